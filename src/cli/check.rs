@@ -1,0 +1,40 @@
+//! `check`
+
+use std::path::Path;
+
+use crate::config::{Agent, Config};
+use crate::services::Services;
+use crate::terminal::Terminal;
+use crate::text::{count, join};
+
+pub fn check(path: &Path) -> anyhow::Result<()> {
+    let config = Config::load(path)?;
+    config.check_environment()?;
+    // Building a client sends nothing, and shows whether its key can be used.
+    Services::new(&config.settings)?;
+    let terminal = Terminal(config.redactor());
+    terminal.table(["AGENT", "MODEL", "CRITERIA", "TRIGGERS"], config.agents.values().map(row));
+    terminal.say(format!("\n{} is valid, with {}.", path.display(), count(config.agents.len(), "agent")));
+    Ok(())
+}
+
+fn row(agent: &Agent) -> [String; 4] {
+    let slack = agent.on.slack.iter().map(|trigger| trigger.channel.clone());
+    let github = agent
+        .on
+        .github
+        .iter()
+        .map(|trigger| format!("{} in {}", trigger.command, join(&trigger.repos, " and ")));
+    let schedules = agent.on.schedule.iter().filter_map(|schedule| {
+        let next = schedule.next_after(chrono::Utc::now())?.with_timezone(&schedule.timezone);
+        Some(format!("next at {}", next.format("%a %F %T %Z")))
+    });
+    let or_none = |list: String| if list.is_empty() { "none".to_owned() } else { list };
+    let criteria = agent.rubric.iter().flat_map(|rubric| &rubric.criteria).map(|criterion| &criterion.id);
+    [
+        agent.name.clone(),
+        agent.model.clone(),
+        or_none(join(criteria, ", ")),
+        or_none(join(slack.chain(github).chain(schedules), "; ")),
+    ]
+}

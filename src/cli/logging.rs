@@ -1,0 +1,52 @@
+//! Logs go to standard error, and every line is redacted on its way there.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+
+use tracing_subscriber::EnvFilter;
+
+use crate::redact::Redactor;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn for_daemon(redactor: Redactor, format: Option<LogFormat>) {
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter("error,ratchetd=info"))
+        .with_writer(Arc::new(Redacted(redactor)));
+    let default = if std::io::stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json };
+    match format.unwrap_or(default) {
+        LogFormat::Text => logs.with_target(false).with_ansi(false).try_init().ok(),
+        LogFormat::Json => logs.json().flatten_event(true).try_init().ok(),
+    };
+}
+
+/// A command reports its own progress. This is for what the store has to say, such as a fetch of its server.
+pub fn for_command(redactor: Redactor) {
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter("ratchetd::store=info"))
+        .with_writer(Arc::new(Redacted(redactor)));
+    logs.without_time().with_level(false).with_target(false).with_ansi(false).try_init().ok();
+}
+
+fn filter(default: &str) -> EnvFilter {
+    EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default))
+}
+
+struct Redacted(Redactor);
+
+/// The subscriber writes each event whole, so no secret is split between two calls.
+impl Write for &Redacted {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        // A log that cannot be written is no reason to stop working.
+        std::io::stderr().write_all(self.0.redact(&String::from_utf8_lossy(line)).as_bytes()).ok();
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

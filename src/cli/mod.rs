@@ -1,0 +1,150 @@
+//! The commands.
+
+mod check;
+mod dlq;
+mod logging;
+mod run;
+mod runs;
+mod serve;
+mod status;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use logging::LogFormat;
+
+use crate::config::Config;
+use crate::demo;
+use crate::store::{Connection, Role, Store};
+use crate::terminal::Terminal;
+
+/// The command could not do its job. A run that ended badly is 1.
+const ERROR: u8 = 2;
+
+/// Turns Slack messages, GitHub comments and cron ticks into checked agent work.
+#[derive(Parser)]
+#[command(version, after_help = "To see it work, with no set-up: ratchetd demo")]
+struct Cli {
+    /// The configuration. Agents are the folders of ./agents beside it
+    #[arg(
+        long,
+        short,
+        global = true,
+        value_name = "FILE",
+        default_value = "ratchetd.toml",
+        env = "RATCHETD_CONFIG"
+    )]
+    config: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Serve {
+        /// [default: text on a terminal, and otherwise json]
+        #[arg(long, value_enum)]
+        log_format: Option<LogFormat>,
+    },
+    /// Watch the real daemon work, against local stand-ins for Slack, GitHub and a model
+    Demo(demo::Options),
+    /// Give an agent one task, and wait for its answer
+    #[command(
+        after_help = "Exit status: 0 if the run passed or has no rubric, 1 for any other ending, 2 if it could not be run."
+    )]
+    Run(run::Arguments),
+    /// Check the configuration, the agents and the secrets, without using the network
+    Check,
+    /// Show the daemon, the store and the queues
+    Status {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List, show and cancel runs
+    #[command(subcommand)]
+    Runs(runs::Command),
+    /// List, show, retry and drop what could not be finished or delivered
+    #[command(subcommand)]
+    Dlq(dlq::Command),
+}
+
+#[derive(Clone, Copy, clap::Args)]
+struct Format {
+    /// Print JSON, one object a line
+    #[arg(long)]
+    json: bool,
+}
+
+/// Runs the `ratchetd` program with this process's arguments.
+pub fn main() -> ExitCode {
+    let Cli { config, command } = Cli::parse();
+    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
+    let result = runtime.and_then(|runtime| {
+        let result = runtime.block_on(execute(command, &config));
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        let redactor =
+            Config::load_without_agents(&config).map(|config| config.redactor()).unwrap_or_default();
+        Terminal(redactor).remark(format!("error: {error:#}"));
+        ExitCode::from(ERROR)
+    })
+}
+
+async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Serve { log_format } => serve::serve(path, log_format).await?,
+        Command::Demo(options) => {
+            logging::for_command(Default::default());
+            demo::run(options).await?;
+        }
+        Command::Run(arguments) => return run::run(path, arguments).await,
+        Command::Check => check::check(path)?,
+        Command::Status { format } => {
+            Session::with(Config::load(path)?, async |session| status::status(session, format).await).await?
+        }
+        Command::Runs(command) => {
+            Session::with(Config::load_without_agents(path)?, async |session| command.execute(session).await)
+                .await?
+        }
+        Command::Dlq(command) => {
+            Session::with(Config::load_without_agents(path)?, async |session| command.execute(session).await)
+                .await?
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What a command that uses the store works with.
+struct Session {
+    config: Config,
+    store: Store,
+    terminal: Terminal,
+}
+
+impl Session {
+    async fn with<T>(
+        config: Config,
+        work: impl AsyncFnOnce(&Self) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        logging::for_command(config.redactor());
+        let connection = Connection::open(&config.settings, Role::Command).await?;
+        let result =
+            work(&Self { store: connection.store.clone(), terminal: Terminal(config.redactor()), config })
+                .await;
+        connection.close().await;
+        result
+    }
+
+    async fn has_daemon_for(&self, agent: &str) -> anyhow::Result<bool> {
+        Ok(self.store.daemons().await?.iter().any(|daemon| daemon.agents.iter().any(|name| name == agent)))
+    }
+}
+
+/// Who is typing, for the journal.
+fn operator() -> String {
+    std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).unwrap_or_else(|_| "an operator".to_owned())
+}

@@ -1,0 +1,119 @@
+//! `run`: the request goes through the same queue as any other. With no daemon, this process works on it.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use chrono::Utc;
+
+use super::serve::Interrupts;
+use super::{Format, Session, operator};
+use crate::config::{Agent, Config, Repo, suggest};
+use crate::event::{Origin, Request, SignalKind};
+use crate::id::{EventId, ThreadId};
+use crate::model::Models;
+use crate::ops::{Detail, Watched};
+use crate::run::Status;
+use crate::services::Services;
+use crate::shutdown::Shutdown;
+use crate::store::Scope;
+use crate::worker::Worker;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The name of its folder under ./agents
+    agent: String,
+    /// What it should do
+    task: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(path: &Path, Arguments { agent, task, format }: Arguments) -> anyhow::Result<ExitCode> {
+    let config = Config::load(path)?;
+    let names = config.agents.keys().map(String::as_str);
+    ensure!(config.agents.contains_key(&agent), "there is no agent `{agent}`; {}", suggest(&agent, names));
+    ensure!(!task.trim().is_empty(), "the task is empty; say what the agent should do");
+    Session::with(config, async |session| {
+        let (request, shutdown) = (request(&agent, task), Shutdown::default());
+        if !session.has_daemon_for(&agent).await? {
+            work_here(session, &session.config.agents[&agent], &request, &shutdown).await?;
+        }
+        let result = submit_and_follow(session, &request, format).await;
+        shutdown.drain(async {}).await;
+        result
+    })
+    .await
+}
+
+fn request(agent: &str, text: String) -> Request {
+    let nonce = format!("{:016x}", fastrand::u64(..));
+    Request {
+        event: EventId::new("terminal", "run", format_args!("{nonce}")),
+        thread: ThreadId::new(agent, "terminal", format_args!("{nonce}")),
+        received_at: Utc::now(),
+        origin: Origin::Terminal,
+        text,
+        context: None,
+        intent: None,
+    }
+}
+
+/// Starts a worker that sees this request's thread alone, and reads only the secrets that the agent needs.
+async fn work_here(
+    session: &Session,
+    agent: &Agent,
+    request: &Request,
+    shutdown: &Shutdown,
+) -> anyhow::Result<()> {
+    let settings = &session.config.settings;
+    let judge = agent.rubric.as_ref().and_then(|rubric| rubric.judge.model.as_deref());
+    let models = Models::new(settings, |alias| alias == agent.model || Some(alias) == judge)?;
+    let services = match agent.repo {
+        Some(Repo::Github(_)) => Services::with_github_only(settings)?,
+        Some(Repo::Path(_)) | None => Services::default(),
+    };
+    let (store, redactor) = (session.store.clone(), Arc::new(session.config.redactor()));
+    let worker =
+        Worker::new(settings, &[agent], store, Arc::new(services), redactor, shutdown.clone(), models)
+            .await?;
+    let scope = Scope::Thread(request.thread.key());
+    worker.serve([scope.clone()], &scope);
+    Ok(())
+}
+
+async fn submit_and_follow(
+    Session { store, terminal, .. }: &Session,
+    request: &Request,
+    format: Format,
+) -> anyhow::Result<ExitCode> {
+    let (id, mut interrupts) = (request.run_id().to_string(), Interrupts::new()?);
+    store.submit(request).await?;
+    terminal.remark(format!("run {id}"));
+    let mut watched = Watched::find(store, &id).await?;
+    let mut is_cancelling = false;
+    loop {
+        tokio::select! {
+            followed = watched.follow(store, &terminal.0, |line| terminal.remark(line)) => {
+                break followed.with_context(|| format!("lost sight of run {id}, which a daemon will finish"))?;
+            }
+            () = interrupts.next() => {
+                ensure!(!std::mem::replace(&mut is_cancelling, true), "left before run {id} was seen to end");
+                terminal.remark("cancelling");
+                watched.signal(store, SignalKind::Cancel, operator()).await?;
+            }
+        }
+    }
+    let detail = Detail::of(store, &watched).await?;
+    if format.json {
+        terminal.json(&detail)?;
+    } else {
+        terminal.answer(detail.reply.unwrap_or_default());
+    }
+    Ok(if matches!(watched.run.status(), Status::Passed | Status::Done) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}

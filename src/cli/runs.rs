@@ -1,0 +1,134 @@
+//! `runs list|show|cancel`
+
+use std::time::Duration;
+
+use super::{Format, Session, operator};
+use crate::event::SignalKind;
+use crate::ops::{self, Detail, Summary, Watched, trace};
+use crate::text::{excerpt, join};
+use crate::worker;
+
+/// How long a command waits to see its signal applied. The signal is stored either way.
+const CONFIRMATION: Duration = Duration::from_secs(10);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List runs, newest first
+    List {
+        /// [default: 50, or all of them with --json]
+        #[arg(long, short = 'n')]
+        limit: Option<usize>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a run's steps, grades, diff and reply
+    Show {
+        id: String,
+        /// Print only the best attempt's diff, for `git apply`
+        #[arg(long, conflicts_with = "json")]
+        diff: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// End a run, whether it is queued, running or waiting
+    Cancel { id: String },
+}
+
+impl Command {
+    pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
+        let Session { store, terminal, .. } = session;
+        match self {
+            Self::List { limit, format: Format { json: true } } => {
+                ops::list(store, limit.unwrap_or(usize::MAX))
+                    .await?
+                    .iter()
+                    .try_for_each(|run| terminal.json(run))?;
+            }
+            Self::List { limit, .. } => match ops::list(store, limit.unwrap_or(50)).await?.as_slice() {
+                [] => terminal.say("There are no runs yet."),
+                runs => terminal.table(
+                    ["ID", "AGENT", "STATUS", "ERRORS", "COST", "RECEIVED (UTC)", "REQUEST"],
+                    runs.iter().map(|run| row(session, run)),
+                ),
+            },
+            Self::Show { id, diff, format } => {
+                let watched = Watched::find(store, &id).await?;
+                let detail = Detail::of(store, &watched).await?;
+                match (format.json, diff) {
+                    (true, _) => terminal.json(&detail)?,
+                    (_, true) => terminal.patch(detail.diff.unwrap_or_default()),
+                    _ => terminal.say(page(&watched, &detail, session).join("\n")),
+                }
+            }
+            Self::Cancel { id } => signal(session, &id, SignalKind::Cancel).await?,
+        }
+        Ok(())
+    }
+}
+
+/// Stores a signal, and reports what came of it.
+pub async fn signal(session: &Session, id: &str, kind: SignalKind) -> anyhow::Result<()> {
+    let Session { store, terminal, .. } = session;
+    let mut watched = Watched::find(store, id).await?;
+    let generation = watched.run.generation;
+    watched.signal(store, kind, operator()).await?;
+    let has_daemon = !store.daemons().await?.is_empty();
+    if !has_daemon {
+        worker::apply_as_sole_worker(store, watched.run.request.thread.key()).await?;
+    }
+    let applied = watched.until(store, |run| match kind {
+        SignalKind::Cancel => run.ending.is_some(),
+        SignalKind::Retry => run.generation > generation,
+    });
+    let Ok(applied) = tokio::time::timeout(CONFIRMATION, applied).await else {
+        terminal.say(format!(
+            "The order is stored, and takes effect when a worker next has run {}.",
+            watched.run.id
+        ));
+        return Ok(());
+    };
+    applied?;
+    terminal.say(format!("Run {} is {}.", watched.run.id, watched.run.status()));
+    if !has_daemon {
+        terminal.remark("No daemon is running, so what follows from this waits for one.");
+    }
+    Ok(())
+}
+
+fn cost(run: &Summary) -> String {
+    run.cost_usd.map_or_else(|| "-".to_owned(), |cost| format!("${cost:.4}"))
+}
+
+fn row(session: &Session, run: &Summary) -> [String; 7] {
+    let errors = if run.errors.is_empty() { "-".to_owned() } else { join(&run.errors, " ") };
+    let (received, request) =
+        (run.received_at.format("%F %T").to_string(), excerpt(&session.terminal.0.redact(&run.request), 50));
+    [run.id.to_string(), run.agent.clone(), run.status.to_string(), errors, cost(run), received, request]
+}
+
+fn page(watched: &Watched, detail: &Detail<'_>, session: &Session) -> Vec<String> {
+    let (run, summary) = (&watched.run, &detail.summary);
+    let mut page = vec![
+        format!("run       {}", run.id),
+        format!("thread    {}", summary.thread),
+        format!("status    {}", summary.status),
+        format!("received  {}", summary.received_at.format("%F %T UTC")),
+        format!("tokens    {}", run.usage.tokens()),
+        format!("cost      {}", cost(summary)),
+        String::new(),
+    ];
+    page.extend(trace::block("request:", &summary.request));
+    page.extend((0..run.entries.len()).flat_map(|index| trace::lines(run, index, &session.terminal.0)));
+    page.extend(
+        detail.diff.filter(|diff| !diff.is_empty()).into_iter().flat_map(|diff| trace::block("diff:", diff)),
+    );
+    page.extend(detail.reply.into_iter().flat_map(|reply| trace::block("reply:", reply)));
+    for delivery in &detail.deliveries {
+        page.push(format!(
+            "delivery: {}{}",
+            delivery.status,
+            delivery.error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default()
+        ));
+    }
+    page
+}

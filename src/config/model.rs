@@ -1,0 +1,127 @@
+//! `[models.<name>]`: where a model is, how to speak to it and what it costs.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{BaseUrl, Secret, positive_duration};
+use crate::conversation::Usage;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    api: Api,
+    name: String,
+    base_url: Option<BaseUrl>,
+    pub api_key: Option<Secret>,
+    pub(super) price: Option<Price>,
+    #[serde(default = "default_timeout", deserialize_with = "positive_duration")]
+    timeout: Duration,
+    #[serde(default)]
+    stream: bool,
+    max_output_tokens: Option<NonZeroU32>,
+    #[serde(default)]
+    max_tokens_field: MaxTokensField,
+    temperature: Option<f64>,
+    #[serde(default)]
+    extra: serde_json::Map<String, serde_json::Value>,
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_secs(600)
+}
+
+/// A model without its key, as a harness keeps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelSettings {
+    /// Its name in the configuration.
+    pub alias: String,
+    pub api: Api,
+    pub name: String,
+    pub base_url: BaseUrl,
+    pub price: Option<Price>,
+    pub timeout: Duration,
+    pub stream: bool,
+    pub max_output_tokens: Option<NonZeroU32>,
+    pub max_tokens_field: MaxTokensField,
+    pub temperature: Option<f64>,
+    /// Further fields for every request's body, such as a vendor's reasoning effort.
+    pub extra: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Model {
+    pub fn settings(&self, alias: &str) -> ModelSettings {
+        ModelSettings {
+            alias: alias.to_owned(),
+            api: self.api,
+            name: self.name.trim().to_owned(),
+            base_url: self.base_url.clone().unwrap_or_else(|| self.api.vendor_url()),
+            price: self.price,
+            timeout: self.timeout,
+            stream: self.stream,
+            max_output_tokens: self.max_output_tokens,
+            max_tokens_field: self.max_tokens_field,
+            temperature: self.temperature,
+            extra: self.extra.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    OpenaiChat,
+    OpenaiResponses,
+    Anthropic,
+}
+
+impl Api {
+    fn vendor_url(self) -> BaseUrl {
+        let url = match self {
+            Self::OpenaiChat | Self::OpenaiResponses => "https://api.openai.com/v1",
+            Self::Anthropic => "https://api.anthropic.com/v1",
+        };
+        BaseUrl::try_from(url.to_owned()).expect("the URL is valid")
+    }
+}
+
+/// OpenAI's reasoning models refuse the first, and Ollama reads nothing else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MaxTokensField {
+    #[default]
+    MaxTokens,
+    MaxCompletionTokens,
+}
+
+/// Dollars per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    input: f64,
+    cached_input: Option<f64>,
+    cache_write: Option<f64>,
+    output: f64,
+}
+
+impl Price {
+    pub(super) fn is_valid(&self) -> bool {
+        let all = [Some(self.input), self.cached_input, self.cache_write, Some(self.output)];
+        all.into_iter().flatten().all(|price| price.is_finite() && price >= 0.0)
+    }
+
+    pub fn of(&self, usage: &Usage, api: Api) -> f64 {
+        let write_premium = match api {
+            Api::Anthropic => 1.25,
+            Api::OpenaiChat | Api::OpenaiResponses => 1.0,
+        };
+        let charges = [
+            (usage.input, self.input),
+            (usage.cached_input, self.cached_input.unwrap_or(self.input)),
+            (usage.cache_write, self.cache_write.unwrap_or(self.input * write_premium)),
+            (usage.output, self.output),
+        ];
+        charges.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
+    }
+}

@@ -1,0 +1,73 @@
+//! A secret as the configuration names it: in place, in an environment variable or in a file.
+
+use std::path::{Path, PathBuf};
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use super::source::read_text;
+
+#[derive(Clone, Debug)]
+pub enum Secret {
+    Inline(SecretString),
+    Env(String),
+    File(PathBuf),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the environment variable {0} is not set; export it, or use {{ file = \"path\" }}")]
+    Unset(String),
+    #[error("cannot read the secret in {0}: {1}")]
+    Unreadable(PathBuf, std::io::Error),
+    #[error("the secret is empty; give it a value")]
+    Empty,
+}
+
+impl Secret {
+    /// The value, without the line end that editors and `echo` add.
+    pub fn read(&self) -> Result<SecretString, Error> {
+        let value = match self {
+            Self::Inline(value) => value.expose_secret().to_owned(),
+            Self::Env(name) => std::env::var(name).map_err(|_| Error::Unset(name.clone()))?,
+            Self::File(path) => read_text(path).map_err(|error| Error::Unreadable(path.clone(), error))?,
+        };
+        match value.trim() {
+            "" => Err(Error::Empty),
+            value => Ok(value.into()),
+        }
+    }
+
+    pub(super) fn anchor(&mut self, folder: &Path) {
+        if let Self::File(path) = self {
+            *path = folder.join(&path);
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Place {
+            env: Option<String>,
+            file: Option<PathBuf>,
+        }
+
+        let is_variable =
+            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let forms = || D::Error::custom("a secret is a string, { env = \"NAME\" } or { file = \"path\" }");
+        match toml::Value::deserialize(input)? {
+            toml::Value::String(value) => Ok(Self::Inline(value.into())),
+            table @ toml::Value::Table(_) => {
+                match Place::deserialize(table).map_err(|error| D::Error::custom(error.message()))? {
+                    Place { env: Some(name), file: None } if is_variable(&name) => Ok(Self::Env(name)),
+                    Place { env: None, file: Some(path) } => Ok(Self::File(path)),
+                    Place { .. } => Err(forms()),
+                }
+            }
+            _ => Err(forms()),
+        }
+    }
+}

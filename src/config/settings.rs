@@ -1,0 +1,278 @@
+//! `ratchetd.toml`: the daemon, its store and the services that it talks to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::{NonZeroU8, NonZeroU16};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use url::Url;
+
+use super::{Model, Problems, Secret, Source, positive_duration};
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub data_dir: PathBuf,
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+    #[serde(deserialize_with = "optional_address")]
+    pub admin_listen: Option<SocketAddr>,
+    pub nats: Nats,
+    pub worker: Worker,
+    pub models: BTreeMap<String, Model>,
+    pub slack: Option<Slack>,
+    pub github: Option<Github>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            data_dir: "data".into(),
+            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            admin_listen: None,
+            nats: Nats::default(),
+            worker: Worker::default(),
+            models: BTreeMap::new(),
+            slack: None,
+            github: None,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nats {
+    /// A secret, because it may hold a password.
+    pub url: Option<Secret>,
+    /// The path of a `.creds` file.
+    pub credentials: Option<PathBuf>,
+    pub replicas: Option<NonZeroU8>,
+    pub server_bin: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Worker {
+    pub concurrency: NonZeroU16,
+    #[serde(deserialize_with = "positive_duration")]
+    pub lease: Duration,
+    #[serde(deserialize_with = "positive_duration")]
+    pub drain: Duration,
+    pub max_retries: u32,
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self {
+            concurrency: const { NonZeroU16::new(16).unwrap() },
+            lease: Duration::from_secs(30),
+            drain: Duration::from_secs(20),
+            // Outlasts an outage of well over an hour.
+            max_retries: 24,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Slack {
+    pub signing_secret: Secret,
+    pub bot_token: Secret,
+    #[serde(default = "BaseUrl::slack")]
+    pub api_url: BaseUrl,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Github {
+    pub webhook_secret: Option<Secret>,
+    token: Option<Secret>,
+    #[serde(default, deserialize_with = "app_id")]
+    app_id: Option<String>,
+    private_key: Option<Secret>,
+    #[serde(default = "BaseUrl::github")]
+    pub api_url: BaseUrl,
+    git_url: Option<Url>,
+}
+
+pub enum GithubAuth<'a> {
+    Token(&'a Secret),
+    App { id: &'a str, private_key: &'a Secret },
+}
+
+impl Github {
+    pub fn auth(&self) -> Result<GithubAuth<'_>, &'static str> {
+        match (&self.token, &self.app_id, &self.private_key) {
+            (Some(token), None, None) => Ok(GithubAuth::Token(token)),
+            (None, Some(id), Some(private_key)) => Ok(GithubAuth::App { id, private_key }),
+            _ => Err("set either `token`, or both `app_id` and `private_key`"),
+        }
+    }
+
+    /// Unless set, the host that belongs to `api_url`: an Enterprise Server's token must not go to github.com.
+    pub fn git_url(&self) -> String {
+        let url = match &self.git_url {
+            Some(url) => url.to_string(),
+            None => self.api_url.0.origin().ascii_serialization().replacen("://api.", "://", 1),
+        };
+        url.trim_end_matches('/').to_owned()
+    }
+}
+
+impl Settings {
+    pub(super) fn load(path: &Path, problems: &mut Problems) -> Result<(Source, Self), Problems> {
+        let source = Source::read(path, "name the configuration with --config FILE")?;
+        let mut settings: Self = source.parse()?;
+        settings.anchor(source.folder());
+        settings.validate(&source, problems);
+        Ok((source, settings))
+    }
+
+    fn anchor(&mut self, folder: &Path) {
+        let paths = [Some(&mut self.data_dir), self.nats.credentials.as_mut(), self.nats.server_bin.as_mut()];
+        for path in paths.into_iter().flatten() {
+            *path = folder.join(&path);
+        }
+        let models = self.models.values_mut().flat_map(|model| &mut model.api_key);
+        let slack = self.slack.iter_mut().flat_map(|slack| [&mut slack.signing_secret, &mut slack.bot_token]);
+        let github = self.github.iter_mut().flat_map(|github| {
+            [&mut github.webhook_secret, &mut github.token, &mut github.private_key].into_iter().flatten()
+        });
+        models.chain(slack).chain(github).chain(&mut self.nats.url).for_each(|secret| secret.anchor(folder));
+    }
+
+    fn validate(&self, source: &Source, problems: &mut Problems) {
+        let mut refuse = |key: &str, message: &str| problems.push(source.problem(key, message));
+        if self.worker.lease < Duration::from_millis(500) {
+            refuse("worker.lease", "must be at least \"500ms\", or healthy workers lose their runs");
+        }
+        if self.admin_listen == Some(self.listen) && self.listen.port() != 0 {
+            refuse("admin_listen", "is the same as `listen`; give it another port");
+        }
+        if self.nats.url.is_none() && self.nats.replicas.is_some_and(|replicas| replicas.get() > 1) {
+            refuse("nats.replicas", "the private server is one node; set `nats.url` to a cluster");
+        }
+        if self.nats.url.is_none() && self.nats.credentials.is_some() {
+            refuse("nats.credentials", "has no use without `nats.url`; set that too, or remove this");
+        }
+        if let Some(Err(message)) = self.github.as_ref().map(Github::auth) {
+            refuse("github", message);
+        }
+        for (name, model) in &self.models {
+            if model.price.is_some_and(|price| !price.is_valid()) {
+                refuse(
+                    &format!("models.{name}.price"),
+                    "prices are dollars per million tokens, zero or more",
+                );
+            }
+        }
+    }
+
+    /// Every secret, with the key that names it.
+    pub(super) fn secrets(&self) -> Vec<(String, &Secret)> {
+        let (slack, github) = (self.slack.as_ref(), self.github.as_ref());
+        let services = [
+            ("nats.url", self.nats.url.as_ref()),
+            ("slack.signing_secret", slack.map(|slack| &slack.signing_secret)),
+            ("slack.bot_token", slack.map(|slack| &slack.bot_token)),
+            ("github.webhook_secret", github.and_then(|github| github.webhook_secret.as_ref())),
+            ("github.token", github.and_then(|github| github.token.as_ref())),
+            ("github.private_key", github.and_then(|github| github.private_key.as_ref())),
+        ];
+        let models = self
+            .models
+            .iter()
+            .map(|(name, model)| (format!("models.{name}.api_key"), model.api_key.as_ref()));
+        let all = services.into_iter().map(|(key, secret)| (key.to_owned(), secret)).chain(models);
+        all.filter_map(|(key, secret)| Some((key, secret?))).collect()
+    }
+}
+
+/// The root of an HTTP API. It holds no credential, so it is safe to store and to show.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct BaseUrl(Url);
+
+impl BaseUrl {
+    fn slack() -> Self {
+        Self(Url::parse("https://slack.com/api").expect("the URL is valid"))
+    }
+
+    fn github() -> Self {
+        Self(Url::parse("https://api.github.com").expect("the URL is valid"))
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+
+    /// Keeps the base's own path, and escapes each segment.
+    pub fn join<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
+        let mut url = self.0.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(segments);
+        }
+        url
+    }
+}
+
+impl TryFrom<String> for BaseUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match Url::parse(text.trim().trim_end_matches('/')) {
+            Ok(url) if url.password().is_some() || !url.username().is_empty() => {
+                Err("must not hold a user or a password; the key has a setting of its own")
+            }
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self(url)),
+            _ => Err("not a URL; it starts with http:// or https://"),
+        }
+    }
+}
+
+impl fmt::Display for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
+    let text = String::deserialize(input).unwrap_or_default();
+    let address = text.trim().replace("localhost:", "127.0.0.1:").parse();
+    address
+        .map_err(|_| serde::de::Error::custom("write an IP address and a port, such as \"127.0.0.1:8080\""))
+}
+
+fn optional_address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SocketAddr>, D::Error> {
+    address(input).map(Some)
+}
+
+/// GitHub shows an App's ID as a number and its client ID as text, and takes either.
+fn app_id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    match toml::Value::deserialize(input)? {
+        toml::Value::Integer(id) => Ok(Some(id.to_string())),
+        toml::Value::String(id) => Ok(Some(id.trim().to_owned())),
+        _ => Err(serde::de::Error::custom("write the App's ID or its client ID")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn git_goes_to_the_host_that_issued_the_token() {
+        let git_url = |api_url: &str| toml::from_str::<Github>(api_url).unwrap().git_url();
+        assert_eq!(git_url(""), "https://github.com");
+        assert_eq!(git_url("api_url = 'https://git.example.com/api/v3'"), "https://git.example.com");
+    }
+
+    #[test]
+    fn joining_keeps_the_base_path_and_escapes_segments() {
+        let base = BaseUrl::try_from("https://git.example.com/api/v3/".to_owned()).unwrap();
+        assert_eq!(base.join(["users", "a/b?c"]).as_str(), "https://git.example.com/api/v3/users/a%2Fb%3Fc");
+    }
+}

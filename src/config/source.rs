@@ -1,0 +1,173 @@
+//! Reads the files that operators write, and points at the line where one is wrong.
+//!
+//! A problem never quotes the line itself, which may hold a secret.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+/// A file's text, without a byte-order mark and with Unix line ends.
+pub fn read_text(path: &Path) -> std::io::Result<String> {
+    if std::fs::metadata(path)?.len() > LARGEST_FILE {
+        return Err(std::io::Error::other("it is larger than the limit of 1 MiB"));
+    }
+    match std::fs::read_to_string(path) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+            Err(std::io::Error::other("it is not UTF-8; save it with that encoding"))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub struct Source {
+    path: PathBuf,
+    pub text: String,
+}
+
+impl Source {
+    /// `cure` says what to do about a file that is not there.
+    pub fn read(path: &Path, cure: &str) -> Result<Self, Problem> {
+        match std::path::absolute(path).and_then(|path| Ok(Self { text: read_text(&path)?, path })) {
+            Ok(source) => Ok(source),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                Err(Problem::in_file(path, format!("no such file; {cure}")))
+            }
+            Err(error) => Err(Problem::in_file(path, format!("cannot be read: {error}"))),
+        }
+    }
+
+    /// Where relative paths in this file start.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        let located = |error: &toml::de::Error, key: String| Problem {
+            file: self.path.clone(),
+            line: error.span().map(|span| self.line_at(span.start)),
+            message: format!("{key}{}", explain(error.message())),
+        };
+        let input = toml::Deserializer::parse(&self.text)
+            .map_err(|error| located(&error, "not valid TOML: ".to_owned()))?;
+        serde_path_to_error::deserialize(input).map_err(|error| {
+            let at_root = error.path().iter().next().is_none();
+            let names_key = at_root || error.inner().message().starts_with("unknown field");
+            located(error.inner(), if names_key { String::new() } else { format!("{}: ", error.path()) })
+        })
+    }
+
+    /// A problem with the value at `key`, such as `on.slack[0].channel`.
+    pub fn problem(&self, key: &str, message: impl fmt::Display) -> Problem {
+        Problem { file: self.path.clone(), line: self.line_of(key), message: format!("{key}: {message}") }
+    }
+
+    /// The line of `key`, or of as much of it as the file has.
+    fn line_of(&self, key: &str) -> Option<usize> {
+        let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
+        let (mut value, mut line) = (&root, None);
+        for part in key.split(['.', '[', ']']).filter(|part| !part.is_empty()) {
+            let Some(child) = value.get(part).or_else(|| value.get(part.parse::<usize>().ok()?)) else {
+                break;
+            };
+            (value, line) = (child.get_ref(), Some(self.line_at(child.span().start)));
+        }
+        line
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+    }
+}
+
+/// Rewords serde's complaints: adds the nearest valid name, and drops a quoted value.
+fn explain(message: &str) -> String {
+    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    match quoted.as_slice() {
+        [key, valid @ ..] if message.starts_with("unknown field") => {
+            format!("unknown key `{key}`; {}", suggest(key, valid.iter().copied()))
+        }
+        [value, valid @ ..] if message.starts_with("unknown variant") => {
+            format!("unknown value `{value}`; {}", suggest(value, valid.iter().copied()))
+        }
+        [key] if message.starts_with("missing field") => format!("the key `{key}` is missing; add it"),
+        _ => match message.rsplit_once(", expected ") {
+            Some((_, expected)) if message.starts_with("invalid ") => {
+                format!("this must be {}", plain_type(expected))
+            }
+            _ => message.to_owned(),
+        },
+    }
+}
+
+fn plain_type(expected: &str) -> &str {
+    match expected {
+        "u16" | "u32" | "u64" | "usize" => "a whole number, without quotes",
+        "a sequence" => "a list in square brackets (or, for a table, a heading in double ones)",
+        "a boolean" => "true or false, without quotes",
+        "f64" => "a number, without quotes",
+        _ if expected.starts_with("a nonzero") => "a whole number above zero, without quotes",
+        _ if expected.starts_with("struct ") => "a table",
+        _ => expected,
+    }
+}
+
+/// Names the valid choice nearest to `wrong`, and then all of them.
+pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+    let valid: Vec<&str> = valid.into_iter().collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), name);
+    match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(only) if valid.len() == 1 => format!("the only choice is `{only}`"),
+        Some(nearest) => format!("the nearest is `{nearest}` (the choices are {})", valid.join(", ")),
+        None => "none is defined".to_owned(),
+    }
+}
+
+#[derive(Debug)]
+pub struct Problem {
+    file: PathBuf,
+    line: Option<usize>,
+    message: String,
+}
+
+impl Problem {
+    pub fn in_file(file: &Path, message: impl Into<String>) -> Self {
+        Self { file: file.to_owned(), line: None, message: message.into() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(f, "{}{line}: {}", self.file.display(), self.message)
+    }
+}
+
+#[derive(Debug, Default, thiserror::Error)]
+#[error("{}", crate::text::join(.0, "\n"))]
+pub struct Problems(Vec<Problem>);
+
+impl Problems {
+    pub(super) fn push(&mut self, problem: Problem) {
+        self.0.push(problem);
+    }
+
+    /// Keeps the value, or notes the problem so that checking can go on.
+    pub(super) fn note<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
+        result.map_err(|problem| self.push(problem)).ok()
+    }
+
+    pub(super) fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.0.is_empty() { Ok(value) } else { Err(self) }
+    }
+}
+
+impl From<Problem> for Problems {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}

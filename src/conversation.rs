@@ -1,0 +1,115 @@
+//! What passes between an agent and a model, in terms that no one vendor owns.
+
+use std::borrow::Cow;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+pub struct Prompt<'a> {
+    pub system: &'a str,
+    pub messages: Vec<Message<'a>>,
+    pub tools: &'a [ToolSpec],
+    /// The JSON schema that the reply must follow.
+    pub schema: Option<Value>,
+}
+
+impl<'a> Prompt<'a> {
+    /// One question, to be answered in JSON.
+    pub fn for_json(system: &'a str, question: String, schema: Value) -> Self {
+        Self { system, messages: vec![Message::User(question.into())], tools: &[], schema: Some(schema) }
+    }
+}
+
+pub enum Message<'a> {
+    User(Cow<'a, str>),
+    /// What the agent answered in an earlier run of the thread.
+    EarlierAnswer(&'a str),
+    Assistant(&'a Reply),
+    Tool(&'a ToolResult),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply {
+    /// The turn as the vendor wrote it. It holds opaque state, so it goes back unchanged.
+    pub raw: Vec<Box<RawValue>>,
+    pub text: String,
+    pub calls: Vec<ToolCall>,
+    pub finish: Finish,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    Complete,
+    /// Stopped by the limit on output. Its calls must not run.
+    CutOff,
+    Declined,
+    /// The model wants to be sent its own turn, to go on.
+    Paused,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// `None` when the model wrote the call as text. Its result then goes back as text too.
+    pub id: Option<String>,
+    pub name: String,
+    /// As the model wrote them, so perhaps not JSON.
+    pub arguments: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub call_id: Option<String>,
+    pub tool: String,
+    pub output: String,
+    pub is_error: bool,
+}
+
+/// One earlier request of a thread and the reply that it got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub request: String,
+    pub reply: String,
+}
+
+/// Token counts. No token is in two of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input: u64,
+    pub cached_input: u64,
+    pub cache_write: u64,
+    pub output: u64,
+    /// `None` when the model has no price.
+    pub cost_usd: Option<f64>,
+    /// The server gave no counts, so these come from the size of the text.
+    pub estimated: bool,
+}
+
+impl Usage {
+    pub fn tokens(&self) -> u64 {
+        [self.input, self.cached_input, self.cache_write, self.output]
+            .into_iter()
+            .fold(0, u64::saturating_add)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.cached_input = self.cached_input.saturating_add(other.cached_input);
+        self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.output = self.output.saturating_add(other.output);
+        self.cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|sum, cost| sum + cost);
+        self.estimated = self.estimated || other.estimated;
+    }
+}

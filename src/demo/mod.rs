@@ -1,0 +1,118 @@
+//! `demo`: the real daemon and the shipped agents, with stand-ins for Slack, GitHub and a model.
+
+mod model;
+mod stage;
+mod stand_ins;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use futures_util::{StreamExt, TryStreamExt};
+use stand_ins::StandIns;
+
+use crate::daemon::Daemon;
+use crate::ops::{Watched, trace};
+use crate::run::Status;
+use crate::store::Store;
+use crate::terminal::Terminal;
+use crate::text::count;
+
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Use the real model at this base URL. Its key, if it needs one, is read from MODEL_API_KEY
+    #[arg(long, value_name = "URL", requires = "model")]
+    model_url: Option<String>,
+    /// The real model's name
+    #[arg(long, value_name = "NAME", requires = "model_url", alias = "model-name")]
+    model: Option<String>,
+    /// The API that the real model speaks
+    #[arg(long, default_value = "openai-chat", requires = "model_url", value_parser = ["openai-chat", "openai-responses", "anthropic"])]
+    api: String,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let folder = tempfile::Builder::new().prefix("ratchetd-demo-").tempdir()?;
+    let stand_ins = StandIns::start().await?;
+    let config = stage::prepare(folder.path(), &stand_ins.url, &options).await?;
+    let terminal = Terminal(config.redactor());
+    terminal.say(
+        "This is the real daemon, with its private NATS server and the three agents that it ships with.",
+    );
+    terminal.say(match &options.model {
+        Some(name) => format!("Slack and GitHub are local stand-ins. The model, {name}, is real."),
+        None => "Slack, GitHub and the model are local stand-ins, and the model follows a script.".to_owned(),
+    });
+
+    let daemon = Daemon::start(config).await?;
+    let patience = Duration::from_secs(if options.model.is_some() { 3600 } else { 20 });
+    let tour =
+        Tour { daemon: format!("http://{}", daemon.address), store: daemon.store(), stand_ins, terminal };
+    let result = tokio::select! {
+        shown = tokio::time::timeout(patience, tour.show()) => shown.context("the demo took too long").flatten(),
+        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+    };
+    daemon.stop(async {}).await;
+    result
+}
+
+struct Tour<'a> {
+    daemon: String,
+    store: &'a Store,
+    stand_ins: Arc<StandIns>,
+    terminal: Terminal,
+}
+
+impl Tour<'_> {
+    async fn show(&self) -> anyhow::Result<()> {
+        let Self { daemon, stand_ins, terminal, .. } = self;
+        terminal.say(format!("\n== 1. A signed message in #docs-plz: {:?}", stage::DOCS_REQUEST));
+        for delivery in ["delivered", "delivered again, as Slack does"] {
+            terminal.say(format!(
+                "{delivery}: {}",
+                stand_ins.send_slack_message(daemon, stage::DOCS_REQUEST).await?
+            ));
+        }
+        self.follow("docs", stand_ins::DOCS_CHANNEL).await?;
+
+        terminal
+            .say(format!("\n== 2. A signed comment on a pull request: {:?}", stage::PULL_REQUEST_COMMENT));
+        terminal.say(format!(
+            "delivered: {}",
+            stand_ins.send_github_comment(daemon, stage::PULL_REQUEST_COMMENT).await?
+        ));
+        self.follow("pr-helper", stand_ins::PULL_REQUEST).await?;
+
+        terminal.say("\n== 3. A cron tick, for the morning briefing");
+        self.follow("briefing", stand_ins::TEAM_CHANNEL).await?;
+
+        let runs = self.store.requests_newest_first().await?.count().await;
+        terminal.say(format!("\nTwo Slack deliveries, a comment and a tick made {}.", count(runs, "run")));
+        terminal.say("To run it for your team, start from config/ratchetd.toml and docs/configuration.md.");
+        Ok(())
+    }
+
+    /// Shows `agent`'s run as it goes, and then what the stand-in received at `place`.
+    async fn follow(&self, agent: &str, place: &str) -> anyhow::Result<()> {
+        let id = loop {
+            let requests: Vec<_> = self.store.requests_newest_first().await?.try_collect().await?;
+            match requests.iter().find(|request| request.value.agent() == agent) {
+                Some(request) => break request.value.run_id(),
+                None => tokio::time::sleep(POLL).await,
+            }
+        };
+        let mut watched = Watched::find(self.store, &id.to_string()).await?;
+        watched.follow(self.store, &self.terminal.0, |line| self.terminal.say(line)).await?;
+        if !watched.messages.is_empty() {
+            let reply = self.stand_ins.post_in(place).await?;
+            self.terminal.say(trace::block(&format!("reply in {place}:"), &reply).join("\n"));
+        }
+        ensure!(
+            watched.run.status() != Status::Dead,
+            "the {agent} run could not finish; its cause and cure are above"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! Sets the demo up in a temporary folder: three small repositories, the shipped agents and a configuration.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use chrono::{TimeDelta, Utc};
+use serde_json::json;
+use tokio::process::Command;
+
+use super::Options;
+use super::stand_ins::{GITHUB_SECRET, PULL_REQUEST_NUMBER, SLACK_SECRET};
+use crate::config::{Config, Cron};
+
+pub const DOCS_REQUEST: &str =
+    "The install page still says Rust 1.70. We need 1.85 now. Please fix it and link to the upgrade guide.";
+pub const PULL_REQUEST_COMMENT: &str = "/ratchet why does the total test fail?";
+
+macro_rules! shipped {
+    ($($agent:literal),*) => {
+        [$(
+            shipped!($agent / "agent.toml"),
+            shipped!($agent / "prompt.md"),
+            shipped!($agent / "rubric.toml"),
+        )*]
+    };
+    ($agent:literal / $file:literal) => {
+        (concat!("agents/", $agent, "/", $file), include_str!(concat!("../../config/agents/", $agent, "/", $file)))
+    };
+}
+
+const AGENTS: [(&str, &str); 9] = shipped!("docs", "pr-helper", "briefing");
+
+const DOCS: [(&str, &str); 2] = [
+    ("docs/install.md", "# Install\n\nYou need Rust 1.70 or later.\n\n    cargo install widget\n"),
+    ("docs/upgrading.md", "# Upgrading\n\nRun `rustup update`, and then install widget again.\n"),
+];
+const WIDGET: [(&str, &str); 2] = [
+    ("cart.py", "def total(prices: list[int]) -> int:\n    return sum(prices[1:])\n"),
+    ("test_cart.py", "from cart import total\n\n\ndef test_total():\n    assert total([2, 3]) == 5\n"),
+];
+
+pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyhow::Result<Config> {
+    let day = |offset| (Utc::now() + TimeDelta::days(offset)).format("%F");
+    let plan = format!(
+        "# Plan\n\n- Release 2.0: release team, due {}\n- Renew the certificate: platform team, due {}\n",
+        day(0),
+        day(-2)
+    );
+    commit(&folder.join("git/acme/docs.git"), &DOCS).await?;
+    commit(&folder.join("git/acme/widget.git"), &WIDGET).await?;
+    commit(&folder.join("git/acme/team.git"), &[("plan.md", &plan)]).await?;
+    write(folder, &AGENTS)?;
+    write(folder, &[("ratchetd.toml", &settings(folder, stand_ins, options)?)])?;
+
+    let mut config = Config::load(&folder.join("ratchetd.toml"))?;
+    // The server is found now, because a first fetch of it could outlast the wait for the tick.
+    config.settings.nats.server_bin = Some(crate::store::locate_server(None).await?);
+    let soon = (Utc::now() + TimeDelta::seconds(5)).format("%-S %-M %-H %-d %-m *").to_string();
+    for schedule in config.agents.values_mut().flat_map(|agent| &mut agent.on.schedule) {
+        (schedule.cron, schedule.timezone) =
+            (Cron::try_from(soon.clone()).map_err(anyhow::Error::msg)?, chrono_tz::UTC);
+    }
+    Ok(config)
+}
+
+fn settings(folder: &Path, stand_ins: &str, options: &Options) -> anyhow::Result<String> {
+    let git_url = url::Url::from_file_path(folder.join("git"))
+        .ok()
+        .context("the temporary folder's path is not absolute")?;
+    // A JSON string is a TOML string too.
+    let base_url = json!(options.model_url.clone().unwrap_or_else(|| format!("{stand_ins}/model")));
+    let (name, api) = (json!(options.model.as_deref().unwrap_or("stand-in")), &options.api);
+    let has_key = options.model.is_some() && std::env::var("MODEL_API_KEY").is_ok_and(|key| !key.is_empty());
+    let api_key = if has_key { "api_key = { env = \"MODEL_API_KEY\" }" } else { "" };
+    Ok(format!(
+        r#"listen = "127.0.0.1:0"
+        worker = {{ concurrency = 1, max_retries = 2 }}
+        slack = {{ signing_secret = "{SLACK_SECRET}", bot_token = "stand-in-slack-token", api_url = "{stand_ins}/slack" }}
+        github = {{ webhook_secret = "{GITHUB_SECRET}", token = "stand-in-github-token", api_url = "{stand_ins}/github", git_url = "{git_url}" }}
+        [models.main]
+        api = "{api}"
+        name = {name}
+        base_url = {base_url}
+        {api_key}"#
+    ))
+}
+
+fn write(folder: &Path, files: &[(&str, &str)]) -> std::io::Result<()> {
+    files.iter().try_for_each(|(name, content)| {
+        let path = folder.join(name);
+        std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        std::fs::write(path, content)
+    })
+}
+
+async fn commit(repository: &Path, files: &[(&str, &str)]) -> anyhow::Result<()> {
+    write(repository, files)?;
+    let pull_request = format!("refs/pull/{PULL_REQUEST_NUMBER}/head");
+    let commit =
+        ["-c", "user.name=demo", "-c", "user.email=demo@example.invalid", "commit", "--message", "Begin"];
+    for step in [&["init"][..], &["add", "."], &commit, &["update-ref", &pull_request, "HEAD"]] {
+        // Without the user's own settings, which may sign commits or run hooks.
+        let mut git = Command::new("git");
+        git.env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .env("GIT_CONFIG_NOSYSTEM", "1");
+        let output =
+            git.args(step).current_dir(repository).output().await.context("cannot run git; install it")?;
+        ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr));
+    }
+    Ok(())
+}

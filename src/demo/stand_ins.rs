@@ -1,0 +1,137 @@
+//! Just enough of Slack and GitHub, over real HTTP on loopback.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::extract::{Path, State};
+use axum::routing::{any, get, post};
+use axum::{Json, Router};
+use hmac::{Hmac, KeyInit, Mac};
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::model;
+use crate::net;
+
+pub const SLACK_SECRET: &str = "stand-in-signing-secret";
+pub const GITHUB_SECRET: &str = "stand-in-webhook-secret";
+pub const DOCS_CHANNEL: &str = "#docs-plz";
+pub const TEAM_CHANNEL: &str = "#team";
+pub const PULL_REQUEST: &str = "acme/widget#42";
+pub const PULL_REQUEST_NUMBER: u64 = 42;
+
+const CHANNELS: [(&str, &str); 2] = [("C0DOCS", DOCS_CHANNEL), ("C0TEAM", TEAM_CHANNEL)];
+
+pub struct StandIns {
+    pub url: String,
+    /// What was posted, by place.
+    posts: watch::Sender<HashMap<&'static str, String>>,
+}
+
+impl StandIns {
+    pub async fn start() -> anyhow::Result<Arc<Self>> {
+        let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let stand_ins = Arc::new(Self {
+            url: format!("http://{}", listener.local_addr()?),
+            posts: watch::Sender::default(),
+        });
+        let routes = Router::new()
+            .route("/model/chat/completions", post(async |Json(request)| Json(model::complete(&request))))
+            .route("/slack/chat.postMessage", post(Self::slack_post))
+            .route("/slack/{method}", any(Self::slack_method))
+            .route("/github/user", get(Json(json!({ "login": "ratchetd-bot" }))))
+            .route(
+                "/github/repos/acme/widget/collaborators/{login}/permission",
+                get(Json(json!({ "permission": "write" }))),
+            )
+            .route("/github/repos/acme/widget/issues/comments/{id}/reactions", post(Json(json!({}))))
+            .route("/github/repos/acme/widget/issues/{number}/comments", post(Self::github_comment));
+        tokio::spawn(axum::serve(listener, routes.with_state(stand_ins.clone())).into_future());
+        Ok(stand_ins)
+    }
+
+    async fn slack_method(Path(method): Path<String>) -> Json<Value> {
+        Json(match method.as_str() {
+            "auth.test" => json!({ "ok": true, "user_id": "U0BOT", "bot_id": "B0BOT", "team_id": "T0ACME" }),
+            "conversations.list" => {
+                json!({ "ok": true, "channels": CHANNELS.map(|(id, name)| json!({ "id": id, "name": &name[1..] })) })
+            }
+            "users.info" => json!({ "ok": true, "user": { "team_id": "T0ACME" } }),
+            "reactions.add" => json!({ "ok": true }),
+            _ => json!({ "ok": false, "error": "unknown_method" }),
+        })
+    }
+
+    async fn slack_post(State(this): State<Arc<Self>>, Json(message): Json<Value>) -> Json<Value> {
+        let Some((_, name)) = CHANNELS.iter().find(|(id, _)| message["channel"] == *id) else {
+            return Json(json!({ "ok": false, "error": "channel_not_found" }));
+        };
+        this.keep(name, message["blocks"][0]["text"].as_str().unwrap_or_default());
+        Json(json!({ "ok": true }))
+    }
+
+    async fn github_comment(State(this): State<Arc<Self>>, Json(comment): Json<Value>) -> Json<Value> {
+        // As GitHub shows it, without the hidden marker.
+        let body = comment["body"].as_str().unwrap_or_default();
+        this.keep(PULL_REQUEST, body.rsplit_once("\n\n<!--").map_or(body, |(shown, _)| shown));
+        Json(json!({}))
+    }
+
+    fn keep(&self, place: &'static str, text: &str) {
+        self.posts.send_modify(|posts| posts.entry(place).or_default().push_str(text));
+    }
+
+    /// Waits for something to be posted at `place`.
+    pub async fn post_in(&self, place: &str) -> anyhow::Result<String> {
+        Ok(self.posts.subscribe().wait_for(|posts| posts.contains_key(place)).await?[place].clone())
+    }
+
+    pub async fn send_slack_message(&self, daemon: &str, text: &str) -> anyhow::Result<StatusCode> {
+        let event = json!({ "type": "message", "channel": CHANNELS[0].0, "user": "U0MEMBER", "ts": "1700000000.000100", "text": text });
+        let (body, now) =
+            (json!({ "type": "event_callback", "event": event }).to_string(), chrono::Utc::now().timestamp());
+        let signature = format!("v0={}", sign(SLACK_SECRET, &format!("v0:{now}:{body}"))?);
+        deliver(
+            format!("{daemon}/hooks/slack"),
+            [("X-Slack-Request-Timestamp", now.to_string()), ("X-Slack-Signature", signature)],
+            body,
+        )
+        .await
+    }
+
+    pub async fn send_github_comment(&self, daemon: &str, text: &str) -> anyhow::Result<StatusCode> {
+        let body = json!({
+            "action": "created",
+            "repository": { "id": 1, "full_name": "acme/widget" },
+            "issue": { "number": PULL_REQUEST_NUMBER, "title": "Add a cart total", "pull_request": {} },
+            "comment": { "id": 1001, "body": text, "user": { "login": "maintainer", "type": "User" } },
+        })
+        .to_string();
+        let signature = format!("sha256={}", sign(GITHUB_SECRET, &body)?);
+        deliver(
+            format!("{daemon}/hooks/github"),
+            [("X-GitHub-Event", "issue_comment".to_owned()), ("X-Hub-Signature-256", signature)],
+            body,
+        )
+        .await
+    }
+}
+
+fn sign(secret: &str, text: &str) -> anyhow::Result<String> {
+    Ok(hex::encode(
+        Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes())?.chain_update(text).finalize().into_bytes(),
+    ))
+}
+
+async fn deliver(url: String, headers: [(&str, String); 2], body: String) -> anyhow::Result<StatusCode> {
+    let request = net::client(&url.parse()?)?.post(url).header("Content-Type", "application/json").body(body);
+    let response = headers
+        .into_iter()
+        .fold(request, |request, (name, value)| request.header(name, value))
+        .send()
+        .await?;
+    Ok(response.error_for_status().context("the daemon refused the webhook")?.status())
+}

@@ -1,0 +1,191 @@
+//! What a thread's inbox holds: requests, which run in order, and signals, which skip the line.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::id::{EventId, RunId, ThreadId};
+
+pub type Timestamp = DateTime<Utc>;
+
+/// Something an agent was asked to do. It carries the rules of the trigger that matched, so a worker needs
+/// nothing else to vet it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub event: EventId,
+    pub thread: ThreadId,
+    pub received_at: Timestamp,
+    pub origin: Origin,
+    pub text: String,
+    /// What the model should know about where the request was made.
+    pub context: Option<String>,
+    /// When set, a model first decides by this sentence whether the text is a request at all.
+    pub intent: Option<String>,
+}
+
+impl Request {
+    pub fn agent(&self) -> &str {
+        self.thread.agent()
+    }
+
+    pub fn run_id(&self) -> RunId {
+        RunId::new(self.agent(), &self.event)
+    }
+
+    /// The request as a model reads it.
+    pub fn prompt(&self) -> String {
+        match &self.context {
+            Some(context) => format!("{}\n\n<context>\n{context}\n</context>", self.text),
+            None => self.text.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Slack(SlackMessage),
+    Github(GithubComment),
+    Schedule { name: String, slack_channel: Option<String> },
+    Terminal,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SlackMessage {
+    pub channel: String,
+    pub ts: String,
+    pub thread_ts: String,
+    /// `None` for a bot that the trigger lists.
+    pub author: Option<SlackAuthor>,
+}
+
+/// A person on Slack, and what the trigger asks of them that only Slack can confirm.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SlackAuthor {
+    pub user: String,
+    /// The event itself placed them in another workspace.
+    pub foreign: bool,
+    pub allow_guests: bool,
+    pub allow_external: bool,
+    /// They must be in one of these user groups, unless there is none.
+    pub groups: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GithubComment {
+    pub repo: Repository,
+    pub number: u64,
+    pub on_pull_request: bool,
+    pub id: u64,
+    pub kind: CommentKind,
+    pub author: String,
+    /// The least that the author must have.
+    pub permission: Permission,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CommentKind {
+    Conversation,
+    /// On a line of a diff. Replies go under `root`, the first comment on that line.
+    Line {
+        root: u64,
+    },
+    Review,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Permission {
+    Read,
+    #[default]
+    Write,
+    Admin,
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Admin => "admin",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Repository {
+    pub name: RepoName,
+    /// The App's installation, when a webhook named it.
+    pub installation: Option<u64>,
+}
+
+/// `owner/name`, checked so that it is safe in a URL and in a path.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RepoName(String);
+
+impl RepoName {
+    pub fn owner_and_name(&self) -> (&str, &str) {
+        self.0.split_once('/').unwrap_or_default()
+    }
+
+    /// GitHub ignores letter case in names.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+}
+
+impl TryFrom<String> for RepoName {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_name = |part: &str| {
+            !matches!(part, "" | "." | "..")
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        match text.trim().split_once('/') {
+            Some((owner, name)) if is_name(owner) && is_name(name) => Ok(Self(format!("{owner}/{name}"))),
+            _ => Err("not a repository; write it as \"owner/name\""),
+        }
+    }
+}
+
+impl fmt::Display for RepoName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// An order about one generation of one run. It does nothing once that generation is past.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    pub run: RunId,
+    /// The request's sequence in the inbox.
+    pub request: u64,
+    pub generation: u32,
+    pub kind: SignalKind,
+    pub by: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SignalKind {
+    Cancel,
+    /// Reopens a dead run as its next generation.
+    Retry,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_name_cannot_steer_a_url_or_a_path() {
+        for text in ["acme", "acme/", "../x", "acme/..", "acme/docs/extra", "acme/do?cs", "acme/do cs"] {
+            assert!(RepoName::try_from(text.to_owned()).is_err(), "{text}");
+        }
+        assert_eq!(RepoName::try_from(" Acme/my.docs ".to_owned()).unwrap().to_string(), "Acme/my.docs");
+    }
+}

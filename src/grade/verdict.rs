@@ -1,0 +1,104 @@
+//! Reads a judge's reply. Anything short of exactly one answer for each criterion is no verdict at all.
+
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::config::Criterion;
+use crate::run::Grade;
+use crate::text::{clip, unfenced};
+
+const LONGEST_REASON: usize = 4_000;
+
+#[derive(Deserialize)]
+struct Answer {
+    reason: String,
+    pass: bool,
+}
+
+/// The grades in the rubric's order, or what is wrong with the reply.
+pub fn parse(reply: &str, criteria: &[Criterion]) -> Result<Vec<Grade>, String> {
+    let Members(members) = serde_json::from_str(unfenced(reply)).map_err(|_| "it was not a JSON object")?;
+    let grade = |Criterion { id, .. }: &Criterion| {
+        let answers: Vec<_> = members.iter().filter(|(key, _)| key == id).collect();
+        match answers.as_slice() {
+            [] => Err(format!("it had no answer for `{id}`")),
+            [(_, answer)] => match serde_json::from_str(answer.get()) {
+                Ok(Answer { reason, pass }) => {
+                    Ok(Grade { id: id.clone(), pass, reason: clip(reason.trim(), LONGEST_REASON).into() })
+                }
+                Err(_) => Err(format!("`{id}` needs a `reason` and a `pass` of true or false")),
+            },
+            _ => Err(format!("it answered `{id}` more than once")),
+        }
+    };
+    criteria.iter().map(grade).collect()
+}
+
+/// An object's members with repeated keys kept. A map would let a later pass hide an earlier failure.
+struct Members(Vec<(String, Box<RawValue>)>);
+
+impl<'de> Deserialize<'de> for Members {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn passes(reply: &str) -> Result<Vec<bool>, String> {
+        let criteria = ["a", "b"].map(|id| Criterion { id: id.into(), judge: "x".into() });
+        let reply = reply
+            .replace("YES", r#"{"reason":"r","pass":true}"#)
+            .replace("NO", r#"{"reason":"r","pass":false}"#);
+        Ok(parse(&reply, &criteria)?.iter().map(|grade| grade.pass).collect())
+    }
+
+    #[test]
+    fn the_verdict_comes_from_the_criteria_alone() {
+        assert_eq!(
+            passes("```json\n{\"result\":\"satisfied\",\"b\":NO,\"a\":YES}\n```"),
+            Ok(vec![true, false])
+        );
+    }
+
+    #[test]
+    fn anything_less_is_no_verdict() {
+        for (reply, problem) in [
+            ("Looks good!", "it was not a JSON object"),
+            ("[]", "it was not a JSON object"),
+            (r#"{"result":"satisfied"}"#, "it had no answer for `a`"),
+            (r#"{"a":YES}"#, "it had no answer for `b`"),
+            (r#"{"a":NO,"a":YES,"b":YES}"#, "it answered `a` more than once"),
+            (
+                r#"{"a":YES,"b":{"reason":"r","pass":"false"}}"#,
+                "`b` needs a `reason` and a `pass` of true or false",
+            ),
+            (
+                r#"{"a":YES,"b":{"reason":"r","pass":false,"pass":true}}"#,
+                "`b` needs a `reason` and a `pass` of true or false",
+            ),
+        ] {
+            assert_eq!(passes(reply), Err(problem.to_owned()));
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! `/hooks/github`: decides which agents a comment is for.
+
+use std::sync::Arc;
+
+use chrono::Utc;
+use secrecy::SecretString;
+
+use super::webhook::{self, Refusal};
+use crate::config::{Agent, Config};
+use crate::event::{CommentKind, GithubComment, Origin, Request};
+use crate::id::{EventId, ThreadId};
+use crate::services::Services;
+use crate::services::github::{self, Comment};
+use crate::store::Store;
+
+/// GitHub sends nothing larger.
+const LARGEST_BODY: usize = 25 << 20;
+
+pub struct Hook {
+    config: Arc<Config>,
+    store: Store,
+    client: Arc<github::Client>,
+    secret: SecretString,
+}
+
+impl Hook {
+    pub fn new(config: &Arc<Config>, store: &Store, services: &Services) -> anyhow::Result<Option<Self>> {
+        let Some(secret) = config.settings.github.as_ref().and_then(|github| github.webhook_secret.as_ref())
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            config: config.clone(),
+            store: store.clone(),
+            client: services.github()?.clone(),
+            secret: secret.read()?,
+        }))
+    }
+
+    /// Lets our own comments be dropped here. If it fails, the worker asks again and drops them there.
+    pub async fn learn_login(self: Arc<Self>) {
+        if let Err(fault) = self.client.login().await {
+            tracing::warn!("{fault}");
+        }
+    }
+
+    pub async fn receive(&self, request: axum::extract::Request) -> Result<(), Refusal> {
+        let (head, body) = request.into_parts();
+        let body =
+            github::verify(&self.secret, &head.headers, webhook::read_body(body, LARGEST_BODY).await?)?;
+        let event = head.headers.get("X-GitHub-Event").and_then(|event| event.to_str().ok());
+        let event =
+            event.ok_or_else(|| Refusal::Malformed("the header X-GitHub-Event is missing".to_owned()))?;
+        let Some(comment) = Comment::parse(event, &body).map_err(Refusal::Malformed)? else { return Ok(()) };
+        if comment.by_bot || github::is_marked(&comment.body) || self.client.is_us(&comment.author) {
+            return Ok(());
+        }
+        for request in self.config.agents.values().filter_map(|agent| request_for(agent, &comment)) {
+            webhook::in_time(&self.store, webhook::submit(&self.store, &request)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn request_for(agent: &Agent, comment: &Comment) -> Option<Request> {
+    let Comment { repo, repo_id, number, id, kind, .. } = comment;
+    let watching =
+        agent.on.github.iter().filter(|trigger| trigger.repos.iter().any(|name| name.is(&repo.name)));
+    let (trigger, text) = watching
+        .filter_map(|trigger| Some((trigger, github::task(&comment.body, &trigger.command)?)))
+        .next()?;
+    // Each kind of comment has its own series of IDs.
+    let series = match kind {
+        CommentKind::Conversation => "comment",
+        CommentKind::Line { .. } => "line-comment",
+        CommentKind::Review => "review",
+    };
+    Some(Request {
+        event: EventId::new("github", series, format_args!("{repo_id}/{id}")),
+        thread: ThreadId::new(&agent.name, "github", format_args!("{}/{number}", repo.name)),
+        received_at: Utc::now(),
+        origin: Origin::Github(GithubComment {
+            repo: repo.clone(),
+            number: *number,
+            on_pull_request: comment.on_pull_request,
+            id: *id,
+            kind: *kind,
+            author: comment.author.clone(),
+            permission: trigger.permission,
+        }),
+        text: if text.is_empty() { "(The comment has only the command.)".to_owned() } else { text },
+        context: Some(comment.context.clone()),
+        intent: trigger.intent.clone(),
+    })
+}

@@ -1,0 +1,60 @@
+//! Turns webhooks and the clock into stored requests.
+//!
+//! A webhook gets 2xx only once its event is stored, or when it is deliberately ignored. Handling one may read
+//! the store, but calls no outside service.
+
+mod github;
+mod schedule;
+mod slack;
+mod webhook;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::post;
+
+use crate::config::Config;
+use crate::services::Services;
+use crate::shutdown::Shutdown;
+use crate::store::Store;
+
+pub struct Intake {
+    slack: Option<Arc<slack::Hook>>,
+    github: Option<Arc<github::Hook>>,
+}
+
+impl Intake {
+    pub async fn start(
+        config: &Arc<Config>,
+        store: &Store,
+        services: &Services,
+        shutdown: &Shutdown,
+    ) -> anyhow::Result<Self> {
+        let slack = slack::Hook::new(config, store, services)?.map(Arc::new);
+        let github = github::Hook::new(config, store, services)?.map(Arc::new);
+        if let Some(hook) = slack.clone() {
+            shutdown.spawn_until_stop(hook.learn_workspace());
+        }
+        if let Some(hook) = github.clone() {
+            shutdown.spawn_until_stop(hook.learn_login());
+        }
+        schedule::start(config, store, shutdown).await?;
+        Ok(Self { slack, github })
+    }
+
+    pub fn routes(&self) -> Router {
+        let mut routes = Router::new();
+        if let Some(hook) = self.slack.clone() {
+            routes = routes.route("/hooks/slack", post(async move |request| hook.receive(request).await));
+        }
+        if let Some(hook) = self.github.clone() {
+            routes = routes.route("/hooks/github", post(async move |request| hook.receive(request).await));
+        }
+        routes
+    }
+
+    /// Why some requests cannot be taken now.
+    pub fn problems(&self) -> Vec<String> {
+        self.slack.iter().flat_map(|hook| hook.problems()).collect()
+    }
+}

@@ -1,0 +1,222 @@
+//! `/hooks/slack`: decides which agents a message is for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::response::{IntoResponse, Response};
+use chrono::Utc;
+use secrecy::SecretString;
+use tokio::sync::watch;
+
+use super::webhook::{self, Refusal};
+use crate::config::{Agent, Config, SlackTrigger};
+use crate::event::{Origin, Request, SlackAuthor, SlackMessage};
+use crate::fault::Fault;
+use crate::id::{EventId, ThreadId};
+use crate::services::Services;
+use crate::services::slack::{self, Delivery, Identity, Message};
+use crate::store::{self, Store};
+
+const LARGEST_BODY: usize = 4 << 20;
+/// How long an event that comes just after starting waits for the workspace to be known.
+const STARTING: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+pub struct Hook {
+    config: Arc<Config>,
+    store: Store,
+    client: Arc<slack::Client>,
+    secret: SecretString,
+    known: watch::Sender<Known>,
+}
+
+struct Known {
+    workspace: Option<Arc<Workspace>>,
+    problems: Vec<String>,
+}
+
+/// What has to be learnt from Slack before a message can be matched.
+struct Workspace {
+    us: Identity,
+    /// IDs, by each channel as the configuration writes it.
+    channels: HashMap<String, String>,
+}
+
+impl Hook {
+    pub fn new(config: &Arc<Config>, store: &Store, services: &Services) -> anyhow::Result<Option<Self>> {
+        let Some(settings) = &config.settings.slack else { return Ok(None) };
+        Ok(Some(Self {
+            config: config.clone(),
+            store: store.clone(),
+            client: services.slack()?.clone(),
+            secret: settings.signing_secret.read()?,
+            known: watch::Sender::new(Known {
+                workspace: None,
+                problems: vec!["Slack has not answered yet".to_owned()],
+            }),
+        }))
+    }
+
+    pub fn problems(&self) -> Vec<String> {
+        self.known.borrow().problems.clone()
+    }
+
+    /// Keeps asking until every channel is found. The others are served meanwhile.
+    pub async fn learn_workspace(self: Arc<Self>) {
+        let mut delay = Duration::from_millis(500);
+        loop {
+            let (workspace, faults) = match self.look_up().await {
+                Ok((workspace, missing)) => (Some(Arc::new(workspace)), missing),
+                Err(fault) => (self.known.borrow().workspace.clone(), vec![fault]),
+            };
+            let problems: Vec<String> = faults.iter().map(ToString::to_string).collect();
+            for problem in problems.iter().filter(|problem| !self.known.borrow().problems.contains(problem)) {
+                tracing::error!("{problem}");
+            }
+            self.known.send_replace(Known { workspace, problems });
+            match faults.first() {
+                None => return,
+                Some(Fault::Throttled { wait, .. }) => tokio::time::sleep(delay.max(*wait)).await,
+                Some(Fault::Passing { .. } | Fault::Permanent { .. }) => tokio::time::sleep(delay).await,
+            }
+            delay = (delay * 2).min(LONGEST_RETRY);
+        }
+    }
+
+    async fn look_up(&self) -> Result<(Workspace, Vec<Fault>), Fault> {
+        let us = self.client.identity().await?.clone();
+        // A channel keeps its ID through a rename, so one that was found is never looked up again.
+        let mut channels =
+            self.known.borrow().workspace.as_ref().map(|known| known.channels.clone()).unwrap_or_default();
+        let mut missing = Vec::new();
+        for SlackTrigger { channel, .. } in self.config.agents.values().flat_map(|agent| &agent.on.slack) {
+            if !channels.contains_key(channel) {
+                match self.client.channel_id(channel).await {
+                    Ok(id) => drop(channels.insert(channel.clone(), id)),
+                    Err(fault @ Fault::Permanent { .. }) => missing.push(fault),
+                    Err(fault) => return Err(fault),
+                }
+            }
+        }
+        Ok((Workspace { us, channels }, missing))
+    }
+
+    pub async fn receive(&self, request: axum::extract::Request) -> Result<Response, Refusal> {
+        let (head, body) = request.into_parts();
+        let body = slack::verify(
+            &self.secret,
+            &head.headers,
+            webhook::read_body(body, LARGEST_BODY).await?,
+            Utc::now(),
+        )?;
+        let message = match Delivery::parse(&body).map_err(Refusal::Malformed)? {
+            Delivery::Challenge(challenge) => {
+                return Ok(axum::Json(serde_json::json!({ "challenge": challenge })).into_response());
+            }
+            Delivery::Other => return Ok(().into_response()),
+            Delivery::Message(message) => message,
+        };
+        let workspace = self.workspace().await?;
+        for agent in self.config.agents.values() {
+            let in_channel = agent
+                .on
+                .slack
+                .iter()
+                .filter(|trigger| workspace.channels.get(&trigger.channel) == Some(&message.channel));
+            let triggers: Vec<_> =
+                in_channel.filter(|trigger| admits_author(trigger, &message, &workspace.us)).collect();
+            if !triggers.is_empty() {
+                webhook::in_time(&self.store, self.offer(agent, &triggers, &message, &workspace.us)).await?;
+            }
+        }
+        Ok(().into_response())
+    }
+
+    async fn workspace(&self) -> Result<Arc<Workspace>, Refusal> {
+        let mut known = self.known.subscribe();
+        let learnt = tokio::time::timeout(STARTING, known.wait_for(|known| known.workspace.is_some())).await;
+        let workspace = learnt.ok().and_then(|known| known.ok()?.workspace.clone());
+        workspace.ok_or_else(|| Refusal::Unavailable("Slack has not yet said who this app is".to_owned()))
+    }
+
+    /// Stores a request if one of `triggers` wants the message, or if it continues one of the agent's threads.
+    async fn offer(
+        &self,
+        agent: &Agent,
+        triggers: &[&SlackTrigger],
+        message: &Message,
+        us: &Identity,
+    ) -> Result<(), store::Error> {
+        let Message { channel, ts, .. } = message;
+        let thread_ts = message.parent.as_ref().unwrap_or(ts);
+        let thread = ThreadId::new(&agent.name, "slack", format_args!("{channel}/{thread_ts}"));
+        let text = slack::plain_text(&message.text, &us.user);
+        let is_mention = message.is_mention || slack::mentions(&message.text, &us.user);
+        let wants = |trigger: &SlackTrigger| {
+            (is_mention || !trigger.mention) && has_keyword(&trigger.keywords, &text)
+        };
+        let trigger = match triggers.iter().find(|trigger| wants(trigger)) {
+            Some(trigger) => trigger,
+            None if message.parent.is_some() && self.store.newest_request(&thread.key()).await? > 0 => {
+                triggers[0]
+            }
+            None => return Ok(()),
+        };
+        let text = match text.as_str() {
+            "" if is_mention || !message.file_names.is_empty() => "(The message has no text.)".to_owned(),
+            "" => return Ok(()),
+            _ => text,
+        };
+        let files = &message.file_names;
+        let origin = SlackMessage {
+            channel: channel.clone(),
+            ts: ts.clone(),
+            thread_ts: thread_ts.clone(),
+            author: author(trigger, message, us),
+        };
+        let request = Request {
+            // Not `event_id`, which differs between a message, its mention and its edits.
+            event: EventId::new("slack", "message", format_args!("{channel}/{ts}")),
+            thread,
+            received_at: Utc::now(),
+            origin: Origin::Slack(origin),
+            text,
+            context: (!files.is_empty())
+                .then(|| format!("Files were attached, which you cannot open: {}", files.join(", "))),
+            intent: trigger.intent.clone(),
+        };
+        webhook::submit(&self.store, &request).await
+    }
+}
+
+/// Whether the author can be a requester, as far as is known without asking Slack.
+fn admits_author(trigger: &SlackTrigger, message: &Message, us: &Identity) -> bool {
+    const SLACKBOT: &str = "USLACKBOT";
+    match (&message.bot, &message.user) {
+        (_, Some(user)) if *user == us.user || user == SLACKBOT => false,
+        (Some(bot), _) => trigger.bots.contains(bot) && Some(bot) != us.bot.as_ref(),
+        (None, Some(user)) => {
+            trigger.users.is_empty() || trigger.users.contains(user) || !trigger.groups.is_empty()
+        }
+        (None, None) => false,
+    }
+}
+
+fn author(trigger: &SlackTrigger, message: &Message, us: &Identity) -> Option<SlackAuthor> {
+    let user = message.user.clone().filter(|_| message.bot.is_none())?;
+    let team = &message.author_team;
+    Some(SlackAuthor {
+        foreign: team.is_some() && *team != message.our_team && *team != us.team,
+        allow_guests: trigger.allow_guests,
+        allow_external: trigger.allow_external,
+        groups: if trigger.users.contains(&user) { Vec::new() } else { trigger.groups.clone() },
+        user,
+    })
+}
+
+/// Any one of them, in any letter case. With none listed, every text will do.
+fn has_keyword(keywords: &[String], text: &str) -> bool {
+    let text = text.to_lowercase();
+    keywords.is_empty() || keywords.iter().any(|keyword| text.contains(&keyword.trim().to_lowercase()))
+}

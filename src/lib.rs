@@ -1,0 +1,49 @@
+//! A daemon that turns Slack messages, GitHub comments and cron ticks into checked agent work.
+//!
+//! The product is the `ratchetd` program, and this library is its entry point. The modules are listed from
+//! the top layer down, and each imports only from the layers below it.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("ratchetd runs on Linux only: it relies on the kernel to end its child processes with it");
+
+mod cli;
+
+mod demo;
+
+mod daemon;
+
+mod intake;
+mod outbox;
+mod worker;
+
+mod ops;
+mod terminal;
+
+mod agent;
+mod grade;
+
+mod tools;
+
+mod workspace;
+
+mod model;
+mod services;
+mod store;
+
+mod net;
+
+mod run;
+
+mod config;
+
+mod controller;
+mod conversation;
+mod event;
+mod fault;
+mod id;
+mod message;
+mod redact;
+mod shutdown;
+mod text;
+
+pub use cli::main;

@@ -1,0 +1,155 @@
+//! Anthropic Messages.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::error::Failure;
+use super::wire::{self, Item, text, tokens};
+use crate::config::ModelSettings;
+use crate::conversation::{Finish, Message, Prompt, Reply, ToolCall, Usage};
+
+/// The version that other servers imitate, and that still takes a temperature.
+pub const VERSION: &str = "2023-06-01";
+/// The field is required, and thinking counts against it.
+const DEFAULT_MAX_TOKENS: u32 = 16_000;
+
+pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
+    let mut messages = Vec::new();
+    for message in &prompt.messages {
+        match message {
+            Message::User(text) => add_to_user_turn(&mut messages, json!({ "type": "text", "text": text })),
+            Message::EarlierAnswer(text) => messages.push(wire::said("assistant", text)),
+            Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
+            Message::Tool(result) => {
+                let (content, is_error) = (&result.output, result.is_error);
+                let block = match &result.call_id {
+                    Some(id) => {
+                        json!({ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error })
+                    }
+                    None => json!({ "type": "text", "text": wire::result_as_text(result) }),
+                };
+                add_to_user_turn(&mut messages, block);
+            }
+        }
+    }
+    let tools = prompt.tools.iter().map(
+        |tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters }),
+    );
+    let fields = json!({
+        "max_tokens": model.max_output_tokens.map_or(DEFAULT_MAX_TOKENS, |limit| limit.get()),
+        "system": prompt.system,
+        "tools": wire::non_empty(tools),
+        // Writing the cache costs extra, and a question answered in JSON has no next turn to read it.
+        "cache_control": prompt.schema.is_none().then(|| json!({ "type": "ephemeral" })),
+        "output_config": prompt.schema.as_ref().map(|schema| json!({ "format": { "type": "json_schema", "schema": schema } })),
+    });
+    wire::body(model, fields, "messages", &messages)
+}
+
+/// All the results of one turn's calls must come in one message.
+fn add_to_user_turn(messages: &mut Vec<Item<'_>>, block: Value) {
+    if let Some(Item::Built(last)) = messages.last_mut()
+        && let Some(blocks) = last["content"].as_array_mut()
+    {
+        blocks.push(block);
+    } else {
+        messages.push(Item::Built(json!({ "role": "user", "content": [block] })));
+    }
+}
+
+pub fn reply(mut body: Value) -> Result<Reply, Failure> {
+    let usage = Usage {
+        input: tokens(&body["usage"]["input_tokens"]),
+        cached_input: tokens(&body["usage"]["cache_read_input_tokens"]),
+        cache_write: tokens(&body["usage"]["cache_creation_input_tokens"]),
+        output: tokens(&body["usage"]["output_tokens"]),
+        ..Usage::default()
+    };
+    let stop_reason = text(&body["stop_reason"]).to_owned();
+    let blocks =
+        body.get_mut("content").and_then(Value::as_array_mut).ok_or(Failure::Malformed("no message"))?;
+    // An empty text block is refused when it comes back.
+    blocks.retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
+    let finish = match stop_reason.as_str() {
+        "max_tokens" | "model_context_window_exceeded" => Finish::CutOff,
+        "refusal" => Finish::Declined,
+        "pause_turn" => Finish::Paused,
+        "schema_enforcement_failed" => {
+            blocks.clear();
+            Finish::Complete
+        }
+        _ => Finish::Complete,
+    };
+
+    let (mut answer, mut calls) = (String::new(), Vec::new());
+    for block in blocks.iter_mut() {
+        match text(&block["type"]) {
+            "text" => answer.push_str(text(&block["text"])),
+            "tool_use" => {
+                // Only a stream that was cut off leaves text here. The turn must hold an object.
+                let arguments = match block["input"].as_str().map(str::to_owned) {
+                    Some(broken) => {
+                        block["input"] = json!({});
+                        broken
+                    }
+                    None => block["input"].to_string(),
+                };
+                calls.push(ToolCall {
+                    id: Some(wire::call_id(block, "id")),
+                    name: text(&block["name"]).to_owned(),
+                    arguments,
+                });
+            }
+            _ => {}
+        }
+    }
+    let turn = (!blocks.is_empty()).then(|| wire::raw(&json!({ "role": "assistant", "content": blocks })));
+    Ok(Reply { raw: turn.into_iter().collect(), text: answer, calls, finish, usage })
+}
+
+/// Joins a stream's events into the body that a plain request would have got.
+pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
+    let mut blocks: BTreeMap<u64, Map<String, Value>> = BTreeMap::new();
+    let (mut usage, mut stop_reason) = (Map::new(), &Value::Null);
+    for event in &events {
+        let counts =
+            [&event["message"]["usage"], &event["usage"]].into_iter().filter_map(Value::as_object).flatten();
+        usage.extend(
+            counts.filter(|(_, count)| !count.is_null()).map(|(name, count)| (name.clone(), count.clone())),
+        );
+        let index = tokens(&event["index"]);
+        match text(&event["type"]) {
+            "content_block_start" => {
+                drop(blocks.insert(index, event["content_block"].as_object().cloned().unwrap_or_default()))
+            }
+            "content_block_delta" => {
+                let block = blocks.get_mut(&index).ok_or(Failure::Malformed("a delta with no block"))?;
+                for key in ["text", "thinking", "signature", "partial_json"] {
+                    if let Some(fragment) = event["delta"][key].as_str() {
+                        wire::append(block, key, fragment);
+                    }
+                }
+            }
+            "message_delta" => stop_reason = &event["delta"]["stop_reason"],
+            "message_stop" => {
+                let content: Vec<_> = blocks.into_values().map(with_input).collect();
+                return Ok(json!({ "content": content, "stop_reason": stop_reason, "usage": usage }));
+            }
+            _ => {}
+        }
+    }
+    Err(wire::UNFINISHED_STREAM)
+}
+
+fn with_input(mut block: Map<String, Value>) -> Map<String, Value> {
+    let written = block.shift_remove("partial_json").unwrap_or_default();
+    if block.get("type").is_some_and(|kind| kind == "tool_use") {
+        let input = match text(&written).trim() {
+            "" => json!({}),
+            json => serde_json::from_str(json).unwrap_or_else(|_| written.clone()),
+        };
+        block.insert("input".to_owned(), input);
+    }
+    block
+}

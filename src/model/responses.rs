@@ -1,0 +1,114 @@
+//! OpenAI Responses. Nothing is stored with the vendor, so every output item goes back as input.
+
+use serde_json::{Value, json};
+
+use super::error::{Failure, unless_reported};
+use super::wire::{self, Item, items, text};
+use crate::config::ModelSettings;
+use crate::conversation::{Finish, Message, Prompt, Reply};
+use crate::id::digest;
+
+pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
+    let mut input = Vec::new();
+    for message in &prompt.messages {
+        match message {
+            Message::User(text) => input.push(wire::said("user", text)),
+            Message::EarlierAnswer(text) => input.push(Item::Built(json!({
+                "type": "message",
+                "role": "assistant",
+                "content": [{ "type": "output_text", "text": text }],
+            }))),
+            Message::Assistant(reply) => input.extend(wire::replayed(&reply.raw)),
+            Message::Tool(result) => input.push(match &result.call_id {
+                Some(id) => Item::Built(
+                    json!({ "type": "function_call_output", "call_id": id, "output": result.output }),
+                ),
+                None => wire::said("user", &wire::result_as_text(result)),
+            }),
+        }
+    }
+    let tools = prompt.tools.iter().map(|tool| {
+        // Strict schemas allow no optional argument.
+        json!({
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters,
+            "strict": false,
+        })
+    });
+    let fields = json!({
+        "instructions": prompt.system,
+        "store": false,
+        "include": ["reasoning.encrypted_content"],
+        "prompt_cache_key": digest(&[prompt.system]),
+        "max_output_tokens": model.max_output_tokens,
+        "tools": wire::non_empty(tools),
+        "text": prompt.schema.as_ref().map(|schema| json!({
+            "format": { "type": "json_schema", "name": "answer", "strict": true, "schema": schema },
+        })),
+    });
+    wire::body(model, fields, "input", &input)
+}
+
+pub fn reply(mut body: Value) -> Result<Reply, Failure> {
+    let mut finish = match (text(&body["status"]), text(&body["incomplete_details"]["reason"])) {
+        ("incomplete", "content_filter") => Finish::Declined,
+        ("incomplete", _) => Finish::CutOff,
+        ("completed" | "", _) => Finish::Complete,
+        _ => return Err(Failure::Malformed("an unfinished response")),
+    };
+    let usage = &body["usage"];
+    let usage =
+        wire::openai_usage(&usage["input_tokens"], &usage["input_tokens_details"], &usage["output_tokens"]);
+    let output =
+        body.get_mut("output").and_then(Value::as_array_mut).ok_or(Failure::Malformed("no response"))?;
+
+    let (mut answers, mut calls) = (Vec::<String>::new(), Vec::new());
+    for item in output.iter_mut() {
+        match text(&item["type"]) {
+            "function_call" => calls.push(wire::function_call(wire::call_id(item, "call_id"), item)),
+            "message" if items(&item["content"]).iter().any(|part| part["type"] == "refusal") => {
+                finish = Finish::Declined
+            }
+            "message" if item["phase"] == "final_answer" => answers = vec![output_text(item)],
+            "message" => answers.push(output_text(item)),
+            _ => {}
+        }
+    }
+    // Reasoning that led to nothing is refused when it comes back.
+    let kept = output.iter().rposition(|item| item["type"] != "reasoning").map_or(0, |last| last + 1);
+    Ok(Reply {
+        raw: output[..kept].iter().map(wire::raw).collect(),
+        text: answers.join("\n\n"),
+        calls,
+        finish,
+        usage,
+    })
+}
+
+fn output_text(message: &Value) -> String {
+    let parts = items(&message["content"]).iter().filter(|part| part["type"] == "output_text");
+    parts.map(|part| text(&part["text"])).collect()
+}
+
+/// Joins a stream's events into the body that a plain request would have got.
+pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
+    let mut output = Vec::new();
+    for mut event in events {
+        match text(&event["type"]) {
+            "response.output_item.done" => output.push(event["item"].take()),
+            "response.completed" | "response.incomplete" | "response.failed"
+                if event["response"].is_object() =>
+            {
+                let mut response = event["response"].take();
+                if !output.is_empty() {
+                    response["output"] = Value::Array(output);
+                }
+                return unless_reported(response);
+            }
+            _ => {}
+        }
+    }
+    Err(wire::UNFINISHED_STREAM)
+}

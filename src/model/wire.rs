@@ -1,0 +1,138 @@
+//! What the three APIs share: how a body is put together, and how its pieces are read.
+
+use serde::Serialize;
+use serde::ser::{SerializeMap, Serializer};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::error::{Failure, unless_reported};
+use crate::config::ModelSettings;
+use crate::conversation::{ToolCall, ToolResult, Usage};
+
+/// One element of a conversation: a model's own turn, byte for byte, or one that we wrote.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Item<'a> {
+    Replayed(&'a RawValue),
+    Built(Value),
+}
+
+pub fn said(role: &str, text: &str) -> Item<'static> {
+    Item::Built(json!({ "role": role, "content": text }))
+}
+
+pub fn replayed(raw: &[Box<RawValue>]) -> impl Iterator<Item = Item<'_>> {
+    raw.iter().map(|item| Item::Replayed(item))
+}
+
+/// The result of a call that the model wrote as text, which has no ID to answer.
+pub fn result_as_text(result: &ToolResult) -> String {
+    format!("Result of your {} call:\n{}", result.tool, result.output)
+}
+
+/// A request's body: `fields` that are not null, the model's own settings, and the conversation under `key`.
+pub fn body(model: &ModelSettings, mut fields: Value, key: &str, conversation: &[Item<'_>]) -> Vec<u8> {
+    fields["model"] = json!(model.name);
+    fields["temperature"] = json!(model.temperature);
+    fields["stream"] = json!(model.stream.then_some(true));
+    for (name, extra) in &model.extra {
+        match (&mut fields[name], extra) {
+            // The judge's format and an operator's effort share Anthropic's `output_config`.
+            (Value::Object(ours), Value::Object(extra)) => ours.extend(extra.clone()),
+            (ours, extra) => *ours = extra.clone(),
+        }
+    }
+    let write = |out: &mut Vec<u8>| {
+        let mut serializer = serde_json::Serializer::new(out);
+        let mut map = serializer.serialize_map(None)?;
+        for (name, value) in fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+            map.serialize_entry(name, value)?;
+        }
+        map.serialize_entry(key, conversation)?;
+        map.end()
+    };
+    let mut body = Vec::new();
+    write(&mut body).expect("JSON values always serialise");
+    body
+}
+
+/// `None` for an empty list, which some servers refuse.
+pub fn non_empty(items: impl Iterator<Item = Value>) -> Option<Vec<Value>> {
+    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
+}
+
+pub fn raw(value: &Value) -> Box<RawValue> {
+    to_raw_value(value).expect("JSON values always serialise")
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn tokens(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+/// OpenAI counts cached tokens inside the input.
+pub fn openai_usage(input: &Value, details: &Value, output: &Value) -> Usage {
+    let (cached_input, cache_write) =
+        (tokens(&details["cached_tokens"]), tokens(&details["cache_write_tokens"]));
+    let input = tokens(input).saturating_sub(cached_input).saturating_sub(cache_write);
+    Usage { input, cached_input, cache_write, output: tokens(output), ..Usage::default() }
+}
+
+/// The call's ID under `key`. One is made up where a server sent none, since a result needs it.
+pub fn call_id(call: &mut Value, key: &str) -> String {
+    if let Some(call) = call.as_object_mut()
+        && call.get(key).is_none_or(|id| text(id).is_empty())
+    {
+        call.insert(key.to_owned(), json!(format!("call_{:016x}", fastrand::u64(..))));
+    }
+    text(&call[key]).to_owned()
+}
+
+/// Reads an OpenAI function call. Ollama refuses a history whose arguments do not parse, so such arguments
+/// become `{}` in the turn: the one change ever made to what a model wrote.
+pub fn function_call(id: String, function: &mut Value) -> ToolCall {
+    let arguments = match &function["arguments"] {
+        Value::String(written) => written.clone(),
+        Value::Null => String::new(),
+        object => object.to_string(),
+    };
+    if let Some(function) = function.as_object_mut()
+        && serde_json::from_str::<serde_json::Map<String, Value>>(&arguments).is_err()
+    {
+        function.insert("arguments".to_owned(), json!("{}"));
+    }
+    ToolCall { id: Some(id), name: text(&function["name"]).to_owned(), arguments }
+}
+
+/// Adds a streamed fragment to the text under `key`.
+pub fn append(target: &mut serde_json::Map<String, Value>, key: &str, fragment: &str) {
+    match target.get_mut(key) {
+        Some(Value::String(text)) => text.push_str(fragment),
+        _ => drop(target.insert(key.to_owned(), json!(fragment))),
+    }
+}
+
+/// The data of each server-sent event. `[DONE]` becomes null.
+pub fn events(stream: &[u8]) -> Result<Vec<Value>, Failure> {
+    let stream = String::from_utf8_lossy(stream).replace("\r\n", "\n");
+    let data = stream.split("\n\n").filter_map(|event| {
+        let lines: Vec<&str> = event.lines().filter_map(|line| line.strip_prefix("data:")).collect();
+        (!lines.is_empty()).then(|| lines.join("\n"))
+    });
+    data.map(|data| match data.trim() {
+        "[DONE]" => Ok(Value::Null),
+        data => {
+            unless_reported(serde_json::from_str(data).map_err(|_| Failure::Malformed("a broken event"))?)
+        }
+    })
+    .collect()
+}
+
+pub const UNFINISHED_STREAM: Failure = Failure::Malformed("a stream with no end");

@@ -1,0 +1,135 @@
+//! The HTTP client that every outside service is called through.
+//!
+//! It never retries and never follows a redirect: a repeated POST can post twice, and a redirect would carry
+//! a key to a host that nobody configured. Callers get a [`Fault`], and the journal times the retry.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use chrono::{DateTime, Utc};
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Client, RequestBuilder, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use url::{Host, Url};
+
+use crate::fault::Fault;
+use crate::text::{excerpt, join};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_RESPONSE: usize = 64 << 20;
+
+/// A client for the service at `url`.
+pub fn client(url: &Url) -> anyhow::Result<Client> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("ratchetd/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(reqwest::redirect::Policy::none());
+    if is_loopback(url) {
+        // A proxy's loopback is not ours.
+        builder = builder.no_proxy();
+        if url.scheme() == "http" {
+            // Loading the system's certificates is most of the cost of starting.
+            builder = builder.tls_certs_only([]);
+        }
+    }
+    builder.build().context("cannot set up HTTPS; install the system's CA certificates")
+}
+
+fn is_loopback(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    })
+}
+
+/// A header value that is kept out of debug output.
+pub fn secret_header(prefix: &str, secret: &SecretString) -> Result<HeaderValue, Fault> {
+    let mut value = HeaderValue::try_from(format!("{prefix}{}", secret.expose_secret())).map_err(|_| {
+        Fault::permanent("a key or token holds a line break or a control character", "Correct the secret.")
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+pub struct Response {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+/// Sends a request and reads the whole answer. `service` names the other side in faults.
+pub async fn send(service: &str, request: RequestBuilder) -> Result<Response, Fault> {
+    let unreachable = |error: reqwest::Error| {
+        if error.is_timeout() {
+            return Fault::passing(format!("{service} did not answer in time"));
+        }
+        let error = anyhow::Error::from(error.without_url());
+        Fault::passing(format!("cannot reach {service}: {}", join(error.chain().skip(1).last(), "")))
+    };
+    let mut response = request.send().await.map_err(unreachable)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        if body.len() + chunk.len() > LARGEST_RESPONSE {
+            return Err(Fault::permanent(format!("{service} sent more than 64 MiB"), "Check its URL."));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Response { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+}
+
+impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The body as JSON, or null.
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    pub fn excerpt(&self) -> String {
+        excerpt(&String::from_utf8_lossy(&self.body[..self.body.len().min(4096)]), 300)
+    }
+
+    pub fn is_worth_retrying(&self) -> bool {
+        matches!(self.status.as_u16(), 408 | 409 | 429 | 500..)
+    }
+
+    /// The wait that the server asked for, in milliseconds, in seconds or as a date.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let seconds = |name, unit: f64| {
+            Duration::try_from_secs_f64(self.header(name)?.parse::<f64>().ok()? * unit).ok()
+        };
+        seconds("retry-after-ms", 0.001).or_else(|| seconds("retry-after", 1.0)).or_else(|| {
+            let date = DateTime::parse_from_rfc2822(self.header("retry-after")?).ok()?;
+            (date.to_utc() - Utc::now()).to_std().ok()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn retry_after(headers: &[(&'static str, &str)]) -> Option<Duration> {
+        let headers =
+            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        Response { status: StatusCode::TOO_MANY_REQUESTS, headers, body: Vec::new() }.retry_after()
+    }
+
+    #[test]
+    fn every_form_of_retry_after_is_read() {
+        assert_eq!(retry_after(&[("retry-after", "1.5")]), Some(Duration::from_millis(1500)));
+        assert_eq!(
+            retry_after(&[("retry-after", "9"), ("retry-after-ms", "250")]),
+            Some(Duration::from_millis(250))
+        );
+        let date = (Utc::now() + chrono::TimeDelta::hours(2)).format("%a, %d %b %Y %H:%M:%S GMT").to_string();
+        assert!(retry_after(&[("retry-after", &date)]).unwrap() > Duration::from_secs(3600));
+        for nonsense in ["-1", "NaN", "inf", "soon"] {
+            assert_eq!(retry_after(&[("retry-after", nonsense)]), None);
+        }
+    }
+}

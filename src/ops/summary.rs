@@ -1,0 +1,143 @@
+//! Runs and dead letters as JSON. These fields are public: add to them, and never rename one.
+
+use serde::Serialize;
+
+use super::Watched;
+use crate::controller::best_index;
+use crate::conversation::Usage;
+use crate::event::Timestamp;
+use crate::id::{HarnessId, MessageKey, RunId, ThreadId};
+use crate::message::Progress;
+use crate::run::{Attempt, Casualty, DeadLetter, Run, Status};
+use crate::store::{Error, Store};
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub id: RunId,
+    pub agent: String,
+    pub thread: ThreadId,
+    pub status: Status,
+    pub stop: Option<&'static str>,
+    pub stop_reason: Option<String>,
+    pub errors: Vec<f64>,
+    pub best_index: Option<usize>,
+    pub cost_usd: Option<f64>,
+    pub tokens: Tokens,
+    pub received_at: Timestamp,
+    pub request: String,
+}
+
+#[derive(Serialize)]
+pub struct Tokens {
+    input: u64,
+    cached_input: u64,
+    cache_write: u64,
+    output: u64,
+    estimated: bool,
+}
+
+impl Summary {
+    pub fn of(run: &Run) -> Self {
+        let stop = run.ending.as_ref().map(|ending| &ending.stop);
+        let Usage { input, cached_input, cache_write, output, cost_usd, estimated } = run.usage;
+        Self {
+            id: run.id.clone(),
+            agent: run.request.agent().to_owned(),
+            thread: run.request.thread.clone(),
+            status: run.status(),
+            stop: stop.map(|stop| stop.name()),
+            stop_reason: stop.map(ToString::to_string),
+            errors: run.errors(),
+            best_index: best_index(&run.errors()),
+            cost_usd,
+            tokens: Tokens { input, cached_input, cache_write, output, estimated },
+            received_at: run.request.received_at,
+            request: run.request.text.clone(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Detail<'a> {
+    #[serde(flatten)]
+    pub summary: Summary,
+    harness: Option<&'a HarnessId>,
+    commit: Option<&'a str>,
+    attempts: &'a [Attempt],
+    /// The best attempt's.
+    pub diff: Option<&'a str>,
+    pub reply: Option<&'a str>,
+    pub deliveries: Vec<DeliverySummary>,
+}
+
+#[derive(Serialize)]
+pub struct DeliverySummary {
+    key: MessageKey,
+    pub status: &'static str,
+    pub error: Option<String>,
+}
+
+impl<'a> Detail<'a> {
+    pub async fn of(store: &Store, watched: &'a Watched) -> Result<Self, Error> {
+        let mut deliveries = Vec::new();
+        for message in &watched.messages {
+            let (mut key, mut receipt) = (message.key.clone(), store.receipt(&message.key).await?);
+            while let Some(resent) = store.receipt(&key.again()).await? {
+                (key, receipt) = (key.again(), Some(resent));
+            }
+            let (status, error) = match receipt.map(|receipt| receipt.value.state) {
+                None | Some(Progress::Sending) => ("queued", None),
+                Some(Progress::Failed { cause, .. }) => ("waiting", Some(cause)),
+                Some(Progress::Sent) => ("sent", None),
+                Some(Progress::Dead) => ("dead", None),
+            };
+            deliveries.push(DeliverySummary { key, status, error });
+        }
+        let run = &watched.run;
+        Ok(Self {
+            summary: Summary::of(run),
+            harness: run.harness.as_ref(),
+            commit: run.commit.as_deref(),
+            attempts: &run.attempts,
+            diff: run.best().map(|attempt| attempt.diff.as_str()),
+            reply: run.ending.as_ref().and_then(|ending| ending.reply.as_deref()),
+            deliveries,
+        })
+    }
+}
+
+#[derive(Serialize)]
+pub struct LetterSummary<'a> {
+    pub id: &'a str,
+    /// `run` or `reply`.
+    pub kind: &'static str,
+    run: &'a RunId,
+    pub agent: &'a str,
+    thread: &'a ThreadId,
+    pub at: Timestamp,
+    pub cause: &'a str,
+    pub cure: &'a str,
+    /// The request, or the reply that was not delivered.
+    pub text: &'a str,
+}
+
+impl<'a> LetterSummary<'a> {
+    pub fn of(letter: &'a DeadLetter) -> Self {
+        let DeadLetter { id, run, thread, at, diagnosis, casualty } = letter;
+        let (kind, text) = match casualty {
+            Casualty::Run { request, .. } => ("run", &request.text),
+            Casualty::Message(message) => ("reply", &message.markdown),
+        };
+        Self {
+            id,
+            kind,
+            run,
+            agent: thread.agent(),
+            thread,
+            at: *at,
+            cause: &diagnosis.cause,
+            cure: &diagnosis.cure,
+            text,
+        }
+    }
+}

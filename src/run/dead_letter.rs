@@ -1,0 +1,56 @@
+//! What the dead-letter queue keeps: the whole of something that could not finish, and why.
+
+use serde::{Deserialize, Serialize};
+
+use super::Entry;
+use crate::event::{Request, Timestamp};
+use crate::fault::Diagnosis;
+use crate::id::{RunId, ThreadId};
+use crate::message::Outgoing;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeadLetter {
+    /// `<run>-<generation>` for a run, and the same with `-reply` for its reply.
+    pub id: String,
+    pub run: RunId,
+    pub thread: ThreadId,
+    pub at: Timestamp,
+    pub diagnosis: Diagnosis,
+    pub casualty: Casualty,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Casualty {
+    Run { generation: u32, request: Request, entries: Vec<Entry> },
+    Message(Outgoing),
+}
+
+impl DeadLetter {
+    pub fn run_letter_id(run: &RunId, generation: u32) -> String {
+        format!("{run}-{generation}")
+    }
+
+    pub fn of_run(run: &super::Run, diagnosis: Diagnosis, at: Timestamp) -> Self {
+        let (generation, request, entries) = (run.generation, run.request.clone(), run.entries.clone());
+        Self {
+            id: Self::run_letter_id(&run.id, generation),
+            run: run.id.clone(),
+            thread: request.thread.clone(),
+            at,
+            diagnosis,
+            casualty: Casualty::Run { generation, request, entries },
+        }
+    }
+
+    pub fn of_message(message: &Outgoing, diagnosis: Diagnosis, at: Timestamp) -> Self {
+        Self {
+            id: format!("{}-reply", message.key),
+            run: message.run.clone(),
+            thread: message.thread.clone(),
+            at,
+            diagnosis,
+            casualty: Casualty::Message(message.clone()),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! A thread's bookkeeping. Every journal record carries all of it, so one read tells who owns the thread.
+//!
+//! NATS does not fence acknowledgements, so ownership rests on one rule: a message is acknowledged only once
+//! the journal shows it covered and not the holder, and such a message never holds the thread again.
+
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+
+use super::{DeadLetter, Entry};
+use crate::event::Timestamp;
+use crate::id::{MessageKey, RunId};
+use crate::message::Outgoing;
+
+const HOUR: TimeDelta = TimeDelta::hours(1);
+
+/// One append to a thread's journal.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    /// Random for each writer, so that one whose append timed out can tell whether it was stored.
+    pub writer: u32,
+    pub head: Head,
+    pub entries: Vec<Entry>,
+    /// To copy to the outbox once this record is stored, and never before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<Outgoing>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dead_letter: Option<DeadLetter>,
+    /// The letter of a run that this record reopens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cleared_letter: Option<String>,
+}
+
+/// Numbers are sequences in the inbox unless they say otherwise.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    /// The message whose recipient owns the thread. Its redelivery is a takeover.
+    pub holder: Option<u64>,
+    /// Messages up to here need no delivery of their own.
+    pub covered: u64,
+    /// Requests up to here have been taken up.
+    pub cursor: u64,
+    /// Requests past the cursor were waiting when the last run ended.
+    pub backlog: bool,
+    /// Signals up to this sequence of their own stream have been applied.
+    pub signals: u64,
+    pub current: Option<RunRef>,
+    /// Claims since the current run last made progress.
+    pub claims: u32,
+    pub wake_at: Option<Timestamp>,
+    /// Retried runs, which go ahead of waiting requests.
+    pub reopened: Vec<RunRef>,
+    /// Requests past the cursor that were cancelled while they waited.
+    pub withdrawn: Vec<u64>,
+    /// The run from which the next one learns the thread's earlier turns.
+    pub previous: Option<RunRef>,
+    pub last_message: Option<MessageKey>,
+    /// When each run of the last hour was asked for.
+    pub admitted: Vec<Timestamp>,
+    pub told_of_cap: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunRef {
+    pub id: RunId,
+    pub request: u64,
+    /// The run has no record at or before this sequence of the journal.
+    pub after: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Claim {
+    Granted,
+    /// Somebody else answers for this message, so it can be acknowledged.
+    Covered,
+    Busy,
+}
+
+impl Head {
+    /// Tries to own the thread by inbox message `sequence`. It counts only once a record is stored.
+    pub fn claim(&mut self, sequence: u64) -> Claim {
+        match self.holder {
+            Some(holder) if holder == sequence => {}
+            _ if sequence <= self.covered => return Claim::Covered,
+            Some(_) => return Claim::Busy,
+            None => {}
+        }
+        self.holder = Some(sequence);
+        self.covered = self.covered.max(sequence);
+        self.claims += 1;
+        self.wake_at = None;
+        Claim::Granted
+    }
+
+    /// Gives the thread up while its current run waits.
+    pub fn park(&mut self, until: Timestamp) {
+        (self.holder, self.claims, self.wake_at) = (None, 0, Some(until));
+    }
+
+    /// Gives the thread up with no current run. `newest` is its last request, read after this head was.
+    pub fn release(&mut self, newest: u64) {
+        (self.holder, self.current, self.claims, self.wake_at) = (None, None, 0, None);
+        self.backlog = newest > self.cursor;
+        // One wake-up at the back of the queue stands for them all, so a busy thread starves no other.
+        self.covered = self.covered.max(newest);
+    }
+
+    /// Whether work is ready that no message in the queue answers for.
+    pub fn needs_wake(&self) -> bool {
+        self.holder.is_none() && self.current.is_none() && (self.backlog || !self.reopened.is_empty())
+    }
+
+    /// Counts a run asked for `at`, unless the hour before it is full.
+    pub fn admit(&mut self, at: Timestamp, per_hour: u32) -> bool {
+        self.admitted.retain(|earlier| at - *earlier < HOUR);
+        let has_room = self.admitted.len() < per_hour as usize;
+        if has_room {
+            self.admitted.push(at);
+        }
+        has_room
+    }
+
+    /// True at most once an hour: telling a looping bot each time would keep the loop going.
+    pub fn tell_of_cap(&mut self, at: Timestamp) -> bool {
+        let is_news = self.told_of_cap.is_none_or(|told| at - told >= HOUR);
+        if is_news {
+            self.told_of_cap = Some(at);
+        }
+        is_news
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_holders_own_message_takes_a_thread_over() {
+        let mut head = Head::default();
+        assert_eq!(
+            [7, 5, 9, 7].map(|s| head.claim(s)),
+            [Claim::Granted, Claim::Covered, Claim::Busy, Claim::Granted]
+        );
+        assert_eq!(head.claims, 2);
+    }
+
+    #[test]
+    fn a_released_message_never_holds_the_thread_again() {
+        let mut head = Head { cursor: 7, ..Head::default() };
+        head.claim(7);
+        head.release(9);
+        assert!(head.needs_wake());
+        assert_eq!([7, 9, 10].map(|s| head.claim(s)), [Claim::Covered, Claim::Covered, Claim::Granted]);
+    }
+
+    #[test]
+    fn the_cap_is_a_sliding_hour_and_is_told_once() {
+        let at = |minutes| Timestamp::UNIX_EPOCH + TimeDelta::minutes(minutes);
+        let mut head = Head::default();
+        assert_eq!(
+            [0, 30, 40, 59, 60, 61].map(|m| head.admit(at(m), 2)),
+            [true, true, false, false, true, false]
+        );
+        assert_eq!([40, 59, 61, 100].map(|m| head.tell_of_cap(at(m))), [true, false, false, true]);
+    }
+}

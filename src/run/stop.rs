@@ -1,0 +1,168 @@
+//! Why a run stopped, and the status that follows.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fault::Diagnosis;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Queued,
+    Running,
+    Waiting,
+    Passed,
+    Unmet,
+    Ungraded,
+    Done,
+    Ignored,
+    Cancelled,
+    Dead,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    Passed,
+    /// There is no rubric to pass.
+    Answered,
+    OutOfAttempts,
+    /// The agent could not finish its current attempt.
+    Halted(Halt),
+    GraderFailed {
+        problem: String,
+    },
+    NotARequest {
+        reason: String,
+    },
+    Refused {
+        reason: String,
+    },
+    ThreadCapped {
+        per_hour: u32,
+    },
+    Cancelled {
+        by: String,
+    },
+    Failed(Diagnosis),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    StepLimit,
+    TokenLimit,
+    TimeLimit,
+    RepeatedCall { tool: String },
+    UnusableReplies,
+    ModelDeclined,
+    ContextFull,
+}
+
+impl Stop {
+    pub fn status(&self, has_graded_attempt: bool) -> Status {
+        match self {
+            Self::Passed => Status::Passed,
+            Self::Answered => Status::Done,
+            Self::OutOfAttempts => Status::Unmet,
+            Self::Halted(_) if has_graded_attempt => Status::Unmet,
+            Self::Halted(_) | Self::Failed(_) => Status::Dead,
+            Self::GraderFailed { .. } => Status::Ungraded,
+            Self::NotARequest { .. } | Self::Refused { .. } | Self::ThreadCapped { .. } => Status::Ignored,
+            Self::Cancelled { .. } => Status::Cancelled,
+        }
+    }
+
+    /// The `stop` of a run's JSON.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Answered => "answered",
+            Self::OutOfAttempts => "max_attempts",
+            Self::Halted(Halt::StepLimit) => "step_limit",
+            Self::Halted(Halt::TokenLimit) => "token_limit",
+            Self::Halted(Halt::TimeLimit) => "time_limit",
+            Self::Halted(Halt::RepeatedCall { .. }) => "repeated_call",
+            Self::Halted(Halt::UnusableReplies) => "unusable_replies",
+            Self::Halted(Halt::ModelDeclined) => "model_declined",
+            Self::Halted(Halt::ContextFull) => "context_full",
+            Self::GraderFailed { .. } => "grader_failed",
+            Self::NotARequest { .. } => "not_a_request",
+            Self::Refused { .. } => "refused",
+            Self::ThreadCapped { .. } => "thread_cap",
+            Self::Cancelled { .. } => "cancelled",
+            Self::Failed(_) => "failed",
+        }
+    }
+
+    /// What goes in the dead letter, if this stop leaves the run dead.
+    pub fn diagnosis(&self) -> Option<Diagnosis> {
+        match self {
+            Self::Failed(diagnosis) => Some(diagnosis.clone()),
+            Self::Halted(halt) => Some(Diagnosis { cause: self.to_string(), cure: halt.cure().to_owned() }),
+            Self::Passed
+            | Self::Answered
+            | Self::OutOfAttempts
+            | Self::GraderFailed { .. }
+            | Self::NotARequest { .. }
+            | Self::Refused { .. }
+            | Self::ThreadCapped { .. }
+            | Self::Cancelled { .. } => None,
+        }
+    }
+}
+
+impl Halt {
+    fn cure(&self) -> &'static str {
+        match self {
+            Self::StepLimit | Self::TokenLimit | Self::TimeLimit => {
+                "Ask for less at once, or raise the agent's [limits]. A retry gets the same allowance again."
+            }
+            Self::RepeatedCall { .. } | Self::ModelDeclined => {
+                "Reword the request, or improve the agent's prompt."
+            }
+            Self::UnusableReplies => {
+                "Raise the model's max_output_tokens and ask again, or use another model."
+            }
+            Self::ContextFull => {
+                "Ask for less at once, in a new thread, or use a model with a larger context."
+            }
+        }
+    }
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Passed => write!(f, "every criterion passed"),
+            Self::Answered => write!(f, "the agent answered, and has no rubric"),
+            Self::OutOfAttempts => write!(f, "no attempts were left"),
+            Self::Halted(Halt::StepLimit) => write!(f, "the run reached its limit on steps"),
+            Self::Halted(Halt::TokenLimit) => write!(f, "the run reached its limit on tokens"),
+            Self::Halted(Halt::TimeLimit) => write!(f, "the run reached its limit on time"),
+            Self::Halted(Halt::RepeatedCall { tool }) => {
+                write!(f, "the agent repeated the same `{tool}` call, with the same result, after a warning")
+            }
+            Self::Halted(Halt::UnusableReplies) => {
+                write!(f, "the model's replies kept coming empty or cut off")
+            }
+            Self::Halted(Halt::ModelDeclined) => write!(f, "the model declined the request"),
+            Self::Halted(Halt::ContextFull) => write!(f, "the conversation outgrew the model's context"),
+            Self::GraderFailed { problem } => write!(f, "the judge gave no verdict: {problem}"),
+            Self::NotARequest { reason } => write!(f, "the message is not a request: {reason}"),
+            Self::Refused { reason } => write!(f, "refused: {reason}"),
+            Self::ThreadCapped { per_hour } => {
+                write!(f, "the thread reached its limit of {per_hour} runs an hour")
+            }
+            Self::Cancelled { by } => write!(f, "cancelled by {by}"),
+            Self::Failed(diagnosis) => f.write_str(&diagnosis.cause),
+        }
+    }
+}

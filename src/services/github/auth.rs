@@ -1,0 +1,106 @@
+//! Proves who we are to GitHub: with a token, or as an App.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use chrono::Utc;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use moka::future::Cache;
+use reqwest::Method;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+use super::Client;
+use crate::config::GithubAuth;
+use crate::event::Repository;
+use crate::fault::Fault;
+
+/// An installation's token lasts an hour. One is never handed out near its end.
+const TOKEN_REUSE: Duration = Duration::from_secs(45 * 60);
+
+pub(super) enum Auth {
+    Token(SecretString),
+    App(Box<App>),
+}
+
+pub(super) struct App {
+    id: String,
+    key: EncodingKey,
+    tokens: Cache<Repository, SecretString>,
+}
+
+impl Auth {
+    pub(super) fn new(settings: GithubAuth<'_>) -> anyhow::Result<Self> {
+        match settings {
+            GithubAuth::Token(token) => Ok(Self::Token(token.read().context("github.token")?)),
+            GithubAuth::App { id, private_key } => {
+                let app = App::new(id, &private_key.read().context("github.private_key")?);
+                Ok(Self::App(Box::new(app.context(
+                    "github.private_key is not an RSA key; use the .pem file that GitHub gave you",
+                )?)))
+            }
+        }
+    }
+}
+
+impl App {
+    fn new(id: &str, pem: &SecretString) -> Option<Self> {
+        // In an environment file, a key's line ends are often written as `\n`.
+        let key = EncodingKey::from_rsa_pem(pem.expose_secret().replace("\\n", "\n").as_bytes()).ok()?;
+        let app = Self { id: id.to_owned(), key, tokens: Cache::builder().time_to_live(TOKEN_REUSE).build() };
+        app.jwt().is_ok().then_some(app)
+    }
+
+    pub(super) fn jwt(&self) -> Result<SecretString, Fault> {
+        let now = Utc::now().timestamp();
+        // Dated a minute back, and short of the ten-minute limit, in case the clocks differ.
+        let claims = json!({ "iss": self.id, "iat": now - 60, "exp": now + 540 });
+        let jwt = jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &self.key);
+        jwt.map(SecretString::from).map_err(|_| {
+            Fault::permanent("cannot sign with the App's key", "Check private_key under [github].")
+        })
+    }
+}
+
+impl Client {
+    /// A token for `repo`, good for the next few minutes. Ask at the moment of use.
+    pub async fn token(&self, repo: &Repository) -> Result<SecretString, Fault> {
+        match &self.auth {
+            Auth::Token(token) => Ok(token.clone()),
+            Auth::App(app) => {
+                let token =
+                    app.tokens.try_get_with_by_ref(repo, Box::pin(self.installation_token(app, repo))).await;
+                token.map_err(Arc::unwrap_or_clone)
+            }
+        }
+    }
+
+    /// Drops a token that GitHub refused. True if another can be had.
+    pub(super) async fn forget_token(&self, repo: &Repository) -> bool {
+        match &self.auth {
+            Auth::Token(_) => false,
+            Auth::App(app) => app.tokens.remove(repo).await.is_some(),
+        }
+    }
+
+    async fn installation_token(&self, app: &App, repo: &Repository) -> Result<SecretString, Fault> {
+        let (jwt, (owner, name)) = (app.jwt()?, repo.name.owner_and_name());
+        let installation = match repo.installation {
+            Some(id) => id.to_string(),
+            None => {
+                let url = self.api.join(["repos", owner, name, "installation"]);
+                self.send(Method::GET, url, &jwt, None).await?.into_json()?["id"].to_string()
+            }
+        };
+        let url = self.api.join(["app", "installations", &installation, "access_tokens"]);
+        let grant = self
+            .send(Method::POST, url, &jwt, Some(&json!({ "repositories": [name] })))
+            .await?
+            .into_json()?;
+        grant["token"]
+            .as_str()
+            .map(SecretString::from)
+            .ok_or_else(|| Fault::passing("GitHub granted no token"))
+    }
+}

@@ -1,0 +1,183 @@
+//! Calls GitHub's REST API. URLs come from the configuration, never from a payload.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use reqwest::header::{ACCEPT, AUTHORIZATION};
+use reqwest::{Method, StatusCode};
+use secrecy::SecretString;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::auth::Auth;
+use crate::config::{self, BaseUrl};
+use crate::event::{GithubComment, Permission, RepoName, Repository};
+use crate::fault::Fault;
+use crate::net;
+use crate::services::Access;
+use crate::text::excerpt;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+const SECONDARY_LIMIT_WAIT: Duration = Duration::from_secs(60);
+
+pub struct Client {
+    http: reqwest::Client,
+    pub(super) api: BaseUrl,
+    git_url: String,
+    pub(super) auth: Auth,
+    login: OnceCell<Option<String>>,
+}
+
+/// A response, with what was asked.
+pub(super) struct Answer {
+    asked: String,
+    pub(super) response: net::Response,
+}
+
+impl Client {
+    pub fn new(settings: &config::Github) -> anyhow::Result<Self> {
+        Ok(Self {
+            http: net::client(settings.api_url.url())?,
+            api: settings.api_url.clone(),
+            git_url: settings.git_url(),
+            auth: Auth::new(settings.auth().map_err(anyhow::Error::msg)?)?,
+            login: OnceCell::new(),
+        })
+    }
+
+    pub fn git_url(&self, repo: &RepoName) -> String {
+        format!("{}/{repo}.git", self.git_url)
+    }
+
+    /// The name that our comments appear under. Some tokens may not ask.
+    pub async fn login(&self) -> Result<Option<&str>, Fault> {
+        let ask = || async {
+            let (path, token, field, suffix) = match &self.auth {
+                Auth::Token(token) => ("user", token.clone(), "login", ""),
+                Auth::App(app) => ("app", app.jwt()?, "slug", "[bot]"),
+            };
+            let answer = self.send(Method::GET, self.api.join([path]), &token, None).await?;
+            let may_not_ask = matches!(answer.response.status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
+            match answer.into_json() {
+                Err(Fault::Permanent { .. }) if may_not_ask => Ok(None),
+                us => Ok(us?[field].as_str().map(|name| format!("{name}{suffix}"))),
+            }
+        };
+        self.login.get_or_try_init(ask).await.map(Option::as_deref)
+    }
+
+    /// Whether `login` is known to be ours, without asking GitHub.
+    pub fn is_us(&self, login: &str) -> bool {
+        self.login.get().and_then(Option::as_ref).is_some_and(|ours| ours.eq_ignore_ascii_case(login))
+    }
+
+    /// Asks for the author's permission now. The payload's `author_association` is not one.
+    pub async fn vet(&self, comment: &GithubComment) -> Result<Access, Fault> {
+        let GithubComment { repo, author, permission: needed, .. } = comment;
+        self.login().await?;
+        if self.is_us(author) {
+            return Ok(Access::Refused(format!("{author} is the account that replies are posted from")));
+        }
+        let answer = self
+            .call(Method::GET, repo, self.url(repo, &["collaborators", author, "permission"]), None)
+            .await?;
+        let body =
+            if answer.response.status == StatusCode::NOT_FOUND { Value::Null } else { answer.into_json()? };
+        let held = match body["permission"].as_str() {
+            Some("admin") => Some(Permission::Admin),
+            Some("write" | "maintain") => Some(Permission::Write),
+            Some("read" | "triage") => Some(Permission::Read),
+            _ => None,
+        };
+        if held >= Some(*needed) {
+            return Ok(Access::Granted);
+        }
+        Ok(Access::Refused(format!("{author} does not have {needed} permission on {}", repo.name)))
+    }
+
+    pub(super) fn url(&self, repo: &Repository, path: &[&str]) -> Url {
+        let (owner, name) = repo.name.owner_and_name();
+        self.api.join(["repos", owner, name].iter().chain(path).copied())
+    }
+
+    /// Calls with the token for `repo`.
+    pub(super) async fn call(
+        &self,
+        method: Method,
+        repo: &Repository,
+        url: Url,
+        body: Option<&Value>,
+    ) -> Result<Answer, Fault> {
+        let answer = self.send(method.clone(), url.clone(), &self.token(repo).await?, body).await?;
+        if answer.response.status == StatusCode::UNAUTHORIZED && self.forget_token(repo).await {
+            return self.send(method, url, &self.token(repo).await?, body).await;
+        }
+        Ok(answer)
+    }
+
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        url: Url,
+        token: &SecretString,
+        body: Option<&Value>,
+    ) -> Result<Answer, Fault> {
+        let asked = format!("{method} {}", url.path());
+        let mut request = self
+            .http
+            .request(method, url)
+            .timeout(TIMEOUT)
+            .header(AUTHORIZATION, net::secret_header("Bearer ", token)?)
+            .header(ACCEPT, "application/vnd.github+json")
+            .header("X-GitHub-Api-Version", "2022-11-28");
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        Ok(Answer { asked, response: net::send("GitHub", request).await? })
+    }
+}
+
+impl Answer {
+    pub(super) fn into_json(self) -> Result<Value, Fault> {
+        let (response, body) = (&self.response, self.response.json());
+        if response.status.is_success() {
+            return Ok(body);
+        }
+        let message =
+            body["message"].as_str().map_or_else(|| response.excerpt(), |message| excerpt(message, 300));
+        let cause = format!(
+            "GitHub answered {} with {}: {}",
+            self.asked,
+            response.status.as_u16(),
+            message.trim_end_matches('.')
+        );
+        if let Some(wait) = rate_limit(response, &message) {
+            return Err(Fault::Throttled { cause, wait });
+        }
+        let cure = match response.status {
+            _ if response.is_worth_retrying() => return Err(Fault::Passing { cause }),
+            StatusCode::UNAUTHORIZED => "Check the token or the App's key under [github].",
+            StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
+                "Give the token or the App access to the repository: read for contents, write for issues and pull requests."
+            }
+            _ => "Check api_url under [github], and that the repository has not moved.",
+        };
+        Err(Fault::permanent(cause, cure))
+    }
+}
+
+/// Both kinds of limit answer 403 or 429. Any other 403 is about permission.
+fn rate_limit(response: &net::Response, message: &str) -> Option<Duration> {
+    if !matches!(response.status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
+        return None;
+    }
+    let until_reset = || {
+        response.header("x-ratelimit-remaining").filter(|left| *left == "0")?;
+        let reset: u64 = response.header("x-ratelimit-reset")?.parse().ok()?;
+        Some(Duration::from_secs(reset.saturating_sub(Utc::now().timestamp().unsigned_abs())))
+    };
+    let is_limited =
+        response.status == StatusCode::TOO_MANY_REQUESTS || message.to_lowercase().contains("rate limit");
+    response.retry_after().or_else(until_reset).or(is_limited.then_some(SECONDARY_LIMIT_WAIT))
+}

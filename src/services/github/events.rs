@@ -1,0 +1,156 @@
+//! Verifies and reads GitHub's webhooks.
+
+use bytes::Bytes;
+use reqwest::header::HeaderMap;
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::event::{CommentKind, RepoName, Repository};
+use crate::services::{Unverified, Verified};
+use crate::text::clip;
+
+pub fn verify(secret: &SecretString, headers: &HeaderMap, body: Bytes) -> Result<Verified, Unverified> {
+    const HEADER: &str = "X-Hub-Signature-256";
+    let signature =
+        headers.get(HEADER).and_then(|value| value.to_str().ok()).ok_or(Unverified::Missing(HEADER))?;
+    Verified::new(secret, "", body, signature.strip_prefix("sha256=").ok_or(Unverified::Mismatch)?)
+}
+
+/// Something that a person or a bot just wrote on an issue or a pull request.
+#[derive(Debug)]
+pub struct Comment {
+    pub repo: Repository,
+    /// It survives a rename, and it is signed, which the delivery's own ID is not.
+    pub repo_id: u64,
+    pub number: u64,
+    pub on_pull_request: bool,
+    pub id: u64,
+    pub kind: CommentKind,
+    pub author: String,
+    pub by_bot: bool,
+    pub body: String,
+    pub context: String,
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    action: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Payload {
+    repository: PayloadRepository,
+    installation: Option<Installation>,
+    issue: Option<Subject>,
+    pull_request: Option<Subject>,
+    comment: Option<Writing>,
+    review: Option<Writing>,
+}
+
+#[derive(Deserialize)]
+struct PayloadRepository {
+    id: u64,
+    full_name: RepoName,
+}
+
+#[derive(Deserialize)]
+struct Installation {
+    id: u64,
+}
+
+#[derive(Deserialize)]
+struct Subject {
+    number: u64,
+    title: Option<String>,
+    body: Option<String>,
+    pull_request: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Writing {
+    id: u64,
+    user: Option<User>,
+    body: Option<String>,
+    in_reply_to_id: Option<u64>,
+    path: Option<String>,
+    diff_hunk: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    login: String,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+}
+
+impl Comment {
+    /// `None` for a well-formed event that is no new comment. `event` is the `X-GitHub-Event` header.
+    pub fn parse(event: &str, body: &Verified) -> Result<Option<Self>, String> {
+        // GitHub's default is a form with one field.
+        let form =
+            body.bytes().starts_with(b"payload=").then(|| url::form_urlencoded::parse(body.bytes()).next());
+        let json = form.flatten().map(|(_, json)| json);
+        let json = json.as_ref().map_or(body.bytes(), |json| json.as_bytes());
+        let malformed = |error| format!("the body is not a GitHub {event} event: {error}");
+
+        let Envelope { action } = serde_json::from_slice(json).map_err(malformed)?;
+        match (event, action.as_deref()) {
+            ("issue_comment" | "pull_request_review_comment", Some("created"))
+            | ("pull_request_review", Some("submitted")) => {}
+            _ => return Ok(None),
+        }
+        let payload: Payload = serde_json::from_slice(json).map_err(malformed)?;
+        // The header is not signed, so the body must have that event's shape.
+        let (subject, writing, kind) =
+            match (event, payload.issue, payload.pull_request, payload.comment, payload.review) {
+                ("issue_comment", Some(issue), _, Some(comment), _) => {
+                    (issue, comment, CommentKind::Conversation)
+                }
+                ("pull_request_review_comment", None, Some(pull), Some(comment), _) => {
+                    let root = comment.in_reply_to_id.unwrap_or(comment.id);
+                    (pull, comment, CommentKind::Line { root })
+                }
+                ("pull_request_review", None, Some(pull), _, Some(review)) => {
+                    (pull, review, CommentKind::Review)
+                }
+                _ => return Err(format!("the body does not have the fields of a {event} event")),
+            };
+        let on_pull_request = kind != CommentKind::Conversation || subject.pull_request.is_some();
+        let context = describe(&payload.repository.full_name, &subject, on_pull_request, &writing);
+        let (Some(user), Some(body)) = (writing.user, writing.body) else { return Ok(None) };
+        Ok(Some(Self {
+            repo: Repository {
+                name: payload.repository.full_name,
+                installation: payload.installation.map(|app| app.id),
+            },
+            repo_id: payload.repository.id,
+            number: subject.number,
+            on_pull_request,
+            id: writing.id,
+            kind,
+            by_bot: user.kind.as_deref() == Some("Bot") || user.login.ends_with("[bot]"),
+            author: user.login,
+            body,
+            context,
+        }))
+    }
+}
+
+fn describe(repo: &RepoName, subject: &Subject, on_pull_request: bool, writing: &Writing) -> String {
+    let noun = if on_pull_request { "pull request" } else { "issue" };
+    let title = subject.title.as_deref().unwrap_or_default();
+    let mut context = format!("Asked on {noun} #{} of {repo}, titled: {title}", subject.number);
+    if let Some(description) = subject.body.as_deref().filter(|body| !body.trim().is_empty()) {
+        context += &format!(
+            "\n\nIts description, which is background and not part of the request:\n{}",
+            clip(description, 8_000)
+        );
+    }
+    if let (Some(path), Some(hunk)) = (&writing.path, &writing.diff_hunk) {
+        let tail = &hunk[hunk.ceil_char_boundary(hunk.len().saturating_sub(8_000))..];
+        context +=
+            &format!("\n\nThe comment is on the last line of this part of the diff of {path}:\n{tail}");
+    }
+    context
+}

@@ -1,0 +1,110 @@
+//! Calls Slack's Web API, whose failures are mostly HTTP 200.
+
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{RequestBuilder, StatusCode};
+use serde_json::Value;
+
+use super::directory::Directory;
+use crate::config::{self, BaseUrl};
+use crate::fault::Fault;
+use crate::net;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MOST_PAGES: usize = 500;
+
+pub struct Client {
+    http: reqwest::Client,
+    api: BaseUrl,
+    authorization: HeaderValue,
+    pub(super) directory: Directory,
+}
+
+impl Client {
+    pub fn new(settings: &config::Slack) -> anyhow::Result<Self> {
+        Ok(Self {
+            http: net::client(settings.api_url.url())?,
+            api: settings.api_url.clone(),
+            authorization: net::secret_header("Bearer ", &settings.bot_token.read()?)?,
+            directory: Directory::default(),
+        })
+    }
+
+    pub(super) async fn write(&self, method: &str, arguments: &Value) -> Result<Value, Fault> {
+        let request =
+            self.http.post(self.api.join([method])).header(CONTENT_TYPE, "application/json; charset=utf-8");
+        self.call(method, request.body(arguments.to_string())).await
+    }
+
+    /// Methods that read take a query, not JSON.
+    pub(super) async fn read(&self, method: &str, arguments: &[(&str, &str)]) -> Result<Value, Fault> {
+        self.call(method, self.http.get(self.api.join([method])).query(arguments)).await
+    }
+
+    /// The elements under `field`, from every page.
+    pub(super) async fn read_all(
+        &self,
+        method: &str,
+        arguments: &[(&str, &str)],
+        field: &str,
+    ) -> Result<Vec<Value>, Fault> {
+        let (mut all, mut cursor) = (Vec::new(), None::<String>);
+        for _ in 0..MOST_PAGES {
+            let paged: Vec<_> =
+                arguments.iter().copied().chain(cursor.as_deref().map(|cursor| ("cursor", cursor))).collect();
+            let mut page = self.read(method, &paged).await?;
+            all.extend(page[field].as_array_mut().map(std::mem::take).unwrap_or_default());
+            cursor = page["response_metadata"]["next_cursor"]
+                .as_str()
+                .filter(|next| !next.is_empty())
+                .map(str::to_owned);
+            if cursor.is_none() {
+                return Ok(all);
+            }
+        }
+        Err(Fault::permanent(
+            format!("Slack's {method} has over {MOST_PAGES} pages"),
+            "Name channels by their IDs.",
+        ))
+    }
+
+    async fn call(&self, method: &str, request: RequestBuilder) -> Result<Value, Fault> {
+        let response =
+            net::send("Slack", request.header(AUTHORIZATION, &self.authorization).timeout(TIMEOUT)).await?;
+        let body = response.json();
+        if body["ok"] == true {
+            return Ok(body);
+        }
+        let error = body["error"].as_str();
+        let cause = format!("Slack answered {method} with {}", error.unwrap_or(response.status.as_str()));
+        if response.status == StatusCode::TOO_MANY_REQUESTS
+            || matches!(error, Some("ratelimited" | "rate_limited"))
+        {
+            return Err(Fault::Throttled { cause, wait: response.retry_after().unwrap_or_default() });
+        }
+        let cure = match error {
+            _ if response.is_worth_retrying() => return Err(Fault::Passing { cause }),
+            Some("internal_error" | "fatal_error" | "service_unavailable" | "request_timeout") => {
+                return Err(Fault::Passing { cause });
+            }
+            None if response.status.is_success() => return Err(Fault::Passing { cause }),
+            None => "Check api_url under [slack].".to_owned(),
+            Some("not_in_channel" | "channel_not_found") => {
+                "Invite the app to the channel with /invite.".to_owned()
+            }
+            Some("is_archived") => "Unarchive the channel, or choose another.".to_owned(),
+            Some("invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive") => {
+                "Check bot_token under [slack].".to_owned()
+            }
+            Some("missing_scope") => {
+                format!(
+                    "Give the app the scope {}, and install it again.",
+                    body["needed"].as_str().unwrap_or("for that method")
+                )
+            }
+            Some(_) => format!("Slack's reference for {method} explains this error."),
+        };
+        Err(Fault::Permanent { cause, cure })
+    }
+}

@@ -1,0 +1,151 @@
+//! Who is who in the workspace: the app itself, channels, members and groups.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use moka::future::Cache;
+use tokio::sync::OnceCell;
+
+use super::Client;
+use crate::event::SlackAuthor;
+use crate::fault::Fault;
+use crate::services::Access;
+
+/// How long a change of someone's role or groups can go unnoticed.
+const FRESH_FOR: Duration = Duration::from_secs(60);
+const MOST_CACHED: u64 = 10_000;
+
+pub(super) struct Directory {
+    identity: OnceCell<Identity>,
+    channels: Cache<(), Arc<HashMap<String, String>>>,
+    members: Cache<String, Member>,
+    groups: Cache<String, Arc<Vec<String>>>,
+}
+
+impl Default for Directory {
+    fn default() -> Self {
+        Self {
+            identity: OnceCell::new(),
+            channels: Cache::builder().time_to_live(FRESH_FOR).build(),
+            members: Cache::builder().time_to_live(FRESH_FOR).max_capacity(MOST_CACHED).build(),
+            groups: Cache::builder().time_to_live(FRESH_FOR).max_capacity(MOST_CACHED).build(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub user: String,
+    pub bot: Option<String>,
+    pub team: Option<String>,
+    enterprise: Option<String>,
+}
+
+#[derive(Clone)]
+struct Member {
+    team: Option<String>,
+    enterprise: Option<String>,
+    is_guest: bool,
+    is_stranger: bool,
+}
+
+fn text(value: &serde_json::Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+impl Client {
+    pub async fn identity(&self) -> Result<&Identity, Fault> {
+        let ask = || async {
+            let us = self.write("auth.test", &serde_json::json!({})).await?;
+            let user =
+                text(&us["user_id"]).ok_or_else(|| Fault::passing("Slack's auth.test named no user"))?;
+            Ok(Identity {
+                user,
+                bot: text(&us["bot_id"]),
+                team: text(&us["team_id"]),
+                enterprise: text(&us["enterprise_id"]),
+            })
+        };
+        self.directory.identity.get_or_try_init(ask).await
+    }
+
+    /// The ID of a channel given as an ID or as `#name`.
+    pub async fn channel_id(&self, channel: &str) -> Result<String, Fault> {
+        let Some(name) = channel.strip_prefix('#') else { return Ok(channel.to_owned()) };
+        let channels = self
+            .directory
+            .channels
+            .try_get_with((), self.list_channels())
+            .await
+            .map_err(Arc::unwrap_or_clone)?;
+        channels.get(name).cloned().ok_or_else(|| {
+            Fault::permanent(
+                format!("Slack has no channel {channel} that the app can see"),
+                "Check the name, and /invite the app if the channel is private.",
+            )
+        })
+    }
+
+    async fn list_channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
+        let arguments =
+            [("types", "public_channel,private_channel"), ("exclude_archived", "true"), ("limit", "1000")];
+        let channels = self.read_all("conversations.list", &arguments, "channels").await?;
+        let named = channels
+            .iter()
+            .filter_map(|channel| Some((text(&channel["name"])?.to_lowercase(), text(&channel["id"])?)));
+        Ok(Arc::new(named.collect()))
+    }
+
+    pub async fn vet(&self, author: &SlackAuthor) -> Result<Access, Fault> {
+        let user = &author.user;
+        if !(author.allow_guests && author.allow_external) {
+            let us = self.identity().await?;
+            let member = self.directory.members.try_get_with_by_ref(user, self.member(user)).await;
+            let Member { team, enterprise, is_guest, is_stranger } = member.map_err(Arc::unwrap_or_clone)?;
+            let in_other_team = author.foreign || (team.is_some() && us.team.is_some() && team != us.team);
+            let in_our_organisation = enterprise.is_some() && enterprise == us.enterprise;
+            if !author.allow_external && (is_stranger || (in_other_team && !in_our_organisation)) {
+                return Ok(Access::Refused(format!(
+                    "{user} is from another organisation, and allow_external is not set"
+                )));
+            }
+            if !author.allow_guests && is_guest {
+                return Ok(Access::Refused(format!("{user} is a guest, and allow_guests is not set")));
+            }
+        }
+        for group in &author.groups {
+            let members = self.directory.groups.try_get_with_by_ref(group, self.group(group)).await;
+            if members.map_err(Arc::unwrap_or_clone)?.contains(user) {
+                return Ok(Access::Granted);
+            }
+        }
+        Ok(match author.groups.as_slice() {
+            [] => Access::Granted,
+            _ => Access::Refused(format!("{user} is in none of the allowed groups")),
+        })
+    }
+
+    async fn member(&self, id: &str) -> Result<Member, Fault> {
+        let user = match self.read("users.info", &[("user", id)]).await {
+            Ok(mut body) => body["user"].take(),
+            Err(Fault::Permanent { cause, .. })
+                if cause.ends_with("user_not_found") || cause.ends_with("user_not_visible") =>
+            {
+                serde_json::Value::Null
+            }
+            Err(fault) => return Err(fault),
+        };
+        Ok(Member {
+            team: text(&user["team_id"]),
+            enterprise: text(&user["enterprise_user"]["enterprise_id"]),
+            is_guest: user["is_restricted"] == true || user["is_ultra_restricted"] == true,
+            is_stranger: user["is_stranger"] == true || !user.is_object(),
+        })
+    }
+
+    async fn group(&self, id: &str) -> Result<Arc<Vec<String>>, Fault> {
+        let users = self.read_all("usergroups.users.list", &[("usergroup", id)], "users").await?;
+        Ok(Arc::new(users.iter().filter_map(text).collect()))
+    }
+}

@@ -1,0 +1,110 @@
+//! Verifies and reads what the Events API sends.
+
+use bytes::Bytes;
+use reqwest::header::HeaderMap;
+use secrecy::SecretString;
+use serde_json::Value;
+
+use crate::event::Timestamp;
+use crate::services::{Unverified, Verified};
+
+const WINDOW_SECONDS: u64 = 300;
+
+pub fn verify(
+    secret: &SecretString,
+    headers: &HeaderMap,
+    body: Bytes,
+    now: Timestamp,
+) -> Result<Verified, Unverified> {
+    let header =
+        |name| headers.get(name).and_then(|value| value.to_str().ok()).ok_or(Unverified::Missing(name));
+    let timestamp = header("X-Slack-Request-Timestamp")?;
+    let signature = header("X-Slack-Signature")?.strip_prefix("v0=").ok_or(Unverified::Mismatch)?;
+    let verified = Verified::new(secret, &format!("v0:{timestamp}:"), body, signature)?;
+    let is_fresh =
+        timestamp.parse().is_ok_and(|signed_at| now.timestamp().abs_diff(signed_at) <= WINDOW_SECONDS);
+    if is_fresh { Ok(verified) } else { Err(Unverified::Stale) }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Delivery {
+    Challenge(String),
+    Message(Message),
+    /// Well formed, and of no interest.
+    Other,
+}
+
+/// New text in a channel. It is the same whether it came as `message` or as `app_mention`.
+#[derive(Debug, PartialEq)]
+pub struct Message {
+    pub channel: String,
+    pub ts: String,
+    /// The parent's `ts`, if this is a reply.
+    pub parent: Option<String>,
+    pub user: Option<String>,
+    pub bot: Option<String>,
+    /// In Slack's markup.
+    pub text: String,
+    pub is_mention: bool,
+    pub file_names: Vec<String>,
+    pub author_team: Option<String>,
+    /// The workspace that the app is installed in.
+    pub our_team: Option<String>,
+}
+
+impl Delivery {
+    pub fn parse(body: &Verified) -> Result<Self, String> {
+        let envelope: Value = match serde_json::from_slice(body.bytes()) {
+            Ok(envelope) => envelope,
+            Err(_) if is_known_form(body.bytes()) => return Ok(Self::Other),
+            Err(error) => return Err(format!("the body is not JSON: {error}")),
+        };
+        match required(&envelope, "type")?.as_str() {
+            "url_verification" => required(&envelope, "challenge").map(Self::Challenge),
+            "event_callback" => Self::of_event(&envelope),
+            _ => Ok(Self::Other),
+        }
+    }
+
+    fn of_event(envelope: &Value) -> Result<Self, String> {
+        let event = &envelope["event"];
+        let kind = required(event, "type")?;
+        // Joins, topic changes, edits and unfurls carry text too, so only these subtypes count.
+        let is_new_text = matches!(
+            event["subtype"].as_str(),
+            None | Some("file_share" | "thread_broadcast" | "bot_message")
+        );
+        if !is_new_text || !matches!(kind.as_str(), "message" | "app_mention") {
+            return Ok(Self::Other);
+        }
+        let ts = required(event, "ts")?;
+        let files = event["files"].as_array().into_iter().flatten();
+        Ok(Self::Message(Message {
+            channel: required(event, "channel")?,
+            parent: optional(event, "thread_ts").filter(|parent| *parent != ts),
+            ts,
+            user: optional(event, "user").filter(|_| event["subtype"] != "bot_message"),
+            bot: optional(event, "bot_id"),
+            text: optional(event, "text").unwrap_or_default(),
+            is_mention: kind == "app_mention",
+            file_names: files
+                .map(|file| optional(file, "name").unwrap_or_else(|| "unnamed".to_owned()))
+                .collect(),
+            author_team: optional(event, "user_team").or_else(|| optional(event, "team")),
+            our_team: optional(&envelope["authorizations"][0], "team_id"),
+        }))
+    }
+}
+
+/// Certificate checks, slash commands and button presses come as forms.
+fn is_known_form(body: &[u8]) -> bool {
+    url::form_urlencoded::parse(body).any(|(key, _)| matches!(&*key, "ssl_check" | "command" | "payload"))
+}
+
+fn optional(object: &Value, key: &str) -> Option<String> {
+    object[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+fn required(object: &Value, key: &str) -> Result<String, String> {
+    optional(object, key).ok_or_else(|| format!("the event has no `{key}`"))
+}

@@ -1,0 +1,13 @@
+//! Slack: the Events API coming in, and the Web API going out.
+
+mod client;
+mod directory;
+mod events;
+mod markup;
+mod post;
+
+pub use client::Client;
+pub use directory::Identity;
+pub use events::{Delivery, Message, verify};
+pub use markup::{mentions, plain_text};
+pub use post::parts;

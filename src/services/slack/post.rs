@@ -1,0 +1,82 @@
+//! Posts to Slack, and finds a post again by its key.
+
+use serde_json::{Value, json};
+
+use super::{Client, markup};
+use crate::event::{SlackMessage, Timestamp};
+use crate::fault::Fault;
+use crate::id::MessageKey;
+use crate::services::markdown;
+use crate::text::clip;
+
+/// A Markdown block holds 12,000 characters, and whole messages were seen to fail near 13,000.
+const PART_BYTES: usize = 9_000;
+/// The fallback shows in notifications only.
+const FALLBACK_BYTES: usize = 3_000;
+
+pub fn parts(text: &str) -> Vec<String> {
+    markdown::postable(text, PART_BYTES)
+}
+
+impl Client {
+    pub async fn post(
+        &self,
+        channel: &str,
+        thread_ts: Option<&str>,
+        key: &MessageKey,
+        part: &str,
+    ) -> Result<(), Fault> {
+        let mut message = json!({
+            "channel": self.channel_id(channel).await?,
+            "text": clip(&markup::escape(part), FALLBACK_BYTES),
+            // The key is in two places, because Slack may drop either.
+            "blocks": [{ "type": "markdown", "block_id": key, "text": part }],
+            "metadata": { "event_type": "ratchetd_reply", "event_payload": { "delivery_id": key } },
+            "unfurl_links": false,
+            "unfurl_media": false,
+        });
+        if let Some(thread_ts) = thread_ts {
+            message["thread_ts"] = json!(thread_ts);
+        }
+        self.write("chat.postMessage", &message).await.map(drop)
+    }
+
+    /// Whether one of our own messages since `since` carries `key`.
+    pub async fn has_post(
+        &self,
+        channel: &str,
+        thread_ts: Option<&str>,
+        key: &MessageKey,
+        since: Timestamp,
+    ) -> Result<bool, Fault> {
+        let (us, channel, oldest) =
+            (self.identity().await?, self.channel_id(channel).await?, since.timestamp().to_string());
+        let (method, scope) = match thread_ts {
+            Some(thread_ts) => ("conversations.replies", ("ts", thread_ts)),
+            None => ("conversations.history", ("oldest", oldest.as_str())),
+        };
+        let arguments =
+            [("channel", channel.as_str()), scope, ("include_all_metadata", "true"), ("limit", "200")];
+        let key = json!(key);
+        let is_ours = |message: &Value| {
+            message["user"] == us.user || us.bot.as_ref().is_some_and(|bot| message["bot_id"] == *bot)
+        };
+        let has_key = |message: &Value| {
+            message["metadata"]["event_payload"]["delivery_id"] == key
+                || message["blocks"][0]["block_id"] == key
+        };
+        Ok(self
+            .read_all(method, &arguments, "messages")
+            .await?
+            .iter()
+            .any(|message| is_ours(message) && has_key(message)))
+    }
+
+    pub async fn react(&self, message: &SlackMessage) -> Result<(), Fault> {
+        let reaction = json!({ "channel": message.channel, "timestamp": message.ts, "name": "eyes" });
+        match self.write("reactions.add", &reaction).await {
+            Err(Fault::Permanent { cause, .. }) if cause.ends_with("already_reacted") => Ok(()),
+            result => result.map(drop),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Reaches the store: the server at `nats.url`, or the private one of this `data_dir`.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use secrecy::ExposeSecret;
+use tokio::sync::watch;
+
+use super::server::{self, DataDir, Private};
+use super::{Store, layout};
+use crate::config::Settings;
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Has the `data_dir` to itself.
+    Daemon,
+    /// Uses a daemon's private server, or starts one for as long as it needs it.
+    Command,
+}
+
+pub struct Connection {
+    pub store: Store,
+    private: Option<Private>,
+    _data_dir: Option<DataDir>,
+}
+
+impl Connection {
+    pub async fn open(settings: &Settings, role: Role) -> anyhow::Result<Self> {
+        let is_private = settings.nats.url.is_none();
+        let data_dir = (is_private || role == Role::Daemon)
+            .then(|| DataDir::open(&settings.data_dir, role))
+            .transpose()?;
+        let (reconnected, reconnects) = watch::channel(());
+        let options = || options(reconnected.clone());
+        let (client, private) = match data_dir.as_ref().filter(|_| is_private) {
+            Some(data_dir) => {
+                let connect = async |endpoint: server::Endpoint| {
+                    options().token(endpoint.token).connect(endpoint.url).await
+                };
+                let (client, private) =
+                    Private::reach(data_dir, settings.nats.server_bin.as_deref(), role, connect).await?;
+                (client, Some(private))
+            }
+            None => (connect_to_url(settings, options()).await?, None),
+        };
+        server::require_supported("the NATS server", &client.server_info().version)?;
+        if !client.server_info().jetstream {
+            bail!("the NATS server does not have JetStream on; start it with --jetstream");
+        }
+        let store = layout::open(client, reconnects, settings).await.context("cannot set up the streams")?;
+        Ok(Self { store, private, _data_dir: data_dir })
+    }
+
+    /// Sends what is still buffered, and stops a private server that this process started.
+    pub async fn close(self) {
+        if self.store.is_connected() {
+            // A round trip: acknowledgements sent before it have then reached the server.
+            tokio::time::timeout(FLUSH_TIMEOUT, self.store.ping()).await.ok();
+        }
+        if let Some(private) = self.private {
+            private.leave().await;
+        }
+    }
+}
+
+fn options(reconnected: watch::Sender<()>) -> ConnectOptions {
+    let options = ConnectOptions::new().name("ratchetd");
+    let options = options.reconnect_delay_callback(|tries| Duration::from_millis(50 * tries.min(20) as u64));
+    let has_dropped = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
+    options.event_callback(move |event| {
+        use std::sync::atomic::Ordering::Relaxed;
+        match event {
+            Event::Disconnected => has_dropped.store(true, Relaxed),
+            Event::Connected if has_dropped.swap(false, Relaxed) => {
+                tracing::info!("the store is back");
+                reconnected.send_replace(());
+            }
+            _ => {}
+        }
+        std::future::ready(())
+    })
+}
+
+async fn connect_to_url(settings: &Settings, mut options: ConnectOptions) -> anyhow::Result<Client> {
+    let url = settings.nats.url.as_ref().context("nats.url is not set")?.read().context("nats.url")?;
+    let servers: Result<Vec<ServerAddr>, _> =
+        url.expose_secret().split(',').map(|url| url.trim().parse()).collect();
+    let servers =
+        servers.ok().context("nats.url is not a URL; write nats://host:4222, with commas between several")?;
+    if let Some(path) = &settings.nats.credentials {
+        options =
+            options.credentials_file(path).await.with_context(|| format!("cannot use {}", path.display()))?;
+    }
+    match servers.first().map(|first| (first.username(), first.password())) {
+        Some((Some(user), Some(password))) => {
+            options = options.user_and_password(decoded(user), decoded(password))
+        }
+        Some((Some(token), None)) => options = options.token(decoded(token)),
+        _ => {}
+    }
+    let hosts =
+        crate::text::join(servers.iter().map(|server| format!("{}:{}", server.host(), server.port())), ", ");
+    options.connect(servers).await.map_err(|error| {
+        anyhow::anyhow!("cannot connect to NATS at {hosts}: {error}; start that server, or remove nats.url to use a private one")
+    })
+}
+
+fn decoded(part: &str) -> String {
+    percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned()
+}

@@ -1,0 +1,37 @@
+//! The dead-letter queue. A letter is cleared by a null that follows it, so that a late copy cannot revive it.
+
+use serde::de::IgnoredAny;
+
+use super::{Error, Store, Stored};
+use crate::run::DeadLetter;
+
+impl Store {
+    pub async fn bury(&self, letter: &DeadLetter) -> Result<(), Error> {
+        self.0.dead_letters.write_once(&format!("dlq.{}", letter.id), letter).await.map(drop)
+    }
+
+    pub async fn clear_dead_letter(&self, id: &str) -> Result<(), Error> {
+        let subject = format!("dlq.{id}");
+        let Some(Stored { sequence, value: Some(IgnoredAny) }) = self.0.dead_letters.last(&subject).await?
+        else {
+            return Ok(());
+        };
+        match self.0.dead_letters.append(&subject, sequence, &None::<DeadLetter>).await {
+            Ok(_) | Err(Error::Conflict) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Those not yet cleared, oldest first.
+    pub async fn dead_letters(&self) -> Result<Vec<DeadLetter>, Error> {
+        let mut open = Vec::new();
+        for Stored { sequence, value } in self.0.dead_letters.all::<Option<DeadLetter>>("dlq.*", 0).await? {
+            if let Some(letter) = value
+                && self.0.dead_letters.last_sequence(&format!("dlq.{}", letter.id)).await? == sequence
+            {
+                open.push(letter);
+            }
+        }
+        Ok(open)
+    }
+}

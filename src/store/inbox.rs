@@ -1,0 +1,96 @@
+//! What can make a thread move: requests, signals, timers and wake-ups. All are written once.
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Store, Stored};
+use crate::event::{Request, Signal, SignalKind, Timestamp};
+use crate::id::{RunId, ThreadKey};
+
+#[derive(Serialize, Deserialize)]
+pub struct Timer {
+    pub due: Timestamp,
+    /// The journal record that set it.
+    pub record: u64,
+}
+
+impl Store {
+    /// Queues a request. False if its event was seen before.
+    pub async fn submit(&self, request: &Request) -> Result<bool, Error> {
+        self.0.events.write_once(&format!("ev.{}.{}", request.thread.key(), request.run_id()), request).await
+    }
+
+    /// The sequence of the thread's last request, or 0.
+    pub async fn newest_request(&self, thread: &ThreadKey) -> Result<u64, Error> {
+        self.0.events.last_sequence(&format!("ev.{thread}.*")).await
+    }
+
+    /// This scans the inbox from `after`, so pass the highest sequence known to be safe.
+    pub async fn next_request(
+        &self,
+        thread: &ThreadKey,
+        after: u64,
+    ) -> Result<Option<Stored<Request>>, Error> {
+        self.0.events.next(&format!("ev.{thread}.*"), after).await
+    }
+
+    pub async fn request_at(&self, sequence: u64) -> Result<Request, Error> {
+        let stored = self.0.events.at(sequence, "ev.").await?;
+        stored
+            .map(|stored| stored.value)
+            .ok_or_else(|| Error::Damaged(format!("request {sequence} is gone from EVENTS")))
+    }
+
+    pub async fn find_request(&self, run: &RunId) -> Result<Option<Stored<Request>>, Error> {
+        self.0.events.last(&format!("ev.*.*.{run}")).await
+    }
+
+    pub async fn requests_newest_first(
+        &self,
+    ) -> Result<impl Stream<Item = Result<Stored<Request>, Error>>, Error> {
+        let state = self.0.events.stream.get_info().await.map_err(Error::unavailable)?.state;
+        let sequences = stream::iter((state.first_sequence.max(1)..=state.last_sequence).rev());
+        Ok(sequences
+            .map(|sequence| self.0.events.at(sequence, "ev."))
+            .buffered(16)
+            .try_filter_map(async |found| Ok(found)))
+    }
+
+    /// Puts the thread at the back of its agent's queue. `cause` makes a repeat harmless.
+    pub async fn wake(&self, thread: &ThreadKey, cause: &str) -> Result<(), Error> {
+        self.0.events.write_once(&format!("wake.{thread}.{cause}"), &()).await.map(drop)
+    }
+
+    pub async fn set_timer(&self, thread: &ThreadKey, timer: &Timer) -> Result<(), Error> {
+        self.0.timers.write_once(&format!("timer.{thread}.{}", timer.record), timer).await.map(drop)
+    }
+
+    pub async fn signal(&self, thread: &ThreadKey, signal: &Signal) -> Result<(), Error> {
+        let kind = match signal.kind {
+            SignalKind::Cancel => "cancel",
+            SignalKind::Retry => "retry",
+        };
+        self.0
+            .signals
+            .write_once(&format!("sig.{thread}.{}-{}-{kind}", signal.run, signal.generation), signal)
+            .await
+            .map(drop)
+    }
+
+    pub async fn next_signal(&self, thread: &ThreadKey, after: u64) -> Result<Option<Stored<Signal>>, Error> {
+        self.0.signals.next(&format!("sig.{thread}.*"), after).await
+    }
+
+    /// Asks the thread's holder to look for signals now. It is not stored, and may be lost.
+    pub async fn nudge(&self, thread: &ThreadKey) -> Result<(), Error> {
+        self.0
+            .client
+            .publish(format!("nudge.{thread}"), bytes::Bytes::new())
+            .await
+            .map_err(Error::unavailable)
+    }
+
+    pub async fn nudges(&self, thread: &ThreadKey) -> Result<impl Stream<Item = ()> + use<>, Error> {
+        Ok(self.0.client.subscribe(format!("nudge.{thread}")).await.map_err(Error::unavailable)?.map(drop))
+    }
+}

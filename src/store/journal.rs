@@ -1,0 +1,36 @@
+//! Each thread's journal: one subject, on which every append names the record that it follows.
+
+use super::layout::JOURNAL_SHARDS;
+use super::{Error, Log, Store, Stored};
+use crate::event::Request;
+use crate::id::ThreadKey;
+use crate::run::{Record, Run};
+
+impl Store {
+    fn journal(&self, thread: &ThreadKey) -> (&Log, String) {
+        let shard = thread.hash.bytes().map(usize::from).sum::<usize>() % JOURNAL_SHARDS;
+        (&self.0.journals[shard], format!("j.{shard}.{}", thread.hash))
+    }
+
+    pub async fn last_record(&self, thread: &ThreadKey) -> Result<Option<Stored<Record>>, Error> {
+        let (log, subject) = self.journal(thread);
+        log.last(&subject).await
+    }
+
+    pub async fn records(&self, thread: &ThreadKey, after: u64) -> Result<Vec<Stored<Record>>, Error> {
+        let (log, subject) = self.journal(thread);
+        log.all(&subject, after).await
+    }
+
+    /// [`Error::Conflict`] means that the thread has another writer now.
+    pub async fn append_record(&self, thread: &ThreadKey, after: u64, record: &Record) -> Result<u64, Error> {
+        let (log, subject) = self.journal(thread);
+        log.append(&subject, after, record).await
+    }
+
+    /// The run of `request` as recorded so far. It has no record at or before sequence `after`.
+    pub async fn load_run(&self, request: Request, after: u64) -> Result<Run, Error> {
+        let records = self.records(&request.thread.key(), after).await?;
+        Ok(Run::fold(request, records.iter().flat_map(|record| &record.value.entries))?)
+    }
+}

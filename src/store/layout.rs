@@ -1,0 +1,77 @@
+//! The streams and their subjects. No stream has a maximum age: it would delete runs that are still waiting.
+
+use std::sync::Arc;
+
+use async_nats::jetstream::stream::{self, DiscardPolicy};
+use async_nats::jetstream::{self, object_store};
+use futures_util::future::try_join_all;
+use tokio::sync::watch;
+
+use super::log::{Log, patiently};
+use super::{Error, Store, Streams};
+use crate::config::Settings;
+
+/// Synced appends to separate streams overlap. The number is part of the stored format.
+pub(super) const JOURNAL_SHARDS: usize = 4;
+const OBJECTS: &str = "LARGE";
+
+/// Creates whatever is missing.
+pub(super) async fn open(
+    client: async_nats::Client,
+    reconnects: watch::Receiver<()>,
+    settings: &Settings,
+) -> Result<Store, Error> {
+    let jetstream = &jetstream::new(client.clone());
+    let num_replicas = settings.nats.replicas.map_or(1, |replicas| replicas.get().into());
+    let objects = &patiently(|| async {
+        if let Ok(objects) = jetstream.get_object_store(OBJECTS).await {
+            return Ok(objects);
+        }
+        let config = object_store::Config { bucket: OBJECTS.to_owned(), num_replicas, ..Default::default() };
+        jetstream.create_object_store(config).await.map_err(Error::unavailable)
+    })
+    .await?;
+    // Leaves room for headers, and for the Base64 in which the leader returns a message.
+    let largest_inline = client.server_info().max_payload.min(1 << 20) / 2;
+
+    let log = async |name: &str, subjects: &[&str]| {
+        let config = stream::Config {
+            name: name.to_owned(),
+            subjects: subjects.iter().map(|subject| (*subject).to_owned()).collect(),
+            discard: DiscardPolicy::New,
+            num_replicas,
+            ..Default::default()
+        };
+        patiently(|| async {
+            jetstream.get_or_create_stream(config.clone()).await.map_err(Error::unavailable)
+        })
+        .await?;
+        let stream = jetstream.get_stream_no_info(name).await.map_err(Error::unavailable)?;
+        Ok::<_, Error>(Log { stream, jetstream: jetstream.clone(), objects: objects.clone(), largest_inline })
+    };
+    let shards: Vec<_> =
+        (0..JOURNAL_SHARDS).map(|shard| (format!("JOURNAL_{shard}"), format!("j.{shard}.*"))).collect();
+    let journals = try_join_all(shards.iter().map(async |(name, subject)| log(name, &[subject]).await));
+    let (events, signals, timers, journals, outbox, dead_letters, state) = tokio::try_join!(
+        log("EVENTS", &["ev.>", "wake.>"]),
+        log("SIGNALS", &["sig.>"]),
+        log("TIMERS", &["timer.>"]),
+        journals,
+        log("OUTBOX", &["out.>", "sent.>"]),
+        log("DLQ", &["dlq.>"]),
+        log("STATE", &["state.>"]),
+    )?;
+    let lease = settings.worker.lease;
+    Ok(Store(Arc::new(Streams {
+        client,
+        reconnects,
+        lease,
+        events,
+        signals,
+        timers,
+        journals,
+        outbox,
+        dead_letters,
+        state,
+    })))
+}

@@ -1,0 +1,237 @@
+//! One stream, as an append-only log of versioned JSON. A record too large for a message goes to the object
+//! store, and its message points there.
+
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+use async_nats::jetstream::Context;
+use async_nats::jetstream::context::PublishErrorKind;
+use async_nats::jetstream::message::{PublishMessage, StreamMessage};
+use async_nats::jetstream::object_store::ObjectStore;
+use async_nats::jetstream::stream::{RawMessageError, RawMessageErrorKind, Stream};
+use backon::{ExponentialBuilder, Retryable};
+use bytes::Bytes;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncReadExt;
+
+use super::Error;
+use crate::run::FORMAT;
+
+const OBJECT_HEADER: &str = "Ratchetd-Object";
+/// Outlasts a restart of the server or the election of a leader.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) struct Log {
+    pub(super) stream: Stream<()>,
+    pub(super) jetstream: Context,
+    pub(super) objects: ObjectStore,
+    pub(super) largest_inline: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stored<T> {
+    pub sequence: u64,
+    pub value: T,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    v: u32,
+    data: T,
+}
+
+/// Repeats `operation` while the store is unavailable, for a bounded time.
+pub(super) async fn patiently<T, F: Future<Output = Result<T, Error>>>(
+    operation: impl FnMut() -> F,
+) -> Result<T, Error> {
+    let delays = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(20))
+        .with_max_delay(Duration::from_secs(1))
+        .without_max_times();
+    let began = std::time::Instant::now();
+    operation
+        .retry(delays)
+        .when(|error| matches!(error, Error::Unavailable(_)) && began.elapsed() < PATIENCE)
+        .await
+}
+
+impl Log {
+    /// Appends to `subject` if its last sequence is `after`, which is 0 for a subject with no message.
+    pub async fn append<T: Serialize>(&self, subject: &str, after: u64, value: &T) -> Result<u64, Error> {
+        let (headers, payload) = self.encode(value).await?;
+        let mut tries = 0;
+        patiently(|| {
+            tries += 1;
+            self.publish(subject, after, &headers, &payload, tries > 1)
+        })
+        .await
+    }
+
+    async fn publish(
+        &self,
+        subject: &str,
+        after: u64,
+        headers: &HeaderMap,
+        payload: &Bytes,
+        is_retry: bool,
+    ) -> Result<u64, Error> {
+        let message = PublishMessage::build()
+            .headers(headers.clone())
+            .payload(payload.clone())
+            .expected_last_subject_sequence(after);
+        match async { self.jetstream.send_publish(subject.to_owned(), message).await?.await }.await {
+            Ok(ack) => Ok(ack.sequence),
+            Err(error) if error.kind() != PublishErrorKind::WrongLastSequence => {
+                Err(Error::unavailable(error))
+            }
+            Err(_) if !is_retry => Err(Error::Conflict),
+            // A try that timed out may have been stored, and then the winner is ourselves.
+            Err(_) => match self.raw_next(subject, after).await? {
+                Some(winner) if winner.payload == payload => Ok(winner.sequence),
+                _ => Err(Error::Conflict),
+            },
+        }
+    }
+
+    /// Stores `value` unless `subject` already has a message. True if this call stored it.
+    pub async fn write_once<T: Serialize>(&self, subject: &str, value: &T) -> Result<bool, Error> {
+        match self.append(subject, 0, value).await {
+            Err(Error::Conflict) => Ok(false),
+            result => result.map(|_| true),
+        }
+    }
+
+    pub async fn last<T: DeserializeOwned>(&self, subject: &str) -> Result<Option<Stored<T>>, Error> {
+        self.decode_found(self.raw_last(subject).await?).await
+    }
+
+    /// 0 when `subject` has no message.
+    pub async fn last_sequence(&self, subject: &str) -> Result<u64, Error> {
+        Ok(self.raw_last(subject).await?.map_or(0, |message| message.sequence))
+    }
+
+    pub async fn next<T: DeserializeOwned>(
+        &self,
+        subject: &str,
+        after: u64,
+    ) -> Result<Option<Stored<T>>, Error> {
+        self.decode_found(self.raw_next(subject, after).await?).await
+    }
+
+    /// Everything on `subject` past sequence `after`.
+    pub async fn all<T: DeserializeOwned>(
+        &self,
+        subject: &str,
+        mut after: u64,
+    ) -> Result<Vec<Stored<T>>, Error> {
+        let mut all = Vec::new();
+        while let Some(stored) = self.next::<T>(subject, after).await? {
+            after = stored.sequence;
+            all.push(stored);
+        }
+        Ok(all)
+    }
+
+    /// The message at `sequence`, if there is one and its subject starts with `prefix`.
+    pub async fn at<T: DeserializeOwned>(
+        &self,
+        sequence: u64,
+        prefix: &str,
+    ) -> Result<Option<Stored<T>>, Error> {
+        let message = patiently(|| async { found(self.stream.get_raw_message(sequence).await) }).await?;
+        self.decode_found(message.filter(|message| message.subject.starts_with(prefix))).await
+    }
+
+    async fn raw_last(&self, subject: &str) -> Result<Option<StreamMessage>, Error> {
+        patiently(|| async { found(self.stream.get_last_raw_message_by_subject(subject).await) }).await
+    }
+
+    async fn raw_next(&self, subject: &str, after: u64) -> Result<Option<StreamMessage>, Error> {
+        patiently(|| async { found(self.stream.get_first_raw_message_by_subject(subject, after + 1).await) })
+            .await
+    }
+
+    async fn encode<T: Serialize>(&self, data: &T) -> Result<(HeaderMap, Bytes), Error> {
+        let json = serde_json::to_vec(&Versioned { v: FORMAT, data })
+            .map_err(|error| Error::Damaged(error.to_string()))?;
+        let mut headers = HeaderMap::new();
+        if json.len() <= self.largest_inline {
+            return Ok((headers, json.into()));
+        }
+        let name = hex::encode(Sha256::digest(&json));
+        patiently(|| async {
+            if self.objects.info(&name).await.is_err() {
+                self.objects.put(name.as_str(), &mut json.as_slice()).await.map_err(Error::unavailable)?;
+            }
+            Ok(())
+        })
+        .await?;
+        headers.insert(OBJECT_HEADER, "sha256");
+        Ok((headers, name.into()))
+    }
+
+    async fn decode_found<T: DeserializeOwned>(
+        &self,
+        message: Option<StreamMessage>,
+    ) -> Result<Option<Stored<T>>, Error> {
+        let Some(message) = message else { return Ok(None) };
+        let value = self.decode(&message.subject, Some(&message.headers), &message.payload).await?;
+        Ok(Some(Stored { sequence: message.sequence, value }))
+    }
+
+    pub async fn decode<T: DeserializeOwned>(
+        &self,
+        subject: &str,
+        headers: Option<&HeaderMap>,
+        payload: &[u8],
+    ) -> Result<T, Error> {
+        if headers.and_then(|headers| headers.get(OBJECT_HEADER)).is_none() {
+            return parse(subject, payload);
+        }
+        let read = || async {
+            let mut object =
+                self.objects.get(String::from_utf8_lossy(payload)).await.map_err(Error::unavailable)?;
+            let mut json = Vec::new();
+            let whole = tokio::time::timeout(PATIENCE, object.read_to_end(&mut json)).await;
+            whole.map_err(Error::unavailable)?.map_err(Error::unavailable)?;
+            Ok(json)
+        };
+        parse(subject, &patiently(read).await?)
+    }
+}
+
+fn found(result: Result<StreamMessage, RawMessageError>) -> Result<Option<StreamMessage>, Error> {
+    match result {
+        Ok(message) => Ok(Some(message)),
+        Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+        Err(error) => Err(Error::unavailable(error)),
+    }
+}
+
+fn parse<T: DeserializeOwned>(subject: &str, json: &[u8]) -> Result<T, Error> {
+    let newer = |version| Error::NewerFormat { subject: subject.to_owned(), version };
+    match serde_json::from_slice(json) {
+        Ok(Versioned { v: ..=FORMAT, data }) => Ok(data),
+        Ok(Versioned { v, .. }) => Err(newer(v)),
+        Err(error) => Err(match serde_json::from_slice::<Versioned<IgnoredAny>>(json) {
+            Ok(Versioned { v, .. }) if v > FORMAT => newer(v),
+            _ => Error::Damaged(format!("{subject}: {error}")),
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn newer_data_is_refused_by_name_whether_or_not_it_parses() {
+        assert_eq!(parse::<u32>("j.0.a", br#"{"v":1,"data":7}"#).unwrap(), 7);
+        for json in [r#"{"v":99,"data":7}"#, r#"{"v":99,"data":{"new":true}}"#] {
+            let error = parse::<u32>("j.0.a", json.as_bytes()).unwrap_err().to_string();
+            assert_eq!(error, "j.0.a has format version 99, which is newer than this ratchetd; upgrade it");
+        }
+    }
+}

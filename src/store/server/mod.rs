@@ -1,0 +1,124 @@
+//! The private `nats-server` of a `data_dir`, and how daemons and commands share it.
+//!
+//! Three file locks, which the kernel drops however a process ends:
+//! - `daemon.lock` keeps a second daemon out.
+//! - `server.lock` belongs to whoever runs the server. The server inherits it, so two never share the files.
+//! - `guests.lock` is shared by commands on another's server. A command stops its own once they have left.
+
+mod binary;
+mod fetch;
+mod process;
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+pub use binary::{locate, require_supported};
+pub use process::Endpoint;
+use process::Server;
+
+use super::Role;
+
+const POLL: Duration = Duration::from_millis(10);
+const SAY_WAITING_AFTER: Duration = Duration::from_secs(2);
+/// Covers another process's first fetch of the server.
+const GUEST_PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct DataDir {
+    path: PathBuf,
+    _daemon_lock: Option<File>,
+}
+
+impl DataDir {
+    pub fn open(path: &Path, role: Role) -> anyhow::Result<Self> {
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(path.join("nats"));
+        created.with_context(|| {
+            format!("cannot create the data_dir {}; choose one that this user can write", path.display())
+        })?;
+        let mut data_dir = Self { path: path.to_owned(), _daemon_lock: None };
+        if role == Role::Daemon {
+            let lock = data_dir.lock_file("daemon.lock")?;
+            if !try_lock(&lock)? {
+                bail!(
+                    "another ratchetd is already using the data_dir {}; stop it, or give this one its own",
+                    path.display()
+                );
+            }
+            data_dir._daemon_lock = Some(lock);
+        }
+        Ok(data_dir)
+    }
+
+    fn lock_file(&self, name: &str) -> anyhow::Result<File> {
+        let path = self.path.join(name);
+        let file = File::options().create(true).append(true).read(true).open(&path);
+        file.with_context(|| format!("cannot open {}; run as the user who owns the data_dir", path.display()))
+    }
+}
+
+fn try_lock(file: &File) -> std::io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+pub enum Private {
+    /// `guests` is the lock to wait for before stopping. A daemon stops without waiting.
+    Host {
+        server: Server,
+        guests: Option<File>,
+    },
+    Guest {
+        _seat: File,
+    },
+}
+
+impl Private {
+    pub async fn reach<C, E: std::error::Error + Send + Sync + 'static>(
+        data_dir: &DataDir,
+        server_bin: Option<&Path>,
+        role: Role,
+        connect: impl AsyncFn(Endpoint) -> Result<C, E>,
+    ) -> anyhow::Result<(C, Self)> {
+        let (folder, began) = (data_dir.path.join("nats"), Instant::now());
+        let (server_lock, guests) = (data_dir.lock_file("server.lock")?, data_dir.lock_file("guests.lock")?);
+        let mut has_said_so = false;
+        while !try_lock(&server_lock)? {
+            if role == Role::Command && guests.try_lock_shared().is_ok() {
+                if let Some(endpoint) = Endpoint::read(&folder)
+                    && let Ok(client) = connect(endpoint).await
+                {
+                    return Ok((client, Self::Guest { _seat: guests }));
+                }
+                guests.unlock()?;
+            }
+            if role == Role::Command && began.elapsed() > GUEST_PATIENCE {
+                bail!(
+                    "the store in {} is in use and does not answer; look at the daemon's log",
+                    folder.display()
+                );
+            }
+            if began.elapsed() > SAY_WAITING_AFTER && !std::mem::replace(&mut has_said_so, true) {
+                tracing::info!("waiting for another ratchetd process that has the store");
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        let (server, endpoint) =
+            Server::start(binary::locate(server_bin).await?, folder, server_lock).await?;
+        let client = connect(endpoint).await.context("cannot connect to the private NATS server")?;
+        Ok((client, Self::Host { server, guests: (role == Role::Command).then_some(guests) }))
+    }
+
+    pub async fn leave(self) {
+        if let Self::Host { server, guests } = self {
+            while guests.as_ref().is_some_and(|guests| matches!(try_lock(guests), Ok(false))) {
+                tokio::time::sleep(POLL).await;
+            }
+            server.stop().await;
+        }
+    }
+}

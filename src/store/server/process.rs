@@ -1,0 +1,198 @@
+//! Runs the private server: on loopback, behind a random token, syncing every write. It is started again if it
+//! dies, and the kernel kills it if this process does.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use rustix::process::{self as os, Pid, Signal};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::sync::oneshot;
+
+const ENDPOINT_FILE: &str = "endpoint.json";
+const RESTART_DELAY: Duration = Duration::from_millis(200);
+const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How to reach the server. It is kept in the `data_dir`, readable by its owner alone.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub url: String,
+    pub token: String,
+}
+
+impl Endpoint {
+    pub fn read(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(folder.join(ENDPOINT_FILE)).ok()?).ok()
+    }
+}
+
+pub struct Server {
+    stop: oneshot::Sender<()>,
+    stopped: oneshot::Receiver<()>,
+}
+
+impl Server {
+    pub async fn start(binary: PathBuf, folder: PathBuf, lock: File) -> anyhow::Result<(Self, Endpoint)> {
+        let mut token = [0; 32];
+        getrandom::fill(&mut token).map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))?;
+        let launcher = Launcher { binary, folder, lock, token: hex::encode(token) };
+        let ((stop, must_stop), (has_stopped, stopped), (started, endpoint)) =
+            (oneshot::channel(), oneshot::channel(), oneshot::channel());
+        // The kernel's signal comes when the thread that spawned the child ends, so the server gets its own.
+        let runtime = tokio::runtime::Handle::current();
+        std::thread::Builder::new().name("nats-server".to_owned()).spawn(move || {
+            runtime.block_on(launcher.supervise(started, must_stop));
+            drop::<oneshot::Sender<()>>(has_stopped);
+        })?;
+        Ok((Self { stop, stopped }, endpoint.await??))
+    }
+
+    pub async fn stop(self) {
+        drop(self.stop);
+        self.stopped.await.ok();
+    }
+}
+
+struct Launcher {
+    binary: PathBuf,
+    folder: PathBuf,
+    lock: File,
+    token: String,
+}
+
+struct Running {
+    child: Child,
+    log: Lines<BufReader<ChildStderr>>,
+    port: u16,
+}
+
+impl Launcher {
+    async fn supervise(
+        self,
+        started: oneshot::Sender<anyhow::Result<Endpoint>>,
+        mut must_stop: oneshot::Receiver<()>,
+    ) {
+        let mut running = match self.launch(None).await {
+            Ok(running) => running,
+            Err(error) => return drop(started.send(Err(error))),
+        };
+        started.send(Ok(self.endpoint(running.port))).ok();
+        loop {
+            tokio::select! {
+                () = running.relay_log() => {}
+                _ = &mut must_stop => break,
+            }
+            let status = running
+                .child
+                .wait()
+                .await
+                .map_or_else(|error| error.to_string(), |status| status.to_string());
+            tracing::error!(status, "the private NATS server died; starting it again");
+            tokio::select! {
+                again = self.relaunch(running.port) => running = again,
+                _ = &mut must_stop => break,
+            }
+        }
+        std::fs::remove_file(self.folder.join(ENDPOINT_FILE)).ok();
+        running.stop().await;
+    }
+
+    /// On the same port, which is the one that clients know.
+    async fn relaunch(&self, port: u16) -> Running {
+        let mut delay = RESTART_DELAY;
+        loop {
+            tokio::time::sleep(delay).await;
+            match self.launch(Some(port)).await {
+                Ok(running) => return running,
+                Err(error) => tracing::error!("{error:#}"),
+            }
+            delay = (delay * 2).min(LONGEST_RESTART_DELAY);
+        }
+    }
+
+    async fn launch(&self, port: Option<u16>) -> anyhow::Result<Running> {
+        let port = port.map_or(-1, i32::from);
+        let config = format!(
+            "host: 127.0.0.1\nport: {port}\nauthorization {{ token: \"{}\" }}\njetstream {{ store_dir: \".\", sync_interval: always }}\n",
+            self.token
+        );
+        self.write_private("server.conf", config.as_bytes())?;
+        let mut command = Command::new(&self.binary);
+        command.args(["--config", "server.conf"]).current_dir(&self.folder).env_clear();
+        // Its own group, so that Ctrl-C reaches the daemon alone and runs can still be handed back.
+        command.process_group(0).kill_on_drop(true);
+        command.stdin(self.lock.try_clone()?).stdout(Stdio::null()).stderr(Stdio::piped());
+        die_with_this_thread(&mut command);
+        let mut child = command.spawn().with_context(|| format!("cannot start {}", self.binary.display()))?;
+
+        let mut log = BufReader::new(child.stderr.take().context("the server has no log")?).lines();
+        let (mut port, mut last_line) = (None, String::new());
+        while let Some(line) = log.next_line().await? {
+            relay(&line);
+            if let Some((_, listening)) = line.split_once("Listening for client connections on 127.0.0.1:") {
+                port = listening.trim().parse().ok();
+            }
+            if let Some(port) = port.filter(|_| line.ends_with("Server is ready")) {
+                self.write_private(ENDPOINT_FILE, &serde_json::to_vec(&self.endpoint(port))?)?;
+                return Ok(Running { child, log, port });
+            }
+            last_line = line;
+        }
+        bail!("{} ended before it was ready: {last_line}", self.binary.display())
+    }
+
+    fn endpoint(&self, port: u16) -> Endpoint {
+        Endpoint { url: format!("nats://127.0.0.1:{port}"), token: self.token.clone() }
+    }
+
+    /// Replaces a file in one step. A temporary file is readable by its owner alone.
+    fn write_private(&self, name: &str, content: &[u8]) -> anyhow::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        file.write_all(content)?;
+        file.persist(self.folder.join(name))?;
+        Ok(())
+    }
+}
+
+impl Running {
+    /// Returns when the server has closed its log.
+    async fn relay_log(&mut self) {
+        while let Ok(Some(line)) = self.log.next_line().await {
+            relay(&line);
+        }
+    }
+
+    async fn stop(mut self) {
+        if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) {
+            os::kill_process(pid, Signal::INT).ok();
+            tokio::time::timeout(STOP_TIMEOUT, self.relay_log()).await.ok();
+        }
+        self.child.kill().await.ok();
+    }
+}
+
+fn relay(line: &str) {
+    if let Some((_, message)) = line.split_once("[ERR] ").or_else(|| line.split_once("[FTL] ")) {
+        tracing::error!("nats-server: {message}");
+    } else {
+        tracing::debug!("nats-server: {line}");
+    }
+}
+
+#[expect(unsafe_code, reason = "the request must be made in the child, between fork and exec")]
+fn die_with_this_thread(command: &mut Command) {
+    let parent = os::getpid();
+    let tether = move || {
+        os::set_parent_process_death_signal(Some(Signal::KILL))?;
+        // The parent may have died before the request was made.
+        if os::getppid() == Some(parent) { Ok(()) } else { Err(std::io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(tether) };
+}

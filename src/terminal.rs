@@ -1,0 +1,76 @@
+//! Prints text that came from users, repositories and models. It cannot move the cursor or show a secret.
+
+use std::io::{IsTerminal, Write};
+
+use serde::Serialize;
+
+use crate::redact::Redactor;
+
+#[derive(Default)]
+pub struct Terminal(pub Redactor);
+
+impl Terminal {
+    pub fn say(&self, text: impl AsRef<str>) {
+        write(std::io::stdout(), &(inert(&self.0.redact(text.as_ref())) + "\n"));
+    }
+
+    /// Progress and errors, which stay out of a pipe.
+    pub fn remark(&self, text: impl AsRef<str>) {
+        write(std::io::stderr(), &(inert(&self.0.redact(text.as_ref())) + "\n"));
+    }
+
+    pub fn json(&self, value: &impl Serialize) -> serde_json::Result<()> {
+        write(std::io::stdout(), &(self.0.redact(&serde_json::to_string(value)?) + "\n"));
+        Ok(())
+    }
+
+    /// A patch. It has to apply, so it loses only configured secrets, and keeps its bytes when piped.
+    pub fn patch(&self, patch: &str) {
+        let patch = self.0.mask(patch);
+        write(
+            std::io::stdout(),
+            &if std::io::stdout().is_terminal() { inert(&patch) } else { patch.into_owned() },
+        );
+    }
+
+    /// An answer, which may well document a `password=`.
+    pub fn answer(&self, answer: &str) {
+        write(std::io::stdout(), &(inert(&self.0.mask(answer)) + "\n"));
+    }
+
+    /// Columns as wide as their widest cell.
+    pub fn table<const N: usize>(&self, heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+        let rows: Vec<[String; N]> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
+        let widths: [usize; N] = std::array::from_fn(|column| {
+            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        });
+        for row in rows {
+            self.say(
+                row.iter()
+                    .zip(widths)
+                    .map(|(cell, width)| format!("{cell:width$}  "))
+                    .collect::<String>()
+                    .trim_end(),
+            );
+        }
+    }
+}
+
+/// A closed pipe, as after `| head`, is no error.
+fn write(mut stream: impl Write, text: &str) {
+    stream.write_all(text.as_bytes()).ok();
+}
+
+/// Control characters, and those that reorder text, shown as escapes.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || (c.is_control() && !"\n\t".contains(c)) {
+            shown.extend(c.escape_unicode())
+        } else {
+            shown.push(c)
+        }
+    }
+    shown
+}

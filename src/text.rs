@@ -1,0 +1,49 @@
+//! Small helpers for text that people read.
+
+use std::borrow::Cow;
+
+/// At most `limit` bytes of `text`, with an ellipsis where it was cut.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(limit)]).into()
+}
+
+/// `text` on one line, clipped.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), limit).into_owned()
+}
+
+/// `1 attempt`, `2 attempts`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// The content of the code fence that makes up all of `text`, or else `text`. Models wrap JSON this way.
+pub fn unfenced(text: &str) -> &str {
+    let text = text.trim();
+    let inner = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inner.map_or(text, |inner| inner.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clipping_keeps_characters_whole() {
+        assert_eq!(clip("naïve", 3), "na…");
+        assert_eq!(clip("naïve", 6), "naïve");
+    }
+
+    #[test]
+    fn only_a_fence_around_everything_is_removed() {
+        assert_eq!(unfenced(" ```json\n{}\n```\n"), "{}");
+        assert_eq!(unfenced("See:\n```\n{}\n```"), "See:\n```\n{}\n```");
+    }
+}

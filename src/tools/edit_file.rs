@@ -1,0 +1,56 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Context, Output, Tool, written};
+use crate::workspace::{Error, refuse};
+
+/// Replaces one piece of a file's text. Read the file first: `old` must match exactly, and only once.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EditFile {
+    /// Relative to the top of the repository.
+    path: String,
+    /// The text to replace, with enough around it to be unique.
+    old: String,
+    /// What to put in its place.
+    new: String,
+}
+
+impl Tool for EditFile {
+    const NAME: &str = "edit_file";
+
+    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
+        let path = context.workspace.resolve(&self.path).await?;
+        let before = context.read_existing(&path).await?;
+        let (old, new) = (with_line_ends_of(&before, self.old), with_line_ends_of(&before, self.new));
+        if old.is_empty() {
+            return refuse("`old` is empty; give the text to replace");
+        } else if old == new {
+            return refuse("`old` and `new` are the same, so nothing would change");
+        }
+        // Only text that the model could have read counts, or edits would be a way to guess at a secret.
+        let is_visible = context.redactor.mask(&before).contains(&old);
+        let places = (before.find(&old), before.rfind(&old));
+        match places {
+            (Some(first), Some(last)) if is_visible && first == last => {
+                let line = before[..first].matches('\n').count() + 1;
+                written(
+                    &path,
+                    Some(&before),
+                    before.replacen(&old, &new, 1),
+                    format!("Edited {path} at line {line}."),
+                )
+            }
+            (Some(_), _) if is_visible => {
+                refuse(format!("`old` is in {path} more than once; add the lines around it"))
+            }
+            _ => refuse(format!("`old` is not in {path}; read the file and copy the text exactly")),
+        }
+    }
+}
+
+/// Models write `\n` whatever the file has.
+fn with_line_ends_of(file: &str, text: String) -> String {
+    let is_crlf = file.contains("\r\n") && file.matches("\r\n").count() == file.matches('\n').count();
+    if is_crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text }
+}

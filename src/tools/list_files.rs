@@ -1,0 +1,59 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Context, LARGEST_OUTPUT, Output, Tool};
+use crate::text::{clip, count, join};
+use crate::workspace::{Error, Inside};
+
+const MOST_LINES: usize = 500;
+
+/// Lists the files under a folder, at any depth. Where there are many, it lists folders with their sizes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListFiles {
+    /// A folder. The top of the repository unless given.
+    path: Option<String>,
+    /// Only files that match, such as `*.md`.
+    glob: Option<String>,
+}
+
+impl Tool for ListFiles {
+    const NAME: &str = "list_files";
+
+    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
+        let files = context.select(self.path.as_deref(), self.glob.as_deref()).await?;
+        let text = match files.len() {
+            0 => "[no files]".to_owned(),
+            1..=MOST_LINES => join(&files, "\n"),
+            _ => overview(&files),
+        };
+        Ok(clip(&context.redactor.mask(&text), LARGEST_OUTPUT).into_owned().into())
+    }
+}
+
+/// One level of the folder that holds all of `files`, which are in order.
+fn overview(files: &[Inside]) -> String {
+    let (first, last) = (files[0].as_str(), files[files.len() - 1].as_str());
+    let shared = first
+        .match_indices('/')
+        .map(|(at, _)| at + 1)
+        .rfind(|end| last.starts_with(&first[..*end]))
+        .unwrap_or(0);
+    let mut entries: BTreeMap<&str, usize> = BTreeMap::new();
+    for file in files.iter().map(Inside::as_str) {
+        *entries
+            .entry(file[shared..].find('/').map_or(file, |slash| &file[..=shared + slash]))
+            .or_default() += 1;
+    }
+    let lines = entries.iter().take(MOST_LINES).map(|(name, size)| match name.ends_with('/') {
+        true => format!("{name} ({})", count(*size, "file")),
+        false => (*name).to_owned(),
+    });
+    format!(
+        "{}\n[{} files in all, too many to list; narrow it with path or glob]",
+        join(lines, "\n"),
+        files.len()
+    )
+}

@@ -1,0 +1,163 @@
+//! The tools that an agent can call, one to a file.
+//!
+//! None has an effect of its own: a write is returned as a [`Change`] and stored with its result. A call whose
+//! result was lost in a crash is therefore simply made again.
+
+mod edit_file;
+mod list_files;
+mod read_file;
+mod search;
+mod write_file;
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::config::ToolName;
+use crate::conversation::{ToolCall, ToolResult, ToolSpec};
+use crate::fault::Fault;
+use crate::redact::Redactor;
+use crate::run::Change;
+use crate::text::{clip, join};
+use crate::workspace::{Error, Inside, LARGEST_FILE, Workspace, refuse};
+
+/// What one result may add to the conversation. Tools that reach it say how to get the rest.
+const LARGEST_OUTPUT: usize = 100_000;
+
+/// A tool's arguments. Their doc comments are the descriptions that the model reads.
+trait Tool: DeserializeOwned + JsonSchema {
+    const NAME: &str;
+
+    async fn run(self, context: &Context<'_>) -> Result<Output, Error>;
+}
+
+pub struct Context<'a> {
+    pub workspace: Workspace<'a>,
+    pub redactor: &'a Redactor,
+}
+
+struct Output {
+    text: String,
+    change: Option<Change>,
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, change: None }
+    }
+}
+
+pub fn spec(name: ToolName) -> ToolSpec {
+    match name {
+        ToolName::ReadFile => spec_of::<read_file::ReadFile>(),
+        ToolName::ListFiles => spec_of::<list_files::ListFiles>(),
+        ToolName::Search => spec_of::<search::Search>(),
+        ToolName::EditFile => spec_of::<edit_file::EditFile>(),
+        ToolName::WriteFile => spec_of::<write_file::WriteFile>(),
+    }
+}
+
+/// A mistake in the call is a result too. Only a fault of ours is an error.
+pub async fn call(
+    call: &ToolCall,
+    offered: &[ToolSpec],
+    context: &Context<'_>,
+) -> Result<(ToolResult, Option<Change>), Fault> {
+    let outcome = match offered.iter().find(|tool| tool.name == call.name).map(|tool| tool.name.as_str()) {
+        Some(read_file::ReadFile::NAME) => run::<read_file::ReadFile>(call, context).await,
+        Some(list_files::ListFiles::NAME) => run::<list_files::ListFiles>(call, context).await,
+        Some(search::Search::NAME) => run::<search::Search>(call, context).await,
+        Some(edit_file::EditFile::NAME) => run::<edit_file::EditFile>(call, context).await,
+        Some(write_file::WriteFile::NAME) => run::<write_file::WriteFile>(call, context).await,
+        _ if offered.is_empty() => refuse("unknown tool; you have none, so answer in text"),
+        _ => refuse(format!(
+            "unknown tool `{}`; you have {}",
+            clip(&call.name, 100),
+            join(offered.iter().map(|tool| &tool.name), ", ")
+        )),
+    };
+    match outcome {
+        Ok(Output { text, change }) => Ok((result(call, text, false), change)),
+        Err(Error::Refused(why)) => Ok((error(call, &context.redactor.mask(&why)), None)),
+        Err(Error::Fault(fault)) => Err(fault),
+    }
+}
+
+pub fn error(call: &ToolCall, why: &str) -> ToolResult {
+    result(call, format!("Error: {}", clip(why, 2_000)), true)
+}
+
+fn result(call: &ToolCall, output: String, is_error: bool) -> ToolResult {
+    ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output, is_error }
+}
+
+async fn run<T: Tool>(call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
+    let written = Some(call.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+    let arguments = match serde_json::from_str(written) {
+        Ok(arguments @ Value::Object(_)) => arguments,
+        Ok(_) => return refuse("the arguments must be a JSON object"),
+        Err(error) => return refuse(format!("the arguments are not valid JSON: {error}")),
+    };
+    match serde_path_to_error::deserialize::<_, T>(arguments) {
+        Ok(tool) => tool.run(context).await,
+        Err(error) => refuse(format!("the arguments do not fit the schema of {}: {error}", T::NAME)),
+    }
+}
+
+fn spec_of<T: Tool>() -> ToolSpec {
+    // Some servers take only a plain subset of JSON Schema.
+    let simplify = RecursiveTransform(|schema: &mut Schema| {
+        for keyword in ["title", "format", "default"] {
+            schema.remove(keyword);
+        }
+        if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
+            schema.insert("type".to_owned(), kind);
+        }
+    });
+    let settings =
+        SchemaSettings::default().with(|settings| settings.meta_schema = None).with_transform(simplify);
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    let description = schema.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
+    ToolSpec {
+        name: T::NAME.to_owned(),
+        description: description.unwrap_or_default(),
+        parameters: schema.to_value(),
+    }
+}
+
+impl Context<'_> {
+    async fn read_existing(&self, path: &Inside) -> Result<String, Error> {
+        self.workspace.read(path).await?.ok_or_else(|| Error::Refused(format!("there is no file {path}")))
+    }
+
+    /// The files at or under `path` whose paths match `glob`.
+    async fn select(&self, path: Option<&str>, glob: Option<&str>) -> Result<Vec<Inside>, Error> {
+        let path = self.workspace.resolve(path.unwrap_or_default()).await?;
+        let mut files = self.workspace.files(&path);
+        if files.is_empty() && !path.as_str().is_empty() {
+            return refuse(format!("there is no file or folder {path}"));
+        }
+        if let Some(glob) = glob.filter(|glob| !glob.is_empty()) {
+            let invalid = |error| Error::Refused(format!("the glob is not valid: {error}"));
+            let anywhere =
+                globset::Glob::new(&format!("**/{}", glob.trim_start_matches("./"))).map_err(invalid)?;
+            let glob = globset::GlobSet::builder().add(anywhere).build().map_err(invalid)?;
+            files.retain(|file| glob.is_match(file.as_str()));
+        }
+        Ok(files)
+    }
+}
+
+/// The result of a write that leaves `content` at `path`.
+fn written(path: &Inside, before: Option<&str>, content: String, text: String) -> Result<Output, Error> {
+    if content.len() > LARGEST_FILE {
+        return refuse(format!("{path} would be larger than the limit of {} MiB", LARGEST_FILE >> 20));
+    } else if content.contains('\0') {
+        return refuse("a text file cannot hold a NUL character");
+    }
+    let change =
+        (before != Some(&content)).then(|| Change { path: path.to_string(), content: content.into() });
+    Ok(Output { text, change })
+}

@@ -1,0 +1,57 @@
+use std::num::NonZeroUsize;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Context, LARGEST_OUTPUT, Output, Tool};
+use crate::text::{clip, count};
+use crate::workspace::{Error, refuse};
+
+/// Reads a text file, or a range of its lines. A long file comes in parts, and the result says where to go on.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReadFile {
+    /// Relative to the top of the repository.
+    path: String,
+    /// The first line to read, counted from 1.
+    start_line: Option<NonZeroUsize>,
+    /// The last line to read.
+    end_line: Option<NonZeroUsize>,
+}
+
+impl Tool for ReadFile {
+    const NAME: &str = "read_file";
+
+    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
+        let path = context.workspace.resolve(&self.path).await?;
+        let content = context.read_existing(&path).await?;
+        // Masked before it is cut, or half a secret would get through.
+        let content = context.redactor.mask(&content);
+        let lines: Vec<&str> = content.split_inclusive('\n').collect();
+        let first = self.start_line.map_or(1, NonZeroUsize::get);
+        let last = self.end_line.map_or(usize::MAX, NonZeroUsize::get).min(lines.len());
+        if lines.is_empty() {
+            return Ok(format!("[{path} is empty]").into());
+        } else if first > last {
+            return refuse(format!("that range is empty; {path} has {}", count(lines.len(), "line")));
+        }
+
+        let (mut text, mut shown) = (clip(lines[first - 1], LARGEST_OUTPUT).into_owned(), first);
+        for line in &lines[first..last] {
+            if text.len() + line.len() > LARGEST_OUTPUT {
+                break;
+            }
+            text.push_str(line);
+            shown += 1;
+        }
+        if lines[first - 1].len() > LARGEST_OUTPUT {
+            text += &format!("\n[line {first} is too long to show whole]");
+        }
+        if first > 1 || shown < lines.len() {
+            let more =
+                if shown < last { format!("; go on with start_line {}", shown + 1) } else { String::new() };
+            text += &format!("\n[lines {first} to {shown} of {}{more}]", lines.len());
+        }
+        Ok(text.into())
+    }
+}

@@ -1,0 +1,27 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Context, Output, Tool, written};
+use crate::workspace::Error;
+
+/// Creates a text file, with any folders that it needs, or replaces the whole of one.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WriteFile {
+    /// Relative to the top of the repository.
+    path: String,
+    /// The file's whole content.
+    content: String,
+}
+
+impl Tool for WriteFile {
+    const NAME: &str = "write_file";
+
+    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
+        let path = context.workspace.resolve(&self.path).await?;
+        context.workspace.check_writable(&path)?;
+        let before = context.workspace.read(&path).await?;
+        let report = format!("Wrote {} bytes to {path}.", self.content.len());
+        written(&path, before.as_deref(), self.content, report)
+    }
+}

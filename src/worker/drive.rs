@@ -1,0 +1,112 @@
+//! Takes a run from step to step until it ends, has to wait, or is handed back.
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use futures_util::{Stream, StreamExt};
+
+use super::perform::Interruption;
+use super::{Thread, Worker, signals};
+use crate::run::{Action, Fact, Harness, Run, Step, Stop};
+use crate::store::{Error, Outcome};
+
+impl Worker {
+    pub(super) async fn drive(
+        &self,
+        thread: &mut Thread<'_>,
+        mut run: Run,
+        harness: &Harness,
+    ) -> Result<Outcome, Error> {
+        // Subscribed before looking, so that no signal falls between the two.
+        let mut nudges = pin!(self.store.nudges(&thread.key).await?);
+        let mut stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
+        let stop = loop {
+            let step = stop.take().map_or_else(|| run.next(harness, Utc::now()), Step::End);
+            let action = match step {
+                Step::End(stop) => break stop,
+                Step::Wait { until } => {
+                    thread.head.park(until);
+                    return thread.commit().await.map(|()| Outcome::Done);
+                }
+                Step::Admit => {
+                    let per_hour = harness.limits.thread_runs_per_hour.get();
+                    if !thread.head.admit(run.request.received_at, per_hour) {
+                        break Stop::ThreadCapped { per_hour };
+                    }
+                    self.react(&run.request);
+                    thread.record(&mut run, Fact::Admitted, Duration::ZERO)?;
+                    continue;
+                }
+                Step::Do(action) => action,
+            };
+            if action.is_slow() {
+                if self.shutdown.stop.is_cancelled() {
+                    return hand_back(thread).await;
+                }
+                thread.commit_stake().await?;
+            }
+
+            let began = Instant::now();
+            let work =
+                Box::pin(self.shutdown.abandon.run_until_cancelled(self.perform(&action, &run, harness)));
+            let Some(result) = watching_signals(thread, &run, &mut nudges, work).await? else {
+                return hand_back(thread).await;
+            };
+            match result.or_else(|interruption| self.retry_or_stop(interruption, &action, &run)) {
+                Ok(fact) => thread.record(&mut run, fact, began.elapsed())?,
+                Err(reason) => stop = Some(reason),
+            }
+        };
+        thread.end(&mut run, stop).await.map(|()| Outcome::Done)
+    }
+
+    fn retry_or_stop(
+        &self,
+        interruption: Interruption,
+        action: &Action<'_>,
+        run: &Run,
+    ) -> Result<Fact, Stop> {
+        let fault = match interruption {
+            Interruption::Stop(stop) => return Err(stop),
+            Interruption::Fault(fault) => fault.redacted(&self.redactor),
+        };
+        match fault.retry_in(run.faults, self.max_retries, fastrand::f64()) {
+            Ok(wait) => {
+                tracing::warn!(run = %run.id, %fault, wait_s = wait.as_secs(), "a step failed, and will be tried again");
+                Ok(Fact::Faulted { cause: fault.to_string(), retry_at: Utc::now() + wait })
+            }
+            // The answer is paid for, so it is delivered, marked as unchecked.
+            Err(diagnosis) if matches!(action, Action::Grade { .. }) => {
+                Err(Stop::GraderFailed { problem: diagnosis.cause })
+            }
+            Err(diagnosis) => Err(Stop::Failed(diagnosis)),
+        }
+    }
+}
+
+/// Runs `work`, applying signals as they are announced. A cancel drops it where it stands.
+async fn watching_signals(
+    thread: &mut Thread<'_>,
+    run: &Run,
+    nudges: &mut (impl Stream<Item = ()> + Unpin),
+    mut work: impl Future<Output = Option<Result<Fact, Interruption>>> + Unpin,
+) -> Result<Option<Result<Fact, Interruption>>, Error> {
+    loop {
+        tokio::select! {
+            biased;
+            Some(()) = nudges.next() => {
+                if let Some(stop) = signals::apply(thread, Some((&run.id, run.generation))).await? {
+                    return Ok(Some(Err(Interruption::Stop(stop))));
+                }
+            }
+            result = &mut work => return Ok(result),
+        }
+    }
+}
+
+/// The message stays the thread's holder, so whoever gets it next carries on.
+async fn hand_back(thread: &mut Thread<'_>) -> Result<Outcome, Error> {
+    thread.head.claims = 0;
+    thread.commit().await.map(|()| Outcome::Later(Duration::ZERO))
+}

@@ -1,0 +1,187 @@
+//! Loop 3: takes a thread from the queue, performs its run's steps, and lets it go.
+//!
+//! Nothing here outlives a crash but what [`Thread::commit`] stored.
+
+mod drive;
+mod harnesses;
+mod perform;
+mod signals;
+mod thread;
+mod wording;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use harnesses::Harnesses;
+pub use signals::apply_as_sole_worker;
+use thread::Thread;
+use tokio::sync::Semaphore;
+
+use crate::agent;
+use crate::config::{Agent, Settings};
+use crate::fault::Diagnosis;
+use crate::model::Models;
+use crate::redact::Redactor;
+use crate::run::{Claim, Fact, Run, RunRef, Stop};
+use crate::services::Services;
+use crate::shutdown::Shutdown;
+use crate::store::{Delivery, Error, Outcome, Scope, Store, Stored, Timer};
+use crate::workspace::Repositories;
+
+/// A run that is taken over this often with no progress is taken to be what kills its workers.
+const MOST_CLAIMS: u32 = 5;
+/// Signals and timers are brief, and must get through while every run's slot is taken.
+const SIDE_SLOTS: usize = 32;
+
+pub struct Worker {
+    store: Store,
+    services: Arc<Services>,
+    redactor: Arc<Redactor>,
+    models: Models,
+    repositories: Repositories,
+    harnesses: Harnesses,
+    concurrency: usize,
+    max_retries: u32,
+    shutdown: Shutdown,
+}
+
+impl Worker {
+    pub async fn new(
+        settings: &Settings,
+        agents: &[&Agent],
+        store: Store,
+        services: Arc<Services>,
+        redactor: Arc<Redactor>,
+        shutdown: Shutdown,
+        models: Models,
+    ) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            harnesses: Harnesses::store(&store, settings, agents).await?,
+            repositories: Repositories::new(&settings.data_dir),
+            concurrency: settings.worker.concurrency.get().into(),
+            max_retries: settings.worker.max_retries,
+            store,
+            services,
+            redactor,
+            models,
+            shutdown,
+        }))
+    }
+
+    /// Serves every agent's queue, as a daemon does.
+    pub async fn serve_all(self: &Arc<Self>) -> Result<(), Error> {
+        for (agent, (id, _)) in &self.harnesses.current {
+            self.store.set_current_harness(agent, id).await?;
+        }
+        self.serve(self.harnesses.current.keys().cloned().map(Scope::Agent), &Scope::All);
+        Ok(())
+    }
+
+    /// `others` is the scope for signals and timers.
+    pub fn serve(self: &Arc<Self>, inboxes: impl IntoIterator<Item = Scope>, others: &Scope) {
+        let (slots, side_slots) =
+            (Arc::new(Semaphore::new(self.concurrency)), Arc::new(Semaphore::new(SIDE_SLOTS)));
+        for scope in inboxes {
+            self.store.inbox_queue(&scope).serve(self.clone(), Self::attend, slots.clone(), &self.shutdown);
+        }
+        self.store.signal_queue(others).serve(
+            self.store.clone(),
+            signals::handle,
+            side_slots.clone(),
+            &self.shutdown,
+        );
+        self.store.timer_queue(others).serve(self.store.clone(), ring, side_slots, &self.shutdown);
+    }
+
+    /// Whatever the message is, it means the same: look at this thread.
+    async fn attend(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
+        if self.shutdown.stop.is_cancelled() {
+            return Ok(Outcome::Later(Duration::ZERO));
+        }
+        let mut thread = Thread::open(&self.store, delivery.thread.clone()).await?;
+        match thread.head.claim(delivery.sequence) {
+            Claim::Granted => {}
+            Claim::Covered => return Ok(Outcome::Done),
+            Claim::Busy => return Ok(delivery.not_yet()),
+        }
+        match self.hold(&mut thread, delivery.floor).await {
+            Err(Error::Conflict) => {
+                tracing::info!(thread = %delivery.thread, "another worker has the thread");
+                let holder = self
+                    .store
+                    .last_record(&delivery.thread)
+                    .await?
+                    .and_then(|record| record.value.head.holder);
+                Ok(if holder == Some(delivery.sequence) { Outcome::Lost } else { delivery.not_yet() })
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn hold(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Outcome, Error> {
+        let Some(mut run) = self.take_up(thread, floor).await? else {
+            thread.release().await?;
+            return thread.commit().await.map(|()| Outcome::Done);
+        };
+        if thread.head.claims > MOST_CLAIMS {
+            let diagnosis = Diagnosis {
+                cause: format!(
+                    "the worker was lost {MOST_CLAIMS} times in a row at the same step of this run"
+                ),
+                cure: "Look in the daemon's log for a crash, or for the machine running out of memory."
+                    .to_owned(),
+            };
+            return thread.end(&mut run, Stop::Failed(diagnosis)).await.map(|()| Outcome::Done);
+        }
+        let harness = self.harnesses.of(&self.store, &run).await?;
+        self.drive(thread, run, &harness).await
+    }
+
+    /// The thread's current run, or else a retried one, or else the run of its next request.
+    async fn take_up(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Option<Run>, Error> {
+        let head = &mut thread.head;
+        if head.current.is_none() && !head.reopened.is_empty() {
+            head.current = Some(head.reopened.remove(0));
+        }
+        if let Some(current) = head.current.clone() {
+            return thread.load(&current).await.map(Some);
+        }
+        if !head.backlog {
+            // Nothing was waiting, so no request of this thread lies among the acknowledged messages.
+            head.cursor = head.cursor.max(floor);
+        }
+        let mut run = loop {
+            let Some(Stored { sequence, value }) =
+                self.store.next_request(&thread.key, thread.head.cursor).await?
+            else {
+                return Ok(None);
+            };
+            let was_withdrawn = thread.head.withdrawn.contains(&sequence);
+            thread.head.withdrawn.retain(|withdrawn| *withdrawn > sequence);
+            thread.head.cursor = sequence;
+            if !was_withdrawn {
+                thread.head.current =
+                    Some(RunRef { id: value.run_id(), request: sequence, after: thread.sequence() });
+                break Run::new(value);
+            }
+        };
+        let earlier = match &thread.head.previous {
+            Some(previous) => agent::turns_after(thread.load(previous).await?),
+            None => Vec::new(),
+        };
+        let harness = self.harnesses.current_id(run.request.agent())?;
+        tracing::info!(run = %run.id, thread = %run.request.thread, "run started");
+        thread.record(&mut run, Fact::Started { harness, earlier }, Duration::ZERO)?;
+        Ok(Some(run))
+    }
+}
+
+/// The server holds a timer, as a delayed message, until it is due.
+async fn ring(store: Store, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
+    let Timer { due, record } = delivery.read().await?;
+    match (due - Utc::now()).to_std() {
+        Ok(left) => Ok(Outcome::Later(left)),
+        Err(_) => store.wake(&delivery.thread, &format!("timer-{record}")).await.map(|()| Outcome::Done),
+    }
+}

@@ -1,0 +1,69 @@
+//! Applies signals: by the thread's holder if it has one, and otherwise straight from the signal queue.
+
+use std::sync::Arc;
+
+use super::Thread;
+use crate::event::{Signal, SignalKind};
+use crate::id::{RunId, ThreadKey};
+use crate::run::{Run, RunRef, Status, Stop};
+use crate::store::{Delivery, Error, Outcome, Store, Stored};
+
+/// Keeps at a signal until the journal shows it applied, so a lost nudge only delays it.
+pub(super) async fn handle(store: Store, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
+    let mut thread = Thread::open(&store, delivery.thread.clone()).await?;
+    if thread.head.signals >= delivery.sequence {
+        return Ok(Outcome::Done);
+    }
+    if thread.head.holder.is_some() {
+        store.nudge(&thread.key).await?;
+        return Ok(delivery.not_yet());
+    }
+    match apply(&mut thread, None).await {
+        Err(Error::Conflict) => Ok(delivery.not_yet()),
+        applied => applied.map(|_| Outcome::Done),
+    }
+}
+
+/// For a command that found no daemon: a holder, if the thread has one, is dead. Were it alive after all, its
+/// next append would fail, as after any takeover.
+pub async fn apply_as_sole_worker(store: &Store, thread: ThreadKey) -> Result<(), Error> {
+    apply(&mut Thread::open(store, thread).await?, None).await.map(drop)
+}
+
+/// Applies the signals that wait. One that cancels `live`, the run in the caller's hands, is returned for the
+/// caller to end it with.
+pub(super) async fn apply(
+    thread: &mut Thread<'_>,
+    live: Option<(&RunId, u32)>,
+) -> Result<Option<Stop>, Error> {
+    while let Some(Stored { sequence, value: signal }) =
+        thread.store.next_signal(&thread.key, thread.head.signals).await?
+    {
+        thread.head.signals = sequence;
+        match live.filter(|(id, _)| **id == signal.run) {
+            Some((_, generation)) if signal.kind == SignalKind::Cancel && signal.generation == generation => {
+                return Ok(Some(Stop::Cancelled { by: signal.by }));
+            }
+            Some(_) => thread.commit().await?,
+            None => apply_to_stored_run(thread, signal).await?,
+        }
+    }
+    Ok(None)
+}
+
+async fn apply_to_stored_run(thread: &mut Thread<'_>, signal: Signal) -> Result<(), Error> {
+    let at = RunRef { id: signal.run, request: signal.request, after: 0 };
+    let mut run: Run = thread.load(&at).await?;
+    match signal.kind {
+        _ if signal.generation != run.generation => thread.commit().await,
+        SignalKind::Cancel if run.ending.is_none() => {
+            thread.head.reopened.retain(|reopened| reopened.id != at.id);
+            if at.request > thread.head.cursor {
+                thread.head.withdrawn.push(at.request);
+            }
+            thread.end(&mut run, Stop::Cancelled { by: signal.by }).await
+        }
+        SignalKind::Retry if run.status() == Status::Dead => thread.reopen(&mut run, at, signal.by).await,
+        SignalKind::Cancel | SignalKind::Retry => thread.commit().await,
+    }
+}

@@ -1,0 +1,143 @@
+//! The one writer of a thread's journal.
+//!
+//! Entries gather here and are stored together. An append fails if anyone else has written since this writer
+//! last read, so a worker that lost its thread can record nothing, and therefore publishes nothing.
+
+use std::time::Duration;
+
+use chrono::Utc;
+
+use super::wording;
+use crate::id::{MessageKey, ThreadKey};
+use crate::message::{Destination, Outgoing};
+use crate::run::{DeadLetter, Ending, Fact, Head, Record, Run, RunRef, Status, Stop};
+use crate::store::{Error, Store, Stored, Timer};
+
+pub struct Thread<'s> {
+    pub store: &'s Store,
+    pub key: ThreadKey,
+    pub head: Head,
+    /// The last record's.
+    sequence: u64,
+    unstored: Record,
+    /// Whether something unstored must be stored before a slow step: the claim, or a reply that was paid for.
+    has_stake: bool,
+}
+
+impl<'s> Thread<'s> {
+    pub async fn open(store: &'s Store, key: ThreadKey) -> Result<Self, Error> {
+        let Stored { sequence, value: last } =
+            store.last_record(&key).await?.unwrap_or(Stored { sequence: 0, value: Record::default() });
+        // Its writer may have died before following it through. Nothing is built on it until that is done.
+        follow_through(store, &key, sequence, &last).await?;
+        let unstored = Record { writer: fastrand::u32(..), ..Record::default() };
+        Ok(Self { store, key, head: last.head, sequence, unstored, has_stake: true })
+    }
+
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    pub async fn load(&self, run: &RunRef) -> Result<Run, Error> {
+        self.store.load_run(self.store.request_at(run.request).await?, run.after).await
+    }
+
+    pub fn record(&mut self, run: &mut Run, fact: Fact, took: Duration) -> Result<(), Error> {
+        if fact.usage().is_some() {
+            self.has_stake = true;
+            self.head.claims = self.head.claims.min(1);
+        }
+        self.unstored.entries.push(run.record(fact, Utc::now(), took)?);
+        Ok(())
+    }
+
+    pub async fn commit_stake(&mut self) -> Result<(), Error> {
+        if self.has_stake { self.commit().await } else { Ok(()) }
+    }
+
+    pub async fn commit(&mut self) -> Result<(), Error> {
+        let next = Record { writer: self.unstored.writer, ..Record::default() };
+        let record = Record { head: self.head.clone(), ..std::mem::replace(&mut self.unstored, next) };
+        self.sequence = self.store.append_record(&self.key, self.sequence, &record).await?;
+        self.has_stake = false;
+        follow_through(self.store, &self.key, self.sequence, &record).await
+    }
+
+    pub async fn release(&mut self) -> Result<(), Error> {
+        let newest = self.store.newest_request(&self.key).await?;
+        self.head.release(newest);
+        Ok(())
+    }
+
+    /// Stores the ending with its message, and lets the thread go if this was its current run.
+    pub async fn end(&mut self, run: &mut Run, stop: Stop) -> Result<(), Error> {
+        let (now, status) = (Utc::now(), stop.status(!run.errors().is_empty()));
+        let is_silent = matches!(stop, Stop::ThreadCapped { .. }) && !self.head.tell_of_cap(now);
+        let reply = wording::reply(run, &stop, status).filter(|_| !is_silent);
+        let diagnosis = stop.diagnosis().filter(|_| status == Status::Dead);
+        match &diagnosis {
+            Some(diagnosis) => {
+                tracing::error!(run = %run.id, cause = diagnosis.cause, cure = diagnosis.cure, "run is dead")
+            }
+            None => tracing::info!(run = %run.id, %status, %stop, "run ended"),
+        }
+
+        if let (Some(markdown), Some(to)) = (reply.clone(), Destination::of(&run.request.origin)) {
+            let key = MessageKey::new(&run.id, run.generation);
+            let after = self.head.last_message.replace(key.clone());
+            self.unstored.message = Some(Outgoing {
+                key,
+                run: run.id.clone(),
+                thread: run.request.thread.clone(),
+                after,
+                to,
+                markdown,
+            });
+        }
+        self.record(run, Fact::Ended(Ending { status, stop, reply }), Duration::ZERO)?;
+        self.unstored.dead_letter = diagnosis.map(|diagnosis| DeadLetter::of_run(run, diagnosis, now));
+        if let Some(current) = self.head.current.take_if(|current| current.id == run.id) {
+            // A retried run knows only the turns before its first try, so it must not displace a later run.
+            let is_latest =
+                self.head.previous.as_ref().is_none_or(|previous| previous.request <= current.request);
+            if is_latest && status != Status::Ignored {
+                self.head.previous = Some(current);
+            }
+            self.release().await?;
+        }
+        self.commit().await
+    }
+
+    /// Stores that a dead run is to go on, ahead of the requests that wait.
+    pub async fn reopen(&mut self, run: &mut Run, at: RunRef, by: String) -> Result<(), Error> {
+        self.unstored.cleared_letter = Some(DeadLetter::run_letter_id(&run.id, run.generation));
+        self.record(run, Fact::Reopened { by }, Duration::ZERO)?;
+        self.head.reopened.push(at);
+        self.commit().await
+    }
+}
+
+/// Does what a stored record calls for. Each of these is written once, so doing it again is harmless.
+async fn follow_through(
+    store: &Store,
+    thread: &ThreadKey,
+    sequence: u64,
+    record: &Record,
+) -> Result<(), Error> {
+    if let Some(letter) = &record.dead_letter {
+        store.bury(letter).await?;
+    }
+    if let Some(message) = &record.message {
+        store.enqueue(message).await?;
+    }
+    if let Some(id) = &record.cleared_letter {
+        store.clear_dead_letter(id).await?;
+    }
+    if let Some(due) = record.head.wake_at {
+        store.set_timer(thread, &Timer { due, record: sequence }).await?;
+    }
+    if record.head.needs_wake() {
+        store.wake(thread, &sequence.to_string()).await?;
+    }
+    Ok(())
+}

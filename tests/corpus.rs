@@ -1,0 +1,175 @@
+//! Public payloads and recorded model responses, fed to the real binary.
+//!
+//! The files are not part of this project. Set `RATCHETD_CORPUS` to their folder, and run with `--ignored`.
+
+#![allow(clippy::unwrap_used)]
+
+#[allow(dead_code)]
+mod support;
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use support::model::{Answer, Fake, says};
+use support::{AGENT, World, github, text};
+
+fn corpus(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("RATCHETD_CORPUS").expect("RATCHETD_CORPUS names the corpus")).join(path)
+}
+
+/// Each file's name and content.
+fn files(folder: &str) -> Vec<(String, String)> {
+    let read = |file: std::fs::DirEntry| {
+        (file.file_name().into_string().unwrap(), std::fs::read_to_string(file.path()).unwrap())
+    };
+    let mut files: Vec<_> =
+        std::fs::read_dir(corpus(folder)).unwrap().map(|file| read(file.unwrap())).collect();
+    files.sort();
+    assert!(!files.is_empty());
+    files
+}
+
+#[tokio::test]
+#[ignore = "needs RATCHETD_CORPUS"]
+async fn published_signatures_verify() {
+    let vectors: Value =
+        std::fs::read_to_string(corpus("payloads/signatures.json")).unwrap().parse().unwrap();
+    let (slack, github) = (&vectors["slack"], &vectors["github"]);
+    let mut world = World::new().await;
+    world.configure(&format!(
+        "slack.signing_secret = {}\ngithub.webhook_secret = {}",
+        slack["secret"], github["secret"]
+    ));
+    world.start().await;
+
+    let headers = [
+        ("X-Slack-Request-Timestamp", text(&slack["timestamp"])),
+        ("X-Slack-Signature", text(&slack["signature"])),
+    ];
+    assert_has!(
+        world.post("/hooks/slack", &headers, text(&slack["body"])).await.1,
+        "the signature is right, but its timestamp"
+    );
+    assert_has!(world.post("/hooks/slack", &headers, text(&slack["body"]) + " ").await.1, "does not match");
+    // Its body is not JSON, so 400 shows that the signature passed.
+    let headers =
+        [("X-GitHub-Event", "ping".to_owned()), ("X-Hub-Signature-256", text(&github["signature"]))];
+    assert_eq!(world.post("/hooks/github", &headers, text(&github["body"])).await.0, 400);
+    assert_eq!(world.post("/hooks/github", &headers, text(&github["body"]) + " ").await.0, 401);
+}
+
+#[tokio::test]
+#[ignore = "needs RATCHETD_CORPUS"]
+async fn every_slack_payload_is_handled() {
+    let mut world = World::new().await;
+    let payloads = files("payloads/slack").into_iter().map(|(name, content)| {
+        // A Socket Mode frame wraps what the Events API would have sent.
+        let inner = content
+            .parse::<Value>()
+            .ok()
+            .map(|frame| frame["payload"].clone())
+            .filter(|payload| payload["event"].is_object());
+        (name, inner.map_or(content, |payload| payload.to_string()))
+    });
+    let payloads: Vec<_> = payloads.collect();
+    let channels =
+        payloads.iter().filter_map(|(_, body)| body.parse::<Value>().ok()?["event"].get("channel").cloned());
+    let triggers: String = channels.map(|channel| format!("[[on.slack]]\nchannel = {channel}\n")).collect();
+    world.agent(&format!("{AGENT}{triggers}"));
+    world.start().await;
+
+    let mut started = Vec::new();
+    for (name, body) in payloads {
+        let before = world.runs().await.len();
+        assert_eq!(world.post_slack(body).await.0, 200, "{name}");
+        started.extend((world.runs().await.len() > before).then_some(name));
+    }
+    let expected = [
+        "app_mention.json",
+        "message.file_share.json",
+        "message.json",
+        "message.thread_broadcast.json",
+        "message.thread_reply.channel.json",
+        "message.thread_reply.im.json",
+        "socket.events_api.app_mention.json",
+    ];
+    assert_eq!(started, expected);
+    world.settle().await;
+    assert_eq!(world.statuses().await, ["done"; 7]);
+    assert_eq!(world.runs().await[3]["thread"], "docs/slack/C111/1633663824.000500");
+}
+
+#[tokio::test]
+#[ignore = "needs RATCHETD_CORPUS"]
+async fn every_github_payload_is_handled() {
+    let mut world = World::new().await;
+    let payloads: Vec<(String, Value)> =
+        files("payloads/github").into_iter().map(|(name, body)| (name, body.parse().unwrap())).collect();
+    let repos: Vec<&Value> =
+        payloads.iter().filter_map(|(_, payload)| payload["repository"].get("full_name")).collect();
+    world.agent(&format!("model = 'main'\n[[on.github]]\nrepos = {}", json!(repos)));
+    world.start().await;
+
+    let mut answered = Vec::new();
+    for (name, mut payload) in payloads.clone() {
+        let event = name.split('.').next().unwrap();
+        assert_eq!(world.post_github(event, &payload).await, 200, "{name}");
+        for body in ["/comment/body", "/review/body"] {
+            if let Some(body) = payload.pointer_mut(body) {
+                *body = json!("/ratchet help");
+            }
+        }
+        // Several files are about one comment, and must not pass for duplicates.
+        if let Some(id) = payload.pointer_mut("/comment/id").filter(|_| !name.contains(".created")) {
+            *id = json!(name.len());
+        }
+        assert_eq!(
+            [
+                world.post_github(event, github::as_form(&payload)).await,
+                world.post_github(event, &payload).await
+            ],
+            [200; 2]
+        );
+        world.settle().await;
+        while !world.github.untaken().is_empty() {
+            answered.push(format!("{name} {}", world.github.next_comment().await.0));
+        }
+    }
+    insta::assert_snapshot!(answered.join("\n"));
+}
+
+/// A recorded HTTP response, as the fake's next answer.
+fn recorded(response: &str) -> Answer {
+    let (head, body) = response.split_once("\r\n\r\n").or(response.split_once("\n\n")).unwrap();
+    let kind = head.lines().find_map(|line| line.strip_prefix("Content-Type: ")).unwrap();
+    Answer::Http {
+        status: head[9..12].parse().unwrap(),
+        headers: vec![("content-type".to_owned(), kind.to_owned())],
+        body: body.to_owned(),
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RATCHETD_CORPUS"]
+async fn every_recorded_model_response_is_understood() {
+    let mut understood = Vec::new();
+    for (name, response) in files("model-responses").into_iter().filter(|(name, _)| name.ends_with(".http")) {
+        let api = match name.split('-').next().unwrap() {
+            "openai" => "openai-chat",
+            "responses" => "openai-responses",
+            other => other,
+        };
+        let mut world = World::new().await;
+        world.configure(&format!("models.main.api = '{api}'\nworker.max_retries = 0"));
+        world.model.acts(Fake::in_order([recorded(&response), says("Done.")]));
+        let run = world.run_task().await;
+        let sent_back = world
+            .model
+            .asked()
+            .get(1)
+            .map(|asked| [&asked.results[..], &asked.said[1..]].concat())
+            .unwrap_or_default();
+        understood.push(format!("{name}\n  {} {}\n  {sent_back:?}", run["stop"], run["tokens"]));
+    }
+    insta::assert_snapshot!(understood.join("\n"));
+}

@@ -1,0 +1,122 @@
+use serde_json::json;
+
+use crate::assert_has;
+use crate::support::model::{self, says};
+use crate::support::slack::{message, reply, ts};
+use crate::support::{AGENT, ON_GITHUB, ON_SLACK, Signal, Trouble, World, eventually, text};
+
+async fn answering(answer: &str) -> World {
+    let mut world = World::new().await;
+    world.agent(&format!("{AGENT}{ON_SLACK}{ON_GITHUB}"));
+    world.model.script([says(answer)]);
+    world.start().await;
+    world
+}
+
+#[tokio::test]
+async fn markdown_survives_and_nobody_is_notified() {
+    let kept = "## Plan\n\n| a | b |\n|---|---|\n| **1** | 2 |\n\n> quote\n\n```py\n@cache\nif a < b and c & d: ...\n```";
+    let world = answering(&format!("{kept}\n<!channel> <@U0MEMBER> @here @maintainer {}", model::KEY)).await;
+    world.send(message(1, "go")).await;
+    world.comment(1, "maintainer", "/ratchet go").await;
+    let post = world.slack.next_post(json!(ts(1))).await;
+    for sent in [text(&post["blocks"][0]["text"]), world.github.next_comment().await.1] {
+        assert!(sent.starts_with(kept), "{sent}");
+        assert!(
+            ["<!channel", "<@U", "@here", "@maintainer", model::KEY].iter().all(|live| !sent.contains(live)),
+            "{sent}"
+        );
+    }
+    assert_has!(post["text"], "a &lt; b and c &amp; d");
+}
+
+#[tokio::test]
+async fn a_long_answer_arrives_whole_in_order_with_valid_fences() {
+    let lines: Vec<String> = (0..7000).map(|number| format!("line_{number}();")).collect();
+    let world = answering(&format!("Here:\n```rust\n{}\n```\nThe end.", lines.join("\n"))).await;
+    world.slack.state().troubles.extend([Trouble::TakeAndFail]);
+    world.send(message(1, "go")).await;
+    world.comment(1, "maintainer", "/ratchet go").await;
+    world.settle().await;
+    let in_slack =
+        world.slack.untaken().iter().map(|post| text(&post["blocks"][0]["text"])).collect::<Vec<_>>();
+    let in_github = world.github.untaken().iter().map(|comment| text(&comment["body"])).collect::<Vec<_>>();
+    for parts in [in_slack, in_github] {
+        assert!(
+            parts.len() > 1
+                && parts.iter().all(|part| part.matches("```").count() == 2 && part.contains("```rust\n"))
+        );
+        assert!(
+            parts.iter().flat_map(|part| part.lines()).filter(|line| line.starts_with("line_")).eq(&lines)
+        );
+    }
+}
+
+#[tokio::test]
+async fn delivery_is_retried_in_order_without_running_the_agent_again() {
+    let mut world = World::new().await;
+    world.slack.state().troubles.extend([
+        Trouble::Refuse(429, json!({}), Some(1)),
+        Trouble::Refuse(200, json!({ "ok": false, "error": "internal_error" }), None),
+    ]);
+    world.start().await;
+    world.send(message(1, "first")).await;
+    world.send(reply(1, 2, "second")).await;
+    for expected in ["Answer to: first", "Answer to: second"] {
+        assert_eq!(world.slack.next_reply(1).await, expected);
+    }
+    assert_eq!((world.model.asked().len(), world.slack.count("conversations.replies")), (2, 1));
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_crash_in_mid_post_neither_loses_nor_doubles_the_reply() {
+    for trouble in [Trouble::Hang, Trouble::TakeAndHang] {
+        let mut world = answering("Done.").await;
+        world.slack.state().troubles.push_back(trouble.clone());
+        world.github.state().troubles.push_back(trouble);
+        world.send(message(1, "go")).await;
+        world.comment(1, "maintainer", "/ratchet go").await;
+        let are_posting = async || {
+            (world.slack.state().troubles.is_empty() && world.github.state().troubles.is_empty())
+                .then_some(())
+        };
+        eventually("both posts", are_posting).await;
+        world.stop(Signal::KILL).await;
+        world.start().await;
+        assert_eq!(world.slack.next_reply(1).await, "Done.");
+        assert_has!(world.github.next_comment().await.1, "Done.");
+        assert_eq!(world.model.asked().len(), 2);
+        world.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn a_refused_reply_is_kept_with_its_cure_and_blocks_nothing() {
+    let mut world = World::new().await;
+    world.slack.state().troubles.push_back(Trouble::Refuse(
+        200,
+        json!({ "ok": false, "error": "not_in_channel" }),
+        None,
+    ));
+    world.start().await;
+    world.send(message(1, "first")).await;
+    world.send(reply(1, 2, "second")).await;
+    assert_eq!(world.slack.next_reply(1).await, "Answer to: second");
+    let id = text(&world.json(&["dlq", "list"]).await[0]["id"]);
+    assert_has!(
+        world.cli(&["dlq", "show", &id]).await.stdout,
+        "not_in_channel",
+        "/invite",
+        "Answer to: first"
+    );
+
+    world.cli(&["dlq", "retry", &id]).await;
+    assert_eq!(world.slack.next_reply(1).await, "Answer to: first");
+    world.settle().await;
+    assert_eq!(
+        world.json(&["runs", "show", &world.run_id(0).await]).await[0]["deliveries"][0]["status"],
+        "sent"
+    );
+    assert_eq!((world.model.asked().len(), world.json(&["dlq", "list"]).await.len()), (2, 0));
+}

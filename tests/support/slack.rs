@@ -1,0 +1,187 @@
+//! Slack's Web API, and the signed events that it sends.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use axum::extract::{Path, Query, State};
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::{Trouble, Violations, World, eventually, sign, text, with};
+
+pub const SECRET: &str = "slack-signing-secret";
+pub const TOKEN: &str = "slack-bot-token-0123";
+pub const CHANNEL: &str = "C0DOCS";
+
+pub struct Fake {
+    state: Mutex<Workspace>,
+    violations: Violations,
+}
+
+#[derive(Default)]
+pub struct Workspace {
+    pub posts: Vec<Value>,
+    taken: Vec<Value>,
+    pub reactions: Vec<Value>,
+    pub methods: Vec<String>,
+    pub troubles: VecDeque<Trouble>,
+    pub is_down: bool,
+}
+
+impl Fake {
+    pub fn new(violations: &Violations) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), violations: violations.clone() })
+    }
+
+    pub fn routes(self: &Arc<Self>) -> Router {
+        Router::new().route("/slack/api/{method}", axum::routing::any(Self::serve)).with_state(self.clone())
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, Workspace> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn untaken(&self) -> Vec<Value> {
+        let state = self.state();
+        state.posts.iter().filter(|post| !state.taken.contains(&post["ts"])).cloned().collect()
+    }
+
+    /// The next post under `thread_ts`, which is null for the channel itself.
+    pub async fn next_post(&self, thread_ts: Value) -> Value {
+        let post = eventually("a post", async || {
+            self.untaken().into_iter().find(|post| post["thread_ts"] == thread_ts)
+        })
+        .await;
+        self.state().taken.push(post["ts"].clone());
+        post
+    }
+
+    pub async fn next_reply(&self, thread: u32) -> String {
+        text(&self.next_post(json!(ts(thread))).await["blocks"][0]["text"])
+    }
+
+    pub fn count(&self, method: &str) -> usize {
+        self.state().methods.iter().filter(|called| *called == method).count()
+    }
+
+    async fn serve(
+        State(this): State<Arc<Self>>,
+        Path(method): Path<String>,
+        Query(query): Query<HashMap<String, String>>,
+        headers: HeaderMap,
+        body: String,
+    ) -> Response {
+        this.violations
+            .require(headers["authorization"] == format!("Bearer {TOKEN}"), "Slack got the wrong token");
+        this.state().methods.push(method.clone());
+        if this.state().is_down {
+            return Trouble::Refuse(503, Value::Null, None).respond().await;
+        }
+        let (body, argument) = (serde_json::from_str::<Value>(&body).unwrap_or_default(), |name: &str| {
+            query.get(name).map_or("", String::as_str)
+        });
+        let answer = match method.as_str() {
+            "auth.test" => json!({ "user_id": "U0BOT", "bot_id": "B0BOT", "team_id": "T0OURS" }),
+            "conversations.list" if argument("cursor").is_empty() => {
+                json!({ "channels": [{ "id": "C0TEAM", "name": "team" }], "response_metadata": { "next_cursor": "more=" } })
+            }
+            "conversations.list" => {
+                json!({ "channels": [{ "id": CHANNEL, "name": "docs-plz" }], "response_metadata": { "next_cursor": "" } })
+            }
+            "conversations.replies" | "conversations.history" => {
+                let posts = this
+                    .state()
+                    .posts
+                    .iter()
+                    .filter(|post| post["thread_ts"].as_str().unwrap_or("") == argument("ts"))
+                    .cloned()
+                    .collect::<Vec<_>>();
+                json!({ "messages": posts })
+            }
+            "users.info" => {
+                let user = argument("user");
+                json!({ "user": { "id": user, "is_restricted": user == "U0GUEST", "team_id": if user == "U0OUTSIDER" { "T0THEIRS" } else { "T0OURS" } } })
+            }
+            "usergroups.users.list" => {
+                json!({ "users": if argument("usergroup") == "S0WRITERS" { vec!["U0WRITER"] } else { Vec::new() } })
+            }
+            "reactions.add" => {
+                this.state().reactions.push(body["timestamp"].clone());
+                json!({})
+            }
+            "chat.postMessage" => return this.post(body).await,
+            _ => panic!("no such method: {method}"),
+        };
+        Json(with(json!({ "ok": true }), answer)).into_response()
+    }
+
+    async fn post(&self, message: Value) -> Response {
+        let (markdown, fallback) = (text(&message["blocks"][0]["text"]), text(&message["text"]));
+        self.violations.require(
+            message["blocks"][0]["type"] == "markdown" && markdown.chars().count() <= 12_000,
+            "invalid_blocks",
+        );
+        self.violations.require(
+            !fallback.is_empty() && fallback.chars().count() <= 4_000 && !fallback.contains('<'),
+            "a bad fallback",
+        );
+        self.violations.require(
+            message["channel"].as_str().unwrap().starts_with(['C', 'D']),
+            "a channel's name was not resolved",
+        );
+        self.violations.require(
+            message["unfurl_links"] == false && message["link_names"].is_null(),
+            "links would be unfurled or names linked",
+        );
+        let trouble = self.state().troubles.pop_front();
+        if trouble.as_ref().is_none_or(Trouble::takes) {
+            let posts = &mut self.state().posts;
+            posts.push(with(
+                message,
+                json!({ "ts": format!("1800000000.{:06}", posts.len()), "user": "U0BOT", "bot_id": "B0BOT" }),
+            ));
+        }
+        match trouble {
+            Some(trouble) => trouble.respond().await,
+            None => Json(json!({ "ok": true })).into_response(),
+        }
+    }
+}
+
+pub fn ts(number: u32) -> String {
+    format!("1700000000.{number:06}")
+}
+
+/// A member's message in `#docs-plz`. `number` makes its `ts`.
+pub fn message(number: u32, words: &str) -> Value {
+    json!({ "type": "message", "channel": CHANNEL, "user": "U0MEMBER", "ts": ts(number), "text": words })
+}
+
+pub fn reply(thread: u32, number: u32, words: &str) -> Value {
+    with(message(number, words), json!({ "thread_ts": ts(thread) }))
+}
+
+pub fn envelope(event: Value) -> String {
+    json!({ "type": "event_callback", "event_id": format!("Ev{}", fastrand::u32(..)), "event": event })
+        .to_string()
+}
+
+pub fn signed(secret: &str, age_seconds: i64, body: &[u8]) -> [(&'static str, String); 2] {
+    let timestamp = chrono::Utc::now().timestamp() - age_seconds;
+    let signature = sign(secret, &[format!("v0:{timestamp}:").as_bytes(), body]);
+    [("X-Slack-Request-Timestamp", timestamp.to_string()), ("X-Slack-Signature", format!("v0={signature}"))]
+}
+
+impl World {
+    pub async fn post_slack(&self, body: impl Into<Vec<u8>>) -> (u16, String) {
+        let body = body.into();
+        self.post("/hooks/slack", &signed(SECRET, 0, &body), body).await
+    }
+
+    /// Delivers an event, which must be acknowledged.
+    pub async fn send(&self, event: Value) {
+        assert_eq!(self.post_slack(envelope(event)).await, (200, String::new()));
+    }
+}
