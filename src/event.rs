@@ -60,12 +60,19 @@ pub struct SlackMessage {
     pub author: Option<SlackAuthor>,
 }
 
-/// A person on Slack, and what the trigger asks of them that only Slack can confirm.
+/// A person on Slack.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlackAuthor {
     pub user: String,
     /// The event itself placed them in another workspace.
     pub foreign: bool,
+    /// One for each trigger that matched.
+    pub rules: Vec<SlackRule>,
+}
+
+/// What a trigger asks of an author that only Slack can confirm.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SlackRule {
     pub allow_guests: bool,
     pub allow_external: bool,
     /// They must be in one of these user groups, unless there is none.

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use chrono::Utc;
@@ -19,6 +20,8 @@ use crate::services::Services;
 use crate::shutdown::Shutdown;
 use crate::store::Scope;
 use crate::worker::Worker;
+
+const LOOK_FOR_DAEMON: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,10 +40,21 @@ pub async fn run(path: &Path, Arguments { agent, task, format }: Arguments) -> a
     ensure!(!task.trim().is_empty(), "the task is empty; say what the agent should do");
     Session::with(config, async |session| {
         let (request, shutdown) = (request(&agent, task), Shutdown::default());
-        if !session.has_daemon_for(&agent).await? {
+        let is_alone = !session.has_daemon_for(&agent).await?;
+        if is_alone {
             work_here(session, &session.config.agents[&agent], &request, &shutdown).await?;
         }
-        let result = submit_and_follow(session, &request, format).await;
+        let give_way = async {
+            while !session.has_daemon_for(&agent).await.unwrap_or(false) {
+                tokio::time::sleep(LOOK_FOR_DAEMON).await;
+            }
+            shutdown.drain(async {}).await;
+            std::future::pending().await
+        };
+        let result = tokio::select! {
+            result = submit_and_follow(session, &request, format) => result,
+            never = give_way, if is_alone => never,
+        };
         shutdown.drain(async {}).await;
         result
     })
@@ -68,6 +82,7 @@ async fn work_here(
     shutdown: &Shutdown,
 ) -> anyhow::Result<()> {
     let settings = &session.config.settings;
+    agent.check_environment()?;
     let judge = agent.rubric.as_ref().and_then(|rubric| rubric.judge.model.as_deref());
     let models = Models::new(settings, |alias| alias == agent.model || Some(alias) == judge)?;
     let services = match agent.repo {

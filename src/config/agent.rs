@@ -172,6 +172,12 @@ impl Agent {
         })
     }
 
+    pub fn check_environment(&self) -> Result<(), Problems> {
+        let mut problems = Problems::default();
+        self.check_repository(&mut problems);
+        problems.or(())
+    }
+
     pub(super) fn check_repository(&self, problems: &mut Problems) {
         if let Some(Repo::Path(path)) = &self.repo
             && !path.join(".git").exists()

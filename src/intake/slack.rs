@@ -1,6 +1,6 @@
 //! `/hooks/slack`: decides which agents a message is for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::webhook::{self, Refusal};
 use crate::config::{Agent, Config, SlackTrigger};
-use crate::event::{Origin, Request, SlackAuthor, SlackMessage};
+use crate::event::{Origin, Request, SlackAuthor, SlackMessage, SlackRule};
 use crate::fault::Fault;
 use crate::id::{EventId, ThreadId};
 use crate::services::Services;
@@ -41,6 +41,18 @@ struct Workspace {
     us: Identity,
     /// IDs, by each channel as the configuration writes it.
     channels: HashMap<String, String>,
+    /// While a channel is missing: those that are known not to be it.
+    others: Option<HashSet<String>>,
+}
+
+impl Workspace {
+    /// Whether `channel` could be one that is configured and not yet found, such as one just joined.
+    fn may_be_missing(&self, channel: &String) -> bool {
+        let is_known = |others: &HashSet<String>| {
+            others.contains(channel) || self.channels.values().any(|id| id == channel)
+        };
+        !channel.starts_with('D') && self.others.as_ref().is_some_and(|others| !is_known(others))
+    }
 }
 
 impl Hook {
@@ -99,7 +111,11 @@ impl Hook {
                 }
             }
         }
-        Ok((Workspace { us, channels }, missing))
+        let others = match missing.is_empty() {
+            true => None,
+            false => Some(self.client.channels().await.unwrap_or_default().values().cloned().collect()),
+        };
+        Ok((Workspace { us, channels, others }, missing))
     }
 
     pub async fn receive(&self, request: axum::extract::Request) -> Result<Response, Refusal> {
@@ -118,6 +134,9 @@ impl Hook {
             Delivery::Message(message) => message,
         };
         let workspace = self.workspace().await?;
+        if workspace.may_be_missing(&message.channel) {
+            return Err(Refusal::Unavailable("a configured channel has not been found yet".to_owned()));
+        }
         for agent in self.config.agents.values() {
             let in_channel = agent
                 .on
@@ -156,13 +175,12 @@ impl Hook {
         let wants = |trigger: &SlackTrigger| {
             (is_mention || !trigger.mention) && has_keyword(&trigger.keywords, &text)
         };
-        let trigger = match triggers.iter().find(|trigger| wants(trigger)) {
-            Some(trigger) => trigger,
-            None if message.parent.is_some() && self.store.newest_request(&thread.key()).await? > 0 => {
-                triggers[0]
-            }
-            None => return Ok(()),
-        };
+        let mut matching: Vec<&SlackTrigger> =
+            triggers.iter().copied().filter(|trigger| wants(trigger)).collect();
+        if matching.is_empty() && message.parent.is_some() && self.has_thread(&thread).await? {
+            matching = triggers.to_vec();
+        }
+        let Some(trigger) = matching.first() else { return Ok(()) };
         let text = match text.as_str() {
             "" if is_mention || !message.file_names.is_empty() => "(The message has no text.)".to_owned(),
             "" => return Ok(()),
@@ -173,7 +191,7 @@ impl Hook {
             channel: channel.clone(),
             ts: ts.clone(),
             thread_ts: thread_ts.clone(),
-            author: author(trigger, message, us),
+            author: author(&matching, message, us),
         };
         let request = Request {
             // Not `event_id`, which differs between a message, its mention and its edits.
@@ -187,6 +205,14 @@ impl Hook {
             intent: trigger.intent.clone(),
         };
         webhook::submit(&self.store, &request).await
+    }
+
+    /// A thread whose requests were all refused or ignored is not the agent's.
+    async fn has_thread(&self, thread: &ThreadId) -> Result<bool, store::Error> {
+        let (key, store) = (thread.key(), &self.store);
+        let (newest, record) = tokio::try_join!(store.newest_request(&key), store.last_record(&key))?;
+        let head = record.map(|record| record.value.head).unwrap_or_default();
+        Ok(newest > head.cursor || head.current.is_some() || head.previous.is_some())
     }
 }
 
@@ -203,16 +229,16 @@ fn admits_author(trigger: &SlackTrigger, message: &Message, us: &Identity) -> bo
     }
 }
 
-fn author(trigger: &SlackTrigger, message: &Message, us: &Identity) -> Option<SlackAuthor> {
+fn author(triggers: &[&SlackTrigger], message: &Message, us: &Identity) -> Option<SlackAuthor> {
     let user = message.user.clone().filter(|_| message.bot.is_none())?;
-    let team = &message.author_team;
-    Some(SlackAuthor {
-        foreign: team.is_some() && *team != message.our_team && *team != us.team,
+    let rule = |trigger: &&SlackTrigger| SlackRule {
         allow_guests: trigger.allow_guests,
         allow_external: trigger.allow_external,
         groups: if trigger.users.contains(&user) { Vec::new() } else { trigger.groups.clone() },
-        user,
-    })
+    };
+    let team = &message.author_team;
+    let foreign = team.is_some() && *team != message.our_team && *team != us.team;
+    Some(SlackAuthor { foreign, rules: triggers.iter().map(rule).collect(), user })
 }
 
 /// Any one of them, in any letter case. With none listed, every text will do.

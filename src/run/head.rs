@@ -56,7 +56,7 @@ pub struct Head {
     pub last_message: Option<MessageKey>,
     /// When each run of the last hour was asked for.
     pub admitted: Vec<Timestamp>,
-    pub told_of_cap: Option<Timestamp>,
+    pub warned_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,11 +119,17 @@ impl Head {
         has_room
     }
 
-    /// True at most once an hour: telling a looping bot each time would keep the loop going.
-    pub fn tell_of_cap(&mut self, at: Timestamp) -> bool {
-        let is_news = self.told_of_cap.is_none_or(|told| at - told >= HOUR);
+    /// Chatter gets no reply, so it cannot be part of a loop.
+    pub fn forgive(&mut self, at: Timestamp) {
+        self.admitted.retain(|admitted| *admitted != at);
+    }
+
+    /// For a reply to a request that was not admitted. True at most once an hour: answering a looping bot each
+    /// time would keep the loop going.
+    pub fn may_warn(&mut self, at: Timestamp) -> bool {
+        let is_news = self.warned_at.is_none_or(|told| at - told >= HOUR);
         if is_news {
-            self.told_of_cap = Some(at);
+            self.warned_at = Some(at);
         }
         is_news
     }
@@ -160,6 +166,6 @@ mod tests {
             [0, 30, 40, 59, 60, 61].map(|m| head.admit(at(m), 2)),
             [true, true, false, false, true, false]
         );
-        assert_eq!([40, 59, 61, 100].map(|m| head.tell_of_cap(at(m))), [true, false, false, true]);
+        assert_eq!([40, 59, 61, 100].map(|m| head.may_warn(at(m))), [true, false, false, true]);
     }
 }

@@ -191,13 +191,14 @@ impl Run {
                 (self.harness, self.earlier) = (Some(harness.clone()), earlier.clone());
                 Phase::Authorizing
             }
-            (Fact::Authorized, Phase::Authorizing) if self.request.intent.is_some() => Phase::Screening,
             (Fact::Authorized, Phase::Authorizing) => Phase::Admitting,
-            (Fact::Screened { is_request: true, .. }, Phase::Screening) => Phase::Admitting,
+            (Fact::Admitted, Phase::Admitting) if self.request.intent.is_some() => Phase::Screening,
+            (Fact::Admitted, Phase::Admitting)
+            | (Fact::Screened { is_request: true, .. }, Phase::Screening) => Phase::Thinking,
             (Fact::Screened { reason, .. }, Phase::Screening) => {
                 Phase::Stopping(Stop::NotARequest { reason: reason.clone() })
             }
-            (Fact::Admitted, Phase::Admitting) => Phase::Thinking,
+
             (Fact::Pinned { commit }, phase) if self.commit.is_none() => {
                 self.commit = Some(commit.clone());
                 phase
@@ -296,6 +297,17 @@ impl Run {
             (None, Some(Fact::Faulted { .. })) => Status::Waiting,
             (None, Some(_)) => Status::Running,
         }
+    }
+
+    /// Whether nobody has yet confirmed that the author may ask.
+    pub fn is_unvetted(&self) -> bool {
+        matches!(self.phase, Phase::Queued | Phase::Authorizing)
+    }
+
+    /// Whether the last entry settled that this is a request to work on.
+    pub fn was_just_taken(&self) -> bool {
+        let last = self.entries.last().map(|entry| &entry.fact);
+        matches!((&self.phase, last), (Phase::Thinking, Some(Fact::Admitted | Fact::Screened { .. })))
     }
 
     /// One number for each graded attempt.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use pulldown_cmark::{Event, Parser, Tag};
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use regex::{Captures, Regex};
 
 /// Invisible, and enough to stop `@name` from being a mention.
@@ -74,73 +74,81 @@ fn without_mentions(markdown: &str) -> String {
     MENTIONS.replace_all(markdown, defuse).into_owned()
 }
 
-/// An open code fence.
-#[derive(Clone, Copy)]
+/// A fenced code block.
 struct Fence<'a> {
+    /// From after its opening line to the start of its closing one. With none, it runs one past its end.
+    inside: Range<usize>,
     /// The whole opening line.
-    line: &'a str,
-    /// Its indent and its backticks or tildes.
-    marker: &'a str,
+    opener: &'a str,
+    /// A line that closes it, at the same depth of lists and quotes.
+    closer: String,
 }
 
-impl<'a> Fence<'a> {
-    /// The fence that is open after `line`.
-    fn after(open: Option<Self>, line: &'a str) -> Option<Self> {
-        let line = line.trim_end();
-        let text = line.trim_start();
-        let info = text.trim_start_matches(if text.starts_with('~') { '~' } else { '`' });
-        let run = &text[..text.len() - info.len()];
-        match open {
-            _ if run.len() < 3 || line.len() > LONGEST_FENCE_LINE => open,
-            Some(fence) if info.is_empty() && run.starts_with(fence.marker.trim_start()) => None,
-            None if !info.contains('`') => Some(Self { line, marker: &line[..line.len() - info.len()] }),
-            _ => open,
-        }
-    }
+fn fences(markdown: &str) -> Vec<Fence<'_>> {
+    let line_start = |offset: usize| markdown[..offset].rfind('\n').map_or(0, |end| end + 1);
+    let fence = |block: Range<usize>| {
+        let start = line_start(block.start);
+        let opener =
+            markdown[start..].split_inclusive('\n').next().filter(|line| line.len() <= LONGEST_FENCE_LINE)?;
+        let (prefix, rest) = opener.split_at(opener.find(['`', '~'])?);
+        let run = &rest[..rest.len() - rest.trim_start_matches(&rest[..1]).len()];
+        let last_start = line_start(markdown[..block.end].trim_end().len());
+        let last = markdown[last_start..block.end].trim_start_matches([' ', '\t', '>']).trim_end();
+        let is_closed =
+            last_start > start && last.starts_with(run) && last.trim_start_matches(&run[..1]).is_empty();
+        let end =
+            if is_closed { last_start + 1 } else { block.end + usize::from(block.end == markdown.len()) };
+        let closer = prefix.replace(|c| c != '>' && c != '\t', " ") + run;
+        Some(Fence { inside: (start + opener.len()).min(block.end)..end, opener: opener.trim_end(), closer })
+    };
+    let is_fenced =
+        |event: &Event<'_>| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))));
+    Parser::new(markdown)
+        .into_offset_iter()
+        .filter(|(event, _)| is_fenced(event))
+        .filter_map(|(_, block)| fence(block))
+        .collect()
 }
 
 /// Cuts between paragraphs where it can, and else between lines or words. A code block that is cut is closed,
 /// and opened again in the next part.
 fn split(markdown: &str, limit: usize) -> Vec<String> {
-    let mut parts = Vec::new();
-    let (mut rest, mut carried) = (markdown, None::<Fence<'_>>);
-    while !rest.trim().is_empty() {
-        let mut part = carried.map(|fence| format!("{}\n", fence.line)).unwrap_or_default();
-        let room = limit - part.len();
-        let (length, open) =
-            next_cut(rest, carried, if rest.len() <= room { room } else { room - LONGEST_FENCE_LINE - 1 });
-        part.push_str(&rest[..length]);
-        match open {
-            Some(fence) if part.ends_with('\n') => part.push_str(fence.marker),
-            Some(fence) => part.extend(["\n", fence.marker]),
+    let fences = fences(markdown);
+    let open_at = |offset| {
+        fences
+            .get(fences.partition_point(|fence| fence.inside.end <= offset))
+            .filter(|fence| fence.inside.contains(&offset))
+    };
+    let (mut parts, mut start) = (Vec::new(), 0);
+    while !markdown[start..].trim().is_empty() {
+        let rest = &markdown[start..];
+        let fitting = &rest[..rest.floor_char_boundary(limit - 2 * LONGEST_FENCE_LINE)];
+        let cuts = |mark: &'static str| {
+            fitting
+                .rmatch_indices(mark)
+                .map(move |(at, _)| at + mark.len())
+                .take_while(|end| *end > fitting.len() / 2)
+        };
+        let is_paragraph_end = |end: &usize| open_at(start + end).is_none();
+        let length = match fitting.len() == rest.len() {
+            true => rest.len(),
+            false => cuts("\n\n")
+                .filter(is_paragraph_end)
+                .chain(cuts("\n"))
+                .chain(cuts(" "))
+                .next()
+                .unwrap_or(fitting.len()),
+        };
+        let mut part =
+            open_at(start).map(|fence| format!("{}\n", fence.opener)).unwrap_or_default() + &rest[..length];
+        start += length;
+        match open_at(start) {
+            Some(fence) => part.extend([if part.ends_with('\n') { "" } else { "\n" }, &fence.closer]),
             None => part.truncate(part.trim_end().len()),
         }
         parts.extend((!part.is_empty()).then_some(part));
-        (rest, carried) = (&rest[length..], open);
     }
     parts
-}
-
-/// How much of `text` fits in `room`, and the fence that is open there.
-fn next_cut<'a>(text: &'a str, mut open: Option<Fence<'a>>, room: usize) -> (usize, Option<Fence<'a>>) {
-    let (mut end, mut paragraph_end) = (0, 0);
-    for line in text.split_inclusive('\n') {
-        if end + line.len() <= room {
-            (end, open) = (end + line.len(), Fence::after(open, line));
-            if open.is_none() && line.trim().is_empty() {
-                paragraph_end = end;
-            }
-        } else if paragraph_end > room / 2 {
-            return (paragraph_end, None);
-        } else if end > room / 2 || line.len() <= room / 2 {
-            break;
-        } else {
-            let fitting = &line[..line.floor_char_boundary(room - end)];
-            let word_end = fitting.rfind(' ').filter(|space| *space > fitting.len() / 2);
-            return (end + word_end.map_or(fitting.len(), |space| space + 1), open);
-        }
-    }
-    (end, open)
 }
 
 #[cfg(test)]
@@ -177,14 +185,18 @@ mod tests {
     fn a_code_block_that_is_cut_is_opened_again() {
         let markdown = format!("````rust\n{}````\nDone.", "let x = \"```\";\n".repeat(100));
         let parts = split(&markdown, 1000);
-        assert_eq!(parts.len(), 2);
+        assert_eq!(parts.len(), 3);
         assert!(parts[0].ends_with(";\n````") && parts[1].starts_with("````rust\nlet"), "{parts:?}");
-        assert!(parts[1].ends_with("````\nDone."));
+        assert!(parts[2].ends_with("````\nDone."));
     }
 
     #[test]
     fn an_open_fence_is_closed() {
         assert_eq!(closed("```\ncode"), "```\ncode\n```");
+        assert_eq!(closed("1. ```sh\n   make"), "1. ```sh\n   make\n   ```");
+        for whole in ["1. ```sh\n   make\n   ```\n2. Done.", "> ~~~\n> a\n> ~~~", "    ```\ntext"] {
+            assert_eq!(closed(whole), whole);
+        }
     }
 
     proptest! {
@@ -197,8 +209,8 @@ mod tests {
             let markdown = lines.join("\n");
             let parts = split(&markdown, 1000);
             for part in &parts {
-                prop_assert!(part.len() <= 1000 + 5);
-                prop_assert!(part.lines().fold(None, Fence::after).is_none(), "{part}");
+                prop_assert!(part.len() <= 1000);
+                prop_assert_eq!(&closed(part), part);
             }
             let content = |text: &str| text.chars().filter(|c| c.is_ascii_digit() || *c == 'é').collect::<String>();
             prop_assert_eq!(content(&parts.concat()), content(&markdown));

@@ -1,11 +1,16 @@
 //! What can make a thread move: requests, signals, timers and wake-ups. All are written once.
 
+use std::time::Duration;
+
+use async_nats::RequestErrorKind;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Store, Stored};
 use crate::event::{Request, Signal, SignalKind, Timestamp};
 use crate::id::{RunId, ThreadKey};
+
+const NOBODY_LISTENS: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
 pub struct Timer {
@@ -81,13 +86,16 @@ impl Store {
         self.0.signals.next(&format!("sig.{thread}.*"), after).await
     }
 
-    /// Asks the thread's holder to look for signals now. It is not stored, and may be lost.
-    pub async fn nudge(&self, thread: &ThreadKey) -> Result<(), Error> {
-        self.0
-            .client
-            .publish(format!("nudge.{thread}"), bytes::Bytes::new())
-            .await
-            .map_err(Error::unavailable)
+    /// Asks the thread's holder to look for signals now. False if no worker is at work on the thread.
+    pub async fn nudge(&self, thread: &ThreadKey) -> Result<bool, Error> {
+        // A holder does not answer. Only the server does, to say that nobody listens.
+        let nudge = async_nats::Request::new().timeout(Some(NOBODY_LISTENS));
+        match self.0.client.send_request(format!("nudge.{thread}"), nudge).await.map_err(|error| error.kind())
+        {
+            Ok(_) | Err(RequestErrorKind::TimedOut) => Ok(true),
+            Err(RequestErrorKind::NoResponders) => Ok(false),
+            Err(other) => Err(Error::unavailable(other)),
+        }
     }
 
     pub async fn nudges(&self, thread: &ThreadKey) -> Result<impl Stream<Item = ()> + use<>, Error> {

@@ -22,6 +22,9 @@ impl Worker {
         let mut nudges = pin!(self.store.nudges(&thread.key).await?);
         let mut stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
         let stop = loop {
+            if run.was_just_taken() {
+                self.react(&run.request);
+            }
             let step = stop.take().map_or_else(|| run.next(harness, Utc::now()), Step::End);
             let action = match step {
                 Step::End(stop) => break stop,
@@ -34,7 +37,6 @@ impl Worker {
                     if !thread.head.admit(run.request.received_at, per_hour) {
                         break Stop::ThreadCapped { per_hour };
                     }
-                    self.react(&run.request);
                     thread.record(&mut run, Fact::Admitted, Duration::ZERO)?;
                     continue;
                 }

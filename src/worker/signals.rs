@@ -14,8 +14,8 @@ pub(super) async fn handle(store: Store, delivery: Arc<Delivery>) -> Result<Outc
     if thread.head.signals >= delivery.sequence {
         return Ok(Outcome::Done);
     }
-    if thread.head.holder.is_some() {
-        store.nudge(&thread.key).await?;
+    // A holder that does not listen has died or has handed back. If not, its next append fails, as after any takeover.
+    if thread.head.holder.is_some() && store.nudge(&thread.key).await? {
         return Ok(delivery.not_yet());
     }
     match apply(&mut thread, None).await {
@@ -24,9 +24,11 @@ pub(super) async fn handle(store: Store, delivery: Arc<Delivery>) -> Result<Outc
     }
 }
 
-/// For a command that found no daemon: a holder, if the thread has one, is dead. Were it alive after all, its
-/// next append would fail, as after any takeover.
+/// For a command that found no daemon to apply its signal.
 pub async fn apply_as_sole_worker(store: &Store, thread: ThreadKey) -> Result<(), Error> {
+    if store.nudge(&thread).await? {
+        return Ok(());
+    }
     apply(&mut Thread::open(store, thread).await?, None).await.map(drop)
 }
 

@@ -72,7 +72,12 @@ impl<'s> Thread<'s> {
     /// Stores the ending with its message, and lets the thread go if this was its current run.
     pub async fn end(&mut self, run: &mut Run, stop: Stop) -> Result<(), Error> {
         let (now, status) = (Utc::now(), stop.status(!run.errors().is_empty()));
-        let is_silent = matches!(stop, Stop::ThreadCapped { .. }) && !self.head.tell_of_cap(now);
+        if let Stop::NotARequest { .. } = stop {
+            self.head.forgive(run.request.received_at);
+        }
+        let is_uncounted =
+            matches!(stop, Stop::ThreadCapped { .. }) || (status == Status::Dead && run.is_unvetted());
+        let is_silent = is_uncounted && !self.head.may_warn(now);
         let reply = wording::reply(run, &stop, status).filter(|_| !is_silent);
         let diagnosis = stop.diagnosis().filter(|_| status == Status::Dead);
         match &diagnosis {

@@ -21,39 +21,44 @@ pub fn reply(run: &Run, stop: &Stop, status: Status) -> Option<String> {
             ));
         }
         Stop::Cancelled { .. } => return Some("This run was cancelled. Nothing was changed.".to_owned()),
-        Stop::Failed(_) | Stop::Halted(_) if status == Status::Dead => return Some(dead(run, stop)),
+        Stop::Failed(_) | Stop::Halted(_) if status == Status::Dead && run.errors().is_empty() => {
+            return Some(dead(run, stop));
+        }
+        Stop::Failed(_) => Some(format!("{}\n\n{}", dead(run, stop), failures(run))),
         Stop::Passed | Stop::Answered => None,
         Stop::GraderFailed { .. } if run.errors().is_empty() => {
             Some(format!("**This answer is ungraded**, because {}.", plain(stop)))
         }
-        Stop::GraderFailed { .. } | Stop::OutOfAttempts | Stop::Halted(_) | Stop::Failed(_) => {
-            Some(shortfall(run, stop))
-        }
+        Stop::GraderFailed { .. } | Stop::OutOfAttempts | Stop::Halted(_) => Some(shortfall(run, stop)),
     };
     let best = run.best()?;
     Some(join(caveat.into_iter().chain([closed_markdown(&best.answer)]).chain(changes(run, best)), "\n\n"))
 }
 
 fn shortfall(run: &Run, stop: &Stop) -> String {
+    let attempts = count(run.attempts.len(), "attempt");
+    format!("**This fell short.** I stopped after {attempts}, because {}. {}", plain(stop), failures(run))
+}
+
+fn failures(run: &Run) -> String {
     let failed = run
         .best()
         .into_iter()
         .flat_map(Attempt::failed)
         .map(|grade| format!("- `{}`: {}", grade.id, plain(&grade.reason)));
     format!(
-        "**This fell short.** I stopped after {}, because {}. The best attempt is below, and it does not meet these criteria:\n\n{}\n\n---",
-        count(run.attempts.len(), "attempt"),
-        plain(stop),
+        "The best attempt is below, and it does not meet these criteria:\n\n{}\n\n---",
         join(failed, "\n")
     )
 }
 
 fn dead(run: &Run, stop: &Stop) -> String {
-    let letter = DeadLetter::run_letter_id(&run.id, run.generation);
+    // The asker may be anyone, until that has been checked.
+    let cause = if run.is_unvetted() { String::new() } else { format!(": {}", plain(stop)) };
     format!(
-        "**I could not finish this**: {}. Nothing was changed. The request is kept, and an operator can see what to do \
-         with `ratchetd dlq show {letter}`.",
-        plain(stop)
+        "**I could not finish this**{cause}. The request is kept, and an operator can see what to do with \
+         `ratchetd dlq show {}`.",
+        DeadLetter::run_letter_id(&run.id, run.generation)
     )
 }
 

@@ -120,3 +120,24 @@ async fn a_run_is_shown_with_its_public_fields_and_without_credentials() {
         assert_has!(missing.stderr, "there is no run", "runs list");
     }
 }
+
+#[tokio::test]
+async fn run_gives_way_to_a_daemon_and_outlasts_its_restart() {
+    let mut world = World::new().await;
+    world.model.script([held(says("Done."))]);
+    let run = world.command(&["run", "docs", "Fix it."]).spawn().unwrap();
+    world.model.until_asked(1).await;
+    world.start().await;
+    world.model.until_asked(2).await;
+    world.stop(Signal::KILL).await;
+    world.start().await;
+    world.model.release();
+    assert_eq!(run.wait_with_output().await.unwrap().stdout, b"Done.\n");
+}
+
+#[tokio::test]
+async fn run_refuses_a_folder_that_is_not_a_repository() {
+    let world = World::new().await;
+    world.agent("model = 'main'\nrepo = { path = '../../repo/docs' }");
+    assert_has!(world.cli(&["run", "docs", "Look."]).await.stderr, "is not a git repository");
+}

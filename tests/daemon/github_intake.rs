@@ -163,3 +163,15 @@ async fn a_run_sees_the_head_of_its_pull_request() {
             .contains("uthorization")
     );
 }
+
+#[tokio::test]
+async fn someone_who_could_not_be_checked_is_told_little_and_once() {
+    let world = watching("").await;
+    for id in 1..=3 {
+        world.comment(id, "forbidden", "/ratchet go").await;
+    }
+    let (_, reply) = world.github.next_comment().await;
+    assert!(reply.contains("could not finish") && !reply.contains("403"), "{reply}");
+    world.until_statuses(&["dead"; 3]).await;
+    world.finish().await;
+}

@@ -94,3 +94,13 @@ async fn a_judge_that_fails_costs_no_second_attempt() {
     assert_has!(run["reply"], "no schemas here", "Answer to: Fix the docs.");
     assert_eq!(world.model.agent_calls().len(), 1);
 }
+
+#[tokio::test]
+async fn a_run_that_dies_still_shows_its_best_attempt() {
+    let world = graded().await;
+    world.model.script([says("A fair try."), fails(402, json!("no credit"))]);
+    world.model.judges(|_| fails_criteria(&["tone"]));
+    let run = world.run_task().await;
+    assert_eq!(verdict(&run), json!(["dead", "failed", [1.0], 0]));
+    assert_has!(run["reply"], "could not finish", "`tone`", "A fair try.");
+}

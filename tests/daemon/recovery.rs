@@ -200,6 +200,20 @@ async fn a_run_that_keeps_losing_its_worker_is_given_up() {
         world.stop(Signal::KILL).await;
         world.start().await;
     }
-    assert_has!(world.slack.next_reply(1).await, "the worker was lost 5 times");
-    assert_eq!(world.json(&["dlq", "list"]).await.len(), 1);
+    assert_has!(world.slack.next_reply(1).await, "could not finish");
+    assert_has!(world.json(&["dlq", "list"]).await[0]["cause"], "the worker was lost 5 times");
+}
+
+#[tokio::test]
+async fn a_cancel_does_not_wait_for_a_dead_workers_lease() {
+    let mut world = World::new().await;
+    world.configure("worker.lease = '1h'");
+    world.model.script([held(says("Never."))]);
+    world.start().await;
+    world.send(message(1, "work")).await;
+    world.model.until_asked(1).await;
+    world.stop(Signal::KILL).await;
+    world.start().await;
+    world.cli(&["runs", "cancel", &world.run_id(0).await]).await;
+    assert_has!(world.slack.next_reply(1).await, "cancelled");
 }

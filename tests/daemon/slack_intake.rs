@@ -213,3 +213,36 @@ async fn an_unknown_channel_is_reported_and_the_others_are_served() {
     assert_eq!(status, 503);
     assert_has!(why, "no channel #no-such", "/invite");
 }
+
+#[tokio::test]
+async fn a_channel_that_could_be_the_missing_one_is_refused_not_dropped() {
+    let world = listening("[[on.slack]]\nchannel = '#private'").await;
+    let status = async |channel| {
+        world.post_slack(envelope(with(message(1, "hello"), json!({ "channel": channel })))).await.0
+    };
+    assert_eq!(
+        [status("C0TEAM").await, status("D0DIRECT").await, status("C0UNLISTED").await],
+        [200, 200, 503]
+    );
+}
+
+#[tokio::test]
+async fn a_loop_of_failures_is_capped_too() {
+    let world = listening("intent = 'Anything.'\n[limits]\nthread_runs_per_hour = 2").await;
+    world.model.judges(|_| crate::support::model::fails(402, json!({})));
+    for number in 1..=6 {
+        world.send(reply(1, number, "again")).await;
+    }
+    world.settle().await;
+    assert_eq!((world.model.asked().len(), world.slack.untaken().len()), (2, 3));
+}
+
+#[tokio::test]
+async fn any_trigger_can_admit_and_a_refusal_gives_the_agent_no_thread() {
+    let world = listening("mention = true\ngroups = ['S0EMPTY']\n[[on.slack]]\nchannel = 'docs-plz'\nmention = true\nusers = ['U0MEMBER']").await;
+    world.send(with(message(1, "<@U0BOT> refused"), json!({ "user": "U0OTHER" }))).await;
+    world.settle().await;
+    world.send(reply(1, 2, "lunch?")).await;
+    world.send(message(3, "<@U0BOT> admitted")).await;
+    assert_eq!(requests(&world).await, ["admitted"]);
+}

@@ -99,6 +99,9 @@ impl Fake {
             ("GET", ["repos", _, _, "collaborators", "stranger", "permission"]) => {
                 return StatusCode::NOT_FOUND.into_response();
             }
+            ("GET", ["repos", _, _, "collaborators", "forbidden", "permission"]) => {
+                return StatusCode::FORBIDDEN.into_response();
+            }
             ("GET", ["repos", _, _, "collaborators", who, "permission"]) => {
                 json!({ "permission": if *who == "reader" { "read" } else { "write" } })
             }

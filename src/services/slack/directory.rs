@@ -8,7 +8,7 @@ use moka::future::Cache;
 use tokio::sync::OnceCell;
 
 use super::Client;
-use crate::event::SlackAuthor;
+use crate::event::{SlackAuthor, SlackRule};
 use crate::fault::Fault;
 use crate::services::Access;
 
@@ -73,18 +73,18 @@ impl Client {
     /// The ID of a channel given as an ID or as `#name`.
     pub async fn channel_id(&self, channel: &str) -> Result<String, Fault> {
         let Some(name) = channel.strip_prefix('#') else { return Ok(channel.to_owned()) };
-        let channels = self
-            .directory
-            .channels
-            .try_get_with((), self.list_channels())
-            .await
-            .map_err(Arc::unwrap_or_clone)?;
+        let channels = self.channels().await?;
         channels.get(name).cloned().ok_or_else(|| {
             Fault::permanent(
                 format!("Slack has no channel {channel} that the app can see"),
                 "Check the name, and /invite the app if the channel is private.",
             )
         })
+    }
+
+    /// The IDs of the channels that the app can see, by name.
+    pub async fn channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
+        self.directory.channels.try_get_with((), self.list_channels()).await.map_err(Arc::unwrap_or_clone)
     }
 
     async fn list_channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
@@ -97,30 +97,45 @@ impl Client {
         Ok(Arc::new(named.collect()))
     }
 
+    /// Grants access if any one trigger does.
     pub async fn vet(&self, author: &SlackAuthor) -> Result<Access, Fault> {
-        let user = &author.user;
-        if !(author.allow_guests && author.allow_external) {
+        let mut access = Access::Refused("no trigger admits the author".to_owned());
+        for rule in &author.rules {
+            access = self.vet_by(author, rule).await?;
+            if access == Access::Granted {
+                break;
+            }
+        }
+        Ok(access)
+    }
+
+    async fn vet_by(
+        &self,
+        SlackAuthor { user, foreign, .. }: &SlackAuthor,
+        rule: &SlackRule,
+    ) -> Result<Access, Fault> {
+        if !(rule.allow_guests && rule.allow_external) {
             let us = self.identity().await?;
             let member = self.directory.members.try_get_with_by_ref(user, self.member(user)).await;
             let Member { team, enterprise, is_guest, is_stranger } = member.map_err(Arc::unwrap_or_clone)?;
-            let in_other_team = author.foreign || (team.is_some() && us.team.is_some() && team != us.team);
+            let in_other_team = *foreign || (team.is_some() && us.team.is_some() && team != us.team);
             let in_our_organisation = enterprise.is_some() && enterprise == us.enterprise;
-            if !author.allow_external && (is_stranger || (in_other_team && !in_our_organisation)) {
+            if !rule.allow_external && (is_stranger || (in_other_team && !in_our_organisation)) {
                 return Ok(Access::Refused(format!(
                     "{user} is from another organisation, and allow_external is not set"
                 )));
             }
-            if !author.allow_guests && is_guest {
+            if !rule.allow_guests && is_guest {
                 return Ok(Access::Refused(format!("{user} is a guest, and allow_guests is not set")));
             }
         }
-        for group in &author.groups {
+        for group in &rule.groups {
             let members = self.directory.groups.try_get_with_by_ref(group, self.group(group)).await;
             if members.map_err(Arc::unwrap_or_clone)?.contains(user) {
                 return Ok(Access::Granted);
             }
         }
-        Ok(match author.groups.as_slice() {
+        Ok(match rule.groups.as_slice() {
             [] => Access::Granted,
             _ => Access::Refused(format!("{user} is in none of the allowed groups")),
         })

@@ -1,9 +1,10 @@
 //! The private `nats-server` of a `data_dir`, and how daemons and commands share it.
 //!
-//! Three file locks, which the kernel drops however a process ends:
+//! Four file locks, which the kernel drops however a process ends:
 //! - `daemon.lock` keeps a second daemon out.
 //! - `server.lock` belongs to whoever runs the server. The server inherits it, so two never share the files.
 //! - `guests.lock` is shared by commands on another's server. A command stops its own once they have left.
+//! - `wanted.lock` is held by a daemon that waits for `server.lock`. A command then gives way at once.
 
 mod binary;
 mod fetch;
@@ -18,6 +19,8 @@ use anyhow::{Context, bail};
 pub use binary::{locate, require_supported};
 pub use process::Endpoint;
 use process::Server;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 use super::Role;
 
@@ -67,10 +70,11 @@ fn try_lock(file: &File) -> std::io::Result<bool> {
 }
 
 pub enum Private {
-    /// `guests` is the lock to wait for before stopping. A daemon stops without waiting.
+    Daemon(Server),
+    /// A command's own server, kept by a task that stops it for a daemon, or once `leaving` is dropped.
     Host {
-        server: Server,
-        guests: Option<File>,
+        leaving: oneshot::Sender<()>,
+        keeper: JoinHandle<()>,
     },
     Guest {
         _seat: File,
@@ -86,8 +90,11 @@ impl Private {
     ) -> anyhow::Result<(C, Self)> {
         let (folder, began) = (data_dir.path.join("nats"), Instant::now());
         let (server_lock, guests) = (data_dir.lock_file("server.lock")?, data_dir.lock_file("guests.lock")?);
-        let mut has_said_so = false;
-        while !try_lock(&server_lock)? {
+        let (wanted, mut has_said_so) = (data_dir.lock_file("wanted.lock")?, false);
+        if role == Role::Daemon {
+            wanted.lock()?;
+        }
+        while (role == Role::Command && is_locked(&wanted)) || !try_lock(&server_lock)? {
             if role == Role::Command && guests.try_lock_shared().is_ok() {
                 if let Some(endpoint) = Endpoint::read(&folder)
                     && let Ok(client) = connect(endpoint).await
@@ -110,15 +117,48 @@ impl Private {
         let (server, endpoint) =
             Server::start(binary::locate(server_bin).await?, folder, server_lock).await?;
         let client = connect(endpoint).await.context("cannot connect to the private NATS server")?;
-        Ok((client, Self::Host { server, guests: (role == Role::Command).then_some(guests) }))
+        wanted.unlock()?;
+        let (leaving, has_left) = oneshot::channel();
+        Ok(match role {
+            Role::Daemon => (client, Self::Daemon(server)),
+            Role::Command => {
+                (client, Self::Host { leaving, keeper: tokio::spawn(keep(server, has_left, guests, wanted)) })
+            }
+        })
     }
 
     pub async fn leave(self) {
-        if let Self::Host { server, guests } = self {
-            while guests.as_ref().is_some_and(|guests| matches!(try_lock(guests), Ok(false))) {
-                tokio::time::sleep(POLL).await;
+        match self {
+            Self::Daemon(server) => server.stop().await,
+            Self::Host { leaving, keeper } => {
+                drop(leaving);
+                keeper.await.ok();
             }
-            server.stop().await;
+            Self::Guest { .. } => {}
         }
     }
+}
+
+/// The daemon's server takes the same port and token, so whoever was using this one just reconnects.
+async fn keep(server: Server, has_left: oneshot::Receiver<()>, guests: File, wanted: File) {
+    let unused = async {
+        has_left.await.ok();
+        while matches!(try_lock(&guests), Ok(false)) {
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    let is_wanted = async {
+        while !is_locked(&wanted) {
+            tokio::time::sleep(10 * POLL).await;
+        }
+    };
+    tokio::select! {
+        () = unused => {}
+        () = is_wanted => {}
+    }
+    server.stop().await;
+}
+
+fn is_locked(file: &File) -> bool {
+    file.try_lock_shared().map(|()| file.unlock()).is_err()
 }

@@ -39,9 +39,7 @@ pub struct Server {
 
 impl Server {
     pub async fn start(binary: PathBuf, folder: PathBuf, lock: File) -> anyhow::Result<(Self, Endpoint)> {
-        let mut token = [0; 32];
-        getrandom::fill(&mut token).map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))?;
-        let launcher = Launcher { binary, folder, lock, token: hex::encode(token) };
+        let launcher = Launcher { binary, folder, lock, token: String::new() };
         let ((stop, must_stop), (has_stopped, stopped), (started, endpoint)) =
             (oneshot::channel(), oneshot::channel(), oneshot::channel());
         // The kernel's signal comes when the thread that spawned the child ends, so the server gets its own.
@@ -74,11 +72,11 @@ struct Running {
 
 impl Launcher {
     async fn supervise(
-        self,
+        mut self,
         started: oneshot::Sender<anyhow::Result<Endpoint>>,
         mut must_stop: oneshot::Receiver<()>,
     ) {
-        let mut running = match self.launch(None).await {
+        let mut running = match self.launch_first().await {
             Ok(running) => running,
             Err(error) => return drop(started.send(Err(error))),
         };
@@ -99,8 +97,25 @@ impl Launcher {
                 _ = &mut must_stop => break,
             }
         }
-        std::fs::remove_file(self.folder.join(ENDPOINT_FILE)).ok();
         running.stop().await;
+    }
+
+    /// Where the last server was, if that port is free, so that a command which was using it can carry on.
+    async fn launch_first(&mut self) -> anyhow::Result<Running> {
+        let is_free =
+            |port: &u16| std::net::TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, *port)).is_ok();
+        if let Some(last) = Endpoint::read(&self.folder)
+            && let Some(port) = last.url.rsplit(':').next().and_then(|port| port.parse().ok()).filter(is_free)
+        {
+            self.token = last.token;
+            if let Ok(running) = self.launch(Some(port)).await {
+                return Ok(running);
+            }
+        }
+        let mut token = [0; 32];
+        getrandom::fill(&mut token).map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))?;
+        self.token = hex::encode(token);
+        self.launch(None).await
     }
 
     /// On the same port, which is the one that clients know.
