@@ -24,6 +24,8 @@ impl<'a> Prompt<'a> {
 
 pub enum Message<'a> {
     User(Cow<'a, str>),
+    /// From the user too.
+    Image(&'a Image),
     /// What the agent answered in an earlier run of the thread.
     EarlierAnswer(&'a str),
     Assistant(&'a Reply),
@@ -73,6 +75,34 @@ pub struct ToolResult {
     pub tool: String,
     pub output: String,
     pub is_error: bool,
+}
+
+/// A file that came with a request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Text(String),
+    Image(Image),
+    /// Why not.
+    Unreadable(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+impl Image {
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
 }
 
 /// One earlier request of a thread and the reply that it got.

@@ -70,16 +70,8 @@ impl Daemon {
         edges.spawn_until_stop(roll_call.await?);
 
         let agents: Vec<_> = config.agents.values().collect();
-        let worker = Worker::new(
-            settings,
-            &agents,
-            store.clone(),
-            services.clone(),
-            redactor.clone(),
-            work.clone(),
-            models,
-        )
-        .await?;
+        let worker =
+            Worker::new(&config, &agents, store.clone(), services.clone(), work.clone(), models).await?;
         worker.serve_all().await?;
         Outbox::new(settings, store.clone(), services, redactor).serve(&edges);
 

@@ -58,6 +58,15 @@ pub struct SlackMessage {
     pub thread_ts: String,
     /// `None` for a bot that the trigger lists.
     pub author: Option<SlackAuthor>,
+    pub files: Vec<SlackFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SlackFile {
+    pub name: String,
+    pub media_type: String,
+    pub size: u64,
+    pub url: Option<String>,
 }
 
 /// A person on Slack.
@@ -91,7 +100,7 @@ pub struct GithubComment {
     pub permission: Permission,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CommentKind {
     Conversation,
@@ -100,6 +109,11 @@ pub enum CommentKind {
         root: u64,
     },
     Review,
+    /// No comment, but a push to the pull request. It counts if `head` is still the head at `settled_at`.
+    Push {
+        head: String,
+        settled_at: Timestamp,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

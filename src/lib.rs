@@ -21,11 +21,13 @@ mod terminal;
 
 mod agent;
 mod grade;
+mod publish;
 
 mod tools;
 
 mod workspace;
 
+mod exec;
 mod model;
 mod services;
 mod store;

@@ -48,7 +48,7 @@ impl Destination {
                 number: comment.number,
                 line_comment: match comment.kind {
                     CommentKind::Line { root } => Some(root),
-                    CommentKind::Conversation | CommentKind::Review => None,
+                    CommentKind::Conversation | CommentKind::Review | CommentKind::Push { .. } => None,
                 },
             })),
             Origin::Schedule { slack_channel, .. } => {

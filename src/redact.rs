@@ -6,20 +6,24 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
 
 const MASK: &str = "[redacted]";
 /// Local model servers take keys such as `none`. Masking those would shred ordinary text.
 const SHORTEST_SECRET: usize = 8;
 
 static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?x-u)
-          -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----(?:[A-Za-z0-9+/=\s]|\\[nr])*(?:-----END[A-Z\ ]*PRIVATE\ KEY-----)?
+    let pattern = r#"(?x-u)
+          -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
+            (?:(?u:[^"]*?)-----END[A-Z\ ]*-----|(?:[A-Za-z0-9+/=\s]|\\[nr])*)
         | \b(?:xox[a-z]|xapp)-[\w-]{10,}
         | \b(?:gh[pousr]|github_pat)_[\w.-]{16,}
-        | \bsk-[\w-]{20,}
+        | \bsk[-_][\w-]{20,} | \bAIza[\w-]{30,}
         | \b(?:AKIA|ASIA)[0-9A-Z]{16}\b
-        | (?<label>(?i:\bbearer\ +))[\w.~+/=-]{16,}
-        | (?<key>(?i:(?:password|api_?key|secret|token)=))[\w.~+/=!@%^*-]+";
+        | (?<scheme>(?i:\bbearer\ +|authorization:\ *(?:basic|token)\ +))[\w.~+/=-]{8,}
+        | (?<key>(?i:passw(?:or)?d|api[_-]?key|access_key|secret(?:_key)?|token)\ ?=\ ?["']?|(?i:password)["']?:\ ?["']?)
+            (?u:[^\s"'&\\\[,=][^\s"'&\\]*)
+        | (?<field>(?i:api[_-]?key|access_?key|secret|token)["']?:\ ?["']?)[\w.~+/=-]{16,}"#;
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -27,22 +31,28 @@ static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Redactor {
     /// Longest first, so that a secret that holds another is masked whole.
     secrets: Vec<SecretString>,
+    /// The operator's own.
+    patterns: Vec<Regex>,
 }
 
 impl Redactor {
-    pub fn new(configured: impl IntoIterator<Item = SecretString>) -> Self {
+    pub fn new(configured: impl IntoIterator<Item = SecretString>, patterns: Vec<Regex>) -> Self {
         let mut forms = Vec::new();
         for secret in configured {
             let secret = secret.expose_secret();
             // A secret also shows up quoted inside JSON, and a private key one line at a time.
-            let quoted = serde_json::Value::from(secret).to_string();
+            let quoted = Value::from(secret).to_string();
             forms.extend([secret, &quoted[1..quoted.len() - 1]].map(str::to_owned));
             forms.extend(secret.lines().filter(|line| !line.starts_with("-----")).map(str::to_owned));
         }
         forms.retain(|form| form.len() >= SHORTEST_SECRET);
         forms.sort_by_key(|form| (Reverse(form.len()), form.clone()));
         forms.dedup();
-        Self { secrets: forms.into_iter().map(SecretString::from).collect() }
+        Self { secrets: forms.into_iter().map(SecretString::from).collect(), patterns }
+    }
+
+    pub fn longest_secret(&self) -> usize {
+        self.secrets.first().map_or(0, |secret| secret.expose_secret().len())
     }
 
     /// Hides the configured secrets only, so a page that documents `api_key=` stays as it is.
@@ -52,9 +62,22 @@ impl Redactor {
         })
     }
 
-    /// Hides the configured secrets and anything shaped like a credential. JSON stays valid.
+    /// Hides the configured secrets and anything shaped like a credential.
     pub fn redact(&self, text: &str) -> String {
-        CREDENTIALS.replace_all(&self.mask(text), format!("${{label}}${{key}}{MASK}")).into_owned()
+        let text = CREDENTIALS
+            .replace_all(&self.mask(text), format!("${{scheme}}${{key}}${{field}}{MASK}"))
+            .into_owned();
+        self.patterns.iter().fold(text, |text, pattern| pattern.replace_all(&text, MASK).into_owned())
+    }
+
+    /// Redacts each string, so that it stays JSON.
+    pub fn redact_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(members) => members.values_mut().for_each(|member| self.redact_json(member)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
     }
 }
 
@@ -63,7 +86,7 @@ mod tests {
     use super::*;
 
     fn redactor(secrets: &[&str]) -> Redactor {
-        Redactor::new(secrets.iter().map(|secret| SecretString::from(*secret)))
+        Redactor::new(secrets.iter().map(|secret| SecretString::from(*secret)), Vec::new())
     }
 
     #[test]
@@ -88,6 +111,21 @@ mod tests {
         for prefix in ["xoxb-", "ghs_12_", "github_pat_", "sk-ant-"] {
             assert_eq!(redact(&format!("({prefix}{tail})")), "([redacted])");
         }
+        for label in [
+            "PASSWORD=",
+            "password: ",
+            "aws_secret_access_key = ",
+            "\"api_key\": \"",
+            "X-Api-Key: ",
+            "Authorization: Basic ",
+        ] {
+            assert_eq!(redact(&format!("{label}{tail}\nnext")), format!("{label}[redacted]\nnext"));
+        }
+        let key = format!(
+            "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\n{tail}\n-----END RSA PRIVATE KEY-----"
+        );
+        assert_eq!(redact(&format!("a\n{key}\nb")), "a\n[redacted]\nb");
+        assert_eq!(redact("token: expired, token == other"), "token: expired, token == other");
         assert_eq!(redact("the bearer of a task-list"), "the bearer of a task-list");
     }
 }

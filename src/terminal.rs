@@ -20,7 +20,9 @@ impl Terminal {
     }
 
     pub fn json(&self, value: &impl Serialize) -> serde_json::Result<()> {
-        write(std::io::stdout(), &(self.0.redact(&serde_json::to_string(value)?) + "\n"));
+        let mut value = serde_json::to_value(value)?;
+        self.0.redact_json(&mut value);
+        write(std::io::stdout(), &format!("{value}\n"));
         Ok(())
     }
 

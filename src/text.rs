@@ -10,6 +10,14 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}…", &text[..text.floor_char_boundary(limit)]).into()
 }
 
+/// The last `limit` bytes of `text`, with an ellipsis where it was cut.
+pub fn tail(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.len().checked_sub(limit) {
+        Some(excess @ 1..) => format!("…{}", &text[text.ceil_char_boundary(excess)..]).into(),
+        _ => text.into(),
+    }
+}
+
 /// `text` on one line, clipped.
 pub fn excerpt(text: &str, limit: usize) -> String {
     clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), limit).into_owned()

@@ -1,21 +1,41 @@
 //! `check`
 
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::config::{Agent, Config};
+use crate::exec::Runner;
 use crate::services::Services;
 use crate::terminal::Terminal;
 use crate::text::{count, join};
 
-pub fn check(path: &Path) -> anyhow::Result<()> {
+pub async fn check(path: &Path) -> anyhow::Result<()> {
     let config = Config::load(path)?;
     config.check_environment()?;
     // Building a client sends nothing, and shows whether its key can be used.
     Services::new(&config.settings)?;
     let terminal = Terminal(config.redactor());
     terminal.table(["AGENT", "MODEL", "CRITERIA", "TRIGGERS"], config.agents.values().map(row));
+    if config.agents.values().any(Agent::runs_commands) {
+        terminal.say(format!("\n{}", sandbox(&config).await?));
+    }
     terminal.say(format!("\n{} is valid, with {}.", path.display(), count(config.agents.len(), "agent")));
     Ok(())
+}
+
+async fn sandbox(config: &Config) -> anyhow::Result<String> {
+    let sandbox = &config.settings.sandbox;
+    Ok(match sandbox.wrapper.first() {
+        _ if sandbox.is_off => "The sandbox is off: commands can do whatever this user can.".to_owned(),
+        Some(wrapper) => format!("Commands are confined by {wrapper}."),
+        None => match Runner::new(config, Arc::default()).gaps().await?.as_slice() {
+            [] => "Commands are confined by Landlock, seccomp and namespaces.".to_owned(),
+            gaps => format!(
+                "Commands are confined by Landlock and seccomp. Without namespaces, these are not confined: {}.",
+                gaps.join("; ")
+            ),
+        },
+    })
 }
 
 fn row(agent: &Agent) -> [String; 4] {

@@ -41,8 +41,15 @@ struct Redacted(Redactor);
 /// The subscriber writes each event whole, so no secret is split between two calls.
 impl Write for &Redacted {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        let redacted = match serde_json::from_slice(line) {
+            Ok(mut event) => {
+                self.0.redact_json(&mut event);
+                format!("{event}\n")
+            }
+            Err(_) => self.0.redact(&String::from_utf8_lossy(line)),
+        };
         // A log that cannot be written is no reason to stop working.
-        std::io::stderr().write_all(self.0.redact(&String::from_utf8_lossy(line)).as_bytes()).ok();
+        std::io::stderr().write_all(redacted.as_bytes()).ok();
         Ok(line.len())
     }
 

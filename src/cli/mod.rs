@@ -15,9 +15,9 @@ use clap::{Parser, Subcommand};
 use logging::LogFormat;
 
 use crate::config::Config;
-use crate::demo;
 use crate::store::{Connection, Role, Store};
 use crate::terminal::Terminal;
+use crate::{demo, exec};
 
 /// The command could not do its job. A run that ended badly is 1.
 const ERROR: u8 = 2;
@@ -79,6 +79,9 @@ struct Format {
 
 /// Runs the `ratchetd` program with this process's arguments.
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == exec::HELPER_ARGUMENT) {
+        return exec::helper_main();
+    }
     let Cli { config, command } = Cli::parse();
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
     let result = runtime.and_then(|runtime| {
@@ -102,7 +105,7 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
             demo::run(options).await?;
         }
         Command::Run(arguments) => return run::run(path, arguments).await,
-        Command::Check => check::check(path)?,
+        Command::Check => check::check(path).await?,
         Command::Status { format } => {
             Session::with(Config::load(path)?, async |session| status::status(session, format).await).await?
         }

@@ -85,13 +85,11 @@ async fn work_here(
     agent.check_environment()?;
     let judge = agent.rubric.as_ref().and_then(|rubric| rubric.judge.model.as_deref());
     let models = Models::new(settings, |alias| alias == agent.model || Some(alias) == judge)?;
-    let services = match agent.repo {
-        Some(Repo::Github(_)) => Services::with_github_only(settings)?,
-        Some(Repo::Path(_)) | None => Services::default(),
-    };
-    let (store, redactor) = (session.store.clone(), Arc::new(session.config.redactor()));
+    let uses_github = agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)));
+    let services =
+        Arc::new(if uses_github { Services::with_github_only(settings)? } else { Services::default() });
     let worker =
-        Worker::new(settings, &[agent], store, Arc::new(services), redactor, shutdown.clone(), models)
+        Worker::new(&session.config, &[agent], session.store.clone(), services, shutdown.clone(), models)
             .await?;
     let scope = Scope::Thread(request.thread.key());
     worker.serve([scope.clone()], &scope);

@@ -123,6 +123,11 @@ fn page(watched: &Watched, detail: &Detail<'_>, session: &Session) -> Vec<String
         detail.diff.filter(|diff| !diff.is_empty()).into_iter().flat_map(|diff| trace::block("diff:", diff)),
     );
     page.extend(detail.reply.into_iter().flat_map(|reply| trace::block("reply:", reply)));
+    page.extend(
+        detail.pull_request.iter().map(|pull| {
+            format!("pull request: {} ({})", pull.url, format!("{:?}", pull.state).to_lowercase())
+        }),
+    );
     for delivery in &detail.deliveries {
         page.push(format!(
             "delivery: {}{}",

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::source::suggest;
 use super::trigger::Triggers;
-use super::{Problem, Problems, Rubric, Settings, Source};
+use super::workplace::Publish;
+use super::{Check, Commands, Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Source, Workplace};
 use crate::controller::{Controller, Policy};
-use crate::event::RepoName;
 
 const FILES: [&str; 3] = ["agent.toml", "prompt.md", "rubric.toml"];
 
@@ -19,7 +19,7 @@ pub struct Agent {
     pub name: String,
     pub model: String,
     pub prompt: String,
-    pub repo: Option<Repo>,
+    pub workplace: Workplace,
     pub tools: Vec<ToolName>,
     pub controller: Controller,
     pub limits: Limits,
@@ -33,6 +33,17 @@ pub struct Agent {
 struct AgentFile {
     model: String,
     repo: Option<Repo>,
+    base: Option<String>,
+    #[serde(default)]
+    paths: Vec<RepoPath>,
+    #[serde(default)]
+    read_repos: Vec<Repo>,
+    #[serde(default, deserialize_with = "super::sandbox::setup")]
+    setup: Option<Setup>,
+    #[serde(default)]
+    commands: Commands,
+    #[serde(default)]
+    publish: Publish,
     tools: Option<Vec<ToolName>>,
     #[serde(default)]
     policy: Policy,
@@ -48,13 +59,6 @@ fn default_max_attempts() -> NonZeroU32 {
     const { NonZeroU32::new(3).unwrap() }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Repo {
-    Path(PathBuf),
-    Github(RepoName),
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolName {
@@ -63,6 +67,9 @@ pub enum ToolName {
     Search,
     EditFile,
     WriteFile,
+    RunCmd,
+    PrDiff,
+    CiLogs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,18 +148,14 @@ impl Agent {
         let prompt = problems.note(read_prompt(&folder.join("prompt.md")));
         let rubric = Rubric::load(&folder.join("rubric.toml"), settings, problems);
         let source = problems.note(Source::read(&folder.join("agent.toml"), "every agent needs one"))?;
-        let mut file: AgentFile = problems.note(source.parse())?;
+        let file: AgentFile = problems.note(source.parse())?;
 
         problems.note(check_model(&file.model, settings).map_err(|why| source.problem("model", why)));
         file.on.validate(&source, settings, problems);
-        match &mut file.repo {
-            Some(Repo::Path(path)) => *path = source.folder().join(&path),
-            Some(Repo::Github(_)) if settings.github.is_none() => {
-                problems.push(source.problem("repo", "needs a [github] table in the main configuration"));
-            }
-            Some(Repo::Github(_)) | None => {}
-        }
-        let mut tools = file.tools.unwrap_or_else(|| match file.repo {
+        let AgentFile { repo, base, paths, read_repos, setup, commands, publish, .. } = file;
+        let mut workplace = Workplace { repo, base, paths, read_repos, setup, commands, publish };
+        workplace.validate(&source, settings, problems);
+        let mut tools = file.tools.unwrap_or_else(|| match workplace.repo {
             Some(_) => vec![ToolName::ReadFile, ToolName::ListFiles, ToolName::Search],
             None => Vec::new(),
         });
@@ -162,7 +165,7 @@ impl Agent {
             name,
             model: file.model,
             prompt: prompt?,
-            repo: file.repo,
+            workplace,
             tools,
             controller: Controller { policy: file.policy, max_attempts: file.max_attempts },
             limits: file.limits,
@@ -179,14 +182,22 @@ impl Agent {
     }
 
     pub(super) fn check_repository(&self, problems: &mut Problems) {
-        if let Some(Repo::Path(path)) = &self.repo
-            && !path.join(".git").exists()
-            && !path.join("HEAD").is_file()
-        {
-            let message =
-                format!("{} is not a git repository; name a repository's top folder", path.display());
-            problems.push(self.source.problem("repo", message));
+        for (key, repo) in self.workplace.repos() {
+            if let Repo::Path(path) = repo
+                && !path.join(".git").exists()
+                && !path.join("HEAD").is_file()
+            {
+                let message =
+                    format!("{} is not a git repository; name a repository's top folder", path.display());
+                problems.push(self.source.problem(key, message));
+            }
         }
+    }
+
+    pub fn runs_commands(&self) -> bool {
+        let mut criteria = self.rubric.iter().flat_map(|rubric| &rubric.criteria);
+        self.tools.contains(&ToolName::RunCmd)
+            || criteria.any(|criterion| matches!(criterion.check, Check::Command(_)))
     }
 }
 

@@ -3,24 +3,36 @@
 //! Loading reads no secret, so commands that only look at the store need none in their environment.
 
 mod agent;
+mod criterion;
+mod host;
 mod model;
+mod pattern;
 mod rubric;
+mod sandbox;
 mod secret;
 mod settings;
 mod source;
 mod trigger;
+mod workplace;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-pub use agent::{Agent, Limits, Repo, ToolName};
+pub use agent::{Agent, Limits, ToolName};
+pub use criterion::{Check, Command, Criterion, Links, Measure, When};
+pub use host::HostRule;
 pub use model::{Api, MaxTokensField, Model, ModelSettings};
-pub use rubric::{Criterion, Rubric};
+pub use pattern::{Globs, Pattern, RepoPath};
+pub use rubric::Rubric;
+pub use sandbox::{Commands, Grants, Privilege, Sandbox, Setup};
 pub use secret::Secret;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer};
 pub use settings::{BaseUrl, Github, GithubAuth, Settings, Slack};
 use source::{Problem, Source};
 pub use source::{Problems, suggest};
 pub use trigger::{Cron, Schedule, SlackTrigger};
+pub use workplace::{Author, OnUnmet, Repo, Template, Workplace};
 
 use crate::redact::Redactor;
 
@@ -61,17 +73,40 @@ impl Config {
 
     /// Knows every secret that this process can read.
     pub fn redactor(&self) -> Redactor {
-        Redactor::new(self.settings.secrets().into_iter().filter_map(|(_, secret)| secret.read().ok()))
+        let secrets = self.settings.secrets().into_iter().filter_map(|(_, secret)| secret.read().ok());
+        Redactor::new(secrets, self.settings.redact.iter().map(|pattern| pattern.0.clone()).collect())
+    }
+
+    /// What no command may read, even where it lies among the system's files.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let (folder, Settings { data_dir, nats, .. }) = (self.source.folder(), &self.settings);
+        let secrets =
+            self.settings.secrets().into_iter().filter_map(|(_, secret)| secret.file().map(Path::to_owned));
+        [folder.to_owned(), folder.join("agents"), data_dir.clone()]
+            .into_iter()
+            .chain(nats.credentials.clone())
+            .chain(secrets)
+            .collect()
     }
 }
 
 /// The `deserialize_with` for a time that would make no sense as zero.
-fn positive_duration<'de, D: serde::Deserializer<'de>>(input: D) -> Result<std::time::Duration, D::Error> {
+fn positive_duration<'de, D: Deserializer<'de>>(input: D) -> Result<std::time::Duration, D::Error> {
     const YEAR: std::time::Duration = std::time::Duration::from_secs(365 * 24 * 3600);
     match humantime_serde::deserialize::<std::time::Duration, _>(input) {
         Ok(time) if !time.is_zero() && time <= YEAR => Ok(time),
-        _ => Err(serde::de::Error::custom(
-            "write a time above zero and under a year, such as \"30s\" or \"2h\"",
-        )),
+        _ => Err(D::Error::custom("write a time above zero and under a year, such as \"30s\" or \"2h\"")),
+    }
+}
+
+/// For a setting that is a table, or a shorter form that `expand` makes one of.
+fn short_or_table<'de, D: Deserializer<'de>, Short: DeserializeOwned, T: DeserializeOwned>(
+    input: D,
+    expand: impl FnOnce(Short) -> Result<T, D::Error>,
+) -> Result<T, D::Error> {
+    let complain = |error: toml::de::Error| D::Error::custom(error.message());
+    match toml::Value::deserialize(input)? {
+        table @ toml::Value::Table(_) => T::deserialize(table).map_err(complain),
+        short => expand(Short::deserialize(short).map_err(complain)?),
     }
 }

@@ -20,6 +20,7 @@ pub struct Model {
     timeout: Duration,
     #[serde(default)]
     stream: bool,
+    images: Option<bool>,
     max_output_tokens: Option<NonZeroU32>,
     #[serde(default)]
     max_tokens_field: MaxTokensField,
@@ -43,6 +44,7 @@ pub struct ModelSettings {
     pub price: Option<Price>,
     pub timeout: Duration,
     pub stream: bool,
+    pub images: bool,
     pub max_output_tokens: Option<NonZeroU32>,
     pub max_tokens_field: MaxTokensField,
     pub temperature: Option<f64>,
@@ -60,6 +62,8 @@ impl Model {
             price: self.price,
             timeout: self.timeout,
             stream: self.stream,
+            // Behind Chat Completions there may be any model at all.
+            images: self.images.unwrap_or(self.api != Api::OpenaiChat),
             max_output_tokens: self.max_output_tokens,
             max_tokens_field: self.max_tokens_field,
             temperature: self.temperature,

@@ -39,6 +39,10 @@ impl Secret {
         }
     }
 
+    pub(super) fn file(&self) -> Option<&Path> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
     pub(super) fn anchor(&mut self, folder: &Path) {
         if let Self::File(path) = self {
             *path = folder.join(&path);

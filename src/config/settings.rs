@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
-use super::{Model, Problems, Secret, Source, positive_duration};
+use super::{Model, Pattern, Problems, Sandbox, Secret, Source, positive_duration};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +25,12 @@ pub struct Settings {
     pub models: BTreeMap<String, Model>,
     pub slack: Option<Slack>,
     pub github: Option<Github>,
+    #[serde(deserialize_with = "super::sandbox::sandbox")]
+    pub sandbox: Sandbox,
+    /// For commands, each of which gets only those that its agent names.
+    pub secrets: BTreeMap<String, Secret>,
+    /// More that is kept out of output and logs.
+    pub redact: Vec<Pattern>,
 }
 
 impl Default for Settings {
@@ -38,6 +44,9 @@ impl Default for Settings {
             models: BTreeMap::new(),
             slack: None,
             github: None,
+            sandbox: Sandbox::default(),
+            secrets: BTreeMap::new(),
+            redact: Vec::new(),
         }
     }
 }
@@ -133,7 +142,7 @@ impl Settings {
 
     fn anchor(&mut self, folder: &Path) {
         let paths = [Some(&mut self.data_dir), self.nats.credentials.as_mut(), self.nats.server_bin.as_mut()];
-        for path in paths.into_iter().flatten() {
+        for path in paths.into_iter().flatten().chain(&mut self.sandbox.read) {
             *path = folder.join(&path);
         }
         let models = self.models.values_mut().flat_map(|model| &mut model.api_key);
@@ -141,7 +150,12 @@ impl Settings {
         let github = self.github.iter_mut().flat_map(|github| {
             [&mut github.webhook_secret, &mut github.token, &mut github.private_key].into_iter().flatten()
         });
-        models.chain(slack).chain(github).chain(&mut self.nats.url).for_each(|secret| secret.anchor(folder));
+        models
+            .chain(slack)
+            .chain(github)
+            .chain(&mut self.nats.url)
+            .chain(self.secrets.values_mut())
+            .for_each(|secret| secret.anchor(folder));
     }
 
     fn validate(&self, source: &Source, problems: &mut Problems) {
@@ -186,7 +200,9 @@ impl Settings {
             .models
             .iter()
             .map(|(name, model)| (format!("models.{name}.api_key"), model.api_key.as_ref()));
-        let all = services.into_iter().map(|(key, secret)| (key.to_owned(), secret)).chain(models);
+        let granted = self.secrets.iter().map(|(name, secret)| (format!("secrets.{name}"), Some(secret)));
+        let all =
+            services.into_iter().map(|(key, secret)| (key.to_owned(), secret)).chain(models).chain(granted);
         all.filter_map(|(key, secret)| Some((key, secret?))).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! `[[on.*]]`: what starts an agent.
 
+use std::time::Duration;
+
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use croner::parser::{CronParser, Seconds, Year};
@@ -49,6 +51,20 @@ pub struct GithubTrigger {
     #[serde(default)]
     pub permission: Permission,
     pub intent: Option<String>,
+    pub on_push: Option<OnPush>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OnPush {
+    pub task: String,
+    /// How long a head must stay the head. A burst of pushes is then one run.
+    #[serde(default = "default_settle", deserialize_with = "super::positive_duration")]
+    pub settle: Duration,
+}
+
+fn default_settle() -> Duration {
+    Duration::from_secs(30)
 }
 
 fn default_command() -> String {
@@ -165,6 +181,11 @@ impl Triggers {
                 is_signed,
                 at("repos"),
                 "needs a [github] table with `webhook_secret` in the main configuration",
+            );
+            require(
+                !trigger.on_push.iter().any(|push| is_blank(&push.task)),
+                at("on_push.task"),
+                "is empty; say what the agent should do",
             );
             require(!trigger.repos.is_empty(), at("repos"), "is empty; list at least one \"owner/name\"");
             require(!is_blank(&trigger.command), at("command"), "is empty; write one, such as \"/ratchet\"");

@@ -4,6 +4,7 @@ mod model;
 mod stage;
 mod stand_ins;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use stand_ins::StandIns;
 
 use crate::daemon::Daemon;
+use crate::exec::Runner;
 use crate::ops::{Watched, trace};
 use crate::run::Status;
 use crate::store::Store;
@@ -36,7 +38,7 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let folder = tempfile::Builder::new().prefix("ratchetd-demo-").tempdir()?;
     let stand_ins = StandIns::start().await?;
-    let config = stage::prepare(folder.path(), &stand_ins.url, &options).await?;
+    let mut config = stage::prepare(folder.path(), &stand_ins.url, &options).await?;
     let terminal = Terminal(config.redactor());
     terminal.say(
         "This is the real daemon, with its private NATS server and the three agents that it ships with.",
@@ -46,10 +48,21 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         None => "Slack, GitHub and the model are local stand-ins, and the model follows a script.".to_owned(),
     });
 
+    if let Err(error) = Runner::new(&config, Arc::default()).gaps().await {
+        ensure!(options.model.is_none(), "a real model's commands need a sandbox, and {error:#}");
+        terminal.say("This machine cannot confine commands, so the script's own run with the sandbox off.");
+        config.settings.sandbox.is_off = true;
+    }
+
     let daemon = Daemon::start(config).await?;
     let patience = Duration::from_secs(if options.model.is_some() { 3600 } else { 20 });
-    let tour =
-        Tour { daemon: format!("http://{}", daemon.address), store: daemon.store(), stand_ins, terminal };
+    let tour = Tour {
+        daemon: format!("http://{}", daemon.address),
+        store: daemon.store(),
+        remotes: folder.path().join("git"),
+        stand_ins,
+        terminal,
+    };
     let result = tokio::select! {
         shown = tokio::time::timeout(patience, tour.show()) => shown.context("the demo took too long").flatten(),
         _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
@@ -61,6 +74,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 struct Tour<'a> {
     daemon: String,
     store: &'a Store,
+    remotes: PathBuf,
     stand_ins: Arc<StandIns>,
     terminal: Terminal,
 }
@@ -105,6 +119,17 @@ impl Tour<'_> {
         };
         let mut watched = Watched::find(self.store, &id.to_string()).await?;
         watched.follow(self.store, &self.terminal.0, |line| self.terminal.say(line)).await?;
+        if let (Some(pull), Some(push)) = (&watched.run.proposed, &watched.run.pushed) {
+            let remote = self.remotes.join(format!("{}.git", pull.repo));
+            let commit = stage::git(&remote, &["show", "--format=%s", "--unified=0", &push.branch]).await?;
+            self.terminal.say(
+                trace::block(&format!("the commit on {} of {}:", push.branch, pull.repo), &commit).join("\n"),
+            );
+            if pull.is_ours() {
+                let opened = self.stand_ins.post_in(stand_ins::NEW_PULL_REQUEST).await?;
+                self.terminal.say(trace::block("the pull request:", &opened).join("\n"));
+            }
+        }
         if !watched.messages.is_empty() {
             let reply = self.stand_ins.post_in(place).await?;
             self.terminal.say(trace::block(&format!("reply in {place}:"), &reply).join("\n"));

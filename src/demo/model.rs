@@ -1,5 +1,5 @@
-//! The stand-in model. As an agent it follows a script, in which it gets a link wrong until it is told so. As
-//! a judge it checks links against the evidence that it is sent, and passes every other criterion.
+//! The stand-in model. As an agent it follows a script, in which it gets a link wrong at first. As a judge it
+//! passes everything: the checks that fail in the demo are real ones.
 
 use serde_json::{Map, Value, json};
 
@@ -14,7 +14,8 @@ pub fn complete(request: &Value) -> Value {
             says(json!({ "reason": "It asks for a change to a page.", "is_request": true }))
         }
         Some(criteria) => {
-            says(Value::Object(judge(criteria, &serde_json::from_str(question).unwrap_or_default())))
+            let pass = json!({ "reason": "The stand-in passes everything.", "pass": true });
+            says(criteria.keys().map(|id| (id.clone(), pass.clone())).collect::<Map<_, _>>())
         }
         None => act(question, messages),
     };
@@ -32,8 +33,7 @@ fn act(request: &str, messages: &[Value]) -> Value {
     };
     let reads = |path: &str| calls("read_file", json!({ "path": path }));
     let script = if request.contains(DOCS_REQUEST) {
-        let answer =
-            says("I changed `docs/install.md`: it now asks for Rust 1.85, and links to the upgrade guide.");
+        let answer = says("Require Rust 1.85 on the install page. It now links to the upgrade guide too.");
         vec![
             reads("docs/install.md"),
             edits("Rust 1.70 or later.", "Rust 1.85 or later. See the [upgrade guide](upgrade.md)."),
@@ -43,11 +43,15 @@ fn act(request: &str, messages: &[Value]) -> Value {
             answer,
         ]
     } else if request.contains(PULL_REQUEST_COMMENT.trim_start_matches("/ratchet ")) {
+        let tests = calls("run_cmd", json!({ "command": ["sh", "check.sh"], "note": "Run the test." }));
         vec![
-            reads("test_cart.py"),
-            reads("cart.py"),
+            calls("ci_logs", json!({})),
+            calls("pr_diff", json!({})),
+            tests.clone(),
+            calls("edit_file", json!({ "path": "total.sh", "old": "$1 - $2", "new": "$1 + $2" })),
+            tests,
             says(
-                "`total` skips the first price: `cart.py:2` sums `prices[1:]`, so `total([2, 3])` is 3, and `test_cart.py:5` expects 5.",
+                "Make total add its arguments. It subtracted them, so `total 2 3` gave -1. `sh check.sh` passes now.",
             ),
         ]
     } else {
@@ -59,22 +63,6 @@ fn act(request: &str, messages: &[Value]) -> Value {
         ]
     };
     script.into_iter().nth(turn).unwrap_or_else(|| says("The stand-in's script has ended."))
-}
-
-fn judge(criteria: &Map<String, Value>, evidence: &Value) -> Map<String, Value> {
-    let added = evidence["diff"].as_str().unwrap_or_default().lines().filter(|line| line.starts_with('+'));
-    let mut targets = added.filter_map(|line| Some(line.split_once("](")?.1.split_once(')')?.0));
-    let results =
-        evidence["tool_calls"].as_array().into_iter().flatten().filter_map(|call| call["result"].as_str());
-    let seen: String = results.collect();
-    let unseen = targets.find(|target| !seen.contains(target));
-    let grade = |id: &str| match unseen {
-        Some(target) if id == "links" => {
-            json!({ "reason": format!("Nothing shows that {target} exists. List the folder, and link to the real file."), "pass": false })
-        }
-        _ => json!({ "reason": "The stand-in finds nothing against it.", "pass": true }),
-    };
-    criteria.keys().map(|id| (id.clone(), grade(id))).collect()
 }
 
 fn says(content: impl Into<Value>) -> Value {

@@ -8,12 +8,12 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::Options;
-use super::stand_ins::{GITHUB_SECRET, PULL_REQUEST_NUMBER, SLACK_SECRET};
-use crate::config::{Config, Cron};
+use super::stand_ins::{GITHUB_SECRET, PULL_REQUEST_BRANCH, SLACK_SECRET};
+use crate::config::{Check, Config, Cron};
 
 pub const DOCS_REQUEST: &str =
-    "The install page still says Rust 1.70. We need 1.85 now. Please fix it and link to the upgrade guide.";
-pub const PULL_REQUEST_COMMENT: &str = "/ratchet why does the total test fail?";
+    "The install page is out of date: we need Rust 1.85 now. Please link to the upgrade guide too.";
+pub const PULL_REQUEST_COMMENT: &str = "/ratchet fix the failing test";
 
 macro_rules! shipped {
     ($($agent:literal),*) => {
@@ -30,13 +30,20 @@ macro_rules! shipped {
 
 const AGENTS: [(&str, &str); 9] = shipped!("docs", "pr-helper", "briefing");
 
-const DOCS: [(&str, &str); 2] = [
+const DOCS: [(&str, &str); 3] = [
     ("docs/install.md", "# Install\n\nYou need Rust 1.70 or later.\n\n    cargo install widget\n"),
     ("docs/upgrading.md", "# Upgrading\n\nRun `rustup update`, and then install widget again.\n"),
+    (
+        "check.sh",
+        "for page in docs/*.md; do grep -q '^# ' \"$page\" || { echo \"$page has no title\"; exit 1; }; done\n",
+    ),
 ];
 const WIDGET: [(&str, &str); 2] = [
-    ("cart.py", "def total(prices: list[int]) -> int:\n    return sum(prices[1:])\n"),
-    ("test_cart.py", "from cart import total\n\n\ndef test_total():\n    assert total([2, 3]) == 5\n"),
+    ("total.sh", "total() { echo $(($1 - $2)); }\n"),
+    (
+        "check.sh",
+        ". ./total.sh\n[ \"$(total 2 3)\" = 5 ] || { echo \"total 2 3 gave $(total 2 3), not 5\"; exit 1; }\n",
+    ),
 ];
 
 pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyhow::Result<Config> {
@@ -47,7 +54,10 @@ pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyho
         day(-2)
     );
     commit(&folder.join("git/acme/docs.git"), &DOCS).await?;
+    commit(&folder.join("git/acme/widget.git"), &[("README.md", "# Widget\n")]).await?;
+    git(&folder.join("git/acme/widget.git"), &["switch", "--create", PULL_REQUEST_BRANCH]).await?;
     commit(&folder.join("git/acme/widget.git"), &WIDGET).await?;
+    git(&folder.join("git/acme/widget.git"), &["switch", "main"]).await?;
     commit(&folder.join("git/acme/team.git"), &[("plan.md", &plan)]).await?;
     write(folder, &AGENTS)?;
     write(folder, &[("ratchetd.toml", &settings(folder, stand_ins, options)?)])?;
@@ -55,6 +65,14 @@ pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyho
     let mut config = Config::load(&folder.join("ratchetd.toml"))?;
     // The server is found now, because a first fetch of it could outlast the wait for the tick.
     config.settings.nats.server_bin = Some(crate::store::locate_server(None).await?);
+    // The shipped rubrics call `make`, which a new machine may not have.
+    for criterion in
+        config.agents.values_mut().flat_map(|agent| &mut agent.rubric).flat_map(|rubric| &mut rubric.criteria)
+    {
+        if let Check::Command(command) = &mut criterion.check {
+            command.argv.0 = vec!["sh".to_owned(), "check.sh".to_owned()];
+        }
+    }
     let soon = (Utc::now() + TimeDelta::seconds(5)).format("%-S %-M %-H %-d %-m *").to_string();
     for schedule in config.agents.values_mut().flat_map(|agent| &mut agent.on.schedule) {
         (schedule.cron, schedule.timezone) =
@@ -95,18 +113,20 @@ fn write(folder: &Path, files: &[(&str, &str)]) -> std::io::Result<()> {
 
 async fn commit(repository: &Path, files: &[(&str, &str)]) -> anyhow::Result<()> {
     write(repository, files)?;
-    let pull_request = format!("refs/pull/{PULL_REQUEST_NUMBER}/head");
     let commit =
-        ["-c", "user.name=demo", "-c", "user.email=demo@example.invalid", "commit", "--message", "Begin"];
-    for step in [&["init"][..], &["add", "."], &commit, &["update-ref", &pull_request, "HEAD"]] {
-        // Without the user's own settings, which may sign commits or run hooks.
-        let mut git = Command::new("git");
-        git.env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap_or_default())
-            .env("GIT_CONFIG_NOSYSTEM", "1");
-        let output =
-            git.args(step).current_dir(repository).output().await.context("cannot run git; install it")?;
-        ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr));
+        ["-c", "user.name=demo", "-c", "user.email=demo@example.invalid", "commit", "--message", "Add files"];
+    for step in [&["init", "--initial-branch", "main"][..], &["add", "."], &commit] {
+        git(repository, step).await?;
     }
     Ok(())
+}
+
+/// Without the user's own settings, which may sign commits or run hooks.
+pub async fn git(repository: &Path, arguments: &[&str]) -> anyhow::Result<String> {
+    let mut git = Command::new("git");
+    git.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("GIT_CONFIG_NOSYSTEM", "1");
+    let output =
+        git.args(arguments).current_dir(repository).output().await.context("cannot run git; install it")?;
+    ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -15,13 +15,17 @@ use tokio::sync::watch;
 
 use super::model;
 use crate::net;
+use crate::text::join;
 
 pub const SLACK_SECRET: &str = "stand-in-signing-secret";
 pub const GITHUB_SECRET: &str = "stand-in-webhook-secret";
 pub const DOCS_CHANNEL: &str = "#docs-plz";
 pub const TEAM_CHANNEL: &str = "#team";
 pub const PULL_REQUEST: &str = "acme/widget#42";
-pub const PULL_REQUEST_NUMBER: u64 = 42;
+pub const PULL_REQUEST_BRANCH: &str = "add-total";
+pub const NEW_PULL_REQUEST: &str = "acme/docs#1";
+
+const PULL_REQUEST_NUMBER: u64 = 42;
 
 const CHANNELS: [(&str, &str); 2] = [("C0DOCS", DOCS_CHANNEL), ("C0TEAM", TEAM_CHANNEL)];
 
@@ -38,6 +42,7 @@ impl StandIns {
             url: format!("http://{}", listener.local_addr()?),
             posts: watch::Sender::default(),
         });
+        let failing = json!({ "context": "tests", "state": "failure", "description": "sh check.sh: total 2 3 gave -1, not 5" });
         let routes = Router::new()
             .route("/model/chat/completions", post(async |Json(request)| Json(model::complete(&request))))
             .route("/slack/chat.postMessage", post(Self::slack_post))
@@ -48,7 +53,20 @@ impl StandIns {
                 get(Json(json!({ "permission": "write" }))),
             )
             .route("/github/repos/acme/widget/issues/comments/{id}/reactions", post(Json(json!({}))))
-            .route("/github/repos/acme/widget/issues/{number}/comments", post(Self::github_comment));
+            .route("/github/repos/acme/widget/issues/{number}/comments", post(Self::github_comment))
+            .route(
+                "/github/repos/acme/widget/pulls/{number}",
+                get(Json(pull("widget", PULL_REQUEST_NUMBER, &json!(PULL_REQUEST_BRANCH), &json!(false)))),
+            )
+            .route(
+                "/github/repos/acme/widget/commits/{commit}/check-runs",
+                get(Json(json!({ "check_runs": [] }))),
+            )
+            .route(
+                "/github/repos/acme/widget/commits/{commit}/status",
+                get(Json(json!({ "statuses": [failing] }))),
+            )
+            .route("/github/repos/acme/docs/pulls", get(Json(json!([]))).post(Self::open_pull));
         tokio::spawn(axum::serve(listener, routes.with_state(stand_ins.clone())).into_future());
         Ok(stand_ins)
     }
@@ -78,6 +96,16 @@ impl StandIns {
         let body = comment["body"].as_str().unwrap_or_default();
         this.keep(PULL_REQUEST, body.rsplit_once("\n\n<!--").map_or(body, |(shown, _)| shown));
         Json(json!({}))
+    }
+
+    async fn open_pull(State(this): State<Arc<Self>>, Json(opened): Json<Value>) -> Json<Value> {
+        let lines =
+            opened["body"].as_str().unwrap_or_default().lines().filter(|line| !line.starts_with("<!--"));
+        this.keep(
+            NEW_PULL_REQUEST,
+            &format!("{}\n\n{}", opened["title"].as_str().unwrap_or_default(), join(lines, "\n")),
+        );
+        Json(pull("docs", 1, &opened["head"], &opened["draft"]))
     }
 
     fn keep(&self, place: &'static str, text: &str) {
@@ -118,6 +146,16 @@ impl StandIns {
         )
         .await
     }
+}
+
+fn pull(repo: &str, number: u64, branch: &Value, draft: &Value) -> Value {
+    json!({
+        "number": number,
+        "html_url": format!("https://github.example/acme/{repo}/pull/{number}"),
+        "draft": draft,
+        "head": { "ref": branch, "repo": { "id": 1 } },
+        "base": { "ref": "main", "repo": { "id": 1 } },
+    })
 }
 
 fn sign(secret: &str, text: &str) -> anyhow::Result<String> {

@@ -6,35 +6,33 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::config::Criterion;
-use crate::run::Grade;
 use crate::text::{clip, unfenced};
 
 const LONGEST_REASON: usize = 4_000;
 
 #[derive(Deserialize)]
-struct Answer {
-    reason: String,
-    pass: bool,
+pub struct Answer {
+    pub reason: String,
+    pub pass: bool,
 }
 
-/// The grades in the rubric's order, or what is wrong with the reply.
-pub fn parse(reply: &str, criteria: &[Criterion]) -> Result<Vec<Grade>, String> {
+/// The answers in the order of `ids`, or what is wrong with the reply.
+pub fn parse(reply: &str, ids: &[&str]) -> Result<Vec<Answer>, String> {
     let Members(members) = serde_json::from_str(unfenced(reply)).map_err(|_| "it was not a JSON object")?;
-    let grade = |Criterion { id, .. }: &Criterion| {
+    let grade = |id: &&str| {
         let answers: Vec<_> = members.iter().filter(|(key, _)| key == id).collect();
         match answers.as_slice() {
             [] => Err(format!("it had no answer for `{id}`")),
             [(_, answer)] => match serde_json::from_str(answer.get()) {
                 Ok(Answer { reason, pass }) => {
-                    Ok(Grade { id: id.clone(), pass, reason: clip(reason.trim(), LONGEST_REASON).into() })
+                    Ok(Answer { pass, reason: clip(reason.trim(), LONGEST_REASON).into() })
                 }
                 Err(_) => Err(format!("`{id}` needs a `reason` and a `pass` of true or false")),
             },
             _ => Err(format!("it answered `{id}` more than once")),
         }
     };
-    criteria.iter().map(grade).collect()
+    ids.iter().map(grade).collect()
 }
 
 /// An object's members with repeated keys kept. A map would let a later pass hide an earlier failure.
@@ -66,11 +64,10 @@ mod tests {
     use super::*;
 
     fn passes(reply: &str) -> Result<Vec<bool>, String> {
-        let criteria = ["a", "b"].map(|id| Criterion { id: id.into(), judge: "x".into() });
         let reply = reply
             .replace("YES", r#"{"reason":"r","pass":true}"#)
             .replace("NO", r#"{"reason":"r","pass":false}"#);
-        Ok(parse(&reply, &criteria)?.iter().map(|grade| grade.pass).collect())
+        Ok(parse(&reply, &["a", "b"])?.iter().map(|grade| grade.pass).collect())
     }
 
     #[test]

@@ -10,8 +10,8 @@ use crate::config::{Agent, Config};
 use crate::event::{CommentKind, GithubComment, Origin, Request};
 use crate::id::{EventId, ThreadId};
 use crate::services::Services;
-use crate::services::github::{self, Comment};
-use crate::store::Store;
+use crate::services::github::{self, Comment, Event};
+use crate::store::{self, Store};
 
 /// GitHub sends nothing larger.
 const LARGEST_BODY: usize = 25 << 20;
@@ -51,45 +51,65 @@ impl Hook {
         let event = head.headers.get("X-GitHub-Event").and_then(|event| event.to_str().ok());
         let event =
             event.ok_or_else(|| Refusal::Malformed("the header X-GitHub-Event is missing".to_owned()))?;
-        let Some(comment) = Comment::parse(event, &body).map_err(Refusal::Malformed)? else { return Ok(()) };
+        let event = Event::parse(event, &body).map_err(Refusal::Malformed)?;
+        webhook::in_time(self.act_on(event)).await
+    }
+
+    async fn act_on(&self, event: Event) -> Result<(), store::Error> {
+        let (comment, head) = match event {
+            Event::Comment(comment) => (comment, None),
+            Event::Push { head, by } => (by, Some(head)),
+            Event::Fate { repo, number, fate } => return self.store.update_fate(&repo, number, fate).await,
+            Event::Other => return Ok(()),
+        };
         if comment.by_bot || github::is_marked(&comment.body) || self.client.is_us(&comment.author) {
             return Ok(());
         }
-        for request in self.config.agents.values().filter_map(|agent| request_for(agent, &comment)) {
-            webhook::in_time(&self.store, webhook::submit(&self.store, &request)).await?;
+        for request in
+            self.config.agents.values().filter_map(|agent| request_for(agent, &comment, head.as_deref()))
+        {
+            webhook::submit(&self.store, &request).await?;
         }
         Ok(())
     }
 }
 
-fn request_for(agent: &Agent, comment: &Comment) -> Option<Request> {
-    let Comment { repo, repo_id, number, id, kind, .. } = comment;
-    let watching =
+/// `pushed` is the new head, if this is a push.
+fn request_for(agent: &Agent, comment: &Comment, pushed: Option<&str>) -> Option<Request> {
+    let (Comment { repo, repo_id, number, id, .. }, now) = (comment, Utc::now());
+    let mut watching =
         agent.on.github.iter().filter(|trigger| trigger.repos.iter().any(|name| name.is(&repo.name)));
-    let (trigger, text) = watching
-        .filter_map(|trigger| Some((trigger, github::task(&comment.body, &trigger.command)?)))
-        .next()?;
+    let (trigger, text, kind) = watching.find_map(|trigger| match (pushed, &trigger.on_push) {
+        (Some(head), Some(on_push)) => Some((
+            trigger,
+            on_push.task.clone(),
+            CommentKind::Push { head: head.to_owned(), settled_at: now + on_push.settle },
+        )),
+        (Some(_), None) => None,
+        (None, _) => Some((trigger, github::task(&comment.body, &trigger.command)?, comment.kind.clone())),
+    })?;
     // Each kind of comment has its own series of IDs.
-    let series = match kind {
-        CommentKind::Conversation => "comment",
-        CommentKind::Line { .. } => "line-comment",
-        CommentKind::Review => "review",
+    let (series, key) = match &kind {
+        CommentKind::Conversation => ("comment", id.to_string()),
+        CommentKind::Line { .. } => ("line-comment", id.to_string()),
+        CommentKind::Review => ("review", id.to_string()),
+        CommentKind::Push { head, .. } => ("push", format!("{number}/{head}")),
     };
     Some(Request {
-        event: EventId::new("github", series, format_args!("{repo_id}/{id}")),
+        event: EventId::new("github", series, format_args!("{repo_id}/{key}")),
         thread: ThreadId::new(&agent.name, "github", format_args!("{}/{number}", repo.name)),
-        received_at: Utc::now(),
+        received_at: now,
         origin: Origin::Github(GithubComment {
             repo: repo.clone(),
             number: *number,
             on_pull_request: comment.on_pull_request,
             id: *id,
-            kind: *kind,
+            kind,
             author: comment.author.clone(),
             permission: trigger.permission,
         }),
         text: if text.is_empty() { "(The comment has only the command.)".to_owned() } else { text },
         context: Some(comment.context.clone()),
-        intent: trigger.intent.clone(),
+        intent: trigger.intent.clone().filter(|_| pushed.is_none()),
     })
 }

@@ -146,7 +146,7 @@ impl Hook {
             let triggers: Vec<_> =
                 in_channel.filter(|trigger| admits_author(trigger, &message, &workspace.us)).collect();
             if !triggers.is_empty() {
-                webhook::in_time(&self.store, self.offer(agent, &triggers, &message, &workspace.us)).await?;
+                webhook::in_time(self.offer(agent, &triggers, &message, &workspace.us)).await?;
             }
         }
         Ok(().into_response())
@@ -182,16 +182,16 @@ impl Hook {
         }
         let Some(trigger) = matching.first() else { return Ok(()) };
         let text = match text.as_str() {
-            "" if is_mention || !message.file_names.is_empty() => "(The message has no text.)".to_owned(),
+            "" if is_mention || !message.files.is_empty() => "(The message has no text.)".to_owned(),
             "" => return Ok(()),
             _ => text,
         };
-        let files = &message.file_names;
         let origin = SlackMessage {
             channel: channel.clone(),
             ts: ts.clone(),
             thread_ts: thread_ts.clone(),
             author: author(&matching, message, us),
+            files: message.files.clone(),
         };
         let request = Request {
             // Not `event_id`, which differs between a message, its mention and its edits.
@@ -200,8 +200,7 @@ impl Hook {
             received_at: Utc::now(),
             origin: Origin::Slack(origin),
             text,
-            context: (!files.is_empty())
-                .then(|| format!("Files were attached, which you cannot open: {}", files.join(", "))),
+            context: None,
             intent: trigger.intent.clone(),
         };
         webhook::submit(&self.store, &request).await

@@ -76,18 +76,10 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Refusal> {
 }
 
 /// Runs `work` on the store, and refuses the webhook if that fails or is slow.
-pub async fn in_time<T>(
-    store: &Store,
-    work: impl Future<Output = Result<T, store::Error>>,
-) -> Result<T, Refusal> {
-    let down = || Refusal::Unavailable("the store is not answering".to_owned());
-    if !store.is_connected() {
-        return Err(down());
-    }
-    tokio::time::timeout(STORE_TIMEOUT, work)
-        .await
-        .map_err(|_| down())?
-        .map_err(|error| Refusal::Unavailable(error.to_string()))
+pub async fn in_time(work: impl Future<Output = Result<(), store::Error>>) -> Result<(), Refusal> {
+    let result = tokio::time::timeout(STORE_TIMEOUT, work).await;
+    let result = result.map_err(|_| Refusal::Unavailable("the store is not answering".to_owned()))?;
+    result.map_err(|error| Refusal::Unavailable(error.to_string()))
 }
 
 pub async fn submit(store: &Store, request: &Request) -> Result<(), store::Error> {

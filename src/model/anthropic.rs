@@ -19,6 +19,11 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     for message in &prompt.messages {
         match message {
             Message::User(text) => add_to_user_turn(&mut messages, json!({ "type": "text", "text": text })),
+            Message::Image(image) => {
+                let source =
+                    json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
+                add_to_user_turn(&mut messages, json!({ "type": "image", "source": source }));
+            }
             Message::EarlierAnswer(text) => messages.push(wire::said("assistant", text)),
             Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
             Message::Tool(result) => {

@@ -12,6 +12,7 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     for message in &prompt.messages {
         match message {
             Message::User(text) => messages.push(wire::said("user", text)),
+            Message::Image(image) => messages.push(Item::Built(json!({ "role": "user", "content": [{ "type": "image_url", "image_url": { "url": image.data_url() } }] }))),
             Message::EarlierAnswer(text) => messages.push(wire::said("assistant", text)),
             Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
             Message::Tool(result) => messages.push(match &result.call_id {

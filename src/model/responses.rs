@@ -13,6 +13,7 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     for message in &prompt.messages {
         match message {
             Message::User(text) => input.push(wire::said("user", text)),
+            Message::Image(image) => input.push(Item::Built(json!({ "role": "user", "content": [{ "type": "input_image", "image_url": image.data_url() }] }))),
             Message::EarlierAnswer(text) => input.push(Item::Built(json!({
                 "type": "message",
                 "role": "assistant",

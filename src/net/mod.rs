@@ -3,6 +3,8 @@
 //! It never retries and never follows a redirect: a repeated POST can post twice, and a redirect would carry
 //! a key to a host that nobody configured. Callers get a [`Fault`], and the journal times the retry.
 
+pub mod guard;
+
 use std::time::Duration;
 
 use anyhow::Context;
@@ -16,13 +18,14 @@ use url::{Host, Url};
 use crate::fault::Fault;
 use crate::text::{excerpt, join};
 
+const USER_AGENT: &str = concat!("ratchetd/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_RESPONSE: usize = 64 << 20;
 
 /// A client for the service at `url`.
 pub fn client(url: &Url) -> anyhow::Result<Client> {
     let mut builder = Client::builder()
-        .user_agent(concat!("ratchetd/", env!("CARGO_PKG_VERSION")))
+        .user_agent(USER_AGENT)
         .connect_timeout(CONNECT_TIMEOUT)
         .redirect(reqwest::redirect::Policy::none());
     if is_loopback(url) {
@@ -61,6 +64,11 @@ pub struct Response {
 
 /// Sends a request and reads the whole answer. `service` names the other side in faults.
 pub async fn send(service: &str, request: RequestBuilder) -> Result<Response, Fault> {
+    send_within(service, request, LARGEST_RESPONSE).await
+}
+
+/// As [`send`], for an answer of at most `limit` bytes.
+pub async fn send_within(service: &str, request: RequestBuilder, limit: usize) -> Result<Response, Fault> {
     let unreachable = |error: reqwest::Error| {
         if error.is_timeout() {
             return Fault::passing(format!("{service} did not answer in time"));
@@ -71,8 +79,11 @@ pub async fn send(service: &str, request: RequestBuilder) -> Result<Response, Fa
     let mut response = request.send().await.map_err(unreachable)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-        if body.len() + chunk.len() > LARGEST_RESPONSE {
-            return Err(Fault::permanent(format!("{service} sent more than 64 MiB"), "Check its URL."));
+        if body.len() + chunk.len() > limit {
+            return Err(Fault::permanent(
+                format!("{service} sent more than {} kB", limit / 1000),
+                "Check its URL.",
+            ));
         }
         body.extend_from_slice(&chunk);
     }

@@ -3,12 +3,11 @@
 use serde::Serialize;
 
 use super::Watched;
-use crate::controller::best_index;
 use crate::conversation::Usage;
 use crate::event::Timestamp;
 use crate::id::{HarnessId, MessageKey, RunId, ThreadId};
 use crate::message::Progress;
-use crate::run::{Attempt, Casualty, DeadLetter, Run, Status};
+use crate::run::{Attempt, Casualty, CommandRecord, DeadLetter, Fate, Pull, Push, Run, Status};
 use crate::store::{Error, Store};
 
 #[derive(Serialize)]
@@ -48,7 +47,7 @@ impl Summary {
             stop: stop.map(|stop| stop.name()),
             stop_reason: stop.map(ToString::to_string),
             errors: run.errors(),
-            best_index: best_index(&run.errors()),
+            best_index: run.best_index(),
             cost_usd,
             tokens: Tokens { input, cached_input, cache_write, output, estimated },
             received_at: run.request.received_at,
@@ -64,10 +63,20 @@ pub struct Detail<'a> {
     harness: Option<&'a HarnessId>,
     commit: Option<&'a str>,
     attempts: &'a [Attempt],
+    commands: &'a [CommandRecord],
+    pushed: Option<&'a Push>,
+    pub pull_request: Option<PullSummary<'a>>,
     /// The best attempt's.
     pub diff: Option<&'a str>,
     pub reply: Option<&'a str>,
     pub deliveries: Vec<DeliverySummary>,
+}
+
+#[derive(Serialize)]
+pub struct PullSummary<'a> {
+    number: u64,
+    pub url: &'a str,
+    pub state: Fate,
 }
 
 #[derive(Serialize)]
@@ -94,11 +103,22 @@ impl<'a> Detail<'a> {
             deliveries.push(DeliverySummary { key, status, error });
         }
         let run = &watched.run;
+        let pull_request = match &run.proposed {
+            Some(Pull { repo, number, url, .. }) => Some(PullSummary {
+                number: *number,
+                url,
+                state: store.fate(repo, *number).await?.unwrap_or(Fate::Open),
+            }),
+            None => None,
+        };
         Ok(Self {
             summary: Summary::of(run),
             harness: run.harness.as_ref(),
-            commit: run.commit.as_deref(),
+            commit: run.pin.as_ref().map(|pin| pin.commit.as_str()),
             attempts: &run.attempts,
+            commands: &run.commands,
+            pushed: run.pushed.as_ref(),
+            pull_request,
             diff: run.best().map(|attempt| attempt.diff.as_str()),
             reply: run.ending.as_ref().and_then(|ending| ending.reply.as_deref()),
             deliveries,

@@ -1,7 +1,8 @@
 //! A run's journal as lines for a person to read.
 
+use crate::conversation::{Attachment, Content};
 use crate::redact::Redactor;
-use crate::run::{Ending, Entry, Fact, Grade, Run};
+use crate::run::{CommandRecord, Ending, Entry, Fact, Grade, Outcome, Run};
 use crate::text::{count, excerpt, join};
 use crate::workspace::changed_files;
 
@@ -18,9 +19,21 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
         Fact::Started { earlier, .. } => {
             vec![format!("started, after {} in this thread", count(earlier.len(), "turn"))]
         }
-        Fact::Authorized | Fact::Admitted | Fact::Screened { is_request: false, .. } => Vec::new(),
+        Fact::Authorized
+        | Fact::Admitted
+        | Fact::Began
+        | Fact::Decided(_)
+        | Fact::Screened { is_request: false, .. } => Vec::new(),
         Fact::Screened { reason, .. } => vec![format!("it is a request: {}", excerpt(reason, WIDTH))],
-        Fact::Pinned { commit } => vec![format!("  at commit {commit:.12}")],
+        Fact::Attached(files) => {
+            let line = |Attachment { name, content }: &Attachment| match content {
+                Content::Unreadable(why) => format!("attached, and not read: {name}: {why}"),
+                Content::Text(_) | Content::Image(_) => format!("attached: {name}"),
+            };
+            files.iter().map(line).collect()
+        }
+        Fact::Pinned(pin) => vec![format!("  at commit {:.12}", pin.commit)],
+        Fact::ToolReturned { commands, .. } if !commands.is_empty() => commands.iter().map(command).collect(),
         Fact::Replied(reply) => {
             let heading = (path.get(1) == Some(&1)).then(|| format!("attempt {attempt}"));
             let calls = reply
@@ -34,20 +47,22 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
         }
         Fact::ToolReturned { .. } => Vec::new(),
         // Feedback is about a whole attempt, and a warning about one reply in it.
-        Fact::Told { text } if path.len() == 1 => block("  feedback to the agent:", text),
-        Fact::Told { text } => vec![format!("  told the agent: {text}")],
+        Fact::Told { text, .. } if path.len() == 1 => block("  feedback to the agent:", text),
+        Fact::Told { text, .. } => vec![format!("  told the agent: {text}")],
         Fact::Attempted { diff } => {
             let answer = run.attempts.get(attempt as usize - 1).map_or("", |attempt| &attempt.answer);
             let changed =
                 (!diff.is_empty()).then(|| format!("  changed: {}", join(changed_files(diff), ", ")));
             [format!("  answer: {}", excerpt(answer, WIDTH))].into_iter().chain(changed).collect()
         }
-        Fact::Graded { grades, .. } => {
-            let line = |grade: &Grade| match grade.pass {
-                true => format!("  pass  {}", grade.id),
-                false => format!("  FAIL  {}: {}", grade.id, excerpt(&grade.reason, 4 * WIDTH)),
+        Fact::Graded { grades, commands, .. } => {
+            let line = |Grade { id, outcome, reason, .. }: &Grade| match outcome {
+                Outcome::Passed => format!("  pass  {id}"),
+                Outcome::Skipped => format!("  skip  {id}: {reason}"),
+                Outcome::NotReached => format!("  ----  {id}: {reason}"),
+                Outcome::Failed => format!("  FAIL  {id}: {}", excerpt(reason, 4 * WIDTH)),
             };
-            grades.iter().map(line).collect()
+            commands.iter().map(command).chain(grades.iter().map(line)).collect()
         }
         Fact::Misgraded { problem, .. } => vec![format!("  the judge's reply was no verdict: {problem}")],
         Fact::Faulted { cause, retry_at } => {
@@ -57,8 +72,20 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
             let cure = stop.diagnosis().map(|diagnosis| format!("  {}", diagnosis.cure));
             [format!("stopped as {status}: {stop}")].into_iter().chain(cure).collect()
         }
+        Fact::Submitted(push) => vec![format!("  pushed to {} for its checks", push.branch)],
+        Fact::Waiting { why, .. } => vec![format!("  waiting: {why}")],
+        Fact::Rebased { commit, .. } => {
+            vec![format!("the branch moved to {commit:.12}; grading the change again on that")]
+        }
+        Fact::Pushed(push) => vec![format!("pushed {:.12} to {}", push.commit, push.branch)],
+        Fact::Withheld(_) => vec!["pushed nothing".to_owned()],
+        Fact::Proposed(pull) => vec![format!("pull request {}", pull.url)],
         Fact::Reopened { by } => vec![format!("retried by {by}")],
     }
+}
+
+fn command(record: &CommandRecord) -> String {
+    format!("    ran `{}`: {}", excerpt(&record.command.join(" "), WIDTH), record.ending())
 }
 
 /// `text` set off under a heading.

@@ -1,13 +1,11 @@
 //! What the journal records about a run. These types are the stored format.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Status, Stop};
-use crate::conversation::{Reply, ToolResult, Turn, Usage};
+use super::{Changes, CommandRecord, Pin, Pull, Push, Status, Stop, Withheld};
+use crate::conversation::{Attachment, Reply, ToolResult, Turn, Usage};
 use crate::event::Timestamp;
 use crate::id::{HarnessId, RunId};
 
@@ -34,38 +32,46 @@ impl Entry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
+    /// `pull` is the pull request that the thread's earlier runs made or added to.
     Started {
         harness: HarnessId,
         earlier: Vec<Turn>,
+        pull: Option<Pull>,
     },
     /// The author may ask this agent for work.
     Authorized,
+    /// The thread is under its hourly cap.
+    Admitted,
     Screened {
         is_request: bool,
         reason: String,
         usage: Usage,
     },
-    /// The thread is under its hourly cap.
-    Admitted,
-    Pinned {
-        commit: String,
-    },
+    Attached(Vec<Attachment>),
+    Pinned(Pin),
     Replied(Reply),
+    /// The next call is about to run. With no result after this, its outcome is unknown.
+    Began,
     ToolReturned {
         result: ToolResult,
-        change: Option<Change>,
+        changes: Changes,
+        commands: Vec<CommandRecord>,
     },
-    /// The daemon spoke to the model: feedback on an attempt, or a warning.
+    /// The daemon spoke to the model: a warning, or feedback. With that, the files may go back to an attempt's.
     Told {
         text: String,
+        restored: Option<usize>,
     },
     /// The model's last reply is an attempt, and this is what it changed.
     Attempted {
         diff: String,
     },
+    /// Some of the attempt's grades, or the last of them.
     Graded {
         grades: Vec<Grade>,
+        commands: Vec<CommandRecord>,
         usage: Usage,
+        is_last: bool,
     },
     /// The judge's reply was no verdict.
     Misgraded {
@@ -73,10 +79,27 @@ pub enum Fact {
         problem: String,
         usage: Usage,
     },
+    /// The attempt is on a scratch branch, for GitHub's checks.
+    Submitted(Push),
+    Waiting {
+        until: Timestamp,
+        why: String,
+    },
     Faulted {
         cause: String,
         retry_at: Timestamp,
     },
+    /// There will be no more attempts, and the best is about to be pushed.
+    Decided(Stop),
+    /// The branch had moved. This is the best attempt carried over, as a new one on a new commit.
+    Rebased {
+        commit: String,
+        changes: Changes,
+        diff: String,
+    },
+    Pushed(Push),
+    Withheld(Withheld),
+    Proposed(Pull),
     Ended(Ending),
     /// A dead run was retried. Its generation rises, and its limits start again.
     Reopened {
@@ -85,42 +108,68 @@ pub enum Fact {
 }
 
 impl Fact {
-    /// What a model was paid for this. Such a fact is stored before anything slow begins.
+    /// What a model was paid for this.
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::Replied(Reply { usage, .. })
             | Self::Screened { usage, .. }
             | Self::Graded { usage, .. }
             | Self::Misgraded { usage, .. } => Some(*usage),
+            _ => None,
+        }
+    }
+
+    /// Whether it must be stored before anything slow begins: it was dear, or it announces an effect outside.
+    pub fn is_precious(&self) -> bool {
+        match self {
+            Self::Screened { .. }
+            | Self::Replied(_)
+            | Self::Began
+            | Self::Graded { .. }
+            | Self::Misgraded { .. }
+            | Self::Submitted(_)
+            | Self::Decided(_)
+            | Self::Rebased { .. }
+            | Self::Pushed(_) => true,
+            Self::ToolReturned { commands, .. } => !commands.is_empty(),
             Self::Started { .. }
             | Self::Authorized
             | Self::Admitted
-            | Self::Pinned { .. }
-            | Self::ToolReturned { .. }
+            | Self::Attached(_)
+            | Self::Pinned(_)
             | Self::Told { .. }
             | Self::Attempted { .. }
+            | Self::Waiting { .. }
             | Self::Faulted { .. }
+            | Self::Withheld(_)
+            | Self::Proposed(_)
             | Self::Ended(_)
-            | Self::Reopened { .. } => None,
+            | Self::Reopened { .. } => false,
         }
     }
 }
 
-/// A file's whole content after a tool wrote to it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Change {
-    pub path: String,
-    pub content: Arc<str>,
-}
-
-/// A run's own copy of each file that it wrote, by path.
-pub type Changes = BTreeMap<String, Arc<str>>;
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grade {
     pub id: String,
-    pub pass: bool,
+    pub outcome: Outcome,
+    /// What it adds to the attempt's error.
+    pub error: f64,
     pub reason: String,
+    /// The end of a failed command's or check's output, for the agent.
+    pub output: String,
+    pub base_was_red: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Passed,
+    Failed,
+    /// It does not apply to this attempt.
+    Skipped,
+    /// It applies, and was not worth its cost. It counts as failed.
+    NotReached,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

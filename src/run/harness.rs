@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Criterion, Limits, ModelSettings, Repo};
+use crate::config::{Criterion, Limits, ModelSettings, Workplace};
 use crate::controller::Controller;
 use crate::conversation::ToolSpec;
 use crate::id::HarnessId;
@@ -14,16 +14,19 @@ pub struct Harness {
     pub model: ModelSettings,
     pub system: String,
     pub tools: Vec<ToolSpec>,
-    pub repo: Option<Repo>,
-    pub judge: Option<Judge>,
+    /// The names of those that can act outside the workspace, and so are never repeated.
+    pub effectful_tools: Vec<String>,
+    pub workplace: Workplace,
+    pub rubric: Option<Rubric>,
     pub controller: Controller,
     pub limits: Limits,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Judge {
-    pub model: ModelSettings,
-    pub system: String,
+pub struct Rubric {
+    pub judge_model: ModelSettings,
+    pub judge_prompt: String,
+    pub skip_judge_on_failure: bool,
     pub criteria: Vec<Criterion>,
 }
 

@@ -3,32 +3,36 @@
 //! A live run and a resumed one go through the same [`Run::apply`], and [`Run::next`] names the step that
 //! follows. Whatever is not in an entry does not survive a crash, and nothing here needs it to.
 
+mod changes;
+mod command;
 mod dead_letter;
 mod entry;
+mod fold;
 mod harness;
 mod head;
 mod repeats;
 mod step;
 mod stop;
+mod target;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
+pub use changes::{Changes, File, Mode, as_text};
+pub use command::CommandRecord;
 pub use dead_letter::{Casualty, DeadLetter};
-pub use entry::{Change, Changes, Ending, Entry, FORMAT, Fact, Grade};
-pub use harness::{Harness, Judge};
+pub use entry::{Ending, Entry, FORMAT, Fact, Grade, Outcome};
+pub use harness::{Harness, Rubric};
 pub use head::{Claim, Head, Record, RunRef};
 use repeats::Repeats;
 pub use step::{Action, Notice, Step};
 pub use stop::{Halt, Status, Stop};
+pub use target::{BRANCH_PREFIX, Fate, Pin, Pull, Push, Remote, Withheld};
 
 use crate::controller::best_index;
-use crate::conversation::{Finish, Reply, ToolCall, ToolResult, Turn, Usage};
+use crate::conversation::{Attachment, ToolCall, Turn, Usage};
 use crate::event::{Request, Timestamp};
 use crate::id::{HarnessId, RunId};
-
-const UNUSABLE_REPLIES: u32 = 3;
-const VERDICT_TRIES: u32 = 3;
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -38,16 +42,26 @@ pub struct Run {
     pub generation: u32,
     pub harness: Option<HarnessId>,
     pub earlier: Vec<Turn>,
-    pub commit: Option<String>,
+    pub thread_pull: Option<Pull>,
+    pub attachments: Vec<Attachment>,
+    pub pin: Option<Pin>,
     pub changes: Changes,
     pub attempts: Vec<Attempt>,
+    pub commands: Vec<CommandRecord>,
+    pub trial: Option<Trial>,
+    pub rebases: u32,
+    pub pushed: Option<Push>,
+    pub proposed: Option<Pull>,
+    pub withheld: Option<Withheld>,
     pub usage: Usage,
     /// Faults since the last step that worked.
     pub faults: u32,
     pub ending: Option<Ending>,
     phase: Phase,
     used: Allowance,
-    retry_at: Option<Timestamp>,
+    wake_at: Option<Timestamp>,
+    /// Attempts before this one were made on a commit that the branch has left behind.
+    first_eligible: usize,
     /// Model calls in the current attempt.
     turn: u32,
     unusable_replies: u32,
@@ -58,17 +72,32 @@ pub struct Run {
 pub struct Attempt {
     pub answer: String,
     pub diff: String,
-    pub grades: Option<Vec<Grade>>,
+    pub grades: Vec<Grade>,
+    /// `None` until every criterion has its grade.
+    pub error: Option<f64>,
+    #[serde(skip)]
+    pub changes: Changes,
+    /// The date of its commit.
+    #[serde(skip)]
+    pub at: Timestamp,
 }
 
 impl Attempt {
-    pub fn failed(&self) -> impl Iterator<Item = &Grade> {
-        self.grades.iter().flatten().filter(|grade| !grade.pass)
+    fn new(answer: String, diff: String, changes: Changes, at: Timestamp) -> Self {
+        Self { answer, diff, grades: Vec::new(), error: None, changes, at }
     }
 
-    fn error(&self) -> Option<f64> {
-        self.grades.as_ref().map(|_| self.failed().count() as f64)
+    pub fn failed(&self) -> impl Iterator<Item = &Grade> {
+        self.grades.iter().filter(|grade| matches!(grade.outcome, Outcome::Failed | Outcome::NotReached))
     }
+}
+
+/// An attempt that is waiting for GitHub's checks.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub push: Push,
+    pub since: Timestamp,
+    pub last_seen: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -81,7 +110,7 @@ enum Phase {
     /// Every call gets a result before anything else happens, or the vendor refuses the conversation.
     Calling {
         calls: VecDeque<ToolCall>,
-        runnable: bool,
+        state: Calls,
         then: Box<Phase>,
     },
     Warning(Notice),
@@ -91,7 +120,33 @@ enum Phase {
         problem: Option<String>,
     },
     Deciding,
+    Pushing(Stop),
+    Proposing(Stop, Push),
     Stopping(Stop),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Calls {
+    Ready,
+    /// The first has begun.
+    Begun,
+    Refused,
+}
+
+impl Calls {
+    fn settled(self) -> Self {
+        if self == Self::Begun { Self::Ready } else { self }
+    }
+}
+
+impl Phase {
+    /// With no call under way.
+    fn settled(self) -> Self {
+        match self {
+            Self::Calling { calls, state, then } => Self::Calling { calls, state: state.settled(), then },
+            phase => phase,
+        }
+    }
 }
 
 /// What this generation has used of the run's limits.
@@ -118,7 +173,15 @@ impl Run {
             generation: 0,
             harness: None,
             earlier: Vec::new(),
-            commit: None,
+            thread_pull: None,
+            attachments: Vec::new(),
+            pin: None,
+            commands: Vec::new(),
+            trial: None,
+            rebases: 0,
+            pushed: None,
+            proposed: None,
+            withheld: None,
             changes: Changes::new(),
             attempts: Vec::new(),
             usage: Usage::default(),
@@ -126,7 +189,8 @@ impl Run {
             ending: None,
             phase: Phase::Queued,
             used: Allowance::default(),
-            retry_at: None,
+            wake_at: None,
+            first_eligible: 0,
             turn: 0,
             unusable_replies: 0,
             repeats: Repeats::default(),
@@ -148,7 +212,8 @@ impl Run {
     pub fn record(&mut self, fact: Fact, at: Timestamp, took: Duration) -> Result<Entry, IllegalEntry> {
         let attempts = self.attempts.len() as u32;
         let path = match (&fact, &self.phase) {
-            (Fact::Ended(_) | Fact::Reopened { .. }, _)
+            (Fact::Decided(_) | Fact::Ended(_) | Fact::Reopened { .. }, _)
+            | (_, Phase::Pushing(_) | Phase::Proposing(..))
             | (
                 _,
                 Phase::Queued | Phase::Authorizing | Phase::Screening | Phase::Admitting | Phase::Stopping(_),
@@ -164,137 +229,11 @@ impl Run {
         Ok(entry)
     }
 
-    pub fn apply(&mut self, entry: Entry) -> Result<(), IllegalEntry> {
-        self.phase = self
-            .advance(&entry.fact)
-            .ok_or_else(|| IllegalEntry { run: self.id.clone(), index: self.entries.len() })?;
-        (self.faults, self.retry_at) = match entry.fact {
-            Fact::Faulted { retry_at, .. } => (self.faults + 1, Some(retry_at)),
-            _ => (0, None),
-        };
-        if let Some(usage) = entry.fact.usage() {
-            self.usage += usage;
-            self.used.tokens = self.used.tokens.saturating_add(usage.tokens());
-        }
-        self.used.time += entry.took();
-        self.entries.push(entry);
-        Ok(())
-    }
-
-    /// The phase that `fact` leads to, or `None` if it cannot happen now.
-    fn advance(&mut self, fact: &Fact) -> Option<Phase> {
-        if self.ending.is_some() != matches!(fact, Fact::Reopened { .. }) {
-            return None;
-        }
-        Some(match (fact, self.phase.clone()) {
-            (Fact::Started { harness, earlier }, Phase::Queued) => {
-                (self.harness, self.earlier) = (Some(harness.clone()), earlier.clone());
-                Phase::Authorizing
-            }
-            (Fact::Authorized, Phase::Authorizing) => Phase::Admitting,
-            (Fact::Admitted, Phase::Admitting) if self.request.intent.is_some() => Phase::Screening,
-            (Fact::Admitted, Phase::Admitting)
-            | (Fact::Screened { is_request: true, .. }, Phase::Screening) => Phase::Thinking,
-            (Fact::Screened { reason, .. }, Phase::Screening) => {
-                Phase::Stopping(Stop::NotARequest { reason: reason.clone() })
-            }
-
-            (Fact::Pinned { commit }, phase) if self.commit.is_none() => {
-                self.commit = Some(commit.clone());
-                phase
-            }
-            (Fact::Replied(reply), Phase::Thinking) => self.after_reply(reply),
-            (Fact::ToolReturned { result, change }, Phase::Calling { mut calls, runnable, then }) => {
-                let call = calls.pop_front()?;
-                let then = self.after_result(&call, result, change.as_ref(), *then);
-                if calls.is_empty() { then } else { Phase::Calling { calls, runnable, then: Box::new(then) } }
-            }
-            (Fact::Told { .. }, Phase::Warning(_)) => Phase::Thinking,
-            (Fact::Told { .. }, Phase::Deciding) => {
-                (self.turn, self.repeats) = (0, Repeats::default());
-                Phase::Thinking
-            }
-            (Fact::Attempted { diff }, Phase::Answering(answer)) => {
-                self.attempts.push(Attempt { answer, diff: diff.clone(), grades: None });
-                Phase::Grading { tries: 0, problem: None }
-            }
-            (Fact::Graded { grades, .. }, Phase::Grading { .. }) => {
-                self.attempts.last_mut()?.grades = Some(grades.clone());
-                Phase::Deciding
-            }
-            (Fact::Misgraded { problem, .. }, Phase::Grading { tries, .. }) if tries + 1 < VERDICT_TRIES => {
-                Phase::Grading { tries: tries + 1, problem: Some(problem.clone()) }
-            }
-            (Fact::Misgraded { problem, .. }, Phase::Grading { .. }) => {
-                Phase::Stopping(Stop::GraderFailed { problem: problem.clone() })
-            }
-            (Fact::Faulted { .. }, phase) => phase,
-            (Fact::Ended(ending), phase) => {
-                self.ending = Some(ending.clone());
-                phase
-            }
-            (Fact::Reopened { .. }, phase) => {
-                self.generation += 1;
-                (self.ending, self.used, self.unusable_replies) = (None, Allowance::default(), 0);
-                self.repeats = Repeats::default();
-                match phase {
-                    Phase::Stopping(_) => Phase::Warning(Notice::Resumed),
-                    phase => phase,
-                }
-            }
-            _ => return None,
-        })
-    }
-
-    fn after_reply(&mut self, reply: &Reply) -> Phase {
-        self.turn += 1;
-        self.used.steps += 1;
-        let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty();
-        let flaw = match reply.finish {
-            Finish::CutOff => Some(Notice::CutOff),
-            Finish::Complete if is_empty => Some(Notice::Empty),
-            Finish::Complete | Finish::Declined | Finish::Paused => None,
-        };
-        self.unusable_replies = if flaw.is_some() { self.unusable_replies + 1 } else { 0 };
-        let then = match flaw {
-            _ if reply.finish == Finish::Declined => Phase::Stopping(Stop::Halted(Halt::ModelDeclined)),
-            _ if self.unusable_replies >= UNUSABLE_REPLIES => {
-                Phase::Stopping(Stop::Halted(Halt::UnusableReplies))
-            }
-            _ if reply.finish == Finish::Paused || !reply.calls.is_empty() => Phase::Thinking,
-            Some(notice) => Phase::Warning(notice),
-            None => Phase::Answering(reply.text.trim().to_owned()),
-        };
-        if reply.calls.is_empty() {
-            return then;
-        }
-        let runnable = matches!(reply.finish, Finish::Complete | Finish::Paused);
-        Phase::Calling { calls: reply.calls.iter().cloned().collect(), runnable, then: Box::new(then) }
-    }
-
-    fn after_result(
-        &mut self,
-        call: &ToolCall,
-        result: &ToolResult,
-        change: Option<&Change>,
-        then: Phase,
-    ) -> Phase {
-        if let Some(Change { path, content }) = change {
-            self.changes.insert(path.clone(), content.clone());
-        }
-        let tool = call.name.clone();
-        match (self.repeats.note(self.turn, call, result, change.is_some()), then) {
-            (_, then @ Phase::Stopping(_)) | (..repeats::WARN_AT, then) => then,
-            (repeats::WARN_AT, _) => Phase::Warning(Notice::Repeating { tool }),
-            _ => Phase::Stopping(Stop::Halted(Halt::RepeatedCall { tool })),
-        }
-    }
-
     pub fn status(&self) -> Status {
         match (&self.ending, self.entries.last().map(|entry| &entry.fact)) {
             (Some(ending), _) => ending.status,
             (None, None | Some(Fact::Reopened { .. })) => Status::Queued,
-            (None, Some(Fact::Faulted { .. })) => Status::Waiting,
+            (None, Some(Fact::Faulted { .. } | Fact::Waiting { .. })) => Status::Waiting,
             (None, Some(_)) => Status::Running,
         }
     }
@@ -312,12 +251,22 @@ impl Run {
 
     /// One number for each graded attempt.
     pub fn errors(&self) -> Vec<f64> {
-        self.attempts.iter().map_while(Attempt::error).collect()
+        self.attempts.iter().map_while(|attempt| attempt.error).collect()
+    }
+
+    /// Of the graded attempts on the commit that the run is pinned to.
+    pub fn best_index(&self) -> Option<usize> {
+        best_index(self.errors().get(self.first_eligible..)?).map(|index| self.first_eligible + index)
     }
 
     /// The attempt to answer with. One that was not graded never displaces one that was.
     pub fn best(&self) -> Option<&Attempt> {
-        self.attempts.get(best_index(&self.errors()).unwrap_or(0))
+        self.attempts.get(self.best_index().unwrap_or(self.first_eligible))
+    }
+
+    /// The open pull request whose head the run works on.
+    pub fn pinned_pull(&self) -> Option<&Pull> {
+        self.pin.as_ref()?.remote.as_ref()?.pull.as_ref()
     }
 }
 

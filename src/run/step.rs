@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Halt, Harness, Judge, Phase, Run, Stop};
+use super::{Calls, Fact, Halt, Harness, Outcome, Phase, Push, Rubric, Run, Status, Stop};
 use crate::config::Repo;
 use crate::controller::Decision;
 use crate::conversation::ToolCall;
-use crate::event::{Origin, Timestamp};
+use crate::event::{Origin, SlackFile, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step<'h> {
@@ -26,20 +26,27 @@ pub enum Action<'h> {
     Authorize,
     /// Ask a model whether the message is a request at all.
     Screen,
+    Attach(Vec<SlackFile>),
     /// Choose the commit that the run sees.
     Pin,
     Ask {
         within: Duration,
     },
     Call(ToolCall),
+    /// A call that can have an effect outside. [`Fact::Began`] is stored first.
+    Run(ToolCall),
+    /// Answer a call that began and has no result, because its worker was lost.
+    GiveUp(ToolCall),
     /// Answer a call that must not run, because its reply was cut off or declined.
     Reject(ToolCall),
     Tell(Notice),
     Snapshot,
     Grade {
-        judge: &'h Judge,
+        rubric: &'h Rubric,
         last_problem: Option<String>,
     },
+    Push(Stop),
+    Propose(Stop, Push),
 }
 
 /// Something that the daemon has to say to the model.
@@ -56,61 +63,106 @@ pub enum Notice {
 }
 
 impl Action<'_> {
-    /// Whether it waits on another machine. What was paid for is stored before such a step begins.
+    /// Whether it waits on another machine or program. What was paid for is stored before such a step begins.
     pub fn is_slow(&self) -> bool {
         match self {
-            Self::Authorize | Self::Screen | Self::Pin | Self::Ask { .. } | Self::Grade { .. } => true,
-            Self::Call(_) | Self::Reject(_) | Self::Tell(_) | Self::Snapshot => false,
+            Self::Authorize
+            | Self::Screen
+            | Self::Attach(_)
+            | Self::Pin
+            | Self::Ask { .. }
+            | Self::Run(_)
+            | Self::Grade { .. }
+            | Self::Push(_)
+            | Self::Propose(..) => true,
+            Self::Call(_) | Self::GiveUp(_) | Self::Reject(_) | Self::Tell(_) | Self::Snapshot => false,
         }
     }
 }
 
 impl Run {
     pub fn next<'h>(&self, harness: &'h Harness, now: Timestamp) -> Step<'h> {
-        if let Some(until) = self.retry_at.filter(|until| *until > now) {
+        if let Some(until) = self.wake_at.filter(|until| *until > now) {
             return Step::Wait { until };
         }
-        let is_unpinned = self.commit.is_none() && !harness.tools.is_empty();
-        let has_repo = harness.repo.is_some() || matches!(self.request.origin, Origin::Github(_));
-        match &self.phase {
-            Phase::Queued | Phase::Authorizing => Step::Do(Action::Authorize),
-            Phase::Screening => Step::Do(Action::Screen),
-            Phase::Admitting => Step::Admit,
-            // A remote repository is fetched only once a tool needs it. A local one costs nothing to pin now.
-            Phase::Thinking if is_unpinned && matches!(harness.repo, Some(Repo::Path(_))) => {
-                Step::Do(Action::Pin)
-            }
-            Phase::Thinking => self.ask_within_limits(harness),
-            Phase::Calling { calls, runnable: false, .. } => Step::Do(Action::Reject(calls[0].clone())),
-            Phase::Calling { .. } if is_unpinned && has_repo => Step::Do(Action::Pin),
-            Phase::Calling { calls, .. } => Step::Do(Action::Call(calls[0].clone())),
-            Phase::Warning(notice) => Step::Do(Action::Tell(notice.clone())),
-            Phase::Answering(_) => Step::Do(Action::Snapshot),
-            Phase::Grading { problem, .. } => match &harness.judge {
-                Some(judge) => Step::Do(Action::Grade { judge, last_problem: problem.clone() }),
-                None => Step::End(Stop::Answered),
+        let is_local = matches!(harness.workplace.repo, Some(Repo::Path(_)));
+        let unfetched_files = match &self.request.origin {
+            Origin::Slack(message) if self.attachments.is_empty() => message.files.as_slice(),
+            _ => &[],
+        };
+        Step::Do(match &self.phase {
+            Phase::Queued | Phase::Authorizing => Action::Authorize,
+            Phase::Admitting => return Step::Admit,
+            Phase::Screening => Action::Screen,
+            Phase::Thinking if !unfetched_files.is_empty() => Action::Attach(unfetched_files.to_vec()),
+            // A remote repository is fetched only once it is needed. A local one costs nothing to pin now.
+            Phase::Thinking if is_local && self.pin.is_none() => Action::Pin,
+            Phase::Thinking => match self.time_left(harness) {
+                Ok(within) => Action::Ask { within },
+                Err(halt) => return Step::End(Stop::Halted(halt)),
+            },
+            Phase::Calling { calls, state, .. } => match (state, calls[0].clone()) {
+                (Calls::Refused, call) => Action::Reject(call),
+                (Calls::Begun, call) => Action::GiveUp(call),
+                (Calls::Ready, _) if self.needs_pin(harness) && !harness.tools.is_empty() => Action::Pin,
+                (Calls::Ready, call) if harness.effectful_tools.contains(&call.name) => Action::Run(call),
+                (Calls::Ready, call) => Action::Call(call),
+            },
+            Phase::Warning(notice) => Action::Tell(notice.clone()),
+            Phase::Answering(_) => Action::Snapshot,
+            Phase::Grading { problem, .. } => match &harness.rubric {
+                Some(rubric) => Action::Grade { rubric, last_problem: problem.clone() },
+                None => return Step::End(Stop::Answered),
             },
             Phase::Deciding => match harness.controller.decide(&self.errors()) {
-                Decision::Continue => Step::Do(Action::Tell(Notice::Feedback)),
-                Decision::Passed => Step::End(Stop::Passed),
-                Decision::OutOfAttempts => Step::End(Stop::OutOfAttempts),
+                Decision::Continue => Action::Tell(Notice::Feedback),
+                Decision::Passed if self.was_checked() => return Step::End(Stop::Passed),
+                Decision::Passed => return Step::End(Stop::Answered),
+                Decision::OutOfAttempts => return Step::End(Stop::OutOfAttempts),
             },
-            Phase::Stopping(stop) => Step::End(stop.clone()),
+            Phase::Pushing(stop) => Action::Push(stop.clone()),
+            Phase::Proposing(stop, push) => Action::Propose(stop.clone(), push.clone()),
+            Phase::Stopping(stop) => return Step::End(stop.clone()),
+        })
+    }
+
+    /// Limits stop the agent, never the grading: an answer that was paid for is always graded.
+    fn time_left(&self, harness: &Harness) -> Result<Duration, Halt> {
+        let (used, limits) = (self.used, harness.limits);
+        if used.steps >= limits.steps.get() {
+            Err(Halt::StepLimit)
+        } else if used.tokens >= limits.tokens.get() {
+            Err(Halt::TokenLimit)
+        } else {
+            limits.time.checked_sub(used.time).filter(|left| !left.is_zero()).ok_or(Halt::TimeLimit)
         }
     }
 
-    /// Limits stop the agent, never the judge: an answer that was paid for is always graded.
-    fn ask_within_limits<'h>(&self, harness: &Harness) -> Step<'h> {
-        let (used, limits) = (self.used, harness.limits);
-        let halt = if used.steps >= limits.steps.get() {
-            Halt::StepLimit
-        } else if used.tokens >= limits.tokens.get() {
-            Halt::TokenLimit
-        } else if used.time >= limits.time {
-            Halt::TimeLimit
-        } else {
-            return Step::Do(Action::Ask { within: limits.time - used.time });
-        };
-        Step::End(Stop::Halted(halt))
+    pub fn needs_pin(&self, harness: &Harness) -> bool {
+        self.pin.is_none()
+            && (harness.workplace.repo.is_some() || matches!(self.request.origin, Origin::Github(_)))
+    }
+
+    /// An attempt whose criteria were all skipped has passed nothing.
+    fn was_checked(&self) -> bool {
+        self.attempts
+            .last()
+            .is_some_and(|attempt| attempt.grades.iter().any(|grade| grade.outcome == Outcome::Passed))
+    }
+
+    /// The fact to store in place of ending with `stop`, if a change has to be published first.
+    pub fn before_ending(&self, stop: &Stop) -> Option<Fact> {
+        let has_answer = matches!(
+            stop.status(!self.errors().is_empty()),
+            Status::Passed | Status::Done | Status::Unmet | Status::Ungraded
+        );
+        let has_change = self.best().is_some_and(|best| !best.diff.is_empty());
+        let is_on_github = self.pin.as_ref().is_some_and(|pin| pin.remote.is_some());
+        (has_answer && has_change && is_on_github && self.pushed.is_none() && self.withheld.is_none())
+            .then(|| Fact::Decided(stop.clone()))
+    }
+
+    pub fn is_publishing(&self) -> bool {
+        matches!(self.phase, Phase::Pushing(_)) || self.pushed.is_some()
     }
 }

@@ -31,7 +31,7 @@ impl fmt::Display for Status {
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
     Passed,
-    /// There is no rubric to pass.
+    /// There is no rubric, or none of it applied.
     Answered,
     OutOfAttempts,
     /// The agent could not finish its current attempt.
@@ -45,6 +45,8 @@ pub enum Stop {
     Refused {
         reason: String,
     },
+    /// A push that a later one has replaced.
+    Superseded,
     ThreadCapped {
         per_hour: u32,
     },
@@ -75,7 +77,10 @@ impl Stop {
             Self::Halted(_) if has_graded_attempt => Status::Unmet,
             Self::Halted(_) | Self::Failed(_) => Status::Dead,
             Self::GraderFailed { .. } => Status::Ungraded,
-            Self::NotARequest { .. } | Self::Refused { .. } | Self::ThreadCapped { .. } => Status::Ignored,
+            Self::NotARequest { .. }
+            | Self::Refused { .. }
+            | Self::Superseded
+            | Self::ThreadCapped { .. } => Status::Ignored,
             Self::Cancelled { .. } => Status::Cancelled,
         }
     }
@@ -96,6 +101,7 @@ impl Stop {
             Self::GraderFailed { .. } => "grader_failed",
             Self::NotARequest { .. } => "not_a_request",
             Self::Refused { .. } => "refused",
+            Self::Superseded => "superseded",
             Self::ThreadCapped { .. } => "thread_cap",
             Self::Cancelled { .. } => "cancelled",
             Self::Failed(_) => "failed",
@@ -113,6 +119,7 @@ impl Stop {
             | Self::GraderFailed { .. }
             | Self::NotARequest { .. }
             | Self::Refused { .. }
+            | Self::Superseded
             | Self::ThreadCapped { .. }
             | Self::Cancelled { .. } => None,
         }
@@ -142,7 +149,7 @@ impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Passed => write!(f, "every criterion passed"),
-            Self::Answered => write!(f, "the agent answered, and has no rubric"),
+            Self::Answered => write!(f, "the agent answered, and no criterion applied"),
             Self::OutOfAttempts => write!(f, "no attempts were left"),
             Self::Halted(Halt::StepLimit) => write!(f, "the run reached its limit on steps"),
             Self::Halted(Halt::TokenLimit) => write!(f, "the run reached its limit on tokens"),
@@ -155,9 +162,10 @@ impl fmt::Display for Stop {
             }
             Self::Halted(Halt::ModelDeclined) => write!(f, "the model declined the request"),
             Self::Halted(Halt::ContextFull) => write!(f, "the conversation outgrew the model's context"),
-            Self::GraderFailed { problem } => write!(f, "the judge gave no verdict: {problem}"),
+            Self::GraderFailed { problem } => write!(f, "grading failed: {problem}"),
             Self::NotARequest { reason } => write!(f, "the message is not a request: {reason}"),
             Self::Refused { reason } => write!(f, "refused: {reason}"),
+            Self::Superseded => write!(f, "the pull request has a newer head, or is closed"),
             Self::ThreadCapped { per_hour } => {
                 write!(f, "the thread reached its limit of {per_hour} runs an hour")
             }

@@ -1,8 +1,9 @@
 use serde_json::json;
 
 use super::*;
-use crate::config::{Criterion, Limits, Model};
+use crate::config::{Limits, Model};
 use crate::controller::{Controller, Policy};
+use crate::conversation::{Finish, Reply, ToolResult};
 use crate::event::Origin;
 use crate::id::{EventId, ThreadId};
 
@@ -10,14 +11,19 @@ const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
 fn harness() -> Harness {
     let model = toml::from_str::<Model>("api = 'anthropic'\nname = 'm'").unwrap().settings("main");
-    let criteria = vec![Criterion { id: "a".into(), judge: "x".into() }];
     Harness {
         agent: "docs".into(),
-        judge: Some(Judge { model: model.clone(), system: String::new(), criteria }),
+        rubric: Some(Rubric {
+            judge_model: model.clone(),
+            judge_prompt: String::new(),
+            skip_judge_on_failure: false,
+            criteria: Vec::new(),
+        }),
         model,
         system: String::new(),
         tools: Vec::new(),
-        repo: None,
+        effectful_tools: Vec::new(),
+        workplace: Default::default(),
         controller: Controller { policy: Policy::Fixed, max_attempts: 3.try_into().unwrap() },
         limits: Limits::default(),
     }
@@ -33,8 +39,11 @@ fn run(facts: impl IntoIterator<Item = Fact>) -> Run {
         context: None,
         intent: None,
     });
-    let start =
-        [Fact::Started { harness: HarnessId::of(""), earlier: Vec::new() }, Fact::Authorized, Fact::Admitted];
+    let start = [
+        Fact::Started { harness: HarnessId::of(""), earlier: Vec::new(), pull: None },
+        Fact::Authorized,
+        Fact::Admitted,
+    ];
     for fact in start.into_iter().chain(facts) {
         run.record(fact, NOW, Duration::ZERO).unwrap();
     }
@@ -59,20 +68,31 @@ fn reply(text: &str, calls: usize, finish: Finish) -> Fact {
 fn returned() -> Fact {
     Fact::ToolReturned {
         result: ToolResult { call_id: None, tool: "f".into(), output: "same".into(), is_error: false },
-        change: None,
+        changes: Changes::new(),
+        commands: Vec::new(),
     }
 }
 
 fn told() -> Fact {
-    Fact::Told { text: "hint".into() }
+    Fact::Told { text: "hint".into(), restored: None }
 }
 
 fn attempt(answer: &str, failures: usize) -> [Fact; 3] {
-    let grades = vec![Grade { id: "a".into(), pass: false, reason: String::new() }; failures];
+    let grades = vec![
+        Grade {
+            id: "a".into(),
+            outcome: Outcome::Failed,
+            error: 1.0,
+            reason: String::new(),
+            output: String::new(),
+            base_was_red: false
+        };
+        failures
+    ];
     [
         reply(answer, 0, Finish::Complete),
         Fact::Attempted { diff: String::new() },
-        Fact::Graded { grades, usage: Usage::default() },
+        Fact::Graded { grades, commands: Vec::new(), usage: Usage::default(), is_last: true },
     ]
 }
 

@@ -52,7 +52,7 @@ pub fn covers(ranges: &[Range<usize>], offset: usize) -> bool {
 
 /// Breaks `@name` outside code, where a decorator must stay as it is. Slack's `<!channel>` and `<@U1>` are
 /// broken everywhere, because Slack reads them before it reads Markdown.
-fn without_mentions(markdown: &str) -> String {
+pub fn without_mentions(markdown: &str) -> String {
     if !markdown.contains(['@', '<', '&']) {
         return markdown.to_owned();
     }

@@ -7,7 +7,7 @@ pub mod slack;
 
 use std::sync::Arc;
 
-pub use markdown::closed as closed_markdown;
+pub use markdown::{closed as closed_markdown, without_mentions};
 pub use signature::{Unverified, Verified};
 
 use crate::config::Settings;

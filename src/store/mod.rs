@@ -45,6 +45,12 @@ impl Error {
     }
 }
 
+impl From<Error> for crate::fault::Fault {
+    fn from(error: Error) -> Self {
+        Self::passing(error.to_string())
+    }
+}
+
 impl From<crate::run::IllegalEntry> for Error {
     fn from(error: crate::run::IllegalEntry) -> Self {
         Self::Damaged(error.to_string())

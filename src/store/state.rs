@@ -1,8 +1,12 @@
-//! STATE: what belongs to no one thread. Here, every harness by its hash and each agent's current one.
+//! STATE: what belongs to no one thread.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::{Error, Store};
-use crate::id::HarnessId;
-use crate::run::Harness;
+use crate::event::RepoName;
+use crate::id::{HarnessId, digest};
+use crate::run::{Fate, Harness};
 
 impl Store {
     pub async fn save_harness(&self, id: &HarnessId, harness: &Harness) -> Result<(), Error> {
@@ -20,18 +24,55 @@ impl Store {
         Ok(self.0.state.last(&format!("state.agent.{agent}")).await?.map(|stored| stored.value))
     }
 
-    /// Each change is kept, so the subject is the history of the agent's harnesses.
     pub async fn set_current_harness(&self, agent: &str, id: &HarnessId) -> Result<(), Error> {
-        let subject = format!("state.agent.{agent}");
+        self.set(&format!("state.agent.{agent}"), id).await
+    }
+
+    /// What a criterion's command showed on a commit that no run had changed.
+    pub async fn baseline<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
+        Ok(self.0.state.last(&format!("state.baseline.{key}")).await?.map(|stored| stored.value))
+    }
+
+    pub async fn save_baseline<T: Serialize>(&self, key: &str, reading: &T) -> Result<(), Error> {
+        self.0.state.write_once(&format!("state.baseline.{key}"), reading).await.map(drop)
+    }
+
+    /// Starts keeping the fate of a pull request that a run has pushed to.
+    pub async fn follow_fate(&self, repo: &RepoName, number: u64) -> Result<(), Error> {
+        self.0.state.write_once(&pull_subject(repo, number), &Fate::Open).await.map(drop)
+    }
+
+    pub async fn fate(&self, repo: &RepoName, number: u64) -> Result<Option<Fate>, Error> {
+        Ok(self.0.state.last(&pull_subject(repo, number)).await?.map(|stored| stored.value))
+    }
+
+    /// Does nothing for a pull request that no run has pushed to. A merge is final, whatever arrives late.
+    pub async fn update_fate(&self, repo: &RepoName, number: u64, fate: Fate) -> Result<(), Error> {
+        match self.fate(repo, number).await? {
+            Some(Fate::Open | Fate::Closed) => self.set(&pull_subject(repo, number), &fate).await,
+            Some(Fate::Merged) | None => Ok(()),
+        }
+    }
+
+    /// Each change is kept, so a subject is its own history.
+    async fn set<T: Serialize + DeserializeOwned + PartialEq>(
+        &self,
+        subject: &str,
+        value: &T,
+    ) -> Result<(), Error> {
         loop {
-            let after = match self.0.state.last::<HarnessId>(&subject).await? {
-                Some(current) if current.value == *id => return Ok(()),
+            let after = match self.0.state.last::<T>(subject).await? {
+                Some(current) if current.value == *value => return Ok(()),
                 current => current.map_or(0, |current| current.sequence),
             };
-            match self.0.state.append(&subject, after, id).await {
+            match self.0.state.append(subject, after, value).await {
                 Err(Error::Conflict) => {}
                 result => return result.map(drop),
             }
         }
     }
+}
+
+fn pull_subject(repo: &RepoName, number: u64) -> String {
+    format!("state.pull.{}.{number}", digest(&[&repo.to_string().to_lowercase()]))
 }

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Output, Tool, written};
+use super::{Context, Output, Tool};
 use crate::workspace::{Error, refuse};
 
 /// Replaces one piece of a file's text. Read the file first: `old` must match exactly, and only once.
@@ -34,7 +34,7 @@ impl Tool for EditFile {
         match places {
             (Some(first), Some(last)) if is_visible && first == last => {
                 let line = before[..first].matches('\n').count() + 1;
-                written(
+                context.written(
                     &path,
                     Some(&before),
                     before.replacen(&old, &new, 1),

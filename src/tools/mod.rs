@@ -1,11 +1,14 @@
 //! The tools that an agent can call, one to a file.
 //!
-//! None has an effect of its own: a write is returned as a [`Change`] and stored with its result. A call whose
-//! result was lost in a crash is therefore simply made again.
+//! A change to files is returned, and stored with the result. So only `run_cmd` can have an effect outside, and
+//! any other call whose result was lost in a crash is simply made again.
 
+mod ci_logs;
 mod edit_file;
 mod list_files;
+mod pr_diff;
 mod read_file;
+mod run_cmd;
 mod search;
 mod write_file;
 
@@ -19,9 +22,9 @@ use crate::config::ToolName;
 use crate::conversation::{ToolCall, ToolResult, ToolSpec};
 use crate::fault::Fault;
 use crate::redact::Redactor;
-use crate::run::Change;
+use crate::run::{Changes, CommandRecord, Fact, File, Mode, Run};
 use crate::text::{clip, join};
-use crate::workspace::{Error, Inside, LARGEST_FILE, Workspace, refuse};
+use crate::workspace::{Error, Inside, LARGEST_FILE, Remote, Shell, Workspace, refuse};
 
 /// What one result may add to the conversation. Tools that reach it say how to get the rest.
 const LARGEST_OUTPUT: usize = 100_000;
@@ -34,18 +37,24 @@ trait Tool: DeserializeOwned + JsonSchema {
 }
 
 pub struct Context<'a> {
+    pub run: &'a Run,
     pub workspace: Workspace<'a>,
+    pub shell: &'a Shell<'a>,
+    pub remote: Option<Remote<'a>>,
     pub redactor: &'a Redactor,
 }
 
+#[derive(Default)]
 struct Output {
     text: String,
-    change: Option<Change>,
+    is_error: bool,
+    changes: Changes,
+    commands: Vec<CommandRecord>,
 }
 
 impl From<String> for Output {
     fn from(text: String) -> Self {
-        Self { text, change: None }
+        Self { text, ..Self::default() }
     }
 }
 
@@ -56,21 +65,36 @@ pub fn spec(name: ToolName) -> ToolSpec {
         ToolName::Search => spec_of::<search::Search>(),
         ToolName::EditFile => spec_of::<edit_file::EditFile>(),
         ToolName::WriteFile => spec_of::<write_file::WriteFile>(),
+        ToolName::RunCmd => spec_of::<run_cmd::RunCmd>(),
+        ToolName::PrDiff => spec_of::<pr_diff::PrDiff>(),
+        ToolName::CiLogs => spec_of::<ci_logs::CiLogs>(),
+    }
+}
+
+pub fn has_effects(name: ToolName) -> bool {
+    match name {
+        ToolName::RunCmd => true,
+        ToolName::ReadFile
+        | ToolName::ListFiles
+        | ToolName::Search
+        | ToolName::EditFile
+        | ToolName::WriteFile
+        | ToolName::PrDiff
+        | ToolName::CiLogs => false,
     }
 }
 
 /// A mistake in the call is a result too. Only a fault of ours is an error.
-pub async fn call(
-    call: &ToolCall,
-    offered: &[ToolSpec],
-    context: &Context<'_>,
-) -> Result<(ToolResult, Option<Change>), Fault> {
+pub async fn call(call: &ToolCall, offered: &[ToolSpec], context: &Context<'_>) -> Result<Fact, Fault> {
     let outcome = match offered.iter().find(|tool| tool.name == call.name).map(|tool| tool.name.as_str()) {
         Some(read_file::ReadFile::NAME) => run::<read_file::ReadFile>(call, context).await,
         Some(list_files::ListFiles::NAME) => run::<list_files::ListFiles>(call, context).await,
         Some(search::Search::NAME) => run::<search::Search>(call, context).await,
         Some(edit_file::EditFile::NAME) => run::<edit_file::EditFile>(call, context).await,
         Some(write_file::WriteFile::NAME) => run::<write_file::WriteFile>(call, context).await,
+        Some(run_cmd::RunCmd::NAME) => Box::pin(run::<run_cmd::RunCmd>(call, context)).await,
+        Some(pr_diff::PrDiff::NAME) => Box::pin(run::<pr_diff::PrDiff>(call, context)).await,
+        Some(ci_logs::CiLogs::NAME) => Box::pin(run::<ci_logs::CiLogs>(call, context)).await,
         _ if offered.is_empty() => refuse("unknown tool; you have none, so answer in text"),
         _ => refuse(format!(
             "unknown tool `{}`; you have {}",
@@ -79,14 +103,20 @@ pub async fn call(
         )),
     };
     match outcome {
-        Ok(Output { text, change }) => Ok((result(call, text, false), change)),
-        Err(Error::Refused(why)) => Ok((error(call, &context.redactor.mask(&why)), None)),
+        Ok(Output { text, is_error, changes, commands }) => {
+            Ok(Fact::ToolReturned { result: result(call, text, is_error), changes, commands })
+        }
+        Err(Error::Refused(why)) => Ok(error(call, &context.redactor.mask(&why))),
         Err(Error::Fault(fault)) => Err(fault),
     }
 }
 
-pub fn error(call: &ToolCall, why: &str) -> ToolResult {
-    result(call, format!("Error: {}", clip(why, 2_000)), true)
+pub fn error(call: &ToolCall, why: &str) -> Fact {
+    Fact::ToolReturned {
+        result: result(call, format!("Error: {}", clip(why, 2_000)), true),
+        changes: Changes::new(),
+        commands: Vec::new(),
+    }
 }
 
 fn result(call: &ToolCall, output: String, is_error: bool) -> ToolResult {
@@ -119,6 +149,8 @@ fn spec_of<T: Tool>() -> ToolSpec {
     let settings =
         SchemaSettings::default().with(|settings| settings.meta_schema = None).with_transform(simplify);
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    // Some servers want the key even for a tool with no arguments.
+    schema.ensure_object().entry("properties").or_insert_with(|| Value::Object(Default::default()));
     let description = schema.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
     ToolSpec {
         name: T::NAME.to_owned(),
@@ -148,16 +180,24 @@ impl Context<'_> {
         }
         Ok(files)
     }
-}
 
-/// The result of a write that leaves `content` at `path`.
-fn written(path: &Inside, before: Option<&str>, content: String, text: String) -> Result<Output, Error> {
-    if content.len() > LARGEST_FILE {
-        return refuse(format!("{path} would be larger than the limit of {} MiB", LARGEST_FILE >> 20));
-    } else if content.contains('\0') {
-        return refuse("a text file cannot hold a NUL character");
+    /// The result of a write that leaves `content` at `path`.
+    fn written(
+        &self,
+        path: &Inside,
+        before: Option<&str>,
+        content: String,
+        text: String,
+    ) -> Result<Output, Error> {
+        self.workspace.may_change(path.as_str())?;
+        if content.len() > LARGEST_FILE {
+            return refuse(format!("{path} would be larger than the limit of {} MiB", LARGEST_FILE >> 20));
+        } else if content.contains('\0') {
+            return refuse("a text file cannot hold a NUL character");
+        }
+        let mode = self.workspace.mode(path.as_str()).unwrap_or(Mode::Regular);
+        let change = (before != Some(&content))
+            .then(|| (path.to_string(), Some(File { mode, content: content.into() })));
+        Ok(Output { changes: change.into_iter().collect(), ..text.into() })
     }
-    let change =
-        (before != Some(&content)).then(|| Change { path: path.to_string(), content: content.into() });
-    Ok(Output { text, change })
 }

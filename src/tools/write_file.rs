@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Output, Tool, written};
-use crate::workspace::Error;
+use super::{Context, Output, Tool};
+use crate::workspace::{Error, refuse};
 
 /// Creates a text file, with any folders that it needs, or replaces the whole of one.
 #[derive(Deserialize, JsonSchema)]
@@ -19,9 +19,9 @@ impl Tool for WriteFile {
 
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let path = context.workspace.resolve(&self.path).await?;
-        context.workspace.check_writable(&path)?;
+        context.workspace.obstacle(path.as_str()).map_or(Ok(()), refuse)?;
         let before = context.workspace.read(&path).await?;
         let report = format!("Wrote {} bytes to {path}.", self.content.len());
-        written(&path, before.as_deref(), self.content, report)
+        context.written(&path, before.as_deref(), self.content, report)
     }
 }

@@ -10,6 +10,7 @@ use super::perform::Interruption;
 use super::{Thread, Worker, signals};
 use crate::run::{Action, Fact, Harness, Run, Step, Stop};
 use crate::store::{Error, Outcome};
+use crate::workspace::Shell;
 
 impl Worker {
     pub(super) async fn drive(
@@ -17,6 +18,7 @@ impl Worker {
         thread: &mut Thread<'_>,
         mut run: Run,
         harness: &Harness,
+        shell: &Shell<'_>,
     ) -> Result<Outcome, Error> {
         // Subscribed before looking, so that no signal falls between the two.
         let mut nudges = pin!(self.store.nudges(&thread.key).await?);
@@ -27,7 +29,13 @@ impl Worker {
             }
             let step = stop.take().map_or_else(|| run.next(harness, Utc::now()), Step::End);
             let action = match step {
-                Step::End(stop) => break stop,
+                Step::End(stop) => match run.before_ending(&stop) {
+                    Some(decided) => {
+                        thread.record(&mut run, decided, Duration::ZERO)?;
+                        continue;
+                    }
+                    None => break stop,
+                },
                 Step::Wait { until } => {
                     thread.head.park(until);
                     return thread.commit().await.map(|()| Outcome::Done);
@@ -46,12 +54,16 @@ impl Worker {
                 if self.shutdown.stop.is_cancelled() {
                     return hand_back(thread).await;
                 }
+                if let Action::Run(_) = action {
+                    thread.record(&mut run, Fact::Began, Duration::ZERO)?;
+                }
                 thread.commit_stake().await?;
             }
 
             let began = Instant::now();
-            let work =
-                Box::pin(self.shutdown.abandon.run_until_cancelled(self.perform(&action, &run, harness)));
+            let work = Box::pin(
+                self.shutdown.abandon.run_until_cancelled(self.perform(&action, &run, harness, shell)),
+            );
             let Some(result) = watching_signals(thread, &run, &mut nudges, work).await? else {
                 return hand_back(thread).await;
             };

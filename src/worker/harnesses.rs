@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use crate::config::{Agent, Settings};
 use crate::id::HarnessId;
-use crate::run::{Harness, Judge, Run};
+use crate::run::{Harness, Rubric, Run};
 use crate::store::{Error, Store};
 use crate::{agent, grade, tools};
 
@@ -56,10 +56,11 @@ fn build(agent: &Agent, settings: &Settings) -> anyhow::Result<Harness> {
             .map(|model| model.settings(alias))
             .with_context(|| format!("there is no [models.{alias}]"))
     };
-    let judge = match &agent.rubric {
-        Some(rubric) => Some(Judge {
-            model: model(rubric.judge.model.as_ref().unwrap_or(&agent.model))?,
-            system: grade::system_prompt(rubric.judge.instructions.as_deref()),
+    let rubric = match &agent.rubric {
+        Some(rubric) => Some(Rubric {
+            skip_judge_on_failure: rubric.judge.skip_on_failure,
+            judge_model: model(rubric.judge.model.as_ref().unwrap_or(&agent.model))?,
+            judge_prompt: grade::system_prompt(rubric.judge.instructions.as_deref()),
             criteria: rubric.criteria.clone(),
         }),
         None => None,
@@ -67,10 +68,17 @@ fn build(agent: &Agent, settings: &Settings) -> anyhow::Result<Harness> {
     Ok(Harness {
         agent: agent.name.clone(),
         model: model(&agent.model)?,
-        system: agent::system_prompt(&agent.prompt, !agent.tools.is_empty()),
+        system: agent::system_prompt(agent),
         tools: agent.tools.iter().copied().map(tools::spec).collect(),
-        repo: agent.repo.clone(),
-        judge,
+        effectful_tools: agent
+            .tools
+            .iter()
+            .copied()
+            .filter(|tool| tools::has_effects(*tool))
+            .map(|tool| tools::spec(tool).name)
+            .collect(),
+        workplace: agent.workplace.clone(),
+        rubric,
         controller: agent.controller,
         limits: agent.limits,
     })

@@ -5,6 +5,7 @@
 mod drive;
 mod harnesses;
 mod perform;
+mod pin;
 mod signals;
 mod thread;
 mod wording;
@@ -19,7 +20,7 @@ use thread::Thread;
 use tokio::sync::Semaphore;
 
 use crate::agent;
-use crate::config::{Agent, Settings};
+use crate::config::{Agent, Config};
 use crate::fault::Diagnosis;
 use crate::model::Models;
 use crate::redact::Redactor;
@@ -27,7 +28,7 @@ use crate::run::{Claim, Fact, Run, RunRef, Stop};
 use crate::services::Services;
 use crate::shutdown::Shutdown;
 use crate::store::{Delivery, Error, Outcome, Scope, Store, Stored, Timer};
-use crate::workspace::Repositories;
+use crate::workspace::{Repositories, Shells};
 
 /// A run that is taken over this often with no progress is taken to be what kills its workers.
 const MOST_CLAIMS: u32 = 5;
@@ -40,6 +41,7 @@ pub struct Worker {
     redactor: Arc<Redactor>,
     models: Models,
     repositories: Repositories,
+    shells: Shells,
     harnesses: Harnesses,
     concurrency: usize,
     max_retries: u32,
@@ -48,15 +50,16 @@ pub struct Worker {
 
 impl Worker {
     pub async fn new(
-        settings: &Settings,
+        config: &Config,
         agents: &[&Agent],
         store: Store,
         services: Arc<Services>,
-        redactor: Arc<Redactor>,
         shutdown: Shutdown,
         models: Models,
     ) -> anyhow::Result<Arc<Self>> {
+        let (settings, redactor) = (&config.settings, Arc::new(config.redactor()));
         Ok(Arc::new(Self {
+            shells: Shells::new(config, redactor.clone()),
             harnesses: Harnesses::store(&store, settings, agents).await?,
             repositories: Repositories::new(&settings.data_dir),
             concurrency: settings.worker.concurrency.get().into(),
@@ -135,7 +138,10 @@ impl Worker {
             return thread.end(&mut run, Stop::Failed(diagnosis)).await.map(|()| Outcome::Done);
         }
         let harness = self.harnesses.of(&self.store, &run).await?;
-        self.drive(thread, run, &harness).await
+        let shell = self.shells.open(&harness.workplace);
+        let outcome = self.drive(thread, run, &harness, &shell).await;
+        shell.close().await;
+        outcome
     }
 
     /// The thread's current run, or else a retried one, or else the run of its next request.
@@ -166,13 +172,16 @@ impl Worker {
                 break Run::new(value);
             }
         };
-        let earlier = match &thread.head.previous {
-            Some(previous) => agent::turns_after(thread.load(previous).await?),
-            None => Vec::new(),
+        let (earlier, pull) = match &thread.head.previous {
+            Some(previous) => {
+                let previous = thread.load(previous).await?;
+                (agent::turns_after(&previous), previous.proposed.or(previous.thread_pull))
+            }
+            None => (Vec::new(), None),
         };
         let harness = self.harnesses.current_id(run.request.agent())?;
         tracing::info!(run = %run.id, thread = %run.request.thread, "run started");
-        thread.record(&mut run, Fact::Started { harness, earlier }, Duration::ZERO)?;
+        thread.record(&mut run, Fact::Started { harness, earlier, pull }, Duration::ZERO)?;
         Ok(Some(run))
     }
 }

@@ -1,15 +1,19 @@
-//! Performs one action of a run. Any of them may happen twice, since none changes anything outside.
+//! Performs one action of a run. Any but a command may happen twice: see `publish` for why a push can.
 
 use std::time::Duration;
 
+use chrono::Utc;
+
 use super::Worker;
 use crate::config::Repo;
-use crate::event::{Origin, Repository, Request, SlackMessage};
+use crate::event::{CommentKind, GithubComment, Origin, Request, SlackMessage};
 use crate::fault::Fault;
-use crate::run::{Action, Fact, Halt, Harness, Run, Stop};
+use crate::grade::{Grader, Plan};
+use crate::publish::Publisher;
+use crate::run::{Action, Changes, Fact, Fate, Halt, Harness, Push, Rubric, Run, Stop};
 use crate::services::Access;
-use crate::workspace::{Source, Workspace};
-use crate::{agent, grade, model, tools};
+use crate::workspace::{Shell, Workspace};
+use crate::{agent, model, tools};
 
 const REACTION_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -34,72 +38,154 @@ impl From<model::Error> for Interruption {
     }
 }
 
+fn out_of_place() -> Fault {
+    Fault::permanent("the run's journal does not support its next step", "Make the request again.")
+}
+
 impl Worker {
     pub(super) async fn perform(
         &self,
         action: &Action<'_>,
         run: &Run,
         harness: &Harness,
+        shell: &Shell<'_>,
     ) -> Result<Fact, Interruption> {
+        let (workplace, out_of_time) =
+            (&harness.workplace, |_| Interruption::Stop(Stop::Halted(Halt::TimeLimit)));
         Ok(match action {
-            Action::Authorize => match self.vet(&run.request).await? {
-                Access::Granted => Fact::Authorized,
-                Access::Refused(reason) => return Err(Interruption::Stop(Stop::Refused { reason })),
-            },
+            Action::Authorize => self.authorize(&run.request).await?,
             Action::Screen => {
                 agent::intent::decision(&self.models.ask(&harness.model, &agent::intent::prompt(run)).await?)
             }
-            Action::Pin => {
-                let source = self
-                    .source(run, harness)?
-                    .ok_or_else(|| Fault::permanent("the run has no repository", "Set the agent's repo."))?;
-                Fact::Pinned { commit: self.repositories.head(&source).await? }
-            }
+            Action::Attach(files) => Fact::Attached(
+                self.services.slack()?.attachments(files, harness.model.images, &self.redactor).await,
+            ),
+            Action::Pin => Fact::Pinned(self.pin(run, workplace).await?),
             Action::Ask { within } => {
                 let reply = tokio::time::timeout(
                     *within,
                     self.models.ask(&harness.model, &agent::prompt(run, harness)),
                 )
                 .await;
-                Fact::Replied(reply.map_err(|_| Interruption::Stop(Stop::Halted(Halt::TimeLimit)))??)
+                Fact::Replied(reply.map_err(out_of_time)??)
             }
-            Action::Call(call) => {
+            Action::Call(call) | Action::Run(call) => {
+                let workspace = self.workspace(run, workplace, &run.changes, false).await?;
                 let context = tools::Context {
-                    workspace: self.workspace(run, harness).await?,
+                    run,
+                    workspace,
+                    shell,
+                    remote: self.remote(run, workplace)?,
                     redactor: &self.redactor,
                 };
-                let (result, change) = tools::call(call, &harness.tools, &context).await?;
-                Fact::ToolReturned { result, change }
+                tools::call(call, &harness.tools, &context).await?
             }
-            Action::Reject(call) => {
-                Fact::ToolReturned { result: tools::error(call, agent::NOT_RUN), change: None }
-            }
-            Action::Tell(notice) => Fact::Told { text: agent::wording(notice, run, harness) },
+            Action::Reject(call) => tools::error(call, agent::NOT_RUN),
+            Action::GiveUp(call) => tools::error(call, agent::OUTCOME_UNKNOWN),
+            Action::Tell(notice) => agent::tell(notice, run, harness),
             Action::Snapshot if run.changes.is_empty() => Fact::Attempted { diff: String::new() },
-            Action::Snapshot => Fact::Attempted { diff: self.workspace(run, harness).await?.diff().await? },
-            Action::Grade { judge, last_problem } => {
-                let prompt = grade::prompt(run, judge, last_problem.as_deref(), &self.redactor);
-                match self.models.ask(&judge.model, &prompt).await {
-                    Ok(reply) => grade::outcome(judge, reply),
-                    Err(model::Error::Fault(fault)) => return Err(fault.into()),
-                    Err(full @ model::Error::ContextFull) => {
-                        return Err(Interruption::Stop(Stop::GraderFailed { problem: full.to_string() }));
+            Action::Snapshot => Fact::Attempted {
+                diff: self.workspace(run, workplace, &run.changes, false).await?.diff().await?,
+            },
+            Action::Grade { rubric, last_problem } => {
+                self.grade(run, harness, rubric, shell, last_problem.as_deref()).await?
+            }
+            Action::Push(stop) => self.publisher(run, harness, stop, &Changes::new()).await?.push().await?,
+            Action::Propose(stop, push) => self.propose(run, harness, stop, push).await?,
+        })
+    }
+
+    async fn authorize(&self, request: &Request) -> Result<Fact, Interruption> {
+        let access = match &request.origin {
+            Origin::Slack(SlackMessage { author: Some(author), .. }) => {
+                self.services.slack()?.vet(author).await?
+            }
+            Origin::Github(comment) => {
+                if let GithubComment { kind: CommentKind::Push { head, settled_at }, repo, number, .. } =
+                    comment
+                {
+                    if Utc::now() < *settled_at {
+                        return Ok(Fact::Waiting {
+                            until: *settled_at,
+                            why: "more pushes may follow".to_owned(),
+                        });
+                    }
+                    let now = self.services.github()?.pull(repo, *number).await?;
+                    if now.head != *head || now.fate != Fate::Open {
+                        return Err(Interruption::Stop(Stop::Superseded));
                     }
                 }
+                self.services.github()?.vet(comment).await?
+            }
+            Origin::Slack(SlackMessage { author: None, .. }) | Origin::Schedule { .. } | Origin::Terminal => {
+                Access::Granted
+            }
+        };
+        match access {
+            Access::Granted => Ok(Fact::Authorized),
+            Access::Refused(reason) => Err(Interruption::Stop(Stop::Refused { reason })),
+        }
+    }
+
+    async fn grade(
+        &self,
+        run: &Run,
+        harness: &Harness,
+        rubric: &Rubric,
+        shell: &Shell<'_>,
+        last_problem: Option<&str>,
+    ) -> Result<Fact, Interruption> {
+        let (attempt, rules) = (run.attempts.last().ok_or_else(out_of_place)?, &harness.workplace);
+        let repo =
+            rules.repo.iter().find_map(|repo| if let Repo::Github(name) = repo { Some(name) } else { None });
+        let plan = Plan::new(run, attempt, rubric, repo);
+        let (workspace, remote) = match plan.needs_workspace() {
+            Some(_) if run.needs_pin(harness) => return Ok(Fact::Pinned(self.pin(run, rules).await?)),
+            Some(is_whole) => {
+                (self.workspace(run, rules, &attempt.changes, is_whole).await?, self.remote(run, rules)?)
+            }
+            None => (Workspace { bases: Vec::new(), changes: &attempt.changes, rules, is_fork: false }, None),
+        };
+        let grader = Grader {
+            run,
+            rubric,
+            models: &self.models,
+            shell,
+            remote,
+            store: &self.store,
+            redactor: &self.redactor,
+        };
+        grader.step(plan, attempt, &workspace, last_problem).await.map_err(|error| match error {
+            model::Error::Fault(fault) => fault.into(),
+            full @ model::Error::ContextFull => {
+                Interruption::Stop(Stop::GraderFailed { problem: full.to_string() })
             }
         })
     }
 
-    async fn vet(&self, request: &Request) -> Result<Access, Fault> {
-        match &request.origin {
-            Origin::Slack(SlackMessage { author: Some(author), .. }) => {
-                self.services.slack()?.vet(author).await
-            }
-            Origin::Github(comment) => self.services.github()?.vet(comment).await,
-            Origin::Slack(SlackMessage { author: None, .. }) | Origin::Schedule { .. } | Origin::Terminal => {
-                Ok(Access::Granted)
-            }
-        }
+    async fn publisher<'a>(
+        &'a self,
+        run: &'a Run,
+        harness: &'a Harness,
+        stop: &'a Stop,
+        unchanged: &'a Changes,
+    ) -> Result<Publisher<'a>, Fault> {
+        Ok(Publisher {
+            run,
+            stop,
+            harness,
+            attempt: run.best().ok_or_else(out_of_place)?,
+            target: run.pin.as_ref().and_then(|pin| pin.remote.as_ref()).ok_or_else(out_of_place)?,
+            remote: self.remote(run, &harness.workplace)?.ok_or_else(out_of_place)?,
+            base: self.workspace(run, &harness.workplace, unchanged, true).await?,
+            redactor: &self.redactor,
+        })
+    }
+
+    async fn propose(&self, run: &Run, harness: &Harness, stop: &Stop, push: &Push) -> Result<Fact, Fault> {
+        let pull = self.publisher(run, harness, stop, &Changes::new()).await?.propose(push).await?;
+        self.store.follow_fate(&pull.repo, pull.number).await?;
+        Ok(Fact::Proposed(pull))
     }
 
     /// Shows that a request was taken. It is a courtesy, so the run does not wait for it and it is not retried.
@@ -117,29 +203,5 @@ impl Worker {
                 tracing::warn!(%fault, "cannot add a reaction");
             }
         });
-    }
-
-    /// A local `repo` always wins. Otherwise a request made on GitHub brings its own repository.
-    fn source<'a>(&'a self, run: &Run, harness: &'a Harness) -> Result<Option<Source<'a>>, Fault> {
-        let (repo, pull_request) = match (&harness.repo, &run.request.origin) {
-            (Some(Repo::Path(path)), _) => return Ok(Some(Source::Local(path))),
-            (_, Origin::Github(comment)) => {
-                (comment.repo.clone(), comment.on_pull_request.then_some(comment.number))
-            }
-            (Some(Repo::Github(name)), _) => (Repository { name: name.clone(), installation: None }, None),
-            (None, _) => return Ok(None),
-        };
-        // A fork's branch is not in the repository, but its pull request's head is.
-        let reference =
-            pull_request.map_or_else(|| "HEAD".to_owned(), |number| format!("refs/pull/{number}/head"));
-        Ok(Some(Source::Github { client: self.services.github()?, repo, reference }))
-    }
-
-    async fn workspace<'a>(&self, run: &'a Run, harness: &Harness) -> Result<Workspace<'a>, Fault> {
-        let base = match (&run.commit, self.source(run, harness)?) {
-            (Some(commit), Some(source)) => Some(self.repositories.open(&source, commit).await?),
-            _ => None,
-        };
-        Ok(Workspace { base, changes: &run.changes })
     }
 }

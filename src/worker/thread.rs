@@ -43,7 +43,7 @@ impl<'s> Thread<'s> {
     }
 
     pub fn record(&mut self, run: &mut Run, fact: Fact, took: Duration) -> Result<(), Error> {
-        if fact.usage().is_some() {
+        if fact.is_precious() {
             self.has_stake = true;
             self.head.claims = self.head.claims.min(1);
         }

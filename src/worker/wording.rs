@@ -2,17 +2,18 @@
 //!
 //! A caveat comes before the answer, where nothing that the model wrote can hide it.
 
-use crate::run::{Attempt, DeadLetter, Run, Status, Stop};
+use crate::run::{Attempt, DeadLetter, Outcome, Run, Status, Stop, Withheld};
 use crate::services::closed_markdown;
 use crate::text::{count, excerpt, join};
 use crate::workspace::changed_files;
 
 const LONGEST_REASON: usize = 600;
+const LONGEST_PATCH: usize = 40_000;
 
 /// What the requester is told when a run ends. `None` is silence.
 pub fn reply(run: &Run, stop: &Stop, status: Status) -> Option<String> {
     let caveat = match stop {
-        Stop::NotARequest { .. } | Stop::Refused { .. } => return None,
+        Stop::NotARequest { .. } | Stop::Refused { .. } | Stop::Superseded => return None,
         Stop::ThreadCapped { per_hour } => {
             return Some(format!(
                 "This thread has reached its limit of {} an hour, which is there to stop loops between bots. I will \
@@ -20,36 +21,47 @@ pub fn reply(run: &Run, stop: &Stop, status: Status) -> Option<String> {
                 count(*per_hour as usize, "run")
             ));
         }
+        Stop::Cancelled { .. } if run.is_publishing() => {
+            return Some(
+                "This run was cancelled while its change was being published, so that may be on GitHub."
+                    .to_owned(),
+            );
+        }
         Stop::Cancelled { .. } => return Some("This run was cancelled. Nothing was changed.".to_owned()),
         Stop::Failed(_) | Stop::Halted(_) if status == Status::Dead && run.errors().is_empty() => {
             return Some(dead(run, stop));
         }
-        Stop::Failed(_) => Some(format!("{}\n\n{}", dead(run, stop), failures(run))),
+        Stop::Failed(_) => Some(join([dead(run, stop)].into_iter().chain(failures(run)), "\n\n")),
         Stop::Passed | Stop::Answered => None,
-        Stop::GraderFailed { .. } if run.errors().is_empty() => {
+        Stop::GraderFailed { .. } if run.best_index().is_none() => {
             Some(format!("**This answer is ungraded**, because {}.", plain(stop)))
         }
-        Stop::GraderFailed { .. } | Stop::OutOfAttempts | Stop::Halted(_) => Some(shortfall(run, stop)),
+        Stop::GraderFailed { .. } | Stop::OutOfAttempts | Stop::Halted(_) => {
+            let attempts = count(run.attempts.len(), "attempt");
+            Some(format!(
+                "**This fell short.** I stopped after {attempts}, because {}. {}",
+                plain(stop),
+                failures(run).unwrap_or_default()
+            ))
+        }
     };
     let best = run.best()?;
-    Some(join(caveat.into_iter().chain([closed_markdown(&best.answer)]).chain(changes(run, best)), "\n\n"))
+    Some(join(
+        caveat
+            .into_iter()
+            .chain([closed_markdown(&best.answer)])
+            .chain(red_base(best))
+            .chain(changes(run, best)),
+        "\n\n",
+    ))
 }
 
-fn shortfall(run: &Run, stop: &Stop) -> String {
-    let attempts = count(run.attempts.len(), "attempt");
-    format!("**This fell short.** I stopped after {attempts}, because {}. {}", plain(stop), failures(run))
-}
-
-fn failures(run: &Run) -> String {
-    let failed = run
-        .best()
-        .into_iter()
-        .flat_map(Attempt::failed)
-        .map(|grade| format!("- `{}`: {}", grade.id, plain(&grade.reason)));
-    format!(
-        "The best attempt is below, and it does not meet these criteria:\n\n{}\n\n---",
-        join(failed, "\n")
-    )
+fn failures(run: &Run) -> Option<String> {
+    let failed =
+        join(run.best()?.failed().map(|grade| format!("- `{}`: {}", grade.id, plain(&grade.reason))), "\n");
+    (!failed.is_empty()).then(|| {
+        format!("The best attempt is below, and it does not meet these criteria:\n\n{failed}\n\n---")
+    })
 }
 
 fn dead(run: &Run, stop: &Stop) -> String {
@@ -62,15 +74,59 @@ fn dead(run: &Run, stop: &Stop) -> String {
     )
 }
 
+fn red_base(attempt: &Attempt) -> Option<String> {
+    let red = attempt.grades.iter().filter(|grade| grade.base_was_red && grade.outcome != Outcome::Skipped);
+    let red = join(red.map(|grade| format!("`{}`", grade.id)), ", ");
+    (!red.is_empty()).then(|| format!("The base was already red on {red}, so only new failures counted."))
+}
+
+/// What became of the files that the attempt changed.
 fn changes(run: &Run, attempt: &Attempt) -> Option<String> {
-    let files = changed_files(&attempt.diff).count();
-    (files > 0).then(|| {
-        format!(
-            "_I changed {} in my own copy, and pushed nothing. For the diff:_ `ratchetd runs show {} --diff`",
-            count(files, "file"),
-            run.id
-        )
-    })
+    let files = Some(changed_files(&attempt.diff).count()).filter(|files| *files > 0)?;
+    let show = format!("`ratchetd runs show {} --diff`", run.id);
+    let why = match (&run.pushed, &run.proposed, &run.withheld) {
+        (Some(push), Some(pull), _) if run.pinned_pull().is_some() => {
+            return Some(format!("I added commit {:.12} to {}", push.commit, pull.url));
+        }
+        (_, Some(pull), _) => {
+            return Some(format!(
+                "{}: {}",
+                if pull.is_draft { "Draft pull request" } else { "Pull request" },
+                pull.url
+            ));
+        }
+        (Some(push), None, _) => return Some(format!("The change is on the branch `{}`.", push.branch)),
+        (None, None, None) => {
+            return Some(format!(
+                "_I changed {} in my own copy, and pushed nothing. For the diff:_ {show}",
+                count(files, "file")
+            ));
+        }
+        (None, None, Some(why)) => why,
+    };
+    let reason = match why {
+        Withheld::Fork => "this pull request comes from a fork, which I cannot push to".to_owned(),
+        Withheld::DefaultBranch => "I never push to a default or a base branch".to_owned(),
+        Withheld::Unmet | Withheld::ByPolicy => "the change did not pass its checks".to_owned(),
+        Withheld::HoldsSecret => "the change holds a configured secret".to_owned(),
+        Withheld::Closed => "the pull request was closed while I worked".to_owned(),
+        Withheld::Conflict { path } => {
+            format!("the branch moved while I worked, and `{}` now conflicts", plain(path))
+        }
+        Withheld::KeepsMoving => "the branch kept moving while I worked".to_owned(),
+        Withheld::Refused { reason } => format!("GitHub refused the push: {}", plain(reason)),
+    };
+    if matches!(why, Withheld::ByPolicy | Withheld::HoldsSecret) || attempt.diff.len() > LONGEST_PATCH {
+        return Some(format!(
+            "**I pushed nothing**, because {reason}. An operator can see the change with {show}."
+        ));
+    }
+    let longest_run = attempt.diff.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    Some(format!(
+        "**I pushed nothing**, because {reason}. Here is the patch, for `git apply`:\n\n{fence}diff\n{}{fence}",
+        attempt.diff
+    ))
 }
 
 /// Someone else's words inside our sentence: on one line, and unable to open an HTML comment.

@@ -1,4 +1,4 @@
-//! A run's changes as a patch that `git apply` takes.
+//! A run's changes as a patch. `git apply` takes it, unless a binary file changed.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -7,22 +7,34 @@ use similar::TextDiff;
 
 use super::Workspace;
 use crate::fault::Fault;
+use crate::redact::Redactor;
+use crate::run::{Changes, File, Mode};
 
 /// Past this, the patch is still right but may be longer than it need be.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Workspace<'_> {
     pub async fn diff(&self) -> Result<String, Fault> {
+        let committed: Vec<_> = self
+            .changes
+            .keys()
+            .map(|path| self.node(path).and_then(|(_, node)| Some((node, node.mode?))))
+            .collect();
+        let nodes: Vec<_> = committed.iter().flatten().map(|(node, _)| *node).collect();
+        let mut blobs = self.base().map(|base| base.read_many(nodes)).transpose()?;
         let mut patch = String::new();
-        for (path, after) in self.changes {
-            let before = match (&self.base, self.node(path)) {
-                (Some(base), Some(node)) => {
-                    Some(String::from_utf8_lossy(&base.read(node).await?).into_owned())
-                }
+        for ((path, after), committed) in self.changes.iter().zip(committed) {
+            let before = match (committed, &mut blobs) {
+                (Some((_, mode)), Some(blobs)) => Some(File { mode, content: blobs.next().await? }),
                 _ => None,
             };
-            if before.as_deref() != Some(after) {
-                patch += &file_patch(path, before.as_deref(), after);
+            match (before.as_ref(), after.as_ref()) {
+                (before, after) if before == after => {}
+                // To git, a link and a file are never the same thing changed.
+                (Some(old), Some(new)) if (old.mode == Mode::Link) != (new.mode == Mode::Link) => {
+                    patch.extend([file_patch(path, Some(old), None), file_patch(path, None, Some(new))]);
+                }
+                (before, after) => patch += &file_patch(path, before, after),
             }
         }
         Ok(patch)
@@ -37,26 +49,68 @@ pub fn changed_files(patch: &str) -> impl Iterator<Item = &str> {
         .filter_map(|paths| paths.get(..paths.len().saturating_sub(3) / 2))
 }
 
-fn file_patch(path: &str, before: Option<&str>, after: &str) -> String {
+/// The lines of the hunks, each with its sign.
+fn hunk_lines(patch: &str) -> impl Iterator<Item = &str> {
+    let mut in_hunk = false;
+    patch.lines().filter(move |line| {
+        in_hunk = (in_hunk && !line.starts_with("diff --git ")) || line.starts_with("@@");
+        in_hunk
+    })
+}
+
+/// Added and removed together.
+pub fn changed_lines(patch: &str) -> usize {
+    hunk_lines(patch).filter(|line| line.starts_with(['+', '-'])).count()
+}
+
+/// Whether a change would put a configured secret where it was not before.
+pub fn adds_secret(patch: &str, changes: &Changes, redactor: &Redactor) -> bool {
+    let holds_secret = |text: &str| redactor.mask(text) != text;
+    let mut binaries = changes.values().flatten().filter(|file| file.text().is_none());
+    hunk_lines(patch).filter(|line| line.starts_with('+')).chain(changed_files(patch)).any(holds_secret)
+        || binaries.any(|file| holds_secret(&String::from_utf8_lossy(&file.content)))
+}
+
+fn file_patch(path: &str, before: Option<&File>, after: Option<&File>) -> String {
     let mut patch = format!("diff --git a/{path} b/{path}\n");
-    // A tab ends a name that has spaces in it.
-    let end = if path.contains(' ') { "\t" } else { "" };
-    match before {
-        Some(_) => patch += &format!("--- a/{path}{end}\n+++ b/{path}{end}\n"),
-        None if after.is_empty() => patch += "new file mode 100644\n",
-        None => patch += &format!("new file mode 100644\n--- /dev/null\n+++ b/{path}{end}\n"),
+    patch += &match (before.map(|file| file.mode.in_git()), after.map(|file| file.mode.in_git())) {
+        (None, Some(mode)) => format!("new file mode {mode}\n"),
+        (Some(mode), None) => format!("deleted file mode {mode}\n"),
+        (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
+        _ => String::new(),
+    };
+    let name = |side: &str, file: Option<&File>| {
+        file.map_or_else(|| "/dev/null".to_owned(), |_| format!("{side}/{path}"))
+    };
+    let (old_name, new_name) = (name("a", before), name("b", after));
+    match [before, after].map(|file| file.map_or(Some(""), File::text)) {
+        [Some(old), Some(new)] if old == new => patch,
+        [Some(old), Some(new)] => {
+            // A tab ends a name that has spaces in it.
+            let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
+            format!(
+                "{patch}--- {old_name}{}\n+++ {new_name}{}\n{}",
+                end(&old_name),
+                end(&new_name),
+                hunks(old, new)
+            )
+        }
+        _ => format!("{patch}Binary files {old_name} and {new_name} differ\n"),
     }
+}
+
+fn hunks(before: &str, after: &str) -> String {
     // Split as git does: a lone carriage return does not end a line.
-    let [before, after] =
-        [before.unwrap_or_default(), after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&before, &after);
+    let [before, after] = [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let (diff, mut hunks) =
+        (TextDiff::configure().timeout(PATIENCE).diff_slices(&before, &after), String::new());
     for hunk in diff.unified_diff().iter_hunks() {
-        writeln!(patch, "{}", hunk.header()).ok();
+        writeln!(hunks, "{}", hunk.header()).ok();
         for change in hunk.iter_changes() {
             let unended =
                 if change.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
-            write!(patch, "{}{}{unended}", change.tag(), change.value()).ok();
+            write!(hunks, "{}{}{unended}", change.tag(), change.value()).ok();
         }
     }
-    patch
+    hunks
 }

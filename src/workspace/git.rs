@@ -1,4 +1,4 @@
-//! Runs the `git` program. Only plumbing that reads objects or fills a mirror: no hook or filter ever runs.
+//! Runs the `git` program, on a mirror or on an operator's own repository, and never in a workspace.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -16,88 +16,120 @@ use crate::text::excerpt;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// What git needs to find its helpers, its settings and the network. The daemon's secrets are not among them.
-const INHERITED: [&str; 12] = [
-    "PATH",
-    "HOME",
-    "XDG_CONFIG_HOME",
-    "GIT_SSL_CAINFO",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "HTTPS_PROXY",
-    "https_proxy",
-    "http_proxy",
-    "ALL_PROXY",
-    "NO_PROXY",
-    "no_proxy",
+const INHERITED: &str = "PATH HOME XDG_CONFIG_HOME GIT_SSL_CAINFO SSL_CERT_FILE SSL_CERT_DIR HTTPS_PROXY https_proxy \
+    http_proxy ALL_PROXY NO_PROXY no_proxy";
+const SETTINGS: [&str; 4] =
+    ["core.hooksPath=/dev/null", "credential.helper=", "gc.autoDetach=false", "core.quotePath=false"];
+/// Complaints that asking again will not mend.
+const LASTING: [&str; 7] = [
+    "not found",
+    "does not appear to be",
+    "couldn't find remote ref",
+    "not our ref",
+    "could not read Username",
+    "Authentication failed",
+    "error: 403",
 ];
 
 fn git(repository: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new("git");
-    command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command
+        .env_clear()
+        .envs(INHERITED.split_whitespace().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
-    command.arg("-C").arg(repository).args([
-        "-c",
-        "core.hooksPath=/dev/null",
-        "-c",
-        "maintenance.auto=false",
-    ]);
+    command
+        .arg("-C")
+        .arg(repository)
+        .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+        .args(arguments);
     // Its own group, so that Ctrl-C on the daemon does not fail a run that is being handed back.
-    command.args(arguments).stdin(Stdio::null()).process_group(0).kill_on_drop(true);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .kill_on_drop(true);
     command
 }
 
-fn cannot_start(error: std::io::Error) -> Fault {
-    match error.kind() {
+fn spawn(mut command: Command, input: Vec<u8>) -> Result<Child, Fault> {
+    let mut git = command.spawn().map_err(|error| match error.kind() {
         std::io::ErrorKind::NotFound => Fault::permanent("git is not installed", "Install git."),
         _ => Fault::passing(format!("cannot run git: {error}")),
+    })?;
+    if let Some(mut pipe) = git.stdin.take().filter(|_| !input.is_empty()) {
+        // Written aside, or a long input and its output would wait for each other.
+        tokio::spawn(async move { pipe.write_all(&input).await });
     }
+    Ok(git)
 }
 
-/// Git's output, or its complaint.
-async fn output(mut command: Command) -> Result<Result<String, String>, Fault> {
-    let output = tokio::time::timeout(TIMEOUT, command.output()).await;
-    let output = output.map_err(|_| Fault::passing("git took over ten minutes"))?.map_err(cannot_start)?;
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    match output.status.code() {
-        Some(0) => Ok(Ok(text(&output.stdout))),
-        Some(_) => Ok(Err(excerpt(&text(&output.stderr), 400))),
-        None => Err(Fault::passing(format!("git was ended by {}", output.status))),
-    }
+pub struct Output {
+    pub stdout: String,
+    /// `None` if it succeeded.
+    complaint: Option<String>,
+}
+
+async fn output(command: Command, input: Vec<u8>) -> Result<Output, Fault> {
+    let output = tokio::time::timeout(TIMEOUT, spawn(command, input)?.wait_with_output()).await;
+    let output = output.map_err(|_| Fault::passing("git took over ten minutes"))?.map_err(broken)?;
+    let code =
+        output.status.code().ok_or_else(|| Fault::passing(format!("git was ended by {}", output.status)))?;
+    let complaint = (code != 0).then(|| excerpt(&String::from_utf8_lossy(&output.stderr), 400));
+    Ok(Output { stdout: String::from_utf8_lossy(&output.stdout).into_owned(), complaint })
+}
+
+fn broken(error: std::io::Error) -> Fault {
+    Fault::passing(format!("cannot read from git: {error}"))
 }
 
 pub async fn run(repository: &Path, arguments: &[&str]) -> Result<String, Fault> {
-    output(git(repository, arguments)).await?.map_err(|complaint| {
+    feed(repository, arguments, Vec::new()).await
+}
+
+pub async fn feed(repository: &Path, arguments: &[&str], input: Vec<u8>) -> Result<String, Fault> {
+    let Output { stdout, complaint } = output(git(repository, arguments), input).await?;
+    complaint.map_or(Ok(stdout), |complaint| {
         let cause = format!("git {} failed on the agent's repository: {complaint}", arguments[0]);
-        Fault::permanent(cause, "Check the agent's repo, and that it has a commit.")
+        Err(Fault::permanent(cause, "Check the agent's repo and base, and that there is a commit."))
     })
 }
 
-/// The token reaches git through the environment of this one command.
-pub async fn fetch(mirror: &Path, url: &str, refspec: &str, token: &SecretString) -> Result<(), Fault> {
-    let mut command = git(mirror, &["fetch", "--quiet", "--no-tags", "--", url, refspec]);
+/// Runs `command` against `url`. The token reaches git through the environment of this one process.
+pub async fn talk(
+    mirror: &Path,
+    command: &[&str],
+    url: &str,
+    arguments: &[&str],
+    token: &SecretString,
+) -> Result<Output, Fault> {
+    let mut command = git(mirror, &[command, &["--", url], arguments].concat());
     let credential = STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
     command.env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", format!("http.{url}.extraHeader"));
     command.env("GIT_CONFIG_VALUE_0", format!("Authorization: Basic {credential}"));
-    output(command).await?.map(drop).map_err(|complaint| {
-        const LASTING: [&str; 7] = [
-            "not found",
-            "does not appear to be",
-            "couldn't find remote ref",
-            "not our ref",
-            "could not read Username",
-            "Authentication failed",
-            "error: 403",
-        ];
-        let cause = format!("cannot fetch the repository: {complaint}");
-        if LASTING.iter().any(|sign| complaint.contains(sign)) {
-            Fault::permanent(
+    output(command, Vec::new()).await
+}
+
+impl Output {
+    /// Git answers a 401 by asking for a user's name.
+    pub fn was_turned_away(&self) -> bool {
+        self.complaint.as_ref().is_some_and(|complaint| {
+            complaint.contains("could not read Username") || complaint.contains("Authentication failed")
+        })
+    }
+
+    /// For what [`talk`] returned. `verb` completes "cannot … the repository".
+    pub fn or_fault(self, verb: &str) -> Result<String, Fault> {
+        let Some(complaint) = self.complaint else { return Ok(self.stdout) };
+        let cause = format!("cannot {verb} the repository: {complaint}");
+        Err(match LASTING.iter().any(|sign| complaint.contains(sign)) {
+            true => Fault::permanent(
                 cause,
-                "Check git_url under [github], and that the token may read the repository's contents.",
-            )
-        } else {
-            Fault::passing(cause)
-        }
-    })
+                "Check git_url under [github], and the token's permission for the repository's contents.",
+            ),
+            false => Fault::passing(cause),
+        })
+    }
 }
 
 /// The contents of a list of objects, in order, from one process.
@@ -110,21 +142,13 @@ impl Blobs {
     pub fn read<'a>(repository: &Path, ids: impl Iterator<Item = &'a str>) -> Result<Self, Fault> {
         let list: String = ids.flat_map(|id| [id, "\n"]).collect();
         let mut command = git(repository, &["cat-file", "--batch", "--buffer"]);
-        let mut git = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .map_err(cannot_start)?;
-        let (mut input, output) =
-            git.stdin.take().zip(git.stdout.take()).ok_or_else(|| Fault::passing("git has no pipes"))?;
-        // Written aside, or a long list and its output would wait for each other.
-        tokio::spawn(async move { input.write_all(list.as_bytes()).await });
-        Ok(Self { _git: git, output: BufReader::new(output) })
+        command.stderr(Stdio::null());
+        let mut git = spawn(command, list.into())?;
+        let output = git.stdout.take().ok_or_else(|| Fault::passing("git has no pipe"))?;
+        Ok(Self { _git: git, output: BufReader::with_capacity(64 << 10, output) })
     }
 
     pub async fn next(&mut self) -> Result<Bytes, Fault> {
-        let broken = |error: std::io::Error| Fault::passing(format!("cannot read from git: {error}"));
         let mut header = String::new();
         self.output.read_line(&mut header).await.map_err(broken)?;
         let size = header.split_whitespace().nth(2).and_then(|size| size.parse::<usize>().ok());

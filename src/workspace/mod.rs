@@ -1,24 +1,31 @@
-//! What a run sees of a repository: one commit, under the run's own copy of each file that it wrote.
+//! What a run sees of a repository: one commit, under the run's own copy of each file that it changed.
 //!
-//! The commit is read from git's objects and the copies live in the journal. No path ever reaches the file
-//! system, so none can leave the workspace, and any machine can take a run over.
+//! The commit is read from git's objects and the copies live in the journal, so the file tools never touch the
+//! file system, and any machine can take a run over. Only commands get real files, from a [`Shell`].
 
+mod checkout;
 mod diff;
+mod folders;
 mod git;
+mod remote;
 mod repositories;
+mod shell;
 
 use std::collections::VecDeque;
 
-use bytes::Bytes;
-pub use diff::changed_files;
-pub use repositories::{Base, Repositories, Source};
-use repositories::{Kind, Node};
+pub use diff::{adds_secret, changed_files, changed_lines};
+pub use remote::{Commit, Pushed, Remote};
+pub use repositories::{Base, Repositories, Source, View};
+use repositories::{Node, is_in_view};
+pub use shell::{Order, Ran, Shell, Shells};
 
+use crate::config::Workplace;
 use crate::fault::Fault;
-use crate::run::Changes;
+use crate::run::{Changes, File, Mode, as_text};
 
 pub const LARGEST_FILE: usize = 8 << 20;
-const LONGEST_PATH: usize = 4096;
+const LONGEST_PATH: usize = 2048;
+const LONGEST_NAME: usize = 255;
 const MOST_LINKS: usize = 40;
 
 #[derive(Debug, thiserror::Error)]
@@ -35,13 +42,16 @@ pub fn refuse<T>(why: impl Into<String>) -> Result<T, Error> {
 }
 
 pub struct Workspace<'a> {
-    /// `None` for an agent with no repository, which starts empty.
-    pub base: Option<Base>,
+    /// The run's repository, and then each that it may only read. Empty for an agent with none.
+    pub bases: Vec<Base>,
     pub changes: &'a Changes,
+    pub rules: &'a Workplace,
+    /// Its code is a stranger's.
+    pub is_fork: bool,
 }
 
 /// A path inside the workspace, with no `..` and no link left in it. The top folder is empty.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Inside(String);
 
 impl Inside {
@@ -56,13 +66,56 @@ impl std::fmt::Display for Inside {
     }
 }
 
-impl Workspace<'_> {
-    fn node(&self, path: &str) -> Option<&Node> {
-        self.base.as_ref()?.tree.get(path)
+impl<'a> Workspace<'a> {
+    /// The same commit, with other changes.
+    pub fn with<'b>(&self, changes: &'b Changes) -> Workspace<'b>
+    where
+        'a: 'b,
+    {
+        Workspace { bases: self.bases.clone(), changes, ..*self }
+    }
+
+    /// The same changes, on another commit.
+    pub fn on(&self, base: Base) -> Self {
+        Self { bases: vec![base], ..*self }
+    }
+
+    fn base(&self) -> Option<&Base> {
+        self.bases.first()
+    }
+
+    pub fn commit(&self) -> Option<&str> {
+        self.base().map(|base| base.commit.as_str())
+    }
+
+    fn node(&self, path: &str) -> Option<(&Base, &Node)> {
+        self.bases.iter().find_map(|base| Some((base, base.tree.get(path)?)))
+    }
+
+    /// `None` for a folder, a submodule, or nothing.
+    pub fn mode(&self, path: &str) -> Option<Mode> {
+        match self.changes.get(path) {
+            Some(changed) => changed.as_ref().map(|file| file.mode),
+            None => self.node(path)?.1.mode,
+        }
+    }
+
+    /// What is at exactly `path`. A link is not followed.
+    pub async fn file(&self, path: &str) -> Result<Option<File>, Fault> {
+        match (self.changes.get(path), self.node(path)) {
+            (Some(changed), _) => Ok(changed.clone()),
+            (None, Some((base, node @ Node { mode: Some(mode), .. }))) => {
+                Ok(Some(File { mode: *mode, content: base.read(node).await? }))
+            }
+            (None, _) => Ok(None),
+        }
     }
 
     pub async fn resolve(&self, path: &str) -> Result<Inside, Error> {
-        if path.len() > LONGEST_PATH || path.contains(char::is_control) {
+        if path.len() > LONGEST_PATH
+            || path.contains(char::is_control)
+            || path.split('/').any(|name| name.len() > LONGEST_NAME)
+        {
             return refuse("that is not a valid path");
         }
         let outside =
@@ -80,18 +133,20 @@ impl Workspace<'_> {
                 _ if part.eq_ignore_ascii_case(".git") => return refuse(".git is not part of the workspace"),
                 _ => resolved.push(part),
             }
-            if let (Some(base), Some(link @ Node { kind: Kind::Link, .. })) =
-                (&self.base, self.node(&resolved.join("/")))
-            {
-                let target = String::from_utf8_lossy(&base.read(link).await?).into_owned();
+            let so_far = resolved.join("/");
+            if self.mode(&so_far) == Some(Mode::Link) {
+                let link = self.file(&so_far).await?;
+                let target = link
+                    .as_ref()
+                    .and_then(File::text)
+                    .filter(|target| !target.starts_with('/') && !target.contains(char::is_control));
+                let Some(target) = target else { return outside() };
                 links += 1;
-                if target.starts_with('/') {
-                    return outside();
-                } else if links > MOST_LINKS {
+                if links > MOST_LINKS {
                     return refuse(format!("{path} leads into a loop of links"));
                 }
                 resolved.pop();
-                rest = parts(&target).into_iter().chain(rest).collect();
+                rest = parts(target).into_iter().chain(rest).collect();
             }
         }
         Ok(Inside(resolved.join("/")))
@@ -102,48 +157,49 @@ impl Workspace<'_> {
         if self.is_file(path.as_str()) {
             return vec![path.clone()];
         }
-        let mut files: Vec<Inside> = self.under(path).map(|file| Inside(file.clone())).collect();
+        let mut files: Vec<Inside> = self.under(&path.0).map(|file| Inside(file.clone())).collect();
         files.sort();
         files.dedup();
         files
     }
 
-    fn under(&self, folder: &Inside) -> impl Iterator<Item = &String> {
-        let prefix = if folder.0.is_empty() { String::new() } else { format!("{folder}/") };
-        let committed =
-            self.base.as_ref().map(|base| base.tree.range(prefix.clone()..).map(|(path, _)| path));
-        let written = self.changes.range(prefix.clone()..).map(|(path, _)| path);
+    fn under(&self, folder: &str) -> impl Iterator<Item = &String> {
+        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        let from = prefix.clone();
         let is_under = move |path: &&String| path.starts_with(&prefix);
-        committed.into_iter().flatten().take_while(is_under.clone()).chain(written.take_while(is_under))
+        let written = self.changes.range(from.clone()..).map(|(path, _)| path).take_while(is_under.clone());
+        let committed = self.bases.iter().flat_map(move |base| {
+            base.tree.range(from.clone()..).map(|(path, _)| path).take_while(is_under.clone())
+        });
+        committed.chain(written).filter(|path| self.changes.get(*path).is_none_or(Option::is_some))
     }
 
-    fn is_file(&self, path: &str) -> bool {
-        self.changes.contains_key(path) || self.node(path).is_some()
+    /// A submodule counts, as it does to git.
+    pub fn is_file(&self, path: &str) -> bool {
+        self.changes.get(path).map_or_else(|| self.node(path).is_some(), Option::is_some)
     }
 
-    fn refuse_folder(&self, path: &Inside) -> Result<(), Error> {
-        if path.0.is_empty() || self.under(path).next().is_some() {
-            return refuse(format!("{path}/ is a folder, not a file"));
-        }
-        Ok(())
+    pub fn is_folder(&self, path: &Inside) -> bool {
+        path.0.is_empty() || self.under(&path.0).next().is_some()
     }
 
     /// The file's text, or `None` if there is no such file.
     pub async fn read(&self, path: &Inside) -> Result<Option<String>, Error> {
-        if let Some(content) = self.changes.get(&path.0) {
-            return Ok(Some(content.to_string()));
-        }
-        let (Some(base), Some(node)) = (&self.base, self.node(&path.0)) else {
-            return self.refuse_folder(path).map(|()| None);
-        };
-        if node.kind == Kind::Submodule {
-            return refuse(format!("{path} is a submodule, whose files are not in the workspace"));
-        } else if node.size > LARGEST_FILE {
+        if !self.changes.contains_key(&path.0)
+            && self.node(&path.0).is_some_and(|(_, node)| node.size > LARGEST_FILE)
+        {
             return refuse(format!("{path} is larger than the limit of {} MiB", LARGEST_FILE >> 20));
         }
-        match as_text(&base.read(node).await?) {
-            Some(text) => Ok(Some(text.to_owned())),
-            None => refuse(format!("{path} is not UTF-8 text")),
+        match self.file(&path.0).await? {
+            Some(file) => file.text().map_or_else(
+                || refuse(format!("{path} is not UTF-8 text")),
+                |text| Ok(Some(text.to_owned())),
+            ),
+            None if self.is_file(&path.0) => {
+                refuse(format!("{path} is a submodule, whose files are not in the workspace"))
+            }
+            None if self.is_folder(path) => refuse(format!("{path}/ is a folder, not a file")),
+            None => Ok(None),
         }
     }
 
@@ -153,35 +209,74 @@ impl Workspace<'_> {
         paths: &[Inside],
         mut visit: impl FnMut(&Inside, &str) -> bool,
     ) -> Result<(), Fault> {
+        let paths: Vec<&Inside> =
+            paths.iter().filter(|path| self.mode(&path.0).is_some_and(|mode| mode != Mode::Link)).collect();
         let committed = |path: &Inside| {
-            let node = self.node(&path.0).filter(|_| !self.changes.contains_key(&path.0))?;
-            (node.kind == Kind::File && node.size <= LARGEST_FILE).then_some(node)
+            let (index, node) = self
+                .bases
+                .iter()
+                .enumerate()
+                .find_map(|(index, base)| Some((index, base.tree.get(&path.0)?)))?;
+            (node.size <= LARGEST_FILE && !self.changes.contains_key(&path.0)).then_some((index, node))
         };
-        let mut blobs =
-            self.base.as_ref().map(|base| base.read_many(paths.iter().filter_map(committed))).transpose()?;
+        let mut readers = Vec::new();
+        for (index, base) in self.bases.iter().enumerate() {
+            let nodes: Vec<&Node> = paths
+                .iter()
+                .filter_map(|path| committed(path))
+                .filter(|(of, _)| *of == index)
+                .map(|(_, node)| node)
+                .collect();
+            readers.push((!nodes.is_empty()).then(|| base.read_many(nodes)).transpose()?);
+        }
         for path in paths {
-            let blob: Bytes = match (self.changes.get(&path.0), &mut blobs) {
-                (Some(content), _) => Bytes::copy_from_slice(content.as_bytes()),
-                (None, Some(blobs)) if committed(path).is_some() => blobs.next().await?,
-                (None, _) => continue,
+            let content = match (
+                self.changes.get(&path.0),
+                committed(path).and_then(|(index, _)| readers[index].as_mut()),
+            ) {
+                (Some(Some(file)), _) => file.content.clone(),
+                (_, Some(blobs)) => blobs.next().await?,
+                _ => continue,
             };
-            if as_text(&blob).is_some_and(|text| !visit(path, text)) {
+            if as_text(&content).is_some_and(|text| !visit(path, text)) {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Refuses a path at which no file can be put.
-    pub fn check_writable(&self, path: &Inside) -> Result<(), Error> {
-        let mut folders = path.0.match_indices('/').map(|(end, _)| &path.0[..end]);
-        match folders.find(|folder| self.is_file(folder)) {
-            Some(file) => refuse(format!("{file} is not a folder")),
-            None => self.refuse_folder(path),
+    /// Refuses a path that is not this agent's to change.
+    pub fn may_change(&self, path: &str) -> Result<(), Error> {
+        let protected = &self.rules.publish.protected;
+        // Putting a link or a file where a protected folder's parent is would change that folder too.
+        let displaces_protected = || {
+            protected
+                .written
+                .iter()
+                .any(|glob| glob.strip_prefix(path).is_some_and(|rest| rest.starts_with('/')))
+        };
+        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        if protected.matches(path) || displaces_protected() {
+            refuse(format!("{path} is protected"))
+        } else if self.bases.iter().skip(1).any(|base| path.starts_with(&base.prefix)) {
+            refuse(format!("{path} is in a repository that you may only read"))
+        } else if !is_in_view(&self.rules.paths, path) {
+            refuse(format!("{path} is outside the folders that you work in"))
+        } else if folders.any(|folder| self.node(folder).is_some_and(|(_, node)| node.mode.is_none())) {
+            refuse(format!("{path} is in a submodule"))
+        } else {
+            Ok(())
         }
     }
-}
 
-fn as_text(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
+    /// Why no file can be put at `path`.
+    pub fn obstacle(&self, path: &str) -> Option<String> {
+        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        let file_above =
+            folders.find(|folder| self.is_file(folder)).map(|file| format!("{file} is not a folder"));
+        file_above.or_else(|| {
+            (path.is_empty() || self.under(path).next().is_some())
+                .then(|| format!("{path}/ is a folder, not a file"))
+        })
+    }
 }

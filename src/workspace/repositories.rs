@@ -1,4 +1,4 @@
-//! Finds commits, in a local repository or in a mirror of a remote one, and caches what was read from them.
+//! Finds commits, in a local repository or in the mirror of a remote one, and caches what was read from them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use moka::future::Cache;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
+use super::Remote;
 use super::git::{self, Blobs};
+use crate::config::RepoPath;
 use crate::event::Repository;
 use crate::fault::Fault;
-use crate::id::digest;
+use crate::run::Mode;
 use crate::services::github;
 
 const CACHED_FILE_NAMES: u64 = 500_000;
@@ -19,13 +21,24 @@ const CACHED_BYTES: u64 = 32 << 20;
 
 pub enum Source<'a> {
     Local(&'a Path),
-    Github { client: &'a github::Client, repo: Repository, reference: String },
+    Github(Remote<'a>),
+}
+
+/// Which of a commit's files are seen, and where.
+#[derive(Debug, Default)]
+pub struct View<'a> {
+    pub prefix: String,
+    /// If there are any, only these folders and the files at the top.
+    pub paths: &'a [RepoPath],
+}
+
+pub fn is_in_view(paths: &[RepoPath], path: &str) -> bool {
+    paths.is_empty() || !path.contains('/') || paths.iter().any(|folder| folder.relative(path).is_some())
 }
 
 pub struct Repositories {
     mirrors: PathBuf,
-    /// One fetch at a time for each mirror.
-    fetches: Cache<PathBuf, Arc<Mutex<()>>>,
+    turns: Cache<PathBuf, Arc<Mutex<()>>>,
     trees: Cache<String, Arc<Tree>>,
     blobs: Cache<String, Bytes>,
 }
@@ -33,21 +46,18 @@ pub struct Repositories {
 type Tree = BTreeMap<String, Node>;
 
 pub(super) struct Node {
-    pub kind: Kind,
+    /// `None` for a submodule.
+    pub mode: Option<Mode>,
     pub size: usize,
-    id: String,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    File,
-    Link,
-    Submodule,
+    pub id: String,
 }
 
 /// One commit's files.
+#[derive(Clone)]
 pub struct Base {
-    repository: PathBuf,
+    pub(super) repository: PathBuf,
+    pub(super) commit: String,
+    pub(super) prefix: String,
     pub(super) tree: Arc<Tree>,
     blobs: Cache<String, Bytes>,
 }
@@ -57,7 +67,7 @@ impl Repositories {
         let weight = |size: usize| u32::try_from(size).unwrap_or(u32::MAX).saturating_add(100);
         Self {
             mirrors: data_dir.join("mirrors"),
-            fetches: Cache::builder().build(),
+            turns: Cache::builder().build(),
             trees: Cache::builder()
                 .weigher(move |_, tree: &Arc<Tree>| weight(tree.len()))
                 .max_capacity(CACHED_FILE_NAMES)
@@ -69,65 +79,65 @@ impl Repositories {
         }
     }
 
-    /// The commit at the head of `source` now.
-    pub async fn head(&self, source: &Source<'_>) -> Result<String, Fault> {
-        let name = match source {
-            Source::Local(path) => match loose_head(path) {
-                Some(commit) => return Ok(commit),
-                None => "HEAD".to_owned(),
-            },
-            Source::Github { reference, .. } => self.fetch(source, reference).await?,
-        };
-        let commit =
-            git::run(&self.location(source), &["rev-parse", "--verify", &format!("{name}^{{commit}}")])
-                .await?;
-        Ok(commit.trim().to_owned())
-    }
-
-    pub async fn open(&self, source: &Source<'_>, commit: &str) -> Result<Base, Fault> {
-        let repository = self.location(source);
-        let list = async {
-            let arguments = ["ls-tree", "-r", "-l", "-z", "--full-tree", commit];
-            let listing = match git::run(&repository, &arguments).await {
-                // The run began on another machine.
-                Err(_) if matches!(source, Source::Github { .. }) => {
-                    self.fetch(source, commit).await?;
-                    git::run(&repository, &arguments).await?
-                }
-                listing => listing?,
-            };
-            Ok::<_, Fault>(Arc::new(listing.split('\0').filter_map(parse_node).collect()))
-        };
-        let key = format!("{commit} {}", repository.display());
-        let tree = self.trees.try_get_with(key, Box::pin(list)).await.map_err(Arc::unwrap_or_clone)?;
-        Ok(Base { repository, tree, blobs: self.blobs.clone() })
-    }
-
-    fn location(&self, source: &Source<'_>) -> PathBuf {
-        match source {
-            Source::Local(path) => path.to_path_buf(),
-            Source::Github { repo, .. } => self.mirrors.join(format!("{}.git", repo.name).to_lowercase()),
+    pub fn remote<'a>(&'a self, client: &'a github::Client, repo: Repository) -> Remote<'a> {
+        Remote {
+            client,
+            mirror: self.mirrors.join(format!("{}.git", repo.name).to_lowercase()),
+            repo,
+            repositories: self,
         }
     }
 
-    /// Brings a reference or a commit into the mirror, and returns its name there.
-    async fn fetch(&self, source: &Source<'_>, wanted: &str) -> Result<String, Fault> {
-        let Source::Github { client, repo, .. } = source else { return Ok(wanted.to_owned()) };
-        let (mirror, name) = (self.location(source), format!("refs/ratchetd/{}", digest(&[wanted])));
-        let turn = self.fetches.get_with_by_ref(&mirror, async { Arc::default() }).await;
-        let _turn = turn.lock().await;
-        tokio::fs::create_dir_all(&mirror)
-            .await
-            .map_err(|error| Fault::passing(format!("cannot create a mirror: {error}")))?;
-        git::run(&mirror, &["init", "--quiet", "--bare"]).await?;
-        git::fetch(
-            &mirror,
-            &client.git_url(&repo.name),
-            &format!("+{wanted}:{name}"),
-            &client.token(repo).await?,
-        )
-        .await?;
-        Ok(name)
+    /// One change to a mirror's references at a time.
+    pub(super) async fn turn(&self, mirror: &Path) -> OwnedMutexGuard<()> {
+        self.turns.get_with_by_ref(mirror, async { Arc::default() }).await.lock_owned().await
+    }
+
+    /// The commit at the head of `branch` now, or of the default one.
+    pub async fn head(&self, source: &Source<'_>, branch: Option<&str>) -> Result<String, Fault> {
+        let reference = branch.map_or_else(|| "HEAD".to_owned(), |branch| format!("refs/heads/{branch}"));
+        match source {
+            Source::Github(remote) => Ok(remote.tip(&reference).await?.require(&reference)?.0),
+            Source::Local(path) => match loose_head(path).filter(|_| branch.is_none()) {
+                Some(commit) => Ok(commit),
+                None => Ok(git::run(path, &["rev-parse", "--verify", &format!("{reference}^{{commit}}")])
+                    .await?
+                    .trim()
+                    .to_owned()),
+            },
+        }
+    }
+
+    pub async fn open(&self, source: &Source<'_>, commit: &str, view: View<'_>) -> Result<Base, Fault> {
+        let repository = match source {
+            Source::Local(path) => path.to_path_buf(),
+            Source::Github(remote) => remote.mirror.clone(),
+        };
+        let list = async {
+            let arguments = ["ls-tree", "-r", "-l", "-z", "--full-tree", commit];
+            let listing = match (git::run(&repository, &arguments).await, source) {
+                // The run began on another machine.
+                (Err(_), Source::Github(remote)) => {
+                    remote.fetch(commit, commit).await?;
+                    git::run(&repository, &arguments).await?
+                }
+                (listing, _) => listing?,
+            };
+            let nodes =
+                listing.split('\0').filter_map(parse_node).filter(|(path, _)| is_in_view(view.paths, path));
+            Ok::<_, Fault>(Arc::new(
+                nodes.map(|(path, node)| (format!("{}{path}", view.prefix), node)).collect(),
+            ))
+        };
+        let key = format!("{commit} {repository:?} {view:?}");
+        let tree = self.trees.try_get_with(key, Box::pin(list)).await.map_err(Arc::unwrap_or_clone)?;
+        Ok(Base {
+            repository,
+            commit: commit.to_owned(),
+            prefix: view.prefix,
+            tree,
+            blobs: self.blobs.clone(),
+        })
     }
 }
 
@@ -138,25 +148,33 @@ fn loose_head(repository: &Path) -> Option<String> {
     hex::decode(&commit).is_ok_and(|id| matches!(id.len(), 20 | 32)).then_some(commit)
 }
 
-/// One line of `ls-tree -l`: mode, type, ID and size, then a tab and the path.
-fn parse_node(line: &str) -> Option<(String, Node)> {
+/// One line of `ls-tree -l`: mode, type, ID and size, then a tab and the path. A crafted tree can hold paths
+/// that git itself would refuse to check out, and those are left out.
+fn parse_node(line: &str) -> Option<(&str, Node)> {
     let (fields, path) = line.split_once('\t')?;
     let [mode, _, id, size] = fields.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
-    let kind = match mode {
-        "120000" => Kind::Link,
-        "160000" => Kind::Submodule,
-        _ => Kind::File,
-    };
-    Some((path.to_owned(), Node { kind, size: size.parse().unwrap_or(0), id: id.to_owned() }))
+    let mode = [Mode::Regular, Mode::Executable, Mode::Link].into_iter().find(|known| known.in_git() == mode);
+    let is_plain = !path.contains(char::is_control)
+        && !path.split('/').any(|part| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git"));
+    is_plain.then(|| (path, Node { mode, size: size.parse().unwrap_or(0), id: id.to_owned() }))
 }
 
 impl Base {
+    /// All but submodules.
+    pub(super) fn files(&self) -> impl Iterator<Item = (&str, &Node, Mode)> {
+        self.tree.iter().filter_map(file_of)
+    }
+
     pub(super) async fn read(&self, node: &Node) -> Result<Bytes, Fault> {
-        let read = async { self.read_many(std::iter::once(node))?.next().await };
+        let read = async { self.read_many([node])?.next().await };
         self.blobs.try_get_with_by_ref(&node.id, Box::pin(read)).await.map_err(Arc::unwrap_or_clone)
     }
 
-    pub(super) fn read_many<'a>(&self, nodes: impl Iterator<Item = &'a Node>) -> Result<Blobs, Fault> {
-        Blobs::read(&self.repository, nodes.map(|node| node.id.as_str()))
+    pub(super) fn read_many<'a>(&self, nodes: impl IntoIterator<Item = &'a Node>) -> Result<Blobs, Fault> {
+        Blobs::read(&self.repository, nodes.into_iter().map(|node| node.id.as_str()))
     }
+}
+
+fn file_of<'a>((path, node): (&'a String, &'a Node)) -> Option<(&'a str, &'a Node, Mode)> {
+    Some((path, node, node.mode?))
 }

@@ -20,6 +20,11 @@ async fn the_demo_shows_three_runs_from_an_empty_folder() {
         "made 3 runs"
     );
     assert_has!(demo.stdout, "reply in #docs-plz", "reply in acme/widget#42", "reply in #team");
+    assert_has!(
+        demo.stdout,
+        "Pull request: https://github.example/acme/docs/pull/1",
+        "+total() { echo $(($1 + $2)); }"
+    );
     assert_eq!(demo.stdout.matches("stopped as passed").count(), 3);
 }
 

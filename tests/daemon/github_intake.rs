@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::assert_has;
 use crate::support::github::{self, as_form, comment};
-use crate::support::model::{reads, says};
+use crate::support::model::says;
 use crate::support::{ON_GITHUB, World, eventually, text};
 
 async fn watching(settings: &str) -> World {
@@ -137,31 +137,6 @@ async fn an_app_signs_in_and_replaces_a_token_that_has_expired() {
     assert_has!(world.github.next_comment().await.1, "Answer to: two");
     assert!(world.github.state().calls.contains(&"POST app/installations/77/access_tokens".to_owned()));
     world.finish().await;
-}
-
-#[tokio::test]
-async fn a_run_sees_the_head_of_its_pull_request() {
-    let world = watching("").await;
-    let remote = "remotes/acme/docs.git";
-    for content in ["on the default branch", "on the pull request"] {
-        world.write(&format!("{remote}/a.md"), content);
-        world.commit(remote);
-    }
-    world.git(remote, &["update-ref", "refs/pull/7/head", "HEAD"]);
-    world.git(remote, &["reset", "--hard", "HEAD~"]);
-    world.model.acts(|asked| asked.results.first().map_or(reads("a.md"), says));
-
-    world.comment(1, "maintainer", "/ratchet read it").await;
-    assert_has!(world.github.next_comment().await.1, "on the pull request");
-    let mut on_issue = comment(2, "maintainer", "/ratchet read it");
-    on_issue["issue"] = json!({ "number": 8 });
-    world.post_github("issue_comment", on_issue).await;
-    assert_has!(world.github.next_comment().await.1, "on the default branch");
-    assert!(
-        !std::fs::read_to_string(world.path("data/mirrors/acme/docs.git/config"))
-            .unwrap()
-            .contains("uthorization")
-    );
 }
 
 #[tokio::test]

@@ -6,14 +6,22 @@
 mod support;
 
 mod agent_loop;
+mod attachments;
 mod commands;
 mod configuration;
+mod criteria;
 mod github_intake;
 mod grading;
+mod links;
+mod publishing;
+mod pull_requests;
 mod recovery;
 mod replies;
+mod runner;
+mod sandbox;
 mod schedules;
 mod server;
 mod slack_intake;
 mod threads;
 mod tools;
+mod workspaces;

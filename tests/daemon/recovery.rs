@@ -97,8 +97,10 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
         world.start().await;
 
         assert_eq!(outcome(&world).await, uninterrupted, "cut at entry {cut}");
-        let recorded =
-            entries[..cut].iter().filter(|entry| entry.to_string().contains(r#""usage":"#)).count();
+        let recorded = entries[..cut]
+            .iter()
+            .filter(|entry| entry.to_string().contains(r#""usage":{"input":60"#))
+            .count();
         let bought: Vec<Value> =
             world.model.asked().into_iter().skip(calls_before).map(|asked| asked.body).collect();
         assert!(bought == all_calls[recorded..], "cut at entry {cut}");

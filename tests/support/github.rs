@@ -1,6 +1,7 @@
 //! GitHub's REST API, under an Enterprise Server's path, and the signed webhooks that it sends.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::extract::{Path, State};
@@ -20,6 +21,7 @@ pub const APP_KEY: &str = include_str!("../fixtures/test-only-app-key.pem");
 pub struct Fake {
     state: Mutex<Site>,
     violations: Violations,
+    pub(super) remotes: PathBuf,
 }
 
 #[derive(Default)]
@@ -32,16 +34,24 @@ pub struct Site {
     pub troubles: VecDeque<Trouble>,
     /// Only the newest is valid.
     pub tokens_granted: u32,
+    /// Of `acme/docs`.
+    pub pulls: Vec<Value>,
+    pub pull_troubles: VecDeque<Trouble>,
+    pub push_troubles: VecDeque<Trouble>,
+    pub check_runs: Vec<Value>,
+    pub statuses: Vec<Value>,
 }
 
 impl Fake {
-    pub fn new(violations: &Violations) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), violations: violations.clone() })
+    pub fn new(violations: &Violations, remotes: PathBuf) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), violations: violations.clone(), remotes })
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
         Router::new()
             .route("/github/api/v3/{*path}", axum::routing::any(Self::serve))
+            .route("/git/{*path}", axum::routing::any(Self::serve_git))
+            .route("/logs", axum::routing::get(Self::serve_log))
             .with_state(self.clone())
     }
 
@@ -61,10 +71,20 @@ impl Fake {
         (text(&comment["path"]), text(&comment["body"]))
     }
 
+    pub(super) fn accepts(&self, token: &str) -> bool {
+        token == TOKEN || token == format!("installation-{}", self.state().tokens_granted)
+    }
+
+    async fn serve_log(State(this): State<Arc<Self>>, headers: HeaderMap) -> String {
+        this.violations.require(!headers.contains_key("authorization"), "the token followed a redirect");
+        format!("{}assertion failed with {TOKEN}\n", "compiling\n".repeat(50_000))
+    }
+
     async fn serve(
         State(this): State<Arc<Self>>,
         method: Method,
         Path(path): Path<String>,
+        uri: axum::http::Uri,
         headers: HeaderMap,
         body: String,
     ) -> Response {
@@ -80,7 +100,7 @@ impl Fake {
             (path.split('/').collect(), serde_json::from_str(&body).unwrap_or_default());
         let is_valid = match segments[..] {
             ["app", ..] | ["repos", _, _, "installation"] => is_app(token),
-            _ => token == TOKEN || token == format!("installation-{}", this.state().tokens_granted),
+            _ => this.accepts(token),
         };
         if !is_valid {
             return (StatusCode::UNAUTHORIZED, Json(json!({ "message": "Bad credentials" }))).into_response();
@@ -131,7 +151,11 @@ impl Fake {
                     None => json!({}),
                 }
             }
-            _ => panic!("no such route: {method} {path}"),
+            _ => {
+                return this
+                    .serve_pulls(method.as_str(), &segments[3..], uri.query().unwrap_or_default(), body)
+                    .await;
+            }
         })
         .into_response()
     }

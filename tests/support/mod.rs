@@ -1,8 +1,10 @@
 //! A world around the real binary: a folder, a real `nats-server`, real git, and strict fakes of the rest.
 
+mod git_http;
 pub mod github;
 pub mod model;
 pub mod nats;
+mod pulls;
 pub mod slack;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +18,9 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-pub const AGENT: &str = "model = 'main'\nrepo = { path = '../../repo' }\ntools = ['read_file', 'list_files', 'search', 'edit_file', 'write_file']\n";
+pub const AGENT: &str = "model = 'main'\nrepo = { path = '../../repo' }\ntools = ['read_file', 'list_files', 'search', 'edit_file', 'write_file', 'run_cmd']\n";
+pub const GITHUB_AGENT: &str = "model = 'main'\nrepo = { github = 'acme/docs' }\ntools = ['read_file', 'list_files', 'search', 'write_file', 'run_cmd', 'pr_diff', 'ci_logs']\n";
+pub const REMOTE: &str = "remotes/acme/docs.git";
 pub const ON_SLACK: &str = "[[on.slack]]\nchannel = '#docs-plz'\n";
 pub const ON_GITHUB: &str = "[[on.github]]\nrepos = ['acme/docs']\n";
 pub const RUBRIC: &str = "[[criteria]]\nid = 'links'\njudge = 'Links resolve.'\n[[criteria]]\nid = 'tone'\njudge = 'It is polite.'\n";
@@ -60,9 +64,12 @@ pub struct Output {
 impl World {
     /// The agent `docs` listens in `#docs-plz`, with every tool and no rubric. Nothing is started.
     pub async fn new() -> Self {
-        let violations = Violations::default();
-        let (model, slack, github) =
-            (model::Fake::new(&violations), slack::Fake::new(&violations), github::Fake::new(&violations));
+        let (violations, folder) = (Violations::default(), tempfile::tempdir().unwrap());
+        let (model, slack, github) = (
+            model::Fake::new(&violations),
+            slack::Fake::new(&violations),
+            github::Fake::new(&violations, folder.path().join("remotes")),
+        );
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let routes = model
@@ -72,7 +79,6 @@ impl World {
             .layer(axum::extract::DefaultBodyLimit::disable());
         tokio::spawn(axum::serve(listener, routes).into_future());
 
-        let folder = tempfile::tempdir().unwrap();
         let mut world = Self {
             model,
             slack,
@@ -88,13 +94,12 @@ impl World {
             worker = {{ lease = '2s' }}
             models.main = {{ api = 'openai-chat', name = 'fake', base_url = '{url}/model/v1', api_key = '{}' }}
             slack = {{ signing_secret = '{}', bot_token = '{}', api_url = '{url}/slack/api' }}
-            github = {{ webhook_secret = '{}', token = '{}', api_url = '{url}/github/api/v3', git_url = 'file://{}' }}",
+            github = {{ webhook_secret = '{}', token = '{}', api_url = '{url}/github/api/v3', git_url = '{url}/git' }}",
             model::KEY,
             slack::SECRET,
             slack::TOKEN,
             github::SECRET,
             github::TOKEN,
-            world.path("remotes").display(),
         ));
         world.write("repo/README.md", "# Widget\n\nSee [the guide](docs/instal.md).\n");
         world.write("repo/docs/install.md", "# Install\n\none\ntwo\nthree\n");
@@ -152,6 +157,39 @@ impl World {
         for step in [&["init", "-b", "main"][..], &["add", "."], &["commit", "-m", "Change"]] {
             self.git(repository, step);
         }
+    }
+
+    /// Makes `acme/docs` on the fake GitHub from `repo`, and has the agent work on that.
+    pub fn use_github(&self, settings: &str) {
+        self.git(".", &["clone", "--bare", "repo", REMOTE]);
+        self.agent(&format!("{GITHUB_AGENT}{settings}\n{ON_SLACK}{ON_GITHUB}"));
+    }
+
+    /// A person's commit of one file on top of `from`, pushed to `to`.
+    pub fn push(&self, from: &str, to: &str, path: &str, content: &str) {
+        self.git("repo", &["fetch", &format!("../{REMOTE}"), from]);
+        self.git("repo", &["checkout", "--detach", "FETCH_HEAD"]);
+        self.write(&format!("repo/{path}"), content);
+        self.commit("repo");
+        let to = if to.starts_with("refs/") { to.to_owned() } else { format!("refs/heads/{to}") };
+        self.git("repo", &["push", &format!("../{REMOTE}"), &format!("HEAD:{to}")]);
+    }
+
+    pub fn branches(&self) -> Vec<String> {
+        self.git(REMOTE, &["branch", "--format=%(refname:short)"]).lines().map(str::to_owned).collect()
+    }
+
+    /// The results of running each of `scripts` in turn with `sh`, and the run.
+    pub async fn shell(&self, scripts: &[&str]) -> (Vec<String>, Value) {
+        self.model.script(
+            scripts
+                .iter()
+                .map(|script| model::runs(script))
+                .chain([model::says("Done.")])
+                .collect::<Vec<_>>(),
+        );
+        let run = self.run_task().await;
+        (self.model.agent_calls().pop().unwrap().results, run)
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
@@ -299,6 +337,17 @@ impl Daemon {
 
 pub fn kill(pid: u32, signal: Signal) {
     rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+/// Whether any process has `word` among its arguments.
+pub fn is_running(word: &str) -> bool {
+    let commands = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|process| std::fs::read(process.path().join("cmdline")).ok());
+    commands
+        .into_iter()
+        .any(|command| command.split(|byte| *byte == 0).any(|argument| argument == word.as_bytes()))
 }
 
 pub async fn output(command: &mut Command) -> Output {

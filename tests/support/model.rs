@@ -41,6 +41,14 @@ pub fn reads(path: &str) -> Answer {
     calls("read_file", json!({ "path": path }))
 }
 
+pub fn writes(path: &str, content: &str) -> Answer {
+    calls("write_file", json!({ "path": path, "content": content }))
+}
+
+pub fn runs(script: &str) -> Answer {
+    calls("run_cmd", json!({ "command": ["sh", "-c", script], "note": "To see." }))
+}
+
 pub fn held(answer: Answer) -> Answer {
     Answer::Held(Box::new(answer))
 }

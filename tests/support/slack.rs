@@ -36,7 +36,10 @@ impl Fake {
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
-        Router::new().route("/slack/api/{method}", axum::routing::any(Self::serve)).with_state(self.clone())
+        Router::new()
+            .route("/slack/api/{method}", axum::routing::any(Self::serve))
+            .route("/slack/files/{name}", axum::routing::get(Self::serve_file))
+            .with_state(self.clone())
     }
 
     pub fn state(&self) -> MutexGuard<'_, Workspace> {
@@ -115,6 +118,16 @@ impl Fake {
             _ => panic!("no such method: {method}"),
         };
         Json(with(json!({ "ok": true }), answer)).into_response()
+    }
+
+    async fn serve_file(Path(name): Path<String>, headers: HeaderMap) -> Response {
+        assert_eq!(headers["authorization"], format!("Bearer {TOKEN}"));
+        match name.as_str() {
+            "error.log" => "it broke; password=hunter2".into_response(),
+            "shot.png" => b"\x89PNG\r\n".as_slice().into_response(),
+            "huge.txt" => "x".repeat(200_000).into_response(),
+            _ => axum::response::Html("Sign in").into_response(),
+        }
     }
 
     async fn post(&self, message: Value) -> Response {

@@ -77,7 +77,7 @@ impl Client {
     }
 
     /// Drops a token that GitHub refused. True if another can be had.
-    pub(super) async fn forget_token(&self, repo: &Repository) -> bool {
+    pub async fn forget_token(&self, repo: &Repository) -> bool {
         match &self.auth {
             Auth::Token(_) => false,
             Auth::App(app) => app.tokens.remove(repo).await.is_some(),

@@ -19,6 +19,7 @@ use crate::services::Access;
 use crate::text::excerpt;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+const MOST_PAGES: u32 = 100;
 const SECONDARY_LIMIT_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Client {
@@ -101,6 +102,38 @@ impl Client {
         self.api.join(["repos", owner, name].iter().chain(path).copied())
     }
 
+    pub(super) async fn write(
+        &self,
+        method: Method,
+        repo: &Repository,
+        path: &[&str],
+        body: Value,
+    ) -> Result<(), Fault> {
+        self.call(method, repo, self.url(repo, path), Some(&body)).await?.into_json().map(drop)
+    }
+
+    /// Every page of a list, which is the body itself or its `field`.
+    pub(super) async fn list(
+        &self,
+        repo: &Repository,
+        url: Url,
+        field: Option<&str>,
+    ) -> Result<Vec<Value>, Fault> {
+        let mut all = Vec::new();
+        for page in 1..=MOST_PAGES {
+            let mut url = url.clone();
+            url.query_pairs_mut().extend_pairs([("per_page", "100"), ("page", &page.to_string())]);
+            let answer = self.call(Method::GET, repo, url, None).await?;
+            let has_more = answer.response.header("link").is_some_and(|links| links.contains("rel=\"next\""));
+            let body = answer.into_json()?;
+            all.extend(field.map_or(&body, |field| &body[field]).as_array().into_iter().flatten().cloned());
+            if !has_more {
+                break;
+            }
+        }
+        Ok(all)
+    }
+
     /// Calls with the token for `repo`.
     pub(super) async fn call(
         &self,
@@ -159,7 +192,7 @@ impl Answer {
             _ if response.is_worth_retrying() => return Err(Fault::Passing { cause }),
             StatusCode::UNAUTHORIZED => "Check the token or the App's key under [github].",
             StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
-                "Give the token or the App access to the repository: read for contents, write for issues and pull requests."
+                "Give the token or the App access to the repository: write for contents, issues and pull requests, and read for checks."
             }
             _ => "Check api_url under [github], and that the repository has not moved.",
         };

@@ -14,7 +14,6 @@ use crate::services::markdown;
 /// GitHub refuses a comment of over 65,536 characters.
 const PART_BYTES: usize = 55_000;
 const MARKER: &str = "<!-- ratchetd:";
-const MOST_PAGES: u32 = 100;
 
 pub fn parts(text: &str) -> Vec<String> {
     markdown::postable(text, PART_BYTES)
@@ -49,25 +48,12 @@ impl Client {
     ) -> Result<bool, Fault> {
         let (us, marker) = (self.login().await?, marker(key));
         let kind = if to.line_comment.is_some() { "pulls" } else { "issues" };
-        for page in 1..=MOST_PAGES {
-            let mut url = self.url(&to.repo, &[kind, &to.number.to_string(), "comments"]);
-            let since = since.to_rfc3339_opts(SecondsFormat::Secs, true);
-            url.query_pairs_mut().extend_pairs([
-                ("since", since.as_str()),
-                ("per_page", "100"),
-                ("page", &page.to_string()),
-            ]);
-            let answer = self.call(Method::GET, &to.repo, url, None).await?;
-            let has_more = answer.response.header("link").is_some_and(|links| links.contains("rel=\"next\""));
-            let found = answer.into_json()?.as_array().into_iter().flatten().any(|comment| {
-                us.is_none_or(|us| comment["user"]["login"] == us)
-                    && comment["body"].as_str().is_some_and(|body| body.trim_end().ends_with(&marker))
-            });
-            if found || !has_more {
-                return Ok(found);
-            }
-        }
-        Ok(false)
+        let mut url = self.url(&to.repo, &[kind, &to.number.to_string(), "comments"]);
+        url.query_pairs_mut().append_pair("since", &since.to_rfc3339_opts(SecondsFormat::Secs, true));
+        Ok(self.list(&to.repo, url, None).await?.iter().any(|comment| {
+            us.is_none_or(|us| comment["user"]["login"] == us)
+                && comment["body"].as_str().is_some_and(|body| body.trim_end().ends_with(&marker))
+        }))
     }
 
     pub async fn react(&self, comment: &GithubComment) -> Result<(), Fault> {
@@ -77,11 +63,8 @@ impl Client {
             CommentKind::Line { .. } => &["pulls", "comments", &id, "reactions"],
             // A review's summary takes no reaction, so the pull request gets it.
             CommentKind::Review => &["issues", &number, "reactions"],
+            CommentKind::Push { .. } => return Ok(()),
         };
-        let url = self.url(&comment.repo, path);
-        self.call(Method::POST, &comment.repo, url, Some(&json!({ "content": "eyes" })))
-            .await?
-            .into_json()
-            .map(drop)
+        self.write(Method::POST, &comment.repo, path, json!({ "content": "eyes" })).await
     }
 }

@@ -5,10 +5,13 @@ use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::json;
 
+use super::pulls::fate;
 use crate::event::{CommentKind, RepoName, Repository};
+use crate::run::Fate;
 use crate::services::{Unverified, Verified};
-use crate::text::clip;
+use crate::text::{clip, tail};
 
 pub fn verify(secret: &SecretString, headers: &HeaderMap, body: Bytes) -> Result<Verified, Unverified> {
     const HEADER: &str = "X-Hub-Signature-256";
@@ -42,6 +45,7 @@ struct Envelope {
 struct Payload {
     repository: PayloadRepository,
     installation: Option<Installation>,
+    sender: Option<User>,
     issue: Option<Subject>,
     pull_request: Option<Subject>,
     comment: Option<Writing>,
@@ -65,9 +69,16 @@ struct Subject {
     title: Option<String>,
     body: Option<String>,
     pull_request: Option<IgnoredAny>,
+    merged: Option<bool>,
+    head: Option<Head>,
 }
 
 #[derive(Deserialize)]
+struct Head {
+    sha: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
 struct Writing {
     id: u64,
     user: Option<User>,
@@ -84,9 +95,26 @@ struct User {
     kind: Option<String>,
 }
 
-impl Comment {
-    /// `None` for a well-formed event that is no new comment. `event` is the `X-GitHub-Event` header.
-    pub fn parse(event: &str, body: &Verified) -> Result<Option<Self>, String> {
+#[derive(Debug)]
+pub enum Event {
+    Comment(Comment),
+    /// A pull request got a new head, from the comment's author. The comment has no body.
+    Push {
+        head: String,
+        by: Comment,
+    },
+    Fate {
+        repo: RepoName,
+        number: u64,
+        fate: Fate,
+    },
+    /// Well formed, and of no interest.
+    Other,
+}
+
+impl Event {
+    /// `event` is the `X-GitHub-Event` header.
+    pub fn parse(event: &str, body: &Verified) -> Result<Self, String> {
         // GitHub's default is a form with one field.
         let form =
             body.bytes().starts_with(b"payload=").then(|| url::form_urlencoded::parse(body.bytes()).next());
@@ -95,36 +123,48 @@ impl Comment {
         let malformed = |error| format!("the body is not a GitHub {event} event: {error}");
 
         let Envelope { action } = serde_json::from_slice(json).map_err(malformed)?;
-        match (event, action.as_deref()) {
-            ("issue_comment" | "pull_request_review_comment", Some("created"))
-            | ("pull_request_review", Some("submitted")) => {}
-            _ => return Ok(None),
+        let action = action.unwrap_or_default();
+        match (event, action.as_str()) {
+            ("issue_comment" | "pull_request_review_comment", "created")
+            | ("pull_request_review", "submitted")
+            | ("pull_request", "opened" | "synchronize" | "closed" | "reopened") => {}
+            _ => return Ok(Self::Other),
         }
-        let payload: Payload = serde_json::from_slice(json).map_err(malformed)?;
+        let Payload { repository, installation, sender, issue, pull_request, comment, review } =
+            serde_json::from_slice(json).map_err(malformed)?;
         // The header is not signed, so the body must have that event's shape.
-        let (subject, writing, kind) =
-            match (event, payload.issue, payload.pull_request, payload.comment, payload.review) {
-                ("issue_comment", Some(issue), _, Some(comment), _) => {
-                    (issue, comment, CommentKind::Conversation)
-                }
-                ("pull_request_review_comment", None, Some(pull), Some(comment), _) => {
-                    let root = comment.in_reply_to_id.unwrap_or(comment.id);
-                    (pull, comment, CommentKind::Line { root })
-                }
-                ("pull_request_review", None, Some(pull), _, Some(review)) => {
-                    (pull, review, CommentKind::Review)
-                }
-                _ => return Err(format!("the body does not have the fields of a {event} event")),
-            };
+        let (subject, writing, kind) = match (event, issue, pull_request, comment, review) {
+            ("issue_comment", Some(issue), _, Some(comment), _) => {
+                (issue, comment, CommentKind::Conversation)
+            }
+            ("pull_request_review_comment", None, Some(pull), Some(comment), _) => {
+                let root = comment.in_reply_to_id.unwrap_or(comment.id);
+                (pull, comment, CommentKind::Line { root })
+            }
+            ("pull_request_review", None, Some(pull), _, Some(review)) => (pull, review, CommentKind::Review),
+            ("pull_request", None, Some(pull), None, None)
+                if matches!(action.as_str(), "closed" | "reopened") =>
+            {
+                let state = if action == "closed" { "closed" } else { "open" };
+                return Ok(Self::Fate {
+                    repo: repository.full_name,
+                    number: pull.number,
+                    fate: fate(&json!({ "merged": pull.merged, "state": state })),
+                });
+            }
+            ("pull_request", None, Some(pull), None, None) => (
+                pull,
+                Writing { user: sender, body: Some(String::new()), ..Writing::default() },
+                CommentKind::Review,
+            ),
+            _ => return Err(format!("the body does not have the fields of a {event} event")),
+        };
         let on_pull_request = kind != CommentKind::Conversation || subject.pull_request.is_some();
-        let context = describe(&payload.repository.full_name, &subject, on_pull_request, &writing);
-        let (Some(user), Some(body)) = (writing.user, writing.body) else { return Ok(None) };
-        Ok(Some(Self {
-            repo: Repository {
-                name: payload.repository.full_name,
-                installation: payload.installation.map(|app| app.id),
-            },
-            repo_id: payload.repository.id,
+        let context = describe(&repository.full_name, &subject, on_pull_request, &writing);
+        let (Some(user), Some(body)) = (writing.user, writing.body) else { return Ok(Self::Other) };
+        let comment = Comment {
+            repo: Repository { name: repository.full_name, installation: installation.map(|app| app.id) },
+            repo_id: repository.id,
             number: subject.number,
             on_pull_request,
             id: writing.id,
@@ -133,7 +173,11 @@ impl Comment {
             author: user.login,
             body,
             context,
-        }))
+        };
+        Ok(match subject.head.and_then(|head| head.sha) {
+            Some(head) if event == "pull_request" => Self::Push { head, by: comment },
+            _ => Self::Comment(comment),
+        })
     }
 }
 
@@ -148,7 +192,7 @@ fn describe(repo: &RepoName, subject: &Subject, on_pull_request: bool, writing: 
         );
     }
     if let (Some(path), Some(hunk)) = (&writing.path, &writing.diff_hunk) {
-        let tail = &hunk[hunk.ceil_char_boundary(hunk.len().saturating_sub(8_000))..];
+        let tail = tail(hunk, 8_000);
         context +=
             &format!("\n\nThe comment is on the last line of this part of the diff of {path}:\n{tail}");
     }

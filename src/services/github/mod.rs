@@ -1,12 +1,16 @@
 //! GitHub: webhooks coming in, and the REST API going out.
 
 mod auth;
+mod checks;
 mod client;
 mod command;
 mod comments;
 mod events;
+mod pulls;
 
+pub use checks::State as CheckState;
 pub use client::Client;
 pub use command::task;
 pub use comments::{is_marked, parts};
-pub use events::{Comment, verify};
+pub use events::{Comment, Event, verify};
+pub use pulls::Proposal;

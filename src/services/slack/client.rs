@@ -16,7 +16,7 @@ const MOST_PAGES: usize = 500;
 
 pub struct Client {
     http: reqwest::Client,
-    api: BaseUrl,
+    pub(super) api: BaseUrl,
     authorization: HeaderValue,
     pub(super) directory: Directory,
 }
@@ -67,6 +67,15 @@ impl Client {
             format!("Slack's {method} has over {MOST_PAGES} pages"),
             "Name channels by their IDs.",
         ))
+    }
+
+    pub(super) async fn download(&self, url: url::Url, limit: usize) -> Result<net::Response, Fault> {
+        net::send_within(
+            "Slack",
+            self.http.get(url).header(AUTHORIZATION, &self.authorization).timeout(TIMEOUT),
+            limit,
+        )
+        .await
     }
 
     async fn call(&self, method: &str, request: RequestBuilder) -> Result<Value, Fault> {

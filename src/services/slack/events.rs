@@ -5,7 +5,7 @@ use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use serde_json::Value;
 
-use crate::event::Timestamp;
+use crate::event::{SlackFile, Timestamp};
 use crate::services::{Unverified, Verified};
 
 const WINDOW_SECONDS: u64 = 300;
@@ -46,7 +46,7 @@ pub struct Message {
     /// In Slack's markup.
     pub text: String,
     pub is_mention: bool,
-    pub file_names: Vec<String>,
+    pub files: Vec<SlackFile>,
     pub author_team: Option<String>,
     /// The workspace that the app is installed in.
     pub our_team: Option<String>,
@@ -87,12 +87,19 @@ impl Delivery {
             bot: optional(event, "bot_id"),
             text: optional(event, "text").unwrap_or_default(),
             is_mention: kind == "app_mention",
-            file_names: files
-                .map(|file| optional(file, "name").unwrap_or_else(|| "unnamed".to_owned()))
-                .collect(),
+            files: files.map(file).collect(),
             author_team: optional(event, "user_team").or_else(|| optional(event, "team")),
             our_team: optional(&envelope["authorizations"][0], "team_id"),
         }))
+    }
+}
+
+fn file(file: &Value) -> SlackFile {
+    SlackFile {
+        name: optional(file, "name").unwrap_or_else(|| "unnamed".to_owned()),
+        media_type: optional(file, "mimetype").unwrap_or_default(),
+        size: file["size"].as_u64().unwrap_or(0),
+        url: optional(file, "url_private_download").or_else(|| optional(file, "url_private")),
     }
 }
 

@@ -3,6 +3,7 @@
 mod client;
 mod directory;
 mod events;
+mod files;
 mod markup;
 mod post;
 

@@ -1,0 +1,143 @@
+//! How commands are confined on this machine (`sandbox`), and what one agent's may use (`[commands]`, `setup`).
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::pattern::{Argv, Globs};
+use super::{HostRule, short_or_table};
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    #[serde(skip)]
+    pub is_off: bool,
+    /// The operator's own tool, which then confines commands instead.
+    pub wrapper: Vec<String>,
+    /// More paths that commands may read.
+    pub read: Vec<PathBuf>,
+    pub namespaces: bool,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self { is_off: false, wrapper: Vec::new(), read: Vec::new(), namespaces: true }
+    }
+}
+
+pub(super) fn sandbox<'de, D: Deserializer<'de>>(input: D) -> Result<Sandbox, D::Error> {
+    short_or_table(input, |word: String| match word.trim().to_lowercase().as_str() {
+        "off" => Ok(Sandbox { is_off: true, ..Sandbox::default() }),
+        "on" => Ok(Sandbox::default()),
+        _ => Err(D::Error::custom("write \"off\", or a [sandbox] table")),
+    })
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Commands {
+    #[serde(deserialize_with = "super::positive_duration", serialize_with = "humantime_serde::serialize")]
+    pub timeout: Duration,
+    pub memory_mib: NonZeroU32,
+    pub processes: NonZeroU32,
+    pub file_size_mib: NonZeroU32,
+    pub env: BTreeMap<String, String>,
+    hosts: Vec<HostRule>,
+    direct_network: bool,
+    pub(super) secrets: Vec<String>,
+    /// What code from a fork gets too.
+    forks: Vec<Privilege>,
+}
+
+impl Default for Commands {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(600),
+            memory_mib: const { NonZeroU32::new(8192).unwrap() },
+            processes: const { NonZeroU32::new(512).unwrap() },
+            file_size_mib: const { NonZeroU32::new(4096).unwrap() },
+            env: BTreeMap::new(),
+            hosts: Vec::new(),
+            direct_network: false,
+            secrets: Vec::new(),
+            forks: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Privilege {
+    Setup,
+    Network,
+    Secrets,
+    Cache,
+}
+
+/// What one command gets beyond its workspace.
+#[derive(Clone, Default)]
+pub struct Grants {
+    pub hosts: Vec<HostRule>,
+    pub direct_network: bool,
+    pub secrets: Vec<String>,
+}
+
+impl Commands {
+    pub fn allows(&self, privilege: Privilege, is_fork: bool) -> bool {
+        !is_fork || self.forks.contains(&privilege)
+    }
+
+    /// `setup` is given for the set-up command itself, which gets its own grants as well.
+    pub fn grants(&self, setup: Option<&Setup>, is_fork: bool) -> Grants {
+        let mut grants = Grants::default();
+        if self.allows(Privilege::Network, is_fork) {
+            grants.hosts =
+                self.hosts.iter().chain(setup.iter().flat_map(|setup| &setup.hosts)).cloned().collect();
+            grants.direct_network = self.direct_network || setup.is_some_and(|setup| setup.direct_network);
+        }
+        if self.allows(Privilege::Secrets, is_fork) {
+            grants.secrets =
+                self.secrets.iter().chain(setup.iter().flat_map(|setup| &setup.secrets)).cloned().collect();
+        }
+        grants
+    }
+}
+
+/// Prepares a workspace for commands, as by installing its dependencies.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Setup {
+    pub command: Argv,
+    /// The files whose contents decide whether an earlier result can be used again.
+    #[serde(default = "lock_files")]
+    pub key: Globs,
+    #[serde(default)]
+    hosts: Vec<HostRule>,
+    #[serde(default)]
+    direct_network: bool,
+    #[serde(default)]
+    pub(super) secrets: Vec<String>,
+}
+
+fn lock_files() -> Globs {
+    let names = "*.lock *.lockb *-lock.json *-lock.yaml go.sum requirements*.txt package.json pyproject.toml Cargo.toml";
+    Globs::try_from(names.split(' ').map(|name| format!("**/{name}")).collect::<Vec<_>>())
+        .expect("the globs are valid")
+}
+
+pub(super) fn setup<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Setup>, D::Error> {
+    let plain = |command| {
+        Ok(Setup {
+            command,
+            key: lock_files(),
+            hosts: Vec::new(),
+            direct_network: false,
+            secrets: Vec::new(),
+        })
+    };
+    short_or_table(input, plain).map(Some)
+}

@@ -1,0 +1,181 @@
+//! The repository that an agent works in, and how its changes are published.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::pattern::{Globs, RepoPath};
+use super::source::suggest;
+use super::{Commands, Problems, Settings, Setup, Source};
+use crate::event::RepoName;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Workplace {
+    pub repo: Option<Repo>,
+    /// The default branch unless set.
+    pub base: Option<String>,
+    /// Only these folders, and the files at the top, if there are any.
+    pub paths: Vec<RepoPath>,
+    pub read_repos: Vec<Repo>,
+    pub setup: Option<Setup>,
+    pub commands: Commands,
+    pub publish: Publish,
+}
+
+impl Workplace {
+    /// Each repository, with the key that names it.
+    pub fn repos(&self) -> impl Iterator<Item = (&'static str, &Repo)> {
+        self.repo
+            .iter()
+            .map(|repo| ("repo", repo))
+            .chain(self.read_repos.iter().map(|repo| ("read_repos", repo)))
+    }
+
+    pub(super) fn validate(&mut self, source: &Source, settings: &Settings, problems: &mut Problems) {
+        for repo in self.repo.iter_mut().chain(&mut self.read_repos) {
+            if let Repo::Path(path) = repo {
+                *path = source.folder().join(&path);
+            }
+        }
+        let mut refuse = |key: &str, why: &str| problems.push(source.problem(key, why));
+        for (key, _) in
+            self.repos().filter(|(_, repo)| matches!(repo, Repo::Github(_)) && settings.github.is_none())
+        {
+            refuse(key, "needs a [github] table in the main configuration");
+        }
+        let names: Vec<String> = self.read_repos.iter().map(Repo::name).collect();
+        if (0..names.len()).any(|index| names[index].is_empty() || names[..index].contains(&names[index])) {
+            refuse("read_repos", "each is found by the last part of its name, so those must differ");
+        }
+        let is_branch = |name: &String| {
+            !name.is_empty()
+                && !name.contains("..")
+                && !name.contains(|c: char| c.is_whitespace() || "~^:?*[\\".contains(c))
+        };
+        if !self.base.iter().all(is_branch) {
+            refuse("base", "write a branch's name, such as \"main\"");
+        }
+        let granted = [
+            ("commands.secrets", Some(&self.commands.secrets)),
+            ("setup.secrets", self.setup.as_ref().map(|setup| &setup.secrets)),
+        ];
+        for (key, names) in granted {
+            for name in names.into_iter().flatten().filter(|name| !settings.secrets.contains_key(*name)) {
+                refuse(
+                    key,
+                    &format!(
+                        "{name} is not under [secrets]; {}",
+                        suggest(name, settings.secrets.keys().map(String::as_str))
+                    ),
+                );
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Repo {
+    Path(PathBuf),
+    Github(RepoName),
+}
+
+impl Repo {
+    /// As one of `read_repos`, its files are under `@<this>/`.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Path(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            Self::Github(repo) => repo.owner_and_name().1.to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Publish {
+    pub title: Template,
+    pub commit_message: Template,
+    pub author: Author,
+    pub labels: Vec<String>,
+    /// Logins, and teams as `org/team`.
+    pub reviewers: Vec<String>,
+    pub on_unmet: OnUnmet,
+    /// Files that the agent cannot change.
+    pub protected: Globs,
+}
+
+impl Default for Publish {
+    fn default() -> Self {
+        Self {
+            title: Template("{summary}".to_owned()),
+            commit_message: Template("{title}".to_owned()),
+            author: Author("ratchetd <ratchetd@localhost>".to_owned()),
+            labels: Vec::new(),
+            reviewers: Vec::new(),
+            on_unmet: OnUnmet::Draft,
+            protected: Globs::try_from(vec![".github/workflows".to_owned()]).expect("the glob is valid"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnUnmet {
+    Draft,
+    Withhold,
+}
+
+/// Text with `{names}` to fill in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Template(String);
+
+impl Template {
+    const NAMES: [&str; 5] = ["summary", "title", "answer", "agent", "run"];
+
+    /// What is filled in is not looked at again.
+    pub fn fill(&self, value: impl Fn(&str) -> String) -> String {
+        let mut pieces = self.0.split('{');
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces
+            .filter_map(|piece| piece.split_once('}'))
+            .fold(first, |text, (name, rest)| text + &value(name) + rest)
+    }
+}
+
+impl TryFrom<String> for Template {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        for piece in text.split('{').skip(1) {
+            let (name, _) = piece.split_once('}').ok_or("a `{` is not closed")?;
+            if !Self::NAMES.contains(&name) {
+                return Err(format!("unknown name {{{name}}}; {}", suggest(name, Self::NAMES)));
+            }
+        }
+        if text.trim().is_empty() {
+            Err("is empty; write some text, such as \"{summary}\"".to_owned())
+        } else {
+            Ok(Self(text))
+        }
+    }
+}
+
+/// `Name <address>`, as git wants it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Author(pub String);
+
+impl TryFrom<String> for Author {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_plain = |part: &str| !part.trim().is_empty() && !part.contains(['<', '>', '\n', '\0']);
+        match text.trim().strip_suffix('>').and_then(|text| text.split_once('<')) {
+            Some((name, address)) if is_plain(name) && is_plain(address) => {
+                Ok(Self(format!("{} <{address}>", name.trim())))
+            }
+            _ => Err("write it as \"Name <address>\""),
+        }
+    }
+}

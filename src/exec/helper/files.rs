@@ -1,0 +1,55 @@
+//! Landlock: which files a command can open, and that it cannot signal or trace a process outside.
+
+use anyhow::ensure;
+use landlock::{
+    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
+    path_beneath_rules,
+};
+
+use super::Confinement;
+
+/// The newest that the rules were written for. An older kernel enforces what it knows.
+const TARGET: ABI = ABI::V6;
+const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+
+#[expect(unsafe_code, reason = "the crate tells the version only after restricting the process")]
+fn kernel_abi() -> libc::c_long {
+    const ASK_VERSION: libc::c_uint = 1;
+    // SAFETY: with this flag the call reads no memory.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, ASK_VERSION) }
+}
+
+pub fn ruleset(confinement: &Confinement) -> anyhow::Result<RulesetCreated> {
+    ensure!(kernel_abi() >= 1, "the kernel does not offer Landlock");
+    let (read, write) = (
+        AccessFs::from_read(TARGET),
+        AccessFs::from_all(TARGET) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
+    );
+    Ok(Ruleset::default()
+        .handle_access(AccessFs::from_all(TARGET))?
+        .scope(Scope::from_all(TARGET))?
+        .create()?
+        .add_rules(path_beneath_rules(&confinement.readable, read))?
+        // Another process's memory, environment and open files stay closed: Landlock counts that as tracing.
+        .add_rules(path_beneath_rules(["/proc"], read))?
+        .add_rules(path_beneath_rules(DEVICES, write))?
+        .add_rules(path_beneath_rules(
+            confinement.namespaces.then_some(super::namespaces::SHARED_MEMORY),
+            write,
+        ))?
+        .add_rules(path_beneath_rules(&confinement.writable, write))?)
+}
+
+/// What is left open on this kernel without namespaces.
+pub fn gaps(confinement: &Confinement) -> Vec<String> {
+    let all = [
+        (true, "changing the mode, times and attributes of this user's other files"),
+        (true, "seeing the names and arguments of other processes"),
+        (kernel_abi() < 3, "truncating this user's other files"),
+        (kernel_abi() < 6, "signalling this user's other processes"),
+    ];
+    all.into_iter()
+        .filter(|(is_open, _)| *is_open && !confinement.namespaces)
+        .map(|(_, gap)| gap.to_owned())
+        .collect()
+}

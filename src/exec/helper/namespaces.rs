@@ -1,0 +1,88 @@
+//! Namespaces, where they are allowed, close what Landlock leaves open: every other mount is read-only, so
+//! `chmod` and `utime` fail; no other process exists; and the network is a loopback of the command's own.
+
+#![expect(unsafe_code, reason = "fork, unshare, mount_setattr and this ioctl have no safe wrappers")]
+
+use std::ffi::CString;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{fs, io};
+
+use rustix::mount::{self, MountFlags, MountPropagationFlags};
+use rustix::process::{self, Signal, WaitOptions};
+use rustix::thread::UnshareFlags;
+
+use super::Confinement;
+
+pub const SHARED_MEMORY: &str = "/dev/shm";
+
+/// Returns in the first process of the new namespaces. The calling process waits for that one, and exits.
+pub fn enter(confinement: &Confinement) -> io::Result<()> {
+    let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
+    let mut flags = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
+    flags.set(UnshareFlags::NEWNET, !confinement.direct_network);
+    // SAFETY: the table of descriptors is not unshared, and there is no other thread.
+    unsafe { rustix::thread::unshare_unsafe(flags) }?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+
+    // SAFETY: this process has one thread.
+    if checked(unsafe { libc::fork() }.into())? != 0 {
+        process::wait(WaitOptions::empty())?;
+        std::process::exit(0);
+    }
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    for folder in &confinement.writable {
+        mount::mount_bind(folder, folder)?;
+    }
+    let plain = MountFlags::NOSUID | MountFlags::NODEV;
+    // A container that masks parts of /proc forbids a new one. The old one still shows no process's secrets.
+    mount::mount("proc", "/proc", "proc", plain | MountFlags::NOEXEC, None).ok();
+    set_read_only(Path::new("/"), true)?;
+    for folder in &confinement.writable {
+        set_read_only(folder, false)?;
+    }
+    if Path::new(SHARED_MEMORY).exists() {
+        mount::mount("tmpfs", SHARED_MEMORY, "tmpfs", plain, Some(c"size=64m"))?;
+    }
+    if confinement.direct_network { Ok(()) } else { raise_loopback() }
+}
+
+fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// For `path` and every mount under it.
+fn set_read_only(path: &Path, is_read_only: bool) -> io::Result<()> {
+    let (attr_set, attr_clr) =
+        if is_read_only { (libc::MOUNT_ATTR_RDONLY, 0) } else { (0, libc::MOUNT_ATTR_RDONLY) };
+    let change = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: both pointers outlive the call, and the size is that of the struct.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            libc::AT_RECURSIVE,
+            &raw const change,
+            size_of_val(&change),
+        )
+    };
+    checked(result).map(drop)
+}
+
+/// Many test suites start a server of their own.
+fn raise_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::DGRAM, None)?;
+    let mut ifr_name = [0; libc::IFNAMSIZ];
+    ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+    let request =
+        libc::ifreq { ifr_name, ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ } };
+    // SAFETY: this request reads one `ifreq`, which outlives the call.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }.into())
+        .map(drop)
+}

@@ -1,0 +1,255 @@
+//! Runs a command and records what happened. `run_cmd`, command criteria and `setup` all come through here.
+//!
+//! Each command runs under a helper, which is this same program. The helper confines it, watches its limits and
+//! ends its whole process tree, and does that last too if the daemon goes away.
+
+mod capture;
+mod environment;
+mod feedback_log;
+mod helper;
+mod protocol;
+mod proxy;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
+
+use capture::Capture;
+use chrono::Utc;
+use feedback_log::FeedbackLog;
+pub use helper::{HELPER_ARGUMENT, main as helper_main};
+use protocol::{Confinement, Limits, Order, Report};
+use regex::Regex;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::config::{Commands, Config, Grants, Sandbox};
+use crate::fault::Fault;
+use crate::redact::Redactor;
+use crate::run::CommandRecord;
+
+/// How long after its limit on time a helper is itself taken to be stuck.
+const HELPER_GRACE: Duration = Duration::from_secs(15);
+/// How long output may go on after the tree has ended. Only a wrapper's daemon can hold a pipe that long.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
+const CHOICES: &str = "Use a kernel with Landlock (5.13 or later), or name your own tool in sandbox.wrapper, or set \
+    sandbox = \"off\" to run commands unconfined.";
+
+pub struct Runner {
+    sandbox: Sandbox,
+    readable: Vec<PathBuf>,
+    secrets: BTreeMap<String, SecretString>,
+    redactor: Arc<Redactor>,
+    log: FeedbackLog,
+    may_use_namespaces: AtomicBool,
+    reported_gaps: Once,
+}
+
+/// A command's own folders, under one root.
+pub struct Place(pub PathBuf);
+
+impl Place {
+    pub fn tree(&self) -> PathBuf {
+        self.0.join("tree")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    pub fn tmp(&self) -> PathBuf {
+        self.0.join("tmp")
+    }
+
+    pub fn create(&self) -> std::io::Result<()> {
+        [self.tree(), self.home(), self.tmp()].iter().try_for_each(std::fs::create_dir_all)
+    }
+}
+
+pub struct Job<'a> {
+    /// The record so far: its IDs, arguments, folder and note.
+    pub record: CommandRecord,
+    pub place: &'a Place,
+    pub limits: &'a Commands,
+    pub timeout: Duration,
+    pub grants: Grants,
+    /// Looked for in all of the output, not only in what is kept.
+    pub watch: Option<&'a Regex>,
+}
+
+pub struct Finished {
+    pub record: CommandRecord,
+    /// What `watch` matched.
+    pub found: Vec<String>,
+    /// What this machine's sandbox does not confine.
+    pub gaps: Vec<String>,
+}
+
+impl Runner {
+    pub fn new(config: &Config, redactor: Arc<Redactor>) -> Self {
+        let Config { settings, .. } = config;
+        Self {
+            readable: environment::readable(&settings.sandbox.read, &config.private_paths()),
+            secrets: settings
+                .secrets
+                .iter()
+                .filter_map(|(name, secret)| Some((name.clone(), secret.read().ok()?)))
+                .collect(),
+            log: FeedbackLog::new(&settings.data_dir),
+            may_use_namespaces: AtomicBool::new(settings.sandbox.namespaces),
+            reported_gaps: Once::new(),
+            sandbox: settings.sandbox.clone(),
+            redactor,
+        }
+    }
+
+    /// A command that fails, in whatever way, is a record. A fault means that it could not be confined.
+    pub async fn run(&self, job: Job<'_>) -> Result<Finished, Fault> {
+        let finished = self.supervise(job).await?;
+        self.log.append(&finished.record);
+        if !finished.gaps.is_empty() {
+            self.reported_gaps.call_once(|| {
+                tracing::warn!(not_confined = finished.gaps.join("; "), "the sandbox has gaps here")
+            });
+        }
+        Ok(finished)
+    }
+
+    /// Tries the sandbox with a command that does nothing, and returns what it does not confine.
+    pub async fn gaps(&self) -> anyhow::Result<Vec<String>> {
+        let (folder, limits) = (tempfile::tempdir()?, Commands::default());
+        let place = Place(folder.path().to_owned());
+        place.create()?;
+        let record = CommandRecord::new(vec!["true".to_owned()], String::new(), None, &[]);
+        let job = Job {
+            record,
+            place: &place,
+            limits: &limits,
+            timeout: HELPER_GRACE,
+            grants: Grants::default(),
+            watch: None,
+        };
+        let Finished { record, gaps, .. } = self.supervise(job).await?;
+        anyhow::ensure!(record.succeeded(), "the sandbox cannot run `true`: {}", record.complaint());
+        Ok(gaps)
+    }
+
+    async fn supervise(&self, job: Job<'_>) -> Result<Finished, Fault> {
+        let (started_at, began) = (Utc::now(), Instant::now());
+        let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&self.redactor, job.watch));
+        let (exit_code, error, gaps) = loop {
+            let order = self.order(&job)?;
+            let report = converse(&order, &job.grants, &mut stdout, &mut stderr);
+            match tokio::time::timeout(job.timeout + HELPER_GRACE, report).await.unwrap_or(Ok(None)) {
+                Ok(Some(Report::Ended { exit, gaps })) => break (exit.clone().ok(), exit.err(), gaps),
+                Ok(Some(Report::NoNamespaces(why))) => {
+                    tracing::debug!(why, "commands run without namespaces");
+                    self.may_use_namespaces.store(false, Ordering::Relaxed);
+                }
+                Ok(Some(Report::Unconfinable(why))) => {
+                    return Err(Fault::permanent(
+                        format!("commands cannot be confined on this machine: {why}"),
+                        CHOICES,
+                    ));
+                }
+                Ok(None) => break (None, Some("its supervisor was lost".to_owned()), Vec::new()),
+                Err(error) => {
+                    return Err(Fault::passing(format!("cannot start a command's supervisor: {error}")));
+                }
+            }
+        };
+        let ((stdout_tail, mut found), (stderr_tail, more)) = (stdout.finish(), stderr.finish());
+        found.extend(more);
+        let redact = |text: &String| self.redactor.redact(text);
+        let record = CommandRecord {
+            command: job.record.command.iter().map(redact).collect(),
+            note: job.record.note.as_ref().map(redact),
+            started_at,
+            duration_ms: began.elapsed().as_millis() as u64,
+            exit_code,
+            error: error.as_ref().map(redact),
+            stdout_tail,
+            stderr_tail,
+            ..job.record
+        };
+        Ok(Finished { record, found, gaps })
+    }
+
+    fn order(&self, Job { record, place, limits, timeout, grants, .. }: &Job<'_>) -> Result<Order, Fault> {
+        let cwd = place.tree().join(&record.cwd);
+        let mut env = environment::variables(place);
+        env.extend(limits.env.clone());
+        for name in &grants.secrets {
+            let missing =
+                || Fault::permanent(format!("the secret {name} cannot be read"), "Check it under [secrets].");
+            env.insert(name.clone(), self.secrets.get(name).ok_or_else(missing)?.expose_secret().to_owned());
+        }
+        let folders = [
+            ("{workspace}", place.tree()),
+            ("{cwd}", cwd.clone()),
+            ("{home}", place.home()),
+            ("{tmp}", place.tmp()),
+        ];
+        let fill = |word: &String| {
+            folders
+                .iter()
+                .fold(word.clone(), |word, (name, path)| word.replace(name, &path.to_string_lossy()))
+        };
+        let is_ours = !self.sandbox.is_off && self.sandbox.wrapper.is_empty();
+        Ok(Order {
+            argv: self.sandbox.wrapper.iter().map(fill).chain(record.command.iter().cloned()).collect(),
+            cwd,
+            env,
+            root: place.0.clone(),
+            has_proxy: !grants.hosts.is_empty() && !grants.direct_network,
+            limits: Limits {
+                time: *timeout,
+                memory_mib: limits.memory_mib.get().into(),
+                processes: limits.processes.get().into(),
+                file_size_mib: limits.file_size_mib.get().into(),
+            },
+            confinement: is_ours.then(|| Confinement {
+                readable: self.readable.clone(),
+                writable: vec![place.tree(), place.home(), place.tmp()],
+                namespaces: self.may_use_namespaces.load(Ordering::Relaxed),
+                direct_network: grants.direct_network,
+            }),
+        })
+    }
+}
+
+/// Starts a helper and hears it out. Dropping this closes the helper's socket, which ends the command.
+async fn converse(
+    order: &Order,
+    grants: &Grants,
+    stdout: &mut Capture<'_>,
+    stderr: &mut Capture<'_>,
+) -> std::io::Result<Option<Report>> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    let mut helper = {
+        // This path survives the binary being replaced by an upgrade.
+        let mut command = tokio::process::Command::new(Path::new("/proc/self/exe"));
+        command.arg0("ratchetd").arg(HELPER_ARGUMENT).env_clear().process_group(0);
+        command
+            .stdin(std::os::fd::OwnedFd::from(theirs))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?
+    };
+    let (out, err) = helper.stdout.take().zip(helper.stderr.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
+    let mut output = std::pin::pin!(futures_util::future::maybe_done(async {
+        tokio::join!(stdout.read(out), stderr.read(err))
+    }));
+    let ended = async {
+        let report = protocol::exchange(ours, order, |listener| proxy::serve(listener, &grants.hosts)).await;
+        helper.wait().await.and(report)
+    };
+    let report = tokio::select! {
+        report = ended => report,
+        never = async { output.as_mut().await; std::future::pending().await } => never,
+    };
+    tokio::time::timeout(LAST_OUTPUT, output).await.ok();
+    report
+}

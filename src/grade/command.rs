@@ -1,0 +1,201 @@
+//! The `command` criterion: runs one, and counts what it says is wrong.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Grader};
+use crate::config::{Command, Criterion, Measure};
+use crate::fault::Fault;
+use crate::id::digest;
+use crate::run::{Changes, CommandRecord};
+use crate::text::{count, join, tail};
+use crate::workspace::{Order, Ran, Shell, Workspace};
+
+/// How much of the output goes back to the agent.
+const OUTPUT_BYTES: usize = 6_000;
+
+/// What one run of a command showed.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reading {
+    Clean,
+    Named(Vec<String>),
+    Counted(u64),
+    /// It failed, and did not say how badly.
+    Failed(String),
+    /// It has no exit code, so it shows nothing about the code.
+    Unfinished,
+}
+
+impl Grader<'_> {
+    pub(super) async fn command(
+        &self,
+        criterion: &Criterion,
+        command: &Command,
+        workspace: &Workspace<'_>,
+        records: &mut Vec<CommandRecord>,
+    ) -> Result<Finding, Fault> {
+        let (mut reading, ran) = self.read(self.shell, criterion, command, workspace, "criterion").await?;
+        records.extend(ran.records());
+        let mut base_was_red = false;
+        if command.new_only && !matches!(reading, Reading::Clean | Reading::Unfinished) {
+            let base = self.baseline(criterion, command, workspace, records).await?;
+            base_was_red = !matches!(base, Reading::Clean | Reading::Unfinished);
+            reading = beyond(reading, base);
+        }
+        // A build that breaks names no failing test, and must not look better than one that names several.
+        let earlier = self
+            .run
+            .attempts
+            .iter()
+            .flat_map(|attempt| &attempt.grades)
+            .filter(|grade| grade.id == criterion.id);
+        let worst_so_far = earlier.map(|grade| grade.error / criterion.weight).fold(1.0, f64::max);
+        let (faults, summary) = match reading {
+            Reading::Clean => return Ok(Finding { base_was_red, ..Finding::none() }),
+            Reading::Named(names) => (
+                names.len() as f64,
+                format!("{}: {}", count(names.len(), "failure"), join(names.iter().take(20), ", ")),
+            ),
+            Reading::Counted(number) => (number as f64, count(number as usize, "failure")),
+            Reading::Failed(why) => (worst_so_far, why),
+            Reading::Unfinished => (worst_so_far, ran.record.ending()),
+        };
+        let reason = format!("`{}`: {summary}", ran.record.command.join(" "));
+        let streams = [&ran.record.stdout_tail, &ran.record.stderr_tail]
+            .map(|output| tail(output.trim_end(), OUTPUT_BYTES / 2));
+        Ok(Finding { faults, reason, output: streams.join("\n").trim().to_owned(), base_was_red })
+    }
+
+    async fn read(
+        &self,
+        shell: &Shell<'_>,
+        criterion: &Criterion,
+        command: &Command,
+        workspace: &Workspace<'_>,
+        role: &str,
+    ) -> Result<(Reading, Ran), Fault> {
+        let (report, watch) = match &command.measure {
+            Measure::ExitCode => (None, None),
+            Measure::Junit(file) => (Some(criterion.cwd.join(file)), None),
+            Measure::Failures(pattern)
+            | Measure::FailureCount(pattern)
+            | Measure::Threshold { number: pattern, .. } => (None, Some(&pattern.0)),
+        };
+        let record = CommandRecord::new(
+            command.argv.0.clone(),
+            criterion.cwd.0.clone(),
+            Some(format!("{role} {}", criterion.id)),
+            &self.run.commands,
+        );
+        let ran = shell
+            .run(workspace, Order { record, timeout: command.timeout, watch, report: report.as_deref() })
+            .await?;
+        Ok((
+            reading(
+                &command.measure,
+                &ran.record,
+                &ran.found,
+                ran.report.as_ref().and_then(|file| file.text()),
+            ),
+            ran,
+        ))
+    }
+
+    /// The same command on the commit alone, in a folder that the agent never touched. Each commit's is kept.
+    async fn baseline(
+        &self,
+        criterion: &Criterion,
+        command: &Command,
+        workspace: &Workspace<'_>,
+        records: &mut Vec<CommandRecord>,
+    ) -> Result<Reading, Fault> {
+        let key =
+            digest(&[
+                &serde_json::json!([workspace.commit(), command, criterion.cwd, workspace.rules]).to_string()
+            ]);
+        if let Some(known) = self.store.baseline(&key).await? {
+            return Ok(known);
+        }
+        let (shell, unchanged) = (self.shell.fresh(), Changes::new());
+        let read =
+            self.read(&shell, criterion, command, &workspace.with(&unchanged), "base of criterion").await;
+        shell.close().await;
+        let (reading, ran) = read?;
+        records.extend(ran.records());
+        if reading != Reading::Unfinished && !workspace.is_fork {
+            self.store.save_baseline(&key, &reading).await?;
+        }
+        Ok(reading)
+    }
+}
+
+fn reading(measure: &Measure, record: &CommandRecord, found: &[String], report: Option<&str>) -> Reading {
+    let counted = match measure {
+        _ if record.exit_code.is_none() => return Reading::Unfinished,
+        Measure::ExitCode => Reading::Clean,
+        Measure::Junit(file) => match report.and_then(failed_tests) {
+            Some(names) => Reading::Named(names),
+            None => Reading::Failed(format!("{}, and no JUnit report in {}", record.ending(), file.0)),
+        },
+        Measure::Failures(_) => Reading::Named(found.to_vec()),
+        Measure::FailureCount(_) => Reading::Counted(
+            found.iter().filter_map(|number| number.trim().parse::<u32>().ok()).map(u64::from).sum(),
+        ),
+        Measure::Threshold { number, at_least, at_most } => match found
+            .last()
+            .and_then(|text| text.trim().parse::<f64>().ok())
+            .filter(|value| value.is_finite())
+        {
+            None => Reading::Failed(format!("it printed no number that matches `{}`", number.0)),
+            Some(value) if at_least.is_some_and(|least| value < least) => {
+                Reading::Failed(format!("{value} is below {}", at_least.unwrap_or_default()))
+            }
+            Some(value) if at_most.is_some_and(|most| value > most) => {
+                Reading::Failed(format!("{value} is above {}", at_most.unwrap_or_default()))
+            }
+            Some(_) => Reading::Clean,
+        },
+    };
+    match nothing_as_clean(counted) {
+        Reading::Clean if !record.succeeded() => Reading::Failed(record.ending()),
+        reading => reading,
+    }
+}
+
+fn nothing_as_clean(reading: Reading) -> Reading {
+    if reading == Reading::Counted(0) || reading == Reading::Named(Vec::new()) {
+        Reading::Clean
+    } else {
+        reading
+    }
+}
+
+/// What is wrong now that was not at the base.
+fn beyond(now: Reading, base: Reading) -> Reading {
+    nothing_as_clean(match (now, base) {
+        (Reading::Named(mut names), Reading::Named(old)) => {
+            for name in old {
+                names.iter().position(|new| *new == name).map(|index| names.remove(index));
+            }
+            Reading::Named(names)
+        }
+        (Reading::Counted(number), Reading::Counted(old)) => Reading::Counted(number.saturating_sub(old)),
+        (Reading::Failed(why), Reading::Failed(old)) if why == old => Reading::Clean,
+        (now, _) => now,
+    })
+}
+
+/// `None` if it is no JUnit report.
+fn failed_tests(report: &str) -> Option<Vec<String>> {
+    let report = roxmltree::Document::parse(report)
+        .ok()
+        .filter(|report| report.root_element().tag_name().name().starts_with("testsuite"))?;
+    let failed = report.descendants().filter(|node| {
+        node.has_tag_name("testcase")
+            && node.children().any(|child| child.has_tag_name("failure") || child.has_tag_name("error"))
+    });
+    Some(
+        failed
+            .map(|test| join(["classname", "name"].into_iter().filter_map(|part| test.attribute(part)), "."))
+            .collect(),
+    )
+}

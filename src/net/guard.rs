@@ -1,0 +1,131 @@
+//! The address guard, for URLs that a model or a repository chose.
+//!
+//! A name is resolved once, its addresses are checked, and those same addresses are the ones connected to.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use reqwest::redirect::Policy;
+use url::{Host, Url};
+
+use crate::config::HostRule;
+
+const MOST_REDIRECTS: usize = 5;
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Loopback, private, link-local, shared, reserved and multicast ranges, and those that tunnel to IPv4.
+static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+    let ranges = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
+        192.168.0.0/16 198.18.0.0/15 224.0.0.0/3 ::/3 2001::/32 2002::/16 4000::/2 8000::/1";
+    ranges.split_whitespace().map(|range| range.parse().expect("the range is valid")).collect()
+});
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0} is not a public address, and is not listed")]
+    Refused(IpAddr),
+    #[error("{0}")]
+    Failed(String),
+}
+
+fn allows(address: SocketAddr, listed: &[HostRule]) -> bool {
+    let ip = address.ip().to_canonical();
+    !NOT_PUBLIC.iter().any(|range| range.contains(&ip))
+        || listed.iter().any(|rule| rule.lists(ip, address.port()))
+}
+
+/// The addresses of `url`'s host that may be connected to.
+pub async fn resolve(url: &Url, listed: &[HostRule]) -> Result<Vec<SocketAddr>, Error> {
+    let port = url.port_or_known_default().filter(|_| matches!(url.scheme(), "http" | "https"));
+    let (host, port) =
+        url.host().zip(port).ok_or_else(|| Error::Failed("it is not an HTTP URL".to_owned()))?;
+    let all: Vec<SocketAddr> = match host {
+        Host::Ipv4(ip) => vec![(ip, port).into()],
+        Host::Ipv6(ip) => vec![(ip, port).into()],
+        Host::Domain(name) => tokio::net::lookup_host((name, port)).await.into_iter().flatten().collect(),
+    };
+    let allowed: Vec<SocketAddr> = all.iter().copied().filter(|address| allows(*address, listed)).collect();
+    match all.first() {
+        None => Err(Error::Failed(format!("{host} has no address"))),
+        Some(refused) if allowed.is_empty() => Err(Error::Refused(refused.ip())),
+        Some(_) => Ok(allowed),
+    }
+}
+
+/// A GET with no credential, checked again at each redirect. The body is left for the caller to read.
+pub async fn get(mut url: Url, listed: &[HostRule]) -> Result<reqwest::Response, Error> {
+    let failed = |error: reqwest::Error| Error::Failed(error.without_url().to_string());
+    for _ in 0..=MOST_REDIRECTS {
+        let addresses = resolve(&url, listed).await?;
+        // A proxy would resolve the name again, unchecked.
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(Policy::none())
+            .user_agent(super::USER_AGENT)
+            .timeout(TIMEOUT);
+        let client = client
+            .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
+            .build()
+            .map_err(failed)?;
+        let response = client.get(url.clone()).send().await.map_err(failed)?;
+        let location =
+            response.headers().get("location").and_then(|location| url.join(location.to_str().ok()?).ok());
+        match location.filter(|_| response.status().is_redirection()) {
+            Some(next) => url = next,
+            None => return Ok(response),
+        }
+    }
+    Err(Error::Failed("it redirects too often".to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allowed(address: &str, listed: &[&str]) -> bool {
+        let listed: Vec<HostRule> =
+            listed.iter().map(|rule| (*rule).to_owned().try_into().unwrap()).collect();
+        allows(address.parse().unwrap(), &listed)
+    }
+
+    #[test]
+    fn only_public_addresses_pass_by_themselves() {
+        for address in ["8.8.8.8:443", "172.32.0.1:80", "[2606:4700::1]:443", "[::ffff:8.8.8.8]:80"] {
+            assert!(allowed(address, &[]), "{address}");
+        }
+        let v4 = [
+            "0.0.0.0",
+            "127.9.9.9",
+            "10.1.1.1",
+            "172.31.0.1",
+            "192.168.0.1",
+            "169.254.169.254",
+            "100.100.100.200",
+            "255.255.255.255",
+        ];
+        let v6 = [
+            "[::]",
+            "[::1]",
+            "[fe80::1]",
+            "[fd00:ec2::254]",
+            "[::ffff:127.0.0.1]",
+            "[64:ff9b::a00:1]",
+            "[2002:a00:1::]",
+            "[ff02::1]",
+        ];
+        for ip in v4.into_iter().chain(v6) {
+            assert!(!allowed(&format!("{ip}:80"), &["example.com", "*.example.com"]), "{ip}");
+        }
+    }
+
+    #[test]
+    fn a_listed_address_passes_on_its_port_alone() {
+        assert!(allowed("10.1.2.3:443", &["10.1.0.0/16"]) && !allowed("10.2.0.1:443", &["10.1.0.0/16"]));
+        assert!(
+            allowed("127.0.0.1:5000", &["127.0.0.1:5000"]) && !allowed("127.0.0.1:5001", &["127.0.0.1:5000"])
+        );
+        assert!(allowed("[::1]:5000", &["localhost:5000"]) && !allowed("127.0.0.1:22", &["localhost"]));
+    }
+}

@@ -1,0 +1,35 @@
+//! Carries an attempt's changes onto a branch that has moved. The result is a new attempt, to be graded again.
+
+use super::Publisher;
+use crate::fault::Fault;
+use crate::run::{Changes, Fact, File, Withheld};
+
+impl Publisher<'_> {
+    pub(super) async fn rebase(&self, commit: String) -> Result<Fact, Fault> {
+        let moved = self.base.on(self.remote.open(&commit).await?);
+        let mut changes = Changes::new();
+        for (path, ours) in &self.attempt.changes {
+            let is_displaced =
+                ours.is_some() && moved.obstacle(path).is_some() && self.base.obstacle(path).is_none();
+            match merge(self.base.file(path).await?, ours.clone(), moved.file(path).await?)
+                .filter(|_| !is_displaced)
+            {
+                Some(merged) => changes.insert(path.clone(), merged),
+                None => return Ok(Fact::Withheld(Withheld::Conflict { path: path.clone() })),
+            };
+        }
+        Ok(Fact::Rebased { diff: moved.with(&changes).diff().await?, commit, changes })
+    }
+}
+
+/// `None` for a conflict.
+fn merge(original: Option<File>, ours: Option<File>, theirs: Option<File>) -> Option<Option<File>> {
+    if theirs == original || theirs == ours {
+        return Some(ours);
+    } else if ours == original {
+        return Some(theirs);
+    }
+    let (original, ours, theirs) = (original?, ours?, theirs?);
+    let content = diffy::merge(original.text()?, ours.text()?, theirs.text()?).ok()?.into();
+    Some(Some(File { mode: if ours.mode == original.mode { theirs.mode } else { ours.mode }, content }))
+}

@@ -1,0 +1,117 @@
+//! A pull request's title, body and commit message. The request itself is linked to and never quoted, since
+//! the repository may be read by people who cannot read the thread.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Publisher;
+use crate::config::Template;
+use crate::event::Origin;
+use crate::run::{Grade, Outcome};
+use crate::services::{closed_markdown, without_mentions};
+use crate::text::{clip, count, excerpt, join};
+use crate::workspace::changed_files;
+
+const CHECKS_BEGIN: &str = "<!-- ratchetd-checks -->";
+const CHECKS_END: &str = "<!-- /ratchetd-checks -->";
+const LONGEST_SUMMARY: usize = 72;
+const LONGEST_PART: usize = 20_000;
+
+static CLOSES_ISSUE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"(?i)\b((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+)((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://)",
+    )
+    .expect("the pattern is valid")
+});
+
+/// A model's words, unable to notify anyone, to close an issue on merge, or to hide what follows.
+fn tamed(this: &Publisher<'_>, text: &str) -> String {
+    let masked = this.redactor.mask(text).replace("<!--", "<! --");
+    without_mentions(&closed_markdown(&clip(
+        &CLOSES_ISSUE.replace_all(&masked, "${1}issue $2"),
+        LONGEST_PART,
+    )))
+}
+
+/// The answer's first sentence, or else the files.
+fn summary(this: &Publisher<'_>) -> String {
+    let answer = tamed(this, &this.attempt.answer).replace(['`', '*'], "");
+    let first_line = answer
+        .lines()
+        .map(|line| line.trim_matches([' ', '#', '-']))
+        .find(|line| !line.is_empty())
+        .unwrap_or_default();
+    match first_line.split(". ").next().unwrap_or_default().trim_end_matches(['.', ':']) {
+        sentence if sentence.contains(' ') => excerpt(sentence, LONGEST_SUMMARY),
+        _ => excerpt(&format!("Update {}", join(changed_files(&this.attempt.diff), ", ")), LONGEST_SUMMARY),
+    }
+}
+
+fn fill(this: &Publisher<'_>, template: &Template, title: &str) -> String {
+    template.fill(|name| match name {
+        "summary" => summary(this),
+        "title" => title.to_owned(),
+        "answer" => tamed(this, &this.attempt.answer),
+        "agent" => this.run.request.agent().to_owned(),
+        _ => this.run.id.to_string(),
+    })
+}
+
+pub fn title(this: &Publisher<'_>) -> String {
+    // Again, because a summary has lost the backticks that made a name in it harmless.
+    without_mentions(&excerpt(&fill(this, &this.harness.workplace.publish.title, &summary(this)), 200))
+}
+
+pub fn commit_message(this: &Publisher<'_>) -> String {
+    fill(this, &this.harness.workplace.publish.commit_message, &title(this))
+        .replace('\0', "")
+        .trim()
+        .to_owned()
+        + "\n"
+}
+
+pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
+    let asked = match &this.run.request.origin {
+        Origin::Slack(message) => format!(
+            "Asked for in [this Slack thread](https://slack.com/archives/{}/p{}).",
+            message.channel,
+            message.thread_ts.replace('.', "")
+        ),
+        Origin::Github(comment) => format!("Asked for in #{}.", comment.number),
+        Origin::Schedule { name, .. } => format!("Started by the schedule `{name}`."),
+        Origin::Terminal => "Asked for with `ratchetd run`.".to_owned(),
+    };
+    let template =
+        template.map(|template| clip(this.redactor.mask(template).trim(), LONGEST_PART).into_owned());
+    join([tamed(this, &this.attempt.answer), asked, checks(this)].into_iter().chain(template), "\n\n")
+}
+
+/// `body` with this run's checks in place of the last one's, and whatever people wrote around them.
+pub fn with_new_checks(this: &Publisher<'_>, body: &str) -> Option<String> {
+    let (before, rest) = body.split_once(CHECKS_BEGIN)?;
+    Some(format!("{before}{}{}", checks(this), rest.split_once(CHECKS_END)?.1))
+}
+
+fn checks(this: &Publisher<'_>) -> String {
+    let line = |grade: &Grade| {
+        let Grade { id, reason, .. } = grade;
+        let reason = tamed(this, &excerpt(reason, 600));
+        match grade.outcome {
+            Outcome::Passed if grade.base_was_red => {
+                format!("- ✅ `{id}`: nothing new fails, but the base was already red")
+            }
+            Outcome::Passed => format!("- ✅ `{id}`"),
+            Outcome::Skipped => format!("- ➖ `{id}` was skipped: {reason}"),
+            Outcome::Failed | Outcome::NotReached => format!("- ❌ `{id}`: {reason}"),
+        }
+    };
+    let (attempts, stop) =
+        (count(this.run.attempts.len(), "attempt"), tamed(this, &excerpt(&this.stop.to_string(), 600)));
+    let heading = if this.is_met() { "Checks" } else { "This fell short" };
+    let lines = clip(&join(this.attempt.grades.iter().map(line), "\n"), LONGEST_PART).into_owned();
+    format!(
+        "{CHECKS_BEGIN}\n### {heading}\n\n{lines}\n\nRun `{}` stopped after {attempts}: {stop}.\n{CHECKS_END}",
+        this.run.id
+    )
+}

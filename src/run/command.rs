@@ -1,0 +1,74 @@
+//! The record of one command. Its fields are public, in `runs show --json` and `feedback_record.jsonl`.
+
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+
+use crate::event::Timestamp;
+use crate::text::tail;
+
+/// Everything in it is redacted already.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommandRecord {
+    pub command_id: String,
+    /// The failed command that this one tries again.
+    pub parent_command_id: Option<String>,
+    pub command: Vec<String>,
+    /// From the top of the workspace.
+    pub cwd: String,
+    pub note: Option<String>,
+    pub started_at: Timestamp,
+    pub duration_ms: u64,
+    /// `None` after a time-out, a signal or a failed start, and then `error` says which.
+    pub exit_code: Option<i32>,
+    pub error: Option<String>,
+    pub stdout_tail: String,
+    pub stderr_tail: String,
+}
+
+impl CommandRecord {
+    /// A command that has not run yet. `history` is the run's earlier ones.
+    pub fn new(command: Vec<String>, cwd: String, note: Option<String>, history: &[Self]) -> Self {
+        let cwd = if cwd.is_empty() { ".".to_owned() } else { cwd };
+        let last_try = history.iter().rfind(|earlier| earlier.command == command && earlier.cwd == cwd);
+        Self {
+            command_id: format!("{:016x}", fastrand::u64(..)),
+            parent_command_id: last_try.filter(|last| !last.succeeded()).map(|last| last.command_id.clone()),
+            command,
+            cwd,
+            note,
+            started_at: Utc::now(),
+            duration_ms: 0,
+            exit_code: None,
+            error: None,
+            stdout_tail: String::new(),
+            stderr_tail: String::new(),
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.exit_code == Some(0)
+    }
+
+    pub fn ending(&self) -> String {
+        match (self.exit_code, &self.error) {
+            (Some(code), _) => format!("exit code {code}"),
+            (None, error) => format!("no exit code: {}", error.as_deref().unwrap_or("it did not run")),
+        }
+    }
+
+    /// How it ended, and its last words.
+    pub fn complaint(&self) -> String {
+        let output = if self.stderr_tail.trim().is_empty() { &self.stdout_tail } else { &self.stderr_tail };
+        format!("{} {}", self.ending(), tail(output.trim(), 300)).trim_end().to_owned()
+    }
+
+    /// For a model. It holds no time and no ID, so that the same outcome reads the same.
+    pub fn report(&self) -> String {
+        let streams = [("stdout", &self.stdout_tail), ("stderr", &self.stderr_tail)]
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty());
+        streams.fold(self.ending(), |report, (name, text)| {
+            format!("{report}\n--- {name} ---\n{}", text.trim_end())
+        })
+    }
+}

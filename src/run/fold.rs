@@ -1,0 +1,194 @@
+//! How each fact changes a run.
+
+use super::repeats::{self, Repeats};
+use super::{Allowance, Attempt, Calls, Entry, Fact, Halt, IllegalEntry, Notice, Phase, Run, Stop, Trial};
+use crate::conversation::{Finish, Reply, ToolCall, ToolResult};
+
+const UNUSABLE_REPLIES: u32 = 3;
+const VERDICT_TRIES: u32 = 3;
+const GRADING: Phase = Phase::Grading { tries: 0, problem: None };
+
+impl Run {
+    pub fn apply(&mut self, entry: Entry) -> Result<(), IllegalEntry> {
+        self.phase = self
+            .advance(&entry)
+            .ok_or_else(|| IllegalEntry { run: self.id.clone(), index: self.entries.len() })?;
+        (self.faults, self.wake_at) = match entry.fact {
+            Fact::Faulted { retry_at, .. } => (self.faults + 1, Some(retry_at)),
+            Fact::Waiting { until, .. } => (0, Some(until)),
+            // A command that cannot start begins again at each try, which is no progress.
+            Fact::Began => (self.faults, None),
+            _ => (0, None),
+        };
+        if let Some(usage) = entry.fact.usage() {
+            self.usage += usage;
+            self.used.tokens = self.used.tokens.saturating_add(usage.tokens());
+        }
+        self.used.time += entry.took();
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    /// The phase that an entry leads to, or `None` if it cannot happen now.
+    fn advance(&mut self, Entry { fact, at, .. }: &Entry) -> Option<Phase> {
+        if self.ending.is_some() != matches!(fact, Fact::Reopened { .. }) {
+            return None;
+        }
+        Some(match (fact, self.phase.clone()) {
+            (Fact::Started { harness, earlier, pull }, Phase::Queued) => {
+                (self.harness, self.earlier, self.thread_pull) =
+                    (Some(harness.clone()), earlier.clone(), pull.clone());
+                Phase::Authorizing
+            }
+            (Fact::Authorized, Phase::Authorizing) => Phase::Admitting,
+            (Fact::Admitted, Phase::Admitting) if self.request.intent.is_some() => Phase::Screening,
+            (Fact::Admitted, Phase::Admitting)
+            | (Fact::Screened { is_request: true, .. }, Phase::Screening) => Phase::Thinking,
+            (Fact::Screened { reason, .. }, Phase::Screening) => {
+                Phase::Stopping(Stop::NotARequest { reason: reason.clone() })
+            }
+
+            (Fact::Attached(attachments), Phase::Thinking) => {
+                self.attachments.clone_from(attachments);
+                Phase::Thinking
+            }
+            (Fact::Pinned(pin), phase) if self.pin.is_none() => {
+                self.pin = Some(pin.clone());
+                phase
+            }
+            (Fact::Replied(reply), Phase::Thinking) => self.after_reply(reply),
+            (Fact::Began, Phase::Calling { calls, state: Calls::Ready, then }) => {
+                Phase::Calling { calls, state: Calls::Begun, then }
+            }
+            (Fact::ToolReturned { result, changes, commands }, Phase::Calling { mut calls, state, then }) => {
+                self.changes.extend(changes.clone());
+                self.commands.extend_from_slice(commands);
+                let then = self.after_result(&calls.pop_front()?, result, !changes.is_empty(), *then);
+                if calls.is_empty() {
+                    then
+                } else {
+                    Phase::Calling { calls, state: state.settled(), then: Box::new(then) }
+                }
+            }
+            (Fact::Told { .. }, Phase::Warning(_)) => Phase::Thinking,
+            (Fact::Told { restored, .. }, Phase::Deciding) => {
+                if let Some(index) = restored {
+                    self.changes = self.attempts.get(*index)?.changes.clone();
+                }
+                (self.turn, self.repeats) = (0, Repeats::default());
+                Phase::Thinking
+            }
+            (Fact::Attempted { diff }, Phase::Answering(answer)) => {
+                self.attempts.push(Attempt::new(answer, diff.clone(), self.changes.clone(), *at));
+                GRADING
+            }
+            (Fact::Graded { grades, commands, is_last, .. }, Phase::Grading { .. }) => {
+                let attempt = self.attempts.last_mut()?;
+                attempt.grades.extend_from_slice(grades);
+                attempt.error =
+                    is_last.then(|| attempt.grades.iter().fold(0.0, |sum, grade| sum + grade.error));
+                self.commands.extend_from_slice(commands);
+                self.trial = None;
+                if *is_last { Phase::Deciding } else { GRADING }
+            }
+            (Fact::Submitted(push), phase @ Phase::Grading { .. }) => {
+                self.trial = Some(Trial { push: push.clone(), since: *at, last_seen: None });
+                phase
+            }
+            (Fact::Waiting { why, .. }, phase) => {
+                self.trial.iter_mut().for_each(|trial| trial.last_seen = Some(why.clone()));
+                phase
+            }
+            (Fact::Decided(stop), _) => Phase::Pushing(stop.clone()),
+            (Fact::Rebased { commit, changes, diff }, Phase::Pushing(_)) => {
+                let answer = self.best()?.answer.clone();
+                // One that could not be graded would leave a hole in the errors, and is of no more use.
+                self.attempts.retain(|attempt| attempt.error.is_some());
+                self.pin.as_mut()?.commit.clone_from(commit);
+                (self.changes, self.rebases, self.first_eligible) =
+                    (changes.clone(), self.rebases + 1, self.attempts.len());
+                self.attempts.push(Attempt::new(answer, diff.clone(), changes.clone(), *at));
+                GRADING
+            }
+            (Fact::Pushed(push), Phase::Pushing(stop)) => {
+                self.pushed = Some(push.clone());
+                Phase::Proposing(stop, push.clone())
+            }
+            (Fact::Withheld(why), Phase::Pushing(stop)) => {
+                self.withheld = Some(why.clone());
+                Phase::Stopping(stop)
+            }
+            (Fact::Proposed(pull), Phase::Proposing(stop, _)) => {
+                self.proposed = Some(pull.clone());
+                Phase::Stopping(stop)
+            }
+            (Fact::Misgraded { problem, .. }, Phase::Grading { tries, .. }) if tries + 1 < VERDICT_TRIES => {
+                Phase::Grading { tries: tries + 1, problem: Some(problem.clone()) }
+            }
+            (Fact::Misgraded { problem, .. }, Phase::Grading { .. }) => {
+                Phase::Stopping(Stop::GraderFailed { problem: problem.clone() })
+            }
+            // A fault comes before a command starts, so that can be tried again.
+            (Fact::Faulted { .. }, phase) => phase.settled(),
+            (Fact::Ended(ending), phase) => {
+                self.ending = Some(ending.clone());
+                phase.settled()
+            }
+            (Fact::Reopened { .. }, phase) => {
+                self.generation += 1;
+                (self.ending, self.used, self.unusable_replies) = (None, Allowance::default(), 0);
+                self.repeats = Repeats::default();
+                match phase {
+                    Phase::Stopping(_) => Phase::Warning(Notice::Resumed),
+                    phase => phase,
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    fn after_reply(&mut self, reply: &Reply) -> Phase {
+        self.turn += 1;
+        self.used.steps += 1;
+        let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty();
+        let flaw = match reply.finish {
+            Finish::CutOff => Some(Notice::CutOff),
+            Finish::Complete if is_empty => Some(Notice::Empty),
+            Finish::Complete | Finish::Declined | Finish::Paused => None,
+        };
+        self.unusable_replies = if flaw.is_some() { self.unusable_replies + 1 } else { 0 };
+        let then = match flaw {
+            _ if reply.finish == Finish::Declined => Phase::Stopping(Stop::Halted(Halt::ModelDeclined)),
+            _ if self.unusable_replies >= UNUSABLE_REPLIES => {
+                Phase::Stopping(Stop::Halted(Halt::UnusableReplies))
+            }
+            _ if reply.finish == Finish::Paused || !reply.calls.is_empty() => Phase::Thinking,
+            Some(notice) => Phase::Warning(notice),
+            None => Phase::Answering(reply.text.trim().to_owned()),
+        };
+        if reply.calls.is_empty() {
+            return then;
+        }
+        let state = if matches!(reply.finish, Finish::Complete | Finish::Paused) {
+            Calls::Ready
+        } else {
+            Calls::Refused
+        };
+        Phase::Calling { calls: reply.calls.iter().cloned().collect(), state, then: Box::new(then) }
+    }
+
+    fn after_result(
+        &mut self,
+        call: &ToolCall,
+        result: &ToolResult,
+        changed_files: bool,
+        then: Phase,
+    ) -> Phase {
+        let tool = call.name.clone();
+        match (self.repeats.note(self.turn, call, result, changed_files), then) {
+            (_, then @ Phase::Stopping(_)) | (..repeats::WARN_AT, then) => then,
+            (repeats::WARN_AT, _) => Phase::Warning(Notice::Repeating { tool }),
+            _ => Phase::Stopping(Stop::Halted(Halt::RepeatedCall { tool })),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A commit's checks. Check runs and statuses are separate systems, and CI may use either.
+
+use reqwest::Method;
+use serde_json::Value;
+
+use super::Client;
+use crate::event::Repository;
+use crate::fault::Fault;
+use crate::net::guard;
+use crate::redact::Redactor;
+use crate::text::{clip, tail};
+
+const LOGS_SHOWN: usize = 5;
+const LOG_BYTES: usize = 12_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Check {
+    pub name: String,
+    pub state: State,
+    /// What it reported to GitHub.
+    output: String,
+    /// The Actions job that has its log.
+    job: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Pending,
+    Passed,
+    Failed,
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl Client {
+    pub async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<Check>, Fault> {
+        let list = |what, field| self.list(repo, self.url(repo, &["commits", commit, what]), Some(field));
+        let (runs, statuses) =
+            tokio::try_join!(list("check-runs", "check_runs"), list("status", "statuses"))?;
+        let runs = runs.iter().map(|run| Check {
+            name: text(&run["name"]).to_owned(),
+            state: match (text(&run["status"]), text(&run["conclusion"])) {
+                ("completed", "success" | "neutral" | "skipped") => State::Passed,
+                ("completed", _) => State::Failed,
+                _ => State::Pending,
+            },
+            output: ["title", "summary", "text"].map(|part| text(&run["output"][part])).join("\n"),
+            job: run["id"]
+                .as_u64()
+                .filter(|_| run["app"]["slug"].as_str().is_none_or(|app| app == "github-actions")),
+        });
+        let statuses = statuses.iter().map(|status| Check {
+            name: text(&status["context"]).to_owned(),
+            state: match text(&status["state"]) {
+                "success" => State::Passed,
+                "pending" => State::Pending,
+                _ => State::Failed,
+            },
+            output: text(&status["description"]).to_owned(),
+            job: None,
+        });
+        Ok(runs.chain(statuses).collect())
+    }
+
+    /// A line for each check, and then what the failing ones said.
+    pub async fn describe_checks(&self, repo: &Repository, checks: &[Check], redactor: &Redactor) -> String {
+        let lines: String = checks
+            .iter()
+            .map(|check| format!("{}: {}\n", check.name, format!("{:?}", check.state).to_lowercase()))
+            .collect();
+        let mut description = clip(&redactor.redact(&lines), LOG_BYTES).into_owned();
+        for check in checks.iter().filter(|check| check.state == State::Failed).take(LOGS_SHOWN) {
+            let log = match check.job {
+                Some(job) => self
+                    .job_log(repo, job)
+                    .await
+                    .unwrap_or_else(|| "[its log could not be fetched]".to_owned()),
+                None => String::new(),
+            };
+            let (output, log) = (redactor.redact(check.output.trim()), redactor.redact(log.trim()));
+            description += &format!(
+                "\n--- {} ---\n{}\n{}\n",
+                redactor.redact(&check.name),
+                clip(&output, LOG_BYTES / 3),
+                tail(&log, LOG_BYTES)
+            );
+        }
+        description
+    }
+
+    /// The end of a log. GitHub redirects to its file store, which gets no token.
+    async fn job_log(&self, repo: &Repository, job: u64) -> Option<String> {
+        const KEPT: usize = 128 << 10;
+        let url = self.url(repo, &["actions", "jobs", &job.to_string(), "logs"]);
+        let response = self.call(Method::GET, repo, url.clone(), None).await.ok()?.response;
+        let mut log = match response.header("location") {
+            None => {
+                return response
+                    .status
+                    .is_success()
+                    .then(|| String::from_utf8_lossy(&response.body).into_owned());
+            }
+            Some(location) => {
+                // An Enterprise Server keeps logs on its own host, which may well be private.
+                let own_host =
+                    format!("{}:{}", url.host_str()?, url.port_or_known_default()?).try_into().ok()?;
+                guard::get(url.join(location).ok()?, &[own_host]).await.ok()?.error_for_status().ok()?
+            }
+        };
+        let mut end = Vec::new();
+        while let Some(chunk) = log.chunk().await.ok()? {
+            end.extend_from_slice(&chunk);
+            end.drain(..end.len().saturating_sub(KEPT));
+        }
+        Some(String::from_utf8_lossy(&end).into_owned())
+    }
+}

@@ -1,0 +1,130 @@
+//! Reads, opens and updates pull requests.
+
+use reqwest::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::Client;
+use crate::event::Repository;
+use crate::fault::Fault;
+use crate::run::{Fate, Pull};
+
+/// A pull request as it is now.
+pub struct PullNow {
+    pub pull: Pull,
+    pub fate: Fate,
+    pub head: String,
+    pub body: String,
+}
+
+pub struct Proposal<'a> {
+    pub branch: &'a str,
+    pub base: &'a str,
+    pub title: String,
+    pub body: String,
+    pub is_draft: bool,
+}
+
+pub(super) fn fate(pull: &Value) -> Fate {
+    match pull["state"].as_str() {
+        _ if pull["merged"] == true || pull["merged_at"].is_string() => Fate::Merged,
+        Some("closed") => Fate::Closed,
+        _ => Fate::Open,
+    }
+}
+
+fn read(repo: &Repository, pull: &Value) -> Result<PullNow, Fault> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let (head, base) = (&pull["head"], &pull["base"]);
+    Ok(PullNow {
+        pull: Pull {
+            repo: repo.name.clone(),
+            number: pull["number"]
+                .as_u64()
+                .ok_or_else(|| Fault::passing("GitHub sent a pull request with no number"))?,
+            url: text(&pull["html_url"]),
+            branch: text(&head["ref"]),
+            base: text(&base["ref"]),
+            // A deleted fork is null.
+            is_fork: head["repo"].is_null() || head["repo"]["id"] != base["repo"]["id"],
+            is_draft: pull["draft"] == true,
+        },
+        fate: fate(pull),
+        head: text(&head["sha"]),
+        body: text(&pull["body"]),
+    })
+}
+
+impl Client {
+    pub async fn pull(&self, repo: &Repository, number: u64) -> Result<PullNow, Fault> {
+        read(
+            repo,
+            &self
+                .call(Method::GET, repo, self.url(repo, &["pulls", &number.to_string()]), None)
+                .await?
+                .into_json()?,
+        )
+    }
+
+    /// Opens a pull request, unless the branch has ever had one. So it is safe to repeat.
+    pub async fn propose(
+        &self,
+        repo: &Repository,
+        Proposal { branch, base, title, body, is_draft }: Proposal<'_>,
+    ) -> Result<Pull, Fault> {
+        let mut fields =
+            json!({ "head": branch, "base": base, "title": title, "body": body, "draft": is_draft });
+        loop {
+            let mut url = self.url(repo, &["pulls"]);
+            url.query_pairs_mut().extend_pairs([
+                ("head", format!("{}:{branch}", repo.name.owner_and_name().0).as_str()),
+                ("state", "all"),
+            ]);
+            if let Some(existing) =
+                self.list(repo, url, None).await?.iter().find(|pull| pull["head"]["ref"] == branch)
+            {
+                return Ok(read(repo, existing)?.pull);
+            }
+            let answer = self.call(Method::POST, repo, self.url(repo, &["pulls"]), Some(&fields)).await?;
+            let complaint = String::from_utf8_lossy(&answer.response.body).to_lowercase();
+            match answer.response.status {
+                StatusCode::UNPROCESSABLE_ENTITY if complaint.contains("already exists") => {
+                    return Err(Fault::passing("GitHub has the pull request, and does not list it yet"));
+                }
+                // Some plans have no drafts.
+                StatusCode::UNPROCESSABLE_ENTITY
+                    if fields["draft"] == true && complaint.contains("draft") =>
+                {
+                    (fields["draft"], fields["title"]) = (json!(false), json!(format!("Draft: {title}")));
+                }
+                _ => return Ok(read(repo, &answer.into_json()?)?.pull),
+            }
+        }
+    }
+
+    pub async fn set_pull_body(&self, repo: &Repository, number: u64, body: &str) -> Result<(), Fault> {
+        self.write(Method::PATCH, repo, &["pulls", &number.to_string()], json!({ "body": body })).await
+    }
+
+    pub async fn label(&self, repo: &Repository, number: u64, labels: &[String]) -> Result<(), Fault> {
+        self.write(
+            Method::POST,
+            repo,
+            &["issues", &number.to_string(), "labels"],
+            json!({ "labels": labels }),
+        )
+        .await
+    }
+
+    pub async fn request_reviews(
+        &self,
+        repo: &Repository,
+        number: u64,
+        reviewers: &[String],
+    ) -> Result<(), Fault> {
+        let names = reviewers.iter().map(|name| name.trim().trim_start_matches('@'));
+        let teams: Vec<&str> = names.clone().filter_map(|name| Some(name.split_once('/')?.1)).collect();
+        let people: Vec<&str> = names.filter(|name| !name.contains('/')).collect();
+        let request = json!({ "reviewers": people, "team_reviewers": teams });
+        self.write(Method::POST, repo, &["pulls", &number.to_string(), "requested_reviewers"], request).await
+    }
+}

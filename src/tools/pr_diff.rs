@@ -1,0 +1,39 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Context, LARGEST_OUTPUT, Output, Tool};
+use crate::text::clip;
+use crate::workspace::{Error, refuse};
+
+/// Shows what the pull request changes, as it was before your own edits.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PrDiff {
+    /// Only this file or folder.
+    path: Option<String>,
+}
+
+impl Tool for PrDiff {
+    const NAME: &str = "pr_diff";
+
+    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
+        let (Some(remote), Some(pull), Some(head)) =
+            (&context.remote, context.run.pinned_pull(), context.workspace.commit())
+        else {
+            return refuse("this request is not about an open pull request");
+        };
+        let path = context.workspace.resolve(self.path.as_deref().unwrap_or_default()).await?;
+        let (summary, patch) = remote.changes_since(&pull.base, head, path.as_str()).await?;
+        let patch = context.redactor.mask(&patch);
+        Ok(match patch.len() {
+            0 => "[no changes]".to_owned(),
+            1..=LARGEST_OUTPUT => patch.into_owned(),
+            _ => format!(
+                "{}\n[cut short; ask for one path at a time]\n{}",
+                clip(&patch, LARGEST_OUTPUT * 4 / 5),
+                clip(&summary, LARGEST_OUTPUT / 5)
+            ),
+        }
+        .into())
+    }
+}

@@ -1,0 +1,57 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Context, Output, Tool};
+use crate::run::{Changes, CommandRecord};
+use crate::text::{clip, join};
+use crate::workspace::{Error, Order, refuse};
+
+const LONGEST_COMMAND: usize = 100_000;
+
+/// Runs a program in a sandbox, on your copy of the repository, and keeps what it changes there. There is no
+/// shell unless you run one, no input and no git history. Long output loses its middle.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunCmd {
+    /// The program and then each argument, such as `["sh", "-c", "make test"]`.
+    command: Vec<String>,
+    /// Why you are running it, and what you expect.
+    note: Option<String>,
+    /// The folder to run it in. The top of the repository unless given.
+    cwd: Option<String>,
+}
+
+impl Tool for RunCmd {
+    const NAME: &str = "run_cmd";
+
+    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
+        if self.command.is_empty()
+            || self.command.iter().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND
+        {
+            return refuse("`command` must name a program, and be under 100 kB");
+        }
+        let workspace = &context.workspace;
+        let cwd = workspace.resolve(self.cwd.as_deref().unwrap_or_default()).await?;
+        let note = self.note.map(|note| clip(&context.redactor.redact(&note), 2_000).into_owned());
+        let record = CommandRecord::new(self.command, cwd.to_string(), note, &context.run.commands);
+        let ran =
+            context.shell.run(workspace, Order { record, timeout: None, watch: None, report: None }).await?;
+
+        let (mut text, commands) = (ran.record.report(), ran.records());
+        let all = ran.changes.unwrap_or_else(|why| {
+            text += &format!(
+                "\n[its changes to files were undone, because {why}; list build output in .gitignore]"
+            );
+            Changes::new()
+        });
+        let (changes, undone): (Changes, Changes) =
+            all.into_iter().partition(|(path, _)| workspace.may_change(path).is_ok());
+        if !undone.is_empty() {
+            text += &format!(
+                "\n[undone, because you may not change them: {}]",
+                clip(&join(undone.keys(), ", "), 1_000)
+            );
+        }
+        Ok(Output { text, is_error: !ran.record.succeeded(), changes, commands })
+    }
+}

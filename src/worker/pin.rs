@@ -1,0 +1,119 @@
+//! Chooses the commit that a run works on, and opens it.
+
+use std::collections::BTreeMap;
+
+use super::Worker;
+use crate::config::{Repo, Workplace};
+use crate::event::{Origin, Repository};
+use crate::fault::Fault;
+use crate::run::{self, Changes, Fate, Pin, Pull, Run};
+use crate::workspace::{Remote, Source, View, Workspace};
+
+impl Worker {
+    fn remote_for(&self, repo: Repository) -> Result<Remote<'_>, Fault> {
+        Ok(self.repositories.remote(self.services.github()?, repo))
+    }
+
+    fn source_of<'a>(&'a self, repo: &'a Repo) -> Result<Source<'a>, Fault> {
+        match repo {
+            Repo::Path(path) => Ok(Source::Local(path)),
+            Repo::Github(name) => {
+                self.remote_for(Repository { name: name.clone(), installation: None }).map(Source::Github)
+            }
+        }
+    }
+
+    /// A local `repo` always wins. Otherwise a request made on GitHub brings its own repository.
+    fn source<'a>(&'a self, run: &Run, workplace: &'a Workplace) -> Result<Option<Source<'a>>, Fault> {
+        match (&workplace.repo, &run.request.origin) {
+            (None | Some(Repo::Github(_)), Origin::Github(comment)) => {
+                Ok(Some(Source::Github(self.remote_for(comment.repo.clone())?)))
+            }
+            (repo, _) => repo.as_ref().map(|repo| self.source_of(repo)).transpose(),
+        }
+    }
+
+    pub(super) fn remote<'a>(
+        &'a self,
+        run: &Run,
+        workplace: &'a Workplace,
+    ) -> Result<Option<Remote<'a>>, Fault> {
+        Ok(match self.source(run, workplace)? {
+            Some(Source::Github(remote)) => Some(remote),
+            Some(Source::Local(_)) | None => None,
+        })
+    }
+
+    pub(super) async fn pin(&self, run: &Run, workplace: &Workplace) -> Result<Pin, Fault> {
+        let mut read = BTreeMap::new();
+        for repo in &workplace.read_repos {
+            read.insert(repo.name(), self.repositories.head(&self.source_of(repo)?, None).await?);
+        }
+        let source = self
+            .source(run, workplace)?
+            .ok_or_else(|| Fault::permanent("the run has no repository", "Set the agent's repo."))?;
+        let Source::Github(remote) = &source else {
+            return Ok(Pin {
+                commit: self.repositories.head(&source, workplace.base.as_deref()).await?,
+                remote: None,
+                read,
+            });
+        };
+
+        let pull = self.open_pull(run, remote).await?;
+        let wanted = match (&pull, &workplace.base) {
+            // A fork's branch is not in the repository, but its pull request's head is.
+            (Some(Pull { is_fork: true, number, .. }), _) => format!("refs/pull/{number}/head"),
+            (Some(Pull { branch, .. }), _) | (None, Some(branch)) => format!("refs/heads/{branch}"),
+            (None, None) => "HEAD".to_owned(),
+        };
+        let (commit, default_branch) = remote.tip(&wanted).await?.require(&wanted)?;
+        let base = workplace.base.clone().unwrap_or_else(|| default_branch.clone());
+        Ok(Pin {
+            commit,
+            remote: Some(run::Remote { repo: remote.repo.name.clone(), default_branch, base, pull }),
+            read,
+        })
+    }
+
+    /// The pull request that the request was made on, or else the one that its thread has, if that is still open.
+    async fn open_pull(&self, run: &Run, remote: &Remote<'_>) -> Result<Option<Pull>, Fault> {
+        let asked_on = match &run.request.origin {
+            Origin::Github(comment) if comment.on_pull_request => Some(comment.number),
+            _ => None,
+        };
+        let threads =
+            run.thread_pull.as_ref().filter(|pull| pull.repo.is(&remote.repo.name)).map(|pull| pull.number);
+        for number in asked_on.into_iter().chain(threads) {
+            let now = remote.client.pull(&remote.repo, number).await?;
+            if now.fate == Fate::Open {
+                return Ok(Some(now.pull));
+            }
+            self.store.update_fate(&remote.repo.name, number, now.fate).await?;
+        }
+        Ok(None)
+    }
+
+    /// The run's workspace with `changes`. The agent's view is sparse and has `read_repos`, and the whole is neither.
+    pub(super) async fn workspace<'a>(
+        &self,
+        run: &Run,
+        rules: &'a Workplace,
+        changes: &'a Changes,
+        is_whole: bool,
+    ) -> Result<Workspace<'a>, Fault> {
+        let mut bases = Vec::new();
+        if let (Some(pin), Some(source)) = (&run.pin, self.source(run, rules)?) {
+            let paths = if is_whole { &[][..] } else { &rules.paths };
+            bases.push(
+                self.repositories.open(&source, &pin.commit, View { prefix: String::new(), paths }).await?,
+            );
+            for repo in &rules.read_repos {
+                let Some(commit) = pin.read.get(&repo.name()).filter(|_| !is_whole) else { continue };
+                let view = View { prefix: format!("@{}/", repo.name()), paths: &[] };
+                bases.push(self.repositories.open(&self.source_of(repo)?, commit, view).await?);
+            }
+        }
+        Ok(Workspace { bases, changes, rules, is_fork: run.pinned_pull().is_some_and(|pull| pull.is_fork) })
+    }
+}

@@ -1,0 +1,200 @@
+//! A repository on GitHub, through its mirror: fetching, building a commit and pushing it.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::git;
+use super::repositories::{Base, Repositories, Source, View};
+use crate::config::Author;
+use crate::event::{Repository, Timestamp};
+use crate::fault::Fault;
+use crate::id::digest;
+use crate::run::{Changes, Push};
+use crate::services::github;
+
+#[derive(Clone)]
+pub struct Remote<'a> {
+    pub client: &'a github::Client,
+    pub repo: Repository,
+    pub(super) repositories: &'a Repositories,
+    pub(super) mirror: PathBuf,
+}
+
+pub struct Tip {
+    /// `None` if there is no such reference.
+    pub commit: Option<String>,
+    pub default_branch: String,
+}
+
+impl Tip {
+    pub fn require(self, reference: &str) -> Result<(String, String), Fault> {
+        let missing = || {
+            Fault::permanent(format!("the repository has no {reference}"), "Check the agent's repo and base.")
+        };
+        Ok((self.commit.ok_or_else(missing)?, self.default_branch))
+    }
+}
+
+pub struct Commit<'a> {
+    pub parent: &'a str,
+    pub changes: &'a Changes,
+    pub message: &'a str,
+    pub author: &'a Author,
+    pub at: Timestamp,
+}
+
+pub enum Pushed {
+    Done,
+    /// The branch has commits that ours does not.
+    Behind,
+    Refused(String),
+}
+
+impl Remote<'_> {
+    async fn create_mirror(&self) -> Result<(), Fault> {
+        let _turn = self.repositories.turn(&self.mirror).await;
+        if !self.mirror.join("objects/pack").exists() {
+            tokio::fs::create_dir_all(&self.mirror)
+                .await
+                .map_err(|error| Fault::passing(format!("cannot create a mirror: {error}")))?;
+            git::run(&self.mirror, &["init", "--quiet", "--bare", "--template="]).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs a git command that talks to GitHub, with a token that is got for this one command.
+    async fn talk(&self, command: &[&str], arguments: &[&str]) -> Result<git::Output, Fault> {
+        let url = self.client.git_url(&self.repo.name);
+        let output =
+            git::talk(&self.mirror, command, &url, arguments, &self.client.token(&self.repo).await?).await?;
+        if output.was_turned_away() && self.client.forget_token(&self.repo).await {
+            return git::talk(&self.mirror, command, &url, arguments, &self.client.token(&self.repo).await?)
+                .await;
+        }
+        Ok(output)
+    }
+
+    /// Where `reference` points now. That commit is in the mirror afterwards.
+    pub async fn tip(&self, reference: &str) -> Result<Tip, Fault> {
+        self.create_mirror().await?;
+        let listing = self.talk(&["ls-remote", "--symref"], &["HEAD", reference]).await?.or_fault("reach")?;
+        let values = |name: &'_ str| {
+            listing
+                .lines()
+                .filter_map(|line| line.split_once('\t'))
+                .filter(|(_, listed)| *listed == name)
+                .map(|(value, _)| value)
+                .collect::<Vec<_>>()
+        };
+        let default_branch = values("HEAD")
+            .iter()
+            .find_map(|value| value.strip_prefix("ref: refs/heads/"))
+            .unwrap_or("main")
+            .to_owned();
+        let commit =
+            values(reference).into_iter().find(|value| !value.starts_with("ref:")).map(str::to_owned);
+        if let Some(commit) = &commit {
+            self.fetch(commit, reference).await?;
+        }
+        Ok(Tip { commit, default_branch })
+    }
+
+    /// Fetches `by`, which leads to `commit`, unless the mirror has that.
+    pub(super) async fn fetch(&self, commit: &str, by: &str) -> Result<(), Fault> {
+        let name = format!("refs/ratchetd/{}", digest(&[by]));
+        self.create_mirror().await?;
+        let _turn = self.repositories.turn(&self.mirror).await;
+        // A commit that a reference reaches is whole. One that merely exists may be from a fetch that broke off.
+        if !self.contains(&name, commit).await {
+            self.talk(&["fetch", "--quiet", "--no-tags"], &[&format!("+{by}:{name}")])
+                .await?
+                .or_fault("fetch")?;
+        }
+        Ok(())
+    }
+
+    /// All of `commit`.
+    pub async fn open(&self, commit: &str) -> Result<Base, Fault> {
+        self.repositories.open(&Source::Github(self.clone()), commit, View::default()).await
+    }
+
+    pub async fn contains(&self, tip: &str, commit: &str) -> bool {
+        git::run(&self.mirror, &["merge-base", "--is-ancestor", commit, tip]).await.is_ok()
+    }
+
+    /// What `head` changes under `path` since it left the branch `base`: a line for each file, and the patch.
+    pub async fn changes_since(&self, base: &str, head: &str, path: &str) -> Result<(String, String), Fault> {
+        let base = format!("refs/heads/{base}");
+        let range = format!("{}...{head}", self.tip(&base).await?.require(&base)?.0);
+        let path = format!(":(literal){path}");
+        let [summary, patch] = ["--numstat", "--patch"]
+            .map(|form| ["diff", "--no-ext-diff", "--no-textconv", "--no-color", form, &range, "--", &path]);
+        tokio::try_join!(git::run(&self.mirror, &summary), git::run(&self.mirror, &patch))
+    }
+
+    /// Builds a commit in the mirror. The same inputs give the same commit on any machine.
+    pub async fn commit(
+        &self,
+        Commit { parent, changes, message, author, at }: Commit<'_>,
+    ) -> Result<String, Fault> {
+        const BRANCH: &str = "refs/ratchetd/building";
+        let script = || -> std::io::Result<Vec<u8>> {
+            let mut script = Vec::new();
+            write!(script, "commit {BRANCH}\nmark :1\ncommitter {} {} +0000\n", author.0, at.timestamp())?;
+            writeln!(script, "data {}\n{message}\nfrom {parent}", message.len())?;
+            // Deletions first, or one would take with it the folder that replaced it.
+            let (deleted, written): (Vec<_>, Vec<_>) = changes.iter().partition(|(_, file)| file.is_none());
+            for (path, file) in deleted.into_iter().chain(written) {
+                let path = path.replace('\\', "\\\\").replace('"', "\\\"");
+                match file {
+                    None => writeln!(script, "D \"{path}\"")?,
+                    Some(file) => {
+                        writeln!(
+                            script,
+                            "M {} inline \"{path}\"\ndata {}",
+                            file.mode.in_git(),
+                            file.content.len()
+                        )?;
+                        script.extend(file.content.iter().chain(b"\n"));
+                    }
+                }
+            }
+            // A branch that is reset to nothing is not written, so runs never meet here.
+            write!(script, "\nget-mark :1\nreset {BRANCH}\n\n").map(|()| script)
+        };
+        let script = script().map_err(|error| Fault::passing(error.to_string()))?;
+        Ok(git::feed(&self.mirror, &["fast-import", "--quiet"], script).await?.trim().to_owned())
+    }
+
+    /// Never forced.
+    pub async fn push(&self, Push { commit, branch }: &Push) -> Result<Pushed, Fault> {
+        let output = self
+            .talk(&["push", "--porcelain", "--no-verify"], &[&format!("{commit}:refs/heads/{branch}")])
+            .await?;
+        let refusal = output
+            .stdout
+            .lines()
+            .find(|line| line.starts_with('!'))
+            .and_then(|line| line.rsplit('\t').next())
+            .map(str::to_owned);
+        match refusal {
+            Some(refusal)
+                if refusal.starts_with("[rejected]")
+                    || refusal.contains("lock")
+                    || refusal.contains("failed to update ref") =>
+            {
+                Ok(Pushed::Behind)
+            }
+            Some(refusal) if refusal.starts_with("[remote rejected]") => Ok(Pushed::Refused(refusal)),
+            _ => output.or_fault("push to").map(|_| Pushed::Done),
+        }
+    }
+
+    /// For a scratch branch, which does no harm if it stays.
+    pub async fn delete_branch(&self, branch: &str) {
+        let deleted = self.talk(&["push", "--no-verify"], &[&format!(":refs/heads/{branch}")]).await;
+        if let Err(fault) = deleted.and_then(|output| output.or_fault("push to")) {
+            tracing::warn!(branch, %fault, "cannot delete a scratch branch");
+        }
+    }
+}
