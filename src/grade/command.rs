@@ -6,7 +6,7 @@ use super::{Finding, Grader};
 use crate::config::{Command, Criterion, Measure};
 use crate::fault::Fault;
 use crate::id::digest;
-use crate::run::{Changes, CommandRecord};
+use crate::run::CommandRecord;
 use crate::text::{count, join, tail};
 use crate::workspace::{Order, Ran, Shell, Workspace};
 
@@ -15,14 +15,24 @@ const OUTPUT_BYTES: usize = 6_000;
 
 /// What one run of a command showed.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Reading {
+enum Reading {
     Clean,
     Named(Vec<String>),
     Counted(u64),
+    OutOfBounds {
+        value: f64,
+        bound: f64,
+    },
     /// It failed, and did not say how badly.
-    Failed(String),
-    /// It has no exit code, so it shows nothing about the code.
-    Unfinished,
+    Failed,
+    /// It shows nothing about the code, so it is never forgiven. This says why.
+    Void(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Baseline {
+    exit_code: Option<i32>,
+    reading: Reading,
 }
 
 impl Grader<'_> {
@@ -36,19 +46,20 @@ impl Grader<'_> {
         let (mut reading, ran) = self.read(self.shell, criterion, command, workspace, "criterion").await?;
         records.extend(ran.records());
         let mut base_was_red = false;
-        if command.new_only && !matches!(reading, Reading::Clean | Reading::Unfinished) {
-            let base = self.baseline(criterion, command, workspace, records).await?;
-            base_was_red = !matches!(base, Reading::Clean | Reading::Unfinished);
-            reading = beyond(reading, base);
+        if command.new_only && !matches!(reading, Reading::Clean | Reading::Void(_)) {
+            let base = self.baseline(criterion, command, records).await?;
+            base_was_red = !matches!(base.reading, Reading::Clean | Reading::Void(_));
+            // Another exit code means another kind of failure, such as a crash before the tests ran.
+            reading = match beyond(reading, base.reading) {
+                Reading::Clean if base.exit_code != ran.record.exit_code && !ran.record.succeeded() => {
+                    Reading::Failed
+                }
+                reading => reading,
+            };
         }
-        // A build that breaks names no failing test, and must not look better than one that names several.
-        let earlier = self
-            .run
-            .attempts
-            .iter()
-            .flat_map(|attempt| &attempt.grades)
-            .filter(|grade| grade.id == criterion.id);
-        let worst_so_far = earlier.map(|grade| grade.error / criterion.weight).fold(1.0, f64::max);
+        let counts =
+            matches!(command.measure, Measure::Junit(_) | Measure::Failures(_) | Measure::FailureCount(_));
+        let is_uncounted = counts && matches!(reading, Reading::Failed | Reading::Void(_));
         let (faults, summary) = match reading {
             Reading::Clean => return Ok(Finding { base_was_red, ..Finding::none() }),
             Reading::Named(names) => (
@@ -56,13 +67,22 @@ impl Grader<'_> {
                 format!("{}: {}", count(names.len(), "failure"), join(names.iter().take(20), ", ")),
             ),
             Reading::Counted(number) => (number as f64, count(number as usize, "failure")),
-            Reading::Failed(why) => (worst_so_far, why),
-            Reading::Unfinished => (worst_so_far, ran.record.ending()),
+            Reading::OutOfBounds { value, bound } => {
+                (1.0, format!("{value} is {} {bound}", if value < bound { "below" } else { "above" }))
+            }
+            Reading::Failed => (1.0, ran.record.ending()),
+            Reading::Void(why) => (1.0, why),
         };
         let reason = format!("`{}`: {summary}", ran.record.command.join(" "));
         let streams = [&ran.record.stdout_tail, &ran.record.stderr_tail]
             .map(|output| tail(output.trim_end(), OUTPUT_BYTES / 2));
-        Ok(Finding { faults, reason, output: streams.join("\n").trim().to_owned(), base_was_red })
+        Ok(Finding {
+            faults,
+            reason,
+            output: streams.join("\n").trim().to_owned(),
+            base_was_red,
+            is_uncounted,
+        })
     }
 
     async fn read(
@@ -100,41 +120,40 @@ impl Grader<'_> {
         ))
     }
 
-    /// The same command on the commit alone, in a folder that the agent never touched. Each commit's is kept.
+    /// The same command on the base alone, in a folder of its own. Each commit's is kept.
     async fn baseline(
         &self,
         criterion: &Criterion,
         command: &Command,
-        workspace: &Workspace<'_>,
         records: &mut Vec<CommandRecord>,
-    ) -> Result<Reading, Fault> {
+    ) -> Result<Baseline, Fault> {
         let key =
-            digest(&[
-                &serde_json::json!([workspace.commit(), command, criterion.cwd, workspace.rules]).to_string()
-            ]);
+            digest(&[&serde_json::json!([self.before.commit(), command, criterion.cwd, self.before.rules])
+                .to_string()]);
         if let Some(known) = self.store.baseline(&key).await? {
             return Ok(known);
         }
-        let (shell, unchanged) = (self.shell.fresh(), Changes::new());
-        let read =
-            self.read(&shell, criterion, command, &workspace.with(&unchanged), "base of criterion").await;
+        let shell = self.shell.fresh();
+        let read = self.read(&shell, criterion, command, &self.before, "base of criterion").await;
         shell.close().await;
         let (reading, ran) = read?;
         records.extend(ran.records());
-        if reading != Reading::Unfinished && !workspace.is_fork {
-            self.store.save_baseline(&key, &reading).await?;
+        let baseline = Baseline { exit_code: ran.record.exit_code, reading };
+        if !matches!(baseline.reading, Reading::Void(_)) && !self.before.is_fork {
+            self.store.save_baseline(&key, &baseline).await?;
         }
-        Ok(reading)
+        Ok(baseline)
     }
 }
 
 fn reading(measure: &Measure, record: &CommandRecord, found: &[String], report: Option<&str>) -> Reading {
     let counted = match measure {
-        _ if record.exit_code.is_none() => return Reading::Unfinished,
+        // A shell's codes for a program that it could not run.
+        _ if matches!(record.exit_code, None | Some(126 | 127)) => Reading::Void(record.ending()),
         Measure::ExitCode => Reading::Clean,
         Measure::Junit(file) => match report.and_then(failed_tests) {
             Some(names) => Reading::Named(names),
-            None => Reading::Failed(format!("{}, and no JUnit report in {}", record.ending(), file.0)),
+            None => Reading::Void(format!("{}, and no JUnit report in {}", record.ending(), file.0)),
         },
         Measure::Failures(_) => Reading::Named(found.to_vec()),
         Measure::FailureCount(_) => Reading::Counted(
@@ -145,18 +164,16 @@ fn reading(measure: &Measure, record: &CommandRecord, found: &[String], report: 
             .and_then(|text| text.trim().parse::<f64>().ok())
             .filter(|value| value.is_finite())
         {
-            None => Reading::Failed(format!("it printed no number that matches `{}`", number.0)),
-            Some(value) if at_least.is_some_and(|least| value < least) => {
-                Reading::Failed(format!("{value} is below {}", at_least.unwrap_or_default()))
+            None => Reading::Void(format!("it printed no number that matches `{}`", number.0)),
+            Some(value) => {
+                let crossed =
+                    at_least.filter(|least| value < *least).or(at_most.filter(|most| value > *most));
+                crossed.map_or(Reading::Clean, |bound| Reading::OutOfBounds { value, bound })
             }
-            Some(value) if at_most.is_some_and(|most| value > most) => {
-                Reading::Failed(format!("{value} is above {}", at_most.unwrap_or_default()))
-            }
-            Some(_) => Reading::Clean,
         },
     };
     match nothing_as_clean(counted) {
-        Reading::Clean if !record.succeeded() => Reading::Failed(record.ending()),
+        Reading::Clean if !record.succeeded() => Reading::Failed,
         reading => reading,
     }
 }
@@ -179,7 +196,12 @@ fn beyond(now: Reading, base: Reading) -> Reading {
             Reading::Named(names)
         }
         (Reading::Counted(number), Reading::Counted(old)) => Reading::Counted(number.saturating_sub(old)),
-        (Reading::Failed(why), Reading::Failed(old)) if why == old => Reading::Clean,
+        (Reading::OutOfBounds { value, bound }, Reading::OutOfBounds { value: old, .. })
+            if (old.min(bound)..=old.max(bound)).contains(&value) =>
+        {
+            Reading::Clean
+        }
+        (Reading::Failed, Reading::Failed) => Reading::Clean,
         (now, _) => now,
     })
 }

@@ -94,7 +94,7 @@ impl Grader<'_> {
                     faults: (failed + unfinished) as f64,
                     reason: join(all, ", "),
                     output,
-                    base_was_red: false,
+                    ..Finding::none()
                 }
             }
         };

@@ -18,7 +18,7 @@ use crate::conversation::Usage;
 use crate::event::{Origin, RepoName};
 use crate::model::{self, Models};
 use crate::redact::Redactor;
-use crate::run::{Attempt, Changes, Fact, Grade, Outcome, Rubric, Run};
+use crate::run::{Attempt, Fact, Grade, Outcome, Rubric, Run};
 use crate::store::Store;
 use crate::text::{clip, count, join};
 use crate::workspace::{Remote, Shell, Workspace, changed_files};
@@ -27,6 +27,8 @@ const FAULTS_SHOWN: usize = 30;
 
 pub struct Grader<'a> {
     pub run: &'a Run,
+    /// What counts as already broken is what is broken here.
+    pub before: Workspace<'a>,
     pub rubric: &'a Rubric,
     pub models: &'a Models,
     pub shell: &'a Shell<'a>,
@@ -42,11 +44,18 @@ struct Finding {
     reason: String,
     output: String,
     base_was_red: bool,
+    is_uncounted: bool,
 }
 
 impl Finding {
     fn none() -> Self {
-        Self { faults: 0.0, reason: String::new(), output: String::new(), base_was_red: false }
+        Self {
+            faults: 0.0,
+            reason: String::new(),
+            output: String::new(),
+            base_was_red: false,
+            is_uncounted: false,
+        }
     }
 
     fn one(reason: String) -> Self {
@@ -71,6 +80,7 @@ fn ungraded(criterion: &Criterion, outcome: Outcome, reason: &str) -> Grade {
         reason: reason.to_owned(),
         output: String::new(),
         base_was_red: false,
+        is_uncounted: outcome == Outcome::NotReached && matches!(criterion.check, Check::GithubChecks { .. }),
     }
 }
 
@@ -176,9 +186,9 @@ impl Grader<'_> {
                 findings.push(subject.map_or_else(Finding::one, |subject| subject.fits(schema)));
             }
             Some((_, Check::Links(_), _)) if attempt.diff.is_empty() => findings.push(Finding::none()),
-            Some((_, Check::Links(settings), cwd)) => findings.push(
-                Box::pin(links::check(settings, cwd, &workspace.with(&Changes::new()), workspace)).await?,
-            ),
+            Some((_, Check::Links(settings), cwd)) => {
+                findings.push(Box::pin(links::check(settings, cwd, &self.before, workspace)).await?)
+            }
             Some((criterion, Check::Command(command), _)) => {
                 findings.push(Box::pin(self.command(criterion, command, workspace, &mut commands)).await?)
             }
@@ -200,7 +210,7 @@ impl Grader<'_> {
     fn grade(
         &self,
         criterion: &Criterion,
-        Finding { faults, reason, output, base_was_red }: Finding,
+        Finding { faults, reason, output, base_was_red, is_uncounted }: Finding,
     ) -> Grade {
         let outcome = if faults > 0.0 { Outcome::Failed } else { Outcome::Passed };
         let reason = self.redactor.mask(&reason).into_owned();
@@ -211,6 +221,7 @@ impl Grader<'_> {
             reason,
             output,
             base_was_red,
+            is_uncounted,
         }
     }
 }

@@ -20,7 +20,7 @@ const LONGEST_PART: usize = 20_000;
 
 static CLOSES_ISSUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
-        r"(?i)\b((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+)((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://)",
+        r"(?i)\b((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[*_:]*\s+)((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://)",
     )
     .expect("the pattern is valid")
 });
@@ -36,7 +36,8 @@ fn tamed(this: &Publisher<'_>, text: &str) -> String {
 
 /// The answer's first sentence, or else the files.
 fn summary(this: &Publisher<'_>) -> String {
-    let answer = tamed(this, &this.attempt.answer).replace(['`', '*'], "");
+    // Markup goes first: without it, `**Fixes** #1` is a keyword and a name in backticks a mention.
+    let answer = tamed(this, &this.attempt.answer.replace(['`', '*'], ""));
     let first_line = answer
         .lines()
         .map(|line| line.trim_matches([' ', '#', '-']))
@@ -44,7 +45,10 @@ fn summary(this: &Publisher<'_>) -> String {
         .unwrap_or_default();
     match first_line.split(". ").next().unwrap_or_default().trim_end_matches(['.', ':']) {
         sentence if sentence.contains(' ') => excerpt(sentence, LONGEST_SUMMARY),
-        _ => excerpt(&format!("Update {}", join(changed_files(&this.attempt.diff), ", ")), LONGEST_SUMMARY),
+        _ => excerpt(
+            &tamed(this, &format!("Update {}", join(changed_files(&this.attempt.diff), ", "))),
+            LONGEST_SUMMARY,
+        ),
     }
 }
 
@@ -59,8 +63,7 @@ fn fill(this: &Publisher<'_>, template: &Template, title: &str) -> String {
 }
 
 pub fn title(this: &Publisher<'_>) -> String {
-    // Again, because a summary has lost the backticks that made a name in it harmless.
-    without_mentions(&excerpt(&fill(this, &this.harness.workplace.publish.title, &summary(this)), 200))
+    excerpt(&fill(this, &this.harness.workplace.publish.title, &summary(this)), 200)
 }
 
 pub fn commit_message(this: &Publisher<'_>) -> String {

@@ -159,6 +159,9 @@ pub struct Grade {
     /// The end of a failed command's or check's output, for the agent.
     pub output: String,
     pub base_was_red: bool,
+    /// It failed without showing how badly, as a broken build does. The criterion's worst count in any attempt
+    /// is then added to its error, so that it never looks better than one that was counted.
+    pub is_uncounted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

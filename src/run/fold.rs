@@ -83,10 +83,10 @@ impl Run {
                 GRADING
             }
             (Fact::Graded { grades, commands, is_last, .. }, Phase::Grading { .. }) => {
-                let attempt = self.attempts.last_mut()?;
-                attempt.grades.extend_from_slice(grades);
-                attempt.error =
-                    is_last.then(|| attempt.grades.iter().fold(0.0, |sum, grade| sum + grade.error));
+                self.attempts.last_mut()?.grades.extend_from_slice(grades);
+                if *is_last {
+                    self.score();
+                }
                 self.commands.extend_from_slice(commands);
                 self.trial = None;
                 if *is_last { Phase::Deciding } else { GRADING }
@@ -145,6 +145,23 @@ impl Run {
             }
             _ => return None,
         })
+    }
+
+    /// Every attempt afresh, because a later count can show how little an earlier attempt knew.
+    fn score(&mut self) {
+        let all = || self.attempts.iter().flat_map(|attempt| &attempt.grades);
+        let worst = |id: &str| {
+            all()
+                .filter(|grade| grade.id == id && !grade.is_uncounted)
+                .fold(0.0, |worst, grade| grade.error.max(worst))
+        };
+        let error = |attempt: &Attempt| {
+            attempt.grades.iter().fold(0.0, |sum, grade| {
+                sum + grade.error + if grade.is_uncounted { worst(&grade.id) } else { 0.0 }
+            })
+        };
+        let errors: Vec<f64> = self.attempts.iter().map(error).collect();
+        self.attempts.iter_mut().zip(errors).for_each(|(attempt, error)| attempt.error = Some(error));
     }
 
     fn after_reply(&mut self, reply: &Reply) -> Phase {

@@ -26,6 +26,8 @@ pub struct Remote {
     pub base: String,
     /// The open pull request whose head the commit is.
     pub pull: Option<Pull>,
+    /// Where our own pull request left its base. Its earlier commits are ours, so their faults are not old ones.
+    pub branch_point: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -85,7 +85,8 @@ fn attempt(answer: &str, failures: usize) -> [Fact; 3] {
             error: 1.0,
             reason: String::new(),
             output: String::new(),
-            base_was_red: false
+            base_was_red: false,
+            is_uncounted: false
         };
         failures
     ];

@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use futures_util::{Stream, StreamExt};
 
-use super::perform::Interruption;
+use super::perform::{Interruption, RunShells};
 use super::{Thread, Worker, signals};
 use crate::run::{Action, Fact, Harness, Run, Step, Stop};
 use crate::store::{Error, Outcome};
-use crate::workspace::Shell;
 
 impl Worker {
     pub(super) async fn drive(
@@ -18,7 +17,7 @@ impl Worker {
         thread: &mut Thread<'_>,
         mut run: Run,
         harness: &Harness,
-        shell: &Shell<'_>,
+        shells: &RunShells<'_>,
     ) -> Result<Outcome, Error> {
         // Subscribed before looking, so that no signal falls between the two.
         let mut nudges = pin!(self.store.nudges(&thread.key).await?);
@@ -62,7 +61,7 @@ impl Worker {
 
             let began = Instant::now();
             let work = Box::pin(
-                self.shutdown.abandon.run_until_cancelled(self.perform(&action, &run, harness, shell)),
+                self.shutdown.abandon.run_until_cancelled(self.perform(&action, &run, harness, shells)),
             );
             let Some(result) = watching_signals(thread, &run, &mut nudges, work).await? else {
                 return hand_back(thread).await;

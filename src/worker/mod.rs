@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use harnesses::Harnesses;
+use perform::RunShells;
 pub use signals::apply_as_sole_worker;
 use thread::Thread;
 use tokio::sync::Semaphore;
@@ -138,9 +139,12 @@ impl Worker {
             return thread.end(&mut run, Stop::Failed(diagnosis)).await.map(|()| Outcome::Done);
         }
         let harness = self.harnesses.of(&self.store, &run).await?;
-        let shell = self.shells.open(&harness.workplace);
-        let outcome = self.drive(thread, run, &harness, &shell).await;
-        shell.close().await;
+        let shells = RunShells {
+            agent: self.shells.open(&harness.workplace),
+            checks: self.shells.open(&harness.workplace),
+        };
+        let outcome = self.drive(thread, run, &harness, &shells).await;
+        tokio::join!(shells.agent.close(), shells.checks.close());
         outcome
     }
 

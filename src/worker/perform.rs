@@ -17,6 +17,12 @@ use crate::{agent, model, tools};
 
 const REACTION_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Criteria have files of their own, so that they see what would be published and nothing that git ignores.
+pub struct RunShells<'a> {
+    pub agent: Shell<'a>,
+    pub checks: Shell<'a>,
+}
+
 /// Why an action gave no fact.
 pub enum Interruption {
     Fault(Fault),
@@ -48,7 +54,7 @@ impl Worker {
         action: &Action<'_>,
         run: &Run,
         harness: &Harness,
-        shell: &Shell<'_>,
+        shells: &RunShells<'_>,
     ) -> Result<Fact, Interruption> {
         let (workplace, out_of_time) =
             (&harness.workplace, |_| Interruption::Stop(Stop::Halted(Halt::TimeLimit)));
@@ -74,7 +80,7 @@ impl Worker {
                 let context = tools::Context {
                     run,
                     workspace,
-                    shell,
+                    shell: &shells.agent,
                     remote: self.remote(run, workplace)?,
                     redactor: &self.redactor,
                 };
@@ -88,7 +94,7 @@ impl Worker {
                 diff: self.workspace(run, workplace, &run.changes, false).await?.diff().await?,
             },
             Action::Grade { rubric, last_problem } => {
-                self.grade(run, harness, rubric, shell, last_problem.as_deref()).await?
+                self.grade(run, harness, rubric, &shells.checks, last_problem.as_deref()).await?
             }
             Action::Push(stop) => self.publisher(run, harness, stop, &Changes::new()).await?.push().await?,
             Action::Propose(stop, push) => self.propose(run, harness, stop, push).await?,
@@ -146,7 +152,14 @@ impl Worker {
             }
             None => (Workspace { bases: Vec::new(), changes: &attempt.changes, rules, is_fork: false }, None),
         };
+        let unchanged = Changes::new();
+        let mut before = workspace.with(&unchanged);
+        let branch_point = run.pin.as_ref().and_then(|pin| pin.remote.as_ref()?.branch_point.as_deref());
+        if let Some((commit, is_whole)) = branch_point.zip(plan.needs_workspace()) {
+            before.bases = self.open(run, rules, commit, is_whole).await?.into_iter().collect();
+        }
         let grader = Grader {
+            before,
             run,
             rubric,
             models: &self.models,

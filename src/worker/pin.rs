@@ -7,7 +7,7 @@ use crate::config::{Repo, Workplace};
 use crate::event::{Origin, Repository};
 use crate::fault::Fault;
 use crate::run::{self, Changes, Fate, Pin, Pull, Run};
-use crate::workspace::{Remote, Source, View, Workspace};
+use crate::workspace::{Base, Remote, Source, View, Workspace};
 
 impl Worker {
     fn remote_for(&self, repo: Repository) -> Result<Remote<'_>, Fault> {
@@ -68,10 +68,20 @@ impl Worker {
             (None, None) => "HEAD".to_owned(),
         };
         let (commit, default_branch) = remote.tip(&wanted).await?.require(&wanted)?;
+        let branch_point = match pull.as_ref().filter(|pull| pull.is_ours()) {
+            Some(pull) => Some(remote.branch_point(&pull.base, &commit).await?),
+            None => None,
+        };
         let base = workplace.base.clone().unwrap_or_else(|| default_branch.clone());
         Ok(Pin {
             commit,
-            remote: Some(run::Remote { repo: remote.repo.name.clone(), default_branch, base, pull }),
+            remote: Some(run::Remote {
+                repo: remote.repo.name.clone(),
+                default_branch,
+                base,
+                pull,
+                branch_point,
+            }),
             read,
         })
     }
@@ -103,11 +113,8 @@ impl Worker {
         is_whole: bool,
     ) -> Result<Workspace<'a>, Fault> {
         let mut bases = Vec::new();
-        if let (Some(pin), Some(source)) = (&run.pin, self.source(run, rules)?) {
-            let paths = if is_whole { &[][..] } else { &rules.paths };
-            bases.push(
-                self.repositories.open(&source, &pin.commit, View { prefix: String::new(), paths }).await?,
-            );
+        if let Some(pin) = &run.pin {
+            bases.extend(self.open(run, rules, &pin.commit, is_whole).await?);
             for repo in &rules.read_repos {
                 let Some(commit) = pin.read.get(&repo.name()).filter(|_| !is_whole) else { continue };
                 let view = View { prefix: format!("@{}/", repo.name()), paths: &[] };
@@ -115,5 +122,17 @@ impl Worker {
             }
         }
         Ok(Workspace { bases, changes, rules, is_fork: run.pinned_pull().is_some_and(|pull| pull.is_fork) })
+    }
+
+    pub(super) async fn open(
+        &self,
+        run: &Run,
+        rules: &Workplace,
+        commit: &str,
+        is_whole: bool,
+    ) -> Result<Option<Base>, Fault> {
+        let Some(source) = self.source(run, rules)? else { return Ok(None) };
+        let view = View { prefix: String::new(), paths: if is_whole { &[] } else { &rules.paths } };
+        self.repositories.open(&source, commit, view).await.map(Some)
     }
 }

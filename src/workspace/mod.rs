@@ -89,7 +89,7 @@ impl<'a> Workspace<'a> {
     }
 
     fn node(&self, path: &str) -> Option<(&Base, &Node)> {
-        self.bases.iter().find_map(|base| Some((base, base.tree.get(path)?)))
+        self.bases.iter().find_map(|base| Some((base, base.tree.files.get(path)?)))
     }
 
     /// `None` for a folder, a submodule, or nothing.
@@ -169,7 +169,7 @@ impl<'a> Workspace<'a> {
         let is_under = move |path: &&String| path.starts_with(&prefix);
         let written = self.changes.range(from.clone()..).map(|(path, _)| path).take_while(is_under.clone());
         let committed = self.bases.iter().flat_map(move |base| {
-            base.tree.range(from.clone()..).map(|(path, _)| path).take_while(is_under.clone())
+            base.tree.files.range(from.clone()..).map(|(path, _)| path).take_while(is_under.clone())
         });
         committed.chain(written).filter(|path| self.changes.get(*path).is_none_or(Option::is_some))
     }
@@ -216,7 +216,7 @@ impl<'a> Workspace<'a> {
                 .bases
                 .iter()
                 .enumerate()
-                .find_map(|(index, base)| Some((index, base.tree.get(&path.0)?)))?;
+                .find_map(|(index, base)| Some((index, base.tree.files.get(&path.0)?)))?;
             (node.size <= LARGEST_FILE && !self.changes.contains_key(&path.0)).then_some((index, node))
         };
         let mut readers = Vec::new();
@@ -255,12 +255,14 @@ impl<'a> Workspace<'a> {
                 .iter()
                 .any(|glob| glob.strip_prefix(path).is_some_and(|rest| rest.starts_with('/')))
         };
-        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
         if protected.matches(path) || displaces_protected() {
             refuse(format!("{path} is protected"))
         } else if self.bases.iter().skip(1).any(|base| path.starts_with(&base.prefix)) {
             refuse(format!("{path} is in a repository that you may only read"))
-        } else if !is_in_view(&self.rules.paths, path) {
+        } else if !is_in_view(&self.rules.paths, path)
+            || self.base().is_some_and(|base| base.tree.partly_hidden.contains(path))
+        {
             refuse(format!("{path} is outside the folders that you work in"))
         } else if folders.any(|folder| self.node(folder).is_some_and(|(_, node)| node.mode.is_none())) {
             refuse(format!("{path} is in a submodule"))

@@ -122,10 +122,16 @@ impl Remote<'_> {
         git::run(&self.mirror, &["merge-base", "--is-ancestor", commit, tip]).await.is_ok()
     }
 
+    /// The commit at which `head` left the branch `base`.
+    pub async fn branch_point(&self, base: &str, head: &str) -> Result<String, Fault> {
+        let base = format!("refs/heads/{base}");
+        let tip = self.tip(&base).await?.require(&base)?.0;
+        Ok(git::run(&self.mirror, &["merge-base", &tip, head]).await?.trim().to_owned())
+    }
+
     /// What `head` changes under `path` since it left the branch `base`: a line for each file, and the patch.
     pub async fn changes_since(&self, base: &str, head: &str, path: &str) -> Result<(String, String), Fault> {
-        let base = format!("refs/heads/{base}");
-        let range = format!("{}...{head}", self.tip(&base).await?.require(&base)?.0);
+        let range = format!("{}..{head}", self.branch_point(base, head).await?);
         let path = format!(":(literal){path}");
         let [summary, patch] = ["--numstat", "--patch"]
             .map(|form| ["diff", "--no-ext-diff", "--no-textconv", "--no-color", form, &range, "--", &path]);

@@ -1,6 +1,6 @@
 //! Finds commits, in a local repository or in the mirror of a remote one, and caches what was read from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,7 +43,12 @@ pub struct Repositories {
     blobs: Cache<String, Bytes>,
 }
 
-type Tree = BTreeMap<String, Node>;
+#[derive(Default)]
+pub(super) struct Tree {
+    pub files: BTreeMap<String, Node>,
+    /// The folders at the top that hold files outside the view.
+    pub partly_hidden: BTreeSet<String>,
+}
 
 pub(super) struct Node {
     /// `None` for a submodule.
@@ -69,7 +74,7 @@ impl Repositories {
             mirrors: data_dir.join("mirrors"),
             turns: Cache::builder().build(),
             trees: Cache::builder()
-                .weigher(move |_, tree: &Arc<Tree>| weight(tree.len()))
+                .weigher(move |_, tree: &Arc<Tree>| weight(tree.files.len()))
                 .max_capacity(CACHED_FILE_NAMES)
                 .build(),
             blobs: Cache::builder()
@@ -123,11 +128,15 @@ impl Repositories {
                 }
                 (listing, _) => listing?,
             };
-            let nodes =
-                listing.split('\0').filter_map(parse_node).filter(|(path, _)| is_in_view(view.paths, path));
-            Ok::<_, Fault>(Arc::new(
-                nodes.map(|(path, node)| (format!("{}{path}", view.prefix), node)).collect(),
-            ))
+            let mut tree = Tree::default();
+            for (path, node) in listing.split('\0').filter_map(parse_node) {
+                if is_in_view(view.paths, path) {
+                    tree.files.insert(format!("{}{path}", view.prefix), node);
+                } else {
+                    tree.partly_hidden.extend(path.split('/').next().map(str::to_owned));
+                }
+            }
+            Ok::<_, Fault>(Arc::new(tree))
         };
         let key = format!("{commit} {repository:?} {view:?}");
         let tree = self.trees.try_get_with(key, Box::pin(list)).await.map_err(Arc::unwrap_or_clone)?;
@@ -162,7 +171,7 @@ fn parse_node(line: &str) -> Option<(&str, Node)> {
 impl Base {
     /// All but submodules.
     pub(super) fn files(&self) -> impl Iterator<Item = (&str, &Node, Mode)> {
-        self.tree.iter().filter_map(file_of)
+        self.tree.files.iter().filter_map(file_of)
     }
 
     pub(super) async fn read(&self, node: &Node) -> Result<Bytes, Fault> {

@@ -126,9 +126,9 @@ async fn a_broken_build_does_not_look_better_than_failing_tests() {
     world.agent(&format!("{AGENT}max_attempts = 3"));
     world.rubric(&rubric(&["command = ['sh', 'test.sh']\nfailure_count = '(\\d+) failed'"]));
     let attempt = |script: &str| [writes("test.sh", &format!("{script}; exit 1")), says("Done.")];
-    world.model.script(["echo 9 failed", "echo syntax error", "echo 2 failed"].map(attempt).concat());
-    assert_eq!(world.run_task().await["errors"], json!([9.0, 9.0, 2.0]));
-    assert_has!(world.model.asked()[4].last_said(), "syntax error");
+    world.model.script(["echo syntax error", "echo 9 failed", "echo 2 failed"].map(attempt).concat());
+    assert_eq!(world.run_task().await["errors"], json!([10.0, 9.0, 2.0]));
+    assert_has!(world.model.asked()[2].last_said(), "syntax error");
 }
 
 #[tokio::test]
@@ -207,4 +207,34 @@ async fn a_criterion_with_keys_that_do_not_fit_is_refused() {
     insta::assert_snapshot!(
         world.cli(&["check"]).await.stderr.replace(&world.path("").display().to_string(), "")
     );
+}
+
+#[tokio::test]
+async fn new_only_forgives_no_crash_and_no_missing_tool_but_does_a_lesser_shortfall() {
+    let world = World::new().await;
+    world.write("repo/test.sh", "echo FAIL old 70; exit 1");
+    world.commit("repo");
+    let criteria = [
+        "command = ['sh', 'test.sh']\nfailures = 'FAIL (old)'\nnew_only = true",
+        "command = ['sh', '-c', 'no-such-runner']\nnew_only = true",
+        "command = ['false']\njunit = 'report.xml'\nnew_only = true",
+        "command = ['cat', 'test.sh']\nnumber = 'old (\\d+)'\nat_least = 80\nnew_only = true",
+    ];
+    for (script, expected) in [
+        ("echo FAIL old 75; exit 2", [1.0, 1.0, 1.0, 0.0]),
+        ("echo FAIL old 65; exit 1", [0.0, 1.0, 1.0, 1.0]),
+    ] {
+        assert_eq!(
+            errors(&world, &criteria, [writes("test.sh", script), says("Done.")]).await.0,
+            json!(expected)
+        );
+    }
+}
+
+#[tokio::test]
+async fn criteria_do_not_see_files_that_would_not_be_published() {
+    let world = World::new().await;
+    let turns =
+        [crate::support::model::runs("echo lib/ > .gitignore; mkdir lib; touch lib/needed"), says("Done.")];
+    assert_eq!(errors(&world, &["command = ['cat', 'lib/needed']"], turns).await.0, json!([1.0]));
 }

@@ -63,7 +63,7 @@ async fn the_pull_request_is_as_configured_and_links_to_the_thread() {
     world.commit("repo");
     world.use_github("[publish]\ntitle = 'docs: {summary}'\ncommit_message = \"{title}\\n\\nBy {agent}.\"\nauthor = 'Docs <docs@example.invalid>'\nlabels = ['docs']\nreviewers = ['ann', 'acme/writers']");
     world.rubric(&format!("{LINKS}[[criteria]]\nid = 'api'\ncommand = ['false']\npaths = ['api/**']"));
-    world.model.script([writes("a.md", "New."), says("Add a page, for `@ann`. Fixes #12, cc @bob <!--")]);
+    world.model.script([writes("a.md", "New."), says("**Fixes** #11, for `@ann`. Fixes #12, cc @bob <!--")]);
     world.start().await;
     world.send(message(1, "A private remark.")).await;
     assert_has!(world.slack.next_reply(1).await, "Pull request: https://github.test/pull/7");
@@ -233,4 +233,17 @@ async fn where_drafts_are_refused_the_title_says_so() {
     ));
     world.cli(&["run", "docs", "a.md [a](gone)"]).await;
     assert_eq!(world.github.state().pulls[0]["title"], "Draft: Change a page");
+}
+
+#[tokio::test]
+async fn a_follow_up_does_not_turn_our_own_faults_into_old_ones() {
+    let mut world = obedient("max_attempts = 1").await;
+    world.rubric(&format!(
+        "{LINKS}[[criteria]]\nid = 'ci'\ncommand = ['test', '!', '-e', 'a.md']\nnew_only = true"
+    ));
+    world.start().await;
+    for (number, request) in (1..).zip(["a.md [a](gone)", "b.md Unrelated."]) {
+        world.send(reply(1, number, request)).await;
+        assert_has!(world.slack.next_reply(1).await, "fell short", "`links`", "`ci`");
+    }
 }

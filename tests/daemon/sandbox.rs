@@ -149,6 +149,7 @@ async fn time_memory_processes_and_file_size_are_limited() {
             "sleep 600",
             "exec ./probe allocate 200",
             "./probe allocate 60 & ./probe allocate 60",
+            "exec ./probe share 200",
             "for i in $(seq 40); do sleep 600 & done; wait",
             "exec head -c 2000000 /dev/zero > $TMPDIR/big",
         ];
@@ -156,6 +157,7 @@ async fn time_memory_processes_and_file_size_are_limited() {
         for (result, why) in results.iter().zip([
             "timed out after 3s",
             "allocation",
+            "100 MiB of memory",
             "100 MiB of memory",
             "20 processes",
             "limit of 1 MiB",

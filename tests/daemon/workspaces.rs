@@ -125,6 +125,8 @@ async fn base_paths_and_read_repos_shape_what_the_agent_sees() {
         runs("ls"),
         writes("src/new.rs", ""),
         writes("@widget/lib.rs", ""),
+        writes("src", "In place of a folder that is out of view."),
+        runs("echo built > src"),
         writes("docs/port.md", "See [the code](../src/main.rs)."),
         says("Done."),
     ];

@@ -76,7 +76,8 @@ fn descendants() -> Vec<i32> {
 
 /// Resident memory that no file backs.
 fn private_bytes(pid: i32) -> Option<u64> {
-    let sizes = fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
-    let mut pages = sizes.split_whitespace().skip(1).filter_map(|pages| pages.parse::<u64>().ok());
-    Some(pages.next()?.saturating_sub(pages.next()?) * rustix::param::page_size() as u64)
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let sizes =
+        status.lines().filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
+    Some(sizes.filter_map(|size| size.trim_end_matches("kB").trim().parse::<u64>().ok()).sum::<u64>() << 10)
 }

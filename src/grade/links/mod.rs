@@ -29,7 +29,10 @@ pub(super) async fn check(
 ) -> Result<Finding, Fault> {
     let mut old = Site { workspace: before, settings, pages: HashMap::new() };
     let old_links = old.links(cwd).await?;
-    let unchanged = old.pages.iter().filter(|(path, _)| !after.changes.contains_key(path.as_str()));
+    let unchanged = old
+        .pages
+        .iter()
+        .filter(|(path, _)| before.commit() == after.commit() && !after.changes.contains_key(path.as_str()));
     let mut new = Site {
         workspace: after,
         settings,
