@@ -47,7 +47,12 @@ impl Request {
 pub enum Origin {
     Slack(SlackMessage),
     Github(GithubComment),
-    Schedule { name: String, slack_channel: Option<String> },
+    /// `after` is the thread whose run must end first.
+    Schedule {
+        name: String,
+        slack_channel: Option<String>,
+        after: Option<ThreadId>,
+    },
     Terminal,
 }
 

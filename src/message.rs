@@ -36,6 +36,14 @@ pub struct Conversation {
 }
 
 impl Destination {
+    /// The channel or the repository.
+    pub fn place(&self) -> String {
+        match self {
+            Self::Slack { channel, .. } => channel.clone(),
+            Self::Github(conversation) => conversation.repo.name.to_string(),
+        }
+    }
+
     /// Where the answer to a request from `origin` belongs.
     pub fn of(origin: &Origin) -> Option<Self> {
         match origin {

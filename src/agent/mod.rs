@@ -52,7 +52,16 @@ pub fn prompt<'a>(run: &'a Run, harness: &'a Harness) -> Prompt<'a> {
         .earlier
         .iter()
         .flat_map(|turn| [Message::User(turn.request.as_str().into()), Message::EarlierAnswer(&turn.reply)]);
-    let this_run = run.entries.iter().filter_map(|entry| match &entry.fact {
+    // One model cannot be sent another's turns. Of those, the fallback gets the answers and their feedback.
+    let (other_models, this_models) = run.entries.split_at(run.fell_back_at.unwrap_or(0));
+    let handed_over = other_models.iter().filter_map(|entry| match (&entry.fact, entry.path.as_slice()) {
+        (Fact::Told { text, .. }, [attempt]) => Some([
+            Message::EarlierAnswer(&run.attempts.get(*attempt as usize - 1)?.answer),
+            Message::User(text.into()),
+        ]),
+        _ => None,
+    });
+    let this_run = this_models.iter().filter_map(|entry| match &entry.fact {
         Fact::Replied(reply) => Some(Message::Assistant(reply)),
         Fact::ToolReturned { result, .. } => Some(Message::Tool(result)),
         Fact::Told { text, .. } => Some(Message::User(text.into())),
@@ -61,6 +70,7 @@ pub fn prompt<'a>(run: &'a Run, harness: &'a Harness) -> Prompt<'a> {
     let messages = earlier
         .chain(run.attachments.iter().flat_map(attached))
         .chain([Message::User(run.request.prompt().into())])
+        .chain(handed_over.flatten())
         .chain(this_run)
         .collect();
     Prompt { system: &harness.system, messages, tools: &harness.tools, schema: None }

@@ -4,6 +4,7 @@ use super::{Format, Session, runs};
 use crate::event::SignalKind;
 use crate::ops::{self, LetterSummary, trace};
 use crate::run::DeadLetter;
+use crate::store::Store;
 use crate::text::excerpt;
 
 #[derive(clap::Subcommand)]
@@ -20,9 +21,43 @@ pub enum Command {
         format: Format,
     },
     /// Resume a dead run from its last good step, or send an undelivered reply again
-    Retry { id: String },
+    Retry(Chosen),
     /// Clear a letter without retrying it
-    Drop { id: String },
+    Drop(Chosen),
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+pub struct Chosen {
+    /// One letter, by its ID or its run's
+    #[arg(conflicts_with_all = ["agent", "cause"])]
+    id: Option<String>,
+    /// Every letter of this agent
+    #[arg(long)]
+    agent: Option<String>,
+    /// Every letter whose cause holds this text, in any letter case
+    #[arg(long)]
+    cause: Option<String>,
+}
+
+impl Chosen {
+    async fn letters(&self, store: &Store) -> anyhow::Result<Vec<DeadLetter>> {
+        if let Some(id) = &self.id {
+            return Ok(vec![ops::find_dead_letter(store, id).await?]);
+        }
+        let mut letters = store.dead_letters().await?;
+        letters.retain(|letter| self.agent.as_ref().is_none_or(|agent| letter.thread.agent() == agent));
+        letters.retain(|letter| {
+            self.cause
+                .as_ref()
+                .is_none_or(|cause| letter.diagnosis.cause.to_lowercase().contains(&cause.to_lowercase()))
+        });
+        anyhow::ensure!(
+            !letters.is_empty(),
+            "no dead letter matches; `ratchetd dlq list` shows their agents and causes"
+        );
+        Ok(letters)
+    }
 }
 
 impl Command {
@@ -58,17 +93,19 @@ impl Command {
                     letter.run
                 ));
             }
-            Self::Retry { id } => {
-                let letter = ops::find_dead_letter(store, &id).await?;
-                match ops::resend(store, &letter).await? {
-                    true => terminal.say(format!("The reply of run {} is queued again.", letter.run)),
-                    false => runs::signal(session, &letter.run.to_string(), SignalKind::Retry).await?,
+            Self::Retry(chosen) => {
+                for letter in chosen.letters(store).await? {
+                    match ops::resend(store, &letter).await? {
+                        true => terminal.say(format!("The reply of run {} is queued again.", letter.run)),
+                        false => runs::signal(session, &letter.run.to_string(), SignalKind::Retry).await?,
+                    }
                 }
             }
-            Self::Drop { id } => {
-                let letter = ops::find_dead_letter(store, &id).await?;
-                store.clear_dead_letter(&letter.id).await?;
-                terminal.say(format!("Dropped {}.", letter.id));
+            Self::Drop(chosen) => {
+                for letter in chosen.letters(store).await? {
+                    store.clear_dead_letter(&letter.id).await?;
+                    terminal.say(format!("Dropped {}.", letter.id));
+                }
             }
         }
         Ok(())

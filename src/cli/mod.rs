@@ -1,10 +1,12 @@
 //! The commands.
 
+mod agents;
 mod check;
 mod dlq;
 mod logging;
 mod run;
 mod runs;
+mod schedules;
 mod serve;
 mod status;
 
@@ -68,6 +70,12 @@ enum Command {
     /// List, show, retry and drop what could not be finished or delivered
     #[command(subcommand)]
     Dlq(dlq::Command),
+    /// List schedules, or run one now
+    #[command(subcommand)]
+    Schedules(schedules::Command),
+    /// Resume a paused agent
+    #[command(subcommand)]
+    Agents(agents::Command),
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -105,6 +113,12 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
             demo::run(options).await?;
         }
         Command::Run(arguments) => return run::run(path, arguments).await,
+        Command::Schedules(command) => {
+            Session::with(Config::load(path)?, async |session| command.execute(session).await).await?
+        }
+        Command::Agents(command) => {
+            Session::with(Config::load(path)?, async |session| command.execute(session).await).await?
+        }
         Command::Check => check::check(path).await?,
         Command::Status { format } => {
             Session::with(Config::load(path)?, async |session| status::status(session, format).await).await?

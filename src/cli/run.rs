@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use chrono::Utc;
 
 use super::serve::Interrupts;
 use super::{Format, Session, operator};
-use crate::config::{Agent, Config, Repo, suggest};
+use crate::config::{Agent, Config, Repo};
 use crate::event::{Origin, Request, SignalKind};
 use crate::id::{EventId, ThreadId};
 use crate::model::Models;
@@ -35,11 +35,15 @@ pub struct Arguments {
 
 pub async fn run(path: &Path, Arguments { agent, task, format }: Arguments) -> anyhow::Result<ExitCode> {
     let config = Config::load(path)?;
-    let names = config.agents.keys().map(String::as_str);
-    ensure!(config.agents.contains_key(&agent), "there is no agent `{agent}`; {}", suggest(&agent, names));
+    config.agent(&agent)?;
     ensure!(!task.trim().is_empty(), "the task is empty; say what the agent should do");
     Session::with(config, async |session| {
         let (request, shutdown) = (request(&agent, task), Shutdown::default());
+        if let Some(cause) = session.store.health(&agent).await?.paused {
+            bail!(
+                "{agent} is paused, because {cause}; once that is cured, run `ratchetd agents resume {agent}`"
+            );
+        }
         let is_alone = !session.has_daemon_for(&agent).await?;
         if is_alone {
             work_here(session, &session.config.agents[&agent], &request, &shutdown).await?;
@@ -84,7 +88,9 @@ async fn work_here(
     let settings = &session.config.settings;
     agent.check_environment()?;
     let judge = agent.rubric.as_ref().and_then(|rubric| rubric.judge.model.as_deref());
-    let models = Models::new(settings, |alias| alias == agent.model || Some(alias) == judge)?;
+    let models = Models::new(settings, |alias| {
+        [Some(agent.model.as_str()), agent.fallback.as_deref(), judge].contains(&Some(alias))
+    })?;
     let uses_github = agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)));
     let services =
         Arc::new(if uses_github { Services::with_github_only(settings)? } else { Services::default() });

@@ -20,6 +20,8 @@ struct AgentStatus<'a> {
     name: &'a str,
     /// The one that a daemon last started with.
     harness: Option<HarnessId>,
+    /// Why, if it is.
+    paused: Option<String>,
     #[serde(flatten)]
     queue: Backlog,
 }
@@ -28,7 +30,12 @@ pub async fn status(Session { config, store, terminal }: &Session, format: Forma
     let mut agents = Vec::new();
     for name in config.agents.keys() {
         let queue = store.inbox_queue(&Scope::Agent(name.clone())).backlog().await?;
-        agents.push(AgentStatus { name, harness: store.current_harness(name).await?, queue });
+        agents.push(AgentStatus {
+            name,
+            paused: store.health(name).await?.paused,
+            harness: store.current_harness(name).await?,
+            queue,
+        });
     }
     let status = Status {
         daemons: store.daemons().await?,
@@ -59,5 +66,10 @@ pub async fn status(Session { config, store, terminal }: &Session, format: Forma
         [agent.name.to_owned(), agent.queue.waiting.to_string(), agent.queue.in_hand.to_string(), harness]
     };
     terminal.table(["AGENT", "WAITING", "IN HAND", "HARNESS"], status.agents.iter().map(row));
+    for (name, cause) in status.agents.iter().filter_map(|agent| Some((agent.name, agent.paused.as_ref()?))) {
+        terminal.say(format!(
+            "\n{name} is PAUSED, because {cause}. Once that is cured: ratchetd agents resume {name}"
+        ));
+    }
     Ok(())
 }

@@ -18,6 +18,7 @@ const FILES: [&str; 3] = ["agent.toml", "prompt.md", "rubric.toml"];
 pub struct Agent {
     pub name: String,
     pub model: String,
+    pub fallback: Option<String>,
     pub prompt: String,
     pub workplace: Workplace,
     pub tools: Vec<ToolName>,
@@ -32,6 +33,7 @@ pub struct Agent {
 #[serde(deny_unknown_fields)]
 struct AgentFile {
     model: String,
+    fallback: Option<String>,
     repo: Option<Repo>,
     base: Option<String>,
     #[serde(default)]
@@ -151,6 +153,9 @@ impl Agent {
         let file: AgentFile = problems.note(source.parse())?;
 
         problems.note(check_model(&file.model, settings).map_err(|why| source.problem("model", why)));
+        if let Some(fallback) = &file.fallback {
+            problems.note(check_model(fallback, settings).map_err(|why| source.problem("fallback", why)));
+        }
         file.on.validate(&source, settings, problems);
         let AgentFile { repo, base, paths, read_repos, setup, commands, publish, .. } = file;
         let mut workplace = Workplace { repo, base, paths, read_repos, setup, commands, publish };
@@ -164,6 +169,7 @@ impl Agent {
         Some(Self {
             name,
             model: file.model,
+            fallback: file.fallback,
             prompt: prompt?,
             workplace,
             tools,

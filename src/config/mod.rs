@@ -29,9 +29,9 @@ pub use secret::Secret;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 pub use settings::{BaseUrl, Github, GithubAuth, Settings, Slack};
-use source::{Problem, Source};
-pub use source::{Problems, suggest};
-pub use trigger::{Cron, Schedule, SlackTrigger};
+pub use source::Problems;
+use source::{Problem, Source, suggest};
+pub use trigger::{Cron, Overlap, Schedule, SlackTrigger};
 pub use workplace::{Author, OnUnmet, Repo, Template, Workplace};
 
 use crate::redact::Redactor;
@@ -55,6 +55,11 @@ impl Config {
         let mut problems = Problems::default();
         let (source, settings) = Settings::load(path, &mut problems)?;
         problems.or(Self { settings, agents: BTreeMap::new(), source })
+    }
+
+    pub fn agent(&self, name: &str) -> anyhow::Result<&Agent> {
+        let choices = || suggest(name, self.agents.keys().map(String::as_str));
+        self.agents.get(name).ok_or_else(|| anyhow::anyhow!("there is no agent `{name}`; {}", choices()))
     }
 
     /// Confirms that every secret can be read, and that every local repository exists.

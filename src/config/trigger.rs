@@ -80,6 +80,25 @@ pub struct Schedule {
     pub timezone: Tz,
     pub task: String,
     pub to: Option<Recipient>,
+    /// How late a catch-up may be.
+    #[serde(default = "default_grace", with = "humantime_serde")]
+    pub grace: Duration,
+    #[serde(default)]
+    pub overlap: Overlap,
+}
+
+fn default_grace() -> Duration {
+    Duration::from_secs(3600)
+}
+
+/// What an instant does when the last one's run has not ended.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Overlap {
+    #[default]
+    Skip,
+    Queue,
+    Allow,
 }
 
 #[derive(Deserialize)]
@@ -97,10 +116,22 @@ impl Schedule {
         self.name.clone().unwrap_or_else(unnamed)
     }
 
+    pub fn rule(&self) -> String {
+        format!("{} {}", self.cron.0.as_str(), self.timezone)
+    }
+
     /// The first instant after `time`.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
-        let whole_second = DateTime::from_timestamp(time.timestamp(), 0)?.with_timezone(&self.timezone);
-        self.cron.0.find_next_occurrence(&whole_second, false).ok().map(|next| next.to_utc())
+        self.cron.0.find_next_occurrence(&self.local(time)?, false).ok().map(|next| next.to_utc())
+    }
+
+    /// The last instant at or before `time`.
+    pub fn last_by(&self, time: Timestamp) -> Option<Timestamp> {
+        self.cron.0.find_previous_occurrence(&self.local(time)?, true).ok().map(|last| last.to_utc())
+    }
+
+    fn local(&self, time: Timestamp) -> Option<DateTime<Tz>> {
+        Some(DateTime::from_timestamp(time.timestamp(), 0)?.with_timezone(&self.timezone))
     }
 }
 
@@ -244,6 +275,26 @@ mod tests {
         assert_eq!(
             instants("30 1 * * *", "America/New_York", "2027-11-06T00:00:00Z"),
             ["11-06 05:30:00", "11-07 05:30:00", "11-08 06:30:00"]
+        );
+    }
+
+    #[test]
+    fn a_skipped_local_time_comes_at_the_next_valid_minute() {
+        assert_eq!(
+            instants("30 2 * * *", "America/New_York", "2027-03-13T00:00:00Z"),
+            ["03-13 07:30:00", "03-14 07:00:00", "03-15 06:30:00"]
+        );
+    }
+
+    #[test]
+    fn a_shift_of_half_an_hour_is_no_different() {
+        assert_eq!(
+            instants("15 2 * * *", "Australia/Lord_Howe", "2027-10-01T00:00:00Z"),
+            ["10-01 15:45:00", "10-02 15:30:00", "10-03 15:15:00"]
+        );
+        assert_eq!(
+            instants("45 1 * * *", "Australia/Lord_Howe", "2027-04-02T00:00:00Z"),
+            ["04-02 14:45:00", "04-03 14:45:00", "04-04 15:15:00"]
         );
     }
 

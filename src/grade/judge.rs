@@ -44,10 +44,7 @@ impl Grader<'_> {
         }
         let reply = self
             .models
-            .ask(
-                &self.rubric.judge_model,
-                &Prompt::for_json(&self.rubric.judge_prompt, question, schema(&ids)),
-            )
+            .ask(self.judge_model, &Prompt::for_json(&self.rubric.judge_prompt, question, schema(&ids)))
             .await?;
         let answers = match reply.finish {
             Finish::Complete => verdict::parse(&reply.text, &ids),

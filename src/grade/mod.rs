@@ -13,7 +13,7 @@ mod verdict;
 use content::Subject;
 pub use judge::system_prompt;
 
-use crate::config::{Check, Criterion, When};
+use crate::config::{Check, Criterion, ModelSettings, When};
 use crate::conversation::Usage;
 use crate::event::{Origin, RepoName};
 use crate::model::{self, Models};
@@ -31,6 +31,7 @@ pub struct Grader<'a> {
     pub before: Workspace<'a>,
     pub rubric: &'a Rubric,
     pub models: &'a Models,
+    pub judge_model: &'a ModelSettings,
     pub shell: &'a Shell<'a>,
     pub remote: Option<Remote<'a>>,
     pub store: &'a Store,

@@ -1,5 +1,6 @@
 //! What people do to runs: list, show, cancel and retry them.
 
+mod schedules;
 mod summary;
 pub mod trace;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, TryStreamExt};
+pub use schedules::{ScheduleSummary, Scheduled};
 pub use summary::{Detail, LetterSummary, Summary};
 
 use crate::event::{Signal, SignalKind};

@@ -72,6 +72,7 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
             let cure = stop.diagnosis().map(|diagnosis| format!("  {}", diagnosis.cure));
             [format!("stopped as {status}: {stop}")].into_iter().chain(cure).collect()
         }
+        Fact::FellBack { cause } => vec![format!("  the fallback model starts this attempt again: {cause}")],
         Fact::Submitted(push) => vec![format!("  pushed to {} for its checks", push.branch)],
         Fact::Waiting { why, .. } => vec![format!("  waiting: {why}")],
         Fact::Rebased { commit, .. } => {

@@ -4,9 +4,10 @@
 //! who finds one with no result looks for the message's key in the conversation first.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{TimeDelta, Utc};
+use moka::future::Cache;
 use tokio::sync::Semaphore;
 
 use crate::config::Settings;
@@ -30,6 +31,8 @@ pub struct Outbox {
     redactor: Arc<Redactor>,
     lease: Duration,
     max_retries: u32,
+    /// When each place that reported a limit may be posted to again.
+    throttled: Cache<String, Instant>,
 }
 
 impl Outbox {
@@ -40,6 +43,7 @@ impl Outbox {
             redactor,
             lease: settings.worker.lease,
             max_retries: settings.worker.max_retries,
+            throttled: Cache::new(10_000),
         }
     }
 
@@ -58,6 +62,14 @@ impl Outbox {
             && !self.store.receipt(earlier).await?.is_some_and(|receipt| receipt.value.state.is_final())
         {
             return Ok(delivery.not_yet());
+        }
+        if let Some(left) = self
+            .throttled
+            .get(&message.to.place())
+            .await
+            .and_then(|until| until.checked_duration_since(Instant::now()))
+        {
+            return Ok(Outcome::Later(left));
         }
         match self.deliver(&message).await {
             Err(Error::Conflict) => Ok(delivery.not_yet()),
@@ -104,6 +116,9 @@ impl Outbox {
             Err((Ok(wait), fault)) => {
                 tracing::warn!(run = %message.run, %fault, wait_s = wait.as_secs(), "a reply was not delivered, and will be tried again");
                 receipt.faults += 1;
+                if let Fault::Throttled { .. } = fault {
+                    self.throttled.insert(message.to.place(), Instant::now() + wait).await;
+                }
                 (
                     Progress::Failed { cause: fault.to_string(), may_have_arrived: in_doubt },
                     Outcome::Later(wait),

@@ -89,6 +89,10 @@ pub enum Fact {
         cause: String,
         retry_at: Timestamp,
     },
+    /// The fallback model takes over, from the start of the current attempt.
+    FellBack {
+        cause: String,
+    },
     /// There will be no more attempts, and the best is about to be pushed.
     Decided(Stop),
     /// The branch had moved. This is the best attempt carried over, as a new one on a new commit.
@@ -125,6 +129,7 @@ impl Fact {
             Self::Screened { .. }
             | Self::Replied(_)
             | Self::Began
+            | Self::FellBack { .. }
             | Self::Graded { .. }
             | Self::Misgraded { .. }
             | Self::Submitted(_)

@@ -75,7 +75,14 @@ impl Run {
                 if let Some(index) = restored {
                     self.changes = self.attempts.get(*index)?.changes.clone();
                 }
-                (self.turn, self.repeats) = (0, Repeats::default());
+                (self.turn, self.repeats, self.attempt_began_with) =
+                    (0, Repeats::default(), self.changes.clone());
+                Phase::Thinking
+            }
+            (Fact::FellBack { .. }, Phase::Thinking) => {
+                (self.turn, self.repeats, self.changes) =
+                    (0, Repeats::default(), self.attempt_began_with.clone());
+                self.fell_back_at = Some(self.entries.len());
                 Phase::Thinking
             }
             (Fact::Attempted { diff }, Phase::Answering(answer)) => {

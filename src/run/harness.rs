@@ -12,6 +12,7 @@ use crate::id::HarnessId;
 pub struct Harness {
     pub agent: String,
     pub model: ModelSettings,
+    pub fallback: Option<ModelSettings>,
     pub system: String,
     pub tools: Vec<ToolSpec>,
     /// The names of those that can act outside the workspace, and so are never repeated.

@@ -10,7 +10,9 @@ mod entry;
 mod fold;
 mod harness;
 mod head;
+mod health;
 mod repeats;
+mod schedule;
 mod step;
 mod stop;
 mod target;
@@ -24,7 +26,9 @@ pub use dead_letter::{Casualty, DeadLetter};
 pub use entry::{Ending, Entry, FORMAT, Fact, Grade, Outcome};
 pub use harness::{Harness, Rubric};
 pub use head::{Claim, Head, Record, RunRef};
+pub use health::Health;
 use repeats::Repeats;
+pub use schedule::{Cursor, Firing, Owed};
 pub use step::{Action, Notice, Step};
 pub use stop::{Halt, Status, Stop};
 pub use target::{BRANCH_PREFIX, Fate, Pin, Pull, Push, Remote, Withheld};
@@ -50,6 +54,10 @@ pub struct Run {
     pub commands: Vec<CommandRecord>,
     pub trial: Option<Trial>,
     pub rebases: u32,
+    /// The index of the entry at which the fallback model took over.
+    pub fell_back_at: Option<usize>,
+    /// The files as the current attempt found them.
+    attempt_began_with: Changes,
     pub pushed: Option<Push>,
     pub proposed: Option<Pull>,
     pub withheld: Option<Withheld>,
@@ -179,6 +187,8 @@ impl Run {
             commands: Vec::new(),
             trial: None,
             rebases: 0,
+            fell_back_at: None,
+            attempt_began_with: Changes::new(),
             pushed: None,
             proposed: None,
             withheld: None,

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use super::{Calls, Fact, Halt, Harness, Outcome, Phase, Push, Rubric, Run, Status, Stop};
-use crate::config::Repo;
+use crate::config::{ModelSettings, Repo};
 use crate::controller::Decision;
 use crate::conversation::ToolCall;
 use crate::event::{Origin, SlackFile, Timestamp};
+
+const FAULTS_BEFORE_FALLBACK: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step<'h> {
@@ -136,6 +138,25 @@ impl Run {
         } else {
             limits.time.checked_sub(used.time).filter(|left| !left.is_zero()).ok_or(Halt::TimeLimit)
         }
+    }
+
+    /// The model that the agent is.
+    pub fn model<'h>(&self, harness: &'h Harness) -> &'h ModelSettings {
+        harness.fallback.as_ref().filter(|_| self.fell_back_at.is_some()).unwrap_or(&harness.model)
+    }
+
+    /// For one question with no conversation behind it: `wanted`, unless that is the agent's model and is down.
+    pub fn standing_in_for<'h>(&self, wanted: &'h ModelSettings, harness: &'h Harness) -> &'h ModelSettings {
+        let is_down = wanted.alias == harness.model.alias
+            && (self.fell_back_at.is_some() || self.faults >= FAULTS_BEFORE_FALLBACK);
+        harness.fallback.as_ref().filter(|_| is_down).unwrap_or(wanted)
+    }
+
+    /// Whether the agent's model has failed badly enough, counting one more fault, to give way.
+    pub fn should_fall_back(&self, harness: &Harness, is_hopeless: bool) -> bool {
+        harness.fallback.is_some()
+            && self.fell_back_at.is_none()
+            && (is_hopeless || self.faults + 1 >= FAULTS_BEFORE_FALLBACK)
     }
 
     pub fn needs_pin(&self, harness: &Harness) -> bool {

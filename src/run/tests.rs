@@ -20,6 +20,7 @@ fn harness() -> Harness {
             criteria: Vec::new(),
         }),
         model,
+        fallback: None,
         system: String::new(),
         tools: Vec::new(),
         effectful_tools: Vec::new(),

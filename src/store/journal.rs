@@ -17,6 +17,11 @@ impl Store {
         log.last(&subject).await
     }
 
+    /// Whether the thread has taken up a request, and has no run under way or waiting.
+    pub async fn has_finished(&self, thread: &ThreadKey) -> Result<bool, Error> {
+        Ok(self.last_record(thread).await?.is_some_and(|record| record.value.head.current.is_none()))
+    }
+
     pub async fn records(&self, thread: &ThreadKey, after: u64) -> Result<Vec<Stored<Record>>, Error> {
         let (log, subject) = self.journal(thread);
         log.all(&subject, after).await

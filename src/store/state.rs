@@ -3,10 +3,10 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Error, Store};
+use super::{Error, Store, Stored};
 use crate::event::RepoName;
 use crate::id::{HarnessId, digest};
-use crate::run::{Fate, Harness};
+use crate::run::{Cursor, Fate, Harness, Health};
 
 impl Store {
     pub async fn save_harness(&self, id: &HarnessId, harness: &Harness) -> Result<(), Error> {
@@ -54,20 +54,71 @@ impl Store {
         }
     }
 
-    /// Each change is kept, so a subject is its own history.
-    async fn set<T: Serialize + DeserializeOwned + PartialEq>(
+    pub async fn health(&self, agent: &str) -> Result<Health, Error> {
+        Ok(self
+            .0
+            .state
+            .last(&format!("state.health.{agent}"))
+            .await?
+            .map(|stored| stored.value)
+            .unwrap_or_default())
+    }
+
+    /// Returns the health before and after.
+    pub async fn update_health(
+        &self,
+        agent: &str,
+        change: impl Fn(Health) -> Health,
+    ) -> Result<(Health, Health), Error> {
+        let update = |health: Option<&Health>| {
+            let before = health.cloned().unwrap_or_default();
+            Some(change(before.clone())).filter(|after| *after != before)
+        };
+        let before = self.update(&format!("state.health.{agent}"), update).await?.unwrap_or_default();
+        Ok((before.clone(), change(before)))
+    }
+
+    pub async fn cursor(&self, agent: &str, schedule: &str) -> Result<Option<Stored<Cursor>>, Error> {
+        self.0.state.last(&format!("state.schedule.{agent}.{schedule}")).await
+    }
+
+    /// `after` is the sequence of the cursor that this one replaces, or 0.
+    pub async fn move_cursor(
+        &self,
+        agent: &str,
+        schedule: &str,
+        after: u64,
+        cursor: &Cursor,
+    ) -> Result<u64, Error> {
+        self.0.state.append(&format!("state.schedule.{agent}.{schedule}"), after, cursor).await
+    }
+
+    async fn set<T: Clone + Serialize + DeserializeOwned + PartialEq>(
         &self,
         subject: &str,
         value: &T,
     ) -> Result<(), Error> {
+        self.update(subject, |current| (current != Some(value)).then(|| value.clone())).await.map(drop)
+    }
+
+    /// Stores what `change` makes of the current value, if anything, and returns the value that it replaced.
+    /// Each change is kept, so a subject is its own history.
+    async fn update<T: Serialize + DeserializeOwned>(
+        &self,
+        subject: &str,
+        change: impl Fn(Option<&T>) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
         loop {
-            let after = match self.0.state.last::<T>(subject).await? {
-                Some(current) if current.value == *value => return Ok(()),
-                current => current.map_or(0, |current| current.sequence),
-            };
-            match self.0.state.append(subject, after, value).await {
+            let (after, current) = self
+                .0
+                .state
+                .last::<T>(subject)
+                .await?
+                .map_or((0, None), |stored| (stored.sequence, Some(stored.value)));
+            let Some(changed) = change(current.as_ref()) else { return Ok(current) };
+            match self.0.state.append(subject, after, &changed).await {
                 Err(Error::Conflict) => {}
-                result => return result.map(drop),
+                result => return result.map(|_| current),
             }
         }
     }

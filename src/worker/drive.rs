@@ -66,7 +66,7 @@ impl Worker {
             let Some(result) = watching_signals(thread, &run, &mut nudges, work).await? else {
                 return hand_back(thread).await;
             };
-            match result.or_else(|interruption| self.retry_or_stop(interruption, &action, &run)) {
+            match result.or_else(|interruption| self.retry_or_stop(interruption, &action, &run, harness)) {
                 Ok(fact) => thread.record(&mut run, fact, began.elapsed())?,
                 Err(reason) => stop = Some(reason),
             }
@@ -79,12 +79,18 @@ impl Worker {
         interruption: Interruption,
         action: &Action<'_>,
         run: &Run,
+        harness: &Harness,
     ) -> Result<Fact, Stop> {
         let fault = match interruption {
             Interruption::Stop(stop) => return Err(stop),
             Interruption::Fault(fault) => fault.redacted(&self.redactor),
         };
-        match fault.retry_in(run.faults, self.max_retries, fastrand::f64()) {
+        let retry = fault.retry_in(run.faults, self.max_retries, fastrand::f64());
+        if matches!(action, Action::Ask { .. }) && run.should_fall_back(harness, retry.is_err()) {
+            tracing::warn!(run = %run.id, %fault, "the fallback model takes over");
+            return Ok(Fact::FellBack { cause: fault.to_string() });
+        }
+        match retry {
             Ok(wait) => {
                 tracing::warn!(run = %run.id, %fault, wait_s = wait.as_secs(), "a step failed, and will be tried again");
                 Ok(Fact::Faulted { cause: fault.to_string(), retry_at: Utc::now() + wait })

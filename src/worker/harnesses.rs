@@ -68,6 +68,7 @@ fn build(agent: &Agent, settings: &Settings) -> anyhow::Result<Harness> {
     Ok(Harness {
         agent: agent.name.clone(),
         model: model(&agent.model)?,
+        fallback: agent.fallback.as_deref().map(model).transpose()?,
         system: agent::system_prompt(agent),
         tools: agent.tools.iter().copied().map(tools::spec).collect(),
         effectful_tools: agent

@@ -109,6 +109,11 @@ impl Worker {
             Claim::Covered => return Ok(Outcome::Done),
             Claim::Busy => return Ok(delivery.not_yet()),
         }
+        // A pause holds back new requests. What is under way goes on, and so does a retry, which may lift it.
+        let is_new_work = thread.head.current.is_none() && thread.head.reopened.is_empty();
+        if is_new_work && self.store.health(&thread.key.agent).await?.paused.is_some() {
+            return Ok(delivery.not_yet());
+        }
         match self.hold(&mut thread, delivery.floor).await {
             Err(Error::Conflict) => {
                 tracing::info!(thread = %delivery.thread, "another worker has the thread");

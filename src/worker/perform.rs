@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::Utc;
+use chrono::{TimeDelta, Utc};
 
 use super::Worker;
 use crate::config::Repo;
@@ -60,9 +60,12 @@ impl Worker {
             (&harness.workplace, |_| Interruption::Stop(Stop::Halted(Halt::TimeLimit)));
         Ok(match action {
             Action::Authorize => self.authorize(&run.request).await?,
-            Action::Screen => {
-                agent::intent::decision(&self.models.ask(&harness.model, &agent::intent::prompt(run)).await?)
-            }
+            Action::Screen => agent::intent::decision(
+                &self
+                    .models
+                    .ask(run.standing_in_for(&harness.model, harness), &agent::intent::prompt(run))
+                    .await?,
+            ),
             Action::Attach(files) => Fact::Attached(
                 self.services.slack()?.attachments(files, harness.model.images, &self.redactor).await,
             ),
@@ -70,7 +73,7 @@ impl Worker {
             Action::Ask { within } => {
                 let reply = tokio::time::timeout(
                     *within,
-                    self.models.ask(&harness.model, &agent::prompt(run, harness)),
+                    self.models.ask(run.model(harness), &agent::prompt(run, harness)),
                 )
                 .await;
                 Fact::Replied(reply.map_err(out_of_time)??)
@@ -105,6 +108,16 @@ impl Worker {
         let access = match &request.origin {
             Origin::Slack(SlackMessage { author: Some(author), .. }) => {
                 self.services.slack()?.vet(author).await?
+            }
+            Origin::Schedule { after: Some(earlier), .. }
+                if !self.store.has_finished(&earlier.key()).await.map_err(Fault::from)? =>
+            {
+                let wait = ((Utc::now() - request.received_at) / 4)
+                    .clamp(TimeDelta::seconds(1), TimeDelta::minutes(1));
+                return Ok(Fact::Waiting {
+                    until: Utc::now() + wait,
+                    why: "the schedule's last run has not ended".to_owned(),
+                });
             }
             Origin::Github(comment) => {
                 if let GithubComment { kind: CommentKind::Push { head, settled_at }, repo, number, .. } =
@@ -159,6 +172,7 @@ impl Worker {
             before.bases = self.open(run, rules, commit, is_whole).await?.into_iter().collect();
         }
         let grader = Grader {
+            judge_model: run.standing_in_for(&rubric.judge_model, harness),
             before,
             run,
             rubric,

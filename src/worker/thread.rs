@@ -99,6 +99,18 @@ impl<'s> Thread<'s> {
                 markdown,
             });
         }
+        // Before the ending, so that the thread's next request already meets a pause.
+        let (before, after) = self
+            .store
+            .update_health(&self.key.agent, |health| health.after(&stop, status, run.generation > 0))
+            .await?;
+        if let (None, Some(cause)) = (before.paused, after.paused) {
+            tracing::error!(
+                agent = self.key.agent,
+                cause,
+                "the agent is paused, after five permanent failures in a row"
+            );
+        }
         self.record(run, Fact::Ended(Ending { status, stop, reply }), Duration::ZERO)?;
         self.unstored.dead_letter = diagnosis.map(|diagnosis| DeadLetter::of_run(run, diagnosis, now));
         if let Some(current) = self.head.current.take_if(|current| current.id == run.id) {

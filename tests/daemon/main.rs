@@ -10,6 +10,7 @@ mod attachments;
 mod commands;
 mod configuration;
 mod criteria;
+mod failures;
 mod github_intake;
 mod grading;
 mod links;

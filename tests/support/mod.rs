@@ -144,6 +144,8 @@ impl World {
         let mut git = std::process::Command::new("git");
         git.env("GIT_CONFIG_GLOBAL", "/dev/null").args([
             "-c",
+            "gc.auto=0",
+            "-c",
             "user.name=test",
             "-c",
             "user.email=test@example.invalid",

@@ -1,0 +1,61 @@
+//! `schedules list|fire`
+
+use anyhow::bail;
+use chrono::Utc;
+
+use super::{Format, Session};
+use crate::ops::{ScheduleSummary, Scheduled};
+use crate::run::Firing;
+use crate::text::join;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show each schedule's last result and its next three instants
+    List {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Run a schedule now, as well as at its own times
+    Fire {
+        /// As `<agent>/<name>`, or either alone if that is clear
+        schedule: String,
+    },
+}
+
+impl Command {
+    pub async fn execute(self, Session { config, store, terminal }: &Session) -> anyhow::Result<()> {
+        let all = Scheduled::all(config);
+        match self {
+            Self::List { format } => {
+                let mut summaries = Vec::new();
+                for scheduled in &all {
+                    summaries.push(scheduled.summary(store).await?);
+                }
+                match format.json {
+                    true => summaries.iter().try_for_each(|summary| terminal.json(summary))?,
+                    false => {
+                        terminal.table(["SCHEDULE", "RULE", "LAST", "NEXT"], summaries.into_iter().map(row))
+                    }
+                }
+            }
+            Self::Fire { schedule } => {
+                let is_meant = |one: &&Scheduled<'_>| {
+                    [one.id(), one.agent.name.clone(), one.schedule.name()].contains(&schedule)
+                };
+                let [meant] = all.iter().filter(is_meant).collect::<Vec<_>>()[..] else {
+                    bail!("{schedule:?} does not name one schedule; `ratchetd schedules list` shows them");
+                };
+                let request = meant.request(Firing { due: Utc::now(), after: None });
+                store.submit(&request).await?;
+                terminal.say(format!("Run {} is queued for a daemon.", request.run_id()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn row(ScheduleSummary { id, rule, last, next }: ScheduleSummary) -> [String; 4] {
+    let last = last
+        .map_or_else(|| "-".to_owned(), |last| format!("{} at {}", last.result, last.due.format("%F %T")));
+    [id, rule, last, join(next.iter().map(|due| due.format("%a %F %T")), ", ")]
+}
