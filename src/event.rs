@@ -66,6 +66,12 @@ pub struct SlackMessage {
     pub files: Vec<SlackFile>,
 }
 
+impl SlackMessage {
+    pub fn thread_url(&self) -> String {
+        format!("https://slack.com/archives/{}/p{}", self.channel, self.thread_ts.replace('.', ""))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlackFile {
     pub name: String,
@@ -148,7 +154,7 @@ pub struct Repository {
 }
 
 /// `owner/name`, checked so that it is safe in a URL and in a path.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct RepoName(String);
 
@@ -182,6 +188,14 @@ impl fmt::Display for RepoName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
+}
+
+/// How far a channel's or a repository's history has been searched for events that never arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// When the agent first listened there. Nothing earlier is ever replayed.
+    pub began: Timestamp,
+    pub read_to: Timestamp,
 }
 
 /// An order about one generation of one run. It does nothing once that generation is past.

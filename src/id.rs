@@ -113,6 +113,14 @@ pub struct ThreadKey {
     pub hash: String,
 }
 
+impl ThreadKey {
+    /// From `<kind>.<agent>.<hash>.…`
+    pub fn in_subject(subject: &str) -> Option<Self> {
+        let mut tokens = subject.split('.').skip(1).map(str::to_owned);
+        Some(Self { agent: tokens.next()?, hash: tokens.next()? })
+    }
+}
+
 impl fmt::Display for ThreadKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.agent, self.hash)

@@ -12,10 +12,13 @@ mod demo;
 
 mod daemon;
 
+mod watchdog;
+
 mod intake;
 mod outbox;
 mod worker;
 
+mod activity;
 mod ops;
 mod terminal;
 

@@ -25,6 +25,8 @@ pub enum Destination {
         thread_ts: Option<String>,
     },
     Github(Conversation),
+    /// The message's text is its JSON.
+    AlertWebhook,
 }
 
 /// An issue or a pull request, or one line's discussion on it.
@@ -41,6 +43,7 @@ impl Destination {
         match self {
             Self::Slack { channel, .. } => channel.clone(),
             Self::Github(conversation) => conversation.repo.name.to_string(),
+            Self::AlertWebhook => "the alert webhook".to_owned(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::config::{Agent, Config};
+use crate::config::{Agent, Config, Duty};
 use crate::exec::Runner;
 use crate::services::Services;
 use crate::terminal::Terminal;
@@ -11,7 +11,7 @@ use crate::text::{count, join};
 
 pub async fn check(path: &Path) -> anyhow::Result<()> {
     let config = Config::load(path)?;
-    config.check_environment()?;
+    config.check_environment(Duty::All)?;
     // Building a client sends nothing, and shows whether its key can be used.
     Services::new(&config.settings)?;
     let terminal = Terminal(config.redactor());

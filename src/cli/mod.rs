@@ -1,6 +1,7 @@
 //! The commands.
 
 mod agents;
+mod backup;
 mod check;
 mod dlq;
 mod logging;
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use logging::LogFormat;
 
-use crate::config::Config;
+use crate::config::{Config, Duty};
 use crate::store::{Connection, Role, Store};
 use crate::terminal::Terminal;
 use crate::{demo, exec};
@@ -46,6 +47,9 @@ struct Cli {
 enum Command {
     /// Run the daemon
     Serve {
+        /// Daemons that share a nats.url can divide the work
+        #[arg(long, value_enum, default_value = "all")]
+        role: Duty,
         /// [default: text on a terminal, and otherwise json]
         #[arg(long, value_enum)]
         log_format: Option<LogFormat>,
@@ -76,6 +80,15 @@ enum Command {
     /// Resume a paused agent
     #[command(subcommand)]
     Agents(agents::Command),
+    /// Copy the store into a new file, while the daemon runs or not
+    Backup { file: PathBuf },
+    /// Put a backup in the store's place. A daemon on the private store starts again by itself
+    Restore {
+        file: PathBuf,
+        /// Set aside a private store that has runs
+        #[arg(long)]
+        replace: bool,
+    },
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -107,7 +120,16 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Serve { log_format } => serve::serve(path, log_format).await?,
+        Command::Serve { role, log_format } => serve::serve(path, role, log_format).await?,
+        Command::Backup { file } => {
+            Session::with(Config::load_without_agents(path)?, async |session| {
+                backup::backup(session, &file).await
+            })
+            .await?
+        }
+        Command::Restore { file, replace } => {
+            backup::restore(&Config::load_without_agents(path)?, &file, replace).await?
+        }
         Command::Demo(options) => {
             logging::for_command(Default::default());
             demo::run(options).await?;

@@ -94,9 +94,16 @@ async fn work_here(
     let uses_github = agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)));
     let services =
         Arc::new(if uses_github { Services::with_github_only(settings)? } else { Services::default() });
-    let worker =
-        Worker::new(&session.config, &[agent], session.store.clone(), services, shutdown.clone(), models)
-            .await?;
+    let worker = Worker::new(
+        &session.config,
+        &[agent],
+        session.store.clone(),
+        services,
+        shutdown.clone(),
+        models,
+        Arc::default(),
+    )
+    .await?;
     let scope = Scope::Thread(request.thread.key());
     worker.serve([scope.clone()], &scope);
     Ok(())

@@ -72,7 +72,7 @@ pub async fn signal(session: &Session, id: &str, kind: SignalKind) -> anyhow::Re
     let mut watched = Watched::find(store, id).await?;
     let generation = watched.run.generation;
     watched.signal(store, kind, operator()).await?;
-    let has_daemon = !store.daemons().await?.is_empty();
+    let has_daemon = store.daemons().await?.iter().any(|daemon| daemon.role.works());
     if !has_daemon {
         worker::apply_as_sole_worker(store, watched.run.request.thread.key()).await?;
     }

@@ -1,26 +1,37 @@
 //! `serve`
 
 use std::path::Path;
+use std::sync::Arc;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::logging::{self, LogFormat};
-use crate::config::Config;
+use crate::config::{Config, Duty};
 use crate::daemon::Daemon;
 
-pub async fn serve(path: &Path, log_format: Option<LogFormat>) -> anyhow::Result<()> {
-    let config = Config::load(path)?;
+pub async fn serve(path: &Path, duty: Duty, log_format: Option<LogFormat>) -> anyhow::Result<()> {
+    let config = Arc::new(Config::load(path)?);
     logging::for_daemon(config.redactor(), log_format);
     let mut interrupts = Interrupts::new()?;
-    let daemon = tokio::select! {
-        daemon = Daemon::start(config) => daemon?,
-        () = interrupts.next() => return Ok(()),
-    };
-    interrupts.next().await;
-    tracing::info!("stopping: runs are handed back at their next step, or at once on a second signal");
-    daemon.stop(interrupts.next()).await;
-    tracing::info!("stopped");
-    Ok(())
+    loop {
+        let daemon = tokio::select! {
+            daemon = Daemon::start(config.clone(), duty) => daemon?,
+            () = interrupts.next() => return Ok(()),
+        };
+        let restored = daemon.store().asked_to_restart().await?;
+        tokio::select! {
+            () = interrupts.next() => {
+                tracing::info!("stopping: runs are handed back at their next step, or at once on a second signal");
+                daemon.stop(interrupts.next()).await;
+                tracing::info!("stopped");
+                return Ok(());
+            }
+            () = restored => {
+                tracing::info!("starting again, on a restored store");
+                daemon.stop(async {}).await;
+            }
+        }
+    }
 }
 
 /// SIGTERM and Ctrl-C.

@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use super::{Format, Session};
+use crate::config::Duty;
 use crate::id::HarnessId;
+use crate::run::Incident;
 use crate::store::{Backlog, Presence, Scope};
 
 #[derive(Serialize)]
@@ -13,6 +15,7 @@ struct Status<'a> {
     agents: Vec<AgentStatus<'a>>,
     outbox: Backlog,
     dead_letters: usize,
+    incidents: Vec<Incident>,
 }
 
 #[derive(Serialize)]
@@ -43,6 +46,7 @@ pub async fn status(Session { config, store, terminal }: &Session, format: Forma
         agents,
         outbox: store.outbox_queue().backlog().await?,
         dead_letters: store.dead_letters().await?.len(),
+        incidents: store.incidents().await?.1.open.into_values().collect(),
     };
     if format.json {
         return Ok(terminal.json(&status)?);
@@ -51,10 +55,18 @@ pub async fn status(Session { config, store, terminal }: &Session, format: Forma
     if status.daemons.is_empty() {
         terminal.say("daemon        not running; start it with `ratchetd serve`");
     }
-    for Presence { version, pid, listen, problems, .. } in &status.daemons {
+    for Presence { version, pid, listen, role, problems, .. } in &status.daemons {
         let state = if problems.is_empty() { "ready" } else { "NOT READY" };
-        terminal.say(format!("daemon        {state}: version {version}, process {pid}, on {listen}"));
+        let role = match role {
+            Duty::All => "",
+            Duty::Intake => ", intake only",
+            Duty::Worker => ", worker only",
+        };
+        terminal.say(format!("daemon        {state}: version {version}, process {pid}, on {listen}{role}"));
         problems.iter().for_each(|problem| terminal.say(format!("              {problem}")));
+    }
+    for Incident { since, text, .. } in &status.incidents {
+        terminal.say(format!("ALERT         since {}: {text}", since.format("%F %T UTC")));
     }
     let kind = if config.settings.nats.url.is_some() { "shared" } else { "private" };
     terminal.say(format!("store         {kind} nats-server {}", status.nats_version));

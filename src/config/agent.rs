@@ -1,7 +1,7 @@
 //! An agent's folder: `agent.toml`, `prompt.md` and, optionally, `rubric.toml`.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -84,6 +84,8 @@ pub struct Limits {
     #[serde(deserialize_with = "super::positive_duration", serialize_with = "humantime_serde::serialize")]
     pub time: Duration,
     pub thread_runs_per_hour: NonZeroU32,
+    /// The agent's runs at work at once, on all daemons together.
+    pub concurrency: Option<NonZeroU16>,
 }
 
 impl Default for Limits {
@@ -94,6 +96,7 @@ impl Default for Limits {
                 tokens: NonZeroU64::new(5_000_000).unwrap(),
                 time: Duration::from_secs(3600),
                 thread_runs_per_hour: NonZeroU32::new(30).unwrap(),
+                concurrency: None,
             }
         }
     }

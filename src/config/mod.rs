@@ -3,6 +3,7 @@
 //! Loading reads no secret, so commands that only look at the store need none in their environment.
 
 mod agent;
+mod alerts;
 mod criterion;
 mod host;
 mod model;
@@ -12,6 +13,7 @@ mod sandbox;
 mod secret;
 mod settings;
 mod source;
+mod store;
 mod trigger;
 mod workplace;
 
@@ -28,9 +30,10 @@ pub use sandbox::{Commands, Grants, Privilege, Sandbox, Setup};
 pub use secret::Secret;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
-pub use settings::{BaseUrl, Github, GithubAuth, Settings, Slack};
+pub use settings::{BaseUrl, Duty, Github, GithubAuth, Settings, Slack};
 pub use source::Problems;
 use source::{Problem, Source, suggest};
+pub use store::Retention;
 pub use trigger::{Cron, Overlap, Schedule, SlackTrigger};
 pub use workplace::{Author, OnUnmet, Repo, Template, Workplace};
 
@@ -62,15 +65,15 @@ impl Config {
         self.agents.get(name).ok_or_else(|| anyhow::anyhow!("there is no agent `{name}`; {}", choices()))
     }
 
-    /// Confirms that every secret can be read, and that every local repository exists.
-    pub fn check_environment(&self) -> Result<(), Problems> {
+    /// Confirms that the secrets which `duty` needs can be read, and that its local repositories exist.
+    pub fn check_environment(&self, duty: Duty) -> Result<(), Problems> {
         let mut problems = Problems::default();
-        for (key, secret) in self.settings.secrets() {
+        for (key, secret) in self.settings.secrets().into_iter().filter(|(key, _)| duty.needs_secret(key)) {
             if let Err(error) = secret.read() {
                 problems.push(self.source.problem(&key, error));
             }
         }
-        for agent in self.agents.values() {
+        for agent in self.agents.values().filter(|_| duty.works()) {
             agent.check_repository(&mut problems);
         }
         problems.or(())
@@ -90,6 +93,7 @@ impl Config {
         [folder.to_owned(), folder.join("agents"), data_dir.clone()]
             .into_iter()
             .chain(nats.credentials.clone())
+            .chain(nats.tls.as_ref().and_then(|tls| tls.key.clone()))
             .chain(secrets)
             .collect()
     }

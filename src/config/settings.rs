@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::num::{NonZeroU8, NonZeroU16};
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
+use super::alerts::{Alerts, Watchdog};
+use super::store::{MissedEvents, Nats, Retention};
 use super::{Model, Pattern, Problems, Sandbox, Secret, Source, positive_duration};
 
 #[derive(Deserialize)]
@@ -21,7 +23,11 @@ pub struct Settings {
     #[serde(deserialize_with = "optional_address")]
     pub admin_listen: Option<SocketAddr>,
     pub nats: Nats,
+    pub retention: Retention,
+    pub missed_events: MissedEvents,
     pub worker: Worker,
+    pub alerts: Alerts,
+    pub watchdog: Watchdog,
     pub models: BTreeMap<String, Model>,
     pub slack: Option<Slack>,
     pub github: Option<Github>,
@@ -40,7 +46,11 @@ impl Default for Settings {
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             admin_listen: None,
             nats: Nats::default(),
+            retention: Retention::default(),
+            missed_events: MissedEvents::default(),
             worker: Worker::default(),
+            alerts: Alerts::default(),
+            watchdog: Watchdog::default(),
             models: BTreeMap::new(),
             slack: None,
             github: None,
@@ -51,15 +61,33 @@ impl Default for Settings {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Nats {
-    /// A secret, because it may hold a password.
-    pub url: Option<Secret>,
-    /// The path of a `.creds` file.
-    pub credentials: Option<PathBuf>,
-    pub replicas: Option<NonZeroU8>,
-    pub server_bin: Option<PathBuf>,
+/// Which of a daemon's two jobs it does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Duty {
+    All,
+    /// Take webhooks and fire schedules. It needs no model key and no repository
+    Intake,
+    /// Run agents. It has no webhook routes
+    Worker,
+}
+
+impl Duty {
+    pub fn takes_in(self) -> bool {
+        self != Self::Worker
+    }
+
+    pub fn works(self) -> bool {
+        self != Self::Intake
+    }
+
+    pub(super) fn needs_secret(self, key: &str) -> bool {
+        match key.split_once('.') {
+            Some(("models" | "secrets", _)) => self.works(),
+            Some(("slack", "signing_secret") | ("github", "webhook_secret")) => self.takes_in(),
+            _ => true,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -141,8 +169,7 @@ impl Settings {
     }
 
     fn anchor(&mut self, folder: &Path) {
-        let paths = [Some(&mut self.data_dir), self.nats.credentials.as_mut(), self.nats.server_bin.as_mut()];
-        for path in paths.into_iter().flatten().chain(&mut self.sandbox.read) {
+        for path in self.nats.paths().chain([&mut self.data_dir]).chain(&mut self.sandbox.read) {
             *path = folder.join(&path);
         }
         let models = self.models.values_mut().flat_map(|model| &mut model.api_key);
@@ -155,6 +182,11 @@ impl Settings {
             .chain(github)
             .chain(&mut self.nats.url)
             .chain(self.secrets.values_mut())
+            .chain(
+                [&mut self.alerts.webhook_url, &mut self.alerts.webhook_secret, &mut self.alerts.ping_url]
+                    .into_iter()
+                    .flatten(),
+            )
             .for_each(|secret| secret.anchor(folder));
     }
 
@@ -166,11 +198,18 @@ impl Settings {
         if self.admin_listen == Some(self.listen) && self.listen.port() != 0 {
             refuse("admin_listen", "is the same as `listen`; give it another port");
         }
-        if self.nats.url.is_none() && self.nats.replicas.is_some_and(|replicas| replicas.get() > 1) {
-            refuse("nats.replicas", "the private server is one node; set `nats.url` to a cluster");
+        self.nats.validate(&mut refuse);
+        if self.missed_events.look_back >= self.retention.keys.max(self.retention.runs) {
+            refuse(
+                "missed_events.look_back",
+                "must be shorter than retention.keys, or an event that was forgotten would run again",
+            );
         }
-        if self.nats.url.is_none() && self.nats.credentials.is_some() {
-            refuse("nats.credentials", "has no use without `nats.url`; set that too, or remove this");
+        if self.alerts.slack.is_some() && self.slack.is_none() {
+            refuse("alerts.slack", "needs a [slack] table");
+        }
+        if self.alerts.webhook_url.is_some() != self.alerts.webhook_secret.is_some() {
+            refuse("alerts", "set both `webhook_url` and `webhook_secret`, or neither");
         }
         if let Some(Err(message)) = self.github.as_ref().map(Github::auth) {
             refuse("github", message);
@@ -190,6 +229,9 @@ impl Settings {
         let (slack, github) = (self.slack.as_ref(), self.github.as_ref());
         let services = [
             ("nats.url", self.nats.url.as_ref()),
+            ("alerts.webhook_url", self.alerts.webhook_url.as_ref()),
+            ("alerts.webhook_secret", self.alerts.webhook_secret.as_ref()),
+            ("alerts.ping_url", self.alerts.ping_url.as_ref()),
             ("slack.signing_secret", slack.map(|slack| &slack.signing_secret)),
             ("slack.bot_token", slack.map(|slack| &slack.bot_token)),
             ("github.webhook_secret", github.and_then(|github| github.webhook_secret.as_ref())),

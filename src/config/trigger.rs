@@ -166,7 +166,7 @@ fn is_slack_id(text: &str, initials: &str) -> bool {
 }
 
 /// A channel's ID as it is, or its name as `#name`.
-fn channel<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+pub(super) fn channel<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     let text = String::deserialize(input)?;
     let (text, name) = (text.trim(), text.trim().trim_start_matches('#'));
     if is_slack_id(text, "CGD") {

@@ -54,7 +54,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         config.settings.sandbox.is_off = true;
     }
 
-    let daemon = Daemon::start(config).await?;
+    let daemon = Daemon::start(config.into(), crate::config::Duty::All).await?;
     let patience = Duration::from_secs(if options.model.is_some() { 3600 } else { 20 });
     let tour = Tour {
         daemon: format!("http://{}", daemon.address),

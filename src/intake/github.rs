@@ -5,9 +5,11 @@ use std::sync::Arc;
 use chrono::Utc;
 use secrecy::SecretString;
 
+use super::missed::Window;
 use super::webhook::{self, Refusal};
 use crate::config::{Agent, Config};
-use crate::event::{CommentKind, GithubComment, Origin, Request};
+use crate::event::{CommentKind, GithubComment, Origin, RepoName, Repository, Request, Timestamp};
+use crate::fault::Fault;
 use crate::id::{EventId, ThreadId};
 use crate::services::Services;
 use crate::services::github::{self, Comment, Event};
@@ -52,10 +54,43 @@ impl Hook {
         let event =
             event.ok_or_else(|| Refusal::Malformed("the header X-GitHub-Event is missing".to_owned()))?;
         let event = Event::parse(event, &body).map_err(Refusal::Malformed)?;
-        webhook::in_time(self.act_on(event)).await
+        webhook::in_time(self.act_on(event, self.config.agents.values().collect())).await
     }
 
-    async fn act_on(&self, event: Event) -> Result<(), store::Error> {
+    /// Takes what never arrived from `repo`. `read_to` follows along, so that a long search can be resumed.
+    pub async fn recover(
+        &self,
+        agent: &Agent,
+        repo: &RepoName,
+        window: &Window,
+        read_to: &mut Timestamp,
+    ) -> Result<(), Fault> {
+        let (client, repository) = (&self.client, Repository { name: repo.clone(), installation: None });
+        if let Some(log) = client.delivery_log(&repository).await? {
+            match client.failed_deliveries(&log, window.from).await {
+                Err(Fault::Permanent { .. }) => {}
+                failed => {
+                    for failed in failed? {
+                        let event = client.failed_event(&log, &failed).await?;
+                        // An App has one log for all its repositories, and each has a bookmark of its own.
+                        if event.repo().is_some_and(|from| from.is(repo)) {
+                            self.act_on(event, vec![agent]).await?;
+                        }
+                        *read_to = failed.at;
+                    }
+                    return Ok(());
+                }
+            }
+        }
+        let has_command =
+            |body: &str| agent.on.github.iter().any(|on| github::task(body, &on.command).is_some());
+        for event in client.comments_since(&repository, window.from, has_command).await? {
+            self.act_on(event, vec![agent]).await?;
+        }
+        Ok(())
+    }
+
+    async fn act_on(&self, event: Event, agents: Vec<&Agent>) -> Result<(), store::Error> {
         let (comment, head) = match event {
             Event::Comment(comment) => (comment, None),
             Event::Push { head, by } => (by, Some(head)),
@@ -65,10 +100,10 @@ impl Hook {
         if comment.by_bot || github::is_marked(&comment.body) || self.client.is_us(&comment.author) {
             return Ok(());
         }
-        for request in
-            self.config.agents.values().filter_map(|agent| request_for(agent, &comment, head.as_deref()))
-        {
-            webhook::submit(&self.store, &request).await?;
+        for agent in agents {
+            if let Some(request) = request_for(agent, &comment, head.as_deref()) {
+                webhook::submit(&self.store, &request).await?;
+            }
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! the store, but calls no outside service.
 
 mod github;
+mod missed;
 mod schedule;
 mod slack;
 mod webhook;
@@ -13,11 +14,13 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::post;
 
+use crate::activity::Activity;
 use crate::config::Config;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
 use crate::store::Store;
 
+#[derive(Default)]
 pub struct Intake {
     slack: Option<Arc<slack::Hook>>,
     github: Option<Arc<github::Hook>>,
@@ -28,6 +31,7 @@ impl Intake {
         config: &Arc<Config>,
         store: &Store,
         services: &Services,
+        activity: &Arc<Activity>,
         shutdown: &Shutdown,
     ) -> anyhow::Result<Self> {
         let slack = slack::Hook::new(config, store, services)?.map(Arc::new);
@@ -39,6 +43,14 @@ impl Intake {
             shutdown.spawn_until_stop(hook.learn_login());
         }
         schedule::start(config, store, shutdown).await?;
+        let search = missed::Search {
+            config: config.clone(),
+            store: store.clone(),
+            slack: slack.clone(),
+            github: github.clone(),
+            activity: activity.clone(),
+        };
+        shutdown.spawn_until_stop(search.begin().await?);
         Ok(Self { slack, github })
     }
 

@@ -9,6 +9,7 @@ use chrono::Utc;
 use secrecy::SecretString;
 use tokio::sync::watch;
 
+use super::missed::Window;
 use super::webhook::{self, Refusal};
 use crate::config::{Agent, Config, SlackTrigger};
 use crate::event::{Origin, Request, SlackAuthor, SlackMessage, SlackRule};
@@ -29,6 +30,13 @@ pub struct Hook {
     client: Arc<slack::Client>,
     secret: SecretString,
     known: watch::Sender<Known>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    Live,
+    /// From the channel's history.
+    Late,
 }
 
 struct Known {
@@ -138,18 +146,20 @@ impl Hook {
             return Err(Refusal::Unavailable("a configured channel has not been found yet".to_owned()));
         }
         for agent in self.config.agents.values() {
-            let in_channel = agent
-                .on
-                .slack
-                .iter()
-                .filter(|trigger| workspace.channels.get(&trigger.channel) == Some(&message.channel));
-            let triggers: Vec<_> =
-                in_channel.filter(|trigger| admits_author(trigger, &message, &workspace.us)).collect();
-            if !triggers.is_empty() {
-                webhook::in_time(self.offer(agent, &triggers, &message, &workspace.us)).await?;
-            }
+            webhook::in_time(self.offer(agent, &message, &workspace, Arrival::Live)).await?;
         }
         Ok(().into_response())
+    }
+
+    /// Takes what never arrived from `channel`, as the configuration writes it.
+    pub async fn recover(&self, agent: &Agent, channel: &str, window: &Window) -> Result<(), Fault> {
+        let workspace = self.workspace().await.map_err(|refusal| Fault::passing(refusal.to_string()))?;
+        let id =
+            workspace.channels.get(channel).ok_or_else(|| Fault::passing("it has not been found yet"))?;
+        for message in self.client.messages_since(id, window.from, window.horizon).await? {
+            self.offer(agent, &message, &workspace, Arrival::Late).await?;
+        }
+        Ok(())
     }
 
     async fn workspace(&self) -> Result<Arc<Workspace>, Refusal> {
@@ -159,15 +169,22 @@ impl Hook {
         workspace.ok_or_else(|| Refusal::Unavailable("Slack has not yet said who this app is".to_owned()))
     }
 
-    /// Stores a request if one of `triggers` wants the message, or if it continues one of the agent's threads.
+    /// Stores a request if one of the agent's triggers wants the message, or if it continues one of its threads.
     async fn offer(
         &self,
         agent: &Agent,
-        triggers: &[&SlackTrigger],
         message: &Message,
-        us: &Identity,
+        workspace: &Workspace,
+        arrival: Arrival,
     ) -> Result<(), store::Error> {
-        let Message { channel, ts, .. } = message;
+        let (Message { channel, ts, .. }, Workspace { us, channels, .. }) = (message, workspace);
+        let listens = |trigger: &&SlackTrigger| {
+            channels.get(&trigger.channel) == Some(channel) && admits_author(trigger, message, us)
+        };
+        let triggers: Vec<_> = agent.on.slack.iter().filter(listens).collect();
+        if triggers.is_empty() {
+            return Ok(());
+        }
         let thread_ts = message.parent.as_ref().unwrap_or(ts);
         let thread = ThreadId::new(&agent.name, "slack", format_args!("{channel}/{thread_ts}"));
         let text = slack::plain_text(&message.text, &us.user);
@@ -177,8 +194,12 @@ impl Hook {
         };
         let mut matching: Vec<&SlackTrigger> =
             triggers.iter().copied().filter(|trigger| wants(trigger)).collect();
-        if matching.is_empty() && message.parent.is_some() && self.has_thread(&thread).await? {
-            matching = triggers.to_vec();
+        if matching.is_empty()
+            && message.parent.is_some()
+            && self.has_thread(&thread).await?
+            && (arrival == Arrival::Live || self.joined_before(&thread, ts).await?)
+        {
+            matching = triggers;
         }
         let Some(trigger) = matching.first() else { return Ok(()) };
         let text = match text.as_str() {
@@ -204,6 +225,12 @@ impl Hook {
             intent: trigger.intent.clone(),
         };
         webhook::submit(&self.store, &request).await
+    }
+
+    /// What people said among themselves before they called the agent in is no request.
+    async fn joined_before(&self, thread: &ThreadId, ts: &str) -> Result<bool, store::Error> {
+        let first = self.store.next_request(&thread.key(), 0).await?.map(|first| first.value.origin);
+        Ok(matches!(first, Some(Origin::Slack(first)) if first.ts.as_str() < ts))
     }
 
     /// A thread whose requests were all refused or ignored is not the agent's.

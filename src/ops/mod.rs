@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use futures_util::{StreamExt, TryStreamExt};
+use anyhow::{Context, bail, ensure};
+use futures_util::TryStreamExt;
 pub use schedules::{ScheduleSummary, Scheduled};
 pub use summary::{Detail, LetterSummary, Summary};
 
@@ -38,6 +38,11 @@ impl Watched {
         let missing = || format!("there is no run {id:?}; `ratchetd runs list` shows the IDs");
         let stored = store.find_request(&RunId::parse(id).with_context(missing)?).await?;
         let Stored { sequence, value } = stored.with_context(missing)?;
+        let last = store.last_record(&value.thread.key()).await?;
+        ensure!(
+            last.is_none_or(|last| last.value.head.swept < sequence),
+            "run {id} is older than retention.runs, and has been removed"
+        );
         let mut watched =
             Self { run: Run::new(value), request: sequence, read_up_to: 0, shown: 0, messages: Vec::new() };
         watched.refresh(store).await?;
@@ -107,9 +112,11 @@ impl Watched {
 
 /// The newest runs, newest first.
 pub async fn list(store: &Store, limit: usize) -> Result<Vec<Summary>, Error> {
-    let requests: Vec<_> = store.requests_newest_first().await?.take(limit).try_collect().await?;
+    let mut requests = std::pin::pin!(store.requests_newest_first().await?);
     let (mut journals, mut summaries) = (HashMap::new(), Vec::new());
-    for Stored { value: request, .. } in requests {
+    while summaries.len() < limit
+        && let Some(Stored { sequence, value: request }) = requests.try_next().await?
+    {
         let records = match journals.entry(request.thread.key()) {
             Slot::Occupied(known) => known.into_mut(),
             Slot::Vacant(unknown) => {
@@ -117,6 +124,9 @@ pub async fn list(store: &Store, limit: usize) -> Result<Vec<Summary>, Error> {
                 unknown.insert(records)
             }
         };
+        if records.last().is_some_and(|last| last.value.head.swept >= sequence) {
+            continue;
+        }
         summaries
             .push(Summary::of(&Run::fold(request, records.iter().flat_map(|record| &record.value.entries))?));
     }

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use chrono::{TimeDelta, Utc};
 use moka::future::Cache;
-use tokio::sync::Semaphore;
 
 use crate::config::Settings;
 use crate::event::Timestamp;
@@ -19,8 +18,11 @@ use crate::redact::Redactor;
 use crate::run::DeadLetter;
 use crate::services::{Services, github, slack};
 use crate::shutdown::Shutdown;
-use crate::store::{Delivery, Error, Outcome, Store, Stored};
+use crate::store::{Delivery, Error, Outcome, Restored, Slots, Store, Stored};
 
+/// How long a sender who was overtaken waits for the other to finish, and how often it looks.
+const TIDY_PATIENCE: Duration = Duration::from_secs(2 * 3600);
+const TIDY_POLL: Duration = Duration::from_secs(1);
 const SENDERS: usize = 128;
 /// How far the service's clock may be behind ours when we look for a post.
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(10);
@@ -33,33 +35,39 @@ pub struct Outbox {
     max_retries: u32,
     /// When each place that reported a limit may be posted to again.
     throttled: Cache<String, Instant>,
+    restored: Option<Restored>,
+    /// For how long after a restore a message may be one that was posted before it.
+    replay: Duration,
+    shutdown: Shutdown,
 }
 
 impl Outbox {
-    pub fn new(settings: &Settings, store: Store, services: Arc<Services>, redactor: Arc<Redactor>) -> Self {
-        Self {
+    pub async fn start(
+        settings: &Settings,
+        store: Store,
+        services: Arc<Services>,
+        redactor: Arc<Redactor>,
+        shutdown: &Shutdown,
+    ) -> Result<(), Error> {
+        let outbox = Self {
+            restored: store.restored().await?,
+            replay: settings.retention.keys,
             store,
             services,
             redactor,
             lease: settings.worker.lease,
             max_retries: settings.worker.max_retries,
             throttled: Cache::new(10_000),
-        }
-    }
-
-    pub fn serve(self, shutdown: &Shutdown) {
-        self.store.outbox_queue().serve(
-            Arc::new(self),
-            Self::handle,
-            Arc::new(Semaphore::new(SENDERS)),
-            shutdown,
-        );
+            shutdown: shutdown.clone(),
+        };
+        outbox.store.outbox_queue().serve(Arc::new(outbox), Self::handle, Slots::new(SENDERS), shutdown);
+        Ok(())
     }
 
     async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
         let message: Outgoing = delivery.read().await?;
         if let Some(earlier) = &message.after
-            && !self.store.receipt(earlier).await?.is_some_and(|receipt| receipt.value.state.is_final())
+            && !self.store.is_settled(earlier).await?
         {
             return Ok(delivery.not_yet());
         }
@@ -77,10 +85,12 @@ impl Outbox {
         }
     }
 
-    async fn deliver(&self, message: &Outgoing) -> Result<Outcome, Error> {
+    async fn deliver(self: &Arc<Self>, message: &Outgoing) -> Result<Outcome, Error> {
         let now = Utc::now();
-        let mut receipt = Receipt { at: now, first_at: now, state: Progress::Sending, parts: 0, faults: 0 };
-        let mut in_doubt = false;
+        let forgotten = self.restored.filter(|restored| now < restored.at + self.replay);
+        let first_at = forgotten.map_or(now, |restored| restored.taken_at);
+        let mut receipt = Receipt { at: now, first_at, state: Progress::Sending, parts: 0, faults: 0 };
+        let mut in_doubt = forgotten.is_some();
         // Nearly always this is the first try, so write before reading.
         let sequence = match self.store.write_receipt(&message.key, 0, &receipt).await {
             Err(Error::Conflict) => {
@@ -93,7 +103,7 @@ impl Outbox {
                         Ok(left) => return Ok(Outcome::Later(left)),
                         Err(_) => true,
                     },
-                    Progress::Failed { may_have_arrived, .. } => may_have_arrived,
+                    Progress::Failed { may_have_arrived, .. } => may_have_arrived || in_doubt,
                 };
                 receipt = Receipt { at: now, state: Progress::Sending, ..last };
                 self.store.write_receipt(&message.key, sequence, &receipt).await?
@@ -130,7 +140,49 @@ impl Outbox {
                 (Progress::Dead, Outcome::Done)
             }
         };
-        self.store.write_receipt(&message.key, sequence, &receipt).await.map(|_| outcome)
+        let written = self.store.write_receipt(&message.key, sequence, &receipt).await;
+        if written.is_err() {
+            // In a task of its own, since the sender that it waits for may be this process.
+            self.shutdown.spawn_until_stop(self.clone().tidy(message.clone(), receipt.first_at));
+        }
+        written.map(|_| outcome)
+    }
+
+    /// A sender that froze in mid-post was taken for dead, and another may have posted too.
+    async fn tidy(self: Arc<Self>, message: Outgoing, since: Timestamp) {
+        let (began, mut faults) = (Instant::now(), 0);
+        while began.elapsed() < TIDY_PATIENCE {
+            let mut wait = TIDY_POLL;
+            if let Ok(true) = self.store.is_settled(&message.key).await {
+                let Err(fault) = self.delete_later_copies(&message, since).await else { return };
+                tracing::warn!(run = %message.run, %fault, "cannot delete a second copy of a reply");
+                let Ok(retry) = fault.retry_in(faults, self.max_retries, fastrand::f64()) else { return };
+                (wait, faults) = (retry, faults + 1);
+            }
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// The first stays, so that several who tidy at once agree.
+    async fn delete_later_copies(&self, message: &Outgoing, since: Timestamp) -> Result<(), Fault> {
+        for index in 0..self.parts(message).len() {
+            let copies =
+                self.services.find(&message.to, &message.key.part(index), since - CLOCK_SKEW).await?;
+            for copy in copies.iter().skip(1) {
+                self.services.delete(&message.to, copy).await?;
+                tracing::warn!(run = %message.run, "deleted a second copy of a reply");
+            }
+        }
+        Ok(())
+    }
+
+    fn parts(&self, message: &Outgoing) -> Vec<String> {
+        let text = self.redactor.mask(&message.markdown);
+        match message.to {
+            Destination::Slack { .. } => slack::parts(&text),
+            Destination::Github(_) => github::parts(&text),
+            Destination::AlertWebhook => vec![text.into_owned()],
+        }
     }
 
     /// Posts the parts that have not arrived. `in_doubt` is whether the next one may have.
@@ -140,15 +192,10 @@ impl Outbox {
         receipt: &mut Receipt,
         in_doubt: &mut bool,
     ) -> Result<(), Fault> {
-        let text = self.redactor.mask(&message.markdown);
-        let parts = match message.to {
-            Destination::Slack { .. } => slack::parts(&text),
-            Destination::Github(_) => github::parts(&text),
-        };
-        for (index, part) in parts.iter().enumerate().skip(receipt.parts) {
+        for (index, part) in self.parts(message).iter().enumerate().skip(receipt.parts) {
             let key = message.key.part(index);
             if !(*in_doubt && self.has_arrived(&message.to, &key, receipt.first_at - CLOCK_SKEW).await?) {
-                let posted = self.post(&message.to, &key, part).await;
+                let posted = self.services.post(&message.to, &key, part).await;
                 *in_doubt = matches!(posted, Err(Fault::Passing { .. }));
                 posted?;
             }
@@ -157,27 +204,9 @@ impl Outbox {
         Ok(())
     }
 
-    async fn post(&self, to: &Destination, key: &MessageKey, part: &str) -> Result<(), Fault> {
-        match to {
-            Destination::Slack { channel, thread_ts } => {
-                self.services.slack()?.post(channel, thread_ts.as_deref(), key, part).await
-            }
-            Destination::Github(conversation) => {
-                self.services.github()?.comment(conversation, key, part).await
-            }
-        }
-    }
-
     async fn has_arrived(&self, to: &Destination, key: &MessageKey, since: Timestamp) -> Result<bool, Fault> {
-        let found = match to {
-            Destination::Slack { channel, thread_ts } => {
-                self.services.slack()?.has_post(channel, thread_ts.as_deref(), key, since).await
-            }
-            Destination::Github(conversation) => {
-                self.services.github()?.has_comment(conversation, key, since).await
-            }
-        };
-        found.or_else(|fault| match fault {
+        let found = self.services.find(to, key, since).await;
+        found.map(|copies| !copies.is_empty()).or_else(|fault| match fault {
             Fault::Permanent { .. } => {
                 tracing::warn!(%fault, "cannot tell whether a reply arrived, so it is sent again");
                 Ok(false)

@@ -76,11 +76,7 @@ pub fn commit_message(this: &Publisher<'_>) -> String {
 
 pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
     let asked = match &this.run.request.origin {
-        Origin::Slack(message) => format!(
-            "Asked for in [this Slack thread](https://slack.com/archives/{}/p{}).",
-            message.channel,
-            message.thread_ts.replace('.', "")
-        ),
+        Origin::Slack(message) => format!("Asked for in [this Slack thread]({}).", message.thread_url()),
         Origin::Github(comment) => format!("Asked for in #{}.", comment.number),
         Origin::Schedule { name, .. } => format!("Started by the schedule `{name}`."),
         Origin::Terminal => "Asked for with `ratchetd run`.".to_owned(),

@@ -39,8 +39,10 @@ pub struct Head {
     pub covered: u64,
     /// Requests up to here have been taken up.
     pub cursor: u64,
-    /// Requests past the cursor were waiting when the last run ended.
-    pub backlog: bool,
+    /// The last request that was known when the thread was last let go.
+    pub newest: u64,
+    /// The runs of requests up to here were removed by retention.
+    pub swept: u64,
     /// Signals up to this sequence of their own stream have been applied.
     pub signals: u64,
     pub current: Option<RunRef>,
@@ -99,14 +101,29 @@ impl Head {
     /// Gives the thread up with no current run. `newest` is its last request, read after this head was.
     pub fn release(&mut self, newest: u64) {
         (self.holder, self.current, self.claims, self.wake_at) = (None, None, 0, None);
-        self.backlog = newest > self.cursor;
+        // It never falls, because a server that has only just become leader can answer from behind.
+        self.newest = self.newest.max(newest);
         // One wake-up at the back of the queue stands for them all, so a busy thread starves no other.
         self.covered = self.covered.max(newest);
     }
 
     /// Whether work is ready that no message in the queue answers for.
     pub fn needs_wake(&self) -> bool {
-        self.holder.is_none() && self.current.is_none() && (self.backlog || !self.reopened.is_empty())
+        self.holder.is_none() && self.current.is_none() && (self.has_backlog() || !self.reopened.is_empty())
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.newest > self.cursor
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.holder.is_none() && self.current.is_none() && !self.needs_wake()
+    }
+
+    /// An idle thread without its runs. It still knows which messages need no delivery.
+    pub fn emptied(&self) -> Self {
+        let Self { covered, cursor, newest, signals, .. } = *self;
+        Self { covered, cursor, newest, signals, swept: cursor, ..Self::default() }
     }
 
     /// Counts a run asked for `at`, unless the hour before it is full.

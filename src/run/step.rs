@@ -65,6 +65,22 @@ pub enum Notice {
 }
 
 impl Action<'_> {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Authorize => "authorize",
+            Self::Screen => "intent",
+            Self::Attach(_) => "attachments",
+            Self::Pin => "fetch",
+            Self::Ask { .. } => "model",
+            Self::Call(_) | Self::GiveUp(_) | Self::Reject(_) => "tool",
+            Self::Run(_) => "command",
+            Self::Tell(_) => "feedback",
+            Self::Snapshot => "snapshot",
+            Self::Grade { .. } => "grade",
+            Self::Push(_) | Self::Propose(..) => "publish",
+        }
+    }
+
     /// Whether it waits on another machine or program. What was paid for is stored before such a step begins.
     pub fn is_slow(&self) -> bool {
         match self {

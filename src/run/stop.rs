@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Diagnosis;
+use crate::id::RunId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +48,11 @@ pub enum Stop {
     },
     /// A push that a later one has replaced.
     Superseded,
+    /// The same words were open in the channel already, in the thread at `url`.
+    Repeat {
+        of: RunId,
+        url: String,
+    },
     ThreadCapped {
         per_hour: u32,
     },
@@ -80,6 +86,7 @@ impl Stop {
             Self::NotARequest { .. }
             | Self::Refused { .. }
             | Self::Superseded
+            | Self::Repeat { .. }
             | Self::ThreadCapped { .. } => Status::Ignored,
             Self::Cancelled { .. } => Status::Cancelled,
         }
@@ -102,6 +109,7 @@ impl Stop {
             Self::NotARequest { .. } => "not_a_request",
             Self::Refused { .. } => "refused",
             Self::Superseded => "superseded",
+            Self::Repeat { .. } => "repeat",
             Self::ThreadCapped { .. } => "thread_cap",
             Self::Cancelled { .. } => "cancelled",
             Self::Failed(_) => "failed",
@@ -120,6 +128,7 @@ impl Stop {
             | Self::NotARequest { .. }
             | Self::Refused { .. }
             | Self::Superseded
+            | Self::Repeat { .. }
             | Self::ThreadCapped { .. }
             | Self::Cancelled { .. } => None,
         }
@@ -166,6 +175,7 @@ impl fmt::Display for Stop {
             Self::NotARequest { reason } => write!(f, "the message is not a request: {reason}"),
             Self::Refused { reason } => write!(f, "refused: {reason}"),
             Self::Superseded => write!(f, "the pull request has a newer head, or is closed"),
+            Self::Repeat { of, .. } => write!(f, "it repeats the request of run {of}, which was still open"),
             Self::ThreadCapped { per_hour } => {
                 write!(f, "the thread reached its limit of {per_hour} runs an hour")
             }

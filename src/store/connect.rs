@@ -1,17 +1,21 @@
 //! Reaches the store: the server at `nats.url`, or the private one of this `data_dir`.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use secrecy::ExposeSecret;
+use tokio::io::AsyncRead;
 use tokio::sync::watch;
 
 use super::server::{self, DataDir, Private};
 use super::{Store, layout};
 use crate::config::Settings;
+use crate::event::Timestamp;
 
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// A server that has not answered three of these is left for another.
+const PING_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -29,10 +33,31 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(settings: &Settings, role: Role) -> anyhow::Result<Self> {
+        Self::open_in(&settings.data_dir, settings, role).await
+    }
+
+    /// Unpacks a backup beside the private store. Whoever next starts the server swaps the two.
+    pub async fn stage_backup(
+        settings: &Settings,
+        file: impl AsyncRead + Unpin,
+    ) -> anyhow::Result<Timestamp> {
+        let data_dir = DataDir::open(&settings.data_dir, Role::Command)?;
+        let scratch = tempfile::Builder::new().prefix("restoring-").tempdir_in(&settings.data_dir)?;
+        let connection = Self::open_in(scratch.path(), settings, Role::Command).await?;
+        let restored = connection.store.restore(file).await;
+        connection.close().await;
+        let taken_at = restored?;
+        data_dir.stage(scratch.path()).map(|()| taken_at)
+    }
+
+    pub fn has_staged_backup(settings: &Settings) -> bool {
+        server::is_staged(&settings.data_dir)
+    }
+
+    async fn open_in(data_dir: &Path, settings: &Settings, role: Role) -> anyhow::Result<Self> {
         let is_private = settings.nats.url.is_none();
-        let data_dir = (is_private || role == Role::Daemon)
-            .then(|| DataDir::open(&settings.data_dir, role))
-            .transpose()?;
+        let data_dir =
+            (is_private || role == Role::Daemon).then(|| DataDir::open(data_dir, role)).transpose()?;
         let (reconnected, reconnects) = watch::channel(());
         let options = || options(reconnected.clone());
         let (client, private) = match data_dir.as_ref().filter(|_| is_private) {
@@ -58,7 +83,7 @@ impl Connection {
     pub async fn close(self) {
         if self.store.is_connected() {
             // A round trip: acknowledgements sent before it have then reached the server.
-            tokio::time::timeout(FLUSH_TIMEOUT, self.store.ping()).await.ok();
+            self.store.ping().await.ok();
         }
         if let Some(private) = self.private {
             private.leave().await;
@@ -94,6 +119,15 @@ async fn connect_to_url(settings: &Settings, mut options: ConnectOptions) -> any
         options =
             options.credentials_file(path).await.with_context(|| format!("cannot use {}", path.display()))?;
     }
+    if let Some(tls) = &settings.nats.tls {
+        options = options.require_tls(true);
+        if let Some(ca) = &tls.ca {
+            options = options.add_root_certificates(ca.clone());
+        }
+        if let Some((cert, key)) = tls.cert.clone().zip(tls.key.clone()) {
+            options = options.add_client_certificate(cert, key);
+        }
+    }
     match servers.first().map(|first| (first.username(), first.password())) {
         Some((Some(user), Some(password))) => {
             options = options.user_and_password(decoded(user), decoded(password))
@@ -103,8 +137,8 @@ async fn connect_to_url(settings: &Settings, mut options: ConnectOptions) -> any
     }
     let hosts =
         crate::text::join(servers.iter().map(|server| format!("{}:{}", server.host(), server.port())), ", ");
-    options.connect(servers).await.map_err(|error| {
-        anyhow::anyhow!("cannot connect to NATS at {hosts}: {error}; start that server, or remove nats.url to use a private one")
+    options.ping_interval(PING_INTERVAL).connect(servers).await.map_err(|error| {
+        anyhow::anyhow!("cannot connect to NATS at {hosts}: {error}; check that it runs and that [nats] suits it, or remove nats.url to use a private one")
     })
 }
 

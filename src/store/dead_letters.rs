@@ -11,13 +11,12 @@ impl Store {
     }
 
     pub async fn clear_dead_letter(&self, id: &str) -> Result<(), Error> {
-        let subject = format!("dlq.{id}");
-        let Some(Stored { sequence, value: Some(IgnoredAny) }) = self.0.dead_letters.last(&subject).await?
-        else {
+        let (log, subject) = (&self.0.dead_letters, format!("dlq.{id}"));
+        let Some(Stored { sequence, value: Some(IgnoredAny) }) = log.last(&subject).await? else {
             return Ok(());
         };
-        match self.0.dead_letters.append(&subject, sequence, &None::<DeadLetter>).await {
-            Ok(_) | Err(Error::Conflict) => Ok(()),
+        match log.append(&subject, sequence, &None::<DeadLetter>).await {
+            Ok(_) | Err(Error::Conflict) => log.remove_through(&subject, sequence).await,
             Err(error) => Err(error),
         }
     }

@@ -15,13 +15,14 @@ const NOBODY_LISTENS: Duration = Duration::from_millis(100);
 #[derive(Serialize, Deserialize)]
 pub struct Timer {
     pub due: Timestamp,
-    /// The journal record that set it.
-    pub record: u64,
+    /// Names the journal record that set it.
+    pub record: String,
 }
 
 impl Store {
     /// Queues a request. False if its event was seen before.
     pub async fn submit(&self, request: &Request) -> Result<bool, Error> {
+        self.require_room()?;
         self.0.events.write_once(&format!("ev.{}.{}", request.thread.key(), request.run_id()), request).await
     }
 
@@ -39,11 +40,9 @@ impl Store {
         self.0.events.next(&format!("ev.{thread}.*"), after).await
     }
 
-    pub async fn request_at(&self, sequence: u64) -> Result<Request, Error> {
-        let stored = self.0.events.at(sequence, "ev.").await?;
-        stored
-            .map(|stored| stored.value)
-            .ok_or_else(|| Error::Damaged(format!("request {sequence} is gone from EVENTS")))
+    /// `None` once it has been swept away.
+    pub async fn request_at(&self, sequence: u64) -> Result<Option<Request>, Error> {
+        Ok(self.0.events.at(sequence, "ev.").await?.map(|stored| stored.value))
     }
 
     pub async fn find_request(&self, run: &RunId) -> Result<Option<Stored<Request>>, Error> {

@@ -7,7 +7,7 @@ use crate::id::ThreadKey;
 use crate::run::{Record, Run};
 
 impl Store {
-    fn journal(&self, thread: &ThreadKey) -> (&Log, String) {
+    pub(super) fn journal(&self, thread: &ThreadKey) -> (&Log, String) {
         let shard = thread.hash.bytes().map(usize::from).sum::<usize>() % JOURNAL_SHARDS;
         (&self.0.journals[shard], format!("j.{shard}.{}", thread.hash))
     }
@@ -17,9 +17,12 @@ impl Store {
         log.last(&subject).await
     }
 
-    /// Whether the thread has taken up a request, and has no run under way or waiting.
+    /// Whether the thread has no run queued, under way or waiting. One that was swept away has none.
     pub async fn has_finished(&self, thread: &ThreadKey) -> Result<bool, Error> {
-        Ok(self.last_record(thread).await?.is_some_and(|record| record.value.head.current.is_none()))
+        Ok(match self.last_record(thread).await? {
+            Some(record) => record.value.head.current.is_none(),
+            None => self.newest_request(thread).await? == 0,
+        })
     }
 
     pub async fn records(&self, thread: &ThreadKey, after: u64) -> Result<Vec<Stored<Record>>, Error> {

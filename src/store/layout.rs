@@ -1,6 +1,6 @@
 //! The streams and their subjects. No stream has a maximum age: it would delete runs that are still waiting.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_nats::jetstream::stream::{self, DiscardPolicy};
 use async_nats::jetstream::{self, object_store};
@@ -13,7 +13,9 @@ use crate::config::Settings;
 
 /// Synced appends to separate streams overlap. The number is part of the stored format.
 pub(super) const JOURNAL_SHARDS: usize = 4;
-const OBJECTS: &str = "LARGE";
+pub(super) const OBJECTS: &str = "LARGE";
+/// How many of its earlier values a subject of STATE keeps.
+const STATE_HISTORY: i64 = 8;
 
 /// Creates whatever is missing.
 pub(super) async fn open(
@@ -39,6 +41,7 @@ pub(super) async fn open(
             name: name.to_owned(),
             subjects: subjects.iter().map(|subject| (*subject).to_owned()).collect(),
             discard: DiscardPolicy::New,
+            max_messages_per_subject: if name == "STATE" { STATE_HISTORY } else { -1 },
             num_replicas,
             ..Default::default()
         };
@@ -47,7 +50,8 @@ pub(super) async fn open(
         })
         .await?;
         let stream = jetstream.get_stream_no_info(name).await.map_err(Error::unavailable)?;
-        Ok::<_, Error>(Log { stream, jetstream: jetstream.clone(), objects: objects.clone(), largest_inline })
+        let (name, jetstream, objects) = (name.to_owned(), jetstream.clone(), objects.clone());
+        Ok::<_, Error>(Log { name, stream, jetstream, objects, largest_inline })
     };
     let shards: Vec<_> =
         (0..JOURNAL_SHARDS).map(|shard| (format!("JOURNAL_{shard}"), format!("j.{shard}.*"))).collect();
@@ -61,11 +65,17 @@ pub(super) async fn open(
         log("DLQ", &["dlq.>"]),
         log("STATE", &["state.>"]),
     )?;
-    let lease = settings.worker.lease;
+    // Reading it refuses a store that a newer release has opened, before anything is taken from a queue.
+    if state.last::<()>("state.format").await?.is_none() {
+        state.write_once("state.format", &()).await?;
+    }
     Ok(Store(Arc::new(Streams {
         client,
         reconnects,
-        lease,
+        lease: settings.worker.lease,
+        replicas: num_replicas,
+        disk: settings.nats.url.is_none().then(|| settings.data_dir.clone()),
+        refusal: Mutex::default(),
         events,
         signals,
         timers,

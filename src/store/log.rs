@@ -13,10 +13,11 @@ use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use serde_json::Value;
 use tokio::io::AsyncReadExt;
 
 use super::Error;
+use crate::event::Timestamp;
 use crate::run::FORMAT;
 
 const OBJECT_HEADER: &str = "Ratchetd-Object";
@@ -24,6 +25,7 @@ const OBJECT_HEADER: &str = "Ratchetd-Object";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Log {
+    pub(super) name: String,
     pub(super) stream: Stream<()>,
     pub(super) jetstream: Context,
     pub(super) objects: ObjectStore,
@@ -34,6 +36,23 @@ pub(super) struct Log {
 pub struct Stored<T> {
     pub sequence: u64,
     pub value: T,
+}
+
+/// A message whose content has not been read.
+pub(super) struct Sealed(StreamMessage);
+
+impl Sealed {
+    pub fn sequence(&self) -> u64 {
+        self.0.sequence
+    }
+
+    pub fn subject(&self) -> &str {
+        &self.0.subject
+    }
+
+    pub fn stored_at(&self) -> Timestamp {
+        std::time::SystemTime::from(self.0.time).into()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,11 +81,16 @@ impl Log {
     pub async fn append<T: Serialize>(&self, subject: &str, after: u64, value: &T) -> Result<u64, Error> {
         let (headers, payload) = self.encode(value).await?;
         let mut tries = 0;
-        patiently(|| {
+        let appended = patiently(|| {
             tries += 1;
             self.publish(subject, after, &headers, &payload, tries > 1)
         })
-        .await
+        .await;
+        // After several tries, one of them may have been stored unseen.
+        if matches!(appended, Err(Error::Conflict)) && tries == 1 {
+            self.discard_object(&headers, &payload).await;
+        }
+        appended
     }
 
     async fn publish(
@@ -148,6 +172,59 @@ impl Log {
         patiently(|| async { found(self.stream.get_last_raw_message_by_subject(subject).await) }).await
     }
 
+    pub async fn sealed_last(&self, subject: &str) -> Result<Option<Sealed>, Error> {
+        Ok(self.raw_last(subject).await?.map(Sealed))
+    }
+
+    pub async fn sealed_next(&self, subject: &str, after: u64) -> Result<Option<Sealed>, Error> {
+        Ok(self.raw_next(subject, after).await?.map(Sealed))
+    }
+
+    pub async fn unseal<T: DeserializeOwned>(&self, Sealed(message): &Sealed) -> Result<T, Error> {
+        self.decode(&message.subject, Some(&message.headers), &message.payload).await
+    }
+
+    /// By sequence, because a purge by subject reads the whole stream. One that is gone already is no error.
+    pub async fn remove(&self, Sealed(message): &Sealed) -> Result<(), Error> {
+        let method = format!("STREAM.MSG.DELETE.{}", self.name);
+        let request = serde_json::json!({ "seq": message.sequence, "no_erase": true });
+        let answer: Value = self.jetstream.request(method, &request).await.map_err(Error::unavailable)?;
+        if let Some(error) = answer.get("error")
+            && found(self.stream.get_raw_message(message.sequence).await)?.is_some()
+        {
+            return Err(Error::unavailable(&error["description"]));
+        }
+        self.discard_object(&message.headers, &message.payload).await;
+        Ok(())
+    }
+
+    async fn discard_object(&self, headers: &HeaderMap, name: &[u8]) {
+        if headers.get(OBJECT_HEADER).is_some() {
+            self.objects.delete(String::from_utf8_lossy(name)).await.ok();
+        }
+    }
+
+    /// Everything on `subject` up to sequence `last`, oldest first.
+    pub async fn remove_through(&self, subject: &str, last: u64) -> Result<(), Error> {
+        let mut after = 0;
+        while after < last
+            && let Some(message) =
+                self.sealed_next(subject, after).await?.filter(|next| next.sequence() <= last)
+        {
+            self.remove(&message).await?;
+            after = message.sequence();
+        }
+        Ok(())
+    }
+
+    /// One try, whatever `subject` holds.
+    pub async fn overwrite<T: Serialize>(&self, subject: &str, value: &T) -> Result<(), Error> {
+        let (headers, payload) = self.encode(value).await?;
+        let published =
+            async { self.jetstream.publish_with_headers(subject.to_owned(), headers, payload).await?.await };
+        published.await.map(drop).map_err(Error::unavailable)
+    }
+
     async fn raw_next(&self, subject: &str, after: u64) -> Result<Option<StreamMessage>, Error> {
         patiently(|| async { found(self.stream.get_first_raw_message_by_subject(subject, after + 1).await) })
             .await
@@ -160,15 +237,13 @@ impl Log {
         if json.len() <= self.largest_inline {
             return Ok((headers, json.into()));
         }
-        let name = hex::encode(Sha256::digest(&json));
+        // No two messages share an object, so it can go when its message does.
+        let name = format!("{:032x}", fastrand::u128(..));
         patiently(|| async {
-            if self.objects.info(&name).await.is_err() {
-                self.objects.put(name.as_str(), &mut json.as_slice()).await.map_err(Error::unavailable)?;
-            }
-            Ok(())
+            self.objects.put(name.as_str(), &mut json.as_slice()).await.map_err(Error::unavailable)
         })
         .await?;
-        headers.insert(OBJECT_HEADER, "sha256");
+        headers.insert(OBJECT_HEADER, "name");
         Ok((headers, name.into()))
     }
 

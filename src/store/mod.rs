@@ -3,8 +3,10 @@
 //! Every write is a compare-and-set, and every read asks the stream's leader. Once a method returns `Ok`, what
 //! it wrote is on disk. `docs/architecture.md` has the streams and the protocol.
 
+mod backup;
 mod connect;
 mod dead_letters;
+mod health;
 mod inbox;
 mod journal;
 mod layout;
@@ -12,25 +14,33 @@ mod log;
 mod outbox;
 mod presence;
 mod queue;
+mod retention;
+mod seats;
 mod server;
+mod slots;
 mod state;
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use backup::Restored;
 pub use connect::{Connection, Role};
 pub use inbox::Timer;
 use log::Log;
 pub use log::Stored;
-pub use presence::Presence;
+pub use presence::{Presence, Working};
 pub use queue::{Backlog, Delivery, Outcome, Scope};
 pub use server::locate as locate_server;
+pub use slots::Slots;
 use tokio::sync::watch;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the store is not answering: {0}")]
     Unavailable(String),
+    #[error("the disk of data_dir is full, so no new request is taken; free some space")]
+    Full,
     #[error("another writer got there first")]
     Conflict,
     #[error("{subject} has format version {version}, which is newer than this ratchetd; upgrade it")]
@@ -65,6 +75,11 @@ struct Streams {
     /// Changes each time that the connection comes back.
     reconnects: watch::Receiver<()>,
     lease: Duration,
+    replicas: usize,
+    /// Where a private server keeps its files.
+    disk: Option<PathBuf>,
+    /// Why the last probe could not be stored.
+    refusal: Mutex<Option<String>>,
     events: Log,
     signals: Log,
     timers: Log,
@@ -75,13 +90,9 @@ struct Streams {
 }
 
 impl Store {
-    pub fn is_connected(&self) -> bool {
-        self.0.client.connection_state() == async_nats::connection::State::Connected
-    }
-
-    /// Asks JetStream itself, since a server can be connected and hung.
-    pub async fn ping(&self) -> Result<(), Error> {
-        self.0.events.stream.get_info().await.map(drop).map_err(Error::unavailable)
+    fn logs(&self) -> impl Iterator<Item = &Log> {
+        let Streams { journals, state, events, signals, timers, outbox, dead_letters, .. } = &*self.0;
+        journals.iter().chain([state, events, signals, timers, outbox, dead_letters])
     }
 
     pub fn server_version(&self) -> String {

@@ -1,24 +1,45 @@
-//! Lets a command find the daemons that are running. Nothing here is stored.
+//! Heartbeats: each daemon answers a roll call, from a command or a watchdog, with what it is doing.
+//! Nothing here is stored.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Store};
+use crate::config::Duty;
+use crate::event::Timestamp;
+use crate::id::RunId;
+use crate::run::Troubles;
 
 const SUBJECT: &str = "presence";
+const RESTART: &str = "restart";
 const FIRST_ANSWER: Duration = Duration::from_secs(2);
 const FURTHER_ANSWERS: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Presence {
+    /// The host and the `data_dir`, so a restart keeps it.
+    pub id: String,
     pub version: String,
     pub pid: u32,
     pub listen: String,
+    pub role: Duty,
+    /// Those that it runs.
     pub agents: Vec<String>,
     /// Why it is not ready. Empty when it is.
     pub problems: Vec<String>,
+    /// What only this daemon can see, and does not stop it.
+    pub warnings: Troubles,
+    pub steps: Vec<Working>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Working {
+    pub run: RunId,
+    pub step: String,
+    pub since: Timestamp,
 }
 
 impl Store {
@@ -40,17 +61,35 @@ impl Store {
     }
 
     pub async fn daemons(&self) -> Result<Vec<Presence>, Error> {
+        self.roll_call(&BTreeSet::new()).await
+    }
+
+    /// Waits longer for the `expected`, since a busy daemon is slow to answer.
+    pub async fn roll_call(&self, expected: &BTreeSet<String>) -> Result<Vec<Presence>, Error> {
         let (client, inbox) = (&self.0.client, self.0.client.new_inbox());
         let mut answers = client.subscribe(inbox.clone()).await.map_err(Error::unavailable)?;
         client.publish_with_reply(SUBJECT, inbox, bytes::Bytes::new()).await.map_err(Error::unavailable)?;
-        let (mut daemons, mut wait) = (Vec::new(), FIRST_ANSWER);
+        let (mut daemons, mut wait) = (Vec::<Presence>::new(), FIRST_ANSWER);
         // With nobody listening, the server answers at once with a status.
         while let Ok(Some(answer)) = tokio::time::timeout(wait, answers.next()).await
             && answer.status.is_none()
         {
             daemons.extend(serde_json::from_slice(&answer.payload).ok());
-            wait = FURTHER_ANSWERS;
+            if expected.iter().all(|id| daemons.iter().any(|daemon| daemon.id == *id)) {
+                wait = FURTHER_ANSWERS;
+            }
         }
         Ok(daemons)
+    }
+
+    /// So that the private server is started afresh, on a store that was restored beside it.
+    pub async fn ask_daemon_to_restart(&self) -> Result<(), Error> {
+        self.0.client.publish(RESTART, bytes::Bytes::new()).await.map_err(Error::unavailable)
+    }
+
+    /// Subscribes, and returns the future that ends when that is asked.
+    pub async fn asked_to_restart(&self) -> Result<impl Future<Output = ()> + use<>, Error> {
+        let mut asked = self.0.client.subscribe(RESTART).await.map_err(Error::unavailable)?;
+        Ok(async move { asked.next().await.map_or((), drop) })
     }
 }

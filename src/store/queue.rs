@@ -10,11 +10,12 @@ use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::{AckKind, Message};
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::log::patiently;
-use super::{Error, Log, Store};
+use super::slots::Slot;
+use super::{Error, Log, Slots, Store};
+use crate::event::Timestamp;
 use crate::id::ThreadKey;
 use crate::shutdown::Shutdown;
 
@@ -76,6 +77,12 @@ pub enum Outcome {
 pub struct Backlog {
     pub waiting: u64,
     pub in_hand: u64,
+    /// The newest sequence that any worker has been given.
+    #[serde(skip)]
+    pub taken: u64,
+    /// Everything up to this sequence is done with.
+    #[serde(skip)]
+    pub(super) floor: u64,
 }
 
 impl Store {
@@ -149,23 +156,23 @@ impl Queue {
         let consumer = self.log().stream.get_or_create_consumer(name, self.config.clone()).await;
         let consumer: PullConsumer = consumer.map_err(Error::unavailable)?;
         let info = consumer.cached_info();
-        Ok(Backlog { waiting: info.num_pending, in_hand: info.num_ack_pending as u64 })
+        Ok(Backlog {
+            waiting: info.num_pending,
+            in_hand: info.num_ack_pending as u64,
+            taken: info.delivered.stream_sequence,
+            floor: info.ack_floor.stream_sequence,
+        })
     }
 
     /// Spawns `handle` for each message, until told to stop. A handler's error means a later try.
-    pub fn serve<S, F>(
-        self,
-        state: S,
-        handle: fn(S, Arc<Delivery>) -> F,
-        slots: Arc<Semaphore>,
-        shutdown: &Shutdown,
-    ) where
+    pub fn serve<S, F>(self, state: S, handle: fn(S, Arc<Delivery>) -> F, slots: Slots, shutdown: &Shutdown)
+    where
         S: Clone + Send + Sync + 'static,
         F: Future<Output = Result<Outcome, Error>> + Send + 'static,
     {
         let (queue, handlers, until) = (Arc::new(self), shutdown.tasks.clone(), shutdown.stop.clone());
-        let dispatch = move |delivery: Delivery, slots: &Arc<Semaphore>| {
-            let (delivery, slot) = (Arc::new(delivery), slots.clone().try_acquire_owned().ok());
+        let dispatch = move |delivery: Delivery, slots: &Slots| {
+            let (delivery, slot) = (Arc::new(delivery), slots.try_take());
             let work = Box::pin(handle(state.clone(), delivery.clone()));
             handlers.spawn(delivery.settle(slot, slots.clone(), until.clone(), work));
         };
@@ -180,25 +187,19 @@ impl Queue {
     }
 
     /// Returns only on an error or a reconnection, either of which voids the pull that was outstanding.
-    async fn pull(
-        self: &Arc<Self>,
-        slots: &Arc<Semaphore>,
-        dispatch: impl Fn(Delivery, &Arc<Semaphore>),
-    ) -> Result<(), Error> {
+    async fn pull(self: &Arc<Self>, slots: &Slots, dispatch: impl Fn(Delivery, &Slots)) -> Result<(), Error> {
         let mut reconnects = self.store.0.reconnects.clone();
         reconnects.mark_unchanged();
         let consumer = self.consumer().await?;
         let (mut floor, mut floor_read) = (consumer.cached_info().ack_floor.stream_sequence, Instant::now());
         loop {
-            drop(slots.acquire().await);
+            drop(slots.take().await);
             if floor_read.elapsed() > FLOOR_REFRESH {
                 floor = consumer.get_info().await.map_err(Error::unavailable)?.ack_floor.stream_sequence;
                 floor_read = Instant::now();
             }
-            let batch = consumer
-                .batch()
-                .max_messages(slots.available_permits().clamp(1, LARGEST_PULL))
-                .expires(LONGEST_PULL);
+            let batch =
+                consumer.batch().max_messages(slots.free().clamp(1, LARGEST_PULL)).expires(LONGEST_PULL);
             let mut batch = batch.messages().await.map_err(Error::unavailable)?;
             loop {
                 let message = tokio::select! {
@@ -223,11 +224,15 @@ impl Delivery {
     fn new(queue: &Arc<Queue>, message: Message, floor: u64) -> Option<Self> {
         let (sequence, count) =
             message.info().map(|info| (info.stream_sequence, info.delivered as u32)).ok()?;
-        let mut tokens = message.subject.split('.').skip(1).map(str::to_owned);
-        let thread = ThreadKey { agent: tokens.next()?, hash: tokens.next()? };
+        let thread = ThreadKey::in_subject(&message.subject)?;
         let floor = floor.min(sequence.saturating_sub(1));
         let is_new = queue.in_hand().insert(sequence);
         is_new.then(|| Self { thread, sequence, count, floor, queue: queue.clone(), message })
+    }
+
+    /// As opposed to a wake-up.
+    pub fn is_request(&self) -> bool {
+        self.message.subject.starts_with("ev.")
     }
 
     pub async fn read<T: DeserializeOwned>(&self) -> Result<T, Error> {
@@ -244,8 +249,8 @@ impl Delivery {
 
     async fn settle(
         self: Arc<Self>,
-        slot: Option<OwnedSemaphorePermit>,
-        slots: Arc<Semaphore>,
+        slot: Option<Slot>,
+        slots: Slots,
         stop: CancellationToken,
         work: impl Future<Output = Result<Outcome, Error>>,
     ) {
@@ -253,9 +258,9 @@ impl Delivery {
             // Another queue that shares the slots may have taken the one that this message was pulled for.
             let _slot = match slot {
                 Some(slot) => slot,
-                None => match stop.run_until_cancelled(slots.acquire_owned()).await {
-                    Some(Ok(slot)) => slot,
-                    _ => return Ok(Outcome::Later(Duration::ZERO)),
+                None => match stop.run_until_cancelled(slots.take()).await {
+                    Some(slot) => slot,
+                    None => return Ok(Outcome::Later(Duration::ZERO)),
                 },
             };
             work.await

@@ -4,9 +4,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Error, Store, Stored};
-use crate::event::RepoName;
+use crate::event::{Bookmark, RepoName, Timestamp};
 use crate::id::{HarnessId, digest};
-use crate::run::{Cursor, Fate, Harness, Health};
+use crate::run::{Cursor, Fate, Harness, Health, Incidents};
+
+pub(super) const INCIDENTS: &str = "state.incidents";
 
 impl Store {
     pub async fn save_harness(&self, id: &HarnessId, harness: &Harness) -> Result<(), Error> {
@@ -78,6 +80,34 @@ impl Store {
         Ok((before.clone(), change(before)))
     }
 
+    /// With the sequence to name when replacing them.
+    pub async fn incidents(&self) -> Result<(u64, Incidents), Error> {
+        Ok(self
+            .0
+            .state
+            .last(INCIDENTS)
+            .await?
+            .map(|stored| (stored.sequence, stored.value))
+            .unwrap_or_default())
+    }
+
+    /// False if another watchdog got there first.
+    pub async fn replace_incidents(&self, after: u64, incidents: &Incidents) -> Result<bool, Error> {
+        match self.0.state.append(INCIDENTS, after, incidents).await {
+            Err(Error::Conflict) => Ok(false),
+            result => result.map(|_| true),
+        }
+    }
+
+    /// So that a daemon which stops on purpose is not reported as silent.
+    pub async fn say_goodbye(&self, daemon: &str) -> Result<(), Error> {
+        let without = |known: Option<&Incidents>| {
+            let mut known = known?.clone();
+            known.daemons.remove(daemon).then_some(known)
+        };
+        self.update(INCIDENTS, without).await.map(drop)
+    }
+
     pub async fn cursor(&self, agent: &str, schedule: &str) -> Result<Option<Stored<Cursor>>, Error> {
         self.0.state.last(&format!("state.schedule.{agent}.{schedule}")).await
     }
@@ -93,7 +123,30 @@ impl Store {
         self.0.state.append(&format!("state.schedule.{agent}.{schedule}"), after, cursor).await
     }
 
-    async fn set<T: Clone + Serialize + DeserializeOwned + PartialEq>(
+    /// The inbox sequence of the request that last asked for what `words` is the hash of.
+    pub async fn asker(&self, words: &str) -> Result<Option<Stored<u64>>, Error> {
+        self.0.state.last(&format!("state.asked.{words}")).await
+    }
+
+    /// `after` is the sequence of the asker that this one replaces, or 0.
+    pub async fn set_asker(&self, words: &str, after: u64, request: u64) -> Result<(), Error> {
+        self.0.state.append(&format!("state.asked.{words}"), after, &request).await.map(drop)
+    }
+
+    pub async fn bookmark(&self, agent: &str, place: &str) -> Result<Option<Bookmark>, Error> {
+        Ok(self.0.state.last(&bookmark_subject(agent, place)).await?.map(|stored| stored.value))
+    }
+
+    /// It only ever moves forwards.
+    pub async fn move_bookmark(&self, agent: &str, place: &str, read_to: Timestamp) -> Result<(), Error> {
+        let moved = |known: Option<&Bookmark>| match known {
+            None => Some(Bookmark { began: read_to, read_to }),
+            Some(known) => (read_to > known.read_to).then_some(Bookmark { read_to, ..*known }),
+        };
+        self.update(&bookmark_subject(agent, place), moved).await.map(drop)
+    }
+
+    pub(super) async fn set<T: Clone + Serialize + DeserializeOwned + PartialEq>(
         &self,
         subject: &str,
         value: &T,
@@ -102,8 +155,7 @@ impl Store {
     }
 
     /// Stores what `change` makes of the current value, if anything, and returns the value that it replaced.
-    /// Each change is kept, so a subject is its own history.
-    async fn update<T: Serialize + DeserializeOwned>(
+    pub(super) async fn update<T: Serialize + DeserializeOwned>(
         &self,
         subject: &str,
         change: impl Fn(Option<&T>) -> Option<T>,
@@ -122,6 +174,10 @@ impl Store {
             }
         }
     }
+}
+
+fn bookmark_subject(agent: &str, place: &str) -> String {
+    format!("state.bookmark.{agent}.{}", digest(&[place]))
 }
 
 fn pull_subject(repo: &RepoName, number: u64) -> String {

@@ -7,7 +7,8 @@ use chrono::Utc;
 use futures_util::{Stream, StreamExt};
 
 use super::perform::{Interruption, RunShells};
-use super::{Thread, Worker, signals};
+use super::{Thread, Worker, repeat, signals};
+use crate::fault::Fault;
 use crate::run::{Action, Fact, Harness, Run, Step, Stop};
 use crate::store::{Error, Outcome};
 
@@ -23,7 +24,10 @@ impl Worker {
         let mut nudges = pin!(self.store.nudges(&thread.key).await?);
         let mut stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
         let stop = loop {
-            if run.was_just_taken() {
+            if let Some(current) = thread.head.current.as_ref().filter(|_| run.was_just_taken()) {
+                if let Some(repeat) = repeat::check(&self.store, &run, current.request).await? {
+                    break repeat;
+                }
                 self.react(&run.request);
             }
             let step = stop.take().map_or_else(|| run.next(harness, Utc::now()), Step::End);
@@ -61,7 +65,9 @@ impl Worker {
 
             let began = Instant::now();
             let work = Box::pin(
-                self.shutdown.abandon.run_until_cancelled(self.perform(&action, &run, harness, shells)),
+                self.shutdown
+                    .abandon
+                    .run_until_cancelled(self.perform_in_time(&action, &run, harness, shells)),
             );
             let Some(result) = watching_signals(thread, &run, &mut nudges, work).await? else {
                 return hand_back(thread).await;
@@ -72,6 +78,29 @@ impl Worker {
             }
         };
         thread.end(&mut run, stop).await.map(|()| Outcome::Done)
+    }
+
+    /// A hung call must not hold its thread for ever. A command has its own time-out, and is never repeated.
+    async fn perform_in_time(
+        &self,
+        action: &Action<'_>,
+        run: &Run,
+        harness: &Harness,
+        shells: &RunShells<'_>,
+    ) -> Result<Fact, Interruption> {
+        let _listed = self.activity.list(&run.id, action.name());
+        let deadline = if let Action::Run(_) = action { Duration::MAX } else { self.step_deadline };
+        tokio::time::timeout(deadline, self.perform(action, run, harness, shells)).await.unwrap_or_else(
+            |_| {
+                let cause = format!(
+                    "the {} step of run {} passed its deadline, and was ended",
+                    action.name(),
+                    run.id
+                );
+                self.activity.warn("overdue", cause.clone());
+                Err(Fault::passing(cause).into())
+            },
+        )
     }
 
     fn retry_or_stop(

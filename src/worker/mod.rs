@@ -6,6 +6,7 @@ mod drive;
 mod harnesses;
 mod perform;
 mod pin;
+mod repeat;
 mod signals;
 mod thread;
 mod wording;
@@ -18,8 +19,8 @@ use harnesses::Harnesses;
 use perform::RunShells;
 pub use signals::apply_as_sole_worker;
 use thread::Thread;
-use tokio::sync::Semaphore;
 
+use crate::activity::Activity;
 use crate::agent;
 use crate::config::{Agent, Config};
 use crate::fault::Diagnosis;
@@ -28,13 +29,16 @@ use crate::redact::Redactor;
 use crate::run::{Claim, Fact, Run, RunRef, Stop};
 use crate::services::Services;
 use crate::shutdown::Shutdown;
-use crate::store::{Delivery, Error, Outcome, Scope, Store, Stored, Timer};
+use crate::store::{Delivery, Error, Outcome, Scope, Slots, Store, Stored, Timer};
 use crate::workspace::{Repositories, Shells};
 
 /// A run that is taken over this often with no progress is taken to be what kills its workers.
 const MOST_CLAIMS: u32 = 5;
 /// Signals and timers are brief, and must get through while every run's slot is taken.
 const SIDE_SLOTS: usize = 32;
+/// How often a message looks for a seat, and how far apart, before it lets its place go to another.
+const SEAT_TRIES: u32 = 10;
+const SEAT_POLL: Duration = Duration::from_millis(100);
 
 pub struct Worker {
     store: Store,
@@ -46,6 +50,8 @@ pub struct Worker {
     harnesses: Harnesses,
     concurrency: usize,
     max_retries: u32,
+    step_deadline: Duration,
+    activity: Arc<Activity>,
     shutdown: Shutdown,
 }
 
@@ -57,6 +63,7 @@ impl Worker {
         services: Arc<Services>,
         shutdown: Shutdown,
         models: Models,
+        activity: Arc<Activity>,
     ) -> anyhow::Result<Arc<Self>> {
         let (settings, redactor) = (&config.settings, Arc::new(config.redactor()));
         Ok(Arc::new(Self {
@@ -65,6 +72,8 @@ impl Worker {
             repositories: Repositories::new(&settings.data_dir),
             concurrency: settings.worker.concurrency.get().into(),
             max_retries: settings.worker.max_retries,
+            step_deadline: settings.watchdog.step_deadline,
+            activity,
             store,
             services,
             redactor,
@@ -84,10 +93,13 @@ impl Worker {
 
     /// `others` is the scope for signals and timers.
     pub fn serve(self: &Arc<Self>, inboxes: impl IntoIterator<Item = Scope>, others: &Scope) {
-        let (slots, side_slots) =
-            (Arc::new(Semaphore::new(self.concurrency)), Arc::new(Semaphore::new(SIDE_SLOTS)));
+        let (slots, side_slots) = (Slots::new(self.concurrency), Slots::new(SIDE_SLOTS));
+        // One slot is kept from each agent, so that its long runs cannot shut the others out.
+        let most = (self.concurrency - usize::from(self.harnesses.current.len() > 1)).max(1);
         for scope in inboxes {
-            self.store.inbox_queue(&scope).serve(self.clone(), Self::attend, slots.clone(), &self.shutdown);
+            let seats = if let Scope::Agent(agent) = &scope { self.seats(agent) } else { None };
+            let share = slots.share(seats.map_or(most, |seats| seats.min(most)));
+            self.store.inbox_queue(&scope).serve(self.clone(), Self::attend, share, &self.shutdown);
         }
         self.store.signal_queue(others).serve(
             self.store.clone(),
@@ -114,18 +126,43 @@ impl Worker {
         if is_new_work && self.store.health(&thread.key.agent).await?.paused.is_some() {
             return Ok(delivery.not_yet());
         }
-        match self.hold(&mut thread, delivery.floor).await {
+        let seats = self.seats(&delivery.thread.agent);
+        if let Some(seats) = seats
+            && !self.wait_for_seat(&delivery, seats).await?
+        {
+            return Ok(Outcome::Later(Duration::ZERO));
+        }
+        if delivery.is_request() {
+            thread.known_request = delivery.sequence;
+        }
+        let outcome = match self.hold(&mut thread, delivery.floor).await {
             Err(Error::Conflict) => {
                 tracing::info!(thread = %delivery.thread, "another worker has the thread");
-                let holder = self
-                    .store
-                    .last_record(&delivery.thread)
-                    .await?
-                    .and_then(|record| record.value.head.holder);
-                Ok(if holder == Some(delivery.sequence) { Outcome::Lost } else { delivery.not_yet() })
+                let holder =
+                    self.store.last_record(&delivery.thread).await?.and_then(|last| last.value.head.holder);
+                if holder == Some(delivery.sequence) { Outcome::Lost } else { delivery.not_yet() }
             }
-            outcome => outcome,
+            outcome => outcome?,
+        };
+        if seats.is_some() && outcome == Outcome::Done {
+            self.store.leave_seat(&delivery).await?;
         }
+        Ok(outcome)
+    }
+
+    fn seats(&self, agent: &str) -> Option<usize> {
+        Some(self.harnesses.current.get(agent)?.1.limits.concurrency?.get().into())
+    }
+
+    /// The wait is bounded, because the run that has the seat may be a dead worker's, and behind this one in the queue.
+    async fn wait_for_seat(&self, delivery: &Delivery, seats: usize) -> Result<bool, Error> {
+        for _ in 0..SEAT_TRIES {
+            if self.store.take_seat(delivery, seats).await? {
+                return Ok(true);
+            }
+            tokio::time::sleep(SEAT_POLL).await;
+        }
+        self.store.free_abandoned_seats(&delivery.thread.agent).await.map(|()| false)
     }
 
     async fn hold(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Outcome, Error> {
@@ -162,7 +199,7 @@ impl Worker {
         if let Some(current) = head.current.clone() {
             return thread.load(&current).await.map(Some);
         }
-        if !head.backlog {
+        if !head.has_backlog() {
             // Nothing was waiting, so no request of this thread lies among the acknowledged messages.
             head.cursor = head.cursor.max(floor);
         }

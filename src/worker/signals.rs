@@ -54,6 +54,9 @@ pub(super) async fn apply(
 }
 
 async fn apply_to_stored_run(thread: &mut Thread<'_>, signal: Signal) -> Result<(), Error> {
+    if signal.request <= thread.head.swept || thread.store.request_at(signal.request).await?.is_none() {
+        return thread.commit().await;
+    }
     let at = RunRef { id: signal.run, request: signal.request, after: 0 };
     let mut run: Run = thread.load(&at).await?;
     match signal.kind {

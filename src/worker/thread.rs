@@ -17,6 +17,8 @@ pub struct Thread<'s> {
     pub store: &'s Store,
     pub key: ThreadKey,
     pub head: Head,
+    /// A request that is certain to be in the inbox, whatever a read of it says.
+    pub known_request: u64,
     /// The last record's.
     sequence: u64,
     unstored: Record,
@@ -31,7 +33,7 @@ impl<'s> Thread<'s> {
         // Its writer may have died before following it through. Nothing is built on it until that is done.
         follow_through(store, &key, sequence, &last).await?;
         let unstored = Record { writer: fastrand::u32(..), ..Record::default() };
-        Ok(Self { store, key, head: last.head, sequence, unstored, has_stake: true })
+        Ok(Self { store, key, head: last.head, known_request: 0, sequence, unstored, has_stake: true })
     }
 
     pub fn sequence(&self) -> u64 {
@@ -39,7 +41,8 @@ impl<'s> Thread<'s> {
     }
 
     pub async fn load(&self, run: &RunRef) -> Result<Run, Error> {
-        self.store.load_run(self.store.request_at(run.request).await?, run.after).await
+        let gone = || Error::Damaged(format!("request {} is gone from EVENTS", run.request));
+        self.store.load_run(self.store.request_at(run.request).await?.ok_or_else(gone)?, run.after).await
     }
 
     pub fn record(&mut self, run: &mut Run, fact: Fact, took: Duration) -> Result<(), Error> {
@@ -65,7 +68,7 @@ impl<'s> Thread<'s> {
 
     pub async fn release(&mut self) -> Result<(), Error> {
         let newest = self.store.newest_request(&self.key).await?;
-        self.head.release(newest);
+        self.head.release(newest.max(self.known_request));
         Ok(())
     }
 
@@ -150,11 +153,13 @@ async fn follow_through(
     if let Some(id) = &record.cleared_letter {
         store.clear_dead_letter(id).await?;
     }
+    // A restored journal uses its last sequences again, so a sequence alone does not name a record.
+    let name = format!("{sequence}-{}", record.writer);
     if let Some(due) = record.head.wake_at {
-        store.set_timer(thread, &Timer { due, record: sequence }).await?;
+        store.set_timer(thread, &Timer { due, record: name.clone() }).await?;
     }
     if record.head.needs_wake() {
-        store.wake(thread, &sequence.to_string()).await?;
+        store.wake(thread, &name).await?;
     }
     Ok(())
 }

@@ -14,6 +14,11 @@ const LONGEST_PATCH: usize = 40_000;
 pub fn reply(run: &Run, stop: &Stop, status: Status) -> Option<String> {
     let caveat = match stop {
         Stop::NotARequest { .. } | Stop::Refused { .. } | Stop::Superseded => return None,
+        Stop::Repeat { url, .. } => {
+            return Some(format!(
+                "I already have this request, and my answer goes to [its first thread]({url})."
+            ));
+        }
         Stop::ThreadCapped { per_hour } => {
             return Some(format!(
                 "This thread has reached its limit of {} an hour, which is there to stop loops between bots. I will \

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::assert_has;
 use crate::support::model::{self, Answer, calls, fails, held, reads, says};
 use crate::support::slack::{message, reply};
-use crate::support::{RUBRIC, Signal, World, nats, text};
+use crate::support::{AGENT, ON_SLACK, RUBRIC, Signal, World, nats, text};
 
 #[tokio::test]
 async fn a_threads_requests_run_in_order_and_see_its_turns() {
@@ -37,7 +37,7 @@ async fn threads_run_in_parallel_up_to_the_limit_and_a_cancel_needs_no_slot() {
     world.model.script([held(says("Done."))]);
     world.start().await;
     for number in 1..=4 {
-        world.send(message(number, "work")).await;
+        world.send(message(number, &format!("task {number}"))).await;
     }
     world.model.until_asked(2).await;
     assert_has!(world.cli(&["runs", "cancel", &world.run_id(2).await]).await.stdout, "is cancelled");
@@ -202,6 +202,29 @@ async fn a_run_of_five_model_calls_takes_at_most_eleven_appends() {
     world.send(message(1, "check")).await;
     assert_eq!(world.slack.next_reply(1).await, "Fine.");
     world.settle().await;
-    assert_eq!((world.model.asked().len(), server.appends().await - before), (5, 10));
+    assert_eq!((world.model.asked().len(), server.appends().await - before), (5, 11));
     assert_eq!(world.slack.count("conversations.replies"), 0);
+}
+
+#[tokio::test]
+async fn a_repeat_of_an_open_request_gets_a_link_and_no_second_run() {
+    let mut world = World::new().await;
+    world.agent(&format!("{AGENT}{ON_SLACK}[[on.slack]]\nchannel = '#team'"));
+    world.model.script([held(says("Done."))]);
+    world.start().await;
+    world.send(message(1, "Fix the install page")).await;
+    world.model.until_asked(1).await;
+    world.send(message(2, "Fix the  install page ")).await;
+    assert_has!(world.slack.next_reply(2).await, "https://slack.com/archives/C0DOCS/p1700000000000001");
+
+    world
+        .send(crate::support::with(message(3, "Fix the install page"), json!({ "channel": "C0TEAM" })))
+        .await;
+    world.send(reply(9, 4, "Fix the install page")).await;
+    world.model.until_asked(3).await;
+    world.model.release();
+    world.until_statuses(&["done", "ignored", "done", "done"]).await;
+    world.send(message(5, "Fix the install page")).await;
+    assert_eq!(world.slack.next_reply(5).await, "Done.");
+    assert_eq!((world.model.asked().len(), &world.runs().await[1]["stop"]), (4, &json!("repeat")));
 }

@@ -40,6 +40,11 @@ pub struct Site {
     pub push_troubles: VecDeque<Trouble>,
     pub check_runs: Vec<Value>,
     pub statuses: Vec<Value>,
+    /// Every try at delivering a webhook, oldest first.
+    pub deliveries: Vec<Value>,
+    pub may_read_hooks: bool,
+    /// What people wrote.
+    pub history: Vec<Value>,
 }
 
 impl Fake {
@@ -105,6 +110,9 @@ impl Fake {
         if !is_valid {
             return (StatusCode::UNAUTHORIZED, Json(json!({ "message": "Bad credentials" }))).into_response();
         }
+        if let Some(answer) = this.serve_history(&segments, uri.query().unwrap_or_default()) {
+            return answer;
+        }
         let login = if token == TOKEN { "our-account" } else { "our-app[bot]" };
         Json(match (method.as_str(), &segments[..]) {
             ("GET", ["user"]) => json!({ "login": login }),
@@ -126,6 +134,10 @@ impl Fake {
                 json!({ "permission": if *who == "reader" { "read" } else { "write" } })
             }
             ("POST", ["repos", .., "reactions"]) => json!({}),
+            ("DELETE", ["repos", _, _, "issues", "comments", id]) => {
+                this.state().comments.retain(|comment| comment["id"] != id.parse::<u64>().unwrap());
+                return StatusCode::NO_CONTENT.into_response();
+            }
             ("GET", ["repos", .., "comments"]) => json!(
                 this.state()
                     .comments
@@ -141,10 +153,13 @@ impl Fake {
                 this.violations
                     .require(text(&body["body"]).chars().count() <= 65_536, "a comment is too long");
                 let trouble = this.state().troubles.pop_front();
+                let trouble = Trouble::after_delay(trouble).await;
                 if trouble.as_ref().is_none_or(Trouble::takes) {
-                    this.state()
-                        .comments
-                        .push(json!({ "path": path, "body": body["body"], "user": { "login": login } }));
+                    let state = &mut *this.state();
+                    let id = state.comments.last().map_or(9000, |last| last["id"].as_u64().unwrap() + 1);
+                    state.comments.push(
+                        json!({ "id": id, "path": path, "body": body["body"], "user": { "login": login } }),
+                    );
                 }
                 match trouble {
                     Some(trouble) => return trouble.respond().await,

@@ -1,7 +1,9 @@
 //! A world around the real binary: a folder, a real `nats-server`, real git, and strict fakes of the rest.
 
+pub mod cluster;
 mod git_http;
 pub mod github;
+mod github_history;
 pub mod model;
 pub mod nats;
 mod pulls;
@@ -195,8 +197,23 @@ impl World {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ratchetd"));
-        command.args(arguments).arg("--config").arg(self.path("ratchetd.toml")).env_remove("RUST_LOG");
+        self.command_as("ratchetd.toml", Command::new(env!("CARGO_BIN_EXE_ratchetd")), arguments)
+    }
+
+    /// A `serve` that shares the settings, and has its own `data_dir`.
+    pub fn another_daemon(&self, name: &str, arguments: &[&str]) -> Command {
+        let (mut settings, file) = (self.settings.clone(), format!("{name}.toml"));
+        settings.insert("data_dir".to_owned(), name.into());
+        self.write(&file, settings.to_string());
+        self.command_as(
+            &file,
+            Command::new(env!("CARGO_BIN_EXE_ratchetd")),
+            &[&["serve"], arguments].concat(),
+        )
+    }
+
+    pub fn command_as(&self, config: &str, mut command: Command, arguments: &[&str]) -> Command {
+        command.args(arguments).arg("--config").arg(self.path(config)).env_remove("RUST_LOG");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         command
     }
@@ -297,7 +314,11 @@ impl Drop for World {
 }
 
 impl Daemon {
-    pub async fn start(mut command: Command) -> Self {
+    pub async fn start(command: Command) -> Self {
+        Self::try_start(command).await.unwrap_or_else(|log| panic!("the daemon ended: {log}"))
+    }
+
+    pub async fn try_start(mut command: Command) -> Result<Self, String> {
         let mut process = command.spawn().unwrap();
         let (mut lines, log) =
             (BufReader::new(process.stderr.take().unwrap()).lines(), Arc::new(Mutex::new(String::new())));
@@ -312,8 +333,8 @@ impl Daemon {
                 }
             }
         });
-        let address = address.await.unwrap_or_else(|_| panic!("the daemon ended: {}", log.lock().unwrap()));
-        Self { process, url: format!("http://{address}"), log }
+        let address = address.await.map_err(|_| log.lock().unwrap().clone())?;
+        Ok(Self { process, url: format!("http://{address}"), log })
     }
 
     pub fn pid(&self) -> u32 {
@@ -358,7 +379,7 @@ pub async fn output(command: &mut Command) -> Output {
     Output { code: output.status.code(), stdout, stderr }
 }
 
-fn http() -> reqwest::Client {
+pub fn http() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 
@@ -409,11 +430,20 @@ pub enum Trouble {
     TakeAndHang,
     /// Never takes it, and never answers.
     Hang,
+    /// Takes it only once this is notified, as if it had been held up on its way.
+    Delay(Arc<tokio::sync::Notify>),
 }
 
 impl Trouble {
     pub fn takes(&self) -> bool {
         matches!(self, Self::TakeAndFail | Self::TakeAndHang)
+    }
+
+    /// What is left of `trouble` once any delay is over.
+    pub async fn after_delay(trouble: Option<Self>) -> Option<Self> {
+        let Some(Self::Delay(over)) = trouble else { return trouble };
+        over.notified().await;
+        None
     }
 
     pub async fn respond(self) -> axum::response::Response {
@@ -424,7 +454,7 @@ impl Trouble {
                 (axum::http::StatusCode::from_u16(status).unwrap(), headers, axum::Json(body)).into_response()
             }
             Self::TakeAndFail => axum::http::StatusCode::BAD_GATEWAY.into_response(),
-            Self::TakeAndHang | Self::Hang => std::future::pending().await,
+            Self::TakeAndHang | Self::Hang | Self::Delay(_) => std::future::pending().await,
         }
     }
 }

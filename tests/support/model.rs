@@ -27,6 +27,7 @@ pub enum Answer {
     },
     /// Kept back until [`Fake::release`].
     Held(Box<Answer>),
+    Slow(std::time::Duration, Box<Answer>),
 }
 
 pub fn says(text: impl ToString) -> Answer {
@@ -176,6 +177,10 @@ impl Fake {
         let behaviour = if asked.schema.is_null() { &this.agent } else { &this.judge };
         let mut answer = behaviour.lock().unwrap()(&asked);
         this.asked.lock().unwrap().push(asked.clone());
+        if let Answer::Slow(delay, inner) = answer {
+            tokio::time::sleep(delay).await;
+            answer = *inner;
+        }
         while let Answer::Held(inner) = answer {
             this.released.subscribe().wait_for(|released| *released).await.unwrap();
             answer = *inner;
@@ -187,7 +192,7 @@ impl Fake {
                 (StatusCode::from_u16(status).unwrap(), AppendHeaders(headers), axum::body::Body::from(body))
                     .into_response()
             }
-            Answer::Held(_) => unreachable!(),
+            Answer::Held(_) | Answer::Slow(..) => unreachable!(),
         }
     }
 

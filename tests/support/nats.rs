@@ -21,40 +21,27 @@ pub async fn binary() -> PathBuf {
     std::fs::read_link(format!("/proc/{}/exe", world.daemon().server_pid().unwrap())).unwrap()
 }
 
+/// One with JetStream and these `flags`, and its URL.
+pub async fn spawn(world: &World, flags: &[&str]) -> (Child, String) {
+    let folder = world.path("shared-nats");
+    std::fs::create_dir(&folder).unwrap();
+    let mut command = Command::new(binary().await);
+    command.args("-js -a 127.0.0.1 -p -1 -sd . -l log --ports_file_dir .".split(' ')).args(flags);
+    let process = command.current_dir(&folder).kill_on_drop(true).spawn().unwrap();
+    let url = eventually("the server's port", async || {
+        let mut files = std::fs::read_dir(&folder).ok()?.flatten();
+        let ports = files.find(|file| file.path().extension().is_some_and(|end| end == "ports"))?;
+        Some(super::text(
+            &serde_json::from_slice::<Value>(&std::fs::read(ports.path()).ok()?).ok()?["nats"][0],
+        ))
+    });
+    (process, url.await)
+}
+
 impl Server {
     /// Starts one, and points `world` at it.
     pub async fn start_for(world: &mut World) -> Self {
-        let folder = world.path("shared-nats");
-        std::fs::create_dir(&folder).unwrap();
-        let mut command = Command::new(binary().await);
-        command.args([
-            "-js",
-            "-a",
-            "127.0.0.1",
-            "-p",
-            "-1",
-            "-sd",
-            ".",
-            "-l",
-            "log",
-            "--ports_file_dir",
-            ".",
-            "--user",
-            "team",
-            "--pass",
-            "p@ss",
-        ]);
-        let process = command.current_dir(&folder).kill_on_drop(true).spawn().unwrap();
-        let url = eventually("the server's port", async || {
-            let ports = std::fs::read_dir(&folder)
-                .ok()?
-                .flatten()
-                .find(|file| file.path().extension().is_some_and(|end| end == "ports"))?;
-            Some(super::text(
-                &serde_json::from_slice::<Value>(&std::fs::read(ports.path()).ok()?).ok()?["nats"][0],
-            ))
-        })
-        .await;
+        let (process, url) = spawn(world, &["--user", "team", "--pass", "p@ss"]).await;
         world.configure(&format!("nats.url = '{}'", url.replace("://", "://team:p%40ss@")));
         let client = async_nats::ConnectOptions::with_user_and_password("team".into(), "p@ss".into())
             .connect(url)
@@ -78,9 +65,11 @@ impl Server {
         for name in self.names(prefix).await {
             let stream = self.jetstream.get_stream(name).await.unwrap();
             for sequence in 1..=stream.cached_info().state.last_sequence {
-                let message = stream.get_raw_message(sequence).await.unwrap();
-                messages
-                    .push((message.subject.to_string(), serde_json::from_slice(&message.payload).unwrap()));
+                let Ok(message) = stream.get_raw_message(sequence).await else { continue };
+                messages.push((
+                    message.subject.to_string(),
+                    serde_json::from_slice(&message.payload).unwrap_or_default(),
+                ));
             }
         }
         messages

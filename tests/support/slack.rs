@@ -28,6 +28,9 @@ pub struct Workspace {
     pub methods: Vec<String>,
     pub troubles: VecDeque<Trouble>,
     pub is_down: bool,
+    /// What people wrote in `#docs-plz`, oldest first.
+    pub history: Vec<Value>,
+    pub deleted: usize,
 }
 
 impl Fake {
@@ -94,14 +97,16 @@ impl Fake {
                 json!({ "channels": [{ "id": CHANNEL, "name": "docs-plz" }], "response_metadata": { "next_cursor": "" } })
             }
             "conversations.replies" | "conversations.history" => {
-                let posts = this
-                    .state()
-                    .posts
-                    .iter()
-                    .filter(|post| post["thread_ts"].as_str().unwrap_or("") == argument("ts"))
-                    .cloned()
-                    .collect::<Vec<_>>();
-                json!({ "messages": posts })
+                this.page(argument("channel"), argument("ts"), argument("oldest"), argument("cursor"))
+            }
+            "chat.delete" => {
+                let state = &mut *this.state();
+                let Some(index) = state.posts.iter().position(|post| post["ts"] == body["ts"]) else {
+                    return Json(json!({ "ok": false, "error": "message_not_found" })).into_response();
+                };
+                state.posts.remove(index);
+                state.deleted += 1;
+                json!({})
             }
             "users.info" => {
                 let user = argument("user");
@@ -118,6 +123,29 @@ impl Fake {
             _ => panic!("no such method: {method}"),
         };
         Json(with(json!({ "ok": true }), answer)).into_response()
+    }
+
+    /// A thread oldest first, or with no `thread` the channel newest first. Pages are small, to be followed.
+    fn page(&self, channel: &str, thread: &str, oldest: &str, cursor: &str) -> Value {
+        const PAGE: usize = 10;
+        let state = self.state();
+        let all = || state.history.iter().chain(&state.posts).filter(|message| message["channel"] == channel);
+        let listed = all().filter(|message| {
+            message["thread_ts"].as_str().unwrap_or("") == thread && text(&message["ts"]).as_str() >= oldest
+        });
+        let mut messages: Vec<Value> = listed.cloned().collect();
+        if thread.is_empty() {
+            messages.reverse();
+            for parent in &mut messages {
+                let replies = all().filter(|reply| reply["thread_ts"] == parent["ts"]);
+                parent["latest_reply"] = json!(replies.map(|reply| text(&reply["ts"])).max());
+            }
+        }
+        let skipped = cursor.parse().unwrap_or(0);
+        let next = if messages.len() > skipped + PAGE { (skipped + PAGE).to_string() } else { String::new() };
+        let mut page: Vec<_> = messages.into_iter().skip(skipped).take(PAGE).collect();
+        page.iter_mut().for_each(|message| drop(message.as_object_mut().unwrap().remove("channel")));
+        json!({ "messages": page, "response_metadata": { "next_cursor": next } })
     }
 
     async fn serve_file(Path(name): Path<String>, headers: HeaderMap) -> Response {
@@ -149,12 +177,11 @@ impl Fake {
             "links would be unfurled or names linked",
         );
         let trouble = self.state().troubles.pop_front();
+        let trouble = Trouble::after_delay(trouble).await;
         if trouble.as_ref().is_none_or(Trouble::takes) {
-            let posts = &mut self.state().posts;
-            posts.push(with(
-                message,
-                json!({ "ts": format!("1800000000.{:06}", posts.len()), "user": "U0BOT", "bot_id": "B0BOT" }),
-            ));
+            let state = &mut *self.state();
+            let ts = format!("9000000000.{:06}", state.posts.len() + state.deleted);
+            state.posts.push(with(message, json!({ "ts": ts, "user": "U0BOT", "bot_id": "B0BOT" })));
         }
         match trouble {
             Some(trouble) => trouble.respond().await,

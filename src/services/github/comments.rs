@@ -1,5 +1,7 @@
 //! Posts comments, and finds one again by the marker hidden at its end.
 
+use std::collections::BTreeSet;
+
 use chrono::SecondsFormat;
 use reqwest::Method;
 use serde_json::json;
@@ -28,6 +30,10 @@ fn marker(key: &MessageKey) -> String {
     format!("{MARKER}{key} -->")
 }
 
+fn series(conversation: &Conversation) -> &'static str {
+    if conversation.line_comment.is_some() { "pulls" } else { "issues" }
+}
+
 impl Client {
     pub async fn comment(&self, to: &Conversation, key: &MessageKey, part: &str) -> Result<(), Fault> {
         let number = to.number.to_string();
@@ -39,21 +45,28 @@ impl Client {
         self.call(Method::POST, &to.repo, url, Some(&body)).await?.into_json().map(drop)
     }
 
-    /// Whether one of our own comments since `since` carries `key`. Anyone can type a marker.
-    pub async fn has_comment(
+    /// The IDs of our own comments since `since` that carry `key`, oldest first. Anyone can type a marker.
+    pub async fn find_comments(
         &self,
         to: &Conversation,
         key: &MessageKey,
         since: Timestamp,
-    ) -> Result<bool, Fault> {
+    ) -> Result<Vec<String>, Fault> {
         let (us, marker) = (self.login().await?, marker(key));
-        let kind = if to.line_comment.is_some() { "pulls" } else { "issues" };
-        let mut url = self.url(&to.repo, &[kind, &to.number.to_string(), "comments"]);
+        let mut url = self.url(&to.repo, &[series(to), &to.number.to_string(), "comments"]);
         url.query_pairs_mut().append_pair("since", &since.to_rfc3339_opts(SecondsFormat::Secs, true));
-        Ok(self.list(&to.repo, url, None).await?.iter().any(|comment| {
+        let comments = self.list(&to.repo, url, None).await?;
+        let copies = comments.iter().filter(|comment| {
             us.is_none_or(|us| comment["user"]["login"] == us)
                 && comment["body"].as_str().is_some_and(|body| body.trim_end().ends_with(&marker))
-        }))
+        });
+        let ids: BTreeSet<u64> = copies.map(|copy| copy["id"].as_u64().unwrap_or_default()).collect();
+        Ok(ids.iter().map(u64::to_string).collect())
+    }
+
+    pub async fn delete_comment(&self, from: &Conversation, id: &str) -> Result<(), Fault> {
+        let url = self.url(&from.repo, &[series(from), "comments", id]);
+        self.call(Method::DELETE, &from.repo, url, None).await?.into_json().map(drop)
     }
 
     pub async fn react(&self, comment: &GithubComment) -> Result<(), Fault> {

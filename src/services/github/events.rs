@@ -113,22 +113,40 @@ pub enum Event {
 }
 
 impl Event {
+    pub fn repo(&self) -> Option<&RepoName> {
+        match self {
+            Self::Comment(comment) | Self::Push { by: comment, .. } => Some(&comment.repo.name),
+            Self::Fate { repo, .. } => Some(repo),
+            Self::Other => None,
+        }
+    }
+
     /// `event` is the `X-GitHub-Event` header.
     pub fn parse(event: &str, body: &Verified) -> Result<Self, String> {
         // GitHub's default is a form with one field.
         let form =
             body.bytes().starts_with(b"payload=").then(|| url::form_urlencoded::parse(body.bytes()).next());
         let json = form.flatten().map(|(_, json)| json);
-        let json = json.as_ref().map_or(body.bytes(), |json| json.as_bytes());
+        Self::read(event, json.as_ref().map_or(body.bytes(), |json| json.as_bytes()))
+    }
+
+    pub(super) fn is_of_interest(event: &str, action: &str) -> bool {
+        matches!(
+            (event, action),
+            ("issue_comment" | "pull_request_review_comment", "created")
+                | ("pull_request_review", "submitted")
+                | ("pull_request", "opened" | "synchronize" | "closed" | "reopened")
+        )
+    }
+
+    /// For a payload that came from GitHub's own API, or whose signature matched.
+    pub(super) fn read(event: &str, json: &[u8]) -> Result<Self, String> {
         let malformed = |error| format!("the body is not a GitHub {event} event: {error}");
 
         let Envelope { action } = serde_json::from_slice(json).map_err(malformed)?;
         let action = action.unwrap_or_default();
-        match (event, action.as_str()) {
-            ("issue_comment" | "pull_request_review_comment", "created")
-            | ("pull_request_review", "submitted")
-            | ("pull_request", "opened" | "synchronize" | "closed" | "reopened") => {}
-            _ => return Ok(Self::Other),
+        if !Self::is_of_interest(event, &action) {
+            return Ok(Self::Other);
         }
         let Payload { repository, installation, sender, issue, pull_request, comment, review } =
             serde_json::from_slice(json).map_err(malformed)?;

@@ -6,6 +6,7 @@ mod client;
 mod command;
 mod comments;
 mod events;
+mod missed;
 mod pulls;
 
 pub use checks::State as CheckState;

@@ -66,7 +66,7 @@ impl Delivery {
         }
     }
 
-    fn of_event(envelope: &Value) -> Result<Self, String> {
+    pub(super) fn of_event(envelope: &Value) -> Result<Self, String> {
         let event = &envelope["event"];
         let kind = required(event, "type")?;
         // Joins, topic changes, edits and unfurls carry text too, so only these subtypes count.

@@ -4,6 +4,7 @@ mod client;
 mod directory;
 mod events;
 mod files;
+mod history;
 mod markup;
 mod post;
 

@@ -1,5 +1,7 @@
 //! Posts to Slack, and finds a post again by its key.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{Client, markup};
@@ -41,14 +43,14 @@ impl Client {
         self.write("chat.postMessage", &message).await.map(drop)
     }
 
-    /// Whether one of our own messages since `since` carries `key`.
-    pub async fn has_post(
+    /// The `ts` of each of our own messages since `since` that carries `key`, oldest first.
+    pub async fn find_posts(
         &self,
         channel: &str,
         thread_ts: Option<&str>,
         key: &MessageKey,
         since: Timestamp,
-    ) -> Result<bool, Fault> {
+    ) -> Result<Vec<String>, Fault> {
         let (us, channel, oldest) =
             (self.identity().await?, self.channel_id(channel).await?, since.timestamp().to_string());
         let (method, scope) = match thread_ts {
@@ -65,11 +67,17 @@ impl Client {
             message["metadata"]["event_payload"]["delivery_id"] == key
                 || message["blocks"][0]["block_id"] == key
         };
-        Ok(self
-            .read_all(method, &arguments, "messages")
-            .await?
-            .iter()
-            .any(|message| is_ours(message) && has_key(message)))
+        let messages = self.read_all(method, &arguments, "messages").await?;
+        let copies = messages.iter().filter(|message| is_ours(message) && has_key(message));
+        // Pages can overlap, and one message must never pass for two.
+        let copies: BTreeSet<_> =
+            copies.map(|copy| copy["ts"].as_str().unwrap_or_default().to_owned()).collect();
+        Ok(copies.into_iter().collect())
+    }
+
+    pub async fn delete(&self, channel: &str, ts: &str) -> Result<(), Fault> {
+        let message = json!({ "channel": self.channel_id(channel).await?, "ts": ts });
+        self.write("chat.delete", &message).await.map(drop)
     }
 
     pub async fn react(&self, message: &SlackMessage) -> Result<(), Fault> {

@@ -24,6 +24,9 @@ use tokio::task::JoinHandle;
 
 use super::Role;
 
+/// The server names this folder itself.
+const LIVE: &str = "jetstream";
+const STAGED: &str = "restored";
 const POLL: Duration = Duration::from_millis(10);
 const SAY_WAITING_AFTER: Duration = Duration::from_secs(2);
 /// Covers another process's first fetch of the server.
@@ -54,11 +57,39 @@ impl DataDir {
         Ok(data_dir)
     }
 
+    /// Takes the store of the stopped server in the data folder `other`.
+    pub fn stage(&self, other: &Path) -> anyhow::Result<()> {
+        let staged = self.path.join("nats").join(STAGED);
+        if staged.exists() {
+            std::fs::remove_dir_all(&staged)?;
+        }
+        Ok(std::fs::rename(other.join("nats").join(LIVE), staged)?)
+    }
+
     fn lock_file(&self, name: &str) -> anyhow::Result<File> {
         let path = self.path.join(name);
         let file = File::options().create(true).append(true).read(true).open(&path);
         file.with_context(|| format!("cannot open {}; run as the user who owns the data_dir", path.display()))
     }
+}
+
+pub fn is_staged(data_dir: &Path) -> bool {
+    data_dir.join("nats").join(STAGED).exists()
+}
+
+/// The store that was in use is kept. After a crash between the two steps, the second is made next time.
+fn swap_in_staged(folder: &Path) -> std::io::Result<()> {
+    let (live, staged) = (folder.join(LIVE), folder.join(STAGED));
+    if !staged.exists() {
+        return Ok(());
+    }
+    if live.exists() {
+        std::fs::rename(
+            &live,
+            folder.join(format!("replaced-{}", chrono::Utc::now().format("%FT%H-%M-%S%.3f"))),
+        )?;
+    }
+    std::fs::rename(staged, live)
 }
 
 fn try_lock(file: &File) -> std::io::Result<bool> {
@@ -114,6 +145,7 @@ impl Private {
             }
             tokio::time::sleep(POLL).await;
         }
+        swap_in_staged(&folder).context("cannot put the restored store in place")?;
         let (server, endpoint) =
             Server::start(binary::locate(server_bin).await?, folder, server_lock).await?;
         let client = connect(endpoint).await.context("cannot connect to the private NATS server")?;

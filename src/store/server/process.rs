@@ -133,8 +133,9 @@ impl Launcher {
 
     async fn launch(&self, port: Option<u16>) -> anyhow::Result<Running> {
         let port = port.map_or(-1, i32::from);
+        // Its own limit on storage is a share of the space that is free at each start, which a large store exceeds.
         let config = format!(
-            "host: 127.0.0.1\nport: {port}\nauthorization {{ token: \"{}\" }}\njetstream {{ store_dir: \".\", sync_interval: always }}\n",
+            "host: 127.0.0.1\nport: {port}\nauthorization {{ token: \"{}\" }}\njetstream {{ store_dir: \".\", sync_interval: always, max_file_store: 1000TB }}\n",
             self.token
         );
         self.write_private("server.conf", config.as_bytes())?;
@@ -180,6 +181,10 @@ impl Running {
     async fn relay_log(&mut self) {
         while let Ok(Some(line)) = self.log.next_line().await {
             relay(&line);
+            // After a failed write it may run on without its store, or with a stream that takes no more.
+            if line.contains("no space left on device") || line.contains("will be DISABLED") {
+                self.child.start_kill().ok();
+            }
         }
     }
 

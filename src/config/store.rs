@@ -1,0 +1,94 @@
+//! `[nats]`, `[retention]` and `[missed_events]`: where things are kept, and for how long.
+
+use std::num::NonZeroU8;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Secret, positive_duration};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nats {
+    /// A secret, because it may hold a password.
+    pub url: Option<Secret>,
+    /// The path of a `.creds` file.
+    pub credentials: Option<PathBuf>,
+    pub tls: Option<Tls>,
+    pub replicas: Option<NonZeroU8>,
+    pub server_bin: Option<PathBuf>,
+}
+
+/// Paths of PEM files.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub ca: Option<PathBuf>,
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+impl Nats {
+    pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let tls = self.tls.iter_mut().flat_map(|Tls { ca, cert, key }| [ca, cert, key]);
+        tls.chain([&mut self.credentials, &mut self.server_bin]).flatten()
+    }
+
+    pub(super) fn validate(&self, mut refuse: impl FnMut(&str, &str)) {
+        if self.url.is_none() && self.replicas.is_some_and(|replicas| replicas.get() > 1) {
+            refuse("nats.replicas", "the private server is one node; set `nats.url` to a cluster");
+        }
+        for (key, is_set) in
+            [("nats.credentials", self.credentials.is_some()), ("nats.tls", self.tls.is_some())]
+        {
+            if is_set && self.url.is_none() {
+                refuse(key, "has no use without `nats.url`; set that too, or remove this");
+            }
+        }
+        if self.tls.as_ref().is_some_and(|tls| tls.cert.is_some() != tls.key.is_some()) {
+            refuse("nats.tls", "set both `cert` and `key`, or neither");
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    #[serde(deserialize_with = "long_duration")]
+    pub runs: Duration,
+    #[serde(deserialize_with = "long_duration")]
+    pub keys: Duration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        // GitHub Enterprise Server redelivers for seven days, which is the longest.
+        Self { runs: 90 * DAY, keys: 8 * DAY }
+    }
+}
+
+fn long_duration<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    match humantime_serde::deserialize::<Duration, _>(input) {
+        Ok(time) if !time.is_zero() && time <= 100 * 366 * DAY => Ok(time),
+        _ => Err(serde::de::Error::custom("write a time from \"1s\" to \"100y\", such as \"90d\"")),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MissedEvents {
+    #[serde(deserialize_with = "positive_duration")]
+    pub interval: Duration,
+    /// Zero turns the search off.
+    #[serde(with = "humantime_serde")]
+    pub look_back: Duration,
+}
+
+impl Default for MissedEvents {
+    fn default() -> Self {
+        Self { interval: Duration::from_secs(300), look_back: 3 * DAY }
+    }
+}

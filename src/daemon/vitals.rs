@@ -1,0 +1,70 @@
+//! What a daemon says about itself: to probes over HTTP, and to a roll call in the store.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+use tokio_util::sync::CancellationToken;
+
+use crate::activity::Activity;
+use crate::config::{Config, Duty};
+use crate::intake::Intake;
+use crate::redact::Redactor;
+use crate::store::{Presence, Store};
+
+pub struct Vitals {
+    pub id: String,
+    pub address: SocketAddr,
+    pub duty: Duty,
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub intake: Intake,
+    pub activity: Arc<Activity>,
+    pub stopping: CancellationToken,
+    pub redactor: Arc<Redactor>,
+}
+
+impl Vitals {
+    pub fn routes(self: &Arc<Self>) -> Router {
+        let vitals = self.clone();
+        Router::new()
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(async move || vitals.readiness().await))
+    }
+
+    pub fn beat(&self) -> Presence {
+        let settings = &self.config.settings;
+        let mut warnings = self.activity.warnings(settings.watchdog.stuck_after);
+        if rustix::fs::statvfs(&settings.data_dir).is_ok_and(|disk| disk.f_bavail < disk.f_blocks / 10) {
+            warnings.insert("disk".to_owned(), "the disk of data_dir is over 90% full".to_owned());
+        }
+        warnings.values_mut().for_each(|warning| *warning = self.redactor.redact(warning));
+        Presence {
+            id: self.id.clone(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            pid: std::process::id(),
+            listen: self.address.to_string(),
+            role: self.duty,
+            agents: self.config.agents.keys().filter(|_| self.duty.works()).cloned().collect(),
+            problems: self.problems(),
+            warnings,
+            steps: self.activity.steps(),
+        }
+    }
+
+    fn problems(&self) -> Vec<String> {
+        self.intake.problems().iter().map(|problem| self.redactor.redact(problem)).collect()
+    }
+
+    async fn readiness(&self) -> (StatusCode, String) {
+        let mut problems = self.problems();
+        problems.extend(self.stopping.is_cancelled().then(|| "the daemon is stopping".to_owned()));
+        problems.extend(self.store.problem().await);
+        match problems.is_empty() {
+            true => (StatusCode::OK, "ready\n".to_owned()),
+            false => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n"),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Finds the events whose webhooks never arrived. GitHub does not send one again by itself.
+
+use std::collections::HashSet;
+
+use chrono::{SecondsFormat, SubsecRound};
+use reqwest::Method;
+use secrecy::SecretString;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::auth::Auth;
+use super::{Client, Event};
+use crate::event::{Repository, Timestamp};
+use crate::fault::Fault;
+
+const MOST_PAGES: usize = 1000;
+
+/// A webhook's record of its deliveries: the App's, or one repository's.
+pub struct DeliveryLog(Url);
+
+pub struct Failed {
+    id: u64,
+    event: String,
+    pub at: Timestamp,
+}
+
+impl Client {
+    /// `None` if the token may not read it, or if no webhook of the repository itself points to a daemon.
+    pub async fn delivery_log(&self, repo: &Repository) -> Result<Option<DeliveryLog>, Fault> {
+        if let Auth::App(_) = self.auth {
+            return Ok(Some(DeliveryLog(self.api.join(["app", "hook", "deliveries"]))));
+        }
+        let hooks = match self.list(repo, self.url(repo, &["hooks"]), None).await {
+            Err(Fault::Permanent { .. }) => return Ok(None),
+            hooks => hooks?,
+        };
+        let is_ours = |hook: &&Value| {
+            let url = hook["config"]["url"].as_str().and_then(|url| Url::parse(url).ok());
+            hook["active"] != false && url.is_some_and(|url| url.path().ends_with("/hooks/github"))
+        };
+        Ok(match hooks.iter().filter(is_ours).collect::<Vec<_>>()[..] {
+            [hook] => Some(DeliveryLog(self.url(repo, &["hooks", &hook["id"].to_string(), "deliveries"]))),
+            _ => None,
+        })
+    }
+
+    /// Those since `from` of which no try succeeded, oldest first. GitHub's own filter omits the unanswered.
+    pub async fn failed_deliveries(&self, log: &DeliveryLog, from: Timestamp) -> Result<Vec<Failed>, Fault> {
+        let (mut tries, mut cursor) = (Vec::new(), None::<String>);
+        for _ in 0..MOST_PAGES {
+            let mut url = log.0.clone();
+            url.query_pairs_mut()
+                .append_pair("per_page", "100")
+                .extend_pairs(cursor.map(|cursor| ("cursor", cursor)));
+            let answer = self.send(Method::GET, url, &self.log_token()?, None).await?;
+            cursor = answer.response.header("link").and_then(next_cursor);
+            let page = answer.into_json()?;
+            let page = page.as_array().map_or(&[][..], Vec::as_slice);
+            let recent =
+                page.iter().filter(|tried| time(&tried["delivered_at"]) >= Some(from.trunc_subsecs(0)));
+            let before = tries.len();
+            tries.extend(recent.cloned());
+            if cursor.is_none() || tries.len() - before < page.len() {
+                break;
+            }
+        }
+        let has_arrived = |tried: &&Value| matches!(tried["status_code"].as_u64(), Some(200..300));
+        let mut settled: HashSet<&Value> =
+            tries.iter().filter(has_arrived).map(|tried| &tried["guid"]).collect();
+        let failed = tries.iter().rev().filter(|tried| settled.insert(&tried["guid"])).filter_map(|tried| {
+            let event = tried["event"]
+                .as_str()
+                .filter(|event| Event::is_of_interest(event, tried["action"].as_str().unwrap_or_default()))?;
+            Some(Failed {
+                id: tried["id"].as_u64()?,
+                event: event.to_owned(),
+                at: time(&tried["delivered_at"])?,
+            })
+        });
+        Ok(failed.collect())
+    }
+
+    pub async fn failed_event(&self, log: &DeliveryLog, failed: &Failed) -> Result<Event, Fault> {
+        let mut url = log.0.clone();
+        url.set_path(&format!("{}/{}", log.0.path(), failed.id));
+        let delivery = self.send(Method::GET, url, &self.log_token()?, None).await?.into_json()?;
+        Ok(event(&failed.event, &delivery["request"]["payload"]))
+    }
+
+    fn log_token(&self) -> Result<SecretString, Fault> {
+        match &self.auth {
+            Auth::Token(token) => Ok(token.clone()),
+            Auth::App(app) => app.jwt(),
+        }
+    }
+
+    /// The comments written since `from` whose text `is_wanted`, oldest first. An edited one is left out,
+    /// since others can edit it and it would still bear its author's name.
+    pub async fn comments_since(
+        &self,
+        repo: &Repository,
+        from: Timestamp,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Event>, Fault> {
+        let get =
+            async |path: &[&str]| self.call(Method::GET, repo, self.url(repo, path), None).await?.into_json();
+        let mut found = Vec::new();
+        for (series, name, subject, link) in [
+            ("issues", "issue_comment", "issue", "issue_url"),
+            ("pulls", "pull_request_review_comment", "pull_request", "pull_request_url"),
+        ] {
+            let mut url = self.url(repo, &[series, "comments"]);
+            url.query_pairs_mut().append_pair("since", &from.to_rfc3339_opts(SecondsFormat::Secs, true));
+            for comment in self.list(repo, url, None).await? {
+                let written = time(&comment["created_at"]).filter(|at| *at >= from.trunc_subsecs(0));
+                let is_edited = time(&comment["updated_at"]).is_some_and(|at| Some(at) != written);
+                let number =
+                    comment[link].as_str().and_then(|url| url.rsplit('/').next()?.parse::<u64>().ok());
+                if let Some((written, number)) = written.zip(number)
+                    && !is_edited
+                    && comment["body"].as_str().is_some_and(&is_wanted)
+                {
+                    let (repository, about) = (get(&[]).await?, get(&[series, &number.to_string()]).await?);
+                    let payload = json!({ "action": "created", "repository": repository, subject: about, "comment": comment });
+                    found.push((written, event(name, &payload)));
+                }
+            }
+        }
+        found.sort_by_key(|(written, _)| *written);
+        Ok(found.into_iter().map(|(_, event)| event).collect())
+    }
+}
+
+/// One that cannot be read would have been refused as a webhook too, and must not hold up those after it.
+fn event(name: &str, payload: &Value) -> Event {
+    Event::read(name, payload.to_string().as_bytes()).unwrap_or_else(|problem| {
+        tracing::warn!(problem, "passing over a missed event");
+        Event::Other
+    })
+}
+
+fn time(value: &Value) -> Option<Timestamp> {
+    value.as_str()?.parse().ok()
+}
+
+/// Only the cursor is taken from the link, so that the token goes nowhere else.
+fn next_cursor(links: &str) -> Option<String> {
+    let (url, _) = links
+        .split('<')
+        .filter_map(|link| link.split_once('>'))
+        .find(|(_, rest)| rest.contains("rel=\"next\""))?;
+    Url::parse(url)
+        .ok()?
+        .query_pairs()
+        .find(|(key, _)| key == "cursor")
+        .map(|(_, cursor)| cursor.into_owned())
+}
