@@ -15,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 use super::log::patiently;
 use super::slots::Slot;
 use super::{Error, Log, Slots, Store};
-use crate::event::Timestamp;
 use crate::id::ThreadKey;
 use crate::shutdown::Shutdown;
 
