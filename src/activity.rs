@@ -17,7 +17,7 @@ pub struct Activity(Mutex<State>);
 #[derive(Default)]
 struct State {
     steps: HashMap<RunId, Working>,
-    warnings: HashMap<&'static str, (Timestamp, String)>,
+    warnings: HashMap<&'static str, (Option<Timestamp>, String)>,
 }
 
 /// A step is listed for as long as this lives.
@@ -39,16 +39,27 @@ impl Activity {
         self.state().steps.values().cloned().collect()
     }
 
-    /// Replaces any earlier warning of this kind.
+    /// A trouble that lasts until it is cleared. It replaces any earlier one of this kind.
     pub fn warn(&self, kind: &'static str, text: String) {
         tracing::warn!("{text}");
-        self.state().warnings.insert(kind, (Utc::now(), text));
+        self.state().warnings.insert(kind, (None, text));
     }
 
-    /// Those that were given `within` this time.
+    pub fn clear(&self, kind: &'static str) {
+        self.state().warnings.remove(kind);
+    }
+
+    /// Something that happened once.
+    pub fn note(&self, kind: &'static str, text: String) {
+        tracing::warn!("{text}");
+        self.state().warnings.insert(kind, (Some(Utc::now()), text));
+    }
+
+    /// Those that last, and the notes that were made `within` this time.
     pub fn warnings(&self, within: Duration) -> Troubles {
         let state = self.state();
-        let recent = state.warnings.iter().filter(|(_, (at, _))| *at + within > Utc::now());
+        let recent =
+            state.warnings.iter().filter(|(_, (at, _))| at.is_none_or(|at| at + within > Utc::now()));
         recent.map(|(kind, (_, text))| ((*kind).to_owned(), text.clone())).collect()
     }
 }

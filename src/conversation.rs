@@ -126,6 +126,12 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// By a rough rule, for when no counts were reported, so that a limit on tokens still binds.
+    pub fn estimate(bytes_read: usize, bytes_written: usize) -> Self {
+        let [input, output] = [bytes_read, bytes_written].map(|bytes| bytes.div_ceil(4) as u64);
+        Self { input, output, estimated: true, ..Self::default() }
+    }
+
     pub fn tokens(&self) -> u64 {
         [self.input, self.cached_input, self.cache_write, self.output]
             .into_iter()

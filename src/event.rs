@@ -33,6 +33,18 @@ impl Request {
         RunId::new(self.agent(), &self.event)
     }
 
+    /// Who is charged for it.
+    pub fn requester(&self) -> String {
+        match &self.origin {
+            Origin::Slack(message) => {
+                format!("slack:{}", message.author.as_ref().map_or("bots", |author| &author.user))
+            }
+            Origin::Github(comment) => format!("github:{}", comment.author.to_lowercase()),
+            Origin::Schedule { name, .. } => format!("schedule:{name}"),
+            Origin::Terminal => "terminal".to_owned(),
+        }
+    }
+
     /// The request as a model reads it.
     pub fn prompt(&self) -> String {
         match &self.context {

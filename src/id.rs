@@ -77,6 +77,11 @@ impl RunId {
         Self(digest(&[agent, &event.0]))
     }
 
+    /// For chance that must fall the same way on every daemon.
+    pub fn seed(&self) -> u64 {
+        self.0.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or_default()
+    }
+
     /// Reads an ID that a person typed. Anything else could act as a wildcard in a subject.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim().to_ascii_lowercase();
@@ -95,8 +100,13 @@ impl MessageKey {
         Self(format!("{self}r"))
     }
 
+    pub fn original(&self) -> Self {
+        Self(self.0.trim_end_matches('r').to_owned())
+    }
+
+    /// What a post carries. It is the same however often the message is sent afresh, so an earlier copy is found.
     pub fn part(&self, index: usize) -> Self {
-        Self(format!("{self}-{index}"))
+        Self(format!("{}-{index}", self.original()))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A daemon that turns Slack messages, GitHub comments and cron ticks into checked agent work.
 //!
-//! The product is the `ratchetd` program, and this library is its entry point. The modules are listed from
-//! the top layer down, and each imports only from the layers below it.
+//! The product is the `ratchetd` program, and this library is its entry point and its [`controller`]. The
+//! modules are listed from the top layer down, and each imports only from the layers below it.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("ratchetd runs on Linux only: it relies on the kernel to end its child processes with it");
@@ -9,6 +9,7 @@ compile_error!("ratchetd runs on Linux only: it relies on the kernel to end its 
 mod cli;
 
 mod demo;
+mod local_loop;
 
 mod daemon;
 
@@ -20,6 +21,7 @@ mod worker;
 
 mod activity;
 mod ops;
+mod replay;
 mod terminal;
 
 mod agent;
@@ -41,7 +43,8 @@ mod run;
 
 mod config;
 
-mod controller;
+#[deny(missing_docs)]
+pub mod controller;
 mod conversation;
 mod event;
 mod fault;

@@ -173,3 +173,36 @@ async fn every_recorded_model_response_is_understood() {
     }
     insta::assert_snapshot!(understood.join("\n"));
 }
+
+async fn replay(arguments: &[&str], cases: &str) -> Vec<Value> {
+    let cases = corpus(&format!("controller/{cases}.jsonl")).display().to_string();
+    World::new().await.json(&[&["controller", "replay", &cases], arguments].concat()).await
+}
+
+#[tokio::test]
+#[ignore = "needs RATCHETD_CORPUS"]
+async fn loopgain_matches_every_vector() {
+    let vectors = std::fs::read_to_string(corpus("controller/vectors.jsonl")).unwrap();
+    let played = replay(&["--policy", "loopgain"], "vectors").await;
+    assert_eq!(played.len(), 600);
+    for (vector, played) in vectors.lines().zip(played) {
+        let fields = |case: Value| {
+            ["states", "outcome", "iterations_used", "best_index"].map(|name| case[name].clone())
+        };
+        assert_eq!(fields(played), fields(vector.parse().unwrap()), "{vector}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RATCHETD_CORPUS"]
+async fn adaptive_beats_loopgain_and_is_patient_with_no_history() {
+    let figures = |scores: &[Value], policy: &str| {
+        let score = scores.iter().find(|score| score["policy"] == policy).unwrap();
+        ["cost", "solved", "false_stops"].map(|name| score[name].as_f64().unwrap())
+    };
+    let scores = replay(&["--summary"], "trajectories").await;
+    let ([cost, solved, false_stops], theirs) = (figures(&scores, "adaptive"), figures(&scores, "loopgain"));
+    assert_eq!(theirs[1..], [687.0, 23.0]);
+    assert!(cost <= 0.92 * theirs[0] && solved > theirs[1] && false_stops < theirs[2], "{scores:#?}");
+    assert!(figures(&replay(&["--summary"], "trajectories-outer").await, "adaptive, no history")[1] >= 24.0);
+}

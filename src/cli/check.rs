@@ -3,24 +3,42 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::config::{Agent, Config, Duty};
+use crate::config::{Agent, Config, Duty, Retention};
 use crate::exec::Runner;
 use crate::services::Services;
 use crate::terminal::Terminal;
 use crate::text::{count, join};
 
-pub async fn check(path: &Path) -> anyhow::Result<()> {
+pub async fn check(path: &Path, duty: Duty) -> anyhow::Result<()> {
     let config = Config::load(path)?;
-    config.check_environment(Duty::All)?;
+    config.check_environment(duty)?;
     // Building a client sends nothing, and shows whether its key can be used.
     Services::new(&config.settings)?;
+    config.settings.alerts.ping_url()?;
     let terminal = Terminal(config.redactor());
     terminal.table(["AGENT", "MODEL", "CRITERIA", "TRIGGERS"], config.agents.values().map(row));
     if config.agents.values().any(Agent::runs_commands) {
         terminal.say(format!("\n{}", sandbox(&config).await?));
     }
+    for warning in warnings(&config) {
+        terminal.remark(format!("warning: {warning}"));
+    }
     terminal.say(format!("\n{} is valid, with {}.", path.display(), count(config.agents.len(), "agent")));
     Ok(())
+}
+
+fn warnings(config: &Config) -> impl Iterator<Item = String> {
+    let unlimited = config.agents.values().filter(|agent| !agent.limits.for_day().is_set()).map(|agent| {
+        format!(
+            "{} has no daily limit; set limits.daily_tokens or limits.daily_usd in its agent.toml",
+            agent.name
+        )
+    });
+    let Retention { runs, keys } = config.settings.retention;
+    let is_forgetful = runs.max(keys) < Retention::default().keys;
+    unlimited.chain(is_forgetful.then(|| {
+        "retention.keys is under 8 days, so an event that is sent again late may run twice".to_owned()
+    }))
 }
 
 async fn sandbox(config: &Config) -> anyhow::Result<String> {
@@ -53,7 +71,7 @@ fn row(agent: &Agent) -> [String; 4] {
     let criteria = agent.rubric.iter().flat_map(|rubric| &rubric.criteria).map(|criterion| &criterion.id);
     [
         agent.name.clone(),
-        agent.model.clone(),
+        agent.model.clone().filter(|_| agent.engine.is_none()).unwrap_or_else(|| "(engine)".to_owned()),
         or_none(join(criteria, ", ")),
         or_none(join(slack.chain(github).chain(schedules), "; ")),
     ]

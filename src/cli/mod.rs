@@ -3,12 +3,15 @@
 mod agents;
 mod backup;
 mod check;
+mod controller;
 mod dlq;
+mod local_loop;
 mod logging;
 mod run;
 mod runs;
 mod schedules;
 mod serve;
+mod spend;
 mod status;
 
 use std::path::{Path, PathBuf};
@@ -61,8 +64,15 @@ enum Command {
         after_help = "Exit status: 0 if the run passed or has no rubric, 1 for any other ending, 2 if it could not be run."
     )]
     Run(run::Arguments),
+    /// Repeat any agent's command in this repository until a check passes, and keep its best attempt
+    #[command(after_help = local_loop::HELP)]
+    Loop(local_loop::Arguments),
     /// Check the configuration, the agents and the secrets, without using the network
-    Check,
+    Check {
+        /// Read only the secrets that this role needs
+        #[arg(long, value_enum, default_value = "all")]
+        role: Duty,
+    },
     /// Show the daemon, the store and the queues
     Status {
         #[command(flatten)]
@@ -80,6 +90,11 @@ enum Command {
     /// Resume a paused agent
     #[command(subcommand)]
     Agents(agents::Command),
+    /// Show what runs have cost, and how many attempts were saved
+    Spend(spend::Arguments),
+    /// Try stopping policies on recorded errors
+    #[command(subcommand)]
+    Controller(controller::Command),
     /// Copy the store into a new file, while the daemon runs or not
     Backup { file: PathBuf },
     /// Put a backup in the store's place. A daemon on the private store starts again by itself
@@ -141,7 +156,15 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
         Command::Agents(command) => {
             Session::with(Config::load(path)?, async |session| command.execute(session).await).await?
         }
-        Command::Check => check::check(path).await?,
+        Command::Loop(arguments) => return local_loop::run(arguments).await,
+        Command::Controller(command) => command.execute(path).await?,
+        Command::Spend(arguments) => {
+            Session::with(Config::load_without_agents(path)?, async |session| {
+                spend::spend(session, arguments).await
+            })
+            .await?
+        }
+        Command::Check { role } => check::check(path, role).await?,
         Command::Status { format } => {
             Session::with(Config::load(path)?, async |session| status::status(session, format).await).await?
         }

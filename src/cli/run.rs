@@ -87,10 +87,7 @@ async fn work_here(
 ) -> anyhow::Result<()> {
     let settings = &session.config.settings;
     agent.check_environment()?;
-    let judge = agent.rubric.as_ref().and_then(|rubric| rubric.judge.model.as_deref());
-    let models = Models::new(settings, |alias| {
-        [Some(agent.model.as_str()), agent.fallback.as_deref(), judge].contains(&Some(alias))
-    })?;
+    let models = Models::new(settings, |alias| agent.models().any(|name| name == alias))?;
     let uses_github = agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)));
     let services =
         Arc::new(if uses_github { Services::with_github_only(settings)? } else { Services::default() });

@@ -1,11 +1,9 @@
 //! `schedules list|fire`
 
 use anyhow::bail;
-use chrono::Utc;
 
 use super::{Format, Session};
 use crate::ops::{ScheduleSummary, Scheduled};
-use crate::run::Firing;
 use crate::text::join;
 
 #[derive(clap::Subcommand)]
@@ -45,9 +43,7 @@ impl Command {
                 let [meant] = all.iter().filter(is_meant).collect::<Vec<_>>()[..] else {
                     bail!("{schedule:?} does not name one schedule; `ratchetd schedules list` shows them");
                 };
-                let request = meant.request(Firing { due: Utc::now(), after: None });
-                store.submit(&request).await?;
-                terminal.say(format!("Run {} is queued for a daemon.", request.run_id()));
+                terminal.say(format!("Run {} is queued for a daemon.", meant.fire(store).await?));
             }
         }
         Ok(())

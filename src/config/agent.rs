@@ -1,28 +1,33 @@
 //! An agent's folder: `agent.toml`, `prompt.md` and, optionally, `rubric.toml`.
 
-use std::collections::BTreeMap;
-use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::source::suggest;
 use super::trigger::Triggers;
 use super::workplace::Publish;
-use super::{Check, Commands, Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Source, Workplace};
-use crate::controller::{Controller, Policy};
+use super::{
+    Check, Commands, Engine, Limits, Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Source,
+    Workplace,
+};
+use crate::controller::Policy;
 
 const FILES: [&str; 3] = ["agent.toml", "prompt.md", "rubric.toml"];
 
 pub struct Agent {
     pub name: String,
-    pub model: String,
+    /// An agent with an engine needs one only to judge and to screen.
+    pub model: Option<String>,
+    pub engine: Option<Engine>,
     pub fallback: Option<String>,
     pub prompt: String,
     pub workplace: Workplace,
     pub tools: Vec<ToolName>,
-    pub controller: Controller,
+    pub policy: Policy,
+    pub max_attempts: NonZeroU32,
     pub limits: Limits,
     pub on: Triggers,
     pub rubric: Option<Rubric>,
@@ -32,7 +37,8 @@ pub struct Agent {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct AgentFile {
-    model: String,
+    model: Option<String>,
+    engine: Option<Engine>,
     fallback: Option<String>,
     repo: Option<Repo>,
     base: Option<String>,
@@ -47,7 +53,7 @@ struct AgentFile {
     #[serde(default)]
     publish: Publish,
     tools: Option<Vec<ToolName>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::policy::policy")]
     policy: Policy,
     #[serde(default = "default_max_attempts")]
     max_attempts: NonZeroU32,
@@ -58,7 +64,7 @@ struct AgentFile {
 }
 
 fn default_max_attempts() -> NonZeroU32 {
-    const { NonZeroU32::new(3).unwrap() }
+    const { NonZeroU32::new(6).unwrap() }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -72,34 +78,6 @@ pub enum ToolName {
     RunCmd,
     PrDiff,
     CiLogs,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    /// The agent's model calls in one run.
-    pub steps: NonZeroU32,
-    pub tokens: NonZeroU64,
-    /// Time at work. Waiting to retry does not count.
-    #[serde(deserialize_with = "super::positive_duration", serialize_with = "humantime_serde::serialize")]
-    pub time: Duration,
-    pub thread_runs_per_hour: NonZeroU32,
-    /// The agent's runs at work at once, on all daemons together.
-    pub concurrency: Option<NonZeroU16>,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        const {
-            Self {
-                steps: NonZeroU32::new(200).unwrap(),
-                tokens: NonZeroU64::new(5_000_000).unwrap(),
-                time: Duration::from_secs(3600),
-                thread_runs_per_hour: NonZeroU32::new(30).unwrap(),
-                concurrency: None,
-            }
-        }
-    }
 }
 
 pub(super) fn load_all(
@@ -150,38 +128,125 @@ impl Agent {
         let name = file_name(folder);
         problems.note(check_name(&name).map_err(|why| Problem::in_file(folder, format!("rename it: {why}"))));
         refuse_near_misses(folder, problems);
-        let prompt = problems.note(read_prompt(&folder.join("prompt.md")));
+        let prompt = problems.note(read_prompt(folder));
         let rubric = Rubric::load(&folder.join("rubric.toml"), settings, problems);
         let source = problems.note(Source::read(&folder.join("agent.toml"), "every agent needs one"))?;
         let file: AgentFile = problems.note(source.parse())?;
 
-        problems.note(check_model(&file.model, settings).map_err(|why| source.problem("model", why)));
-        if let Some(fallback) = &file.fallback {
-            problems.note(check_model(fallback, settings).map_err(|why| source.problem("fallback", why)));
+        for (key, model) in [("model", &file.model), ("fallback", &file.fallback)] {
+            if let Some(Err(why)) = model.as_ref().map(|model| check_model(model, settings)) {
+                problems.push(source.problem(key, why));
+            }
         }
+        let mut engine = file.engine;
+        engine.iter_mut().for_each(|engine| engine.resolve_files(source.folder()));
         file.on.validate(&source, settings, problems);
         let AgentFile { repo, base, paths, read_repos, setup, commands, publish, .. } = file;
         let mut workplace = Workplace { repo, base, paths, read_repos, setup, commands, publish };
-        workplace.validate(&source, settings, problems);
+        workplace.validate(engine.as_ref(), &source, settings, problems);
         let mut tools = file.tools.unwrap_or_else(|| match workplace.repo {
-            Some(_) => vec![ToolName::ReadFile, ToolName::ListFiles, ToolName::Search],
-            None => Vec::new(),
+            Some(_) if engine.is_none() => vec![ToolName::ReadFile, ToolName::ListFiles, ToolName::Search],
+            _ => Vec::new(),
         });
         tools.sort();
         tools.dedup();
-        Some(Self {
+        let agent = Self {
             name,
+            engine,
             model: file.model,
             fallback: file.fallback,
-            prompt: prompt?,
+            prompt: prompt.unwrap_or_default(),
             workplace,
             tools,
-            controller: Controller { policy: file.policy, max_attempts: file.max_attempts },
+            policy: file.policy,
+            max_attempts: file.max_attempts,
             limits: file.limits,
             on: file.on,
             rubric,
             source,
-        })
+        };
+        agent.check_parts(problems);
+        agent.check_prices(settings, problems);
+        agent.check_timeouts(settings, problems);
+        Some(agent)
+    }
+
+    /// The model that grades, if any criterion is judged.
+    pub fn judge(&self) -> Option<&str> {
+        let rubric = self.rubric.as_ref().filter(|rubric| rubric.is_judged())?;
+        rubric.judge.model.as_deref().or(self.model.as_deref())
+    }
+
+    /// Every model that its runs can call.
+    pub fn models(&self) -> impl Iterator<Item = &str> {
+        [self.model.as_deref(), self.fallback.as_deref(), self.judge()].into_iter().flatten()
+    }
+
+    fn check_parts(&self, problems: &mut Problems) {
+        let has_engine = self.engine.is_some();
+        let is_screened = self.on.slack.iter().any(|trigger| trigger.intent.is_some())
+            || self.on.github.iter().any(|trigger| trigger.intent.is_some());
+        let lacks_judge = self.rubric.as_ref().is_some_and(Rubric::is_judged) && self.judge().is_none();
+        let faults = [
+            (
+                !has_engine && self.model.is_none(),
+                "model",
+                "this key is missing; name one of [models], or add an `engine`",
+            ),
+            (
+                has_engine && self.model.is_none() && is_screened,
+                "model",
+                "`intent` needs one; name one of [models]",
+            ),
+            (has_engine && lacks_judge, "model", "judged criteria need one; name one of [models]"),
+            (
+                has_engine && self.fallback.is_some(),
+                "fallback",
+                "an engine calls its own models; remove this",
+            ),
+            (has_engine && !self.tools.is_empty(), "tools", "an engine brings its own; remove this"),
+            (
+                has_engine && !self.workplace.read_repos.is_empty(),
+                "read_repos",
+                "an engine cannot see them; remove this",
+            ),
+            (
+                self.engine.iter().flat_map(|engine| engine.price).any(|price| !price.is_valid()),
+                "engine.price",
+                "write dollars per million tokens, 0 or above",
+            ),
+        ];
+        for (_, key, why) in faults.into_iter().filter(|(is_so, ..)| *is_so) {
+            problems.push(self.source.problem(key, why));
+        }
+    }
+
+    fn check_prices(&self, settings: &Settings, problems: &mut Problems) {
+        let Some(key) = self.limits.dollar_key() else { return };
+        let is_unpriced = |name: &&str| settings.models.get(*name).is_some_and(|model| model.price.is_none());
+        let models = self.models().filter(is_unpriced).map(|name| format!("[models.{name}]"));
+        let engine =
+            self.engine.iter().filter(|engine| engine.price.is_none()).map(|_| "[engine]".to_owned());
+        for table in models.chain(engine).collect::<BTreeSet<_>>() {
+            let why = format!("a limit in dollars needs a `price` under {table}; add one, or limit tokens");
+            problems.push(self.source.problem(&format!("limits.{key}"), why));
+        }
+    }
+
+    /// The watchdog would end such a criterion early, each time that it was tried.
+    fn check_timeouts(&self, settings: &Settings, problems: &mut Problems) {
+        for criterion in self.rubric.iter().flat_map(|rubric| &rubric.criteria) {
+            if let Check::Command(command) = &criterion.check
+                && command.timeout.unwrap_or(self.workplace.commands.timeout)
+                    > settings.watchdog.step_deadline.max(Commands::default().timeout)
+            {
+                let why = format!(
+                    "the criterion `{}` may run for longer than watchdog.step_deadline; raise that",
+                    criterion.id
+                );
+                problems.push(self.source.problem("commands.timeout", why));
+            }
+        }
     }
 
     pub fn check_environment(&self) -> Result<(), Problems> {
@@ -205,14 +270,20 @@ impl Agent {
 
     pub fn runs_commands(&self) -> bool {
         let mut criteria = self.rubric.iter().flat_map(|rubric| &rubric.criteria);
-        self.tools.contains(&ToolName::RunCmd)
+        self.engine.is_some()
+            || self.tools.contains(&ToolName::RunCmd)
             || criteria.any(|criterion| matches!(criterion.check, Check::Command(_)))
     }
 }
 
-fn read_prompt(path: &Path) -> Result<String, Problem> {
+/// A folder that is also a skill has its instructions in `SKILL.md`, under the front matter.
+fn read_prompt(folder: &Path) -> Result<String, Problem> {
     const CURE: &str = "write the agent's instructions there";
-    match Source::read(path, CURE)?.text.trim() {
+    let is_skill = !folder.join("prompt.md").exists() && folder.join("SKILL.md").exists();
+    let path = &folder.join(if is_skill { "SKILL.md" } else { "prompt.md" });
+    let text = Source::read(path, CURE)?.text;
+    let body = text.strip_prefix("---\n").filter(|_| is_skill).and_then(|rest| rest.split_once("\n---"));
+    match body.map_or(text.as_str(), |(_, body)| body).trim() {
         "" => Err(Problem::in_file(path, format!("it is empty; {CURE}"))),
         prompt => Ok(prompt.to_owned()),
     }

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
+use secrecy::ExposeSecret;
 use serde::Deserialize;
+use url::Url;
 
 use super::{Secret, positive_duration};
 
@@ -15,6 +18,18 @@ pub struct Alerts {
     pub webhook_secret: Option<Secret>,
     /// A dead man's switch.
     pub ping_url: Option<Secret>,
+}
+
+impl Alerts {
+    pub fn ping_url(&self) -> anyhow::Result<Option<Url>> {
+        let Some(url) = &self.ping_url else { return Ok(None) };
+        url.read()?
+            .expose_secret()
+            .parse()
+            .ok()
+            .context("alerts.ping_url is not a URL; write it with https://")
+            .map(Some)
+    }
 }
 
 fn channel<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {

@@ -99,6 +99,19 @@ impl Check {
         if let Self::Judge(statement) = self { Some(statement) } else { None }
     }
 
+    /// What its error counts.
+    pub fn unit(&self) -> &'static str {
+        match self {
+            Self::Links(_) => "links broken",
+            Self::Command(Command { measure: Measure::ExitCode | Measure::Threshold { .. }, .. })
+            | Self::Judge(_)
+            | Self::Matches { .. } => "criteria failing",
+            Self::Command(_) | Self::Scope { .. } | Self::Schema { .. } | Self::GithubChecks { .. } => {
+                "failures"
+            }
+        }
+    }
+
     /// Checks run in this order, from cheap to dear.
     pub fn rank(&self) -> u8 {
         match self {

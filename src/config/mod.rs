@@ -5,9 +5,12 @@
 mod agent;
 mod alerts;
 mod criterion;
+mod engine;
 mod host;
+mod limits;
 mod model;
 mod pattern;
+mod policy;
 mod rubric;
 mod sandbox;
 mod secret;
@@ -20,11 +23,14 @@ mod workplace;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use agent::{Agent, Limits, ToolName};
+pub use agent::{Agent, ToolName};
 pub use criterion::{Check, Command, Criterion, Links, Measure, When};
+pub use engine::{Engine, EngineInput};
 pub use host::HostRule;
+pub use limits::{Budget, Limits};
 pub use model::{Api, MaxTokensField, Model, ModelSettings};
 pub use pattern::{Globs, Pattern, RepoPath};
+pub use policy::parse_policy;
 pub use rubric::Rubric;
 pub use sandbox::{Commands, Grants, Privilege, Sandbox, Setup};
 pub use secret::Secret;

@@ -34,6 +34,10 @@ pub struct Judge {
 }
 
 impl Rubric {
+    pub(super) fn is_judged(&self) -> bool {
+        self.criteria.iter().any(|criterion| criterion.check.statement().is_some())
+    }
+
     pub(super) fn load(path: &Path, settings: &Settings, problems: &mut Problems) -> Option<Self> {
         // A dangling link is a fault to report, not a choice to go without grading.
         path.symlink_metadata().ok()?;

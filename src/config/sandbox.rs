@@ -84,6 +84,9 @@ pub struct Grants {
     pub hosts: Vec<HostRule>,
     pub direct_network: bool,
     pub secrets: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// To read and to run.
+    pub files: Vec<PathBuf>,
 }
 
 impl Commands {

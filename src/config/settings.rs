@@ -200,10 +200,11 @@ impl Settings {
         }
         self.nats.validate(&mut refuse);
         if self.missed_events.look_back >= self.retention.keys.max(self.retention.runs) {
-            refuse(
-                "missed_events.look_back",
-                "must be shorter than retention.keys, or an event that was forgotten would run again",
+            let look_back = humantime::format_duration(self.missed_events.look_back);
+            let why = format!(
+                "must be longer than missed_events.look_back, which is {look_back}, or an event that was forgotten would run again"
             );
+            refuse("retention.keys", &why);
         }
         if self.alerts.slack.is_some() && self.slack.is_none() {
             refuse("alerts.slack", "needs a [slack] table");

@@ -85,7 +85,7 @@ impl Source {
 }
 
 /// Rewords serde's complaints: adds the nearest valid name, and drops a quoted value.
-fn explain(message: &str) -> String {
+pub(super) fn explain(message: &str) -> String {
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
     match quoted.as_slice() {
         [key, valid @ ..] if message.starts_with("unknown field") => {

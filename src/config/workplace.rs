@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pattern::{Globs, RepoPath};
 use super::source::suggest;
-use super::{Commands, Problems, Settings, Setup, Source};
+use super::{Commands, Engine, Problems, Settings, Setup, Source};
 use crate::event::RepoName;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,7 +31,13 @@ impl Workplace {
             .chain(self.read_repos.iter().map(|repo| ("read_repos", repo)))
     }
 
-    pub(super) fn validate(&mut self, source: &Source, settings: &Settings, problems: &mut Problems) {
+    pub(super) fn validate(
+        &mut self,
+        engine: Option<&Engine>,
+        source: &Source,
+        settings: &Settings,
+        problems: &mut Problems,
+    ) {
         for repo in self.repo.iter_mut().chain(&mut self.read_repos) {
             if let Repo::Path(path) = repo {
                 *path = source.folder().join(&path);
@@ -57,6 +63,7 @@ impl Workplace {
         }
         let granted = [
             ("commands.secrets", Some(&self.commands.secrets)),
+            ("engine.secrets", engine.map(|engine| &engine.secrets)),
             ("setup.secrets", self.setup.as_ref().map(|setup| &setup.secrets)),
         ];
         for (key, names) in granted {

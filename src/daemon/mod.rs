@@ -127,8 +127,9 @@ async fn sweep_old_runs(config: Arc<Config>, store: Store, activity: Arc<Activit
     let interval = (retention.runs / 4).min(LONGEST_BETWEEN_SWEEPS);
     tokio::time::sleep(interval.min(FIRST_SWEEP)).await;
     loop {
-        if let Err(error) = store.sweep(retention).await {
-            activity.warn("retention", format!("old runs cannot be removed: {error}"));
+        match store.sweep(retention).await {
+            Ok(()) => activity.clear("retention"),
+            Err(error) => activity.warn("retention", format!("old runs cannot be removed: {error}")),
         }
         tokio::time::sleep(interval).await;
     }

@@ -37,6 +37,8 @@ impl Vitals {
     pub fn beat(&self) -> Presence {
         let settings = &self.config.settings;
         let mut warnings = self.activity.warnings(settings.watchdog.stuck_after);
+        warnings.extend(self.intake.warnings());
+        warnings.extend(self.store.unreadable().map(|why| ("unreadable".to_owned(), why)));
         if rustix::fs::statvfs(&settings.data_dir).is_ok_and(|disk| disk.f_bavail < disk.f_blocks / 10) {
             warnings.insert("disk".to_owned(), "the disk of data_dir is over 90% full".to_owned());
         }

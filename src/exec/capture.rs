@@ -12,6 +12,7 @@ const HEAD_BYTES: usize = 4_000;
 const TAIL_BYTES: usize = 12_000;
 /// What is held of each end. Far more than is shown, so a secret that reaches into that is seen whole.
 const HELD: usize = 128 << 10;
+pub const WHOLE_BYTES: usize = 2 * HELD;
 /// A line is watched up to this length.
 const LONGEST_WATCHED: usize = 4_096;
 const MOST_FOUND: usize = 10_000;
@@ -84,6 +85,12 @@ impl<'a> Capture<'a> {
             self.found.push(clip(&text, 300).into_owned());
         }
         self.line.clear();
+    }
+
+    /// All of it as it was written, unless that is over [`WHOLE_BYTES`].
+    pub fn whole(&self) -> Option<String> {
+        (self.dropped.is_none() && self.head.len() + self.tail.len() <= WHOLE_BYTES)
+            .then(|| String::from_utf8_lossy(&[self.head.as_slice(), &self.tail].concat()).into_owned())
     }
 
     /// The same text for the same bytes, however they were split into chunks.

@@ -9,6 +9,7 @@ mod feedback_log;
 mod helper;
 mod protocol;
 mod proxy;
+mod unconfined;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,12 +19,14 @@ use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use capture::Capture;
+pub use capture::WHOLE_BYTES;
 use chrono::Utc;
 use feedback_log::FeedbackLog;
 pub use helper::{HELPER_ARGUMENT, main as helper_main};
 use protocol::{Confinement, Limits, Order, Report};
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
+pub use unconfined::Unconfined;
 
 use crate::config::{Commands, Config, Grants, Sandbox};
 use crate::fault::Fault;
@@ -77,12 +80,15 @@ pub struct Job<'a> {
     pub grants: Grants,
     /// Looked for in all of the output, not only in what is kept.
     pub watch: Option<&'a Regex>,
+    pub input: Option<String>,
 }
 
 pub struct Finished {
     pub record: CommandRecord,
     /// What `watch` matched.
     pub found: Vec<String>,
+    /// Standard output, whole and not redacted, if there was input and it is within [`WHOLE_BYTES`].
+    pub answer: Option<String>,
     /// What this machine's sandbox does not confine.
     pub gaps: Vec<String>,
 }
@@ -130,6 +136,7 @@ impl Runner {
             timeout: HELPER_GRACE,
             grants: Grants::default(),
             watch: None,
+            input: None,
         };
         let Finished { record, gaps, .. } = self.supervise(job).await?;
         anyhow::ensure!(record.succeeded(), "the sandbox cannot run `true`: {}", record.complaint());
@@ -160,6 +167,7 @@ impl Runner {
                 }
             }
         };
+        let answer = job.input.as_ref().and_then(|_| stdout.whole());
         let ((stdout_tail, mut found), (stderr_tail, more)) = (stdout.finish(), stderr.finish());
         found.extend(more);
         let redact = |text: &String| self.redactor.redact(text);
@@ -174,13 +182,16 @@ impl Runner {
             stderr_tail,
             ..job.record
         };
-        Ok(Finished { record, found, gaps })
+        Ok(Finished { record, found, answer, gaps })
     }
 
-    fn order(&self, Job { record, place, limits, timeout, grants, .. }: &Job<'_>) -> Result<Order, Fault> {
+    fn order(
+        &self,
+        Job { record, place, limits, timeout, grants, input, .. }: &Job<'_>,
+    ) -> Result<Order, Fault> {
         let cwd = place.tree().join(&record.cwd);
         let mut env = environment::variables(place);
-        env.extend(limits.env.clone());
+        env.extend(limits.env.clone().into_iter().chain(grants.env.clone()));
         for name in &grants.secrets {
             let missing =
                 || Fault::permanent(format!("the secret {name} cannot be read"), "Check it under [secrets].");
@@ -202,6 +213,7 @@ impl Runner {
             argv: self.sandbox.wrapper.iter().map(fill).chain(record.command.iter().cloned()).collect(),
             cwd,
             env,
+            input: input.clone(),
             root: place.0.clone(),
             has_proxy: !grants.hosts.is_empty() && !grants.direct_network,
             limits: Limits {
@@ -211,7 +223,7 @@ impl Runner {
                 file_size_mib: limits.file_size_mib.get().into(),
             },
             confinement: is_ours.then(|| Confinement {
-                readable: self.readable.clone(),
+                readable: [&self.readable[..], &grants.files].concat(),
                 writable: vec![place.tree(), place.home(), place.tmp()],
                 namespaces: self.may_use_namespaces.load(Ordering::Relaxed),
                 direct_network: grants.direct_network,

@@ -21,6 +21,8 @@ pub struct Order {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
     pub env: BTreeMap<String, String>,
+    /// Its standard input.
+    pub input: Option<String>,
     /// The helper holds a lock on this folder until the whole tree has ended.
     pub root: PathBuf,
     pub has_proxy: bool,

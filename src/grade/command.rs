@@ -107,7 +107,10 @@ impl Grader<'_> {
             &self.run.commands,
         );
         let ran = shell
-            .run(workspace, Order { record, timeout: command.timeout, watch, report: report.as_deref() })
+            .run(
+                workspace,
+                Order { timeout: command.timeout, watch, report: report.as_deref(), ..Order::plain(record) },
+            )
             .await?;
         Ok((
             reading(

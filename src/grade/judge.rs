@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{Finding, Grader, evidence, verdict};
 use crate::config::Criterion;
 use crate::conversation::{Finish, Prompt, Usage};
+use crate::fault::Fault;
 use crate::model;
 use crate::run::Fact;
 
@@ -42,9 +43,14 @@ impl Grader<'_> {
                 "\n\nYour last reply could not be used: {problem}. Reply again, for every criterion."
             );
         }
+        let no_judge =
+            || Fault::permanent("the rubric has no judge", "Name a model, and make the request again.");
         let reply = self
             .models
-            .ask(self.judge_model, &Prompt::for_json(&self.rubric.judge_prompt, question, schema(&ids)))
+            .ask(
+                self.judge_model.ok_or_else(no_judge)?,
+                &Prompt::for_json(&self.rubric.judge_prompt, question, schema(&ids)),
+            )
             .await?;
         let answers = match reply.finish {
             Finish::Complete => verdict::parse(&reply.text, &ids),

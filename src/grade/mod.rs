@@ -31,7 +31,7 @@ pub struct Grader<'a> {
     pub before: Workspace<'a>,
     pub rubric: &'a Rubric,
     pub models: &'a Models,
-    pub judge_model: &'a ModelSettings,
+    pub judge_model: Option<&'a ModelSettings>,
     pub shell: &'a Shell<'a>,
     pub remote: Option<Remote<'a>>,
     pub store: &'a Store,
@@ -126,6 +126,10 @@ impl<'a> Plan<'a> {
         let is_last = open.len() <= together;
         open.truncate(together);
         Self { settled, next: open, is_last }
+    }
+
+    pub fn asks_judge(&self) -> bool {
+        self.next.first().is_some_and(|criterion| matches!(criterion.check, Check::Judge(_)))
     }
 
     /// `Some` if the step needs the repository: true for all of it, and false for the agent's view.

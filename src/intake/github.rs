@@ -1,6 +1,7 @@
 //! `/hooks/github`: decides which agents a comment is for.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use chrono::Utc;
 use secrecy::SecretString;
@@ -23,6 +24,8 @@ pub struct Hook {
     store: Store,
     client: Arc<github::Client>,
     secret: SecretString,
+    /// A search found what no webhook brought, and no webhook has come since.
+    pub is_unheard: AtomicBool,
 }
 
 impl Hook {
@@ -36,6 +39,7 @@ impl Hook {
             store: store.clone(),
             client: services.github()?.clone(),
             secret: secret.read()?,
+            is_unheard: AtomicBool::new(false),
         }))
     }
 
@@ -50,11 +54,12 @@ impl Hook {
         let (head, body) = request.into_parts();
         let body =
             github::verify(&self.secret, &head.headers, webhook::read_body(body, LARGEST_BODY).await?)?;
+        self.is_unheard.store(false, Ordering::Relaxed);
         let event = head.headers.get("X-GitHub-Event").and_then(|event| event.to_str().ok());
         let event =
             event.ok_or_else(|| Refusal::Malformed("the header X-GitHub-Event is missing".to_owned()))?;
         let event = Event::parse(event, &body).map_err(Refusal::Malformed)?;
-        webhook::in_time(self.act_on(event, self.config.agents.values().collect())).await
+        webhook::in_time(self.act_on(event, self.config.agents.values().collect())).await.map(drop)
     }
 
     /// Takes what never arrived from `repo`. `read_to` follows along, so that a long search can be resumed.
@@ -66,15 +71,20 @@ impl Hook {
         read_to: &mut Timestamp,
     ) -> Result<(), Fault> {
         let (client, repository) = (&self.client, Repository { name: repo.clone(), installation: None });
+        let take = async |event| {
+            let is_new = self.act_on(event, vec![agent]).await?;
+            self.is_unheard.fetch_or(is_new && window.was_listening, Ordering::Relaxed);
+            Ok::<_, store::Error>(())
+        };
         if let Some(log) = client.delivery_log(&repository).await? {
-            match client.failed_deliveries(&log, window.from).await {
+            match client.failed_deliveries(&log, window.from, window.restored_at).await {
                 Err(Fault::Permanent { .. }) => {}
                 failed => {
                     for failed in failed? {
                         let event = client.failed_event(&log, &failed).await?;
                         // An App has one log for all its repositories, and each has a bookmark of its own.
                         if event.repo().is_some_and(|from| from.is(repo)) {
-                            self.act_on(event, vec![agent]).await?;
+                            take(event).await?;
                         }
                         *read_to = failed.at;
                     }
@@ -85,27 +95,31 @@ impl Hook {
         let has_command =
             |body: &str| agent.on.github.iter().any(|on| github::task(body, &on.command).is_some());
         for event in client.comments_since(&repository, window.from, has_command).await? {
-            self.act_on(event, vec![agent]).await?;
+            take(event).await?;
         }
         Ok(())
     }
 
-    async fn act_on(&self, event: Event, agents: Vec<&Agent>) -> Result<(), store::Error> {
+    /// True if that made a new request.
+    async fn act_on(&self, event: Event, agents: Vec<&Agent>) -> Result<bool, store::Error> {
         let (comment, head) = match event {
             Event::Comment(comment) => (comment, None),
             Event::Push { head, by } => (by, Some(head)),
-            Event::Fate { repo, number, fate } => return self.store.update_fate(&repo, number, fate).await,
-            Event::Other => return Ok(()),
+            Event::Fate { repo, number, fate } => {
+                return self.store.update_fate(&repo, number, fate).await.map(|()| false);
+            }
+            Event::Other => return Ok(false),
         };
         if comment.by_bot || github::is_marked(&comment.body) || self.client.is_us(&comment.author) {
-            return Ok(());
+            return Ok(false);
         }
+        let mut is_new = false;
         for agent in agents {
             if let Some(request) = request_for(agent, &comment, head.as_deref()) {
-                webhook::submit(&self.store, &request).await?;
+                is_new |= webhook::submit(&self.store, &request).await?;
             }
         }
-        Ok(())
+        Ok(is_new)
     }
 }
 

@@ -48,6 +48,9 @@ pub struct Window {
     pub from: Timestamp,
     /// Where the look-back ends.
     pub horizon: Timestamp,
+    pub restored_at: Option<Timestamp>,
+    /// This daemon has been up since the last search, so a webhook should have brought whatever is new.
+    pub was_listening: bool,
 }
 
 impl Search {
@@ -76,7 +79,7 @@ impl Search {
         while !settings.look_back.is_zero() {
             let (mut wait, had_failed) = (settings.interval, std::mem::take(&mut has_failed));
             for (agent, place) in self.places().collect::<Vec<_>>() {
-                let Err(fault) = self.search(agent, place, due).await else { continue };
+                let Err(fault) = self.search(agent, place, started, due).await else { continue };
                 let text = format!("{} cannot be searched for missed events: {fault}", place.name());
                 match fault {
                     Fault::Throttled { wait: asked, .. } => {
@@ -93,20 +96,34 @@ impl Search {
                 }
                 has_failed = true;
             }
+            if !has_failed {
+                self.activity.clear("missed-events");
+            }
             due = Utc::now();
             tokio::time::sleep(wait).await;
         }
     }
 
     /// Does nothing if some daemon has searched the place since `due`.
-    async fn search(&self, agent: &Agent, place: Place<'_>, due: Timestamp) -> Result<(), Fault> {
+    async fn search(
+        &self,
+        agent: &Agent,
+        place: Place<'_>,
+        started: Timestamp,
+        due: Timestamp,
+    ) -> Result<(), Fault> {
         let (name, now) = (place.name(), Utc::now());
         let bookmark = self.store.bookmark(&agent.name, &name).await?;
         let Some(bookmark) = bookmark.filter(|mark| mark.read_to < due) else {
             return Ok(());
         };
         let horizon = now - self.config.settings.missed_events.look_back;
-        let window = Window { from: (bookmark.read_to - OVERLAP).max(bookmark.began).max(horizon), horizon };
+        let window = Window {
+            from: (bookmark.read_to - OVERLAP).max(bookmark.began).max(horizon),
+            horizon,
+            restored_at: self.store.restored().await?.map(|restored| restored.at),
+            was_listening: bookmark.read_to >= started,
+        };
         let mut read_to = bookmark.read_to;
         let searched = match (place, &self.slack, &self.github) {
             (Place::Channel(channel), Some(slack), _) => slack.recover(agent, channel, &window).await,
@@ -118,8 +135,8 @@ impl Search {
         self.store.move_bookmark(&agent.name, &name, if searched.is_ok() { now } else { read_to }).await?;
         if bookmark.read_to < horizon {
             let until = horizon.format("%F %T UTC");
-            self.activity.warn(
-                "missed-events",
+            self.activity.note(
+                "look-back",
                 format!("what {name} sent before {until} is beyond the look-back, and is not replayed"),
             );
         }

@@ -10,12 +10,14 @@ mod slack;
 mod webhook;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::routing::post;
 
 use crate::activity::Activity;
 use crate::config::Config;
+use crate::run::Troubles;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
 use crate::store::Store;
@@ -63,6 +65,20 @@ impl Intake {
             routes = routes.route("/hooks/github", post(async move |request| hook.receive(request).await));
         }
         routes
+    }
+
+    /// The services whose webhooks seem not to reach this daemon. It stays ready, or none ever could again.
+    pub fn warnings(&self) -> Troubles {
+        let slack = self.slack.iter().map(|hook| ("Slack", &hook.is_unheard));
+        let github = self.github.iter().map(|hook| ("GitHub", &hook.is_unheard));
+        let unheard = slack.chain(github).filter(|(_, is_unheard)| is_unheard.load(Ordering::Relaxed));
+        let warning = |(service, _): (&str, _)| {
+            let text = format!(
+                "requests from {service} are found only by searching; check its webhook's URL and secret"
+            );
+            (format!("{}-webhooks", service.to_lowercase()), text)
+        };
+        unheard.map(warning).collect()
     }
 
     /// Why some requests cannot be taken now.

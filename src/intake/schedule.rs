@@ -107,6 +107,7 @@ impl Clock {
                 Owed::CatchUp(_) if !self.may_catch_up.swap(false, Ordering::Relaxed) => break,
                 Owed::OnTime(due) | Owed::CatchUp(due) => {
                     firing = self.unless_overlapping(scheduled, &cursor, due).await?;
+                    cursor.earlier = firing.and(cursor.fired).map(|last| last.due).or(cursor.earlier);
                     (cursor.passed, cursor.fired) = (due, firing.or(cursor.fired));
                     cursor.skipped = if firing.is_none() { Some(due) } else { cursor.skipped };
                 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
@@ -30,6 +31,8 @@ pub struct Hook {
     client: Arc<slack::Client>,
     secret: SecretString,
     known: watch::Sender<Known>,
+    /// A search found what no webhook brought, and no webhook has come since.
+    pub is_unheard: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +74,7 @@ impl Hook {
             store: store.clone(),
             client: services.slack()?.clone(),
             secret: settings.signing_secret.read()?,
+            is_unheard: AtomicBool::new(false),
             known: watch::Sender::new(Known {
                 workspace: None,
                 problems: vec!["Slack has not answered yet".to_owned()],
@@ -134,6 +138,7 @@ impl Hook {
             webhook::read_body(body, LARGEST_BODY).await?,
             Utc::now(),
         )?;
+        self.is_unheard.store(false, Ordering::Relaxed);
         let message = match Delivery::parse(&body).map_err(Refusal::Malformed)? {
             Delivery::Challenge(challenge) => {
                 return Ok(axum::Json(serde_json::json!({ "challenge": challenge })).into_response());
@@ -157,7 +162,8 @@ impl Hook {
         let id =
             workspace.channels.get(channel).ok_or_else(|| Fault::passing("it has not been found yet"))?;
         for message in self.client.messages_since(id, window.from, window.horizon).await? {
-            self.offer(agent, &message, &workspace, Arrival::Late).await?;
+            let is_new = self.offer(agent, &message, &workspace, Arrival::Late).await?;
+            self.is_unheard.fetch_or(is_new && window.was_listening, Ordering::Relaxed);
         }
         Ok(())
     }
@@ -170,20 +176,21 @@ impl Hook {
     }
 
     /// Stores a request if one of the agent's triggers wants the message, or if it continues one of its threads.
+    /// True if the request is new.
     async fn offer(
         &self,
         agent: &Agent,
         message: &Message,
         workspace: &Workspace,
         arrival: Arrival,
-    ) -> Result<(), store::Error> {
+    ) -> Result<bool, store::Error> {
         let (Message { channel, ts, .. }, Workspace { us, channels, .. }) = (message, workspace);
         let listens = |trigger: &&SlackTrigger| {
             channels.get(&trigger.channel) == Some(channel) && admits_author(trigger, message, us)
         };
         let triggers: Vec<_> = agent.on.slack.iter().filter(listens).collect();
         if triggers.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         let thread_ts = message.parent.as_ref().unwrap_or(ts);
         let thread = ThreadId::new(&agent.name, "slack", format_args!("{channel}/{thread_ts}"));
@@ -201,10 +208,10 @@ impl Hook {
         {
             matching = triggers;
         }
-        let Some(trigger) = matching.first() else { return Ok(()) };
+        let Some(trigger) = matching.first() else { return Ok(false) };
         let text = match text.as_str() {
             "" if is_mention || !message.files.is_empty() => "(The message has no text.)".to_owned(),
-            "" => return Ok(()),
+            "" => return Ok(false),
             _ => text,
         };
         let origin = SlackMessage {

@@ -76,14 +76,15 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Refusal> {
 }
 
 /// Runs `work` on the store, and refuses the webhook if that fails or is slow.
-pub async fn in_time(work: impl Future<Output = Result<(), store::Error>>) -> Result<(), Refusal> {
+pub async fn in_time<T>(work: impl Future<Output = Result<T, store::Error>>) -> Result<T, Refusal> {
     let result = tokio::time::timeout(STORE_TIMEOUT, work).await;
     let result = result.map_err(|_| Refusal::Unavailable("the store is not answering".to_owned()))?;
     result.map_err(|error| Refusal::Unavailable(error.to_string()))
 }
 
-pub async fn submit(store: &Store, request: &Request) -> Result<(), store::Error> {
+/// True if the request is new.
+pub async fn submit(store: &Store, request: &Request) -> Result<bool, store::Error> {
     let is_new = store.submit(request).await?;
     tracing::debug!(run = %request.run_id(), event = %request.event, is_new, "request stored");
-    Ok(())
+    Ok(is_new)
 }

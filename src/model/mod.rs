@@ -22,9 +22,6 @@ use crate::conversation::{Finish, Prompt, Reply, Usage};
 use crate::fault::Fault;
 use crate::net;
 
-/// A rough rule, used only when a server reports no usage, so that the limit on tokens still binds.
-const BYTES_PER_TOKEN: usize = 4;
-
 pub struct Models {
     configured: BTreeMap<String, Endpoint>,
 }
@@ -100,9 +97,7 @@ impl Models {
             reply.calls = text_calls::find(&reply.text, prompt.tools);
         }
         if reply.usage.tokens() == 0 {
-            let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-            let output = tokens(reply.raw.iter().map(|item| item.get().len()).sum());
-            reply.usage = Usage { input: tokens(sent_bytes), output, estimated: true, ..Usage::default() };
+            reply.usage = Usage::estimate(sent_bytes, reply.raw.iter().map(|item| item.get().len()).sum());
         }
         reply.usage.cost_usd = model.price.map(|price| price.of(&reply.usage, model.api));
         Ok(reply)

@@ -1,11 +1,13 @@
 //! What people do to runs: list, show, cancel and retry them.
 
 mod schedules;
+pub mod spend;
 mod summary;
 pub mod trace;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -21,6 +23,7 @@ use crate::run::{Casualty, DeadLetter, Run, Status};
 use crate::store::{Error, Store, Stored};
 
 const POLL: Duration = Duration::from_millis(50);
+const CACHED_JOURNALS: usize = 256;
 
 /// A run that is followed as its journal grows.
 pub struct Watched {
@@ -112,11 +115,25 @@ impl Watched {
 
 /// The newest runs, newest first.
 pub async fn list(store: &Store, limit: usize) -> Result<Vec<Summary>, Error> {
+    let mut summaries = Vec::new();
+    let collect = async |run: Run| {
+        summaries.extend((limit > 0).then(|| Summary::of(&run)));
+        Ok(if summaries.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    };
+    each_run(store, collect).await.map(|()| summaries)
+}
+
+/// Newest first.
+pub async fn each_run(
+    store: &Store,
+    mut visit: impl AsyncFnMut(Run) -> Result<ControlFlow<()>, Error>,
+) -> Result<(), Error> {
     let mut requests = std::pin::pin!(store.requests_newest_first().await?);
-    let (mut journals, mut summaries) = (HashMap::new(), Vec::new());
-    while summaries.len() < limit
-        && let Some(Stored { sequence, value: request }) = requests.try_next().await?
-    {
+    let mut journals = HashMap::new();
+    while let Some(Stored { sequence, value: request }) = requests.try_next().await? {
+        if journals.len() > CACHED_JOURNALS {
+            journals.clear();
+        }
         let records = match journals.entry(request.thread.key()) {
             Slot::Occupied(known) => known.into_mut(),
             Slot::Vacant(unknown) => {
@@ -124,13 +141,14 @@ pub async fn list(store: &Store, limit: usize) -> Result<Vec<Summary>, Error> {
                 unknown.insert(records)
             }
         };
-        if records.last().is_some_and(|last| last.value.head.swept >= sequence) {
-            continue;
+        if records.last().is_none_or(|last| last.value.head.swept < sequence) {
+            let run = Run::fold(request, records.iter().flat_map(|record| &record.value.entries))?;
+            if visit(run).await?.is_break() {
+                break;
+            }
         }
-        summaries
-            .push(Summary::of(&Run::fold(request, records.iter().flat_map(|record| &record.value.entries))?));
     }
-    Ok(summaries)
+    Ok(())
 }
 
 /// By its own ID, or by its run's.

@@ -74,25 +74,42 @@ impl<'a> Scheduled<'a> {
         }
     }
 
+    /// Queues one run now, which then counts as the schedule's latest.
+    pub async fn fire(&self, store: &Store) -> Result<RunId, Error> {
+        let due = Utc::now();
+        let request = self.request(Firing { due, after: None });
+        store.submit(&request).await?;
+        store.note_firing_by_hand(&self.agent.name, &self.schedule.name(), due).await?;
+        Ok(request.run_id())
+    }
+
+    /// The newest instant whose result `counts`.
+    pub async fn last(&self, store: &Store, counts: impl Fn(&str) -> bool) -> Result<Option<Last>, Error> {
+        let Some(cursor) = store.cursor(&self.agent.name, &self.schedule.name()).await? else {
+            return Ok(None);
+        };
+        let Cursor { fired, earlier, by_hand, skipped, missed, .. } = cursor.value;
+        let runs = [fired.map(|firing| firing.due), earlier, by_hand].map(|due| (due, None));
+        let mut instants: Vec<_> =
+            runs.into_iter().chain([(skipped, Some("skipped")), (missed, Some("missed"))]).collect();
+        instants.sort();
+        while let Some((Some(due), result)) = instants.pop() {
+            let (result, run) = match result {
+                Some(result) => (result.to_owned(), None),
+                None => {
+                    let run = store.load_run(self.request(Firing { due, after: None }), 0).await?;
+                    (run.status().to_string(), Some(run.id))
+                }
+            };
+            if counts(&result) {
+                return Ok(Some(Last { due: due.with_timezone(&self.schedule.timezone), result, run }));
+            }
+        }
+        Ok(None)
+    }
+
     pub async fn summary(&self, store: &Store) -> Result<ScheduleSummary, Error> {
-        let schedule = self.schedule;
-        let cursor = store.cursor(&self.agent.name, &schedule.name()).await?.map(|stored| stored.value);
-        let settled = |due: Timestamp, result: String, run| {
-            Some(Last { due: due.with_timezone(&schedule.timezone), result, run })
-        };
-        let last = match cursor {
-            Some(Cursor { passed, missed, .. }) if missed == Some(passed) => {
-                settled(passed, "missed".to_owned(), None)
-            }
-            Some(Cursor { passed, skipped, .. }) if skipped == Some(passed) => {
-                settled(passed, "skipped".to_owned(), None)
-            }
-            Some(Cursor { fired: Some(firing), .. }) => {
-                let run = store.load_run(self.request(firing), 0).await?;
-                settled(firing.due, run.status().to_string(), Some(run.id))
-            }
-            Some(_) | None => None,
-        };
+        let (schedule, last) = (self.schedule, self.last(store, |_| true).await?);
         let upcoming =
             std::iter::successors(schedule.next_after(Utc::now()), |due| schedule.next_after(*due));
         let next = upcoming.take(3).map(|due| due.with_timezone(&schedule.timezone)).collect();

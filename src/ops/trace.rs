@@ -1,8 +1,9 @@
 //! A run's journal as lines for a person to read.
 
+use crate::controller::Weighing;
 use crate::conversation::{Attachment, Content};
 use crate::redact::Redactor;
-use crate::run::{CommandRecord, Ending, Entry, Fact, Grade, Outcome, Run};
+use crate::run::{CommandRecord, Ending, Entry, Fact, Grade, Outcome, Run, Stop};
 use crate::text::{count, excerpt, join};
 use crate::workspace::changed_files;
 
@@ -23,6 +24,7 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
         | Fact::Admitted
         | Fact::Began
         | Fact::Decided(_)
+        | Fact::Weighed(Weighing { chance: None, .. })
         | Fact::Screened { is_request: false, .. } => Vec::new(),
         Fact::Screened { reason, .. } => vec![format!("it is a request: {}", excerpt(reason, WIDTH))],
         Fact::Attached(files) => {
@@ -33,6 +35,20 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
             files.iter().map(line).collect()
         }
         Fact::Pinned(pin) => vec![format!("  at commit {:.12}", pin.commit)],
+        Fact::EngineRan { commands, .. } => {
+            [format!("attempt {attempt}")].into_iter().chain(commands.iter().map(command)).collect()
+        }
+        Fact::Weighed(Weighing { stop, chance: Some(chance), is_exploring }) => {
+            let decision = match (stop, is_exploring) {
+                (Some(_), _) => "is not worth its cost",
+                (None, true) => "is not worth its cost, but this run goes on, to test that",
+                (None, false) => "is worth its cost",
+            };
+            vec![format!(
+                "  going on has a {:.0}% chance of a new best for each attempt, which {decision}",
+                chance * 100.0
+            )]
+        }
         Fact::ToolReturned { commands, .. } if !commands.is_empty() => commands.iter().map(command).collect(),
         Fact::Replied(reply) => {
             let heading = (path.get(1) == Some(&1)).then(|| format!("attempt {attempt}"));
@@ -67,6 +83,9 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
         Fact::Misgraded { problem, .. } => vec![format!("  the judge's reply was no verdict: {problem}")],
         Fact::Faulted { cause, retry_at } => {
             vec![format!("  {cause}; trying again at {}", retry_at.format("%H:%M:%S UTC"))]
+        }
+        Fact::Ended(Ending { status, stop: Stop::Short { story, .. }, .. }) => {
+            vec![format!("{status}: {story}")]
         }
         Fact::Ended(Ending { status, stop, .. }) => {
             let cure = stop.diagnosis().map(|diagnosis| format!("  {}", diagnosis.cure));

@@ -88,9 +88,15 @@ impl Outbox {
     async fn deliver(self: &Arc<Self>, message: &Outgoing) -> Result<Outcome, Error> {
         let now = Utc::now();
         let forgotten = self.restored.filter(|restored| now < restored.at + self.replay);
-        let first_at = forgotten.map_or(now, |restored| restored.taken_at);
+        let given_up = match message.key.original() {
+            original if original != message.key => self.store.receipt(&original).await?,
+            _ => None,
+        };
+        let tried_since =
+            given_up.map(|old| old.value.first_at).or(forgotten.map(|restored| restored.taken_at));
+        let first_at = tried_since.unwrap_or(now);
         let mut receipt = Receipt { at: now, first_at, state: Progress::Sending, parts: 0, faults: 0 };
-        let mut in_doubt = forgotten.is_some();
+        let mut in_doubt = tried_since.is_some();
         // Nearly always this is the first try, so write before reading.
         let sequence = match self.store.write_receipt(&message.key, 0, &receipt).await {
             Err(Error::Conflict) => {

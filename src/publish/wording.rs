@@ -10,7 +10,7 @@ use crate::config::Template;
 use crate::event::Origin;
 use crate::run::{Grade, Outcome};
 use crate::services::{closed_markdown, without_mentions};
-use crate::text::{clip, count, excerpt, join};
+use crate::text::{clip, excerpt, join};
 use crate::workspace::changed_files;
 
 const CHECKS_BEGIN: &str = "<!-- ratchetd-checks -->";
@@ -105,12 +105,8 @@ fn checks(this: &Publisher<'_>) -> String {
             Outcome::Failed | Outcome::NotReached => format!("- ❌ `{id}`: {reason}"),
         }
     };
-    let (attempts, stop) =
-        (count(this.run.attempts.len(), "attempt"), tamed(this, &excerpt(&this.stop.to_string(), 600)));
+    let stop = tamed(this, &excerpt(&this.stop.after(this.run.attempts.len()), 600));
     let heading = if this.is_met() { "Checks" } else { "This fell short" };
     let lines = clip(&join(this.attempt.grades.iter().map(line), "\n"), LONGEST_PART).into_owned();
-    format!(
-        "{CHECKS_BEGIN}\n### {heading}\n\n{lines}\n\nRun `{}` stopped after {attempts}: {stop}.\n{CHECKS_END}",
-        this.run.id
-    )
+    format!("{CHECKS_BEGIN}\n### {heading}\n\n{lines}\n\nRun `{}` {stop}.\n{CHECKS_END}", this.run.id)
 }

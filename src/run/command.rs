@@ -59,7 +59,10 @@ impl CommandRecord {
     /// How it ended, and its last words.
     pub fn complaint(&self) -> String {
         let output = if self.stderr_tail.trim().is_empty() { &self.stdout_tail } else { &self.stderr_tail };
-        format!("{} {}", self.ending(), tail(output.trim(), 300)).trim_end().to_owned()
+        match output.trim() {
+            "" => self.ending(),
+            words => format!("{}: {}", self.ending(), tail(words, 300)),
+        }
     }
 
     /// For a model. It holds no time and no ID, so that the same outcome reads the same.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Changes, CommandRecord, Pin, Pull, Push, Status, Stop, Withheld};
+use crate::controller::Weighing;
 use crate::conversation::{Attachment, Reply, ToolResult, Turn, Usage};
 use crate::event::Timestamp;
 use crate::id::{HarnessId, RunId};
@@ -50,6 +51,13 @@ pub enum Fact {
     Attached(Vec<Attachment>),
     Pinned(Pin),
     Replied(Reply),
+    /// An engine made a whole attempt, or this is how it failed.
+    EngineRan {
+        answer: Result<String, String>,
+        changes: Changes,
+        commands: Vec<CommandRecord>,
+        usage: Usage,
+    },
     /// The next call is about to run. With no result after this, its outcome is unknown.
     Began,
     ToolReturned {
@@ -79,6 +87,8 @@ pub enum Fact {
         problem: String,
         usage: Usage,
     },
+    /// The controller's decision on an attempt that fell short, with attempts left.
+    Weighed(Weighing),
     /// The attempt is on a scratch branch, for GitHub's checks.
     Submitted(Push),
     Waiting {
@@ -116,6 +126,7 @@ impl Fact {
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::Replied(Reply { usage, .. })
+            | Self::EngineRan { usage, .. }
             | Self::Screened { usage, .. }
             | Self::Graded { usage, .. }
             | Self::Misgraded { usage, .. } => Some(*usage),
@@ -128,6 +139,8 @@ impl Fact {
         match self {
             Self::Screened { .. }
             | Self::Replied(_)
+            | Self::EngineRan { .. }
+            | Self::Weighed(_)
             | Self::Began
             | Self::FellBack { .. }
             | Self::Graded { .. }

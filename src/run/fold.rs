@@ -22,7 +22,7 @@ impl Run {
         };
         if let Some(usage) = entry.fact.usage() {
             self.usage += usage;
-            self.used.tokens = self.used.tokens.saturating_add(usage.tokens());
+            self.used.spent.add(&usage);
         }
         self.used.time += entry.took();
         self.entries.push(entry);
@@ -57,6 +57,15 @@ impl Run {
                 phase
             }
             (Fact::Replied(reply), Phase::Thinking) => self.after_reply(reply),
+            (Fact::EngineRan { answer, changes, commands, .. }, Phase::Thinking) => {
+                self.changes.extend(changes.clone());
+                self.commands.extend_from_slice(commands);
+                self.used.steps += 1;
+                match answer.clone() {
+                    Ok(answer) => Phase::Answering(answer),
+                    Err(how) => Phase::Stopping(Stop::Halted(Halt::EngineFailed { how })),
+                }
+            }
             (Fact::Began, Phase::Calling { calls, state: Calls::Ready, then }) => {
                 Phase::Calling { calls, state: Calls::Begun, then }
             }
@@ -71,7 +80,10 @@ impl Run {
                 }
             }
             (Fact::Told { .. }, Phase::Warning(_)) => Phase::Thinking,
-            (Fact::Told { restored, .. }, Phase::Deciding) => {
+            (Fact::Weighed(weighing), Phase::Deciding) => {
+                weighing.stop.map_or(Phase::Continuing, Phase::GivingUp)
+            }
+            (Fact::Told { restored, .. }, Phase::Continuing) => {
                 if let Some(index) = restored {
                     self.changes = self.attempts.get(*index)?.changes.clone();
                 }

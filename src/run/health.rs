@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Status, Stop};
+use super::{Halt, Status, Stop};
 
 const FAILURES_TO_PAUSE: u32 = 5;
 
@@ -16,14 +16,14 @@ pub struct Health {
 
 impl Health {
     pub fn after(self, stop: &Stop, status: Status, is_retry: bool) -> Self {
-        match (stop, status) {
-            (Stop::Failed(_), _) if self.paused.is_some() => self,
-            (Stop::Failed(diagnosis), _) => {
+        let is_failure = matches!(stop, Stop::Failed(_) | Stop::Halted(Halt::EngineFailed { .. }));
+        match status {
+            Status::Dead if is_failure && self.paused.is_none() => {
                 let failures = self.failures + 1;
-                Self { failures, paused: (failures >= FAILURES_TO_PAUSE).then(|| diagnosis.cause.clone()) }
+                Self { failures, paused: (failures >= FAILURES_TO_PAUSE).then(|| stop.to_string()) }
             }
             // A run that was already in flight may have got past the fault before it began, and proves nothing.
-            (_, Status::Passed | Status::Done | Status::Unmet) if is_retry || self.paused.is_none() => {
+            Status::Passed | Status::Done | Status::Unmet if is_retry || self.paused.is_none() => {
                 Self::default()
             }
             _ => self,

@@ -6,6 +6,7 @@
 mod changes;
 mod command;
 mod dead_letter;
+mod decide;
 mod entry;
 mod fold;
 mod harness;
@@ -14,6 +15,7 @@ mod health;
 mod incidents;
 mod repeats;
 mod schedule;
+mod spending;
 mod step;
 mod stop;
 mod target;
@@ -24,6 +26,7 @@ use std::time::Duration;
 pub use changes::{Changes, File, Mode, as_text};
 pub use command::CommandRecord;
 pub use dead_letter::{Casualty, DeadLetter};
+pub use decide::Experience;
 pub use entry::{Ending, Entry, FORMAT, Fact, Grade, Outcome};
 pub use harness::{Harness, Rubric};
 pub use head::{Claim, Head, Record, RunRef};
@@ -31,11 +34,12 @@ pub use health::Health;
 pub use incidents::{Incident, Incidents, Troubles};
 use repeats::Repeats;
 pub use schedule::{Cursor, Firing, Owed};
+pub use spending::{Day, Spent};
 pub use step::{Action, Notice, Step};
 pub use stop::{Halt, Status, Stop};
 pub use target::{BRANCH_PREFIX, Fate, Pin, Pull, Push, Remote, Withheld};
 
-use crate::controller::best_index;
+use crate::controller::{self, best_index};
 use crate::conversation::{Attachment, ToolCall, Turn, Usage};
 use crate::event::{Request, Timestamp};
 use crate::id::{HarnessId, RunId};
@@ -130,6 +134,9 @@ enum Phase {
         problem: Option<String>,
     },
     Deciding,
+    /// The controller wants another attempt.
+    Continuing,
+    GivingUp(controller::Outcome),
     Pushing(Stop),
     Proposing(Stop, Push),
     Stopping(Stop),
@@ -163,7 +170,7 @@ impl Phase {
 #[derive(Clone, Copy, Debug, Default)]
 struct Allowance {
     steps: u32,
-    tokens: u64,
+    spent: Spent,
     time: Duration,
 }
 
@@ -228,12 +235,17 @@ impl Run {
             | (_, Phase::Pushing(_) | Phase::Proposing(..))
             | (
                 _,
-                Phase::Queued | Phase::Authorizing | Phase::Screening | Phase::Admitting | Phase::Stopping(_),
+                Phase::Queued
+                | Phase::Authorizing
+                | Phase::Screening
+                | Phase::Admitting
+                | Phase::Stopping(_)
+                | Phase::GivingUp(_),
             ) => vec![],
             (_, Phase::Thinking) => vec![attempts + 1, self.turn + 1],
             (_, Phase::Calling { .. } | Phase::Warning(_)) => vec![attempts + 1, self.turn],
             (_, Phase::Answering(_)) => vec![attempts + 1],
-            (_, Phase::Grading { .. } | Phase::Deciding) => vec![attempts],
+            (_, Phase::Grading { .. } | Phase::Deciding | Phase::Continuing) => vec![attempts],
         };
         let entry =
             Entry { v: FORMAT, run: self.id.clone(), path, at, took_ms: took.as_millis() as u64, fact };

@@ -17,6 +17,9 @@ pub struct Cursor {
     pub passed: Timestamp,
     /// Stored before its request is, so that every daemon makes the same decision.
     pub fired: Option<Firing>,
+    /// The instant that fired before that one.
+    pub earlier: Option<Timestamp>,
+    pub by_hand: Option<Timestamp>,
     pub skipped: Option<Timestamp>,
     pub missed: Option<Timestamp>,
 }
@@ -38,7 +41,15 @@ pub enum Owed {
 
 impl Cursor {
     pub fn new(schedule: &Schedule, now: Timestamp) -> Self {
-        Self { rule: schedule.rule(), passed: now, fired: None, skipped: None, missed: None }
+        Self {
+            rule: schedule.rule(),
+            passed: now,
+            fired: None,
+            earlier: None,
+            by_hand: None,
+            skipped: None,
+            missed: None,
+        }
     }
 
     /// `watching_since` is when this daemon started.

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Calls, Fact, Halt, Harness, Outcome, Phase, Push, Rubric, Run, Status, Stop};
-use crate::config::{ModelSettings, Repo};
-use crate::controller::Decision;
+use super::{Calls, Fact, Halt, Harness, Phase, Push, Rubric, Run, Status, Stop};
+use crate::config::{Engine, ModelSettings, Repo};
 use crate::conversation::ToolCall;
 use crate::event::{Origin, SlackFile, Timestamp};
 
@@ -34,6 +33,11 @@ pub enum Action<'h> {
     Ask {
         within: Duration,
     },
+    /// Have an outside program make the whole attempt.
+    Delegate {
+        engine: &'h Engine,
+        within: Duration,
+    },
     Call(ToolCall),
     /// A call that can have an effect outside. [`Fact::Began`] is stored first.
     Run(ToolCall),
@@ -47,6 +51,8 @@ pub enum Action<'h> {
         rubric: &'h Rubric,
         last_problem: Option<String>,
     },
+    /// Ask the controller whether to go on.
+    Weigh,
     Push(Stop),
     Propose(Stop, Push),
 }
@@ -73,6 +79,8 @@ impl Action<'_> {
             Self::Pin => "fetch",
             Self::Ask { .. } => "model",
             Self::Call(_) | Self::GiveUp(_) | Self::Reject(_) => "tool",
+            Self::Delegate { .. } => "engine",
+            Self::Weigh => "controller",
             Self::Run(_) => "command",
             Self::Tell(_) => "feedback",
             Self::Snapshot => "snapshot",
@@ -89,11 +97,17 @@ impl Action<'_> {
             | Self::Attach(_)
             | Self::Pin
             | Self::Ask { .. }
+            | Self::Delegate { .. }
             | Self::Run(_)
             | Self::Grade { .. }
             | Self::Push(_)
             | Self::Propose(..) => true,
-            Self::Call(_) | Self::GiveUp(_) | Self::Reject(_) | Self::Tell(_) | Self::Snapshot => false,
+            Self::Call(_)
+            | Self::GiveUp(_)
+            | Self::Reject(_)
+            | Self::Tell(_)
+            | Self::Snapshot
+            | Self::Weigh => false,
         }
     }
 }
@@ -115,9 +129,11 @@ impl Run {
             Phase::Thinking if !unfetched_files.is_empty() => Action::Attach(unfetched_files.to_vec()),
             // A remote repository is fetched only once it is needed. A local one costs nothing to pin now.
             Phase::Thinking if is_local && self.pin.is_none() => Action::Pin,
-            Phase::Thinking => match self.time_left(harness) {
-                Ok(within) => Action::Ask { within },
-                Err(halt) => return Step::End(Stop::Halted(halt)),
+            Phase::Thinking => match (self.time_left(harness), &harness.engine) {
+                (Err(halt), _) => return Step::End(Stop::Halted(halt)),
+                (Ok(within), None) => Action::Ask { within },
+                (Ok(_), Some(_)) if self.needs_pin(harness) => Action::Pin,
+                (Ok(within), Some(engine)) => Action::Delegate { engine, within },
             },
             Phase::Calling { calls, state, .. } => match (state, calls[0].clone()) {
                 (Calls::Refused, call) => Action::Reject(call),
@@ -132,38 +148,47 @@ impl Run {
                 Some(rubric) => Action::Grade { rubric, last_problem: problem.clone() },
                 None => return Step::End(Stop::Answered),
             },
-            Phase::Deciding => match harness.controller.decide(&self.errors()) {
-                Decision::Continue => Action::Tell(Notice::Feedback),
-                Decision::Passed if self.was_checked() => return Step::End(Stop::Passed),
-                Decision::Passed => return Step::End(Stop::Answered),
-                Decision::OutOfAttempts => return Step::End(Stop::OutOfAttempts),
-            },
+            Phase::Deciding => return self.after_grading(harness),
+            Phase::Continuing => Action::Tell(Notice::Feedback),
+            Phase::GivingUp(outcome) => return Step::End(self.short(*outcome, harness)),
             Phase::Pushing(stop) => Action::Push(stop.clone()),
             Phase::Proposing(stop, push) => Action::Propose(stop.clone(), push.clone()),
             Phase::Stopping(stop) => return Step::End(stop.clone()),
         })
     }
 
-    /// Limits stop the agent, never the grading: an answer that was paid for is always graded.
+    /// These limits stop the agent, never the grading.
     fn time_left(&self, harness: &Harness) -> Result<Duration, Halt> {
         let (used, limits) = (self.used, harness.limits);
         if used.steps >= limits.steps.get() {
-            Err(Halt::StepLimit)
-        } else if used.tokens >= limits.tokens.get() {
-            Err(Halt::TokenLimit)
-        } else {
-            limits.time.checked_sub(used.time).filter(|left| !left.is_zero()).ok_or(Halt::TimeLimit)
+            return Err(Halt::StepLimit);
         }
+        limits.time.checked_sub(used.time).filter(|left| !left.is_zero()).ok_or(Halt::TimeLimit)
+    }
+
+    /// Why the run may pay no model any more, the judge included.
+    pub fn over_budget(&self, harness: &Harness) -> Option<Halt> {
+        let (spent, budget) = (self.used.spent, harness.limits.for_run());
+        let tokens = budget.tokens.filter(|most| spent.tokens >= *most).map(|_| Halt::TokenLimit);
+        tokens.or(budget.usd.filter(|most| spent.usd >= *most).map(|_| Halt::CostLimit))
     }
 
     /// The model that the agent is.
-    pub fn model<'h>(&self, harness: &'h Harness) -> &'h ModelSettings {
-        harness.fallback.as_ref().filter(|_| self.fell_back_at.is_some()).unwrap_or(&harness.model)
+    pub fn model<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
+        harness.fallback.as_ref().filter(|_| self.fell_back_at.is_some()).or(harness.model.as_ref())
+    }
+
+    pub fn screener<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
+        Some(self.standing_in_for(harness.model.as_ref()?, harness))
+    }
+
+    pub fn judge<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
+        Some(self.standing_in_for(harness.rubric.as_ref()?.judge_model.as_ref()?, harness))
     }
 
     /// For one question with no conversation behind it: `wanted`, unless that is the agent's model and is down.
-    pub fn standing_in_for<'h>(&self, wanted: &'h ModelSettings, harness: &'h Harness) -> &'h ModelSettings {
-        let is_down = wanted.alias == harness.model.alias
+    fn standing_in_for<'h>(&self, wanted: &'h ModelSettings, harness: &'h Harness) -> &'h ModelSettings {
+        let is_down = harness.model.as_ref().is_some_and(|model| model.alias == wanted.alias)
             && (self.fell_back_at.is_some() || self.faults >= FAULTS_BEFORE_FALLBACK);
         harness.fallback.as_ref().filter(|_| is_down).unwrap_or(wanted)
     }
@@ -180,19 +205,10 @@ impl Run {
             && (harness.workplace.repo.is_some() || matches!(self.request.origin, Origin::Github(_)))
     }
 
-    /// An attempt whose criteria were all skipped has passed nothing.
-    fn was_checked(&self) -> bool {
-        self.attempts
-            .last()
-            .is_some_and(|attempt| attempt.grades.iter().any(|grade| grade.outcome == Outcome::Passed))
-    }
-
     /// The fact to store in place of ending with `stop`, if a change has to be published first.
     pub fn before_ending(&self, stop: &Stop) -> Option<Fact> {
-        let has_answer = matches!(
-            stop.status(!self.errors().is_empty()),
-            Status::Passed | Status::Done | Status::Unmet | Status::Ungraded
-        );
+        let has_answer =
+            matches!(stop.status(self), Status::Passed | Status::Done | Status::Unmet | Status::Ungraded);
         let has_change = self.best().is_some_and(|best| !best.diff.is_empty());
         let is_on_github = self.pin.as_ref().is_some_and(|pin| pin.remote.is_some());
         (has_answer && has_change && is_on_github && self.pushed.is_none() && self.withheld.is_none())

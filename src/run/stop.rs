@@ -4,8 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Run;
+use crate::controller::Outcome;
 use crate::fault::Diagnosis;
 use crate::id::RunId;
+use crate::text::count;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,7 +37,11 @@ pub enum Stop {
     Passed,
     /// There is no rubric, or none of it applied.
     Answered,
-    OutOfAttempts,
+    /// The controller ended the attempts with no pass. `story` gives their errors and its reason.
+    Short {
+        outcome: Outcome,
+        story: String,
+    },
     /// The agent could not finish its current attempt.
     Halted(Halt),
     GraderFailed {
@@ -67,6 +74,10 @@ pub enum Stop {
 pub enum Halt {
     StepLimit,
     TokenLimit,
+    CostLimit,
+    DailyLimit { limit: String },
+    RequesterLimit { limit: String },
+    EngineFailed { how: String },
     TimeLimit,
     RepeatedCall { tool: String },
     UnusableReplies,
@@ -75,12 +86,13 @@ pub enum Halt {
 }
 
 impl Stop {
-    pub fn status(&self, has_graded_attempt: bool) -> Status {
+    pub fn status(&self, run: &Run) -> Status {
         match self {
             Self::Passed => Status::Passed,
             Self::Answered => Status::Done,
-            Self::OutOfAttempts => Status::Unmet,
-            Self::Halted(_) if has_graded_attempt => Status::Unmet,
+            Self::Short { .. } => Status::Unmet,
+            Self::Halted(_) if !run.errors().is_empty() => Status::Unmet,
+            Self::Halted(_) if !run.attempts.is_empty() => Status::Ungraded,
             Self::Halted(_) | Self::Failed(_) => Status::Dead,
             Self::GraderFailed { .. } => Status::Ungraded,
             Self::NotARequest { .. }
@@ -97,7 +109,14 @@ impl Stop {
         match self {
             Self::Passed => "passed",
             Self::Answered => "answered",
-            Self::OutOfAttempts => "max_attempts",
+            Self::Short { outcome: Outcome::MaxIterations, .. } => "max_attempts",
+            Self::Short { outcome: Outcome::Stalled | Outcome::Converged, .. } => "stalled",
+            Self::Short { outcome: Outcome::Diverged, .. } => "diverged",
+            Self::Short { outcome: Outcome::Oscillating, .. } => "oscillating",
+            Self::Halted(Halt::CostLimit) => "cost_limit",
+            Self::Halted(Halt::DailyLimit { .. }) => "daily_limit",
+            Self::Halted(Halt::RequesterLimit { .. }) => "requester_limit",
+            Self::Halted(Halt::EngineFailed { .. }) => "engine_failed",
             Self::Halted(Halt::StepLimit) => "step_limit",
             Self::Halted(Halt::TokenLimit) => "token_limit",
             Self::Halted(Halt::TimeLimit) => "time_limit",
@@ -116,6 +135,14 @@ impl Stop {
         }
     }
 
+    /// Completes a sentence that begins "The run".
+    pub fn after(&self, attempts: usize) -> String {
+        match self {
+            Self::Short { story, .. } => story.clone(),
+            _ => format!("stopped after {}, because {self}", count(attempts, "attempt")),
+        }
+    }
+
     /// What goes in the dead letter, if this stop leaves the run dead.
     pub fn diagnosis(&self) -> Option<Diagnosis> {
         match self {
@@ -123,7 +150,7 @@ impl Stop {
             Self::Halted(halt) => Some(Diagnosis { cause: self.to_string(), cure: halt.cure().to_owned() }),
             Self::Passed
             | Self::Answered
-            | Self::OutOfAttempts
+            | Self::Short { .. }
             | Self::GraderFailed { .. }
             | Self::NotARequest { .. }
             | Self::Refused { .. }
@@ -138,8 +165,14 @@ impl Stop {
 impl Halt {
     fn cure(&self) -> &'static str {
         match self {
-            Self::StepLimit | Self::TokenLimit | Self::TimeLimit => {
+            Self::StepLimit | Self::TokenLimit | Self::CostLimit | Self::TimeLimit => {
                 "Ask for less at once, or raise the agent's [limits]. A retry gets the same allowance again."
+            }
+            Self::DailyLimit { .. } | Self::RequesterLimit { .. } => {
+                "Retry it after midnight UTC, or raise the agent's [limits] first."
+            }
+            Self::EngineFailed { .. } => {
+                "Check the engine's command, secrets and hosts. `runs show --json` has its output."
             }
             Self::RepeatedCall { .. } | Self::ModelDeclined => {
                 "Reword the request, or improve the agent's prompt."
@@ -159,7 +192,15 @@ impl fmt::Display for Stop {
         match self {
             Self::Passed => write!(f, "every criterion passed"),
             Self::Answered => write!(f, "the agent answered, and no criterion applied"),
-            Self::OutOfAttempts => write!(f, "no attempts were left"),
+            Self::Short { story, .. } => f.write_str(story),
+            Self::Halted(Halt::CostLimit) => write!(f, "the run reached its limit on dollars"),
+            Self::Halted(Halt::DailyLimit { limit }) => {
+                write!(f, "the agent reached its daily limit of {limit}")
+            }
+            Self::Halted(Halt::RequesterLimit { limit }) => {
+                write!(f, "the requester reached their daily limit of {limit}")
+            }
+            Self::Halted(Halt::EngineFailed { how }) => write!(f, "the engine failed, with {how}"),
             Self::Halted(Halt::StepLimit) => write!(f, "the run reached its limit on steps"),
             Self::Halted(Halt::TokenLimit) => write!(f, "the run reached its limit on tokens"),
             Self::Halted(Halt::TimeLimit) => write!(f, "the run reached its limit on time"),

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::config::{Limits, Model};
-use crate::controller::{Controller, Policy};
+use crate::controller::{Policy, Weighing};
 use crate::conversation::{Finish, Reply, ToolResult};
 use crate::event::Origin;
 use crate::id::{EventId, ThreadId};
@@ -14,18 +14,20 @@ fn harness() -> Harness {
     Harness {
         agent: "docs".into(),
         rubric: Some(Rubric {
-            judge_model: model.clone(),
+            judge_model: Some(model.clone()),
             judge_prompt: String::new(),
             skip_judge_on_failure: false,
             criteria: Vec::new(),
         }),
-        model,
+        model: Some(model),
+        engine: None,
         fallback: None,
         system: String::new(),
         tools: Vec::new(),
         effectful_tools: Vec::new(),
         workplace: Default::default(),
-        controller: Controller { policy: Policy::Fixed, max_attempts: 3.try_into().unwrap() },
+        policy: Policy::Fixed,
+        max_attempts: 3.try_into().unwrap(),
         limits: Limits::default(),
     }
 }
@@ -78,6 +80,10 @@ fn told() -> Fact {
     Fact::Told { text: "hint".into(), restored: None }
 }
 
+fn go_on() -> [Fact; 2] {
+    [Fact::Weighed(Weighing::default()), told()]
+}
+
 fn attempt(answer: &str, failures: usize) -> [Fact; 3] {
     let grades = vec![
         Grade {
@@ -102,7 +108,7 @@ fn attempt(answer: &str, failures: usize) -> [Fact; 3] {
 fn an_attempt_that_was_not_graded_never_displaces_one_that_was() {
     let misgraded = Fact::Misgraded { reply: String::new(), problem: "p".into(), usage: Usage::default() };
     let second = attempt("second", 0).into_iter().take(2).chain(vec![misgraded; 3]);
-    let run = run(attempt("first", 1).into_iter().chain([told()]).chain(second));
+    let run = run(attempt("first", 1).into_iter().chain(go_on()).chain(second));
     assert_eq!(run.next(&harness(), NOW), Step::End(Stop::GraderFailed { problem: "p".into() }));
     assert_eq!((run.errors(), run.best().unwrap().answer.as_str()), (vec![1.0], "first"));
 }
@@ -156,10 +162,10 @@ fn entries_name_their_attempt_and_model_call() {
     let run = run([reply("", 1, Finish::Complete), returned()]
         .into_iter()
         .chain(attempt("a", 1))
-        .chain([told()])
+        .chain(go_on())
         .chain(attempt("b", 0)));
     let paths: Vec<_> = run.entries.iter().map(|entry| entry.path.as_slice()).skip(2).collect();
-    assert_eq!(paths, [&[][..], &[1, 1], &[1, 1], &[1, 2], &[1], &[1], &[1], &[2, 1], &[2], &[2]]);
+    assert_eq!(paths, [&[][..], &[1, 1], &[1, 1], &[1, 2], &[1], &[1], &[1], &[1], &[2, 1], &[2], &[2]]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Whether the store can be relied on now.
 
 use std::sync::PoisonError;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Error, Store};
 
@@ -36,6 +36,19 @@ impl Store {
             return Some("the store is not answering".to_owned());
         }
         self.0.refusal.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn note_unreadable(&self, error: &Error) {
+        if let Error::Damaged(_) | Error::NewerFormat { .. } = error {
+            let note = (Instant::now(), format!("a queued message cannot be handled: {error}"));
+            *self.0.unreadable.lock().unwrap_or_else(PoisonError::into_inner) = Some(note);
+        }
+    }
+
+    /// Such a message is tried again every few seconds, so a note that is not renewed is over.
+    pub fn unreadable(&self) -> Option<String> {
+        let note = self.0.unreadable.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        note.filter(|(at, _)| at.elapsed() < Duration::from_secs(300)).map(|(_, why)| why)
     }
 
     pub(super) fn require_room(&self) -> Result<(), Error> {

@@ -76,6 +76,7 @@ pub(super) async fn open(
         replicas: num_replicas,
         disk: settings.nats.url.is_none().then(|| settings.data_dir.clone()),
         refusal: Mutex::default(),
+        unreadable: Mutex::default(),
         events,
         signals,
         timers,

@@ -3,6 +3,7 @@
 //! Every write is a compare-and-set, and every read asks the stream's leader. Once a method returns `Ok`, what
 //! it wrote is on disk. `docs/architecture.md` has the streams and the protocol.
 
+mod accounts;
 mod backup;
 mod connect;
 mod dead_letters;
@@ -22,7 +23,7 @@ mod state;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use backup::Restored;
 pub use connect::{Connection, Role};
@@ -80,6 +81,8 @@ struct Streams {
     disk: Option<PathBuf>,
     /// Why the last probe could not be stored.
     refusal: Mutex<Option<String>>,
+    /// When a queue last held what could not be read, and why.
+    unreadable: Mutex<Option<(Instant, String)>>,
     events: Log,
     signals: Log,
     timers: Log,

@@ -89,6 +89,14 @@ impl Store {
         Queue::new(self, Kind::Inbox, scope)
     }
 
+    /// Every agent that has ever had a queue, whether or not it is still configured.
+    pub async fn agents_with_queues(&self) -> Result<Vec<String>, Error> {
+        let names =
+            futures_util::TryStreamExt::try_collect::<Vec<String>>(self.0.events.stream.consumer_names());
+        let names = names.await.map_err(Error::unavailable)?;
+        Ok(names.iter().filter_map(|name| name.strip_prefix("agent-")).map(str::to_owned).collect())
+    }
+
     pub fn signal_queue(&self, scope: &Scope) -> Queue {
         Queue::new(self, Kind::Signals, scope)
     }
@@ -275,6 +283,7 @@ impl Delivery {
             Ok(Outcome::Lost) => return,
             Err(error) => {
                 tracing::error!(subject = %self.message.subject, %error, "cannot handle a message; it will be tried again");
+                self.queue.store.note_unreadable(&error);
                 AckKind::Nak(Some(AFTER_ERROR))
             }
         };

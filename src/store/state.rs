@@ -123,6 +123,16 @@ impl Store {
         self.0.state.append(&format!("state.schedule.{agent}.{schedule}"), after, cursor).await
     }
 
+    pub async fn note_firing_by_hand(
+        &self,
+        agent: &str,
+        schedule: &str,
+        due: Timestamp,
+    ) -> Result<(), Error> {
+        let noted = |cursor: Option<&Cursor>| Some(Cursor { by_hand: Some(due), ..cursor?.clone() });
+        self.update(&format!("state.schedule.{agent}.{schedule}"), noted).await.map(drop)
+    }
+
     /// The inbox sequence of the request that last asked for what `words` is the hash of.
     pub async fn asker(&self, words: &str) -> Result<Option<Stored<u64>>, Error> {
         self.0.state.last(&format!("state.asked.{words}")).await

@@ -34,8 +34,7 @@ impl Tool for RunCmd {
         let cwd = workspace.resolve(self.cwd.as_deref().unwrap_or_default()).await?;
         let note = self.note.map(|note| clip(&context.redactor.redact(&note), 2_000).into_owned());
         let record = CommandRecord::new(self.command, cwd.to_string(), note, &context.run.commands);
-        let ran =
-            context.shell.run(workspace, Order { record, timeout: None, watch: None, report: None }).await?;
+        let ran = context.shell.run(workspace, Order::plain(record)).await?;
 
         let (mut text, commands) = (ran.record.report(), ran.records());
         let all = ran.changes.unwrap_or_else(|why| {

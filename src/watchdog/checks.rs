@@ -1,13 +1,15 @@
 //! What the watchdog looks for. A key is `<kind>/<agent>/…` for a trouble that belongs to an agent.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use chrono::{TimeDelta, Utc};
 
 use super::Watchdog;
+use crate::config::Agent;
 use crate::event::Timestamp;
+use crate::fault::Fault;
 use crate::ops::Scheduled;
-use crate::run::{Incidents, Troubles};
+use crate::run::{Day, Incidents, Troubles};
 use crate::store::{Backlog, Error, Presence, Scope};
 use crate::text::count;
 
@@ -32,26 +34,71 @@ impl Standstills {
     }
 }
 
+/// With no note, since nothing has recovered.
 pub fn forget_the_long_gone(Incidents { daemons, open, .. }: &mut Incidents) {
-    daemons.retain(|id| {
-        open.get(&format!("silent/{id}")).is_none_or(|incident| Utc::now() - incident.since < GONE_FOR_GOOD)
+    open.retain(|key, incident| match key.strip_prefix("silent/") {
+        Some(id) if Utc::now() - incident.since > GONE_FOR_GOOD => !daemons.remove(id),
+        _ => true,
     });
 }
 
+fn is_served(agent: &str, daemons: &[Presence]) -> bool {
+    daemons.iter().any(|daemon| daemon.agents.iter().any(|name| name == agent))
+}
+
+/// Each mark is its own incident, so that reaching the second is heard too.
+fn budgets(Agent { name, limits, .. }: &Agent, today: &Day) -> Troubles {
+    let own = (format!("budget/{name}"), format!("The agent {name}"), today.total.against(limits.for_day()));
+    let requesters = today.requesters.iter().map(|(requester, spent)| {
+        let who = format!("With the agent {name}, `{requester}`");
+        (format!("budget/{name}/{requester}"), who, spent.against(limits.for_requester()))
+    });
+    let mut seen = Troubles::new();
+    for (key, who, used) in [own].into_iter().chain(requesters) {
+        let Some((share, limit)) = used else { continue };
+        for (mark, then) in [(80, ""), (100, " No model is called for it before midnight UTC.")] {
+            if share >= f64::from(mark) / 100.0 {
+                seen.insert(
+                    format!("{key}/{mark}"),
+                    format!("{who} has used {mark}% of a daily limit of {limit}.{then}"),
+                );
+            }
+        }
+    }
+    seen
+}
+
 impl Watchdog {
-    /// Another daemon may have agents that this one does not.
-    pub(super) fn can_see(&self, key: &str) -> bool {
+    /// Another daemon may have agents that this one does not. One that none has is anybody's to close.
+    pub(super) fn can_see(&self, key: &str, daemons: &[Presence]) -> bool {
         match key.split('/').collect::<Vec<_>>()[..] {
-            ["queue" | "paused" | "schedule", agent, ..] => self.config.agents.contains_key(agent),
+            ["queue" | "paused" | "schedule" | "budget", agent, ..] => {
+                self.config.agents.contains_key(agent) || !is_served(agent, daemons)
+            }
             _ => true,
         }
     }
 
-    /// A queue behind long runs is slow, not stalled, for as long as those begin new steps.
+    /// Whether this daemon leaves a queue standing while it does nothing. Every step has a deadline, so one that is
+    /// under way is progress.
     pub(super) fn is_stalled(&self, incidents: &Incidents, daemons: &[Presence]) -> bool {
-        let lately = Utc::now() - self.config.settings.watchdog.stuck_after;
-        incidents.open.keys().any(|key| key.starts_with("queue/"))
-            && daemons.iter().flat_map(|daemon| &daemon.steps).all(|step| step.since < lately)
+        let is_stuck = |agent: &String| incidents.open.contains_key(&format!("queue/{agent}"));
+        daemons.iter().all(|daemon| daemon.steps.is_empty())
+            && daemons.iter().any(|daemon| daemon.id == self.id && daemon.agents.iter().any(is_stuck))
+    }
+
+    /// Whether work, or word of trouble, goes nowhere, for a cause that restarting this daemon would not cure.
+    pub(super) fn is_cut_off(&self, incidents: &Incidents) -> bool {
+        incidents.open.contains_key("alerts")
+            || self
+                .config
+                .agents
+                .keys()
+                .any(|agent| incidents.open.contains_key(&format!("unserved/{agent}")))
+    }
+
+    fn is_old(&self, time: Timestamp) -> bool {
+        time + self.config.settings.watchdog.stuck_after < Utc::now()
     }
 
     pub(super) async fn troubles(
@@ -59,86 +106,127 @@ impl Watchdog {
         known: &Incidents,
         daemons: &[Presence],
     ) -> Result<Troubles, Error> {
-        let (store, mut seen) = (&self.store, Troubles::new());
-        let stuck_after = self.config.settings.watchdog.stuck_after;
-        let is_old = |time: Option<_>| time.is_none_or(|time| time + stuck_after < Utc::now());
-        let for_so_long = humantime::format_duration(stuck_after);
+        let mut seen = of_daemons(known, daemons);
+        self.check_agents(known, daemons, &mut seen).await?;
+        self.check_store(&mut seen).await?;
+        self.check_schedules(known, &mut seen).await?;
+        if let (Some(channel), Ok(slack)) = (&self.config.settings.alerts.slack, self.services.slack())
+            && let Ok(Err(fault @ Fault::Permanent { .. })) =
+                tokio::time::timeout(super::PING_TIMEOUT, slack.channel_id(channel)).await
+        {
+            seen.insert("alerts".to_owned(), format!("Alerts cannot reach Slack: {fault}"));
+        }
+        Ok(seen)
+    }
 
-        for id in known.daemons.iter().filter(|id| !daemons.iter().any(|daemon| daemon.id == **id)) {
-            seen.insert(
-                format!("silent/{id}"),
-                format!("The daemon {id} has gone silent. Others take its runs over when their leases end."),
+    async fn check_agents(
+        &mut self,
+        known: &Incidents,
+        daemons: &[Presence],
+        seen: &mut Troubles,
+    ) -> Result<(), Error> {
+        let mut names: BTreeSet<String> = self.store.agents_with_queues().await?.into_iter().collect();
+        names.extend(self.config.agents.keys().cloned());
+        for name in &names {
+            let (agent, queue) = (
+                self.config.agents.get(name),
+                self.store.inbox_queue(&Scope::Agent(name.clone())).backlog().await?,
             );
-        }
-        for daemon in daemons {
-            let problems =
-                (!daemon.problems.is_empty()).then(|| ("inbound".to_owned(), daemon.problems.join(" ")));
-            seen.extend(
-                daemon.warnings.clone().into_iter().chain(problems).map(|(kind, text)| {
-                    (format!("{kind}/{}", daemon.id), format!("On {}: {text}", daemon.id))
-                }),
-            );
-        }
-        for agent in self.config.agents.keys() {
-            let queue = store.inbox_queue(&Scope::Agent(agent.clone())).backlog().await?;
-            let key = format!("queue/{agent}");
-            let still_since = self.standstills.since(agent, queue, known.open.contains_key(&key));
-            if let Some(cause) = store.health(agent).await?.paused {
-                seen.insert(format!("paused/{agent}"), format!("The agent {agent} is paused, because {cause}. Once that is cured: `ratchetd agents resume {agent}`"));
-            } else if queue.waiting > 0 && is_old(still_since) {
+            let unfinished = queue.waiting + queue.in_hand;
+            if !is_served(name, daemons) && (agent.is_some() || unfinished > 0) {
+                let text = format!(
+                    "No daemon runs the agent {name}, which has {unfinished} in its queue. Start one that does."
+                );
+                seen.insert(format!("unserved/{name}"), text);
+            }
+            let Some(agent) = agent else { continue };
+            let key = format!("queue/{name}");
+            let still_since = self.standstills.since(name, queue, known.open.contains_key(&key));
+            if let Some(cause) = self.store.health(name).await?.paused {
+                let cure = format!("Once that is cured: `ratchetd agents resume {name}`");
+                seen.insert(
+                    format!("paused/{name}"),
+                    format!("The agent {name} is paused, because {cause}. {cure}"),
+                );
+            } else if queue.waiting > 0 && still_since.is_none_or(|since| self.is_old(since)) {
+                let time = humantime::format_duration(self.config.settings.watchdog.stuck_after);
                 seen.insert(
                     key,
                     format!(
-                        "No request for {agent} has been taken for {for_so_long}, with {} waiting.",
+                        "No request for {name} has been taken for {time}, with {} waiting.",
                         queue.waiting
                     ),
                 );
             }
+            if agent.limits.has_daily() {
+                seen.extend(budgets(agent, &self.store.spent_today(name).await?));
+            }
         }
-        let outbox = store.outbox_queue().backlog().await?;
-        if let Some(oldest) = store.oldest_undelivered().await?.filter(|stored_at| is_old(Some(*stored_at))) {
+        Ok(())
+    }
+
+    async fn check_store(&self, seen: &mut Troubles) -> Result<(), Error> {
+        let outbox = self.store.outbox_queue().backlog().await?;
+        if let Some(oldest) =
+            self.store.oldest_undelivered().await?.filter(|stored_at| self.is_old(*stored_at))
+        {
+            let all = outbox.waiting + outbox.in_hand;
             seen.insert(
                 "outbox".to_owned(),
-                format!(
-                    "A reply has been waiting since {oldest}, with {} to deliver.",
-                    outbox.waiting + outbox.in_hand
-                ),
+                format!("A reply has been waiting since {oldest}, with {all} to deliver."),
             );
         }
-        if let letters @ 1.. = store.dead_letters().await?.len() {
+        // One forgotten letter must not hide those that follow it.
+        let letters = self.store.dead_letters().await?.len();
+        for mark in [1, 10, 100, 1000].into_iter().filter(|mark| letters >= *mark) {
+            let key = if mark == 1 { "dlq".to_owned() } else { format!("dlq/{mark}") };
             seen.insert(
-                "dlq".to_owned(),
+                key,
                 format!("The dead-letter queue has {}. See `ratchetd dlq list`.", count(letters, "letter")),
             );
         }
-        if let share @ NEARLY_FULL.. = store.share_used().await? {
+        if let share @ NEARLY_FULL.. = self.store.share_used().await? {
             seen.insert(
                 "storage".to_owned(),
                 format!("The store has used {:.0}% of its limit.", share * 100.0),
             );
         }
+        Ok(())
+    }
+
+    async fn check_schedules(&self, known: &Incidents, seen: &mut Troubles) -> Result<(), Error> {
+        let is_good = |result: &str| ["passed", "done"].contains(&result);
+        let is_settled =
+            |result: &str| is_good(result) || ["missed", "dead", "unmet", "ungraded"].contains(&result);
         for scheduled in Scheduled::all(&self.config) {
             let key = format!("schedule/{}", scheduled.id());
-            let owed = store
-                .cursor(&scheduled.agent.name, &scheduled.schedule.name())
-                .await?
-                .and_then(|cursor| scheduled.schedule.next_after(cursor.value.passed));
-            let trouble = match scheduled.summary(store).await?.last {
-                _ if owed.is_some() && is_old(owed) => Some("was due, and has not run".to_owned()),
-                Some(last) if ["missed", "dead", "unmet", "ungraded"].contains(&last.result.as_str()) => {
-                    Some(format!("was due at {}, and its result is: {}", last.due, last.result))
-                }
+            let cursor = self.store.cursor(&scheduled.agent.name, &scheduled.schedule.name()).await?;
+            let owed = cursor.and_then(|cursor| scheduled.schedule.next_after(cursor.value.passed));
+            let trouble = match scheduled.last(&self.store, is_settled).await? {
+                _ if owed.is_some_and(|due| self.is_old(due)) => "was due, and has not run".to_owned(),
+                Some(last) if is_good(&last.result) => continue,
+                Some(last) => format!("was due at {}, and its result is: {}", last.due, last.result),
                 // A run that has only started is no recovery yet.
-                Some(last)
-                    if known.open.contains_key(&key)
-                        && !["passed", "done"].contains(&last.result.as_str()) =>
-                {
-                    Some("has not succeeded since".to_owned())
-                }
-                Some(_) | None => None,
+                None if known.open.contains_key(&key) => "has not succeeded since".to_owned(),
+                None => continue,
             };
-            seen.extend(trouble.map(|trouble| (key, format!("The schedule {} {trouble}.", scheduled.id()))));
+            seen.insert(key, format!("The schedule {} {trouble}.", scheduled.id()));
         }
-        Ok(seen)
+        Ok(())
     }
+}
+
+fn of_daemons(known: &Incidents, daemons: &[Presence]) -> Troubles {
+    let mut seen = Troubles::new();
+    for id in known.daemons.iter().filter(|id| !daemons.iter().any(|daemon| daemon.id == **id)) {
+        let text =
+            format!("The daemon {id} has gone silent. Others take its runs over when their leases end.");
+        seen.insert(format!("silent/{id}"), text);
+    }
+    for Presence { id, problems, warnings, .. } in daemons {
+        let problems = (!problems.is_empty()).then(|| ("inbound".to_owned(), problems.join(" ")));
+        let all = warnings.clone().into_iter().chain(problems);
+        seen.extend(all.map(|(kind, text)| (format!("{kind}/{id}"), format!("On {id}: {text}"))));
+    }
+    seen
 }

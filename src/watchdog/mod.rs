@@ -5,14 +5,13 @@ mod checks;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use chrono::Utc;
 use sd_notify::NotifyState;
-use secrecy::ExposeSecret;
 use serde_json::json;
 use url::Url;
 
 use crate::config::Config;
+use crate::fault::Fault;
 use crate::id::{EventId, MessageKey, RunId, ThreadId};
 use crate::message::{Destination, Outgoing};
 use crate::net;
@@ -34,6 +33,8 @@ pub struct Watchdog {
     id: String,
     switch: Option<(reqwest::Client, Url)>,
     standstills: checks::Standstills,
+    /// Word of the store itself.
+    unsent: Vec<Outgoing>,
 }
 
 impl Watchdog {
@@ -43,14 +44,12 @@ impl Watchdog {
         services: Arc<Services>,
         id: String,
     ) -> anyhow::Result<Self> {
-        let switch = match &config.settings.alerts.ping_url {
-            Some(url) => {
-                let url: Url =
-                    url.read()?.expose_secret().parse().ok().context("alerts.ping_url is not a URL")?;
-                Some((net::client(&url)?, url))
-            }
-            None => None,
-        };
+        let switch = config
+            .settings
+            .alerts
+            .ping_url()?
+            .map(|url| anyhow::Ok((net::client(&url)?, url)))
+            .transpose()?;
         Ok(Self {
             redactor: Arc::new(config.redactor()),
             config,
@@ -59,6 +58,7 @@ impl Watchdog {
             id,
             switch,
             standstills: Default::default(),
+            unsent: Vec::new(),
         })
     }
 
@@ -69,8 +69,9 @@ impl Watchdog {
             let problem = self.store.probe().await.err();
             let had_failed = std::mem::replace(&mut has_failed, problem.is_some());
             if had_failed || problem.is_none() {
-                self.report_on_store(problem.as_ref(), &mut outage).await;
+                self.report_on_store(problem.as_ref(), &mut outage);
             }
+            self.send_directly().await;
             if problem.is_none() {
                 match self.look(&seen_before).await {
                     Ok(seen) => seen_before = seen,
@@ -86,7 +87,7 @@ impl Watchdog {
         self.announce(&known.news).await?;
         let daemons = self.store.roll_call(&known.daemons).await?;
         let seen = self.troubles(&known, &daemons).await?;
-        let mut next = known.after(&seen, seen_before, |key| self.can_see(key), Utc::now());
+        let mut next = known.after(&seen, seen_before, |key| self.can_see(key, &daemons), Utc::now());
         next.daemons.insert(self.id.clone());
         checks::forget_the_long_gone(&mut next);
         if next != known && self.store.replace_incidents(sequence, &next).await? {
@@ -94,42 +95,55 @@ impl Watchdog {
             self.announce(&next.news).await?;
         }
         if !self.is_stalled(&next, &daemons) {
-            self.show_life().await;
+            sd_notify::notify(false, &[NotifyState::Watchdog]).ok();
+            if !self.is_cut_off(&next) {
+                self.ping_switch().await;
+            }
         }
         Ok(seen)
     }
 
     async fn announce(&self, news: &[Incident]) -> Result<(), Error> {
         for incident in news {
-            for message in self.messages(incident) {
+            // A note of recovery waits for its alert, which a destination that is new has not had.
+            let alert = self.messages(&Incident { is_over: false, ..incident.clone() });
+            for message in alert.into_iter().filter(|_| incident.is_over).chain(self.messages(incident)) {
                 self.store.enqueue(&message).await?;
             }
         }
         Ok(())
     }
 
-    /// This cannot go through the store, so each daemon says it for itself, and tries until it has.
-    async fn report_on_store(&self, problem: Option<&Error>, outage: &mut Option<Incident>) {
-        let incident = match (&outage, problem) {
-            (None, Some(problem)) => Incident {
-                key: "store".to_owned(),
-                text: format!("On {}, webhooks get 503: {problem}.", self.id),
-                since: Utc::now(),
-                is_over: false,
-            },
-            (Some(incident), None) => Incident { is_over: true, ..incident.clone() },
-            _ => return,
+    /// This cannot go through the store, so each daemon says it for itself.
+    fn report_on_store(&mut self, problem: Option<&Error>, outage: &mut Option<Incident>) {
+        let incident = match (outage.take(), problem) {
+            (None, Some(problem)) => {
+                let text = format!("On {}, webhooks get 503: {problem}.", self.id);
+                outage
+                    .insert(Incident { key: "store".to_owned(), text, since: Utc::now(), is_over: false })
+                    .clone()
+            }
+            (Some(incident), None) => Incident { is_over: true, ..incident },
+            (unchanged, _) => return *outage = unchanged,
         };
         log(&incident);
-        let (messages, mut failures) = (self.messages(&incident), 0);
-        for Outgoing { to, key, markdown, .. } in &messages {
-            if let Err(fault) = self.services.post(to, key, markdown).await {
+        self.unsent.extend(self.messages(&incident));
+    }
+
+    /// Each destination gets its messages in order, however long that takes.
+    async fn send_directly(&mut self) {
+        for message in std::mem::take(&mut self.unsent) {
+            if !self.unsent.iter().any(|earlier| earlier.to == message.to) {
+                let Err(fault) = self.services.post(&message.to, &message.key, &message.markdown).await
+                else {
+                    continue;
+                };
                 tracing::error!(%fault, "cannot send an alert");
-                failures += 1;
+                if let Fault::Permanent { .. } = fault {
+                    continue;
+                }
             }
-        }
-        if failures == 0 || failures < messages.len() {
-            *outage = (!incident.is_over).then_some(incident);
+            self.unsent.push(message);
         }
     }
 
@@ -146,14 +160,13 @@ impl Watchdog {
                 ThreadId::new(SENDER, "alert", format_args!("{key}")),
                 MessageKey::new(&run, u32::from(*is_over)),
             );
-            Outgoing { key, run, thread, after: None, to, markdown }
+            Outgoing { key, after: is_over.then(|| MessageKey::new(&run, 0)), run, thread, to, markdown }
         };
         slack.into_iter().chain(webhook).map(message).collect()
     }
 
     /// A daemon cannot report its own death, so it reports that it is well to those who will miss that.
-    async fn show_life(&self) {
-        sd_notify::notify(false, &[NotifyState::Watchdog]).ok();
+    async fn ping_switch(&self) {
         if let Some((http, url)) = &self.switch
             && let Err(fault) =
                 net::send("the dead man's switch", http.get(url.clone()).timeout(PING_TIMEOUT)).await

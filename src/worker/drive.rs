@@ -73,14 +73,17 @@ impl Worker {
                 return hand_back(thread).await;
             };
             match result.or_else(|interruption| self.retry_or_stop(interruption, &action, &run, harness)) {
-                Ok(fact) => thread.record(&mut run, fact, began.elapsed())?,
+                Ok(fact) => {
+                    self.charge(&run, fact.usage().unwrap_or_default()).await?;
+                    thread.record(&mut run, fact, began.elapsed())?;
+                }
                 Err(reason) => stop = Some(reason),
             }
         };
         thread.end(&mut run, stop).await.map(|()| Outcome::Done)
     }
 
-    /// A hung call must not hold its thread for ever. A command has its own time-out, and is never repeated.
+    /// A hung call must not hold its thread for ever. Commands and engines have their own time-outs.
     async fn perform_in_time(
         &self,
         action: &Action<'_>,
@@ -89,7 +92,11 @@ impl Worker {
         shells: &RunShells<'_>,
     ) -> Result<Fact, Interruption> {
         let _listed = self.activity.list(&run.id, action.name());
-        let deadline = if let Action::Run(_) = action { Duration::MAX } else { self.step_deadline };
+        let deadline = if let Action::Run(_) | Action::Delegate { .. } = action {
+            Duration::MAX
+        } else {
+            self.step_deadline
+        };
         tokio::time::timeout(deadline, self.perform(action, run, harness, shells)).await.unwrap_or_else(
             |_| {
                 let cause = format!(
@@ -97,7 +104,7 @@ impl Worker {
                     action.name(),
                     run.id
                 );
-                self.activity.warn("overdue", cause.clone());
+                self.activity.note("overdue", cause.clone());
                 Err(Fault::passing(cause).into())
             },
         )

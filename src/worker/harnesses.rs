@@ -59,7 +59,7 @@ fn build(agent: &Agent, settings: &Settings) -> anyhow::Result<Harness> {
     let rubric = match &agent.rubric {
         Some(rubric) => Some(Rubric {
             skip_judge_on_failure: rubric.judge.skip_on_failure,
-            judge_model: model(rubric.judge.model.as_ref().unwrap_or(&agent.model))?,
+            judge_model: agent.judge().map(model).transpose()?,
             judge_prompt: grade::system_prompt(rubric.judge.instructions.as_deref()),
             criteria: rubric.criteria.clone(),
         }),
@@ -67,7 +67,8 @@ fn build(agent: &Agent, settings: &Settings) -> anyhow::Result<Harness> {
     };
     Ok(Harness {
         agent: agent.name.clone(),
-        model: model(&agent.model)?,
+        engine: agent.engine.clone(),
+        model: agent.model.as_deref().map(model).transpose()?,
         fallback: agent.fallback.as_deref().map(model).transpose()?,
         system: agent::system_prompt(agent),
         tools: agent.tools.iter().copied().map(tools::spec).collect(),
@@ -80,7 +81,8 @@ fn build(agent: &Agent, settings: &Settings) -> anyhow::Result<Harness> {
             .collect(),
         workplace: agent.workplace.clone(),
         rubric,
-        controller: agent.controller,
+        policy: agent.policy,
+        max_attempts: agent.max_attempts,
         limits: agent.limits,
     })
 }

@@ -2,6 +2,8 @@
 //!
 //! Nothing here outlives a crash but what [`Thread::commit`] stored.
 
+mod budget;
+mod delegate;
 mod drive;
 mod harnesses;
 mod perform;
@@ -52,6 +54,7 @@ pub struct Worker {
     max_retries: u32,
     step_deadline: Duration,
     activity: Arc<Activity>,
+    till: tokio::sync::Mutex<()>,
     shutdown: Shutdown,
 }
 
@@ -74,6 +77,7 @@ impl Worker {
             max_retries: settings.worker.max_retries,
             step_deadline: settings.watchdog.step_deadline,
             activity,
+            till: Default::default(),
             store,
             services,
             redactor,

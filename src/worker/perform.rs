@@ -58,25 +58,31 @@ impl Worker {
     ) -> Result<Fact, Interruption> {
         let (workplace, out_of_time) =
             (&harness.workplace, |_| Interruption::Stop(Stop::Halted(Halt::TimeLimit)));
+        if let Action::Screen | Action::Ask { .. } | Action::Delegate { .. } = action {
+            self.afford(run, harness).await?;
+        }
         Ok(match action {
             Action::Authorize => self.authorize(&run.request).await?,
-            Action::Screen => agent::intent::decision(
-                &self
-                    .models
-                    .ask(run.standing_in_for(&harness.model, harness), &agent::intent::prompt(run))
-                    .await?,
-            ),
-            Action::Attach(files) => Fact::Attached(
-                self.services.slack()?.attachments(files, harness.model.images, &self.redactor).await,
-            ),
+            Action::Screen => {
+                let model = run.screener(harness).ok_or_else(out_of_place)?;
+                agent::intent::decision(&self.models.ask(model, &agent::intent::prompt(run)).await?)
+            }
+            Action::Attach(files) => {
+                let sees_images = harness.engine.is_none() && harness.model.iter().any(|model| model.images);
+                Fact::Attached(self.services.slack()?.attachments(files, sees_images, &self.redactor).await)
+            }
             Action::Pin => Fact::Pinned(self.pin(run, workplace).await?),
             Action::Ask { within } => {
-                let reply = tokio::time::timeout(
-                    *within,
-                    self.models.ask(run.model(harness), &agent::prompt(run, harness)),
-                )
-                .await;
+                let (model, prompt) =
+                    (run.model(harness).ok_or_else(out_of_place)?, agent::prompt(run, harness));
+                let reply = tokio::time::timeout(*within, self.models.ask(model, &prompt)).await;
                 Fact::Replied(reply.map_err(out_of_time)??)
+            }
+            Action::Delegate { engine, within } => {
+                Box::pin(self.delegate(engine, *within, run, harness, &shells.agent)).await?
+            }
+            Action::Weigh => {
+                run.weigh(harness, &self.store.experience(&harness.agent).await.map_err(Fault::from)?.history)
             }
             Action::Call(call) | Action::Run(call) => {
                 let workspace = self.workspace(run, workplace, &run.changes, false).await?;
@@ -158,6 +164,9 @@ impl Worker {
         let repo =
             rules.repo.iter().find_map(|repo| if let Repo::Github(name) = repo { Some(name) } else { None });
         let plan = Plan::new(run, attempt, rubric, repo);
+        if plan.asks_judge() {
+            self.afford(run, harness).await?;
+        }
         let (workspace, remote) = match plan.needs_workspace() {
             Some(_) if run.needs_pin(harness) => return Ok(Fact::Pinned(self.pin(run, rules).await?)),
             Some(is_whole) => {
@@ -172,7 +181,7 @@ impl Worker {
             before.bases = self.open(run, rules, commit, is_whole).await?.into_iter().collect();
         }
         let grader = Grader {
-            judge_model: run.standing_in_for(&rubric.judge_model, harness),
+            judge_model: run.judge(harness),
             before,
             run,
             rubric,

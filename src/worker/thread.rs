@@ -74,7 +74,7 @@ impl<'s> Thread<'s> {
 
     /// Stores the ending with its message, and lets the thread go if this was its current run.
     pub async fn end(&mut self, run: &mut Run, stop: Stop) -> Result<(), Error> {
-        let (now, status) = (Utc::now(), stop.status(!run.errors().is_empty()));
+        let (now, status) = (Utc::now(), stop.status(run));
         if let Stop::NotARequest { .. } = stop {
             self.head.forgive(run.request.received_at);
         }
@@ -113,6 +113,10 @@ impl<'s> Thread<'s> {
                 cause,
                 "the agent is paused, after five permanent failures in a row"
             );
+        }
+        // A run that passed at once has nothing to teach, and a dead one may yet be retried.
+        if let Some(errors) = run.trajectory().filter(|errors| errors[0] > 0.0 && status != Status::Dead) {
+            self.store.learn(&self.key.agent, &run.id, &errors).await?;
         }
         self.record(run, Fact::Ended(Ending { status, stop, reply }), Duration::ZERO)?;
         self.unstored.dead_letter = diagnosis.map(|diagnosis| DeadLetter::of_run(run, diagnosis, now));

@@ -38,17 +38,14 @@ pub fn reply(run: &Run, stop: &Stop, status: Status) -> Option<String> {
         }
         Stop::Failed(_) => Some(join([dead(run, stop)].into_iter().chain(failures(run)), "\n\n")),
         Stop::Passed | Stop::Answered => None,
-        Stop::GraderFailed { .. } if run.best_index().is_none() => {
+        Stop::GraderFailed { .. } | Stop::Halted(_) if run.best_index().is_none() => {
             Some(format!("**This answer is ungraded**, because {}.", plain(stop)))
         }
-        Stop::GraderFailed { .. } | Stop::OutOfAttempts | Stop::Halted(_) => {
-            let attempts = count(run.attempts.len(), "attempt");
-            Some(format!(
-                "**This fell short.** I stopped after {attempts}, because {}. {}",
-                plain(stop),
-                failures(run).unwrap_or_default()
-            ))
-        }
+        Stop::GraderFailed { .. } | Stop::Short { .. } | Stop::Halted(_) => Some(format!(
+            "**This fell short.** I {}. {}",
+            plain(stop.after(run.attempts.len())),
+            failures(run).unwrap_or_default()
+        )),
     };
     let best = run.best()?;
     Some(join(

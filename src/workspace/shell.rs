@@ -13,7 +13,7 @@ use tokio::task::block_in_place;
 use super::Workspace;
 use super::checkout::Checkout;
 use super::folders::{Folder, Folders};
-use crate::config::{Config, Privilege, Setup, Workplace};
+use crate::config::{Config, Engine, Privilege, Setup, Workplace};
 use crate::exec::{Finished, Job, Runner};
 use crate::fault::Fault;
 use crate::id::digest;
@@ -62,6 +62,14 @@ pub struct Order<'a> {
     pub watch: Option<&'a Regex>,
     /// A file to read afterwards. It is removed first, so that an old or a planted one cannot count.
     pub report: Option<&'a str>,
+    /// For an engine: its settings and its input.
+    pub engine: Option<(&'a Engine, String)>,
+}
+
+impl Order<'_> {
+    pub fn plain(record: CommandRecord) -> Self {
+        Self { record, timeout: None, watch: None, report: None, engine: None }
+    }
 }
 
 pub struct Ran {
@@ -69,6 +77,8 @@ pub struct Ran {
     /// The record of `setup`, if that ran first.
     pub setup: Option<CommandRecord>,
     pub found: Vec<String>,
+    /// What an engine printed, unless that was too much.
+    pub answer: Option<String>,
     pub report: Option<File>,
     /// What it changed, or why that cannot be kept. What the caller does not keep is undone before the next command.
     pub changes: Result<Changes, String>,
@@ -94,7 +104,7 @@ impl Shell<'_> {
     pub async fn run(
         &self,
         workspace: &Workspace<'_>,
-        Order { record, timeout, watch, report }: Order<'_>,
+        Order { record, timeout, watch, report, engine }: Order<'_>,
     ) -> Result<Ran, Fault> {
         let (mut folder, mut slot) = (self.folder.lock().await, self.files.lock().await);
         // Taken out, so that a fault or a cancel part of the way through leaves nothing half done to build on.
@@ -117,7 +127,10 @@ impl Shell<'_> {
             files.written.insert(report.to_owned());
         }
         let limits = &self.workplace.commands;
-        let grants = limits.grants(None, workspace.is_fork);
+        let (grants, input) = match engine {
+            Some((engine, input)) => (engine.grants(limits, workspace.is_fork), Some(input)),
+            None => (limits.grants(None, workspace.is_fork), None),
+        };
         let job = Job {
             record,
             place: &folder.place,
@@ -125,13 +138,14 @@ impl Shell<'_> {
             timeout: timeout.unwrap_or(limits.timeout),
             grants,
             watch,
+            input,
         };
-        let Finished { record, found, .. } = self.shells.runner.run(job).await?;
+        let Finished { record, found, answer, .. } = self.shells.runner.run(job).await?;
         let scan = disk(|| files.checkout.scan())?;
         files.written.extend(scan.touched);
         let report = report.and_then(|report| block_in_place(|| files.checkout.read(report)));
         *slot = Some(files);
-        Ok(Ran { record, setup, found, report, changes: scan.changes })
+        Ok(Ran { record, setup, found, answer, report, changes: scan.changes })
     }
 
     /// Fills an empty folder with the commit, and with what `setup` makes of it. `setup` never sees a run's changes.
@@ -173,8 +187,9 @@ impl Shell<'_> {
         let record =
             CommandRecord::new(setup.command.0.clone(), String::new(), Some("setup".to_owned()), &[]);
         let grants = limits.grants(Some(setup), workspace.is_fork);
-        let Finished { record, .. } =
-            runner.run(Job { record, place, limits, timeout: limits.timeout, grants, watch: None }).await?;
+        let Finished { record, .. } = runner
+            .run(Job { record, place, limits, timeout: limits.timeout, grants, watch: None, input: None })
+            .await?;
         if !record.succeeded() {
             let cure = "Mend the agent's setup, or grant it the hosts that it needs. feedback_record.jsonl has its output.";
             return Err(Fault::permanent(

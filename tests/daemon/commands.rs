@@ -42,6 +42,7 @@ async fn the_demo_uses_the_model_that_it_is_given() {
 async fn run_shows_progress_and_its_status_follows_the_verdict() {
     let mut world = World::new().await;
     world.rubric(RUBRIC);
+    world.agent(&format!("{}max_attempts = 3", crate::support::AGENT));
     world.model.script([reads("README.md"), says("One \u{1b}[2J."), says("Two."), says("Three.")]);
     for has_daemon in [false, true] {
         if has_daemon {

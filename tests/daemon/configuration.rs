@@ -20,7 +20,8 @@ async fn the_shipped_configuration_is_valid() {
     )
     .await;
     assert_eq!(check.code, Some(0), "{check:?}");
-    assert_has!(check.stdout, "3 agents", "#docs-plz", "/ratchet in acme/widget", "08:00:00");
+    assert_eq!(check.stderr, "");
+    assert_has!(check.stdout, "4 agents", "#docs-plz", "/ratchet in acme/widget", "08:00:00");
 }
 
 #[tokio::test]

@@ -47,6 +47,7 @@ async fn the_judge_has_its_own_prompt_and_model_and_sees_the_evidence_as_data() 
 #[tokio::test]
 async fn feedback_goes_back_and_the_best_attempt_is_the_answer() {
     let world = graded().await;
+    world.agent(&format!("{}max_attempts = 3", crate::support::AGENT));
     let attempt = |name: &str| {
         [calls("write_file", json!({ "path": "a.md", "content": name })), says(format!("The {name}."))]
     };

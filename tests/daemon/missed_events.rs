@@ -76,10 +76,38 @@ async fn slack_history_is_caught_up_through_the_same_filters() {
     until_requests(&world, &["arrived", "a follow-up", "missed"]).await;
     world.stop(Signal::TERM).await;
 
+    world.slack.state().history.truncate(5);
+    world.slack.state().limits_history = Some(false);
+    say(&world, "despite limits", &chat);
+    world.start().await;
+    until_requests(&world, &["arrived", "a follow-up", "missed", "despite limits"]).await;
+    world.stop(Signal::TERM).await;
+
     world.configure("missed_events.look_back = '1ms'");
     say(&world, "<@U0BOT> too long ago", &Value::Null);
     world.start().await;
     eventually("a warning", async || world.daemon().log().contains("beyond the look-back").then_some(()))
         .await;
-    assert_eq!(requests(&world).await.len(), 3);
+    assert_eq!(requests(&world).await.len(), 4);
+}
+
+#[tokio::test]
+async fn what_github_delivered_after_a_backup_is_found_after_its_restore() {
+    let mut world = World::new().await;
+    world.agent(&format!("{AGENT}{ON_GITHUB}"));
+    world.github.state().may_read_hooks = true;
+    world.start().await;
+    let file = world.path("backup").display().to_string();
+    world.cli(&["backup", &file]).await;
+    world.comment(1, "maintainer", "/ratchet since").await;
+    world.github.remember(1, "/ratchet since", TimeDelta::zero(), &[200]);
+    world.until_statuses(&["done"]).await;
+    world.settle().await;
+    world.stop(Signal::TERM).await;
+    world.cli(&["restore", "--replace", &file]).await;
+    assert!(requests(&world).await.is_empty());
+    world.start().await;
+    world.until_statuses(&["done"]).await;
+    world.settle().await;
+    assert_eq!(world.github.untaken().len(), 1);
 }

@@ -120,3 +120,17 @@ async fn a_refused_reply_is_kept_with_its_cure_and_blocks_nothing() {
     );
     assert_eq!((world.model.asked().len(), world.json(&["dlq", "list"]).await.len()), (2, 0));
 }
+
+#[tokio::test]
+async fn a_reply_that_arrived_though_it_was_given_up_is_not_posted_again_by_a_retry() {
+    let mut world = World::new().await;
+    world.configure("worker.max_retries = 0");
+    world.slack.state().troubles.push_back(Trouble::TakeAndFail);
+    world.start().await;
+    world.send(message(1, "once")).await;
+    let letter =
+        crate::support::eventually("a letter", async || world.json(&["dlq", "list"]).await.pop()).await;
+    world.cli(&["dlq", "retry", &text(&letter["id"])]).await;
+    assert_eq!(world.slack.next_reply(1).await, "Answer to: once");
+    world.finish().await;
+}

@@ -179,7 +179,7 @@ async fn a_failed_setup_is_our_fault_and_buys_no_retry() {
     world.rubric("[[criteria]]\nid = 'tests'\ncommand = ['true']");
     let run = world.run_task().await;
     assert_eq!((&run["status"], world.model.asked().len()), (&json!("ungraded"), 1));
-    assert_has!(run["reply"], "the setup command failed, with exit code 7 no registry");
+    assert_has!(run["reply"], "the setup command failed, with exit code 7: no registry");
     assert_eq!(world.shell(&["true"]).await.1["status"], "dead");
 }
 

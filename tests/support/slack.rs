@@ -30,6 +30,8 @@ pub struct Workspace {
     pub is_down: bool,
     /// What people wrote in `#docs-plz`, oldest first.
     pub history: Vec<Value>,
+    /// While this is set, every other read of history gets 429.
+    pub limits_history: Option<bool>,
     pub deleted: usize,
 }
 
@@ -97,6 +99,11 @@ impl Fake {
                 json!({ "channels": [{ "id": CHANNEL, "name": "docs-plz" }], "response_metadata": { "next_cursor": "" } })
             }
             "conversations.replies" | "conversations.history" => {
+                let is_limited =
+                    this.state().limits_history.as_mut().is_some_and(|was| !std::mem::replace(was, !*was));
+                if is_limited {
+                    return Trouble::Refuse(429, json!({}), Some(1)).respond().await;
+                }
                 this.page(argument("channel"), argument("ts"), argument("oldest"), argument("cursor"))
             }
             "chat.delete" => {

@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
@@ -65,12 +66,20 @@ fn carry_out(order: &Order, daemon: &UnixStream) -> Report {
             let url = format!("http://{}", listener.local_addr()?);
             command.envs(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &url)));
         }
+        if let Some(input) = &order.input {
+            // A file, because a pipe would have to be fed while the command is watched.
+            let file = File::from(rustix::fs::memfd_create("input", rustix::fs::MemfdFlags::CLOEXEC)?);
+            file.write_all_at(input.as_bytes(), 0)?;
+            command.stdin(file);
+        }
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         command.spawn()
     };
     let exit = match { start }() {
         Ok(child) => tree::watch(&child, limits, daemon),
-        Err(error) => Err(format!("it could not be started: {error}")),
+        Err(error) => {
+            Err(format!("`{}` could not be started: {error}", order.argv.first().map_or("", String::as_str)))
+        }
     };
     // In a namespace this process is the first, and the kernel ends the rest when it exits.
     if !is_isolated {

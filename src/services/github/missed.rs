@@ -45,7 +45,13 @@ impl Client {
     }
 
     /// Those since `from` of which no try succeeded, oldest first. GitHub's own filter omits the unanswered.
-    pub async fn failed_deliveries(&self, log: &DeliveryLog, from: Timestamp) -> Result<Vec<Failed>, Fault> {
+    /// A success before `restored_at` went into a store that is gone, and does not count.
+    pub async fn failed_deliveries(
+        &self,
+        log: &DeliveryLog,
+        from: Timestamp,
+        restored_at: Option<Timestamp>,
+    ) -> Result<Vec<Failed>, Fault> {
         let (mut tries, mut cursor) = (Vec::new(), None::<String>);
         for _ in 0..MOST_PAGES {
             let mut url = log.0.clone();
@@ -64,7 +70,10 @@ impl Client {
                 break;
             }
         }
-        let has_arrived = |tried: &&Value| matches!(tried["status_code"].as_u64(), Some(200..300));
+        let has_arrived = |tried: &&Value| {
+            matches!(tried["status_code"].as_u64(), Some(200..300))
+                && time(&tried["delivered_at"]) > restored_at
+        };
         let mut settled: HashSet<&Value> =
             tries.iter().filter(has_arrived).map(|tried| &tried["guid"]).collect();
         let failed = tries.iter().rev().filter(|tried| settled.insert(&tried["guid"])).filter_map(|tried| {

@@ -1,0 +1,173 @@
+//! Learns, from an agent's finished loops, the chance that one more attempt sets a new best.
+//!
+//! The estimate is a table of counts by attempt number and attempts since the best. Each cell is shrunk towards its
+//! column, and each column towards a patient guess that is scaled by how the agent has done overall.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Outcome, Weighing, measure, since_best};
+
+/// Later attempts and longer plateaus share the last row and column.
+const SIDE: usize = 12;
+/// How many attempts' evidence a coarser estimate counts for.
+const SHRINKAGE: f64 = 4.0;
+/// In loops that fell short at their first attempt. The others teach nothing.
+const HALF_LIFE: f64 = 100.0;
+/// A few impossible tasks must not condemn a new agent, so the table is not used before this many loops.
+const WARM_UP: u32 = 8;
+
+/// Goes on while the chance of a new best is worth an attempt. With no [`History`] and default settings, it gives up
+/// after eight attempts with no new best.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Settings")]
+pub struct Adaptive {
+    worth: f64,
+    explore: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    worth: Option<f64>,
+    explore: Option<f64>,
+}
+
+impl TryFrom<Settings> for Adaptive {
+    type Error = Error;
+
+    fn try_from(Settings { worth, explore }: Settings) -> Result<Self, Error> {
+        let usual = Self::default();
+        Self::new(worth.unwrap_or(usual.worth), explore.unwrap_or(usual.explore))
+    }
+}
+
+impl Default for Adaptive {
+    fn default() -> Self {
+        Self { worth: 20.0, explore: 0.05 }
+    }
+}
+
+impl Adaptive {
+    /// `worth` is how many attempts a new best is worth: 20 by default. `explore` is the share of seeded loops that
+    /// go on as if there were no history: 0.05 by default.
+    pub fn new(worth: f64, explore: f64) -> Result<Self, Error> {
+        if !(1.0..=1e6).contains(&worth) {
+            Err(Error::BadSetting("worth must be a number of attempts, from 1 to 1000000"))
+        } else if !(0.0..=1.0).contains(&explore) {
+            Err(Error::BadSetting("explore must be a share, from 0 to 1"))
+        } else {
+            Ok(Self { worth, explore })
+        }
+    }
+
+    pub(super) fn weigh(
+        &self,
+        errors: &[f64],
+        attempts_left: usize,
+        history: &History,
+        seed: Option<u64>,
+    ) -> Weighing {
+        let (attempts, plateau) = (errors.len(), since_best(errors));
+        let chance = history.chance(attempts, plateau, attempts_left);
+        let is_worth_it = |chance: f64| chance * self.worth >= 1.0;
+        // A loop that was stopped cannot show that going on would have helped, so some must go on.
+        let is_exploring = !is_worth_it(chance)
+            && is_worth_it(patient_guess(plateau))
+            && seed.is_some_and(|seed| fastrand::Rng::with_seed(seed).f64() < self.explore);
+        let stop = (!is_worth_it(chance) && !is_exploring).then_some(Outcome::Stalled);
+        Weighing { stop, chance: Some(chance), is_exploring }
+    }
+}
+
+fn patient_guess(plateau: usize) -> f64 {
+    0.4 / (1 + plateau) as f64
+}
+
+/// What one agent's finished loops have shown. It is small and bounded, and can be kept with serde.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    loops: u32,
+    /// By attempts made less one, and then by attempts since the best.
+    table: [[Tally; SIDE]; SIDE],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Tally {
+    tries: f64,
+    new_bests: f64,
+}
+
+impl Tally {
+    /// What was seen, less one success. Among many cells, some always have one by luck.
+    fn beyond_luck(self) -> f64 {
+        (self.new_bests - 1.0).max(0.0) / (self.tries + SHRINKAGE)
+    }
+
+    fn shrunk_towards(self, coarser: f64) -> f64 {
+        (self.new_bests + SHRINKAGE * coarser) / (self.tries + SHRINKAGE)
+    }
+}
+
+impl History {
+    /// Adds a finished loop, however it was stopped. Later loops weigh more. Attempts after one that met `target`
+    /// would never have been made, and are left out.
+    pub fn learn(&mut self, errors: &[f64], target: Option<f64>) -> Result<(), Error> {
+        errors.iter().chain(&target).try_for_each(|value| measure(*value).map(drop))?;
+        let short = errors.iter().take_while(|error| target.is_none_or(|target| **error > target)).count();
+        if short == 0 {
+            return Ok(());
+        }
+        let fading = 0.5_f64.powf(1.0 / HALF_LIFE);
+        for tally in self.table.as_flattened_mut() {
+            *tally = Tally { tries: tally.tries * fading, new_bests: tally.new_bests * fading };
+        }
+        self.loops = self.loops.saturating_add(1);
+        let mut best = 0;
+        for next in 1..errors.len().min(short + 1) {
+            let tally = &mut self.table[clamp(next - 1)][clamp(next - 1 - best)];
+            tally.tries += 1.0;
+            if errors[next] < errors[best] {
+                (best, tally.new_bests) = (next, tally.new_bests + 1.0);
+            }
+        }
+        Ok(())
+    }
+
+    /// Of a new best for each attempt spent, over the best number of further attempts. Looking only one ahead would
+    /// stop an agent that always needs two.
+    fn chance(&self, attempts: usize, plateau: usize, attempts_left: usize) -> f64 {
+        if self.loops < WARM_UP {
+            return patient_guess(plateau);
+        }
+        // Beyond the next attempt only what was seen counts, or a hopeful guess would justify any wait.
+        let later = (1..attempts_left.min(SIDE))
+            .map(|step| self.tally(attempts + step, plateau + step).beyond_luck());
+        let (mut still_stuck, mut spent, mut best) = (1.0, 0.0, 0.0_f64);
+        for chance in [self.next_chance(attempts, plateau)].into_iter().chain(later) {
+            spent += still_stuck;
+            still_stuck *= 1.0 - chance;
+            best = best.max((1.0 - still_stuck) / spent);
+        }
+        best
+    }
+
+    fn tally(&self, attempts: usize, plateau: usize) -> Tally {
+        self.table[clamp(attempts - 1)][clamp(plateau)]
+    }
+
+    fn next_chance(&self, attempts: usize, plateau: usize) -> f64 {
+        let columns: [Tally; SIDE] = std::array::from_fn(|column| Tally {
+            tries: self.table.iter().map(|row| row[column].tries).sum(),
+            new_bests: self.table.iter().map(|row| row[column].new_bests).sum(),
+        });
+        let seen: f64 = columns.iter().map(|column| column.new_bests).sum();
+        let guessed: f64 = (0..SIDE).map(|plateau| columns[plateau].tries * patient_guess(plateau)).sum();
+        let overall = (patient_guess(plateau) * (seen + 1.0) / (guessed + 1.0)).min(0.9);
+        let by_plateau = columns[clamp(plateau)].shrunk_towards(overall);
+        self.tally(attempts, plateau).shrunk_towards(by_plateau)
+    }
+}
+
+fn clamp(index: usize) -> usize {
+    index.min(SIDE - 1)
+}

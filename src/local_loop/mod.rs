@@ -1,0 +1,206 @@
+//! The loop of attempt, check and feedback, in a person's own repository, with no configuration and no store.
+
+mod snapshots;
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use regex::Regex;
+use snapshots::{Snapshot, Snapshots};
+
+use crate::agent::engine::{self, Briefing};
+use crate::config::EngineInput;
+use crate::controller::{History, Outcome, Policy, best_index};
+use crate::exec::{Finished, Unconfined};
+use crate::run::CommandRecord;
+use crate::terminal::Terminal;
+use crate::text::{count, excerpt};
+
+pub struct Plan {
+    pub agent: Vec<String>,
+    pub check: String,
+    pub task: String,
+    pub count: Regex,
+    pub policy: Policy,
+    pub max_attempts: u32,
+    pub input: EngineInput,
+    pub timeout: Duration,
+}
+
+pub enum Ending {
+    Passed,
+    Short,
+    Interrupted,
+}
+
+/// The files at one moment, and what the check made of them.
+struct Checked {
+    files: Snapshot,
+    check: CommandRecord,
+    /// `None` if it failed without saying how badly.
+    failures: Option<u64>,
+    answer: String,
+}
+
+/// The start, and then each attempt.
+#[derive(Default)]
+struct Tries(Vec<Checked>);
+
+impl Tries {
+    /// One that gave no count, as a broken build does, never looks better than one that did.
+    fn errors(&self) -> Vec<f64> {
+        let uncounted = self.0.iter().filter_map(|tried| tried.failures).max().unwrap_or(0) + 1;
+        self.0.iter().map(|tried| tried.failures.unwrap_or(uncounted) as f64).collect()
+    }
+
+    /// The best attempt, unless every one was worse than the start.
+    fn best(&self) -> usize {
+        let errors = self.errors();
+        let attempt = errors.get(1..).and_then(best_index).map(|index| index + 1);
+        attempt.filter(|attempt| errors[*attempt] <= errors[0]).unwrap_or(0)
+    }
+}
+
+fn name(index: usize) -> String {
+    if index == 0 { "the start".to_owned() } else { format!("attempt {index}") }
+}
+
+impl Plan {
+    /// However it ends, the files are left as the best attempt had them.
+    pub async fn carry_out(&self, interrupt: impl Future<Output = ()>) -> anyhow::Result<Ending> {
+        let (snapshots, terminal) = (Snapshots::open()?, Terminal::default());
+        let shell = Unconfined { latch: snapshots.folder(), timeout: self.timeout };
+        let before = snapshots.take("before")?;
+        terminal.remark(format!(
+            "Your files are saved. To have them back: git restore --overlay -s {} :/",
+            before.name
+        ));
+
+        let mut tries = Tries::default();
+        let outcome = tokio::select! {
+            outcome = self.repeat(before.clone(), &mut tries, &snapshots, &shell) => outcome.map(Some),
+            () = interrupt => Ok(None),
+        };
+        shell.wait_until_quiet()?;
+        let best = tries.best();
+        let is_in_place = matches!(outcome, Ok(Some(_))) && best + 1 == tries.0.len();
+        if !is_in_place {
+            snapshots.go_back("last", tries.0.get(best).map_or(&before, |best| &best.files))?;
+        }
+        let (ending, story) = match outcome? {
+            Some(Outcome::Converged) => (Ending::Passed, format!("passed after {}", count(best, "attempt"))),
+            Some(outcome) => (Ending::Short, outcome.explain(&tries.errors()[1..], Some("failing"))),
+            None => (Ending::Interrupted, "interrupted".to_owned()),
+        };
+        terminal.say(format!("{story}; the files are those of {}", name(best)));
+        if let Some(best) = tries.0.get(best).filter(|best| !best.answer.is_empty()) {
+            terminal.answer(&format!("\n{}", best.answer));
+        }
+        Ok(ending)
+    }
+
+    async fn repeat(
+        &self,
+        before: Snapshot,
+        tries: &mut Tries,
+        snapshots: &Snapshots,
+        shell: &Unconfined<'_>,
+    ) -> anyhow::Result<Outcome> {
+        let terminal = Terminal::default();
+        let start = self.check(shell, before, String::new()).await?;
+        terminal.remark(format!("at the start: {}", start.verdict()));
+        let mut feedback = (!start.check.succeeded()).then(|| self.report(&start, "now"));
+        tries.0.push(start);
+        loop {
+            let attempt = tries.0.len();
+            let briefing = Briefing {
+                instructions: "",
+                task: self.task.clone(),
+                earlier: &[],
+                attempt,
+                max_attempts: self.max_attempts,
+                previous_answer: tries
+                    .0
+                    .last()
+                    .map(|last| last.answer.as_str())
+                    .filter(|answer| !answer.is_empty()),
+                feedback: feedback.as_deref(),
+            };
+            let Finished { record, answer, .. } =
+                shell.run(&self.agent, Some(briefing.written(self.input)), None).await?;
+            let files = snapshots.take(&attempt.to_string())?;
+            // One that fails and has done nothing, as when it is not logged in, will do no better next time.
+            let has_changed = files.tree != tries.0[tries.best()].files.tree;
+            ensure!(
+                record.succeeded() || has_changed,
+                "`{}` failed, with {}",
+                self.agent[0],
+                record.complaint()
+            );
+            let checked = self
+                .check(shell, files, engine::read(&answer.unwrap_or(record.stdout_tail.clone())).0)
+                .await?;
+            let note = if record.succeeded() {
+                String::new()
+            } else {
+                format!(" (the agent ended with {})", excerpt(&record.complaint(), 200))
+            };
+            terminal.say(format!("attempt {attempt}: {}{note}", checked.verdict()));
+            tries.0.push(checked);
+
+            let (errors, best) = (tries.errors(), tries.best());
+            if errors[attempt] == 0.0 {
+                return Ok(Outcome::Converged);
+            }
+            let left = self.max_attempts as usize - attempt;
+            let at_cap = (left == 0).then_some(Outcome::MaxIterations);
+            if let Some(outcome) =
+                self.policy.weigh(&errors[1..], left, &History::default(), None).stop.or(at_cap)
+            {
+                return Ok(outcome);
+            }
+            let mut report = self.report(&tries.0[attempt], "after your last attempt");
+            if errors[best] < errors[attempt] {
+                snapshots.go_back(&format!("{attempt}-checked"), &tries.0[best].files)?;
+                let then = self.report(&tries.0[best], "then");
+                report += &format!(
+                    "\n\nThat was worse than {}, so the files are back to how they were then. {then}",
+                    name(best)
+                );
+            }
+            feedback = Some(report);
+        }
+    }
+
+    async fn check(
+        &self,
+        shell: &Unconfined<'_>,
+        files: Snapshot,
+        answer: String,
+    ) -> anyhow::Result<Checked> {
+        let argv = ["sh", "-c", &self.check].map(str::to_owned);
+        let Finished { record, found, .. } = shell.run(&argv, None, Some(&self.count)).await?;
+        let counted: u64 =
+            found.iter().filter_map(|number| number.trim().parse::<u32>().ok()).map(u64::from).sum();
+        let failures = match record.exit_code {
+            Some(0) => Some(0),
+            Some(_) => Some(counted).filter(|counted| *counted > 0),
+            None => None,
+        };
+        Ok(Checked { files, check: record, failures, answer })
+    }
+
+    fn report(&self, checked: &Checked, when: &str) -> String {
+        format!("The check `{}` gave this {when}: {}", self.check, checked.check.report())
+    }
+}
+
+impl Checked {
+    fn verdict(&self) -> String {
+        match self.failures {
+            Some(0) => "the check passes".to_owned(),
+            Some(failures) => format!("{failures} failing"),
+            None => format!("the check fails, with {}", excerpt(&self.check.complaint(), 200)),
+        }
+    }
+}

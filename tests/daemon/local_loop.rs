@@ -1,0 +1,106 @@
+use std::process::Stdio;
+
+use tokio::process::Command;
+
+use crate::assert_has;
+use crate::support::{Signal, World, eventually, is_running, kill, output};
+
+const CHECK: &str = "n=$(cat count); echo \"$n failed\"; test $n = 0";
+const UNCOMMITTED: [(&str, &str); 4] = [
+    ("README.md", "mine\r\n"),
+    ("notes [1].txt", "untracked"),
+    (".env", "ignored"),
+    (".gitignore", ".env\n"),
+];
+
+async fn dirty_repository() -> World {
+    let world = World::new().await;
+    world.write("repo/README.md", "staged");
+    world.git("repo", &["add", "README.md"]);
+    world.write("repo/count", "5");
+    UNCOMMITTED.iter().for_each(|(name, content)| world.write(&format!("repo/{name}"), content));
+    world
+}
+
+fn read(world: &World, name: &str) -> String {
+    std::fs::read_to_string(world.path(&format!("repo/{name}"))).unwrap_or_default()
+}
+
+fn assert_nothing_lost(world: &World) {
+    assert_eq!(UNCOMMITTED.map(|(name, _)| read(world, name)), UNCOMMITTED.map(|(_, content)| content));
+    assert_eq!(world.git("repo", &["show", ":README.md"]), "staged");
+}
+
+/// The agent runs one of `attempts` each time, and keeps what it was told beside the repository.
+fn looping(world: &World, options: &[&str], attempts: &[&str]) -> Command {
+    let cases: String =
+        (1..).zip(attempts).map(|(number, script)| format!("{number}) {script} ;;\n")).collect();
+    let agent = format!(
+        "echo >> ../tally; n=$(wc -l < ../tally); cat > ../told$n; echo Answer $n.; case $n in {cases} esac"
+    );
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ratchetd"));
+    command.args(["loop", "--check", CHECK]).args(options).args(["--", "sh", "-c", &agent]);
+    command.current_dir(world.path("repo")).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    command
+}
+
+#[tokio::test]
+async fn the_best_attempt_is_left_in_the_tree_beside_uncommitted_work() {
+    let world = dirty_repository().await;
+    let wreck = "rm notes* .gitignore docs/install.md; echo x > README.md; touch litter";
+    let attempts =
+        ["echo 2 > count", &format!("echo broken > count; {wreck}"), "echo 2 > count; touch later"];
+    let ran =
+        output(&mut looping(&world, &["--policy", "{ name = 'patience', attempts = 2 }"], &attempts)).await;
+    assert_eq!(ran.code, Some(1), "{ran:?}");
+    assert_has!(
+        ran.stdout,
+        "attempt 1: 2 failing\nattempt 2: the check fails",
+        "stopped after 3 attempts: 2, 6, 2 failing, no longer improving; the files are those of attempt 1\n\nAnswer 1."
+    );
+    assert_has!(read(&world, "../told1"), CHECK, "5 failed");
+    assert_has!(read(&world, "../told3"), "broken failed", "worse than attempt 1");
+    assert_nothing_lost(&world);
+    let status = world.git("repo", &["status", "--short"]);
+    assert_eq!(status, "MM README.md\n?? .gitignore\n?? count\n?? \"notes [1].txt\"\n");
+    assert_eq!(read(&world, "count"), "2\n");
+}
+
+#[tokio::test]
+async fn a_pass_ends_it_and_attempts_that_only_do_harm_are_undone() {
+    let world = dirty_repository().await;
+    let harm = output(&mut looping(&world, &["--max-attempts", "1"], &["echo 9 > count"])).await;
+    assert_has!(harm.stdout, "no attempts left; the files are those of the start");
+    assert_eq!(read(&world, "count"), "5");
+    let failed = output(&mut looping(&world, &[], &["", "echo no key >&2; exit 3"])).await;
+    assert_eq!(failed.code, Some(2));
+    assert_has!(failed.stderr, "exit code 3: no key");
+    let passed = output(&mut looping(&world, &["--input", "json"], &["", "", "echo 0 > count"])).await;
+    assert_eq!((passed.code, read(&world, "count").as_str()), (Some(0), "0\n"));
+    assert_eq!(read(&world, "../told3").parse::<serde_json::Value>().unwrap()["attempt"], 1);
+
+    let outside = output(looping(&world, &[], &[]).current_dir(world.path("agents"))).await;
+    assert_has!(outside.stderr, "run this in a git repository");
+}
+
+#[tokio::test]
+async fn ctrl_c_leaves_the_best_attempt_and_a_crash_loses_nothing() {
+    for (signal, marker) in [(Signal::INT, "6081"), (Signal::KILL, "6082")] {
+        let world = dirty_repository().await;
+        let wreck = format!("rm notes* README.md; echo 7 > count; sleep {marker}");
+        let running = looping(&world, &[], &["echo 3 > count", &wreck]).spawn().unwrap();
+        eventually("the second attempt", async || is_running(marker).then_some(())).await;
+        assert_has!(output(&mut looping(&world, &[], &[])).await.stderr, "another `ratchetd loop`");
+        kill(running.id().unwrap(), signal);
+        let ended = running.wait_with_output().await.unwrap();
+        eventually("the agent's end", async || (!is_running(marker)).then_some(())).await;
+        if signal == Signal::KILL {
+            let said = String::from_utf8(ended.stderr).unwrap();
+            let advice = said.lines().next().unwrap().split_once(": git ").unwrap().1;
+            world.git("repo", &advice.split(' ').collect::<Vec<_>>());
+        } else {
+            assert_eq!((ended.status.code(), read(&world, "count").as_str()), (Some(130), "3\n"));
+        }
+        assert_nothing_lost(&world);
+    }
+}
