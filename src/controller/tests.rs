@@ -77,7 +77,7 @@ fn an_agent_that_improves_is_not_held_to_its_past() {
         recovered += simulate(&mut history, usual, 0.5, 300, seed).0 / 10.0;
         assert!(simulate(&mut history, usual, 0.5, 100, seed + 10).0 > 0.9);
     }
-    assert!(recovered > 0.6 && without_exploring < 0.2, "{recovered} against {without_exploring}");
+    assert!(recovered > 0.7 && without_exploring < 0.3, "{recovered} against {without_exploring}");
 }
 
 #[test]
