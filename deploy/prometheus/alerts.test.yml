@@ -139,8 +139,8 @@ tests:
 
   - interval: 1m
     input_series:
-      - { series: 'ratchetd_run_duration_seconds_bucket{job="ratchetd",instance="a",agent="docs",le="600"}', values: 0x60 }
-      - { series: 'ratchetd_run_duration_seconds_bucket{job="ratchetd",instance="b",agent="docs",le="600"}', values: 0x60 }
+      - { series: 'ratchetd_run_duration_seconds_bucket{job="ratchetd",instance="a",agent="docs",le="900"}', values: 0x60 }
+      - { series: 'ratchetd_run_duration_seconds_bucket{job="ratchetd",instance="b",agent="docs",le="900"}', values: 0x60 }
       - { series: 'ratchetd_run_duration_seconds_bucket{job="ratchetd",instance="a",agent="docs",le="3600"}', values: 0+1x60 }
       - { series: 'ratchetd_run_duration_seconds_bucket{job="ratchetd",instance="b",agent="docs",le="3600"}', values: 0+1x60 }
       - { series: 'ratchetd_run_duration_seconds_bucket{job="ratchetd",instance="a",agent="docs",le="+Inf"}', values: 0+1x60 }
@@ -152,7 +152,7 @@ tests:
         exp_alerts:
           - exp_labels: { job: ratchetd, agent: docs, severity: info }
             exp_annotations:
-              summary: "A tenth of the runs of docs take over 20 minutes."
+              summary: "A tenth of the runs of docs take over 15 minutes."
 
   - interval: 1m
     input_series:

@@ -76,11 +76,11 @@ groups:
           summary: "Most of the last hour's runs of {{ $labels.agent }} fell short. See `ratchetd runs list`."
 
       - alert: RatchetdRunsSlow
-        expr: histogram_quantile(0.9, max by (job, agent, le) (rate(ratchetd_run_duration_seconds_bucket[1h]))) > 1200
+        expr: histogram_quantile(0.9, max by (job, agent, le) (rate(ratchetd_run_duration_seconds_bucket[1h]))) > 900
         for: 30m
         labels: { severity: info }
         annotations:
-          summary: "A tenth of the runs of {{ $labels.agent }} take over 20 minutes."
+          summary: "A tenth of the runs of {{ $labels.agent }} take over 15 minutes."
 
       - alert: RatchetdSpendHigh
         expr: max by (job, agent) (increase(ratchetd_cost_usd_total[1h])) > 20
