@@ -1,0 +1,129 @@
+// Charts. Horizontal positions are percentages, so they fit any width with no script and no stretched text.
+
+import { h, svg } from "./dom.js";
+import { day, number } from "./format.js";
+
+/** The middle of slot `index` of `slots`, moved by `shift` slots. @param {number} index @param {number} slots */
+const across = (index, slots, shift = 0) => `${(((index + 0.5 + shift) / slots) * 100).toFixed(2)}%`;
+
+/** @param {number} y @param {string} kind */
+const rule = (y, kind) => svg("line", { class: kind, x1: 0, x2: "100%", y1: y, y2: y });
+
+/** @param {{x: string, y: number}[]} points */
+const joined = (points) =>
+  points
+    .slice(1)
+    .map(({ x, y }, i) => svg("line", { class: "line", x1: points[i].x, y1: points[i].y, x2: x, y2: y }));
+
+/**
+ * @typedef {object} Series
+ * @property {string} name
+ * @property {string} headline The figure for the whole period.
+ * @property {"line" | "bars"} shape
+ * @property {string} tone
+ * @property {{day: string, value: number | null}[]} points Null where there is nothing to measure.
+ * @property {(value: number) => string} format
+ * @property {number} [max] The top of the scale, if not the highest value.
+ */
+
+/** @param {Series} series */
+export function dailyChart({ name, headline, shape, tone, points, format, max }) {
+  const [top, bottom, slots] = [18, 92, points.length];
+  const highest = max ?? Math.max(0, ...points.map(({ value }) => value ?? 0));
+  const known = points.flatMap(({ day: date, value }, index) => {
+    if (value === null) return [];
+    const y = bottom - (value / (highest || 1)) * (bottom - top);
+    return [{ index, x: across(index, slots), y, label: `${day(date)}: ${format(value)}` }];
+  });
+  const mark = (/** @type {typeof known[number]} */ { index, x, y }) =>
+    shape === "line"
+      ? svg("circle", { class: "dot", cx: x, cy: y, r: slots > 40 ? 1.5 : 3 })
+      : svg("rect", {
+          class: "bar",
+          x: across(index, slots, -0.34),
+          width: `${68 / slots}%`,
+          y,
+          height: bottom - y,
+          rx: 2,
+        });
+  const slot = (/** @type {typeof known[number]} */ point) =>
+    svg(
+      "g",
+      { class: "slot" },
+      svg("rect", {
+        class: "reach",
+        x: across(point.index, slots, -0.5),
+        width: `${100 / slots}%`,
+        y: top,
+        height: bottom - top,
+      }),
+      mark(point),
+      svg("text", { class: "reading", x: "100%", y: 10, "text-anchor": "end" }, point.label),
+    );
+  const plot = svg(
+    "svg",
+    { class: `plot ${tone}`, height: 110, role: "img", "aria-label": `${name} by day` },
+    rule(top, "grid"),
+    rule((top + bottom) / 2, "grid"),
+    rule(bottom, "axis"),
+    known.length > 0
+      ? svg("text", { x: 0, y: 10 }, format(highest))
+      : svg("text", { x: "50%", y: 42, "text-anchor": "middle" }, "Nothing to measure"),
+    svg("text", { x: 0, y: 108 }, day(points[0].day)),
+    svg("text", { x: "100%", y: 108, "text-anchor": "end" }, day(points[slots - 1].day)),
+    shape === "line" && joined(known),
+    known.map(slot),
+  );
+  return h(
+    "figure",
+    {},
+    h("figcaption", {}, h("span", { class: "muted" }, name), h("strong", {}, headline)),
+    plot,
+  );
+}
+
+/** @param {number[]} errors @param {number | null} best */
+const describe = (errors, best) =>
+  `Errors: ${errors.map(number).join(", ")}.${best === null ? "" : ` The best is attempt ${best + 1}.`}`;
+
+/** A run's error at each attempt. @param {number[]} errors @param {number | null} best */
+export function errorCurve(errors, best) {
+  const [top, bottom, highest] = [28, 112, Math.max(...errors) || 1];
+  const points = errors.map((error, index) => ({
+    x: across(index, errors.length),
+    y: bottom - (error / highest) * (bottom - top),
+  }));
+  const every = Math.ceil(errors.length / 8);
+  const attempt = (/** @type {typeof points[number]} */ { x, y }, /** @type {number} */ index) =>
+    svg(
+      "g",
+      { class: index === best ? "best good" : null, "text-anchor": "middle" },
+      index === best && svg("circle", { class: "halo", cx: x, cy: y, r: 10 }),
+      svg("circle", { class: "dot", cx: x, cy: y, r: 4.5 }),
+      (index === best || index % every === 0) && [
+        svg("text", { class: "value", x, y: y - 15 }, number(errors[index])),
+        svg("text", { x, y: bottom + 25 }, index === best ? `${index + 1} · best` : index + 1),
+      ],
+    );
+  return svg(
+    "svg",
+    { class: "plot busy", height: 142, role: "img", "aria-label": describe(errors, best) },
+    rule(top, "grid"),
+    rule((top + bottom) / 2, "grid"),
+    rule(bottom, "axis"),
+    joined(points),
+    points.map(attempt),
+  );
+}
+
+/** The same in a line of text, for a list. @param {number[]} errors @param {number | null} best */
+export function errorTrail(errors, best) {
+  const isShown = (/** @type {number} */ i) =>
+    errors.length <= 4 || i === 0 || i === best || i === errors.length - 1;
+  const parts = errors.flatMap((error, index) => {
+    if (!isShown(index)) return [];
+    const before = index === 0 ? "" : isShown(index - 1) ? " → " : " … ";
+    return [before, h(index === best ? "strong" : "span", {}, number(error))];
+  });
+  return h("span", { class: "trail", title: describe(errors, best) }, parts);
+}

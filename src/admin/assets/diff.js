@@ -1,0 +1,44 @@
+// A git patch, file by file.
+
+import { h } from "./dom.js";
+import { count } from "./format.js";
+
+/** Of the whole patch. More would make each poll slow. */
+const MOST_LINES = 3000;
+/** @type {Record<string, string>} */
+const KINDS = { "+": "added", "-": "removed", "@": "hunk" };
+
+/** @param {string} text One file's part of a patch. */
+function parse(text) {
+  const lines = text.replace(/\n$/, "").split("\n");
+  const hunk = lines.findIndex((line) => line.startsWith("@@"));
+  // With no hunk, as for a binary file or a change of mode, the header is all there is to show.
+  const body = lines.slice(hunk < 0 ? 1 : hunk);
+  const marked = (/** @type {string} */ sign) =>
+    hunk < 0 ? 0 : body.filter((line) => line.startsWith(sign)).length;
+  const name = / "?b\/(.*?)"?$/.exec(lines[0])?.[1] ?? lines[0];
+  return { name, body, added: marked("+"), removed: marked("-") };
+}
+
+/** @param {string} patch */
+export function diffView(patch) {
+  let room = MOST_LINES;
+  const files = patch.split(/^(?=diff --git )/m).map(parse);
+  return files.map(({ name, body, added, removed }) => {
+    const shown = body.slice(0, room);
+    room -= shown.length;
+    const left = body.length - shown.length;
+    const summary = h(
+      "summary",
+      {},
+      h("span", { class: "grow mono" }, name),
+      h("span", { class: "toned good" }, `+${added}`),
+      h("span", { class: "toned bad" }, `−${removed}`),
+    );
+    const lines = shown.map((line) => h("span", { class: KINDS[line[0]] }, `${line}\n`));
+    const rest =
+      left > 0 && h("span", { class: "hunk" }, `${count(left, "more line")}: see ratchetd runs show --diff`);
+    const code = h("pre", { tabindex: 0 }, h("code", {}, lines, rest));
+    return h("details", { class: "diff", open: files.length <= 5, "data-key": name }, summary, code);
+  });
+}

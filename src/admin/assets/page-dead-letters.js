@@ -1,0 +1,50 @@
+// Runs that could not finish, and replies that could not be delivered.
+
+import { dropButton, retryButton } from "./actions.js";
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { capitalised } from "./format.js";
+import { empty, facts, pageHead, runLink, tag, time } from "./widgets.js";
+
+/** @import { Letter, Page } from "./types.js" */
+
+/** @type {Page} */
+export async function deadLettersPage() {
+  /** @type {{letters: Letter[]}} */
+  const { letters } = await get("dlq");
+  const none = empty(
+    "check",
+    "No dead letters",
+    "A run that cannot finish waits here, and so does a reply that cannot be sent.",
+  );
+  return h(
+    "div",
+    {},
+    pageHead("Dead letters", "A retry resumes a run from its last good step, or sends a reply again."),
+    letters.length > 0 ? letters.map(letterCard) : h("div", { class: "card" }, none),
+  );
+}
+
+/** @param {Letter} letter */
+function letterCard(letter) {
+  const isRun = letter.kind === "run";
+  const about = h(
+    "div",
+    { class: "actions" },
+    h("h2", {}, letter.agent),
+    tag(isRun ? "run did not finish" : "reply not delivered", "bad"),
+    runLink(letter.run),
+    h("span", { class: "muted" }, time(letter.at)),
+  );
+  return h(
+    "article",
+    { class: "card", "data-key": letter.id },
+    h("header", {}, about),
+    facts([
+      ["Cause", h("strong", {}, capitalised(letter.cause))],
+      ["Cure", letter.cure],
+      [isRun ? "Request" : "Reply", h("div", { class: "prose brief" }, letter.text)],
+    ]),
+    h("footer", { class: "actions" }, retryButton(letter), dropButton(letter)),
+  );
+}

@@ -1,0 +1,154 @@
+// The shapes that /api answers with. Only the type checker reads this file.
+
+/**
+ * @typedef {object} Status
+ * @property {Daemon[]} daemons
+ * @property {string} nats_version
+ * @property {Agent[]} agents
+ * @property {{waiting: number, in_hand: number}} outbox
+ * @property {number} dead_letters
+ * @property {{key: string, text: string, since: string}[]} incidents
+ * @property {string[]} telemetry
+ * @property {boolean} is_working
+ */
+
+/**
+ * @typedef {object} Daemon
+ * @property {string} id
+ * @property {string} version
+ * @property {number} pid
+ * @property {string} listen
+ * @property {string} role
+ * @property {string[]} agents
+ * @property {string[]} problems
+ * @property {Record<string, string>} warnings
+ * @property {{run: string, step: string, since: string}[]} steps
+ */
+
+/**
+ * @typedef {object} Agent
+ * @property {string} name
+ * @property {string | null} paused Why, if it is.
+ * @property {boolean} shadow
+ * @property {number} waiting
+ * @property {number} in_hand
+ * @property {string | null} harness
+ */
+
+/**
+ * @typedef {object} Day One agent's ended runs on one UTC day.
+ * @property {string} day
+ * @property {string} agent
+ * @property {number} runs
+ * @property {Record<string, number>} statuses
+ * @property {number} attempts
+ * @property {number} tokens
+ * @property {number | null} cost_usd
+ */
+
+/** @typedef {{input: number, cached_input: number, cache_write: number, output: number, estimated: boolean}} Tokens */
+
+/**
+ * @typedef {object} Run
+ * @property {string} id
+ * @property {string} agent
+ * @property {string} thread
+ * @property {string} status
+ * @property {string | null} stop
+ * @property {string | null} stop_reason
+ * @property {number[]} errors
+ * @property {number | null} best_index
+ * @property {number | null} cost_usd
+ * @property {Tokens} tokens
+ * @property {string} received_at
+ * @property {string} request
+ * @property {boolean} dry_run
+ */
+
+/**
+ * @typedef {object} RunParts
+ * @property {string | null} harness
+ * @property {string | null} commit
+ * @property {Attempt[]} attempts
+ * @property {Command[]} commands
+ * @property {{commit: string, branch: string} | null} pushed
+ * @property {{number: number, url: string, state: string} | null} pull_request
+ * @property {string | null} diff
+ * @property {string | null} reply
+ * @property {{key: string, status: string, error: string | null}[]} deliveries
+ * @property {Step[]} steps
+ */
+
+/** @typedef {Run & RunParts} RunDetail */
+/** @typedef {{answer: string, diff: string, grades: Grade[], error: number | null}} Attempt */
+
+/**
+ * @typedef {object} Grade
+ * @property {string} id
+ * @property {string} outcome
+ * @property {number} error
+ * @property {string} reason
+ * @property {string} output
+ * @property {boolean} base_was_red
+ */
+
+/**
+ * @typedef {object} Command
+ * @property {string} command_id
+ * @property {string | null} parent_command_id
+ * @property {string[]} command
+ * @property {string} cwd
+ * @property {string | null} note
+ * @property {string} started_at
+ * @property {number} duration_ms
+ * @property {number | null} exit_code
+ * @property {string | null} error
+ * @property {string} stdout_tail
+ * @property {string} stderr_tail
+ */
+
+/**
+ * @typedef {object} Step
+ * @property {number[]} path Its attempt, then its model call, counted from 1. Either may be absent.
+ * @property {string} at
+ * @property {number} took_ms
+ * @property {"model" | "engine" | "tool" | "grade" | "feedback" | "note" | "fault"} kind
+ * @property {string} title
+ * @property {string | null} text
+ * @property {boolean} is_error
+ * @property {number | null} tokens
+ * @property {number | null} cost_usd
+ */
+
+/**
+ * @typedef {object} Letter
+ * @property {string} id
+ * @property {"run" | "reply"} kind
+ * @property {string} run
+ * @property {string} agent
+ * @property {string} thread
+ * @property {string} at
+ * @property {string} cause
+ * @property {string} cure
+ * @property {string} text
+ */
+
+/**
+ * @typedef {object} Schedule
+ * @property {string} id
+ * @property {string} rule
+ * @property {{due: string, result: string, run: string | null} | null} last
+ * @property {string[]} next
+ */
+
+/** @typedef {{at: string, source: string, place: string, agent: string | null, reason: string, count: number}} Ignored */
+/** @typedef {{at: string, by: string, action: string, target: string}} AuditEntry */
+
+/** @typedef {{section: string, id: string, query: URLSearchParams}} Route */
+
+/**
+ * What a page fetches, and how it draws that. It is called again at each poll.
+ * @typedef {(route: Route, status: Promise<Status>) => Promise<Element>} Page
+ */
+
+export {};

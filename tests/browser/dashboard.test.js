@@ -1,0 +1,324 @@
+// The dashboard in a real browser, against a real daemon. `npm test` runs it.
+
+import assert from "node:assert/strict";
+import { after, before, describe, it } from "node:test";
+
+import { launch, openPage } from "./browser.js";
+import { startDaemon, until } from "./daemon.js";
+import { startModel } from "./model.js";
+
+/** @import { TestContext } from "node:test" */
+/** @import { BrowserContextOptions, Page } from "playwright-core" */
+
+const UPGRADE = "Say what to do before an upgrade";
+const MARKUP = `<img src=x onerror="document.title='run'"><script>document.title='run'</script><b id="planted">bold</b>`;
+const PHONE = { viewport: { width: 360, height: 740 } };
+
+/** @param {string} line */
+const writeUpgrading = (line) => ({
+  tool: "write_file",
+  args: { path: "docs/upgrading.md", content: `# Upgrading\n\n${line}\n` },
+});
+/** @param {Page} page @param {string} name */
+const region = (page, name) => page.getByRole("region", { name, exact: true });
+/** @param {Page} page @param {string} name */
+const heading = (page, name) => page.getByRole("heading", { name, level: 1 }).waitFor();
+/** @param {Page} page @param {string} name */
+const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+/** Has it poll now, as it does on coming back into view. @param {Page} page */
+const hurry = (page) => page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+
+describe("the dashboard", () => {
+  /** @type {Awaited<ReturnType<typeof startModel>>} */
+  let model;
+  /** @type {Awaited<ReturnType<typeof startDaemon>>} */
+  let daemon;
+  /** @type {Awaited<ReturnType<typeof launch>>} */
+  let browser;
+  /** A run that passed at its second attempt. */
+  let upgraded = "";
+
+  before(async () => {
+    model = await startModel();
+    daemon = await startDaemon(model.url);
+    browser = await launch();
+    const replies = [
+      writeUpgrading("See [backups](backup.md)."),
+      "I added a link.",
+      writeUpgrading("First [back up](backups.md) the store."),
+      "The page now says to back up first.",
+    ];
+    model.scripts.set(UPGRADE, (turn) => replies[turn]);
+    upgraded = await daemon.finish("docs", UPGRADE);
+  });
+
+  after(async () => {
+    await browser?.close();
+    model?.stop();
+    await daemon?.stop();
+  });
+
+  /**
+   * A page that fails its test if it logs an error, other than one that is `expected`.
+   * @param {TestContext} t @param {BrowserContextOptions & {expected?: RegExp}} [options]
+   */
+  async function signedOut(t, { expected, ...options } = {}) {
+    const { page, errors } = await openPage(browser, options);
+    t.after(async () => {
+      await page.close();
+      assert.deepEqual(
+        errors.filter((error) => !expected?.test(error)),
+        [],
+      );
+    });
+    return page;
+  }
+
+  /** @param {TestContext} t @param {string} route @param {Parameters<typeof signedOut>[1]} [options] */
+  async function visit(t, route, options) {
+    const page = await signedOut(t, options);
+    await page.goto(`${daemon.link}#/${route}`);
+    return page;
+  }
+
+  /** A run that is dead, with its letter stored. @param {string} task */
+  async function deadRun(task) {
+    model.scripts.set(task, () => ({ refusal: "that model is retired" }));
+    const id = await daemon.finish("briefing", task);
+    await until("its letter", async () => JSON.stringify(await daemon.api("dlq")).includes(id));
+    return id;
+  }
+
+  it("signs in with the token alone, and signs out", async (t) => {
+    const page = await signedOut(t, { expected: /status of 401/ });
+    assert.equal((await page.goto(daemon.origin))?.status(), 401);
+    assert.equal(await page.getByRole("alert").count(), 0);
+
+    await page.getByLabel("Token").fill("not the token");
+    await press(page, "Sign in");
+    await page.getByRole("alert").waitFor();
+
+    await page.getByLabel("Token").fill(daemon.token);
+    await press(page, "Sign in");
+    await heading(page, "Overview");
+    assert.equal(await page.evaluate(() => document.cookie), "");
+
+    await press(page, "Sign out");
+    await heading(page, "Sign in");
+    assert.equal((await page.request.get(`${daemon.origin}/api/runs`)).status(), 401);
+  });
+
+  it("signs in by the printed link, and comes back to the same page after losing the cookie", async (t) => {
+    const page = await visit(t, `runs/${upgraded}`, { expected: /status of 401/ });
+    await region(page, "Request").waitFor();
+    assert.ok(!page.url().includes(daemon.token));
+
+    await page.context().clearCookies();
+    await heading(page, "Sign in");
+    await page.waitForLoadState();
+    await page.getByLabel("Token").fill(daemon.token);
+    await press(page, "Sign in");
+    await region(page, "Request").getByText(UPGRADE).waitFor();
+  });
+
+  it("shows a run's request, steps, errors, criteria, diff and commands", async (t) => {
+    const page = await visit(t, "runs");
+    await page.getByRole("link", { name: UPGRADE }).click();
+    await region(page, "Request").getByText(UPGRADE).waitFor();
+    await region(page, "Reply").getByText("back up first").waitFor();
+
+    await region(page, "Outcome")
+      .getByRole("img", { name: "Errors: 2, 0. The best is attempt 2." })
+      .waitFor();
+    assert.match(await region(page, "Outcome").innerText(), /Every criterion passed/);
+    assert.match(
+      await region(page, "Criteria").innerText(),
+      /Attempt 1.*links\s+failed.*backup\.md.*Attempt 2\s+best/s,
+    );
+
+    const tools = region(page, "Steps").locator("li:has(> details > .model) > ol .tool");
+    assert.equal(await tools.count(), 2, "each tool is under the model call that asked for it");
+    const best = region(page, "Steps").locator(".attempt").last();
+    assert.match(await best.locator("summary").first().innerText(), /Attempt 2.*best.*\$0\.\d+/s);
+
+    assert.match(await region(page, "Diff").locator(".added").innerText(), /^\+First \[back up\]/);
+    assert.match(await region(page, "Diff").locator(".removed").innerText(), /^-Install/);
+
+    await region(page, "Commands").getByText("exit 0").click();
+    await region(page, "Commands").getByText("First [back up]").waitFor();
+  });
+
+  it("follows a run live, and keeps what the reader opened, focused and selected", async (t) => {
+    const task = "Take your time";
+    let release = () => {};
+    const held = new Promise((resolve) => (release = () => resolve("At last.")));
+    model.scripts.set(task, (turn) => (turn === 0 ? writeUpgrading("Back up first.") : held));
+
+    const page = await visit(t, "runs");
+    await press(page, "New run");
+    await page.getByRole("dialog").getByLabel("Agent").selectOption("docs");
+    await page.getByLabel("Task").fill(task);
+    await press(page, "Start");
+    await heading(page, "running");
+    const step = region(page, "Steps").locator("summary.model").first();
+    await step.click();
+    await region(page, "Request")
+      .getByText(task)
+      .evaluate((text) => getSelection()?.selectAllChildren(text));
+
+    release();
+    await heading(page, "passed");
+    await region(page, "Reply").getByText("At last.").waitFor();
+    const kept = await step.evaluate((summary) => ({
+      isOpen: summary.closest("details")?.open,
+      isFocused: document.activeElement === summary,
+      selected: String(getSelection()),
+    }));
+    assert.deepEqual(kept, { isOpen: true, isFocused: true, selected: task });
+  });
+
+  it("adds new runs to the list without disturbing a half-typed filter", async (t) => {
+    const page = await visit(t, "runs");
+    await page.getByLabel("Thread").pressSequentially("half");
+    await daemon.submit("briefing", "A late arrival");
+    await page.getByRole("link", { name: "A late arrival" }).waitFor();
+    await page.keyboard.type("way");
+    assert.equal(await page.getByLabel("Thread").inputValue(), "halfway");
+  });
+
+  it("filters and pages the list, and explains a filter that it cannot read", async (t) => {
+    await Promise.all(Array.from({ length: 26 }, (_, n) => daemon.submit("briefing", `Filler ${n}`)));
+    const page = await visit(t, "runs", { expected: /status of 400/ });
+    const oldest = page.getByRole("link", { name: UPGRADE });
+    await page.getByRole("link", { name: "Older" }).click();
+    await oldest.waitFor();
+    await page.getByRole("link", { name: "Newest" }).click();
+    await oldest.waitFor({ state: "detached" });
+
+    await page.getByLabel("Agent").selectOption("docs");
+    await oldest.waitFor();
+    await page.getByLabel("Status").selectOption("cancelled");
+    await page.getByText("No run matches").waitFor();
+
+    await page.getByLabel("Since").fill("teatime");
+    await page.keyboard.press("Enter");
+    await page.getByText("That filter cannot be used").waitFor();
+    await page.getByRole("link", { name: "Clear" }).click();
+    await page.getByRole("link", { name: "Older" }).waitFor();
+    for (const name of ["Agent", "Status", "Since"])
+      assert.equal(await page.getByLabel(name).inputValue(), "");
+  });
+
+  it("retries a dead letter, and records that in the audit log", async (t) => {
+    const id = await deadRun("Fail once");
+    const page = await visit(t, "dead-letters");
+    const letter = page.getByRole("article").filter({ hasText: "Fail once" });
+    await letter.getByText("that model is retired").waitFor();
+
+    model.scripts.set("Fail once", () => "Better now.");
+    await letter.getByRole("button", { name: "Retry" }).click();
+    await page.getByRole("link", { name: "Open the run" }).click();
+    await region(page, "Reply").getByText("Better now.").waitFor();
+
+    await page.getByRole("link", { name: "Dead letters" }).click();
+    await page.getByText("No dead letters").waitFor();
+    await page.getByRole("link", { name: "Audit log" }).click();
+    await page.getByRole("row").filter({ hasText: "Retry" }).filter({ hasText: id }).waitFor();
+  });
+
+  it("asks before it drops a letter", async (t) => {
+    const id = await deadRun("Fail for good");
+    const page = await visit(t, "dead-letters");
+    const letter = page.getByRole("article").filter({ hasText: "Fail for good" });
+    await letter.getByRole("button", { name: "Drop" }).click();
+    await page.keyboard.press("Escape");
+    await page.locator("dialog").waitFor({ state: "detached" });
+    assert.ok(JSON.stringify(await daemon.api("dlq")).includes(id));
+
+    // The focus is back on Drop.
+    await page.keyboard.press("Enter");
+    await press(page, "Drop it");
+    await letter.waitFor({ state: "detached" });
+  });
+
+  it("pauses an agent, fires its schedule, cancels that run, and resumes", async (t) => {
+    const page = await visit(t, "");
+    await region(page, "docs").getByRole("img", { name: "Pass rate by day" }).waitFor();
+    await region(page, "briefing").getByRole("button", { name: "Pause" }).click();
+    await region(page, "Health").getByText("briefing is paused").waitFor();
+
+    await page.getByRole("link", { name: "Schedules" }).click();
+    await press(page, "Fire now");
+    await page.getByRole("link", { name: "Open the run" }).click();
+    await heading(page, "queued");
+    await press(page, "Cancel");
+    await press(page, "Cancel the run");
+    await page.getByText("is being cancelled").waitFor();
+
+    await page.getByRole("link", { name: "Workers and alerts" }).click();
+    await press(page, "Resume");
+    await page.getByText("briefing is resumed").waitFor();
+    await page.goBack();
+    await heading(page, "cancelled");
+  });
+
+  it("shows markup as text, wherever it comes from", async (t) => {
+    const task = `Quote ${MARKUP}`;
+    model.scripts.set(task, (turn) => (turn === 0 ? writeUpgrading(`Back up. \`${MARKUP}\``) : MARKUP));
+    const id = await daemon.finish("docs", task);
+    await deadRun(`Refuse ${MARKUP}`);
+
+    const page = await visit(t, "");
+    for (const [route, title] of [
+      ["runs", "Runs"],
+      ["dead-letters", "Dead letters"],
+      [`runs/${id}`, "passed"],
+    ]) {
+      await page.goto(`${daemon.origin}/#/${route}`);
+      await heading(page, title);
+      assert.ok((await page.locator("main").innerText()).includes(MARKUP), route);
+      assert.equal(await page.locator("#page :is(img, script, #planted)").count(), 0, route);
+    }
+    for (const name of ["Request", "Reply", "Diff"])
+      assert.ok((await region(page, name).innerText()).includes(MARKUP), name);
+  });
+
+  it("says what is missing, and when what it shows is out of date", async (t) => {
+    const page = await visit(t, `runs/${"0".repeat(20)}`, {
+      expected: /status of 404|ERR_INTERNET_DISCONNECTED/,
+    });
+    await page.getByText("there is no run").waitFor();
+
+    await page.getByRole("link", { name: "Schedules" }).click();
+    await heading(page, "Schedules");
+    await page.context().setOffline(true);
+    await hurry(page);
+    await page.getByText("out of date").waitFor();
+    assert.ok(await page.getByText("briefing/new-year").isVisible());
+    await page.context().setOffline(false);
+    await hurry(page);
+    await page.getByText("out of date").waitFor({ state: "detached" });
+  });
+
+  it("fits every page to a phone", async (t) => {
+    const long = "W".repeat(400);
+    model.scripts.set(long, (turn) => (turn === 0 ? writeUpgrading(`Back up ${long}`) : long));
+    const id = await daemon.finish("docs", long);
+    await deadRun("M".repeat(400));
+
+    const page = await visit(t, "", { ...PHONE, colorScheme: "dark" });
+    const links = await page
+      .locator("#nav a")
+      .evaluateAll((all) => all.map((a) => [a.getAttribute("href"), a.children[1].textContent]));
+    assert.equal(links.length, 7);
+    for (const [hash, title] of [...links, [`#/runs/${id}`, "passed"]]) {
+      await page.goto(`${daemon.origin}/${hash}`);
+      await heading(page, String(title));
+      const overhang = await page.evaluate(() => {
+        for (const details of document.querySelectorAll("details")) details.open = true;
+        return document.documentElement.scrollWidth - document.documentElement.clientWidth;
+      });
+      assert.equal(overhang, 0, `${title} scrolls sideways`);
+    }
+  });
+});
