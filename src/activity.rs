@@ -1,15 +1,30 @@
 //! What this daemon is doing, and what has lately gone wrong in it, for its heartbeat.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use chrono::Utc;
+use serde::{Deserialize, Serialize};
 
 use crate::event::Timestamp;
 use crate::id::RunId;
 use crate::run::Troubles;
 use crate::store::Working;
+use crate::text::excerpt;
+
+const MOST_PASSED_OVER: usize = 200;
+
+/// An event that started nothing. It holds no word of the event itself.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PassedOver {
+    pub at: Timestamp,
+    source: String,
+    place: String,
+    agent: Option<String>,
+    reason: String,
+    count: u64,
+}
 
 #[derive(Default)]
 pub struct Activity(Mutex<State>);
@@ -18,6 +33,9 @@ pub struct Activity(Mutex<State>);
 struct State {
     steps: HashMap<RunId, Working>,
     warnings: HashMap<&'static str, (Option<Timestamp>, String)>,
+    passed_over: VecDeque<PassedOver>,
+    /// By name and label.
+    counters: BTreeMap<(&'static str, &'static str), u64>,
 }
 
 /// A step is listed for as long as this lives.
@@ -37,6 +55,39 @@ impl Activity {
 
     pub fn steps(&self) -> Vec<Working> {
         self.state().steps.values().cloned().collect()
+    }
+
+    /// The same again only raises a count, so that a flood of one kind pushes nothing else out.
+    pub fn pass_over(&self, source: &str, place: &str, agent: Option<&str>, reason: &str) {
+        let (place, reason, recent) =
+            (excerpt(place, 200), excerpt(reason, 300), &mut self.state().passed_over);
+        let is_same = |event: &PassedOver| {
+            (&*event.source, &event.place, event.agent.as_deref(), &event.reason)
+                == (source, &place, agent, &reason)
+        };
+        let earlier = recent.iter().position(is_same).and_then(|index| recent.remove(index));
+        let (count, agent) = (earlier.map_or(0, |event| event.count) + 1, agent.map(str::to_owned));
+        recent.push_front(PassedOver {
+            at: Utc::now(),
+            source: source.to_owned(),
+            place,
+            agent,
+            reason,
+            count,
+        });
+        recent.truncate(MOST_PASSED_OVER);
+    }
+
+    pub fn passed_over(&self) -> Vec<PassedOver> {
+        self.state().passed_over.iter().cloned().collect()
+    }
+
+    pub fn count(&self, name: &'static str, label: &'static str) {
+        *self.state().counters.entry((name, label)).or_default() += 1;
+    }
+
+    pub fn counted(&self, name: &'static str, label: &'static str) -> u64 {
+        self.state().counters.get(&(name, label)).copied().unwrap_or(0)
     }
 
     /// A trouble that lasts until it is cleared. It replaces any earlier one of this kind.

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::id::{EventId, RunId, ThreadId};
@@ -22,9 +23,25 @@ pub struct Request {
     pub context: Option<String>,
     /// When set, a model first decides by this sentence whether the text is a request at all.
     pub intent: Option<String>,
+    /// It is worked on and graded, and nothing of it is shown on Slack or GitHub.
+    pub is_dry: bool,
 }
 
 impl Request {
+    /// One that an operator makes. The same `key` is the same request.
+    pub fn direct(agent: &str, source: &str, key: &str, text: String, is_dry: bool) -> Self {
+        Self {
+            event: EventId::new(source, "run", format_args!("{key}")),
+            thread: ThreadId::new(agent, source, format_args!("{key}")),
+            received_at: Utc::now(),
+            origin: Origin::Terminal,
+            text,
+            context: None,
+            intent: None,
+            is_dry,
+        }
+    }
+
     pub fn agent(&self) -> &str {
         self.thread.agent()
     }
@@ -139,7 +156,7 @@ pub enum CommentKind {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Permission {
     Read,
@@ -166,7 +183,7 @@ pub struct Repository {
 }
 
 /// `owner/name`, checked so that it is safe in a URL and in a path.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct RepoName(String);
 

@@ -63,6 +63,10 @@ impl ThreadId {
         Self(format!("{agent}/{source}/{key}"))
     }
 
+    pub fn typed(text: &str) -> Self {
+        Self(text.trim().to_owned())
+    }
+
     pub fn agent(&self) -> &str {
         self.0.split('/').next().unwrap_or_default()
     }
@@ -75,6 +79,10 @@ impl ThreadId {
 impl RunId {
     pub fn new(agent: &str, event: &EventId) -> Self {
         Self(digest(&[agent, &event.0]))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
     }
 
     /// For chance that must fall the same way on every daemon.

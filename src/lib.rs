@@ -9,14 +9,18 @@ compile_error!("ratchetd runs on Linux only: it relies on the kernel to end its 
 mod cli;
 
 mod demo;
+mod doctor;
+mod init;
 mod local_loop;
 
 mod daemon;
 
+mod admin;
 mod watchdog;
 
 mod intake;
 mod outbox;
+mod telemetry;
 mod worker;
 
 mod activity;
@@ -49,6 +53,7 @@ mod conversation;
 mod event;
 mod fault;
 mod id;
+mod jsonl;
 mod message;
 mod redact;
 mod shutdown;

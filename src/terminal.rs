@@ -14,6 +14,17 @@ impl Terminal {
         write(std::io::stdout(), &(inert(&self.0.redact(text.as_ref())) + "\n"));
     }
 
+    /// A line that starts with `label`, in green or red where colour is wanted.
+    pub fn verdict(&self, is_good: bool, label: &str, rest: &str) {
+        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|kind| kind == "dumb");
+        let label = match std::io::stdout().is_terminal() && !is_unwanted {
+            true => format!("\u{1b}[{}m{label}\u{1b}[0m", if is_good { 32 } else { 31 }),
+            false => label.to_owned(),
+        };
+        write(std::io::stdout(), &format!("{label}{}\n", inert(&self.0.redact(rest))));
+    }
+
     /// Progress and errors, which stay out of a pipe.
     pub fn remark(&self, text: impl AsRef<str>) {
         write(std::io::stderr(), &(inert(&self.0.redact(text.as_ref())) + "\n"));

@@ -71,9 +71,16 @@ pub fn read(output: &str) -> (String, Option<Usage>) {
     let output = output.trim_start_matches('\u{feff}').trim();
     let report = |text: &str| {
         let report: Value = serde_json::from_str(text).ok()?;
+        let is_ours = report.as_object()?.keys().all(|key| key == "answer" || key == "usage")
+            || report["usage"].is_object();
         // The second form is Claude Code's.
-        let answer = report[if report["type"] == "result" { "result" } else { "answer" }].as_str()?;
-        Some((answer.trim().to_owned(), usage(&report)))
+        let answer = match (is_ours, report["type"] == "result") {
+            (_, true) => report["result"].as_str(),
+            (true, false) => report["answer"].as_str(),
+            (false, false) => return None,
+        };
+        let usage = usage(&report);
+        (answer.is_some() || usage.is_some()).then(|| (answer.unwrap_or(output).trim().to_owned(), usage))
     };
     report(output).or_else(|| report(output.lines().last()?)).unwrap_or_else(|| (output.to_owned(), None))
 }
@@ -88,10 +95,10 @@ fn usage(report: &Value) -> Option<Usage> {
     let tokens = |names: &[&str]| names.iter().find_map(|name| report["usage"][name].as_u64()).unwrap_or(0);
     let cost = report["usage"]["cost_usd"].as_f64().or(report["total_cost_usd"].as_f64());
     let usage = Usage {
-        input: tokens(&["input_tokens"]),
+        input: tokens(&["input_tokens", "prompt_tokens"]),
         cached_input: tokens(&["cached_input_tokens", "cache_read_input_tokens"]),
         cache_write: tokens(&["cache_write_tokens", "cache_creation_input_tokens"]),
-        output: tokens(&["output_tokens"]),
+        output: tokens(&["output_tokens", "completion_tokens"]),
         // It must not be able to pay a budget back, or to overflow a sum.
         cost_usd: cost.filter(|cost| *cost >= 0.0).map(|cost| cost.min(1e9)),
         estimated: false,
@@ -112,6 +119,11 @@ mod tests {
         ] {
             assert_eq!(read(output), ("Done.".to_owned(), Some(used)));
         }
+        assert_eq!(read(r#"{"answer":"42","sources":[]}"#).0, r#"{"answer":"42","sources":[]}"#);
+        assert_eq!(
+            read(r#"{"type":"result","is_error":true,"total_cost_usd":7.5}"#).1.unwrap().cost_usd,
+            Some(7.5)
+        );
         assert_eq!(read(r#"{"result":"yes"}"#), (r#"{"result":"yes"}"#.to_owned(), None));
         assert_eq!(
             read(r#"{"answer":"a","usage":{"cost_usd":-9,"input_tokens":-1}}"#),

@@ -1,10 +1,9 @@
 //! `check`
 
 use std::path::Path;
-use std::sync::Arc;
 
 use crate::config::{Agent, Config, Duty, Retention};
-use crate::exec::Runner;
+use crate::doctor;
 use crate::services::Services;
 use crate::terminal::Terminal;
 use crate::text::{count, join};
@@ -18,7 +17,7 @@ pub async fn check(path: &Path, duty: Duty) -> anyhow::Result<()> {
     let terminal = Terminal(config.redactor());
     terminal.table(["AGENT", "MODEL", "CRITERIA", "TRIGGERS"], config.agents.values().map(row));
     if config.agents.values().any(Agent::runs_commands) {
-        terminal.say(format!("\n{}", sandbox(&config).await?));
+        terminal.say(format!("\n{}", doctor::sandbox(&config).await?));
     }
     for warning in warnings(&config) {
         terminal.remark(format!("warning: {warning}"));
@@ -34,26 +33,14 @@ fn warnings(config: &Config) -> impl Iterator<Item = String> {
             agent.name
         )
     });
+    let engines = config.agents.values().flat_map(|agent| agent.engine.iter().flat_map(|engine| engine.missing_files()).map(move |word| {
+        format!("{}'s engine names {word}, which is not beside its agent.toml; it must be in the repository, then", agent.name)
+    }));
     let Retention { runs, keys } = config.settings.retention;
     let is_forgetful = runs.max(keys) < Retention::default().keys;
-    unlimited.chain(is_forgetful.then(|| {
+    unlimited.chain(engines).chain(is_forgetful.then(|| {
         "retention.keys is under 8 days, so an event that is sent again late may run twice".to_owned()
     }))
-}
-
-async fn sandbox(config: &Config) -> anyhow::Result<String> {
-    let sandbox = &config.settings.sandbox;
-    Ok(match sandbox.wrapper.first() {
-        _ if sandbox.is_off => "The sandbox is off: commands can do whatever this user can.".to_owned(),
-        Some(wrapper) => format!("Commands are confined by {wrapper}."),
-        None => match Runner::new(config, Arc::default()).gaps().await?.as_slice() {
-            [] => "Commands are confined by Landlock, seccomp and namespaces.".to_owned(),
-            gaps => format!(
-                "Commands are confined by Landlock and seccomp. Without namespaces, these are not confined: {}.",
-                gaps.join("; ")
-            ),
-        },
-    })
 }
 
 fn row(agent: &Agent) -> [String; 4] {

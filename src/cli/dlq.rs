@@ -3,7 +3,7 @@
 use super::{Format, Session, runs};
 use crate::event::SignalKind;
 use crate::ops::{self, LetterSummary, trace};
-use crate::run::DeadLetter;
+use crate::run::{Casualty, DeadLetter};
 use crate::store::Store;
 use crate::text::excerpt;
 
@@ -95,16 +95,19 @@ impl Command {
             }
             Self::Retry(chosen) => {
                 for letter in chosen.letters(store).await? {
-                    match ops::resend(store, &letter).await? {
-                        true => terminal.say(format!("The reply of run {} is queued again.", letter.run)),
-                        false => runs::signal(session, &letter.run.to_string(), SignalKind::Retry).await?,
+                    match letter.casualty {
+                        Casualty::Message(_) => {
+                            terminal.say(session.operator().retry(&letter).await?.message)
+                        }
+                        Casualty::Run { .. } => {
+                            runs::signal(session, letter.run.as_str(), SignalKind::Retry).await?
+                        }
                     }
                 }
             }
             Self::Drop(chosen) => {
                 for letter in chosen.letters(store).await? {
-                    store.clear_dead_letter(&letter.id).await?;
-                    terminal.say(format!("Dropped {}.", letter.id));
+                    terminal.say(session.operator().drop_letter(&letter).await?.message);
                 }
             }
         }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use regex::Regex;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::controller::PolicyChoice;
 use super::serve::Interrupts;
@@ -25,7 +26,11 @@ pub struct Arguments {
     #[arg(long)]
     task: Option<String>,
     /// Finds numbers of failures in the check's output, as its first group. They are added up
-    #[arg(long, value_name = "REGEX", default_value = r"\b(\d+) fail(?:ed|ing)\b")]
+    #[arg(
+        long,
+        value_name = "REGEX",
+        default_value = r"(?:\b|\x1b\[[\d;]*m)(\d+) (?:failed|failing|errors?)\b"
+    )]
     count: Regex,
     #[command(flatten)]
     policy: PolicyChoice,
@@ -63,7 +68,14 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Plan { agent, check, task, count, policy, max_attempts: max_attempts.get(), input, timeout },
         Interrupts::new()?,
     );
-    Ok(ExitCode::from(match plan.carry_out(interrupts.next()).await? {
+    let mut hangups = signal(SignalKind::hangup())?;
+    let interrupt = async {
+        tokio::select! {
+            () = interrupts.next() => {}
+            _ = hangups.recv() => {}
+        }
+    };
+    Ok(ExitCode::from(match plan.carry_out(interrupt).await? {
         Ending::Passed => 0,
         Ending::Short => 1,
         Ending::Interrupted => 130,

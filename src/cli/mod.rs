@@ -17,20 +17,28 @@ mod status;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use logging::LogFormat;
 
-use crate::config::{Config, Duty};
+use crate::config::{Config, Duty, schema};
+use crate::doctor::Doctor;
+use crate::ops::Operator;
 use crate::store::{Connection, Role, Store};
 use crate::terminal::Terminal;
-use crate::{demo, exec};
+use crate::{demo, exec, init};
 
 /// The command could not do its job. A run that ended badly is 1.
 const ERROR: u8 = 2;
 
+const EXAMPLES: &str = "Examples:
+  ratchetd demo                                  see it work, with no set-up
+  ratchetd init && ratchetd doctor               write a configuration, and try it
+  ratchetd run docs --dry-run \"Fix the links\"    try an agent, and publish nothing
+  ratchetd runs show --follow 3fa9               watch a run, by the start of its ID";
+
 /// Turns Slack messages, GitHub comments and cron ticks into checked agent work.
 #[derive(Parser)]
-#[command(version, after_help = "To see it work, with no set-up: ratchetd demo")]
+#[command(version, after_help = EXAMPLES)]
 struct Cli {
     /// The configuration. Agents are the folders of ./agents beside it
     #[arg(
@@ -48,6 +56,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a configuration, agents, a file for secrets, and the apps' manifests. It never overwrites
+    #[command(
+        after_help = "Example: ratchetd init --agents docs,pr-helper --repo acme/site --api anthropic --model NAME"
+    )]
+    Init(init::Options),
+    /// Try the store, the sandbox, each model, Slack, GitHub, the clock and the disk. Exits 1 on a failure
+    Doctor {
+        #[command(flatten)]
+        format: Format,
+    },
     /// Run the daemon
     Serve {
         /// Daemons that share a nats.url can divide the work
@@ -57,6 +75,12 @@ enum Command {
         #[arg(long, value_enum)]
         log_format: Option<LogFormat>,
     },
+    /// Have running daemons read their files again, as SIGHUP does
+    Reload,
+    /// Print a link that signs in to the dashboard
+    Dashboard,
+    /// Run the stand-ins that `init --stand-ins` points to
+    StandIns(demo::practice::Options),
     /// Watch the real daemon work, against local stand-ins for Slack, GitHub and a model
     Demo(demo::Options),
     /// Give an agent one task, and wait for its answer
@@ -78,7 +102,7 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// List, show and cancel runs
+    /// List, show, cancel, rerun and export runs
     #[command(subcommand)]
     Runs(runs::Command),
     /// List, show, retry and drop what could not be finished or delivered
@@ -87,7 +111,7 @@ enum Command {
     /// List schedules, or run one now
     #[command(subcommand)]
     Schedules(schedules::Command),
-    /// Resume a paused agent
+    /// List, pause and resume agents
     #[command(subcommand)]
     Agents(agents::Command),
     /// Show what runs have cost, and how many attempts were saved
@@ -104,6 +128,13 @@ enum Command {
         #[arg(long)]
         replace: bool,
     },
+    /// Print a file's JSON Schema, for editors
+    Schema { file: schema::File },
+    /// Print completions for a shell
+    #[command(
+        after_help = "Example: ratchetd completions bash > ~/.local/share/bash-completion/completions/ratchetd"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -134,47 +165,48 @@ pub fn main() -> ExitCode {
 }
 
 async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
+    let (whole, bare) = (|| Config::load(path), || Config::load_without_agents(path));
     match command {
+        Command::Init(options) => init::run(path, options)?,
+        Command::Check { role } => check::check(path, role).await?,
+        Command::Doctor { format } => {
+            let config = whole()?;
+            logging::for_command(config.redactor());
+            return Ok(ExitCode::from(u8::from(Doctor::examine(&config, format.json).await > 0)));
+        }
         Command::Serve { role, log_format } => serve::serve(path, role, log_format).await?,
-        Command::Backup { file } => {
-            Session::with(Config::load_without_agents(path)?, async |session| {
-                backup::backup(session, &file).await
-            })
-            .await?
-        }
-        Command::Restore { file, replace } => {
-            backup::restore(&Config::load_without_agents(path)?, &file, replace).await?
-        }
+        Command::Reload => Session::with(bare()?, serve::reload).await?,
+        Command::Dashboard => Session::with(bare()?, status::dashboard).await?,
         Command::Demo(options) => {
             logging::for_command(Default::default());
             demo::run(options).await?;
         }
+        Command::StandIns(options) => demo::practice::run(&bare()?, options).await?,
         Command::Run(arguments) => return run::run(path, arguments).await,
-        Command::Schedules(command) => {
-            Session::with(Config::load(path)?, async |session| command.execute(session).await).await?
-        }
-        Command::Agents(command) => {
-            Session::with(Config::load(path)?, async |session| command.execute(session).await).await?
-        }
         Command::Loop(arguments) => return local_loop::run(arguments).await,
-        Command::Controller(command) => command.execute(path).await?,
-        Command::Spend(arguments) => {
-            Session::with(Config::load_without_agents(path)?, async |session| {
-                spend::spend(session, arguments).await
-            })
-            .await?
-        }
-        Command::Check { role } => check::check(path, role).await?,
         Command::Status { format } => {
-            Session::with(Config::load(path)?, async |session| status::status(session, format).await).await?
+            Session::with(whole()?, async |it| status::status(it, format).await).await?
         }
         Command::Runs(command) => {
-            Session::with(Config::load_without_agents(path)?, async |session| command.execute(session).await)
-                .await?
+            let config = if let runs::Command::Rerun { .. } = command { whole()? } else { bare()? };
+            Session::with(config, async |it| command.execute(it).await).await?
         }
-        Command::Dlq(command) => {
-            Session::with(Config::load_without_agents(path)?, async |session| command.execute(session).await)
-                .await?
+        Command::Dlq(command) => Session::with(bare()?, async |it| command.execute(it).await).await?,
+        Command::Schedules(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
+        Command::Agents(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
+        Command::Spend(arguments) => {
+            Session::with(bare()?, async |it| spend::spend(it, arguments).await).await?
+        }
+        Command::Controller(command) => command.execute(path).await?,
+        Command::Backup { file } => {
+            Session::with(bare()?, async |it| backup::backup(it, &file).await).await?
+        }
+        Command::Restore { file, replace } => backup::restore(&bare()?, &file, replace).await?,
+        Command::Schema { file } => Terminal::default().patch(&file.schema()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ratchetd", &mut script);
+            Terminal::default().patch(&String::from_utf8(script)?);
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -199,6 +231,10 @@ impl Session {
                 .await;
         connection.close().await;
         result
+    }
+
+    fn operator(&self) -> Operator<'_> {
+        Operator { name: operator(), config: &self.config, store: &self.store }
     }
 
     async fn has_daemon_for(&self, agent: &str) -> anyhow::Result<bool> {

@@ -6,13 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use chrono::Utc;
 
 use super::serve::Interrupts;
-use super::{Format, Session, operator};
+use super::{Format, Session, runs};
 use crate::config::{Agent, Config, Repo};
-use crate::event::{Origin, Request, SignalKind};
-use crate::id::{EventId, ThreadId};
+use crate::event::{Request, SignalKind};
 use crate::model::Models;
 use crate::ops::{Detail, Watched};
 use crate::run::Status;
@@ -29,16 +27,25 @@ pub struct Arguments {
     agent: String,
     /// What it should do
     task: String,
+    /// Print the diff, the grades and the reply, and push nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     format: Format,
 }
 
-pub async fn run(path: &Path, Arguments { agent, task, format }: Arguments) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    path: &Path,
+    Arguments { agent, task, dry_run, format }: Arguments,
+) -> anyhow::Result<ExitCode> {
     let config = Config::load(path)?;
-    config.agent(&agent)?;
+    let is_dry = config.agent(&agent)?.is_shadow || dry_run;
     ensure!(!task.trim().is_empty(), "the task is empty; say what the agent should do");
     Session::with(config, async |session| {
-        let (request, shutdown) = (request(&agent, task), Shutdown::default());
+        let (request, shutdown) = (
+            Request::direct(&agent, "terminal", &format!("{:016x}", fastrand::u64(..)), task, is_dry),
+            Shutdown::default(),
+        );
         if let Some(cause) = session.store.health(&agent).await?.paused {
             bail!(
                 "{agent} is paused, because {cause}; once that is cured, run `ratchetd agents resume {agent}`"
@@ -63,19 +70,6 @@ pub async fn run(path: &Path, Arguments { agent, task, format }: Arguments) -> a
         result
     })
     .await
-}
-
-fn request(agent: &str, text: String) -> Request {
-    let nonce = format!("{:016x}", fastrand::u64(..));
-    Request {
-        event: EventId::new("terminal", "run", format_args!("{nonce}")),
-        thread: ThreadId::new(agent, "terminal", format_args!("{nonce}")),
-        received_at: Utc::now(),
-        origin: Origin::Terminal,
-        text,
-        context: None,
-        intent: None,
-    }
 }
 
 /// Starts a worker that sees this request's thread alone, and reads only the secrets that the agent needs.
@@ -106,13 +100,10 @@ async fn work_here(
     Ok(())
 }
 
-async fn submit_and_follow(
-    Session { store, terminal, .. }: &Session,
-    request: &Request,
-    format: Format,
-) -> anyhow::Result<ExitCode> {
+async fn submit_and_follow(session: &Session, request: &Request, format: Format) -> anyhow::Result<ExitCode> {
     let (id, mut interrupts) = (request.run_id().to_string(), Interrupts::new()?);
-    store.submit(request).await?;
+    let Session { store, terminal, .. } = session;
+    session.operator().submit(request).await?;
     terminal.remark(format!("run {id}"));
     let mut watched = Watched::find(store, &id).await?;
     let mut is_cancelling = false;
@@ -124,13 +115,18 @@ async fn submit_and_follow(
             () = interrupts.next() => {
                 ensure!(!std::mem::replace(&mut is_cancelling, true), "left before run {id} was seen to end");
                 terminal.remark("cancelling");
-                watched.signal(store, SignalKind::Cancel, operator()).await?;
+                session.operator().signal(&watched, SignalKind::Cancel).await?;
             }
         }
     }
-    let detail = Detail::of(store, &watched).await?;
+    let detail = Detail::of(store, &watched, &terminal.0).await?;
     if format.json {
         terminal.json(&detail)?;
+    } else if request.is_dry {
+        let grades = watched.run.best().into_iter().flat_map(|best| &best.grades);
+        let grades = grades
+            .map(|grade| format!("{:?}: {} {}", grade.outcome, grade.id, grade.reason).trim_end().to_owned());
+        terminal.answer(&grades.chain(runs::results(&detail)).collect::<Vec<_>>().join("\n"));
     } else {
         terminal.answer(detail.reply.unwrap_or_default());
     }

@@ -1,10 +1,13 @@
-//! `runs list|show|cancel`
+//! `runs list|show|cancel|rerun|export`
 
 use std::time::Duration;
 
-use super::{Format, Session, operator};
+use serde_json::json;
+
+use super::{Format, Session};
 use crate::event::SignalKind;
-use crate::ops::{self, Detail, Summary, Watched, trace};
+use crate::ops::index::{self, Index};
+use crate::ops::{self, Detail, Filter, Summary, Watched, trace};
 use crate::text::{excerpt, join};
 use crate::worker;
 
@@ -14,16 +17,23 @@ const CONFIRMATION: Duration = Duration::from_secs(10);
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List runs, newest first
+    #[command(after_help = "Example: ratchetd runs list --agent docs --status unmet --since 2d")]
     List {
         /// [default: 50, or all of them with --json]
         #[arg(long, short = 'n')]
         limit: Option<usize>,
         #[command(flatten)]
+        filter: Filter,
+        #[command(flatten)]
         format: Format,
     },
     /// Show a run's steps, grades, diff and reply
     Show {
+        /// Its ID, or the start of it
         id: String,
+        /// Show each step as it is recorded, until the run ends
+        #[arg(long, short)]
+        follow: bool,
         /// Print only the best attempt's diff, for `git apply`
         #[arg(long, conflicts_with = "json")]
         diff: bool,
@@ -32,35 +42,76 @@ pub enum Command {
     },
     /// End a run, whether it is queued, running or waiting
     Cancel { id: String },
+    /// Queue an ended run's request as a new run, in the same thread and with today's agent
+    Rerun {
+        id: String,
+        /// Publish nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print whole traces, oldest first, as one JSON object a line
+    Export {
+        #[command(flatten)]
+        filter: Filter,
+    },
 }
 
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
         let Session { store, terminal, .. } = session;
         match self {
-            Self::List { limit, format: Format { json: true } } => {
-                ops::list(store, limit.unwrap_or(usize::MAX))
-                    .await?
-                    .iter()
-                    .try_for_each(|run| terminal.json(run))?;
+            Self::List { limit, filter, format } => {
+                let limit = limit.unwrap_or(if format.json { usize::MAX } else { 50 });
+                // The newest few are found faster than an index is read.
+                let runs = if filter == Filter::default() {
+                    ops::list(store, limit).await?
+                } else {
+                    let candidates = Index::of(store).await?.candidates(&filter, None).collect();
+                    index::page(store, candidates, &filter, limit).await?.runs
+                };
+                match runs.as_slice() {
+                    runs if format.json => runs.iter().try_for_each(|run| terminal.json(run))?,
+                    [] if filter == Filter::default() => terminal.say("There are no runs yet."),
+                    [] => terminal.say("No run matches."),
+                    runs => terminal.table(
+                        ["ID", "AGENT", "STATUS", "ERRORS", "COST", "RECEIVED (UTC)", "REQUEST"],
+                        runs.iter().map(|run| row(session, run)),
+                    ),
+                }
             }
-            Self::List { limit, .. } => match ops::list(store, limit.unwrap_or(50)).await?.as_slice() {
-                [] => terminal.say("There are no runs yet."),
-                runs => terminal.table(
-                    ["ID", "AGENT", "STATUS", "ERRORS", "COST", "RECEIVED (UTC)", "REQUEST"],
-                    runs.iter().map(|run| row(session, run)),
-                ),
-            },
-            Self::Show { id, diff, format } => {
-                let watched = Watched::find(store, &id).await?;
-                let detail = Detail::of(store, &watched).await?;
+            Self::Show { id, diff, follow, format } => {
+                let mut watched = Watched::find(store, &id).await?;
+                if follow {
+                    let show =
+                        |line| if format.json || diff { terminal.remark(line) } else { terminal.say(line) };
+                    watched.follow(store, &terminal.0, show).await?;
+                }
+                let detail = Detail::of(store, &watched, &terminal.0).await?;
                 match (format.json, diff) {
                     (true, _) => terminal.json(&detail)?,
                     (_, true) => terminal.patch(detail.diff.unwrap_or_default()),
-                    _ => terminal.say(page(&watched, &detail, session).join("\n")),
+                    _ if follow => terminal.say(results(&detail).join("\n")),
+                    _ => terminal
+                        .say([story(&watched, &detail, session), results(&detail)].concat().join("\n")),
                 }
             }
             Self::Cancel { id } => signal(session, &id, SignalKind::Cancel).await?,
+            Self::Rerun { id, dry_run } => terminal
+                .say(session.operator().rerun(&Watched::find(store, &id).await?, dry_run).await?.message),
+            Self::Export { filter } => {
+                for sequence in
+                    Index::of(store).await?.candidates(&filter, None).collect::<Vec<_>>().into_iter().rev()
+                {
+                    let watched = Watched::at(store, sequence).await?;
+                    if let Some(watched) =
+                        watched.filter(|it| filter.status.is_none_or(|status| status == it.run.status()))
+                    {
+                        let mut whole = json!(Detail::of(store, &watched, &terminal.0).await?);
+                        whole["entries"] = serde_json::to_value(&watched.run.entries)?;
+                        terminal.json(&whole)?;
+                    }
+                }
+            }
         }
         Ok(())
     }
@@ -71,7 +122,7 @@ pub async fn signal(session: &Session, id: &str, kind: SignalKind) -> anyhow::Re
     let Session { store, terminal, .. } = session;
     let mut watched = Watched::find(store, id).await?;
     let generation = watched.run.generation;
-    watched.signal(store, kind, operator()).await?;
+    session.operator().signal(&watched, kind).await?;
     let has_daemon = store.daemons().await?.iter().any(|daemon| daemon.role.works());
     if !has_daemon {
         worker::apply_as_sole_worker(store, watched.run.request.thread.key()).await?;
@@ -106,12 +157,12 @@ fn row(session: &Session, run: &Summary) -> [String; 7] {
     [run.id.to_string(), run.agent.clone(), run.status.to_string(), errors, cost(run), received, request]
 }
 
-fn page(watched: &Watched, detail: &Detail<'_>, session: &Session) -> Vec<String> {
+fn story(watched: &Watched, detail: &Detail<'_>, session: &Session) -> Vec<String> {
     let (run, summary) = (&watched.run, &detail.summary);
     let mut page = vec![
         format!("run       {}", run.id),
         format!("thread    {}", summary.thread),
-        format!("status    {}", summary.status),
+        format!("status    {}", summary.status) + if summary.dry_run { ", as a dry run" } else { "" },
         format!("received  {}", summary.received_at.format("%F %T UTC")),
         format!("tokens    {}", run.usage.tokens()),
         format!("cost      {}", cost(summary)),
@@ -119,6 +170,11 @@ fn page(watched: &Watched, detail: &Detail<'_>, session: &Session) -> Vec<String
     ];
     page.extend(trace::block("request:", &summary.request));
     page.extend((0..run.entries.len()).flat_map(|index| trace::lines(run, index, &session.terminal.0)));
+    page
+}
+
+pub fn results(detail: &Detail<'_>) -> Vec<String> {
+    let mut page = Vec::new();
     page.extend(
         detail.diff.filter(|diff| !diff.is_empty()).into_iter().flat_map(|diff| trace::block("diff:", diff)),
     );

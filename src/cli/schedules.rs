@@ -1,7 +1,5 @@
 //! `schedules list|fire`
 
-use anyhow::bail;
-
 use super::{Format, Session};
 use crate::ops::{ScheduleSummary, Scheduled};
 use crate::text::join;
@@ -21,7 +19,8 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn execute(self, Session { config, store, terminal }: &Session) -> anyhow::Result<()> {
+    pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
+        let Session { config, store, terminal } = session;
         let all = Scheduled::all(config);
         match self {
             Self::List { format } => {
@@ -36,15 +35,7 @@ impl Command {
                     }
                 }
             }
-            Self::Fire { schedule } => {
-                let is_meant = |one: &&Scheduled<'_>| {
-                    [one.id(), one.agent.name.clone(), one.schedule.name()].contains(&schedule)
-                };
-                let [meant] = all.iter().filter(is_meant).collect::<Vec<_>>()[..] else {
-                    bail!("{schedule:?} does not name one schedule; `ratchetd schedules list` shows them");
-                };
-                terminal.say(format!("Run {} is queued for a daemon.", meant.fire(store).await?));
-            }
+            Self::Fire { schedule } => terminal.say(session.operator().fire(&schedule).await?.message),
         }
         Ok(())
     }

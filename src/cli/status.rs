@@ -1,57 +1,27 @@
-//! `status`
+//! `status` and `dashboard`
 
-use serde::Serialize;
+use std::io::Write;
 
-use super::{Format, Session};
+use anyhow::Context;
+
+use super::{Format, Session, agents};
+use crate::admin::Token;
 use crate::config::Duty;
-use crate::id::HarnessId;
+use crate::ops::Overall;
 use crate::run::Incident;
-use crate::store::{Backlog, Presence, Scope};
-
-#[derive(Serialize)]
-struct Status<'a> {
-    daemons: Vec<Presence>,
-    nats_version: String,
-    agents: Vec<AgentStatus<'a>>,
-    outbox: Backlog,
-    dead_letters: usize,
-    incidents: Vec<Incident>,
-}
-
-#[derive(Serialize)]
-struct AgentStatus<'a> {
-    name: &'a str,
-    /// The one that a daemon last started with.
-    harness: Option<HarnessId>,
-    /// Why, if it is.
-    paused: Option<String>,
-    #[serde(flatten)]
-    queue: Backlog,
-}
+use crate::store::Presence;
 
 pub async fn status(Session { config, store, terminal }: &Session, format: Format) -> anyhow::Result<()> {
-    let mut agents = Vec::new();
-    for name in config.agents.keys() {
-        let queue = store.inbox_queue(&Scope::Agent(name.clone())).backlog().await?;
-        agents.push(AgentStatus {
-            name,
-            paused: store.health(name).await?.paused,
-            harness: store.current_harness(name).await?,
-            queue,
-        });
-    }
-    let status = Status {
-        daemons: store.daemons().await?,
-        nats_version: store.server_version(),
-        agents,
-        outbox: store.outbox_queue().backlog().await?,
-        dead_letters: store.dead_letters().await?.len(),
-        incidents: store.incidents().await?.1.open.into_values().collect(),
-    };
+    let status = Overall::of(config, store).await?;
     if format.json {
         return Ok(terminal.json(&status)?);
     }
 
+    terminal.verdict(
+        status.is_working,
+        if status.is_working { "It is working." } else { "It needs attention." },
+        "\n",
+    );
     if status.daemons.is_empty() {
         terminal.say("daemon        not running; start it with `ratchetd serve`");
     }
@@ -72,16 +42,23 @@ pub async fn status(Session { config, store, terminal }: &Session, format: Forma
     terminal.say(format!("store         {kind} nats-server {}", status.nats_version));
     terminal.say(format!("replies       {} to deliver", status.outbox.waiting + status.outbox.in_hand));
     let hint = if status.dead_letters > 0 { "; see `ratchetd dlq list`" } else { "" };
-    terminal.say(format!("dead letters  {}{hint}\n", status.dead_letters));
-    let row = |agent: &AgentStatus<'_>| {
-        let harness = agent.harness.as_ref().map_or_else(|| "-".to_owned(), ToString::to_string);
-        [agent.name.to_owned(), agent.queue.waiting.to_string(), agent.queue.in_hand.to_string(), harness]
-    };
-    terminal.table(["AGENT", "WAITING", "IN HAND", "HARNESS"], status.agents.iter().map(row));
-    for (name, cause) in status.agents.iter().filter_map(|agent| Some((agent.name, agent.paused.as_ref()?))) {
-        terminal.say(format!(
-            "\n{name} is PAUSED, because {cause}. Once that is cured: ratchetd agents resume {name}"
-        ));
-    }
+    terminal.say(format!("dead letters  {}{hint}", status.dead_letters));
+    let telemetry = if status.telemetry.is_empty() { "off".to_owned() } else { status.telemetry.join("; ") };
+    terminal.say(format!("telemetry     {telemetry}\n"));
+    agents::table(terminal, &status.agents);
     Ok(())
+}
+
+pub async fn dashboard(Session { config, store, .. }: &Session) -> anyhow::Result<()> {
+    let settings = &config.settings;
+    settings
+        .admin_listen
+        .context("no dashboard is served; set admin_listen = \"127.0.0.1:8081\", and restart the daemon")?;
+    let own = store.daemons().await?.into_iter().find(|daemon| daemon.id == settings.daemon_id());
+    let address = own.and_then(|daemon| daemon.admin_listen);
+    let address =
+        address.context("no daemon with this data_dir serves it; start or restart `ratchetd serve`")?;
+    let address = address.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:");
+    // Not through the terminal, which would hide the token.
+    Ok(writeln!(std::io::stdout(), "{}", Token::of(settings)?.link(&address))?)
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::source::suggest;
@@ -14,6 +15,7 @@ use super::{
     Workplace,
 };
 use crate::controller::Policy;
+use crate::event::RepoName;
 
 const FILES: [&str; 3] = ["agent.toml", "prompt.md", "rubric.toml"];
 
@@ -29,14 +31,15 @@ pub struct Agent {
     pub policy: Policy,
     pub max_attempts: NonZeroU32,
     pub limits: Limits,
+    pub is_shadow: bool,
     pub on: Triggers,
     pub rubric: Option<Rubric>,
     source: Source,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct AgentFile {
+pub(super) struct AgentFile {
     model: Option<String>,
     engine: Option<Engine>,
     fallback: Option<String>,
@@ -47,6 +50,7 @@ struct AgentFile {
     #[serde(default)]
     read_repos: Vec<Repo>,
     #[serde(default, deserialize_with = "super::sandbox::setup")]
+    #[schemars(schema_with = "super::schema::setup")]
     setup: Option<Setup>,
     #[serde(default)]
     commands: Commands,
@@ -54,11 +58,15 @@ struct AgentFile {
     publish: Publish,
     tools: Option<Vec<ToolName>>,
     #[serde(default, deserialize_with = "super::policy::policy")]
+    #[schemars(schema_with = "super::schema::policy")]
     policy: Policy,
     #[serde(default = "default_max_attempts")]
     max_attempts: NonZeroU32,
     #[serde(default)]
     limits: Limits,
+    /// Work on live events, and publish nothing.
+    #[serde(default)]
+    shadow: bool,
     #[serde(default)]
     on: Triggers,
 }
@@ -67,7 +75,7 @@ fn default_max_attempts() -> NonZeroU32 {
     const { NonZeroU32::new(6).unwrap() }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolName {
     ReadFile,
@@ -131,7 +139,7 @@ impl Agent {
         let prompt = problems.note(read_prompt(folder));
         let rubric = Rubric::load(&folder.join("rubric.toml"), settings, problems);
         let source = problems.note(Source::read(&folder.join("agent.toml"), "every agent needs one"))?;
-        let file: AgentFile = problems.note(source.parse())?;
+        let file: AgentFile = source.parse(problems)?;
 
         for (key, model) in [("model", &file.model), ("fallback", &file.fallback)] {
             if let Some(Err(why)) = model.as_ref().map(|model| check_model(model, settings)) {
@@ -161,6 +169,7 @@ impl Agent {
             policy: file.policy,
             max_attempts: file.max_attempts,
             limits: file.limits,
+            is_shadow: file.shadow,
             on: file.on,
             rubric,
             source,
@@ -266,6 +275,23 @@ impl Agent {
                 problems.push(self.source.problem(key, message));
             }
         }
+    }
+
+    pub fn changes_files(&self) -> bool {
+        let writers = [ToolName::EditFile, ToolName::WriteFile, ToolName::RunCmd];
+        self.engine.is_some() || writers.iter().any(|tool| self.tools.contains(tool))
+    }
+
+    /// Those that it works in, and not those that it only reads.
+    pub fn github_repos(&self) -> impl Iterator<Item = &RepoName> {
+        let own = self.workplace.repo.iter().filter_map(Repo::on_github);
+        own.chain(self.on.github.iter().flat_map(|trigger| &trigger.repos))
+    }
+
+    /// Those that it listens in or posts to.
+    pub fn slack_channels(&self) -> impl Iterator<Item = &String> {
+        let posted_to = self.on.schedule.iter().flat_map(|schedule| &schedule.to).map(|to| &to.slack);
+        self.on.slack.iter().map(|trigger| &trigger.channel).chain(posted_to)
     }
 
     pub fn runs_commands(&self) -> bool {

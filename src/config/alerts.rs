@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
 
 use super::{Secret, positive_duration};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Alerts {
     #[serde(deserialize_with = "channel")]
@@ -36,14 +37,17 @@ fn channel<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<String>,
     super::trigger::channel(input).map(Some)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Watchdog {
     #[serde(deserialize_with = "positive_duration")]
+    #[schemars(with = "String")]
     pub interval: Duration,
     #[serde(deserialize_with = "positive_duration")]
+    #[schemars(with = "String")]
     pub stuck_after: Duration,
     #[serde(deserialize_with = "positive_duration")]
+    #[schemars(with = "String")]
     pub step_deadline: Duration,
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -25,7 +26,7 @@ pub struct Criterion {
     pub repos: Vec<RepoName>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum When {
     #[default]
@@ -105,7 +106,7 @@ impl Check {
             Self::Links(_) => "links broken",
             Self::Command(Command { measure: Measure::ExitCode | Measure::Threshold { .. }, .. })
             | Self::Judge(_)
-            | Self::Matches { .. } => "criteria failing",
+            | Self::Matches { .. } => "failing",
             Self::Command(_) | Self::Scope { .. } | Self::Schema { .. } | Self::GithubChecks { .. } => {
                 "failures"
             }
@@ -124,7 +125,7 @@ impl Check {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Written {
     pub id: String,
@@ -152,6 +153,7 @@ pub(super) struct Written {
     at_most: Option<f64>,
     new_only: Option<bool>,
     #[serde(default, deserialize_with = "optional_duration")]
+    #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
     max_lines: Option<usize>,
     ignore: Option<Vec<Pattern>>,

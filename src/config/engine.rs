@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::model::Price;
 use super::pattern::Argv;
 use super::{Commands, Grants, HostRule, Privilege};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Engine {
     pub command: Argv,
@@ -21,6 +22,7 @@ pub struct Engine {
         deserialize_with = "super::positive_duration",
         serialize_with = "humantime_serde::serialize"
     )]
+    #[schemars(with = "String")]
     pub timeout: Duration,
     /// For usage that comes with no cost.
     pub price: Option<Price>,
@@ -38,7 +40,7 @@ fn half_an_hour() -> Duration {
     Duration::from_secs(1800)
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EngineInput {
     #[default]
@@ -54,6 +56,18 @@ impl Engine {
                 *word = folder.join(&word).display().to_string();
             }
         }
+    }
+
+    /// Words that look like a script's path, and lead nowhere on this machine.
+    pub fn missing_files(&self) -> impl Iterator<Item = &String> {
+        let is_script = |word: &str| {
+            [".py", ".sh", ".js", ".mjs"].iter().any(|end| word.ends_with(end))
+                || word.starts_with(['/', '.'])
+        };
+        self.command
+            .0
+            .iter()
+            .filter(move |word| is_script(word) && !word.contains(' ') && !Path::new(word).exists())
     }
 
     /// Its own, and none of those of the agent's other commands.

@@ -3,9 +3,10 @@
 use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// The agent's model calls in one run.
@@ -14,6 +15,7 @@ pub struct Limits {
     usd: Option<Dollars>,
     /// Time at work. Waiting to retry does not count.
     #[serde(deserialize_with = "super::positive_duration", serialize_with = "humantime_serde::serialize")]
+    #[schemars(with = "String")]
     pub time: Duration,
     daily_tokens: Option<NonZeroU64>,
     daily_usd: Option<Dollars>,
@@ -43,7 +45,7 @@ impl Default for Limits {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 struct Dollars(f64);
 

@@ -6,6 +6,7 @@ mod agent;
 mod alerts;
 mod criterion;
 mod engine;
+mod env_file;
 mod host;
 mod limits;
 mod model;
@@ -13,10 +14,12 @@ mod pattern;
 mod policy;
 mod rubric;
 mod sandbox;
+pub mod schema;
 mod secret;
 mod settings;
 mod source;
 mod store;
+mod telemetry;
 mod trigger;
 mod workplace;
 
@@ -45,6 +48,8 @@ pub use workplace::{Author, OnUnmet, Repo, Template, Workplace};
 
 use crate::redact::Redactor;
 
+const NO_FILE: &str = "name the configuration with --config FILE, or write one with `ratchetd init`";
+
 pub struct Config {
     pub settings: Settings,
     pub agents: BTreeMap<String, Agent>,
@@ -53,17 +58,37 @@ pub struct Config {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Problems> {
-        let mut problems = Problems::default();
-        let (source, settings) = Settings::load(path, &mut problems)?;
-        let agents = agent::load_all(&source.folder().join("agents"), &settings, &mut problems);
+        let (source, mut problems) = (Source::read(path, NO_FILE)?, Problems::default());
+        let folder = source.folder().join("agents");
+        let Some(settings) = Settings::load(&source, &mut problems) else {
+            agent::load_all(&folder, &Settings::default(), &mut problems);
+            return Err(problems.in_syntax());
+        };
+        let agents = agent::load_all(&folder, &settings, &mut problems);
         problems.or(Self { settings, agents, source })
     }
 
     /// Reads `ratchetd.toml` alone, so that a slip in an agent's folder does not lock an operator out of the store.
     pub fn load_without_agents(path: &Path) -> Result<Self, Problems> {
-        let mut problems = Problems::default();
-        let (source, settings) = Settings::load(path, &mut problems)?;
-        problems.or(Self { settings, agents: BTreeMap::new(), source })
+        let (source, mut problems) = (Source::read(path, NO_FILE)?, Problems::default());
+        match Settings::load(&source, &mut problems) {
+            Some(settings) => problems.or(Self { settings, agents: BTreeMap::new(), source }),
+            None => Err(problems),
+        }
+    }
+
+    /// The first key that differs from `old` and is read only once, at a daemon's start.
+    pub fn change_that_needs_restart(&self, old: &Self) -> Option<&'static str> {
+        let (new_settings, old_settings) = (&self.settings, &old.settings);
+        let nats = |config: &Self| config.source.text.parse::<toml::Table>().ok()?.remove("nats");
+        let changes = [
+            ("data_dir", new_settings.data_dir != old_settings.data_dir),
+            ("listen", new_settings.listen != old_settings.listen),
+            ("admin_listen", new_settings.admin_listen != old_settings.admin_listen),
+            ("worker.lease", new_settings.worker.lease != old_settings.worker.lease),
+            ("nats", nats(self) != nats(old)),
+        ];
+        changes.into_iter().find_map(|(key, has_changed)| has_changed.then_some(key))
     }
 
     pub fn agent(&self, name: &str) -> anyhow::Result<&Agent> {
@@ -98,6 +123,7 @@ impl Config {
             self.settings.secrets().into_iter().filter_map(|(_, secret)| secret.file().map(Path::to_owned));
         [folder.to_owned(), folder.join("agents"), data_dir.clone()]
             .into_iter()
+            .chain(self.settings.env_file.clone())
             .chain(nats.credentials.clone())
             .chain(nats.tls.as_ref().and_then(|tls| tls.key.clone()))
             .chain(secrets)

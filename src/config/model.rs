@@ -3,12 +3,13 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BaseUrl, Secret, positive_duration};
 use crate::conversation::Usage;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
     api: Api,
@@ -17,6 +18,7 @@ pub struct Model {
     pub api_key: Option<Secret>,
     pub(super) price: Option<Price>,
     #[serde(default = "default_timeout", deserialize_with = "positive_duration")]
+    #[schemars(with = "String")]
     timeout: Duration,
     #[serde(default)]
     stream: bool,
@@ -72,7 +74,7 @@ impl Model {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
     OpenaiChat,
@@ -91,7 +93,7 @@ impl Api {
 }
 
 /// OpenAI's reasoning models refuse the first, and Ollama reads nothing else.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MaxTokensField {
     #[default]
@@ -100,7 +102,7 @@ pub enum MaxTokensField {
 }
 
 /// Dollars per million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     input: f64,

@@ -2,10 +2,11 @@
 
 use globset::{GlobBuilder, GlobSet};
 use regex::{Regex, RegexBuilder};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Paths from the top of a repository. `*` stays in one folder and `**` does not. A folder covers its files.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Globs {
     pub written: Vec<String>,
@@ -50,7 +51,7 @@ impl PartialEq for Globs {
 }
 
 /// A regular expression, in which `^` and `$` match at each line.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern(pub Regex);
 
@@ -82,7 +83,7 @@ impl PartialEq for Pattern {
 }
 
 /// A program and its arguments. No shell reads them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
 pub struct Argv(pub Vec<String>);
 
@@ -101,7 +102,7 @@ impl TryFrom<Vec<String>> for Argv {
 }
 
 /// A path inside a repository, without `..`. The top is empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct RepoPath(pub String);
 

@@ -29,6 +29,20 @@ fn from_toml(value: toml::Value) -> Result<Policy, toml::de::Error> {
         Policy::Fixed if has_settings => {
             Err(toml::de::Error::custom("`fixed` has no settings; write only its name"))
         }
+        Policy::LoopGain(it)
+            if ![
+                it.fast_ratio,
+                it.converging_ratio,
+                it.significance,
+                it.growth,
+                it.spread,
+                it.flat_slope,
+            ]
+            .iter()
+            .all(|limit| limit.is_finite() && *limit >= 0.0) =>
+        {
+            Err(toml::de::Error::custom("each threshold must be a finite number, 0 or above"))
+        }
         policy => Ok(policy),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::agent::check_model;
@@ -13,16 +14,16 @@ pub struct Rubric {
     pub criteria: Vec<Criterion>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct RubricFile {
+pub(super) struct RubricFile {
     #[serde(default)]
     judge: Judge,
     #[serde(default)]
     criteria: Vec<Written>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Judge {
     /// The agent's own model unless set.
@@ -42,7 +43,7 @@ impl Rubric {
         // A dangling link is a fault to report, not a choice to go without grading.
         path.symlink_metadata().ok()?;
         let source = problems.note(Source::read(path, "mend the link"))?;
-        let RubricFile { judge, criteria: written } = problems.note(source.parse())?;
+        let RubricFile { judge, criteria: written } = source.parse(problems)?;
         if written.is_empty() {
             problems
                 .push(Problem::in_file(path, "no [[criteria]]; add one, or delete the file to skip grading"));

@@ -5,13 +5,14 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::pattern::{Argv, Globs};
 use super::{HostRule, short_or_table};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     #[serde(skip)]
@@ -37,10 +38,11 @@ pub(super) fn sandbox<'de, D: Deserializer<'de>>(input: D) -> Result<Sandbox, D:
     })
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Commands {
     #[serde(deserialize_with = "super::positive_duration", serialize_with = "humantime_serde::serialize")]
+    #[schemars(with = "String")]
     pub timeout: Duration,
     pub memory_mib: NonZeroU32,
     pub processes: NonZeroU32,
@@ -69,7 +71,7 @@ impl Default for Commands {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Privilege {
     Setup,
@@ -111,7 +113,7 @@ impl Commands {
 }
 
 /// Prepares a workspace for commands, as by installing its dependencies.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Setup {
     pub command: Argv,

@@ -1,11 +1,14 @@
 //! A secret as the configuration names it: in place, in an environment variable or in a file.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
+use super::env_file::Variables;
 use super::source::read_text;
 
 #[derive(Clone, Debug)]
@@ -17,7 +20,9 @@ pub enum Secret {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the environment variable {0} is not set; export it, or use {{ file = \"path\" }}")]
+    #[error(
+        "the environment variable {0} is not set; export it, fill it in in the `env_file`, or use {{ file = \"path\" }}"
+    )]
     Unset(String),
     #[error("cannot read the secret in {0}: {1}")]
     Unreadable(PathBuf, std::io::Error),
@@ -43,10 +48,27 @@ impl Secret {
         if let Self::File(path) = self { Some(path) } else { None }
     }
 
-    pub(super) fn anchor(&mut self, folder: &Path) {
-        if let Self::File(path) = self {
-            *path = folder.join(&path);
+    pub(super) fn anchor(&mut self, folder: &Path, variables: &Variables) {
+        match self {
+            Self::File(path) => *path = folder.join(&path),
+            Self::Env(name) if std::env::var_os(&name).is_none_or(|value| value.is_empty()) => {
+                if let Some(value) = variables.get(name) {
+                    *self = Self::Inline(value.clone());
+                }
+            }
+            Self::Env(_) | Self::Inline(_) => {}
         }
+    }
+}
+
+impl JsonSchema for Secret {
+    fn schema_name() -> Cow<'static, str> {
+        "Secret".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let place = |key: &str| json_schema!({ "type": "object", "properties": { key: { "type": "string" } }, "required": [key], "additionalProperties": false });
+        json_schema!({ "anyOf": [{ "type": "string" }, place("env"), place("file")] })
     }
 }
 

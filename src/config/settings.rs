@@ -7,21 +7,29 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
 use super::alerts::{Alerts, Watchdog};
 use super::store::{MissedEvents, Nats, Retention};
-use super::{Model, Pattern, Problems, Sandbox, Secret, Source, positive_duration};
+use super::telemetry::Telemetry;
+use super::{Model, Pattern, Problems, Sandbox, Secret, Source, env_file, positive_duration};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub data_dir: PathBuf,
     #[serde(deserialize_with = "address")]
+    #[schemars(with = "String")]
     pub listen: SocketAddr,
     #[serde(deserialize_with = "optional_address")]
+    #[schemars(with = "Option<String>")]
     pub admin_listen: Option<SocketAddr>,
+    pub admin_token: Option<Secret>,
+    /// Supplies the variables that secrets name, where the environment does not.
+    pub env_file: Option<PathBuf>,
+    pub telemetry: Telemetry,
     pub nats: Nats,
     pub retention: Retention,
     pub missed_events: MissedEvents,
@@ -32,6 +40,7 @@ pub struct Settings {
     pub slack: Option<Slack>,
     pub github: Option<Github>,
     #[serde(deserialize_with = "super::sandbox::sandbox")]
+    #[schemars(schema_with = "super::schema::sandbox")]
     pub sandbox: Sandbox,
     /// For commands, each of which gets only those that its agent names.
     pub secrets: BTreeMap<String, Secret>,
@@ -45,6 +54,9 @@ impl Default for Settings {
             data_dir: "data".into(),
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             admin_listen: None,
+            admin_token: None,
+            env_file: None,
+            telemetry: Telemetry::default(),
             nats: Nats::default(),
             retention: Retention::default(),
             missed_events: MissedEvents::default(),
@@ -90,13 +102,15 @@ impl Duty {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Worker {
     pub concurrency: NonZeroU16,
     #[serde(deserialize_with = "positive_duration")]
+    #[schemars(with = "String")]
     pub lease: Duration,
     #[serde(deserialize_with = "positive_duration")]
+    #[schemars(with = "String")]
     pub drain: Duration,
     pub max_retries: u32,
 }
@@ -113,7 +127,7 @@ impl Default for Worker {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Slack {
     pub signing_secret: Secret,
@@ -122,16 +136,18 @@ pub struct Slack {
     pub api_url: BaseUrl,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Github {
     pub webhook_secret: Option<Secret>,
     token: Option<Secret>,
     #[serde(default, deserialize_with = "app_id")]
+    #[schemars(with = "serde_json::Value")]
     app_id: Option<String>,
     private_key: Option<Secret>,
     #[serde(default = "BaseUrl::github")]
     pub api_url: BaseUrl,
+    #[schemars(with = "Option<String>")]
     git_url: Option<Url>,
 }
 
@@ -160,34 +176,43 @@ impl Github {
 }
 
 impl Settings {
-    pub(super) fn load(path: &Path, problems: &mut Problems) -> Result<(Source, Self), Problems> {
-        let source = Source::read(path, "name the configuration with --config FILE")?;
-        let mut settings: Self = source.parse()?;
-        settings.anchor(source.folder());
-        settings.validate(&source, problems);
-        Ok((source, settings))
+    pub(super) fn load(source: &Source, problems: &mut Problems) -> Option<Self> {
+        let mut settings: Self = source.parse(problems)?;
+        settings.anchor(source.folder(), problems);
+        settings.validate(source, problems);
+        Some(settings)
     }
 
-    fn anchor(&mut self, folder: &Path) {
-        for path in self.nats.paths().chain([&mut self.data_dir]).chain(&mut self.sandbox.read) {
+    /// The host and the `data_dir`, so a restart keeps it.
+    pub fn daemon_id(&self) -> String {
+        let folder = self.data_dir.canonicalize().unwrap_or_else(|_| self.data_dir.clone());
+        format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), folder.display())
+    }
+
+    fn anchor(&mut self, folder: &Path, problems: &mut Problems) {
+        // Such as the private copy that systemd makes of a credential.
+        if let Some(path) = std::env::var_os("RATCHETD_ENV_FILE").filter(|path| !path.is_empty()) {
+            self.env_file = std::path::absolute(path).ok();
+        }
+        let files = [&mut self.env_file, &mut self.telemetry.outcomes_file].into_iter().flatten();
+        for path in self.nats.paths().chain([&mut self.data_dir]).chain(&mut self.sandbox.read).chain(files) {
             *path = folder.join(&path);
         }
+        let variables = self.env_file.as_ref().map(|path| env_file::read(path, problems)).unwrap_or_default();
         let models = self.models.values_mut().flat_map(|model| &mut model.api_key);
         let slack = self.slack.iter_mut().flat_map(|slack| [&mut slack.signing_secret, &mut slack.bot_token]);
         let github = self.github.iter_mut().flat_map(|github| {
             [&mut github.webhook_secret, &mut github.token, &mut github.private_key].into_iter().flatten()
         });
+        let Alerts { webhook_url, webhook_secret, ping_url, .. } = &mut self.alerts;
+        let others = [webhook_url, webhook_secret, ping_url, &mut self.nats.url, &mut self.admin_token];
         models
             .chain(slack)
             .chain(github)
-            .chain(&mut self.nats.url)
+            .chain(others.into_iter().flatten())
             .chain(self.secrets.values_mut())
-            .chain(
-                [&mut self.alerts.webhook_url, &mut self.alerts.webhook_secret, &mut self.alerts.ping_url]
-                    .into_iter()
-                    .flatten(),
-            )
-            .for_each(|secret| secret.anchor(folder));
+            .chain(self.telemetry.otlp_headers.values_mut())
+            .for_each(|secret| secret.anchor(folder, &variables));
     }
 
     fn validate(&self, source: &Source, problems: &mut Problems) {
@@ -229,6 +254,7 @@ impl Settings {
     pub(super) fn secrets(&self) -> Vec<(String, &Secret)> {
         let (slack, github) = (self.slack.as_ref(), self.github.as_ref());
         let services = [
+            ("admin_token", self.admin_token.as_ref()),
             ("nats.url", self.nats.url.as_ref()),
             ("alerts.webhook_url", self.alerts.webhook_url.as_ref()),
             ("alerts.webhook_secret", self.alerts.webhook_secret.as_ref()),
@@ -244,6 +270,9 @@ impl Settings {
             .iter()
             .map(|(name, model)| (format!("models.{name}.api_key"), model.api_key.as_ref()));
         let granted = self.secrets.iter().map(|(name, secret)| (format!("secrets.{name}"), Some(secret)));
+        let headers = self.telemetry.otlp_headers.iter();
+        let granted = granted
+            .chain(headers.map(|(name, secret)| (format!("telemetry.otlp_headers.{name}"), Some(secret))));
         let all =
             services.into_iter().map(|(key, secret)| (key.to_owned(), secret)).chain(models).chain(granted);
         all.filter_map(|(key, secret)| Some((key, secret?))).collect()
@@ -251,9 +280,9 @@ impl Settings {
 }
 
 /// The root of an HTTP API. It holds no credential, so it is safe to store and to show.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct BaseUrl(Url);
+pub struct BaseUrl(#[schemars(with = "String")] Url);
 
 impl BaseUrl {
     fn slack() -> Self {

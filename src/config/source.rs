@@ -6,9 +6,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
 
 const LARGEST_FILE: u64 = 1 << 20;
+const MOST_MISTAKES: usize = 50;
 
 /// A file's text, without a byte-order mark and with Unix line ends.
 pub fn read_text(path: &Path) -> std::io::Result<String> {
@@ -46,24 +48,54 @@ impl Source {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        let located = |error: &toml::de::Error, key: String| Problem {
-            file: self.path.clone(),
-            line: error.span().map(|span| self.line_at(span.start)),
-            message: format!("{key}{}", explain(error.message())),
+    /// Notes every mistake, by leaving each one's key out and reading the rest again.
+    pub fn parse<T: DeserializeOwned>(&self, problems: &mut Problems) -> Option<T> {
+        let mut note = |error: &toml::de::Error, key: String| {
+            let (line, message) =
+                (error.span().map(|span| self.line_at(span.start)), explain(error.message()));
+            problems.push(Problem {
+                file: self.path.clone(),
+                line,
+                message: key + &message,
+                is_in_syntax: true,
+            });
         };
-        let input = toml::Deserializer::parse(&self.text)
-            .map_err(|error| located(&error, "not valid TOML: ".to_owned()))?;
-        serde_path_to_error::deserialize(input).map_err(|error| {
+        let mut table =
+            DeTable::parse(&self.text).map_err(|error| note(&error, "not valid TOML: ".to_owned())).ok()?;
+        let mut removed: Vec<String> = Vec::new();
+        while removed.len() < MOST_MISTAKES {
+            let error = match serde_path_to_error::deserialize(toml::Deserializer::from(table.clone())) {
+                Ok(value) => return removed.is_empty().then_some(value),
+                Err(error) => error,
+            };
+            let (path, message) = (error.path().to_string(), error.inner().message());
             let at_root = error.path().iter().next().is_none();
-            let names_key = at_root || error.inner().message().starts_with("unknown field");
-            located(error.inner(), if names_key { String::new() } else { format!("{}: ", error.path()) })
-        })
+            let follows_removal = removed.iter().any(|gone| at_root || gone.starts_with(&format!("{path}.")));
+            // A list's later items have moved up, so their places in it are no longer known.
+            let is_shifted = removed
+                .iter()
+                .filter_map(|gone| gone.strip_suffix(']')?.rsplit_once('['))
+                .any(|(list, _)| path.starts_with(list));
+            let is_our_doing = (follows_removal && message.starts_with("missing field"))
+                || removed.iter().any(|gone| gone.starts_with(&format!("{path}[")));
+            if !is_our_doing {
+                let is_unnamed = at_root || is_shifted || message.starts_with("unknown field");
+                note(error.inner(), if is_unnamed { String::new() } else { format!("{path}: ") });
+            }
+            remove(table.get_mut(), &error.path().iter().collect::<Vec<_>>())?;
+            removed.push(path);
+        }
+        None
     }
 
     /// A problem with the value at `key`, such as `on.slack[0].channel`.
     pub fn problem(&self, key: &str, message: impl fmt::Display) -> Problem {
-        Problem { file: self.path.clone(), line: self.line_of(key), message: format!("{key}: {message}") }
+        Problem {
+            file: self.path.clone(),
+            line: self.line_of(key),
+            message: format!("{key}: {message}"),
+            is_in_syntax: false,
+        }
     }
 
     /// The line of `key`, or of as much of it as the file has.
@@ -82,6 +114,26 @@ impl Source {
     fn line_at(&self, offset: usize) -> usize {
         self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }
+}
+
+/// Takes out what `path` leads to, or as much of the way there as exists.
+fn remove(table: &mut DeTable<'_>, path: &[&Segment]) -> Option<()> {
+    let [Segment::Map { key }, rest @ ..] = path else { return None };
+    let inner = match (table.get_mut(key.as_str())?.get_mut(), rest) {
+        (DeValue::Table(inner), _) => remove(inner, rest),
+        (DeValue::Array(items), [Segment::Seq { index }, rest @ ..]) => {
+            let mut kept: Vec<_> = items.iter().cloned().collect();
+            let item = kept.get_mut(*index)?.get_mut();
+            let within = if let DeValue::Table(inner) = item { remove(inner, rest) } else { None };
+            if within.is_none() {
+                kept.remove(*index);
+            }
+            *items = kept.into_iter().collect();
+            Some(())
+        }
+        _ => None,
+    };
+    inner.or_else(|| table.remove(key.as_str()).map(drop))
 }
 
 /// Rewords serde's complaints: adds the nearest valid name, and drops a quoted value.
@@ -132,11 +184,17 @@ pub struct Problem {
     file: PathBuf,
     line: Option<usize>,
     message: String,
+    /// It does not depend on what any other file says.
+    is_in_syntax: bool,
 }
 
 impl Problem {
+    pub fn at_line(self, line: usize) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
     pub fn in_file(file: &Path, message: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), line: None, message: message.into() }
+        Self { file: file.to_owned(), line: None, message: message.into(), is_in_syntax: true }
     }
 }
 
@@ -159,6 +217,12 @@ impl Problems {
     /// Keeps the value, or notes the problem so that checking can go on.
     pub(super) fn note<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
         result.map_err(|problem| self.push(problem)).ok()
+    }
+
+    /// Without those that may only follow from a file that could not be read.
+    pub(super) fn in_syntax(mut self) -> Self {
+        self.0.retain(|problem| problem.is_in_syntax);
+        self
     }
 
     pub(super) fn or<T>(self, value: T) -> Result<T, Self> {

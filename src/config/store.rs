@@ -4,13 +4,14 @@ use std::num::NonZeroU8;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Secret, positive_duration};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Nats {
     /// A secret, because it may hold a password.
@@ -23,7 +24,7 @@ pub struct Nats {
 }
 
 /// Paths of PEM files.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     pub ca: Option<PathBuf>,
@@ -54,12 +55,14 @@ impl Nats {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     #[serde(deserialize_with = "long_duration")]
+    #[schemars(with = "String")]
     pub runs: Duration,
     #[serde(deserialize_with = "long_duration")]
+    #[schemars(with = "String")]
     pub keys: Duration,
 }
 
@@ -77,13 +80,15 @@ fn long_duration<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Duration,
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MissedEvents {
     #[serde(deserialize_with = "positive_duration")]
+    #[schemars(with = "String")]
     pub interval: Duration,
     /// Zero turns the search off.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub look_back: Duration,
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use croner::parser::{CronParser, Seconds, Year};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::agent::check_name;
@@ -12,7 +13,7 @@ use super::{Problems, Settings, Source};
 use crate::event::{Permission, RepoName, Timestamp};
 use crate::id::digest;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Triggers {
     pub slack: Vec<SlackTrigger>,
@@ -20,7 +21,7 @@ pub struct Triggers {
     pub schedule: Vec<Schedule>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SlackTrigger {
     #[serde(deserialize_with = "channel")]
@@ -42,7 +43,7 @@ pub struct SlackTrigger {
     pub intent: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GithubTrigger {
     pub repos: Vec<RepoName>,
@@ -54,12 +55,13 @@ pub struct GithubTrigger {
     pub on_push: Option<OnPush>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OnPush {
     pub task: String,
     /// How long a head must stay the head. A burst of pushes is then one run.
     #[serde(default = "default_settle", deserialize_with = "super::positive_duration")]
+    #[schemars(with = "String")]
     pub settle: Duration,
 }
 
@@ -71,17 +73,19 @@ fn default_command() -> String {
     "/ratchet".to_owned()
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Schedule {
     name: Option<String>,
     pub cron: Cron,
     #[serde(default, deserialize_with = "zone")]
+    #[schemars(with = "String")]
     pub timezone: Tz,
     pub task: String,
     pub to: Option<Recipient>,
     /// How late a catch-up may be.
     #[serde(default = "default_grace", with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub grace: Duration,
     #[serde(default)]
     pub overlap: Overlap,
@@ -92,7 +96,7 @@ fn default_grace() -> Duration {
 }
 
 /// What an instant does when the last one's run has not ended.
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Overlap {
     #[default]
@@ -101,7 +105,7 @@ pub enum Overlap {
     Allow,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Recipient {
     #[serde(deserialize_with = "channel")]
@@ -135,9 +139,9 @@ impl Schedule {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct Cron(croner::Cron);
+pub struct Cron(#[schemars(with = "String")] croner::Cron);
 
 impl TryFrom<String> for Cron {
     type Error = String;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::pattern::{Globs, RepoPath};
@@ -80,7 +81,7 @@ impl Workplace {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Repo {
     Path(PathBuf),
@@ -88,6 +89,10 @@ pub enum Repo {
 }
 
 impl Repo {
+    pub fn on_github(&self) -> Option<&RepoName> {
+        if let Self::Github(name) = self { Some(name) } else { None }
+    }
+
     /// As one of `read_repos`, its files are under `@<this>/`.
     pub fn name(&self) -> String {
         match self {
@@ -97,7 +102,7 @@ impl Repo {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Publish {
     pub title: Template,
@@ -125,7 +130,7 @@ impl Default for Publish {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnUnmet {
     Draft,
@@ -133,7 +138,7 @@ pub enum OnUnmet {
 }
 
 /// Text with `{names}` to fill in.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Template(String);
 
@@ -169,7 +174,7 @@ impl TryFrom<String> for Template {
 }
 
 /// `Name <address>`, as git wants it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Author(pub String);
 

@@ -74,7 +74,7 @@ impl Adaptive {
         let is_exploring = !is_worth_it(chance)
             && is_worth_it(patient_guess(plateau))
             && seed.is_some_and(|seed| fastrand::Rng::with_seed(seed).f64() < self.explore);
-        let stop = (!is_worth_it(chance) && !is_exploring).then_some(Outcome::Stalled);
+        let stop = (!is_worth_it(chance) && !is_exploring && attempts_left > 0).then_some(Outcome::Stalled);
         Weighing { stop, chance: Some(chance), is_exploring }
     }
 }

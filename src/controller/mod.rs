@@ -27,7 +27,7 @@ pub use loopgain::LoopGain;
 pub use policy::{Patience, Policy};
 use serde::{Deserialize, Serialize};
 
-use crate::text::{count, join};
+use crate::text::count;
 
 /// Steers one loop. By default it aims for an error of 0, and allows 50 attempts.
 #[derive(Clone, Debug)]
@@ -207,13 +207,19 @@ pub(crate) struct Weighing {
 impl Outcome {
     /// `unit` says what the errors count.
     pub(crate) fn explain(self, errors: &[f64], unit: Option<&str>) -> String {
-        const SHOWN: usize = 12;
-        let skipped = errors.len().saturating_sub(SHOWN);
         // Sums of weights such as 0.1 would show their rounding.
-        let numbers = errors[skipped..].iter().map(|error| (*error as f32).to_string());
-        let numbers = join((skipped > 0).then(|| "…".to_owned()).into_iter().chain(numbers), ", ");
+        self.explain_with(errors, errors.iter().map(|error| (*error as f32).to_string()).collect(), unit)
+    }
+
+    pub(crate) fn explain_with(self, errors: &[f64], mut shown: Vec<String>, unit: Option<&str>) -> String {
+        const MOST_SHOWN: usize = 12;
+        if shown.len() > MOST_SHOWN {
+            shown.splice(..shown.len() - MOST_SHOWN, ["…".to_owned()]);
+        }
+        let numbers = shown.join(", ");
         let why = match self {
             Self::Converged => "target met",
+            Self::Stalled if since_best(errors) == 0 => "unlikely to improve further",
             Self::Stalled => "no longer improving",
             Self::Diverged => "getting worse",
             Self::Oscillating => "going back and forth",

@@ -46,7 +46,7 @@ fn a_reason_shows_the_latest_errors_as_a_person_would_write_them() {
     let errors = [vec![1.0; 20], vec![0.1 + 0.2]].concat();
     assert_eq!(
         Outcome::Stalled.explain(&errors, Some("failures")),
-        "stopped after 21 attempts: …, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0.3 failures, no longer improving"
+        "stopped after 21 attempts: …, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0.3 failures, unlikely to improve further"
     );
 }
 

@@ -1,5 +1,6 @@
 //! Wires the parts together, and takes them down in an order that loses nothing.
 
+mod generation;
 mod vitals;
 
 use std::net::SocketAddr;
@@ -9,129 +10,154 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use axum::Router;
 use axum::serve::ListenerExt;
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use generation::{Generation, Lasting, Tasks};
 use tokio::net::{TcpListener, TcpSocket};
-use vitals::Vitals;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
 
-use crate::activity::Activity;
 use crate::config::{Config, Duty};
-use crate::intake::Intake;
-use crate::model::Models;
-use crate::outbox::Outbox;
-use crate::services::Services;
 use crate::shutdown::Shutdown;
-use crate::store::{Connection, Role, Store};
-use crate::watchdog::Watchdog;
-use crate::worker::Worker;
+use crate::store::{Connection, Role, Store, Topic};
 
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
-const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
-const FIRST_SWEEP: Duration = Duration::from_secs(60);
 const CLOSING_CONNECTIONS: Duration = Duration::from_secs(3);
 /// Room for a burst of webhooks. A connection that finds the queue full waits a second before trying again.
 const BACKLOG: u32 = 4096;
 
 pub struct Daemon {
-    pub address: SocketAddr,
+    lasting: Arc<Lasting>,
     connection: Connection,
-    work: Shutdown,
-    /// Webhooks are taken, and replies sent, for as long as runs are being handed back.
-    edges: Shutdown,
-    drain: Duration,
-    id: String,
+    current: watch::Sender<Generation>,
+    /// The current generation's, and those of earlier ones that still have a step in flight.
+    tasks: Vec<Tasks>,
+    listeners: Shutdown,
 }
 
 impl Daemon {
     pub async fn start(config: Arc<Config>, duty: Duty) -> anyhow::Result<Self> {
-        let (settings, work, edges) = (&config.settings, Shutdown::default(), Shutdown::default());
+        let settings = &config.settings;
         ensure!(
             duty == Duty::All || settings.nats.url.is_some(),
             "daemons with different roles share one store; set nats.url, or leave --role out"
         );
         config.check_environment(duty)?;
-        let (redactor, activity) = (Arc::new(config.redactor()), Arc::new(Activity::default()));
-        let (services, models) =
-            (Arc::new(Services::new(settings)?), Models::new(settings, |_| duty.works())?);
         raise_open_file_limit();
 
         let connection = Connection::open(settings, Role::Daemon).await?;
-        let store = &connection.store;
         let listener = bind("listen", settings.listen)?;
         let admin_listener =
             settings.admin_listen.map(|address| bind("admin_listen", address)).transpose()?;
-        let address = listener.local_addr()?;
-
-        let intake = match duty.takes_in() {
-            true => Intake::start(&config, store, &services, &activity, &edges).await?,
-            false => Intake::default(),
-        };
-        let (hooks, host) = (intake.routes(), rustix::system::uname());
-        let id = format!("{}:{}", host.nodename().to_string_lossy(), settings.data_dir.display());
-        let vitals = Arc::new(Vitals {
-            id: id.clone(),
-            address,
+        let lasting = Arc::new(Lasting {
+            id: settings.daemon_id(),
             duty,
-            config: config.clone(),
-            store: store.clone(),
-            intake,
-            activity: activity.clone(),
-            stopping: work.stop.clone(),
-            redactor: redactor.clone(),
+            address: listener.local_addr()?,
+            admin_address: admin_listener.as_ref().map(TcpListener::local_addr).transpose()?,
+            store: connection.store.clone(),
+            activity: Arc::default(),
+            catalogue: Arc::default(),
         });
-        let heart = vitals.clone();
-        edges.spawn_until_stop(store.announce(move || heart.beat()).await?);
-        work.spawn_until_stop(
-            Watchdog::new(config.clone(), store.clone(), services.clone(), id.clone())?.watch(),
-        );
-        let agents: Vec<_> = config.agents.values().collect();
-        if duty.works() {
-            work.spawn_until_stop(sweep_old_runs(config.clone(), store.clone(), activity.clone()));
-            let worker = Worker::new(
-                &config,
-                &agents,
-                store.clone(),
-                services.clone(),
-                work.clone(),
-                models,
-                activity,
-            );
-            worker.await?.serve_all().await?;
-        }
-        // In every role, or nobody would send the alert that the workers have gone.
-        Outbox::start(settings, store.clone(), services, redactor, &edges).await?;
-
-        serve_http(listener, hooks.merge(vitals.routes()), &edges);
+        let tasks = Tasks::default();
+        let generation =
+            Generation::start(&lasting, config.clone(), &tasks).await.inspect_err(|_| tasks.retire())?;
+        let current = watch::Sender::new(generation);
+        let daemon =
+            Self { lasting, connection, current, tasks: vec![tasks], listeners: Shutdown::default() };
+        daemon.answer_questions().await?;
+        serve_http(listener, daemon.routes(|now| &now.routes), &daemon.listeners);
         if let Some(listener) = admin_listener {
-            serve_http(listener, vitals.routes(), &edges);
+            serve_http(listener, daemon.routes(|now| &now.admin_routes), &daemon.listeners);
+            let lasting = daemon.lasting.clone();
+            daemon.listeners.spawn_until_stop(async move { lasting.catalogue.keep_up(&lasting.store).await });
         }
-        tracing::info!(%address, agents = agents.len(), nats = store.server_version(), "listening");
+        let (address, nats) = (daemon.address(), daemon.store().server_version());
+        tracing::info!(%address, agents = config.agents.len(), nats, "listening");
         sd_notify::notify(false, &[sd_notify::NotifyState::Ready]).ok();
-        Ok(Self { id, address, drain: settings.worker.drain, connection, work, edges })
+        Ok(daemon)
+    }
+
+    async fn answer_questions(&self) -> anyhow::Result<()> {
+        let (current, activity) = (self.current.subscribe(), self.lasting.activity.clone());
+        self.listeners.spawn_until_stop(self.store().announce(move || current.borrow().vitals.beat()).await?);
+        let mut questions = self.store().questions(Topic::PassedOver).await?;
+        self.listeners.spawn_until_stop(async move {
+            while let Some(question) = questions.next().await {
+                question.answer(&activity.passed_over()).await;
+            }
+        });
+        Ok(())
+    }
+
+    /// Those of whichever generation is current when a request comes.
+    fn routes(&self, choose: fn(&Generation) -> &Router) -> Router {
+        let current = self.current.subscribe();
+        Router::new().fallback(move |request: axum::extract::Request| {
+            choose(&current.borrow()).clone().oneshot(request)
+        })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.lasting.id
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.lasting.address
     }
 
     pub fn store(&self) -> &Store {
         &self.connection.store
     }
 
+    /// If the new settings cannot be used, the old ones stay, and an incident is open until a reload works.
+    pub async fn reload(&mut self, read: anyhow::Result<Arc<Config>>) -> anyhow::Result<()> {
+        let result = async { self.switch_to(read?).await }.await;
+        match &result {
+            Ok(()) => {
+                self.lasting.activity.clear("reload");
+                tracing::info!("reloaded");
+            }
+            Err(error) => {
+                self.lasting.activity.warn("reload", format!("the old settings are kept: {error:#}"))
+            }
+        }
+        result
+    }
+
+    async fn switch_to(&mut self, config: Arc<Config>) -> anyhow::Result<()> {
+        if let Some(key) = config.change_that_needs_restart(&self.current.borrow().vitals.config) {
+            anyhow::bail!("`{key}` has changed, which takes a restart; restart, or change it back");
+        }
+        config.check_environment(self.lasting.duty)?;
+        let tasks = Tasks::default();
+        self.current.send_replace(
+            Generation::start(&self.lasting, config, &tasks).await.inspect_err(|_| tasks.retire())?,
+        );
+        self.tasks.iter().for_each(Tasks::retire);
+        self.tasks.retain(|old| !old.are_over());
+        self.tasks.push(tasks);
+        Ok(())
+    }
+
     /// Hands every run back at its next step. Steps in flight get `worker.drain`, or until `impatience`.
     pub async fn stop(self, impatience: impl Future<Output = ()>) {
-        self.work.stop.cancel();
-        tokio::time::timeout(GOODBYE_TIMEOUT, self.store().say_goodbye(&self.id)).await.ok();
-        self.work.drain(async { tokio::time::timeout(self.drain, impatience).await.unwrap_or(()) }).await;
-        self.edges.drain(tokio::time::sleep(CLOSING_CONNECTIONS)).await;
-        self.connection.close().await;
-    }
-}
-
-async fn sweep_old_runs(config: Arc<Config>, store: Store, activity: Arc<Activity>) {
-    let retention = &config.settings.retention;
-    let interval = (retention.runs / 4).min(LONGEST_BETWEEN_SWEEPS);
-    tokio::time::sleep(interval.min(FIRST_SWEEP)).await;
-    loop {
-        match store.sweep(retention).await {
-            Ok(()) => activity.clear("retention"),
-            Err(error) => activity.warn("retention", format!("old runs cannot be removed: {error}")),
+        self.tasks.iter().for_each(|tasks| tasks.work.stop.cancel());
+        tokio::time::timeout(GOODBYE_TIMEOUT, self.store().say_goodbye(self.id())).await.ok();
+        let (drain, time_is_up) =
+            (self.current.borrow().vitals.config.settings.worker.drain, CancellationToken::new());
+        let clock = async {
+            tokio::time::timeout(drain, impatience).await.ok();
+            time_is_up.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            _ = join_all(self.tasks.iter().map(|tasks| tasks.work.drain(time_is_up.cancelled()))) => {}
+            () = clock => {}
         }
-        tokio::time::sleep(interval).await;
+        let edges = self.tasks.iter().map(|tasks| &tasks.edges).chain([&self.listeners]);
+        join_all(edges.map(|edge| edge.drain(tokio::time::sleep(CLOSING_CONNECTIONS)))).await;
+        self.connection.close().await;
     }
 }
 

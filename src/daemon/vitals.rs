@@ -1,6 +1,5 @@
 //! What a daemon says about itself: to probes over HTTP, and to a roll call in the store.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -8,20 +7,16 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use tokio_util::sync::CancellationToken;
 
-use crate::activity::Activity;
-use crate::config::{Config, Duty};
+use super::Lasting;
+use crate::config::Config;
 use crate::intake::Intake;
 use crate::redact::Redactor;
-use crate::store::{Presence, Store};
+use crate::store::Presence;
 
 pub struct Vitals {
-    pub id: String,
-    pub address: SocketAddr,
-    pub duty: Duty,
+    pub lasting: Arc<Lasting>,
     pub config: Arc<Config>,
-    pub store: Store,
     pub intake: Intake,
-    pub activity: Arc<Activity>,
     pub stopping: CancellationToken,
     pub redactor: Arc<Redactor>,
 }
@@ -35,24 +30,26 @@ impl Vitals {
     }
 
     pub fn beat(&self) -> Presence {
-        let settings = &self.config.settings;
-        let mut warnings = self.activity.warnings(settings.watchdog.stuck_after);
+        let (settings, Lasting { id, duty, address, admin_address, store, activity, .. }) =
+            (&self.config.settings, &*self.lasting);
+        let mut warnings = activity.warnings(settings.watchdog.stuck_after);
         warnings.extend(self.intake.warnings());
-        warnings.extend(self.store.unreadable().map(|why| ("unreadable".to_owned(), why)));
+        warnings.extend(store.unreadable().map(|why| ("unreadable".to_owned(), why)));
         if rustix::fs::statvfs(&settings.data_dir).is_ok_and(|disk| disk.f_bavail < disk.f_blocks / 10) {
             warnings.insert("disk".to_owned(), "the disk of data_dir is over 90% full".to_owned());
         }
         warnings.values_mut().for_each(|warning| *warning = self.redactor.redact(warning));
         Presence {
-            id: self.id.clone(),
+            id: id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
-            listen: self.address.to_string(),
-            role: self.duty,
-            agents: self.config.agents.keys().filter(|_| self.duty.works()).cloned().collect(),
+            listen: address.to_string(),
+            admin_listen: admin_address.map(|address| address.to_string()),
+            role: *duty,
+            agents: self.config.agents.keys().filter(|_| duty.works()).cloned().collect(),
             problems: self.problems(),
             warnings,
-            steps: self.activity.steps(),
+            steps: activity.steps(),
         }
     }
 
@@ -63,7 +60,7 @@ impl Vitals {
     async fn readiness(&self) -> (StatusCode, String) {
         let mut problems = self.problems();
         problems.extend(self.stopping.is_cancelled().then(|| "the daemon is stopping".to_owned()));
-        problems.extend(self.store.problem().await);
+        problems.extend(self.lasting.store.problem().await);
         match problems.is_empty() {
             true => (StatusCode::OK, "ready\n".to_owned()),
             false => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n"),

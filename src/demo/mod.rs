@@ -1,6 +1,7 @@
 //! `demo`: the real daemon and the shipped agents, with stand-ins for Slack, GitHub and a model.
 
 mod model;
+pub mod practice;
 mod stage;
 mod stand_ins;
 
@@ -37,11 +38,11 @@ pub struct Options {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let folder = tempfile::Builder::new().prefix("ratchetd-demo-").tempdir()?;
-    let stand_ins = StandIns::start().await?;
+    let stand_ins = StandIns::start(([127, 0, 0, 1], 0).into()).await?;
     let mut config = stage::prepare(folder.path(), &stand_ins.url, &options).await?;
     let terminal = Terminal(config.redactor());
     terminal.say(
-        "This is the real daemon, with its private NATS server and the three agents that it ships with.",
+        "This is the real daemon, with its private NATS server and three of the agents that it ships with.",
     );
     terminal.say(match &options.model {
         Some(name) => format!("Slack and GitHub are local stand-ins. The model, {name}, is real."),
@@ -57,7 +58,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let daemon = Daemon::start(config.into(), crate::config::Duty::All).await?;
     let patience = Duration::from_secs(if options.model.is_some() { 3600 } else { 20 });
     let tour = Tour {
-        daemon: format!("http://{}", daemon.address),
+        daemon: format!("http://{}", daemon.address()),
         store: daemon.store(),
         remotes: folder.path().join("git"),
         stand_ins,
@@ -86,7 +87,13 @@ impl Tour<'_> {
         for delivery in ["delivered", "delivered again, as Slack does"] {
             terminal.say(format!(
                 "{delivery}: {}",
-                stand_ins.send_slack_message(daemon, stage::DOCS_REQUEST).await?
+                StandIns::send_slack_message(
+                    daemon,
+                    stand_ins::SLACK_SECRET,
+                    "1700000000.000100",
+                    stage::DOCS_REQUEST
+                )
+                .await?
             ));
         }
         self.follow("docs", stand_ins::DOCS_CHANNEL).await?;
@@ -104,7 +111,7 @@ impl Tour<'_> {
 
         let runs = self.store.requests_newest_first().await?.count().await;
         terminal.say(format!("\nTwo Slack deliveries, a comment and a tick made {}.", count(runs, "run")));
-        terminal.say("To run it for your team, start from config/ratchetd.toml and docs/configuration.md.");
+        terminal.say("To run it for your team, start with `ratchetd init`.");
         Ok(())
     }
 

@@ -10,25 +10,11 @@ use tokio::process::Command;
 use super::Options;
 use super::stand_ins::{GITHUB_SECRET, PULL_REQUEST_BRANCH, SLACK_SECRET};
 use crate::config::{Check, Config, Cron};
+use crate::init;
 
 pub const DOCS_REQUEST: &str =
     "The install page is out of date: we need Rust 1.85 now. Please link to the upgrade guide too.";
 pub const PULL_REQUEST_COMMENT: &str = "/ratchet fix the failing test";
-
-macro_rules! shipped {
-    ($($agent:literal),*) => {
-        [$(
-            shipped!($agent / "agent.toml"),
-            shipped!($agent / "prompt.md"),
-            shipped!($agent / "rubric.toml"),
-        )*]
-    };
-    ($agent:literal / $file:literal) => {
-        (concat!("agents/", $agent, "/", $file), include_str!(concat!("../../config/agents/", $agent, "/", $file)))
-    };
-}
-
-const AGENTS: [(&str, &str); 9] = shipped!("docs", "pr-helper", "briefing");
 
 const DOCS: [(&str, &str); 3] = [
     ("docs/install.md", "# Install\n\nYou need Rust 1.70 or later.\n\n    cargo install widget\n"),
@@ -46,20 +32,29 @@ const WIDGET: [(&str, &str); 2] = [
     ),
 ];
 
-pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyhow::Result<Config> {
+/// The repositories of the stand-in for GitHub.
+pub async fn repositories(folder: &Path) -> anyhow::Result<()> {
     let day = |offset| (Utc::now() + TimeDelta::days(offset)).format("%F");
     let plan = format!(
         "# Plan\n\n- Release 2.0: release team, due {}\n- Renew the certificate: platform team, due {}\n",
         day(0),
         day(-2)
     );
-    commit(&folder.join("git/acme/docs.git"), &DOCS).await?;
-    commit(&folder.join("git/acme/widget.git"), &[("README.md", "# Widget\n")]).await?;
-    git(&folder.join("git/acme/widget.git"), &["switch", "--create", PULL_REQUEST_BRANCH]).await?;
-    commit(&folder.join("git/acme/widget.git"), &WIDGET).await?;
-    git(&folder.join("git/acme/widget.git"), &["switch", "main"]).await?;
-    commit(&folder.join("git/acme/team.git"), &[("plan.md", &plan)]).await?;
-    write(folder, &AGENTS)?;
+    let widget = folder.join("acme/widget.git");
+    commit(&folder.join("acme/docs.git"), &DOCS).await?;
+    commit(&widget, &[("README.md", "# Widget\n")]).await?;
+    git(&widget, &["switch", "--create", PULL_REQUEST_BRANCH]).await?;
+    commit(&widget, &WIDGET).await?;
+    git(&widget, &["switch", "main"]).await?;
+    commit(&folder.join("acme/team.git"), &[("plan.md", &plan)]).await
+}
+
+pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyhow::Result<Config> {
+    repositories(&folder.join("git")).await?;
+    write(
+        folder,
+        &["docs", "pr-helper", "briefing"].into_iter().flat_map(init::shipped_agent).collect::<Vec<_>>(),
+    )?;
     write(folder, &[("ratchetd.toml", &settings(folder, stand_ins, options)?)])?;
 
     let mut config = Config::load(&folder.join("ratchetd.toml"))?;
@@ -103,7 +98,7 @@ fn settings(folder: &Path, stand_ins: &str, options: &Options) -> anyhow::Result
     ))
 }
 
-fn write(folder: &Path, files: &[(&str, &str)]) -> std::io::Result<()> {
+fn write(folder: &Path, files: &[(impl AsRef<Path>, &str)]) -> std::io::Result<()> {
     files.iter().try_for_each(|(name, content)| {
         let path = folder.join(name);
         std::fs::create_dir_all(path.parent().unwrap_or(folder))?;

@@ -1,7 +1,7 @@
 //! Just enough of Slack and GitHub, over real HTTP on loopback.
 
 use std::collections::HashMap;
-use std::net::Ipv4Addr;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -36,8 +36,10 @@ pub struct StandIns {
 }
 
 impl StandIns {
-    pub async fn start() -> anyhow::Result<Arc<Self>> {
-        let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    pub async fn start(address: SocketAddr) -> anyhow::Result<Arc<Self>> {
+        let listener = tokio::net::TcpListener::bind(address).await;
+        let listener =
+            listener.with_context(|| format!("cannot listen on {address}; stop what is using it"))?;
         let stand_ins = Arc::new(Self {
             url: format!("http://{}", listener.local_addr()?),
             posts: watch::Sender::default(),
@@ -47,6 +49,7 @@ impl StandIns {
             .route("/model/chat/completions", post(async |Json(request)| Json(model::complete(&request))))
             .route("/slack/chat.postMessage", post(Self::slack_post))
             .route("/slack/{method}", any(Self::slack_method))
+            .route("/github/repos/acme/{name}", get(Json(json!({ "permissions": { "push": true } }))))
             .route("/github/user", get(Json(json!({ "login": "ratchetd-bot" }))))
             .route(
                 "/github/repos/acme/widget/collaborators/{login}/permission",
@@ -77,6 +80,8 @@ impl StandIns {
             "conversations.list" => {
                 json!({ "ok": true, "channels": CHANNELS.map(|(id, name)| json!({ "id": id, "name": &name[1..] })) })
             }
+            "conversations.info" => json!({ "ok": true, "channel": { "is_member": true } }),
+            "conversations.history" | "conversations.replies" => json!({ "ok": true, "messages": [] }),
             "users.info" => json!({ "ok": true, "user": { "team_id": "T0ACME" } }),
             "reactions.add" => json!({ "ok": true }),
             _ => json!({ "ok": false, "error": "unknown_method" }),
@@ -117,11 +122,22 @@ impl StandIns {
         Ok(self.posts.subscribe().wait_for(|posts| posts.contains_key(place)).await?[place].clone())
     }
 
-    pub async fn send_slack_message(&self, daemon: &str, text: &str) -> anyhow::Result<StatusCode> {
-        let event = json!({ "type": "message", "channel": CHANNELS[0].0, "user": "U0MEMBER", "ts": "1700000000.000100", "text": text });
+    /// Waits for anything to be posted, and takes it.
+    pub async fn take_posts(&self) -> anyhow::Result<HashMap<&'static str, String>> {
+        self.posts.subscribe().wait_for(|posts| !posts.is_empty()).await?;
+        Ok(self.posts.send_replace(HashMap::new()))
+    }
+
+    pub async fn send_slack_message(
+        daemon: &str,
+        secret: &str,
+        ts: &str,
+        text: &str,
+    ) -> anyhow::Result<StatusCode> {
+        let event = json!({ "type": "message", "channel": CHANNELS[0].0, "user": "U0MEMBER", "ts": ts, "text": text });
         let (body, now) =
             (json!({ "type": "event_callback", "event": event }).to_string(), chrono::Utc::now().timestamp());
-        let signature = format!("v0={}", sign(SLACK_SECRET, &format!("v0:{now}:{body}"))?);
+        let signature = format!("v0={}", sign(secret, &format!("v0:{now}:{body}"))?);
         deliver(
             format!("{daemon}/hooks/slack"),
             [("X-Slack-Request-Timestamp", now.to_string()), ("X-Slack-Signature", signature)],

@@ -5,7 +5,6 @@
 
 mod capture;
 mod environment;
-mod feedback_log;
 mod helper;
 mod protocol;
 mod proxy;
@@ -21,7 +20,6 @@ use std::time::{Duration, Instant};
 use capture::Capture;
 pub use capture::WHOLE_BYTES;
 use chrono::Utc;
-use feedback_log::FeedbackLog;
 pub use helper::{HELPER_ARGUMENT, main as helper_main};
 use protocol::{Confinement, Limits, Order, Report};
 use regex::Regex;
@@ -30,6 +28,7 @@ pub use unconfined::Unconfined;
 
 use crate::config::{Commands, Config, Grants, Sandbox};
 use crate::fault::Fault;
+use crate::jsonl::Rotated;
 use crate::redact::Redactor;
 use crate::run::CommandRecord;
 
@@ -37,7 +36,7 @@ use crate::run::CommandRecord;
 const HELPER_GRACE: Duration = Duration::from_secs(15);
 /// How long output may go on after the tree has ended. Only a wrapper's daemon can hold a pipe that long.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
-const CHOICES: &str = "Use a kernel with Landlock (5.13 or later), or name your own tool in sandbox.wrapper, or set \
+const CHOICES: &str = "Use a kernel with Landlock (5.13 or later) and, for `hosts`, allow user namespaces. Or name your own tool in sandbox.wrapper, or set \
     sandbox = \"off\" to run commands unconfined.";
 
 pub struct Runner {
@@ -45,7 +44,8 @@ pub struct Runner {
     readable: Vec<PathBuf>,
     secrets: BTreeMap<String, SecretString>,
     redactor: Arc<Redactor>,
-    log: FeedbackLog,
+    /// Every command's record. The journal is the truth.
+    log: Rotated,
     may_use_namespaces: AtomicBool,
     reported_gaps: Once,
 }
@@ -103,7 +103,7 @@ impl Runner {
                 .iter()
                 .filter_map(|(name, secret)| Some((name.clone(), secret.read().ok()?)))
                 .collect(),
-            log: FeedbackLog::new(&settings.data_dir),
+            log: Rotated { path: settings.data_dir.join("feedback_record.jsonl"), largest_file: 1_000_000 },
             may_use_namespaces: AtomicBool::new(settings.sandbox.namespaces),
             reported_gaps: Once::new(),
             sandbox: settings.sandbox.clone(),
@@ -114,7 +114,9 @@ impl Runner {
     /// A command that fails, in whatever way, is a record. A fault means that it could not be confined.
     pub async fn run(&self, job: Job<'_>) -> Result<Finished, Fault> {
         let finished = self.supervise(job).await?;
-        self.log.append(&finished.record);
+        if let Err(error) = self.log.append(&finished.record) {
+            tracing::warn!(%error, "cannot write {}", self.log.path.display());
+        }
         if !finished.gaps.is_empty() {
             self.reported_gaps.call_once(|| {
                 tracing::warn!(not_confined = finished.gaps.join("; "), "the sandbox has gaps here")

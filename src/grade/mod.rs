@@ -110,7 +110,8 @@ impl<'a> Plan<'a> {
                 (&criterion.check, rubric.skip_judge_on_failure),
                 (Check::GithubChecks { .. }, _) | (Check::Judge(_), true)
             );
-            match why_skipped(criterion, attempt, repo) {
+            let needs_push = run.request.is_dry && matches!(criterion.check, Check::GithubChecks { .. });
+            match why_skipped(criterion, attempt, repo).or(needs_push.then_some("a dry run pushes nothing")) {
                 Some(why) => settled.push(ungraded(criterion, Outcome::Skipped, why)),
                 None if is_dear && has_failed => settled.push(ungraded(
                     criterion,

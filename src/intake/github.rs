@@ -8,6 +8,7 @@ use secrecy::SecretString;
 
 use super::missed::Window;
 use super::webhook::{self, Refusal};
+use crate::activity::Activity;
 use crate::config::{Agent, Config};
 use crate::event::{CommentKind, GithubComment, Origin, RepoName, Repository, Request, Timestamp};
 use crate::fault::Fault;
@@ -22,6 +23,7 @@ const LARGEST_BODY: usize = 25 << 20;
 pub struct Hook {
     config: Arc<Config>,
     store: Store,
+    activity: Arc<Activity>,
     client: Arc<github::Client>,
     secret: SecretString,
     /// A search found what no webhook brought, and no webhook has come since.
@@ -29,7 +31,12 @@ pub struct Hook {
 }
 
 impl Hook {
-    pub fn new(config: &Arc<Config>, store: &Store, services: &Services) -> anyhow::Result<Option<Self>> {
+    pub fn new(
+        config: &Arc<Config>,
+        store: &Store,
+        services: &Services,
+        activity: &Arc<Activity>,
+    ) -> anyhow::Result<Option<Self>> {
         let Some(secret) = config.settings.github.as_ref().and_then(|github| github.webhook_secret.as_ref())
         else {
             return Ok(None);
@@ -37,6 +44,7 @@ impl Hook {
         Ok(Some(Self {
             config: config.clone(),
             store: store.clone(),
+            activity: activity.clone(),
             client: services.github()?.clone(),
             secret: secret.read()?,
             is_unheard: AtomicBool::new(false),
@@ -110,14 +118,29 @@ impl Hook {
             }
             Event::Other => return Ok(false),
         };
-        if comment.by_bot || github::is_marked(&comment.body) || self.client.is_us(&comment.author) {
+        if github::is_marked(&comment.body) {
             return Ok(false);
         }
+        let is_human = !comment.by_bot && !self.client.is_us(&comment.author);
+        let requests: Vec<_> = agents
+            .iter()
+            .filter(|_| is_human)
+            .filter_map(|agent| request_for(agent, &comment, head.as_deref()))
+            .collect();
+        if requests.is_empty() {
+            let mut watched =
+                self.config.agents.values().flat_map(|agent| &agent.on.github).flat_map(|on| &on.repos);
+            let reason = match () {
+                () if !watched.any(|repo| repo.is(&comment.repo.name)) => "no agent watches this repository",
+                () if !is_human => "it is from a bot, or from the account that replies are posted from",
+                () if head.is_some() => "it is a push, and no trigger has `on_push`",
+                () => "no line of it starts with a trigger's command",
+            };
+            self.activity.pass_over("github", &comment.repo.name.to_string(), None, reason);
+        }
         let mut is_new = false;
-        for agent in agents {
-            if let Some(request) = request_for(agent, &comment, head.as_deref()) {
-                is_new |= webhook::submit(&self.store, &request).await?;
-            }
+        for request in &requests {
+            is_new |= webhook::submit(&self.store, request).await?;
         }
         Ok(is_new)
     }
@@ -160,5 +183,6 @@ fn request_for(agent: &Agent, comment: &Comment, pushed: Option<&str>) -> Option
         text: if text.is_empty() { "(The comment has only the command.)".to_owned() } else { text },
         context: Some(comment.context.clone()),
         intent: trigger.intent.clone().filter(|_| pushed.is_none()),
+        is_dry: agent.is_shadow,
     })
 }

@@ -26,6 +26,7 @@ use crate::store::Store;
 pub struct Intake {
     slack: Option<Arc<slack::Hook>>,
     github: Option<Arc<github::Hook>>,
+    activity: Arc<Activity>,
 }
 
 impl Intake {
@@ -36,8 +37,8 @@ impl Intake {
         activity: &Arc<Activity>,
         shutdown: &Shutdown,
     ) -> anyhow::Result<Self> {
-        let slack = slack::Hook::new(config, store, services)?.map(Arc::new);
-        let github = github::Hook::new(config, store, services)?.map(Arc::new);
+        let slack = slack::Hook::new(config, store, services, activity)?.map(Arc::new);
+        let github = github::Hook::new(config, store, services, activity)?.map(Arc::new);
         if let Some(hook) = slack.clone() {
             shutdown.spawn_until_stop(hook.learn_workspace());
         }
@@ -53,16 +54,30 @@ impl Intake {
             activity: activity.clone(),
         };
         shutdown.spawn_until_stop(search.begin().await?);
-        Ok(Self { slack, github })
+        Ok(Self { slack, github, activity: activity.clone() })
     }
 
     pub fn routes(&self) -> Router {
         let mut routes = Router::new();
+        let note = |source: &'static str| {
+            let activity = self.activity.clone();
+            move |refusal: &webhook::Refusal| {
+                activity.count("refused", source);
+                activity.pass_over(source, &format!("/hooks/{source}"), None, &refusal.kind());
+            }
+        };
+        let (note_slack, note_github) = (note("slack"), note("github"));
         if let Some(hook) = self.slack.clone() {
-            routes = routes.route("/hooks/slack", post(async move |request| hook.receive(request).await));
+            routes = routes.route(
+                "/hooks/slack",
+                post(async move |request| hook.receive(request).await.inspect_err(&note_slack)),
+            );
         }
         if let Some(hook) = self.github.clone() {
-            routes = routes.route("/hooks/github", post(async move |request| hook.receive(request).await));
+            routes = routes.route(
+                "/hooks/github",
+                post(async move |request| hook.receive(request).await.inspect_err(&note_github)),
+            );
         }
         routes
     }

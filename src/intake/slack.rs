@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use super::missed::Window;
 use super::webhook::{self, Refusal};
+use crate::activity::Activity;
 use crate::config::{Agent, Config, SlackTrigger};
 use crate::event::{Origin, Request, SlackAuthor, SlackMessage, SlackRule};
 use crate::fault::Fault;
@@ -28,6 +29,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(60);
 pub struct Hook {
     config: Arc<Config>,
     store: Store,
+    activity: Arc<Activity>,
     client: Arc<slack::Client>,
     secret: SecretString,
     known: watch::Sender<Known>,
@@ -67,11 +69,17 @@ impl Workspace {
 }
 
 impl Hook {
-    pub fn new(config: &Arc<Config>, store: &Store, services: &Services) -> anyhow::Result<Option<Self>> {
+    pub fn new(
+        config: &Arc<Config>,
+        store: &Store,
+        services: &Services,
+        activity: &Arc<Activity>,
+    ) -> anyhow::Result<Option<Self>> {
         let Some(settings) = &config.settings.slack else { return Ok(None) };
         Ok(Some(Self {
             config: config.clone(),
             store: store.clone(),
+            activity: activity.clone(),
             client: services.slack()?.clone(),
             secret: settings.signing_secret.read()?,
             is_unheard: AtomicBool::new(false),
@@ -150,6 +158,9 @@ impl Hook {
         if workspace.may_be_missing(&message.channel) {
             return Err(Refusal::Unavailable("a configured channel has not been found yet".to_owned()));
         }
+        if !workspace.channels.values().any(|id| *id == message.channel) {
+            self.activity.pass_over("slack", &message.channel, None, "no agent listens in this channel");
+        }
         for agent in self.config.agents.values() {
             webhook::in_time(self.offer(agent, &message, &workspace, Arrival::Live)).await?;
         }
@@ -185,12 +196,21 @@ impl Hook {
         arrival: Arrival,
     ) -> Result<bool, store::Error> {
         let (Message { channel, ts, .. }, Workspace { us, channels, .. }) = (message, workspace);
-        let listens = |trigger: &&SlackTrigger| {
-            channels.get(&trigger.channel) == Some(channel) && admits_author(trigger, message, us)
-        };
-        let triggers: Vec<_> = agent.on.slack.iter().filter(listens).collect();
-        if triggers.is_empty() {
+        let listens = |trigger: &&SlackTrigger| channels.get(&trigger.channel) == Some(channel);
+        let mut triggers: Vec<_> = agent.on.slack.iter().filter(listens).collect();
+        let is_ours = message.user.as_ref() == Some(&us.user) || (us.bot.is_some() && message.bot == us.bot);
+        let Some(place) = triggers.first().map(|trigger| &trigger.channel).filter(|_| !is_ours) else {
             return Ok(false);
+        };
+        let pass_over = |reason| {
+            if arrival == Arrival::Live {
+                self.activity.pass_over("slack", place, Some(&agent.name), reason);
+            }
+            Ok(false)
+        };
+        triggers.retain(|trigger| admits_author(trigger, message, us));
+        if triggers.is_empty() {
+            return pass_over("its author is not among the trigger's `users` or `bots`");
         }
         let thread_ts = message.parent.as_ref().unwrap_or(ts);
         let thread = ThreadId::new(&agent.name, "slack", format_args!("{channel}/{thread_ts}"));
@@ -208,10 +228,12 @@ impl Hook {
         {
             matching = triggers;
         }
-        let Some(trigger) = matching.first() else { return Ok(false) };
+        let Some(trigger) = matching.first() else {
+            return pass_over("it lacks the mention or the keyword that the trigger asks for");
+        };
         let text = match text.as_str() {
             "" if is_mention || !message.files.is_empty() => "(The message has no text.)".to_owned(),
-            "" => return Ok(false),
+            "" => return pass_over("it has no text"),
             _ => text,
         };
         let origin = SlackMessage {
@@ -230,6 +252,7 @@ impl Hook {
             text,
             context: None,
             intent: trigger.intent.clone(),
+            is_dry: agent.is_shadow,
         };
         webhook::submit(&self.store, &request).await
     }

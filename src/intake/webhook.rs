@@ -30,6 +30,13 @@ pub enum Refusal {
     Unavailable(String),
 }
 
+impl Refusal {
+    /// Without a parser's complaint, which may quote the body.
+    pub fn kind(&self) -> String {
+        if let Self::Malformed(_) = self { "the body was malformed".to_owned() } else { self.to_string() }
+    }
+}
+
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let status = match self {

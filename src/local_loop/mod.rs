@@ -4,7 +4,7 @@ mod snapshots;
 
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use regex::Regex;
 use snapshots::{Snapshot, Snapshots};
 
@@ -53,6 +53,14 @@ impl Tries {
         self.0.iter().map(|tried| tried.failures.unwrap_or(uncounted) as f64).collect()
     }
 
+    /// It shows no number that the check did not give.
+    fn explain(&self, outcome: Outcome) -> String {
+        let counts = self.0[1..]
+            .iter()
+            .map(|tried| tried.failures.map_or("?".to_owned(), |failures| failures.to_string()));
+        outcome.explain_with(&self.errors()[1..], counts.collect(), Some("failing"))
+    }
+
     /// The best attempt, unless every one was worse than the start.
     fn best(&self) -> usize {
         let errors = self.errors();
@@ -71,10 +79,8 @@ impl Plan {
         let (snapshots, terminal) = (Snapshots::open()?, Terminal::default());
         let shell = Unconfined { latch: snapshots.folder(), timeout: self.timeout };
         let before = snapshots.take("before")?;
-        terminal.remark(format!(
-            "Your files are saved. To have them back: git restore --overlay -s {} :/",
-            before.name
-        ));
+        let way_back = snapshots.way_back(&before);
+        terminal.remark(format!("Your files are saved. To have them back: {way_back}"));
 
         let mut tries = Tries::default();
         let outcome = tokio::select! {
@@ -85,11 +91,16 @@ impl Plan {
         let best = tries.best();
         let is_in_place = matches!(outcome, Ok(Some(_))) && best + 1 == tries.0.len();
         if !is_in_place {
-            snapshots.go_back("last", tries.0.get(best).map_or(&before, |best| &best.files))?;
+            let to = tries.0.get(best).map_or(&before, |best| &best.files);
+            let left = || format!("the files may be as the agent left them. To have yours back: {way_back}");
+            let last = snapshots.go_back("last", to).with_context(left)?;
+            if last.tree != to.tree {
+                terminal.remark(format!("What was there at the end is kept as {}", last.name));
+            }
         }
         let (ending, story) = match outcome? {
             Some(Outcome::Converged) => (Ending::Passed, format!("passed after {}", count(best, "attempt"))),
-            Some(outcome) => (Ending::Short, outcome.explain(&tries.errors()[1..], Some("failing"))),
+            Some(outcome) => (Ending::Short, tries.explain(outcome)),
             None => (Ending::Interrupted, "interrupted".to_owned()),
         };
         terminal.say(format!("{story}; the files are those of {}", name(best)));
@@ -108,6 +119,12 @@ impl Plan {
     ) -> anyhow::Result<Outcome> {
         let terminal = Terminal::default();
         let start = self.check(shell, before, String::new()).await?;
+        // A shell's codes for a program that it could not run.
+        ensure!(
+            !matches!(start.check.exit_code, Some(126 | 127)),
+            "the check cannot be run, with {}; correct --check",
+            start.check.complaint()
+        );
         terminal.remark(format!("at the start: {}", start.verdict()));
         let mut feedback = (!start.check.succeeded()).then(|| self.report(&start, "now"));
         tries.0.push(start);
@@ -182,9 +199,11 @@ impl Plan {
         let Finished { record, found, .. } = shell.run(&argv, None, Some(&self.count)).await?;
         let counted: u64 =
             found.iter().filter_map(|number| number.trim().parse::<u32>().ok()).map(u64::from).sum();
+        // pytest counts a file that it cannot import as one error, and then runs no test.
         let failures = match record.exit_code {
             Some(0) => Some(0),
-            Some(_) => Some(counted).filter(|counted| *counted > 0),
+            Some(_) => Some(counted)
+                .filter(|counted| *counted > 0 && !record.stdout_tail.contains("during collection")),
             None => None,
         };
         Ok(Checked { files, check: record, failures, answer })

@@ -104,6 +104,11 @@ impl Response {
         excerpt(&String::from_utf8_lossy(&self.body[..self.body.len().min(4096)]), 300)
     }
 
+    /// The server's time.
+    pub fn date(&self) -> Option<DateTime<Utc>> {
+        Some(DateTime::parse_from_rfc2822(self.header("date")?).ok()?.to_utc())
+    }
+
     pub fn is_worth_retrying(&self) -> bool {
         matches!(self.status.as_u16(), 408 | 409 | 429 | 500..)
     }

@@ -1,7 +1,12 @@
 //! What people do to runs: list, show, cancel and retry them.
 
+mod actions;
+mod filter;
+pub mod index;
 mod schedules;
 pub mod spend;
+mod status;
+pub mod steps;
 mod summary;
 pub mod trace;
 
@@ -10,20 +15,39 @@ use std::collections::hash_map::Entry as Slot;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+pub use actions::Operator;
+use anyhow::{Context, bail};
+pub use filter::{Filter, parse_time};
 use futures_util::TryStreamExt;
+use index::Index;
 pub use schedules::{ScheduleSummary, Scheduled};
+pub use status::{AgentStatus, Overall};
 pub use summary::{Detail, LetterSummary, Summary};
 
 use crate::event::{Signal, SignalKind};
 use crate::id::RunId;
 use crate::message::Outgoing;
 use crate::redact::Redactor;
-use crate::run::{Casualty, DeadLetter, Run, Status};
+use crate::run::{DeadLetter, Run, Status};
 use crate::store::{Error, Store, Stored};
 
 const POLL: Duration = Duration::from_millis(50);
 const CACHED_JOURNALS: usize = 256;
+
+/// What was asked for is not there.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Missing(String);
+
+impl Missing {
+    fn run(id: &str) -> Self {
+        Self(format!("there is no run {id:?}; `ratchetd runs list` shows the IDs"))
+    }
+
+    pub fn swept(id: &str) -> Self {
+        Self(format!("run {id} is older than retention.runs, and has been removed"))
+    }
+}
 
 /// A run that is followed as its journal grows.
 pub struct Watched {
@@ -31,25 +55,31 @@ pub struct Watched {
     /// The request's sequence in the inbox.
     request: u64,
     read_up_to: u64,
+    /// The thread's requests up to here have been removed.
+    swept: u64,
     /// How many entries `follow` has shown.
     shown: usize,
     pub messages: Vec<Outgoing>,
 }
 
 impl Watched {
+    /// By its ID, or by as much of it as no other run shares.
     pub async fn find(store: &Store, id: &str) -> anyhow::Result<Self> {
-        let missing = || format!("there is no run {id:?}; `ratchetd runs list` shows the IDs");
-        let stored = store.find_request(&RunId::parse(id).with_context(missing)?).await?;
-        let Stored { sequence, value } = stored.with_context(missing)?;
-        let last = store.last_record(&value.thread.key()).await?;
-        ensure!(
-            last.is_none_or(|last| last.value.head.swept < sequence),
-            "run {id} is older than retention.runs, and has been removed"
-        );
+        let sequence = match RunId::parse(id) {
+            Some(whole) => store.find_request(&whole).await?.with_context(|| Missing::run(id))?.sequence,
+            None => Index::of(store).await?.sequence_of(id)?,
+        };
+        Self::at(store, sequence).await?.with_context(|| Missing::swept(id))
+    }
+
+    /// The run of the request at `sequence`, unless it has been swept away.
+    pub async fn at(store: &Store, sequence: u64) -> Result<Option<Self>, Error> {
+        let Some(request) = store.request_at(sequence).await? else { return Ok(None) };
+        let run = Run::new(request);
         let mut watched =
-            Self { run: Run::new(value), request: sequence, read_up_to: 0, shown: 0, messages: Vec::new() };
+            Self { run, request: sequence, read_up_to: 0, swept: 0, shown: 0, messages: Vec::new() };
         watched.refresh(store).await?;
-        Ok(watched)
+        Ok((watched.swept < sequence).then_some(watched))
     }
 
     async fn refresh(&mut self, store: &Store) -> Result<(), Error> {
@@ -63,7 +93,7 @@ impl Watched {
                 .filter(|entry| entry.run == id)
                 .try_for_each(|entry| self.run.apply(entry))?;
             self.messages.extend(value.message.filter(|message| message.run == id));
-            self.read_up_to = sequence;
+            (self.read_up_to, self.swept) = (sequence, value.head.swept);
         }
         Ok(())
     }
@@ -96,9 +126,9 @@ impl Watched {
         }
     }
 
-    /// Stores the signal. A worker applies it.
-    pub async fn signal(&self, store: &Store, kind: SignalKind, by: String) -> anyhow::Result<()> {
-        let Run { id, generation, ending, request, .. } = &self.run;
+    /// Refuses one that would do nothing.
+    fn signal(&self, kind: SignalKind, by: &str) -> anyhow::Result<Signal> {
+        let Run { id, generation, ending, .. } = &self.run;
         match (kind, self.run.status()) {
             (SignalKind::Cancel, status) if ending.is_some() => {
                 bail!("run {id} has already ended, as {status}")
@@ -108,8 +138,13 @@ impl Watched {
             }
             (SignalKind::Cancel | SignalKind::Retry, _) => {}
         }
-        let signal = Signal { run: id.clone(), request: self.request, generation: *generation, kind, by };
-        Ok(store.signal(&request.thread.key(), &signal).await?)
+        Ok(Signal {
+            run: id.clone(),
+            request: self.request,
+            generation: *generation,
+            kind,
+            by: by.to_owned(),
+        })
     }
 }
 
@@ -151,17 +186,17 @@ pub async fn each_run(
     Ok(())
 }
 
-/// By its own ID, or by its run's.
+/// By its own ID or its run's, or by as much of either as no other letter shares.
 pub async fn find_dead_letter(store: &Store, id: &str) -> anyhow::Result<DeadLetter> {
-    let mut letters = store.dead_letters().await?.into_iter();
-    let found =
-        letters.find(|letter| letter.id == id.trim() || Some(&letter.run) == RunId::parse(id).as_ref());
-    found.with_context(|| format!("there is no dead letter {id:?}; `ratchetd dlq list` shows the IDs"))
-}
-
-/// Queues a reply that could not be delivered again, under a key of its own. False if the letter is a run's.
-pub async fn resend(store: &Store, letter: &DeadLetter) -> Result<bool, Error> {
-    let Casualty::Message(message) = &letter.casualty else { return Ok(false) };
-    store.enqueue(&Outgoing { key: message.key.again(), after: None, ..message.clone() }).await?;
-    store.clear_dead_letter(&letter.id).await.map(|()| true)
+    let (start, mut letters) = (id.trim().to_ascii_lowercase(), store.dead_letters().await?);
+    letters.retain(|letter| !start.is_empty() && letter.id.starts_with(&start));
+    if letters.iter().any(|letter| letter.id == start) {
+        letters.retain(|letter| letter.id == start);
+    }
+    if let [first, second, ..] = &letters[..] {
+        bail!("{id:?} starts several IDs, such as {} and {}; type more of it", first.id, second.id);
+    }
+    letters.pop().with_context(|| {
+        Missing(format!("there is no dead letter {id:?}; `ratchetd dlq list` shows the IDs"))
+    })
 }

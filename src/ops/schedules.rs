@@ -71,6 +71,7 @@ impl<'a> Scheduled<'a> {
                 after: after.map(|after| self.thread(after)),
             },
             intent: None,
+            is_dry: self.agent.is_shadow,
         }
     }
 

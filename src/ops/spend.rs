@@ -100,12 +100,7 @@ impl Report<'_> {
         for entry in &whole.entries {
             let (usage, day) = (entry.fact.usage().unwrap_or_default(), entry.at.date_naive());
             if usage != Usage::default() && day >= self.since {
-                let (model, is_judge) = match entry.fact {
-                    Fact::Graded { .. } | Fact::Misgraded { .. } => (run.judge(harness), true),
-                    Fact::Screened { .. } => (run.screener(harness), false),
-                    Fact::EngineRan { .. } => (None, false),
-                    _ => (run.model(harness), false),
-                };
+                let model = run.payee(&entry.fact, harness);
                 let has = |dimension| self.by.contains(&dimension);
                 let group = Group {
                     day: has(Dimension::Day).then_some(day),
@@ -116,7 +111,7 @@ impl Report<'_> {
                 };
                 let totals = self.rows.entry(group.clone()).or_default();
                 totals.total.add(&usage);
-                if is_judge {
+                if let Fact::Graded { .. } | Fact::Misgraded { .. } = entry.fact {
                     totals.by_judge.add(&usage);
                 } else {
                     totals.by_agent.add(&usage);

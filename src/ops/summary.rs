@@ -3,10 +3,12 @@
 use serde::Serialize;
 
 use super::Watched;
+use super::steps::{self, Step};
 use crate::conversation::Usage;
 use crate::event::Timestamp;
 use crate::id::{HarnessId, MessageKey, RunId, ThreadId};
 use crate::message::Progress;
+use crate::redact::Redactor;
 use crate::run::{Attempt, Casualty, CommandRecord, DeadLetter, Fate, Pull, Push, Run, Status};
 use crate::store::{Error, Store};
 
@@ -24,6 +26,7 @@ pub struct Summary {
     pub tokens: Tokens,
     pub received_at: Timestamp,
     pub request: String,
+    pub dry_run: bool,
 }
 
 #[derive(Serialize)]
@@ -52,6 +55,7 @@ impl Summary {
             tokens: Tokens { input, cached_input, cache_write, output, estimated },
             received_at: run.request.received_at,
             request: run.request.text.clone(),
+            dry_run: run.request.is_dry,
         }
     }
 }
@@ -70,6 +74,7 @@ pub struct Detail<'a> {
     pub diff: Option<&'a str>,
     pub reply: Option<&'a str>,
     pub deliveries: Vec<DeliverySummary>,
+    steps: Vec<Step>,
 }
 
 #[derive(Serialize)]
@@ -87,7 +92,7 @@ pub struct DeliverySummary {
 }
 
 impl<'a> Detail<'a> {
-    pub async fn of(store: &Store, watched: &'a Watched) -> Result<Self, Error> {
+    pub async fn of(store: &Store, watched: &'a Watched, redactor: &Redactor) -> Result<Self, Error> {
         let mut deliveries = Vec::new();
         for message in &watched.messages {
             let (mut key, mut receipt) = (message.key.clone(), store.receipt(&message.key).await?);
@@ -122,6 +127,7 @@ impl<'a> Detail<'a> {
             diff: run.best().map(|attempt| attempt.diff.as_str()),
             reply: run.ending.as_ref().and_then(|ending| ending.reply.as_deref()),
             deliveries,
+            steps: steps::of(store, run, redactor).await?,
         })
     }
 }

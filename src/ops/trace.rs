@@ -81,7 +81,7 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
             commands.iter().map(command).chain(grades.iter().map(line)).collect()
         }
         Fact::Misgraded { problem, .. } => vec![format!("  the judge's reply was no verdict: {problem}")],
-        Fact::Faulted { cause, retry_at } => {
+        Fact::Faulted { cause, retry_at, .. } => {
             vec![format!("  {cause}; trying again at {}", retry_at.format("%H:%M:%S UTC"))]
         }
         Fact::Ended(Ending { status, stop: Stop::Short { story, .. }, .. }) => {

@@ -1,14 +1,14 @@
 //! One recorded loop, as a line of JSON. Fields that are not known here are passed over.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::controller::{Controller, Error, History, Policy};
 
-const LONGEST_LINE: u64 = 1 << 20;
+const LONGEST_LINE: usize = 1 << 20;
 const MOST_ATTEMPTS: usize = 1_000;
 
 #[derive(Clone, Deserialize)]
@@ -19,7 +19,6 @@ pub struct Case {
     pub target_error: Option<f64>,
     #[serde(default = "fifty")]
     pub max_iterations: Option<u32>,
-    #[serde(default)]
     pub workload: String,
     /// Cases of one task are never on both sides of a cross-validation.
     #[serde(default)]
@@ -49,8 +48,16 @@ fn errors<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<f64>, D::Error> {
 
 impl Case {
     fn parse(line: &str) -> anyhow::Result<Self> {
-        let json: Value = serde_json::from_str(line).context("it is not JSON; write one object a line")?;
+        let mut json: Value =
+            serde_json::from_str(line).context("it is not JSON; write one object a line")?;
         ensure!(json.is_object(), "write an object, such as {{\"errors\": [3, 1]}}");
+        // As data frames write them.
+        if let Some(cap) = json["max_iterations"].as_f64().filter(|cap| *cap >= 0.0 && cap.fract() == 0.0) {
+            json["max_iterations"] = (cap as u64).into();
+        }
+        if json["workload"].is_null() {
+            json["workload"] = "".into();
+        }
         let case: Self = serde_path_to_error::deserialize(json)?;
         ensure!(case.errors.len() <= MOST_ATTEMPTS, "it is over the limit of {MOST_ATTEMPTS} errors");
         if let Some(costs) = case.costs() {
@@ -86,20 +93,24 @@ pub fn read(mut input: impl BufRead) -> impl Iterator<Item = (usize, anyhow::Res
         is_broken = line.is_err();
         line.transpose()
     });
-    (1..).zip(lines).filter_map(|(number, line)| {
-        match line.as_deref().map(|line| line.trim_start_matches('\u{feff}').trim()) {
-            Ok("") => None,
-            Ok(text) => Some((number, Case::parse(text))),
-            Err(error) => Some((number, Err(anyhow::anyhow!("{error:#}")))),
-        }
-    })
+    let parse = |line: io::Result<Vec<u8>>| {
+        let line = line?;
+        ensure!(line.len() < LONGEST_LINE, "it is over the limit of 1 MiB; write one case a line");
+        let text = str::from_utf8(&line).ok().context("it is not UTF-8; save it with that encoding")?;
+        Some(text.trim_start_matches('\u{feff}').trim())
+            .filter(|text| !text.is_empty())
+            .map(Case::parse)
+            .transpose()
+    };
+    (1..).zip(lines).filter_map(move |(number, line)| Some((number, parse(line).transpose()?)))
 }
 
-fn next_line(input: &mut impl BufRead) -> anyhow::Result<Option<String>> {
-    let mut line = String::new();
-    match input.take(LONGEST_LINE).read_line(&mut line).context("it cannot be read as UTF-8 text")? as u64 {
-        0 => Ok(None),
-        LONGEST_LINE => bail!("it is over the limit of 1 MiB; write one case a line"),
-        _ => Ok(Some(line)),
+/// No more of it than [`LONGEST_LINE`].
+fn next_line(input: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    if input.take(LONGEST_LINE as u64).read_until(b'\n', &mut line)? == LONGEST_LINE && !line.ends_with(b"\n")
+    {
+        input.skip_until(b'\n')?;
     }
+    Ok(Some(line).filter(|line| !line.is_empty()))
 }

@@ -98,6 +98,8 @@ pub enum Fact {
     Faulted {
         cause: String,
         retry_at: Timestamp,
+        /// What an engine had used when it asked for a later try.
+        usage: Usage,
     },
     /// The fallback model takes over, from the start of the current attempt.
     FellBack {
@@ -126,6 +128,7 @@ impl Fact {
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::Replied(Reply { usage, .. })
+            | Self::Faulted { usage, .. }
             | Self::EngineRan { usage, .. }
             | Self::Screened { usage, .. }
             | Self::Graded { usage, .. }

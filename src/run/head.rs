@@ -6,7 +6,7 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::{DeadLetter, Entry};
+use super::{DeadLetter, Entry, Outline};
 use crate::event::Timestamp;
 use crate::id::{MessageKey, RunId};
 use crate::message::Outgoing;
@@ -25,6 +25,9 @@ pub struct Record {
     pub message: Option<Outgoing>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dead_letter: Option<DeadLetter>,
+    /// Of a run that this record ends or reopens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outline: Option<Outline>,
     /// The letter of a run that this record reopens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cleared_letter: Option<String>,

@@ -12,15 +12,26 @@ pub struct Health {
     failures: u32,
     /// The last failure's cause, while the agent is paused.
     pub paused: Option<String>,
+    /// Only a person lifts a person's pause.
+    is_by_hand: bool,
 }
 
 impl Health {
+    pub fn paused_by(operator: &str) -> Self {
+        Self { failures: 0, paused: Some(format!("{operator} paused it")), is_by_hand: true }
+    }
+
     pub fn after(self, stop: &Stop, status: Status, is_retry: bool) -> Self {
         let is_failure = matches!(stop, Stop::Failed(_) | Stop::Halted(Halt::EngineFailed { .. }));
         match status {
+            _ if self.is_by_hand => self,
             Status::Dead if is_failure && self.paused.is_none() => {
                 let failures = self.failures + 1;
-                Self { failures, paused: (failures >= FAILURES_TO_PAUSE).then(|| stop.to_string()) }
+                Self {
+                    failures,
+                    paused: (failures >= FAILURES_TO_PAUSE).then(|| stop.to_string()),
+                    is_by_hand: false,
+                }
             }
             // A run that was already in flight may have got past the fault before it began, and proves nothing.
             Status::Passed | Status::Done | Status::Unmet if is_retry || self.paused.is_none() => {

@@ -178,6 +178,16 @@ impl Run {
         harness.fallback.as_ref().filter(|_| self.fell_back_at.is_some()).or(harness.model.as_ref())
     }
 
+    /// The model that was paid for `fact`, which is the next to be applied. An engine is none.
+    pub fn payee<'h>(&self, fact: &Fact, harness: &'h Harness) -> Option<&'h ModelSettings> {
+        match fact {
+            Fact::Graded { .. } | Fact::Misgraded { .. } => self.judge(harness),
+            Fact::Screened { .. } => self.screener(harness),
+            Fact::Replied(_) => self.model(harness),
+            _ => None,
+        }
+    }
+
     pub fn screener<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
         Some(self.standing_in_for(harness.model.as_ref()?, harness))
     }
@@ -211,8 +221,13 @@ impl Run {
             matches!(stop.status(self), Status::Passed | Status::Done | Status::Unmet | Status::Ungraded);
         let has_change = self.best().is_some_and(|best| !best.diff.is_empty());
         let is_on_github = self.pin.as_ref().is_some_and(|pin| pin.remote.is_some());
-        (has_answer && has_change && is_on_github && self.pushed.is_none() && self.withheld.is_none())
-            .then(|| Fact::Decided(stop.clone()))
+        (has_answer
+            && has_change
+            && is_on_github
+            && !self.request.is_dry
+            && self.pushed.is_none()
+            && self.withheld.is_none())
+        .then(|| Fact::Decided(stop.clone()))
     }
 
     pub fn is_publishing(&self) -> bool {

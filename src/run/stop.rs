@@ -10,7 +10,7 @@ use crate::fault::Diagnosis;
 use crate::id::RunId;
 use crate::text::count;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Queued,
@@ -23,6 +23,12 @@ pub enum Status {
     Ignored,
     Cancelled,
     Dead,
+}
+
+impl Status {
+    pub fn is_ending(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running | Self::Waiting)
+    }
 }
 
 impl fmt::Display for Status {

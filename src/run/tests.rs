@@ -41,6 +41,7 @@ fn run(facts: impl IntoIterator<Item = Fact>) -> Run {
         text: "task".into(),
         context: None,
         intent: None,
+        is_dry: false,
     });
     let start = [
         Fact::Started { harness: HarnessId::of(""), earlier: Vec::new(), pull: None },
@@ -152,7 +153,7 @@ fn three_unusable_replies_in_a_row_stop_the_run() {
 #[test]
 fn a_fault_waits_until_its_time_and_then_repeats_the_step() {
     let (harness, until) = (harness(), NOW + Duration::from_secs(5));
-    let run = run([Fact::Faulted { cause: String::new(), retry_at: until }]);
+    let run = run([Fact::Faulted { cause: String::new(), retry_at: until, usage: Usage::default() }]);
     assert_eq!((run.status(), run.next(&harness, NOW)), (Status::Waiting, Step::Wait { until }));
     assert!(matches!(run.next(&harness, until), Step::Do(Action::Ask { .. })));
 }

@@ -50,6 +50,10 @@ impl Sealed {
         &self.0.subject
     }
 
+    pub fn payload(&self) -> &[u8] {
+        &self.0.payload
+    }
+
     pub fn stored_at(&self) -> Timestamp {
         std::time::SystemTime::from(self.0.time).into()
     }
@@ -285,7 +289,7 @@ fn found(result: Result<StreamMessage, RawMessageError>) -> Result<Option<Stream
     }
 }
 
-fn parse<T: DeserializeOwned>(subject: &str, json: &[u8]) -> Result<T, Error> {
+pub(super) fn parse<T: DeserializeOwned>(subject: &str, json: &[u8]) -> Result<T, Error> {
     let newer = |version| Error::NewerFormat { subject: subject.to_owned(), version };
     match serde_json::from_slice(json) {
         Ok(Versioned { v: ..=FORMAT, data }) => Ok(data),

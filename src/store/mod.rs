@@ -4,7 +4,9 @@
 //! it wrote is on disk. `docs/architecture.md` has the streams and the protocol.
 
 mod accounts;
+mod audit;
 mod backup;
+mod catalogue;
 mod connect;
 mod dead_letters;
 mod health;
@@ -14,6 +16,7 @@ mod layout;
 mod log;
 mod outbox;
 mod presence;
+mod questions;
 mod queue;
 mod retention;
 mod seats;
@@ -26,11 +29,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use backup::Restored;
+pub use catalogue::Listing;
 pub use connect::{Connection, Role};
 pub use inbox::Timer;
 use log::Log;
 pub use log::Stored;
 pub use presence::{Presence, Working};
+pub use questions::Topic;
 pub use queue::{Backlog, Delivery, Outcome, Scope};
 pub use server::locate as locate_server;
 pub use slots::Slots;
@@ -90,12 +95,16 @@ struct Streams {
     outbox: Log,
     dead_letters: Log,
     state: Log,
+    outlines: Log,
+    audit: Log,
 }
 
 impl Store {
     fn logs(&self) -> impl Iterator<Item = &Log> {
-        let Streams { journals, state, events, signals, timers, outbox, dead_letters, .. } = &*self.0;
-        journals.iter().chain([state, events, signals, timers, outbox, dead_letters])
+        let Streams {
+            journals, state, events, signals, timers, outbox, dead_letters, outlines, audit, ..
+        } = &*self.0;
+        journals.iter().chain([state, events, signals, timers, outbox, dead_letters, outlines, audit])
     }
 
     pub fn server_version(&self) -> String {

@@ -25,6 +25,7 @@ pub struct Presence {
     pub version: String,
     pub pid: u32,
     pub listen: String,
+    pub admin_listen: Option<String>,
     pub role: Duty,
     /// Those that it runs.
     pub agents: Vec<String>,

@@ -50,6 +50,7 @@ enum Kind {
     Signals,
     Timers,
     Outbox,
+    Outlines,
 }
 
 pub struct Delivery {
@@ -105,6 +106,13 @@ impl Store {
         Queue::new(self, Kind::Timers, scope)
     }
 
+    /// Endings from the time that it is first used.
+    pub fn export_queue(&self) -> Queue {
+        let mut queue = Queue::new(self, Kind::Outlines, &Scope::All);
+        queue.config.deliver_policy = async_nats::jetstream::consumer::DeliverPolicy::New;
+        queue
+    }
+
     pub fn outbox_queue(&self) -> Queue {
         Queue::new(self, Kind::Outbox, &Scope::All)
     }
@@ -117,6 +125,7 @@ impl Queue {
             Kind::Signals => "sig",
             Kind::Timers => "timer",
             Kind::Outbox => "out",
+            Kind::Outlines => "run",
         };
         let (durable_name, filter_subject) = match scope {
             Scope::All => (Some("all".to_owned()), format!("{prefix}.>")),
@@ -147,6 +156,7 @@ impl Queue {
             Kind::Signals => &streams.signals,
             Kind::Timers => &streams.timers,
             Kind::Outbox => &streams.outbox,
+            Kind::Outlines => &streams.outlines,
         }
     }
 

@@ -85,9 +85,13 @@ impl Store {
         {
             return Ok(());
         }
+        let last_outline = self.0.outlines.last_sequence(&format!("run.{thread}.*")).await?;
         let bare = Record { head: head.emptied(), ..Record::default() };
         match self.append_record(thread, last.sequence(), &bare).await {
-            Ok(_) => journal.remove_through(&subject, last.sequence()).await,
+            Ok(_) => {
+                journal.remove_through(&subject, last.sequence()).await?;
+                self.0.outlines.remove_through(&format!("run.{thread}.*"), last_outline).await
+            }
             Err(Error::Conflict) => Ok(()),
             Err(error) => Err(error),
         }
@@ -101,8 +105,11 @@ impl Store {
     }
 
     async fn remove_leftovers(&self, horizon: Horizon) -> Result<(), Error> {
-        let super::Streams { events, signals, timers, outbox, dead_letters, state, .. } = &*self.0;
-        for (log, subjects) in [(events, "wake.>"), (signals, "sig.>"), (timers, "timer.>")] {
+        let super::Streams { events, signals, timers, outbox, dead_letters, state, outlines, audit, .. } =
+            &*self.0;
+        for (log, subjects) in
+            [(events, "wake.>"), (signals, "sig.>"), (timers, "timer.>"), (outlines, "run.>")]
+        {
             let mut old = Walk::new(log, subjects, horizon.keys);
             while let Some(message) = old.next().await? {
                 if self.has_no_thread(&message).await? {
@@ -127,10 +134,10 @@ impl Store {
                 dead_letters.remove_through(message.subject(), message.sequence()).await?;
             }
         }
-        for subjects in ["state.baseline.*", "state.asked.*"] {
-            let mut old = Walk::new(state, subjects, horizon.runs);
+        for (log, subjects) in [(state, "state.baseline.*"), (state, "state.asked.*"), (audit, "audit.*")] {
+            let mut old = Walk::new(log, subjects, horizon.runs);
             while let Some(message) = old.next().await? {
-                state.remove(&message).await?;
+                log.remove(&message).await?;
             }
         }
         Ok(())

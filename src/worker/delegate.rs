@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Worker;
+use super::perform::Interruption;
 use crate::agent::engine::{self, Briefing};
 use crate::config::{Api, Engine};
 use crate::conversation::Usage;
@@ -23,7 +24,7 @@ impl Worker {
         run: &Run,
         harness: &Harness,
         shell: &Shell<'_>,
-    ) -> Result<Fact, Fault> {
+    ) -> Result<Fact, Interruption> {
         let workspace = self.workspace(run, &harness.workplace, &run.changes, false).await?;
         let input = Briefing::of(run, harness).written(engine.input);
         let record = CommandRecord::new(
@@ -36,23 +37,25 @@ impl Worker {
         let ran = shell
             .run(&workspace, Order { timeout, engine: Some((engine, input)), ..Order::plain(record) })
             .await?;
-        let output = ran.answer.as_deref().unwrap_or_default();
+        let output = ran.answer.as_deref().unwrap_or(&ran.record.stdout_tail);
         let (answer, reported) = engine::read(output);
         if ran.record.exit_code == Some(TRY_LATER)
             || (!ran.record.succeeded() && engine::is_passing_fault(output))
         {
-            // The journal gets no usage for a fault, but the day's budget does.
-            self.charge(run, reported.map(|usage| priced(usage, engine)).unwrap_or_default()).await?;
             let why = if ran.record.exit_code == Some(TRY_LATER) {
                 ran.record.complaint()
             } else {
                 excerpt(&answer, 300)
             };
-            return Err(Fault::passing(format!("the engine asks for a later try: {why}")));
+            let usage = reported.map(|usage| priced(usage, engine)).unwrap_or_default();
+            return Err(Interruption::PaidFault(
+                Fault::passing(format!("the engine asks for a later try: {why}")),
+                usage,
+            ));
         }
 
         let mut usage = reported.unwrap_or_default();
-        if usage.tokens() == 0 && ran.record.succeeded() {
+        if usage.tokens() == 0 {
             usage = Usage { cost_usd: usage.cost_usd, ..Usage::estimate(input_bytes, answer.len()) };
         }
         let commands = ran.records();

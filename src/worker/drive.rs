@@ -8,6 +8,7 @@ use futures_util::{Stream, StreamExt};
 
 use super::perform::{Interruption, RunShells};
 use super::{Thread, Worker, repeat, signals};
+use crate::conversation::Usage;
 use crate::fault::Fault;
 use crate::run::{Action, Fact, Harness, Run, Step, Stop};
 use crate::store::{Error, Outcome};
@@ -117,9 +118,10 @@ impl Worker {
         run: &Run,
         harness: &Harness,
     ) -> Result<Fact, Stop> {
-        let fault = match interruption {
+        let (fault, usage) = match interruption {
             Interruption::Stop(stop) => return Err(stop),
-            Interruption::Fault(fault) => fault.redacted(&self.redactor),
+            Interruption::Fault(fault) => (fault.redacted(&self.redactor), Usage::default()),
+            Interruption::PaidFault(fault, usage) => (fault.redacted(&self.redactor), usage),
         };
         let retry = fault.retry_in(run.faults, self.max_retries, fastrand::f64());
         if matches!(action, Action::Ask { .. }) && run.should_fall_back(harness, retry.is_err()) {
@@ -129,12 +131,18 @@ impl Worker {
         match retry {
             Ok(wait) => {
                 tracing::warn!(run = %run.id, %fault, wait_s = wait.as_secs(), "a step failed, and will be tried again");
-                Ok(Fact::Faulted { cause: fault.to_string(), retry_at: Utc::now() + wait })
+                Ok(Fact::Faulted { cause: fault.to_string(), retry_at: Utc::now() + wait, usage })
             }
             // The answer is paid for, so it is delivered, marked as unchecked.
             Err(diagnosis) if matches!(action, Action::Grade { .. }) => {
                 Err(Stop::GraderFailed { problem: diagnosis.cause })
             }
+            Err(diagnosis) if usage != Usage::default() => Ok(Fact::EngineRan {
+                answer: Err(diagnosis.cause),
+                changes: Default::default(),
+                commands: Vec::new(),
+                usage,
+            }),
             Err(diagnosis) => Err(Stop::Failed(diagnosis)),
         }
     }

@@ -6,6 +6,7 @@ use chrono::{TimeDelta, Utc};
 
 use super::Worker;
 use crate::config::Repo;
+use crate::conversation::Usage;
 use crate::event::{CommentKind, GithubComment, Origin, Request, SlackMessage};
 use crate::fault::Fault;
 use crate::grade::{Grader, Plan};
@@ -26,6 +27,8 @@ pub struct RunShells<'a> {
 /// Why an action gave no fact.
 pub enum Interruption {
     Fault(Fault),
+    /// One that came after money was spent.
+    PaidFault(Fault, Usage),
     Stop(Stop),
 }
 
@@ -161,9 +164,7 @@ impl Worker {
         last_problem: Option<&str>,
     ) -> Result<Fact, Interruption> {
         let (attempt, rules) = (run.attempts.last().ok_or_else(out_of_place)?, &harness.workplace);
-        let repo =
-            rules.repo.iter().find_map(|repo| if let Repo::Github(name) = repo { Some(name) } else { None });
-        let plan = Plan::new(run, attempt, rubric, repo);
+        let plan = Plan::new(run, attempt, rubric, rules.repo.as_ref().and_then(Repo::on_github));
         if plan.asks_judge() {
             self.afford(run, harness).await?;
         }
@@ -226,6 +227,9 @@ impl Worker {
 
     /// Shows that a request was taken. It is a courtesy, so the run does not wait for it and it is not retried.
     pub(super) fn react(&self, request: &Request) {
+        if request.is_dry {
+            return;
+        }
         let (services, origin) = (self.services.clone(), request.origin.clone());
         let reaction = async move {
             match &origin {

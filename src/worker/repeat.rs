@@ -40,7 +40,9 @@ pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Sto
 
 fn opening_message(request: &Request) -> Option<&SlackMessage> {
     match &request.origin {
-        Origin::Slack(message) if message.ts == message.thread_ts && message.files.is_empty() => {
+        Origin::Slack(message)
+            if message.ts == message.thread_ts && message.files.is_empty() && !request.is_dry =>
+        {
             Some(message)
         }
         _ => None,

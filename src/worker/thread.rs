@@ -6,11 +6,12 @@
 use std::time::Duration;
 
 use chrono::Utc;
+use futures_util::future::try_join_all;
 
 use super::wording;
 use crate::id::{MessageKey, ThreadKey};
 use crate::message::{Destination, Outgoing};
-use crate::run::{DeadLetter, Ending, Fact, Head, Record, Run, RunRef, Status, Stop};
+use crate::run::{DeadLetter, Ending, Fact, Head, Outline, Record, Run, RunRef, Status, Stop};
 use crate::store::{Error, Store, Stored, Timer};
 
 pub struct Thread<'s> {
@@ -90,7 +91,9 @@ impl<'s> Thread<'s> {
             None => tracing::info!(run = %run.id, %status, %stop, "run ended"),
         }
 
-        if let (Some(markdown), Some(to)) = (reply.clone(), Destination::of(&run.request.origin)) {
+        if let (Some(markdown), Some(to)) =
+            (reply.clone(), Destination::of(&run.request.origin).filter(|_| !run.request.is_dry))
+        {
             let key = MessageKey::new(&run.id, run.generation);
             let after = self.head.last_message.replace(key.clone());
             self.unstored.message = Some(Outgoing {
@@ -119,12 +122,14 @@ impl<'s> Thread<'s> {
             self.store.learn(&self.key.agent, &run.id, &errors).await?;
         }
         self.record(run, Fact::Ended(Ending { status, stop, reply }), Duration::ZERO)?;
+        self.unstored.outline = Some(Outline::of(run));
         self.unstored.dead_letter = diagnosis.map(|diagnosis| DeadLetter::of_run(run, diagnosis, now));
         if let Some(current) = self.head.current.take_if(|current| current.id == run.id) {
             // A retried run knows only the turns before its first try, so it must not displace a later run.
             let is_latest =
                 self.head.previous.as_ref().is_none_or(|previous| previous.request <= current.request);
-            if is_latest && status != Status::Ignored {
+            // Nobody saw a dry run's answer, so a real run must not take it for something that was said.
+            if is_latest && status != Status::Ignored && !run.request.is_dry {
                 self.head.previous = Some(current);
             }
             self.release().await?;
@@ -136,6 +141,7 @@ impl<'s> Thread<'s> {
     pub async fn reopen(&mut self, run: &mut Run, at: RunRef, by: String) -> Result<(), Error> {
         self.unstored.cleared_letter = Some(DeadLetter::run_letter_id(&run.id, run.generation));
         self.record(run, Fact::Reopened { by }, Duration::ZERO)?;
+        self.unstored.outline = Some(Outline::of(run));
         self.head.reopened.push(at);
         self.commit().await
     }
@@ -151,9 +157,10 @@ async fn follow_through(
     if let Some(letter) = &record.dead_letter {
         store.bury(letter).await?;
     }
-    if let Some(message) = &record.message {
-        store.enqueue(message).await?;
-    }
+    tokio::try_join!(
+        try_join_all(record.message.iter().map(|message| store.enqueue(message))),
+        try_join_all(record.outline.iter().map(|outline| store.file_outline(thread, outline))),
+    )?;
     if let Some(id) = &record.cleared_letter {
         store.clear_dead_letter(id).await?;
     }

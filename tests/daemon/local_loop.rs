@@ -56,7 +56,7 @@ async fn the_best_attempt_is_left_in_the_tree_beside_uncommitted_work() {
     assert_has!(
         ran.stdout,
         "attempt 1: 2 failing\nattempt 2: the check fails",
-        "stopped after 3 attempts: 2, 6, 2 failing, no longer improving; the files are those of attempt 1\n\nAnswer 1."
+        "stopped after 3 attempts: 2, ?, 2 failing, no longer improving; the files are those of attempt 1\n\nAnswer 1."
     );
     assert_has!(read(&world, "../told1"), CHECK, "5 failed");
     assert_has!(read(&world, "../told3"), "broken failed", "worse than attempt 1");
@@ -85,7 +85,7 @@ async fn a_pass_ends_it_and_attempts_that_only_do_harm_are_undone() {
 
 #[tokio::test]
 async fn ctrl_c_leaves_the_best_attempt_and_a_crash_loses_nothing() {
-    for (signal, marker) in [(Signal::INT, "6081"), (Signal::KILL, "6082")] {
+    for (signal, marker) in [(Signal::INT, "6081"), (Signal::HUP, "6083"), (Signal::KILL, "6082")] {
         let world = dirty_repository().await;
         let wreck = format!("rm notes* README.md; echo 7 > count; sleep {marker}");
         let running = looping(&world, &[], &["echo 3 > count", &wreck]).spawn().unwrap();
@@ -96,11 +96,39 @@ async fn ctrl_c_leaves_the_best_attempt_and_a_crash_loses_nothing() {
         eventually("the agent's end", async || (!is_running(marker)).then_some(())).await;
         if signal == Signal::KILL {
             let said = String::from_utf8(ended.stderr).unwrap();
-            let advice = said.lines().next().unwrap().split_once(": git ").unwrap().1;
-            world.git("repo", &advice.split(' ').collect::<Vec<_>>());
+            let advice = said.lines().next().unwrap().split_once("back: ").unwrap().1;
+            output(Command::new("sh").args(["-c", advice]).current_dir(world.path("repo"))).await;
         } else {
             assert_eq!((ended.status.code(), read(&world, "count").as_str()), (Some(130), "3\n"));
         }
         assert_nothing_lost(&world);
     }
+}
+
+#[tokio::test]
+async fn no_setting_of_git_makes_a_restore_lose_a_byte() {
+    use std::os::unix::fs::PermissionsExt;
+    let world = dirty_repository().await;
+    world.write("repo/.gitattributes", "* text=auto\n*.txt filter=strip\n");
+    for (key, value) in [
+        ("filter.strip.clean", "head -c 2"),
+        ("core.ignoreStat", "true"),
+        ("core.autocrlf", "true"),
+        ("core.sparseCheckout", "true"),
+    ] {
+        world.git("repo", &["config", key, value]);
+    }
+    world.write("repo/.git/info/sparse-checkout", "/count\n");
+    world.write("repo/docs/install.md", "outside the cone");
+    std::fs::set_permissions(world.path("repo/README.md"), PermissionsExt::from_mode(0o600)).unwrap();
+    let ran = output(&mut looping(
+        &world,
+        &["--max-attempts", "1"],
+        &["rm notes* README.md; echo 9 > count; git init -q inner"],
+    ))
+    .await;
+    assert_eq!(ran.code, Some(1), "{ran:?}");
+    assert_nothing_lost(&world);
+    assert_eq!(read(&world, "docs/install.md"), "outside the cone");
+    assert_eq!(world.path("repo/README.md").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }

@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod admin;
 mod agent_loop;
 mod attachments;
 mod budgets;
@@ -21,6 +22,7 @@ mod grading;
 mod links;
 mod local_loop;
 mod missed_events;
+mod operating;
 mod publishing;
 mod pull_requests;
 mod recovery;
@@ -29,8 +31,10 @@ mod runner;
 mod sandbox;
 mod schedules;
 mod server;
+mod setting_up;
 mod slack_intake;
 mod storage;
+mod telemetry;
 mod threads;
 mod tools;
 mod watchdog;

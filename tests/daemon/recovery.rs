@@ -71,7 +71,11 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
     let outcome = async |world: &World| {
         let reply = world.slack.next_reply(1).await;
         world.settle().await;
-        (reply, world.json(&["runs", "show", &world.run_id(0).await]).await)
+        let mut run = world.json(&["runs", "show", &world.run_id(0).await]).await.remove(0);
+        for step in run["steps"].as_array_mut().unwrap() {
+            (step["at"], step["took_ms"]) = Default::default();
+        }
+        (reply, run)
     };
     let uninterrupted = outcome(&world).await;
     assert_eq!(uninterrupted.1[0]["errors"], json!([1.0, 0.0]));

@@ -192,7 +192,7 @@ async fn records_larger_than_a_message_survive_a_crash() {
 }
 
 #[tokio::test]
-async fn a_run_of_five_model_calls_takes_at_most_eleven_appends() {
+async fn a_run_of_five_model_calls_takes_at_most_twelve_appends() {
     let mut world = World::new().await;
     let server = nats::Server::start_for(&mut world).await;
     world.rubric(RUBRIC);
@@ -202,7 +202,7 @@ async fn a_run_of_five_model_calls_takes_at_most_eleven_appends() {
     world.send(message(1, "check")).await;
     assert_eq!(world.slack.next_reply(1).await, "Fine.");
     world.settle().await;
-    assert_eq!((world.model.asked().len(), server.appends().await - before), (5, 11));
+    assert_eq!((world.model.asked().len(), server.appends().await - before), (5, 12));
     assert_eq!(world.slack.count("conversations.replies"), 0);
 }
 

@@ -1,5 +1,6 @@
 //! A world around the real binary: a folder, a real `nats-server`, real git, and strict fakes of the rest.
 
+pub mod admin;
 pub mod cluster;
 mod git_http;
 pub mod github;

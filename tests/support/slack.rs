@@ -32,6 +32,7 @@ pub struct Workspace {
     pub history: Vec<Value>,
     /// While this is set, every other read of history gets 429.
     pub limits_history: Option<bool>,
+    pub clock_ahead: chrono::TimeDelta,
     pub deleted: usize,
 }
 
@@ -91,7 +92,15 @@ impl Fake {
             query.get(name).map_or("", String::as_str)
         });
         let answer = match method.as_str() {
-            "auth.test" => json!({ "user_id": "U0BOT", "bot_id": "B0BOT", "team_id": "T0OURS" }),
+            "auth.test" => {
+                let us = json!({ "ok": true, "user_id": "U0BOT", "bot_id": "B0BOT", "team_id": "T0OURS" });
+                let time = chrono::Utc::now() + this.state().clock_ahead;
+                let scopes =
+                    "chat:write,channels:read,groups:read,channels:history,groups:history,users:read";
+                return ([("x-oauth-scopes", scopes), ("date", &time.to_rfc2822())], Json(us))
+                    .into_response();
+            }
+            "conversations.info" => json!({ "channel": { "is_member": argument("channel") == CHANNEL } }),
             "conversations.list" if argument("cursor").is_empty() => {
                 json!({ "channels": [{ "id": "C0TEAM", "name": "team" }], "response_metadata": { "next_cursor": "more=" } })
             }

@@ -10,6 +10,7 @@ use super::Confinement;
 
 /// The newest that the rules were written for. An older kernel enforces what it knows.
 const TARGET: ABI = ABI::V6;
+const SEEING: &str = "seeing the names and arguments of other processes";
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
 #[expect(unsafe_code, reason = "the crate tells the version only after restricting the process")]
@@ -40,16 +41,19 @@ pub fn ruleset(confinement: &Confinement) -> anyhow::Result<RulesetCreated> {
         .add_rules(path_beneath_rules(&confinement.writable, write))?)
 }
 
-/// What is left open on this kernel without namespaces.
+/// What is left open on this machine.
 pub fn gaps(confinement: &Confinement) -> Vec<String> {
     let all = [
         (true, "changing the mode, times and attributes of this user's other files"),
-        (true, "seeing the names and arguments of other processes"),
+        (true, SEEING),
         (kernel_abi() < 3, "truncating this user's other files"),
         (kernel_abi() < 6, "signalling this user's other processes"),
     ];
-    all.into_iter()
-        .filter(|(is_open, _)| *is_open && !confinement.namespaces)
-        .map(|(_, gap)| gap.to_owned())
-        .collect()
+    if confinement.namespaces {
+        // A container or a unit that masks parts of /proc leaves the old one in place.
+        let has_own_proc =
+            std::fs::read_link("/proc/self").is_ok_and(|own| own == *std::process::id().to_string());
+        return (!has_own_proc).then(|| SEEING.to_owned()).into_iter().collect();
+    }
+    all.into_iter().filter(|(is_open, _)| *is_open).map(|(_, gap)| gap.to_owned()).collect()
 }

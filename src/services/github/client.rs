@@ -12,7 +12,7 @@ use url::Url;
 
 use super::auth::Auth;
 use crate::config::{self, BaseUrl};
-use crate::event::{GithubComment, Permission, RepoName, Repository};
+use crate::event::{GithubComment, Permission, RepoName, Repository, Timestamp};
 use crate::fault::Fault;
 use crate::net;
 use crate::services::Access;
@@ -95,6 +95,14 @@ impl Client {
             return Ok(Access::Granted);
         }
         Ok(Access::Refused(format!("{author} does not have {needed} permission on {}", repo.name)))
+    }
+
+    /// Whether we may push to `repo`, if GitHub says, and GitHub's time.
+    pub async fn inspect(&self, repo: &Repository) -> Result<(Option<bool>, Option<Timestamp>), Fault> {
+        let answer = self.call(Method::GET, repo, self.url(repo, &[]), None).await?;
+        let (time, about) = (answer.response.date(), answer.into_json()?);
+        // For an App these are false whatever it was granted.
+        Ok((about["permissions"]["push"].as_bool().filter(|_| matches!(self.auth, Auth::Token(_))), time))
     }
 
     pub(super) fn url(&self, repo: &Repository, path: &[&str]) -> Url {

@@ -5,11 +5,13 @@ mod directory;
 mod events;
 mod files;
 mod history;
+mod inspect;
 mod markup;
 mod post;
 
 pub use client::Client;
 pub use directory::Identity;
 pub use events::{Delivery, Message, verify};
+pub use inspect::scopes;
 pub use markup::{mentions, plain_text};
 pub use post::parts;

@@ -1,0 +1,281 @@
+//! `/api`. `openapi.json`, beside this file, describes it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::extract::rejection::JsonRejection;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use chrono::{Days, NaiveTime, Utc};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Admin;
+use super::auth::Caller;
+use crate::activity::PassedOver;
+use crate::event::{Request, SignalKind};
+use crate::id::digest;
+use crate::ops::{
+    self, Detail, Filter, LetterSummary, Missing, Operator, Overall, Scheduled, Watched, index,
+};
+use crate::run::Status;
+use crate::store::{self, Topic};
+
+const LARGEST_PAGE: u64 = 200;
+
+type Shared = State<Arc<Admin>>;
+type Answer = Result<Json<Value>, Failure>;
+
+pub fn routes() -> Router<Arc<Admin>> {
+    Router::new()
+        .route(
+            "/openapi.json",
+            get(([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"))),
+        )
+        .route("/status", get(status))
+        .route("/overview", get(overview))
+        .route("/runs", get(runs).post(submit))
+        .route("/runs/{id}", get(run))
+        .route("/runs/{id}/{action}", post(act_on_run))
+        .route("/dlq", get(letters))
+        .route("/dlq/{id}/{action}", post(act_on_letter))
+        .route("/schedules", get(schedules))
+        .route("/schedules/{agent}/{name}/fire", post(fire))
+        .route("/agents/{name}/{action}", post(act_on_agent))
+        .route("/ignored", get(passed_over))
+        .route("/audit", get(audit))
+}
+
+pub struct Failure(StatusCode, String);
+
+impl Failure {
+    pub fn new(status: StatusCode, why: impl ToString) -> Self {
+        Self(status, why.to_string())
+    }
+
+    fn no_action(action: &str) -> Self {
+        Self::new(
+            StatusCode::NOT_FOUND,
+            format!("there is no action {action:?}; /api/openapi.json lists them"),
+        )
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let status = match () {
+            () if error.is::<Missing>() => StatusCode::NOT_FOUND,
+            () if error.is::<store::Error>() => StatusCode::SERVICE_UNAVAILABLE,
+            () => StatusCode::BAD_REQUEST,
+        };
+        Self(status, format!("{error:#}"))
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+impl Admin {
+    fn answer(&self, value: impl Serialize) -> Answer {
+        let mut value = serde_json::to_value(value)?;
+        self.redactor.redact_json(&mut value);
+        Ok(Json(value))
+    }
+
+    fn operator(&self, Extension(Caller(name)): Extension<Caller>) -> Operator<'_> {
+        Operator { name: name.to_owned(), config: &self.config, store: &self.store }
+    }
+
+    async fn find(&self, id: &str) -> anyhow::Result<Watched> {
+        let sequence = self.catalogue.current(&self.store).await?.index.sequence_of(id)?;
+        Watched::at(&self.store, sequence).await?.with_context(|| Missing::swept(id))
+    }
+}
+
+/// One that is empty is taken as absent, as a form sends it.
+struct Parameters(HashMap<String, String>);
+
+impl Parameters {
+    fn read<T, E: ToString>(
+        &mut self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> anyhow::Result<Option<T>> {
+        let given = self.0.remove(name).filter(|text| !text.trim().is_empty());
+        given
+            .map(|text| parse(text.trim()).map_err(|why| anyhow::anyhow!("{name}: {}", why.to_string())))
+            .transpose()
+    }
+
+    fn count(&mut self, name: &str, usual: u64, most: u64) -> anyhow::Result<u64> {
+        let parse = |text: &str| {
+            text.parse()
+                .ok()
+                .filter(|count| (1..=most).contains(count))
+                .ok_or(format!("write a number from 1 to {most}"))
+        };
+        Ok(self.read(name, parse)?.unwrap_or(usual))
+    }
+
+    fn finish(self) -> anyhow::Result<()> {
+        self.0.keys().next().map_or(Ok(()), |name| {
+            anyhow::bail!("there is no parameter {name:?}; /api/openapi.json lists them")
+        })
+    }
+}
+
+async fn status(State(admin): Shared) -> Answer {
+    admin.answer(Overall::of(&admin.config, &admin.store).await?)
+}
+
+async fn overview(State(admin): Shared, Query(query): Query<HashMap<String, String>>) -> Answer {
+    let mut query = Parameters(query);
+    let since = Utc::now().date_naive() - Days::new(query.count("days", 14, 366)? - 1);
+    query.finish()?;
+    let days =
+        admin.catalogue.current(&admin.store).await?.index.days(since.and_time(NaiveTime::MIN).and_utc());
+    admin.answer(json!({ "since": since, "days": days }))
+}
+
+async fn runs(State(admin): Shared, Query(query): Query<HashMap<String, String>>) -> Answer {
+    let mut query = Parameters(query);
+    let filter = Filter {
+        agent: query.read("agent", str::parse)?,
+        status: query.read("status", |text| Status::from_str(text, true))?,
+        thread: query.read("thread", str::parse)?,
+        since: query.read("since", ops::parse_time)?,
+        until: query.read("until", ops::parse_time)?,
+    };
+    let (before, limit) = (query.read("before", str::parse)?, query.count("limit", 50, LARGEST_PAGE)?);
+    query.finish()?;
+    let candidates = admin.catalogue.current(&admin.store).await?.index.candidates(&filter, before).collect();
+    admin.answer(index::page(&admin.store, candidates, &filter, limit as usize).await?)
+}
+
+async fn run(State(admin): Shared, Path(id): Path<String>) -> Answer {
+    admin.answer(Detail::of(&admin.store, &admin.find(&id).await?, &admin.redactor).await?)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Task {
+    agent: String,
+    task: String,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+async fn submit(
+    State(admin): Shared,
+    caller: Extension<Caller>,
+    headers: HeaderMap,
+    task: Result<Json<Task>, JsonRejection>,
+) -> Result<(StatusCode, Json<Value>), Failure> {
+    let Json(Task { agent, task, dry_run }) =
+        task.map_err(|refusal| Failure::new(refusal.status(), refusal.body_text()))?;
+    let key = match headers.get("idempotency-key").filter(|key| !key.is_empty()) {
+        Some(key) => digest(&[&hex::encode(key)]),
+        None => format!("{:016x}", fastrand::u64(..)),
+    };
+    let request =
+        Request::direct(&agent, "api", &key, task, dry_run || admin.config.agent(&agent)?.is_shadow);
+    let (id, is_new) = (request.run_id(), admin.operator(caller).submit(&request).await?);
+    if !is_new
+        && admin
+            .store
+            .request_in(&request.thread.key(), &id)
+            .await?
+            .is_some_and(|first| first.value.text != request.text)
+    {
+        return Err(Failure::new(
+            StatusCode::CONFLICT,
+            "this Idempotency-Key was used for another task; choose a new one",
+        ));
+    }
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(json!({ "id": id }))))
+}
+
+async fn act_on_run(
+    State(admin): Shared,
+    caller: Extension<Caller>,
+    Path((id, action)): Path<(String, String)>,
+) -> Answer {
+    let (operator, watched) = (admin.operator(caller), admin.find(&id).await?);
+    admin.answer(match action.as_str() {
+        "cancel" => operator.signal(&watched, SignalKind::Cancel).await?,
+        "rerun" => operator.rerun(&watched, false).await?,
+        _ => return Err(Failure::no_action(&action)),
+    })
+}
+
+async fn letters(State(admin): Shared) -> Answer {
+    let letters = admin.store.dead_letters().await?;
+    admin.answer(json!({ "letters": letters.iter().map(LetterSummary::of).collect::<Vec<_>>() }))
+}
+
+async fn act_on_letter(
+    State(admin): Shared,
+    caller: Extension<Caller>,
+    Path((id, action)): Path<(String, String)>,
+) -> Answer {
+    let (operator, letter) = (admin.operator(caller), ops::find_dead_letter(&admin.store, &id).await?);
+    admin.answer(match action.as_str() {
+        "retry" => operator.retry(&letter).await?,
+        "drop" => operator.drop_letter(&letter).await?,
+        _ => return Err(Failure::no_action(&action)),
+    })
+}
+
+async fn schedules(State(admin): Shared) -> Answer {
+    let mut summaries = Vec::new();
+    for scheduled in Scheduled::all(&admin.config) {
+        summaries.push(scheduled.summary(&admin.store).await?);
+    }
+    admin.answer(json!({ "schedules": summaries }))
+}
+
+async fn fire(
+    State(admin): Shared,
+    caller: Extension<Caller>,
+    Path((agent, name)): Path<(String, String)>,
+) -> Answer {
+    admin.answer(admin.operator(caller).fire(&format!("{agent}/{name}")).await?)
+}
+
+async fn act_on_agent(
+    State(admin): Shared,
+    caller: Extension<Caller>,
+    Path((name, action)): Path<(String, String)>,
+) -> Answer {
+    let operator = admin.operator(caller);
+    admin.answer(match action.as_str() {
+        "pause" => operator.pause(&name).await?,
+        "resume" => operator.resume(&name).await?,
+        _ => return Err(Failure::no_action(&action)),
+    })
+}
+
+async fn passed_over(State(admin): Shared) -> Answer {
+    let daemons = admin.store.daemons().await?.len();
+    let mut events = admin
+        .store
+        .ask::<Vec<PassedOver>>(Topic::PassedOver, daemons, Duration::from_secs(2))
+        .await?
+        .concat();
+    events.sort_by_key(|event| std::cmp::Reverse(event.at));
+    admin.answer(json!({ "events": events }))
+}
+
+async fn audit(State(admin): Shared) -> Answer {
+    admin.answer(json!({ "entries": admin.store.deeds(LARGEST_PAGE).await? }))
+}

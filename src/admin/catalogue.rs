@@ -1,0 +1,93 @@
+//! The daemon's index of runs, and totals of those that have ended since it started.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chrono::Utc;
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::event::Timestamp;
+use crate::ops::index::{Ended, Index};
+use crate::run::Status;
+use crate::store::{Error, Store};
+
+const KEEP_UP: Duration = Duration::from_secs(30);
+/// An index does not see runs being swept away, so it is made afresh after this many rounds: hourly.
+const ROUNDS: usize = 120;
+pub const SECONDS: [f64; 8] = [1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, f64::INFINITY];
+
+pub struct Catalogue(Mutex<Contents>);
+
+pub struct Contents {
+    pub index: Index,
+    pub totals: BTreeMap<String, Totals>,
+    since: Timestamp,
+    counted_to: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Totals {
+    pub runs: BTreeMap<Status, u64>,
+    pub attempts: usize,
+    pub tokens: u64,
+    pub cost_usd: f64,
+    /// How many runs took at most each of [`SECONDS`], from request to ending.
+    pub within: [u64; SECONDS.len()],
+    pub seconds: f64,
+}
+
+impl Totals {
+    fn add(&mut self, Ended { listing, outline, earlier, .. }: &Ended<'_>) {
+        *self.runs.entry(outline.status).or_default() += 1;
+        self.attempts += outline.attempts.saturating_sub(earlier.map_or(0, |earlier| earlier.attempts));
+        self.tokens = self
+            .tokens
+            .saturating_add(outline.tokens.saturating_sub(earlier.map_or(0, |earlier| earlier.tokens)));
+        self.cost_usd +=
+            outline.cost_usd.unwrap_or(0.0) - earlier.and_then(|earlier| earlier.cost_usd).unwrap_or(0.0);
+        let seconds =
+            (outline.at - earlier.map_or(listing.at, |reopened| reopened.at)).as_seconds_f64().max(0.0);
+        self.seconds += seconds;
+        self.within.iter_mut().zip(SECONDS).for_each(|(runs, most)| *runs += u64::from(seconds <= most));
+    }
+}
+
+impl Default for Catalogue {
+    fn default() -> Self {
+        Self(Mutex::new(Contents {
+            index: Index::default(),
+            totals: BTreeMap::new(),
+            since: Utc::now(),
+            counted_to: 0,
+        }))
+    }
+}
+
+impl Catalogue {
+    pub async fn current(&self, store: &Store) -> Result<MutexGuard<'_, Contents>, Error> {
+        let mut contents = self.0.lock().await;
+        let Contents { index, totals, since, counted_to } = &mut *contents;
+        let count = |ended: Ended<'_>| {
+            if ended.sequence > *counted_to && ended.outline.at >= *since {
+                *counted_to = ended.sequence;
+                totals.entry(ended.listing.thread.agent.clone()).or_default().add(&ended);
+            }
+        };
+        index.catch_up(store, count).await.map(|()| contents)
+    }
+
+    /// So that no request has much to catch up on. After a failure, the next request or round tries again.
+    pub async fn keep_up(&self, store: &Store) {
+        loop {
+            for _ in 0..ROUNDS {
+                self.current(store).await.ok();
+                tokio::time::sleep(KEEP_UP).await;
+            }
+            if let Ok(fresh) = Index::of(store).await
+                && let Ok(mut contents) = self.current(store).await
+            {
+                contents.index = fresh;
+            }
+        }
+    }
+}

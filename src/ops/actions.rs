@@ -1,0 +1,121 @@
+//! Everything that an operator can change, by command or by API. Each action is in the audit log before it is taken.
+
+use anyhow::{Context, ensure};
+use chrono::Utc;
+use serde::Serialize;
+
+use super::{Missing, Scheduled, Watched};
+use crate::config::Config;
+use crate::event::{Request, SignalKind};
+use crate::id::{EventId, RunId};
+use crate::message::Outgoing;
+use crate::run::{Casualty, DeadLetter, Health};
+use crate::store::Store;
+
+pub struct Operator<'a> {
+    pub name: String,
+    pub config: &'a Config,
+    pub store: &'a Store,
+}
+
+#[derive(Serialize)]
+pub struct Done {
+    pub message: String,
+    /// The run that it concerns, or that it started.
+    pub run: Option<RunId>,
+}
+
+fn done(message: String, run: Option<&RunId>) -> anyhow::Result<Done> {
+    Ok(Done { message, run: run.cloned() })
+}
+
+impl Operator<'_> {
+    async fn audit(&self, action: &str, target: impl ToString) -> anyhow::Result<()> {
+        Ok(self.store.audit(&self.name, action, &target.to_string()).await?)
+    }
+
+    /// False if the request was there already.
+    pub async fn submit(&self, request: &Request) -> anyhow::Result<bool> {
+        ensure!(!request.text.trim().is_empty(), "the task is empty; say what the agent should do");
+        if self.store.request_in(&request.thread.key(), &request.run_id()).await?.is_some() {
+            return Ok(false);
+        }
+        self.audit("submit", request.run_id()).await?;
+        Ok(self.store.submit(request).await?)
+    }
+
+    /// A worker applies it.
+    pub async fn signal(&self, watched: &Watched, kind: SignalKind) -> anyhow::Result<Done> {
+        let (signal, id) = (watched.signal(kind, &self.name)?, &watched.run.id);
+        let (action, message) = match kind {
+            SignalKind::Cancel => ("cancel", format!("Run {id} is being cancelled.")),
+            SignalKind::Retry => ("retry", format!("Run {id} is being tried again.")),
+        };
+        self.audit(action, id).await?;
+        self.store.signal(&watched.run.request.thread.key(), &signal).await?;
+        done(message, Some(id))
+    }
+
+    /// The same request as a new run, in the same thread and with the agent as it is today.
+    pub async fn rerun(&self, watched: &Watched, is_dry: bool) -> anyhow::Result<Done> {
+        let (old, id) = (&watched.run.request, &watched.run.id);
+        ensure!(watched.run.ending.is_some(), "run {id} has not ended; wait for it, or cancel it first");
+        let request = Request {
+            event: EventId::new("operator", "rerun", format_args!("{id}/{:016x}", fastrand::u64(..))),
+            received_at: Utc::now(),
+            intent: None,
+            is_dry: is_dry || old.is_dry || self.config.agent(old.agent())?.is_shadow,
+            ..old.clone()
+        };
+        self.audit("rerun", id).await?;
+        self.store.submit(&request).await?;
+        done(format!("Run {} is queued for a daemon.", request.run_id()), Some(&request.run_id()))
+    }
+
+    pub async fn retry(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
+        let Casualty::Message(message) = &letter.casualty else {
+            return self
+                .signal(&Watched::find(self.store, letter.run.as_str()).await?, SignalKind::Retry)
+                .await;
+        };
+        self.audit("retry", &letter.id).await?;
+        self.store.enqueue(&Outgoing { key: message.key.again(), after: None, ..message.clone() }).await?;
+        self.store.clear_dead_letter(&letter.id).await?;
+        done(format!("The reply of run {} is queued again.", letter.run), Some(&letter.run))
+    }
+
+    pub async fn drop_letter(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
+        self.audit("drop", &letter.id).await?;
+        self.store.clear_dead_letter(&letter.id).await?;
+        done(format!("Dropped {}.", letter.id), Some(&letter.run))
+    }
+
+    /// `name` is `<agent>/<name>`, or either alone if that is clear.
+    pub async fn fire(&self, name: &str) -> anyhow::Result<Done> {
+        let mut all = Scheduled::all(self.config);
+        all.retain(|one| {
+            [one.id(), one.agent.name.clone(), one.schedule.name()].iter().any(|its| its == name)
+        });
+        let missing =
+            || Missing(format!("{name:?} does not name one schedule; `ratchetd schedules list` shows them"));
+        let meant = all.first().filter(|_| all.len() == 1).with_context(missing)?;
+        self.audit("fire", meant.id()).await?;
+        let run = meant.fire(self.store).await?;
+        done(format!("Run {run} is queued for a daemon."), Some(&run))
+    }
+
+    pub async fn pause(&self, agent: &str) -> anyhow::Result<Done> {
+        self.audit("pause", &self.config.agent(agent)?.name).await?;
+        self.store.update_health(agent, |_| Health::paused_by(&self.name)).await?;
+        done(format!("{agent} is paused. Runs under way go on, and new requests wait."), None)
+    }
+
+    pub async fn resume(&self, agent: &str) -> anyhow::Result<Done> {
+        self.audit("resume", &self.config.agent(agent)?.name).await?;
+        let (before, _) = self.store.update_health(agent, |_| Health::default()).await?;
+        done(
+            format!("{agent} {}.", if before.paused.is_some() { "is resumed" } else { "was not paused" }),
+            None,
+        )
+    }
+}

@@ -1,0 +1,114 @@
+//! A run's journal as steps that nest by their paths, for the dashboard and for traces. These fields are public.
+
+use serde::Serialize;
+
+use super::trace;
+use crate::config::Api;
+use crate::conversation::Usage;
+use crate::event::Timestamp;
+use crate::redact::Redactor;
+use crate::run::{Fact, Harness, Outcome, Run, Status};
+use crate::store::{Error, Store};
+use crate::text::{clip, join};
+
+const LONGEST_TEXT: usize = 20_000;
+
+#[derive(Serialize)]
+pub struct Step {
+    pub path: Vec<u32>,
+    /// When it ended.
+    pub at: Timestamp,
+    pub took_ms: u64,
+    pub kind: Kind,
+    pub title: String,
+    pub text: String,
+    pub is_error: bool,
+    model: Option<String>,
+    tokens: u64,
+    cost_usd: Option<f64>,
+    #[serde(skip)]
+    pub call: Option<ModelCall>,
+}
+
+pub struct ModelCall {
+    pub api: Api,
+    pub model: String,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Model,
+    Engine,
+    Tool,
+    Grade,
+    Feedback,
+    Note,
+    Fault,
+}
+
+/// Their text is redacted.
+pub async fn of(store: &Store, run: &Run, redactor: &Redactor) -> Result<Vec<Step>, Error> {
+    match &run.harness {
+        Some(id) => fold(run, &store.harness(id).await?, redactor),
+        None => Ok(Vec::new()),
+    }
+}
+
+fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>, Error> {
+    let (mut run, mut steps) = (Run::new(whole.request.clone()), Vec::new());
+    for (index, entry) in whole.entries.iter().enumerate() {
+        let usage = entry.fact.usage().unwrap_or_default();
+        let payee = run.payee(&entry.fact, harness).filter(|_| usage != Usage::default());
+        run.apply(entry.clone())?;
+        let model = payee.map(|model| model.name.clone());
+        let told = || join(trace::lines(whole, index, redactor).iter().map(|line| line.trim()), "\n");
+        let (kind, title, text, is_error) = match &entry.fact {
+            Fact::Replied(reply) => {
+                let calls = reply.calls.iter().map(|call| format!("{} {}", call.name, call.arguments));
+                let text = join([reply.text.clone()].into_iter().chain(calls), "\n");
+                (Kind::Model, model.clone().unwrap_or_default(), text, false)
+            }
+            Fact::Screened { reason, .. } => {
+                (Kind::Model, "Is it a request?".to_owned(), reason.clone(), false)
+            }
+            Fact::EngineRan { answer: answer @ (Ok(text) | Err(text)), .. } => {
+                (Kind::Engine, "engine".to_owned(), text.clone(), answer.is_err())
+            }
+            Fact::ToolReturned { result, .. } => {
+                (Kind::Tool, result.tool.clone(), result.output.clone(), result.is_error)
+            }
+            Fact::Graded { grades, .. } => {
+                let has_failed = grades.iter().any(|grade| grade.outcome == Outcome::Failed);
+                (Kind::Grade, join(grades.iter().map(|grade| &grade.id), ", "), told(), has_failed)
+            }
+            Fact::Misgraded { problem, .. } => (Kind::Grade, "no verdict".to_owned(), problem.clone(), true),
+            Fact::Told { text, .. } => (Kind::Feedback, "told the agent".to_owned(), text.clone(), false),
+            Fact::Faulted { .. } | Fact::FellBack { .. } => (Kind::Fault, "fault".to_owned(), told(), true),
+            _ => match told() {
+                nothing if nothing.is_empty() => continue,
+                lines => {
+                    let (first, rest) = lines.split_once('\n').unwrap_or((&lines, ""));
+                    (Kind::Note, first.to_owned(), rest.to_owned(), run.status() == Status::Dead)
+                }
+            },
+        };
+        let [title, text] = [(title, 300), (text, LONGEST_TEXT)]
+            .map(|(words, most)| clip(redactor.redact(&words).trim(), most).into_owned());
+        steps.push(Step {
+            path: entry.path.clone(),
+            at: entry.at,
+            took_ms: entry.took_ms,
+            kind,
+            title,
+            text,
+            is_error,
+            model,
+            tokens: usage.tokens(),
+            cost_usd: usage.cost_usd,
+            call: payee.map(|model| ModelCall { api: model.api, model: model.name.clone(), usage }),
+        });
+    }
+    Ok(steps)
+}

@@ -1,0 +1,33 @@
+//! The few numbers by which runs are filtered and added up, so that neither needs their journals.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Run, Status};
+use crate::event::Timestamp;
+use crate::id::RunId;
+
+/// A run as it stood when it ended, or was reopened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outline {
+    pub run: RunId,
+    pub generation: u32,
+    pub status: Status,
+    pub at: Timestamp,
+    pub attempts: usize,
+    pub tokens: u64,
+    pub cost_usd: Option<f64>,
+}
+
+impl Outline {
+    pub fn of(run: &Run) -> Self {
+        Self {
+            run: run.id.clone(),
+            generation: run.generation,
+            status: run.status(),
+            at: run.entries.last().map_or(run.request.received_at, |entry| entry.at),
+            attempts: run.attempts.len(),
+            tokens: run.usage.tokens(),
+            cost_usd: run.usage.cost_usd,
+        }
+    }
+}

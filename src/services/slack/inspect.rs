@@ -1,0 +1,34 @@
+//! What an app needs of Slack, and whether it has that.
+
+use std::collections::BTreeSet;
+
+use super::Client;
+use crate::config::Config;
+use crate::fault::Fault;
+use crate::net;
+
+/// The bot scopes that these agents and alerts need, and no others.
+pub fn scopes(config: &Config) -> BTreeSet<&'static str> {
+    let triggers = || config.agents.values().flat_map(|agent| &agent.on.slack);
+    // History is read to see whether a post arrived, as well as to listen.
+    let mut scopes =
+        BTreeSet::from(["chat:write", "channels:read", "groups:read", "channels:history", "groups:history"]);
+    if triggers().next().is_some() {
+        scopes.extend(["app_mentions:read", "files:read", "reactions:write", "users:read"]);
+    }
+    scopes.extend(triggers().any(|trigger| !trigger.groups.is_empty()).then_some("usergroups:read"));
+    scopes
+}
+
+impl Client {
+    /// The answer to `auth.test`, whose headers name the token's scopes and the time.
+    pub async fn test_token(&self) -> Result<net::Response, Fault> {
+        self.identity().await?;
+        self.download(self.api.join(["auth.test"]), 1 << 20).await
+    }
+
+    pub async fn is_member(&self, channel: &str) -> Result<bool, Fault> {
+        let about = self.read("conversations.info", &[("channel", &self.channel_id(channel).await?)]).await?;
+        Ok(about["channel"]["is_member"] == true || about["channel"]["is_im"] == true)
+    }
+}
