@@ -26,6 +26,7 @@ use crate::ops::{
 };
 use crate::run::Status;
 use crate::store::{self, Topic};
+use crate::text::join;
 
 const LARGEST_PAGE: u64 = 200;
 
@@ -151,7 +152,10 @@ async fn runs(State(admin): Shared, Query(query): Query<HashMap<String, String>>
     let mut query = Parameters(query);
     let filter = Filter {
         agent: query.read("agent", str::parse)?,
-        status: query.read("status", |text| Status::from_str(text, true))?,
+        status: query.read("status", |text| {
+            Status::from_str(text, true)
+                .map_err(|_| format!("write one of {}", join(Status::value_variants(), ", ")))
+        })?,
         thread: query.read("thread", str::parse)?,
         since: query.read("since", ops::parse_time)?,
         until: query.read("until", ops::parse_time)?,
@@ -195,11 +199,11 @@ async fn submit(
             .store
             .request_in(&request.thread.key(), &id)
             .await?
-            .is_some_and(|first| first.value.text != request.text)
+            .is_some_and(|first| (&first.value.text, first.value.is_dry) != (&request.text, request.is_dry))
     {
         return Err(Failure::new(
             StatusCode::CONFLICT,
-            "this Idempotency-Key was used for another task; choose a new one",
+            "this Idempotency-Key was used for another task, or another dry_run; choose a new one",
         ));
     }
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(json!({ "id": id }))))

@@ -16,8 +16,6 @@ use super::api::Failure;
 use super::{Admin, asset};
 use crate::config::{Secret, Settings};
 
-const SHORTEST_TOKEN: usize = 16;
-
 pub struct Token(SecretString);
 
 /// Who a request is from, for the audit log.
@@ -35,12 +33,7 @@ impl Token {
             writeln!(file, "{}", hex::encode(random))?;
             file.persist_noclobber(&path).ok();
         }
-        let token = settings.admin_token.clone().unwrap_or(Secret::File(path)).read()?;
-        anyhow::ensure!(
-            token.expose_secret().len() >= SHORTEST_TOKEN,
-            "admin_token can be guessed; give it {SHORTEST_TOKEN} characters or more, or remove it to have one made"
-        );
-        Ok(Self(token))
+        Ok(Self(settings.admin_token.clone().unwrap_or(Secret::File(path)).read()?))
     }
 
     pub fn link(&self, address: &str) -> String {

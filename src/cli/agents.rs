@@ -21,10 +21,12 @@ impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
         let Session { config, store, terminal } = session;
         match self {
-            Self::List { format } => match (format.json, AgentStatus::all(config, store).await?) {
-                (true, agents) => agents.iter().try_for_each(|agent| terminal.json(agent))?,
-                (false, agents) => table(terminal, &agents),
-            },
+            Self::List { format } => {
+                match (format.json, AgentStatus::all(config, store, &store.daemons().await?).await?) {
+                    (true, agents) => agents.iter().try_for_each(|agent| terminal.json(agent))?,
+                    (false, agents) => table(terminal, &agents),
+                }
+            }
             Self::Pause { agent } => terminal.say(session.operator().pause(&agent).await?.message),
             Self::Resume { agent } => terminal.say(session.operator().resume(&agent).await?.message),
         }

@@ -9,7 +9,12 @@ use crate::terminal::Terminal;
 use crate::text::{count, join};
 
 pub async fn check(path: &Path, duty: Duty) -> anyhow::Result<()> {
-    let config = Config::load(path)?;
+    let config = Config::load(path).map_err(|problems| {
+        match Config::load_without_agents(path).map(|bare| bare.check_environment(duty)) {
+            Ok(Err(secrets)) => anyhow::anyhow!("{problems}\n{secrets}"),
+            Ok(Ok(())) | Err(_) => problems.into(),
+        }
+    })?;
     config.check_environment(duty)?;
     // Building a client sends nothing, and shows whether its key can be used.
     Services::new(&config.settings)?;
@@ -38,7 +43,17 @@ fn warnings(config: &Config) -> impl Iterator<Item = String> {
     }));
     let Retention { runs, keys } = config.settings.retention;
     let is_forgetful = runs.max(keys) < Retention::default().keys;
-    unlimited.chain(engines).chain(is_forgetful.then(|| {
+    let nowhere = config
+        .settings
+        .telemetry
+        .outcomes_file
+        .iter()
+        .filter_map(|file| file.parent())
+        .filter(|folder| !folder.is_dir());
+    let nowhere = nowhere.map(|folder| {
+        format!("telemetry.outcomes_file is in {}, which does not exist yet", folder.display())
+    });
+    unlimited.chain(engines).chain(nowhere).chain(is_forgetful.then(|| {
         "retention.keys is under 8 days, so an event that is sent again late may run twice".to_owned()
     }))
 }

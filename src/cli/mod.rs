@@ -166,6 +166,12 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
     let (whole, bare) = (|| Config::load(path), || Config::load_without_agents(path));
+    // A slip in an agent's folder must not keep an operator from looking at, or pausing, what is running.
+    let forgiving = || {
+        whole().or_else(|problems| {
+            bare().inspect(|config| Terminal(config.redactor()).remark(format!("warning: {problems}")))
+        })
+    };
     match command {
         Command::Init(options) => init::run(path, options)?,
         Command::Check { role } => check::check(path, role).await?,
@@ -185,7 +191,7 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
         Command::Run(arguments) => return run::run(path, arguments).await,
         Command::Loop(arguments) => return local_loop::run(arguments).await,
         Command::Status { format } => {
-            Session::with(whole()?, async |it| status::status(it, format).await).await?
+            Session::with(forgiving()?, async |it| status::status(it, format).await).await?
         }
         Command::Runs(command) => {
             let config = if let runs::Command::Rerun { .. } = command { whole()? } else { bare()? };
@@ -193,7 +199,7 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
         }
         Command::Dlq(command) => Session::with(bare()?, async |it| command.execute(it).await).await?,
         Command::Schedules(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
-        Command::Agents(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
+        Command::Agents(command) => Session::with(forgiving()?, async |it| command.execute(it).await).await?,
         Command::Spend(arguments) => {
             Session::with(bare()?, async |it| spend::spend(it, arguments).await).await?
         }

@@ -16,7 +16,7 @@ use crate::ops::{Detail, Watched};
 use crate::run::Status;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
-use crate::store::Scope;
+use crate::store::{Scope, Slots};
 use crate::worker::Worker;
 
 const LOOK_FOR_DAEMON: Duration = Duration::from_millis(200);
@@ -96,7 +96,7 @@ async fn work_here(
     )
     .await?;
     let scope = Scope::Thread(request.thread.key());
-    worker.serve([scope.clone()], &scope);
+    worker.serve([scope.clone()], &scope, Slots::new(1));
     Ok(())
 }
 

@@ -71,8 +71,8 @@ impl Command {
                 };
                 match runs.as_slice() {
                     runs if format.json => runs.iter().try_for_each(|run| terminal.json(run))?,
-                    [] if filter == Filter::default() => terminal.say("There are no runs yet."),
-                    [] => terminal.say("No run matches."),
+                    [] if limit > 0 && filter == Filter::default() => terminal.say("There are no runs yet."),
+                    [] => terminal.say("No run matches. `ratchetd agents list` shows the agents' names."),
                     runs => terminal.table(
                         ["ID", "AGENT", "STATUS", "ERRORS", "COST", "RECEIVED (UTC)", "REQUEST"],
                         runs.iter().map(|run| row(session, run)),

@@ -10,6 +10,7 @@ use crate::config::Duty;
 use crate::ops::Overall;
 use crate::run::Incident;
 use crate::store::Presence;
+use crate::text::join;
 
 pub async fn status(Session { config, store, terminal }: &Session, format: Format) -> anyhow::Result<()> {
     let status = Overall::of(config, store).await?;
@@ -43,7 +44,8 @@ pub async fn status(Session { config, store, terminal }: &Session, format: Forma
     terminal.say(format!("replies       {} to deliver", status.outbox.waiting + status.outbox.in_hand));
     let hint = if status.dead_letters > 0 { "; see `ratchetd dlq list`" } else { "" };
     terminal.say(format!("dead letters  {}{hint}", status.dead_letters));
-    let telemetry = if status.telemetry.is_empty() { "off".to_owned() } else { status.telemetry.join("; ") };
+    let telemetry =
+        if status.telemetry.is_empty() { "off".to_owned() } else { join(&status.telemetry, "; ") };
     terminal.say(format!("telemetry     {telemetry}\n"));
     agents::table(terminal, &status.agents);
     Ok(())

@@ -277,6 +277,11 @@ impl Agent {
         }
     }
 
+    pub fn has_triggers_of(&self, other: &Self) -> bool {
+        let triggers = |agent: &Self| agent.source.text.parse::<toml::Table>().ok()?.remove("on");
+        triggers(self) == triggers(other)
+    }
+
     pub fn changes_files(&self) -> bool {
         let writers = [ToolName::EditFile, ToolName::WriteFile, ToolName::RunCmd];
         self.engine.is_some() || writers.iter().any(|tool| self.tools.contains(tool))

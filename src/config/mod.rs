@@ -36,6 +36,7 @@ pub use pattern::{Globs, Pattern, RepoPath};
 pub use policy::parse_policy;
 pub use rubric::Rubric;
 pub use sandbox::{Commands, Grants, Privilege, Sandbox, Setup};
+use secrecy::ExposeSecret;
 pub use secret::Secret;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
@@ -48,6 +49,7 @@ pub use workplace::{Author, OnUnmet, Repo, Template, Workplace};
 
 use crate::redact::Redactor;
 
+const SHORTEST_ADMIN_TOKEN: usize = 16;
 const NO_FILE: &str = "name the configuration with --config FILE, or write one with `ratchetd init`";
 
 pub struct Config {
@@ -103,6 +105,23 @@ impl Config {
             if let Err(error) = secret.read() {
                 problems.push(self.source.problem(&key, error));
             }
+        }
+        let Settings { admin_token, telemetry, .. } = &self.settings;
+        if admin_token
+            .iter()
+            .flat_map(Secret::read)
+            .any(|token| token.expose_secret().len() < SHORTEST_ADMIN_TOKEN)
+        {
+            let why = format!(
+                "it can be guessed; give it {SHORTEST_ADMIN_TOKEN} characters or more, or remove it to have one made"
+            );
+            problems.push(self.source.problem("admin_token", why));
+        }
+        for name in telemetry.otlp_headers.keys().filter(|name| agent::check_name(name).is_err()) {
+            problems.push(self.source.problem(
+                &format!("telemetry.otlp_headers.{name}"),
+                "a header's name is letters, digits and `-`",
+            ));
         }
         for agent in self.agents.values().filter(|_| duty.works()) {
             agent.check_repository(&mut problems);

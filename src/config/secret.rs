@@ -30,12 +30,19 @@ pub enum Error {
     Empty,
 }
 
+/// What does not look like a variable's name may be the secret itself, pasted in the wrong place.
+fn shown(name: &str) -> String {
+    let is_name = !name.contains(|c: char| c.is_ascii_lowercase())
+        && name.matches(|c: char| c.is_ascii_digit()).count() <= 4;
+    if is_name { name } else { "that is named here" }.to_owned()
+}
+
 impl Secret {
     /// The value, without the line end that editors and `echo` add.
     pub fn read(&self) -> Result<SecretString, Error> {
         let value = match self {
             Self::Inline(value) => value.expose_secret().to_owned(),
-            Self::Env(name) => std::env::var(name).map_err(|_| Error::Unset(name.clone()))?,
+            Self::Env(name) => std::env::var(name).map_err(|_| Error::Unset(shown(name)))?,
             Self::File(path) => read_text(path).map_err(|error| Error::Unreadable(path.clone(), error))?,
         };
         match value.trim() {

@@ -140,6 +140,13 @@ fn remove(table: &mut DeTable<'_>, path: &[&Segment]) -> Option<()> {
 pub(super) fn explain(message: &str) -> String {
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
     match quoted.as_slice() {
+        [key @ ("shadow" | "policy" | "max_attempts" | "env_file" | "admin_listen"), ..]
+            if message.starts_with("unknown field") =>
+        {
+            format!(
+                "unknown key `{key}` here; in the file that it belongs to, move it above the first [table]"
+            )
+        }
         [key, valid @ ..] if message.starts_with("unknown field") => {
             format!("unknown key `{key}`; {}", suggest(key, valid.iter().copied()))
         }

@@ -1,7 +1,8 @@
 //! Everything that is built from one reading of the configuration. A reload starts a new one beside the old.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
@@ -15,7 +16,7 @@ use crate::model::Models;
 use crate::outbox::Outbox;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
-use crate::store::Store;
+use crate::store::{Slots, Store};
 use crate::telemetry::Exporter;
 use crate::watchdog::Watchdog;
 use crate::worker::Worker;
@@ -32,6 +33,19 @@ pub struct Lasting {
     pub store: Store,
     pub activity: Arc<Activity>,
     pub catalogue: Arc<Catalogue>,
+    /// By their number, so that steps still in flight count against an unchanged `worker.concurrency`.
+    pub slots: Mutex<HashMap<usize, Slots>>,
+}
+
+impl Lasting {
+    fn slots(&self, count: usize) -> Slots {
+        self.slots
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(count)
+            .or_insert_with(|| Slots::new(count))
+            .clone()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -88,7 +102,7 @@ impl Generation {
                 models,
                 activity.clone(),
             );
-            worker.await?.serve_all().await?;
+            worker.await?.serve_all(lasting.slots(settings.worker.concurrency.get().into())).await?;
         }
         // In every role, or nobody would send the alert that the workers have gone.
         Outbox::start(settings, store.clone(), services, redactor.clone(), edges).await?;

@@ -19,6 +19,8 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use crate::config::{Config, Duty};
+use crate::intake;
+use crate::services::slack;
 use crate::shutdown::Shutdown;
 use crate::store::{Connection, Role, Store, Topic};
 
@@ -58,6 +60,7 @@ impl Daemon {
             store: connection.store.clone(),
             activity: Arc::default(),
             catalogue: Arc::default(),
+            slots: Default::default(),
         });
         let tasks = Tasks::default();
         let generation =
@@ -66,6 +69,7 @@ impl Daemon {
         let daemon =
             Self { lasting, connection, current, tasks: vec![tasks], listeners: Shutdown::default() };
         daemon.answer_questions().await?;
+        daemon.stop_exports_unless_wanted(&config).await;
         serve_http(listener, daemon.routes(|now| &now.routes), &daemon.listeners);
         if let Some(listener) = admin_listener {
             serve_http(listener, daemon.routes(|now| &now.admin_routes), &daemon.listeners);
@@ -88,6 +92,12 @@ impl Daemon {
             }
         });
         Ok(())
+    }
+
+    async fn stop_exports_unless_wanted(&self, config: &Config) {
+        if config.settings.telemetry.describe().is_empty() {
+            self.store().remove_export_queue().await;
+        }
     }
 
     /// Those of whichever generation is current when a request comes.
@@ -126,17 +136,26 @@ impl Daemon {
     }
 
     async fn switch_to(&mut self, config: Arc<Config>) -> anyhow::Result<()> {
-        if let Some(key) = config.change_that_needs_restart(&self.current.borrow().vitals.config) {
+        let old = self.current.borrow().vitals.config.clone();
+        if let Some(key) = config.change_that_needs_restart(&old) {
             anyhow::bail!("`{key}` has changed, which takes a restart; restart, or change it back");
         }
         config.check_environment(self.lasting.duty)?;
+        if self.lasting.duty.takes_in() {
+            // Until Slack has said who the app is, the new settings could take no webhook.
+            if let Some(slack) = &config.settings.slack {
+                slack::Client::new(slack)?.identity().await?;
+            }
+            intake::forget_past_of_changed_triggers(&config, &old, self.store()).await?;
+        }
         let tasks = Tasks::default();
         self.current.send_replace(
-            Generation::start(&self.lasting, config, &tasks).await.inspect_err(|_| tasks.retire())?,
+            Generation::start(&self.lasting, config.clone(), &tasks).await.inspect_err(|_| tasks.retire())?,
         );
         self.tasks.iter().for_each(Tasks::retire);
         self.tasks.retain(|old| !old.are_over());
         self.tasks.push(tasks);
+        self.stop_exports_unless_wanted(&config).await;
         Ok(())
     }
 

@@ -47,6 +47,14 @@ impl Vitals {
             admin_listen: admin_address.map(|address| address.to_string()),
             role: *duty,
             agents: self.config.agents.keys().filter(|_| duty.works()).cloned().collect(),
+            shadowed: self
+                .config
+                .agents
+                .values()
+                .filter(|agent| agent.is_shadow)
+                .map(|agent| agent.name.clone())
+                .collect(),
+            telemetry: settings.telemetry.describe(),
             problems: self.problems(),
             warnings,
             steps: activity.steps(),

@@ -22,7 +22,7 @@ pub struct Options {
     /// The shell command that builds or tests it [default: make check]
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
-    /// The Slack channel that `docs` listens in [default: #docs-plz]
+    /// The Slack channel that `docs` listens in and `briefing` posts to [default: #docs-plz]
     #[arg(long)]
     channel: Option<String>,
     /// anthropic, openai-responses or openai-chat [default: openai-chat]
@@ -84,8 +84,11 @@ impl Options {
             each_agent,
         )?;
         let repo = asker.ask("repo", self.repo, "Which GitHub repository?", "acme/docs", |text| {
-            let name =
-                text.trim_start_matches("https://github.com/").trim_end_matches('/').trim_end_matches(".git");
+            let name = text
+                .trim_start_matches("https://github.com/")
+                .trim_start_matches("git@github.com:")
+                .trim_end_matches('/')
+                .trim_end_matches(".git");
             RepoName::try_from(name.to_owned()).map_err(str::to_owned)
         })?;
         let only_for = |names: &[&str]| Asker {
@@ -99,8 +102,19 @@ impl Options {
             usual_check,
             text,
         )?;
-        let channel =
-            only_for(&["docs"]).ask("channel", self.channel, "Which Slack channel?", "#docs-plz", text)?;
+        let channel = only_for(&["docs", "briefing"]).ask(
+            "channel",
+            self.channel,
+            "Which Slack channel?",
+            "#docs-plz",
+            |name| {
+                let is_plain =
+                    !name.trim_start_matches('#').is_empty() && !name.contains(char::is_whitespace);
+                is_plain
+                    .then(|| name.to_owned())
+                    .ok_or("write a channel's name, such as #docs, or its ID".to_owned())
+            },
+        )?;
         let api = asker.ask(
             "api",
             self.api,

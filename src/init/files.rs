@@ -33,7 +33,7 @@ pub fn all(answers: &Answers, name: &Path, folder: &Path) -> anyhow::Result<File
     // A JSON string is a TOML string too.
     let changes = [
         (r#""acme/(docs|widget|team)""#, json!(answers.repo).to_string()),
-        (r##""#docs-plz""##, json!(answers.channel).to_string()),
+        (r##""#(docs-plz|team)""##, json!(answers.channel).to_string()),
         (r#"\["make", "\w+"\]"#, format!(r#"["sh", "-c", {}]"#, json!(answers.check))),
     ];
     for (path, shipped) in answers.agents.iter().flat_map(|agent| shipped_agent(agent)) {
@@ -88,7 +88,14 @@ base_url = {model_url}
 {if_keyed}api_key = {key}
 # price = {{ input = 3.0, output = 15.0 }} # dollars per million tokens, for costs and for limits in dollars
 "##,
-        key = secret("MODEL_API_KEY", "If the model needs one."),
+        key = secret(
+            "MODEL_API_KEY",
+            if if_keyed.is_empty() {
+                "The model's key."
+            } else {
+                "If the model needs one. Then remove the # before api_key in the configuration."
+            }
+        ),
     );
     if agents.contains(&"docs") || agents.contains(&"briefing") {
         settings += &format!(

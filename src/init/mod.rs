@@ -40,6 +40,10 @@ pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
         format!("cannot write in {}; choose another folder with --config", folder.display())
     })?;
 
+    if !files.contains_key(Path::new(".gitignore")) {
+        Terminal::default()
+            .remark(format!("warning: add {ENV_FILE}, data and *.pem to your .gitignore: they hold secrets"));
+    }
     let steps = match answers.stand_ins {
         Some(_) => vec!["Start the stand-ins: `ratchetd stand-ins`.".to_owned()],
         None => manifests::steps(&files).chain([format!("Fill in {ENV_FILE}.")]).collect(),

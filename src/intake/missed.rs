@@ -53,19 +53,30 @@ pub struct Window {
     pub was_listening: bool,
 }
 
-impl Search {
-    fn places(&self) -> impl Iterator<Item = (&Agent, Place<'_>)> {
-        self.config.agents.values().flat_map(|agent| {
-            let channels = agent.on.slack.iter().map(|trigger| Place::Channel(&trigger.channel));
-            let repos = agent.on.github.iter().flat_map(|trigger| &trigger.repos).map(Place::Repository);
-            channels.chain(repos).collect::<BTreeSet<_>>().into_iter().map(move |place| (agent, place))
-        })
-    }
+fn places(config: &Config) -> Vec<(&Agent, Place<'_>)> {
+    let all = config.agents.values().flat_map(|agent| {
+        let channels = agent.on.slack.iter().map(|trigger| Place::Channel(&trigger.channel));
+        let repos = agent.on.github.iter().flat_map(|trigger| &trigger.repos).map(Place::Repository);
+        channels.chain(repos).collect::<BTreeSet<_>>().into_iter().map(move |place| (agent, place))
+    });
+    all.collect()
+}
 
+/// For a reload: what the `old` triggers have just passed over must not be found by wider ones.
+pub async fn forget_past_of_changed_triggers(new: &Config, old: &Config, store: &Store) -> Result<(), Error> {
+    for (agent, place) in places(new) {
+        if old.agents.get(&agent.name).is_none_or(|old| !agent.has_triggers_of(old)) {
+            store.restart_bookmark(&agent.name, &place.name(), Utc::now()).await?;
+        }
+    }
+    Ok(())
+}
+
+impl Search {
     /// Gives new places their bookmarks, before any webhook is taken, and returns the search that never ends.
     pub async fn begin(self) -> Result<impl Future<Output = ()>, Error> {
         let started = Utc::now();
-        for (agent, place) in self.places().collect::<Vec<_>>() {
+        for (agent, place) in places(&self.config) {
             if self.store.bookmark(&agent.name, &place.name()).await?.is_none() {
                 self.store.move_bookmark(&agent.name, &place.name(), started).await?;
             }
@@ -78,7 +89,7 @@ impl Search {
         let (mut due, mut has_failed) = (started, false);
         while !settings.look_back.is_zero() {
             let (mut wait, had_failed) = (settings.interval, std::mem::take(&mut has_failed));
-            for (agent, place) in self.places().collect::<Vec<_>>() {
+            for (agent, place) in places(&self.config) {
                 let Err(fault) = self.search(agent, place, started, due).await else { continue };
                 let text = format!("{} cannot be searched for missed events: {fault}", place.name());
                 match fault {

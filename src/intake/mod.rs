@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering;
 use axum::Router;
 use axum::routing::post;
 
+pub use self::missed::forget_past_of_changed_triggers;
 use crate::activity::Activity;
 use crate::config::Config;
 use crate::run::Troubles;

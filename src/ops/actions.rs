@@ -69,7 +69,8 @@ impl Operator<'_> {
         };
         self.audit("rerun", id).await?;
         self.store.submit(&request).await?;
-        done(format!("Run {} is queued for a daemon.", request.run_id()), Some(&request.run_id()))
+        let kind = if request.is_dry { ", as a dry run" } else { "" };
+        done(format!("Run {} is queued for a daemon{kind}.", request.run_id()), Some(&request.run_id()))
     }
 
     pub async fn retry(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
@@ -104,14 +105,22 @@ impl Operator<'_> {
         done(format!("Run {run} is queued for a daemon."), Some(&run))
     }
 
+    /// One that a daemon has run counts too, since its files may be broken or gone by now.
+    async fn known<'n>(&self, agent: &'n str) -> anyhow::Result<&'n str> {
+        if !self.store.agents_with_queues().await?.iter().any(|name| name == agent) {
+            self.config.agent(agent)?;
+        }
+        Ok(agent)
+    }
+
     pub async fn pause(&self, agent: &str) -> anyhow::Result<Done> {
-        self.audit("pause", &self.config.agent(agent)?.name).await?;
+        self.audit("pause", self.known(agent).await?).await?;
         self.store.update_health(agent, |_| Health::paused_by(&self.name)).await?;
         done(format!("{agent} is paused. Runs under way go on, and new requests wait."), None)
     }
 
     pub async fn resume(&self, agent: &str) -> anyhow::Result<Done> {
-        self.audit("resume", &self.config.agent(agent)?.name).await?;
+        self.audit("resume", self.known(agent).await?).await?;
         let (before, _) = self.store.update_health(agent, |_| Health::default()).await?;
         done(
             format!("{agent} {}.", if before.paused.is_some() { "is resumed" } else { "was not paused" }),

@@ -1,6 +1,6 @@
 //! Which runs a list shows, as a command's flags or as a query.
 
-use chrono::{NaiveDate, NaiveTime, TimeDelta, Utc};
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
 use crate::event::Timestamp;
 use crate::id::{ThreadId, ThreadKey};
@@ -39,10 +39,13 @@ impl Filter {
 pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     let text = text.trim();
     let date = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc());
+    let as_listed =
+        || Some(NaiveDateTime::parse_from_str(text.trim_end_matches(" UTC"), "%F %T").ok()?.and_utc());
     let age =
         || Utc::now().checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
     text.parse()
         .ok()
+        .or_else(as_listed)
         .or_else(date)
         .or_else(age)
         .ok_or("write an age such as 2h, a date such as 2027-01-31, or an RFC 3339 time")

@@ -1,5 +1,7 @@
 //! Whether it is working. These fields are public: add to them, and never rename one.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::config::Config;
@@ -18,7 +20,7 @@ pub struct Overall {
     pub dead_letters: usize,
     pub incidents: Vec<Incident>,
     /// What is sent or written beyond the store.
-    pub telemetry: Vec<String>,
+    pub telemetry: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
@@ -34,14 +36,22 @@ pub struct AgentStatus {
 }
 
 impl AgentStatus {
-    pub async fn all(config: &Config, store: &Store) -> Result<Vec<Self>, Error> {
+    /// As the running `daemons` have them, which a file that was edited since may not say.
+    pub async fn all(config: &Config, store: &Store, daemons: &[Presence]) -> Result<Vec<Self>, Error> {
+        let names: BTreeSet<_> =
+            config.agents.keys().chain(daemons.iter().flat_map(|daemon| &daemon.agents)).collect();
         let mut agents = Vec::new();
-        for (name, agent) in &config.agents {
+        for name in names {
+            let intakes: Vec<_> = daemons.iter().filter(|daemon| daemon.role.takes_in()).collect();
+            let shadow = match intakes.as_slice() {
+                [] => config.agents.get(name).is_some_and(|agent| agent.is_shadow),
+                running => running.iter().all(|daemon| daemon.shadowed.contains(name)),
+            };
             agents.push(Self {
                 queue: store.inbox_queue(&Scope::Agent(name.clone())).backlog().await?,
                 paused: store.health(name).await?.paused,
                 harness: store.current_harness(name).await?,
-                shadow: agent.is_shadow,
+                shadow,
                 name: name.clone(),
             });
         }
@@ -51,18 +61,23 @@ impl AgentStatus {
 
 impl Overall {
     pub async fn of(config: &Config, store: &Store) -> Result<Self, Error> {
-        let (agents, daemons, outbox, letters, (_, incidents)) = tokio::try_join!(
-            AgentStatus::all(config, store),
+        let (daemons, outbox, letters, (_, incidents)) = tokio::try_join!(
             store.daemons(),
             async { store.outbox_queue().backlog().await },
             store.dead_letters(),
             store.incidents(),
         )?;
+        let agents = AgentStatus::all(config, store, &daemons).await?;
+        let telemetry: BTreeSet<_> = match daemons.as_slice() {
+            [] => config.settings.telemetry.describe().into_iter().collect(),
+            running => running.iter().flat_map(|daemon| daemon.telemetry.clone()).collect(),
+        };
         let is_at_work = |agent: &AgentStatus| {
             agent.paused.is_none() && daemons.iter().any(|daemon| daemon.agents.contains(&agent.name))
         };
         Ok(Self {
-            is_working: agents.iter().all(is_at_work)
+            is_working: !daemons.is_empty()
+                && agents.iter().all(is_at_work)
                 && daemons.iter().all(|daemon| daemon.problems.is_empty())
                 && incidents.open.is_empty(),
             daemons,
@@ -71,7 +86,7 @@ impl Overall {
             outbox,
             dead_letters: letters.len(),
             incidents: incidents.open.into_values().collect(),
-            telemetry: config.settings.telemetry.describe(),
+            telemetry,
         })
     }
 }

@@ -29,6 +29,9 @@ pub struct Presence {
     pub role: Duty,
     /// Those that it runs.
     pub agents: Vec<String>,
+    /// The agents whose new requests it makes dry runs.
+    pub shadowed: Vec<String>,
+    pub telemetry: Vec<String>,
     /// Why it is not ready. Empty when it is.
     pub problems: Vec<String>,
     /// What only this daemon can see, and does not stop it.

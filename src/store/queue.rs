@@ -113,6 +113,11 @@ impl Store {
         queue
     }
 
+    /// So that what ends while nothing is exported is never exported later. Usually there is no such queue.
+    pub async fn remove_export_queue(&self) {
+        self.0.outlines.stream.delete_consumer("all").await.ok();
+    }
+
     pub fn outbox_queue(&self) -> Queue {
         Queue::new(self, Kind::Outbox, &Scope::All)
     }

@@ -147,6 +147,10 @@ impl Store {
         Ok(self.0.state.last(&bookmark_subject(agent, place)).await?.map(|stored| stored.value))
     }
 
+    pub async fn restart_bookmark(&self, agent: &str, place: &str, now: Timestamp) -> Result<(), Error> {
+        self.set(&bookmark_subject(agent, place), &Bookmark { began: now, read_to: now }).await
+    }
+
     /// It only ever moves forwards.
     pub async fn move_bookmark(&self, agent: &str, place: &str, read_to: Timestamp) -> Result<(), Error> {
         let moved = |known: Option<&Bookmark>| match known {

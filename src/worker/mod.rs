@@ -87,17 +87,17 @@ impl Worker {
     }
 
     /// Serves every agent's queue, as a daemon does.
-    pub async fn serve_all(self: &Arc<Self>) -> Result<(), Error> {
+    pub async fn serve_all(self: &Arc<Self>, slots: Slots) -> Result<(), Error> {
         for (agent, (id, _)) in &self.harnesses.current {
             self.store.set_current_harness(agent, id).await?;
         }
-        self.serve(self.harnesses.current.keys().cloned().map(Scope::Agent), &Scope::All);
+        self.serve(self.harnesses.current.keys().cloned().map(Scope::Agent), &Scope::All, slots);
         Ok(())
     }
 
     /// `others` is the scope for signals and timers.
-    pub fn serve(self: &Arc<Self>, inboxes: impl IntoIterator<Item = Scope>, others: &Scope) {
-        let (slots, side_slots) = (Slots::new(self.concurrency), Slots::new(SIDE_SLOTS));
+    pub fn serve(self: &Arc<Self>, inboxes: impl IntoIterator<Item = Scope>, others: &Scope, slots: Slots) {
+        let side_slots = Slots::new(SIDE_SLOTS);
         // One slot is kept from each agent, so that its long runs cannot shut the others out.
         let most = (self.concurrency - usize::from(self.harnesses.current.len() > 1)).max(1);
         for scope in inboxes {

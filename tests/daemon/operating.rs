@@ -105,3 +105,43 @@ async fn an_operator_can_pause_follow_filter_rerun_and_export() {
     assert_has!(traces[1]["entries"], "replied", "Answer to: two");
     assert_has!(world.cli(&["completions", "bash"]).await.stdout, "rerun");
 }
+
+#[tokio::test]
+async fn status_tells_what_the_daemon_does_and_not_what_a_file_says() {
+    let mut world = World::new().await;
+    world.start().await;
+    world.agent(&format!("shadow = true\n{AGENT}{ON_SLACK}"));
+    world.configure("telemetry.outcomes_file = 'outcomes'");
+    let seen = async || {
+        let status = world.json(&["status"]).await.remove(0);
+        json!([status["agents"][0]["shadow"], status["telemetry"].as_array().unwrap().len()])
+    };
+    assert_eq!(seen().await, json!([false, 0]));
+    world.cli(&["reload"]).await;
+    world.agent("broken");
+    assert_eq!(seen().await, json!([true, 1]));
+    assert_has!(world.cli(&["agents", "pause", "docs"]).await.stdout, "docs is paused");
+}
+
+#[tokio::test]
+async fn a_reload_adds_no_slot_replays_no_chatter_and_waits_for_slack() {
+    let mut world = World::new().await;
+    world.configure("worker.concurrency = 1");
+    world.agent(&format!("{AGENT}{ON_SLACK}mention = true"));
+    world.model.script([held(says("Done."))]);
+    world.start().await;
+    let now = || json!({ "ts": chrono::Utc::now().format("%s%.6f").to_string() });
+    world.slack.state().history.push(with(message(0, "chatter"), now()));
+    world.send(message(1, "<@U0BOT> one")).await;
+    world.model.until_asked(1).await;
+
+    world.agent(&format!("{AGENT}{ON_SLACK}"));
+    world.configure("missed_events.interval = '100ms'");
+    world.slack.state().is_down = true;
+    assert_has!(world.cli(&["reload"]).await.stderr, "auth.test");
+    world.slack.state().is_down = false;
+    assert_eq!(world.cli(&["reload"]).await.code, Some(0));
+    world.slack.state().history.push(with(message(0, "missed"), now()));
+    world.until_statuses(&["running", "queued"]).await;
+    assert_eq!((world.runs().await[1]["request"].as_str(), world.model.asked().len()), (Some("missed"), 1));
+}

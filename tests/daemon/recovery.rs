@@ -78,7 +78,7 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
         (reply, run)
     };
     let uninterrupted = outcome(&world).await;
-    assert_eq!(uninterrupted.1[0]["errors"], json!([1.0, 0.0]));
+    assert_eq!(uninterrupted.1["errors"], json!([1.0, 0.0]));
     let all_calls: Vec<Value> = world.model.asked().into_iter().map(|asked| asked.body).collect();
     let (event, records) = (server.messages("EVENTS").await.remove(0), server.messages("JOURNAL").await);
     let entries: Vec<Value> = records

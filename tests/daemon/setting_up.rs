@@ -147,6 +147,11 @@ async fn check_reports_every_mistake_of_every_file_at_once() {
     let expected = "agent.toml:2 agent.toml:2 agent.toml:4 agent.toml:7 ratchetd.toml:1 ratchetd.toml:3 ratchetd.toml:4 ratchetd.toml:6";
     assert_eq!(places.join(" "), expected, "{complaints}");
     assert!(!complaints.contains("hidden"));
+
+    world.write("ratchetd.toml", "admin_token = 'short'\nsecrets.A = { env = '8f742231b10e8888abcd' }");
+    let complaints = world.cli(&["check"]).await.stderr;
+    assert_has!(complaints, "agent.toml:4", "ratchetd.toml:1: admin_token", "ratchetd.toml:2: secrets.A");
+    assert!(!complaints.contains("8f74"));
 }
 
 #[tokio::test]
