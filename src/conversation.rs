@@ -139,13 +139,18 @@ impl Usage {
     }
 }
 
+/// `None` only if neither has a price.
+pub fn add_costs(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    a.into_iter().chain(b).reduce(|sum, cost| sum + cost)
+}
+
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input = self.input.saturating_add(other.input);
         self.cached_input = self.cached_input.saturating_add(other.cached_input);
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
         self.output = self.output.saturating_add(other.output);
-        self.cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|sum, cost| sum + cost);
+        self.cost_usd = add_costs(self.cost_usd, other.cost_usd);
         self.estimated = self.estimated || other.estimated;
     }
 }

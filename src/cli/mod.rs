@@ -23,7 +23,7 @@ use logging::LogFormat;
 use crate::config::{Config, Duty, schema};
 use crate::doctor::Doctor;
 use crate::ops::Operator;
-use crate::store::{Connection, Role, Store};
+use crate::store::{Connection, Role, Store, is_served};
 use crate::terminal::Terminal;
 use crate::{demo, exec, init};
 
@@ -244,7 +244,7 @@ impl Session {
     }
 
     async fn has_daemon_for(&self, agent: &str) -> anyhow::Result<bool> {
-        Ok(self.store.daemons().await?.iter().any(|daemon| daemon.agents.iter().any(|name| name == agent)))
+        Ok(is_served(agent, &self.store.daemons().await?))
     }
 }
 

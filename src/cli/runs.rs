@@ -102,10 +102,7 @@ impl Command {
                 for sequence in
                     Index::of(store).await?.candidates(&filter, None).collect::<Vec<_>>().into_iter().rev()
                 {
-                    let watched = Watched::at(store, sequence).await?;
-                    if let Some(watched) =
-                        watched.filter(|it| filter.status.is_none_or(|status| status == it.run.status()))
-                    {
+                    if let Some(watched) = filter.load(store, sequence).await? {
                         let mut whole = json!(Detail::of(store, &watched, &terminal.0).await?);
                         whole["entries"] = serde_json::to_value(&watched.run.entries)?;
                         terminal.json(&whole)?;

@@ -278,8 +278,7 @@ impl Agent {
     }
 
     pub fn has_triggers_of(&self, other: &Self) -> bool {
-        let triggers = |agent: &Self| agent.source.text.parse::<toml::Table>().ok()?.remove("on");
-        triggers(self) == triggers(other)
+        self.source.written("on") == other.source.written("on")
     }
 
     pub fn changes_files(&self) -> bool {

@@ -29,16 +29,18 @@ pub(super) fn read(path: &Path, problems: &mut Problems) -> Variables {
     variables
 }
 
+pub(super) fn is_variable(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 fn assignment(line: &str) -> Result<Option<(&str, &str)>, &'static str> {
     let line = line.trim();
     if line.is_empty() || line.starts_with('#') {
         return Ok(None);
     }
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let parts = line.strip_prefix("export ").unwrap_or(line).split_once('=');
     let (name, written) =
-        parts.filter(|(name, _)| is_name(name.trim())).ok_or("write NAME=value, on one line")?;
+        parts.filter(|(name, _)| is_variable(name.trim())).ok_or("write NAME=value, on one line")?;
     let value = match written.trim().chars().next() {
         Some(quote @ ('"' | '\'')) => {
             let quoted = written.trim()[1..].split_once(quote);

@@ -82,13 +82,12 @@ impl Config {
     /// The first key that differs from `old` and is read only once, at a daemon's start.
     pub fn change_that_needs_restart(&self, old: &Self) -> Option<&'static str> {
         let (new_settings, old_settings) = (&self.settings, &old.settings);
-        let nats = |config: &Self| config.source.text.parse::<toml::Table>().ok()?.remove("nats");
         let changes = [
             ("data_dir", new_settings.data_dir != old_settings.data_dir),
             ("listen", new_settings.listen != old_settings.listen),
             ("admin_listen", new_settings.admin_listen != old_settings.admin_listen),
             ("worker.lease", new_settings.worker.lease != old_settings.worker.lease),
-            ("nats", nats(self) != nats(old)),
+            ("nats", self.source.written("nats") != old.source.written("nats")),
         ];
         changes.into_iter().find_map(|(key, has_changed)| has_changed.then_some(key))
     }

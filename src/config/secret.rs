@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::env_file::Variables;
+use super::env_file::{Variables, is_variable};
 use super::source::read_text;
 
 #[derive(Clone, Debug)]
@@ -88,8 +88,6 @@ impl<'de> Deserialize<'de> for Secret {
             file: Option<PathBuf>,
         }
 
-        let is_variable =
-            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let forms = || D::Error::custom("a secret is a string, { env = \"NAME\" } or { file = \"path\" }");
         match toml::Value::deserialize(input)? {
             toml::Value::String(value) => Ok(Self::Inline(value.into())),

@@ -88,6 +88,11 @@ impl Source {
         None
     }
 
+    /// A top-level value as it is written, to tell whether it has changed.
+    pub fn written(&self, key: &str) -> Option<toml::Value> {
+        self.text.parse::<toml::Table>().ok()?.remove(key)
+    }
+
     /// A problem with the value at `key`, such as `on.slack[0].channel`.
     pub fn problem(&self, key: &str, message: impl fmt::Display) -> Problem {
         Problem {

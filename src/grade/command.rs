@@ -7,7 +7,7 @@ use crate::config::{Command, Criterion, Measure};
 use crate::fault::Fault;
 use crate::id::digest;
 use crate::run::CommandRecord;
-use crate::text::{count, join, tail};
+use crate::text::{add_up, count, join, tail};
 use crate::workspace::{Order, Ran, Shell, Workspace};
 
 /// How much of the output goes back to the agent.
@@ -159,9 +159,7 @@ fn reading(measure: &Measure, record: &CommandRecord, found: &[String], report: 
             None => Reading::Void(format!("{}, and no JUnit report in {}", record.ending(), file.0)),
         },
         Measure::Failures(_) => Reading::Named(found.to_vec()),
-        Measure::FailureCount(_) => Reading::Counted(
-            found.iter().filter_map(|number| number.trim().parse::<u32>().ok()).map(u64::from).sum(),
-        ),
+        Measure::FailureCount(_) => Reading::Counted(add_up(found)),
         Measure::Threshold { number, at_least, at_most } => match found
             .last()
             .and_then(|text| text.trim().parse::<f64>().ok())

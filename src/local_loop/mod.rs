@@ -14,7 +14,7 @@ use crate::controller::{History, Outcome, Policy, best_index};
 use crate::exec::{Finished, Unconfined};
 use crate::run::CommandRecord;
 use crate::terminal::Terminal;
-use crate::text::{count, excerpt};
+use crate::text::{add_up, count, excerpt};
 
 pub struct Plan {
     pub agent: Vec<String>,
@@ -197,8 +197,7 @@ impl Plan {
     ) -> anyhow::Result<Checked> {
         let argv = ["sh", "-c", &self.check].map(str::to_owned);
         let Finished { record, found, .. } = shell.run(&argv, None, Some(&self.count)).await?;
-        let counted: u64 =
-            found.iter().filter_map(|number| number.trim().parse::<u32>().ok()).map(u64::from).sum();
+        let counted: u64 = add_up(&found);
         // pytest counts a file that it cannot import as one error, and then runs no test.
         let failures = match record.exit_code {
             Some(0) => Some(0),

@@ -2,9 +2,11 @@
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
+use super::Watched;
 use crate::event::Timestamp;
 use crate::id::{ThreadId, ThreadKey};
 use crate::run::Status;
+use crate::store::{Error, Store};
 
 #[derive(Default, PartialEq, clap::Args)]
 pub struct Filter {
@@ -26,6 +28,12 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// One of an index's candidates, if it is still stored and its journal shows the wanted status.
+    pub async fn load(&self, store: &Store, sequence: u64) -> Result<Option<Watched>, Error> {
+        let watched = Watched::at(store, sequence).await?;
+        Ok(watched.filter(|watched| self.status.is_none_or(|status| status == watched.run.status())))
+    }
+
     pub(super) fn thread_key(&self) -> Option<ThreadKey> {
         self.thread.as_deref().map(|thread| ThreadId::typed(thread).key())
     }

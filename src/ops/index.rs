@@ -7,7 +7,8 @@ use chrono::NaiveDate;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
-use super::{Filter, Summary, Watched};
+use super::{Filter, Summary};
+use crate::conversation::add_costs;
 use crate::event::Timestamp;
 use crate::id::RunId;
 use crate::run::{Outline, Status};
@@ -143,7 +144,7 @@ impl Index {
             *totals.statuses.entry(outline.status).or_default() += 1;
             totals.attempts += outline.attempts;
             totals.tokens = totals.tokens.saturating_add(outline.tokens);
-            totals.cost_usd = totals.cost_usd.into_iter().chain(outline.cost_usd).reduce(|a, b| a + b);
+            totals.cost_usd = add_costs(totals.cost_usd, outline.cost_usd);
         }
         days.into_values().collect()
     }
@@ -152,14 +153,12 @@ impl Index {
 /// Loads `candidates` until `limit` of them suit `filter`.
 pub async fn page(store: &Store, candidates: Vec<u64>, filter: &Filter, limit: usize) -> Result<Page, Error> {
     let last = candidates.last().copied();
-    let mut loaded = stream::iter(candidates).map(|at| Watched::at(store, at)).buffered(LOADED_AT_ONCE);
+    let mut loaded = stream::iter(candidates).map(|at| filter.load(store, at)).buffered(LOADED_AT_ONCE);
     let mut page = Page { runs: Vec::new(), next: None };
     while page.runs.len() < limit
         && let Some(watched) = loaded.next().await
     {
-        if let Some(watched) =
-            watched?.filter(|watched| filter.status.is_none_or(|status| status == watched.run.status()))
-        {
+        if let Some(watched) = watched? {
             page.runs.push(Summary::of(&watched.run));
             page.next = Some(watched.request).filter(|at| page.runs.len() == limit && Some(*at) != last);
         }

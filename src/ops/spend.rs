@@ -8,7 +8,7 @@ use chrono::NaiveDate;
 use serde::Serialize;
 
 use super::each_run;
-use crate::conversation::Usage;
+use crate::conversation::{Usage, add_costs};
 use crate::run::{Fact, Harness, Run, Stop};
 use crate::store::{Error, Store};
 
@@ -56,13 +56,9 @@ pub struct Amount {
 impl Amount {
     fn add(&mut self, usage: &Usage) {
         self.tokens = self.tokens.saturating_add(usage.tokens());
-        self.cost_usd = sum(self.cost_usd, usage.cost_usd);
+        self.cost_usd = add_costs(self.cost_usd, usage.cost_usd);
         self.estimated |= usage.estimated;
     }
-}
-
-fn sum(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    a.into_iter().chain(b).reduce(|a, b| a + b)
 }
 
 pub struct Report<'a> {
@@ -129,7 +125,7 @@ impl Report<'_> {
             totals.attempts_saved += saved;
             totals.attempts_saved_by_policy += if *stop == Stop::Passed { 0 } else { saved };
             let savings = whole.usage.cost_usd.map(|cost| cost / made as f64 * saved as f64);
-            totals.estimated_savings_usd = sum(totals.estimated_savings_usd, savings);
+            totals.estimated_savings_usd = add_costs(totals.estimated_savings_usd, savings);
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::config::Config;
 use crate::id::HarnessId;
 use crate::run::Incident;
-use crate::store::{Backlog, Error, Presence, Scope, Store};
+use crate::store::{Backlog, Error, Presence, Scope, Store, is_served};
 
 #[derive(Serialize)]
 pub struct Overall {
@@ -40,9 +40,9 @@ impl AgentStatus {
     pub async fn all(config: &Config, store: &Store, daemons: &[Presence]) -> Result<Vec<Self>, Error> {
         let names: BTreeSet<_> =
             config.agents.keys().chain(daemons.iter().flat_map(|daemon| &daemon.agents)).collect();
+        let intakes: Vec<_> = daemons.iter().filter(|daemon| daemon.role.takes_in()).collect();
         let mut agents = Vec::new();
         for name in names {
-            let intakes: Vec<_> = daemons.iter().filter(|daemon| daemon.role.takes_in()).collect();
             let shadow = match intakes.as_slice() {
                 [] => config.agents.get(name).is_some_and(|agent| agent.is_shadow),
                 running => running.iter().all(|daemon| daemon.shadowed.contains(name)),
@@ -72,9 +72,7 @@ impl Overall {
             [] => config.settings.telemetry.describe().into_iter().collect(),
             running => running.iter().flat_map(|daemon| daemon.telemetry.clone()).collect(),
         };
-        let is_at_work = |agent: &AgentStatus| {
-            agent.paused.is_none() && daemons.iter().any(|daemon| daemon.agents.contains(&agent.name))
-        };
+        let is_at_work = |agent: &AgentStatus| agent.paused.is_none() && is_served(&agent.name, &daemons);
         Ok(Self {
             is_working: !daemons.is_empty()
                 && agents.iter().all(is_at_work)

@@ -34,7 +34,7 @@ pub use connect::{Connection, Role};
 pub use inbox::Timer;
 use log::Log;
 pub use log::Stored;
-pub use presence::{Presence, Working};
+pub use presence::{Presence, Working, is_served};
 pub use questions::Topic;
 pub use queue::{Backlog, Delivery, Outcome, Scope};
 pub use server::locate as locate_server;

@@ -39,6 +39,10 @@ pub struct Presence {
     pub steps: Vec<Working>,
 }
 
+pub fn is_served(agent: &str, daemons: &[Presence]) -> bool {
+    daemons.iter().any(|daemon| daemon.agents.iter().any(|name| name == agent))
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Working {
     pub run: RunId,

@@ -10,7 +10,7 @@ use crate::event::Timestamp;
 use crate::fault::Fault;
 use crate::ops::Scheduled;
 use crate::run::{Day, Incidents, Troubles};
-use crate::store::{Backlog, Error, Presence, Scope};
+use crate::store::{Backlog, Error, Presence, Scope, is_served};
 use crate::text::count;
 
 /// A daemon that was scaled away never comes back.
@@ -40,10 +40,6 @@ pub fn forget_the_long_gone(Incidents { daemons, open, .. }: &mut Incidents) {
         Some(id) if Utc::now() - incident.since > GONE_FOR_GOOD => !daemons.remove(id),
         _ => true,
     });
-}
-
-fn is_served(agent: &str, daemons: &[Presence]) -> bool {
-    daemons.iter().any(|daemon| daemon.agents.iter().any(|name| name == agent))
 }
 
 /// Each mark is its own incident, so that reaching the second is heard too.
