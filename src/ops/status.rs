@@ -61,13 +61,11 @@ impl AgentStatus {
 
 impl Overall {
     pub async fn of(config: &Config, store: &Store) -> Result<Self, Error> {
-        let (daemons, outbox, letters, (_, incidents)) = tokio::try_join!(
-            store.daemons(),
-            async { store.outbox_queue().backlog().await },
-            store.dead_letters(),
-            store.incidents(),
-        )?;
+        let daemons = store.daemons().await?;
+        // In the order that work moves, or a run that ends between two reads would show in neither.
         let agents = AgentStatus::all(config, store, &daemons).await?;
+        let outbox = store.outbox_queue().backlog().await?;
+        let (letters, (_, incidents)) = tokio::try_join!(store.dead_letters(), store.incidents())?;
         let telemetry: BTreeSet<_> = match daemons.as_slice() {
             [] => config.settings.telemetry.describe().into_iter().collect(),
             running => running.iter().flat_map(|daemon| daemon.telemetry.clone()).collect(),
