@@ -32,7 +32,7 @@ pub struct Activity(Mutex<State>);
 #[derive(Default)]
 struct State {
     steps: HashMap<RunId, Working>,
-    warnings: HashMap<&'static str, (Option<Timestamp>, String)>,
+    warnings: HashMap<String, (Option<Timestamp>, String)>,
     passed_over: VecDeque<PassedOver>,
     /// By name and label.
     counters: BTreeMap<(&'static str, &'static str), u64>,
@@ -91,19 +91,19 @@ impl Activity {
     }
 
     /// A trouble that lasts until it is cleared. It replaces any earlier one of this kind.
-    pub fn warn(&self, kind: &'static str, text: String) {
+    pub fn warn(&self, kind: &str, text: String) {
         tracing::warn!("{text}");
-        self.state().warnings.insert(kind, (None, text));
+        self.state().warnings.insert(kind.to_owned(), (None, text));
     }
 
-    pub fn clear(&self, kind: &'static str) {
+    pub fn clear(&self, kind: &str) {
         self.state().warnings.remove(kind);
     }
 
     /// Something that happened once.
     pub fn note(&self, kind: &'static str, text: String) {
         tracing::warn!("{text}");
-        self.state().warnings.insert(kind, (Some(Utc::now()), text));
+        self.state().warnings.insert(kind.to_owned(), (Some(Utc::now()), text));
     }
 
     /// Those that last, and the notes that were made `within` this time.
@@ -111,7 +111,7 @@ impl Activity {
         let state = self.state();
         let recent =
             state.warnings.iter().filter(|(_, (at, _))| at.is_none_or(|at| at + within > Utc::now()));
-        recent.map(|(kind, (_, text))| ((*kind).to_owned(), text.clone())).collect()
+        recent.map(|(kind, (_, text))| (kind.clone(), text.clone())).collect()
     }
 }
 

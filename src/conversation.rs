@@ -75,6 +75,9 @@ pub struct ToolResult {
     pub tool: String,
     pub output: String,
     pub is_error: bool,
+    /// The sources that it could not read whole, each with the reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
 }
 
 /// A file that came with a request.

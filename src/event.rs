@@ -3,12 +3,17 @@
 use std::fmt;
 
 use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::id::{EventId, RunId, ThreadId};
+use crate::message::{Destination, Envelope};
 
 pub type Timestamp = DateTime<Utc>;
+
+/// Stands for the author when a check has failed. No login can be this.
+pub const CHECKS: &str = "(checks)";
 
 /// Something an agent was asked to do. It carries the rules of the trigger that matched, so a worker needs
 /// nothing else to vet it.
@@ -28,18 +33,21 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn new(event: EventId, thread: ThreadId, origin: Origin, text: String, is_dry: bool) -> Self {
+        Self { event, thread, received_at: Utc::now(), origin, text, context: None, intent: None, is_dry }
+    }
+
     /// One that an operator makes. The same `key` is the same request.
     pub fn direct(agent: &str, source: &str, key: &str, text: String, is_dry: bool) -> Self {
-        Self {
-            event: EventId::new(source, "run", format_args!("{key}")),
-            thread: ThreadId::new(agent, source, format_args!("{key}")),
-            received_at: Utc::now(),
-            origin: Origin::Terminal,
-            text,
-            context: None,
-            intent: None,
-            is_dry,
-        }
+        let (event, thread) = (
+            EventId::new(source, "run", format_args!("{key}")),
+            ThreadId::new(agent, source, format_args!("{key}")),
+        );
+        Self::new(event, thread, Origin::Terminal, text, is_dry)
+    }
+
+    pub fn with_context(self, context: String) -> Self {
+        Self { context: Some(context), ..self }
     }
 
     pub fn agent(&self) -> &str {
@@ -56,17 +64,14 @@ impl Request {
             Origin::Slack(message) => {
                 format!("slack:{}", message.author.as_ref().map_or("bots", |author| &author.user))
             }
+            Origin::SlackCommand { author, .. } => format!("slack:{}", author.user),
             Origin::Github(comment) => format!("github:{}", comment.author.to_lowercase()),
-            Origin::Schedule { name, .. } => format!("schedule:{name}"),
+            Origin::RedBranch(_) => format!("github:{CHECKS}"),
+            Origin::Mail(reply) => format!("mail:{}", reply.to.to_lowercase()),
+            Origin::Calendar { name, .. } => format!("calendar:{name}"),
+            Origin::Webhook { name, .. } => format!("webhook:{name}"),
+            Origin::Schedule(Tick { name, .. }) => format!("schedule:{name}"),
             Origin::Terminal => "terminal".to_owned(),
-        }
-    }
-
-    /// The request as a model reads it.
-    pub fn prompt(&self) -> String {
-        match &self.context {
-            Some(context) => format!("{}\n\n<context>\n{context}\n</context>", self.text),
-            None => self.text.clone(),
         }
     }
 }
@@ -75,14 +80,85 @@ impl Request {
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
     Slack(SlackMessage),
+    /// A slash command leaves no message to answer under.
+    SlackCommand {
+        author: SlackAuthor,
+        to: Destination,
+    },
     Github(GithubComment),
-    /// `after` is the thread whose run must end first.
-    Schedule {
+    RedBranch(RedBranch),
+    /// How to answer it.
+    Mail(Envelope),
+    Schedule(Tick),
+    Calendar {
         name: String,
-        slack_channel: Option<String>,
-        after: Option<ThreadId>,
+        to: Option<Destination>,
+    },
+    /// Later events of the thread that have come by `merge_at` share this one's run.
+    Webhook {
+        name: String,
+        to: Option<Destination>,
+        merge_at: Option<Timestamp>,
     },
     Terminal,
+}
+
+impl Origin {
+    /// The one that the request brings with it.
+    pub fn repository(&self) -> Option<&Repository> {
+        match self {
+            Self::Github(GithubComment { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => Some(repo),
+            Self::Slack(_)
+            | Self::SlackCommand { .. }
+            | Self::Mail(_)
+            | Self::Schedule(_)
+            | Self::Calendar { .. }
+            | Self::Webhook { .. }
+            | Self::Terminal => None,
+        }
+    }
+
+    pub fn tick(&self) -> Option<&Tick> {
+        if let Self::Schedule(tick) = self { Some(tick) } else { None }
+    }
+}
+
+/// One instant of a schedule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tick {
+    pub name: String,
+    pub due: Timestamp,
+    pub zone: Tz,
+    pub to: Option<Destination>,
+    /// The thread whose run must end first.
+    pub after: Option<ThreadId>,
+    /// The agent may find nothing to report, and then nothing is posted.
+    pub is_quiet: bool,
+}
+
+impl Tick {
+    /// `time` as people in the schedule's zone say it.
+    pub fn local(&self, time: Timestamp) -> String {
+        time.with_timezone(&self.zone).format("%A %-d %B %Y at %H:%M").to_string()
+    }
+
+    /// How late `now` is, if that is enough to mention.
+    pub fn lateness(&self, now: Timestamp) -> Option<String> {
+        match (now - self.due).num_minutes() {
+            ..10 => None,
+            minutes @ ..120 => Some(format!("{minutes} minutes")),
+            minutes => Some(format!("{} hours", minutes / 60)),
+        }
+    }
+}
+
+/// A branch whose head failed a check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RedBranch {
+    pub repo: Repository,
+    pub name: String,
+    pub head: String,
+    pub to: Option<Destination>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,6 +229,14 @@ pub enum CommentKind {
     Push {
         head: String,
         settled_at: Timestamp,
+    },
+    /// No comment, but the issue was opened, or was given this label.
+    Issue {
+        label: Option<String>,
+    },
+    /// No comment, but a check failed. It counts if `head` is still the head.
+    FailedCheck {
+        head: String,
     },
 }
 
@@ -225,6 +309,15 @@ pub struct Bookmark {
     /// When the agent first listened there. Nothing earlier is ever replayed.
     pub began: Timestamp,
     pub read_to: Timestamp,
+}
+
+/// How far a mail folder has been read.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MailCursor {
+    /// The folder's `UIDVALIDITY`, without which `next_uid` means nothing.
+    pub validity: u32,
+    pub next_uid: u32,
+    pub times: Bookmark,
 }
 
 /// An order about one generation of one run. It does nothing once that generation is past.

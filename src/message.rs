@@ -1,8 +1,10 @@
 //! Messages on their way out, and the record of how far each has got.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
-use crate::event::{CommentKind, Origin, Repository, Timestamp};
+use crate::event::{CommentKind, Origin, RedBranch, Repository, Tick, Timestamp};
 use crate::id::{MessageKey, RunId, ThreadId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,19 +16,36 @@ pub struct Outgoing {
     pub after: Option<MessageKey>,
     pub to: Destination,
     pub markdown: String,
+    /// Of the run that this is the answer of.
+    pub status: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
-    /// `channel` is an ID or a `#name`.
+    /// `channel` is an ID, a `#name`, or a member's ID.
     Slack {
         channel: String,
         thread_ts: Option<String>,
     },
     Github(Conversation),
+    Mail(Envelope),
+    /// One of `[webhooks]`.
+    Webhook(String),
+    File(PathBuf),
+    Nats(String),
     /// The message's text is its JSON.
     AlertWebhook,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Envelope {
+    /// The one of `[mailboxes]` that sends it.
+    pub mailbox: String,
+    pub to: String,
+    pub subject: String,
+    /// The thread's message IDs. The last is the one that is answered.
+    pub references: Vec<String>,
 }
 
 /// An issue or a pull request, or one line's discussion on it.
@@ -38,11 +57,15 @@ pub struct Conversation {
 }
 
 impl Destination {
-    /// The channel or the repository.
+    /// What a limit on posting applies to.
     pub fn place(&self) -> String {
         match self {
             Self::Slack { channel, .. } => channel.clone(),
             Self::Github(conversation) => conversation.repo.name.to_string(),
+            Self::Mail(envelope) => envelope.to.clone(),
+            Self::Webhook(name) => format!("the webhook {name}"),
+            Self::File(path) => path.display().to_string(),
+            Self::Nats(subject) => subject.clone(),
             Self::AlertWebhook => "the alert webhook".to_owned(),
         }
     }
@@ -59,12 +82,19 @@ impl Destination {
                 number: comment.number,
                 line_comment: match comment.kind {
                     CommentKind::Line { root } => Some(root),
-                    CommentKind::Conversation | CommentKind::Review | CommentKind::Push { .. } => None,
+                    CommentKind::Conversation
+                    | CommentKind::Review
+                    | CommentKind::Push { .. }
+                    | CommentKind::Issue { .. }
+                    | CommentKind::FailedCheck { .. } => None,
                 },
             })),
-            Origin::Schedule { slack_channel, .. } => {
-                slack_channel.clone().map(|channel| Self::Slack { channel, thread_ts: None })
-            }
+            Origin::SlackCommand { to, .. } => Some(to.clone()),
+            Origin::Mail(reply) => Some(Self::Mail(reply.clone())),
+            Origin::Schedule(Tick { to, .. })
+            | Origin::RedBranch(RedBranch { to, .. })
+            | Origin::Calendar { to, .. }
+            | Origin::Webhook { to, .. } => to.clone(),
             Origin::Terminal => None,
         }
     }

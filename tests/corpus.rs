@@ -206,3 +206,26 @@ async fn adaptive_beats_loopgain_and_is_patient_with_no_history() {
     assert!(cost <= 0.92 * theirs[0] && solved > theirs[1] && false_stops < theirs[2], "{scores:#?}");
     assert!(figures(&replay(&["--summary"], "trajectories-outer").await, "adaptive, no history")[1] >= 24.0);
 }
+
+#[tokio::test]
+#[ignore = "needs RATCHETD_CORPUS"]
+async fn every_calendar_gives_its_expected_starts() {
+    let mut world = World::new().await;
+    world.configure("calendars.team.path = 'team.ics'");
+    world.agent("model = 'main'\ncalendars = ['team']");
+    let expected: Value =
+        std::fs::read_to_string(corpus("payloads/ics/expected_starts.json")).unwrap().parse().unwrap();
+    let in_utc = |event: &Value| {
+        let instant = text(&event["start"]).parse::<chrono::DateTime<chrono::Utc>>();
+        instant.map_or(event["start"].clone(), |instant| json!(instant))
+    };
+    for (name, content) in files("payloads/ics").into_iter().filter(|(name, _)| name.ends_with(".ics")) {
+        for line_end in ["\n", "\r\n"] {
+            world.write("team.ics", content.replace('\n', line_end));
+            let ever = json!({ "from": "2000-01-01T00:00:00Z", "to": "2040-01-01T00:00:00Z" });
+            let found = world.look_up("calendar_events", ever).await.0;
+            let starts: Value = found["events"].as_array().unwrap().iter().map(in_utc).collect();
+            assert_eq!((&starts, &found["problems"]), (&expected[&name], &json!([])), "{name}");
+        }
+    }
+}

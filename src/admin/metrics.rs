@@ -39,20 +39,22 @@ pub async fn page(admin: &Admin) -> impl IntoResponse + use<> {
     let is_up = admin.store.problem().await.is_none() && of_store(admin, &mut page).await.is_ok();
     page.gauge("store_up", "Whether the store answers this daemon and takes writes.", u8::from(is_up));
     page.gauge("steps_in_flight", "Steps that this daemon is performing.", admin.activity.steps().len());
-    let counted = |name, label: &'static str, values: [&'static str; 2]| {
-        values.map(|value| (format!("{{{label}=\"{value}\"}}"), admin.activity.counted(name, value)))
+    let counted = |name, label: &'static str, values: &[&'static str]| {
+        let sample =
+            |value: &&'static str| (format!("{{{label}=\"{value}\"}}"), admin.activity.counted(name, value));
+        values.iter().map(sample).collect::<Vec<_>>()
     };
     page.add(
         "events_refused_total",
         "counter",
         "Webhooks that got no 2xx.",
-        counted("refused", "source", ["slack", "github"]),
+        counted("refused", "source", &["slack", "github", "webhook"]),
     );
     page.add(
         "export_failures_total",
         "counter",
         "Exports that failed.",
-        counted("export failures", "sink", ["otlp", "file"]),
+        counted("export failures", "sink", &["otlp", "file"]),
     );
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0)
 }

@@ -20,7 +20,7 @@ pub struct Briefing<'a> {
 
 impl<'a> Briefing<'a> {
     pub fn of(run: &'a Run, harness: &'a Harness) -> Self {
-        let mut task = run.request.prompt();
+        let mut task = run.task();
         for attachment in &run.attachments {
             let name = &attachment.name;
             task += &match &attachment.content {

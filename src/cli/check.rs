@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::config::{Agent, Config, Duty, Retention};
+use crate::config::{Agent, Channel, Config, Duty, Feed, Retention};
 use crate::doctor;
 use crate::services::Services;
 use crate::terminal::Terminal;
@@ -53,13 +53,32 @@ fn warnings(config: &Config) -> impl Iterator<Item = String> {
     let nowhere = nowhere.map(|folder| {
         format!("telemetry.outcomes_file is in {}, which does not exist yet", folder.display())
     });
-    unlimited.chain(engines).chain(nowhere).chain(is_forgetful.then(|| {
+    let calendars = config.settings.calendars.iter().filter_map(|(name, calendar)| match calendar.feed() {
+        Ok(Feed::File(path)) if !path.is_file() => {
+            Some(format!("calendars.{name}.path is {}, which is not there", path.display()))
+        }
+        _ => None,
+    });
+    unlimited.chain(calendars).chain(engines).chain(nowhere).chain(is_forgetful.then(|| {
         "retention.keys is under 8 days, so an event that is sent again late may run twice".to_owned()
     }))
 }
 
 fn row(agent: &Agent) -> [String; 4] {
-    let slack = agent.on.slack.iter().map(|trigger| trigger.channel.clone());
+    let slack = agent.on.slack.iter().map(|trigger| {
+        match (&trigger.command, trigger.channel.as_ref().map(Channel::as_str)) {
+            (Some(command), channel) => format!("{command} in {}", channel.unwrap_or("Slack")),
+            (None, channel) => channel.unwrap_or("direct messages").to_owned(),
+        }
+    });
+    let calendars = agent
+        .on
+        .calendar
+        .iter()
+        .map(|on| format!("{} before events of {}", humantime::format_duration(on.before), on.calendar));
+    let others = calendars
+        .chain(agent.on.mail.iter().map(|on| format!("mail to {}", on.mailbox)))
+        .chain(agent.on.webhook.iter().map(|on| format!("/hooks/{}", on.name)));
     let github = agent
         .on
         .github
@@ -75,6 +94,6 @@ fn row(agent: &Agent) -> [String; 4] {
         agent.name.clone(),
         agent.model.clone().filter(|_| agent.engine.is_none()).unwrap_or_else(|| "(engine)".to_owned()),
         or_none(join(criteria, ", ")),
-        or_none(join(slack.chain(github).chain(schedules), "; ")),
+        or_none(join(slack.chain(github).chain(schedules).chain(others), "; ")),
     ]
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::serve::Interrupts;
 use super::{Format, Session, runs};
-use crate::config::{Agent, Config, Repo};
+use crate::config::{Agent, Config};
 use crate::event::{Request, SignalKind};
 use crate::model::Models;
 use crate::ops::{Detail, Watched};
@@ -82,9 +82,7 @@ async fn work_here(
     let settings = &session.config.settings;
     agent.check_environment()?;
     let models = Models::new(settings, |alias| agent.models().any(|name| name == alias))?;
-    let uses_github = agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)));
-    let services =
-        Arc::new(if uses_github { Services::with_github_only(settings)? } else { Services::default() });
+    let services = Arc::new(Services::for_agent(settings, agent)?);
     let worker = Worker::new(
         &session.config,
         &[agent],

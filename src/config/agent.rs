@@ -8,11 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::source::suggest;
-use super::trigger::Triggers;
+use super::triggers::{Checker, Triggers};
 use super::workplace::Publish;
 use super::{
-    Check, Commands, Engine, Limits, Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Source,
-    Workplace,
+    Channel, Check, Commands, Engine, HostRule, Limits, Problem, Problems, Repo, RepoPath, Rubric, Settings,
+    Setup, Source, Sources, Workplace,
 };
 use crate::controller::Policy;
 use crate::event::RepoName;
@@ -28,6 +28,7 @@ pub struct Agent {
     pub prompt: String,
     pub workplace: Workplace,
     pub tools: Vec<ToolName>,
+    pub sources: Sources,
     pub policy: Policy,
     pub max_attempts: NonZeroU32,
     pub limits: Limits,
@@ -57,6 +58,21 @@ pub(super) struct AgentFile {
     #[serde(default)]
     publish: Publish,
     tools: Option<Vec<ToolName>>,
+    /// For `calendar_events`.
+    #[serde(default)]
+    calendars: Vec<String>,
+    /// For `mail_search`.
+    #[serde(default)]
+    mailboxes: Vec<String>,
+    /// For `github_search` and `github_checks`.
+    #[serde(default)]
+    github_repos: Vec<RepoName>,
+    /// For `slack_history`.
+    #[serde(default)]
+    slack_channels: Vec<Channel>,
+    /// For `fetch_url`.
+    #[serde(default)]
+    fetch_hosts: Vec<HostRule>,
     #[serde(default, deserialize_with = "super::policy::policy")]
     #[schemars(schema_with = "super::schema::policy")]
     policy: Policy,
@@ -86,6 +102,12 @@ pub enum ToolName {
     RunCmd,
     PrDiff,
     CiLogs,
+    CalendarEvents,
+    GithubSearch,
+    GithubChecks,
+    SlackHistory,
+    MailSearch,
+    FetchUrl,
 }
 
 pub(super) fn load_all(
@@ -139,7 +161,7 @@ impl Agent {
         let prompt = problems.note(read_prompt(folder));
         let rubric = Rubric::load(&folder.join("rubric.toml"), settings, problems);
         let source = problems.note(Source::read(&folder.join("agent.toml"), "every agent needs one"))?;
-        let file: AgentFile = source.parse(problems)?;
+        let mut file: AgentFile = source.parse(problems)?;
 
         for (key, model) in [("model", &file.model), ("fallback", &file.fallback)] {
             if let Some(Err(why)) = model.as_ref().map(|model| check_model(model, settings)) {
@@ -152,10 +174,22 @@ impl Agent {
         let AgentFile { repo, base, paths, read_repos, setup, commands, publish, .. } = file;
         let mut workplace = Workplace { repo, base, paths, read_repos, setup, commands, publish };
         workplace.validate(engine.as_ref(), &source, settings, problems);
-        let mut tools = file.tools.unwrap_or_else(|| match workplace.repo {
-            Some(_) if engine.is_none() => vec![ToolName::ReadFile, ToolName::ListFiles, ToolName::Search],
-            _ => Vec::new(),
+        let AgentFile { calendars, mailboxes, github_repos, slack_channels, fetch_hosts, .. } = file;
+        let mut sources = Sources { calendars, mailboxes, github_repos, slack_channels, fetch_hosts };
+        let mut tools = file.tools.unwrap_or_else(|| {
+            let readers = [ToolName::ReadFile, ToolName::ListFiles, ToolName::Search];
+            readers
+                .into_iter()
+                .filter(|_| workplace.repo.is_some() && engine.is_none())
+                .chain(sources.tools())
+                .collect()
         });
+        if sources.github_repos.is_empty()
+            && tools.iter().any(|tool| matches!(tool, ToolName::GithubSearch | ToolName::GithubChecks))
+        {
+            sources.github_repos.extend(workplace.repos().filter_map(|(_, repo)| repo.on_github()).cloned());
+        }
+        sources.check(&tools, &mut Checker::new(&source, settings, problems));
         tools.sort();
         tools.dedup();
         let agent = Self {
@@ -166,6 +200,7 @@ impl Agent {
             prompt: prompt.unwrap_or_default(),
             workplace,
             tools,
+            sources,
             policy: file.policy,
             max_attempts: file.max_attempts,
             limits: file.limits,
@@ -194,7 +229,8 @@ impl Agent {
     fn check_parts(&self, problems: &mut Problems) {
         let has_engine = self.engine.is_some();
         let is_screened = self.on.slack.iter().any(|trigger| trigger.intent.is_some())
-            || self.on.github.iter().any(|trigger| trigger.intent.is_some());
+            || self.on.github.iter().any(|trigger| trigger.intent.is_some())
+            || self.on.mail.iter().any(|trigger| trigger.intent.is_some());
         let lacks_judge = self.rubric.as_ref().is_some_and(Rubric::is_judged) && self.judge().is_none();
         let faults = [
             (
@@ -292,10 +328,9 @@ impl Agent {
         own.chain(self.on.github.iter().flat_map(|trigger| &trigger.repos))
     }
 
-    /// Those that it listens in or posts to.
-    pub fn slack_channels(&self) -> impl Iterator<Item = &String> {
-        let posted_to = self.on.schedule.iter().flat_map(|schedule| &schedule.to).map(|to| &to.slack);
-        self.on.slack.iter().map(|trigger| &trigger.channel).chain(posted_to)
+    /// Those that it listens in, posts to or reads.
+    pub fn slack_channels(&self) -> impl Iterator<Item = &str> {
+        self.on.slack_channels().chain(self.sources.slack_channels.iter().map(Channel::as_str))
     }
 
     pub fn runs_commands(&self) -> bool {

@@ -8,13 +8,12 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Secret, positive_duration};
+use super::{Channel, Secret, Webhook, positive_duration};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Alerts {
-    #[serde(deserialize_with = "channel")]
-    pub slack: Option<String>,
+    pub slack: Option<Channel>,
     pub webhook_url: Option<Secret>,
     pub webhook_secret: Option<Secret>,
     /// A dead man's switch.
@@ -22,6 +21,11 @@ pub struct Alerts {
 }
 
 impl Alerts {
+    pub fn webhook(&self) -> Option<Webhook> {
+        let (url, secret) = self.webhook_url.clone().zip(self.webhook_secret.clone())?;
+        Some(Webhook { secret, previous_secret: None, header: None, url: Some(url) })
+    }
+
     pub fn ping_url(&self) -> anyhow::Result<Option<Url>> {
         let Some(url) = &self.ping_url else { return Ok(None) };
         url.read()?
@@ -31,10 +35,6 @@ impl Alerts {
             .context("alerts.ping_url is not a URL; write it with https://")
             .map(Some)
     }
-}
-
-fn channel<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-    super::trigger::channel(input).map(Some)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,11 +4,13 @@
 
 mod agent;
 mod alerts;
+mod calendar;
 mod criterion;
 mod engine;
 mod env_file;
 mod host;
 mod limits;
+mod mailbox;
 mod model;
 mod pattern;
 mod policy;
@@ -18,19 +20,24 @@ pub mod schema;
 mod secret;
 mod settings;
 mod source;
+mod sources;
 mod store;
 mod telemetry;
-mod trigger;
+mod template;
+mod triggers;
+mod webhook;
 mod workplace;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use agent::{Agent, ToolName};
+pub use calendar::{Calendar, Feed};
 pub use criterion::{Check, Command, Criterion, Links, Measure, When};
 pub use engine::{Engine, EngineInput};
 pub use host::HostRule;
 pub use limits::{Budget, Limits};
+pub use mailbox::{Mailbox, Server};
 pub use model::{Api, MaxTokensField, Model, ModelSettings};
 pub use pattern::{Globs, Pattern, RepoPath};
 pub use policy::parse_policy;
@@ -43,9 +50,15 @@ use serde::{Deserialize, Deserializer};
 pub use settings::{BaseUrl, Duty, Github, GithubAuth, Settings, Slack};
 pub use source::Problems;
 use source::{Problem, Source, suggest};
+pub use sources::Sources;
 pub use store::Retention;
-pub use trigger::{Cron, Overlap, Schedule, SlackTrigger};
-pub use workplace::{Author, OnUnmet, Repo, Template, Workplace};
+pub use template::Template;
+pub use triggers::{
+    CalendarTrigger, Channel, Cron, GithubTrigger, MailTrigger, OnFailedCheck, Overlap, Schedule,
+    SlackTrigger, WebhookTrigger, has_keyword,
+};
+pub use webhook::Webhook;
+pub use workplace::{Author, OnUnmet, Repo, Workplace};
 
 use crate::redact::Redactor;
 
@@ -116,6 +129,13 @@ impl Config {
             );
             problems.push(self.source.problem("admin_token", why));
         }
+        for (name, calendar) in
+            self.settings.calendars.iter().filter(|(_, it)| it.url.iter().all(|url| url.read().is_ok()))
+        {
+            if let Err(error) = calendar.feed() {
+                problems.push(self.source.problem(&format!("calendars.{name}"), error));
+            }
+        }
         for name in telemetry.otlp_headers.keys().filter(|name| agent::check_name(name).is_err()) {
             problems.push(self.source.problem(
                 &format!("telemetry.otlp_headers.{name}"),
@@ -142,6 +162,7 @@ impl Config {
         [folder.to_owned(), folder.join("agents"), data_dir.clone()]
             .into_iter()
             .chain(self.settings.env_file.clone())
+            .chain(self.settings.calendars.values().flat_map(|calendar| calendar.path.clone()))
             .chain(nats.credentials.clone())
             .chain(nats.tls.as_ref().and_then(|tls| tls.key.clone()))
             .chain(secrets)
@@ -156,6 +177,10 @@ fn positive_duration<'de, D: Deserializer<'de>>(input: D) -> Result<std::time::D
         Ok(time) if !time.is_zero() && time <= YEAR => Ok(time),
         _ => Err(D::Error::custom("write a time above zero and under a year, such as \"30s\" or \"2h\"")),
     }
+}
+
+fn optional_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<std::time::Duration>, D::Error> {
+    positive_duration(input).map(Some)
 }
 
 /// For a setting that is a table, or a shorter form that `expand` makes one of.

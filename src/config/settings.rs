@@ -11,10 +11,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
+use super::agent::check_name;
 use super::alerts::{Alerts, Watchdog};
 use super::store::{MissedEvents, Nats, Retention};
 use super::telemetry::Telemetry;
-use super::{Model, Pattern, Problems, Sandbox, Secret, Source, env_file, positive_duration};
+use super::{
+    Calendar, Mailbox, Model, Pattern, Problems, Sandbox, Secret, Source, Webhook, env_file,
+    positive_duration,
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -39,6 +43,9 @@ pub struct Settings {
     pub models: BTreeMap<String, Model>,
     pub slack: Option<Slack>,
     pub github: Option<Github>,
+    pub calendars: BTreeMap<String, Calendar>,
+    pub mailboxes: BTreeMap<String, Mailbox>,
+    pub webhooks: BTreeMap<String, Webhook>,
     #[serde(deserialize_with = "super::sandbox::sandbox")]
     #[schemars(schema_with = "super::schema::sandbox")]
     pub sandbox: Sandbox,
@@ -66,6 +73,9 @@ impl Default for Settings {
             models: BTreeMap::new(),
             slack: None,
             github: None,
+            calendars: BTreeMap::new(),
+            mailboxes: BTreeMap::new(),
+            webhooks: BTreeMap::new(),
             sandbox: Sandbox::default(),
             secrets: BTreeMap::new(),
             redact: Vec::new(),
@@ -96,7 +106,7 @@ impl Duty {
     pub(super) fn needs_secret(self, key: &str) -> bool {
         match key.split_once('.') {
             Some(("models" | "secrets", _)) => self.works(),
-            Some(("slack", "signing_secret") | ("github", "webhook_secret")) => self.takes_in(),
+            Some(("slack", "signing_secret" | "app_token") | ("github", "webhook_secret")) => self.takes_in(),
             _ => true,
         }
     }
@@ -130,16 +140,31 @@ impl Default for Worker {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Slack {
-    pub signing_secret: Secret,
+    /// For events over HTTP.
+    pub signing_secret: Option<Secret>,
+    /// For Socket Mode, which needs no public address.
+    pub app_token: Option<Secret>,
+    /// A socket that is silent for two of these is taken for dead.
+    #[serde(default = "default_ping", deserialize_with = "positive_duration")]
+    #[schemars(with = "String")]
+    pub ping_interval: Duration,
     pub bot_token: Secret,
     #[serde(default = "BaseUrl::slack")]
     pub api_url: BaseUrl,
+}
+
+fn default_ping() -> Duration {
+    Duration::from_secs(10)
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Github {
     pub webhook_secret: Option<Secret>,
+    /// How often to ask for events, which needs no public address.
+    #[serde(default, deserialize_with = "super::optional_duration")]
+    #[schemars(with = "Option<String>")]
+    pub poll: Option<Duration>,
     token: Option<Secret>,
     #[serde(default, deserialize_with = "app_id")]
     #[schemars(with = "serde_json::Value")]
@@ -194,13 +219,24 @@ impl Settings {
         if let Some(path) = std::env::var_os("RATCHETD_ENV_FILE").filter(|path| !path.is_empty()) {
             self.env_file = std::path::absolute(path).ok();
         }
-        let files = [&mut self.env_file, &mut self.telemetry.outcomes_file].into_iter().flatten();
+        let files = [&mut self.env_file, &mut self.telemetry.outcomes_file].into_iter();
+        let files = files.chain(self.calendars.values_mut().map(|calendar| &mut calendar.path));
+        let files = files.chain(self.mailboxes.values_mut().map(|mailbox| &mut mailbox.ca)).flatten();
         for path in self.nats.paths().chain([&mut self.data_dir]).chain(&mut self.sandbox.read).chain(files) {
             *path = folder.join(&path);
         }
         let variables = self.env_file.as_ref().map(|path| env_file::read(path, problems)).unwrap_or_default();
         let models = self.models.values_mut().flat_map(|model| &mut model.api_key);
-        let slack = self.slack.iter_mut().flat_map(|slack| [&mut slack.signing_secret, &mut slack.bot_token]);
+        let slack = self.slack.iter_mut().flat_map(|slack| {
+            slack.signing_secret.iter_mut().chain(&mut slack.app_token).chain([&mut slack.bot_token])
+        });
+        let calendars = self.calendars.values_mut().flat_map(|calendar| &mut calendar.url);
+        let mailboxes =
+            self.mailboxes.values_mut().flat_map(|it| it.password.iter_mut().chain(&mut it.oauth_token));
+        let webhooks = self
+            .webhooks
+            .values_mut()
+            .flat_map(|it| it.url.iter_mut().chain(&mut it.previous_secret).chain([&mut it.secret]));
         let github = self.github.iter_mut().flat_map(|github| {
             [&mut github.webhook_secret, &mut github.token, &mut github.private_key].into_iter().flatten()
         });
@@ -209,6 +245,7 @@ impl Settings {
         models
             .chain(slack)
             .chain(github)
+            .chain(calendars.chain(mailboxes).chain(webhooks))
             .chain(others.into_iter().flatten())
             .chain(self.secrets.values_mut())
             .chain(self.telemetry.otlp_headers.values_mut())
@@ -240,6 +277,37 @@ impl Settings {
         if let Some(Err(message)) = self.github.as_ref().map(Github::auth) {
             refuse("github", message);
         }
+        if self
+            .slack
+            .as_ref()
+            .is_some_and(|slack| slack.signing_secret.is_none() && slack.app_token.is_none())
+        {
+            refuse("slack", "set `signing_secret`, or `app_token` for Socket Mode");
+        }
+        if self
+            .github
+            .as_ref()
+            .and_then(|github| github.poll)
+            .is_some_and(|poll| poll >= self.missed_events.look_back)
+        {
+            refuse(
+                "github.poll",
+                "must be shorter than missed_events.look_back, which limits how far back it reads",
+            );
+        }
+        let calendars = self.calendars.keys().map(|name| ("calendars", name));
+        let mailboxes = self.mailboxes.keys().map(|name| ("mailboxes", name));
+        for (table, name) in
+            calendars.chain(mailboxes).chain(self.webhooks.keys().map(|name| ("webhooks", name)))
+        {
+            check_name(name).unwrap_or_else(|why| refuse(&format!("{table}.{name}"), why));
+        }
+        for (name, mailbox) in &self.mailboxes {
+            mailbox.validate(|key, why| refuse(&format!("mailboxes.{name}.{key}"), why));
+        }
+        for (name, webhook) in &self.webhooks {
+            webhook.validate(name, |key, why| refuse(&format!("webhooks.{name}.{key}"), why));
+        }
         for (name, model) in &self.models {
             if model.price.is_some_and(|price| !price.is_valid()) {
                 refuse(
@@ -259,23 +327,40 @@ impl Settings {
             ("alerts.webhook_url", self.alerts.webhook_url.as_ref()),
             ("alerts.webhook_secret", self.alerts.webhook_secret.as_ref()),
             ("alerts.ping_url", self.alerts.ping_url.as_ref()),
-            ("slack.signing_secret", slack.map(|slack| &slack.signing_secret)),
+            ("slack.signing_secret", slack.and_then(|slack| slack.signing_secret.as_ref())),
+            ("slack.app_token", slack.and_then(|slack| slack.app_token.as_ref())),
             ("slack.bot_token", slack.map(|slack| &slack.bot_token)),
             ("github.webhook_secret", github.and_then(|github| github.webhook_secret.as_ref())),
             ("github.token", github.and_then(|github| github.token.as_ref())),
             ("github.private_key", github.and_then(|github| github.private_key.as_ref())),
         ];
-        let models = self
-            .models
-            .iter()
-            .map(|(name, model)| (format!("models.{name}.api_key"), model.api_key.as_ref()));
-        let granted = self.secrets.iter().map(|(name, secret)| (format!("secrets.{name}"), Some(secret)));
-        let headers = self.telemetry.otlp_headers.iter();
-        let granted = granted
-            .chain(headers.map(|(name, secret)| (format!("telemetry.otlp_headers.{name}"), Some(secret))));
-        let all =
-            services.into_iter().map(|(key, secret)| (key.to_owned(), secret)).chain(models).chain(granted);
-        all.filter_map(|(key, secret)| Some((key, secret?))).collect()
+        let mut all: Vec<_> = services.into_iter().map(|(key, secret)| (key.to_owned(), secret)).collect();
+        all.extend(
+            self.models.iter().map(|(name, it)| (format!("models.{name}.api_key"), it.api_key.as_ref())),
+        );
+        all.extend(self.secrets.iter().map(|(name, it)| (format!("secrets.{name}"), Some(it))));
+        all.extend(
+            self.telemetry
+                .otlp_headers
+                .iter()
+                .map(|(name, it)| (format!("telemetry.otlp_headers.{name}"), Some(it))),
+        );
+        all.extend(
+            self.calendars.iter().map(|(name, it)| (format!("calendars.{name}.url"), it.url.as_ref())),
+        );
+        for (name, Mailbox { password, oauth_token, .. }) in &self.mailboxes {
+            let secrets = [("password", password.as_ref()), ("oauth_token", oauth_token.as_ref())];
+            all.extend(secrets.map(|(key, secret)| (format!("mailboxes.{name}.{key}"), secret)));
+        }
+        for (name, Webhook { secret, previous_secret, url, .. }) in &self.webhooks {
+            let secrets = [
+                ("secret", Some(secret)),
+                ("previous_secret", previous_secret.as_ref()),
+                ("url", url.as_ref()),
+            ];
+            all.extend(secrets.map(|(key, secret)| (format!("webhooks.{name}.{key}"), secret)));
+        }
+        all.into_iter().filter_map(|(key, secret)| Some((key, secret?))).collect()
     }
 }
 

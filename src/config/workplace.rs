@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pattern::{Globs, RepoPath};
 use super::source::suggest;
-use super::{Commands, Engine, Problems, Settings, Setup, Source};
+use super::{Commands, Engine, Problems, Settings, Setup, Source, Template};
 use crate::event::RepoName;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +61,13 @@ impl Workplace {
         };
         if !self.base.iter().all(is_branch) {
             refuse("base", "write a branch's name, such as \"main\"");
+        }
+        for (key, template) in
+            [("publish.title", &self.publish.title), ("publish.commit_message", &self.publish.commit_message)]
+        {
+            template
+                .check(&["summary", "title", "answer", "agent", "run"])
+                .unwrap_or_else(|why| refuse(key, &why));
         }
         let granted = [
             ("commands.secrets", Some(&self.commands.secrets)),
@@ -135,42 +142,6 @@ impl Default for Publish {
 pub enum OnUnmet {
     Draft,
     Withhold,
-}
-
-/// Text with `{names}` to fill in.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub struct Template(String);
-
-impl Template {
-    const NAMES: [&str; 5] = ["summary", "title", "answer", "agent", "run"];
-
-    /// What is filled in is not looked at again.
-    pub fn fill(&self, value: impl Fn(&str) -> String) -> String {
-        let mut pieces = self.0.split('{');
-        let first = pieces.next().unwrap_or_default().to_owned();
-        pieces
-            .filter_map(|piece| piece.split_once('}'))
-            .fold(first, |text, (name, rest)| text + &value(name) + rest)
-    }
-}
-
-impl TryFrom<String> for Template {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        for piece in text.split('{').skip(1) {
-            let (name, _) = piece.split_once('}').ok_or("a `{` is not closed")?;
-            if !Self::NAMES.contains(&name) {
-                return Err(format!("unknown name {{{name}}}; {}", suggest(name, Self::NAMES)));
-            }
-        }
-        if text.trim().is_empty() {
-            Err("is empty; write some text, such as \"{summary}\"".to_owned())
-        } else {
-            Ok(Self(text))
-        }
-    }
 }
 
 /// `Name <address>`, as git wants it.

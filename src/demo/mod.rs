@@ -106,7 +106,8 @@ impl Tour<'_> {
         ));
         self.follow("pr-helper", stand_ins::PULL_REQUEST).await?;
 
-        terminal.say("\n== 3. A cron tick, for the morning briefing");
+        terminal
+            .say("\n== 3. A cron tick, for the morning briefing: from an .ics file and the GitHub stand-in");
         self.follow("briefing", stand_ins::TEAM_CHANNEL).await?;
 
         let runs = self.store.requests_newest_first().await?.count().await;

@@ -1,9 +1,11 @@
 //! The stand-in model. As an agent it follows a script, in which it gets a link wrong at first. As a judge it
 //! passes everything: the checks that fail in the demo are real ones.
 
+use chrono::{NaiveTime, TimeDelta, Utc};
 use serde_json::{Map, Value, json};
 
 use super::stage::{DOCS_REQUEST, PULL_REQUEST_COMMENT};
+use crate::text::join;
 
 pub fn complete(request: &Value) -> Value {
     let messages = request["messages"].as_array().map_or(&[][..], Vec::as_slice);
@@ -54,15 +56,49 @@ fn act(request: &str, messages: &[Value]) -> Value {
                 "Make total add its arguments. It subtracted them, so `total 2 3` gave -1. `sh check.sh` passes now.",
             ),
         ]
+    } else if request.contains("README.md") {
+        vec![reads("README.md")]
     } else {
-        let plan = messages.last().and_then(|message| message["content"].as_str()).unwrap_or_default();
-        let item = |index| plan.lines().filter(|line| line.starts_with('-')).nth(index).unwrap_or_default();
+        let midnight = Utc::now().date_naive().and_time(NaiveTime::MIN).and_utc();
         vec![
-            reads("plan.md"),
-            says(format!("**Today**\n{} (plan.md)\n\n**Late or blocked**\n{} (plan.md)", item(0), item(1))),
+            calls("calendar_events", json!({ "from": midnight, "to": midnight + TimeDelta::days(1) })),
+            calls("github_search", json!({ "what": "waiting_reviews" })),
+            calls("github_checks", json!({})),
+            says(briefing(messages)),
         ]
     };
     script.into_iter().nth(turn).unwrap_or_else(|| says("The stand-in's script has ended."))
+}
+
+/// From what the tools really returned.
+fn briefing(messages: &[Value]) -> String {
+    let results: Vec<Value> =
+        messages.iter().filter_map(|message| message["content"].as_str()?.parse().ok()).collect();
+    let all = |list: &'static str| results.iter().filter_map(move |result| result[list].as_array()).flatten();
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let time = |value: &Value| text(value).get(11..16).map(str::to_owned);
+    let meetings = all("events").map(|event| {
+        let moved = time(&event["moved_from"]).map(|was| format!(" (moved from {was})")).unwrap_or_default();
+        format!("- {} {}{moved}\n", time(&event["start"]).unwrap_or_default(), text(&event["title"]))
+    });
+    let builds = all("builds").filter(|build| build["failed"][0].is_object()).map(|build| {
+        format!(
+            "- {} on {}: {}\n",
+            text(&build["repo"]),
+            text(&build["branch"]),
+            text(&build["failed"][0]["name"])
+        )
+    });
+    let reviews = all("items").map(|pull| {
+        format!(
+            "- [{}]({}) waits for {}\n",
+            text(&pull["title"]),
+            text(&pull["url"]),
+            text(&pull["waiting_for"][0])
+        )
+    });
+    let (meetings, builds, reviews) = (join(meetings, ""), join(builds, ""), join(reviews, ""));
+    format!("**Today**\n{meetings}\n**Red builds**\n{builds}\n**Waiting for review**\n{reviews}")
 }
 
 fn says(content: impl Into<Value>) -> Value {

@@ -23,20 +23,16 @@ pub async fn run(config: &Config, Options { ask }: Options) -> anyhow::Result<()
     let (settings, terminal) = (&config.settings, Terminal::default());
     let local = settings.slack.as_ref().and_then(|slack| {
         let address: SocketAddr = slack.api_url.url().authority().parse().ok()?;
-        address.ip().is_loopback().then_some((slack, address))
+        address.ip().is_loopback().then_some((slack.signing_secret.as_ref()?, address))
     });
-    let (slack, address) = local
+    let (secret, address) = local
         .context("this configuration is not for them; run `ratchetd init --stand-ins` in an empty folder")?;
     if ask {
         let (daemon, now) =
             (format!("http://{}", settings.listen), chrono::Utc::now().format("%s%.6f").to_string());
-        let sent = StandIns::send_slack_message(
-            &daemon,
-            slack.signing_secret.read()?.expose_secret(),
-            &now,
-            stage::DOCS_REQUEST,
-        )
-        .await;
+        let sent =
+            StandIns::send_slack_message(&daemon, secret.read()?.expose_secret(), &now, stage::DOCS_REQUEST)
+                .await;
         sent.context("the daemon did not take the message; see that `ratchetd serve` is running")?;
         terminal.say(format!("Sent in #docs-plz: {}", stage::DOCS_REQUEST));
         return Ok(());

@@ -1,4 +1,4 @@
-//! Sets the demo up in a temporary folder: three small repositories, the shipped agents and a configuration.
+//! Sets the demo up in a temporary folder: two small repositories, a calendar, the shipped agents and a configuration.
 
 use std::path::Path;
 
@@ -34,19 +34,28 @@ const WIDGET: [(&str, &str); 2] = [
 
 /// The repositories of the stand-in for GitHub.
 pub async fn repositories(folder: &Path) -> anyhow::Result<()> {
-    let day = |offset| (Utc::now() + TimeDelta::days(offset)).format("%F");
-    let plan = format!(
-        "# Plan\n\n- Release 2.0: release team, due {}\n- Renew the certificate: platform team, due {}\n",
-        day(0),
-        day(-2)
-    );
     let widget = folder.join("acme/widget.git");
     commit(&folder.join("acme/docs.git"), &DOCS).await?;
     commit(&widget, &[("README.md", "# Widget\n")]).await?;
     git(&widget, &["switch", "--create", PULL_REQUEST_BRANCH]).await?;
     commit(&widget, &WIDGET).await?;
-    git(&widget, &["switch", "main"]).await?;
-    commit(&folder.join("acme/team.git"), &[("plan.md", &plan)]).await
+    git(&widget, &["switch", "main"]).await.map(drop)
+}
+
+/// A daily stand-up that is later today, a private event, and one that was cancelled.
+pub fn calendar() -> String {
+    let (today, long_ago) =
+        (Utc::now().format("%Y%m%d"), (Utc::now() - TimeDelta::days(30)).format("%Y%m%d"));
+    let events = [
+        format!(
+            "UID:stand-up\nSUMMARY:Stand-up\nDTSTART:{long_ago}T090000Z\nDURATION:PT15M\nRRULE:FREQ=DAILY"
+        ),
+        format!("UID:stand-up\nRECURRENCE-ID:{today}T090000Z\nDTSTART:{today}T103000Z\nDURATION:PT15M"),
+        format!("UID:dentist\nSUMMARY:Dentist\nCLASS:PRIVATE\nDTSTART:{today}T130000Z\nDURATION:PT1H"),
+        format!("UID:retro\nSUMMARY:Retrospective\nSTATUS:CANCELLED\nDTSTART:{today}T150000Z"),
+    ];
+    let events = events.map(|event| format!("BEGIN:VEVENT\n{event}\nEND:VEVENT\n")).concat();
+    format!("BEGIN:VCALENDAR\nVERSION:2.0\n{events}END:VCALENDAR\n").replace('\n', "\r\n")
 }
 
 pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyhow::Result<Config> {
@@ -55,7 +64,7 @@ pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyho
         folder,
         &["docs", "pr-helper", "briefing"].into_iter().flat_map(init::shipped_agent).collect::<Vec<_>>(),
     )?;
-    write(folder, &[("ratchetd.toml", &settings(folder, stand_ins, options)?)])?;
+    write(folder, &[("ratchetd.toml", &settings(folder, stand_ins, options)?), ("team.ics", &calendar())])?;
 
     let mut config = Config::load(&folder.join("ratchetd.toml"))?;
     // The server is found now, because a first fetch of it could outlast the wait for the tick.
@@ -88,6 +97,7 @@ fn settings(folder: &Path, stand_ins: &str, options: &Options) -> anyhow::Result
     Ok(format!(
         r#"listen = "127.0.0.1:0"
         worker = {{ concurrency = 1, max_retries = 2 }}
+calendars.team = {{ path = "team.ics", timezone = "UTC" }}
         slack = {{ signing_secret = "{SLACK_SECRET}", bot_token = "stand-in-slack-token", api_url = "{stand_ins}/slack" }}
         github = {{ webhook_secret = "{GITHUB_SECRET}", token = "stand-in-github-token", api_url = "{stand_ins}/github", git_url = "{git_url}" }}
         [models.main]

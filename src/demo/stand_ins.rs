@@ -13,7 +13,7 @@ use reqwest::StatusCode;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::model;
+use super::{model, stage};
 use crate::net;
 use crate::text::join;
 
@@ -45,11 +45,27 @@ impl StandIns {
             posts: watch::Sender::default(),
         });
         let failing = json!({ "context": "tests", "state": "failure", "description": "sh check.sh: total 2 3 gave -1, not 5" });
+        let waiting = json!({
+            "number": PULL_REQUEST_NUMBER,
+            "title": "Add a cart total",
+            "html_url": "https://github.example/acme/widget/pull/42",
+            "requested_reviewers": [{ "login": "maintainer" }],
+            "updated_at": chrono::Utc::now(),
+        });
         let routes = Router::new()
             .route("/model/chat/completions", post(async |Json(request)| Json(model::complete(&request))))
             .route("/slack/chat.postMessage", post(Self::slack_post))
             .route("/slack/{method}", any(Self::slack_method))
-            .route("/github/repos/acme/{name}", get(Json(json!({ "permissions": { "push": true } }))))
+            .route(
+                "/github/repos/acme/{name}",
+                get(Json(json!({ "default_branch": "main", "permissions": { "push": true } }))),
+            )
+            .route("/team.ics", get(async || stage::calendar()))
+            .route("/github/repos/acme/widget/pulls", get(Json(json!([waiting]))))
+            .route(
+                "/github/repos/acme/widget/branches/main",
+                get(Json(json!({ "commit": { "sha": "4b825dc" } }))),
+            )
             .route("/github/user", get(Json(json!({ "login": "ratchetd-bot" }))))
             .route(
                 "/github/repos/acme/widget/collaborators/{login}/permission",

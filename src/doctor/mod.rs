@@ -2,6 +2,7 @@
 
 mod models;
 mod services;
+mod sources;
 
 use std::sync::Arc;
 
@@ -35,6 +36,7 @@ impl<'a> Doctor<'a> {
         }
         doctor.models().await;
         doctor.services().await;
+        doctor.sources().await;
         doctor.failures
     }
 

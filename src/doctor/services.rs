@@ -6,7 +6,7 @@ use anyhow::{anyhow, ensure};
 use chrono::{TimeDelta, Utc};
 
 use super::Doctor;
-use crate::config::{Agent, Repo};
+use crate::config::{Agent, Channel, Repo};
 use crate::event::{Repository, Timestamp};
 use crate::fault::Fault;
 use crate::services::{github, slack};
@@ -55,6 +55,10 @@ impl Doctor<'_> {
         let drift = drift(answer.date());
         self.report("slack token", Ok("Slack accepts it".to_owned()));
 
+        if let Some(opener) = slack::Client::for_sockets(settings).transpose() {
+            let finding = async { opener?.socket_url().await.map_err(with_cure) }.await;
+            self.report("slack socket", finding.map(|_| "Slack offers one".to_owned()));
+        }
         let granted: BTreeSet<_> =
             answer.header("x-oauth-scopes").unwrap_or_default().split(',').map(str::trim).collect();
         let finding = match join(slack::scopes(config).difference(&granted), ", ") {
@@ -67,8 +71,11 @@ impl Doctor<'_> {
             )),
         };
         self.report("slack scopes", finding);
-        let channels =
-            config.agents.values().flat_map(Agent::slack_channels).chain(&config.settings.alerts.slack);
+        let channels = config
+            .agents
+            .values()
+            .flat_map(Agent::slack_channels)
+            .chain(config.settings.alerts.slack.iter().map(Channel::as_str));
         for channel in channels.collect::<BTreeSet<_>>() {
             let finding = client.is_member(channel).await.map_err(with_cure).and_then(|is_member| {
                 ensure!(is_member, "the app is not in it; /invite the app there");
@@ -84,8 +91,13 @@ impl Doctor<'_> {
         let client = client.map_err(|error| self.report("github", Err(error))).ok()?;
         let (mut repos, mut worst) = (BTreeMap::<_, bool>::new(), None);
         for agent in self.config.agents.values() {
-            let read =
-                agent.workplace.read_repos.iter().filter_map(Repo::on_github).map(|repo| (repo, false));
+            let read = agent
+                .workplace
+                .read_repos
+                .iter()
+                .filter_map(Repo::on_github)
+                .chain(&agent.sources.github_repos)
+                .map(|repo| (repo, false));
             for (repo, pushes) in agent.github_repos().map(|repo| (repo, agent.changes_files())).chain(read) {
                 *repos.entry(repo).or_default() |= pushes;
             }

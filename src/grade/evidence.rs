@@ -25,7 +25,7 @@ pub fn gather(run: &Run, criteria: &[&Criterion], redactor: &Redactor) -> Value 
     json!({
         "criteria": criteria.iter().map(|criterion| json!({ "id": criterion.id, "criterion": criterion.check.statement() })).collect::<Vec<_>>(),
         "earlier_turns": run.earlier,
-        "request": run.request.prompt(),
+        "request": run.task(),
         "answer": redactor.mask(answer),
         "diff": diff,
         "attachments": run.attachments.iter().map(attachment).collect::<Vec<_>>(),

@@ -15,7 +15,7 @@ pub use judge::system_prompt;
 
 use crate::config::{Check, Criterion, ModelSettings, When};
 use crate::conversation::Usage;
-use crate::event::{Origin, RepoName};
+use crate::event::RepoName;
 use crate::model::{self, Models};
 use crate::redact::Redactor;
 use crate::run::{Attempt, Fact, Grade, Outcome, Rubric, Run};
@@ -95,10 +95,7 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(run: &Run, attempt: &Attempt, rubric: &'a Rubric, repo: Option<&RepoName>) -> Self {
-        let repo = match &run.request.origin {
-            Origin::Github(comment) => Some(&comment.repo.name),
-            Origin::Slack(_) | Origin::Schedule { .. } | Origin::Terminal => repo,
-        };
+        let repo = run.request.origin.repository().map(|repo| &repo.name).or(repo);
         let has_failed = attempt.failed().next().is_some();
         let (mut settled, mut open) = (Vec::new(), Vec::new());
         for criterion in rubric

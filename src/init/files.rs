@@ -32,7 +32,7 @@ pub fn all(answers: &Answers, name: &Path, folder: &Path) -> anyhow::Result<File
     let mut files = Files::new();
     // A JSON string is a TOML string too.
     let changes = [
-        (r#""acme/(docs|widget|team)""#, json!(answers.repo).to_string()),
+        (r#""acme/(docs|widget)""#, json!(answers.repo).to_string()),
         (r##""#(docs-plz|team)""##, json!(answers.channel).to_string()),
         (r#"\["make", "\w+"\]"#, format!(r#"["sh", "-c", {}]"#, json!(answers.check))),
     ];
@@ -106,6 +106,17 @@ base_url = {model_url}
                 "From its OAuth & Permissions, once it is installed. It starts with xoxb-."
             ),
             api_url("slack"),
+        );
+    }
+    if agents.contains(&"briefing") {
+        let url = match stand_ins {
+            Some(address) => format!("\"http://{address}/team.ics\""),
+            None => {
+                secret("CALENDAR_URL", "The calendar's secret address in iCal format, from its settings.")
+            }
+        };
+        settings += &format!(
+            "\n[calendars.team]\nurl = {url} # or path = \"team.ics\"\n# timezone = \"Europe/Berlin\"\n"
         );
     }
     let token =

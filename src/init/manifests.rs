@@ -36,7 +36,7 @@ fn for_slack(config: &Config, url: &BaseUrl) -> Value {
         "features": { "bot_user": { "display_name": "ratchetd" } },
         "oauth_config": { "scopes": { "bot": slack::scopes(config) } },
     });
-    if config.agents.values().any(|agent| !agent.on.slack.is_empty()) {
+    if config.agents.values().any(|agent| agent.on.hears_slack()) {
         manifest["settings"]["event_subscriptions"] = json!({
             "request_url": url.join(["hooks", "slack"]),
             "bot_events": ["app_mention", "message.channels", "message.groups"],
@@ -49,6 +49,10 @@ fn for_github(config: &Config, url: &BaseUrl) -> Value {
     let any = |holds: fn(&Agent) -> bool| config.agents.values().any(holds);
     let (pushes, listens) = (any(Agent::changes_files), any(|agent| !agent.on.github.is_empty()));
     let reads_logs = any(|agent| agent.tools.contains(&ToolName::CiLogs));
+    let (searches, reads_checks) = (
+        any(|agent| agent.tools.contains(&ToolName::GithubSearch)),
+        any(|agent| agent.tools.contains(&ToolName::GithubChecks)),
+    );
     let waits_for_checks = any(|agent| {
         agent
             .rubric
@@ -59,10 +63,10 @@ fn for_github(config: &Config, url: &BaseUrl) -> Value {
     let permissions = [
         (true, "metadata", "read"),
         (true, "contents", if pushes { "write" } else { "read" }),
-        (pushes || listens, "pull_requests", "write"),
-        (listens, "issues", "write"),
-        (reads_logs || waits_for_checks, "checks", "read"),
-        (reads_logs || waits_for_checks, "statuses", "read"),
+        (pushes || listens || searches, "pull_requests", if pushes || listens { "write" } else { "read" }),
+        (listens || searches, "issues", if listens { "write" } else { "read" }),
+        (reads_logs || waits_for_checks || reads_checks, "checks", "read"),
+        (reads_logs || waits_for_checks || reads_checks, "statuses", "read"),
         (reads_logs || waits_for_checks, "actions", "read"),
     ];
     let permissions =

@@ -1,4 +1,4 @@
-//! Searches Slack and GitHub for what was sent while no daemon could take it.
+//! Searches Slack and GitHub for what was sent while no daemon could take it. Polling is the same, sooner.
 //!
 //! What is found goes the way of a webhook, so whatever did arrive is refused as a duplicate. Each agent has a
 //! bookmark in each of its places. It starts at the moment when the agent first listened there.
@@ -9,28 +9,33 @@ use std::time::Duration;
 
 use chrono::Utc;
 
-use super::{github, slack};
-use crate::activity::Activity;
+use super::{Desk, github, slack};
 use crate::config::{Agent, Config};
 use crate::event::{RepoName, Timestamp};
 use crate::fault::Fault;
+use crate::shutdown::Shutdown;
 use crate::store::{Error, Store};
 
 /// Each search goes back this far before its bookmark, for clocks that differ and logs that lag.
 const OVERLAP: Duration = Duration::from_secs(300);
 const AFTER_FAULT: Duration = Duration::from_secs(30);
 
-pub struct Search {
-    pub config: Arc<Config>,
-    pub store: Store,
-    pub slack: Option<Arc<slack::Hook>>,
-    pub github: Option<Arc<github::Hook>>,
-    pub activity: Arc<Activity>,
+/// Of one service.
+struct Search {
+    desk: Desk,
+    hook: Hook,
+    interval: Duration,
+}
+
+enum Hook {
+    Slack(Arc<slack::Hook>),
+    Github(Arc<github::Hook>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Place<'a> {
     Channel(&'a str),
+    DirectMessages,
     Repository(&'a RepoName),
 }
 
@@ -38,6 +43,7 @@ impl Place<'_> {
     fn name(self) -> String {
         match self {
             Self::Channel(channel) => channel.to_owned(),
+            Self::DirectMessages => "direct messages".to_owned(),
             Self::Repository(repo) => repo.to_string().to_lowercase(),
         }
     }
@@ -55,7 +61,8 @@ pub struct Window {
 
 fn places(config: &Config) -> Vec<(&Agent, Place<'_>)> {
     let all = config.agents.values().flat_map(|agent| {
-        let channels = agent.on.slack.iter().map(|trigger| Place::Channel(&trigger.channel));
+        let channels = agent.on.slack_channels().map(Place::Channel);
+        let channels = channels.chain(agent.on.has_direct_messages().then_some(Place::DirectMessages));
         let repos = agent.on.github.iter().flat_map(|trigger| &trigger.repos).map(Place::Repository);
         channels.chain(repos).collect::<BTreeSet<_>>().into_iter().map(move |place| (agent, place))
     });
@@ -72,24 +79,46 @@ pub async fn forget_past_of_changed_triggers(new: &Config, old: &Config, store: 
     Ok(())
 }
 
-impl Search {
-    /// Gives new places their bookmarks, before any webhook is taken, and returns the search that never ends.
-    pub async fn begin(self) -> Result<impl Future<Output = ()>, Error> {
-        let started = Utc::now();
-        for (agent, place) in places(&self.config) {
-            if self.store.bookmark(&agent.name, &place.name()).await?.is_none() {
-                self.store.move_bookmark(&agent.name, &place.name(), started).await?;
-            }
+/// Gives new places their bookmarks, before any webhook is taken, and starts the searches.
+pub(super) async fn start(
+    desk: &Desk,
+    slack: Option<&Arc<slack::Hook>>,
+    github: Option<&Arc<github::Hook>>,
+    shutdown: &Shutdown,
+) -> Result<(), Error> {
+    let (started, settings) = (Utc::now(), &desk.config.settings);
+    for (agent, place) in places(&desk.config) {
+        if desk.store.bookmark(&agent.name, &place.name()).await?.is_none() {
+            desk.store.move_bookmark(&agent.name, &place.name(), started).await?;
         }
-        Ok(async move { self.repeat(started).await })
     }
+    let poll = settings.github.as_ref().and_then(|github| github.poll);
+    for (hook, interval) in
+        [(slack.cloned().map(Hook::Slack), None), (github.cloned().map(Hook::Github), poll)]
+    {
+        let Some(hook) = hook else { continue };
+        let search = Search {
+            desk: desk.clone(),
+            hook,
+            interval: interval.unwrap_or(settings.missed_events.interval),
+        };
+        shutdown.spawn_until_stop(async move { search.repeat(started).await });
+    }
+    Ok(())
+}
 
+impl Search {
     async fn repeat(&self, started: Timestamp) {
-        let settings = &self.config.settings.missed_events;
+        let (settings, is_github) =
+            (&self.desk.config.settings.missed_events, matches!(self.hook, Hook::Github(_)));
+        let warning = if is_github { "missed-events-github" } else { "missed-events-slack" };
         let (mut due, mut has_failed) = (started, false);
         while !settings.look_back.is_zero() {
-            let (mut wait, had_failed) = (settings.interval, std::mem::take(&mut has_failed));
-            for (agent, place) in places(&self.config) {
+            let (mut wait, had_failed) = (self.interval, std::mem::take(&mut has_failed));
+            for (agent, place) in places(&self.desk.config) {
+                if matches!(place, Place::Repository(_)) != is_github {
+                    continue;
+                }
                 let Err(fault) = self.search(agent, place, started, due).await else { continue };
                 let text = format!("{} cannot be searched for missed events: {fault}", place.name());
                 match fault {
@@ -101,14 +130,14 @@ impl Search {
                 }
                 // Once is no incident: the next search covers the same ground.
                 if had_failed {
-                    self.activity.warn("missed-events", text)
+                    self.desk.activity.warn(warning, text)
                 } else {
                     tracing::warn!("{text}")
                 }
                 has_failed = true;
             }
             if !has_failed {
-                self.activity.clear("missed-events");
+                self.desk.activity.clear(warning);
             }
             due = Utc::now();
             tokio::time::sleep(wait).await;
@@ -124,29 +153,36 @@ impl Search {
         due: Timestamp,
     ) -> Result<(), Fault> {
         let (name, now) = (place.name(), Utc::now());
-        let bookmark = self.store.bookmark(&agent.name, &name).await?;
+        let bookmark = self.desk.store.bookmark(&agent.name, &name).await?;
         let Some(bookmark) = bookmark.filter(|mark| mark.read_to < due) else {
             return Ok(());
         };
-        let horizon = now - self.config.settings.missed_events.look_back;
+        let horizon = now - self.desk.config.settings.missed_events.look_back;
         let window = Window {
             from: (bookmark.read_to - OVERLAP).max(bookmark.began).max(horizon),
             horizon,
-            restored_at: self.store.restored().await?.map(|restored| restored.at),
+            restored_at: self.desk.store.restored().await?.map(|restored| restored.at),
             was_listening: bookmark.read_to >= started,
         };
         let mut read_to = bookmark.read_to;
-        let searched = match (place, &self.slack, &self.github) {
-            (Place::Channel(channel), Some(slack), _) => slack.recover(agent, channel, &window).await,
-            (Place::Repository(repo), _, Some(github)) => {
+        let searched = match (place, &self.hook) {
+            (Place::Channel(channel), Hook::Slack(slack)) => {
+                slack.recover(agent, Some(channel), &window).await
+            }
+            (Place::DirectMessages, Hook::Slack(slack)) => slack.recover(agent, None, &window).await,
+            (Place::Repository(repo), Hook::Github(github)) => {
                 github.recover(agent, repo, &window, &mut read_to).await
             }
-            (Place::Channel(_) | Place::Repository(_), ..) => Ok(()),
+            (Place::Channel(_) | Place::DirectMessages, Hook::Github(_))
+            | (Place::Repository(_), Hook::Slack(_)) => Ok(()),
         };
-        self.store.move_bookmark(&agent.name, &name, if searched.is_ok() { now } else { read_to }).await?;
+        self.desk
+            .store
+            .move_bookmark(&agent.name, &name, if searched.is_ok() { now } else { read_to })
+            .await?;
         if bookmark.read_to < horizon {
             let until = horizon.format("%F %T UTC");
-            self.activity.note(
+            self.desk.activity.note(
                 "look-back",
                 format!("what {name} sent before {until} is beyond the look-back, and is not replayed"),
             );

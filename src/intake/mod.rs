@@ -1,10 +1,14 @@
-//! Turns webhooks and the clock into stored requests.
+//! Turns webhooks, sockets, mail, calendars and the clock into stored requests.
 //!
-//! A webhook gets 2xx only once its event is stored, or when it is deliberately ignored. Handling one may read
-//! the store, but calls no outside service.
+//! An event is acknowledged only once it is stored, or when it is deliberately ignored. Handling a webhook may
+//! read the store, but calls no outside service.
 
+mod calendar;
 mod github;
+mod health;
+mod mail;
 mod missed;
+mod receiving;
 mod schedule;
 mod slack;
 mod webhook;
@@ -13,77 +17,109 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use axum::Router;
+use axum::response::IntoResponse;
 use axum::routing::post;
+use health::Health;
+use receiving::Refusal;
 
 pub use self::missed::forget_past_of_changed_triggers;
 use crate::activity::Activity;
 use crate::config::Config;
+use crate::event::Request;
 use crate::run::Troubles;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 #[derive(Default)]
 pub struct Intake {
+    routes: Router,
     slack: Option<Arc<slack::Hook>>,
     github: Option<Arc<github::Hook>>,
+    connections: Arc<Health>,
+    feeds: Arc<Health>,
+}
+
+/// What every kind of trigger works with.
+#[derive(Clone)]
+struct Desk {
+    config: Arc<Config>,
+    store: Store,
+    services: Arc<Services>,
     activity: Arc<Activity>,
+    /// While one of these is down, the daemon is not ready.
+    connections: Arc<Health>,
+    feeds: Arc<Health>,
+}
+
+impl Desk {
+    /// True if the request is new.
+    async fn submit(&self, request: &Request) -> Result<bool, store::Error> {
+        let is_new = self.store.submit(request).await?;
+        tracing::debug!(run = %request.run_id(), event = %request.event, is_new, "request stored");
+        Ok(is_new)
+    }
+
+    /// Serves `/hooks/<name>`, and keeps a note of each refusal.
+    fn route<F, R>(
+        &self,
+        source: &'static str,
+        name: &str,
+        receive: impl FnOnce(axum::extract::Request) -> F + Clone + Send + Sync + 'static,
+    ) -> Router
+    where
+        F: Future<Output = Result<R, Refusal>> + Send,
+        R: IntoResponse + 'static,
+    {
+        let (path, activity) = (format!("/hooks/{name}"), self.activity.clone());
+        let place = path.clone();
+        let handle = move |request| async move {
+            receive(request).await.inspect_err(|refusal| {
+                activity.count("refused", source);
+                activity.pass_over(source, &place, None, &refusal.kind());
+            })
+        };
+        Router::new().route(&path, post(handle))
+    }
 }
 
 impl Intake {
     pub async fn start(
         config: &Arc<Config>,
         store: &Store,
-        services: &Services,
+        services: &Arc<Services>,
         activity: &Arc<Activity>,
         shutdown: &Shutdown,
     ) -> anyhow::Result<Self> {
-        let slack = slack::Hook::new(config, store, services, activity)?.map(Arc::new);
-        let github = github::Hook::new(config, store, services, activity)?.map(Arc::new);
-        if let Some(hook) = slack.clone() {
-            shutdown.spawn_until_stop(hook.learn_workspace());
-        }
-        if let Some(hook) = github.clone() {
-            shutdown.spawn_until_stop(hook.learn_login());
-        }
-        schedule::start(config, store, shutdown).await?;
-        let search = missed::Search {
+        let desk = Desk {
             config: config.clone(),
             store: store.clone(),
-            slack: slack.clone(),
-            github: github.clone(),
+            services: services.clone(),
             activity: activity.clone(),
+            connections: Arc::default(),
+            feeds: Arc::default(),
         };
-        shutdown.spawn_until_stop(search.begin().await?);
-        Ok(Self { slack, github, activity: activity.clone() })
+        let (slack, github) = (slack::Hook::new(&desk)?, github::Hook::new(&desk)?);
+        let mut routes = webhook::routes(&desk)?;
+        missed::start(&desk, slack.as_ref(), github.as_ref(), shutdown).await?;
+        if let Some(hook) = &slack {
+            routes = routes.merge(hook.start(shutdown)?);
+        }
+        if let Some(hook) = &github {
+            routes = routes.merge(hook.start(shutdown)?);
+        }
+        schedule::start(config, store, shutdown).await?;
+        calendar::start(&desk, shutdown);
+        mail::start(&desk, shutdown);
+        Ok(Self { routes, slack, github, connections: desk.connections, feeds: desk.feeds })
     }
 
     pub fn routes(&self) -> Router {
-        let mut routes = Router::new();
-        let note = |source: &'static str| {
-            let activity = self.activity.clone();
-            move |refusal: &webhook::Refusal| {
-                activity.count("refused", source);
-                activity.pass_over(source, &format!("/hooks/{source}"), None, &refusal.kind());
-            }
-        };
-        let (note_slack, note_github) = (note("slack"), note("github"));
-        if let Some(hook) = self.slack.clone() {
-            routes = routes.route(
-                "/hooks/slack",
-                post(async move |request| hook.receive(request).await.inspect_err(&note_slack)),
-            );
-        }
-        if let Some(hook) = self.github.clone() {
-            routes = routes.route(
-                "/hooks/github",
-                post(async move |request| hook.receive(request).await.inspect_err(&note_github)),
-            );
-        }
-        routes
+        self.routes.clone()
     }
 
-    /// The services whose webhooks seem not to reach this daemon. It stays ready, or none ever could again.
+    /// Calendars that cannot be read, and services whose webhooks seem not to reach this daemon. It stays ready,
+    /// or none ever could again.
     pub fn warnings(&self) -> Troubles {
         let slack = self.slack.iter().map(|hook| ("Slack", &hook.is_unheard));
         let github = self.github.iter().map(|hook| ("GitHub", &hook.is_unheard));
@@ -94,11 +130,12 @@ impl Intake {
             );
             (format!("{}-webhooks", service.to_lowercase()), text)
         };
-        unheard.map(warning).collect()
+        unheard.map(warning).chain(self.feeds.troubles()).collect()
     }
 
     /// Why some requests cannot be taken now.
     pub fn problems(&self) -> Vec<String> {
-        self.slack.iter().flat_map(|hook| hook.problems()).collect()
+        let workspace = self.slack.iter().flat_map(|hook| hook.problems());
+        workspace.chain(self.connections.troubles().into_values()).collect()
     }
 }

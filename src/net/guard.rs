@@ -55,9 +55,28 @@ pub async fn resolve(url: &Url, listed: &[HostRule]) -> Result<Vec<SocketAddr>, 
 }
 
 /// A GET with no credential, checked again at each redirect. The body is left for the caller to read.
-pub async fn get(mut url: Url, listed: &[HostRule]) -> Result<reqwest::Response, Error> {
+pub async fn get(url: Url, listed: &[HostRule]) -> Result<reqwest::Response, Error> {
+    follow(url, listed, |_| true).await
+}
+
+/// As [`get`], and no host is reached that is not listed.
+pub async fn get_listed(url: Url, listed: &[HostRule]) -> Result<reqwest::Response, Error> {
+    follow(url, listed, |url| listed.iter().any(|rule| rule.names(url))).await
+}
+
+async fn follow(
+    mut url: Url,
+    listed: &[HostRule],
+    may_reach: impl Fn(&Url) -> bool,
+) -> Result<reqwest::Response, Error> {
     let failed = |error: reqwest::Error| Error::Failed(error.without_url().to_string());
     for _ in 0..=MOST_REDIRECTS {
+        if !may_reach(&url) {
+            return Err(Error::Failed(format!(
+                "{} is not a listed host",
+                url.origin().ascii_serialization()
+            )));
+        }
         let addresses = resolve(&url, listed).await?;
         // A proxy would resolve the name again, unchecked.
         let client = reqwest::Client::builder()

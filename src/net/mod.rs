@@ -4,13 +4,14 @@
 //! a key to a host that nobody configured. Callers get a [`Fault`], and the journal times the retry.
 
 pub mod guard;
+pub mod html;
 
 use std::time::Duration;
 
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Client, RequestBuilder, StatusCode};
+use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::{Host, Url};
@@ -24,6 +25,10 @@ const LARGEST_RESPONSE: usize = 64 << 20;
 
 /// A client for the service at `url`.
 pub fn client(url: &Url) -> anyhow::Result<Client> {
+    builder(url).build().context("cannot set up HTTPS; install the system's CA certificates")
+}
+
+pub fn builder(url: &Url) -> ClientBuilder {
     let mut builder = Client::builder()
         .user_agent(USER_AGENT)
         .connect_timeout(CONNECT_TIMEOUT)
@@ -36,7 +41,7 @@ pub fn client(url: &Url) -> anyhow::Result<Client> {
             builder = builder.tls_certs_only([]);
         }
     }
-    builder.build().context("cannot set up HTTPS; install the system's CA certificates")
+    builder
 }
 
 fn is_loopback(url: &Url) -> bool {
@@ -56,6 +61,7 @@ pub fn secret_header(prefix: &str, secret: &SecretString) -> Result<HeaderValue,
     Ok(value)
 }
 
+#[derive(Clone)]
 pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -69,13 +75,7 @@ pub async fn send(service: &str, request: RequestBuilder) -> Result<Response, Fa
 
 /// As [`send`], for an answer of at most `limit` bytes.
 pub async fn send_within(service: &str, request: RequestBuilder, limit: usize) -> Result<Response, Fault> {
-    let unreachable = |error: reqwest::Error| {
-        if error.is_timeout() {
-            return Fault::passing(format!("{service} did not answer in time"));
-        }
-        let error = anyhow::Error::from(error.without_url());
-        Fault::passing(format!("cannot reach {service}: {}", join(error.chain().skip(1).last(), "")))
-    };
+    let unreachable = |error| unreachable(service, error);
     let mut response = request.send().await.map_err(unreachable)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
@@ -88,6 +88,15 @@ pub async fn send_within(service: &str, request: RequestBuilder, limit: usize) -
         body.extend_from_slice(&chunk);
     }
     Ok(Response { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+}
+
+/// Without the URL, which may be a secret.
+pub fn unreachable(service: &str, error: reqwest::Error) -> Fault {
+    if error.is_timeout() {
+        return Fault::passing(format!("{service} did not answer in time"));
+    }
+    let error = anyhow::Error::from(error.without_url());
+    Fault::passing(format!("cannot reach {service}: {}", join(error.chain().skip(1).last(), "")))
 }
 
 impl Response {

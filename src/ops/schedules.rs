@@ -5,7 +5,7 @@ use chrono_tz::Tz;
 use serde::Serialize;
 
 use crate::config::{Agent, Config, Schedule};
-use crate::event::{Origin, Request, Timestamp};
+use crate::event::{Origin, Request, Tick, Timestamp};
 use crate::id::{EventId, RunId, ThreadId};
 use crate::run::{Cursor, Firing};
 use crate::store::{Error, Store};
@@ -57,22 +57,24 @@ impl<'a> Scheduled<'a> {
 
     pub fn request(&self, Firing { due, after }: Firing) -> Request {
         let schedule = self.schedule;
-        let local = due.with_timezone(&schedule.timezone).format("%A %-d %B %Y at %H:%M");
-        let slack_channel = schedule.to.as_ref().map(|to| to.slack.clone());
-        Request {
-            event: EventId::new("schedule", "due", format_args!("{}", self.key(due))),
-            thread: self.thread(due),
-            received_at: Utc::now(),
-            text: schedule.task.trim().to_owned(),
-            context: Some(format!("This is a scheduled task, due on {local}, {} time.", schedule.timezone)),
-            origin: Origin::Schedule {
-                name: schedule.name(),
-                slack_channel,
-                after: after.map(|after| self.thread(after)),
-            },
-            intent: None,
-            is_dry: self.agent.is_shadow,
-        }
+        let title =
+            format!("{}: {}", self.agent.name, due.with_timezone(&schedule.timezone).format("%A %-d %B %Y"));
+        let tick = Tick {
+            name: schedule.name(),
+            due,
+            zone: schedule.timezone,
+            to: schedule.to.as_ref().and_then(|to| to.destination(&title)),
+            after: after.map(|after| self.thread(after)),
+            is_quiet: schedule.quiet,
+        };
+        let event = EventId::new("schedule", "due", format_args!("{}", self.key(due)));
+        Request::new(
+            event,
+            self.thread(due),
+            Origin::Schedule(tick),
+            schedule.task.trim().to_owned(),
+            self.agent.is_shadow,
+        )
     }
 
     /// Queues one run now, which then counts as the schedule's latest.

@@ -20,7 +20,9 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
         Fact::Started { earlier, .. } => {
             vec![format!("started, after {} in this thread", count(earlier.len(), "turn"))]
         }
+        Fact::Framed { merged: Some(_), .. } => vec!["later events of the burst share this run".to_owned()],
         Fact::Authorized
+        | Fact::Framed { merged: None, .. }
         | Fact::Admitted
         | Fact::Began
         | Fact::Decided(_)
@@ -61,7 +63,9 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
         Fact::ToolReturned { result, .. } if result.is_error => {
             vec![format!("    {}", excerpt(&result.output, WIDTH))]
         }
-        Fact::ToolReturned { .. } => Vec::new(),
+        Fact::ToolReturned { result, .. } => {
+            result.gaps.iter().map(|gap| format!("    not read: {}", excerpt(gap, WIDTH))).collect()
+        }
         // Feedback is about a whole attempt, and a warning about one reply in it.
         Fact::Told { text, .. } if path.len() == 1 => block("  feedback to the agent:", text),
         Fact::Told { text, .. } => vec![format!("  told the agent: {text}")],

@@ -3,9 +3,12 @@
 //! Neither Slack nor GitHub takes an idempotency key. So a receipt is written before posting, and a sender
 //! who finds one with no result looks for the message's key in the conversation first.
 
+mod carry;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use carry::carry;
 use chrono::{TimeDelta, Utc};
 use moka::future::Cache;
 
@@ -16,7 +19,7 @@ use crate::id::MessageKey;
 use crate::message::{Destination, Outgoing, Progress, Receipt};
 use crate::redact::Redactor;
 use crate::run::DeadLetter;
-use crate::services::{Services, github, slack};
+use crate::services::Services;
 use crate::shutdown::Shutdown;
 use crate::store::{Delivery, Error, Outcome, Restored, Slots, Store, Stored};
 
@@ -172,23 +175,13 @@ impl Outbox {
     /// The first stays, so that several who tidy at once agree.
     async fn delete_later_copies(&self, message: &Outgoing, since: Timestamp) -> Result<(), Fault> {
         for index in 0..self.parts(message).len() {
-            let copies =
-                self.services.find(&message.to, &message.key.part(index), since - CLOCK_SKEW).await?;
+            let copies = self.find(&message.to, &message.key.part(index), since - CLOCK_SKEW).await?;
             for copy in copies.iter().skip(1) {
-                self.services.delete(&message.to, copy).await?;
+                self.delete(&message.to, copy).await?;
                 tracing::warn!(run = %message.run, "deleted a second copy of a reply");
             }
         }
         Ok(())
-    }
-
-    fn parts(&self, message: &Outgoing) -> Vec<String> {
-        let text = self.redactor.mask(&message.markdown);
-        match message.to {
-            Destination::Slack { .. } => slack::parts(&text),
-            Destination::Github(_) => github::parts(&text),
-            Destination::AlertWebhook => vec![text.into_owned()],
-        }
     }
 
     /// Posts the parts that have not arrived. `in_doubt` is whether the next one may have.
@@ -200,22 +193,35 @@ impl Outbox {
     ) -> Result<(), Fault> {
         for (index, part) in self.parts(message).iter().enumerate().skip(receipt.parts) {
             let key = message.key.part(index);
-            if !(*in_doubt && self.has_arrived(&message.to, &key, receipt.first_at - CLOCK_SKEW).await?) {
-                let posted = self.services.post(&message.to, &key, part).await;
+            let mut id = if *in_doubt {
+                self.first_copy(&message.to, &key, receipt.first_at - CLOCK_SKEW).await?
+            } else {
+                None
+            };
+            if id.is_none() {
+                let posted = carry(&self.services, &self.store, &message.to, &key, part).await;
                 *in_doubt = matches!(posted, Err(Fault::Passing { .. }));
-                posted?;
+                id = posted?;
+            }
+            if let Some(id) = id {
+                self.link(message, &id).await.inspect_err(|_| *in_doubt = true)?;
             }
             receipt.parts = index + 1;
         }
         Ok(())
     }
 
-    async fn has_arrived(&self, to: &Destination, key: &MessageKey, since: Timestamp) -> Result<bool, Fault> {
-        let found = self.services.find(to, key, since).await;
-        found.map(|copies| !copies.is_empty()).or_else(|fault| match fault {
+    async fn first_copy(
+        &self,
+        to: &Destination,
+        key: &MessageKey,
+        since: Timestamp,
+    ) -> Result<Option<String>, Fault> {
+        let found = self.find(to, key, since).await;
+        found.map(|copies| copies.into_iter().next()).or_else(|fault| match fault {
             Fault::Permanent { .. } => {
                 tracing::warn!(%fault, "cannot tell whether a reply arrived, so it is sent again");
-                Ok(false)
+                Ok(None)
             }
             Fault::Passing { .. } | Fault::Throttled { .. } => Err(fault),
         })

@@ -4,10 +4,11 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::json;
 
 use super::Publisher;
 use crate::config::Template;
-use crate::event::Origin;
+use crate::event::{Origin, Tick};
 use crate::run::{Grade, Outcome};
 use crate::services::{closed_markdown, without_mentions};
 use crate::text::{clip, excerpt, join};
@@ -53,13 +54,8 @@ fn summary(this: &Publisher<'_>) -> String {
 }
 
 fn fill(this: &Publisher<'_>, template: &Template, title: &str) -> String {
-    template.fill(|name| match name {
-        "summary" => summary(this),
-        "title" => title.to_owned(),
-        "answer" => tamed(this, &this.attempt.answer),
-        "agent" => this.run.request.agent().to_owned(),
-        _ => this.run.id.to_string(),
-    })
+    let (run, answer) = (this.run, tamed(this, &this.attempt.answer));
+    template.fill(&json!({ "summary": summary(this), "title": title, "answer": answer, "agent": run.request.agent(), "run": run.id }))
 }
 
 pub fn title(this: &Publisher<'_>) -> String {
@@ -78,7 +74,12 @@ pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
     let asked = match &this.run.request.origin {
         Origin::Slack(message) => format!("Asked for in [this Slack thread]({}).", message.thread_url()),
         Origin::Github(comment) => format!("Asked for in #{}.", comment.number),
-        Origin::Schedule { name, .. } => format!("Started by the schedule `{name}`."),
+        Origin::Schedule(Tick { name, .. }) => format!("Started by the schedule `{name}`."),
+        Origin::SlackCommand { .. } => "Asked for with a slash command in Slack.".to_owned(),
+        Origin::RedBranch(branch) => format!("Started by a failed check on {}.", branch.head),
+        Origin::Mail(_) => "Asked for by mail.".to_owned(),
+        Origin::Calendar { name, .. } => format!("Started by the calendar `{name}`."),
+        Origin::Webhook { name, .. } => format!("Started by the webhook `{name}`."),
         Origin::Terminal => "Asked for with `ratchetd run`.".to_owned(),
     };
     let template =

@@ -41,6 +41,11 @@ pub enum Fact {
     },
     /// The author may ask this agent for work.
     Authorized,
+    /// As `Authorized`, with more for the model to know. The thread's requests up to `merged` share this run.
+    Framed {
+        context: String,
+        merged: Option<u64>,
+    },
     /// The thread is under its hourly cap.
     Admitted,
     Screened {
@@ -155,6 +160,7 @@ impl Fact {
             Self::ToolReturned { commands, .. } => !commands.is_empty(),
             Self::Started { .. }
             | Self::Authorized
+            | Self::Framed { .. }
             | Self::Admitted
             | Self::Attached(_)
             | Self::Pinned(_)

@@ -41,6 +41,10 @@ impl Run {
                 Phase::Authorizing
             }
             (Fact::Authorized, Phase::Authorizing) => Phase::Admitting,
+            (Fact::Framed { context, .. }, Phase::Authorizing) => {
+                self.frame = Some(context.clone());
+                Phase::Admitting
+            }
             (Fact::Admitted, Phase::Admitting) if self.request.intent.is_some() => Phase::Screening,
             (Fact::Admitted, Phase::Admitting)
             | (Fact::Screened { is_request: true, .. }, Phase::Screening) => Phase::Thinking,
@@ -220,7 +224,9 @@ impl Run {
         changed_files: bool,
         then: Phase,
     ) -> Phase {
-        let tool = call.name.clone();
+        let (tool, asked) = (call.name.clone(), repeats::identity(call));
+        self.gaps.retain(|(earlier, _)| *earlier != asked);
+        self.gaps.extend(result.gaps.iter().map(|gap| (asked.clone(), gap.clone())));
         match (self.repeats.note(self.turn, call, result, changed_files), then) {
             (_, then @ Phase::Stopping(_)) | (..repeats::WARN_AT, then) => then,
             (repeats::WARN_AT, _) => Phase::Warning(Notice::Repeating { tool }),

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Criterion, Engine, Limits, ModelSettings, Workplace};
+use crate::config::{Criterion, Engine, Limits, ModelSettings, Sources, Workplace};
 use crate::controller::Policy;
 use crate::conversation::ToolSpec;
 use crate::id::HarnessId;
@@ -21,6 +21,9 @@ pub struct Harness {
     pub tools: Vec<ToolSpec>,
     /// The names of those that can act outside the workspace, and so are never repeated.
     pub effectful_tools: Vec<String>,
+    /// The names of those that read `sources`.
+    pub outside_tools: Vec<String>,
+    pub sources: Sources,
     pub workplace: Workplace,
     pub rubric: Option<Rubric>,
     pub policy: Policy,

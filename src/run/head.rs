@@ -56,6 +56,9 @@ pub struct Head {
     pub reopened: Vec<RunRef>,
     /// Requests past the cursor that were cancelled while they waited.
     pub withdrawn: Vec<u64>,
+    /// The requests up to this one that follow this run are part of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged: Option<(RunId, u64)>,
     /// The run from which the next one learns the thread's earlier turns.
     pub previous: Option<RunRef>,
     pub last_message: Option<MessageKey>,
@@ -113,6 +116,12 @@ impl Head {
     /// Whether work is ready that no message in the queue answers for.
     pub fn needs_wake(&self) -> bool {
         self.holder.is_none() && self.current.is_none() && (self.has_backlog() || !self.reopened.is_empty())
+    }
+
+    /// The run that answers for the current one.
+    pub fn merged_into(&self) -> Option<&RunId> {
+        let (current, (into, last)) = self.current.as_ref().zip(self.merged.as_ref())?;
+        (current.request <= *last && current.id != *into).then_some(into)
     }
 
     pub fn has_backlog(&self) -> bool {

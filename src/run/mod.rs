@@ -21,7 +21,7 @@ mod step;
 mod stop;
 mod target;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 pub use changes::{Changes, File, Mode, as_text};
@@ -37,7 +37,7 @@ pub use outline::Outline;
 use repeats::Repeats;
 pub use schedule::{Cursor, Firing, Owed};
 pub use spending::{Day, Spent};
-pub use step::{Action, Notice, Step};
+pub use step::{Action, NOTHING_TO_REPORT, Notice, Step};
 pub use stop::{Halt, Status, Stop};
 pub use target::{BRANCH_PREFIX, Fate, Pin, Pull, Push, Remote, Withheld};
 
@@ -45,6 +45,7 @@ use crate::controller::{self, best_index};
 use crate::conversation::{Attachment, ToolCall, Turn, Usage};
 use crate::event::{Request, Timestamp};
 use crate::id::{HarnessId, RunId};
+use crate::text::join;
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -73,6 +74,10 @@ pub struct Run {
     /// Faults since the last step that worked.
     pub faults: u32,
     pub ending: Option<Ending>,
+    /// What the model is told beside the request's own context.
+    frame: Option<String>,
+    /// Each with the call that met it. The same call can mend it.
+    gaps: Vec<(String, String)>,
     phase: Phase,
     used: Allowance,
     wake_at: Option<Timestamp>,
@@ -208,6 +213,8 @@ impl Run {
             usage: Usage::default(),
             faults: 0,
             ending: None,
+            frame: None,
+            gaps: Vec::new(),
             phase: Phase::Queued,
             used: Allowance::default(),
             wake_at: None,
@@ -253,6 +260,19 @@ impl Run {
             Entry { v: FORMAT, run: self.id.clone(), path, at, took_ms: took.as_millis() as u64, fact };
         self.apply(entry.clone())?;
         Ok(entry)
+    }
+
+    /// The request as a model reads it.
+    pub fn task(&self) -> String {
+        match join(self.request.context.iter().chain(&self.frame), "\n\n") {
+            context if context.is_empty() => self.request.text.clone(),
+            context => format!("{}\n\n<context>\n{context}\n</context>", self.request.text),
+        }
+    }
+
+    /// What its tools could not read.
+    pub fn gaps(&self) -> BTreeSet<&str> {
+        self.gaps.iter().map(|(_, gap)| gap.as_str()).collect()
     }
 
     pub fn status(&self) -> Status {

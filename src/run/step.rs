@@ -7,6 +7,8 @@ use crate::config::{Engine, ModelSettings, Repo};
 use crate::conversation::ToolCall;
 use crate::event::{Origin, SlackFile, Timestamp};
 
+/// The whole answer of a quiet schedule's run that has found nothing.
+pub const NOTHING_TO_REPORT: &str = "NOTHING_TO_REPORT";
 const FAULTS_BEFORE_FALLBACK: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +41,8 @@ pub enum Action<'h> {
         within: Duration,
     },
     Call(ToolCall),
+    /// A call that reads an outside source, and needs no workspace.
+    Read(ToolCall),
     /// A call that can have an effect outside. [`Fact::Began`] is stored first.
     Run(ToolCall),
     /// Answer a call that began and has no result, because its worker was lost.
@@ -78,7 +82,7 @@ impl Action<'_> {
             Self::Attach(_) => "attachments",
             Self::Pin => "fetch",
             Self::Ask { .. } => "model",
-            Self::Call(_) | Self::GiveUp(_) | Self::Reject(_) => "tool",
+            Self::Call(_) | Self::Read(_) | Self::GiveUp(_) | Self::Reject(_) => "tool",
             Self::Delegate { .. } => "engine",
             Self::Weigh => "controller",
             Self::Run(_) => "command",
@@ -98,6 +102,7 @@ impl Action<'_> {
             | Self::Pin
             | Self::Ask { .. }
             | Self::Delegate { .. }
+            | Self::Read(_)
             | Self::Run(_)
             | Self::Grade { .. }
             | Self::Push(_)
@@ -138,12 +143,14 @@ impl Run {
             Phase::Calling { calls, state, .. } => match (state, calls[0].clone()) {
                 (Calls::Refused, call) => Action::Reject(call),
                 (Calls::Begun, call) => Action::GiveUp(call),
+                (Calls::Ready, call) if harness.outside_tools.contains(&call.name) => Action::Read(call),
                 (Calls::Ready, _) if self.needs_pin(harness) && !harness.tools.is_empty() => Action::Pin,
                 (Calls::Ready, call) if harness.effectful_tools.contains(&call.name) => Action::Run(call),
                 (Calls::Ready, call) => Action::Call(call),
             },
             Phase::Warning(notice) => Action::Tell(notice.clone()),
             Phase::Answering(_) => Action::Snapshot,
+            Phase::Grading { .. } if self.has_nothing_to_report() => return Step::End(Stop::NothingToReport),
             Phase::Grading { problem, .. } => match &harness.rubric {
                 Some(rubric) => Action::Grade { rubric, last_problem: problem.clone() },
                 None => return Step::End(Stop::Answered),
@@ -155,6 +162,15 @@ impl Run {
             Phase::Proposing(stop, push) => Action::Propose(stop.clone(), push.clone()),
             Phase::Stopping(stop) => return Step::End(stop.clone()),
         })
+    }
+
+    /// Any other word beside the agreed ones may be a report.
+    fn has_nothing_to_report(&self) -> bool {
+        let letters = |text: &str| text.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "");
+        self.request.origin.tick().is_some_and(|tick| tick.is_quiet)
+            && self.attempts.last().is_some_and(|last| {
+                last.diff.is_empty() && letters(&last.answer) == letters(NOTHING_TO_REPORT)
+            })
     }
 
     /// These limits stop the agent, never the grading.
@@ -211,8 +227,7 @@ impl Run {
     }
 
     pub fn needs_pin(&self, harness: &Harness) -> bool {
-        self.pin.is_none()
-            && (harness.workplace.repo.is_some() || matches!(self.request.origin, Origin::Github(_)))
+        self.pin.is_none() && (harness.workplace.repo.is_some() || self.request.origin.repository().is_some())
     }
 
     /// The fact to store in place of ending with `stop`, if a change has to be published first.
@@ -222,6 +237,7 @@ impl Run {
         let has_change = self.best().is_some_and(|best| !best.diff.is_empty());
         let is_on_github = self.pin.as_ref().is_some_and(|pin| pin.remote.is_some());
         (has_answer
+            && *stop != Stop::NothingToReport
             && has_change
             && is_on_github
             && !self.request.is_dry

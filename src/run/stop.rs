@@ -43,6 +43,8 @@ pub enum Stop {
     Passed,
     /// There is no rubric, or none of it applied.
     Answered,
+    /// A quiet schedule's run found nothing.
+    NothingToReport,
     /// The controller ended the attempts with no pass. `story` gives their errors and its reason.
     Short {
         outcome: Outcome,
@@ -59,8 +61,12 @@ pub enum Stop {
     Refused {
         reason: String,
     },
-    /// A push that a later one has replaced.
+    /// Its commit is no longer the head.
     Superseded,
+    /// An earlier event of the same burst answers for it.
+    Merged {
+        into: RunId,
+    },
     /// The same words were open in the channel already, in the thread at `url`.
     Repeat {
         of: RunId,
@@ -95,7 +101,7 @@ impl Stop {
     pub fn status(&self, run: &Run) -> Status {
         match self {
             Self::Passed => Status::Passed,
-            Self::Answered => Status::Done,
+            Self::Answered | Self::NothingToReport => Status::Done,
             Self::Short { .. } => Status::Unmet,
             Self::Halted(_) if !run.errors().is_empty() => Status::Unmet,
             Self::Halted(_) if !run.attempts.is_empty() => Status::Ungraded,
@@ -104,6 +110,7 @@ impl Stop {
             Self::NotARequest { .. }
             | Self::Refused { .. }
             | Self::Superseded
+            | Self::Merged { .. }
             | Self::Repeat { .. }
             | Self::ThreadCapped { .. } => Status::Ignored,
             Self::Cancelled { .. } => Status::Cancelled,
@@ -134,6 +141,8 @@ impl Stop {
             Self::NotARequest { .. } => "not_a_request",
             Self::Refused { .. } => "refused",
             Self::Superseded => "superseded",
+            Self::Merged { .. } => "merged",
+            Self::NothingToReport => "nothing_to_report",
             Self::Repeat { .. } => "repeat",
             Self::ThreadCapped { .. } => "thread_cap",
             Self::Cancelled { .. } => "cancelled",
@@ -156,6 +165,8 @@ impl Stop {
             Self::Halted(halt) => Some(Diagnosis { cause: self.to_string(), cure: halt.cure().to_owned() }),
             Self::Passed
             | Self::Answered
+            | Self::NothingToReport
+            | Self::Merged { .. }
             | Self::Short { .. }
             | Self::GraderFailed { .. }
             | Self::NotARequest { .. }
@@ -221,7 +232,9 @@ impl fmt::Display for Stop {
             Self::GraderFailed { problem } => write!(f, "grading failed: {problem}"),
             Self::NotARequest { reason } => write!(f, "the message is not a request: {reason}"),
             Self::Refused { reason } => write!(f, "refused: {reason}"),
-            Self::Superseded => write!(f, "the pull request has a newer head, or is closed"),
+            Self::Superseded => write!(f, "there is a newer head, or the pull request is closed"),
+            Self::Merged { into } => write!(f, "it came in a burst, and run {into} answers for it"),
+            Self::NothingToReport => write!(f, "there was nothing to report"),
             Self::Repeat { of, .. } => write!(f, "it repeats the request of run {of}, which was still open"),
             Self::ThreadCapped { per_hour } => {
                 write!(f, "the thread reached its limit of {per_hour} runs an hour")

@@ -25,6 +25,8 @@ fn harness() -> Harness {
         system: String::new(),
         tools: Vec::new(),
         effectful_tools: Vec::new(),
+        outside_tools: Vec::new(),
+        sources: Default::default(),
         workplace: Default::default(),
         policy: Policy::Fixed,
         max_attempts: 3.try_into().unwrap(),
@@ -71,7 +73,13 @@ fn reply(text: &str, calls: usize, finish: Finish) -> Fact {
 
 fn returned() -> Fact {
     Fact::ToolReturned {
-        result: ToolResult { call_id: None, tool: "f".into(), output: "same".into(), is_error: false },
+        result: ToolResult {
+            call_id: None,
+            tool: "f".into(),
+            output: "same".into(),
+            is_error: false,
+            gaps: Vec::new(),
+        },
         changes: Changes::new(),
         commands: Vec::new(),
     }

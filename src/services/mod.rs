@@ -1,97 +1,110 @@
 //! The services that requests come from and replies go to.
 
+pub mod calendar;
 pub mod github;
+pub mod mail;
 mod markdown;
 mod signature;
 pub mod slack;
-mod webhook;
+pub mod webhook;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use anyhow::Context;
+use calendar::Calendar;
 pub use markdown::{closed as closed_markdown, without_mentions};
 pub use signature::{Unverified, Verified};
 
-use crate::config::Settings;
-use crate::event::Timestamp;
+use crate::config::{Agent, Repo, Settings};
 use crate::fault::Fault;
-use crate::id::MessageKey;
-use crate::message::Destination;
 
-#[derive(Default)]
+const ALERTS: &str = "alerts";
+
 pub struct Services {
     slack: Option<Arc<slack::Client>>,
     github: Option<Arc<github::Client>>,
-    alert_webhook: Option<webhook::Client>,
+    calendars: BTreeMap<String, Calendar>,
+    mailboxes: BTreeMap<String, mail::Account>,
+    /// By the table that configures each.
+    webhooks: BTreeMap<String, webhook::Client>,
 }
 
 impl Services {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
-        let alert_webhook = settings.alerts.webhook_url.as_ref().zip(settings.alerts.webhook_secret.as_ref());
+        let (mut services, for_alerts) = (Self::with(settings, true, true)?, settings.alerts.webhook());
+        let named = settings.webhooks.iter().map(|(name, webhook)| (format!("webhooks.{name}"), webhook));
+        for (table, webhook) in named.chain(for_alerts.iter().map(|webhook| (ALERTS.to_owned(), webhook))) {
+            // One that only receives is built too, so that a secret which cannot be used is found at once.
+            let scheme =
+                webhook::Scheme::new(webhook).with_context(|| format!("the webhook of [{table}]"))?;
+            if let Some(url) = &webhook.url {
+                services.webhooks.insert(table.clone(), webhook::Client::new(table, url, scheme)?);
+            }
+        }
+        Ok(services)
+    }
+
+    /// Only what `agent` works with, so that no other secret need be set.
+    pub fn for_agent(settings: &Settings, agent: &Agent) -> anyhow::Result<Self> {
+        let has_repo = agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)));
+        Self::with(
+            settings,
+            !agent.sources.slack_channels.is_empty(),
+            has_repo || !agent.sources.github_repos.is_empty(),
+        )
+    }
+
+    fn with(settings: &Settings, needs_slack: bool, needs_github: bool) -> anyhow::Result<Self> {
+        let (calendars, mailboxes) = (settings.calendars.iter(), settings.mailboxes.iter());
         Ok(Self {
-            alert_webhook: alert_webhook
-                .map(|(url, secret)| webhook::Client::new(url, secret))
-                .transpose()?,
-            slack: settings.slack.as_ref().map(slack::Client::new).transpose()?.map(Arc::new),
-            github: settings.github.as_ref().map(github::Client::new).transpose()?.map(Arc::new),
+            slack: settings
+                .slack
+                .as_ref()
+                .filter(|_| needs_slack)
+                .map(slack::Client::new)
+                .transpose()?
+                .map(Arc::new),
+            github: settings
+                .github
+                .as_ref()
+                .filter(|_| needs_github)
+                .map(github::Client::new)
+                .transpose()?
+                .map(Arc::new),
+            calendars: calendars
+                .map(|(name, it)| (name.clone(), Calendar::new(it, &settings.data_dir)))
+                .collect(),
+            mailboxes: mailboxes.map(|(name, it)| (name.clone(), mail::Account::new(name, it))).collect(),
+            webhooks: BTreeMap::new(),
         })
-    }
-
-    pub fn with_github_only(settings: &Settings) -> anyhow::Result<Self> {
-        Ok(Self {
-            slack: None,
-            alert_webhook: None,
-            github: settings.github.as_ref().map(github::Client::new).transpose()?.map(Arc::new),
-        })
-    }
-
-    /// Posts one part of a message.
-    pub async fn post(&self, to: &Destination, key: &MessageKey, part: &str) -> Result<(), Fault> {
-        match (to, &self.alert_webhook) {
-            (Destination::Slack { channel, thread_ts }, _) => {
-                self.slack()?.post(channel, thread_ts.as_deref(), key, part).await
-            }
-            (Destination::Github(conversation), _) => self.github()?.comment(conversation, key, part).await,
-            (Destination::AlertWebhook, Some(webhook)) => webhook.send(key, part).await,
-            (Destination::AlertWebhook, None) => {
-                Err(Fault::permanent("no alert webhook is configured", "Set alerts.webhook_url."))
-            }
-        }
-    }
-
-    /// The IDs of our own posts since `since` that carry `key`, oldest first.
-    pub async fn find(
-        &self,
-        to: &Destination,
-        key: &MessageKey,
-        since: Timestamp,
-    ) -> Result<Vec<String>, Fault> {
-        match to {
-            Destination::Slack { channel, thread_ts } => {
-                self.slack()?.find_posts(channel, thread_ts.as_deref(), key, since).await
-            }
-            Destination::Github(conversation) => self.github()?.find_comments(conversation, key, since).await,
-            // Its receiver tells a repeat by the ID.
-            Destination::AlertWebhook => Ok(Vec::new()),
-        }
-    }
-
-    pub async fn delete(&self, to: &Destination, id: &str) -> Result<(), Fault> {
-        match to {
-            Destination::Slack { channel, .. } => self.slack()?.delete(channel, id).await,
-            Destination::Github(conversation) => self.github()?.delete_comment(conversation, id).await,
-            Destination::AlertWebhook => Ok(()),
-        }
     }
 
     pub fn slack(&self) -> Result<&Arc<slack::Client>, Fault> {
-        self.slack.as_ref().ok_or_else(|| Fault::permanent("Slack is not configured", "Add a [slack] table."))
+        self.slack.as_ref().ok_or_else(|| not_configured("slack"))
     }
 
     pub fn github(&self) -> Result<&Arc<github::Client>, Fault> {
-        self.github
-            .as_ref()
-            .ok_or_else(|| Fault::permanent("GitHub is not configured", "Add a [github] table."))
+        self.github.as_ref().ok_or_else(|| not_configured("github"))
     }
+
+    pub fn calendar(&self, name: &str) -> Result<&Calendar, Fault> {
+        self.calendars.get(name).ok_or_else(|| not_configured(&format!("calendars.{name}")))
+    }
+
+    pub fn mailbox(&self, name: &str) -> Result<&mail::Account, Fault> {
+        self.mailboxes.get(name).ok_or_else(|| not_configured(&format!("mailboxes.{name}")))
+    }
+
+    /// With no name, the one for alerts.
+    pub fn webhook(&self, name: Option<&str>) -> Result<&webhook::Client, Fault> {
+        let table = name.map_or(ALERTS.to_owned(), |name| format!("webhooks.{name}"));
+        self.webhooks.get(&table).ok_or_else(|| not_configured(&table))
+    }
+}
+
+fn not_configured(table: &str) -> Fault {
+    Fault::permanent(format!("[{table}] is not configured"), "Add that table to the main configuration.")
 }
 
 /// Whether someone may ask an agent for work.

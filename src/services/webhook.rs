@@ -1,61 +1,143 @@
-//! Sends a webhook, signed as Standard Webhooks specifies. Its ID stays the same when it is sent again.
+//! Webhooks of any system: verifying those that come in, and signing those that go out.
 
 use std::time::Duration;
 
 use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use bytes::Bytes;
 use chrono::Utc;
-use hmac::{Hmac, KeyInit, Mac};
-use secrecy::ExposeSecret;
-use sha2::Sha256;
+use reqwest::header::HeaderMap;
+use secrecy::{ExposeSecret, SecretSlice};
+use serde_json::Value;
 use url::Url;
 
-use crate::config::Secret;
+use super::signature::{header, sign};
+use super::{Unverified, Verified};
+use crate::config::{self, Secret};
+use crate::event::Timestamp;
 use crate::fault::Fault;
-use crate::id::MessageKey;
+use crate::id::{MessageKey, digest};
 use crate::net;
+use crate::text::join;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Standard Webhooks, or the HMAC of the body alone in a named header.
+pub struct Scheme {
+    keys: Vec<SecretSlice<u8>>,
+    header: Option<String>,
+}
+
+pub struct Event {
+    /// The signed ID, or else a hash of the body.
+    pub id: String,
+    body: Verified,
+}
+
+impl Scheme {
+    pub fn new(settings: &config::Webhook) -> anyhow::Result<Self> {
+        let header = settings.header.as_ref().map(|header| header.trim().to_owned());
+        let key = |secret: &Secret| {
+            let secret = secret.read()?;
+            let key = match header {
+                Some(_) => Some(secret.expose_secret().as_bytes().to_vec()),
+                None => from_base64(secret.expose_secret().trim_start_matches("whsec_")),
+            };
+            let key = key.filter(|key| !key.is_empty()).map(SecretSlice::from);
+            key.context("its secret must be Base64; make one with `openssl rand -base64 32`")
+        };
+        let keys = [&settings.secret]
+            .into_iter()
+            .chain(&settings.previous_secret)
+            .map(key)
+            .collect::<Result<_, _>>()?;
+        Ok(Self { keys, header })
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.keys.iter().map(ExposeSecret::expose_secret)
+    }
+
+    pub fn verify(&self, headers: &HeaderMap, body: Bytes, now: Timestamp) -> Result<Event, Unverified> {
+        if let Some(name) = &self.header {
+            // Senders write it bare, or as `sha256=…` or `v1=…`, in either encoding, and some list several.
+            let written = header(headers, name)?.split([',', ' ']);
+            let written = written.filter_map(|one| one.trim_end_matches('=').rsplit('=').next());
+            let signatures: Vec<_> =
+                written.filter_map(|one| hex::decode(one).ok().or_else(|| from_base64(one))).collect();
+            let body = Verified::by_any(self.keys(), "", body, &signatures)?;
+            return Ok(Event { id: digest(&[&String::from_utf8_lossy(body.bytes())]), body });
+        }
+        let (id, timestamp) = (header(headers, "webhook-id")?, header(headers, "webhook-timestamp")?);
+        let written = header(headers, "webhook-signature")?.split(' ');
+        let signatures: Vec<_> = written.filter_map(|one| from_base64(one.strip_prefix("v1,")?)).collect();
+        let body = Verified::by_any(self.keys(), &format!("{id}.{timestamp}."), body, &signatures)?;
+        Ok(Event { id: id.to_owned(), body: body.if_fresh(timestamp, now)? })
+    }
+
+    fn headers(&self, id: &MessageKey, body: &str) -> [(&str, String); 3] {
+        let now = Utc::now().timestamp();
+        let signature = |key| match self.header {
+            Some(_) => format!("sha256={}", hex::encode(sign(key, "", body.as_bytes()))),
+            None => format!("v1,{}", STANDARD.encode(sign(key, &format!("{id}.{now}."), body.as_bytes()))),
+        };
+        [
+            ("webhook-id", id.to_string()),
+            ("webhook-timestamp", now.to_string()),
+            (self.header.as_deref().unwrap_or("webhook-signature"), join(self.keys().map(signature), " ")),
+        ]
+    }
+}
+
+fn from_base64(text: &str) -> Option<Vec<u8>> {
+    STANDARD_NO_PAD.decode(text.trim_end_matches('=')).ok()
+}
+
+impl Event {
+    pub fn json(&self) -> Result<Value, String> {
+        let body = self.body.bytes();
+        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
+            .map_err(|error| format!("the body is not JSON: {error}"))
+    }
+}
+
 pub struct Client {
+    /// The table that configures it.
+    table: String,
     http: reqwest::Client,
     url: Url,
-    signer: Hmac<Sha256>,
+    scheme: Scheme,
 }
 
 impl Client {
-    pub fn new(url: &Secret, secret: &Secret) -> anyhow::Result<Self> {
-        let url: Url = url.read()?.expose_secret().parse().ok().context("alerts.webhook_url is not a URL")?;
-        let key = STANDARD_NO_PAD
-            .decode(secret.read()?.expose_secret().trim_start_matches("whsec_").trim_end_matches('='));
-        let key = key
-            .ok()
-            .filter(|key| !key.is_empty())
-            .context("alerts.webhook_secret must be Base64; make one with `openssl rand -base64 32`")?;
-        Ok(Self { http: net::client(&url)?, url, signer: Hmac::new_from_slice(&key)? })
+    pub fn new(table: String, url: &Secret, scheme: Scheme) -> anyhow::Result<Self> {
+        let url =
+            url.read()?.expose_secret().parse().ok().filter(|url: &Url| url.scheme().starts_with("http"));
+        let url =
+            url.with_context(|| format!("the webhook of [{table}] needs a URL that starts with https://"))?;
+        Ok(Self { table, http: net::client(&url)?, url, scheme })
     }
 
+    /// `id` stays the same when it is sent again, so the receiver can tell a repeat.
     pub async fn send(&self, id: &MessageKey, json: &str) -> Result<(), Fault> {
-        let now = Utc::now().timestamp();
-        let signature = STANDARD
-            .encode(self.signer.clone().chain_update(format!("{id}.{now}.{json}")).finalize().into_bytes());
+        let request =
+            self.http.post(self.url.clone()).timeout(TIMEOUT).header("content-type", "application/json");
         let request = self
-            .http
-            .post(self.url.clone())
-            .timeout(TIMEOUT)
-            .header("content-type", "application/json")
-            .body(json.to_owned());
-        let request = request
-            .header("webhook-id", id.to_string())
-            .header("webhook-timestamp", now)
-            .header("webhook-signature", format!("v1,{signature}"));
-        let response = net::send("the alert webhook", request).await?;
-        let cause = format!("the alert webhook answered {}", response.status);
-        match response.status.is_success() {
-            true => Ok(()),
-            false if response.is_worth_retrying() => Err(Fault::passing(cause)),
-            false => Err(Fault::permanent(cause, "Check webhook_url and webhook_secret under [alerts].")),
+            .scheme
+            .headers(id, json)
+            .into_iter()
+            .fold(request, |request, (name, value)| request.header(name, value));
+        let name = format!("the webhook of [{}]", self.table);
+        let response = net::send(&name, request.body(json.to_owned())).await?;
+        let cause = format!("{name} answered {}", response.status);
+        match response.retry_after() {
+            _ if response.status.is_success() => Ok(()),
+            _ if !response.is_worth_retrying() => {
+                Err(Fault::permanent(cause, "Check its URL and its secret."))
+            }
+            Some(wait) => Err(Fault::Throttled { cause, wait }),
+            None => Err(Fault::passing(cause)),
         }
     }
 }

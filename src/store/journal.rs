@@ -17,10 +17,10 @@ impl Store {
         log.last(&subject).await
     }
 
-    /// Whether the thread has no run queued, under way or waiting. One that was swept away has none.
+    /// Whether the thread's first run is over, whatever people have asked since. So is one that was swept away.
     pub async fn has_finished(&self, thread: &ThreadKey) -> Result<bool, Error> {
         Ok(match self.last_record(thread).await? {
-            Some(record) => record.value.head.current.is_none(),
+            Some(record) => record.value.head.current.is_none() || record.value.head.previous.is_some(),
             None => self.newest_request(thread).await? == 0,
         })
     }

@@ -14,6 +14,7 @@ mod inbox;
 mod journal;
 mod layout;
 mod log;
+mod marks;
 mod outbox;
 mod presence;
 mod questions;

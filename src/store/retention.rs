@@ -11,7 +11,7 @@ use chrono::Utc;
 use super::log::Sealed;
 use super::{Error, Log, Store};
 use crate::config::Retention;
-use crate::event::{Origin, Request, Timestamp};
+use crate::event::{Request, Tick, Timestamp};
 use crate::id::{RunId, ThreadKey};
 use crate::message::Outgoing;
 use crate::run::{DeadLetter, Record};
@@ -99,7 +99,7 @@ impl Store {
 
     /// A schedule submits its last instant again after a restart, and shows its result.
     async fn is_latest_firing(&self, request: &Request) -> Result<bool, Error> {
-        let Origin::Schedule { name, .. } = &request.origin else { return Ok(false) };
+        let Some(Tick { name, .. }) = request.origin.tick() else { return Ok(false) };
         let fired = self.cursor(request.agent(), name).await?.and_then(|cursor| cursor.value.fired);
         Ok(fired.is_some_and(|fired| request.received_at >= fired.due))
     }
@@ -134,7 +134,11 @@ impl Store {
                 dead_letters.remove_through(message.subject(), message.sequence()).await?;
             }
         }
-        for (log, subjects) in [(state, "state.baseline.*"), (state, "state.asked.*"), (audit, "audit.*")] {
+        for (log, subjects) in ["state.baseline.*", "state.asked.*", "state.post.*", "state.tally.*"]
+            .map(|subjects| (state, subjects))
+            .into_iter()
+            .chain([(audit, "audit.*")])
+        {
             let mut old = Walk::new(log, subjects, horizon.runs);
             while let Some(message) = old.next().await? {
                 log.remove(&message).await?;

@@ -102,9 +102,7 @@ fn of_run(run: &Run, content: Option<&Redactor>) -> Vec<Attribute> {
     all.extend(run.ending.iter().map(|ending| text("ratchetd.run.stop", ending.stop.name())));
     all.extend(run.usage.cost_usd.map(|cost| attribute("ratchetd.cost_usd", Value::Real(cost))));
     all.extend(
-        content.map(|redactor| {
-            messages("gen_ai.input.messages", "user", &redactor.redact(&run.request.prompt()))
-        }),
+        content.map(|redactor| messages("gen_ai.input.messages", "user", &redactor.redact(&run.task()))),
     );
     all
 }

@@ -6,12 +6,14 @@
 mod ci_logs;
 mod edit_file;
 mod list_files;
+mod outside;
 mod pr_diff;
 mod read_file;
 mod run_cmd;
 mod search;
 mod write_file;
 
+pub use outside::{Reader, read};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -58,29 +60,44 @@ impl From<String> for Output {
     }
 }
 
+/// How far a tool reaches.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Workspace,
+    /// It only reads them.
+    Sources,
+    /// It can have an effect outside.
+    Anywhere,
+}
+
 pub fn spec(name: ToolName) -> ToolSpec {
+    fn of<T: Tool>() -> ToolSpec {
+        spec_of::<T>(T::NAME)
+    }
     match name {
-        ToolName::ReadFile => spec_of::<read_file::ReadFile>(),
-        ToolName::ListFiles => spec_of::<list_files::ListFiles>(),
-        ToolName::Search => spec_of::<search::Search>(),
-        ToolName::EditFile => spec_of::<edit_file::EditFile>(),
-        ToolName::WriteFile => spec_of::<write_file::WriteFile>(),
-        ToolName::RunCmd => spec_of::<run_cmd::RunCmd>(),
-        ToolName::PrDiff => spec_of::<pr_diff::PrDiff>(),
-        ToolName::CiLogs => spec_of::<ci_logs::CiLogs>(),
+        ToolName::ReadFile => of::<read_file::ReadFile>(),
+        ToolName::ListFiles => of::<list_files::ListFiles>(),
+        ToolName::Search => of::<search::Search>(),
+        ToolName::EditFile => of::<edit_file::EditFile>(),
+        ToolName::WriteFile => of::<write_file::WriteFile>(),
+        ToolName::RunCmd => of::<run_cmd::RunCmd>(),
+        ToolName::PrDiff => of::<pr_diff::PrDiff>(),
+        ToolName::CiLogs => of::<ci_logs::CiLogs>(),
+        ToolName::CalendarEvents => outside::spec::<outside::CalendarEvents>(),
+        ToolName::GithubSearch => outside::spec::<outside::GithubSearch>(),
+        ToolName::GithubChecks => outside::spec::<outside::GithubChecks>(),
+        ToolName::SlackHistory => outside::spec::<outside::SlackHistory>(),
+        ToolName::MailSearch => outside::spec::<outside::MailSearch>(),
+        ToolName::FetchUrl => outside::spec::<outside::FetchUrl>(),
     }
 }
 
-pub fn has_effects(name: ToolName) -> bool {
+pub fn reach(name: ToolName) -> Reach {
+    use ToolName::*;
     match name {
-        ToolName::RunCmd => true,
-        ToolName::ReadFile
-        | ToolName::ListFiles
-        | ToolName::Search
-        | ToolName::EditFile
-        | ToolName::WriteFile
-        | ToolName::PrDiff
-        | ToolName::CiLogs => false,
+        ReadFile | ListFiles | Search | EditFile | WriteFile | PrDiff | CiLogs => Reach::Workspace,
+        CalendarEvents | GithubSearch | GithubChecks | SlackHistory | MailSearch | FetchUrl => Reach::Sources,
+        RunCmd => Reach::Anywhere,
     }
 }
 
@@ -120,23 +137,24 @@ pub fn error(call: &ToolCall, why: &str) -> Fact {
 }
 
 fn result(call: &ToolCall, output: String, is_error: bool) -> ToolResult {
-    ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output, is_error }
+    ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output, is_error, gaps: Vec::new() }
 }
 
 async fn run<T: Tool>(call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
+    arguments::<T>(call).map_err(Error::Refused)?.run(context).await
+}
+
+fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T, String> {
     let written = Some(call.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
-    let arguments = match serde_json::from_str(written) {
-        Ok(arguments @ Value::Object(_)) => arguments,
-        Ok(_) => return refuse("the arguments must be a JSON object"),
-        Err(error) => return refuse(format!("the arguments are not valid JSON: {error}")),
-    };
-    match serde_path_to_error::deserialize::<_, T>(arguments) {
-        Ok(tool) => tool.run(context).await,
-        Err(error) => refuse(format!("the arguments do not fit the schema of {}: {error}", T::NAME)),
+    match serde_json::from_str(written) {
+        Ok(arguments @ Value::Object(_)) => serde_path_to_error::deserialize(arguments)
+            .map_err(|error| format!("the arguments do not fit the schema of {}: {error}", call.name)),
+        Ok(_) => Err("the arguments must be a JSON object".to_owned()),
+        Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
     }
 }
 
-fn spec_of<T: Tool>() -> ToolSpec {
+fn spec_of<T: JsonSchema>(name: &str) -> ToolSpec {
     // Some servers take only a plain subset of JSON Schema.
     let simplify = RecursiveTransform(|schema: &mut Schema| {
         for keyword in ["title", "format", "default"] {
@@ -146,14 +164,15 @@ fn spec_of<T: Tool>() -> ToolSpec {
             schema.insert("type".to_owned(), kind);
         }
     });
-    let settings =
-        SchemaSettings::default().with(|settings| settings.meta_schema = None).with_transform(simplify);
+    let settings = SchemaSettings::default()
+        .with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true))
+        .with_transform(simplify);
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     // Some servers want the key even for a tool with no arguments.
     schema.ensure_object().entry("properties").or_insert_with(|| Value::Object(Default::default()));
     let description = schema.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
     ToolSpec {
-        name: T::NAME.to_owned(),
+        name: name.to_owned(),
         description: description.unwrap_or_default(),
         parameters: schema.to_value(),
     }

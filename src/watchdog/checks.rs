@@ -108,7 +108,7 @@ impl Watchdog {
         self.check_schedules(known, &mut seen).await?;
         if let (Some(channel), Ok(slack)) = (&self.config.settings.alerts.slack, self.services.slack())
             && let Ok(Err(fault @ Fault::Permanent { .. })) =
-                tokio::time::timeout(super::PING_TIMEOUT, slack.channel_id(channel)).await
+                tokio::time::timeout(super::PING_TIMEOUT, slack.channel_id(channel.as_str())).await
         {
             seen.insert("alerts".to_owned(), format!("Alerts cannot reach Slack: {fault}"));
         }

@@ -15,6 +15,7 @@ use crate::fault::Fault;
 use crate::id::{EventId, MessageKey, RunId, ThreadId};
 use crate::message::{Destination, Outgoing};
 use crate::net;
+use crate::outbox::carry;
 use crate::redact::Redactor;
 use crate::run::{Incident, Troubles};
 use crate::services::Services;
@@ -134,7 +135,8 @@ impl Watchdog {
     async fn send_directly(&mut self) {
         for message in std::mem::take(&mut self.unsent) {
             if !self.unsent.iter().any(|earlier| earlier.to == message.to) {
-                let Err(fault) = self.services.post(&message.to, &message.key, &message.markdown).await
+                let Err(fault) =
+                    carry(&self.services, &self.store, &message.to, &message.key, &message.markdown).await
                 else {
                     continue;
                 };
@@ -151,8 +153,10 @@ impl Watchdog {
         let (alerts, text) = (&self.config.settings.alerts, self.redactor.redact(text));
         let in_slack = format!("**{}** {text}", if *is_over { "Recovered. This is over:" } else { "Alert." });
         let as_json = json!({ "type": if *is_over { "recovered" } else { "alert" }, "incident": key, "since": since, "text": text });
-        let slack =
-            alerts.slack.clone().map(|channel| (Destination::Slack { channel, thread_ts: None }, in_slack));
+        let slack = alerts
+            .slack
+            .as_ref()
+            .map(|to| (Destination::Slack { channel: to.as_str().to_owned(), thread_ts: None }, in_slack));
         let webhook = alerts.webhook_url.as_ref().map(|_| (Destination::AlertWebhook, as_json.to_string()));
         let message = |(to, markdown): (Destination, String)| {
             let run = RunId::new(SENDER, &EventId::new("alert", &to.place(), format_args!("{key}/{since}")));
@@ -160,7 +164,15 @@ impl Watchdog {
                 ThreadId::new(SENDER, "alert", format_args!("{key}")),
                 MessageKey::new(&run, u32::from(*is_over)),
             );
-            Outgoing { key, after: is_over.then(|| MessageKey::new(&run, 0)), run, thread, to, markdown }
+            Outgoing {
+                key,
+                after: is_over.then(|| MessageKey::new(&run, 0)),
+                run,
+                thread,
+                to,
+                markdown,
+                status: None,
+            }
         };
         slack.into_iter().chain(webhook).map(message).collect()
     }

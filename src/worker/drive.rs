@@ -24,6 +24,9 @@ impl Worker {
         // Subscribed before looking, so that no signal falls between the two.
         let mut nudges = pin!(self.store.nudges(&thread.key).await?);
         let mut stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
+        if let Some(into) = thread.head.merged_into().filter(|_| run.is_unvetted() && run.generation == 0) {
+            stop = stop.or(Some(Stop::Merged { into: into.clone() }));
+        }
         let stop = loop {
             if let Some(current) = thread.head.current.as_ref().filter(|_| run.was_just_taken()) {
                 if let Some(repeat) = repeat::check(&self.store, &run, current.request).await? {

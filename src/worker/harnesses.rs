@@ -9,6 +9,7 @@ use crate::config::{Agent, Settings};
 use crate::id::HarnessId;
 use crate::run::{Harness, Rubric, Run};
 use crate::store::{Error, Store};
+use crate::tools::Reach;
 use crate::{agent, grade, tools};
 
 pub struct Harnesses {
@@ -65,6 +66,14 @@ fn build(agent: &Agent, settings: &Settings) -> anyhow::Result<Harness> {
         }),
         None => None,
     };
+    let named = |reach| {
+        agent
+            .tools
+            .iter()
+            .filter(|tool| tools::reach(**tool) == reach)
+            .map(|tool| tools::spec(*tool).name)
+            .collect()
+    };
     Ok(Harness {
         agent: agent.name.clone(),
         engine: agent.engine.clone(),
@@ -72,13 +81,9 @@ fn build(agent: &Agent, settings: &Settings) -> anyhow::Result<Harness> {
         fallback: agent.fallback.as_deref().map(model).transpose()?,
         system: agent::system_prompt(agent),
         tools: agent.tools.iter().copied().map(tools::spec).collect(),
-        effectful_tools: agent
-            .tools
-            .iter()
-            .copied()
-            .filter(|tool| tools::has_effects(*tool))
-            .map(|tool| tools::spec(tool).name)
-            .collect(),
+        effectful_tools: named(Reach::Anywhere),
+        outside_tools: named(Reach::Sources),
+        sources: agent.sources.clone(),
         workplace: agent.workplace.clone(),
         rubric,
         policy: agent.policy,

@@ -2,6 +2,7 @@
 //!
 //! Nothing here outlives a crash but what [`Thread::commit`] stored.
 
+mod authorize;
 mod budget;
 mod delegate;
 mod drive;

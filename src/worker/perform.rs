@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use chrono::{TimeDelta, Utc};
-
 use super::Worker;
 use crate::config::Repo;
 use crate::conversation::Usage;
-use crate::event::{CommentKind, GithubComment, Origin, Request, SlackMessage};
+use crate::event::{Origin, Request};
 use crate::fault::Fault;
 use crate::grade::{Grader, Plan};
 use crate::publish::Publisher;
-use crate::run::{Action, Changes, Fact, Fate, Halt, Harness, Push, Rubric, Run, Stop};
-use crate::services::Access;
+use crate::run::{Action, Changes, Fact, Halt, Harness, Push, Rubric, Run, Stop};
 use crate::workspace::{Shell, Workspace};
 use crate::{agent, model, tools};
 
@@ -65,7 +62,7 @@ impl Worker {
             self.afford(run, harness).await?;
         }
         Ok(match action {
-            Action::Authorize => self.authorize(&run.request).await?,
+            Action::Authorize => self.authorize(run).await?,
             Action::Screen => {
                 let model = run.screener(harness).ok_or_else(out_of_place)?;
                 agent::intent::decision(&self.models.ask(model, &agent::intent::prompt(run)).await?)
@@ -86,6 +83,14 @@ impl Worker {
             }
             Action::Weigh => {
                 run.weigh(harness, &self.store.experience(&harness.agent).await.map_err(Fault::from)?.history)
+            }
+            Action::Read(call) => {
+                let reader = tools::Reader {
+                    sources: &harness.sources,
+                    services: &self.services,
+                    redactor: &self.redactor,
+                };
+                Box::pin(tools::read(call, &reader)).await
             }
             Action::Call(call) | Action::Run(call) => {
                 let workspace = self.workspace(run, workplace, &run.changes, false).await?;
@@ -111,48 +116,6 @@ impl Worker {
             Action::Push(stop) => self.publisher(run, harness, stop, &Changes::new()).await?.push().await?,
             Action::Propose(stop, push) => self.propose(run, harness, stop, push).await?,
         })
-    }
-
-    async fn authorize(&self, request: &Request) -> Result<Fact, Interruption> {
-        let access = match &request.origin {
-            Origin::Slack(SlackMessage { author: Some(author), .. }) => {
-                self.services.slack()?.vet(author).await?
-            }
-            Origin::Schedule { after: Some(earlier), .. }
-                if !self.store.has_finished(&earlier.key()).await.map_err(Fault::from)? =>
-            {
-                let wait = ((Utc::now() - request.received_at) / 4)
-                    .clamp(TimeDelta::seconds(1), TimeDelta::minutes(1));
-                return Ok(Fact::Waiting {
-                    until: Utc::now() + wait,
-                    why: "the schedule's last run has not ended".to_owned(),
-                });
-            }
-            Origin::Github(comment) => {
-                if let GithubComment { kind: CommentKind::Push { head, settled_at }, repo, number, .. } =
-                    comment
-                {
-                    if Utc::now() < *settled_at {
-                        return Ok(Fact::Waiting {
-                            until: *settled_at,
-                            why: "more pushes may follow".to_owned(),
-                        });
-                    }
-                    let now = self.services.github()?.pull(repo, *number).await?;
-                    if now.head != *head || now.fate != Fate::Open {
-                        return Err(Interruption::Stop(Stop::Superseded));
-                    }
-                }
-                self.services.github()?.vet(comment).await?
-            }
-            Origin::Slack(SlackMessage { author: None, .. }) | Origin::Schedule { .. } | Origin::Terminal => {
-                Access::Granted
-            }
-        };
-        match access {
-            Access::Granted => Ok(Fact::Authorized),
-            Access::Refused(reason) => Err(Interruption::Stop(Stop::Refused { reason })),
-        }
     }
 
     async fn grade(
@@ -235,7 +198,13 @@ impl Worker {
             match &origin {
                 Origin::Slack(message) => services.slack()?.react(message).await,
                 Origin::Github(comment) => services.github()?.react(comment).await,
-                Origin::Schedule { .. } | Origin::Terminal => Ok(()),
+                Origin::SlackCommand { .. }
+                | Origin::RedBranch(_)
+                | Origin::Mail(_)
+                | Origin::Schedule(_)
+                | Origin::Calendar { .. }
+                | Origin::Webhook { .. }
+                | Origin::Terminal => Ok(()),
             }
         };
         self.shutdown.tasks.spawn(async move {

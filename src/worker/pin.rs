@@ -25,9 +25,9 @@ impl Worker {
 
     /// A local `repo` always wins. Otherwise a request made on GitHub brings its own repository.
     fn source<'a>(&'a self, run: &Run, workplace: &'a Workplace) -> Result<Option<Source<'a>>, Fault> {
-        match (&workplace.repo, &run.request.origin) {
-            (None | Some(Repo::Github(_)), Origin::Github(comment)) => {
-                Ok(Some(Source::Github(self.remote_for(comment.repo.clone())?)))
+        match (&workplace.repo, run.request.origin.repository()) {
+            (None | Some(Repo::Github(_)), Some(repo)) => {
+                Ok(Some(Source::Github(self.remote_for(repo.clone())?)))
             }
             (repo, _) => repo.as_ref().map(|repo| self.source_of(repo)).transpose(),
         }
@@ -61,7 +61,11 @@ impl Worker {
         };
 
         let pull = self.open_pull(run, remote).await?;
-        let wanted = match (&pull, &workplace.base) {
+        let base = match &run.request.origin {
+            Origin::RedBranch(branch) => Some(&branch.name),
+            _ => workplace.base.as_ref(),
+        };
+        let wanted = match (&pull, base) {
             // A fork's branch is not in the repository, but its pull request's head is.
             (Some(Pull { is_fork: true, number, .. }), _) => format!("refs/pull/{number}/head"),
             (Some(Pull { branch, .. }), _) | (None, Some(branch)) => format!("refs/heads/{branch}"),
@@ -72,7 +76,7 @@ impl Worker {
             Some(pull) => Some(remote.branch_point(&pull.base, &commit).await?),
             None => None,
         };
-        let base = workplace.base.clone().unwrap_or_else(|| default_branch.clone());
+        let base = base.unwrap_or(&default_branch).clone();
         Ok(Pin {
             commit,
             remote: Some(run::Remote {

@@ -51,6 +51,9 @@ impl<'s> Thread<'s> {
             self.has_stake = true;
             self.head.claims = self.head.claims.min(1);
         }
+        if let Fact::Framed { merged: Some(last), .. } = fact {
+            self.head.merged = Some((run.id.clone(), last));
+        }
         self.unstored.entries.push(run.record(fact, Utc::now(), took)?);
         Ok(())
     }
@@ -82,7 +85,7 @@ impl<'s> Thread<'s> {
         let is_uncounted =
             matches!(stop, Stop::ThreadCapped { .. }) || (status == Status::Dead && run.is_unvetted());
         let is_silent = is_uncounted && !self.head.may_warn(now);
-        let reply = wording::reply(run, &stop, status).filter(|_| !is_silent);
+        let reply = wording::reply(run, &stop, status, now).filter(|_| !is_silent);
         let diagnosis = stop.diagnosis().filter(|_| status == Status::Dead);
         match &diagnosis {
             Some(diagnosis) => {
@@ -103,6 +106,7 @@ impl<'s> Thread<'s> {
                 after,
                 to,
                 markdown,
+                status: Some(status.to_string()),
             });
         }
         // Before the ending, so that the thread's next request already meets a pause.
@@ -116,6 +120,9 @@ impl<'s> Thread<'s> {
                 cause,
                 "the agent is paused, after five permanent failures in a row"
             );
+        }
+        if let (Some(tick), Status::Passed | Status::Done) = (run.request.origin.tick(), status) {
+            self.store.note_success(&self.key.agent, &tick.name, tick.due).await?;
         }
         // A run that passed at once has nothing to teach, and a dead one may yet be retried.
         if let Some(errors) = run.trajectory().filter(|errors| errors[0] > 0.0 && status != Status::Dead) {

@@ -2,18 +2,25 @@
 //!
 //! A caveat comes before the answer, where nothing that the model wrote can hide it.
 
+use crate::event::Timestamp;
 use crate::run::{Attempt, DeadLetter, Outcome, Run, Status, Stop, Withheld};
 use crate::services::closed_markdown;
 use crate::text::{count, excerpt, join};
 use crate::workspace::changed_files;
 
 const LONGEST_REASON: usize = 600;
+const MOST_GAPS: usize = 12;
 const LONGEST_PATCH: usize = 40_000;
 
 /// What the requester is told when a run ends. `None` is silence.
-pub fn reply(run: &Run, stop: &Stop, status: Status) -> Option<String> {
+pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<String> {
     let caveat = match stop {
-        Stop::NotARequest { .. } | Stop::Refused { .. } | Stop::Superseded => return None,
+        Stop::NotARequest { .. } | Stop::Refused { .. } | Stop::Superseded | Stop::Merged { .. } => {
+            return None;
+        }
+        Stop::NothingToReport => {
+            return gaps(run).map(|gaps| format!("{gaps}\n\nThe rest had nothing to report."));
+        }
         Stop::Repeat { url, .. } => {
             return Some(format!(
                 "I already have this request, and my answer goes to [its first thread]({url})."
@@ -49,13 +56,35 @@ pub fn reply(run: &Run, stop: &Stop, status: Status) -> Option<String> {
     };
     let best = run.best()?;
     Some(join(
-        caveat
+        lateness(run, now)
             .into_iter()
+            .chain(gaps(run))
+            .chain(caveat)
             .chain([closed_markdown(&best.answer)])
             .chain(red_base(best))
             .chain(changes(run, best)),
         "\n\n",
     ))
+}
+
+fn lateness(run: &Run, now: Timestamp) -> Option<String> {
+    let tick = run.request.origin.tick()?;
+    Some(format!(
+        "_This is {} late. It was due on {}, {} time._",
+        tick.lateness(now)?,
+        tick.local(tick.due),
+        tick.zone
+    ))
+}
+
+/// The model is asked to say so too, and cannot be relied on to.
+fn gaps(run: &Run) -> Option<String> {
+    let gaps = run.gaps();
+    let more =
+        gaps.len().checked_sub(MOST_GAPS).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let lines = join(gaps.iter().take(MOST_GAPS).map(plain).chain(more).map(|gap| format!("- {gap}")), "\n");
+    (!gaps.is_empty())
+        .then(|| format!("**This may be incomplete.** I could not read everything:\n\n{lines}\n\n---"))
 }
 
 fn failures(run: &Run) -> Option<String> {

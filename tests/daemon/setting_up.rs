@@ -76,7 +76,8 @@ async fn init_asks_for_no_more_rights_than_its_agents_need_and_never_overwrites(
     assert_eq!(all.path().join("ratchetd.env").metadata().unwrap().mode() & 0o777, 0o600);
     assert_has!(read(all.path(), "agents/pr-helper/rubric.toml"), r#"["sh", "-c", "a\"$b"]"#);
     assert_has!(output(&mut ratchetd(all.path(), "check")).await.stderr, "SLACK_BOT_TOKEN is not set");
-    let filled = read(all.path(), "ratchetd.env").replace("=\n", "=filled-in\n").replace('\n', "\r\n");
+    let filled =
+        read(all.path(), "ratchetd.env").replace("=\n", "=https://filled.in\n").replace('\n', "\r\n");
     std::fs::write(all.path().join("ratchetd.env"), format!("\u{feff}{filled}")).unwrap();
     let checked = output(&mut ratchetd(all.path(), "check")).await;
     assert_eq!((checked.code, checked.stderr.as_str()), (Some(0), ""));
@@ -87,10 +88,10 @@ async fn init_asks_for_no_more_rights_than_its_agents_need_and_never_overwrites(
     let manifest = |name| read(reader.path(), name).parse::<Value>().unwrap();
     assert_eq!(
         manifest("github-app-manifest.json")["default_permissions"],
-        json!({ "metadata": "read", "contents": "read" })
+        json!({ "metadata": "read", "contents": "read", "pull_requests": "read", "issues": "read", "checks": "read", "statuses": "read" })
     );
     let slack = manifest("slack-manifest.json");
-    assert!(slack["settings"].is_null() && !slack.to_string().contains("users:read"), "{slack}");
+    assert!(slack["settings"].is_object() && !slack.to_string().contains("im:"), "{slack}");
     std::fs::remove_file(reader.path().join("ratchetd.toml")).unwrap();
     assert_has!(init(reader.path(), "").await.stderr, "nothing was written", "ratchetd.env");
     assert!(!reader.path().join("agents/docs").exists());

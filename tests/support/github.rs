@@ -1,6 +1,6 @@
 //! GitHub's REST API, under an Enterprise Server's path, and the signed webhooks that it sends.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -45,6 +45,9 @@ pub struct Site {
     pub may_read_hooks: bool,
     /// What people wrote.
     pub history: Vec<Value>,
+    /// What a GET of each path under `repos/acme/docs` gives, with an ETag.
+    pub pages: HashMap<String, Value>,
+    pub not_modified: usize,
 }
 
 impl Fake {
@@ -109,6 +112,9 @@ impl Fake {
         };
         if !is_valid {
             return (StatusCode::UNAUTHORIZED, Json(json!({ "message": "Bad credentials" }))).into_response();
+        }
+        if let Some(answer) = this.serve_page(&path, &headers).filter(|_| method == Method::GET) {
+            return answer;
         }
         if let Some(answer) = this.serve_history(&segments, uri.query().unwrap_or_default()) {
             return answer;

@@ -1,7 +1,7 @@
 //! What the fake GitHub remembers of `acme/docs`: webhook deliveries, and people's comments.
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use chrono::{SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
@@ -30,6 +30,21 @@ impl Fake {
                 "request": { "payload": payload },
             }));
         }
+    }
+
+    pub fn show(&self, path: &str, page: Value) {
+        self.state().pages.insert(format!("repos/acme/docs/{path}").trim_end_matches('/').to_owned(), page);
+    }
+
+    pub(super) fn serve_page(&self, path: &str, headers: &HeaderMap) -> Option<Response> {
+        let mut state = self.state();
+        let page = state.pages.get(path)?.clone();
+        let tag = format!("W/\"{}\"", super::sign("", &[page.to_string().as_bytes()]));
+        if headers.get("if-none-match").is_some_and(|known| *known == *tag) {
+            state.not_modified += 1;
+            return Some(StatusCode::NOT_MODIFIED.into_response());
+        }
+        Some(([("etag", tag)], Json(page)).into_response())
     }
 
     pub(super) fn serve_history(&self, path: &[&str], query: &str) -> Option<Response> {

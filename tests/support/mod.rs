@@ -5,10 +5,13 @@ pub mod cluster;
 mod git_http;
 pub mod github;
 mod github_history;
+pub mod mail;
 pub mod model;
 pub mod nats;
 mod pulls;
+pub mod site;
 pub mod slack;
+pub mod socket;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -254,6 +257,14 @@ impl World {
     pub async fn run_task(&self) -> Value {
         let output = self.cli(&["run", "docs", "Fix the docs.", "--json"]).await;
         serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+    }
+
+    /// The result of one call of a tool that answers in JSON, and the run's reply.
+    pub async fn look_up(&self, tool: &str, arguments: Value) -> (Value, String) {
+        self.model.script([model::calls(tool, arguments), model::says("Done.")]);
+        let (run, result) =
+            (self.run_task().await, self.model.agent_calls().pop().unwrap().results.remove(0));
+        (result.parse().unwrap_or(Value::String(result)), text(&run["reply"]))
     }
 
     pub async fn start(&mut self) {

@@ -13,6 +13,7 @@ use super::{Trouble, Violations, World, eventually, sign, text, with};
 
 pub const SECRET: &str = "slack-signing-secret";
 pub const TOKEN: &str = "slack-bot-token-0123";
+pub const APP_TOKEN: &str = "slack-app-token-0123";
 pub const CHANNEL: &str = "C0DOCS";
 
 pub struct Fake {
@@ -34,6 +35,7 @@ pub struct Workspace {
     pub limits_history: Option<bool>,
     pub clock_ahead: chrono::TimeDelta,
     pub deleted: usize,
+    pub socket_url: String,
 }
 
 impl Fake {
@@ -82,8 +84,9 @@ impl Fake {
         headers: HeaderMap,
         body: String,
     ) -> Response {
+        let token = if method == "apps.connections.open" { APP_TOKEN } else { TOKEN };
         this.violations
-            .require(headers["authorization"] == format!("Bearer {TOKEN}"), "Slack got the wrong token");
+            .require(headers["authorization"] == format!("Bearer {token}"), "Slack got the wrong token");
         this.state().methods.push(method.clone());
         if this.state().is_down {
             return Trouble::Refuse(503, Value::Null, None).respond().await;
@@ -101,6 +104,13 @@ impl Fake {
                     .into_response();
             }
             "conversations.info" => json!({ "channel": { "is_member": argument("channel") == CHANNEL } }),
+            "apps.connections.open" => json!({ "url": this.state().socket_url }),
+            "conversations.open" => {
+                json!({ "channel": { "id": text(&body["users"]).replacen('U', "D", 1) } })
+            }
+            "conversations.list" if argument("types") == "im" => {
+                json!({ "channels": [{ "id": "D0MEMBER" }] })
+            }
             "conversations.list" if argument("cursor").is_empty() => {
                 json!({ "channels": [{ "id": "C0TEAM", "name": "team" }], "response_metadata": { "next_cursor": "more=" } })
             }
@@ -126,7 +136,7 @@ impl Fake {
             }
             "users.info" => {
                 let user = argument("user");
-                json!({ "user": { "id": user, "is_restricted": user == "U0GUEST", "team_id": if user == "U0OUTSIDER" { "T0THEIRS" } else { "T0OURS" } } })
+                json!({ "user": { "id": user, "real_name": user.to_lowercase(), "is_restricted": user == "U0GUEST", "team_id": if user == "U0OUTSIDER" { "T0THEIRS" } else { "T0OURS" } } })
             }
             "usergroups.users.list" => {
                 json!({ "users": if argument("usergroup") == "S0WRITERS" { vec!["U0WRITER"] } else { Vec::new() } })
@@ -194,14 +204,16 @@ impl Fake {
         );
         let trouble = self.state().troubles.pop_front();
         let trouble = Trouble::after_delay(trouble).await;
+        let mut answer = json!({ "ok": true });
         if trouble.as_ref().is_none_or(Trouble::takes) {
             let state = &mut *self.state();
             let ts = format!("9000000000.{:06}", state.posts.len() + state.deleted);
+            answer["ts"] = json!(ts);
             state.posts.push(with(message, json!({ "ts": ts, "user": "U0BOT", "bot_id": "B0BOT" })));
         }
         match trouble {
             Some(trouble) => trouble.respond().await,
-            None => Json(json!({ "ok": true })).into_response(),
+            None => Json(answer).into_response(),
         }
     }
 }

@@ -4,7 +4,8 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::Client;
-use crate::event::Repository;
+use super::client::instant;
+use crate::event::{Repository, Timestamp};
 use crate::fault::Fault;
 use crate::net::guard;
 use crate::redact::Redactor;
@@ -17,8 +18,12 @@ const LOG_BYTES: usize = 12_000;
 pub struct Check {
     pub name: String,
     pub state: State,
+    pub ended: Option<Timestamp>,
+    /// It did not pass, and shows nothing wrong.
+    pub was_cancelled: bool,
+    pub url: String,
     /// What it reported to GitHub.
-    output: String,
+    pub output: String,
     /// The Actions job that has its log.
     job: Option<u64>,
 }
@@ -34,12 +39,12 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-impl Client {
-    pub async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<Check>, Fault> {
-        let list = |what, field| self.list(repo, self.url(repo, &["commits", commit, what]), Some(field));
-        let (runs, statuses) =
-            tokio::try_join!(list("check-runs", "check_runs"), list("status", "statuses"))?;
-        let runs = runs.iter().map(|run| Check {
+impl Check {
+    pub(super) fn of_run(run: &Value) -> Self {
+        Self {
+            ended: instant(&run["completed_at"]),
+            was_cancelled: matches!(text(&run["conclusion"]), "cancelled" | "stale"),
+            url: text(&run["html_url"]).to_owned(),
             name: text(&run["name"]).to_owned(),
             state: match (text(&run["status"]), text(&run["conclusion"])) {
                 ("completed", "success" | "neutral" | "skipped") => State::Passed,
@@ -50,8 +55,14 @@ impl Client {
             job: run["id"]
                 .as_u64()
                 .filter(|_| run["app"]["slug"].as_str().is_none_or(|app| app == "github-actions")),
-        });
-        let statuses = statuses.iter().map(|status| Check {
+        }
+    }
+
+    pub(super) fn of_status(status: &Value) -> Self {
+        Self {
+            ended: instant(&status["updated_at"]),
+            was_cancelled: false,
+            url: text(&status["target_url"]).to_owned(),
             name: text(&status["context"]).to_owned(),
             state: match text(&status["state"]) {
                 "success" => State::Passed,
@@ -60,8 +71,16 @@ impl Client {
             },
             output: text(&status["description"]).to_owned(),
             job: None,
-        });
-        Ok(runs.chain(statuses).collect())
+        }
+    }
+}
+
+impl Client {
+    pub async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<Check>, Fault> {
+        let list = |what, field| self.list(repo, self.url(repo, &["commits", commit, what]), Some(field));
+        let (runs, statuses) =
+            tokio::try_join!(list("check-runs", "check_runs"), list("status", "statuses"))?;
+        Ok(runs.iter().map(Check::of_run).chain(statuses.iter().map(Check::of_status)).collect())
     }
 
     /// A line for each check, and then what the failing ones said.

@@ -1,9 +1,11 @@
 //! Calls GitHub's REST API. URLs come from the configuration, never from a payload.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::Utc;
-use reqwest::header::{ACCEPT, AUTHORIZATION};
+use chrono::{SubsecRound, Utc};
+use moka::future::Cache;
+use reqwest::header::{ACCEPT, AUTHORIZATION, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode};
 use secrecy::SecretString;
 use serde_json::Value;
@@ -20,6 +22,7 @@ use crate::text::excerpt;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_PAGES: u32 = 100;
+const REMEMBERED_BYTES: u64 = 32 << 20;
 const SECONDARY_LIMIT_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Client {
@@ -28,6 +31,8 @@ pub struct Client {
     git_url: String,
     pub(super) auth: Auth,
     login: OnceCell<Option<String>>,
+    /// The last answer to each GET that had an ETag. Asking whether it has changed costs none of the rate limit.
+    remembered: Cache<Url, Arc<net::Response>>,
 }
 
 /// A response, with what was asked.
@@ -44,6 +49,11 @@ impl Client {
             git_url: settings.git_url(),
             auth: Auth::new(settings.auth().map_err(anyhow::Error::msg)?)?,
             login: OnceCell::new(),
+            remembered: Cache::builder()
+                .weigher(|_, response: &Arc<net::Response>| response.body.len() as u32 + 4096)
+                .max_capacity(REMEMBERED_BYTES)
+                .time_to_idle(Duration::from_secs(3600))
+                .build(),
         })
     }
 
@@ -132,7 +142,7 @@ impl Client {
             let mut url = url.clone();
             url.query_pairs_mut().extend_pairs([("per_page", "100"), ("page", &page.to_string())]);
             let answer = self.call(Method::GET, repo, url, None).await?;
-            let has_more = answer.response.header("link").is_some_and(|links| links.contains("rel=\"next\""));
+            let has_more = answer.has_more();
             let body = answer.into_json()?;
             all.extend(field.map_or(&body, |field| &body[field]).as_array().into_iter().flatten().cloned());
             if !has_more {
@@ -140,6 +150,38 @@ impl Client {
             }
         }
         Ok(all)
+    }
+
+    /// A list that comes newest first, as far back as `since` by each item's `time`, and whether it went on past
+    /// that many pages. Its URL holds no time, so that it can be answered with "not modified".
+    pub(super) async fn list_recent(
+        &self,
+        repo: &Repository,
+        (path, query): (&[&str], &[(&str, &str)]),
+        (time, since): (&str, Timestamp),
+        most_pages: u32,
+    ) -> Result<(Vec<Value>, bool), Fault> {
+        let mut all = Vec::new();
+        for page in 1..=most_pages {
+            let mut url = self.url(repo, path);
+            url.query_pairs_mut()
+                .extend_pairs(query)
+                .extend_pairs([("per_page", "100"), ("page", &page.to_string())]);
+            let answer = self.call(Method::GET, repo, url, None).await?;
+            let (has_more, body) = (answer.has_more(), answer.into_json()?);
+            let (items, before) = (body.as_array().map_or(&[][..], Vec::as_slice), all.len());
+            all.extend(
+                items.iter().filter(|item| instant(&item[time]) >= Some(since.trunc_subsecs(0))).cloned(),
+            );
+            if !has_more || all.len() - before < items.len() {
+                return Ok((all, false));
+            }
+        }
+        Ok((all, true))
+    }
+
+    pub(super) async fn get(&self, repo: &Repository, path: &[&str]) -> Result<Value, Fault> {
+        self.call(Method::GET, repo, self.url(repo, path), None).await?.into_json()
     }
 
     /// Calls with the token for `repo`.
@@ -165,9 +207,10 @@ impl Client {
         body: Option<&Value>,
     ) -> Result<Answer, Fault> {
         let asked = format!("{method} {}", url.path());
+        let known = if method == Method::GET { self.remembered.get(&url).await } else { None };
         let mut request = self
             .http
-            .request(method, url)
+            .request(method.clone(), url.clone())
             .timeout(TIMEOUT)
             .header(AUTHORIZATION, net::secret_header("Bearer ", token)?)
             .header(ACCEPT, "application/vnd.github+json")
@@ -175,11 +218,32 @@ impl Client {
         if let Some(body) = body {
             request = request.json(body);
         }
-        Ok(Answer { asked, response: net::send("GitHub", request).await? })
+        if let Some(tag) = known.as_ref().and_then(|known| known.header("etag")) {
+            request = request.header(IF_NONE_MATCH, tag);
+        }
+        let mut response = net::send("GitHub", request).await?;
+        if let Some(known) = known.filter(|_| response.status == StatusCode::NOT_MODIFIED) {
+            let fresh = std::mem::replace(&mut response, Arc::unwrap_or_clone(known));
+            response.headers.extend(fresh.headers);
+        } else if method == Method::GET
+            && response.status == StatusCode::OK
+            && response.header("etag").is_some()
+        {
+            self.remembered.insert(url, Arc::new(response.clone())).await;
+        }
+        Ok(Answer { asked, response })
     }
 }
 
+pub(super) fn instant(value: &Value) -> Option<Timestamp> {
+    value.as_str()?.parse().ok()
+}
+
 impl Answer {
+    fn has_more(&self) -> bool {
+        self.response.header("link").is_some_and(|links| links.contains("rel=\"next\""))
+    }
+
     pub(super) fn into_json(self) -> Result<Value, Fault> {
         let (response, body) = (&self.response, self.response.json());
         if response.status.is_success() {

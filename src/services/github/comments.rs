@@ -75,8 +75,8 @@ impl Client {
             CommentKind::Conversation => &["issues", "comments", &id, "reactions"],
             CommentKind::Line { .. } => &["pulls", "comments", &id, "reactions"],
             // A review's summary takes no reaction, so the pull request gets it.
-            CommentKind::Review => &["issues", &number, "reactions"],
-            CommentKind::Push { .. } => return Ok(()),
+            CommentKind::Review | CommentKind::Issue { .. } => &["issues", &number, "reactions"],
+            CommentKind::Push { .. } | CommentKind::FailedCheck { .. } => return Ok(()),
         };
         self.write(Method::POST, &comment.repo, path, json!({ "content": "eyes" })).await
     }

@@ -7,16 +7,16 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use super::failures::{self, Failure};
 use super::pulls::fate;
 use crate::event::{CommentKind, RepoName, Repository};
 use crate::run::Fate;
+use crate::services::signature::header;
 use crate::services::{Unverified, Verified};
 use crate::text::{clip, tail};
 
 pub fn verify(secret: &SecretString, headers: &HeaderMap, body: Bytes) -> Result<Verified, Unverified> {
-    const HEADER: &str = "X-Hub-Signature-256";
-    let signature =
-        headers.get(HEADER).and_then(|value| value.to_str().ok()).ok_or(Unverified::Missing(HEADER))?;
+    let signature = header(headers, "X-Hub-Signature-256")?;
     Verified::new(secret, "", body, signature.strip_prefix("sha256=").ok_or(Unverified::Mismatch)?)
 }
 
@@ -33,6 +33,8 @@ pub struct Comment {
     pub author: String,
     pub by_bot: bool,
     pub body: String,
+    /// Of the issue or the pull request.
+    pub title: String,
     pub context: String,
 }
 
@@ -50,6 +52,12 @@ struct Payload {
     pull_request: Option<Subject>,
     comment: Option<Writing>,
     review: Option<Writing>,
+    label: Option<Label>,
+}
+
+#[derive(Deserialize)]
+struct Label {
+    name: String,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +74,7 @@ struct Installation {
 #[derive(Deserialize)]
 struct Subject {
     number: u64,
+    state: Option<String>,
     title: Option<String>,
     body: Option<String>,
     pull_request: Option<IgnoredAny>,
@@ -108,6 +117,7 @@ pub enum Event {
         number: u64,
         fate: Fate,
     },
+    Failure(Failure),
     /// Well formed, and of no interest.
     Other,
 }
@@ -117,6 +127,7 @@ impl Event {
         match self {
             Self::Comment(comment) | Self::Push { by: comment, .. } => Some(&comment.repo.name),
             Self::Fate { repo, .. } => Some(repo),
+            Self::Failure(failure) => Some(&failure.repo.name),
             Self::Other => None,
         }
     }
@@ -135,6 +146,9 @@ impl Event {
             (event, action),
             ("issue_comment" | "pull_request_review_comment", "created")
                 | ("pull_request_review", "submitted")
+                | ("issues", "opened" | "labeled")
+                | ("check_run", "completed")
+                | ("status", "")
                 | ("pull_request", "opened" | "synchronize" | "closed" | "reopened")
         )
     }
@@ -148,7 +162,11 @@ impl Event {
         if !Self::is_of_interest(event, &action) {
             return Ok(Self::Other);
         }
-        let Payload { repository, installation, sender, issue, pull_request, comment, review } =
+        let misshapen = || format!("the body does not have the fields of a {event} event");
+        if matches!(event, "check_run" | "status") {
+            return failures::read(&serde_json::from_slice(json).map_err(malformed)?).ok_or_else(misshapen);
+        }
+        let Payload { repository, installation, sender, issue, pull_request, comment, review, label } =
             serde_json::from_slice(json).map_err(malformed)?;
         // The header is not signed, so the body must have that event's shape.
         let (subject, writing, kind) = match (event, issue, pull_request, comment, review) {
@@ -175,9 +193,20 @@ impl Event {
                 Writing { user: sender, body: Some(String::new()), ..Writing::default() },
                 CommentKind::Review,
             ),
-            _ => return Err(format!("the body does not have the fields of a {event} event")),
+            ("issues", Some(issue), None, None, None)
+                if issue.pull_request.is_some() || issue.state.as_deref() == Some("closed") =>
+            {
+                return Ok(Self::Other);
+            }
+            ("issues", Some(issue), None, None, None) if label.is_some() == (action == "labeled") => (
+                issue,
+                Writing { user: sender, body: Some(String::new()), ..Writing::default() },
+                CommentKind::Issue { label: label.map(|label| label.name) },
+            ),
+            _ => return Err(misshapen()),
         };
-        let on_pull_request = kind != CommentKind::Conversation || subject.pull_request.is_some();
+        let on_pull_request = !matches!(kind, CommentKind::Conversation | CommentKind::Issue { .. })
+            || subject.pull_request.is_some();
         let context = describe(&repository.full_name, &subject, on_pull_request, &writing);
         let (Some(user), Some(body)) = (writing.user, writing.body) else { return Ok(Self::Other) };
         let comment = Comment {
@@ -190,6 +219,7 @@ impl Event {
             by_bot: user.kind.as_deref() == Some("Bot") || user.login.ends_with("[bot]"),
             author: user.login,
             body,
+            title: subject.title.unwrap_or_default(),
             context,
         };
         Ok(match subject.head.and_then(|head| head.sha) {

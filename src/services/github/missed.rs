@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use chrono::{SecondsFormat, SubsecRound};
+use chrono::SubsecRound;
 use reqwest::Method;
 use secrecy::SecretString;
-use serde_json::{Value, json};
+use serde_json::Value;
 use url::Url;
 
 use super::auth::Auth;
+use super::client::instant;
 use super::{Client, Event};
 use crate::event::{Repository, Timestamp};
 use crate::fault::Fault;
@@ -63,7 +64,7 @@ impl Client {
             let page = answer.into_json()?;
             let page = page.as_array().map_or(&[][..], Vec::as_slice);
             let recent =
-                page.iter().filter(|tried| time(&tried["delivered_at"]) >= Some(from.trunc_subsecs(0)));
+                page.iter().filter(|tried| instant(&tried["delivered_at"]) >= Some(from.trunc_subsecs(0)));
             let before = tries.len();
             tries.extend(recent.cloned());
             if cursor.is_none() || tries.len() - before < page.len() {
@@ -72,7 +73,7 @@ impl Client {
         }
         let has_arrived = |tried: &&Value| {
             matches!(tried["status_code"].as_u64(), Some(200..300))
-                && time(&tried["delivered_at"]) > restored_at
+                && instant(&tried["delivered_at"]) > restored_at
         };
         let mut settled: HashSet<&Value> =
             tries.iter().filter(has_arrived).map(|tried| &tried["guid"]).collect();
@@ -83,7 +84,7 @@ impl Client {
             Some(Failed {
                 id: tried["id"].as_u64()?,
                 event: event.to_owned(),
-                at: time(&tried["delivered_at"])?,
+                at: instant(&tried["delivered_at"])?,
             })
         });
         Ok(failed.collect())
@@ -102,54 +103,14 @@ impl Client {
             Auth::App(app) => app.jwt(),
         }
     }
-
-    /// The comments written since `from` whose text `is_wanted`, oldest first. An edited one is left out,
-    /// since others can edit it and it would still bear its author's name.
-    pub async fn comments_since(
-        &self,
-        repo: &Repository,
-        from: Timestamp,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Event>, Fault> {
-        let get =
-            async |path: &[&str]| self.call(Method::GET, repo, self.url(repo, path), None).await?.into_json();
-        let mut found = Vec::new();
-        for (series, name, subject, link) in [
-            ("issues", "issue_comment", "issue", "issue_url"),
-            ("pulls", "pull_request_review_comment", "pull_request", "pull_request_url"),
-        ] {
-            let mut url = self.url(repo, &[series, "comments"]);
-            url.query_pairs_mut().append_pair("since", &from.to_rfc3339_opts(SecondsFormat::Secs, true));
-            for comment in self.list(repo, url, None).await? {
-                let written = time(&comment["created_at"]).filter(|at| *at >= from.trunc_subsecs(0));
-                let is_edited = time(&comment["updated_at"]).is_some_and(|at| Some(at) != written);
-                let number =
-                    comment[link].as_str().and_then(|url| url.rsplit('/').next()?.parse::<u64>().ok());
-                if let Some((written, number)) = written.zip(number)
-                    && !is_edited
-                    && comment["body"].as_str().is_some_and(&is_wanted)
-                {
-                    let (repository, about) = (get(&[]).await?, get(&[series, &number.to_string()]).await?);
-                    let payload = json!({ "action": "created", "repository": repository, subject: about, "comment": comment });
-                    found.push((written, event(name, &payload)));
-                }
-            }
-        }
-        found.sort_by_key(|(written, _)| *written);
-        Ok(found.into_iter().map(|(_, event)| event).collect())
-    }
 }
 
 /// One that cannot be read would have been refused as a webhook too, and must not hold up those after it.
-fn event(name: &str, payload: &Value) -> Event {
+pub(super) fn event(name: &str, payload: &Value) -> Event {
     Event::read(name, payload.to_string().as_bytes()).unwrap_or_else(|problem| {
         tracing::warn!(problem, "passing over a missed event");
         Event::Other
     })
-}
-
-fn time(value: &Value) -> Option<Timestamp> {
-    value.as_str()?.parse().ok()
 }
 
 /// Only the cursor is taken from the link, so that the token goes nowhere else.

@@ -6,6 +6,8 @@ mod client;
 mod command;
 mod comments;
 mod events;
+mod failures;
+mod listing;
 mod missed;
 mod pulls;
 
@@ -14,4 +16,6 @@ pub use client::Client;
 pub use command::task;
 pub use comments::{is_marked, parts};
 pub use events::{Comment, Event, verify};
+pub use failures::Failure;
+pub use listing::Interest;
 pub use pulls::Proposal;

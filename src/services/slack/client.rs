@@ -7,7 +7,7 @@ use reqwest::{RequestBuilder, StatusCode};
 use serde_json::Value;
 
 use super::directory::Directory;
-use crate::config::{self, BaseUrl};
+use crate::config::{self, BaseUrl, Secret};
 use crate::fault::Fault;
 use crate::net;
 
@@ -18,15 +18,26 @@ pub struct Client {
     http: reqwest::Client,
     pub(super) api: BaseUrl,
     authorization: HeaderValue,
+    token_key: &'static str,
     pub(super) directory: Directory,
 }
 
 impl Client {
     pub fn new(settings: &config::Slack) -> anyhow::Result<Self> {
+        Self::with_token(settings, "bot_token", &settings.bot_token)
+    }
+
+    /// The one that opens sockets, if Socket Mode is on.
+    pub fn for_sockets(settings: &config::Slack) -> anyhow::Result<Option<Self>> {
+        settings.app_token.as_ref().map(|token| Self::with_token(settings, "app_token", token)).transpose()
+    }
+
+    fn with_token(settings: &config::Slack, token_key: &'static str, token: &Secret) -> anyhow::Result<Self> {
         Ok(Self {
             http: net::client(settings.api_url.url())?,
             api: settings.api_url.clone(),
-            authorization: net::secret_header("Bearer ", &settings.bot_token.read()?)?,
+            authorization: net::secret_header("Bearer ", &token.read()?)?,
+            token_key,
             directory: Directory::default(),
         })
     }
@@ -103,8 +114,15 @@ impl Client {
                 "Invite the app to the channel with /invite.".to_owned()
             }
             Some("is_archived") => "Unarchive the channel, or choose another.".to_owned(),
-            Some("invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive") => {
-                "Check bot_token under [slack].".to_owned()
+            Some(
+                "invalid_auth"
+                | "not_authed"
+                | "token_revoked"
+                | "token_expired"
+                | "account_inactive"
+                | "not_allowed_token_type",
+            ) => {
+                format!("Check {} under [slack].", self.token_key)
             }
             Some("missing_scope") => {
                 format!(

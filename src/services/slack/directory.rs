@@ -19,6 +19,8 @@ const MOST_CACHED: u64 = 10_000;
 pub(super) struct Directory {
     identity: OnceCell<Identity>,
     channels: Cache<(), Arc<HashMap<String, String>>>,
+    /// Each member's direct messages with us.
+    conversations: Cache<String, String>,
     members: Cache<String, Member>,
     groups: Cache<String, Arc<Vec<String>>>,
 }
@@ -28,6 +30,7 @@ impl Default for Directory {
         Self {
             identity: OnceCell::new(),
             channels: Cache::builder().time_to_live(FRESH_FOR).build(),
+            conversations: Cache::new(MOST_CACHED),
             members: Cache::builder().time_to_live(FRESH_FOR).max_capacity(MOST_CACHED).build(),
             groups: Cache::builder().time_to_live(FRESH_FOR).max_capacity(MOST_CACHED).build(),
         }
@@ -44,6 +47,7 @@ pub struct Identity {
 
 #[derive(Clone)]
 struct Member {
+    name: Option<String>,
     team: Option<String>,
     enterprise: Option<String>,
     is_guest: bool,
@@ -70,8 +74,21 @@ impl Client {
         self.directory.identity.get_or_try_init(ask).await
     }
 
-    /// The ID of a channel given as an ID or as `#name`.
+    /// The ID of a channel given as an ID, as `#name`, or as the ID of the member that it is with.
     pub async fn channel_id(&self, channel: &str) -> Result<String, Fault> {
+        if channel.starts_with(['U', 'W']) {
+            let open = async {
+                let opened =
+                    self.write("conversations.open", &serde_json::json!({ "users": channel })).await?;
+                text(&opened["channel"]["id"]).ok_or_else(|| Fault::passing("Slack opened no conversation"))
+            };
+            return self
+                .directory
+                .conversations
+                .try_get_with_by_ref(channel, open)
+                .await
+                .map_err(Arc::unwrap_or_clone);
+        }
         let Some(name) = channel.strip_prefix('#') else { return Ok(channel.to_owned()) };
         let channels = self.channels().await?;
         channels.get(name).cloned().ok_or_else(|| {
@@ -97,6 +114,17 @@ impl Client {
         Ok(Arc::new(named.collect()))
     }
 
+    /// The IDs of the app's direct messages.
+    pub async fn direct_channels(&self) -> Result<Vec<String>, Fault> {
+        let channels =
+            self.read_all("conversations.list", &[("types", "im"), ("limit", "1000")], "channels").await?;
+        Ok(channels.iter().filter_map(|channel| text(&channel["id"])).collect())
+    }
+
+    pub async fn name_of(&self, user: &str) -> Option<String> {
+        self.directory.members.try_get_with_by_ref(user, self.member(user)).await.ok()?.name
+    }
+
     /// Grants access if any one trigger does.
     pub async fn vet(&self, author: &SlackAuthor) -> Result<Access, Fault> {
         let mut access = Access::Refused("no trigger admits the author".to_owned());
@@ -117,7 +145,8 @@ impl Client {
         if !(rule.allow_guests && rule.allow_external) {
             let us = self.identity().await?;
             let member = self.directory.members.try_get_with_by_ref(user, self.member(user)).await;
-            let Member { team, enterprise, is_guest, is_stranger } = member.map_err(Arc::unwrap_or_clone)?;
+            let Member { team, enterprise, is_guest, is_stranger, .. } =
+                member.map_err(Arc::unwrap_or_clone)?;
             let in_other_team = *foreign || (team.is_some() && us.team.is_some() && team != us.team);
             let in_our_organisation = enterprise.is_some() && enterprise == us.enterprise;
             if !rule.allow_external && (is_stranger || (in_other_team && !in_our_organisation)) {
@@ -152,6 +181,7 @@ impl Client {
             Err(fault) => return Err(fault),
         };
         Ok(Member {
+            name: text(&user["profile"]["display_name"]).or_else(|| text(&user["real_name"])),
             team: text(&user["team_id"]),
             enterprise: text(&user["enterprise_user"]["enterprise_id"]),
             is_guest: user["is_restricted"] == true || user["is_ultra_restricted"] == true,

@@ -6,9 +6,8 @@ use secrecy::SecretString;
 use serde_json::Value;
 
 use crate::event::{SlackFile, Timestamp};
+use crate::services::signature::header;
 use crate::services::{Unverified, Verified};
-
-const WINDOW_SECONDS: u64 = 300;
 
 pub fn verify(
     secret: &SecretString,
@@ -16,26 +15,22 @@ pub fn verify(
     body: Bytes,
     now: Timestamp,
 ) -> Result<Verified, Unverified> {
-    let header =
-        |name| headers.get(name).and_then(|value| value.to_str().ok()).ok_or(Unverified::Missing(name));
-    let timestamp = header("X-Slack-Request-Timestamp")?;
-    let signature = header("X-Slack-Signature")?.strip_prefix("v0=").ok_or(Unverified::Mismatch)?;
-    let verified = Verified::new(secret, &format!("v0:{timestamp}:"), body, signature)?;
-    let is_fresh =
-        timestamp.parse().is_ok_and(|signed_at| now.timestamp().abs_diff(signed_at) <= WINDOW_SECONDS);
-    if is_fresh { Ok(verified) } else { Err(Unverified::Stale) }
+    let timestamp = header(headers, "X-Slack-Request-Timestamp")?;
+    let signature = header(headers, "X-Slack-Signature")?.strip_prefix("v0=").ok_or(Unverified::Mismatch)?;
+    Verified::new(secret, &format!("v0:{timestamp}:"), body, signature)?.if_fresh(timestamp, now)
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Delivery {
     Challenge(String),
     Message(Message),
+    Command(Command),
     /// Well formed, and of no interest.
     Other,
 }
 
 /// New text in a channel. It is the same whether it came as `message` or as `app_mention`.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Message {
     pub channel: String,
     pub ts: String,
@@ -52,18 +47,48 @@ pub struct Message {
     pub our_team: Option<String>,
 }
 
+#[derive(Debug, PartialEq)]
+pub struct Command {
+    /// With its slash.
+    pub name: String,
+    /// Its `ts` is the `trigger_id`, which is all that names it.
+    pub message: Message,
+}
+
 impl Delivery {
     pub fn parse(body: &Verified) -> Result<Self, String> {
         let envelope: Value = match serde_json::from_slice(body.bytes()) {
             Ok(envelope) => envelope,
-            Err(_) if is_known_form(body.bytes()) => return Ok(Self::Other),
-            Err(error) => return Err(format!("the body is not JSON: {error}")),
+            // Certificate checks, slash commands and button presses come as forms.
+            Err(error) => {
+                let form: Value = url::form_urlencoded::parse(body.bytes()).collect();
+                return match ["command", "ssl_check", "payload"].map(|key| form.get(key).is_some()) {
+                    [true, ..] => Self::of_command(&form),
+                    [false, false, false] => Err(format!("the body is not JSON: {error}")),
+                    _ => Ok(Self::Other),
+                };
+            }
         };
-        match required(&envelope, "type")?.as_str() {
-            "url_verification" => required(&envelope, "challenge").map(Self::Challenge),
-            "event_callback" => Self::of_event(&envelope),
+        Self::of_envelope(&envelope)
+    }
+
+    pub(super) fn of_envelope(envelope: &Value) -> Result<Self, String> {
+        match required(envelope, "type")?.as_str() {
+            "url_verification" => required(envelope, "challenge").map(Self::Challenge),
+            "event_callback" => Self::of_event(envelope),
             _ => Ok(Self::Other),
         }
+    }
+
+    pub(super) fn of_command(fields: &Value) -> Result<Self, String> {
+        let message = Message {
+            channel: required(fields, "channel_id")?,
+            ts: required(fields, "trigger_id")?,
+            user: Some(required(fields, "user_id")?),
+            text: optional(fields, "text").unwrap_or_default(),
+            ..Message::default()
+        };
+        Ok(Self::Command(Command { name: required(fields, "command")?, message }))
     }
 
     pub(super) fn of_event(envelope: &Value) -> Result<Self, String> {
@@ -94,6 +119,12 @@ impl Delivery {
     }
 }
 
+impl Message {
+    pub fn is_direct(&self) -> bool {
+        self.channel.starts_with('D')
+    }
+}
+
 fn file(file: &Value) -> SlackFile {
     SlackFile {
         name: optional(file, "name").unwrap_or_else(|| "unnamed".to_owned()),
@@ -101,11 +132,6 @@ fn file(file: &Value) -> SlackFile {
         size: file["size"].as_u64().unwrap_or(0),
         url: optional(file, "url_private_download").or_else(|| optional(file, "url_private")),
     }
-}
-
-/// Certificate checks, slash commands and button presses come as forms.
-fn is_known_form(body: &[u8]) -> bool {
-    url::form_urlencoded::parse(body).any(|(key, _)| matches!(&*key, "ssl_check" | "command" | "payload"))
 }
 
 fn optional(object: &Value, key: &str) -> Option<String> {

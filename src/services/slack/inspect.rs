@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Client;
-use crate::config::Config;
+use crate::config::{Agent, Channel, Config};
 use crate::fault::Fault;
 use crate::net;
 
@@ -13,9 +13,17 @@ pub fn scopes(config: &Config) -> BTreeSet<&'static str> {
     // History is read to see whether a post arrived, as well as to listen.
     let mut scopes =
         BTreeSet::from(["chat:write", "channels:read", "groups:read", "channels:history", "groups:history"]);
-    if triggers().next().is_some() {
+    let any = |holds: fn(&Agent) -> bool| config.agents.values().any(holds);
+    if any(|agent| agent.on.hears_slack()) {
         scopes.extend(["app_mentions:read", "files:read", "reactions:write", "users:read"]);
     }
+    if any(|agent| agent.on.has_direct_messages())
+        || config.settings.alerts.slack.iter().any(Channel::is_person)
+    {
+        scopes.extend(["im:history", "im:read", "im:write"]);
+    }
+    scopes.extend(any(|agent| !agent.sources.slack_channels.is_empty()).then_some("users:read"));
+    scopes.extend(triggers().any(|trigger| trigger.command.is_some()).then_some("commands"));
     scopes.extend(triggers().any(|trigger| !trigger.groups.is_empty()).then_some("usergroups:read"));
     scopes
 }

@@ -8,10 +8,12 @@ mod history;
 mod inspect;
 mod markup;
 mod post;
+mod socket;
 
 pub use client::Client;
 pub use directory::Identity;
-pub use events::{Delivery, Message, verify};
+pub use events::{Command, Delivery, Message, verify};
 pub use inspect::scopes;
 pub use markup::{mentions, plain_text};
 pub use post::parts;
+pub use socket::{Frame, Socket};

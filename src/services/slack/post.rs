@@ -21,13 +21,14 @@ pub fn parts(text: &str) -> Vec<String> {
 }
 
 impl Client {
+    /// Returns its `ts`.
     pub async fn post(
         &self,
         channel: &str,
         thread_ts: Option<&str>,
         key: &MessageKey,
         part: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<Option<String>, Fault> {
         let mut message = json!({
             "channel": self.channel_id(channel).await?,
             "text": clip(&markup::escape(part), FALLBACK_BYTES),
@@ -40,7 +41,7 @@ impl Client {
         if let Some(thread_ts) = thread_ts {
             message["thread_ts"] = json!(thread_ts);
         }
-        self.write("chat.postMessage", &message).await.map(drop)
+        Ok(self.write("chat.postMessage", &message).await?["ts"].as_str().map(str::to_owned))
     }
 
     /// The `ts` of each of our own messages since `since` that carries `key`, oldest first.

@@ -1,0 +1,68 @@
+//! `[calendars.<name>]`: an iCalendar feed or file.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use chrono_tz::Tz;
+use schemars::JsonSchema;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Deserializer};
+use url::Url;
+
+use super::Secret;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Calendar {
+    pub(super) url: Option<Secret>,
+    pub(super) path: Option<PathBuf>,
+    /// For all-day events and times without a zone, and for showing every time.
+    #[serde(default, deserialize_with = "optional_zone")]
+    #[schemars(with = "Option<String>")]
+    pub timezone: Option<Tz>,
+    /// How often a trigger looks for new events.
+    #[serde(default = "default_refresh", deserialize_with = "super::positive_duration")]
+    #[schemars(with = "String")]
+    pub refresh: Duration,
+}
+
+fn default_refresh() -> Duration {
+    Duration::from_secs(120)
+}
+
+pub enum Feed {
+    Url(Url),
+    File(PathBuf),
+}
+
+impl Calendar {
+    pub fn feed(&self) -> anyhow::Result<Feed> {
+        match (&self.url, &self.path) {
+            (None, Some(path)) => Ok(Feed::File(path.clone())),
+            (Some(url), None) => {
+                let url = url.read()?;
+                let (scheme, rest) = url.expose_secret().split_once("://").unwrap_or_default();
+                let scheme = if scheme.to_lowercase().starts_with("webcal") { "https" } else { scheme };
+                let url = Url::parse(&format!("{scheme}://{rest}"))
+                    .ok()
+                    .filter(|url| url.scheme().starts_with("http"));
+                url.map(Feed::Url).context("its `url` must start with https:// or webcal://")
+            }
+            _ => anyhow::bail!("set either `url` or `path`"),
+        }
+    }
+}
+
+pub(super) fn zone<'de, D: Deserializer<'de>>(input: D) -> Result<Tz, D::Error> {
+    let name = String::deserialize(input)?;
+    Tz::from_str_insensitive(name.trim()).map_err(|_| {
+        serde::de::Error::custom(format!(
+            "unknown zone {name:?}; use an IANA name, such as \"Europe/Berlin\""
+        ))
+    })
+}
+
+fn optional_zone<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Tz>, D::Error> {
+    zone(input).map(Some)
+}

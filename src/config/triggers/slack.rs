@@ -1,0 +1,100 @@
+//! `[[on.slack]]`: a channel, direct messages, or a slash command.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Checker;
+use crate::config::Template;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SlackTrigger {
+    pub channel: Option<Channel>,
+    /// Direct messages to the app, in place of a channel.
+    pub direct: bool,
+    /// This slash command, in place of messages. With no `channel` it works anywhere.
+    pub command: Option<String>,
+    pub mention: bool,
+    pub keywords: Vec<String>,
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+    pub bots: Vec<String>,
+    pub allow_guests: bool,
+    pub allow_external: bool,
+    pub intent: Option<String>,
+    /// It can use {text}, {user} and {channel}.
+    pub task: Option<Template>,
+}
+
+impl SlackTrigger {
+    pub(super) fn check(&self, checker: &mut Checker<'_>) {
+        let all_ids = |ids: &[String], initials| ids.iter().all(|id| is_id(id, initials));
+        let is_command =
+            |text: &String| text.len() > 1 && text.starts_with('/') && !text.contains(char::is_whitespace);
+        checker.require_slack("channel");
+        checker.require(
+            self.channel.is_some() || self.direct || self.command.is_some(),
+            "channel",
+            "this key is missing; add it, or `direct = true`, or a `command`",
+        );
+        checker.require(
+            !self.direct || (self.channel.is_none() && self.command.is_none()),
+            "direct",
+            "cannot go with `channel` or `command`; give it an [[on.slack]] of its own",
+        );
+        checker.require(
+            !self.channel.iter().any(Channel::is_person),
+            "channel",
+            "is a person; use `direct = true` and `users`",
+        );
+        checker.require(
+            self.command.iter().all(is_command),
+            "command",
+            "write one word with its slash, such as \"/ask\"",
+        );
+        checker.require(all_ids(&self.users, "UW"), "users", "write member IDs, such as \"U012AB3CD\"");
+        checker.require(all_ids(&self.groups, "S"), "groups", "write user group IDs, such as \"S012AB3CD\"");
+        checker.require(all_ids(&self.bots, "B"), "bots", "write bot IDs, such as \"B012AB3CD\"");
+        checker.none_blank("keywords", &self.keywords);
+        checker.none_blank("intent", &self.intent);
+        checker.template("task", &self.task, &["text", "user", "channel"]);
+    }
+}
+
+fn is_id(text: &str, initials: &str) -> bool {
+    text.starts_with(|c| initials.contains(c))
+        && text.len() > 1
+        && text.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+}
+
+/// A channel's name as `#name`, its ID, or a member's ID for a direct message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Channel(String);
+
+impl Channel {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_person(&self) -> bool {
+        self.0.starts_with(['U', 'W'])
+    }
+}
+
+impl TryFrom<String> for Channel {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match (text.trim(), text.trim().trim_start_matches('#')) {
+            (id, _) if is_id(id, "CGDUW") => Ok(Self(id.to_owned())),
+            (_, name) if name.starts_with('@') => {
+                Err("name a person by their member ID, such as \"U012AB3CD\"")
+            }
+            (_, name) if name.is_empty() || name.contains(char::is_whitespace) => {
+                Err("write a channel's name, such as \"#docs\", or its ID")
+            }
+            (_, name) => Ok(Self(format!("#{}", name.to_lowercase()))),
+        }
+    }
+}

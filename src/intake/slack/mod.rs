@@ -1,0 +1,159 @@
+//! Takes what Slack sends, to `/hooks/slack` or through a socket.
+
+mod offer;
+mod socket;
+mod workspace;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use chrono::Utc;
+use secrecy::SecretString;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use workspace::Known;
+
+use super::Desk;
+use super::missed::Window;
+use super::receiving::{Refusal, in_time, read_body};
+use crate::config::Agent;
+use crate::fault::Fault;
+use crate::services::slack::{self, Command, Delivery, Message};
+use crate::shutdown::Shutdown;
+
+const LARGEST_BODY: usize = 4 << 20;
+
+pub struct Hook {
+    desk: Desk,
+    client: Arc<slack::Client>,
+    known: watch::Sender<Known>,
+    /// Whether any agent posts outside a thread.
+    has_posts: bool,
+    /// A search found what no webhook brought, and no webhook has come since.
+    pub is_unheard: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    Live,
+    /// From the channel's history.
+    Late,
+}
+
+impl Hook {
+    pub(super) fn new(desk: &Desk) -> anyhow::Result<Option<Arc<Self>>> {
+        if desk.config.settings.slack.is_none() {
+            return Ok(None);
+        }
+        let posts = |agent: &Agent| {
+            agent.on.recipients().any(|to| to.slack().is_some())
+                || agent.on.slack.iter().any(|on| on.command.is_some())
+        };
+        Ok(Some(Arc::new(Self {
+            desk: desk.clone(),
+            client: desk.services.slack()?.clone(),
+            known: watch::Sender::default(),
+            has_posts: desk.config.agents.values().any(posts),
+            is_unheard: AtomicBool::new(false),
+        })))
+    }
+
+    pub(super) fn start(self: &Arc<Self>, shutdown: &Shutdown) -> anyhow::Result<Router> {
+        let Some(settings) = &self.desk.config.settings.slack else { return Ok(Router::new()) };
+        shutdown.spawn_until_stop(self.clone().learn_workspace());
+        if let Some(opener) = slack::Client::for_sockets(settings)? {
+            shutdown.spawn_until_stop(self.clone().keep_socket(opener, settings.ping_interval));
+        }
+        let Some(secret) = &settings.signing_secret else { return Ok(Router::new()) };
+        let (hook, secret) = (self.clone(), secret.read()?);
+        Ok(self.desk.route(
+            "slack",
+            "slack",
+            move |request| async move { hook.receive(&secret, request).await },
+        ))
+    }
+
+    async fn receive(
+        &self,
+        secret: &SecretString,
+        request: axum::extract::Request,
+    ) -> Result<Response, Refusal> {
+        let (head, body) = request.into_parts();
+        let body = slack::verify(secret, &head.headers, read_body(body, LARGEST_BODY).await?, Utc::now())?;
+        let answer = self.take(Delivery::parse(&body).map_err(Refusal::Malformed)?).await?;
+        Ok(answer.map_or(().into_response(), |answer| Json(answer).into_response()))
+    }
+
+    /// Returns what to acknowledge it with.
+    async fn take(&self, delivery: Delivery) -> Result<Option<Value>, Refusal> {
+        self.is_unheard.store(false, Ordering::Relaxed);
+        match delivery {
+            Delivery::Challenge(challenge) => Ok(Some(json!({ "challenge": challenge }))),
+            Delivery::Message(message) => self.take_message(&message).await.map(|()| None),
+            Delivery::Command(command) => self.take_command(&command).await.map(Some),
+            Delivery::Other => Ok(None),
+        }
+    }
+
+    async fn take_message(&self, message: &Message) -> Result<(), Refusal> {
+        let (workspace, agents) = (self.workspace().await?, || self.desk.config.agents.values());
+        if workspace.may_be_missing(&message.channel) {
+            return Err(Refusal::Unavailable("a configured channel has not been found yet".to_owned()));
+        }
+        let posted = in_time(self.thread_of_parent(message)).await?;
+        let is_direct = message.is_direct() && agents().flat_map(|agent| &agent.on.slack).any(|on| on.direct);
+        if !workspace.is_listened_in(&message.channel) && !is_direct && posted.is_none() {
+            self.desk.activity.pass_over("slack", &message.channel, None, "no agent listens in this channel");
+        }
+        for agent in agents() {
+            in_time(self.offer(agent, message, posted.as_ref(), &workspace, Arrival::Live)).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_command(&self, command: &Command) -> Result<Value, Refusal> {
+        let (workspace, mut places) = (self.workspace().await?, Vec::new());
+        for agent in self.desk.config.agents.values() {
+            places.extend(in_time(self.offer_command(agent, command, &workspace)).await?);
+        }
+        Ok(match places.as_slice() {
+            [] => {
+                let reason = "no agent takes this command from this person in this channel";
+                self.desk.activity.pass_over("slack", &command.name, None, reason);
+                json!({ "text": "No agent answers this command from you here." })
+            }
+            // This shows the command to the channel, which would otherwise see an answer to nothing.
+            _ if places.contains(&command.message.channel) => json!({ "response_type": "in_channel" }),
+            _ => json!({ "text": "I have your request, and will answer in a direct message." }),
+        })
+    }
+
+    /// Takes what never arrived from `channel`, as the configuration writes it, or else from direct messages.
+    pub(super) async fn recover(
+        &self,
+        agent: &Agent,
+        channel: Option<&str>,
+        window: &Window,
+    ) -> Result<(), Fault> {
+        let workspace = self.workspace().await?;
+        let ids = match channel {
+            Some(channel) => vec![match workspace.id_of(channel) {
+                Some(id) => id.clone(),
+                None => self.client.channel_id(channel).await?,
+            }],
+            None => self.client.direct_channels().await?,
+        };
+        // A socket that was closed is known about already.
+        let has_socket = self.desk.config.settings.slack.iter().any(|slack| slack.app_token.is_some());
+        for id in ids {
+            for message in self.client.messages_since(&id, window.from, window.horizon).await? {
+                let posted = self.thread_of_parent(&message).await?;
+                let is_new = self.offer(agent, &message, posted.as_ref(), &workspace, Arrival::Late).await?;
+                self.is_unheard.fetch_or(is_new && window.was_listening && !has_socket, Ordering::Relaxed);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! Decides whether a message or a slash command is a request to an agent.
+
+use serde_json::json;
+
+use super::workspace::Workspace;
+use super::{Arrival, Hook};
+use crate::config::{Agent, SlackTrigger, has_keyword};
+use crate::event::{Origin, Request, SlackAuthor, SlackMessage, SlackRule};
+use crate::id::{EventId, ThreadId};
+use crate::message::Destination;
+use crate::services::slack::{self, Command, Identity, Message};
+use crate::store::Error;
+
+impl Hook {
+    /// The thread of our own post that `message` is a reply under.
+    pub(super) async fn thread_of_parent(&self, message: &Message) -> Result<Option<ThreadId>, Error> {
+        let Some(parent) = message.parent.as_ref().filter(|_| self.has_posts) else { return Ok(None) };
+        let Some(thread) = self.desk.store.thread_of_post(&format!("{}/{parent}", message.channel)).await?
+        else {
+            return Ok(None);
+        };
+        // A reply that came before the link was stored began a thread of its own, and an event has only one.
+        let own = own_thread(thread.agent(), message).key();
+        Ok((self.desk.store.newest_request(&own).await? == 0).then_some(thread))
+    }
+
+    /// Stores a request if one of the agent's triggers wants the message, or if it continues one of its threads.
+    /// `posted` is the thread of the post that it is under. True if the request is new.
+    pub(super) async fn offer(
+        &self,
+        agent: &Agent,
+        message: &Message,
+        posted: Option<&ThreadId>,
+        workspace: &Workspace,
+        arrival: Arrival,
+    ) -> Result<bool, Error> {
+        let (Message { channel, ts, .. }, us) = (message, &workspace.us);
+        let (posted, any_member) =
+            (posted.filter(|thread| thread.agent() == agent.name), SlackTrigger::default());
+        let listens = |trigger: &&SlackTrigger| {
+            let is_here =
+                trigger.channel.as_ref().map_or(message.is_direct(), |its| workspace.is(its, channel));
+            is_here && (trigger.command.is_none() || posted.is_some())
+        };
+        let mut triggers: Vec<_> = agent.on.slack.iter().filter(listens).collect();
+        if triggers.is_empty() && posted.is_some() {
+            triggers.push(&any_member);
+        }
+        let is_ours = message.user.as_ref() == Some(&us.user) || (us.bot.is_some() && message.bot == us.bot);
+        let Some(first) = triggers.first().filter(|_| !is_ours) else { return Ok(false) };
+        let place = first.channel.as_ref().map_or(channel.as_str(), |written| written.as_str());
+        let pass_over = |reason| {
+            if arrival == Arrival::Live {
+                self.desk.activity.pass_over("slack", place, Some(&agent.name), reason);
+            }
+            Ok(false)
+        };
+        triggers.retain(|trigger| admits_author(trigger, message, us));
+        if triggers.is_empty() {
+            return pass_over("its author is not among the trigger's `users` or `bots`");
+        }
+
+        let thread = posted.cloned().unwrap_or_else(|| own_thread(&agent.name, message));
+        let text = slack::plain_text(&message.text, &us.user);
+        let is_mention = message.is_mention || slack::mentions(&message.text, &us.user);
+        let wants = |trigger: &&SlackTrigger| {
+            (is_mention || !trigger.mention) && has_keyword(&trigger.keywords, &text)
+        };
+        let mut matching: Vec<&SlackTrigger> = triggers.iter().copied().filter(wants).collect();
+        if matching.is_empty()
+            && message.parent.is_some()
+            && (posted.is_some()
+                || self.has_thread(&thread).await?
+                    && (arrival == Arrival::Live || self.joined_before(&thread, ts).await?))
+        {
+            matching = triggers;
+        }
+        let Some(trigger) = matching.first() else {
+            return pass_over("it lacks the mention or the keyword that the trigger asks for");
+        };
+        if text.is_empty() && !is_mention && message.files.is_empty() {
+            return pass_over("it has no text");
+        }
+
+        let origin = SlackMessage {
+            channel: channel.clone(),
+            ts: ts.clone(),
+            thread_ts: message.parent.as_ref().unwrap_or(ts).clone(),
+            author: author(&matching, message, us),
+            files: message.files.clone(),
+        };
+        // Not `event_id`, which differs between a message, its mention and its edits.
+        let event = EventId::new("slack", "message", format_args!("{channel}/{ts}"));
+        let text = task(if posted.is_some() { &any_member } else { trigger }, message, text);
+        let request = Request::new(event, thread, Origin::Slack(origin), text, agent.is_shadow);
+        self.desk.submit(&Request { intent: trigger.intent.clone(), ..request }).await
+    }
+
+    /// Returns where the answer will go, if the agent takes the command.
+    pub(super) async fn offer_command(
+        &self,
+        agent: &Agent,
+        Command { name, message }: &Command,
+        workspace: &Workspace,
+    ) -> Result<Option<String>, Error> {
+        let text = slack::plain_text(&message.text, &workspace.us.user);
+        let wants = |trigger: &&SlackTrigger| {
+            trigger.command.as_ref().is_some_and(|command| command.eq_ignore_ascii_case(name))
+                && trigger.channel.as_ref().is_none_or(|its| workspace.is(its, &message.channel))
+                && admits_author(trigger, message, &workspace.us)
+                && has_keyword(&trigger.keywords, &text)
+        };
+        let matching: Vec<_> = agent.on.slack.iter().filter(wants).collect();
+        let Some((trigger, author)) = matching.first().zip(author(&matching, message, &workspace.us)) else {
+            return Ok(None);
+        };
+        // The app may not be in the conversation where a command was typed.
+        let channel = if trigger.channel.is_some() { &message.channel } else { &author.user }.clone();
+        let to = Destination::Slack { channel: channel.clone(), thread_ts: None };
+        let request = Request::new(
+            EventId::new("slack", "command", format_args!("{}", message.ts)),
+            ThreadId::new(&agent.name, "slack", format_args!("{}/command/{}", message.channel, message.ts)),
+            Origin::SlackCommand { author, to },
+            task(trigger, message, text),
+            agent.is_shadow,
+        );
+        self.desk.submit(&request).await.map(|_| Some(channel).filter(|_| !agent.is_shadow))
+    }
+
+    /// What people said among themselves before they called the agent in is no request.
+    async fn joined_before(&self, thread: &ThreadId, ts: &str) -> Result<bool, Error> {
+        let first = self.desk.store.next_request(&thread.key(), 0).await?.map(|first| first.value.origin);
+        Ok(matches!(first, Some(Origin::Slack(first)) if first.ts.as_str() < ts))
+    }
+
+    /// A thread whose requests were all refused or ignored is not the agent's.
+    async fn has_thread(&self, thread: &ThreadId) -> Result<bool, Error> {
+        let (key, store) = (thread.key(), &self.desk.store);
+        let (newest, record) = tokio::try_join!(store.newest_request(&key), store.last_record(&key))?;
+        let head = record.map(|record| record.value.head).unwrap_or_default();
+        Ok(newest > head.cursor || head.current.is_some() || head.previous.is_some())
+    }
+}
+
+/// Whether the author can be a requester, as far as is known without asking Slack.
+fn admits_author(trigger: &SlackTrigger, message: &Message, us: &Identity) -> bool {
+    const SLACKBOT: &str = "USLACKBOT";
+    match (&message.bot, &message.user) {
+        (_, Some(user)) if *user == us.user || user == SLACKBOT => false,
+        (Some(bot), _) => trigger.bots.contains(bot) && Some(bot) != us.bot.as_ref(),
+        (None, Some(user)) => {
+            trigger.users.is_empty() || trigger.users.contains(user) || !trigger.groups.is_empty()
+        }
+        (None, None) => false,
+    }
+}
+
+fn author(triggers: &[&SlackTrigger], message: &Message, us: &Identity) -> Option<SlackAuthor> {
+    let user = message.user.clone().filter(|_| message.bot.is_none())?;
+    let rule = |trigger: &&SlackTrigger| SlackRule {
+        allow_guests: trigger.allow_guests,
+        allow_external: trigger.allow_external,
+        groups: if trigger.users.contains(&user) { Vec::new() } else { trigger.groups.clone() },
+    };
+    let team = &message.author_team;
+    let foreign = team.is_some() && *team != message.our_team && *team != us.team;
+    Some(SlackAuthor { foreign, rules: triggers.iter().map(rule).collect(), user })
+}
+
+fn own_thread(agent: &str, Message { channel, ts, parent, .. }: &Message) -> ThreadId {
+    ThreadId::new(agent, "slack", format_args!("{channel}/{}", parent.as_ref().unwrap_or(ts)))
+}
+
+fn task(trigger: &SlackTrigger, message: &Message, text: String) -> String {
+    let filled = trigger
+        .task
+        .as_ref()
+        .map(|task| task.fill(&json!({ "text": text, "user": message.user, "channel": message.channel })));
+    Some(filled.unwrap_or(text))
+        .filter(|task| !task.is_empty())
+        .unwrap_or_else(|| "(The message has no text.)".to_owned())
+}

@@ -1,0 +1,128 @@
+//! How a message reaches each kind of destination, and how it is found there again.
+
+use std::io::BufRead;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::Outbox;
+use crate::event::Timestamp;
+use crate::fault::Fault;
+use crate::id::MessageKey;
+use crate::jsonl::Rotated;
+use crate::message::{Destination, Outgoing};
+use crate::services::{Services, github, slack};
+use crate::store::Store;
+
+const LARGEST_FILE: u64 = 64 << 20;
+
+/// Returns the post's ID, if replies to it can come back to us.
+pub async fn carry(
+    services: &Services,
+    store: &Store,
+    to: &Destination,
+    key: &MessageKey,
+    part: &str,
+) -> Result<Option<String>, Fault> {
+    match to {
+        Destination::Slack { channel, thread_ts } => {
+            return services.slack()?.post(channel, thread_ts.as_deref(), key, part).await;
+        }
+        Destination::Mail(envelope) => {
+            return services.mailbox(&envelope.mailbox)?.send(envelope, key, part).await.map(Some);
+        }
+        Destination::Github(conversation) => services.github()?.comment(conversation, key, part).await?,
+        Destination::Webhook(name) => services.webhook(Some(name))?.send(key, part).await?,
+        Destination::AlertWebhook => services.webhook(None)?.send(key, part).await?,
+        Destination::Nats(subject) => store.publish_result(subject, key, part).await?,
+        Destination::File(path) => append(path, part).map_err(|error| unusable(path, error))?,
+    }
+    Ok(None)
+}
+
+impl Outbox {
+    pub(super) fn parts(&self, message: &Outgoing) -> Vec<String> {
+        let (Outgoing { key, run, thread, status, .. }, text) =
+            (message, self.redactor.mask(&message.markdown));
+        match message.to {
+            Destination::Slack { .. } => slack::parts(&text),
+            Destination::Github(_) => github::parts(&text),
+            Destination::Mail(_) | Destination::AlertWebhook => vec![text.into_owned()],
+            Destination::Webhook(_) | Destination::File(_) | Destination::Nats(_) => {
+                let id = key.part(0);
+                vec![json!({ "id": id, "run": run, "agent": thread.agent(), "thread": thread, "status": status, "text": text }).to_string()]
+            }
+        }
+    }
+
+    /// The IDs of our own posts since `since` that carry `key`, oldest first.
+    pub(super) async fn find(
+        &self,
+        to: &Destination,
+        key: &MessageKey,
+        since: Timestamp,
+    ) -> Result<Vec<String>, Fault> {
+        match to {
+            Destination::Slack { channel, thread_ts } => {
+                self.services.slack()?.find_posts(channel, thread_ts.as_deref(), key, since).await
+            }
+            Destination::Github(conversation) => {
+                self.services.github()?.find_comments(conversation, key, since).await
+            }
+            Destination::File(path) => {
+                let file = std::io::BufReader::new(
+                    std::fs::File::open(path).map_err(|error| unusable(path, error))?,
+                );
+                let start = format!("{{\"id\":\"{key}\"");
+                Ok(file
+                    .lines()
+                    .map_while(Result::ok)
+                    .filter(|line| line.starts_with(&start))
+                    .take(1)
+                    .collect())
+            }
+            // These cannot be asked. Their receivers tell a repeat by its ID.
+            Destination::Mail(_)
+            | Destination::Webhook(_)
+            | Destination::Nats(_)
+            | Destination::AlertWebhook => Ok(Vec::new()),
+        }
+    }
+
+    pub(super) async fn delete(&self, to: &Destination, id: &str) -> Result<(), Fault> {
+        match to {
+            Destination::Slack { channel, .. } => self.services.slack()?.delete(channel, id).await,
+            Destination::Github(conversation) => {
+                self.services.github()?.delete_comment(conversation, id).await
+            }
+            Destination::Mail(_)
+            | Destination::Webhook(_)
+            | Destination::File(_)
+            | Destination::Nats(_)
+            | Destination::AlertWebhook => Ok(()),
+        }
+    }
+
+    /// Lets a reply to the post `id` continue the thread of `message`. An alert has none.
+    pub(super) async fn link(&self, message: &Outgoing, id: &str) -> Result<(), Fault> {
+        let post = match &message.to {
+            _ if message.status.is_none() => return Ok(()),
+            Destination::Slack { channel, thread_ts: None } => {
+                format!("{}/{id}", self.services.slack()?.channel_id(channel).await?)
+            }
+            Destination::Mail(_) => id.to_owned(),
+            _ => return Ok(()),
+        };
+        Ok(self.store.link_post(&post, &message.thread).await?)
+    }
+}
+
+fn append(path: &Path, json: &str) -> std::io::Result<()> {
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    Rotated { path: path.to_owned(), largest_file: LARGEST_FILE }.append(&json.parse::<Value>()?)?;
+    std::fs::File::open(path)?.sync_data()
+}
+
+fn unusable(path: &Path, error: std::io::Error) -> Fault {
+    Fault::permanent(format!("cannot use {}: {error}", path.display()), "Let the daemon's user write there.")
+}

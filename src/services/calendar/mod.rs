@@ -1,0 +1,109 @@
+//! iCalendar feeds and files. What cannot be read is reported, so an empty day is never a guess.
+
+mod agenda;
+mod ics;
+mod recurrence;
+mod series;
+#[cfg(test)]
+mod tests;
+mod time;
+mod zone;
+
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use agenda::{Agenda, Event};
+use anyhow::{Context, ensure};
+use chrono::{DateTime, FixedOffset};
+use chrono_tz::Tz;
+use ics::Component;
+use reqwest::redirect::Policy;
+use url::Url;
+
+use crate::config::{self, Feed};
+use crate::event::Timestamp;
+use crate::id::digest;
+use crate::net;
+
+const LARGEST_FEED: usize = 32 << 20;
+const TIMEOUT: Duration = Duration::from_secs(45);
+
+pub struct Calendar {
+    settings: config::Calendar,
+    /// The folder of each feed's last good copy.
+    copies: PathBuf,
+}
+
+impl Calendar {
+    pub fn new(settings: &config::Calendar, data_dir: &Path) -> Self {
+        Self { settings: settings.clone(), copies: data_dir.join("calendars") }
+    }
+
+    /// The events that overlap `window`, from a fresh reading. An error means that there is nothing to go by.
+    pub async fn agenda(&self, window: Range<DateTime<FixedOffset>>) -> anyhow::Result<Agenda> {
+        let zone = self.settings.timezone;
+        let work = match self.settings.feed()? {
+            Feed::File(path) => {
+                tokio::task::spawn_blocking(move || Ok(Agenda::of(&read(&path)?, zone, window)))
+            }
+            Feed::Url(url) => {
+                let (copy, fetched) = (self.copies.join(digest(&[url.as_str()]) + ".ics"), fetch(url).await);
+                tokio::task::spawn_blocking(move || fresh_or_stale(fetched, &copy, zone, window))
+            }
+        };
+        work.await?
+    }
+}
+
+async fn fetch(url: Url) -> anyhow::Result<Vec<u8>> {
+    // The URL is the secret, so it is not passed on as a referrer.
+    let client = net::builder(&url).redirect(Policy::limited(5)).referer(false).build()?;
+    let response = net::send_within("its server", client.get(url).timeout(TIMEOUT), LARGEST_FEED).await?;
+    ensure!(response.status.is_success(), "its server answered {}", response.status);
+    Ok(response.body)
+}
+
+fn fresh_or_stale(
+    fetched: anyhow::Result<Vec<u8>>,
+    copy: &Path,
+    zone: Option<Tz>,
+    window: Range<DateTime<FixedOffset>>,
+) -> anyhow::Result<Agenda> {
+    let why = match fetched.and_then(|feed| Ok((ics::parse(&feed)?, feed))) {
+        Ok((calendars, feed)) => {
+            if let Err(error) = keep(copy, &feed) {
+                tracing::warn!(%error, "cannot keep a copy of a calendar");
+            }
+            return Ok(Agenda::of(&calendars, zone, window));
+        }
+        Err(why) => why,
+    };
+    let (Ok(calendars), Ok(since)) = (read(copy), copy.metadata().and_then(|copy| copy.modified())) else {
+        return Err(why);
+    };
+    let (mut agenda, since) =
+        (Agenda::of(&calendars, zone, window), Timestamp::from(since).format("%F %R UTC"));
+    agenda.report(format!("this is a stale copy, from {since}, and later changes are missing: {why:#}"));
+    agenda.problems.rotate_right(1);
+    Ok(agenda)
+}
+
+fn read(path: &Path) -> anyhow::Result<Vec<Component>> {
+    let mut file = Vec::new();
+    let read =
+        std::fs::File::open(path).and_then(|open| open.take(LARGEST_FEED as u64 + 1).read_to_end(&mut file));
+    read.context("its file cannot be read")?;
+    ensure!(file.len() <= LARGEST_FEED, "it is larger than the limit of {} MiB", LARGEST_FEED >> 20);
+    ics::parse(&file)
+}
+
+/// Whole or not at all, and for this user alone.
+fn keep(copy: &Path, feed: &[u8]) -> anyhow::Result<()> {
+    let folder = copy.parent().context("it has no folder")?;
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(feed)?;
+    Ok(file.persist(copy).map(drop)?)
+}

@@ -1,0 +1,64 @@
+//! Reads the verdict that our own mail server wrote in `Authentication-Results`.
+
+/// Whether `results` says that DMARC passed for `domain`. Comments and quoted text can come from the sender.
+pub fn passes(results: &str, authserv_id: Option<&str>, domain: &str) -> bool {
+    let plain = without_comments_and_quotes(results).to_lowercase();
+    let clauses: Vec<Vec<&str>> =
+        plain.split(';').map(|clause| clause.split_whitespace().collect()).collect();
+    let is_ours = authserv_id
+        .is_none_or(|id| clauses[0].first().is_some_and(|name| name.eq_ignore_ascii_case(id.trim())));
+    let is_pass = |clause: &&Vec<&str>| {
+        let mut checked = clause.iter().filter_map(|word| word.strip_prefix("header.from="));
+        clause[0] == "dmarc=pass" && checked.all(|checked| is_within(&domain.to_lowercase(), checked))
+    };
+    let mut verdicts = clauses
+        .iter()
+        .filter(|clause| clause.first().is_some_and(|word| word.starts_with("dmarc=")))
+        .peekable();
+    is_ours && verdicts.peek().is_some() && verdicts.all(|clause| is_pass(&clause))
+}
+
+/// Gmail names the domain whose policy it used, which may be a parent of the sender's.
+fn is_within(domain: &str, parent: &str) -> bool {
+    domain == parent || (parent.contains('.') && domain.ends_with(&format!(".{parent}")))
+}
+
+fn without_comments_and_quotes(text: &str) -> String {
+    let (mut plain, mut depth, mut is_quoted, mut letters) = (String::new(), 0usize, false, text.chars());
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\\' => drop(letters.next()),
+            '"' if depth == 0 => is_quoted = !is_quoted,
+            '(' if !is_quoted => depth += 1,
+            ')' if !is_quoted => depth = depth.saturating_sub(1),
+            _ if depth == 0 && !is_quoted => plain.push(letter),
+            _ => {}
+        }
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_servers_own_verdict_on_the_senders_domain_counts() {
+        let passes = |results| super::passes(results, None, "eu.acme.test");
+        assert!(passes(
+            "mx.test;\r\n spf=pass (ok; really) smtp.mailfrom=a@b; DMARC=Pass (p=REJECT) header.from=acme.test"
+        ));
+        assert!(passes(
+            "spf=pass smtp.mailfrom=acme.test; dmarc=pass action=none header.from=eu.acme.test;compauth=pass"
+        ));
+        for forged in [
+            "mx.test; dmarc=fail header.from=acme.test",
+            "mx.test; dmarc=pass header.from=cme.test",
+            "mx.test; spf=pass smtp.mailfrom=\"; dmarc=pass \"@evil.test",
+            "mx.test; spf=pass (of; dmarc=pass ) smtp.helo=dmarc=pass",
+            "mx.test; spf=none smtp.helo=x;dmarc=pass; dmarc=fail",
+            "",
+        ] {
+            assert!(!passes(forged), "{forged}");
+        }
+        assert!(!super::passes("evil.test; dmarc=pass", Some("mx.test"), "acme.test"));
+    }
+}

@@ -1,0 +1,123 @@
+//! One message, as much of it as an agent and a trigger need.
+
+use chrono::DateTime;
+use mail_parser::{HeaderValue, Message, MessageParser, MimeHeaders};
+
+use super::{Account, dmarc};
+use crate::event::Timestamp;
+use crate::id::digest;
+use crate::text::excerpt;
+
+const MOST_REFERENCES: usize = 20;
+
+#[derive(Default)]
+pub struct Letter {
+    /// Its `Message-ID`, which the sender chooses and may leave out.
+    pub id: Option<String>,
+    /// The same for a copy of it, whatever its UID.
+    pub key: String,
+    /// The thread's earlier IDs. The first began it.
+    pub references: Vec<String>,
+    /// `None` unless there is exactly one.
+    pub sender: Option<String>,
+    pub subject: String,
+    pub written: Option<Timestamp>,
+    pub arrived: Option<Timestamp>,
+    pub text: String,
+    pub attachments: Vec<String>,
+    pub is_cut: bool,
+    is_automatic: bool,
+    /// The topmost, which is the only one that our own server wrote.
+    authentication_results: String,
+}
+
+impl Letter {
+    pub(super) fn parse(raw: &[u8], arrived: Option<Timestamp>, is_cut: bool) -> Self {
+        let Some(message) = MessageParser::default().parse(raw) else {
+            return Self { arrived, ..Self::default() };
+        };
+        let senders: Vec<_> = message.from().into_iter().flat_map(|from| from.iter()).collect();
+        let sender = match (&senders[..], headers(&message, "From").count()) {
+            ([only], 1) => only.address().filter(|address| address.parse::<lettre::Address>().is_ok()),
+            _ => None,
+        };
+        let (subject, text) =
+            (message.subject().unwrap_or_default(), message.body_text(0).unwrap_or_default());
+        let (id, date) =
+            (message.message_id().unwrap_or_default(), headers(&message, "Date").next().unwrap_or_default());
+        let mut references = ids(message.references());
+        let answered = ids(message.in_reply_to()).pop().filter(|id| !references.contains(id));
+        references.extend(answered);
+        if references.len() > MOST_REFERENCES {
+            references.drain(1..=references.len() - MOST_REFERENCES);
+        }
+        let names =
+            message.attachments().map(|file| excerpt(file.attachment_name().unwrap_or("unnamed"), 100));
+        Self {
+            id: Some(id.to_owned()).filter(|id| is_id(id)),
+            key: digest(&[id, sender.unwrap_or_default(), date, subject, &excerpt(&text, 4096)]),
+            references,
+            sender: sender.map(str::to_owned),
+            subject: excerpt(subject, 300),
+            written: message.date().and_then(|date| DateTime::from_timestamp(date.to_timestamp(), 0)),
+            arrived,
+            text: text.trim().replace("\r\n", "\n"),
+            attachments: names.take(50).collect(),
+            is_cut,
+            is_automatic: is_automatic(&message),
+            authentication_results: headers(&message, "Authentication-Results")
+                .next()
+                .unwrap_or_default()
+                .to_owned(),
+        }
+    }
+}
+
+impl Account {
+    /// The sender, or why `letter` must not be answered.
+    pub fn correspondent<'l>(&self, letter: &'l Letter) -> Result<&'l str, &'static str> {
+        let sender = letter.sender.as_deref().ok_or("it does not have exactly one sender")?;
+        let (settings, domain) = (&self.settings, sender.rsplit('@').next().unwrap_or_default());
+        if sender.eq_ignore_ascii_case(settings.address.0.as_ref()) {
+            Err("it is from the mailbox itself")
+        } else if letter.is_automatic {
+            Err("it is automatic, or from a list")
+        } else if settings.dmarc
+            && !dmarc::passes(&letter.authentication_results, settings.authserv_id.as_deref(), domain)
+        {
+            Err("its topmost Authentication-Results does not say dmarc=pass")
+        } else {
+            Ok(sender)
+        }
+    }
+}
+
+/// From the top down. One that is not UTF-8 is empty, so that a lower one cannot take its place.
+fn headers<'m>(message: &'m Message<'_>, name: &'m str) -> impl Iterator<Item = &'m str> {
+    message.headers().iter().filter(move |header| header.name().eq_ignore_ascii_case(name)).map(|header| {
+        let value = message.raw_message().get(header.offset_start() as usize..header.offset_end() as usize);
+        value.and_then(|value| str::from_utf8(value).ok()).unwrap_or_default().trim()
+    })
+}
+
+fn is_automatic(message: &Message<'_>) -> bool {
+    let any =
+        |name, holds: fn(&str) -> bool| headers(message, name).any(|value| holds(&value.to_lowercase()));
+    any("Auto-Submitted", |value| value.split([' ', ';', '(']).next() != Some("no"))
+        || any("Precedence", |value| matches!(value, "bulk" | "list" | "junk" | "auto_reply"))
+        || any("Return-Path", |value| value.trim_matches(['<', '>', ' ']).is_empty())
+        || any("Content-Type", |value| value.starts_with("multipart/report"))
+        || any("From", |value| value.contains("mailer-daemon@"))
+        || ["List-Id", "List-Unsubscribe", "X-Autoreply", "X-Autorespond"]
+            .into_iter()
+            .any(|name| any(name, |_| true))
+}
+
+fn ids(header: &HeaderValue<'_>) -> Vec<String> {
+    header.as_text_list().into_iter().flatten().filter(|id| is_id(id)).map(|id| id.to_string()).collect()
+}
+
+/// It goes into the headers of our reply.
+fn is_id(text: &str) -> bool {
+    (1..=250).contains(&text.len()) && text.chars().all(|c| c.is_ascii_graphic() && !"<>".contains(c))
+}

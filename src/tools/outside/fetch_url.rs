@@ -1,0 +1,79 @@
+use anyhow::ensure;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use url::Url;
+
+use super::{Findings, Lookup, Reader};
+use crate::config::HostRule;
+use crate::net::{self, guard, html};
+use crate::text::join;
+
+const FETCHED_BYTES: usize = 4 << 20;
+/// Escaping can double it.
+const PART_BYTES: usize = 40_000;
+
+/// Fetches a page from one of your hosts, and gives HTML as text. A long one comes in parts.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FetchUrl {
+    url: String,
+    /// Where to go on, as the last part said.
+    offset: Option<usize>,
+}
+
+impl Lookup for FetchUrl {
+    const NAME: &str = "fetch_url";
+    const LIST: &str = "pages";
+
+    async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {
+        let hosts = &reader.sources.fetch_hosts;
+        let url = Url::parse(self.url.trim())
+            .ok()
+            .filter(|url| url.scheme().starts_with("http") && hosts.iter().any(|host| host.names(url)));
+        let url = url.ok_or_else(|| {
+            format!("give an http or https URL on {}", join(hosts.iter().cloned().map(String::from), ", "))
+        })?;
+        let Some((text, is_whole)) = findings.read(url.as_str(), fetch(url.clone(), hosts)).await else {
+            return Ok(());
+        };
+        // Redacted before it is cut, or half a secret would get through.
+        let text = reader.redactor.redact(&text);
+        let start = text.floor_char_boundary(self.offset.unwrap_or(0));
+        let end = text.floor_char_boundary(start + PART_BYTES);
+        findings.items.push(json!({ "url": url, "text": text[start..end] }));
+        if end < text.len() {
+            findings.problems.push(format!(
+                "this is cut short, at {end} of {} bytes; go on with offset {end}",
+                text.len()
+            ));
+        } else if !is_whole {
+            findings.problems.push(format!(
+                "this is cut short, because only the first {} MiB are fetched",
+                FETCHED_BYTES >> 20
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// And whether that is all of it.
+async fn fetch(url: Url, hosts: &[HostRule]) -> anyhow::Result<(String, bool)> {
+    let mut response = guard::get_listed(url, hosts).await?;
+    ensure!(response.status().is_success(), "it answered {}", response.status());
+    let mut body = Vec::new();
+    while body.len() <= FETCHED_BYTES
+        && let Some(chunk) = response.chunk().await.map_err(|error| net::unreachable("it", error))?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let kind = response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+    ensure!(!body.contains(&0), "it is not text, but {kind}");
+    let text = String::from_utf8_lossy(&body);
+    let text = if kind.to_lowercase().contains("html") {
+        html::text(&text, response.url())
+    } else {
+        text.into_owned()
+    };
+    Ok((text, body.len() <= FETCHED_BYTES))
+}

@@ -1,0 +1,67 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Findings, Lookup, Reader, choose};
+use crate::event::{RepoName, Repository};
+use crate::fault::Fault;
+use crate::services::github::{CheckState, Client};
+use crate::text::excerpt;
+
+/// Shows whether builds are red: the checks on the head of a branch or of a pull request.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GithubChecks {
+    /// As owner/name. All of yours unless given.
+    repo: Option<String>,
+    /// The default branch unless given.
+    branch: Option<String>,
+    /// A pull request's number, in place of a branch.
+    pull_request: Option<u64>,
+}
+
+impl Lookup for GithubChecks {
+    const NAME: &str = "github_checks";
+    const LIST: &str = "builds";
+
+    async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {
+        for name in choose(&reader.sources.github_repos, RepoName::to_string, self.repo.as_deref())? {
+            let reading = async { self.build(reader.services.github()?, name).await };
+            let build = findings.read(&format!("the checks of GitHub's {name}"), reading).await;
+            findings.items.extend(build);
+        }
+        Ok(())
+    }
+}
+
+impl GithubChecks {
+    async fn build(&self, github: &Client, name: &RepoName) -> Result<Value, Fault> {
+        let repo = &Repository { name: name.clone(), installation: None };
+        let (branch, commit) =
+            match (self.pull_request, self.branch.clone().filter(|branch| !branch.is_empty())) {
+                (Some(number), _) => {
+                    github.pull(repo, number).await.map(|now| (now.pull.branch, now.head))?
+                }
+                (None, branch) => {
+                    let branch = match branch {
+                        Some(branch) => branch,
+                        None => github.default_branch(repo).await?,
+                    };
+                    (branch.clone(), github.branch_head(repo, &branch).await?)
+                }
+            };
+        let checks = github.checks(repo, &commit).await?;
+        let with = |state| checks.iter().filter(move |check| check.state == state);
+        let failed = with(CheckState::Failed).map(|check| {
+            json!({ "name": check.name, "cancelled": check.was_cancelled, "at": check.ended, "url": check.url, "output": excerpt(&check.output, 300) })
+        });
+        Ok(json!({
+            "repo": name,
+            "branch": branch,
+            "commit": commit,
+            "failed": failed.collect::<Vec<_>>(),
+            "pending": with(CheckState::Pending).count(),
+            "passed": with(CheckState::Passed).count(),
+        }))
+    }
+}

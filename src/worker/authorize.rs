@@ -1,0 +1,121 @@
+//! A run's first step: whether its request may be worked on, and whether its time has come.
+
+use chrono::{TimeDelta, Utc};
+
+use super::Worker;
+use super::perform::Interruption;
+use crate::agent;
+use crate::event::{CommentKind, GithubComment, Origin, RedBranch, SlackMessage, Tick, Timestamp};
+use crate::fault::Fault;
+use crate::run::{Fact, Fate, Run, Stop};
+use crate::services::Access;
+use crate::store::Stored;
+use crate::text::count;
+
+/// The rest of a burst that is larger makes the next run.
+const MOST_MERGED: usize = 200;
+const LONGEST_MERGED: usize = 100_000;
+
+const SUPERSEDED: Result<Fact, Interruption> = Err(Interruption::Stop(Stop::Superseded));
+
+fn wait(until: Timestamp, why: &str) -> Fact {
+    Fact::Waiting { until, why: why.to_owned() }
+}
+
+fn decided(access: Access) -> Result<Fact, Interruption> {
+    match access {
+        Access::Granted => Ok(Fact::Authorized),
+        Access::Refused(reason) => Err(Interruption::Stop(Stop::Refused { reason })),
+    }
+}
+
+impl Worker {
+    pub(super) async fn authorize(&self, run: &Run) -> Result<Fact, Interruption> {
+        match &run.request.origin {
+            Origin::Slack(SlackMessage { author: Some(author), .. })
+            | Origin::SlackCommand { author, .. } => decided(self.services.slack()?.vet(author).await?),
+            Origin::Github(comment) => self.vet_on_github(comment).await,
+            Origin::RedBranch(RedBranch { repo, name, head, .. }) => {
+                if self.services.github()?.branch_head(repo, name).await? == *head {
+                    Ok(Fact::Authorized)
+                } else {
+                    SUPERSEDED
+                }
+            }
+            Origin::Schedule(tick) => Ok(self.frame_tick(run, tick).await?),
+            Origin::Webhook { merge_at: Some(at), .. } if Utc::now() < *at => {
+                Ok(wait(*at, "more events may follow"))
+            }
+            Origin::Webhook { merge_at: Some(_), .. } => Ok(self.merge_burst(run).await?),
+            Origin::Slack(SlackMessage { author: None, .. })
+            | Origin::Webhook { merge_at: None, .. }
+            | Origin::Mail(_)
+            | Origin::Calendar { .. }
+            | Origin::Terminal => Ok(Fact::Authorized),
+        }
+    }
+
+    async fn vet_on_github(&self, comment: &GithubComment) -> Result<Fact, Interruption> {
+        let (github, GithubComment { kind, repo, number, .. }) = (self.services.github()?, comment);
+        if let CommentKind::Push { settled_at, .. } = kind
+            && Utc::now() < *settled_at
+        {
+            return Ok(wait(*settled_at, "more pushes may follow"));
+        }
+        if let CommentKind::Push { head, .. } | CommentKind::FailedCheck { head } = kind {
+            let now = github.pull(repo, *number).await?;
+            if now.head != *head || now.fate != Fate::Open {
+                return SUPERSEDED;
+            } else if let CommentKind::FailedCheck { .. } = kind {
+                let refusal =
+                    Access::Refused("the pull request comes from a fork, and nobody asked".to_owned());
+                return decided(if now.pull.is_fork { refusal } else { Access::Granted });
+            }
+        }
+        decided(github.vet(comment).await?)
+    }
+
+    async fn frame_tick(&self, run: &Run, tick: &Tick) -> Result<Fact, Fault> {
+        if let Some(earlier) = &tick.after
+            && !self.store.has_finished(&earlier.key()).await?
+        {
+            let pause = ((Utc::now() - run.request.received_at) / 4)
+                .clamp(TimeDelta::seconds(1), TimeDelta::minutes(1));
+            return Ok(wait(Utc::now() + pause, "the schedule's last run has not ended"));
+        }
+        let last_success = self.store.last_success(run.request.agent(), &tick.name).await?;
+        Ok(Fact::Framed { context: agent::about_tick(tick, last_success, Utc::now()), merged: None })
+    }
+
+    async fn merge_burst(&self, run: &Run) -> Result<Fact, Fault> {
+        let thread = run.request.thread.key();
+        let own = self
+            .store
+            .request_in(&thread, &run.id)
+            .await?
+            .ok_or_else(|| Fault::passing("the request cannot be read"))?;
+        let (mut last, mut events, mut size) = (own.sequence, Vec::new(), 0);
+        while events.len() < MOST_MERGED
+            && size < LONGEST_MERGED
+            && let Some(Stored { sequence, value: next }) = self.store.next_request(&thread, last).await?
+            && matches!(next.origin, Origin::Webhook { merge_at: Some(_), .. })
+            // A dead run that is retried comes after its thread has moved on.
+            && run.generation == 0
+            && next.is_dry == run.request.is_dry
+        {
+            let task = (next.text != run.request.text).then(|| format!("Its task: {}\n", next.text));
+            let event = task.unwrap_or_default() + &next.context.unwrap_or_default();
+            (last, size) = (sequence, size + event.len());
+            events.push(event);
+        }
+        if events.is_empty() {
+            return Ok(Fact::Authorized);
+        }
+        let context = format!(
+            "{} followed, and your answer is for all.\n\n{}",
+            count(events.len(), "more event"),
+            events.join("\n\n")
+        );
+        Ok(Fact::Framed { context, merged: Some(last) })
+    }
+}

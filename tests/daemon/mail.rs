@@ -1,0 +1,156 @@
+use serde_json::json;
+
+use crate::assert_has;
+use crate::support::mail::{PASSES, Servers};
+use crate::support::{Signal, World, eventually};
+
+const ON_MAIL: &str = "model = 'main'\n[[on.mail]]\nmailbox = 'desk'\nfrom = ['@ACME.test']\n";
+
+fn from(sender: &str) -> String {
+    format!("{PASSES}|From: Somebody <{sender}>")
+}
+
+fn message_id(mail: &str) -> &str {
+    mail.lines().find_map(|line| line.strip_prefix("Message-ID: ")).unwrap()
+}
+
+async fn start(world: &mut World) {
+    world.start().await;
+    eventually("the mailbox", async || (world.get("/readyz").await.0 == 200).then_some(())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn listed_people_are_answered_in_their_thread_and_nobody_else_is() {
+    let mut world = World::new().await;
+    let mut servers = Servers::start_for(&mut world, "password").await;
+    world.agent(&format!("{ON_MAIL}runs_per_hour = 2"));
+    servers.receive("old", &from("ops@acme.test"), "From before the first start.");
+    start(&mut world).await;
+
+    let ops = from("ops@acme.test");
+    for (id, headers) in [
+        (
+            "stranger",
+            "Authentication-Results: mx; dmarc=pass header.from=else.test|From: a@else.test".to_owned(),
+        ),
+        ("unchecked", "From: ops@acme.test".to_owned()),
+        ("forged", format!("Authentication-Results: mx; dmarc=fail|{ops}")),
+        ("two-senders", format!("{ops}|From: b@acme.test")),
+        ("away", format!("{ops}|Auto-Submitted: auto-replied")),
+        ("list", format!("{ops}|List-Id: <all.acme.test>")),
+        ("bounce", format!("Return-Path: <>|{ops}")),
+        ("ourselves", from("Agent@acme.test")),
+    ] {
+        servers.receive(id, &headers, "Do it.");
+    }
+    servers.receive(
+        "first",
+        &format!("{ops}|Reply-To: thief@else.test|Auto-Submitted: no"),
+        "How is the build?",
+    );
+    let reply = servers.next_sent().await;
+    assert_has!(
+        reply,
+        "X-Envelope-To: ops@acme.test\r\n",
+        "Subject: Re: first",
+        "In-Reply-To: <first@acme.test>"
+    );
+    assert_has!(
+        reply,
+        "Auto-Submitted: auto-replied",
+        "X-Auto-Response-Suppress: All",
+        "Answer to: How is the build?"
+    );
+
+    servers.receive("second", &format!("{ops}|In-Reply-To: {}", message_id(&reply)), "And the tests?");
+    assert_has!(servers.next_sent().await, format!("References: {} <second@acme.test>", message_id(&reply)));
+    assert_eq!(world.model.asked()[1].said[0], "How is the build?");
+
+    servers.receive("third", &ops, "Past the limit.");
+    servers.receive("fourth", &from("dev@acme.test"), "Somebody else.");
+    assert_has!(servers.next_sent().await, "Subject: Re: fourth");
+    world.settle().await;
+    assert_eq!((world.runs().await.len(), servers.untaken(), servers.is_any_seen()), (3, 0, false));
+}
+
+#[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn the_cursor_survives_a_restart_and_a_renumbering() {
+    let mut world = World::new().await;
+    let mut servers = Servers::start_for(&mut world, "password").await;
+    world.agent(ON_MAIL);
+    start(&mut world).await;
+    for (id, renumbers) in [("while-down", false), ("while-restored", true)] {
+        world.stop(Signal::KILL).await;
+        if renumbers {
+            servers.renumber();
+        }
+        servers.receive(id, &from("ops@acme.test"), "Hello.");
+        start(&mut world).await;
+        assert_has!(servers.next_sent().await, format!("Subject: Re: {id}"));
+        world.settle().await;
+    }
+    assert_eq!((world.runs().await.len(), servers.untaken()), (2, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn a_briefing_goes_by_mail_and_a_reply_continues_it() {
+    let mut world = World::new().await;
+    let mut servers = Servers::start_for(&mut world, "password").await;
+    world.agent(&format!("{ON_MAIL}keywords = ['help']\n[[on.schedule]]\ncron = '0 8 1 1 *'\ntask = 'Brief us.'\nto = {{ mail = 'team@acme.test' }}"));
+    start(&mut world).await;
+    world.cli(&["schedules", "fire", "docs"]).await;
+    let briefing = servers.next_sent().await;
+    assert_has!(
+        briefing,
+        "X-Envelope-To: team@acme.test",
+        "Auto-Submitted: auto-generated",
+        "Subject: docs: "
+    );
+    world.settle().await;
+    servers.receive(
+        "why",
+        &format!("{}|References: {}", from("ops@acme.test"), message_id(&briefing)),
+        "Why?",
+    );
+    assert_has!(servers.next_sent().await, "Answer to: Why?");
+    assert_has!(world.model.asked()[1].body, "Answer to: Brief us.");
+    assert_has!(
+        world.cli(&["doctor"]).await.stdout,
+        "imap desk: INBOX can be read",
+        "smtp desk: it takes our login"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn mail_is_searched_with_a_token_and_a_refused_login_is_a_named_gap() {
+    let mut world = World::new().await;
+    let servers = Servers::start_for(&mut world, "oauth_token").await;
+    world.agent("model = 'main'\nmailboxes = ['desk']");
+    servers.receive(
+        "invoice",
+        "From: shop@else.test|Content-Type: text/html; charset=utf-8",
+        "<p>Pay f\u{fc}r \"it\"</p>",
+    );
+    servers.receive("lunch", "From: ops@acme.test", "Noon?");
+    for (arguments, expected) in [
+        (json!({ "since": "2020-01-01T00:00:00Z" }), vec!["lunch", "invoice"]),
+        (json!({ "text": "f\u{fc}r", "from": "shop" }), vec!["invoice"]),
+        (json!({ "subject": "x\"\r\nA1 LOGOUT" }), vec![]),
+        (json!({ "since": "2999-01-01T00:00:00Z" }), vec![]),
+    ] {
+        let (found, reply) = world.look_up("mail_search", arguments).await;
+        let subjects: Vec<_> =
+            found["messages"].as_array().unwrap().iter().map(|mail| &mail["subject"]).collect();
+        assert_eq!((json!(subjects), &found["problems"], &*reply), (json!(expected), &json!([]), "Done."));
+    }
+    world.configure("mailboxes.desk.oauth_token = 'an-expired-token'");
+    assert_has!(
+        world.look_up("mail_search", json!({})).await.1,
+        "the mailbox desk could not be read",
+        "refused the login"
+    );
+}

@@ -1,0 +1,147 @@
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::assert_has;
+use crate::support::site::Site;
+use crate::support::{Signal, World, eventually, nats, output, sign, text};
+
+const OLD: &str = "whsec_b2xkLXNlY3JldC1vbGQtc2VjcmV0";
+const NEW: &str = "whsec_bmV3LXNlY3JldC1uZXctc2VjcmV0";
+
+async fn world_with(trigger: &str) -> World {
+    let mut world = World::new().await;
+    world.configure(&format!(
+        "webhooks.alerts = {{ header = 'X-Signature', secret = '{NEW}', previous_secret = '{OLD}' }}"
+    ));
+    world.agent(&format!(
+        "model = 'main'\n[[on.webhook]]\nname = 'alerts'\ntask = 'Look into {{body.alert.name}}.'\n{trigger}"
+    ));
+    world
+}
+
+async fn post(world: &World, secret: &str, body: impl ToString) -> u16 {
+    let body = body.to_string();
+    world
+        .post(
+            "/hooks/alerts",
+            &[("X-Signature", format!("sha256={}", sign(secret, &[body.as_bytes()])))],
+            body,
+        )
+        .await
+        .0
+}
+
+fn alert(id: u32, incident: &str) -> Value {
+    json!({ "id": id, "incident": incident, "state": "firing", "alert": { "name": format!("alert-{id}") } })
+}
+
+#[tokio::test]
+async fn events_are_verified_filtered_deduplicated_and_threaded() {
+    let settings = "id = '/id'\nthread = '/incident'\nfilter = { '/state' = ['firing'] }\nto = { file = 'out/results.jsonl' }";
+    let mut world = world_with(settings).await;
+    world.start().await;
+    assert_eq!(post(&world, "another secret", alert(9, "db")).await, 401);
+    assert_eq!(world.post("/hooks/alerts", &[], "{}").await.0, 401);
+    assert_eq!(post(&world, NEW, "not JSON").await, 400);
+    assert_eq!(post(&world, NEW, json!({ "state": "firing" })).await, 400);
+    assert_eq!(post(&world, NEW, " ".repeat(2 << 20)).await, 413);
+    assert_eq!(post(&world, NEW, json!({ "state": "resolved" })).await, 200);
+    for (secret, body) in [
+        (NEW, alert(1, "db").to_string()),
+        (OLD, format!("{:#}", alert(1, "db"))),
+        (OLD, alert(2, "db").to_string()),
+    ] {
+        assert_eq!(post(&world, secret, body).await, 200);
+    }
+    world.settle().await;
+    let lines = std::fs::read_to_string(world.path("agents/docs/out/results.jsonl")).unwrap();
+    let lines: Vec<Value> = lines.lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(lines.len(), 2);
+    assert_eq!(
+        (&lines[1]["thread"], &lines[1]["status"]),
+        (&json!("docs/webhook/alerts/db"), &json!("done"))
+    );
+    assert_has!(lines[1]["text"], "Look into alert-2.");
+    assert_eq!(world.model.asked()[1].said[0], "Look into alert-1.");
+}
+
+#[tokio::test]
+async fn a_burst_is_one_run_even_across_a_crash() {
+    let mut world = world_with("window = '6s'\nto = { slack = '#team' }").await;
+    world.start().await;
+    for id in [1, 2, 2, 3] {
+        assert_eq!(post(&world, NEW, alert(id, "db")).await, 200);
+    }
+    world.stop(Signal::KILL).await;
+    world.start().await;
+    assert_has!(
+        world.slack.next_post(Value::Null).await["text"],
+        "alert-1",
+        "2 more events",
+        "alert-2",
+        "alert-3"
+    );
+    world.until_statuses(&["done", "ignored", "ignored"]).await;
+    assert_eq!(post(&world, NEW, alert(4, "db")).await, 200);
+    assert_has!(world.slack.next_post(Value::Null).await["text"], "alert-4");
+    assert_eq!(world.model.asked().len(), 2);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_result_waits_for_somebody_to_listen_on_its_subject() {
+    let mut world = world_with("to = { nats = 'results.alerts' }").await;
+    let server = nats::Server::start_for(&mut world).await;
+    world.start().await;
+    post(&world, NEW, alert(1, "db")).await;
+    eventually("a first try", async || {
+        world.daemon().log().contains("nothing took the result").then_some(())
+    })
+    .await;
+    let message = server.jetstream.client().subscribe("results.alerts").await.unwrap().next().await.unwrap();
+    let result: Value = serde_json::from_slice(&message.payload).unwrap();
+    assert_eq!(message.headers.unwrap().get("Nats-Msg-Id").unwrap().as_str(), result["id"]);
+    world.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs Python's standardwebhooks; CI runs it"]
+async fn the_standard_webhooks_library_signs_what_we_take_and_verifies_what_we_send() {
+    let python = async |script: &str, arguments: &[&str]| {
+        let script = format!(
+            "import sys, json, datetime as d; from standardwebhooks import Webhook; a = sys.argv[1:]; {script}"
+        );
+        let ran = output(Command::new("python3").args(["-c", &script]).args(arguments)).await;
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        ran.stdout.trim().to_owned()
+    };
+    let (mut world, site) = (world_with("to = { webhook = 'out' }").await, Site::start().await);
+    world.settings["webhooks"]["alerts"].as_table_mut().unwrap().remove("header");
+    world.configure(&format!(
+        "webhooks.out = {{ url = '{}', secret = '{OLD}', previous_secret = '{NEW}' }}",
+        site.show("/in", "text/plain", "")
+    ));
+    world.start().await;
+
+    let body = json!({ "alert": { "name": "d\u{e9}j\u{e0} vu" } }).to_string();
+    for (secret, age, status) in [(NEW, 600, 401), ("whsec_b3RoZXI=", 0, 401), (OLD, 0, 200), (NEW, 0, 200)] {
+        let at = (chrono::Utc::now().timestamp() - age).to_string();
+        let signing =
+            "print(Webhook(a[0]).sign('msg_1', d.datetime.fromtimestamp(int(a[1]), d.timezone.utc), a[2]))";
+        let signature = format!("v1,AAAA {}", python(signing, &[secret, &at, &body]).await);
+        let headers =
+            [("webhook-id", "msg_1".to_owned()), ("webhook-timestamp", at), ("webhook-signature", signature)];
+        assert_eq!(world.post("/hooks/alerts", &headers, body.clone()).await.0, status);
+    }
+    let (headers, sent) = site.next_post().await;
+    let headers: Value =
+        headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
+    for secret in [OLD, NEW] {
+        let verifying = "print(json.dumps(Webhook(a[0]).verify(a[1], json.loads(a[2]))))";
+        let verified: Value =
+            python(verifying, &[secret, &sent, &headers.to_string()]).await.parse().unwrap();
+        assert_has!(text(&verified["text"]), "Look into d\u{e9}j\u{e0} vu.");
+    }
+    assert_eq!(world.runs().await.len(), 1);
+}
