@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 pub struct Prompt<'a> {
     pub system: &'a str,
     pub messages: Vec<Message<'a>>,
-    pub tools: &'a [ToolSpec],
+    pub tools: Cow<'a, [ToolSpec]>,
     /// The JSON schema that the reply must follow.
     pub schema: Option<Value>,
 }
@@ -18,7 +18,12 @@ pub struct Prompt<'a> {
 impl<'a> Prompt<'a> {
     /// One question, to be answered in JSON.
     pub fn for_json(system: &'a str, question: String, schema: Value) -> Self {
-        Self { system, messages: vec![Message::User(question.into())], tools: &[], schema: Some(schema) }
+        Self {
+            system,
+            messages: vec![Message::User(question.into())],
+            tools: Cow::default(),
+            schema: Some(schema),
+        }
     }
 }
 
@@ -78,6 +83,40 @@ pub struct ToolResult {
     /// The sources that it could not read whole, each with the reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
+    /// All of it, if `output` is only its beginning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole: Option<String>,
+}
+
+impl ToolResult {
+    pub fn new(call: &ToolCall, output: String, is_error: bool) -> Self {
+        Self {
+            call_id: call.id.clone(),
+            tool: call.name.clone(),
+            output,
+            is_error,
+            gaps: Vec::new(),
+            whole: None,
+        }
+    }
+
+    /// Up to `room` bytes from `offset`, and how to go on. It is the run's result with this `number`.
+    pub fn page(&self, number: usize, offset: usize, room: usize) -> String {
+        let whole = self.in_full();
+        let (start, end) =
+            (whole.floor_char_boundary(offset), whole.floor_char_boundary(offset.saturating_add(room)));
+        let rest = (end < whole.len()).then(|| {
+            format!(
+                "\n[{end} of {} bytes; go on with read_result, number {number}, offset {end}]",
+                whole.len()
+            )
+        });
+        whole[start..end].to_owned() + &rest.unwrap_or_default()
+    }
+
+    pub fn in_full(&self) -> &str {
+        self.whole.as_ref().unwrap_or(&self.output)
+    }
 }
 
 /// A file that came with a request.

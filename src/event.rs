@@ -7,7 +7,8 @@ use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::id::{EventId, RunId, ThreadId};
+use crate::chat::Goal;
+use crate::id::{EventId, QuestionId, RunId, ThreadId};
 use crate::message::{Destination, Envelope};
 
 pub type Timestamp = DateTime<Utc>;
@@ -56,6 +57,26 @@ impl Request {
 
     pub fn run_id(&self) -> RunId {
         RunId::new(self.agent(), &self.event)
+    }
+
+    /// Whether a person wrote its text, in a conversation.
+    pub fn is_from_person(&self) -> bool {
+        match &self.origin {
+            Origin::Slack(message) => message.author.is_some(),
+            Origin::Github(comment) => matches!(
+                comment.kind,
+                CommentKind::Conversation | CommentKind::Line { .. } | CommentKind::Review
+            ),
+            Origin::SlackCommand { .. } | Origin::Mail(_) | Origin::Terminal => true,
+            Origin::RedBranch(_) | Origin::Schedule(_) | Origin::Calendar { .. } | Origin::Webhook { .. } => {
+                false
+            }
+        }
+    }
+
+    /// Whether it can be taken into a run that is under way. A command of its own cannot, nor an operator's rerun.
+    pub fn is_follow_up(&self) -> bool {
+        self.is_from_person() && !self.event.is_from("operator") && Goal::parse(&self.text).is_none()
     }
 
     /// Who is charged for it.
@@ -214,6 +235,8 @@ pub struct GithubComment {
     pub author: String,
     /// The least that the author must have.
     pub permission: Permission,
+    /// The issue or the pull request was opened by somebody who belongs to the repository.
+    pub is_subject_ours: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -331,10 +354,13 @@ pub struct Signal {
     pub by: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SignalKind {
     Cancel,
+    /// Cancels in silence, because another run's ending says it.
+    Withdraw,
+    Answer(Answer),
     /// Reopens a dead run as its next generation.
     Retry,
 }
@@ -349,5 +375,42 @@ mod tests {
             assert!(RepoName::try_from(text.to_owned()).is_err(), "{text}");
         }
         assert_eq!(RepoName::try_from(" Acme/my.docs ".to_owned()).unwrap().to_string(), "Acme/my.docs");
+    }
+}
+
+/// What a person said to a run's question.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub question: QuestionId,
+    pub verdict: Verdict,
+    pub note: String,
+    pub by: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approved,
+    Rejected,
+    /// In words, which are the note.
+    Said,
+    /// Nobody answered in time.
+    Expired,
+}
+
+impl Answer {
+    /// Stands for the person when the time ran out.
+    pub const CLOCK: &str = "the time-out";
+
+    /// Completes a sentence that begins "It was".
+    pub fn story(&self) -> String {
+        let note = if self.note.is_empty() { String::new() } else { format!(": {}", self.note) };
+        match self.verdict {
+            Verdict::Approved => format!("approved by {}{note}", self.by),
+            Verdict::Rejected => format!("rejected by {}{note}", self.by),
+            Verdict::Said => format!("answered by {}{note}", self.by),
+            Verdict::Expired => "not answered in time".to_owned(),
+        }
     }
 }

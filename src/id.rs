@@ -52,9 +52,38 @@ text_id! {
     HarnessId
 }
 
+text_id! {
+    /// Names one thing that a run has asked a person: `<run>-q1`.
+    QuestionId
+}
+
+impl QuestionId {
+    pub fn new(run: &RunId, number: u32) -> Self {
+        Self(format!("{run}-q{number}"))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (run, number) = text.trim().split_once("-q")?;
+        Some(Self::new(&RunId::parse(run)?, number.parse().ok()?))
+    }
+
+    pub fn run(&self) -> RunId {
+        RunId(self.0.split('-').next().unwrap_or_default().to_owned())
+    }
+
+    /// Of the message that asks it.
+    pub fn message(&self) -> MessageKey {
+        MessageKey(self.0.clone())
+    }
+}
+
 impl EventId {
     pub fn new(source: &str, kind: &str, key: fmt::Arguments<'_>) -> Self {
         Self(format!("{source}/{kind}/{key}"))
+    }
+
+    pub fn is_from(&self, source: &str) -> bool {
+        self.0.split('/').next() == Some(source)
     }
 }
 
@@ -101,6 +130,11 @@ impl MessageKey {
     /// Holds the generation, or the answer to a retried run would pass for a duplicate.
     pub fn new(run: &RunId, generation: u32) -> Self {
         Self(format!("{run}-{generation}"))
+    }
+
+    /// For another message that goes with this one. `what` must not end in `r`.
+    pub fn and(&self, what: impl fmt::Display) -> Self {
+        Self(format!("{self}_{what}"))
     }
 
     /// The key under which a message that was given up is sent afresh.

@@ -47,6 +47,7 @@ mod run;
 
 mod config;
 
+mod chat;
 #[deny(missing_docs)]
 pub mod controller;
 mod conversation;

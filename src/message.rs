@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{CommentKind, Origin, RedBranch, Repository, Tick, Timestamp};
-use crate::id::{MessageKey, RunId, ThreadId};
+use crate::id::{MessageKey, QuestionId, RunId, ThreadId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outgoing {
@@ -16,8 +16,27 @@ pub struct Outgoing {
     pub after: Option<MessageKey>,
     pub to: Destination,
     pub markdown: String,
-    /// Of the run that this is the answer of.
-    pub status: Option<String>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// Of a run that ended with this status.
+    Answer(String),
+    /// One that anybody may answer in words.
+    Question,
+    /// One that has buttons, where there can be any.
+    Decision(QuestionId),
+    /// Something that no reply continues.
+    Note,
+    /// Rewrites the last part of the message `of`, with `footer` under it.
+    Edit { of: MessageKey, footer: String },
+}
+
+impl Purpose {
+    /// Marks the link of a post under which a reply can decide, and cannot ask for work.
+    pub const DECISIONS: &str = "decisions/";
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +89,11 @@ impl Destination {
         }
     }
 
+    /// Whether people can answer there, and a message can be changed.
+    pub fn is_chat(&self) -> bool {
+        matches!(self, Self::Slack { .. } | Self::Github(_))
+    }
+
     /// Where the answer to a request from `origin` belongs.
     pub fn of(origin: &Origin) -> Option<Self> {
         match origin {
@@ -108,6 +132,8 @@ pub struct Receipt {
     /// How many parts of a long message are known to have arrived.
     pub parts: usize,
     pub faults: u32,
+    /// The service's ID for the last of them.
+    pub post: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -129,5 +155,12 @@ impl Progress {
             Self::Sent | Self::Dead => true,
             Self::Sending | Self::Failed { .. } => false,
         }
+    }
+}
+
+impl Envelope {
+    /// Names a mail of ours, as the one to whom it went may answer it.
+    pub fn post(id: &str, to: &str) -> String {
+        format!("{id}/{}", to.to_lowercase())
     }
 }

@@ -44,6 +44,18 @@ pub fn unfenced(text: &str) -> &str {
     inner.map_or(text, |inner| inner.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim())
 }
 
+/// A Markdown list, from 1.
+pub fn numbered(items: &[String]) -> String {
+    join((1..).zip(items).map(|(number, item)| format!("{number}. {item}")), "\n")
+}
+
+/// `text` as a code block, whatever backticks it holds.
+pub fn fenced(language: &str, text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}{language}\n{text}{}{fence}", if text.ends_with('\n') { "" } else { "\n" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

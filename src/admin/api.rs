@@ -19,10 +19,10 @@ use serde_json::{Value, json};
 use super::Admin;
 use super::auth::Caller;
 use crate::activity::PassedOver;
-use crate::event::{Request, SignalKind};
+use crate::event::{Request, SignalKind, Verdict};
 use crate::id::digest;
 use crate::ops::{
-    self, Detail, Filter, LetterSummary, Missing, Operator, Overall, Scheduled, Watched, index,
+    self, Detail, Filter, LetterSummary, Missing, Operator, Overall, Scheduled, Watched, approvals, index,
 };
 use crate::run::Status;
 use crate::store::{self, Topic};
@@ -44,6 +44,8 @@ pub fn routes() -> Router<Arc<Admin>> {
         .route("/runs", get(runs).post(submit))
         .route("/runs/{id}", get(run))
         .route("/runs/{id}/{action}", post(act_on_run))
+        .route("/approvals", get(pending))
+        .route("/approvals/{id}/{action}", post(decide))
         .route("/dlq", get(letters))
         .route("/dlq/{id}/{action}", post(act_on_letter))
         .route("/schedules", get(schedules))
@@ -220,6 +222,34 @@ async fn act_on_run(
         "rerun" => operator.rerun(&watched, false).await?,
         _ => return Err(Failure::no_action(&action)),
     })
+}
+
+async fn pending(State(admin): Shared) -> Answer {
+    admin.answer(json!({ "approvals": approvals::list(&admin.store).await? }))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Note {
+    note: String,
+}
+
+async fn decide(
+    State(admin): Shared,
+    caller: Extension<Caller>,
+    Path((id, action)): Path<(String, String)>,
+    body: String,
+) -> Answer {
+    let verdict = match action.as_str() {
+        "approve" => Verdict::Approved,
+        "reject" => Verdict::Rejected,
+        "answer" => Verdict::Said,
+        _ => return Err(Failure::no_action(&action)),
+    };
+    let Note { note } = if body.trim().is_empty() { Note::default() } else { serde_json::from_str(&body)? };
+    admin.answer(
+        admin.operator(caller).decide(&approvals::find(&admin.store, &id).await?, verdict, note).await?,
+    )
 }
 
 async fn letters(State(admin): Shared) -> Answer {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::config::EngineInput;
 use crate::conversation::{Content, Turn, Usage};
 use crate::run::{Fact, Harness, Run};
+use crate::text::join;
 
 #[derive(Serialize)]
 pub struct Briefing<'a> {
@@ -20,7 +21,7 @@ pub struct Briefing<'a> {
 
 impl<'a> Briefing<'a> {
     pub fn of(run: &'a Run, harness: &'a Harness) -> Self {
-        let mut task = run.task();
+        let mut task = join([run.task()].iter().chain(&run.steers), "\n\n");
         for attachment in &run.attachments {
             let name = &attachment.name;
             task += &match &attachment.content {
@@ -31,7 +32,7 @@ impl<'a> Briefing<'a> {
             };
         }
         let feedback = run.entries.iter().rev().find_map(|entry| match &entry.fact {
-            Fact::Told { text, .. } if entry.path.len() == 1 => Some(text.as_str()),
+            Fact::Told { text, .. } => Some(text.as_str()),
             _ => None,
         });
         Self {

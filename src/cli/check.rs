@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::config::{Agent, Channel, Config, Duty, Feed, Retention};
+use crate::config::{Agent, Argv, Channel, Config, Duty, Feed, Retention, Rubric};
 use crate::doctor;
 use crate::services::Services;
 use crate::terminal::Terminal;
@@ -38,9 +38,22 @@ fn warnings(config: &Config) -> impl Iterator<Item = String> {
             agent.name
         )
     });
-    let engines = config.agents.values().flat_map(|agent| agent.engine.iter().flat_map(|engine| engine.missing_files()).map(move |word| {
-        format!("{}'s engine names {word}, which is not beside its agent.toml; it must be in the repository, then", agent.name)
-    }));
+    let programs = config.agents.values().flat_map(|agent| {
+        let commands = agent.engine.iter().map(|engine| &engine.command).chain(agent.extensions.commands());
+        commands.flat_map(Argv::missing_files).map(move |word| {
+            format!(
+                "{} runs {word}, which is not beside its agent.toml; only an engine or a tool can find it in the repository",
+                agent.name
+            )
+        })
+    });
+    let rubrics = config.agents.values().flat_map(|agent| {
+        agent
+            .rubric
+            .iter()
+            .flat_map(Rubric::weaknesses)
+            .map(move |why| format!("in {}'s rubric, {why}", agent.name))
+    });
     let Retention { runs, keys } = config.settings.retention;
     let is_forgetful = runs.max(keys) < Retention::default().keys;
     let nowhere = config
@@ -59,7 +72,7 @@ fn warnings(config: &Config) -> impl Iterator<Item = String> {
         }
         _ => None,
     });
-    unlimited.chain(calendars).chain(engines).chain(nowhere).chain(is_forgetful.then(|| {
+    unlimited.chain(calendars).chain(programs).chain(rubrics).chain(nowhere).chain(is_forgetful.then(|| {
         "retention.keys is under 8 days, so an event that is sent again late may run twice".to_owned()
     }))
 }
@@ -79,11 +92,15 @@ fn row(agent: &Agent) -> [String; 4] {
     let others = calendars
         .chain(agent.on.mail.iter().map(|on| format!("mail to {}", on.mailbox)))
         .chain(agent.on.webhook.iter().map(|on| format!("/hooks/{}", on.name)));
-    let github = agent
-        .on
-        .github
-        .iter()
-        .map(|trigger| format!("{} in {}", trigger.command, join(&trigger.repos, " and ")));
+    let github = agent.on.github.iter().map(|on| {
+        let more = [
+            on.on_push.as_ref().map(|_| "pushes"),
+            on.on_issue.as_ref().map(|_| "issues"),
+            on.on_failed_check.as_ref().map(|_| "failed checks"),
+        ];
+        let events = [on.command.as_str()].into_iter().chain(more.into_iter().flatten());
+        format!("{} in {}", join(events, ", "), join(&on.repos, " and "))
+    });
     let schedules = agent.on.schedule.iter().filter_map(|schedule| {
         let next = schedule.next_after(chrono::Utc::now())?.with_timezone(&schedule.timezone);
         Some(format!("next at {}", next.format("%a %F %T %Z")))

@@ -1,12 +1,15 @@
 //! The commands.
 
 mod agents;
+mod approvals;
 mod backup;
 mod check;
 mod controller;
 mod dlq;
+mod grades;
 mod local_loop;
 mod logging;
+mod memory;
 mod run;
 mod runs;
 mod schedules;
@@ -108,6 +111,19 @@ enum Command {
     /// List, show, retry and drop what could not be finished or delivered
     #[command(subcommand)]
     Dlq(dlq::Command),
+    /// List, approve, reject and answer what waits for a person
+    #[command(subcommand)]
+    Approvals(approvals::Command),
+    /// List, show, forget and undo what agents remember
+    #[command(subcommand)]
+    Memory(memory::Command),
+    /// Show how often each criterion passes, and how often people agree with the judges
+    Grades {
+        #[arg(long)]
+        agent: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// List schedules, or run one now
     #[command(subcommand)]
     Schedules(schedules::Command),
@@ -198,6 +214,11 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
             Session::with(config, async |it| command.execute(it).await).await?
         }
         Command::Dlq(command) => Session::with(bare()?, async |it| command.execute(it).await).await?,
+        Command::Approvals(command) => Session::with(bare()?, async |it| command.execute(it).await).await?,
+        Command::Memory(command) => Session::with(bare()?, async |it| command.execute(it).await).await?,
+        Command::Grades { agent, format } => {
+            Session::with(bare()?, async |it| grades::grades(it, agent.as_deref(), format).await).await?
+        }
         Command::Schedules(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
         Command::Agents(command) => Session::with(forgiving()?, async |it| command.execute(it).await).await?,
         Command::Spend(arguments) => {
@@ -250,5 +271,5 @@ impl Session {
 
 /// Who is typing, for the journal.
 fn operator() -> String {
-    std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).unwrap_or_else(|_| "an operator".to_owned())
+    std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).unwrap_or_else(|_| "unknown".to_owned())
 }

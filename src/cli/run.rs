@@ -1,6 +1,8 @@
 //! `run`: the request goes through the same queue as any other. With no daemon, this process works on it.
 
+use std::convert::Infallible;
 use std::path::Path;
+use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +11,12 @@ use anyhow::{Context, bail, ensure};
 
 use super::serve::Interrupts;
 use super::{Format, Session, runs};
+use crate::chat;
 use crate::config::{Agent, Config};
-use crate::event::{Request, SignalKind};
+use crate::event::{Request, SignalKind, Verdict};
+use crate::id::ThreadId;
 use crate::model::Models;
-use crate::ops::{Detail, Watched};
+use crate::ops::{Detail, Watched, approvals};
 use crate::run::Status;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
@@ -27,6 +31,9 @@ pub struct Arguments {
     agent: String,
     /// What it should do
     task: String,
+    /// Go on in the thread of this name, with its earlier turns and its criteria
+    #[arg(long, value_name = "NAME")]
+    thread: Option<String>,
     /// Print the diff, the grades and the reply, and push nothing
     #[arg(long)]
     dry_run: bool,
@@ -36,16 +43,19 @@ pub struct Arguments {
 
 pub async fn run(
     path: &Path,
-    Arguments { agent, task, dry_run, format }: Arguments,
+    Arguments { agent, task, thread, dry_run, format }: Arguments,
 ) -> anyhow::Result<ExitCode> {
     let config = Config::load(path)?;
     let is_dry = config.agent(&agent)?.is_shadow || dry_run;
     ensure!(!task.trim().is_empty(), "the task is empty; say what the agent should do");
     Session::with(config, async |session| {
-        let (request, shutdown) = (
+        let (mut request, shutdown) = (
             Request::direct(&agent, "terminal", &format!("{:016x}", fastrand::u64(..)), task, is_dry),
             Shutdown::default(),
         );
+        if let Some(name) = thread {
+            request.thread = ThreadId::new(&agent, "terminal", format_args!("{}", name.trim()));
+        }
         if let Some(cause) = session.store.health(&agent).await?.paused {
             bail!(
                 "{agent} is paused, because {cause}; once that is cured, run `ratchetd agents resume {agent}`"
@@ -80,9 +90,12 @@ async fn work_here(
     shutdown: &Shutdown,
 ) -> anyhow::Result<()> {
     let settings = &session.config.settings;
-    agent.check_environment()?;
-    let models = Models::new(settings, |alias| agent.models().any(|name| name == alias))?;
-    let services = Arc::new(Services::for_agent(settings, agent)?);
+    let family = agent.family(&session.config.agents);
+    family.iter().try_for_each(|agent| agent.check_environment())?;
+    let models = Models::new(settings, |alias| {
+        family.iter().flat_map(|agent| agent.models()).any(|name| name == alias)
+    })?;
+    let services = Arc::new(Services::for_agents(settings, &family)?);
     let worker = Worker::new(
         &session.config,
         &[agent],
@@ -104,9 +117,10 @@ async fn submit_and_follow(session: &Session, request: &Request, format: Format)
     session.operator().submit(request).await?;
     terminal.remark(format!("run {id}"));
     let mut watched = Watched::find(store, &id).await?;
-    let mut is_cancelling = false;
+    let (mut is_cancelling, mut answering) = (false, pin!(answer_from_input(session, request)));
     loop {
         tokio::select! {
+            never = &mut answering => match never {},
             followed = watched.follow(store, &terminal.0, |line| terminal.remark(line)) => {
                 break followed.with_context(|| format!("lost sight of run {id}, which a daemon will finish"))?;
             }
@@ -133,4 +147,43 @@ async fn submit_and_follow(session: &Session, request: &Request, format: Format)
     } else {
         ExitCode::FAILURE
     })
+}
+
+/// Each line of standard input answers the run's next question. With none, it waits for `approvals`.
+async fn answer_from_input(session: &Session, request: &Request) -> Infallible {
+    let (Session { store, terminal, .. }, mut last) = (session, None);
+    loop {
+        tokio::time::sleep(LOOK_FOR_DAEMON).await;
+        let awaited = store
+            .last_record(&request.thread.key())
+            .await
+            .ok()
+            .flatten()
+            .and_then(|last| last.value.head.awaited);
+        let Some(id) = awaited
+            .map(|awaited| awaited.id)
+            .filter(|id| id.run() == request.run_id() && Some(id) != last.as_ref())
+        else {
+            continue;
+        };
+        let Ok(pending) = approvals::find(store, &id.to_string()).await else { continue };
+        terminal.remark(format!(
+            "Answer here with yes, no or your own words, or with `ratchetd approvals` and {id}"
+        ));
+        let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok()).await.ok().flatten();
+        let (verdict, note) = match (line, pending.kind) {
+            (None, _) => return std::future::pending().await,
+            (Some(line), _) if line.trim().is_empty() => continue,
+            (Some(line), "question" | "goal") => (Verdict::Said, line),
+            (Some(line), _) => match chat::assent(&line) {
+                Some(true) => (Verdict::Approved, String::new()),
+                Some(false) => (Verdict::Rejected, String::new()),
+                None => (Verdict::Rejected, line),
+            },
+        };
+        if let Err(error) = session.operator().decide(&pending, verdict, note).await {
+            terminal.remark(format!("{error:#}"));
+        }
+        last = Some(id);
+    }
 }

@@ -119,14 +119,14 @@ pub async fn signal(session: &Session, id: &str, kind: SignalKind) -> anyhow::Re
     let Session { store, terminal, .. } = session;
     let mut watched = Watched::find(store, id).await?;
     let generation = watched.run.generation;
-    session.operator().signal(&watched, kind).await?;
+    session.operator().signal(&watched, kind.clone()).await?;
     let has_daemon = store.daemons().await?.iter().any(|daemon| daemon.role.works());
     if !has_daemon {
         worker::apply_as_sole_worker(store, watched.run.request.thread.key()).await?;
     }
     let applied = watched.until(store, |run| match kind {
-        SignalKind::Cancel => run.ending.is_some(),
         SignalKind::Retry => run.generation > generation,
+        _ => run.ending.is_some(),
     });
     let Ok(applied) = tokio::time::timeout(CONFIRMATION, applied).await else {
         terminal.say(format!(
@@ -166,7 +166,7 @@ fn story(watched: &Watched, detail: &Detail<'_>, session: &Session) -> Vec<Strin
         String::new(),
     ];
     page.extend(trace::block("request:", &summary.request));
-    page.extend((0..run.entries.len()).flat_map(|index| trace::lines(run, index, &session.terminal.0)));
+    page.extend(run.entries.iter().flat_map(|entry| trace::lines(run, entry, &session.terminal.0)));
     page
 }
 

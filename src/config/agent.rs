@@ -1,23 +1,24 @@
 //! An agent's folder: `agent.toml`, `prompt.md` and, optionally, `rubric.toml`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::extensions::{CustomTool, Hook, McpServer};
+use super::folder::{self, file_name, read_prompt, refuse_near_misses, visible_entries};
 use super::source::suggest;
 use super::triggers::{Checker, Triggers};
 use super::workplace::Publish;
 use super::{
-    Channel, Check, Commands, Engine, HostRule, Limits, Problem, Problems, Repo, RepoPath, Rubric, Settings,
-    Setup, Source, Sources, Workplace,
+    Approvals, Channel, Check, Commands, Engine, Extensions, FollowUp, HostRule, Limits, MemoryScope,
+    Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Skill, Source, Sources, ToolName, Workplace,
 };
 use crate::controller::Policy;
 use crate::event::RepoName;
-
-const FILES: [&str; 3] = ["agent.toml", "prompt.md", "rubric.toml"];
 
 pub struct Agent {
     pub name: String,
@@ -29,13 +30,22 @@ pub struct Agent {
     pub workplace: Workplace,
     pub tools: Vec<ToolName>,
     pub sources: Sources,
+    pub extensions: Extensions,
+    /// By tool, in place of its own.
+    pub descriptions: BTreeMap<String, String>,
+    pub skills: BTreeMap<String, Skill>,
+    pub subagents: Vec<String>,
+    pub memory: Vec<MemoryScope>,
+    pub approvals: Approvals,
+    pub follow_up: FollowUp,
+    pub progress_after: Duration,
     pub policy: Policy,
     pub max_attempts: NonZeroU32,
     pub limits: Limits,
     pub is_shadow: bool,
     pub on: Triggers,
     pub rubric: Option<Rubric>,
-    source: Source,
+    pub(super) source: Source,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,6 +83,26 @@ pub(super) struct AgentFile {
     /// For `fetch_url`.
     #[serde(default)]
     fetch_hosts: Vec<HostRule>,
+    #[serde(default)]
+    custom_tools: Vec<CustomTool>,
+    #[serde(default)]
+    mcp: BTreeMap<String, McpServer>,
+    #[serde(default)]
+    hooks: Vec<Hook>,
+    /// The agents that it can hand a task to.
+    #[serde(default)]
+    subagents: Vec<String>,
+    /// The scopes in which it can remember.
+    #[serde(default)]
+    memory: Vec<MemoryScope>,
+    #[serde(default)]
+    approvals: Approvals,
+    #[serde(default)]
+    follow_up: FollowUp,
+    /// How long a run works before it shows its progress.
+    #[serde(default = "default_progress_after", deserialize_with = "super::positive_duration")]
+    #[schemars(with = "String")]
+    progress_after: Duration,
     #[serde(default, deserialize_with = "super::policy::policy")]
     #[schemars(schema_with = "super::schema::policy")]
     policy: Policy,
@@ -87,27 +117,12 @@ pub(super) struct AgentFile {
     on: Triggers,
 }
 
-fn default_max_attempts() -> NonZeroU32 {
-    const { NonZeroU32::new(6).unwrap() }
+fn default_progress_after() -> Duration {
+    Duration::from_secs(30)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ToolName {
-    ReadFile,
-    ListFiles,
-    Search,
-    EditFile,
-    WriteFile,
-    RunCmd,
-    PrDiff,
-    CiLogs,
-    CalendarEvents,
-    GithubSearch,
-    GithubChecks,
-    SlackHistory,
-    MailSearch,
-    FetchUrl,
+fn default_max_attempts() -> NonZeroU32 {
+    const { NonZeroU32::new(6).unwrap() }
 }
 
 pub(super) fn load_all(
@@ -122,19 +137,9 @@ pub(super) fn load_all(
         problems.push(Problem::in_file(folder, cure));
     }
     let agents = folders.iter().filter_map(|folder| Agent::load(folder, settings, problems));
-    agents.map(|agent| (agent.name.clone(), agent)).collect()
-}
-
-fn visible_entries(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let visible = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-    let mut paths: Vec<PathBuf> = visible.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    let agents: BTreeMap<_, _> = agents.map(|agent| (agent.name.clone(), agent)).collect();
+    agents.values().for_each(|agent| agent.check_subagents(&agents, problems));
+    agents
 }
 
 /// A name that is safe in a subject, an ID and a JSON schema.
@@ -159,6 +164,7 @@ impl Agent {
         problems.note(check_name(&name).map_err(|why| Problem::in_file(folder, format!("rename it: {why}"))));
         refuse_near_misses(folder, problems);
         let prompt = problems.note(read_prompt(folder));
+        let skills = folder::read_skills(folder, problems);
         let rubric = Rubric::load(&folder.join("rubric.toml"), settings, problems);
         let source = problems.note(Source::read(&folder.join("agent.toml"), "every agent needs one"))?;
         let mut file: AgentFile = source.parse(problems)?;
@@ -169,7 +175,7 @@ impl Agent {
             }
         }
         let mut engine = file.engine;
-        engine.iter_mut().for_each(|engine| engine.resolve_files(source.folder()));
+        engine.iter_mut().for_each(|engine| engine.command.resolve_files(source.folder()));
         file.on.validate(&source, settings, problems);
         let AgentFile { repo, base, paths, read_repos, setup, commands, publish, .. } = file;
         let mut workplace = Workplace { repo, base, paths, read_repos, setup, commands, publish };
@@ -190,9 +196,26 @@ impl Agent {
             sources.github_repos.extend(workplace.repos().filter_map(|(_, repo)| repo.on_github()).cloned());
         }
         sources.check(&tools, &mut Checker::new(&source, settings, problems));
+        let mut extensions = Extensions { custom_tools: file.custom_tools, mcp: file.mcp, hooks: file.hooks };
+        let mut checker = Checker::new(&source, settings, problems);
+        extensions.check(source.folder(), &mut checker);
+        file.approvals.check(&mut checker);
+        let is_bounded =
+            |name: &String| settings.models.get(name).is_some_and(|model| model.context_tokens.is_some());
+        let has_tools =
+            !tools.is_empty() || !file.subagents.is_empty() || (!skills.is_empty() && engine.is_none());
+        let has_bulky_results = extensions.tools().next().is_some()
+            || (has_tools && file.model.iter().chain(&file.fallback).any(is_bounded));
+        let implied = [
+            (ToolName::Task, !file.subagents.is_empty()),
+            (ToolName::Remember, !file.memory.is_empty()),
+            (ToolName::ReadSkill, !skills.is_empty() && engine.is_none()),
+            (ToolName::ReadResult, has_bulky_results),
+        ];
+        tools.extend(implied.into_iter().filter(|(_, is_needed)| *is_needed).map(|(tool, _)| tool));
         tools.sort();
         tools.dedup();
-        let agent = Self {
+        let mut agent = Self {
             name,
             engine,
             model: file.model,
@@ -201,6 +224,14 @@ impl Agent {
             workplace,
             tools,
             sources,
+            extensions,
+            descriptions: BTreeMap::new(),
+            skills,
+            subagents: file.subagents,
+            memory: file.memory,
+            approvals: file.approvals,
+            follow_up: file.follow_up,
+            progress_after: file.progress_after,
             policy: file.policy,
             max_attempts: file.max_attempts,
             limits: file.limits,
@@ -209,7 +240,9 @@ impl Agent {
             rubric,
             source,
         };
+        agent.descriptions = folder::read_descriptions(folder, &agent.tool_names(), problems);
         agent.check_parts(problems);
+        agent.check_tool_names(problems);
         agent.check_prices(settings, problems);
         agent.check_timeouts(settings, problems);
         Some(agent)
@@ -218,80 +251,40 @@ impl Agent {
     /// The model that grades, if any criterion is judged.
     pub fn judge(&self) -> Option<&str> {
         let rubric = self.rubric.as_ref().filter(|rubric| rubric.is_judged())?;
-        rubric.judge.model.as_deref().or(self.model.as_deref())
+        rubric.judge.model.as_ref().or(rubric.judge.panel.first()).or(self.model.as_ref()).map(String::as_str)
     }
 
     /// Every model that its runs can call.
     pub fn models(&self) -> impl Iterator<Item = &str> {
-        [self.model.as_deref(), self.fallback.as_deref(), self.judge()].into_iter().flatten()
+        let panel = self.rubric.iter().flat_map(|rubric| &rubric.judge.panel).map(String::as_str);
+        [self.model.as_deref(), self.fallback.as_deref(), self.judge()].into_iter().flatten().chain(panel)
     }
 
-    fn check_parts(&self, problems: &mut Problems) {
-        let has_engine = self.engine.is_some();
-        let is_screened = self.on.slack.iter().any(|trigger| trigger.intent.is_some())
-            || self.on.github.iter().any(|trigger| trigger.intent.is_some())
-            || self.on.mail.iter().any(|trigger| trigger.intent.is_some());
-        let lacks_judge = self.rubric.as_ref().is_some_and(Rubric::is_judged) && self.judge().is_none();
-        let faults = [
-            (
-                !has_engine && self.model.is_none(),
-                "model",
-                "this key is missing; name one of [models], or add an `engine`",
-            ),
-            (
-                has_engine && self.model.is_none() && is_screened,
-                "model",
-                "`intent` needs one; name one of [models]",
-            ),
-            (has_engine && lacks_judge, "model", "judged criteria need one; name one of [models]"),
-            (
-                has_engine && self.fallback.is_some(),
-                "fallback",
-                "an engine calls its own models; remove this",
-            ),
-            (has_engine && !self.tools.is_empty(), "tools", "an engine brings its own; remove this"),
-            (
-                has_engine && !self.workplace.read_repos.is_empty(),
-                "read_repos",
-                "an engine cannot see them; remove this",
-            ),
-            (
-                self.engine.iter().flat_map(|engine| engine.price).any(|price| !price.is_valid()),
-                "engine.price",
-                "write dollars per million tokens, 0 or above",
-            ),
-        ];
-        for (_, key, why) in faults.into_iter().filter(|(is_so, ..)| *is_so) {
-            problems.push(self.source.problem(key, why));
-        }
+    pub fn tool_names(&self) -> Vec<String> {
+        self.tools
+            .iter()
+            .map(|tool| tool.name())
+            .chain(self.extensions.tools().map(|(name, _)| name))
+            .collect()
     }
 
-    fn check_prices(&self, settings: &Settings, problems: &mut Problems) {
-        let Some(key) = self.limits.dollar_key() else { return };
-        let is_unpriced = |name: &&str| settings.models.get(*name).is_some_and(|model| model.price.is_none());
-        let models = self.models().filter(is_unpriced).map(|name| format!("[models.{name}]"));
-        let engine =
-            self.engine.iter().filter(|engine| engine.price.is_none()).map(|_| "[engine]".to_owned());
-        for table in models.chain(engine).collect::<BTreeSet<_>>() {
-            let why = format!("a limit in dollars needs a `price` under {table}; add one, or limit tokens");
-            problems.push(self.source.problem(&format!("limits.{key}"), why));
-        }
+    /// Itself, and its sub-agents as far down as they go.
+    pub fn family<'a>(&'a self, agents: &'a BTreeMap<String, Self>) -> Vec<&'a Self> {
+        let below = |agent: &'a Self| agent.subagents.iter().filter_map(|name| agents.get(name));
+        [self].into_iter().chain(below(self)).chain(below(self).flat_map(below)).collect()
     }
 
-    /// The watchdog would end such a criterion early, each time that it was tried.
-    fn check_timeouts(&self, settings: &Settings, problems: &mut Problems) {
-        for criterion in self.rubric.iter().flat_map(|rubric| &rubric.criteria) {
-            if let Check::Command(command) = &criterion.check
-                && command.timeout.unwrap_or(self.workplace.commands.timeout)
-                    > settings.watchdog.step_deadline.max(Commands::default().timeout)
-            {
-                let why = format!(
-                    "the criterion `{}` may run for longer than watchdog.step_deadline; raise that",
-                    criterion.id
-                );
-                problems.push(self.source.problem("commands.timeout", why));
-            }
-        }
+    /// Whether `subagent` works on this one's files, and not in a repository of its own.
+    pub fn shares_files_with(&self, subagent: &Self) -> bool {
+        let real = |repo: &Repo| match repo {
+            Repo::Path(path) => Repo::Path(path.canonicalize().unwrap_or_else(|_| path.clone())),
+            Repo::Github(_) => repo.clone(),
+        };
+        subagent
+            .workplace
+            .repo
+            .as_ref()
+            .is_none_or(|its| self.workplace.repo.as_ref().map(real) == Some(real(its)))
     }
 
     pub fn check_environment(&self) -> Result<(), Problems> {
@@ -319,7 +312,9 @@ impl Agent {
 
     pub fn changes_files(&self) -> bool {
         let writers = [ToolName::EditFile, ToolName::WriteFile, ToolName::RunCmd];
-        self.engine.is_some() || writers.iter().any(|tool| self.tools.contains(tool))
+        self.engine.is_some()
+            || self.extensions.custom_tools.iter().any(|tool| !tool.read_only)
+            || writers.iter().any(|tool| self.tools.contains(tool))
     }
 
     /// Those that it works in, and not those that it only reads.
@@ -328,39 +323,24 @@ impl Agent {
         own.chain(self.on.github.iter().flat_map(|trigger| &trigger.repos))
     }
 
+    pub fn hears_slack(&self) -> bool {
+        self.on.hears_slack() || self.approvals.to.is_some()
+    }
+
     /// Those that it listens in, posts to or reads.
     pub fn slack_channels(&self) -> impl Iterator<Item = &str> {
-        self.on.slack_channels().chain(self.sources.slack_channels.iter().map(Channel::as_str))
+        let asked_in = self.approvals.to.iter().filter(|to| !to.is_person()).map(Channel::as_str);
+        self.on
+            .slack_channels()
+            .chain(asked_in)
+            .chain(self.sources.slack_channels.iter().map(Channel::as_str))
     }
 
     pub fn runs_commands(&self) -> bool {
         let mut criteria = self.rubric.iter().flat_map(|rubric| &rubric.criteria);
         self.engine.is_some()
             || self.tools.contains(&ToolName::RunCmd)
+            || self.extensions.commands().next().is_some()
             || criteria.any(|criterion| matches!(criterion.check, Check::Command(_)))
-    }
-}
-
-/// A folder that is also a skill has its instructions in `SKILL.md`, under the front matter.
-fn read_prompt(folder: &Path) -> Result<String, Problem> {
-    const CURE: &str = "write the agent's instructions there";
-    let is_skill = !folder.join("prompt.md").exists() && folder.join("SKILL.md").exists();
-    let path = &folder.join(if is_skill { "SKILL.md" } else { "prompt.md" });
-    let text = Source::read(path, CURE)?.text;
-    let body = text.strip_prefix("---\n").filter(|_| is_skill).and_then(|rest| rest.split_once("\n---"));
-    match body.map_or(text.as_str(), |(_, body)| body).trim() {
-        "" => Err(Problem::in_file(path, format!("it is empty; {CURE}"))),
-        prompt => Ok(prompt.to_owned()),
-    }
-}
-
-/// A rubric saved as `Rubric.toml` or `rubric.toml.txt` would otherwise turn grading off in silence.
-fn refuse_near_misses(folder: &Path, problems: &mut Problems) {
-    for path in visible_entries(folder) {
-        let name = file_name(&path).to_lowercase();
-        let is_near = |file: &str| strsim::damerau_levenshtein(name.trim_end_matches(".txt"), file) <= 2;
-        if let Some(file) = FILES.into_iter().find(|file| is_near(file) && !folder.join(file).exists()) {
-            problems.push(Problem::in_file(&path, format!("this file is not read; rename it to {file}")));
-        }
     }
 }

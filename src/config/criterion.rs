@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::HostRule;
 use super::agent::check_name;
 use super::pattern::{Argv, Globs, Pattern, RepoPath};
 use super::source::read_text;
-use super::{HostRule, positive_duration};
 use crate::event::RepoName;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,46 @@ pub struct Criterion {
     /// It applies only if one of these changed.
     pub paths: Globs,
     pub repos: Vec<RepoName>,
+    pub category: Option<Category>,
+    /// For a judge.
+    pub passing: Vec<String>,
+    pub failing: Vec<String>,
+}
+
+impl Criterion {
+    /// The start of the IDs of those that a requester added.
+    pub const GOAL: &str = "goal-";
+    pub const REVIEW: &str = "review";
+    pub const HOOK: &str = "hook";
+
+    /// One that always applies.
+    pub fn plain(id: String, check: Check) -> Self {
+        let (cwd, paths, repos, passing, failing) = Default::default();
+        Self {
+            id,
+            check,
+            weight: 1.0,
+            when: When::Always,
+            cwd,
+            paths,
+            repos,
+            category: None,
+            passing,
+            failing,
+        }
+    }
+
+    pub fn is_goal(&self) -> bool {
+        self.id.starts_with(Self::GOAL)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Category {
+    Structure,
+    Fact,
+    Style,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +98,9 @@ pub enum Check {
         required: Vec<String>,
         timeout: Duration,
     },
+    Human(String),
+    /// A person checks the judge, on this share of the runs that pass.
+    Review(f64),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,9 +138,9 @@ pub enum Measure {
 }
 
 impl Check {
-    /// What a judge is asked.
+    /// What a judge or a person is asked.
     pub fn statement(&self) -> Option<&str> {
-        if let Self::Judge(statement) = self { Some(statement) } else { None }
+        if let Self::Judge(statement) | Self::Human(statement) = self { Some(statement) } else { None }
     }
 
     /// What its error counts.
@@ -106,6 +149,8 @@ impl Check {
             Self::Links(_) => "links broken",
             Self::Command(Command { measure: Measure::ExitCode | Measure::Threshold { .. }, .. })
             | Self::Judge(_)
+            | Self::Human(_)
+            | Self::Review(_)
             | Self::Matches { .. } => "failing",
             Self::Command(_) | Self::Scope { .. } | Self::Schema { .. } | Self::GithubChecks { .. } => {
                 "failures"
@@ -121,6 +166,8 @@ impl Check {
             Self::Command(_) => 2,
             Self::Judge(_) => 3,
             Self::GithubChecks { .. } => 4,
+            Self::Human(_) => 5,
+            Self::Review(_) => 6,
         }
     }
 }
@@ -130,6 +177,7 @@ impl Check {
 pub(super) struct Written {
     pub id: String,
     judge: Option<String>,
+    human: Option<String>,
     command: Option<Argv>,
     scope: Option<Globs>,
     links: Option<Globs>,
@@ -145,6 +193,10 @@ pub(super) struct Written {
     paths: Globs,
     #[serde(default)]
     repos: Vec<RepoName>,
+    category: Option<Category>,
+    /// Examples for the judge.
+    passing: Option<Vec<String>>,
+    failing: Option<Vec<String>>,
     junit: Option<RepoPath>,
     failures: Option<Pattern>,
     failure_count: Option<Pattern>,
@@ -152,7 +204,7 @@ pub(super) struct Written {
     at_least: Option<f64>,
     at_most: Option<f64>,
     new_only: Option<bool>,
-    #[serde(default, deserialize_with = "optional_duration")]
+    #[serde(default, deserialize_with = "super::optional_duration")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
     max_lines: Option<usize>,
@@ -162,10 +214,6 @@ pub(super) struct Written {
     hosts: Option<Vec<HostRule>>,
     absent: Option<bool>,
     file: Option<RepoPath>,
-}
-
-fn optional_duration<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
-    positive_duration(input).map(Some)
 }
 
 /// The key at fault, and what is wrong with it.
@@ -179,14 +227,25 @@ impl Written {
     /// A schema's file is looked for in `folder`.
     pub(super) fn validate(mut self, folder: &Path) -> Result<Criterion, Mistake> {
         check_name(&self.id).or_else(|why| mistake("id", why))?;
+        if self.id.starts_with(Criterion::GOAL) || self.id == Criterion::HOOK {
+            return mistake(
+                "id",
+                "`hook`, and those that start with `goal-`, are ratchetd's own; choose another",
+            );
+        }
         let weight = self.weight.unwrap_or(1.0);
         if !(weight > 0.0 && weight <= 1e6) {
             return mistake("weight", "must be above zero, and at most a million");
         }
         let check = self.take_check(folder)?;
+        let [passing, failing] = [&mut self.passing, &mut self.failing]
+            .map(|examples| examples.take_if(|_| matches!(check, Check::Judge(_))).unwrap_or_default());
         // The check took the keys that it uses, so whatever is left belongs to another kind.
         let left = [
             ("judge", self.judge.is_some()),
+            ("human", self.human.is_some()),
+            ("passing", self.passing.is_some()),
+            ("failing", self.failing.is_some()),
             ("command", self.command.is_some()),
             ("scope", self.scope.is_some()),
             ("links", self.links.is_some()),
@@ -223,6 +282,9 @@ impl Written {
             cwd: self.cwd,
             paths: self.paths,
             repos: self.repos,
+            category: self.category,
+            passing,
+            failing,
         })
     }
 
@@ -232,6 +294,11 @@ impl Written {
                 return mistake("judge", "is empty; write a statement that is true of a good attempt");
             }
             Check::Judge(statement)
+        } else if let Some(statement) = self.human.take() {
+            if statement.trim().is_empty() {
+                return mistake("human", "is empty; write what the person is to confirm");
+            }
+            Check::Human(statement)
         } else if let Some(argv) = self.command.take() {
             let (measure, timeout) = (self.take_measure()?, self.timeout.take());
             Check::Command(Command {
@@ -276,7 +343,7 @@ impl Written {
         } else {
             return mistake(
                 "id",
-                "it checks nothing; add judge, command, scope, links, matches, schema or github_checks",
+                "it checks nothing; add judge, human, command, scope, links, matches, schema or github_checks",
             );
         })
     }
@@ -301,7 +368,7 @@ impl Written {
 }
 
 /// A table is the schema itself, and a string names a JSON file.
-fn load_schema(written: Value, folder: &Path) -> Result<Value, String> {
+pub(super) fn load_schema(written: Value, folder: &Path) -> Result<Value, String> {
     let schema = match written {
         Value::String(name) => {
             let text =

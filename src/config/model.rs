@@ -23,6 +23,8 @@ pub struct Model {
     #[serde(default)]
     stream: bool,
     images: Option<bool>,
+    /// Its context window. With this, a conversation is shortened before it overflows, and not after.
+    pub(super) context_tokens: Option<NonZeroU32>,
     max_output_tokens: Option<NonZeroU32>,
     #[serde(default)]
     max_tokens_field: MaxTokensField,
@@ -47,6 +49,7 @@ pub struct ModelSettings {
     pub timeout: Duration,
     pub stream: bool,
     pub images: bool,
+    pub context_tokens: Option<NonZeroU32>,
     pub max_output_tokens: Option<NonZeroU32>,
     pub max_tokens_field: MaxTokensField,
     pub temperature: Option<f64>,
@@ -66,6 +69,7 @@ impl Model {
             stream: self.stream,
             // Behind Chat Completions there may be any model at all.
             images: self.images.unwrap_or(self.api != Api::OpenaiChat),
+            context_tokens: self.context_tokens,
             max_output_tokens: self.max_output_tokens,
             max_tokens_field: self.max_tokens_field,
             temperature: self.temperature,

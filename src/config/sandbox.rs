@@ -98,15 +98,27 @@ impl Commands {
 
     /// `setup` is given for the set-up command itself, which gets its own grants as well.
     pub fn grants(&self, setup: Option<&Setup>, is_fork: bool) -> Grants {
-        let mut grants = Grants::default();
-        if self.allows(Privilege::Network, is_fork) {
-            grants.hosts =
-                self.hosts.iter().chain(setup.iter().flat_map(|setup| &setup.hosts)).cloned().collect();
-            grants.direct_network = self.direct_network || setup.is_some_and(|setup| setup.direct_network);
+        let grants = Grants {
+            hosts: self.hosts.iter().chain(setup.iter().flat_map(|setup| &setup.hosts)).cloned().collect(),
+            direct_network: self.direct_network || setup.is_some_and(|setup| setup.direct_network),
+            secrets: self
+                .secrets
+                .iter()
+                .chain(setup.iter().flat_map(|setup| &setup.secrets))
+                .cloned()
+                .collect(),
+            ..Grants::default()
+        };
+        self.narrow(grants, is_fork)
+    }
+
+    /// Without what a fork's code may not have.
+    pub fn narrow(&self, mut grants: Grants, is_fork: bool) -> Grants {
+        if !self.allows(Privilege::Network, is_fork) {
+            (grants.hosts, grants.direct_network) = (Vec::new(), false);
         }
-        if self.allows(Privilege::Secrets, is_fork) {
-            grants.secrets =
-                self.secrets.iter().chain(setup.iter().flat_map(|setup| &setup.secrets)).cloned().collect();
+        if !self.allows(Privilege::Secrets, is_fork) {
+            grants.secrets.clear();
         }
         grants
     }

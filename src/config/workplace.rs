@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::pattern::{Globs, RepoPath};
-use super::source::suggest;
+use super::triggers::Checker;
 use super::{Commands, Engine, Problems, Settings, Setup, Source, Template};
 use crate::event::RepoName;
 
@@ -69,22 +69,10 @@ impl Workplace {
                 .check(&["summary", "title", "answer", "agent", "run"])
                 .unwrap_or_else(|why| refuse(key, &why));
         }
-        let granted = [
-            ("commands.secrets", Some(&self.commands.secrets)),
-            ("engine.secrets", engine.map(|engine| &engine.secrets)),
-            ("setup.secrets", self.setup.as_ref().map(|setup| &setup.secrets)),
-        ];
-        for (key, names) in granted {
-            for name in names.into_iter().flatten().filter(|name| !settings.secrets.contains_key(*name)) {
-                refuse(
-                    key,
-                    &format!(
-                        "{name} is not under [secrets]; {}",
-                        suggest(name, settings.secrets.keys().map(String::as_str))
-                    ),
-                );
-            }
-        }
+        let mut checker = Checker::new(source, settings, problems);
+        checker.secrets("commands.secrets", &self.commands.secrets);
+        checker.secrets("engine.secrets", engine.iter().flat_map(|engine| &engine.secrets));
+        checker.secrets("setup.secrets", self.setup.iter().flat_map(|setup| &setup.secrets));
     }
 }
 

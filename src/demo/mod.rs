@@ -5,6 +5,7 @@ pub mod practice;
 mod stage;
 mod stand_ins;
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use stand_ins::StandIns;
 use crate::daemon::Daemon;
 use crate::exec::Runner;
 use crate::ops::{Watched, trace};
-use crate::run::Status;
+use crate::run::{Asking, Status, Subject};
 use crate::store::Store;
 use crate::terminal::Terminal;
 use crate::text::count;
@@ -96,7 +97,7 @@ impl Tour<'_> {
                 .await?
             ));
         }
-        self.follow("docs", stand_ins::DOCS_CHANNEL).await?;
+        self.follow("docs", stage::DOCS_REQUEST, stand_ins::DOCS_CHANNEL).await?;
 
         terminal
             .say(format!("\n== 2. A signed comment on a pull request: {:?}", stage::PULL_REQUEST_COMMENT));
@@ -104,29 +105,51 @@ impl Tour<'_> {
             "delivered: {}",
             stand_ins.send_github_comment(daemon, stage::PULL_REQUEST_COMMENT).await?
         ));
-        self.follow("pr-helper", stand_ins::PULL_REQUEST).await?;
+        self.follow("pr-helper", "", stand_ins::PULL_REQUEST).await?;
 
         terminal
             .say("\n== 3. A cron tick, for the morning briefing: from an .ics file and the GitHub stand-in");
-        self.follow("briefing", stand_ins::TEAM_CHANNEL).await?;
+        self.follow("briefing", "", stand_ins::TEAM_CHANNEL).await?;
+
+        let goal = format!("/goal {}", stage::GOAL);
+        terminal.say(format!(
+            "\n== 4. A goal in #docs-plz, whose criteria are agreed first: \"@ratchetd {goal}\""
+        ));
+        StandIns::send_slack_message(
+            daemon,
+            stand_ins::SLACK_SECRET,
+            "1700000000.000200",
+            &format!("<@U0BOT> {goal}"),
+        )
+        .await?;
+        self.follow("docs", &goal, stand_ins::DOCS_CHANNEL).await?;
 
         let runs = self.store.requests_newest_first().await?.count().await;
-        terminal.say(format!("\nTwo Slack deliveries, a comment and a tick made {}.", count(runs, "run")));
+        terminal.say(format!(
+            "\nTwo Slack deliveries, a comment, a tick and a goal made {}.",
+            count(runs, "run")
+        ));
         terminal.say("To run it for your team, start with `ratchetd init`.");
         Ok(())
     }
 
-    /// Shows `agent`'s run as it goes, and then what the stand-in received at `place`.
-    async fn follow(&self, agent: &str, place: &str) -> anyhow::Result<()> {
+    /// Shows `agent`'s run for `text` as it goes, and then what the stand-in received at `place`.
+    async fn follow(&self, agent: &str, text: &str, place: &str) -> anyhow::Result<()> {
         let id = loop {
             let requests: Vec<_> = self.store.requests_newest_first().await?.try_collect().await?;
-            match requests.iter().find(|request| request.value.agent() == agent) {
+            match requests
+                .iter()
+                .find(|request| request.value.agent() == agent && request.value.text.contains(text))
+            {
                 Some(request) => break request.value.run_id(),
                 None => tokio::time::sleep(POLL).await,
             }
         };
         let mut watched = Watched::find(self.store, &id.to_string()).await?;
-        watched.follow(self.store, &self.terminal.0, |line| self.terminal.say(line)).await?;
+        tokio::select! {
+            followed = watched.follow(self.store, &self.terminal.0, |line| self.terminal.say(line)) => followed?,
+            Err(error) = self.approve_all() => return Err(error),
+        }
         if let (Some(pull), Some(push)) = (&watched.run.proposed, &watched.run.pushed) {
             let remote = self.remotes.join(format!("{}.git", pull.repo));
             let commit = stage::git(&remote, &["show", "--format=%s", "--unified=0", &push.branch]).await?;
@@ -147,5 +170,20 @@ impl Tour<'_> {
             "the {agent} run could not finish; its cause and cure are above"
         );
         Ok(())
+    }
+
+    /// As people would: the requester accepts the criteria, and the approver lets the work go out.
+    async fn approve_all(&self) -> anyhow::Result<Infallible> {
+        loop {
+            for Asking { question, .. } in self.store.open_questions().await? {
+                let user = if question.subject == Subject::Goal {
+                    stand_ins::REQUESTER
+                } else {
+                    stand_ins::APPROVER
+                };
+                StandIns::press_approve(&self.daemon, user, &question.id).await?;
+            }
+            tokio::time::sleep(POLL).await;
+        }
     }
 }

@@ -4,7 +4,7 @@
 use chrono::{NaiveTime, TimeDelta, Utc};
 use serde_json::{Map, Value, json};
 
-use super::stage::{DOCS_REQUEST, PULL_REQUEST_COMMENT};
+use super::stage::{DOCS_REQUEST, GOAL, PULL_REQUEST_COMMENT};
 use crate::text::join;
 
 pub fn complete(request: &Value) -> Value {
@@ -15,6 +15,13 @@ pub fn complete(request: &Value) -> Value {
         Some(fields) if fields.contains_key("is_request") => {
             says(json!({ "reason": "It asks for a change to a page.", "is_request": true }))
         }
+        Some(fields) if fields.contains_key("criteria") => says(json!({ "criteria": [
+            "The answer names one page by its path.",
+            "A tool result shows that this page exists.",
+            "The answer quotes the command.",
+            "A tool result shows that command on that page.",
+            "No file is changed.",
+        ] })),
         Some(criteria) => {
             let pass = json!({ "reason": "The stand-in passes everything.", "pass": true });
             says(criteria.keys().map(|id| (id.clone(), pass.clone())).collect::<Map<_, _>>())
@@ -55,6 +62,11 @@ fn act(request: &str, messages: &[Value]) -> Value {
             says(
                 "Make total add its arguments. It subtracted them, so `total 2 3` gave -1. `sh check.sh` passes now.",
             ),
+        ]
+    } else if request.contains(GOAL) {
+        vec![
+            reads("docs/upgrading.md"),
+            says("It is `docs/upgrading.md`, and the command is `rustup update`."),
         ]
     } else if request.contains("README.md") {
         vec![reads("README.md")]

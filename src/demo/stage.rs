@@ -8,12 +8,13 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::Options;
-use super::stand_ins::{GITHUB_SECRET, PULL_REQUEST_BRANCH, SLACK_SECRET};
-use crate::config::{Check, Config, Cron};
+use super::stand_ins::{APPROVER, GITHUB_SECRET, PULL_REQUEST_BRANCH, SLACK_SECRET};
+use crate::config::{Approver, Check, Config, Cron};
 use crate::init;
 
 pub const DOCS_REQUEST: &str =
     "The install page is out of date: we need Rust 1.85 now. Please link to the upgrade guide too.";
+pub const GOAL: &str = "I know which page tells readers how to upgrade, and which command it gives.";
 pub const PULL_REQUEST_COMMENT: &str = "/ratchet fix the failing test";
 
 const DOCS: [(&str, &str); 3] = [
@@ -77,6 +78,8 @@ pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyho
             command.argv.0 = vec!["sh".to_owned(), "check.sh".to_owned()];
         }
     }
+    let approvals = &mut config.agents.get_mut("docs").context("the docs agent is missing")?.approvals;
+    (approvals.publish, approvals.approvers) = (true, vec![Approver(format!("slack:{APPROVER}"))]);
     let soon = (Utc::now() + TimeDelta::seconds(5)).format("%-S %-M %-H %-d %-m *").to_string();
     for schedule in config.agents.values_mut().flat_map(|agent| &mut agent.on.schedule) {
         (schedule.cron, schedule.timezone) =

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{model, stage};
+use crate::id::QuestionId;
 use crate::net;
 use crate::text::join;
 
@@ -25,13 +26,15 @@ pub const PULL_REQUEST: &str = "acme/widget#42";
 pub const PULL_REQUEST_BRANCH: &str = "add-total";
 pub const NEW_PULL_REQUEST: &str = "acme/docs#1";
 
+pub const REQUESTER: &str = "U0MEMBER";
+pub const APPROVER: &str = "U0LEAD";
 const PULL_REQUEST_NUMBER: u64 = 42;
 
 const CHANNELS: [(&str, &str); 2] = [("C0DOCS", DOCS_CHANNEL), ("C0TEAM", TEAM_CHANNEL)];
 
 pub struct StandIns {
     pub url: String,
-    /// What was posted, by place.
+    /// What was last posted, by place.
     posts: watch::Sender<HashMap<&'static str, String>>,
 }
 
@@ -99,7 +102,7 @@ impl StandIns {
             "conversations.info" => json!({ "ok": true, "channel": { "is_member": true } }),
             "conversations.history" | "conversations.replies" => json!({ "ok": true, "messages": [] }),
             "users.info" => json!({ "ok": true, "user": { "team_id": "T0ACME" } }),
-            "reactions.add" => json!({ "ok": true }),
+            "reactions.add" | "chat.update" => json!({ "ok": true }),
             _ => json!({ "ok": false, "error": "unknown_method" }),
         })
     }
@@ -108,8 +111,11 @@ impl StandIns {
         let Some((_, name)) = CHANNELS.iter().find(|(id, _)| message["channel"] == *id) else {
             return Json(json!({ "ok": false, "error": "channel_not_found" }));
         };
-        this.keep(name, message["blocks"][0]["text"].as_str().unwrap_or_default());
-        Json(json!({ "ok": true }))
+        // The tour shows a question as the run asks it.
+        if message["blocks"][1].is_null() {
+            this.keep(name, message["blocks"][0]["text"].as_str().unwrap_or_default());
+        }
+        Json(json!({ "ok": true, "ts": chrono::Utc::now().format("%s%.6f").to_string() }))
     }
 
     async fn github_comment(State(this): State<Arc<Self>>, Json(comment): Json<Value>) -> Json<Value> {
@@ -130,12 +136,14 @@ impl StandIns {
     }
 
     fn keep(&self, place: &'static str, text: &str) {
-        self.posts.send_modify(|posts| posts.entry(place).or_default().push_str(text));
+        self.posts.send_modify(|posts| drop(posts.insert(place, text.to_owned())));
     }
 
-    /// Waits for something to be posted at `place`.
+    /// Waits for something to be posted at `place`, and takes it.
     pub async fn post_in(&self, place: &str) -> anyhow::Result<String> {
-        Ok(self.posts.subscribe().wait_for(|posts| posts.contains_key(place)).await?[place].clone())
+        let post = self.posts.subscribe().wait_for(|posts| posts.contains_key(place)).await?[place].clone();
+        self.posts.send_modify(|posts| drop(posts.remove(place)));
+        Ok(post)
     }
 
     /// Waits for anything to be posted, and takes it.
@@ -150,16 +158,26 @@ impl StandIns {
         ts: &str,
         text: &str,
     ) -> anyhow::Result<StatusCode> {
-        let event = json!({ "type": "message", "channel": CHANNELS[0].0, "user": "U0MEMBER", "ts": ts, "text": text });
-        let (body, now) =
-            (json!({ "type": "event_callback", "event": event }).to_string(), chrono::Utc::now().timestamp());
-        let signature = format!("v0={}", sign(secret, &format!("v0:{now}:{body}"))?);
-        deliver(
-            format!("{daemon}/hooks/slack"),
-            [("X-Slack-Request-Timestamp", now.to_string()), ("X-Slack-Signature", signature)],
-            body,
-        )
-        .await
+        let event =
+            json!({ "type": "message", "channel": CHANNELS[0].0, "user": REQUESTER, "ts": ts, "text": text });
+        as_slack(daemon, secret, json!({ "type": "event_callback", "event": event }).to_string()).await
+    }
+
+    pub async fn press_approve(
+        daemon: &str,
+        user: &str,
+        question: &QuestionId,
+    ) -> anyhow::Result<StatusCode> {
+        let payload = json!({
+            "type": "block_actions",
+            "user": { "id": user },
+            "container": { "channel_id": CHANNELS[0].0, "message_ts": "1700000000.000900" },
+            "actions": [{ "action_id": "approve", "value": question }],
+        });
+        let form = url::form_urlencoded::Serializer::new(String::new())
+            .append_pair("payload", &payload.to_string())
+            .finish();
+        as_slack(daemon, SLACK_SECRET, form).await
     }
 
     pub async fn send_github_comment(&self, daemon: &str, text: &str) -> anyhow::Result<StatusCode> {
@@ -190,6 +208,13 @@ fn pull(repo: &str, number: u64, branch: &Value, draft: &Value) -> Value {
     })
 }
 
+async fn as_slack(daemon: &str, secret: &str, body: String) -> anyhow::Result<StatusCode> {
+    let now = chrono::Utc::now().timestamp();
+    let signature = format!("v0={}", sign(secret, &format!("v0:{now}:{body}"))?);
+    let headers = [("X-Slack-Request-Timestamp", now.to_string()), ("X-Slack-Signature", signature)];
+    deliver(format!("{daemon}/hooks/slack"), headers, body).await
+}
+
 fn sign(secret: &str, text: &str) -> anyhow::Result<String> {
     Ok(hex::encode(
         Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes())?.chain_update(text).finalize().into_bytes(),
@@ -197,7 +222,7 @@ fn sign(secret: &str, text: &str) -> anyhow::Result<String> {
 }
 
 async fn deliver(url: String, headers: [(&str, String); 2], body: String) -> anyhow::Result<StatusCode> {
-    let request = net::client(&url.parse()?)?.post(url).header("Content-Type", "application/json").body(body);
+    let request = net::client(&url.parse()?)?.post(url).body(body);
     let response = headers
         .into_iter()
         .fold(request, |request, (name, value)| request.header(name, value))

@@ -48,9 +48,12 @@ async fn tool_call(models: &Models, model: &ModelSettings) -> anyhow::Result<Str
         parameters: json!({ "type": "object", "properties": { "path": { "type": "string" } }, "required": ["path"] }),
     }];
     let messages = vec![Message::User("Read the file README.md.".into())];
-    let reply =
-        ask(models, model, &Prompt { system: "Use your tools.", messages, tools: &tools, schema: None })
-            .await?;
+    let reply = ask(
+        models,
+        model,
+        &Prompt { system: "Use your tools.", messages, tools: tools.as_slice().into(), schema: None },
+    )
+    .await?;
     let is_usable =
         |arguments: &str| arguments.parse::<Value>().is_ok_and(|arguments| arguments["path"].is_string());
     ensure!(

@@ -24,6 +24,7 @@ pub use helper::{HELPER_ARGUMENT, main as helper_main};
 use protocol::{Confinement, Limits, Order, Report};
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
+use tokio::io::DuplexStream;
 pub use unconfined::Unconfined;
 
 use crate::config::{Commands, Config, Grants, Sandbox};
@@ -83,6 +84,13 @@ pub struct Job<'a> {
     pub input: Option<String>,
 }
 
+/// For a command that is talked to while it runs.
+pub struct Pipes {
+    /// A named pipe, which something holds open for writing.
+    pub input: PathBuf,
+    pub output: DuplexStream,
+}
+
 pub struct Finished {
     pub record: CommandRecord,
     /// What `watch` matched.
@@ -113,7 +121,7 @@ impl Runner {
 
     /// A command that fails, in whatever way, is a record. A fault means that it could not be confined.
     pub async fn run(&self, job: Job<'_>) -> Result<Finished, Fault> {
-        let finished = self.supervise(job).await?;
+        let finished = self.supervise(job, None).await?;
         if let Err(error) = self.log.append(&finished.record) {
             tracing::warn!(%error, "cannot write {}", self.log.path.display());
         }
@@ -140,17 +148,18 @@ impl Runner {
             watch: None,
             input: None,
         };
-        let Finished { record, gaps, .. } = self.supervise(job).await?;
+        let Finished { record, gaps, .. } = self.supervise(job, None).await?;
         anyhow::ensure!(record.succeeded(), "the sandbox cannot run `true`: {}", record.complaint());
         Ok(gaps)
     }
 
-    async fn supervise(&self, job: Job<'_>) -> Result<Finished, Fault> {
+    pub async fn supervise(&self, job: Job<'_>, mut pipes: Option<Pipes>) -> Result<Finished, Fault> {
         let (started_at, began) = (Utc::now(), Instant::now());
         let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&self.redactor, job.watch));
         let (exit_code, error, gaps) = loop {
-            let order = self.order(&job)?;
-            let report = converse(&order, &job.grants, &mut stdout, &mut stderr);
+            let order =
+                Order { input_pipe: pipes.as_ref().map(|pipes| pipes.input.clone()), ..self.order(&job)? };
+            let report = converse(&order, &job.grants, pipes.as_mut(), &mut stdout, &mut stderr);
             match tokio::time::timeout(job.timeout + HELPER_GRACE, report).await.unwrap_or(Ok(None)) {
                 Ok(Some(Report::Ended { exit, gaps })) => break (exit.clone().ok(), exit.err(), gaps),
                 Ok(Some(Report::NoNamespaces(why))) => {
@@ -187,6 +196,12 @@ impl Runner {
         Ok(Finished { record, found, answer, gaps })
     }
 
+    pub fn secret(&self, name: &str) -> Result<&SecretString, Fault> {
+        self.secrets.get(name).ok_or_else(|| {
+            Fault::permanent(format!("the secret {name} cannot be read"), "Check it under [secrets].")
+        })
+    }
+
     fn order(
         &self,
         Job { record, place, limits, timeout, grants, input, .. }: &Job<'_>,
@@ -195,9 +210,7 @@ impl Runner {
         let mut env = environment::variables(place);
         env.extend(limits.env.clone().into_iter().chain(grants.env.clone()));
         for name in &grants.secrets {
-            let missing =
-                || Fault::permanent(format!("the secret {name} cannot be read"), "Check it under [secrets].");
-            env.insert(name.clone(), self.secrets.get(name).ok_or_else(missing)?.expose_secret().to_owned());
+            env.insert(name.clone(), self.secret(name)?.expose_secret().to_owned());
         }
         let folders = [
             ("{workspace}", place.tree()),
@@ -216,6 +229,7 @@ impl Runner {
             cwd,
             env,
             input: input.clone(),
+            input_pipe: None,
             root: place.0.clone(),
             has_proxy: !grants.hosts.is_empty() && !grants.direct_network,
             limits: Limits {
@@ -238,6 +252,7 @@ impl Runner {
 async fn converse(
     order: &Order,
     grants: &Grants,
+    pipes: Option<&mut Pipes>,
     stdout: &mut Capture<'_>,
     stderr: &mut Capture<'_>,
 ) -> std::io::Result<Option<Report>> {
@@ -252,9 +267,16 @@ async fn converse(
             .stderr(Stdio::piped())
             .spawn()?
     };
-    let (out, err) = helper.stdout.take().zip(helper.stderr.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
+    let (mut out, err) =
+        helper.stdout.take().zip(helper.stderr.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
     let mut output = std::pin::pin!(futures_util::future::maybe_done(async {
-        tokio::join!(stdout.read(out), stderr.read(err))
+        let pass_on = async {
+            match pipes {
+                Some(pipes) => drop(tokio::io::copy(&mut out, &mut pipes.output).await),
+                None => stdout.read(out).await,
+            }
+        };
+        tokio::join!(pass_on, stderr.read(err))
     }));
     let ended = async {
         let report = protocol::exchange(ours, order, |listener| proxy::serve(listener, &grants.hosts)).await;

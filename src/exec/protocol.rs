@@ -23,6 +23,8 @@ pub struct Order {
     pub env: BTreeMap<String, String>,
     /// Its standard input.
     pub input: Option<String>,
+    /// A named pipe, in place of `input`.
+    pub input_pipe: Option<PathBuf>,
     /// The helper holds a lock on this folder until the whole tree has ended.
     pub root: PathBuf,
     pub has_proxy: bool,

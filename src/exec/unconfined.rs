@@ -37,6 +37,7 @@ impl Unconfined<'_> {
             cwd: std::env::current_dir()?,
             env: std::env::vars_os().filter_map(as_text).collect(),
             input,
+            input_pipe: None,
             root: self.latch.to_owned(),
             has_proxy: false,
             limits: Limits {
@@ -51,7 +52,7 @@ impl Unconfined<'_> {
             (Redactor::default(), CommandRecord::new(argv.to_vec(), String::new(), None, &[]));
         let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&redactor, watch));
         let Some(Report::Ended { exit, gaps }) =
-            converse(&order, &Grants::default(), &mut stdout, &mut stderr).await?
+            converse(&order, &Grants::default(), None, &mut stdout, &mut stderr).await?
         else {
             return Err(io::Error::other("the command's supervisor was lost"));
         };

@@ -11,28 +11,44 @@ use crate::text::clip;
 const LONGEST_DIFF: usize = 200_000;
 /// For all the tool calls together. The newest are shown whole, since they show how the work ended.
 const TOOL_BUDGET: usize = 400_000;
+const WRAPPING: usize = 130;
 const MOST_COMMANDS: usize = 100;
 const LONGEST_ARGUMENTS: usize = 2_000;
 
-pub fn gather(run: &Run, criteria: &[&Criterion], redactor: &Redactor) -> Value {
+/// `limit` is the judge's context in tokens, if that is known.
+pub fn gather(run: &Run, criteria: &[&Criterion], limit: Option<usize>, redactor: &Redactor) -> Value {
+    // About a quarter of the context for each of the large parts.
+    let room = limit.unwrap_or(usize::MAX);
+    let (longest_diff, most_commands) = (LONGEST_DIFF.min(room), MOST_COMMANDS.min(room / 1_000));
     let (answer, diff) = run.attempts.last().map_or(("", ""), |attempt| (&attempt.answer, &attempt.diff));
     let mut diff = redactor.mask(diff).into_owned();
-    if diff.len() > LONGEST_DIFF {
+    if diff.len() > longest_diff {
         let note = "The diff is too long to show whole. A criterion that depends on the rest of it fails.";
-        diff = format!("{}\n[{note}]", clip(&diff, LONGEST_DIFF));
+        diff = format!("{}\n[{note}]", clip(&diff, longest_diff));
     }
     let checks = run.attempts.last().into_iter().flat_map(|attempt| &attempt.grades);
     json!({
-        "criteria": criteria.iter().map(|criterion| json!({ "id": criterion.id, "criterion": criterion.check.statement() })).collect::<Vec<_>>(),
-        "earlier_turns": run.earlier,
+        "criteria": criteria.iter().map(|it| criterion(it)).collect::<Vec<_>>(),
+        "earlier_turns": run.earlier[run.earlier.len().saturating_sub(room / 20_000)..],
         "request": run.task(),
+        "added_by_the_requester": run.steers,
         "answer": redactor.mask(answer),
         "diff": diff,
         "attachments": run.attachments.iter().map(attachment).collect::<Vec<_>>(),
-        "tool_calls": tool_calls(run, redactor),
-        "commands": run.commands.iter().rev().take(MOST_COMMANDS).rev().map(command).collect::<Vec<_>>(),
+        "tool_calls": tool_calls(run, TOOL_BUDGET.min(room), redactor),
+        "commands": run.commands.iter().rev().take(most_commands).rev().map(command).collect::<Vec<_>>(),
         "checks": checks.map(|grade| json!({ "id": grade.id, "outcome": grade.outcome, "reason": grade.reason })).collect::<Vec<_>>(),
     })
+}
+
+fn criterion(Criterion { id, check, passing, failing, .. }: &Criterion) -> Value {
+    let mut shown = json!({ "id": id, "criterion": check.statement() });
+    for (key, examples) in [("examples_that_pass", passing), ("examples_that_fail", failing)] {
+        if !examples.is_empty() {
+            shown[key] = json!(examples);
+        }
+    }
+    shown
 }
 
 fn attachment(Attachment { name, content }: &Attachment) -> Value {
@@ -50,7 +66,7 @@ fn command(record: &CommandRecord) -> Value {
     json!({ "command": command, "cwd": cwd, "note": note, "exit_code": exit_code, "error": error, "last_output": record.complaint() })
 }
 
-fn tool_calls(run: &Run, redactor: &Redactor) -> Vec<Value> {
+fn tool_calls(run: &Run, mut budget: usize, redactor: &Redactor) -> Vec<Value> {
     let (mut calls, mut results) = (Vec::new(), Vec::new());
     for entry in &run.entries {
         match &entry.fact {
@@ -59,18 +75,18 @@ fn tool_calls(run: &Run, redactor: &Redactor) -> Vec<Value> {
             _ => {}
         }
     }
-    let mut budget = TOOL_BUDGET;
-    let newest_first = calls.into_iter().zip(results).rev().map(|(call, result)| {
-        let output = match budget.checked_sub(result.output.len()) {
-            Some(left) => {
-                budget = left;
-                result.output.as_str()
-            }
-            None => "[left out for length; the agent did see it]",
-        };
-        json!({ "tool": call.name, "arguments": clip(&redactor.mask(&call.arguments), LONGEST_ARGUMENTS), "result": output })
-    });
-    let mut shown: Vec<Value> = newest_first.collect();
+    let (all, mut shown) = (results.len(), Vec::new());
+    for (call, result) in calls.into_iter().zip(results).rev() {
+        let arguments = clip(&redactor.mask(&call.arguments), LONGEST_ARGUMENTS).into_owned();
+        let Some(left) = budget.checked_sub(arguments.len() + WRAPPING) else { break };
+        let output = Some(result.in_full()).filter(|whole| whole.len() <= left);
+        budget = left - output.map_or(0, str::len);
+        let output = output.unwrap_or("[left out for length; the agent did see it]");
+        shown.push(json!({ "tool": call.name, "arguments": arguments, "result": output }));
+    }
+    if shown.len() < all {
+        shown.push(json!(format!("[{} earlier calls are left out for length]", all - shown.len())));
+    }
     shown.reverse();
     shown
 }

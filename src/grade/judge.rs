@@ -2,12 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Finding, Grader, evidence, verdict};
+use super::panel::{self, Next};
+use super::{Finding, Grader, Progress, evidence, verdict};
 use crate::config::Criterion;
 use crate::conversation::{Finish, Prompt, Usage};
 use crate::fault::Fault;
 use crate::model;
-use crate::run::Fact;
+use crate::run::{Fact, Vote};
 
 const SYSTEM: &str = "You are the judge of an agent's work. You get JSON that holds the `criteria`, the `request`, the \
     agent's `answer`, the `diff` of the files that it changed, the `tool_calls` that it made with their results, the \
@@ -30,27 +31,32 @@ pub fn system_prompt(instructions: Option<&str>) -> String {
 }
 
 impl Grader<'_> {
-    /// A finding for each of `criteria` and what they cost, or the fact that the reply was no verdict.
+    /// A finding for each of `criteria` and what it cost, or else the step that was made towards that.
     pub(super) async fn judge(
         &self,
         criteria: &[&Criterion],
         last_problem: Option<&str>,
-    ) -> Result<Result<(Vec<Finding>, Usage), Fact>, model::Error> {
+    ) -> Result<Result<(Vec<Finding>, Usage), Progress>, model::Error> {
+        let no_judge =
+            || Fault::permanent("the rubric has no judge", "Name a model, and make the request again.");
+        let (judge, seat) =
+            match (!self.rubric.panel.is_empty()).then(|| panel::next(self.run, self.rubric, criteria)) {
+                None => (self.judge_model.ok_or_else(no_judge)?, None),
+                Some(Next::Judge(seat)) => (seat, Some(seat.alias.clone())),
+                Some(Next::Person(subject)) => return Ok(Err(Progress::NeedsPerson(subject))),
+                Some(Next::Settled(findings)) => return Ok(Ok((findings, Usage::default()))),
+            };
         let ids: Vec<&str> = criteria.iter().map(|criterion| criterion.id.as_str()).collect();
-        let mut question = format!("{:#}", evidence::gather(self.run, criteria, self.redactor));
+        let limit = judge.context_tokens.map(|tokens| tokens.get() as usize).or(self.run.context_tokens);
+        let mut question = format!("{:#}", evidence::gather(self.run, criteria, limit, self.redactor));
         if let Some(problem) = last_problem {
             question += &format!(
                 "\n\nYour last reply could not be used: {problem}. Reply again, for every criterion."
             );
         }
-        let no_judge =
-            || Fault::permanent("the rubric has no judge", "Name a model, and make the request again.");
         let reply = self
             .models
-            .ask(
-                self.judge_model.ok_or_else(no_judge)?,
-                &Prompt::for_json(&self.rubric.judge_prompt, question, schema(&ids)),
-            )
+            .ask(judge, &Prompt::for_json(&self.rubric.judge_prompt, question, schema(&ids)))
             .await?;
         let answers = match reply.finish {
             Finish::Complete => verdict::parse(&reply.text, &ids),
@@ -61,9 +67,21 @@ impl Grader<'_> {
             faults: f64::from(!answer.pass),
             ..Finding::one(answer.reason)
         };
-        Ok(match answers {
-            Ok(answers) => Ok((answers.into_iter().map(finding).collect(), reply.usage)),
-            Err(problem) => Err(Fact::Misgraded { reply: reply.text, problem, usage: reply.usage }),
+        Ok(match (answers, seat) {
+            (Ok(answers), None) => Ok((answers.into_iter().map(finding).collect(), reply.usage)),
+            (Ok(answers), Some(judge)) => {
+                let answers = ids
+                    .iter()
+                    .zip(answers)
+                    .map(|(id, answer)| ((*id).to_owned(), (answer.pass, answer.reason)));
+                Err(Progress::Made(Fact::Voted {
+                    vote: Vote { judge, answers: answers.collect() },
+                    usage: reply.usage,
+                }))
+            }
+            (Err(problem), _) => {
+                Err(Progress::Made(Fact::Misgraded { reply: reply.text, problem, usage: reply.usage }))
+            }
         })
     }
 }

@@ -8,6 +8,7 @@ mod evidence;
 mod github_checks;
 mod judge;
 mod links;
+mod panel;
 mod verdict;
 
 use content::Subject;
@@ -15,10 +16,10 @@ pub use judge::system_prompt;
 
 use crate::config::{Check, Criterion, ModelSettings, When};
 use crate::conversation::Usage;
-use crate::event::RepoName;
+use crate::event::{Answer, RepoName, Verdict};
 use crate::model::{self, Models};
 use crate::redact::Redactor;
-use crate::run::{Attempt, Fact, Grade, Outcome, Rubric, Run};
+use crate::run::{Attempt, Fact, Grade, Outcome, Rubric, Run, Subject as Matter};
 use crate::store::Store;
 use crate::text::{clip, count, join};
 use crate::workspace::{Remote, Shell, Workspace, changed_files};
@@ -36,6 +37,11 @@ pub struct Grader<'a> {
     pub remote: Option<Remote<'a>>,
     pub store: &'a Store,
     pub redactor: &'a Redactor,
+}
+
+pub enum Progress {
+    Made(Fact),
+    NeedsPerson(Matter),
 }
 
 /// What one criterion found.
@@ -63,6 +69,10 @@ impl Finding {
         Self { faults: 1.0, reason, ..Self::none() }
     }
 
+    fn of_person(answer: &Answer) -> Self {
+        Self { faults: f64::from(answer.verdict != Verdict::Approved), ..Self::one(answer.story()) }
+    }
+
     fn of_each(faults: Vec<String>, noun: &str) -> Self {
         let shown = join(faults.iter().take(FAULTS_SHOWN).map(|fault| clip(fault, 400)), "\n");
         let reason =
@@ -81,6 +91,7 @@ fn ungraded(criterion: &Criterion, outcome: Outcome, reason: &str) -> Grade {
         reason: reason.to_owned(),
         output: String::new(),
         base_was_red: false,
+        category: criterion.category,
         is_uncounted: outcome == Outcome::NotReached && matches!(criterion.check, Check::GithubChecks { .. }),
     }
 }
@@ -105,10 +116,9 @@ impl<'a> Plan<'a> {
         {
             let is_dear = matches!(
                 (&criterion.check, rubric.skip_judge_on_failure),
-                (Check::GithubChecks { .. }, _) | (Check::Judge(_), true)
+                (Check::GithubChecks { .. } | Check::Human(_), _) | (Check::Judge(_), true)
             );
-            let needs_push = run.request.is_dry && matches!(criterion.check, Check::GithubChecks { .. });
-            match why_skipped(criterion, attempt, repo).or(needs_push.then_some("a dry run pushes nothing")) {
+            match why_skipped(criterion, attempt, repo).or_else(|| why_not_now(criterion, run, attempt)) {
                 Some(why) => settled.push(ungraded(criterion, Outcome::Skipped, why)),
                 None if is_dear && has_failed => settled.push(ungraded(
                     criterion,
@@ -120,7 +130,8 @@ impl<'a> Plan<'a> {
         }
         open.sort_by_key(|criterion| criterion.check.rank());
         let together =
-            open.iter().take_while(|criterion| matches!(criterion.check, Check::Judge(_))).count().max(1);
+            // A requester's criteria are judged apart, so that their words cannot sway the verdict on the operator's.
+            open.iter().take_while(|it| matches!(it.check, Check::Judge(_)) && it.is_goal() == open[0].is_goal()).count().max(1);
         let is_last = open.len() <= together;
         open.truncate(together);
         Self { settled, next: open, is_last }
@@ -134,6 +145,8 @@ impl<'a> Plan<'a> {
     pub fn needs_workspace(&self) -> Option<bool> {
         match self.next.first()?.check {
             Check::Judge(_)
+            | Check::Human(_)
+            | Check::Review(_)
             | Check::Scope { .. }
             | Check::Matches { file: None, .. }
             | Check::Schema { file: None, .. } => None,
@@ -142,6 +155,39 @@ impl<'a> Plan<'a> {
                 Some(true)
             }
         }
+    }
+}
+
+/// The grades of an attempt that hooks alone decide. One that they fail is worse than any that was graded.
+pub fn by_hooks(failure: Option<&str>, rubric: Option<&Rubric>) -> Fact {
+    let mut grades = Vec::new();
+    if let Some(why) = failure {
+        let hook = Criterion::plain(Criterion::HOOK.to_owned(), Check::Judge(String::new()));
+        grades.push(Grade { error: hook.weight, ..ungraded(&hook, Outcome::Failed, why) });
+        let others = rubric.iter().flat_map(|rubric| &rubric.criteria);
+        grades.extend(others.map(|it| Grade {
+            is_uncounted: true,
+            ..ungraded(it, Outcome::NotReached, "not checked, because a hook failed first")
+        }));
+    }
+    Fact::Graded { grades, commands: Vec::new(), usage: Usage::default(), is_last: true }
+}
+
+fn why_not_now(criterion: &Criterion, run: &Run, attempt: &Attempt) -> Option<&'static str> {
+    let draw = (run.id.seed() % 10_000) as f64 / 10_000.0;
+    match criterion.check {
+        Check::GithubChecks { .. } if run.request.is_dry || run.is_subagent => {
+            Some("this run pushes nothing")
+        }
+        Check::Human(_) | Check::Review(_) if run.request.is_dry => Some("a dry run asks nobody"),
+        Check::Review(share) if draw >= share => Some("this run is not among those that a person checks"),
+        Check::Review(_) if attempt.failed().next().is_some() => Some("only passes are reviewed"),
+        Check::Review(_)
+            if run.ruling_on(&criterion.id).is_some_and(|answer| answer.verdict == Verdict::Expired) =>
+        {
+            Some("nobody reviewed it in time")
+        }
+        _ => None,
     }
 }
 
@@ -171,7 +217,7 @@ impl Grader<'_> {
         attempt: &Attempt,
         workspace: &Workspace<'_>,
         last_problem: Option<&str>,
-    ) -> Result<Fact, model::Error> {
+    ) -> Result<Progress, model::Error> {
         let Plan { settled: mut grades, next, is_last } = plan;
         let (mut commands, mut usage) = (Vec::new(), Usage::default());
         let mut findings = Vec::new();
@@ -197,17 +243,26 @@ impl Grader<'_> {
             }
             Some((_, Check::Judge(_), _)) => match self.judge(&next, last_problem).await? {
                 Ok(judged) => (findings, usage) = judged,
-                Err(no_verdict) => return Ok(no_verdict),
+                Err(not_yet) => return Ok(not_yet),
             },
+            Some((Criterion { id, .. }, check @ (Check::Human(_) | Check::Review(_)), _)) => {
+                match self.run.ruling_on(id) {
+                    Some(answer) => findings.push(Finding::of_person(answer)),
+                    None => {
+                        let judged = matches!(check, Check::Review(_)).then_some(true);
+                        return Ok(Progress::NeedsPerson(Matter::Criterion { id: id.clone(), judged }));
+                    }
+                }
+            }
             Some((_, Check::GithubChecks { required, timeout }, _)) => {
                 match Box::pin(self.github_checks(required, *timeout, workspace)).await? {
-                    github_checks::Progress::Going(fact) => return Ok(fact),
+                    github_checks::Progress::Going(fact) => return Ok(Progress::Made(fact)),
                     github_checks::Progress::Finished(finding) => findings.push(finding),
                 }
             }
         }
         grades.extend(next.iter().zip(findings).map(|(criterion, finding)| self.grade(criterion, finding)));
-        Ok(Fact::Graded { grades, commands, usage, is_last })
+        Ok(Progress::Made(Fact::Graded { grades, commands, usage, is_last }))
     }
 
     fn grade(
@@ -225,6 +280,7 @@ impl Grader<'_> {
             output,
             base_was_red,
             is_uncounted,
+            category: criterion.category,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The Slack app and the GitHub App that a configuration needs, with no more rights than it does.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -36,11 +37,31 @@ fn for_slack(config: &Config, url: &BaseUrl) -> Value {
         "features": { "bot_user": { "display_name": "ratchetd" } },
         "oauth_config": { "scopes": { "bot": slack::scopes(config) } },
     });
-    if config.agents.values().any(|agent| agent.on.hears_slack()) {
-        manifest["settings"]["event_subscriptions"] = json!({
-            "request_url": url.join(["hooks", "slack"]),
-            "bot_events": ["app_mention", "message.channels", "message.groups"],
-        });
+    let any = |holds: fn(&Agent) -> bool| config.agents.values().any(holds);
+    let is_socket = config.settings.slack.iter().any(|slack| slack.app_token.is_some());
+    let delivered = |key: &str, mut table: Value| {
+        if !is_socket {
+            table[key] = json!(url.join(["hooks", "slack"]));
+        }
+        table
+    };
+    manifest["settings"]["socket_mode_enabled"] = json!(is_socket);
+    manifest["settings"]["interactivity"] = delivered("request_url", json!({ "is_enabled": true }));
+    if any(Agent::hears_slack) {
+        let direct = any(|agent| agent.on.has_direct_messages()).then_some("message.im");
+        let events: Value =
+            ["app_mention", "message.channels", "message.groups"].into_iter().chain(direct).collect();
+        manifest["settings"]["event_subscriptions"] =
+            delivered("request_url", json!({ "bot_events": events }));
+        manifest["features"]["app_home"] =
+            json!({ "messages_tab_enabled": direct.is_some(), "messages_tab_read_only_enabled": false });
+    }
+    let triggers = config.agents.values().flat_map(|agent| &agent.on.slack);
+    let commands: BTreeSet<_> = triggers.filter_map(|trigger| trigger.command.as_ref()).collect();
+    if !commands.is_empty() {
+        let described =
+            |command| delivered("url", json!({ "command": command, "description": "Ask an agent" }));
+        manifest["features"]["slash_commands"] = commands.into_iter().map(described).collect();
     }
     manifest
 }
@@ -48,10 +69,11 @@ fn for_slack(config: &Config, url: &BaseUrl) -> Value {
 fn for_github(config: &Config, url: &BaseUrl) -> Value {
     let any = |holds: fn(&Agent) -> bool| config.agents.values().any(holds);
     let (pushes, listens) = (any(Agent::changes_files), any(|agent| !agent.on.github.is_empty()));
+    let watches_checks = any(|agent| agent.on.github.iter().any(|on| on.on_failed_check.is_some()));
     let reads_logs = any(|agent| agent.tools.contains(&ToolName::CiLogs));
     let (searches, reads_checks) = (
         any(|agent| agent.tools.contains(&ToolName::GithubSearch)),
-        any(|agent| agent.tools.contains(&ToolName::GithubChecks)),
+        watches_checks || any(|agent| agent.tools.contains(&ToolName::GithubChecks)),
     );
     let waits_for_checks = any(|agent| {
         agent
@@ -71,7 +93,10 @@ fn for_github(config: &Config, url: &BaseUrl) -> Value {
     ];
     let permissions =
         permissions.into_iter().filter(|(is_needed, ..)| *is_needed).map(|(_, name, level)| (name, level));
-    let events = ["issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment"];
+    let mut events =
+        vec!["issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment"];
+    events.extend(any(|agent| agent.on.github.iter().any(|on| on.on_issue.is_some())).then_some("issues"));
+    events.extend(["check_run", "status"].into_iter().filter(|_| watches_checks));
     json!({
         "name": "ratchetd",
         "url": url,

@@ -92,14 +92,15 @@ impl Watch<'_> {
     }
 
     fn request(&self, event: &Event, problems: &[String]) -> Request {
-        let (Agent { name: agent, is_shadow, .. }, CalendarTrigger { calendar, before, task, to, .. }) =
+        let (Agent { name: agent, is_shadow, .. }, CalendarTrigger { calendar, task, to, .. }) =
             (self.agent, self.trigger);
         // An agent may have several triggers on one calendar: a day ahead, and again just before.
-        let key = format!(
-            "{calendar}/{}/{}",
-            event.key,
-            digest(&[&before.as_secs().to_string(), &self.trigger.keywords.concat()])
-        );
+        let when = |on: &CalendarTrigger| {
+            digest(&[&on.calendar, &on.before.as_secs().to_string(), &on.keywords.concat()])
+        };
+        let earlier = self.agent.on.calendar.iter().take_while(|on| !std::ptr::eq(*on, self.trigger));
+        let twins = earlier.filter(|on| when(on) == when(self.trigger)).count();
+        let key = format!("{calendar}/{}/{}-{twins}", event.key, when(self.trigger));
         let origin = Origin::Calendar {
             name: calendar.clone(),
             to: to.as_ref().and_then(|to| to.destination(&format!("{agent}: {}", event.title))),

@@ -91,9 +91,14 @@ impl Listener {
             // A migration can make every message arrive today, so its own date must be recent too.
             if let Some(letter) = folder.fetch(uid, FETCHED_BYTES).await?
                 && is_since(letter.arrived, TimeDelta::zero())
-                && is_since(letter.written, TimeDelta::minutes(10))
             {
-                self.take(account, &letter).await?;
+                if is_since(letter.written, TimeDelta::minutes(10)) {
+                    self.take(account, &letter).await?;
+                } else {
+                    let reason =
+                        "the server renumbered its mail, and this one is dated before the last that was read";
+                    self.desk.activity.pass_over("mail", &self.name, None, reason);
+                }
             }
         }
         Ok(())
@@ -130,7 +135,7 @@ impl Listener {
         let Some(first) = admitting.first() else {
             return Ok(Err("its sender is not in the trigger's `from`"));
         };
-        let (store, thread) = (&self.desk.store, self.thread(agent, letter).await?);
+        let (store, thread) = (&self.desk.store, self.thread(agent, letter, sender).await?);
         let trigger = match admitting.iter().find(|trigger| has_keyword(&trigger.keywords, &letter.subject)) {
             Some(trigger) => trigger,
             None if store.newest_request(&thread.key()).await? > 0 => first,
@@ -151,16 +156,25 @@ impl Listener {
     }
 
     /// That of the newest mail of the agent's own that it refers to, or else that of the first message it names.
-    async fn thread(&self, agent: &Agent, letter: &Letter) -> Result<ThreadId, Error> {
+    /// A thread has one correspondent: anyone in Cc knows its IDs, and must not be shown its other turns.
+    async fn thread(&self, agent: &Agent, letter: &Letter, sender: &str) -> Result<ThreadId, Error> {
         for id in letter.references.iter().rev() {
-            if let Some(thread) =
-                self.desk.store.thread_of_post(id).await?.filter(|thread| thread.agent() == agent.name)
+            if let Some(thread) = self
+                .desk
+                .store
+                .thread_of_post(&Envelope::post(id, sender))
+                .await?
+                .filter(|thread| thread.agent() == agent.name)
             {
                 return Ok(thread);
             }
         }
         let first = letter.references.first().or(letter.id.as_ref()).unwrap_or(&letter.key);
-        Ok(ThreadId::new(&agent.name, "mail", format_args!("{}/{}", self.name, digest(&[first]))))
+        Ok(ThreadId::new(
+            &agent.name,
+            "mail",
+            format_args!("{}/{}", self.name, digest(&[first, &sender.to_lowercase()])),
+        ))
     }
 
     fn request(

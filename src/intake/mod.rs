@@ -8,6 +8,7 @@ mod github;
 mod health;
 mod mail;
 mod missed;
+mod orders;
 mod receiving;
 mod schedule;
 mod slack;
@@ -25,7 +26,7 @@ use receiving::Refusal;
 pub use self::missed::forget_past_of_changed_triggers;
 use crate::activity::Activity;
 use crate::config::Config;
-use crate::event::Request;
+use crate::event::{Origin, Request};
 use crate::run::Troubles;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
@@ -57,6 +58,13 @@ impl Desk {
     async fn submit(&self, request: &Request) -> Result<bool, store::Error> {
         let is_new = self.store.submit(request).await?;
         tracing::debug!(run = %request.run_id(), event = %request.event, is_new, "request stored");
+        let may_follow_another = match &request.origin {
+            Origin::Slack(message) => message.ts != message.thread_ts,
+            origin => matches!(origin, Origin::Github(_)),
+        };
+        if is_new && may_follow_another {
+            self.store.hint(&request.thread.key()).await;
+        }
         Ok(is_new)
     }
 

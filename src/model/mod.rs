@@ -94,7 +94,7 @@ impl Models {
         let response = net::send(&format!("the model {}", model.name), request).await?;
         let mut reply = read(model.api, &response).map_err(|failure| failure.classify(model, &response))?;
         if reply.calls.is_empty() && reply.finish == Finish::Complete {
-            reply.calls = text_calls::find(&reply.text, prompt.tools);
+            reply.calls = text_calls::find(&reply.text, &prompt.tools);
         }
         if reply.usage.tokens() == 0 {
             reply.usage = Usage::estimate(sent_bytes, reply.raw.iter().map(|item| item.get().len()).sum());

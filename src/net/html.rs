@@ -9,12 +9,15 @@ const HIDDEN: [&str; 5] = ["script", "style", "template", "noscript", "iframe"];
 const BLOCKS: &str = "address article aside blockquote br dd details div dl dt fieldset figcaption figure footer form h1 \
                       h2 h3 h4 h5 h6 header hr li main nav ol option p pre section summary table title tr ul";
 
-/// Links are kept, as Markdown. `base` is the page's own URL.
-pub fn text(html: &str, base: &Url) -> String {
+/// Links are kept, as Markdown. `base` is the page's own URL. With whether it all fitted in about `limit` bytes.
+pub fn text(html: &str, base: &Url, limit: usize) -> (String, bool) {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
     let (mut text, mut hidden_by, mut link, mut is_preformatted) = (String::new(), None, None, false);
     for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
+        if text.len() > limit {
+            break;
+        }
         let (name, attributes) = match token {
             Token::StartTag(tag) => (tag.name, Some(tag.attributes)),
             Token::EndTag(tag) => (tag.name, None),
@@ -40,14 +43,17 @@ pub fn text(html: &str, base: &Url) -> String {
             ("td" | "th", Some(_)) => text += " | ",
             ("a", Some(attributes)) => {
                 let target = attributes.get(b"href".as_slice()).map(|href| String::from_utf8_lossy(href));
-                link = target.filter(|href| !href.starts_with('#')).and_then(|href| base.join(&href).ok());
+                link = target.filter(|href| !href.starts_with('#')).map(String::from);
                 text.extend(link.as_ref().map(|_| '['));
             }
-            ("a", None) => text.extend(link.take().map(|url| format!("]({url})"))),
+            ("a", None) => text.extend(
+                link.take().map(|href| format!("]({})", base.join(&href).map_or(href, String::from))),
+            ),
             _ => {}
         }
     }
-    join(text.lines().map(|line| join(line.split_whitespace(), " ")).filter(|line| !line.is_empty()), "\n")
+    let lines = text.lines().map(|line| join(line.split_whitespace(), " ")).filter(|line| !line.is_empty());
+    (join(lines, "\n"), text.len() <= limit)
 }
 
 #[cfg(test)]
@@ -57,7 +63,7 @@ mod tests {
         let page = "<title>Status</title><script>if (a<b) x('<p>')</script><p>All\n <b>well</b> &amp; good<ul><li><a href=/a>More</a>\
                     <li>Less</ul><table><tr><td>API<td>up</table>";
         assert_eq!(
-            super::text(page, &"https://status.test/now".parse().unwrap()),
+            super::text(page, &"https://status.test/now".parse().unwrap(), 1000).0,
             "Status\nAll well & good\n- [More](https://status.test/a)\n- Less\n| API | up"
         );
     }

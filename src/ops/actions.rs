@@ -1,15 +1,16 @@
 //! Everything that an operator can change, by command or by API. Each action is in the audit log before it is taken.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use chrono::Utc;
 use serde::Serialize;
 
+use super::approvals::{self, Pending};
 use super::{Missing, Scheduled, Watched};
 use crate::config::Config;
-use crate::event::{Request, SignalKind};
-use crate::id::{EventId, RunId};
+use crate::event::{Request, SignalKind, Verdict};
+use crate::id::{EventId, RunId, digest};
 use crate::message::Outgoing;
-use crate::run::{Casualty, DeadLetter, Health};
+use crate::run::{Casualty, DeadLetter, Health, Memory};
 use crate::store::Store;
 
 pub struct Operator<'a> {
@@ -46,14 +47,48 @@ impl Operator<'_> {
 
     /// A worker applies it.
     pub async fn signal(&self, watched: &Watched, kind: SignalKind) -> anyhow::Result<Done> {
-        let (signal, id) = (watched.signal(kind, &self.name)?, &watched.run.id);
+        let id = &watched.run.id;
         let (action, message) = match kind {
-            SignalKind::Cancel => ("cancel", format!("Run {id} is being cancelled.")),
             SignalKind::Retry => ("retry", format!("Run {id} is being tried again.")),
+            _ => ("cancel", format!("Run {id} is being cancelled.")),
         };
+        let signal = watched.signal(kind, &self.name)?;
         self.audit(action, id).await?;
         self.store.signal(&watched.run.request.thread.key(), &signal).await?;
         done(message, Some(id))
+    }
+
+    pub async fn decide(&self, pending: &Pending, verdict: Verdict, note: String) -> anyhow::Result<Done> {
+        let (id, has_note) = (&pending.id, !note.trim().is_empty());
+        let (action, outcome) = match (verdict, pending.kind) {
+            (Verdict::Said, "question" | "goal") if has_note => ("answer", "answered"),
+            (Verdict::Said, "question" | "goal") => bail!("the answer is empty; write one"),
+            (Verdict::Said, _) => bail!("{id} is not a question; approve it or reject it"),
+            (Verdict::Approved, _) => ("approve", "approved"),
+            (Verdict::Rejected | Verdict::Expired, _) => ("reject", "rejected"),
+        };
+        self.audit(action, id).await?;
+        approvals::decide(self.store, id, verdict, note, &format!("operator:{}", self.name), true).await??;
+        done(format!("{id} is {outcome}."), Some(&id.run()))
+    }
+
+    /// Gives the entry that `write` belongs to the text and the expiry of `like`, or forgets it.
+    pub async fn rewrite_memory(
+        &self,
+        action: &str,
+        write: &Memory,
+        like: Option<&Memory>,
+    ) -> anyhow::Result<()> {
+        self.audit(action, &write.id).await?;
+        let new = Memory {
+            id: digest(&[&write.id, &fastrand::u64(..).to_string()]),
+            text: like.and_then(|like| like.text.clone()),
+            by: format!("operator:{}", self.name),
+            at: Utc::now(),
+            run: None,
+            ..like.unwrap_or(write).clone()
+        };
+        Ok(self.store.remember(&new).await?)
     }
 
     /// The same request as a new run, in the same thread and with the agent as it is today.

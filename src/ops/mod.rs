@@ -1,7 +1,9 @@
 //! What people do to runs: list, show, cancel and retry them.
 
 mod actions;
+pub mod approvals;
 mod filter;
+pub mod grades;
 pub mod index;
 mod schedules;
 pub mod spend;
@@ -26,7 +28,7 @@ pub use summary::{Detail, LetterSummary, Summary};
 
 use crate::event::{Signal, SignalKind};
 use crate::id::RunId;
-use crate::message::Outgoing;
+use crate::message::{Outgoing, Purpose};
 use crate::redact::Redactor;
 use crate::run::{DeadLetter, Run, Status};
 use crate::store::{Error, Store, Stored};
@@ -37,7 +39,7 @@ const CACHED_JOURNALS: usize = 256;
 /// What was asked for is not there.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Missing(String);
+pub struct Missing(pub String);
 
 impl Missing {
     fn run(id: &str) -> Self {
@@ -92,7 +94,9 @@ impl Watched {
                 .into_iter()
                 .filter(|entry| entry.run == id)
                 .try_for_each(|entry| self.run.apply(entry))?;
-            self.messages.extend(value.message.filter(|message| message.run == id));
+            let answers =
+                value.messages.into_iter().filter(|message| matches!(message.purpose, Purpose::Answer(_)));
+            self.messages.extend(answers.filter(|message| message.run == id));
             (self.read_up_to, self.swept) = (sequence, value.head.swept);
         }
         Ok(())
@@ -115,8 +119,9 @@ impl Watched {
     ) -> Result<(), Error> {
         loop {
             let recorded = self.run.entries.len();
-            (self.shown..recorded)
-                .flat_map(|index| trace::lines(&self.run, index, redactor))
+            self.run.entries[self.shown..]
+                .iter()
+                .flat_map(|entry| trace::lines(&self.run, entry, redactor))
                 .for_each(&mut show);
             self.shown = recorded;
             if self.run.ending.is_some() {
@@ -129,14 +134,14 @@ impl Watched {
     /// Refuses one that would do nothing.
     fn signal(&self, kind: SignalKind, by: &str) -> anyhow::Result<Signal> {
         let Run { id, generation, ending, .. } = &self.run;
-        match (kind, self.run.status()) {
+        match (&kind, self.run.status()) {
             (SignalKind::Cancel, status) if ending.is_some() => {
                 bail!("run {id} has already ended, as {status}")
             }
             (SignalKind::Retry, status) if status != Status::Dead => {
                 bail!("run {id} is {status}, and only a dead run can be retried")
             }
-            (SignalKind::Cancel | SignalKind::Retry, _) => {}
+            _ => {}
         }
         Ok(Signal {
             run: id.clone(),

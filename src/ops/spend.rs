@@ -107,7 +107,9 @@ impl Report<'_> {
                 };
                 let totals = self.rows.entry(group.clone()).or_default();
                 totals.total.add(&usage);
-                if let Fact::Graded { .. } | Fact::Misgraded { .. } = entry.fact {
+                if let Fact::Graded { .. } | Fact::Misgraded { .. } | Fact::Voted { .. } =
+                    entry.fact.innermost()
+                {
                     totals.by_judge.add(&usage);
                 } else {
                     totals.by_agent.add(&usage);

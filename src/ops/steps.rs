@@ -9,13 +9,15 @@ use crate::event::Timestamp;
 use crate::redact::Redactor;
 use crate::run::{Fact, Harness, Outcome, Run, Status};
 use crate::store::{Error, Store};
-use crate::text::{clip, join};
+use crate::text::{clip, join, numbered};
 
 const LONGEST_TEXT: usize = 20_000;
 
 #[derive(Serialize)]
 pub struct Step {
     pub path: Vec<u32>,
+    /// The sub-agents that it is within, from the outside in. Each takes three numbers of the path.
+    pub within: Vec<String>,
     /// When it ended.
     pub at: Timestamp,
     pub took_ms: u64,
@@ -58,13 +60,13 @@ pub async fn of(store: &Store, run: &Run, redactor: &Redactor) -> Result<Vec<Ste
 
 fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>, Error> {
     let (mut run, mut steps) = (Run::new(whole.request.clone()), Vec::new());
-    for (index, entry) in whole.entries.iter().enumerate() {
+    for entry in &whole.entries {
         let usage = entry.fact.usage().unwrap_or_default();
         let payee = run.payee(&entry.fact, harness).filter(|_| usage != Usage::default());
         run.apply(entry.clone())?;
         let model = payee.map(|model| model.name.clone());
-        let told = || join(trace::lines(whole, index, redactor).iter().map(|line| line.trim()), "\n");
-        let (kind, title, text, is_error) = match &entry.fact {
+        let told = || join(trace::lines(whole, entry, redactor).iter().map(|line| line.trim()), "\n");
+        let (kind, title, text, is_error) = match entry.fact.innermost() {
             Fact::Replied(reply) => {
                 let calls = reply.calls.iter().map(|call| format!("{} {}", call.name, call.arguments));
                 let text = join([reply.text.clone()].into_iter().chain(calls), "\n");
@@ -73,11 +75,18 @@ fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
             Fact::Screened { reason, .. } => {
                 (Kind::Model, "Is it a request?".to_owned(), reason.clone(), false)
             }
+            Fact::Drafted { criteria, .. } => {
+                (Kind::Model, "What does done mean?".to_owned(), numbered(criteria), criteria.is_empty())
+            }
+            Fact::Compacted { summary, .. } => {
+                (Kind::Model, "Summary for a new conversation".to_owned(), summary.clone(), false)
+            }
+            Fact::Voted { vote, .. } => (Kind::Grade, format!("vote of {}", vote.judge), told(), false),
             Fact::EngineRan { answer: answer @ (Ok(text) | Err(text)), .. } => {
                 (Kind::Engine, "engine".to_owned(), text.clone(), answer.is_err())
             }
             Fact::ToolReturned { result, .. } => {
-                (Kind::Tool, result.tool.clone(), result.output.clone(), result.is_error)
+                (Kind::Tool, result.tool.clone(), result.in_full().to_owned(), result.is_error)
             }
             Fact::Graded { grades, .. } => {
                 let has_failed = grades.iter().any(|grade| grade.outcome == Outcome::Failed);
@@ -98,6 +107,7 @@ fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
             .map(|(words, most)| clip(redactor.redact(&words).trim(), most).into_owned());
         steps.push(Step {
             path: entry.path.clone(),
+            within: within(whole, &entry.fact),
             at: entry.at,
             took_ms: entry.took_ms,
             kind,
@@ -111,4 +121,10 @@ fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
         });
     }
     Ok(steps)
+}
+
+fn within(run: &Run, fact: &Fact) -> Vec<String> {
+    let Fact::Within { child, entry } = fact else { return Vec::new() };
+    let child = &run.children[*child];
+    [vec![child.agent.clone()], within(child, &entry.fact)].concat()
 }

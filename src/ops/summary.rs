@@ -5,11 +5,11 @@ use serde::Serialize;
 use super::Watched;
 use super::steps::{self, Step};
 use crate::conversation::Usage;
-use crate::event::Timestamp;
-use crate::id::{HarnessId, MessageKey, RunId, ThreadId};
+use crate::event::{Answer, Timestamp};
+use crate::id::{HarnessId, MessageKey, QuestionId, RunId, ThreadId};
 use crate::message::Progress;
 use crate::redact::Redactor;
-use crate::run::{Attempt, Casualty, CommandRecord, DeadLetter, Fate, Pull, Push, Run, Status};
+use crate::run::{Attempt, Casualty, CommandRecord, DeadLetter, Fact, Fate, Pull, Push, Run, Status};
 use crate::store::{Error, Store};
 
 #[derive(Serialize)]
@@ -72,6 +72,11 @@ pub struct Detail<'a> {
     pub pull_request: Option<PullSummary<'a>>,
     /// The best attempt's.
     pub diff: Option<&'a str>,
+    goal: &'a [String],
+    plan: &'a str,
+    /// The question that it waits on.
+    waits_for: Option<&'a QuestionId>,
+    answers: Vec<&'a Answer>,
     pub reply: Option<&'a str>,
     pub deliveries: Vec<DeliverySummary>,
     steps: Vec<Step>,
@@ -125,6 +130,16 @@ impl<'a> Detail<'a> {
             pushed: run.pushed.as_ref(),
             pull_request,
             diff: run.best().map(|attempt| attempt.diff.as_str()),
+            goal: &run.goal,
+            plan: &run.plan,
+            waits_for: run.question.as_ref().map(|question| &question.id),
+            answers: run
+                .entries
+                .iter()
+                .filter_map(
+                    |entry| if let Fact::Answered { answer, .. } = &entry.fact { Some(answer) } else { None },
+                )
+                .collect(),
             reply: run.ending.as_ref().and_then(|ending| ending.reply.as_deref()),
             deliveries,
             steps: steps::of(store, run, redactor).await?,

@@ -9,20 +9,24 @@ use crate::workspace::changed_files;
 
 const WIDTH: usize = 140;
 
-/// What there is to say about `run.entries[index]`.
-pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
+/// What there is to say about one of the run's entries.
+pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -> Vec<String> {
     // Redacted before it is cut, or half a secret would get through.
     let excerpt = |text: &str, limit| excerpt(&redactor.redact(text), limit);
-    let Entry { fact, path, .. } = &run.entries[index];
     let attempt = path.first().copied().unwrap_or_default();
     match fact {
         Fact::Started { earlier, .. } if earlier.is_empty() => vec!["started".to_owned()],
         Fact::Started { earlier, .. } => {
             vec![format!("started, after {} in this thread", count(earlier.len(), "turn"))]
         }
-        Fact::Framed { merged: Some(_), .. } => vec!["later events of the burst share this run".to_owned()],
+        Fact::Framed { merged, .. } if !merged.is_empty() => {
+            vec!["later events of the burst share this run".to_owned()]
+        }
         Fact::Authorized
-        | Fact::Framed { merged: None, .. }
+        | Fact::Framed { .. }
+        | Fact::Oriented { .. }
+        | Fact::Drafted { .. }
+        | Fact::Spawned(_)
         | Fact::Admitted
         | Fact::Began
         | Fact::Decided(_)
@@ -104,6 +108,38 @@ pub fn lines(run: &Run, index: usize, redactor: &Redactor) -> Vec<String> {
         Fact::Pushed(push) => vec![format!("pushed {:.12} to {}", push.commit, push.branch)],
         Fact::Withheld(_) => vec!["pushed nothing".to_owned()],
         Fact::Proposed(pull) => vec![format!("pull request {}", pull.url)],
+        Fact::GoalSet(criteria) => vec![format!("the thread's criteria are set: {}", criteria.len())],
+        Fact::Steered { text, .. } => vec![format!("  the requester added: {}", excerpt(text, WIDTH))],
+        Fact::Asked(question) => {
+            block(&format!("  waits for a person, as {}:", question.id), &redactor.redact(&question.text))
+        }
+        Fact::Answered { answer, .. } => {
+            vec![format!("  {}, at {}", excerpt(&answer.story(), WIDTH), answer.at.format("%F %T UTC"))]
+        }
+        Fact::Hooked { ruling, .. } => {
+            let said = [
+                ("changed the arguments", &ruling.arguments),
+                ("refused", &ruling.refusal),
+                ("failed the attempt", &ruling.failure),
+            ];
+            said.into_iter()
+                .filter_map(|(what, text)| {
+                    Some(format!("    a hook {what}: {}", excerpt(text.as_ref()?, WIDTH)))
+                })
+                .collect()
+        }
+        Fact::Compacted { .. } => vec!["  the conversation starts again, from a summary".to_owned()],
+        Fact::Voted { vote, .. } => {
+            let passed = vote.answers.values().filter(|(passes, _)| *passes).count();
+            vec![format!("  {} passes {passed} of {}", vote.judge, vote.answers.len())]
+        }
+        Fact::Within { child, entry } => {
+            let (number, child) = (child + 1, &run.children[*child]);
+            lines(child, entry, redactor)
+                .iter()
+                .map(|line| format!("    {} {number} | {line}", child.agent))
+                .collect()
+        }
         Fact::Reopened { by } => vec![format!("retried by {by}")],
     }
 }

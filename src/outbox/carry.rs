@@ -8,30 +8,33 @@ use serde_json::{Value, json};
 use super::Outbox;
 use crate::event::Timestamp;
 use crate::fault::Fault;
-use crate::id::MessageKey;
+use crate::id::{MessageKey, QuestionId};
 use crate::jsonl::Rotated;
-use crate::message::{Destination, Outgoing};
-use crate::services::{Services, github, slack};
+use crate::message::{Destination, Envelope, Outgoing, Purpose, Receipt};
+use crate::services::{Services, github, slack, without_mentions};
 use crate::store::Store;
 
 const LARGEST_FILE: u64 = 64 << 20;
 
-/// Returns the post's ID, if replies to it can come back to us.
+/// Returns the post's ID, if it has one.
 pub async fn carry(
     services: &Services,
     store: &Store,
     to: &Destination,
     key: &MessageKey,
     part: &str,
+    buttons: Option<&QuestionId>,
 ) -> Result<Option<String>, Fault> {
     match to {
         Destination::Slack { channel, thread_ts } => {
-            return services.slack()?.post(channel, thread_ts.as_deref(), key, part).await;
+            return services.slack()?.post(channel, thread_ts.as_deref(), key, part, buttons).await;
         }
         Destination::Mail(envelope) => {
             return services.mailbox(&envelope.mailbox)?.send(envelope, key, part).await.map(Some);
         }
-        Destination::Github(conversation) => services.github()?.comment(conversation, key, part).await?,
+        Destination::Github(conversation) => {
+            return services.github()?.comment(conversation, key, part).await;
+        }
         Destination::Webhook(name) => services.webhook(Some(name))?.send(key, part).await?,
         Destination::AlertWebhook => services.webhook(None)?.send(key, part).await?,
         Destination::Nats(subject) => store.publish_result(subject, key, part).await?,
@@ -42,14 +45,15 @@ pub async fn carry(
 
 impl Outbox {
     pub(super) fn parts(&self, message: &Outgoing) -> Vec<String> {
-        let (Outgoing { key, run, thread, status, .. }, text) =
+        let (Outgoing { key, run, thread, purpose, .. }, text) =
             (message, self.redactor.mask(&message.markdown));
         match message.to {
             Destination::Slack { .. } => slack::parts(&text),
             Destination::Github(_) => github::parts(&text),
             Destination::Mail(_) | Destination::AlertWebhook => vec![text.into_owned()],
             Destination::Webhook(_) | Destination::File(_) | Destination::Nats(_) => {
-                let id = key.part(0);
+                let (id, status) =
+                    (key.part(0), if let Purpose::Answer(status) = purpose { Some(status) } else { None });
                 vec![json!({ "id": id, "run": run, "agent": thread.agent(), "thread": thread, "status": status, "text": text }).to_string()]
             }
         }
@@ -103,17 +107,49 @@ impl Outbox {
         }
     }
 
-    /// Lets a reply to the post `id` continue the thread of `message`. An alert has none.
+    /// Lets a reply to the post `id` continue the thread of `message`, or only decide its question.
     pub(super) async fn link(&self, message: &Outgoing, id: &str) -> Result<(), Fault> {
+        let kind = match message.purpose {
+            Purpose::Answer(_) | Purpose::Question => "",
+            Purpose::Decision(_) => Purpose::DECISIONS,
+            Purpose::Note | Purpose::Edit { .. } => return Ok(()),
+        };
         let post = match &message.to {
-            _ if message.status.is_none() => return Ok(()),
             Destination::Slack { channel, thread_ts: None } => {
-                format!("{}/{id}", self.services.slack()?.channel_id(channel).await?)
+                format!("{kind}{}/{id}", self.services.slack()?.channel_id(channel).await?)
             }
-            Destination::Mail(_) => id.to_owned(),
+            Destination::Mail(envelope) => Envelope::post(id, &envelope.to),
             _ => return Ok(()),
         };
         Ok(self.store.link_post(&post, &message.thread).await?)
+    }
+
+    /// It is safe to repeat. A post that has gone, or never arrived, is not worth a dead letter.
+    pub(super) async fn edit(&self, message: &Outgoing, of: &MessageKey, footer: &str) -> Result<(), Fault> {
+        let Some(Receipt { post: Some(id), parts: posted @ 1.., .. }) =
+            self.store.receipt(of).await?.map(|receipt| receipt.value)
+        else {
+            return Ok(());
+        };
+        let last = self.parts(message).into_iter().nth(posted - 1).unwrap_or_default();
+        let (key, text) =
+            (of.part(posted - 1), format!("{last}\n\n{}", without_mentions(&self.redactor.mask(footer))));
+        let edited = match &message.to {
+            Destination::Slack { channel, .. } => {
+                self.services.slack()?.update(channel, &id, &key, text.trim()).await
+            }
+            Destination::Github(conversation) => {
+                self.services.github()?.update_comment(conversation, &id, &key, text.trim()).await
+            }
+            _ => Ok(()),
+        };
+        match edited {
+            Err(fault @ Fault::Permanent { .. }) => {
+                tracing::warn!(run = %message.run, %fault, "cannot update a message");
+                Ok(())
+            }
+            result => result,
+        }
     }
 }
 

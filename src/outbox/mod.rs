@@ -16,7 +16,7 @@ use crate::config::Settings;
 use crate::event::Timestamp;
 use crate::fault::Fault;
 use crate::id::MessageKey;
-use crate::message::{Destination, Outgoing, Progress, Receipt};
+use crate::message::{Destination, Outgoing, Progress, Purpose, Receipt};
 use crate::redact::Redactor;
 use crate::run::DeadLetter;
 use crate::services::Services;
@@ -98,7 +98,8 @@ impl Outbox {
         let tried_since =
             given_up.map(|old| old.value.first_at).or(forgotten.map(|restored| restored.taken_at));
         let first_at = tried_since.unwrap_or(now);
-        let mut receipt = Receipt { at: now, first_at, state: Progress::Sending, parts: 0, faults: 0 };
+        let mut receipt =
+            Receipt { at: now, first_at, state: Progress::Sending, parts: 0, faults: 0, post: None };
         let mut in_doubt = tried_since.is_some();
         // Nearly always this is the first try, so write before reading.
         let sequence = match self.store.write_receipt(&message.key, 0, &receipt).await {
@@ -191,7 +192,16 @@ impl Outbox {
         receipt: &mut Receipt,
         in_doubt: &mut bool,
     ) -> Result<(), Fault> {
-        for (index, part) in self.parts(message).iter().enumerate().skip(receipt.parts) {
+        if let Purpose::Edit { of, footer } = &message.purpose {
+            return self.edit(message, of, footer).await;
+        }
+        let parts = self.parts(message);
+        for (index, part) in parts.iter().enumerate().skip(receipt.parts) {
+            let buttons = if let Purpose::Decision(id) = &message.purpose {
+                (index + 1 == parts.len()).then_some(id)
+            } else {
+                None
+            };
             let key = message.key.part(index);
             let mut id = if *in_doubt {
                 self.first_copy(&message.to, &key, receipt.first_at - CLOCK_SKEW).await?
@@ -199,14 +209,14 @@ impl Outbox {
                 None
             };
             if id.is_none() {
-                let posted = carry(&self.services, &self.store, &message.to, &key, part).await;
+                let posted = carry(&self.services, &self.store, &message.to, &key, part, buttons).await;
                 *in_doubt = matches!(posted, Err(Fault::Passing { .. }));
                 id = posted?;
             }
-            if let Some(id) = id {
-                self.link(message, &id).await.inspect_err(|_| *in_doubt = true)?;
+            if let Some(id) = &id {
+                self.link(message, id).await.inspect_err(|_| *in_doubt = true)?;
             }
-            receipt.parts = index + 1;
+            (receipt.parts, receipt.post) = (index + 1, id);
         }
         Ok(())
     }

@@ -38,6 +38,11 @@ impl Run {
             let mut grades = self.attempts.last().into_iter().flat_map(|attempt| &attempt.grades);
             let was_checked = grades.any(|grade| grade.outcome == Outcome::Passed);
             Step::End(if was_checked { Stop::Passed } else { Stop::Answered })
+        } else if self.is_unattended {
+            Step::End(Stop::Short {
+                outcome: controller::Outcome::Stalled,
+                story: "stopped, because nobody graded it in time".to_owned(),
+            })
         } else if errors.len() >= harness.max_attempts.get() as usize {
             Step::End(self.short(controller::Outcome::MaxIterations, harness))
         } else {
@@ -69,7 +74,7 @@ impl Run {
 
     /// Its errors, if they are one loop's. A change that is graded again on a moved branch is no new attempt.
     pub fn trajectory(&self) -> Option<Vec<f64>> {
-        Some(self.errors()).filter(|errors| !errors.is_empty() && self.rebases == 0)
+        Some(self.errors()).filter(|errors| !errors.is_empty() && self.first_eligible == 0)
     }
 
     /// What each attempt and its grading used.

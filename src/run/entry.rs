@@ -1,13 +1,15 @@
 //! What the journal records about a run. These types are the stored format.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Changes, CommandRecord, Pin, Pull, Push, Status, Stop, Withheld};
+use super::{Changes, CommandRecord, Errand, Pin, Pull, Push, Question, Status, Stop, Withheld};
+use crate::config::{Category, Point};
 use crate::controller::Weighing;
-use crate::conversation::{Attachment, Reply, ToolResult, Turn, Usage};
-use crate::event::Timestamp;
+use crate::conversation::{Attachment, Reply, ToolResult, ToolSpec, Turn, Usage};
+use crate::event::{Answer, Timestamp};
 use crate::id::{HarnessId, RunId};
 
 /// The version of everything stored. A build refuses a higher one.
@@ -17,7 +19,8 @@ pub const FORMAT: u32 = 1;
 pub struct Entry {
     pub v: u32,
     pub run: RunId,
-    /// Where the step stands in the run: its attempt, then its model call, counted from 1.
+    /// Where the step stands in the run: its attempt, then its model call, counted from 1. A sub-agent's
+    /// goes on with its number, and its own path.
     pub path: Vec<u32>,
     pub at: Timestamp,
     pub took_ms: u64,
@@ -38,13 +41,19 @@ pub enum Fact {
         harness: HarnessId,
         earlier: Vec<Turn>,
         pull: Option<Pull>,
+        /// The criteria that people have set for the thread.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        goal: Vec<String>,
+        /// An outsider's text has been in the thread.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_tainted: bool,
     },
     /// The author may ask this agent for work.
     Authorized,
-    /// As `Authorized`, with more for the model to know. The thread's requests up to `merged` share this run.
+    /// As `Authorized`, with more for the model to know. The requests in `merged` share this run.
     Framed {
         context: String,
-        merged: Option<u64>,
+        merged: Vec<u64>,
     },
     /// The thread is under its hourly cap.
     Admitted,
@@ -55,6 +64,50 @@ pub enum Fact {
     },
     Attached(Vec<Attachment>),
     Pinned(Pin),
+    /// What the run learnt before its first model call. `tools` are those of its MCP servers.
+    Oriented {
+        notes: String,
+        tools: Vec<ToolSpec>,
+        is_tainted: bool,
+    },
+    /// Criteria for a `/goal`. There are none if the model's reply was of no use.
+    Drafted {
+        criteria: Vec<String>,
+        usage: Usage,
+    },
+    GoalSet(Vec<String>),
+    /// The requester wrote again. That request has no run of its own.
+    Steered {
+        request: u64,
+        text: String,
+    },
+    Asked(Box<Question>),
+    /// `request` is the message that it came in, if that was stored as a request.
+    Answered {
+        answer: Answer,
+        request: Option<u64>,
+    },
+    Hooked {
+        point: Point,
+        ruling: HookRuling,
+    },
+    /// A new conversation starts here. `context_tokens` is what an overflow showed the limit to be.
+    Compacted {
+        summary: String,
+        context_tokens: Option<usize>,
+        usage: Usage,
+    },
+    /// One for each of the next calls.
+    Spawned(Vec<Errand>),
+    /// An entry of the run's sub-agent with this index.
+    Within {
+        child: usize,
+        entry: Box<Entry>,
+    },
+    Voted {
+        vote: Vote,
+        usage: Usage,
+    },
     Replied(Reply),
     /// An engine made a whole attempt, or this is how it failed.
     EngineRan {
@@ -128,7 +181,30 @@ pub enum Fact {
     },
 }
 
+/// What the hooks at one point made of it, together.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct HookRuling {
+    pub context: Vec<String>,
+    /// In place of the next call's.
+    pub arguments: Option<String>,
+    pub refusal: Option<String>,
+    /// Why the attempt fails.
+    pub failure: Option<String>,
+}
+
+/// One judge's answers, by criterion: whether it passed, and why.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vote {
+    pub judge: String,
+    pub answers: BTreeMap<String, (bool, String)>,
+}
+
 impl Fact {
+    /// Itself, or the sub-agent's that it holds.
+    pub fn innermost(&self) -> &Self {
+        if let Self::Within { entry, .. } = self { entry.fact.innermost() } else { self }
+    }
+
     /// What a model was paid for this.
     pub fn usage(&self) -> Option<Usage> {
         match self {
@@ -137,7 +213,11 @@ impl Fact {
             | Self::EngineRan { usage, .. }
             | Self::Screened { usage, .. }
             | Self::Graded { usage, .. }
+            | Self::Drafted { usage, .. }
+            | Self::Compacted { usage, .. }
+            | Self::Voted { usage, .. }
             | Self::Misgraded { usage, .. } => Some(*usage),
+            Self::Within { entry, .. } => entry.fact.usage(),
             _ => None,
         }
     }
@@ -156,12 +236,23 @@ impl Fact {
             | Self::Submitted(_)
             | Self::Decided(_)
             | Self::Rebased { .. }
+            | Self::Drafted { .. }
+            | Self::Compacted { .. }
+            | Self::Voted { .. }
+            | Self::Asked(_)
+            | Self::Answered { .. }
+            | Self::Hooked { .. }
             | Self::Pushed(_) => true,
+            Self::Within { entry, .. } => entry.fact.is_precious(),
             Self::ToolReturned { commands, .. } => !commands.is_empty(),
             Self::Started { .. }
             | Self::Authorized
             | Self::Framed { .. }
             | Self::Admitted
+            | Self::Oriented { .. }
+            | Self::GoalSet(_)
+            | Self::Steered { .. }
+            | Self::Spawned(_)
             | Self::Attached(_)
             | Self::Pinned(_)
             | Self::Told { .. }
@@ -189,6 +280,7 @@ pub struct Grade {
     /// It failed without showing how badly, as a broken build does. The criterion's worst count in any attempt
     /// is then added to its error, so that it never looks better than one that was counted.
     pub is_uncounted: bool,
+    pub category: Option<Category>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,11 +1,17 @@
 //! How each fact changes a run.
 
 use super::repeats::{self, Repeats};
-use super::{Allowance, Attempt, Calls, Entry, Fact, Halt, IllegalEntry, Notice, Phase, Run, Stop, Trial};
+use super::{
+    Allowance, Attempt, Calls, Entry, Fact, Halt, HookRuling, IllegalEntry, Notice, Phase, Run, Stop, Trial,
+};
+use crate::config::{Point, ToolName};
 use crate::conversation::{Finish, Reply, ToolCall, ToolResult};
 
 const UNUSABLE_REPLIES: u32 = 3;
 const VERDICT_TRIES: u32 = 3;
+/// The tools whose results anybody at all may have written.
+const STRANGERS_WRITE: [&str; 5] =
+    ["fetch_url", "mail_search", "github_search", "calendar_events", "slack_history"];
 const GRADING: Phase = Phase::Grading { tries: 0, problem: None };
 
 impl Run {
@@ -35,17 +41,22 @@ impl Run {
             return None;
         }
         Some(match (fact, self.phase.clone()) {
-            (Fact::Started { harness, earlier, pull }, Phase::Queued) => {
+            (Fact::Started { harness, earlier, pull, goal, is_tainted }, Phase::Queued) => {
+                (self.goal, self.is_tainted) = (goal.clone(), *is_tainted);
                 (self.harness, self.earlier, self.thread_pull) =
                     (Some(harness.clone()), earlier.clone(), pull.clone());
                 Phase::Authorizing
             }
             (Fact::Authorized, Phase::Authorizing) => Phase::Admitting,
             (Fact::Framed { context, .. }, Phase::Authorizing) => {
-                self.frame = Some(context.clone());
+                self.frame.push(context.clone());
                 Phase::Admitting
             }
-            (Fact::Admitted, Phase::Admitting) if self.request.intent.is_some() => Phase::Screening,
+            (Fact::Admitted, Phase::Admitting)
+                if self.request.intent.is_some() && self.goal_command().is_none() =>
+            {
+                Phase::Screening
+            }
             (Fact::Admitted, Phase::Admitting)
             | (Fact::Screened { is_request: true, .. }, Phase::Screening) => Phase::Thinking,
             (Fact::Screened { reason, .. }, Phase::Screening) => {
@@ -60,11 +71,68 @@ impl Run {
                 self.pin = Some(pin.clone());
                 phase
             }
+            (Fact::Oriented { notes, tools, is_tainted }, Phase::Thinking) => {
+                self.frame.extend(Some(notes.clone()).filter(|notes| !notes.is_empty()));
+                (self.mcp_tools, self.is_oriented) = (tools.clone(), true);
+                self.is_tainted |= is_tainted;
+                Phase::Thinking
+            }
+            (Fact::Drafted { criteria, .. }, Phase::Thinking) => {
+                self.drafts += 1;
+                if !criteria.is_empty() {
+                    (self.draft, self.rulings) = (criteria.clone(), Vec::new());
+                }
+                Phase::Thinking
+            }
+            (Fact::GoalSet(criteria), Phase::Thinking) => {
+                (self.goal, self.is_goal_set, self.rulings) = (criteria.clone(), true, Vec::new());
+                Phase::Thinking
+            }
+            (Fact::Steered { text, .. }, Phase::Thinking) => {
+                self.steers.push(text.clone());
+                Phase::Thinking
+            }
+            (Fact::Compacted { context_tokens, .. }, Phase::Thinking) => {
+                (self.compacted_at, self.context_tokens) =
+                    (Some(self.entries.len()), context_tokens.or(self.context_tokens));
+                Phase::Thinking
+            }
+            (Fact::Asked(question), phase) if self.question.is_none() => {
+                (self.question, self.questions_asked) =
+                    (Some((**question).clone()), self.questions_asked + 1);
+                phase
+            }
+            (Fact::Answered { answer, .. }, _) => {
+                let question = self.question.take_if(|question| question.id == answer.question)?;
+                let asker = question
+                    .lineage
+                    .iter()
+                    .try_fold(&mut *self, |run, index| run.children.get_mut(*index))?;
+                asker.phase = asker.take_ruling(question.subject, answer)?;
+                self.phase.clone()
+            }
+            (Fact::Hooked { point, ruling }, phase) => self.after_hooks(*point, ruling, phase),
+            (Fact::Spawned(errands), phase @ Phase::Calling { .. }) => {
+                let children: Vec<_> = errands.iter().map(|errand| self.child(errand)).collect();
+                self.children.extend(children);
+                phase
+            }
+            (Fact::Within { child, entry }, phase @ Phase::Calling { .. }) => {
+                let child = self.children.get_mut(*child)?;
+                child.apply((**entry).clone()).ok()?;
+                self.is_tainted |= child.is_tainted;
+                phase
+            }
+            (Fact::Voted { vote, .. }, Phase::Grading { .. }) => {
+                self.votes.push(vote.clone());
+                GRADING
+            }
             (Fact::Replied(reply), Phase::Thinking) => self.after_reply(reply),
             (Fact::EngineRan { answer, changes, commands, .. }, Phase::Thinking) => {
                 self.changes.extend(changes.clone());
                 self.commands.extend_from_slice(commands);
                 self.used.steps += 1;
+                self.hooked.remove(&Point::BeforeModel);
                 match answer.clone() {
                     Ok(answer) => Phase::Answering(answer),
                     Err(how) => Phase::Stopping(Stop::Halted(Halt::EngineFailed { how })),
@@ -76,6 +144,10 @@ impl Run {
             (Fact::ToolReturned { result, changes, commands }, Phase::Calling { mut calls, state, then }) => {
                 self.changes.extend(changes.clone());
                 self.commands.extend_from_slice(commands);
+                self.collected += usize::from(self.collected < self.children.len());
+                self.rulings.clear();
+                self.hooked.remove(&Point::BeforeTool);
+                self.denial.take_if(|_| state != Calls::Refused || calls.len() == 1);
                 let then = self.after_result(&calls.pop_front()?, result, !changes.is_empty(), *then);
                 if calls.is_empty() {
                     then
@@ -84,6 +156,10 @@ impl Run {
                 }
             }
             (Fact::Told { .. }, Phase::Warning(_)) => Phase::Thinking,
+            (Fact::Told { .. }, Phase::Thinking) => {
+                self.notes.clear();
+                Phase::Thinking
+            }
             (Fact::Weighed(weighing), Phase::Deciding) => {
                 weighing.stop.map_or(Phase::Continuing, Phase::GivingUp)
             }
@@ -91,18 +167,19 @@ impl Run {
                 if let Some(index) = restored {
                     self.changes = self.attempts.get(*index)?.changes.clone();
                 }
-                (self.turn, self.repeats, self.attempt_began_with) =
-                    (0, Repeats::default(), self.changes.clone());
+                self.begin_attempt();
                 Phase::Thinking
             }
             (Fact::FellBack { .. }, Phase::Thinking) => {
                 (self.turn, self.repeats, self.changes) =
                     (0, Repeats::default(), self.attempt_began_with.clone());
-                self.fell_back_at = Some(self.entries.len());
+                (self.fell_back_at, self.compacted_at, self.context_tokens) =
+                    (Some(self.entries.len()), None, None);
                 Phase::Thinking
             }
             (Fact::Attempted { diff }, Phase::Answering(answer)) => {
                 self.attempts.push(Attempt::new(answer, diff.clone(), self.changes.clone(), *at));
+                self.hooked.remove(&Point::AfterRun);
                 GRADING
             }
             (Fact::Graded { grades, commands, is_last, .. }, Phase::Grading { .. }) => {
@@ -111,7 +188,7 @@ impl Run {
                     self.score();
                 }
                 self.commands.extend_from_slice(commands);
-                self.trial = None;
+                (self.trial, self.doom, self.votes, self.rulings) = (None, None, Vec::new(), Vec::new());
                 if *is_last { Phase::Deciding } else { GRADING }
             }
             (Fact::Submitted(push), phase @ Phase::Grading { .. }) => {
@@ -154,20 +231,67 @@ impl Run {
             // A fault comes before a command starts, so that can be tried again.
             (Fact::Faulted { .. }, phase) => phase.settled(),
             (Fact::Ended(ending), phase) => {
-                self.ending = Some(ending.clone());
+                (self.ending, self.question) = (Some(ending.clone()), None);
                 phase.settled()
             }
             (Fact::Reopened { .. }, phase) => {
                 self.generation += 1;
                 (self.ending, self.used, self.unusable_replies) = (None, Allowance::default(), 0);
-                self.repeats = Repeats::default();
+                (self.repeats, self.drafts) = (Repeats::default(), 0);
                 match phase {
+                    // It is asked again, and not passed by.
+                    Phase::Stopping(Stop::Halted(Halt::Hook { .. })) => {
+                        self.hooked.retain(|point| !matches!(point, Point::BeforeRun | Point::BeforeModel));
+                        Phase::Thinking
+                    }
+                    Phase::Deciding | Phase::GivingUp(_)
+                        if self.unless_barred(Stop::Answered) != Stop::Answered =>
+                    {
+                        Phase::Continuing
+                    }
                     Phase::Stopping(_) => Phase::Warning(Notice::Resumed),
                     phase => phase,
                 }
             }
             _ => return None,
         })
+    }
+
+    pub(super) fn begin_attempt(&mut self) {
+        (self.turn, self.repeats, self.attempt_began_with) = (0, Repeats::default(), self.changes.clone());
+    }
+
+    fn after_hooks(&mut self, point: Point, ruling: &HookRuling, phase: Phase) -> Phase {
+        let HookRuling { context, arguments, refusal, failure } = ruling.clone();
+        self.hooked.insert(point);
+        self.notes.extend(context);
+        let stopped = |why: &str| Phase::Answering(format!("This attempt was stopped: {why}"));
+        match (phase, refusal, failure) {
+            (Phase::Calling { calls, .. }, _, Some(why)) => {
+                let then = Box::new(stopped(&why));
+                (self.denial, self.doom) = (Some(format!("a hook stopped this attempt: {why}")), Some(why));
+                Phase::Calling { calls, state: Calls::Refused, then }
+            }
+            (Phase::Calling { mut calls, state, then }, refusal, None) => {
+                calls[0].arguments = arguments.unwrap_or_else(|| calls[0].arguments.clone());
+                let state =
+                    if refusal.is_some() && point == Point::AfterModel { Calls::Refused } else { state };
+                self.denial = refusal.map(|why| format!("a hook refused this call: {why}"));
+                Phase::Calling { calls, state, then }
+            }
+            (phase, None, None) => phase,
+            (Phase::Thinking, Some(why), None) => Phase::Stopping(Stop::Halted(Halt::Hook { why })),
+            (phase, _, Some(why)) | (phase, Some(why), None) => {
+                self.hooked.remove(&Point::BeforeModel);
+                let phase = if let Phase::Answering(_) | Phase::Grading { .. } = phase {
+                    phase
+                } else {
+                    stopped(&why)
+                };
+                self.doom = Some(why);
+                phase
+            }
+        }
     }
 
     /// Every attempt afresh, because a later count can show how little an earlier attempt knew.
@@ -188,6 +312,7 @@ impl Run {
     }
 
     fn after_reply(&mut self, reply: &Reply) -> Phase {
+        self.hooked.retain(|point| !matches!(point, Point::BeforeModel | Point::AfterModel));
         self.turn += 1;
         self.used.steps += 1;
         let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty();
@@ -225,10 +350,16 @@ impl Run {
         then: Phase,
     ) -> Phase {
         let (tool, asked) = (call.name.clone(), repeats::identity(call));
+        match (tool.as_str(), result.is_error) {
+            (ToolName::TODO, false) => self.plan.clone_from(&result.output),
+            (ToolName::UPDATE_STATE, false) => self.state = Some(call.text("content").unwrap_or_default()),
+            (tool, false) if STRANGERS_WRITE.contains(&tool) => self.is_tainted = true,
+            _ => {}
+        }
         self.gaps.retain(|(earlier, _)| *earlier != asked);
         self.gaps.extend(result.gaps.iter().map(|gap| (asked.clone(), gap.clone())));
         match (self.repeats.note(self.turn, call, result, changed_files), then) {
-            (_, then @ Phase::Stopping(_)) | (..repeats::WARN_AT, then) => then,
+            (_, then @ (Phase::Stopping(_) | Phase::Answering(_))) | (..repeats::WARN_AT, then) => then,
             (repeats::WARN_AT, _) => Phase::Warning(Notice::Repeating { tool }),
             _ => Phase::Stopping(Stop::Halted(Halt::RepeatedCall { tool })),
         }

@@ -1,11 +1,17 @@
 //! Everything about an agent that shapes a run. It is stored under its hash before the run starts, and the
 //! run keeps it whatever happens to the agent's folder.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Criterion, Engine, Limits, ModelSettings, Sources, Workplace};
+use super::Run;
+use crate::config::{
+    Approvals, Convene, Criterion, Engine, Extensions, FollowUp, Limits, MemoryScope, ModelSettings, OnSplit,
+    Reach, Skill, Sources, ToolName, Workplace,
+};
 use crate::controller::Policy;
 use crate::conversation::ToolSpec;
 use crate::id::HarnessId;
@@ -19,27 +25,69 @@ pub struct Harness {
     pub fallback: Option<ModelSettings>,
     pub system: String,
     pub tools: Vec<ToolSpec>,
-    /// The names of those that can act outside the workspace, and so are never repeated.
-    pub effectful_tools: Vec<String>,
-    /// The names of those that read `sources`.
-    pub outside_tools: Vec<String>,
+    /// By name, for MCP servers' tools too.
+    pub reaches: BTreeMap<String, Reach>,
     pub sources: Sources,
     pub workplace: Workplace,
     pub rubric: Option<Rubric>,
     pub policy: Policy,
     pub max_attempts: NonZeroU32,
     pub limits: Limits,
+    pub extensions: Extensions,
+    /// For MCP servers' tools, which are not known until a run asks.
+    pub descriptions: BTreeMap<String, String>,
+    pub skills: BTreeMap<String, Skill>,
+    pub subagents: BTreeMap<String, Subagent>,
+    pub memory: Vec<MemoryScope>,
+    pub approvals: Approvals,
+    pub follow_up: FollowUp,
+    pub progress_after: Duration,
+    /// What starts a request on GitHub.
+    pub github_command: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subagent {
+    pub harness: Harness,
+    pub shares_files: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rubric {
     pub judge_model: Option<ModelSettings>,
     pub judge_prompt: String,
     pub skip_judge_on_failure: bool,
+    pub panel: Vec<ModelSettings>,
+    pub convene: Convene,
+    pub on_split: OnSplit,
     pub criteria: Vec<Criterion>,
 }
 
 impl Harness {
+    /// That of `child`, which is a sub-agent of a run with this one.
+    pub fn of(&self, child: &Run) -> &Self {
+        self.subagents.get(&child.agent).map_or(self, |subagent| &subagent.harness)
+    }
+
+    pub fn has_tool(&self, tool: ToolName) -> bool {
+        self.reaches.contains_key(&tool.name())
+    }
+
+    /// Whether it has anything to do with a repository's files.
+    pub fn works_on_files(&self) -> bool {
+        self.engine.is_some()
+            || self.has_tool(ToolName::RunCmd)
+            || self.reaches.values().any(|reach| *reach == Reach::Workspace)
+    }
+
+    pub fn only_reads(&self) -> bool {
+        self.engine.is_none()
+            && !self.has_tool(ToolName::EditFile)
+            && !self.has_tool(ToolName::WriteFile)
+            && !self.reaches.values().any(|reach| *reach == Reach::Anywhere)
+            && self.subagents.values().all(|subagent| subagent.harness.only_reads())
+    }
+
     pub fn id(&self) -> Result<HarnessId, serde_json::Error> {
         serde_json::to_string(self).map(|json| HarnessId::of(&json))
     }

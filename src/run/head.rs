@@ -3,12 +3,14 @@
 //! NATS does not fence acknowledgements, so ownership rests on one rule: a message is acknowledged only once
 //! the journal shows it covered and not the holder, and such a message never holds the thread again.
 
+use std::collections::BTreeMap;
+
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::{DeadLetter, Entry, Outline};
-use crate::event::Timestamp;
-use crate::id::{MessageKey, RunId};
+use super::{Asking, DeadLetter, Entry, Outline};
+use crate::event::{Answer, Timestamp};
+use crate::id::{MessageKey, QuestionId, RunId};
 use crate::message::Outgoing;
 
 const HOUR: TimeDelta = TimeDelta::hours(1);
@@ -21,10 +23,13 @@ pub struct Record {
     pub head: Head,
     pub entries: Vec<Entry>,
     /// To copy to the outbox once this record is stored, and never before.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub message: Option<Outgoing>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<Outgoing>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dead_letter: Option<DeadLetter>,
+    /// To list among the open questions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asking: Option<Asking>,
     /// Of a run that this record ends or reopens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outline: Option<Outline>,
@@ -56,15 +61,31 @@ pub struct Head {
     pub reopened: Vec<RunRef>,
     /// Requests past the cursor that were cancelled while they waited.
     pub withdrawn: Vec<u64>,
-    /// The requests up to this one that follow this run are part of it.
+    /// Requests that another run has taken in.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub merged: BTreeMap<u64, RunId>,
+    /// The current run's open question.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub merged: Option<(RunId, u64)>,
+    pub awaited: Option<Awaited>,
+    /// The current run's progress message: how often it was written, and a hash of its text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<(u32, String)>,
     /// The run from which the next one learns the thread's earlier turns.
     pub previous: Option<RunRef>,
     pub last_message: Option<MessageKey>,
     /// When each run of the last hour was asked for.
     pub admitted: Vec<Timestamp>,
     pub warned_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Awaited {
+    pub id: QuestionId,
+    pub since: Timestamp,
+    /// False if there is nothing to approve, and only words can answer it.
+    pub is_decision: bool,
+    /// Taken from the signals, and not yet in the run.
+    pub answer: Option<Answer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,10 +139,17 @@ impl Head {
         self.holder.is_none() && self.current.is_none() && (self.has_backlog() || !self.reopened.is_empty())
     }
 
+    /// Keeps `answer` for the run if it is awaited, and wakes a run that is parked.
+    pub fn take_answer(&mut self, answer: &Answer, now: Timestamp) {
+        if let Some(awaited) = self.awaited.as_mut().filter(|awaited| awaited.id == answer.question) {
+            awaited.answer.get_or_insert_with(|| answer.clone());
+            self.wake_at = self.wake_at.map(|_| now);
+        }
+    }
+
     /// The run that answers for the current one.
     pub fn merged_into(&self) -> Option<&RunId> {
-        let (current, (into, last)) = self.current.as_ref().zip(self.merged.as_ref())?;
-        (current.request <= *last && current.id != *into).then_some(into)
+        self.merged.get(&self.current.as_ref()?.request)
     }
 
     pub fn has_backlog(&self) -> bool {

@@ -3,18 +3,24 @@
 //! A live run and a resumed one go through the same [`Run::apply`], and [`Run::next`] names the step that
 //! follows. Whatever is not in an entry does not survive a crash, and nothing here needs it to.
 
+mod calls;
 mod changes;
 mod command;
 mod dead_letter;
 mod decide;
 mod entry;
+mod family;
 mod fold;
+mod goal;
 mod harness;
 mod head;
 mod health;
 mod incidents;
+mod memory;
 mod outline;
+mod question;
 mod repeats;
+mod room;
 mod schedule;
 mod spending;
 mod step;
@@ -28,12 +34,15 @@ pub use changes::{Changes, File, Mode, as_text};
 pub use command::CommandRecord;
 pub use dead_letter::{Casualty, DeadLetter};
 pub use decide::Experience;
-pub use entry::{Ending, Entry, FORMAT, Fact, Grade, Outcome};
-pub use harness::{Harness, Rubric};
-pub use head::{Claim, Head, Record, RunRef};
+pub use entry::{Ending, Entry, FORMAT, Fact, Grade, HookRuling, Outcome, Vote};
+pub use family::{Errand, Ready};
+pub use harness::{Harness, Rubric, Subagent};
+pub use head::{Awaited, Claim, Head, Record, RunRef};
 pub use health::Health;
 pub use incidents::{Incident, Incidents, Troubles};
+pub use memory::Memory;
 pub use outline::Outline;
+pub use question::{Asking, Question, Subject};
 use repeats::Repeats;
 pub use schedule::{Cursor, Firing, Owed};
 pub use spending::{Day, Spent};
@@ -41,15 +50,19 @@ pub use step::{Action, NOTHING_TO_REPORT, Notice, Step};
 pub use stop::{Halt, Status, Stop};
 pub use target::{BRANCH_PREFIX, Fate, Pin, Pull, Push, Remote, Withheld};
 
+use crate::chat::Goal;
+use crate::config::Point;
 use crate::controller::{self, best_index};
-use crate::conversation::{Attachment, ToolCall, Turn, Usage};
-use crate::event::{Request, Timestamp};
+use crate::conversation::{Attachment, ToolCall, ToolResult, ToolSpec, Turn, Usage};
+use crate::event::{Answer, Request, Timestamp};
 use crate::id::{HarnessId, RunId};
-use crate::text::join;
+use crate::text::{join, numbered};
 
 #[derive(Clone, Debug)]
 pub struct Run {
     pub id: RunId,
+    /// A sub-agent's is not its request's.
+    pub agent: String,
     pub request: Request,
     pub entries: Vec<Entry>,
     pub generation: u32,
@@ -74,8 +87,50 @@ pub struct Run {
     /// Faults since the last step that worked.
     pub faults: u32,
     pub ending: Option<Ending>,
+    pub goal: Vec<String>,
+    /// The criteria that wait to be accepted.
+    pub draft: Vec<String>,
+    /// What the requester has added since.
+    pub steers: Vec<String>,
+    pub question: Option<Question>,
+    pub questions_asked: u32,
+    /// On the criteria that are being judged.
+    pub votes: Vec<Vote>,
+    pub mcp_tools: Vec<ToolSpec>,
+    /// The agent's to-do list, as people see it.
+    pub plan: String,
+    /// `STATE.md`, if the run has written it.
+    pub state: Option<String>,
+    /// The index of the entry at which the conversation was last started afresh.
+    pub compacted_at: Option<usize>,
+    /// The model's limit, if it was learnt from an overflow.
+    pub context_tokens: Option<usize>,
+    /// What hooks have added, for the next model call.
+    pub notes: Vec<String>,
+    /// It has read an outsider's text, so it cannot write memory that others see.
+    pub is_tainted: bool,
+    pub is_subagent: bool,
+    /// False for a sub-agent that reads a repository of its own.
+    pub shares_files: bool,
+    pub children: Vec<Run>,
+    /// How many of them have given their result.
+    collected: usize,
+    drafts: u32,
+    is_goal_set: bool,
+    is_oriented: bool,
+    /// Nobody graded a `human` criterion, so another attempt is of no use.
+    is_unattended: bool,
+    rulings: Vec<(Subject, Answer)>,
+    /// The digest of the answer and the diff that may be published.
+    approved: Option<String>,
+    /// The points whose hooks have run for the step at hand.
+    hooked: BTreeSet<Point>,
+    /// Why a hook refused the next call.
+    denial: Option<String>,
+    /// Why a hook failed the current attempt.
+    doom: Option<String>,
     /// What the model is told beside the request's own context.
-    frame: Option<String>,
+    frame: Vec<String>,
     /// Each with the call that met it. The same call can mend it.
     gaps: Vec<(String, String)>,
     phase: Phase,
@@ -192,6 +247,7 @@ impl Run {
     pub fn new(request: Request) -> Self {
         Self {
             id: request.run_id(),
+            agent: request.agent().to_owned(),
             request,
             entries: Vec::new(),
             generation: 0,
@@ -213,7 +269,33 @@ impl Run {
             usage: Usage::default(),
             faults: 0,
             ending: None,
-            frame: None,
+            goal: Vec::new(),
+            draft: Vec::new(),
+            steers: Vec::new(),
+            question: None,
+            questions_asked: 0,
+            votes: Vec::new(),
+            mcp_tools: Vec::new(),
+            plan: String::new(),
+            state: None,
+            compacted_at: None,
+            context_tokens: None,
+            notes: Vec::new(),
+            is_tainted: false,
+            is_subagent: false,
+            shares_files: true,
+            children: Vec::new(),
+            collected: 0,
+            drafts: 0,
+            is_goal_set: false,
+            is_oriented: false,
+            is_unattended: false,
+            rulings: Vec::new(),
+            approved: None,
+            hooked: BTreeSet::new(),
+            denial: None,
+            doom: None,
+            frame: Vec::new(),
             gaps: Vec::new(),
             phase: Phase::Queued,
             used: Allowance::default(),
@@ -236,8 +318,7 @@ impl Run {
         Ok(run)
     }
 
-    /// Applies a new fact, and returns the entry to store.
-    pub fn record(&mut self, fact: Fact, at: Timestamp, took: Duration) -> Result<Entry, IllegalEntry> {
+    fn entry(&self, fact: Fact, at: Timestamp, took: Duration) -> Entry {
         let attempts = self.attempts.len() as u32;
         let path = match (&fact, &self.phase) {
             (Fact::Decided(_) | Fact::Ended(_) | Fact::Reopened { .. }, _)
@@ -256,18 +337,38 @@ impl Run {
             (_, Phase::Answering(_)) => vec![attempts + 1],
             (_, Phase::Grading { .. } | Phase::Deciding | Phase::Continuing) => vec![attempts],
         };
-        let entry =
-            Entry { v: FORMAT, run: self.id.clone(), path, at, took_ms: took.as_millis() as u64, fact };
-        self.apply(entry.clone())?;
-        Ok(entry)
+        Entry { v: FORMAT, run: self.id.clone(), path, at, took_ms: took.as_millis() as u64, fact }
     }
 
     /// The request as a model reads it.
     pub fn task(&self) -> String {
-        match join(self.request.context.iter().chain(&self.frame), "\n\n") {
-            context if context.is_empty() => self.request.text.clone(),
-            context => format!("{}\n\n<context>\n{context}\n</context>", self.request.text),
+        let text = match self.goal_command() {
+            Some(Goal::Draft(task) | Goal::Set { task, .. }) => task,
+            _ => self.request.text.clone(),
+        };
+        let goal = (!self.goal.is_empty())
+            .then(|| format!("The requester will accept an answer only if:\n{}", numbered(&self.goal)));
+        match join(self.request.context.iter().chain(&self.frame).chain(&goal), "\n\n") {
+            context if context.is_empty() => text,
+            context => format!("{text}\n\n<context>\n{context}\n</context>"),
         }
+    }
+
+    /// Its time at work.
+    pub fn time_used(&self) -> Duration {
+        self.used.time
+    }
+
+    /// The calls that have no result yet.
+    pub fn pending_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        let calls = if let Phase::Calling { calls, .. } = &self.phase { Some(calls) } else { None };
+        calls.into_iter().flatten()
+    }
+
+    pub fn results(&self) -> impl DoubleEndedIterator<Item = &ToolResult> {
+        self.entries.iter().filter_map(|entry| {
+            if let Fact::ToolReturned { result, .. } = &entry.fact { Some(result) } else { None }
+        })
     }
 
     /// What its tools could not read.
@@ -276,8 +377,9 @@ impl Run {
     }
 
     pub fn status(&self) -> Status {
-        match (&self.ending, self.entries.last().map(|entry| &entry.fact)) {
+        match (&self.ending, self.entries.last().map(|entry| entry.fact.innermost())) {
             (Some(ending), _) => ending.status,
+            (None, _) if self.question.is_some() => Status::Waiting,
             (None, None | Some(Fact::Reopened { .. })) => Status::Queued,
             (None, Some(Fact::Faulted { .. } | Fact::Waiting { .. })) => Status::Waiting,
             (None, Some(_)) => Status::Running,
@@ -287,6 +389,10 @@ impl Run {
     /// Whether nobody has yet confirmed that the author may ask.
     pub fn is_unvetted(&self) -> bool {
         matches!(self.phase, Phase::Queued | Phase::Authorizing)
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        !self.is_unvetted() && !matches!(self.phase, Phase::Admitting | Phase::Screening)
     }
 
     /// Whether the last entry settled that this is a request to work on.

@@ -27,7 +27,7 @@ impl Repeats {
             // Looking again after an edit is checking one's work. Editing back and forth is still a loop.
             self.0.retain(|_, seen| seen.writes);
         }
-        let seen = self.0.entry(digest(&[&identity(call), &result.output])).or_default();
+        let seen = self.0.entry(digest(&[&identity(call), result.in_full()])).or_default();
         seen.writes |= changed_a_file;
         if seen.last_turn.replace(turn) != Some(turn) {
             seen.times += 1;
@@ -56,13 +56,11 @@ mod tests {
 
     fn note(repeats: &mut Repeats, turn: u32, arguments: &str, output: &str, writes: bool) -> u32 {
         let call = ToolCall { id: None, name: "tool".into(), arguments: arguments.into() };
-        let result = ToolResult {
-            call_id: None,
-            tool: "tool".into(),
-            output: output.into(),
-            is_error: false,
-            gaps: Vec::new(),
-        };
+        let result = ToolResult::new(
+            &ToolCall { id: None, name: "tool".into(), arguments: String::new() },
+            output.into(),
+            false,
+        );
         repeats.note(turn, &call, &result, writes)
     }
 

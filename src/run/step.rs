@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Calls, Fact, Halt, Harness, Phase, Push, Rubric, Run, Status, Stop};
-use crate::config::{Engine, ModelSettings, Repo};
+use super::{Calls, Errand, Fact, Halt, Harness, Phase, Push, Rubric, Run, Stop, Subject};
+use crate::config::{Engine, ModelSettings, Point, Repo, ToolName};
 use crate::conversation::ToolCall;
 use crate::event::{Origin, SlackFile, Timestamp};
 
@@ -14,6 +14,9 @@ const FAULTS_BEFORE_FALLBACK: u32 = 2;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step<'h> {
     Do(Action<'h>),
+    SetGoal(Vec<String>),
+    Spawn(Vec<Errand>),
+    Ask(Subject),
     /// Count the run against its thread's hourly cap.
     Admit,
     Wait {
@@ -45,10 +48,17 @@ pub enum Action<'h> {
     Read(ToolCall),
     /// A call that can have an effect outside. [`Fact::Began`] is stored first.
     Run(ToolCall),
-    /// Answer a call that began and has no result, because its worker was lost.
-    GiveUp(ToolCall),
-    /// Answer a call that must not run, because its reply was cut off or declined.
-    Reject(ToolCall),
+    /// Answer a call that must not run, or must not run again, with the reason.
+    Deny(ToolCall, String),
+    /// Answer a task with what its sub-agent made of it.
+    Collect(ToolCall),
+    /// Gather what the agent is told before it starts.
+    Orient,
+    /// Have a model draft the criteria of a `/goal`.
+    Draft,
+    Hook(Point),
+    /// Grade an attempt by its hooks alone: with the reason, if one has failed it.
+    Settle(Option<String>),
     Tell(Notice),
     Snapshot,
     Grade {
@@ -72,6 +82,11 @@ pub enum Notice {
     CutOff,
     Empty,
     Resumed,
+    /// What hooks have added.
+    Notes,
+    Rejected {
+        story: String,
+    },
 }
 
 impl Action<'_> {
@@ -82,13 +97,16 @@ impl Action<'_> {
             Self::Attach(_) => "attachments",
             Self::Pin => "fetch",
             Self::Ask { .. } => "model",
-            Self::Call(_) | Self::Read(_) | Self::GiveUp(_) | Self::Reject(_) => "tool",
+            Self::Call(_) | Self::Read(_) | Self::Deny(..) | Self::Collect(_) => "tool",
+            Self::Orient => "orient",
+            Self::Draft => "goal",
+            Self::Hook(_) => "hook",
             Self::Delegate { .. } => "engine",
             Self::Weigh => "controller",
             Self::Run(_) => "command",
             Self::Tell(_) => "feedback",
             Self::Snapshot => "snapshot",
-            Self::Grade { .. } => "grade",
+            Self::Grade { .. } | Self::Settle(_) => "grade",
             Self::Push(_) | Self::Propose(..) => "publish",
         }
     }
@@ -103,13 +121,17 @@ impl Action<'_> {
             | Self::Ask { .. }
             | Self::Delegate { .. }
             | Self::Read(_)
+            | Self::Orient
+            | Self::Draft
+            | Self::Hook(_)
+            | Self::Collect(_)
             | Self::Run(_)
             | Self::Grade { .. }
             | Self::Push(_)
             | Self::Propose(..) => true,
             Self::Call(_)
-            | Self::GiveUp(_)
-            | Self::Reject(_)
+            | Self::Deny(..)
+            | Self::Settle(_)
             | Self::Tell(_)
             | Self::Snapshot
             | Self::Weigh => false,
@@ -124,9 +146,15 @@ impl Run {
         }
         let is_local = matches!(harness.workplace.repo, Some(Repo::Path(_)));
         let unfetched_files = match &self.request.origin {
-            Origin::Slack(message) if self.attachments.is_empty() => message.files.as_slice(),
+            Origin::Slack(message) if self.attachments.is_empty() && !self.is_subagent => {
+                message.files.as_slice()
+            }
             _ => &[],
         };
+        if let Some(step) = matches!(self.phase, Phase::Thinking).then(|| self.goal_step(harness)).flatten() {
+            return step;
+        }
+        let owes = |point| self.doom.is_none() && self.owes_hook(point, None, harness);
         Step::Do(match &self.phase {
             Phase::Queued | Phase::Authorizing => Action::Authorize,
             Phase::Admitting => return Step::Admit,
@@ -134,26 +162,32 @@ impl Run {
             Phase::Thinking if !unfetched_files.is_empty() => Action::Attach(unfetched_files.to_vec()),
             // A remote repository is fetched only once it is needed. A local one costs nothing to pin now.
             Phase::Thinking if is_local && self.pin.is_none() => Action::Pin,
+            Phase::Thinking if self.needs_orienting(harness) => Action::Orient,
+            Phase::Thinking if owes(Point::BeforeRun) => Action::Hook(Point::BeforeRun),
+            Phase::Thinking if owes(Point::BeforeModel) => Action::Hook(Point::BeforeModel),
+            Phase::Thinking if !self.notes.is_empty() => Action::Tell(Notice::Notes),
             Phase::Thinking => match (self.time_left(harness), &harness.engine) {
                 (Err(halt), _) => return Step::End(Stop::Halted(halt)),
                 (Ok(within), None) => Action::Ask { within },
                 (Ok(_), Some(_)) if self.needs_pin(harness) => Action::Pin,
                 (Ok(within), Some(engine)) => Action::Delegate { engine, within },
             },
-            Phase::Calling { calls, state, .. } => match (state, calls[0].clone()) {
-                (Calls::Refused, call) => Action::Reject(call),
-                (Calls::Begun, call) => Action::GiveUp(call),
-                (Calls::Ready, call) if harness.outside_tools.contains(&call.name) => Action::Read(call),
-                (Calls::Ready, _) if self.needs_pin(harness) && !harness.tools.is_empty() => Action::Pin,
-                (Calls::Ready, call) if harness.effectful_tools.contains(&call.name) => Action::Run(call),
-                (Calls::Ready, call) => Action::Call(call),
-            },
+            Phase::Calling { state: Calls::Ready, .. } | Phase::Answering(_)
+                if harness.engine.is_none() && owes(Point::AfterModel) =>
+            {
+                Action::Hook(Point::AfterModel)
+            }
+            Phase::Calling { calls, state, .. } => return self.call_step(&calls[0], *state, harness),
             Phase::Warning(notice) => Action::Tell(notice.clone()),
             Phase::Answering(_) => Action::Snapshot,
+            Phase::Grading { .. } if owes(Point::AfterRun) => Action::Hook(Point::AfterRun),
+            Phase::Grading { .. } if self.doom.is_some() => Action::Settle(self.doom.clone()),
             Phase::Grading { .. } if self.has_nothing_to_report() => return Step::End(Stop::NothingToReport),
             Phase::Grading { problem, .. } => match &harness.rubric {
                 Some(rubric) => Action::Grade { rubric, last_problem: problem.clone() },
-                None => return Step::End(Stop::Answered),
+                // An attempt with no grade could not displace an earlier one that a hook failed.
+                None if harness.extensions.hooks.is_empty() => return Step::End(Stop::Answered),
+                None => Action::Settle(None),
             },
             Phase::Deciding => return self.after_grading(harness),
             Phase::Continuing => Action::Tell(Notice::Feedback),
@@ -164,17 +198,23 @@ impl Run {
         })
     }
 
+    fn needs_orienting(&self, harness: &Harness) -> bool {
+        let has_conventions = harness.works_on_files() && (self.pin.is_some() || self.needs_pin(harness));
+        let remembers = harness.has_tool(ToolName::UpdateState) || !harness.memory.is_empty();
+        !self.is_oriented && (has_conventions || remembers || !harness.extensions.mcp.is_empty())
+    }
+
     /// Any other word beside the agreed ones may be a report.
     fn has_nothing_to_report(&self) -> bool {
         let letters = |text: &str| text.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "");
-        self.request.origin.tick().is_some_and(|tick| tick.is_quiet)
+        self.request.origin.tick().is_some_and(|tick| tick.is_quiet && !self.is_subagent)
             && self.attempts.last().is_some_and(|last| {
                 last.diff.is_empty() && letters(&last.answer) == letters(NOTHING_TO_REPORT)
             })
     }
 
     /// These limits stop the agent, never the grading.
-    fn time_left(&self, harness: &Harness) -> Result<Duration, Halt> {
+    pub fn time_left(&self, harness: &Harness) -> Result<Duration, Halt> {
         let (used, limits) = (self.used, harness.limits);
         if used.steps >= limits.steps.get() {
             return Err(Halt::StepLimit);
@@ -198,8 +238,17 @@ impl Run {
     pub fn payee<'h>(&self, fact: &Fact, harness: &'h Harness) -> Option<&'h ModelSettings> {
         match fact {
             Fact::Graded { .. } | Fact::Misgraded { .. } => self.judge(harness),
-            Fact::Screened { .. } => self.screener(harness),
-            Fact::Replied(_) => self.model(harness),
+            Fact::Voted { vote, .. } => harness
+                .rubric
+                .iter()
+                .flat_map(|rubric| &rubric.panel)
+                .find(|judge| judge.alias == vote.judge)
+                .or(self.judge(harness)),
+            Fact::Screened { .. } | Fact::Drafted { .. } => self.screener(harness),
+            Fact::Replied(_) | Fact::Compacted { .. } => self.model(harness),
+            Fact::Within { child, entry } => {
+                self.children.get(*child).and_then(|child| child.payee(&entry.fact, harness.of(child)))
+            }
             _ => None,
         }
     }
@@ -209,7 +258,8 @@ impl Run {
     }
 
     pub fn judge<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
-        Some(self.standing_in_for(harness.rubric.as_ref()?.judge_model.as_ref()?, harness))
+        let judge = harness.rubric.as_ref().and_then(|rubric| rubric.judge_model.as_ref());
+        Some(self.standing_in_for(judge.or(harness.model.as_ref())?, harness))
     }
 
     /// For one question with no conversation behind it: `wanted`, unless that is the agent's model and is down.
@@ -232,12 +282,9 @@ impl Run {
 
     /// The fact to store in place of ending with `stop`, if a change has to be published first.
     pub fn before_ending(&self, stop: &Stop) -> Option<Fact> {
-        let has_answer =
-            matches!(stop.status(self), Status::Passed | Status::Done | Status::Unmet | Status::Ungraded);
         let has_change = self.best().is_some_and(|best| !best.diff.is_empty());
         let is_on_github = self.pin.as_ref().is_some_and(|pin| pin.remote.is_some());
-        (has_answer
-            && *stop != Stop::NothingToReport
+        (stop.publishes(self)
             && has_change
             && is_on_github
             && !self.request.is_dry

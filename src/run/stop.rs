@@ -45,6 +45,12 @@ pub enum Stop {
     Answered,
     /// A quiet schedule's run found nothing.
     NothingToReport,
+    /// The request only showed or changed the thread's goal.
+    Noted,
+    /// A person did not let it go on. `story` completes "It was".
+    Rejected {
+        story: String,
+    },
     /// The controller ended the attempts with no pass. `story` gives their errors and its reason.
     Short {
         outcome: Outcome,
@@ -63,7 +69,7 @@ pub enum Stop {
     },
     /// Its commit is no longer the head.
     Superseded,
-    /// An earlier event of the same burst answers for it.
+    /// An earlier run took it in: as part of a burst, as a follow-up or as an answer.
     Merged {
         into: RunId,
     },
@@ -95,16 +101,19 @@ pub enum Halt {
     UnusableReplies,
     ModelDeclined,
     ContextFull,
+    NoGoal,
+    Hook { why: String },
 }
 
 impl Stop {
     pub fn status(&self, run: &Run) -> Status {
         match self {
             Self::Passed => Status::Passed,
-            Self::Answered | Self::NothingToReport => Status::Done,
+            Self::Answered | Self::NothingToReport | Self::Noted => Status::Done,
             Self::Short { .. } => Status::Unmet,
-            Self::Halted(_) if !run.errors().is_empty() => Status::Unmet,
-            Self::Halted(_) if !run.attempts.is_empty() => Status::Ungraded,
+            Self::Halted(Halt::Hook { .. }) => Status::Dead,
+            Self::Halted(_) if run.best_index().is_some() => Status::Unmet,
+            Self::Halted(_) if run.best().is_some() => Status::Ungraded,
             Self::Halted(_) | Self::Failed(_) => Status::Dead,
             Self::GraderFailed { .. } => Status::Ungraded,
             Self::NotARequest { .. }
@@ -113,7 +122,7 @@ impl Stop {
             | Self::Merged { .. }
             | Self::Repeat { .. }
             | Self::ThreadCapped { .. } => Status::Ignored,
-            Self::Cancelled { .. } => Status::Cancelled,
+            Self::Cancelled { .. } | Self::Rejected { .. } => Status::Cancelled,
         }
     }
 
@@ -141,6 +150,10 @@ impl Stop {
             Self::NotARequest { .. } => "not_a_request",
             Self::Refused { .. } => "refused",
             Self::Superseded => "superseded",
+            Self::Noted => "noted",
+            Self::Rejected { .. } => "rejected",
+            Self::Halted(Halt::NoGoal) => "no_goal",
+            Self::Halted(Halt::Hook { .. }) => "hook",
             Self::Merged { .. } => "merged",
             Self::NothingToReport => "nothing_to_report",
             Self::Repeat { .. } => "repeat",
@@ -166,6 +179,8 @@ impl Stop {
             Self::Passed
             | Self::Answered
             | Self::NothingToReport
+            | Self::Noted
+            | Self::Rejected { .. }
             | Self::Merged { .. }
             | Self::Short { .. }
             | Self::GraderFailed { .. }
@@ -194,6 +209,8 @@ impl Halt {
             Self::RepeatedCall { .. } | Self::ModelDeclined => {
                 "Reword the request, or improve the agent's prompt."
             }
+            Self::NoGoal => "List the criteria yourself, after /rubric.",
+            Self::Hook { .. } => "Mend the hook if it is at fault, or change the request.",
             Self::UnusableReplies => {
                 "Raise the model's max_output_tokens and ask again, or use another model."
             }
@@ -233,7 +250,11 @@ impl fmt::Display for Stop {
             Self::NotARequest { reason } => write!(f, "the message is not a request: {reason}"),
             Self::Refused { reason } => write!(f, "refused: {reason}"),
             Self::Superseded => write!(f, "there is a newer head, or the pull request is closed"),
-            Self::Merged { into } => write!(f, "it came in a burst, and run {into} answers for it"),
+            Self::Merged { into } => write!(f, "run {into} took it in, and answers for it"),
+            Self::Noted => write!(f, "it was about the thread's criteria, and asked for no work"),
+            Self::Rejected { story } => write!(f, "it was {story}"),
+            Self::Halted(Halt::NoGoal) => write!(f, "no draft of the criteria was agreed"),
+            Self::Halted(Halt::Hook { why }) => write!(f, "a hook refused: {why}"),
             Self::NothingToReport => write!(f, "there was nothing to report"),
             Self::Repeat { of, .. } => write!(f, "it repeats the request of run {of}, which was still open"),
             Self::ThreadCapped { per_hour } => {

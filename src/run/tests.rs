@@ -17,15 +17,23 @@ fn harness() -> Harness {
             judge_model: Some(model.clone()),
             judge_prompt: String::new(),
             skip_judge_on_failure: false,
-            criteria: Vec::new(),
+            ..Rubric::default()
         }),
         model: Some(model),
         engine: None,
         fallback: None,
         system: String::new(),
         tools: Vec::new(),
-        effectful_tools: Vec::new(),
-        outside_tools: Vec::new(),
+        reaches: Default::default(),
+        extensions: Default::default(),
+        descriptions: Default::default(),
+        skills: Default::default(),
+        subagents: Default::default(),
+        memory: Vec::new(),
+        approvals: Default::default(),
+        follow_up: Default::default(),
+        progress_after: Duration::MAX,
+        github_command: None,
         sources: Default::default(),
         workplace: Default::default(),
         policy: Policy::Fixed,
@@ -46,12 +54,18 @@ fn run(facts: impl IntoIterator<Item = Fact>) -> Run {
         is_dry: false,
     });
     let start = [
-        Fact::Started { harness: HarnessId::of(""), earlier: Vec::new(), pull: None },
+        Fact::Started {
+            harness: HarnessId::of(""),
+            earlier: Vec::new(),
+            pull: None,
+            goal: Vec::new(),
+            is_tainted: false,
+        },
         Fact::Authorized,
         Fact::Admitted,
     ];
     for fact in start.into_iter().chain(facts) {
-        run.record(fact, NOW, Duration::ZERO).unwrap();
+        run.record(&[], fact, NOW, Duration::ZERO).unwrap();
     }
     run
 }
@@ -79,6 +93,7 @@ fn returned() -> Fact {
             output: "same".into(),
             is_error: false,
             gaps: Vec::new(),
+            whole: None,
         },
         changes: Changes::new(),
         commands: Vec::new(),
@@ -102,7 +117,8 @@ fn attempt(answer: &str, failures: usize) -> [Fact; 3] {
             reason: String::new(),
             output: String::new(),
             base_was_red: false,
-            is_uncounted: false
+            is_uncounted: false,
+            category: None
         };
         failures
     ];
@@ -140,7 +156,7 @@ fn every_call_is_answered_before_a_warning_or_a_stop() {
 fn calls_in_a_cut_off_or_declined_reply_do_not_run() {
     let harness = harness();
     for finish in [Finish::CutOff, Finish::Declined] {
-        assert!(matches!(run([reply("", 1, finish)]).next(&harness, NOW), Step::Do(Action::Reject(_))));
+        assert!(matches!(run([reply("", 1, finish)]).next(&harness, NOW), Step::Do(Action::Deny(..))));
     }
     let declined = run([reply("", 1, Finish::Declined), returned()]);
     assert_eq!(declined.next(&harness, NOW), Step::End(Stop::Halted(Halt::ModelDeclined)));
@@ -180,7 +196,7 @@ fn entries_name_their_attempt_and_model_call() {
 #[test]
 fn an_entry_out_of_place_is_an_error() {
     let ended = Fact::Ended(Ending { status: Status::Done, stop: Stop::Answered, reply: None });
-    assert!(run([]).record(returned(), NOW, Duration::ZERO).is_err());
-    assert!(run([]).record(Fact::Reopened { by: String::new() }, NOW, Duration::ZERO).is_err());
-    assert!(run([ended.clone()]).record(ended, NOW, Duration::ZERO).is_err());
+    assert!(run([]).record(&[], returned(), NOW, Duration::ZERO).is_err());
+    assert!(run([]).record(&[], Fact::Reopened { by: String::new() }, NOW, Duration::ZERO).is_err());
+    assert!(run([ended.clone()]).record(&[], ended, NOW, Duration::ZERO).is_err());
 }

@@ -45,13 +45,16 @@ impl Services {
         Ok(services)
     }
 
-    /// Only what `agent` works with, so that no other secret need be set.
-    pub fn for_agent(settings: &Settings, agent: &Agent) -> anyhow::Result<Self> {
-        let has_repo = agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)));
+    /// Only what `agents` work with, so that no other secret need be set.
+    pub fn for_agents(settings: &Settings, agents: &[&Agent]) -> anyhow::Result<Self> {
+        let uses_github = |agent: &&Agent| {
+            agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)))
+                || !agent.sources.github_repos.is_empty()
+        };
         Self::with(
             settings,
-            !agent.sources.slack_channels.is_empty(),
-            has_repo || !agent.sources.github_repos.is_empty(),
+            agents.iter().any(|agent| !agent.sources.slack_channels.is_empty()),
+            agents.iter().any(uses_github),
         )
     }
 

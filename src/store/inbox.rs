@@ -7,6 +7,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Store, Stored};
+use crate::chat::Ordered;
 use crate::event::{Request, Signal, SignalKind, Timestamp};
 use crate::id::{RunId, ThreadKey};
 
@@ -69,16 +70,29 @@ impl Store {
         self.0.timers.write_once(&format!("timer.{thread}.{}", timer.record), timer).await.map(drop)
     }
 
-    pub async fn signal(&self, thread: &ThreadKey, signal: &Signal) -> Result<(), Error> {
-        let kind = match signal.kind {
-            SignalKind::Cancel => "cancel",
-            SignalKind::Retry => "retry",
+    /// False if the same was signalled before. A question takes one answer, so the first wins.
+    pub async fn signal(&self, thread: &ThreadKey, signal: &Signal) -> Result<bool, Error> {
+        let Signal { run, generation, kind, .. } = signal;
+        let name = match kind {
+            SignalKind::Cancel | SignalKind::Withdraw => format!("{run}-{generation}-cancel"),
+            SignalKind::Retry => format!("{run}-{generation}-retry"),
+            SignalKind::Answer(answer) => answer.question.to_string(),
         };
-        self.0
-            .signals
-            .write_once(&format!("sig.{thread}.{}-{}-{kind}", signal.run, signal.generation), signal)
-            .await
-            .map(drop)
+        self.0.signals.write_once(&format!("sig.{thread}.{name}"), signal).await
+    }
+
+    /// It is queued with the signals, and is none: a worker vets it, and then makes signals of it.
+    pub async fn order(&self, ordered: &Ordered) -> Result<bool, Error> {
+        self.0.signals.write_once(&order_subject(&ordered.message), ordered).await
+    }
+
+    pub async fn is_order(&self, message: &Request) -> Result<bool, Error> {
+        Ok(self.0.signals.last_sequence(&order_subject(message)).await? > 0)
+    }
+
+    /// Tells the thread's holder, if it has one, that a request has come.
+    pub async fn hint(&self, thread: &ThreadKey) {
+        self.0.client.publish(format!("nudge.{thread}"), Default::default()).await.ok();
     }
 
     pub async fn next_signal(&self, thread: &ThreadKey, after: u64) -> Result<Option<Stored<Signal>>, Error> {
@@ -100,4 +114,8 @@ impl Store {
     pub async fn nudges(&self, thread: &ThreadKey) -> Result<impl Stream<Item = ()> + use<>, Error> {
         Ok(self.0.client.subscribe(format!("nudge.{thread}")).await.map_err(Error::unavailable)?.map(drop))
     }
+}
+
+fn order_subject(message: &Request) -> String {
+    format!("sig.{}.order.{}", message.thread.key(), message.run_id())
 }

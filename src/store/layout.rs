@@ -56,7 +56,7 @@ pub(super) async fn open(
     let shards: Vec<_> =
         (0..JOURNAL_SHARDS).map(|shard| (format!("JOURNAL_{shard}"), format!("j.{shard}.*"))).collect();
     let journals = try_join_all(shards.iter().map(async |(name, subject)| log(name, &[subject]).await));
-    let (events, signals, timers, journals, outbox, dead_letters, state, outlines, audit) = tokio::try_join!(
+    let (events, signals, timers, journals, outbox, dead_letters, state, outlines, audit, memory) = tokio::try_join!(
         log("EVENTS", &["ev.>", "wake.>"]),
         log("SIGNALS", &["sig.>"]),
         log("TIMERS", &["timer.>"]),
@@ -66,6 +66,7 @@ pub(super) async fn open(
         log("STATE", &["state.>"]),
         log("RUNS", &["run.>"]),
         log("AUDIT", &["audit.>"]),
+        log("MEMORY", &["mem.>"]),
     )?;
     // Reading it refuses a store that a newer release has opened, before anything is taken from a queue.
     if state.last::<()>("state.format").await?.is_none() {
@@ -88,5 +89,6 @@ pub(super) async fn open(
         state,
         outlines,
         audit,
+        memory,
     })))
 }

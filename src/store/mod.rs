@@ -4,6 +4,7 @@
 //! it wrote is on disk. `docs/architecture.md` has the streams and the protocol.
 
 mod accounts;
+mod asking;
 mod audit;
 mod backup;
 mod catalogue;
@@ -15,6 +16,7 @@ mod journal;
 mod layout;
 mod log;
 mod marks;
+mod memory;
 mod outbox;
 mod presence;
 mod questions;
@@ -98,14 +100,25 @@ struct Streams {
     state: Log,
     outlines: Log,
     audit: Log,
+    memory: Log,
 }
 
 impl Store {
     fn logs(&self) -> impl Iterator<Item = &Log> {
         let Streams {
-            journals, state, events, signals, timers, outbox, dead_letters, outlines, audit, ..
+            journals,
+            state,
+            events,
+            signals,
+            timers,
+            outbox,
+            dead_letters,
+            outlines,
+            audit,
+            memory,
+            ..
         } = &*self.0;
-        journals.iter().chain([state, events, signals, timers, outbox, dead_letters, outlines, audit])
+        journals.iter().chain([state, events, signals, timers, outbox, dead_letters, outlines, audit, memory])
     }
 
     pub fn server_version(&self) -> String {

@@ -257,6 +257,11 @@ impl Delivery {
         self.message.subject.starts_with("ev.")
     }
 
+    /// As opposed to a signal.
+    pub fn is_order(&self) -> bool {
+        self.message.subject.split('.').nth(3) == Some("order")
+    }
+
     pub async fn read<T: DeserializeOwned>(&self) -> Result<T, Error> {
         self.queue
             .log()

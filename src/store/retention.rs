@@ -57,6 +57,8 @@ impl Store {
                 self.retire(&thread, &request, horizon).await?;
             }
         }
+        self.open_questions().await?;
+        self.sweep_memory(horizon.runs).await?;
         self.remove_leftovers(horizon).await
     }
 
@@ -134,10 +136,11 @@ impl Store {
                 dead_letters.remove_through(message.subject(), message.sequence()).await?;
             }
         }
-        for (log, subjects) in ["state.baseline.*", "state.asked.*", "state.post.*", "state.tally.*"]
-            .map(|subjects| (state, subjects))
-            .into_iter()
-            .chain([(audit, "audit.*")])
+        for (log, subjects) in
+            ["state.baseline.*", "state.asked.*", "state.post.*", "state.tally.*", "state.file.*"]
+                .map(|subjects| (state, subjects))
+                .into_iter()
+                .chain([(audit, "audit.*")])
         {
             let mut old = Walk::new(log, subjects, horizon.runs);
             while let Some(message) = old.next().await? {

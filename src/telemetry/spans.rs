@@ -1,5 +1,7 @@
 //! A run as a trace, by OpenTelemetry's conventions for generative AI: the run, its attempts, and their steps.
 
+use std::collections::BTreeMap;
+
 use chrono::TimeDelta;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -51,11 +53,29 @@ pub fn of(run: &Run, steps: &[Step], content: Option<&Redactor>) -> Vec<Span> {
             attributes,
         ));
     }
+    let nests = steps.iter().flat_map(|step| {
+        step.within.iter().enumerate().map(|(depth, agent)| (&step.path[..3 * (depth + 1)], agent))
+    });
+    for (path, agent) in nests.collect::<BTreeMap<_, _>>() {
+        let own = || steps.iter().filter(|step| step.path.starts_with(path));
+        let Some(times) = own().map(began).min().zip(own().map(|step| step.at).max()) else { continue };
+        let (name, attributes) = (
+            format!("invoke_agent {agent}"),
+            vec![text(OPERATION, "invoke_agent"), text("gen_ai.agent.name", agent)],
+        );
+        spans.push(span(
+            &format!("{path:?}"),
+            Some(&holder(path, path.len() / 3 - 1)),
+            name,
+            times,
+            attributes,
+        ));
+    }
     for (index, step) in
         steps.iter().enumerate().filter(|(_, step)| !matches!(step.kind, Kind::Note | Kind::Feedback))
     {
         let (own, times) = (index.to_string(), (began(step), step.at));
-        let parent = step.path.first().map_or("run".to_owned(), |number| format!("attempt {number}"));
+        let parent = holder(&step.path, step.within.len());
         let said = |key| content.map(|_| text(key, &step.text));
         let (name, attributes) = match (step.kind, &step.call) {
             (Kind::Model, Some(call)) => {
@@ -89,6 +109,15 @@ pub fn of(run: &Run, steps: &[Step], content: Option<&Redactor>) -> Vec<Span> {
         }
     }
     spans
+}
+
+/// The name of the span that holds what is at `path`, within `depth` sub-agents.
+fn holder(path: &[u32], depth: usize) -> String {
+    match (path.first(), depth) {
+        (None, _) => "run".to_owned(),
+        (Some(number), 0) => format!("attempt {number}"),
+        _ => format!("{:?}", &path[..3 * depth]),
+    }
 }
 
 fn of_run(run: &Run, content: Option<&Redactor>) -> Vec<Attribute> {

@@ -1,12 +1,15 @@
 //! The tools that an agent can call, one to a file.
 //!
-//! A change to files is returned, and stored with the result. So only `run_cmd` can have an effect outside, and
-//! any other call whose result was lost in a crash is simply made again.
+//! A change to files is returned, and stored with the result. So only commands and MCP servers can have an effect outside,
+//! and any other call whose result was lost in a crash is simply made again.
 
 mod ci_logs;
+pub mod custom;
 mod edit_file;
 mod list_files;
+pub mod mcp;
 mod outside;
+pub mod own;
 mod pr_diff;
 mod read_file;
 mod run_cmd;
@@ -24,12 +27,12 @@ use crate::config::ToolName;
 use crate::conversation::{ToolCall, ToolResult, ToolSpec};
 use crate::fault::Fault;
 use crate::redact::Redactor;
-use crate::run::{Changes, CommandRecord, Fact, File, Mode, Run};
+use crate::run::{Changes, CommandRecord, Fact, File, Harness, Mode, Run};
 use crate::text::{clip, join};
 use crate::workspace::{Error, Inside, LARGEST_FILE, Remote, Shell, Workspace, refuse};
 
 /// What one result may add to the conversation. Tools that reach it say how to get the rest.
-const LARGEST_OUTPUT: usize = 100_000;
+pub const LARGEST_OUTPUT: usize = 100_000;
 
 /// A tool's arguments. Their doc comments are the descriptions that the model reads.
 trait Tool: DeserializeOwned + JsonSchema {
@@ -40,6 +43,7 @@ trait Tool: DeserializeOwned + JsonSchema {
 
 pub struct Context<'a> {
     pub run: &'a Run,
+    pub harness: &'a Harness,
     pub workspace: Workspace<'a>,
     pub shell: &'a Shell<'a>,
     pub remote: Option<Remote<'a>>,
@@ -58,16 +62,6 @@ impl From<String> for Output {
     fn from(text: String) -> Self {
         Self { text, ..Self::default() }
     }
-}
-
-/// How far a tool reaches.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
-    Workspace,
-    /// It only reads them.
-    Sources,
-    /// It can have an effect outside.
-    Anywhere,
 }
 
 pub fn spec(name: ToolName) -> ToolSpec {
@@ -89,21 +83,23 @@ pub fn spec(name: ToolName) -> ToolSpec {
         ToolName::SlackHistory => outside::spec::<outside::SlackHistory>(),
         ToolName::MailSearch => outside::spec::<outside::MailSearch>(),
         ToolName::FetchUrl => outside::spec::<outside::FetchUrl>(),
-    }
-}
-
-pub fn reach(name: ToolName) -> Reach {
-    use ToolName::*;
-    match name {
-        ReadFile | ListFiles | Search | EditFile | WriteFile | PrDiff | CiLogs => Reach::Workspace,
-        CalendarEvents | GithubSearch | GithubChecks | SlackHistory | MailSearch | FetchUrl => Reach::Sources,
-        RunCmd => Reach::Anywhere,
+        ToolName::AskUser => spec_of::<own::AskUser>(ToolName::ASK_USER),
+        ToolName::Todo => spec_of::<own::Todo>(ToolName::TODO),
+        ToolName::UpdateState => spec_of::<own::UpdateState>(ToolName::UPDATE_STATE),
+        ToolName::Task => spec_of::<own::Task>(ToolName::TASK),
+        ToolName::ReadResult => spec_of::<own::ReadResult>(ToolName::READ_RESULT),
+        ToolName::Remember => spec_of::<own::Remember>(&name.name()),
+        ToolName::ReadSkill => spec_of::<own::ReadSkill>(&name.name()),
     }
 }
 
 /// A mistake in the call is a result too. Only a fault of ours is an error.
-pub async fn call(call: &ToolCall, offered: &[ToolSpec], context: &Context<'_>) -> Result<Fact, Fault> {
-    let outcome = match offered.iter().find(|tool| tool.name == call.name).map(|tool| tool.name.as_str()) {
+pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault> {
+    let offered = &context.harness.reaches;
+    let outcome = match Some(call.name.as_str()).filter(|name| offered.contains_key(*name)) {
+        Some(name) if let Some(tool) = context.harness.extensions.custom_tool(name) => {
+            Box::pin(custom::run(tool, call, context)).await
+        }
         Some(read_file::ReadFile::NAME) => run::<read_file::ReadFile>(call, context).await,
         Some(list_files::ListFiles::NAME) => run::<list_files::ListFiles>(call, context).await,
         Some(search::Search::NAME) => run::<search::Search>(call, context).await,
@@ -116,28 +112,24 @@ pub async fn call(call: &ToolCall, offered: &[ToolSpec], context: &Context<'_>) 
         _ => refuse(format!(
             "unknown tool `{}`; you have {}",
             clip(&call.name, 100),
-            join(offered.iter().map(|tool| &tool.name), ", ")
+            join(offered.keys(), ", ")
         )),
     };
     match outcome {
         Ok(Output { text, is_error, changes, commands }) => {
-            Ok(Fact::ToolReturned { result: result(call, text, is_error), changes, commands })
+            Ok(Fact::ToolReturned { result: ToolResult::new(call, text, is_error), changes, commands })
         }
         Err(Error::Refused(why)) => Ok(error(call, &context.redactor.mask(&why))),
         Err(Error::Fault(fault)) => Err(fault),
     }
 }
 
-pub fn error(call: &ToolCall, why: &str) -> Fact {
-    Fact::ToolReturned {
-        result: result(call, format!("Error: {}", clip(why, 2_000)), true),
-        changes: Changes::new(),
-        commands: Vec::new(),
-    }
+pub fn returned(result: ToolResult) -> Fact {
+    Fact::ToolReturned { result, changes: Changes::new(), commands: Vec::new() }
 }
 
-fn result(call: &ToolCall, output: String, is_error: bool) -> ToolResult {
-    ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output, is_error, gaps: Vec::new() }
+pub fn error(call: &ToolCall, why: &str) -> Fact {
+    returned(ToolResult::new(call, format!("Error: {}", clip(why, 2_000)), true))
 }
 
 async fn run<T: Tool>(call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
@@ -209,6 +201,9 @@ impl Context<'_> {
         text: String,
     ) -> Result<Output, Error> {
         self.workspace.may_change(path.as_str())?;
+        if path.as_str() == "STATE.md" && before.is_none() && self.harness.has_tool(ToolName::UpdateState) {
+            return refuse("STATE.md is not part of the repository; write it with update_state");
+        }
         if content.len() > LARGEST_FILE {
             return refuse(format!("{path} would be larger than the limit of {} MiB", LARGEST_FILE >> 20));
         } else if content.contains('\0') {

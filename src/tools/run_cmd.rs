@@ -4,7 +4,7 @@ use serde::Deserialize;
 use super::{Context, Output, Tool};
 use crate::run::{Changes, CommandRecord};
 use crate::text::{clip, join};
-use crate::workspace::{Error, Order, refuse};
+use crate::workspace::{Error, Order, Ran, Workspace, refuse};
 
 const LONGEST_COMMAND: usize = 100_000;
 
@@ -36,21 +36,25 @@ impl Tool for RunCmd {
         let record = CommandRecord::new(self.command, cwd.to_string(), note, &context.run.commands);
         let ran = context.shell.run(workspace, Order::plain(record)).await?;
 
-        let (mut text, commands) = (ran.record.report(), ran.records());
-        let all = ran.changes.unwrap_or_else(|why| {
-            text += &format!(
-                "\n[its changes to files were undone, because {why}; list build output in .gitignore]"
-            );
-            Changes::new()
-        });
-        let (changes, undone): (Changes, Changes) =
-            all.into_iter().partition(|(path, _)| workspace.may_change(path).is_ok());
-        if !undone.is_empty() {
-            text += &format!(
-                "\n[undone, because you may not change them: {}]",
-                clip(&join(undone.keys(), ", "), 1_000)
-            );
-        }
-        Ok(Output { text, is_error: !ran.record.succeeded(), changes, commands })
+        Ok(outcome(ran.record.report(), ran, workspace))
     }
+}
+
+/// `text`, with the changes that may be kept and a word on those that may not.
+pub(super) fn outcome(mut text: String, ran: Ran, workspace: &Workspace<'_>) -> Output {
+    let commands = ran.records();
+    let all = ran.changes.unwrap_or_else(|why| {
+        text +=
+            &format!("\n[its changes to files were undone, because {why}; list build output in .gitignore]");
+        Changes::new()
+    });
+    let (changes, undone): (Changes, Changes) =
+        all.into_iter().partition(|(path, _)| workspace.may_change(path).is_ok());
+    if !undone.is_empty() {
+        text += &format!(
+            "\n[undone, because you may not change them: {}]",
+            clip(&join(undone.keys(), ", "), 1_000)
+        );
+    }
+    Output { text, is_error: !ran.record.succeeded(), changes, commands }
 }

@@ -13,7 +13,7 @@ use url::Url;
 use crate::config::Config;
 use crate::fault::Fault;
 use crate::id::{EventId, MessageKey, RunId, ThreadId};
-use crate::message::{Destination, Outgoing};
+use crate::message::{Destination, Outgoing, Purpose};
 use crate::net;
 use crate::outbox::carry;
 use crate::redact::Redactor;
@@ -136,7 +136,8 @@ impl Watchdog {
         for message in std::mem::take(&mut self.unsent) {
             if !self.unsent.iter().any(|earlier| earlier.to == message.to) {
                 let Err(fault) =
-                    carry(&self.services, &self.store, &message.to, &message.key, &message.markdown).await
+                    carry(&self.services, &self.store, &message.to, &message.key, &message.markdown, None)
+                        .await
                 else {
                     continue;
                 };
@@ -171,7 +172,7 @@ impl Watchdog {
                 thread,
                 to,
                 markdown,
-                status: None,
+                purpose: Purpose::Note,
             }
         };
         slack.into_iter().chain(webhook).map(message).collect()

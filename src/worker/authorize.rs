@@ -5,8 +5,9 @@ use chrono::{TimeDelta, Utc};
 use super::Worker;
 use super::perform::Interruption;
 use crate::agent;
-use crate::event::{CommentKind, GithubComment, Origin, RedBranch, SlackMessage, Tick, Timestamp};
+use crate::event::{CommentKind, GithubComment, Origin, RedBranch, Request, SlackMessage, Tick, Timestamp};
 use crate::fault::Fault;
+use crate::message::Destination;
 use crate::run::{Fact, Fate, Run, Stop};
 use crate::services::Access;
 use crate::store::Stored;
@@ -32,6 +33,18 @@ fn decided(access: Access) -> Result<Fact, Interruption> {
 impl Worker {
     pub(super) async fn authorize(&self, run: &Run) -> Result<Fact, Interruption> {
         match &run.request.origin {
+            Origin::Schedule(tick) => Ok(self.frame_tick(run, tick).await?),
+            Origin::Webhook { merge_at: Some(at), .. } if Utc::now() < *at => {
+                Ok(wait(*at, "more events may follow"))
+            }
+            Origin::Webhook { merge_at: Some(_), .. } => Ok(self.merge_burst(run).await?),
+            _ => self.vet(&run.request).await,
+        }
+    }
+
+    /// Asks the service about the request's author, or about the commit that it is for.
+    pub(super) async fn vet(&self, request: &Request) -> Result<Fact, Interruption> {
+        match &request.origin {
             Origin::Slack(SlackMessage { author: Some(author), .. })
             | Origin::SlackCommand { author, .. } => decided(self.services.slack()?.vet(author).await?),
             Origin::Github(comment) => self.vet_on_github(comment).await,
@@ -42,13 +55,9 @@ impl Worker {
                     SUPERSEDED
                 }
             }
-            Origin::Schedule(tick) => Ok(self.frame_tick(run, tick).await?),
-            Origin::Webhook { merge_at: Some(at), .. } if Utc::now() < *at => {
-                Ok(wait(*at, "more events may follow"))
-            }
-            Origin::Webhook { merge_at: Some(_), .. } => Ok(self.merge_burst(run).await?),
             Origin::Slack(SlackMessage { author: None, .. })
-            | Origin::Webhook { merge_at: None, .. }
+            | Origin::Schedule(_)
+            | Origin::Webhook { .. }
             | Origin::Mail(_)
             | Origin::Calendar { .. }
             | Origin::Terminal => Ok(Fact::Authorized),
@@ -84,7 +93,7 @@ impl Worker {
             return Ok(wait(Utc::now() + pause, "the schedule's last run has not ended"));
         }
         let last_success = self.store.last_success(run.request.agent(), &tick.name).await?;
-        Ok(Fact::Framed { context: agent::about_tick(tick, last_success, Utc::now()), merged: None })
+        Ok(Fact::Framed { context: agent::about_tick(tick, last_success, Utc::now()), merged: Vec::new() })
     }
 
     async fn merge_burst(&self, run: &Run) -> Result<Fact, Fault> {
@@ -94,18 +103,20 @@ impl Worker {
             .request_in(&thread, &run.id)
             .await?
             .ok_or_else(|| Fault::passing("the request cannot be read"))?;
-        let (mut last, mut events, mut size) = (own.sequence, Vec::new(), 0);
+        let (mut merged, mut events, mut size) = (Vec::new(), Vec::new(), 0);
         while events.len() < MOST_MERGED
             && size < LONGEST_MERGED
-            && let Some(Stored { sequence, value: next }) = self.store.next_request(&thread, last).await?
+            && let Some(Stored { sequence, value: next }) = self.store.next_request(&thread, *merged.last().unwrap_or(&own.sequence)).await?
             && matches!(next.origin, Origin::Webhook { merge_at: Some(_), .. })
             // A dead run that is retried comes after its thread has moved on.
             && run.generation == 0
             && next.is_dry == run.request.is_dry
+            && Destination::of(&next.origin) == Destination::of(&run.request.origin)
         {
             let task = (next.text != run.request.text).then(|| format!("Its task: {}\n", next.text));
             let event = task.unwrap_or_default() + &next.context.unwrap_or_default();
-            (last, size) = (sequence, size + event.len());
+            size += event.len();
+            merged.push(sequence);
             events.push(event);
         }
         if events.is_empty() {
@@ -116,6 +127,6 @@ impl Worker {
             count(events.len(), "more event"),
             events.join("\n\n")
         );
-        Ok(Fact::Framed { context, merged: Some(last) })
+        Ok(Fact::Framed { context, merged })
     }
 }

@@ -35,7 +35,10 @@ impl Worker {
         );
         let (input_bytes, timeout) = (input.len(), Some(engine.timeout.min(within)));
         let ran = shell
-            .run(&workspace, Order { timeout, engine: Some((engine, input)), ..Order::plain(record) })
+            .run(
+                &workspace,
+                Order { timeout, program: Some((engine.grants(), input)), ..Order::plain(record) },
+            )
             .await?;
         let output = ran.answer.as_deref().unwrap_or(&ran.record.stdout_tail);
         let (answer, reported) = engine::read(output);

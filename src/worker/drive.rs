@@ -1,108 +1,85 @@
 //! Takes a run from step to step until it ends, has to wait, or is handed back.
+//!
+//! A run has one step at a time, unless sub-agents are at work. Theirs are performed together, a round at a time.
 
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use futures_util::{Stream, StreamExt};
+use futures_util::future::join_all;
+use futures_util::{FutureExt, Stream, StreamExt};
 
-use super::perform::{Interruption, RunShells};
-use super::{Thread, Worker, repeat, signals};
+use super::perform::{Interruption, Kit};
+use super::progress::Progress;
+use super::{Thread, Worker, harnesses, repeat, signals};
 use crate::conversation::Usage;
+use crate::event::Timestamp;
 use crate::fault::Fault;
-use crate::run::{Action, Fact, Harness, Run, Step, Stop};
+use crate::run::{Action, Ending, Fact, Harness, Ready, Run, Step, Stop};
 use crate::store::{Error, Outcome};
+
+/// One run in one worker's hands.
+struct Drive<'a, 's, N> {
+    worker: &'a Worker,
+    thread: &'a mut Thread<'s>,
+    run: Run,
+    kit: &'a Kit<'a>,
+    nudges: N,
+    /// The thread may have requests that the run has not looked at.
+    has_mail: bool,
+    progress: Progress,
+    /// Decided outside the run's own steps, as by a cancel.
+    stop: Option<Stop>,
+}
+
+struct Job<'h> {
+    lineage: Vec<usize>,
+    harness: &'h Harness,
+    action: Action<'h>,
+}
 
 impl Worker {
     pub(super) async fn drive(
         &self,
         thread: &mut Thread<'_>,
-        mut run: Run,
+        run: Run,
         harness: &Harness,
-        shells: &RunShells<'_>,
+        kit: &Kit<'_>,
     ) -> Result<Outcome, Error> {
         // Subscribed before looking, so that no signal falls between the two.
-        let mut nudges = pin!(self.store.nudges(&thread.key).await?);
-        let mut stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
-        if let Some(into) = thread.head.merged_into().filter(|_| run.is_unvetted() && run.generation == 0) {
-            stop = stop.or(Some(Stop::Merged { into: into.clone() }));
+        let nudges = pin!(self.store.nudges(&thread.key).await?);
+        let cancel = signals::apply(thread, Some((&run.id, run.generation))).await?;
+        let merged = thread
+            .head
+            .merged_into()
+            .filter(|_| run.is_unvetted())
+            .map(|into| Stop::Merged { into: into.clone() });
+        let (has_mail, progress, stop) =
+            (run.entries.len() > 1, Progress::new(&run, harness), cancel.or(merged));
+        let mut drive = Drive { worker: self, thread, run, kit, nudges, has_mail, progress, stop };
+        loop {
+            let harness = harnesses::with_goal(harness, &drive.run);
+            if let Some(outcome) = drive.advance(&harness).await? {
+                return Ok(outcome);
+            }
         }
-        let stop = loop {
-            if let Some(current) = thread.head.current.as_ref().filter(|_| run.was_just_taken()) {
-                if let Some(repeat) = repeat::check(&self.store, &run, current.request).await? {
-                    break repeat;
-                }
-                self.react(&run.request);
-            }
-            let step = stop.take().map_or_else(|| run.next(harness, Utc::now()), Step::End);
-            let action = match step {
-                Step::End(stop) => match run.before_ending(&stop) {
-                    Some(decided) => {
-                        thread.record(&mut run, decided, Duration::ZERO)?;
-                        continue;
-                    }
-                    None => break stop,
-                },
-                Step::Wait { until } => {
-                    thread.head.park(until);
-                    return thread.commit().await.map(|()| Outcome::Done);
-                }
-                Step::Admit => {
-                    let per_hour = harness.limits.thread_runs_per_hour.get();
-                    if !thread.head.admit(run.request.received_at, per_hour) {
-                        break Stop::ThreadCapped { per_hour };
-                    }
-                    thread.record(&mut run, Fact::Admitted, Duration::ZERO)?;
-                    continue;
-                }
-                Step::Do(action) => action,
-            };
-            if action.is_slow() {
-                if self.shutdown.stop.is_cancelled() {
-                    return hand_back(thread).await;
-                }
-                if let Action::Run(_) = action {
-                    thread.record(&mut run, Fact::Began, Duration::ZERO)?;
-                }
-                thread.commit_stake().await?;
-            }
-
-            let began = Instant::now();
-            let work = Box::pin(
-                self.shutdown
-                    .abandon
-                    .run_until_cancelled(self.perform_in_time(&action, &run, harness, shells)),
-            );
-            let Some(result) = watching_signals(thread, &run, &mut nudges, work).await? else {
-                return hand_back(thread).await;
-            };
-            match result.or_else(|interruption| self.retry_or_stop(interruption, &action, &run, harness)) {
-                Ok(fact) => {
-                    self.charge(&run, fact.usage().unwrap_or_default()).await?;
-                    thread.record(&mut run, fact, began.elapsed())?;
-                }
-                Err(reason) => stop = Some(reason),
-            }
-        };
-        thread.end(&mut run, stop).await.map(|()| Outcome::Done)
     }
 
     /// A hung call must not hold its thread for ever. Commands and engines have their own time-outs.
     async fn perform_in_time(
         &self,
-        action: &Action<'_>,
+        Job { action, harness, .. }: &Job<'_>,
         run: &Run,
-        harness: &Harness,
-        shells: &RunShells<'_>,
-    ) -> Result<Fact, Interruption> {
-        let _listed = self.activity.list(&run.id, action.name());
+        kit: &Kit<'_>,
+    ) -> Result<Vec<Fact>, Interruption> {
         let deadline = if let Action::Run(_) | Action::Delegate { .. } = action {
             Duration::MAX
         } else {
             self.step_deadline
         };
-        tokio::time::timeout(deadline, self.perform(action, run, harness, shells)).await.unwrap_or_else(
-            |_| {
+        let fact = tokio::time::timeout(deadline, self.perform(action, run, harness, kit))
+            .await
+            .unwrap_or_else(|_| {
                 let cause = format!(
                     "the {} step of run {} passed its deadline, and was ended",
                     action.name(),
@@ -110,22 +87,23 @@ impl Worker {
                 );
                 self.activity.note("overdue", cause.clone());
                 Err(Fault::passing(cause).into())
-            },
-        )
+            })?;
+        Ok(match action {
+            Action::Call(call) | Action::Read(call) | Action::Run(call) | Action::Collect(call) => {
+                self.after_tool(call, fact, run, harness).await
+            }
+            _ => vec![fact],
+        })
     }
 
     fn retry_or_stop(
         &self,
-        interruption: Interruption,
-        action: &Action<'_>,
+        fault: Fault,
+        usage: Usage,
+        Job { action, harness, .. }: &Job<'_>,
         run: &Run,
-        harness: &Harness,
     ) -> Result<Fact, Stop> {
-        let (fault, usage) = match interruption {
-            Interruption::Stop(stop) => return Err(stop),
-            Interruption::Fault(fault) => (fault.redacted(&self.redactor), Usage::default()),
-            Interruption::PaidFault(fault, usage) => (fault.redacted(&self.redactor), usage),
-        };
+        let fault = fault.redacted(&self.redactor);
         let retry = fault.retry_in(run.faults, self.max_retries, fastrand::f64());
         if matches!(action, Action::Ask { .. }) && run.should_fall_back(harness, retry.is_err()) {
             tracing::warn!(run = %run.id, %fault, "the fallback model takes over");
@@ -151,28 +129,188 @@ impl Worker {
     }
 }
 
-/// Runs `work`, applying signals as they are announced. A cancel drops it where it stands.
-async fn watching_signals(
-    thread: &mut Thread<'_>,
-    run: &Run,
-    nudges: &mut (impl Stream<Item = ()> + Unpin),
-    mut work: impl Future<Output = Option<Result<Fact, Interruption>>> + Unpin,
-) -> Result<Option<Result<Fact, Interruption>>, Error> {
-    loop {
-        tokio::select! {
-            biased;
-            Some(()) = nudges.next() => {
-                if let Some(stop) = signals::apply(thread, Some((&run.id, run.generation))).await? {
-                    return Ok(Some(Err(Interruption::Stop(stop))));
+impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
+    /// `Some` once the thread has been let go.
+    async fn advance(&mut self, harness: &Harness) -> Result<Option<Outcome>, Error> {
+        let worker = self.worker;
+        if let Some(current) =
+            self.thread.head.current.as_ref().filter(|_| self.run.was_just_taken() && self.stop.is_none())
+        {
+            self.stop = repeat::check(&worker.store, &self.run, current.request).await?;
+            if self.stop.is_none() {
+                worker.react(&self.run.request);
+            }
+        }
+        if let Some(stop) = self.stop.take() {
+            return self.end(&[], stop, harness).await;
+        } else if self.run.question.is_some() {
+            return match worker.await_answer(self.thread, &mut self.run, &mut self.stop).await? {
+                Some(until) => self.park(until).await,
+                None => Ok(None),
+            };
+        }
+        let (mut jobs, mut waits, root) = (Vec::new(), Vec::new(), harness);
+        for Ready { lineage, harness, step } in self.run.ready(root, Utc::now()) {
+            // A sub-agent spends its parent's allowance.
+            let halt =
+                self.run.over_budget(root).or(self.run.time_left(root).err()).filter(|_| !lineage.is_empty());
+            match (step, halt) {
+                (Step::Do(Action::Ask { .. } | Action::Delegate { .. }), Some(halt)) => {
+                    return self.end(&lineage, Stop::Halted(halt), harness).await;
+                }
+                (Step::Do(action), _) => jobs.push(Job { lineage, harness, action }),
+                (Step::Wait { until }, _) => waits.push(until),
+                (Step::End(stop), _) => return self.end(&lineage, stop, harness).await,
+                (Step::Admit, _) => return self.admit(harness),
+                (Step::SetGoal(criteria), _) => return self.note(&lineage, Fact::GoalSet(criteria)),
+                (Step::Spawn(errands), _) => return self.note(&lineage, Fact::Spawned(errands)),
+                (Step::Ask(subject), _) => {
+                    return self.thread.ask(&mut self.run, lineage, subject, harness).map(|()| None);
                 }
             }
-            result = &mut work => return Ok(result),
+        }
+        match waits.into_iter().min().filter(|_| jobs.is_empty()) {
+            Some(until) => self.park(until).await,
+            None => self.work(&jobs).await,
         }
     }
-}
 
-/// The message stays the thread's holder, so whoever gets it next carries on.
-async fn hand_back(thread: &mut Thread<'_>) -> Result<Outcome, Error> {
-    thread.head.claims = 0;
-    thread.commit().await.map(|()| Outcome::Later(Duration::ZERO))
+    fn note(&mut self, lineage: &[usize], fact: Fact) -> Result<Option<Outcome>, Error> {
+        self.thread.record_in(&mut self.run, lineage, fact, Duration::ZERO).map(|()| None)
+    }
+
+    fn admit(&mut self, harness: &Harness) -> Result<Option<Outcome>, Error> {
+        let per_hour = harness.limits.thread_runs_per_hour.get();
+        if self.thread.head.admit(self.run.request.received_at, per_hour) {
+            return self.note(&[], Fact::Admitted);
+        }
+        self.stop = Some(Stop::ThreadCapped { per_hour });
+        Ok(None)
+    }
+
+    /// Unless there is something to approve or to publish first.
+    async fn end(
+        &mut self,
+        lineage: &[usize],
+        stop: Stop,
+        harness: &Harness,
+    ) -> Result<Option<Outcome>, Error> {
+        let stop = self.run.descendant(lineage).unless_barred(stop);
+        if !lineage.is_empty() {
+            let status = stop.status(self.run.descendant(lineage));
+            self.note(lineage, Fact::Ended(Ending { status, stop, reply: None }))
+        } else if let Some(subject) = self.run.publishing_gate(&stop, harness) {
+            self.thread.ask(&mut self.run, Vec::new(), subject, harness).map(|()| None)
+        } else if let Some(decided) = self.run.before_ending(&stop) {
+            self.note(&[], decided)
+        } else {
+            self.thread.end(&mut self.run, stop).await.map(|()| Some(Outcome::Done))
+        }
+    }
+
+    async fn park(&mut self, until: Timestamp) -> Result<Option<Outcome>, Error> {
+        self.thread.head.park(until);
+        self.thread.commit().await.map(|()| Some(Outcome::Done))
+    }
+
+    /// The message stays the thread's holder, so whoever gets it next carries on.
+    async fn hand_back(&mut self) -> Result<Option<Outcome>, Error> {
+        self.thread.head.claims = 0;
+        self.thread.commit().await.map(|()| Some(Outcome::Later(Duration::ZERO)))
+    }
+
+    async fn work(&mut self, jobs: &[Job<'_>]) -> Result<Option<Outcome>, Error> {
+        let (worker, first) = (self.worker, &jobs[0]);
+        if first.lineage.is_empty() && matches!(first.action, Action::Ask { .. } | Action::Delegate { .. }) {
+            if let Some(Some(())) = self.nudges.next().now_or_never() {
+                self.stop = signals::apply(self.thread, Some((&self.run.id, self.run.generation))).await?;
+                self.has_mail = true;
+                return Ok(None);
+            } else if std::mem::take(&mut self.has_mail) {
+                worker.steer(self.thread, &mut self.run, first.harness).await?;
+            }
+        }
+        if jobs.iter().any(|job| job.action.is_slow()) {
+            if worker.shutdown.stop.is_cancelled() {
+                return self.hand_back().await;
+            }
+            for job in jobs.iter().filter(|job| matches!(job.action, Action::Run(_))) {
+                self.note(&job.lineage, Fact::Began)?;
+            }
+            self.thread.commit_stake().await?;
+        }
+        let began = Instant::now();
+        let Some(results) = self.perform_all(jobs).await? else {
+            return if self.stop.is_some() { Ok(None) } else { self.hand_back().await };
+        };
+        for (job, result) in jobs.iter().zip(results) {
+            self.take_result(job, result, began.elapsed() / jobs.len() as u32).await?;
+        }
+        Ok(None)
+    }
+
+    /// Applies signals as they are announced. `None` if a cancel or a shutdown dropped the work where it stood.
+    async fn perform_all(
+        &mut self,
+        jobs: &[Job<'_>],
+    ) -> Result<Option<Vec<Result<Vec<Fact>, Interruption>>>, Error> {
+        let Self { worker, thread, run, kit, nudges, has_mail, progress, stop } = self;
+        let _listed = worker.activity.list(&run.id, jobs[0].action.name());
+        let all = join_all(
+            jobs.iter().map(|job| Box::pin(worker.perform_in_time(job, run.descendant(&job.lineage), kit))),
+        );
+        let mut work = pin!(worker.shutdown.abandon.run_until_cancelled(all));
+        loop {
+            tokio::select! {
+                biased;
+                Some(()) = nudges.next() => {
+                    (*stop, *has_mail) = (signals::apply(thread, Some((&run.id, run.generation))).await?, true);
+                    if stop.is_some() {
+                        return Ok(None);
+                    }
+                }
+                results = &mut work => return Ok(results),
+                () = progress.until_due() => progress.show(thread, run).await?,
+            }
+        }
+    }
+
+    async fn take_result(
+        &mut self,
+        job: &Job<'_>,
+        result: Result<Vec<Fact>, Interruption>,
+        took: Duration,
+    ) -> Result<(), Error> {
+        let (worker, Job { lineage, harness, .. }) = (self.worker, job);
+        let retry = |fault, usage| {
+            worker.retry_or_stop(fault, usage, job, self.run.descendant(lineage)).map(|fact| vec![fact])
+        };
+        let outcome = match result {
+            Ok(facts) => Ok(facts),
+            Err(Interruption::Fault(fault)) => retry(fault, Usage::default()),
+            Err(Interruption::PaidFault(fault, usage)) => retry(fault, usage),
+            Err(Interruption::Stop(stop)) => Err(stop),
+            // It asks again, once the other question has its answer.
+            Err(Interruption::Ask(_)) if self.run.question.is_some() => return Ok(()),
+            Err(Interruption::Ask(subject)) => {
+                return self.thread.ask(&mut self.run, lineage.clone(), subject, harness);
+            }
+        };
+        match outcome {
+            Ok(facts) => {
+                for (index, fact) in facts.into_iter().enumerate() {
+                    worker.charge(&self.run, fact.usage().unwrap_or_default()).await?;
+                    self.thread.record_in(
+                        &mut self.run,
+                        lineage,
+                        fact,
+                        if index == 0 { took } else { Duration::ZERO },
+                    )?;
+                }
+            }
+            Err(stop) if lineage.is_empty() => self.stop = Some(stop),
+            Err(stop) => drop(self.end(lineage, stop, harness).await?),
+        }
+        Ok(())
+    }
 }

@@ -4,13 +4,20 @@
 
 mod authorize;
 mod budget;
+mod converse;
 mod delegate;
 mod drive;
 mod harnesses;
+mod hooks;
+mod orders;
+mod orient;
 mod perform;
 mod pin;
+mod progress;
+mod questions;
 mod repeat;
 mod signals;
+mod steer;
 mod thread;
 mod wording;
 
@@ -19,7 +26,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use harnesses::Harnesses;
-use perform::RunShells;
+use perform::Kit;
 pub use signals::apply_as_sole_worker;
 use thread::Thread;
 
@@ -33,6 +40,7 @@ use crate::run::{Claim, Fact, Run, RunRef, Stop};
 use crate::services::Services;
 use crate::shutdown::Shutdown;
 use crate::store::{Delivery, Error, Outcome, Scope, Slots, Store, Stored, Timer};
+use crate::tools::mcp::Sessions;
 use crate::workspace::{Repositories, Shells};
 
 /// A run that is taken over this often with no progress is taken to be what kills its workers.
@@ -72,7 +80,7 @@ impl Worker {
         let (settings, redactor) = (&config.settings, Arc::new(config.redactor()));
         Ok(Arc::new(Self {
             shells: Shells::new(config, redactor.clone()),
-            harnesses: Harnesses::store(&store, settings, agents).await?,
+            harnesses: Harnesses::store(&store, config, agents).await?,
             repositories: Repositories::new(&settings.data_dir),
             concurrency: settings.worker.concurrency.get().into(),
             max_retries: settings.worker.max_retries,
@@ -107,7 +115,7 @@ impl Worker {
             self.store.inbox_queue(&scope).serve(self.clone(), Self::attend, share, &self.shutdown);
         }
         self.store.signal_queue(others).serve(
-            self.store.clone(),
+            self.clone(),
             signals::handle,
             side_slots.clone(),
             &self.shutdown,
@@ -186,12 +194,13 @@ impl Worker {
             return thread.end(&mut run, Stop::Failed(diagnosis)).await.map(|()| Outcome::Done);
         }
         let harness = self.harnesses.of(&self.store, &run).await?;
-        let shells = RunShells {
+        let kit = Kit {
+            mcp: Sessions::new(&self.shells, &self.redactor),
             agent: self.shells.open(&harness.workplace),
             checks: self.shells.open(&harness.workplace),
         };
-        let outcome = self.drive(thread, run, &harness, &shells).await;
-        tokio::join!(shells.agent.close(), shells.checks.close());
+        let outcome = self.drive(thread, run, &harness, &kit).await;
+        tokio::join!(kit.agent.close(), kit.checks.close());
         outcome
     }
 
@@ -216,6 +225,7 @@ impl Worker {
             };
             let was_withdrawn = thread.head.withdrawn.contains(&sequence);
             thread.head.withdrawn.retain(|withdrawn| *withdrawn > sequence);
+            thread.head.merged.retain(|merged, _| *merged >= sequence);
             thread.head.cursor = sequence;
             if !was_withdrawn {
                 thread.head.current =
@@ -223,16 +233,25 @@ impl Worker {
                 break Run::new(value);
             }
         };
-        let (earlier, pull) = match &thread.head.previous {
+        let (earlier, pull, goal, is_tainted) = match &thread.head.previous {
             Some(previous) => {
                 let previous = thread.load(previous).await?;
-                (agent::turns_after(&previous), previous.proposed.or(previous.thread_pull))
+                (
+                    agent::turns_after(&previous),
+                    previous.proposed.or(previous.thread_pull),
+                    previous.goal,
+                    previous.is_tainted,
+                )
             }
-            None => (Vec::new(), None),
+            None => Default::default(),
         };
         let harness = self.harnesses.current_id(run.request.agent())?;
         tracing::info!(run = %run.id, thread = %run.request.thread, "run started");
-        thread.record(&mut run, Fact::Started { harness, earlier, pull }, Duration::ZERO)?;
+        thread.record(
+            &mut run,
+            Fact::Started { harness, earlier, pull, goal, is_tainted },
+            Duration::ZERO,
+        )?;
         Ok(Some(run))
     }
 }

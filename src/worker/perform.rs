@@ -3,22 +3,25 @@
 use std::time::Duration;
 
 use super::Worker;
-use crate::config::Repo;
-use crate::conversation::Usage;
+use crate::config::{Reach, Repo, ToolName};
+use crate::conversation::{ToolCall, Usage};
 use crate::event::{Origin, Request};
 use crate::fault::Fault;
-use crate::grade::{Grader, Plan};
+use crate::grade::{self, Grader, Plan, Progress};
 use crate::publish::Publisher;
-use crate::run::{Action, Changes, Fact, Halt, Harness, Push, Rubric, Run, Stop};
+use crate::run::{Action, Changes, Fact, Halt, Harness, Push, Rubric, Run, Stop, Subject};
+use crate::tools::mcp::Sessions;
 use crate::workspace::{Shell, Workspace};
 use crate::{agent, model, tools};
 
 const REACTION_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Criteria have files of their own, so that they see what would be published and nothing that git ignores.
-pub struct RunShells<'a> {
+/// What a run holds while a worker has it.
+pub struct Kit<'a> {
     pub agent: Shell<'a>,
+    /// Criteria have files of their own, so that they see what would be published and nothing that git ignores.
     pub checks: Shell<'a>,
+    pub mcp: Sessions<'a>,
 }
 
 /// Why an action gave no fact.
@@ -27,6 +30,7 @@ pub enum Interruption {
     /// One that came after money was spent.
     PaidFault(Fault, Usage),
     Stop(Stop),
+    Ask(Subject),
 }
 
 impl From<Fault> for Interruption {
@@ -54,11 +58,11 @@ impl Worker {
         action: &Action<'_>,
         run: &Run,
         harness: &Harness,
-        shells: &RunShells<'_>,
+        kit: &Kit<'_>,
     ) -> Result<Fact, Interruption> {
         let (workplace, out_of_time) =
             (&harness.workplace, |_| Interruption::Stop(Stop::Halted(Halt::TimeLimit)));
-        if let Action::Screen | Action::Ask { .. } | Action::Delegate { .. } = action {
+        if let Action::Screen | Action::Draft | Action::Ask { .. } | Action::Delegate { .. } = action {
             self.afford(run, harness).await?;
         }
         Ok(match action {
@@ -73,49 +77,80 @@ impl Worker {
             }
             Action::Pin => Fact::Pinned(self.pin(run, workplace).await?),
             Action::Ask { within } => {
-                let (model, prompt) =
-                    (run.model(harness).ok_or_else(out_of_place)?, agent::prompt(run, harness));
-                let reply = tokio::time::timeout(*within, self.models.ask(model, &prompt)).await;
-                Fact::Replied(reply.map_err(out_of_time)??)
+                let model = run.model(harness).ok_or_else(out_of_place)?;
+                tokio::time::timeout(*within, self.converse(model, run, harness))
+                    .await
+                    .map_err(out_of_time)??
             }
+            Action::Draft => {
+                let model = run.screener(harness).ok_or_else(out_of_place)?;
+                agent::goal::draft(&self.models.ask(model, &agent::goal::prompt(run, &harness.system)).await?)
+            }
+            Action::Orient => Box::pin(self.orient(run, harness, kit)).await?,
+            Action::Hook(point) => Box::pin(self.hook(*point, run, harness)).await,
+            Action::Settle(failure) => grade::by_hooks(failure.as_deref(), harness.rubric.as_ref()),
             Action::Delegate { engine, within } => {
-                Box::pin(self.delegate(engine, *within, run, harness, &shells.agent)).await?
+                Box::pin(self.delegate(engine, *within, run, harness, &kit.agent)).await?
             }
             Action::Weigh => {
                 run.weigh(harness, &self.store.experience(&harness.agent).await.map_err(Fault::from)?.history)
             }
-            Action::Read(call) => {
-                let reader = tools::Reader {
-                    sources: &harness.sources,
-                    services: &self.services,
-                    redactor: &self.redactor,
-                };
-                Box::pin(tools::read(call, &reader)).await
+            Action::Call(call) | Action::Read(call) | Action::Run(call) => {
+                self.call(call, run, harness, kit).await?
             }
-            Action::Call(call) | Action::Run(call) => {
-                let workspace = self.workspace(run, workplace, &run.changes, false).await?;
-                let context = tools::Context {
-                    run,
-                    workspace,
-                    shell: &shells.agent,
-                    remote: self.remote(run, workplace)?,
-                    redactor: &self.redactor,
-                };
-                tools::call(call, &harness.tools, &context).await?
+            Action::Collect(call) => {
+                tools::own::collect(call, run, run.open_children().next().ok_or_else(out_of_place)?.1)
             }
-            Action::Reject(call) => tools::error(call, agent::NOT_RUN),
-            Action::GiveUp(call) => tools::error(call, agent::OUTCOME_UNKNOWN),
+            Action::Deny(call, why) => tools::error(call, why),
             Action::Tell(notice) => agent::tell(notice, run, harness),
             Action::Snapshot if run.changes.is_empty() => Fact::Attempted { diff: String::new() },
             Action::Snapshot => Fact::Attempted {
                 diff: self.workspace(run, workplace, &run.changes, false).await?.diff().await?,
             },
             Action::Grade { rubric, last_problem } => {
-                self.grade(run, harness, rubric, &shells.checks, last_problem.as_deref()).await?
+                self.grade(run, harness, rubric, &kit.checks, last_problem.as_deref()).await?
             }
             Action::Push(stop) => self.publisher(run, harness, stop, &Changes::new()).await?.push().await?,
             Action::Propose(stop, push) => self.propose(run, harness, stop, push).await?,
         })
+    }
+
+    async fn call(
+        &self,
+        call: &ToolCall,
+        run: &Run,
+        harness: &Harness,
+        kit: &Kit<'_>,
+    ) -> Result<Fact, Fault> {
+        let (Harness { workplace, extensions, sources, .. }, redactor) = (harness, &*self.redactor);
+        if let Some(tool) = extensions.mcp_tool(&call.name) {
+            return Box::pin(kit.mcp.call(&tool, call, harness)).await;
+        }
+        match harness.reaches.get(&call.name).filter(|_| extensions.custom_tool(&call.name).is_none()) {
+            Some(reach) if *reach == Reach::Run || call.name == ToolName::TASK => {
+                Box::pin(tools::own::call(
+                    call,
+                    &tools::own::Context { run, harness, store: &self.store, redactor },
+                ))
+                .await
+            }
+            Some(Reach::Sources) => Ok(Box::pin(tools::read(
+                call,
+                &tools::Reader { sources, services: &self.services, redactor },
+            ))
+            .await),
+            Some(Reach::Run | Reach::Workspace | Reach::Anywhere) | None => {
+                let (workspace, remote) = (
+                    self.workspace(run, workplace, &run.changes, false).await?,
+                    self.remote(run, workplace)?,
+                );
+                tools::call(
+                    call,
+                    &tools::Context { run, harness, workspace, shell: &kit.agent, remote, redactor },
+                )
+                .await
+            }
+        }
     }
 
     async fn grade(
@@ -155,12 +190,14 @@ impl Worker {
             store: &self.store,
             redactor: &self.redactor,
         };
-        grader.step(plan, attempt, &workspace, last_problem).await.map_err(|error| match error {
-            model::Error::Fault(fault) => fault.into(),
-            full @ model::Error::ContextFull => {
-                Interruption::Stop(Stop::GraderFailed { problem: full.to_string() })
+        match grader.step(plan, attempt, &workspace, last_problem).await {
+            Ok(Progress::Made(fact)) => Ok(fact),
+            Ok(Progress::NeedsPerson(subject)) => Err(Interruption::Ask(subject)),
+            Err(model::Error::Fault(fault)) => Err(fault.into()),
+            Err(full @ model::Error::ContextFull) => {
+                Err(Interruption::Stop(Stop::GraderFailed { problem: full.to_string() }))
             }
-        })
+        }
     }
 
     async fn publisher<'a>(

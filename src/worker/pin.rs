@@ -25,7 +25,7 @@ impl Worker {
 
     /// A local `repo` always wins. Otherwise a request made on GitHub brings its own repository.
     fn source<'a>(&'a self, run: &Run, workplace: &'a Workplace) -> Result<Option<Source<'a>>, Fault> {
-        match (&workplace.repo, run.request.origin.repository()) {
+        match (&workplace.repo, run.request.origin.repository().filter(|_| run.shares_files)) {
             (None | Some(Repo::Github(_)), Some(repo)) => {
                 Ok(Some(Source::Github(self.remote_for(repo.clone())?)))
             }
@@ -88,6 +88,23 @@ impl Worker {
             }),
             read,
         })
+    }
+
+    /// The head of the branch that the run's work is for. `None` if it has no repository.
+    pub(super) async fn base_commit(
+        &self,
+        run: &Run,
+        workplace: &Workplace,
+    ) -> Result<Option<String>, Fault> {
+        let Some(source) = self.source(run, workplace)? else { return Ok(None) };
+        let base = match (&source, &run.pin, &run.request.origin) {
+            (Source::Local(_), Some(pin), _) => return Ok(Some(pin.commit.clone())),
+            (Source::Github(remote), _, Origin::Github(comment)) if comment.on_pull_request => {
+                Some(remote.client.pull(&remote.repo, comment.number).await?.pull.base)
+            }
+            _ => workplace.base.clone(),
+        };
+        self.repositories.head(&source, base.as_deref()).await.map(Some)
     }
 
     /// The pull request that the request was made on, or else the one that its thread has, if that is still open.

@@ -2,15 +2,21 @@
 
 use std::sync::Arc;
 
-use super::Thread;
+use chrono::Utc;
+
+use super::{Thread, Worker};
 use crate::event::{Signal, SignalKind};
 use crate::id::{RunId, ThreadKey};
 use crate::run::{Run, RunRef, Status, Stop};
 use crate::store::{Delivery, Error, Outcome, Store, Stored};
 
 /// Keeps at a signal until the journal shows it applied, so a lost nudge only delays it.
-pub(super) async fn handle(store: Store, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
-    let mut thread = Thread::open(&store, delivery.thread.clone()).await?;
+pub(super) async fn handle(worker: Arc<Worker>, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
+    if delivery.is_order() {
+        return worker.obey(&delivery).await;
+    }
+    let store = &worker.store;
+    let mut thread = Thread::open(store, delivery.thread.clone()).await?;
     if thread.head.signals >= delivery.sequence {
         return Ok(Outcome::Done);
     }
@@ -42,12 +48,19 @@ pub(super) async fn apply(
         thread.store.next_signal(&thread.key, thread.head.signals).await?
     {
         thread.head.signals = sequence;
-        match live.filter(|(id, _)| **id == signal.run) {
-            Some((_, generation)) if signal.kind == SignalKind::Cancel && signal.generation == generation => {
+        match (live.filter(|(id, _)| **id == signal.run), &signal.kind) {
+            (_, SignalKind::Answer(answer)) => {
+                thread.head.take_answer(answer, Utc::now());
+                thread.commit().await?;
+            }
+            (Some((_, generation)), SignalKind::Cancel | SignalKind::Withdraw)
+                if signal.generation == generation =>
+            {
+                thread.is_hushed = signal.kind == SignalKind::Withdraw;
                 return Ok(Some(Stop::Cancelled { by: signal.by }));
             }
-            Some(_) => thread.commit().await?,
-            None => apply_to_stored_run(thread, signal).await?,
+            (Some(_), _) => thread.commit().await?,
+            (None, _) => apply_to_stored_run(thread, signal).await?,
         }
     }
     Ok(None)
@@ -61,7 +74,8 @@ async fn apply_to_stored_run(thread: &mut Thread<'_>, signal: Signal) -> Result<
     let mut run: Run = thread.load(&at).await?;
     match signal.kind {
         _ if signal.generation != run.generation => thread.commit().await,
-        SignalKind::Cancel if run.ending.is_none() => {
+        SignalKind::Cancel | SignalKind::Withdraw if run.ending.is_none() => {
+            thread.is_hushed = signal.kind == SignalKind::Withdraw;
             thread.head.reopened.retain(|reopened| reopened.id != at.id);
             if at.request > thread.head.cursor {
                 thread.head.withdrawn.push(at.request);
@@ -69,6 +83,8 @@ async fn apply_to_stored_run(thread: &mut Thread<'_>, signal: Signal) -> Result<
             thread.end(&mut run, Stop::Cancelled { by: signal.by }).await
         }
         SignalKind::Retry if run.status() == Status::Dead => thread.reopen(&mut run, at, signal.by).await,
-        SignalKind::Cancel | SignalKind::Retry => thread.commit().await,
+        SignalKind::Cancel | SignalKind::Withdraw | SignalKind::Retry | SignalKind::Answer(_) => {
+            thread.commit().await
+        }
     }
 }

@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 
 use super::wording;
 use crate::id::{MessageKey, ThreadKey};
-use crate::message::{Destination, Outgoing};
+use crate::message::{Destination, Outgoing, Purpose};
 use crate::run::{DeadLetter, Ending, Fact, Head, Outline, Record, Run, RunRef, Status, Stop};
 use crate::store::{Error, Store, Stored, Timer};
 
@@ -22,7 +22,9 @@ pub struct Thread<'s> {
     pub known_request: u64,
     /// The last record's.
     sequence: u64,
-    unstored: Record,
+    pub(super) unstored: Record,
+    /// The next ending is not told in the thread.
+    pub is_hushed: bool,
     /// Whether something unstored must be stored before a slow step: the claim, or a reply that was paid for.
     has_stake: bool,
 }
@@ -34,7 +36,16 @@ impl<'s> Thread<'s> {
         // Its writer may have died before following it through. Nothing is built on it until that is done.
         follow_through(store, &key, sequence, &last).await?;
         let unstored = Record { writer: fastrand::u32(..), ..Record::default() };
-        Ok(Self { store, key, head: last.head, known_request: 0, sequence, unstored, has_stake: true })
+        Ok(Self {
+            store,
+            key,
+            head: last.head,
+            known_request: 0,
+            sequence,
+            unstored,
+            is_hushed: false,
+            has_stake: true,
+        })
     }
 
     pub fn sequence(&self) -> u64 {
@@ -47,15 +58,45 @@ impl<'s> Thread<'s> {
     }
 
     pub fn record(&mut self, run: &mut Run, fact: Fact, took: Duration) -> Result<(), Error> {
+        self.record_in(run, &[], fact, took)
+    }
+
+    /// A fact of the sub-agent at `lineage`.
+    pub fn record_in(
+        &mut self,
+        run: &mut Run,
+        lineage: &[usize],
+        fact: Fact,
+        took: Duration,
+    ) -> Result<(), Error> {
         if fact.is_precious() {
             self.has_stake = true;
             self.head.claims = self.head.claims.min(1);
         }
-        if let Fact::Framed { merged: Some(last), .. } = fact {
-            self.head.merged = Some((run.id.clone(), last));
-        }
-        self.unstored.entries.push(run.record(fact, Utc::now(), took)?);
+        let taken_in = match &fact {
+            Fact::Framed { merged, .. } => merged.as_slice(),
+            Fact::Steered { request, .. } | Fact::Answered { request: Some(request), .. } => {
+                std::slice::from_ref(request)
+            }
+            _ => &[],
+        };
+        self.head.merged.extend(taken_in.iter().map(|request| (*request, run.id.clone())));
+        self.unstored.entries.push(run.record(lineage, fact, Utc::now(), took)?);
         Ok(())
+    }
+
+    /// It leaves once the next record is stored, and after the thread's earlier messages.
+    pub fn say(&mut self, run: &Run, key: MessageKey, to: Destination, markdown: String, purpose: Purpose) {
+        let (after, thread) = (self.head.last_message.replace(key.clone()), run.request.thread.clone());
+        self.unstored.messages.push(Outgoing {
+            key,
+            run: run.id.clone(),
+            thread,
+            after,
+            to,
+            markdown,
+            purpose,
+        });
     }
 
     pub async fn commit_stake(&mut self) -> Result<(), Error> {
@@ -84,7 +125,7 @@ impl<'s> Thread<'s> {
         }
         let is_uncounted =
             matches!(stop, Stop::ThreadCapped { .. }) || (status == Status::Dead && run.is_unvetted());
-        let is_silent = is_uncounted && !self.head.may_warn(now);
+        let is_silent = std::mem::take(&mut self.is_hushed) || (is_uncounted && !self.head.may_warn(now));
         let reply = wording::reply(run, &stop, status, now).filter(|_| !is_silent);
         let diagnosis = stop.diagnosis().filter(|_| status == Status::Dead);
         match &diagnosis {
@@ -94,20 +135,26 @@ impl<'s> Thread<'s> {
             None => tracing::info!(run = %run.id, %status, %stop, "run ended"),
         }
 
+        if self.head.current.as_ref().is_some_and(|current| current.id == run.id) {
+            self.close_question(run, wording::WITHDRAWN.to_owned());
+            if self.head.progress.is_some() {
+                self.show_progress(run, wording::last_progress(run));
+                self.head.progress = None;
+            }
+        }
         if let (Some(markdown), Some(to)) =
             (reply.clone(), Destination::of(&run.request.origin).filter(|_| !run.request.is_dry))
         {
-            let key = MessageKey::new(&run.id, run.generation);
-            let after = self.head.last_message.replace(key.clone());
-            self.unstored.message = Some(Outgoing {
-                key,
-                run: run.id.clone(),
-                thread: run.request.thread.clone(),
-                after,
+            self.say(
+                run,
+                MessageKey::new(&run.id, run.generation),
                 to,
                 markdown,
-                status: Some(status.to_string()),
-            });
+                Purpose::Answer(status.to_string()),
+            );
+        }
+        if let Some(state) = run.state.as_ref().filter(|_| !run.request.is_dry) {
+            self.store.save_state_file(&run.request, state, run.is_tainted).await?;
         }
         // Before the ending, so that the thread's next request already meets a pause.
         let (before, after) = self
@@ -164,8 +211,11 @@ async fn follow_through(
     if let Some(letter) = &record.dead_letter {
         store.bury(letter).await?;
     }
+    if let Some(asking) = &record.asking {
+        store.list_question(asking).await?;
+    }
     tokio::try_join!(
-        try_join_all(record.message.iter().map(|message| store.enqueue(message))),
+        try_join_all(record.messages.iter().map(|message| store.enqueue(message))),
         try_join_all(record.outline.iter().map(|outline| store.file_outline(thread, outline))),
     )?;
     if let Some(id) = &record.cleared_letter {

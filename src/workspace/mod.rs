@@ -3,6 +3,7 @@
 //! The commit is read from git's objects and the copies live in the journal, so the file tools never touch the
 //! file system, and any machine can take a run over. Only commands get real files, from a [`Shell`].
 
+mod apart;
 mod checkout;
 mod diff;
 mod folders;
@@ -13,6 +14,7 @@ mod shell;
 
 use std::collections::VecDeque;
 
+pub use apart::{Program, Served};
 pub use diff::{adds_secret, changed_files, changed_lines};
 pub use remote::{Commit, Pushed, Remote};
 pub use repositories::{Base, Repositories, Source, View};

@@ -13,7 +13,7 @@ use tokio::task::block_in_place;
 use super::Workspace;
 use super::checkout::Checkout;
 use super::folders::{Folder, Folders};
-use crate::config::{Config, Engine, Privilege, Setup, Workplace};
+use crate::config::{Config, Grants, Privilege, Setup, Workplace};
 use crate::exec::{Finished, Job, Runner};
 use crate::fault::Fault;
 use crate::id::digest;
@@ -22,8 +22,8 @@ use crate::run::{Changes, CommandRecord, File};
 
 /// What all of a daemon's runs share.
 pub struct Shells {
-    runner: Runner,
-    folders: Folders,
+    pub(super) runner: Arc<Runner>,
+    pub(super) folders: Folders,
     /// So that runs which need the same `setup` at once run it once.
     setups: Cache<String, Arc<Mutex<()>>>,
 }
@@ -33,7 +33,7 @@ impl Shells {
         let folders = Folders::new(&config.settings.data_dir);
         let leftovers = folders.clone();
         tokio::task::spawn_blocking(move || leftovers.sweep());
-        Self { runner: Runner::new(config, redactor), folders, setups: Cache::new(1_000) }
+        Self { runner: Runner::new(config, redactor).into(), folders, setups: Cache::new(1_000) }
     }
 
     pub fn open<'a>(&'a self, workplace: &'a Workplace) -> Shell<'a> {
@@ -62,13 +62,13 @@ pub struct Order<'a> {
     pub watch: Option<&'a Regex>,
     /// A file to read afterwards. It is removed first, so that an old or a planted one cannot count.
     pub report: Option<&'a str>,
-    /// For an engine: its settings and its input.
-    pub engine: Option<(&'a Engine, String)>,
+    /// For a program of the operator's: its own grants, and its input.
+    pub program: Option<(Grants, String)>,
 }
 
 impl Order<'_> {
     pub fn plain(record: CommandRecord) -> Self {
-        Self { record, timeout: None, watch: None, report: None, engine: None }
+        Self { record, timeout: None, watch: None, report: None, program: None }
     }
 }
 
@@ -90,7 +90,7 @@ impl Ran {
     }
 }
 
-fn disk<T>(work: impl FnOnce() -> io::Result<T>) -> Result<T, Fault> {
+pub(super) fn disk<T>(work: impl FnOnce() -> io::Result<T>) -> Result<T, Fault> {
     block_in_place(work)
         .map_err(|error| Fault::passing(format!("cannot work on the files under data_dir: {error}")))
 }
@@ -104,7 +104,7 @@ impl Shell<'_> {
     pub async fn run(
         &self,
         workspace: &Workspace<'_>,
-        Order { record, timeout, watch, report, engine }: Order<'_>,
+        Order { record, timeout, watch, report, program }: Order<'_>,
     ) -> Result<Ran, Fault> {
         let (mut folder, mut slot) = (self.folder.lock().await, self.files.lock().await);
         // Taken out, so that a fault or a cancel part of the way through leaves nothing half done to build on.
@@ -127,8 +127,8 @@ impl Shell<'_> {
             files.written.insert(report.to_owned());
         }
         let limits = &self.workplace.commands;
-        let (grants, input) = match engine {
-            Some((engine, input)) => (engine.grants(limits, workspace.is_fork), Some(input)),
+        let (grants, input) = match program {
+            Some((grants, input)) => (limits.narrow(grants, workspace.is_fork), Some(input)),
             None => (limits.grants(None, workspace.is_fork), None),
         };
         let job = Job {

@@ -63,7 +63,7 @@ async fn a_bad_call_goes_back_to_the_model() {
         ("read_file", r#"{"path":7}"#, "path: invalid type"),
         ("read_file", r#"{"path":"a","lines":2}"#, "unknown field `lines`"),
         ("read_file", r#"{"path":"a","start_line":0}"#, "start_line: invalid value"),
-        ("shell", "{}", "unknown tool `shell`; you have read_file, list_files, search"),
+        ("shell", "{}", "unknown tool `shell`; you have list_files, read_file, search"),
         ("write_file", r#"{"path":"a","content":"b"}"#, "unknown tool `write_file`"),
     ];
     world.model.script([
@@ -118,7 +118,10 @@ async fn the_limit_on_steps_is_on_by_default() {
 async fn a_run_that_is_stopped_still_answers_with_its_best_attempt() {
     let world = World::new().await;
     world.rubric(RUBRIC);
-    world.model.script([says("A fair try."), fails(400, json!({ "code": "context_length_exceeded" }))]);
+    let is_full = fails(400, json!({ "code": "context_length_exceeded" }));
+    world
+        .model
+        .acts(crate::support::model::Fake::in_order([vec![says("A fair try.")], vec![is_full; 9]].concat()));
     world.model.judges(|_| fails_criteria(&["tone"]));
     let run = world.run_task().await;
     assert_eq!(ending(&run), ["unmet", "context_full"]);

@@ -6,7 +6,7 @@ use crate::support::slack::{message, reply};
 use crate::support::{RUBRIC, Signal, World, kill, output};
 
 #[tokio::test]
-async fn the_demo_shows_three_runs_from_an_empty_folder() {
+async fn the_demo_shows_four_runs_from_an_empty_folder() {
     let world = World::new().await;
     std::fs::remove_file(world.path("ratchetd.toml")).unwrap();
     let demo = world.cli(&["demo"]).await;
@@ -17,7 +17,9 @@ async fn the_demo_shows_three_runs_from_an_empty_folder() {
         "FAIL  links",
         "feedback to the agent",
         "attempt 2",
-        "made 3 runs"
+        "made 4 runs",
+        "is this what done means?",
+        "approved by slack:U0LEAD"
     );
     assert_has!(demo.stdout, "reply in #docs-plz", "reply in acme/widget#42", "reply in #team");
     assert_has!(
@@ -25,17 +27,19 @@ async fn the_demo_shows_three_runs_from_an_empty_folder() {
         "Pull request: https://github.example/acme/docs/pull/1",
         "+total() { echo $(($1 + $2)); }"
     );
-    assert_eq!(demo.stdout.matches("stopped as passed").count(), 3);
+    assert_eq!(demo.stdout.matches("stopped as passed").count(), 4);
 }
 
 #[tokio::test]
 async fn the_demo_uses_the_model_that_it_is_given() {
     let world = World::new().await;
     world.model.script([says("From the given model.")]);
+    world.model.judges(crate::goals::obliging);
     let url = format!("{}/model/v1", world.fakes_url);
     let mut command = world.command(&["demo", "--model-url", &url, "--model", "given", "--api", "anthropic"]);
     let demo = output(command.env("MODEL_API_KEY", crate::support::model::KEY)).await;
-    assert_eq!((demo.code, demo.stdout.matches("| From the given model.").count()), (Some(0), 3), "{demo:?}");
+    assert_eq!(demo.code, Some(0), "{demo:?}");
+    assert_has!(demo.stdout, "reply in acme/widget#42:\n", "| From the given model.");
 }
 
 #[tokio::test]

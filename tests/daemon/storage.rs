@@ -196,7 +196,7 @@ async fn every_released_store_opens_and_its_runs_finish() {
 #[tokio::test]
 async fn a_store_with_a_run_in_each_state_is_backed_up() {
     let mut world = World::new().await;
-    world.agent(&format!("model = 'main'\n{ON_SLACK}"));
+    world.agent(&format!("model = 'main'\nfollow_up = 'queue'\n{ON_SLACK}"));
     world.rubric(crate::support::RUBRIC);
     world.model.acts(|asked| match asked.last_said() {
         "dead" => fails(400, json!("no")),

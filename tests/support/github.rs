@@ -144,6 +144,13 @@ impl Fake {
                 this.state().comments.retain(|comment| comment["id"] != id.parse::<u64>().unwrap());
                 return StatusCode::NO_CONTENT.into_response();
             }
+            ("PATCH", ["repos", _, _, "issues", "comments", id]) => {
+                let state = &mut *this.state();
+                let comment =
+                    state.comments.iter_mut().find(|comment| comment["id"] == id.parse::<u64>().unwrap());
+                comment.unwrap()["body"] = body["body"].clone();
+                json!({})
+            }
             ("GET", ["repos", .., "comments"]) => json!(
                 this.state()
                     .comments
@@ -169,7 +176,7 @@ impl Fake {
                 }
                 match trouble {
                     Some(trouble) => return trouble.respond().await,
-                    None => json!({}),
+                    None => this.state().comments.last().cloned().unwrap(),
                 }
             }
             _ => {

@@ -24,8 +24,9 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-pub const AGENT: &str = "model = 'main'\nrepo = { path = '../../repo' }\ntools = ['read_file', 'list_files', 'search', 'edit_file', 'write_file', 'run_cmd']\n";
-pub const GITHUB_AGENT: &str = "model = 'main'\nrepo = { github = 'acme/docs' }\ntools = ['read_file', 'list_files', 'search', 'write_file', 'run_cmd', 'pr_diff', 'ci_logs']\n";
+/// It queues follow-ups and shows no progress, so that what a test sees does not depend on its speed.
+pub const AGENT: &str = "model = 'main'\nfollow_up = 'queue'\nprogress_after = '1h'\nrepo = { path = '../../repo' }\ntools = ['read_file', 'list_files', 'search', 'edit_file', 'write_file', 'run_cmd']\n";
+pub const GITHUB_AGENT: &str = "model = 'main'\nfollow_up = 'queue'\nprogress_after = '1h'\nrepo = { github = 'acme/docs' }\ntools = ['read_file', 'list_files', 'search', 'write_file', 'run_cmd', 'pr_diff', 'ci_logs']\n";
 pub const REMOTE: &str = "remotes/acme/docs.git";
 pub const ON_SLACK: &str = "[[on.slack]]\nchannel = '#docs-plz'\n";
 pub const ON_GITHUB: &str = "[[on.github]]\nrepos = ['acme/docs']\n";

@@ -59,6 +59,7 @@ impl Fake {
                 .collect::<Vec<_>>()
         };
         Json(match (method, path) {
+            ("GET", ["pulls", _]) if self.state().pulls.is_empty() => return StatusCode::NOT_FOUND.into_response(),
             ("GET", ["pulls"]) => {
                 let head = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "head").unwrap().1;
                 json!(of_branch(head.strip_prefix("acme:").unwrap()))

@@ -73,6 +73,12 @@ impl Fake {
         text(&self.next_post(json!(ts(thread))).await["blocks"][0]["text"])
     }
 
+    /// Waits until `post` has been changed to hold `words`.
+    pub async fn until_edited(&self, post: &Value, words: &str) -> Value {
+        let is_it = |now: &&Value| now["ts"] == post["ts"] && text(&now["blocks"][0]["text"]).contains(words);
+        eventually(words, async || self.state().posts.iter().find(is_it).cloned()).await
+    }
+
     pub fn count(&self, method: &str) -> usize {
         self.state().methods.iter().filter(|called| *called == method).count()
     }
@@ -132,6 +138,16 @@ impl Fake {
                 };
                 state.posts.remove(index);
                 state.deleted += 1;
+                json!({})
+            }
+            "chat.update" => {
+                let state = &mut *this.state();
+                let is_meant =
+                    |post: &&mut Value| post["ts"] == body["ts"] && post["channel"] == body["channel"];
+                let Some(post) = state.posts.iter_mut().find(is_meant) else {
+                    return Json(json!({ "ok": false, "error": "message_not_found" })).into_response();
+                };
+                *post = with(post.take(), body);
                 json!({})
             }
             "users.info" => {
@@ -246,6 +262,18 @@ impl World {
     pub async fn post_slack(&self, body: impl Into<Vec<u8>>) -> (u16, String) {
         let body = body.into();
         self.post("/hooks/slack", &signed(SECRET, 0, &body), body).await
+    }
+
+    /// `user` presses a button of `post`.
+    pub async fn press(&self, post: &Value, user: &str, action: &str) {
+        let buttons = post["blocks"][1]["elements"].as_array().unwrap();
+        let payload = json!({
+            "type": "block_actions",
+            "user": { "id": user, "team_id": "T0OURS" },
+            "container": { "type": "message", "channel_id": post["channel"], "message_ts": post["ts"], "thread_ts": post["thread_ts"] },
+            "actions": [buttons.iter().find(|button| button["action_id"] == action).unwrap()],
+        });
+        assert_eq!(self.post_slack(super::github::as_form(&payload)).await.0, 200);
     }
 
     /// Delivers an event, which must be acknowledged.

@@ -88,11 +88,12 @@ impl<'a> Checker<'a> {
         Self { source, settings, problems, table: String::new() }
     }
 
-    fn each<T>(&mut self, list: &str, items: &mut [T], mut check: impl FnMut(&mut T, &mut Self)) {
+    pub fn each<T>(&mut self, list: &str, items: &mut [T], mut check: impl FnMut(&mut T, &mut Self)) {
         for (index, item) in items.iter_mut().enumerate() {
             self.table = format!("{list}[{index}].");
             check(item, self);
         }
+        self.table.clear();
     }
 
     pub fn refuse(&mut self, key: &str, why: impl Display) {
@@ -132,11 +133,24 @@ impl<'a> Checker<'a> {
         table.get(name)
     }
 
+    pub fn secrets<'t>(&mut self, key: &str, names: impl IntoIterator<Item = &'t String>) {
+        let secrets = &self.settings.secrets;
+        for name in names.into_iter().filter(|name| !secrets.contains_key(*name)) {
+            self.refuse(
+                key,
+                format!(
+                    "{name} is not under [secrets]; {}",
+                    suggest(name, secrets.keys().map(String::as_str))
+                ),
+            );
+        }
+    }
+
     fn template<'t>(&mut self, key: &str, template: impl IntoIterator<Item = &'t Template>, names: &[&str]) {
         template.into_iter().for_each(|template| self.accept(key, template.check(names)));
     }
 
-    fn none_blank<'t>(&mut self, key: &str, texts: impl IntoIterator<Item = &'t String>) {
+    pub fn none_blank<'t>(&mut self, key: &str, texts: impl IntoIterator<Item = &'t String>) {
         self.require(
             texts.into_iter().all(|text| !text.trim().is_empty()),
             key,

@@ -11,8 +11,10 @@ use crate::config::mailbox::Address;
 use crate::message::{Destination, Envelope};
 
 /// The first tokens of the subjects that the store itself uses.
-const RESERVED: [&str; 13] =
-    ["ev", "wake", "sig", "timer", "j", "out", "sent", "dlq", "state", "run", "audit", "nudge", "ratchetd"];
+const RESERVED: [&str; 14] = [
+    "ev", "wake", "sig", "timer", "j", "out", "sent", "dlq", "state", "run", "audit", "mem", "nudge",
+    "ratchetd",
+];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -55,6 +55,11 @@ impl SlackTrigger {
         checker.require(all_ids(&self.users, "UW"), "users", "write member IDs, such as \"U012AB3CD\"");
         checker.require(all_ids(&self.groups, "S"), "groups", "write user group IDs, such as \"S012AB3CD\"");
         checker.require(all_ids(&self.bots, "B"), "bots", "write bot IDs, such as \"B012AB3CD\"");
+        checker.require(
+            self.command.is_none() || self.intent.is_none(),
+            "intent",
+            "a `command` is always a request; remove this",
+        );
         checker.none_blank("keywords", &self.keywords);
         checker.none_blank("intent", &self.intent);
         checker.template("task", &self.task, &["text", "user", "channel"]);

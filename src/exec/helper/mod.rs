@@ -42,6 +42,7 @@ fn carry_out(order: &Order, daemon: &UnixStream) -> Report {
         .env_clear()
         .envs(&order.env)
         .stdin(Stdio::null());
+    let input_pipe = order.input_pipe.as_ref().map(File::open);
     let (mut jail, mut gaps) = (None, Vec::new());
     if let Some(confinement) = &order.confinement {
         if is_isolated && let Err(error) = namespaces::enter(confinement) {
@@ -66,6 +67,9 @@ fn carry_out(order: &Order, daemon: &UnixStream) -> Report {
             let url = format!("http://{}", listener.local_addr()?);
             command.envs(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &url)));
         }
+        if let Some(pipe) = input_pipe {
+            command.stdin(pipe?);
+        }
         if let Some(input) = &order.input {
             // A file, because a pipe would have to be fed while the command is watched.
             let file = File::from(rustix::fs::memfd_create("input", rustix::fs::MemfdFlags::CLOEXEC)?);
@@ -75,7 +79,7 @@ fn carry_out(order: &Order, daemon: &UnixStream) -> Report {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         command.spawn()
     };
-    let exit = match { start }() {
+    let exit = match start() {
         Ok(child) => tree::watch(&child, limits, daemon),
         Err(error) => {
             Err(format!("`{}` could not be started: {error}", order.argv.first().map_or("", String::as_str)))

@@ -12,6 +12,7 @@ use secrecy::SecretString;
 use super::Desk;
 use super::missed::Window;
 use super::receiving::{Refusal, in_time, read_body};
+use crate::chat::{Goal, Order};
 use crate::config::Agent;
 use crate::event::{CommentKind, Permission, RepoName, Repository, Timestamp};
 use crate::fault::Fault;
@@ -87,17 +88,28 @@ impl Hook {
         let repository = Repository { name: repo.clone(), installation: None };
         let triggers: Vec<_> = agent.on.github.iter().filter(|trigger| trigger.watches(repo)).collect();
         // The webhook of a commit status names no pull request, so these are always asked for.
+        let mut checks = Ok(());
         for on in triggers.iter().flat_map(|trigger| &trigger.on_failed_check) {
-            for event in self.client.failures_since(&repository, &on.branches, window.from).await? {
-                self.act_on(event, &[agent]).await?;
+            match self.client.failures_since(&repository, &on.branches, window.from).await {
+                Ok(events) => {
+                    for event in events {
+                        self.act_on(event, &[agent]).await?;
+                    }
+                }
+                // It is reported once the comments have been read.
+                Err(fault) => checks = Err(fault),
             }
         }
         if !self.is_polling && self.replay_log(agent, &repository, window, read_to).await? {
-            return Ok(());
+            return checks;
         }
         let on_issues = || triggers.iter().flat_map(|trigger| &trigger.on_issue);
         let interest = Interest {
-            text: &|body| triggers.iter().any(|trigger| github::task(body, &trigger.command).is_some()),
+            text: &|body| {
+                Order::parse(body).is_some()
+                    || Goal::parse(body).is_some()
+                    || triggers.iter().any(|trigger| github::task(body, &trigger.command).is_some())
+            },
             edited: self.is_polling && triggers.iter().all(|trigger| trigger.permission < Permission::Admin),
             opened_issues: on_issues().any(|on| on.labels.is_empty()),
             labels: on_issues().any(|on| !on.labels.is_empty()),
@@ -106,7 +118,7 @@ impl Hook {
         for event in self.client.events_since(&repository, window.from, &interest).await? {
             self.take_late(event, agent, window).await?;
         }
-        Ok(())
+        checks
     }
 
     /// False if the webhook's log of deliveries cannot be read.
@@ -163,12 +175,20 @@ impl Hook {
             return Ok(false);
         }
         let is_human = !comment.by_bot && !self.client.is_us(&comment.author);
-        let requests: Vec<_> = agents
-            .iter()
-            .filter(|_| is_human)
-            .filter_map(|agent| requests::for_comment(agent, comment, pushed))
-            .collect();
-        if requests.is_empty() {
+        let (mut requests, mut is_order) = (Vec::new(), false);
+        for agent in agents.iter().filter(|_| is_human) {
+            match requests::for_order(agent, comment) {
+                Some((order, message))
+                    if self.desk.take_order(order.clone(), &message, comment.written_at).await? =>
+                {
+                    is_order = true
+                }
+                // With no thread there is nothing to order about, and still no work to do.
+                Some((Order::Stop | Order::Status, _)) => is_order = true,
+                _ => requests.extend(requests::for_comment(agent, comment, pushed)),
+            }
+        }
+        if requests.is_empty() && !is_order {
             let mut triggers = self.desk.config.agents.values().flat_map(|agent| &agent.on.github);
             let reason = match () {
                 () if !triggers.any(|trigger| trigger.watches(&comment.repo.name)) => {

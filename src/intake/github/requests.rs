@@ -3,6 +3,7 @@
 use chrono::Utc;
 use serde_json::json;
 
+use crate::chat::{Goal, Order};
 use crate::config::{Agent, GithubTrigger, OnFailedCheck};
 use crate::event::{CHECKS, CommentKind, GithubComment, Origin, Permission, RedBranch, Request};
 use crate::id::{EventId, ThreadId};
@@ -11,10 +12,33 @@ use crate::text::clip;
 
 /// `pushed` is the new head, if this is a push.
 pub fn for_comment(agent: &Agent, comment: &Comment, pushed: Option<&str>) -> Option<Request> {
-    let Comment { repo, repo_id, number, id, .. } = comment;
-    let mut watching = agent.on.github.iter().filter(|trigger| trigger.watches(&repo.name));
+    let mut watching = agent.on.github.iter().filter(|trigger| trigger.watches(&comment.repo.name));
     let (trigger, (text, kind)) =
         watching.find_map(|trigger| Some((trigger, task(trigger, comment, pushed)?)))?;
+    request(agent, trigger, comment, text, kind)
+}
+
+/// An order needs no command before it. An edited comment is none, since anybody who may write can edit it.
+pub fn for_order(agent: &Agent, comment: &Comment) -> Option<(Order, Request)> {
+    let is_as_written =
+        matches!(comment.kind, CommentKind::Conversation | CommentKind::Line { .. }) && !comment.is_edited;
+    let mut watching =
+        agent.on.github.iter().filter(|trigger| is_as_written && trigger.watches(&comment.repo.name));
+    watching.find_map(|trigger| {
+        let order =
+            Order::parse(github::task(&comment.body, &trigger.command).as_ref().unwrap_or(&comment.body))?;
+        Some((order, request(agent, trigger, comment, String::new(), comment.kind.clone())?))
+    })
+}
+
+fn request(
+    agent: &Agent,
+    trigger: &GithubTrigger,
+    comment: &Comment,
+    text: String,
+    kind: CommentKind,
+) -> Option<Request> {
+    let Comment { repo, repo_id, number, id, .. } = comment;
     // Each kind of comment has its own series of IDs.
     let (series, key, is_written) = match &kind {
         CommentKind::Conversation => ("comment", id.to_string(), true),
@@ -35,6 +59,7 @@ pub fn for_comment(agent: &Agent, comment: &Comment, pushed: Option<&str>) -> Op
         kind,
         author: comment.author.clone(),
         permission: trigger.permission,
+        is_subject_ours: comment.is_subject_ours,
     };
     let request = Request::new(
         EventId::new("github", series, format_args!("{repo_id}/{key}")),
@@ -67,7 +92,8 @@ fn task(trigger: &GithubTrigger, comment: &Comment, pushed: Option<&str>) -> Opt
                 on.task.fill(&json!({ "repo": comment.repo.name, "number": comment.number, "title": comment.title, "label": label }))
             })
         }
-        (None, _) => github::task(&comment.body, &trigger.command),
+        (None, _) => github::task(&comment.body, &trigger.command)
+            .or_else(|| Goal::parse(&comment.body).map(|_| comment.body.trim().to_owned())),
     };
     Some((text?, comment.kind.clone()))
 }
@@ -87,6 +113,7 @@ pub fn for_failure(agent: &Agent, on: &OnFailedCheck, failure: &Failure) -> Vec<
             kind: CommentKind::FailedCheck { head: commit.clone() },
             author: CHECKS.to_owned(),
             permission: Permission::default(),
+            is_subject_ours: true,
         };
         (number.to_string(), number.to_string(), Origin::Github(origin))
     });

@@ -1,6 +1,7 @@
 //! Takes what Slack sends, to `/hooks/slack` or through a socket.
 
 mod offer;
+mod orders;
 mod socket;
 mod workspace;
 
@@ -18,6 +19,7 @@ use workspace::Known;
 use super::Desk;
 use super::missed::Window;
 use super::receiving::{Refusal, in_time, read_body};
+use crate::chat::Order;
 use crate::config::Agent;
 use crate::fault::Fault;
 use crate::services::slack::{self, Command, Delivery, Message};
@@ -93,6 +95,9 @@ impl Hook {
             Delivery::Challenge(challenge) => Ok(Some(json!({ "challenge": challenge }))),
             Delivery::Message(message) => self.take_message(&message).await.map(|()| None),
             Delivery::Command(command) => self.take_command(&command).await.map(Some),
+            Delivery::Press(press) => {
+                in_time(self.take_press(&press, &*self.workspace().await?)).await.map(|()| None)
+            }
             Delivery::Other => Ok(None),
         }
     }
@@ -114,6 +119,11 @@ impl Hook {
     }
 
     async fn take_command(&self, command: &Command) -> Result<Value, Refusal> {
+        if let Some(Order::Stop | Order::Status) = Order::parse(&command.message.text) {
+            return Ok(
+                json!({ "text": "A slash command names no thread. Write that word as a reply in the run's thread." }),
+            );
+        }
         let (workspace, mut places) = (self.workspace().await?, Vec::new());
         for agent in self.desk.config.agents.values() {
             places.extend(in_time(self.offer_command(agent, command, &workspace)).await?);

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::workspace::Workspace;
 use super::{Arrival, Hook};
+use crate::chat::Goal;
 use crate::config::{Agent, SlackTrigger, has_keyword};
 use crate::event::{Origin, Request, SlackAuthor, SlackMessage, SlackRule};
 use crate::id::{EventId, ThreadId};
@@ -47,6 +48,11 @@ impl Hook {
             triggers.push(&any_member);
         }
         let is_ours = message.user.as_ref() == Some(&us.user) || (us.bot.is_some() && message.bot == us.bot);
+        let admitting: Vec<_> =
+            triggers.iter().copied().filter(|trigger| admits_author(trigger, message, us)).collect();
+        if !is_ours && self.offer_order(agent, message, (posted, &admitting), (workspace, arrival)).await? {
+            return Ok(false);
+        }
         let Some(first) = triggers.first().filter(|_| !is_ours) else { return Ok(false) };
         let place = first.channel.as_ref().map_or(channel.as_str(), |written| written.as_str());
         let pass_over = |reason| {
@@ -55,8 +61,7 @@ impl Hook {
             }
             Ok(false)
         };
-        triggers.retain(|trigger| admits_author(trigger, message, us));
-        if triggers.is_empty() {
+        if admitting.is_empty() {
             return pass_over("its author is not among the trigger's `users` or `bots`");
         }
 
@@ -66,14 +71,14 @@ impl Hook {
         let wants = |trigger: &&SlackTrigger| {
             (is_mention || !trigger.mention) && has_keyword(&trigger.keywords, &text)
         };
-        let mut matching: Vec<&SlackTrigger> = triggers.iter().copied().filter(wants).collect();
+        let mut matching: Vec<&SlackTrigger> = admitting.iter().copied().filter(wants).collect();
         if matching.is_empty()
             && message.parent.is_some()
             && (posted.is_some()
                 || self.has_thread(&thread).await?
                     && (arrival == Arrival::Live || self.joined_before(&thread, ts).await?))
         {
-            matching = triggers;
+            matching = admitting;
         }
         let Some(trigger) = matching.first() else {
             return pass_over("it lacks the mention or the keyword that the trigger asks for");
@@ -82,17 +87,8 @@ impl Hook {
             return pass_over("it has no text");
         }
 
-        let origin = SlackMessage {
-            channel: channel.clone(),
-            ts: ts.clone(),
-            thread_ts: message.parent.as_ref().unwrap_or(ts).clone(),
-            author: author(&matching, message, us),
-            files: message.files.clone(),
-        };
-        // Not `event_id`, which differs between a message, its mention and its edits.
-        let event = EventId::new("slack", "message", format_args!("{channel}/{ts}"));
         let text = task(if posted.is_some() { &any_member } else { trigger }, message, text);
-        let request = Request::new(event, thread, Origin::Slack(origin), text, agent.is_shadow);
+        let request = request_from(agent, message, thread, author(&matching, message, us), text);
         self.desk.submit(&Request { intent: trigger.intent.clone(), ..request }).await
     }
 
@@ -155,7 +151,7 @@ fn admits_author(trigger: &SlackTrigger, message: &Message, us: &Identity) -> bo
     }
 }
 
-fn author(triggers: &[&SlackTrigger], message: &Message, us: &Identity) -> Option<SlackAuthor> {
+pub(super) fn author(triggers: &[&SlackTrigger], message: &Message, us: &Identity) -> Option<SlackAuthor> {
     let user = message.user.clone().filter(|_| message.bot.is_none())?;
     let rule = |trigger: &&SlackTrigger| SlackRule {
         allow_guests: trigger.allow_guests,
@@ -167,15 +163,32 @@ fn author(triggers: &[&SlackTrigger], message: &Message, us: &Identity) -> Optio
     Some(SlackAuthor { foreign, rules: triggers.iter().map(rule).collect(), user })
 }
 
-fn own_thread(agent: &str, Message { channel, ts, parent, .. }: &Message) -> ThreadId {
+pub(super) fn request_from(
+    agent: &Agent,
+    message: &Message,
+    thread: ThreadId,
+    author: Option<SlackAuthor>,
+    text: String,
+) -> Request {
+    let Message { channel, ts, parent, files, .. } = message;
+    let thread_ts = parent.as_ref().unwrap_or(ts).clone();
+    let origin =
+        SlackMessage { channel: channel.clone(), ts: ts.clone(), thread_ts, author, files: files.clone() };
+    // Not `event_id`, which differs between a message, its mention and its edits.
+    let event = EventId::new("slack", "message", format_args!("{channel}/{ts}"));
+    Request::new(event, thread, Origin::Slack(origin), text, agent.is_shadow)
+}
+
+pub(super) fn own_thread(agent: &str, Message { channel, ts, parent, .. }: &Message) -> ThreadId {
     ThreadId::new(agent, "slack", format_args!("{channel}/{}", parent.as_ref().unwrap_or(ts)))
 }
 
 fn task(trigger: &SlackTrigger, message: &Message, text: String) -> String {
-    let filled = trigger
-        .task
-        .as_ref()
-        .map(|task| task.fill(&json!({ "text": text, "user": message.user, "channel": message.channel })));
+    // A command must stay at the start.
+    let filled =
+        trigger.task.as_ref().filter(|_| Goal::parse(&text).is_none()).map(|task| {
+            task.fill(&json!({ "text": text, "user": message.user, "channel": message.channel }))
+        });
     Some(filled.unwrap_or(text))
         .filter(|task| !task.is_empty())
         .unwrap_or_else(|| "(The message has no text.)".to_owned())

@@ -2,21 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
 use chrono::{DateTime, FixedOffset, SecondsFormat, TimeDelta};
 use chrono_tz::Tz;
 use serde::Serialize;
 
-use super::ics::Component;
-use super::series::{Instance, Reader, is_cancelled};
+use super::ics::{Component, Property};
+use super::recurrence::Budget;
+use super::series::{Instance, Reader, is_cancelled, revision};
 use super::time::Time;
 use super::zone::{Zone, Zones};
 use crate::event::Timestamp;
 use crate::id::digest;
 use crate::text::{clip, excerpt};
 
-const PATIENCE: Duration = Duration::from_secs(20);
 const MOST_EVENTS: usize = 20_000;
 const LONGEST_DESCRIPTION: usize = 1_000;
 
@@ -43,7 +42,7 @@ pub struct Event {
     tentative: bool,
     #[serde(skip)]
     pub starts_at: Timestamp,
-    /// Names the instance, wherever it is moved to.
+    /// Names the instance, at the time that it has now.
     #[serde(skip)]
     pub key: String,
 }
@@ -69,22 +68,23 @@ impl Agenda {
         zone: Option<Tz>,
         window: Range<DateTime<FixedOffset>>,
     ) -> Self {
-        let (mut agenda, began) = (Self::default(), Instant::now());
+        let (mut agenda, budget) = (Self::default(), Budget::new());
         for calendar in calendars {
-            let mut zones = Zones::new(calendar, window.end.to_utc());
+            let mut zones = Zones::new(calendar, window.end.to_utc(), &budget);
             let home = zone.map(Zone::Named).or_else(|| zones.get(&calendar.text("X-WR-TIMEZONE")?).ok());
             let mut reader = Reader { zones, home, window: window.start.to_utc()..window.end.to_utc() };
             if calendar.is_unfinished {
                 agenda.report(format!("the part from line {} has no END:VCALENDAR", calendar.line));
             }
+            calendar.flaws.iter().for_each(|flaw| agenda.report(flaw.clone()));
             for family in families(calendar) {
-                if began.elapsed() > PATIENCE || agenda.events.len() > MOST_EVENTS {
+                agenda.add(&family, &mut reader, &Zone::Fixed(*window.start.offset()));
+                if budget.is_spent() || agenda.events.len() > MOST_EVENTS {
                     agenda.report(
                         "it has too much to go through, so events are missing; ask for less time".to_owned(),
                     );
                     break;
                 }
-                agenda.add(&family, &mut reader, &Zone::Fixed(*window.start.offset()));
             }
         }
         agenda.events.sort_by(|a, b| (a.starts_at, &a.title, &a.key).cmp(&(b.starts_at, &b.title, &b.key)));
@@ -101,13 +101,14 @@ impl Agenda {
         if parent.is_some() && series.iter().all(|event| is_cancelled(event)) {
             return;
         }
-        let window = reader.window.clone();
+        let (window, moves) = (reader.window.clone(), &reader.standing(moves, parent));
         let mut complain = |event: &Component, why: String| {
             let (title, line) = (Details { event, parent }.title(), event.line);
             let text = format!("the event {title:?} at line {line} {why}");
             self.problems.push(Problem { text, may_hide_events: !is_far_from(event, &window) });
         };
-        for event in series {
+        let budget = reader.zones.budget;
+        for event in series.iter().take_while(|_| !budget.is_spent()) {
             match reader.unmoved(event, moves) {
                 Ok((found, is_cut_short)) => {
                     instances.extend(found);
@@ -125,6 +126,9 @@ impl Agenda {
             }
         }
         for mut instance in instances {
+            if self.events.len() > MOST_EVENTS {
+                return;
+            }
             let original = instance.timing.zone.local(instance.original);
             if instance.timing.is_all_day {
                 instance.timing.zone = reader.home.as_ref().unwrap_or(asker).clone();
@@ -139,7 +143,6 @@ impl Agenda {
 
 /// Only the newest revision of each series, and of each move, is kept.
 fn families(calendar: &Component) -> impl Iterator<Item = Family<'_>> {
-    let sequence = |event: &Component| event.text("SEQUENCE").and_then(|number| number.parse::<u64>().ok());
     let mut revisions = BTreeMap::<_, Vec<_>>::new();
     for event in calendar.named("VEVENT") {
         let uid = event.text("UID").ok_or(event.line);
@@ -148,8 +151,8 @@ fn families(calendar: &Component) -> impl Iterator<Item = Family<'_>> {
     let mut families = BTreeMap::<_, Family<'_>>::new();
     for ((uid, original), events) in revisions {
         let (newest, family) =
-            (events.iter().map(|event| sequence(event)).max(), families.entry(uid).or_default());
-        let kept = events.into_iter().filter(|event| Some(sequence(event)) == newest);
+            (events.iter().map(|event| revision(event)).max(), families.entry(uid).or_default());
+        let kept = events.into_iter().filter(|event| Some(revision(event)) == newest);
         if original.is_some() { &mut family.moves } else { &mut family.series }.extend(kept);
     }
     families.into_values()
@@ -158,11 +161,15 @@ fn families(calendar: &Component) -> impl Iterator<Item = Family<'_>> {
 /// Whether an event that cannot be read is at least known to be on other days.
 fn is_far_from(event: &Component, window: &Range<Timestamp>) -> bool {
     let wall = |name| Some(Time::wall_of(&event.get(name)?.value).ok()?.and_utc());
-    let is_single =
-        ["RRULE", "RDATE", "RECURRENCE-ID", "DURATION"].iter().all(|name| event.get(name).is_none());
-    wall("DTSTART").filter(|_| is_single).is_some_and(|start| {
-        let (end, margin) = (wall("DTEND").unwrap_or(start), TimeDelta::days(2));
-        start.min(end) - margin > window.end || start.max(end) + margin < window.start
+    let lacks = |names: &[&str]| names.iter().all(|name| event.get(name).is_none());
+    let last_start = |rule: &Property| {
+        let until = rule.value.split(';').find_map(|part| part.trim().strip_prefix("UNTIL="));
+        until.and_then(|until| Time::wall_of(until).ok()).map_or(window.end, |until| until.and_utc())
+    };
+    wall("DTSTART").filter(|_| lacks(&["RDATE", "RECURRENCE-ID", "DURATION"])).is_some_and(|start| {
+        let margin = (wall("DTEND").unwrap_or(start) - start).abs() + TimeDelta::days(2);
+        let last = event.all("RRULE").map(last_start).fold(start, Ord::max);
+        start - margin > window.end || last + margin < window.start
     })
 }
 
@@ -220,11 +227,7 @@ impl Event {
                 .map(|text| clip(&text, LONGEST_DESCRIPTION).into_owned()),
             tentative: event.is("STATUS", "TENTATIVE"),
             starts_at: span.start,
-            key: format!(
-                "{}/{}",
-                digest(&[&uid]),
-                instance.original.to_rfc3339_opts(SecondsFormat::Secs, true)
-            ),
+            key: format!("{}/{}", digest(&[&uid]), span.start.to_rfc3339_opts(SecondsFormat::Secs, true)),
         }
     }
 }

@@ -13,6 +13,8 @@ pub struct Component {
     children: Vec<Component>,
     /// Its `END` never came.
     pub is_unfinished: bool,
+    /// What is wrong with the file as a whole. Its first calendar has these.
+    pub flaws: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -97,14 +99,21 @@ impl Property {
 
 /// The file's calendars, of which there is usually one.
 pub fn parse(file: &[u8]) -> anyhow::Result<Vec<Component>> {
-    let mut open = vec![Component::default()];
+    let (mut open, mut stray) = (vec![Component::default()], None);
+    let mut garbled = None;
     for (line, text) in unfold(file) {
+        garbled = garbled.or(text.contains(char::REPLACEMENT_CHARACTER).then_some(line));
         let Some(property) = Property::parse(&text) else { continue };
         match property.name.as_str() {
             "BEGIN" => {
                 let name = property.value.to_uppercase();
-                // Events do not nest, so one that is still open has lost its end.
-                if let Some(depth) = open.iter().position(|outer| outer.name == name) {
+                let is_event = name == "VEVENT";
+                stray = stray
+                    .or((is_event && open.get(1).is_none_or(|outer| outer.name != "VCALENDAR"))
+                        .then_some(line));
+                // An event is inside nothing but its calendar, so whatever else is still open has lost its end.
+                let lost = open.iter().position(|outer| outer.name == name);
+                if let Some(depth) = (is_event && open.len() > 2).then_some(2).or(lost) {
                     open[depth].is_unfinished = true;
                     close(&mut open, depth);
                 }
@@ -117,6 +126,8 @@ pub fn parse(file: &[u8]) -> anyhow::Result<Vec<Component>> {
                 {
                     open[depth + 1..].iter_mut().for_each(|inner| inner.is_unfinished = true);
                     close(&mut open, depth);
+                } else if property.value.eq_ignore_ascii_case("VEVENT") {
+                    stray = stray.or(Some(line));
                 }
             }
             _ => {
@@ -131,6 +142,14 @@ pub fn parse(file: &[u8]) -> anyhow::Result<Vec<Component>> {
     };
     file.children.retain(|child| child.name == "VCALENDAR");
     ensure!(!file.children.is_empty(), "it is not an iCalendar file in UTF-8");
+    let flaws = &mut file.children[0].flaws;
+    flaws.extend(stray.map(|line| {
+        format!("the event at line {line} is left out: it has no BEGIN:VEVENT, or is outside the calendar")
+    }));
+    flaws.extend(
+        garbled
+            .map(|line| format!("line {line} is not UTF-8, so its text may be misread; export it as UTF-8")),
+    );
     Ok(file.children)
 }
 

@@ -1,10 +1,12 @@
 //! Expands a rule in wall time, within bounds that no rule can pass.
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use chrono::{NaiveDateTime, TimeDelta, TimeZone};
-use rrule::{Frequency, RRule, Unvalidated};
+use rrule::{Frequency, NWeekday, RRule, Unvalidated};
 
 use super::time::Time;
 use super::zone::Zone;
@@ -14,6 +16,22 @@ const MOST_STEPS: usize = 100_000;
 pub const MOST_INSTANCES: usize = 5_000;
 /// The library holds a whole period's instances at once.
 const MOST_TIMES_A_DAY: usize = 288;
+
+/// What is left for one reading of a file, over all its rules.
+pub struct Budget {
+    until: Instant,
+    instances: Cell<usize>,
+}
+
+impl Budget {
+    pub fn new() -> Self {
+        Self { until: Instant::now() + Duration::from_secs(10), instances: Cell::new(200_000) }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.instances.get() == 0 || Instant::now() > self.until
+    }
+}
 
 pub struct Rule {
     rule: RRule<Unvalidated>,
@@ -30,14 +48,14 @@ impl Rule {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let text = text.to_uppercase().replace(' ', "");
         let (until, parts): (Vec<_>, Vec<_>) =
-            text.split(';').filter(|part| !part.is_empty()).partition(|part| part.starts_with("UNTIL="));
-        let rule: RRule<Unvalidated> = parts.join(";").parse().context("its rule")?;
+            text.split(';').filter(|part| !says_nothing(part)).partition(|part| part.starts_with("UNTIL="));
+        let rule: RRule<Unvalidated> = parts.join(";").parse().map_err(refused)?;
         let lists = [rule.get_by_hour(), rule.get_by_minute(), rule.get_by_second()];
         let times = lists.iter().fold(1usize, |times, list| times.saturating_mul(list.len().max(1)));
         ensure!(times <= MOST_TIMES_A_DAY, "its rule lists more than {MOST_TIMES_A_DAY} times of day");
         ensure!(rule.get_interval() > 0, "its rule has an interval of 0");
         let until = until.first().map(|part| Time::bare(&part["UNTIL=".len()..])).transpose();
-        Ok(Self { rule, until: until.context("its rule's UNTIL")? })
+        Ok(Self { rule: with_numbered_days(rule), until: until.context("its rule's UNTIL")? })
     }
 
     /// The instances in `window` of a series that begins at `first`, by the clock of `zone`.
@@ -46,22 +64,29 @@ impl Rule {
         first: NaiveDateTime,
         zone: &Zone,
         window: Range<NaiveDateTime>,
+        budget: &Budget,
     ) -> anyhow::Result<Expansion> {
+        if budget.is_spent() {
+            return Ok(Expansion { times: Vec::new(), is_cut_short: true });
+        }
         let is_over = |wall: NaiveDateTime| match &self.until {
             Some(until) if until.is_date => wall.date() > until.wall.date(),
             Some(until) => zone.instant(wall) > until.instant(zone),
             None => false,
         };
         let start = rrule::Tz::UTC.from_utc_datetime(&self.skip_towards(first, window.start));
-        let series = self.rule.clone().build(start).context("its rule")?.limit();
+        let series = self.rule.clone().build(start).map_err(refused)?.limit();
         let mut times = Vec::new();
         for (steps, wall) in series.into_iter().map(|time| time.naive_utc()).enumerate() {
             if wall >= window.end || is_over(wall) {
                 break;
-            } else if steps >= MOST_STEPS || times.len() >= MOST_INSTANCES {
+            } else if steps >= MOST_STEPS || times.len() >= MOST_INSTANCES || budget.is_spent() {
                 return Ok(Expansion { times, is_cut_short: true });
             }
-            times.extend((wall >= window.start).then_some(wall));
+            if wall >= window.start {
+                budget.instances.update(|left| left - 1);
+                times.push(wall);
+            }
         }
         Ok(Expansion { times, is_cut_short: false })
     }
@@ -80,4 +105,30 @@ impl Rule {
         let period = unit * i64::from(self.rule.get_interval());
         first + TimeDelta::seconds(((wanted - first).num_seconds() / period - 1).max(0) * period)
     }
+}
+
+/// The library's errors repeat their cause.
+fn refused(error: rrule::RRuleError) -> anyhow::Error {
+    anyhow!("its rule: {error}")
+}
+
+/// Parts that real exports have, and that change no instance.
+fn says_nothing(part: &str) -> bool {
+    matches!(part, "" | "RSCALE=GREGORIAN" | "SKIP=OMIT" | "COUNT=-1") || part.starts_with("X-")
+}
+
+/// Given `MO,1FR`, the library keeps only the days that are both. `1MO,…,5MO,1FR` means the same, and it reads that well.
+fn with_numbered_days(rule: RRule<Unvalidated>) -> RRule<Unvalidated> {
+    let weeks = match rule.get_freq() {
+        _ if rule.get_by_weekday().iter().all(|day| matches!(day, NWeekday::Every(_))) => return rule,
+        Frequency::Yearly if rule.get_by_month().is_empty() => 53,
+        Frequency::Yearly | Frequency::Monthly => 5,
+        _ => return rule,
+    };
+    let days = rule.get_by_weekday().iter().flat_map(|day| match *day {
+        NWeekday::Every(day) => (1..=weeks).map(|week| NWeekday::Nth(week, day)).collect(),
+        numbered => vec![numbered],
+    });
+    let days = days.collect();
+    rule.by_weekday(days)
 }

@@ -74,7 +74,58 @@ pub fn is_cancelled(event: &Component) -> bool {
     event.is("STATUS", "CANCELLED")
 }
 
+/// Later revisions are greater.
+pub fn revision(event: &Component) -> (u64, Option<NaiveDateTime>) {
+    let written = event.get("LAST-MODIFIED").or(event.get("DTSTAMP"));
+    (
+        event.text("SEQUENCE").and_then(|number| number.parse().ok()).unwrap_or(0),
+        written.and_then(|written| Time::wall_of(&written.value).ok()),
+    )
+}
+
 impl Reader<'_> {
+    /// Of `moves`, the newest for each instance, however it is named. One that a later series has dropped goes too.
+    pub fn standing<'e>(
+        &mut self,
+        moves: &[&'e Component],
+        series: Option<&Component>,
+    ) -> Vec<&'e Component> {
+        let Some((series, timing)) = series.and_then(|series| Some((series, self.timing(series).ok()?)))
+        else {
+            return moves.to_vec();
+        };
+        let (dropped, mut newest) = (self.exceptions(series, &timing).unwrap_or_default(), HashMap::new());
+        let mut standing = Vec::new();
+        for moved in moves {
+            match moved
+                .get("RECURRENCE-ID")
+                .and_then(|id| Time::of(id, &mut self.zones).ok())
+                .map(|it| timing.name(&it))
+            {
+                Some(name) if dropped.contains(&name) && revision(moved).0 < revision(series).0 => {}
+                Some(name) => {
+                    let index = *newest.entry(name).or_insert_with(|| {
+                        standing.push(*moved);
+                        standing.len() - 1
+                    });
+                    standing[index] = std::cmp::max_by_key(standing[index], *moved, |event| revision(event));
+                }
+                None => standing.push(*moved),
+            }
+        }
+        standing
+    }
+
+    fn exceptions(&mut self, event: &Component, series: &Timing) -> anyhow::Result<HashSet<Name>> {
+        let mut gone = HashSet::new();
+        for dates in event.all("EXDATE") {
+            for date in dates.value.split(',').filter(|date| !date.trim().is_empty()) {
+                gone.insert(series.name(&Time::within(dates, date, &mut self.zones)?));
+            }
+        }
+        Ok(gone)
+    }
+
     fn timing(&mut self, event: &Component) -> anyhow::Result<Timing> {
         ensure!(!event.is_unfinished, "it has no END:VEVENT");
         let start = event.get("DTSTART").or(event.get("RECURRENCE-ID")).context("it has no DTSTART")?;
@@ -113,7 +164,7 @@ impl Reader<'_> {
     ) -> anyhow::Result<(Vec<Instance<'e>>, bool)> {
         let series = self.timing(event)?;
         // From each of these instances on, all are as another component says.
-        let (mut gone, mut onwards) = (HashSet::new(), BTreeMap::new());
+        let (mut gone, mut onwards) = (self.exceptions(event, &series)?, BTreeMap::new());
         for (details, id) in moves.iter().filter_map(|moved| Some((*moved, moved.get("RECURRENCE-ID")?))) {
             // One that cannot be read is reported by `moved`.
             let Ok(original) = Time::of(id, &mut self.zones) else { continue };
@@ -124,12 +175,6 @@ impl Reader<'_> {
                 onwards.insert(from, (shift, timing.length, details));
             }
         }
-        for dates in event.all("EXDATE") {
-            for date in dates.value.split(',').filter(|date| !date.trim().is_empty()) {
-                gone.insert(series.name(&Time::within(dates, date, &mut self.zones)?));
-            }
-        }
-
         let reach = |length: Length, shift: TimeDelta| length.days + length.exact + shift.abs() + SLACK;
         let reach = onwards
             .values()
@@ -139,8 +184,12 @@ impl Reader<'_> {
             [self.window.start, self.window.end].map(|edge| series.zone.local(edge).naive_local());
         let (mut starts, mut is_cut_short) = (self.listed(event, &series)?, false);
         for rule in event.all("RRULE").chain(event.all("EXRULE")).filter(|rule| !rule.value.is_empty()) {
-            let found =
-                Rule::parse(&rule.value)?.expand(series.start, &series.zone, from - reach..to + reach)?;
+            let found = Rule::parse(&rule.value)?.expand(
+                series.start,
+                &series.zone,
+                from - reach..to + reach,
+                self.zones.budget,
+            )?;
             is_cut_short |= found.is_cut_short;
             for start in found.times {
                 match rule.name.as_str() {

@@ -185,3 +185,57 @@ proptest! {
         prop_assert!(events.iter().all(|event| event.start.as_str() < "2026-04-11"));
     }
 }
+
+#[test]
+fn rules_as_real_exports_write_them() {
+    let rule = |parts: &str| starts(&[&format!("DTSTART;VALUE=DATE:20260302|RRULE:{parts}")]);
+    assert_eq!(rule("FREQ=MONTHLY;BYDAY=MO,1FR;COUNT=4"), ["03-02", "03-06", "03-09", "03-16"]);
+    assert_eq!(
+        rule("FREQ=MONTHLY;COUNT=-1;RSCALE=GREGORIAN;X-EVOLUTION-ENDDATE=20270101"),
+        ["03-02", "04-02"]
+    );
+}
+
+#[test]
+fn only_the_last_revision_of_an_instance_stands() {
+    let events = [
+        "UID:a|SEQUENCE:2|DTSTART;TZID=Europe/Berlin:20260302T090000|RRULE:FREQ=DAILY;COUNT=3|EXDATE:20260304T080000Z",
+        "UID:a|SEQUENCE:1|RECURRENCE-ID:20260304T080000Z|DTSTART:20260304T120000Z",
+        "UID:a|SEQUENCE:4|RECURRENCE-ID;TZID=Europe/Berlin:20260303T090000|DTSTART:20260303T140000Z",
+        "UID:a|SEQUENCE:3|RECURRENCE-ID:20260303T080000Z|DTSTART:20260303T120000Z",
+        "UID:b|DTSTAMP:20260102T000000Z|DTSTART:20260310T120000Z",
+        "UID:b|DTSTAMP:20260101T000000Z|DTSTART:20260311T120000Z",
+    ];
+    assert_eq!(starts(&events), ["03-02T09:00+01:00", "03-03T15:00+01:00", "03-10T13:00+01:00"]);
+}
+
+#[test]
+fn a_broken_structure_hides_no_event_in_silence() {
+    let event = "DTSTART:20260302T090000Z";
+    assert_eq!(starts_in(&file("BEGIN:VTIMEZONE|BEGIN:STANDARD", &[event]), BERLIN), ["03-02T10:00+01:00"]);
+    let headless = file("DTSTART:20260302T090000Z|END:VEVENT", &[]);
+    let outside = file("", &[]) + "BEGIN:VEVENT\r\nEND:VEVENT\r\n";
+    let latin =
+        file("", &["SUMMARY:B?ro"]).bytes().map(|byte| if byte == b'?' { 0xfc } else { byte }).collect();
+    for (file, said) in
+        [(headless.into_bytes(), "left out"), (outside.into_bytes(), "left out"), (latin, "UTF-8")]
+    {
+        assert!(agenda_of(&file, BERLIN).problems[0].text.contains(said));
+    }
+}
+
+#[test]
+fn many_enormous_rules_under_one_name_are_bounded() {
+    let agenda =
+        agenda_of(file("", &["UID:a|DTSTART:20260302T090000Z|RRULE:FREQ=SECONDLY"; 150]).as_bytes(), BERLIN);
+    assert!(agenda.events.len() <= 20_001 && agenda.problems.iter().any(|it| it.text.contains("too much")));
+}
+
+#[test]
+fn a_broken_series_that_has_ended_hides_nothing() {
+    let hides = |rule: &str| {
+        let event = format!("DTSTART;TZID=Nowhere:20140101T090000|RRULE:{rule}");
+        agenda_of(file("", &[&event]).as_bytes(), BERLIN).problems[0].may_hide_events
+    };
+    assert_eq!([hides("FREQ=DAILY;UNTIL=20150301T000000Z"), hides("FREQ=DAILY")], [false, true]);
+}

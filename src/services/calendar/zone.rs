@@ -10,7 +10,7 @@ use chrono_tz::{OffsetComponents, TZ_VARIANTS, Tz};
 use regex::Regex;
 
 use super::ics::Component;
-use super::recurrence::Rule;
+use super::recurrence::{Budget, Rule};
 use super::time::Time;
 use crate::event::Timestamp;
 use crate::text::excerpt;
@@ -72,14 +72,15 @@ fn offset_after(changes: &[Change], has_come: impl Fn(&Change) -> bool) -> Fixed
 /// The zones of one calendar, each worked out when it is first needed.
 pub struct Zones<'a> {
     calendar: &'a Component,
+    pub budget: &'a Budget,
     /// No change of offset after this matters.
     until: NaiveDateTime,
     known: HashMap<String, Option<Zone>>,
 }
 
 impl<'a> Zones<'a> {
-    pub fn new(calendar: &'a Component, until: Timestamp) -> Self {
-        Self { calendar, until: until.naive_utc() + TimeDelta::days(366), known: HashMap::new() }
+    pub fn new(calendar: &'a Component, until: Timestamp, budget: &'a Budget) -> Self {
+        Self { calendar, budget, until: until.naive_utc() + TimeDelta::days(366), known: HashMap::new() }
     }
 
     pub fn get(&mut self, name: &str) -> anyhow::Result<Zone> {
@@ -89,13 +90,17 @@ impl<'a> Zones<'a> {
         self.known[name].clone().ok_or_else(|| anyhow!("its time zone {:?} is unknown", excerpt(name, 100)))
     }
 
-    /// A known name comes before the file's definition, which often has only one year's rules.
+    /// A known name comes before the file's definition, which often has only one year's rules. An abbreviation does
+    /// not: `EST` is often meant to have summer time.
     fn find(&self, name: &str) -> Option<Zone> {
         let is_meant = |zone: &&Component| zone.text("TZID").is_some_and(|id| id.eq_ignore_ascii_case(name));
         let definition = self.calendar.named("VTIMEZONE").find(is_meant);
         let named = by_name(name).or_else(|| by_name(&definition?.text("X-LIC-LOCATION")?));
-        named
-            .map(Zone::Named)
+        let is_abbreviation = name.len() <= 4 && !name.eq_ignore_ascii_case("UTC");
+        definition
+            .filter(|_| is_abbreviation)
+            .and_then(|definition| self.define(definition).ok())
+            .or(named.map(Zone::Named))
             .or_else(|| self.define(definition?).ok())
             .or_else(|| by_city(name).map(Zone::Named))
             .or_else(|| offset(name).map(Zone::Fixed))
@@ -113,9 +118,14 @@ impl<'a> Zones<'a> {
                 times.push(Time::wall_of(date)?);
             }
             for rule in part.all("RRULE") {
-                times.extend(
-                    Rule::parse(&rule.value)?.expand(first, &Zone::Fixed(from), first..self.until)?.times,
-                );
+                let found = Rule::parse(&rule.value)?.expand(
+                    first,
+                    &Zone::Fixed(from),
+                    first..self.until,
+                    self.budget,
+                )?;
+                anyhow::ensure!(!found.is_cut_short, "too many changes");
+                times.extend(found.times);
             }
             changes.extend(times.into_iter().map(|at| Change { at, from, to }));
             anyhow::ensure!(changes.len() <= MOST_CHANGES, "too many changes");
@@ -133,6 +143,11 @@ fn by_name(name: &str) -> Option<Tz> {
         calcard::common::timezone::Tz::Tz(zone) => Some(zone),
         _ => None,
     };
+    match name {
+        "Coordinated Universal Time" | "tzone://Microsoft/Utc" => return Some(Tz::UTC),
+        "Mountain Standard Time (Mexico)" => return Some(Tz::America__Mazatlan),
+        _ => {}
+    }
     // Mozilla's and others' start with a path of their own.
     let mut tails = name.match_indices('/').filter(|_| name.starts_with('/')).map(|(at, _)| &name[at + 1..]);
     Tz::from_str_insensitive(name).ok().or_else(in_table).or_else(|| tails.find_map(|tail| tail.parse().ok()))

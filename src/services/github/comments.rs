@@ -30,19 +30,39 @@ fn marker(key: &MessageKey) -> String {
     format!("{MARKER}{key} -->")
 }
 
+fn marked(part: &str, key: &MessageKey) -> serde_json::Value {
+    json!({ "body": format!("{part}\n\n{}", marker(key)) })
+}
+
 fn series(conversation: &Conversation) -> &'static str {
     if conversation.line_comment.is_some() { "pulls" } else { "issues" }
 }
 
 impl Client {
-    pub async fn comment(&self, to: &Conversation, key: &MessageKey, part: &str) -> Result<(), Fault> {
+    /// Returns its ID.
+    pub async fn comment(
+        &self,
+        to: &Conversation,
+        key: &MessageKey,
+        part: &str,
+    ) -> Result<Option<String>, Fault> {
         let number = to.number.to_string();
         let url = match to.line_comment {
             Some(root) => self.url(&to.repo, &["pulls", &number, "comments", &root.to_string(), "replies"]),
             None => self.url(&to.repo, &["issues", &number, "comments"]),
         };
-        let body = json!({ "body": format!("{part}\n\n{}", marker(key)) });
-        self.call(Method::POST, &to.repo, url, Some(&body)).await?.into_json().map(drop)
+        let posted = self.call(Method::POST, &to.repo, url, Some(&marked(part, key))).await?.into_json()?;
+        Ok(posted["id"].as_u64().map(|id| id.to_string()))
+    }
+
+    pub async fn update_comment(
+        &self,
+        to: &Conversation,
+        id: &str,
+        key: &MessageKey,
+        part: &str,
+    ) -> Result<(), Fault> {
+        self.write(Method::PATCH, &to.repo, &[series(to), "comments", id], marked(part, key)).await
     }
 
     /// The IDs of our own comments since `since` that carry `key`, oldest first. Anyone can type a marker.

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::failures::{self, Failure};
 use super::pulls::fate;
-use crate::event::{CommentKind, RepoName, Repository};
+use crate::event::{CommentKind, RepoName, Repository, Timestamp};
 use crate::run::Fate;
 use crate::services::signature::header;
 use crate::services::{Unverified, Verified};
@@ -36,6 +36,10 @@ pub struct Comment {
     /// Of the issue or the pull request.
     pub title: String,
     pub context: String,
+    /// The issue or the pull request was opened by somebody who belongs to the repository.
+    pub is_subject_ours: bool,
+    pub written_at: Option<Timestamp>,
+    pub is_edited: bool,
 }
 
 #[derive(Deserialize)]
@@ -75,6 +79,7 @@ struct Installation {
 struct Subject {
     number: u64,
     state: Option<String>,
+    author_association: Option<String>,
     title: Option<String>,
     body: Option<String>,
     pull_request: Option<IgnoredAny>,
@@ -92,6 +97,8 @@ struct Writing {
     id: u64,
     user: Option<User>,
     body: Option<String>,
+    created_at: Option<Timestamp>,
+    updated_at: Option<Timestamp>,
     in_reply_to_id: Option<u64>,
     path: Option<String>,
     diff_hunk: Option<String>,
@@ -219,6 +226,12 @@ impl Event {
             by_bot: user.kind.as_deref() == Some("Bot") || user.login.ends_with("[bot]"),
             author: user.login,
             body,
+            is_subject_ours: matches!(
+                subject.author_association.as_deref(),
+                Some("OWNER" | "MEMBER" | "COLLABORATOR")
+            ),
+            written_at: writing.created_at,
+            is_edited: writing.updated_at > writing.created_at,
             title: subject.title.unwrap_or_default(),
             context,
         };

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_imap::imap_proto::{AttributeValue, MailboxDatum, Response, Status};
 use async_imap::{Authenticator, Client, Session};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use chrono::{DateTime, TimeDelta};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -89,8 +90,10 @@ impl Account {
             };
             let mut session = session.map_err(|(error, _)| refused("the login", error))?;
             let can_idle = session.capabilities().await.map_err(broken)?.has_str("IDLE");
-            let status =
-                session.examine(&self.settings.folder).await.map_err(|error| refused("the folder", error))?;
+            let status = session
+                .examine(folder_name(&self.settings.folder))
+                .await
+                .map_err(|error| refused("the folder", error))?;
             let validity = status.uid_validity.ok_or_else(|| broken("the folder has no UIDVALIDITY"))?;
             Ok((Folder { session, validity, next_uid: 0, can_idle, has_news: false }, status.uid_next))
         };
@@ -199,10 +202,32 @@ impl Folder {
     }
 }
 
+/// In the modified UTF-7 of RFC 3501.
+fn folder_name(name: &str) -> String {
+    let units: Vec<u16> = name.encode_utf16().collect();
+    let is_plain = |unit: &u16| (0x20..0x7f).contains(unit);
+    let encode = |run: &[u16]| {
+        if is_plain(&run[0]) {
+            return String::from_utf16_lossy(run).replace('&', "&-");
+        }
+        let bytes: Vec<u8> = run.iter().flat_map(|unit| unit.to_be_bytes()).collect();
+        format!("&{}-", BASE64_STANDARD_NO_PAD.encode(bytes).replace('/', ","))
+    };
+    units.chunk_by(|a, b| is_plain(a) == is_plain(b)).map(encode).collect()
+}
+
 /// `text` as one argument, whatever it holds.
 fn quoted(text: &str) -> String {
     match text.replace(char::is_control, " ") {
         text if text.is_ascii() => format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")),
         text => format!("{{{}+}}\r\n{text}", text.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_folders_name_is_encoded() {
+        assert_eq!(super::folder_name("R&D/Entwürfe/台北"), "R&-D/Entw&APw-rfe/&U,BTFw-");
     }
 }

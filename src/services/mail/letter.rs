@@ -6,7 +6,7 @@ use mail_parser::{HeaderValue, Message, MessageParser, MimeHeaders};
 use super::{Account, dmarc};
 use crate::event::Timestamp;
 use crate::id::digest;
-use crate::text::excerpt;
+use crate::text::{excerpt, join};
 
 const MOST_REFERENCES: usize = 20;
 
@@ -41,8 +41,7 @@ impl Letter {
             ([only], 1) => only.address().filter(|address| address.parse::<lettre::Address>().is_ok()),
             _ => None,
         };
-        let (subject, text) =
-            (message.subject().unwrap_or_default(), message.body_text(0).unwrap_or_default());
+        let (subject, text) = (message.subject().unwrap_or_default(), text_of(&message));
         let (id, date) =
             (message.message_id().unwrap_or_default(), headers(&message, "Date").next().unwrap_or_default());
         let mut references = ids(message.references());
@@ -90,6 +89,16 @@ impl Account {
             Ok(sender)
         }
     }
+}
+
+/// Some clients split the text around each picture, and some leave the plain part empty.
+fn text_of(message: &Message<'_>) -> String {
+    let plain = join((0..message.text_body_count()).filter_map(|part| message.body_text(part)), "\n");
+    if !plain.trim().is_empty() {
+        return plain;
+    }
+    let pages = (0..message.html_body_count()).filter_map(|part| message.body_html(part));
+    join(pages.map(|html| mail_parser::decoders::html::html_to_text(&html)), "\n")
 }
 
 /// From the top down. One that is not UTF-8 is empty, so that a lower one cannot take its place.

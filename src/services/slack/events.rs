@@ -6,6 +6,7 @@ use secrecy::SecretString;
 use serde_json::Value;
 
 use crate::event::{SlackFile, Timestamp};
+use crate::id::QuestionId;
 use crate::services::signature::header;
 use crate::services::{Unverified, Verified};
 
@@ -25,6 +26,7 @@ pub enum Delivery {
     Challenge(String),
     Message(Message),
     Command(Command),
+    Press(Press),
     /// Well formed, and of no interest.
     Other,
 }
@@ -55,6 +57,15 @@ pub struct Command {
     pub message: Message,
 }
 
+/// Of one of our buttons.
+#[derive(Debug, PartialEq)]
+pub struct Press {
+    pub question: QuestionId,
+    pub approves: bool,
+    /// The one that has the button, with whoever pressed it as its user.
+    pub message: Message,
+}
+
 impl Delivery {
     pub fn parse(body: &Verified) -> Result<Self, String> {
         let envelope: Value = match serde_json::from_slice(body.bytes()) {
@@ -64,6 +75,9 @@ impl Delivery {
                 let form: Value = url::form_urlencoded::parse(body.bytes()).collect();
                 return match ["command", "ssl_check", "payload"].map(|key| form.get(key).is_some()) {
                     [true, ..] => Self::of_command(&form),
+                    [_, _, true] => Ok(Self::of_interaction(
+                        &form["payload"].as_str().and_then(|json| json.parse().ok()).unwrap_or_default(),
+                    )),
                     [false, false, false] => Err(format!("the body is not JSON: {error}")),
                     _ => Ok(Self::Other),
                 };
@@ -78,6 +92,26 @@ impl Delivery {
             "event_callback" => Self::of_event(envelope),
             _ => Ok(Self::Other),
         }
+    }
+
+    pub(super) fn of_interaction(payload: &Value) -> Self {
+        let (action, container) = (&payload["actions"][0], &payload["container"]);
+        let press = || {
+            let message = Message {
+                channel: optional(container, "channel_id").or_else(|| optional(&payload["channel"], "id"))?,
+                ts: optional(container, "message_ts")?,
+                parent: optional(container, "thread_ts")
+                    .or_else(|| optional(&payload["message"], "thread_ts")),
+                user: Some(optional(&payload["user"], "id")?),
+                ..Message::default()
+            };
+            Some(Press {
+                question: QuestionId::parse(action["value"].as_str()?)?,
+                approves: action["action_id"] == "approve",
+                message,
+            })
+        };
+        press().filter(|_| payload["type"] == "block_actions").map_or(Self::Other, Self::Press)
     }
 
     pub(super) fn of_command(fields: &Value) -> Result<Self, String> {
@@ -120,6 +154,10 @@ impl Delivery {
 }
 
 impl Message {
+    pub fn written_at(&self) -> Option<Timestamp> {
+        chrono::DateTime::parse_from_str(&self.ts, "%s%.f").ok().map(|time| time.to_utc())
+    }
+
     pub fn is_direct(&self) -> bool {
         self.channel.starts_with('D')
     }

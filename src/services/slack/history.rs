@@ -35,7 +35,8 @@ impl Client {
             event.as_object_mut()?.insert("channel".to_owned(), json!(channel));
             match Delivery::of_event(&json!({ "event": event })) {
                 Ok(Delivery::Message(message)) => Some(message),
-                Ok(Delivery::Challenge(_) | Delivery::Command(_) | Delivery::Other) | Err(_) => None,
+                Ok(Delivery::Challenge(_) | Delivery::Command(_) | Delivery::Press(_) | Delivery::Other)
+                | Err(_) => None,
             }
         };
         let mut messages: Vec<_> =

@@ -14,7 +14,7 @@ pub fn scopes(config: &Config) -> BTreeSet<&'static str> {
     let mut scopes =
         BTreeSet::from(["chat:write", "channels:read", "groups:read", "channels:history", "groups:history"]);
     let any = |holds: fn(&Agent) -> bool| config.agents.values().any(holds);
-    if any(|agent| agent.on.hears_slack()) {
+    if any(Agent::hears_slack) {
         scopes.extend(["app_mentions:read", "files:read", "reactions:write", "users:read"]);
     }
     if any(|agent| agent.on.has_direct_messages())

@@ -12,7 +12,7 @@ mod socket;
 
 pub use client::Client;
 pub use directory::Identity;
-pub use events::{Command, Delivery, Message, verify};
+pub use events::{Command, Delivery, Message, Press, verify};
 pub use inspect::scopes;
 pub use markup::{mentions, plain_text};
 pub use post::parts;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Client, markup};
 use crate::event::{SlackMessage, Timestamp};
 use crate::fault::Fault;
-use crate::id::MessageKey;
+use crate::id::{MessageKey, QuestionId};
 use crate::services::markdown;
 use crate::text::clip;
 
@@ -28,20 +28,47 @@ impl Client {
         thread_ts: Option<&str>,
         key: &MessageKey,
         part: &str,
+        buttons: Option<&QuestionId>,
     ) -> Result<Option<String>, Fault> {
-        let mut message = json!({
-            "channel": self.channel_id(channel).await?,
-            "text": clip(&markup::escape(part), FALLBACK_BYTES),
-            // The key is in two places, because Slack may drop either.
-            "blocks": [{ "type": "markdown", "block_id": key, "text": part }],
-            "metadata": { "event_type": "ratchetd_reply", "event_payload": { "delivery_id": key } },
-            "unfurl_links": false,
-            "unfurl_media": false,
-        });
+        let mut message = self.message(channel, key, part, buttons).await?;
+        (message["unfurl_links"], message["unfurl_media"]) = (json!(false), json!(false));
         if let Some(thread_ts) = thread_ts {
             message["thread_ts"] = json!(thread_ts);
         }
         Ok(self.write("chat.postMessage", &message).await?["ts"].as_str().map(str::to_owned))
+    }
+
+    /// Its buttons go.
+    pub async fn update(&self, channel: &str, ts: &str, key: &MessageKey, part: &str) -> Result<(), Fault> {
+        let mut message = self.message(channel, key, part, None).await?;
+        message["ts"] = json!(ts);
+        self.write("chat.update", &message).await.map(drop)
+    }
+
+    async fn message(
+        &self,
+        channel: &str,
+        key: &MessageKey,
+        part: &str,
+        buttons: Option<&QuestionId>,
+    ) -> Result<Value, Fault> {
+        let buttons = buttons.map(|question| {
+            let button = |action: &str, label: &str, style: &str| {
+                json!({ "type": "button", "action_id": action, "value": question, "style": style, "text": { "type": "plain_text", "text": label } })
+            };
+            json!({ "type": "actions", "elements": [button("approve", "Approve", "primary"), button("reject", "Reject", "danger")] })
+        });
+        // The key is in two places, because Slack may drop either.
+        let blocks: Value = [json!({ "type": "markdown", "block_id": key, "text": part })]
+            .into_iter()
+            .chain(buttons)
+            .collect();
+        Ok(json!({
+            "channel": self.channel_id(channel).await?,
+            "text": clip(&markup::escape(part), FALLBACK_BYTES),
+            "blocks": blocks,
+            "metadata": { "event_type": "ratchetd_reply", "event_payload": { "delivery_id": key } },
+        }))
     }
 
     /// The `ts` of each of our own messages since `since` that carries `key`, oldest first.

@@ -120,6 +120,7 @@ impl Frame {
             }
             "events_api" => Delivery::of_envelope(&frame["payload"]),
             "slash_commands" => Delivery::of_command(&frame["payload"]),
+            "interactive" => Ok(Delivery::of_interaction(&frame["payload"])),
             _ => Ok(Delivery::Other),
         };
         Some(Self::Envelope { id: frame["envelope_id"].as_str()?.to_owned(), delivery })

@@ -1,4 +1,5 @@
 use anyhow::ensure;
+use encoding_rs::{Encoding, UTF_8};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -69,11 +70,15 @@ async fn fetch(url: Url, hosts: &[HostRule]) -> anyhow::Result<(String, bool)> {
     }
     let kind = response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     ensure!(!body.contains(&0), "it is not text, but {kind}");
-    let text = String::from_utf8_lossy(&body);
-    let text = if kind.to_lowercase().contains("html") {
-        html::text(&text, response.url())
-    } else {
-        text.into_owned()
-    };
-    Ok((text, body.len() <= FETCHED_BYTES))
+    let (kind, base) = (kind.to_lowercase(), response.url().clone());
+    let charset = kind
+        .split_once("charset=")
+        .and_then(|(_, name)| Encoding::for_label(name.trim_matches('"').as_bytes()));
+    let (text, is_whole) =
+        (charset.unwrap_or(UTF_8).decode(&body).0.into_owned(), body.len() <= FETCHED_BYTES);
+    if !kind.contains("html") {
+        return Ok((text, is_whole));
+    }
+    let (text, fits) = tokio::task::spawn_blocking(move || html::text(&text, &base, FETCHED_BYTES)).await?;
+    Ok((text, is_whole && fits))
 }

@@ -24,11 +24,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub use slack_history::SlackHistory;
 
-use super::{LARGEST_OUTPUT, arguments, error, result, spec_of};
+use super::{LARGEST_OUTPUT, arguments, error, returned, spec_of};
 use crate::config::Sources;
 use crate::conversation::{ToolCall, ToolResult, ToolSpec};
 use crate::redact::Redactor;
-use crate::run::{Changes, Fact};
+use crate::run::Fact;
 use crate::services::Services;
 use crate::text::{excerpt, join};
 
@@ -106,7 +106,7 @@ impl Findings {
             ));
         }
         let output = json!({ list: self.items, "problems": problems }).to_string();
-        ToolResult { gaps: tidy(&self.gaps), ..result(call, output, false) }
+        ToolResult { gaps: tidy(&self.gaps), ..ToolResult::new(call, output, false) }
     }
 }
 
@@ -130,7 +130,7 @@ pub async fn read(call: &ToolCall, reader: &Reader<'_>) -> Fact {
         _ => Err("this version of ratchetd does not have that tool".to_owned()),
     };
     match outcome {
-        Ok(result) => Fact::ToolReturned { result, changes: Changes::new(), commands: Vec::new() },
+        Ok(result) => returned(result),
         Err(why) => error(call, &reader.redactor.mask(&why)),
     }
 }

@@ -2,10 +2,16 @@
 //!
 //! A caveat comes before the answer, where nothing that the model wrote can hide it.
 
+mod asking;
+mod standing;
+
+pub use asking::{NOTHING_TO_DECIDE, WITHDRAWN, decided, how_to_answer, not_counted, posted, question};
+pub use standing::{NOTHING_TO_STOP, last_progress, progress, status};
+
 use crate::event::Timestamp;
-use crate::run::{Attempt, DeadLetter, Outcome, Run, Status, Stop, Withheld};
+use crate::run::{Attempt, DeadLetter, Halt, Outcome, Run, Status, Stop, Withheld};
 use crate::services::closed_markdown;
-use crate::text::{count, excerpt, join};
+use crate::text::{count, excerpt, fenced, join};
 use crate::workspace::changed_files;
 
 const LONGEST_REASON: usize = 600;
@@ -20,6 +26,13 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
         }
         Stop::NothingToReport => {
             return gaps(run).map(|gaps| format!("{gaps}\n\nThe rest had nothing to report."));
+        }
+        Stop::Noted => return Some(standing::goal(run)),
+        Stop::Rejected { story } => {
+            return Some(format!(
+                "I stopped, and published nothing, because it was {}.",
+                plain(story).trim_end_matches('.')
+            ));
         }
         Stop::Repeat { url, .. } => {
             return Some(format!(
@@ -40,9 +53,10 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
             );
         }
         Stop::Cancelled { .. } => return Some("This run was cancelled. Nothing was changed.".to_owned()),
-        Stop::Failed(_) | Stop::Halted(_) if status == Status::Dead && run.errors().is_empty() => {
+        Stop::Failed(_) | Stop::Halted(_) if status == Status::Dead && run.best_index().is_none() => {
             return Some(dead(run, stop));
         }
+        Stop::Halted(Halt::Hook { .. }) => return Some(dead(run, stop)),
         Stop::Failed(_) => Some(join([dead(run, stop)].into_iter().chain(failures(run)), "\n\n")),
         Stop::Passed | Stop::Answered => None,
         Stop::GraderFailed { .. } | Stop::Halted(_) if run.best_index().is_none() => {
@@ -152,11 +166,9 @@ fn changes(run: &Run, attempt: &Attempt) -> Option<String> {
             "**I pushed nothing**, because {reason}. An operator can see the change with {show}."
         ));
     }
-    let longest_run = attempt.diff.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
     Some(format!(
-        "**I pushed nothing**, because {reason}. Here is the patch, for `git apply`:\n\n{fence}diff\n{}{fence}",
-        attempt.diff
+        "**I pushed nothing**, because {reason}. Here is the patch, for `git apply`:\n\n{}",
+        fenced("diff", &attempt.diff)
     ))
 }
 

@@ -1,0 +1,165 @@
+//! The words that people use to steer a thread. Nothing here is ever given to a model as a request.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::event::Request;
+use crate::id::QuestionId;
+use crate::text::join;
+
+pub const MOST_GOALS: usize = 12;
+const LONGEST_GOAL: usize = 500;
+
+static ITEM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\s*(?:[-*+]\s|[•◦]|[0-9]{1,2}[.)]\s)\s*(?:\[[ xX]\]\s*)?(\S.*)")
+        .expect("the pattern is valid")
+});
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Stop,
+    Status,
+    Decide { question: Option<QuestionId>, approves: bool, note: String },
+}
+
+/// An order as it is stored, for a worker to vet and carry out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ordered {
+    pub order: Order,
+    /// The message, as the request that it would have been.
+    pub message: Request,
+    /// The thread's last request at the time. A later one is not stopped.
+    pub newest: u64,
+}
+
+/// Its first word in lower case and without markup, and the rest.
+fn first_word(text: &str) -> (String, &str) {
+    let (word, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+    (word.trim_matches(|c| "*_`.,:!".contains(c)).to_lowercase(), rest.trim())
+}
+
+fn without_command(text: &str) -> &str {
+    match first_word(text) {
+        (word, rest) if word == "/ratchet" => rest,
+        _ => text,
+    }
+}
+
+impl Order {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (word, rest) = first_word(without_command(text));
+        let approves = match (word.as_str(), rest) {
+            ("stop" | "cancel", "") => return Some(Self::Stop),
+            ("status" | "status?", "") => return Some(Self::Status),
+            ("approve" | "approved", _) => true,
+            ("reject" | "rejected", _) => false,
+            _ => return None,
+        };
+        let (id, after_id) = first_word(rest);
+        let question = QuestionId::parse(&id);
+        // "Approve only after QA has looked" is no approval.
+        let has_colon =
+            without_command(text).split_whitespace().next().is_some_and(|word| word.contains(':'));
+        if approves && question.is_none() && !rest.is_empty() && !has_colon {
+            return None;
+        }
+        let note = if question.is_some() { after_id } else { rest }.to_owned();
+        Some(Self::Decide { question, approves, note })
+    }
+}
+
+/// `/goal` and `/rubric`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Goal {
+    /// What done means, which is the task too.
+    Draft(String),
+    /// With whatever was not part of the list.
+    Set {
+        criteria: Vec<String>,
+        task: String,
+    },
+    Show,
+    Clear,
+    Save,
+    Unusable(String),
+}
+
+impl Goal {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (word, rest) = Some(first_word(without_command(text)))
+            .filter(|(word, _)| word == "/goal" || word == "/rubric")?;
+        Some(match (first_word(rest), list(rest)) {
+            ((only, ""), _) if only.is_empty() || only == "show" => Self::Show,
+            ((only, ""), _) if only == "clear" => Self::Clear,
+            ((only, ""), _) if only == "save" => Self::Save,
+            _ if word == "/goal" => Self::Draft(rest.to_owned()),
+            (_, Ok(criteria)) => {
+                let task = join(rest.lines().filter(|line| !ITEM.is_match(line)), "\n");
+                Self::Set { criteria, task: task.trim().to_owned() }
+            }
+            (_, Err(why)) => Self::Unusable(why),
+        })
+    }
+}
+
+/// The items of a numbered or bulleted list.
+pub fn list(text: &str) -> Result<Vec<String>, String> {
+    let items: Vec<_> =
+        text.lines().filter_map(|line| Some(ITEM.captures(line)?[1].trim().to_owned())).collect();
+    match items.len() {
+        0 => {
+            Err("I found no list. Put each criterion on a line of its own, after a dash or a number."
+                .to_owned())
+        }
+        1..=MOST_GOALS if items.iter().all(|item| item.len() <= LONGEST_GOAL) => Ok(items),
+        _ => Err(format!("Give at most {MOST_GOALS} criteria, each of at most {LONGEST_GOAL} bytes.")),
+    }
+}
+
+/// `Some` if `text` is a plain yes or no.
+pub fn assent(text: &str) -> Option<bool> {
+    match (first_word(without_command(text)).0.as_str(), first_word(without_command(text)).1) {
+        ("yes" | "y" | "ok" | "okay" | "accept" | "accepted" | "approve" | "lgtm" | "go", "") => Some(true),
+        ("no" | "n" | "reject", "") => Some(false),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_order_is_its_word_alone_however_it_is_typed() {
+        for text in ["stop", " STOP! ", "*Cancel*", "/ratchet stop", "/Ratchet  stop.\r\n"] {
+            assert_eq!(Order::parse(text), Some(Order::Stop), "{text}");
+        }
+        for text in [
+            "stop the server",
+            "status of the build",
+            "unstoppable",
+            "please approve",
+            "Approve only after QA",
+            "",
+        ] {
+            assert_eq!(Order::parse(text), None, "{text}");
+        }
+        let rejection =
+            Order::Decide { question: None, approves: false, note: "use staging\nfirst".to_owned() };
+        assert_eq!(Order::parse("Reject: use staging\nfirst"), Some(rejection));
+    }
+
+    #[test]
+    fn a_rubric_is_a_list_in_any_style_and_the_rest_is_the_task() {
+        let criteria = ["One", "Two", "Three", "Four"].map(str::to_owned).to_vec();
+        assert_eq!(
+            Goal::parse("/Rubric Fix the page.\r\n- One\r\n2) Two\r\n\u{2022} Three\r\n* [ ] Four"),
+            Some(Goal::Set { criteria, task: "Fix the page.".to_owned() })
+        );
+        assert!(matches!(Goal::parse(&format!("/rubric{}", "\n- a".repeat(13))), Some(Goal::Unusable(_))));
+        assert_eq!((Goal::parse("/goal"), Goal::parse("/goals")), (Some(Goal::Show), None));
+    }
+}

@@ -1,0 +1,34 @@
+//! `grades`
+
+use super::{Format, Session};
+use crate::ops::grades::{self, Tally};
+
+pub async fn grades(
+    Session { store, terminal, .. }: &Session,
+    agent: Option<&str>,
+    format: Format,
+) -> anyhow::Result<()> {
+    match grades::gather(store, agent).await?.as_slice() {
+        tallies if format.json => tallies.iter().try_for_each(|tally| terminal.json(tally))?,
+        [] => terminal.say("Nothing has been graded."),
+        tallies => terminal
+            .table(["AGENT", "CRITERION", "CATEGORY", "PASSED", "PEOPLE AGREED"], tallies.iter().map(row)),
+    }
+    Ok(())
+}
+
+fn row(tally: &Tally) -> [String; 5] {
+    let share = |part: u64, whole: u64| {
+        (100 * part)
+            .checked_div(whole)
+            .map_or("-".to_owned(), |percent| format!("{part} of {whole} ({percent}%)"))
+    };
+    let category = tally.category.map_or("-".to_owned(), |category| format!("{category:?}").to_lowercase());
+    [
+        tally.agent.clone(),
+        tally.criterion.clone(),
+        category,
+        share(tally.passed, tally.graded),
+        share(tally.people_agreed, tally.seen_by_people),
+    ]
+}

@@ -1,0 +1,104 @@
+//! Open questions, and deciding them. These fields are public: add to them, and never rename one.
+
+use anyhow::{Context, bail};
+use chrono::Utc;
+use serde::Serialize;
+
+use super::Missing;
+use crate::event::{Answer, Signal, SignalKind, Timestamp, Verdict};
+use crate::id::{QuestionId, RunId, ThreadId};
+use crate::run::Asking;
+use crate::store::{Error, Store};
+use crate::text::clip;
+
+const LONGEST_NOTE: usize = 20_000;
+
+#[derive(Serialize)]
+pub struct Pending {
+    pub id: QuestionId,
+    run: RunId,
+    pub agent: String,
+    thread: ThreadId,
+    pub kind: &'static str,
+    pub text: String,
+    requester: String,
+    approvers: Vec<String>,
+    asked_at: Timestamp,
+    pub expires_at: Timestamp,
+}
+
+impl From<Asking> for Pending {
+    fn from(Asking { question, thread, requester, .. }: Asking) -> Self {
+        Self {
+            run: question.id.run(),
+            id: question.id,
+            agent: thread.agent().to_owned(),
+            thread,
+            kind: question.subject.name(),
+            text: question.text,
+            requester,
+            approvers: question.deciders,
+            asked_at: question.since,
+            expires_at: question.until,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("it has been decided already, or its time is up")]
+    Closed,
+    #[error("{0} is not among those who may decide it")]
+    NotListed(String),
+}
+
+/// Oldest first.
+pub async fn list(store: &Store) -> Result<Vec<Pending>, Error> {
+    Ok(store.open_questions().await?.into_iter().map(Pending::from).collect())
+}
+
+/// By its ID, or by as much of it as no other open question shares.
+pub async fn find(store: &Store, id: &str) -> anyhow::Result<Pending> {
+    let start = id.trim().to_ascii_lowercase();
+    let mut open = match QuestionId::parse(&start) {
+        Some(whole) => store.open_question(&whole).await?.into_iter().map(Pending::from).collect(),
+        None => list(store).await?,
+    };
+    open.retain(|pending| !start.is_empty() && pending.id.to_string().starts_with(&start));
+    if let [first, second, ..] = &open[..] {
+        bail!("{id:?} starts several IDs, such as {} and {}; type more of it", first.id, second.id);
+    }
+    open.pop().with_context(|| {
+        Missing(format!("nothing waits under {id:?}; `ratchetd approvals list` shows what does"))
+    })
+}
+
+/// A worker applies it. An operator has the store in hand, and so needs to be on no list.
+pub async fn decide(
+    store: &Store,
+    id: &QuestionId,
+    verdict: Verdict,
+    note: String,
+    by: &str,
+    is_operator: bool,
+) -> Result<Result<(), Refusal>, Error> {
+    let (open, at) = (store.open_question(id).await?, Utc::now());
+    let Some(Asking { question, thread, request, generation, .. }) =
+        open.filter(|open| at < open.question.until)
+    else {
+        return Ok(Err(Refusal::Closed));
+    };
+    if !is_operator && !question.deciders.iter().any(|decider| decider == by) {
+        return Ok(Err(Refusal::NotListed(by.to_owned())));
+    }
+    let answer = Answer {
+        question: id.clone(),
+        verdict,
+        note: clip(note.trim(), LONGEST_NOTE).into_owned(),
+        by: by.to_owned(),
+        at,
+    };
+    let signal =
+        Signal { run: id.run(), request, generation, kind: SignalKind::Answer(answer), by: by.to_owned() };
+    Ok(if store.signal(&thread.key(), &signal).await? { Ok(()) } else { Err(Refusal::Closed) })
+}

@@ -1,0 +1,63 @@
+//! What an agent remembers. Nothing is changed in place: an entry is its latest write, so any write can be undone.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Harness;
+use crate::config::{MemoryScope, Repo};
+use crate::event::{Request, Timestamp};
+use crate::id::RunId;
+use crate::message::Destination;
+
+/// These fields are public.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    /// Of this write.
+    pub id: String,
+    pub agent: String,
+    /// Such as `channel:C123`.
+    pub scope: String,
+    pub key: String,
+    /// `None` forgets the entry.
+    pub text: Option<String>,
+    pub expires: Timestamp,
+    pub by: String,
+    pub at: Timestamp,
+    pub run: Option<RunId>,
+}
+
+impl Memory {
+    pub fn is_of_entry(&self, other: &Self) -> bool {
+        (&self.agent, &self.scope, &self.key) == (&other.agent, &other.scope, &other.key)
+    }
+
+    /// The entries that stand at `now`, after `writes` in their order.
+    pub fn standing(writes: &[Self], now: Timestamp) -> Vec<&Self> {
+        let latest: BTreeMap<_, _> =
+            writes.iter().map(|write| ((&write.agent, &write.scope, &write.key), write)).collect();
+        latest.into_values().filter(|write| write.text.is_some() && write.expires > now).collect()
+    }
+
+    /// The one of this kind that `request` is in, if it is in one.
+    pub fn scope_of(kind: MemoryScope, request: &Request, harness: &Harness) -> Option<String> {
+        match (kind, &request.origin) {
+            (MemoryScope::Thread, _) => Some(format!("thread:{}", request.thread)),
+            (MemoryScope::Person, _) => {
+                request.is_from_person().then(|| format!("person:{}", request.requester()))
+            }
+            (MemoryScope::Channel, origin) => match Destination::of(origin)? {
+                Destination::Slack { channel, .. } => Some(format!("channel:{channel}")),
+                _ => None,
+            },
+            (MemoryScope::Repository, origin) => {
+                let name = match (&harness.workplace.repo, origin.repository()) {
+                    (Some(Repo::Path(path)), _) => path.display().to_string(),
+                    (_, Some(repo)) => repo.name.to_string().to_lowercase(),
+                    (repo, None) => repo.as_ref()?.on_github()?.to_string().to_lowercase(),
+                };
+                Some(format!("repository:{name}"))
+            }
+        }
+    }
+}

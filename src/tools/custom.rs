@@ -1,0 +1,52 @@
+//! A command that the operator has declared as a tool.
+
+use serde_json::Value;
+
+use super::run_cmd::outcome;
+use super::{Context, Output, arguments};
+use crate::config::CustomTool;
+use crate::conversation::{ToolCall, ToolSpec};
+use crate::run::{Changes, CommandRecord};
+use crate::text::join;
+use crate::workspace::{Error, Order, refuse};
+
+pub fn spec(CustomTool { name, description, parameters, .. }: &CustomTool) -> ToolSpec {
+    ToolSpec {
+        name: name.clone(),
+        description: description.trim().to_owned(),
+        parameters: parameters.clone(),
+    }
+}
+
+pub(super) async fn run(tool: &CustomTool, call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
+    let given: Value = arguments(call).map_err(Error::Refused)?;
+    let schema =
+        jsonschema::validator_for(&tool.parameters).map_err(|error| Error::Refused(error.to_string()))?;
+    let misfits = join(
+        schema.iter_errors(&given).take(5).map(|error| format!("{} {error}", error.instance_path())),
+        ";",
+    );
+    if !misfits.is_empty() {
+        return refuse(format!("the arguments do not fit the schema of {}:{misfits}", tool.name));
+    }
+    let record = CommandRecord::new(
+        tool.command.0.clone(),
+        String::new(),
+        Some(tool.name.clone()),
+        &context.run.commands,
+    );
+    let order = Order {
+        timeout: Some(tool.timeout),
+        program: Some((tool.grants(), given.to_string())),
+        ..Order::plain(record)
+    };
+    let mut ran = context.shell.run(&context.workspace, order).await?;
+    let text = match ran.answer.take().filter(|answer| ran.record.succeeded() && !answer.trim().is_empty()) {
+        Some(answer) => context.redactor.redact(answer.trim_end()),
+        None => ran.record.report(),
+    };
+    if tool.read_only {
+        ran.changes = Ok(Changes::new());
+    }
+    Ok(outcome(text, ran, &context.workspace))
+}

@@ -1,0 +1,55 @@
+//! The tools that act on the run itself, on its thread or on its memory.
+
+mod ask_user;
+mod read_result;
+mod read_skill;
+mod remember;
+mod task;
+mod todo;
+mod update_state;
+
+pub use ask_user::AskUser;
+pub use read_result::ReadResult;
+pub use read_skill::ReadSkill;
+pub use remember::Remember;
+pub use task::{Task, collect};
+pub use todo::Todo;
+pub use update_state::UpdateState;
+
+use super::{arguments, error, returned};
+use crate::config::ToolName;
+use crate::conversation::{ToolCall, ToolResult};
+use crate::fault::Fault;
+use crate::redact::Redactor;
+use crate::run::{Fact, Harness, Run};
+use crate::store::Store;
+use crate::workspace::Error;
+
+pub struct Context<'a> {
+    pub run: &'a Run,
+    pub harness: &'a Harness,
+    pub store: &'a Store,
+    pub redactor: &'a Redactor,
+}
+
+pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault> {
+    fn read<T: serde::de::DeserializeOwned>(call: &ToolCall) -> Result<T, Error> {
+        arguments(call).map_err(Error::Refused)
+    }
+    let outcome = async {
+        match call.name.as_str() {
+            ToolName::ASK_USER => read::<AskUser>(call)?.run(context),
+            ToolName::TODO => read::<Todo>(call)?.run(),
+            ToolName::UPDATE_STATE => read::<UpdateState>(call)?.run(),
+            ToolName::TASK => read::<Task>(call)?.run(context),
+            ToolName::READ_RESULT => read::<ReadResult>(call)?.run(context),
+            name if name == ToolName::ReadSkill.name() => read::<ReadSkill>(call)?.run(context),
+            _ => read::<Remember>(call)?.run(context).await,
+        }
+    };
+    match outcome.await {
+        Ok(text) => Ok(returned(ToolResult::new(call, context.redactor.mask(&text).into_owned(), false))),
+        Err(Error::Refused(why)) => Ok(error(call, &why)),
+        Err(Error::Fault(fault)) => Err(fault),
+    }
+}

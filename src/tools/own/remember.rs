@@ -1,0 +1,82 @@
+use chrono::{TimeDelta, Utc};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Context;
+use crate::config::MemoryScope;
+use crate::fault::Fault;
+use crate::id::digest;
+use crate::run::Memory;
+use crate::text::excerpt;
+use crate::workspace::{Error, refuse};
+
+/// Every entry in scope is in every prompt.
+const MOST_ENTRIES: usize = 30;
+const LONGEST_TEXT: usize = 500;
+const USUAL_DAYS: u16 = 90;
+const MOST_DAYS: u16 = 730;
+
+/// Keeps one short fact for later runs in the same scope, or forgets one.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Remember {
+    scope: MemoryScope,
+    /// A short name. An entry of the same name is replaced.
+    key: String,
+    /// Leave it out to forget the entry.
+    text: Option<String>,
+    /// How long it stays true. 90 unless given.
+    days: Option<u16>,
+}
+
+impl Remember {
+    pub(super) async fn run(
+        self,
+        Context { run, harness, store, redactor }: &Context<'_>,
+    ) -> Result<String, Error> {
+        let scope = Memory::scope_of(self.scope, &run.request, harness)
+            .filter(|_| harness.memory.contains(&self.scope));
+        let Some(scope) = scope else { return refuse("you have no memory of that scope here") };
+        let text = self
+            .text
+            .map(|text| excerpt(&redactor.redact(&text), usize::MAX))
+            .filter(|text| !text.is_empty());
+        let (key, now) = (excerpt(&redactor.redact(&self.key), 60).to_lowercase(), Utc::now());
+        if run.is_tainted && self.scope != MemoryScope::Thread {
+            return refuse(
+                "this thread holds text from outside the team, so it can write only the thread's own memory",
+            );
+        } else if key.is_empty() || text.as_ref().is_some_and(|text| text.len() > LONGEST_TEXT) {
+            return refuse(format!("give a key, and a text of at most {LONGEST_TEXT} bytes"));
+        } else if run.request.is_dry {
+            return Ok("Nothing is kept, because this is a dry run.".to_owned());
+        }
+        let writes = store.memories(Some((&harness.agent, &scope))).await.map_err(Fault::from)?;
+        if text.is_some()
+            && Memory::standing(&writes, now).iter().filter(|entry| entry.key != key).count() >= MOST_ENTRIES
+        {
+            return refuse(format!("that scope has its {MOST_ENTRIES} entries; forget or replace one"));
+        }
+        let done = if text.is_some() { "Remembered." } else { "Forgotten." }.to_owned();
+        let write = Memory {
+            // The same if the call is made again after a crash.
+            id: digest(&[
+                run.id.as_str(),
+                &run.results().count().to_string(),
+                &scope,
+                &key,
+                text.as_deref().unwrap_or_default(),
+            ]),
+            agent: harness.agent.clone(),
+            scope,
+            key,
+            text,
+            expires: now + TimeDelta::days(self.days.unwrap_or(USUAL_DAYS).clamp(1, MOST_DAYS).into()),
+            by: run.request.requester(),
+            at: now,
+            run: Some(run.id.clone()),
+        };
+        store.remember(&write).await.map_err(Fault::from)?;
+        Ok(done)
+    }
+}

@@ -1,0 +1,25 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::workspace::{Error, refuse};
+
+const LONGEST: usize = 16_000;
+
+/// Replaces STATE.md: your notes for the next run of this thread or schedule, which reads them first. Say what
+/// is done, what is open and what was decided. It is no part of the repository.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UpdateState {
+    /// All of it.
+    content: String,
+}
+
+impl UpdateState {
+    /// The run takes the content from the call, and stores it when it ends.
+    pub(super) fn run(self) -> Result<String, Error> {
+        match self.content.len() {
+            ..=LONGEST => Ok("STATE.md is updated.".to_owned()),
+            size => refuse(format!("that is {size} bytes, and the limit is {LONGEST}; shorten it")),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Carries out what people order in a thread. No order is a run, and none asks a model.
+
+use std::time::Duration;
+
+use super::perform::Interruption;
+use super::{Thread, Worker, wording};
+use crate::chat::{Order, Ordered};
+use crate::event::{Request, Signal, SignalKind, Verdict};
+use crate::id::MessageKey;
+use crate::message::{Destination, Outgoing, Purpose};
+use crate::ops::approvals;
+use crate::run::Run;
+use crate::store::{Delivery, Error, Outcome};
+
+const MOST_TRIES: u32 = 10;
+const AFTER_FAULT: Duration = Duration::from_secs(3);
+
+impl Worker {
+    pub(super) async fn obey(&self, delivery: &Delivery) -> Result<Outcome, Error> {
+        let Ordered { order, message, newest } = delivery.read().await?;
+        // A decision is vetted by the list of approvers alone.
+        if !matches!(order, Order::Decide { .. })
+            && let Err(interruption) = self.vet(&message).await
+        {
+            let is_fault = matches!(interruption, Interruption::Fault(_)) && delivery.count < MOST_TRIES;
+            return Ok(if is_fault { Outcome::Later(AFTER_FAULT * delivery.count) } else { Outcome::Done });
+        }
+        let thread = Thread::open(&self.store, delivery.thread.clone()).await?;
+        let reply = match order {
+            Order::Stop => self.stop_all(&thread, &message, newest).await?,
+            Order::Status => Some(self.status(&thread).await?),
+            Order::Decide { question: None, .. } => Some(wording::NOTHING_TO_DECIDE.to_owned()),
+            Order::Decide { question: Some(id), approves, note } => {
+                let verdict = if approves { Verdict::Approved } else { Verdict::Rejected };
+                let decided =
+                    approvals::decide(&self.store, &id, verdict, note, &message.requester(), false).await?;
+                decided.err().map(|refusal| wording::not_counted(&refusal))
+            }
+        };
+        if let Some((markdown, to)) = reply.zip(Destination::of(&message.origin)).filter(|_| !message.is_dry)
+        {
+            let (run, thread) = (message.run_id(), message.thread);
+            let key = MessageKey::new(&run, 0).and("note");
+            self.store
+                .enqueue(&Outgoing { key, run, thread, after: None, to, markdown, purpose: Purpose::Note })
+                .await?;
+        }
+        Ok(Outcome::Done)
+    }
+
+    /// What waits behind the run goes too, or a message that was meant to steer it would start it again.
+    async fn stop_all(
+        &self,
+        thread: &Thread<'_>,
+        order: &Request,
+        newest: u64,
+    ) -> Result<Option<String>, Error> {
+        let mut targets = Vec::new();
+        if let Some(current) = &thread.head.current {
+            targets.push((current.request, thread.load(current).await?));
+        }
+        targets.extend(
+            thread.later_requests().await?.into_iter().map(|later| (later.sequence, Run::new(later.value))),
+        );
+        targets.retain(|(request, _)| *request <= newest);
+        for (index, (request, run)) in targets.iter().enumerate().rev() {
+            let kind = if index == 0 { SignalKind::Cancel } else { SignalKind::Withdraw };
+            let signal = Signal {
+                run: run.id.clone(),
+                request: *request,
+                generation: run.generation,
+                kind,
+                by: order.requester(),
+            };
+            self.store.signal(&thread.key, &signal).await?;
+        }
+        Ok(targets.is_empty().then(|| wording::NOTHING_TO_STOP.to_owned()))
+    }
+
+    async fn status(&self, thread: &Thread<'_>) -> Result<String, Error> {
+        let latest = match thread.head.current.as_ref().or(thread.head.previous.as_ref()) {
+            Some(latest) => Some(thread.load(latest).await?),
+            None => None,
+        };
+        Ok(wording::status(latest.as_ref(), thread.later_requests().await?.len()))
+    }
+}

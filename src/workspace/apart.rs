@@ -1,0 +1,91 @@
+//! Runs hooks and MCP servers: confined as any command is, in an empty folder, where no repository can sway them.
+
+use std::time::Duration;
+
+use rustix::fs::{CWD, Mode};
+use tokio::io::DuplexStream;
+use tokio::net::unix::pipe;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Shells;
+use super::folders::Folder;
+use super::shell::disk;
+use crate::config::{Argv, Commands, Grants};
+use crate::exec::{Finished, Job, Pipes, Place};
+use crate::fault::Fault;
+use crate::run::CommandRecord;
+
+pub struct Program {
+    pub command: Argv,
+    pub note: &'static str,
+    pub grants: Grants,
+    pub limits: Commands,
+    pub timeout: Duration,
+}
+
+/// A program that is running. It ends, with all that it started, when `ending` is dropped.
+pub struct Served {
+    pub input: pipe::Sender,
+    pub output: DuplexStream,
+    pub ending: AbortOnDropHandle<Result<Finished, Fault>>,
+}
+
+/// Removed when it is dropped, as by a cancel.
+struct Scratch {
+    place: Place,
+    folder: Option<Folder>,
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let folder = self.folder.take();
+        std::thread::spawn(|| folder.map(Folder::remove));
+    }
+}
+
+impl Program {
+    fn job<'a>(&'a self, place: &'a Place, input: Option<String>) -> Job<'a> {
+        let record =
+            CommandRecord::new(self.command.0.clone(), String::new(), Some(self.note.to_owned()), &[]);
+        Job {
+            record,
+            place,
+            limits: &self.limits,
+            timeout: self.timeout,
+            grants: self.grants.clone(),
+            watch: None,
+            input,
+        }
+    }
+}
+
+impl Shells {
+    fn scratch(&self) -> Result<Scratch, Fault> {
+        disk(|| self.folders.create())
+            .map(|folder| Scratch { place: Place(folder.place.0.clone()), folder: Some(folder) })
+    }
+
+    pub async fn run_apart(&self, program: &Program, input: String) -> Result<Finished, Fault> {
+        self.runner.run(program.job(&self.scratch()?.place, Some(input))).await
+    }
+
+    pub fn serve(&self, program: Program) -> Result<Served, Fault> {
+        let (scratch, runner, (ours, theirs)) =
+            (self.scratch()?, self.runner.clone(), tokio::io::duplex(64 << 10));
+        let pipes = Pipes { input: scratch.place.0.join("input"), output: theirs };
+        let input = disk(|| {
+            rustix::fs::mkfifoat(CWD, &pipes.input, Mode::RUSR | Mode::WUSR)?;
+            pipe::OpenOptions::new().read_write(true).open_sender(&pipes.input)
+        })?;
+        let ending = tokio::spawn(async move {
+            let scratch = scratch;
+            runner.supervise(program.job(&scratch.place, None), Some(pipes)).await
+        });
+        Ok(Served { input, output: ours, ending: AbortOnDropHandle::new(ending) })
+    }
+
+    /// One of `[secrets]`.
+    pub fn secret(&self, name: &str) -> Result<&secrecy::SecretString, Fault> {
+        self.runner.secret(name)
+    }
+}

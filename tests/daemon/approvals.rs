@@ -1,0 +1,182 @@
+use serde_json::{Value, json};
+
+use crate::assert_has;
+use crate::support::model::{Answer, calls, runs, says, writes};
+use crate::support::slack::{message, reply, ts};
+use crate::support::{AGENT, ON_SLACK, REMOTE, Signal, World, text, with};
+
+const APPROVERS: &str =
+    "approvers = ['slack:U0LEAD', 'slack:U0SECOND', 'slack:U0MEMBER']\nnot_requester = true\n";
+
+/// With one request sent, and the post of its first question.
+async fn asking(gates: &str, rubric: Option<&str>, script: &[Answer]) -> (World, Value) {
+    let mut world = World::new().await;
+    world.agent(&format!("{AGENT}{ON_SLACK}[approvals]\n{APPROVERS}{gates}"));
+    rubric.into_iter().for_each(|rubric| world.rubric(rubric));
+    world.model.script(script);
+    world.start().await;
+    world.send(message(1, "Fix it.")).await;
+    let question = world.slack.next_post(json!(ts(1))).await;
+    (world, question)
+}
+
+async fn crash(world: &mut World) {
+    world.stop(Signal::KILL).await;
+    world.start().await;
+}
+
+async fn answers(world: &World) -> Vec<(String, String)> {
+    let run = world.json(&["runs", "show", &world.run_id(0).await]).await.remove(0);
+    run["answers"].as_array().unwrap().iter().map(|it| (text(&it["verdict"]), text(&it["by"]))).collect()
+}
+
+#[tokio::test]
+async fn a_command_waits_across_a_crash_and_each_call_needs_its_own_approval() {
+    let script = [runs("echo free"), runs("echo deploy one"), runs("echo deploy two"), says("Done.")];
+    let (mut world, first) = asking("commands = ['deploy']", None, &script).await;
+    assert_has!(first["blocks"][0]["text"], "Approval needed", "echo deploy one");
+    world.settle().await;
+    assert_eq!((world.statuses().await, world.model.asked().len()), (vec!["waiting".to_owned()], 2));
+
+    crash(&mut world).await;
+    world.press(&first, "U0LEAD", "approve").await;
+    let closed = world.slack.until_edited(&first, "approved by slack:U0LEAD").await;
+    assert_eq!(closed["blocks"].as_array().unwrap().len(), 1);
+    assert_has!(world.slack.next_reply(1).await, "echo deploy two");
+    world.send(with(reply(1, 2, "Reject not on a Friday"), json!({ "user": "U0SECOND" }))).await;
+    assert_eq!(world.slack.next_reply(1).await, "Done.");
+    let results = world.model.agent_calls().pop().unwrap().results;
+    assert_has!(results[1], "deploy one");
+    assert_has!(results[2], "rejected by slack:U0SECOND", "not on a Friday");
+    assert!(!results[2].contains("deploy two"));
+    assert_eq!(world.runs().await.len(), 1);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn of_two_who_decide_at_once_one_counts_and_the_unlisted_never_do() {
+    let (world, question) =
+        asking("tools = ['write_file']", None, &[writes("a.md", "A"), says("Done.")]).await;
+    for user in ["U0STRANGER", "U0MEMBER"] {
+        world.press(&question, user, "approve").await;
+        assert_has!(world.slack.next_reply(1).await, format!("slack:{user} is not among those"));
+    }
+    assert_eq!(world.statuses().await, ["waiting"]);
+
+    tokio::join!(world.press(&question, "U0LEAD", "approve"), world.press(&question, "U0SECOND", "reject"));
+    let mut replies = [world.slack.next_reply(1).await, world.slack.next_reply(1).await];
+    replies.sort();
+    assert_eq!(replies[0], "Done.");
+    assert_has!(replies[1], "decided already");
+    let [(verdict, by)] = &answers(&world).await[..] else { panic!("not one answer") };
+    assert_eq!(verdict == "approved", by == "slack:U0LEAD");
+    assert_eq!(verdict == "rejected", world.model.agent_calls()[1].results[0].contains("rejected"));
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn silence_denies_unless_it_is_set_to_approve() {
+    for (setting, is_denied) in [("", true), ("on_timeout = 'approve'", false)] {
+        let gates = format!("tools = ['write_file']\ntimeout = '1s'\n{setting}");
+        let (world, question) = asking(&gates, None, &[writes("a.md", "A"), says("Done.")]).await;
+        assert_eq!(world.slack.next_reply(1).await == "Done.", is_denied);
+        assert_eq!(world.model.agent_calls()[1].results[0].starts_with("Error"), is_denied);
+        world.slack.until_edited(&question, "Closed").await;
+        assert_eq!(world.json(&["approvals", "list"]).await, Vec::<Value>::new());
+        world.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn a_person_grades_across_a_crash_and_their_reason_is_the_feedback() {
+    let rubric = "[[criteria]]\nid = 'voice'\nhuman = 'It sounds like us.'";
+    let (mut world, question) = asking("", Some(rubric), &[says("Yo."), says("Hello.")]).await;
+    assert_has!(question["blocks"][0]["text"], "It sounds like us.", "Yo.");
+    crash(&mut world).await;
+    let pending = world.json(&["approvals", "list"]).await.remove(0);
+    assert_eq!(pending["kind"], "criterion");
+    let id = text(&pending["id"]);
+    assert_eq!(world.cli(&["approvals", "reject", &id, "--note", "Too casual."]).await.code, Some(0));
+    assert_eq!(world.cli(&["approvals", "approve", &id]).await.code, Some(2));
+
+    let second = world.slack.next_post(json!(ts(1))).await;
+    assert_has!(world.model.agent_calls()[1].last_said(), "Too casual.");
+    world.press(&second, "U0LEAD", "approve").await;
+    assert_has!(world.slack.next_reply(1).await, "Hello.");
+    assert_eq!(world.statuses().await, ["passed"]);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn exactly_what_was_approved_on_github_is_published_after_a_crash() {
+    let mut world = World::new().await;
+    world.use_github("approvals = { publish = true, approvers = ['github:Lead'] }");
+    world.model.script([writes("a.md", "first\n"), says("One."), writes("a.md", "second\n"), says("Two.")]);
+    world.start().await;
+    let on_issue = async |world: &World, id, author, body| {
+        let issue = json!({ "issue": { "number": 7, "title": "Docs", "body": null } });
+        let comment = with(crate::support::github::comment(id, author, body), issue);
+        assert_eq!(world.post_github("issue_comment", comment).await, 200);
+    };
+    on_issue(&world, 1, "writer", "/ratchet add a page").await;
+    assert_has!(world.github.next_comment().await.1, "+first", "One.", "/ratchet approve");
+    on_issue(&world, 2, "writer", "/ratchet approve").await;
+    assert_has!(world.github.next_comment().await.1, "does not count");
+    on_issue(&world, 3, "lead", "/ratchet reject say second").await;
+    assert_has!(world.github.next_comment().await.1, "+second", "Two.");
+    assert_has!(world.model.agent_calls()[2].last_said(), "say second");
+    assert_eq!(world.branches(), ["main"]);
+
+    crash(&mut world).await;
+    on_issue(&world, 4, "LEAD", "/ratchet approve").await;
+    assert_has!(world.github.next_comment().await.1, "Two.", "Pull request");
+    assert_eq!(world.git(REMOTE, &["show", &format!("{}:a.md", world.branches()[1])]), "second\n");
+    assert_has!(world.github.state().comments[2]["body"], "approved by github:lead");
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_refused_answer_is_never_posted_and_a_stop_closes_the_question() {
+    let (world, question) = asking("publish = true", None, &[says("Secret.")]).await;
+    world.press(&question, "U0LEAD", "reject").await;
+    let ending = world.slack.next_reply(1).await;
+    assert!(ending.contains("rejected by slack:U0LEAD") && !ending.contains("Secret."), "{ending}");
+
+    world.send(message(2, "Another.")).await;
+    let question = world.slack.next_post(json!(ts(2))).await;
+    world.send(reply(2, 3, "stop")).await;
+    assert_has!(world.slack.next_reply(2).await, "cancelled");
+    world.slack.until_edited(&question, "needs no answer").await;
+    assert_eq!(world.json(&["approvals", "list"]).await, Vec::<Value>::new());
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_question_can_go_to_the_approvers_own_channel() {
+    let mut world = World::new().await;
+    world.agent(&format!("{AGENT}{ON_SLACK}[approvals]\n{APPROVERS}publish = true\nto = '#team'"));
+    world.model.script([says("Done.")]);
+    world.start().await;
+    world.send(message(1, "Fix it.")).await;
+    let question = world.slack.next_post(Value::Null).await;
+    assert_eq!(question["channel"], "C0TEAM");
+    world.press(&question, "U0LEAD", "approve").await;
+    assert_eq!(world.slack.next_reply(1).await, "Done.");
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn the_agent_asks_and_the_thread_answers_after_a_crash() {
+    let mut world = World::new().await;
+    world.agent(&format!("model = 'main'\ntools = ['ask_user']\n{ON_SLACK}"));
+    world.model.script([calls("ask_user", json!({ "question": "Which page?" })), says("Done.")]);
+    world.start().await;
+    world.send(message(1, "Fix it.")).await;
+    assert_has!(world.slack.next_reply(1).await, "Which page?");
+    crash(&mut world).await;
+    world.send(reply(1, 2, "The install page.")).await;
+    assert_eq!(world.slack.next_reply(1).await, "Done.");
+    assert_has!(world.model.agent_calls()[1].results[0], "The install page.");
+    world.until_statuses(&["done", "ignored"]).await;
+    world.finish().await;
+}
