@@ -1,5 +1,5 @@
-// A real daemon in a folder of its own, with two agents: `docs` edits a repository under a rubric, and
-// `briefing` only answers.
+// A real daemon in a folder of its own, with four agents: `docs` edits a repository under a rubric,
+// `briefing` only answers, `careful` needs approval to write and to publish, and `reader` is its sub-agent.
 
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -44,6 +44,18 @@ const files = (modelUrl) => ({
     name = "new-year"
     cron = "0 8 1 1 *"
     task = "What is due this year?"`,
+  "agents/careful/prompt.md": "Ask first.",
+  "agents/careful/agent.toml": `
+    model = "main"
+    repo = { path = "../../repo" }
+    tools = ["write_file", "ask_user", "todo"]
+    subagents = ["reader"]
+    approvals = { tools = ["write_file"], publish = true, approvers = ["github:lead"] }`,
+  "agents/reader/prompt.md": "Read, and report.",
+  "agents/reader/agent.toml": `
+    model = "main"
+    repo = { path = "../../repo" }
+    tools = ["read_file"]`,
   "repo/docs/upgrading.md": "# Upgrading\n\nInstall the new version.\n",
   "repo/docs/backups.md": "# Backups\n",
 });

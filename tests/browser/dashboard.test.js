@@ -9,6 +9,7 @@ import { startModel } from "./model.js";
 
 /** @import { TestContext } from "node:test" */
 /** @import { BrowserContextOptions, Page } from "playwright-core" */
+/** @import { Script } from "./model.js" */
 
 const UPGRADE = "Say what to do before an upgrade";
 const MARKUP = `<img src=x onerror="document.title='run'"><script>document.title='run'</script><b id="planted">bold</b>`;
@@ -25,6 +26,12 @@ const region = (page, name) => page.getByRole("region", { name, exact: true });
 const heading = (page, name) => page.getByRole("heading", { name, level: 1 }).waitFor();
 /** @param {Page} page @param {string} name */
 const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+/** The approval that a run waits for. @param {Page} page @param {string} run @param {string} kind */
+const approval = (page, run, kind) =>
+  page
+    .getByRole("article")
+    .filter({ hasText: run.slice(0, 8) })
+    .filter({ has: page.locator(".tag", { hasText: kind }) });
 /** Has it poll now, as it does on coming back into view. @param {Page} page */
 const hurry = (page) => page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
 
@@ -86,6 +93,14 @@ describe("the dashboard", () => {
     model.scripts.set(task, () => ({ refusal: "that model is retired" }));
     const id = await daemon.finish("briefing", task);
     await until("its letter", async () => JSON.stringify(await daemon.api("dlq")).includes(id));
+    return id;
+  }
+
+  /** A run that waits for a person. @param {string} task @param {Script} [script] */
+  async function waitingRun(task, script) {
+    if (script) model.scripts.set(task, script);
+    const id = await daemon.submit("careful", task);
+    await until("its question", async () => JSON.stringify(await daemon.api("approvals")).includes(id));
     return id;
   }
 
@@ -262,6 +277,129 @@ describe("the dashboard", () => {
     await heading(page, "cancelled");
   });
 
+  it("approves a call and then its publishing, and shows who decided", async (t) => {
+    const id = await waitingRun("Write with leave", (turn) =>
+      turn ? "Written." : writeUpgrading("Stop first."),
+    );
+    const page = await visit(t, `runs/${id}`);
+    await page.getByRole("link", { name: "Approvals 1" }).waitFor();
+    await page.getByRole("link", { name: "See what it asks" }).click();
+
+    const call = approval(page, id, "tool call");
+    assert.deepEqual(JSON.parse(await call.locator("pre").innerText()), writeUpgrading("Stop first.").args);
+    await call.getByText("github:lead").waitFor();
+    await press(page, "Approve");
+
+    const publishing = approval(page, id, "publishing");
+    assert.match(await publishing.locator(".added").innerText(), /^\+Stop first\./);
+    await publishing.getByText("Written.").waitFor();
+    await press(page, "Approve");
+    await page.getByText("This run waits for nobody").waitFor();
+    await page.getByRole("link", { name: "Approvals", exact: true }).waitFor();
+
+    await page.goBack();
+    await heading(page, "done");
+    assert.match(await region(page, "Decisions").innerText(), /(operator:.*UTC\s+approved.*){2}/s);
+    assert.equal(await page.getByText("This run waits for a person").count(), 0);
+  });
+
+  it("keeps a half-typed note while the list changes, and gives a rejection's to the agent", async (t) => {
+    const earlier = await waitingRun("Write first", () => writeUpgrading("One."));
+    const id = await waitingRun("Write second", (turn, heard) => (turn ? heard : writeUpgrading("Two.")));
+    const page = await visit(t, "approvals");
+    await approval(page, id, "tool call").getByLabel("Note").pressSequentially("Leave that ");
+
+    await daemon.api(`runs/${earlier}/cancel`, {});
+    const later = await waitingRun("Write third", () => writeUpgrading("Three."));
+    await approval(page, earlier, "tool call").waitFor({ state: "detached" });
+    assert.equal(await approval(page, later, "tool call").getByLabel("Note").inputValue(), "");
+    await page.keyboard.type("page alone");
+    await approval(page, id, "tool call").getByRole("button", { name: "Reject" }).click();
+
+    // The agent's reply is what it was told.
+    const publishing = approval(page, id, "publishing");
+    assert.match(await publishing.locator("pre").innerText(), /rejected.*Leave that page alone/);
+    assert.equal(await publishing.getByLabel("Note").inputValue(), "");
+    await publishing.getByRole("link").click();
+    assert.match(await region(page, "Decisions").innerText(), /Leave that page alone\s+rejected/);
+  });
+
+  it("says so when somebody else decided first", async (t) => {
+    const id = await waitingRun("Write in a race", (turn) => (turn ? "Fine." : writeUpgrading("Late.")));
+    const stale = await daemon.api("approvals");
+    const page = await signedOut(t, { expected: /status of 40[04]/ });
+    await page.route("**/api/approvals", (route) => route.fulfill({ json: stale }));
+    await page.goto(`${daemon.link}#/approvals?run=${id}`);
+    await daemon.api(`approvals/${(await daemon.api(`runs/${id}`)).waits_for}/reject`, {});
+    await press(page, "Approve");
+    assert.match(await page.locator(".toast.bad").innerText(), /decided already|Nothing waits/);
+  });
+
+  it("answers a question, and refuses an empty answer", async (t) => {
+    const asks = { tool: "ask_user", args: { question: "Which version?" } };
+    const id = await waitingRun("Ask me", (turn, heard) => (turn ? heard : asks));
+    const page = await visit(t, `approvals?run=${id}`, { expected: /status of 400/ });
+    await page.getByText("Which version?").waitFor();
+    await press(page, "Answer");
+    await page.getByText("The answer is empty").waitFor();
+    await page.getByLabel("Your answer").fill("The ninth.");
+    await press(page, "Answer");
+    await approval(page, id, "publishing").getByText("The ninth.").waitFor();
+  });
+
+  it("shows a goal to accept, and then the goal, the plan and each sub-agent's steps", async (t) => {
+    const criteria = [1, 2, 3, 4, 5].map((n) => `Page ${n} is named.`);
+    const items = [
+      { text: "Choose pages", status: "done" },
+      { text: "Read them", status: "pending" },
+    ];
+    const tasks = ["upgrading", "backups"].map((name) => {
+      const reads = { tool: "read_file", args: { path: `docs/${name}.md` } };
+      model.scripts.set(`Look at ${name}`, (turn) => (turn ? `I read ${name}.` : reads));
+      return { tool: "task", args: { agent: "reader", task: `Look at ${name}` } };
+    });
+    const replies = [{ tool: "todo", args: { items } }, tasks, writeUpgrading("Read.")];
+    const goal = "Every page is read";
+    model.scripts.set(goal, (turn, heard) =>
+      heard.includes('"last_draft"') ? JSON.stringify({ criteria }) : replies[turn],
+    );
+    const id = await waitingRun(`/goal ${goal}`);
+    const page = await visit(t, `approvals?run=${id}`);
+    await approval(page, id, "goal").getByText("5. Page 5 is named.").waitFor();
+    await press(page, "Approve");
+    await approval(page, id, "tool call").getByRole("link").click();
+
+    await region(page, "Goal").waitFor();
+    assert.deepEqual(await region(page, "Goal").getByRole("listitem").allInnerTexts(), criteria);
+    const done = page.getByRole("img", { name: "done" });
+    assert.equal(await region(page, "Plan").locator("li", { has: done }).innerText(), "Choose pages");
+    const subagents = await region(page, "Steps")
+      .locator("li:has(> details > .model) .subagent")
+      .allInnerTexts();
+    assert.equal(subagents.length, 2);
+    assert.match(subagents[0], /^reader\s+sub-agent 1.*# Upgrading.*I read upgrading/s);
+    assert.match(subagents[1], /^reader\s+sub-agent 2.*# Backups.*I read backups/s);
+  });
+
+  it("shows all that is to be published, exactly and as text", async (t) => {
+    const reply = `${MARKUP}\n\`\`\`\n**not bold** [a link](#/runs)\n\`\`\`diff\n+not a change\n\`\`\``;
+    const lines = Array.from({ length: 3100 }, (_, n) => `Line ${n}`);
+    const content = [...lines, MARKUP].join("\n");
+    const id = await waitingRun("Write markup", (turn) => (turn ? reply : writeUpgrading(content)));
+    const page = await visit(t, `approvals?run=${id}`);
+    await approval(page, id, "tool call").getByLabel("Note").fill(MARKUP);
+    await press(page, "Approve");
+
+    const publishing = approval(page, id, "publishing");
+    assert.equal(await publishing.locator(".output").textContent(), `${reply}\n`);
+    assert.equal(await publishing.locator(".diff").textContent(), (await daemon.api(`runs/${id}`)).diff);
+    const planted = page.locator("#page :is(img, script, #planted), .matter a");
+    assert.equal(await planted.count(), 0);
+    await publishing.getByRole("link").click();
+    assert.ok((await region(page, "Decisions").innerText()).includes(MARKUP));
+    assert.equal(await planted.count(), 0);
+  });
+
   it("shows markup as text, wherever it comes from", async (t) => {
     const task = `Quote ${MARKUP}`;
     model.scripts.set(task, (turn) => (turn === 0 ? writeUpgrading(`Back up. \`${MARKUP}\``) : MARKUP));
@@ -305,12 +443,13 @@ describe("the dashboard", () => {
     model.scripts.set(long, (turn) => (turn === 0 ? writeUpgrading(`Back up ${long}`) : long));
     const id = await daemon.finish("docs", long);
     await deadRun("M".repeat(400));
+    await waitingRun("Write at length", () => writeUpgrading(long));
 
     const page = await visit(t, "", { ...PHONE, colorScheme: "dark" });
     const links = await page
       .locator("#nav a")
       .evaluateAll((all) => all.map((a) => [a.getAttribute("href"), a.children[1].textContent]));
-    assert.equal(links.length, 7);
+    assert.equal(links.length, 8);
     for (const [hash, title] of [...links, [`#/runs/${id}`, "passed"]]) {
       await page.goto(`${daemon.origin}/${hash}`);
       await heading(page, String(title));

@@ -4,8 +4,12 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 
-/** @typedef {string | {tool: string, args: object} | {refusal: string}} Reply An answer, a tool call or a 400. */
-/** @typedef {(turn: number) => Reply | Promise<Reply>} Script `turn` counts the model's replies so far. */
+/** @typedef {{tool: string, args: object}} Call */
+/** @typedef {string | Call | Call[] | {refusal: string}} Reply An answer, tool calls or a 400. */
+/**
+ * `turn` counts the model's replies so far, and `heard` is the last message to it.
+ * @typedef {(turn: number, heard: string) => Reply | Promise<Reply>} Script
+ */
 
 export async function startModel() {
   /** By the task that they answer. Any other task is answered at once. @type {Map<string, Script>} */
@@ -18,7 +22,8 @@ export async function startModel() {
     const asked = messages.find(({ role }) => role === "user")?.content ?? "";
     const turn = messages.filter(({ role }) => role === "assistant").length;
     const script = [...scripts].find(([task]) => asked.includes(task))?.[1];
-    const [status, answer] = onTheWire((await script?.(turn)) ?? "Done.", turn, body.length);
+    const reply = await script?.(turn, messages.at(-1)?.content ?? "");
+    const [status, answer] = onTheWire(reply ?? "Done.", turn, body.length);
     response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(answer));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -41,11 +46,11 @@ function onTheWire(reply, turn, bytesRead) {
     ];
   }
   if ("refusal" in reply) return [400, { error: { type: "invalid_request_error", message: reply.refusal } }];
-  const call = {
-    id: `call-${turn}`,
+  const calls = [reply].flat().map(({ tool, args }, index) => ({
+    id: `call-${turn}-${index}`,
     type: "function",
-    function: { name: reply.tool, arguments: JSON.stringify(reply.args) },
-  };
-  const message = { role: "assistant", content: null, tool_calls: [call] };
+    function: { name: tool, arguments: JSON.stringify(args) },
+  }));
+  const message = { role: "assistant", content: null, tool_calls: calls };
   return [200, { choices: [{ message, finish_reason: "tool_calls" }], usage }];
 }

@@ -15,17 +15,19 @@ const pending = new Set();
 
 /**
  * @param {string} label @param {string[]} segments
- * @param {{style?: string, question?: Question, opensRun?: boolean, key?: string}} [options]
- *   A button takes over the focus only from one with the same `key`.
+ * @param {object} [options]
+ * @param {string} [options.style] @param {Question} [options.question] @param {boolean} [options.opensRun]
+ * @param {string} [options.key] A button takes over the focus only from one with the same key.
+ * @param {(pressed: Element) => object} [options.body] What to send.
  */
-function actionButton(label, segments, { style, question, opensRun, key = label } = {}) {
+function actionButton(label, segments, { style, question, opensRun, key = label, body } = {}) {
   const path = pathOf(...segments);
   const onclick = async (/** @type {MouseEvent} */ event) => {
     if (event.detail > 1 || pending.has(path) || (question && !(await confirmed(question)))) return;
     pending.add(path);
     try {
       /** @type {{message: string, run: string | null}} */
-      const { message, run } = await post(path);
+      const { message, run } = await post(path, body?.(/** @type {Element} */ (event.target)));
       if (run && opensRun) location.hash = runHref(run);
       const isElsewhere = run && location.hash !== runHref(run);
       toast("good", message, isElsewhere ? h("a", { href: runHref(run) }, "Open the run") : null);
@@ -65,6 +67,17 @@ export function dropButton({ id, kind }) {
     kind === "run" ? "The letter is cleared, and the run stays dead." : "The reply will never be sent.";
   const question = { title: "Drop this letter?", text, yes: "Drop it", no: "Keep it" };
   return actionButton("Drop", ["dlq", id, "drop"], { style: "danger", question });
+}
+
+/**
+ * Sends the note that is typed in its card.
+ * @param {string} id @param {"approve" | "reject" | "answer"} action @param {boolean} isPrimary
+ */
+export function decisionButton(id, action, isPrimary) {
+  return actionButton(capitalised(action), ["approvals", id, action], {
+    style: action === "reject" ? "danger" : isPrimary ? "primary" : undefined,
+    body: (pressed) => ({ note: pressed.closest("article")?.querySelector("textarea")?.value ?? "" }),
+  });
 }
 
 /** @param {string} id As agent/name. */

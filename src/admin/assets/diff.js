@@ -8,6 +8,9 @@ const MOST_LINES = 3000;
 /** @type {Record<string, string>} */
 const KINDS = { "+": "added", "-": "removed", "@": "hunk" };
 
+/** @param {string} line */
+const coloured = (line) => h("span", { class: KINDS[line[0]] }, `${line}\n`);
+
 /** @param {string} text One file's part of a patch. */
 function parse(text) {
   const lines = text.replace(/\n$/, "").split("\n");
@@ -18,6 +21,21 @@ function parse(text) {
     hunk < 0 ? 0 : body.filter((line) => line.startsWith(sign)).length;
   const name = / "?b\/(.*?)"?$/.exec(lines[0])?.[1] ?? lines[0];
   return { name, body, added: marked("+"), removed: marked("-") };
+}
+
+/** Every line, with the headers that tell of modes and renames. @param {string} patch */
+export function wholeDiff(patch) {
+  const lines = patch.replace(/\n$/, "").split("\n");
+  let isHeader = false;
+  const code = h(
+    "code",
+    {},
+    lines.map((line) => {
+      isHeader = line.startsWith("diff --git ") || (isHeader && !line.startsWith("@@"));
+      return isHeader ? h("span", { class: "header" }, `${line}\n`) : coloured(line);
+    }),
+  );
+  return h("div", { class: "diff whole" }, h("pre", {}, code));
 }
 
 /** @param {string} patch */
@@ -35,7 +53,7 @@ export function diffView(patch) {
       h("span", { class: "toned good" }, `+${added}`),
       h("span", { class: "toned bad" }, `−${removed}`),
     );
-    const lines = shown.map((line) => h("span", { class: KINDS[line[0]] }, `${line}\n`));
+    const lines = shown.map(coloured);
     const rest =
       left > 0 && h("span", { class: "hunk" }, `${count(left, "more line")}: see ratchetd runs show --diff`);
     const code = h("pre", { tabindex: 0 }, h("code", {}, lines, rest));

@@ -34,7 +34,7 @@ export async function auditPage() {
   const list =
     entries.length > 0
       ? table(COLUMNS, entries, ({ at, action, target }) => `${at} ${action} ${target}`)
-      : empty("audit", "No actions yet", "Each cancel, retry, drop, pause and fire is recorded here.");
+      : empty("audit", "No actions yet", "Each decision, cancel, retry, drop, pause and fire is recorded here.");
   return h(
     "div",
     {},

@@ -10,6 +10,7 @@ import { capitalised, count, dollars, duration, moment, number, totalTokens, wor
 import { href } from "./router.js";
 import { commandRecord } from "./run-commands.js";
 import { gradeList } from "./run-grades.js";
+import { decisionsCard, goalCard, planCard, waitingNotice } from "./run-people.js";
 import { stepTree, timeAtWork } from "./run-steps.js";
 import { badge, card, facts, notice, outsideLink, pageHead, prose, tag, time } from "./widgets.js";
 
@@ -23,6 +24,7 @@ export async function runPage({ id }, pendingStatus) {
   const grades = gradeList(run);
   const main = [
     card("Request", null, prose(run.request)),
+    goalCard(run),
     run.reply && card("Reply", run.dry_run && "Not published", emphasised(run.reply)),
     (run.steps.length > 0 || run.stop === null) &&
       card("Steps", null, run.steps.length > 0 && stepTree(run), run.stop === null && progress(run, status)),
@@ -31,6 +33,8 @@ export async function runPage({ id }, pendingStatus) {
   ];
   const aside = [
     outcome(run),
+    planCard(run),
+    decisionsCard(run),
     grades.length > 0 && card("Criteria", null, grades),
     card("Details", null, details(run)),
     run.deliveries.length > 0 && card("Deliveries", null, deliveries(run)),
@@ -52,6 +56,7 @@ export async function runPage({ id }, pendingStatus) {
       letter && retryButton(letter),
       run.stop === null ? cancelButton(run.id) : rerunButton(run.id),
     ),
+    waitingNotice(run),
     letter && notice("bad", h("strong", {}, capitalised(letter.cause)), h("p", {}, letter.cure)),
     h("div", { class: "columns", "data-key": "columns" }, h("div", {}, main), h("div", {}, aside)),
   );
@@ -74,7 +79,8 @@ function progress(run, { agents, daemons }) {
     : run.status === "queued"
       ? "Waiting for a worker"
       : capitalised(run.status);
-  return h("p", { class: "progress" }, work ? `Now: ${work.step}` : idle);
+  const now = run.waits_for ? "Waiting for a person" : work ? `Now: ${work.step}` : idle;
+  return h("p", { class: "progress" }, now);
 }
 
 /** @param {RunDetail} run */

@@ -1,8 +1,10 @@
 // The dashboard's pages, and the links to them.
 
+import { approvalCount } from "./approvals.js";
 import { h } from "./dom.js";
 import { faults } from "./health.js";
 import { icon } from "./icons.js";
+import { approvalsPage } from "./page-approvals.js";
 import { auditPage } from "./page-audit.js";
 import { deadLettersPage } from "./page-dead-letters.js";
 import { ignoredPage } from "./page-ignored.js";
@@ -35,6 +37,14 @@ const SECTIONS = [
     icon: "runs",
     pollMs: 2000,
     page: (route, status) => (route.id ? runPage : runsPage)(route, status),
+  },
+  {
+    path: "approvals",
+    title: "Approvals",
+    icon: "person",
+    pollMs: 2000,
+    page: approvalsPage,
+    alarms: approvalCount,
   },
   {
     path: "dead-letters",

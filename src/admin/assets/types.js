@@ -74,6 +74,10 @@
  * @property {{commit: string, branch: string} | null} pushed
  * @property {{number: number, url: string, state: string} | null} pull_request
  * @property {string | null} diff
+ * @property {string[]} goal
+ * @property {string} plan A to-do list in Markdown, or empty.
+ * @property {string | null} waits_for An approval's ID.
+ * @property {Answer[]} answers
  * @property {string | null} reply
  * @property {{key: string, status: string, error: string | null}[]} deliveries
  * @property {Step[]} steps
@@ -110,6 +114,8 @@
 /**
  * @typedef {object} Step
  * @property {number[]} path Its attempt, then its model call, counted from 1. Either may be absent.
+ *   A sub-agent's step goes on with that sub-agent's number, and then its own path.
+ * @property {string[]} within The sub-agents that it is within, from the outside in.
  * @property {string} at
  * @property {number} took_ms
  * @property {"model" | "engine" | "tool" | "grade" | "feedback" | "note" | "fault"} kind
@@ -118,6 +124,29 @@
  * @property {boolean} is_error
  * @property {number | null} tokens
  * @property {number | null} cost_usd
+ */
+
+/**
+ * @typedef {object} Approval
+ * @property {string} id
+ * @property {string} run
+ * @property {string} agent
+ * @property {string} thread
+ * @property {"tool" | "criterion" | "review" | "split" | "publish" | "question" | "goal"} kind
+ * @property {string} text Markdown.
+ * @property {string} requester
+ * @property {string[]} approvers Beside operators.
+ * @property {string} asked_at
+ * @property {string} expires_at
+ */
+
+/**
+ * @typedef {object} Answer
+ * @property {string} question
+ * @property {"approved" | "rejected" | "said" | "expired"} verdict
+ * @property {string} note
+ * @property {string} by
+ * @property {string} at
  */
 
 /**

@@ -11,9 +11,9 @@ import { runHref } from "./router.js";
 
 /** @type {Record<Tone, string[]>} */
 const STATES = {
-  good: ["passed", "done", "sent", "merged", "ready", "active"],
-  warn: ["unmet", "ungraded", "waiting", "paused", "not_reached"],
-  bad: ["dead", "failed", "missed", "not_ready"],
+  good: ["passed", "done", "sent", "merged", "ready", "active", "approved"],
+  warn: ["unmet", "ungraded", "waiting", "paused", "not_reached", "expired"],
+  bad: ["dead", "failed", "missed", "not_ready", "rejected"],
   busy: ["queued", "running", "open"],
   quiet: [],
 };
