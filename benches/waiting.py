@@ -24,6 +24,8 @@ from typing import Any
 
 PATIENCE = 60.0
 SAMPLES = 5
+# Retention sweeps a minute after the start, and then hourly. That is measured apart from idling.
+FIRST_SWEEP = 60.0
 ANSWER = "Done."
 SETTINGS = """
 listen = "127.0.0.1:0"
@@ -97,6 +99,7 @@ class Daemon:
     def __init__(self, binary: Path, folder: Path) -> None:
         self.binary, self.folder, self.log = binary, folder, folder / "daemon.log"
         self.origin = self.token = ""
+        self.ready_at = 0.0
         with self.log.open("w") as log:
             self.process = subprocess.Popen(self.command("serve"), stdout=log, stderr=log)
 
@@ -115,6 +118,7 @@ class Daemon:
         printed = subprocess.run(self.command("dashboard"), capture_output=True, text=True).stdout
         if link := re.search(r"(http://127\.0\.0\.1:[1-9]\d*)\S*token=([\w-]+)", printed):
             self.origin, self.token = link.groups()
+            self.ready_at = time.monotonic()
         return link is not None
 
     def api(self, path: str, body: dict[str, str] | None = None) -> Any:
@@ -191,9 +195,18 @@ def measure(daemon: Daemon, count: int, idle: float) -> dict[str, str]:
     def cpu_seconds() -> float:
         return sum(int(ticks) for pid in pids for ticks in stat(pid)[11:13]) / os.sysconf("SC_CLK_TCK")
 
-    before = cpu_seconds()
-    time.sleep(idle)
-    share = (cpu_seconds() - before) / idle
+    def cpu_share(seconds: float) -> float:
+        before = cpu_seconds()
+        time.sleep(seconds)
+        return (cpu_seconds() - before) / seconds
+
+    sweep = ""
+    if (until_sweep := daemon.ready_at + FIRST_SWEEP - time.monotonic()) > 0:
+        before = cpu_seconds()
+        time.sleep(until_sweep)
+        has_ended = holds_within(10 * PATIENCE, lambda: cpu_share(2) < 0.05)
+        sweep = f"{cpu_seconds() - before:.1f} s{'' if has_ended else ', and still busy'}"
+    share = cpu_share(idle)
     memory = [int(stat(pid)[21]) * os.sysconf("SC_PAGE_SIZE") / 2**20 for pid in pids]
     if in_hand := daemon.load()[1]:
         raise Failure(f"{in_hand} runs are in workers' hands, though all should be waiting")
@@ -219,6 +232,7 @@ def measure(daemon: Daemon, count: int, idle: float) -> dict[str, str]:
     return {
         "Runs in workers' hands": str(in_hand),
         f"Idle CPU over {idle:g} s, of one core": f"{share:.2%}",
+        "CPU until the first hourly sweep has ended": sweep,
         "Memory, daemon + nats-server": " + ".join(f"{size:.0f}" for size in memory) + " MiB",
         "`approvals list`": milliseconds(listing),
         f"A fresh run, median of {SAMPLES}": milliseconds(median(fresh)),
