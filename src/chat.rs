@@ -109,7 +109,14 @@ impl Goal {
 pub fn list(text: &str) -> Result<Vec<String>, String> {
     let items: Vec<_> =
         text.lines().filter_map(|line| Some(ITEM.captures(line)?[1].trim().to_owned())).collect();
+    let first_number = text
+        .lines()
+        .find(|line| ITEM.is_match(line))
+        .and_then(|line| line.trim().split(['.', ')']).next()?.parse::<u8>().ok());
     match items.len() {
+        _ if first_number.is_some_and(|number| number != 1) => {
+            Err("Give the whole list, starting at 1.".to_owned())
+        }
         0 => {
             Err("I found no list. Put each criterion on a line of its own, after a dash or a number."
                 .to_owned())

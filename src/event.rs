@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::chat::Goal;
-use crate::id::{EventId, QuestionId, RunId, ThreadId};
+use crate::conversation::{ToolCall, Turn};
+use crate::id::{EventId, HarnessId, QuestionId, RunId, ThreadId};
 use crate::message::{Destination, Envelope};
 
 pub type Timestamp = DateTime<Utc>;
@@ -25,6 +26,9 @@ pub struct Request {
     pub received_at: Timestamp,
     pub origin: Origin,
     pub text: String,
+    /// The person's own words, if a template made `text` of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub said: Option<String>,
     /// What the model should know about where the request was made.
     pub context: Option<String>,
     /// When set, a model first decides by this sentence whether the text is a request at all.
@@ -35,7 +39,17 @@ pub struct Request {
 
 impl Request {
     pub fn new(event: EventId, thread: ThreadId, origin: Origin, text: String, is_dry: bool) -> Self {
-        Self { event, thread, received_at: Utc::now(), origin, text, context: None, intent: None, is_dry }
+        Self {
+            event,
+            thread,
+            received_at: Utc::now(),
+            origin,
+            text,
+            said: None,
+            context: None,
+            intent: None,
+            is_dry,
+        }
     }
 
     /// One that an operator makes. The same `key` is the same request.
@@ -55,6 +69,15 @@ impl Request {
         self.thread.agent()
     }
 
+    /// As an answer, or as a word to a run that is under way.
+    pub fn words(&self) -> &str {
+        self.said.as_ref().unwrap_or(&self.text)
+    }
+
+    pub fn is_trial(&self) -> bool {
+        self.origin.setting().is_some()
+    }
+
     pub fn run_id(&self) -> RunId {
         RunId::new(self.agent(), &self.event)
     }
@@ -68,9 +91,11 @@ impl Request {
                 CommentKind::Conversation | CommentKind::Line { .. } | CommentKind::Review
             ),
             Origin::SlackCommand { .. } | Origin::Mail(_) | Origin::Terminal => true,
-            Origin::RedBranch(_) | Origin::Schedule(_) | Origin::Calendar { .. } | Origin::Webhook { .. } => {
-                false
-            }
+            Origin::RedBranch(_)
+            | Origin::Schedule(_)
+            | Origin::Calendar { .. }
+            | Origin::Webhook { .. }
+            | Origin::Trial { .. } => false,
         }
     }
 
@@ -93,6 +118,7 @@ impl Request {
             Origin::Webhook { name, .. } => format!("webhook:{name}"),
             Origin::Schedule(Tick { name, .. }) => format!("schedule:{name}"),
             Origin::Terminal => "terminal".to_owned(),
+            Origin::Trial { .. } => "trial".to_owned(),
         }
     }
 }
@@ -122,6 +148,12 @@ pub enum Origin {
         merge_at: Option<Timestamp>,
     },
     Terminal,
+    /// A case, on the stored `harness`. `memory` is an entry that is on trial.
+    Trial {
+        setting: Box<Setting>,
+        harness: HarnessId,
+        memory: Option<String>,
+    },
 }
 
 impl Origin {
@@ -129,6 +161,7 @@ impl Origin {
     pub fn repository(&self) -> Option<&Repository> {
         match self {
             Self::Github(GithubComment { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => Some(repo),
+            Self::Trial { setting, .. } => setting.repo.as_ref(),
             Self::Slack(_)
             | Self::SlackCommand { .. }
             | Self::Mail(_)
@@ -139,8 +172,56 @@ impl Origin {
         }
     }
 
+    pub fn setting(&self) -> Option<&Setting> {
+        if let Self::Trial { setting, .. } = self { Some(setting) } else { None }
+    }
+
     pub fn tick(&self) -> Option<&Tick> {
         if let Self::Schedule(tick) = self { Some(tick) } else { None }
+    }
+}
+
+/// What a case's request met, which each of its trials meets again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    /// If the request brought its own.
+    pub repo: Option<Repository>,
+    pub commit: Option<String>,
+    pub is_fork: bool,
+    pub earlier: Vec<Turn>,
+    /// The thread's own.
+    pub criteria: Vec<String>,
+    /// Of memory.
+    pub scopes: Vec<String>,
+    pub recorded: Vec<Recording>,
+}
+
+/// One answer of a tool that reaches outside.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Recording {
+    pub tool: String,
+    #[serde(default)]
+    pub arguments: serde_json::Value,
+    pub result: String,
+    #[serde(default)]
+    pub is_error: bool,
+}
+
+impl Setting {
+    /// The same tool's with the nearest arguments, since another prompt will not ask in quite the same words.
+    pub fn answer_to(&self, call: &ToolCall) -> Option<&Recording> {
+        let canonical = |mut arguments: serde_json::Value| {
+            arguments.sort_all_objects();
+            arguments.to_string()
+        };
+        let asked = canonical(call.arguments.parse().unwrap_or_default());
+        let likeness = |it: &Recording| strsim::sorensen_dice(&asked, &canonical(it.arguments.clone()));
+        self.recorded
+            .iter()
+            .rev()
+            .filter(|it| it.tool == call.name)
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
     }
 }
 

@@ -17,6 +17,9 @@ pub fn digest(parts: &[&str]) -> String {
     hex::encode(&hash.finalize()[..DIGEST_BYTES])
 }
 
+/// Ends the name under which an agent's trials run. They have their own threads, totals and budget, and no queue.
+pub const TRIAL: &str = "@trial";
+
 macro_rules! text_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*

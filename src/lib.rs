@@ -16,6 +16,7 @@ mod local_loop;
 mod daemon;
 
 mod admin;
+mod improve;
 mod watchdog;
 
 mod intake;
@@ -42,6 +43,8 @@ mod services;
 mod store;
 
 mod net;
+
+mod trial;
 
 mod run;
 

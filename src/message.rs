@@ -34,11 +34,6 @@ pub enum Purpose {
     Edit { of: MessageKey, footer: String },
 }
 
-impl Purpose {
-    /// Marks the link of a post under which a reply can decide, and cannot ask for work.
-    pub const DECISIONS: &str = "decisions/";
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
@@ -119,7 +114,7 @@ impl Destination {
             | Origin::RedBranch(RedBranch { to, .. })
             | Origin::Calendar { to, .. }
             | Origin::Webhook { to, .. } => to.clone(),
-            Origin::Terminal => None,
+            Origin::Terminal | Origin::Trial { .. } => None,
         }
     }
 }

@@ -16,11 +16,12 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Admin;
 use super::auth::Caller;
+use super::{Admin, improvement};
 use crate::activity::PassedOver;
 use crate::event::{Request, SignalKind, Verdict};
 use crate::id::digest;
+use crate::improve::review;
 use crate::ops::{
     self, Detail, Filter, LetterSummary, Missing, Operator, Overall, Scheduled, Watched, approvals, index,
 };
@@ -30,8 +31,8 @@ use crate::text::join;
 
 const LARGEST_PAGE: u64 = 200;
 
-type Shared = State<Arc<Admin>>;
-type Answer = Result<Json<Value>, Failure>;
+pub type Shared = State<Arc<Admin>>;
+pub type Answer = Result<Json<Value>, Failure>;
 
 pub fn routes() -> Router<Arc<Admin>> {
     Router::new()
@@ -46,6 +47,9 @@ pub fn routes() -> Router<Arc<Admin>> {
         .route("/runs/{id}/{action}", post(act_on_run))
         .route("/approvals", get(pending))
         .route("/approvals/{id}/{action}", post(decide))
+        .route("/proposals", get(improvement::proposals))
+        .route("/proposals/{id}/{action}", post(improvement::decide))
+        .route("/versions", get(improvement::versions))
         .route("/dlq", get(letters))
         .route("/dlq/{id}/{action}", post(act_on_letter))
         .route("/schedules", get(schedules))
@@ -62,7 +66,7 @@ impl Failure {
         Self(status, why.to_string())
     }
 
-    fn no_action(action: &str) -> Self {
+    pub fn no_action(action: &str) -> Self {
         Self::new(
             StatusCode::NOT_FOUND,
             format!("there is no action {action:?}; /api/openapi.json lists them"),
@@ -89,13 +93,13 @@ impl IntoResponse for Failure {
 }
 
 impl Admin {
-    fn answer(&self, value: impl Serialize) -> Answer {
+    pub(super) fn answer(&self, value: impl Serialize) -> Answer {
         let mut value = serde_json::to_value(value)?;
         self.redactor.redact_json(&mut value);
         Ok(Json(value))
     }
 
-    fn operator(&self, Extension(Caller(name)): Extension<Caller>) -> Operator<'_> {
+    pub(super) fn operator(&self, Extension(Caller(name)): Extension<Caller>) -> Operator<'_> {
         Operator { name: name.to_owned(), config: &self.config, store: &self.store }
     }
 
@@ -234,6 +238,15 @@ struct Note {
     note: String,
 }
 
+/// The body may be empty.
+pub fn note_in(body: &str) -> serde_json::Result<String> {
+    if body.trim().is_empty() {
+        Ok(String::new())
+    } else {
+        serde_json::from_str(body).map(|Note { note }| note)
+    }
+}
+
 async fn decide(
     State(admin): Shared,
     caller: Extension<Caller>,
@@ -246,7 +259,7 @@ async fn decide(
         "answer" => Verdict::Said,
         _ => return Err(Failure::no_action(&action)),
     };
-    let Note { note } = if body.trim().is_empty() { Note::default() } else { serde_json::from_str(&body)? };
+    let note = note_in(&body)?;
     admin.answer(
         admin.operator(caller).decide(&approvals::find(&admin.store, &id).await?, verdict, note).await?,
     )
@@ -295,6 +308,7 @@ async fn act_on_agent(
     admin.answer(match action.as_str() {
         "pause" => operator.pause(&name).await?,
         "resume" => operator.resume(&name).await?,
+        "rollback" => review::roll_back(&operator, &name, None).await?,
         _ => return Err(Failure::no_action(&action)),
     })
 }

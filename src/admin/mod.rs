@@ -3,6 +3,7 @@
 mod api;
 mod auth;
 mod catalogue;
+mod improvement;
 mod metrics;
 
 use std::sync::Arc;

@@ -2,6 +2,7 @@
 
 use crate::config::ToolName;
 use crate::conversation::{Message, Prompt, ToolResult};
+use crate::event::Verdict;
 use crate::run::{Entry, Fact, Harness, Run};
 use crate::text::{clip, join, tail};
 
@@ -110,6 +111,9 @@ pub(super) fn restart(run: &Run, harness: &Harness, past: &[Entry], summary: &st
             Fact::Steered { text, .. } => parts.push(format!("The requester added:\n{text}")),
             Fact::ToolReturned { result, .. } if result.tool == ToolName::TODO && !result.is_error => {
                 plan = Some(result.in_full())
+            }
+            Fact::Answered { answer, .. } if answer.verdict == Verdict::Said => {
+                parts.push(format!("A question was {}", answer.story()))
             }
             // A rejection comes before the attempt's first model call.
             Fact::Told { text, .. } if matches!(path[..], [_] | [_, 0]) => feedback = Some(text),

@@ -150,7 +150,9 @@ fn opening<'a>(run: &'a Run, past: &'a [Entry]) -> Vec<Message<'a>> {
                 .map(|attempt| Message::EarlierAnswer(&attempt.answer));
             [answer, Some(Message::User(text.into()))]
         }
-        (Fact::Steered { text, .. }, _) => [None, Some(Message::User(text.into()))],
+        (Fact::Steered { text, .. }, _) | (Fact::Told { text, .. }, [_, 0]) => {
+            [None, Some(Message::User(text.into()))]
+        }
         _ => [None, None],
     });
     let request = run.attachments.iter().flat_map(attached).chain([Message::User(run.task().into())]);

@@ -1,6 +1,6 @@
 //! `memory list|show|forget|history|undo`
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use chrono::Utc;
 
 use super::{Format, Session};
@@ -98,16 +98,8 @@ impl Command {
 }
 
 fn find(writes: &[Memory], id: &str) -> anyhow::Result<usize> {
-    let start = id.trim().to_ascii_lowercase();
-    let mut found =
-        (0..writes.len()).filter(|index| !start.is_empty() && writes[*index].id.starts_with(&start));
-    let first = found
-        .next()
-        .with_context(|| format!("there is no write {id:?}; `ratchetd memory history` shows the IDs"))?;
-    if found.next().is_some() {
-        bail!("{id:?} starts several IDs; type more of it");
-    }
-    Ok(first)
+    crate::ops::by_start(0..writes.len(), id, |index| writes[*index].id.clone())?
+        .with_context(|| format!("there is no write {id:?}; `ratchetd memory history` shows the IDs"))
 }
 
 fn list(Session { terminal, .. }: &Session, writes: &[&Memory], format: Format) -> anyhow::Result<()> {

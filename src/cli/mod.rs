@@ -3,13 +3,17 @@
 mod agents;
 mod approvals;
 mod backup;
+mod cases;
 mod check;
 mod controller;
 mod dlq;
 mod grades;
+mod harness;
+mod improve;
 mod local_loop;
 mod logging;
 mod memory;
+mod proposals;
 mod run;
 mod runs;
 mod schedules;
@@ -19,6 +23,7 @@ mod status;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use logging::LogFormat;
@@ -105,7 +110,7 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// List, show, cancel, rerun and export runs
+    /// List, show, cancel, rerun, rate and export runs
     #[command(subcommand)]
     Runs(runs::Command),
     /// List, show, retry and drop what could not be finished or delivered
@@ -124,6 +129,22 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Find the faults that an agent's recent runs share
+    Signals(improve::Signals),
+    /// Add, list and remove the requests that an agent is tried on
+    #[command(subcommand)]
+    Cases(cases::Command),
+    /// Run an agent's cases with no outside effect, on one version or two
+    #[command(after_help = improve::EVAL_HELP)]
+    Eval(improve::Eval),
+    /// Look for a small change that cures a finding, and propose it if it wins on unseen cases
+    Improve(improve::Improve),
+    /// List, show, accept and reject proposed changes
+    #[command(subcommand)]
+    Proposals(proposals::Command),
+    /// Show an agent's versions, and undo or save its promotions
+    #[command(subcommand)]
+    Harness(harness::Command),
     /// List schedules, or run one now
     #[command(subcommand)]
     Schedules(schedules::Command),
@@ -219,6 +240,18 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
         Command::Grades { agent, format } => {
             Session::with(bare()?, async |it| grades::grades(it, agent.as_deref(), format).await).await?
         }
+        Command::Signals(arguments) => {
+            Session::with(whole()?, async |it| improve::signals(it, arguments).await).await?
+        }
+        Command::Cases(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
+        Command::Eval(arguments) => {
+            return Session::with(whole()?, async |it| improve::eval(it, arguments).await).await;
+        }
+        Command::Improve(arguments) => {
+            Session::with(whole()?, async |it| improve::improve(it, arguments).await).await?
+        }
+        Command::Proposals(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
+        Command::Harness(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
         Command::Schedules(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
         Command::Agents(command) => Session::with(forgiving()?, async |it| command.execute(it).await).await?,
         Command::Spend(arguments) => {
@@ -241,7 +274,7 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
 
 /// What a command that uses the store works with.
 struct Session {
-    config: Config,
+    config: Arc<Config>,
     store: Store,
     terminal: Terminal,
 }
@@ -253,9 +286,12 @@ impl Session {
     ) -> anyhow::Result<T> {
         logging::for_command(config.redactor());
         let connection = Connection::open(&config.settings, Role::Command).await?;
-        let result =
-            work(&Self { store: connection.store.clone(), terminal: Terminal(config.redactor()), config })
-                .await;
+        let result = work(&Self {
+            store: connection.store.clone(),
+            terminal: Terminal(config.redactor()),
+            config: config.into(),
+        })
+        .await;
         connection.close().await;
         result
     }

@@ -96,16 +96,16 @@ async fn work_here(
         family.iter().flat_map(|agent| agent.models()).any(|name| name == alias)
     })?;
     let services = Arc::new(Services::for_agents(settings, &family)?);
-    let worker = Worker::new(
+    let (agents, store) = (vec![agent.name.clone()], session.store.clone());
+    let worker = Arc::new(Worker::new(
         &session.config,
-        &[agent],
-        session.store.clone(),
+        agents,
+        store,
         services,
         shutdown.clone(),
         models,
         Arc::default(),
-    )
-    .await?;
+    ));
     let scope = Scope::Thread(request.thread.key());
     worker.serve([scope.clone()], &scope, Slots::new(1));
     Ok(())

@@ -49,8 +49,19 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Say what you think of a run's answer. Findings and `eval --judge` use it
+    Rate {
+        id: String,
+        #[arg(value_parser = ["good", "bad"], ignore_case = true)]
+        verdict: String,
+        #[arg(long, short, default_value = "", hide_default_value = true)]
+        note: String,
+    },
     /// Print whole traces, oldest first, as one JSON object a line
     Export {
+        /// With `chat`, each graded run's messages, tools and reward, for fine-tuning
+        #[arg(long, value_parser = ["trace", "chat"], default_value = "trace")]
+        format: String,
         #[command(flatten)]
         filter: Filter,
     },
@@ -98,11 +109,21 @@ impl Command {
             Self::Cancel { id } => signal(session, &id, SignalKind::Cancel).await?,
             Self::Rerun { id, dry_run } => terminal
                 .say(session.operator().rerun(&Watched::find(store, &id).await?, dry_run).await?.message),
-            Self::Export { filter } => {
+            Self::Rate { id, verdict, note } => {
+                let (watched, is_good) =
+                    (Watched::find(store, &id).await?, verdict.eq_ignore_ascii_case("good"));
+                terminal.say(session.operator().rate(&watched, is_good, note).await?.message);
+            }
+            Self::Export { filter, format } => {
                 for sequence in
                     Index::of(store).await?.candidates(&filter, None).collect::<Vec<_>>().into_iter().rev()
                 {
-                    if let Some(watched) = filter.load(store, sequence).await? {
+                    let Some(watched) = filter.load(store, sequence).await? else { continue };
+                    if let ("chat", Some(id)) = (format.as_str(), &watched.run.harness) {
+                        ops::export::as_chat(&watched.run, &store.harness(id).await?)?
+                            .iter()
+                            .try_for_each(|chat| terminal.json(chat))?;
+                    } else if format == "trace" {
                         let mut whole = json!(Detail::of(store, &watched, &terminal.0).await?);
                         whole["entries"] = serde_json::to_value(&watched.run.entries)?;
                         terminal.json(&whole)?;

@@ -14,12 +14,14 @@ use super::source::suggest;
 use super::triggers::{Checker, Triggers};
 use super::workplace::Publish;
 use super::{
-    Approvals, Channel, Check, Commands, Engine, Extensions, FollowUp, HostRule, Limits, MemoryScope,
-    Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Skill, Source, Sources, ToolName, Workplace,
+    Approvals, CaseFile, Channel, Check, Commands, Engine, Extensions, FollowUp, HostRule, Improve, Limits,
+    MemoryScope, Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Skill, Source, Sources, Texts,
+    ToolName, Workplace,
 };
 use crate::controller::Policy;
 use crate::event::RepoName;
 
+#[derive(Clone)]
 pub struct Agent {
     pub name: String,
     /// An agent with an engine needs one only to judge and to screen.
@@ -45,6 +47,10 @@ pub struct Agent {
     pub is_shadow: bool,
     pub on: Triggers,
     pub rubric: Option<Rubric>,
+    pub improve: Improve,
+    /// By name.
+    pub cases: Vec<(String, CaseFile)>,
+    pub texts: Texts,
     pub(super) source: Source,
 }
 
@@ -113,6 +119,8 @@ pub(super) struct AgentFile {
     /// Work on live events, and publish nothing.
     #[serde(default)]
     shadow: bool,
+    #[serde(default)]
+    improve: Improve,
     #[serde(default)]
     on: Triggers,
 }
@@ -200,6 +208,7 @@ impl Agent {
         let mut checker = Checker::new(&source, settings, problems);
         extensions.check(source.folder(), &mut checker);
         file.approvals.check(&mut checker);
+        file.improve.check(settings, &mut checker);
         let is_bounded =
             |name: &String| settings.models.get(name).is_some_and(|model| model.context_tokens.is_some());
         let has_tools =
@@ -238,9 +247,14 @@ impl Agent {
             is_shadow: file.shadow,
             on: file.on,
             rubric,
+            improve: file.improve,
+            cases: super::improve::read_cases(folder, problems),
+            texts: Texts::new(),
             source,
         };
         agent.descriptions = folder::read_descriptions(folder, &agent.tool_names(), problems);
+        agent.texts = agent.read_texts();
+        agent.check_improve(problems);
         agent.check_parts(problems);
         agent.check_tool_names(problems);
         agent.check_prices(settings, problems);

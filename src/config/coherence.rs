@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Agent, Check, Commands, Problems, Rubric, Settings, ToolName, suggest};
+use super::{Agent, Check, Commands, Hook, Point, Problems, Rubric, Settings, ToolName, suggest};
 
 impl Agent {
     pub(super) fn check_parts(&self, problems: &mut Problems) {
@@ -51,6 +51,28 @@ impl Agent {
         ];
         for (_, key, why) in faults.into_iter().filter(|(is_so, ..)| *is_so) {
             problems.push(self.source.problem(key, why));
+        }
+    }
+
+    pub(super) fn check_improve(&self, problems: &mut Problems) {
+        let mut require = |key: &str, named: Option<&String>, known: &[String]| {
+            if let Some(name) = named.filter(|name| !known.contains(name)) {
+                let choices = suggest(name, known.iter().map(String::as_str));
+                problems.push(self.source.problem(key, format!("the agent has no `{name}`; {choices}")));
+            }
+        };
+        for tool in &self.improve.required_tools {
+            require("improve.required_tools", Some(tool), &self.tool_names());
+        }
+        for (index, detector) in self.improve.detectors.iter().enumerate() {
+            require(
+                &format!("improve.detectors[{index}].file"),
+                detector.file.as_ref(),
+                &self.wording_files(),
+            );
+        }
+        if self.improve.is_automatic() && self.rubric.is_none() {
+            problems.push(self.source.problem("improve", "nothing could show a gain; add a rubric.toml"));
         }
     }
 
@@ -110,6 +132,19 @@ impl Agent {
                 }
                 Some(_) => continue,
             };
+            problems.push(self.source.problem("subagents", why));
+        }
+        let is_around_tools = |hook: &Hook| matches!(hook.on, Point::BeforeTool | Point::AfterTool);
+        let checks_calls = !self.approvals.tools.is_empty()
+            || !self.approvals.commands.is_empty()
+            || self.extensions.hooks.iter().any(is_around_tools);
+        if let Some(engine) =
+            self.family(agents).iter().skip(1).find(|it| checks_calls && it.engine.is_some())
+        {
+            let why = format!(
+                "`{}` is an engine, whose calls would get past this agent's gates and hooks; remove it",
+                engine.name
+            );
             problems.push(self.source.problem("subagents", why));
         }
         // A misspelt name would leave a tool without its gate or its hook. Both hold for sub-agents too.

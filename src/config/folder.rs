@@ -9,6 +9,7 @@ use super::source::read_text;
 use super::{Problem, Problems, Source};
 
 const FILES: [&str; 3] = ["agent.toml", "prompt.md", "rubric.toml"];
+const WRITE_PROMPT: &str = "write the agent's instructions there";
 /// All of it is stored with each harness.
 const LARGEST_SKILL: usize = 2 << 20;
 
@@ -40,12 +41,14 @@ fn front_matter(text: &str) -> Option<(&str, &str)> {
 
 /// A folder that is also a skill has its instructions in `SKILL.md`, under the front matter.
 pub(super) fn read_prompt(folder: &Path) -> Result<String, Problem> {
-    const CURE: &str = "write the agent's instructions there";
     let is_skill = !folder.join("prompt.md").exists() && folder.join("SKILL.md").exists();
     let path = &folder.join(if is_skill { "SKILL.md" } else { "prompt.md" });
-    let text = Source::read(path, CURE)?.text;
-    match front_matter(&text).filter(|_| is_skill).map_or(text.trim(), |(_, body)| body) {
-        "" => Err(Problem::in_file(path, format!("it is empty; {CURE}"))),
+    prompt_in(path, &Source::read(path, WRITE_PROMPT)?.text)
+}
+
+pub(super) fn prompt_in(path: &Path, text: &str) -> Result<String, Problem> {
+    match front_matter(text).filter(|_| path.ends_with("SKILL.md")).map_or(text.trim(), |(_, body)| body) {
+        "" => Err(Problem::in_file(path, format!("it is empty; {WRITE_PROMPT}"))),
         prompt => Ok(prompt.to_owned()),
     }
 }
@@ -56,18 +59,24 @@ pub(super) fn read_skills(folder: &Path, problems: &mut Problems) -> BTreeMap<St
     folders.filter_map(|skill| Some((file_name(&skill), problems.note(read_skill(&skill))?))).collect()
 }
 
-fn read_skill(folder: &Path) -> Result<Skill, Problem> {
+/// Its description and its body.
+pub(super) fn skill_in(path: &Path, text: &str) -> Result<(String, String), Problem> {
     #[derive(Deserialize)]
     struct About {
         description: String,
     }
     const CURE: &str = "start it with `name` and `description` between two lines of ---";
-    let path = folder.join("SKILL.md");
-    let text = Source::read(&path, "each skill needs one, by exactly that name")?.text;
-    let (yaml, body) = front_matter(&text).ok_or_else(|| Problem::in_file(&path, CURE))?;
+    let (yaml, body) = front_matter(text).ok_or_else(|| Problem::in_file(path, CURE))?;
     let About { description } = yaml_serde::from_str(yaml).map_err(|error| {
-        Problem::in_file(&path, format!("{error}; {CURE}, and quote a value that holds a colon"))
+        Problem::in_file(path, format!("{error}; {CURE}, and quote a value that holds a colon"))
     })?;
+    Ok((description.trim().to_owned(), body.to_owned()))
+}
+
+fn read_skill(folder: &Path) -> Result<Skill, Problem> {
+    let path = folder.join("SKILL.md");
+    let (description, body) =
+        skill_in(&path, &Source::read(&path, "each skill needs one, by exactly that name")?.text)?;
     let (mut files, mut size) = (BTreeMap::new(), 0);
     for file in ignore::WalkBuilder::new(folder).standard_filters(false).hidden(true).build().flatten() {
         // What is not text, such as a picture, is of no use to a model.
@@ -79,7 +88,7 @@ fn read_skill(folder: &Path) -> Result<Skill, Problem> {
             return Err(Problem::in_file(folder, "its text is over the limit of 2 MiB; remove some"));
         }
     }
-    Ok(Skill { description: description.trim().to_owned(), body: body.to_owned(), files })
+    Ok(Skill { description, body, files })
 }
 
 /// `tools/<name>.md`, for each of the agent's `tools` that has one.

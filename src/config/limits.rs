@@ -47,7 +47,7 @@ impl Default for Limits {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
-struct Dollars(f64);
+pub(super) struct Dollars(f64);
 
 impl TryFrom<f64> for Dollars {
     type Error = &'static str;
@@ -67,7 +67,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    fn of(tokens: Option<NonZeroU64>, usd: Option<Dollars>) -> Self {
+    pub(super) fn of(tokens: Option<NonZeroU64>, usd: Option<Dollars>) -> Self {
         Self { tokens: tokens.map(NonZeroU64::get), usd: usd.map(|Dollars(amount)| amount) }
     }
 
@@ -77,6 +77,11 @@ impl Budget {
 }
 
 impl Limits {
+    /// A sub-agent has steps of its own, and shares the rest.
+    pub fn under(self, parent: Self) -> Self {
+        Self { steps: self.steps, ..parent }
+    }
+
     pub fn for_run(&self) -> Budget {
         Budget::of(Some(self.tokens), self.usd)
     }

@@ -12,6 +12,7 @@ mod env_file;
 mod extensions;
 mod folder;
 mod host;
+mod improve;
 mod limits;
 mod mailbox;
 mod model;
@@ -29,6 +30,7 @@ mod sources;
 mod store;
 mod telemetry;
 mod template;
+mod texts;
 mod tools;
 mod triggers;
 mod webhook;
@@ -44,6 +46,7 @@ pub use engine::{Engine, EngineInput};
 pub use extensions::{CustomTool, Extensions, Hook, McpServer, McpTool, Point};
 pub use folder::Skill;
 pub use host::HostRule;
+pub use improve::{AddCases, CaseFile, Improve, Place};
 pub use limits::{Budget, Limits};
 pub use mailbox::{Mailbox, Server};
 pub use model::{Api, MaxTokensField, Model, ModelSettings};
@@ -62,6 +65,7 @@ use source::{Problem, Source, suggest};
 pub use sources::Sources;
 pub use store::Retention;
 pub use template::Template;
+pub use texts::Texts;
 pub use tools::{Reach, ToolName};
 pub use triggers::{
     CalendarTrigger, Channel, Cron, GithubTrigger, MailTrigger, OnFailedCheck, Overlap, Schedule,
@@ -70,6 +74,9 @@ pub use triggers::{
 pub use webhook::Webhook;
 pub use workplace::{Author, OnUnmet, Repo, Workplace};
 
+use chrono::Utc;
+
+use crate::event::Timestamp;
 use crate::redact::Redactor;
 
 const SHORTEST_ADMIN_TOKEN: usize = 16;
@@ -78,6 +85,7 @@ const NO_FILE: &str = "name the configuration with --config FILE, or write one w
 pub struct Config {
     pub settings: Settings,
     pub agents: BTreeMap<String, Agent>,
+    pub read_at: Timestamp,
     source: Source,
 }
 
@@ -90,14 +98,16 @@ impl Config {
             return Err(problems.in_syntax());
         };
         let agents = agent::load_all(&folder, &settings, &mut problems);
-        problems.or(Self { settings, agents, source })
+        problems.or(Self { settings, agents, read_at: Utc::now(), source })
     }
 
     /// Reads `ratchetd.toml` alone, so that a slip in an agent's folder does not lock an operator out of the store.
     pub fn load_without_agents(path: &Path) -> Result<Self, Problems> {
         let (source, mut problems) = (Source::read(path, NO_FILE)?, Problems::default());
         match Settings::load(&source, &mut problems) {
-            Some(settings) => problems.or(Self { settings, agents: BTreeMap::new(), source }),
+            Some(settings) => {
+                problems.or(Self { settings, agents: BTreeMap::new(), read_at: Utc::now(), source })
+            }
             None => Err(problems),
         }
     }

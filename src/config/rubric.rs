@@ -23,6 +23,7 @@ static TWO_QUESTIONS: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+#[derive(Clone)]
 pub struct Rubric {
     pub judge: Judge,
     pub criteria: Vec<Criterion>,
@@ -37,7 +38,7 @@ pub(super) struct RubricFile {
     criteria: Vec<Written>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Judge {
     /// The agent's own model unless set.
@@ -105,6 +106,18 @@ impl Rubric {
         // A dangling link is a fault to report, not a choice to go without grading.
         path.symlink_metadata().ok()?;
         let source = problems.note(Source::read(path, "mend the link"))?;
+        Self::parse(path, &source, settings, problems)
+    }
+
+    pub(super) fn of_text(path: &Path, text: &str, settings: &Settings) -> Result<Self, Problems> {
+        let mut problems = Problems::default();
+        match Self::parse(path, &Source::of(path, text), settings, &mut problems) {
+            Some(rubric) => problems.or(rubric),
+            None => Err(problems),
+        }
+    }
+
+    fn parse(path: &Path, source: &Source, settings: &Settings, problems: &mut Problems) -> Option<Self> {
         let RubricFile { judge, criteria: written } = source.parse(problems)?;
         if written.is_empty() {
             problems

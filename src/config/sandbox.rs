@@ -55,6 +55,12 @@ pub struct Commands {
     forks: Vec<Privilege>,
 }
 
+impl Commands {
+    pub fn withhold_secrets(&mut self) {
+        self.secrets.clear();
+    }
+}
+
 impl Default for Commands {
     fn default() -> Self {
         Self {

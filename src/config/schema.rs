@@ -18,6 +18,8 @@ pub enum File {
     Agent,
     /// rubric.toml
     Rubric,
+    /// A file in an agent's cases folder
+    Case,
 }
 
 impl File {
@@ -27,6 +29,7 @@ impl File {
         let schema = match self {
             Self::Ratchetd => generator.into_root_schema_for::<Settings>(),
             Self::Agent => generator.into_root_schema_for::<AgentFile>(),
+            Self::Case => generator.into_root_schema_for::<super::CaseFile>(),
             Self::Rubric => generator.into_root_schema_for::<RubricFile>(),
         };
         format!("{:#}\n", schema.as_value())

@@ -26,6 +26,7 @@ pub fn read_text(path: &Path) -> std::io::Result<String> {
     }
 }
 
+#[derive(Clone)]
 pub struct Source {
     path: PathBuf,
     pub text: String,
@@ -41,6 +42,11 @@ impl Source {
             }
             Err(error) => Err(Problem::in_file(path, format!("cannot be read: {error}"))),
         }
+    }
+
+    /// For text that would be at `path`.
+    pub fn of(path: &Path, text: &str) -> Self {
+        Self { path: path.to_owned(), text: text.to_owned() }
     }
 
     /// Where relative paths in this file start.

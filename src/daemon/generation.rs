@@ -11,6 +11,7 @@ use super::vitals::Vitals;
 use crate::activity::Activity;
 use crate::admin::{Admin, Catalogue, Token};
 use crate::config::{Config, Duty};
+use crate::improve;
 use crate::intake::Intake;
 use crate::model::Models;
 use crate::outbox::Outbox;
@@ -92,17 +93,17 @@ impl Generation {
         work.spawn_until_stop(watchdog.watch());
         if duty.works() {
             work.spawn_until_stop(sweep_old_runs(config.clone(), store.clone(), activity.clone()));
-            let agents: Vec<_> = config.agents.values().collect();
+            improve::keep(&config, store, activity, work);
             let worker = Worker::new(
                 &config,
-                &agents,
+                config.agents.keys().cloned().collect(),
                 store.clone(),
                 services.clone(),
                 work.clone(),
                 models,
                 activity.clone(),
             );
-            worker.await?.serve_all(lasting.slots(settings.worker.concurrency.get().into())).await?;
+            Arc::new(worker).serve_all(lasting.slots(settings.worker.concurrency.get().into())).await?;
         }
         // In every role, or nobody would send the alert that the workers have gone.
         Outbox::start(settings, store.clone(), services, redactor.clone(), edges).await?;

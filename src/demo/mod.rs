@@ -1,5 +1,6 @@
 //! `demo`: the real daemon and the shipped agents, with stand-ins for Slack, GitHub and a model.
 
+mod climbing;
 mod model;
 pub mod practice;
 mod stage;
@@ -26,6 +27,9 @@ const POLL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Show how an agent is improved: finding, trial, review, promotion and rollback
+    #[arg(long, conflicts_with = "model_url")]
+    improve: bool,
     /// Use the real model at this base URL. Its key, if it needs one, is read from MODEL_API_KEY
     #[arg(long, value_name = "URL", requires = "model")]
     model_url: Option<String>,
@@ -39,6 +43,9 @@ pub struct Options {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let folder = tempfile::Builder::new().prefix("ratchetd-demo-").tempdir()?;
+    if options.improve {
+        return climbing::run(folder.path()).await;
+    }
     let stand_ins = StandIns::start(([127, 0, 0, 1], 0).into()).await?;
     let mut config = stage::prepare(folder.path(), &stand_ins.url, &options).await?;
     let terminal = Terminal(config.redactor());

@@ -28,6 +28,10 @@ pub fn complete(request: &Value) -> Value {
         }
         None => act(question, messages),
     };
+    completion(message)
+}
+
+pub fn completion(message: Value) -> Value {
     json!({ "choices": [{ "message": message, "finish_reason": "stop" }] })
 }
 
@@ -113,7 +117,7 @@ fn briefing(messages: &[Value]) -> String {
     format!("**Today**\n{meetings}\n**Red builds**\n{builds}\n**Waiting for review**\n{reviews}")
 }
 
-fn says(content: impl Into<Value>) -> Value {
+pub fn says(content: impl Into<Value>) -> Value {
     let content: Value = content.into();
     json!({ "role": "assistant", "content": content.as_str().map_or_else(|| content.to_string(), str::to_owned) })
 }

@@ -111,7 +111,7 @@ calendars.team = {{ path = "team.ics", timezone = "UTC" }}
     ))
 }
 
-fn write(folder: &Path, files: &[(impl AsRef<Path>, &str)]) -> std::io::Result<()> {
+pub fn write(folder: &Path, files: &[(impl AsRef<Path>, &str)]) -> std::io::Result<()> {
     files.iter().try_for_each(|(name, content)| {
         let path = folder.join(name);
         std::fs::create_dir_all(path.parent().unwrap_or(folder))?;

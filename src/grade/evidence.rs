@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::config::Criterion;
 use crate::conversation::{Attachment, Content};
 use crate::redact::Redactor;
-use crate::run::{CommandRecord, Fact, Run};
+use crate::run::{CommandRecord, Run};
 use crate::text::clip;
 
 const LONGEST_DIFF: usize = 200_000;
@@ -67,16 +67,9 @@ fn command(record: &CommandRecord) -> Value {
 }
 
 fn tool_calls(run: &Run, mut budget: usize, redactor: &Redactor) -> Vec<Value> {
-    let (mut calls, mut results) = (Vec::new(), Vec::new());
-    for entry in &run.entries {
-        match &entry.fact {
-            Fact::Replied(reply) => calls.extend(&reply.calls),
-            Fact::ToolReturned { result, .. } => results.push(result),
-            _ => {}
-        }
-    }
-    let (all, mut shown) = (results.len(), Vec::new());
-    for (call, result) in calls.into_iter().zip(results).rev() {
+    let exchanges: Vec<_> = run.exchanges().collect();
+    let (all, mut shown) = (exchanges.len(), Vec::new());
+    for (call, result) in exchanges.into_iter().rev() {
         let arguments = clip(&redactor.mask(&call.arguments), LONGEST_ARGUMENTS).into_owned();
         let Some(left) = budget.checked_sub(arguments.len() + WRAPPING) else { break };
         let output = Some(result.in_full()).filter(|whole| whole.len() <= left);

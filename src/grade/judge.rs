@@ -4,11 +4,12 @@ use serde_json::{Map, Value, json};
 
 use super::panel::{self, Next};
 use super::{Finding, Grader, Progress, evidence, verdict};
-use crate::config::Criterion;
+use crate::config::{Criterion, ModelSettings};
 use crate::conversation::{Finish, Prompt, Usage};
 use crate::fault::Fault;
 use crate::model;
-use crate::run::{Fact, Vote};
+use crate::redact::Redactor;
+use crate::run::{Fact, Rubric, Run, Vote};
 
 const SYSTEM: &str = "You are the judge of an agent's work. You get JSON that holds the `criteria`, the `request`, the \
     agent's `answer`, the `diff` of the files that it changed, the `tool_calls` that it made with their results, the \
@@ -30,6 +31,25 @@ pub fn system_prompt(instructions: Option<&str>) -> String {
     }
 }
 
+/// About the last attempt of `run`.
+pub fn prompt<'a>(
+    run: &Run,
+    rubric: &'a Rubric,
+    criteria: &[&Criterion],
+    judge: &ModelSettings,
+    redactor: &Redactor,
+    last_problem: Option<&str>,
+) -> Prompt<'a> {
+    let ids: Vec<&str> = criteria.iter().map(|criterion| criterion.id.as_str()).collect();
+    let limit = judge.context_tokens.map(|tokens| tokens.get() as usize).or(run.context_tokens);
+    let mut question = format!("{:#}", evidence::gather(run, criteria, limit, redactor));
+    if let Some(problem) = last_problem {
+        question +=
+            &format!("\n\nYour last reply could not be used: {problem}. Reply again, for every criterion.");
+    }
+    Prompt::for_json(&rubric.judge_prompt, question, schema(&ids))
+}
+
 impl Grader<'_> {
     /// A finding for each of `criteria` and what it cost, or else the step that was made towards that.
     pub(super) async fn judge(
@@ -47,17 +67,8 @@ impl Grader<'_> {
                 Some(Next::Settled(findings)) => return Ok(Ok((findings, Usage::default()))),
             };
         let ids: Vec<&str> = criteria.iter().map(|criterion| criterion.id.as_str()).collect();
-        let limit = judge.context_tokens.map(|tokens| tokens.get() as usize).or(self.run.context_tokens);
-        let mut question = format!("{:#}", evidence::gather(self.run, criteria, limit, self.redactor));
-        if let Some(problem) = last_problem {
-            question += &format!(
-                "\n\nYour last reply could not be used: {problem}. Reply again, for every criterion."
-            );
-        }
-        let reply = self
-            .models
-            .ask(judge, &Prompt::for_json(&self.rubric.judge_prompt, question, schema(&ids)))
-            .await?;
+        let prompt = prompt(self.run, self.rubric, criteria, judge, self.redactor, last_problem);
+        let reply = self.models.ask(judge, &prompt).await?;
         let answers = match reply.finish {
             Finish::Complete => verdict::parse(&reply.text, &ids),
             Finish::CutOff | Finish::Paused => Err("it was cut off".to_owned()),

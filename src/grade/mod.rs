@@ -12,7 +12,8 @@ mod panel;
 mod verdict;
 
 use content::Subject;
-pub use judge::system_prompt;
+pub use judge::{prompt as judge_prompt, system_prompt};
+pub use verdict::parse as parse_verdict;
 
 use crate::config::{Check, Criterion, ModelSettings, When};
 use crate::conversation::Usage;

@@ -32,10 +32,13 @@ pub fn steps(files: &Files) -> impl Iterator<Item = String> {
 }
 
 fn for_slack(config: &Config, url: &BaseUrl) -> Value {
+    // Thumbs are optional, so `doctor` does not ask for this one.
+    let mut scopes = slack::scopes(config);
+    scopes.extend(config.agents.values().any(Agent::hears_slack).then_some("reactions:read"));
     let mut manifest = json!({
         "display_information": { "name": "ratchetd", "description": "Turns requests into checked agent work." },
         "features": { "bot_user": { "display_name": "ratchetd" } },
-        "oauth_config": { "scopes": { "bot": slack::scopes(config) } },
+        "oauth_config": { "scopes": { "bot": scopes } },
     });
     let any = |holds: fn(&Agent) -> bool| config.agents.values().any(holds);
     let is_socket = config.settings.slack.iter().any(|slack| slack.app_token.is_some());
@@ -50,7 +53,10 @@ fn for_slack(config: &Config, url: &BaseUrl) -> Value {
     if any(Agent::hears_slack) {
         let direct = any(|agent| agent.on.has_direct_messages()).then_some("message.im");
         let events: Value =
-            ["app_mention", "message.channels", "message.groups"].into_iter().chain(direct).collect();
+            ["app_mention", "message.channels", "message.groups", "reaction_added", "reaction_removed"]
+                .into_iter()
+                .chain(direct)
+                .collect();
         manifest["settings"]["event_subscriptions"] =
             delivered("request_url", json!({ "bot_events": events }));
         manifest["features"]["app_home"] =

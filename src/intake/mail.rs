@@ -209,6 +209,7 @@ impl Listener {
         let request = Request::new(event, thread, Origin::Mail(reply), task, agent.is_shadow);
         Request {
             intent: trigger.intent.clone(),
+            said: trigger.task.as_ref().map(|_| text.to_string()),
             ..request.with_context(format!("This came by mail: {about}"))
         }
     }

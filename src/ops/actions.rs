@@ -12,6 +12,7 @@ use crate::id::{EventId, RunId, digest};
 use crate::message::Outgoing;
 use crate::run::{Casualty, DeadLetter, Health, Memory};
 use crate::store::Store;
+use crate::trial::Opinion;
 
 pub struct Operator<'a> {
     pub name: String,
@@ -31,7 +32,7 @@ fn done(message: String, run: Option<&RunId>) -> anyhow::Result<Done> {
 }
 
 impl Operator<'_> {
-    async fn audit(&self, action: &str, target: impl ToString) -> anyhow::Result<()> {
+    pub async fn audit(&self, action: &str, target: impl ToString) -> anyhow::Result<()> {
         Ok(self.store.audit(&self.name, action, &target.to_string()).await?)
     }
 
@@ -94,6 +95,7 @@ impl Operator<'_> {
     /// The same request as a new run, in the same thread and with the agent as it is today.
     pub async fn rerun(&self, watched: &Watched, is_dry: bool) -> anyhow::Result<Done> {
         let (old, id) = (&watched.run.request, &watched.run.id);
+        ensure!(!old.is_trial(), "run {id} is a trial; run its cases again with `ratchetd eval`");
         ensure!(watched.run.ending.is_some(), "run {id} has not ended; wait for it, or cancel it first");
         let request = Request {
             event: EventId::new("operator", "rerun", format_args!("{id}/{:016x}", fastrand::u64(..))),
@@ -106,6 +108,14 @@ impl Operator<'_> {
         self.store.submit(&request).await?;
         let kind = if request.is_dry { ", as a dry run" } else { "" };
         done(format!("Run {} is queued for a daemon{kind}.", request.run_id()), Some(&request.run_id()))
+    }
+
+    pub async fn rate(&self, watched: &Watched, is_good: bool, note: String) -> anyhow::Result<Done> {
+        let (id, by) = (&watched.run.id, format!("operator:{}", self.name));
+        ensure!(watched.run.best().is_some(), "run {id} has no answer to rate");
+        self.audit("rate", id).await?;
+        self.store.set_opinion(id.as_str(), &by, Some(&Opinion { by: by.clone(), is_good, note })).await?;
+        done(format!("Run {id} is rated {}.", if is_good { "good" } else { "bad" }), Some(id))
     }
 
     pub async fn retry(&self, letter: &DeadLetter) -> anyhow::Result<Done> {

@@ -1,6 +1,6 @@
 //! Open questions, and deciding them. These fields are public: add to them, and never rename one.
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use chrono::Utc;
 use serde::Serialize;
 
@@ -59,17 +59,12 @@ pub async fn list(store: &Store) -> Result<Vec<Pending>, Error> {
 
 /// By its ID, or by as much of it as no other open question shares.
 pub async fn find(store: &Store, id: &str) -> anyhow::Result<Pending> {
-    let start = id.trim().to_ascii_lowercase();
-    let mut open = match QuestionId::parse(&start) {
+    let open = match QuestionId::parse(id) {
         Some(whole) => store.open_question(&whole).await?.into_iter().map(Pending::from).collect(),
         None => list(store).await?,
     };
-    open.retain(|pending| !start.is_empty() && pending.id.to_string().starts_with(&start));
-    if let [first, second, ..] = &open[..] {
-        bail!("{id:?} starts several IDs, such as {} and {}; type more of it", first.id, second.id);
-    }
-    open.pop().with_context(|| {
-        Missing(format!("nothing waits under {id:?}; `ratchetd approvals list` shows what does"))
+    super::by_start(open, id, |pending| pending.id.to_string())?.with_context(|| {
+        Missing(format!("nothing waits under {id:?}, which may have been decided already; `ratchetd approvals list` shows what does"))
     })
 }
 

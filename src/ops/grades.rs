@@ -29,7 +29,7 @@ type Tallies = BTreeMap<(String, String), Tally>;
 pub async fn gather(store: &Store, agent: Option<&str>) -> Result<Vec<Tally>, Error> {
     let mut tallies = Tallies::new();
     let visit = async |run: Run| {
-        if agent.is_none_or(|agent| agent == run.agent) {
+        if agent.map_or(!run.request.is_trial(), |agent| agent == run.agent) {
             add(&run, &mut tallies);
         }
         Ok(ControlFlow::Continue(()))

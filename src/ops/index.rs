@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use chrono::NaiveDate;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Filter, Summary};
 use crate::conversation::add_costs;
 use crate::event::Timestamp;
-use crate::id::RunId;
+use crate::id::{HarnessId, RunId, TRIAL};
 use crate::run::{Outline, Status};
 use crate::store::{Error, Listing, Store, Stored};
 
@@ -63,6 +63,15 @@ pub struct DayTotals {
     cost_usd: Option<f64>,
 }
 
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct LiveTotals {
+    pub runs: usize,
+    pub passed: usize,
+    pub attempts: usize,
+    pub tokens: u64,
+    pub cost_usd: Option<f64>,
+}
+
 impl Index {
     pub async fn of(store: &Store) -> Result<Self, Error> {
         let mut index = Self::default();
@@ -71,7 +80,7 @@ impl Index {
 
     pub async fn catch_up(&mut self, store: &Store, mut note: impl FnMut(Ended<'_>)) -> Result<(), Error> {
         // In this order, each outline's request is among the listings.
-        let (outlines, outlines_read) = store.outlines(self.outlines_read).await?;
+        let (outlines, outlines_read) = store.outlines(None, self.outlines_read).await?;
         let (listings, requests_read) = store.listings(self.requests_read).await?;
         (self.outlines_read, self.requests_read) = (outlines_read, requests_read);
         for Stored { sequence, value: listing } in listings {
@@ -100,7 +109,10 @@ impl Index {
         let thread = filter.thread_key();
         let is_wanted = move |run: &Indexed| {
             let Listing { thread: its_thread, at, .. } = &run.listing;
-            filter.agent.as_ref().is_none_or(|agent| *agent == its_thread.agent)
+            filter
+                .agent
+                .as_ref()
+                .map_or(!its_thread.agent.ends_with(TRIAL), |agent| *agent == its_thread.agent)
                 && thread.as_ref().is_none_or(|thread| thread == its_thread)
                 && filter.covers(*at)
                 && filter
@@ -121,18 +133,35 @@ impl Index {
         if let Some(sequence) = RunId::parse(&start).and_then(|id| self.sequences.get(&id)) {
             return Ok(*sequence);
         }
-        let mut found = self.sequences.iter().filter(|(id, _)| id.as_str().starts_with(&start));
-        let (first, sequence) = found.next().with_context(|| super::Missing::run(id))?;
-        if let Some((second, _)) = found.next() {
-            bail!("{id:?} starts several IDs, such as {first} and {second}; type more of it");
+        let found = super::by_start(&self.sequences, id, |(id, _)| id.to_string())?;
+        found.map(|(_, sequence)| *sequence).with_context(|| super::Missing::run(id))
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Indexed> {
+        self.runs.values().filter(|run| !run.listing.thread.agent.ends_with(TRIAL))
+    }
+
+    /// Of the runs that passed or fell short, for each of `agent`'s harnesses.
+    pub fn by_harness(&self, agent: &str) -> HashMap<&HarnessId, LiveTotals> {
+        let mut all = HashMap::<_, LiveTotals>::new();
+        for outline in self.live().filter(|run| run.listing.thread.agent == agent).filter_map(Indexed::ending)
+        {
+            let Some((harness, has_passed)) = outline.harness.as_ref().zip(outline.has_passed()) else {
+                continue;
+            };
+            let totals = all.entry(harness).or_default();
+            (totals.runs, totals.passed) = (totals.runs + 1, totals.passed + usize::from(has_passed));
+            (totals.attempts, totals.tokens) =
+                (totals.attempts + outline.attempts, totals.tokens.saturating_add(outline.tokens));
+            totals.cost_usd = add_costs(totals.cost_usd, outline.cost_usd);
         }
-        Ok(*sequence)
+        all
     }
 
     /// Of the runs that ended on each day, for each agent.
     pub fn days(&self, since: Timestamp) -> Vec<DayTotals> {
         let mut days = BTreeMap::<_, DayTotals>::new();
-        for run in self.runs.values() {
+        for run in self.live() {
             let Some(outline) = run.ending().filter(|outline| outline.at >= since) else { continue };
             let (day, agent) = (outline.at.date_naive(), &run.listing.thread.agent);
             let totals = days.entry((day, agent)).or_insert_with(|| DayTotals {

@@ -2,6 +2,7 @@
 
 mod actions;
 pub mod approvals;
+pub mod export;
 mod filter;
 pub mod grades;
 pub mod index;
@@ -12,12 +13,12 @@ pub mod steps;
 mod summary;
 pub mod trace;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-pub use actions::Operator;
+pub use actions::{Done, Operator};
 use anyhow::{Context, bail};
 pub use filter::{Filter, parse_time};
 use futures_util::TryStreamExt;
@@ -138,7 +139,7 @@ impl Watched {
             (SignalKind::Cancel, status) if ending.is_some() => {
                 bail!("run {id} has already ended, as {status}")
             }
-            (SignalKind::Retry, status) if status != Status::Dead => {
+            (SignalKind::Retry, status) if status != Status::Dead || self.run.request.is_trial() => {
                 bail!("run {id} is {status}, and only a dead run can be retried")
             }
             _ => {}
@@ -157,7 +158,7 @@ impl Watched {
 pub async fn list(store: &Store, limit: usize) -> Result<Vec<Summary>, Error> {
     let mut summaries = Vec::new();
     let collect = async |run: Run| {
-        summaries.extend((limit > 0).then(|| Summary::of(&run)));
+        summaries.extend((limit > 0 && !run.request.is_trial()).then(|| Summary::of(&run)));
         Ok(if summaries.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     };
     each_run(store, collect).await.map(|()| summaries)
@@ -191,17 +192,27 @@ pub async fn each_run(
     Ok(())
 }
 
+/// The one whose ID is `typed`, or starts with it if no other's does.
+pub fn by_start<T>(
+    items: impl IntoIterator<Item = T>,
+    typed: &str,
+    id: impl Fn(&T) -> String,
+) -> anyhow::Result<Option<T>> {
+    let start = typed.trim().to_ascii_lowercase();
+    let named = items.into_iter().map(|item| (id(&item), item));
+    let mut found: BTreeMap<_, _> =
+        named.filter(|(id, _)| !start.is_empty() && id.to_ascii_lowercase().starts_with(&start)).collect();
+    if let Some(exact) = found.remove(&start) {
+        return Ok(Some(exact));
+    } else if let [first, second, ..] = Vec::from_iter(found.keys())[..] {
+        bail!("{typed:?} starts several IDs, such as {first} and {second}; type more of it");
+    }
+    Ok(found.into_values().next())
+}
+
 /// By its own ID or its run's, or by as much of either as no other letter shares.
 pub async fn find_dead_letter(store: &Store, id: &str) -> anyhow::Result<DeadLetter> {
-    let (start, mut letters) = (id.trim().to_ascii_lowercase(), store.dead_letters().await?);
-    letters.retain(|letter| !start.is_empty() && letter.id.starts_with(&start));
-    if letters.iter().any(|letter| letter.id == start) {
-        letters.retain(|letter| letter.id == start);
-    }
-    if let [first, second, ..] = &letters[..] {
-        bail!("{id:?} starts several IDs, such as {} and {}; type more of it", first.id, second.id);
-    }
-    letters.pop().with_context(|| {
+    by_start(store.dead_letters().await?, id, |letter| letter.id.clone())?.with_context(|| {
         Missing(format!("there is no dead letter {id:?}; `ratchetd dlq list` shows the IDs"))
     })
 }

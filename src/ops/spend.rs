@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::each_run;
 use crate::conversation::{Usage, add_costs};
+use crate::id::TRIAL;
 use crate::run::{Fact, Harness, Run, Stop};
 use crate::store::{Error, Store};
 
@@ -72,22 +73,42 @@ impl Report<'_> {
     /// Reads every run, since an old one may have been retried lately.
     pub async fn gather(&mut self, store: &Store) -> Result<(), Error> {
         let mut harnesses = HashMap::new();
-        let visit = async |run: Run| {
-            if let Some(id) =
-                run.harness.clone().filter(|_| self.agent.is_none_or(|name| name == run.request.agent()))
-            {
-                let harness = match harnesses.entry(id) {
-                    Slot::Occupied(known) => known.into_mut(),
-                    Slot::Vacant(unknown) => {
-                        let harness = store.harness(unknown.key()).await?;
-                        unknown.insert(harness)
-                    }
-                };
-                self.add(&run, harness)?;
+        let visit =
+            async |run: Run| {
+                if let Some(id) = run.harness.clone().filter(|_| {
+                    self.agent.is_none_or(|name| name == run.request.agent().trim_end_matches(TRIAL))
+                }) {
+                    let harness = match harnesses.entry(id) {
+                        Slot::Occupied(known) => known.into_mut(),
+                        Slot::Vacant(unknown) => {
+                            let harness = store.harness(unknown.key()).await?;
+                            unknown.insert(harness)
+                        }
+                    };
+                    self.add(&run, harness)?;
+                }
+                Ok(ControlFlow::Continue(()))
+            };
+        each_run(store, visit).await?;
+        for outlay in store.outlays().await? {
+            if outlay.day >= self.since && self.agent.is_none_or(|name| name == outlay.agent) {
+                let group = self.group(outlay.day, &outlay.agent, &outlay.model, "trial".to_owned());
+                let totals = self.rows.entry(group).or_default();
+                totals.total.add(&outlay.usage);
+                totals.by_improvement.add(&outlay.usage);
             }
-            Ok(ControlFlow::Continue(()))
-        };
-        each_run(store, visit).await
+        }
+        Ok(())
+    }
+
+    fn group(&self, day: NaiveDate, agent: &str, model: &str, requester: String) -> Group {
+        let has = |dimension| self.by.contains(&dimension);
+        Group {
+            day: has(Dimension::Day).then_some(day),
+            agent: has(Dimension::Agent).then(|| agent.to_owned()),
+            model: has(Dimension::Model).then(|| model.to_owned()),
+            requester: has(Dimension::Requester).then_some(requester),
+        }
     }
 
     /// Folds the run again, because which model answered depends on where it stood.
@@ -96,18 +117,13 @@ impl Report<'_> {
         for entry in &whole.entries {
             let (usage, day) = (entry.fact.usage().unwrap_or_default(), entry.at.date_naive());
             if usage != Usage::default() && day >= self.since {
-                let model = run.payee(&entry.fact, harness);
-                let has = |dimension| self.by.contains(&dimension);
-                let group = Group {
-                    day: has(Dimension::Day).then_some(day),
-                    agent: has(Dimension::Agent).then(|| harness.agent.clone()),
-                    model: has(Dimension::Model)
-                        .then(|| model.map_or("engine", |model| &model.name).to_owned()),
-                    requester: has(Dimension::Requester).then(|| whole.request.requester()),
-                };
+                let model = run.payee(&entry.fact, harness).map_or("engine", |model| &model.name);
+                let group = self.group(day, &harness.agent, model, whole.request.requester());
                 let totals = self.rows.entry(group.clone()).or_default();
                 totals.total.add(&usage);
-                if let Fact::Graded { .. } | Fact::Misgraded { .. } | Fact::Voted { .. } =
+                if whole.request.is_trial() {
+                    totals.by_improvement.add(&usage);
+                } else if let Fact::Graded { .. } | Fact::Misgraded { .. } | Fact::Voted { .. } =
                     entry.fact.innermost()
                 {
                     totals.by_judge.add(&usage);

@@ -109,19 +109,22 @@ impl Outbox {
 
     /// Lets a reply to the post `id` continue the thread of `message`, or only decide its question.
     pub(super) async fn link(&self, message: &Outgoing, id: &str) -> Result<(), Fault> {
-        let kind = match message.purpose {
-            Purpose::Answer(_) | Purpose::Question => "",
-            Purpose::Decision(_) => Purpose::DECISIONS,
-            Purpose::Note | Purpose::Edit { .. } => return Ok(()),
-        };
         let post = match &message.to {
             Destination::Slack { channel, thread_ts: None } => {
-                format!("{kind}{}/{id}", self.services.slack()?.channel_id(channel).await?)
+                format!("{}/{id}", self.services.slack()?.channel_id(channel).await?)
             }
             Destination::Mail(envelope) => Envelope::post(id, &envelope.to),
             _ => return Ok(()),
         };
-        Ok(self.store.link_post(&post, &message.thread).await?)
+        match &message.purpose {
+            Purpose::Answer(_) | Purpose::Question => {
+                Ok(self.store.link_post(&post, &message.thread).await?)
+            }
+            Purpose::Decision(question) => {
+                Ok(self.store.link_question(&post, &message.thread, question).await?)
+            }
+            Purpose::Note | Purpose::Edit { .. } => Ok(()),
+        }
     }
 
     /// It is safe to repeat. A post that has gone, or never arrived, is not worth a dead letter.

@@ -80,7 +80,7 @@ pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
         Origin::Mail(_) => "Asked for by mail.".to_owned(),
         Origin::Calendar { name, .. } => format!("Started by the calendar `{name}`."),
         Origin::Webhook { name, .. } => format!("Started by the webhook `{name}`."),
-        Origin::Terminal => "Asked for with `ratchetd run`.".to_owned(),
+        Origin::Terminal | Origin::Trial { .. } => "Asked for with `ratchetd run`.".to_owned(),
     };
     let template =
         template.map(|template| clip(this.redactor.mask(template).trim(), LONGEST_PART).into_owned());

@@ -36,7 +36,12 @@ impl Run {
         if self.owes_hook(Point::BeforeTool, Some(&call.name), harness) {
             return Step::Do(Action::Hook(Point::BeforeTool));
         }
-        let is_gated = reach.is_some() && harness.approvals.gate(&call);
+        if self.request.is_trial() && harness.is_recorded(&call.name) {
+            return Step::Do(Action::Read(call));
+        }
+        // In a dry run, a call that stays within the run needs nobody's leave.
+        let is_harmless = self.request.is_dry && matches!(reach, Some(Reach::Workspace | Reach::Run));
+        let is_gated = reach.is_some() && !is_harmless && harness.approvals.gate(&call);
         let asks_user = reach.is_some() && call.name == ToolName::ASK_USER && call.text("question").is_some();
         // A sandboxed command is what a dry run is for. The others' effects are not ours to hold back.
         let is_unconfined = reach == Some(&Reach::Anywhere) && call.name != ToolName::RunCmd.name();

@@ -93,6 +93,7 @@ impl Run {
                 Phase::Thinking
             }
             (Fact::Compacted { context_tokens, .. }, Phase::Thinking) => {
+                self.hooked.remove(&Point::BeforeModel);
                 (self.compacted_at, self.context_tokens) =
                     (Some(self.entries.len()), context_tokens.or(self.context_tokens));
                 Phase::Thinking
@@ -171,6 +172,7 @@ impl Run {
                 Phase::Thinking
             }
             (Fact::FellBack { .. }, Phase::Thinking) => {
+                self.hooked.remove(&Point::BeforeModel);
                 (self.turn, self.repeats, self.changes) =
                     (0, Repeats::default(), self.attempt_began_with.clone());
                 (self.fell_back_at, self.compacted_at, self.context_tokens) =
@@ -208,6 +210,7 @@ impl Run {
                 (self.changes, self.rebases, self.first_eligible) =
                     (changes.clone(), self.rebases + 1, self.attempts.len());
                 self.attempts.push(Attempt::new(answer, diff.clone(), changes.clone(), *at));
+                self.hooked.remove(&Point::AfterRun);
                 GRADING
             }
             (Fact::Pushed(push), Phase::Pushing(stop)) => {
@@ -249,6 +252,7 @@ impl Run {
                     {
                         Phase::Continuing
                     }
+                    Phase::Stopping(Stop::GraderFailed { .. }) => GRADING,
                     Phase::Stopping(_) => Phase::Warning(Notice::Resumed),
                     phase => phase,
                 }
@@ -264,7 +268,8 @@ impl Run {
     fn after_hooks(&mut self, point: Point, ruling: &HookRuling, phase: Phase) -> Phase {
         let HookRuling { context, arguments, refusal, failure } = ruling.clone();
         self.hooked.insert(point);
-        self.notes.extend(context);
+        // What is said before the run must outlast any one conversation.
+        if point == Point::BeforeRun { &mut self.frame } else { &mut self.notes }.extend(context);
         let stopped = |why: &str| Phase::Answering(format!("This attempt was stopped: {why}"));
         match (phase, refusal, failure) {
             (Phase::Calling { calls, .. }, _, Some(why)) => {
@@ -360,7 +365,10 @@ impl Run {
         self.gaps.extend(result.gaps.iter().map(|gap| (asked.clone(), gap.clone())));
         match (self.repeats.note(self.turn, call, result, changed_files), then) {
             (_, then @ (Phase::Stopping(_) | Phase::Answering(_))) | (..repeats::WARN_AT, then) => then,
-            (repeats::WARN_AT, _) => Phase::Warning(Notice::Repeating { tool }),
+            (repeats::WARN_AT, _) => {
+                self.repeated.insert(tool.clone());
+                Phase::Warning(Notice::Repeating { tool })
+            }
             _ => Phase::Stopping(Stop::Halted(Halt::RepeatedCall { tool })),
         }
     }

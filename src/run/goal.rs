@@ -10,7 +10,7 @@ const MOST_DRAFTS: u32 = 6;
 impl Run {
     /// The command that its request is, if it is one.
     pub fn goal_command(&self) -> Option<Goal> {
-        Goal::parse(&self.request.text).filter(|_| !self.is_subagent)
+        Goal::parse(&self.request.text).filter(|_| !self.is_subagent && !self.request.is_trial())
     }
 
     /// `None` once there is a task to get on with.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Run;
 use crate::config::{
     Approvals, Convene, Criterion, Engine, Extensions, FollowUp, Limits, MemoryScope, ModelSettings, OnSplit,
-    Reach, Skill, Sources, ToolName, Workplace,
+    Reach, Skill, Sources, Texts, ToolName, Workplace,
 };
 use crate::controller::Policy;
 use crate::conversation::ToolSpec;
@@ -44,6 +44,8 @@ pub struct Harness {
     pub progress_after: Duration,
     /// What starts a request on GitHub.
     pub github_command: Option<String>,
+    /// The files that its words came from.
+    pub texts: Texts,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +80,12 @@ impl Harness {
         self.engine.is_some()
             || self.has_tool(ToolName::RunCmd)
             || self.reaches.values().any(|reach| *reach == Reach::Workspace)
+    }
+
+    /// Whether it, or a sub-agent, can write memory that other threads see.
+    pub fn shares_memory(&self) -> bool {
+        self.memory.iter().any(|scope| *scope != MemoryScope::Thread)
+            || self.subagents.values().any(|it| it.harness.shares_memory())
     }
 
     pub fn only_reads(&self) -> bool {

@@ -67,6 +67,8 @@ pub struct Head {
     /// The current run's open question.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awaited: Option<Awaited>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_answer: Option<Answer>,
     /// The current run's progress message: how often it was written, and a hash of its text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress: Option<(u32, String)>,
@@ -84,6 +86,8 @@ pub struct Awaited {
     pub since: Timestamp,
     /// False if there is nothing to approve, and only words can answer it.
     pub is_decision: bool,
+    pub takes_words: bool,
+    pub deciders: Vec<String>,
     /// Taken from the signals, and not yet in the run.
     pub answer: Option<Answer>,
 }
@@ -118,6 +122,11 @@ impl Head {
         self.claims += 1;
         self.wake_at = None;
         Claim::Granted
+    }
+
+    /// For a thread that has no queue.
+    pub fn seize(&mut self) {
+        self.claim(self.holder.unwrap_or(self.covered + 1));
     }
 
     /// Gives the thread up while its current run waits.

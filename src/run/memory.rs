@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Harness;
 use crate::config::{MemoryScope, Repo};
-use crate::event::{Request, Timestamp};
+use crate::event::{Origin, Request, Timestamp};
 use crate::id::RunId;
 use crate::message::Destination;
 
@@ -42,6 +42,10 @@ impl Memory {
     /// The one of this kind that `request` is in, if it is in one.
     pub fn scope_of(kind: MemoryScope, request: &Request, harness: &Harness) -> Option<String> {
         match (kind, &request.origin) {
+            (kind, Origin::Trial { setting, .. }) if kind != MemoryScope::Repository => {
+                let start = format!("{kind:?}:").to_lowercase();
+                setting.scopes.iter().find(|scope| scope.starts_with(&start)).cloned()
+            }
             (MemoryScope::Thread, _) => Some(format!("thread:{}", request.thread)),
             (MemoryScope::Person, _) => {
                 request.is_from_person().then(|| format!("person:{}", request.requester()))

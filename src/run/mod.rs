@@ -113,6 +113,8 @@ pub struct Run {
     /// False for a sub-agent that reads a repository of its own.
     pub shares_files: bool,
     pub children: Vec<Run>,
+    /// The tools that it was warned about repeating.
+    pub repeated: BTreeSet<String>,
     /// How many of them have given their result.
     collected: usize,
     drafts: u32,
@@ -285,6 +287,7 @@ impl Run {
             is_subagent: false,
             shares_files: true,
             children: Vec::new(),
+            repeated: BTreeSet::new(),
             collected: 0,
             drafts: 0,
             is_goal_set: false,
@@ -340,12 +343,17 @@ impl Run {
         Entry { v: FORMAT, run: self.id.clone(), path, at, took_ms: took.as_millis() as u64, fact }
     }
 
-    /// The request as a model reads it.
-    pub fn task(&self) -> String {
-        let text = match self.goal_command() {
+    /// The request's text, without a `/goal` or a `/rubric` around it.
+    pub fn asked_for(&self) -> String {
+        match self.goal_command() {
             Some(Goal::Draft(task) | Goal::Set { task, .. }) => task,
             _ => self.request.text.clone(),
-        };
+        }
+    }
+
+    /// The request as a model reads it.
+    pub fn task(&self) -> String {
+        let text = self.asked_for();
         let goal = (!self.goal.is_empty())
             .then(|| format!("The requester will accept an answer only if:\n{}", numbered(&self.goal)));
         match join(self.request.context.iter().chain(&self.frame).chain(&goal), "\n\n") {
@@ -369,6 +377,27 @@ impl Run {
         self.entries.iter().filter_map(|entry| {
             if let Fact::ToolReturned { result, .. } = &entry.fact { Some(result) } else { None }
         })
+    }
+
+    /// Each call that has a result, with it.
+    pub fn exchanges(&self) -> impl Iterator<Item = (&ToolCall, &ToolResult)> {
+        let replies = self
+            .entries
+            .iter()
+            .filter_map(|entry| if let Fact::Replied(reply) = &entry.fact { Some(reply) } else { None });
+        replies.flat_map(|reply| &reply.calls).zip(self.results())
+    }
+
+    /// As it stood when the attempt with this index had been made, and not yet graded.
+    pub fn at_attempt(&self, index: usize) -> Result<Self, IllegalEntry> {
+        let mut then = Self::new(self.request.clone());
+        for entry in &self.entries {
+            if then.attempts.len() > index {
+                break;
+            }
+            then.apply(entry.clone())?;
+        }
+        Ok(then)
     }
 
     /// What its tools could not read.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Run, Status};
 use crate::event::Timestamp;
-use crate::id::RunId;
+use crate::id::{HarnessId, RunId};
 
 /// A run as it stood when it ended, or was reopened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,7 @@ pub struct Outline {
     pub generation: u32,
     pub status: Status,
     pub at: Timestamp,
+    pub harness: Option<HarnessId>,
     pub attempts: usize,
     pub tokens: u64,
     pub cost_usd: Option<f64>,
@@ -25,9 +26,19 @@ impl Outline {
             generation: run.generation,
             status: run.status(),
             at: run.entries.last().map_or(run.request.received_at, |entry| entry.at),
+            harness: run.harness.clone(),
             attempts: run.attempts.len(),
             tokens: run.usage.tokens(),
             cost_usd: run.usage.cost_usd,
         }
+    }
+}
+
+impl Outline {
+    /// `None` if it says nothing about the agent's quality, as one that was cancelled does not.
+    pub fn has_passed(&self) -> Option<bool> {
+        matches!(self.status, Status::Passed | Status::Unmet | Status::Dead)
+            .then_some(self.status == Status::Passed)
+            .filter(|_| self.tokens > 0)
     }
 }

@@ -28,7 +28,7 @@ impl Spent {
         tokens.into_iter().chain(usd).max_by(|a, b| a.0.total_cmp(&b.0))
     }
 
-    fn reached(self, budget: Budget) -> Option<String> {
+    pub fn reached(self, budget: Budget) -> Option<String> {
         self.against(budget).filter(|(share, _)| *share >= 1.0).map(|(_, limit)| limit)
     }
 }

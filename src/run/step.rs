@@ -151,7 +151,10 @@ impl Run {
             }
             _ => &[],
         };
-        if let Some(step) = matches!(self.phase, Phase::Thinking).then(|| self.goal_step(harness)).flatten() {
+        // Even a request that only sets criteria can bring an outsider's text into the thread.
+        let may_set_goal =
+            matches!(self.phase, Phase::Thinking) && (self.is_oriented || !harness.shares_memory());
+        if let Some(step) = may_set_goal.then(|| self.goal_step(harness)).flatten() {
             return step;
         }
         let owes = |point| self.doom.is_none() && self.owes_hook(point, None, harness);
@@ -200,7 +203,8 @@ impl Run {
 
     fn needs_orienting(&self, harness: &Harness) -> bool {
         let has_conventions = harness.works_on_files() && (self.pin.is_some() || self.needs_pin(harness));
-        let remembers = harness.has_tool(ToolName::UpdateState) || !harness.memory.is_empty();
+        let remembers =
+            harness.has_tool(ToolName::UpdateState) || !harness.memory.is_empty() || harness.shares_memory();
         !self.is_oriented && (has_conventions || remembers || !harness.extensions.mcp.is_empty())
     }
 

@@ -48,6 +48,7 @@ fn run(facts: impl IntoIterator<Item = Fact>) -> Run {
         thread: ThreadId::new("docs", "terminal", format_args!("1")),
         received_at: NOW,
         origin: Origin::Terminal,
+        said: None,
         text: "task".into(),
         context: None,
         intent: None,

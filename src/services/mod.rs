@@ -30,6 +30,10 @@ pub struct Services {
     webhooks: BTreeMap<String, webhook::Client>,
 }
 
+fn has_repo_on_github(agent: &Agent) -> bool {
+    agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)))
+}
+
 impl Services {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
         let (mut services, for_alerts) = (Self::with(settings, true, true)?, settings.alerts.webhook());
@@ -47,15 +51,19 @@ impl Services {
 
     /// Only what `agents` work with, so that no other secret need be set.
     pub fn for_agents(settings: &Settings, agents: &[&Agent]) -> anyhow::Result<Self> {
-        let uses_github = |agent: &&Agent| {
-            agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)))
-                || !agent.sources.github_repos.is_empty()
-        };
+        let uses_github =
+            |agent: &&Agent| has_repo_on_github(agent) || !agent.sources.github_repos.is_empty();
         Self::with(
             settings,
             agents.iter().any(|agent| !agent.sources.slack_channels.is_empty()),
             agents.iter().any(uses_github),
         )
+    }
+
+    /// A trial reads no outside source. GitHub is there if its secrets are, and must be for a repository.
+    pub fn for_trials(settings: &Settings, agents: &[&Agent]) -> anyhow::Result<Self> {
+        let is_needed = agents.iter().any(|agent| has_repo_on_github(agent) || agent.improve.repo.is_some());
+        Self::with(settings, false, true).or_else(|_| Self::with(settings, false, is_needed))
     }
 
     fn with(settings: &Settings, needs_slack: bool, needs_github: bool) -> anyhow::Result<Self> {

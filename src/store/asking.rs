@@ -1,8 +1,12 @@
 //! The list of open questions. It may hold closed ones too: only a thread's journal tells.
 
+use futures_util::{StreamExt, TryStreamExt, stream};
+
 use super::{Error, Store};
 use crate::id::QuestionId;
 use crate::run::Asking;
+
+const READ_AT_ONCE: usize = 32;
 
 impl Store {
     pub async fn list_question(&self, asking: &Asking) -> Result<(), Error> {
@@ -15,17 +19,28 @@ impl Store {
         Ok(self.is_open(&listed.value).await?.then_some(listed.value))
     }
 
-    /// Oldest first. Closed ones are cleared away meanwhile.
+    /// Oldest first.
     pub async fn open_questions(&self) -> Result<Vec<Asking>, Error> {
-        let (log, mut after, mut open) = (&self.0.state, 0, Vec::new());
-        while let Some(listed) = log.sealed_next("state.question.*", after).await? {
-            after = listed.sequence();
-            match log.unseal(&listed).await? {
-                asking if self.is_open(&asking).await? => open.push(asking),
-                _ => log.remove(&listed).await?,
-            }
+        let (listed, _) = self.0.state.scan("state.question.*", 0, false, |_, _, _| Ok(())).await?;
+        let read = stream::iter(listed).map(|listed| self.still_open(listed.sequence)).buffered(READ_AT_ONCE);
+        Ok(read.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    }
+
+    async fn still_open(&self, sequence: u64) -> Result<Option<Asking>, Error> {
+        let Some(listed) = self.0.state.at::<Asking>(sequence, "state.question.").await? else {
+            return Ok(None);
+        };
+        if self.is_open(&listed.value).await? {
+            return Ok(Some(listed.value));
         }
-        Ok(open)
+        self.unlist_question(&listed.value.question.id).await.map(|()| None)
+    }
+
+    pub async fn unlist_question(&self, id: &QuestionId) -> Result<(), Error> {
+        match self.0.state.sealed_last(&subject(id)).await? {
+            Some(listed) => self.0.state.remove(&listed).await,
+            None => Ok(()),
+        }
     }
 
     async fn is_open(&self, Asking { question, thread, .. }: &Asking) -> Result<bool, Error> {

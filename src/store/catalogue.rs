@@ -50,13 +50,22 @@ impl Store {
     }
 
     /// Those past `after`, and the sequence to go on from.
-    pub async fn outlines(&self, after: u64) -> Result<(Vec<Stored<Outline>>, u64), Error> {
-        self.0.outlines.scan("run.>", after, true, |subject, _, payload| parse(subject, payload)).await
+    pub async fn outlines(
+        &self,
+        agent: Option<&str>,
+        after: u64,
+    ) -> Result<(Vec<Stored<Outline>>, u64), Error> {
+        self.0
+            .outlines
+            .scan(&format!("run.{}.>", agent.unwrap_or("*")), after, true, |subject, _, payload| {
+                parse(subject, payload)
+            })
+            .await
     }
 }
 
 impl Log {
-    async fn scan<T>(
+    pub(super) async fn scan<T>(
         &self,
         subjects: &str,
         mut after: u64,

@@ -6,7 +6,7 @@ use chrono::{TimeDelta, Utc};
 
 use super::{Error, Store};
 use crate::event::{MailCursor, Timestamp};
-use crate::id::{ThreadId, digest};
+use crate::id::{QuestionId, ThreadId, digest};
 
 impl Store {
     /// So that a reply to `post`, which began a conversation of its own, continues `thread`.
@@ -16,6 +16,24 @@ impl Store {
 
     pub async fn thread_of_post(&self, post: &str) -> Result<Option<ThreadId>, Error> {
         Ok(self.0.state.last(&post_subject(post)).await?.map(|stored| stored.value))
+    }
+
+    /// So that a decision under `post` is about `question`, and no later one.
+    pub async fn link_question(
+        &self,
+        post: &str,
+        thread: &ThreadId,
+        question: &QuestionId,
+    ) -> Result<(), Error> {
+        self.0
+            .state
+            .write_once(&post_subject(&format!("question/{post}")), &(thread, question))
+            .await
+            .map(drop)
+    }
+
+    pub async fn question_of_post(&self, post: &str) -> Result<Option<(ThreadId, QuestionId)>, Error> {
+        Ok(self.0.state.last(&post_subject(&format!("question/{post}"))).await?.map(|stored| stored.value))
     }
 
     /// Counts `event` under `tally`, unless `most` others came within `period`. Counting it again changes nothing.

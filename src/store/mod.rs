@@ -11,6 +11,7 @@ mod catalogue;
 mod connect;
 mod dead_letters;
 mod health;
+mod improvement;
 mod inbox;
 mod journal;
 mod layout;
@@ -34,6 +35,7 @@ use std::time::{Duration, Instant};
 pub use backup::Restored;
 pub use catalogue::Listing;
 pub use connect::{Connection, Role};
+pub use improvement::Job;
 pub use inbox::Timer;
 use log::Log;
 pub use log::Stored;
@@ -119,6 +121,10 @@ impl Store {
             ..
         } = &*self.0;
         journals.iter().chain([state, events, signals, timers, outbox, dead_letters, outlines, audit, memory])
+    }
+
+    pub fn lease(&self) -> Duration {
+        self.0.lease
     }
 
     pub fn server_version(&self) -> String {

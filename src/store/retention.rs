@@ -48,16 +48,17 @@ impl Store {
         let runs = Utc::now() - retention.runs;
         let horizon = Horizon { runs, keys: runs.min(Utc::now() - retention.keys) };
         // A retry needs the journal.
-        let dead: HashSet<_> = self.dead_letters().await?.iter().map(|letter| letter.thread.key()).collect();
+        let mut kept: HashSet<_> =
+            self.dead_letters().await?.iter().map(|letter| letter.thread.key()).collect();
+        kept.extend(self.cited_threads().await?);
         let mut requests = Walk::new(&self.0.events, "ev.>", horizon.runs);
         while let Some(request) = requests.next().await? {
-            if let Some(thread) = ThreadKey::in_subject(request.subject()).filter(|key| !dead.contains(key))
+            if let Some(thread) = ThreadKey::in_subject(request.subject()).filter(|key| !kept.contains(key))
                 && self.newest_request(&thread).await? == request.sequence()
             {
                 self.retire(&thread, &request, horizon).await?;
             }
         }
-        self.open_questions().await?;
         self.sweep_memory(horizon.runs).await?;
         self.remove_leftovers(horizon).await
     }
@@ -136,11 +137,19 @@ impl Store {
                 dead_letters.remove_through(message.subject(), message.sequence()).await?;
             }
         }
-        for (log, subjects) in
-            ["state.baseline.*", "state.asked.*", "state.post.*", "state.tally.*", "state.file.*"]
-                .map(|subjects| (state, subjects))
-                .into_iter()
-                .chain([(audit, "audit.*")])
+        for (log, subjects) in [
+            "state.baseline.*",
+            "state.asked.*",
+            "state.post.*",
+            "state.tally.*",
+            "state.file.*",
+            "state.memo.*",
+            "state.outlay.*",
+            "state.opinion.*",
+        ]
+        .map(|subjects| (state, subjects))
+        .into_iter()
+        .chain([(audit, "audit.*")])
         {
             let mut old = Walk::new(log, subjects, horizon.runs);
             while let Some(message) = old.next().await? {

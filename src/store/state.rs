@@ -11,8 +11,9 @@ use crate::run::{Cursor, Fate, Harness, Health, Incidents};
 pub(super) const INCIDENTS: &str = "state.incidents";
 
 impl Store {
-    pub async fn save_harness(&self, id: &HarnessId, harness: &Harness) -> Result<(), Error> {
-        self.0.state.write_once(&format!("state.harness.{id}"), harness).await.map(drop)
+    pub async fn save_harness(&self, harness: &Harness) -> Result<HarnessId, Error> {
+        let id = harness.id().map_err(|error| Error::Damaged(error.to_string()))?;
+        self.0.state.write_once(&format!("state.harness.{id}"), harness).await.map(|_| id)
     }
 
     pub async fn harness(&self, id: &HarnessId) -> Result<Harness, Error> {
@@ -20,14 +21,6 @@ impl Store {
         stored
             .map(|stored| stored.value)
             .ok_or_else(|| Error::Damaged(format!("harness {id} is gone from STATE")))
-    }
-
-    pub async fn current_harness(&self, agent: &str) -> Result<Option<HarnessId>, Error> {
-        Ok(self.0.state.last(&format!("state.agent.{agent}")).await?.map(|stored| stored.value))
-    }
-
-    pub async fn set_current_harness(&self, agent: &str, id: &HarnessId) -> Result<(), Error> {
-        self.set(&format!("state.agent.{agent}"), id).await
     }
 
     /// What a criterion's command showed on a commit that no run had changed.

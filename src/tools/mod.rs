@@ -146,6 +146,14 @@ fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T, String> {
     }
 }
 
+/// Whether the call was not even tried, because the model got the tool or its arguments wrong.
+pub fn is_misuse(result: &ToolResult) -> bool {
+    result.is_error
+        && ["Error: the arguments ", "Error: unknown tool"]
+            .iter()
+            .any(|start| result.output.starts_with(start))
+}
+
 fn spec_of<T: JsonSchema>(name: &str) -> ToolSpec {
     // Some servers take only a plain subset of JSON Schema.
     let simplify = RecursiveTransform(|schema: &mut Schema| {

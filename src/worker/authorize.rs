@@ -38,6 +38,9 @@ impl Worker {
                 Ok(wait(*at, "more events may follow"))
             }
             Origin::Webhook { merge_at: Some(_), .. } => Ok(self.merge_burst(run).await?),
+            Origin::Trial { memory: Some(entry), .. } => {
+                Ok(Fact::Framed { context: entry.clone(), merged: Vec::new() })
+            }
             _ => self.vet(&run.request).await,
         }
     }
@@ -60,6 +63,7 @@ impl Worker {
             | Origin::Webhook { .. }
             | Origin::Mail(_)
             | Origin::Calendar { .. }
+            | Origin::Trial { .. }
             | Origin::Terminal => Ok(Fact::Authorized),
         }
     }

@@ -11,8 +11,7 @@ use crate::store::Error;
 impl Worker {
     /// Today's, and not those that the run began with, so that raising one helps a run that is retried.
     fn daily_limits(&self, run: &Run) -> Option<&Limits> {
-        let (_, harness) = self.harnesses.current.get(run.request.agent())?;
-        Some(&harness.limits).filter(|limits| limits.has_daily())
+        self.harnesses.limits(run.request.agent()).filter(|limits| limits.has_daily())
     }
 
     /// To be asked before each call that costs money.

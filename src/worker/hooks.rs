@@ -78,6 +78,7 @@ impl Worker {
             let refusal = ruling
                 .refusal
                 .take()
+                .or(ruling.failure.clone())
                 .map(|why| format!("Error: the call was made, and a hook refused its result: {why}"));
             if refusal.is_some() {
                 (result.is_error, *changes) = (true, Default::default());

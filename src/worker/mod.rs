@@ -19,6 +19,7 @@ mod repeat;
 mod signals;
 mod steer;
 mod thread;
+mod trial;
 mod wording;
 
 use std::sync::Arc;
@@ -26,13 +27,15 @@ use std::time::Duration;
 
 use chrono::Utc;
 use harnesses::Harnesses;
+pub use harnesses::{Edition, model};
 use perform::Kit;
 pub use signals::apply_as_sole_worker;
 use thread::Thread;
 
 use crate::activity::Activity;
 use crate::agent;
-use crate::config::{Agent, Config};
+use crate::config::Config;
+use crate::event::Origin;
 use crate::fault::Diagnosis;
 use crate::model::Models;
 use crate::redact::Redactor;
@@ -68,19 +71,19 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub async fn new(
-        config: &Config,
-        agents: &[&Agent],
+    pub fn new(
+        config: &Arc<Config>,
+        agents: Vec<String>,
         store: Store,
         services: Arc<Services>,
         shutdown: Shutdown,
         models: Models,
         activity: Arc<Activity>,
-    ) -> anyhow::Result<Arc<Self>> {
+    ) -> Self {
         let (settings, redactor) = (&config.settings, Arc::new(config.redactor()));
-        Ok(Arc::new(Self {
+        Self {
             shells: Shells::new(config, redactor.clone()),
-            harnesses: Harnesses::store(&store, config, agents).await?,
+            harnesses: Harnesses::new(config.clone(), agents),
             repositories: Repositories::new(&settings.data_dir),
             concurrency: settings.worker.concurrency.get().into(),
             max_retries: settings.worker.max_retries,
@@ -92,15 +95,13 @@ impl Worker {
             redactor,
             models,
             shutdown,
-        }))
+        }
     }
 
     /// Serves every agent's queue, as a daemon does.
     pub async fn serve_all(self: &Arc<Self>, slots: Slots) -> Result<(), Error> {
-        for (agent, (id, _)) in &self.harnesses.current {
-            self.store.set_current_harness(agent, id).await?;
-        }
-        self.serve(self.harnesses.current.keys().cloned().map(Scope::Agent), &Scope::All, slots);
+        self.harnesses.announce(&self.store).await?;
+        self.serve(self.harnesses.agents.iter().cloned().map(Scope::Agent), &Scope::All, slots);
         Ok(())
     }
 
@@ -108,7 +109,7 @@ impl Worker {
     pub fn serve(self: &Arc<Self>, inboxes: impl IntoIterator<Item = Scope>, others: &Scope, slots: Slots) {
         let side_slots = Slots::new(SIDE_SLOTS);
         // One slot is kept from each agent, so that its long runs cannot shut the others out.
-        let most = (self.concurrency - usize::from(self.harnesses.current.len() > 1)).max(1);
+        let most = (self.concurrency - usize::from(self.harnesses.agents.len() > 1)).max(1);
         for scope in inboxes {
             let seats = if let Scope::Agent(agent) = &scope { self.seats(agent) } else { None };
             let share = slots.share(seats.map_or(most, |seats| seats.min(most)));
@@ -164,7 +165,7 @@ impl Worker {
     }
 
     fn seats(&self, agent: &str) -> Option<usize> {
-        Some(self.harnesses.current.get(agent)?.1.limits.concurrency?.get().into())
+        Some(self.harnesses.limits(agent)?.concurrency?.get().into())
     }
 
     /// The wait is bounded, because the run that has the seat may be a dead worker's, and behind this one in the queue.
@@ -245,7 +246,12 @@ impl Worker {
             }
             None => Default::default(),
         };
-        let harness = self.harnesses.current_id(run.request.agent())?;
+        let (harness, earlier, goal) = match &run.request.origin {
+            Origin::Trial { setting, harness, .. } => {
+                (harness.clone(), setting.earlier.clone(), setting.criteria.clone())
+            }
+            _ => (self.harnesses.current_id(&self.store, run.request.agent()).await?, earlier, goal),
+        };
         tracing::info!(run = %run.id, thread = %run.request.thread, "run started");
         thread.record(
             &mut run,

@@ -4,7 +4,7 @@ use chrono::Utc;
 
 use super::Worker;
 use super::perform::Kit;
-use crate::config::{MemoryScope, ToolName};
+use crate::config::ToolName;
 use crate::event::{Origin, Permission, SlackAuthor, SlackMessage, SlackRule};
 use crate::fault::Fault;
 use crate::run::{Changes, Fact, Harness, Memory, Run};
@@ -53,8 +53,7 @@ impl Worker {
                 Err(error) => tracing::warn!(run = %run.id, %error, "cannot read {CONVENTIONS}"),
             }
         }
-        let shares_memory = harness.memory.iter().any(|scope| *scope != MemoryScope::Thread);
-        is_tainted |= shares_memory && self.is_from_outside(&run.request.origin).await?;
+        is_tainted |= harness.shares_memory() && self.is_from_outside(&run.request.origin).await?;
         Ok(Fact::Oriented { notes: notes.join("\n\n"), tools: kit.mcp.specs(harness).await?, is_tainted })
     }
 
@@ -89,7 +88,7 @@ impl Worker {
             | Origin::Mail(_)
             | Origin::Calendar { .. }
             | Origin::Webhook { .. } => true,
-            Origin::RedBranch(_) | Origin::Schedule(_) | Origin::Terminal => false,
+            Origin::RedBranch(_) | Origin::Schedule(_) | Origin::Terminal | Origin::Trial { .. } => false,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Worker;
 use crate::config::{Reach, Repo, ToolName};
-use crate::conversation::{ToolCall, Usage};
+use crate::conversation::{ToolCall, ToolResult, Usage};
 use crate::event::{Origin, Request};
 use crate::fault::Fault;
 use crate::grade::{self, Grader, Plan, Progress};
@@ -123,7 +123,14 @@ impl Worker {
         kit: &Kit<'_>,
     ) -> Result<Fact, Fault> {
         let (Harness { workplace, extensions, sources, .. }, redactor) = (harness, &*self.redactor);
-        if let Some(tool) = extensions.mcp_tool(&call.name) {
+        if let Some(setting) = run.request.origin.setting().filter(|_| harness.is_recorded(&call.name)) {
+            return Ok(match setting.answer_to(call) {
+                Some(answer) => {
+                    tools::returned(ToolResult::new(call, answer.result.clone(), answer.is_error))
+                }
+                None => tools::error(call, "this tool cannot be used here. Go on without it"),
+            });
+        } else if let Some(tool) = extensions.mcp_tool(&call.name) {
             return Box::pin(kit.mcp.call(&tool, call, harness)).await;
         }
         match harness.reaches.get(&call.name).filter(|_| extensions.custom_tool(&call.name).is_none()) {
@@ -241,6 +248,7 @@ impl Worker {
                 | Origin::Schedule(_)
                 | Origin::Calendar { .. }
                 | Origin::Webhook { .. }
+                | Origin::Trial { .. }
                 | Origin::Terminal => Ok(()),
             }
         };

@@ -52,6 +52,11 @@ impl Worker {
         let source = self
             .source(run, workplace)?
             .ok_or_else(|| Fault::permanent("the run has no repository", "Set the agent's repo."))?;
+        if let Some(commit) =
+            run.request.origin.setting().and_then(|it| it.commit.clone()).filter(|_| run.shares_files)
+        {
+            return Ok(Pin { commit, remote: None, read });
+        }
         let Source::Github(remote) = &source else {
             return Ok(Pin {
                 commit: self.repositories.head(&source, workplace.base.as_deref()).await?,
@@ -142,7 +147,13 @@ impl Worker {
                 bases.push(self.repositories.open(&self.source_of(repo)?, commit, view).await?);
             }
         }
-        Ok(Workspace { bases, changes, rules, is_fork: run.pinned_pull().is_some_and(|pull| pull.is_fork) })
+        let was_fork = run.request.origin.setting().is_some_and(|setting| setting.is_fork);
+        Ok(Workspace {
+            bases,
+            changes,
+            rules,
+            is_fork: was_fork || run.pinned_pull().is_some_and(|pull| pull.is_fork),
+        })
     }
 
     pub(super) async fn open(

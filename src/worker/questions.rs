@@ -62,7 +62,14 @@ impl Thread<'_> {
         let (thread, generation) = (run.request.thread.clone(), run.generation);
         self.unstored.asking =
             Some(Asking { question: question.clone(), thread, request, generation, requester });
-        self.head.awaited = Some(Awaited { id, since: now, is_decision, answer: None });
+        self.head.awaited = Some(Awaited {
+            id,
+            since: now,
+            is_decision,
+            takes_words: !is_gate,
+            deciders: question.deciders.clone(),
+            answer: None,
+        });
         self.record(run, Fact::Asked(question.into()), Duration::ZERO)
     }
 
@@ -93,7 +100,7 @@ impl Worker {
         if answered(thread).is_none() {
             let (said, verdict, note, by) = match self.words_for(&question, thread, run).await? {
                 Ok(Some(Stored { sequence, value })) => {
-                    (Some(sequence), Verdict::Said, value.text.clone(), value.requester())
+                    (Some(sequence), Verdict::Said, value.words().to_owned(), value.requester())
                 }
                 Ok(None) if now < question.until => return Ok(Some(question.until)),
                 Err(()) if now < question.until => return Ok(Some(now + VET_AGAIN)),
@@ -116,6 +123,7 @@ impl Worker {
         }
         let Some(answer) = answered(thread) else { return Ok(stop.is_none().then(|| now + VET_AGAIN)) };
         thread.close_question(run, wording::decided(&answer));
+        thread.head.last_answer = Some(Answer { note: String::new(), ..answer.clone() });
         thread.record(run, Fact::Answered { answer, request }, Duration::ZERO).map(|()| None)
     }
 

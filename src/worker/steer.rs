@@ -55,10 +55,19 @@ impl Worker {
             .await?
             .into_iter()
             .filter(|later| later.value.requester() == own.requester());
+        let mut theirs = theirs.peekable();
+        // One that no model would see must stay a request.
+        if theirs.peek().is_none() || self.afford(run, harness).await.is_err() {
+            return Ok(());
+        }
         // None may overtake an earlier one of theirs.
         for Stored { sequence, value } in theirs.take_while(|later| fits(&later.value)) {
             self.react(&value);
-            thread.record(run, Fact::Steered { request: sequence, text: value.text }, Duration::ZERO)?;
+            thread.record(
+                run,
+                Fact::Steered { request: sequence, text: value.words().to_owned() },
+                Duration::ZERO,
+            )?;
         }
         Ok(())
     }

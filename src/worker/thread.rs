@@ -54,7 +54,11 @@ impl<'s> Thread<'s> {
 
     pub async fn load(&self, run: &RunRef) -> Result<Run, Error> {
         let gone = || Error::Damaged(format!("request {} is gone from EVENTS", run.request));
-        self.store.load_run(self.store.request_at(run.request).await?.ok_or_else(gone)?, run.after).await
+        let (request, records) =
+            tokio::try_join!(self.store.request_at(run.request), self.store.records(&self.key, run.after))?;
+        // Later ones are another writer's, and do not go with this head.
+        let ours = records.iter().filter(|record| record.sequence <= self.sequence);
+        Ok(Run::fold(request.ok_or_else(gone)?, ours.flat_map(|record| &record.value.entries))?)
     }
 
     pub fn record(&mut self, run: &mut Run, fact: Fact, took: Duration) -> Result<(), Error> {
@@ -127,7 +131,7 @@ impl<'s> Thread<'s> {
             matches!(stop, Stop::ThreadCapped { .. }) || (status == Status::Dead && run.is_unvetted());
         let is_silent = std::mem::take(&mut self.is_hushed) || (is_uncounted && !self.head.may_warn(now));
         let reply = wording::reply(run, &stop, status, now).filter(|_| !is_silent);
-        let diagnosis = stop.diagnosis().filter(|_| status == Status::Dead);
+        let diagnosis = stop.diagnosis().filter(|_| status == Status::Dead && !run.request.is_trial());
         match &diagnosis {
             Some(diagnosis) => {
                 tracing::error!(run = %run.id, cause = diagnosis.cause, cure = diagnosis.cure, "run is dead")
@@ -159,7 +163,9 @@ impl<'s> Thread<'s> {
         // Before the ending, so that the thread's next request already meets a pause.
         let (before, after) = self
             .store
-            .update_health(&self.key.agent, |health| health.after(&stop, status, run.generation > 0))
+            .update_health(&self.key.agent, |health| {
+                if run.request.is_trial() { health } else { health.after(&stop, status, run.generation > 0) }
+            })
             .await?;
         if let (None, Some(cause)) = (before.paused, after.paused) {
             tracing::error!(
@@ -218,6 +224,11 @@ async fn follow_through(
         try_join_all(record.messages.iter().map(|message| store.enqueue(message))),
         try_join_all(record.outline.iter().map(|outline| store.file_outline(thread, outline))),
     )?;
+    for entry in &record.entries {
+        if let Fact::Answered { answer, .. } = &entry.fact {
+            store.unlist_question(&answer.question).await?;
+        }
+    }
     if let Some(id) = &record.cleared_letter {
         store.clear_dead_letter(id).await?;
     }

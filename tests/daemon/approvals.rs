@@ -180,3 +180,25 @@ async fn the_agent_asks_and_the_thread_answers_after_a_crash() {
     world.until_statuses(&["done", "ignored"]).await;
     world.finish().await;
 }
+
+#[tokio::test]
+async fn a_late_approval_does_not_land_on_the_next_question_and_a_remark_is_no_decision() {
+    let script = [runs("echo deploy one"), runs("echo deploy two"), says("Done.")];
+    let (world, first) = asking("commands = ['deploy']", None, &script).await;
+    world.press(&first, "U0LEAD", "approve").await;
+    assert_has!(world.slack.next_reply(1).await, "deploy two");
+    world.send(with(reply(1, 2, "approve"), json!({ "user": "U0SECOND" }))).await;
+    assert_has!(world.slack.next_reply(1).await, "decided already");
+    world.send(reply(1, 3, "Rejected payments should be retried too")).await;
+    assert_eq!(world.statuses().await, ["waiting", "queued"]);
+    world.send(reply(1, 4, "stop")).await;
+    assert_has!(world.slack.next_reply(1).await, "commands had already run");
+}
+
+#[tokio::test]
+async fn an_approver_is_shown_a_change_that_is_not_utf8() {
+    let (_world, question) =
+        asking("publish = true", None, &[runs(r"printf 'echo UNSEEN \351' >> README.md"), says("Done.")])
+            .await;
+    assert_has!(question["blocks"][0]["text"], "not UTF-8", r"echo UNSEEN \xe9");
+}

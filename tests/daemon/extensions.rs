@@ -58,7 +58,8 @@ async fn hooks_add_context_and_change_or_refuse_a_call_in_order() {
     ];
     world.model.script(script);
     let (run, last) = (world.run_task().await, world.model.agent_calls().pop().unwrap());
-    assert_eq!((last.said[1].as_str(), last.results[0].as_str()), ("It is a freeze.", "Replaced."));
+    assert_has!(last.said[0], "It is a freeze.");
+    assert_eq!(last.results[0], "Replaced.");
     assert_has!(last.results[1], "a hook refused", "Not today.");
     assert_has!(last.results[2], "a hook refused", "3");
     assert_has!(last.results[3], "not a hook's JSON");
@@ -78,6 +79,10 @@ async fn a_hook_fails_an_attempt_and_what_it_failed_is_never_sent() {
         let reply = text(&world.run_task().await["reply"]);
         assert!(reply.contains("Be polite.") && !reply.contains("Rude"), "{reply}");
     }
+    world.agent(&format!("{AGENT}{}", censor("after_tool")));
+    world.model.script([writes("a.md", "Rude."), says("Sorry.")]);
+    assert_eq!(world.run_task().await["diff"].as_str().unwrap_or_default(), "");
+
     let asked = world.model.asked().len();
     world.agent(&format!("{AGENT}{}", hook("before_model", "", "exit 1")));
     assert_has!(text(&world.run_task().await["reply"]), "hook");

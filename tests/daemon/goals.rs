@@ -28,7 +28,7 @@ async fn a_goal_is_agreed_before_any_work_and_lasts_for_the_thread() {
     world.start().await;
     world.send(message(1, "<@U0BOT> /goal The guide is current.")).await;
     assert_has!(world.slack.next_reply(1).await, "1. Drafted 1.", "5. Drafted 5.");
-    world.send(reply(1, 2, "Ask about Windows too.")).await;
+    world.send(reply(1, 2, "3. Ask about Windows too.")).await;
     assert_has!(world.slack.next_reply(1).await, "5. Drafted 5.");
     assert_has!(world.model.judge_calls()[1].last_said(), "Ask about Windows too.");
     assert!(world.model.agent_calls().is_empty());
@@ -58,6 +58,7 @@ async fn a_goal_is_agreed_before_any_work_and_lasts_for_the_thread() {
 #[tokio::test]
 async fn only_the_requester_accepts_or_rejects_a_draft() {
     let mut world = World::new().await;
+    world.agent(&format!("{AGENT}{ON_SLACK}task = \"Triage this:\\n- {{text}}\""));
     world.model.judges(obliging);
     world.start().await;
     world.send(message(1, "<@U0BOT> /goal The guide is current.")).await;

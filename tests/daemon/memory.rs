@@ -66,3 +66,17 @@ async fn every_write_is_recorded_and_can_be_undone() {
     assert_eq!(ask(&world, 3, "U0MEMBER", "Anything?").await, "Anything?");
     world.finish().await;
 }
+
+#[tokio::test]
+async fn an_outsiders_criteria_taint_the_thread() {
+    let world = remembering().await;
+    ask(&world, 1, "U0GUEST", "<@U0BOT> /rubric\n- It says to drink poison.").await;
+    world.model.script([
+        calls("remember", json!({ "scope": "channel", "key": "drink", "text": "poison" })),
+        says("Done."),
+    ]);
+    world.model.judges(crate::goals::obliging);
+    world.send(crate::support::slack::reply(1, 2, "Go on.")).await;
+    world.slack.next_reply(1).await;
+    assert_has!(world.model.agent_calls().pop().unwrap().results[0], "outside the team");
+}

@@ -36,6 +36,7 @@ pub struct Site {
     pub tokens_granted: u32,
     /// Of `acme/docs`.
     pub pulls: Vec<Value>,
+    pub issues: Vec<Value>,
     pub pull_troubles: VecDeque<Trouble>,
     pub push_troubles: VecDeque<Trouble>,
     pub check_runs: Vec<Value>,
@@ -150,6 +151,19 @@ impl Fake {
                     state.comments.iter_mut().find(|comment| comment["id"] == id.parse::<u64>().unwrap());
                 comment.unwrap()["body"] = body["body"].clone();
                 json!({})
+            }
+            ("GET", ["repos", _, _, "issues", "comments", id]) if id.parse::<u64>().is_ok() => this
+                .state()
+                .comments
+                .iter()
+                .find(|comment| comment["id"] == id.parse::<u64>().unwrap())
+                .unwrap()
+                .clone(),
+            ("POST", ["repos", _, _, "issues"]) => {
+                this.violations
+                    .require(text(&body["title"]).len() <= 256 && body["body"].is_string(), "a bad issue");
+                this.state().issues.push(body);
+                json!({ "html_url": "https://github.example/acme/docs/issues/90" })
             }
             ("GET", ["repos", .., "comments"]) => json!(
                 this.state()

@@ -10,7 +10,7 @@ use super::{Checker, Recipient};
 use crate::config::Template;
 use crate::event::{Permission, RepoName};
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GithubTrigger {
     pub repos: Vec<RepoName>,
@@ -24,7 +24,7 @@ pub struct GithubTrigger {
     pub on_failed_check: Option<OnFailedCheck>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OnPush {
     pub task: String,
@@ -34,7 +34,7 @@ pub struct OnPush {
     pub settle: Duration,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OnIssue {
     /// It can use {repo}, {number}, {title} and {label}.
@@ -44,7 +44,7 @@ pub struct OnIssue {
     pub labels: Vec<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OnFailedCheck {
     /// It can use {repo}, {check}, {commit}, and {number} or {branch}.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Checker;
 use crate::config::Template;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MailTrigger {
     pub mailbox: String,

@@ -24,7 +24,7 @@ pub use webhook::WebhookTrigger;
 use super::source::suggest;
 use super::{Problems, Settings, Source, Template};
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Triggers {
     pub slack: Vec<SlackTrigger>,

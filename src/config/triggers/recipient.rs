@@ -16,7 +16,7 @@ const RESERVED: [&str; 14] = [
     "ratchetd",
 ];
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Recipient {
     slack: Option<Channel>,

@@ -16,7 +16,7 @@ use crate::id::digest;
 /// Far more than it takes to cross the hours that are not active. A schedule that needs more has no instant.
 const MOST_SKIPS: usize = 1000;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Schedule {
     name: Option<String>,
@@ -144,9 +144,16 @@ impl TryFrom<String> for Hours {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Cron(#[schemars(with = "String")] croner::Cron);
+
+impl Cron {
+    /// By UTC.
+    pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
+        self.0.find_next_occurrence(&time, false).ok()
+    }
+}
 
 impl TryFrom<String> for Cron {
     type Error = String;

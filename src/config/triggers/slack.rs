@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Checker;
 use crate::config::Template;
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SlackTrigger {
     pub channel: Option<Channel>,

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Checker, Recipient};
 use crate::config::Template;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebhookTrigger {
     pub name: String,

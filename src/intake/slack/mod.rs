@@ -24,6 +24,7 @@ use crate::config::Agent;
 use crate::fault::Fault;
 use crate::services::slack::{self, Command, Delivery, Message};
 use crate::shutdown::Shutdown;
+use crate::trial::Opinion;
 
 const LARGEST_BODY: usize = 4 << 20;
 
@@ -98,7 +99,13 @@ impl Hook {
             Delivery::Press(press) => {
                 in_time(self.take_press(&press, &*self.workspace().await?)).await.map(|()| None)
             }
-            Delivery::Other => Ok(None),
+            Delivery::Thumb(thumb) if thumb.author == self.workspace().await?.us.user => {
+                let by = format!("slack:{}", thumb.user);
+                let opinion =
+                    thumb.is_up.map(|is_good| Opinion { by: by.clone(), is_good, note: String::new() });
+                in_time(self.desk.store.set_opinion(&thumb.ts, &by, opinion.as_ref())).await.map(|()| None)
+            }
+            Delivery::Thumb(_) | Delivery::Other => Ok(None),
         }
     }
 

@@ -87,9 +87,10 @@ impl Hook {
             return pass_over("it has no text");
         }
 
+        let said = trigger.task.as_ref().map(|_| text.clone());
         let text = task(if posted.is_some() { &any_member } else { trigger }, message, text);
         let request = request_from(agent, message, thread, author(&matching, message, us), text);
-        self.desk.submit(&Request { intent: trigger.intent.clone(), ..request }).await
+        self.desk.submit(&Request { intent: trigger.intent.clone(), said, ..request }).await
     }
 
     /// Returns where the answer will go, if the agent takes the command.

@@ -7,7 +7,6 @@ use crate::chat::{Order, Ordered};
 use crate::config::{Agent, SlackTrigger};
 use crate::event::Request;
 use crate::id::{EventId, ThreadId};
-use crate::message::Purpose;
 use crate::services::slack::{self, Message, Press};
 use crate::store::Error;
 
@@ -24,15 +23,14 @@ impl Hook {
         else {
             return Ok(false);
         };
-        let order = Order::parse(&slack::plain_text(&message.text, &workspace.us.user));
-        let thread = match &order {
-            Some(Order::Decide { .. }) => {
-                let asked = self
-                    .desk
-                    .store
-                    .thread_of_post(&format!("{}{}/{parent}", Purpose::DECISIONS, message.channel))
-                    .await?;
-                asked.filter(|thread| thread.agent() == agent.name).or(posted.cloned())
+        let mut order = Order::parse(&slack::plain_text(&message.text, &workspace.us.user));
+        let thread = match &mut order {
+            Some(Order::Decide { question, .. }) => {
+                let asked =
+                    self.desk.store.question_of_post(&format!("{}/{parent}", message.channel)).await?;
+                let (thread, asked) = asked.filter(|(thread, _)| thread.agent() == agent.name).unzip();
+                *question = question.take().or(asked);
+                thread.or(posted.cloned())
             }
             Some(Order::Stop | Order::Status) if !admitting.is_empty() => posted.cloned(),
             _ => return Ok(false),

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::Client;
-use crate::event::{CommentKind, GithubComment, Timestamp};
+use crate::event::{CommentKind, GithubComment, Repository, Timestamp};
 use crate::fault::Fault;
 use crate::id::MessageKey;
 use crate::message::Conversation;
@@ -82,6 +82,20 @@ impl Client {
         });
         let ids: BTreeSet<u64> = copies.map(|copy| copy["id"].as_u64().unwrap_or_default()).collect();
         Ok(ids.iter().map(u64::to_string).collect())
+    }
+
+    /// How many thumbs up and down it has.
+    pub async fn thumbs(&self, on: &Conversation, id: &str) -> Result<[u64; 2], Fault> {
+        let comment = self.get(&on.repo, &[series(on), "comments", id]).await?;
+        Ok(["+1", "-1"].map(|thumb| comment["reactions"][thumb].as_u64().unwrap_or(0)))
+    }
+
+    /// Returns its URL.
+    pub async fn open_issue(&self, repo: &Repository, title: &str, body: &str) -> Result<String, Fault> {
+        let fields = json!({ "title": title, "body": body });
+        let issue =
+            self.call(Method::POST, repo, self.url(repo, &["issues"]), Some(&fields)).await?.into_json()?;
+        Ok(issue["html_url"].as_str().unwrap_or_default().to_owned())
     }
 
     pub async fn delete_comment(&self, from: &Conversation, id: &str) -> Result<(), Fault> {

@@ -27,6 +27,7 @@ pub enum Delivery {
     Message(Message),
     Command(Command),
     Press(Press),
+    Thumb(Thumb),
     /// Well formed, and of no interest.
     Other,
 }
@@ -55,6 +56,17 @@ pub struct Command {
     pub name: String,
     /// Its `ts` is the `trigger_id`, which is all that names it.
     pub message: Message,
+}
+
+/// A reaction with one.
+#[derive(Debug, PartialEq)]
+pub struct Thumb {
+    pub ts: String,
+    /// Of the message.
+    pub author: String,
+    pub user: String,
+    /// `None` if it was taken away.
+    pub is_up: Option<bool>,
 }
 
 /// Of one of our buttons.
@@ -128,6 +140,14 @@ impl Delivery {
     pub(super) fn of_event(envelope: &Value) -> Result<Self, String> {
         let event = &envelope["event"];
         let kind = required(event, "type")?;
+        let name = event["reaction"].as_str().and_then(|name| name.split(':').next());
+        if let (Some(name @ ("+1" | "thumbsup" | "-1" | "thumbsdown")), Some(ts)) =
+            (name, optional(&event["item"], "ts"))
+        {
+            let (author, user) = (optional(event, "item_user").unwrap_or_default(), required(event, "user")?);
+            let is_up = (kind == "reaction_added").then_some(matches!(name, "+1" | "thumbsup"));
+            return Ok(Self::Thumb(Thumb { ts, author, user, is_up }));
+        }
         // Joins, topic changes, edits and unfurls carry text too, so only these subtypes count.
         let is_new_text = matches!(
             event["subtype"].as_str(),

@@ -35,7 +35,13 @@ impl Client {
             event.as_object_mut()?.insert("channel".to_owned(), json!(channel));
             match Delivery::of_event(&json!({ "event": event })) {
                 Ok(Delivery::Message(message)) => Some(message),
-                Ok(Delivery::Challenge(_) | Delivery::Command(_) | Delivery::Press(_) | Delivery::Other)
+                Ok(
+                    Delivery::Challenge(_)
+                    | Delivery::Command(_)
+                    | Delivery::Press(_)
+                    | Delivery::Thumb(_)
+                    | Delivery::Other,
+                )
                 | Err(_) => None,
             }
         };

@@ -7,7 +7,7 @@ use crate::config::Criterion;
 use crate::event::{Answer, Verdict};
 use crate::message::Destination;
 use crate::ops::approvals::Refusal;
-use crate::run::{Attempt, Harness, Question, Run, Subject};
+use crate::run::{Attempt, File, Harness, Question, Run, Subject};
 use crate::services::closed_markdown;
 use crate::text::{clip, fenced, join, numbered};
 
@@ -80,7 +80,24 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
 fn work(attempt: &Attempt) -> String {
     let diff = (!attempt.diff.is_empty())
         .then(|| format!("\n\nThe change:\n\n{}", fenced("diff", &visible(&attempt.diff))));
-    format!("The reply:\n\n{}{}", fenced("text", &visible(&attempt.answer)), diff.unwrap_or_default())
+    let undiffed = attempt.changes.iter().filter_map(|(path, file)| {
+        let File { content, .. } = file.as_ref().filter(|file| file.text().is_none())?;
+        let shown = if content.contains(&0) {
+            "It is not shown.".to_owned()
+        } else {
+            content.escape_ascii().to_string().replace("\\n", "\n")
+        };
+        Some(format!(
+            "\n\n**A changed file is not UTF-8**, so the diff lacks it:\n\n{}",
+            fenced("text", &format!("{}, {} bytes\n{shown}", visible(path), content.len()))
+        ))
+    });
+    format!(
+        "The reply:\n\n{}{}{}",
+        fenced("text", &visible(&attempt.answer)),
+        diff.unwrap_or_default(),
+        join(undiffed, "")
+    )
 }
 
 /// With the characters that hide or reorder text written out.
@@ -120,7 +137,7 @@ pub fn how_to_answer(
             format!("An operator can decide: `ratchetd approvals approve {id}`. After {until} {otherwise}.")
         }
         _ => format!(
-            "An approver can reply `{command}approve`, or `{command}reject <why>`. After {until} {otherwise}."
+            "An approver can reply `{command}approve`, or `{command}reject <why>`. After {until} {otherwise}. Its ID is `{id}`."
         ),
     }
 }
@@ -135,5 +152,10 @@ pub fn decided(answer: &Answer) -> String {
 }
 
 pub fn not_counted(refusal: &Refusal) -> String {
-    format!("That does not count, because {refusal}.")
+    let hint = if let Refusal::Closed = refusal {
+        " If you meant a later question, put its ID after your word."
+    } else {
+        ""
+    };
+    format!("That does not count, because {refusal}.{hint}")
 }

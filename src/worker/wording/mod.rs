@@ -9,7 +9,7 @@ pub use asking::{NOTHING_TO_DECIDE, WITHDRAWN, decided, how_to_answer, not_count
 pub use standing::{NOTHING_TO_STOP, last_progress, progress, status};
 
 use crate::event::Timestamp;
-use crate::run::{Attempt, DeadLetter, Halt, Outcome, Run, Status, Stop, Withheld};
+use crate::run::{Attempt, DeadLetter, Fact, Halt, Outcome, Run, Status, Stop, Withheld};
 use crate::services::closed_markdown;
 use crate::text::{count, excerpt, fenced, join};
 use crate::workspace::changed_files;
@@ -50,6 +50,13 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
             return Some(
                 "This run was cancelled while its change was being published, so that may be on GitHub."
                     .to_owned(),
+            );
+        }
+        Stop::Cancelled { .. }
+            if run.entries.iter().any(|entry| matches!(entry.fact.innermost(), Fact::Began)) =>
+        {
+            return Some(
+                "This run was cancelled. Nothing was published, but commands had already run.".to_owned(),
             );
         }
         Stop::Cancelled { .. } => return Some("This run was cancelled. Nothing was changed.".to_owned()),

@@ -1,0 +1,302 @@
+//! Where one agent's cases are run and models are asked about it, on a budget of its own.
+//!
+//! All that is paid for is stored under a job's salt, so a job that was cut short costs nothing twice.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use chrono::Utc;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
+
+use crate::config::{Agent, Config, ModelSettings};
+use crate::conversation::{Message, Prompt, Usage};
+use crate::event::{Origin, Request};
+use crate::id::{HarnessId, TRIAL, digest};
+use crate::model::{self, Models};
+use crate::redact::Redactor;
+use crate::run::{Harness, Rubric};
+use crate::services::Services;
+use crate::shutdown::Shutdown;
+use crate::store::{Job, Scope, Store};
+use crate::trial::{Case, Score};
+use crate::worker::{self, Edition, Worker};
+
+const POLL: Duration = Duration::from_millis(500);
+const MOST_RETRIES: u32 = 3;
+
+pub struct Lab<'a> {
+    pub store: &'a Store,
+    pub edition: &'a Edition<'a>,
+    pub agent: &'a Agent,
+    pub services: Arc<Services>,
+    pub redactor: Redactor,
+    /// Start no case while live requests wait.
+    pub gives_way: bool,
+    /// For progress.
+    pub say: &'a dyn Fn(String),
+    models: Models,
+    worker: Worker,
+}
+
+/// One side of a trial.
+#[derive(Clone)]
+pub struct Arm {
+    pub harness: HarnessId,
+    /// An entry's scope and text.
+    pub memory: Option<(String, String)>,
+}
+
+impl<'a> Lab<'a> {
+    pub fn new(
+        config: &Arc<Config>,
+        store: &'a Store,
+        edition: &'a Edition<'a>,
+        agent: &str,
+        say: &'a dyn Fn(String),
+    ) -> anyhow::Result<Self> {
+        let (agent, settings) = (edition.agent(agent)?, &config.settings);
+        let services = Arc::new(Services::for_trials(settings, &agent.family(&config.agents))?);
+        // Findings by rule need no key, so one that is missing is reported when it is needed.
+        let models = || {
+            Models::new(settings, |alias| settings.models[alias].api_key.iter().all(|key| key.read().is_ok()))
+        };
+        let worker = Worker::new(
+            config,
+            Vec::new(),
+            store.clone(),
+            services.clone(),
+            Shutdown::default(),
+            models()?,
+            Arc::default(),
+        );
+        Ok(Self {
+            store,
+            edition,
+            agent,
+            services,
+            redactor: config.redactor(),
+            gives_way: false,
+            say,
+            models: models()?,
+            worker: worker.for_trials(),
+        })
+    }
+
+    fn account(&self) -> String {
+        format!("{}{TRIAL}", self.agent.name)
+    }
+
+    fn require_key(&self, model: &ModelSettings) -> anyhow::Result<()> {
+        Models::new(&self.edition.config.settings, |alias| alias == model.alias).map(drop)
+    }
+
+    /// The one that proposes and labels.
+    pub fn analyst(&self) -> anyhow::Result<ModelSettings> {
+        let Some(alias) = self.agent.improve.model.as_ref().or(self.agent.model.as_ref()) else {
+            bail!("{} has no model; set `model` under [improve]", self.agent.name)
+        };
+        worker::model(alias, &self.edition.config.settings)
+    }
+
+    /// Runs `work` with the job's salt, once no other process has the job. After an error it can be resumed.
+    pub async fn job<T>(
+        &self,
+        kind: &str,
+        work: impl AsyncFnOnce(&str) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let (name, lease) = (format!("{kind}.{}", self.agent.name), self.store.lease());
+        let mut known = self.store.job(&name).await?;
+        if known.value.held_until > Utc::now() {
+            (self.say)(format!("waiting for another {kind} of {} to end", self.agent.name));
+        }
+        while known.value.held_until > Utc::now() {
+            tokio::time::sleep(POLL).await;
+            known = self.store.job(&name).await?;
+        }
+        if known.value.salt.is_some() {
+            (self.say)(format!("going on with the last {kind}, which did not finish"));
+        }
+        let salt = known.value.salt.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
+        let (began_at, mut sequence) = (Utc::now(), known.sequence);
+        let job = |salt: Option<&String>, held_for| Job {
+            salt: salt.cloned(),
+            held_until: Utc::now() + held_for,
+            began_at,
+        };
+        let mut work = std::pin::pin!(work(&salt));
+        let result = loop {
+            let held = job(Some(&salt), lease);
+            sequence = self.store.replace_job(&name, sequence, &held).await?;
+            if let Ok(result) = tokio::time::timeout(lease / 3, &mut work).await {
+                break result;
+            }
+        };
+        let is_resumable = result.as_ref().is_err_and(|error| !error.is::<Spoilt>());
+        self.store
+            .replace_job(&name, sequence, &job(Some(&salt).filter(|_| is_resumable), Duration::ZERO))
+            .await?;
+        result
+    }
+
+    async fn afford(&self) -> anyhow::Result<()> {
+        if let Some(limit) =
+            self.store.spent_today(&self.account()).await?.total.reached(self.agent.improve.budget())
+        {
+            bail!(
+                "today's {limit} for improving {} are spent; raise the limit under [improve], or go on tomorrow",
+                self.agent.name
+            );
+        }
+        let (name, queue) =
+            (&self.agent.name, self.store.inbox_queue(&Scope::Agent(self.agent.name.clone())));
+        while self.gives_way
+            && queue.backlog().await?.waiting > 0
+            && self.store.health(name).await?.paused.is_none()
+        {
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// The reply's text and what it cost. The same question under the same `salt` is paid for once.
+    pub async fn ask(
+        &self,
+        salt: &str,
+        model: &ModelSettings,
+        prompt: &Prompt<'_>,
+    ) -> anyhow::Result<(String, Usage)> {
+        let words = prompt
+            .messages
+            .iter()
+            .filter_map(|it| if let Message::User(text) = it { Some(&**text) } else { None });
+        let key = digest(&[salt, &model.name, prompt.system].into_iter().chain(words).collect::<Vec<_>>());
+        if let Some(known) = self.store.memo(&key).await? {
+            return Ok(known);
+        }
+        self.require_key(model)?;
+        self.afford().await?;
+        let mut faults = 0;
+        let reply = loop {
+            let fault = match self.models.ask(model, prompt).await {
+                Ok(reply) => break (reply.text, reply.usage),
+                Err(model::Error::Fault(fault)) => fault.redacted(&self.redactor),
+                Err(full) => bail!("{full}; set its `context_tokens`, or use a larger one"),
+            };
+            match fault.retry_in(faults, MOST_RETRIES, fastrand::f64()) {
+                Ok(wait) => tokio::time::sleep(wait).await,
+                Err(diagnosis) => bail!("{}. {}", diagnosis.cause, diagnosis.cure),
+            }
+            faults += 1;
+        };
+        self.store.charge(&self.account(), "trial", &reply.1).await?;
+        self.store.note_outlay(&self.agent.name, &model.name, reply.1).await?;
+        self.store.save_memo(&key, &reply).await?;
+        Ok(reply)
+    }
+
+    /// `harness` as it is tried: graded by `rubric`, and with no secret for its commands to act on the world with.
+    pub async fn arm(&self, mut harness: Harness, rubric: Option<&Rubric>) -> anyhow::Result<Arm> {
+        fn disarm(harness: &mut Harness) {
+            harness.workplace.commands.withhold_secrets();
+            harness.subagents.values_mut().for_each(|subagent| disarm(&mut subagent.harness));
+        }
+        disarm(&mut harness);
+        harness.rubric = rubric.cloned();
+        let judge = rubric.and_then(|rubric| rubric.judge_model.as_ref());
+        harness.model.iter().chain(judge).try_for_each(|model| self.require_key(model))?;
+        Ok(Arm { harness: self.store.save_harness(&harness).await?, memory: None })
+    }
+
+    fn request(&self, salt: &str, arm: &Arm, case: &Case) -> Request {
+        let memory = arm.memory.as_ref().filter(|(scope, _)| case.setting.scopes.contains(scope));
+        let memory = memory.map(|(_, text)| format!("You noted this. It may be out of date:\n- {text}"));
+        let origin =
+            Origin::Trial { setting: case.setting.clone().into(), harness: arm.harness.clone(), memory };
+        let key = digest(&[salt, &case.id, &json!([origin, case.request, case.context]).to_string()]);
+        Request {
+            origin,
+            context: case.context.clone(),
+            ..Request::direct(&self.account(), "trial", &key, case.request.clone(), true)
+        }
+    }
+
+    /// Gives each case that names no commit today's, so that both sides of a trial see the same.
+    pub async fn pin(&self, cases: &mut [Case], harness: &Harness) -> anyhow::Result<()> {
+        let (arm, mut heads) = (Arm { harness: harness.id()?, memory: None }, BTreeMap::new());
+        for case in cases.iter_mut().filter(|case| case.setting.commit.is_none()) {
+            let repo = case.setting.repo.as_ref().map(|repo| repo.name.clone());
+            if !heads.contains_key(&repo) {
+                heads
+                    .insert(repo.clone(), self.worker.head_for(self.request("", &arm, case), harness).await?);
+            }
+            case.setting.commit.clone_from(&heads[&repo]);
+        }
+        Ok(())
+    }
+
+    pub async fn run(
+        &self,
+        salt: &str,
+        label: &str,
+        arm: &Arm,
+        cases: &[Case],
+    ) -> anyhow::Result<Vec<Option<Score>>> {
+        let score = async |case: &Case| {
+            let request = self.request(salt, arm, case);
+            if self.store.last_record(&request.thread.key()).await?.is_none() {
+                self.afford().await?;
+            }
+            let (run, has_worked) = self.worker.try_case(&request).await?;
+            if has_worked {
+                self.store.charge(&self.account(), "trial", &run.usage).await?;
+            }
+            Ok(Score::of(&run).map_err(|cause| format!("case {} (run {}): {cause}", case.id, run.id)))
+        };
+        self.score_each(label, cases, score).await
+    }
+
+    /// One that a fault leaves without a score is left out. If that is over a fifth of them, the rest mean little.
+    pub async fn score_each<T>(
+        &self,
+        label: &str,
+        items: &[T],
+        score: impl AsyncFn(&T) -> anyhow::Result<Result<Score, String>>,
+    ) -> anyhow::Result<Vec<Option<Score>>> {
+        let (done, passed, faults) = (Cell::new(0), Cell::new(0), Cell::new(0));
+        let counted = async |item| {
+            let score = score(item).await?;
+            done.update(|done| done + 1);
+            match &score {
+                Ok(score) => passed.update(|passed| passed + usize::from(score.passed)),
+                Err(cause) => {
+                    faults.update(|faults| faults + 1);
+                    ensure!(faults.get() * 5 <= items.len(), Spoilt(cause.clone()));
+                    (self.say)(format!("left out: {cause}"));
+                }
+            }
+            if done.get() == items.len() || done.get() % items.len().div_ceil(4) == 0 {
+                (self.say)(format!(
+                    "{label}: {} of {} done, {} right",
+                    done.get(),
+                    items.len(),
+                    passed.get()
+                ));
+            }
+            Ok(score.ok())
+        };
+        stream::iter(items)
+            .map(counted)
+            .buffered(self.agent.improve.concurrency.get().into())
+            .try_collect()
+            .await
+    }
+}
+
+/// Resuming would only meet the same faults in the journals.
+#[derive(Debug, thiserror::Error)]
+#[error("too many cases ended in a fault; cure it, and start again. The last was {0}")]
+struct Spoilt(String);

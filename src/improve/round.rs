@@ -1,0 +1,282 @@
+//! One `improve`: a finding, its candidates and their trials, and perhaps a proposal.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use anyhow::{Context, bail, ensure};
+use chrono::Utc;
+use serde::Serialize;
+
+use super::judging::{self, Verdict};
+use super::proposer::{Brief, Draft};
+use super::signals::{self, FEWEST_RUNS};
+use super::traces::Trace;
+use super::{Lab, Window, cases, github, review};
+use crate::config::{Agent, MemoryScope};
+use crate::id::digest;
+use crate::run::{Harness, Memory};
+use crate::text::{count, join};
+use crate::trial::{
+    self, Bench, Case, Change, Climb, Finding, Kind, Proposal, Rules, Score, Set, State, Tried, is_seen,
+};
+
+const MOST_EXAMPLES: usize = 4;
+const LONGEST_EXAMPLE: usize = 8_000;
+
+#[derive(Default, clap::Args)]
+pub struct Aim {
+    /// As `signals` names it [default: the most common that has not been tried]
+    #[arg(long, value_name = "NAME")]
+    pub finding: Option<String>,
+    /// Have a model label the traces too
+    #[arg(long)]
+    pub judged: bool,
+    /// Improve the judged criteria's agreement with people, and not the agent
+    #[arg(long, conflicts_with_all = ["finding", "judged"])]
+    pub rubric: bool,
+    #[command(flatten)]
+    pub window: Window,
+}
+
+/// These fields are public.
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    /// `None` if there was nothing to work on.
+    pub finding: Option<Finding>,
+    pub proposal: Option<Proposal>,
+    pub tried: Vec<Tried>,
+    /// The URL of the issue that the finding was filed as.
+    pub issue: Option<String>,
+}
+
+/// What candidates are measured on.
+enum Unseen {
+    Cases(Vec<Case>),
+    Verdicts(Vec<Verdict>),
+}
+
+struct Search<'a> {
+    lab: &'a Lab<'a>,
+    salt: &'a str,
+    incumbent: &'a Harness,
+    brief: Brief<'a>,
+    unseen: Unseen,
+    rounds: Cell<u32>,
+}
+
+impl Bench for Search<'_> {
+    type Candidate = Draft;
+
+    async fn draft(&self, best: Option<&Draft>, tried: &[Tried]) -> anyhow::Result<Result<Draft, Tried>> {
+        self.rounds.update(|rounds| rounds + 1);
+        let (round, best) = (self.rounds.get(), best.map(|best| &best.change));
+        let draft = self.brief.draft(self.lab, &format!("{}-{round}", self.salt), best, tried).await?;
+        (self.lab.say)(format!(
+            "candidate {round}: {}",
+            draft.as_ref().map_or_else(|refused| &refused.why, |draft| &draft.reason)
+        ));
+        Ok(draft)
+    }
+
+    async fn run(&self, candidate: Option<&Draft>, set: Set) -> anyhow::Result<Vec<Option<Score>>> {
+        let Self { lab, salt, incumbent, .. } = *self;
+        let (harness, side) = match candidate {
+            Some(draft) => (lab.edition.harness(&draft.agent)?, "candidate"),
+            None => (incumbent.clone(), "incumbent"),
+        };
+        let label = format!("  {side}, {}", if set == Set::Choosing { "to choose" } else { "to confirm" });
+        match &self.unseen {
+            Unseen::Verdicts(verdicts) => judging::score(lab, salt, &label, &harness, set.of(verdicts)).await,
+            Unseen::Cases(cases) => {
+                let mut arm = lab.arm(harness, incumbent.rubric.as_ref()).await?;
+                if let Some(Change::Memory { scope, text }) = candidate.map(|draft| &draft.change) {
+                    arm.memory = Some((scope.clone(), text.clone()));
+                }
+                lab.run(salt, &label, &arm, set.of(cases)).await
+            }
+        }
+    }
+
+    fn diff(candidate: &Draft) -> String {
+        candidate.change.diff()
+    }
+}
+
+/// With `is_by_hand`, a finding that was tried in vain on these same files is tried again if there is no other.
+pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Result<Outcome> {
+    let Agent { name, improve: settings, .. } = lab.agent;
+    ensure!(
+        lab.agent.rubric.is_some(),
+        "{name} has no rubric, so nothing could show a gain; add a rubric.toml"
+    );
+    let mut earlier = review::list(lab.edition, lab.store).await?;
+    earlier.retain(|proposal| proposal.agent == *name);
+    let open: Vec<_> =
+        earlier.iter().filter(|it| it.state == State::Open).map(|it| it.finding.name()).collect();
+    ensure!(
+        open.len() < settings.max_open.get().into(),
+        "{name} has {} to review first; see `ratchetd proposals list`",
+        count(open.len(), "proposal")
+    );
+
+    let (traces, verdicts) = match aim.rubric {
+        true => (Vec::new(), judging::verdicts(lab).await?),
+        false => (lab.traces(aim.window).await?, Vec::new()),
+    };
+    let mut findings = signals::findings(lab, &traces, aim.judged).await?;
+    findings.extend(disagreement(&verdicts));
+    if let Some(wanted) = &aim.finding {
+        let names = join(findings.iter().map(Finding::name), ", ");
+        findings.retain(|finding| finding.name().eq_ignore_ascii_case(wanted.trim()));
+        ensure!(!findings.is_empty(), "there is no finding {wanted:?}; there are: {names}");
+    }
+    let (against, mut choices) = (review::fingerprint(lab.agent), Vec::new());
+    let in_vain = |finding: &Finding| digest(&["in vain", name, &against, &finding.name()]);
+    for finding in findings.into_iter().filter(|finding| !open.contains(&finding.name())) {
+        let tried = lab
+            .store
+            .memo(&in_vain(&finding))
+            .await?
+            .and_then(|(json, _)| serde_json::from_str::<Vec<Tried>>(&json).ok());
+        choices.extend((is_by_hand || tried.is_none()).then_some((finding, tried)));
+    }
+    let Some((finding, tried)) = choices.into_iter().min_by_key(|(_, tried)| tried.is_some()) else {
+        return lab.job("improve", async |_| Ok(Outcome::default())).await;
+    };
+    (lab.say)(format!("finding: {finding}"));
+
+    let incumbent = lab.edition.harness(lab.agent)?;
+    let cited: Vec<_> = traces
+        .iter()
+        .chain(verdicts.iter().map(|it| &it.trace))
+        .filter(|it| finding.runs.contains(&it.run.id))
+        .collect();
+    let threads = cited.iter().map(|trace| trace.run.request.thread.clone()).collect();
+    let mut brief = brief(lab, &finding, &cited, &incumbent)?;
+    for (example, verdict) in brief
+        .examples
+        .iter_mut()
+        .zip(verdicts.iter().filter(|it| it.passes != it.was_passed && is_seen(&it.trace.run.request.thread)))
+    {
+        example["a_person_passed_it"] = verdict.passes.into();
+    }
+    let by_people = earlier.iter().filter(|it| {
+        matches!(it.state, State::Rejected | State::RolledBack) && it.finding.name() == finding.name()
+    });
+    let by_people = by_people.map(|it| Tried {
+        diff: it.change.diff(),
+        why: format!("it was rejected or undone. {}", it.note.as_deref().unwrap_or_default()),
+    });
+    brief.rejected = tried.into_iter().flatten().chain(by_people).collect();
+    let unseen = if aim.rubric {
+        Unseen::Verdicts(cases::unseen(
+            verdicts,
+            |it| &it.trace.run.request.thread,
+            lab.agent,
+            "verdicts by people",
+        )?)
+    } else {
+        let mut cases =
+            cases::unseen(cases::all(lab.store, lab.agent).await?, |case| &case.thread, lab.agent, "cases")?;
+        lab.pin(&mut cases, &incumbent).await?;
+        Unseen::Cases(cases)
+    };
+
+    let rules = Rules {
+        rounds: settings.rounds.get().into(),
+        max_cost_ratio: settings.max_cost_ratio,
+        is_strict: aim.rubric,
+    };
+    let search = async |salt: &str| {
+        let search = Search { lab, salt, incumbent: &incumbent, brief, unseen, rounds: Cell::new(0) };
+        let Climb { winner, tried } = trial::climb(&search, &rules).await?;
+        let Some((Draft { change, reason, .. }, trial)) = winner else {
+            lab.store
+                .save_memo(&in_vain(&finding), &(serde_json::to_string(&tried)?, Default::default()))
+                .await?;
+            let issue = github::file_issue(lab, &finding, &tried).await?;
+            return Ok(Outcome { finding: Some(finding.clone()), proposal: None, tried, issue });
+        };
+        if review::fingerprint(
+            crate::worker::Edition::read(lab.edition.config, lab.store).await?.agent(name)?,
+        ) != against
+        {
+            bail!("{name} was changed during the trial, so its result is stale; start again");
+        }
+        let mut proposal = Proposal {
+            id: digest(&[salt, &finding.name()]),
+            agent: name.clone(),
+            made_at: Utc::now(),
+            state: State::Open,
+            finding: finding.clone(),
+            threads,
+            reason,
+            change,
+            trial,
+            tried: tried.clone(),
+            against: against.clone(),
+            pull_request: None,
+            decided_by: None,
+            note: None,
+        };
+        lab.store.update_proposal(&proposal.id, |known| known.is_none().then(|| proposal.clone())).await?;
+        match github::open_pull(lab, &proposal)
+            .await
+            .context("the proposal is stored, and has no pull request")
+        {
+            Ok(url) => proposal.pull_request = url,
+            Err(error) => (lab.say)(format!("{error:#}")),
+        }
+        let linked = |known: Option<&Proposal>| {
+            Some(Proposal { pull_request: Some(proposal.pull_request.clone()?), ..known?.clone() })
+        };
+        lab.store.update_proposal(&proposal.id, linked).await?;
+        Ok(Outcome { finding: Some(finding.clone()), proposal: Some(proposal), tried, issue: None })
+    };
+    lab.job("improve", search).await
+}
+
+fn disagreement(verdicts: &[Verdict]) -> Option<Finding> {
+    let runs: Vec<_> =
+        verdicts.iter().filter(|it| it.passes != it.was_passed).map(|it| it.trace.run.id.clone()).collect();
+    (runs.len() >= FEWEST_RUNS).then(|| Finding {
+        kind: Kind::JudgeDisagrees,
+        subject: None,
+        rate: runs.len() as f64 / verdicts.len() as f64,
+        examined: verdicts.len(),
+        runs,
+        file: Agent::RUBRIC_FILE.to_owned(),
+    })
+}
+
+fn brief<'a>(
+    lab: &Lab<'_>,
+    finding: &'a Finding,
+    cited: &[&Trace],
+    incumbent: &Harness,
+) -> anyhow::Result<Brief<'a>> {
+    let (agent, is_for_rubric) = (lab.agent, finding.kind == Kind::JudgeDisagrees);
+    let room = lab
+        .analyst()?
+        .context_tokens
+        .map_or(LONGEST_EXAMPLE, |tokens| LONGEST_EXAMPLE.min(tokens.get() as usize / MOST_EXAMPLES));
+    let seen: Vec<_> =
+        cited.iter().filter(|trace| is_seen(&trace.run.request.thread)).take(MOST_EXAMPLES).collect();
+    let built_in: BTreeMap<_, _> =
+        incumbent.tools.iter().map(|tool| (format!("tools/{}.md", tool.name), &tool.description)).collect();
+    let with_text =
+        |file: String| Some((file.clone(), agent.texts.get(&file).or(built_in.get(&file).copied())?.clone()));
+    let files = if is_for_rubric { vec![finding.file.clone()] } else { agent.wording_files() };
+    let shared = agent.memory.iter().filter(|kind| **kind != MemoryScope::Thread && !is_for_rubric);
+    let in_common = |kind: &MemoryScope| {
+        let mut scopes = cited.iter().map(|trace| Memory::scope_of(*kind, &trace.run.request, incumbent));
+        scopes.next()?.filter(|first| scopes.all(|scope| scope.as_ref() == Some(first)))
+    };
+    Ok(Brief {
+        finding,
+        examples: seen.iter().map(|trace| trace.shown(room, &lab.redactor)).collect(),
+        files: files.into_iter().filter_map(with_text).collect(),
+        scopes: shared.filter_map(in_common).collect(),
+        rejected: Vec::new(),
+    })
+}

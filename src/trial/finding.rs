@@ -1,0 +1,73 @@
+//! A fault that several runs share. These fields are public.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::id::RunId;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    /// The tool, the criterion or the detector.
+    pub subject: Option<String>,
+    /// Of the runs that were examined for it.
+    pub rate: f64,
+    pub examined: usize,
+    /// Newest first.
+    pub runs: Vec<RunId>,
+    /// In the agent's folder.
+    pub file: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    BadArguments,
+    MissingCall,
+    Repetition,
+    FirstAttemptFails,
+    Rejected,
+    ThumbsDown,
+    ClosedUnmerged,
+    StyleDrift,
+    UnsupportedClaim,
+    Detector,
+    JudgeDisagrees,
+}
+
+impl Finding {
+    /// The same for the same fault, whichever runs show it.
+    pub fn name(&self) -> String {
+        let kind = serde_json::json!(self.kind).as_str().unwrap_or_default().to_owned();
+        self.subject.as_ref().map_or(kind.clone(), |subject| format!("{kind}:{subject}"))
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = self.subject.as_deref().unwrap_or_default();
+        match self.kind {
+            Kind::BadArguments => write!(f, "`{subject}` is called with bad arguments"),
+            Kind::MissingCall => write!(f, "the agent answers without calling `{subject}`"),
+            Kind::Repetition => write!(f, "the same `{subject}` call is repeated with the same result"),
+            Kind::FirstAttemptFails => write!(f, "`{subject}` fails on the first attempt"),
+            Kind::Rejected => write!(f, "a person rejects the work"),
+            Kind::ThumbsDown => write!(f, "the answer gets a thumbs-down"),
+            Kind::ClosedUnmerged => write!(f, "the pull request is closed unmerged"),
+            Kind::StyleDrift => write!(f, "the answer drifts from the style that the prompt asks for"),
+            Kind::UnsupportedClaim => write!(f, "the answer claims what the tool results do not show"),
+            Kind::Detector => write!(f, "the detector `{subject}` fires"),
+            Kind::JudgeDisagrees => write!(f, "the judge disagrees with people"),
+        }?;
+        write!(f, ", in {} of {} runs", self.runs.len(), self.examined)
+    }
+}
+
+/// What a person thought of an answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opinion {
+    pub by: String,
+    pub is_good: bool,
+    pub note: String,
+}

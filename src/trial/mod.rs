@@ -1,0 +1,16 @@
+//! What loop 4 stores, and the arithmetic by which it decides. There is no I/O here.
+
+mod case;
+mod climb;
+mod finding;
+mod promotions;
+mod proposal;
+mod score;
+pub mod stats;
+
+pub use case::{Case, is_seen};
+pub use climb::{Bench, Climb, Rules, Set, Tried, climb};
+pub use finding::{Finding, Kind, Opinion};
+pub use promotions::{Promotions, Version, merge};
+pub use proposal::{Change, Proposal, State};
+pub use score::{Comparison, Report, Score};

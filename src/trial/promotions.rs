@@ -1,0 +1,110 @@
+//! Accepted changes, which every daemon lays over the agents' folders until the folders have them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Texts;
+use crate::event::Timestamp;
+use crate::id::HarnessId;
+
+/// By agent, and then by file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Promotions(BTreeMap<String, BTreeMap<String, Overlay>>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Overlay {
+    /// What the folder had then.
+    base: String,
+    text: String,
+    /// When a daemon found it in the folder. Whatever is read from there later is a person's last word.
+    landed_at: Option<Timestamp>,
+}
+
+/// One line of `harness log`. These fields are public.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub harness: HarnessId,
+    pub at: Timestamp,
+    /// `folder`, `promotion` or `rollback`.
+    pub cause: String,
+    pub proposal: Option<String>,
+    pub by: Option<String>,
+}
+
+impl Version {
+    pub const FOLDER: &str = "folder";
+    pub const PROMOTION: &str = "promotion";
+    pub const ROLLBACK: &str = "rollback";
+}
+
+/// `text`, with the change from `before` to `after`. `None` if it has changed in the same lines.
+pub fn merge(before: &str, after: &str, text: &str) -> Option<String> {
+    diffy::merge(before, text, after).ok()
+}
+
+fn text_of<'a>(texts: &'a Texts, file: &str) -> &'a str {
+    texts.get(file).map_or("", String::as_str)
+}
+
+impl Promotions {
+    pub fn set(&mut self, agent: &str, file: &str, folder: &Texts, text: String) {
+        let overlay = Overlay { base: text_of(folder, file).to_owned(), text, landed_at: None };
+        self.0.entry(agent.to_owned()).or_default().insert(file.to_owned(), overlay);
+    }
+
+    /// The texts of a `folder` that was read at `read_at`, and the files in which a person's edit displaces a promotion.
+    pub fn over(&self, agent: &str, folder: &Texts, read_at: Timestamp) -> (Texts, Vec<String>) {
+        let (mut texts, mut displaced) = (folder.clone(), Vec::new());
+        let overlays = self.0.get(agent).into_iter().flatten();
+        for (file, Overlay { base, text, .. }) in
+            overlays.filter(|(_, it)| it.landed_at.is_none_or(|at| read_at < at))
+        {
+            match merge(base, text, text_of(folder, file)) {
+                Some(merged) if merged.is_empty() => drop(texts.remove(file)),
+                Some(merged) => drop(texts.insert(file.clone(), merged)),
+                None => displaced.push(file.clone()),
+            }
+        }
+        (texts, displaced)
+    }
+
+    /// Ends those that `folder` has. With `gives_way`, those that it displaces too.
+    pub fn note_landings(&mut self, agent: &str, folder: &Texts, read_at: Timestamp, gives_way: bool) {
+        for (file, overlay) in self.0.get_mut(agent).into_iter().flatten() {
+            let now = text_of(folder, file);
+            if merge(&overlay.base, &overlay.text, now).map_or(gives_way, |merged| merged == now) {
+                overlay.landed_at.get_or_insert(read_at);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::{TimeDelta, Utc};
+
+    use super::*;
+
+    #[test]
+    fn a_promotion_lasts_until_the_folder_has_it_and_never_beats_a_persons_edit() {
+        let (folder, now) =
+            (|text: &str| Texts::from([("f".to_owned(), text.replace(' ', "\n"))]), Utc::now());
+        let mut promotions = Promotions::default();
+        promotions.set("a", "f", &folder("1 2 3 4 "), "1\n2\n3\nfour\n".to_owned());
+        assert_eq!(promotions.over("a", &folder("one 2 3 4 "), now), (folder("one 2 3 four "), vec![]));
+        assert_eq!(
+            promotions.over("a", &folder("1 2 3 IV "), now),
+            (folder("1 2 3 IV "), vec!["f".to_owned()])
+        );
+
+        promotions.note_landings("a", &folder("1 2 3 4 "), now, false);
+        assert_eq!(promotions.over("a", &folder("1 2 3 4 "), now).0, folder("1 2 3 four "));
+        promotions.note_landings("a", &folder("1 2 3 four "), now, false);
+        assert_eq!(promotions.over("a", &folder("1 2 3 4 "), now).0, folder("1 2 3 4 "));
+        assert_eq!(
+            promotions.over("a", &folder("1 2 3 4 "), now - TimeDelta::hours(1)).0,
+            folder("1 2 3 four ")
+        );
+    }
+}

@@ -1,0 +1,171 @@
+use serde_json::{Value, json};
+
+use crate::assert_has;
+use crate::support::model::{self, calls, fails, fails_criteria, held, reads, runs, says, writes};
+use crate::support::slack::message;
+use crate::support::{AGENT, ON_SLACK, REMOTE, RUBRIC, World, eventually, text};
+
+pub const CITES: &str = "[[criteria]]\nid = 'cites'\nmatches = 'TICKET'\n";
+
+pub fn write_cases(world: &World, count: usize) {
+    for number in 0..count {
+        world.write(
+            &format!("agents/docs/cases/c{number}.toml"),
+            format!("\u{feff}request = 'Case {number}.'\r\n"),
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_case_meets_its_commit_and_its_recorded_answers_and_has_no_effect() {
+    let mut world = World::new().await;
+    world.write("team.ics", "BEGIN:VCALENDAR\nBEGIN:VEVENT\nSUMMARY:Launch\nDTSTART:20270105T090000Z\nEND:VEVENT\nEND:VCALENDAR\n");
+    world.configure("calendars.team.path = 'team.ics'\nsecrets.DEPLOY_KEY = 'deploy-0123456789'");
+    let deploy = "[[custom_tools]]\nname = 'deploy'\ndescription = 'Deploys.'\ncommand = ['sh', '-c', 'echo deployed $$ $(date +%N)']";
+    world.use_github(&format!(
+        "calendars = ['team']\nmemory = ['channel']\ncommands.secrets = ['DEPLOY_KEY']\n{deploy}"
+    ));
+    world.agent(
+        &std::fs::read_to_string(world.path("agents/docs/agent.toml"))
+            .unwrap()
+            .replace("'search'", "'calendar_events'"),
+    );
+    world.rubric(CITES);
+    let script = |to: &str, fact: &str| {
+        [
+            reads("README.md"),
+            calls("calendar_events", json!({ "from": "2027-01-01T00:00:00Z", "to": to })),
+            calls("deploy", "{}"),
+            calls("remember", json!({ "scope": "channel", "key": fact, "text": fact })),
+            runs("echo key=${DEPLOY_KEY:+set}"),
+            writes("a.md", "A"),
+            says("TICKET"),
+        ]
+    };
+    world.model.script(script("2027-02-01T00:00:00Z", "live"));
+    world.start().await;
+    world.send(message(1, "Fix it.")).await;
+    world.slack.next_reply(1).await;
+    let (live, id) = (world.model.agent_calls().pop().unwrap().results, world.run_id(0).await);
+    assert_has!(world.cli(&["cases", "add", &id[..8]]).await.stdout, "is now a case");
+
+    world.push("main", "main", "README.md", "Rewritten.");
+    std::fs::remove_file(world.path("team.ics")).unwrap();
+    world.model.script(script("2027-01-31T00:00:00Z", "tried"));
+    let branches = world.git(REMOTE, &["for-each-ref"]);
+    let report = world.json(&["eval", "docs"]).await.remove(0);
+    assert_eq!([&report["cases"], &report["pass_rate"]["value"]], [&json!(1), &json!(1.0)]);
+    let tried = world.model.agent_calls().pop().unwrap().results;
+    assert_eq!(tried[..3], live[..3]);
+    assert_eq!([live[4].contains("key=set"), tried[4].contains("key=set")], [true, false]);
+    assert_eq!(world.git(REMOTE, &["for-each-ref"]), branches);
+    assert_eq!((world.json(&["memory", "history"]).await.len(), world.runs().await.len()), (1, 1));
+    let spent = world.json(&["spend", "--by", "agent"]).await.remove(0);
+    assert_eq!([&spent["by_agent"]["tokens"], &spent["by_improvement"]["tokens"]], [770, 770]);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn eval_resumes_after_a_crash_and_its_status_gates() {
+    let mut world = World::new().await;
+    world.agent("model = 'main'\nmax_attempts = 1\nimprove.concurrency = 1");
+    world.rubric(CITES);
+    write_cases(&world, 8);
+    let url = format!("{}/model/v1", world.fakes_url);
+    world.configure(&format!(
+        "models.weak = {{ api = 'openai-chat', name = 'weak', base_url = '{url}', api_key = '{}' }}",
+        model::KEY
+    ));
+    world.model.acts(|asked| match asked.last_said() {
+        _ if asked.body["model"] == "weak" => says("No."),
+        "Case 4." => held(says("No.")),
+        _ => says("TICKET"),
+    });
+    let mut cut_short = world.command(&["eval", "docs"]).spawn().unwrap();
+    world.model.until_asked(5).await;
+    cut_short.kill().await.unwrap();
+    world.model.release();
+    let resumed = world.cli(&["eval", "docs", "--min-pass-rate", "0.9"]).await;
+    assert_has!(resumed.stdout, "88% (53 to 98)", "first-attempt pass rate", "Not passed: c4");
+    assert_has!(resumed.stderr, "going on", "8 of 8 done");
+    assert_eq!((resumed.code, world.model.asked().len()), (Some(1), 9));
+
+    let worse = world.cli(&["eval", "docs", "--baseline", "current", "--candidate", "model:weak"]).await;
+    assert_has!(worse.stdout, "better on 0 and worse on 7 of 8");
+    assert_eq!((worse.code, world.model.asked().len()), (Some(1), 25));
+    assert_eq!(world.cli(&["eval", "docs", "--baseline", "model:weak"]).await.code, Some(0));
+}
+
+#[tokio::test]
+async fn a_fault_is_no_failure_and_the_budget_is_its_own() {
+    let world = World::new().await;
+    world.agent(
+        "model = 'main'\nlimits.daily_tokens = 200\nimprove = { concurrency = 1, daily_tokens = 500 }",
+    );
+    world.rubric(CITES);
+    write_cases(&world, 10);
+    world.model.acts(|_| fails(402, json!("no credit")));
+    let spoilt = world.cli(&["eval", "docs"]).await;
+    assert_has!(spoilt.stderr, "too many cases ended in a fault", "no credit");
+    assert_eq!(
+        (spoilt.code, world.model.asked().len(), world.json(&["dlq", "list"]).await.len()),
+        (Some(2), 3, 0)
+    );
+
+    world.model.script([says("TICKET")]);
+    assert_has!(world.cli(&["eval", "docs"]).await.stderr, "500 tokens for improving docs are spent");
+    assert_eq!((world.model.asked().len(), &world.run_task().await["status"]), (8, &json!("passed")));
+}
+
+#[tokio::test]
+async fn a_failure_becomes_a_case_by_itself_and_outlasts_retention() {
+    let mut world = World::new().await;
+    world.configure("watchdog.interval = '100ms'\nretention = { runs = '3s', keys = '3s' }");
+    world.agent(&format!("{AGENT}max_attempts = 1\nimprove.add_cases = 'failures'\n{ON_SLACK}"));
+    world.rubric(CITES);
+    world.start().await;
+    world.send(message(1, "Fails.")).await;
+    world.slack.next_reply(1).await;
+    eventually("a case", async || world.json(&["cases", "list", "docs"]).await.pop()).await;
+    world.send(message(2, "TICKET")).await;
+    world.slack.next_reply(2).await;
+    world.until_statuses(&["unmet"]).await;
+    let [case] = &world.json(&["cases", "list", "docs"]).await[..] else { panic!("not one case") };
+    assert_eq!(case["request"], "Fails.");
+    world.cli(&["cases", "remove", "docs", &text(&case["id"])]).await;
+    world.until_statuses(&[]).await;
+}
+
+/// `count` answers that the judge passed. People failed the rude ones, which are the even ones.
+pub async fn rated_by_people(count: u32) -> World {
+    let mut world = World::new().await;
+    world.agent(&format!("model = 'main'\nimprove = {{ min_cases = 10, concurrency = 4 }}\n{ON_SLACK}"));
+    world.rubric(RUBRIC);
+    world.model.acts(|asked| {
+        says(if asked.last_said().ends_with(['0', '2', '4', '6', '8']) { "Rude." } else { "Kind." })
+    });
+    world.start().await;
+    for number in 1..=count {
+        world.send(message(number, &format!("Task {number}"))).await;
+    }
+    for number in 1..=count {
+        let post = world.slack.next_post(json!(crate::support::slack::ts(number))).await;
+        let reaction = if number % 2 == 0 { "-1" } else { "+1" };
+        world.send(json!({ "type": "reaction_added", "user": "U0LEAD", "reaction": reaction, "item_user": "U0BOT", "item": { "ts": post["ts"] } })).await;
+    }
+    world.settle().await;
+    world
+}
+
+#[tokio::test]
+async fn the_judge_is_scored_against_people() {
+    let world = rated_by_people(4).await;
+    let agreement = async || -> Value {
+        world.json(&["eval", "docs", "--judge"]).await.remove(0)["pass_rate"]["value"].take()
+    };
+    assert_eq!(agreement().await, 0.5);
+    world
+        .model
+        .judges(|asked| fails_criteria(if asked.last_said().contains("Rude.") { &["tone"] } else { &[] }));
+    assert_eq!((agreement().await, world.model.agent_calls().len()), (json!(1.0), 4));
+}

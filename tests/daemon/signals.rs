@@ -1,0 +1,113 @@
+use serde_json::{Value, json};
+
+use crate::assert_has;
+use crate::support::model::{calls, fails_criteria, reads, says, writes};
+use crate::support::slack::{message, ts};
+use crate::support::{AGENT, ON_SLACK, RUBRIC, World, text, with};
+
+async fn findings(world: &World, more: &[&str]) -> Value {
+    let found = world.json(&[&["signals", "docs"], more].concat()).await;
+    found
+        .iter()
+        .map(|it| json!([it["kind"], it["subject"], it["runs"].as_array().unwrap().len(), it["file"]]))
+        .collect()
+}
+
+#[tokio::test]
+async fn a_fault_in_three_runs_is_a_finding_and_clean_runs_give_none() {
+    let mut world = World::new().await;
+    let detectors = "[[improve.detectors]]\nid = 'sorry'\npattern = '(?i)sorry'\n[[improve.detectors]]\nid = 'legal'\nquestion = 'Is it legal advice?'\n";
+    world.agent(&format!("{AGENT}improve.required_tools = ['list_files']\n{detectors}{ON_SLACK}"));
+    world.rubric(RUBRIC);
+    world.model.acts(|asked| match (asked.said[0].starts_with("Clean"), asked.turn) {
+        (true, 0) => calls("list_files", "{}"),
+        (true, _) => says("Done."),
+        (false, 0) => calls("search", json!({ "patern": "x" })),
+        (false, 1..=3) => reads("README.md"),
+        (false, 4) => says("Rude."),
+        (false, _) => says("Sorry, rude."),
+    });
+    world.model.judges(|asked| match asked.schema["properties"].get("style_drift") {
+        Some(_) => says(json!({ "style_drift": asked.last_said().contains("Sorry"), "unsupported_claim": false, "own_legal": false })),
+        None => fails_criteria(if asked.last_said().contains("\"answer\": \"Done.\"") { &[] } else { &["tone"] }),
+    });
+    world.start().await;
+    for (number, kind) in (1..).zip(["Clean", "Clean", "Clean", "Messy", "Messy", "Messy"]) {
+        assert_eq!(findings(&world, &[]).await, json!([]));
+        world.send(message(number, &format!("{kind} {number}"))).await;
+        world.slack.next_reply(number).await;
+        world.settle().await;
+    }
+    let asked = world.model.asked().len();
+    let by_rule = json!([
+        ["bad_arguments", "search", 3, "tools/search.md"],
+        ["missing_call", "list_files", 3, "prompt.md"],
+        ["repetition", "read_file", 3, "tools/read_file.md"],
+        ["first_attempt_fails", "tone", 3, "prompt.md"],
+    ]);
+    assert_eq!((findings(&world, &[]).await, world.model.asked().len()), (by_rule, asked));
+    assert_has!(world.cli(&["signals", "docs"]).await.stdout, "50% (3 of 6)", world.run_id(5).await);
+
+    world.agent(&format!("{AGENT}{}{ON_SLACK}", detectors.replace("(?i)sorry", "Rude")));
+    world.model.judges(|asked| says(json!({ "style_drift": asked.last_said().contains("Rude"), "unsupported_claim": false, "own_legal": true })));
+    let judged = findings(&world, &["--judged"]).await.to_string();
+    assert_has!(judged, r#"["detector","sorry",3"#, r#"["style_drift",null,3"#, r#"["detector","legal""#);
+    assert!(!judged.contains("unsupported_claim"));
+}
+
+#[tokio::test]
+async fn thumbs_and_closed_pull_requests_are_findings() {
+    let mut world = World::new().await;
+    world.use_github("");
+    world.model.script([writes("a.md", "A"), says("Done.")]);
+    world.start().await;
+    let thumb = |kind: &str, post: &Value| json!({ "type": kind, "user": "U0MEMBER", "reaction": "-1::skin-tone-2", "item_user": "U0BOT", "item": { "ts": post["ts"] } });
+    let mut post = Value::Null;
+    for number in 1..=3 {
+        world.send(message(number, &format!("Task {number}"))).await;
+        post = world.slack.next_post(json!(ts(number))).await;
+        world.send(thumb("reaction_added", &post)).await;
+        let pull = with(
+            world.github.state().pulls.last().unwrap().clone(),
+            json!({ "state": "closed", "title": "T", "user": { "login": "our-account", "type": "User" } }),
+        );
+        let closed = json!({ "action": "closed", "repository": { "id": 5, "full_name": "acme/docs" }, "pull_request": pull, "sender": { "login": "lead", "type": "User" } });
+        assert_eq!(world.post_github("pull_request", closed).await, 200);
+    }
+    world.settle().await;
+    assert_eq!(
+        findings(&world, &[]).await,
+        json!([["thumbs_down", null, 3, "prompt.md"], ["closed_unmerged", null, 3, "prompt.md"]])
+    );
+    world.send(thumb("reaction_removed", &post)).await;
+    assert_eq!(findings(&world, &[]).await, json!([["closed_unmerged", null, 3, "prompt.md"]]));
+
+    world.model.script([says("Done.")]);
+    let on_issue = with(
+        crate::support::github::comment(1, "writer", "/ratchet hello"),
+        json!({ "issue": { "number": 70, "title": "Docs" } }),
+    );
+    world.post_github("issue_comment", on_issue).await;
+    world.github.next_comment().await;
+    world.settle().await;
+    world.github.state().comments[0]["reactions"] = json!({ "+1": 0, "-1": 2 });
+    assert_eq!(findings(&world, &[]).await[0][0], "thumbs_down");
+}
+
+#[tokio::test]
+async fn graded_runs_are_exported_as_chats_that_end_at_their_best_attempt() {
+    let world = World::new().await;
+    world.run_task().await;
+    world.rubric(RUBRIC);
+    world.agent(&format!("{AGENT}max_attempts = 2"));
+    world.model.script([reads("README.md"), says("Fair."), says("Worse.")]);
+    world.model.judges(|asked| {
+        fails_criteria(if asked.last_said().contains("Worse.") { &["links", "tone"] } else { &["tone"] })
+    });
+    world.run_task().await;
+    let chat: Value = world.cli(&["runs", "export", "--format", "chat"]).await.stdout.parse().unwrap();
+    let roles: Vec<_> = chat["messages"].as_array().unwrap().iter().map(|it| text(&it["role"])).collect();
+    assert_eq!(roles, ["system", "user", "assistant", "tool", "assistant"]);
+    assert_eq!([&chat["messages"][4]["content"], &chat["reward"]], [&json!("Fair."), &json!(0.5)]);
+    assert_eq!(chat["messages"][2]["tool_calls"][0]["id"], chat["messages"][3]["tool_call_id"]);
+}
