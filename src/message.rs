@@ -154,8 +154,8 @@ impl Progress {
 }
 
 impl Envelope {
-    /// Names a mail of ours, as the one to whom it went may answer it.
-    pub fn post(id: &str, to: &str) -> String {
+    /// Names a reply of ours, which only `to` may continue.
+    pub fn reply_name(id: &str, to: &str) -> String {
         format!("{id}/{}", to.to_lowercase())
     }
 }

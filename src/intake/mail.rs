@@ -158,13 +158,11 @@ impl Listener {
     /// That of the newest mail of the agent's own that it refers to, or else that of the first message it names.
     /// A thread has one correspondent: anyone in Cc knows its IDs, and must not be shown its other turns.
     async fn thread(&self, agent: &Agent, letter: &Letter, sender: &str) -> Result<ThreadId, Error> {
-        for id in letter.references.iter().rev() {
-            if let Some(thread) = self
-                .desk
-                .store
-                .thread_of_post(&Envelope::post(id, sender))
-                .await?
-                .filter(|thread| thread.agent() == agent.name)
+        for post in
+            letter.references.iter().rev().flat_map(|id| [Envelope::reply_name(id, sender), id.clone()])
+        {
+            if let Some(thread) =
+                self.desk.store.thread_of_post(&post).await?.filter(|thread| thread.agent() == agent.name)
             {
                 return Ok(thread);
             }

@@ -113,7 +113,9 @@ impl Outbox {
             Destination::Slack { channel, thread_ts: None } => {
                 format!("{}/{id}", self.services.slack()?.channel_id(channel).await?)
             }
-            Destination::Mail(envelope) => Envelope::post(id, &envelope.to),
+            // A briefing often goes to a list, any of whose readers may answer.
+            Destination::Mail(envelope) if envelope.references.is_empty() => id.to_owned(),
+            Destination::Mail(envelope) => Envelope::reply_name(id, &envelope.to),
             _ => return Ok(()),
         };
         match &message.purpose {

@@ -34,6 +34,7 @@ fn harness() -> Harness {
         follow_up: Default::default(),
         progress_after: Duration::MAX,
         github_command: None,
+        texts: Default::default(),
         sources: Default::default(),
         workplace: Default::default(),
         policy: Policy::Fixed,

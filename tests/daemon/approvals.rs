@@ -66,7 +66,7 @@ async fn of_two_who_decide_at_once_one_counts_and_the_unlisted_never_do() {
     tokio::join!(world.press(&question, "U0LEAD", "approve"), world.press(&question, "U0SECOND", "reject"));
     let mut replies = [world.slack.next_reply(1).await, world.slack.next_reply(1).await];
     replies.sort();
-    assert_eq!(replies[0], "Done.");
+    assert_has!(replies[0], "Done.");
     assert_has!(replies[1], "decided already");
     let [(verdict, by)] = &answers(&world).await[..] else { panic!("not one answer") };
     assert_eq!(verdict == "approved", by == "slack:U0LEAD");
@@ -200,5 +200,5 @@ async fn an_approver_is_shown_a_change_that_is_not_utf8() {
     let (_world, question) =
         asking("publish = true", None, &[runs(r"printf 'echo UNSEEN \351' >> README.md"), says("Done.")])
             .await;
-    assert_has!(question["blocks"][0]["text"], "not UTF-8", r"echo UNSEEN \xe9");
+    assert_has!(text(&question["blocks"][0]["text"]), "not UTF-8", r"echo UNSEEN \xe9");
 }

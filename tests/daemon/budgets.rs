@@ -16,7 +16,7 @@ async fn a_run_at_its_limit_pays_nobody_more_and_ships_its_best() {
     world.rubric(RUBRIC);
     world.agent(&format!("{AGENT}limits.usd = 3"));
     let refused = world.cli(&["check"]).await;
-    assert_has!(refused.stderr, "agent.toml:4: limits.usd", "`price` under [models.main]");
+    assert_has!(refused.stderr, "agent.toml:6: limits.usd", "`price` under [models.main]");
     world.configure(PRICE);
     assert_has!(world.cli(&["check"]).await.stderr, "warning: docs has no daily limit");
 

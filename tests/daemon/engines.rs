@@ -15,7 +15,7 @@ fn use_engine(world: &World, settings: &str, script: &str) {
 async fn an_engines_attempts_are_graded_restored_and_published() {
     let mut world = World::new().await;
     world.use_github("");
-    let repo = GITHUB_AGENT.lines().nth(1).unwrap();
+    let repo = GITHUB_AGENT.lines().find(|line| line.starts_with("repo")).unwrap();
     world.agent(&format!("{repo}\nengine = {{ command = ['sh', './engine.sh'], price = {{ input = 0, output = 1e6 }} }}\n{ON_SLACK}"));
     world.write(
         "agents/docs/engine.sh",

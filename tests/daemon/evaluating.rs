@@ -33,10 +33,10 @@ async fn a_case_meets_its_commit_and_its_recorded_answers_and_has_no_effect() {
     world.rubric(CITES);
     let script = |to: &str, fact: &str| {
         [
+            calls("remember", json!({ "scope": "channel", "key": fact, "text": fact })),
             reads("README.md"),
             calls("calendar_events", json!({ "from": "2027-01-01T00:00:00Z", "to": to })),
             calls("deploy", "{}"),
-            calls("remember", json!({ "scope": "channel", "key": fact, "text": fact })),
             runs("echo key=${DEPLOY_KEY:+set}"),
             writes("a.md", "A"),
             says("TICKET"),
@@ -56,7 +56,7 @@ async fn a_case_meets_its_commit_and_its_recorded_answers_and_has_no_effect() {
     let report = world.json(&["eval", "docs"]).await.remove(0);
     assert_eq!([&report["cases"], &report["pass_rate"]["value"]], [&json!(1), &json!(1.0)]);
     let tried = world.model.agent_calls().pop().unwrap().results;
-    assert_eq!(tried[..3], live[..3]);
+    assert_eq!(tried[1..4], live[1..4]);
     assert_eq!([live[4].contains("key=set"), tried[4].contains("key=set")], [true, false]);
     assert_eq!(world.git(REMOTE, &["for-each-ref"]), branches);
     assert_eq!((world.json(&["memory", "history"]).await.len(), world.runs().await.len()), (1, 1));
@@ -120,7 +120,7 @@ async fn a_fault_is_no_failure_and_the_budget_is_its_own() {
 #[tokio::test]
 async fn a_failure_becomes_a_case_by_itself_and_outlasts_retention() {
     let mut world = World::new().await;
-    world.configure("watchdog.interval = '100ms'\nretention = { runs = '3s', keys = '3s' }");
+    world.configure("watchdog.interval = '100ms'\nretention = { runs = '3s', keys = '3s' }\nmissed_events.look_back = '0s'");
     world.agent(&format!("{AGENT}max_attempts = 1\nimprove.add_cases = 'failures'\n{ON_SLACK}"));
     world.rubric(CITES);
     world.start().await;
