@@ -1,5 +1,6 @@
-// A real daemon in a folder of its own, with four agents: `docs` edits a repository under a rubric,
-// `briefing` only answers, `careful` needs approval to write and to publish, and `reader` is its sub-agent.
+// A real daemon in a folder of its own, with five agents: `docs` edits a repository under a rubric,
+// `briefing` only answers, `careful` needs approval to write and to publish, `reader` is its sub-agent,
+// and `forgetful` has the cases to try a better prompt on.
 
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -56,6 +57,18 @@ const files = (modelUrl) => ({
     model = "main"
     repo = { path = "../../repo" }
     tools = ["read_file"]`,
+  "agents/forgetful/prompt.md": "Note what changed.\n",
+  "agents/forgetful/agent.toml": `
+    model = "main"
+    max_attempts = 1
+    improve = { min_cases = 10, concurrency = 4 }`,
+  "agents/forgetful/rubric.toml": `
+    [[criteria]]
+    id = "cites"
+    matches = "TICKET"`,
+  ...Object.fromEntries(
+    Array.from({ length: 24 }, (_, n) => [`agents/forgetful/cases/c${n}.toml`, `request = "Note change ${n}"`]),
+  ),
   "repo/docs/upgrading.md": "# Upgrading\n\nInstall the new version.\n",
   "repo/docs/backups.md": "# Backups\n",
 });
@@ -140,5 +153,7 @@ export async function startDaemon(modelUrl) {
     return id;
   }
 
-  return { link, origin, token, api, submit, finish, stop };
+  const cli = (/** @type {string[]} */ ...args) => run(BINARY, [...args, ...config]);
+
+  return { link, origin, token, api, cli, submit, finish, stop };
 }

@@ -421,6 +421,98 @@ describe("the dashboard", () => {
       assert.ok((await region(page, name).innerText()).includes(MARKUP), name);
   });
 
+  /** A proposal for `forgetful`, which comes after a candidate that is refused. @param {string} cure @returns {Promise<any>} */
+  async function propose(cure) {
+    const edit = (/** @type {string} */ target) => JSON.stringify({ reason: MARKUP, target, old: "", new: cure });
+    const drafts = [edit("agent.toml")];
+    // The proposer's question can quote the tasks, so its script has to be found first.
+    model.scripts.set("already_rejected", () => drafts.shift() ?? edit("prompt.md"));
+    model.scripts.set("Note change", (_turn, _heard, system) => (system.includes("cite") ? "TICKET" : "No."));
+    await daemon.cli("improve", "forgetful");
+    return (await daemon.api("proposals")).proposals.at(-1);
+  }
+
+  it("shows a proposal's grounds, accepts it, plots its results, rolls it back, and rejects another", async (t) => {
+    const page = await visit(t, "improvements");
+    await page.getByText("No proposals yet").waitFor();
+    const versions = region(page, "forgetful");
+    await versions.getByText("No run has been graded yet").waitFor();
+
+    const failed = await Promise.all([1, 2, 3].map((n) => daemon.finish("forgetful", `Note change ${n}`)));
+    const { id, diff, trial } = await propose(`Always cite. ${MARKUP}`);
+    await hurry(page);
+    const proposal = page.getByRole("article", { name: id.slice(0, 8) });
+    await proposal.getByText("cites fails on the first attempt, in 3 of 3 runs (100%)").waitFor();
+    for (const run of failed) await proposal.locator(`a[href="#/runs/${run}"]`).waitFor();
+    assert.equal(await proposal.locator(".diff").textContent(), diff);
+    assert.deepEqual(await proposal.locator(".added").allTextContents(), [`+Always cite. ${MARKUP}\n`]);
+    await proposal.getByText(MARKUP, { exact: true }).waitFor();
+    await proposal.getByText(`Better on ${trial.before.cases} and worse on 0`).first().waitFor();
+    await proposal.getByRole("row", { name: /^Pass rate 0% \(0% to \d+%\) 100% \(\d+% to 100%\)/ }).waitFor();
+    assert.ok(await proposal.getByText("may not be changed").isHidden());
+    await proposal.getByText("1 dropped candidate").click();
+    await proposal.getByText("may not be changed").waitFor();
+    assert.equal(await page.locator("#page :is(img, script, #planted)").count(), 0);
+    assert.equal(await versions.getByRole("button").count(), 0);
+
+    await press(page, "Accept");
+    await press(page, "Accept it");
+    await proposal.locator("[data-state=accepted]").waitFor();
+    await daemon.finish("forgetful", "Note change 4");
+    await hurry(page);
+    await versions.getByText("Version by version").click();
+    await versions.getByRole("row", { name: /folder.* 3 0% \(0% to 56%\)/ }).waitFor();
+    await versions.getByRole("row", { name: /promotion.* 1 100% \(21% to 100%\)/ }).waitFor();
+
+    await press(page, "Roll back");
+    await press(page, "Roll it back");
+    await proposal.locator("[data-state=rolled_back]").waitFor();
+    await versions.getByRole("button").waitFor({ state: "detached" });
+    await versions.getByRole("row", { name: /rollback/ }).waitFor();
+    const marks = versions.getByRole("img", { name: "Pass rate by version" }).locator(".sign");
+    assert.deepEqual(await marks.allTextContents(), ["▲", "▼"]);
+
+    const second = await propose("Do cite the ticket.");
+    await hurry(page);
+    const next = page.getByRole("article", { name: second.id.slice(0, 8) });
+    await next.getByLabel("Note").fill("Too vague");
+    await press(page, "Reject");
+    await next.locator("[data-state=rejected]").waitFor();
+    await next.getByText("Too vague").waitFor();
+  });
+
+  it("puts open proposals first, measures a judge by agreement, and plots tokens if there is no price", async (t) => {
+    const half = { value: 0.5, low: 0.25, high: 0.75 };
+    const report = { cases: 12, pass_rate: half, attempts: half, tokens: half, cost_usd: null };
+    const proposals = ["rejected", "stale", "open"].map((state) => ({
+      id: state,
+      state,
+      agent: "docs",
+      made_at: "2026-01-01T00:00:00Z",
+      finding: { kind: "judge_disagrees", subject: null, rate: 1, examined: 1, runs: [upgraded] },
+      change: { kind: "edit", file: "rubric.toml" },
+      diff: "--- a/rubric.toml\n+++ b/rubric.toml\n@@ -1 +1 @@\n-Kind\n+Polite\n",
+      trial: { before: report, after: report, overall: { better: 7, worse: 1 }, p_value: 0.0352, criteria: {} },
+      tried: [],
+      pull_request: "https://github.example/acme/agents/pull/1",
+    }));
+    const { agents } = await daemon.api("versions");
+    for (const { versions } of agents) for (const version of versions) version.cost_usd = null;
+    const page = await signedOut(t);
+    await page.route("**/api/proposals", (route) => route.fulfill({ json: { proposals } }));
+    await page.route("**/api/versions", (route) => route.fulfill({ json: { agents } }));
+    await page.goto(`${daemon.link}#/improvements`);
+    await region(page, "docs").getByRole("img", { name: "Tokens a run by version" }).waitFor();
+
+    assert.deepEqual(await page.locator("article .badge").allInnerTexts(), ["open", "stale", "rejected"]);
+    const [open, stale] = await page.getByRole("article").all();
+    assert.deepEqual(await open.locator("td.lead").allInnerTexts(), ["Agreement with people", "Tokens a case"]);
+    await open.getByText("Better on 7 and worse on 1 of 12 cases (p = 0.035)").waitFor();
+    const link = open.getByRole("link", { name: "Pull request" });
+    assert.equal(await link.getAttribute("href"), proposals[0].pull_request);
+    assert.deepEqual(await stale.getByRole("button").allInnerTexts(), ["Reject"]);
+  });
+
   it("says what is missing, and when what it shows is out of date", async (t) => {
     const page = await visit(t, `runs/${"0".repeat(20)}`, {
       expected: /status of 404|ERR_INTERNET_DISCONNECTED/,
@@ -449,7 +541,7 @@ describe("the dashboard", () => {
     const links = await page
       .locator("#nav a")
       .evaluateAll((all) => all.map((a) => [a.getAttribute("href"), a.children[1].textContent]));
-    assert.equal(links.length, 8);
+    assert.equal(links.length, 9);
     for (const [hash, title] of [...links, [`#/runs/${id}`, "passed"]]) {
       await page.goto(`${daemon.origin}/${hash}`);
       await heading(page, String(title));

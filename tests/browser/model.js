@@ -7,8 +7,8 @@ import { text } from "node:stream/consumers";
 /** @typedef {{tool: string, args: object}} Call */
 /** @typedef {string | Call | Call[] | {refusal: string}} Reply An answer, tool calls or a 400. */
 /**
- * `turn` counts the model's replies so far, and `heard` is the last message to it.
- * @typedef {(turn: number, heard: string) => Reply | Promise<Reply>} Script
+ * `turn` counts the model's replies so far, `heard` is the last message to it, and `system` the first.
+ * @typedef {(turn: number, heard: string, system: string) => Reply | Promise<Reply>} Script
  */
 
 export async function startModel() {
@@ -22,7 +22,7 @@ export async function startModel() {
     const asked = messages.find(({ role }) => role === "user")?.content ?? "";
     const turn = messages.filter(({ role }) => role === "assistant").length;
     const script = [...scripts].find(([task]) => asked.includes(task))?.[1];
-    const reply = await script?.(turn, messages.at(-1)?.content ?? "");
+    const reply = await script?.(turn, messages.at(-1)?.content ?? "", messages[0].content ?? "");
     const [status, answer] = onTheWire(reply ?? "Done.", turn, body.length);
     response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(answer));
   });

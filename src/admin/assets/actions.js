@@ -8,7 +8,7 @@ import { refresh, runHref } from "./router.js";
 import { toast } from "./toast.js";
 
 /** @import { Question } from "./dialog.js" */
-/** @import { Agent, Letter } from "./types.js" */
+/** @import { Agent, Letter, Proposal } from "./types.js" */
 
 /** Paths with a request under way, so that a double click acts once. @type {Set<string>} */
 const pending = new Set();
@@ -69,6 +69,9 @@ export function dropButton({ id, kind }) {
   return actionButton("Drop", ["dlq", id, "drop"], { style: "danger", question });
 }
 
+/** @param {Element} pressed */
+const noteBeside = (pressed) => ({ note: pressed.closest("article")?.querySelector("textarea")?.value ?? "" });
+
 /**
  * Sends the note that is typed in its card.
  * @param {string} id @param {"approve" | "reject" | "answer"} action @param {boolean} isPrimary
@@ -76,8 +79,30 @@ export function dropButton({ id, kind }) {
 export function decisionButton(id, action, isPrimary) {
   return actionButton(capitalised(action), ["approvals", id, action], {
     style: action === "reject" ? "danger" : isPrimary ? "primary" : undefined,
-    body: (pressed) => ({ note: pressed.closest("article")?.querySelector("textarea")?.value ?? "" }),
+    body: noteBeside,
   });
+}
+
+/** @param {Proposal} proposal */
+const changed = ({ change }) => (change.kind === "edit" ? change.file : `the memory of ${change.scope}`);
+
+/** @param {Proposal} proposal */
+export function acceptButton(proposal) {
+  const text = `It changes ${changed(proposal)} for ${proposal.agent} from the next run on, and can be rolled back.`;
+  const question = { title: "Accept this proposal?", text, yes: "Accept it", no: "Not yet", isSafe: true };
+  return actionButton("Accept", ["proposals", proposal.id, "accept"], { style: "primary", question });
+}
+
+/** Sends the note that is typed in its card. @param {string} id Of a proposal. */
+export const rejectButton = (id) =>
+  actionButton("Reject", ["proposals", id, "reject"], { style: "danger", body: noteBeside });
+
+/** @param {Proposal} proposal The last of its agent's promotions that stands. */
+export function rollBackButton(proposal) {
+  const { id, agent } = proposal;
+  const text = `The change that ${id.slice(0, 8)} made to ${changed(proposal)} is undone from the next run on. Other edits stay.`;
+  const question = { title: `Roll ${agent} back?`, text, yes: "Roll it back", no: "Keep it" };
+  return actionButton("Roll back", ["agents", agent, "rollback"], { style: "danger", question, key: id });
 }
 
 /** @param {string} id As agent/name. */

@@ -1,7 +1,7 @@
 // Charts. Horizontal positions are percentages, so they fit any width with no script and no stretched text.
 
 import { h, svg } from "./dom.js";
-import { day, number } from "./format.js";
+import { NONE, day, interval, number } from "./format.js";
 
 /** The middle of slot `index` of `slots`, moved by `shift` slots. @param {number} index @param {number} slots */
 const across = (index, slots, shift = 0) => `${(((index + 0.5 + shift) / slots) * 100).toFixed(2)}%`;
@@ -80,6 +80,56 @@ export function dailyChart({ name, headline, shape, tone, points, format, max })
     h("figcaption", {}, h("span", { class: "muted" }, name), h("strong", {}, headline)),
     plot,
   );
+}
+
+/**
+ * @typedef {object} VersionPoint
+ * @property {string} name
+ * @property {number | null} value Null where there is nothing to measure.
+ * @property {number} [low]
+ * @property {number} [high]
+ * @property {{tone: string, sign?: string}} [mark] What brought it in.
+ */
+
+/**
+ * Oldest first. The headline is the figure for the version in use.
+ * @param {Pick<Series, "name" | "tone" | "format" | "max"> & {points: VersionPoint[]}} series
+ */
+export function versionChart({ name, tone, points, format, max }) {
+  const [top, bottom, slots] = [22, 112, points.length];
+  const highest = max ?? Math.max(0, ...points.map(({ value }) => value ?? 0));
+  const level = (/** @type {number} */ value) => bottom - (value / (highest || 1)) * (bottom - top);
+  const known = points.flatMap(({ value }, i) => (value === null ? [] : { x: across(i, slots), y: level(value) }));
+  const every = Math.ceil(slots / 4);
+  /** @param {VersionPoint} point @param {number} index */
+  const slot = ({ name: version, value, low, high, mark }, index) => {
+    const [x, range] = [across(index, slots), low !== undefined && high !== undefined && { low, high }];
+    const reading = value === null ? "no runs" : `${format(value)} ${range ? interval(range, format) : ""}`;
+    const reach = { x: across(index, slots, -0.5), width: `${100 / slots}%`, y: top, height: bottom - top };
+    return svg(
+      "g",
+      { class: "slot", "text-anchor": "middle" },
+      svg("rect", { class: "reach", ...reach }),
+      range && svg("line", { class: "range", x1: x, x2: x, y1: level(range.low), y2: level(range.high) }),
+      value !== null && svg("circle", { class: "dot", cx: x, cy: level(value), r: 4 }),
+      mark?.sign && svg("text", { class: `sign ${mark.tone}`, x, y: bottom + 17 }, mark.sign),
+      (slots - 1 - index) % every === 0 && svg("text", { x, y: bottom + 32 }, version.slice(0, 6)),
+      svg("text", { class: "reading", x: "100%", y: 10, "text-anchor": "end" }, `${version}: ${reading}`),
+    );
+  };
+  const plot = svg(
+    "svg",
+    { class: `plot ${tone}`, height: 148, role: "img", "aria-label": `${name} by version` },
+    rule(top, "grid"),
+    rule((top + bottom) / 2, "grid"),
+    rule(bottom, "axis"),
+    svg("text", { x: 0, y: 10 }, known.length > 0 ? format(highest) : "Nothing to measure"),
+    joined(known),
+    points.map(slot),
+  );
+  const now = points[slots - 1].value;
+  const headline = h("strong", { title: "For the version in use" }, now === null ? NONE : format(now));
+  return h("figure", {}, h("figcaption", {}, h("span", { class: "muted" }, name), headline), plot);
 }
 
 /** @param {number[]} errors @param {number | null} best */

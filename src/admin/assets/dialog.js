@@ -13,15 +13,15 @@ export function openDialog(title, ...body) {
   return dialog;
 }
 
-/** @typedef {{title: string, text: string, yes: string, no: string}} Question */
+/** @typedef {{title: string, text: string, yes: string, no: string, isSafe?: boolean}} Question */
 
 /** @param {Question} question @returns {Promise<boolean>} */
-export function confirmed({ title, text, yes, no }) {
+export function confirmed({ title, text, yes, no, isSafe }) {
   const buttons = h(
     "div",
     { class: "actions" },
     h("button", { onclick: () => dialog.close(), autofocus: true }, no),
-    h("button", { onclick: () => dialog.close("yes"), class: "primary danger" }, yes),
+    h("button", { onclick: () => dialog.close("yes"), class: isSafe ? "primary" : "primary danger" }, yes),
   );
   const dialog = openDialog(title, h("p", { class: "muted" }, text), buttons);
   return new Promise((resolve) =>

@@ -26,7 +26,7 @@ function parse(text) {
 /** Every line, with the headers that tell of modes and renames. @param {string} patch */
 export function wholeDiff(patch) {
   const lines = patch.replace(/\n$/, "").split("\n");
-  let isHeader = false;
+  let isHeader = patch.startsWith("--- ");
   const code = h(
     "code",
     {},

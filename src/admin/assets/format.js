@@ -37,6 +37,9 @@ export function dollars(usd) {
   return `$${usd.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
+/** @param {{low: number, high: number}} range @param {(value: number) => string} format */
+export const interval = ({ low, high }, format) => `(${format(low)} to ${format(high)})`;
+
 /** @param {Tokens} tokens */
 export const totalTokens = (tokens) =>
   tokens.input + tokens.cached_input + tokens.cache_write + tokens.output;

@@ -8,6 +8,7 @@ import { approvalsPage } from "./page-approvals.js";
 import { auditPage } from "./page-audit.js";
 import { deadLettersPage } from "./page-dead-letters.js";
 import { ignoredPage } from "./page-ignored.js";
+import { improvementsPage } from "./page-improvements.js";
 import { overviewPage } from "./page-overview.js";
 import { runPage } from "./page-run.js";
 import { runsPage } from "./page-runs.js";
@@ -46,6 +47,7 @@ const SECTIONS = [
     page: approvalsPage,
     alarms: approvalCount,
   },
+  { path: "improvements", title: "Improvements", icon: "climb", page: improvementsPage },
   {
     path: "dead-letters",
     title: "Dead letters",

@@ -150,6 +150,61 @@
  */
 
 /**
+ * @typedef {object} Proposal
+ * @property {string} id
+ * @property {string} agent
+ * @property {string} made_at
+ * @property {"open" | "stale" | "accepted" | "rejected" | "rolled_back"} state
+ * @property {Finding} finding
+ * @property {string} reason A model's words.
+ * @property {{kind: "edit", file: string} | {kind: "memory", scope: string}} change
+ * @property {string} diff
+ * @property {Comparison} trial
+ * @property {{diff: string, why: string}[]} tried
+ * @property {string | null} pull_request
+ * @property {string | null} decided_by
+ * @property {string | null} note
+ */
+
+/** @typedef {{kind: string, subject: string | null, rate: number, examined: number, runs: string[]}} Finding */
+/** @typedef {{value: number, low: number, high: number}} Estimate */
+/** @typedef {{better: number, worse: number}} Tally */
+
+/**
+ * @typedef {object} Report
+ * @property {number} cases
+ * @property {Estimate} pass_rate For a judge, its agreement with people.
+ * @property {Estimate} first_attempt_pass_rate
+ * @property {Estimate} attempts
+ * @property {Estimate} tokens
+ * @property {Estimate | null} cost_usd
+ */
+
+/**
+ * @typedef {object} Comparison
+ * @property {Report} before
+ * @property {Report} after
+ * @property {Tally} overall
+ * @property {number} p_value
+ * @property {Record<string, Tally>} criteria
+ */
+
+/**
+ * @typedef {object} Version Its totals are of every graded run with its harness.
+ * @property {string} harness
+ * @property {string} at
+ * @property {"folder" | "promotion" | "rollback"} cause
+ * @property {string | null} proposal
+ * @property {string | null} by
+ * @property {number} runs
+ * @property {number} passed
+ * @property {number} tokens
+ * @property {number | null} cost_usd
+ */
+
+/** @typedef {{name: string, versions: Version[]}} AgentLog */
+
+/**
  * @typedef {object} Letter
  * @property {string} id
  * @property {"run" | "reply"} kind
