@@ -125,7 +125,8 @@ pub async fn eval(
             join(failed, " ")
         ));
     }
-    let is_low = report.pass_rate.value < min_pass_rate;
+    let is_low = report.pass_rate.value * (report.cases as f64 / (report.cases + evaluation.left_out) as f64)
+        < min_pass_rate;
     let objection = comparison
         .as_ref()
         .and_then(|it| it.harm())

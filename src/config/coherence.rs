@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Agent, Check, Commands, Hook, Point, Problems, Rubric, Settings, ToolName, suggest};
+use super::{Agent, Check, Commands, Hook, Point, Problem, Problems, Rubric, Settings, ToolName, suggest};
 
 impl Agent {
     pub(super) fn check_parts(&self, problems: &mut Problems) {
@@ -70,6 +70,20 @@ impl Agent {
                 detector.file.as_ref(),
                 &self.wording_files(),
             );
+        }
+        for (name, case) in &self.cases {
+            for tool in case
+                .recorded
+                .iter()
+                .map(|it| &it.tool)
+                .filter(|tool| self.subagents.is_empty() && !self.tool_names().contains(tool))
+            {
+                let why = format!(
+                    "recorded: the agent has no tool `{tool}`; {}",
+                    suggest(tool, self.tool_names().iter().map(String::as_str))
+                );
+                problems.push(Problem::in_file(&self.folder().join(format!("cases/{name}.toml")), why));
+            }
         }
         if self.improve.is_automatic() && self.rubric.is_none() {
             problems.push(self.source.problem("improve", "nothing could show a gain; add a rubric.toml"));

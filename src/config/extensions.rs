@@ -69,6 +69,9 @@ with_grants! {
         /// Only around these.
         #[serde(default)]
         pub tools: Vec<String>,
+        /// Run it in trials too, though it has secrets or a network.
+        #[serde(default)]
+        pub in_trials: bool,
         #[serde(default = "a_minute", deserialize_with = "super::positive_duration")]
         #[serde(serialize_with = "humantime_serde::serialize")]
         #[schemars(with = "String")]

@@ -55,6 +55,12 @@ pub struct Commands {
     forks: Vec<Privilege>,
 }
 
+impl Grants {
+    pub fn reach_outside(&self) -> bool {
+        self.direct_network || !self.hosts.is_empty() || !self.secrets.is_empty()
+    }
+}
+
 impl Commands {
     pub fn withhold_secrets(&mut self) {
         self.secrets.clear();

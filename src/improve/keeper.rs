@@ -159,7 +159,8 @@ impl Keeper {
         Agent { name, improve, .. }: &Agent,
         endings: &mut Endings,
     ) -> anyhow::Result<Option<String>> {
-        let last = self.store.versions(name).await?.into_iter().rfind(|version| version.proposal.is_some());
+        // Once the agent has changed again, a fall may be that change's doing.
+        let last = self.store.versions(name).await?.pop();
         let Some(Version { at, proposal: Some(id), .. }) =
             last.filter(|last| last.cause == Version::PROMOTION)
         else {

@@ -174,7 +174,17 @@ impl<'a> Lab<'a> {
             .iter()
             .filter_map(|it| if let Message::User(text) = it { Some(&**text) } else { None });
         let key = digest(&[salt, &model.name, prompt.system].into_iter().chain(words).collect::<Vec<_>>());
-        if let Some(known) = self.store.memo(&key).await? {
+        self.ask_once(&key, model, prompt).await
+    }
+
+    /// Whatever was asked under `key` before stands for this question.
+    pub async fn ask_once(
+        &self,
+        key: &str,
+        model: &ModelSettings,
+        prompt: &Prompt<'_>,
+    ) -> anyhow::Result<(String, Usage)> {
+        if let Some(known) = self.store.memo(key).await? {
             return Ok(known);
         }
         self.require_key(model)?;
@@ -194,14 +204,15 @@ impl<'a> Lab<'a> {
         };
         self.store.charge(&self.account(), "trial", &reply.1).await?;
         self.store.note_outlay(&self.agent.name, &model.name, reply.1).await?;
-        self.store.save_memo(&key, &reply).await?;
+        self.store.save_memo(key, &reply).await?;
         Ok(reply)
     }
 
-    /// `harness` as it is tried: graded by `rubric`, and with no secret for its commands to act on the world with.
+    /// `harness` as it is tried: graded by `rubric`, and with no secret or hook to act on the world with.
     pub async fn arm(&self, mut harness: Harness, rubric: Option<&Rubric>) -> anyhow::Result<Arm> {
         fn disarm(harness: &mut Harness) {
             harness.workplace.commands.withhold_secrets();
+            harness.extensions.hooks.retain(|hook| hook.in_trials || !hook.grants().reach_outside());
             harness.subagents.values_mut().for_each(|subagent| disarm(&mut subagent.harness));
         }
         disarm(&mut harness);

@@ -57,20 +57,20 @@ pub struct Draft {
 }
 
 impl Brief<'_> {
-    /// `best` is the change to build on.
+    /// `best` is the change to build on. A change is to one file, so that is then the only one.
     pub async fn draft(
         &self,
         lab: &Lab<'_>,
-        salt: &str,
+        key: &str,
         best: Option<&Change>,
         tried: &[Tried],
     ) -> anyhow::Result<Result<Draft, Tried>> {
         let mut files = self.files.clone();
         files.extend(self.scopes.iter().map(|scope| (format!("{MEMORY}{scope}"), String::new())));
         match best {
-            Some(Change::Edit { file, after, .. }) => drop(files.insert(file.clone(), after.clone())),
+            Some(Change::Edit { file, after, .. }) => files = [(file.clone(), after.clone())].into(),
             Some(Change::Memory { scope, text }) => {
-                drop(files.insert(format!("{MEMORY}{scope}"), text.clone()))
+                files = [(format!("{MEMORY}{scope}"), text.clone())].into()
             }
             None => {}
         }
@@ -97,7 +97,7 @@ impl Brief<'_> {
             "additionalProperties": false,
         });
         let (reply, _) = lab
-            .ask(salt, &lab.analyst()?, &Prompt::for_json(SYSTEM, format!("{question:#}"), schema))
+            .ask_once(key, &lab.analyst()?, &Prompt::for_json(SYSTEM, format!("{question:#}"), schema))
             .await?;
         let refused = |diff: &str, why: anyhow::Error| Tried {
             diff: lab.redactor.redact(&clip(diff, 8_000)),
@@ -125,6 +125,7 @@ impl Brief<'_> {
             "it is longer than {}",
             count(most, "line")
         );
+        ensure!(self.rejected.iter().all(|earlier| earlier.diff != diff), "it has been rejected before");
         ensure!(lab.redactor.mask(after) == *after, "it holds a secret");
         let ours = lab.agent.texts.values().map(String::as_str).chain([before]);
         ensure!(

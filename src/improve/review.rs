@@ -15,7 +15,7 @@ use crate::worker::Edition;
 const MEMORY_LASTS: TimeDelta = TimeDelta::days(730);
 
 pub(super) fn fingerprint(agent: &Agent) -> String {
-    digest(&[&json!(agent.texts).to_string()])
+    digest(&[&json!([agent.texts, agent.model, agent.tool_names()]).to_string()])
 }
 
 /// Whether the agent has the change already, as after its pull request was merged.
@@ -59,7 +59,7 @@ pub async fn accept(operator: &Operator<'_>, id: &str) -> anyhow::Result<Done> {
     match &proposal.change {
         Change::Edit { .. } if has_landed(&proposal, agent) => {}
         Change::Edit { file, after, .. } => {
-            promotions.set(name, file, &config.agent(name)?.texts, after.clone());
+            promotions.set(name, file, &config.agent(name)?.texts, after.clone(), None);
             store.replace_promotions(sequence, &promotions).await?;
         }
         Change::Memory { scope, text } => remember(operator, &proposal, scope, Some(text)).await?,
@@ -111,20 +111,25 @@ pub async fn roll_back(
         last_promotion(store, name).await?.with_context(|| format!("{name} has no promotion to undo"))?;
     ensure!(blames.as_ref().is_none_or(|(id, _)| *id == proposal.id), "it is no longer the last promotion");
     operator.audit("rollback", &proposal.id).await?;
+    let mut message = format!("{} is undone, from {name}'s next run on.", proposal.id);
     match &proposal.change {
         Change::Edit { file, before, after } => {
             let now =
                 Edition::new(config, &promotions).agent(name)?.texts.get(file).cloned().unwrap_or_default();
-            let undone = trial::merge(after, before, &now).with_context(|| {
-                format!("{file} has been edited in the same place since; change it there")
-            })?;
-            promotions.set(name, file, &folder.texts, undone);
+            let undone = trial::merge(after, before, &now);
+            if undone.is_none() {
+                message = format!(
+                    "{} is marked as undone. A person has edited its lines since, so {file} stays as they left it.",
+                    proposal.id
+                );
+            }
+            promotions.set(name, file, &folder.texts, undone.unwrap_or_else(|| now.clone()), Some(now));
             store.replace_promotions(sequence, &promotions).await?;
         }
         Change::Memory { scope, .. } => remember(operator, &proposal, scope, None).await?,
     }
     record(operator, &proposal, State::RolledBack, blames.map(|(_, why)| why)).await?;
-    Ok(Done { message: format!("{} is undone, from {name}'s next run on.", proposal.id), run: None })
+    Ok(Done { message, run: None })
 }
 
 async fn remember(

@@ -21,6 +21,8 @@ use crate::trial::{
 };
 
 const MOST_EXAMPLES: usize = 4;
+/// Of the candidates that earlier searches dropped.
+const MOST_REMEMBERED: usize = 8;
 const LONGEST_EXAMPLE: usize = 8_000;
 
 #[derive(Default, clap::Args)]
@@ -70,7 +72,20 @@ impl Bench for Search<'_> {
     async fn draft(&self, best: Option<&Draft>, tried: &[Tried]) -> anyhow::Result<Result<Draft, Tried>> {
         self.rounds.update(|rounds| rounds + 1);
         let (round, best) = (self.rounds.get(), best.map(|best| &best.change));
-        let draft = self.brief.draft(self.lab, &format!("{}-{round}", self.salt), best, tried).await?;
+        let draft = self
+            .brief
+            .draft(
+                self.lab,
+                &digest(&[
+                    self.salt,
+                    &self.brief.finding.name(),
+                    &review::fingerprint(self.lab.agent),
+                    &round.to_string(),
+                ]),
+                best,
+                tried,
+            )
+            .await?;
         (self.lab.say)(format!(
             "candidate {round}: {}",
             draft.as_ref().map_or_else(|refused| &refused.why, |draft| &draft.reason)
@@ -132,12 +147,12 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
     }
     let (against, mut choices) = (review::fingerprint(lab.agent), Vec::new());
     let in_vain = |finding: &Finding| digest(&["in vain", name, &against, &finding.name()]);
+    let all_cases = cases::all(lab.store, lab.agent).await?;
+    let these_cases = digest(&[&serde_json::to_string(&all_cases)?]);
+    let not_shown = |finding: &Finding| digest(&[&in_vain(finding), &these_cases]);
     for finding in findings.into_iter().filter(|finding| !open.contains(&finding.name())) {
-        let tried = lab
-            .store
-            .memo(&in_vain(&finding))
-            .await?
-            .and_then(|(json, _)| serde_json::from_str::<Vec<Tried>>(&json).ok());
+        let tried: Option<Vec<Tried>> =
+            lab.store.memo(&in_vain(&finding)).await?.or(lab.store.memo(&not_shown(&finding)).await?);
         choices.extend((is_by_hand || tried.is_none()).then_some((finding, tried)));
     }
     let Some((finding, tried)) = choices.into_iter().min_by_key(|(_, tried)| tried.is_some()) else {
@@ -167,8 +182,9 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
         diff: it.change.diff(),
         why: format!("it was rejected or undone. {}", it.note.as_deref().unwrap_or_default()),
     });
-    brief.rejected = tried.into_iter().flatten().chain(by_people).collect();
-    let unseen = if aim.rubric {
+    let tried_before = tried.unwrap_or_default();
+    brief.rejected = tried_before.iter().cloned().chain(by_people).collect();
+    let mut unseen = if aim.rubric {
         Unseen::Verdicts(cases::unseen(
             verdicts,
             |it| &it.trace.run.request.thread,
@@ -176,8 +192,7 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
             "verdicts by people",
         )?)
     } else {
-        let mut cases =
-            cases::unseen(cases::all(lab.store, lab.agent).await?, |case| &case.thread, lab.agent, "cases")?;
+        let mut cases = cases::unseen(all_cases, |case| &case.thread, lab.agent, "cases")?;
         lab.pin(&mut cases, &incumbent).await?;
         Unseen::Cases(cases)
     };
@@ -188,13 +203,21 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
         is_strict: aim.rubric,
     };
     let search = async |salt: &str| {
+        // Cases come and branches move, and a search that is resumed keeps those that it began with.
+        if let Unseen::Cases(cases) = &mut unseen {
+            let key = digest(&[salt, "cases"]);
+            *cases = lab.store.memo(&key).await?.unwrap_or(std::mem::take(cases));
+            lab.store.save_memo(&key, cases).await?;
+        }
         let search = Search { lab, salt, incumbent: &incumbent, brief, unseen, rounds: Cell::new(0) };
         let Climb { winner, tried } = trial::climb(&search, &rules).await?;
         let Some((Draft { change, reason, .. }, trial)) = winner else {
-            lab.store
-                .save_memo(&in_vain(&finding), &(serde_json::to_string(&tried)?, Default::default()))
-                .await?;
-            let issue = github::file_issue(lab, &finding, &tried).await?;
+            let (key, issue) = match tried.is_empty() {
+                true => (not_shown(&finding), None),
+                false => (in_vain(&finding), github::file_issue(lab, &finding, &tried).await?),
+            };
+            let recent = &tried_before[tried_before.len().saturating_sub(MOST_REMEMBERED)..];
+            lab.store.save_memo(&key, &[recent, &tried].concat()).await?;
             return Ok(Outcome { finding: Some(finding.clone()), proposal: None, tried, issue });
         };
         if review::fingerprint(

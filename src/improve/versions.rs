@@ -111,9 +111,11 @@ pub async fn save(operator: &Operator<'_>, name: &str) -> anyhow::Result<Vec<Str
         .collect();
     for file in &changed {
         let path = folder.folder().join(file);
+        let line_end =
+            if std::fs::read_to_string(&path).is_ok_and(|old| old.contains("\r\n")) { "\r\n" } else { "\n" };
         let written = match texts.get(*file) {
             Some(text) => std::fs::create_dir_all(path.parent().unwrap_or(&path))
-                .and_then(|()| std::fs::write(&path, text)),
+                .and_then(|()| std::fs::write(&path, text.replace('\n', line_end))),
             None => std::fs::remove_file(&path),
         };
         written.with_context(|| {
@@ -123,6 +125,6 @@ pub async fn save(operator: &Operator<'_>, name: &str) -> anyhow::Result<Vec<Str
             )
         })?;
     }
-    store.update_promotions(|all| all.note_landings(name, texts, config.read_at, true)).await?;
+    store.update_promotions(|all| all.give_way(name, &folder.texts)).await?;
     Ok(changed.into_iter().cloned().collect())
 }

@@ -167,13 +167,17 @@ impl Store {
         self.0.state.append(&format!("state.job.{name}"), after, job).await
     }
 
-    /// A model's reply that has been paid for.
-    pub async fn memo(&self, key: &str) -> Result<Option<(String, Usage)>, Error> {
+    /// What was paid for, or chosen, and must stay the same. Retention removes it.
+    pub async fn memo<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
         self.value(&format!("state.memo.{key}")).await
     }
 
-    pub async fn save_memo(&self, key: &str, reply: &(String, Usage)) -> Result<(), Error> {
-        self.0.state.write_once(&format!("state.memo.{key}"), reply).await.map(drop)
+    pub async fn save_memo<T: Clone + PartialEq + Serialize + DeserializeOwned>(
+        &self,
+        key: &str,
+        value: &T,
+    ) -> Result<(), Error> {
+        self.set(&format!("state.memo.{key}"), value).await
     }
 
     pub async fn note_outlay(&self, agent: &str, model: &str, usage: Usage) -> Result<(), Error> {

@@ -89,7 +89,9 @@ impl Harness {
     pub fn is_recorded(&self, tool: &str) -> bool {
         let is_among = |tools: &[ToolName]| tools.iter().any(|it| it.name() == tool);
         match self.reaches.get(tool) {
-            Some(Reach::Sources) => self.extensions.custom_tool(tool).is_none(),
+            Some(Reach::Sources) => {
+                self.extensions.custom_tool(tool).is_none_or(|tool| tool.grants().reach_outside())
+            }
             Some(Reach::Anywhere) => !is_among(&[ToolName::RunCmd]),
             Some(Reach::Workspace | Reach::Run) => {
                 is_among(&[ToolName::PrDiff, ToolName::CiLogs, ToolName::AskUser])

@@ -17,6 +17,8 @@ struct Overlay {
     /// What the folder had then.
     base: String,
     text: String,
+    /// What a rollback took back, which a folder may have been given meanwhile.
+    undone: Option<String>,
     /// When a daemon found it in the folder. Whatever is read from there later is a person's last word.
     landed_at: Option<Timestamp>,
 }
@@ -47,9 +49,21 @@ fn text_of<'a>(texts: &'a Texts, file: &str) -> &'a str {
     texts.get(file).map_or("", String::as_str)
 }
 
+impl Overlay {
+    /// `None` if `folder` has changed in the same lines.
+    fn over(&self, folder: &str) -> Option<String> {
+        let merged = merge(&self.base, &self.text, folder);
+        let undone = self
+            .undone
+            .as_ref()
+            .and_then(|undone| merge(undone, &self.text, merged.as_deref().unwrap_or(folder)));
+        undone.or(merged)
+    }
+}
+
 impl Promotions {
-    pub fn set(&mut self, agent: &str, file: &str, folder: &Texts, text: String) {
-        let overlay = Overlay { base: text_of(folder, file).to_owned(), text, landed_at: None };
+    pub fn set(&mut self, agent: &str, file: &str, folder: &Texts, text: String, undone: Option<String>) {
+        let overlay = Overlay { base: text_of(folder, file).to_owned(), text, undone, landed_at: None };
         self.0.entry(agent.to_owned()).or_default().insert(file.to_owned(), overlay);
     }
 
@@ -57,10 +71,8 @@ impl Promotions {
     pub fn over(&self, agent: &str, folder: &Texts, read_at: Timestamp) -> (Texts, Vec<String>) {
         let (mut texts, mut displaced) = (folder.clone(), Vec::new());
         let overlays = self.0.get(agent).into_iter().flatten();
-        for (file, Overlay { base, text, .. }) in
-            overlays.filter(|(_, it)| it.landed_at.is_none_or(|at| read_at < at))
-        {
-            match merge(base, text, text_of(folder, file)) {
+        for (file, overlay) in overlays.filter(|(_, it)| it.landed_at.is_none_or(|at| read_at < at)) {
+            match overlay.over(text_of(folder, file)) {
                 Some(merged) if merged.is_empty() => drop(texts.remove(file)),
                 Some(merged) => drop(texts.insert(file.clone(), merged)),
                 None => displaced.push(file.clone()),
@@ -69,13 +81,19 @@ impl Promotions {
         (texts, displaced)
     }
 
-    /// Ends those that `folder` has. With `gives_way`, those that it displaces too.
-    pub fn note_landings(&mut self, agent: &str, folder: &Texts, read_at: Timestamp, gives_way: bool) {
+    /// Ends those that `folder` has.
+    pub fn note_landings(&mut self, agent: &str, folder: &Texts, read_at: Timestamp) {
         for (file, overlay) in self.0.get_mut(agent).into_iter().flatten() {
-            let now = text_of(folder, file);
-            if merge(&overlay.base, &overlay.text, now).map_or(gives_way, |merged| merged == now) {
+            if overlay.over(text_of(folder, file)).as_deref() == Some(text_of(folder, file)) {
                 overlay.landed_at.get_or_insert(read_at);
             }
+        }
+    }
+
+    /// Gives up those that a person's edit of `folder` has displaced.
+    pub fn give_way(&mut self, agent: &str, folder: &Texts) {
+        if let Some(overlays) = self.0.get_mut(agent) {
+            overlays.retain(|file, overlay| overlay.over(text_of(folder, file)).is_some());
         }
     }
 }
@@ -91,20 +109,29 @@ mod tests {
         let (folder, now) =
             (|text: &str| Texts::from([("f".to_owned(), text.replace(' ', "\n"))]), Utc::now());
         let mut promotions = Promotions::default();
-        promotions.set("a", "f", &folder("1 2 3 4 "), "1\n2\n3\nfour\n".to_owned());
+        promotions.set("a", "f", &folder("1 2 3 4 "), "1\n2\n3\nfour\n".to_owned(), None);
         assert_eq!(promotions.over("a", &folder("one 2 3 4 "), now), (folder("one 2 3 four "), vec![]));
         assert_eq!(
             promotions.over("a", &folder("1 2 3 IV "), now),
             (folder("1 2 3 IV "), vec!["f".to_owned()])
         );
 
-        promotions.note_landings("a", &folder("1 2 3 4 "), now, false);
+        promotions.note_landings("a", &folder("1 2 3 4 "), now);
         assert_eq!(promotions.over("a", &folder("1 2 3 4 "), now).0, folder("1 2 3 four "));
-        promotions.note_landings("a", &folder("1 2 3 four "), now, false);
+        promotions.note_landings("a", &folder("1 2 3 four "), now);
         assert_eq!(promotions.over("a", &folder("1 2 3 4 "), now).0, folder("1 2 3 4 "));
         assert_eq!(
             promotions.over("a", &folder("1 2 3 4 "), now - TimeDelta::hours(1)).0,
             folder("1 2 3 four ")
         );
+
+        promotions.set(
+            "a",
+            "f",
+            &folder("1 2 3 4 "),
+            "1\n2\n3\n4\n".to_owned(),
+            Some("1\n2\n3\nfour\n".to_owned()),
+        );
+        assert_eq!(promotions.over("a", &folder("one 2 3 four "), now).0, folder("one 2 3 4 "));
     }
 }

@@ -131,10 +131,14 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// A case that has no score on either side is left out of both.
+    /// A case that the first version has no score on is left out. One that only the second has none on, it has failed.
     pub fn of(before: &[Option<Score>], after: &[Option<Score>]) -> Self {
-        let (before, after): (Vec<_>, Vec<_>) =
-            before.iter().zip(after).filter_map(|(a, b)| a.as_ref().zip(b.as_ref())).unzip();
+        let failure = Score { attempts: 1, ..Score::default() };
+        let (before, after): (Vec<_>, Vec<_>) = before
+            .iter()
+            .zip(after)
+            .filter_map(|(a, b)| Some((a.as_ref()?, b.as_ref().unwrap_or(&failure))))
+            .unzip();
         let pairs = || before.iter().zip(&after);
         let ids: BTreeSet<_> = before.iter().flat_map(|score| score.criteria.keys()).collect();
         let on = |id| Tally::of(pairs().filter_map(|(a, b)| a.criteria.get(id).zip(b.criteria.get(id))));

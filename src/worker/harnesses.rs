@@ -128,7 +128,7 @@ impl Harnesses {
         let Config { agents, read_at, .. } = &*self.config;
         store
             .update_promotions(|all| {
-                agents.values().for_each(|it| all.note_landings(&it.name, &it.texts, *read_at, false))
+                agents.values().for_each(|it| all.note_landings(&it.name, &it.texts, *read_at))
             })
             .await?;
         for (agent, (harness, _)) in self.current(store).await?.iter() {

@@ -21,7 +21,8 @@ async fn a_case_meets_its_commit_and_its_recorded_answers_and_has_no_effect() {
     let mut world = World::new().await;
     world.write("team.ics", "BEGIN:VCALENDAR\nBEGIN:VEVENT\nSUMMARY:Launch\nDTSTART:20270105T090000Z\nEND:VEVENT\nEND:VCALENDAR\n");
     world.configure("calendars.team.path = 'team.ics'\nsecrets.DEPLOY_KEY = 'deploy-0123456789'");
-    let deploy = "[[custom_tools]]\nname = 'deploy'\ndescription = 'Deploys.'\ncommand = ['sh', '-c', 'echo deployed $$ $(date +%N)']";
+    let deploy = "[[custom_tools]]\nname = 'deploy'\ndescription = 'Deploys.'\ncommand = ['sh', '-c', 'echo deployed $$ $(date +%N)']\n\
+        [[hooks]]\non = 'before_run'\nsecrets = ['DEPLOY_KEY']\ncommand = ['echo', '{\"context\": \"Hooked.\"}']";
     world.use_github(&format!(
         "calendars = ['team']\nmemory = ['channel']\ncommands.secrets = ['DEPLOY_KEY']\n{deploy}"
     ));
@@ -56,6 +57,15 @@ async fn a_case_meets_its_commit_and_its_recorded_answers_and_has_no_effect() {
     let report = world.json(&["eval", "docs"]).await.remove(0);
     assert_eq!([&report["cases"], &report["pass_rate"]["value"]], [&json!(1), &json!(1.0)]);
     let tried = world.model.agent_calls().pop().unwrap().results;
+    assert_eq!(
+        world
+            .model
+            .agent_calls()
+            .iter()
+            .filter(|asked| asked.turn == 0 && asked.said[0].contains("Hooked."))
+            .count(),
+        1
+    );
     assert_eq!(tried[1..4], live[1..4]);
     assert_eq!([live[4].contains("key=set"), tried[4].contains("key=set")], [true, false]);
     assert_eq!(world.git(REMOTE, &["for-each-ref"]), branches);
@@ -94,6 +104,11 @@ async fn eval_resumes_after_a_crash_and_its_status_gates() {
     assert_has!(worse.stdout, "better on 0 and worse on 7 of 8");
     assert_eq!((worse.code, world.model.asked().len()), (Some(1), 25));
     assert_eq!(world.cli(&["eval", "docs", "--baseline", "model:weak"]).await.code, Some(0));
+
+    world
+        .model
+        .acts(|asked| if asked.last_said() == "Case 0." { fails(400, json!("no")) } else { says("TICKET") });
+    assert_eq!(world.cli(&["eval", "docs", "--min-pass-rate", "1"]).await.code, Some(1));
 }
 
 #[tokio::test]

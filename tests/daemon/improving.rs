@@ -131,6 +131,7 @@ async fn a_persons_edit_makes_a_proposal_stale_and_displaces_a_promotion_aloud()
         std::fs::read_to_string(world.path("agents/docs/prompt.md")).unwrap(),
         format!("{PROMPT}{CURE}\n")
     );
+    world.cli(&["reload"]).await;
     world.write("agents/docs/prompt.md", PROMPT);
     world.cli(&["reload"]).await;
     assert!(!system_of_next_run(&world).await.contains(CURE));
@@ -204,12 +205,15 @@ async fn failures_start_a_search_whose_proposal_is_a_pull_request_and_a_fall_is_
     world.cli(&["reload"]).await;
     assert_eq!(live(&world, 4..14).await, 10);
     world.cli(&["proposals", "accept", &text(&proposal["id"])]).await;
+    world.cli(&["harness", "save", "docs"]).await;
     assert_eq!(live(&world, 14..24).await, 0);
     eventually("a rollback", async || {
         (world.json(&["proposals", "list"]).await[0]["state"] == "rolled_back").then_some(())
     })
     .await;
     assert_eq!(live(&world, 24..25).await, 1);
+    world.cli(&["reload"]).await;
+    assert_eq!(live(&world, 25..26).await, 1);
     assert_has!(world.daemon().log(), "0 of 10 runs of docs have passed, against 10 of 13");
 }
 
@@ -257,4 +261,20 @@ async fn a_rubric_is_judged_by_agreement_with_people_and_a_weaker_one_is_stopped
     world.cli(&["proposals", "accept", &text(&outcome["proposal"]["id"])]).await;
     world.model.script([says("Rude."), says("Kind.")]);
     assert_eq!(world.run_task().await["errors"], json!([1.0, 0.0]));
+}
+
+#[tokio::test]
+async fn a_search_that_its_budget_stopped_goes_on_where_it_was() {
+    let mut world = forgetful("daily_tokens = 1300").await;
+    world.start().await;
+    live(&world, 1..4).await;
+    assert_has!(world.cli(&["improve", "docs"]).await.stderr, "are spent");
+    live(&world, 4..5).await;
+    world.agent(
+        &std::fs::read_to_string(world.path("agents/docs/agent.toml")).unwrap().replace("1300", "1000000"),
+    );
+    assert_eq!(improve(&world, &[]).await["proposal"]["state"], "open");
+    let unseen =
+        world.json(&["cases", "list", "docs"]).await.iter().filter(|case| case["split"] == "unseen").count();
+    assert_eq!((world.model.judge_calls().len(), world.model.agent_calls().len()), (1, 4 + 2 * unseen));
 }

@@ -56,7 +56,7 @@ impl Hook {
                 Frame::Hello => {}
                 Frame::Disconnect(reason) => return after_disconnect(&reason),
                 Frame::Envelope { id, delivery } => {
-                    match async { self.take(delivery.map_err(Refusal::Malformed)?).await }.await {
+                    match async { self.take(*delivery.map_err(Refusal::Malformed)?).await }.await {
                         Ok(answer) => socket.acknowledge(&id, answer).await?,
                         Err(refusal) => {
                             self.desk.activity.count("refused", "slack");

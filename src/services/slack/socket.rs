@@ -30,7 +30,7 @@ pub enum Frame {
     Disconnect(String),
     Envelope {
         id: String,
-        delivery: Result<Delivery, String>,
+        delivery: Result<Box<Delivery>, String>,
     },
 }
 
@@ -123,6 +123,7 @@ impl Frame {
             "interactive" => Ok(Delivery::of_interaction(&frame["payload"])),
             _ => Ok(Delivery::Other),
         };
-        Some(Self::Envelope { id: frame["envelope_id"].as_str()?.to_owned(), delivery })
+        let id = frame["envelope_id"].as_str()?.to_owned();
+        Some(Self::Envelope { id, delivery: delivery.map(Box::new) })
     }
 }
