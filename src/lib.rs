@@ -58,6 +58,8 @@ pub mod controller;
 mod conversation;
 mod event;
 mod fault;
+#[cfg(test)]
+mod fuzzing;
 mod id;
 mod jsonl;
 mod message;

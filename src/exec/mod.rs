@@ -5,6 +5,8 @@
 
 mod capture;
 mod environment;
+#[cfg(test)]
+mod fuzz;
 mod helper;
 mod protocol;
 mod proxy;

@@ -5,6 +5,8 @@
 mod anthropic;
 mod chat;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod responses;
 mod text_calls;
 mod wire;

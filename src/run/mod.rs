@@ -11,6 +11,8 @@ mod decide;
 mod entry;
 mod family;
 mod fold;
+#[cfg(test)]
+mod fuzz;
 mod goal;
 mod harness;
 mod head;

@@ -9,7 +9,7 @@ use crate::id::{EventId, ThreadId};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
-fn harness() -> Harness {
+pub(super) fn harness() -> Harness {
     let model = toml::from_str::<Model>("api = 'anthropic'\nname = 'm'").unwrap().settings("main");
     Harness {
         agent: "docs".into(),
@@ -43,7 +43,7 @@ fn harness() -> Harness {
     }
 }
 
-fn run(facts: impl IntoIterator<Item = Fact>) -> Run {
+pub(super) fn run(facts: impl IntoIterator<Item = Fact>) -> Run {
     let mut run = Run::new(Request {
         event: EventId::new("terminal", "run", format_args!("1")),
         thread: ThreadId::new("docs", "terminal", format_args!("1")),

@@ -1,6 +1,8 @@
 //! The services that requests come from and replies go to.
 
 pub mod calendar;
+#[cfg(test)]
+mod fuzz;
 pub mod github;
 pub mod mail;
 mod markdown;

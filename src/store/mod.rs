@@ -10,6 +10,8 @@ mod backup;
 mod catalogue;
 mod connect;
 mod dead_letters;
+#[cfg(test)]
+mod fuzz;
 mod health;
 mod improvement;
 mod inbox;

@@ -1,6 +1,8 @@
 //! iCalendar feeds and files. What cannot be read is reported, so an empty day is never a guess.
 
 mod agenda;
+#[cfg(test)]
+mod fuzz;
 mod ics;
 mod recurrence;
 mod series;

@@ -1,6 +1,8 @@
 //! Mail: read over IMAP without marking anything, and sent over SMTP.
 
 mod dmarc;
+#[cfg(test)]
+mod fuzz;
 mod imap;
 mod letter;
 mod smtp;
