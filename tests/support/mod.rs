@@ -135,14 +135,6 @@ impl World {
 
     /// Merges `toml` into `ratchetd.toml`.
     pub fn configure(&mut self, toml: &str) {
-        fn merge(into: &mut toml::Table, from: toml::Table) {
-            for (key, value) in from {
-                match (into.get_mut(&key), value) {
-                    (Some(toml::Value::Table(into)), toml::Value::Table(from)) => merge(into, from),
-                    (_, value) => drop(into.insert(key, value)),
-                }
-            }
-        }
         merge(&mut self.settings, toml.parse().unwrap());
         self.write("ratchetd.toml", self.settings.to_string());
     }
@@ -368,6 +360,16 @@ impl Daemon {
                 .is_ok_and(|name| name.trim() == "nats-server")
         };
         children.split_whitespace().find(is_server).map(|pid| pid.parse().unwrap())
+    }
+}
+
+/// Tables are merged, and any other value is replaced.
+pub fn merge(into: &mut toml::Table, from: toml::Table) {
+    for (key, value) in from {
+        match (into.get_mut(&key), value) {
+            (Some(toml::Value::Table(into)), toml::Value::Table(from)) => merge(into, from),
+            (_, value) => drop(into.insert(key, value)),
+        }
     }
 }
 
