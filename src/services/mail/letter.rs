@@ -1,7 +1,7 @@
 //! One message, as much of it as an agent and a trigger need.
 
 use chrono::DateTime;
-use mail_parser::{HeaderValue, Message, MessageParser, MimeHeaders};
+use mail_parser::{HeaderName, HeaderValue, Message, MessageParser, MessagePart, MimeHeaders, PartType};
 
 use super::{Account, dmarc};
 use crate::event::Timestamp;
@@ -33,7 +33,7 @@ pub struct Letter {
 
 impl Letter {
     pub(super) fn parse(raw: &[u8], arrived: Option<Timestamp>, is_cut: bool) -> Self {
-        let Some(message) = MessageParser::default().parse(raw) else {
+        let Some(message) = outline(raw) else {
             return Self { arrived, ..Self::default() };
         };
         let senders: Vec<_> = message.from().into_iter().flat_map(|from| from.iter()).collect();
@@ -91,13 +91,37 @@ impl Account {
     }
 }
 
+/// The headers and parts of `raw`, with no body decoded and no enclosed mail.
+///
+/// The parser would copy an encoded mail once for each mail inside it, and both copying and dropping them recurse.
+/// Any stranger could thus exhaust the memory or the stack.
+fn outline(raw: &[u8]) -> Option<Message<'_>> {
+    let parser = MessageParser::new().with_mime_headers().with_date_headers().with_address_headers();
+    let parser = parser.with_message_ids().header_text(HeaderName::Subject);
+    let mut message = parser.ignore_header(HeaderName::ContentTransferEncoding).parse(raw)?;
+    let mut bodies: Vec<_> = message.parts.iter_mut().map(|part| std::mem::take(&mut part.body)).collect();
+    while let Some(body) = bodies.pop() {
+        if let PartType::Message(enclosed) = body {
+            bodies.extend(enclosed.parts.into_iter().map(|part| part.body));
+        }
+    }
+    Some(message)
+}
+
 /// Some clients split the text around each picture, and some leave the plain part empty.
 fn text_of(message: &Message<'_>) -> String {
-    let plain = join((0..message.text_body_count()).filter_map(|part| message.body_text(part)), "\n");
+    let decode = |part: &MessagePart<'_>| {
+        let raw = message.raw_message.get(part.offset_header as usize..part.offset_end as usize)?;
+        part.content_type()
+            .is_none_or(|kind| kind.ctype() == "text")
+            .then(|| MessageParser::default().parse(raw))?
+    };
+    let plain = message.text_bodies().filter_map(|part| Some(decode(part)?.body_text(0)?.into_owned()));
+    let plain = join(plain, "\n");
     if !plain.trim().is_empty() {
         return plain;
     }
-    let pages = (0..message.html_body_count()).filter_map(|part| message.body_html(part));
+    let pages = message.html_bodies().filter_map(|part| Some(decode(part)?.body_html(0)?.into_owned()));
     join(pages.map(|html| mail_parser::decoders::html::html_to_text(&html)), "\n")
 }
 
