@@ -12,6 +12,8 @@ const FILES: [&str; 3] = ["agent.toml", "prompt.md", "rubric.toml"];
 const WRITE_PROMPT: &str = "write the agent's instructions there";
 /// All of it is stored with each harness.
 const LARGEST_SKILL: usize = 2 << 20;
+/// The parser's time grows with the square of the depth.
+const LONGEST_FRONT_MATTER: usize = 16_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Skill {
@@ -67,6 +69,9 @@ pub(super) fn skill_in(path: &Path, text: &str) -> Result<(String, String), Prob
     }
     const CURE: &str = "start it with `name` and `description` between two lines of ---";
     let (yaml, body) = front_matter(text).ok_or_else(|| Problem::in_file(path, CURE))?;
+    if yaml.len() > LONGEST_FRONT_MATTER {
+        return Err(Problem::in_file(path, "its front matter is over the limit of 16 kB; shorten it"));
+    }
     let About { description } = yaml_serde::from_str(yaml).map_err(|error| {
         Problem::in_file(path, format!("{error}; {CURE}, and quote a value that holds a colon"))
     })?;

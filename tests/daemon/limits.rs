@@ -431,6 +431,7 @@ async fn files_of_the_operators_that_are_too_deep_or_too_large() {
         (agent, format!("a = {}", nested("[", "", "]", DEEP)), "recursion"),
         (agent, format!("a = {}", nested("{a=", "0", "}", DEEP)), "recursion"),
         (agent, format!("{}a = 0", "a.".repeat(DEEP)), "recursion"),
+        (skill, front(format!("other: {}", nested("[", "", "]", DEEP))), "limit of 16 kB"),
         (agent, "#".repeat((1 << 20) + 1), "limit of 1 MiB"),
         (agent, format!("{AGENT}limits.time = '2y'"), "under a year"),
         (agent, format!("{AGENT}publish.protected = ['{}']", nested("{a,", "b", "}", DEEP)), "protected"),
