@@ -1,0 +1,36 @@
+"""What the disk under the temporary folder can do, and what a folder takes of it."""
+
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+# About the mean size of a stored message.
+RECORD = b"x" * 1024
+
+
+def synced_appends_a_second(files: int, seconds: float) -> float:
+    """In all, with one thread for each file."""
+
+    def append(_: int) -> float:
+        with tempfile.TemporaryFile(buffering=0) as file:
+            began, count = time.monotonic(), 0
+            while (elapsed := time.monotonic() - began) < seconds:
+                file.write(RECORD)
+                os.fsync(file.fileno())
+                count += 1
+            return count / elapsed
+
+    with ThreadPoolExecutor(files) as pool:
+        return sum(pool.map(append, range(files)))
+
+
+def used_mib(folder: Path) -> float:
+    blocks = 0
+    for parent, _, names in os.walk(folder):
+        for name in [".", *names]:
+            with suppress(FileNotFoundError):
+                blocks += Path(parent, name).lstat().st_blocks
+    return blocks * 512 / 2**20
