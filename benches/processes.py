@@ -14,13 +14,14 @@ TIME_TO_STOP = 30.0
 
 
 class Process:
-    def __init__(self, child: subprocess.Popen[bytes], log: Path) -> None:
-        self.child, self.log = child, log
+    def __init__(self, program: str, child: subprocess.Popen[bytes], log: Path) -> None:
+        self.program, self.child, self.log = program, child, log
 
     def output(self) -> str:
         """Fails if the process has ended."""
         if self.child.poll() is not None:
-            raise Failure(f"it exited with {self.child.returncode}:\n{self.log.read_text()[-2000:]}")
+            status, last_words = self.child.returncode, self.log.read_text()[-2000:]
+            raise Failure(f"{self.program} exited with {status}:\n{last_words}")
         return self.log.read_text()
 
     def tree(self) -> list[int]:
@@ -73,7 +74,7 @@ async def running(
     with (log := folder / "log").open("w") as output:
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
     try:
-        yield Process(child, log)
+        yield Process(command[0], child, log)
     finally:
         child.terminate()
         try:

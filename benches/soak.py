@@ -18,8 +18,8 @@ SLACK = {
     "Memory of the daemon, MiB": 2,
     "Memory of nats-server, MiB": 8,
     "File descriptors": 16,
-    # nats-server gives space back by the block, and a block is up to 8 MiB.
-    "Disk, MiB": 8,
+    # nats-server gives space back in blocks of 8 MiB, and the quieter streams take many minutes to fill one.
+    "Disk, MiB": 16,
     "Stored messages": 100,
     "Stored messages, MiB": 0.5,
     "Consumers": 2,
@@ -52,27 +52,21 @@ async def benchmark(binary: Path, minutes: float, rate: float, retention: str) -
         await together([feed(stage, daemon, round(minutes * 60 * rate), rate), watch(stage, daemon)])
         held = {name: stream.messages for name, stream in (await streams(daemon.data_dir)).items()}
 
-    growing = [name for name in SLACK if not is_level([peak[name] for peak in peaks], SLACK[name])]
-    rows = [
-        [
-            name,
-            *(f"{peak[name]:,.{int('MiB' in name)}f}" for peak in peaks),
-            "no" if name in growing else "yes",
-        ]
-        for name in SLACK
-    ]
+    levels = {name: level([peak[name] for peak in peaks], slack) for name, slack in SLACK.items()}
+    rows = [[name, *(f"{it[name]:,.{int('MiB' in name)}f}" for it in peaks), levels[name]] for name in SLACK]
     rows.append(["Runs answered", *(f"{runs:,}" for runs, _ in work), ""])
     rows.append(["CPU for a run, with sweeps", *(milliseconds(cpu / max(runs, 1)) for runs, cpu in work), ""])
     print_table(
         ["Peak", *(f"To {minutes * (part + 1) / PARTS:g} min" for part in range(PARTS)), "Level"], rows
     )
-    if growing:
+    if growing := [name for name in SLACK if levels[name] == "no"]:
         raise Failure(f"these have not levelled off: {'; '.join(growing)}\nmessages at the end: {held}")
 
 
-def is_level(peaks: list[float], slack: float) -> bool:
+def level(peaks: list[float], slack: float) -> str:
     """The first part is for warming up. The fourth is left out, so that slow growth has time to show."""
-    return peaks[-1] <= max(peaks[1:3]) * GROWTH + slack
+    excess = peaks[-1] - max(peaks[1:3]) * GROWTH
+    return "yes" if excess <= 0 else "too little growth to tell" if excess <= slack else "no"
 
 
 def answered(stage: Stage) -> int:
