@@ -30,7 +30,12 @@ async def main():
 
     def talk():
         return SMTP(
-            Keep(), hostname="mx", tls_context=tls, require_starttls=True, authenticator=log_in, auth_required=True
+            Keep(),
+            hostname="mx",
+            tls_context=tls,
+            require_starttls=True,
+            authenticator=log_in,
+            auth_required=True,
         )
 
     server = await asyncio.get_running_loop().create_server(talk, "127.0.0.1", 0)
