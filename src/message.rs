@@ -62,6 +62,13 @@ pub struct Envelope {
     pub references: Vec<String>,
 }
 
+impl Envelope {
+    /// Names a reply of ours, which only `to` may continue.
+    pub fn reply_name(id: &str, to: &str) -> String {
+        format!("{id}/{}", to.to_lowercase())
+    }
+}
+
 /// An issue or a pull request, or one line's discussion on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
@@ -150,12 +157,5 @@ impl Progress {
             Self::Sent | Self::Dead => true,
             Self::Sending | Self::Failed { .. } => false,
         }
-    }
-}
-
-impl Envelope {
-    /// Names a reply of ours, which only `to` may continue.
-    pub fn reply_name(id: &str, to: &str) -> String {
-        format!("{id}/{}", to.to_lowercase())
     }
 }

@@ -1,0 +1,63 @@
+//! A repository on GitHub.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Repository {
+    pub name: RepoName,
+    /// The App's installation, when a webhook named it.
+    pub installation: Option<u64>,
+}
+
+/// `owner/name`, checked so that it is safe in a URL and in a path.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct RepoName(String);
+
+impl RepoName {
+    pub fn owner_and_name(&self) -> (&str, &str) {
+        self.0.split_once('/').unwrap_or_default()
+    }
+
+    /// GitHub ignores letter case in names.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+}
+
+impl TryFrom<String> for RepoName {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_name = |part: &str| {
+            !matches!(part, "" | "." | "..")
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        match text.trim().split_once('/') {
+            Some((owner, name)) if is_name(owner) && is_name(name) => Ok(Self(format!("{owner}/{name}"))),
+            _ => Err("not a repository; write it as \"owner/name\""),
+        }
+    }
+}
+
+impl fmt::Display for RepoName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_name_cannot_steer_a_url_or_a_path() {
+        for text in ["acme", "acme/", "../x", "acme/..", "acme/docs/extra", "acme/do?cs", "acme/do cs"] {
+            assert!(RepoName::try_from(text.to_owned()).is_err(), "{text}");
+        }
+        assert_eq!(RepoName::try_from(" Acme/my.docs ".to_owned()).unwrap().to_string(), "Acme/my.docs");
+    }
+}

@@ -1,0 +1,51 @@
+//! The surroundings of a request that is run again as a trial.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Repository;
+use crate::conversation::{ToolCall, Turn};
+
+/// What a case's request met, which each of its trials meets again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    /// If the request brought its own.
+    pub repo: Option<Repository>,
+    pub commit: Option<String>,
+    pub is_fork: bool,
+    pub earlier: Vec<Turn>,
+    /// The thread's own.
+    pub criteria: Vec<String>,
+    /// Of memory.
+    pub scopes: Vec<String>,
+    pub recorded: Vec<Recording>,
+}
+
+/// One answer of a tool that reaches outside.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Recording {
+    pub tool: String,
+    #[serde(default)]
+    pub arguments: serde_json::Value,
+    pub result: String,
+    #[serde(default)]
+    pub is_error: bool,
+}
+
+impl Setting {
+    /// The same tool's with the nearest arguments, since another prompt will not ask in quite the same words.
+    pub fn answer_to(&self, call: &ToolCall) -> Option<&Recording> {
+        let canonical = |mut arguments: serde_json::Value| {
+            arguments.sort_all_objects();
+            arguments.to_string()
+        };
+        let asked = canonical(call.arguments.parse().unwrap_or_default());
+        let likeness = |it: &Recording| strsim::sorensen_dice(&asked, &canonical(it.arguments.clone()));
+        self.recorded
+            .iter()
+            .rev()
+            .filter(|it| it.tool == call.name)
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    }
+}

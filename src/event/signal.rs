@@ -1,0 +1,65 @@
+//! What addresses a run that exists already.
+
+use serde::{Deserialize, Serialize};
+
+use super::Timestamp;
+use crate::id::{QuestionId, RunId};
+
+/// An order about one generation of one run. It does nothing once that generation is past.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    pub run: RunId,
+    /// The request's sequence in the inbox.
+    pub request: u64,
+    pub generation: u32,
+    pub kind: SignalKind,
+    pub by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SignalKind {
+    Cancel,
+    /// Cancels in silence, because another run's ending says it.
+    Withdraw,
+    Answer(Answer),
+    /// Reopens a dead run as its next generation.
+    Retry,
+}
+
+/// What a person said to a run's question.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub question: QuestionId,
+    pub verdict: Verdict,
+    pub note: String,
+    pub by: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approved,
+    Rejected,
+    /// In words, which are the note.
+    Said,
+    /// Nobody answered in time.
+    Expired,
+}
+
+impl Answer {
+    /// Stands for the person when the time ran out.
+    pub const CLOCK: &str = "the time-out";
+
+    /// Completes a sentence that begins "It was".
+    pub fn story(&self) -> String {
+        let note = if self.note.is_empty() { String::new() } else { format!(": {}", self.note) };
+        match self.verdict {
+            Verdict::Approved => format!("approved by {}{note}", self.by),
+            Verdict::Rejected => format!("rejected by {}{note}", self.by),
+            Verdict::Said => format!("answered by {}{note}", self.by),
+            Verdict::Expired => "not answered in time".to_owned(),
+        }
+    }
+}
