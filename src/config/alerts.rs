@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Channel, Secret, Webhook, positive_duration};
+use super::{Channel, Secret, Webhook, forms};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -40,13 +40,13 @@ impl Alerts {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Watchdog {
-    #[serde(deserialize_with = "positive_duration")]
+    #[serde(deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     pub interval: Duration,
-    #[serde(deserialize_with = "positive_duration")]
+    #[serde(deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     pub stuck_after: Duration,
-    #[serde(deserialize_with = "positive_duration")]
+    #[serde(deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     pub step_deadline: Duration,
 }

@@ -7,10 +7,10 @@ use anyhow::Context;
 use chrono_tz::Tz;
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use url::Url;
 
-use super::Secret;
+use super::{Secret, forms};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -18,11 +18,11 @@ pub struct Calendar {
     pub(super) url: Option<Secret>,
     pub(super) path: Option<PathBuf>,
     /// For all-day events and times without a zone, and for showing every time.
-    #[serde(default, deserialize_with = "optional_zone")]
+    #[serde(default, deserialize_with = "forms::optional_zone")]
     #[schemars(with = "Option<String>")]
     pub timezone: Option<Tz>,
     /// How often a trigger looks for new events.
-    #[serde(default = "default_refresh", deserialize_with = "super::positive_duration")]
+    #[serde(default = "default_refresh", deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     pub refresh: Duration,
 }
@@ -52,17 +52,4 @@ impl Calendar {
             _ => anyhow::bail!("set either `url` or `path`"),
         }
     }
-}
-
-pub(super) fn zone<'de, D: Deserializer<'de>>(input: D) -> Result<Tz, D::Error> {
-    let name = String::deserialize(input)?;
-    Tz::from_str_insensitive(name.trim()).map_err(|_| {
-        serde::de::Error::custom(format!(
-            "unknown zone {name:?}; use an IANA name, such as \"Europe/Berlin\""
-        ))
-    })
-}
-
-fn optional_zone<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Tz>, D::Error> {
-    zone(input).map(Some)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::forms;
 use super::model::Price;
 use super::pattern::Argv;
 use super::program::with_grants;
@@ -14,7 +15,7 @@ with_grants! {
         pub command: Argv,
         #[serde(default)]
         pub input: EngineInput,
-        #[serde(default = "half_an_hour", deserialize_with = "super::positive_duration")]
+        #[serde(default = "half_an_hour", deserialize_with = "forms::positive_duration")]
         #[serde(serialize_with = "humantime_serde::serialize")]
         #[schemars(with = "String")]
         pub timeout: Duration,

@@ -8,12 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::BaseUrl;
-use super::agent::check_name;
-use super::criterion::load_schema;
 use super::pattern::Argv;
 use super::program::with_grants;
-use super::triggers::Checker;
+use super::written::load_schema;
+use super::{BaseUrl, Checker, check_name, forms};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Extensions {
@@ -34,7 +32,7 @@ with_grants! {
         /// It has no effect, so it may be run again after a crash, and in a dry run.
         #[serde(default)]
         pub read_only: bool,
-        #[serde(default = "a_minute", deserialize_with = "super::positive_duration")]
+        #[serde(default = "a_minute", deserialize_with = "forms::positive_duration")]
         #[serde(serialize_with = "humantime_serde::serialize")]
         #[schemars(with = "String")]
         pub timeout: Duration,
@@ -55,7 +53,7 @@ with_grants! {
         #[serde(default)]
         pub read_only: Vec<String>,
         /// For starting, and for each call.
-        #[serde(default = "a_minute", deserialize_with = "super::positive_duration")]
+        #[serde(default = "a_minute", deserialize_with = "forms::positive_duration")]
         #[serde(serialize_with = "humantime_serde::serialize")]
         #[schemars(with = "String")]
         pub timeout: Duration,
@@ -72,7 +70,7 @@ with_grants! {
         /// Run it in trials too, though it has secrets or a network.
         #[serde(default)]
         pub in_trials: bool,
-        #[serde(default = "a_minute", deserialize_with = "super::positive_duration")]
+        #[serde(default = "a_minute", deserialize_with = "forms::positive_duration")]
         #[serde(serialize_with = "humantime_serde::serialize")]
         #[schemars(with = "String")]
         pub timeout: Duration,

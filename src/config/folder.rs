@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::source::read_text;
-use super::{Problem, Problems, Source};
+use super::{Problem, Problems, Source, suggest};
 
 const FILES: [&str; 3] = ["agent.toml", "prompt.md", "rubric.toml"];
 const WRITE_PROMPT: &str = "write the agent's instructions there";
@@ -102,7 +102,7 @@ pub(super) fn read_descriptions(
             Ok((name, Source::read(path, "mend the link")?.text.trim().to_owned()))
         }
         name => {
-            let choices = super::suggest(&name, tools.iter().map(String::as_str));
+            let choices = suggest(&name, tools.iter().map(String::as_str));
             Err(Problem::in_file(path, format!("it is named after none of the agent's tools; {choices}")))
         }
     };

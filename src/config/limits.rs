@@ -6,6 +6,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::forms;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -14,7 +16,7 @@ pub struct Limits {
     pub tokens: NonZeroU64,
     usd: Option<Dollars>,
     /// Time at work. Waiting to retry does not count.
-    #[serde(deserialize_with = "super::positive_duration", serialize_with = "humantime_serde::serialize")]
+    #[serde(deserialize_with = "forms::positive_duration", serialize_with = "humantime_serde::serialize")]
     #[schemars(with = "String")]
     pub time: Duration,
     daily_tokens: Option<NonZeroU64>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BaseUrl, Secret, positive_duration};
+use super::{BaseUrl, Secret, forms};
 use crate::conversation::Usage;
 
 #[derive(Deserialize, JsonSchema)]
@@ -17,7 +17,7 @@ pub struct Model {
     base_url: Option<BaseUrl>,
     pub api_key: Option<Secret>,
     pub(super) price: Option<Price>,
-    #[serde(default = "default_timeout", deserialize_with = "positive_duration")]
+    #[serde(default = "default_timeout", deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     timeout: Duration,
     #[serde(default)]
@@ -88,11 +88,10 @@ pub enum Api {
 
 impl Api {
     fn vendor_url(self) -> BaseUrl {
-        let url = match self {
+        BaseUrl::known(match self {
             Self::OpenaiChat | Self::OpenaiResponses => "https://api.openai.com/v1",
             Self::Anthropic => "https://api.anthropic.com/v1",
-        };
-        BaseUrl::try_from(url.to_owned()).expect("the URL is valid")
+        })
     }
 }
 

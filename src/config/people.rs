@@ -1,4 +1,4 @@
-//! Where people come in: `[approvals]`, follow-ups and the progress message.
+//! Where people come in: `[approvals]`, their follow-ups, and whom a memory belongs to.
 
 use std::time::Duration;
 
@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::triggers::Checker;
-use super::{Channel, Pattern};
+use super::{Channel, Checker, Pattern, forms};
 use crate::conversation::ToolCall;
 use crate::text::join;
 
@@ -26,7 +25,7 @@ pub struct Approvals {
     pub publish: bool,
     /// Ask here, and not where the request was made.
     pub to: Option<Channel>,
-    #[serde(deserialize_with = "super::positive_duration", serialize_with = "humantime_serde::serialize")]
+    #[serde(deserialize_with = "forms::positive_duration", serialize_with = "humantime_serde::serialize")]
     #[schemars(with = "String")]
     pub timeout: Duration,
     pub on_timeout: OnTimeout,

@@ -1,9 +1,9 @@
 //! A controller's policy as people write it: a name, or a table of `name` and settings.
 
+use serde::Deserializer;
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
 
-use super::source::explain;
+use super::wording::explain;
 use crate::controller::Policy;
 
 pub(super) fn policy<'de, D: Deserializer<'de>>(input: D) -> Result<Policy, D::Error> {

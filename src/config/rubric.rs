@@ -7,9 +7,8 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::agent::check_model;
-use super::criterion::Written;
-use super::{Check, Criterion, Problem, Problems, Settings, Source};
+use super::written::Written;
+use super::{Check, Criterion, Problem, Problems, Settings, Source, check_model};
 
 const MOST_CRITERIA: usize = 12;
 

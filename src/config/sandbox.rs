@@ -9,8 +9,9 @@ use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::HostRule;
+use super::forms::{self, short_or_table};
 use super::pattern::{Argv, Globs};
-use super::{HostRule, short_or_table};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -41,7 +42,7 @@ pub(super) fn sandbox<'de, D: Deserializer<'de>>(input: D) -> Result<Sandbox, D:
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Commands {
-    #[serde(deserialize_with = "super::positive_duration", serialize_with = "humantime_serde::serialize")]
+    #[serde(deserialize_with = "forms::positive_duration", serialize_with = "humantime_serde::serialize")]
     #[schemars(with = "String")]
     pub timeout: Duration,
     pub memory_mib: NonZeroU32,

@@ -4,7 +4,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
-use super::agent::AgentFile;
+use super::agent_file::AgentFile;
 use super::pattern::Argv;
 use super::rubric::RubricFile;
 use super::{Sandbox, Settings, Setup, parse_policy};

@@ -9,6 +9,9 @@ use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
 
+use super::wording::explain;
+use super::{Problem, Problems};
+
 const LARGEST_FILE: u64 = 1 << 20;
 const MOST_MISTAKES: usize = 50;
 
@@ -59,12 +62,7 @@ impl Source {
         let mut note = |error: &toml::de::Error, key: String| {
             let (line, message) =
                 (error.span().map(|span| self.line_at(span.start)), explain(error.message()));
-            problems.push(Problem {
-                file: self.path.clone(),
-                line,
-                message: key + &message,
-                is_in_syntax: true,
-            });
+            problems.push(Problem::in_file(&self.path, key + &message).at_line(line));
         };
         let mut table =
             DeTable::parse(&self.text).map_err(|error| note(&error, "not valid TOML: ".to_owned())).ok()?;
@@ -101,12 +99,7 @@ impl Source {
 
     /// A problem with the value at `key`, such as `on.slack[0].channel`.
     pub fn problem(&self, key: &str, message: impl fmt::Display) -> Problem {
-        Problem {
-            file: self.path.clone(),
-            line: self.line_of(key),
-            message: format!("{key}: {message}"),
-            is_in_syntax: false,
-        }
+        Problem::in_file(&self.path, format!("{key}: {message}")).at_line(self.line_of(key)).in_meaning()
     }
 
     /// The line of `key`, or of as much of it as the file has.
@@ -145,111 +138,4 @@ fn remove(table: &mut DeTable<'_>, path: &[&Segment]) -> Option<()> {
         _ => None,
     };
     inner.or_else(|| table.remove(key.as_str()).map(drop))
-}
-
-/// Rewords serde's complaints: adds the nearest valid name, and drops a quoted value.
-pub(super) fn explain(message: &str) -> String {
-    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-    match quoted.as_slice() {
-        [key @ ("shadow" | "policy" | "max_attempts" | "env_file" | "admin_listen"), ..]
-            if message.starts_with("unknown field") =>
-        {
-            format!(
-                "unknown key `{key}` here; in the file that it belongs to, move it above the first [table]"
-            )
-        }
-        [key, valid @ ..] if message.starts_with("unknown field") => {
-            format!("unknown key `{key}`; {}", suggest(key, valid.iter().copied()))
-        }
-        [value, valid @ ..] if message.starts_with("unknown variant") => {
-            format!("unknown value `{value}`; {}", suggest(value, valid.iter().copied()))
-        }
-        [key] if message.starts_with("missing field") => format!("the key `{key}` is missing; add it"),
-        _ => match message.rsplit_once(", expected ") {
-            Some((_, expected)) if message.starts_with("invalid ") => {
-                format!("this must be {}", plain_type(expected))
-            }
-            _ => message.to_owned(),
-        },
-    }
-}
-
-fn plain_type(expected: &str) -> &str {
-    match expected {
-        "u16" | "u32" | "u64" | "usize" => "a whole number, without quotes",
-        "a sequence" => "a list in square brackets (or, for a table, a heading in double ones)",
-        "a boolean" => "true or false, without quotes",
-        "f64" => "a number, without quotes",
-        _ if expected.starts_with("a nonzero") => "a whole number above zero, without quotes",
-        _ if expected.starts_with("struct ") => "a table",
-        _ => expected,
-    }
-}
-
-/// Names the valid choice nearest to `wrong`, and then all of them.
-pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
-    let valid: Vec<&str> = valid.into_iter().collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), name);
-    match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(only) if valid.len() == 1 => format!("the only choice is `{only}`"),
-        Some(nearest) => format!("the nearest is `{nearest}` (the choices are {})", valid.join(", ")),
-        None => "none is defined".to_owned(),
-    }
-}
-
-#[derive(Debug)]
-pub struct Problem {
-    file: PathBuf,
-    line: Option<usize>,
-    message: String,
-    /// It does not depend on what any other file says.
-    is_in_syntax: bool,
-}
-
-impl Problem {
-    pub fn at_line(self, line: usize) -> Self {
-        Self { line: Some(line), ..self }
-    }
-
-    pub fn in_file(file: &Path, message: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), line: None, message: message.into(), is_in_syntax: true }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        write!(f, "{}{line}: {}", self.file.display(), self.message)
-    }
-}
-
-#[derive(Debug, Default, thiserror::Error)]
-#[error("{}", crate::text::join(.0, "\n"))]
-pub struct Problems(Vec<Problem>);
-
-impl Problems {
-    pub(super) fn push(&mut self, problem: Problem) {
-        self.0.push(problem);
-    }
-
-    /// Keeps the value, or notes the problem so that checking can go on.
-    pub(super) fn note<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
-        result.map_err(|problem| self.push(problem)).ok()
-    }
-
-    /// Without those that may only follow from a file that could not be read.
-    pub(super) fn in_syntax(mut self) -> Self {
-        self.0.retain(|problem| problem.is_in_syntax);
-        self
-    }
-
-    pub(super) fn or<T>(self, value: T) -> Result<T, Self> {
-        if self.0.is_empty() { Ok(value) } else { Err(self) }
-    }
-}
-
-impl From<Problem> for Problems {
-    fn from(problem: Problem) -> Self {
-        Self(vec![problem])
-    }
 }

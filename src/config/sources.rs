@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::triggers::{Channel, Checker};
-use super::{HostRule, ToolName};
+use super::triggers::Channel;
+use super::{Checker, HostRule, ToolName};
 use crate::event::RepoName;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -7,9 +7,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Secret, positive_duration};
-
-const DAY: Duration = Duration::from_secs(24 * 3600);
+use super::Secret;
+use super::forms::{self, DAY};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -58,10 +57,10 @@ impl Nats {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
-    #[serde(deserialize_with = "long_duration")]
+    #[serde(deserialize_with = "forms::long_duration")]
     #[schemars(with = "String")]
     pub runs: Duration,
-    #[serde(deserialize_with = "long_duration")]
+    #[serde(deserialize_with = "forms::long_duration")]
     #[schemars(with = "String")]
     pub keys: Duration,
 }
@@ -73,17 +72,10 @@ impl Default for Retention {
     }
 }
 
-fn long_duration<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    match humantime_serde::deserialize::<Duration, _>(input) {
-        Ok(time) if !time.is_zero() && time <= 100 * 366 * DAY => Ok(time),
-        _ => Err(serde::de::Error::custom("write a time from \"1s\" to \"100y\", such as \"90d\"")),
-    }
-}
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MissedEvents {
-    #[serde(deserialize_with = "positive_duration")]
+    #[serde(deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     pub interval: Duration,
     /// Zero turns the search off.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::source::suggest;
+use super::suggest;
 use crate::text::clip;
 
 const LONGEST_VALUE: usize = 40_000;

@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::pattern::{Globs, RepoPath};
-use super::triggers::Checker;
-use super::{Commands, Engine, Problems, Settings, Setup, Source, Template};
+use super::{Checker, Commands, Engine, Problems, Settings, Setup, Source, Template};
 use crate::event::RepoName;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

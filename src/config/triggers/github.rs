@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Checker, Recipient};
-use crate::config::Template;
+use crate::config::{Template, forms};
 use crate::event::{Permission, RepoName};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -29,7 +29,7 @@ pub struct GithubTrigger {
 pub struct OnPush {
     pub task: String,
     /// How long a head must stay the head. A burst of pushes is then one run.
-    #[serde(default = "default_settle", deserialize_with = "crate::config::positive_duration")]
+    #[serde(default = "default_settle", deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     pub settle: Duration,
 }

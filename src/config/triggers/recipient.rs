@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Channel, Checker};
+use crate::config::check_name;
 use crate::config::mailbox::Address;
 use crate::message::{Destination, Envelope};
 
@@ -58,7 +59,7 @@ impl Recipient {
         all.into_iter().flatten()
     }
 
-    pub(super) fn check(&mut self, key: &str, checker: &mut Checker<'_>) {
+    fn check(&mut self, key: &str, checker: &mut Checker<'_>) {
         let settings = checker.settings;
         checker.require(
             self.all("").count() == 1,
@@ -96,7 +97,7 @@ impl Recipient {
         }
         if let Some(subject) = &self.nats {
             let tokens: Vec<_> = subject.split('.').collect();
-            let is_plain = tokens.iter().all(|token| crate::config::agent::check_name(token).is_ok());
+            let is_plain = tokens.iter().all(|token| check_name(token).is_ok());
             checker.require(
                 is_plain && !subject.starts_with('_') && !RESERVED.contains(&tokens[0]),
                 key,
@@ -118,5 +119,11 @@ impl fmt::Display for Recipient {
             Some(name) => name.display().fmt(f),
             None => self.all("").try_for_each(|to| f.write_str(&to.place())),
         }
+    }
+}
+
+impl Checker<'_> {
+    pub(super) fn recipient(&mut self, key: &str, to: &mut Option<Recipient>) {
+        to.iter_mut().for_each(|to| to.check(key, self));
     }
 }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Checker, Recipient};
-use crate::config::agent::check_name;
+use crate::config::{check_name, forms};
 use crate::event::Timestamp;
 use crate::id::digest;
 
@@ -21,7 +21,7 @@ const MOST_SKIPS: usize = 1000;
 pub struct Schedule {
     name: Option<String>,
     pub cron: Cron,
-    #[serde(default, deserialize_with = "crate::config::calendar::zone")]
+    #[serde(default, deserialize_with = "forms::zone")]
     #[schemars(with = "String")]
     pub timezone: Tz,
     pub task: String,

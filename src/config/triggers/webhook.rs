@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Checker, Recipient};
-use crate::config::Template;
+use crate::config::{Template, forms};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -24,7 +24,7 @@ pub struct WebhookTrigger {
     #[serde(default)]
     filter: BTreeMap<String, Value>,
     /// How long to wait for more events of the same thread, which then share one run.
-    #[serde(default, deserialize_with = "crate::config::optional_duration")]
+    #[serde(default, deserialize_with = "forms::optional_duration")]
     #[schemars(with = "Option<String>")]
     pub window: Option<Duration>,
     pub to: Option<Recipient>,
