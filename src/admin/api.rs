@@ -1,6 +1,5 @@
 //! `/api`. `openapi.json`, beside this file, describes it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +7,6 @@ use anyhow::Context;
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use chrono::{Days, NaiveTime, Utc};
@@ -17,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::auth::Caller;
+use super::failure::Failure;
+use super::parameters::Parameters;
 use super::{Admin, improvement};
 use crate::activity::PassedOver;
 use crate::event::{Request, SignalKind, Verdict};
@@ -26,7 +26,7 @@ use crate::ops::{
     self, Detail, Filter, LetterSummary, Missing, Operator, Overall, Scheduled, Watched, approvals, index,
 };
 use crate::run::Status;
-use crate::store::{self, Topic};
+use crate::store::Topic;
 use crate::text::join;
 
 const LARGEST_PAGE: u64 = 200;
@@ -59,39 +59,6 @@ pub fn routes() -> Router<Arc<Admin>> {
         .route("/audit", get(audit))
 }
 
-pub struct Failure(StatusCode, String);
-
-impl Failure {
-    pub fn new(status: StatusCode, why: impl ToString) -> Self {
-        Self(status, why.to_string())
-    }
-
-    pub fn no_action(action: &str) -> Self {
-        Self::new(
-            StatusCode::NOT_FOUND,
-            format!("there is no action {action:?}; /api/openapi.json lists them"),
-        )
-    }
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        let error = error.into();
-        let status = match () {
-            () if error.is::<Missing>() => StatusCode::NOT_FOUND,
-            () if error.is::<store::Error>() => StatusCode::SERVICE_UNAVAILABLE,
-            () => StatusCode::BAD_REQUEST,
-        };
-        Self(status, format!("{error:#}"))
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
-    }
-}
-
 impl Admin {
     pub(super) fn answer(&self, value: impl Serialize) -> Answer {
         let mut value = serde_json::to_value(value)?;
@@ -109,44 +76,11 @@ impl Admin {
     }
 }
 
-/// One that is empty is taken as absent, as a form sends it.
-struct Parameters(HashMap<String, String>);
-
-impl Parameters {
-    fn read<T, E: ToString>(
-        &mut self,
-        name: &str,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> anyhow::Result<Option<T>> {
-        let given = self.0.remove(name).filter(|text| !text.trim().is_empty());
-        given
-            .map(|text| parse(text.trim()).map_err(|why| anyhow::anyhow!("{name}: {}", why.to_string())))
-            .transpose()
-    }
-
-    fn count(&mut self, name: &str, usual: u64, most: u64) -> anyhow::Result<u64> {
-        let parse = |text: &str| {
-            text.parse()
-                .ok()
-                .filter(|count| (1..=most).contains(count))
-                .ok_or(format!("write a number from 1 to {most}"))
-        };
-        Ok(self.read(name, parse)?.unwrap_or(usual))
-    }
-
-    fn finish(self) -> anyhow::Result<()> {
-        self.0.keys().next().map_or(Ok(()), |name| {
-            anyhow::bail!("there is no parameter {name:?}; /api/openapi.json lists them")
-        })
-    }
-}
-
 async fn status(State(admin): Shared) -> Answer {
     admin.answer(Overall::of(&admin.config, &admin.store).await?)
 }
 
-async fn overview(State(admin): Shared, Query(query): Query<HashMap<String, String>>) -> Answer {
-    let mut query = Parameters(query);
+async fn overview(State(admin): Shared, Query(mut query): Query<Parameters>) -> Answer {
     let since = Utc::now().date_naive() - Days::new(query.count("days", 14, 366)? - 1);
     query.finish()?;
     let days =
@@ -154,8 +88,7 @@ async fn overview(State(admin): Shared, Query(query): Query<HashMap<String, Stri
     admin.answer(json!({ "since": since, "days": days }))
 }
 
-async fn runs(State(admin): Shared, Query(query): Query<HashMap<String, String>>) -> Answer {
-    let mut query = Parameters(query);
+async fn runs(State(admin): Shared, Query(mut query): Query<Parameters>) -> Answer {
     let filter = Filter {
         agent: query.read("agent", str::parse)?,
         status: query.read("status", |text| {

@@ -7,12 +7,12 @@ use anyhow::Context;
 use axum::extract::{RawQuery, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{Redirect, Response};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::api::Failure;
+use super::failure::Failure;
 use super::{Admin, asset};
 use crate::config::{Secret, Settings};
 

@@ -4,9 +4,10 @@ use axum::Extension;
 use axum::extract::{Path, State};
 use serde_json::json;
 
-use super::api::{Answer, Failure, Shared, note_in};
+use super::api::{Answer, Shared, note_in};
 use super::auth::Caller;
-use crate::improve::{review, versions};
+use super::failure::Failure;
+use crate::improve::review;
 use crate::trial::Proposal;
 use crate::worker::Edition;
 

@@ -3,8 +3,10 @@
 mod api;
 mod auth;
 mod catalogue;
+mod failure;
 mod improvement;
 mod metrics;
+mod parameters;
 
 use std::sync::Arc;
 

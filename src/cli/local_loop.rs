@@ -8,7 +8,7 @@ use regex::Regex;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::controller::PolicyChoice;
-use super::serve::Interrupts;
+use super::interrupts::Interrupts;
 use crate::config::EngineInput;
 use crate::local_loop::{Ending, Plan};
 

@@ -10,6 +10,7 @@ mod dlq;
 mod grades;
 mod harness;
 mod improve;
+mod interrupts;
 mod local_loop;
 mod logging;
 mod memory;
@@ -18,20 +19,19 @@ mod run;
 mod runs;
 mod schedules;
 mod serve;
+mod session;
 mod spend;
 mod status;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use logging::LogFormat;
+use session::Session;
 
 use crate::config::{Config, Duty, schema};
 use crate::doctor::Doctor;
-use crate::ops::Operator;
-use crate::store::{Connection, Role, Store, is_served};
 use crate::terminal::Terminal;
 use crate::{demo, exec, init};
 
@@ -270,42 +270,4 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// What a command that uses the store works with.
-struct Session {
-    config: Arc<Config>,
-    store: Store,
-    terminal: Terminal,
-}
-
-impl Session {
-    async fn with<T>(
-        config: Config,
-        work: impl AsyncFnOnce(&Self) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        logging::for_command(config.redactor());
-        let connection = Connection::open(&config.settings, Role::Command).await?;
-        let result = work(&Self {
-            store: connection.store.clone(),
-            terminal: Terminal(config.redactor()),
-            config: config.into(),
-        })
-        .await;
-        connection.close().await;
-        result
-    }
-
-    fn operator(&self) -> Operator<'_> {
-        Operator { name: operator(), config: &self.config, store: &self.store }
-    }
-
-    async fn has_daemon_for(&self, agent: &str) -> anyhow::Result<bool> {
-        Ok(is_served(agent, &self.store.daemons().await?))
-    }
-}
-
-/// Who is typing, for the journal.
-fn operator() -> String {
-    std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).unwrap_or_else(|_| "unknown".to_owned())
 }

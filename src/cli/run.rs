@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 
-use super::serve::Interrupts;
+use super::interrupts::Interrupts;
 use super::{Format, Session, runs};
 use crate::chat;
 use crate::config::{Agent, Config};

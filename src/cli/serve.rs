@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
-use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
 
+use super::Session;
+use super::interrupts::Interrupts;
 use super::logging::{self, LogFormat};
-use super::{Session, operator};
+use super::session::operator;
 use crate::config::{Config, Duty};
 use crate::daemon::Daemon;
 use crate::store::Topic;
@@ -78,21 +79,4 @@ pub async fn reload(Session { store, terminal, .. }: &Session) -> anyhow::Result
     let reloaded = answers.iter().filter(|answer| answer.refusal.is_none()).count();
     ensure!(reloaded == daemons, "{reloaded} of {} reloaded", count(daemons, "daemon"));
     Ok(())
-}
-
-/// SIGTERM and Ctrl-C.
-pub struct Interrupts([Signal; 2]);
-
-impl Interrupts {
-    pub fn new() -> std::io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    pub async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
 }

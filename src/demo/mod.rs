@@ -3,6 +3,7 @@
 mod climbing;
 mod model;
 pub mod practice;
+mod senders;
 mod stage;
 mod stand_ins;
 
@@ -90,12 +91,12 @@ struct Tour<'a> {
 
 impl Tour<'_> {
     async fn show(&self) -> anyhow::Result<()> {
-        let Self { daemon, stand_ins, terminal, .. } = self;
+        let Self { daemon, terminal, .. } = self;
         terminal.say(format!("\n== 1. A signed message in #docs-plz: {:?}", stage::DOCS_REQUEST));
         for delivery in ["delivered", "delivered again, as Slack does"] {
             terminal.say(format!(
                 "{delivery}: {}",
-                StandIns::send_slack_message(
+                senders::slack_message(
                     daemon,
                     stand_ins::SLACK_SECRET,
                     "1700000000.000100",
@@ -110,7 +111,7 @@ impl Tour<'_> {
             .say(format!("\n== 2. A signed comment on a pull request: {:?}", stage::PULL_REQUEST_COMMENT));
         terminal.say(format!(
             "delivered: {}",
-            stand_ins.send_github_comment(daemon, stage::PULL_REQUEST_COMMENT).await?
+            senders::github_comment(daemon, stage::PULL_REQUEST_COMMENT).await?
         ));
         self.follow("pr-helper", "", stand_ins::PULL_REQUEST).await?;
 
@@ -122,7 +123,7 @@ impl Tour<'_> {
         terminal.say(format!(
             "\n== 4. A goal in #docs-plz, whose criteria are agreed first: \"@ratchetd {goal}\""
         ));
-        StandIns::send_slack_message(
+        senders::slack_message(
             daemon,
             stand_ins::SLACK_SECRET,
             "1700000000.000200",
@@ -188,7 +189,7 @@ impl Tour<'_> {
                 } else {
                     stand_ins::APPROVER
                 };
-                StandIns::press_approve(&self.daemon, user, &question.id).await?;
+                senders::press_approve(&self.daemon, user, &question.id).await?;
             }
             tokio::time::sleep(POLL).await;
         }

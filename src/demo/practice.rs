@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use anyhow::Context;
 use secrecy::ExposeSecret;
 
-use super::stage;
 use super::stand_ins::StandIns;
+use super::{senders, stage};
 use crate::config::Config;
 use crate::init::stand_in_git;
 use crate::ops::trace;
@@ -31,8 +31,7 @@ pub async fn run(config: &Config, Options { ask }: Options) -> anyhow::Result<()
         let (daemon, now) =
             (format!("http://{}", settings.listen), chrono::Utc::now().format("%s%.6f").to_string());
         let sent =
-            StandIns::send_slack_message(&daemon, secret.read()?.expose_secret(), &now, stage::DOCS_REQUEST)
-                .await;
+            senders::slack_message(&daemon, secret.read()?.expose_secret(), &now, stage::DOCS_REQUEST).await;
         sent.context("the daemon did not take the message; see that `ratchetd serve` is running")?;
         terminal.say(format!("Sent in #docs-plz: {}", stage::DOCS_REQUEST));
         return Ok(());

@@ -8,14 +8,10 @@ use anyhow::Context;
 use axum::extract::{Path, State};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
-use hmac::{Hmac, KeyInit, Mac};
-use reqwest::StatusCode;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{model, stage};
-use crate::id::QuestionId;
-use crate::net;
 use crate::text::join;
 
 pub const SLACK_SECRET: &str = "stand-in-signing-secret";
@@ -28,9 +24,9 @@ pub const NEW_PULL_REQUEST: &str = "acme/docs#1";
 
 pub const REQUESTER: &str = "U0MEMBER";
 pub const APPROVER: &str = "U0LEAD";
-const PULL_REQUEST_NUMBER: u64 = 42;
+pub const PULL_REQUEST_NUMBER: u64 = 42;
 
-const CHANNELS: [(&str, &str); 2] = [("C0DOCS", DOCS_CHANNEL), ("C0TEAM", TEAM_CHANNEL)];
+pub const CHANNELS: [(&str, &str); 2] = [("C0DOCS", DOCS_CHANNEL), ("C0TEAM", TEAM_CHANNEL)];
 
 pub struct StandIns {
     pub url: String,
@@ -151,51 +147,6 @@ impl StandIns {
         self.posts.subscribe().wait_for(|posts| !posts.is_empty()).await?;
         Ok(self.posts.send_replace(HashMap::new()))
     }
-
-    pub async fn send_slack_message(
-        daemon: &str,
-        secret: &str,
-        ts: &str,
-        text: &str,
-    ) -> anyhow::Result<StatusCode> {
-        let event =
-            json!({ "type": "message", "channel": CHANNELS[0].0, "user": REQUESTER, "ts": ts, "text": text });
-        as_slack(daemon, secret, json!({ "type": "event_callback", "event": event }).to_string()).await
-    }
-
-    pub async fn press_approve(
-        daemon: &str,
-        user: &str,
-        question: &QuestionId,
-    ) -> anyhow::Result<StatusCode> {
-        let payload = json!({
-            "type": "block_actions",
-            "user": { "id": user },
-            "container": { "channel_id": CHANNELS[0].0, "message_ts": "1700000000.000900" },
-            "actions": [{ "action_id": "approve", "value": question }],
-        });
-        let form = url::form_urlencoded::Serializer::new(String::new())
-            .append_pair("payload", &payload.to_string())
-            .finish();
-        as_slack(daemon, SLACK_SECRET, form).await
-    }
-
-    pub async fn send_github_comment(&self, daemon: &str, text: &str) -> anyhow::Result<StatusCode> {
-        let body = json!({
-            "action": "created",
-            "repository": { "id": 1, "full_name": "acme/widget" },
-            "issue": { "number": PULL_REQUEST_NUMBER, "title": "Add a cart total", "pull_request": {} },
-            "comment": { "id": 1001, "body": text, "user": { "login": "maintainer", "type": "User" } },
-        })
-        .to_string();
-        let signature = format!("sha256={}", sign(GITHUB_SECRET, &body)?);
-        deliver(
-            format!("{daemon}/hooks/github"),
-            [("X-GitHub-Event", "issue_comment".to_owned()), ("X-Hub-Signature-256", signature)],
-            body,
-        )
-        .await
-    }
 }
 
 fn pull(repo: &str, number: u64, branch: &Value, draft: &Value) -> Value {
@@ -206,27 +157,4 @@ fn pull(repo: &str, number: u64, branch: &Value, draft: &Value) -> Value {
         "head": { "ref": branch, "repo": { "id": 1 } },
         "base": { "ref": "main", "repo": { "id": 1 } },
     })
-}
-
-async fn as_slack(daemon: &str, secret: &str, body: String) -> anyhow::Result<StatusCode> {
-    let now = chrono::Utc::now().timestamp();
-    let signature = format!("v0={}", sign(secret, &format!("v0:{now}:{body}"))?);
-    let headers = [("X-Slack-Request-Timestamp", now.to_string()), ("X-Slack-Signature", signature)];
-    deliver(format!("{daemon}/hooks/slack"), headers, body).await
-}
-
-fn sign(secret: &str, text: &str) -> anyhow::Result<String> {
-    Ok(hex::encode(
-        Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes())?.chain_update(text).finalize().into_bytes(),
-    ))
-}
-
-async fn deliver(url: String, headers: [(&str, String); 2], body: String) -> anyhow::Result<StatusCode> {
-    let request = net::client(&url.parse()?)?.post(url).body(body);
-    let response = headers
-        .into_iter()
-        .fold(request, |request, (name, value)| request.header(name, value))
-        .send()
-        .await?;
-    Ok(response.error_for_status().context("the daemon refused the webhook")?.status())
 }

@@ -6,13 +6,14 @@
 mod capture;
 mod environment;
 mod helper;
+mod place;
 mod protocol;
 mod proxy;
+mod supervisor;
 mod unconfined;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
@@ -21,9 +22,11 @@ use capture::Capture;
 pub use capture::WHOLE_BYTES;
 use chrono::Utc;
 pub use helper::{HELPER_ARGUMENT, main as helper_main};
+pub use place::Place;
 use protocol::{Confinement, Limits, Order, Report};
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
+use supervisor::converse;
 use tokio::io::DuplexStream;
 pub use unconfined::Unconfined;
 
@@ -35,8 +38,6 @@ use crate::run::CommandRecord;
 
 /// How long after its limit on time a helper is itself taken to be stuck.
 const HELPER_GRACE: Duration = Duration::from_secs(15);
-/// How long output may go on after the tree has ended. Only a wrapper's daemon can hold a pipe that long.
-const LAST_OUTPUT: Duration = Duration::from_secs(2);
 const CHOICES: &str = "Use a kernel with Landlock (5.13 or later) and, for `hosts`, allow user namespaces. Or name your own tool in sandbox.wrapper, or set \
     sandbox = \"off\" to run commands unconfined.";
 
@@ -49,27 +50,6 @@ pub struct Runner {
     log: Rotated,
     may_use_namespaces: AtomicBool,
     reported_gaps: Once,
-}
-
-/// A command's own folders, under one root.
-pub struct Place(pub PathBuf);
-
-impl Place {
-    pub fn tree(&self) -> PathBuf {
-        self.0.join("tree")
-    }
-
-    pub fn home(&self) -> PathBuf {
-        self.0.join("home")
-    }
-
-    pub fn tmp(&self) -> PathBuf {
-        self.0.join("tmp")
-    }
-
-    pub fn create(&self) -> std::io::Result<()> {
-        [self.tree(), self.home(), self.tmp()].iter().try_for_each(std::fs::create_dir_all)
-    }
 }
 
 pub struct Job<'a> {
@@ -246,46 +226,4 @@ impl Runner {
             }),
         })
     }
-}
-
-/// Starts a helper and hears it out. Dropping this closes the helper's socket, which ends the command.
-async fn converse(
-    order: &Order,
-    grants: &Grants,
-    pipes: Option<&mut Pipes>,
-    stdout: &mut Capture<'_>,
-    stderr: &mut Capture<'_>,
-) -> std::io::Result<Option<Report>> {
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    let mut helper = {
-        // This path survives the binary being replaced by an upgrade.
-        let mut command = tokio::process::Command::new(Path::new("/proc/self/exe"));
-        command.arg0("ratchetd").arg(HELPER_ARGUMENT).env_clear().process_group(0);
-        command
-            .stdin(std::os::fd::OwnedFd::from(theirs))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?
-    };
-    let (mut out, err) =
-        helper.stdout.take().zip(helper.stderr.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
-    let mut output = std::pin::pin!(futures_util::future::maybe_done(async {
-        let pass_on = async {
-            match pipes {
-                Some(pipes) => drop(tokio::io::copy(&mut out, &mut pipes.output).await),
-                None => stdout.read(out).await,
-            }
-        };
-        tokio::join!(pass_on, stderr.read(err))
-    }));
-    let ended = async {
-        let report = protocol::exchange(ours, order, |listener| proxy::serve(listener, &grants.hosts)).await;
-        helper.wait().await.and(report)
-    };
-    let report = tokio::select! {
-        report = ended => report,
-        never = async { output.as_mut().await; std::future::pending().await } => never,
-    };
-    tokio::time::timeout(LAST_OUTPUT, output).await.ok();
-    report
 }

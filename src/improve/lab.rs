@@ -8,25 +8,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use chrono::Utc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
+use super::job::Spoilt;
 use crate::config::{Agent, Config, ModelSettings};
-use crate::conversation::{Message, Prompt, Usage};
 use crate::event::{Origin, Request};
 use crate::id::{HarnessId, TRIAL, digest};
-use crate::model::{self, Models};
+use crate::model::Models;
 use crate::redact::Redactor;
 use crate::run::{Harness, Rubric};
 use crate::services::Services;
 use crate::shutdown::Shutdown;
-use crate::store::{Job, Scope, Store};
+use crate::store::{Scope, Store};
 use crate::trial::{Case, Score};
-use crate::worker::{self, Edition, Worker};
+use crate::worker::{Edition, Worker};
 
-const POLL: Duration = Duration::from_millis(500);
-const MOST_RETRIES: u32 = 3;
+pub(super) const POLL: Duration = Duration::from_millis(500);
 
 pub struct Lab<'a> {
     pub store: &'a Store,
@@ -38,7 +36,7 @@ pub struct Lab<'a> {
     pub gives_way: bool,
     /// For progress.
     pub say: &'a dyn Fn(String),
-    models: Models,
+    pub(super) models: Models,
     worker: Worker,
 }
 
@@ -86,63 +84,15 @@ impl<'a> Lab<'a> {
         })
     }
 
-    fn account(&self) -> String {
+    pub(super) fn account(&self) -> String {
         format!("{}{TRIAL}", self.agent.name)
     }
 
-    fn require_key(&self, model: &ModelSettings) -> anyhow::Result<()> {
+    pub(super) fn require_key(&self, model: &ModelSettings) -> anyhow::Result<()> {
         Models::new(&self.edition.config.settings, |alias| alias == model.alias).map(drop)
     }
 
-    /// The one that proposes and labels.
-    pub fn analyst(&self) -> anyhow::Result<ModelSettings> {
-        let Some(alias) = self.agent.improve.model.as_ref().or(self.agent.model.as_ref()) else {
-            bail!("{} has no model; set `model` under [improve]", self.agent.name)
-        };
-        worker::model(alias, &self.edition.config.settings)
-    }
-
-    /// Runs `work` with the job's salt, once no other process has the job. After an error it can be resumed.
-    pub async fn job<T>(
-        &self,
-        kind: &str,
-        work: impl AsyncFnOnce(&str) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        let (name, lease) = (format!("{kind}.{}", self.agent.name), self.store.lease());
-        let mut known = self.store.job(&name).await?;
-        if known.value.held_until > Utc::now() {
-            (self.say)(format!("waiting for another {kind} of {} to end", self.agent.name));
-        }
-        while known.value.held_until > Utc::now() {
-            tokio::time::sleep(POLL).await;
-            known = self.store.job(&name).await?;
-        }
-        if known.value.salt.is_some() {
-            (self.say)(format!("going on with the last {kind}, which did not finish"));
-        }
-        let salt = known.value.salt.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
-        let (began_at, mut sequence) = (Utc::now(), known.sequence);
-        let job = |salt: Option<&String>, held_for| Job {
-            salt: salt.cloned(),
-            held_until: Utc::now() + held_for,
-            began_at,
-        };
-        let mut work = std::pin::pin!(work(&salt));
-        let result = loop {
-            let held = job(Some(&salt), lease);
-            sequence = self.store.replace_job(&name, sequence, &held).await?;
-            if let Ok(result) = tokio::time::timeout(lease / 3, &mut work).await {
-                break result;
-            }
-        };
-        let is_resumable = result.as_ref().is_err_and(|error| !error.is::<Spoilt>());
-        self.store
-            .replace_job(&name, sequence, &job(Some(&salt).filter(|_| is_resumable), Duration::ZERO))
-            .await?;
-        result
-    }
-
-    async fn afford(&self) -> anyhow::Result<()> {
+    pub(super) async fn afford(&self) -> anyhow::Result<()> {
         if let Some(limit) =
             self.store.spent_today(&self.account()).await?.total.reached(self.agent.improve.budget())
         {
@@ -160,52 +110,6 @@ impl<'a> Lab<'a> {
             tokio::time::sleep(POLL).await;
         }
         Ok(())
-    }
-
-    /// The reply's text and what it cost. The same question under the same `salt` is paid for once.
-    pub async fn ask(
-        &self,
-        salt: &str,
-        model: &ModelSettings,
-        prompt: &Prompt<'_>,
-    ) -> anyhow::Result<(String, Usage)> {
-        let words = prompt
-            .messages
-            .iter()
-            .filter_map(|it| if let Message::User(text) = it { Some(&**text) } else { None });
-        let key = digest(&[salt, &model.name, prompt.system].into_iter().chain(words).collect::<Vec<_>>());
-        self.ask_once(&key, model, prompt).await
-    }
-
-    /// Whatever was asked under `key` before stands for this question.
-    pub async fn ask_once(
-        &self,
-        key: &str,
-        model: &ModelSettings,
-        prompt: &Prompt<'_>,
-    ) -> anyhow::Result<(String, Usage)> {
-        if let Some(known) = self.store.memo(key).await? {
-            return Ok(known);
-        }
-        self.require_key(model)?;
-        self.afford().await?;
-        let mut faults = 0;
-        let reply = loop {
-            let fault = match self.models.ask(model, prompt).await {
-                Ok(reply) => break (reply.text, reply.usage),
-                Err(model::Error::Fault(fault)) => fault.redacted(&self.redactor),
-                Err(full) => bail!("{full}; set its `context_tokens`, or use a larger one"),
-            };
-            match fault.retry_in(faults, MOST_RETRIES, fastrand::f64()) {
-                Ok(wait) => tokio::time::sleep(wait).await,
-                Err(diagnosis) => bail!("{}. {}", diagnosis.cause, diagnosis.cure),
-            }
-            faults += 1;
-        };
-        self.store.charge(&self.account(), "trial", &reply.1).await?;
-        self.store.note_outlay(&self.agent.name, &model.name, reply.1).await?;
-        self.store.save_memo(key, &reply).await?;
-        Ok(reply)
     }
 
     /// `harness` as it is tried: graded by `rubric`, and with no secret or hook to act on the world with.
@@ -306,8 +210,3 @@ impl<'a> Lab<'a> {
             .await
     }
 }
-
-/// Resuming would only meet the same faults in the journals.
-#[derive(Debug, thiserror::Error)]
-#[error("too many cases ended in a fault; cure it, and start again. The last was {0}")]
-struct Spoilt(String);

@@ -2,15 +2,19 @@
 //!
 //! Nothing here makes a change live but [`review`], and that only at a person's word or to undo one.
 
+mod asking;
+mod brief;
 pub mod cases;
 pub mod eval;
 mod github;
+mod job;
 mod judging;
 mod keeper;
 mod lab;
 mod proposer;
 pub mod review;
 mod round;
+mod search;
 pub mod signals;
 mod traces;
 pub mod versions;

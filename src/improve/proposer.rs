@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Lab;
+use super::brief::Brief;
 use crate::config::Agent;
 use crate::conversation::Prompt;
 use crate::text::{clip, count, excerpt, unfenced};
-use crate::trial::{Change, Finding, Tried};
+use crate::trial::{Change, Tried};
 use crate::workspace::changed_lines;
 
 const SYSTEM: &str = "You improve an agent by one small edit. You get JSON: a `finding`, the `examples` that show it, the \
@@ -28,18 +29,6 @@ const LONGEST_MEMORY: usize = 500;
 const BYTES_A_LINE: usize = 160;
 /// This many words in a row are a quotation.
 const QUOTATION: usize = 10;
-
-/// What a proposer is given.
-pub struct Brief<'a> {
-    pub finding: &'a Finding,
-    pub examples: Vec<Value>,
-    /// Each that may be changed, as the agent reads it now.
-    pub files: BTreeMap<String, String>,
-    /// Of memory.
-    pub scopes: Vec<String>,
-    /// From earlier searches, and by people.
-    pub rejected: Vec<Tried>,
-}
 
 #[derive(Deserialize)]
 struct Edit {

@@ -1,29 +1,25 @@
 //! One `improve`: a finding, its candidates and their trials, and perhaps a proposal.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use chrono::Utc;
 use serde::Serialize;
 
+use super::brief::Brief;
 use super::judging::{self, Verdict};
-use super::proposer::{Brief, Draft};
+use super::proposer::Draft;
+use super::search::{Search, Unseen};
 use super::signals::{self, FEWEST_RUNS};
-use super::traces::Trace;
 use super::{Lab, Window, cases, github, review};
-use crate::config::{Agent, MemoryScope};
+use crate::config::Agent;
 use crate::id::digest;
-use crate::run::{Harness, Memory};
 use crate::text::{count, join};
-use crate::trial::{
-    self, Bench, Case, Change, Climb, Finding, Kind, Proposal, Rules, Score, Set, State, Tried, is_seen,
-};
+use crate::trial::{self, Climb, Finding, Kind, Proposal, Rules, State, Tried, is_seen};
+use crate::worker::Edition;
 
-const MOST_EXAMPLES: usize = 4;
 /// Of the candidates that earlier searches dropped.
 const MOST_REMEMBERED: usize = 8;
-const LONGEST_EXAMPLE: usize = 8_000;
 
 #[derive(Default, clap::Args)]
 pub struct Aim {
@@ -49,72 +45,6 @@ pub struct Outcome {
     pub tried: Vec<Tried>,
     /// The URL of the issue that the finding was filed as.
     pub issue: Option<String>,
-}
-
-/// What candidates are measured on.
-enum Unseen {
-    Cases(Vec<Case>),
-    Verdicts(Vec<Verdict>),
-}
-
-struct Search<'a> {
-    lab: &'a Lab<'a>,
-    salt: &'a str,
-    incumbent: &'a Harness,
-    brief: Brief<'a>,
-    unseen: Unseen,
-    rounds: Cell<u32>,
-}
-
-impl Bench for Search<'_> {
-    type Candidate = Draft;
-
-    async fn draft(&self, best: Option<&Draft>, tried: &[Tried]) -> anyhow::Result<Result<Draft, Tried>> {
-        self.rounds.update(|rounds| rounds + 1);
-        let (round, best) = (self.rounds.get(), best.map(|best| &best.change));
-        let draft = self
-            .brief
-            .draft(
-                self.lab,
-                &digest(&[
-                    self.salt,
-                    &self.brief.finding.name(),
-                    &review::fingerprint(self.lab.agent),
-                    &round.to_string(),
-                ]),
-                best,
-                tried,
-            )
-            .await?;
-        (self.lab.say)(format!(
-            "candidate {round}: {}",
-            draft.as_ref().map_or_else(|refused| &refused.why, |draft| &draft.reason)
-        ));
-        Ok(draft)
-    }
-
-    async fn run(&self, candidate: Option<&Draft>, set: Set) -> anyhow::Result<Vec<Option<Score>>> {
-        let Self { lab, salt, incumbent, .. } = *self;
-        let (harness, side) = match candidate {
-            Some(draft) => (lab.edition.harness(&draft.agent)?, "candidate"),
-            None => (incumbent.clone(), "incumbent"),
-        };
-        let label = format!("  {side}, {}", if set == Set::Choosing { "to choose" } else { "to confirm" });
-        match &self.unseen {
-            Unseen::Verdicts(verdicts) => judging::score(lab, salt, &label, &harness, set.of(verdicts)).await,
-            Unseen::Cases(cases) => {
-                let mut arm = lab.arm(harness, incumbent.rubric.as_ref()).await?;
-                if let Some(Change::Memory { scope, text }) = candidate.map(|draft| &draft.change) {
-                    arm.memory = Some((scope.clone(), text.clone()));
-                }
-                lab.run(salt, &label, &arm, set.of(cases)).await
-            }
-        }
-    }
-
-    fn diff(candidate: &Draft) -> String {
-        candidate.change.diff()
-    }
 }
 
 /// With `is_by_hand`, a finding that was tried in vain on these same files is tried again if there is no other.
@@ -167,7 +97,7 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
         .filter(|it| finding.runs.contains(&it.run.id))
         .collect();
     let threads = cited.iter().map(|trace| trace.run.request.thread.clone()).collect();
-    let mut brief = brief(lab, &finding, &cited, &incumbent)?;
+    let mut brief = Brief::new(lab, &finding, &cited, &incumbent)?;
     for (example, verdict) in brief
         .examples
         .iter_mut()
@@ -220,13 +150,12 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
             lab.store.save_memo(&key, &[recent, &tried].concat()).await?;
             return Ok(Outcome { finding: Some(finding.clone()), proposal: None, tried, issue });
         };
-        if review::fingerprint(
-            crate::worker::Edition::read(lab.edition.config, lab.store).await?.agent(name)?,
-        ) != against
-        {
-            bail!("{name} was changed during the trial, so its result is stale; start again");
-        }
-        let mut proposal = Proposal {
+        let today = Edition::read(lab.edition.config, lab.store).await?;
+        ensure!(
+            review::fingerprint(today.agent(name)?) == against,
+            "{name} was changed during the trial, so its result is stale; start again"
+        );
+        let proposal = Proposal {
             id: digest(&[salt, &finding.name()]),
             agent: name.clone(),
             made_at: Utc::now(),
@@ -242,21 +171,24 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
             decided_by: None,
             note: None,
         };
-        lab.store.update_proposal(&proposal.id, |known| known.is_none().then(|| proposal.clone())).await?;
-        match github::open_pull(lab, &proposal)
-            .await
-            .context("the proposal is stored, and has no pull request")
-        {
-            Ok(url) => proposal.pull_request = url,
-            Err(error) => (lab.say)(format!("{error:#}")),
-        }
-        let linked = |known: Option<&Proposal>| {
-            Some(Proposal { pull_request: Some(proposal.pull_request.clone()?), ..known?.clone() })
-        };
-        lab.store.update_proposal(&proposal.id, linked).await?;
+        let proposal = put_forward(lab, proposal).await?;
         Ok(Outcome { finding: Some(finding.clone()), proposal: Some(proposal), tried, issue: None })
     };
     lab.job("improve", search).await
+}
+
+/// Stores it, and opens its pull request if there is to be one.
+async fn put_forward(lab: &Lab<'_>, mut proposal: Proposal) -> anyhow::Result<Proposal> {
+    lab.store.update_proposal(&proposal.id, |known| known.is_none().then(|| proposal.clone())).await?;
+    match github::open_pull(lab, &proposal).await.context("the proposal is stored, and has no pull request") {
+        Ok(url) => proposal.pull_request = url,
+        Err(error) => (lab.say)(format!("{error:#}")),
+    }
+    let linked = |known: Option<&Proposal>| {
+        Some(Proposal { pull_request: Some(proposal.pull_request.clone()?), ..known?.clone() })
+    };
+    lab.store.update_proposal(&proposal.id, linked).await?;
+    Ok(proposal)
 }
 
 fn disagreement(verdicts: &[Verdict]) -> Option<Finding> {
@@ -269,37 +201,5 @@ fn disagreement(verdicts: &[Verdict]) -> Option<Finding> {
         examined: verdicts.len(),
         runs,
         file: Agent::RUBRIC_FILE.to_owned(),
-    })
-}
-
-fn brief<'a>(
-    lab: &Lab<'_>,
-    finding: &'a Finding,
-    cited: &[&Trace],
-    incumbent: &Harness,
-) -> anyhow::Result<Brief<'a>> {
-    let (agent, is_for_rubric) = (lab.agent, finding.kind == Kind::JudgeDisagrees);
-    let room = lab
-        .analyst()?
-        .context_tokens
-        .map_or(LONGEST_EXAMPLE, |tokens| LONGEST_EXAMPLE.min(tokens.get() as usize / MOST_EXAMPLES));
-    let seen: Vec<_> =
-        cited.iter().filter(|trace| is_seen(&trace.run.request.thread)).take(MOST_EXAMPLES).collect();
-    let built_in: BTreeMap<_, _> =
-        incumbent.tools.iter().map(|tool| (format!("tools/{}.md", tool.name), &tool.description)).collect();
-    let with_text =
-        |file: String| Some((file.clone(), agent.texts.get(&file).or(built_in.get(&file).copied())?.clone()));
-    let files = if is_for_rubric { vec![finding.file.clone()] } else { agent.wording_files() };
-    let shared = agent.memory.iter().filter(|kind| **kind != MemoryScope::Thread && !is_for_rubric);
-    let in_common = |kind: &MemoryScope| {
-        let mut scopes = cited.iter().map(|trace| Memory::scope_of(*kind, &trace.run.request, incumbent));
-        scopes.next()?.filter(|first| scopes.all(|scope| scope.as_ref() == Some(first)))
-    };
-    Ok(Brief {
-        finding,
-        examples: seen.iter().map(|trace| trace.shown(room, &lab.redactor)).collect(),
-        files: files.into_iter().filter_map(with_text).collect(),
-        scopes: shared.filter_map(in_common).collect(),
-        rejected: Vec::new(),
     })
 }

@@ -63,11 +63,3 @@ impl fmt::Display for Finding {
         write!(f, ", in {} of {} runs", self.runs.len(), self.examined)
     }
 }
-
-/// What a person thought of an answer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Opinion {
-    pub by: String,
-    pub is_good: bool,
-    pub note: String,
-}

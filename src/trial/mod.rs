@@ -3,14 +3,18 @@
 mod case;
 mod climb;
 mod finding;
+mod opinion;
 mod promotions;
 mod proposal;
 mod score;
 pub mod stats;
+mod version;
 
 pub use case::{Case, is_seen};
 pub use climb::{Bench, Climb, Rules, Set, Tried, climb};
-pub use finding::{Finding, Kind, Opinion};
-pub use promotions::{Promotions, Version, merge};
+pub use finding::{Finding, Kind};
+pub use opinion::Opinion;
+pub use promotions::{Promotions, merge};
 pub use proposal::{Change, Proposal, State};
 pub use score::{Comparison, Report, Score};
+pub use version::Version;

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Texts;
 use crate::event::Timestamp;
-use crate::id::HarnessId;
 
 /// By agent, and then by file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,23 +20,6 @@ struct Overlay {
     undone: Option<String>,
     /// When a daemon found it in the folder. Whatever is read from there later is a person's last word.
     landed_at: Option<Timestamp>,
-}
-
-/// One line of `harness log`. These fields are public.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Version {
-    pub harness: HarnessId,
-    pub at: Timestamp,
-    /// `folder`, `promotion` or `rollback`.
-    pub cause: String,
-    pub proposal: Option<String>,
-    pub by: Option<String>,
-}
-
-impl Version {
-    pub const FOLDER: &str = "folder";
-    pub const PROMOTION: &str = "promotion";
-    pub const ROLLBACK: &str = "rollback";
 }
 
 /// `text`, with the change from `before` to `after`. `None` if it has changed in the same lines.
