@@ -37,6 +37,11 @@ pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) ->
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
+/// A plain variant's name, as JSON and the configuration write it.
+pub fn name_of(variant: &impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+}
+
 /// The content of the code fence that makes up all of `text`, or else `text`. Models wrap JSON this way.
 pub fn unfenced(text: &str) -> &str {
     let text = text.trim();

@@ -1,7 +1,8 @@
 //! `grades`
 
 use super::{Format, Session};
-use crate::ops::grades::{self, Tally};
+use crate::ops::grades::Tally;
+use crate::text::name_of;
 
 pub async fn grades(
     Session { store, terminal, .. }: &Session,
@@ -23,7 +24,7 @@ fn row(tally: &Tally) -> [String; 5] {
             .checked_div(whole)
             .map_or("-".to_owned(), |percent| format!("{part} of {whole} ({percent}%)"))
     };
-    let category = tally.category.map_or("-".to_owned(), |category| format!("{category:?}").to_lowercase());
+    let category = tally.category.map_or("-".to_owned(), |category| name_of(&category));
     [
         tally.agent.clone(),
         tally.criterion.clone(),

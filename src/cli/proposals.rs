@@ -3,6 +3,7 @@
 use super::{Format, Session};
 use crate::improve::{describe, review};
 use crate::terminal::Terminal;
+use crate::text::name_of;
 use crate::trial::{Proposal, State};
 use crate::worker::Edition;
 
@@ -60,7 +61,7 @@ impl Command {
 }
 
 fn state(proposal: &Proposal) -> String {
-    serde_json::json!(proposal.state).as_str().unwrap_or_default().replace('_', " ")
+    name_of(&proposal.state).replace('_', " ")
 }
 
 fn row(proposal: &Proposal) -> [String; 5] {

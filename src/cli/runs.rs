@@ -8,7 +8,7 @@ use super::{Format, Session};
 use crate::event::SignalKind;
 use crate::ops::index::{self, Index};
 use crate::ops::{self, Detail, Filter, Summary, Watched, trace};
-use crate::text::{excerpt, join};
+use crate::text::{excerpt, join, name_of};
 use crate::worker;
 
 /// How long a command waits to see its signal applied. The signal is stored either way.
@@ -198,9 +198,10 @@ pub fn results(detail: &Detail<'_>) -> Vec<String> {
     );
     page.extend(detail.reply.into_iter().flat_map(|reply| trace::block("reply:", reply)));
     page.extend(
-        detail.pull_request.iter().map(|pull| {
-            format!("pull request: {} ({})", pull.url, format!("{:?}", pull.state).to_lowercase())
-        }),
+        detail
+            .pull_request
+            .iter()
+            .map(|pull| format!("pull request: {} ({})", pull.url, name_of(&pull.state))),
     );
     for delivery in &detail.deliveries {
         page.push(format!(

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Channel, Checker, Pattern, forms};
+use super::{Channel, Checker, Pattern, ToolName, forms};
 use crate::conversation::ToolCall;
 use crate::text::join;
 
@@ -62,7 +62,7 @@ impl Approvals {
             self.commands.iter().any(|pattern| pattern.0.is_match(&line))
         };
         self.tools.contains(&call.name)
-            || (call.name == "run_cmd" && !self.commands.is_empty() && is_matching_command())
+            || (!self.commands.is_empty() && call.name == ToolName::RunCmd.name() && is_matching_command())
     }
 
     pub(super) fn check(&self, checker: &mut Checker<'_>) {

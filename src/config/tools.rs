@@ -1,7 +1,10 @@
 //! The names of the built-in tools.
 
 use schemars::JsonSchema;
+use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
+
+use crate::text::name_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -57,9 +60,15 @@ impl ToolName {
     pub const TODO: &str = "todo";
     pub const UPDATE_STATE: &str = "update_state";
     pub const READ_RESULT: &str = "read_result";
+    pub const READ_SKILL: &str = "read_skill";
+
+    /// The one of this name, among those that `tools` can list.
+    pub fn listed(name: &str) -> Option<Self> {
+        Self::deserialize(StrDeserializer::<Error>::new(name)).ok()
+    }
 
     pub fn name(self) -> String {
-        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+        name_of(&self)
     }
 
     pub fn reach(self) -> Reach {

@@ -11,8 +11,6 @@ use crate::workspace::{Error, refuse};
 pub struct CiLogs {}
 
 impl Tool for CiLogs {
-    const NAME: &str = "ci_logs";
-
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let (Some(remote), Some(commit)) = (&context.remote, context.workspace.commit()) else {
             return refuse("this repository is not on GitHub");

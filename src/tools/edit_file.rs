@@ -17,8 +17,6 @@ pub struct EditFile {
 }
 
 impl Tool for EditFile {
-    const NAME: &str = "edit_file";
-
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let path = context.workspace.resolve(&self.path).await?;
         let before = context.read_existing(&path).await?;

@@ -20,8 +20,6 @@ pub struct ListFiles {
 }
 
 impl Tool for ListFiles {
-    const NAME: &str = "list_files";
-
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let files = context.select(self.path.as_deref(), self.glob.as_deref()).await?;
         let text = match files.len() {

@@ -14,17 +14,16 @@ mod pr_diff;
 mod read_file;
 mod run_cmd;
 mod search;
+mod spec;
 mod write_file;
 
 pub use outside::{Reader, read};
-use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+pub use spec::spec;
 
 use crate::config::ToolName;
-use crate::conversation::{ToolCall, ToolResult, ToolSpec};
+use crate::conversation::{ToolCall, ToolResult};
 use crate::fault::Fault;
 use crate::redact::Redactor;
 use crate::run::{Changes, CommandRecord, Fact, File, Harness, Mode, Run};
@@ -35,9 +34,7 @@ use crate::workspace::{Error, Inside, LARGEST_FILE, Remote, Shell, Workspace, re
 pub const LARGEST_OUTPUT: usize = 100_000;
 
 /// A tool's arguments. Their doc comments are the descriptions that the model reads.
-trait Tool: DeserializeOwned + JsonSchema {
-    const NAME: &str;
-
+trait Tool: DeserializeOwned {
     async fn run(self, context: &Context<'_>) -> Result<Output, Error>;
 }
 
@@ -64,50 +61,22 @@ impl From<String> for Output {
     }
 }
 
-pub fn spec(name: ToolName) -> ToolSpec {
-    fn of<T: Tool>() -> ToolSpec {
-        spec_of::<T>(T::NAME)
-    }
-    match name {
-        ToolName::ReadFile => of::<read_file::ReadFile>(),
-        ToolName::ListFiles => of::<list_files::ListFiles>(),
-        ToolName::Search => of::<search::Search>(),
-        ToolName::EditFile => of::<edit_file::EditFile>(),
-        ToolName::WriteFile => of::<write_file::WriteFile>(),
-        ToolName::RunCmd => of::<run_cmd::RunCmd>(),
-        ToolName::PrDiff => of::<pr_diff::PrDiff>(),
-        ToolName::CiLogs => of::<ci_logs::CiLogs>(),
-        ToolName::CalendarEvents => outside::spec::<outside::CalendarEvents>(),
-        ToolName::GithubSearch => outside::spec::<outside::GithubSearch>(),
-        ToolName::GithubChecks => outside::spec::<outside::GithubChecks>(),
-        ToolName::SlackHistory => outside::spec::<outside::SlackHistory>(),
-        ToolName::MailSearch => outside::spec::<outside::MailSearch>(),
-        ToolName::FetchUrl => outside::spec::<outside::FetchUrl>(),
-        ToolName::AskUser => spec_of::<own::AskUser>(ToolName::ASK_USER),
-        ToolName::Todo => spec_of::<own::Todo>(ToolName::TODO),
-        ToolName::UpdateState => spec_of::<own::UpdateState>(ToolName::UPDATE_STATE),
-        ToolName::Task => spec_of::<own::Task>(ToolName::TASK),
-        ToolName::ReadResult => spec_of::<own::ReadResult>(ToolName::READ_RESULT),
-        ToolName::Remember => spec_of::<own::Remember>(&name.name()),
-        ToolName::ReadSkill => spec_of::<own::ReadSkill>(&name.name()),
-    }
-}
-
 /// A mistake in the call is a result too. Only a fault of ours is an error.
 pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault> {
     let offered = &context.harness.reaches;
-    let outcome = match Some(call.name.as_str()).filter(|name| offered.contains_key(*name)) {
-        Some(name) if let Some(tool) = context.harness.extensions.custom_tool(name) => {
+    let name = Some(call.name.as_str()).filter(|name| offered.contains_key(*name));
+    let outcome = match name.and_then(ToolName::listed) {
+        _ if let Some(tool) = name.and_then(|name| context.harness.extensions.custom_tool(name)) => {
             Box::pin(custom::run(tool, call, context)).await
         }
-        Some(read_file::ReadFile::NAME) => run::<read_file::ReadFile>(call, context).await,
-        Some(list_files::ListFiles::NAME) => run::<list_files::ListFiles>(call, context).await,
-        Some(search::Search::NAME) => run::<search::Search>(call, context).await,
-        Some(edit_file::EditFile::NAME) => run::<edit_file::EditFile>(call, context).await,
-        Some(write_file::WriteFile::NAME) => run::<write_file::WriteFile>(call, context).await,
-        Some(run_cmd::RunCmd::NAME) => Box::pin(run::<run_cmd::RunCmd>(call, context)).await,
-        Some(pr_diff::PrDiff::NAME) => Box::pin(run::<pr_diff::PrDiff>(call, context)).await,
-        Some(ci_logs::CiLogs::NAME) => Box::pin(run::<ci_logs::CiLogs>(call, context)).await,
+        Some(ToolName::ReadFile) => run::<read_file::ReadFile>(call, context).await,
+        Some(ToolName::ListFiles) => run::<list_files::ListFiles>(call, context).await,
+        Some(ToolName::Search) => run::<search::Search>(call, context).await,
+        Some(ToolName::EditFile) => run::<edit_file::EditFile>(call, context).await,
+        Some(ToolName::WriteFile) => run::<write_file::WriteFile>(call, context).await,
+        Some(ToolName::RunCmd) => Box::pin(run::<run_cmd::RunCmd>(call, context)).await,
+        Some(ToolName::PrDiff) => Box::pin(run::<pr_diff::PrDiff>(call, context)).await,
+        Some(ToolName::CiLogs) => Box::pin(run::<ci_logs::CiLogs>(call, context)).await,
         _ if offered.is_empty() => refuse("unknown tool; you have none, so answer in text"),
         _ => refuse(format!(
             "unknown tool `{}`; you have {}",
@@ -152,30 +121,6 @@ pub fn is_misuse(result: &ToolResult) -> bool {
         && ["Error: the arguments ", "Error: unknown tool"]
             .iter()
             .any(|start| result.output.starts_with(start))
-}
-
-fn spec_of<T: JsonSchema>(name: &str) -> ToolSpec {
-    // Some servers take only a plain subset of JSON Schema.
-    let simplify = RecursiveTransform(|schema: &mut Schema| {
-        for keyword in ["title", "format", "default"] {
-            schema.remove(keyword);
-        }
-        if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
-            schema.insert("type".to_owned(), kind);
-        }
-    });
-    let settings = SchemaSettings::default()
-        .with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true))
-        .with_transform(simplify);
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
-    // Some servers want the key even for a tool with no arguments.
-    schema.ensure_object().entry("properties").or_insert_with(|| Value::Object(Default::default()));
-    let description = schema.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
-    ToolSpec {
-        name: name.to_owned(),
-        description: description.unwrap_or_default(),
-        parameters: schema.to_value(),
-    }
 }
 
 impl Context<'_> {

@@ -14,8 +14,6 @@ pub struct PrDiff {
 }
 
 impl Tool for PrDiff {
-    const NAME: &str = "pr_diff";
-
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let (Some(remote), Some(pull), Some(head)) =
             (&context.remote, context.run.pinned_pull(), context.workspace.commit())

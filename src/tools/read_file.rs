@@ -20,8 +20,6 @@ pub struct ReadFile {
 }
 
 impl Tool for ReadFile {
-    const NAME: &str = "read_file";
-
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let path = context.workspace.resolve(&self.path).await?;
         let content = context.read_existing(&path).await?;

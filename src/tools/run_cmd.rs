@@ -22,8 +22,6 @@ pub struct RunCmd {
 }
 
 impl Tool for RunCmd {
-    const NAME: &str = "run_cmd";
-
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         if self.command.is_empty()
             || self.command.iter().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND

@@ -22,8 +22,6 @@ pub struct Search {
 }
 
 impl Tool for Search {
-    const NAME: &str = "search";
-
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let pattern = RegexBuilder::new(&self.pattern).size_limit(2 << 20).build();
         let pattern =

@@ -15,8 +15,6 @@ pub struct WriteFile {
 }
 
 impl Tool for WriteFile {
-    const NAME: &str = "write_file";
-
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let path = context.workspace.resolve(&self.path).await?;
         context.workspace.obstacle(path.as_str()).map_or(Ok(()), refuse)?;

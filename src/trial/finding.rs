@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::id::RunId;
+use crate::text::name_of;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -39,7 +40,7 @@ pub enum Kind {
 impl Finding {
     /// The same for the same fault, whichever runs show it.
     pub fn name(&self) -> String {
-        let kind = serde_json::json!(self.kind).as_str().unwrap_or_default().to_owned();
+        let kind = name_of(&self.kind);
         self.subject.as_ref().map_or(kind.clone(), |subject| format!("{kind}:{subject}"))
     }
 }

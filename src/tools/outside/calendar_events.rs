@@ -17,7 +17,6 @@ pub struct CalendarEvents {
 }
 
 impl Lookup for CalendarEvents {
-    const NAME: &str = "calendar_events";
     const LIST: &str = "events";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {

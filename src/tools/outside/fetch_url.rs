@@ -24,7 +24,6 @@ pub struct FetchUrl {
 }
 
 impl Lookup for FetchUrl {
-    const NAME: &str = "fetch_url";
     const LIST: &str = "pages";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {

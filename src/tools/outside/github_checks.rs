@@ -21,7 +21,6 @@ pub struct GithubChecks {
 }
 
 impl Lookup for GithubChecks {
-    const NAME: &str = "github_checks";
     const LIST: &str = "builds";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {

@@ -33,7 +33,6 @@ enum What {
 }
 
 impl Lookup for GithubSearch {
-    const NAME: &str = "github_search";
     const LIST: &str = "items";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {

@@ -28,7 +28,6 @@ pub struct MailSearch {
 }
 
 impl Lookup for MailSearch {
-    const NAME: &str = "mail_search";
     const LIST: &str = "messages";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {

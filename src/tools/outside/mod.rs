@@ -24,9 +24,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub use slack_history::SlackHistory;
 
-use super::{LARGEST_OUTPUT, arguments, error, returned, spec_of};
-use crate::config::Sources;
-use crate::conversation::{ToolCall, ToolResult, ToolSpec};
+use super::{LARGEST_OUTPUT, arguments, error, returned};
+use crate::config::{Sources, ToolName};
+use crate::conversation::{ToolCall, ToolResult};
 use crate::redact::Redactor;
 use crate::run::Fact;
 use crate::services::Services;
@@ -43,8 +43,7 @@ pub struct Reader<'a> {
 }
 
 /// A tool's arguments. Their doc comments are the descriptions that the model reads.
-pub trait Lookup: DeserializeOwned + JsonSchema {
-    const NAME: &str;
+trait Lookup: DeserializeOwned {
     /// The key of the result's list.
     const LIST: &str;
 
@@ -53,7 +52,7 @@ pub trait Lookup: DeserializeOwned + JsonSchema {
 }
 
 #[derive(Default)]
-pub struct Findings {
+struct Findings {
     items: Vec<Value>,
     problems: Vec<String>,
     /// Those of the problems that people must hear of.
@@ -110,23 +109,19 @@ impl Findings {
     }
 }
 
-pub(super) fn spec<T: Lookup>() -> ToolSpec {
-    spec_of::<T>(T::NAME)
-}
-
 pub async fn read(call: &ToolCall, reader: &Reader<'_>) -> Fact {
     async fn run<T: Lookup>(call: &ToolCall, reader: &Reader<'_>) -> Result<ToolResult, String> {
         let mut findings = Findings::default();
         arguments::<T>(call)?.run(reader, &mut findings).await?;
         Ok(findings.into_result(call, T::LIST, reader.redactor))
     }
-    let outcome = match call.name.as_str() {
-        CalendarEvents::NAME => run::<CalendarEvents>(call, reader).await,
-        GithubSearch::NAME => run::<GithubSearch>(call, reader).await,
-        GithubChecks::NAME => run::<GithubChecks>(call, reader).await,
-        SlackHistory::NAME => run::<SlackHistory>(call, reader).await,
-        MailSearch::NAME => run::<MailSearch>(call, reader).await,
-        FetchUrl::NAME => run::<FetchUrl>(call, reader).await,
+    let outcome = match ToolName::listed(&call.name) {
+        Some(ToolName::CalendarEvents) => run::<CalendarEvents>(call, reader).await,
+        Some(ToolName::GithubSearch) => run::<GithubSearch>(call, reader).await,
+        Some(ToolName::GithubChecks) => run::<GithubChecks>(call, reader).await,
+        Some(ToolName::SlackHistory) => run::<SlackHistory>(call, reader).await,
+        Some(ToolName::MailSearch) => run::<MailSearch>(call, reader).await,
+        Some(ToolName::FetchUrl) => run::<FetchUrl>(call, reader).await,
         _ => Err("this version of ratchetd does not have that tool".to_owned()),
     };
     match outcome {

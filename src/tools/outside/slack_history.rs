@@ -27,7 +27,6 @@ pub struct SlackHistory {
 }
 
 impl Lookup for SlackHistory {
-    const NAME: &str = "slack_history";
     const LIST: &str = "messages";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {

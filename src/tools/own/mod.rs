@@ -43,7 +43,7 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
             ToolName::UPDATE_STATE => read::<UpdateState>(call)?.run(),
             ToolName::TASK => read::<Task>(call)?.run(context),
             ToolName::READ_RESULT => read::<ReadResult>(call)?.run(context),
-            name if name == ToolName::ReadSkill.name() => read::<ReadSkill>(call)?.run(context),
+            ToolName::READ_SKILL => read::<ReadSkill>(call)?.run(context),
             _ => read::<Remember>(call)?.run(context).await,
         }
     };
