@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 
 pub struct Prompt<'a> {
     pub system: &'a str,
@@ -25,6 +25,13 @@ impl<'a> Prompt<'a> {
             schema: Some(schema),
         }
     }
+}
+
+/// The schema of an object that has all of these members and no other, which is all that vendors' strict modes take.
+pub fn object_schema<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    let properties: Map<_, _> = members.into_iter().map(|(name, schema)| (name.to_owned(), schema)).collect();
+    let required = Vec::from_iter(properties.keys());
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 
 pub enum Message<'a> {

@@ -1,4 +1,4 @@
-//! Identifiers. Each is a pure function of what it names, so every daemon derives the same one.
+//! Identifiers. But for a [`nonce`], each is a pure function of what it names, so every daemon derives the same one.
 
 use std::fmt;
 
@@ -15,6 +15,11 @@ pub fn digest(parts: &[&str]) -> String {
         hash.update(part);
     }
     hex::encode(&hash.finalize()[..DIGEST_BYTES])
+}
+
+/// For what has nothing to be named after. It is unique, and no secret.
+pub fn nonce() -> String {
+    format!("{:016x}", fastrand::u64(..))
 }
 
 /// Ends the name under which an agent's trials run. They have their own threads, totals and budget, and no queue.

@@ -20,10 +20,11 @@ use super::parameters::Parameters;
 use super::{Admin, improvement};
 use crate::activity::PassedOver;
 use crate::event::{Request, SignalKind, Verdict};
-use crate::id::digest;
+use crate::id::{digest, nonce};
 use crate::improve::review;
 use crate::ops::{
-    self, Detail, Filter, LetterSummary, Missing, Operator, Overall, Scheduled, Watched, approvals, index,
+    self, Detail, Filter, LetterSummary, Missing, Operator, Overall, ScheduleSummary, Watched, approvals,
+    index,
 };
 use crate::run::Status;
 use crate::store::Topic;
@@ -128,7 +129,7 @@ async fn submit(
         task.map_err(|refusal| Failure::new(refusal.status(), refusal.body_text()))?;
     let key = match headers.get("idempotency-key").filter(|key| !key.is_empty()) {
         Some(key) => digest(&[&hex::encode(key)]),
-        None => format!("{:016x}", fastrand::u64(..)),
+        None => nonce(),
     };
     let request =
         Request::direct(&agent, "api", &key, task, dry_run || admin.config.agent(&agent)?.is_shadow);
@@ -217,10 +218,7 @@ async fn act_on_letter(
 }
 
 async fn schedules(State(admin): Shared) -> Answer {
-    let mut summaries = Vec::new();
-    for scheduled in Scheduled::all(&admin.config) {
-        summaries.push(scheduled.summary(&admin.store).await?);
-    }
+    let summaries = ScheduleSummary::all(&admin.config, &admin.store).await?;
     admin.answer(json!({ "schedules": summaries }))
 }
 

@@ -14,7 +14,7 @@ use super::{Format, Session, runs};
 use crate::chat;
 use crate::config::{Agent, Config};
 use crate::event::{Request, SignalKind, Verdict};
-use crate::id::ThreadId;
+use crate::id::{ThreadId, nonce};
 use crate::model::Models;
 use crate::ops::{Detail, Watched, approvals};
 use crate::run::Status;
@@ -49,10 +49,8 @@ pub async fn run(
     let is_dry = config.agent(&agent)?.is_shadow || dry_run;
     ensure!(!task.trim().is_empty(), "the task is empty; say what the agent should do");
     Session::with(config, async |session| {
-        let (mut request, shutdown) = (
-            Request::direct(&agent, "terminal", &format!("{:016x}", fastrand::u64(..)), task, is_dry),
-            Shutdown::default(),
-        );
+        let (mut request, shutdown) =
+            (Request::direct(&agent, "terminal", &nonce(), task, is_dry), Shutdown::default());
         if let Some(name) = thread {
             request.thread = ThreadId::new(&agent, "terminal", format_args!("{}", name.trim()));
         }
@@ -171,11 +169,11 @@ async fn answer_from_input(session: &Session, request: &Request) -> Infallible {
             "Answer here with yes, no or your own words, or with `ratchetd approvals` and {id}"
         ));
         let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok()).await.ok().flatten();
-        let (verdict, note) = match (line, pending.kind) {
-            (None, _) => return std::future::pending().await,
-            (Some(line), _) if line.trim().is_empty() => continue,
-            (Some(line), "question" | "goal") => (Verdict::Said, line),
-            (Some(line), _) => match chat::assent(&line) {
+        let (verdict, note) = match line {
+            None => return std::future::pending().await,
+            Some(line) if line.trim().is_empty() => continue,
+            Some(line) if pending.takes_words() => (Verdict::Said, line),
+            Some(line) => match chat::assent(&line) {
                 Some(true) => (Verdict::Approved, String::new()),
                 Some(false) => (Verdict::Rejected, String::new()),
                 None => (Verdict::Rejected, line),

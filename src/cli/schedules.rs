@@ -1,7 +1,7 @@
 //! `schedules list|fire`
 
 use super::{Format, Session};
-use crate::ops::{ScheduleSummary, Scheduled};
+use crate::ops::ScheduleSummary;
 use crate::text::join;
 
 #[derive(clap::Subcommand)]
@@ -21,13 +21,10 @@ pub enum Command {
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
         let Session { config, store, terminal } = session;
-        let all = Scheduled::all(config);
+
         match self {
             Self::List { format } => {
-                let mut summaries = Vec::new();
-                for scheduled in &all {
-                    summaries.push(scheduled.summary(store).await?);
-                }
+                let summaries = ScheduleSummary::all(config, store).await?;
                 match format.json {
                     true => summaries.iter().try_for_each(|summary| terminal.json(summary))?,
                     false => {

@@ -44,10 +44,7 @@ pub async fn run(folder: &Path) -> anyhow::Result<()> {
     )?;
     let config = Arc::new(Config::load(&folder.join("ratchetd.toml"))?);
     let daemon = Daemon::start(config.clone(), Duty::All).await?;
-    let result = tokio::select! {
-        shown = show(&config, &daemon) => shown,
-        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
-    };
+    let result = super::unless_interrupted(show(&config, &daemon)).await;
     daemon.stop(async {}).await;
     result
 }

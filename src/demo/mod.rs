@@ -73,12 +73,19 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         stand_ins,
         terminal,
     };
-    let result = tokio::select! {
-        shown = tokio::time::timeout(patience, tour.show()) => shown.context("the demo took too long").flatten(),
-        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
-    };
+    let shown =
+        async { tokio::time::timeout(patience, tour.show()).await.context("the demo took too long")? };
+    let result = unless_interrupted(shown).await;
     daemon.stop(async {}).await;
     result
+}
+
+/// So that Ctrl-C too stops the daemon and removes the folder.
+async fn unless_interrupted(show: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::select! {
+        shown = show => shown,
+        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+    }
 }
 
 struct Tour<'a> {

@@ -10,8 +10,9 @@ use super::Doctor;
 use crate::config::{Agent, ModelSettings};
 use crate::conversation::{Message, Prompt, Reply, ToolSpec};
 use crate::fault::Fault;
+use crate::grade;
 use crate::model::{self, Models};
-use crate::text::{excerpt, unfenced};
+use crate::text::excerpt;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -65,26 +66,16 @@ async fn tool_call(models: &Models, model: &ModelSettings) -> anyhow::Result<Str
 }
 
 async fn verdict(models: &Models, model: &ModelSettings) -> anyhow::Result<String> {
-    let answer = json!({
-        "type": "object",
-        "properties": { "reason": { "type": "string" }, "pass": { "type": "boolean" } },
-        "required": ["reason", "pass"],
-        "additionalProperties": false,
-    });
-    let schema = json!({ "type": "object", "properties": { "sum": answer }, "required": ["sum"], "additionalProperties": false });
+    let schema = grade::verdict_schema(&["sum"]);
     let system =
         r#"You judge a statement. Reply with JSON alone: {"sum": {"reason": "…", "pass": true or false}}."#;
     let reply =
         ask(models, model, &Prompt::for_json(system, "Two and two make four.".to_owned(), schema)).await?;
-    unfenced(&reply.text)
-        .parse::<Value>()
-        .ok()
-        .and_then(|verdict| verdict["sum"]["pass"].as_bool())
-        .with_context(|| {
-            format!(
-                "it gave no verdict in JSON, but {:?}. Name another under [judge] in rubric.toml.",
-                excerpt(&reply.text, 100)
-            )
-        })?;
+    grade::parse_verdict(&reply.text, &["sum"]).ok().with_context(|| {
+        format!(
+            "it gave no verdict in JSON, but {:?}. Name another under [judge] in rubric.toml.",
+            excerpt(&reply.text, 100)
+        )
+    })?;
     Ok(format!("{} gave a verdict in JSON", model.name))
 }

@@ -103,7 +103,7 @@ impl Doctor<'_> {
             }
         }
         for (name, pushes) in repos {
-            let inspected = client.inspect(&Repository { name: name.clone(), installation: None }).await;
+            let inspected = client.inspect(&Repository::named(name)).await;
             let finding = inspected.map_err(with_cure).and_then(|(may_push, time)| {
                 worst = worst.max(drift(time));
                 ensure!(

@@ -12,6 +12,13 @@ pub struct Repository {
     pub installation: Option<u64>,
 }
 
+impl Repository {
+    /// One that the configuration names, and no webhook.
+    pub fn named(name: &RepoName) -> Self {
+        Self { name: name.clone(), installation: None }
+    }
+}
+
 /// `owner/name`, checked so that it is safe in a URL and in a path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]

@@ -1,7 +1,5 @@
 //! Asks a model about the judged criteria, all in one request. Code turns its answers into grades.
 
-use serde_json::{Map, Value, json};
-
 use super::panel::{self, Next};
 use super::{Finding, Grader, Progress, evidence, verdict};
 use crate::config::{Criterion, ModelSettings};
@@ -47,7 +45,7 @@ pub fn prompt<'a>(
         question +=
             &format!("\n\nYour last reply could not be used: {problem}. Reply again, for every criterion.");
     }
-    Prompt::for_json(&rubric.judge_prompt, question, schema(&ids))
+    Prompt::for_json(&rubric.judge_prompt, question, verdict::schema(&ids))
 }
 
 impl Grader<'_> {
@@ -95,15 +93,4 @@ impl Grader<'_> {
             }
         })
     }
-}
-
-fn schema(ids: &[&str]) -> Value {
-    let answer = json!({
-        "type": "object",
-        "properties": { "reason": { "type": "string" }, "pass": { "type": "boolean" } },
-        "required": ["reason", "pass"],
-        "additionalProperties": false,
-    });
-    let properties: Map<String, Value> = ids.iter().map(|id| ((*id).to_owned(), answer.clone())).collect();
-    json!({ "type": "object", "properties": properties, "required": ids, "additionalProperties": false })
 }

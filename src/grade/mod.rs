@@ -17,7 +17,7 @@ use content::Subject;
 use finding::Finding;
 pub use judge::{prompt as judge_prompt, system_prompt};
 pub use plan::{Plan, by_hooks};
-pub use verdict::parse as parse_verdict;
+pub use verdict::{parse as parse_verdict, schema as verdict_schema};
 
 use crate::config::{Check, Criterion, ModelSettings};
 use crate::conversation::Usage;

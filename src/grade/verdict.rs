@@ -5,7 +5,9 @@ use std::fmt;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
+use crate::conversation::object_schema;
 use crate::text::{clip, unfenced};
 
 const LONGEST_REASON: usize = 4_000;
@@ -14,6 +16,12 @@ const LONGEST_REASON: usize = 4_000;
 pub struct Answer {
     pub reason: String,
     pub pass: bool,
+}
+
+pub fn schema(ids: &[&str]) -> Value {
+    let answer =
+        object_schema([("reason", json!({ "type": "string" })), ("pass", json!({ "type": "boolean" }))]);
+    object_schema(ids.iter().map(|id| (*id, answer.clone())))
 }
 
 /// The answers in the order of `ids`, or what is wrong with the reply.

@@ -11,7 +11,7 @@ use crate::trial::{self, Change, Finding, Proposal, Tried};
 use crate::workspace::{Commit, Pushed, Repositories, Workspace};
 
 fn home(lab: &Lab<'_>) -> Option<Repository> {
-    Some(Repository { name: lab.agent.improve.repo.clone()?, installation: None })
+    lab.agent.improve.repo.as_ref().map(Repository::named)
 }
 
 /// Returns its URL. It is safe to repeat.

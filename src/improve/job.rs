@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::lab::{Lab, POLL};
+use crate::id::nonce;
 use crate::store::Job;
 
 impl Lab<'_> {
@@ -26,7 +27,7 @@ impl Lab<'_> {
         if known.value.salt.is_some() {
             (self.say)(format!("going on with the last {kind}, which did not finish"));
         }
-        let salt = known.value.salt.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
+        let salt = known.value.salt.unwrap_or_else(nonce);
         let (began_at, mut sequence) = (Utc::now(), known.sequence);
         let job = |salt: Option<&String>, held_for| Job {
             salt: salt.cloned(),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Lab;
 use super::brief::Brief;
 use crate::config::Agent;
-use crate::conversation::Prompt;
+use crate::conversation::{Prompt, object_schema};
 use crate::text::{clip, count, excerpt, unfenced};
 use crate::trial::{Change, Tried};
 use crate::workspace::changed_lines;
@@ -79,12 +79,13 @@ impl Brief<'_> {
             "most_lines": lab.agent.improve.max_lines,
         });
         let text = json!({ "type": "string" });
-        let schema = json!({
-            "type": "object",
-            "properties": { "reason": text, "target": { "type": "string", "enum": Vec::from_iter(files.keys()) }, "old": text, "new": text },
-            "required": ["reason", "target", "old", "new"],
-            "additionalProperties": false,
-        });
+        let target = json!({ "type": "string", "enum": Vec::from_iter(files.keys()) });
+        let schema = object_schema([
+            ("reason", text.clone()),
+            ("target", target),
+            ("old", text.clone()),
+            ("new", text),
+        ]);
         let (reply, _) = lab
             .ask_once(key, &lab.analyst()?, &Prompt::for_json(SYSTEM, format!("{question:#}"), schema))
             .await?;

@@ -145,7 +145,7 @@ async fn remember(
         key: format!("lesson {:.6}", proposal.id),
         text: text.cloned(),
         expires: Utc::now() + MEMORY_LASTS,
-        by: format!("operator:{}", operator.name),
+        by: operator.signature(),
         at: Utc::now(),
         run: None,
     };

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Lab;
 use super::traces::Trace;
 use crate::config::{Agent, Criterion, Place};
-use crate::conversation::Prompt;
+use crate::conversation::{Prompt, object_schema};
 use crate::run::{Fate, Outcome, Run, Status};
 use crate::text::{clip, unfenced};
 use crate::trial::{Finding, Kind};
@@ -144,12 +144,7 @@ async fn by_model(lab: &Lab<'_>, trace: &Trace) -> anyhow::Result<Option<BTreeSe
         "instructions": clip(&lab.agent.prompt, room / 2),
         "run": trace.shown(room, &lab.redactor),
     });
-    let schema = json!({
-        "type": "object",
-        "properties": names().map(|label| (label, json!({ "type": "boolean" }))).collect::<Value>(),
-        "required": names().collect::<Value>(),
-        "additionalProperties": false,
-    });
+    let schema = object_schema(names().map(|label| (label, json!({ "type": "boolean" }))));
     let (reply, _) =
         lab.ask("", &model, &Prompt::for_json(LABELLER, format!("{question:#}"), schema)).await?;
     let answers: Value = unfenced(&reply).parse().unwrap_or_default();

@@ -15,7 +15,7 @@ pub use files::{shipped_agent, stand_in_git};
 
 use crate::config::Config;
 use crate::terminal::Terminal;
-use crate::text::join;
+use crate::text::{join, numbered};
 
 /// Writes every file or none.
 pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
@@ -50,7 +50,7 @@ pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
     };
     let steps =
         steps.into_iter().chain(["Try it all with `ratchetd doctor`, and then `ratchetd serve`.".to_owned()]);
-    let steps = join((1..).zip(steps).map(|(number, step)| format!("{number}. {step}")), "\n");
+    let steps = numbered(&Vec::from_iter(steps));
     let names = join(files.keys().map(|name| name.display()), "\n  ");
     Terminal::default().say(format!("Wrote, in {}:\n  {names}\n\nNext:\n{steps}", folder.display()));
     Ok(())

@@ -8,7 +8,7 @@ use super::approvals::{self, Pending};
 use super::{Missing, Scheduled, Watched};
 use crate::config::Config;
 use crate::event::{Request, SignalKind, Verdict};
-use crate::id::{EventId, RunId, digest};
+use crate::id::{EventId, RunId, digest, nonce};
 use crate::message::Outgoing;
 use crate::run::{Casualty, DeadLetter, Health, Memory};
 use crate::store::Store;
@@ -32,6 +32,11 @@ fn done(message: String, run: Option<&RunId>) -> anyhow::Result<Done> {
 }
 
 impl Operator<'_> {
+    /// As a decision, a rating or a memory names its author.
+    pub fn signature(&self) -> String {
+        format!("operator:{}", self.name)
+    }
+
     pub async fn audit(&self, action: &str, target: impl ToString) -> anyhow::Result<()> {
         Ok(self.store.audit(&self.name, action, &target.to_string()).await?)
     }
@@ -61,15 +66,17 @@ impl Operator<'_> {
 
     pub async fn decide(&self, pending: &Pending, verdict: Verdict, note: String) -> anyhow::Result<Done> {
         let (id, has_note) = (&pending.id, !note.trim().is_empty());
-        let (action, outcome) = match (verdict, pending.kind) {
-            (Verdict::Said, "question" | "goal") if has_note => ("answer", "answered"),
-            (Verdict::Said, "question" | "goal") => bail!("the answer is empty; write one"),
-            (Verdict::Said, _) => bail!("{id} is not a question; approve it or reject it"),
-            (Verdict::Approved, _) => ("approve", "approved"),
-            (Verdict::Rejected | Verdict::Expired, _) => ("reject", "rejected"),
+        let (action, outcome) = match verdict {
+            Verdict::Said if !pending.takes_words() => {
+                bail!("{id} is not a question; approve it or reject it")
+            }
+            Verdict::Said if !has_note => bail!("the answer is empty; write one"),
+            Verdict::Said => ("answer", "answered"),
+            Verdict::Approved => ("approve", "approved"),
+            Verdict::Rejected | Verdict::Expired => ("reject", "rejected"),
         };
         self.audit(action, id).await?;
-        approvals::decide(self.store, id, verdict, note, &format!("operator:{}", self.name), true).await??;
+        approvals::decide(self.store, id, verdict, note, &self.signature(), true).await??;
         done(format!("{id} is {outcome}."), Some(&id.run()))
     }
 
@@ -82,9 +89,9 @@ impl Operator<'_> {
     ) -> anyhow::Result<()> {
         self.audit(action, &write.id).await?;
         let new = Memory {
-            id: digest(&[&write.id, &fastrand::u64(..).to_string()]),
+            id: digest(&[&write.id, &nonce()]),
             text: like.and_then(|like| like.text.clone()),
-            by: format!("operator:{}", self.name),
+            by: self.signature(),
             at: Utc::now(),
             run: None,
             ..like.unwrap_or(write).clone()
@@ -98,7 +105,7 @@ impl Operator<'_> {
         ensure!(!old.is_trial(), "run {id} is a trial; run its cases again with `ratchetd eval`");
         ensure!(watched.run.ending.is_some(), "run {id} has not ended; wait for it, or cancel it first");
         let request = Request {
-            event: EventId::new("operator", "rerun", format_args!("{id}/{:016x}", fastrand::u64(..))),
+            event: EventId::new("operator", "rerun", format_args!("{id}/{}", nonce())),
             received_at: Utc::now(),
             intent: None,
             is_dry: is_dry || old.is_dry || self.config.agent(old.agent())?.is_shadow,
@@ -111,7 +118,7 @@ impl Operator<'_> {
     }
 
     pub async fn rate(&self, watched: &Watched, is_good: bool, note: String) -> anyhow::Result<Done> {
-        let (id, by) = (&watched.run.id, format!("operator:{}", self.name));
+        let (id, by) = (&watched.run.id, self.signature());
         ensure!(watched.run.best().is_some(), "run {id} has no answer to rate");
         self.audit("rate", id).await?;
         self.store.set_opinion(id.as_str(), &by, Some(&Opinion { by: by.clone(), is_good, note })).await?;

@@ -27,6 +27,13 @@ pub struct Pending {
     pub expires_at: Timestamp,
 }
 
+impl Pending {
+    /// Whether it can be answered, and not only approved or rejected.
+    pub fn takes_words(&self) -> bool {
+        matches!(self.kind, "question" | "goal")
+    }
+}
+
 impl From<Asking> for Pending {
     fn from(Asking { question, thread, requester, .. }: Asking) -> Self {
         Self {

@@ -33,6 +33,16 @@ pub struct Last {
     run: Option<RunId>,
 }
 
+impl ScheduleSummary {
+    pub async fn all(config: &Config, store: &Store) -> Result<Vec<Self>, Error> {
+        let mut summaries = Vec::new();
+        for scheduled in Scheduled::all(config) {
+            summaries.push(scheduled.summary(store).await?);
+        }
+        Ok(summaries)
+    }
+}
+
 impl<'a> Scheduled<'a> {
     pub fn all(config: &'a Config) -> Vec<Self> {
         config
@@ -111,7 +121,7 @@ impl<'a> Scheduled<'a> {
         Ok(None)
     }
 
-    pub async fn summary(&self, store: &Store) -> Result<ScheduleSummary, Error> {
+    async fn summary(&self, store: &Store) -> Result<ScheduleSummary, Error> {
         let (schedule, last) = (self.schedule, self.last(store, |_| true).await?);
         let upcoming =
             std::iter::successors(schedule.next_after(Utc::now()), |due| schedule.next_after(*due));

@@ -35,7 +35,7 @@ impl Lookup for GithubChecks {
 
 impl GithubChecks {
     async fn build(&self, github: &Client, name: &RepoName) -> Result<Value, Fault> {
-        let repo = &Repository { name: name.clone(), installation: None };
+        let repo = &Repository::named(name);
         let (branch, commit) =
             match (self.pull_request, self.branch.clone().filter(|branch| !branch.is_empty())) {
                 (Some(number), _) => {

@@ -63,7 +63,7 @@ impl GithubSearch {
     }
 
     async fn list(&self, github: &Client, name: &RepoName) -> Result<(Vec<Value>, bool), Fault> {
-        let (repo, since) = (&Repository { name: name.clone(), installation: None }, self.since());
+        let (repo, since) = (&Repository::named(name), self.since());
         match self.what {
             What::WaitingReviews | What::OpenPulls => {
                 github.pulls_changed(repo, "open", since, MOST_PAGES).await
