@@ -1,5 +1,6 @@
 //! Prints text that came from users, repositories and models. It cannot move the cursor or show a secret.
 
+use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 
 use serde::Serialize;
@@ -7,11 +8,17 @@ use serde::Serialize;
 use crate::redact::Redactor;
 
 #[derive(Default)]
-pub struct Terminal(pub Redactor);
+pub struct Terminal {
+    pub redactor: Redactor,
+}
 
 impl Terminal {
+    pub fn new(redactor: Redactor) -> Self {
+        Self { redactor }
+    }
+
     pub fn say(&self, text: impl AsRef<str>) {
-        write(std::io::stdout(), &(inert(&self.0.redact(text.as_ref())) + "\n"));
+        write(std::io::stdout(), &(inert(&self.redactor.redact(text.as_ref())) + "\n"));
     }
 
     /// A line that starts with `label`, in green or red where colour is wanted.
@@ -22,24 +29,33 @@ impl Terminal {
             true => format!("\u{1b}[{}m{label}\u{1b}[0m", if is_good { 32 } else { 31 }),
             false => label.to_owned(),
         };
-        write(std::io::stdout(), &format!("{label}{}\n", inert(&self.0.redact(rest))));
+        write(std::io::stdout(), &format!("{label}{}\n", inert(&self.redactor.redact(rest))));
     }
 
     /// Progress and errors, which stay out of a pipe.
     pub fn remark(&self, text: impl AsRef<str>) {
-        write(std::io::stderr(), &(inert(&self.0.redact(text.as_ref())) + "\n"));
+        write(std::io::stderr(), &(inert(&self.redactor.redact(text.as_ref())) + "\n"));
+    }
+
+    pub fn warn(&self, text: impl Display) {
+        self.remark(format!("warning: {text}"));
+    }
+
+    /// For a table's cell. It is redacted before it is cut, or half a secret would get through.
+    pub fn excerpt(&self, text: &str, limit: usize) -> String {
+        excerpt(&self.redactor.redact(text), limit)
     }
 
     pub fn json(&self, value: &impl Serialize) -> serde_json::Result<()> {
         let mut value = serde_json::to_value(value)?;
-        self.0.redact_json(&mut value);
+        self.redactor.redact_json(&mut value);
         write(std::io::stdout(), &format!("{value}\n"));
         Ok(())
     }
 
     /// A patch. It has to apply, so it loses only configured secrets, and keeps its bytes when piped.
     pub fn patch(&self, patch: &str) {
-        let patch = self.0.mask(patch);
+        let patch = self.redactor.mask(patch);
         write(
             std::io::stdout(),
             &if std::io::stdout().is_terminal() { inert(&patch) } else { patch.into_owned() },
@@ -48,7 +64,7 @@ impl Terminal {
 
     /// An answer, which may well document a `password=`.
     pub fn answer(&self, answer: &str) {
-        write(std::io::stdout(), &(inert(&self.0.mask(answer)) + "\n"));
+        write(std::io::stdout(), &(inert(&self.redactor.mask(answer)) + "\n"));
     }
 
     /// Columns as wide as their widest cell.

@@ -3,6 +3,7 @@
 use super::{Format, Session};
 use crate::event::Verdict;
 use crate::ops::approvals::{self, Pending};
+use crate::terminal::Terminal;
 use crate::text::excerpt;
 
 #[derive(clap::Subcommand)]
@@ -40,15 +41,10 @@ impl Command {
         let Session { store, terminal, .. } = session;
         let (id, verdict, note) = match self {
             Self::List { format } => {
-                match approvals::list(store).await?.as_slice() {
-                    all if format.json => all.iter().try_for_each(|pending| terminal.json(pending))?,
-                    [] => terminal.say("Nothing waits for a person."),
-                    all => terminal.table(
-                        ["ID", "AGENT", "KIND", "UNTIL (UTC)", "ABOUT"],
-                        all.iter().map(|it| row(it, session)),
-                    ),
-                }
-                return Ok(());
+                let heading = ["ID", "AGENT", "KIND", "UNTIL (UTC)", "ABOUT"];
+                let all = approvals::list(store).await?;
+                return format
+                    .list(terminal, &all, "Nothing waits for a person.", heading, |it| row(it, terminal));
             }
             Self::Show { id, format } => {
                 let pending = approvals::find(store, &id).await?;
@@ -70,7 +66,7 @@ impl Command {
     }
 }
 
-fn row(Pending { id, agent, kind, text, expires_at, .. }: &Pending, session: &Session) -> [String; 5] {
-    let about = excerpt(&session.terminal.0.redact(text).replace(['*', '`'], ""), 100);
+fn row(Pending { id, agent, kind, text, expires_at, .. }: &Pending, terminal: &Terminal) -> [String; 5] {
+    let about = excerpt(&terminal.redactor.redact(text).replace(['*', '`'], ""), 100);
     [id.to_string(), agent.clone(), (*kind).to_owned(), expires_at.format("%F %R").to_string(), about]
 }

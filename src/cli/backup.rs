@@ -31,7 +31,7 @@ pub async fn backup(Session { store, terminal, .. }: &Session, path: &Path) -> a
 
 pub async fn restore(config: &Config, path: &Path, may_replace: bool) -> anyhow::Result<()> {
     logging::for_command(config.redactor());
-    let (settings, terminal) = (&config.settings, Terminal(config.redactor()));
+    let (settings, terminal) = (&config.settings, Terminal::new(config.redactor()));
     let file =
         tokio::fs::File::open(path).await.with_context(|| format!("cannot open {}", path.display()))?;
     let (file, failed) = (BufReader::new(file), || format!("cannot restore {}", path.display()));

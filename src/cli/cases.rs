@@ -1,12 +1,11 @@
 //! `cases add|list|remove`
 
 use anyhow::{Context, ensure};
-use serde_json::json;
+use serde::Serialize;
 
 use super::{Format, Session};
 use crate::improve::cases;
 use crate::ops::{self, Watched};
-use crate::text::excerpt;
 use crate::trial::{Case, is_seen};
 
 #[derive(clap::Subcommand)]
@@ -25,6 +24,13 @@ pub enum Command {
     },
     /// Remove a case that was made from a run
     Remove { agent: String, id: String },
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    case: &'a Case,
+    split: &'static str,
 }
 
 fn split(case: &Case) -> &'static str {
@@ -49,24 +55,12 @@ impl Command {
                 }
             }
             Self::List { agent, format } => {
-                match cases::all(store, config.agent(&agent)?).await?.as_slice() {
-                    all if format.json => all.iter().try_for_each(|case| {
-                        let mut shown = json!(case);
-                        shown["split"] = json!(split(case));
-                        terminal.json(&shown)
-                    })?,
-                    [] => terminal.say("There are no cases. `ratchetd cases add <run>` makes one."),
-                    all => terminal.table(
-                        ["ID", "SPLIT", "REQUEST"],
-                        all.iter().map(|case| {
-                            [
-                                case.id.clone(),
-                                split(case).to_owned(),
-                                excerpt(&terminal.0.redact(&case.request), 70),
-                            ]
-                        }),
-                    ),
-                }
+                let all = cases::all(store, config.agent(&agent)?).await?;
+                let all = Vec::from_iter(all.iter().map(|case| Listed { case, split: split(case) }));
+                let none = "There are no cases. `ratchetd cases add <run>` makes one.";
+                format.list(terminal, &all, none, ["ID", "SPLIT", "REQUEST"], |Listed { case, split }| {
+                    [case.id.clone(), (*split).to_owned(), terminal.excerpt(&case.request, 70)]
+                })?;
             }
             Self::Remove { agent, id } => {
                 let case = ops::by_start(cases::all(store, config.agent(&agent)?).await?, &id, |case| {

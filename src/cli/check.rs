@@ -19,13 +19,13 @@ pub async fn check(path: &Path, duty: Duty) -> anyhow::Result<()> {
     // Building a client sends nothing, and shows whether its key can be used.
     Services::new(&config.settings)?;
     config.settings.alerts.ping_url()?;
-    let terminal = Terminal(config.redactor());
+    let terminal = Terminal::new(config.redactor());
     terminal.table(["AGENT", "MODEL", "CRITERIA", "TRIGGERS"], config.agents.values().map(row));
     if config.agents.values().any(Agent::runs_commands) {
         terminal.say(format!("\n{}", doctor::sandbox(&config).await?));
     }
     for warning in warnings(&config) {
-        terminal.remark(format!("warning: {warning}"));
+        terminal.warn(warning);
     }
     terminal.say(format!("\n{} is valid, with {}.", path.display(), count(config.agents.len(), "agent")));
     Ok(())

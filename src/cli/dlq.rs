@@ -5,7 +5,7 @@ use crate::event::SignalKind;
 use crate::ops::{self, LetterSummary, trace};
 use crate::run::{Casualty, DeadLetter};
 use crate::store::Store;
-use crate::text::excerpt;
+use crate::terminal::Terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -64,19 +64,14 @@ impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
         let Session { store, terminal, .. } = session;
         match self {
-            Self::List { format: Format { json: true } } => {
-                store
-                    .dead_letters()
-                    .await?
-                    .iter()
-                    .try_for_each(|letter| terminal.json(&LetterSummary::of(letter)))?;
+            Self::List { format } => {
+                let letters = store.dead_letters().await?;
+                let letters = Vec::from_iter(letters.iter().map(LetterSummary::of));
+                let heading = ["ID", "KIND", "AGENT", "AT (UTC)", "CAUSE"];
+                format.list(terminal, &letters, "There are no dead letters.", heading, |it| {
+                    row(it, terminal)
+                })?;
             }
-            Self::List { .. } => match store.dead_letters().await?.as_slice() {
-                [] => terminal.say("There are no dead letters."),
-                letters => {
-                    terminal.table(["ID", "KIND", "AGENT", "AT (UTC)", "CAUSE"], letters.iter().map(row))
-                }
-            },
             Self::Show { id, format } => {
                 let letter = ops::find_dead_letter(store, &id).await?;
                 let shown @ LetterSummary { id, kind, cause, cure, text, .. } = LetterSummary::of(&letter);
@@ -115,7 +110,15 @@ impl Command {
     }
 }
 
-fn row(letter: &DeadLetter) -> [String; 5] {
-    let LetterSummary { id, kind, agent, at, cause, .. } = LetterSummary::of(letter);
-    [id.to_owned(), kind.to_owned(), agent.to_owned(), at.format("%F %T").to_string(), excerpt(cause, 90)]
+fn row(
+    &LetterSummary { id, kind, agent, at, cause, .. }: &LetterSummary<'_>,
+    terminal: &Terminal,
+) -> [String; 5] {
+    [
+        id.to_owned(),
+        kind.to_owned(),
+        agent.to_owned(),
+        at.format("%F %T").to_string(),
+        terminal.excerpt(cause, 90),
+    ]
 }

@@ -9,13 +9,8 @@ pub async fn grades(
     agent: Option<&str>,
     format: Format,
 ) -> anyhow::Result<()> {
-    match grades::gather(store, agent).await?.as_slice() {
-        tallies if format.json => tallies.iter().try_for_each(|tally| terminal.json(tally))?,
-        [] => terminal.say("Nothing has been graded."),
-        tallies => terminal
-            .table(["AGENT", "CRITERION", "CATEGORY", "PASSED", "PEOPLE AGREED"], tallies.iter().map(row)),
-    }
-    Ok(())
+    let heading = ["AGENT", "CRITERION", "CATEGORY", "PASSED", "PEOPLE AGREED"];
+    format.list(terminal, &grades::gather(store, agent).await?, "Nothing has been graded.", heading, row)
 }
 
 fn row(tally: &Tally) -> [String; 5] {

@@ -36,18 +36,10 @@ impl Command {
         let edition = Edition::read(config, store).await?;
         match self {
             Self::Log { agent, format } => {
-                match versions::log(store, &Index::of(store).await?, &config.agent(&agent)?.name)
-                    .await?
-                    .as_slice()
-                {
-                    log if format.json => log.iter().try_for_each(|line| terminal.json(line))?,
-                    [] => terminal.say(format!("No daemon has run {agent} yet.")),
-                    log => terminal.table(
-                        ["HARNESS", "SINCE (UTC)", "CAUSE", "RUNS", "PASS RATE", "COST A RUN"],
-                        log.iter().map(row),
-                    ),
-                }
-                edition.displaced.iter().for_each(|warning| terminal.remark(format!("warning: {warning}")));
+                let log = versions::log(store, &Index::of(store).await?, &config.agent(&agent)?.name).await?;
+                let heading = ["HARNESS", "SINCE (UTC)", "CAUSE", "RUNS", "PASS RATE", "COST A RUN"];
+                format.list(terminal, &log, &format!("No daemon has run {agent} yet."), heading, row)?;
+                edition.displaced.iter().for_each(|warning| terminal.warn(warning));
             }
             Self::Diff { agent, from, to } => {
                 let resolve =

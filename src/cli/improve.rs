@@ -80,20 +80,12 @@ pub async fn signals(
         let traces = lab.traces(window).await?;
         Ok((signals::findings(lab, &traces, judged).await?, traces.len()))
     });
-    match session.in_lab(&agent, found).await? {
-        (findings, _) if format.json => findings.iter().try_for_each(|finding| terminal.json(finding))?,
-        (findings, read) if findings.is_empty() => {
-            terminal.say(format!("No fault is in three or more of {}.", count(read, "run")))
-        }
-        (findings, _) => terminal.table(
-            ["FINDING", "RATE", "FILE", "NEWEST RUNS"],
-            findings.iter().map(|it| {
-                let rate = format!("{:.0}% ({} of {})", it.rate * 100.0, it.runs.len(), it.examined);
-                [it.name(), rate, it.file.clone(), join(it.runs.iter().take(3), " ")]
-            }),
-        ),
-    }
-    Ok(())
+    let (findings, read) = session.in_lab(&agent, found).await?;
+    let none = format!("No fault is in three or more of {}.", count(read, "run"));
+    format.list(terminal, &findings, &none, ["FINDING", "RATE", "FILE", "NEWEST RUNS"], |it| {
+        let rate = format!("{:.0}% ({} of {})", it.rate * 100.0, it.runs.len(), it.examined);
+        [it.name(), rate, it.file.clone(), join(it.runs.iter().take(3), " ")]
+    })
 }
 
 pub async fn eval(

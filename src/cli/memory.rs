@@ -5,7 +5,6 @@ use chrono::Utc;
 
 use super::{Format, Session};
 use crate::run::Memory;
-use crate::text::excerpt;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -104,7 +103,7 @@ fn find(writes: &[Memory], id: &str) -> anyhow::Result<usize> {
 
 fn list(Session { terminal, .. }: &Session, writes: &[&Memory], format: Format) -> anyhow::Result<()> {
     let row = |Memory { id, agent, scope, key, text, by, at, .. }: &Memory| {
-        let text = excerpt(text.as_deref().unwrap_or("(forgotten)"), 60);
+        let text = terminal.excerpt(text.as_deref().unwrap_or("(forgotten)"), 60);
         [
             id.clone(),
             agent.clone(),
@@ -115,13 +114,6 @@ fn list(Session { terminal, .. }: &Session, writes: &[&Memory], format: Format) 
             text,
         ]
     };
-    match writes {
-        writes if format.json => writes.iter().try_for_each(|write| terminal.json(write))?,
-        [] => terminal.say("Nothing is remembered."),
-        writes => terminal.table(
-            ["ID", "AGENT", "SCOPE", "KEY", "BY", "AT (UTC)", "TEXT"],
-            writes.iter().map(|write| row(write)),
-        ),
-    }
-    Ok(())
+    let heading = ["ID", "AGENT", "SCOPE", "KEY", "BY", "AT (UTC)", "TEXT"];
+    format.list(terminal, writes, "Nothing is remembered.", heading, |write| row(write))
 }

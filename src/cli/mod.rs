@@ -7,6 +7,7 @@ mod cases;
 mod check;
 mod controller;
 mod dlq;
+mod format;
 mod grades;
 mod harness;
 mod improve;
@@ -27,6 +28,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use format::Format;
 use logging::LogFormat;
 use session::Session;
 
@@ -174,13 +176,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy, clap::Args)]
-struct Format {
-    /// Print JSON, one object a line
-    #[arg(long)]
-    json: bool,
-}
-
 /// Runs the `ratchetd` program with this process's arguments.
 pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == exec::HELPER_ARGUMENT) {
@@ -196,7 +191,7 @@ pub fn main() -> ExitCode {
     result.unwrap_or_else(|error| {
         let redactor =
             Config::load_without_agents(&config).map(|config| config.redactor()).unwrap_or_default();
-        Terminal(redactor).remark(format!("error: {error:#}"));
+        Terminal::new(redactor).remark(format!("error: {error:#}"));
         ExitCode::from(ERROR)
     })
 }
@@ -205,9 +200,7 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
     let (whole, bare) = (|| Config::load(path), || Config::load_without_agents(path));
     // A slip in an agent's folder must not keep an operator from looking at, or pausing, what is running.
     let forgiving = || {
-        whole().or_else(|problems| {
-            bare().inspect(|config| Terminal(config.redactor()).remark(format!("warning: {problems}")))
-        })
+        whole().or_else(|problems| bare().inspect(|config| Terminal::new(config.redactor()).warn(&problems)))
     };
     match command {
         Command::Init(options) => init::run(path, options)?,

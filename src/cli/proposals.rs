@@ -41,11 +41,8 @@ impl Command {
             Self::List { agent, format } => {
                 let mut proposals = review::list(&edition, store).await?;
                 proposals.retain(|proposal| agent.as_ref().is_none_or(|agent| *agent == proposal.agent));
-                match proposals.as_slice() {
-                    all if format.json => all.iter().try_for_each(|proposal| terminal.json(proposal))?,
-                    [] => terminal.say("There are no proposals. `ratchetd improve <agent>` looks for one."),
-                    all => terminal.table(["ID", "AGENT", "STATE", "FINDING", "TRIAL"], all.iter().map(row)),
-                }
+                let none = "There are no proposals. `ratchetd improve <agent>` looks for one.";
+                format.list(terminal, &proposals, none, ["ID", "AGENT", "STATE", "FINDING", "TRIAL"], row)?;
             }
             Self::Show { id, format: Format { json: true } } => {
                 terminal.json(&review::find(&edition, store, &id).await?)?

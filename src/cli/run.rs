@@ -119,7 +119,7 @@ async fn submit_and_follow(session: &Session, request: &Request, format: Format)
     loop {
         tokio::select! {
             never = &mut answering => match never {},
-            followed = watched.follow(store, &terminal.0, |line| terminal.remark(line)) => {
+            followed = watched.follow(store, &terminal.redactor, |line| terminal.remark(line)) => {
                 break followed.with_context(|| format!("lost sight of run {id}, which a daemon will finish"))?;
             }
             () = interrupts.next() => {
@@ -129,7 +129,7 @@ async fn submit_and_follow(session: &Session, request: &Request, format: Format)
             }
         }
     }
-    let detail = Detail::of(store, &watched, &terminal.0).await?;
+    let detail = Detail::of(store, &watched, &terminal.redactor).await?;
     if format.json {
         terminal.json(&detail)?;
     } else if request.is_dry {

@@ -1,4 +1,4 @@
-//! `runs list|show|cancel|rerun|export`
+//! `runs list|show|cancel|rerun|rate|export`
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::{Format, Session};
 use crate::event::SignalKind;
 use crate::ops::index::{self, Index};
 use crate::ops::{self, Detail, Filter, Summary, Watched, trace};
-use crate::text::{excerpt, join, name_of};
+use crate::text::{join, name_of};
 use crate::worker;
 
 /// How long a command waits to see its signal applied. The signal is stored either way.
@@ -52,19 +52,31 @@ pub enum Command {
     /// Say what you think of a run's answer. Findings and `eval --judge` use it
     Rate {
         id: String,
-        #[arg(value_parser = ["good", "bad"], ignore_case = true)]
-        verdict: String,
+        #[arg(value_enum, ignore_case = true)]
+        verdict: Rating,
         #[arg(long, short, default_value = "", hide_default_value = true)]
         note: String,
     },
     /// Print whole traces, oldest first, as one JSON object a line
     Export {
         /// With `chat`, each graded run's messages, tools and reward, for fine-tuning
-        #[arg(long, value_parser = ["trace", "chat"], default_value = "trace")]
-        format: String,
+        #[arg(long, value_enum, default_value = "trace")]
+        format: Shape,
         #[command(flatten)]
         filter: Filter,
     },
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Rating {
+    Good,
+    Bad,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Shape {
+    Trace,
+    Chat,
 }
 
 impl Command {
@@ -80,24 +92,21 @@ impl Command {
                     let candidates = Index::of(store).await?.candidates(&filter, None).collect();
                     index::page(store, candidates, &filter, limit).await?.runs
                 };
-                match runs.as_slice() {
-                    runs if format.json => runs.iter().try_for_each(|run| terminal.json(run))?,
-                    [] if limit > 0 && filter == Filter::default() => terminal.say("There are no runs yet."),
-                    [] => terminal.say("No run matches. `ratchetd agents list` shows the agents' names."),
-                    runs => terminal.table(
-                        ["ID", "AGENT", "STATUS", "ERRORS", "COST", "RECEIVED (UTC)", "REQUEST"],
-                        runs.iter().map(|run| row(session, run)),
-                    ),
-                }
+                let none = match limit > 0 && filter == Filter::default() {
+                    true => "There are no runs yet.",
+                    false => "No run matches. `ratchetd agents list` shows the agents' names.",
+                };
+                let heading = ["ID", "AGENT", "STATUS", "ERRORS", "COST", "RECEIVED (UTC)", "REQUEST"];
+                format.list(terminal, &runs, none, heading, |run| row(session, run))?;
             }
             Self::Show { id, diff, follow, format } => {
                 let mut watched = Watched::find(store, &id).await?;
                 if follow {
                     let show =
                         |line| if format.json || diff { terminal.remark(line) } else { terminal.say(line) };
-                    watched.follow(store, &terminal.0, show).await?;
+                    watched.follow(store, &terminal.redactor, show).await?;
                 }
-                let detail = Detail::of(store, &watched, &terminal.0).await?;
+                let detail = Detail::of(store, &watched, &terminal.redactor).await?;
                 match (format.json, diff) {
                     (true, _) => terminal.json(&detail)?,
                     (_, true) => terminal.patch(detail.diff.unwrap_or_default()),
@@ -110,29 +119,37 @@ impl Command {
             Self::Rerun { id, dry_run } => terminal
                 .say(session.operator().rerun(&Watched::find(store, &id).await?, dry_run).await?.message),
             Self::Rate { id, verdict, note } => {
-                let (watched, is_good) =
-                    (Watched::find(store, &id).await?, verdict.eq_ignore_ascii_case("good"));
+                let (watched, is_good) = (Watched::find(store, &id).await?, verdict == Rating::Good);
                 terminal.say(session.operator().rate(&watched, is_good, note).await?.message);
             }
-            Self::Export { filter, format } => {
-                for sequence in
-                    Index::of(store).await?.candidates(&filter, None).collect::<Vec<_>>().into_iter().rev()
-                {
-                    let Some(watched) = filter.load(store, sequence).await? else { continue };
-                    if let ("chat", Some(id)) = (format.as_str(), &watched.run.harness) {
-                        ops::export::as_chat(&watched.run, &store.harness(id).await?)?
-                            .iter()
-                            .try_for_each(|chat| terminal.json(chat))?;
-                    } else if format == "trace" {
-                        let mut whole = json!(Detail::of(store, &watched, &terminal.0).await?);
-                        whole["entries"] = serde_json::to_value(&watched.run.entries)?;
-                        terminal.json(&whole)?;
-                    }
-                }
-            }
+            Self::Export { filter, format } => export(session, &filter, format).await?,
         }
         Ok(())
     }
+}
+
+async fn export(
+    Session { store, terminal, .. }: &Session,
+    filter: &Filter,
+    shape: Shape,
+) -> anyhow::Result<()> {
+    let newest_first = Vec::from_iter(Index::of(store).await?.candidates(filter, None));
+    for sequence in newest_first.into_iter().rev() {
+        let Some(watched) = filter.load(store, sequence).await? else { continue };
+        match (shape, &watched.run.harness) {
+            (Shape::Chat, None) => {}
+            (Shape::Chat, Some(id)) => {
+                let chat = ops::export::as_chat(&watched.run, &store.harness(id).await?)?;
+                chat.iter().try_for_each(|chat| terminal.json(chat))?;
+            }
+            (Shape::Trace, _) => {
+                let mut whole = json!(Detail::of(store, &watched, &terminal.redactor).await?);
+                whole["entries"] = serde_json::to_value(&watched.run.entries)?;
+                terminal.json(&whole)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Stores a signal, and reports what came of it.
@@ -171,7 +188,7 @@ fn cost(run: &Summary) -> String {
 fn row(session: &Session, run: &Summary) -> [String; 7] {
     let errors = if run.errors.is_empty() { "-".to_owned() } else { join(&run.errors, " ") };
     let (received, request) =
-        (run.received_at.format("%F %T").to_string(), excerpt(&session.terminal.0.redact(&run.request), 50));
+        (run.received_at.format("%F %T").to_string(), session.terminal.excerpt(&run.request, 50));
     [run.id.to_string(), run.agent.clone(), run.status.to_string(), errors, cost(run), received, request]
 }
 
@@ -187,7 +204,7 @@ fn story(watched: &Watched, detail: &Detail<'_>, session: &Session) -> Vec<Strin
         String::new(),
     ];
     page.extend(trace::block("request:", &summary.request));
-    page.extend(run.entries.iter().flat_map(|entry| trace::lines(run, entry, &session.terminal.0)));
+    page.extend(run.entries.iter().flat_map(|entry| trace::lines(run, entry, &session.terminal.redactor)));
     page
 }
 

@@ -25,12 +25,8 @@ impl Command {
         match self {
             Self::List { format } => {
                 let summaries = ScheduleSummary::all(config, store).await?;
-                match format.json {
-                    true => summaries.iter().try_for_each(|summary| terminal.json(summary))?,
-                    false => {
-                        terminal.table(["SCHEDULE", "RULE", "LAST", "NEXT"], summaries.into_iter().map(row))
-                    }
-                }
+                let none = "There are no schedules. An agent gets one with [[on.schedule]].";
+                format.list(terminal, &summaries, none, ["SCHEDULE", "RULE", "LAST", "NEXT"], row)?;
             }
             Self::Fire { schedule } => terminal.say(session.operator().fire(&schedule).await?.message),
         }
@@ -38,8 +34,9 @@ impl Command {
     }
 }
 
-fn row(ScheduleSummary { id, rule, last, next }: ScheduleSummary) -> [String; 4] {
+fn row(ScheduleSummary { id, rule, last, next }: &ScheduleSummary) -> [String; 4] {
     let last = last
+        .as_ref()
         .map_or_else(|| "-".to_owned(), |last| format!("{} at {}", last.result, last.due.format("%F %T")));
-    [id, rule, last, join(next.iter().map(|due| due.format("%a %F %T")), ", ")]
+    [id.clone(), rule.clone(), last, join(next.iter().map(|due| due.format("%a %F %T")), ", ")]
 }

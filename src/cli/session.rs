@@ -23,7 +23,7 @@ impl Session {
         let connection = Connection::open(&config.settings, Role::Command).await?;
         let result = work(&Self {
             store: connection.store.clone(),
-            terminal: Terminal(config.redactor()),
+            terminal: Terminal::new(config.redactor()),
             config: config.into(),
         })
         .await;

@@ -49,7 +49,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     let stand_ins = StandIns::start(([127, 0, 0, 1], 0).into()).await?;
     let mut config = stage::prepare(folder.path(), &stand_ins.url, &options).await?;
-    let terminal = Terminal(config.redactor());
+    let terminal = Terminal::new(config.redactor());
     terminal.say(
         "This is the real daemon, with its private NATS server and three of the agents that it ships with.",
     );
@@ -162,7 +162,7 @@ impl Tour<'_> {
         };
         let mut watched = Watched::find(self.store, &id.to_string()).await?;
         tokio::select! {
-            followed = watched.follow(self.store, &self.terminal.0, |line| self.terminal.say(line)) => followed?,
+            followed = watched.follow(self.store, &self.terminal.redactor, |line| self.terminal.say(line)) => followed?,
             Err(error) = self.approve_all() => return Err(error),
         }
         if let (Some(pull), Some(push)) = (&watched.run.proposed, &watched.run.pushed) {

@@ -26,7 +26,7 @@ pub struct Doctor<'a> {
 impl<'a> Doctor<'a> {
     /// Returns the number of failures.
     pub async fn examine(config: &'a Config, as_json: bool) -> usize {
-        let mut doctor = Self { config, terminal: Terminal(config.redactor()), as_json, failures: 0 };
+        let mut doctor = Self { config, terminal: Terminal::new(config.redactor()), as_json, failures: 0 };
         let environment = config.check_environment(Duty::All).map_err(Into::into);
         doctor.report("secrets", environment.map(|()| "all can be read".to_owned()));
         doctor.report("store", store(config).await);

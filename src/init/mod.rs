@@ -42,7 +42,7 @@ pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
 
     if !files.contains_key(Path::new(".gitignore")) {
         Terminal::default()
-            .remark(format!("warning: add {ENV_FILE}, data and *.pem to your .gitignore: they hold secrets"));
+            .warn(format!("add {ENV_FILE}, data and *.pem to your .gitignore: they hold secrets"));
     }
     let steps = match answers.stand_ins {
         Some(_) => vec!["Start the stand-ins: `ratchetd stand-ins`.".to_owned()],
