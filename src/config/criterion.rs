@@ -140,6 +140,19 @@ impl Check {
         if let Self::Judge(statement) | Self::Human(statement) = self { Some(statement) } else { None }
     }
 
+    /// A trial pushes nothing and asks nobody.
+    pub fn applies_in_trials(&self) -> bool {
+        match self {
+            Self::GithubChecks { .. } | Self::Human(_) | Self::Review(_) => false,
+            Self::Scope { .. }
+            | Self::Matches { .. }
+            | Self::Schema { .. }
+            | Self::Links(_)
+            | Self::Command(_)
+            | Self::Judge(_) => true,
+        }
+    }
+
     /// What its error counts.
     pub fn unit(&self) -> &'static str {
         match self {

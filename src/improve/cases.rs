@@ -8,7 +8,7 @@ use chrono::Utc;
 use crate::config::{Agent, CaseFile};
 use crate::event::Setting;
 use crate::id::{ThreadId, digest};
-use crate::run::Run;
+use crate::run::{Harness, Run};
 use crate::store::{Error, Store};
 use crate::trial::{Case, is_seen};
 
@@ -37,6 +37,19 @@ pub async fn add(store: &Store, run: &Run) -> anyhow::Result<(Case, bool)> {
     let case = Case::of(run, &harness, Utc::now()).map_err(refusal)?;
     let is_new = store.add_case(&case).await?;
     Ok((case, is_new))
+}
+
+/// A case on which every criterion is skipped can never pass, and would be counted as a failure.
+pub(super) fn require_gradable(cases: &[Case], harness: &Harness) -> anyhow::Result<()> {
+    let mut criteria = harness.rubric.iter().flat_map(|rubric| &rubric.criteria);
+    ensure!(
+        criteria.any(|it| it.check.applies_in_trials())
+            || cases.iter().all(|case| !case.setting.criteria.is_empty()),
+        "the cases of {} cannot pass, because a trial skips `human` and `github_checks` criteria, and its rubric has no \
+         other; add one of another kind, such as `judge`, or give each case its own `criteria`",
+        harness.agent
+    );
+    Ok(())
 }
 
 /// Of `items`, those that a proposer never sees: one for each thread, since a thread's are not independent.

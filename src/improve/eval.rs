@@ -47,6 +47,7 @@ pub async fn eval(
             !cases.is_empty(),
             "{name} has no cases; use `ratchetd cases add <run>`, or write some in its cases folder"
         );
+        cases::require_gradable(&cases, first)?;
         lab.pin(&mut cases, first).await?;
     }
     let scores = lab.job("eval", async |salt| {

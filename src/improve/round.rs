@@ -123,6 +123,7 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
         )?)
     } else {
         let mut cases = cases::unseen(all_cases, |case| &case.thread, lab.agent, "cases")?;
+        cases::require_gradable(&cases, &incumbent)?;
         lab.pin(&mut cases, &incumbent).await?;
         Unseen::Cases(cases)
     };

@@ -112,6 +112,17 @@ async fn eval_resumes_after_a_crash_and_its_status_gates() {
 }
 
 #[tokio::test]
+async fn a_rubric_that_only_people_can_grade_is_refused() {
+    let world = World::new().await;
+    world.agent("model = 'main'");
+    world.rubric("[[criteria]]\nid = 'voice'\nhuman = 'It sounds like us.'");
+    write_cases(&world, 2);
+    let refused = world.cli(&["eval", "docs"]).await;
+    assert_has!(refused.stderr, "the cases of docs cannot pass", "skips `human`");
+    assert_eq!((refused.code, world.model.asked().len()), (Some(2), 0));
+}
+
+#[tokio::test]
 async fn a_fault_is_no_failure_and_the_budget_is_its_own() {
     let world = World::new().await;
     world.agent(
