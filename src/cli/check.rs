@@ -18,7 +18,7 @@ pub async fn check(path: &Path, duty: Duty) -> anyhow::Result<()> {
     config.check_environment(duty)?;
     // Building a client sends nothing, and shows whether its key can be used.
     Services::new(&config.settings)?;
-    config.settings.alerts.ping_url()?;
+
     let terminal = Terminal::new(config.redactor());
     terminal.table(["AGENT", "MODEL", "CRITERIA", "TRIGGERS"], config.agents.values().map(row));
     if config.agents.values().any(Agent::runs_commands) {

@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use schemars::JsonSchema;
-use secrecy::ExposeSecret;
 use serde::Deserialize;
-use url::Url;
 
 use super::{Channel, Secret, Webhook, forms};
 
@@ -24,16 +21,6 @@ impl Alerts {
     pub fn webhook(&self) -> Option<Webhook> {
         let (url, secret) = self.webhook_url.clone().zip(self.webhook_secret.clone())?;
         Some(Webhook { secret, previous_secret: None, header: None, url: Some(url) })
-    }
-
-    pub fn ping_url(&self) -> anyhow::Result<Option<Url>> {
-        let Some(url) = &self.ping_url else { return Ok(None) };
-        url.read()?
-            .expose_secret()
-            .parse()
-            .ok()
-            .context("alerts.ping_url is not a URL; write it with https://")
-            .map(Some)
     }
 }
 

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use secrecy::ExposeSecret;
 
-use super::{Agent, Config, Duty, Problems, Repo, Secret, Settings, check_name};
+use super::{Agent, Config, Duty, Problems, Repo, Secret, Settings, check_name, secret};
 use crate::redact::Redactor;
 
 const SHORTEST_ADMIN_TOKEN: usize = 16;
 
 impl Config {
-    /// Confirms that the secrets which `duty` needs can be read, and that its local repositories exist.
+    /// Confirms that the secrets which `duty` needs can be used, and that its local repositories exist.
     pub fn check_environment(&self, duty: Duty) -> Result<(), Problems> {
         let mut problems = Problems::default();
         for (key, secret) in self.settings.secrets().into_iter().filter(|(key, _)| duty.needs_secret(key)) {
@@ -42,10 +42,33 @@ impl Config {
                 "a header's name is letters, digits and `-`",
             ));
         }
+        self.check_webhooks(&mut problems);
         for agent in self.agents.values().filter(|_| duty.works()) {
             agent.check_repository(&mut problems);
         }
         problems.or(())
+    }
+
+    fn check_webhooks(&self, problems: &mut Problems) {
+        let Settings { alerts, webhooks, .. } = &self.settings;
+        let mut note = |key: String, error: Option<anyhow::Error>| {
+            // One that cannot be read has been reported already.
+            if let Some(error) = error.filter(|error| !error.is::<secret::Error>()) {
+                problems.push(self.source.problem(&key, error));
+            }
+        };
+        let not_url = |url: &Option<Secret>| url.as_ref()?.read_url().err();
+        let for_alerts = alerts.webhook();
+        let named = webhooks.iter().map(|(name, webhook)| (format!("webhooks.{name}."), webhook));
+        for (prefix, it) in named.chain(for_alerts.iter().map(|it| ("alerts.webhook_".to_owned(), it))) {
+            note(format!("{prefix}secret"), it.key(&it.secret).err());
+            note(
+                format!("{prefix}previous_secret"),
+                it.previous_secret.as_ref().and_then(|old| it.key(old).err()),
+            );
+            note(format!("{prefix}url"), not_url(&it.url));
+        }
+        note("alerts.ping_url".to_owned(), not_url(&alerts.ping_url));
     }
 
     /// Knows every secret that this process can read.

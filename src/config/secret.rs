@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+use url::Url;
 
 use super::env_file::{Variables, is_variable};
 use super::source::read_text;
@@ -49,6 +51,13 @@ impl Secret {
             "" => Err(Error::Empty),
             value => Ok(value.into()),
         }
+    }
+
+    /// For an address that holds a token.
+    pub fn read_url(&self) -> anyhow::Result<Url> {
+        let url =
+            self.read()?.expose_secret().parse().ok().filter(|url: &Url| url.scheme().starts_with("http"));
+        url.context("it is not a URL; write it with https://")
     }
 
     pub(super) fn file(&self) -> Option<&Path> {

@@ -1,6 +1,10 @@
 //! `[webhooks.<name>]`: how events at `/hooks/<name>` are signed, or where results are sent.
 
+use anyhow::Context;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use schemars::JsonSchema;
+use secrecy::{ExposeSecret, SecretSlice};
 use serde::Deserialize;
 
 use super::{Secret, check_name};
@@ -18,6 +22,19 @@ pub struct Webhook {
 }
 
 impl Webhook {
+    /// What `secret`, which is one of its own, signs with.
+    pub fn key(&self, secret: &Secret) -> anyhow::Result<SecretSlice<u8>> {
+        let secret = secret.read()?;
+        let key = match self.header {
+            Some(_) => Some(secret.expose_secret().as_bytes().to_vec()),
+            None => STANDARD_NO_PAD
+                .decode(secret.expose_secret().trim_start_matches("whsec_").trim_end_matches('='))
+                .ok(),
+        };
+        let key = key.filter(|key| !key.is_empty()).map(SecretSlice::from);
+        key.context("it must be Base64; make one with `openssl rand -base64 32`")
+    }
+
     pub(super) fn validate(&self, name: &str, mut refuse: impl FnMut(&str, &str)) {
         if ["slack", "github"].contains(&name) {
             refuse("secret", "this webhook's name is taken by a route of ratchetd's own; rename it");

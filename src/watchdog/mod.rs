@@ -10,7 +10,7 @@ use chrono::Utc;
 use sd_notify::NotifyState;
 use url::Url;
 
-use crate::config::Config;
+use crate::config::{Config, Secret};
 use crate::message::Outgoing;
 use crate::net;
 use crate::redact::Redactor;
@@ -40,12 +40,8 @@ impl Watchdog {
         services: Arc<Services>,
         id: String,
     ) -> anyhow::Result<Self> {
-        let switch = config
-            .settings
-            .alerts
-            .ping_url()?
-            .map(|url| anyhow::Ok((net::client(&url)?, url)))
-            .transpose()?;
+        let ping_url = config.settings.alerts.ping_url.as_ref().map(Secret::read_url).transpose()?;
+        let switch = ping_url.map(|url| anyhow::Ok((net::client(&url)?, url))).transpose()?;
         Ok(Self {
             redactor: Arc::new(config.redactor()),
             config,

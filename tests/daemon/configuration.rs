@@ -71,6 +71,11 @@ async fn a_problem_with_a_secret_never_shows_it() {
             "ratchetd.toml:4: models.main.api_key: the environment variable NOT_SET_ANYWHERE is not set",
         ),
         ("api_key = ' '", "the secret is empty"),
+        (
+            "[webhooks.in]\nsecret = 'hunter2-hunter2'",
+            "ratchetd.toml:5: webhooks.in.secret: it must be Base64",
+        ),
+        ("[alerts]\nping_url = 'hunter2-hunter2'", "ratchetd.toml:5: alerts.ping_url: it is not a URL"),
     ] {
         world.agent("model = 'main'");
         world.write("ratchetd.toml", format!("{model}{line}"));
