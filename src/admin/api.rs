@@ -27,7 +27,7 @@ use crate::ops::{
     index,
 };
 use crate::run::Status;
-use crate::store::Topic;
+use crate::store::{self, Topic};
 use crate::text::join;
 
 const LARGEST_PAGE: u64 = 200;
@@ -71,6 +71,10 @@ impl Admin {
         Operator { name: name.to_owned(), config: &self.config, store: &self.store }
     }
 
+    pub(super) async fn status(&self) -> Result<Overall, store::Error> {
+        Overall::of(&self.config, &self.store, self.catalogue.approvals(&self.store).await?).await
+    }
+
     async fn find(&self, id: &str) -> anyhow::Result<Watched> {
         let sequence = self.catalogue.current(&self.store).await?.index.sequence_of(id)?;
         Watched::at(&self.store, sequence).await?.with_context(|| Missing::swept(id))
@@ -78,7 +82,7 @@ impl Admin {
 }
 
 async fn status(State(admin): Shared) -> Answer {
-    admin.answer(Overall::of(&admin.config, &admin.store).await?)
+    admin.answer(admin.status().await?)
 }
 
 async fn overview(State(admin): Shared, Query(mut query): Query<Parameters>) -> Answer {

@@ -1,7 +1,8 @@
-//! The daemon's index of runs, and totals of those that have ended since it started.
+//! What a daemon keeps between requests: its index of runs, totals of those that have ended since it started, and the
+//! number of open questions.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use tokio::sync::{Mutex, MutexGuard};
@@ -14,9 +15,15 @@ use crate::store::{Error, Store};
 const KEEP_UP: Duration = Duration::from_secs(30);
 /// An index does not see runs being swept away, so it is made afresh after this many rounds: hourly.
 const ROUNDS: usize = 120;
+/// For each question that was counted.
+const COUNT_STANDS: Duration = Duration::from_millis(10);
 pub const SECONDS: [f64; 8] = [1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, f64::INFINITY];
 
-pub struct Catalogue(Mutex<Contents>);
+pub struct Catalogue {
+    contents: Mutex<Contents>,
+    /// And until when that number stands.
+    approvals: Mutex<(usize, Instant)>,
+}
 
 pub struct Contents {
     pub index: Index,
@@ -54,18 +61,15 @@ impl Totals {
 
 impl Default for Catalogue {
     fn default() -> Self {
-        Self(Mutex::new(Contents {
-            index: Index::default(),
-            totals: BTreeMap::new(),
-            since: Utc::now(),
-            counted_to: 0,
-        }))
+        let contents =
+            Contents { index: Index::default(), totals: BTreeMap::new(), since: Utc::now(), counted_to: 0 };
+        Self { contents: Mutex::new(contents), approvals: Mutex::new((0, Instant::now())) }
     }
 }
 
 impl Catalogue {
     pub async fn current(&self, store: &Store) -> Result<MutexGuard<'_, Contents>, Error> {
-        let mut contents = self.0.lock().await;
+        let mut contents = self.contents.lock().await;
         let Contents { index, totals, since, counted_to } = &mut *contents;
         let count = |ended: Ended<'_>| {
             if ended.sequence > *counted_to && ended.outline.at >= *since {
@@ -74,6 +78,16 @@ impl Catalogue {
             }
         };
         index.catch_up(store, count).await.map(|()| contents)
+    }
+
+    /// Counting reads every waiting run, and each open dashboard asks all the time. So a larger number stands longer.
+    pub async fn approvals(&self, store: &Store) -> Result<usize, Error> {
+        let (number, until) = &mut *self.approvals.lock().await;
+        if *until <= Instant::now() {
+            *number = store.open_questions().await?.len();
+            *until = Instant::now() + COUNT_STANDS.mul_f64(*number as f64);
+        }
+        Ok(*number)
     }
 
     /// So that no request has much to catch up on. After a failure, the next request or round tries again.

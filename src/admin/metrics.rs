@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 use super::Admin;
 use super::catalogue::{SECONDS, Totals};
-use crate::ops::{AgentStatus, Overall};
+use crate::ops::AgentStatus;
 use crate::run::Status;
 use crate::store::Error;
 
@@ -60,7 +60,7 @@ pub async fn page(admin: &Admin) -> impl IntoResponse + use<> {
 }
 
 async fn of_store(admin: &Admin, page: &mut Page) -> Result<(), Error> {
-    let overall = Overall::of(&admin.config, &admin.store).await?;
+    let overall = admin.status().await?;
     let known = admin.catalogue.current(&admin.store).await?.totals.clone();
     // Every series is there from the start, or its first rise would be missed.
     let totals: Vec<_> =
@@ -115,6 +115,7 @@ async fn of_store(admin: &Admin, page: &mut Page) -> Result<(), Error> {
         "Replies that are not yet delivered.",
         overall.outbox.waiting + overall.outbox.in_hand,
     );
+    page.gauge("approvals", "Questions that wait for a person.", overall.approvals);
     page.gauge("dead_letters", "Letters in the dead-letter queue.", overall.dead_letters);
     page.gauge("incidents", "Open incidents.", overall.incidents.len());
     page.gauge("daemons", "Daemons that answer the roll call.", overall.daemons.len());

@@ -13,7 +13,7 @@ use crate::store::Presence;
 use crate::text::join;
 
 pub async fn status(Session { config, store, terminal }: &Session, format: Format) -> anyhow::Result<()> {
-    let status = Overall::of(config, store).await?;
+    let status = Overall::of(config, store, store.open_questions().await?.len()).await?;
     if format.json {
         return Ok(terminal.json(&status)?);
     }
@@ -42,8 +42,12 @@ pub async fn status(Session { config, store, terminal }: &Session, format: Forma
     let kind = if config.settings.nats.url.is_some() { "shared" } else { "private" };
     terminal.say(format!("store         {kind} nats-server {}", status.nats_version));
     terminal.say(format!("replies       {} to deliver", status.outbox.waiting + status.outbox.in_hand));
-    let hint = if status.dead_letters > 0 { "; see `ratchetd dlq list`" } else { "" };
-    terminal.say(format!("dead letters  {}{hint}", status.dead_letters));
+    let hint = |number, command| match number {
+        0 => "0".to_owned(),
+        _ => format!("{number}; see `ratchetd {command} list`"),
+    };
+    terminal.say(format!("approvals     {}", hint(status.approvals, "approvals")));
+    terminal.say(format!("dead letters  {}", hint(status.dead_letters, "dlq")));
     let telemetry =
         if status.telemetry.is_empty() { "off".to_owned() } else { join(&status.telemetry, "; ") };
     terminal.say(format!("telemetry     {telemetry}\n"));

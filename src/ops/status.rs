@@ -17,6 +17,8 @@ pub struct Overall {
     pub nats_version: String,
     pub agents: Vec<AgentStatus>,
     pub outbox: Backlog,
+    /// Questions that wait for a person.
+    pub approvals: usize,
     pub dead_letters: usize,
     pub incidents: Vec<Incident>,
     /// What is sent or written beyond the store.
@@ -60,7 +62,8 @@ impl AgentStatus {
 }
 
 impl Overall {
-    pub async fn of(config: &Config, store: &Store) -> Result<Self, Error> {
+    /// The caller counts the `approvals`, since that reads every waiting run.
+    pub async fn of(config: &Config, store: &Store, approvals: usize) -> Result<Self, Error> {
         let daemons = store.daemons().await?;
         // In the order that work moves, or a run that ends between two reads would show in neither.
         let agents = AgentStatus::all(config, store, &daemons).await?;
@@ -80,6 +83,7 @@ impl Overall {
             nats_version: store.server_version(),
             agents,
             outbox,
+            approvals,
             dead_letters: letters.len(),
             incidents: incidents.open.into_values().collect(),
             telemetry,

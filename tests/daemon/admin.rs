@@ -135,7 +135,8 @@ async fn runs_are_submitted_once_listed_paged_and_acted_on_as_the_description_sa
     assert_has!(
         metrics,
         "ratchetd_runs_total{agent=\"docs\",status=\"passed\"} 41\n",
-        "ratchetd_store_up 1\n"
+        "ratchetd_store_up 1\n",
+        "ratchetd_approvals 0\n"
     );
 
     world.stop(Signal::TERM).await;

@@ -95,6 +95,8 @@ async fn a_person_grades_across_a_crash_and_their_reason_is_the_feedback() {
     crash(&mut world).await;
     let pending = world.json(&["approvals", "list"]).await.remove(0);
     assert_eq!(pending["kind"], "criterion");
+    assert_eq!(world.json(&["status"]).await[0]["approvals"], 1);
+    assert_has!(world.cli(&["status"]).await.stdout, "approvals     1; see");
     let id = text(&pending["id"]);
     assert_eq!(world.cli(&["approvals", "reject", &id, "--note", "Too casual."]).await.code, Some(0));
     assert_eq!(world.cli(&["approvals", "approve", &id]).await.code, Some(2));

@@ -1,7 +1,6 @@
 // Shows the page that the address names, and keeps it current while the tab is in view.
 
 import { ApiError, get, messageOf } from "./api.js";
-import { recountApprovals } from "./approvals.js";
 import { byId, h } from "./dom.js";
 import { capitalised } from "./format.js";
 import { patchChildren } from "./patch.js";
@@ -73,7 +72,6 @@ async function load() {
       loaded = undefined;
     }
   }
-  recountApprovals().then(drawNav, () => {});
   if (!document.hidden) timer = window.setTimeout(load, section?.pollMs ?? USUAL_POLL_MS);
 }
 

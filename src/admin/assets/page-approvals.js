@@ -1,7 +1,7 @@
 // Runs that wait for a person: all that is being decided, and the buttons that decide it.
 
 import { decisionButton } from "./actions.js";
-import { listApprovals } from "./approvals.js";
+import { get } from "./api.js";
 import { wholeDiff } from "./diff.js";
 import { h } from "./dom.js";
 import { inline } from "./emphasis.js";
@@ -34,7 +34,9 @@ const KINDS = {
 /** @type {Page} */
 export async function approvalsPage({ query }) {
   const [run, shown] = [query.get("run"), Math.max(Number(query.get("shown")) || 0, AT_A_TIME)];
-  const approvals = (await listApprovals()).filter((approval) => !run || approval.run === run);
+  /** @type {{approvals: Approval[]}} */
+  const { approvals: all } = await get("approvals");
+  const approvals = all.filter((approval) => !run || approval.run === run);
   const none = run
     ? empty("check", "This run waits for nobody", "See how ", runLink(run), " stands.")
     : empty("check", "Nothing to decide", "A run that needs an approval, a grade or an answer waits here.");

@@ -1,6 +1,5 @@
 // The dashboard's pages, and the links to them.
 
-import { approvalCount } from "./approvals.js";
 import { h } from "./dom.js";
 import { faults } from "./health.js";
 import { icon } from "./icons.js";
@@ -45,7 +44,7 @@ const SECTIONS = [
     icon: "person",
     pollMs: 2000,
     page: approvalsPage,
-    alarms: approvalCount,
+    alarms: (status) => status.approvals,
   },
   { path: "improvements", title: "Improvements", icon: "climb", page: improvementsPage },
   {

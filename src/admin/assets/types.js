@@ -6,6 +6,7 @@
  * @property {string} nats_version
  * @property {Agent[]} agents
  * @property {{waiting: number, in_hand: number}} outbox
+ * @property {number} approvals
  * @property {number} dead_letters
  * @property {{key: string, text: string, since: string}[]} incidents
  * @property {string[]} telemetry
