@@ -20,6 +20,7 @@ pub struct Step {
     pub within: Vec<String>,
     /// When it ended.
     pub at: Timestamp,
+    #[serde(rename = "duration_ms")]
     pub took_ms: u64,
     pub kind: Kind,
     pub title: String,

@@ -73,7 +73,7 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
         world.settle().await;
         let mut run = world.json(&["runs", "show", &world.run_id(0).await]).await.remove(0);
         for step in run["steps"].as_array_mut().unwrap() {
-            (step["at"], step["took_ms"]) = Default::default();
+            (step["at"], step["duration_ms"]) = Default::default();
         }
         (reply, run)
     };

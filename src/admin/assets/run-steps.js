@@ -24,7 +24,7 @@ function stretches(steps, depth) {
 }
 
 /** @param {Step[]} steps */
-export const timeAtWork = (steps) => steps.reduce((sum, step) => sum + step.took_ms, 0);
+export const timeAtWork = (steps) => steps.reduce((sum, step) => sum + step.duration_ms, 0);
 
 /** @param {Step[]} steps */
 function meters(steps) {

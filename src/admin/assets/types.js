@@ -118,7 +118,7 @@
  *   A sub-agent's step goes on with that sub-agent's number, and then its own path.
  * @property {string[]} within The sub-agents that it is within, from the outside in.
  * @property {string} at
- * @property {number} took_ms
+ * @property {number} duration_ms
  * @property {"model" | "engine" | "tool" | "grade" | "feedback" | "note" | "fault"} kind
  * @property {string} title
  * @property {string | null} text
