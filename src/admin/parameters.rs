@@ -1,4 +1,4 @@
-//! A query's parameters. An unknown one is refused, so that a misspelt filter cannot pass for none.
+//! A query's parameters. An unknown one is refused, so that a misspelt filter is not taken for no filter.
 
 use std::collections::HashMap;
 

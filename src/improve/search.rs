@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::brief::Brief;
 use super::judging::{self, Verdict};
 use super::proposer::Draft;
-use super::{Lab, cases, review};
+use super::{Lab, review};
 use crate::id::digest;
 use crate::run::Harness;
 use crate::trial::{Bench, Case, Change, Score, Set, Tried};
