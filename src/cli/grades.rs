@@ -1,20 +1,16 @@
 //! `grades`
 
 use super::{Format, Session};
-use crate::ops::grades::{self, Tally};
+use crate::ops::grades::Tally;
+use crate::text::name_of;
 
 pub async fn grades(
     Session { store, terminal, .. }: &Session,
     agent: Option<&str>,
     format: Format,
 ) -> anyhow::Result<()> {
-    match grades::gather(store, agent).await?.as_slice() {
-        tallies if format.json => tallies.iter().try_for_each(|tally| terminal.json(tally))?,
-        [] => terminal.say("Nothing has been graded."),
-        tallies => terminal
-            .table(["AGENT", "CRITERION", "CATEGORY", "PASSED", "PEOPLE AGREED"], tallies.iter().map(row)),
-    }
-    Ok(())
+    let heading = ["AGENT", "CRITERION", "CATEGORY", "PASSED", "PEOPLE AGREED"];
+    format.list(terminal, &grades::gather(store, agent).await?, "Nothing has been graded.", heading, row)
 }
 
 fn row(tally: &Tally) -> [String; 5] {
@@ -23,7 +19,7 @@ fn row(tally: &Tally) -> [String; 5] {
             .checked_div(whole)
             .map_or("-".to_owned(), |percent| format!("{part} of {whole} ({percent}%)"))
     };
-    let category = tally.category.map_or("-".to_owned(), |category| format!("{category:?}").to_lowercase());
+    let category = tally.category.map_or("-".to_owned(), |category| name_of(&category));
     [
         tally.agent.clone(),
         tally.criterion.clone(),

@@ -7,9 +7,11 @@ mod cases;
 mod check;
 mod controller;
 mod dlq;
+mod format;
 mod grades;
 mod harness;
 mod improve;
+mod interrupts;
 mod local_loop;
 mod logging;
 mod memory;
@@ -18,20 +20,20 @@ mod run;
 mod runs;
 mod schedules;
 mod serve;
+mod session;
 mod spend;
 mod status;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use format::Format;
 use logging::LogFormat;
+use session::Session;
 
 use crate::config::{Config, Duty, schema};
 use crate::doctor::Doctor;
-use crate::ops::Operator;
-use crate::store::{Connection, Role, Store, is_served};
 use crate::terminal::Terminal;
 use crate::{demo, exec, init};
 
@@ -174,13 +176,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy, clap::Args)]
-struct Format {
-    /// Print JSON, one object a line
-    #[arg(long)]
-    json: bool,
-}
-
 /// Runs the `ratchetd` program with this process's arguments.
 pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == exec::HELPER_ARGUMENT) {
@@ -196,7 +191,7 @@ pub fn main() -> ExitCode {
     result.unwrap_or_else(|error| {
         let redactor =
             Config::load_without_agents(&config).map(|config| config.redactor()).unwrap_or_default();
-        Terminal(redactor).remark(format!("error: {error:#}"));
+        Terminal::new(redactor).remark(format!("error: {error:#}"));
         ExitCode::from(ERROR)
     })
 }
@@ -205,9 +200,7 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
     let (whole, bare) = (|| Config::load(path), || Config::load_without_agents(path));
     // A slip in an agent's folder must not keep an operator from looking at, or pausing, what is running.
     let forgiving = || {
-        whole().or_else(|problems| {
-            bare().inspect(|config| Terminal(config.redactor()).remark(format!("warning: {problems}")))
-        })
+        whole().or_else(|problems| bare().inspect(|config| Terminal::new(config.redactor()).warn(&problems)))
     };
     match command {
         Command::Init(options) => init::run(path, options)?,
@@ -270,42 +263,4 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// What a command that uses the store works with.
-struct Session {
-    config: Arc<Config>,
-    store: Store,
-    terminal: Terminal,
-}
-
-impl Session {
-    async fn with<T>(
-        config: Config,
-        work: impl AsyncFnOnce(&Self) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        logging::for_command(config.redactor());
-        let connection = Connection::open(&config.settings, Role::Command).await?;
-        let result = work(&Self {
-            store: connection.store.clone(),
-            terminal: Terminal(config.redactor()),
-            config: config.into(),
-        })
-        .await;
-        connection.close().await;
-        result
-    }
-
-    fn operator(&self) -> Operator<'_> {
-        Operator { name: operator(), config: &self.config, store: &self.store }
-    }
-
-    async fn has_daemon_for(&self, agent: &str) -> anyhow::Result<bool> {
-        Ok(is_served(agent, &self.store.daemons().await?))
-    }
-}
-
-/// Who is typing, for the journal.
-fn operator() -> String {
-    std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).unwrap_or_else(|_| "unknown".to_owned())
 }

@@ -3,6 +3,7 @@
 use super::{Format, Session};
 use crate::improve::{describe, review};
 use crate::terminal::Terminal;
+use crate::text::name_of;
 use crate::trial::{Proposal, State};
 use crate::worker::Edition;
 
@@ -40,11 +41,8 @@ impl Command {
             Self::List { agent, format } => {
                 let mut proposals = review::list(&edition, store).await?;
                 proposals.retain(|proposal| agent.as_ref().is_none_or(|agent| *agent == proposal.agent));
-                match proposals.as_slice() {
-                    all if format.json => all.iter().try_for_each(|proposal| terminal.json(proposal))?,
-                    [] => terminal.say("There are no proposals. `ratchetd improve <agent>` looks for one."),
-                    all => terminal.table(["ID", "AGENT", "STATE", "FINDING", "TRIAL"], all.iter().map(row)),
-                }
+                let none = "There are no proposals. `ratchetd improve <agent>` looks for one.";
+                format.list(terminal, &proposals, none, ["ID", "AGENT", "STATE", "FINDING", "TRIAL"], row)?;
             }
             Self::Show { id, format: Format { json: true } } => {
                 terminal.json(&review::find(&edition, store, &id).await?)?
@@ -60,7 +58,7 @@ impl Command {
 }
 
 fn state(proposal: &Proposal) -> String {
-    serde_json::json!(proposal.state).as_str().unwrap_or_default().replace('_', " ")
+    name_of(&proposal.state).replace('_', " ")
 }
 
 fn row(proposal: &Proposal) -> [String; 5] {

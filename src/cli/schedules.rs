@@ -1,7 +1,7 @@
 //! `schedules list|fire`
 
 use super::{Format, Session};
-use crate::ops::{ScheduleSummary, Scheduled};
+use crate::ops::ScheduleSummary;
 use crate::text::join;
 
 #[derive(clap::Subcommand)]
@@ -21,19 +21,12 @@ pub enum Command {
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
         let Session { config, store, terminal } = session;
-        let all = Scheduled::all(config);
+
         match self {
             Self::List { format } => {
-                let mut summaries = Vec::new();
-                for scheduled in &all {
-                    summaries.push(scheduled.summary(store).await?);
-                }
-                match format.json {
-                    true => summaries.iter().try_for_each(|summary| terminal.json(summary))?,
-                    false => {
-                        terminal.table(["SCHEDULE", "RULE", "LAST", "NEXT"], summaries.into_iter().map(row))
-                    }
-                }
+                let summaries = ScheduleSummary::all(config, store).await?;
+                let none = "There are no schedules. An agent gets one with [[on.schedule]].";
+                format.list(terminal, &summaries, none, ["SCHEDULE", "RULE", "LAST", "NEXT"], row)?;
             }
             Self::Fire { schedule } => terminal.say(session.operator().fire(&schedule).await?.message),
         }
@@ -41,8 +34,9 @@ impl Command {
     }
 }
 
-fn row(ScheduleSummary { id, rule, last, next }: ScheduleSummary) -> [String; 4] {
+fn row(ScheduleSummary { id, rule, last, next }: &ScheduleSummary) -> [String; 4] {
     let last = last
+        .as_ref()
         .map_or_else(|| "-".to_owned(), |last| format!("{} at {}", last.result, last.due.format("%F %T")));
-    [id, rule, last, join(next.iter().map(|due| due.format("%a %F %T")), ", ")]
+    [id.clone(), rule.clone(), last, join(next.iter().map(|due| due.format("%a %F %T")), ", ")]
 }

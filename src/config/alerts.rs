@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use schemars::JsonSchema;
-use secrecy::ExposeSecret;
 use serde::Deserialize;
-use url::Url;
 
-use super::{Channel, Secret, Webhook, positive_duration};
+use super::{Channel, Secret, Webhook, forms};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -25,28 +22,18 @@ impl Alerts {
         let (url, secret) = self.webhook_url.clone().zip(self.webhook_secret.clone())?;
         Some(Webhook { secret, previous_secret: None, header: None, url: Some(url) })
     }
-
-    pub fn ping_url(&self) -> anyhow::Result<Option<Url>> {
-        let Some(url) = &self.ping_url else { return Ok(None) };
-        url.read()?
-            .expose_secret()
-            .parse()
-            .ok()
-            .context("alerts.ping_url is not a URL; write it with https://")
-            .map(Some)
-    }
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Watchdog {
-    #[serde(deserialize_with = "positive_duration")]
+    #[serde(deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     pub interval: Duration,
-    #[serde(deserialize_with = "positive_duration")]
+    #[serde(deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     pub stuck_after: Duration,
-    #[serde(deserialize_with = "positive_duration")]
+    #[serde(deserialize_with = "forms::positive_duration")]
     #[schemars(with = "String")]
     pub step_deadline: Duration,
 }

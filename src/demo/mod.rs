@@ -3,6 +3,7 @@
 mod climbing;
 mod model;
 pub mod practice;
+mod senders;
 mod stage;
 mod stand_ins;
 
@@ -48,7 +49,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     let stand_ins = StandIns::start(([127, 0, 0, 1], 0).into()).await?;
     let mut config = stage::prepare(folder.path(), &stand_ins.url, &options).await?;
-    let terminal = Terminal(config.redactor());
+    let terminal = Terminal::new(config.redactor());
     terminal.say(
         "This is the real daemon, with its private NATS server and three of the agents that it ships with.",
     );
@@ -72,12 +73,19 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         stand_ins,
         terminal,
     };
-    let result = tokio::select! {
-        shown = tokio::time::timeout(patience, tour.show()) => shown.context("the demo took too long").flatten(),
-        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
-    };
+    let shown =
+        async { tokio::time::timeout(patience, tour.show()).await.context("the demo took too long")? };
+    let result = unless_interrupted(shown).await;
     daemon.stop(async {}).await;
     result
+}
+
+/// So that Ctrl-C too stops the daemon and removes the folder.
+async fn unless_interrupted(show: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::select! {
+        shown = show => shown,
+        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+    }
 }
 
 struct Tour<'a> {
@@ -90,12 +98,12 @@ struct Tour<'a> {
 
 impl Tour<'_> {
     async fn show(&self) -> anyhow::Result<()> {
-        let Self { daemon, stand_ins, terminal, .. } = self;
+        let Self { daemon, terminal, .. } = self;
         terminal.say(format!("\n== 1. A signed message in #docs-plz: {:?}", stage::DOCS_REQUEST));
         for delivery in ["delivered", "delivered again, as Slack does"] {
             terminal.say(format!(
                 "{delivery}: {}",
-                StandIns::send_slack_message(
+                senders::slack_message(
                     daemon,
                     stand_ins::SLACK_SECRET,
                     "1700000000.000100",
@@ -110,7 +118,7 @@ impl Tour<'_> {
             .say(format!("\n== 2. A signed comment on a pull request: {:?}", stage::PULL_REQUEST_COMMENT));
         terminal.say(format!(
             "delivered: {}",
-            stand_ins.send_github_comment(daemon, stage::PULL_REQUEST_COMMENT).await?
+            senders::github_comment(daemon, stage::PULL_REQUEST_COMMENT).await?
         ));
         self.follow("pr-helper", "", stand_ins::PULL_REQUEST).await?;
 
@@ -122,7 +130,7 @@ impl Tour<'_> {
         terminal.say(format!(
             "\n== 4. A goal in #docs-plz, whose criteria are agreed first: \"@ratchetd {goal}\""
         ));
-        StandIns::send_slack_message(
+        senders::slack_message(
             daemon,
             stand_ins::SLACK_SECRET,
             "1700000000.000200",
@@ -154,7 +162,7 @@ impl Tour<'_> {
         };
         let mut watched = Watched::find(self.store, &id.to_string()).await?;
         tokio::select! {
-            followed = watched.follow(self.store, &self.terminal.0, |line| self.terminal.say(line)) => followed?,
+            followed = watched.follow(self.store, &self.terminal.redactor, |line| self.terminal.say(line)) => followed?,
             Err(error) = self.approve_all() => return Err(error),
         }
         if let (Some(pull), Some(push)) = (&watched.run.proposed, &watched.run.pushed) {
@@ -188,7 +196,7 @@ impl Tour<'_> {
                 } else {
                     stand_ins::APPROVER
                 };
-                StandIns::press_approve(&self.daemon, user, &question.id).await?;
+                senders::press_approve(&self.daemon, user, &question.id).await?;
             }
             tokio::time::sleep(POLL).await;
         }

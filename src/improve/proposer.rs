@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Lab;
+use super::brief::Brief;
 use crate::config::Agent;
-use crate::conversation::Prompt;
+use crate::conversation::{Prompt, object_schema};
 use crate::text::{clip, count, excerpt, unfenced};
-use crate::trial::{Change, Finding, Tried};
+use crate::trial::{Change, Tried};
 use crate::workspace::changed_lines;
 
 const SYSTEM: &str = "You improve an agent by one small edit. You get JSON: a `finding`, the `examples` that show it, the \
@@ -28,18 +29,6 @@ const LONGEST_MEMORY: usize = 500;
 const BYTES_A_LINE: usize = 160;
 /// This many words in a row are a quotation.
 const QUOTATION: usize = 10;
-
-/// What a proposer is given.
-pub struct Brief<'a> {
-    pub finding: &'a Finding,
-    pub examples: Vec<Value>,
-    /// Each that may be changed, as the agent reads it now.
-    pub files: BTreeMap<String, String>,
-    /// Of memory.
-    pub scopes: Vec<String>,
-    /// From earlier searches, and by people.
-    pub rejected: Vec<Tried>,
-}
 
 #[derive(Deserialize)]
 struct Edit {
@@ -90,12 +79,13 @@ impl Brief<'_> {
             "most_lines": lab.agent.improve.max_lines,
         });
         let text = json!({ "type": "string" });
-        let schema = json!({
-            "type": "object",
-            "properties": { "reason": text, "target": { "type": "string", "enum": Vec::from_iter(files.keys()) }, "old": text, "new": text },
-            "required": ["reason", "target", "old", "new"],
-            "additionalProperties": false,
-        });
+        let target = json!({ "type": "string", "enum": Vec::from_iter(files.keys()) });
+        let schema = object_schema([
+            ("reason", text.clone()),
+            ("target", target),
+            ("old", text.clone()),
+            ("new", text),
+        ]);
         let (reply, _) = lab
             .ask_once(key, &lab.analyst()?, &Prompt::for_json(SYSTEM, format!("{question:#}"), schema))
             .await?;

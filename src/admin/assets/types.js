@@ -6,6 +6,7 @@
  * @property {string} nats_version
  * @property {Agent[]} agents
  * @property {{waiting: number, in_hand: number}} outbox
+ * @property {number} approvals
  * @property {number} dead_letters
  * @property {{key: string, text: string, since: string}[]} incidents
  * @property {string[]} telemetry
@@ -117,7 +118,7 @@
  *   A sub-agent's step goes on with that sub-agent's number, and then its own path.
  * @property {string[]} within The sub-agents that it is within, from the outside in.
  * @property {string} at
- * @property {number} took_ms
+ * @property {number} duration_ms
  * @property {"model" | "engine" | "tool" | "grade" | "feedback" | "note" | "fault"} kind
  * @property {string} title
  * @property {string | null} text

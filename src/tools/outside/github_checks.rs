@@ -21,7 +21,6 @@ pub struct GithubChecks {
 }
 
 impl Lookup for GithubChecks {
-    const NAME: &str = "github_checks";
     const LIST: &str = "builds";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {
@@ -36,7 +35,7 @@ impl Lookup for GithubChecks {
 
 impl GithubChecks {
     async fn build(&self, github: &Client, name: &RepoName) -> Result<Value, Fault> {
-        let repo = &Repository { name: name.clone(), installation: None };
+        let repo = &Repository::named(name);
         let (branch, commit) =
             match (self.pull_request, self.branch.clone().filter(|branch| !branch.is_empty())) {
                 (Some(number), _) => {
