@@ -76,12 +76,7 @@ impl Failure {
                 "Add credit to the model's account, or raise its limit.".to_owned()
             }
             _ if status == 413 || shows(&OUT_OF_CONTEXT) => return Error::ContextFull,
-            _ if is_worth_retrying => {
-                return Error::Fault(match response.retry_after() {
-                    Some(wait) => Fault::Throttled { cause, wait },
-                    None => Fault::Passing { cause },
-                });
-            }
+            _ if is_worth_retrying => return response.try_again(cause).into(),
             401 | 403 => format!("Check api_key under [models.{alias}]."),
             _ => format!("Check api, name and base_url under [models.{alias}]."),
         };

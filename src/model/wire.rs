@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::error::{Failure, unless_reported};
 use crate::config::ModelSettings;
 use crate::conversation::{ToolCall, ToolResult, Usage};
+pub use crate::net::json::{items, text};
 
 /// One element of a conversation: a model's own turn, byte for byte, or one that we wrote.
 #[derive(Serialize)]
@@ -63,14 +64,6 @@ pub fn non_empty(items: impl Iterator<Item = Value>) -> Option<Vec<Value>> {
 
 pub fn raw(value: &Value) -> Box<RawValue> {
     to_raw_value(value).expect("JSON values always serialise")
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn tokens(value: &Value) -> u64 {

@@ -5,6 +5,7 @@
 
 pub mod guard;
 pub mod html;
+pub mod json;
 
 use std::time::Duration;
 
@@ -120,6 +121,15 @@ impl Response {
 
     pub fn is_worth_retrying(&self) -> bool {
         matches!(self.status.as_u16(), 408 | 409 | 429 | 500..)
+    }
+
+    /// The fault for an answer that is worth retrying. Only for a request that is safe to repeat: a 5xx can name a
+    /// wait and still have taken effect.
+    pub fn try_again(&self, cause: String) -> Fault {
+        match self.retry_after() {
+            Some(wait) => Fault::Throttled { cause, wait },
+            None => Fault::Passing { cause },
+        }
     }
 
     /// The wait that the server asked for, in milliseconds, in seconds or as a date.

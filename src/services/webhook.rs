@@ -131,13 +131,10 @@ impl Client {
         let name = format!("the webhook of [{}]", self.table);
         let response = net::send(&name, request.body(json.to_owned())).await?;
         let cause = format!("{name} answered {}", response.status);
-        match response.retry_after() {
-            _ if response.status.is_success() => Ok(()),
-            _ if !response.is_worth_retrying() => {
-                Err(Fault::permanent(cause, "Check its URL and its secret."))
-            }
-            Some(wait) => Err(Fault::Throttled { cause, wait }),
-            None => Err(Fault::passing(cause)),
+        match response.status {
+            status if status.is_success() => Ok(()),
+            _ if response.is_worth_retrying() => Err(response.try_again(cause)),
+            _ => Err(Fault::permanent(cause, "Check its URL and its secret.")),
         }
     }
 }

@@ -8,6 +8,7 @@ use super::client::instant;
 use crate::event::{Repository, Timestamp};
 use crate::fault::Fault;
 use crate::net::guard;
+use crate::net::json::text;
 use crate::redact::Redactor;
 use crate::text::{clip, tail};
 
@@ -33,10 +34,6 @@ pub enum State {
     Pending,
     Passed,
     Failed,
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 impl Check {

@@ -6,6 +6,7 @@ use super::checks::{Check, State};
 use super::{Client, Event};
 use crate::event::{RepoName, Repository, Timestamp};
 use crate::fault::Fault;
+use crate::net::json::{items, some_text};
 
 #[derive(Debug)]
 pub struct Failure {
@@ -22,17 +23,14 @@ fn is_failure(check: &Check) -> bool {
     check.state == State::Failed && !check.was_cancelled
 }
 
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 /// From a `check_run` or a `status` event. `None` if it has neither shape.
 pub(super) fn read(payload: &Value) -> Option<Event> {
     let (repository, run) = (&payload["repository"], &payload["check_run"]);
     let (check, commit, branches): (_, _, Vec<_>) = match run.is_object() {
         true => (Check::of_run(run), &run["head_sha"], vec![&run["check_suite"]["head_branch"]]),
         false => {
-            let tips = each(&payload["branches"]).filter(|branch| branch["commit"]["sha"] == payload["sha"]);
+            let tips =
+                items(&payload["branches"]).iter().filter(|branch| branch["commit"]["sha"] == payload["sha"]);
             (Check::of_status(payload), &payload["sha"], tips.map(|branch| &branch["name"]).collect())
         }
     };
@@ -44,7 +42,8 @@ pub(super) fn read(payload: &Value) -> Option<Event> {
         repo_id: repository["id"].as_u64()?,
         commit: commit.as_str()?.to_owned(),
         check,
-        pulls: each(&run["pull_requests"])
+        pulls: items(&run["pull_requests"])
+            .iter()
             .filter(is_ours)
             .filter_map(|pull| pull["number"].as_u64())
             .collect(),
@@ -56,10 +55,7 @@ pub(super) fn read(payload: &Value) -> Option<Event> {
 impl Client {
     pub async fn branch_head(&self, repo: &Repository, branch: &str) -> Result<String, Fault> {
         let about = self.get(repo, &["branches", branch]).await?;
-        about["commit"]["sha"]
-            .as_str()
-            .map(str::to_owned)
-            .ok_or_else(|| Fault::passing("GitHub sent a branch with no head"))
+        some_text(&about["commit"]["sha"]).ok_or_else(|| Fault::passing("GitHub sent a branch with no head"))
     }
 
     /// Since `from`, on the heads of `branches` or, if there are none, of the pull requests changed within a day of it.

@@ -7,6 +7,7 @@ use super::missed::event;
 use super::{Client, Event};
 use crate::event::{Repository, Timestamp};
 use crate::fault::Fault;
+use crate::net::json::some_text;
 
 const MOST_PAGES: u32 = 100;
 const NEWEST_FIRST: [(&str, &str); 2] = [("sort", "created"), ("direction", "desc")];
@@ -141,9 +142,6 @@ impl Client {
 
     pub async fn default_branch(&self, repo: &Repository) -> Result<String, Fault> {
         let about = self.get(repo, &[]).await?;
-        about["default_branch"]
-            .as_str()
-            .map(str::to_owned)
-            .ok_or_else(|| Fault::passing("GitHub named no default branch"))
+        some_text(&about["default_branch"]).ok_or_else(|| Fault::passing("GitHub named no default branch"))
     }
 }

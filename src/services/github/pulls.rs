@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::Client;
 use crate::event::Repository;
 use crate::fault::Fault;
+use crate::net::json::text;
 use crate::run::{Fate, Pull};
 
 /// A pull request as it is now.
@@ -33,7 +34,6 @@ pub(super) fn fate(pull: &Value) -> Fate {
 }
 
 fn read(repo: &Repository, pull: &Value) -> Result<PullNow, Fault> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (head, base) = (&pull["head"], &pull["base"]);
     Ok(PullNow {
         pull: Pull {
@@ -41,28 +41,22 @@ fn read(repo: &Repository, pull: &Value) -> Result<PullNow, Fault> {
             number: pull["number"]
                 .as_u64()
                 .ok_or_else(|| Fault::passing("GitHub sent a pull request with no number"))?,
-            url: text(&pull["html_url"]),
-            branch: text(&head["ref"]),
-            base: text(&base["ref"]),
+            url: text(&pull["html_url"]).to_owned(),
+            branch: text(&head["ref"]).to_owned(),
+            base: text(&base["ref"]).to_owned(),
             // A deleted fork is null.
             is_fork: head["repo"].is_null() || head["repo"]["id"] != base["repo"]["id"],
             is_draft: pull["draft"] == true,
         },
         fate: fate(pull),
-        head: text(&head["sha"]),
-        body: text(&pull["body"]),
+        head: text(&head["sha"]).to_owned(),
+        body: text(&pull["body"]).to_owned(),
     })
 }
 
 impl Client {
     pub async fn pull(&self, repo: &Repository, number: u64) -> Result<PullNow, Fault> {
-        read(
-            repo,
-            &self
-                .call(Method::GET, repo, self.url(repo, &["pulls", &number.to_string()]), None)
-                .await?
-                .into_json()?,
-        )
+        read(repo, &self.get(repo, &["pulls", &number.to_string()]).await?)
     }
 
     /// Opens a pull request, unless the branch has ever had one. So it is safe to repeat.

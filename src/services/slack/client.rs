@@ -135,3 +135,8 @@ impl Client {
         Err(Fault::Permanent { cause, cure })
     }
 }
+
+/// Whether Slack refused a call with one of these errors.
+pub(super) fn is_error(fault: &Fault, errors: &[&str]) -> bool {
+    matches!(fault, Fault::Permanent { cause, .. } if errors.iter().any(|error| cause.ends_with(error)))
+}

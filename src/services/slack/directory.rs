@@ -8,8 +8,10 @@ use moka::future::Cache;
 use tokio::sync::OnceCell;
 
 use super::Client;
+use super::client::is_error;
 use crate::event::{SlackAuthor, SlackRule};
 use crate::fault::Fault;
+use crate::net::json::some_text;
 use crate::services::Access;
 
 /// How long a change of someone's role or groups can go unnoticed.
@@ -54,21 +56,17 @@ struct Member {
     is_stranger: bool,
 }
 
-fn text(value: &serde_json::Value) -> Option<String> {
-    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
-}
-
 impl Client {
     pub async fn identity(&self) -> Result<&Identity, Fault> {
         let ask = || async {
             let us = self.write("auth.test", &serde_json::json!({})).await?;
             let user =
-                text(&us["user_id"]).ok_or_else(|| Fault::passing("Slack's auth.test named no user"))?;
+                some_text(&us["user_id"]).ok_or_else(|| Fault::passing("Slack's auth.test named no user"))?;
             Ok(Identity {
                 user,
-                bot: text(&us["bot_id"]),
-                team: text(&us["team_id"]),
-                enterprise: text(&us["enterprise_id"]),
+                bot: some_text(&us["bot_id"]),
+                team: some_text(&us["team_id"]),
+                enterprise: some_text(&us["enterprise_id"]),
             })
         };
         self.directory.identity.get_or_try_init(ask).await
@@ -80,7 +78,8 @@ impl Client {
             let open = async {
                 let opened =
                     self.write("conversations.open", &serde_json::json!({ "users": channel })).await?;
-                text(&opened["channel"]["id"]).ok_or_else(|| Fault::passing("Slack opened no conversation"))
+                some_text(&opened["channel"]["id"])
+                    .ok_or_else(|| Fault::passing("Slack opened no conversation"))
             };
             return self
                 .directory
@@ -108,9 +107,9 @@ impl Client {
         let arguments =
             [("types", "public_channel,private_channel"), ("exclude_archived", "true"), ("limit", "1000")];
         let channels = self.read_all("conversations.list", &arguments, "channels").await?;
-        let named = channels
-            .iter()
-            .filter_map(|channel| Some((text(&channel["name"])?.to_lowercase(), text(&channel["id"])?)));
+        let named = channels.iter().filter_map(|channel| {
+            Some((some_text(&channel["name"])?.to_lowercase(), some_text(&channel["id"])?))
+        });
         Ok(Arc::new(named.collect()))
     }
 
@@ -118,7 +117,7 @@ impl Client {
     pub async fn direct_channels(&self) -> Result<Vec<String>, Fault> {
         let channels =
             self.read_all("conversations.list", &[("types", "im"), ("limit", "1000")], "channels").await?;
-        Ok(channels.iter().filter_map(|channel| text(&channel["id"])).collect())
+        Ok(channels.iter().filter_map(|channel| some_text(&channel["id"])).collect())
     }
 
     pub async fn name_of(&self, user: &str) -> Option<String> {
@@ -173,17 +172,15 @@ impl Client {
     async fn member(&self, id: &str) -> Result<Member, Fault> {
         let user = match self.read("users.info", &[("user", id)]).await {
             Ok(mut body) => body["user"].take(),
-            Err(Fault::Permanent { cause, .. })
-                if cause.ends_with("user_not_found") || cause.ends_with("user_not_visible") =>
-            {
+            Err(fault) if is_error(&fault, &["user_not_found", "user_not_visible"]) => {
                 serde_json::Value::Null
             }
             Err(fault) => return Err(fault),
         };
         Ok(Member {
-            name: text(&user["profile"]["display_name"]).or_else(|| text(&user["real_name"])),
-            team: text(&user["team_id"]),
-            enterprise: text(&user["enterprise_user"]["enterprise_id"]),
+            name: some_text(&user["profile"]["display_name"]).or_else(|| some_text(&user["real_name"])),
+            team: some_text(&user["team_id"]),
+            enterprise: some_text(&user["enterprise_user"]["enterprise_id"]),
             is_guest: user["is_restricted"] == true || user["is_ultra_restricted"] == true,
             is_stranger: user["is_stranger"] == true || !user.is_object(),
         })
@@ -191,6 +188,6 @@ impl Client {
 
     async fn group(&self, id: &str) -> Result<Arc<Vec<String>>, Fault> {
         let users = self.read_all("usergroups.users.list", &[("usergroup", id)], "users").await?;
-        Ok(Arc::new(users.iter().filter_map(text).collect()))
+        Ok(Arc::new(users.iter().filter_map(some_text).collect()))
     }
 }

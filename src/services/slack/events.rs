@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::event::{SlackFile, Timestamp};
 use crate::id::QuestionId;
+use crate::net::json::{items, some_text};
 use crate::services::signature::header;
 use crate::services::{Unverified, Verified};
 
@@ -157,7 +158,6 @@ impl Delivery {
             return Ok(Self::Other);
         }
         let ts = required(event, "ts")?;
-        let files = event["files"].as_array().into_iter().flatten();
         Ok(Self::Message(Message {
             channel: required(event, "channel")?,
             parent: optional(event, "thread_ts").filter(|parent| *parent != ts),
@@ -166,7 +166,7 @@ impl Delivery {
             bot: optional(event, "bot_id"),
             text: optional(event, "text").unwrap_or_default(),
             is_mention: kind == "app_mention",
-            files: files.map(file).collect(),
+            files: items(&event["files"]).iter().map(file).collect(),
             author_team: optional(event, "user_team").or_else(|| optional(event, "team")),
             our_team: optional(&envelope["authorizations"][0], "team_id"),
         }))
@@ -193,7 +193,7 @@ fn file(file: &Value) -> SlackFile {
 }
 
 fn optional(object: &Value, key: &str) -> Option<String> {
-    object[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+    some_text(&object[key])
 }
 
 fn required(object: &Value, key: &str) -> Result<String, String> {

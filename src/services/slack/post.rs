@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::client::is_error;
 use super::{Client, markup};
 use crate::event::{SlackMessage, Timestamp};
 use crate::fault::Fault;
@@ -111,7 +112,7 @@ impl Client {
     pub async fn react(&self, message: &SlackMessage) -> Result<(), Fault> {
         let reaction = json!({ "channel": message.channel, "timestamp": message.ts, "name": "eyes" });
         match self.write("reactions.add", &reaction).await {
-            Err(Fault::Permanent { cause, .. }) if cause.ends_with("already_reacted") => Ok(()),
+            Err(fault) if is_error(&fault, &["already_reacted"]) => Ok(()),
             result => result.map(drop),
         }
     }
