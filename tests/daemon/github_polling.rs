@@ -69,6 +69,27 @@ async fn polling_needs_no_webhook_and_asks_conditionally() {
 }
 
 #[tokio::test]
+async fn a_page_that_comes_to_follow_a_full_one_is_read() {
+    let mut world = World::new().await;
+    world.configure("github.poll = '200ms'");
+    world.agent(ON);
+    let review = |id: u32, body: &str| json!({ "id": id, "body": body, "user": { "login": "maintainer" }, "submitted_at": now() });
+    let mut reviews: Vec<_> = (1..=100).map(|id| review(id, "Looks good.")).collect();
+    world.github.show("pulls", json!([]));
+    world.github.show("pulls/7", pull("abc"));
+    world.github.show("pulls/7/reviews", json!(reviews));
+    world.start().await;
+    world.github.show("pulls", json!([with(pull("abc"), json!({ "updated_at": "2999-01-01T00:00:00Z" }))]));
+    let reads = || world.github.state().calls.iter().filter(|call| call.ends_with("/reviews")).count();
+    eventually("the full page", async || (reads() > 1).then_some(())).await;
+
+    reviews.push(review(101, "/ratchet The next page."));
+    world.github.show("pulls/7/reviews", json!(reviews));
+    assert_has!(world.github.next_comment().await.1, "Answer to: The next page.");
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn a_label_starts_one_run_whether_it_is_sent_or_found() {
     let mut world = World::new().await;
     world.configure("github.poll = '200ms'");

@@ -114,10 +114,11 @@ impl Fake {
         if !is_valid {
             return (StatusCode::UNAUTHORIZED, Json(json!({ "message": "Bad credentials" }))).into_response();
         }
-        if let Some(answer) = this.serve_page(&path, &headers).filter(|_| method == Method::GET) {
+        let query = uri.query().unwrap_or_default();
+        if let Some(answer) = this.serve_page(&path, query, &headers).filter(|_| method == Method::GET) {
             return answer;
         }
-        if let Some(answer) = this.serve_history(&segments, uri.query().unwrap_or_default()) {
+        if let Some(answer) = this.serve_history(&segments, query) {
             return answer;
         }
         let login = if token == TOKEN { "our-account" } else { "our-app[bot]" };
@@ -194,9 +195,7 @@ impl Fake {
                 }
             }
             _ => {
-                return this
-                    .serve_pulls(method.as_str(), &segments[3..], uri.query().unwrap_or_default(), body)
-                    .await;
+                return this.serve_pulls(method.as_str(), &segments[3..], query, body).await;
             }
         })
         .into_response()

@@ -36,15 +36,23 @@ impl Fake {
         self.state().pages.insert(format!("repos/acme/docs/{path}").trim_end_matches('/').to_owned(), page);
     }
 
-    pub(super) fn serve_page(&self, path: &str, headers: &HeaderMap) -> Option<Response> {
+    /// A list is paged by cursor alone. The ETag does not cover the link, and "not modified" has none.
+    pub(super) fn serve_page(&self, path: &str, query: &str, headers: &HeaderMap) -> Option<Response> {
+        const LONGEST: usize = 100;
         let mut state = self.state();
-        let page = state.pages.get(path)?.clone();
+        let (mut page, mut link) = (state.pages.get(path)?.clone(), None);
+        if let Value::Array(items) = &mut page {
+            let skipped = query.split_once("after=").map_or(0, |(_, cursor)| cursor.parse().unwrap());
+            let next = format!("<https://github.test/list?after={}>; rel=\"next\"", skipped + LONGEST);
+            link = (items.len() > skipped + LONGEST).then_some(("link", next));
+            *items = items.iter().skip(skipped).take(LONGEST).cloned().collect();
+        }
         let tag = format!("W/\"{}\"", super::sign("", &[page.to_string().as_bytes()]));
         if headers.get("if-none-match").is_some_and(|known| *known == *tag) {
             state.not_modified += 1;
             return Some(StatusCode::NOT_MODIFIED.into_response());
         }
-        Some(([("etag", tag)], Json(page)).into_response())
+        Some(([("etag", tag)], AppendHeaders(link), Json(page)).into_response())
     }
 
     pub(super) fn serve_history(&self, path: &[&str], query: &str) -> Option<Response> {

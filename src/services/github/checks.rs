@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Client;
 use super::client::instant;
+use super::paging::List;
 use crate::event::{Repository, Timestamp};
 use crate::fault::Fault;
 use crate::net::guard;
@@ -74,7 +75,12 @@ impl Check {
 
 impl Client {
     pub async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<Check>, Fault> {
-        let list = |what, field| self.list(repo, self.url(repo, &["commits", commit, what]), Some(field));
+        let list = |what, field| {
+            self.list(List {
+                field: Some(field),
+                ..List::of(repo, self.url(repo, &["commits", commit, what]))
+            })
+        };
         let (runs, statuses) =
             tokio::try_join!(list("check-runs", "check_runs"), list("status", "statuses"))?;
         Ok(runs.iter().map(Check::of_run).chain(statuses.iter().map(Check::of_status)).collect())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{SubsecRound, Utc};
+use chrono::Utc;
 use moka::future::Cache;
 use reqwest::header::{ACCEPT, AUTHORIZATION, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode};
@@ -21,7 +21,6 @@ use crate::services::Access;
 use crate::text::excerpt;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-const MOST_PAGES: u32 = 100;
 const REMEMBERED_BYTES: u64 = 32 << 20;
 const SECONDARY_LIMIT_WAIT: Duration = Duration::from_secs(60);
 
@@ -32,7 +31,7 @@ pub struct Client {
     pub(super) auth: Auth,
     login: OnceCell<Option<String>>,
     /// The last answer to each GET that had an ETag. Asking whether it has changed costs none of the rate limit.
-    remembered: Cache<Url, Arc<net::Response>>,
+    pub(super) remembered: Cache<Url, Arc<net::Response>>,
 }
 
 /// A response, with what was asked.
@@ -64,11 +63,11 @@ impl Client {
     /// The name that our comments appear under. Some tokens may not ask.
     pub async fn login(&self) -> Result<Option<&str>, Fault> {
         let ask = || async {
-            let (path, token, field, suffix) = match &self.auth {
-                Auth::Token(token) => ("user", token.clone(), "login", ""),
-                Auth::App(app) => ("app", app.jwt()?, "slug", "[bot]"),
+            let (path, field, suffix) = match &self.auth {
+                Auth::Token(_) => ("user", "login", ""),
+                Auth::App(_) => ("app", "slug", "[bot]"),
             };
-            let answer = self.send(Method::GET, self.api.join([path]), &token, None).await?;
+            let answer = self.get_as_ourselves(self.api.join([path])).await?;
             let may_not_ask = matches!(answer.response.status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
             match answer.into_json() {
                 Err(Fault::Permanent { .. }) if may_not_ask => Ok(None),
@@ -130,58 +129,17 @@ impl Client {
         self.call(method, repo, self.url(repo, path), Some(&body)).await?.into_json().map(drop)
     }
 
-    /// Every page of a list, which is the body itself or its `field`.
-    pub(super) async fn list(
-        &self,
-        repo: &Repository,
-        url: Url,
-        field: Option<&str>,
-    ) -> Result<Vec<Value>, Fault> {
-        let mut all = Vec::new();
-        for page in 1..=MOST_PAGES {
-            let mut url = url.clone();
-            url.query_pairs_mut().extend_pairs([("per_page", "100"), ("page", &page.to_string())]);
-            let answer = self.call(Method::GET, repo, url, None).await?;
-            let has_more = answer.has_more();
-            let body = answer.into_json()?;
-            all.extend(field.map_or(&body, |field| &body[field]).as_array().into_iter().flatten().cloned());
-            if !has_more {
-                break;
-            }
-        }
-        Ok(all)
-    }
-
-    /// A list that comes newest first, as far back as `since` by each item's `time`, and whether it went on past
-    /// that many pages. Its URL holds no time, so that it can be answered with "not modified".
-    pub(super) async fn list_recent(
-        &self,
-        repo: &Repository,
-        (path, query): (&[&str], &[(&str, &str)]),
-        (time, since): (&str, Timestamp),
-        most_pages: u32,
-    ) -> Result<(Vec<Value>, bool), Fault> {
-        let mut all = Vec::new();
-        for page in 1..=most_pages {
-            let mut url = self.url(repo, path);
-            url.query_pairs_mut()
-                .extend_pairs(query)
-                .extend_pairs([("per_page", "100"), ("page", &page.to_string())]);
-            let answer = self.call(Method::GET, repo, url, None).await?;
-            let (has_more, body) = (answer.has_more(), answer.into_json()?);
-            let (items, before) = (body.as_array().map_or(&[][..], Vec::as_slice), all.len());
-            all.extend(
-                items.iter().filter(|item| instant(&item[time]) >= Some(since.trunc_subsecs(0))).cloned(),
-            );
-            if !has_more || all.len() - before < items.len() {
-                return Ok((all, false));
-            }
-        }
-        Ok((all, true))
-    }
-
     pub(super) async fn get(&self, repo: &Repository, path: &[&str]) -> Result<Value, Fault> {
         self.call(Method::GET, repo, self.url(repo, path), None).await?.into_json()
+    }
+
+    /// As the App itself, and not one of its installations, or else with the configured token.
+    pub(super) async fn get_as_ourselves(&self, url: Url) -> Result<Answer, Fault> {
+        let token = match &self.auth {
+            Auth::Token(token) => token.clone(),
+            Auth::App(app) => app.jwt()?,
+        };
+        self.send(Method::GET, url, &token, None).await
     }
 
     /// Calls with the token for `repo`.
@@ -240,10 +198,6 @@ pub(super) fn instant(value: &Value) -> Option<Timestamp> {
 }
 
 impl Answer {
-    fn has_more(&self) -> bool {
-        self.response.header("link").is_some_and(|links| links.contains("rel=\"next\""))
-    }
-
     pub(super) fn into_json(self) -> Result<Value, Fault> {
         let (response, body) = (&self.response, self.response.json());
         if response.status.is_success() {

@@ -7,6 +7,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::Client;
+use super::paging::List;
 use crate::event::{CommentKind, GithubComment, Repository, Timestamp};
 use crate::fault::Fault;
 use crate::id::MessageKey;
@@ -75,7 +76,7 @@ impl Client {
         let (us, marker) = (self.login().await?, marker(key));
         let mut url = self.url(&to.repo, &[series(to), &to.number.to_string(), "comments"]);
         url.query_pairs_mut().append_pair("since", &since.to_rfc3339_opts(SecondsFormat::Secs, true));
-        let comments = self.list(&to.repo, url, None).await?;
+        let comments = self.list(List::of(&to.repo, url)).await?;
         let copies = comments.iter().filter(|comment| {
             us.is_none_or(|us| comment["user"]["login"] == us)
                 && comment["body"].as_str().is_some_and(|body| body.trim_end().ends_with(&marker))

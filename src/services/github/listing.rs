@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::client::instant;
 use super::missed::event;
+use super::paging::{List, MOST_PAGES};
 use super::{Client, Event};
 use crate::event::{Repository, Timestamp};
 use crate::fault::Fault;
 use crate::net::json::some_text;
 
-const MOST_PAGES: u32 = 100;
 const NEWEST_FIRST: [(&str, &str); 2] = [("sort", "created"), ("direction", "desc")];
 
 /// What is worth asking GitHub more about.
@@ -31,8 +31,10 @@ impl Client {
         from: Timestamp,
         interest: &Interest<'_>,
     ) -> Result<Vec<Event>, Fault> {
-        let recent = async |path: &[&str], query: &[(&str, &str)]| {
-            Ok::<_, Fault>(self.list_recent(repo, (path, query), ("created_at", from), MOST_PAGES).await?.0)
+        let recent = |path: &[&str], query: &[(&str, &str)]| {
+            let mut url = self.url(repo, path);
+            url.query_pairs_mut().extend_pairs(query);
+            self.list(List { since: Some(("created_at", from)), ..List::of(repo, url) })
         };
         let is_wanted = |writing: &Value| writing["body"].as_str().is_some_and(interest.text);
         let mut found = Vec::new();
@@ -74,9 +76,8 @@ impl Client {
         }
         if interest.pulls {
             for mut pull in self.pulls_changed(repo, "all", from, MOST_PAGES).await?.0 {
-                let reviews = self
-                    .list(repo, self.url(repo, &["pulls", &pull["number"].to_string(), "reviews"]), None)
-                    .await?;
+                let url = self.url(repo, &["pulls", &pull["number"].to_string(), "reviews"]);
+                let reviews = self.list(List::of(repo, url)).await?;
                 for review in reviews.iter().filter(|review| is_wanted(review)) {
                     let (at, payload) = (
                         instant(&review["submitted_at"]),
@@ -136,8 +137,9 @@ impl Client {
         since: Timestamp,
         most_pages: u32,
     ) -> Result<(Vec<Value>, bool), Fault> {
-        let query = [("state", state), ("sort", "updated"), ("direction", "desc")];
-        self.list_recent(repo, (&[series], &query), ("updated_at", since), most_pages).await
+        let mut url = self.url(repo, &[series]);
+        url.query_pairs_mut().extend_pairs([("state", state), ("sort", "updated"), ("direction", "desc")]);
+        self.pages(List { since: Some(("updated_at", since)), most_pages, ..List::of(repo, url) }).await
     }
 
     pub async fn default_branch(&self, repo: &Repository) -> Result<String, Fault> {

@@ -2,19 +2,17 @@
 
 use std::collections::HashSet;
 
-use chrono::SubsecRound;
-use reqwest::Method;
-use secrecy::SecretString;
 use serde_json::Value;
 use url::Url;
 
 use super::auth::Auth;
 use super::client::instant;
+use super::paging::List;
 use super::{Client, Event};
 use crate::event::{Repository, Timestamp};
 use crate::fault::Fault;
 
-const MOST_PAGES: usize = 1000;
+const MOST_PAGES: u32 = 1000;
 
 /// A webhook's record of its deliveries: the App's, or one repository's.
 pub struct DeliveryLog(Url);
@@ -31,7 +29,7 @@ impl Client {
         if let Auth::App(_) = self.auth {
             return Ok(Some(DeliveryLog(self.api.join(["app", "hook", "deliveries"]))));
         }
-        let hooks = match self.list(repo, self.url(repo, &["hooks"]), None).await {
+        let hooks = match self.list(List::of(repo, self.url(repo, &["hooks"]))).await {
             Err(Fault::Permanent { .. }) => return Ok(None),
             hooks => hooks?,
         };
@@ -53,24 +51,9 @@ impl Client {
         from: Timestamp,
         restored_at: Option<Timestamp>,
     ) -> Result<Vec<Failed>, Fault> {
-        let (mut tries, mut cursor) = (Vec::new(), None::<String>);
-        for _ in 0..MOST_PAGES {
-            let mut url = log.0.clone();
-            url.query_pairs_mut()
-                .append_pair("per_page", "100")
-                .extend_pairs(cursor.map(|cursor| ("cursor", cursor)));
-            let answer = self.send(Method::GET, url, &self.log_token()?, None).await?;
-            cursor = answer.response.header("link").and_then(next_cursor);
-            let page = answer.into_json()?;
-            let page = page.as_array().map_or(&[][..], Vec::as_slice);
-            let recent =
-                page.iter().filter(|tried| instant(&tried["delivered_at"]) >= Some(from.trunc_subsecs(0)));
-            let before = tries.len();
-            tries.extend(recent.cloned());
-            if cursor.is_none() || tries.len() - before < page.len() {
-                break;
-            }
-        }
+        let since = Some(("delivered_at", from));
+        let list = List { repo: None, url: log.0.clone(), field: None, since, most_pages: MOST_PAGES };
+        let tries = self.list(list).await?;
         let has_arrived = |tried: &&Value| {
             matches!(tried["status_code"].as_u64(), Some(200..300))
                 && instant(&tried["delivered_at"]) > restored_at
@@ -93,15 +76,8 @@ impl Client {
     pub async fn failed_event(&self, log: &DeliveryLog, failed: &Failed) -> Result<Event, Fault> {
         let mut url = log.0.clone();
         url.set_path(&format!("{}/{}", log.0.path(), failed.id));
-        let delivery = self.send(Method::GET, url, &self.log_token()?, None).await?.into_json()?;
+        let delivery = self.get_as_ourselves(url).await?.into_json()?;
         Ok(event(&failed.event, &delivery["request"]["payload"]))
-    }
-
-    fn log_token(&self) -> Result<SecretString, Fault> {
-        match &self.auth {
-            Auth::Token(token) => Ok(token.clone()),
-            Auth::App(app) => app.jwt(),
-        }
     }
 }
 
@@ -111,17 +87,4 @@ pub(super) fn event(name: &str, payload: &Value) -> Event {
         tracing::warn!(problem, "passing over a missed event");
         Event::Other
     })
-}
-
-/// Only the cursor is taken from the link, so that the token goes nowhere else.
-fn next_cursor(links: &str) -> Option<String> {
-    let (url, _) = links
-        .split('<')
-        .filter_map(|link| link.split_once('>'))
-        .find(|(_, rest)| rest.contains("rel=\"next\""))?;
-    Url::parse(url)
-        .ok()?
-        .query_pairs()
-        .find(|(key, _)| key == "cursor")
-        .map(|(_, cursor)| cursor.into_owned())
 }

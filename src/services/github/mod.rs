@@ -9,6 +9,7 @@ mod events;
 mod failures;
 mod listing;
 mod missed;
+mod paging;
 mod pulls;
 
 pub use checks::State as CheckState;

@@ -4,6 +4,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::Client;
+use super::paging::List;
 use crate::event::Repository;
 use crate::fault::Fault;
 use crate::net::json::text;
@@ -74,7 +75,7 @@ impl Client {
                 ("state", "all"),
             ]);
             if let Some(existing) =
-                self.list(repo, url, None).await?.iter().find(|pull| pull["head"]["ref"] == branch)
+                self.list(List::of(repo, url)).await?.iter().find(|pull| pull["head"]["ref"] == branch)
             {
                 return Ok(read(repo, existing)?.pull);
             }
