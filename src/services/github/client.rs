@@ -17,8 +17,9 @@ use crate::config::{self, BaseUrl};
 use crate::event::{GithubComment, Permission, RepoName, Repository, Timestamp};
 use crate::fault::Fault;
 use crate::net;
+use crate::net::json::{items, some_text, text};
 use crate::services::Access;
-use crate::text::excerpt;
+use crate::text::{excerpt, join};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const REMEMBERED_BYTES: u64 = 32 << 20;
@@ -203,8 +204,16 @@ impl Answer {
         if response.status.is_success() {
             return Ok(body);
         }
-        let message =
-            body["message"].as_str().map_or_else(|| response.excerpt(), |message| excerpt(message, 300));
+        // A 422 says only "Validation Failed", and gives its reasons in a list.
+        let reasons =
+            items(&body["errors"]).iter().map(|error| match error["message"].as_str().or(error.as_str()) {
+                Some(reason) => reason.to_owned(),
+                None => format!("{} is {}", text(&error["field"]), text(&error["code"])),
+            });
+        let message = match join(some_text(&body["message"]).into_iter().chain(reasons), ": ") {
+            message if message.is_empty() => response.excerpt(),
+            message => excerpt(&message, 300),
+        };
         let cause = format!(
             "GitHub answered {} with {}: {}",
             self.asked,
@@ -220,15 +229,18 @@ impl Answer {
             StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
                 "Give the token or the App access to the repository: write for contents, issues and pull requests, and read for checks."
             }
+            StatusCode::UNPROCESSABLE_ENTITY => "Correct what GitHub objects to, and retry.",
             _ => "Check api_url under [github], and that the repository has not moved.",
         };
         Err(Fault::permanent(cause, cure))
     }
 }
 
-/// Both kinds of limit answer 403 or 429. Any other 403 is about permission.
+/// Both kinds of limit answer 403 or 429, and a burst of posts can get 422. Any other 403 is about permission.
 fn rate_limit(response: &net::Response, message: &str) -> Option<Duration> {
-    if !matches!(response.status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
+    if response.status == StatusCode::UNPROCESSABLE_ENTITY && message.contains("submitted too quickly") {
+        return Some(SECONDARY_LIMIT_WAIT);
+    } else if !matches!(response.status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
         return None;
     }
     let until_reset = || {
@@ -239,4 +251,32 @@ fn rate_limit(response: &net::Response, message: &str) -> Option<Duration> {
     let is_limited =
         response.status == StatusCode::TOO_MANY_REQUESTS || message.to_lowercase().contains("rate limit");
     response.retry_after().or_else(until_reset).or(is_limited.then_some(SECONDARY_LIMIT_WAIT))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn unprocessable(error: Value) -> Fault {
+        let body = json!({ "message": "Validation Failed", "errors": [error] }).to_string().into_bytes();
+        let response =
+            net::Response { status: StatusCode::UNPROCESSABLE_ENTITY, headers: Default::default(), body };
+        Answer { asked: "POST /pulls".to_owned(), response }.into_json().unwrap_err()
+    }
+
+    #[test]
+    fn a_failed_validation_gives_its_reason() {
+        assert_eq!(
+            unprocessable(json!({ "field": "base", "code": "invalid" })).to_string(),
+            "GitHub answered POST /pulls with 422: Validation Failed: base is invalid. Correct what GitHub objects to, and retry."
+        );
+    }
+
+    #[test]
+    fn posting_too_quickly_is_waited_out() {
+        let fault = unprocessable(json!({ "code": "custom", "message": "was submitted too quickly" }));
+        assert!(matches!(fault, Fault::Throttled { wait: SECONDARY_LIMIT_WAIT, .. }), "{fault}");
+    }
 }
