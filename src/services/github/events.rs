@@ -145,7 +145,15 @@ impl Event {
         let form =
             body.bytes().starts_with(b"payload=").then(|| url::form_urlencoded::parse(body.bytes()).next());
         let json = form.flatten().map(|(_, json)| json);
-        Self::read(event, json.as_ref().map_or(body.bytes(), |json| json.as_bytes()))
+        Self::read(event, json.as_ref().map_or(body.bytes(), |json| json.as_bytes())).map(Self::delivered)
+    }
+
+    /// A line comment is updated when its review is submitted, so in its own webhook a later time is no edit.
+    pub(super) fn delivered(mut self) -> Self {
+        if let Self::Comment(Comment { kind: CommentKind::Line { .. }, is_edited, .. }) = &mut self {
+            *is_edited = false;
+        }
+        self
     }
 
     pub(super) fn is_of_interest(event: &str, action: &str) -> bool {
@@ -258,4 +266,31 @@ fn describe(repo: &RepoName, subject: &Subject, on_pull_request: bool, writing: 
             &format!("\n\nThe comment is on the last line of this part of the diff of {path}:\n{tail}");
     }
     context
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::services::signature::sign;
+
+    #[test]
+    fn a_new_line_comment_is_not_taken_for_an_edited_one() {
+        let payload = |subject: &str| {
+            let comment = json!({
+                "id": 1, "user": { "login": "ann" }, "body": "approve",
+                "created_at": "2026-05-15T15:20:37Z", "updated_at": "2026-05-15T15:20:38Z",
+            });
+            let repository = json!({ "id": 5, "full_name": "acme/docs" });
+            json!({ "action": "created", "repository": repository, subject: { "number": 7 }, "comment": comment }).to_string()
+        };
+        let sent = |event: &str, body: String| {
+            let signature = hex::encode(sign(b"key", "", body.as_bytes()));
+            Event::parse(event, &Verified::new(&"key".into(), "", body.into(), &signature).unwrap())
+        };
+        let is_edited = |event| matches!(event, Ok(Event::Comment(Comment { is_edited: true, .. })));
+        let line = sent("pull_request_review_comment", payload("pull_request"));
+        assert!(matches!(line, Ok(Event::Comment(Comment { is_edited: false, .. }))), "{line:?}");
+        assert!(is_edited(Event::read("pull_request_review_comment", payload("pull_request").as_bytes())));
+        assert!(is_edited(sent("issue_comment", payload("issue"))));
+    }
 }

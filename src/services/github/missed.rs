@@ -77,7 +77,7 @@ impl Client {
         let mut url = log.0.clone();
         url.set_path(&format!("{}/{}", log.0.path(), failed.id));
         let delivery = self.get_as_ourselves(url).await?.into_json()?;
-        Ok(event(&failed.event, &delivery["request"]["payload"]))
+        Ok(event(&failed.event, &delivery["request"]["payload"]).delivered())
     }
 }
 
