@@ -76,7 +76,8 @@ async fn slack_history_is_caught_up_through_the_same_filters() {
     until_requests(&world, &["arrived", "a follow-up", "missed"]).await;
     world.stop(Signal::TERM).await;
 
-    world.slack.state().history.truncate(5);
+    // Two pages are left, and the second meets a limit whenever it follows the first.
+    world.slack.state().history.truncate(17);
     world.slack.state().limits_history = Some(false);
     say(&world, "despite limits", &chat);
     world.start().await;

@@ -10,9 +10,21 @@ use super::directory::Directory;
 use crate::config::{self, BaseUrl, Secret};
 use crate::fault::Fault;
 use crate::net;
+use crate::net::json::some_text;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_PAGES: usize = 500;
+/// For one page.
+const MOST_WAITS: u32 = 5;
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
+/// What to do when a page meets a rate limit.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OnLimit {
+    Fail,
+    /// And ask for that page again. Starting from the top could meet the same limit for ever.
+    Wait,
+}
 
 pub struct Client {
     http: reqwest::Client,
@@ -59,17 +71,15 @@ impl Client {
         method: &str,
         arguments: &[(&str, &str)],
         field: &str,
+        on_limit: OnLimit,
     ) -> Result<Vec<Value>, Fault> {
         let (mut all, mut cursor) = (Vec::new(), None::<String>);
         for _ in 0..MOST_PAGES {
             let paged: Vec<_> =
                 arguments.iter().copied().chain(cursor.as_deref().map(|cursor| ("cursor", cursor))).collect();
-            let mut page = self.read(method, &paged).await?;
+            let mut page = self.read_page(method, &paged, on_limit).await?;
             all.extend(page[field].as_array_mut().map(std::mem::take).unwrap_or_default());
-            cursor = page["response_metadata"]["next_cursor"]
-                .as_str()
-                .filter(|next| !next.is_empty())
-                .map(str::to_owned);
+            cursor = some_text(&page["response_metadata"]["next_cursor"]);
             if cursor.is_none() {
                 return Ok(all);
             }
@@ -78,6 +88,23 @@ impl Client {
             format!("Slack's {method} has over {MOST_PAGES} pages"),
             "Name channels by their IDs.",
         ))
+    }
+
+    async fn read_page(
+        &self,
+        method: &str,
+        arguments: &[(&str, &str)],
+        on_limit: OnLimit,
+    ) -> Result<Value, Fault> {
+        for _ in 0..MOST_WAITS {
+            match self.read(method, arguments).await {
+                Err(Fault::Throttled { wait, .. }) if on_limit == OnLimit::Wait && wait <= LONGEST_WAIT => {
+                    tokio::time::sleep(wait).await;
+                }
+                result => return result,
+            }
+        }
+        self.read(method, arguments).await
     }
 
     pub(super) async fn download(&self, url: url::Url, limit: usize) -> Result<net::Response, Fault> {

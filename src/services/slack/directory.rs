@@ -8,7 +8,7 @@ use moka::future::Cache;
 use tokio::sync::OnceCell;
 
 use super::Client;
-use super::client::is_error;
+use super::client::{OnLimit, is_error};
 use crate::event::{SlackAuthor, SlackRule};
 use crate::fault::Fault;
 use crate::net::json::some_text;
@@ -106,7 +106,7 @@ impl Client {
     async fn list_channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
         let arguments =
             [("types", "public_channel,private_channel"), ("exclude_archived", "true"), ("limit", "1000")];
-        let channels = self.read_all("conversations.list", &arguments, "channels").await?;
+        let channels = self.read_all("conversations.list", &arguments, "channels", OnLimit::Fail).await?;
         let named = channels.iter().filter_map(|channel| {
             Some((some_text(&channel["name"])?.to_lowercase(), some_text(&channel["id"])?))
         });
@@ -115,8 +115,9 @@ impl Client {
 
     /// The IDs of the app's direct messages.
     pub async fn direct_channels(&self) -> Result<Vec<String>, Fault> {
-        let channels =
-            self.read_all("conversations.list", &[("types", "im"), ("limit", "1000")], "channels").await?;
+        let channels = self
+            .read_all("conversations.list", &[("types", "im"), ("limit", "1000")], "channels", OnLimit::Fail)
+            .await?;
         Ok(channels.iter().filter_map(|channel| some_text(&channel["id"])).collect())
     }
 
@@ -187,7 +188,8 @@ impl Client {
     }
 
     async fn group(&self, id: &str) -> Result<Arc<Vec<String>>, Fault> {
-        let users = self.read_all("usergroups.users.list", &[("usergroup", id)], "users").await?;
+        let users =
+            self.read_all("usergroups.users.list", &[("usergroup", id)], "users", OnLimit::Fail).await?;
         Ok(Arc::new(users.iter().filter_map(some_text).collect()))
     }
 }

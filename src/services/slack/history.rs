@@ -1,15 +1,11 @@
 //! Reads what was said in a channel, as the events that it would have been.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
+use super::client::OnLimit;
 use super::{Client, Delivery, Message};
 use crate::event::Timestamp;
 use crate::fault::Fault;
-
-const MOST_WAITS: u32 = 5;
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 impl Client {
     /// Messages since `from`, oldest first. Slack lists replies only under their parents, so those are found
@@ -23,12 +19,12 @@ impl Client {
         let [oldest, oldest_thread] = [from, threads_from.min(from)].map(as_ts);
         let is_recent = |ts: &Value| ts.as_str().is_some_and(|ts| ts >= oldest.as_str());
         let history = [("channel", channel), ("oldest", &oldest_thread), ("limit", "200")];
-        let mut all = self.read_patiently("conversations.history", &history).await?;
+        let mut all = self.read_all("conversations.history", &history, "messages", OnLimit::Wait).await?;
         let mut replies = Vec::new();
         for parent in all.iter().filter(|message| is_recent(&message["latest_reply"])) {
             let ts = parent["ts"].as_str().unwrap_or_default();
             let thread = [("channel", channel), ("ts", ts), ("oldest", &oldest), ("limit", "200")];
-            replies.extend(self.read_patiently("conversations.replies", &thread).await?);
+            replies.extend(self.read_all("conversations.replies", &thread, "messages", OnLimit::Wait).await?);
         }
         all.extend(replies);
         let read = |mut event: Value| {
@@ -50,17 +46,6 @@ impl Client {
         messages.sort_by(|a, b| a.ts.cmp(&b.ts));
         messages.dedup_by(|a, b| a.ts == b.ts);
         Ok(messages)
-    }
-
-    /// Waits out a limit where it stands. Starting again from the top could meet the same limit for ever.
-    async fn read_patiently(&self, method: &str, arguments: &[(&str, &str)]) -> Result<Vec<Value>, Fault> {
-        for _ in 0..MOST_WAITS {
-            match self.read_all(method, arguments, "messages").await {
-                Err(Fault::Throttled { wait, .. }) if wait <= LONGEST_WAIT => tokio::time::sleep(wait).await,
-                result => return result,
-            }
-        }
-        self.read_all(method, arguments, "messages").await
     }
 }
 

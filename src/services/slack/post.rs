@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::client::is_error;
+use super::client::{OnLimit, is_error};
 use super::{Client, markup};
 use crate::event::{SlackMessage, Timestamp};
 use crate::fault::Fault;
@@ -96,7 +96,7 @@ impl Client {
             message["metadata"]["event_payload"]["delivery_id"] == key
                 || message["blocks"][0]["block_id"] == key
         };
-        let messages = self.read_all(method, &arguments, "messages").await?;
+        let messages = self.read_all(method, &arguments, "messages", OnLimit::Fail).await?;
         let copies = messages.iter().filter(|message| is_ours(message) && has_key(message));
         // Pages can overlap, and one message must never pass for two.
         let copies: BTreeSet<_> =
