@@ -129,7 +129,16 @@ impl Fake {
                 if is_limited {
                     return Trouble::Refuse(429, json!({}), Some(1)).respond().await;
                 }
-                this.page(argument("channel"), argument("ts"), argument("oldest"), argument("cursor"))
+                let mut page =
+                    this.page(argument("channel"), argument("ts"), argument("oldest"), argument("cursor"));
+                // Slack keeps no Markdown block's ID, and gives metadata only to those who ask.
+                for message in page["messages"].as_array_mut().unwrap() {
+                    message.pointer_mut("/blocks/0/block_id").map(Value::take);
+                    if argument("include_all_metadata") != "true" {
+                        message["metadata"].take();
+                    }
+                }
+                page
             }
             "chat.delete" => {
                 let state = &mut *this.state();

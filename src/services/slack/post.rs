@@ -59,7 +59,7 @@ impl Client {
             };
             json!({ "type": "actions", "elements": [button("approve", "Approve", "primary"), button("reject", "Reject", "danger")] })
         });
-        // The key is in two places, because Slack may drop either.
+        // A post is found by its metadata. Slack does not promise to keep the ID of a Markdown block.
         let blocks: Value = [json!({ "type": "markdown", "block_id": key, "text": part })]
             .into_iter()
             .chain(buttons)
