@@ -1,4 +1,4 @@
-//! The address guard, for URLs that a model or a repository chose.
+//! The address guard, for URLs that a model, a repository or a redirect chose.
 //!
 //! A name is resolved once, its addresses are checked, and those same addresses are the ones connected to.
 
@@ -7,13 +7,12 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use reqwest::redirect::Policy;
 use url::{Host, Url};
 
 use crate::config::HostRule;
 
 const MOST_REDIRECTS: usize = 5;
-const TIMEOUT: Duration = Duration::from_secs(20);
+pub const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Loopback, private, link-local, shared, reserved and multicast ranges, and those that tunnel to IPv4.
 static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
@@ -56,38 +55,59 @@ pub async fn resolve(url: &Url, listed: &[HostRule]) -> Result<Vec<SocketAddr>, 
 
 /// A GET with no credential, checked again at each redirect. The body is left for the caller to read.
 pub async fn get(url: Url, listed: &[HostRule]) -> Result<reqwest::Response, Error> {
-    follow(url, listed, |_| true).await
+    follow(url, listed, Reach::Public, TIMEOUT).await
 }
 
 /// As [`get`], and no host is reached that is not listed.
 pub async fn get_listed(url: Url, listed: &[HostRule]) -> Result<reqwest::Response, Error> {
-    follow(url, listed, |url| listed.iter().any(|rule| rule.names(url))).await
+    follow(url, listed, Reach::Listed, TIMEOUT).await
+}
+
+/// As [`get`], for a service that the configuration puts at `home`. That host may be private, or behind the proxy.
+pub async fn get_from(home: &Url, url: Url, timeout: Duration) -> Result<reqwest::Response, Error> {
+    let own = home.host_str().zip(home.port_or_known_default());
+    let own = own.and_then(|(host, port)| HostRule::try_from(format!("{host}:{port}")).ok());
+    follow(url, own.as_slice(), Reach::PublicAnd(home), timeout).await
+}
+
+#[derive(Clone, Copy)]
+enum Reach<'a> {
+    Public,
+    Listed,
+    PublicAnd(&'a Url),
+}
+
+/// The same origin, or the same host moving to HTTPS.
+fn is_at(url: &Url, home: &Url) -> bool {
+    url.origin() == home.origin()
+        || (url.scheme() == "https" && url.port().is_none() && url.host() == home.host())
 }
 
 async fn follow(
     mut url: Url,
     listed: &[HostRule],
-    may_reach: impl Fn(&Url) -> bool,
+    reach: Reach<'_>,
+    timeout: Duration,
 ) -> Result<reqwest::Response, Error> {
-    let failed = |error: reqwest::Error| Error::Failed(error.without_url().to_string());
+    let failed = |error| Error::Failed(super::unreachable("its server", error).to_string());
     for _ in 0..=MOST_REDIRECTS {
-        if !may_reach(&url) {
-            return Err(Error::Failed(format!(
-                "{} is not a listed host",
-                url.origin().ascii_serialization()
-            )));
-        }
-        let addresses = resolve(&url, listed).await?;
-        // A proxy would resolve the name again, unchecked.
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(Policy::none())
-            .user_agent(super::USER_AGENT)
-            .timeout(TIMEOUT);
-        let client = client
-            .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
-            .build()
-            .map_err(failed)?;
+        let client = match reach {
+            Reach::Listed if !listed.iter().any(|rule| rule.names(&url)) => {
+                return Err(Error::Failed(format!(
+                    "{} is not a listed host",
+                    url.origin().ascii_serialization()
+                )));
+            }
+            Reach::PublicAnd(home) if is_at(&url, home) => super::builder(&url),
+            Reach::Public | Reach::Listed | Reach::PublicAnd(_) => {
+                let addresses = resolve(&url, listed).await?;
+                // A proxy would resolve the name again, unchecked.
+                super::builder(&url)
+                    .no_proxy()
+                    .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
+            }
+        };
+        let client = client.timeout(timeout).build().map_err(failed)?;
         let response = client.get(url.clone()).send().await.map_err(failed)?;
         let location =
             response.headers().get("location").and_then(|location| url.join(location.to_str().ok()?).ok());
@@ -137,6 +157,17 @@ mod tests {
         for ip in v4.into_iter().chain(v6) {
             assert!(!allowed(&format!("{ip}:80"), &["example.com", "*.example.com"]), "{ip}");
         }
+    }
+
+    #[test]
+    fn a_configured_host_is_trusted_on_its_own_port_and_on_https() {
+        let is_home = |url: &str| is_at(&url.parse().unwrap(), &"http://wiki.test/a".parse().unwrap());
+        assert!(is_home("http://wiki.test/b") && is_home("https://wiki.test/a"));
+        assert!(
+            !is_home("http://wiki.test:81/a")
+                && !is_home("https://wiki.test:81/a")
+                && !is_home("https://a.wiki.test/")
+        );
     }
 
     #[test]

@@ -76,10 +76,18 @@ pub async fn send(service: &str, request: RequestBuilder) -> Result<Response, Fa
 
 /// As [`send`], for an answer of at most `limit` bytes.
 pub async fn send_within(service: &str, request: RequestBuilder, limit: usize) -> Result<Response, Fault> {
-    let unreachable = |error| unreachable(service, error);
-    let mut response = request.send().await.map_err(unreachable)?;
+    let response = request.send().await.map_err(|error| unreachable(service, error))?;
+    read_within(service, response, limit).await
+}
+
+/// Reads the whole of an answer of at most `limit` bytes.
+pub async fn read_within(
+    service: &str,
+    mut response: reqwest::Response,
+    limit: usize,
+) -> Result<Response, Fault> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+    while let Some(chunk) = response.chunk().await.map_err(|error| unreachable(service, error))? {
         if body.len() + chunk.len() > limit {
             return Err(Fault::permanent(
                 format!("{service} sent more than {} kB", limit / 1000),

@@ -53,6 +53,17 @@ async fn a_feed_that_is_down_is_never_an_empty_day() {
 }
 
 #[tokio::test]
+async fn a_feed_cannot_redirect_to_another_private_address() {
+    let (mut world, site, inside) = (World::new().await, Site::start().await, Site::start().await);
+    let hidden = inside.show("/feed", "text/calendar", calendar(&["DTSTART:20270104T080000Z".to_owned()]));
+    world.configure(&format!("calendars.team.url = '{}'", site.redirect("/feed", &hidden)));
+    world.agent("model = 'main'\ncalendars = ['team']");
+    let day = json!({ "from": "2027-01-04T00:00:00Z", "to": "2027-01-05T00:00:00Z" });
+    let (result, _) = world.look_up("calendar_events", day).await;
+    assert_has!(result["problems"][0], "the calendar team could not be read", "is not a public address");
+}
+
+#[tokio::test]
 async fn each_instance_fires_once_at_its_time_unless_it_is_cancelled() {
     let mut world = World::new().await;
     world.configure("calendars.team = { path = 'team.ics', refresh = '1h' }");

@@ -19,13 +19,12 @@ use anyhow::{Context, ensure};
 use chrono::{DateTime, FixedOffset};
 use chrono_tz::Tz;
 use ics::Component;
-use reqwest::redirect::Policy;
 use url::Url;
 
 use crate::config::{self, Feed};
 use crate::event::Timestamp;
 use crate::id::digest;
-use crate::net;
+use crate::net::{self, guard};
 
 const LARGEST_FEED: usize = 32 << 20;
 const TIMEOUT: Duration = Duration::from_secs(45);
@@ -58,9 +57,8 @@ impl Calendar {
 }
 
 async fn fetch(url: Url) -> anyhow::Result<Vec<u8>> {
-    // The URL is the secret, so it is not passed on as a referrer.
-    let client = net::builder(&url).redirect(Policy::limited(5)).referer(false).build()?;
-    let response = net::send_within("its server", client.get(url).timeout(TIMEOUT), LARGEST_FEED).await?;
+    let response = guard::get_from(&url, url.clone(), TIMEOUT).await?;
+    let response = net::read_within("its server", response, LARGEST_FEED).await?;
     ensure!(response.status.is_success(), "its server answered {}", response.status);
     Ok(response.body)
 }

@@ -126,9 +126,11 @@ impl Client {
             }
             Some(location) => {
                 // An Enterprise Server keeps logs on its own host, which may well be private.
-                let own_host =
-                    format!("{}:{}", url.host_str()?, url.port_or_known_default()?).try_into().ok()?;
-                guard::get(url.join(location).ok()?, &[own_host]).await.ok()?.error_for_status().ok()?
+                guard::get_from(&url, url.join(location).ok()?, guard::TIMEOUT)
+                    .await
+                    .ok()?
+                    .error_for_status()
+                    .ok()?
             }
         };
         let mut end = Vec::new();
