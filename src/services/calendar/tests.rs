@@ -121,6 +121,7 @@ fn what_cannot_be_read_is_a_problem_and_spoils_nothing_else() {
         ("DTSTART:20260230T090000Z", "is not a date or a time"),
         ("SUMMARY:When?", "it has no DTSTART"),
         ("DTSTART:20260302T090000Z|RRULE:FREQ=OFTEN", "its rule"),
+        ("DTSTART:20260302T090000Z|RRULE:FREQ=WEEKLY;BYDAY=\u{20ac}", "its rule is not ASCII"),
         ("DTSTART:20260302T090000Z|RRULE:FREQ=DAILY;INTERVAL=0", "interval of 0"),
         ("DTSTART:20260302T090000Z|DTEND:20260301T090000Z", "ends before it starts"),
         ("DTSTART:20260302T090000Z|BEGIN:VEVENT|DTSTART:20200101T000000Z", "no END:VEVENT"),
@@ -194,6 +195,23 @@ fn rules_as_real_exports_write_them() {
         rule("FREQ=MONTHLY;COUNT=-1;RSCALE=GREGORIAN;X-EVOLUTION-ENDDATE=20270101"),
         ["03-02", "04-02"]
     );
+}
+
+#[test]
+fn a_weekday_can_be_counted_back_to_the_first_of_its_month_or_year() {
+    // December and March have five Mondays. January, February and April have four.
+    let monthly =
+        |days: &str| starts(&[&format!("DTSTART;VALUE=DATE:20251201|RRULE:FREQ=MONTHLY;BYDAY={days}")]);
+    assert_eq!(monthly("-5MO"), ["03-02"]);
+    assert_eq!(monthly("-5MO;COUNT=2"), ["03-02"]);
+    assert_eq!(monthly("-5MO;COUNT=1"), [""; 0]);
+    assert_eq!(monthly("-5MO,1FR"), ["03-02", "03-06", "04-03"]);
+    assert_eq!(monthly("-5MO,-4MO"), ["03-02", "03-09", "04-06"]);
+
+    let yearly = file("", &["DTSTART;VALUE=DATE:20200102|RRULE:FREQ=YEARLY;BYDAY=-53TH"]);
+    let [from, to] = ["2021-01-01T00:00:00Z", "2028-06-01T00:00:00Z"].map(|time| time.parse().unwrap());
+    let events = Agenda::of(&ics::parse(yearly.as_bytes()).unwrap(), BERLIN, from..to).events;
+    assert_eq!(events.into_iter().map(|event| event.start).collect::<Vec<_>>(), ["2026-01-01"]);
 }
 
 #[test]
