@@ -4,6 +4,7 @@ use std::fmt::{Debug, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_imap::error::Error;
 use async_imap::imap_proto::{AttributeValue, MailboxDatum, Response, Status};
 use async_imap::{Authenticator, Client, Session};
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
@@ -25,6 +26,8 @@ use crate::text::excerpt;
 
 /// A connection that has died in silence is found out after this long, at the latest.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// The refusals of RFC 5530 that time cures.
+const PASSING_CODES: [&str; 2] = ["[UNAVAILABLE]", "[INUSE]"];
 
 trait Wire: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug> Wire for T {}
@@ -63,6 +66,13 @@ fn broken(error: impl Display) -> Fault {
     Fault::passing(format!("the IMAP connection failed: {}", excerpt(&error.to_string(), 200)))
 }
 
+/// The server's own words. The library hands them over only inside the debug form of the whole response.
+fn reason(dump: &str) -> String {
+    let quoted = dump.split_once(": Some(\"").and_then(|(_, rest)| rest.rsplit_once('"'));
+    let words = quoted.map_or("it gave no reason", |(words, _)| words);
+    excerpt(words.replace("\\\"", "\"").replace("\\\\", "\\").trim_end_matches('.'), 200)
+}
+
 async fn in_time<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     timeout(TIMEOUT, work).await.map_err(|_| Fault::passing("the IMAP server did not answer in time"))?
 }
@@ -72,8 +82,14 @@ impl Account {
     pub async fn open(&self) -> Result<Folder, Fault> {
         let server = self.settings.imap.as_ref().ok_or_else(|| self.misconfigured("there is no `imap`"))?;
         let refused = |what: &str, error| match error {
-            async_imap::error::Error::No(why) | async_imap::error::Error::Bad(why) => {
-                self.misconfigured(format!("the IMAP server refused {what}: {}", excerpt(&why, 200)))
+            Error::No(dump) | Error::Bad(dump) => {
+                let reason = reason(&dump);
+                let cause = format!("the IMAP server refused {what}: {reason}");
+                if PASSING_CODES.iter().any(|code| reason.starts_with(code)) {
+                    Fault::passing(cause)
+                } else {
+                    self.misconfigured(cause)
+                }
             }
             error => broken(error),
         };
@@ -226,8 +242,30 @@ fn quoted(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
     #[test]
     fn a_folders_name_is_encoded() {
-        assert_eq!(super::folder_name("R&D/Entwürfe/台北"), "R&-D/Entw&APw-rfe/&U,BTFw-");
+        assert_eq!(folder_name("R&D/Entwürfe/台北"), "R&-D/Entw&APw-rfe/&U,BTFw-");
+    }
+
+    #[tokio::test]
+    async fn a_refusal_is_told_in_the_servers_words() {
+        for (answers, expected) in [
+            ("A0001 NO [AUTHENTICATIONFAILED] Wrong password.\r\n", "[AUTHENTICATIONFAILED] Wrong password"),
+            ("A0001 NO [UNAVAILABLE] Later\r\n", "[UNAVAILABLE] Later"),
+            ("A0001 NO\r\n", "it gave no reason"),
+            ("A0001 OK In\r\nA0002 NO No folder \"Desk\"\r\n", "No folder \"Desk\""),
+        ] {
+            let (wire, mut server) = tokio::io::duplex(1024);
+            server.write_all(answers.as_bytes()).await.unwrap();
+            let error = match Client::new(wire).login("ann", "secret").await {
+                Ok(mut session) => session.examine("Desk").await.unwrap_err(),
+                Err((error, _)) => error,
+            };
+            assert!(matches!(&error, Error::No(dump) if reason(dump) == expected), "{error}");
+        }
     }
 }
