@@ -69,8 +69,10 @@ impl Scheme {
             let body = Verified::by_any(self.keys(), "", body, &signatures)?;
             return Ok(Event { id: digest(&[&String::from_utf8_lossy(body.bytes())]), body });
         }
-        let (id, timestamp) = (header(headers, "webhook-id")?, header(headers, "webhook-timestamp")?);
-        let written = header(headers, "webhook-signature")?.split(' ');
+        // Svix sends the same scheme under its own name.
+        let is_svix = !headers.contains_key("webhook-id") && headers.contains_key("svix-id");
+        let part = |name| header(headers, &format!("{}-{name}", if is_svix { "svix" } else { "webhook" }));
+        let (id, timestamp, written) = (part("id")?, part("timestamp")?, part("signature")?.split(' '));
         let signatures: Vec<_> = written.filter_map(|one| from_base64(one.strip_prefix("v1,")?)).collect();
         let body = Verified::by_any(self.keys(), &format!("{id}.{timestamp}."), body, &signatures)?;
         Ok(Event { id: id.to_owned(), body: body.if_fresh(timestamp, now)? })
@@ -135,6 +137,30 @@ impl Client {
             status if status.is_success() => Ok(()),
             _ if response.is_worth_retrying() => Err(response.try_again(cause)),
             _ => Err(Fault::permanent(cause, "Check its URL and its secret.")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_standard_scheme_is_taken_under_svixs_headers_too() {
+        let (scheme, now) = (Scheme { keys: vec![b"key".to_vec().into()], header: None }, Utc::now());
+        let signature = STANDARD.encode(sign(b"key", &format!("msg_1.{}.", now.timestamp()), b"{}"));
+        let parts = [
+            ("id", "msg_1".to_owned()),
+            ("timestamp", now.timestamp().to_string()),
+            ("signature", format!("v1,{signature}")),
+        ];
+        for prefix in ["webhook", "svix"] {
+            let named = parts
+                .iter()
+                .map(|(name, value)| (format!("{prefix}-{name}").parse().unwrap(), value.parse().unwrap()));
+            let headers: HeaderMap = named.collect();
+            let id = |body: &'static str| scheme.verify(&headers, body.into(), now).map(|event| event.id);
+            assert_eq!([id("{}"), id("[]")], [Ok("msg_1".to_owned()), Err(Unverified::Mismatch)]);
         }
     }
 }
