@@ -40,6 +40,10 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
 }
 
 pub fn reply(mut body: Value) -> Result<Reply, Failure> {
+    // A gateway reports a failure in mid-answer here, beside the text so far.
+    if body["choices"][0]["finish_reason"] == "error" {
+        return Err(Failure::Reported(body["choices"][0].clone()));
+    }
     let usage = &body["usage"];
     let usage = wire::openai_usage(
         &usage["prompt_tokens"],

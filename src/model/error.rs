@@ -28,19 +28,22 @@ pub fn unless_reported(body: Value) -> Result<Value, Failure> {
     if body["error"].is_null() && body["type"] != "error" { Ok(body) } else { Err(Failure::Reported(body)) }
 }
 
-const OUT_OF_MONEY: [&str; 6] = [
+const OUT_OF_MONEY: [&str; 7] = [
     "insufficient_quota",
     "credit_balance_exhausted",
     "billing_",
     "_spend_limit_",
     "_usage_limit_",
     "credit balance is too low",
+    "api usage limits",
 ];
-const OUT_OF_CONTEXT: [&str; 5] = [
+const OUT_OF_CONTEXT: [&str; 7] = [
     "context_length_exceeded",
     "exceed_context_size",
     "maximum context length",
     "prompt is too long",
+    "exceed context limit",
+    "exceeds the maximum number of tokens",
     "request_too_large",
 ];
 

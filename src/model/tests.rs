@@ -60,10 +60,37 @@ fn errors_are_sorted_by_whether_time_cures_them() {
         ("permanent", 401, &[], json!("bad key")),
         ("full", 400, &[], json!({ "code": "context_length_exceeded" })),
         ("full", 400, &[], json!({ "message": "prompt is too long: 9 > 8" })),
+        (
+            "full",
+            400,
+            &[],
+            json!({ "message": "input length and `max_tokens` exceed context limit: 7 + 2 > 8" }),
+        ),
+        (
+            "full",
+            400,
+            &[],
+            json!({ "message": "The input token count (9) exceeds the maximum number of tokens allowed (8)." }),
+        ),
     ] {
         assert_eq!(disposition(status, headers, json!({ "error": error })), expected, "{error}");
     }
     assert_eq!(disposition(429, &[], json!([{ "error": { "type": "insufficient_quota" } }])), "permanent");
+}
+
+#[test]
+fn an_answer_that_ended_in_an_error_is_no_answer() {
+    let choice =
+        json!({ "message": { "content": "Half of" }, "finish_reason": "error", "error": { "code": 502 } });
+    assert_eq!(disposition(200, &[], json!({ "choices": [choice] })), "passing");
+}
+
+#[test]
+fn a_spend_limit_that_the_customer_set_is_named_in_the_cure() {
+    let error = json!({ "type": "invalid_request_error", "message": "You have reached your specified API usage limits." });
+    let response = response(400, &[], json!({ "type": "error", "error": error }).to_string());
+    let fault = read(Api::Anthropic, &response).unwrap_err().classify(&settings(), &response);
+    assert!(fault.to_string().ends_with("raise its limit."), "{fault}");
 }
 
 #[test]
