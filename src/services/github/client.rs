@@ -236,9 +236,9 @@ impl Answer {
     }
 }
 
-/// Both kinds of limit answer 403 or 429, and a burst of posts can get 422. Any other 403 is about permission.
+/// Both kinds of limit answer 403 or 429, and a burst of posts can get 422 too. Any other 403 is about permission.
 fn rate_limit(response: &net::Response, message: &str) -> Option<Duration> {
-    if response.status == StatusCode::UNPROCESSABLE_ENTITY && message.contains("submitted too quickly") {
+    if message.contains("submitted too quickly") {
         return Some(SECONDARY_LIMIT_WAIT);
     } else if !matches!(response.status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
         return None;
