@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 use regex::{Captures, Regex};
 
 /// Invisible, and enough to stop `@name` from being a mention.
@@ -23,6 +23,36 @@ static MENTIONS: LazyLock<Regex> = LazyLock::new(|| {
 pub fn postable(markdown: &str, limit: usize) -> Vec<String> {
     // Splitting can turn code into prose, so each part is looked at again.
     split(&without_mentions(markdown), limit).iter().map(|part| without_mentions(part)).collect()
+}
+
+/// `markdown` in sections of at most `most` blocks. A heading, a rule, a table or a piece of code is one, and so is
+/// all the prose between two of those.
+pub fn sections(markdown: &str, most: usize) -> Vec<&str> {
+    let (mut sections, mut start) = (Vec::new(), 0);
+    let (mut depth, mut blocks, mut was_prose) = (0usize, 0, false);
+    for (event, range) in Parser::new_ext(markdown, Options::ENABLE_TABLES).into_offset_iter() {
+        if depth == 0 {
+            let is_prose = !matches!(
+                event,
+                Event::Rule | Event::Start(Tag::Heading { .. } | Tag::Table(_) | Tag::CodeBlock(_))
+            );
+            blocks += usize::from(!(is_prose && was_prose));
+            was_prose = is_prose;
+            if blocks > most {
+                let line =
+                    start + markdown[start..range.start.max(start)].rfind('\n').map_or(0, |end| end + 1);
+                sections.push(&markdown[start..line]);
+                (start, blocks) = (line, 1);
+            }
+        }
+        match event {
+            Event::Start(_) => depth += 1,
+            Event::End(_) => depth -= 1,
+            _ => {}
+        }
+    }
+    sections.push(&markdown[start..]);
+    sections
 }
 
 /// `markdown` with its last code fence closed, so that text can follow it.
@@ -188,6 +218,13 @@ mod tests {
         assert_eq!(parts.len(), 3);
         assert!(parts[0].ends_with(";\n````") && parts[1].starts_with("````rust\nlet"), "{parts:?}");
         assert!(parts[2].ends_with("````\nDone."));
+    }
+
+    #[test]
+    fn a_section_ends_between_blocks() {
+        let (first, second) =
+            ("# A\n\none\n\n- two\n\n```\n# code\n```\n\n", "| a |\n|---|\n| 1 |\n\n---\n\nthree\n");
+        assert_eq!(sections(&format!("{first}{second}# B"), 3), [first, second, "# B"]);
     }
 
     #[test]

@@ -53,6 +53,16 @@ async fn a_long_answer_arrives_whole_in_order_with_valid_fences() {
 }
 
 #[tokio::test]
+async fn a_short_answer_with_many_headings_stays_within_slacks_blocks() {
+    let answer: Vec<String> = (0..40).map(|number| format!("## Step {number}\n\nDo it.")).collect();
+    let world = answering(&answer.join("\n\n")).await;
+    world.send(message(1, "go")).await;
+    let parts = [world.slack.next_reply(1).await, world.slack.next_reply(1).await];
+    assert_eq!(parts.join("\n\n"), answer.join("\n\n"));
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn delivery_is_retried_in_order_without_running_the_agent_again() {
     let mut world = World::new().await;
     world.slack.state().troubles.extend([

@@ -215,6 +215,8 @@ impl Fake {
             message["blocks"][0]["type"] == "markdown" && markdown.chars().count() <= 12_000,
             "invalid_blocks",
         );
+        // Each heading becomes a block, and so does the text under it.
+        self.violations.require(markdown.matches("\n## ").count() < 25, "no more than 50 items allowed");
         self.violations.require(
             !fallback.is_empty() && fallback.chars().count() <= 4_000 && !fallback.contains('<'),
             "a bad fallback",

@@ -14,11 +14,14 @@ use crate::text::clip;
 
 /// A Markdown block holds 12,000 characters, and whole messages were seen to fail near 13,000.
 const PART_BYTES: usize = 9_000;
+/// Slack makes several blocks of a Markdown one, and refuses a message that then has over 50.
+const PART_BLOCKS: usize = 45;
 /// The fallback shows in notifications only.
 const FALLBACK_BYTES: usize = 3_000;
 
 pub fn parts(text: &str) -> Vec<String> {
-    markdown::postable(text, PART_BYTES)
+    let sections = markdown::sections(text, PART_BLOCKS);
+    sections.into_iter().flat_map(|section| markdown::postable(section, PART_BYTES)).collect()
 }
 
 impl Client {
