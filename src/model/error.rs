@@ -28,19 +28,22 @@ pub fn unless_reported(body: Value) -> Result<Value, Failure> {
     if body["error"].is_null() && body["type"] != "error" { Ok(body) } else { Err(Failure::Reported(body)) }
 }
 
-const OUT_OF_MONEY: [&str; 6] = [
+const OUT_OF_MONEY: [&str; 7] = [
     "insufficient_quota",
     "credit_balance_exhausted",
     "billing_",
     "_spend_limit_",
     "_usage_limit_",
     "credit balance is too low",
+    "api usage limits",
 ];
-const OUT_OF_CONTEXT: [&str; 5] = [
+const OUT_OF_CONTEXT: [&str; 7] = [
     "context_length_exceeded",
     "exceed_context_size",
     "maximum context length",
     "prompt is too long",
+    "exceed context limit",
+    "exceeds the maximum number of tokens",
     "request_too_large",
 ];
 
@@ -76,12 +79,7 @@ impl Failure {
                 "Add credit to the model's account, or raise its limit.".to_owned()
             }
             _ if status == 413 || shows(&OUT_OF_CONTEXT) => return Error::ContextFull,
-            _ if is_worth_retrying => {
-                return Error::Fault(match response.retry_after() {
-                    Some(wait) => Fault::Throttled { cause, wait },
-                    None => Fault::Passing { cause },
-                });
-            }
+            _ if is_worth_retrying => return response.try_again(cause).into(),
             401 | 403 => format!("Check api_key under [models.{alias}]."),
             _ => format!("Check api, name and base_url under [models.{alias}]."),
         };

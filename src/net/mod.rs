@@ -5,6 +5,7 @@
 
 pub mod guard;
 pub mod html;
+pub mod json;
 
 use std::time::Duration;
 
@@ -75,10 +76,18 @@ pub async fn send(service: &str, request: RequestBuilder) -> Result<Response, Fa
 
 /// As [`send`], for an answer of at most `limit` bytes.
 pub async fn send_within(service: &str, request: RequestBuilder, limit: usize) -> Result<Response, Fault> {
-    let unreachable = |error| unreachable(service, error);
-    let mut response = request.send().await.map_err(unreachable)?;
+    let response = request.send().await.map_err(|error| unreachable(service, error))?;
+    read_within(service, response, limit).await
+}
+
+/// Reads the whole of an answer of at most `limit` bytes.
+pub async fn read_within(
+    service: &str,
+    mut response: reqwest::Response,
+    limit: usize,
+) -> Result<Response, Fault> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+    while let Some(chunk) = response.chunk().await.map_err(|error| unreachable(service, error))? {
         if body.len() + chunk.len() > limit {
             return Err(Fault::permanent(
                 format!("{service} sent more than {} kB", limit / 1000),
@@ -120,6 +129,15 @@ impl Response {
 
     pub fn is_worth_retrying(&self) -> bool {
         matches!(self.status.as_u16(), 408 | 409 | 429 | 500..)
+    }
+
+    /// The fault for an answer that is worth retrying. Only for a request that is safe to repeat: a 5xx can name a
+    /// wait and still have taken effect.
+    pub fn try_again(&self, cause: String) -> Fault {
+        match self.retry_after() {
+            Some(wait) => Fault::Throttled { cause, wait },
+            None => Fault::Passing { cause },
+        }
     }
 
     /// The wait that the server asked for, in milliseconds, in seconds or as a date.

@@ -129,7 +129,16 @@ impl Fake {
                 if is_limited {
                     return Trouble::Refuse(429, json!({}), Some(1)).respond().await;
                 }
-                this.page(argument("channel"), argument("ts"), argument("oldest"), argument("cursor"))
+                let mut page =
+                    this.page(argument("channel"), argument("ts"), argument("oldest"), argument("cursor"));
+                // Slack keeps no Markdown block's ID, and gives metadata only to those who ask.
+                for message in page["messages"].as_array_mut().unwrap() {
+                    message.pointer_mut("/blocks/0/block_id").map(Value::take);
+                    if argument("include_all_metadata") != "true" {
+                        message["metadata"].take();
+                    }
+                }
+                page
             }
             "chat.delete" => {
                 let state = &mut *this.state();
@@ -206,6 +215,8 @@ impl Fake {
             message["blocks"][0]["type"] == "markdown" && markdown.chars().count() <= 12_000,
             "invalid_blocks",
         );
+        // Each heading becomes a block, and so does the text under it.
+        self.violations.require(markdown.matches("\n## ").count() < 25, "no more than 50 items allowed");
         self.violations.require(
             !fallback.is_empty() && fallback.chars().count() <= 4_000 && !fallback.contains('<'),
             "a bad fallback",

@@ -5,9 +5,11 @@ use serde_json::Value;
 
 use super::Client;
 use super::client::instant;
+use super::paging::List;
 use crate::event::{Repository, Timestamp};
 use crate::fault::Fault;
 use crate::net::guard;
+use crate::net::json::text;
 use crate::redact::Redactor;
 use crate::text::{clip, tail};
 
@@ -33,10 +35,6 @@ pub enum State {
     Pending,
     Passed,
     Failed,
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 impl Check {
@@ -77,7 +75,12 @@ impl Check {
 
 impl Client {
     pub async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<Check>, Fault> {
-        let list = |what, field| self.list(repo, self.url(repo, &["commits", commit, what]), Some(field));
+        let list = |what, field| {
+            self.list(List {
+                field: Some(field),
+                ..List::of(repo, self.url(repo, &["commits", commit, what]))
+            })
+        };
         let (runs, statuses) =
             tokio::try_join!(list("check-runs", "check_runs"), list("status", "statuses"))?;
         Ok(runs.iter().map(Check::of_run).chain(statuses.iter().map(Check::of_status)).collect())
@@ -123,9 +126,11 @@ impl Client {
             }
             Some(location) => {
                 // An Enterprise Server keeps logs on its own host, which may well be private.
-                let own_host =
-                    format!("{}:{}", url.host_str()?, url.port_or_known_default()?).try_into().ok()?;
-                guard::get(url.join(location).ok()?, &[own_host]).await.ok()?.error_for_status().ok()?
+                guard::get_from(&url, url.join(location).ok()?, guard::TIMEOUT)
+                    .await
+                    .ok()?
+                    .error_for_status()
+                    .ok()?
             }
         };
         let mut end = Vec::new();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{SubsecRound, Utc};
+use chrono::Utc;
 use moka::future::Cache;
 use reqwest::header::{ACCEPT, AUTHORIZATION, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode};
@@ -17,11 +17,11 @@ use crate::config::{self, BaseUrl};
 use crate::event::{GithubComment, Permission, RepoName, Repository, Timestamp};
 use crate::fault::Fault;
 use crate::net;
+use crate::net::json::{items, some_text, text};
 use crate::services::Access;
-use crate::text::excerpt;
+use crate::text::{excerpt, join};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-const MOST_PAGES: u32 = 100;
 const REMEMBERED_BYTES: u64 = 32 << 20;
 const SECONDARY_LIMIT_WAIT: Duration = Duration::from_secs(60);
 
@@ -32,7 +32,7 @@ pub struct Client {
     pub(super) auth: Auth,
     login: OnceCell<Option<String>>,
     /// The last answer to each GET that had an ETag. Asking whether it has changed costs none of the rate limit.
-    remembered: Cache<Url, Arc<net::Response>>,
+    pub(super) remembered: Cache<Url, Arc<net::Response>>,
 }
 
 /// A response, with what was asked.
@@ -64,11 +64,11 @@ impl Client {
     /// The name that our comments appear under. Some tokens may not ask.
     pub async fn login(&self) -> Result<Option<&str>, Fault> {
         let ask = || async {
-            let (path, token, field, suffix) = match &self.auth {
-                Auth::Token(token) => ("user", token.clone(), "login", ""),
-                Auth::App(app) => ("app", app.jwt()?, "slug", "[bot]"),
+            let (path, field, suffix) = match &self.auth {
+                Auth::Token(_) => ("user", "login", ""),
+                Auth::App(_) => ("app", "slug", "[bot]"),
             };
-            let answer = self.send(Method::GET, self.api.join([path]), &token, None).await?;
+            let answer = self.get_as_ourselves(self.api.join([path])).await?;
             let may_not_ask = matches!(answer.response.status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
             match answer.into_json() {
                 Err(Fault::Permanent { .. }) if may_not_ask => Ok(None),
@@ -130,58 +130,17 @@ impl Client {
         self.call(method, repo, self.url(repo, path), Some(&body)).await?.into_json().map(drop)
     }
 
-    /// Every page of a list, which is the body itself or its `field`.
-    pub(super) async fn list(
-        &self,
-        repo: &Repository,
-        url: Url,
-        field: Option<&str>,
-    ) -> Result<Vec<Value>, Fault> {
-        let mut all = Vec::new();
-        for page in 1..=MOST_PAGES {
-            let mut url = url.clone();
-            url.query_pairs_mut().extend_pairs([("per_page", "100"), ("page", &page.to_string())]);
-            let answer = self.call(Method::GET, repo, url, None).await?;
-            let has_more = answer.has_more();
-            let body = answer.into_json()?;
-            all.extend(field.map_or(&body, |field| &body[field]).as_array().into_iter().flatten().cloned());
-            if !has_more {
-                break;
-            }
-        }
-        Ok(all)
-    }
-
-    /// A list that comes newest first, as far back as `since` by each item's `time`, and whether it went on past
-    /// that many pages. Its URL holds no time, so that it can be answered with "not modified".
-    pub(super) async fn list_recent(
-        &self,
-        repo: &Repository,
-        (path, query): (&[&str], &[(&str, &str)]),
-        (time, since): (&str, Timestamp),
-        most_pages: u32,
-    ) -> Result<(Vec<Value>, bool), Fault> {
-        let mut all = Vec::new();
-        for page in 1..=most_pages {
-            let mut url = self.url(repo, path);
-            url.query_pairs_mut()
-                .extend_pairs(query)
-                .extend_pairs([("per_page", "100"), ("page", &page.to_string())]);
-            let answer = self.call(Method::GET, repo, url, None).await?;
-            let (has_more, body) = (answer.has_more(), answer.into_json()?);
-            let (items, before) = (body.as_array().map_or(&[][..], Vec::as_slice), all.len());
-            all.extend(
-                items.iter().filter(|item| instant(&item[time]) >= Some(since.trunc_subsecs(0))).cloned(),
-            );
-            if !has_more || all.len() - before < items.len() {
-                return Ok((all, false));
-            }
-        }
-        Ok((all, true))
-    }
-
     pub(super) async fn get(&self, repo: &Repository, path: &[&str]) -> Result<Value, Fault> {
         self.call(Method::GET, repo, self.url(repo, path), None).await?.into_json()
+    }
+
+    /// As the App itself, and not one of its installations, or else with the configured token.
+    pub(super) async fn get_as_ourselves(&self, url: Url) -> Result<Answer, Fault> {
+        let token = match &self.auth {
+            Auth::Token(token) => token.clone(),
+            Auth::App(app) => app.jwt()?,
+        };
+        self.send(Method::GET, url, &token, None).await
     }
 
     /// Calls with the token for `repo`.
@@ -240,17 +199,21 @@ pub(super) fn instant(value: &Value) -> Option<Timestamp> {
 }
 
 impl Answer {
-    fn has_more(&self) -> bool {
-        self.response.header("link").is_some_and(|links| links.contains("rel=\"next\""))
-    }
-
     pub(super) fn into_json(self) -> Result<Value, Fault> {
         let (response, body) = (&self.response, self.response.json());
         if response.status.is_success() {
             return Ok(body);
         }
-        let message =
-            body["message"].as_str().map_or_else(|| response.excerpt(), |message| excerpt(message, 300));
+        // A 422 says only "Validation Failed", and gives its reasons in a list.
+        let reasons =
+            items(&body["errors"]).iter().map(|error| match error["message"].as_str().or(error.as_str()) {
+                Some(reason) => reason.to_owned(),
+                None => format!("{} is {}", text(&error["field"]), text(&error["code"])),
+            });
+        let message = match join(some_text(&body["message"]).into_iter().chain(reasons), ": ") {
+            message if message.is_empty() => response.excerpt(),
+            message => excerpt(&message, 300),
+        };
         let cause = format!(
             "GitHub answered {} with {}: {}",
             self.asked,
@@ -266,15 +229,18 @@ impl Answer {
             StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
                 "Give the token or the App access to the repository: write for contents, issues and pull requests, and read for checks."
             }
+            StatusCode::UNPROCESSABLE_ENTITY => "Correct what GitHub objects to, and retry.",
             _ => "Check api_url under [github], and that the repository has not moved.",
         };
         Err(Fault::permanent(cause, cure))
     }
 }
 
-/// Both kinds of limit answer 403 or 429. Any other 403 is about permission.
+/// Both kinds of limit answer 403 or 429, and a burst of posts can get 422 too. Any other 403 is about permission.
 fn rate_limit(response: &net::Response, message: &str) -> Option<Duration> {
-    if !matches!(response.status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
+    if message.contains("submitted too quickly") {
+        return Some(SECONDARY_LIMIT_WAIT);
+    } else if !matches!(response.status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
         return None;
     }
     let until_reset = || {
@@ -285,4 +251,32 @@ fn rate_limit(response: &net::Response, message: &str) -> Option<Duration> {
     let is_limited =
         response.status == StatusCode::TOO_MANY_REQUESTS || message.to_lowercase().contains("rate limit");
     response.retry_after().or_else(until_reset).or(is_limited.then_some(SECONDARY_LIMIT_WAIT))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn unprocessable(error: Value) -> Fault {
+        let body = json!({ "message": "Validation Failed", "errors": [error] }).to_string().into_bytes();
+        let response =
+            net::Response { status: StatusCode::UNPROCESSABLE_ENTITY, headers: Default::default(), body };
+        Answer { asked: "POST /pulls".to_owned(), response }.into_json().unwrap_err()
+    }
+
+    #[test]
+    fn a_failed_validation_gives_its_reason() {
+        assert_eq!(
+            unprocessable(json!({ "field": "base", "code": "invalid" })).to_string(),
+            "GitHub answered POST /pulls with 422: Validation Failed: base is invalid. Correct what GitHub objects to, and retry."
+        );
+    }
+
+    #[test]
+    fn posting_too_quickly_is_waited_out() {
+        let fault = unprocessable(json!({ "code": "custom", "message": "was submitted too quickly" }));
+        assert!(matches!(fault, Fault::Throttled { wait: SECONDARY_LIMIT_WAIT, .. }), "{fault}");
+    }
 }

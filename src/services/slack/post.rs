@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::client::{OnLimit, is_error};
 use super::{Client, markup};
 use crate::event::{SlackMessage, Timestamp};
 use crate::fault::Fault;
@@ -13,11 +14,14 @@ use crate::text::clip;
 
 /// A Markdown block holds 12,000 characters, and whole messages were seen to fail near 13,000.
 const PART_BYTES: usize = 9_000;
+/// Slack makes several blocks of a Markdown one, and refuses a message that then has over 50.
+const PART_BLOCKS: usize = 45;
 /// The fallback shows in notifications only.
 const FALLBACK_BYTES: usize = 3_000;
 
 pub fn parts(text: &str) -> Vec<String> {
-    markdown::postable(text, PART_BYTES)
+    let sections = markdown::sections(text, PART_BLOCKS);
+    sections.into_iter().flat_map(|section| markdown::postable(section, PART_BYTES)).collect()
 }
 
 impl Client {
@@ -58,7 +62,7 @@ impl Client {
             };
             json!({ "type": "actions", "elements": [button("approve", "Approve", "primary"), button("reject", "Reject", "danger")] })
         });
-        // The key is in two places, because Slack may drop either.
+        // A post is found by its metadata. Slack does not promise to keep the ID of a Markdown block.
         let blocks: Value = [json!({ "type": "markdown", "block_id": key, "text": part })]
             .into_iter()
             .chain(buttons)
@@ -95,7 +99,7 @@ impl Client {
             message["metadata"]["event_payload"]["delivery_id"] == key
                 || message["blocks"][0]["block_id"] == key
         };
-        let messages = self.read_all(method, &arguments, "messages").await?;
+        let messages = self.read_all(method, &arguments, "messages", OnLimit::Fail).await?;
         let copies = messages.iter().filter(|message| is_ours(message) && has_key(message));
         // Pages can overlap, and one message must never pass for two.
         let copies: BTreeSet<_> =
@@ -111,7 +115,7 @@ impl Client {
     pub async fn react(&self, message: &SlackMessage) -> Result<(), Fault> {
         let reaction = json!({ "channel": message.channel, "timestamp": message.ts, "name": "eyes" });
         match self.write("reactions.add", &reaction).await {
-            Err(Fault::Permanent { cause, .. }) if cause.ends_with("already_reacted") => Ok(()),
+            Err(fault) if is_error(&fault, &["already_reacted"]) => Ok(()),
             result => result.map(drop),
         }
     }
