@@ -6,6 +6,7 @@ use std::io::{IsTerminal, Write};
 use serde::Serialize;
 
 use crate::redact::Redactor;
+use crate::text::excerpt;
 
 #[derive(Default)]
 pub struct Terminal {

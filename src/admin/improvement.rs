@@ -7,7 +7,7 @@ use serde_json::json;
 use super::api::{Answer, Shared, note_in};
 use super::auth::Caller;
 use super::failure::Failure;
-use crate::improve::review;
+use crate::improve::{review, versions};
 use crate::trial::Proposal;
 use crate::worker::Edition;
 

@@ -1,7 +1,7 @@
 //! `grades`
 
 use super::{Format, Session};
-use crate::ops::grades::Tally;
+use crate::ops::grades::{self, Tally};
 use crate::text::name_of;
 
 pub async fn grades(

@@ -1,7 +1,7 @@
 //! A controller's policy as people write it: a name, or a table of `name` and settings.
 
-use serde::Deserializer;
 use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 
 use super::wording::explain;
 use crate::controller::Policy;
