@@ -112,7 +112,7 @@ pub(super) fn restart(run: &Run, harness: &Harness, past: &[Entry], summary: &st
             Fact::ToolReturned { result, .. } if result.tool == ToolName::TODO && !result.is_error => {
                 plan = Some(result.in_full())
             }
-            Fact::Answered { answer, .. } if answer.verdict == Verdict::Said => {
+            Fact::Answered { answer } if answer.verdict == Verdict::Said => {
                 parts.push(format!("A question was {}", answer.story()))
             }
             // A rejection comes before the attempt's first model call.

@@ -35,6 +35,9 @@ pub struct Answer {
     pub note: String,
     pub by: String,
     pub at: Timestamp,
+    /// The inbox sequence of the message that it came in, which then makes no run of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

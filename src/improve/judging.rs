@@ -63,7 +63,7 @@ fn last_verdict(trace: Trace) -> Option<Verdict> {
         match &entry.fact {
             Fact::Attempted { .. } => attempts += 1,
             Fact::Asked(question) => asked = Some(&question.subject).filter(|_| question.lineage.is_empty()),
-            Fact::Answered { answer, .. } if answer.by != Answer::CLOCK => {
+            Fact::Answered { answer } if answer.by != Answer::CLOCK => {
                 let (criterion, was_passed) = match asked {
                     Some(Subject::Criterion { id, judged: Some(judged) }) => {
                         (Some(id.clone()).filter(|id| id != Criterion::REVIEW), *judged)

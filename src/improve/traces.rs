@@ -95,7 +95,7 @@ impl Trace {
     /// The note of each rejection.
     pub fn rejections(&self) -> impl Iterator<Item = &String> {
         self.run.entries.iter().filter_map(|entry| match &entry.fact {
-            Fact::Answered { answer, .. } if answer.verdict == Verdict::Rejected => Some(&answer.note),
+            Fact::Answered { answer } if answer.verdict == Verdict::Rejected => Some(&answer.note),
             _ => None,
         })
     }

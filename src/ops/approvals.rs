@@ -99,6 +99,7 @@ pub async fn decide(
         note: clip(note.trim(), LONGEST_NOTE).into_owned(),
         by: by.to_owned(),
         at,
+        request: None,
     };
     let signal =
         Signal { run: id.run(), request, generation, kind: SignalKind::Answer(answer), by: by.to_owned() };

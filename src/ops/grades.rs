@@ -60,7 +60,7 @@ fn add(run: &Run, tallies: &mut Tallies) {
     for entry in &run.entries {
         match (&entry.fact, asked) {
             (Fact::Asked(question), _) => asked = Some(&question.subject),
-            (Fact::Answered { answer, .. }, Some(Subject::Criterion { id, judged: Some(judged) }))
+            (Fact::Answered { answer }, Some(Subject::Criterion { id, judged: Some(judged) }))
                 if answer.by != Answer::CLOCK =>
             {
                 let tally = tally(tallies, &run.agent, id);

@@ -76,7 +76,7 @@ pub struct Detail<'a> {
     plan: &'a str,
     /// The question that it waits on.
     waits_for: Option<&'a QuestionId>,
-    answers: Vec<&'a Answer>,
+    answers: Vec<Answer>,
     pub reply: Option<&'a str>,
     pub deliveries: Vec<DeliverySummary>,
     steps: Vec<Step>,
@@ -136,9 +136,10 @@ impl<'a> Detail<'a> {
             answers: run
                 .entries
                 .iter()
-                .filter_map(
-                    |entry| if let Fact::Answered { answer, .. } = &entry.fact { Some(answer) } else { None },
-                )
+                .filter_map(|entry| match &entry.fact {
+                    Fact::Answered { answer } => Some(Answer { request: None, ..answer.clone() }),
+                    _ => None,
+                })
                 .collect(),
             reply: run.ending.as_ref().and_then(|ending| ending.reply.as_deref()),
             deliveries,

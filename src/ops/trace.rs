@@ -113,7 +113,7 @@ pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -
         Fact::Asked(question) => {
             block(&format!("  waits for a person, as {}:", question.id), &redactor.redact(&question.text))
         }
-        Fact::Answered { answer, .. } => {
+        Fact::Answered { answer } => {
             vec![format!("  {}, at {}", excerpt(&answer.story(), WIDTH), answer.at.format("%F %T UTC"))]
         }
         Fact::Hooked { ruling, .. } => {

@@ -82,10 +82,8 @@ pub enum Fact {
         text: String,
     },
     Asked(Box<Question>),
-    /// `request` is the message that it came in, if that was stored as a request.
     Answered {
         answer: Answer,
-        request: Option<u64>,
     },
     Hooked {
         point: Point,

@@ -103,7 +103,7 @@ impl Run {
                     (Some((**question).clone()), self.questions_asked + 1);
                 phase
             }
-            (Fact::Answered { answer, .. }, _) => {
+            (Fact::Answered { answer }, _) => {
                 let question = self.question.take_if(|question| question.id == answer.question)?;
                 let asker = question
                     .lineage

@@ -96,9 +96,8 @@ impl Worker {
         let (Some(question), now) = (run.question.clone(), Utc::now()) else { return Ok(None) };
         let answered =
             |thread: &Thread<'_>| thread.head.awaited.as_ref().and_then(|awaited| awaited.answer.clone());
-        let mut request = None;
         if answered(thread).is_none() {
-            let (said, verdict, note, by) = match self.words_for(&question, thread, run).await? {
+            let (request, verdict, note, by) = match self.words_for(&question, thread, run).await? {
                 Ok(Some(Stored { sequence, value })) => {
                     (Some(sequence), Verdict::Said, value.words().to_owned(), value.requester())
                 }
@@ -115,16 +114,16 @@ impl Worker {
                 note,
                 by: by.clone(),
                 at: now,
+                request,
             });
             let signal = Signal { run: run.id.clone(), request: 0, generation: run.generation, kind, by };
-            let is_first = self.store.signal(&thread.key, &signal).await?;
-            request = said.filter(|_| is_first);
+            self.store.signal(&thread.key, &signal).await?;
             *stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
         }
         let Some(answer) = answered(thread) else { return Ok(stop.is_none().then(|| now + VET_AGAIN)) };
         thread.close_question(run, wording::decided(&answer));
         thread.head.last_answer = Some(Answer { note: String::new(), ..answer.clone() });
-        thread.record(run, Fact::Answered { answer, request }, Duration::ZERO).map(|()| None)
+        thread.record(run, Fact::Answered { answer }, Duration::ZERO).map(|()| None)
     }
 
     /// The thread's first message that answers `question`. `Err` if its author could not be vetted.

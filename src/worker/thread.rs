@@ -79,9 +79,8 @@ impl<'s> Thread<'s> {
         }
         let taken_in = match &fact {
             Fact::Framed { merged, .. } => merged.as_slice(),
-            Fact::Steered { request, .. } | Fact::Answered { request: Some(request), .. } => {
-                std::slice::from_ref(request)
-            }
+            Fact::Steered { request, .. } => std::slice::from_ref(request),
+            Fact::Answered { answer } => answer.request.as_slice(),
             _ => &[],
         };
         self.head.merged.extend(taken_in.iter().map(|request| (*request, run.id.clone())));
@@ -225,7 +224,7 @@ async fn follow_through(
         try_join_all(record.outline.iter().map(|outline| store.file_outline(thread, outline))),
     )?;
     for entry in &record.entries {
-        if let Fact::Answered { answer, .. } = &entry.fact {
+        if let Fact::Answered { answer } = &entry.fact {
             store.unlist_question(&answer.question).await?;
         }
     }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::assert_has;
 use crate::support::model::{Answer, calls, runs, says, writes};
 use crate::support::slack::{message, reply, ts};
-use crate::support::{AGENT, ON_SLACK, REMOTE, Signal, World, text, with};
+use crate::support::{AGENT, ON_SLACK, REMOTE, Signal, World, eventually, text, with};
 
 const APPROVERS: &str =
     "approvers = ['slack:U0LEAD', 'slack:U0SECOND', 'slack:U0MEMBER']\nnot_requester = true\n";
@@ -180,6 +180,29 @@ async fn the_agent_asks_and_the_thread_answers_after_a_crash() {
     assert_eq!(world.slack.next_reply(1).await, "Done.");
     assert_has!(world.model.agent_calls()[1].results[0], "The install page.");
     world.until_statuses(&["done", "ignored"]).await;
+    world.finish().await;
+}
+
+/// The thread's worker and the signals' handler race to record each answer.
+#[tokio::test]
+async fn an_answer_in_words_is_never_a_request_too() {
+    let mut world = World::new().await;
+    world.agent(&format!("model = 'main'\ntools = ['ask_user']\n{ON_SLACK}"));
+    world.model.acts(|asked| match asked.turn {
+        0 => calls("ask_user", json!({ "question": "Which page?" })),
+        _ => says("Done."),
+    });
+    world.start().await;
+    let converse = async |thread| {
+        world.send(message(thread, &format!("Fix page {thread}."))).await;
+        world.slack.next_reply(thread).await;
+        world.send(reply(thread, 100 + thread, "The install page.")).await;
+        assert_eq!(world.slack.next_reply(thread).await, "Done.");
+    };
+    futures_util::future::join_all((1..=20).map(converse)).await;
+    let count = async |status| world.statuses().await.iter().filter(|it| *it == status).count();
+    eventually("each answer to be merged", async || (count("ignored").await == 20).then_some(())).await;
+    assert_eq!(world.model.agent_calls().len(), 40);
     world.finish().await;
 }
 

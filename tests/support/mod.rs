@@ -375,6 +375,15 @@ pub fn merge(into: &mut toml::Table, from: toml::Table) {
 
 pub fn kill(pid: u32, signal: Signal) {
     rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+    // The other threads work on until the one that takes the signal has been scheduled.
+    let is_at_work = |thread: std::fs::DirEntry| {
+        let status = std::fs::read_to_string(thread.path().join("status"));
+        status.is_ok_and(|status| !status.contains("State:\tT") && !status.contains("State:\tZ"))
+    };
+    let threads = || std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    while signal == Signal::STOP && threads().any(is_at_work) {
+        std::thread::yield_now();
+    }
 }
 
 /// Whether any process has `word` among its arguments.
