@@ -24,7 +24,7 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
                     json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
                 add_to_user_turn(&mut messages, json!({ "type": "image", "source": source }));
             }
-            Message::EarlierAnswer(text) => messages.push(wire::said("assistant", text)),
+            Message::EarlierAnswer(text) => messages.push(wire::said("assistant", *text)),
             Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
             Message::Tool(result) => {
                 let (content, is_error) = (&result.output, result.is_error);
@@ -44,12 +44,11 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     let fields = json!({
         "max_tokens": model.max_output_tokens.map_or(DEFAULT_MAX_TOKENS, |limit| limit.get()),
         "system": prompt.system,
-        "tools": wire::non_empty(tools),
         // Writing the cache costs extra, and a question answered in JSON has no next turn to read it.
         "cache_control": prompt.schema.is_none().then(|| json!({ "type": "ephemeral" })),
         "output_config": prompt.schema.as_ref().map(|schema| json!({ "format": { "type": "json_schema", "schema": schema } })),
     });
-    wire::body(model, fields, "messages", &messages)
+    wire::body(model, fields, tools, "messages", &messages)
 }
 
 /// All the results of one turn's calls must come in one message.

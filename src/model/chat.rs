@@ -1,25 +1,32 @@
 //! OpenAI Chat Completions, and the many servers that imitate it.
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::error::Failure;
 use super::wire::{self, Item, items, text};
 use crate::config::{MaxTokensField, ModelSettings};
-use crate::conversation::{Finish, Message, Prompt, Reply};
+use crate::conversation::{Finish, Message, Prompt, Reply, ToolSpec};
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: &'a ToolSpec,
+}
 
 pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     let mut messages = vec![wire::said("system", prompt.system)];
     for message in &prompt.messages {
         match message {
-            Message::User(text) => messages.push(wire::said("user", text)),
+            Message::User(text) => messages.push(wire::said("user", &**text)),
             Message::Image(image) => messages.push(Item::Built(json!({ "role": "user", "content": [{ "type": "image_url", "image_url": { "url": image.data_url() } }] }))),
-            Message::EarlierAnswer(text) => messages.push(wire::said("assistant", text)),
+            Message::EarlierAnswer(text) => messages.push(wire::said("assistant", *text)),
             Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
             Message::Tool(result) => messages.push(match &result.call_id {
                 Some(id) => {
-                    Item::Built(json!({ "role": "tool", "tool_call_id": id, "content": result.output }))
+                    Item::Said { role: "tool", tool_call_id: Some(id), content: result.output.as_str().into() }
                 }
-                None => wire::said("user", &wire::result_as_text(result)),
+                None => wire::said("user", wire::result_as_text(result)),
             }),
         }
     }
@@ -30,13 +37,13 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     let fields = json!({
         limit: model.max_output_tokens,
         "stream_options": model.stream.then(|| json!({ "include_usage": true })),
-        "tools": wire::non_empty(prompt.tools.iter().map(|tool| json!({ "type": "function", "function": tool }))),
         "response_format": prompt.schema.as_ref().map(|schema| json!({
             "type": "json_schema",
             "json_schema": { "name": "answer", "strict": true, "schema": schema },
         })),
     });
-    wire::body(model, fields, "messages", &messages)
+    let tools = prompt.tools.iter().map(|function| Tool { function });
+    wire::body(model, fields, tools, "messages", &messages)
 }
 
 pub fn reply(mut body: Value) -> Result<Reply, Failure> {
@@ -104,8 +111,8 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
             merge(&mut calls[position].1, fragment);
         }
     }
-    if let Some(calls) = wire::non_empty(calls.into_iter().map(|(_, call)| Value::Object(call))) {
-        message.insert("tool_calls".to_owned(), Value::Array(calls));
+    if !calls.is_empty() {
+        message.insert("tool_calls".to_owned(), calls.into_iter().map(|(_, call)| call).collect());
     }
     let last = |pointer| {
         events.iter().rev().filter_map(|event| event.pointer(pointer)).find(|value| !value.is_null())

@@ -12,7 +12,7 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     let mut input = Vec::new();
     for message in &prompt.messages {
         match message {
-            Message::User(text) => input.push(wire::said("user", text)),
+            Message::User(text) => input.push(wire::said("user", &**text)),
             Message::Image(image) => input.push(Item::Built(json!({ "role": "user", "content": [{ "type": "input_image", "image_url": image.data_url() }] }))),
             Message::EarlierAnswer(text) => input.push(Item::Built(json!({
                 "type": "message",
@@ -24,7 +24,7 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
                 Some(id) => Item::Built(
                     json!({ "type": "function_call_output", "call_id": id, "output": result.output }),
                 ),
-                None => wire::said("user", &wire::result_as_text(result)),
+                None => wire::said("user", wire::result_as_text(result)),
             }),
         }
     }
@@ -44,12 +44,11 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
         "include": ["reasoning.encrypted_content"],
         "prompt_cache_key": digest(&[prompt.system]),
         "max_output_tokens": model.max_output_tokens,
-        "tools": wire::non_empty(tools),
         "text": prompt.schema.as_ref().map(|schema| json!({
             "format": { "type": "json_schema", "name": "answer", "strict": true, "schema": schema },
         })),
     });
-    wire::body(model, fields, "input", &input)
+    wire::body(model, fields, tools, "input", &input)
 }
 
 pub fn reply(mut body: Value) -> Result<Reply, Failure> {

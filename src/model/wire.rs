@@ -1,5 +1,7 @@
 //! What the three APIs share: how a body is put together, and how its pieces are read.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
@@ -10,16 +12,24 @@ use crate::config::ModelSettings;
 use crate::conversation::{ToolCall, ToolResult, Usage};
 pub use crate::net::json::{items, text};
 
+const USUAL_BODY: usize = 16 << 10;
+
 /// One element of a conversation: a model's own turn, byte for byte, or one that we wrote.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Item<'a> {
     Replayed(&'a RawValue),
+    Said {
+        role: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tool_call_id: Option<&'a str>,
+        content: Cow<'a, str>,
+    },
     Built(Value),
 }
 
-pub fn said(role: &str, text: &str) -> Item<'static> {
-    Item::Built(json!({ "role": role, "content": text }))
+pub fn said<'a>(role: &'static str, text: impl Into<Cow<'a, str>>) -> Item<'a> {
+    Item::Said { role, tool_call_id: None, content: text.into() }
 }
 
 pub fn replayed(raw: &[Box<RawValue>]) -> impl Iterator<Item = Item<'_>> {
@@ -31,8 +41,14 @@ pub fn result_as_text(result: &ToolResult) -> String {
     format!("Result of your {} call:\n{}", result.tool, result.output)
 }
 
-/// A request's body: `fields` that are not null, the model's own settings, and the conversation under `key`.
-pub fn body(model: &ModelSettings, mut fields: Value, key: &str, conversation: &[Item<'_>]) -> Vec<u8> {
+/// A request's body: `fields` that are not null, the model's own settings, `tools`, and the conversation under `key`.
+pub fn body(
+    model: &ModelSettings,
+    mut fields: Value,
+    tools: impl ExactSizeIterator<Item: Serialize>,
+    key: &str,
+    conversation: &[Item<'_>],
+) -> Vec<u8> {
     fields["model"] = json!(model.name);
     fields["temperature"] = json!(model.temperature);
     fields["stream"] = json!(model.stream.then_some(true));
@@ -49,17 +65,18 @@ pub fn body(model: &ModelSettings, mut fields: Value, key: &str, conversation: &
         for (name, value) in fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
             map.serialize_entry(name, value)?;
         }
+        // Some servers refuse an empty list.
+        if tools.len() > 0 && !model.extra.contains_key("tools") {
+            map.serialize_entry("tools", &Vec::from_iter(tools))?;
+        }
         map.serialize_entry(key, conversation)?;
         map.end()
     };
-    let mut body = Vec::new();
+    let mut body = Vec::with_capacity(USUAL_BODY);
     write(&mut body).expect("JSON values always serialise");
+    // It is kept for as long as the model takes.
+    body.shrink_to_fit();
     body
-}
-
-/// `None` for an empty list, which some servers refuse.
-pub fn non_empty(items: impl Iterator<Item = Value>) -> Option<Vec<Value>> {
-    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
 }
 
 pub fn raw(value: &Value) -> Box<RawValue> {

@@ -25,6 +25,7 @@ pub(super) async fn open(
 ) -> Result<Store, Error> {
     let jetstream = &jetstream::new(client.clone());
     let num_replicas = settings.nats.replicas.map_or(1, |replicas| replicas.get().into());
+    let is_private = settings.nats.url.is_none();
     let objects = &patiently(|| async {
         if let Ok(objects) = jetstream.get_object_store(OBJECTS).await {
             return Ok(objects);
@@ -43,15 +44,18 @@ pub(super) async fn open(
             discard: DiscardPolicy::New,
             max_messages_per_subject: if name == "STATE" { STATE_HISTORY } else { -1 },
             num_replicas,
+            allow_direct: is_private,
             ..Default::default()
         };
-        patiently(|| async {
+        let found = patiently(|| async {
             jetstream.get_or_create_stream(config.clone()).await.map_err(Error::unavailable)
         })
         .await?;
+        // One that was restored from a shared server's backup keeps that server's settings.
+        let reads_directly = is_private && found.cached_info().config.allow_direct;
         let stream = jetstream.get_stream_no_info(name).await.map_err(Error::unavailable)?;
         let (name, jetstream, objects) = (name.to_owned(), jetstream.clone(), objects.clone());
-        Ok::<_, Error>(Log { name, stream, jetstream, objects, largest_inline })
+        Ok::<_, Error>(Log { name, stream, jetstream, objects, largest_inline, reads_directly })
     };
     let shards: Vec<_> =
         (0..JOURNAL_SHARDS).map(|shard| (format!("JOURNAL_{shard}"), format!("j.{shard}.*"))).collect();
@@ -77,7 +81,7 @@ pub(super) async fn open(
         reconnects,
         lease: settings.worker.lease,
         replicas: num_replicas,
-        disk: settings.nats.url.is_none().then(|| settings.data_dir.clone()),
+        disk: is_private.then(|| settings.data_dir.clone()),
         refusal: Mutex::default(),
         unreadable: Mutex::default(),
         events,

@@ -1,6 +1,7 @@
 //! One stream, as an append-only log of versioned JSON. A record too large for a message goes to the object
 //! store, and its message points there.
 
+use std::fmt::{Debug, Display};
 use std::time::Duration;
 
 use async_nats::HeaderMap;
@@ -8,7 +9,7 @@ use async_nats::jetstream::Context;
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::object_store::ObjectStore;
-use async_nats::jetstream::stream::{RawMessageError, RawMessageErrorKind, Stream};
+use async_nats::jetstream::stream::{DirectGetErrorKind, RawMessageErrorKind, Stream};
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -30,6 +31,15 @@ pub(super) struct Log {
     pub(super) jetstream: Context,
     pub(super) objects: ObjectStore,
     pub(super) largest_inline: usize,
+    /// A direct read costs the server less, and any replica may answer it. So it is for a stream that can have no other.
+    pub(super) reads_directly: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Wanted<'a> {
+    At(u64),
+    Last(&'a str),
+    Next { subject: &'a str, after: u64 },
 }
 
 #[derive(Clone, Debug)]
@@ -74,10 +84,10 @@ pub(super) async fn patiently<T, F: Future<Output = Result<T, Error>>>(
         .with_max_delay(Duration::from_secs(1))
         .without_max_times();
     let began = std::time::Instant::now();
-    operation
-        .retry(delays)
-        .when(|error| matches!(error, Error::Unavailable(_)) && began.elapsed() < PATIENCE)
-        .await
+    let is_worth_repeating =
+        |error: &Error| matches!(error, Error::Unavailable(_)) && began.elapsed() < PATIENCE;
+    // Boxed, or every run in flight would keep room for it.
+    Box::pin(operation.retry(delays).when(is_worth_repeating)).await
 }
 
 impl Log {
@@ -92,7 +102,7 @@ impl Log {
         .await;
         // After several tries, one of them may have been stored unseen.
         if matches!(appended, Err(Error::Conflict)) && tries == 1 {
-            self.discard_object(&headers, &payload).await;
+            Box::pin(self.discard_object(&headers, &payload)).await;
         }
         appended
     }
@@ -168,12 +178,12 @@ impl Log {
         sequence: u64,
         prefix: &str,
     ) -> Result<Option<Stored<T>>, Error> {
-        let message = patiently(|| async { found(self.stream.get_raw_message(sequence).await) }).await?;
+        let message = patiently(|| self.find(Wanted::At(sequence))).await?;
         self.decode_found(message.filter(|message| message.subject.starts_with(prefix))).await
     }
 
     async fn raw_last(&self, subject: &str) -> Result<Option<StreamMessage>, Error> {
-        patiently(|| async { found(self.stream.get_last_raw_message_by_subject(subject).await) }).await
+        patiently(|| self.find(Wanted::Last(subject))).await
     }
 
     pub async fn sealed_last(&self, subject: &str) -> Result<Option<Sealed>, Error> {
@@ -194,7 +204,7 @@ impl Log {
         let request = serde_json::json!({ "seq": message.sequence, "no_erase": true });
         let answer: Value = self.jetstream.request(method, &request).await.map_err(Error::unavailable)?;
         if let Some(error) = answer.get("error")
-            && found(self.stream.get_raw_message(message.sequence).await)?.is_some()
+            && self.find(Wanted::At(message.sequence)).await?.is_some()
         {
             return Err(Error::unavailable(&error["description"]));
         }
@@ -230,8 +240,26 @@ impl Log {
     }
 
     async fn raw_next(&self, subject: &str, after: u64) -> Result<Option<StreamMessage>, Error> {
-        patiently(|| async { found(self.stream.get_first_raw_message_by_subject(subject, after + 1).await) })
-            .await
+        patiently(|| self.find(Wanted::Next { subject, after })).await
+    }
+
+    async fn find(&self, wanted: Wanted<'_>) -> Result<Option<StreamMessage>, Error> {
+        if self.reads_directly {
+            let read = self.stream.direct_get_builder();
+            let read = match wanted {
+                Wanted::At(sequence) => read.sequence(sequence),
+                Wanted::Last(subject) => read.last_by_subject(subject),
+                Wanted::Next { subject, after } => read.next_by_subject(subject).sequence(after + 1),
+            };
+            return found(read.send().await, DirectGetErrorKind::NotFound);
+        }
+        let read = self.stream.raw_message_builder();
+        let read = match wanted {
+            Wanted::At(sequence) => read.sequence(sequence),
+            Wanted::Last(subject) => read.last_by_subject(subject),
+            Wanted::Next { subject, after } => read.next_by_subject(subject).sequence(after + 1),
+        };
+        found(read.send().await, RawMessageErrorKind::NoMessageFound)
     }
 
     async fn encode<T: Serialize>(&self, data: &T) -> Result<(HeaderMap, Bytes), Error> {
@@ -281,10 +309,13 @@ impl Log {
     }
 }
 
-fn found(result: Result<StreamMessage, RawMessageError>) -> Result<Option<StreamMessage>, Error> {
+fn found<Kind: Clone + Debug + Display + PartialEq>(
+    result: Result<StreamMessage, async_nats::error::Error<Kind>>,
+    absent: Kind,
+) -> Result<Option<StreamMessage>, Error> {
     match result {
         Ok(message) => Ok(Some(message)),
-        Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+        Err(error) if error.kind() == absent => Ok(None),
         Err(error) => Err(Error::unavailable(error)),
     }
 }

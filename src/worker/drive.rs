@@ -1,8 +1,11 @@
 //! Takes a run from step to step until it ends, has to wait, or is handed back.
 //!
 //! A run has one step at a time, unless sub-agents are at work. Theirs are performed together, a round at a time.
+//!
+//! A run waits for its model with this whole future in memory, so what is large and seldom awaited is boxed.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
@@ -22,7 +25,7 @@ use crate::store::{Error, Outcome};
 struct Drive<'a, 's, N> {
     worker: &'a Worker,
     thread: &'a mut Thread<'s>,
-    run: Run,
+    run: &'a mut Run,
     kit: &'a Kit<'a>,
     nudges: N,
     /// The thread may have requests that the run has not looked at.
@@ -42,12 +45,12 @@ impl Worker {
     pub(super) async fn drive(
         &self,
         thread: &mut Thread<'_>,
-        run: Run,
-        harness: &Harness,
+        run: &mut Run,
+        harness: &Arc<Harness>,
         kit: &Kit<'_>,
     ) -> Result<Outcome, Error> {
         // Subscribed before looking, so that no signal falls between the two.
-        let nudges = pin!(self.store.nudges(&thread.key).await?);
+        let nudges = pin!(Box::pin(self.store.nudges(&thread.key)).await?);
         let cancel = signals::apply(thread, Some((&run.id, run.generation))).await?;
         let merged = thread
             .head
@@ -55,10 +58,10 @@ impl Worker {
             .filter(|_| run.is_unvetted())
             .map(|into| Stop::Merged { into: into.clone() });
         let (has_mail, progress, stop) =
-            (run.entries.len() > 1, Progress::new(&run, harness), cancel.or(merged));
+            (run.entries.len() > 1, Progress::new(run, harness), cancel.or(merged));
         let mut drive = Drive { worker: self, thread, run, kit, nudges, has_mail, progress, stop };
         loop {
-            let harness = harnesses::with_goal(harness, &drive.run);
+            let harness = harnesses::with_goal(harness, drive.run);
             if let Some(outcome) = drive.advance(&harness).await? {
                 return Ok(outcome);
             }
@@ -136,7 +139,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         if let Some(current) =
             self.thread.head.current.as_ref().filter(|_| self.run.was_just_taken() && self.stop.is_none())
         {
-            self.stop = repeat::check(&worker.store, &self.run, current.request).await?;
+            self.stop = Box::pin(repeat::check(&worker.store, self.run, current.request)).await?;
             if self.stop.is_none() {
                 worker.react(&self.run.request);
             }
@@ -144,7 +147,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         if let Some(stop) = self.stop.take() {
             return self.end(&[], stop, harness).await;
         } else if self.run.question.is_some() {
-            return match worker.await_answer(self.thread, &mut self.run, &mut self.stop).await? {
+            return match Box::pin(worker.await_answer(self.thread, self.run, &mut self.stop)).await? {
                 Some(until) => self.park(until).await,
                 None => Ok(None),
             };
@@ -165,7 +168,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
                 (Step::SetGoal(criteria), _) => return self.note(&lineage, Fact::GoalSet(criteria)),
                 (Step::Spawn(errands), _) => return self.note(&lineage, Fact::Spawned(errands)),
                 (Step::Ask(subject), _) => {
-                    return self.thread.ask(&mut self.run, lineage, subject, harness).map(|()| None);
+                    return self.thread.ask(self.run, lineage, subject, harness).map(|()| None);
                 }
             }
         }
@@ -176,7 +179,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
     }
 
     fn note(&mut self, lineage: &[usize], fact: Fact) -> Result<Option<Outcome>, Error> {
-        self.thread.record_in(&mut self.run, lineage, fact, Duration::ZERO).map(|()| None)
+        self.thread.record_in(self.run, lineage, fact, Duration::ZERO).map(|()| None)
     }
 
     fn admit(&mut self, harness: &Harness) -> Result<Option<Outcome>, Error> {
@@ -200,11 +203,11 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
             let status = stop.status(self.run.descendant(lineage));
             self.note(lineage, Fact::Ended(Ending { status, stop, reply: None }))
         } else if let Some(subject) = self.run.publishing_gate(&stop, harness) {
-            self.thread.ask(&mut self.run, Vec::new(), subject, harness).map(|()| None)
+            self.thread.ask(self.run, Vec::new(), subject, harness).map(|()| None)
         } else if let Some(decided) = self.run.before_ending(&stop) {
             self.note(&[], decided)
         } else {
-            self.thread.end(&mut self.run, stop).await.map(|()| Some(Outcome::Done))
+            Box::pin(self.thread.end(self.run, stop)).await.map(|()| Some(Outcome::Done))
         }
     }
 
@@ -227,7 +230,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
                 self.has_mail = true;
                 return Ok(None);
             } else if std::mem::take(&mut self.has_mail) {
-                worker.steer(self.thread, &mut self.run, first.harness).await?;
+                Box::pin(worker.steer(self.thread, self.run, first.harness)).await?;
             }
         }
         if jobs.iter().any(|job| job.action.is_slow()) {
@@ -293,15 +296,15 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
             // It asks again, once the other question has its answer.
             Err(Interruption::Ask(_)) if self.run.question.is_some() => return Ok(()),
             Err(Interruption::Ask(subject)) => {
-                return self.thread.ask(&mut self.run, lineage.clone(), subject, harness);
+                return self.thread.ask(self.run, lineage.clone(), subject, harness);
             }
         };
         match outcome {
             Ok(facts) => {
                 for (index, fact) in facts.into_iter().enumerate() {
-                    worker.charge(&self.run, fact.usage().unwrap_or_default()).await?;
+                    worker.charge(self.run, fact.usage().unwrap_or_default()).await?;
                     self.thread.record_in(
-                        &mut self.run,
+                        self.run,
                         lineage,
                         fact,
                         if index == 0 { took } else { Duration::ZERO },

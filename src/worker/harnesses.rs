@@ -142,11 +142,11 @@ impl Harnesses {
 }
 
 /// With the criteria that people have set for the run's thread. They can only add.
-pub fn with_goal<'h>(harness: &'h Harness, run: &Run) -> Cow<'h, Harness> {
+pub fn with_goal(harness: &Arc<Harness>, run: &Run) -> Arc<Harness> {
     if run.goal.is_empty() {
-        return Cow::Borrowed(harness);
+        return harness.clone();
     }
-    let mut harness = harness.clone();
+    let mut harness = Harness::clone(harness);
     let rubric = harness
         .rubric
         .get_or_insert_with(|| Rubric { judge_prompt: grade::system_prompt(None), ..Rubric::default() });
@@ -154,7 +154,7 @@ pub fn with_goal<'h>(harness: &'h Harness, run: &Run) -> Cow<'h, Harness> {
         Criterion::plain(format!("{}{number}", Criterion::GOAL), Check::Judge(text.clone()))
     };
     rubric.criteria.extend((1..).zip(&run.goal).map(criterion));
-    Cow::Owned(harness)
+    Arc::new(harness)
 }
 
 pub fn model(alias: &str, settings: &Settings) -> anyhow::Result<ModelSettings> {

@@ -26,6 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
+use futures_util::future::join;
 use harnesses::Harnesses;
 pub use harnesses::{Edition, model};
 use perform::Kit;
@@ -180,7 +181,7 @@ impl Worker {
     }
 
     async fn hold(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Outcome, Error> {
-        let Some(mut run) = self.take_up(thread, floor).await? else {
+        let Some(mut run) = Box::pin(self.take_up(thread, floor)).await? else {
             thread.release().await?;
             return thread.commit().await.map(|()| Outcome::Done);
         };
@@ -192,7 +193,7 @@ impl Worker {
                 cure: "Look in the daemon's log for a crash, or for the machine running out of memory."
                     .to_owned(),
             };
-            return thread.end(&mut run, Stop::Failed(diagnosis)).await.map(|()| Outcome::Done);
+            return Box::pin(thread.end(&mut run, Stop::Failed(diagnosis))).await.map(|()| Outcome::Done);
         }
         let harness = self.harnesses.of(&self.store, &run).await?;
         let kit = Kit {
@@ -200,8 +201,8 @@ impl Worker {
             agent: self.shells.open(&harness.workplace),
             checks: self.shells.open(&harness.workplace),
         };
-        let outcome = self.drive(thread, run, &harness, &kit).await;
-        tokio::join!(kit.agent.close(), kit.checks.close());
+        let outcome = self.drive(thread, &mut run, &harness, &kit).await;
+        Box::pin(join(kit.agent.close(), kit.checks.close())).await;
         outcome
     }
 

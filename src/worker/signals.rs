@@ -60,7 +60,7 @@ pub(super) async fn apply(
                 return Ok(Some(Stop::Cancelled { by: signal.by }));
             }
             (Some(_), _) => thread.commit().await?,
-            (None, _) => apply_to_stored_run(thread, signal).await?,
+            (None, _) => Box::pin(apply_to_stored_run(thread, signal)).await?,
         }
     }
     Ok(None)

@@ -34,7 +34,7 @@ impl<'s> Thread<'s> {
         let Stored { sequence, value: last } =
             store.last_record(&key).await?.unwrap_or(Stored { sequence: 0, value: Record::default() });
         // Its writer may have died before following it through. Nothing is built on it until that is done.
-        follow_through(store, &key, sequence, &last).await?;
+        Box::pin(follow_through(store, &key, sequence, &last)).await?;
         let unstored = Record { writer: fastrand::u32(..), ..Record::default() };
         Ok(Self {
             store,
@@ -107,11 +107,15 @@ impl<'s> Thread<'s> {
     }
 
     pub async fn commit(&mut self) -> Result<(), Error> {
-        let next = Record { writer: self.unstored.writer, ..Record::default() };
-        let record = Record { head: self.head.clone(), ..std::mem::replace(&mut self.unstored, next) };
+        let record = self.take_unstored();
         self.sequence = self.store.append_record(&self.key, self.sequence, &record).await?;
         self.has_stake = false;
-        follow_through(self.store, &self.key, self.sequence, &record).await
+        Box::pin(follow_through(self.store, &self.key, self.sequence, &record)).await
+    }
+
+    fn take_unstored(&mut self) -> Box<Record> {
+        let next = Record { writer: self.unstored.writer, ..Record::default() };
+        Box::new(Record { head: self.head.clone(), ..std::mem::replace(&mut self.unstored, next) })
     }
 
     pub async fn release(&mut self) -> Result<(), Error> {

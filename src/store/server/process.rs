@@ -141,6 +141,8 @@ impl Launcher {
         self.write_private("server.conf", config.as_bytes())?;
         let mut command = Command::new(&self.binary);
         command.args(["--config", "server.conf"]).current_dir(&self.folder).env_clear();
+        // Its heap is mostly buffers, which are cheap to collect. By default it may grow to twice what is in use.
+        command.env("GOGC", "50");
         // Its own group, so that Ctrl-C reaches the daemon alone and runs can still be handed back.
         command.process_group(0).kill_on_drop(true);
         command.stdin(self.lock.try_clone()?).stdout(Stdio::null()).stderr(Stdio::piped());
