@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-shellcheck deploy/*.sh deploy/debian/* systemd/ratchetctl
+shellcheck deploy/*.sh deploy/debian/* systemd/ratchetctl tests/fuzz.sh
 cmp deploy/compose/cluster/nats.conf deploy/kubernetes/nats.conf
 
 promtool check config --syntax-only deploy/prometheus/prometheus.yml

@@ -34,7 +34,16 @@ impl<'a> List<'a> {
 
 impl Client {
     pub(super) async fn list(&self, list: List<'_>) -> Result<Vec<Value>, Fault> {
-        Ok(self.pages(list).await?.0)
+        let path = list.url.path().to_owned();
+        let (items, goes_on) = self.pages(list).await?;
+        if goes_on {
+            tracing::warn!(
+                path,
+                read = items.len(),
+                "a list of GitHub's is too long, and the rest is not read"
+            );
+        }
+        Ok(items)
     }
 
     /// Its items, and whether it went on past `most_pages`.
