@@ -472,7 +472,10 @@ describe("the dashboard", () => {
     const marks = versions.getByRole("img", { name: "Pass rate by version" }).locator(".sign");
     assert.deepEqual(await marks.allTextContents(), ["▲", "▼"]);
 
+    // Runs from before a rollback are not read.
+    await Promise.all([5, 6, 7].map((n) => daemon.finish("forgetful", `Note change ${n}`)));
     const second = await propose("Do cite the ticket.");
+    assert.notEqual(second.id, id);
     await hurry(page);
     const next = page.getByRole("article", { name: second.id.slice(0, 8) });
     await next.getByLabel("Note").fill("Too vague");
