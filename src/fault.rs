@@ -4,10 +4,23 @@ use std::time::Duration;
 
 use crate::redact::Redactor;
 
-const FIRST_DELAY: Duration = Duration::from_secs(1);
-const LONGEST_DELAY: Duration = Duration::from_secs(300);
 /// A service that names a longer wait is asked again sooner, in case it was wrong.
 const LONGEST_REQUESTED_DELAY: Duration = Duration::from_secs(3600);
+
+/// Delays that double.
+pub struct Backoff {
+    pub first: Duration,
+    pub longest: Duration,
+}
+
+impl Backoff {
+    pub const USUAL: Self = Self { first: Duration::from_secs(1), longest: Duration::from_secs(300) };
+
+    /// The one that follows `earlier` faults in a row.
+    pub fn after(&self, earlier: u32) -> Duration {
+        self.first.saturating_mul(2u32.saturating_pow(earlier)).min(self.longest)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
@@ -46,12 +59,19 @@ impl Fault {
         self
     }
 
+    /// Zero unless the service named one.
+    pub fn requested_wait(&self) -> Duration {
+        if let Self::Throttled { wait, .. } = self {
+            LONGEST_REQUESTED_DELAY.min(*wait)
+        } else {
+            Duration::ZERO
+        }
+    }
+
     /// How long to wait after `earlier` faults in a row, or why not to try again. `jitter` is in `0..1`.
     pub fn retry_in(&self, earlier: u32, max_retries: u32, jitter: f64) -> Result<Duration, Diagnosis> {
-        let backoff = FIRST_DELAY.saturating_mul(2u32.saturating_pow(earlier)).min(LONGEST_DELAY);
-        let (cause, wait) = match self {
-            Self::Throttled { cause, wait } => (cause, backoff.max(LONGEST_REQUESTED_DELAY.min(*wait))),
-            Self::Passing { cause } => (cause, backoff),
+        let cause = match self {
+            Self::Throttled { cause, .. } | Self::Passing { cause } => cause,
             Self::Permanent { cause, cure } => {
                 return Err(Diagnosis { cause: cause.clone(), cure: cure.clone() });
             }
@@ -65,7 +85,8 @@ impl Fault {
                 cure: "Check that the service is up and can be reached from this machine.".to_owned(),
             });
         }
-        Ok(wait + backoff.mul_f64(jitter / 4.0))
+        let backoff = Backoff::USUAL.after(earlier);
+        Ok(backoff.max(self.requested_wait()) + backoff.mul_f64(jitter / 4.0))
     }
 }
 

@@ -63,6 +63,7 @@ mod fuzzing;
 mod id;
 mod jsonl;
 mod message;
+mod process;
 mod redact;
 mod shutdown;
 mod text;

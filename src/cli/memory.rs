@@ -65,7 +65,7 @@ impl Command {
                 terminal.json(&writes[find(&writes, &id)?])?
             }
             Self::Show { id, .. } => {
-                let Memory { id, agent, scope, key, text, expires, by, at, run } =
+                let Memory { id, agent, scope, key, text, expires_at, by, at, run } =
                     &writes[find(&writes, &id)?];
                 let (run, text) = (
                     run.as_ref().map_or("none", |run| run.as_str()),
@@ -74,7 +74,7 @@ impl Command {
                 terminal.say(format!(
                     "write    {id}\nagent    {agent}\nscope    {scope}\nkey      {key}\nby       {by}\nat       {}\nrun      {run}\nexpires  {}\n\n{text}",
                     at.format("%F %T UTC"),
-                    expires.format("%F")
+                    expires_at.format("%F")
                 ));
             }
             Self::Forget { id } => {

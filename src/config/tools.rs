@@ -59,6 +59,7 @@ impl ToolName {
     pub const TASK: &str = "task";
     pub const TODO: &str = "todo";
     pub const UPDATE_STATE: &str = "update_state";
+    pub const REMEMBER: &str = "remember";
     pub const READ_RESULT: &str = "read_result";
     pub const READ_SKILL: &str = "read_skill";
 

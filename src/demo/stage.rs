@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
 use tokio::process::Command;
@@ -11,6 +11,7 @@ use super::Options;
 use super::stand_ins::{APPROVER, GITHUB_SECRET, PULL_REQUEST_BRANCH, SLACK_SECRET};
 use crate::config::{Approver, Check, Config, Cron};
 use crate::init;
+use crate::process;
 
 pub const DOCS_REQUEST: &str =
     "The install page is out of date: we need Rust 1.85 now. Please link to the upgrade guide too.";
@@ -133,8 +134,5 @@ async fn commit(repository: &Path, files: &[(&str, &str)]) -> anyhow::Result<()>
 pub async fn git(repository: &Path, arguments: &[&str]) -> anyhow::Result<String> {
     let mut git = Command::new("git");
     git.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("GIT_CONFIG_NOSYSTEM", "1");
-    let output =
-        git.args(arguments).current_dir(repository).output().await.context("cannot run git; install it")?;
-    ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(process::run(git.args(arguments).current_dir(repository)).await?)
 }

@@ -12,6 +12,7 @@ pub struct Setting {
     /// If the request brought its own.
     pub repo: Option<Repository>,
     pub commit: Option<String>,
+    #[serde(rename = "fork")]
     pub is_fork: bool,
     pub earlier: Vec<Turn>,
     /// The thread's own.

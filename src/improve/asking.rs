@@ -9,8 +9,6 @@ use crate::id::digest;
 use crate::model;
 use crate::worker;
 
-const MOST_RETRIES: u32 = 3;
-
 impl Lab<'_> {
     /// The one that proposes and labels.
     pub fn analyst(&self) -> anyhow::Result<ModelSettings> {
@@ -54,7 +52,7 @@ impl Lab<'_> {
                 Err(model::Error::Fault(fault)) => fault.redacted(&self.redactor),
                 Err(full) => bail!("{full}; set its `context_tokens`, or use a larger one"),
             };
-            match fault.retry_in(faults, MOST_RETRIES, fastrand::f64()) {
+            match fault.retry_in(faults, worker::RETRIES_IN_TRIALS, fastrand::f64()) {
                 Ok(wait) => tokio::time::sleep(wait).await,
                 Err(diagnosis) => bail!("{}. {}", diagnosis.cause, diagnosis.cure),
             }

@@ -10,6 +10,7 @@ use super::Lab;
 use super::brief::Brief;
 use crate::config::Agent;
 use crate::conversation::{Prompt, object_schema};
+use crate::run::Memory;
 use crate::text::{clip, count, excerpt, unfenced};
 use crate::trial::{Change, Tried};
 use crate::workspace::changed_lines;
@@ -24,7 +25,6 @@ in it, or empty to add to its end; and `new`, which takes its place. A target th
 agent gets only in that place.";
 
 const MEMORY: &str = "memory:";
-const LONGEST_MEMORY: usize = 500;
 /// So that the limit on lines cannot be met with long ones.
 const BYTES_A_LINE: usize = 160;
 /// This many words in a row are a quotation.
@@ -127,7 +127,11 @@ impl Brief<'_> {
                 lab.agent.clone().reworded(file, after, &lab.edition.config.settings)
             }
             Change::Memory { text, .. } => {
-                ensure!(text.len() <= LONGEST_MEMORY, "an entry of memory is at most {LONGEST_MEMORY} bytes");
+                ensure!(
+                    text.len() <= Memory::LONGEST_TEXT,
+                    "an entry of memory is at most {} bytes",
+                    Memory::LONGEST_TEXT
+                );
                 Ok(lab.agent.clone())
             }
         }

@@ -144,7 +144,7 @@ async fn remember(
         scope: scope.to_owned(),
         key: format!("lesson {:.6}", proposal.id),
         text: text.cloned(),
-        expires: Utc::now() + MEMORY_LASTS,
+        expires_at: Utc::now() + MEMORY_LASTS,
         by: operator.signature(),
         at: Utc::now(),
         run: None,

@@ -3,10 +3,10 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::fault::Fault;
+use crate::fault::{Backoff, Fault};
 use crate::run::Troubles;
 
-const LONGEST_DELAY: Duration = Duration::from_secs(60);
+const BACKOFF: Backoff = Backoff { longest: Duration::from_secs(60), ..Backoff::USUAL };
 
 #[derive(Default)]
 pub struct Health(Mutex<Troubles>);
@@ -37,25 +37,23 @@ impl Health {
 }
 
 /// Paces the tries of something that is never given up.
-pub struct Backoff {
+pub struct Pace {
     faults: u32,
     last_try: Instant,
 }
 
-impl Backoff {
+impl Pace {
     pub fn new() -> Self {
         Self { faults: 0, last_try: Instant::now() }
     }
 
     /// A try that lasted starts the count again.
     pub async fn wait_after(&mut self, fault: &Fault) {
-        if self.last_try.elapsed() > LONGEST_DELAY {
+        if self.last_try.elapsed() > BACKOFF.longest {
             self.faults = 0;
         }
-        let backoff =
-            Fault::passing("").retry_in(self.faults, u32::MAX, fastrand::f64()).unwrap_or(LONGEST_DELAY);
-        let asked = if let Fault::Throttled { wait, .. } = fault { *wait } else { Duration::ZERO };
-        tokio::time::sleep(backoff.min(LONGEST_DELAY).max(asked)).await;
+        let backoff = BACKOFF.after(self.faults).mul_f64(1.0 - fastrand::f64() / 4.0);
+        tokio::time::sleep(backoff.max(fault.requested_wait())).await;
         (self.faults, self.last_try) = (self.faults + 1, Instant::now());
     }
 }

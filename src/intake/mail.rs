@@ -7,7 +7,7 @@ use chrono::{TimeDelta, Utc};
 use serde_json::json;
 
 use super::Desk;
-use super::health::Backoff;
+use super::health::Pace;
 use crate::config::{Agent, MailTrigger, has_keyword};
 use crate::event::{Bookmark, MailCursor, Origin, Request, Timestamp};
 use crate::fault::Fault;
@@ -30,14 +30,14 @@ pub(super) fn start(desk: &Desk, shutdown: &Shutdown) {
         let listener = Listener { desk: desk.clone(), key: format!("mailbox-{name}"), name };
         desk.connections.starting(&listener.key, format!("the mailbox {} is not open yet", listener.name));
         shutdown.spawn_until_stop(async move {
-            let mut backoff = Backoff::new();
+            let mut pace = Pace::new();
             loop {
                 let Err(fault) = listener.follow().await;
                 listener
                     .desk
                     .connections
                     .down(&listener.key, format!("the mailbox {} is not being read: {fault}", listener.name));
-                backoff.wait_after(&fault).await;
+                pace.wait_after(&fault).await;
             }
         });
     }

@@ -122,9 +122,7 @@ impl Search {
                 let Err(fault) = self.search(agent, place, started, due).await else { continue };
                 let text = format!("{} cannot be searched for missed events: {fault}", place.name());
                 match fault {
-                    Fault::Throttled { wait: asked, .. } => {
-                        wait = asked.clamp(AFTER_FAULT.min(wait), Duration::from_secs(3600))
-                    }
+                    Fault::Throttled { .. } => wait = fault.requested_wait().max(AFTER_FAULT.min(wait)),
                     Fault::Passing { .. } => wait = wait.min(AFTER_FAULT),
                     Fault::Permanent { .. } => {}
                 }

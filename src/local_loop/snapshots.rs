@@ -13,7 +13,9 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
+
+use crate::process;
 use chrono::Utc;
 
 pub struct Snapshots {
@@ -36,9 +38,7 @@ pub struct Snapshot {
 
 fn output(git: &mut Command) -> anyhow::Result<Vec<u8>> {
     // Its own group, so that Ctrl-C cannot stop a restore half way.
-    let output = git.process_group(0).output().context("cannot run git; install it")?;
-    ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(output.stdout)
+    Ok(process::run_blocking(git.process_group(0))?)
 }
 
 fn line(git: &mut Command) -> anyhow::Result<String> {

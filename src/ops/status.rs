@@ -12,6 +12,7 @@ use crate::store::{Backlog, Error, Presence, Scope, Store, is_served};
 #[derive(Serialize)]
 pub struct Overall {
     /// Each agent has a daemon, every daemon is ready, and no incident is open.
+    #[serde(rename = "working")]
     pub is_working: bool,
     pub daemons: Vec<Presence>,
     pub nats_version: String,

@@ -137,6 +137,7 @@ impl<'a> Detail<'a> {
                 .entries
                 .iter()
                 .filter_map(|entry| match &entry.fact {
+                    // A sequence in the store is no part of the public JSON.
                     Fact::Answered { answer } => Some(Answer { request: None, ..answer.clone() }),
                     _ => None,
                 })

@@ -277,6 +277,7 @@ pub struct Grade {
     pub base_was_red: bool,
     /// It failed without showing how badly, as a broken build does. The criterion's worst count in any attempt
     /// is then added to its error, so that it never looks better than one that was counted.
+    #[serde(rename = "uncounted")]
     pub is_uncounted: bool,
     pub category: Option<Category>,
 }

@@ -119,7 +119,7 @@ impl Head {
         }
         self.holder = Some(sequence);
         self.covered = self.covered.max(sequence);
-        self.claims += 1;
+        self.claims = self.claims.saturating_add(1);
         self.wake_at = None;
         Claim::Granted
     }

@@ -21,13 +21,15 @@ pub struct Memory {
     pub key: String,
     /// `None` forgets the entry.
     pub text: Option<String>,
-    pub expires: Timestamp,
+    pub expires_at: Timestamp,
     pub by: String,
     pub at: Timestamp,
     pub run: Option<RunId>,
 }
 
 impl Memory {
+    pub const LONGEST_TEXT: usize = 500;
+
     pub fn is_of_entry(&self, other: &Self) -> bool {
         (&self.agent, &self.scope, &self.key) == (&other.agent, &other.scope, &other.key)
     }
@@ -36,7 +38,7 @@ impl Memory {
     pub fn standing(writes: &[Self], now: Timestamp) -> Vec<&Self> {
         let latest: BTreeMap<_, _> =
             writes.iter().map(|write| ((&write.agent, &write.scope, &write.key), write)).collect();
-        latest.into_values().filter(|write| write.text.is_some() && write.expires > now).collect()
+        latest.into_values().filter(|write| write.text.is_some() && write.expires_at > now).collect()
     }
 
     /// The one of this kind that `request` is in, if it is in one.

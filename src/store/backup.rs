@@ -106,6 +106,10 @@ impl Store {
     async fn load_stream(&self, stream: &str, file: &mut (impl AsyncRead + Unpin)) -> anyhow::Result<()> {
         let mut about: Value = serde_json::from_slice(&read_frame(file).await?).context(DAMAGED)?;
         *about.pointer_mut("/config/num_replicas").context(DAMAGED)? = json!(self.0.replicas);
+        // It may have been taken from the other kind of server.
+        if self.logs().any(|log| log.name == stream) {
+            about["config"]["allow_direct"] = json!(self.0.state.reads_directly);
+        }
         // After an earlier try that failed, it may not be there.
         self.0.state.jetstream.delete_stream(stream).await.ok();
         let accepted = self.call(format!("STREAM.RESTORE.{stream}"), &about).await?;

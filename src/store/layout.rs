@@ -51,7 +51,7 @@ pub(super) async fn open(
             jetstream.get_or_create_stream(config.clone()).await.map_err(Error::unavailable)
         })
         .await?;
-        // One that was restored from a shared server's backup keeps that server's settings.
+        // A stream that was there already keeps its settings.
         let reads_directly = is_private && found.cached_info().config.allow_direct;
         let stream = jetstream.get_stream_no_info(name).await.map_err(Error::unavailable)?;
         let (name, jetstream, objects) = (name.to_owned(), jetstream.clone(), objects.clone());

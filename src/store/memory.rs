@@ -31,9 +31,9 @@ impl Store {
             log.sealed_next("mem.>", after).await?.filter(|next| next.stored_at() < horizon)
         {
             after = message.sequence();
-            let Memory { agent, scope, key, text, expires, .. } = log.unseal(&message).await?;
+            let Memory { agent, scope, key, text, expires_at, .. } = log.unseal(&message).await?;
             if let Some((replaced, _)) =
-                latest.insert((agent, scope, key), (message, text.is_none() || expires < horizon))
+                latest.insert((agent, scope, key), (message, text.is_none() || expires_at < horizon))
             {
                 log.remove(&replaced).await?;
             }

@@ -1,6 +1,6 @@
 //! NATS JetStream: the only store and the only coordination.
 //!
-//! Every write is a compare-and-set, and every read asks the stream's leader. Once a method returns `Ok`, what
+//! Every write of data is a compare-and-set, and no read comes from a replica. Once a method returns `Ok`, what
 //! it wrote is on disk. `docs/architecture.md` has the streams and the protocol.
 
 mod accounts;

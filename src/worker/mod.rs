@@ -32,6 +32,7 @@ pub use harnesses::{Edition, model};
 use perform::Kit;
 pub use signals::apply_as_sole_worker;
 use thread::Thread;
+pub use trial::RETRIES_IN_TRIALS;
 
 use crate::activity::Activity;
 use crate::agent;

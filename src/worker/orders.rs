@@ -6,6 +6,7 @@ use super::perform::Interruption;
 use super::{Thread, Worker, wording};
 use crate::chat::{Order, Ordered};
 use crate::event::{Request, Signal, SignalKind, Verdict};
+use crate::fault::Backoff;
 use crate::id::MessageKey;
 use crate::message::{Destination, Outgoing, Purpose};
 use crate::ops::approvals;
@@ -13,7 +14,7 @@ use crate::run::Run;
 use crate::store::{Delivery, Error, Outcome};
 
 const MOST_TRIES: u32 = 10;
-const AFTER_FAULT: Duration = Duration::from_secs(3);
+const BACKOFF: Backoff = Backoff { longest: Duration::from_secs(30), ..Backoff::USUAL };
 
 impl Worker {
     pub(super) async fn obey(&self, delivery: &Delivery) -> Result<Outcome, Error> {
@@ -22,8 +23,13 @@ impl Worker {
         if !matches!(order, Order::Decide { .. })
             && let Err(interruption) = self.vet(&message).await
         {
-            let is_fault = matches!(interruption, Interruption::Fault(_)) && delivery.count < MOST_TRIES;
-            return Ok(if is_fault { Outcome::Later(AFTER_FAULT * delivery.count) } else { Outcome::Done });
+            if let Interruption::Fault(fault) = interruption {
+                if delivery.count < MOST_TRIES {
+                    return Ok(Outcome::Later(BACKOFF.after(delivery.count)));
+                }
+                tracing::warn!(thread = %message.thread, "an order is dropped, as its sender cannot be checked: {fault}");
+            }
+            return Ok(Outcome::Done);
         }
         let thread = Thread::open(&self.store, delivery.thread.clone()).await?;
         let reply = match order {

@@ -9,11 +9,11 @@ use crate::run::{Harness, Run};
 use crate::store::Error;
 
 /// Nobody waits on a trial through an outage.
-const MOST_RETRIES: u32 = 3;
+pub const RETRIES_IN_TRIALS: u32 = 3;
 
 impl Worker {
     pub fn for_trials(self) -> Self {
-        Self { max_retries: self.max_retries.min(MOST_RETRIES), ..self }
+        Self { max_retries: self.max_retries.min(RETRIES_IN_TRIALS), ..self }
     }
 
     /// From wherever an earlier call left it. With whether any work was left to do.

@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use crate::exec::Place;
+use crate::process;
 
 const UNUSED_SETUP: Duration = Duration::from_secs(7 * 24 * 3600);
 const LEFT_BY_SETUP: &str = "left.json";
@@ -91,13 +92,10 @@ fn copy<T: AsRef<std::ffi::OsStr>>(
     paths: impl IntoIterator<Item = T>,
     to: &Path,
 ) -> io::Result<()> {
-    let output =
-        Command::new("cp").args(["-a", "--parents", "--"]).args(paths).arg(to).current_dir(from).output()?;
-    if output.status.success() {
-        Ok(())
-    } else {
-        Err(io::Error::other(String::from_utf8_lossy(&output.stderr).into_owned()))
-    }
+    process::run_blocking(
+        Command::new("cp").args(["-a", "--parents", "--"]).args(paths).arg(to).current_dir(from),
+    )
+    .map(drop)
 }
 
 /// The programs cope with any depth, and with folders that a command made read-only.

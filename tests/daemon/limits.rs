@@ -312,7 +312,7 @@ async fn calls_of_tools_that_ask_for_too_much() {
     assert_has!(results(&world, &facts).await[30], "has its 30 entries");
     let entries = world.json(&["memory", "list"]).await;
     let time = |field: &str| text(&entries[0][field]).parse::<chrono::DateTime<chrono::Utc>>().unwrap();
-    let days = (time("expires") - time("at")).num_days();
+    let days = (time("expires_at") - time("at")).num_days();
     assert_eq!((entries.len(), run_of('k', &entries[0]["key"]), days), (30, 58, 730));
 }
 

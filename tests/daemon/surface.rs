@@ -30,6 +30,7 @@ fn section<'a>(help: &'a str, heading: &'a str) -> impl Iterator<Item = &'a str>
 async fn commands_and_flags() {
     let (world, mut names, mut open) = (World::new().await, Names::new(), vec!["ratchetd".to_owned()]);
     let flag = Regex::new(r"(?m)^  (?:(-\w), |    )(--[\w-]+)").unwrap();
+    let choices = Regex::new(r"\[possible values: ([^\]]*)").unwrap();
     while let Some(command) = open.pop() {
         let words: Vec<_> = command.split(' ').skip(1).chain(["-h"]).collect();
         let help = world.cli(&words).await.stdout;
@@ -42,6 +43,13 @@ async fn commands_and_flags() {
             .filter(|found| command == "ratchetd" || !["--config", "--help"].contains(&&found[2]));
         for found in flags {
             names.extend(found.iter().skip(1).flatten().map(|flag| format!("{command} {}", flag.as_str())));
+        }
+        let arguments =
+            section(&help, "Arguments:").filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        let arguments = arguments.filter(|it| !it.is_empty()).enumerate();
+        names.extend(arguments.map(|(place, argument)| format!("{command} {}={argument}", place + 1)));
+        for found in choices.captures_iter(&help) {
+            names.extend(found[1].split(',').map(|choice| format!("{command} = {}", choice.trim())));
         }
         names.insert(command);
     }
@@ -119,6 +127,10 @@ async fn routes_metrics_and_streams() {
     insta::assert_snapshot!("metrics", lines(&page.lines().filter_map(series).collect()));
 
     let streams: Vec<_> = server.jetstream.streams().try_collect().await.unwrap();
+    // A replica's answer could be stale.
+    assert!(
+        streams.iter().all(|stream| !stream.config.allow_direct || stream.config.name.starts_with("OBJ_"))
+    );
     let subjects = streams.iter().flat_map(|stream| {
         stream.config.subjects.iter().map(|subject| format!("{} {subject}", stream.config.name))
     });
@@ -166,6 +178,7 @@ async fn json_output() {
     world.slack.next_post(json!(ts(1))).await;
     world.until_statuses(&["waiting"]).await;
     let question = show("approvals list", &[]).await;
+    show("approvals show", &[&text(&question["id"])]).await;
     world.cli(&["approvals", "approve", &text(&question["id"])]).await;
     for number in 2..12 {
         world.send(message(number, &format!("Question {number}."))).await;
@@ -175,14 +188,18 @@ async fn json_output() {
     world.settle().await;
 
     show("runs show", &[&text(&question["run"])]).await;
-    for command in
-        ["status", "runs list", "dlq list", "memory list", "grades", "schedules list", "agents list", "spend"]
-    {
+    for command in ["status", "runs list", "grades", "schedules list", "agents list", "spend"] {
         show(command, &[]).await;
     }
     for command in ["signals", "cases list", "eval", "improve", "harness log"] {
         show(command, &["docs"]).await;
     }
-    show("proposals list", &[]).await;
+    for noun in ["dlq", "memory", "proposals"] {
+        let first = show(&format!("{noun} list"), &[]).await;
+        show(&format!("{noun} show"), &[&text(&first["id"])]).await;
+    }
+    show("controller replay", &["--agent", "docs"]).await;
+    let doctor = world.cli(&["doctor", "--json"]).await.stdout;
+    fields(&doctor.lines().next().unwrap().parse().unwrap(), "doctor ", &mut names);
     insta::assert_snapshot!(lines(&names));
 }

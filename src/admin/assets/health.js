@@ -22,7 +22,7 @@ export function faults({ agents, daemons, incidents }) {
 
 /** @param {Status} status */
 export function healthBanner(status) {
-  const { agents, daemons, dead_letters: letters, is_working: isWorking } = status;
+  const { agents, daemons, dead_letters: letters, working: isWorking } = status;
   const concerns = [
     ...faults(status).map((text) => h("a", { href: href("workers") }, capitalised(text))),
     ...agents

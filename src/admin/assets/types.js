@@ -10,7 +10,7 @@
  * @property {number} dead_letters
  * @property {{key: string, text: string, since: string}[]} incidents
  * @property {string[]} telemetry
- * @property {boolean} is_working
+ * @property {boolean} working
  */
 
 /**

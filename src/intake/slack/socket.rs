@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::Hook;
 use crate::fault::Fault;
-use crate::intake::health::Backoff;
+use crate::intake::health::Pace;
 use crate::intake::receiving::Refusal;
 use crate::services::slack::{Client, Frame, Socket};
 
@@ -25,7 +25,7 @@ impl Hook {
     ) -> impl Future<Output = ()> {
         self.desk.connections.starting(KEY, "the Slack socket is not open yet".to_owned());
         async move {
-            let (mut backoff, mut old_sockets) = (Backoff::new(), JoinSet::new());
+            let (mut pace, mut old_sockets) = (Pace::new(), JoinSet::new());
             loop {
                 let served = async {
                     let mut socket = opener.open_socket(ping_interval).await?;
@@ -41,7 +41,7 @@ impl Hook {
                     }
                     Err(fault) => {
                         self.desk.connections.down(KEY, fault.to_string());
-                        backoff.wait_after(&fault).await;
+                        pace.wait_after(&fault).await;
                     }
                 }
             }

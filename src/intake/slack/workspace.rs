@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Hook;
 use crate::config::Channel;
 use crate::fault::Fault;
-use crate::intake::health::Backoff;
+use crate::intake::health::Pace;
 use crate::intake::receiving::Refusal;
 use crate::services::slack::Identity;
 
@@ -60,7 +60,7 @@ impl Hook {
 
     /// Keeps asking until every channel is found. The others are served meanwhile.
     pub(super) async fn learn_workspace(self: Arc<Self>) {
-        let mut backoff = Backoff::new();
+        let mut pace = Pace::new();
         loop {
             let (workspace, faults) = match self.look_up().await {
                 Ok((workspace, missing)) => (Some(Arc::new(workspace)), missing),
@@ -72,7 +72,7 @@ impl Hook {
             }
             self.known.send_replace(Known { workspace, problems });
             let Some(fault) = faults.first() else { return };
-            backoff.wait_after(fault).await;
+            pace.wait_after(fault).await;
         }
     }
 

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
 use super::binary::{self, PROGRAM};
+use crate::process::run;
 
 /// The oldest Debian release whose package is new enough. It runs on earlier ones too.
 const DEBIAN_SUITE: &str = "trixie";
@@ -109,17 +110,6 @@ async fn unpack(archive: &[u8], sha256: &str, scratch: &Path) -> anyhow::Result<
     run(Command::new("tar").args(["-xzf", "release.tar.gz", "--strip-components=1"]).current_dir(scratch))
         .await?;
     Ok(scratch.join(PROGRAM))
-}
-
-async fn run(command: &mut Command) -> anyhow::Result<String> {
-    let program = command.as_std().get_program().to_string_lossy().into_owned();
-    let output = tokio::time::timeout(TIMEOUT, command.kill_on_drop(true).output()).await;
-    let output = output
-        .with_context(|| format!("{program} took too long"))?
-        .with_context(|| format!("cannot run {program}"))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{program} failed: {}", complaint.lines().last().unwrap_or_default());
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 #[cfg(test)]

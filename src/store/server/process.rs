@@ -14,9 +14,10 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::oneshot;
 
+use crate::fault::Backoff;
+
 const ENDPOINT_FILE: &str = "endpoint.json";
-const RESTART_DELAY: Duration = Duration::from_millis(200);
-const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(5);
+const RESTARTS: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(5) };
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How to reach the server. It is kept in the `data_dir`, readable by its owner alone.
@@ -120,14 +121,14 @@ impl Launcher {
 
     /// On the same port, which is the one that clients know.
     async fn relaunch(&self, port: u16) -> Running {
-        let mut delay = RESTART_DELAY;
+        let mut failures = 0;
         loop {
-            tokio::time::sleep(delay).await;
+            tokio::time::sleep(RESTARTS.after(failures)).await;
             match self.launch(Some(port)).await {
                 Ok(running) => return running,
                 Err(error) => tracing::error!("{error:#}"),
             }
-            delay = (delay * 2).min(LONGEST_RESTART_DELAY);
+            failures += 1;
         }
     }
 

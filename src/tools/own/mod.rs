@@ -23,7 +23,7 @@ use crate::fault::Fault;
 use crate::redact::Redactor;
 use crate::run::{Fact, Harness, Run};
 use crate::store::Store;
-use crate::workspace::Error;
+use crate::workspace::{Error, refuse};
 
 pub struct Context<'a> {
     pub run: &'a Run,
@@ -44,7 +44,8 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
             ToolName::TASK => read::<Task>(call)?.run(context),
             ToolName::READ_RESULT => read::<ReadResult>(call)?.run(context),
             ToolName::READ_SKILL => read::<ReadSkill>(call)?.run(context),
-            _ => read::<Remember>(call)?.run(context).await,
+            ToolName::REMEMBER => read::<Remember>(call)?.run(context).await,
+            _ => refuse("this version of ratchetd does not have that tool"),
         }
     };
     match outcome.await {

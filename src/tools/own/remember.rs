@@ -12,7 +12,6 @@ use crate::workspace::{Error, refuse};
 
 /// Every entry in scope is in every prompt.
 const MOST_ENTRIES: usize = 30;
-const LONGEST_TEXT: usize = 500;
 const USUAL_DAYS: u16 = 90;
 const MOST_DAYS: u16 = 730;
 
@@ -46,8 +45,8 @@ impl Remember {
             return refuse(
                 "this thread holds text from outside the team, so it can write only the thread's own memory",
             );
-        } else if key.is_empty() || text.as_ref().is_some_and(|text| text.len() > LONGEST_TEXT) {
-            return refuse(format!("give a key, and a text of at most {LONGEST_TEXT} bytes"));
+        } else if key.is_empty() || text.as_ref().is_some_and(|text| text.len() > Memory::LONGEST_TEXT) {
+            return refuse(format!("give a key, and a text of at most {} bytes", Memory::LONGEST_TEXT));
         } else if run.request.is_dry {
             return Ok("Nothing is kept, because this is a dry run.".to_owned());
         }
@@ -71,7 +70,7 @@ impl Remember {
             scope,
             key,
             text,
-            expires: now + TimeDelta::days(self.days.unwrap_or(USUAL_DAYS).clamp(1, MOST_DAYS).into()),
+            expires_at: now + TimeDelta::days(self.days.unwrap_or(USUAL_DAYS).clamp(1, MOST_DAYS).into()),
             by: run.request.requester(),
             at: now,
             run: Some(run.id.clone()),
