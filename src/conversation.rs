@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+#[derive(Clone)]
 pub struct Prompt<'a> {
     pub system: &'a str,
     pub messages: Vec<Message<'a>>,
@@ -34,6 +36,7 @@ pub fn object_schema<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) ->
     json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 
+#[derive(Clone)]
 pub enum Message<'a> {
     User(Cow<'a, str>),
     /// From the user too.
@@ -85,7 +88,8 @@ pub struct ToolCall {
 pub struct ToolResult {
     pub call_id: Option<String>,
     pub tool: String,
-    pub output: String,
+    /// Shared between the journal's entry and the conversation.
+    pub output: Arc<str>,
     pub is_error: bool,
     /// The sources that it could not read whole, each with the reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -100,7 +104,7 @@ impl ToolResult {
         Self {
             call_id: call.id.clone(),
             tool: call.name.clone(),
-            output,
+            output: output.into(),
             is_error,
             gaps: Vec::new(),
             whole: None,
@@ -122,7 +126,7 @@ impl ToolResult {
     }
 
     pub fn in_full(&self) -> &str {
-        self.whole.as_ref().unwrap_or(&self.output)
+        self.whole.as_deref().unwrap_or(&self.output)
     }
 }
 

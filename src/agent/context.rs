@@ -133,6 +133,6 @@ pub fn shorten(result: &mut ToolResult, run: &Run, harness: &Harness) {
         && harness.has_tool(ToolName::ReadResult)
     {
         let beginning = result.page(run.results().count() + 1, 0, room);
-        result.whole = Some(std::mem::replace(&mut result.output, beginning));
+        result.whole = Some(std::mem::replace(&mut result.output, beginning.into()).to_string());
     }
 }

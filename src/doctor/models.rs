@@ -36,7 +36,7 @@ impl Doctor<'_> {
 }
 
 async fn ask(models: &Models, model: &ModelSettings, prompt: &Prompt<'_>) -> anyhow::Result<Reply> {
-    models.ask(model, prompt).await.map_err(|error| match error {
+    models.ask(model, prompt.clone()).await.map_err(|error| match error {
         model::Error::Fault(fault @ Fault::Permanent { .. }) => fault.into(),
         other => anyhow!("{other}. Check that it is served at {}, or change base_url.", model.base_url),
     })

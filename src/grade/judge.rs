@@ -66,7 +66,7 @@ impl Grader<'_> {
             };
         let ids: Vec<&str> = criteria.iter().map(|criterion| criterion.id.as_str()).collect();
         let prompt = prompt(self.run, self.rubric, criteria, judge, self.redactor, last_problem);
-        let reply = self.models.ask(judge, &prompt).await?;
+        let reply = self.models.ask(judge, prompt).await?;
         let answers = match reply.finish {
             Finish::Complete => verdict::parse(&reply.text, &ids),
             Finish::CutOff | Finish::Paused => Err("it was cut off".to_owned()),

@@ -47,7 +47,7 @@ impl Lab<'_> {
         self.afford().await?;
         let mut faults = 0;
         let reply = loop {
-            let fault = match self.models.ask(model, prompt).await {
+            let fault = match self.models.ask(model, prompt.clone()).await {
                 Ok(reply) => break (reply.text, reply.usage),
                 Err(model::Error::Fault(fault)) => fault.redacted(&self.redactor),
                 Err(full) => bail!("{full}; set its `context_tokens`, or use a larger one"),

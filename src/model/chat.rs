@@ -24,7 +24,7 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
             Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
             Message::Tool(result) => messages.push(match &result.call_id {
                 Some(id) => {
-                    Item::Said { role: "tool", tool_call_id: Some(id), content: result.output.as_str().into() }
+                    Item::Said { role: "tool", tool_call_id: Some(id), content: (&*result.output).into() }
                 }
                 None => wire::said("user", wire::result_as_text(result)),
             }),

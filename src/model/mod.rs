@@ -68,18 +68,19 @@ impl Models {
         })
     }
 
-    pub async fn ask(&self, model: &ModelSettings, prompt: &Prompt<'_>) -> Result<Reply, Error> {
+    pub async fn ask(&self, model: &ModelSettings, prompt: Prompt<'_>) -> Result<Reply, Error> {
         let Endpoint { settings, key, http } = self.endpoint(model)?;
         let (path, body): (&[&str], _) = match model.api {
-            Api::OpenaiChat => (&["chat", "completions"], chat::body(model, prompt)),
-            Api::OpenaiResponses => (&["responses"], responses::body(model, prompt)),
+            Api::OpenaiChat => (&["chat", "completions"], chat::body(model, &prompt)),
+            Api::OpenaiResponses => (&["responses"], responses::body(model, &prompt)),
             // Anthropic's own SDKs take the base without `/v1`, so people write it both ways.
             Api::Anthropic if settings.base_url.url().path().ends_with("/v1") => {
-                (&["messages"], anthropic::body(model, prompt))
+                (&["messages"], anthropic::body(model, &prompt))
             }
-            Api::Anthropic => (&["v1", "messages"], anthropic::body(model, prompt)),
+            Api::Anthropic => (&["v1", "messages"], anthropic::body(model, &prompt)),
         };
-        let sent_bytes = body.len();
+        // Of the prompt, only the tools are kept while the model takes its time.
+        let (sent_bytes, Prompt { tools, .. }) = (body.len(), prompt);
         let mut request = http.post(settings.base_url.join(path.iter().copied())).timeout(model.timeout);
         request = request.header(CONTENT_TYPE, "application/json").body(body);
         let (header, scheme) = match model.api {
@@ -96,7 +97,7 @@ impl Models {
         let response = net::send(&format!("the model {}", model.name), request).await?;
         let mut reply = read(model.api, &response).map_err(|failure| failure.classify(model, &response))?;
         if reply.calls.is_empty() && reply.finish == Finish::Complete {
-            reply.calls = text_calls::find(&reply.text, &prompt.tools);
+            reply.calls = text_calls::find(&reply.text, &tools);
         }
         if reply.usage.tokens() == 0 {
             reply.usage = Usage::estimate(sent_bytes, reply.raw.iter().map(|item| item.get().len()).sum());

@@ -356,7 +356,7 @@ impl Run {
     ) -> Phase {
         let (tool, asked) = (call.name.clone(), repeats::identity(call));
         match (tool.as_str(), result.is_error) {
-            (ToolName::TODO, false) => self.plan.clone_from(&result.output),
+            (ToolName::TODO, false) => self.plan = result.output.to_string(),
             (ToolName::UPDATE_STATE, false) => self.state = Some(call.text("content").unwrap_or_default()),
             (tool, false) if STRANGERS_WRITE.contains(&tool) => self.is_tainted = true,
             _ => {}

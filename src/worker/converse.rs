@@ -22,7 +22,7 @@ impl Worker {
         if let Some(limit) = limit.filter(|limit| context::is_near(*limit, &prompt)) {
             return Box::pin(self.summarise(model, &prompt, limit, None)).await;
         }
-        match self.models.ask(model, &prompt).await {
+        match self.models.ask(model, prompt.clone()).await {
             Err(Error::ContextFull) if context::can_shorten(&prompt) => {
                 let learnt = limit.unwrap_or(usize::MAX).min(context::tokens(&prompt)) / 10 * 9;
                 Box::pin(self.summarise(model, &prompt, learnt, Some(learnt))).await
@@ -39,7 +39,7 @@ impl Worker {
         mut learnt: Option<usize>,
     ) -> Result<Fact, Error> {
         for _ in 0..=MOST_HALVINGS {
-            match self.models.ask(model, &context::summarising(prompt, limit)).await {
+            match self.models.ask(model, context::summarising(prompt, limit)).await {
                 Err(Error::ContextFull) => (limit, learnt) = (limit / 2, Some(limit / 2)),
                 reply => {
                     let reply = reply?;

@@ -84,7 +84,7 @@ impl Worker {
                 (result.is_error, *changes) = (true, Default::default());
             }
             if let Some(output) = refusal.or(replacement) {
-                result.output = output;
+                result.output = output.into();
                 commands
                     .iter_mut()
                     .for_each(|record| (record.stdout_tail, record.stderr_tail) = Default::default());

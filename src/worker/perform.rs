@@ -69,7 +69,7 @@ impl Worker {
             Action::Authorize => self.authorize(run).await?,
             Action::Screen => {
                 let model = run.screener(harness).ok_or_else(out_of_place)?;
-                agent::intent::decision(&self.models.ask(model, &agent::intent::prompt(run)).await?)
+                agent::intent::decision(&self.models.ask(model, agent::intent::prompt(run)).await?)
             }
             Action::Attach(files) => {
                 let sees_images = harness.engine.is_none() && harness.model.iter().any(|model| model.images);
@@ -84,7 +84,7 @@ impl Worker {
             }
             Action::Draft => {
                 let model = run.screener(harness).ok_or_else(out_of_place)?;
-                agent::goal::draft(&self.models.ask(model, &agent::goal::prompt(run, &harness.system)).await?)
+                agent::goal::draft(&self.models.ask(model, agent::goal::prompt(run, &harness.system)).await?)
             }
             Action::Orient => Box::pin(self.orient(run, harness, kit)).await?,
             Action::Hook(point) => Box::pin(self.hook(*point, run, harness)).await,
