@@ -171,7 +171,8 @@ impl Comparison {
 
     pub fn summary(&self) -> String {
         let Self { overall: Tally { better, worse }, before, p_value, .. } = self;
-        format!("better on {better} and worse on {worse} of {} cases (p = {p_value:.3})", before.cases)
+        let chance = if *p_value < 0.001 { "p < 0.001".to_owned() } else { format!("p = {p_value:.3}") };
+        format!("better on {better} and worse on {worse} of {} cases ({chance})", before.cases)
     }
 
     /// Each measure, before and after.
