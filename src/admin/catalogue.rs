@@ -13,7 +13,7 @@ use crate::run::Status;
 use crate::store::{Error, Store};
 
 const KEEP_UP: Duration = Duration::from_secs(30);
-/// An index does not see runs being swept away, so it is made afresh after this many rounds: hourly.
+/// An index does not see runs being swept away, so it is made afresh after this many rounds at most: hourly.
 const ROUNDS: usize = 120;
 /// For each question that was counted.
 const COUNT_STANDS: Duration = Duration::from_millis(10);
@@ -94,8 +94,12 @@ impl Catalogue {
     pub async fn keep_up(&self, store: &Store) {
         loop {
             for _ in 0..ROUNDS {
-                self.current(store).await.ok();
+                let is_mostly_gone = async { self.current(store).await?.index.is_mostly_gone(store).await };
+                let is_due = is_mostly_gone.await.unwrap_or(false);
                 tokio::time::sleep(KEEP_UP).await;
+                if is_due {
+                    break;
+                }
             }
             if let Ok(fresh) = Index::of(store).await
                 && let Ok(mut contents) = self.current(store).await

@@ -104,6 +104,11 @@ impl Index {
         Ok(())
     }
 
+    /// Whether over half of it has been swept from the store.
+    pub async fn is_mostly_gone(&self, store: &Store) -> Result<bool, Error> {
+        Ok(self.runs.len() as u64 > 2 * store.inbox_size().await?)
+    }
+
     /// The requests that `filter` may want, newest first. Only its journal tells how an unended run stands.
     pub fn candidates(&self, filter: &Filter, before: Option<u64>) -> impl Iterator<Item = u64> {
         let thread = filter.thread_key();

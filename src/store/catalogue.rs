@@ -38,6 +38,11 @@ impl Store {
         self.0.events.last(&format!("ev.{thread}.{run}")).await
     }
 
+    /// No fewer than the requests that are stored.
+    pub async fn inbox_size(&self) -> Result<u64, Error> {
+        Ok(self.0.events.stream.get_info().await.map_err(Error::unavailable)?.state.messages)
+    }
+
     /// Those past `after`, and the sequence to go on from.
     pub async fn listings(&self, after: u64) -> Result<(Vec<Stored<Listing>>, u64), Error> {
         let read = |subject: &str, at, _: &[u8]| {

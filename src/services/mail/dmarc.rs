@@ -23,15 +23,18 @@ fn is_within(domain: &str, parent: &str) -> bool {
     domain == parent || (parent.contains('.') && domain.ends_with(&format!(".{parent}")))
 }
 
+/// What is taken out leaves a mark, so that the pieces around it cannot join into a word.
 fn without_comments_and_quotes(text: &str) -> String {
     let (mut plain, mut depth, mut is_quoted, mut letters) = (String::new(), 0usize, false, text.chars());
     while let Some(letter) = letters.next() {
+        if depth == 0 && !is_quoted {
+            plain.push(if letter == '(' { ' ' } else { letter });
+        }
         match letter {
             '\\' => drop(letters.next()),
             '"' if depth == 0 => is_quoted = !is_quoted,
             '(' if !is_quoted => depth += 1,
             ')' if !is_quoted => depth = depth.saturating_sub(1),
-            _ if depth == 0 && !is_quoted => plain.push(letter),
             _ => {}
         }
     }
@@ -55,6 +58,11 @@ mod tests {
             "mx.test; spf=pass smtp.mailfrom=\"; dmarc=pass \"@evil.test",
             "mx.test; spf=pass (of; dmarc=pass ) smtp.helo=dmarc=pass",
             "mx.test; spf=none smtp.helo=x;dmarc=pass; dmarc=fail",
+            "mx.test; dmarc=pa)ss",
+            "mx.test; dmarc=pa(x)ss",
+            "mx.test; dmarc=pa\"x\"ss",
+            "mx.test; dmarc=pa\\xss",
+            "mx.test; dmarc=pass header.from=ac(x)me.test",
             "",
         ] {
             assert!(!passes(forged), "{forged}");
