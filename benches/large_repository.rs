@@ -37,7 +37,13 @@ async fn main() {
     }
 }
 
-async fn measure(world: &mut World, server: &nats::Server, files: usize, kind: &str, first_thread: u32) {
+async fn measure(
+    world: &mut World,
+    server: &nats::Server,
+    files: usize,
+    kind: &str,
+    first_thread: u32,
+) {
     world.start().await;
     world.model.script([reads("pages/0/0.md"), says("Done.")]);
     let mut times = Vec::new();
@@ -47,7 +53,9 @@ async fn measure(world: &mut World, server: &nats::Server, files: usize, kind: &
     let cold = times.remove(0);
     times.sort();
 
-    world.model.script([runs("echo More. >> pages/0/0.md"), says("Done.")]);
+    world
+        .model
+        .script([runs("echo More. >> pages/0/0.md"), says("Done.")]);
     let before = journal_bytes(server).await;
     let command = until_first_result(world, first_thread + WARM_RUNS + 1).await;
     let stored = journal_bytes(server).await - before;
@@ -70,5 +78,9 @@ async fn until_first_result(world: &World, thread: u32) -> Duration {
 async fn journal_bytes(server: &nats::Server) -> u64 {
     let holds_runs = |name: &str| name.starts_with("JOURNAL") || name.starts_with("OBJ_");
     let streams: Vec<_> = server.jetstream.streams().try_collect().await.unwrap();
-    streams.iter().filter(|stream| holds_runs(&stream.config.name)).map(|stream| stream.state.bytes).sum()
+    streams
+        .iter()
+        .filter(|stream| holds_runs(&stream.config.name))
+        .map(|stream| stream.state.bytes)
+        .sum()
 }

@@ -22,9 +22,13 @@ async fn main() {
     let mut world = World::new().await;
     world.configure("worker = { lease = '30s', concurrency = 64 }");
     world.agent("model = 'main'");
-    world
-        .model
-        .acts(|asked| if asked.last_said() == "task 7" { fails(400, json!("no")) } else { says("Done.") });
+    world.model.acts(|asked| {
+        if asked.last_said() == "task 7" {
+            fails(400, json!("no"))
+        } else {
+            says("Done.")
+        }
+    });
     let admin = &Admin::start(&mut world).await;
     let submit = async |number| {
         let task = json!({ "agent": "docs", "task": format!("task {number}") });
@@ -40,7 +44,11 @@ async fn main() {
     stream::iter(0..runs).for_each_concurrent(32, submit).await;
     let ended = async || {
         let days = admin.get("/api/overview").await["days"].take();
-        days.as_array().unwrap().iter().map(|day| day["runs"].as_u64().unwrap()).sum::<u64>()
+        days.as_array()
+            .unwrap()
+            .iter()
+            .map(|day| day["runs"].as_u64().unwrap())
+            .sum::<u64>()
     };
     while ended().await < runs.into() {
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -71,7 +79,11 @@ async fn main() {
             times.push(began.elapsed());
         }
         times.sort();
-        println!("{path}: median {:.1?}, worst {:.1?}", times[TRIES / 2], times[TRIES - 1]);
+        println!(
+            "{path}: median {:.1?}, worst {:.1?}",
+            times[TRIES / 2],
+            times[TRIES - 1]
+        );
     }
     for command in [&["runs", "list"][..], &["runs", "list", "--status", "dead"]] {
         let began = Instant::now();

@@ -47,9 +47,14 @@ impl Activity {
     }
 
     pub fn list(&self, run: &RunId, step: &str) -> Listed<'_> {
-        self.state()
-            .steps
-            .insert(run.clone(), Working { run: run.clone(), step: step.to_owned(), since: Utc::now() });
+        self.state().steps.insert(
+            run.clone(),
+            Working {
+                run: run.clone(),
+                step: step.to_owned(),
+                since: Utc::now(),
+            },
+        );
         Listed(self, run.clone())
     }
 
@@ -59,14 +64,27 @@ impl Activity {
 
     /// The same again only raises a count, so that a flood of one kind pushes nothing else out.
     pub fn pass_over(&self, source: &str, place: &str, agent: Option<&str>, reason: &str) {
-        let (place, reason, recent) =
-            (excerpt(place, 200), excerpt(reason, 300), &mut self.state().passed_over);
+        let (place, reason, recent) = (
+            excerpt(place, 200),
+            excerpt(reason, 300),
+            &mut self.state().passed_over,
+        );
         let is_same = |event: &PassedOver| {
-            (&*event.source, &event.place, event.agent.as_deref(), &event.reason)
-                == (source, &place, agent, &reason)
+            (
+                &*event.source,
+                &event.place,
+                event.agent.as_deref(),
+                &event.reason,
+            ) == (source, &place, agent, &reason)
         };
-        let earlier = recent.iter().position(is_same).and_then(|index| recent.remove(index));
-        let (count, agent) = (earlier.map_or(0, |event| event.count) + 1, agent.map(str::to_owned));
+        let earlier = recent
+            .iter()
+            .position(is_same)
+            .and_then(|index| recent.remove(index));
+        let (count, agent) = (
+            earlier.map_or(0, |event| event.count) + 1,
+            agent.map(str::to_owned),
+        );
         recent.push_front(PassedOver {
             at: Utc::now(),
             source: source.to_owned(),
@@ -87,7 +105,11 @@ impl Activity {
     }
 
     pub fn counted(&self, name: &'static str, label: &'static str) -> u64 {
-        self.state().counters.get(&(name, label)).copied().unwrap_or(0)
+        self.state()
+            .counters
+            .get(&(name, label))
+            .copied()
+            .unwrap_or(0)
     }
 
     /// A trouble that lasts until it is cleared. It replaces any earlier one of this kind.
@@ -103,15 +125,21 @@ impl Activity {
     /// Something that happened once.
     pub fn note(&self, kind: &'static str, text: String) {
         tracing::warn!("{text}");
-        self.state().warnings.insert(kind.to_owned(), (Some(Utc::now()), text));
+        self.state()
+            .warnings
+            .insert(kind.to_owned(), (Some(Utc::now()), text));
     }
 
     /// Those that last, and the notes that were made `within` this time.
     pub fn warnings(&self, within: Duration) -> Troubles {
         let state = self.state();
-        let recent =
-            state.warnings.iter().filter(|(_, (at, _))| at.is_none_or(|at| at + within > Utc::now()));
-        recent.map(|(kind, (_, text))| (kind.clone(), text.clone())).collect()
+        let recent = state
+            .warnings
+            .iter()
+            .filter(|(_, (at, _))| at.is_none_or(|at| at + within > Utc::now()));
+        recent
+            .map(|(kind, (_, text))| (kind.clone(), text.clone()))
+            .collect()
     }
 }
 

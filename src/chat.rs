@@ -22,7 +22,11 @@ static ITEM: LazyLock<Regex> = LazyLock::new(|| {
 pub enum Order {
     Stop,
     Status,
-    Decide { question: Option<QuestionId>, approves: bool, note: String },
+    Decide {
+        question: Option<QuestionId>,
+        approves: bool,
+        note: String,
+    },
 }
 
 /// An order as it is stored, for a worker to vet and carry out.
@@ -37,8 +41,14 @@ pub struct Ordered {
 
 /// Its first word in lower case and without markup, and the rest.
 fn first_word(text: &str) -> (String, &str) {
-    let (word, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
-    (word.trim_matches(|c| "*_`.,:!".contains(c)).to_lowercase(), rest.trim())
+    let (word, rest) = text
+        .trim()
+        .split_once(char::is_whitespace)
+        .unwrap_or((text.trim(), ""));
+    (
+        word.trim_matches(|c| "*_`.,:!".contains(c)).to_lowercase(),
+        rest.trim(),
+    )
 }
 
 fn without_command(text: &str) -> &str {
@@ -61,13 +71,19 @@ impl Order {
         let (id, after_id) = first_word(rest);
         let question = QuestionId::parse(&id);
         // "Approve only after QA has looked" is no approval.
-        let has_colon =
-            without_command(text).split_whitespace().next().is_some_and(|word| word.contains(':'));
+        let has_colon = without_command(text)
+            .split_whitespace()
+            .next()
+            .is_some_and(|word| word.contains(':'));
         if approves && question.is_none() && !rest.is_empty() && !has_colon {
             return None;
         }
         let note = if question.is_some() { after_id } else { rest }.to_owned();
-        Some(Self::Decide { question, approves, note })
+        Some(Self::Decide {
+            question,
+            approves,
+            note,
+        })
     }
 }
 
@@ -98,7 +114,10 @@ impl Goal {
             _ if word == "/goal" => Self::Draft(rest.to_owned()),
             (_, Ok(criteria)) => {
                 let task = join(rest.lines().filter(|line| !ITEM.is_match(line)), "\n");
-                Self::Set { criteria, task: task.trim().to_owned() }
+                Self::Set {
+                    criteria,
+                    task: task.trim().to_owned(),
+                }
             }
             (_, Err(why)) => Self::Unusable(why),
         })
@@ -107,8 +126,10 @@ impl Goal {
 
 /// The items of a numbered or bulleted list.
 pub fn list(text: &str) -> Result<Vec<String>, String> {
-    let items: Vec<_> =
-        text.lines().filter_map(|line| Some(ITEM.captures(line)?[1].trim().to_owned())).collect();
+    let items: Vec<_> = text
+        .lines()
+        .filter_map(|line| Some(ITEM.captures(line)?[1].trim().to_owned()))
+        .collect();
     let first_number = text
         .lines()
         .find(|line| ITEM.is_match(line))
@@ -117,19 +138,26 @@ pub fn list(text: &str) -> Result<Vec<String>, String> {
         _ if first_number.is_some_and(|number| number != 1) => {
             Err("Give the whole list, starting at 1.".to_owned())
         }
-        0 => {
-            Err("I found no list. Put each criterion on a line of its own, after a dash or a number."
-                .to_owned())
-        }
+        0 => Err(
+            "I found no list. Put each criterion on a line of its own, after a dash or a number."
+                .to_owned(),
+        ),
         1..=MOST_GOALS if items.iter().all(|item| item.len() <= LONGEST_GOAL) => Ok(items),
-        _ => Err(format!("Give at most {MOST_GOALS} criteria, each of at most {LONGEST_GOAL} bytes.")),
+        _ => Err(format!(
+            "Give at most {MOST_GOALS} criteria, each of at most {LONGEST_GOAL} bytes."
+        )),
     }
 }
 
 /// `Some` if `text` is a plain yes or no.
 pub fn assent(text: &str) -> Option<bool> {
-    match (first_word(without_command(text)).0.as_str(), first_word(without_command(text)).1) {
-        ("yes" | "y" | "ok" | "okay" | "accept" | "accepted" | "approve" | "lgtm" | "go", "") => Some(true),
+    match (
+        first_word(without_command(text)).0.as_str(),
+        first_word(without_command(text)).1,
+    ) {
+        ("yes" | "y" | "ok" | "okay" | "accept" | "accepted" | "approve" | "lgtm" | "go", "") => {
+            Some(true)
+        }
         ("no" | "n" | "reject", "") => Some(false),
         _ => None,
     }
@@ -141,7 +169,13 @@ mod tests {
 
     #[test]
     fn an_order_is_its_word_alone_however_it_is_typed() {
-        for text in ["stop", " STOP! ", "*Cancel*", "/ratchet stop", "/Ratchet  stop.\r\n"] {
+        for text in [
+            "stop",
+            " STOP! ",
+            "*Cancel*",
+            "/ratchet stop",
+            "/Ratchet  stop.\r\n",
+        ] {
             assert_eq!(Order::parse(text), Some(Order::Stop), "{text}");
         }
         for text in [
@@ -154,8 +188,11 @@ mod tests {
         ] {
             assert_eq!(Order::parse(text), None, "{text}");
         }
-        let rejection =
-            Order::Decide { question: None, approves: false, note: "use staging\nfirst".to_owned() };
+        let rejection = Order::Decide {
+            question: None,
+            approves: false,
+            note: "use staging\nfirst".to_owned(),
+        };
         assert_eq!(Order::parse("Reject: use staging\nfirst"), Some(rejection));
     }
 
@@ -164,9 +201,18 @@ mod tests {
         let criteria = ["One", "Two", "Three", "Four"].map(str::to_owned).to_vec();
         assert_eq!(
             Goal::parse("/Rubric Fix the page.\r\n- One\r\n2) Two\r\n\u{2022} Three\r\n* [ ] Four"),
-            Some(Goal::Set { criteria, task: "Fix the page.".to_owned() })
+            Some(Goal::Set {
+                criteria,
+                task: "Fix the page.".to_owned()
+            })
         );
-        assert!(matches!(Goal::parse(&format!("/rubric{}", "\n- a".repeat(13))), Some(Goal::Unusable(_))));
-        assert_eq!((Goal::parse("/goal"), Goal::parse("/goals")), (Some(Goal::Show), None));
+        assert!(matches!(
+            Goal::parse(&format!("/rubric{}", "\n- a".repeat(13))),
+            Some(Goal::Unusable(_))
+        ));
+        assert_eq!(
+            (Goal::parse("/goal"), Goal::parse("/goals")),
+            (Some(Goal::Show), None)
+        );
     }
 }

@@ -31,7 +31,10 @@ impl<'a> Prompt<'a> {
 
 /// The schema of an object that has all of these members and no other, which is all that vendors' strict modes take.
 pub fn object_schema<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
-    let properties: Map<_, _> = members.into_iter().map(|(name, schema)| (name.to_owned(), schema)).collect();
+    let properties: Map<_, _> = members
+        .into_iter()
+        .map(|(name, schema)| (name.to_owned(), schema))
+        .collect();
     let required = Vec::from_iter(properties.keys());
     json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
@@ -114,8 +117,10 @@ impl ToolResult {
     /// Up to `room` bytes from `offset`, and how to go on. It is the run's result with this `number`.
     pub fn page(&self, number: usize, offset: usize, room: usize) -> String {
         let whole = self.in_full();
-        let (start, end) =
-            (whole.floor_char_boundary(offset), whole.floor_char_boundary(offset.saturating_add(room)));
+        let (start, end) = (
+            whole.floor_char_boundary(offset),
+            whole.floor_char_boundary(offset.saturating_add(room)),
+        );
         let rest = (end < whole.len()).then(|| {
             format!(
                 "\n[{end} of {} bytes; go on with read_result, number {number}, offset {end}]",
@@ -182,7 +187,12 @@ impl Usage {
     /// By a rough rule, for when no counts were reported, so that a limit on tokens still binds.
     pub fn estimate(bytes_read: usize, bytes_written: usize) -> Self {
         let [input, output] = [bytes_read, bytes_written].map(|bytes| bytes.div_ceil(4) as u64);
-        Self { input, output, estimated: true, ..Self::default() }
+        Self {
+            input,
+            output,
+            estimated: true,
+            ..Self::default()
+        }
     }
 
     pub fn tokens(&self) -> u64 {

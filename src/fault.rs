@@ -14,11 +14,16 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    pub const USUAL: Self = Self { first: Duration::from_secs(1), longest: Duration::from_secs(300) };
+    pub const USUAL: Self = Self {
+        first: Duration::from_secs(1),
+        longest: Duration::from_secs(300),
+    };
 
     /// The one that follows `earlier` faults in a row.
     pub fn after(&self, earlier: u32) -> Duration {
-        self.first.saturating_mul(2u32.saturating_pow(earlier)).min(self.longest)
+        self.first
+            .saturating_mul(2u32.saturating_pow(earlier))
+            .min(self.longest)
     }
 }
 
@@ -44,17 +49,23 @@ pub struct Diagnosis {
 
 impl Fault {
     pub fn passing(cause: impl Into<String>) -> Self {
-        Self::Passing { cause: cause.into() }
+        Self::Passing {
+            cause: cause.into(),
+        }
     }
 
     pub fn permanent(cause: impl Into<String>, cure: impl Into<String>) -> Self {
-        Self::Permanent { cause: cause.into(), cure: cure.into() }
+        Self::Permanent {
+            cause: cause.into(),
+            cure: cure.into(),
+        }
     }
 
     /// A service's complaint can quote the key that it was sent.
     pub fn redacted(mut self, redactor: &Redactor) -> Self {
-        let (Self::Throttled { cause, .. } | Self::Passing { cause } | Self::Permanent { cause, .. }) =
-            &mut self;
+        let (Self::Throttled { cause, .. }
+        | Self::Passing { cause }
+        | Self::Permanent { cause, .. }) = &mut self;
         *cause = redactor.redact(cause);
         self
     }
@@ -69,11 +80,19 @@ impl Fault {
     }
 
     /// How long to wait after `earlier` faults in a row, or why not to try again. `jitter` is in `0..1`.
-    pub fn retry_in(&self, earlier: u32, max_retries: u32, jitter: f64) -> Result<Duration, Diagnosis> {
+    pub fn retry_in(
+        &self,
+        earlier: u32,
+        max_retries: u32,
+        jitter: f64,
+    ) -> Result<Duration, Diagnosis> {
         let cause = match self {
             Self::Throttled { cause, .. } | Self::Passing { cause } => cause,
             Self::Permanent { cause, cure } => {
-                return Err(Diagnosis { cause: cause.clone(), cure: cure.clone() });
+                return Err(Diagnosis {
+                    cause: cause.clone(),
+                    cure: cure.clone(),
+                });
             }
         };
         if earlier >= max_retries {
@@ -82,7 +101,8 @@ impl Fault {
                     "{cause} (given up after {earlier} {})",
                     if earlier == 1 { "retry" } else { "retries" }
                 ),
-                cure: "Check that the service is up and can be reached from this machine.".to_owned(),
+                cure: "Check that the service is up and can be reached from this machine."
+                    .to_owned(),
             });
         }
         let backoff = Backoff::USUAL.after(earlier);
@@ -96,15 +116,34 @@ mod tests {
 
     #[test]
     fn delays_grow_to_a_cap_and_then_give_up() {
-        let delay = |earlier| Fault::passing("down").retry_in(earlier, 100, 0.0).map(|wait| wait.as_secs());
-        assert_eq!([0, 1, 2, 8, 9, 99].map(delay), [1, 2, 4, 256, 300, 300].map(Ok));
-        assert_eq!(delay(100).unwrap_err().cause, "down (given up after 100 retries)");
+        let delay = |earlier| {
+            Fault::passing("down")
+                .retry_in(earlier, 100, 0.0)
+                .map(|wait| wait.as_secs())
+        };
+        assert_eq!(
+            [0, 1, 2, 8, 9, 99].map(delay),
+            [1, 2, 4, 256, 300, 300].map(Ok)
+        );
+        assert_eq!(
+            delay(100).unwrap_err().cause,
+            "down (given up after 100 retries)"
+        );
     }
 
     #[test]
     fn a_requested_wait_is_never_cut_short_by_jitter() {
-        let throttled = |wait| Fault::Throttled { cause: String::new(), wait };
-        assert_eq!(throttled(Duration::from_secs(7)).retry_in(0, 5, 1.0), Ok(Duration::from_millis(7250)));
-        assert_eq!(throttled(Duration::MAX).retry_in(0, 5, 0.0), Ok(LONGEST_REQUESTED_DELAY));
+        let throttled = |wait| Fault::Throttled {
+            cause: String::new(),
+            wait,
+        };
+        assert_eq!(
+            throttled(Duration::from_secs(7)).retry_in(0, 5, 1.0),
+            Ok(Duration::from_millis(7250))
+        );
+        assert_eq!(
+            throttled(Duration::MAX).retry_in(0, 5, 0.0),
+            Ok(LONGEST_REQUESTED_DELAY)
+        );
     }
 }

@@ -28,7 +28,10 @@ mod seeded {
     ];
 
     pub fn fuzz(seeds: &[impl AsRef<[u8]>], target: fn(&[u8])) {
-        let (seeds, mut random) = (Vec::from_iter(seeds.iter().map(AsRef::as_ref)), Rng::with_seed(1));
+        let (seeds, mut random) = (
+            Vec::from_iter(seeds.iter().map(AsRef::as_ref)),
+            Rng::with_seed(1),
+        );
         let mutants = (0..MUTATIONS).map(|_| mutant(&seeds, &mut random));
         for input in seeds.iter().map(|seed| seed.to_vec()).chain(mutants) {
             let survived = std::panic::catch_unwind(|| target(&input)).is_ok();
@@ -68,13 +71,21 @@ mod guided {
     static TARGET: OnceLock<fn(&[u8])> = OnceLock::new();
 
     unsafe extern "C" {
-        fn LLVMFuzzerRunDriver(argc: *mut c_int, argv: *mut *const *const c_char, call: Callback) -> c_int;
+        fn LLVMFuzzerRunDriver(
+            argc: *mut c_int,
+            argv: *mut *const *const c_char,
+            call: Callback,
+        ) -> c_int;
     }
 
     /// A panic cannot leave this function, so it aborts, and libFuzzer saves the input.
     extern "C" fn try_one(data: *const u8, size: usize) -> c_int {
         // SAFETY: libFuzzer lends `size` bytes for the length of the call.
-        TARGET.wait()(if size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data, size) } });
+        TARGET.wait()(if size == 0 {
+            &[]
+        } else {
+            unsafe { std::slice::from_raw_parts(data, size) }
+        });
         0
     }
 
@@ -86,12 +97,20 @@ mod guided {
         }
         TARGET.set(target).unwrap();
         let options = std::env::var("FUZZ_OPTIONS").unwrap();
-        let words = ["fuzz", corpus.to_str().unwrap()].into_iter().chain(options.split_whitespace());
+        let words = ["fuzz", corpus.to_str().unwrap()]
+            .into_iter()
+            .chain(options.split_whitespace());
         let words: Vec<_> = words.map(|word| CString::new(word).unwrap()).collect();
-        let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+        let pointers: Vec<_> = words
+            .iter()
+            .map(|word| word.as_ptr())
+            .chain([std::ptr::null()])
+            .collect();
         // SAFETY: these are a C `main`'s arguments, and they outlive the call.
         assert_eq!(
-            unsafe { LLVMFuzzerRunDriver(&mut (words.len() as c_int), &mut pointers.as_ptr(), try_one) },
+            unsafe {
+                LLVMFuzzerRunDriver(&mut (words.len() as c_int), &mut pointers.as_ptr(), try_one)
+            },
             0
         );
     }

@@ -109,7 +109,10 @@ impl ThreadId {
     }
 
     pub fn key(&self) -> ThreadKey {
-        ThreadKey { agent: self.agent().to_owned(), hash: digest(&[&self.0]) }
+        ThreadKey {
+            agent: self.agent().to_owned(),
+            hash: digest(&[&self.0]),
+        }
     }
 }
 
@@ -124,13 +127,18 @@ impl RunId {
 
     /// For chance that must fall the same way on every daemon.
     pub fn seed(&self) -> u64 {
-        self.0.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or_default()
+        self.0
+            .get(..16)
+            .and_then(|hex| u64::from_str_radix(hex, 16).ok())
+            .unwrap_or_default()
     }
 
     /// Reads an ID that a person typed. Anything else could act as a wildcard in a subject.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim().to_ascii_lowercase();
-        hex::decode(&text).is_ok_and(|bytes| bytes.len() == DIGEST_BYTES).then_some(Self(text))
+        hex::decode(&text)
+            .is_ok_and(|bytes| bytes.len() == DIGEST_BYTES)
+            .then_some(Self(text))
     }
 }
 
@@ -177,7 +185,10 @@ impl ThreadKey {
     /// From `<kind>.<agent>.<hash>.…`
     pub fn in_subject(subject: &str) -> Option<Self> {
         let mut tokens = subject.split('.').skip(1).map(str::to_owned);
-        Some(Self { agent: tokens.next()?, hash: tokens.next()? })
+        Some(Self {
+            agent: tokens.next()?,
+            hash: tokens.next()?,
+        })
     }
 }
 
@@ -198,8 +209,14 @@ mod tests {
 
     #[test]
     fn a_typed_run_id_is_never_a_wildcard() {
-        let id = RunId::new("docs", &EventId::new("slack", "message", format_args!("C1/1.0")));
-        assert_eq!(RunId::parse(&format!(" {} ", id.0.to_uppercase())), Some(id));
+        let id = RunId::new(
+            "docs",
+            &EventId::new("slack", "message", format_args!("C1/1.0")),
+        );
+        assert_eq!(
+            RunId::parse(&format!(" {} ", id.0.to_uppercase())),
+            Some(id)
+        );
         for text in ["*", ">", "", "a.b", "0123"] {
             assert_eq!(RunId::parse(text), None);
         }

@@ -4,7 +4,9 @@
 //! modules are listed from the top layer down, and each imports only from the layers below it.
 
 #[cfg(not(target_os = "linux"))]
-compile_error!("ratchetd runs on Linux only: it relies on the kernel to end its child processes with it");
+compile_error!(
+    "ratchetd runs on Linux only: it relies on the kernel to end its child processes with it"
+);
 
 mod cli;
 
@@ -85,10 +87,19 @@ mod tests {
         );
         let groups = include_str!("lib.rs").split("\n\n");
         let layers: Vec<Vec<_>> = groups
-            .map(|group| declared.captures_iter(group).map(|found| found[1].to_owned()).collect())
+            .map(|group| {
+                declared
+                    .captures_iter(group)
+                    .map(|found| found[1].to_owned())
+                    .collect()
+            })
             .filter(|layer: &Vec<_>| !layer.is_empty())
             .collect();
-        let depth = |module: &str| layers.iter().position(|layer| layer.iter().any(|its| its == module));
+        let depth = |module: &str| {
+            layers
+                .iter()
+                .position(|layer| layer.iter().any(|its| its == module))
+        };
         let (root, mut imports) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), 0);
         for file in ignore::Walk::new(&root)
             .flatten()
@@ -96,12 +107,20 @@ mod tests {
         {
             let path = file.path().strip_prefix(&root).unwrap().with_extension("");
             let own = path.iter().next().unwrap().to_str().unwrap();
-            let (Some(own_depth), text) = (depth(own), std::fs::read_to_string(file.path()).unwrap()) else {
+            let (Some(own_depth), text) =
+                (depth(own), std::fs::read_to_string(file.path()).unwrap())
+            else {
                 continue;
             };
             for found in named.captures_iter(&text) {
-                for used in found[1].split(['{', '}', ',']).map(str::trim).filter(|used| *used != own) {
-                    let Some(its_depth) = depth(used) else { continue };
+                for used in found[1]
+                    .split(['{', '}', ','])
+                    .map(str::trim)
+                    .filter(|used| *used != own)
+                {
+                    let Some(its_depth) = depth(used) else {
+                        continue;
+                    };
                     assert!(
                         its_depth > own_depth || its_depth == layers.len() - 1,
                         "{} imports {used}",

@@ -19,7 +19,8 @@ pub struct Shutdown {
 impl Shutdown {
     /// For a task that can be dropped at any point.
     pub fn spawn_until_stop(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task));
+        self.tasks
+            .spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
     /// Gives the tasks until `impatience` to finish, and then a moment to record where they stopped.
@@ -30,6 +31,8 @@ impl Shutdown {
             () = self.tasks.wait() => return,
             () = impatience => self.abandon.cancel(),
         }
-        tokio::time::timeout(LAST_WORDS, self.tasks.wait()).await.ok();
+        tokio::time::timeout(LAST_WORDS, self.tasks.wait())
+            .await
+            .ok();
     }
 }

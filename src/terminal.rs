@@ -19,7 +19,10 @@ impl Terminal {
     }
 
     pub fn say(&self, text: impl AsRef<str>) {
-        write(std::io::stdout(), &(inert(&self.redactor.redact(text.as_ref())) + "\n"));
+        write(
+            std::io::stdout(),
+            &(inert(&self.redactor.redact(text.as_ref())) + "\n"),
+        );
     }
 
     /// A line that starts with `label`, in green or red where colour is wanted.
@@ -30,12 +33,18 @@ impl Terminal {
             true => format!("\u{1b}[{}m{label}\u{1b}[0m", if is_good { 32 } else { 31 }),
             false => label.to_owned(),
         };
-        write(std::io::stdout(), &format!("{label}{}\n", inert(&self.redactor.redact(rest))));
+        write(
+            std::io::stdout(),
+            &format!("{label}{}\n", inert(&self.redactor.redact(rest))),
+        );
     }
 
     /// Progress and errors, which stay out of a pipe.
     pub fn remark(&self, text: impl AsRef<str>) {
-        write(std::io::stderr(), &(inert(&self.redactor.redact(text.as_ref())) + "\n"));
+        write(
+            std::io::stderr(),
+            &(inert(&self.redactor.redact(text.as_ref())) + "\n"),
+        );
     }
 
     pub fn warn(&self, text: impl Display) {
@@ -59,20 +68,37 @@ impl Terminal {
         let patch = self.redactor.mask(patch);
         write(
             std::io::stdout(),
-            &if std::io::stdout().is_terminal() { inert(&patch) } else { patch.into_owned() },
+            &if std::io::stdout().is_terminal() {
+                inert(&patch)
+            } else {
+                patch.into_owned()
+            },
         );
     }
 
     /// An answer, which may well document a `password=`.
     pub fn answer(&self, answer: &str) {
-        write(std::io::stdout(), &(inert(&self.redactor.mask(answer)) + "\n"));
+        write(
+            std::io::stdout(),
+            &(inert(&self.redactor.mask(answer)) + "\n"),
+        );
     }
 
     /// Columns as wide as their widest cell.
-    pub fn table<const N: usize>(&self, heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-        let rows: Vec<[String; N]> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
+    pub fn table<const N: usize>(
+        &self,
+        heading: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
+        let rows: Vec<[String; N]> = [heading.map(str::to_owned)]
+            .into_iter()
+            .chain(rows)
+            .collect();
         let widths: [usize; N] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+            rows.iter()
+                .map(|row| row[column].chars().count())
+                .max()
+                .unwrap_or(0)
         });
         for row in rows {
             self.say(

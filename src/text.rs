@@ -20,7 +20,11 @@ pub fn tail(text: &str, limit: usize) -> Cow<'_, str> {
 
 /// `text` on one line, clipped.
 pub fn excerpt(text: &str, limit: usize) -> String {
-    clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), limit).into_owned()
+    clip(
+        &text.split_whitespace().collect::<Vec<_>>().join(" "),
+        limit,
+    )
+    .into_owned()
 }
 
 /// `1 attempt`, `2 attempts`.
@@ -30,35 +34,60 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// The sum of those that are counts.
 pub fn add_up(found: &[String]) -> u64 {
-    found.iter().filter_map(|number| number.trim().parse::<u32>().ok()).map(u64::from).sum()
+    found
+        .iter()
+        .filter_map(|number| number.trim().parse::<u32>().ok())
+        .map(u64::from)
+        .sum()
 }
 
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// A plain variant's name, as JSON and the configuration write it.
 pub fn name_of(variant: &impl serde::Serialize) -> String {
-    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+    serde_json::json!(variant)
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// The content of the code fence that makes up all of `text`, or else `text`. Models wrap JSON this way.
 pub fn unfenced(text: &str) -> &str {
     let text = text.trim();
-    let inner = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    inner.map_or(text, |inner| inner.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim())
+    let inner = text
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```"));
+    inner.map_or(text, |inner| {
+        inner
+            .trim_start_matches(|c: char| c.is_ascii_alphabetic())
+            .trim()
+    })
 }
 
 /// A Markdown list, from 1.
 pub fn numbered(items: &[String]) -> String {
-    join((1..).zip(items).map(|(number, item)| format!("{number}. {item}")), "\n")
+    join(
+        (1..)
+            .zip(items)
+            .map(|(number, item)| format!("{number}. {item}")),
+        "\n",
+    )
 }
 
 /// `text` as a code block, whatever backticks it holds.
 pub fn fenced(language: &str, text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}{language}\n{text}{}{fence}", if text.ends_with('\n') { "" } else { "\n" })
+    format!(
+        "{fence}{language}\n{text}{}{fence}",
+        if text.ends_with('\n') { "" } else { "\n" }
+    )
 }
 
 #[cfg(test)]

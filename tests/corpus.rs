@@ -14,16 +14,22 @@ use support::model::{Answer, Fake, says};
 use support::{AGENT, World, github, text};
 
 fn corpus(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("RATCHETD_CORPUS").expect("RATCHETD_CORPUS names the corpus")).join(path)
+    PathBuf::from(std::env::var_os("RATCHETD_CORPUS").expect("RATCHETD_CORPUS names the corpus"))
+        .join(path)
 }
 
 /// Each file's name and content.
 fn files(folder: &str) -> Vec<(String, String)> {
     let read = |file: std::fs::DirEntry| {
-        (file.file_name().into_string().unwrap(), std::fs::read_to_string(file.path()).unwrap())
+        (
+            file.file_name().into_string().unwrap(),
+            std::fs::read_to_string(file.path()).unwrap(),
+        )
     };
-    let mut files: Vec<_> =
-        std::fs::read_dir(corpus(folder)).unwrap().map(|file| read(file.unwrap())).collect();
+    let mut files: Vec<_> = std::fs::read_dir(corpus(folder))
+        .unwrap()
+        .map(|file| read(file.unwrap()))
+        .collect();
     files.sort();
     assert!(!files.is_empty());
     files
@@ -32,8 +38,10 @@ fn files(folder: &str) -> Vec<(String, String)> {
 #[tokio::test]
 #[ignore = "needs RATCHETD_CORPUS"]
 async fn published_signatures_verify() {
-    let vectors: Value =
-        std::fs::read_to_string(corpus("payloads/signatures.json")).unwrap().parse().unwrap();
+    let vectors: Value = std::fs::read_to_string(corpus("payloads/signatures.json"))
+        .unwrap()
+        .parse()
+        .unwrap();
     let (slack, github) = (&vectors["slack"], &vectors["github"]);
     let mut world = World::new().await;
     world.configure(&format!(
@@ -47,15 +55,38 @@ async fn published_signatures_verify() {
         ("X-Slack-Signature", text(&slack["signature"])),
     ];
     assert_has!(
-        world.post("/hooks/slack", &headers, text(&slack["body"])).await.1,
+        world
+            .post("/hooks/slack", &headers, text(&slack["body"]))
+            .await
+            .1,
         "the signature is right, but its timestamp"
     );
-    assert_has!(world.post("/hooks/slack", &headers, text(&slack["body"]) + " ").await.1, "does not match");
+    assert_has!(
+        world
+            .post("/hooks/slack", &headers, text(&slack["body"]) + " ")
+            .await
+            .1,
+        "does not match"
+    );
     // Its body is not JSON, so 400 shows that the signature passed.
-    let headers =
-        [("X-GitHub-Event", "ping".to_owned()), ("X-Hub-Signature-256", text(&github["signature"]))];
-    assert_eq!(world.post("/hooks/github", &headers, text(&github["body"])).await.0, 400);
-    assert_eq!(world.post("/hooks/github", &headers, text(&github["body"]) + " ").await.0, 401);
+    let headers = [
+        ("X-GitHub-Event", "ping".to_owned()),
+        ("X-Hub-Signature-256", text(&github["signature"])),
+    ];
+    assert_eq!(
+        world
+            .post("/hooks/github", &headers, text(&github["body"]))
+            .await
+            .0,
+        400
+    );
+    assert_eq!(
+        world
+            .post("/hooks/github", &headers, text(&github["body"]) + " ")
+            .await
+            .0,
+        401
+    );
 }
 
 #[tokio::test]
@@ -72,9 +103,12 @@ async fn every_slack_payload_is_handled() {
         (name, inner.map_or(content, |payload| payload.to_string()))
     });
     let payloads: Vec<_> = payloads.collect();
-    let channels =
-        payloads.iter().filter_map(|(_, body)| body.parse::<Value>().ok()?["event"].get("channel").cloned());
-    let triggers: String = channels.map(|channel| format!("[[on.slack]]\nchannel = {channel}\n")).collect();
+    let channels = payloads
+        .iter()
+        .filter_map(|(_, body)| body.parse::<Value>().ok()?["event"].get("channel").cloned());
+    let triggers: String = channels
+        .map(|channel| format!("[[on.slack]]\nchannel = {channel}\n"))
+        .collect();
     world.agent(&format!("{AGENT}{triggers}"));
     world.start().await;
 
@@ -96,18 +130,28 @@ async fn every_slack_payload_is_handled() {
     assert_eq!(started, expected);
     world.settle().await;
     assert_eq!(world.statuses().await, ["done"; 7]);
-    assert_eq!(world.runs().await[3]["thread"], "docs/slack/C111/1633663824.000500");
+    assert_eq!(
+        world.runs().await[3]["thread"],
+        "docs/slack/C111/1633663824.000500"
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs RATCHETD_CORPUS"]
 async fn every_github_payload_is_handled() {
     let mut world = World::new().await;
-    let payloads: Vec<(String, Value)> =
-        files("payloads/github").into_iter().map(|(name, body)| (name, body.parse().unwrap())).collect();
-    let repos: Vec<&Value> =
-        payloads.iter().filter_map(|(_, payload)| payload["repository"].get("full_name")).collect();
-    world.agent(&format!("model = 'main'\n[[on.github]]\nrepos = {}", json!(repos)));
+    let payloads: Vec<(String, Value)> = files("payloads/github")
+        .into_iter()
+        .map(|(name, body)| (name, body.parse().unwrap()))
+        .collect();
+    let repos: Vec<&Value> = payloads
+        .iter()
+        .filter_map(|(_, payload)| payload["repository"].get("full_name"))
+        .collect();
+    world.agent(&format!(
+        "model = 'main'\n[[on.github]]\nrepos = {}",
+        json!(repos)
+    ));
     world.start().await;
 
     let mut answered = Vec::new();
@@ -120,7 +164,10 @@ async fn every_github_payload_is_handled() {
             }
         }
         // Several files are about one comment, and must not pass for duplicates.
-        if let Some(id) = payload.pointer_mut("/comment/id").filter(|_| !name.contains(".created")) {
+        if let Some(id) = payload
+            .pointer_mut("/comment/id")
+            .filter(|_| !name.contains(".created"))
+        {
             *id = json!(name.len());
         }
         assert_eq!(
@@ -140,8 +187,14 @@ async fn every_github_payload_is_handled() {
 
 /// A recorded HTTP response, as the fake's next answer.
 fn recorded(response: &str) -> Answer {
-    let (head, body) = response.split_once("\r\n\r\n").or(response.split_once("\n\n")).unwrap();
-    let kind = head.lines().find_map(|line| line.strip_prefix("Content-Type: ")).unwrap();
+    let (head, body) = response
+        .split_once("\r\n\r\n")
+        .or(response.split_once("\n\n"))
+        .unwrap();
+    let kind = head
+        .lines()
+        .find_map(|line| line.strip_prefix("Content-Type: "))
+        .unwrap();
     Answer::Http {
         status: head[9..12].parse().unwrap(),
         headers: vec![("content-type".to_owned(), kind.to_owned())],
@@ -153,15 +206,22 @@ fn recorded(response: &str) -> Answer {
 #[ignore = "needs RATCHETD_CORPUS"]
 async fn every_recorded_model_response_is_understood() {
     let mut understood = Vec::new();
-    for (name, response) in files("model-responses").into_iter().filter(|(name, _)| name.ends_with(".http")) {
+    for (name, response) in files("model-responses")
+        .into_iter()
+        .filter(|(name, _)| name.ends_with(".http"))
+    {
         let api = match name.split('-').next().unwrap() {
             "openai" => "openai-chat",
             "responses" => "openai-responses",
             other => other,
         };
         let mut world = World::new().await;
-        world.configure(&format!("models.main.api = '{api}'\nworker.max_retries = 0"));
-        world.model.acts(Fake::in_order([recorded(&response), says("Done.")]));
+        world.configure(&format!(
+            "models.main.api = '{api}'\nworker.max_retries = 0"
+        ));
+        world
+            .model
+            .acts(Fake::in_order([recorded(&response), says("Done.")]));
         let run = world.run_task().await;
         let sent_back = world
             .model
@@ -169,14 +229,22 @@ async fn every_recorded_model_response_is_understood() {
             .get(1)
             .map(|asked| [&asked.results[..], &asked.said[1..]].concat())
             .unwrap_or_default();
-        understood.push(format!("{name}\n  {} {}\n  {sent_back:?}", run["stop"], run["tokens"]));
+        understood.push(format!(
+            "{name}\n  {} {}\n  {sent_back:?}",
+            run["stop"], run["tokens"]
+        ));
     }
     insta::assert_snapshot!(understood.join("\n"));
 }
 
 async fn replay(arguments: &[&str], cases: &str) -> Vec<Value> {
-    let cases = corpus(&format!("controller/{cases}.jsonl")).display().to_string();
-    World::new().await.json(&[&["controller", "replay", &cases], arguments].concat()).await
+    let cases = corpus(&format!("controller/{cases}.jsonl"))
+        .display()
+        .to_string();
+    World::new()
+        .await
+        .json(&[&["controller", "replay", &cases], arguments].concat())
+        .await
 }
 
 #[tokio::test]
@@ -197,14 +265,26 @@ async fn loopgain_matches_every_vector() {
 #[ignore = "needs RATCHETD_CORPUS"]
 async fn adaptive_beats_loopgain_and_is_patient_with_no_history() {
     let figures = |scores: &[Value], policy: &str| {
-        let score = scores.iter().find(|score| score["policy"] == policy).unwrap();
+        let score = scores
+            .iter()
+            .find(|score| score["policy"] == policy)
+            .unwrap();
         ["cost", "solved", "false_stops"].map(|name| score[name].as_f64().unwrap())
     };
     let scores = replay(&["--summary"], "trajectories").await;
-    let ([cost, solved, false_stops], theirs) = (figures(&scores, "adaptive"), figures(&scores, "loopgain"));
+    let ([cost, solved, false_stops], theirs) =
+        (figures(&scores, "adaptive"), figures(&scores, "loopgain"));
     assert_eq!(theirs[1..], [687.0, 23.0]);
-    assert!(cost <= 0.92 * theirs[0] && solved > theirs[1] && false_stops < theirs[2], "{scores:#?}");
-    assert!(figures(&replay(&["--summary"], "trajectories-outer").await, "adaptive, no history")[1] >= 24.0);
+    assert!(
+        cost <= 0.92 * theirs[0] && solved > theirs[1] && false_stops < theirs[2],
+        "{scores:#?}"
+    );
+    assert!(
+        figures(
+            &replay(&["--summary"], "trajectories-outer").await,
+            "adaptive, no history"
+        )[1] >= 24.0
+    );
 }
 
 #[tokio::test]
@@ -213,19 +293,33 @@ async fn every_calendar_gives_its_expected_starts() {
     let mut world = World::new().await;
     world.configure("calendars.team.path = 'team.ics'");
     world.agent("model = 'main'\ncalendars = ['team']");
-    let expected: Value =
-        std::fs::read_to_string(corpus("payloads/ics/expected_starts.json")).unwrap().parse().unwrap();
+    let expected: Value = std::fs::read_to_string(corpus("payloads/ics/expected_starts.json"))
+        .unwrap()
+        .parse()
+        .unwrap();
     let in_utc = |event: &Value| {
         let instant = text(&event["start"]).parse::<chrono::DateTime<chrono::Utc>>();
         instant.map_or(event["start"].clone(), |instant| json!(instant))
     };
-    for (name, content) in files("payloads/ics").into_iter().filter(|(name, _)| name.ends_with(".ics")) {
+    for (name, content) in files("payloads/ics")
+        .into_iter()
+        .filter(|(name, _)| name.ends_with(".ics"))
+    {
         for line_end in ["\n", "\r\n"] {
             world.write("team.ics", content.replace('\n', line_end));
             let ever = json!({ "from": "2000-01-01T00:00:00Z", "to": "2040-01-01T00:00:00Z" });
             let found = world.look_up("calendar_events", ever).await.0;
-            let starts: Value = found["events"].as_array().unwrap().iter().map(in_utc).collect();
-            assert_eq!((&starts, &found["problems"]), (&expected[&name], &json!([])), "{name}");
+            let starts: Value = found["events"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(in_utc)
+                .collect();
+            assert_eq!(
+                (&starts, &found["problems"]),
+                (&expected[&name], &json!([])),
+                "{name}"
+            );
         }
     }
 }

@@ -23,8 +23,8 @@ use crate::event::{Request, SignalKind, Verdict};
 use crate::id::{digest, nonce};
 use crate::improve::review;
 use crate::ops::{
-    self, Detail, Filter, LetterSummary, Missing, Operator, Overall, ScheduleSummary, Watched, approvals,
-    index,
+    self, Detail, Filter, LetterSummary, Missing, Operator, Overall, ScheduleSummary, Watched,
+    approvals, index,
 };
 use crate::run::Status;
 use crate::store::{self, Topic};
@@ -39,7 +39,10 @@ pub fn routes() -> Router<Arc<Admin>> {
     Router::new()
         .route(
             "/openapi.json",
-            get(([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"))),
+            get((
+                [(header::CONTENT_TYPE, "application/json")],
+                include_str!("openapi.json"),
+            )),
         )
         .route("/status", get(status))
         .route("/overview", get(overview))
@@ -68,16 +71,32 @@ impl Admin {
     }
 
     pub(super) fn operator(&self, Extension(Caller(name)): Extension<Caller>) -> Operator<'_> {
-        Operator { name: name.to_owned(), config: &self.config, store: &self.store }
+        Operator {
+            name: name.to_owned(),
+            config: &self.config,
+            store: &self.store,
+        }
     }
 
     pub(super) async fn status(&self) -> Result<Overall, store::Error> {
-        Overall::of(&self.config, &self.store, self.catalogue.approvals(&self.store).await?).await
+        Overall::of(
+            &self.config,
+            &self.store,
+            self.catalogue.approvals(&self.store).await?,
+        )
+        .await
     }
 
     async fn find(&self, id: &str) -> anyhow::Result<Watched> {
-        let sequence = self.catalogue.current(&self.store).await?.index.sequence_of(id)?;
-        Watched::at(&self.store, sequence).await?.with_context(|| Missing::swept(id))
+        let sequence = self
+            .catalogue
+            .current(&self.store)
+            .await?
+            .index
+            .sequence_of(id)?;
+        Watched::at(&self.store, sequence)
+            .await?
+            .with_context(|| Missing::swept(id))
     }
 }
 
@@ -88,8 +107,12 @@ async fn status(State(admin): Shared) -> Answer {
 async fn overview(State(admin): Shared, Query(mut query): Query<Parameters>) -> Answer {
     let since = Utc::now().date_naive() - Days::new(query.count("days", 14, 366)? - 1);
     query.finish()?;
-    let days =
-        admin.catalogue.current(&admin.store).await?.index.days(since.and_time(NaiveTime::MIN).and_utc());
+    let days = admin
+        .catalogue
+        .current(&admin.store)
+        .await?
+        .index
+        .days(since.and_time(NaiveTime::MIN).and_utc());
     admin.answer(json!({ "since": since, "days": days }))
 }
 
@@ -104,9 +127,18 @@ async fn runs(State(admin): Shared, Query(mut query): Query<Parameters>) -> Answ
         since: query.read("since", ops::parse_time)?,
         until: query.read("until", ops::parse_time)?,
     };
-    let (before, limit) = (query.read("before", str::parse)?, query.count("limit", 50, LARGEST_PAGE)?);
+    let (before, limit) = (
+        query.read("before", str::parse)?,
+        query.count("limit", 50, LARGEST_PAGE)?,
+    );
     query.finish()?;
-    let candidates = admin.catalogue.current(&admin.store).await?.index.candidates(&filter, before).collect();
+    let candidates = admin
+        .catalogue
+        .current(&admin.store)
+        .await?
+        .index
+        .candidates(&filter, before)
+        .collect();
     admin.answer(index::page(&admin.store, candidates, &filter, limit as usize).await?)
 }
 
@@ -129,28 +161,48 @@ async fn submit(
     headers: HeaderMap,
     task: Result<Json<Task>, JsonRejection>,
 ) -> Result<(StatusCode, Json<Value>), Failure> {
-    let Json(Task { agent, task, dry_run }) =
-        task.map_err(|refusal| Failure::new(refusal.status(), refusal.body_text()))?;
+    let Json(Task {
+        agent,
+        task,
+        dry_run,
+    }) = task.map_err(|refusal| Failure::new(refusal.status(), refusal.body_text()))?;
     let key = match headers.get("idempotency-key").filter(|key| !key.is_empty()) {
         Some(key) => digest(&[&hex::encode(key)]),
         None => nonce(),
     };
-    let request =
-        Request::direct(&agent, "api", &key, task, dry_run || admin.config.agent(&agent)?.is_shadow);
-    let (id, is_new) = (request.run_id(), admin.operator(caller).submit(&request).await?);
+    let request = Request::direct(
+        &agent,
+        "api",
+        &key,
+        task,
+        dry_run || admin.config.agent(&agent)?.is_shadow,
+    );
+    let (id, is_new) = (
+        request.run_id(),
+        admin.operator(caller).submit(&request).await?,
+    );
     if !is_new
         && admin
             .store
             .request_in(&request.thread.key(), &id)
             .await?
-            .is_some_and(|first| (&first.value.text, first.value.is_dry) != (&request.text, request.is_dry))
+            .is_some_and(|first| {
+                (&first.value.text, first.value.is_dry) != (&request.text, request.is_dry)
+            })
     {
         return Err(Failure::new(
             StatusCode::CONFLICT,
             "this Idempotency-Key was used for another task, or another dry_run; choose a new one",
         ));
     }
-    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(json!({ "id": id }))))
+    Ok((
+        if is_new {
+            StatusCode::CREATED
+        } else {
+            StatusCode::OK
+        },
+        Json(json!({ "id": id })),
+    ))
 }
 
 async fn act_on_run(
@@ -199,7 +251,10 @@ async fn decide(
     };
     let note = note_in(&body)?;
     admin.answer(
-        admin.operator(caller).decide(&approvals::find(&admin.store, &id).await?, verdict, note).await?,
+        admin
+            .operator(caller)
+            .decide(&approvals::find(&admin.store, &id).await?, verdict, note)
+            .await?,
     )
 }
 
@@ -213,7 +268,10 @@ async fn act_on_letter(
     caller: Extension<Caller>,
     Path((id, action)): Path<(String, String)>,
 ) -> Answer {
-    let (operator, letter) = (admin.operator(caller), ops::find_dead_letter(&admin.store, &id).await?);
+    let (operator, letter) = (
+        admin.operator(caller),
+        ops::find_dead_letter(&admin.store, &id).await?,
+    );
     admin.answer(match action.as_str() {
         "retry" => operator.retry(&letter).await?,
         "drop" => operator.drop_letter(&letter).await?,
@@ -231,7 +289,12 @@ async fn fire(
     caller: Extension<Caller>,
     Path((agent, name)): Path<(String, String)>,
 ) -> Answer {
-    admin.answer(admin.operator(caller).fire(&format!("{agent}/{name}")).await?)
+    admin.answer(
+        admin
+            .operator(caller)
+            .fire(&format!("{agent}/{name}"))
+            .await?,
+    )
 }
 
 async fn act_on_agent(

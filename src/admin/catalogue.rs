@@ -44,37 +44,68 @@ pub struct Totals {
 }
 
 impl Totals {
-    fn add(&mut self, Ended { listing, outline, earlier, .. }: &Ended<'_>) {
+    fn add(
+        &mut self,
+        Ended {
+            listing,
+            outline,
+            earlier,
+            ..
+        }: &Ended<'_>,
+    ) {
         *self.runs.entry(outline.status).or_default() += 1;
-        self.attempts += outline.attempts.saturating_sub(earlier.map_or(0, |earlier| earlier.attempts));
-        self.tokens = self
-            .tokens
-            .saturating_add(outline.tokens.saturating_sub(earlier.map_or(0, |earlier| earlier.tokens)));
-        self.cost_usd +=
-            outline.cost_usd.unwrap_or(0.0) - earlier.and_then(|earlier| earlier.cost_usd).unwrap_or(0.0);
-        let seconds =
-            (outline.at - earlier.map_or(listing.at, |reopened| reopened.at)).as_seconds_f64().max(0.0);
+        self.attempts += outline
+            .attempts
+            .saturating_sub(earlier.map_or(0, |earlier| earlier.attempts));
+        self.tokens = self.tokens.saturating_add(
+            outline
+                .tokens
+                .saturating_sub(earlier.map_or(0, |earlier| earlier.tokens)),
+        );
+        self.cost_usd += outline.cost_usd.unwrap_or(0.0)
+            - earlier.and_then(|earlier| earlier.cost_usd).unwrap_or(0.0);
+        let seconds = (outline.at - earlier.map_or(listing.at, |reopened| reopened.at))
+            .as_seconds_f64()
+            .max(0.0);
         self.seconds += seconds;
-        self.within.iter_mut().zip(SECONDS).for_each(|(runs, most)| *runs += u64::from(seconds <= most));
+        self.within
+            .iter_mut()
+            .zip(SECONDS)
+            .for_each(|(runs, most)| *runs += u64::from(seconds <= most));
     }
 }
 
 impl Default for Catalogue {
     fn default() -> Self {
-        let contents =
-            Contents { index: Index::default(), totals: BTreeMap::new(), since: Utc::now(), counted_to: 0 };
-        Self { contents: Mutex::new(contents), approvals: Mutex::new((0, Instant::now())) }
+        let contents = Contents {
+            index: Index::default(),
+            totals: BTreeMap::new(),
+            since: Utc::now(),
+            counted_to: 0,
+        };
+        Self {
+            contents: Mutex::new(contents),
+            approvals: Mutex::new((0, Instant::now())),
+        }
     }
 }
 
 impl Catalogue {
     pub async fn current(&self, store: &Store) -> Result<MutexGuard<'_, Contents>, Error> {
         let mut contents = self.contents.lock().await;
-        let Contents { index, totals, since, counted_to } = &mut *contents;
+        let Contents {
+            index,
+            totals,
+            since,
+            counted_to,
+        } = &mut *contents;
         let count = |ended: Ended<'_>| {
             if ended.sequence > *counted_to && ended.outline.at >= *since {
                 *counted_to = ended.sequence;
-                totals.entry(ended.listing.thread.agent.clone()).or_default().add(&ended);
+                totals
+                    .entry(ended.listing.thread.agent.clone())
+                    .or_default()
+                    .add(&ended);
             }
         };
         index.catch_up(store, count).await.map(|()| contents)
@@ -94,7 +125,8 @@ impl Catalogue {
     pub async fn keep_up(&self, store: &Store) {
         loop {
             for _ in 0..ROUNDS {
-                let is_mostly_gone = async { self.current(store).await?.index.is_mostly_gone(store).await };
+                let is_mostly_gone =
+                    async { self.current(store).await?.index.is_mostly_gone(store).await };
                 let is_due = is_mostly_gone.await.unwrap_or(false);
                 tokio::time::sleep(KEEP_UP).await;
                 if is_due {

@@ -12,7 +12,11 @@ use crate::trial::Proposal;
 use crate::worker::Edition;
 
 pub async fn proposals(State(admin): Shared) -> Answer {
-    let proposals = review::list(&Edition::read(&admin.config, &admin.store).await?, &admin.store).await?;
+    let proposals = review::list(
+        &Edition::read(&admin.config, &admin.store).await?,
+        &admin.store,
+    )
+    .await?;
     let with_diff = |proposal: &Proposal| {
         let mut shown = json!(proposal);
         shown["diff"] = json!(proposal.change.diff());

@@ -52,16 +52,24 @@ impl Admin {
         let admin = Arc::new(self);
         Router::new()
             .nest("/api", api::routes())
-            .route("/metrics", get(async |State(admin): State<Arc<Self>>| metrics::page(&admin).await))
+            .route(
+                "/metrics",
+                get(async |State(admin): State<Arc<Self>>| metrics::page(&admin).await),
+            )
             .route_layer(from_fn_with_state(admin.clone(), auth::require_token))
             .route("/", get(auth::front_page))
             .route("/login", post(auth::sign_in))
             .route("/logout", post(auth::sign_out))
-            .route("/assets/{name}", get(async |Path(name): Path<String>| asset(&name)))
+            .route(
+                "/assets/{name}",
+                get(async |Path(name): Path<String>| asset(&name)),
+            )
             .layer(from_fn(auth::refuse_other_sites))
             .layer(map_response(async |mut response: Response| {
                 for (name, value) in HEADERS {
-                    response.headers_mut().insert(name, HeaderValue::from_static(value));
+                    response
+                        .headers_mut()
+                        .insert(name, HeaderValue::from_static(value));
                 }
                 response
             }))

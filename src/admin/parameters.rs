@@ -17,7 +17,9 @@ impl Parameters {
     ) -> anyhow::Result<Option<T>> {
         let given = self.0.remove(name).filter(|text| !text.trim().is_empty());
         given
-            .map(|text| parse(text.trim()).map_err(|why| anyhow::anyhow!("{name}: {}", why.to_string())))
+            .map(|text| {
+                parse(text.trim()).map_err(|why| anyhow::anyhow!("{name}: {}", why.to_string()))
+            })
             .transpose()
     }
 

@@ -44,13 +44,18 @@ pub fn tokens(prompt: &Prompt<'_>) -> usize {
 
 /// Whether a new conversation would be shorter than this one.
 pub fn can_shorten(prompt: &Prompt<'_>) -> bool {
-    prompt.messages.iter().any(|message| matches!(message, Message::Assistant(_) | Message::EarlierAnswer(_)))
+    prompt
+        .messages
+        .iter()
+        .any(|message| matches!(message, Message::Assistant(_) | Message::EarlierAnswer(_)))
 }
 
 /// Not while the turns are a small part of it, or each step would pay for a summary that frees nothing.
 pub fn is_near(limit: usize, prompt: &Prompt<'_>) -> bool {
-    let turns =
-        prompt.messages.iter().filter(|message| !matches!(message, Message::User(_) | Message::Image(_)));
+    let turns = prompt
+        .messages
+        .iter()
+        .filter(|message| !matches!(message, Message::User(_) | Message::Image(_)));
     tokens(prompt) > limit * 4 / 5 && turns.map(bytes).sum::<usize>() / BYTES_A_TOKEN > limit / 8
 }
 
@@ -70,14 +75,23 @@ pub fn summarising(prompt: &Prompt<'_>, limit: usize) -> Prompt<'static> {
             format!("AGENT: {}{}", clip(&reply.text, longest), join(calls, ""))
         }
         Message::Tool(ToolResult { output, .. }) if output.len() > longest => {
-            format!("RESULT: {}\n{}", clip(output, longest / 2), tail(output, longest / 2))
+            format!(
+                "RESULT: {}\n{}",
+                clip(output, longest / 2),
+                tail(output, longest / 2)
+            )
         }
         Message::Tool(result) => format!("RESULT: {}", result.output),
     };
     // The first holds the last summary, so it is the middle that gives way.
-    let (first, rest) =
-        (join(prompt.messages.first().map(line), ""), join(prompt.messages.iter().skip(1).map(line), "\n\n"));
-    let conversation = format!("{first}\n\n{}", tail(&rest, room.saturating_sub(first.len())));
+    let (first, rest) = (
+        join(prompt.messages.first().map(line), ""),
+        join(prompt.messages.iter().skip(1).map(line), "\n\n"),
+    );
+    let conversation = format!(
+        "{first}\n\n{}",
+        tail(&rest, room.saturating_sub(first.len()))
+    );
     Prompt {
         system: SUMMARISER,
         messages: vec![Message::User(conversation.into())],
@@ -92,24 +106,34 @@ pub(super) fn restart(run: &Run, harness: &Harness, past: &[Entry], summary: &st
         "Your conversation grew too long, and starts again here. Your changes to files are in place. So far:\n{summary}"
     )];
     parts.push(format!("The request:\n{}", run.task()));
-    let criteria =
-        harness.rubric.iter().flat_map(|rubric| &rubric.criteria).filter(|criterion| !criterion.is_goal());
+    let criteria = harness
+        .rubric
+        .iter()
+        .flat_map(|rubric| &rubric.criteria)
+        .filter(|criterion| !criterion.is_goal());
     let criteria = join(
         criteria.map(|it| {
             format!(
                 "\n- {}{}",
                 it.id,
-                it.check.statement().map(|text| format!(": {text}")).unwrap_or_default()
+                it.check
+                    .statement()
+                    .map(|text| format!(": {text}"))
+                    .unwrap_or_default()
             )
         }),
         "",
     );
-    parts.extend((!criteria.is_empty()).then(|| format!("Your answer is checked against:{criteria}")));
+    parts.extend(
+        (!criteria.is_empty()).then(|| format!("Your answer is checked against:{criteria}")),
+    );
     let (mut plan, mut feedback) = (None, None);
     for Entry { fact, path, .. } in past {
         match fact {
             Fact::Steered { text, .. } => parts.push(format!("The requester added:\n{text}")),
-            Fact::ToolReturned { result, .. } if result.tool == ToolName::TODO && !result.is_error => {
+            Fact::ToolReturned { result, .. }
+                if result.tool == ToolName::TODO && !result.is_error =>
+            {
                 plan = Some(result.in_full())
             }
             Fact::Answered { answer } if answer.verdict == Verdict::Said => {

@@ -21,7 +21,9 @@ struct Draft {
 }
 
 pub fn prompt(run: &Run, instructions: &str) -> Prompt<'static> {
-    let comment = run.ruling(|subject| *subject == Subject::Goal).map(|answer| &answer.note);
+    let comment = run
+        .ruling(|subject| *subject == Subject::Goal)
+        .map(|answer| &answer.note);
     let question = json!({ "goal": run.task(), "agent": excerpt(instructions, 4_000), "last_draft": run.draft, "comment": comment });
     let schema = json!({
         "type": "object",
@@ -33,10 +35,16 @@ pub fn prompt(run: &Run, instructions: &str) -> Prompt<'static> {
 }
 
 pub fn draft(reply: &Reply) -> Fact {
-    let written =
-        serde_json::from_str(unfenced(&reply.text)).map_or(Vec::new(), |Draft { criteria }| criteria);
-    let criteria: Vec<_> =
-        written.iter().map(|criterion| excerpt(criterion, 490)).filter(|it| !it.is_empty()).collect();
+    let written = serde_json::from_str(unfenced(&reply.text))
+        .map_or(Vec::new(), |Draft { criteria }| criteria);
+    let criteria: Vec<_> = written
+        .iter()
+        .map(|criterion| excerpt(criterion, 490))
+        .filter(|it| !it.is_empty())
+        .collect();
     let is_usable = (FEWEST..=MOST_GOALS).contains(&criteria.len());
-    Fact::Drafted { criteria: if is_usable { criteria } else { Vec::new() }, usage: reply.usage }
+    Fact::Drafted {
+        criteria: if is_usable { criteria } else { Vec::new() },
+        usage: reply.usage,
+    }
 }

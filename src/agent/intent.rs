@@ -22,8 +22,7 @@ struct Decision {
 
 pub fn prompt(run: &Run) -> Prompt<'static> {
     let recent = &run.earlier[run.earlier.len().saturating_sub(3)..];
-    let question =
-        json!({ "intent": run.request.intent, "earlier_turns": recent, "message": run.request.text });
+    let question = json!({ "intent": run.request.intent, "earlier_turns": recent, "message": run.request.text });
     let schema = json!({
         "type": "object",
         "properties": { "reason": { "type": "string" }, "is_request": { "type": "boolean" } },
@@ -35,7 +34,15 @@ pub fn prompt(run: &Run) -> Prompt<'static> {
 
 /// An unclear reply counts as a request: a needless answer is better than a request dropped in silence.
 pub fn decision(reply: &Reply) -> Fact {
-    let unclear = |_| Decision { reason: "the model gave no clear decision".to_owned(), is_request: true };
-    let Decision { reason, is_request } = serde_json::from_str(unfenced(&reply.text)).unwrap_or_else(unclear);
-    Fact::Screened { is_request, reason: excerpt(&reason, 500), usage: reply.usage }
+    let unclear = |_| Decision {
+        reason: "the model gave no clear decision".to_owned(),
+        is_request: true,
+    };
+    let Decision { reason, is_request } =
+        serde_json::from_str(unfenced(&reply.text)).unwrap_or_else(unclear);
+    Fact::Screened {
+        is_request,
+        reason: excerpt(&reason, 500),
+        usage: reply.usage,
+    }
 }

@@ -38,13 +38,20 @@ pub struct Decision {
 
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session { store, terminal, .. } = session;
+        let Session {
+            store, terminal, ..
+        } = session;
         let (id, verdict, note) = match self {
             Self::List { format } => {
                 let heading = ["ID", "AGENT", "KIND", "UNTIL (UTC)", "ABOUT"];
                 let all = approvals::list(store).await?;
-                return format
-                    .list(terminal, &all, "Nothing waits for a person.", heading, |it| row(it, terminal));
+                return format.list(
+                    terminal,
+                    &all,
+                    "Nothing waits for a person.",
+                    heading,
+                    |it| row(it, terminal),
+                );
             }
             Self::Show { id, format } => {
                 let pending = approvals::find(store, &id).await?;
@@ -60,13 +67,33 @@ impl Command {
             Self::Answer { id, text } => (id, Verdict::Said, text),
         };
         terminal.say(
-            session.operator().decide(&approvals::find(store, &id).await?, verdict, note).await?.message,
+            session
+                .operator()
+                .decide(&approvals::find(store, &id).await?, verdict, note)
+                .await?
+                .message,
         );
         Ok(())
     }
 }
 
-fn row(Pending { id, agent, kind, text, expires_at, .. }: &Pending, terminal: &Terminal) -> [String; 5] {
+fn row(
+    Pending {
+        id,
+        agent,
+        kind,
+        text,
+        expires_at,
+        ..
+    }: &Pending,
+    terminal: &Terminal,
+) -> [String; 5] {
     let about = excerpt(&terminal.redactor.redact(text).replace(['*', '`'], ""), 100);
-    [id.to_string(), agent.clone(), (*kind).to_owned(), expires_at.format("%F %R").to_string(), about]
+    [
+        id.to_string(),
+        agent.clone(),
+        (*kind).to_owned(),
+        expires_at.format("%F %R").to_string(),
+        about,
+    ]
 }

@@ -15,14 +15,31 @@ const SWAP_PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(250);
 
 /// The file appears whole or not at all, and only its owner can read it.
-pub async fn backup(Session { store, terminal, .. }: &Session, path: &Path) -> anyhow::Result<()> {
+pub async fn backup(
+    Session {
+        store, terminal, ..
+    }: &Session,
+    path: &Path,
+) -> anyhow::Result<()> {
     let name = path.display();
-    ensure!(!path.exists(), "{name} exists already; choose another name, or remove it");
-    let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+    ensure!(
+        !path.exists(),
+        "{name} exists already; choose another name, or remove it"
+    );
+    let folder = std::path::absolute(path)?
+        .parent()
+        .map(Path::to_owned)
+        .unwrap_or_default();
     let file = tempfile::NamedTempFile::new_in(&folder).map_err(|error| {
-        anyhow::anyhow!("cannot write in {}: {}; choose another folder", folder.display(), error.kind())
+        anyhow::anyhow!(
+            "cannot write in {}: {}; choose another folder",
+            folder.display(),
+            error.kind()
+        )
     })?;
-    store.back_up(BufWriter::new(tokio::fs::File::from_std(file.reopen()?))).await?;
+    store
+        .back_up(BufWriter::new(tokio::fs::File::from_std(file.reopen()?)))
+        .await?;
     file.as_file().sync_all()?;
     let size = file.persist_noclobber(path)?.metadata()?.len();
     terminal.say(format!("Wrote {name}, {} kB.", size.div_ceil(1000)));
@@ -32,16 +49,22 @@ pub async fn backup(Session { store, terminal, .. }: &Session, path: &Path) -> a
 pub async fn restore(config: &Config, path: &Path, may_replace: bool) -> anyhow::Result<()> {
     logging::for_command(config.redactor());
     let (settings, terminal) = (&config.settings, Terminal::new(config.redactor()));
-    let file =
-        tokio::fs::File::open(path).await.with_context(|| format!("cannot open {}", path.display()))?;
-    let (file, failed) = (BufReader::new(file), || format!("cannot restore {}", path.display()));
+    let file = tokio::fs::File::open(path)
+        .await
+        .with_context(|| format!("cannot open {}", path.display()))?;
+    let (file, failed) = (BufReader::new(file), || {
+        format!("cannot restore {}", path.display())
+    });
     let taken_at = if settings.nats.url.is_some() {
         with_store(settings, async |store| {
             ensure!(
                 store.daemons().await?.is_empty(),
                 "daemons are using this shared store; stop them first"
             );
-            ensure!(store.is_unused().await?, "this shared store has runs; restore into an empty account");
+            ensure!(
+                store.is_unused().await?,
+                "this shared store has runs; restore into an empty account"
+            );
             store.restore(file).await.with_context(failed)
         })
         .await?
@@ -50,11 +73,16 @@ pub async fn restore(config: &Config, path: &Path, may_replace: bool) -> anyhow:
             may_replace || with_store(settings, async |store| Ok(store.is_unused().await?)).await?,
             "this store has runs; add --replace to set it aside, in data_dir/nats"
         );
-        let taken_at = Connection::stage_backup(settings, file).await.with_context(failed)?;
+        let taken_at = Connection::stage_backup(settings, file)
+            .await
+            .with_context(failed)?;
         swap(settings).await?;
         taken_at
     };
-    terminal.say(format!("The store is as it was at {}.", taken_at.format("%F %T UTC")));
+    terminal.say(format!(
+        "The store is as it was at {}.",
+        taken_at.format("%F %T UTC")
+    ));
     Ok(())
 }
 

@@ -34,12 +34,20 @@ struct Listed<'a> {
 }
 
 fn split(case: &Case) -> &'static str {
-    if is_seen(&case.thread) { "seen" } else { "unseen" }
+    if is_seen(&case.thread) {
+        "seen"
+    } else {
+        "unseen"
+    }
 }
 
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session { config, store, terminal } = session;
+        let Session {
+            config,
+            store,
+            terminal,
+        } = session;
         match self {
             Self::Add { runs } => {
                 for id in runs {
@@ -56,16 +64,31 @@ impl Command {
             }
             Self::List { agent, format } => {
                 let all = cases::all(store, config.agent(&agent)?).await?;
-                let all = Vec::from_iter(all.iter().map(|case| Listed { case, split: split(case) }));
+                let all = Vec::from_iter(all.iter().map(|case| Listed {
+                    case,
+                    split: split(case),
+                }));
                 let none = "There are no cases. `ratchetd cases add <run>` makes one.";
-                format.list(terminal, &all, none, ["ID", "SPLIT", "REQUEST"], |Listed { case, split }| {
-                    [case.id.clone(), (*split).to_owned(), terminal.excerpt(&case.request, 70)]
-                })?;
+                format.list(
+                    terminal,
+                    &all,
+                    none,
+                    ["ID", "SPLIT", "REQUEST"],
+                    |Listed { case, split }| {
+                        [
+                            case.id.clone(),
+                            (*split).to_owned(),
+                            terminal.excerpt(&case.request, 70),
+                        ]
+                    },
+                )?;
             }
             Self::Remove { agent, id } => {
-                let case = ops::by_start(cases::all(store, config.agent(&agent)?).await?, &id, |case| {
-                    case.id.clone()
-                })?;
+                let case = ops::by_start(
+                    cases::all(store, config.agent(&agent)?).await?,
+                    &id,
+                    |case| case.id.clone(),
+                )?;
                 let case = case.with_context(|| {
                     format!("there is no case {id:?}; `ratchetd cases list {agent}` shows the IDs")
                 })?;

@@ -53,26 +53,48 @@ pub struct PolicyChoice {
 
 impl Command {
     pub async fn execute(self, config: &Path) -> anyhow::Result<()> {
-        let Self::Replay(Replay { cases, agent, policy: PolicyChoice { policy }, history, summary, format }) =
-            self;
+        let Self::Replay(Replay {
+            cases,
+            agent,
+            policy: PolicyChoice { policy },
+            history,
+            summary,
+            format,
+        }) = self;
         let terminal = Terminal::default();
-        let given = history.map(|path| anyhow::Ok(Histories::of(&read_all(&path)?)?)).transpose()?;
+        let given = history
+            .map(|path| anyhow::Ok(Histories::of(&read_all(&path)?)?))
+            .transpose()?;
         let cases = match (cases, agent) {
             (Some(path), _) if summary => read_all(&path)?,
-            (Some(path), _) => return answer_each(replay::read(open(&path)?), policy, given, &terminal),
+            (Some(path), _) => {
+                return answer_each(replay::read(open(&path)?), policy, given, &terminal);
+            }
             (None, agent) => stored(config, &agent.unwrap_or_default()).await?,
         };
         if !summary {
-            return answer_each((1..).zip(cases.into_iter().map(Ok)), policy, given, &terminal);
+            return answer_each(
+                (1..).zip(cases.into_iter().map(Ok)),
+                policy,
+                given,
+                &terminal,
+            );
         }
-        ensure!(!cases.is_empty(), "there is no case to compare the policies on");
+        ensure!(
+            !cases.is_empty(),
+            "there is no case to compare the policies on"
+        );
         let scores = replay::compare(&cases, policy, given.as_ref())?;
         if format.json {
             return Ok(scores.iter().try_for_each(|score| terminal.json(score))?);
         }
-        let share = |part: usize| format!("{part} ({:.1}%)", 100.0 * part as f64 / cases.len() as f64);
+        let share =
+            |part: usize| format!("{part} ({:.1}%)", 100.0 * part as f64 / cases.len() as f64);
         let rows = scores.iter().map(|score| {
-            let cost = format!("{:.2}%", 100.0 * score.cost / score.full_cost.max(f64::MIN_POSITIVE));
+            let cost = format!(
+                "{:.2}%",
+                100.0 * score.cost / score.full_cost.max(f64::MIN_POSITIVE)
+            );
             [
                 score.policy.to_owned(),
                 score.attempts.to_string(),
@@ -81,8 +103,15 @@ impl Command {
                 share(score.false_stops),
             ]
         });
-        terminal.table(["POLICY", "ATTEMPTS", "COST", "SOLVED", "FALSE STOPS"], rows);
-        let learning = if given.is_some() { "learnt from --history" } else { "is cross-validated by task" };
+        terminal.table(
+            ["POLICY", "ATTEMPTS", "COST", "SOLVED", "FALSE STOPS"],
+            rows,
+        );
+        let learning = if given.is_some() {
+            "learnt from --history"
+        } else {
+            "is cross-validated by task"
+        };
         terminal.say(format!(
             "\n{}. Cost is a share of all recorded attempts; attempts that were never made cannot count. \
              `adaptive` {learning}.",
@@ -117,14 +146,16 @@ fn open(path: &Path) -> anyhow::Result<Box<dyn BufRead>> {
     if path == "-" {
         return Ok(Box::new(std::io::stdin().lock()));
     }
-    let file = std::fs::File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+    let file =
+        std::fs::File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
     Ok(Box::new(BufReader::new(file)))
 }
 
 fn read_all(path: &Path) -> anyhow::Result<Vec<Case>> {
     let checked = |case: Case| Ok(case.check().map(|()| case)?);
     let located = |(number, case): (usize, anyhow::Result<Case>)| {
-        case.and_then(checked).with_context(|| format!("{}, line {number}", path.display()))
+        case.and_then(checked)
+            .with_context(|| format!("{}, line {number}", path.display()))
     };
     replay::read(open(path)?).map(located).collect()
 }
@@ -137,14 +168,20 @@ async fn stored(config: &Path, agent: &str) -> anyhow::Result<Vec<Case>> {
     Session::with(config, async |session| {
         let collect = async |run: crate::run::Run| {
             if run.request.agent() == agent && run.ending.is_some() {
-                cases.extend(run.trajectory().map(|errors| Case {
-                    costs: Some(run.attempt_usages().map(|usage| usage.tokens() as f64).collect()),
-                    costs_est: None,
-                    errors,
-                    target_error: Some(0.0),
-                    max_iterations: Some(cap),
-                    workload: agent.to_owned(),
-                    task: json!(run.request.thread),
+                cases.extend(run.trajectory().map(|errors| {
+                    Case {
+                        costs: Some(
+                            run.attempt_usages()
+                                .map(|usage| usage.tokens() as f64)
+                                .collect(),
+                        ),
+                        costs_est: None,
+                        errors,
+                        target_error: Some(0.0),
+                        max_iterations: Some(cap),
+                        workload: agent.to_owned(),
+                        task: json!(run.request.thread),
+                    }
                 }));
             }
             Ok(ControlFlow::Continue(()))

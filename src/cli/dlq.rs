@@ -46,11 +46,19 @@ impl Chosen {
             return Ok(vec![ops::find_dead_letter(store, id).await?]);
         }
         let mut letters = store.dead_letters().await?;
-        letters.retain(|letter| self.agent.as_ref().is_none_or(|agent| letter.thread.agent() == agent));
         letters.retain(|letter| {
-            self.cause
+            self.agent
                 .as_ref()
-                .is_none_or(|cause| letter.diagnosis.cause.to_lowercase().contains(&cause.to_lowercase()))
+                .is_none_or(|agent| letter.thread.agent() == agent)
+        });
+        letters.retain(|letter| {
+            self.cause.as_ref().is_none_or(|cause| {
+                letter
+                    .diagnosis
+                    .cause
+                    .to_lowercase()
+                    .contains(&cause.to_lowercase())
+            })
         });
         anyhow::ensure!(
             !letters.is_empty(),
@@ -62,19 +70,32 @@ impl Chosen {
 
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session { store, terminal, .. } = session;
+        let Session {
+            store, terminal, ..
+        } = session;
         match self {
             Self::List { format } => {
                 let letters = store.dead_letters().await?;
                 let letters = Vec::from_iter(letters.iter().map(LetterSummary::of));
                 let heading = ["ID", "KIND", "AGENT", "AT (UTC)", "CAUSE"];
-                format.list(terminal, &letters, "There are no dead letters.", heading, |it| {
-                    row(it, terminal)
-                })?;
+                format.list(
+                    terminal,
+                    &letters,
+                    "There are no dead letters.",
+                    heading,
+                    |it| row(it, terminal),
+                )?;
             }
             Self::Show { id, format } => {
                 let letter = ops::find_dead_letter(store, &id).await?;
-                let shown @ LetterSummary { id, kind, cause, cure, text, .. } = LetterSummary::of(&letter);
+                let shown @ LetterSummary {
+                    id,
+                    kind,
+                    cause,
+                    cure,
+                    text,
+                    ..
+                } = LetterSummary::of(&letter);
                 if format.json {
                     return Ok(terminal.json(&shown)?);
                 }
@@ -111,7 +132,14 @@ impl Command {
 }
 
 fn row(
-    &LetterSummary { id, kind, agent, at, cause, .. }: &LetterSummary<'_>,
+    &LetterSummary {
+        id,
+        kind,
+        agent,
+        at,
+        cause,
+        ..
+    }: &LetterSummary<'_>,
     terminal: &Terminal,
 ) -> [String; 5] {
     [

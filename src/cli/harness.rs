@@ -32,28 +32,60 @@ pub enum Command {
 
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session { config, store, terminal } = session;
+        let Session {
+            config,
+            store,
+            terminal,
+        } = session;
         let edition = Edition::read(config, store).await?;
         match self {
             Self::Log { agent, format } => {
-                let log = versions::log(store, &Index::of(store).await?, &config.agent(&agent)?.name).await?;
-                let heading = ["HARNESS", "SINCE (UTC)", "CAUSE", "RUNS", "PASS RATE", "COST A RUN"];
-                format.list(terminal, &log, &format!("No daemon has run {agent} yet."), heading, row)?;
-                edition.displaced.iter().for_each(|warning| terminal.warn(warning));
+                let log =
+                    versions::log(store, &Index::of(store).await?, &config.agent(&agent)?.name)
+                        .await?;
+                let heading = [
+                    "HARNESS",
+                    "SINCE (UTC)",
+                    "CAUSE",
+                    "RUNS",
+                    "PASS RATE",
+                    "COST A RUN",
+                ];
+                format.list(
+                    terminal,
+                    &log,
+                    &format!("No daemon has run {agent} yet."),
+                    heading,
+                    row,
+                )?;
+                edition
+                    .displaced
+                    .iter()
+                    .for_each(|warning| terminal.warn(warning));
             }
             Self::Diff { agent, from, to } => {
-                let resolve =
-                    async |version: &str| versions::resolve(&edition, store, &agent, version, false).await;
-                terminal.patch(&versions::diff(&resolve(&from).await?, &resolve(&to).await?));
+                let resolve = async |version: &str| {
+                    versions::resolve(&edition, store, &agent, version, false).await
+                };
+                terminal.patch(&versions::diff(
+                    &resolve(&from).await?,
+                    &resolve(&to).await?,
+                ));
             }
-            Self::Rollback { agent } => {
-                terminal.say(review::roll_back(&session.operator(), &agent, None).await?.message)
-            }
-            Self::Save { agent } => match versions::save(&session.operator(), &agent).await?.as_slice() {
+            Self::Rollback { agent } => terminal.say(
+                review::roll_back(&session.operator(), &agent, None)
+                    .await?
+                    .message,
+            ),
+            Self::Save { agent } => match versions::save(&session.operator(), &agent)
+                .await?
+                .as_slice()
+            {
                 [] => terminal.say(format!("The folder has all that {agent} runs with.")),
-                files => {
-                    terminal.say(format!("Wrote {}. Commit it, and then: ratchetd reload", join(files, ", ")))
-                }
+                files => terminal.say(format!(
+                    "Wrote {}. Commit it, and then: ratchetd reload",
+                    join(files, ", ")
+                )),
             },
         }
         Ok(())
@@ -69,7 +101,9 @@ fn row(Logged { version, live }: &Logged) -> [String; 6] {
     let runs = live.runs.max(1);
     let cost = live
         .cost_usd
-        .map_or(format!("{} tokens", live.tokens / runs as u64), |usd| format!("${:.4}", usd / runs as f64));
+        .map_or(format!("{} tokens", live.tokens / runs as u64), |usd| {
+            format!("${:.4}", usd / runs as f64)
+        });
     let [rate, cost] = [Estimate::rate(live.passed, live.runs).in_percent(), cost]
         .map(|it| if live.runs > 0 { it } else { "-".to_owned() });
     [

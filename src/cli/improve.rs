@@ -66,15 +66,21 @@ impl Session {
         agent: &str,
         work: impl AsyncFnOnce(&Lab<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let (edition, say) =
-            (Edition::read(&self.config, &self.store).await?, |line| self.terminal.remark(line));
+        let (edition, say) = (Edition::read(&self.config, &self.store).await?, |line| {
+            self.terminal.remark(line)
+        });
         work(&Lab::new(&self.config, &self.store, &edition, agent, &say)?).await
     }
 }
 
 pub async fn signals(
     session: &Session,
-    Signals { agent, judged, window, format }: Signals,
+    Signals {
+        agent,
+        judged,
+        window,
+        format,
+    }: Signals,
 ) -> anyhow::Result<()> {
     let (terminal, found) = (&session.terminal, async |lab: &Lab<'_>| {
         let traces = lab.traces(window).await?;
@@ -82,29 +88,66 @@ pub async fn signals(
     });
     let (findings, read) = session.in_lab(&agent, found).await?;
     let none = format!("No fault is in three or more of {}.", count(read, "run"));
-    format.list(terminal, &findings, &none, ["FINDING", "RATE", "FILE", "NEWEST RUNS"], |it| {
-        let rate = format!("{:.0}% ({} of {})", it.rate * 100.0, it.runs.len(), it.examined);
-        [it.name(), rate, it.file.clone(), join(it.runs.iter().take(3), " ")]
-    })
+    format.list(
+        terminal,
+        &findings,
+        &none,
+        ["FINDING", "RATE", "FILE", "NEWEST RUNS"],
+        |it| {
+            let rate = format!(
+                "{:.0}% ({} of {})",
+                it.rate * 100.0,
+                it.runs.len(),
+                it.examined
+            );
+            [
+                it.name(),
+                rate,
+                it.file.clone(),
+                join(it.runs.iter().take(3), " "),
+            ]
+        },
+    )
 }
 
 pub async fn eval(
     session: &Session,
-    Eval { agent, candidate, baseline, judge, min_pass_rate, format }: Eval,
+    Eval {
+        agent,
+        candidate,
+        baseline,
+        judge,
+        min_pass_rate,
+        format,
+    }: Eval,
 ) -> anyhow::Result<ExitCode> {
     let terminal = &session.terminal;
     let evaluation = session
-        .in_lab(&agent, async |lab| eval::eval(lab, &candidate, baseline.as_deref(), judge).await)
+        .in_lab(&agent, async |lab| {
+            eval::eval(lab, &candidate, baseline.as_deref(), judge).await
+        })
         .await?;
-    let Evaluation { report, comparison, failed, .. } = &evaluation;
-    let measure = format!("{}, 95% INTERVALS", count(report.cases, if judge { "verdict" } else { "case" }))
-        .to_uppercase();
+    let Evaluation {
+        report,
+        comparison,
+        failed,
+        ..
+    } = &evaluation;
+    let measure = format!(
+        "{}, 95% INTERVALS",
+        count(report.cases, if judge { "verdict" } else { "case" })
+    )
+    .to_uppercase();
     match comparison {
         _ if format.json => terminal.json(&evaluation)?,
         None => terminal.table([&measure, &candidate], report.rows(judge)),
         Some(comparison) => {
             terminal.table(
-                [&measure, baseline.as_deref().unwrap_or_default(), &candidate],
+                [
+                    &measure,
+                    baseline.as_deref().unwrap_or_default(),
+                    &candidate,
+                ],
                 comparison.rows(judge),
             );
             terminal.say(format!("\n{candidate} was {}.", comparison.summary()));
@@ -113,27 +156,43 @@ pub async fn eval(
     if !format.json && !failed.is_empty() {
         terminal.say(format!(
             "\n{}: {}",
-            if judge { "It differs from people on" } else { "Not passed" },
+            if judge {
+                "It differs from people on"
+            } else {
+                "Not passed"
+            },
             join(failed, " ")
         ));
     }
-    let is_low = report.pass_rate.value * (report.cases as f64 / (report.cases + evaluation.left_out) as f64)
+    let is_low = report.pass_rate.value
+        * (report.cases as f64 / (report.cases + evaluation.left_out) as f64)
         < min_pass_rate;
     let objection = comparison
         .as_ref()
         .and_then(|it| it.harm())
         .or(is_low.then(|| format!("the rate is under {min_pass_rate}")));
-    objection.iter().for_each(|why| terminal.remark(format!("failed: {why}")));
+    objection
+        .iter()
+        .for_each(|why| terminal.remark(format!("failed: {why}")));
     Ok(ExitCode::from(u8::from(objection.is_some())))
 }
 
-pub async fn improve(session: &Session, Improve { agent, aim, format }: Improve) -> anyhow::Result<()> {
+pub async fn improve(
+    session: &Session,
+    Improve { agent, aim, format }: Improve,
+) -> anyhow::Result<()> {
     let terminal = &session.terminal;
     session.operator().audit("improve", &agent).await?;
-    match session.in_lab(&agent, async |lab| improve::improve(lab, &aim, true).await).await? {
+    match session
+        .in_lab(&agent, async |lab| improve::improve(lab, &aim, true).await)
+        .await?
+    {
         outcome if format.json => terminal.json(&outcome)?,
         Outcome { finding: None, .. } => terminal.say("There is no finding that lacks a proposal."),
-        Outcome { proposal: Some(proposal), .. } => super::proposals::show(terminal, &proposal),
+        Outcome {
+            proposal: Some(proposal),
+            ..
+        } => super::proposals::show(terminal, &proposal),
         Outcome { tried, issue, .. } => {
             terminal.say(if tried.is_empty() {
                 "Nothing is proposed: the cases do not show the fault. Add some that do."
@@ -141,9 +200,15 @@ pub async fn improve(session: &Session, Improve { agent, aim, format }: Improve)
                 "No candidate won."
             });
             tried.iter().for_each(|it| {
-                terminal.answer(&format!("\n{}\nDropped, because {}.", it.diff.trim_end(), it.why))
+                terminal.answer(&format!(
+                    "\n{}\nDropped, because {}.",
+                    it.diff.trim_end(),
+                    it.why
+                ))
             });
-            issue.iter().for_each(|url| terminal.say(format!("\nThe finding is filed as {url}")));
+            issue
+                .iter()
+                .for_each(|url| terminal.say(format!("\nThe finding is filed as {url}")));
         }
     }
     Ok(())

@@ -6,7 +6,10 @@ pub struct Interrupts([Signal; 2]);
 
 impl Interrupts {
     pub fn new() -> std::io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+        Ok(Self([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        ]))
     }
 
     pub async fn next(&mut self) {

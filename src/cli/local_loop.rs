@@ -63,9 +63,19 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         !check.trim().is_empty(),
         "the check is empty; give a command that fails until the work is done"
     );
-    let task = task.unwrap_or_else(|| format!("Change the files here so that this check passes: {check}"));
+    let task =
+        task.unwrap_or_else(|| format!("Change the files here so that this check passes: {check}"));
     let (plan, mut interrupts) = (
-        Plan { agent, check, task, count, policy, max_attempts: max_attempts.get(), input, timeout },
+        Plan {
+            agent,
+            check,
+            task,
+            count,
+            policy,
+            max_attempts: max_attempts.get(),
+            input,
+            timeout,
+        },
         Interrupts::new()?,
     );
     let mut hangups = signal(SignalKind::hangup())?;

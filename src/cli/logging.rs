@@ -17,9 +17,14 @@ pub enum LogFormat {
 
 pub fn for_daemon(redactor: Redactor, format: Option<LogFormat>) -> Arc<Redacted> {
     let writer = Redacted::by(redactor);
-    let logs =
-        tracing_subscriber::fmt().with_env_filter(filter("error,ratchetd=info")).with_writer(writer.clone());
-    let default = if std::io::stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json };
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter("error,ratchetd=info"))
+        .with_writer(writer.clone());
+    let default = if std::io::stderr().is_terminal() {
+        LogFormat::Text
+    } else {
+        LogFormat::Json
+    };
     match format.unwrap_or(default) {
         LogFormat::Text => logs.with_target(false).with_ansi(false).try_init().ok(),
         LogFormat::Json => logs.json().flatten_event(true).try_init().ok(),
@@ -32,7 +37,12 @@ pub fn for_command(redactor: Redactor) {
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter("ratchetd::store=info"))
         .with_writer(Redacted::by(redactor));
-    logs.without_time().with_level(false).with_target(false).with_ansi(false).try_init().ok();
+    logs.without_time()
+        .with_level(false)
+        .with_target(false)
+        .with_ansi(false)
+        .try_init()
+        .ok();
 }
 
 fn filter(default: &str) -> EnvFilter {
@@ -60,12 +70,15 @@ impl Write for &Redacted {
         let redactors = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let redacted = match serde_json::from_slice(line) {
             Ok(mut event) => {
-                redactors.iter().for_each(|redactor| redactor.redact_json(&mut event));
+                redactors
+                    .iter()
+                    .for_each(|redactor| redactor.redact_json(&mut event));
                 format!("{event}\n")
             }
-            Err(_) => redactors
-                .iter()
-                .fold(String::from_utf8_lossy(line).into_owned(), |text, redactor| redactor.redact(&text)),
+            Err(_) => redactors.iter().fold(
+                String::from_utf8_lossy(line).into_owned(),
+                |text, redactor| redactor.redact(&text),
+            ),
         };
         // A log that cannot be written is no reason to stop working.
         std::io::stderr().write_all(redacted.as_bytes()).ok();

@@ -41,7 +41,11 @@ impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
         let (writes, terminal) = (session.store.memories(None).await?, &session.terminal);
         match self {
-            Self::List { agent, scope, format } => {
+            Self::List {
+                agent,
+                scope,
+                format,
+            } => {
                 let mut entries = Memory::standing(&writes, Utc::now());
                 entries.retain(|entry| agent.as_ref().is_none_or(|agent| entry.agent == *agent));
                 entries.retain(|entry| {
@@ -52,21 +56,36 @@ impl Command {
                 list(session, &entries, format)?;
             }
             Self::History { id, format } => {
-                let one = id.map(|id| find(&writes, &id)).transpose()?.map(|index| &writes[index]);
+                let one = id
+                    .map(|id| find(&writes, &id))
+                    .transpose()?
+                    .map(|index| &writes[index]);
                 list(
                     session,
                     &Vec::from_iter(
-                        writes.iter().filter(|write| one.is_none_or(|one| one.is_of_entry(write))),
+                        writes
+                            .iter()
+                            .filter(|write| one.is_none_or(|one| one.is_of_entry(write))),
                     ),
                     format,
                 )?;
             }
-            Self::Show { id, format: Format { json: true } } => {
-                terminal.json(&writes[find(&writes, &id)?])?
-            }
+            Self::Show {
+                id,
+                format: Format { json: true },
+            } => terminal.json(&writes[find(&writes, &id)?])?,
             Self::Show { id, .. } => {
-                let Memory { id, agent, scope, key, text, expires_at, by, at, run } =
-                    &writes[find(&writes, &id)?];
+                let Memory {
+                    id,
+                    agent,
+                    scope,
+                    key,
+                    text,
+                    expires_at,
+                    by,
+                    at,
+                    run,
+                } = &writes[find(&writes, &id)?];
                 let (run, text) = (
                     run.as_ref().map_or("none", |run| run.as_str()),
                     text.as_deref().unwrap_or("(forgotten)"),
@@ -79,16 +98,24 @@ impl Command {
             }
             Self::Forget { id } => {
                 let write = &writes[find(&writes, &id)?];
-                session.operator().rewrite_memory("forget", write, None).await?;
+                session
+                    .operator()
+                    .rewrite_memory("forget", write, None)
+                    .await?;
                 terminal.say(format!("{:?} is forgotten.", write.key));
             }
             Self::Undo { id } => {
                 let index = find(&writes, &id)?;
                 let (write, before) = (
                     &writes[index],
-                    writes[..index].iter().rfind(|earlier| earlier.is_of_entry(&writes[index])),
+                    writes[..index]
+                        .iter()
+                        .rfind(|earlier| earlier.is_of_entry(&writes[index])),
                 );
-                session.operator().rewrite_memory("undo", write, before).await?;
+                session
+                    .operator()
+                    .rewrite_memory("undo", write, before)
+                    .await?;
                 terminal.say(format!("{:?} is as it was before {}.", write.key, write.id));
             }
         }
@@ -97,12 +124,26 @@ impl Command {
 }
 
 fn find(writes: &[Memory], id: &str) -> anyhow::Result<usize> {
-    crate::ops::by_start(0..writes.len(), id, |index| writes[*index].id.clone())?
-        .with_context(|| format!("there is no write {id:?}; `ratchetd memory history` shows the IDs"))
+    crate::ops::by_start(0..writes.len(), id, |index| writes[*index].id.clone())?.with_context(
+        || format!("there is no write {id:?}; `ratchetd memory history` shows the IDs"),
+    )
 }
 
-fn list(Session { terminal, .. }: &Session, writes: &[&Memory], format: Format) -> anyhow::Result<()> {
-    let row = |Memory { id, agent, scope, key, text, by, at, .. }: &Memory| {
+fn list(
+    Session { terminal, .. }: &Session,
+    writes: &[&Memory],
+    format: Format,
+) -> anyhow::Result<()> {
+    let row = |Memory {
+                   id,
+                   agent,
+                   scope,
+                   key,
+                   text,
+                   by,
+                   at,
+                   ..
+               }: &Memory| {
         let text = terminal.excerpt(text.as_deref().unwrap_or("(forgotten)"), 60);
         [
             id.clone(),
@@ -115,5 +156,11 @@ fn list(Session { terminal, .. }: &Session, writes: &[&Memory], format: Format) 
         ]
     };
     let heading = ["ID", "AGENT", "SCOPE", "KEY", "BY", "AT (UTC)", "TEXT"];
-    format.list(terminal, writes, "Nothing is remembered.", heading, |write| row(write))
+    format.list(
+        terminal,
+        writes,
+        "Nothing is remembered.",
+        heading,
+        |write| row(write),
+    )
 }

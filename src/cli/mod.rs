@@ -178,7 +178,10 @@ enum Command {
 
 /// Runs the `ratchetd` program with this process's arguments.
 pub fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == exec::HELPER_ARGUMENT) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == exec::HELPER_ARGUMENT)
+    {
         return exec::helper_main();
     }
     let Cli { config, command } = Cli::parse();
@@ -189,8 +192,9 @@ pub fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
-        let redactor =
-            Config::load_without_agents(&config).map(|config| config.redactor()).unwrap_or_default();
+        let redactor = Config::load_without_agents(&config)
+            .map(|config| config.redactor())
+            .unwrap_or_default();
         Terminal::new(redactor).remark(format!("error: {error:#}"));
         ExitCode::from(ERROR)
     })
@@ -200,7 +204,9 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
     let (whole, bare) = (|| Config::load(path), || Config::load_without_agents(path));
     // A slip in an agent's folder must not keep an operator from looking at, or pausing, what is running.
     let forgiving = || {
-        whole().or_else(|problems| bare().inspect(|config| Terminal::new(config.redactor()).warn(&problems)))
+        whole().or_else(|problems| {
+            bare().inspect(|config| Terminal::new(config.redactor()).warn(&problems))
+        })
     };
     match command {
         Command::Init(options) => init::run(path, options)?,
@@ -208,7 +214,9 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
         Command::Doctor { format } => {
             let config = whole()?;
             logging::for_command(config.redactor());
-            return Ok(ExitCode::from(u8::from(Doctor::examine(&config, format.json).await > 0)));
+            return Ok(ExitCode::from(u8::from(
+                Doctor::examine(&config, format.json).await > 0,
+            )));
         }
         Command::Serve { role, log_format } => serve::serve(path, role, log_format).await?,
         Command::Reload => Session::with(bare()?, serve::reload).await?,
@@ -224,29 +232,52 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
             Session::with(forgiving()?, async |it| status::status(it, format).await).await?
         }
         Command::Runs(command) => {
-            let config = if let runs::Command::Rerun { .. } = command { whole()? } else { bare()? };
+            let config = if let runs::Command::Rerun { .. } = command {
+                whole()?
+            } else {
+                bare()?
+            };
             Session::with(config, async |it| command.execute(it).await).await?
         }
-        Command::Dlq(command) => Session::with(bare()?, async |it| command.execute(it).await).await?,
-        Command::Approvals(command) => Session::with(bare()?, async |it| command.execute(it).await).await?,
-        Command::Memory(command) => Session::with(bare()?, async |it| command.execute(it).await).await?,
+        Command::Dlq(command) => {
+            Session::with(bare()?, async |it| command.execute(it).await).await?
+        }
+        Command::Approvals(command) => {
+            Session::with(bare()?, async |it| command.execute(it).await).await?
+        }
+        Command::Memory(command) => {
+            Session::with(bare()?, async |it| command.execute(it).await).await?
+        }
         Command::Grades { agent, format } => {
-            Session::with(bare()?, async |it| grades::grades(it, agent.as_deref(), format).await).await?
+            Session::with(bare()?, async |it| {
+                grades::grades(it, agent.as_deref(), format).await
+            })
+            .await?
         }
         Command::Signals(arguments) => {
             Session::with(whole()?, async |it| improve::signals(it, arguments).await).await?
         }
-        Command::Cases(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
+        Command::Cases(command) => {
+            Session::with(whole()?, async |it| command.execute(it).await).await?
+        }
         Command::Eval(arguments) => {
             return Session::with(whole()?, async |it| improve::eval(it, arguments).await).await;
         }
         Command::Improve(arguments) => {
             Session::with(whole()?, async |it| improve::improve(it, arguments).await).await?
         }
-        Command::Proposals(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
-        Command::Harness(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
-        Command::Schedules(command) => Session::with(whole()?, async |it| command.execute(it).await).await?,
-        Command::Agents(command) => Session::with(forgiving()?, async |it| command.execute(it).await).await?,
+        Command::Proposals(command) => {
+            Session::with(whole()?, async |it| command.execute(it).await).await?
+        }
+        Command::Harness(command) => {
+            Session::with(whole()?, async |it| command.execute(it).await).await?
+        }
+        Command::Schedules(command) => {
+            Session::with(whole()?, async |it| command.execute(it).await).await?
+        }
+        Command::Agents(command) => {
+            Session::with(forgiving()?, async |it| command.execute(it).await).await?
+        }
         Command::Spend(arguments) => {
             Session::with(bare()?, async |it| spend::spend(it, arguments).await).await?
         }

@@ -35,23 +35,39 @@ pub enum Command {
 
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session { config, store, terminal } = session;
+        let Session {
+            config,
+            store,
+            terminal,
+        } = session;
         let edition = Edition::read(config, store).await?;
         match self {
             Self::List { agent, format } => {
                 let mut proposals = review::list(&edition, store).await?;
-                proposals.retain(|proposal| agent.as_ref().is_none_or(|agent| *agent == proposal.agent));
+                proposals
+                    .retain(|proposal| agent.as_ref().is_none_or(|agent| *agent == proposal.agent));
                 let none = "There are no proposals. `ratchetd improve <agent>` looks for one.";
-                format.list(terminal, &proposals, none, ["ID", "AGENT", "STATE", "FINDING", "TRIAL"], row)?;
+                format.list(
+                    terminal,
+                    &proposals,
+                    none,
+                    ["ID", "AGENT", "STATE", "FINDING", "TRIAL"],
+                    row,
+                )?;
             }
-            Self::Show { id, format: Format { json: true } } => {
-                terminal.json(&review::find(&edition, store, &id).await?)?
-            }
+            Self::Show {
+                id,
+                format: Format { json: true },
+            } => terminal.json(&review::find(&edition, store, &id).await?)?,
             Self::Show { id, .. } => show(terminal, &review::find(&edition, store, &id).await?),
-            Self::Accept { id } => terminal.say(review::accept(&session.operator(), &id).await?.message),
-            Self::Reject { id, note } => {
-                terminal.say(review::reject(&session.operator(), &id, note).await?.message)
+            Self::Accept { id } => {
+                terminal.say(review::accept(&session.operator(), &id).await?.message)
             }
+            Self::Reject { id, note } => terminal.say(
+                review::reject(&session.operator(), &id, note)
+                    .await?
+                    .message,
+            ),
         }
         Ok(())
     }
@@ -72,13 +88,20 @@ fn row(proposal: &Proposal) -> [String; 5] {
 }
 
 pub fn show(terminal: &Terminal, proposal: &Proposal) {
-    let Proposal { id, agent, pull_request, .. } = proposal;
+    let Proposal {
+        id,
+        agent,
+        pull_request,
+        ..
+    } = proposal;
     terminal.answer(&format!(
         "Proposal {id}, for {agent}, is {}.\n\n{}",
         state(proposal),
         describe(proposal)
     ));
-    pull_request.iter().for_each(|url| terminal.say(format!("\nPull request: {url}")));
+    pull_request
+        .iter()
+        .for_each(|url| terminal.say(format!("\nPull request: {url}")));
     if proposal.state == State::Open {
         terminal.say(format!("\nTo use it: ratchetd proposals accept {id}"));
     }

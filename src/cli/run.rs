@@ -43,11 +43,20 @@ pub struct Arguments {
 
 pub async fn run(
     path: &Path,
-    Arguments { agent, task, thread, dry_run, format }: Arguments,
+    Arguments {
+        agent,
+        task,
+        thread,
+        dry_run,
+        format,
+    }: Arguments,
 ) -> anyhow::Result<ExitCode> {
     let config = Config::load(path)?;
     let is_dry = config.agent(&agent)?.is_shadow || dry_run;
-    ensure!(!task.trim().is_empty(), "the task is empty; say what the agent should do");
+    ensure!(
+        !task.trim().is_empty(),
+        "the task is empty; say what the agent should do"
+    );
     Session::with(config, async |session| {
         let (mut request, shutdown) =
             (Request::direct(&agent, "terminal", &nonce(), task, is_dry), Shutdown::default());
@@ -89,9 +98,14 @@ async fn work_here(
 ) -> anyhow::Result<()> {
     let settings = &session.config.settings;
     let family = agent.family(&session.config.agents);
-    family.iter().try_for_each(|agent| agent.check_environment())?;
+    family
+        .iter()
+        .try_for_each(|agent| agent.check_environment())?;
     let models = Models::new(settings, |alias| {
-        family.iter().flat_map(|agent| agent.models()).any(|name| name == alias)
+        family
+            .iter()
+            .flat_map(|agent| agent.models())
+            .any(|name| name == alias)
     })?;
     let services = Arc::new(Services::for_agents(settings, &family)?);
     let (agents, store) = (vec![agent.name.clone()], session.store.clone());
@@ -109,9 +123,15 @@ async fn work_here(
     Ok(())
 }
 
-async fn submit_and_follow(session: &Session, request: &Request, format: Format) -> anyhow::Result<ExitCode> {
+async fn submit_and_follow(
+    session: &Session,
+    request: &Request,
+    format: Format,
+) -> anyhow::Result<ExitCode> {
     let (id, mut interrupts) = (request.run_id().to_string(), Interrupts::new()?);
-    let Session { store, terminal, .. } = session;
+    let Session {
+        store, terminal, ..
+    } = session;
     session.operator().submit(request).await?;
     terminal.remark(format!("run {id}"));
     let mut watched = Watched::find(store, &id).await?;
@@ -134,22 +154,37 @@ async fn submit_and_follow(session: &Session, request: &Request, format: Format)
         terminal.json(&detail)?;
     } else if request.is_dry {
         let grades = watched.run.best().into_iter().flat_map(|best| &best.grades);
-        let grades = grades
-            .map(|grade| format!("{:?}: {} {}", grade.outcome, grade.id, grade.reason).trim_end().to_owned());
-        terminal.answer(&grades.chain(runs::results(&detail)).collect::<Vec<_>>().join("\n"));
+        let grades = grades.map(|grade| {
+            format!("{:?}: {} {}", grade.outcome, grade.id, grade.reason)
+                .trim_end()
+                .to_owned()
+        });
+        terminal.answer(
+            &grades
+                .chain(runs::results(&detail))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
     } else {
         terminal.answer(detail.reply.unwrap_or_default());
     }
-    Ok(if matches!(watched.run.status(), Status::Passed | Status::Done) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(
+        if matches!(watched.run.status(), Status::Passed | Status::Done) {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        },
+    )
 }
 
 /// Each line of standard input answers the run's next question. With none, it waits for `approvals`.
 async fn answer_from_input(session: &Session, request: &Request) -> Infallible {
-    let (Session { store, terminal, .. }, mut last) = (session, None);
+    let (
+        Session {
+            store, terminal, ..
+        },
+        mut last,
+    ) = (session, None);
     loop {
         tokio::time::sleep(LOOK_FOR_DAEMON).await;
         let awaited = store
@@ -164,11 +199,16 @@ async fn answer_from_input(session: &Session, request: &Request) -> Infallible {
         else {
             continue;
         };
-        let Ok(pending) = approvals::find(store, &id.to_string()).await else { continue };
+        let Ok(pending) = approvals::find(store, &id.to_string()).await else {
+            continue;
+        };
         terminal.remark(format!(
             "Answer here with yes, no or your own words, or with `ratchetd approvals` and {id}"
         ));
-        let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok()).await.ok().flatten();
+        let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok())
+            .await
+            .ok()
+            .flatten();
         let (verdict, note) = match line {
             None => return std::future::pending().await,
             Some(line) if line.trim().is_empty() => continue,

@@ -81,9 +81,15 @@ pub enum Shape {
 
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session { store, terminal, .. } = session;
+        let Session {
+            store, terminal, ..
+        } = session;
         match self {
-            Self::List { limit, filter, format } => {
+            Self::List {
+                limit,
+                filter,
+                format,
+            } => {
                 let limit = limit.unwrap_or(if format.json { usize::MAX } else { 50 });
                 // The newest few are found faster than an index is read.
                 let runs = if filter == Filter::default() {
@@ -96,14 +102,32 @@ impl Command {
                     true => "There are no runs yet.",
                     false => "No run matches. `ratchetd agents list` shows the agents' names.",
                 };
-                let heading = ["ID", "AGENT", "STATUS", "ERRORS", "COST", "RECEIVED (UTC)", "REQUEST"];
+                let heading = [
+                    "ID",
+                    "AGENT",
+                    "STATUS",
+                    "ERRORS",
+                    "COST",
+                    "RECEIVED (UTC)",
+                    "REQUEST",
+                ];
                 format.list(terminal, &runs, none, heading, |run| row(session, run))?;
             }
-            Self::Show { id, diff, follow, format } => {
+            Self::Show {
+                id,
+                diff,
+                follow,
+                format,
+            } => {
                 let mut watched = Watched::find(store, &id).await?;
                 if follow {
-                    let show =
-                        |line| if format.json || diff { terminal.remark(line) } else { terminal.say(line) };
+                    let show = |line| {
+                        if format.json || diff {
+                            terminal.remark(line)
+                        } else {
+                            terminal.say(line)
+                        }
+                    };
                     watched.follow(store, &terminal.redactor, show).await?;
                 }
                 let detail = Detail::of(store, &watched, &terminal.redactor).await?;
@@ -111,16 +135,31 @@ impl Command {
                     (true, _) => terminal.json(&detail)?,
                     (_, true) => terminal.patch(detail.diff.unwrap_or_default()),
                     _ if follow => terminal.say(results(&detail).join("\n")),
-                    _ => terminal
-                        .say([story(&watched, &detail, session), results(&detail)].concat().join("\n")),
+                    _ => terminal.say(
+                        [story(&watched, &detail, session), results(&detail)]
+                            .concat()
+                            .join("\n"),
+                    ),
                 }
             }
             Self::Cancel { id } => signal(session, &id, SignalKind::Cancel).await?,
-            Self::Rerun { id, dry_run } => terminal
-                .say(session.operator().rerun(&Watched::find(store, &id).await?, dry_run).await?.message),
+            Self::Rerun { id, dry_run } => terminal.say(
+                session
+                    .operator()
+                    .rerun(&Watched::find(store, &id).await?, dry_run)
+                    .await?
+                    .message,
+            ),
             Self::Rate { id, verdict, note } => {
-                let (watched, is_good) = (Watched::find(store, &id).await?, verdict == Rating::Good);
-                terminal.say(session.operator().rate(&watched, is_good, note).await?.message);
+                let (watched, is_good) =
+                    (Watched::find(store, &id).await?, verdict == Rating::Good);
+                terminal.say(
+                    session
+                        .operator()
+                        .rate(&watched, is_good, note)
+                        .await?
+                        .message,
+                );
             }
             Self::Export { filter, format } => export(session, &filter, format).await?,
         }
@@ -129,13 +168,17 @@ impl Command {
 }
 
 async fn export(
-    Session { store, terminal, .. }: &Session,
+    Session {
+        store, terminal, ..
+    }: &Session,
     filter: &Filter,
     shape: Shape,
 ) -> anyhow::Result<()> {
     let newest_first = Vec::from_iter(Index::of(store).await?.candidates(filter, None));
     for sequence in newest_first.into_iter().rev() {
-        let Some(watched) = filter.load(store, sequence).await? else { continue };
+        let Some(watched) = filter.load(store, sequence).await? else {
+            continue;
+        };
         match (shape, &watched.run.harness) {
             (Shape::Chat, None) => {}
             (Shape::Chat, Some(id)) => {
@@ -154,11 +197,17 @@ async fn export(
 
 /// Stores a signal, and reports what came of it.
 pub async fn signal(session: &Session, id: &str, kind: SignalKind) -> anyhow::Result<()> {
-    let Session { store, terminal, .. } = session;
+    let Session {
+        store, terminal, ..
+    } = session;
     let mut watched = Watched::find(store, id).await?;
     let generation = watched.run.generation;
     session.operator().signal(&watched, kind.clone()).await?;
-    let has_daemon = store.daemons().await?.iter().any(|daemon| daemon.role.works());
+    let has_daemon = store
+        .daemons()
+        .await?
+        .iter()
+        .any(|daemon| daemon.role.works());
     if !has_daemon {
         worker::apply_as_sole_worker(store, watched.run.request.thread.key()).await?;
     }
@@ -174,7 +223,11 @@ pub async fn signal(session: &Session, id: &str, kind: SignalKind) -> anyhow::Re
         return Ok(());
     };
     applied?;
-    terminal.say(format!("Run {} is {}.", watched.run.id, watched.run.status()));
+    terminal.say(format!(
+        "Run {} is {}.",
+        watched.run.id,
+        watched.run.status()
+    ));
     if !has_daemon {
         terminal.remark("No daemon is running, so what follows from this waits for one.");
     }
@@ -182,14 +235,29 @@ pub async fn signal(session: &Session, id: &str, kind: SignalKind) -> anyhow::Re
 }
 
 fn cost(run: &Summary) -> String {
-    run.cost_usd.map_or_else(|| "-".to_owned(), |cost| format!("${cost:.4}"))
+    run.cost_usd
+        .map_or_else(|| "-".to_owned(), |cost| format!("${cost:.4}"))
 }
 
 fn row(session: &Session, run: &Summary) -> [String; 7] {
-    let errors = if run.errors.is_empty() { "-".to_owned() } else { join(&run.errors, " ") };
-    let (received, request) =
-        (run.received_at.format("%F %T").to_string(), session.terminal.excerpt(&run.request, 50));
-    [run.id.to_string(), run.agent.clone(), run.status.to_string(), errors, cost(run), received, request]
+    let errors = if run.errors.is_empty() {
+        "-".to_owned()
+    } else {
+        join(&run.errors, " ")
+    };
+    let (received, request) = (
+        run.received_at.format("%F %T").to_string(),
+        session.terminal.excerpt(&run.request, 50),
+    );
+    [
+        run.id.to_string(),
+        run.agent.clone(),
+        run.status.to_string(),
+        errors,
+        cost(run),
+        received,
+        request,
+    ]
 }
 
 fn story(watched: &Watched, detail: &Detail<'_>, session: &Session) -> Vec<String> {
@@ -197,23 +265,41 @@ fn story(watched: &Watched, detail: &Detail<'_>, session: &Session) -> Vec<Strin
     let mut page = vec![
         format!("run       {}", run.id),
         format!("thread    {}", summary.thread),
-        format!("status    {}", summary.status) + if summary.dry_run { ", as a dry run" } else { "" },
+        format!("status    {}", summary.status)
+            + if summary.dry_run {
+                ", as a dry run"
+            } else {
+                ""
+            },
         format!("received  {}", summary.received_at.format("%F %T UTC")),
         format!("tokens    {}", run.usage.tokens()),
         format!("cost      {}", cost(summary)),
         String::new(),
     ];
     page.extend(trace::block("request:", &summary.request));
-    page.extend(run.entries.iter().flat_map(|entry| trace::lines(run, entry, &session.terminal.redactor)));
+    page.extend(
+        run.entries
+            .iter()
+            .flat_map(|entry| trace::lines(run, entry, &session.terminal.redactor)),
+    );
     page
 }
 
 pub fn results(detail: &Detail<'_>) -> Vec<String> {
     let mut page = Vec::new();
     page.extend(
-        detail.diff.filter(|diff| !diff.is_empty()).into_iter().flat_map(|diff| trace::block("diff:", diff)),
+        detail
+            .diff
+            .filter(|diff| !diff.is_empty())
+            .into_iter()
+            .flat_map(|diff| trace::block("diff:", diff)),
     );
-    page.extend(detail.reply.into_iter().flat_map(|reply| trace::block("reply:", reply)));
+    page.extend(
+        detail
+            .reply
+            .into_iter()
+            .flat_map(|reply| trace::block("reply:", reply)),
+    );
     page.extend(
         detail
             .pull_request
@@ -224,7 +310,11 @@ pub fn results(detail: &Detail<'_>) -> Vec<String> {
         page.push(format!(
             "delivery: {}{}",
             delivery.status,
-            delivery.error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default()
+            delivery
+                .error
+                .as_ref()
+                .map(|error| format!(" ({error})"))
+                .unwrap_or_default()
         ));
     }
     page

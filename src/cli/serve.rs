@@ -57,8 +57,15 @@ pub async fn serve(path: &Path, duty: Duty, log_format: Option<LogFormat>) -> an
             let result = daemon.reload(read.map_err(Into::into)).await;
             config = new.filter(|_| result.is_ok()).unwrap_or(config);
             if let Some(question) = question {
-                let refusal = result.err().map(|error| config.redactor().redact(&format!("{error:#}")));
-                question.answer(&Reloaded { daemon: daemon.id().to_owned(), refusal }).await;
+                let refusal = result
+                    .err()
+                    .map(|error| config.redactor().redact(&format!("{error:#}")));
+                question
+                    .answer(&Reloaded {
+                        daemon: daemon.id().to_owned(),
+                        refusal,
+                    })
+                    .await;
             }
         }
         tracing::info!("starting again, on a restored store");
@@ -66,9 +73,16 @@ pub async fn serve(path: &Path, duty: Duty, log_format: Option<LogFormat>) -> an
     }
 }
 
-pub async fn reload(Session { store, terminal, .. }: &Session) -> anyhow::Result<()> {
+pub async fn reload(
+    Session {
+        store, terminal, ..
+    }: &Session,
+) -> anyhow::Result<()> {
     let daemons = store.daemons().await?.len();
-    ensure!(daemons > 0, "no daemon is running; `ratchetd serve` reads the files as it starts");
+    ensure!(
+        daemons > 0,
+        "no daemon is running; `ratchetd serve` reads the files as it starts"
+    );
     store.audit(&operator(), "reload", "every daemon").await?;
     let answers: Vec<Reloaded> = store.ask(Topic::Reload, daemons, RELOAD_PATIENCE).await?;
     for Reloaded { daemon, refusal } in &answers {
@@ -77,7 +91,14 @@ pub async fn reload(Session { store, terminal, .. }: &Session) -> anyhow::Result
             Some(why) => terminal.remark(format!("{daemon} keeps its old settings:\n{why}")),
         }
     }
-    let reloaded = answers.iter().filter(|answer| answer.refusal.is_none()).count();
-    ensure!(reloaded == daemons, "{reloaded} of {} reloaded", count(daemons, "daemon"));
+    let reloaded = answers
+        .iter()
+        .filter(|answer| answer.refusal.is_none())
+        .count();
+    ensure!(
+        reloaded == daemons,
+        "{reloaded} of {} reloaded",
+        count(daemons, "daemon")
+    );
     Ok(())
 }

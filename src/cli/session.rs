@@ -32,7 +32,11 @@ impl Session {
     }
 
     pub fn operator(&self) -> Operator<'_> {
-        Operator { name: operator(), config: &self.config, store: &self.store }
+        Operator {
+            name: operator(),
+            config: &self.config,
+            store: &self.store,
+        }
     }
 
     pub async fn has_daemon_for(&self, agent: &str) -> anyhow::Result<bool> {
@@ -42,5 +46,7 @@ impl Session {
 
 /// Who is typing, for the journal.
 pub fn operator() -> String {
-    std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).unwrap_or_else(|_| "unknown".to_owned())
+    std::env::var("SUDO_USER")
+        .or_else(|_| std::env::var("USER"))
+        .unwrap_or_else(|_| "unknown".to_owned())
 }

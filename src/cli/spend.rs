@@ -36,10 +36,25 @@ struct Row<'a> {
     totals: &'a Totals,
 }
 
-pub async fn spend(Session { store, terminal, .. }: &Session, arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { by, days, agent, format } = arguments;
+pub async fn spend(
+    Session {
+        store, terminal, ..
+    }: &Session,
+    arguments: Arguments,
+) -> anyhow::Result<()> {
+    let Arguments {
+        by,
+        days,
+        agent,
+        format,
+    } = arguments;
     let since = Utc::now().date_naive() - Days::new((days - 1).into());
-    let mut report = Report { by: &by, since, agent: agent.as_deref(), rows: Default::default() };
+    let mut report = Report {
+        by: &by,
+        since,
+        agent: agent.as_deref(),
+        rows: Default::default(),
+    };
     report.gather(store).await?;
     if format.json {
         return Ok(report
@@ -48,30 +63,69 @@ pub async fn spend(Session { store, terminal, .. }: &Session, arguments: Argumen
             .try_for_each(|(group, totals)| terminal.json(&Row { group, totals }))?);
     }
     if report.rows.is_empty() {
-        terminal.say(format!("Nothing was spent in the last {}.", count(days.into(), "day")));
+        terminal.say(format!(
+            "Nothing was spent in the last {}.",
+            count(days.into(), "day")
+        ));
         return Ok(());
     }
-    let rows = report.rows.iter().map(|(Group { day, agent, model, requester }, totals)| {
-        let names = [day.map(|day| day.to_string()), agent.clone(), model.clone(), requester.clone()];
-        [
-            join(names.into_iter().flatten(), "  "),
-            amount(&totals.by_agent),
-            amount(&totals.by_judge),
-            amount(&totals.by_improvement),
-            amount(&totals.total),
-            format!("{} ({} by policy)", totals.attempts_saved, totals.attempts_saved_by_policy),
-            totals.estimated_savings_usd.map_or("-".to_owned(), |usd| format!("~${usd:.4}")),
-        ]
-    });
+    let rows = report.rows.iter().map(
+        |(
+            Group {
+                day,
+                agent,
+                model,
+                requester,
+            },
+            totals,
+        )| {
+            let names = [
+                day.map(|day| day.to_string()),
+                agent.clone(),
+                model.clone(),
+                requester.clone(),
+            ];
+            [
+                join(names.into_iter().flatten(), "  "),
+                amount(&totals.by_agent),
+                amount(&totals.by_judge),
+                amount(&totals.by_improvement),
+                amount(&totals.total),
+                format!(
+                    "{} ({} by policy)",
+                    totals.attempts_saved, totals.attempts_saved_by_policy
+                ),
+                totals
+                    .estimated_savings_usd
+                    .map_or("-".to_owned(), |usd| format!("~${usd:.4}")),
+            ]
+        },
+    );
     terminal.table(
-        ["FOR", "AGENT", "JUDGE", "IMPROVEMENT", "TOTAL", "ATTEMPTS SAVED", "ESTIMATED SAVINGS"],
+        [
+            "FOR",
+            "AGENT",
+            "JUDGE",
+            "IMPROVEMENT",
+            "TOTAL",
+            "ATTEMPTS SAVED",
+            "ESTIMATED SAVINGS",
+        ],
         rows,
     );
-    terminal.say("\n~ is an estimate. Attempts saved are counted against each run's cap, at its mean cost.");
+    terminal.say(
+        "\n~ is an estimate. Attempts saved are counted against each run's cap, at its mean cost.",
+    );
     Ok(())
 }
 
-fn amount(Amount { tokens, cost_usd, estimated }: &Amount) -> String {
+fn amount(
+    Amount {
+        tokens,
+        cost_usd,
+        estimated,
+    }: &Amount,
+) -> String {
     let about = if *estimated { "~" } else { "" };
     match cost_usd {
         Some(usd) => format!("{about}${usd:.4} ({tokens} tokens)"),

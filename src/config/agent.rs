@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::triggers::Triggers;
 use super::{
-    Approvals, CaseFile, Channel, Check, Engine, Extensions, FollowUp, Improve, Limits, MemoryScope, Repo,
-    Rubric, Skill, Source, Sources, Texts, ToolName, Workplace,
+    Approvals, CaseFile, Channel, Check, Engine, Extensions, FollowUp, Improve, Limits,
+    MemoryScope, Repo, Rubric, Skill, Source, Sources, Texts, ToolName, Workplace,
 };
 use crate::controller::Policy;
 use crate::event::RepoName;
@@ -49,13 +49,30 @@ impl Agent {
     /// The model that grades, if any criterion is judged.
     pub fn judge(&self) -> Option<&str> {
         let rubric = self.rubric.as_ref().filter(|rubric| rubric.is_judged())?;
-        rubric.judge.model.as_ref().or(rubric.judge.panel.first()).or(self.model.as_ref()).map(String::as_str)
+        rubric
+            .judge
+            .model
+            .as_ref()
+            .or(rubric.judge.panel.first())
+            .or(self.model.as_ref())
+            .map(String::as_str)
     }
 
     /// Every model that its runs can call.
     pub fn models(&self) -> impl Iterator<Item = &str> {
-        let panel = self.rubric.iter().flat_map(|rubric| &rubric.judge.panel).map(String::as_str);
-        [self.model.as_deref(), self.fallback.as_deref(), self.judge()].into_iter().flatten().chain(panel)
+        let panel = self
+            .rubric
+            .iter()
+            .flat_map(|rubric| &rubric.judge.panel)
+            .map(String::as_str);
+        [
+            self.model.as_deref(),
+            self.fallback.as_deref(),
+            self.judge(),
+        ]
+        .into_iter()
+        .flatten()
+        .chain(panel)
     }
 
     pub fn tool_names(&self) -> Vec<String> {
@@ -69,7 +86,11 @@ impl Agent {
     /// Itself, and its sub-agents as far down as they go.
     pub fn family<'a>(&'a self, agents: &'a BTreeMap<String, Self>) -> Vec<&'a Self> {
         let below = |agent: &'a Self| agent.subagents.iter().filter_map(|name| agents.get(name));
-        [self].into_iter().chain(below(self)).chain(below(self).flat_map(below)).collect()
+        [self]
+            .into_iter()
+            .chain(below(self))
+            .chain(below(self).flat_map(below))
+            .collect()
     }
 
     /// Whether `subagent` works on this one's files, and not in a repository of its own.
@@ -92,7 +113,11 @@ impl Agent {
     pub fn changes_files(&self) -> bool {
         let writers = [ToolName::EditFile, ToolName::WriteFile, ToolName::RunCmd];
         self.engine.is_some()
-            || self.extensions.custom_tools.iter().any(|tool| !tool.read_only)
+            || self
+                .extensions
+                .custom_tools
+                .iter()
+                .any(|tool| !tool.read_only)
             || writers.iter().any(|tool| self.tools.contains(tool))
     }
 
@@ -108,7 +133,12 @@ impl Agent {
 
     /// Those that it listens in, posts to or reads.
     pub fn slack_channels(&self) -> impl Iterator<Item = &str> {
-        let asked_in = self.approvals.to.iter().filter(|to| !to.is_person()).map(Channel::as_str);
+        let asked_in = self
+            .approvals
+            .to
+            .iter()
+            .filter(|to| !to.is_person())
+            .map(Channel::as_str);
         self.on
             .slack_channels()
             .chain(asked_in)

@@ -13,9 +13,9 @@ use super::folder::{self, file_name, read_prompt, refuse_near_misses, visible_en
 use super::triggers::Triggers;
 use super::workplace::Publish;
 use super::{
-    Agent, Approvals, Channel, Checker, Commands, Engine, Extensions, FollowUp, HostRule, Improve, Limits,
-    MemoryScope, Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Source, Sources, Texts,
-    ToolName, Workplace, check_model, check_name, forms,
+    Agent, Approvals, Channel, Checker, Commands, Engine, Extensions, FollowUp, HostRule, Improve,
+    Limits, MemoryScope, Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Source,
+    Sources, Texts, ToolName, Workplace, check_model, check_name, forms,
 };
 use crate::controller::Policy;
 use crate::event::RepoName;
@@ -72,7 +72,10 @@ pub(super) struct AgentFile {
     #[serde(default)]
     follow_up: FollowUp,
     /// How long a run works before it shows its progress.
-    #[serde(default = "default_progress_after", deserialize_with = "forms::positive_duration")]
+    #[serde(
+        default = "default_progress_after",
+        deserialize_with = "forms::positive_duration"
+    )]
     #[schemars(with = "String")]
     progress_after: Duration,
     #[serde(default, deserialize_with = "super::policy::policy")]
@@ -110,21 +113,30 @@ pub(super) fn load_all(
         let cure = "no agent here; add a folder that holds agent.toml and prompt.md";
         problems.push(Problem::in_file(folder, cure));
     }
-    let agents = folders.iter().filter_map(|folder| Agent::load(folder, settings, problems));
+    let agents = folders
+        .iter()
+        .filter_map(|folder| Agent::load(folder, settings, problems));
     let agents: BTreeMap<_, _> = agents.map(|agent| (agent.name.clone(), agent)).collect();
-    agents.values().for_each(|agent| agent.check_subagents(&agents, problems));
+    agents
+        .values()
+        .for_each(|agent| agent.check_subagents(&agents, problems));
     agents
 }
 
 impl Agent {
     fn load(folder: &Path, settings: &Settings, problems: &mut Problems) -> Option<Self> {
         let name = file_name(folder);
-        problems.note(check_name(&name).map_err(|why| Problem::in_file(folder, format!("rename it: {why}"))));
+        problems.note(
+            check_name(&name).map_err(|why| Problem::in_file(folder, format!("rename it: {why}"))),
+        );
         refuse_near_misses(folder, problems);
         let prompt = problems.note(read_prompt(folder));
         let skills = folder::read_skills(folder, problems);
         let rubric = Rubric::load(&folder.join("rubric.toml"), settings, problems);
-        let source = problems.note(Source::read(&folder.join("agent.toml"), "every agent needs one"))?;
+        let source = problems.note(Source::read(
+            &folder.join("agent.toml"),
+            "every agent needs one",
+        ))?;
         let mut file: AgentFile = source.parse(problems)?;
 
         for (key, model) in [("model", &file.model), ("fallback", &file.fallback)] {
@@ -133,13 +145,45 @@ impl Agent {
             }
         }
         let mut engine = file.engine;
-        engine.iter_mut().for_each(|engine| engine.command.resolve_files(source.folder()));
+        engine
+            .iter_mut()
+            .for_each(|engine| engine.command.resolve_files(source.folder()));
         file.on.validate(&source, settings, problems);
-        let AgentFile { repo, base, paths, read_repos, setup, commands, publish, .. } = file;
-        let mut workplace = Workplace { repo, base, paths, read_repos, setup, commands, publish };
+        let AgentFile {
+            repo,
+            base,
+            paths,
+            read_repos,
+            setup,
+            commands,
+            publish,
+            ..
+        } = file;
+        let mut workplace = Workplace {
+            repo,
+            base,
+            paths,
+            read_repos,
+            setup,
+            commands,
+            publish,
+        };
         workplace.validate(engine.as_ref(), &source, settings, problems);
-        let AgentFile { calendars, mailboxes, github_repos, slack_channels, fetch_hosts, .. } = file;
-        let mut sources = Sources { calendars, mailboxes, github_repos, slack_channels, fetch_hosts };
+        let AgentFile {
+            calendars,
+            mailboxes,
+            github_repos,
+            slack_channels,
+            fetch_hosts,
+            ..
+        } = file;
+        let mut sources = Sources {
+            calendars,
+            mailboxes,
+            github_repos,
+            slack_channels,
+            fetch_hosts,
+        };
         let mut tools = file.tools.unwrap_or_else(|| {
             let readers = [ToolName::ReadFile, ToolName::ListFiles, ToolName::Search];
             readers
@@ -149,20 +193,36 @@ impl Agent {
                 .collect()
         });
         if sources.github_repos.is_empty()
-            && tools.iter().any(|tool| matches!(tool, ToolName::GithubSearch | ToolName::GithubChecks))
+            && tools
+                .iter()
+                .any(|tool| matches!(tool, ToolName::GithubSearch | ToolName::GithubChecks))
         {
-            sources.github_repos.extend(workplace.repos().filter_map(|(_, repo)| repo.on_github()).cloned());
+            sources.github_repos.extend(
+                workplace
+                    .repos()
+                    .filter_map(|(_, repo)| repo.on_github())
+                    .cloned(),
+            );
         }
         sources.check(&tools, &mut Checker::new(&source, settings, problems));
-        let mut extensions = Extensions { custom_tools: file.custom_tools, mcp: file.mcp, hooks: file.hooks };
+        let mut extensions = Extensions {
+            custom_tools: file.custom_tools,
+            mcp: file.mcp,
+            hooks: file.hooks,
+        };
         let mut checker = Checker::new(&source, settings, problems);
         extensions.check(source.folder(), &mut checker);
         file.approvals.check(&mut checker);
         file.improve.check(settings, &mut checker);
-        let is_bounded =
-            |name: &String| settings.models.get(name).is_some_and(|model| model.context_tokens.is_some());
-        let has_tools =
-            !tools.is_empty() || !file.subagents.is_empty() || (!skills.is_empty() && engine.is_none());
+        let is_bounded = |name: &String| {
+            settings
+                .models
+                .get(name)
+                .is_some_and(|model| model.context_tokens.is_some())
+        };
+        let has_tools = !tools.is_empty()
+            || !file.subagents.is_empty()
+            || (!skills.is_empty() && engine.is_none());
         let has_bulky_results = extensions.tools().next().is_some()
             || (has_tools && file.model.iter().chain(&file.fallback).any(is_bounded));
         let implied = [
@@ -171,7 +231,12 @@ impl Agent {
             (ToolName::ReadSkill, !skills.is_empty() && engine.is_none()),
             (ToolName::ReadResult, has_bulky_results),
         ];
-        tools.extend(implied.into_iter().filter(|(_, is_needed)| *is_needed).map(|(tool, _)| tool));
+        tools.extend(
+            implied
+                .into_iter()
+                .filter(|(_, is_needed)| *is_needed)
+                .map(|(tool, _)| tool),
+        );
         tools.sort();
         tools.dedup();
         let mut agent = Self {

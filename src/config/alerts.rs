@@ -20,7 +20,12 @@ pub struct Alerts {
 impl Alerts {
     pub fn webhook(&self) -> Option<Webhook> {
         let (url, secret) = self.webhook_url.clone().zip(self.webhook_secret.clone())?;
-        Some(Webhook { secret, previous_secret: None, header: None, url: Some(url) })
+        Some(Webhook {
+            secret,
+            previous_secret: None,
+            header: None,
+            url: Some(url),
+        })
     }
 }
 

@@ -57,6 +57,9 @@ mod tests {
     #[test]
     fn joining_keeps_the_base_path_and_escapes_segments() {
         let base = BaseUrl::try_from("https://git.example.com/api/v3/".to_owned()).unwrap();
-        assert_eq!(base.join(["users", "a/b?c"]).as_str(), "https://git.example.com/api/v3/users/a%2Fb%3Fc");
+        assert_eq!(
+            base.join(["users", "a/b?c"]).as_str(),
+            "https://git.example.com/api/v3/users/a%2Fb%3Fc"
+        );
     }
 }

@@ -22,7 +22,10 @@ pub struct Calendar {
     #[schemars(with = "Option<String>")]
     pub timezone: Option<Tz>,
     /// How often a trigger looks for new events.
-    #[serde(default = "default_refresh", deserialize_with = "forms::positive_duration")]
+    #[serde(
+        default = "default_refresh",
+        deserialize_with = "forms::positive_duration"
+    )]
     #[schemars(with = "String")]
     pub refresh: Duration,
 }
@@ -43,11 +46,16 @@ impl Calendar {
             (Some(url), None) => {
                 let url = url.read()?;
                 let (scheme, rest) = url.expose_secret().split_once("://").unwrap_or_default();
-                let scheme = if scheme.to_lowercase().starts_with("webcal") { "https" } else { scheme };
+                let scheme = if scheme.to_lowercase().starts_with("webcal") {
+                    "https"
+                } else {
+                    scheme
+                };
                 let url = Url::parse(&format!("{scheme}://{rest}"))
                     .ok()
                     .filter(|url| url.scheme().starts_with("http"));
-                url.map(Feed::Url).context("its `url` must start with https:// or webcal://")
+                url.map(Feed::Url)
+                    .context("its `url` must start with https:// or webcal://")
             }
             _ => anyhow::bail!("set either `url` or `path`"),
         }

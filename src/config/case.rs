@@ -34,13 +34,22 @@ pub(super) fn read_all(folder: &Path, problems: &mut Problems) -> Vec<(String, C
         if case.request.trim().is_empty() {
             problems.push(source.problem("request", "is empty; say what the agent should do"));
         }
-        if case.commit.iter().any(|commit| !hex::decode(commit).is_ok_and(|id| matches!(id.len(), 20 | 32))) {
-            problems
-                .push(source.problem("commit", "write a commit's whole ID, as `git rev-parse` prints it"));
+        if case
+            .commit
+            .iter()
+            .any(|commit| !hex::decode(commit).is_ok_and(|id| matches!(id.len(), 20 | 32)))
+        {
+            problems.push(source.problem(
+                "commit",
+                "write a commit's whole ID, as `git rev-parse` prints it",
+            ));
         }
         Some((file_name(&path.with_extension("")), case))
     };
     let mut files = visible_entries(&folder.join("cases"));
-    files.retain(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")));
+    files.retain(|path| {
+        path.extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("toml"))
+    });
     files.iter().filter_map(|path| read(path)).collect()
 }

@@ -16,10 +16,20 @@ pub(super) struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     pub fn new(source: &'a Source, settings: &'a Settings, problems: &'a mut Problems) -> Self {
-        Self { source, settings, problems, table: String::new() }
+        Self {
+            source,
+            settings,
+            problems,
+            table: String::new(),
+        }
     }
 
-    pub fn each<T>(&mut self, list: &str, items: &mut [T], mut check: impl FnMut(&mut T, &mut Self)) {
+    pub fn each<T>(
+        &mut self,
+        list: &str,
+        items: &mut [T],
+        mut check: impl FnMut(&mut T, &mut Self),
+    ) {
         for (index, item) in items.iter_mut().enumerate() {
             self.table = format!("{list}[{index}].");
             check(item, self);
@@ -28,7 +38,8 @@ impl<'a> Checker<'a> {
     }
 
     pub fn refuse(&mut self, key: &str, why: impl Display) {
-        self.problems.push(self.source.problem(&format!("{}{key}", self.table), why));
+        self.problems
+            .push(self.source.problem(&format!("{}{key}", self.table), why));
     }
 
     pub fn require(&mut self, holds: bool, key: &str, why: &str) {
@@ -42,7 +53,11 @@ impl<'a> Checker<'a> {
     }
 
     pub fn require_slack(&mut self, key: &str) {
-        self.require(self.settings.slack.is_some(), key, "needs a [slack] table in the main configuration");
+        self.require(
+            self.settings.slack.is_some(),
+            key,
+            "needs a [slack] table in the main configuration",
+        );
     }
 
     /// The entry of one of the main configuration's tables that `key` names.
@@ -66,7 +81,10 @@ impl<'a> Checker<'a> {
 
     pub fn secrets<'t>(&mut self, key: &str, names: impl IntoIterator<Item = &'t String>) {
         let secrets = &self.settings.secrets;
-        for name in names.into_iter().filter(|name| !secrets.contains_key(*name)) {
+        for name in names
+            .into_iter()
+            .filter(|name| !secrets.contains_key(*name))
+        {
             self.refuse(
                 key,
                 format!(
@@ -83,7 +101,9 @@ impl<'a> Checker<'a> {
         template: impl IntoIterator<Item = &'t Template>,
         names: &[&str],
     ) {
-        template.into_iter().for_each(|template| self.accept(key, template.check(names)));
+        template
+            .into_iter()
+            .for_each(|template| self.accept(key, template.check(names)));
     }
 
     pub fn none_blank<'t>(&mut self, key: &str, texts: impl IntoIterator<Item = &'t String>) {

@@ -2,15 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Agent, Check, Commands, Hook, Point, Problem, Problems, Rubric, Settings, ToolName, suggest};
+use super::{
+    Agent, Check, Commands, Hook, Point, Problem, Problems, Rubric, Settings, ToolName, suggest,
+};
 
 impl Agent {
     pub(super) fn check_parts(&self, problems: &mut Problems) {
         let has_engine = self.engine.is_some();
         let is_screened = self.on.slack.iter().any(|trigger| trigger.intent.is_some())
-            || self.on.github.iter().any(|trigger| trigger.intent.is_some())
+            || self
+                .on
+                .github
+                .iter()
+                .any(|trigger| trigger.intent.is_some())
             || self.on.mail.iter().any(|trigger| trigger.intent.is_some());
-        let lacks_judge = self.rubric.as_ref().is_some_and(Rubric::is_judged) && self.judge().is_none();
+        let lacks_judge =
+            self.rubric.as_ref().is_some_and(Rubric::is_judged) && self.judge().is_none();
         let faults = [
             (
                 !has_engine && self.model.is_none(),
@@ -22,7 +29,11 @@ impl Agent {
                 "model",
                 "`intent` needs one; name one of [models]",
             ),
-            (has_engine && lacks_judge, "model", "judged criteria need one; name one of [models]"),
+            (
+                has_engine && lacks_judge,
+                "model",
+                "judged criteria need one; name one of [models]",
+            ),
             (
                 has_engine && self.fallback.is_some(),
                 "fallback",
@@ -44,7 +55,10 @@ impl Agent {
                 "an engine cannot see them; remove this",
             ),
             (
-                self.engine.iter().flat_map(|engine| engine.price).any(|price| !price.is_valid()),
+                self.engine
+                    .iter()
+                    .flat_map(|engine| engine.price)
+                    .any(|price| !price.is_valid()),
                 "engine.price",
                 "write dollars per million tokens, 0 or above",
             ),
@@ -58,7 +72,10 @@ impl Agent {
         let mut require = |key: &str, named: Option<&String>, known: &[String]| {
             if let Some(name) = named.filter(|name| !known.contains(name)) {
                 let choices = suggest(name, known.iter().map(String::as_str));
-                problems.push(self.source.problem(key, format!("the agent has no `{name}`; {choices}")));
+                problems.push(
+                    self.source
+                        .problem(key, format!("the agent has no `{name}`; {choices}")),
+                );
             }
         };
         for tool in &self.improve.required_tools {
@@ -82,22 +99,43 @@ impl Agent {
                     "recorded: the agent has no tool `{tool}`; {}",
                     suggest(tool, self.tool_names().iter().map(String::as_str))
                 );
-                problems.push(Problem::in_file(&self.folder().join(format!("cases/{name}.toml")), why));
+                problems.push(Problem::in_file(
+                    &self.folder().join(format!("cases/{name}.toml")),
+                    why,
+                ));
             }
         }
         if self.improve.is_automatic() && self.rubric.is_none() {
-            problems.push(self.source.problem("improve", "nothing could show a gain; add a rubric.toml"));
+            problems.push(
+                self.source
+                    .problem("improve", "nothing could show a gain; add a rubric.toml"),
+            );
         }
     }
 
     pub(super) fn check_prices(&self, settings: &Settings, problems: &mut Problems) {
-        let Some(key) = self.limits.dollar_key() else { return };
-        let is_unpriced = |name: &&str| settings.models.get(*name).is_some_and(|model| model.price.is_none());
-        let models = self.models().filter(is_unpriced).map(|name| format!("[models.{name}]"));
-        let engine =
-            self.engine.iter().filter(|engine| engine.price.is_none()).map(|_| "[engine]".to_owned());
+        let Some(key) = self.limits.dollar_key() else {
+            return;
+        };
+        let is_unpriced = |name: &&str| {
+            settings
+                .models
+                .get(*name)
+                .is_some_and(|model| model.price.is_none())
+        };
+        let models = self
+            .models()
+            .filter(is_unpriced)
+            .map(|name| format!("[models.{name}]"));
+        let engine = self
+            .engine
+            .iter()
+            .filter(|engine| engine.price.is_none())
+            .map(|_| "[engine]".to_owned());
         for table in models.chain(engine).collect::<BTreeSet<_>>() {
-            let why = format!("a limit in dollars needs a `price` under {table}; add one, or limit tokens");
+            let why = format!(
+                "a limit in dollars needs a `price` under {table}; add one, or limit tokens"
+            );
             problems.push(self.source.problem(&format!("limits.{key}"), why));
         }
     }
@@ -107,7 +145,10 @@ impl Agent {
         for criterion in self.rubric.iter().flat_map(|rubric| &rubric.criteria) {
             if let Check::Command(command) = &criterion.check
                 && command.timeout.unwrap_or(self.workplace.commands.timeout)
-                    > settings.watchdog.step_deadline.max(Commands::default().timeout)
+                    > settings
+                        .watchdog
+                        .step_deadline
+                        .max(Commands::default().timeout)
             {
                 let why = format!(
                     "the criterion `{}` may run for longer than watchdog.step_deadline; raise that",
@@ -121,13 +162,18 @@ impl Agent {
     pub(super) fn check_tool_names(&self, problems: &mut Problems) {
         let names = self.tool_names();
         for (index, name) in names.iter().enumerate().skip(self.tools.len()) {
-            let is_reserved = [ToolName::ASK_USER, ToolName::TASK, ToolName::TODO, ToolName::UPDATE_STATE]
-                .contains(&name.as_str());
+            let is_reserved = [
+                ToolName::ASK_USER,
+                ToolName::TASK,
+                ToolName::TODO,
+                ToolName::UPDATE_STATE,
+            ]
+            .contains(&name.as_str());
             if is_reserved || names[..index].contains(name) {
-                problems.push(
-                    self.source
-                        .problem("custom_tools", format!("the name `{name}` is taken; choose another")),
-                );
+                problems.push(self.source.problem(
+                    "custom_tools",
+                    format!("the name `{name}` is taken; choose another"),
+                ));
             }
         }
     }
@@ -139,7 +185,10 @@ impl Agent {
                     "there is no valid agent `{name}`; {}",
                     suggest(name, agents.keys().map(String::as_str))
                 ),
-                Some(its) if !self.shares_files_with(its) && (its.changes_files() || its.runs_commands()) => {
+                Some(its)
+                    if !self.shares_files_with(its)
+                        && (its.changes_files() || its.runs_commands()) =>
+                {
                     format!(
                         "`{name}` has another `repo`, so it may only read; remove that key, or its other tools and commands"
                     )
@@ -152,8 +201,11 @@ impl Agent {
         let checks_calls = !self.approvals.tools.is_empty()
             || !self.approvals.commands.is_empty()
             || self.extensions.hooks.iter().any(is_around_tools);
-        if let Some(engine) =
-            self.family(agents).iter().skip(1).find(|it| checks_calls && it.engine.is_some())
+        if let Some(engine) = self
+            .family(agents)
+            .iter()
+            .skip(1)
+            .find(|it| checks_calls && it.engine.is_some())
         {
             let why = format!(
                 "`{}` is an engine, whose calls would get past this agent's gates and hooks; remove it",
@@ -162,12 +214,31 @@ impl Agent {
             problems.push(self.source.problem("subagents", why));
         }
         // A misspelt name would leave a tool without its gate or its hook. Both hold for sub-agents too.
-        let known: Vec<_> = self.family(agents).into_iter().flat_map(Self::tool_names).collect();
-        let hooked = self.extensions.hooks.iter().flat_map(|hook| &hook.tools).map(|name| ("hooks", name));
-        let gated = self.approvals.tools.iter().map(|name| ("approvals.tools", name));
-        for (key, name) in gated.chain(hooked).filter(|(_, name)| !known.contains(name)) {
+        let known: Vec<_> = self
+            .family(agents)
+            .into_iter()
+            .flat_map(Self::tool_names)
+            .collect();
+        let hooked = self
+            .extensions
+            .hooks
+            .iter()
+            .flat_map(|hook| &hook.tools)
+            .map(|name| ("hooks", name));
+        let gated = self
+            .approvals
+            .tools
+            .iter()
+            .map(|name| ("approvals.tools", name));
+        for (key, name) in gated
+            .chain(hooked)
+            .filter(|(_, name)| !known.contains(name))
+        {
             let choices = suggest(name, known.iter().map(String::as_str));
-            problems.push(self.source.problem(key, format!("the agent has no tool `{name}`; {choices}")));
+            problems.push(
+                self.source
+                    .problem(key, format!("the agent has no tool `{name}`; {choices}")),
+            );
         }
     }
 }

@@ -55,7 +55,9 @@ impl Criterion {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Category {
     Structure,
@@ -137,7 +139,11 @@ pub enum Measure {
 impl Check {
     /// What a judge or a person is asked.
     pub fn statement(&self) -> Option<&str> {
-        if let Self::Judge(statement) | Self::Human(statement) = self { Some(statement) } else { None }
+        if let Self::Judge(statement) | Self::Human(statement) = self {
+            Some(statement)
+        } else {
+            None
+        }
     }
 
     /// A trial pushes nothing and asks nobody.
@@ -157,14 +163,18 @@ impl Check {
     pub fn unit(&self) -> &'static str {
         match self {
             Self::Links(_) => "links broken",
-            Self::Command(Command { measure: Measure::ExitCode | Measure::Threshold { .. }, .. })
+            Self::Command(Command {
+                measure: Measure::ExitCode | Measure::Threshold { .. },
+                ..
+            })
             | Self::Judge(_)
             | Self::Human(_)
             | Self::Review(_)
             | Self::Matches { .. } => "failing",
-            Self::Command(_) | Self::Scope { .. } | Self::Schema { .. } | Self::GithubChecks { .. } => {
-                "failures"
-            }
+            Self::Command(_)
+            | Self::Scope { .. }
+            | Self::Schema { .. }
+            | Self::GithubChecks { .. } => "failures",
         }
     }
 

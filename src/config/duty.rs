@@ -25,7 +25,9 @@ impl Duty {
     pub(super) fn needs_secret(self, key: &str) -> bool {
         match key.split_once('.') {
             Some(("models" | "secrets", _)) => self.works(),
-            Some(("slack", "signing_secret" | "app_token") | ("github", "webhook_secret")) => self.takes_in(),
+            Some(("slack", "signing_secret" | "app_token") | ("github", "webhook_secret")) => {
+                self.takes_in()
+            }
             _ => true,
         }
     }

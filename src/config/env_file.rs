@@ -39,8 +39,9 @@ fn assignment(line: &str) -> Result<Option<(&str, &str)>, &'static str> {
         return Ok(None);
     }
     let parts = line.strip_prefix("export ").unwrap_or(line).split_once('=');
-    let (name, written) =
-        parts.filter(|(name, _)| is_variable(name.trim())).ok_or("write NAME=value, on one line")?;
+    let (name, written) = parts
+        .filter(|(name, _)| is_variable(name.trim()))
+        .ok_or("write NAME=value, on one line")?;
     let value = match written.trim().chars().next() {
         Some(quote @ ('"' | '\'')) => {
             let quoted = written.trim()[1..].split_once(quote);
@@ -54,7 +55,9 @@ fn assignment(line: &str) -> Result<Option<(&str, &str)>, &'static str> {
         Some('“' | '‘') => return Err("these are curly quotes; use straight ones, or none"),
         _ => [" #", "\t#"]
             .iter()
-            .fold(written, |value, comment| value.split(comment).next().unwrap_or_default())
+            .fold(written, |value, comment| {
+                value.split(comment).next().unwrap_or_default()
+            })
             .trim(),
     };
     Ok(Some((name.trim(), value)))
@@ -66,7 +69,12 @@ mod tests {
 
     #[test]
     fn every_usual_spelling_gives_the_same_value() {
-        for line in ["A=x$y#z=", " export A = x$y#z= \t# note", "A='x$y#z='", "A=\"x$y#z=\" # note"] {
+        for line in [
+            "A=x$y#z=",
+            " export A = x$y#z= \t# note",
+            "A='x$y#z='",
+            "A=\"x$y#z=\" # note",
+        ] {
             assert_eq!(assignment(line), Ok(Some(("A", "x$y#z="))), "{line}");
         }
         assert_eq!(assignment("A= # fill this in"), Ok(Some(("A", ""))));

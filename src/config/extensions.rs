@@ -77,7 +77,9 @@ with_grants! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Point {
     BeforeRun,
@@ -111,7 +113,12 @@ impl Extensions {
         self.mcp.iter().flat_map(|(server_name, server)| {
             server.tools.iter().map(move |own_name| {
                 let name = format!("{server_name}_{}", own_name.replace(['.', '/'], "_"));
-                McpTool { name, server_name, server, own_name }
+                McpTool {
+                    name,
+                    server_name,
+                    server,
+                    own_name,
+                }
             })
         })
     }
@@ -126,8 +133,14 @@ impl Extensions {
 
     /// Each tool's name, and whether it can have an effect.
     pub fn tools(&self) -> impl Iterator<Item = (String, bool)> {
-        let custom = self.custom_tools.iter().map(|tool| (tool.name.clone(), !tool.read_only));
-        custom.chain(self.mcp_tools().map(|tool| (tool.name, !tool.server.read_only.contains(tool.own_name))))
+        let custom = self
+            .custom_tools
+            .iter()
+            .map(|tool| (tool.name.clone(), !tool.read_only));
+        custom.chain(
+            self.mcp_tools()
+                .map(|tool| (tool.name, !tool.server.read_only.contains(tool.own_name))),
+        )
     }
 
     /// In order.
@@ -135,7 +148,9 @@ impl Extensions {
         let is_for_tool = move |hook: &Hook| {
             hook.tools.is_empty() || hook.tools.iter().any(|name| Some(name.as_str()) == tool)
         };
-        self.hooks.iter().filter(move |hook| hook.on == point && is_for_tool(hook))
+        self.hooks
+            .iter()
+            .filter(move |hook| hook.on == point && is_for_tool(hook))
     }
 
     pub fn commands(&self) -> impl Iterator<Item = &Argv> {
@@ -169,7 +184,10 @@ impl Extensions {
         });
         for (name, server) in &mut self.mcp {
             let at = |key: &str| format!("mcp.{name}.{key}");
-            server.command.iter_mut().for_each(|command| command.resolve_files(folder));
+            server
+                .command
+                .iter_mut()
+                .for_each(|command| command.resolve_files(folder));
             checker.require(
                 server.command.is_some() != server.url.is_some(),
                 &at("command"),
@@ -191,14 +209,20 @@ impl Extensions {
                 "is empty; list those that the agent may call",
             );
             checker.require(
-                server.read_only.iter().all(|tool| server.tools.contains(tool)),
+                server
+                    .read_only
+                    .iter()
+                    .all(|tool| server.tools.contains(tool)),
                 &at("read_only"),
                 "each must be in `tools`",
             );
             checker.secrets(&at("secrets"), &server.secrets);
             checker.secrets(&at("bearer"), &server.bearer);
         }
-        for McpTool { name, server_name, .. } in self.mcp_tools() {
+        for McpTool {
+            name, server_name, ..
+        } in self.mcp_tools()
+        {
             checker.accept(
                 &format!("mcp.{server_name}.tools"),
                 check_name(&name).map_err(|why| format!("`{name}`: {why}")),

@@ -32,7 +32,10 @@ pub(super) fn visible_entries(folder: &Path) -> Vec<PathBuf> {
 }
 
 pub(super) fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// The YAML between two lines of `---`, and what follows.
@@ -49,16 +52,26 @@ pub(super) fn read_prompt(folder: &Path) -> Result<String, Problem> {
 }
 
 pub(super) fn prompt_in(path: &Path, text: &str) -> Result<String, Problem> {
-    match front_matter(text).filter(|_| path.ends_with("SKILL.md")).map_or(text.trim(), |(_, body)| body) {
-        "" => Err(Problem::in_file(path, format!("it is empty; {WRITE_PROMPT}"))),
+    match front_matter(text)
+        .filter(|_| path.ends_with("SKILL.md"))
+        .map_or(text.trim(), |(_, body)| body)
+    {
+        "" => Err(Problem::in_file(
+            path,
+            format!("it is empty; {WRITE_PROMPT}"),
+        )),
         prompt => Ok(prompt.to_owned()),
     }
 }
 
 /// `skills/<name>/SKILL.md`, by name.
 pub(super) fn read_skills(folder: &Path, problems: &mut Problems) -> BTreeMap<String, Skill> {
-    let folders = visible_entries(&folder.join("skills")).into_iter().filter(|path| path.is_dir());
-    folders.filter_map(|skill| Some((file_name(&skill), problems.note(read_skill(&skill))?))).collect()
+    let folders = visible_entries(&folder.join("skills"))
+        .into_iter()
+        .filter(|path| path.is_dir());
+    folders
+        .filter_map(|skill| Some((file_name(&skill), problems.note(read_skill(&skill))?)))
+        .collect()
 }
 
 /// Its description and its body.
@@ -70,30 +83,50 @@ pub(super) fn skill_in(path: &Path, text: &str) -> Result<(String, String), Prob
     const CURE: &str = "start it with `name` and `description` between two lines of ---";
     let (yaml, body) = front_matter(text).ok_or_else(|| Problem::in_file(path, CURE))?;
     if yaml.len() > LONGEST_FRONT_MATTER {
-        return Err(Problem::in_file(path, "its front matter is over the limit of 16 kB; shorten it"));
+        return Err(Problem::in_file(
+            path,
+            "its front matter is over the limit of 16 kB; shorten it",
+        ));
     }
     let About { description } = yaml_serde::from_str(yaml).map_err(|error| {
-        Problem::in_file(path, format!("{error}; {CURE}, and quote a value that holds a colon"))
+        Problem::in_file(
+            path,
+            format!("{error}; {CURE}, and quote a value that holds a colon"),
+        )
     })?;
     Ok((description.trim().to_owned(), body.to_owned()))
 }
 
 fn read_skill(folder: &Path) -> Result<Skill, Problem> {
     let path = folder.join("SKILL.md");
-    let (description, body) =
-        skill_in(&path, &Source::read(&path, "each skill needs one, by exactly that name")?.text)?;
+    let (description, body) = skill_in(
+        &path,
+        &Source::read(&path, "each skill needs one, by exactly that name")?.text,
+    )?;
     let (mut files, mut size) = (BTreeMap::new(), 0);
-    for file in ignore::WalkBuilder::new(folder).standard_filters(false).hidden(true).build().flatten() {
+    for file in ignore::WalkBuilder::new(folder)
+        .standard_filters(false)
+        .hidden(true)
+        .build()
+        .flatten()
+    {
         // What is not text, such as a picture, is of no use to a model.
         if let (Ok(name), Ok(text)) = (file.path().strip_prefix(folder), read_text(file.path())) {
             size += text.len();
             files.extend((file.path() != path).then(|| (name.display().to_string(), text)));
         }
         if size > LARGEST_SKILL {
-            return Err(Problem::in_file(folder, "its text is over the limit of 2 MiB; remove some"));
+            return Err(Problem::in_file(
+                folder,
+                "its text is over the limit of 2 MiB; remove some",
+            ));
         }
     }
-    Ok(Skill { description, body, files })
+    Ok(Skill {
+        description,
+        body,
+        files,
+    })
 }
 
 /// `tools/<name>.md`, for each of the agent's `tools` that has one.
@@ -103,26 +136,43 @@ pub(super) fn read_descriptions(
     problems: &mut Problems,
 ) -> BTreeMap<String, String> {
     let read = |path: &Path| match file_name(&path.with_extension("")) {
-        name if tools.contains(&name) => {
-            Ok((name, Source::read(path, "mend the link")?.text.trim().to_owned()))
-        }
+        name if tools.contains(&name) => Ok((
+            name,
+            Source::read(path, "mend the link")?.text.trim().to_owned(),
+        )),
         name => {
             let choices = suggest(&name, tools.iter().map(String::as_str));
-            Err(Problem::in_file(path, format!("it is named after none of the agent's tools; {choices}")))
+            Err(Problem::in_file(
+                path,
+                format!("it is named after none of the agent's tools; {choices}"),
+            ))
         }
     };
     let mut files = visible_entries(&folder.join("tools"));
-    files.retain(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md")));
-    files.iter().filter_map(|path| problems.note(read(path))).collect()
+    files.retain(|path| {
+        path.extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("md"))
+    });
+    files
+        .iter()
+        .filter_map(|path| problems.note(read(path)))
+        .collect()
 }
 
 /// A rubric saved as `Rubric.toml` or `rubric.toml.txt` would otherwise turn grading off in silence.
 pub(super) fn refuse_near_misses(folder: &Path, problems: &mut Problems) {
     for path in visible_entries(folder) {
         let name = file_name(&path).to_lowercase();
-        let is_near = |file: &str| strsim::damerau_levenshtein(name.trim_end_matches(".txt"), file) <= 2;
-        if let Some(file) = FILES.into_iter().find(|file| is_near(file) && !folder.join(file).exists()) {
-            problems.push(Problem::in_file(&path, format!("this file is not read; rename it to {file}")));
+        let is_near =
+            |file: &str| strsim::damerau_levenshtein(name.trim_end_matches(".txt"), file) <= 2;
+        if let Some(file) = FILES
+            .into_iter()
+            .find(|file| is_near(file) && !folder.join(file).exists())
+        {
+            problems.push(Problem::in_file(
+                &path,
+                format!("this file is not read; rename it to {file}"),
+            ));
         }
     }
 }

@@ -13,16 +13,25 @@ pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
 pub(super) fn positive_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     match humantime_serde::deserialize::<Duration, _>(input) {
         Ok(time) if !time.is_zero() && time <= 365 * DAY => Ok(time),
-        _ => Err(D::Error::custom("write a time above zero and under a year, such as \"30s\" or \"2h\"")),
+        _ => Err(D::Error::custom(
+            "write a time above zero and under a year, such as \"30s\" or \"2h\"",
+        )),
     }
 }
 
-pub(super) fn optional_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+pub(super) fn optional_duration<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Duration>, D::Error> {
     positive_duration(input).map(Some)
 }
 
 /// For a setting that is a table, or a shorter form that `expand` makes one of.
-pub(super) fn short_or_table<'de, D: Deserializer<'de>, Short: DeserializeOwned, T: DeserializeOwned>(
+pub(super) fn short_or_table<
+    'de,
+    D: Deserializer<'de>,
+    Short: DeserializeOwned,
+    T: DeserializeOwned,
+>(
     input: D,
     expand: impl FnOnce(Short) -> Result<T, D::Error>,
 ) -> Result<T, D::Error> {
@@ -36,14 +45,18 @@ pub(super) fn short_or_table<'de, D: Deserializer<'de>, Short: DeserializeOwned,
 pub(super) fn long_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     match humantime_serde::deserialize::<Duration, _>(input) {
         Ok(time) if !time.is_zero() && time <= 100 * 366 * DAY => Ok(time),
-        _ => Err(D::Error::custom("write a time from \"1s\" to \"100y\", such as \"90d\"")),
+        _ => Err(D::Error::custom(
+            "write a time from \"1s\" to \"100y\", such as \"90d\"",
+        )),
     }
 }
 
 pub(super) fn zone<'de, D: Deserializer<'de>>(input: D) -> Result<Tz, D::Error> {
     let name = String::deserialize(input)?;
     Tz::from_str_insensitive(name.trim()).map_err(|_| {
-        D::Error::custom(format!("unknown zone {name:?}; use an IANA name, such as \"Europe/Berlin\""))
+        D::Error::custom(format!(
+            "unknown zone {name:?}; use an IANA name, such as \"Europe/Berlin\""
+        ))
     })
 }
 
@@ -54,9 +67,12 @@ pub(super) fn optional_zone<'de, D: Deserializer<'de>>(input: D) -> Result<Optio
 pub(super) fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
     let text = String::deserialize(input).unwrap_or_default();
     let address = text.trim().replace("localhost:", "127.0.0.1:").parse();
-    address.map_err(|_| D::Error::custom("write an IP address and a port, such as \"127.0.0.1:8080\""))
+    address
+        .map_err(|_| D::Error::custom("write an IP address and a port, such as \"127.0.0.1:8080\""))
 }
 
-pub(super) fn optional_address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SocketAddr>, D::Error> {
+pub(super) fn optional_address<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<SocketAddr>, D::Error> {
     address(input).map(Some)
 }

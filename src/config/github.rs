@@ -29,7 +29,10 @@ pub struct Github {
 
 pub enum GithubAuth<'a> {
     Token(&'a Secret),
-    App { id: &'a str, private_key: &'a Secret },
+    App {
+        id: &'a str,
+        private_key: &'a Secret,
+    },
 }
 
 impl Github {
@@ -45,7 +48,12 @@ impl Github {
     pub fn git_url(&self) -> String {
         let url = match &self.git_url {
             Some(url) => url.to_string(),
-            None => self.api_url.url().origin().ascii_serialization().replacen("://api.", "://", 1),
+            None => self
+                .api_url
+                .url()
+                .origin()
+                .ascii_serialization()
+                .replacen("://api.", "://", 1),
         };
         url.trim_end_matches('/').to_owned()
     }
@@ -68,7 +76,9 @@ fn app_id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Erro
     match toml::Value::deserialize(input)? {
         toml::Value::Integer(id) => Ok(Some(id.to_string())),
         toml::Value::String(id) => Ok(Some(id.trim().to_owned())),
-        _ => Err(serde::de::Error::custom("write the App's ID or its client ID")),
+        _ => Err(serde::de::Error::custom(
+            "write the App's ID or its client ID",
+        )),
     }
 }
 
@@ -84,6 +94,9 @@ mod tests {
     fn git_goes_to_the_host_that_issued_the_token() {
         let git_url = |api_url: &str| toml::from_str::<Github>(api_url).unwrap().git_url();
         assert_eq!(git_url(""), "https://github.com");
-        assert_eq!(git_url("api_url = 'https://git.example.com/api/v3'"), "https://git.example.com");
+        assert_eq!(
+            git_url("api_url = 'https://git.example.com/api/v3'"),
+            "https://git.example.com"
+        );
     }
 }

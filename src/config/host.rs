@@ -26,7 +26,8 @@ enum Pattern {
 
 impl HostRule {
     fn has_port(&self, port: u16) -> bool {
-        self.port.map_or(matches!(port, 80 | 443), |listed| listed == port)
+        self.port
+            .map_or(matches!(port, 80 | 443), |listed| listed == port)
     }
 
     /// Whether `url` is for this host.
@@ -58,11 +59,14 @@ impl TryFrom<String> for HostRule {
     type Error = &'static str;
 
     fn try_from(written: String) -> Result<Self, Self::Error> {
-        const FORMS: &str =
-            "write a host as \"example.com\", \"*.example.com\", \"10.0.0.5:8080\" or \"10.0.0.0/8\"";
+        const FORMS: &str = "write a host as \"example.com\", \"*.example.com\", \"10.0.0.5:8080\" or \"10.0.0.0/8\"";
         let text = written.trim();
         if let Ok(range) = text.parse() {
-            return Ok(Self { pattern: Pattern::Addresses(range), port: None, written });
+            return Ok(Self {
+                pattern: Pattern::Addresses(range),
+                port: None,
+                written,
+            });
         }
         let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
             Some((host, port)) => (host, Some(port.parse().map_err(|_| FORMS)?)),
@@ -75,7 +79,11 @@ impl TryFrom<String> for HostRule {
             Host::Ipv4(ip) => Pattern::Addresses(IpAddr::from(ip).into()),
             Host::Ipv6(ip) => Pattern::Addresses(IpAddr::from(ip).into()),
         };
-        Ok(Self { pattern, port, written })
+        Ok(Self {
+            pattern,
+            port,
+            written,
+        })
     }
 }
 
@@ -91,10 +99,14 @@ mod tests {
 
     #[test]
     fn a_rule_names_its_host_and_no_look_alike() {
-        let names =
-            |rule: &str, url: &str| HostRule::try_from(rule.to_owned()).unwrap().names(&url.parse().unwrap());
+        let names = |rule: &str, url: &str| {
+            HostRule::try_from(rule.to_owned())
+                .unwrap()
+                .names(&url.parse().unwrap())
+        };
         assert!(
-            names("Example.com", "https://EXAMPLE.com/x") && names("*.example.com", "http://a.b.example.com")
+            names("Example.com", "https://EXAMPLE.com/x")
+                && names("*.example.com", "http://a.b.example.com")
         );
         for url in [
             "https://example.com:8443",

@@ -121,8 +121,14 @@ impl Improve {
     }
 
     pub(super) fn check(&mut self, settings: &Settings, checker: &mut Checker<'_>) {
-        self.model.iter().for_each(|model| checker.accept("improve.model", check_model(model, settings)));
-        checker.require(self.max_cost_ratio >= 1.0, "improve.max_cost_ratio", "write 1 or more, such as 1.5");
+        self.model
+            .iter()
+            .for_each(|model| checker.accept("improve.model", check_model(model, settings)));
+        checker.require(
+            self.max_cost_ratio >= 1.0,
+            "improve.max_cost_ratio",
+            "write 1 or more, such as 1.5",
+        );
         checker.require(
             self.min_cases >= FEWEST_CASES,
             "improve.min_cases",
@@ -143,14 +149,18 @@ impl Improve {
             "improve.file_issues",
             "needs `repo`, to file them in",
         );
-        checker.each("improve.detectors", &mut self.detectors, |detector, checker| {
-            checker.accept("id", check_name(&detector.id));
-            checker.require(
-                detector.pattern.is_some() != detector.question.is_some(),
-                "pattern",
-                "set either this or `question`",
-            );
-            checker.none_blank("question", &detector.question);
-        });
+        checker.each(
+            "improve.detectors",
+            &mut self.detectors,
+            |detector, checker| {
+                checker.accept("id", check_name(&detector.id));
+                checker.require(
+                    detector.pattern.is_some() != detector.question.is_some(),
+                    "pattern",
+                    "set either this or `question`",
+                );
+                checker.none_blank("question", &detector.question);
+            },
+        );
     }
 }

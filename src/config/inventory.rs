@@ -13,18 +13,42 @@ impl Settings {
             ("alerts.webhook_url", self.alerts.webhook_url.as_ref()),
             ("alerts.webhook_secret", self.alerts.webhook_secret.as_ref()),
             ("alerts.ping_url", self.alerts.ping_url.as_ref()),
-            ("slack.signing_secret", slack.and_then(|slack| slack.signing_secret.as_ref())),
-            ("slack.app_token", slack.and_then(|slack| slack.app_token.as_ref())),
+            (
+                "slack.signing_secret",
+                slack.and_then(|slack| slack.signing_secret.as_ref()),
+            ),
+            (
+                "slack.app_token",
+                slack.and_then(|slack| slack.app_token.as_ref()),
+            ),
             ("slack.bot_token", slack.map(|slack| &slack.bot_token)),
-            ("github.webhook_secret", github.and_then(|github| github.webhook_secret.as_ref())),
-            ("github.token", github.and_then(|github| github.token.as_ref())),
-            ("github.private_key", github.and_then(|github| github.private_key.as_ref())),
+            (
+                "github.webhook_secret",
+                github.and_then(|github| github.webhook_secret.as_ref()),
+            ),
+            (
+                "github.token",
+                github.and_then(|github| github.token.as_ref()),
+            ),
+            (
+                "github.private_key",
+                github.and_then(|github| github.private_key.as_ref()),
+            ),
         ];
-        let mut all: Vec<_> = services.into_iter().map(|(key, secret)| (key.to_owned(), secret)).collect();
+        let mut all: Vec<_> = services
+            .into_iter()
+            .map(|(key, secret)| (key.to_owned(), secret))
+            .collect();
         all.extend(
-            self.models.iter().map(|(name, it)| (format!("models.{name}.api_key"), it.api_key.as_ref())),
+            self.models
+                .iter()
+                .map(|(name, it)| (format!("models.{name}.api_key"), it.api_key.as_ref())),
         );
-        all.extend(self.secrets.iter().map(|(name, it)| (format!("secrets.{name}"), Some(it))));
+        all.extend(
+            self.secrets
+                .iter()
+                .map(|(name, it)| (format!("secrets.{name}"), Some(it))),
+        );
         all.extend(
             self.telemetry
                 .otlp_headers
@@ -32,13 +56,35 @@ impl Settings {
                 .map(|(name, it)| (format!("telemetry.otlp_headers.{name}"), Some(it))),
         );
         all.extend(
-            self.calendars.iter().map(|(name, it)| (format!("calendars.{name}.url"), it.url.as_ref())),
+            self.calendars
+                .iter()
+                .map(|(name, it)| (format!("calendars.{name}.url"), it.url.as_ref())),
         );
-        for (name, Mailbox { password, oauth_token, .. }) in &self.mailboxes {
-            let secrets = [("password", password.as_ref()), ("oauth_token", oauth_token.as_ref())];
+        for (
+            name,
+            Mailbox {
+                password,
+                oauth_token,
+                ..
+            },
+        ) in &self.mailboxes
+        {
+            let secrets = [
+                ("password", password.as_ref()),
+                ("oauth_token", oauth_token.as_ref()),
+            ];
             all.extend(secrets.map(|(key, secret)| (format!("mailboxes.{name}.{key}"), secret)));
         }
-        for (name, Webhook { secret, previous_secret, url, .. }) in &self.webhooks {
+        for (
+            name,
+            Webhook {
+                secret,
+                previous_secret,
+                url,
+                ..
+            },
+        ) in &self.webhooks
+        {
             let secrets = [
                 ("secret", Some(secret)),
                 ("previous_secret", previous_secret.as_ref()),
@@ -46,26 +92,59 @@ impl Settings {
             ];
             all.extend(secrets.map(|(key, secret)| (format!("webhooks.{name}.{key}"), secret)));
         }
-        all.into_iter().filter_map(|(key, secret)| Some((key, secret?))).collect()
+        all.into_iter()
+            .filter_map(|(key, secret)| Some((key, secret?)))
+            .collect()
     }
 
     pub(super) fn secrets_mut(&mut self) -> impl Iterator<Item = &mut Secret> {
-        let models = self.models.values_mut().flat_map(|model| &mut model.api_key);
-        let slack = self.slack.iter_mut().flat_map(|slack| {
-            slack.signing_secret.iter_mut().chain(&mut slack.app_token).chain([&mut slack.bot_token])
-        });
-        let calendars = self.calendars.values_mut().flat_map(|calendar| &mut calendar.url);
-        let mailboxes =
-            self.mailboxes.values_mut().flat_map(|it| it.password.iter_mut().chain(&mut it.oauth_token));
-        let webhooks = self
-            .webhooks
+        let models = self
+            .models
             .values_mut()
-            .flat_map(|it| it.url.iter_mut().chain(&mut it.previous_secret).chain([&mut it.secret]));
-        let github = self.github.iter_mut().flat_map(|github| {
-            [&mut github.webhook_secret, &mut github.token, &mut github.private_key].into_iter().flatten()
+            .flat_map(|model| &mut model.api_key);
+        let slack = self.slack.iter_mut().flat_map(|slack| {
+            slack
+                .signing_secret
+                .iter_mut()
+                .chain(&mut slack.app_token)
+                .chain([&mut slack.bot_token])
         });
-        let Alerts { webhook_url, webhook_secret, ping_url, .. } = &mut self.alerts;
-        let others = [webhook_url, webhook_secret, ping_url, &mut self.nats.url, &mut self.admin_token];
+        let calendars = self
+            .calendars
+            .values_mut()
+            .flat_map(|calendar| &mut calendar.url);
+        let mailboxes = self
+            .mailboxes
+            .values_mut()
+            .flat_map(|it| it.password.iter_mut().chain(&mut it.oauth_token));
+        let webhooks = self.webhooks.values_mut().flat_map(|it| {
+            it.url
+                .iter_mut()
+                .chain(&mut it.previous_secret)
+                .chain([&mut it.secret])
+        });
+        let github = self.github.iter_mut().flat_map(|github| {
+            [
+                &mut github.webhook_secret,
+                &mut github.token,
+                &mut github.private_key,
+            ]
+            .into_iter()
+            .flatten()
+        });
+        let Alerts {
+            webhook_url,
+            webhook_secret,
+            ping_url,
+            ..
+        } = &mut self.alerts;
+        let others = [
+            webhook_url,
+            webhook_secret,
+            ping_url,
+            &mut self.nats.url,
+            &mut self.admin_token,
+        ];
         models
             .chain(slack)
             .chain(github)

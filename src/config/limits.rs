@@ -16,7 +16,10 @@ pub struct Limits {
     pub tokens: NonZeroU64,
     usd: Option<Dollars>,
     /// Time at work. Waiting to retry does not count.
-    #[serde(deserialize_with = "forms::positive_duration", serialize_with = "humantime_serde::serialize")]
+    #[serde(
+        deserialize_with = "forms::positive_duration",
+        serialize_with = "humantime_serde::serialize"
+    )]
     #[schemars(with = "String")]
     pub time: Duration,
     daily_tokens: Option<NonZeroU64>,
@@ -70,7 +73,10 @@ pub struct Budget {
 
 impl Budget {
     pub(super) fn of(tokens: Option<NonZeroU64>, usd: Option<Dollars>) -> Self {
-        Self { tokens: tokens.map(NonZeroU64::get), usd: usd.map(|Dollars(amount)| amount) }
+        Self {
+            tokens: tokens.map(NonZeroU64::get),
+            usd: usd.map(|Dollars(amount)| amount),
+        }
     }
 
     pub fn is_set(self) -> bool {
@@ -81,7 +87,10 @@ impl Budget {
 impl Limits {
     /// A sub-agent has steps of its own, and shares the rest.
     pub fn under(self, parent: Self) -> Self {
-        Self { steps: self.steps, ..parent }
+        Self {
+            steps: self.steps,
+            ..parent
+        }
     }
 
     pub fn for_run(&self) -> Budget {

@@ -45,22 +45,32 @@ fn inbox() -> String {
 
 impl Mailbox {
     pub fn user(&self) -> &str {
-        self.user.as_deref().map_or(self.address.0.as_ref(), str::trim)
+        self.user
+            .as_deref()
+            .map_or(self.address.0.as_ref(), str::trim)
     }
 
     pub(super) fn validate(&self, mut refuse: impl FnMut(&str, &str)) {
         if self.imap.is_none() && self.smtp.is_none() {
             refuse("imap", "set this, or `smtp`, or both");
         }
-        if self
-            .imap
-            .as_ref()
-            .is_some_and(|imap| imap.scheme != "imaps" && !(imap.scheme == "imap" && imap.is_local()))
-        {
-            refuse("imap", "start it with imaps://; only this machine can be reached without TLS");
+        if self.imap.as_ref().is_some_and(|imap| {
+            imap.scheme != "imaps" && !(imap.scheme == "imap" && imap.is_local())
+        }) {
+            refuse(
+                "imap",
+                "start it with imaps://; only this machine can be reached without TLS",
+            );
         }
-        if self.smtp.as_ref().is_some_and(|smtp| !smtp.scheme.starts_with("smtp")) {
-            refuse("smtp", "start it with smtps://, or with smtp:// for STARTTLS");
+        if self
+            .smtp
+            .as_ref()
+            .is_some_and(|smtp| !smtp.scheme.starts_with("smtp"))
+        {
+            refuse(
+                "smtp",
+                "start it with smtps://, or with smtp:// for STARTTLS",
+            );
         }
         match (&self.password, &self.oauth_token) {
             (Some(_), None) | (None, Some(_)) => {}
@@ -78,7 +88,10 @@ impl TryFrom<String> for Address {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.trim().parse().map(Self).map_err(|_| "write one address, such as \"ops@example.com\"")
+        text.trim()
+            .parse()
+            .map(Self)
+            .map_err(|_| "write one address, such as \"ops@example.com\"")
     }
 }
 
@@ -97,7 +110,11 @@ impl Server {
     }
 
     pub fn is_local(&self) -> bool {
-        self.host == "localhost" || self.host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        self.host == "localhost"
+            || self
+                .host
+                .parse()
+                .is_ok_and(|address: IpAddr| address.is_loopback())
     }
 }
 
@@ -107,10 +124,19 @@ impl TryFrom<String> for Server {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let read = |url: Url| {
             let usual = [("imaps", 993), ("imap", 143), ("smtps", 465), ("smtp", 587)];
-            let (scheme, port) = usual.into_iter().find(|(scheme, _)| *scheme == url.scheme())?;
-            let host =
-                url.host_str().filter(|_| url.username().is_empty())?.trim_matches(['[', ']']).to_lowercase();
-            Some(Self { scheme: scheme.to_owned(), host, port: url.port().unwrap_or(port) })
+            let (scheme, port) = usual
+                .into_iter()
+                .find(|(scheme, _)| *scheme == url.scheme())?;
+            let host = url
+                .host_str()
+                .filter(|_| url.username().is_empty())?
+                .trim_matches(['[', ']'])
+                .to_lowercase();
+            Some(Self {
+                scheme: scheme.to_owned(),
+                host,
+                port: url.port().unwrap_or(port),
+            })
         };
         let server = Url::parse(text.trim()).ok().and_then(read);
         server.ok_or("write a URL without a user, such as \"imaps://imap.example.com\" or \"smtp://smtp.example.com:587\"")

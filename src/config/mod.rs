@@ -99,7 +99,8 @@ use wording::suggest;
 
 use crate::event::Timestamp;
 
-const NO_FILE: &str = "name the configuration with --config FILE, or write one with `ratchetd init`";
+const NO_FILE: &str =
+    "name the configuration with --config FILE, or write one with `ratchetd init`";
 
 pub struct Config {
     pub settings: Settings,
@@ -117,16 +118,24 @@ impl Config {
             return Err(problems.in_syntax());
         };
         let agents = agent_file::load_all(&folder, &settings, &mut problems);
-        problems.or(Self { settings, agents, read_at: Utc::now(), source })
+        problems.or(Self {
+            settings,
+            agents,
+            read_at: Utc::now(),
+            source,
+        })
     }
 
     /// Reads `ratchetd.toml` alone, so that a slip in an agent's folder does not lock an operator out of the store.
     pub fn load_without_agents(path: &Path) -> Result<Self, Problems> {
         let (source, mut problems) = (Source::read(path, NO_FILE)?, Problems::default());
         match Settings::load(&source, &mut problems) {
-            Some(settings) => {
-                problems.or(Self { settings, agents: BTreeMap::new(), read_at: Utc::now(), source })
-            }
+            Some(settings) => problems.or(Self {
+                settings,
+                agents: BTreeMap::new(),
+                read_at: Utc::now(),
+                source,
+            }),
             None => Err(problems),
         }
     }
@@ -137,15 +146,28 @@ impl Config {
         let changes = [
             ("data_dir", new_settings.data_dir != old_settings.data_dir),
             ("listen", new_settings.listen != old_settings.listen),
-            ("admin_listen", new_settings.admin_listen != old_settings.admin_listen),
-            ("worker.lease", new_settings.worker.lease != old_settings.worker.lease),
-            ("nats", self.source.written("nats") != old.source.written("nats")),
+            (
+                "admin_listen",
+                new_settings.admin_listen != old_settings.admin_listen,
+            ),
+            (
+                "worker.lease",
+                new_settings.worker.lease != old_settings.worker.lease,
+            ),
+            (
+                "nats",
+                self.source.written("nats") != old.source.written("nats"),
+            ),
         ];
-        changes.into_iter().find_map(|(key, has_changed)| has_changed.then_some(key))
+        changes
+            .into_iter()
+            .find_map(|(key, has_changed)| has_changed.then_some(key))
     }
 
     pub fn agent(&self, name: &str) -> anyhow::Result<&Agent> {
         let choices = || suggest(name, self.agents.keys().map(String::as_str));
-        self.agents.get(name).ok_or_else(|| anyhow::anyhow!("there is no agent `{name}`; {}", choices()))
+        self.agents
+            .get(name)
+            .ok_or_else(|| anyhow::anyhow!("there is no agent `{name}`; {}", choices()))
     }
 }

@@ -17,7 +17,10 @@ pub struct Model {
     base_url: Option<BaseUrl>,
     pub api_key: Option<Secret>,
     pub(super) price: Option<Price>,
-    #[serde(default = "default_timeout", deserialize_with = "forms::positive_duration")]
+    #[serde(
+        default = "default_timeout",
+        deserialize_with = "forms::positive_duration"
+    )]
     #[schemars(with = "String")]
     timeout: Duration,
     #[serde(default)]
@@ -63,7 +66,10 @@ impl Model {
             alias: alias.to_owned(),
             api: self.api,
             name: self.name.trim().to_owned(),
-            base_url: self.base_url.clone().unwrap_or_else(|| self.api.vendor_url()),
+            base_url: self
+                .base_url
+                .clone()
+                .unwrap_or_else(|| self.api.vendor_url()),
             price: self.price,
             timeout: self.timeout,
             stream: self.stream,
@@ -116,8 +122,15 @@ pub struct Price {
 
 impl Price {
     pub(super) fn is_valid(&self) -> bool {
-        let all = [Some(self.input), self.cached_input, self.cache_write, Some(self.output)];
-        all.into_iter().flatten().all(|price| price.is_finite() && price >= 0.0)
+        let all = [
+            Some(self.input),
+            self.cached_input,
+            self.cache_write,
+            Some(self.output),
+        ];
+        all.into_iter()
+            .flatten()
+            .all(|price| price.is_finite() && price >= 0.0)
     }
 
     pub fn of(&self, usage: &Usage, api: Api) -> f64 {
@@ -128,9 +141,16 @@ impl Price {
         let charges = [
             (usage.input, self.input),
             (usage.cached_input, self.cached_input.unwrap_or(self.input)),
-            (usage.cache_write, self.cache_write.unwrap_or(self.input * write_premium)),
+            (
+                usage.cache_write,
+                self.cache_write.unwrap_or(self.input * write_premium),
+            ),
             (usage.output, self.output),
         ];
-        charges.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
+        charges
+            .into_iter()
+            .map(|(tokens, price)| tokens as f64 * price)
+            .sum::<f64>()
+            / 1e6
     }
 }

@@ -4,7 +4,9 @@ use super::{Settings, suggest};
 
 /// A name that is safe in a subject, an ID and a JSON schema.
 pub(super) fn check_name(name: &str) -> Result<(), &'static str> {
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let is_plain = name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     if is_plain && (1..=64).contains(&name.len()) {
         return Ok(());
     }
@@ -15,5 +17,8 @@ pub(super) fn check_model(name: &str, settings: &Settings) -> Result<(), String>
     if settings.models.contains_key(name) {
         return Ok(());
     }
-    Err(format!("there is no [models.{name}]; {}", suggest(name, settings.models.keys().map(String::as_str))))
+    Err(format!(
+        "there is no [models.{name}]; {}",
+        suggest(name, settings.models.keys().map(String::as_str))
+    ))
 }

@@ -28,13 +28,19 @@ impl TryFrom<Vec<String>> for Globs {
 
     fn try_from(written: Vec<String>) -> Result<Self, Self::Error> {
         let mut set = GlobSet::builder();
-        for glob in written.iter().map(|glob| glob.trim().trim_start_matches("./").trim_matches('/')) {
+        for glob in written
+            .iter()
+            .map(|glob| glob.trim().trim_start_matches("./").trim_matches('/'))
+        {
             let as_folder = (!glob.contains('*')).then(|| format!("{glob}/**"));
             for glob in [glob].into_iter().chain(as_folder.as_deref()) {
                 set.add(GlobBuilder::new(glob).literal_separator(true).build()?);
             }
         }
-        Ok(Self { set: set.build()?, written })
+        Ok(Self {
+            set: set.build()?,
+            written,
+        })
     }
 }
 
@@ -59,8 +65,14 @@ impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(written: String) -> Result<Self, String> {
-        match RegexBuilder::new(&written).multi_line(true).crlf(true).build() {
-            Ok(_) if written.is_empty() => Err("the pattern is empty, and would match everything".to_owned()),
+        match RegexBuilder::new(&written)
+            .multi_line(true)
+            .crlf(true)
+            .build()
+        {
+            Ok(_) if written.is_empty() => {
+                Err("the pattern is empty, and would match everything".to_owned())
+            }
             Ok(pattern) => Ok(Self(pattern)),
             Err(error) => Err(format!(
                 "not a regular expression ({})",
@@ -110,7 +122,11 @@ impl TryFrom<String> for RepoPath {
     type Error = &'static str;
 
     fn try_from(written: String) -> Result<Self, Self::Error> {
-        let parts: Vec<&str> = written.trim().split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        let parts: Vec<&str> = written
+            .trim()
+            .split('/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .collect();
         if parts.contains(&"..") || written.contains(['*', '\\']) {
             return Err("write a path inside the repository, with `/` and without `..` or `*`");
         }
@@ -122,11 +138,17 @@ impl RepoPath {
     /// `path` as seen from here, if it is this or under it.
     pub fn relative<'a>(&self, path: &'a str) -> Option<&'a str> {
         let rest = path.strip_prefix(&self.0)?;
-        if self.0.is_empty() || rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+        if self.0.is_empty() || rest.is_empty() {
+            Some(rest)
+        } else {
+            rest.strip_prefix('/')
+        }
     }
 
     pub fn join(&self, inner: &Self) -> String {
-        format!("{}/{}", self.0, inner.0).trim_matches('/').to_owned()
+        format!("{}/{}", self.0, inner.0)
+            .trim_matches('/')
+            .to_owned()
     }
 }
 
@@ -136,10 +158,21 @@ mod tests {
 
     #[test]
     fn a_star_stays_in_its_folder() {
-        let globs = Globs::try_from(["*.md", "./docs/", "src/**/*.rs"].map(str::to_owned).to_vec()).unwrap();
+        let globs = Globs::try_from(
+            ["*.md", "./docs/", "src/**/*.rs"]
+                .map(str::to_owned)
+                .to_vec(),
+        )
+        .unwrap();
         assert!(
-            ["README.md", "docs/a/b.png", "src/lib.rs", "src/a/b.rs"].iter().all(|path| globs.matches(path))
+            ["README.md", "docs/a/b.png", "src/lib.rs", "src/a/b.rs"]
+                .iter()
+                .all(|path| globs.matches(path))
         );
-        assert!(!["other/a.md", "docs2/a", "x.md/run.sh"].iter().any(|path| globs.matches(path)));
+        assert!(
+            !["other/a.md", "docs2/a", "x.md/run.sh"]
+                .iter()
+                .any(|path| globs.matches(path))
+        );
     }
 }

@@ -25,7 +25,10 @@ pub struct Approvals {
     pub publish: bool,
     /// Ask here, and not where the request was made.
     pub to: Option<Channel>,
-    #[serde(deserialize_with = "forms::positive_duration", serialize_with = "humantime_serde::serialize")]
+    #[serde(
+        deserialize_with = "forms::positive_duration",
+        serialize_with = "humantime_serde::serialize"
+    )]
     #[schemars(with = "String")]
     pub timeout: Duration,
     pub on_timeout: OnTimeout,
@@ -57,12 +60,22 @@ impl Approvals {
     pub fn gate(&self, call: &ToolCall) -> bool {
         let is_matching_command = || {
             let arguments: Value = call.arguments.parse().unwrap_or_default();
-            let line =
-                join(arguments["command"].as_array().into_iter().flatten().filter_map(Value::as_str), " ");
-            self.commands.iter().any(|pattern| pattern.0.is_match(&line))
+            let line = join(
+                arguments["command"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_str),
+                " ",
+            );
+            self.commands
+                .iter()
+                .any(|pattern| pattern.0.is_match(&line))
         };
         self.tools.contains(&call.name)
-            || (!self.commands.is_empty() && call.name == ToolName::RunCmd.name() && is_matching_command())
+            || (!self.commands.is_empty()
+                && call.name == ToolName::RunCmd.name()
+                && is_matching_command())
     }
 
     pub(super) fn check(&self, checker: &mut Checker<'_>) {
@@ -83,14 +96,18 @@ impl TryFrom<String> for Approver {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let (service, name) = text.split_once(':').unwrap_or_default();
         let name = name.trim().trim_start_matches('@');
-        let is_plain =
-            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let is_plain = !name.is_empty()
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         match service.trim().to_lowercase().as_str() {
             "slack" if is_plain && name.starts_with(['U', 'W']) => {
                 Ok(Self(format!("slack:{}", name.to_uppercase())))
             }
             "github" if is_plain => Ok(Self(format!("github:{}", name.to_lowercase()))),
-            _ => Err("write \"slack:\" and a member ID, such as U012AB3CD, or \"github:\" and a login"),
+            _ => Err(
+                "write \"slack:\" and a member ID, such as U012AB3CD, or \"github:\" and a login",
+            ),
         }
     }
 }
@@ -105,7 +122,9 @@ pub enum FollowUp {
 }
 
 /// Who and what a memory belongs to, beside its agent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryScope {
     Thread,

@@ -12,8 +12,14 @@ pub(super) fn policy<'de, D: Deserializer<'de>>(input: D) -> Result<Policy, D::E
 
 /// From a command line.
 pub fn parse_policy(text: &str) -> Result<Policy, String> {
-    let value = if text.trim().starts_with('{') { text.trim().parse() } else { Ok(text.into()) };
-    value.and_then(from_toml).map_err(|error| explain(error.message()))
+    let value = if text.trim().starts_with('{') {
+        text.trim().parse()
+    } else {
+        Ok(text.into())
+    };
+    value
+        .and_then(from_toml)
+        .map_err(|error| explain(error.message()))
 }
 
 fn from_toml(value: toml::Value) -> Result<Policy, toml::de::Error> {
@@ -26,9 +32,9 @@ fn from_toml(value: toml::Value) -> Result<Policy, toml::de::Error> {
     }
     let has_settings = table.len() > 1;
     match Policy::deserialize(toml::Value::Table(table))? {
-        Policy::Fixed if has_settings => {
-            Err(toml::de::Error::custom("`fixed` has no settings; write only its name"))
-        }
+        Policy::Fixed if has_settings => Err(toml::de::Error::custom(
+            "`fixed` has no settings; write only its name",
+        )),
         Policy::LoopGain(it)
             if ![
                 it.fast_ratio,
@@ -41,7 +47,9 @@ fn from_toml(value: toml::Value) -> Result<Policy, toml::de::Error> {
             .iter()
             .all(|limit| limit.is_finite() && *limit >= 0.0) =>
         {
-            Err(toml::de::Error::custom("each threshold must be a finite number, 0 or above"))
+            Err(toml::de::Error::custom(
+                "each threshold must be a finite number, 0 or above",
+            ))
         }
         policy => Ok(policy),
     }

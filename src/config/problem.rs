@@ -14,16 +14,27 @@ pub struct Problem {
 
 impl Problem {
     pub fn at_line(self, line: impl Into<Option<usize>>) -> Self {
-        Self { line: line.into(), ..self }
+        Self {
+            line: line.into(),
+            ..self
+        }
     }
 
     /// It may only follow from another file's mistake.
     pub(super) fn in_meaning(self) -> Self {
-        Self { is_in_syntax: false, ..self }
+        Self {
+            is_in_syntax: false,
+            ..self
+        }
     }
 
     pub fn in_file(file: &Path, message: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), line: None, message: message.into(), is_in_syntax: true }
+        Self {
+            file: file.to_owned(),
+            line: None,
+            message: message.into(),
+            is_in_syntax: true,
+        }
     }
 }
 
@@ -55,7 +66,11 @@ impl Problems {
     }
 
     pub(super) fn or<T>(self, value: T) -> Result<T, Self> {
-        if self.0.is_empty() { Ok(value) } else { Err(self) }
+        if self.0.is_empty() {
+            Ok(value)
+        } else {
+            Err(self)
+        }
     }
 }
 

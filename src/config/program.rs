@@ -41,8 +41,14 @@ pub(super) use with_grants;
 
 /// The files that a command names, which it may then read.
 pub(super) fn files<'a>(command: impl Into<Option<&'a Argv>>) -> Vec<PathBuf> {
-    let words = command.into().into_iter().flat_map(|command| &command.0).map(PathBuf::from);
-    words.filter(|path| path.is_absolute() && path.is_file()).collect()
+    let words = command
+        .into()
+        .into_iter()
+        .flat_map(|command| &command.0)
+        .map(PathBuf::from);
+    words
+        .filter(|path| path.is_absolute() && path.is_file())
+        .collect()
 }
 
 impl Argv {
@@ -56,9 +62,13 @@ impl Argv {
     /// Words that look like a script's path, and lead nowhere on this machine.
     pub fn missing_files(&self) -> impl Iterator<Item = &String> {
         let is_script = |word: &str| {
-            [".py", ".sh", ".js", ".mjs"].iter().any(|end| word.ends_with(end))
+            [".py", ".sh", ".js", ".mjs"]
+                .iter()
+                .any(|end| word.ends_with(end))
                 || word.starts_with(['/', '.'])
         };
-        self.0.iter().filter(move |word| is_script(word) && !word.contains(' ') && !Path::new(word).exists())
+        self.0
+            .iter()
+            .filter(move |word| is_script(word) && !word.contains(' ') && !Path::new(word).exists())
     }
 }

@@ -75,7 +75,9 @@ pub enum OnSplit {
 
 impl Rubric {
     pub(super) fn is_judged(&self) -> bool {
-        self.criteria.iter().any(|criterion| matches!(criterion.check, Check::Judge(_)))
+        self.criteria
+            .iter()
+            .any(|criterion| matches!(criterion.check, Check::Judge(_)))
     }
 
     /// What makes its criteria hard to answer with yes or no.
@@ -84,7 +86,10 @@ impl Rubric {
         for Criterion { id, check, .. } in &self.criteria {
             let statement = check.statement().unwrap_or_default();
             found.extend(VAGUE.find(statement).map(|word| {
-                format!("`{id}` says {:?}, which is vague; say what can be seen", word.as_str())
+                format!(
+                    "`{id}` says {:?}, which is vague; say what can be seen",
+                    word.as_str()
+                )
             }));
             found.extend(
                 TWO_QUESTIONS
@@ -92,9 +97,12 @@ impl Rubric {
                     .then(|| format!("`{id}` asks two things; make each a criterion")),
             );
         }
-        let is_long =
-            self.criteria.iter().filter(|criterion| !matches!(criterion.check, Check::Review(_))).count()
-                > MOST_CRITERIA;
+        let is_long = self
+            .criteria
+            .iter()
+            .filter(|criterion| !matches!(criterion.check, Check::Review(_)))
+            .count()
+            > MOST_CRITERIA;
         found.extend(is_long.then(|| {
             format!("it has over {MOST_CRITERIA} criteria, and judges grow careless; keep those that matter")
         }));
@@ -116,21 +124,40 @@ impl Rubric {
         }
     }
 
-    fn parse(path: &Path, source: &Source, settings: &Settings, problems: &mut Problems) -> Option<Self> {
-        let RubricFile { judge, criteria: written } = source.parse(problems)?;
+    fn parse(
+        path: &Path,
+        source: &Source,
+        settings: &Settings,
+        problems: &mut Problems,
+    ) -> Option<Self> {
+        let RubricFile {
+            judge,
+            criteria: written,
+        } = source.parse(problems)?;
         if written.is_empty() {
-            problems
-                .push(Problem::in_file(path, "no [[criteria]]; add one, or delete the file to skip grading"));
+            problems.push(Problem::in_file(
+                path,
+                "no [[criteria]]; add one, or delete the file to skip grading",
+            ));
         }
         let panel = judge.panel.iter().map(|model| ("judge.panel", model));
-        for (key, model) in judge.model.iter().map(|model| ("judge.model", model)).chain(panel) {
+        for (key, model) in judge
+            .model
+            .iter()
+            .map(|model| ("judge.model", model))
+            .chain(panel)
+        {
             problems.note(check_model(model, settings).map_err(|why| source.problem(key, why)));
         }
         let has_twice =
             (0..judge.panel.len()).any(|index| judge.panel[..index].contains(&judge.panel[index]));
         let needs_panel = judge.convene != Convene::Always || judge.on_split != OnSplit::Majority;
         for (is_so, key, why) in [
-            (has_twice, "judge.panel", "names a model twice; give each seat its own entry under [models]"),
+            (
+                has_twice,
+                "judge.panel",
+                "names a model twice; give each seat its own entry under [models]",
+            ),
             (
                 needs_panel && judge.panel.len() < 2,
                 "judge.panel",
@@ -153,16 +180,27 @@ impl Rubric {
         }
         let mut criteria: Vec<Criterion> = Vec::new();
         for (index, criterion) in written.into_iter().enumerate() {
-            let problem = |key: &str, why: &str| source.problem(&format!("criteria[{index}].{key}"), why);
+            let problem =
+                |key: &str, why: &str| source.problem(&format!("criteria[{index}].{key}"), why);
             if criteria.iter().any(|earlier| earlier.id == criterion.id) {
-                problems.push(problem("id", "an earlier criterion has this id; give each its own"));
+                problems.push(problem(
+                    "id",
+                    "an earlier criterion has this id; give each its own",
+                ));
             }
             criteria.extend(
-                problems.note(criterion.validate(source.folder()).map_err(|(key, why)| problem(key, &why))),
+                problems.note(
+                    criterion
+                        .validate(source.folder())
+                        .map_err(|(key, why)| problem(key, &why)),
+                ),
             );
         }
         if judge.review_share > 0.0 {
-            criteria.push(Criterion::plain(Criterion::REVIEW.to_owned(), Check::Review(judge.review_share)));
+            criteria.push(Criterion::plain(
+                Criterion::REVIEW.to_owned(),
+                Check::Review(judge.review_share),
+            ));
         }
         Some(Self { judge, criteria })
     }

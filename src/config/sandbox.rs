@@ -27,22 +27,35 @@ pub struct Sandbox {
 
 impl Default for Sandbox {
     fn default() -> Self {
-        Self { is_off: false, wrapper: Vec::new(), read: Vec::new(), namespaces: true }
+        Self {
+            is_off: false,
+            wrapper: Vec::new(),
+            read: Vec::new(),
+            namespaces: true,
+        }
     }
 }
 
 pub(super) fn sandbox<'de, D: Deserializer<'de>>(input: D) -> Result<Sandbox, D::Error> {
-    short_or_table(input, |word: String| match word.trim().to_lowercase().as_str() {
-        "off" => Ok(Sandbox { is_off: true, ..Sandbox::default() }),
-        "on" => Ok(Sandbox::default()),
-        _ => Err(D::Error::custom("write \"off\", or a [sandbox] table")),
+    short_or_table(input, |word: String| {
+        match word.trim().to_lowercase().as_str() {
+            "off" => Ok(Sandbox {
+                is_off: true,
+                ..Sandbox::default()
+            }),
+            "on" => Ok(Sandbox::default()),
+            _ => Err(D::Error::custom("write \"off\", or a [sandbox] table")),
+        }
     })
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Commands {
-    #[serde(deserialize_with = "forms::positive_duration", serialize_with = "humantime_serde::serialize")]
+    #[serde(
+        deserialize_with = "forms::positive_duration",
+        serialize_with = "humantime_serde::serialize"
+    )]
     #[schemars(with = "String")]
     pub timeout: Duration,
     pub memory_mib: NonZeroU32,
@@ -112,7 +125,12 @@ impl Commands {
     /// `setup` is given for the set-up command itself, which gets its own grants as well.
     pub fn grants(&self, setup: Option<&Setup>, is_fork: bool) -> Grants {
         let grants = Grants {
-            hosts: self.hosts.iter().chain(setup.iter().flat_map(|setup| &setup.hosts)).cloned().collect(),
+            hosts: self
+                .hosts
+                .iter()
+                .chain(setup.iter().flat_map(|setup| &setup.hosts))
+                .cloned()
+                .collect(),
             direct_network: self.direct_network || setup.is_some_and(|setup| setup.direct_network),
             secrets: self
                 .secrets
@@ -155,8 +173,13 @@ pub struct Setup {
 
 fn lock_files() -> Globs {
     let names = "*.lock *.lockb *-lock.json *-lock.yaml go.sum requirements*.txt package.json pyproject.toml Cargo.toml";
-    Globs::try_from(names.split(' ').map(|name| format!("**/{name}")).collect::<Vec<_>>())
-        .expect("the globs are valid")
+    Globs::try_from(
+        names
+            .split(' ')
+            .map(|name| format!("**/{name}"))
+            .collect::<Vec<_>>(),
+    )
+    .expect("the globs are valid")
 }
 
 pub(super) fn setup<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Setup>, D::Error> {

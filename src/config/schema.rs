@@ -59,10 +59,17 @@ pub(super) fn policy(_: &mut SchemaGenerator) -> Schema {
                 },
             )
         };
-        let settings: Map<_, _> =
-            json!(parse_policy(name).ok()).as_object().into_iter().flatten().map(setting).collect();
+        let settings: Map<_, _> = json!(parse_policy(name).ok())
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(setting)
+            .collect();
         json!({ "type": "object", "properties": settings, "required": ["name"], "additionalProperties": false })
     };
-    let forms: Vec<Value> = [json!({ "enum": NAMES })].into_iter().chain(NAMES.map(table)).collect();
+    let forms: Vec<Value> = [json!({ "enum": NAMES })]
+        .into_iter()
+        .chain(NAMES.map(table))
+        .collect();
     json_schema!({ "anyOf": forms })
 }

@@ -45,7 +45,9 @@ impl Secret {
         let value = match self {
             Self::Inline(value) => value.expose_secret().to_owned(),
             Self::Env(name) => std::env::var(name).map_err(|_| Error::Unset(shown(name)))?,
-            Self::File(path) => read_text(path).map_err(|error| Error::Unreadable(path.clone(), error))?,
+            Self::File(path) => {
+                read_text(path).map_err(|error| Error::Unreadable(path.clone(), error))?
+            }
         };
         match value.trim() {
             "" => Err(Error::Empty),
@@ -55,13 +57,21 @@ impl Secret {
 
     /// For an address that holds a token.
     pub fn read_url(&self) -> anyhow::Result<Url> {
-        let url =
-            self.read()?.expose_secret().parse().ok().filter(|url: &Url| url.scheme().starts_with("http"));
+        let url = self
+            .read()?
+            .expose_secret()
+            .parse()
+            .ok()
+            .filter(|url: &Url| url.scheme().starts_with("http"));
         url.context("it is not a URL; write it with https://")
     }
 
     pub(super) fn file(&self) -> Option<&Path> {
-        if let Self::File(path) = self { Some(path) } else { None }
+        if let Self::File(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     pub(super) fn anchor(&mut self, folder: &Path, variables: &Variables) {
@@ -97,13 +107,22 @@ impl<'de> Deserialize<'de> for Secret {
             file: Option<PathBuf>,
         }
 
-        let forms = || D::Error::custom("a secret is a string, { env = \"NAME\" } or { file = \"path\" }");
+        let forms =
+            || D::Error::custom("a secret is a string, { env = \"NAME\" } or { file = \"path\" }");
         match toml::Value::deserialize(input)? {
             toml::Value::String(value) => Ok(Self::Inline(value.into())),
             table @ toml::Value::Table(_) => {
-                match Place::deserialize(table).map_err(|error| D::Error::custom(error.message()))? {
-                    Place { env: Some(name), file: None } if is_variable(&name) => Ok(Self::Env(name)),
-                    Place { env: None, file: Some(path) } => Ok(Self::File(path)),
+                match Place::deserialize(table)
+                    .map_err(|error| D::Error::custom(error.message()))?
+                {
+                    Place {
+                        env: Some(name),
+                        file: None,
+                    } if is_variable(&name) => Ok(Self::Env(name)),
+                    Place {
+                        env: None,
+                        file: Some(path),
+                    } => Ok(Self::File(path)),
                     Place { .. } => Err(forms()),
                 }
             }

@@ -13,8 +13,8 @@ use super::store::{MissedEvents, Nats, Retention};
 use super::telemetry::Telemetry;
 use super::worker::Worker;
 use super::{
-    Calendar, Github, Mailbox, Model, Pattern, Problems, Sandbox, Secret, Slack, Source, Webhook, check_name,
-    env_file, forms,
+    Calendar, Github, Mailbox, Model, Pattern, Problems, Sandbox, Secret, Slack, Source, Webhook,
+    check_name, env_file, forms,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -90,8 +90,15 @@ impl Settings {
 
     /// The host and the `data_dir`, so a restart keeps it.
     pub fn daemon_id(&self) -> String {
-        let folder = self.data_dir.canonicalize().unwrap_or_else(|_| self.data_dir.clone());
-        format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), folder.display())
+        let folder = self
+            .data_dir
+            .canonicalize()
+            .unwrap_or_else(|_| self.data_dir.clone());
+        format!(
+            "{}:{}",
+            rustix::system::uname().nodename().to_string_lossy(),
+            folder.display()
+        )
     }
 
     fn anchor(&mut self, folder: &Path, problems: &mut Problems) {
@@ -100,22 +107,45 @@ impl Settings {
             self.env_file = std::path::absolute(path).ok();
         }
         let files = [&mut self.env_file, &mut self.telemetry.outcomes_file].into_iter();
-        let files = files.chain(self.calendars.values_mut().map(|calendar| &mut calendar.path));
-        let files = files.chain(self.mailboxes.values_mut().map(|mailbox| &mut mailbox.ca)).flatten();
-        for path in self.nats.paths().chain([&mut self.data_dir]).chain(&mut self.sandbox.read).chain(files) {
+        let files = files.chain(
+            self.calendars
+                .values_mut()
+                .map(|calendar| &mut calendar.path),
+        );
+        let files = files
+            .chain(self.mailboxes.values_mut().map(|mailbox| &mut mailbox.ca))
+            .flatten();
+        for path in self
+            .nats
+            .paths()
+            .chain([&mut self.data_dir])
+            .chain(&mut self.sandbox.read)
+            .chain(files)
+        {
             *path = folder.join(&path);
         }
-        let variables = self.env_file.as_ref().map(|path| env_file::read(path, problems)).unwrap_or_default();
-        self.secrets_mut().for_each(|secret| secret.anchor(folder, &variables));
+        let variables = self
+            .env_file
+            .as_ref()
+            .map(|path| env_file::read(path, problems))
+            .unwrap_or_default();
+        self.secrets_mut()
+            .for_each(|secret| secret.anchor(folder, &variables));
     }
 
     fn validate(&self, source: &Source, problems: &mut Problems) {
         let mut refuse = |key: &str, message: &str| problems.push(source.problem(key, message));
         if self.worker.lease < Duration::from_millis(500) {
-            refuse("worker.lease", "must be at least \"500ms\", or healthy workers lose their runs");
+            refuse(
+                "worker.lease",
+                "must be at least \"500ms\", or healthy workers lose their runs",
+            );
         }
         if self.admin_listen == Some(self.listen) && self.listen.port() != 0 {
-            refuse("admin_listen", "is the same as `listen`; give it another port");
+            refuse(
+                "admin_listen",
+                "is the same as `listen`; give it another port",
+            );
         }
         self.nats.validate(&mut refuse);
         if self.missed_events.look_back >= self.retention.keys.max(self.retention.runs) {
@@ -129,14 +159,22 @@ impl Settings {
             refuse("alerts.slack", "needs a [slack] table");
         }
         if self.alerts.webhook_url.is_some() != self.alerts.webhook_secret.is_some() {
-            refuse("alerts", "set both `webhook_url` and `webhook_secret`, or neither");
+            refuse(
+                "alerts",
+                "set both `webhook_url` and `webhook_secret`, or neither",
+            );
         }
-        self.github.iter().for_each(|github| github.validate(self.missed_events.look_back, &mut refuse));
-        self.slack.iter().for_each(|slack| slack.validate(&mut refuse));
+        self.github
+            .iter()
+            .for_each(|github| github.validate(self.missed_events.look_back, &mut refuse));
+        self.slack
+            .iter()
+            .for_each(|slack| slack.validate(&mut refuse));
         let calendars = self.calendars.keys().map(|name| ("calendars", name));
         let mailboxes = self.mailboxes.keys().map(|name| ("mailboxes", name));
-        for (table, name) in
-            calendars.chain(mailboxes).chain(self.webhooks.keys().map(|name| ("webhooks", name)))
+        for (table, name) in calendars
+            .chain(mailboxes)
+            .chain(self.webhooks.keys().map(|name| ("webhooks", name)))
         {
             check_name(name).unwrap_or_else(|why| refuse(&format!("{table}.{name}"), why));
         }
@@ -144,7 +182,9 @@ impl Settings {
             mailbox.validate(|key, why| refuse(&format!("mailboxes.{name}.{key}"), why));
         }
         for (name, webhook) in &self.webhooks {
-            webhook.validate(name, |key, why| refuse(&format!("webhooks.{name}.{key}"), why));
+            webhook.validate(name, |key, why| {
+                refuse(&format!("webhooks.{name}.{key}"), why)
+            });
         }
         for (name, model) in &self.models {
             if model.price.is_some_and(|price| !price.is_valid()) {

@@ -15,7 +15,10 @@ pub struct Slack {
     /// For Socket Mode, which needs no public address.
     pub app_token: Option<Secret>,
     /// A socket that is silent for two of these is taken for dead.
-    #[serde(default = "default_ping", deserialize_with = "forms::positive_duration")]
+    #[serde(
+        default = "default_ping",
+        deserialize_with = "forms::positive_duration"
+    )]
     #[schemars(with = "String")]
     pub ping_interval: Duration,
     pub bot_token: Secret,
@@ -34,7 +37,10 @@ fn default_url() -> BaseUrl {
 impl Slack {
     pub(super) fn validate(&self, mut refuse: impl FnMut(&str, &str)) {
         if self.signing_secret.is_none() && self.app_token.is_none() {
-            refuse("slack", "set `signing_secret`, or `app_token` for Socket Mode");
+            refuse(
+                "slack",
+                "set `signing_secret`, or `app_token` for Socket Mode",
+            );
         }
     }
 }

@@ -20,22 +20,36 @@ impl Sources {
     pub fn by_tool(&self) -> [(ToolName, &'static str, Vec<String>); 6] {
         let repos = || self.github_repos.iter().map(RepoName::to_string).collect();
         [
-            (ToolName::CalendarEvents, "calendars", self.calendars.clone()),
+            (
+                ToolName::CalendarEvents,
+                "calendars",
+                self.calendars.clone(),
+            ),
             (ToolName::GithubSearch, "github_repos", repos()),
             (ToolName::GithubChecks, "github_repos", repos()),
             (
                 ToolName::SlackHistory,
                 "slack_channels",
-                self.slack_channels.iter().map(|it| it.as_str().to_owned()).collect(),
+                self.slack_channels
+                    .iter()
+                    .map(|it| it.as_str().to_owned())
+                    .collect(),
             ),
             (ToolName::MailSearch, "mailboxes", self.mailboxes.clone()),
-            (ToolName::FetchUrl, "fetch_hosts", self.fetch_hosts.iter().cloned().map(String::from).collect()),
+            (
+                ToolName::FetchUrl,
+                "fetch_hosts",
+                self.fetch_hosts.iter().cloned().map(String::from).collect(),
+            ),
         ]
     }
 
     /// Those that have something to read.
     pub fn tools(&self) -> impl Iterator<Item = ToolName> {
-        self.by_tool().into_iter().filter(|(_, _, names)| !names.is_empty()).map(|(tool, ..)| tool)
+        self.by_tool()
+            .into_iter()
+            .filter(|(_, _, names)| !names.is_empty())
+            .map(|(tool, ..)| tool)
     }
 
     pub(super) fn check(&self, tools: &[ToolName], checker: &mut Checker<'_>) {
@@ -47,7 +61,10 @@ impl Sources {
             .collect();
         unnamed.dedup_by_key(|(_, key, _)| *key);
         for (_, key, _) in unnamed {
-            checker.refuse("tools", format!("one of them reads only what `{key}` lists; add that key"));
+            checker.refuse(
+                "tools",
+                format!("one of them reads only what `{key}` lists; add that key"),
+            );
         }
         for name in &self.calendars {
             checker.look_up("calendars", ("calendars", &settings.calendars), name);
@@ -69,6 +86,10 @@ impl Sources {
             "list channels, and no people",
         );
         let has_github = self.github_repos.is_empty() || settings.github.is_some();
-        checker.require(has_github, "github_repos", "needs a [github] table in the main configuration");
+        checker.require(
+            has_github,
+            "github_repos",
+            "needs a [github] table in the main configuration",
+        );
     }
 }

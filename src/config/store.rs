@@ -33,22 +33,37 @@ pub struct Tls {
 
 impl Nats {
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let tls = self.tls.iter_mut().flat_map(|Tls { ca, cert, key }| [ca, cert, key]);
-        tls.chain([&mut self.credentials, &mut self.server_bin]).flatten()
+        let tls = self
+            .tls
+            .iter_mut()
+            .flat_map(|Tls { ca, cert, key }| [ca, cert, key]);
+        tls.chain([&mut self.credentials, &mut self.server_bin])
+            .flatten()
     }
 
     pub(super) fn validate(&self, mut refuse: impl FnMut(&str, &str)) {
         if self.url.is_none() && self.replicas.is_some_and(|replicas| replicas.get() > 1) {
-            refuse("nats.replicas", "the private server is one node; set `nats.url` to a cluster");
+            refuse(
+                "nats.replicas",
+                "the private server is one node; set `nats.url` to a cluster",
+            );
         }
-        for (key, is_set) in
-            [("nats.credentials", self.credentials.is_some()), ("nats.tls", self.tls.is_some())]
-        {
+        for (key, is_set) in [
+            ("nats.credentials", self.credentials.is_some()),
+            ("nats.tls", self.tls.is_some()),
+        ] {
             if is_set && self.url.is_none() {
-                refuse(key, "has no use without `nats.url`; set that too, or remove this");
+                refuse(
+                    key,
+                    "has no use without `nats.url`; set that too, or remove this",
+                );
             }
         }
-        if self.tls.as_ref().is_some_and(|tls| tls.cert.is_some() != tls.key.is_some()) {
+        if self
+            .tls
+            .as_ref()
+            .is_some_and(|tls| tls.cert.is_some() != tls.key.is_some())
+        {
             refuse("nats.tls", "set both `cert` and `key`, or neither");
         }
     }
@@ -68,7 +83,10 @@ pub struct Retention {
 impl Default for Retention {
     fn default() -> Self {
         // GitHub Enterprise Server redelivers for seven days, which is the longest.
-        Self { runs: 90 * DAY, keys: 8 * DAY }
+        Self {
+            runs: 90 * DAY,
+            keys: 8 * DAY,
+        }
     }
 }
 
@@ -86,6 +104,9 @@ pub struct MissedEvents {
 
 impl Default for MissedEvents {
     fn default() -> Self {
-        Self { interval: Duration::from_secs(300), look_back: 3 * DAY }
+        Self {
+            interval: Duration::from_secs(300),
+            look_back: 3 * DAY,
+        }
     }
 }

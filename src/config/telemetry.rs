@@ -22,11 +22,21 @@ pub struct Telemetry {
 
 impl Telemetry {
     pub fn describe(&self) -> Vec<String> {
-        let content = if self.include_content { "with" } else { "without" };
-        let traces =
-            self.otlp_url.iter().map(|url| format!("traces go to {url}, {content} prompts and answers"));
+        let content = if self.include_content {
+            "with"
+        } else {
+            "without"
+        };
+        let traces = self
+            .otlp_url
+            .iter()
+            .map(|url| format!("traces go to {url}, {content} prompts and answers"));
         traces
-            .chain(self.outcomes_file.iter().map(|file| format!("outcomes go to {}", file.display())))
+            .chain(
+                self.outcomes_file
+                    .iter()
+                    .map(|file| format!("outcomes go to {}", file.display())),
+            )
             .collect()
     }
 }

@@ -20,19 +20,35 @@ impl Agent {
     }
 
     pub fn prompt_file(&self) -> &'static str {
-        if self.texts.contains_key("prompt.md") { "prompt.md" } else { "SKILL.md" }
+        if self.texts.contains_key("prompt.md") {
+            "prompt.md"
+        } else {
+            "SKILL.md"
+        }
     }
 
     /// Those that a proposer may write, whether or not they exist yet.
     pub fn wording_files(&self) -> Vec<String> {
-        let tools = self.tool_names().into_iter().map(|name| format!("tools/{name}.md"));
-        let skills = self.skills.keys().map(|name| format!("skills/{name}/SKILL.md"));
-        [self.prompt_file().to_owned()].into_iter().chain(tools).chain(skills).collect()
+        let tools = self
+            .tool_names()
+            .into_iter()
+            .map(|name| format!("tools/{name}.md"));
+        let skills = self
+            .skills
+            .keys()
+            .map(|name| format!("skills/{name}/SKILL.md"));
+        [self.prompt_file().to_owned()]
+            .into_iter()
+            .chain(tools)
+            .chain(skills)
+            .collect()
     }
 
     pub(super) fn read_texts(&self) -> Texts {
-        let files =
-            ["prompt.md", Self::RUBRIC_FILE].map(str::to_owned).into_iter().chain(self.wording_files());
+        let files = ["prompt.md", Self::RUBRIC_FILE]
+            .map(str::to_owned)
+            .into_iter()
+            .chain(self.wording_files());
         let mut texts: Texts = files
             .filter_map(|file| Some((file.clone(), read_text(&self.folder().join(file)).ok()?)))
             .collect();
@@ -46,16 +62,19 @@ impl Agent {
     pub fn reworded(mut self, file: &str, text: &str, settings: &Settings) -> anyhow::Result<Self> {
         let (path, parts) = (self.folder().join(file), Vec::from_iter(file.split('/')));
         match parts[..] {
-            [Self::RUBRIC_FILE] => self.rubric = Some(self.with_other_statements(&path, text, settings)?),
+            [Self::RUBRIC_FILE] => {
+                self.rubric = Some(self.with_other_statements(&path, text, settings)?)
+            }
             _ if !self.wording_files().iter().any(|known| known == file) => {
                 bail!("{file} is not one of its texts")
             }
             ["tools", name] if text.trim().is_empty() => {
                 drop(self.descriptions.remove(name.trim_end_matches(".md")))
             }
-            ["tools", name] => drop(
-                self.descriptions.insert(name.trim_end_matches(".md").to_owned(), text.trim().to_owned()),
-            ),
+            ["tools", name] => drop(self.descriptions.insert(
+                name.trim_end_matches(".md").to_owned(),
+                text.trim().to_owned(),
+            )),
             ["skills", name, _] => {
                 let (description, body) = skill_in(&path, text).map_err(Problems::from)?;
                 self.skills
@@ -70,7 +89,12 @@ impl Agent {
     }
 
     /// The rubric in `text`, if it differs only in what the judge is told.
-    fn with_other_statements(&self, path: &Path, text: &str, settings: &Settings) -> anyhow::Result<Rubric> {
+    fn with_other_statements(
+        &self,
+        path: &Path,
+        text: &str,
+        settings: &Settings,
+    ) -> anyhow::Result<Rubric> {
         let without_words = |Rubric { judge, criteria }: &Rubric| {
             let blank = |criterion: &Criterion| match criterion.check {
                 Check::Judge(_) => Criterion {
@@ -82,7 +106,10 @@ impl Agent {
                 _ => criterion.clone(),
             };
             (
-                super::rubric::Judge { instructions: None, ..judge.clone() },
+                super::rubric::Judge {
+                    instructions: None,
+                    ..judge.clone()
+                },
                 Vec::from_iter(criteria.iter().map(blank)),
             )
         };

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::name_of;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolName {
     ReadFile,
@@ -76,7 +78,9 @@ impl ToolName {
         use ToolName::*;
         match self {
             AskUser | Todo | UpdateState | Remember | ReadSkill | ReadResult => Reach::Run,
-            ReadFile | ListFiles | Search | EditFile | WriteFile | PrDiff | CiLogs | Task => Reach::Workspace,
+            ReadFile | ListFiles | Search | EditFile | WriteFile | PrDiff | CiLogs | Task => {
+                Reach::Workspace
+            }
             CalendarEvents | GithubSearch | GithubChecks | SlackHistory | MailSearch | FetchUrl => {
                 Reach::Sources
             }

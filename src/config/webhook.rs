@@ -28,7 +28,12 @@ impl Webhook {
         let key = match self.header {
             Some(_) => Some(secret.expose_secret().as_bytes().to_vec()),
             None => STANDARD_NO_PAD
-                .decode(secret.expose_secret().trim_start_matches("whsec_").trim_end_matches('='))
+                .decode(
+                    secret
+                        .expose_secret()
+                        .trim_start_matches("whsec_")
+                        .trim_end_matches('='),
+                )
                 .ok(),
         };
         let key = key.filter(|key| !key.is_empty()).map(SecretSlice::from);
@@ -37,9 +42,16 @@ impl Webhook {
 
     pub(super) fn validate(&self, name: &str, mut refuse: impl FnMut(&str, &str)) {
         if ["slack", "github"].contains(&name) {
-            refuse("secret", "this webhook's name is taken by a route of ratchetd's own; rename it");
+            refuse(
+                "secret",
+                "this webhook's name is taken by a route of ratchetd's own; rename it",
+            );
         }
-        if self.header.as_ref().is_some_and(|header| check_name(header.trim()).is_err()) {
+        if self
+            .header
+            .as_ref()
+            .is_some_and(|header| check_name(header.trim()).is_err())
+        {
             refuse("header", "a header's name is letters, digits and `-`");
         }
     }

@@ -4,20 +4,29 @@
 pub(super) fn explain(message: &str) -> String {
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
     match quoted.as_slice() {
-        [key @ ("shadow" | "policy" | "max_attempts" | "env_file" | "admin_listen"), ..]
-            if message.starts_with("unknown field") =>
-        {
+        [
+            key @ ("shadow" | "policy" | "max_attempts" | "env_file" | "admin_listen"),
+            ..,
+        ] if message.starts_with("unknown field") => {
             format!(
                 "unknown key `{key}` here; in the file that it belongs to, move it above the first [table]"
             )
         }
         [key, valid @ ..] if message.starts_with("unknown field") => {
-            format!("unknown key `{key}`; {}", suggest(key, valid.iter().copied()))
+            format!(
+                "unknown key `{key}`; {}",
+                suggest(key, valid.iter().copied())
+            )
         }
         [value, valid @ ..] if message.starts_with("unknown variant") => {
-            format!("unknown value `{value}`; {}", suggest(value, valid.iter().copied()))
+            format!(
+                "unknown value `{value}`; {}",
+                suggest(value, valid.iter().copied())
+            )
         }
-        [key] if message.starts_with("missing field") => format!("the key `{key}` is missing; add it"),
+        [key] if message.starts_with("missing field") => {
+            format!("the key `{key}` is missing; add it")
+        }
         _ => match message.rsplit_once(", expected ") {
             Some((_, expected)) if message.starts_with("invalid ") => {
                 format!("this must be {}", plain_type(expected))
@@ -43,9 +52,15 @@ fn plain_type(expected: &str) -> &str {
 pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.into_iter().collect();
     let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), name);
-    match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+    match valid
+        .iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    {
         Some(only) if valid.len() == 1 => format!("the only choice is `{only}`"),
-        Some(nearest) => format!("the nearest is `{nearest}` (the choices are {})", valid.join(", ")),
+        Some(nearest) => format!(
+            "the nearest is `{nearest}` (the choices are {})",
+            valid.join(", ")
+        ),
         None => "none is defined".to_owned(),
     }
 }

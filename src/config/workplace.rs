@@ -44,14 +44,20 @@ impl Workplace {
             }
         }
         let mut refuse = |key: &str, why: &str| problems.push(source.problem(key, why));
-        for (key, _) in
-            self.repos().filter(|(_, repo)| matches!(repo, Repo::Github(_)) && settings.github.is_none())
+        for (key, _) in self
+            .repos()
+            .filter(|(_, repo)| matches!(repo, Repo::Github(_)) && settings.github.is_none())
         {
             refuse(key, "needs a [github] table in the main configuration");
         }
         let names: Vec<String> = self.read_repos.iter().map(Repo::name).collect();
-        if (0..names.len()).any(|index| names[index].is_empty() || names[..index].contains(&names[index])) {
-            refuse("read_repos", "each is found by the last part of its name, so those must differ");
+        if (0..names.len())
+            .any(|index| names[index].is_empty() || names[..index].contains(&names[index]))
+        {
+            refuse(
+                "read_repos",
+                "each is found by the last part of its name, so those must differ",
+            );
         }
         let is_branch = |name: &String| {
             !name.is_empty()
@@ -61,17 +67,24 @@ impl Workplace {
         if !self.base.iter().all(is_branch) {
             refuse("base", "write a branch's name, such as \"main\"");
         }
-        for (key, template) in
-            [("publish.title", &self.publish.title), ("publish.commit_message", &self.publish.commit_message)]
-        {
+        for (key, template) in [
+            ("publish.title", &self.publish.title),
+            ("publish.commit_message", &self.publish.commit_message),
+        ] {
             template
                 .check(&["summary", "title", "answer", "agent", "run"])
                 .unwrap_or_else(|why| refuse(key, &why));
         }
         let mut checker = Checker::new(source, settings, problems);
         checker.secrets("commands.secrets", &self.commands.secrets);
-        checker.secrets("engine.secrets", engine.iter().flat_map(|engine| &engine.secrets));
-        checker.secrets("setup.secrets", self.setup.iter().flat_map(|setup| &setup.secrets));
+        checker.secrets(
+            "engine.secrets",
+            engine.iter().flat_map(|engine| &engine.secrets),
+        );
+        checker.secrets(
+            "setup.secrets",
+            self.setup.iter().flat_map(|setup| &setup.secrets),
+        );
     }
 }
 
@@ -84,13 +97,21 @@ pub enum Repo {
 
 impl Repo {
     pub fn on_github(&self) -> Option<&RepoName> {
-        if let Self::Github(name) = self { Some(name) } else { None }
+        if let Self::Github(name) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     /// As one of `read_repos`, its files are under `@<this>/`.
     pub fn name(&self) -> String {
         match self {
-            Self::Path(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            Self::Path(path) => path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
             Self::Github(repo) => repo.owner_and_name().1.to_owned(),
         }
     }
@@ -119,7 +140,8 @@ impl Default for Publish {
             labels: Vec::new(),
             reviewers: Vec::new(),
             on_unmet: OnUnmet::Draft,
-            protected: Globs::try_from(vec![".github/workflows".to_owned()]).expect("the glob is valid"),
+            protected: Globs::try_from(vec![".github/workflows".to_owned()])
+                .expect("the glob is valid"),
         }
     }
 }
@@ -140,8 +162,13 @@ impl TryFrom<String> for Author {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let is_plain = |part: &str| !part.trim().is_empty() && !part.contains(['<', '>', '\n', '\0']);
-        match text.trim().strip_suffix('>').and_then(|text| text.split_once('<')) {
+        let is_plain =
+            |part: &str| !part.trim().is_empty() && !part.contains(['<', '>', '\n', '\0']);
+        match text
+            .trim()
+            .strip_suffix('>')
+            .and_then(|text| text.split_once('<'))
+        {
             Some((name, address)) if is_plain(name) && is_plain(address) => {
                 Ok(Self(format!("{} <{address}>", name.trim())))
             }

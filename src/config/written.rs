@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use super::pattern::{Argv, Globs, Pattern, RepoPath};
 use super::source::read_text;
-use super::{Category, Check, Command, Criterion, HostRule, Links, Measure, When, check_name, forms};
+use super::{
+    Category, Check, Command, Criterion, HostRule, Links, Measure, When, check_name, forms,
+};
 use crate::event::RepoName;
 
 #[derive(Deserialize, JsonSchema)]
@@ -78,8 +80,11 @@ impl Written {
             return mistake("weight", "must be above zero, and at most a million");
         }
         let check = self.take_check(folder)?;
-        let [passing, failing] = [&mut self.passing, &mut self.failing]
-            .map(|examples| examples.take_if(|_| matches!(check, Check::Judge(_))).unwrap_or_default());
+        let [passing, failing] = [&mut self.passing, &mut self.failing].map(|examples| {
+            examples
+                .take_if(|_| matches!(check, Check::Judge(_)))
+                .unwrap_or_default()
+        });
         // The check took the keys that it uses, so whatever is left belongs to another kind.
         let left = [
             ("judge", self.judge.is_some()),
@@ -131,7 +136,10 @@ impl Written {
     fn take_check(&mut self, folder: &Path) -> Result<Check, Mistake> {
         Ok(if let Some(statement) = self.judge.take() {
             if statement.trim().is_empty() {
-                return mistake("judge", "is empty; write a statement that is true of a good attempt");
+                return mistake(
+                    "judge",
+                    "is empty; write a statement that is true of a good attempt",
+                );
             }
             Check::Judge(statement)
         } else if let Some(statement) = self.human.take() {
@@ -148,7 +156,10 @@ impl Written {
                 new_only: self.new_only.take().unwrap_or(false),
             })
         } else if let Some(allowed) = self.scope.take() {
-            Check::Scope { allowed, max_lines: self.max_lines.take() }
+            Check::Scope {
+                allowed,
+                max_lines: self.max_lines.take(),
+            }
         } else if let Some(pages) = self.links.take() {
             if pages.is_empty() {
                 return mistake(
@@ -164,17 +175,27 @@ impl Written {
                 hosts: self.hosts.take().unwrap_or_default(),
             })
         } else if let Some(pattern) = self.matches.take() {
-            Check::Matches { pattern, absent: self.absent.take().unwrap_or(false), file: self.file.take() }
+            Check::Matches {
+                pattern,
+                absent: self.absent.take().unwrap_or(false),
+                file: self.file.take(),
+            }
         } else if let Some(schema) = self.schema.take() {
             Check::Schema {
                 schema: load_schema(schema, folder).or_else(|why| mistake("schema", why))?,
                 file: self.file.take(),
             }
         } else if let Some(checks) = self.github_checks.take() {
-            let required =
-                if checks == true { Some(Vec::new()) } else { serde_json::from_value(checks).ok() };
+            let required = if checks == true {
+                Some(Vec::new())
+            } else {
+                serde_json::from_value(checks).ok()
+            };
             let Some(required) = required else {
-                return mistake("github_checks", "write true, or list the checks that must pass");
+                return mistake(
+                    "github_checks",
+                    "write true, or list the checks that must pass",
+                );
             };
             Check::GithubChecks {
                 required,
@@ -200,7 +221,11 @@ impl Written {
             if bounds == [None; 2] || bounds.iter().flatten().any(|bound| !bound.is_finite()) {
                 return mistake("number", "needs a number in at_least or at_most");
             }
-            Measure::Threshold { number, at_least: bounds[0], at_most: bounds[1] }
+            Measure::Threshold {
+                number,
+                at_least: bounds[0],
+                at_most: bounds[1],
+            }
         } else {
             Measure::ExitCode
         })
@@ -211,8 +236,8 @@ impl Written {
 pub(super) fn load_schema(written: Value, folder: &Path) -> Result<Value, String> {
     let schema = match written {
         Value::String(name) => {
-            let text =
-                read_text(&folder.join(&name)).map_err(|error| format!("cannot read {name}: {error}"))?;
+            let text = read_text(&folder.join(&name))
+                .map_err(|error| format!("cannot read {name}: {error}"))?;
             serde_json::from_str(&text).map_err(|error| format!("{name} is not JSON: {error}"))?
         }
         schema => schema,

@@ -37,13 +37,19 @@ impl TryFrom<Settings> for Adaptive {
 
     fn try_from(Settings { worth, explore }: Settings) -> Result<Self, Error> {
         let usual = Self::default();
-        Self::new(worth.unwrap_or(usual.worth), explore.unwrap_or(usual.explore))
+        Self::new(
+            worth.unwrap_or(usual.worth),
+            explore.unwrap_or(usual.explore),
+        )
     }
 }
 
 impl Default for Adaptive {
     fn default() -> Self {
-        Self { worth: 20.0, explore: 0.05 }
+        Self {
+            worth: 20.0,
+            explore: 0.05,
+        }
     }
 }
 
@@ -52,7 +58,9 @@ impl Adaptive {
     /// go on as if there were no history: 0.05 by default.
     pub fn new(worth: f64, explore: f64) -> Result<Self, Error> {
         if !(1.0..=1e6).contains(&worth) {
-            Err(Error::BadSetting("worth must be a number of attempts, from 1 to 1000000"))
+            Err(Error::BadSetting(
+                "worth must be a number of attempts, from 1 to 1000000",
+            ))
         } else if !(0.0..=1.0).contains(&explore) {
             Err(Error::BadSetting("explore must be a share, from 0 to 1"))
         } else {
@@ -74,8 +82,13 @@ impl Adaptive {
         let is_exploring = !is_worth_it(chance)
             && is_worth_it(patient_guess(plateau))
             && seed.is_some_and(|seed| fastrand::Rng::with_seed(seed).f64() < self.explore);
-        let stop = (!is_worth_it(chance) && !is_exploring && attempts_left > 0).then_some(Outcome::Stalled);
-        Weighing { stop, chance: Some(chance), is_exploring }
+        let stop = (!is_worth_it(chance) && !is_exploring && attempts_left > 0)
+            .then_some(Outcome::Stalled);
+        Weighing {
+            stop,
+            chance: Some(chance),
+            is_exploring,
+        }
     }
 }
 
@@ -112,14 +125,23 @@ impl History {
     /// Adds a finished loop, however it was stopped. Later loops weigh more. Attempts after one that met `target`
     /// would never have been made, and are left out.
     pub fn learn(&mut self, errors: &[f64], target: Option<f64>) -> Result<(), Error> {
-        errors.iter().chain(&target).try_for_each(|value| measure(*value).map(drop))?;
-        let short = errors.iter().take_while(|error| target.is_none_or(|target| **error > target)).count();
+        errors
+            .iter()
+            .chain(&target)
+            .try_for_each(|value| measure(*value).map(drop))?;
+        let short = errors
+            .iter()
+            .take_while(|error| target.is_none_or(|target| **error > target))
+            .count();
         if short == 0 {
             return Ok(());
         }
         let fading = 0.5_f64.powf(1.0 / HALF_LIFE);
         for tally in self.table.as_flattened_mut() {
-            *tally = Tally { tries: tally.tries * fading, new_bests: tally.new_bests * fading };
+            *tally = Tally {
+                tries: tally.tries * fading,
+                new_bests: tally.new_bests * fading,
+            };
         }
         self.loops = self.loops.saturating_add(1);
         let mut best = 0;
@@ -143,7 +165,10 @@ impl History {
         let later = (1..attempts_left.min(SIDE))
             .map(|step| self.tally(attempts + step, plateau + step).beyond_luck());
         let (mut still_stuck, mut spent, mut best) = (1.0, 0.0, 0.0_f64);
-        for chance in [self.next_chance(attempts, plateau)].into_iter().chain(later) {
+        for chance in [self.next_chance(attempts, plateau)]
+            .into_iter()
+            .chain(later)
+        {
             spent += still_stuck;
             still_stuck *= 1.0 - chance;
             best = best.max((1.0 - still_stuck) / spent);
@@ -161,7 +186,9 @@ impl History {
             new_bests: self.table.iter().map(|row| row[column].new_bests).sum(),
         });
         let seen: f64 = columns.iter().map(|column| column.new_bests).sum();
-        let guessed: f64 = (0..SIDE).map(|plateau| columns[plateau].tries * patient_guess(plateau)).sum();
+        let guessed: f64 = (0..SIDE)
+            .map(|plateau| columns[plateau].tries * patient_guess(plateau))
+            .sum();
         let overall = (patient_guess(plateau) * (seen + 1.0) / (guessed + 1.0)).min(0.9);
         let by_plateau = columns[clamp(plateau)].shrunk_towards(overall);
         self.tally(attempts, plateau).shrunk_towards(by_plateau)

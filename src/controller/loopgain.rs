@@ -53,9 +53,14 @@ impl Default for LoopGain {
 
 impl LoopGain {
     pub(super) fn stop(&self, errors: &[f64]) -> Option<Outcome> {
-        let labels = (1..=errors.len()).rev().map(|length| self.label(&errors[..length]));
+        let labels = (1..=errors.len())
+            .rev()
+            .map(|length| self.label(&errors[..length]));
         let enough = self.stall_terminate_count.get() as usize;
-        let stalls = labels.take(enough).take_while(|label| *label == State::Stalling).count();
+        let stalls = labels
+            .take(enough)
+            .take_while(|label| *label == State::Stalling)
+            .count();
         match self.label(errors) {
             State::Diverging => Some(Outcome::Diverged),
             State::Oscillating => Some(Outcome::Oscillating),
@@ -64,7 +69,9 @@ impl LoopGain {
     }
 
     pub(super) fn label(&self, errors: &[f64]) -> State {
-        let [first, between @ .., last] = errors else { return State::FastConverge };
+        let [first, between @ .., last] = errors else {
+            return State::FastConverge;
+        };
         let ratio = last / first.max(FLOOR);
         let (is_fast, has_grown) = (ratio <= self.fast_ratio, ratio > 1.0 + self.growth);
         if between.is_empty() {
@@ -75,9 +82,15 @@ impl LoopGain {
                 () => State::Stalling,
             };
         }
-        let Trend { slope, spread, p_value } = Trend::of(errors);
-        let (is_fresh, is_significant) =
-            (since_best(errors) < self.stall_patience as usize, p_value < self.significance);
+        let Trend {
+            slope,
+            spread,
+            p_value,
+        } = Trend::of(errors);
+        let (is_fresh, is_significant) = (
+            since_best(errors) < self.stall_patience as usize,
+            p_value < self.significance,
+        );
         if is_fresh && is_fast {
             State::FastConverge
         } else if is_fresh && slope < 0.0 && (is_significant || ratio <= self.converging_ratio) {
@@ -102,19 +115,33 @@ struct Trend {
 impl Trend {
     /// Of three errors or more.
     fn of(errors: &[f64]) -> Self {
-        let logs: Vec<f64> = errors.iter().map(|error| error.max(FLOOR).log10()).collect();
+        let logs: Vec<f64> = errors
+            .iter()
+            .map(|error| error.max(FLOOR).log10())
+            .collect();
         let n = logs.len() as f64;
         let (mean_x, mean_y) = ((n - 1.0) / 2.0, logs.iter().sum::<f64>() / n);
-        let centred = || logs.iter().enumerate().map(|(x, y)| (x as f64 - mean_x, y - mean_y));
+        let centred = || {
+            logs.iter()
+                .enumerate()
+                .map(|(x, y)| (x as f64 - mean_x, y - mean_y))
+        };
         let sxx: f64 = centred().map(|(x, _)| x * x).sum();
         let slope = centred().map(|(x, y)| x * y).sum::<f64>() / sxx;
         let residue: f64 = centred().map(|(x, y)| (y - slope * x).powi(2)).sum();
         let p_value = if residue == 0.0 {
             f64::from(slope == 0.0)
         } else {
-            two_sided_p(slope.abs() / (residue / (n - 2.0) / sxx).sqrt(), logs.len() - 2)
+            two_sided_p(
+                slope.abs() / (residue / (n - 2.0) / sxx).sqrt(),
+                logs.len() - 2,
+            )
         };
-        Self { slope, spread: (residue / n).sqrt(), p_value }
+        Self {
+            slope,
+            spread: (residue / n).sqrt(),
+            p_value,
+        }
     }
 }
 

@@ -125,13 +125,19 @@ impl Controller {
     pub fn with_max_attempts(self, most: impl Into<Option<u32>>) -> Result<Self, Error> {
         match most.into() {
             Some(0) => Err(Error::BadSetting("the cap on attempts must be 1 or more")),
-            max_attempts => Ok(Self { max_attempts, ..self }),
+            max_attempts => Ok(Self {
+                max_attempts,
+                ..self
+            }),
         }
     }
 
     /// An error at or below `target` stops the loop. `None` is no target.
     pub fn with_target(self, target: impl Into<Option<f64>>) -> Result<Self, Error> {
-        Ok(Self { target: target.into().map(measure).transpose()?, ..self })
+        Ok(Self {
+            target: target.into().map(measure).transpose()?,
+            ..self
+        })
     }
 
     /// What [`Adaptive`] knows of this agent's earlier loops.
@@ -141,7 +147,10 @@ impl Controller {
 
     /// Draws whether this loop is among those that [`Adaptive`] lets go on. With no seed, it is not.
     pub fn with_seed(self, seed: u64) -> Self {
-        Self { seed: Some(seed), ..self }
+        Self {
+            seed: Some(seed),
+            ..self
+        }
     }
 
     /// Takes the next attempt's error.
@@ -150,12 +159,17 @@ impl Controller {
             return Err(Error::Stopped);
         }
         self.errors.push(measure(error)?);
-        let left =
-            self.max_attempts.map_or(usize::MAX, |most| (most as usize).saturating_sub(self.errors.len()));
+        let left = self.max_attempts.map_or(usize::MAX, |most| {
+            (most as usize).saturating_sub(self.errors.len())
+        });
         let (state, stop) = if self.target.is_some_and(|target| error <= target) {
             (State::TargetMet, Some(Outcome::Converged))
         } else {
-            match self.policy.weigh(&self.errors, left, &self.history, self.seed).stop {
+            match self
+                .policy
+                .weigh(&self.errors, left, &self.history, self.seed)
+                .stop
+            {
                 None if left == 0 => (State::MaxIterations, Some(Outcome::MaxIterations)),
                 stop => (self.policy.state(&self.errors), stop),
             }
@@ -208,10 +222,22 @@ impl Outcome {
     /// `unit` says what the errors count.
     pub(crate) fn explain(self, errors: &[f64], unit: Option<&str>) -> String {
         // Sums of weights such as 0.1 would show their rounding.
-        self.explain_with(errors, errors.iter().map(|error| (*error as f32).to_string()).collect(), unit)
+        self.explain_with(
+            errors,
+            errors
+                .iter()
+                .map(|error| (*error as f32).to_string())
+                .collect(),
+            unit,
+        )
     }
 
-    pub(crate) fn explain_with(self, errors: &[f64], mut shown: Vec<String>, unit: Option<&str>) -> String {
+    pub(crate) fn explain_with(
+        self,
+        errors: &[f64],
+        mut shown: Vec<String>,
+        unit: Option<&str>,
+    ) -> String {
         const MOST_SHOWN: usize = 12;
         if shown.len() > MOST_SHOWN {
             shown.splice(..shown.len() - MOST_SHOWN, ["…".to_owned()]);
@@ -226,13 +252,20 @@ impl Outcome {
             Self::MaxIterations => "no attempts left",
         };
         let unit = unit.map(|unit| format!(" {unit}")).unwrap_or_default();
-        format!("stopped after {}: {numbers}{unit}, {why}", count(errors.len(), "attempt"))
+        format!(
+            "stopped after {}: {numbers}{unit}, {why}",
+            count(errors.len(), "attempt")
+        )
     }
 }
 
 fn measure(value: f64) -> Result<f64, Error> {
     // `abs` turns -0 into 0, which would otherwise sort below it.
-    if value.is_finite() && value >= 0.0 { Ok(value.abs()) } else { Err(Error::BadValue(value)) }
+    if value.is_finite() && value >= 0.0 {
+        Ok(value.abs())
+    } else {
+        Err(Error::BadValue(value))
+    }
 }
 
 pub(crate) fn best_index(errors: &[f64]) -> Option<usize> {

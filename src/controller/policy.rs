@@ -37,14 +37,17 @@ pub struct Patience {
 impl Patience {
     /// `attempts` is 1 or more.
     pub fn new(attempts: u32) -> Result<Self, Error> {
-        let attempts = NonZeroU32::new(attempts).ok_or(Error::BadSetting("patience must be 1 or more"))?;
+        let attempts =
+            NonZeroU32::new(attempts).ok_or(Error::BadSetting("patience must be 1 or more"))?;
         Ok(Self { attempts })
     }
 }
 
 impl Default for Patience {
     fn default() -> Self {
-        Self { attempts: const { NonZeroU32::new(5).unwrap() } }
+        Self {
+            attempts: const { NonZeroU32::new(5).unwrap() },
+        }
     }
 }
 
@@ -58,14 +61,19 @@ impl Policy {
         seed: Option<u64>,
     ) -> Weighing {
         let stop = match self {
-            Self::Adaptive(adaptive) => return adaptive.weigh(errors, attempts_left, history, seed),
+            Self::Adaptive(adaptive) => {
+                return adaptive.weigh(errors, attempts_left, history, seed);
+            }
             Self::LoopGain(loopgain) => loopgain.stop(errors),
             Self::Patience(Patience { attempts }) => {
                 (since_best(errors) >= attempts.get() as usize).then_some(Outcome::Stalled)
             }
             Self::Fixed => None,
         };
-        Weighing { stop, ..Weighing::default() }
+        Weighing {
+            stop,
+            ..Weighing::default()
+        }
     }
 
     pub(super) fn state(&self, errors: &[f64]) -> State {

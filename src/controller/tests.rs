@@ -4,7 +4,9 @@ use proptest::test_runner::RngSeed;
 use super::*;
 
 fn play(mut controller: Controller, errors: impl IntoIterator<Item = f64>) -> Controller {
-    errors.into_iter().find(|error| controller.observe(*error).unwrap() != Decision::Continue);
+    errors
+        .into_iter()
+        .find(|error| controller.observe(*error).unwrap() != Decision::Continue);
     controller
 }
 
@@ -20,13 +22,31 @@ fn loopgain(settings: LoopGain) -> Controller {
 #[test]
 fn loopgain_is_hasty_with_small_integers() {
     let usual = || loopgain(LoopGain::default());
-    assert_eq!(ending(usual(), &[2, 3, 0]), (Decision::Stop(Outcome::Diverged), 2));
-    assert_eq!(ending(usual(), &[11, 11, 7, 1, 0]), (Decision::Stop(Outcome::Stalled), 3));
-    assert_eq!(ending(usual(), &[4, 2, 2, 2, 2, 2, 2]), (Decision::Stop(Outcome::Stalled), 6));
-    assert_eq!(ending(usual().with_target(None).unwrap(), &[0; 9]), (Decision::Stop(Outcome::Stalled), 5));
-    let lenient =
-        LoopGain { stall_terminate_count: 4.try_into().unwrap(), growth: 0.6, ..LoopGain::default() };
-    assert_eq!(ending(loopgain(lenient), &[2, 3, 2, 2, 2, 2]), (Decision::Stop(Outcome::Stalled), 5));
+    assert_eq!(
+        ending(usual(), &[2, 3, 0]),
+        (Decision::Stop(Outcome::Diverged), 2)
+    );
+    assert_eq!(
+        ending(usual(), &[11, 11, 7, 1, 0]),
+        (Decision::Stop(Outcome::Stalled), 3)
+    );
+    assert_eq!(
+        ending(usual(), &[4, 2, 2, 2, 2, 2, 2]),
+        (Decision::Stop(Outcome::Stalled), 6)
+    );
+    assert_eq!(
+        ending(usual().with_target(None).unwrap(), &[0; 9]),
+        (Decision::Stop(Outcome::Stalled), 5)
+    );
+    let lenient = LoopGain {
+        stall_terminate_count: 4.try_into().unwrap(),
+        growth: 0.6,
+        ..LoopGain::default()
+    };
+    assert_eq!(
+        ending(loopgain(lenient), &[2, 3, 2, 2, 2, 2]),
+        (Decision::Stop(Outcome::Stalled), 5)
+    );
 }
 
 #[test]
@@ -37,8 +57,14 @@ fn no_observation_is_dropped_in_silence() {
         assert!(History::default().learn(&[1.0, bad], None).is_err());
         assert!(controller.clone().with_target(bad).is_err());
     }
-    assert_eq!(controller.observe(0.0), Ok(Decision::Stop(Outcome::Converged)));
-    assert_eq!((controller.observe(1.0), controller.errors()), (Err(Error::Stopped), &[0.0][..]));
+    assert_eq!(
+        controller.observe(0.0),
+        Ok(Decision::Stop(Outcome::Converged))
+    );
+    assert_eq!(
+        (controller.observe(1.0), controller.errors()),
+        (Err(Error::Stopped), &[0.0][..])
+    );
 }
 
 #[test]
@@ -51,18 +77,30 @@ fn a_reason_shows_the_latest_errors_as_a_person_would_write_them() {
 }
 
 /// Runs an agent whose later attempts pass with chance `skill`. Returns the share solved, and attempts a loop.
-fn simulate(history: &mut History, policy: Adaptive, skill: f64, loops: u32, seed: u64) -> (f64, f64) {
+fn simulate(
+    history: &mut History,
+    policy: Adaptive,
+    skill: f64,
+    loops: u32,
+    seed: u64,
+) -> (f64, f64) {
     let (mut random, mut solved, mut attempts) = (fastrand::Rng::with_seed(seed), 0, 0);
     for _ in 0..loops {
         let controller = Controller::new(Policy::Adaptive(policy)).with_history(history.clone());
-        let controller = controller.with_seed(random.u64(..)).with_max_attempts(10).unwrap();
+        let controller = controller
+            .with_seed(random.u64(..))
+            .with_max_attempts(10)
+            .unwrap();
         let later = std::iter::repeat_with(|| f64::from(random.f64() >= skill));
         let played = play(controller, [1.0].into_iter().chain(later));
         history.learn(played.errors(), Some(0.0)).unwrap();
         solved += u32::from(played.decision() == Decision::Stop(Outcome::Converged));
         attempts += played.errors().len();
     }
-    (f64::from(solved) / f64::from(loops), attempts as f64 / f64::from(loops))
+    (
+        f64::from(solved) / f64::from(loops),
+        attempts as f64 / f64::from(loops),
+    )
 }
 
 #[test]
@@ -77,7 +115,10 @@ fn an_agent_that_improves_is_not_held_to_its_past() {
         recovered += simulate(&mut history, usual, 0.5, 300, seed).0 / 10.0;
         assert!(simulate(&mut history, usual, 0.5, 100, seed + 10).0 > 0.9);
     }
-    assert!(recovered > 0.7 && without_exploring < 0.3, "{recovered} against {without_exploring}");
+    assert!(
+        recovered > 0.7 && without_exploring < 0.3,
+        "{recovered} against {without_exploring}"
+    );
 }
 
 #[test]
@@ -91,14 +132,29 @@ fn a_long_good_past_fades_too() {
 #[test]
 fn a_plateau_that_this_agent_always_crosses_is_waited_out() {
     let (errors, mut history) = ([[3; 11].as_slice(), &[0]].concat(), History::default());
-    let adaptive = |history: &History| Controller::new(Policy::default()).with_history(history.clone());
-    assert_eq!(ending(adaptive(&history), &errors), (Decision::Stop(Outcome::Stalled), 9));
+    let adaptive =
+        |history: &History| Controller::new(Policy::default()).with_history(history.clone());
+    assert_eq!(
+        ending(adaptive(&history), &errors),
+        (Decision::Stop(Outcome::Stalled), 9)
+    );
     for _ in 0..200 {
-        history.learn(&errors.iter().copied().map(f64::from).collect::<Vec<_>>(), Some(0.0)).unwrap();
+        history
+            .learn(
+                &errors.iter().copied().map(f64::from).collect::<Vec<_>>(),
+                Some(0.0),
+            )
+            .unwrap();
     }
-    assert_eq!(ending(adaptive(&history), &errors), (Decision::Stop(Outcome::Converged), 12));
+    assert_eq!(
+        ending(adaptive(&history), &errors),
+        (Decision::Stop(Outcome::Converged), 12)
+    );
     let out_of_reach = adaptive(&history).with_max_attempts(6).unwrap();
-    assert_eq!(ending(out_of_reach, &errors), (Decision::Stop(Outcome::Stalled), 1));
+    assert_eq!(
+        ending(out_of_reach, &errors),
+        (Decision::Stop(Outcome::Stalled), 1)
+    );
 }
 
 proptest! {

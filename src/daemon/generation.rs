@@ -76,14 +76,32 @@ pub struct Generation {
 
 impl Generation {
     /// After an error, the caller retires `tasks`.
-    pub async fn start(lasting: &Arc<Lasting>, config: Arc<Config>, tasks: &Tasks) -> anyhow::Result<Self> {
-        let (Lasting { id, duty, store, activity, .. }, Tasks { work, edges }) = (&**lasting, tasks);
+    pub async fn start(
+        lasting: &Arc<Lasting>,
+        config: Arc<Config>,
+        tasks: &Tasks,
+    ) -> anyhow::Result<Self> {
+        let (
+            Lasting {
+                id,
+                duty,
+                store,
+                activity,
+                ..
+            },
+            Tasks { work, edges },
+        ) = (&**lasting, tasks);
         let (settings, redactor) = (&config.settings, Arc::new(config.redactor()));
         // Whatever the settings alone can spoil comes before anything is started.
-        let (services, models) =
-            (Arc::new(Services::new(settings)?), Models::new(settings, |_| duty.works())?);
+        let (services, models) = (
+            Arc::new(Services::new(settings)?),
+            Models::new(settings, |_| duty.works())?,
+        );
         let watchdog = Watchdog::new(config.clone(), store.clone(), services.clone(), id.clone())?;
-        let token = lasting.admin_address.map(|_| Token::of(settings)).transpose()?;
+        let token = lasting
+            .admin_address
+            .map(|_| Token::of(settings))
+            .transpose()?;
         Exporter::start(&config, store, activity, edges).await?;
 
         let intake = match duty.takes_in() {
@@ -92,7 +110,11 @@ impl Generation {
         };
         work.spawn_until_stop(watchdog.watch());
         if duty.works() {
-            work.spawn_until_stop(sweep_old_runs(config.clone(), store.clone(), activity.clone()));
+            work.spawn_until_stop(sweep_old_runs(
+                config.clone(),
+                store.clone(),
+                activity.clone(),
+            ));
             improve::keep(&config, store, activity, work);
             let worker = Worker::new(
                 &config,
@@ -103,7 +125,9 @@ impl Generation {
                 models,
                 activity.clone(),
             );
-            Arc::new(worker).serve_all(lasting.slots(settings.worker.concurrency.get().into())).await?;
+            Arc::new(worker)
+                .serve_all(lasting.slots(settings.worker.concurrency.get().into()))
+                .await?;
         }
         // In every role, or nobody would send the alert that the workers have gone.
         Outbox::start(settings, store.clone(), services, redactor.clone(), edges).await?;
@@ -126,7 +150,10 @@ impl Generation {
         });
         Ok(Self {
             routes: hooks.merge(vitals.routes()),
-            admin_routes: admin.map(Admin::routes).unwrap_or_default().merge(vitals.routes()),
+            admin_routes: admin
+                .map(Admin::routes)
+                .unwrap_or_default()
+                .merge(vitals.routes()),
             vitals,
         })
     }
@@ -139,7 +166,9 @@ async fn sweep_old_runs(config: Arc<Config>, store: Store, activity: Arc<Activit
     loop {
         match store.sweep(retention).await {
             Ok(()) => activity.clear("retention"),
-            Err(error) => activity.warn("retention", format!("old runs cannot be removed: {error}")),
+            Err(error) => {
+                activity.warn("retention", format!("old runs cannot be removed: {error}"))
+            }
         }
         tokio::time::sleep(interval).await;
     }

@@ -50,31 +50,52 @@ impl Daemon {
 
         let connection = Connection::open(settings, Role::Daemon).await?;
         let listener = bind("listen", settings.listen)?;
-        let admin_listener =
-            settings.admin_listen.map(|address| bind("admin_listen", address)).transpose()?;
+        let admin_listener = settings
+            .admin_listen
+            .map(|address| bind("admin_listen", address))
+            .transpose()?;
         let lasting = Arc::new(Lasting {
             id: settings.daemon_id(),
             duty,
             address: listener.local_addr()?,
-            admin_address: admin_listener.as_ref().map(TcpListener::local_addr).transpose()?,
+            admin_address: admin_listener
+                .as_ref()
+                .map(TcpListener::local_addr)
+                .transpose()?,
             store: connection.store.clone(),
             activity: Arc::default(),
             catalogue: Arc::default(),
             slots: Default::default(),
         });
         let tasks = Tasks::default();
-        let generation =
-            Generation::start(&lasting, config.clone(), &tasks).await.inspect_err(|_| tasks.retire())?;
+        let generation = Generation::start(&lasting, config.clone(), &tasks)
+            .await
+            .inspect_err(|_| tasks.retire())?;
         let current = watch::Sender::new(generation);
-        let daemon =
-            Self { lasting, connection, current, tasks: vec![tasks], listeners: Shutdown::default() };
+        let daemon = Self {
+            lasting,
+            connection,
+            current,
+            tasks: vec![tasks],
+            listeners: Shutdown::default(),
+        };
         daemon.answer_questions().await?;
         daemon.stop_exports_unless_wanted(&config).await;
-        serve_http(listener, daemon.routes(|now| &now.routes), &daemon.listeners);
+        serve_http(
+            listener,
+            daemon.routes(|now| &now.routes),
+            &daemon.listeners,
+        );
         if let Some(listener) = admin_listener {
-            serve_http(listener, daemon.routes(|now| &now.admin_routes), &daemon.listeners);
+            serve_http(
+                listener,
+                daemon.routes(|now| &now.admin_routes),
+                &daemon.listeners,
+            );
             let lasting = daemon.lasting.clone();
-            daemon.listeners.spawn_until_stop(async move { lasting.catalogue.keep_up(&lasting.store).await });
+            daemon
+                .listeners
+                .spawn_until_stop(async move { lasting.catalogue.keep_up(&lasting.store).await });
         }
         let (address, nats) = (daemon.address(), daemon.store().server_version());
         tracing::info!(%address, agents = config.agents.len(), nats, "listening");
@@ -84,7 +105,11 @@ impl Daemon {
 
     async fn answer_questions(&self) -> anyhow::Result<()> {
         let (current, activity) = (self.current.subscribe(), self.lasting.activity.clone());
-        self.listeners.spawn_until_stop(self.store().announce(move || current.borrow().vitals.beat()).await?);
+        self.listeners.spawn_until_stop(
+            self.store()
+                .announce(move || current.borrow().vitals.beat())
+                .await?,
+        );
         let mut questions = self.store().questions(Topic::PassedOver).await?;
         self.listeners.spawn_until_stop(async move {
             while let Some(question) = questions.next().await {
@@ -128,9 +153,10 @@ impl Daemon {
                 self.lasting.activity.clear("reload");
                 tracing::info!("reloaded");
             }
-            Err(error) => {
-                self.lasting.activity.warn("reload", format!("the old settings are kept: {error:#}"))
-            }
+            Err(error) => self
+                .lasting
+                .activity
+                .warn("reload", format!("the old settings are kept: {error:#}")),
         }
         result
     }
@@ -150,7 +176,9 @@ impl Daemon {
         }
         let tasks = Tasks::default();
         self.current.send_replace(
-            Generation::start(&self.lasting, config.clone(), &tasks).await.inspect_err(|_| tasks.retire())?,
+            Generation::start(&self.lasting, config.clone(), &tasks)
+                .await
+                .inspect_err(|_| tasks.retire())?,
         );
         self.tasks.iter().for_each(Tasks::retire);
         self.tasks.retain(|old| !old.are_over());
@@ -162,9 +190,13 @@ impl Daemon {
     /// Hands every run back at its next step. Steps in flight get `worker.drain`, or until `impatience`.
     pub async fn stop(self, impatience: impl Future<Output = ()>) {
         self.tasks.iter().for_each(|tasks| tasks.work.stop.cancel());
-        tokio::time::timeout(GOODBYE_TIMEOUT, self.store().say_goodbye(self.id())).await.ok();
-        let (drain, time_is_up) =
-            (self.current.borrow().vitals.config.settings.worker.drain, CancellationToken::new());
+        tokio::time::timeout(GOODBYE_TIMEOUT, self.store().say_goodbye(self.id()))
+            .await
+            .ok();
+        let (drain, time_is_up) = (
+            self.current.borrow().vitals.config.settings.worker.drain,
+            CancellationToken::new(),
+        );
         let clock = async {
             tokio::time::timeout(drain, impatience).await.ok();
             time_is_up.cancel();
@@ -174,7 +206,11 @@ impl Daemon {
             _ = join_all(self.tasks.iter().map(|tasks| tasks.work.drain(time_is_up.cancelled()))) => {}
             () = clock => {}
         }
-        let edges = self.tasks.iter().map(|tasks| &tasks.edges).chain([&self.listeners]);
+        let edges = self
+            .tasks
+            .iter()
+            .map(|tasks| &tasks.edges)
+            .chain([&self.listeners]);
         join_all(edges.map(|edge| edge.drain(tokio::time::sleep(CLOSING_CONNECTIONS)))).await;
         self.connection.close().await;
     }
@@ -184,17 +220,30 @@ impl Daemon {
 fn raise_open_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    )
+    .ok();
 }
 
 fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
     let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };
-    listen().with_context(|| format!("cannot listen on {address}; stop what is using it, or change `{key}`"))
+    listen().with_context(|| {
+        format!("cannot listen on {address}; stop what is using it, or change `{key}`")
+    })
 }
 
 fn serve_http(listener: TcpListener, routes: Router, shutdown: &Shutdown) {

@@ -30,15 +30,32 @@ impl Vitals {
     }
 
     pub fn beat(&self) -> Presence {
-        let (settings, Lasting { id, duty, address, admin_address, store, activity, .. }) =
-            (&self.config.settings, &*self.lasting);
+        let (
+            settings,
+            Lasting {
+                id,
+                duty,
+                address,
+                admin_address,
+                store,
+                activity,
+                ..
+            },
+        ) = (&self.config.settings, &*self.lasting);
         let mut warnings = activity.warnings(settings.watchdog.stuck_after);
         warnings.extend(self.intake.warnings());
         warnings.extend(store.unreadable().map(|why| ("unreadable".to_owned(), why)));
-        if rustix::fs::statvfs(&settings.data_dir).is_ok_and(|disk| disk.f_bavail < disk.f_blocks / 10) {
-            warnings.insert("disk".to_owned(), "the disk of data_dir is over 90% full".to_owned());
+        if rustix::fs::statvfs(&settings.data_dir)
+            .is_ok_and(|disk| disk.f_bavail < disk.f_blocks / 10)
+        {
+            warnings.insert(
+                "disk".to_owned(),
+                "the disk of data_dir is over 90% full".to_owned(),
+            );
         }
-        warnings.values_mut().for_each(|warning| *warning = self.redactor.redact(warning));
+        warnings
+            .values_mut()
+            .for_each(|warning| *warning = self.redactor.redact(warning));
         Presence {
             id: id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -46,7 +63,13 @@ impl Vitals {
             listen: address.to_string(),
             admin_listen: admin_address.map(|address| address.to_string()),
             role: *duty,
-            agents: self.config.agents.keys().filter(|_| duty.works()).cloned().collect(),
+            agents: self
+                .config
+                .agents
+                .keys()
+                .filter(|_| duty.works())
+                .cloned()
+                .collect(),
             shadowed: self
                 .config
                 .agents
@@ -62,12 +85,20 @@ impl Vitals {
     }
 
     fn problems(&self) -> Vec<String> {
-        self.intake.problems().iter().map(|problem| self.redactor.redact(problem)).collect()
+        self.intake
+            .problems()
+            .iter()
+            .map(|problem| self.redactor.redact(problem))
+            .collect()
     }
 
     async fn readiness(&self) -> (StatusCode, String) {
         let mut problems = self.problems();
-        problems.extend(self.stopping.is_cancelled().then(|| "the daemon is stopping".to_owned()));
+        problems.extend(
+            self.stopping
+                .is_cancelled()
+                .then(|| "the daemon is stopping".to_owned()),
+        );
         problems.extend(self.lasting.store.problem().await);
         match problems.is_empty() {
             true => (StatusCode::OK, "ready\n".to_owned()),

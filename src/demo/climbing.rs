@@ -30,14 +30,19 @@ pub async fn run(folder: &Path) -> anyhow::Result<()> {
         "listen = '127.0.0.1:0'\nmodels.main = {{ api = 'openai-chat', name = 'stand-in', base_url = 'http://{}' }}",
         listener.local_addr()?
     );
-    let routes = Router::new()
-        .route("/chat/completions", post(async |Json(request)| Json(completion(reply(&request)))));
+    let routes = Router::new().route(
+        "/chat/completions",
+        post(async |Json(request)| Json(completion(reply(&request)))),
+    );
     tokio::spawn(axum::serve(listener, routes).into_future());
     write(folder, &[("ratchetd.toml", settings.as_str())])?;
     write(
         &folder.join("agents").join(AGENT),
         &[
-            ("agent.toml", "model = 'main'\nmax_attempts = 1\nimprove = { rounds = 3, concurrency = 8 }"),
+            (
+                "agent.toml",
+                "model = 'main'\nmax_attempts = 1\nimprove = { rounds = 3, concurrency = 8 }",
+            ),
             ("prompt.md", PROMPT),
             ("rubric.toml", RUBRIC),
         ],
@@ -51,13 +56,22 @@ pub async fn run(folder: &Path) -> anyhow::Result<()> {
 
 async fn show(config: &Arc<Config>, daemon: &Daemon) -> anyhow::Result<()> {
     let (terminal, store) = (Terminal::default(), daemon.store());
-    let (say, operator) =
-        (|line: String| terminal.say(line), Operator { name: "you".to_owned(), config, store });
+    let (say, operator) = (
+        |line: String| terminal.say(line),
+        Operator {
+            name: "you".to_owned(),
+            config,
+            store,
+        },
+    );
     let live = async |tickets: std::ops::Range<u32>| {
-        let runs = futures_util::future::try_join_all(tickets.map(|ticket| ask(&operator, ticket))).await?;
+        let runs = futures_util::future::try_join_all(tickets.map(|ticket| ask(&operator, ticket)))
+            .await?;
         say(format!(
             "{} of {} live runs passed.",
-            runs.iter().filter(|run| run.status() == Status::Passed).count(),
+            runs.iter()
+                .filter(|run| run.status() == Status::Passed)
+                .count(),
             runs.len()
         ));
         anyhow::Ok(runs)
@@ -74,8 +88,12 @@ async fn show(config: &Arc<Config>, daemon: &Daemon) -> anyhow::Result<()> {
     }
     terminal.say("Each is kept as a case.\n\n== 2. ratchetd improve notes");
     let edition = Edition::read(config, store).await?;
-    let outcome =
-        improve::improve(&Lab::new(config, store, &edition, AGENT, &say)?, &Aim::default(), true).await?;
+    let outcome = improve::improve(
+        &Lab::new(config, store, &edition, AGENT, &say)?,
+        &Aim::default(),
+        true,
+    )
+    .await?;
     let proposal = outcome.proposal.context("no candidate won")?;
     terminal.say(format!(
         "\n== 3. ratchetd proposals show {}\n{}",
@@ -83,7 +101,10 @@ async fn show(config: &Arc<Config>, daemon: &Daemon) -> anyhow::Result<()> {
         improve::describe(&proposal)
     ));
 
-    terminal.say(format!("\n== 4. A person decides: ratchetd proposals accept {}", proposal.id));
+    terminal.say(format!(
+        "\n== 4. A person decides: ratchetd proposals accept {}",
+        proposal.id
+    ));
     terminal.say(review::accept(&operator, &proposal.id).await?.message);
     live(200..220).await?;
 
@@ -92,7 +113,10 @@ async fn show(config: &Arc<Config>, daemon: &Daemon) -> anyhow::Result<()> {
     live(220..240).await?;
     let edition = Edition::read(config, store).await?;
     let resolve = async |version| versions::resolve(&edition, store, AGENT, version, false).await;
-    terminal.patch(&versions::diff(&resolve("previous").await?, &resolve(versions::CURRENT).await?));
+    terminal.patch(&versions::diff(
+        &resolve("previous").await?,
+        &resolve(versions::CURRENT).await?,
+    ));
     Ok(())
 }
 
@@ -103,13 +127,18 @@ async fn ask(operator: &Operator<'_>, ticket: u32) -> anyhow::Result<Run> {
     let request = Request::direct(AGENT, "demo", &ticket.to_string(), task, false);
     operator.submit(&request).await?;
     let mut watched = Watched::find(operator.store, request.run_id().as_str()).await?;
-    watched.until(operator.store, |run| run.ending.is_some()).await?;
+    watched
+        .until(operator.store, |run| run.ending.is_some())
+        .await?;
     Ok(watched.run)
 }
 
 fn reply(request: &Value) -> Value {
-    let [system, question] =
-        [0, 1].map(|index| request["messages"][index]["content"].as_str().unwrap_or_default());
+    let [system, question] = [0, 1].map(|index| {
+        request["messages"][index]["content"]
+            .as_str()
+            .unwrap_or_default()
+    });
     if let Ok(brief) = question.parse::<Value>() {
         return says(propose(&brief));
     }
@@ -131,8 +160,14 @@ fn reply(request: &Value) -> Value {
 /// A harmful edit, one that copies an example, and then a good one.
 fn propose(brief: &Value) -> Value {
     let (reason, new) = match brief["already_rejected"].as_array().map_or(0, Vec::len) {
-        0 => ("Shorter notes may have fewer faults.", "Use at most five words.".to_owned()),
-        1 => ("An example may help.", format!("When asked {}, cite it.", brief["examples"][0]["request"])),
+        0 => (
+            "Shorter notes may have fewer faults.",
+            "Use at most five words.".to_owned(),
+        ),
+        1 => (
+            "An example may help.",
+            format!("When asked {}, cite it.", brief["examples"][0]["request"]),
+        ),
         _ => (
             "The prompt never asks for what the rubric wants.",
             "End the line with the ticket's number, as (#123).".to_owned(),

@@ -35,7 +35,12 @@ pub struct Options {
     #[arg(long, value_name = "URL", requires = "model")]
     model_url: Option<String>,
     /// The real model's name
-    #[arg(long, value_name = "NAME", requires = "model_url", alias = "model-name")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        requires = "model_url",
+        alias = "model-name"
+    )]
     model: Option<String>,
     /// The API that the real model speaks
     #[arg(long, default_value = "openai-chat", requires = "model_url", value_parser = ["openai-chat", "openai-responses", "anthropic"])]
@@ -43,7 +48,9 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let folder = tempfile::Builder::new().prefix("ratchetd-demo-").tempdir()?;
+    let folder = tempfile::Builder::new()
+        .prefix("ratchetd-demo-")
+        .tempdir()?;
     if options.improve {
         return climbing::run(folder.path()).await;
     }
@@ -55,12 +62,18 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     );
     terminal.say(match &options.model {
         Some(name) => format!("Slack and GitHub are local stand-ins. The model, {name}, is real."),
-        None => "Slack, GitHub and the model are local stand-ins, and the model follows a script.".to_owned(),
+        None => "Slack, GitHub and the model are local stand-ins, and the model follows a script."
+            .to_owned(),
     });
 
     if let Err(error) = Runner::new(&config, Arc::default()).gaps().await {
-        ensure!(options.model.is_none(), "a real model's commands need a sandbox, and {error:#}");
-        terminal.say("This machine cannot confine commands, so the script's own run with the sandbox off.");
+        ensure!(
+            options.model.is_none(),
+            "a real model's commands need a sandbox, and {error:#}"
+        );
+        terminal.say(
+            "This machine cannot confine commands, so the script's own run with the sandbox off.",
+        );
         config.settings.sandbox.is_off = true;
     }
 
@@ -73,8 +86,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         stand_ins,
         terminal,
     };
-    let shown =
-        async { tokio::time::timeout(patience, tour.show()).await.context("the demo took too long")? };
+    let shown = async {
+        tokio::time::timeout(patience, tour.show())
+            .await
+            .context("the demo took too long")?
+    };
     let result = unless_interrupted(shown).await;
     daemon.stop(async {}).await;
     result
@@ -98,8 +114,13 @@ struct Tour<'a> {
 
 impl Tour<'_> {
     async fn show(&self) -> anyhow::Result<()> {
-        let Self { daemon, terminal, .. } = self;
-        terminal.say(format!("\n== 1. A signed message in #docs-plz: {:?}", stage::DOCS_REQUEST));
+        let Self {
+            daemon, terminal, ..
+        } = self;
+        terminal.say(format!(
+            "\n== 1. A signed message in #docs-plz: {:?}",
+            stage::DOCS_REQUEST
+        ));
         for delivery in ["delivered", "delivered again, as Slack does"] {
             terminal.say(format!(
                 "{delivery}: {}",
@@ -112,15 +133,19 @@ impl Tour<'_> {
                 .await?
             ));
         }
-        self.follow("docs", stage::DOCS_REQUEST, stand_ins::DOCS_CHANNEL).await?;
+        self.follow("docs", stage::DOCS_REQUEST, stand_ins::DOCS_CHANNEL)
+            .await?;
 
-        terminal
-            .say(format!("\n== 2. A signed comment on a pull request: {:?}", stage::PULL_REQUEST_COMMENT));
+        terminal.say(format!(
+            "\n== 2. A signed comment on a pull request: {:?}",
+            stage::PULL_REQUEST_COMMENT
+        ));
         terminal.say(format!(
             "delivered: {}",
             senders::github_comment(daemon, stage::PULL_REQUEST_COMMENT).await?
         ));
-        self.follow("pr-helper", "", stand_ins::PULL_REQUEST).await?;
+        self.follow("pr-helper", "", stand_ins::PULL_REQUEST)
+            .await?;
 
         terminal
             .say("\n== 3. A cron tick, for the morning briefing: from an .ics file and the GitHub stand-in");
@@ -151,7 +176,12 @@ impl Tour<'_> {
     /// Shows `agent`'s run for `text` as it goes, and then what the stand-in received at `place`.
     async fn follow(&self, agent: &str, text: &str, place: &str) -> anyhow::Result<()> {
         let id = loop {
-            let requests: Vec<_> = self.store.requests_newest_first().await?.try_collect().await?;
+            let requests: Vec<_> = self
+                .store
+                .requests_newest_first()
+                .await?
+                .try_collect()
+                .await?;
             match requests
                 .iter()
                 .find(|request| request.value.agent() == agent && request.value.text.contains(text))
@@ -167,18 +197,28 @@ impl Tour<'_> {
         }
         if let (Some(pull), Some(push)) = (&watched.run.proposed, &watched.run.pushed) {
             let remote = self.remotes.join(format!("{}.git", pull.repo));
-            let commit = stage::git(&remote, &["show", "--format=%s", "--unified=0", &push.branch]).await?;
+            let commit = stage::git(
+                &remote,
+                &["show", "--format=%s", "--unified=0", &push.branch],
+            )
+            .await?;
             self.terminal.say(
-                trace::block(&format!("the commit on {} of {}:", push.branch, pull.repo), &commit).join("\n"),
+                trace::block(
+                    &format!("the commit on {} of {}:", push.branch, pull.repo),
+                    &commit,
+                )
+                .join("\n"),
             );
             if pull.is_ours() {
                 let opened = self.stand_ins.post_in(stand_ins::NEW_PULL_REQUEST).await?;
-                self.terminal.say(trace::block("the pull request:", &opened).join("\n"));
+                self.terminal
+                    .say(trace::block("the pull request:", &opened).join("\n"));
             }
         }
         if !watched.messages.is_empty() {
             let reply = self.stand_ins.post_in(place).await?;
-            self.terminal.say(trace::block(&format!("reply in {place}:"), &reply).join("\n"));
+            self.terminal
+                .say(trace::block(&format!("reply in {place}:"), &reply).join("\n"));
         }
         ensure!(
             watched.run.status() != Status::Dead,

@@ -8,8 +8,13 @@ use super::stage::{DOCS_REQUEST, GOAL, PULL_REQUEST_COMMENT};
 use crate::text::join;
 
 pub fn complete(request: &Value) -> Value {
-    let messages = request["messages"].as_array().map_or(&[][..], Vec::as_slice);
-    let question = messages.get(1).and_then(|message| message["content"].as_str()).unwrap_or_default();
+    let messages = request["messages"]
+        .as_array()
+        .map_or(&[][..], Vec::as_slice);
+    let question = messages
+        .get(1)
+        .and_then(|message| message["content"].as_str())
+        .unwrap_or_default();
     let schema = &request["response_format"]["json_schema"]["schema"]["properties"];
     let message = match schema.as_object() {
         Some(fields) if fields.contains_key("is_request") => {
@@ -24,7 +29,12 @@ pub fn complete(request: &Value) -> Value {
         ] })),
         Some(criteria) => {
             let pass = json!({ "reason": "The stand-in passes everything.", "pass": true });
-            says(criteria.keys().map(|id| (id.clone(), pass.clone())).collect::<Map<_, _>>())
+            says(
+                criteria
+                    .keys()
+                    .map(|id| (id.clone(), pass.clone()))
+                    .collect::<Map<_, _>>(),
+            )
         }
         None => act(question, messages),
     };
@@ -36,32 +46,48 @@ pub fn completion(message: Value) -> Value {
 }
 
 fn act(request: &str, messages: &[Value]) -> Value {
-    let turn = messages.iter().filter(|message| message["role"] == "assistant").count();
+    let turn = messages
+        .iter()
+        .filter(|message| message["role"] == "assistant")
+        .count();
     let calls = |name: &str, arguments: Value| {
         let call = json!({ "id": format!("call_{turn}"), "type": "function", "function": { "name": name, "arguments": arguments.to_string() } });
         json!({ "role": "assistant", "tool_calls": [call] })
     };
     let edits = |old: &str, new: &str| {
-        calls("edit_file", json!({ "path": "docs/install.md", "old": old, "new": new }))
+        calls(
+            "edit_file",
+            json!({ "path": "docs/install.md", "old": old, "new": new }),
+        )
     };
     let reads = |path: &str| calls("read_file", json!({ "path": path }));
     let script = if request.contains(DOCS_REQUEST) {
-        let answer = says("Require Rust 1.85 on the install page. It now links to the upgrade guide too.");
+        let answer =
+            says("Require Rust 1.85 on the install page. It now links to the upgrade guide too.");
         vec![
             reads("docs/install.md"),
-            edits("Rust 1.70 or later.", "Rust 1.85 or later. See the [upgrade guide](upgrade.md)."),
+            edits(
+                "Rust 1.70 or later.",
+                "Rust 1.85 or later. See the [upgrade guide](upgrade.md).",
+            ),
             answer.clone(),
             calls("list_files", json!({ "path": "docs" })),
             edits("upgrade.md", "upgrading.md"),
             answer,
         ]
     } else if request.contains(PULL_REQUEST_COMMENT.trim_start_matches("/ratchet ")) {
-        let tests = calls("run_cmd", json!({ "command": ["sh", "check.sh"], "note": "Run the test." }));
+        let tests = calls(
+            "run_cmd",
+            json!({ "command": ["sh", "check.sh"], "note": "Run the test." }),
+        );
         vec![
             calls("ci_logs", json!({})),
             calls("pr_diff", json!({})),
             tests.clone(),
-            calls("edit_file", json!({ "path": "total.sh", "old": "$1 - $2", "new": "$1 + $2" })),
+            calls(
+                "edit_file",
+                json!({ "path": "total.sh", "old": "$1 - $2", "new": "$1 + $2" }),
+            ),
             tests,
             says(
                 "Make total add its arguments. It subtracted them, so `total 2 3` gave -1. `sh check.sh` passes now.",
@@ -77,34 +103,55 @@ fn act(request: &str, messages: &[Value]) -> Value {
     } else {
         let midnight = Utc::now().date_naive().and_time(NaiveTime::MIN).and_utc();
         vec![
-            calls("calendar_events", json!({ "from": midnight, "to": midnight + TimeDelta::days(1) })),
+            calls(
+                "calendar_events",
+                json!({ "from": midnight, "to": midnight + TimeDelta::days(1) }),
+            ),
             calls("github_search", json!({ "what": "waiting_reviews" })),
             calls("github_checks", json!({})),
             says(briefing(messages)),
         ]
     };
-    script.into_iter().nth(turn).unwrap_or_else(|| says("The stand-in's script has ended."))
+    script
+        .into_iter()
+        .nth(turn)
+        .unwrap_or_else(|| says("The stand-in's script has ended."))
 }
 
 /// From what the tools really returned.
 fn briefing(messages: &[Value]) -> String {
-    let results: Vec<Value> =
-        messages.iter().filter_map(|message| message["content"].as_str()?.parse().ok()).collect();
-    let all = |list: &'static str| results.iter().filter_map(move |result| result[list].as_array()).flatten();
+    let results: Vec<Value> = messages
+        .iter()
+        .filter_map(|message| message["content"].as_str()?.parse().ok())
+        .collect();
+    let all = |list: &'static str| {
+        results
+            .iter()
+            .filter_map(move |result| result[list].as_array())
+            .flatten()
+    };
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let time = |value: &Value| text(value).get(11..16).map(str::to_owned);
     let meetings = all("events").map(|event| {
-        let moved = time(&event["moved_from"]).map(|was| format!(" (moved from {was})")).unwrap_or_default();
-        format!("- {} {}{moved}\n", time(&event["start"]).unwrap_or_default(), text(&event["title"]))
-    });
-    let builds = all("builds").filter(|build| build["failed"][0].is_object()).map(|build| {
+        let moved = time(&event["moved_from"])
+            .map(|was| format!(" (moved from {was})"))
+            .unwrap_or_default();
         format!(
-            "- {} on {}: {}\n",
-            text(&build["repo"]),
-            text(&build["branch"]),
-            text(&build["failed"][0]["name"])
+            "- {} {}{moved}\n",
+            time(&event["start"]).unwrap_or_default(),
+            text(&event["title"])
         )
     });
+    let builds = all("builds")
+        .filter(|build| build["failed"][0].is_object())
+        .map(|build| {
+            format!(
+                "- {} on {}: {}\n",
+                text(&build["repo"]),
+                text(&build["branch"]),
+                text(&build["failed"][0]["name"])
+            )
+        });
     let reviews = all("items").map(|pull| {
         format!(
             "- [{}]({}) waits for {}\n",

@@ -23,20 +23,34 @@ pub async fn run(config: &Config, Options { ask }: Options) -> anyhow::Result<()
     let (settings, terminal) = (&config.settings, Terminal::default());
     let local = settings.slack.as_ref().and_then(|slack| {
         let address: SocketAddr = slack.api_url.url().authority().parse().ok()?;
-        address.ip().is_loopback().then_some((slack.signing_secret.as_ref()?, address))
+        address
+            .ip()
+            .is_loopback()
+            .then_some((slack.signing_secret.as_ref()?, address))
     });
-    let (secret, address) = local
-        .context("this configuration is not for them; run `ratchetd init --stand-ins` in an empty folder")?;
+    let (secret, address) = local.context(
+        "this configuration is not for them; run `ratchetd init --stand-ins` in an empty folder",
+    )?;
     if ask {
-        let (daemon, now) =
-            (format!("http://{}", settings.listen), chrono::Utc::now().format("%s%.6f").to_string());
-        let sent =
-            senders::slack_message(&daemon, secret.read()?.expose_secret(), &now, stage::DOCS_REQUEST).await;
+        let (daemon, now) = (
+            format!("http://{}", settings.listen),
+            chrono::Utc::now().format("%s%.6f").to_string(),
+        );
+        let sent = senders::slack_message(
+            &daemon,
+            secret.read()?.expose_secret(),
+            &now,
+            stage::DOCS_REQUEST,
+        )
+        .await;
         sent.context("the daemon did not take the message; see that `ratchetd serve` is running")?;
         terminal.say(format!("Sent in #docs-plz: {}", stage::DOCS_REQUEST));
         return Ok(());
     }
-    let (stand_ins, repositories) = (StandIns::start(address).await?, stand_in_git(&settings.data_dir));
+    let (stand_ins, repositories) = (
+        StandIns::start(address).await?,
+        stand_in_git(&settings.data_dir),
+    );
     if !repositories.exists() {
         stage::repositories(&repositories).await?;
     }

@@ -9,13 +9,26 @@ use super::stand_ins::{CHANNELS, GITHUB_SECRET, PULL_REQUEST_NUMBER, REQUESTER, 
 use crate::id::QuestionId;
 use crate::net;
 
-pub async fn slack_message(daemon: &str, secret: &str, ts: &str, text: &str) -> anyhow::Result<StatusCode> {
-    let event =
-        json!({ "type": "message", "channel": CHANNELS[0].0, "user": REQUESTER, "ts": ts, "text": text });
-    as_slack(daemon, secret, json!({ "type": "event_callback", "event": event }).to_string()).await
+pub async fn slack_message(
+    daemon: &str,
+    secret: &str,
+    ts: &str,
+    text: &str,
+) -> anyhow::Result<StatusCode> {
+    let event = json!({ "type": "message", "channel": CHANNELS[0].0, "user": REQUESTER, "ts": ts, "text": text });
+    as_slack(
+        daemon,
+        secret,
+        json!({ "type": "event_callback", "event": event }).to_string(),
+    )
+    .await
 }
 
-pub async fn press_approve(daemon: &str, user: &str, question: &QuestionId) -> anyhow::Result<StatusCode> {
+pub async fn press_approve(
+    daemon: &str,
+    user: &str,
+    question: &QuestionId,
+) -> anyhow::Result<StatusCode> {
     let payload = json!({
         "type": "block_actions",
         "user": { "id": user },
@@ -39,7 +52,10 @@ pub async fn github_comment(daemon: &str, text: &str) -> anyhow::Result<StatusCo
     let signature = format!("sha256={}", sign(GITHUB_SECRET, &body)?);
     deliver(
         format!("{daemon}/hooks/github"),
-        [("X-GitHub-Event", "issue_comment".to_owned()), ("X-Hub-Signature-256", signature)],
+        [
+            ("X-GitHub-Event", "issue_comment".to_owned()),
+            ("X-Hub-Signature-256", signature),
+        ],
         body,
     )
     .await
@@ -48,22 +64,37 @@ pub async fn github_comment(daemon: &str, text: &str) -> anyhow::Result<StatusCo
 async fn as_slack(daemon: &str, secret: &str, body: String) -> anyhow::Result<StatusCode> {
     let now = chrono::Utc::now().timestamp();
     let signature = format!("v0={}", sign(secret, &format!("v0:{now}:{body}"))?);
-    let headers = [("X-Slack-Request-Timestamp", now.to_string()), ("X-Slack-Signature", signature)];
+    let headers = [
+        ("X-Slack-Request-Timestamp", now.to_string()),
+        ("X-Slack-Signature", signature),
+    ];
     deliver(format!("{daemon}/hooks/slack"), headers, body).await
 }
 
 fn sign(secret: &str, text: &str) -> anyhow::Result<String> {
     Ok(hex::encode(
-        Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes())?.chain_update(text).finalize().into_bytes(),
+        Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes())?
+            .chain_update(text)
+            .finalize()
+            .into_bytes(),
     ))
 }
 
-async fn deliver(url: String, headers: [(&str, String); 2], body: String) -> anyhow::Result<StatusCode> {
+async fn deliver(
+    url: String,
+    headers: [(&str, String); 2],
+    body: String,
+) -> anyhow::Result<StatusCode> {
     let request = net::client(&url.parse()?)?.post(url).body(body);
     let response = headers
         .into_iter()
-        .fold(request, |request, (name, value)| request.header(name, value))
+        .fold(request, |request, (name, value)| {
+            request.header(name, value)
+        })
         .send()
         .await?;
-    Ok(response.error_for_status().context("the daemon refused the webhook")?.status())
+    Ok(response
+        .error_for_status()
+        .context("the daemon refused the webhook")?
+        .status())
 }

@@ -15,12 +15,19 @@ use crate::process;
 
 pub const DOCS_REQUEST: &str =
     "The install page is out of date: we need Rust 1.85 now. Please link to the upgrade guide too.";
-pub const GOAL: &str = "I know which page tells readers how to upgrade, and which command it gives.";
+pub const GOAL: &str =
+    "I know which page tells readers how to upgrade, and which command it gives.";
 pub const PULL_REQUEST_COMMENT: &str = "/ratchet fix the failing test";
 
 const DOCS: [(&str, &str); 3] = [
-    ("docs/install.md", "# Install\n\nYou need Rust 1.70 or later.\n\n    cargo install widget\n"),
-    ("docs/upgrading.md", "# Upgrading\n\nRun `rustup update`, and then install widget again.\n"),
+    (
+        "docs/install.md",
+        "# Install\n\nYou need Rust 1.70 or later.\n\n    cargo install widget\n",
+    ),
+    (
+        "docs/upgrading.md",
+        "# Upgrading\n\nRun `rustup update`, and then install widget again.\n",
+    ),
     (
         "check.sh",
         "for page in docs/*.md; do grep -q '^# ' \"$page\" || { echo \"$page has no title\"; exit 1; }; done\n",
@@ -46,17 +53,25 @@ pub async fn repositories(folder: &Path) -> anyhow::Result<()> {
 
 /// A daily stand-up that is later today, a private event, and one that was cancelled.
 pub fn calendar() -> String {
-    let (today, long_ago) =
-        (Utc::now().format("%Y%m%d"), (Utc::now() - TimeDelta::days(30)).format("%Y%m%d"));
+    let (today, long_ago) = (
+        Utc::now().format("%Y%m%d"),
+        (Utc::now() - TimeDelta::days(30)).format("%Y%m%d"),
+    );
     let events = [
         format!(
             "UID:stand-up\nSUMMARY:Stand-up\nDTSTART:{long_ago}T090000Z\nDURATION:PT15M\nRRULE:FREQ=DAILY"
         ),
-        format!("UID:stand-up\nRECURRENCE-ID:{today}T090000Z\nDTSTART:{today}T103000Z\nDURATION:PT15M"),
-        format!("UID:dentist\nSUMMARY:Dentist\nCLASS:PRIVATE\nDTSTART:{today}T130000Z\nDURATION:PT1H"),
+        format!(
+            "UID:stand-up\nRECURRENCE-ID:{today}T090000Z\nDTSTART:{today}T103000Z\nDURATION:PT15M"
+        ),
+        format!(
+            "UID:dentist\nSUMMARY:Dentist\nCLASS:PRIVATE\nDTSTART:{today}T130000Z\nDURATION:PT1H"
+        ),
         format!("UID:retro\nSUMMARY:Retrospective\nSTATUS:CANCELLED\nDTSTART:{today}T150000Z"),
     ];
-    let events = events.map(|event| format!("BEGIN:VEVENT\n{event}\nEND:VEVENT\n")).concat();
+    let events = events
+        .map(|event| format!("BEGIN:VEVENT\n{event}\nEND:VEVENT\n"))
+        .concat();
     format!("BEGIN:VCALENDAR\nVERSION:2.0\n{events}END:VCALENDAR\n").replace('\n', "\r\n")
 }
 
@@ -64,27 +79,51 @@ pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyho
     repositories(&folder.join("git")).await?;
     write(
         folder,
-        &["docs", "pr-helper", "briefing"].into_iter().flat_map(init::shipped_agent).collect::<Vec<_>>(),
+        &["docs", "pr-helper", "briefing"]
+            .into_iter()
+            .flat_map(init::shipped_agent)
+            .collect::<Vec<_>>(),
     )?;
-    write(folder, &[("ratchetd.toml", &settings(folder, stand_ins, options)?), ("team.ics", &calendar())])?;
+    write(
+        folder,
+        &[
+            ("ratchetd.toml", &settings(folder, stand_ins, options)?),
+            ("team.ics", &calendar()),
+        ],
+    )?;
 
     let mut config = Config::load(&folder.join("ratchetd.toml"))?;
     // The server is found now, because a first fetch of it could outlast the wait for the tick.
     config.settings.nats.server_bin = Some(crate::store::locate_server(None).await?);
     // The shipped rubrics call `make`, which a new machine may not have.
-    for criterion in
-        config.agents.values_mut().flat_map(|agent| &mut agent.rubric).flat_map(|rubric| &mut rubric.criteria)
+    for criterion in config
+        .agents
+        .values_mut()
+        .flat_map(|agent| &mut agent.rubric)
+        .flat_map(|rubric| &mut rubric.criteria)
     {
         if let Check::Command(command) = &mut criterion.check {
             command.argv.0 = vec!["sh".to_owned(), "check.sh".to_owned()];
         }
     }
-    let approvals = &mut config.agents.get_mut("docs").context("the docs agent is missing")?.approvals;
+    let approvals = &mut config
+        .agents
+        .get_mut("docs")
+        .context("the docs agent is missing")?
+        .approvals;
     (approvals.publish, approvals.approvers) = (true, vec![Approver(format!("slack:{APPROVER}"))]);
-    let soon = (Utc::now() + TimeDelta::seconds(5)).format("%-S %-M %-H %-d %-m *").to_string();
-    for schedule in config.agents.values_mut().flat_map(|agent| &mut agent.on.schedule) {
-        (schedule.cron, schedule.timezone) =
-            (Cron::try_from(soon.clone()).map_err(anyhow::Error::msg)?, chrono_tz::UTC);
+    let soon = (Utc::now() + TimeDelta::seconds(5))
+        .format("%-S %-M %-H %-d %-m *")
+        .to_string();
+    for schedule in config
+        .agents
+        .values_mut()
+        .flat_map(|agent| &mut agent.on.schedule)
+    {
+        (schedule.cron, schedule.timezone) = (
+            Cron::try_from(soon.clone()).map_err(anyhow::Error::msg)?,
+            chrono_tz::UTC,
+        );
     }
     Ok(config)
 }
@@ -94,10 +133,23 @@ fn settings(folder: &Path, stand_ins: &str, options: &Options) -> anyhow::Result
         .ok()
         .context("the temporary folder's path is not absolute")?;
     // A JSON string is a TOML string too.
-    let base_url = json!(options.model_url.clone().unwrap_or_else(|| format!("{stand_ins}/model")));
-    let (name, api) = (json!(options.model.as_deref().unwrap_or("stand-in")), &options.api);
-    let has_key = options.model.is_some() && std::env::var("MODEL_API_KEY").is_ok_and(|key| !key.is_empty());
-    let api_key = if has_key { "api_key = { env = \"MODEL_API_KEY\" }" } else { "" };
+    let base_url = json!(
+        options
+            .model_url
+            .clone()
+            .unwrap_or_else(|| format!("{stand_ins}/model"))
+    );
+    let (name, api) = (
+        json!(options.model.as_deref().unwrap_or("stand-in")),
+        &options.api,
+    );
+    let has_key =
+        options.model.is_some() && std::env::var("MODEL_API_KEY").is_ok_and(|key| !key.is_empty());
+    let api_key = if has_key {
+        "api_key = { env = \"MODEL_API_KEY\" }"
+    } else {
+        ""
+    };
     Ok(format!(
         r#"listen = "127.0.0.1:0"
         worker = {{ concurrency = 1, max_retries = 2 }}
@@ -122,9 +174,20 @@ pub fn write(folder: &Path, files: &[(impl AsRef<Path>, &str)]) -> std::io::Resu
 
 async fn commit(repository: &Path, files: &[(&str, &str)]) -> anyhow::Result<()> {
     write(repository, files)?;
-    let commit =
-        ["-c", "user.name=demo", "-c", "user.email=demo@example.invalid", "commit", "--message", "Add files"];
-    for step in [&["init", "--initial-branch", "main"][..], &["add", "."], &commit] {
+    let commit = [
+        "-c",
+        "user.name=demo",
+        "-c",
+        "user.email=demo@example.invalid",
+        "commit",
+        "--message",
+        "Add files",
+    ];
+    for step in [
+        &["init", "--initial-branch", "main"][..],
+        &["add", "."],
+        &commit,
+    ] {
         git(repository, step).await?;
     }
     Ok(())
@@ -133,6 +196,8 @@ async fn commit(repository: &Path, files: &[(&str, &str)]) -> anyhow::Result<()>
 /// Without the user's own settings, which may sign commits or run hooks.
 pub async fn git(repository: &Path, arguments: &[&str]) -> anyhow::Result<String> {
     let mut git = Command::new("git");
-    git.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("GIT_CONFIG_NOSYSTEM", "1");
+    git.env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+        .env("GIT_CONFIG_NOSYSTEM", "1");
     Ok(process::run(git.args(arguments).current_dir(repository)).await?)
 }

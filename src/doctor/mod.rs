@@ -26,9 +26,17 @@ pub struct Doctor<'a> {
 impl<'a> Doctor<'a> {
     /// Returns the number of failures.
     pub async fn examine(config: &'a Config, as_json: bool) -> usize {
-        let mut doctor = Self { config, terminal: Terminal::new(config.redactor()), as_json, failures: 0 };
+        let mut doctor = Self {
+            config,
+            terminal: Terminal::new(config.redactor()),
+            as_json,
+            failures: 0,
+        };
         let environment = config.check_environment(Duty::All).map_err(Into::into);
-        doctor.report("secrets", environment.map(|()| "all can be read".to_owned()));
+        doctor.report(
+            "secrets",
+            environment.map(|()| "all can be read".to_owned()),
+        );
         doctor.report("store", store(config).await);
         doctor.report("disk", disk(config));
         if config.agents.values().any(Agent::runs_commands) {
@@ -45,7 +53,9 @@ impl<'a> Doctor<'a> {
         let detail = finding.unwrap_or_else(|error| format!("{error:#}"));
         self.failures += usize::from(!is_ok);
         if self.as_json {
-            self.terminal.json(&serde_json::json!({ "check": subject, "ok": is_ok, "detail": detail })).ok();
+            self.terminal
+                .json(&serde_json::json!({ "check": subject, "ok": is_ok, "detail": detail }))
+                .ok();
         } else {
             self.terminal.verdict(
                 is_ok,
@@ -58,7 +68,10 @@ impl<'a> Doctor<'a> {
 
 async fn store(config: &Config) -> anyhow::Result<String> {
     let connection = Connection::open(&config.settings, Role::Command).await?;
-    let (written, version) = (connection.store.probe().await, connection.store.server_version());
+    let (written, version) = (
+        connection.store.probe().await,
+        connection.store.server_version(),
+    );
     connection.close().await;
     written.context("a test write failed; check the server's log, and its limits on storage")?;
     Ok(format!("nats-server {version} takes writes"))
@@ -68,9 +81,13 @@ fn disk(config: &Config) -> anyhow::Result<String> {
     let folder = &config.settings.data_dir;
     let writable = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
     writable.with_context(|| {
-        format!("cannot write in {}; give it to this user, or change data_dir", folder.display())
+        format!(
+            "cannot write in {}; give it to this user, or change data_dir",
+            folder.display()
+        )
     })?;
-    let free = rustix::fs::statvfs(folder).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >> 20)?;
+    let free = rustix::fs::statvfs(folder)
+        .map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >> 20)?;
     ensure!(
         free >= LEAST_FREE_MIB,
         "only {free} MiB are free; free {LEAST_FREE_MIB} at least, or move data_dir"
@@ -81,8 +98,13 @@ fn disk(config: &Config) -> anyhow::Result<String> {
 pub async fn sandbox(config: &Config) -> anyhow::Result<String> {
     let sandbox = &config.settings.sandbox;
     Ok(match sandbox.wrapper.first() {
-        _ if sandbox.is_off => "The sandbox is off: commands can do whatever this user can.".to_owned(),
-        wrapper => match (wrapper, Runner::new(config, Arc::default()).gaps().await?.as_slice()) {
+        _ if sandbox.is_off => {
+            "The sandbox is off: commands can do whatever this user can.".to_owned()
+        }
+        wrapper => match (
+            wrapper,
+            Runner::new(config, Arc::default()).gaps().await?.as_slice(),
+        ) {
             (Some(wrapper), _) => format!("Commands are confined by {wrapper}."),
             (None, []) => "Commands are confined by Landlock, seccomp and namespaces.".to_owned(),
             (None, gaps) => format!(

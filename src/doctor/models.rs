@@ -19,15 +19,34 @@ const PATIENCE: Duration = Duration::from_secs(120);
 impl Doctor<'_> {
     pub(super) async fn models(&mut self) {
         let config = self.config;
-        for alias in config.agents.values().flat_map(Agent::models).collect::<BTreeSet<_>>() {
-            let Some(model) = config.settings.models.get(alias).map(|model| model.settings(alias)) else {
+        for alias in config
+            .agents
+            .values()
+            .flat_map(Agent::models)
+            .collect::<BTreeSet<_>>()
+        {
+            let Some(model) = config
+                .settings
+                .models
+                .get(alias)
+                .map(|model| model.settings(alias))
+            else {
                 continue;
             };
-            let model = ModelSettings { timeout: model.timeout.min(PATIENCE), ..model };
+            let model = ModelSettings {
+                timeout: model.timeout.min(PATIENCE),
+                ..model
+            };
             match Models::new(&config.settings, |name| name == alias) {
                 Ok(models) => {
-                    self.report(&format!("model {alias}, tools"), tool_call(&models, &model).await);
-                    self.report(&format!("model {alias}, verdict"), verdict(&models, &model).await);
+                    self.report(
+                        &format!("model {alias}, tools"),
+                        tool_call(&models, &model).await,
+                    );
+                    self.report(
+                        &format!("model {alias}, verdict"),
+                        verdict(&models, &model).await,
+                    );
                 }
                 Err(error) => self.report(&format!("model {alias}"), Err(error)),
             }
@@ -36,10 +55,16 @@ impl Doctor<'_> {
 }
 
 async fn ask(models: &Models, model: &ModelSettings, prompt: &Prompt<'_>) -> anyhow::Result<Reply> {
-    models.ask(model, prompt.clone()).await.map_err(|error| match error {
-        model::Error::Fault(fault @ Fault::Permanent { .. }) => fault.into(),
-        other => anyhow!("{other}. Check that it is served at {}, or change base_url.", model.base_url),
-    })
+    models
+        .ask(model, prompt.clone())
+        .await
+        .map_err(|error| match error {
+            model::Error::Fault(fault @ Fault::Permanent { .. }) => fault.into(),
+            other => anyhow!(
+                "{other}. Check that it is served at {}, or change base_url.",
+                model.base_url
+            ),
+        })
 }
 
 async fn tool_call(models: &Models, model: &ModelSettings) -> anyhow::Result<String> {
@@ -52,11 +77,19 @@ async fn tool_call(models: &Models, model: &ModelSettings) -> anyhow::Result<Str
     let reply = ask(
         models,
         model,
-        &Prompt { system: "Use your tools.", messages, tools: tools.as_slice().into(), schema: None },
+        &Prompt {
+            system: "Use your tools.",
+            messages,
+            tools: tools.as_slice().into(),
+            schema: None,
+        },
     )
     .await?;
-    let is_usable =
-        |arguments: &str| arguments.parse::<Value>().is_ok_and(|arguments| arguments["path"].is_string());
+    let is_usable = |arguments: &str| {
+        arguments
+            .parse::<Value>()
+            .is_ok_and(|arguments| arguments["path"].is_string())
+    };
     ensure!(
         reply.calls.iter().any(|call| is_usable(&call.arguments)),
         "it made no usable tool call, and said {:?}. Turn tool calls on in its server, or use another model or `api`.",
@@ -67,15 +100,20 @@ async fn tool_call(models: &Models, model: &ModelSettings) -> anyhow::Result<Str
 
 async fn verdict(models: &Models, model: &ModelSettings) -> anyhow::Result<String> {
     let schema = grade::verdict_schema(&["sum"]);
-    let system =
-        r#"You judge a statement. Reply with JSON alone: {"sum": {"reason": "…", "pass": true or false}}."#;
-    let reply =
-        ask(models, model, &Prompt::for_json(system, "Two and two make four.".to_owned(), schema)).await?;
-    grade::parse_verdict(&reply.text, &["sum"]).ok().with_context(|| {
-        format!(
-            "it gave no verdict in JSON, but {:?}. Name another under [judge] in rubric.toml.",
-            excerpt(&reply.text, 100)
-        )
-    })?;
+    let system = r#"You judge a statement. Reply with JSON alone: {"sum": {"reason": "…", "pass": true or false}}."#;
+    let reply = ask(
+        models,
+        model,
+        &Prompt::for_json(system, "Two and two make four.".to_owned(), schema),
+    )
+    .await?;
+    grade::parse_verdict(&reply.text, &["sum"])
+        .ok()
+        .with_context(|| {
+            format!(
+                "it gave no verdict in JSON, but {:?}. Name another under [judge] in rubric.toml.",
+                excerpt(&reply.text, 100)
+            )
+        })?;
     Ok(format!("{} gave a verdict in JSON", model.name))
 }

@@ -51,16 +51,26 @@ impl Doctor<'_> {
             let client = slack::Client::new(settings)?;
             anyhow::Ok((client.test_token().await.map_err(with_cure)?, client))
         };
-        let (answer, client) = sign_in.await.map_err(|error| self.report("slack token", Err(error))).ok()?;
+        let (answer, client) = sign_in
+            .await
+            .map_err(|error| self.report("slack token", Err(error)))
+            .ok()?;
         let drift = drift(answer.date());
         self.report("slack token", Ok("Slack accepts it".to_owned()));
 
         if let Some(opener) = slack::Client::for_sockets(settings).transpose() {
             let finding = async { opener?.socket_url().await.map_err(with_cure) }.await;
-            self.report("slack socket", finding.map(|_| "Slack offers one".to_owned()));
+            self.report(
+                "slack socket",
+                finding.map(|_| "Slack offers one".to_owned()),
+            );
         }
-        let granted: BTreeSet<_> =
-            answer.header("x-oauth-scopes").unwrap_or_default().split(',').map(str::trim).collect();
+        let granted: BTreeSet<_> = answer
+            .header("x-oauth-scopes")
+            .unwrap_or_default()
+            .split(',')
+            .map(str::trim)
+            .collect();
         let finding = match join(slack::scopes(config).difference(&granted), ", ") {
             _ if answer.header("x-oauth-scopes").is_none() => {
                 Ok("not compared, since Slack did not list them".to_owned())
@@ -77,10 +87,15 @@ impl Doctor<'_> {
             .flat_map(Agent::slack_channels)
             .chain(config.settings.alerts.slack.iter().map(Channel::as_str));
         for channel in channels.collect::<BTreeSet<_>>() {
-            let finding = client.is_member(channel).await.map_err(with_cure).and_then(|is_member| {
-                ensure!(is_member, "the app is not in it; /invite the app there");
-                Ok("the app is a member".to_owned())
-            });
+            let finding =
+                client
+                    .is_member(channel)
+                    .await
+                    .map_err(with_cure)
+                    .and_then(|is_member| {
+                        ensure!(is_member, "the app is not in it; /invite the app there");
+                        Ok("the app is a member".to_owned())
+                    });
             self.report(&format!("slack {channel}"), finding);
         }
         drift
@@ -88,7 +103,9 @@ impl Doctor<'_> {
 
     async fn github(&mut self) -> Option<TimeDelta> {
         let client = github::Client::new(self.config.settings.github.as_ref()?);
-        let client = client.map_err(|error| self.report("github", Err(error))).ok()?;
+        let client = client
+            .map_err(|error| self.report("github", Err(error)))
+            .ok()?;
         let (mut repos, mut worst) = (BTreeMap::<_, bool>::new(), None);
         for agent in self.config.agents.values() {
             let read = agent
@@ -98,7 +115,11 @@ impl Doctor<'_> {
                 .filter_map(Repo::on_github)
                 .chain(&agent.sources.github_repos)
                 .map(|repo| (repo, false));
-            for (repo, pushes) in agent.github_repos().map(|repo| (repo, agent.changes_files())).chain(read) {
+            for (repo, pushes) in agent
+                .github_repos()
+                .map(|repo| (repo, agent.changes_files()))
+                .chain(read)
+            {
                 *repos.entry(repo).or_default() |= pushes;
             }
         }
@@ -110,8 +131,12 @@ impl Doctor<'_> {
                     !pushes || may_push != Some(false),
                     "it can only be read; give the token's account write access"
                 );
-                Ok(if may_push == Some(true) { "it can be read and pushed to" } else { "it can be read" }
-                    .to_owned())
+                Ok(if may_push == Some(true) {
+                    "it can be read and pushed to"
+                } else {
+                    "it can be read"
+                }
+                .to_owned())
             });
             self.report(&format!("github {name}"), finding);
         }

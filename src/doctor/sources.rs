@@ -12,13 +12,20 @@ impl Doctor<'_> {
     pub(super) async fn sources(&mut self) {
         let (settings, now) = (&self.config.settings, Utc::now().fixed_offset());
         for (name, calendar) in &settings.calendars {
-            let agenda =
-                Calendar::new(calendar, &settings.data_dir).agenda(now..now + TimeDelta::days(7)).await;
+            let agenda = Calendar::new(calendar, &settings.data_dir)
+                .agenda(now..now + TimeDelta::days(7))
+                .await;
             let finding = agenda.and_then(|agenda| {
-                let problems = agenda.problems.iter().filter(|problem| problem.may_hide_events);
+                let problems = agenda
+                    .problems
+                    .iter()
+                    .filter(|problem| problem.may_hide_events);
                 let problems = join(problems.take(5).map(|problem| &problem.text), "; ");
                 ensure!(problems.is_empty(), problems);
-                Ok(format!("{} in the next seven days", count(agenda.events.len(), "event")))
+                Ok(format!(
+                    "{} in the next seven days",
+                    count(agenda.events.len(), "event")
+                ))
             });
             let finding = finding.map_err(|why| {
                 anyhow::anyhow!("{why:#}. Check [calendars.{name}], and the calendar itself.")
@@ -28,11 +35,17 @@ impl Doctor<'_> {
         for (name, mailbox) in &settings.mailboxes {
             let account = Account::new(name, mailbox);
             if mailbox.imap.is_some() {
-                let finding = account.open().await.map(|_| format!("{} can be read", mailbox.folder));
+                let finding = account
+                    .open()
+                    .await
+                    .map(|_| format!("{} can be read", mailbox.folder));
                 self.report(&format!("imap {name}"), finding.map_err(Into::into));
             }
             if mailbox.smtp.is_some() {
-                let finding = account.test_smtp().await.map(|()| "it takes our login".to_owned());
+                let finding = account
+                    .test_smtp()
+                    .await
+                    .map(|()| "it takes our login".to_owned());
                 self.report(&format!("smtp {name}"), finding.map_err(Into::into));
             }
         }

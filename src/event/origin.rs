@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{GithubComment, RedBranch, Repository, Setting, SlackAuthor, SlackMessage, Tick, Timestamp};
+use super::{
+    GithubComment, RedBranch, Repository, Setting, SlackAuthor, SlackMessage, Tick, Timestamp,
+};
 use crate::id::HarnessId;
 use crate::message::{Destination, Envelope};
 
@@ -43,7 +45,9 @@ impl Origin {
     /// The one that the request brings with it.
     pub fn repository(&self) -> Option<&Repository> {
         match self {
-            Self::Github(GithubComment { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => Some(repo),
+            Self::Github(GithubComment { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => {
+                Some(repo)
+            }
             Self::Trial { setting, .. } => setting.repo.as_ref(),
             Self::Slack(_)
             | Self::SlackCommand { .. }
@@ -56,10 +60,18 @@ impl Origin {
     }
 
     pub fn setting(&self) -> Option<&Setting> {
-        if let Self::Trial { setting, .. } = self { Some(setting) } else { None }
+        if let Self::Trial { setting, .. } = self {
+            Some(setting)
+        } else {
+            None
+        }
     }
 
     pub fn tick(&self) -> Option<&Tick> {
-        if let Self::Schedule(tick) = self { Some(tick) } else { None }
+        if let Self::Schedule(tick) = self {
+            Some(tick)
+        } else {
+            None
+        }
     }
 }

@@ -15,12 +15,17 @@ pub struct Repository {
 impl Repository {
     /// One that the configuration names, and no webhook.
     pub fn named(name: &RepoName) -> Self {
-        Self { name: name.clone(), installation: None }
+        Self {
+            name: name.clone(),
+            installation: None,
+        }
     }
 }
 
 /// `owner/name`, checked so that it is safe in a URL and in a path.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String")]
 pub struct RepoName(String);
 
@@ -41,10 +46,14 @@ impl TryFrom<String> for RepoName {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let is_name = |part: &str| {
             !matches!(part, "" | "." | "..")
-                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+                && part
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
         match text.trim().split_once('/') {
-            Some((owner, name)) if is_name(owner) && is_name(name) => Ok(Self(format!("{owner}/{name}"))),
+            Some((owner, name)) if is_name(owner) && is_name(name) => {
+                Ok(Self(format!("{owner}/{name}")))
+            }
             _ => Err("not a repository; write it as \"owner/name\""),
         }
     }
@@ -62,9 +71,22 @@ mod tests {
 
     #[test]
     fn a_repository_name_cannot_steer_a_url_or_a_path() {
-        for text in ["acme", "acme/", "../x", "acme/..", "acme/docs/extra", "acme/do?cs", "acme/do cs"] {
+        for text in [
+            "acme",
+            "acme/",
+            "../x",
+            "acme/..",
+            "acme/docs/extra",
+            "acme/do?cs",
+            "acme/do cs",
+        ] {
             assert!(RepoName::try_from(text.to_owned()).is_err(), "{text}");
         }
-        assert_eq!(RepoName::try_from(" Acme/my.docs ".to_owned()).unwrap().to_string(), "Acme/my.docs");
+        assert_eq!(
+            RepoName::try_from(" Acme/my.docs ".to_owned())
+                .unwrap()
+                .to_string(),
+            "Acme/my.docs"
+        );
     }
 }

@@ -27,7 +27,13 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(event: EventId, thread: ThreadId, origin: Origin, text: String, is_dry: bool) -> Self {
+    pub fn new(
+        event: EventId,
+        thread: ThreadId,
+        origin: Origin,
+        text: String,
+        is_dry: bool,
+    ) -> Self {
         Self {
             event,
             thread,
@@ -51,7 +57,10 @@ impl Request {
     }
 
     pub fn with_context(self, context: String) -> Self {
-        Self { context: Some(context), ..self }
+        Self {
+            context: Some(context),
+            ..self
+        }
     }
 
     pub fn agent(&self) -> &str {
@@ -90,14 +99,22 @@ impl Request {
 
     /// Whether it can be taken into a run that is under way. A command of its own cannot, nor an operator's rerun.
     pub fn is_follow_up(&self) -> bool {
-        self.is_from_person() && !self.event.is_from("operator") && Goal::parse(&self.text).is_none()
+        self.is_from_person()
+            && !self.event.is_from("operator")
+            && Goal::parse(&self.text).is_none()
     }
 
     /// Who is charged for it.
     pub fn requester(&self) -> String {
         match &self.origin {
             Origin::Slack(message) => {
-                format!("slack:{}", message.author.as_ref().map_or("bots", |author| &author.user))
+                format!(
+                    "slack:{}",
+                    message
+                        .author
+                        .as_ref()
+                        .map_or("bots", |author| &author.user)
+                )
             }
             Origin::SlackCommand { author, .. } => format!("slack:{}", author.user),
             Origin::Github(comment) => format!("github:{}", comment.author.to_lowercase()),

@@ -42,7 +42,8 @@ impl Setting {
             arguments.to_string()
         };
         let asked = canonical(call.arguments.parse().unwrap_or_default());
-        let likeness = |it: &Recording| strsim::sorensen_dice(&asked, &canonical(it.arguments.clone()));
+        let likeness =
+            |it: &Recording| strsim::sorensen_dice(&asked, &canonical(it.arguments.clone()));
         self.recorded
             .iter()
             .rev()

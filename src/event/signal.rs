@@ -57,7 +57,11 @@ impl Answer {
 
     /// Completes a sentence that begins "It was".
     pub fn story(&self) -> String {
-        let note = if self.note.is_empty() { String::new() } else { format!(": {}", self.note) };
+        let note = if self.note.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", self.note)
+        };
         match self.verdict {
             Verdict::Approved => format!("approved by {}{note}", self.by),
             Verdict::Rejected => format!("rejected by {}{note}", self.by),

@@ -14,7 +14,11 @@ pub struct SlackMessage {
 
 impl SlackMessage {
     pub fn thread_url(&self) -> String {
-        format!("https://slack.com/archives/{}/p{}", self.channel, self.thread_ts.replace('.', ""))
+        format!(
+            "https://slack.com/archives/{}/p{}",
+            self.channel,
+            self.thread_ts.replace('.', "")
+        )
     }
 }
 

@@ -23,7 +23,9 @@ pub struct Tick {
 impl Tick {
     /// `time` as people in the schedule's zone say it.
     pub fn local(&self, time: Timestamp) -> String {
-        time.with_timezone(&self.zone).format("%A %-d %B %Y at %H:%M").to_string()
+        time.with_timezone(&self.zone)
+            .format("%A %-d %B %Y at %H:%M")
+            .to_string()
     }
 
     /// How late `now` is, if that is enough to mention.

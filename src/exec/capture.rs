@@ -52,7 +52,8 @@ impl<'a> Capture<'a> {
     fn push(&mut self, chunk: &[u8]) {
         if self.watch.is_some() {
             for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-                self.line.extend(&piece[..piece.len().min(LONGEST_WATCHED - self.line.len())]);
+                self.line
+                    .extend(&piece[..piece.len().min(LONGEST_WATCHED - self.line.len())]);
                 if piece.ends_with(b"\n") {
                     self.look_at_line();
                 }
@@ -68,7 +69,8 @@ impl<'a> Capture<'a> {
 
     fn trim_tail(&mut self) {
         if let excess @ 1.. = self.tail.len().saturating_sub(HELD) {
-            *self.dropped.get_or_insert(0) += memchr::memchr_iter(b'\n', &self.tail[..excess]).count();
+            *self.dropped.get_or_insert(0) +=
+                memchr::memchr_iter(b'\n', &self.tail[..excess]).count();
             self.tail.drain(..excess);
         }
     }
@@ -81,7 +83,9 @@ impl<'a> Capture<'a> {
             .flat_map(|pattern| pattern.captures_iter(line.trim_end()))
             .take(MOST_FOUND - self.found.len())
         {
-            let text = self.redactor.redact(groups.get(1).unwrap_or(groups.get_match()).as_str());
+            let text = self
+                .redactor
+                .redact(groups.get(1).unwrap_or(groups.get_match()).as_str());
             self.found.push(clip(&text, 300).into_owned());
         }
         self.line.clear();
@@ -89,8 +93,9 @@ impl<'a> Capture<'a> {
 
     /// All of it as it was written, unless that is over [`WHOLE_BYTES`].
     pub fn whole(&self) -> Option<String> {
-        (self.dropped.is_none() && self.head.len() + self.tail.len() <= WHOLE_BYTES)
-            .then(|| String::from_utf8_lossy(&[self.head.as_slice(), &self.tail].concat()).into_owned())
+        (self.dropped.is_none() && self.head.len() + self.tail.len() <= WHOLE_BYTES).then(|| {
+            String::from_utf8_lossy(&[self.head.as_slice(), &self.tail].concat()).into_owned()
+        })
     }
 
     /// The same text for the same bytes, however they were split into chunks.
@@ -109,34 +114,57 @@ impl<'a> Capture<'a> {
         };
         // Half a secret could lie on either side of the seam, so nothing near it is shown.
         let margin = self.redactor.longest_secret().max(512);
-        let (head_limit, tail_limit) =
-            seam.map_or((text.len(), 0), |seam| (seam.saturating_sub(margin), seam + margin));
+        let (head_limit, tail_limit) = seam.map_or((text.len(), 0), |seam| {
+            (seam.saturating_sub(margin), seam + margin)
+        });
         let head_end = head_end(&text[..text.floor_char_boundary(head_limit)]);
         let tail_start = tail_start(&text, text.ceil_char_boundary(tail_limit));
         if tail_start <= head_end {
             return (text, self.found);
         }
-        let (head, cut, tail) = (&text[..head_end], &text[head_end..tail_start], &text[tail_start..]);
+        let (head, cut, tail) = (
+            &text[..head_end],
+            &text[head_end..tail_start],
+            &text[tail_start..],
+        );
         // A line that lost any part counts.
-        let lines = cut.matches('\n').count() + self.dropped.unwrap_or(0) + usize::from(!cut.ends_with('\n'));
-        let line_end = if head.ends_with('\n') || head.is_empty() { "" } else { "\n" };
-        (format!("{head}{line_end}...truncated {lines} lines...\n{tail}"), self.found)
+        let lines = cut.matches('\n').count()
+            + self.dropped.unwrap_or(0)
+            + usize::from(!cut.ends_with('\n'));
+        let line_end = if head.ends_with('\n') || head.is_empty() {
+            ""
+        } else {
+            "\n"
+        };
+        (
+            format!("{head}{line_end}...truncated {lines} lines...\n{tail}"),
+            self.found,
+        )
     }
 }
 
 /// After whole lines, unless the first alone is too long.
 fn head_end(text: &str) -> usize {
     let fitting = &text[..text.floor_char_boundary(HEAD_BYTES)];
-    let after_lines = fitting.match_indices('\n').take(HEAD_LINES).last().map(|(at, _)| at + 1);
+    let after_lines = fitting
+        .match_indices('\n')
+        .take(HEAD_LINES)
+        .last()
+        .map(|(at, _)| at + 1);
     after_lines.unwrap_or(fitting.len())
 }
 
 /// At the start of a line, unless the last alone is too long.
 fn tail_start(text: &str, earliest: usize) -> usize {
-    let from = text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES)).max(earliest);
+    let from = text
+        .ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))
+        .max(earliest);
     let fitting = text[from..].strip_suffix('\n').unwrap_or(&text[from..]);
-    let mut starts: Vec<usize> =
-        fitting.rmatch_indices('\n').map(|(at, _)| from + at + 1).take(TAIL_LINES).collect();
+    let mut starts: Vec<usize> = fitting
+        .rmatch_indices('\n')
+        .map(|(at, _)| from + at + 1)
+        .take(TAIL_LINES)
+        .collect();
     if starts.len() < TAIL_LINES && (from == 0 || text[..from].ends_with('\n')) {
         starts.push(from);
     }
@@ -183,19 +211,33 @@ mod tests {
     #[test]
     fn an_endless_line_keeps_its_end_and_the_last_line() {
         let endless = "é".repeat(1 << 20);
+        assert!(captured(&format!("{endless}end"), 1001).ends_with(&format!(
+            "é\n...truncated 1 lines...\n{}end",
+            "é".repeat(5998)
+        )));
         assert!(
-            captured(&format!("{endless}end"), 1001)
-                .ends_with(&format!("é\n...truncated 1 lines...\n{}end", "é".repeat(5998)))
+            captured(&format!("{endless}\nlast"), 1001)
+                .ends_with("é\n...truncated 1 lines...\nlast")
         );
-        assert!(captured(&format!("{endless}\nlast"), 1001).ends_with("é\n...truncated 1 lines...\nlast"));
     }
 
     #[test]
     fn a_pattern_is_watched_in_what_is_dropped_too() {
         let (redactor, pattern) = (Redactor::default(), Regex::new(r"^(\d+)0000$").unwrap());
         let mut capture = Capture::new(&redactor, Some(&pattern));
-        numbered(1..=200_000).trim_end().as_bytes().chunks(999).for_each(|chunk| capture.push(chunk));
-        assert!(capture.finish().1.iter().map(|found| found.parse::<u32>().unwrap()).eq(1..=20));
+        numbered(1..=200_000)
+            .trim_end()
+            .as_bytes()
+            .chunks(999)
+            .for_each(|chunk| capture.push(chunk));
+        assert!(
+            capture
+                .finish()
+                .1
+                .iter()
+                .map(|found| found.parse::<u32>().unwrap())
+                .eq(1..=20)
+        );
     }
 
     proptest! {

@@ -15,11 +15,17 @@ const SEEDS: [&str; 3] = [
 #[test]
 fn redaction() {
     fuzz(&SEEDS, |input| {
-        let (redactor, text) = (Redactor::new([SECRET.into()], Vec::new()), String::from_utf8_lossy(input));
+        let (redactor, text) = (
+            Redactor::new([SECRET.into()], Vec::new()),
+            String::from_utf8_lossy(input),
+        );
         assert!(!redactor.mask(&text).contains(SECRET));
-        let shown = redactor.redact(&format!("{text} {SECRET}\n. ghp_0123456789abcdefghij\n{text}"));
+        let shown = redactor.redact(&format!(
+            "{text} {SECRET}\n. ghp_0123456789abcdefghij\n{text}"
+        ));
         assert!(
-            !shown.contains(SECRET) && !shown.contains("0123456789abcdefghij\n") || text.contains("ghij"),
+            !shown.contains(SECRET) && !shown.contains("0123456789abcdefghij\n")
+                || text.contains("ghij"),
             "{shown}"
         );
     });
@@ -29,10 +35,16 @@ fn redaction() {
 #[test]
 fn truncation() {
     fuzz(&SEEDS, |input| {
-        let [times, at, text @ ..] = input else { return };
-        let (redactor, output) = (Redactor::new([SECRET.into()], Vec::new()), text.repeat((*times).into()));
+        let [times, at, text @ ..] = input else {
+            return;
+        };
+        let (redactor, output) = (
+            Redactor::new([SECRET.into()], Vec::new()),
+            text.repeat((*times).into()),
+        );
         let shown = |at: usize| {
-            let (mut capture, (first, second)) = (Capture::new(&redactor, None), output.split_at(at));
+            let (mut capture, (first, second)) =
+                (Capture::new(&redactor, None), output.split_at(at));
             capture.read(first.chain(second)).now_or_never().unwrap();
             capture.finish().0
         };

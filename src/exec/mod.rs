@@ -93,7 +93,10 @@ impl Runner {
                 .iter()
                 .filter_map(|(name, secret)| Some((name.clone(), secret.read().ok()?)))
                 .collect(),
-            log: Rotated { path: settings.data_dir.join("feedback_record.jsonl"), largest_file: 1_000_000 },
+            log: Rotated {
+                path: settings.data_dir.join("feedback_record.jsonl"),
+                largest_file: 1_000_000,
+            },
             may_use_namespaces: AtomicBool::new(settings.sandbox.namespaces),
             reported_gaps: Once::new(),
             sandbox: settings.sandbox.clone(),
@@ -109,7 +112,10 @@ impl Runner {
         }
         if !finished.gaps.is_empty() {
             self.reported_gaps.call_once(|| {
-                tracing::warn!(not_confined = finished.gaps.join("; "), "the sandbox has gaps here")
+                tracing::warn!(
+                    not_confined = finished.gaps.join("; "),
+                    "the sandbox has gaps here"
+                )
             });
         }
         Ok(finished)
@@ -131,19 +137,40 @@ impl Runner {
             input: None,
         };
         let Finished { record, gaps, .. } = self.supervise(job, None).await?;
-        anyhow::ensure!(record.succeeded(), "the sandbox cannot run `true`: {}", record.complaint());
+        anyhow::ensure!(
+            record.succeeded(),
+            "the sandbox cannot run `true`: {}",
+            record.complaint()
+        );
         Ok(gaps)
     }
 
-    pub async fn supervise(&self, job: Job<'_>, mut pipes: Option<Pipes>) -> Result<Finished, Fault> {
+    pub async fn supervise(
+        &self,
+        job: Job<'_>,
+        mut pipes: Option<Pipes>,
+    ) -> Result<Finished, Fault> {
         let (started_at, began) = (Utc::now(), Instant::now());
         let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&self.redactor, job.watch));
         let (exit_code, error, gaps) = loop {
-            let order =
-                Order { input_pipe: pipes.as_ref().map(|pipes| pipes.input.clone()), ..self.order(&job)? };
-            let report = converse(&order, &job.grants, pipes.as_mut(), &mut stdout, &mut stderr);
-            match tokio::time::timeout(job.timeout + HELPER_GRACE, report).await.unwrap_or(Ok(None)) {
-                Ok(Some(Report::Ended { exit, gaps })) => break (exit.clone().ok(), exit.err(), gaps),
+            let order = Order {
+                input_pipe: pipes.as_ref().map(|pipes| pipes.input.clone()),
+                ..self.order(&job)?
+            };
+            let report = converse(
+                &order,
+                &job.grants,
+                pipes.as_mut(),
+                &mut stdout,
+                &mut stderr,
+            );
+            match tokio::time::timeout(job.timeout + HELPER_GRACE, report)
+                .await
+                .unwrap_or(Ok(None))
+            {
+                Ok(Some(Report::Ended { exit, gaps })) => {
+                    break (exit.clone().ok(), exit.err(), gaps);
+                }
                 Ok(Some(Report::NoNamespaces(why))) => {
                     tracing::debug!(why, "commands run without namespaces");
                     self.may_use_namespaces.store(false, Ordering::Relaxed);
@@ -156,7 +183,9 @@ impl Runner {
                 }
                 Ok(None) => break (None, Some("its supervisor was lost".to_owned()), Vec::new()),
                 Err(error) => {
-                    return Err(Fault::passing(format!("cannot start a command's supervisor: {error}")));
+                    return Err(Fault::passing(format!(
+                        "cannot start a command's supervisor: {error}"
+                    )));
                 }
             }
         };
@@ -175,18 +204,34 @@ impl Runner {
             stderr_tail,
             ..job.record
         };
-        Ok(Finished { record, found, answer, gaps })
+        Ok(Finished {
+            record,
+            found,
+            answer,
+            gaps,
+        })
     }
 
     pub fn secret(&self, name: &str) -> Result<&SecretString, Fault> {
         self.secrets.get(name).ok_or_else(|| {
-            Fault::permanent(format!("the secret {name} cannot be read"), "Check it under [secrets].")
+            Fault::permanent(
+                format!("the secret {name} cannot be read"),
+                "Check it under [secrets].",
+            )
         })
     }
 
     fn order(
         &self,
-        Job { record, place, limits, timeout, grants, input, .. }: &Job<'_>,
+        Job {
+            record,
+            place,
+            limits,
+            timeout,
+            grants,
+            input,
+            ..
+        }: &Job<'_>,
     ) -> Result<Order, Fault> {
         let cwd = place.tree().join(&record.cwd);
         let mut env = environment::variables(place);
@@ -201,13 +246,19 @@ impl Runner {
             ("{tmp}", place.tmp()),
         ];
         let fill = |word: &String| {
-            folders
-                .iter()
-                .fold(word.clone(), |word, (name, path)| word.replace(name, &path.to_string_lossy()))
+            folders.iter().fold(word.clone(), |word, (name, path)| {
+                word.replace(name, &path.to_string_lossy())
+            })
         };
         let is_ours = !self.sandbox.is_off && self.sandbox.wrapper.is_empty();
         Ok(Order {
-            argv: self.sandbox.wrapper.iter().map(fill).chain(record.command.iter().cloned()).collect(),
+            argv: self
+                .sandbox
+                .wrapper
+                .iter()
+                .map(fill)
+                .chain(record.command.iter().cloned())
+                .collect(),
             cwd,
             env,
             input: input.clone(),

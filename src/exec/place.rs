@@ -18,6 +18,8 @@ impl Place {
     }
 
     pub fn create(&self) -> std::io::Result<()> {
-        [self.tree(), self.home(), self.tmp()].iter().try_for_each(std::fs::create_dir_all)
+        [self.tree(), self.home(), self.tmp()]
+            .iter()
+            .try_for_each(std::fs::create_dir_all)
     }
 }

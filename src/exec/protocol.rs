@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
@@ -69,9 +69,13 @@ pub async fn exchange<F: Future<Output = io::Result<()>>>(
 ) -> io::Result<Option<Report>> {
     socket.set_nonblocking(true)?;
     let mut socket = tokio::net::UnixStream::from_std(socket)?;
-    socket.write_all(format!("{}\n", serde_json::to_string(order)?).as_bytes()).await?;
+    socket
+        .write_all(format!("{}\n", serde_json::to_string(order)?).as_bytes())
+        .await?;
     let mut report = Vec::new();
-    let listener = socket.async_io(Interest::READABLE, || receive(&socket, &mut report)).await?;
+    let listener = socket
+        .async_io(Interest::READABLE, || receive(&socket, &mut report))
+        .await?;
     match listener {
         Some(listener) => tokio::select! {
             read = socket.read_to_end(&mut report) => drop(read?),
@@ -84,10 +88,17 @@ pub async fn exchange<F: Future<Output = io::Result<()>>>(
 
 /// One byte, and the descriptor that came with it.
 fn receive(socket: impl AsFd, into: &mut Vec<u8>) -> io::Result<Option<OwnedFd>> {
-    let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let (mut byte, mut space) = (
+        [0],
+        [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
+    );
     let mut extra = RecvAncillaryBuffer::new(&mut space);
-    let received =
-        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut byte)], &mut extra, RecvFlags::CMSG_CLOEXEC)?;
+    let received = rustix::net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut byte)],
+        &mut extra,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
     into.extend(&byte[..received.bytes]);
     Ok(extra.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
@@ -103,10 +114,17 @@ pub fn read_order(socket: &UnixStream) -> io::Result<Order> {
 
 /// Gives the daemon a listener that lives in the command's own network, and so is all that the command can reach.
 pub fn hand_over(socket: &UnixStream, listener: &TcpListener) -> io::Result<()> {
-    let (descriptors, mut space) =
-        ([listener.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let (descriptors, mut space) = (
+        [listener.as_fd()],
+        [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
+    );
     let mut extra = SendAncillaryBuffer::new(&mut space);
     extra.push(SendAncillaryMessage::ScmRights(&descriptors));
-    rustix::net::sendmsg(socket, &[IoSlice::new(b" ")], &mut extra, SendFlags::empty())?;
+    rustix::net::sendmsg(
+        socket,
+        &[IoSlice::new(b" ")],
+        &mut extra,
+        SendFlags::empty(),
+    )?;
     Ok(())
 }

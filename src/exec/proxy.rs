@@ -37,29 +37,47 @@ async fn relay(client: TcpStream, hosts: &[HostRule]) -> io::Result<()> {
         }
     }
     let mut lines = head.trim_end().lines();
-    let [method, target, version] =
-        lines.next().unwrap_or_default().split(' ').collect::<Vec<_>>().try_into().unwrap_or_default();
+    let [method, target, version] = lines
+        .next()
+        .unwrap_or_default()
+        .split(' ')
+        .collect::<Vec<_>>()
+        .try_into()
+        .unwrap_or_default();
     let is_tunnel = method == "CONNECT";
-    let url = Url::parse(&if is_tunnel { format!("https://{target}") } else { target.to_owned() });
-    let (url, mut server) =
-        match connect(url.ok().filter(|url| is_tunnel || url.scheme() == "http"), hosts).await {
-            Ok(connected) => connected,
-            Err(why) => {
-                let refusal = format!(
-                    "HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{why}",
-                    why.len()
-                );
-                return client.write_all(refusal.as_bytes()).await;
-            }
-        };
+    let url = Url::parse(&if is_tunnel {
+        format!("https://{target}")
+    } else {
+        target.to_owned()
+    });
+    let (url, mut server) = match connect(
+        url.ok().filter(|url| is_tunnel || url.scheme() == "http"),
+        hosts,
+    )
+    .await
+    {
+        Ok(connected) => connected,
+        Err(why) => {
+            let refusal = format!(
+                "HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{why}",
+                why.len()
+            );
+            return client.write_all(refusal.as_bytes()).await;
+        }
+    };
     if is_tunnel {
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
     } else {
         // One request to a connection, since the next might be for another host.
         let is_ours = |line: &&str| {
-            ["connection:", "proxy-", "host:"].iter().any(|name| line.to_lowercase().starts_with(name))
+            ["connection:", "proxy-", "host:"]
+                .iter()
+                .any(|name| line.to_lowercase().starts_with(name))
         };
-        let headers: String = lines.filter(|line| !is_ours(line)).flat_map(|line| [line, "\r\n"]).collect();
+        let headers: String = lines
+            .filter(|line| !is_ours(line))
+            .flat_map(|line| [line, "\r\n"])
+            .collect();
         let (host, path) = (
             &url[Position::BeforeHost..Position::AfterPort],
             &url[Position::BeforePath..Position::AfterQuery],
@@ -71,7 +89,9 @@ async fn relay(client: TcpStream, hosts: &[HostRule]) -> io::Result<()> {
             )
             .await?;
     }
-    tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+    tokio::io::copy_bidirectional(&mut client, &mut server)
+        .await
+        .map(drop)
 }
 
 async fn connect(url: Option<Url>, hosts: &[HostRule]) -> Result<(Url, TcpStream), String> {
@@ -82,8 +102,11 @@ async fn connect(url: Option<Url>, hosts: &[HostRule]) -> Result<(Url, TcpStream
             &url[Position::BeforeHost..Position::AfterPort]
         ));
     }
-    let addresses = guard::resolve(&url, hosts).await.map_err(|refusal| refusal.to_string())?;
-    let server =
-        TcpStream::connect(addresses.as_slice()).await.map_err(|error| format!("cannot connect: {error}"))?;
+    let addresses = guard::resolve(&url, hosts)
+        .await
+        .map_err(|refusal| refusal.to_string())?;
+    let server = TcpStream::connect(addresses.as_slice())
+        .await
+        .map_err(|error| format!("cannot connect: {error}"))?;
     Ok((url, server))
 }

@@ -24,15 +24,22 @@ pub async fn converse(
     let mut helper = {
         // This path survives the binary being replaced by an upgrade.
         let mut command = tokio::process::Command::new(Path::new("/proc/self/exe"));
-        command.arg0("ratchetd").arg(HELPER_ARGUMENT).env_clear().process_group(0);
+        command
+            .arg0("ratchetd")
+            .arg(HELPER_ARGUMENT)
+            .env_clear()
+            .process_group(0);
         command
             .stdin(std::os::fd::OwnedFd::from(theirs))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()?
     };
-    let (mut out, err) =
-        helper.stdout.take().zip(helper.stderr.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
+    let (mut out, err) = helper
+        .stdout
+        .take()
+        .zip(helper.stderr.take())
+        .ok_or(std::io::ErrorKind::BrokenPipe)?;
     let mut output = std::pin::pin!(futures_util::future::maybe_done(async {
         let pass_on = async {
             match pipes {
@@ -43,7 +50,10 @@ pub async fn converse(
         tokio::join!(pass_on, stderr.read(err))
     }));
     let ended = async {
-        let report = protocol::exchange(ours, order, |listener| proxy::serve(listener, &grants.hosts)).await;
+        let report = protocol::exchange(ours, order, |listener| {
+            proxy::serve(listener, &grants.hosts)
+        })
+        .await;
         helper.wait().await.and(report)
     };
     let report = tokio::select! {

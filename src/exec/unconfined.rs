@@ -48,8 +48,10 @@ impl Unconfined<'_> {
             },
             confinement: None,
         };
-        let (redactor, record) =
-            (Redactor::default(), CommandRecord::new(argv.to_vec(), String::new(), None, &[]));
+        let (redactor, record) = (
+            Redactor::default(),
+            CommandRecord::new(argv.to_vec(), String::new(), None, &[]),
+        );
         let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&redactor, watch));
         let Some(Report::Ended { exit, gaps }) =
             converse(&order, &Grants::default(), None, &mut stdout, &mut stderr).await?
@@ -65,7 +67,12 @@ impl Unconfined<'_> {
             stderr_tail,
             ..record
         };
-        Ok(Finished { record, found: [found, more].concat(), answer, gaps })
+        Ok(Finished {
+            record,
+            found: [found, more].concat(),
+            answer,
+            gaps,
+        })
     }
 
     /// Blocks until a command whose `run` was dropped has no process left.

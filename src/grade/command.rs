@@ -43,7 +43,9 @@ impl Grader<'_> {
         workspace: &Workspace<'_>,
         records: &mut Vec<CommandRecord>,
     ) -> Result<Finding, Fault> {
-        let (mut reading, ran) = self.read(self.shell, criterion, command, workspace, "criterion").await?;
+        let (mut reading, ran) = self
+            .read(self.shell, criterion, command, workspace, "criterion")
+            .await?;
         records.extend(ran.records());
         let mut base_was_red = false;
         if command.new_only && !matches!(reading, Reading::Clean | Reading::Void(_)) {
@@ -51,25 +53,42 @@ impl Grader<'_> {
             base_was_red = !matches!(base.reading, Reading::Clean | Reading::Void(_));
             // Another exit code means another kind of failure, such as a crash before the tests ran.
             reading = match beyond(reading, base.reading) {
-                Reading::Clean if base.exit_code != ran.record.exit_code && !ran.record.succeeded() => {
+                Reading::Clean
+                    if base.exit_code != ran.record.exit_code && !ran.record.succeeded() =>
+                {
                     Reading::Failed
                 }
                 reading => reading,
             };
         }
-        let counts =
-            matches!(command.measure, Measure::Junit(_) | Measure::Failures(_) | Measure::FailureCount(_));
+        let counts = matches!(
+            command.measure,
+            Measure::Junit(_) | Measure::Failures(_) | Measure::FailureCount(_)
+        );
         let is_uncounted = counts && matches!(reading, Reading::Failed | Reading::Void(_));
         let (faults, summary) = match reading {
-            Reading::Clean => return Ok(Finding { base_was_red, ..Finding::none() }),
+            Reading::Clean => {
+                return Ok(Finding {
+                    base_was_red,
+                    ..Finding::none()
+                });
+            }
             Reading::Named(names) => (
                 names.len() as f64,
-                format!("{}: {}", count(names.len(), "failure"), join(names.iter().take(20), ", ")),
+                format!(
+                    "{}: {}",
+                    count(names.len(), "failure"),
+                    join(names.iter().take(20), ", ")
+                ),
             ),
             Reading::Counted(number) => (number as f64, count(number as usize, "failure")),
-            Reading::OutOfBounds { value, bound } => {
-                (1.0, format!("{value} is {} {bound}", if value < bound { "below" } else { "above" }))
-            }
+            Reading::OutOfBounds { value, bound } => (
+                1.0,
+                format!(
+                    "{value} is {} {bound}",
+                    if value < bound { "below" } else { "above" }
+                ),
+            ),
             Reading::Failed => (1.0, ran.record.ending()),
             Reading::Void(why) => (1.0, why),
         };
@@ -98,7 +117,9 @@ impl Grader<'_> {
             Measure::Junit(file) => (Some(criterion.cwd.join(file)), None),
             Measure::Failures(pattern)
             | Measure::FailureCount(pattern)
-            | Measure::Threshold { number: pattern, .. } => (None, Some(&pattern.0)),
+            | Measure::Threshold {
+                number: pattern, ..
+            } => (None, Some(&pattern.0)),
         };
         let record = CommandRecord::new(
             command.argv.0.clone(),
@@ -109,7 +130,12 @@ impl Grader<'_> {
         let ran = shell
             .run(
                 workspace,
-                Order { timeout: command.timeout, watch, report: report.as_deref(), ..Order::plain(record) },
+                Order {
+                    timeout: command.timeout,
+                    watch,
+                    report: report.as_deref(),
+                    ..Order::plain(record)
+                },
             )
             .await?;
         Ok((
@@ -130,18 +156,33 @@ impl Grader<'_> {
         command: &Command,
         records: &mut Vec<CommandRecord>,
     ) -> Result<Baseline, Fault> {
-        let key =
-            digest(&[&serde_json::json!([self.before.commit(), command, criterion.cwd, self.before.rules])
-                .to_string()]);
+        let key = digest(&[&serde_json::json!([
+            self.before.commit(),
+            command,
+            criterion.cwd,
+            self.before.rules
+        ])
+        .to_string()]);
         if let Some(known) = self.store.baseline(&key).await? {
             return Ok(known);
         }
         let shell = self.shell.fresh();
-        let read = self.read(&shell, criterion, command, &self.before, "base of criterion").await;
+        let read = self
+            .read(
+                &shell,
+                criterion,
+                command,
+                &self.before,
+                "base of criterion",
+            )
+            .await;
         shell.close().await;
         let (reading, ran) = read?;
         records.extend(ran.records());
-        let baseline = Baseline { exit_code: ran.record.exit_code, reading };
+        let baseline = Baseline {
+            exit_code: ran.record.exit_code,
+            reading,
+        };
         if !matches!(baseline.reading, Reading::Void(_)) && !self.before.is_fork {
             self.store.save_baseline(&key, &baseline).await?;
         }
@@ -149,27 +190,44 @@ impl Grader<'_> {
     }
 }
 
-fn reading(measure: &Measure, record: &CommandRecord, found: &[String], report: Option<&str>) -> Reading {
+fn reading(
+    measure: &Measure,
+    record: &CommandRecord,
+    found: &[String],
+    report: Option<&str>,
+) -> Reading {
     let counted = match measure {
         // A shell's codes for a program that it could not run.
         _ if matches!(record.exit_code, None | Some(126 | 127)) => Reading::Void(record.ending()),
         Measure::ExitCode => Reading::Clean,
         Measure::Junit(file) => match report.and_then(failed_tests) {
             Some(names) => Reading::Named(names),
-            None => Reading::Void(format!("{}, and no JUnit report in {}", record.ending(), file.0)),
+            None => Reading::Void(format!(
+                "{}, and no JUnit report in {}",
+                record.ending(),
+                file.0
+            )),
         },
         Measure::Failures(_) => Reading::Named(found.to_vec()),
         Measure::FailureCount(_) => Reading::Counted(add_up(found)),
-        Measure::Threshold { number, at_least, at_most } => match found
+        Measure::Threshold {
+            number,
+            at_least,
+            at_most,
+        } => match found
             .last()
             .and_then(|text| text.trim().parse::<f64>().ok())
             .filter(|value| value.is_finite())
         {
             None => Reading::Void(format!("it printed no number that matches `{}`", number.0)),
             Some(value) => {
-                let crossed =
-                    at_least.filter(|least| value < *least).or(at_most.filter(|most| value > *most));
-                crossed.map_or(Reading::Clean, |bound| Reading::OutOfBounds { value, bound })
+                let crossed = at_least
+                    .filter(|least| value < *least)
+                    .or(at_most.filter(|most| value > *most));
+                crossed.map_or(Reading::Clean, |bound| Reading::OutOfBounds {
+                    value,
+                    bound,
+                })
             }
         },
     };
@@ -192,11 +250,16 @@ fn beyond(now: Reading, base: Reading) -> Reading {
     nothing_as_clean(match (now, base) {
         (Reading::Named(mut names), Reading::Named(old)) => {
             for name in old {
-                names.iter().position(|new| *new == name).map(|index| names.remove(index));
+                names
+                    .iter()
+                    .position(|new| *new == name)
+                    .map(|index| names.remove(index));
             }
             Reading::Named(names)
         }
-        (Reading::Counted(number), Reading::Counted(old)) => Reading::Counted(number.saturating_sub(old)),
+        (Reading::Counted(number), Reading::Counted(old)) => {
+            Reading::Counted(number.saturating_sub(old))
+        }
         (Reading::OutOfBounds { value, bound }, Reading::OutOfBounds { value: old, .. })
             if (old.min(bound)..=old.max(bound)).contains(&value) =>
         {
@@ -209,16 +272,29 @@ fn beyond(now: Reading, base: Reading) -> Reading {
 
 /// `None` if it is no JUnit report.
 fn failed_tests(report: &str) -> Option<Vec<String>> {
-    let report = roxmltree::Document::parse(report)
-        .ok()
-        .filter(|report| report.root_element().tag_name().name().starts_with("testsuite"))?;
+    let report = roxmltree::Document::parse(report).ok().filter(|report| {
+        report
+            .root_element()
+            .tag_name()
+            .name()
+            .starts_with("testsuite")
+    })?;
     let failed = report.descendants().filter(|node| {
         node.has_tag_name("testcase")
-            && node.children().any(|child| child.has_tag_name("failure") || child.has_tag_name("error"))
+            && node
+                .children()
+                .any(|child| child.has_tag_name("failure") || child.has_tag_name("error"))
     });
     Some(
         failed
-            .map(|test| join(["classname", "name"].into_iter().filter_map(|part| test.attribute(part)), "."))
+            .map(|test| {
+                join(
+                    ["classname", "name"]
+                        .into_iter()
+                        .filter_map(|part| test.attribute(part)),
+                    ".",
+                )
+            })
             .collect(),
     )
 }

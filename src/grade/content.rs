@@ -9,15 +9,24 @@ use crate::run::Attempt;
 use crate::text::{excerpt, join, unfenced};
 use crate::workspace::{Error, Workspace, changed_files, changed_lines};
 
-pub(super) fn scope(allowed: &Globs, max_lines: Option<usize>, cwd: &RepoPath, diff: &str) -> Finding {
-    let outside =
-        changed_files(diff).filter(|path| !cwd.relative(path).is_some_and(|path| allowed.matches(path)));
-    let mut faults: Vec<String> =
-        outside.map(|path| format!("{path} is outside {}", join(&allowed.written, ", "))).collect();
-    if let Some((lines, most)) =
-        max_lines.map(|most| (changed_lines(diff), most)).filter(|(lines, most)| lines > most)
+pub(super) fn scope(
+    allowed: &Globs,
+    max_lines: Option<usize>,
+    cwd: &RepoPath,
+    diff: &str,
+) -> Finding {
+    let outside = changed_files(diff)
+        .filter(|path| !cwd.relative(path).is_some_and(|path| allowed.matches(path)));
+    let mut faults: Vec<String> = outside
+        .map(|path| format!("{path} is outside {}", join(&allowed.written, ", ")))
+        .collect();
+    if let Some((lines, most)) = max_lines
+        .map(|most| (changed_lines(diff), most))
+        .filter(|(lines, most)| lines > most)
     {
-        faults.push(format!("{lines} lines are added or removed, and the most allowed is {most}"));
+        faults.push(format!(
+            "{lines} lines are added or removed, and the most allowed is {most}"
+        ));
     }
     Finding::of_each(faults, "fault")
 }
@@ -38,12 +47,16 @@ impl Subject {
         file: Option<&RepoPath>,
     ) -> Result<Result<Self, String>, Fault> {
         let Some(name) = file.map(|file| cwd.join(file)) else {
-            return Ok(Ok(Self { name: "the answer".to_owned(), text: Some(attempt.answer.clone()) }));
+            return Ok(Ok(Self {
+                name: "the answer".to_owned(),
+                text: Some(attempt.answer.clone()),
+            }));
         };
         match async { workspace.read(&workspace.resolve(&name).await?).await }.await {
-            Ok(text) => {
-                Ok(Ok(Self { name, text: text.map(|text| text.trim_start_matches('\u{feff}').to_owned()) }))
-            }
+            Ok(text) => Ok(Ok(Self {
+                name,
+                text: text.map(|text| text.trim_start_matches('\u{feff}').to_owned()),
+            })),
             Err(Error::Refused(why)) => Ok(Err(why)),
             Err(Error::Fault(fault)) => Err(fault),
         }
@@ -51,7 +64,10 @@ impl Subject {
 
     pub(super) fn matches(&self, Pattern(pattern): &Pattern, absent: bool) -> Finding {
         let name = &self.name;
-        match (self.text.as_deref().and_then(|text| pattern.find(text)), absent) {
+        match (
+            self.text.as_deref().and_then(|text| pattern.find(text)),
+            absent,
+        ) {
             (Some(found), true) => Finding::one(format!(
                 "{name} must not match `{pattern}`, and has: {}",
                 excerpt(found.as_str(), 200)
@@ -63,9 +79,13 @@ impl Subject {
 
     pub(super) fn fits(&self, schema: &Value) -> Finding {
         let name = &self.name;
-        let Some(text) = &self.text else { return Finding::one(format!("{name} does not exist")) };
-        let faults = match (serde_json::from_str::<Value>(unfenced(text)), jsonschema::validator_for(schema))
-        {
+        let Some(text) = &self.text else {
+            return Finding::one(format!("{name} does not exist"));
+        };
+        let faults = match (
+            serde_json::from_str::<Value>(unfenced(text)),
+            jsonschema::validator_for(schema),
+        ) {
             (Err(error), _) => return Finding::one(format!("{name} is not JSON: {error}")),
             (_, Err(error)) => return Finding::one(format!("the schema cannot be used: {error}")),
             (Ok(value), Ok(validator)) => join(

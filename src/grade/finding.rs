@@ -26,17 +26,37 @@ impl Finding {
     }
 
     pub fn one(reason: String) -> Self {
-        Self { faults: 1.0, reason, ..Self::none() }
+        Self {
+            faults: 1.0,
+            reason,
+            ..Self::none()
+        }
     }
 
     pub fn of_person(answer: &Answer) -> Self {
-        Self { faults: f64::from(answer.verdict != Verdict::Approved), ..Self::one(answer.story()) }
+        Self {
+            faults: f64::from(answer.verdict != Verdict::Approved),
+            ..Self::one(answer.story())
+        }
     }
 
     pub fn of_each(faults: Vec<String>, noun: &str) -> Self {
-        let shown = join(faults.iter().take(FAULTS_SHOWN).map(|fault| clip(fault, 400)), "\n");
-        let reason =
-            if faults.is_empty() { shown } else { format!("{}:\n{shown}", count(faults.len(), noun)) };
-        Self { faults: faults.len() as f64, reason, ..Self::none() }
+        let shown = join(
+            faults
+                .iter()
+                .take(FAULTS_SHOWN)
+                .map(|fault| clip(fault, 400)),
+            "\n",
+        );
+        let reason = if faults.is_empty() {
+            shown
+        } else {
+            format!("{}:\n{shown}", count(faults.len(), noun))
+        };
+        Self {
+            faults: faults.len() as f64,
+            reason,
+            ..Self::none()
+        }
     }
 }

@@ -49,21 +49,39 @@ impl Grader<'_> {
             };
             let push = Push {
                 commit: remote.commit(commit).await?,
-                branch: format!("{BRANCH_PREFIX}checks/{}-{}", self.run.id, self.run.attempts.len()),
+                branch: format!(
+                    "{BRANCH_PREFIX}checks/{}-{}",
+                    self.run.id,
+                    self.run.attempts.len()
+                ),
             };
             return match remote.push(&push).await? {
                 Pushed::Done => Ok(Progress::Going(Fact::Submitted(push))),
                 Pushed::Behind => failed("someone else has pushed to the scratch branch"),
-                Pushed::Refused(reason) => failed(&format!("GitHub refused the scratch branch: {reason}")),
+                Pushed::Refused(reason) => {
+                    failed(&format!("GitHub refused the scratch branch: {reason}"))
+                }
             };
         };
 
-        let mut checks = remote.client.checks(&remote.repo, &trial.push.commit).await?;
+        let mut checks = remote
+            .client
+            .checks(&remote.repo, &trial.push.commit)
+            .await?;
         checks.retain(|check| required.is_empty() || required.contains(&check.name));
-        let names = |state| checks.iter().filter(move |check| check.state == state).map(|check| &check.name);
-        let missing = required.iter().filter(|name| !checks.iter().any(|check| check.name == **name));
-        let (pending, failures): (Vec<_>, Vec<_>) =
-            (names(CheckState::Pending).chain(missing).collect(), names(CheckState::Failed).collect());
+        let names = |state| {
+            checks
+                .iter()
+                .filter(move |check| check.state == state)
+                .map(|check| &check.name)
+        };
+        let missing = required
+            .iter()
+            .filter(|name| !checks.iter().any(|check| check.name == **name));
+        let (pending, failures): (Vec<_>, Vec<_>) = (
+            names(CheckState::Pending).chain(missing).collect(),
+            names(CheckState::Failed).collect(),
+        );
         let waited = (Utc::now() - trial.since).to_std().unwrap_or_default();
         let seen = format!(
             "{} of {} finished",
@@ -75,21 +93,30 @@ impl Grader<'_> {
             && pending.is_empty()
             && (!required.is_empty() || trial.last_seen.as_ref() == Some(&seen));
         if !is_complete && waited < timeout {
-            let wait = (waited / 4).clamp(SHORTEST_WAIT, LONGEST_WAIT).min(timeout - waited);
-            return Ok(Progress::Going(Fact::Waiting { until: Utc::now() + wait, why: seen }));
+            let wait = (waited / 4)
+                .clamp(SHORTEST_WAIT, LONGEST_WAIT)
+                .min(timeout - waited);
+            return Ok(Progress::Going(Fact::Waiting {
+                until: Utc::now() + wait,
+                why: seen,
+            }));
         }
 
         let finding = match (failures.len(), pending.len(), checks.len()) {
-            (0, 0, 0) => {
-                Finding::one("no check was reported; CI must run on pushes to ratchetd/checks/*".to_owned())
-            }
+            (0, 0, 0) => Finding::one(
+                "no check was reported; CI must run on pushes to ratchetd/checks/*".to_owned(),
+            ),
             (0, 0, _) => Finding::none(),
             (failed, unfinished, _) => {
-                let all = failures
-                    .iter()
-                    .map(|name| format!("{name} failed"))
-                    .chain(pending.iter().map(|name| format!("{name} did not finish in time")));
-                let output = remote.client.describe_checks(&remote.repo, &checks, self.redactor).await;
+                let all = failures.iter().map(|name| format!("{name} failed")).chain(
+                    pending
+                        .iter()
+                        .map(|name| format!("{name} did not finish in time")),
+                );
+                let output = remote
+                    .client
+                    .describe_checks(&remote.repo, &checks, self.redactor)
+                    .await;
                 Finding {
                     faults: (failed + unfinished) as f64,
                     reason: join(all, ", "),

@@ -38,12 +38,19 @@ pub fn prompt<'a>(
     redactor: &Redactor,
     last_problem: Option<&str>,
 ) -> Prompt<'a> {
-    let ids: Vec<&str> = criteria.iter().map(|criterion| criterion.id.as_str()).collect();
-    let limit = judge.context_tokens.map(|tokens| tokens.get() as usize).or(run.context_tokens);
+    let ids: Vec<&str> = criteria
+        .iter()
+        .map(|criterion| criterion.id.as_str())
+        .collect();
+    let limit = judge
+        .context_tokens
+        .map(|tokens| tokens.get() as usize)
+        .or(run.context_tokens);
     let mut question = format!("{:#}", evidence::gather(run, criteria, limit, redactor));
     if let Some(problem) = last_problem {
-        question +=
-            &format!("\n\nYour last reply could not be used: {problem}. Reply again, for every criterion.");
+        question += &format!(
+            "\n\nYour last reply could not be used: {problem}. Reply again, for every criterion."
+        );
     }
     Prompt::for_json(&rubric.judge_prompt, question, verdict::schema(&ids))
 }
@@ -55,17 +62,32 @@ impl Grader<'_> {
         criteria: &[&Criterion],
         last_problem: Option<&str>,
     ) -> Result<Result<(Vec<Finding>, Usage), Progress>, model::Error> {
-        let no_judge =
-            || Fault::permanent("the rubric has no judge", "Name a model, and make the request again.");
-        let (judge, seat) =
-            match (!self.rubric.panel.is_empty()).then(|| panel::next(self.run, self.rubric, criteria)) {
-                None => (self.judge_model.ok_or_else(no_judge)?, None),
-                Some(Next::Judge(seat)) => (seat, Some(seat.alias.clone())),
-                Some(Next::Person(subject)) => return Ok(Err(Progress::NeedsPerson(subject))),
-                Some(Next::Settled(findings)) => return Ok(Ok((findings, Usage::default()))),
-            };
-        let ids: Vec<&str> = criteria.iter().map(|criterion| criterion.id.as_str()).collect();
-        let prompt = prompt(self.run, self.rubric, criteria, judge, self.redactor, last_problem);
+        let no_judge = || {
+            Fault::permanent(
+                "the rubric has no judge",
+                "Name a model, and make the request again.",
+            )
+        };
+        let (judge, seat) = match (!self.rubric.panel.is_empty())
+            .then(|| panel::next(self.run, self.rubric, criteria))
+        {
+            None => (self.judge_model.ok_or_else(no_judge)?, None),
+            Some(Next::Judge(seat)) => (seat, Some(seat.alias.clone())),
+            Some(Next::Person(subject)) => return Ok(Err(Progress::NeedsPerson(subject))),
+            Some(Next::Settled(findings)) => return Ok(Ok((findings, Usage::default()))),
+        };
+        let ids: Vec<&str> = criteria
+            .iter()
+            .map(|criterion| criterion.id.as_str())
+            .collect();
+        let prompt = prompt(
+            self.run,
+            self.rubric,
+            criteria,
+            judge,
+            self.redactor,
+            last_problem,
+        );
         let reply = self.models.ask(judge, prompt).await?;
         let answers = match reply.finish {
             Finish::Complete => verdict::parse(&reply.text, &ids),
@@ -84,13 +106,18 @@ impl Grader<'_> {
                     .zip(answers)
                     .map(|(id, answer)| ((*id).to_owned(), (answer.pass, answer.reason)));
                 Err(Progress::Made(Fact::Voted {
-                    vote: Vote { judge, answers: answers.collect() },
+                    vote: Vote {
+                        judge,
+                        answers: answers.collect(),
+                    },
                     usage: reply.usage,
                 }))
             }
-            (Err(problem), _) => {
-                Err(Progress::Made(Fact::Misgraded { reply: reply.text, problem, usage: reply.usage }))
-            }
+            (Err(problem), _) => Err(Progress::Made(Fact::Misgraded {
+                reply: reply.text,
+                problem,
+                usage: reply.usage,
+            })),
         })
     }
 }

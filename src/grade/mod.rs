@@ -54,29 +54,47 @@ impl Grader<'_> {
         workspace: &Workspace<'_>,
         last_problem: Option<&str>,
     ) -> Result<Progress, model::Error> {
-        let Plan { settled: mut grades, next, is_last } = plan;
+        let Plan {
+            settled: mut grades,
+            next,
+            is_last,
+        } = plan;
         let (mut commands, mut usage) = (Vec::new(), Usage::default());
         let mut findings = Vec::new();
-        match next.first().map(|criterion| (criterion, &criterion.check, &criterion.cwd)) {
+        match next
+            .first()
+            .map(|criterion| (criterion, &criterion.check, &criterion.cwd))
+        {
             None => {}
             Some((_, Check::Scope { allowed, max_lines }, cwd)) => {
                 findings.push(content::scope(allowed, *max_lines, cwd, &attempt.diff))
             }
-            Some((_, Check::Matches { pattern, absent, file }, cwd)) => {
+            Some((
+                _,
+                Check::Matches {
+                    pattern,
+                    absent,
+                    file,
+                },
+                cwd,
+            )) => {
                 let subject = Subject::read(attempt, workspace, cwd, file.as_ref()).await?;
-                findings.push(subject.map_or_else(Finding::one, |subject| subject.matches(pattern, *absent)));
+                findings.push(
+                    subject.map_or_else(Finding::one, |subject| subject.matches(pattern, *absent)),
+                );
             }
             Some((_, Check::Schema { schema, file }, cwd)) => {
                 let subject = Subject::read(attempt, workspace, cwd, file.as_ref()).await?;
                 findings.push(subject.map_or_else(Finding::one, |subject| subject.fits(schema)));
             }
-            Some((_, Check::Links(_), _)) if attempt.diff.is_empty() => findings.push(Finding::none()),
+            Some((_, Check::Links(_), _)) if attempt.diff.is_empty() => {
+                findings.push(Finding::none())
+            }
             Some((_, Check::Links(settings), cwd)) => {
                 findings.push(Box::pin(links::check(settings, cwd, &self.before, workspace)).await?)
             }
-            Some((criterion, Check::Command(command), _)) => {
-                findings.push(Box::pin(self.command(criterion, command, workspace, &mut commands)).await?)
-            }
+            Some((criterion, Check::Command(command), _)) => findings
+                .push(Box::pin(self.command(criterion, command, workspace, &mut commands)).await?),
             Some((_, Check::Judge(_), _)) => match self.judge(&next, last_problem).await? {
                 Ok(judged) => (findings, usage) = judged,
                 Err(not_yet) => return Ok(not_yet),
@@ -86,7 +104,10 @@ impl Grader<'_> {
                     Some(answer) => findings.push(Finding::of_person(answer)),
                     None => {
                         let judged = matches!(check, Check::Review(_)).then_some(true);
-                        return Ok(Progress::NeedsPerson(Matter::Criterion { id: id.clone(), judged }));
+                        return Ok(Progress::NeedsPerson(Matter::Criterion {
+                            id: id.clone(),
+                            judged,
+                        }));
                     }
                 }
             }
@@ -97,16 +118,35 @@ impl Grader<'_> {
                 }
             }
         }
-        grades.extend(next.iter().zip(findings).map(|(criterion, finding)| self.grade(criterion, finding)));
-        Ok(Progress::Made(Fact::Graded { grades, commands, usage, is_last }))
+        grades.extend(
+            next.iter()
+                .zip(findings)
+                .map(|(criterion, finding)| self.grade(criterion, finding)),
+        );
+        Ok(Progress::Made(Fact::Graded {
+            grades,
+            commands,
+            usage,
+            is_last,
+        }))
     }
 
     fn grade(
         &self,
         criterion: &Criterion,
-        Finding { faults, reason, output, base_was_red, is_uncounted }: Finding,
+        Finding {
+            faults,
+            reason,
+            output,
+            base_was_red,
+            is_uncounted,
+        }: Finding,
     ) -> Grade {
-        let outcome = if faults > 0.0 { Outcome::Failed } else { Outcome::Passed };
+        let outcome = if faults > 0.0 {
+            Outcome::Failed
+        } else {
+            Outcome::Passed
+        };
         let reason = self.redactor.mask(&reason).into_owned();
         Grade {
             id: criterion.id.clone(),

@@ -16,12 +16,21 @@ pub fn next<'a>(run: &Run, rubric: &'a Rubric, criteria: &[&Criterion]) -> Next<
     let vote_of = |seat: &ModelSettings| run.votes.iter().find(|vote| vote.judge == seat.alias);
     let mut votes = Vec::new();
     if let (Convene::OnFailure, Some(first)) = (rubric.convene, &rubric.judge_model) {
-        let Some(vote) = vote_of(first) else { return Next::Judge(first) };
-        votes.extend(vote.answers.values().all(|(passes, _)| *passes).then_some(vote));
+        let Some(vote) = vote_of(first) else {
+            return Next::Judge(first);
+        };
+        votes.extend(
+            vote.answers
+                .values()
+                .all(|(passes, _)| *passes)
+                .then_some(vote),
+        );
     }
     if votes.is_empty() {
         for seat in &rubric.panel {
-            let Some(vote) = vote_of(seat) else { return Next::Judge(seat) };
+            let Some(vote) = vote_of(seat) else {
+                return Next::Judge(seat);
+            };
             votes.push(vote);
         }
     }
@@ -35,7 +44,10 @@ pub fn next<'a>(run: &Run, rubric: &'a Rubric, criteria: &[&Criterion]) -> Next<
                     judged: Some(finding.faults == 0.0),
                 });
             }
-            Some(answer) if answer.verdict == Verdict::Expired => Finding { faults: 1.0, ..finding },
+            Some(answer) if answer.verdict == Verdict::Expired => Finding {
+                faults: 1.0,
+                ..finding
+            },
             Some(answer) => Finding::of_person(answer),
             None => finding,
         });
@@ -47,9 +59,23 @@ pub fn next<'a>(run: &Run, rubric: &'a Rubric, criteria: &[&Criterion]) -> Next<
 fn count(votes: &[&Vote], id: &str) -> (Finding, bool) {
     let answers = || votes.iter().filter_map(|vote| vote.answers.get(id));
     let in_favour = answers().filter(|(passes, _)| *passes).count();
-    let (passes, is_split) = (in_favour * 2 > votes.len(), in_favour > 0 && in_favour < votes.len());
-    let reason = answers().find(|(theirs, _)| *theirs == passes).map_or("", |(_, reason)| reason);
-    let tally =
-        if is_split { format!(" ({in_favour} of {} judges passed it)", votes.len()) } else { String::new() };
-    (Finding { faults: f64::from(!passes), ..Finding::one(format!("{reason}{tally}")) }, is_split)
+    let (passes, is_split) = (
+        in_favour * 2 > votes.len(),
+        in_favour > 0 && in_favour < votes.len(),
+    );
+    let reason = answers()
+        .find(|(theirs, _)| *theirs == passes)
+        .map_or("", |(_, reason)| reason);
+    let tally = if is_split {
+        format!(" ({in_favour} of {} judges passed it)", votes.len())
+    } else {
+        String::new()
+    };
+    (
+        Finding {
+            faults: f64::from(!passes),
+            ..Finding::one(format!("{reason}{tally}"))
+        },
+        is_split,
+    )
 }

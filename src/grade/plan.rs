@@ -16,7 +16,12 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(run: &Run, attempt: &Attempt, rubric: &'a Rubric, repo: Option<&RepoName>) -> Self {
-        let repo = run.request.origin.repository().map(|repo| &repo.name).or(repo);
+        let repo = run
+            .request
+            .origin
+            .repository()
+            .map(|repo| &repo.name)
+            .or(repo);
         let has_failed = attempt.failed().next().is_some();
         let (mut settled, mut open) = (Vec::new(), Vec::new());
         for criterion in rubric
@@ -28,7 +33,9 @@ impl<'a> Plan<'a> {
                 (&criterion.check, rubric.skip_judge_on_failure),
                 (Check::GithubChecks { .. } | Check::Human(_), _) | (Check::Judge(_), true)
             );
-            match why_skipped(criterion, attempt, repo).or_else(|| why_not_now(criterion, run, attempt)) {
+            match why_skipped(criterion, attempt, repo)
+                .or_else(|| why_not_now(criterion, run, attempt))
+            {
                 Some(why) => settled.push(ungraded(criterion, Outcome::Skipped, why)),
                 None if is_dear && has_failed => settled.push(ungraded(
                     criterion,
@@ -44,11 +51,17 @@ impl<'a> Plan<'a> {
             open.iter().take_while(|it| matches!(it.check, Check::Judge(_)) && it.is_goal() == open[0].is_goal()).count().max(1);
         let is_last = open.len() <= together;
         open.truncate(together);
-        Self { settled, next: open, is_last }
+        Self {
+            settled,
+            next: open,
+            is_last,
+        }
     }
 
     pub fn asks_judge(&self) -> bool {
-        self.next.first().is_some_and(|criterion| matches!(criterion.check, Check::Judge(_)))
+        self.next
+            .first()
+            .is_some_and(|criterion| matches!(criterion.check, Check::Judge(_)))
     }
 
     /// `Some` if the step needs the repository: true for all of it, and false for the agent's view.
@@ -61,9 +74,10 @@ impl<'a> Plan<'a> {
             | Check::Matches { file: None, .. }
             | Check::Schema { file: None, .. } => None,
             Check::Command(_) => Some(false),
-            Check::Matches { .. } | Check::Schema { .. } | Check::Links(_) | Check::GithubChecks { .. } => {
-                Some(true)
-            }
+            Check::Matches { .. }
+            | Check::Schema { .. }
+            | Check::Links(_)
+            | Check::GithubChecks { .. } => Some(true),
         }
     }
 }
@@ -73,19 +87,35 @@ pub fn by_hooks(failure: Option<&str>, rubric: Option<&Rubric>) -> Fact {
     let mut grades = Vec::new();
     if let Some(why) = failure {
         let hook = Criterion::plain(Criterion::HOOK.to_owned(), Check::Judge(String::new()));
-        grades.push(Grade { error: hook.weight, ..ungraded(&hook, Outcome::Failed, why) });
+        grades.push(Grade {
+            error: hook.weight,
+            ..ungraded(&hook, Outcome::Failed, why)
+        });
         let others = rubric.iter().flat_map(|rubric| &rubric.criteria);
         grades.extend(others.map(|it| Grade {
             is_uncounted: true,
-            ..ungraded(it, Outcome::NotReached, "not checked, because a hook failed first")
+            ..ungraded(
+                it,
+                Outcome::NotReached,
+                "not checked, because a hook failed first",
+            )
         }));
     }
-    Fact::Graded { grades, commands: Vec::new(), usage: Usage::default(), is_last: true }
+    Fact::Graded {
+        grades,
+        commands: Vec::new(),
+        usage: Usage::default(),
+        is_last: true,
+    }
 }
 
 fn ungraded(criterion: &Criterion, outcome: Outcome, reason: &str) -> Grade {
     // What was not checked counts as failed, or failing early would be a way to look better.
-    let error = if outcome == Outcome::NotReached { criterion.weight } else { 0.0 };
+    let error = if outcome == Outcome::NotReached {
+        criterion.weight
+    } else {
+        0.0
+    };
     Grade {
         id: criterion.id.clone(),
         outcome,
@@ -94,7 +124,8 @@ fn ungraded(criterion: &Criterion, outcome: Outcome, reason: &str) -> Grade {
         output: String::new(),
         base_was_red: false,
         category: criterion.category,
-        is_uncounted: outcome == Outcome::NotReached && matches!(criterion.check, Check::GithubChecks { .. }),
+        is_uncounted: outcome == Outcome::NotReached
+            && matches!(criterion.check, Check::GithubChecks { .. }),
     }
 }
 
@@ -105,10 +136,14 @@ fn why_not_now(criterion: &Criterion, run: &Run, attempt: &Attempt) -> Option<&'
             Some("this run pushes nothing")
         }
         Check::Human(_) | Check::Review(_) if run.request.is_dry => Some("a dry run asks nobody"),
-        Check::Review(share) if draw >= share => Some("this run is not among those that a person checks"),
+        Check::Review(share) if draw >= share => {
+            Some("this run is not among those that a person checks")
+        }
         Check::Review(_) if attempt.failed().next().is_some() => Some("only passes are reviewed"),
         Check::Review(_)
-            if run.ruling_on(&criterion.id).is_some_and(|answer| answer.verdict == Verdict::Expired) =>
+            if run
+                .ruling_on(&criterion.id)
+                .is_some_and(|answer| answer.verdict == Verdict::Expired) =>
         {
             Some("nobody reviewed it in time")
         }
@@ -116,7 +151,11 @@ fn why_not_now(criterion: &Criterion, run: &Run, attempt: &Attempt) -> Option<&'
     }
 }
 
-fn why_skipped(criterion: &Criterion, attempt: &Attempt, repo: Option<&RepoName>) -> Option<&'static str> {
+fn why_skipped(
+    criterion: &Criterion,
+    attempt: &Attempt,
+    repo: Option<&RepoName>,
+) -> Option<&'static str> {
     let needs_change =
         criterion.when == When::Changed || matches!(criterion.check, Check::GithubChecks { .. });
     if !criterion.repos.is_empty()

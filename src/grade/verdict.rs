@@ -19,23 +19,29 @@ pub struct Answer {
 }
 
 pub fn schema(ids: &[&str]) -> Value {
-    let answer =
-        object_schema([("reason", json!({ "type": "string" })), ("pass", json!({ "type": "boolean" }))]);
+    let answer = object_schema([
+        ("reason", json!({ "type": "string" })),
+        ("pass", json!({ "type": "boolean" })),
+    ]);
     object_schema(ids.iter().map(|id| (*id, answer.clone())))
 }
 
 /// The answers in the order of `ids`, or what is wrong with the reply.
 pub fn parse(reply: &str, ids: &[&str]) -> Result<Vec<Answer>, String> {
-    let Members(members) = serde_json::from_str(unfenced(reply)).map_err(|_| "it was not a JSON object")?;
+    let Members(members) =
+        serde_json::from_str(unfenced(reply)).map_err(|_| "it was not a JSON object")?;
     let grade = |id: &&str| {
         let answers: Vec<_> = members.iter().filter(|(key, _)| key == id).collect();
         match answers.as_slice() {
             [] => Err(format!("it had no answer for `{id}`")),
             [(_, answer)] => match serde_json::from_str(answer.get()) {
-                Ok(Answer { reason, pass }) => {
-                    Ok(Answer { pass, reason: clip(reason.trim(), LONGEST_REASON).into() })
-                }
-                Err(_) => Err(format!("`{id}` needs a `reason` and a `pass` of true or false")),
+                Ok(Answer { reason, pass }) => Ok(Answer {
+                    pass,
+                    reason: clip(reason.trim(), LONGEST_REASON).into(),
+                }),
+                Err(_) => Err(format!(
+                    "`{id}` needs a `reason` and a `pass` of true or false"
+                )),
             },
             _ => Err(format!("it answered `{id}` more than once")),
         }
@@ -75,7 +81,10 @@ mod tests {
         let reply = reply
             .replace("YES", r#"{"reason":"r","pass":true}"#)
             .replace("NO", r#"{"reason":"r","pass":false}"#);
-        Ok(parse(&reply, &["a", "b"])?.iter().map(|grade| grade.pass).collect())
+        Ok(parse(&reply, &["a", "b"])?
+            .iter()
+            .map(|grade| grade.pass)
+            .collect())
     }
 
     #[test]
@@ -93,7 +102,10 @@ mod tests {
             ("[]", "it was not a JSON object"),
             (r#"{"result":"satisfied"}"#, "it had no answer for `a`"),
             (r#"{"a":YES}"#, "it had no answer for `b`"),
-            (r#"{"a":NO,"a":YES,"b":YES}"#, "it answered `a` more than once"),
+            (
+                r#"{"a":NO,"a":YES,"b":YES}"#,
+                "it answered `a` more than once",
+            ),
             (
                 r#"{"a":YES,"b":{"reason":"r","pass":"false"}}"#,
                 "`b` needs a `reason` and a `pass` of true or false",

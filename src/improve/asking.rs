@@ -12,8 +12,17 @@ use crate::worker;
 impl Lab<'_> {
     /// The one that proposes and labels.
     pub fn analyst(&self) -> anyhow::Result<ModelSettings> {
-        let Some(alias) = self.agent.improve.model.as_ref().or(self.agent.model.as_ref()) else {
-            bail!("{} has no model; set `model` under [improve]", self.agent.name)
+        let Some(alias) = self
+            .agent
+            .improve
+            .model
+            .as_ref()
+            .or(self.agent.model.as_ref())
+        else {
+            bail!(
+                "{} has no model; set `model` under [improve]",
+                self.agent.name
+            )
         };
         worker::model(alias, &self.edition.config.settings)
     }
@@ -25,11 +34,19 @@ impl Lab<'_> {
         model: &ModelSettings,
         prompt: &Prompt<'_>,
     ) -> anyhow::Result<(String, Usage)> {
-        let words = prompt
-            .messages
-            .iter()
-            .filter_map(|it| if let Message::User(text) = it { Some(&**text) } else { None });
-        let key = digest(&[salt, &model.name, prompt.system].into_iter().chain(words).collect::<Vec<_>>());
+        let words = prompt.messages.iter().filter_map(|it| {
+            if let Message::User(text) = it {
+                Some(&**text)
+            } else {
+                None
+            }
+        });
+        let key = digest(
+            &[salt, &model.name, prompt.system]
+                .into_iter()
+                .chain(words)
+                .collect::<Vec<_>>(),
+        );
         self.ask_once(&key, model, prompt).await
     }
 
@@ -58,8 +75,12 @@ impl Lab<'_> {
             }
             faults += 1;
         };
-        self.store.charge(&self.account(), "trial", &reply.1).await?;
-        self.store.note_outlay(&self.agent.name, &model.name, reply.1).await?;
+        self.store
+            .charge(&self.account(), "trial", &reply.1)
+            .await?;
+        self.store
+            .note_outlay(&self.agent.name, &model.name, reply.1)
+            .await?;
         self.store.save_memo(key, &reply).await?;
         Ok(reply)
     }

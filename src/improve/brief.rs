@@ -35,26 +35,52 @@ impl<'a> Brief<'a> {
         let room = lab
             .analyst()?
             .context_tokens
-            .map_or(LONGEST_EXAMPLE, |tokens| LONGEST_EXAMPLE.min(tokens.get() as usize / MOST_EXAMPLES));
-        let seen: Vec<_> =
-            cited.iter().filter(|trace| is_seen(&trace.run.request.thread)).take(MOST_EXAMPLES).collect();
+            .map_or(LONGEST_EXAMPLE, |tokens| {
+                LONGEST_EXAMPLE.min(tokens.get() as usize / MOST_EXAMPLES)
+            });
+        let seen: Vec<_> = cited
+            .iter()
+            .filter(|trace| is_seen(&trace.run.request.thread))
+            .take(MOST_EXAMPLES)
+            .collect();
         let built_in: BTreeMap<_, _> = incumbent
             .tools
             .iter()
             .map(|tool| (format!("tools/{}.md", tool.name), &tool.description))
             .collect();
         let with_text = |file: String| {
-            Some((file.clone(), agent.texts.get(&file).or(built_in.get(&file).copied())?.clone()))
+            Some((
+                file.clone(),
+                agent
+                    .texts
+                    .get(&file)
+                    .or(built_in.get(&file).copied())?
+                    .clone(),
+            ))
         };
-        let files = if is_for_rubric { vec![finding.file.clone()] } else { agent.wording_files() };
-        let shared = agent.memory.iter().filter(|kind| **kind != MemoryScope::Thread && !is_for_rubric);
+        let files = if is_for_rubric {
+            vec![finding.file.clone()]
+        } else {
+            agent.wording_files()
+        };
+        let shared = agent
+            .memory
+            .iter()
+            .filter(|kind| **kind != MemoryScope::Thread && !is_for_rubric);
         let in_common = |kind: &MemoryScope| {
-            let mut scopes = cited.iter().map(|trace| Memory::scope_of(*kind, &trace.run.request, incumbent));
-            scopes.next()?.filter(|first| scopes.all(|scope| scope.as_ref() == Some(first)))
+            let mut scopes = cited
+                .iter()
+                .map(|trace| Memory::scope_of(*kind, &trace.run.request, incumbent));
+            scopes
+                .next()?
+                .filter(|first| scopes.all(|scope| scope.as_ref() == Some(first)))
         };
         Ok(Self {
             finding,
-            examples: seen.iter().map(|trace| trace.shown(room, &lab.redactor)).collect(),
+            examples: seen
+                .iter()
+                .map(|trace| trace.shown(room, &lab.redactor))
+                .collect(),
             files: files.into_iter().filter_map(with_text).collect(),
             scopes: shared.filter_map(in_common).collect(),
             rejected: Vec::new(),

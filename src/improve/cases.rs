@@ -15,14 +15,33 @@ use crate::trial::{Case, is_seen};
 /// Files first, and then the newest.
 pub async fn all(store: &Store, agent: &Agent) -> Result<Vec<Case>, Error> {
     let written = agent.cases.iter().cloned().map(
-        |(id, CaseFile { request, context, commit, thread, criteria, recorded })| Case {
-            thread: ThreadId::new(&agent.name, "case", format_args!("{}", thread.as_ref().unwrap_or(&id))),
+        |(
+            id,
+            CaseFile {
+                request,
+                context,
+                commit,
+                thread,
+                criteria,
+                recorded,
+            },
+        )| Case {
+            thread: ThreadId::new(
+                &agent.name,
+                "case",
+                format_args!("{}", thread.as_ref().unwrap_or(&id)),
+            ),
             id,
             run: None,
             added_at: None,
             request,
             context,
-            setting: Setting { commit, criteria, recorded, ..Setting::default() },
+            setting: Setting {
+                commit,
+                criteria,
+                recorded,
+                ..Setting::default()
+            },
         },
     );
     let mut stored = store.cases(&agent.name).await?;
@@ -33,7 +52,13 @@ pub async fn all(store: &Store, agent: &Agent) -> Result<Vec<Case>, Error> {
 /// With whether it is new.
 pub async fn add(store: &Store, run: &Run) -> anyhow::Result<(Case, bool)> {
     let refusal = |why| anyhow!("run {} cannot be a case, because {why}", run.id);
-    let harness = store.harness(run.harness.as_ref().with_context(|| refusal("it has not started"))?).await?;
+    let harness = store
+        .harness(
+            run.harness
+                .as_ref()
+                .with_context(|| refusal("it has not started"))?,
+        )
+        .await?;
     let case = Case::of(run, &harness, Utc::now()).map_err(refusal)?;
     let is_new = store.add_case(&case).await?;
     Ok((case, is_new))

@@ -30,10 +30,16 @@ pub async fn eval(
 ) -> anyhow::Result<Evaluation> {
     let (name, mut sides) = (&lab.agent.name, Vec::new());
     for version in baseline.into_iter().chain([version]) {
-        sides.push((version, versions::resolve(lab.edition, lab.store, name, version, of_judge).await?));
+        sides.push((
+            version,
+            versions::resolve(lab.edition, lab.store, name, version, of_judge).await?,
+        ));
     }
     let first = &sides[0].1;
-    ensure!(first.rubric.is_some(), "{name} has no rubric, so nothing can pass; add a rubric.toml");
+    ensure!(
+        first.rubric.is_some(),
+        "{name} has no rubric, so nothing can pass; add a rubric.toml"
+    );
     let (mut cases, mut verdicts) = (Vec::new(), Vec::new());
     if of_judge {
         verdicts = judging::verdicts(lab).await?;
@@ -57,16 +63,23 @@ pub async fn eval(
             scores.push(match of_judge {
                 true => judging::score(lab, salt, label, harness, &verdicts).await?,
                 false => {
-                    lab.run(salt, label, &lab.arm(harness.clone(), first.rubric.as_ref()).await?, &cases)
-                        .await?
+                    lab.run(
+                        salt,
+                        label,
+                        &lab.arm(harness.clone(), first.rubric.as_ref()).await?,
+                        &cases,
+                    )
+                    .await?
                 }
             });
         }
         Ok(scores)
     });
     let (scores, last) = (scores.await?, sides.len() - 1);
-    let ids =
-        cases.into_iter().map(|case| case.id).chain(verdicts.iter().map(|it| it.trace.run.id.to_string()));
+    let ids = cases
+        .into_iter()
+        .map(|case| case.id)
+        .chain(verdicts.iter().map(|it| it.trace.run.id.to_string()));
     Ok(Evaluation {
         harness: sides[last].1.id()?,
         report: Report::of(&Vec::from_iter(scores[last].iter().flatten())),

@@ -18,14 +18,19 @@ impl Lab<'_> {
         let (name, lease) = (format!("{kind}.{}", self.agent.name), self.store.lease());
         let mut known = self.store.job(&name).await?;
         if known.value.held_until > Utc::now() {
-            (self.say)(format!("waiting for another {kind} of {} to end", self.agent.name));
+            (self.say)(format!(
+                "waiting for another {kind} of {} to end",
+                self.agent.name
+            ));
         }
         while known.value.held_until > Utc::now() {
             tokio::time::sleep(POLL).await;
             known = self.store.job(&name).await?;
         }
         if known.value.salt.is_some() {
-            (self.say)(format!("going on with the last {kind}, which did not finish"));
+            (self.say)(format!(
+                "going on with the last {kind}, which did not finish"
+            ));
         }
         let salt = known.value.salt.unwrap_or_else(nonce);
         let (began_at, mut sequence) = (Utc::now(), known.sequence);
@@ -44,7 +49,11 @@ impl Lab<'_> {
         };
         let is_resumable = result.as_ref().is_err_and(|error| !error.is::<Spoilt>());
         self.store
-            .replace_job(&name, sequence, &job(Some(&salt).filter(|_| is_resumable), Duration::ZERO))
+            .replace_job(
+                &name,
+                sequence,
+                &job(Some(&salt).filter(|_| is_resumable), Duration::ZERO),
+            )
             .await?;
         result
     }

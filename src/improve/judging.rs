@@ -27,23 +27,42 @@ pub struct Verdict {
 
 /// The last of each run, newest first.
 pub async fn verdicts(lab: &Lab<'_>) -> anyhow::Result<Vec<Verdict>> {
-    let judged: Vec<_> =
-        lab.agent.rubric.iter().flat_map(|rubric| &rubric.criteria).filter(|it| is_judged(it)).collect();
+    let judged: Vec<_> = lab
+        .agent
+        .rubric
+        .iter()
+        .flat_map(|rubric| &rubric.criteria)
+        .filter(|it| is_judged(it))
+        .collect();
     let is_judged = |id: &str| judged.iter().any(|criterion| criterion.id == id);
-    let traces = lab.traces(Window { runs: MOST_RUNS, since: Some(Timestamp::MIN_UTC) }).await?;
+    let traces = lab
+        .traces(Window {
+            runs: MOST_RUNS,
+            since: Some(Timestamp::MIN_UTC),
+        })
+        .await?;
     let is_about_judge = |verdict: &Verdict| {
         // A person may have failed it for what another check caught.
         let is_judges = |attempt: &Attempt| {
-            attempt.failed().all(|grade| is_judged(&grade.id) || grade.id == Criterion::REVIEW)
+            attempt
+                .failed()
+                .all(|grade| is_judged(&grade.id) || grade.id == Criterion::REVIEW)
                 && attempt
                     .grades
                     .iter()
                     .any(|grade| is_judged(&grade.id) && grade.outcome != Outcome::Skipped)
         };
-        verdict
-            .criterion
-            .as_deref()
-            .map_or_else(|| verdict.trace.run.attempts.get(verdict.attempt).is_some_and(is_judges), is_judged)
+        verdict.criterion.as_deref().map_or_else(
+            || {
+                verdict
+                    .trace
+                    .run
+                    .attempts
+                    .get(verdict.attempt)
+                    .is_some_and(is_judges)
+            },
+            is_judged,
+        )
     };
     Ok(traces
         .into_iter()
@@ -62,13 +81,21 @@ fn last_verdict(trace: Trace) -> Option<Verdict> {
     for entry in &trace.run.entries {
         match &entry.fact {
             Fact::Attempted { .. } => attempts += 1,
-            Fact::Asked(question) => asked = Some(&question.subject).filter(|_| question.lineage.is_empty()),
+            Fact::Asked(question) => {
+                asked = Some(&question.subject).filter(|_| question.lineage.is_empty())
+            }
             Fact::Answered { answer } if answer.by != Answer::CLOCK => {
                 let (criterion, was_passed) = match asked {
-                    Some(Subject::Criterion { id, judged: Some(judged) }) => {
-                        (Some(id.clone()).filter(|id| id != Criterion::REVIEW), *judged)
-                    }
-                    Some(Subject::Publishing { stop: Stop::Passed, .. }) => (None, true),
+                    Some(Subject::Criterion {
+                        id,
+                        judged: Some(judged),
+                    }) => (
+                        Some(id.clone()).filter(|id| id != Criterion::REVIEW),
+                        *judged,
+                    ),
+                    Some(Subject::Publishing {
+                        stop: Stop::Passed, ..
+                    }) => (None, true),
                     _ => continue,
                 };
                 last = Some((
@@ -81,18 +108,30 @@ fn last_verdict(trace: Trace) -> Option<Verdict> {
             _ => {}
         }
     }
-    let unanimous =
-        trace.opinions.first().filter(|first| trace.opinions.iter().all(|it| it.is_good == first.is_good));
-    let afterwards = unanimous.zip(trace.run.best_index()).map(|(opinion, best)| {
-        (
-            best,
-            None,
-            opinion.is_good,
-            trace.run.attempts[best].failed().all(|grade| grade.id == Criterion::REVIEW),
-        )
-    });
+    let unanimous = trace
+        .opinions
+        .first()
+        .filter(|first| trace.opinions.iter().all(|it| it.is_good == first.is_good));
+    let afterwards = unanimous
+        .zip(trace.run.best_index())
+        .map(|(opinion, best)| {
+            (
+                best,
+                None,
+                opinion.is_good,
+                trace.run.attempts[best]
+                    .failed()
+                    .all(|grade| grade.id == Criterion::REVIEW),
+            )
+        });
     let (attempt, criterion, passes, was_passed) = afterwards.or(last)?;
-    Some(Verdict { trace, attempt, criterion, passes, was_passed })
+    Some(Verdict {
+        trace,
+        attempt,
+        criterion,
+        passes,
+        was_passed,
+    })
 }
 
 /// A score passes if the judge of `harness` agrees with the person.
@@ -103,9 +142,18 @@ pub async fn score(
     harness: &Harness,
     verdicts: &[Verdict],
 ) -> anyhow::Result<Vec<Option<Score>>> {
-    let judge = harness.rubric.as_ref().and_then(|rubric| Some((rubric, rubric.judge_model.as_ref()?)));
+    let judge = harness
+        .rubric
+        .as_ref()
+        .and_then(|rubric| Some((rubric, rubric.judge_model.as_ref()?)));
     let (rubric, judge) = judge.context("the rubric has no judged criterion")?;
-    let agreement = async |Verdict { trace: Trace { run, .. }, attempt, criterion, passes, .. }: &Verdict| {
+    let agreement = async |Verdict {
+                               trace: Trace { run, .. },
+                               attempt,
+                               criterion,
+                               passes,
+                               ..
+                           }: &Verdict| {
         let (mut then, grades) = (run.at_attempt(*attempt)?, &run.attempts[*attempt].grades);
         let is_mechanical = |id: &str| {
             rubric
@@ -114,27 +162,53 @@ pub async fn score(
                 .any(|it| it.id == id && it.check.statement().is_none() && id != Criterion::REVIEW)
         };
         if let Some(last) = then.attempts.last_mut() {
-            last.grades = grades.iter().filter(|grade| is_mechanical(&grade.id)).cloned().collect();
+            last.grades = grades
+                .iter()
+                .filter(|grade| is_mechanical(&grade.id))
+                .cloned()
+                .collect();
         }
-        let was_skipped =
-            |id: &str| grades.iter().any(|grade| grade.id == id && grade.outcome == Outcome::Skipped);
-        let criteria: Vec<_> =
-            rubric.criteria.iter().filter(|it| is_judged(it) && !was_skipped(&it.id)).collect();
-        let ids: Vec<_> = criteria.iter().map(|criterion| criterion.id.as_str()).collect();
+        let was_skipped = |id: &str| {
+            grades
+                .iter()
+                .any(|grade| grade.id == id && grade.outcome == Outcome::Skipped)
+        };
+        let criteria: Vec<_> = rubric
+            .criteria
+            .iter()
+            .filter(|it| is_judged(it) && !was_skipped(&it.id))
+            .collect();
+        let ids: Vec<_> = criteria
+            .iter()
+            .map(|criterion| criterion.id.as_str())
+            .collect();
         let (reply, usage) = lab
-            .ask(salt, judge, &grade::judge_prompt(&then, rubric, &criteria, judge, &lab.redactor, None))
+            .ask(
+                salt,
+                judge,
+                &grade::judge_prompt(&then, rubric, &criteria, judge, &lab.redactor, None),
+            )
             .await?;
-        let answers = grade::parse_verdict(&reply, &ids)
-            .map_err(|problem| format!("run {}: the judge's reply was no verdict: {problem}", run.id));
+        let answers = grade::parse_verdict(&reply, &ids).map_err(|problem| {
+            format!(
+                "run {}: the judge's reply was no verdict: {problem}",
+                run.id
+            )
+        });
         Ok(answers.map(|answers| {
-            let mut relevant =
-                ids.iter().zip(answers).filter(|(id, _)| criterion.as_ref().is_none_or(|only| only == *id));
+            let mut relevant = ids
+                .iter()
+                .zip(answers)
+                .filter(|(id, _)| criterion.as_ref().is_none_or(|only| only == *id));
             let agrees = relevant.all(|(_, answer)| answer.pass) == *passes;
             Score {
                 passed: agrees,
                 attempts: 1,
                 usage,
-                criteria: (!passes).then(|| (CAUGHT.to_owned(), agrees)).into_iter().collect(),
+                criteria: (!passes)
+                    .then(|| (CAUGHT.to_owned(), agrees))
+                    .into_iter()
+                    .collect(),
             }
         }))
     };

@@ -42,24 +42,35 @@ struct Endings {
 
 /// It has a thread of its own, so that no live run's step waits for it.
 pub fn keep(config: &Arc<Config>, store: &Store, activity: &Arc<Activity>, shutdown: &Shutdown) {
-    let keeper = Keeper { config: config.clone(), store: store.clone(), activity: activity.clone() };
+    let keeper = Keeper {
+        config: config.clone(),
+        store: store.clone(),
+        activity: activity.clone(),
+    };
     let (stop, runtime) = (shutdown.stop.clone(), tokio::runtime::Handle::current());
     shutdown.tasks.spawn_blocking(move || {
         let agents = || keeper.config.agents.values();
         let watching = join_all(agents().map(|agent| keeper.watch(agent)));
-        let climbing =
-            join_all(agents().filter(|agent| agent.improve.is_automatic()).map(|agent| keeper.climb(agent)));
-        runtime.block_on(
-            stop.run_until_cancelled(async { tokio::join!(keeper.watch_folders(), watching, climbing) }),
+        let climbing = join_all(
+            agents()
+                .filter(|agent| agent.improve.is_automatic())
+                .map(|agent| keeper.climb(agent)),
         );
+        runtime.block_on(stop.run_until_cancelled(async {
+            tokio::join!(keeper.watch_folders(), watching, climbing)
+        }));
     });
 }
 
 impl Endings {
     async fn catch_up(&mut self, store: &Store, agent: &str) -> anyhow::Result<()> {
         let (new, read_to) = store.outlines(Some(agent), self.read_to).await?;
-        self.latest.extend(new.into_iter().filter(|outline| outline.value.has_passed().is_some()));
-        self.latest.drain(..self.latest.len().saturating_sub(MOST_REMEMBERED));
+        self.latest.extend(
+            new.into_iter()
+                .filter(|outline| outline.value.has_passed().is_some()),
+        );
+        self.latest
+            .drain(..self.latest.len().saturating_sub(MOST_REMEMBERED));
         self.read_to = read_to;
         Ok(())
     }
@@ -75,7 +86,11 @@ impl Keeper {
     }
 
     fn operator(&self, name: &str) -> Operator<'_> {
-        Operator { name: name.to_owned(), config: &self.config, store: &self.store }
+        Operator {
+            name: name.to_owned(),
+            config: &self.config,
+            store: &self.store,
+        }
     }
 
     fn report(&self, key: &str, trouble: anyhow::Result<Option<String>>) {
@@ -93,8 +108,15 @@ impl Keeper {
             let displaced = async {
                 let edition = Edition::read(&self.config, &self.store).await?;
                 // The folders change only with a reload.
-                let proposals = if has_looked { Vec::new() } else { self.store.proposals().await? };
-                for proposal in proposals.iter().filter(|proposal| proposal.state == State::Open) {
+                let proposals = if has_looked {
+                    Vec::new()
+                } else {
+                    self.store.proposals().await?
+                };
+                for proposal in proposals
+                    .iter()
+                    .filter(|proposal| proposal.state == State::Open)
+                {
                     if self
                         .config
                         .agents
@@ -119,7 +141,10 @@ impl Keeper {
                 &format!("cases-{}", agent.name),
                 self.add_cases(agent, &mut endings).await.map(|()| None),
             );
-            self.report(&format!("fall-{}", agent.name), self.compare(agent, &mut endings).await);
+            self.report(
+                &format!("fall-{}", agent.name),
+                self.compare(agent, &mut endings).await,
+            );
         }
     }
 
@@ -133,16 +158,31 @@ impl Keeper {
             return Ok(());
         }
         endings.catch_up(&self.store, name).await?;
-        let (after, most) = (self.store.cases_cursor(name).await?, usize::from(improve.max_cases) * 3 / 2);
+        let (after, most) = (
+            self.store.cases_cursor(name).await?,
+            usize::from(improve.max_cases) * 3 / 2,
+        );
         let is_wanted = |it: &&Stored<Outline>| {
             it.sequence > after && (improve.add_cases == AddCases::All || is_failure(&it.value))
         };
-        let wanted: Vec<_> = endings.latest.iter().rev().filter(is_wanted).take(most).collect();
-        let Some(newest) = wanted.first() else { return Ok(()) };
+        let wanted: Vec<_> = endings
+            .latest
+            .iter()
+            .rev()
+            .filter(is_wanted)
+            .take(most)
+            .collect();
+        let Some(newest) = wanted.first() else {
+            return Ok(());
+        };
         let room = most.saturating_sub(self.store.cases(name).await?.len());
         for Stored { value: outline, .. } in wanted.iter().take(room) {
             let added = async {
-                cases::add(&self.store, &Watched::find(&self.store, outline.run.as_str()).await?.run).await
+                cases::add(
+                    &self.store,
+                    &Watched::find(&self.store, outline.run.as_str()).await?.run,
+                )
+                .await
             };
             match added.await {
                 Err(error) if error.is::<crate::store::Error>() => return Err(error),
@@ -161,18 +201,37 @@ impl Keeper {
     ) -> anyhow::Result<Option<String>> {
         // Once the agent has changed again, a fall may be that change's doing.
         let last = self.store.versions(name).await?.pop();
-        let Some(Version { at, proposal: Some(id), .. }) =
-            last.filter(|last| last.cause == Version::PROMOTION)
+        let Some(Version {
+            at,
+            proposal: Some(id),
+            ..
+        }) = last.filter(|last| last.cause == Version::PROMOTION)
         else {
             return Ok(None);
         };
         endings.catch_up(&self.store, name).await?;
         let outlines = || endings.latest.iter().map(|stored| &stored.value);
         let tally = |runs: Vec<&Outline>| {
-            (runs.iter().filter(|run| run.status == Status::Passed).count(), runs.len())
+            (
+                runs.iter()
+                    .filter(|run| run.status == Status::Passed)
+                    .count(),
+                runs.len(),
+            )
         };
-        let before = tally(outlines().rev().filter(|it| it.at < at).take(MOST_COMPARED).collect());
-        let after = tally(outlines().filter(|it| it.at >= at).take(MOST_COMPARED).collect());
+        let before = tally(
+            outlines()
+                .rev()
+                .filter(|it| it.at < at)
+                .take(MOST_COMPARED)
+                .collect(),
+        );
+        let after = tally(
+            outlines()
+                .filter(|it| it.at >= at)
+                .take(MOST_COMPARED)
+                .collect(),
+        );
         if before.1.min(after.1) < FEWEST_COMPARED || fall_test(before, after) > CLEAR_FALL {
             return Ok(None);
         }
@@ -188,25 +247,37 @@ impl Keeper {
             after.0, after.1, before.0, before.1
         );
         if !improve.auto_rollback {
-            return Ok(Some(format!("{fall} To undo it: `ratchetd harness rollback {name}`")));
+            return Ok(Some(format!(
+                "{fall} To undo it: `ratchetd harness rollback {name}`"
+            )));
         }
-        if let Err(error) =
-            review::roll_back(&self.operator("auto_rollback"), name, Some((&id, fall.clone()))).await
+        if let Err(error) = review::roll_back(
+            &self.operator("auto_rollback"),
+            name,
+            Some((&id, fall.clone())),
+        )
+        .await
         {
-            return Ok(Some(format!("{fall} It could not be rolled back: {error:#}")));
+            return Ok(Some(format!(
+                "{fall} It could not be rolled back: {error:#}"
+            )));
         }
-        self.activity.note("rollback", format!("{fall} It has been rolled back."));
+        self.activity
+            .note("rollback", format!("{fall} It has been rolled back."));
         Ok(None)
     }
 
     async fn climb(&self, agent: &Agent) {
-        let (key, mut endings, mut last_try) = (format!("improve-{}", agent.name), Endings::default(), None);
+        let (key, mut endings, mut last_try) =
+            (format!("improve-{}", agent.name), Endings::default(), None);
         loop {
             self.pause().await;
             match self.is_due(agent, &mut endings, last_try).await {
                 Ok(true) => {}
                 other => {
-                    other.inspect_err(|error| tracing::warn!(key, "cannot look: {error:#}")).ok();
+                    other
+                        .inspect_err(|error| tracing::warn!(key, "cannot look: {error:#}"))
+                        .ok();
                     continue;
                 }
             }
@@ -216,7 +287,11 @@ impl Keeper {
                 .await
                 .err()
                 .map(|error| format!("{} is not being improved: {error:#}", agent.name));
-            let wait = if trouble.is_some() { AFTER_FAILURE } else { Duration::ZERO };
+            let wait = if trouble.is_some() {
+                AFTER_FAILURE
+            } else {
+                Duration::ZERO
+            };
             self.report(&key, Ok(trouble));
             tokio::time::sleep(wait).await;
         }
@@ -228,26 +303,38 @@ impl Keeper {
         endings: &mut Endings,
         last_try: Option<Timestamp>,
     ) -> anyhow::Result<bool> {
-        let (job, now) = (self.store.job(&format!("improve.{name}")).await?, Utc::now());
+        let (job, now) = (
+            self.store.job(&format!("improve.{name}")).await?,
+            Utc::now(),
+        );
         let last = last_try.max((job.sequence > 0).then_some(job.value.began_at));
         endings.catch_up(&self.store, name).await?;
         // Its failures are to be among the cases by then.
         self.add_cases(&self.config.agents[name], endings).await?;
-        let failures =
-            endings.latest.iter().filter(|it| Some(it.value.at) > last && is_failure(&it.value)).count();
+        let failures = endings
+            .latest
+            .iter()
+            .filter(|it| Some(it.value.at) > last && is_failure(&it.value))
+            .count();
         let is_time = improve
             .cron
             .as_ref()
             .and_then(|cron| cron.next_after(last.unwrap_or(self.config.read_at)))
             .is_some_and(|due| due <= now);
-        let has_failed_enough = improve.after_failures.is_some_and(|enough| failures >= enough.get().into());
-        Ok(job.value.held_until < now && (job.value.salt.is_some() || is_time || has_failed_enough))
+        let has_failed_enough = improve
+            .after_failures
+            .is_some_and(|enough| failures >= enough.get().into());
+        Ok(
+            job.value.held_until < now
+                && (job.value.salt.is_some() || is_time || has_failed_enough),
+        )
     }
 
     async fn improve(&self, agent: &str) -> anyhow::Result<()> {
-        let (edition, say) = (Edition::read(&self.config, &self.store).await?, |line: String| {
-            tracing::info!(agent, "{}", line.trim())
-        });
+        let (edition, say) = (
+            Edition::read(&self.config, &self.store).await?,
+            |line: String| tracing::info!(agent, "{}", line.trim()),
+        );
         let mut lab = Lab::new(&self.config, &self.store, &edition, agent, &say)?;
         lab.gives_way = true;
         if let Some(proposal) = improve(&lab, &Aim::default(), false).await?.proposal {

@@ -57,10 +57,18 @@ impl<'a> Lab<'a> {
         say: &'a dyn Fn(String),
     ) -> anyhow::Result<Self> {
         let (agent, settings) = (edition.agent(agent)?, &config.settings);
-        let services = Arc::new(Services::for_trials(settings, &agent.family(&config.agents))?);
+        let services = Arc::new(Services::for_trials(
+            settings,
+            &agent.family(&config.agents),
+        )?);
         // Findings by rule need no key, so one that is missing is reported when it is needed.
         let models = || {
-            Models::new(settings, |alias| settings.models[alias].api_key.iter().all(|key| key.read().is_ok()))
+            Models::new(settings, |alias| {
+                settings.models[alias]
+                    .api_key
+                    .iter()
+                    .all(|key| key.read().is_ok())
+            })
         };
         let worker = Worker::new(
             config,
@@ -93,16 +101,23 @@ impl<'a> Lab<'a> {
     }
 
     pub(super) async fn afford(&self) -> anyhow::Result<()> {
-        if let Some(limit) =
-            self.store.spent_today(&self.account()).await?.total.reached(self.agent.improve.budget())
+        if let Some(limit) = self
+            .store
+            .spent_today(&self.account())
+            .await?
+            .total
+            .reached(self.agent.improve.budget())
         {
             bail!(
                 "today's {limit} for improving {} are spent; raise the limit under [improve], or go on tomorrow",
                 self.agent.name
             );
         }
-        let (name, queue) =
-            (&self.agent.name, self.store.inbox_queue(&Scope::Agent(self.agent.name.clone())));
+        let (name, queue) = (
+            &self.agent.name,
+            self.store
+                .inbox_queue(&Scope::Agent(self.agent.name.clone())),
+        );
         while self.gives_way
             && queue.backlog().await?.waiting > 0
             && self.store.health(name).await?.paused.is_none()
@@ -116,22 +131,46 @@ impl<'a> Lab<'a> {
     pub async fn arm(&self, mut harness: Harness, rubric: Option<&Rubric>) -> anyhow::Result<Arm> {
         fn disarm(harness: &mut Harness) {
             harness.workplace.commands.withhold_secrets();
-            harness.extensions.hooks.retain(|hook| hook.in_trials || !hook.grants().reach_outside());
-            harness.subagents.values_mut().for_each(|subagent| disarm(&mut subagent.harness));
+            harness
+                .extensions
+                .hooks
+                .retain(|hook| hook.in_trials || !hook.grants().reach_outside());
+            harness
+                .subagents
+                .values_mut()
+                .for_each(|subagent| disarm(&mut subagent.harness));
         }
         disarm(&mut harness);
         harness.rubric = rubric.cloned();
         let judge = rubric.and_then(|rubric| rubric.judge_model.as_ref());
-        harness.model.iter().chain(judge).try_for_each(|model| self.require_key(model))?;
-        Ok(Arm { harness: self.store.save_harness(&harness).await?, memory: None })
+        harness
+            .model
+            .iter()
+            .chain(judge)
+            .try_for_each(|model| self.require_key(model))?;
+        Ok(Arm {
+            harness: self.store.save_harness(&harness).await?,
+            memory: None,
+        })
     }
 
     fn request(&self, salt: &str, arm: &Arm, case: &Case) -> Request {
-        let memory = arm.memory.as_ref().filter(|(scope, _)| case.setting.scopes.contains(scope));
-        let memory = memory.map(|(_, text)| format!("You noted this. It may be out of date:\n- {text}"));
-        let origin =
-            Origin::Trial { setting: case.setting.clone().into(), harness: arm.harness.clone(), memory };
-        let key = digest(&[salt, &case.id, &json!([origin, case.request, case.context]).to_string()]);
+        let memory = arm
+            .memory
+            .as_ref()
+            .filter(|(scope, _)| case.setting.scopes.contains(scope));
+        let memory =
+            memory.map(|(_, text)| format!("You noted this. It may be out of date:\n- {text}"));
+        let origin = Origin::Trial {
+            setting: case.setting.clone().into(),
+            harness: arm.harness.clone(),
+            memory,
+        };
+        let key = digest(&[
+            salt,
+            &case.id,
+            &json!([origin, case.request, case.context]).to_string(),
+        ]);
         Request {
             origin,
             context: case.context.clone(),
@@ -141,12 +180,25 @@ impl<'a> Lab<'a> {
 
     /// Gives each case that names no commit today's, so that both sides of a trial see the same.
     pub async fn pin(&self, cases: &mut [Case], harness: &Harness) -> anyhow::Result<()> {
-        let (arm, mut heads) = (Arm { harness: harness.id()?, memory: None }, BTreeMap::new());
-        for case in cases.iter_mut().filter(|case| case.setting.commit.is_none()) {
+        let (arm, mut heads) = (
+            Arm {
+                harness: harness.id()?,
+                memory: None,
+            },
+            BTreeMap::new(),
+        );
+        for case in cases
+            .iter_mut()
+            .filter(|case| case.setting.commit.is_none())
+        {
             let repo = case.setting.repo.as_ref().map(|repo| repo.name.clone());
             if !heads.contains_key(&repo) {
-                heads
-                    .insert(repo.clone(), self.worker.head_for(self.request("", &arm, case), harness).await?);
+                heads.insert(
+                    repo.clone(),
+                    self.worker
+                        .head_for(self.request("", &arm, case), harness)
+                        .await?,
+                );
             }
             case.setting.commit.clone_from(&heads[&repo]);
         }
@@ -162,14 +214,22 @@ impl<'a> Lab<'a> {
     ) -> anyhow::Result<Vec<Option<Score>>> {
         let score = async |case: &Case| {
             let request = self.request(salt, arm, case);
-            if self.store.last_record(&request.thread.key()).await?.is_none() {
+            if self
+                .store
+                .last_record(&request.thread.key())
+                .await?
+                .is_none()
+            {
                 self.afford().await?;
             }
             let (run, has_worked) = self.worker.try_case(&request).await?;
             if has_worked {
-                self.store.charge(&self.account(), "trial", &run.usage).await?;
+                self.store
+                    .charge(&self.account(), "trial", &run.usage)
+                    .await?;
             }
-            Ok(Score::of(&run).map_err(|cause| format!("case {} (run {}): {cause}", case.id, run.id)))
+            Ok(Score::of(&run)
+                .map_err(|cause| format!("case {} (run {}): {cause}", case.id, run.id)))
         };
         self.score_each(label, cases, score).await
     }

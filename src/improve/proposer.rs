@@ -55,9 +55,15 @@ impl Brief<'_> {
         tried: &[Tried],
     ) -> anyhow::Result<Result<Draft, Tried>> {
         let mut files = self.files.clone();
-        files.extend(self.scopes.iter().map(|scope| (format!("{MEMORY}{scope}"), String::new())));
+        files.extend(
+            self.scopes
+                .iter()
+                .map(|scope| (format!("{MEMORY}{scope}"), String::new())),
+        );
         match best {
-            Some(Change::Edit { file, after, .. }) => files = [(file.clone(), after.clone())].into(),
+            Some(Change::Edit { file, after, .. }) => {
+                files = [(file.clone(), after.clone())].into()
+            }
             Some(Change::Memory { scope, text }) => {
                 files = [(format!("{MEMORY}{scope}"), text.clone())].into()
             }
@@ -87,7 +93,11 @@ impl Brief<'_> {
             ("new", text),
         ]);
         let (reply, _) = lab
-            .ask_once(key, &lab.analyst()?, &Prompt::for_json(SYSTEM, format!("{question:#}"), schema))
+            .ask_once(
+                key,
+                &lab.analyst()?,
+                &Prompt::for_json(SYSTEM, format!("{question:#}"), schema),
+            )
             .await?;
         let refused = |diff: &str, why: anyhow::Error| Tried {
             diff: lab.redactor.redact(&clip(diff, 8_000)),
@@ -98,24 +108,37 @@ impl Brief<'_> {
             .and_then(|edit| Ok((change_of(&edit, &files, lab.agent)?, edit)))
             .map_err(|why| refused(&reply, why))
             .and_then(|(change, edit)| {
-                let agent = self.vet(&change, lab).map_err(|why| refused(&change.diff(), why))?;
-                Ok(Draft { change, reason: excerpt(&lab.redactor.redact(&edit.reason), 1_000), agent })
+                let agent = self
+                    .vet(&change, lab)
+                    .map_err(|why| refused(&change.diff(), why))?;
+                Ok(Draft {
+                    change,
+                    reason: excerpt(&lab.redactor.redact(&edit.reason), 1_000),
+                    agent,
+                })
             }))
     }
 
     fn vet(&self, change: &Change, lab: &Lab<'_>) -> anyhow::Result<Agent> {
-        let (diff, most) = (change.diff(), usize::from(lab.agent.improve.max_lines.get()));
+        let (diff, most) = (
+            change.diff(),
+            usize::from(lab.agent.improve.max_lines.get()),
+        );
         let (before, after) = match change {
             Change::Edit { file, after, .. } => (self.files[file].as_str(), after),
             Change::Memory { text, .. } => ("", text),
         };
         ensure!(before.trim() != after.trim(), "it changes nothing");
         ensure!(
-            changed_lines(&diff) <= most && after.len().saturating_sub(before.len()) <= most * BYTES_A_LINE,
+            changed_lines(&diff) <= most
+                && after.len().saturating_sub(before.len()) <= most * BYTES_A_LINE,
             "it is longer than {}",
             count(most, "line")
         );
-        ensure!(self.rejected.iter().all(|earlier| earlier.diff != diff), "it has been rejected before");
+        ensure!(
+            self.rejected.iter().all(|earlier| earlier.diff != diff),
+            "it has been rejected before"
+        );
         ensure!(lab.redactor.mask(after) == *after, "it holds a secret");
         let ours = lab.agent.texts.values().map(String::as_str).chain([before]);
         ensure!(
@@ -124,7 +147,9 @@ impl Brief<'_> {
         );
         match change {
             Change::Edit { file, after, .. } => {
-                lab.agent.clone().reworded(file, after, &lab.edition.config.settings)
+                lab.agent
+                    .clone()
+                    .reworded(file, after, &lab.edition.config.settings)
             }
             Change::Memory { text, .. } => {
                 ensure!(
@@ -139,7 +164,9 @@ impl Brief<'_> {
 }
 
 fn change_of(
-    Edit { target, old, new, .. }: &Edit,
+    Edit {
+        target, old, new, ..
+    }: &Edit,
     files: &BTreeMap<String, String>,
     agent: &Agent,
 ) -> anyhow::Result<Change> {
@@ -150,10 +177,16 @@ fn change_of(
         old.is_empty() || text.matches(old).count() == 1,
         "`old` does not occur exactly once in {target}"
     );
-    let after =
-        if old.is_empty() { format!("{}\n{new}", text.trim_end()) } else { text.replacen(old, new, 1) };
+    let after = if old.is_empty() {
+        format!("{}\n{new}", text.trim_end())
+    } else {
+        text.replacen(old, new, 1)
+    };
     Ok(match target.strip_prefix(MEMORY) {
-        Some(scope) => Change::Memory { scope: scope.to_owned(), text: excerpt(&after, usize::MAX) },
+        Some(scope) => Change::Memory {
+            scope: scope.to_owned(),
+            text: excerpt(&after, usize::MAX),
+        },
         None => Change::Edit {
             file: target.clone(),
             before: agent.texts.get(target).cloned().unwrap_or_default(),
@@ -165,8 +198,14 @@ fn change_of(
 /// Each run of [`QUOTATION`] words, whatever their case and punctuation.
 fn phrases(text: &str) -> HashSet<String> {
     let text = text.to_lowercase();
-    let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    words.windows(QUOTATION).map(|phrase| phrase.join(" ")).collect()
+    let words: Vec<_> = text
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    words
+        .windows(QUOTATION)
+        .map(|phrase| phrase.join(" "))
+        .collect()
 }
 
 /// Whether `text` shares a phrase with the examples that is not among `ours`.

@@ -49,15 +49,22 @@ pub struct Outcome {
 
 /// With `is_by_hand`, a finding that was tried in vain on these same files is tried again if there is no other.
 pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Result<Outcome> {
-    let Agent { name, improve: settings, .. } = lab.agent;
+    let Agent {
+        name,
+        improve: settings,
+        ..
+    } = lab.agent;
     ensure!(
         lab.agent.rubric.is_some(),
         "{name} has no rubric, so nothing could show a gain; add a rubric.toml"
     );
     let mut earlier = review::list(lab.edition, lab.store).await?;
     earlier.retain(|proposal| proposal.agent == *name);
-    let open: Vec<_> =
-        earlier.iter().filter(|it| it.state == State::Open).map(|it| it.finding.name()).collect();
+    let open: Vec<_> = earlier
+        .iter()
+        .filter(|it| it.state == State::Open)
+        .map(|it| it.finding.name())
+        .collect();
     ensure!(
         open.len() < settings.max_open.get().into(),
         "{name} has {} to review first; see `ratchetd proposals list`",
@@ -73,19 +80,29 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
     if let Some(wanted) = &aim.finding {
         let names = join(findings.iter().map(Finding::name), ", ");
         findings.retain(|finding| finding.name().eq_ignore_ascii_case(wanted.trim()));
-        ensure!(!findings.is_empty(), "there is no finding {wanted:?}; there are: {names}");
+        ensure!(
+            !findings.is_empty(),
+            "there is no finding {wanted:?}; there are: {names}"
+        );
     }
     let (against, mut choices) = (review::fingerprint(lab.agent), Vec::new());
     let in_vain = |finding: &Finding| digest(&["in vain", name, &against, &finding.name()]);
     let all_cases = cases::all(lab.store, lab.agent).await?;
     let these_cases = digest(&[&serde_json::to_string(&all_cases)?]);
     let not_shown = |finding: &Finding| digest(&[&in_vain(finding), &these_cases]);
-    for finding in findings.into_iter().filter(|finding| !open.contains(&finding.name())) {
-        let tried: Option<Vec<Tried>> =
-            lab.store.memo(&in_vain(&finding)).await?.or(lab.store.memo(&not_shown(&finding)).await?);
+    for finding in findings
+        .into_iter()
+        .filter(|finding| !open.contains(&finding.name()))
+    {
+        let tried: Option<Vec<Tried>> = lab
+            .store
+            .memo(&in_vain(&finding))
+            .await?
+            .or(lab.store.memo(&not_shown(&finding)).await?);
         choices.extend((is_by_hand || tried.is_none()).then_some((finding, tried)));
     }
-    let Some((finding, tried)) = choices.into_iter().min_by_key(|(_, tried)| tried.is_some()) else {
+    let Some((finding, tried)) = choices.into_iter().min_by_key(|(_, tried)| tried.is_some())
+    else {
         return lab.job("improve", async |_| Ok(Outcome::default())).await;
     };
     (lab.say)(format!("finding: {finding}"));
@@ -96,21 +113,28 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
         .chain(verdicts.iter().map(|it| &it.trace))
         .filter(|it| finding.runs.contains(&it.run.id))
         .collect();
-    let threads = cited.iter().map(|trace| trace.run.request.thread.clone()).collect();
+    let threads = cited
+        .iter()
+        .map(|trace| trace.run.request.thread.clone())
+        .collect();
     let mut brief = Brief::new(lab, &finding, &cited, &incumbent)?;
-    for (example, verdict) in brief
-        .examples
-        .iter_mut()
-        .zip(verdicts.iter().filter(|it| it.passes != it.was_passed && is_seen(&it.trace.run.request.thread)))
-    {
+    for (example, verdict) in brief.examples.iter_mut().zip(
+        verdicts
+            .iter()
+            .filter(|it| it.passes != it.was_passed && is_seen(&it.trace.run.request.thread)),
+    ) {
         example["a_person_passed_it"] = verdict.passes.into();
     }
     let by_people = earlier.iter().filter(|it| {
-        matches!(it.state, State::Rejected | State::RolledBack) && it.finding.name() == finding.name()
+        matches!(it.state, State::Rejected | State::RolledBack)
+            && it.finding.name() == finding.name()
     });
     let by_people = by_people.map(|it| Tried {
         diff: it.change.diff(),
-        why: format!("it was rejected or undone. {}", it.note.as_deref().unwrap_or_default()),
+        why: format!(
+            "it was rejected or undone. {}",
+            it.note.as_deref().unwrap_or_default()
+        ),
     });
     let tried_before = tried.unwrap_or_default();
     brief.rejected = tried_before.iter().cloned().chain(by_people).collect();
@@ -140,16 +164,33 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
             *cases = lab.store.memo(&key).await?.unwrap_or(std::mem::take(cases));
             lab.store.save_memo(&key, cases).await?;
         }
-        let search = Search { lab, salt, incumbent: &incumbent, brief, unseen, rounds: Cell::new(0) };
+        let search = Search {
+            lab,
+            salt,
+            incumbent: &incumbent,
+            brief,
+            unseen,
+            rounds: Cell::new(0),
+        };
         let Climb { winner, tried } = trial::climb(&search, &rules).await?;
         let Some((Draft { change, reason, .. }, trial)) = winner else {
             let (key, issue) = match tried.is_empty() {
                 true => (not_shown(&finding), None),
-                false => (in_vain(&finding), github::file_issue(lab, &finding, &tried).await?),
+                false => (
+                    in_vain(&finding),
+                    github::file_issue(lab, &finding, &tried).await?,
+                ),
             };
             let recent = &tried_before[tried_before.len().saturating_sub(MOST_REMEMBERED)..];
-            lab.store.save_memo(&key, &[recent, &tried].concat()).await?;
-            return Ok(Outcome { finding: Some(finding.clone()), proposal: None, tried, issue });
+            lab.store
+                .save_memo(&key, &[recent, &tried].concat())
+                .await?;
+            return Ok(Outcome {
+                finding: Some(finding.clone()),
+                proposal: None,
+                tried,
+                issue,
+            });
         };
         let today = Edition::read(lab.edition.config, lab.store).await?;
         ensure!(
@@ -173,28 +214,46 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
             note: None,
         };
         let proposal = put_forward(lab, proposal).await?;
-        Ok(Outcome { finding: Some(finding.clone()), proposal: Some(proposal), tried, issue: None })
+        Ok(Outcome {
+            finding: Some(finding.clone()),
+            proposal: Some(proposal),
+            tried,
+            issue: None,
+        })
     };
     lab.job("improve", search).await
 }
 
 /// Stores it, and opens its pull request if there is to be one.
 async fn put_forward(lab: &Lab<'_>, mut proposal: Proposal) -> anyhow::Result<Proposal> {
-    lab.store.update_proposal(&proposal.id, |known| known.is_none().then(|| proposal.clone())).await?;
-    match github::open_pull(lab, &proposal).await.context("the proposal is stored, and has no pull request") {
+    lab.store
+        .update_proposal(&proposal.id, |known| {
+            known.is_none().then(|| proposal.clone())
+        })
+        .await?;
+    match github::open_pull(lab, &proposal)
+        .await
+        .context("the proposal is stored, and has no pull request")
+    {
         Ok(url) => proposal.pull_request = url,
         Err(error) => (lab.say)(format!("{error:#}")),
     }
     let linked = |known: Option<&Proposal>| {
-        Some(Proposal { pull_request: Some(proposal.pull_request.clone()?), ..known?.clone() })
+        Some(Proposal {
+            pull_request: Some(proposal.pull_request.clone()?),
+            ..known?.clone()
+        })
     };
     lab.store.update_proposal(&proposal.id, linked).await?;
     Ok(proposal)
 }
 
 fn disagreement(verdicts: &[Verdict]) -> Option<Finding> {
-    let runs: Vec<_> =
-        verdicts.iter().filter(|it| it.passes != it.was_passed).map(|it| it.trace.run.id.clone()).collect();
+    let runs: Vec<_> = verdicts
+        .iter()
+        .filter(|it| it.passes != it.was_passed)
+        .map(|it| it.trace.run.id.clone())
+        .collect();
     (runs.len() >= FEWEST_RUNS).then(|| Finding {
         kind: Kind::JudgeDisagrees,
         subject: None,

@@ -28,7 +28,11 @@ pub struct Search<'a> {
 impl Bench for Search<'_> {
     type Candidate = Draft;
 
-    async fn draft(&self, best: Option<&Draft>, tried: &[Tried]) -> anyhow::Result<Result<Draft, Tried>> {
+    async fn draft(
+        &self,
+        best: Option<&Draft>,
+        tried: &[Tried],
+    ) -> anyhow::Result<Result<Draft, Tried>> {
         self.rounds.update(|rounds| rounds + 1);
         let (round, best) = (self.rounds.get(), best.map(|best| &best.change));
         let draft = self
@@ -47,20 +51,36 @@ impl Bench for Search<'_> {
             .await?;
         (self.lab.say)(format!(
             "candidate {round}: {}",
-            draft.as_ref().map_or_else(|refused| &refused.why, |draft| &draft.reason)
+            draft
+                .as_ref()
+                .map_or_else(|refused| &refused.why, |draft| &draft.reason)
         ));
         Ok(draft)
     }
 
     async fn run(&self, candidate: Option<&Draft>, set: Set) -> anyhow::Result<Vec<Option<Score>>> {
-        let Self { lab, salt, incumbent, .. } = *self;
+        let Self {
+            lab,
+            salt,
+            incumbent,
+            ..
+        } = *self;
         let (harness, side) = match candidate {
             Some(draft) => (lab.edition.harness(&draft.agent)?, "candidate"),
             None => (incumbent.clone(), "incumbent"),
         };
-        let label = format!("  {side}, {}", if set == Set::Choosing { "to choose" } else { "to confirm" });
+        let label = format!(
+            "  {side}, {}",
+            if set == Set::Choosing {
+                "to choose"
+            } else {
+                "to confirm"
+            }
+        );
         match &self.unseen {
-            Unseen::Verdicts(verdicts) => judging::score(lab, salt, &label, &harness, set.of(verdicts)).await,
+            Unseen::Verdicts(verdicts) => {
+                judging::score(lab, salt, &label, &harness, set.of(verdicts)).await
+            }
             Unseen::Cases(cases) => {
                 let mut arm = lab.arm(harness, incumbent.rubric.as_ref()).await?;
                 if let Some(Change::Memory { scope, text }) = candidate.map(|draft| &draft.change) {

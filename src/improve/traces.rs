@@ -28,7 +28,10 @@ pub struct Window {
 
 impl Default for Window {
     fn default() -> Self {
-        Self { runs: 200, since: None }
+        Self {
+            runs: 200,
+            since: None,
+        }
     }
 }
 
@@ -43,30 +46,56 @@ impl Lab<'_> {
     /// Newest first. Faults from before a promotion are not the present version's.
     pub async fn traces(&self, Window { runs, since }: Window) -> anyhow::Result<Vec<Trace>> {
         let versions = self.store.versions(&self.agent.name).await?;
-        let since =
-            since.or(versions.iter().rfind(|version| version.proposal.is_some()).map(|version| version.at));
-        let (outlines, mut known) = (self.store.outlines(Some(&self.agent.name), 0).await?.0, HashSet::new());
-        let latest =
-            outlines.into_iter().rev().map(|stored| stored.value).filter(|it| known.insert(it.run.clone()));
-        let ended =
-            latest.filter(|it| it.status.is_ending() && it.tokens > 0 && Some(it.at) >= since).take(runs);
-        let load = async |outline: crate::run::Outline| match Watched::find(self.store, outline.run.as_str())
-            .await
+        let since = since.or(versions
+            .iter()
+            .rfind(|version| version.proposal.is_some())
+            .map(|version| version.at));
+        let (outlines, mut known) = (
+            self.store.outlines(Some(&self.agent.name), 0).await?.0,
+            HashSet::new(),
+        );
+        let latest = outlines
+            .into_iter()
+            .rev()
+            .map(|stored| stored.value)
+            .filter(|it| known.insert(it.run.clone()));
+        let ended = latest
+            .filter(|it| it.status.is_ending() && it.tokens > 0 && Some(it.at) >= since)
+            .take(runs);
+        let load = async |outline: crate::run::Outline| match Watched::find(
+            self.store,
+            outline.run.as_str(),
+        )
+        .await
         {
             Err(error) if error.is::<Missing>() => Ok(None),
             watched => self.trace(watched?).await.map(Some),
         };
-        let traces: Vec<_> = stream::iter(ended).map(load).buffered(LOADED_AT_ONCE).try_collect().await?;
-        Ok(traces.into_iter().flatten().filter(|trace| trace.run.is_admitted()).collect())
+        let traces: Vec<_> = stream::iter(ended)
+            .map(load)
+            .buffered(LOADED_AT_ONCE)
+            .try_collect()
+            .await?;
+        Ok(traces
+            .into_iter()
+            .flatten()
+            .filter(|trace| trace.run.is_admitted())
+            .collect())
     }
 
     async fn trace(&self, Watched { run, messages, .. }: Watched) -> anyhow::Result<Trace> {
         let mut opinions = self.store.opinions(run.id.as_str()).await?;
         if let Some(message) = messages.last()
-            && let Some(post) = self.store.receipt(&message.key).await?.and_then(|receipt| receipt.value.post)
+            && let Some(post) = self
+                .store
+                .receipt(&message.key)
+                .await?
+                .and_then(|receipt| receipt.value.post)
         {
             match (&message.to, self.services.github()) {
-                (Destination::Slack { .. }, _) => opinions.extend(self.store.opinions(&post).await?),
+                (Destination::Slack { .. }, _) => {
+                    opinions.extend(self.store.opinions(&post).await?)
+                }
                 // No webhook tells of these.
                 (Destination::Github(conversation), Ok(github)) => {
                     match github.thumbs(conversation, &post).await {
@@ -75,29 +104,43 @@ impl Lab<'_> {
                             is_good: up > down,
                             note: String::new(),
                         })),
-                        Err(fault) => {
-                            (self.say)(format!("the reactions to run {} cannot be read: {fault}", run.id))
-                        }
+                        Err(fault) => (self.say)(format!(
+                            "the reactions to run {} cannot be read: {fault}",
+                            run.id
+                        )),
                     }
                 }
                 _ => {}
             }
         }
-        let fate = match run.proposed.as_ref().filter(|_| run.pinned_pull().is_none()) {
+        let fate = match run
+            .proposed
+            .as_ref()
+            .filter(|_| run.pinned_pull().is_none())
+        {
             Some(pull) => self.store.fate(&pull.repo, pull.number).await?,
             None => None,
         };
-        Ok(Trace { run, opinions, fate })
+        Ok(Trace {
+            run,
+            opinions,
+            fate,
+        })
     }
 }
 
 impl Trace {
     /// The note of each rejection.
     pub fn rejections(&self) -> impl Iterator<Item = &String> {
-        self.run.entries.iter().filter_map(|entry| match &entry.fact {
-            Fact::Answered { answer } if answer.verdict == Verdict::Rejected => Some(&answer.note),
-            _ => None,
-        })
+        self.run
+            .entries
+            .iter()
+            .filter_map(|entry| match &entry.fact {
+                Fact::Answered { answer } if answer.verdict == Verdict::Rejected => {
+                    Some(&answer.note)
+                }
+                _ => None,
+            })
     }
 
     /// For a model, in about `room` bytes.

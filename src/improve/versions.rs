@@ -44,10 +44,16 @@ pub async fn resolve(
     version: &str,
     is_for_judge: bool,
 ) -> anyhow::Result<Harness> {
-    let unpromoted =
-        |config: &Config| Edition::new(config, &Promotions::default()).harness(config.agent(agent)?);
+    let unpromoted = |config: &Config| {
+        Edition::new(config, &Promotions::default()).harness(config.agent(agent)?)
+    };
     let mut current = edition.harness(edition.agent(agent)?)?;
-    let logged: Vec<_> = store.versions(agent).await?.into_iter().map(|version| version.harness).collect();
+    let logged: Vec<_> = store
+        .versions(agent)
+        .await?
+        .into_iter()
+        .map(|version| version.harness)
+        .collect();
     let id = match (version.trim(), version.trim().strip_prefix("model:")) {
         (CURRENT, _) => return Ok(current),
         ("folder", _) => return unpromoted(edition.config),
@@ -57,7 +63,8 @@ pub async fn resolve(
                 Some(rubric) if is_for_judge => &mut rubric.judge_model,
                 _ => &mut current.model,
             };
-            (*seat, current.fallback) = (Some(worker::model(alias, &edition.config.settings)?), None);
+            (*seat, current.fallback) =
+                (Some(worker::model(alias, &edition.config.settings)?), None);
             return Ok(current);
         }
         ("previous", _) => {
@@ -78,7 +85,14 @@ pub async fn resolve(
 pub fn diff(from: &Harness, to: &Harness) -> String {
     let with_settings = |harness: &Harness| {
         let mut settings = serde_json::json!(harness);
-        let from_texts = ["texts", "system", "tools", "descriptions", "skills", "rubric"];
+        let from_texts = [
+            "texts",
+            "system",
+            "tools",
+            "descriptions",
+            "skills",
+            "rubric",
+        ];
         settings
             .as_object_mut()
             .into_iter()
@@ -92,10 +106,22 @@ pub fn diff(from: &Harness, to: &Harness) -> String {
     };
     let (from, to) = (with_settings(from), with_settings(to));
     let of_file = |file: &String| {
-        let [before, after] = [&from, &to].map(|texts| texts.get(file).cloned().unwrap_or_default());
-        Change::Edit { file: file.clone(), before, after }.diff()
+        let [before, after] =
+            [&from, &to].map(|texts| texts.get(file).cloned().unwrap_or_default());
+        Change::Edit {
+            file: file.clone(),
+            before,
+            after,
+        }
+        .diff()
     };
-    from.keys().chain(to.keys()).collect::<BTreeSet<_>>().into_iter().rev().map(of_file).collect()
+    from.keys()
+        .chain(to.keys())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .rev()
+        .map(of_file)
+        .collect()
 }
 
 /// Writes the promoted texts to the folder, and gives up those that a person's edit has displaced. Returns the files.
@@ -111,8 +137,11 @@ pub async fn save(operator: &Operator<'_>, name: &str) -> anyhow::Result<Vec<Str
         .collect();
     for file in &changed {
         let path = folder.folder().join(file);
-        let line_end =
-            if std::fs::read_to_string(&path).is_ok_and(|old| old.contains("\r\n")) { "\r\n" } else { "\n" };
+        let line_end = if std::fs::read_to_string(&path).is_ok_and(|old| old.contains("\r\n")) {
+            "\r\n"
+        } else {
+            "\n"
+        };
         let written = match texts.get(*file) {
             Some(text) => std::fs::create_dir_all(path.parent().unwrap_or(&path))
                 .and_then(|()| std::fs::write(&path, text.replace('\n', line_end))),
@@ -125,6 +154,8 @@ pub async fn save(operator: &Operator<'_>, name: &str) -> anyhow::Result<Vec<Str
             )
         })?;
     }
-    store.update_promotions(|all| all.give_way(name, &folder.texts)).await?;
+    store
+        .update_promotions(|all| all.give_way(name, &folder.texts))
+        .await?;
     Ok(changed.into_iter().cloned().collect())
 }

@@ -6,13 +6,27 @@ use crate::trial::{Finding, Proposal, Tried};
 const RUNS_SHOWN: usize = 10;
 
 fn evidence(finding: &Finding) -> String {
-    let runs = join(finding.runs.iter().take(RUNS_SHOWN).map(|run| format!("`{run}`")), ", ");
+    let runs = join(
+        finding
+            .runs
+            .iter()
+            .take(RUNS_SHOWN)
+            .map(|run| format!("`{run}`")),
+        ", ",
+    );
     format!("**Finding:** {finding}.\n\n**Evidence** (`ratchetd runs show`): {runs}")
 }
 
 /// In Markdown. What a model wrote is in code blocks, where it can neither mention anybody nor hide anything.
 pub fn describe(proposal: &Proposal) -> String {
-    let Proposal { finding, reason, change, trial, tried, .. } = proposal;
+    let Proposal {
+        finding,
+        reason,
+        change,
+        trial,
+        tried,
+        ..
+    } = proposal;
     let rows = trial
         .rows(proposal.is_for_rubric())
         .map(|[name, before, after]| format!("| {name:23} | {before:26} | {after:26} |"));
@@ -32,9 +46,12 @@ pub fn describe(proposal: &Proposal) -> String {
 }
 
 pub fn uncured(finding: &Finding, tried: &[Tried]) -> String {
-    let tried = tried
-        .iter()
-        .map(|it| format!("\n\n{}", fenced("diff", &format!("# {}\n{}", excerpt(&it.why, 300), it.diff))));
+    let tried = tried.iter().map(|it| {
+        format!(
+            "\n\n{}",
+            fenced("diff", &format!("# {}\n{}", excerpt(&it.why, 300), it.diff))
+        )
+    });
     format!(
         "{}\n\nNo candidate won its trial, so a person is needed. The file to start with is `{}`.{}",
         evidence(finding),

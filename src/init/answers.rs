@@ -68,14 +68,22 @@ pub struct Answers {
 
 impl Options {
     pub(super) fn complete(self) -> anyhow::Result<Answers> {
-        let (stand_ins, url) =
-            (self.stand_ins, |text: &str| BaseUrl::try_from(text.to_owned()).map_err(str::to_owned));
-        let asker = Asker { may_ask: !self.yes && stand_ins.is_none() && std::io::stdin().is_terminal() };
-        let text = |text: &str| {
-            Some(text.to_owned()).filter(|text| !text.is_empty()).ok_or("it is empty".to_owned())
+        let (stand_ins, url) = (self.stand_ins, |text: &str| {
+            BaseUrl::try_from(text.to_owned()).map_err(str::to_owned)
+        });
+        let asker = Asker {
+            may_ask: !self.yes && stand_ins.is_none() && std::io::stdin().is_terminal(),
         };
-        let each_agent =
-            |list: &str| list.split(',').map(|name| one_of(name, &AGENTS)).collect::<Result<Vec<_>, _>>();
+        let text = |text: &str| {
+            Some(text.to_owned())
+                .filter(|text| !text.is_empty())
+                .ok_or("it is empty".to_owned())
+        };
+        let each_agent = |list: &str| {
+            list.split(',')
+                .map(|name| one_of(name, &AGENTS))
+                .collect::<Result<Vec<_>, _>>()
+        };
         let agents = asker.ask(
             "agents",
             self.agents,
@@ -83,18 +91,28 @@ impl Options {
             "docs",
             each_agent,
         )?;
-        let repo = asker.ask("repo", self.repo, "Which GitHub repository?", "acme/docs", |text| {
-            let name = text
-                .trim_start_matches("https://github.com/")
-                .trim_start_matches("git@github.com:")
-                .trim_end_matches('/')
-                .trim_end_matches(".git");
-            RepoName::try_from(name.to_owned()).map_err(str::to_owned)
-        })?;
+        let repo = asker.ask(
+            "repo",
+            self.repo,
+            "Which GitHub repository?",
+            "acme/docs",
+            |text| {
+                let name = text
+                    .trim_start_matches("https://github.com/")
+                    .trim_start_matches("git@github.com:")
+                    .trim_end_matches('/')
+                    .trim_end_matches(".git");
+                RepoName::try_from(name.to_owned()).map_err(str::to_owned)
+            },
+        )?;
         let only_for = |names: &[&str]| Asker {
             may_ask: asker.may_ask && agents.iter().any(|agent| names.contains(agent)),
         };
-        let usual_check = if stand_ins.is_some() { "sh check.sh" } else { "make check" };
+        let usual_check = if stand_ins.is_some() {
+            "sh check.sh"
+        } else {
+            "make check"
+        };
         let check = only_for(&["docs", "pr-helper"]).ask(
             "check",
             self.check,
@@ -129,12 +147,22 @@ impl Options {
             (None, _) => "http://127.0.0.1:8000/v1".to_owned(),
         };
         Ok(Answers {
-            model_url: asker.ask("model-url", self.model_url, "At which URL?", &usual_url, url)?,
+            model_url: asker.ask(
+                "model-url",
+                self.model_url,
+                "At which URL?",
+                &usual_url,
+                url,
+            )?,
             model: asker.ask(
                 "model",
                 self.model,
                 "The model's name?",
-                if stand_ins.is_some() { "stand-in" } else { "your-model" },
+                if stand_ins.is_some() {
+                    "stand-in"
+                } else {
+                    "your-model"
+                },
                 text,
             )?,
             public_url: asker.ask(
@@ -157,8 +185,12 @@ impl Options {
 }
 
 fn one_of(text: &str, choices: &[&'static str]) -> Result<&'static str, String> {
-    let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim()));
-    choice.copied().ok_or_else(|| format!("{:?} is not one of {}", text.trim(), choices.join(", ")))
+    let choice = choices
+        .iter()
+        .find(|choice| choice.eq_ignore_ascii_case(text.trim()));
+    choice
+        .copied()
+        .ok_or_else(|| format!("{:?} is not one of {}", text.trim(), choices.join(", ")))
 }
 
 struct Asker {
@@ -182,8 +214,15 @@ impl Asker {
         loop {
             write!(std::io::stderr(), "{question} [{usual}] ")?;
             let mut line = String::new();
-            ensure!(std::io::stdin().read_line(&mut line)? > 0, "the input ended, so nothing was written");
-            match read(Some(line.trim()).filter(|line| !line.is_empty()).unwrap_or(usual)) {
+            ensure!(
+                std::io::stdin().read_line(&mut line)? > 0,
+                "the input ended, so nothing was written"
+            );
+            match read(
+                Some(line.trim())
+                    .filter(|line| !line.is_empty())
+                    .unwrap_or(usual),
+            ) {
                 Ok(answer) => return Ok(answer),
                 Err(why) => writeln!(std::io::stderr(), "{why}")?,
             }

@@ -33,21 +33,35 @@ pub fn all(answers: &Answers, name: &Path, folder: &Path) -> anyhow::Result<File
     // A JSON string is a TOML string too.
     let changes = [
         (r#""acme/(docs|widget)""#, json!(answers.repo).to_string()),
-        (r##""#(docs-plz|team)""##, json!(answers.channel).to_string()),
-        (r#"\["make", "\w+"\]"#, format!(r#"["sh", "-c", {}]"#, json!(answers.check))),
+        (
+            r##""#(docs-plz|team)""##,
+            json!(answers.channel).to_string(),
+        ),
+        (
+            r#"\["make", "\w+"\]"#,
+            format!(r#"["sh", "-c", {}]"#, json!(answers.check)),
+        ),
     ];
     for (path, shipped) in answers.agents.iter().flat_map(|agent| shipped_agent(agent)) {
         let mut text = shipped.to_owned();
-        if let Some(kind) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".toml")) {
+        if let Some(kind) = path
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_suffix(".toml"))
+        {
             for (pattern, answer) in &changes {
-                text = Regex::new(pattern)?.replace_all(&text, NoExpand(answer)).into_owned();
+                text = Regex::new(pattern)?
+                    .replace_all(&text, NoExpand(answer))
+                    .into_owned();
             }
             text = format!("#:schema ../../schemas/{kind}.json\n{text}");
         }
         files.insert(path, text);
     }
     for kind in schema::File::value_variants() {
-        let name = kind.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+        let name = kind
+            .to_possible_value()
+            .map(|value| value.get_name().to_owned())
+            .unwrap_or_default();
         files.insert(format!("schemas/{name}.json").into(), kind.schema());
     }
     let (settings, secrets) = settings_and_secrets(answers, folder)?;
@@ -59,19 +73,34 @@ pub fn all(answers: &Answers, name: &Path, folder: &Path) -> anyhow::Result<File
 }
 
 fn settings_and_secrets(answers: &Answers, folder: &Path) -> anyhow::Result<(String, String)> {
-    let Answers { agents, api, listen, admin_listen, stand_ins, .. } = answers;
+    let Answers {
+        agents,
+        api,
+        listen,
+        admin_listen,
+        stand_ins,
+        ..
+    } = answers;
     let (model, model_url) = (json!(answers.model), json!(answers.model_url));
     let mut secrets = "# Secrets. Keep this file private, and out of git.\n".to_owned();
     let mut secret = |name: &str, note: &str| {
-        let value = stand_ins.map(|_| format!("stand-in-{:032x}", fastrand::u128(..))).unwrap_or_default();
+        let value = stand_ins
+            .map(|_| format!("stand-in-{:032x}", fastrand::u128(..)))
+            .unwrap_or_default();
         secrets += &format!("\n# {note}\n{name}={value}\n");
         format!("{{ env = \"{name}\" }}")
     };
     let api_url = |service: &str| {
-        stand_ins.map(|address| format!("api_url = \"http://{address}/{service}\"\n")).unwrap_or_default()
+        stand_ins
+            .map(|address| format!("api_url = \"http://{address}/{service}\"\n"))
+            .unwrap_or_default()
     };
 
-    let if_keyed = if answers.model_url.url().scheme() == "https" { "" } else { "# " };
+    let if_keyed = if answers.model_url.url().scheme() == "https" {
+        ""
+    } else {
+        "# "
+    };
     let mut settings = format!(
         r##"#:schema schemas/ratchetd.json
 # The agents are the folders of ./agents. After a change, run `ratchetd check` and then `ratchetd reload`.
@@ -100,7 +129,10 @@ base_url = {model_url}
     if agents.contains(&"docs") || agents.contains(&"briefing") {
         settings += &format!(
             "\n[slack]\nsigning_secret = {}\nbot_token = {}\n{}\n# [alerts]\n# slack = \"#ops\" # where to hear of trouble\n",
-            secret("SLACK_SIGNING_SECRET", "From the Slack app's Basic Information."),
+            secret(
+                "SLACK_SIGNING_SECRET",
+                "From the Slack app's Basic Information."
+            ),
             secret(
                 "SLACK_BOT_TOKEN",
                 "From its OAuth & Permissions, once it is installed. It starts with xoxb-."
@@ -111,28 +143,36 @@ base_url = {model_url}
     if agents.contains(&"briefing") {
         let url = match stand_ins {
             Some(address) => format!("\"http://{address}/team.ics\""),
-            None => {
-                secret("CALENDAR_URL", "The calendar's secret address in iCal format, from its settings.")
-            }
+            None => secret(
+                "CALENDAR_URL",
+                "The calendar's secret address in iCal format, from its settings.",
+            ),
         };
         settings += &format!(
             "\n[calendars.team]\nurl = {url} # or path = \"team.ics\"\n# timezone = \"Europe/Berlin\"\n"
         );
     }
-    let token =
-        secret("GITHUB_TOKEN", "A token of an account of its own. With a GitHub App, leave it empty.");
+    let token = secret(
+        "GITHUB_TOKEN",
+        "A token of an account of its own. With a GitHub App, leave it empty.",
+    );
     settings += &format!(
         "\n[github]\ntoken = {token}\n# For a GitHub App, in place of the token:\n# app_id = 12345\n# private_key = {{ file = \"github-app.pem\" }}\n{}",
         api_url("github")
     );
     if agents.contains(&"pr-helper") {
         let note = "Any long random text, such as `openssl rand -hex 32` prints. Give the webhook the same.";
-        settings += &format!("webhook_secret = {}\n", secret("GITHUB_WEBHOOK_SECRET", note));
+        settings += &format!(
+            "webhook_secret = {}\n",
+            secret("GITHUB_WEBHOOK_SECRET", note)
+        );
     }
     if stand_ins.is_some() {
         let git_url = url::Url::from_file_path(stand_in_git(&folder.join("data")));
-        settings +=
-            &format!("git_url = {}\n", json!(git_url.ok().context("the folder's path is not absolute")?));
+        settings += &format!(
+            "git_url = {}\n",
+            json!(git_url.ok().context("the folder's path is not absolute")?)
+        );
     }
     Ok((settings, secrets))
 }

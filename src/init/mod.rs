@@ -20,7 +20,10 @@ use crate::text::{join, numbered};
 /// Writes every file or none.
 pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
     let path = &std::path::absolute(path)?;
-    let (folder, name) = path.parent().zip(path.file_name()).context("--config must name a file")?;
+    let (folder, name) = path
+        .parent()
+        .zip(path.file_name())
+        .context("--config must name a file")?;
     refuse_to_overwrite([path.as_path()])?;
     let answers = options.complete()?;
     let mut files = files::all(&answers, name.as_ref(), folder)?;
@@ -31,33 +34,47 @@ pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
     let config = Config::load(&trial.path().join(name)).map_err(|problems| {
         anyhow::anyhow!(
             "nothing was written:\n{}",
-            problems.to_string().replace(&format!("{}/", trial.path().display()), "")
+            problems
+                .to_string()
+                .replace(&format!("{}/", trial.path().display()), "")
         )
     })?;
     files.extend(manifests::all(&config, &answers.public_url));
     refuse_to_overwrite(files.keys().map(|name| folder.join(name)))?;
     write(folder, &files).with_context(|| {
-        format!("cannot write in {}; choose another folder with --config", folder.display())
+        format!(
+            "cannot write in {}; choose another folder with --config",
+            folder.display()
+        )
     })?;
 
     if !files.contains_key(Path::new(".gitignore")) {
-        Terminal::default()
-            .warn(format!("add {ENV_FILE}, data and *.pem to your .gitignore: they hold secrets"));
+        Terminal::default().warn(format!(
+            "add {ENV_FILE}, data and *.pem to your .gitignore: they hold secrets"
+        ));
     }
     let steps = match answers.stand_ins {
         Some(_) => vec!["Start the stand-ins: `ratchetd stand-ins`.".to_owned()],
-        None => manifests::steps(&files).chain([format!("Fill in {ENV_FILE}.")]).collect(),
+        None => manifests::steps(&files)
+            .chain([format!("Fill in {ENV_FILE}.")])
+            .collect(),
     };
-    let steps =
-        steps.into_iter().chain(["Try it all with `ratchetd doctor`, and then `ratchetd serve`.".to_owned()]);
+    let steps = steps
+        .into_iter()
+        .chain(["Try it all with `ratchetd doctor`, and then `ratchetd serve`.".to_owned()]);
     let steps = numbered(&Vec::from_iter(steps));
     let names = join(files.keys().map(|name| name.display()), "\n  ");
-    Terminal::default().say(format!("Wrote, in {}:\n  {names}\n\nNext:\n{steps}", folder.display()));
+    Terminal::default().say(format!(
+        "Wrote, in {}:\n  {names}\n\nNext:\n{steps}",
+        folder.display()
+    ));
     Ok(())
 }
 
 fn refuse_to_overwrite(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> anyhow::Result<()> {
-    let taken = paths.into_iter().filter(|path| path.as_ref().symlink_metadata().is_ok());
+    let taken = paths
+        .into_iter()
+        .filter(|path| path.as_ref().symlink_metadata().is_ok());
     let taken = join(taken.map(|path| path.as_ref().display().to_string()), ", ");
     ensure!(
         taken.is_empty(),
@@ -68,7 +85,10 @@ fn refuse_to_overwrite(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> any
 
 fn write(folder: &Path, files: &Files) -> std::io::Result<()> {
     files.iter().try_for_each(|(name, content)| {
-        let (path, mode) = (folder.join(name), if name == ENV_FILE { 0o600 } else { 0o666 });
+        let (path, mode) = (
+            folder.join(name),
+            if name == ENV_FILE { 0o600 } else { 0o666 },
+        );
         std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
         std::fs::File::options()
             .write(true)

@@ -27,9 +27,14 @@ pub(super) fn start(desk: &Desk, shutdown: &Shutdown) {
             let (desk, name) = (desk.clone(), name.clone());
             shutdown.spawn_until_stop(async move {
                 let agent = &desk.config.agents[&name];
-                Watch { desk: &desk, agent, trigger: &agent.on.calendar[index], fired: HashSet::new() }
-                    .follow()
-                    .await;
+                Watch {
+                    desk: &desk,
+                    agent,
+                    trigger: &agent.on.calendar[index],
+                    fired: HashSet::new(),
+                }
+                .follow()
+                .await;
             });
         }
     }
@@ -53,13 +58,19 @@ impl Watch<'_> {
         loop {
             let (next_look, trouble) = match self.look(refresh).await {
                 Ok((next_look, problems)) => (next_look, problems.into_iter().next()),
-                Err(error) => (Utc::now() + AFTER_FAULT.min(refresh), Some(format!("{error:#}"))),
+                Err(error) => (
+                    Utc::now() + AFTER_FAULT.min(refresh),
+                    Some(format!("{error:#}")),
+                ),
             };
             match trouble {
-                Some(why) => self
-                    .desk
-                    .feeds
-                    .down(&key, format!("the calendar {name} may not start {}: {why}", self.agent.name)),
+                Some(why) => self.desk.feeds.down(
+                    &key,
+                    format!(
+                        "the calendar {name} may not start {}: {why}",
+                        self.agent.name
+                    ),
+                ),
                 None => self.desk.feeds.up(&key),
             }
             tokio::time::sleep((next_look - Utc::now()).to_std().unwrap_or_default()).await;
@@ -68,13 +79,32 @@ impl Watch<'_> {
 
     /// Fires what is due. Returns when to look again, and the calendar's problems.
     async fn look(&mut self, refresh: Duration) -> anyhow::Result<(Timestamp, Vec<String>)> {
-        let (began, CalendarTrigger { calendar, before, keywords, all_day, .. }) = (Utc::now(), self.trigger);
+        let (
+            began,
+            CalendarTrigger {
+                calendar,
+                before,
+                keywords,
+                all_day,
+                ..
+            },
+        ) = (Utc::now(), self.trigger);
         let window = (began - GRACE).fixed_offset()..(began + *before + refresh).fixed_offset();
-        let agenda = self.desk.services.calendar(calendar)?.agenda(window).await?;
-        let problems: Vec<_> =
-            agenda.problems.into_iter().filter(|it| it.may_hide_events).map(|it| it.text).collect();
+        let agenda = self
+            .desk
+            .services
+            .calendar(calendar)?
+            .agenda(window)
+            .await?;
+        let problems: Vec<_> = agenda
+            .problems
+            .into_iter()
+            .filter(|it| it.may_hide_events)
+            .map(|it| it.text)
+            .collect();
         let mut next_look = began + refresh;
-        self.fired.retain(|key| agenda.events.iter().any(|event| event.key == *key));
+        self.fired
+            .retain(|key| agenda.events.iter().any(|event| event.key == *key));
         for event in agenda
             .events
             .iter()
@@ -92,18 +122,37 @@ impl Watch<'_> {
     }
 
     fn request(&self, event: &Event, problems: &[String]) -> Request {
-        let (Agent { name: agent, is_shadow, .. }, CalendarTrigger { calendar, task, to, .. }) =
-            (self.agent, self.trigger);
+        let (
+            Agent {
+                name: agent,
+                is_shadow,
+                ..
+            },
+            CalendarTrigger {
+                calendar, task, to, ..
+            },
+        ) = (self.agent, self.trigger);
         // An agent may have several triggers on one calendar: a day ahead, and again just before.
         let when = |on: &CalendarTrigger| {
-            digest(&[&on.calendar, &on.before.as_secs().to_string(), &on.keywords.concat()])
+            digest(&[
+                &on.calendar,
+                &on.before.as_secs().to_string(),
+                &on.keywords.concat(),
+            ])
         };
-        let earlier = self.agent.on.calendar.iter().take_while(|on| !std::ptr::eq(*on, self.trigger));
+        let earlier = self
+            .agent
+            .on
+            .calendar
+            .iter()
+            .take_while(|on| !std::ptr::eq(*on, self.trigger));
         let twins = earlier.filter(|on| when(on) == when(self.trigger)).count();
         let key = format!("{calendar}/{}/{}-{twins}", event.key, when(self.trigger));
         let origin = Origin::Calendar {
             name: calendar.clone(),
-            to: to.as_ref().and_then(|to| to.destination(&format!("{agent}: {}", event.title))),
+            to: to
+                .as_ref()
+                .and_then(|to| to.destination(&format!("{agent}: {}", event.title))),
         };
         let request = Request::new(
             EventId::new("calendar", "event", format_args!("{key}")),
@@ -113,7 +162,10 @@ impl Watch<'_> {
             *is_shadow,
         );
         let problems = join(
-            problems.iter().take(5).map(|problem| format!("\nA problem with the calendar: {problem}")),
+            problems
+                .iter()
+                .take(5)
+                .map(|problem| format!("\nA problem with the calendar: {problem}")),
             "",
         );
         request.with_context(format!(

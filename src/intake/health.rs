@@ -6,7 +6,10 @@ use std::time::{Duration, Instant};
 use crate::fault::{Backoff, Fault};
 use crate::run::Troubles;
 
-const BACKOFF: Backoff = Backoff { longest: Duration::from_secs(60), ..Backoff::USUAL };
+const BACKOFF: Backoff = Backoff {
+    longest: Duration::from_secs(60),
+    ..Backoff::USUAL
+};
 
 #[derive(Default)]
 pub struct Health(Mutex<Troubles>);
@@ -44,7 +47,10 @@ pub struct Pace {
 
 impl Pace {
     pub fn new() -> Self {
-        Self { faults: 0, last_try: Instant::now() }
+        Self {
+            faults: 0,
+            last_try: Instant::now(),
+        }
     }
 
     /// A try that lasted starts the count again.
@@ -52,7 +58,9 @@ impl Pace {
         if self.last_try.elapsed() > BACKOFF.longest {
             self.faults = 0;
         }
-        let backoff = BACKOFF.after(self.faults).mul_f64(1.0 - fastrand::f64() / 4.0);
+        let backoff = BACKOFF
+            .after(self.faults)
+            .mul_f64(1.0 - fastrand::f64() / 4.0);
         tokio::time::sleep(backoff.max(fault.requested_wait())).await;
         (self.faults, self.last_try) = (self.faults + 1, Instant::now());
     }

@@ -26,17 +26,27 @@ const OVERLAP: TimeDelta = TimeDelta::days(1);
 
 pub(super) fn start(desk: &Desk, shutdown: &Shutdown) {
     let triggers = desk.config.agents.values().flat_map(|agent| &agent.on.mail);
-    for name in triggers.map(|trigger| trigger.mailbox.clone()).collect::<BTreeSet<_>>() {
-        let listener = Listener { desk: desk.clone(), key: format!("mailbox-{name}"), name };
-        desk.connections.starting(&listener.key, format!("the mailbox {} is not open yet", listener.name));
+    for name in triggers
+        .map(|trigger| trigger.mailbox.clone())
+        .collect::<BTreeSet<_>>()
+    {
+        let listener = Listener {
+            desk: desk.clone(),
+            key: format!("mailbox-{name}"),
+            name,
+        };
+        desk.connections.starting(
+            &listener.key,
+            format!("the mailbox {} is not open yet", listener.name),
+        );
         shutdown.spawn_until_stop(async move {
             let mut pace = Pace::new();
             loop {
                 let Err(fault) = listener.follow().await;
-                listener
-                    .desk
-                    .connections
-                    .down(&listener.key, format!("the mailbox {} is not being read: {fault}", listener.name));
+                listener.desk.connections.down(
+                    &listener.key,
+                    format!("the mailbox {} is not being read: {fault}", listener.name),
+                );
                 pace.wait_after(&fault).await;
             }
         });
@@ -52,20 +62,45 @@ struct Listener {
 impl Listener {
     async fn follow(&self) -> Result<Infallible, Fault> {
         let (account, store) = (self.desk.services.mailbox(&self.name)?, &self.desk.store);
-        let (place, mut folder) =
-            ([&self.name, account.settings.user(), &account.settings.folder], account.open().await?);
+        let (place, mut folder) = (
+            [
+                &self.name,
+                account.settings.user(),
+                &account.settings.folder,
+            ],
+            account.open().await?,
+        );
         let (now, validity, next_uid) = (Utc::now(), folder.validity, folder.next_uid);
         let mut cursor = match store.mail_cursor(&place).await? {
             Some(cursor) if cursor.validity == validity => cursor,
             Some(MailCursor { times, .. }) => {
                 self.read_again(account, &mut folder, times).await?;
-                MailCursor { validity, next_uid, times: Bookmark { read_to: now, ..times } }
+                MailCursor {
+                    validity,
+                    next_uid,
+                    times: Bookmark {
+                        read_to: now,
+                        ..times
+                    },
+                }
             }
-            None => MailCursor { validity, next_uid, times: Bookmark { began: now, read_to: now } },
+            None => MailCursor {
+                validity,
+                next_uid,
+                times: Bookmark {
+                    began: now,
+                    read_to: now,
+                },
+            },
         };
         store.move_mail_cursor(&place, cursor).await?;
         loop {
-            let uids = folder.search(&Search { first_uid: cursor.next_uid, ..Search::default() }).await?;
+            let uids = folder
+                .search(&Search {
+                    first_uid: cursor.next_uid,
+                    ..Search::default()
+                })
+                .await?;
             self.desk.connections.up(&self.key);
             for uid in uids {
                 if let Some(letter) = folder.fetch(uid, FETCHED_BYTES).await? {
@@ -80,14 +115,26 @@ impl Listener {
     }
 
     /// After the server has numbered its mail afresh. What was taken before is refused as a duplicate.
-    async fn read_again(&self, account: &Account, folder: &mut Folder, times: Bookmark) -> Result<(), Fault> {
+    async fn read_again(
+        &self,
+        account: &Account,
+        folder: &mut Folder,
+        times: Bookmark,
+    ) -> Result<(), Fault> {
         let retention = &self.desk.config.settings.retention;
-        let since =
-            (times.read_to - OVERLAP).max(times.began).max(Utc::now() - retention.runs.max(retention.keys));
+        let since = (times.read_to - OVERLAP)
+            .max(times.began)
+            .max(Utc::now() - retention.runs.max(retention.keys));
         let is_since = |time: Option<Timestamp>, slack: TimeDelta| {
             time.is_none_or(|time| (time + slack).timestamp() >= since.timestamp())
         };
-        for uid in folder.search(&Search { since: Some(since), ..Search::default() }).await? {
+        for uid in folder
+            .search(&Search {
+                since: Some(since),
+                ..Search::default()
+            })
+            .await?
+        {
             // A migration can make every message arrive today, so its own date must be recent too.
             if let Some(letter) = folder.fetch(uid, FETCHED_BYTES).await?
                 && is_since(letter.arrived, TimeDelta::zero())
@@ -95,9 +142,10 @@ impl Listener {
                 if is_since(letter.written, TimeDelta::minutes(10)) {
                     self.take(account, &letter).await?;
                 } else {
-                    let reason =
-                        "the server renumbered its mail, and this one is dated before the last that was read";
-                    self.desk.activity.pass_over("mail", &self.name, None, reason);
+                    let reason = "the server renumbered its mail, and this one is dated before the last that was read";
+                    self.desk
+                        .activity
+                        .pass_over("mail", &self.name, None, reason);
                 }
             }
         }
@@ -105,9 +153,15 @@ impl Listener {
     }
 
     async fn take(&self, account: &Account, letter: &Letter) -> Result<(), Error> {
-        let pass_over =
-            |agent: Option<&str>, reason| self.desk.activity.pass_over("mail", &self.name, agent, reason);
-        let Ok(sender) = account.correspondent(letter).map_err(|reason| pass_over(None, reason)) else {
+        let pass_over = |agent: Option<&str>, reason| {
+            self.desk
+                .activity
+                .pass_over("mail", &self.name, agent, reason)
+        };
+        let Ok(sender) = account
+            .correspondent(letter)
+            .map_err(|reason| pass_over(None, reason))
+        else {
             return Ok(());
         };
         for agent in self
@@ -130,13 +184,20 @@ impl Listener {
         letter: &Letter,
         sender: &str,
     ) -> Result<Result<(), &'static str>, Error> {
-        let admitting: Vec<_> =
-            agent.on.mail.iter().filter(|on| on.mailbox == self.name && on.admits(sender)).collect();
+        let admitting: Vec<_> = agent
+            .on
+            .mail
+            .iter()
+            .filter(|on| on.mailbox == self.name && on.admits(sender))
+            .collect();
         let Some(first) = admitting.first() else {
             return Ok(Err("its sender is not in the trigger's `from`"));
         };
         let (store, thread) = (&self.desk.store, self.thread(agent, letter, sender).await?);
-        let trigger = match admitting.iter().find(|trigger| has_keyword(&trigger.keywords, &letter.subject)) {
+        let trigger = match admitting
+            .iter()
+            .find(|trigger| has_keyword(&trigger.keywords, &letter.subject))
+        {
             Some(trigger) => trigger,
             None if store.newest_request(&thread.key()).await? > 0 => first,
             None => return Ok(Err("its subject lacks the trigger's keywords")),
@@ -145,10 +206,21 @@ impl Listener {
         let tally = ["mail", &agent.name, &sender.to_lowercase()];
         if store.find_request(&request.run_id()).await?.is_some() {
             return Ok(Ok(()));
-        } else if !store.count_in(&tally, &letter.key, trigger.runs_per_hour, TimeDelta::hours(1)).await? {
+        } else if !store
+            .count_in(
+                &tally,
+                &letter.key,
+                trigger.runs_per_hour,
+                TimeDelta::hours(1),
+            )
+            .await?
+        {
             self.desk.activity.note(
                 "mail-limit",
-                format!("{} passed over mail from {sender}, who is past `runs_per_hour`", agent.name),
+                format!(
+                    "{} passed over mail from {sender}, who is past `runs_per_hour`",
+                    agent.name
+                ),
             );
             return Ok(Err("its sender is past the trigger's `runs_per_hour`"));
         }
@@ -157,17 +229,33 @@ impl Listener {
 
     /// That of the newest mail of the agent's own that it refers to, or else that of the first message it names.
     /// A thread has one correspondent: anyone in Cc knows its IDs, and must not be shown its other turns.
-    async fn thread(&self, agent: &Agent, letter: &Letter, sender: &str) -> Result<ThreadId, Error> {
-        for post in
-            letter.references.iter().rev().flat_map(|id| [Envelope::reply_name(id, sender), id.clone()])
+    async fn thread(
+        &self,
+        agent: &Agent,
+        letter: &Letter,
+        sender: &str,
+    ) -> Result<ThreadId, Error> {
+        for post in letter
+            .references
+            .iter()
+            .rev()
+            .flat_map(|id| [Envelope::reply_name(id, sender), id.clone()])
         {
-            if let Some(thread) =
-                self.desk.store.thread_of_post(&post).await?.filter(|thread| thread.agent() == agent.name)
+            if let Some(thread) = self
+                .desk
+                .store
+                .thread_of_post(&post)
+                .await?
+                .filter(|thread| thread.agent() == agent.name)
             {
                 return Ok(thread);
             }
         }
-        let first = letter.references.first().or(letter.id.as_ref()).unwrap_or(&letter.key);
+        let first = letter
+            .references
+            .first()
+            .or(letter.id.as_ref())
+            .unwrap_or(&letter.key);
         Ok(ThreadId::new(
             &agent.name,
             "mail",
@@ -183,27 +271,50 @@ impl Listener {
         sender: &str,
         thread: ThreadId,
     ) -> Request {
-        let (Letter { subject, attachments, .. }, text) = (letter, clip(&letter.text, LONGEST_TEXT));
+        let (
+            Letter {
+                subject,
+                attachments,
+                ..
+            },
+            text,
+        ) = (letter, clip(&letter.text, LONGEST_TEXT));
         let task = match &trigger.task {
             Some(task) => task.fill(&json!({ "from": sender, "subject": subject, "text": text })),
             None if text.is_empty() => format!("(The mail has only its subject.) {subject}"),
             None => text.to_string(),
         };
-        let is_reply = subject.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("re:"));
+        let is_reply = subject
+            .get(..3)
+            .is_some_and(|start| start.eq_ignore_ascii_case("re:"));
         let reply = Envelope {
             mailbox: self.name.clone(),
             to: sender.to_owned(),
-            subject: if is_reply { subject.clone() } else { format!("Re: {subject}") },
-            references: letter.references.iter().chain(&letter.id).cloned().collect(),
+            subject: if is_reply {
+                subject.clone()
+            } else {
+                format!("Re: {subject}")
+            },
+            references: letter
+                .references
+                .iter()
+                .chain(&letter.id)
+                .cloned()
+                .collect(),
         };
-        let mut about = json!({ "from": sender, "subject": subject, "attachments_not_read": attachments });
+        let mut about =
+            json!({ "from": sender, "subject": subject, "attachments_not_read": attachments });
         if !task.contains(&*text) {
             about["text"] = json!(text);
         }
         if letter.is_cut || letter.text.len() > LONGEST_TEXT {
             about["note"] = json!("only its beginning was read");
         }
-        let event = EventId::new("mail", "message", format_args!("{}/{}", self.name, letter.key));
+        let event = EventId::new(
+            "mail",
+            "message",
+            format_args!("{}/{}", self.name, letter.key),
+        );
         let request = Request::new(event, thread, Origin::Mail(reply), task, agent.is_shadow);
         Request {
             intent: trigger.intent.clone(),

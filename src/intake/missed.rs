@@ -62,18 +62,42 @@ pub struct Window {
 fn places(config: &Config) -> Vec<(&Agent, Place<'_>)> {
     let all = config.agents.values().flat_map(|agent| {
         let channels = agent.on.slack_channels().map(Place::Channel);
-        let channels = channels.chain(agent.on.has_direct_messages().then_some(Place::DirectMessages));
-        let repos = agent.on.github.iter().flat_map(|trigger| &trigger.repos).map(Place::Repository);
-        channels.chain(repos).collect::<BTreeSet<_>>().into_iter().map(move |place| (agent, place))
+        let channels = channels.chain(
+            agent
+                .on
+                .has_direct_messages()
+                .then_some(Place::DirectMessages),
+        );
+        let repos = agent
+            .on
+            .github
+            .iter()
+            .flat_map(|trigger| &trigger.repos)
+            .map(Place::Repository);
+        channels
+            .chain(repos)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(move |place| (agent, place))
     });
     all.collect()
 }
 
 /// For a reload: what the `old` triggers have just passed over must not be found by wider ones.
-pub async fn forget_past_of_changed_triggers(new: &Config, old: &Config, store: &Store) -> Result<(), Error> {
+pub async fn forget_past_of_changed_triggers(
+    new: &Config,
+    old: &Config,
+    store: &Store,
+) -> Result<(), Error> {
     for (agent, place) in places(new) {
-        if old.agents.get(&agent.name).is_none_or(|old| !agent.has_triggers_of(old)) {
-            store.restart_bookmark(&agent.name, &place.name(), Utc::now()).await?;
+        if old
+            .agents
+            .get(&agent.name)
+            .is_none_or(|old| !agent.has_triggers_of(old))
+        {
+            store
+                .restart_bookmark(&agent.name, &place.name(), Utc::now())
+                .await?;
         }
     }
     Ok(())
@@ -88,14 +112,22 @@ pub(super) async fn start(
 ) -> Result<(), Error> {
     let (started, settings) = (Utc::now(), &desk.config.settings);
     for (agent, place) in places(&desk.config) {
-        if desk.store.bookmark(&agent.name, &place.name()).await?.is_none() {
-            desk.store.move_bookmark(&agent.name, &place.name(), started).await?;
+        if desk
+            .store
+            .bookmark(&agent.name, &place.name())
+            .await?
+            .is_none()
+        {
+            desk.store
+                .move_bookmark(&agent.name, &place.name(), started)
+                .await?;
         }
     }
     let poll = settings.github.as_ref().and_then(|github| github.poll);
-    for (hook, interval) in
-        [(slack.cloned().map(Hook::Slack), None), (github.cloned().map(Hook::Github), poll)]
-    {
+    for (hook, interval) in [
+        (slack.cloned().map(Hook::Slack), None),
+        (github.cloned().map(Hook::Github), poll),
+    ] {
         let Some(hook) = hook else { continue };
         let search = Search {
             desk: desk.clone(),
@@ -109,9 +141,15 @@ pub(super) async fn start(
 
 impl Search {
     async fn repeat(&self, started: Timestamp) {
-        let (settings, is_github) =
-            (&self.desk.config.settings.missed_events, matches!(self.hook, Hook::Github(_)));
-        let warning = if is_github { "missed-events-github" } else { "missed-events-slack" };
+        let (settings, is_github) = (
+            &self.desk.config.settings.missed_events,
+            matches!(self.hook, Hook::Github(_)),
+        );
+        let warning = if is_github {
+            "missed-events-github"
+        } else {
+            "missed-events-slack"
+        };
         let (mut due, mut has_failed) = (started, false);
         while !settings.look_back.is_zero() {
             let (mut wait, had_failed) = (self.interval, std::mem::take(&mut has_failed));
@@ -119,10 +157,17 @@ impl Search {
                 if matches!(place, Place::Repository(_)) != is_github {
                     continue;
                 }
-                let Err(fault) = self.search(agent, place, started, due).await else { continue };
-                let text = format!("{} cannot be searched for missed events: {fault}", place.name());
+                let Err(fault) = self.search(agent, place, started, due).await else {
+                    continue;
+                };
+                let text = format!(
+                    "{} cannot be searched for missed events: {fault}",
+                    place.name()
+                );
                 match fault {
-                    Fault::Throttled { .. } => wait = fault.requested_wait().max(AFTER_FAULT.min(wait)),
+                    Fault::Throttled { .. } => {
+                        wait = fault.requested_wait().max(AFTER_FAULT.min(wait))
+                    }
                     Fault::Passing { .. } => wait = wait.min(AFTER_FAULT),
                     Fault::Permanent { .. } => {}
                 }
@@ -157,9 +202,16 @@ impl Search {
         };
         let horizon = now - self.desk.config.settings.missed_events.look_back;
         let window = Window {
-            from: (bookmark.read_to - OVERLAP).max(bookmark.began).max(horizon),
+            from: (bookmark.read_to - OVERLAP)
+                .max(bookmark.began)
+                .max(horizon),
             horizon,
-            restored_at: self.desk.store.restored().await?.map(|restored| restored.at),
+            restored_at: self
+                .desk
+                .store
+                .restored()
+                .await?
+                .map(|restored| restored.at),
             was_listening: bookmark.read_to >= started,
         };
         let mut read_to = bookmark.read_to;
@@ -167,7 +219,9 @@ impl Search {
             (Place::Channel(channel), Hook::Slack(slack)) => {
                 slack.recover(agent, Some(channel), &window).await
             }
-            (Place::DirectMessages, Hook::Slack(slack)) => slack.recover(agent, None, &window).await,
+            (Place::DirectMessages, Hook::Slack(slack)) => {
+                slack.recover(agent, None, &window).await
+            }
             (Place::Repository(repo), Hook::Github(github)) => {
                 github.recover(agent, repo, &window, &mut read_to).await
             }
@@ -176,13 +230,19 @@ impl Search {
         };
         self.desk
             .store
-            .move_bookmark(&agent.name, &name, if searched.is_ok() { now } else { read_to })
+            .move_bookmark(
+                &agent.name,
+                &name,
+                if searched.is_ok() { now } else { read_to },
+            )
             .await?;
         if bookmark.read_to < horizon {
             let until = horizon.format("%F %T UTC");
             self.desk.activity.note(
                 "look-back",
-                format!("what {name} sent before {until} is beyond the look-back, and is not replayed"),
+                format!(
+                    "what {name} sent before {until} is beyond the look-back, and is not replayed"
+                ),
             );
         }
         searched

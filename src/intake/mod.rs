@@ -119,7 +119,13 @@ impl Intake {
         schedule::start(config, store, shutdown).await?;
         calendar::start(&desk, shutdown);
         mail::start(&desk, shutdown);
-        Ok(Self { routes, slack, github, connections: desk.connections, feeds: desk.feeds })
+        Ok(Self {
+            routes,
+            slack,
+            github,
+            connections: desk.connections,
+            feeds: desk.feeds,
+        })
     }
 
     pub fn routes(&self) -> Router {
@@ -131,7 +137,9 @@ impl Intake {
     pub fn warnings(&self) -> Troubles {
         let slack = self.slack.iter().map(|hook| ("Slack", &hook.is_unheard));
         let github = self.github.iter().map(|hook| ("GitHub", &hook.is_unheard));
-        let unheard = slack.chain(github).filter(|(_, is_unheard)| is_unheard.load(Ordering::Relaxed));
+        let unheard = slack
+            .chain(github)
+            .filter(|(_, is_unheard)| is_unheard.load(Ordering::Relaxed));
         let warning = |(service, _): (&str, _)| {
             let text = format!(
                 "requests from {service} are found only by searching; check its webhook's URL and secret"
@@ -144,6 +152,8 @@ impl Intake {
     /// Why some requests cannot be taken now.
     pub fn problems(&self) -> Vec<String> {
         let workspace = self.slack.iter().flat_map(|hook| hook.problems());
-        workspace.chain(self.connections.troubles().into_values()).collect()
+        workspace
+            .chain(self.connections.troubles().into_values())
+            .collect()
     }
 }

@@ -33,7 +33,11 @@ pub enum Refusal {
 impl Refusal {
     /// Without a parser's complaint, which may quote the body.
     pub fn kind(&self) -> String {
-        if let Self::Malformed(_) = self { "the body was malformed".to_owned() } else { self.to_string() }
+        if let Self::Malformed(_) = self {
+            "the body was malformed".to_owned()
+        } else {
+            self.to_string()
+        }
     }
 }
 
@@ -65,7 +69,9 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Refusal> {
             match chunks.next().await {
                 Some(Ok(chunk)) => whole.extend_from_slice(&chunk),
                 Some(Err(error)) => {
-                    return Err(Refusal::Malformed(format!("the body could not be read: {error}")));
+                    return Err(Refusal::Malformed(format!(
+                        "the body could not be read: {error}"
+                    )));
                 }
                 None => return Ok(whole.into()),
             }
@@ -73,13 +79,18 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Refusal> {
         Err(Refusal::TooLarge(limit))
     };
     let read = tokio::time::timeout(BODY_TIMEOUT, read).await;
-    let read =
-        read.unwrap_or_else(|_| Err(Refusal::Malformed("the body took too long to arrive".to_owned())));
+    let read = read.unwrap_or_else(|_| {
+        Err(Refusal::Malformed(
+            "the body took too long to arrive".to_owned(),
+        ))
+    });
     if let Err(Refusal::TooLarge(_)) = read {
         tokio::spawn(tokio::time::timeout(BODY_TIMEOUT, async move {
             let mut left = DISCARDED;
-            while let Some(still_left) =
-                chunks.next().await.and_then(|chunk| left.checked_sub(chunk.ok()?.len()))
+            while let Some(still_left) = chunks
+                .next()
+                .await
+                .and_then(|chunk| left.checked_sub(chunk.ok()?.len()))
             {
                 left = still_left;
             }
@@ -91,6 +102,7 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Refusal> {
 /// Runs `work` on the store, and refuses the webhook if that fails or is slow.
 pub async fn in_time<T>(work: impl Future<Output = Result<T, store::Error>>) -> Result<T, Refusal> {
     let result = tokio::time::timeout(STORE_TIMEOUT, work).await;
-    let result = result.map_err(|_| Refusal::Unavailable("the store is not answering".to_owned()))?;
+    let result =
+        result.map_err(|_| Refusal::Unavailable("the store is not answering".to_owned()))?;
     result.map_err(|error| Refusal::Unavailable(error.to_string()))
 }

@@ -27,10 +27,16 @@ pub async fn start(config: &Arc<Config>, store: &Store, shutdown: &Shutdown) -> 
     let tick = Arc::new(Notify::new());
     let mut scheduler = JobScheduler::new().await?;
     let ticker = tick.clone();
-    scheduler.add(Job::new("* * * * * *", move |_, _| ticker.notify_one())?).await?;
+    scheduler
+        .add(Job::new("* * * * * *", move |_, _| ticker.notify_one())?)
+        .await?;
     scheduler.start().await?;
     let (config, stop) = (config.clone(), shutdown.stop.clone());
-    let clock = Clock { store: store.clone(), started: Utc::now(), may_catch_up: AtomicBool::new(true) };
+    let clock = Clock {
+        store: store.clone(),
+        started: Utc::now(),
+        may_catch_up: AtomicBool::new(true),
+    };
     shutdown.tasks.spawn(async move {
         stop.run_until_cancelled(clock.follow(&config, &tick)).await;
         scheduler.shutdown().await.ok();
@@ -54,14 +60,23 @@ struct Watch<'a> {
 
 impl Clock {
     async fn follow(&self, config: &Config, tick: &Notify) {
-        let watch = |scheduled| Watch { scheduled, is_first_look: true, next_look: Some(self.started) };
+        let watch = |scheduled| Watch {
+            scheduled,
+            is_first_look: true,
+            next_look: Some(self.started),
+        };
         let mut watches: Vec<Watch<'_>> = Scheduled::all(config).into_iter().map(watch).collect();
         loop {
             let now = Utc::now();
             self.may_catch_up.store(true, Ordering::Relaxed);
-            let due = watches.iter_mut().filter(|watch| watch.next_look.is_some_and(|look| look <= now));
+            let due = watches
+                .iter_mut()
+                .filter(|watch| watch.next_look.is_some_and(|look| look <= now));
             let looks: Vec<_> = due.map(|watch| self.look(watch)).collect();
-            stream::iter(looks).buffer_unordered(AT_ONCE).collect::<()>().await;
+            stream::iter(looks)
+                .buffer_unordered(AT_ONCE)
+                .collect::<()>()
+                .await;
             tick.notified().await;
         }
     }
@@ -70,7 +85,8 @@ impl Clock {
     async fn look(&self, watch: &mut Watch<'_>) {
         match self.settle(watch.scheduled, watch.is_first_look).await {
             Ok(passed) => {
-                (watch.is_first_look, watch.next_look) = (false, watch.scheduled.schedule.next_after(passed))
+                (watch.is_first_look, watch.next_look) =
+                    (false, watch.scheduled.schedule.next_after(passed))
             }
             Err(Error::Conflict) => {}
             Err(error) => {
@@ -80,7 +96,11 @@ impl Clock {
     }
 
     /// Returns the instant up to which the schedule is settled.
-    async fn settle(&self, scheduled: Scheduled<'_>, is_first_look: bool) -> Result<Timestamp, Error> {
+    async fn settle(
+        &self,
+        scheduled: Scheduled<'_>,
+        is_first_look: bool,
+    ) -> Result<Timestamp, Error> {
         let (store, Scheduled { agent, schedule }, name) =
             (&self.store, scheduled, scheduled.schedule.name());
         let (mut sequence, mut cursor) = match store.cursor(&agent.name, &name).await? {
@@ -91,7 +111,12 @@ impl Clock {
                 let cursor = Cursor::new(schedule, self.started);
                 (
                     store
-                        .move_cursor(&agent.name, &name, outdated.map_or(0, |old| old.sequence), &cursor)
+                        .move_cursor(
+                            &agent.name,
+                            &name,
+                            outdated.map_or(0, |old| old.sequence),
+                            &cursor,
+                        )
                         .await?,
                     cursor,
                 )
@@ -107,13 +132,22 @@ impl Clock {
                 Owed::CatchUp(_) if !self.may_catch_up.swap(false, Ordering::Relaxed) => break,
                 Owed::OnTime(due) | Owed::CatchUp(due) => {
                     firing = self.unless_overlapping(scheduled, &cursor, due).await?;
-                    cursor.earlier = firing.and(cursor.fired).map(|last| last.due).or(cursor.earlier);
+                    cursor.earlier = firing
+                        .and(cursor.fired)
+                        .map(|last| last.due)
+                        .or(cursor.earlier);
                     (cursor.passed, cursor.fired) = (due, firing.or(cursor.fired));
-                    cursor.skipped = if firing.is_none() { Some(due) } else { cursor.skipped };
+                    cursor.skipped = if firing.is_none() {
+                        Some(due)
+                    } else {
+                        cursor.skipped
+                    };
                 }
                 Owed::Missed(due) => (cursor.passed, cursor.missed) = (due, Some(due)),
             }
-            sequence = store.move_cursor(&agent.name, &name, sequence, &cursor).await?;
+            sequence = store
+                .move_cursor(&agent.name, &name, sequence, &cursor)
+                .await?;
             match (firing, owed) {
                 (Some(firing), _) => drop(store.submit(&scheduled.request(firing)).await?),
                 (None, Owed::Missed(due)) => {
@@ -136,7 +170,10 @@ impl Clock {
         let last = cursor.fired.map(|last| last.due);
         Ok(match (scheduled.schedule.overlap, last) {
             (Overlap::Skip, Some(last))
-                if !self.store.has_finished(&scheduled.thread(last).key()).await? =>
+                if !self
+                    .store
+                    .has_finished(&scheduled.thread(last).key())
+                    .await? =>
             {
                 None
             }

@@ -25,12 +25,22 @@ struct Hook {
 
 pub(super) fn routes(desk: &Desk) -> anyhow::Result<Router> {
     let mut routes = Router::new();
-    for (name, settings) in desk.config.settings.webhooks.iter().filter(|(_, webhook)| webhook.url.is_none())
+    for (name, settings) in desk
+        .config
+        .settings
+        .webhooks
+        .iter()
+        .filter(|(_, webhook)| webhook.url.is_none())
     {
         let scheme = Scheme::new(settings)?;
-        let hook = Arc::new(Hook { desk: desk.clone(), name: name.clone(), scheme });
-        routes = routes
-            .merge(desk.route("webhook", name, move |request| async move { hook.receive(request).await }));
+        let hook = Arc::new(Hook {
+            desk: desk.clone(),
+            name: name.clone(),
+            scheme,
+        });
+        routes = routes.merge(desk.route("webhook", name, move |request| async move {
+            hook.receive(request).await
+        }));
     }
     Ok(routes)
 }
@@ -38,16 +48,25 @@ pub(super) fn routes(desk: &Desk) -> anyhow::Result<Router> {
 impl Hook {
     async fn receive(&self, request: axum::extract::Request) -> Result<(), Refusal> {
         let (head, body) = request.into_parts();
-        let event = self.scheme.verify(&head.headers, read_body(body, LARGEST_BODY).await?, Utc::now())?;
+        let event = self.scheme.verify(
+            &head.headers,
+            read_body(body, LARGEST_BODY).await?,
+            Utc::now(),
+        )?;
         let (body, mut requests) = (event.json().map_err(Refusal::Malformed)?, Vec::new());
         for agent in self.desk.config.agents.values() {
-            let trigger =
-                agent.on.webhook.iter().find(|trigger| trigger.name == self.name && trigger.admits(&body));
+            let trigger = agent
+                .on
+                .webhook
+                .iter()
+                .find(|trigger| trigger.name == self.name && trigger.admits(&body));
             requests.extend(trigger.map(|trigger| request_for(agent, trigger, &event.id, &body)));
         }
         if requests.is_empty() {
             let reason = "no trigger names this webhook, or the event does not pass its filter";
-            self.desk.activity.pass_over("webhook", &format!("/hooks/{}", self.name), None, reason);
+            self.desk
+                .activity
+                .pass_over("webhook", &format!("/hooks/{}", self.name), None, reason);
         }
         // One agent's pointer that leads nowhere must not cost another agent the event.
         let mut refusal = None;
@@ -75,19 +94,26 @@ fn request_for(
             agent.name
         ))),
     };
-    let (name, id) =
-        (&trigger.name, trigger.id.as_ref().map_or_else(|| Ok(as_key(signed_id)), |at| pick("id", at))?);
+    let (name, id) = (
+        &trigger.name,
+        trigger
+            .id
+            .as_ref()
+            .map_or_else(|| Ok(as_key(signed_id)), |at| pick("id", at))?,
+    );
     let (thread, event) = match (&trigger.thread, trigger.window) {
         // An event has one thread, so the same ID in another is another event.
-        (Some(pointer), _) => {
-            pick("thread", pointer).map(|thread| (format!("{name}/{thread}"), format!("{thread}/{id}")))?
-        }
+        (Some(pointer), _) => pick("thread", pointer)
+            .map(|thread| (format!("{name}/{thread}"), format!("{thread}/{id}")))?,
         (None, Some(_)) => (name.clone(), id),
         (None, None) => (format!("{name}/{id}"), id),
     };
     let origin = Origin::Webhook {
         name: name.clone(),
-        to: trigger.to.as_ref().and_then(|to| to.destination(&format!("{}: {thread}", agent.name))),
+        to: trigger
+            .to
+            .as_ref()
+            .and_then(|to| to.destination(&format!("{}: {thread}", agent.name))),
         merge_at: trigger.window.map(|window| Utc::now() + window),
     };
     let request = Request::new(
@@ -106,5 +132,9 @@ fn request_for(
 /// Itself if it is short and plain, and else its hash.
 fn as_key(text: &str) -> String {
     let is_plain = text.len() <= 100 && text.chars().all(|c| c.is_ascii_graphic() && c != '/');
-    if is_plain { text.to_owned() } else { digest(&[text]) }
+    if is_plain {
+        text.to_owned()
+    } else {
+        digest(&[text])
+    }
 }

@@ -49,15 +49,26 @@ struct Tries(Vec<Checked>);
 impl Tries {
     /// One that gave no count, as a broken build does, never looks better than one that did.
     fn errors(&self) -> Vec<f64> {
-        let uncounted = self.0.iter().filter_map(|tried| tried.failures).max().unwrap_or(0) + 1;
-        self.0.iter().map(|tried| tried.failures.unwrap_or(uncounted) as f64).collect()
+        let uncounted = self
+            .0
+            .iter()
+            .filter_map(|tried| tried.failures)
+            .max()
+            .unwrap_or(0)
+            + 1;
+        self.0
+            .iter()
+            .map(|tried| tried.failures.unwrap_or(uncounted) as f64)
+            .collect()
     }
 
     /// It shows no number that the check did not give.
     fn explain(&self, outcome: Outcome) -> String {
-        let counts = self.0[1..]
-            .iter()
-            .map(|tried| tried.failures.map_or("?".to_owned(), |failures| failures.to_string()));
+        let counts = self.0[1..].iter().map(|tried| {
+            tried
+                .failures
+                .map_or("?".to_owned(), |failures| failures.to_string())
+        });
         outcome.explain_with(&self.errors()[1..], counts.collect(), Some("failing"))
     }
 
@@ -65,22 +76,33 @@ impl Tries {
     fn best(&self) -> usize {
         let errors = self.errors();
         let attempt = errors.get(1..).and_then(best_index).map(|index| index + 1);
-        attempt.filter(|attempt| errors[*attempt] <= errors[0]).unwrap_or(0)
+        attempt
+            .filter(|attempt| errors[*attempt] <= errors[0])
+            .unwrap_or(0)
     }
 }
 
 fn name(index: usize) -> String {
-    if index == 0 { "the start".to_owned() } else { format!("attempt {index}") }
+    if index == 0 {
+        "the start".to_owned()
+    } else {
+        format!("attempt {index}")
+    }
 }
 
 impl Plan {
     /// However it ends, the files are left as the best attempt had them.
     pub async fn carry_out(&self, interrupt: impl Future<Output = ()>) -> anyhow::Result<Ending> {
         let (snapshots, terminal) = (Snapshots::open()?, Terminal::default());
-        let shell = Unconfined { latch: snapshots.folder(), timeout: self.timeout };
+        let shell = Unconfined {
+            latch: snapshots.folder(),
+            timeout: self.timeout,
+        };
         let before = snapshots.take("before")?;
         let way_back = snapshots.way_back(&before);
-        terminal.remark(format!("Your files are saved. To have them back: {way_back}"));
+        terminal.remark(format!(
+            "Your files are saved. To have them back: {way_back}"
+        ));
 
         let mut tries = Tries::default();
         let outcome = tokio::select! {
@@ -92,14 +114,22 @@ impl Plan {
         let is_in_place = matches!(outcome, Ok(Some(_))) && best + 1 == tries.0.len();
         if !is_in_place {
             let to = tries.0.get(best).map_or(&before, |best| &best.files);
-            let left = || format!("the files may be as the agent left them. To have yours back: {way_back}");
+            let left = || {
+                format!("the files may be as the agent left them. To have yours back: {way_back}")
+            };
             let last = snapshots.go_back("last", to).with_context(left)?;
             if last.tree != to.tree {
-                terminal.remark(format!("What was there at the end is kept as {}", last.name));
+                terminal.remark(format!(
+                    "What was there at the end is kept as {}",
+                    last.name
+                ));
             }
         }
         let (ending, story) = match outcome? {
-            Some(Outcome::Converged) => (Ending::Passed, format!("passed after {}", count(best, "attempt"))),
+            Some(Outcome::Converged) => (
+                Ending::Passed,
+                format!("passed after {}", count(best, "attempt")),
+            ),
             Some(outcome) => (Ending::Short, tries.explain(outcome)),
             None => (Ending::Interrupted, "interrupted".to_owned()),
         };
@@ -143,8 +173,9 @@ impl Plan {
                     .filter(|answer| !answer.is_empty()),
                 feedback: feedback.as_deref(),
             };
-            let Finished { record, answer, .. } =
-                shell.run(&self.agent, Some(briefing.written(self.input)), None).await?;
+            let Finished { record, answer, .. } = shell
+                .run(&self.agent, Some(briefing.written(self.input)), None)
+                .await?;
             let files = snapshots.take(&attempt.to_string())?;
             // One that fails and has done nothing, as when it is not logged in, will do no better next time.
             let has_changed = files.tree != tries.0[tries.best()].files.tree;
@@ -155,12 +186,19 @@ impl Plan {
                 record.complaint()
             );
             let checked = self
-                .check(shell, files, engine::read(&answer.unwrap_or(record.stdout_tail.clone())).0)
+                .check(
+                    shell,
+                    files,
+                    engine::read(&answer.unwrap_or(record.stdout_tail.clone())).0,
+                )
                 .await?;
             let note = if record.succeeded() {
                 String::new()
             } else {
-                format!(" (the agent ended with {})", excerpt(&record.complaint(), 200))
+                format!(
+                    " (the agent ended with {})",
+                    excerpt(&record.complaint(), 200)
+                )
             };
             terminal.say(format!("attempt {attempt}: {}{note}", checked.verdict()));
             tries.0.push(checked);
@@ -171,8 +209,11 @@ impl Plan {
             }
             let left = self.max_attempts as usize - attempt;
             let at_cap = (left == 0).then_some(Outcome::MaxIterations);
-            if let Some(outcome) =
-                self.policy.weigh(&errors[1..], left, &History::default(), None).stop.or(at_cap)
+            if let Some(outcome) = self
+                .policy
+                .weigh(&errors[1..], left, &History::default(), None)
+                .stop
+                .or(at_cap)
             {
                 return Ok(outcome);
             }
@@ -201,15 +242,25 @@ impl Plan {
         // pytest counts a file that it cannot import as one error, and then runs no test.
         let failures = match record.exit_code {
             Some(0) => Some(0),
-            Some(_) => Some(counted)
-                .filter(|counted| *counted > 0 && !record.stdout_tail.contains("during collection")),
+            Some(_) => Some(counted).filter(|counted| {
+                *counted > 0 && !record.stdout_tail.contains("during collection")
+            }),
             None => None,
         };
-        Ok(Checked { files, check: record, failures, answer })
+        Ok(Checked {
+            files,
+            check: record,
+            failures,
+            answer,
+        })
     }
 
     fn report(&self, checked: &Checked, when: &str) -> String {
-        format!("The check `{}` gave this {when}: {}", self.check, checked.check.report())
+        format!(
+            "The check `{}` gave this {when}: {}",
+            self.check,
+            checked.check.report()
+        )
     }
 }
 
@@ -218,7 +269,10 @@ impl Checked {
         match self.failures {
             Some(0) => "the check passes".to_owned(),
             Some(failures) => format!("{failures} failing"),
-            None => format!("the check fails, with {}", excerpt(&self.check.complaint(), 200)),
+            None => format!(
+                "the check fails, with {}",
+                excerpt(&self.check.complaint(), 200)
+            ),
         }
     }
 }

@@ -42,7 +42,9 @@ fn output(git: &mut Command) -> anyhow::Result<Vec<u8>> {
 }
 
 fn line(git: &mut Command) -> anyhow::Result<String> {
-    Ok(String::from_utf8(output(git)?)?.trim_end_matches('\n').to_owned())
+    Ok(String::from_utf8(output(git)?)?
+        .trim_end_matches('\n')
+        .to_owned())
 }
 
 /// Each of these could make git pass over a file, or change one.
@@ -62,19 +64,31 @@ fn locate(what: &[&str]) -> anyhow::Result<PathBuf> {
 /// A git folder that shares their objects and their ignore rules, and nothing else.
 fn make_own_folder(own: &Path) -> anyhow::Result<()> {
     std::fs::remove_dir_all(own).ok();
-    let format = format!("--object-format={}", theirs(&["rev-parse", "--show-object-format"])?);
+    let format = format!(
+        "--object-format={}",
+        theirs(&["rev-parse", "--show-object-format"])?
+    );
     output(
-        Command::new("git").env_remove("GIT_DIR").args(["init", "--bare", "--template=", &format]).arg(own),
+        Command::new("git")
+            .env_remove("GIT_DIR")
+            .args(["init", "--bare", "--template=", &format])
+            .arg(own),
     )?;
     std::fs::remove_dir_all(own.join("objects"))?;
     symlink(locate(&["--git-path", "objects"])?, own.join("objects"))?;
     std::fs::create_dir_all(own.join("info"))?;
-    symlink(locate(&["--git-path", "info/exclude"])?, own.join("info/exclude"))?;
+    symlink(
+        locate(&["--git-path", "info/exclude"])?,
+        own.join("info/exclude"),
+    )?;
     std::fs::write(own.join("info/attributes"), ATTRIBUTES)?;
-    let excludes =
-        theirs(&["config", "core.excludesFile"]).map(|path| format!("[core]\nexcludesFile = {path:?}\n"));
+    let excludes = theirs(&["config", "core.excludesFile"])
+        .map(|path| format!("[core]\nexcludesFile = {path:?}\n"));
     let settings = format!("{SETTINGS}{}", excludes.unwrap_or_default());
-    Ok(File::options().append(true).open(own.join("config"))?.write_all(settings.as_bytes())?)
+    Ok(File::options()
+        .append(true)
+        .open(own.join("config"))?
+        .write_all(settings.as_bytes())?)
 }
 
 impl Snapshots {
@@ -89,13 +103,30 @@ impl Snapshots {
             .ok()
             .context("another `ratchetd loop` is at work here; wait for it, or stop it")?;
         make_own_folder(&folder.join("git"))?;
-        let prefix = format!("refs/ratchetd/loop/{}", Utc::now().format("%Y%m%d-%H%M%S%.3f"));
-        let mut this =
-            Self { top, folder, prefix, ignored: Vec::new(), private: HashMap::new(), _only_loop: only_loop };
+        let prefix = format!(
+            "refs/ratchetd/loop/{}",
+            Utc::now().format("%Y%m%d-%H%M%S%.3f")
+        );
+        let mut this = Self {
+            top,
+            folder,
+            prefix,
+            ignored: Vec::new(),
+            private: HashMap::new(),
+            _only_loop: only_loop,
+        };
 
         // Through git and not by copying, so that no file is passed over for a flag or a time in the real index.
-        let staged = output(Command::new("git").current_dir(&this.top).args(["ls-files", "--stage", "-z"]))?;
-        output(this.git().args(["update-index", "-z", "--index-info"]).stdin(feed(&staged)?))?;
+        let staged = output(
+            Command::new("git")
+                .current_dir(&this.top)
+                .args(["ls-files", "--stage", "-z"]),
+        )?;
+        output(
+            this.git()
+                .args(["update-index", "-z", "--index-info"])
+                .stdin(feed(&staged)?),
+        )?;
         this.ignored = output(this.git().args([
             "ls-files",
             "-z",
@@ -104,11 +135,22 @@ impl Snapshots {
             "--exclude-standard",
             "--directory",
         ]))?;
-        let all = output(this.git().args(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]))?;
-        let paths = all.split(|byte| *byte == 0).map(|path| this.top.join(OsStr::from_bytes(path)));
-        let modes = paths.filter_map(|path| Some((path.symlink_metadata().ok()?.permissions(), path)));
-        this.private =
-            modes.filter(|(mode, _)| mode.mode() & 0o004 == 0).map(|(mode, path)| (path, mode)).collect();
+        let all = output(this.git().args([
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+        ]))?;
+        let paths = all
+            .split(|byte| *byte == 0)
+            .map(|path| this.top.join(OsStr::from_bytes(path)));
+        let modes =
+            paths.filter_map(|path| Some((path.symlink_metadata().ok()?.permissions(), path)));
+        this.private = modes
+            .filter(|(mode, _)| mode.mode() & 0o004 == 0)
+            .map(|(mode, path)| (path, mode))
+            .collect();
         // An index with conflicts is no tree. Its files are still saved.
         this.save("staged").ok();
         Ok(this)
@@ -116,10 +158,14 @@ impl Snapshots {
 
     /// The command that brings a snapshot's files back, byte for byte.
     pub fn way_back(&self, to: &Snapshot) -> String {
-        let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
+        let quoted =
+            |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
         let (top, own) = (quoted(&self.top), self.folder.join("git"));
         let own = quoted(own.strip_prefix(&self.top).unwrap_or(&own));
-        format!("git -C {top} --git-dir {own} --work-tree . restore --overlay -s {:.12} .", to.tree)
+        format!(
+            "git -C {top} --git-dir {own} --work-tree . restore --overlay -s {:.12} .",
+            to.tree
+        )
     }
 
     pub fn folder(&self) -> &Path {
@@ -128,14 +174,19 @@ impl Snapshots {
 
     fn git(&self) -> Command {
         let mut git = Command::new("git");
-        git.current_dir(&self.top).env("GIT_DIR", self.folder.join("git")).env("GIT_WORK_TREE", &self.top);
+        git.current_dir(&self.top)
+            .env("GIT_DIR", self.folder.join("git"))
+            .env("GIT_WORK_TREE", &self.top);
         git.env_remove("GIT_INDEX_FILE").arg("--literal-pathspecs");
         git
     }
 
     pub fn take(&self, label: &str) -> anyhow::Result<Snapshot> {
         // A repository inside this one is its own affair, and git refuses to add one that has no commit.
-        let new = output(self.git().args(["ls-files", "-z", "--others", "--exclude-standard"]))?;
+        let new = output(
+            self.git()
+                .args(["ls-files", "-z", "--others", "--exclude-standard"]),
+        )?;
         let new: Vec<u8> = new
             .split_inclusive(|byte| *byte == 0)
             .filter(|path| !path.ends_with(b"/\0"))
@@ -143,8 +194,12 @@ impl Snapshots {
             .copied()
             .collect();
         output(self.git().args(["add", "--update"])).context("cannot save the files")?;
-        output(self.git().args(["update-index", "--add", "--replace", "-z", "--stdin"]).stdin(feed(&new)?))
-            .context("cannot save the files")?;
+        output(
+            self.git()
+                .args(["update-index", "--add", "--replace", "-z", "--stdin"])
+                .stdin(feed(&new)?),
+        )
+        .context("cannot save the files")?;
         if !self.ignored.is_empty() {
             let forget = [
                 "rm",
@@ -160,9 +215,19 @@ impl Snapshots {
     }
 
     fn save(&self, label: &str) -> anyhow::Result<Snapshot> {
-        let (name, tree) = (format!("{}/{label}", self.prefix), line(self.git().arg("write-tree"))?);
-        let commit = line(self.git().args(["commit-tree", "--no-gpg-sign", "-m", &name, &tree]))?;
-        output(Command::new("git").current_dir(&self.top).args(["update-ref", &name, &commit]))?;
+        let (name, tree) = (
+            format!("{}/{label}", self.prefix),
+            line(self.git().arg("write-tree"))?,
+        );
+        let commit = line(
+            self.git()
+                .args(["commit-tree", "--no-gpg-sign", "-m", &name, &tree]),
+        )?;
+        output(
+            Command::new("git")
+                .current_dir(&self.top)
+                .args(["update-ref", &name, &commit]),
+        )?;
         Ok(Snapshot { name, tree })
     }
 
@@ -170,12 +235,23 @@ impl Snapshots {
     pub fn go_back(&self, label: &str, to: &Snapshot) -> anyhow::Result<Snapshot> {
         let (was, here) = (self.take(label)?, std::env::current_dir()?);
         let differing =
-            output(self.git().args(["diff-tree", "-r", "-z", "--name-only", &was.tree, &to.tree]))?;
-        let restored =
-            output(self.git().args(["read-tree", "--reset", "-u", "--no-recurse-submodules", &to.tree]));
+            output(
+                self.git()
+                    .args(["diff-tree", "-r", "-z", "--name-only", &was.tree, &to.tree]),
+            )?;
+        let restored = output(self.git().args([
+            "read-tree",
+            "--reset",
+            "-u",
+            "--no-recurse-submodules",
+            &to.tree,
+        ]));
         restored.with_context(|| format!("cannot restore {}", to.name))?;
         // Git writes files for all to read, and removes folders that it has emptied.
-        for path in differing.split(|byte| *byte == 0).map(|path| self.top.join(OsStr::from_bytes(path))) {
+        for path in differing
+            .split(|byte| *byte == 0)
+            .map(|path| self.top.join(OsStr::from_bytes(path)))
+        {
             if let Some(mode) = self.private.get(&path).filter(|_| !path.is_symlink()) {
                 std::fs::set_permissions(&path, mode.clone()).ok();
             }

@@ -18,10 +18,11 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     let mut messages = Vec::new();
     for message in &prompt.messages {
         match message {
-            Message::User(text) => add_to_user_turn(&mut messages, json!({ "type": "text", "text": text })),
+            Message::User(text) => {
+                add_to_user_turn(&mut messages, json!({ "type": "text", "text": text }))
+            }
             Message::Image(image) => {
-                let source =
-                    json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
+                let source = json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
                 add_to_user_turn(&mut messages, json!({ "type": "image", "source": source }));
             }
             Message::EarlierAnswer(text) => messages.push(wire::said("assistant", *text)),
@@ -71,8 +72,10 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
         ..Usage::default()
     };
     let stop_reason = text(&body["stop_reason"]).to_owned();
-    let blocks =
-        body.get_mut("content").and_then(Value::as_array_mut).ok_or(Failure::Malformed("no message"))?;
+    let blocks = body
+        .get_mut("content")
+        .and_then(Value::as_array_mut)
+        .ok_or(Failure::Malformed("no message"))?;
     // An empty text block is refused when it comes back.
     blocks.retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
     let finish = match stop_reason.as_str() {
@@ -108,8 +111,15 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
             _ => {}
         }
     }
-    let turn = (!blocks.is_empty()).then(|| wire::raw(&json!({ "role": "assistant", "content": blocks })));
-    Ok(Reply { raw: turn.into_iter().collect(), text: answer, calls, finish, usage })
+    let turn =
+        (!blocks.is_empty()).then(|| wire::raw(&json!({ "role": "assistant", "content": blocks })));
+    Ok(Reply {
+        raw: turn.into_iter().collect(),
+        text: answer,
+        calls,
+        finish,
+        usage,
+    })
 }
 
 /// Joins a stream's events into the body that a plain request would have got.
@@ -117,18 +127,30 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
     let mut blocks: BTreeMap<u64, Map<String, Value>> = BTreeMap::new();
     let (mut usage, mut stop_reason) = (Map::new(), &Value::Null);
     for event in &events {
-        let counts =
-            [&event["message"]["usage"], &event["usage"]].into_iter().filter_map(Value::as_object).flatten();
+        let counts = [&event["message"]["usage"], &event["usage"]]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flatten();
         usage.extend(
-            counts.filter(|(_, count)| !count.is_null()).map(|(name, count)| (name.clone(), count.clone())),
+            counts
+                .filter(|(_, count)| !count.is_null())
+                .map(|(name, count)| (name.clone(), count.clone())),
         );
         let index = tokens(&event["index"]);
         match text(&event["type"]) {
-            "content_block_start" => {
-                drop(blocks.insert(index, event["content_block"].as_object().cloned().unwrap_or_default()))
-            }
+            "content_block_start" => drop(
+                blocks.insert(
+                    index,
+                    event["content_block"]
+                        .as_object()
+                        .cloned()
+                        .unwrap_or_default(),
+                ),
+            ),
             "content_block_delta" => {
-                let block = blocks.get_mut(&index).ok_or(Failure::Malformed("a delta with no block"))?;
+                let block = blocks
+                    .get_mut(&index)
+                    .ok_or(Failure::Malformed("a delta with no block"))?;
                 for key in ["text", "thinking", "signature", "partial_json"] {
                     if let Some(fragment) = event["delta"][key].as_str() {
                         wire::append(block, key, fragment);
@@ -138,7 +160,9 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
             "message_delta" => stop_reason = &event["delta"]["stop_reason"],
             "message_stop" => {
                 let content: Vec<_> = blocks.into_values().map(with_input).collect();
-                return Ok(json!({ "content": content, "stop_reason": stop_reason, "usage": usage }));
+                return Ok(
+                    json!({ "content": content, "stop_reason": stop_reason, "usage": usage }),
+                );
             }
             _ => {}
         }

@@ -57,13 +57,24 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
         &usage["prompt_tokens_details"],
         &usage["completion_tokens"],
     );
-    let message = body.pointer_mut("/choices/0/message").filter(|message| message.is_object());
-    let mut message = message.ok_or(Failure::Malformed("no chat completion"))?.take();
+    let message = body
+        .pointer_mut("/choices/0/message")
+        .filter(|message| message.is_object());
+    let mut message = message
+        .ok_or(Failure::Malformed("no chat completion"))?
+        .take();
 
     let mut calls = Vec::new();
-    for call in message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten() {
+    for call in message
+        .get_mut("tool_calls")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         let id = wire::call_id(call, "id");
-        let function = call.get_mut("function").ok_or(Failure::Malformed("a tool call with no function"))?;
+        let function = call
+            .get_mut("function")
+            .ok_or(Failure::Malformed("a tool call with no function"))?;
         calls.push(wire::function_call(id, function));
     }
     let finish = match text(&body["choices"][0]["finish_reason"]) {
@@ -77,13 +88,25 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
         content => text(content).to_owned(),
     };
     // A turn with neither text nor calls is refused when it comes back.
-    let raw = if content.is_empty() && calls.is_empty() { Vec::new() } else { vec![wire::raw(&message)] };
-    Ok(Reply { raw, text: without_thinking(&content).to_owned(), calls, finish, usage })
+    let raw = if content.is_empty() && calls.is_empty() {
+        Vec::new()
+    } else {
+        vec![wire::raw(&message)]
+    };
+    Ok(Reply {
+        raw,
+        text: without_thinking(&content).to_owned(),
+        calls,
+        finish,
+        usage,
+    })
 }
 
 fn without_thinking(content: &str) -> &str {
     match content.trim_start().strip_prefix("<think>") {
-        Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer.trim_start()),
+        Some(rest) => rest
+            .split_once("</think>")
+            .map_or("", |(_, answer)| answer.trim_start()),
         None => content,
     }
 }
@@ -93,17 +116,31 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
     if events.last() != Some(&Value::Null) {
         return Err(wire::UNFINISHED_STREAM);
     }
-    let mut message =
-        Map::from_iter([("role".to_owned(), json!("assistant")), ("content".to_owned(), Value::Null)]);
+    let mut message = Map::from_iter([
+        ("role".to_owned(), json!("assistant")),
+        ("content".to_owned(), Value::Null),
+    ]);
     let mut calls: Vec<(Option<u64>, Map<String, Value>)> = Vec::new();
-    for delta in events.iter().filter_map(|event| event["choices"][0]["delta"].as_object()) {
+    for delta in events
+        .iter()
+        .filter_map(|event| event["choices"][0]["delta"].as_object())
+    {
         merge(&mut message, delta);
-        for fragment in delta.get("tool_calls").map_or(&[][..], items).iter().filter_map(Value::as_object) {
+        for fragment in delta
+            .get("tool_calls")
+            .map_or(&[][..], items)
+            .iter()
+            .filter_map(Value::as_object)
+        {
             let index = fragment.get("index").and_then(Value::as_u64);
             // Gemini sends no index: there, a fragment with an ID or a name begins a call.
             let begins = fragment.contains_key("id")
-                || fragment.get("function").is_some_and(|f| f.get("name").is_some());
-            let known = calls.iter().rposition(|(at, _)| *at == index && (index.is_some() || !begins));
+                || fragment
+                    .get("function")
+                    .is_some_and(|f| f.get("name").is_some());
+            let known = calls
+                .iter()
+                .rposition(|(at, _)| *at == index && (index.is_some() || !begins));
             let position = known.unwrap_or_else(|| {
                 calls.push((index, Map::new()));
                 calls.len() - 1
@@ -112,10 +149,17 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
         }
     }
     if !calls.is_empty() {
-        message.insert("tool_calls".to_owned(), calls.into_iter().map(|(_, call)| call).collect());
+        message.insert(
+            "tool_calls".to_owned(),
+            calls.into_iter().map(|(_, call)| call).collect(),
+        );
     }
     let last = |pointer| {
-        events.iter().rev().filter_map(|event| event.pointer(pointer)).find(|value| !value.is_null())
+        events
+            .iter()
+            .rev()
+            .filter_map(|event| event.pointer(pointer))
+            .find(|value| !value.is_null())
     };
     let choice = json!({ "message": message, "finish_reason": last("/choices/0/finish_reason") });
     Ok(json!({ "choices": [choice], "usage": last("/usage") }))
@@ -125,10 +169,13 @@ fn merge(target: &mut Map<String, Value>, delta: &Map<String, Value>) {
     for (key, value) in delta {
         match (key.as_str(), value, target.get_mut(key)) {
             ("index" | "tool_calls", _, _) | (_, Value::Null, _) => {}
-            ("role" | "id" | "type" | "name", _, Some(Value::String(known))) if !known.is_empty() => {}
+            ("role" | "id" | "type" | "name", _, Some(Value::String(known)))
+                if !known.is_empty() => {}
             (_, Value::String(fragment), _) => wire::append(target, key, fragment),
             (_, Value::Object(inner), Some(Value::Object(known))) => merge(known, inner),
-            (_, Value::Array(more), Some(Value::Array(known))) => known.extend(more.iter().cloned()),
+            (_, Value::Array(more), Some(Value::Array(known))) => {
+                known.extend(more.iter().cloned())
+            }
             _ => drop(target.insert(key.clone(), value.clone())),
         }
     }

@@ -25,7 +25,11 @@ pub enum Failure {
 
 /// An error can follow HTTP 200, in the body or in the middle of a stream.
 pub fn unless_reported(body: Value) -> Result<Value, Failure> {
-    if body["error"].is_null() && body["type"] != "error" { Ok(body) } else { Err(Failure::Reported(body)) }
+    if body["error"].is_null() && body["type"] != "error" {
+        Ok(body)
+    } else {
+        Err(Failure::Reported(body))
+    }
 }
 
 const OUT_OF_MONEY: [&str; 7] = [
@@ -53,8 +57,11 @@ impl Failure {
         let body = match self {
             Self::Reported(body) => body,
             Self::Malformed(what) => {
-                return Fault::passing(format!("the model {name} sent {what}: {}", response.excerpt()))
-                    .into();
+                return Fault::passing(format!(
+                    "the model {name} sent {what}: {}",
+                    response.excerpt()
+                ))
+                .into();
             }
         };
         // Gemini wraps its error in a list, and some servers do not wrap it at all.
@@ -62,17 +69,27 @@ impl Failure {
         let error = body.get("error").unwrap_or(body);
         let message = error["message"].as_str().or(error.as_str());
         let message = message.map_or_else(|| response.excerpt(), |message| excerpt(message, 400));
-        let (codes, words) =
-            (format!("{} {} {}", error["type"], error["code"], error["details"]), message.to_lowercase());
+        let (codes, words) = (
+            format!("{} {} {}", error["type"], error["code"], error["details"]),
+            message.to_lowercase(),
+        );
         // A mark with a space is a phrase of the message. A rate limit's message may well mention billing.
         let shows = |marks: &[&str]| {
-            marks.iter().any(|mark| if mark.contains(' ') { &words } else { &codes }.contains(mark))
+            marks
+                .iter()
+                .any(|mark| if mark.contains(' ') { &words } else { &codes }.contains(mark))
         };
-        let cause = format!("the model {name} answered {status}: {}", message.trim_end_matches('.'));
+        let cause = format!(
+            "the model {name} answered {status}: {}",
+            message.trim_end_matches('.')
+        );
 
         let is_worth_retrying = match response.header("x-should-retry") {
             Some(advice) => advice == "true",
-            None => response.is_worth_retrying() || (response.status.is_success() && !shows(&["invalid_"])),
+            None => {
+                response.is_worth_retrying()
+                    || (response.status.is_success() && !shows(&["invalid_"]))
+            }
         };
         let cure = match status {
             _ if status == 402 || shows(&OUT_OF_MONEY) => {

@@ -8,17 +8,36 @@ use crate::fuzzing::fuzz;
 
 /// Each is read as every API's, so that a server which mixes them is tried too.
 fn read_all(content_type: &str, body: &[u8]) {
-    let headers = [("content-type".parse().unwrap(), content_type.parse().unwrap())].into_iter().collect();
-    let response = net::Response { status: StatusCode::OK, headers, body: body.to_vec() };
+    let headers = [(
+        "content-type".parse().unwrap(),
+        content_type.parse().unwrap(),
+    )]
+    .into_iter()
+    .collect();
+    let response = net::Response {
+        status: StatusCode::OK,
+        headers,
+        body: body.to_vec(),
+    };
     let model: Model = serde_json::from_value(json!({ "api": "anthropic", "name": "m" })).unwrap();
     for api in [Api::OpenaiChat, Api::OpenaiResponses, Api::Anthropic] {
         match read(api, &response) {
             Ok(reply) => {
-                assert!(reply.calls.iter().all(|call| call.id.as_ref().is_some_and(|id| !id.is_empty())));
+                assert!(
+                    reply
+                        .calls
+                        .iter()
+                        .all(|call| call.id.as_ref().is_some_and(|id| !id.is_empty()))
+                );
                 assert!(reply.usage.tokens() >= reply.usage.output);
             }
             Err(failure) => {
-                assert!(!failure.classify(&model.settings("main"), &response).to_string().is_empty())
+                assert!(
+                    !failure
+                        .classify(&model.settings("main"), &response)
+                        .to_string()
+                        .is_empty()
+                )
             }
         }
     }
@@ -26,12 +45,13 @@ fn read_all(content_type: &str, body: &[u8]) {
 
 #[test]
 fn event_streams() {
-    let stream =
-        |events: &[Value]| String::from_iter(events.iter().map(|event| format!("data: {event}\n\n")));
+    let stream = |events: &[Value]| {
+        String::from_iter(events.iter().map(|event| format!("data: {event}\n\n")))
+    };
     let chunk = |delta| json!({ "choices": [{ "delta": delta, "finish_reason": "tool_calls" }], "usage": { "prompt_tokens": 9 } });
-    let block =
-        |index, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
-    let delta = |index, delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
+    let block = |index, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
+    let delta =
+        |index, delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
     let call = json!({ "type": "function_call", "call_id": "c", "name": "f", "arguments": "{}" });
     let seeds = [
         stream(&[
@@ -46,8 +66,14 @@ fn event_streams() {
             json!({ "type": "message_start", "message": { "content": [], "usage": { "input_tokens": 9 } } }),
             block(0, json!({ "type": "text", "text": "" })),
             delta(0, json!({ "type": "text_delta", "text": "a" })),
-            block(1, json!({ "type": "tool_use", "id": "c", "name": "f", "input": {} })),
-            delta(1, json!({ "type": "input_json_delta", "partial_json": "{\"a\":1}" })),
+            block(
+                1,
+                json!({ "type": "tool_use", "id": "c", "name": "f", "input": {} }),
+            ),
+            delta(
+                1,
+                json!({ "type": "input_json_delta", "partial_json": "{\"a\":1}" }),
+            ),
             json!({ "type": "content_block_stop", "index": 1 }),
             json!({ "type": "message_delta", "delta": { "stop_reason": "tool_use" }, "usage": { "output_tokens": 2 } }),
             json!({ "type": "message_stop" }),
@@ -56,7 +82,9 @@ fn event_streams() {
             json!({ "type": "response.output_item.done", "output_index": 0, "item": call }),
             json!({ "type": "response.completed", "response": { "status": "completed", "output": [call] } }),
         ]),
-        stream(&[json!({ "type": "error", "error": { "type": "overloaded_error", "message": "busy" } })]),
+        stream(&[
+            json!({ "type": "error", "error": { "type": "overloaded_error", "message": "busy" } }),
+        ]),
     ];
     fuzz(&seeds, |input| read_all("text/event-stream", input));
 }
@@ -70,7 +98,9 @@ fn model_replies() {
         json!({ "content": [{ "type": "tool_use", "id": "c", "name": "f", "input": {} }], "stop_reason": "end_turn", "usage": usage }),
         json!({ "status": "completed", "output": [{ "type": "message", "content": [{ "type": "output_text", "text": "a" }] }], "usage": usage }),
     ];
-    fuzz(&seeds.map(|seed| seed.to_string()), |input| read_all("application/json", input));
+    fuzz(&seeds.map(|seed| seed.to_string()), |input| {
+        read_all("application/json", input)
+    });
 }
 
 #[test]
@@ -80,8 +110,11 @@ fn calls_written_as_text() {
         "```json\n{'name': 'read_file', 'parameters': {'path': 'a\\'b', 'all': True}}\n```",
     ];
     fuzz(&seeds, |input| {
-        let tools =
-            [ToolSpec { name: "read_file".into(), description: String::new(), parameters: json!({}) }];
+        let tools = [ToolSpec {
+            name: "read_file".into(),
+            description: String::new(),
+            parameters: json!({}),
+        }];
         assert!(
             text_calls::find(&String::from_utf8_lossy(input), &tools)
                 .iter()

@@ -43,7 +43,11 @@ impl Models {
             let key = key.map_err(|error| anyhow::anyhow!("models.{alias}.api_key: {error}"))?;
             configured.insert(
                 alias.clone(),
-                Endpoint { http: net::client(settings.base_url.url())?, settings, key },
+                Endpoint {
+                    http: net::client(settings.base_url.url())?,
+                    settings,
+                    key,
+                },
             );
         }
         Ok(Self { configured })
@@ -53,7 +57,8 @@ impl Models {
     /// goes only where the present one allows: to the same model at a new address, or to the same address.
     fn endpoint(&self, model: &ModelSettings) -> Result<&Endpoint, Fault> {
         let named = self.configured.get(&model.alias);
-        let same_model = named.filter(|now| now.settings.api == model.api && now.settings.name == model.name);
+        let same_model =
+            named.filter(|now| now.settings.api == model.api && now.settings.name == model.name);
         let same_address = || {
             named
                 .into_iter()
@@ -62,14 +67,21 @@ impl Models {
         };
         same_model.or_else(same_address).ok_or_else(|| {
             Fault::permanent(
-                format!("this run began with the model {}, which is no longer configured", model.name),
+                format!(
+                    "this run began with the model {}, which is no longer configured",
+                    model.name
+                ),
                 "Configure it again and retry the run, or make the request again.",
             )
         })
     }
 
     pub async fn ask(&self, model: &ModelSettings, prompt: Prompt<'_>) -> Result<Reply, Error> {
-        let Endpoint { settings, key, http } = self.endpoint(model)?;
+        let Endpoint {
+            settings,
+            key,
+            http,
+        } = self.endpoint(model)?;
         let (path, body): (&[&str], _) = match model.api {
             Api::OpenaiChat => (&["chat", "completions"], chat::body(model, &prompt)),
             Api::OpenaiResponses => (&["responses"], responses::body(model, &prompt)),
@@ -81,7 +93,9 @@ impl Models {
         };
         // Of the prompt, only the tools are kept while the model takes its time.
         let (sent_bytes, Prompt { tools, .. }) = (body.len(), prompt);
-        let mut request = http.post(settings.base_url.join(path.iter().copied())).timeout(model.timeout);
+        let mut request = http
+            .post(settings.base_url.join(path.iter().copied()))
+            .timeout(model.timeout);
         request = request.header(CONTENT_TYPE, "application/json").body(body);
         let (header, scheme) = match model.api {
             Api::OpenaiChat | Api::OpenaiResponses => (AUTHORIZATION.as_str(), "Bearer "),
@@ -95,12 +109,16 @@ impl Models {
         }
 
         let response = net::send(&format!("the model {}", model.name), request).await?;
-        let mut reply = read(model.api, &response).map_err(|failure| failure.classify(model, &response))?;
+        let mut reply =
+            read(model.api, &response).map_err(|failure| failure.classify(model, &response))?;
         if reply.calls.is_empty() && reply.finish == Finish::Complete {
             reply.calls = text_calls::find(&reply.text, &tools);
         }
         if reply.usage.tokens() == 0 {
-            reply.usage = Usage::estimate(sent_bytes, reply.raw.iter().map(|item| item.get().len()).sum());
+            reply.usage = Usage::estimate(
+                sent_bytes,
+                reply.raw.iter().map(|item| item.get().len()).sum(),
+            );
         }
         reply.usage.cost_usd = model.price.map(|price| price.of(&reply.usage, model.api));
         Ok(reply)
@@ -111,7 +129,9 @@ fn read(api: Api, response: &net::Response) -> Result<Reply, error::Failure> {
     if !response.status.is_success() {
         return Err(error::Failure::Reported(response.json()));
     }
-    let is_stream = response.header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream"));
+    let is_stream = response
+        .header("content-type")
+        .is_some_and(|kind| kind.starts_with("text/event-stream"));
     let body = if is_stream {
         let events = wire::events(&response.body)?;
         match api {

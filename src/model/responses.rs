@@ -52,23 +52,37 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
 }
 
 pub fn reply(mut body: Value) -> Result<Reply, Failure> {
-    let mut finish = match (text(&body["status"]), text(&body["incomplete_details"]["reason"])) {
+    let mut finish = match (
+        text(&body["status"]),
+        text(&body["incomplete_details"]["reason"]),
+    ) {
         ("incomplete", "content_filter") => Finish::Declined,
         ("incomplete", _) => Finish::CutOff,
         ("completed" | "", _) => Finish::Complete,
         _ => return Err(Failure::Malformed("an unfinished response")),
     };
     let usage = &body["usage"];
-    let usage =
-        wire::openai_usage(&usage["input_tokens"], &usage["input_tokens_details"], &usage["output_tokens"]);
-    let output =
-        body.get_mut("output").and_then(Value::as_array_mut).ok_or(Failure::Malformed("no response"))?;
+    let usage = wire::openai_usage(
+        &usage["input_tokens"],
+        &usage["input_tokens_details"],
+        &usage["output_tokens"],
+    );
+    let output = body
+        .get_mut("output")
+        .and_then(Value::as_array_mut)
+        .ok_or(Failure::Malformed("no response"))?;
 
     let (mut answers, mut calls) = (Vec::<String>::new(), Vec::new());
     for item in output.iter_mut() {
         match text(&item["type"]) {
-            "function_call" => calls.push(wire::function_call(wire::call_id(item, "call_id"), item)),
-            "message" if items(&item["content"]).iter().any(|part| part["type"] == "refusal") => {
+            "function_call" => {
+                calls.push(wire::function_call(wire::call_id(item, "call_id"), item))
+            }
+            "message"
+                if items(&item["content"])
+                    .iter()
+                    .any(|part| part["type"] == "refusal") =>
+            {
                 finish = Finish::Declined
             }
             "message" if item["phase"] == "final_answer" => answers = vec![output_text(item)],
@@ -77,7 +91,10 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
         }
     }
     // Reasoning that led to nothing is refused when it comes back.
-    let kept = output.iter().rposition(|item| item["type"] != "reasoning").map_or(0, |last| last + 1);
+    let kept = output
+        .iter()
+        .rposition(|item| item["type"] != "reasoning")
+        .map_or(0, |last| last + 1);
     Ok(Reply {
         raw: output[..kept].iter().map(wire::raw).collect(),
         text: answers.join("\n\n"),
@@ -88,7 +105,9 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
 }
 
 fn output_text(message: &Value) -> String {
-    let parts = items(&message["content"]).iter().filter(|part| part["type"] == "output_text");
+    let parts = items(&message["content"])
+        .iter()
+        .filter(|part| part["type"] == "output_text");
     parts.map(|part| text(&part["text"])).collect()
 }
 

@@ -5,9 +5,15 @@ use super::*;
 use crate::config::Model;
 
 fn response(status: u16, headers: &[(&'static str, &str)], body: String) -> net::Response {
-    let headers =
-        headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-    net::Response { status: StatusCode::from_u16(status).unwrap(), headers, body: body.into_bytes() }
+    let headers = headers
+        .iter()
+        .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+        .collect();
+    net::Response {
+        status: StatusCode::from_u16(status).unwrap(),
+        headers,
+        body: body.into_bytes(),
+    }
 }
 
 fn plain(api: Api, body: Value) -> Reply {
@@ -15,8 +21,18 @@ fn plain(api: Api, body: Value) -> Reply {
 }
 
 fn streamed(api: Api, events: &[Value], end: &str) -> Result<Reply, error::Failure> {
-    let body: String = events.iter().map(|event| format!(": keep-alive\r\ndata: {event}\r\n\r\n")).collect();
-    read(api, &response(200, &[("content-type", "text/event-stream; charset=utf-8")], body + end))
+    let body: String = events
+        .iter()
+        .map(|event| format!(": keep-alive\r\ndata: {event}\r\n\r\n"))
+        .collect();
+    read(
+        api,
+        &response(
+            200,
+            &[("content-type", "text/event-stream; charset=utf-8")],
+            body + end,
+        ),
+    )
 }
 
 fn replayed(reply: &Reply) -> Value {
@@ -31,7 +47,10 @@ fn settings() -> ModelSettings {
 
 fn disposition(status: u16, headers: &[(&'static str, &str)], body: Value) -> &'static str {
     let response = response(status, headers, body.to_string());
-    match read(Api::OpenaiChat, &response).unwrap_err().classify(&settings(), &response) {
+    match read(Api::OpenaiChat, &response)
+        .unwrap_err()
+        .classify(&settings(), &response)
+    {
         Error::ContextFull => "full",
         Error::Fault(Fault::Throttled { .. }) => "throttled",
         Error::Fault(Fault::Passing { .. }) => "passing",
@@ -50,16 +69,46 @@ fn errors_are_sorted_by_whether_time_cures_them() {
             json!({ "code": "rate_limit_exceeded", "message": "see your billing_ page" }),
         ),
         ("passing", 529, &[], json!({ "type": "overloaded_error" })),
-        ("passing", 200, &[], json!({ "code": 502, "message": "upstream" })),
+        (
+            "passing",
+            200,
+            &[],
+            json!({ "code": 502, "message": "upstream" }),
+        ),
         ("passing", 400, &[("x-should-retry", "true")], json!({})),
         ("permanent", 500, &[("x-should-retry", "false")], json!({})),
-        ("permanent", 429, wait, json!({ "type": "insufficient_quota" })),
-        ("permanent", 429, &[], json!({ "code": "project_spend_limit_exceeded" })),
-        ("permanent", 429, &[], json!({ "details": { "error_code": "enforced_spend_limit_reached" } })),
+        (
+            "permanent",
+            429,
+            wait,
+            json!({ "type": "insufficient_quota" }),
+        ),
+        (
+            "permanent",
+            429,
+            &[],
+            json!({ "code": "project_spend_limit_exceeded" }),
+        ),
+        (
+            "permanent",
+            429,
+            &[],
+            json!({ "details": { "error_code": "enforced_spend_limit_reached" } }),
+        ),
         ("permanent", 402, &[], json!({ "type": "billing_error" })),
         ("permanent", 401, &[], json!("bad key")),
-        ("full", 400, &[], json!({ "code": "context_length_exceeded" })),
-        ("full", 400, &[], json!({ "message": "prompt is too long: 9 > 8" })),
+        (
+            "full",
+            400,
+            &[],
+            json!({ "code": "context_length_exceeded" }),
+        ),
+        (
+            "full",
+            400,
+            &[],
+            json!({ "message": "prompt is too long: 9 > 8" }),
+        ),
         (
             "full",
             400,
@@ -73,29 +122,55 @@ fn errors_are_sorted_by_whether_time_cures_them() {
             json!({ "message": "The input token count (9) exceeds the maximum number of tokens allowed (8)." }),
         ),
     ] {
-        assert_eq!(disposition(status, headers, json!({ "error": error })), expected, "{error}");
+        assert_eq!(
+            disposition(status, headers, json!({ "error": error })),
+            expected,
+            "{error}"
+        );
     }
-    assert_eq!(disposition(429, &[], json!([{ "error": { "type": "insufficient_quota" } }])), "permanent");
+    assert_eq!(
+        disposition(
+            429,
+            &[],
+            json!([{ "error": { "type": "insufficient_quota" } }])
+        ),
+        "permanent"
+    );
 }
 
 #[test]
 fn an_answer_that_ended_in_an_error_is_no_answer() {
-    let choice =
-        json!({ "message": { "content": "Half of" }, "finish_reason": "error", "error": { "code": 502 } });
-    assert_eq!(disposition(200, &[], json!({ "choices": [choice] })), "passing");
+    let choice = json!({ "message": { "content": "Half of" }, "finish_reason": "error", "error": { "code": 502 } });
+    assert_eq!(
+        disposition(200, &[], json!({ "choices": [choice] })),
+        "passing"
+    );
 }
 
 #[test]
 fn a_spend_limit_that_the_customer_set_is_named_in_the_cure() {
     let error = json!({ "type": "invalid_request_error", "message": "You have reached your specified API usage limits." });
-    let response = response(400, &[], json!({ "type": "error", "error": error }).to_string());
-    let fault = read(Api::Anthropic, &response).unwrap_err().classify(&settings(), &response);
+    let response = response(
+        400,
+        &[],
+        json!({ "type": "error", "error": error }).to_string(),
+    );
+    let fault = read(Api::Anthropic, &response)
+        .unwrap_err()
+        .classify(&settings(), &response);
     assert!(fault.to_string().ends_with("raise its limit."), "{fault}");
 }
 
 #[test]
 fn no_body_of_the_wrong_shape_causes_a_panic() {
-    let odd = [json!(null), json!(1), json!("x"), json!([]), json!([1, null]), json!({})];
+    let odd = [
+        json!(null),
+        json!(1),
+        json!("x"),
+        json!([]),
+        json!([1, null]),
+        json!({}),
+    ];
     let shapes = odd.iter().flat_map(|x| {
         [
             x.clone(),
@@ -111,9 +186,18 @@ fn no_body_of_the_wrong_shape_causes_a_panic() {
     for body in shapes {
         for api in [Api::OpenaiChat, Api::OpenaiResponses, Api::Anthropic] {
             let whole = read(api, &response(200, &[], body.to_string()));
-            let stream =
-                streamed(api, &[body.clone(), json!({ "type": "message_stop" })], "data: [DONE]\n\n");
-            assert!([whole, stream].iter().flatten().all(|reply| reply.text.len() <= 1), "{body}");
+            let stream = streamed(
+                api,
+                &[body.clone(), json!({ "type": "message_stop" })],
+                "data: [DONE]\n\n",
+            );
+            assert!(
+                [whole, stream]
+                    .iter()
+                    .flatten()
+                    .all(|reply| reply.text.len() <= 1),
+                "{body}"
+            );
         }
     }
 }
@@ -126,22 +210,30 @@ fn loose_chat_replies_are_accepted() {
         { "function": { "name": "f", "arguments": "" } },
     ]);
     let message = json!({ "content": "<think>hm</think>\nHello", "tool_calls": calls });
-    let reply =
-        plain(Api::OpenaiChat, json!({ "choices": [{ "message": message, "finish_reason": "stop" }] }));
+    let reply = plain(
+        Api::OpenaiChat,
+        json!({ "choices": [{ "message": message, "finish_reason": "stop" }] }),
+    );
     assert_eq!(reply.text, "Hello");
     assert_eq!(
-        reply.calls.iter().map(|call| call.arguments.as_str()).collect::<Vec<_>>(),
+        reply
+            .calls
+            .iter()
+            .map(|call| call.arguments.as_str())
+            .collect::<Vec<_>>(),
         [r#"{"x":1}"#, "{\"x", ""]
     );
     let sent_back = &replayed(&reply)[0]["tool_calls"];
-    assert_eq!((&sent_back[0], &sent_back[1]["function"]["arguments"]), (&calls[0], &json!("{}")));
+    assert_eq!(
+        (&sent_back[0], &sent_back[1]["function"]["arguments"]),
+        (&calls[0], &json!("{}"))
+    );
     assert_eq!(sent_back[2]["id"], json!(reply.calls[2].id));
 }
 
 #[test]
 fn a_chat_stream_without_indexes_keeps_its_signatures() {
-    let delta =
-        |call: Value| json!({ "choices": [{ "delta": { "role": "assistant", "tool_calls": [call] } }] });
+    let delta = |call: Value| json!({ "choices": [{ "delta": { "role": "assistant", "tool_calls": [call] } }] });
     let first = json!({ "id": "a", "extra_content": { "google": { "thought_signature": "s" } }, "function": { "name": "f", "arguments": "{}" } });
     let events = [
         delta(first.clone()),
@@ -155,37 +247,66 @@ fn a_chat_stream_without_indexes_keeps_its_signatures() {
         replayed(&reply),
         json!([{ "role": "assistant", "content": null, "tool_calls": [first, second] }])
     );
-    assert_eq!(reply.usage, Usage { input: 3, cached_input: 7, output: 2, ..Usage::default() });
+    assert_eq!(
+        reply.usage,
+        Usage {
+            input: 3,
+            cached_input: 7,
+            output: 2,
+            ..Usage::default()
+        }
+    );
     assert!(streamed(Api::OpenaiChat, &events, "").is_err());
 }
 
 #[test]
 fn an_anthropic_stream_keeps_its_thinking() {
     let start = |index: u32, block: Value| json!({ "type": "content_block_start", "index": index, "content_block": block });
-    let delta =
-        |index: u32, delta: Value| json!({ "type": "content_block_delta", "index": index, "delta": delta });
+    let delta = |index: u32, delta: Value| json!({ "type": "content_block_delta", "index": index, "delta": delta });
     let mut events = vec![
         json!({ "type": "message_start", "message": { "usage": { "input_tokens": 5, "cache_creation_input_tokens": 9, "output_tokens": 1 } } }),
         start(0, json!({ "type": "thinking", "thinking": "" })),
         delta(0, json!({ "type": "signature_delta", "signature": "sig" })),
-        start(1, json!({ "type": "tool_use", "id": "t", "name": "f", "input": {} })),
+        start(
+            1,
+            json!({ "type": "tool_use", "id": "t", "name": "f", "input": {} }),
+        ),
         json!({ "type": "message_delta", "delta": { "stop_reason": "tool_use" }, "usage": { "input_tokens": null, "output_tokens": 4 } }),
     ];
     assert!(streamed(Api::Anthropic, &events, "").is_err());
     events.push(json!({ "type": "message_stop" }));
     let reply = streamed(Api::Anthropic, &events, "").unwrap();
     let content = json!([{ "type": "thinking", "thinking": "", "signature": "sig" }, { "type": "tool_use", "id": "t", "name": "f", "input": {} }]);
-    assert_eq!(replayed(&reply), json!([{ "role": "assistant", "content": content }]));
-    assert_eq!(reply.usage, Usage { input: 5, cache_write: 9, output: 4, ..Usage::default() });
-    events.insert(1, json!({ "type": "error", "error": { "type": "overloaded_error" } }));
-    assert!(matches!(streamed(Api::Anthropic, &events, ""), Err(error::Failure::Reported(_))));
+    assert_eq!(
+        replayed(&reply),
+        json!([{ "role": "assistant", "content": content }])
+    );
+    assert_eq!(
+        reply.usage,
+        Usage {
+            input: 5,
+            cache_write: 9,
+            output: 4,
+            ..Usage::default()
+        }
+    );
+    events.insert(
+        1,
+        json!({ "type": "error", "error": { "type": "overloaded_error" } }),
+    );
+    assert!(matches!(
+        streamed(Api::Anthropic, &events, ""),
+        Err(error::Failure::Reported(_))
+    ));
 }
 
 #[test]
 fn a_reply_that_failed_its_schema_is_discarded() {
     let content = json!([{ "type": "tool_use", "id": "t", "name": "f", "input": {} }]);
-    let reply =
-        plain(Api::Anthropic, json!({ "content": content, "stop_reason": "schema_enforcement_failed" }));
+    let reply = plain(
+        Api::Anthropic,
+        json!({ "content": content, "stop_reason": "schema_enforcement_failed" }),
+    );
     assert!(reply.calls.is_empty() && reply.raw.is_empty());
 }
 
@@ -198,6 +319,9 @@ fn a_responses_stream_is_read_from_its_finished_items() {
         json!({ "type": "response.incomplete", "response": { "status": "incomplete", "incomplete_details": { "reason": "max_output_tokens" } } }),
     ];
     let reply = streamed(Api::OpenaiResponses, &events, "").unwrap();
-    assert_eq!((replayed(&reply), reply.text.as_str(), reply.finish), (json!([item]), "Hi", Finish::CutOff));
+    assert_eq!(
+        (replayed(&reply), reply.text.as_str(), reply.finish),
+        (json!([item]), "Hi", Finish::CutOff)
+    );
     assert!(streamed(Api::OpenaiResponses, &events[..2], "").is_err());
 }

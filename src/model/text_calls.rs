@@ -13,13 +13,21 @@ pub fn find(text: &str, tools: &[ToolSpec]) -> Vec<ToolCall> {
     }
     let untagged = text.replace("<tool_call>", "").replace("</tool_call>", "");
     let text = unfenced(&untagged);
-    match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>() {
+    match serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect::<Result<Vec<Value>, _>>()
+    {
         Ok(values) => {
-            let written = values
-                .iter()
-                .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+            let written = values.iter().flat_map(|value| {
+                value
+                    .as_array()
+                    .map_or(std::slice::from_ref(value), Vec::as_slice)
+            });
             let calls: Vec<ToolCall> = written.map(call).collect::<Option<_>>().unwrap_or_default();
-            if calls.iter().any(|call| tools.iter().any(|tool| tool.name == call.name)) {
+            if calls
+                .iter()
+                .any(|call| tools.iter().any(|tool| tool.name == call.name))
+            {
                 calls
             } else {
                 Vec::new()
@@ -31,8 +39,14 @@ pub fn find(text: &str, tools: &[ToolSpec]) -> Vec<ToolCall> {
 
 fn call(value: &Value) -> Option<ToolCall> {
     let arguments = value.get("arguments").or(value.get("parameters"))?;
-    let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-    Some(ToolCall { id: None, name: value["name"].as_str()?.to_owned(), arguments })
+    let arguments = arguments
+        .as_str()
+        .map_or_else(|| arguments.to_string(), str::to_owned);
+    Some(ToolCall {
+        id: None,
+        name: value["name"].as_str()?.to_owned(),
+        arguments,
+    })
 }
 
 /// A call that is not JSON, such as a Python dict. It comes back as a tool error, not out as an answer.
@@ -43,7 +57,11 @@ fn broken_call(text: &str, tools: &[ToolSpec]) -> Option<ToolCall> {
         .filter(|word| !word.is_empty());
     let (key, name) = (words.next()?, words.next()?);
     let is_call = key == "name" && tools.iter().any(|tool| tool.name == name);
-    is_call.then(|| ToolCall { id: None, name: name.to_owned(), arguments: text.to_owned() })
+    is_call.then(|| ToolCall {
+        id: None,
+        name: name.to_owned(),
+        arguments: text.to_owned(),
+    })
 }
 
 #[cfg(test)]
@@ -51,9 +69,15 @@ mod tests {
     use super::*;
 
     fn found(text: &str) -> Vec<(String, String)> {
-        let tools =
-            [ToolSpec { name: "read_file".into(), description: String::new(), parameters: Value::Null }];
-        find(text, &tools).into_iter().map(|call| (call.name, call.arguments)).collect()
+        let tools = [ToolSpec {
+            name: "read_file".into(),
+            description: String::new(),
+            parameters: Value::Null,
+        }];
+        find(text, &tools)
+            .into_iter()
+            .map(|call| (call.name, call.arguments))
+            .collect()
     }
 
     #[test]
@@ -69,12 +93,18 @@ mod tests {
             assert_eq!(found(&text), std::slice::from_ref(&expected));
         }
         assert_eq!(found(&format!("{call}\n{call}")).len(), 2);
-        assert_eq!(found("{'name': 'read_file', 'arguments': {}}")[0].0, "read_file");
+        assert_eq!(
+            found("{'name': 'read_file', 'arguments': {}}")[0].0,
+            "read_file"
+        );
     }
 
     #[test]
     fn an_answer_stays_an_answer() {
-        assert_eq!(found(r#"Call it so: {"name": "read_file", "arguments": {}}"#), []);
+        assert_eq!(
+            found(r#"Call it so: {"name": "read_file", "arguments": {}}"#),
+            []
+        );
         assert_eq!(found(r#"{"name": "my-package", "arguments": []}"#), []);
         assert_eq!(found("[the guide](a.md) has it"), []);
     }

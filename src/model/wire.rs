@@ -29,7 +29,11 @@ pub enum Item<'a> {
 }
 
 pub fn said<'a>(role: &'static str, text: impl Into<Cow<'a, str>>) -> Item<'a> {
-    Item::Said { role, tool_call_id: None, content: text.into() }
+    Item::Said {
+        role,
+        tool_call_id: None,
+        content: text.into(),
+    }
 }
 
 pub fn replayed(raw: &[Box<RawValue>]) -> impl Iterator<Item = Item<'_>> {
@@ -62,7 +66,12 @@ pub fn body(
     let write = |out: &mut Vec<u8>| {
         let mut serializer = serde_json::Serializer::new(out);
         let mut map = serializer.serialize_map(None)?;
-        for (name, value) in fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        for (name, value) in fields
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+        {
             map.serialize_entry(name, value)?;
         }
         // Some servers refuse an empty list.
@@ -89,10 +98,20 @@ pub fn tokens(value: &Value) -> u64 {
 
 /// OpenAI counts cached tokens inside the input.
 pub fn openai_usage(input: &Value, details: &Value, output: &Value) -> Usage {
-    let (cached_input, cache_write) =
-        (tokens(&details["cached_tokens"]), tokens(&details["cache_write_tokens"]));
-    let input = tokens(input).saturating_sub(cached_input).saturating_sub(cache_write);
-    Usage { input, cached_input, cache_write, output: tokens(output), ..Usage::default() }
+    let (cached_input, cache_write) = (
+        tokens(&details["cached_tokens"]),
+        tokens(&details["cache_write_tokens"]),
+    );
+    let input = tokens(input)
+        .saturating_sub(cached_input)
+        .saturating_sub(cache_write);
+    Usage {
+        input,
+        cached_input,
+        cache_write,
+        output: tokens(output),
+        ..Usage::default()
+    }
 }
 
 /// The call's ID under `key`. One is made up where a server sent none, since a result needs it.
@@ -100,7 +119,10 @@ pub fn call_id(call: &mut Value, key: &str) -> String {
     if let Some(call) = call.as_object_mut()
         && call.get(key).is_none_or(|id| text(id).is_empty())
     {
-        call.insert(key.to_owned(), json!(format!("call_{:016x}", fastrand::u64(..))));
+        call.insert(
+            key.to_owned(),
+            json!(format!("call_{:016x}", fastrand::u64(..))),
+        );
     }
     text(&call[key]).to_owned()
 }
@@ -118,7 +140,11 @@ pub fn function_call(id: String, function: &mut Value) -> ToolCall {
     {
         function.insert("arguments".to_owned(), json!("{}"));
     }
-    ToolCall { id: Some(id), name: text(&function["name"]).to_owned(), arguments }
+    ToolCall {
+        id: Some(id),
+        name: text(&function["name"]).to_owned(),
+        arguments,
+    }
 }
 
 /// Adds a streamed fragment to the text under `key`.
@@ -133,14 +159,17 @@ pub fn append(target: &mut serde_json::Map<String, Value>, key: &str, fragment: 
 pub fn events(stream: &[u8]) -> Result<Vec<Value>, Failure> {
     let stream = String::from_utf8_lossy(stream).replace("\r\n", "\n");
     let data = stream.split("\n\n").filter_map(|event| {
-        let lines: Vec<&str> = event.lines().filter_map(|line| line.strip_prefix("data:")).collect();
+        let lines: Vec<&str> = event
+            .lines()
+            .filter_map(|line| line.strip_prefix("data:"))
+            .collect();
         (!lines.is_empty()).then(|| lines.join("\n"))
     });
     data.map(|data| match data.trim() {
         "[DONE]" => Ok(Value::Null),
-        data => {
-            unless_reported(serde_json::from_str(data).map_err(|_| Failure::Malformed("a broken event"))?)
-        }
+        data => unless_reported(
+            serde_json::from_str(data).map_err(|_| Failure::Malformed("a broken event"))?,
+        ),
     })
     .collect()
 }

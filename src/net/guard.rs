@@ -18,7 +18,10 @@ pub const TIMEOUT: Duration = Duration::from_secs(20);
 static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     let ranges = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
         192.168.0.0/16 198.18.0.0/15 224.0.0.0/3 ::/3 2001::/32 2002::/16 4000::/2 8000::/1";
-    ranges.split_whitespace().map(|range| range.parse().expect("the range is valid")).collect()
+    ranges
+        .split_whitespace()
+        .map(|range| range.parse().expect("the range is valid"))
+        .collect()
 });
 
 #[derive(Debug, thiserror::Error)]
@@ -37,15 +40,27 @@ fn allows(address: SocketAddr, listed: &[HostRule]) -> bool {
 
 /// The addresses of `url`'s host that may be connected to.
 pub async fn resolve(url: &Url, listed: &[HostRule]) -> Result<Vec<SocketAddr>, Error> {
-    let port = url.port_or_known_default().filter(|_| matches!(url.scheme(), "http" | "https"));
-    let (host, port) =
-        url.host().zip(port).ok_or_else(|| Error::Failed("it is not an HTTP URL".to_owned()))?;
+    let port = url
+        .port_or_known_default()
+        .filter(|_| matches!(url.scheme(), "http" | "https"));
+    let (host, port) = url
+        .host()
+        .zip(port)
+        .ok_or_else(|| Error::Failed("it is not an HTTP URL".to_owned()))?;
     let all: Vec<SocketAddr> = match host {
         Host::Ipv4(ip) => vec![(ip, port).into()],
         Host::Ipv6(ip) => vec![(ip, port).into()],
-        Host::Domain(name) => tokio::net::lookup_host((name, port)).await.into_iter().flatten().collect(),
+        Host::Domain(name) => tokio::net::lookup_host((name, port))
+            .await
+            .into_iter()
+            .flatten()
+            .collect(),
     };
-    let allowed: Vec<SocketAddr> = all.iter().copied().filter(|address| allows(*address, listed)).collect();
+    let allowed: Vec<SocketAddr> = all
+        .iter()
+        .copied()
+        .filter(|address| allows(*address, listed))
+        .collect();
     match all.first() {
         None => Err(Error::Failed(format!("{host} has no address"))),
         Some(refused) if allowed.is_empty() => Err(Error::Refused(refused.ip())),
@@ -109,8 +124,10 @@ async fn follow(
         };
         let client = client.timeout(timeout).build().map_err(failed)?;
         let response = client.get(url.clone()).send().await.map_err(failed)?;
-        let location =
-            response.headers().get("location").and_then(|location| url.join(location.to_str().ok()?).ok());
+        let location = response
+            .headers()
+            .get("location")
+            .and_then(|location| url.join(location.to_str().ok()?).ok());
         match location.filter(|_| response.status().is_redirection()) {
             Some(next) => url = next,
             None => return Ok(response),
@@ -124,14 +141,21 @@ mod tests {
     use super::*;
 
     fn allowed(address: &str, listed: &[&str]) -> bool {
-        let listed: Vec<HostRule> =
-            listed.iter().map(|rule| (*rule).to_owned().try_into().unwrap()).collect();
+        let listed: Vec<HostRule> = listed
+            .iter()
+            .map(|rule| (*rule).to_owned().try_into().unwrap())
+            .collect();
         allows(address.parse().unwrap(), &listed)
     }
 
     #[test]
     fn only_public_addresses_pass_by_themselves() {
-        for address in ["8.8.8.8:443", "172.32.0.1:80", "[2606:4700::1]:443", "[::ffff:8.8.8.8]:80"] {
+        for address in [
+            "8.8.8.8:443",
+            "172.32.0.1:80",
+            "[2606:4700::1]:443",
+            "[::ffff:8.8.8.8]:80",
+        ] {
             assert!(allowed(address, &[]), "{address}");
         }
         let v4 = [
@@ -155,13 +179,21 @@ mod tests {
             "[ff02::1]",
         ];
         for ip in v4.into_iter().chain(v6) {
-            assert!(!allowed(&format!("{ip}:80"), &["example.com", "*.example.com"]), "{ip}");
+            assert!(
+                !allowed(&format!("{ip}:80"), &["example.com", "*.example.com"]),
+                "{ip}"
+            );
         }
     }
 
     #[test]
     fn a_configured_host_is_trusted_on_its_own_port_and_on_https() {
-        let is_home = |url: &str| is_at(&url.parse().unwrap(), &"http://wiki.test/a".parse().unwrap());
+        let is_home = |url: &str| {
+            is_at(
+                &url.parse().unwrap(),
+                &"http://wiki.test/a".parse().unwrap(),
+            )
+        };
         assert!(is_home("http://wiki.test/b") && is_home("https://wiki.test/a"));
         assert!(
             !is_home("http://wiki.test:81/a")
@@ -172,10 +204,15 @@ mod tests {
 
     #[test]
     fn a_listed_address_passes_on_its_port_alone() {
-        assert!(allowed("10.1.2.3:443", &["10.1.0.0/16"]) && !allowed("10.2.0.1:443", &["10.1.0.0/16"]));
         assert!(
-            allowed("127.0.0.1:5000", &["127.0.0.1:5000"]) && !allowed("127.0.0.1:5001", &["127.0.0.1:5000"])
+            allowed("10.1.2.3:443", &["10.1.0.0/16"]) && !allowed("10.2.0.1:443", &["10.1.0.0/16"])
         );
-        assert!(allowed("[::1]:5000", &["localhost:5000"]) && !allowed("127.0.0.1:22", &["localhost"]));
+        assert!(
+            allowed("127.0.0.1:5000", &["127.0.0.1:5000"])
+                && !allowed("127.0.0.1:5001", &["127.0.0.1:5000"])
+        );
+        assert!(
+            allowed("[::1]:5000", &["localhost:5000"]) && !allowed("127.0.0.1:22", &["localhost"])
+        );
     }
 }

@@ -13,7 +13,8 @@ const BLOCKS: &str = "address article aside blockquote br dd details div dl dt f
 pub fn text(html: &str, base: &Url, limit: usize) -> (String, bool) {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let (mut text, mut hidden_by, mut link, mut is_preformatted) = (String::new(), None, None, false);
+    let (mut text, mut hidden_by, mut link, mut is_preformatted) =
+        (String::new(), None, None, false);
     for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
         if text.len() > limit {
             break;
@@ -23,7 +24,11 @@ pub fn text(html: &str, base: &Url, limit: usize) -> (String, bool) {
             Token::EndTag(tag) => (tag.name, None),
             Token::String(words) if hidden_by.is_none() => {
                 let words = String::from_utf8_lossy(&words);
-                text += &if is_preformatted { words.into_owned() } else { words.replace(['\n', '\r'], " ") };
+                text += &if is_preformatted {
+                    words.into_owned()
+                } else {
+                    words.replace(['\n', '\r'], " ")
+                };
                 continue;
             }
             _ => continue,
@@ -42,17 +47,25 @@ pub fn text(html: &str, base: &Url, limit: usize) -> (String, bool) {
             ("li", Some(_)) => text += "- ",
             ("td" | "th", Some(_)) => text += " | ",
             ("a", Some(attributes)) => {
-                let target = attributes.get(b"href".as_slice()).map(|href| String::from_utf8_lossy(href));
-                link = target.filter(|href| !href.starts_with('#')).map(String::from);
+                let target = attributes
+                    .get(b"href".as_slice())
+                    .map(|href| String::from_utf8_lossy(href));
+                link = target
+                    .filter(|href| !href.starts_with('#'))
+                    .map(String::from);
                 text.extend(link.as_ref().map(|_| '['));
             }
             ("a", None) => text.extend(
-                link.take().map(|href| format!("]({})", base.join(&href).map_or(href, String::from))),
+                link.take()
+                    .map(|href| format!("]({})", base.join(&href).map_or(href, String::from))),
             ),
             _ => {}
         }
     }
-    let lines = text.lines().map(|line| join(line.split_whitespace(), " ")).filter(|line| !line.is_empty());
+    let lines = text
+        .lines()
+        .map(|line| join(line.split_whitespace(), " "))
+        .filter(|line| !line.is_empty());
     (join(lines, "\n"), text.len() <= limit)
 }
 

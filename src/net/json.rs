@@ -8,7 +8,10 @@ pub fn text(value: &Value) -> &str {
 
 /// `None` if it is empty.
 pub fn some_text(value: &Value) -> Option<String> {
-    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+    value
+        .as_str()
+        .filter(|text| !text.is_empty())
+        .map(str::to_owned)
 }
 
 pub fn items(value: &Value) -> &[Value] {

@@ -26,7 +26,9 @@ const LARGEST_RESPONSE: usize = 64 << 20;
 
 /// A client for the service at `url`.
 pub fn client(url: &Url) -> anyhow::Result<Client> {
-    builder(url).build().context("cannot set up HTTPS; install the system's CA certificates")
+    builder(url)
+        .build()
+        .context("cannot set up HTTPS; install the system's CA certificates")
 }
 
 pub fn builder(url: &Url) -> ClientBuilder {
@@ -55,9 +57,13 @@ fn is_loopback(url: &Url) -> bool {
 
 /// A header value that is kept out of debug output.
 pub fn secret_header(prefix: &str, secret: &SecretString) -> Result<HeaderValue, Fault> {
-    let mut value = HeaderValue::try_from(format!("{prefix}{}", secret.expose_secret())).map_err(|_| {
-        Fault::permanent("a key or token holds a line break or a control character", "Correct the secret.")
-    })?;
+    let mut value =
+        HeaderValue::try_from(format!("{prefix}{}", secret.expose_secret())).map_err(|_| {
+            Fault::permanent(
+                "a key or token holds a line break or a control character",
+                "Correct the secret.",
+            )
+        })?;
     value.set_sensitive(true);
     Ok(value)
 }
@@ -75,8 +81,15 @@ pub async fn send(service: &str, request: RequestBuilder) -> Result<Response, Fa
 }
 
 /// As [`send`], for an answer of at most `limit` bytes.
-pub async fn send_within(service: &str, request: RequestBuilder, limit: usize) -> Result<Response, Fault> {
-    let response = request.send().await.map_err(|error| unreachable(service, error))?;
+pub async fn send_within(
+    service: &str,
+    request: RequestBuilder,
+    limit: usize,
+) -> Result<Response, Fault> {
+    let response = request
+        .send()
+        .await
+        .map_err(|error| unreachable(service, error))?;
     read_within(service, response, limit).await
 }
 
@@ -87,7 +100,11 @@ pub async fn read_within(
     limit: usize,
 ) -> Result<Response, Fault> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| unreachable(service, error))? {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(|error| unreachable(service, error))?
+    {
         if body.len() + chunk.len() > limit {
             return Err(Fault::permanent(
                 format!("{service} sent more than {} kB", limit / 1000),
@@ -96,7 +113,11 @@ pub async fn read_within(
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(Response { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+    Ok(Response {
+        status: response.status(),
+        headers: std::mem::take(response.headers_mut()),
+        body,
+    })
 }
 
 /// Without the URL, which may be a secret.
@@ -105,7 +126,10 @@ pub fn unreachable(service: &str, error: reqwest::Error) -> Fault {
         return Fault::passing(format!("{service} did not answer in time"));
     }
     let error = anyhow::Error::from(error.without_url());
-    Fault::passing(format!("cannot reach {service}: {}", join(error.chain().skip(1).last(), "")))
+    Fault::passing(format!(
+        "cannot reach {service}: {}",
+        join(error.chain().skip(1).last(), "")
+    ))
 }
 
 impl Response {
@@ -119,12 +143,19 @@ impl Response {
     }
 
     pub fn excerpt(&self) -> String {
-        excerpt(&String::from_utf8_lossy(&self.body[..self.body.len().min(4096)]), 300)
+        excerpt(
+            &String::from_utf8_lossy(&self.body[..self.body.len().min(4096)]),
+            300,
+        )
     }
 
     /// The server's time.
     pub fn date(&self) -> Option<DateTime<Utc>> {
-        Some(DateTime::parse_from_rfc2822(self.header("date")?).ok()?.to_utc())
+        Some(
+            DateTime::parse_from_rfc2822(self.header("date")?)
+                .ok()?
+                .to_utc(),
+        )
     }
 
     pub fn is_worth_retrying(&self) -> bool {
@@ -145,10 +176,12 @@ impl Response {
         let seconds = |name, unit: f64| {
             Duration::try_from_secs_f64(self.header(name)?.parse::<f64>().ok()? * unit).ok()
         };
-        seconds("retry-after-ms", 0.001).or_else(|| seconds("retry-after", 1.0)).or_else(|| {
-            let date = DateTime::parse_from_rfc2822(self.header("retry-after")?).ok()?;
-            (date.to_utc() - Utc::now()).to_std().ok()
-        })
+        seconds("retry-after-ms", 0.001)
+            .or_else(|| seconds("retry-after", 1.0))
+            .or_else(|| {
+                let date = DateTime::parse_from_rfc2822(self.header("retry-after")?).ok()?;
+                (date.to_utc() - Utc::now()).to_std().ok()
+            })
     }
 }
 
@@ -157,19 +190,31 @@ mod tests {
     use super::*;
 
     fn retry_after(headers: &[(&'static str, &str)]) -> Option<Duration> {
-        let headers =
-            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        Response { status: StatusCode::TOO_MANY_REQUESTS, headers, body: Vec::new() }.retry_after()
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect();
+        Response {
+            status: StatusCode::TOO_MANY_REQUESTS,
+            headers,
+            body: Vec::new(),
+        }
+        .retry_after()
     }
 
     #[test]
     fn every_form_of_retry_after_is_read() {
-        assert_eq!(retry_after(&[("retry-after", "1.5")]), Some(Duration::from_millis(1500)));
+        assert_eq!(
+            retry_after(&[("retry-after", "1.5")]),
+            Some(Duration::from_millis(1500))
+        );
         assert_eq!(
             retry_after(&[("retry-after", "9"), ("retry-after-ms", "250")]),
             Some(Duration::from_millis(250))
         );
-        let date = (Utc::now() + chrono::TimeDelta::hours(2)).format("%a, %d %b %Y %H:%M:%S GMT").to_string();
+        let date = (Utc::now() + chrono::TimeDelta::hours(2))
+            .format("%a, %d %b %Y %H:%M:%S GMT")
+            .to_string();
         assert!(retry_after(&[("retry-after", &date)]).unwrap() > Duration::from_secs(3600));
         for nonsense in ["-1", "NaN", "inf", "soon"] {
             assert_eq!(retry_after(&[("retry-after", nonsense)]), None);

@@ -28,7 +28,10 @@ pub struct Done {
 }
 
 fn done(message: String, run: Option<&RunId>) -> anyhow::Result<Done> {
-    Ok(Done { message, run: run.cloned() })
+    Ok(Done {
+        message,
+        run: run.cloned(),
+    })
 }
 
 impl Operator<'_> {
@@ -38,13 +41,24 @@ impl Operator<'_> {
     }
 
     pub async fn audit(&self, action: &str, target: impl ToString) -> anyhow::Result<()> {
-        Ok(self.store.audit(&self.name, action, &target.to_string()).await?)
+        Ok(self
+            .store
+            .audit(&self.name, action, &target.to_string())
+            .await?)
     }
 
     /// False if the request was there already.
     pub async fn submit(&self, request: &Request) -> anyhow::Result<bool> {
-        ensure!(!request.text.trim().is_empty(), "the task is empty; say what the agent should do");
-        if self.store.request_in(&request.thread.key(), &request.run_id()).await?.is_some() {
+        ensure!(
+            !request.text.trim().is_empty(),
+            "the task is empty; say what the agent should do"
+        );
+        if self
+            .store
+            .request_in(&request.thread.key(), &request.run_id())
+            .await?
+            .is_some()
+        {
             return Ok(false);
         }
         self.audit("submit", request.run_id()).await?;
@@ -60,11 +74,18 @@ impl Operator<'_> {
         };
         let signal = watched.signal(kind, &self.name)?;
         self.audit(action, id).await?;
-        self.store.signal(&watched.run.request.thread.key(), &signal).await?;
+        self.store
+            .signal(&watched.run.request.thread.key(), &signal)
+            .await?;
         done(message, Some(id))
     }
 
-    pub async fn decide(&self, pending: &Pending, verdict: Verdict, note: String) -> anyhow::Result<Done> {
+    pub async fn decide(
+        &self,
+        pending: &Pending,
+        verdict: Verdict,
+        note: String,
+    ) -> anyhow::Result<Done> {
         let (id, has_note) = (&pending.id, !note.trim().is_empty());
         let (action, outcome) = match verdict {
             Verdict::Said if !pending.takes_words() => {
@@ -102,8 +123,14 @@ impl Operator<'_> {
     /// The same request as a new run, in the same thread and with the agent as it is today.
     pub async fn rerun(&self, watched: &Watched, is_dry: bool) -> anyhow::Result<Done> {
         let (old, id) = (&watched.run.request, &watched.run.id);
-        ensure!(!old.is_trial(), "run {id} is a trial; run its cases again with `ratchetd eval`");
-        ensure!(watched.run.ending.is_some(), "run {id} has not ended; wait for it, or cancel it first");
+        ensure!(
+            !old.is_trial(),
+            "run {id} is a trial; run its cases again with `ratchetd eval`"
+        );
+        ensure!(
+            watched.run.ending.is_some(),
+            "run {id} has not ended; wait for it, or cancel it first"
+        );
         let request = Request {
             event: EventId::new("operator", "rerun", format_args!("{id}/{}", nonce())),
             received_at: Utc::now(),
@@ -114,27 +141,66 @@ impl Operator<'_> {
         self.audit("rerun", id).await?;
         self.store.submit(&request).await?;
         let kind = if request.is_dry { ", as a dry run" } else { "" };
-        done(format!("Run {} is queued for a daemon{kind}.", request.run_id()), Some(&request.run_id()))
+        done(
+            format!("Run {} is queued for a daemon{kind}.", request.run_id()),
+            Some(&request.run_id()),
+        )
     }
 
-    pub async fn rate(&self, watched: &Watched, is_good: bool, note: String) -> anyhow::Result<Done> {
+    pub async fn rate(
+        &self,
+        watched: &Watched,
+        is_good: bool,
+        note: String,
+    ) -> anyhow::Result<Done> {
         let (id, by) = (&watched.run.id, self.signature());
-        ensure!(watched.run.best().is_some(), "run {id} has no answer to rate");
+        ensure!(
+            watched.run.best().is_some(),
+            "run {id} has no answer to rate"
+        );
         self.audit("rate", id).await?;
-        self.store.set_opinion(id.as_str(), &by, Some(&Opinion { by: by.clone(), is_good, note })).await?;
-        done(format!("Run {id} is rated {}.", if is_good { "good" } else { "bad" }), Some(id))
+        self.store
+            .set_opinion(
+                id.as_str(),
+                &by,
+                Some(&Opinion {
+                    by: by.clone(),
+                    is_good,
+                    note,
+                }),
+            )
+            .await?;
+        done(
+            format!(
+                "Run {id} is rated {}.",
+                if is_good { "good" } else { "bad" }
+            ),
+            Some(id),
+        )
     }
 
     pub async fn retry(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
         let Casualty::Message(message) = &letter.casualty else {
             return self
-                .signal(&Watched::find(self.store, letter.run.as_str()).await?, SignalKind::Retry)
+                .signal(
+                    &Watched::find(self.store, letter.run.as_str()).await?,
+                    SignalKind::Retry,
+                )
                 .await;
         };
         self.audit("retry", &letter.id).await?;
-        self.store.enqueue(&Outgoing { key: message.key.again(), after: None, ..message.clone() }).await?;
+        self.store
+            .enqueue(&Outgoing {
+                key: message.key.again(),
+                after: None,
+                ..message.clone()
+            })
+            .await?;
         self.store.clear_dead_letter(&letter.id).await?;
-        done(format!("The reply of run {} is queued again.", letter.run), Some(&letter.run))
+        done(
+            format!("The reply of run {} is queued again.", letter.run),
+            Some(&letter.run),
+        )
     }
 
     pub async fn drop_letter(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
@@ -147,11 +213,19 @@ impl Operator<'_> {
     pub async fn fire(&self, name: &str) -> anyhow::Result<Done> {
         let mut all = Scheduled::all(self.config);
         all.retain(|one| {
-            [one.id(), one.agent.name.clone(), one.schedule.name()].iter().any(|its| its == name)
+            [one.id(), one.agent.name.clone(), one.schedule.name()]
+                .iter()
+                .any(|its| its == name)
         });
-        let missing =
-            || Missing(format!("{name:?} does not name one schedule; `ratchetd schedules list` shows them"));
-        let meant = all.first().filter(|_| all.len() == 1).with_context(missing)?;
+        let missing = || {
+            Missing(format!(
+                "{name:?} does not name one schedule; `ratchetd schedules list` shows them"
+            ))
+        };
+        let meant = all
+            .first()
+            .filter(|_| all.len() == 1)
+            .with_context(missing)?;
         self.audit("fire", meant.id()).await?;
         let run = meant.fire(self.store).await?;
         done(format!("Run {run} is queued for a daemon."), Some(&run))
@@ -159,7 +233,13 @@ impl Operator<'_> {
 
     /// One that a daemon has run counts too, since its files may be broken or gone by now.
     async fn known<'n>(&self, agent: &'n str) -> anyhow::Result<&'n str> {
-        if !self.store.agents_with_queues().await?.iter().any(|name| name == agent) {
+        if !self
+            .store
+            .agents_with_queues()
+            .await?
+            .iter()
+            .any(|name| name == agent)
+        {
             self.config.agent(agent)?;
         }
         Ok(agent)
@@ -167,15 +247,30 @@ impl Operator<'_> {
 
     pub async fn pause(&self, agent: &str) -> anyhow::Result<Done> {
         self.audit("pause", self.known(agent).await?).await?;
-        self.store.update_health(agent, |_| Health::paused_by(&self.name)).await?;
-        done(format!("{agent} is paused. Runs under way go on, and new requests wait."), None)
+        self.store
+            .update_health(agent, |_| Health::paused_by(&self.name))
+            .await?;
+        done(
+            format!("{agent} is paused. Runs under way go on, and new requests wait."),
+            None,
+        )
     }
 
     pub async fn resume(&self, agent: &str) -> anyhow::Result<Done> {
         self.audit("resume", self.known(agent).await?).await?;
-        let (before, _) = self.store.update_health(agent, |_| Health::default()).await?;
+        let (before, _) = self
+            .store
+            .update_health(agent, |_| Health::default())
+            .await?;
         done(
-            format!("{agent} {}.", if before.paused.is_some() { "is resumed" } else { "was not paused" }),
+            format!(
+                "{agent} {}.",
+                if before.paused.is_some() {
+                    "is resumed"
+                } else {
+                    "was not paused"
+                }
+            ),
             None,
         )
     }

@@ -35,7 +35,14 @@ impl Pending {
 }
 
 impl From<Asking> for Pending {
-    fn from(Asking { question, thread, requester, .. }: Asking) -> Self {
+    fn from(
+        Asking {
+            question,
+            thread,
+            requester,
+            ..
+        }: Asking,
+    ) -> Self {
         Self {
             run: question.id.run(),
             id: question.id,
@@ -61,13 +68,23 @@ pub enum Refusal {
 
 /// Oldest first.
 pub async fn list(store: &Store) -> Result<Vec<Pending>, Error> {
-    Ok(store.open_questions().await?.into_iter().map(Pending::from).collect())
+    Ok(store
+        .open_questions()
+        .await?
+        .into_iter()
+        .map(Pending::from)
+        .collect())
 }
 
 /// By its ID, or by as much of it as no other open question shares.
 pub async fn find(store: &Store, id: &str) -> anyhow::Result<Pending> {
     let open = match QuestionId::parse(id) {
-        Some(whole) => store.open_question(&whole).await?.into_iter().map(Pending::from).collect(),
+        Some(whole) => store
+            .open_question(&whole)
+            .await?
+            .into_iter()
+            .map(Pending::from)
+            .collect(),
         None => list(store).await?,
     };
     super::by_start(open, id, |pending| pending.id.to_string())?.with_context(|| {
@@ -85,8 +102,13 @@ pub async fn decide(
     is_operator: bool,
 ) -> Result<Result<(), Refusal>, Error> {
     let (open, at) = (store.open_question(id).await?, Utc::now());
-    let Some(Asking { question, thread, request, generation, .. }) =
-        open.filter(|open| at < open.question.until)
+    let Some(Asking {
+        question,
+        thread,
+        request,
+        generation,
+        ..
+    }) = open.filter(|open| at < open.question.until)
     else {
         return Ok(Err(Refusal::Closed));
     };
@@ -101,7 +123,16 @@ pub async fn decide(
         at,
         request: None,
     };
-    let signal =
-        Signal { run: id.run(), request, generation, kind: SignalKind::Answer(answer), by: by.to_owned() };
-    Ok(if store.signal(&thread.key(), &signal).await? { Ok(()) } else { Err(Refusal::Closed) })
+    let signal = Signal {
+        run: id.run(),
+        request,
+        generation,
+        kind: SignalKind::Answer(answer),
+        by: by.to_owned(),
+    };
+    Ok(if store.signal(&thread.key(), &signal).await? {
+        Ok(())
+    } else {
+        Err(Refusal::Closed)
+    })
 }

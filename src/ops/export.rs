@@ -8,7 +8,9 @@ use crate::run::{Harness, IllegalEntry, Run};
 
 /// The conversation that led to its best attempt. `None` if it has no graded one, or an engine made it.
 pub fn as_chat(run: &Run, harness: &Harness) -> Result<Option<Value>, IllegalEntry> {
-    let Some(index) = run.best_index().filter(|_| harness.engine.is_none()) else { return Ok(None) };
+    let Some(index) = run.best_index().filter(|_| harness.engine.is_none()) else {
+        return Ok(None);
+    };
     let (then, best) = (run.at_attempt(index)?, &run.attempts[index]);
     let prompt = agent::prompt(&then, harness);
     let system = json!({ "role": "system", "content": prompt.system });
@@ -24,7 +26,11 @@ pub fn as_chat(run: &Run, harness: &Harness) -> Result<Option<Value>, IllegalEnt
 }
 
 fn message(message: &Message<'_>) -> Value {
-    let call = |ToolCall { id, name, arguments }: &ToolCall| {
+    let call = |ToolCall {
+                    id,
+                    name,
+                    arguments,
+                }: &ToolCall| {
         Some(
             json!({ "id": id.as_ref()?, "type": "function", "function": { "name": name, "arguments": arguments } }),
         )

@@ -31,11 +31,16 @@ impl Filter {
     /// One of an index's candidates, if it is still stored and its journal shows the wanted status.
     pub async fn load(&self, store: &Store, sequence: u64) -> Result<Option<Watched>, Error> {
         let watched = Watched::at(store, sequence).await?;
-        Ok(watched.filter(|watched| self.status.is_none_or(|status| status == watched.run.status())))
+        Ok(watched.filter(|watched| {
+            self.status
+                .is_none_or(|status| status == watched.run.status())
+        }))
     }
 
     pub(super) fn thread_key(&self) -> Option<ThreadKey> {
-        self.thread.as_deref().map(|thread| ThreadId::typed(thread).key())
+        self.thread
+            .as_deref()
+            .map(|thread| ThreadId::typed(thread).key())
     }
 
     pub(super) fn covers(&self, time: Timestamp) -> bool {
@@ -46,11 +51,25 @@ impl Filter {
 /// A date is its midnight, by UTC.
 pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     let text = text.trim();
-    let date = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc());
-    let as_listed =
-        || Some(NaiveDateTime::parse_from_str(text.trim_end_matches(" UTC"), "%F %T").ok()?.and_utc());
-    let age =
-        || Utc::now().checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
+    let date = || {
+        Some(
+            text.parse::<NaiveDate>()
+                .ok()?
+                .and_time(NaiveTime::MIN)
+                .and_utc(),
+        )
+    };
+    let as_listed = || {
+        Some(
+            NaiveDateTime::parse_from_str(text.trim_end_matches(" UTC"), "%F %T")
+                .ok()?
+                .and_utc(),
+        )
+    };
+    let age = || {
+        Utc::now()
+            .checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?)
+    };
     text.parse()
         .ok()
         .or_else(as_listed)

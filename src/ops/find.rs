@@ -14,11 +14,15 @@ pub struct Missing(pub String);
 
 impl Missing {
     pub(super) fn run(id: &str) -> Self {
-        Self(format!("there is no run {id:?}; `ratchetd runs list` shows the IDs"))
+        Self(format!(
+            "there is no run {id:?}; `ratchetd runs list` shows the IDs"
+        ))
     }
 
     pub fn swept(id: &str) -> Self {
-        Self(format!("run {id} is older than retention.runs, and has been removed"))
+        Self(format!(
+            "run {id} is older than retention.runs, and has been removed"
+        ))
     }
 }
 
@@ -30,8 +34,9 @@ pub fn by_start<T>(
 ) -> anyhow::Result<Option<T>> {
     let start = typed.trim().to_ascii_lowercase();
     let named = items.into_iter().map(|item| (id(&item), item));
-    let mut found: BTreeMap<_, _> =
-        named.filter(|(id, _)| !start.is_empty() && id.to_ascii_lowercase().starts_with(&start)).collect();
+    let mut found: BTreeMap<_, _> = named
+        .filter(|(id, _)| !start.is_empty() && id.to_ascii_lowercase().starts_with(&start))
+        .collect();
     if let Some(exact) = found.remove(&start) {
         return Ok(Some(exact));
     } else if let [first, second, ..] = Vec::from_iter(found.keys())[..] {
@@ -43,6 +48,8 @@ pub fn by_start<T>(
 /// By its own ID or its run's, or by as much of either as no other letter shares.
 pub async fn find_dead_letter(store: &Store, id: &str) -> anyhow::Result<DeadLetter> {
     by_start(store.dead_letters().await?, id, |letter| letter.id.clone())?.with_context(|| {
-        Missing(format!("there is no dead letter {id:?}; `ratchetd dlq list` shows the IDs"))
+        Missing(format!(
+            "there is no dead letter {id:?}; `ratchetd dlq list` shows the IDs"
+        ))
     })
 }

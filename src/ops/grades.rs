@@ -40,13 +40,22 @@ pub async fn gather(store: &Store, agent: Option<&str>) -> Result<Vec<Tally>, Er
 
 fn tally<'t>(tallies: &'t mut Tallies, agent: &str, id: &str) -> &'t mut Tally {
     // Each thread has its own, so their numbers mean nothing here.
-    let (agent, criterion) =
-        (agent.to_owned(), if id.starts_with(Criterion::GOAL) { "goal" } else { id }.to_owned());
-    tallies.entry((agent.clone(), criterion.clone())).or_insert_with(|| Tally {
-        agent,
-        criterion,
-        ..Tally::default()
-    })
+    let (agent, criterion) = (
+        agent.to_owned(),
+        if id.starts_with(Criterion::GOAL) {
+            "goal"
+        } else {
+            id
+        }
+        .to_owned(),
+    );
+    tallies
+        .entry((agent.clone(), criterion.clone()))
+        .or_insert_with(|| Tally {
+            agent,
+            criterion,
+            ..Tally::default()
+        })
 }
 
 fn add(run: &Run, tallies: &mut Tallies) {
@@ -60,9 +69,13 @@ fn add(run: &Run, tallies: &mut Tallies) {
     for entry in &run.entries {
         match (&entry.fact, asked) {
             (Fact::Asked(question), _) => asked = Some(&question.subject),
-            (Fact::Answered { answer }, Some(Subject::Criterion { id, judged: Some(judged) }))
-                if answer.by != Answer::CLOCK =>
-            {
+            (
+                Fact::Answered { answer },
+                Some(Subject::Criterion {
+                    id,
+                    judged: Some(judged),
+                }),
+            ) if answer.by != Answer::CLOCK => {
                 let tally = tally(tallies, &run.agent, id);
                 tally.seen_by_people += 1;
                 tally.people_agreed += u64::from(*judged == (answer.verdict == Verdict::Approved));

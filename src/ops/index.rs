@@ -32,7 +32,9 @@ struct Indexed {
 
 impl Indexed {
     fn ending(&self) -> Option<&Outline> {
-        self.outline.as_ref().filter(|outline| outline.status.is_ending())
+        self.outline
+            .as_ref()
+            .filter(|outline| outline.status.is_ending())
     }
 }
 
@@ -78,17 +80,39 @@ impl Index {
         index.catch_up(store, |_| {}).await.map(|()| index)
     }
 
-    pub async fn catch_up(&mut self, store: &Store, mut note: impl FnMut(Ended<'_>)) -> Result<(), Error> {
+    pub async fn catch_up(
+        &mut self,
+        store: &Store,
+        mut note: impl FnMut(Ended<'_>),
+    ) -> Result<(), Error> {
         // In this order, each outline's request is among the listings.
         let (outlines, outlines_read) = store.outlines(None, self.outlines_read).await?;
         let (listings, requests_read) = store.listings(self.requests_read).await?;
         (self.outlines_read, self.requests_read) = (outlines_read, requests_read);
-        for Stored { sequence, value: listing } in listings {
+        for Stored {
+            sequence,
+            value: listing,
+        } in listings
+        {
             self.sequences.insert(listing.run.clone(), sequence);
-            self.runs.insert(sequence, Indexed { listing, outline: None });
+            self.runs.insert(
+                sequence,
+                Indexed {
+                    listing,
+                    outline: None,
+                },
+            );
         }
-        for Stored { sequence, value: outline } in outlines {
-            let Some(known) = self.sequences.get(&outline.run).and_then(|at| self.runs.get_mut(at)) else {
+        for Stored {
+            sequence,
+            value: outline,
+        } in outlines
+        {
+            let Some(known) = self
+                .sequences
+                .get(&outline.run)
+                .and_then(|at| self.runs.get_mut(at))
+            else {
                 continue;
             };
             if outline.status.is_ending() {
@@ -113,16 +137,23 @@ impl Index {
     pub fn candidates(&self, filter: &Filter, before: Option<u64>) -> impl Iterator<Item = u64> {
         let thread = filter.thread_key();
         let is_wanted = move |run: &Indexed| {
-            let Listing { thread: its_thread, at, .. } = &run.listing;
+            let Listing {
+                thread: its_thread,
+                at,
+                ..
+            } = &run.listing;
             filter
                 .agent
                 .as_ref()
-                .map_or(!its_thread.agent.ends_with(TRIAL), |agent| *agent == its_thread.agent)
+                .map_or(!its_thread.agent.ends_with(TRIAL), |agent| {
+                    *agent == its_thread.agent
+                })
                 && thread.as_ref().is_none_or(|thread| thread == its_thread)
                 && filter.covers(*at)
-                && filter
-                    .status
-                    .is_none_or(|status| run.ending().map_or(!status.is_ending(), |it| it.status == status))
+                && filter.status.is_none_or(|status| {
+                    run.ending()
+                        .map_or(!status.is_ending(), |it| it.status == status)
+                })
         };
         self.runs
             .range(..before.unwrap_or(u64::MAX))
@@ -134,30 +165,44 @@ impl Index {
     /// By its ID, or by as much of it as no other run shares.
     pub fn sequence_of(&self, id: &str) -> anyhow::Result<u64> {
         let start = id.trim().to_ascii_lowercase();
-        ensure!(!start.is_empty(), "the run's ID is empty; `ratchetd runs list` shows the IDs");
+        ensure!(
+            !start.is_empty(),
+            "the run's ID is empty; `ratchetd runs list` shows the IDs"
+        );
         if let Some(sequence) = RunId::parse(&start).and_then(|id| self.sequences.get(&id)) {
             return Ok(*sequence);
         }
         let found = super::by_start(&self.sequences, id, |(id, _)| id.to_string())?;
-        found.map(|(_, sequence)| *sequence).with_context(|| super::Missing::run(id))
+        found
+            .map(|(_, sequence)| *sequence)
+            .with_context(|| super::Missing::run(id))
     }
 
     fn live(&self) -> impl Iterator<Item = &Indexed> {
-        self.runs.values().filter(|run| !run.listing.thread.agent.ends_with(TRIAL))
+        self.runs
+            .values()
+            .filter(|run| !run.listing.thread.agent.ends_with(TRIAL))
     }
 
     /// Of the runs that passed or fell short, for each of `agent`'s harnesses.
     pub fn by_harness(&self, agent: &str) -> HashMap<&HarnessId, LiveTotals> {
         let mut all = HashMap::<_, LiveTotals>::new();
-        for outline in self.live().filter(|run| run.listing.thread.agent == agent).filter_map(Indexed::ending)
+        for outline in self
+            .live()
+            .filter(|run| run.listing.thread.agent == agent)
+            .filter_map(Indexed::ending)
         {
-            let Some((harness, has_passed)) = outline.harness.as_ref().zip(outline.has_passed()) else {
+            let Some((harness, has_passed)) = outline.harness.as_ref().zip(outline.has_passed())
+            else {
                 continue;
             };
             let totals = all.entry(harness).or_default();
-            (totals.runs, totals.passed) = (totals.runs + 1, totals.passed + usize::from(has_passed));
-            (totals.attempts, totals.tokens) =
-                (totals.attempts + outline.attempts, totals.tokens.saturating_add(outline.tokens));
+            (totals.runs, totals.passed) =
+                (totals.runs + 1, totals.passed + usize::from(has_passed));
+            (totals.attempts, totals.tokens) = (
+                totals.attempts + outline.attempts,
+                totals.tokens.saturating_add(outline.tokens),
+            );
             totals.cost_usd = add_costs(totals.cost_usd, outline.cost_usd);
         }
         all
@@ -167,7 +212,9 @@ impl Index {
     pub fn days(&self, since: Timestamp) -> Vec<DayTotals> {
         let mut days = BTreeMap::<_, DayTotals>::new();
         for run in self.live() {
-            let Some(outline) = run.ending().filter(|outline| outline.at >= since) else { continue };
+            let Some(outline) = run.ending().filter(|outline| outline.at >= since) else {
+                continue;
+            };
             let (day, agent) = (outline.at.date_naive(), &run.listing.thread.agent);
             let totals = days.entry((day, agent)).or_insert_with(|| DayTotals {
                 day,
@@ -185,16 +232,27 @@ impl Index {
 }
 
 /// Loads `candidates` until `limit` of them suit `filter`.
-pub async fn page(store: &Store, candidates: Vec<u64>, filter: &Filter, limit: usize) -> Result<Page, Error> {
+pub async fn page(
+    store: &Store,
+    candidates: Vec<u64>,
+    filter: &Filter,
+    limit: usize,
+) -> Result<Page, Error> {
     let last = candidates.last().copied();
-    let mut loaded = stream::iter(candidates).map(|at| filter.load(store, at)).buffered(LOADED_AT_ONCE);
-    let mut page = Page { runs: Vec::new(), next: None };
+    let mut loaded = stream::iter(candidates)
+        .map(|at| filter.load(store, at))
+        .buffered(LOADED_AT_ONCE);
+    let mut page = Page {
+        runs: Vec::new(),
+        next: None,
+    };
     while page.runs.len() < limit
         && let Some(watched) = loaded.next().await
     {
         if let Some(watched) = watched? {
             page.runs.push(Summary::of(&watched.run));
-            page.next = Some(watched.request).filter(|at| page.runs.len() == limit && Some(*at) != last);
+            page.next =
+                Some(watched.request).filter(|at| page.runs.len() == limit && Some(*at) != last);
         }
     }
     Ok(page)

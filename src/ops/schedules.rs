@@ -48,7 +48,13 @@ impl<'a> Scheduled<'a> {
         config
             .agents
             .values()
-            .flat_map(|agent| agent.on.schedule.iter().map(move |schedule| Self { agent, schedule }))
+            .flat_map(|agent| {
+                agent
+                    .on
+                    .schedule
+                    .iter()
+                    .map(move |schedule| Self { agent, schedule })
+            })
             .collect()
     }
 
@@ -58,17 +64,28 @@ impl<'a> Scheduled<'a> {
     }
 
     fn key(&self, due: Timestamp) -> String {
-        format!("{}/{}", self.schedule.name(), due.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+        format!(
+            "{}/{}",
+            self.schedule.name(),
+            due.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+        )
     }
 
     pub fn thread(&self, due: Timestamp) -> ThreadId {
-        ThreadId::new(&self.agent.name, "schedule", format_args!("{}", self.key(due)))
+        ThreadId::new(
+            &self.agent.name,
+            "schedule",
+            format_args!("{}", self.key(due)),
+        )
     }
 
     pub fn request(&self, Firing { due, after }: Firing) -> Request {
         let schedule = self.schedule;
-        let title =
-            format!("{}: {}", self.agent.name, due.with_timezone(&schedule.timezone).format("%A %-d %B %Y"));
+        let title = format!(
+            "{}: {}",
+            self.agent.name,
+            due.with_timezone(&schedule.timezone).format("%A %-d %B %Y")
+        );
         let tick = Tick {
             name: schedule.name(),
             due,
@@ -92,30 +109,54 @@ impl<'a> Scheduled<'a> {
         let due = Utc::now();
         let request = self.request(Firing { due, after: None });
         store.submit(&request).await?;
-        store.note_firing_by_hand(&self.agent.name, &self.schedule.name(), due).await?;
+        store
+            .note_firing_by_hand(&self.agent.name, &self.schedule.name(), due)
+            .await?;
         Ok(request.run_id())
     }
 
     /// The newest instant whose result `counts`.
-    pub async fn last(&self, store: &Store, counts: impl Fn(&str) -> bool) -> Result<Option<Last>, Error> {
-        let Some(cursor) = store.cursor(&self.agent.name, &self.schedule.name()).await? else {
+    pub async fn last(
+        &self,
+        store: &Store,
+        counts: impl Fn(&str) -> bool,
+    ) -> Result<Option<Last>, Error> {
+        let Some(cursor) = store
+            .cursor(&self.agent.name, &self.schedule.name())
+            .await?
+        else {
             return Ok(None);
         };
-        let Cursor { fired, earlier, by_hand, skipped, missed, .. } = cursor.value;
+        let Cursor {
+            fired,
+            earlier,
+            by_hand,
+            skipped,
+            missed,
+            ..
+        } = cursor.value;
         let runs = [fired.map(|firing| firing.due), earlier, by_hand].map(|due| (due, None));
-        let mut instants: Vec<_> =
-            runs.into_iter().chain([(skipped, Some("skipped")), (missed, Some("missed"))]).collect();
+        let mut instants: Vec<_> = runs
+            .into_iter()
+            .chain([(skipped, Some("skipped")), (missed, Some("missed"))])
+            .collect();
         instants.sort();
         while let Some((Some(due), result)) = instants.pop() {
             let (result, run) = match result {
                 Some(result) => (result.to_owned(), None),
                 None => {
-                    let run = store.load_run(self.request(Firing { due, after: None }), 0).await?;
+                    let run = store
+                        .load_run(self.request(Firing { due, after: None }), 0)
+                        .await?;
                     (run.status().to_string(), Some(run.id))
                 }
             };
             if counts(&result) {
-                return Ok(Some(Last { due: due.with_timezone(&self.schedule.timezone), result, run }));
+                return Ok(Some(Last {
+                    due: due.with_timezone(&self.schedule.timezone),
+                    result,
+                    run,
+                }));
             }
         }
         Ok(None)
@@ -123,9 +164,18 @@ impl<'a> Scheduled<'a> {
 
     async fn summary(&self, store: &Store) -> Result<ScheduleSummary, Error> {
         let (schedule, last) = (self.schedule, self.last(store, |_| true).await?);
-        let upcoming =
-            std::iter::successors(schedule.next_after(Utc::now()), |due| schedule.next_after(*due));
-        let next = upcoming.take(3).map(|due| due.with_timezone(&schedule.timezone)).collect();
-        Ok(ScheduleSummary { id: self.id(), rule: schedule.rule(), last, next })
+        let upcoming = std::iter::successors(schedule.next_after(Utc::now()), |due| {
+            schedule.next_after(*due)
+        });
+        let next = upcoming
+            .take(3)
+            .map(|due| due.with_timezone(&schedule.timezone))
+            .collect();
+        Ok(ScheduleSummary {
+            id: self.id(),
+            rule: schedule.rule(),
+            last,
+            next,
+        })
     }
 }

@@ -73,26 +73,27 @@ impl Report<'_> {
     /// Reads every run, since an old one may have been retried lately.
     pub async fn gather(&mut self, store: &Store) -> Result<(), Error> {
         let mut harnesses = HashMap::new();
-        let visit =
-            async |run: Run| {
-                if let Some(id) = run.harness.clone().filter(|_| {
-                    self.agent.is_none_or(|name| name == run.request.agent().trim_end_matches(TRIAL))
-                }) {
-                    let harness = match harnesses.entry(id) {
-                        Slot::Occupied(known) => known.into_mut(),
-                        Slot::Vacant(unknown) => {
-                            let harness = store.harness(unknown.key()).await?;
-                            unknown.insert(harness)
-                        }
-                    };
-                    self.add(&run, harness)?;
-                }
-                Ok(ControlFlow::Continue(()))
-            };
+        let visit = async |run: Run| {
+            if let Some(id) = run.harness.clone().filter(|_| {
+                self.agent
+                    .is_none_or(|name| name == run.request.agent().trim_end_matches(TRIAL))
+            }) {
+                let harness = match harnesses.entry(id) {
+                    Slot::Occupied(known) => known.into_mut(),
+                    Slot::Vacant(unknown) => {
+                        let harness = store.harness(unknown.key()).await?;
+                        unknown.insert(harness)
+                    }
+                };
+                self.add(&run, harness)?;
+            }
+            Ok(ControlFlow::Continue(()))
+        };
         each_run(store, visit).await?;
         for outlay in store.outlays().await? {
             if outlay.day >= self.since && self.agent.is_none_or(|name| name == outlay.agent) {
-                let group = self.group(outlay.day, &outlay.agent, &outlay.model, "trial".to_owned());
+                let group =
+                    self.group(outlay.day, &outlay.agent, &outlay.model, "trial".to_owned());
                 let totals = self.rows.entry(group).or_default();
                 totals.total.add(&outlay.usage);
                 totals.by_improvement.add(&outlay.usage);
@@ -115,9 +116,14 @@ impl Report<'_> {
     fn add(&mut self, whole: &Run, harness: &Harness) -> Result<(), Error> {
         let (mut run, mut last_worked) = (Run::new(whole.request.clone()), None);
         for entry in &whole.entries {
-            let (usage, day) = (entry.fact.usage().unwrap_or_default(), entry.at.date_naive());
+            let (usage, day) = (
+                entry.fact.usage().unwrap_or_default(),
+                entry.at.date_naive(),
+            );
             if usage != Usage::default() && day >= self.since {
-                let model = run.payee(&entry.fact, harness).map_or("engine", |model| &model.name);
+                let model = run
+                    .payee(&entry.fact, harness)
+                    .map_or("engine", |model| &model.name);
                 let group = self.group(day, &harness.agent, model, whole.request.requester());
                 let totals = self.rows.entry(group.clone()).or_default();
                 totals.total.add(&usage);
@@ -142,7 +148,10 @@ impl Report<'_> {
             let saved = (harness.max_attempts.get() as usize).saturating_sub(made);
             totals.attempts_saved += saved;
             totals.attempts_saved_by_policy += if *stop == Stop::Passed { 0 } else { saved };
-            let savings = whole.usage.cost_usd.map(|cost| cost / made as f64 * saved as f64);
+            let savings = whole
+                .usage
+                .cost_usd
+                .map(|cost| cost / made as f64 * saved as f64);
             totals.estimated_savings_usd = add_costs(totals.estimated_savings_usd, savings);
         }
         Ok(())

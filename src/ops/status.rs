@@ -40,10 +40,20 @@ pub struct AgentStatus {
 
 impl AgentStatus {
     /// As the running `daemons` have them, which a file that was edited since may not say.
-    pub async fn all(config: &Config, store: &Store, daemons: &[Presence]) -> Result<Vec<Self>, Error> {
-        let names: BTreeSet<_> =
-            config.agents.keys().chain(daemons.iter().flat_map(|daemon| &daemon.agents)).collect();
-        let intakes: Vec<_> = daemons.iter().filter(|daemon| daemon.role.takes_in()).collect();
+    pub async fn all(
+        config: &Config,
+        store: &Store,
+        daemons: &[Presence],
+    ) -> Result<Vec<Self>, Error> {
+        let names: BTreeSet<_> = config
+            .agents
+            .keys()
+            .chain(daemons.iter().flat_map(|daemon| &daemon.agents))
+            .collect();
+        let intakes: Vec<_> = daemons
+            .iter()
+            .filter(|daemon| daemon.role.takes_in())
+            .collect();
         let mut agents = Vec::new();
         for name in names {
             let shadow = match intakes.as_slice() {
@@ -51,7 +61,10 @@ impl AgentStatus {
                 running => running.iter().all(|daemon| daemon.shadowed.contains(name)),
             };
             agents.push(Self {
-                queue: store.inbox_queue(&Scope::Agent(name.clone())).backlog().await?,
+                queue: store
+                    .inbox_queue(&Scope::Agent(name.clone()))
+                    .backlog()
+                    .await?,
                 paused: store.health(name).await?.paused,
                 harness: store.current_harness(name).await?,
                 shadow,
@@ -72,9 +85,13 @@ impl Overall {
         let (letters, (_, incidents)) = tokio::try_join!(store.dead_letters(), store.incidents())?;
         let telemetry: BTreeSet<_> = match daemons.as_slice() {
             [] => config.settings.telemetry.describe().into_iter().collect(),
-            running => running.iter().flat_map(|daemon| daemon.telemetry.clone()).collect(),
+            running => running
+                .iter()
+                .flat_map(|daemon| daemon.telemetry.clone())
+                .collect(),
         };
-        let is_at_work = |agent: &AgentStatus| agent.paused.is_none() && is_served(&agent.name, &daemons);
+        let is_at_work =
+            |agent: &AgentStatus| agent.paused.is_none() && is_served(&agent.name, &daemons);
         Ok(Self {
             is_working: !daemons.is_empty()
                 && agents.iter().all(is_at_work)

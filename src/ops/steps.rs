@@ -63,44 +63,98 @@ fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
     let (mut run, mut steps) = (Run::new(whole.request.clone()), Vec::new());
     for entry in &whole.entries {
         let usage = entry.fact.usage().unwrap_or_default();
-        let payee = run.payee(&entry.fact, harness).filter(|_| usage != Usage::default());
+        let payee = run
+            .payee(&entry.fact, harness)
+            .filter(|_| usage != Usage::default());
         run.apply(entry.clone())?;
         let model = payee.map(|model| model.name.clone());
-        let told = || join(trace::lines(whole, entry, redactor).iter().map(|line| line.trim()), "\n");
+        let told = || {
+            join(
+                trace::lines(whole, entry, redactor)
+                    .iter()
+                    .map(|line| line.trim()),
+                "\n",
+            )
+        };
         let (kind, title, text, is_error) = match entry.fact.innermost() {
             Fact::Replied(reply) => {
-                let calls = reply.calls.iter().map(|call| format!("{} {}", call.name, call.arguments));
+                let calls = reply
+                    .calls
+                    .iter()
+                    .map(|call| format!("{} {}", call.name, call.arguments));
                 let text = join([reply.text.clone()].into_iter().chain(calls), "\n");
                 (Kind::Model, model.clone().unwrap_or_default(), text, false)
             }
-            Fact::Screened { reason, .. } => {
-                (Kind::Model, "Is it a request?".to_owned(), reason.clone(), false)
-            }
-            Fact::Drafted { criteria, .. } => {
-                (Kind::Model, "What does done mean?".to_owned(), numbered(criteria), criteria.is_empty())
-            }
-            Fact::Compacted { summary, .. } => {
-                (Kind::Model, "Summary for a new conversation".to_owned(), summary.clone(), false)
-            }
-            Fact::Voted { vote, .. } => (Kind::Grade, format!("vote of {}", vote.judge), told(), false),
-            Fact::EngineRan { answer: answer @ (Ok(text) | Err(text)), .. } => {
-                (Kind::Engine, "engine".to_owned(), text.clone(), answer.is_err())
-            }
-            Fact::ToolReturned { result, .. } => {
-                (Kind::Tool, result.tool.clone(), result.in_full().to_owned(), result.is_error)
-            }
+            Fact::Screened { reason, .. } => (
+                Kind::Model,
+                "Is it a request?".to_owned(),
+                reason.clone(),
+                false,
+            ),
+            Fact::Drafted { criteria, .. } => (
+                Kind::Model,
+                "What does done mean?".to_owned(),
+                numbered(criteria),
+                criteria.is_empty(),
+            ),
+            Fact::Compacted { summary, .. } => (
+                Kind::Model,
+                "Summary for a new conversation".to_owned(),
+                summary.clone(),
+                false,
+            ),
+            Fact::Voted { vote, .. } => (
+                Kind::Grade,
+                format!("vote of {}", vote.judge),
+                told(),
+                false,
+            ),
+            Fact::EngineRan {
+                answer: answer @ (Ok(text) | Err(text)),
+                ..
+            } => (
+                Kind::Engine,
+                "engine".to_owned(),
+                text.clone(),
+                answer.is_err(),
+            ),
+            Fact::ToolReturned { result, .. } => (
+                Kind::Tool,
+                result.tool.clone(),
+                result.in_full().to_owned(),
+                result.is_error,
+            ),
             Fact::Graded { grades, .. } => {
                 let has_failed = grades.iter().any(|grade| grade.outcome == Outcome::Failed);
-                (Kind::Grade, join(grades.iter().map(|grade| &grade.id), ", "), told(), has_failed)
+                (
+                    Kind::Grade,
+                    join(grades.iter().map(|grade| &grade.id), ", "),
+                    told(),
+                    has_failed,
+                )
             }
-            Fact::Misgraded { problem, .. } => (Kind::Grade, "no verdict".to_owned(), problem.clone(), true),
-            Fact::Told { text, .. } => (Kind::Feedback, "told the agent".to_owned(), text.clone(), false),
-            Fact::Faulted { .. } | Fact::FellBack { .. } => (Kind::Fault, "fault".to_owned(), told(), true),
+            Fact::Misgraded { problem, .. } => {
+                (Kind::Grade, "no verdict".to_owned(), problem.clone(), true)
+            }
+            Fact::Told { text, .. } => (
+                Kind::Feedback,
+                "told the agent".to_owned(),
+                text.clone(),
+                false,
+            ),
+            Fact::Faulted { .. } | Fact::FellBack { .. } => {
+                (Kind::Fault, "fault".to_owned(), told(), true)
+            }
             _ => match told() {
                 nothing if nothing.is_empty() => continue,
                 lines => {
                     let (first, rest) = lines.split_once('\n').unwrap_or((&lines, ""));
-                    (Kind::Note, first.to_owned(), rest.to_owned(), run.status() == Status::Dead)
+                    (
+                        Kind::Note,
+                        first.to_owned(),
+                        rest.to_owned(),
+                        run.status() == Status::Dead,
+                    )
                 }
             },
         };
@@ -118,14 +172,20 @@ fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
             model,
             tokens: usage.tokens(),
             cost_usd: usage.cost_usd,
-            call: payee.map(|model| ModelCall { api: model.api, model: model.name.clone(), usage }),
+            call: payee.map(|model| ModelCall {
+                api: model.api,
+                model: model.name.clone(),
+                usage,
+            }),
         });
     }
     Ok(steps)
 }
 
 fn within(run: &Run, fact: &Fact) -> Vec<String> {
-    let Fact::Within { child, entry } = fact else { return Vec::new() };
+    let Fact::Within { child, entry } = fact else {
+        return Vec::new();
+    };
     let child = &run.children[*child];
     [vec![child.agent.clone()], within(child, &entry.fact)].concat()
 }

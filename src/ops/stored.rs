@@ -17,7 +17,11 @@ pub async fn list(store: &Store, limit: usize) -> Result<Vec<Summary>, Error> {
     let mut summaries = Vec::new();
     let collect = async |run: Run| {
         summaries.extend((limit > 0 && !run.request.is_trial()).then(|| Summary::of(&run)));
-        Ok(if summaries.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        Ok(if summaries.len() < limit {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        })
     };
     each_run(store, collect).await.map(|()| summaries)
 }
@@ -29,7 +33,11 @@ pub async fn each_run(
 ) -> Result<(), Error> {
     let mut requests = std::pin::pin!(store.requests_newest_first().await?);
     let mut journals = HashMap::new();
-    while let Some(Stored { sequence, value: request }) = requests.try_next().await? {
+    while let Some(Stored {
+        sequence,
+        value: request,
+    }) = requests.try_next().await?
+    {
         if journals.len() > CACHED_JOURNALS {
             journals.clear();
         }
@@ -40,8 +48,14 @@ pub async fn each_run(
                 unknown.insert(records)
             }
         };
-        if records.last().is_none_or(|last| last.value.head.swept < sequence) {
-            let run = Run::fold(request, records.iter().flat_map(|record| &record.value.entries))?;
+        if records
+            .last()
+            .is_none_or(|last| last.value.head.swept < sequence)
+        {
+            let run = Run::fold(
+                request,
+                records.iter().flat_map(|record| &record.value.entries),
+            )?;
             if visit(run).await?.is_break() {
                 break;
             }

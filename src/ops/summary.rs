@@ -9,7 +9,9 @@ use crate::event::{Answer, Timestamp};
 use crate::id::{HarnessId, MessageKey, QuestionId, RunId, ThreadId};
 use crate::message::Progress;
 use crate::redact::Redactor;
-use crate::run::{Attempt, Casualty, CommandRecord, DeadLetter, Fact, Fate, Pull, Push, Run, Status};
+use crate::run::{
+    Attempt, Casualty, CommandRecord, DeadLetter, Fact, Fate, Pull, Push, Run, Status,
+};
 use crate::store::{Error, Store};
 
 #[derive(Serialize)]
@@ -41,7 +43,14 @@ pub struct Tokens {
 impl Summary {
     pub fn of(run: &Run) -> Self {
         let stop = run.ending.as_ref().map(|ending| &ending.stop);
-        let Usage { input, cached_input, cache_write, output, cost_usd, estimated } = run.usage;
+        let Usage {
+            input,
+            cached_input,
+            cache_write,
+            output,
+            cost_usd,
+            estimated,
+        } = run.usage;
         Self {
             id: run.id.clone(),
             agent: run.request.agent().to_owned(),
@@ -52,7 +61,13 @@ impl Summary {
             errors: run.errors(),
             best_index: run.best_index(),
             cost_usd,
-            tokens: Tokens { input, cached_input, cache_write, output, estimated },
+            tokens: Tokens {
+                input,
+                cached_input,
+                cache_write,
+                output,
+                estimated,
+            },
             received_at: run.request.received_at,
             request: run.request.text.clone(),
             dry_run: run.request.is_dry,
@@ -97,7 +112,11 @@ pub struct DeliverySummary {
 }
 
 impl<'a> Detail<'a> {
-    pub async fn of(store: &Store, watched: &'a Watched, redactor: &Redactor) -> Result<Self, Error> {
+    pub async fn of(
+        store: &Store,
+        watched: &'a Watched,
+        redactor: &Redactor,
+    ) -> Result<Self, Error> {
         let mut deliveries = Vec::new();
         for message in &watched.messages {
             let (mut key, mut receipt) = (message.key.clone(), store.receipt(&message.key).await?);
@@ -114,7 +133,9 @@ impl<'a> Detail<'a> {
         }
         let run = &watched.run;
         let pull_request = match &run.proposed {
-            Some(Pull { repo, number, url, .. }) => Some(PullSummary {
+            Some(Pull {
+                repo, number, url, ..
+            }) => Some(PullSummary {
                 number: *number,
                 url,
                 state: store.fate(repo, *number).await?.unwrap_or(Fate::Open),
@@ -138,11 +159,17 @@ impl<'a> Detail<'a> {
                 .iter()
                 .filter_map(|entry| match &entry.fact {
                     // A sequence in the store is no part of the public JSON.
-                    Fact::Answered { answer } => Some(Answer { request: None, ..answer.clone() }),
+                    Fact::Answered { answer } => Some(Answer {
+                        request: None,
+                        ..answer.clone()
+                    }),
                     _ => None,
                 })
                 .collect(),
-            reply: run.ending.as_ref().and_then(|ending| ending.reply.as_deref()),
+            reply: run
+                .ending
+                .as_ref()
+                .and_then(|ending| ending.reply.as_deref()),
             deliveries,
             steps: steps::of(store, run, redactor).await?,
         })
@@ -166,7 +193,14 @@ pub struct LetterSummary<'a> {
 
 impl<'a> LetterSummary<'a> {
     pub fn of(letter: &'a DeadLetter) -> Self {
-        let DeadLetter { id, run, thread, at, diagnosis, casualty } = letter;
+        let DeadLetter {
+            id,
+            run,
+            thread,
+            at,
+            diagnosis,
+            casualty,
+        } = letter;
         let (kind, text) = match casualty {
             Casualty::Run { request, .. } => ("run", &request.text),
             Casualty::Message(message) => ("reply", &message.markdown),

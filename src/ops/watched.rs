@@ -31,41 +31,65 @@ impl Watched {
     /// By its ID, or by as much of it as no other run shares.
     pub async fn find(store: &Store, id: &str) -> anyhow::Result<Self> {
         let sequence = match RunId::parse(id) {
-            Some(whole) => store.find_request(&whole).await?.with_context(|| Missing::run(id))?.sequence,
+            Some(whole) => {
+                store
+                    .find_request(&whole)
+                    .await?
+                    .with_context(|| Missing::run(id))?
+                    .sequence
+            }
             None => Index::of(store).await?.sequence_of(id)?,
         };
-        Self::at(store, sequence).await?.with_context(|| Missing::swept(id))
+        Self::at(store, sequence)
+            .await?
+            .with_context(|| Missing::swept(id))
     }
 
     /// The run of the request at `sequence`, unless it has been swept away.
     pub async fn at(store: &Store, sequence: u64) -> Result<Option<Self>, Error> {
-        let Some(request) = store.request_at(sequence).await? else { return Ok(None) };
+        let Some(request) = store.request_at(sequence).await? else {
+            return Ok(None);
+        };
         let run = Run::new(request);
-        let mut watched =
-            Self { run, request: sequence, read_up_to: 0, swept: 0, shown: 0, messages: Vec::new() };
+        let mut watched = Self {
+            run,
+            request: sequence,
+            read_up_to: 0,
+            swept: 0,
+            shown: 0,
+            messages: Vec::new(),
+        };
         watched.refresh(store).await?;
         Ok((watched.swept < sequence).then_some(watched))
     }
 
     async fn refresh(&mut self, store: &Store) -> Result<(), Error> {
         let id = self.run.id.clone();
-        for Stored { sequence, value } in
-            store.records(&self.run.request.thread.key(), self.read_up_to).await?
+        for Stored { sequence, value } in store
+            .records(&self.run.request.thread.key(), self.read_up_to)
+            .await?
         {
             value
                 .entries
                 .into_iter()
                 .filter(|entry| entry.run == id)
                 .try_for_each(|entry| self.run.apply(entry))?;
-            let answers =
-                value.messages.into_iter().filter(|message| matches!(message.purpose, Purpose::Answer(_)));
-            self.messages.extend(answers.filter(|message| message.run == id));
+            let answers = value
+                .messages
+                .into_iter()
+                .filter(|message| matches!(message.purpose, Purpose::Answer(_)));
+            self.messages
+                .extend(answers.filter(|message| message.run == id));
             (self.read_up_to, self.swept) = (sequence, value.head.swept);
         }
         Ok(())
     }
 
-    pub async fn until(&mut self, store: &Store, is_reached: impl Fn(&Run) -> bool) -> Result<(), Error> {
+    pub async fn until(
+        &mut self,
+        store: &Store,
+        is_reached: impl Fn(&Run) -> bool,
+    ) -> Result<(), Error> {
         while !is_reached(&self.run) {
             tokio::time::sleep(POLL).await;
             self.refresh(store).await?;
@@ -90,18 +114,26 @@ impl Watched {
             if self.run.ending.is_some() {
                 return Ok(());
             }
-            self.until(store, |run| run.entries.len() > recorded).await?;
+            self.until(store, |run| run.entries.len() > recorded)
+                .await?;
         }
     }
 
     /// Refuses one that would do nothing.
     pub(super) fn signal(&self, kind: SignalKind, by: &str) -> anyhow::Result<Signal> {
-        let Run { id, generation, ending, .. } = &self.run;
+        let Run {
+            id,
+            generation,
+            ending,
+            ..
+        } = &self.run;
         match (&kind, self.run.status()) {
             (SignalKind::Cancel, status) if ending.is_some() => {
                 bail!("run {id} has already ended, as {status}")
             }
-            (SignalKind::Retry, status) if status != Status::Dead || self.run.request.is_trial() => {
+            (SignalKind::Retry, status)
+                if status != Status::Dead || self.run.request.is_trial() =>
+            {
                 bail!("run {id} is {status}, and only a dead run can be retried")
             }
             _ => {}

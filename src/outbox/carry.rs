@@ -27,10 +27,17 @@ pub async fn carry(
 ) -> Result<Option<String>, Fault> {
     match to {
         Destination::Slack { channel, thread_ts } => {
-            return services.slack()?.post(channel, thread_ts.as_deref(), key, part, buttons).await;
+            return services
+                .slack()?
+                .post(channel, thread_ts.as_deref(), key, part, buttons)
+                .await;
         }
         Destination::Mail(envelope) => {
-            return services.mailbox(&envelope.mailbox)?.send(envelope, key, part).await.map(Some);
+            return services
+                .mailbox(&envelope.mailbox)?
+                .send(envelope, key, part)
+                .await
+                .map(Some);
         }
         Destination::Github(conversation) => {
             return services.github()?.comment(conversation, key, part).await;
@@ -45,15 +52,29 @@ pub async fn carry(
 
 impl Outbox {
     pub(super) fn parts(&self, message: &Outgoing) -> Vec<String> {
-        let (Outgoing { key, run, thread, purpose, .. }, text) =
-            (message, self.redactor.mask(&message.markdown));
+        let (
+            Outgoing {
+                key,
+                run,
+                thread,
+                purpose,
+                ..
+            },
+            text,
+        ) = (message, self.redactor.mask(&message.markdown));
         match message.to {
             Destination::Slack { .. } => slack::parts(&text),
             Destination::Github(_) => github::parts(&text),
             Destination::Mail(_) | Destination::AlertWebhook => vec![text.into_owned()],
             Destination::Webhook(_) | Destination::File(_) | Destination::Nats(_) => {
-                let (id, status) =
-                    (key.part(0), if let Purpose::Answer(status) = purpose { Some(status) } else { None });
+                let (id, status) = (
+                    key.part(0),
+                    if let Purpose::Answer(status) = purpose {
+                        Some(status)
+                    } else {
+                        None
+                    },
+                );
                 vec![json!({ "id": id, "run": run, "agent": thread.agent(), "thread": thread, "status": status, "text": text }).to_string()]
             }
         }
@@ -68,10 +89,16 @@ impl Outbox {
     ) -> Result<Vec<String>, Fault> {
         match to {
             Destination::Slack { channel, thread_ts } => {
-                self.services.slack()?.find_posts(channel, thread_ts.as_deref(), key, since).await
+                self.services
+                    .slack()?
+                    .find_posts(channel, thread_ts.as_deref(), key, since)
+                    .await
             }
             Destination::Github(conversation) => {
-                self.services.github()?.find_comments(conversation, key, since).await
+                self.services
+                    .github()?
+                    .find_comments(conversation, key, since)
+                    .await
             }
             Destination::File(path) => {
                 let file = std::io::BufReader::new(
@@ -97,7 +124,10 @@ impl Outbox {
         match to {
             Destination::Slack { channel, .. } => self.services.slack()?.delete(channel, id).await,
             Destination::Github(conversation) => {
-                self.services.github()?.delete_comment(conversation, id).await
+                self.services
+                    .github()?
+                    .delete_comment(conversation, id)
+                    .await
             }
             Destination::Mail(_)
             | Destination::Webhook(_)
@@ -110,7 +140,10 @@ impl Outbox {
     /// Lets a reply to the post `id` continue the thread of `message`, or only decide its question.
     pub(super) async fn link(&self, message: &Outgoing, id: &str) -> Result<(), Fault> {
         let post = match &message.to {
-            Destination::Slack { channel, thread_ts: None } => {
+            Destination::Slack {
+                channel,
+                thread_ts: None,
+            } => {
                 format!("{}/{id}", self.services.slack()?.channel_id(channel).await?)
             }
             // A briefing often goes to a list, any of whose readers may answer.
@@ -122,29 +155,53 @@ impl Outbox {
             Purpose::Answer(_) | Purpose::Question => {
                 Ok(self.store.link_post(&post, &message.thread).await?)
             }
-            Purpose::Decision(question) => {
-                Ok(self.store.link_question(&post, &message.thread, question).await?)
-            }
+            Purpose::Decision(question) => Ok(self
+                .store
+                .link_question(&post, &message.thread, question)
+                .await?),
             Purpose::Note | Purpose::Edit { .. } => Ok(()),
         }
     }
 
     /// It is safe to repeat. A post that has gone, or never arrived, is not worth a dead letter.
-    pub(super) async fn edit(&self, message: &Outgoing, of: &MessageKey, footer: &str) -> Result<(), Fault> {
-        let Some(Receipt { post: Some(id), parts: posted @ 1.., .. }) =
-            self.store.receipt(of).await?.map(|receipt| receipt.value)
+    pub(super) async fn edit(
+        &self,
+        message: &Outgoing,
+        of: &MessageKey,
+        footer: &str,
+    ) -> Result<(), Fault> {
+        let Some(Receipt {
+            post: Some(id),
+            parts: posted @ 1..,
+            ..
+        }) = self.store.receipt(of).await?.map(|receipt| receipt.value)
         else {
             return Ok(());
         };
-        let last = self.parts(message).into_iter().nth(posted - 1).unwrap_or_default();
-        let (key, text) =
-            (of.part(posted - 1), format!("{last}\n\n{}", without_mentions(&self.redactor.mask(footer))));
+        let last = self
+            .parts(message)
+            .into_iter()
+            .nth(posted - 1)
+            .unwrap_or_default();
+        let (key, text) = (
+            of.part(posted - 1),
+            format!(
+                "{last}\n\n{}",
+                without_mentions(&self.redactor.mask(footer))
+            ),
+        );
         let edited = match &message.to {
             Destination::Slack { channel, .. } => {
-                self.services.slack()?.update(channel, &id, &key, text.trim()).await
+                self.services
+                    .slack()?
+                    .update(channel, &id, &key, text.trim())
+                    .await
             }
             Destination::Github(conversation) => {
-                self.services.github()?.update_comment(conversation, &id, &key, text.trim()).await
+                self.services
+                    .github()?
+                    .update_comment(conversation, &id, &key, text.trim())
+                    .await
             }
             _ => Ok(()),
         };
@@ -160,10 +217,17 @@ impl Outbox {
 
 fn append(path: &Path, json: &str) -> std::io::Result<()> {
     std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-    Rotated { path: path.to_owned(), largest_file: LARGEST_FILE }.append(&json.parse::<Value>()?)?;
+    Rotated {
+        path: path.to_owned(),
+        largest_file: LARGEST_FILE,
+    }
+    .append(&json.parse::<Value>()?)?;
     std::fs::File::open(path)?.sync_data()
 }
 
 fn unusable(path: &Path, error: std::io::Error) -> Fault {
-    Fault::permanent(format!("cannot use {}: {error}", path.display()), "Let the daemon's user write there.")
+    Fault::permanent(
+        format!("cannot use {}: {error}", path.display()),
+        "Let the daemon's user write there.",
+    )
 }

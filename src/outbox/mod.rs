@@ -63,7 +63,12 @@ impl Outbox {
             throttled: Cache::new(10_000),
             shutdown: shutdown.clone(),
         };
-        outbox.store.outbox_queue().serve(Arc::new(outbox), Self::handle, Slots::new(SENDERS), shutdown);
+        outbox.store.outbox_queue().serve(
+            Arc::new(outbox),
+            Self::handle,
+            Slots::new(SENDERS),
+            shutdown,
+        );
         Ok(())
     }
 
@@ -90,22 +95,37 @@ impl Outbox {
 
     async fn deliver(self: &Arc<Self>, message: &Outgoing) -> Result<Outcome, Error> {
         let now = Utc::now();
-        let forgotten = self.restored.filter(|restored| now < restored.at + self.replay);
+        let forgotten = self
+            .restored
+            .filter(|restored| now < restored.at + self.replay);
         let given_up = match message.key.original() {
             original if original != message.key => self.store.receipt(&original).await?,
             _ => None,
         };
-        let tried_since =
-            given_up.map(|old| old.value.first_at).or(forgotten.map(|restored| restored.taken_at));
+        let tried_since = given_up
+            .map(|old| old.value.first_at)
+            .or(forgotten.map(|restored| restored.taken_at));
         let first_at = tried_since.unwrap_or(now);
-        let mut receipt =
-            Receipt { at: now, first_at, state: Progress::Sending, parts: 0, faults: 0, post: None };
+        let mut receipt = Receipt {
+            at: now,
+            first_at,
+            state: Progress::Sending,
+            parts: 0,
+            faults: 0,
+            post: None,
+        };
         let mut in_doubt = tried_since.is_some();
         // Nearly always this is the first try, so write before reading.
         let sequence = match self.store.write_receipt(&message.key, 0, &receipt).await {
             Err(Error::Conflict) => {
-                let Stored { sequence, value: last } =
-                    self.store.receipt(&message.key).await?.ok_or(Error::Conflict)?;
+                let Stored {
+                    sequence,
+                    value: last,
+                } = self
+                    .store
+                    .receipt(&message.key)
+                    .await?
+                    .ok_or(Error::Conflict)?;
                 in_doubt = match last.state {
                     Progress::Sent | Progress::Dead => return Ok(Outcome::Done),
                     // Its sender may still be at work.
@@ -113,10 +133,18 @@ impl Outbox {
                         Ok(left) => return Ok(Outcome::Later(left)),
                         Err(_) => true,
                     },
-                    Progress::Failed { may_have_arrived, .. } => may_have_arrived || in_doubt,
+                    Progress::Failed {
+                        may_have_arrived, ..
+                    } => may_have_arrived || in_doubt,
                 };
-                receipt = Receipt { at: now, state: Progress::Sending, ..last };
-                self.store.write_receipt(&message.key, sequence, &receipt).await?
+                receipt = Receipt {
+                    at: now,
+                    state: Progress::Sending,
+                    ..last
+                };
+                self.store
+                    .write_receipt(&message.key, sequence, &receipt)
+                    .await?
             }
             sequence => sequence?,
         };
@@ -126,9 +154,12 @@ impl Outbox {
             .await
             .map_err(|fault| fault.redacted(&self.redactor));
         let outcome;
-        (receipt.state, outcome) = match sent
-            .map_err(|fault| (fault.retry_in(receipt.faults, self.max_retries, fastrand::f64()), fault))
-        {
+        (receipt.state, outcome) = match sent.map_err(|fault| {
+            (
+                fault.retry_in(receipt.faults, self.max_retries, fastrand::f64()),
+                fault,
+            )
+        }) {
             Ok(()) => {
                 tracing::info!(run = %message.run, "reply delivered");
                 (Progress::Sent, Outcome::Done)
@@ -137,23 +168,34 @@ impl Outbox {
                 tracing::warn!(run = %message.run, %fault, wait_s = wait.as_secs(), "a reply was not delivered, and will be tried again");
                 receipt.faults += 1;
                 if let Fault::Throttled { .. } = fault {
-                    self.throttled.insert(message.to.place(), Instant::now() + wait).await;
+                    self.throttled
+                        .insert(message.to.place(), Instant::now() + wait)
+                        .await;
                 }
                 (
-                    Progress::Failed { cause: fault.to_string(), may_have_arrived: in_doubt },
+                    Progress::Failed {
+                        cause: fault.to_string(),
+                        may_have_arrived: in_doubt,
+                    },
                     Outcome::Later(wait),
                 )
             }
             Err((Err(diagnosis), _)) => {
                 tracing::error!(run = %message.run, cause = diagnosis.cause, cure = diagnosis.cure, "a reply cannot be delivered");
-                self.store.bury(&DeadLetter::of_message(message, diagnosis, now)).await?;
+                self.store
+                    .bury(&DeadLetter::of_message(message, diagnosis, now))
+                    .await?;
                 (Progress::Dead, Outcome::Done)
             }
         };
-        let written = self.store.write_receipt(&message.key, sequence, &receipt).await;
+        let written = self
+            .store
+            .write_receipt(&message.key, sequence, &receipt)
+            .await;
         if written.is_err() {
             // In a task of its own, since the sender that it waits for may be this process.
-            self.shutdown.spawn_until_stop(self.clone().tidy(message.clone(), receipt.first_at));
+            self.shutdown
+                .spawn_until_stop(self.clone().tidy(message.clone(), receipt.first_at));
         }
         written.map(|_| outcome)
     }
@@ -164,9 +206,13 @@ impl Outbox {
         while began.elapsed() < TIDY_PATIENCE {
             let mut wait = TIDY_POLL;
             if let Ok(true) = self.store.is_settled(&message.key).await {
-                let Err(fault) = self.delete_later_copies(&message, since).await else { return };
+                let Err(fault) = self.delete_later_copies(&message, since).await else {
+                    return;
+                };
                 tracing::warn!(run = %message.run, %fault, "cannot delete a second copy of a reply");
-                let Ok(retry) = fault.retry_in(faults, self.max_retries, fastrand::f64()) else { return };
+                let Ok(retry) = fault.retry_in(faults, self.max_retries, fastrand::f64()) else {
+                    return;
+                };
                 (wait, faults) = (retry, faults + 1);
             }
             tokio::time::sleep(wait).await;
@@ -176,7 +222,9 @@ impl Outbox {
     /// The first stays, so that several who tidy at once agree.
     async fn delete_later_copies(&self, message: &Outgoing, since: Timestamp) -> Result<(), Fault> {
         for index in 0..self.parts(message).len() {
-            let copies = self.find(&message.to, &message.key.part(index), since - CLOCK_SKEW).await?;
+            let copies = self
+                .find(&message.to, &message.key.part(index), since - CLOCK_SKEW)
+                .await?;
             for copy in copies.iter().skip(1) {
                 self.delete(&message.to, copy).await?;
                 tracing::warn!(run = %message.run, "deleted a second copy of a reply");
@@ -204,17 +252,28 @@ impl Outbox {
             };
             let key = message.key.part(index);
             let mut id = if *in_doubt {
-                self.first_copy(&message.to, &key, receipt.first_at - CLOCK_SKEW).await?
+                self.first_copy(&message.to, &key, receipt.first_at - CLOCK_SKEW)
+                    .await?
             } else {
                 None
             };
             if id.is_none() {
-                let posted = carry(&self.services, &self.store, &message.to, &key, part, buttons).await;
+                let posted = carry(
+                    &self.services,
+                    &self.store,
+                    &message.to,
+                    &key,
+                    part,
+                    buttons,
+                )
+                .await;
                 *in_doubt = matches!(posted, Err(Fault::Passing { .. }));
                 id = posted?;
             }
             if let Some(id) = &id {
-                self.link(message, id).await.inspect_err(|_| *in_doubt = true)?;
+                self.link(message, id)
+                    .await
+                    .inspect_err(|_| *in_doubt = true)?;
             }
             (receipt.parts, receipt.post) = (index + 1, id);
         }

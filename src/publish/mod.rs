@@ -14,8 +14,11 @@ use crate::services::github::Proposal;
 use crate::workspace::{Commit, Pushed, Remote, Workspace, adds_secret};
 
 const MOST_REBASES: u32 = 3;
-const TEMPLATES: [&str; 3] =
-    [".github/pull_request_template.md", "pull_request_template.md", "docs/pull_request_template.md"];
+const TEMPLATES: [&str; 3] = [
+    ".github/pull_request_template.md",
+    "pull_request_template.md",
+    "docs/pull_request_template.md",
+];
 
 pub struct Publisher<'a> {
     pub run: &'a Run,
@@ -35,8 +38,16 @@ impl Publisher<'_> {
     }
 
     pub async fn push(&self) -> Result<Fact, Fault> {
-        let (Self { run, attempt, remote, target, .. }, Workplace { publish, .. }) =
-            (self, &self.harness.workplace);
+        let (
+            Self {
+                run,
+                attempt,
+                remote,
+                target,
+                ..
+            },
+            Workplace { publish, .. },
+        ) = (self, &self.harness.workplace);
         let withhold = |why| Ok(Fact::Withheld(why));
         let branch = target.pull.as_ref().map_or_else(
             || format!("{BRANCH_PREFIX}{}/{}", run.request.agent(), run.id),
@@ -58,7 +69,10 @@ impl Publisher<'_> {
             }
             Some(_) | None => {}
         }
-        let (parent, message) = (self.base.commit().unwrap_or_default(), wording::commit_message(self));
+        let (parent, message) = (
+            self.base.commit().unwrap_or_default(),
+            wording::commit_message(self),
+        );
         let commit = Commit {
             parent,
             changes: &attempt.changes,
@@ -66,9 +80,15 @@ impl Publisher<'_> {
             author: &publish.author,
             at: attempt.at,
         };
-        let push = Push { commit: remote.commit(commit).await?, branch };
+        let push = Push {
+            commit: remote.commit(commit).await?,
+            branch,
+        };
 
-        let tip = remote.tip(&format!("refs/heads/{}", push.branch)).await?.commit;
+        let tip = remote
+            .tip(&format!("refs/heads/{}", push.branch))
+            .await?
+            .commit;
         if let Some(tip) = &tip
             && remote.contains(tip, &push.commit).await
         {
@@ -91,13 +111,16 @@ impl Publisher<'_> {
             Pushed::Behind => withhold(Withheld::Refused {
                 reason: format!("the branch {} already holds other work", push.branch),
             }),
-            Pushed::Refused(reason) => withhold(Withheld::Refused { reason: self.redactor.redact(&reason) }),
+            Pushed::Refused(reason) => withhold(Withheld::Refused {
+                reason: self.redactor.redact(&reason),
+            }),
         }
     }
 
     /// Opens the pull request for the branch that was pushed, or brings the checks in our own one's body up to date.
     pub async fn propose(&self, push: &Push) -> Result<Pull, Fault> {
-        let (Remote { client, repo, .. }, publish) = (&self.remote, &self.harness.workplace.publish);
+        let (Remote { client, repo, .. }, publish) =
+            (&self.remote, &self.harness.workplace.publish);
         if let Some(pull) = &self.target.pull {
             if pull.is_ours()
                 && let Some(body) =
@@ -120,18 +143,28 @@ impl Publisher<'_> {
             unless_refused(client.label(repo, pull.number, &publish.labels).await)?;
         }
         if !publish.reviewers.is_empty() {
-            unless_refused(client.request_reviews(repo, pull.number, &publish.reviewers).await)?;
+            unless_refused(
+                client
+                    .request_reviews(repo, pull.number, &publish.reviewers)
+                    .await,
+            )?;
         }
         Ok(pull)
     }
 
     async fn template(&self) -> Result<Option<String>, Fault> {
         let files = self.base.files(&Default::default());
-        let found = TEMPLATES
-            .iter()
-            .find_map(|name| files.iter().find(|file| file.as_str().eq_ignore_ascii_case(name)));
+        let found = TEMPLATES.iter().find_map(|name| {
+            files
+                .iter()
+                .find(|file| file.as_str().eq_ignore_ascii_case(name))
+        });
         let Some(path) = found else { return Ok(None) };
-        Ok(self.base.file(path.as_str()).await?.and_then(|file| file.text().map(str::to_owned)))
+        Ok(self
+            .base
+            .file(path.as_str())
+            .await?
+            .and_then(|file| file.text().map(str::to_owned)))
     }
 }
 

@@ -9,16 +9,25 @@ impl Publisher<'_> {
         let moved = self.base.on(self.remote.open(&commit).await?);
         let mut changes = Changes::new();
         for (path, ours) in &self.attempt.changes {
-            let is_displaced =
-                ours.is_some() && moved.obstacle(path).is_some() && self.base.obstacle(path).is_none();
-            match merge(self.base.file(path).await?, ours.clone(), moved.file(path).await?)
-                .filter(|_| !is_displaced)
+            let is_displaced = ours.is_some()
+                && moved.obstacle(path).is_some()
+                && self.base.obstacle(path).is_none();
+            match merge(
+                self.base.file(path).await?,
+                ours.clone(),
+                moved.file(path).await?,
+            )
+            .filter(|_| !is_displaced)
             {
                 Some(merged) => changes.insert(path.clone(), merged),
                 None => return Ok(Fact::Withheld(Withheld::Conflict { path: path.clone() })),
             };
         }
-        Ok(Fact::Rebased { diff: moved.with(&changes).diff().await?, commit, changes })
+        Ok(Fact::Rebased {
+            diff: moved.with(&changes).diff().await?,
+            commit,
+            changes,
+        })
     }
 }
 
@@ -30,6 +39,15 @@ fn merge(original: Option<File>, ours: Option<File>, theirs: Option<File>) -> Op
         return Some(theirs);
     }
     let (original, ours, theirs) = (original?, ours?, theirs?);
-    let content = diffy::merge(original.text()?, ours.text()?, theirs.text()?).ok()?.into();
-    Some(Some(File { mode: if ours.mode == original.mode { theirs.mode } else { ours.mode }, content }))
+    let content = diffy::merge(original.text()?, ours.text()?, theirs.text()?)
+        .ok()?
+        .into();
+    Some(Some(File {
+        mode: if ours.mode == original.mode {
+            theirs.mode
+        } else {
+            ours.mode
+        },
+        content,
+    }))
 }

@@ -44,10 +44,18 @@ fn summary(this: &Publisher<'_>) -> String {
         .map(|line| line.trim_matches([' ', '#', '-']))
         .find(|line| !line.is_empty())
         .unwrap_or_default();
-    match first_line.split(". ").next().unwrap_or_default().trim_end_matches(['.', ':']) {
+    match first_line
+        .split(". ")
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches(['.', ':'])
+    {
         sentence if sentence.contains(' ') => excerpt(sentence, LONGEST_SUMMARY),
         _ => excerpt(
-            &tamed(this, &format!("Update {}", join(changed_files(&this.attempt.diff), ", "))),
+            &tamed(
+                this,
+                &format!("Update {}", join(changed_files(&this.attempt.diff), ", ")),
+            ),
             LONGEST_SUMMARY,
         ),
     }
@@ -59,20 +67,30 @@ fn fill(this: &Publisher<'_>, template: &Template, title: &str) -> String {
 }
 
 pub fn title(this: &Publisher<'_>) -> String {
-    excerpt(&fill(this, &this.harness.workplace.publish.title, &summary(this)), 200)
+    excerpt(
+        &fill(this, &this.harness.workplace.publish.title, &summary(this)),
+        200,
+    )
 }
 
 pub fn commit_message(this: &Publisher<'_>) -> String {
-    fill(this, &this.harness.workplace.publish.commit_message, &title(this))
-        .replace('\0', "")
-        .trim()
-        .to_owned()
+    fill(
+        this,
+        &this.harness.workplace.publish.commit_message,
+        &title(this),
+    )
+    .replace('\0', "")
+    .trim()
+    .to_owned()
         + "\n"
 }
 
 pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
     let asked = match &this.run.request.origin {
-        Origin::Slack(message) => format!("Asked for in [this Slack thread]({}).", message.thread_url()),
+        Origin::Slack(message) => format!(
+            "Asked for in [this Slack thread]({}).",
+            message.thread_url()
+        ),
         Origin::Github(comment) => format!("Asked for in #{}.", comment.number),
         Origin::Schedule(Tick { name, .. }) => format!("Started by the schedule `{name}`."),
         Origin::SlackCommand { .. } => "Asked for with a slash command in Slack.".to_owned(),
@@ -82,15 +100,24 @@ pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
         Origin::Webhook { name, .. } => format!("Started by the webhook `{name}`."),
         Origin::Terminal | Origin::Trial { .. } => "Asked for with `ratchetd run`.".to_owned(),
     };
-    let template =
-        template.map(|template| clip(this.redactor.mask(template).trim(), LONGEST_PART).into_owned());
-    join([tamed(this, &this.attempt.answer), asked, checks(this)].into_iter().chain(template), "\n\n")
+    let template = template
+        .map(|template| clip(this.redactor.mask(template).trim(), LONGEST_PART).into_owned());
+    join(
+        [tamed(this, &this.attempt.answer), asked, checks(this)]
+            .into_iter()
+            .chain(template),
+        "\n\n",
+    )
 }
 
 /// `body` with this run's checks in place of the last one's, and whatever people wrote around them.
 pub fn with_new_checks(this: &Publisher<'_>, body: &str) -> Option<String> {
     let (before, rest) = body.split_once(CHECKS_BEGIN)?;
-    Some(format!("{before}{}{}", checks(this), rest.split_once(CHECKS_END)?.1))
+    Some(format!(
+        "{before}{}{}",
+        checks(this),
+        rest.split_once(CHECKS_END)?.1
+    ))
 }
 
 fn checks(this: &Publisher<'_>) -> String {
@@ -106,8 +133,22 @@ fn checks(this: &Publisher<'_>) -> String {
             Outcome::Failed | Outcome::NotReached => format!("- ❌ `{id}`: {reason}"),
         }
     };
-    let stop = tamed(this, &excerpt(&this.stop.after(this.run.attempts.len()), 600));
-    let heading = if this.is_met() { "Checks" } else { "This fell short" };
-    let lines = clip(&join(this.attempt.grades.iter().map(line), "\n"), LONGEST_PART).into_owned();
-    format!("{CHECKS_BEGIN}\n### {heading}\n\n{lines}\n\nRun `{}` {stop}.\n{CHECKS_END}", this.run.id)
+    let stop = tamed(
+        this,
+        &excerpt(&this.stop.after(this.run.attempts.len()), 600),
+    );
+    let heading = if this.is_met() {
+        "Checks"
+    } else {
+        "This fell short"
+    };
+    let lines = clip(
+        &join(this.attempt.grades.iter().map(line), "\n"),
+        LONGEST_PART,
+    )
+    .into_owned();
+    format!(
+        "{CHECKS_BEGIN}\n### {heading}\n\n{lines}\n\nRun `{}` {stop}.\n{CHECKS_END}",
+        this.run.id
+    )
 }

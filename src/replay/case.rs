@@ -50,16 +50,25 @@ impl Case {
     fn parse(line: &str) -> anyhow::Result<Self> {
         let mut json: Value =
             serde_json::from_str(line).context("it is not JSON; write one object a line")?;
-        ensure!(json.is_object(), "write an object, such as {{\"errors\": [3, 1]}}");
+        ensure!(
+            json.is_object(),
+            "write an object, such as {{\"errors\": [3, 1]}}"
+        );
         // As data frames write them.
-        if let Some(cap) = json["max_iterations"].as_f64().filter(|cap| *cap >= 0.0 && cap.fract() == 0.0) {
+        if let Some(cap) = json["max_iterations"]
+            .as_f64()
+            .filter(|cap| *cap >= 0.0 && cap.fract() == 0.0)
+        {
             json["max_iterations"] = (cap as u64).into();
         }
         if json["workload"].is_null() {
             json["workload"] = "".into();
         }
         let case: Self = serde_path_to_error::deserialize(json)?;
-        ensure!(case.errors.len() <= MOST_ATTEMPTS, "it is over the limit of {MOST_ATTEMPTS} errors");
+        ensure!(
+            case.errors.len() <= MOST_ATTEMPTS,
+            "it is over the limit of {MOST_ATTEMPTS} errors"
+        );
         if let Some(costs) = case.costs() {
             ensure!(
                 costs.len() >= case.errors.len() && costs.iter().all(|cost| *cost >= 0.0),
@@ -72,7 +81,9 @@ impl Case {
     /// Refuses what any policy would, at whichever attempt.
     pub fn check(&self) -> Result<(), Error> {
         History::default().learn(&self.errors, self.target_error)?;
-        Controller::new(Policy::Fixed).with_max_attempts(self.max_iterations).map(drop)
+        Controller::new(Policy::Fixed)
+            .with_max_attempts(self.max_iterations)
+            .map(drop)
     }
 
     fn costs(&self) -> Option<&Vec<f64>> {
@@ -81,7 +92,8 @@ impl Case {
 
     /// With no costs, each attempt costs 1.
     pub(super) fn cost_of_first(&self, attempts: usize) -> f64 {
-        self.costs().map_or(attempts as f64, |costs| costs.iter().take(attempts).sum())
+        self.costs()
+            .map_or(attempts as f64, |costs| costs.iter().take(attempts).sum())
     }
 }
 
@@ -89,26 +101,41 @@ impl Case {
 pub fn read(mut input: impl BufRead) -> impl Iterator<Item = (usize, anyhow::Result<Case>)> {
     let mut is_broken = false;
     let lines = std::iter::from_fn(move || {
-        let line = if is_broken { Ok(None) } else { next_line(&mut input) };
+        let line = if is_broken {
+            Ok(None)
+        } else {
+            next_line(&mut input)
+        };
         is_broken = line.is_err();
         line.transpose()
     });
     let parse = |line: io::Result<Vec<u8>>| {
         let line = line?;
-        ensure!(line.len() < LONGEST_LINE, "it is over the limit of 1 MiB; write one case a line");
-        let text = str::from_utf8(&line).ok().context("it is not UTF-8; save it with that encoding")?;
+        ensure!(
+            line.len() < LONGEST_LINE,
+            "it is over the limit of 1 MiB; write one case a line"
+        );
+        let text = str::from_utf8(&line)
+            .ok()
+            .context("it is not UTF-8; save it with that encoding")?;
         Some(text.trim_start_matches('\u{feff}').trim())
             .filter(|text| !text.is_empty())
             .map(Case::parse)
             .transpose()
     };
-    (1..).zip(lines).filter_map(move |(number, line)| Some((number, parse(line).transpose()?)))
+    (1..)
+        .zip(lines)
+        .filter_map(move |(number, line)| Some((number, parse(line).transpose()?)))
 }
 
 /// No more of it than [`LONGEST_LINE`].
 fn next_line(input: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let mut line = Vec::new();
-    if input.take(LONGEST_LINE as u64).read_until(b'\n', &mut line)? == LONGEST_LINE && !line.ends_with(b"\n")
+    if input
+        .take(LONGEST_LINE as u64)
+        .read_until(b'\n', &mut line)?
+        == LONGEST_LINE
+        && !line.ends_with(b"\n")
     {
         input.skip_until(b'\n')?;
     }

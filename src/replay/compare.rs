@@ -22,17 +22,40 @@ pub struct Score {
 }
 
 /// `tuned` replaces the default settings of its policy. With no `given` history, `adaptive` is cross-validated.
-pub fn compare(cases: &[Case], tuned: Policy, given: Option<&Histories>) -> Result<Vec<Score>, Error> {
-    let folds: Vec<usize> = cases.iter().enumerate().map(|(index, case)| fold(index, case)).collect();
-    let without = |fold| cases.iter().zip(&folds).filter(move |(_, its)| **its != fold).map(|(case, _)| case);
-    let learnt = (0..FOLDS).map(|fold| Histories::of(without(fold))).collect::<Result<Vec<_>, _>>()?;
+pub fn compare(
+    cases: &[Case],
+    tuned: Policy,
+    given: Option<&Histories>,
+) -> Result<Vec<Score>, Error> {
+    let folds: Vec<usize> = cases
+        .iter()
+        .enumerate()
+        .map(|(index, case)| fold(index, case))
+        .collect();
+    let without = |fold| {
+        cases
+            .iter()
+            .zip(&folds)
+            .filter(move |(_, its)| **its != fold)
+            .map(|(case, _)| case)
+    };
+    let learnt = (0..FOLDS)
+        .map(|fold| Histories::of(without(fold)))
+        .collect::<Result<Vec<_>, _>>()?;
     let none = Histories::default();
 
     let score = |name, usual: Policy, cap: Option<u32>, has_history: bool| {
         let is_tuned = std::mem::discriminant(&usual) == std::mem::discriminant(&tuned);
-        let mut score = Score { policy: name, ..Score::default() };
+        let mut score = Score {
+            policy: name,
+            ..Score::default()
+        };
         for (case, fold) in cases.iter().zip(&folds) {
-            let histories = if has_history { given.unwrap_or(&learnt[*fold]) } else { &none };
+            let histories = if has_history {
+                given.unwrap_or(&learnt[*fold])
+            } else {
+                &none
+            };
             score.add(case, if is_tuned { tuned } else { usual }, cap, histories)?;
         }
         Ok(score)
@@ -40,8 +63,18 @@ pub fn compare(cases: &[Case], tuned: Policy, given: Option<&Histories>) -> Resu
     [
         score("adaptive", Policy::default(), None, true),
         score("adaptive, no history", Policy::default(), None, false),
-        score("loopgain", Policy::LoopGain(LoopGain::default()), None, false),
-        score("patience", Policy::Patience(Patience::default()), None, false),
+        score(
+            "loopgain",
+            Policy::LoopGain(LoopGain::default()),
+            None,
+            false,
+        ),
+        score(
+            "patience",
+            Policy::Patience(Patience::default()),
+            None,
+            false,
+        ),
         score("fixed", Policy::Fixed, None, false),
         score("fixed, cap 3", Policy::Fixed, Some(3), false),
     ]
@@ -53,7 +86,11 @@ fn fold(index: usize, case: &Case) -> usize {
     if case.task.is_null() {
         return index % FOLDS;
     }
-    digest(&[&case.task.to_string()]).bytes().map(usize::from).sum::<usize>() % FOLDS
+    digest(&[&case.task.to_string()])
+        .bytes()
+        .map(usize::from)
+        .sum::<usize>()
+        % FOLDS
 }
 
 impl Score {
@@ -64,12 +101,19 @@ impl Score {
         cap: Option<u32>,
         histories: &Histories,
     ) -> Result<(), Error> {
-        let capped =
-            Case { max_iterations: cap.into_iter().chain(case.max_iterations).min(), ..case.clone() };
+        let capped = Case {
+            max_iterations: cap.into_iter().chain(case.max_iterations).min(),
+            ..case.clone()
+        };
         let played = play(&capped, policy, histories)?;
-        let allowed = case.max_iterations.map_or(usize::MAX, |cap| cap as usize).min(case.errors.len());
+        let allowed = case
+            .max_iterations
+            .map_or(usize::MAX, |cap| cap as usize)
+            .min(case.errors.len());
         let is_solved = played.outcome == Standing::Stopped(Outcome::Converged);
-        let could_improve = case.errors[..allowed].iter().any(|error| Some(*error) < played.best_error);
+        let could_improve = case.errors[..allowed]
+            .iter()
+            .any(|error| Some(*error) < played.best_error);
         self.cases += 1;
         self.attempts += played.iterations_used;
         self.cost += case.cost_of_first(played.iterations_used);

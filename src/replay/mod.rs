@@ -19,7 +19,11 @@ impl Histories {
     pub fn of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Result<Self, Error> {
         let mut histories = Self::default();
         for case in cases {
-            histories.0.entry(case.workload.clone()).or_default().learn(&case.errors, case.target_error)?;
+            histories
+                .0
+                .entry(case.workload.clone())
+                .or_default()
+                .learn(&case.errors, case.target_error)?;
         }
         Ok(histories)
     }

@@ -43,7 +43,9 @@ impl File {
 }
 
 pub fn as_text(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
+    str::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,7 +67,10 @@ impl From<File> for StoredFile {
             || Content::Base64(STANDARD.encode(&file.content)),
             |text| Content::Text(text.to_owned()),
         );
-        Self { mode: file.mode, content }
+        Self {
+            mode: file.mode,
+            content,
+        }
     }
 }
 

@@ -29,10 +29,14 @@ impl CommandRecord {
     /// A command that has not run yet. `history` is the run's earlier ones.
     pub fn new(command: Vec<String>, cwd: String, note: Option<String>, history: &[Self]) -> Self {
         let cwd = if cwd.is_empty() { ".".to_owned() } else { cwd };
-        let last_try = history.iter().rfind(|earlier| earlier.command == command && earlier.cwd == cwd);
+        let last_try = history
+            .iter()
+            .rfind(|earlier| earlier.command == command && earlier.cwd == cwd);
         Self {
             command_id: format!("{:016x}", fastrand::u64(..)),
-            parent_command_id: last_try.filter(|last| !last.succeeded()).map(|last| last.command_id.clone()),
+            parent_command_id: last_try
+                .filter(|last| !last.succeeded())
+                .map(|last| last.command_id.clone()),
             command,
             cwd,
             note,
@@ -52,13 +56,20 @@ impl CommandRecord {
     pub fn ending(&self) -> String {
         match (self.exit_code, &self.error) {
             (Some(code), _) => format!("exit code {code}"),
-            (None, error) => format!("no exit code: {}", error.as_deref().unwrap_or("it did not run")),
+            (None, error) => format!(
+                "no exit code: {}",
+                error.as_deref().unwrap_or("it did not run")
+            ),
         }
     }
 
     /// How it ended, and its last words.
     pub fn complaint(&self) -> String {
-        let output = if self.stderr_tail.trim().is_empty() { &self.stdout_tail } else { &self.stderr_tail };
+        let output = if self.stderr_tail.trim().is_empty() {
+            &self.stdout_tail
+        } else {
+            &self.stderr_tail
+        };
         match output.trim() {
             "" => self.ending(),
             words => format!("{}: {}", self.ending(), tail(words, 300)),

@@ -22,7 +22,11 @@ pub struct DeadLetter {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Casualty {
-    Run { generation: u32, request: Request, entries: Vec<Entry> },
+    Run {
+        generation: u32,
+        request: Request,
+        entries: Vec<Entry>,
+    },
     Message(Outgoing),
 }
 
@@ -32,14 +36,19 @@ impl DeadLetter {
     }
 
     pub fn of_run(run: &super::Run, diagnosis: Diagnosis, at: Timestamp) -> Self {
-        let (generation, request, entries) = (run.generation, run.request.clone(), run.entries.clone());
+        let (generation, request, entries) =
+            (run.generation, run.request.clone(), run.entries.clone());
         Self {
             id: Self::run_letter_id(&run.id, generation),
             run: run.id.clone(),
             thread: request.thread.clone(),
             at,
             diagnosis,
-            casualty: Casualty::Run { generation, request, entries },
+            casualty: Casualty::Run {
+                generation,
+                request,
+                entries,
+            },
         }
     }
 

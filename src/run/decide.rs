@@ -35,9 +35,17 @@ impl Run {
         let errors = self.errors();
         if errors.last() == Some(&0.0) {
             // An attempt whose criteria were all skipped has passed nothing.
-            let mut grades = self.attempts.last().into_iter().flat_map(|attempt| &attempt.grades);
+            let mut grades = self
+                .attempts
+                .last()
+                .into_iter()
+                .flat_map(|attempt| &attempt.grades);
             let was_checked = grades.any(|grade| grade.outcome == Outcome::Passed);
-            Step::End(if was_checked { Stop::Passed } else { Stop::Answered })
+            Step::End(if was_checked {
+                Stop::Passed
+            } else {
+                Stop::Answered
+            })
         } else if self.is_unattended {
             Step::End(Stop::Short {
                 outcome: controller::Outcome::Stalled,
@@ -54,22 +62,38 @@ impl Run {
     pub fn weigh(&self, harness: &Harness, history: &History) -> Fact {
         let errors = &self.errors()[self.first_eligible..];
         let left = (harness.max_attempts.get() as usize).saturating_sub(self.attempts.len());
-        Fact::Weighed(harness.policy.weigh(errors, left, history, Some(self.id.seed())))
+        Fact::Weighed(
+            harness
+                .policy
+                .weigh(errors, left, history, Some(self.id.seed())),
+        )
     }
 
     pub(super) fn short(&self, outcome: controller::Outcome, harness: &Harness) -> Stop {
-        let has_failed =
-            |id: &str| self.attempts.iter().any(|attempt| attempt.failed().any(|grade| grade.id == id));
+        let has_failed = |id: &str| {
+            self.attempts
+                .iter()
+                .any(|attempt| attempt.failed().any(|grade| grade.id == id))
+        };
         let criteria = harness.rubric.iter().flat_map(|rubric| &rubric.criteria);
-        let units = criteria.filter(|criterion| has_failed(&criterion.id)).map(|criterion| {
-            if criterion.weight == 1.0 { criterion.check.unit() } else { "weighted failures" }
-        });
+        let units = criteria
+            .filter(|criterion| has_failed(&criterion.id))
+            .map(|criterion| {
+                if criterion.weight == 1.0 {
+                    criterion.check.unit()
+                } else {
+                    "weighted failures"
+                }
+            });
         let unit = units.reduce(|a, b| match () {
             () if a == b => a,
             () if a.starts_with("weighted") || b.starts_with("weighted") => "weighted failures",
             () => "failures",
         });
-        Stop::Short { outcome, story: outcome.explain(&self.errors(), unit) }
+        Stop::Short {
+            outcome,
+            story: outcome.explain(&self.errors(), unit),
+        }
     }
 
     /// Its errors, if they are one loop's. A change that is graded again on a moved branch is no new attempt.
@@ -80,9 +104,14 @@ impl Run {
     /// What each attempt and its grading used.
     pub fn attempt_usages(&self) -> impl Iterator<Item = Usage> {
         (1..=self.attempts.len() as u32).map(|attempt| {
-            let entries = self.entries.iter().filter(|entry| entry.path.first() == Some(&attempt));
+            let entries = self
+                .entries
+                .iter()
+                .filter(|entry| entry.path.first() == Some(&attempt));
             let mut sum = Usage::default();
-            entries.filter_map(|entry| entry.fact.usage()).for_each(|usage| sum += usage);
+            entries
+                .filter_map(|entry| entry.fact.usage())
+                .for_each(|usage| sum += usage);
             sum
         })
     }

@@ -200,7 +200,11 @@ pub struct Vote {
 impl Fact {
     /// Itself, or the sub-agent's that it holds.
     pub fn innermost(&self) -> &Self {
-        if let Self::Within { entry, .. } = self { entry.fact.innermost() } else { self }
+        if let Self::Within { entry, .. } = self {
+            entry.fact.innermost()
+        } else {
+            self
+        }
     }
 
     /// What a model was paid for this.

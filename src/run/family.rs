@@ -29,20 +29,30 @@ impl Run {
     /// Its own next step, or one for each sub-agent that is at work. Never none.
     pub fn ready<'h>(&self, harness: &'h Harness, now: Timestamp) -> Vec<Ready<'h>> {
         let mut all = Vec::new();
-        for (index, child) in self.open_children().filter(|(_, child)| child.ending.is_none()) {
+        for (index, child) in self
+            .open_children()
+            .filter(|(_, child)| child.ending.is_none())
+        {
             let below = child.ready(harness.of(child), now).into_iter();
-            all.extend(
-                below.map(|ready| Ready { lineage: [&[index], &ready.lineage[..]].concat(), ..ready }),
-            );
+            all.extend(below.map(|ready| Ready {
+                lineage: [&[index], &ready.lineage[..]].concat(),
+                ..ready
+            }));
         }
         if all.is_empty() {
-            all.push(Ready { lineage: Vec::new(), harness, step: self.next(harness, now) });
+            all.push(Ready {
+                lineage: Vec::new(),
+                harness,
+                step: self.next(harness, now),
+            });
         }
         all
     }
 
     pub fn descendant(&self, lineage: &[usize]) -> &Self {
-        lineage.iter().fold(self, |run, index| &run.children[*index])
+        lineage
+            .iter()
+            .fold(self, |run, index| &run.children[*index])
     }
 
     /// Applies a new fact of the descendant at `lineage`, and returns the entry to store.
@@ -58,10 +68,19 @@ impl Run {
     }
 
     fn nested_entry(&self, lineage: &[usize], fact: Fact, at: Timestamp, took: Duration) -> Entry {
-        let [child, rest @ ..] = lineage else { return self.entry(fact, at, took) };
+        let [child, rest @ ..] = lineage else {
+            return self.entry(fact, at, took);
+        };
         let inner = self.children[*child].nested_entry(rest, fact, at, took);
         let below = [&[*child as u32 + 1], &inner.path[..]].concat();
-        let mut entry = self.entry(Fact::Within { child: *child, entry: Box::new(inner) }, at, took);
+        let mut entry = self.entry(
+            Fact::Within {
+                child: *child,
+                entry: Box::new(inner),
+            },
+            at,
+            took,
+        );
         entry.path.extend(below);
         entry
     }
@@ -73,18 +92,28 @@ impl Run {
 
     /// If the next call is a task: that, and the tasks after it while all only read.
     pub(super) fn spawning(&self, harness: &Harness) -> Option<Vec<Errand>> {
-        let Phase::Calling { calls, .. } = &self.phase else { return None };
+        let Phase::Calling { calls, .. } = &self.phase else {
+            return None;
+        };
         let read = |call: &ToolCall| {
             let agent = call.text("agent").filter(|_| call.name == ToolName::TASK)?;
             let subagent = harness.subagents.get(&agent)?;
             Some((
-                Errand { agent, task: call.text("task")?, shares_files: subagent.shares_files },
+                Errand {
+                    agent,
+                    task: call.text("task")?,
+                    shares_files: subagent.shares_files,
+                },
                 subagent.harness.only_reads(),
             ))
         };
         let ((first, only_reads), mut errands) = (read(calls.front()?)?, Vec::new());
         let is_checked = harness.approvals.gate(&calls[0])
-            || harness.extensions.hooks_at(Point::BeforeTool, Some(ToolName::TASK)).next().is_some();
+            || harness
+                .extensions
+                .hooks_at(Point::BeforeTool, Some(ToolName::TASK))
+                .next()
+                .is_some();
         errands.push(first);
         if only_reads && !is_checked {
             let others = calls.iter().take(MOST_AT_ONCE).skip(1).map_while(read);
@@ -93,8 +122,20 @@ impl Run {
         Some(errands)
     }
 
-    pub(super) fn child(&self, Errand { agent, task, shares_files }: &Errand) -> Self {
-        let request = Request { text: task.clone(), context: None, intent: None, ..self.request.clone() };
+    pub(super) fn child(
+        &self,
+        Errand {
+            agent,
+            task,
+            shares_files,
+        }: &Errand,
+    ) -> Self {
+        let request = Request {
+            text: task.clone(),
+            context: None,
+            intent: None,
+            ..self.request.clone()
+        };
         let mut child = Self {
             agent: agent.clone(),
             is_subagent: true,

@@ -2,7 +2,8 @@
 
 use super::repeats::{self, Repeats};
 use super::{
-    Allowance, Attempt, Calls, Entry, Fact, Halt, HookRuling, IllegalEntry, Notice, Phase, Run, Stop, Trial,
+    Allowance, Attempt, Calls, Entry, Fact, Halt, HookRuling, IllegalEntry, Notice, Phase, Run,
+    Stop, Trial,
 };
 use crate::config::{Point, ToolName};
 use crate::conversation::{Finish, Reply, ToolCall, ToolResult};
@@ -10,15 +11,24 @@ use crate::conversation::{Finish, Reply, ToolCall, ToolResult};
 const UNUSABLE_REPLIES: u32 = 3;
 const VERDICT_TRIES: u32 = 3;
 /// The tools whose results anybody at all may have written.
-const STRANGERS_WRITE: [&str; 5] =
-    ["fetch_url", "mail_search", "github_search", "calendar_events", "slack_history"];
-const GRADING: Phase = Phase::Grading { tries: 0, problem: None };
+const STRANGERS_WRITE: [&str; 5] = [
+    "fetch_url",
+    "mail_search",
+    "github_search",
+    "calendar_events",
+    "slack_history",
+];
+const GRADING: Phase = Phase::Grading {
+    tries: 0,
+    problem: None,
+};
 
 impl Run {
     pub fn apply(&mut self, entry: Entry) -> Result<(), IllegalEntry> {
-        self.phase = self
-            .advance(&entry)
-            .ok_or_else(|| IllegalEntry { run: self.id.clone(), index: self.entries.len() })?;
+        self.phase = self.advance(&entry).ok_or_else(|| IllegalEntry {
+            run: self.id.clone(),
+            index: self.entries.len(),
+        })?;
         (self.faults, self.wake_at) = match entry.fact {
             Fact::Faulted { retry_at, .. } => (self.faults + 1, Some(retry_at)),
             Fact::Waiting { until, .. } => (0, Some(until)),
@@ -41,7 +51,16 @@ impl Run {
             return None;
         }
         Some(match (fact, self.phase.clone()) {
-            (Fact::Started { harness, earlier, pull, goal, is_tainted }, Phase::Queued) => {
+            (
+                Fact::Started {
+                    harness,
+                    earlier,
+                    pull,
+                    goal,
+                    is_tainted,
+                },
+                Phase::Queued,
+            ) => {
                 (self.goal, self.is_tainted) = (goal.clone(), *is_tainted);
                 (self.harness, self.earlier, self.thread_pull) =
                     (Some(harness.clone()), earlier.clone(), pull.clone());
@@ -58,9 +77,16 @@ impl Run {
                 Phase::Screening
             }
             (Fact::Admitted, Phase::Admitting)
-            | (Fact::Screened { is_request: true, .. }, Phase::Screening) => Phase::Thinking,
+            | (
+                Fact::Screened {
+                    is_request: true, ..
+                },
+                Phase::Screening,
+            ) => Phase::Thinking,
             (Fact::Screened { reason, .. }, Phase::Screening) => {
-                Phase::Stopping(Stop::NotARequest { reason: reason.clone() })
+                Phase::Stopping(Stop::NotARequest {
+                    reason: reason.clone(),
+                })
             }
 
             (Fact::Attached(attachments), Phase::Thinking) => {
@@ -71,8 +97,16 @@ impl Run {
                 self.pin = Some(pin.clone());
                 phase
             }
-            (Fact::Oriented { notes, tools, is_tainted }, Phase::Thinking) => {
-                self.frame.extend(Some(notes.clone()).filter(|notes| !notes.is_empty()));
+            (
+                Fact::Oriented {
+                    notes,
+                    tools,
+                    is_tainted,
+                },
+                Phase::Thinking,
+            ) => {
+                self.frame
+                    .extend(Some(notes.clone()).filter(|notes| !notes.is_empty()));
                 (self.mcp_tools, self.is_oriented) = (tools.clone(), true);
                 self.is_tainted |= is_tainted;
                 Phase::Thinking
@@ -94,8 +128,10 @@ impl Run {
             }
             (Fact::Compacted { context_tokens, .. }, Phase::Thinking) => {
                 self.hooked.remove(&Point::BeforeModel);
-                (self.compacted_at, self.context_tokens) =
-                    (Some(self.entries.len()), context_tokens.or(self.context_tokens));
+                (self.compacted_at, self.context_tokens) = (
+                    Some(self.entries.len()),
+                    context_tokens.or(self.context_tokens),
+                );
                 Phase::Thinking
             }
             (Fact::Asked(question), phase) if self.question.is_none() => {
@@ -104,7 +140,9 @@ impl Run {
                 phase
             }
             (Fact::Answered { answer }, _) => {
-                let question = self.question.take_if(|question| question.id == answer.question)?;
+                let question = self
+                    .question
+                    .take_if(|question| question.id == answer.question)?;
                 let asker = question
                     .lineage
                     .iter()
@@ -129,7 +167,15 @@ impl Run {
                 GRADING
             }
             (Fact::Replied(reply), Phase::Thinking) => self.after_reply(reply),
-            (Fact::EngineRan { answer, changes, commands, .. }, Phase::Thinking) => {
+            (
+                Fact::EngineRan {
+                    answer,
+                    changes,
+                    commands,
+                    ..
+                },
+                Phase::Thinking,
+            ) => {
                 self.changes.extend(changes.clone());
                 self.commands.extend_from_slice(commands);
                 self.used.steps += 1;
@@ -139,21 +185,47 @@ impl Run {
                     Err(how) => Phase::Stopping(Stop::Halted(Halt::EngineFailed { how })),
                 }
             }
-            (Fact::Began, Phase::Calling { calls, state: Calls::Ready, then }) => {
-                Phase::Calling { calls, state: Calls::Begun, then }
-            }
-            (Fact::ToolReturned { result, changes, commands }, Phase::Calling { mut calls, state, then }) => {
+            (
+                Fact::Began,
+                Phase::Calling {
+                    calls,
+                    state: Calls::Ready,
+                    then,
+                },
+            ) => Phase::Calling {
+                calls,
+                state: Calls::Begun,
+                then,
+            },
+            (
+                Fact::ToolReturned {
+                    result,
+                    changes,
+                    commands,
+                },
+                Phase::Calling {
+                    mut calls,
+                    state,
+                    then,
+                },
+            ) => {
                 self.changes.extend(changes.clone());
                 self.commands.extend_from_slice(commands);
                 self.collected += usize::from(self.collected < self.children.len());
                 self.rulings.clear();
                 self.hooked.remove(&Point::BeforeTool);
-                self.denial.take_if(|_| state != Calls::Refused || calls.len() == 1);
-                let then = self.after_result(&calls.pop_front()?, result, !changes.is_empty(), *then);
+                self.denial
+                    .take_if(|_| state != Calls::Refused || calls.len() == 1);
+                let then =
+                    self.after_result(&calls.pop_front()?, result, !changes.is_empty(), *then);
                 if calls.is_empty() {
                     then
                 } else {
-                    Phase::Calling { calls, state: state.settled(), then: Box::new(then) }
+                    Phase::Calling {
+                        calls,
+                        state: state.settled(),
+                        then: Box::new(then),
+                    }
                 }
             }
             (Fact::Told { .. }, Phase::Warning(_)) => Phase::Thinking,
@@ -180,36 +252,64 @@ impl Run {
                 Phase::Thinking
             }
             (Fact::Attempted { diff }, Phase::Answering(answer)) => {
-                self.attempts.push(Attempt::new(answer, diff.clone(), self.changes.clone(), *at));
+                self.attempts.push(Attempt::new(
+                    answer,
+                    diff.clone(),
+                    self.changes.clone(),
+                    *at,
+                ));
                 self.hooked.remove(&Point::AfterRun);
                 GRADING
             }
-            (Fact::Graded { grades, commands, is_last, .. }, Phase::Grading { .. }) => {
+            (
+                Fact::Graded {
+                    grades,
+                    commands,
+                    is_last,
+                    ..
+                },
+                Phase::Grading { .. },
+            ) => {
                 self.attempts.last_mut()?.grades.extend_from_slice(grades);
                 if *is_last {
                     self.score();
                 }
                 self.commands.extend_from_slice(commands);
-                (self.trial, self.doom, self.votes, self.rulings) = (None, None, Vec::new(), Vec::new());
+                (self.trial, self.doom, self.votes, self.rulings) =
+                    (None, None, Vec::new(), Vec::new());
                 if *is_last { Phase::Deciding } else { GRADING }
             }
             (Fact::Submitted(push), phase @ Phase::Grading { .. }) => {
-                self.trial = Some(Trial { push: push.clone(), since: *at, last_seen: None });
+                self.trial = Some(Trial {
+                    push: push.clone(),
+                    since: *at,
+                    last_seen: None,
+                });
                 phase
             }
             (Fact::Waiting { why, .. }, phase) => {
-                self.trial.iter_mut().for_each(|trial| trial.last_seen = Some(why.clone()));
+                self.trial
+                    .iter_mut()
+                    .for_each(|trial| trial.last_seen = Some(why.clone()));
                 phase
             }
             (Fact::Decided(stop), _) => Phase::Pushing(stop.clone()),
-            (Fact::Rebased { commit, changes, diff }, Phase::Pushing(_)) => {
+            (
+                Fact::Rebased {
+                    commit,
+                    changes,
+                    diff,
+                },
+                Phase::Pushing(_),
+            ) => {
                 let answer = self.best()?.answer.clone();
                 // One that could not be graded would leave a hole in the errors, and is of no more use.
                 self.attempts.retain(|attempt| attempt.error.is_some());
                 self.pin.as_mut()?.commit.clone_from(commit);
                 (self.changes, self.rebases, self.first_eligible) =
                     (changes.clone(), self.rebases + 1, self.attempts.len());
-                self.attempts.push(Attempt::new(answer, diff.clone(), changes.clone(), *at));
+                self.attempts
+                    .push(Attempt::new(answer, diff.clone(), changes.clone(), *at));
                 self.hooked.remove(&Point::AfterRun);
                 GRADING
             }
@@ -225,11 +325,18 @@ impl Run {
                 self.proposed = Some(pull.clone());
                 Phase::Stopping(stop)
             }
-            (Fact::Misgraded { problem, .. }, Phase::Grading { tries, .. }) if tries + 1 < VERDICT_TRIES => {
-                Phase::Grading { tries: tries + 1, problem: Some(problem.clone()) }
+            (Fact::Misgraded { problem, .. }, Phase::Grading { tries, .. })
+                if tries + 1 < VERDICT_TRIES =>
+            {
+                Phase::Grading {
+                    tries: tries + 1,
+                    problem: Some(problem.clone()),
+                }
             }
             (Fact::Misgraded { problem, .. }, Phase::Grading { .. }) => {
-                Phase::Stopping(Stop::GraderFailed { problem: problem.clone() })
+                Phase::Stopping(Stop::GraderFailed {
+                    problem: problem.clone(),
+                })
             }
             // A fault comes before a command starts, so that can be tried again.
             (Fact::Faulted { .. }, phase) => phase.settled(),
@@ -244,7 +351,9 @@ impl Run {
                 match phase {
                     // It is asked again, and not passed by.
                     Phase::Stopping(Stop::Halted(Halt::Hook { .. })) => {
-                        self.hooked.retain(|point| !matches!(point, Point::BeforeRun | Point::BeforeModel));
+                        self.hooked.retain(|point| {
+                            !matches!(point, Point::BeforeRun | Point::BeforeModel)
+                        });
                         Phase::Thinking
                     }
                     Phase::Deciding | Phase::GivingUp(_)
@@ -262,25 +371,54 @@ impl Run {
     }
 
     pub(super) fn begin_attempt(&mut self) {
-        (self.turn, self.repeats, self.attempt_began_with) = (0, Repeats::default(), self.changes.clone());
+        (self.turn, self.repeats, self.attempt_began_with) =
+            (0, Repeats::default(), self.changes.clone());
     }
 
     fn after_hooks(&mut self, point: Point, ruling: &HookRuling, phase: Phase) -> Phase {
-        let HookRuling { context, arguments, refusal, failure } = ruling.clone();
+        let HookRuling {
+            context,
+            arguments,
+            refusal,
+            failure,
+        } = ruling.clone();
         self.hooked.insert(point);
         // What is said before the run must outlast any one conversation.
-        if point == Point::BeforeRun { &mut self.frame } else { &mut self.notes }.extend(context);
+        if point == Point::BeforeRun {
+            &mut self.frame
+        } else {
+            &mut self.notes
+        }
+        .extend(context);
         let stopped = |why: &str| Phase::Answering(format!("This attempt was stopped: {why}"));
         match (phase, refusal, failure) {
             (Phase::Calling { calls, .. }, _, Some(why)) => {
                 let then = Box::new(stopped(&why));
-                (self.denial, self.doom) = (Some(format!("a hook stopped this attempt: {why}")), Some(why));
-                Phase::Calling { calls, state: Calls::Refused, then }
+                (self.denial, self.doom) = (
+                    Some(format!("a hook stopped this attempt: {why}")),
+                    Some(why),
+                );
+                Phase::Calling {
+                    calls,
+                    state: Calls::Refused,
+                    then,
+                }
             }
-            (Phase::Calling { mut calls, state, then }, refusal, None) => {
+            (
+                Phase::Calling {
+                    mut calls,
+                    state,
+                    then,
+                },
+                refusal,
+                None,
+            ) => {
                 calls[0].arguments = arguments.unwrap_or_else(|| calls[0].arguments.clone());
-                let state =
-                    if refusal.is_some() && point == Point::AfterModel { Calls::Refused } else { state };
+                let state = if refusal.is_some() && point == Point::AfterModel {
+                    Calls::Refused
+                } else {
+                    state
+                };
                 self.denial = refusal.map(|why| format!("a hook refused this call: {why}"));
                 Phase::Calling { calls, state, then }
             }
@@ -309,15 +447,24 @@ impl Run {
         };
         let error = |attempt: &Attempt| {
             attempt.grades.iter().fold(0.0, |sum, grade| {
-                sum + grade.error + if grade.is_uncounted { worst(&grade.id) } else { 0.0 }
+                sum + grade.error
+                    + if grade.is_uncounted {
+                        worst(&grade.id)
+                    } else {
+                        0.0
+                    }
             })
         };
         let errors: Vec<f64> = self.attempts.iter().map(error).collect();
-        self.attempts.iter_mut().zip(errors).for_each(|(attempt, error)| attempt.error = Some(error));
+        self.attempts
+            .iter_mut()
+            .zip(errors)
+            .for_each(|(attempt, error)| attempt.error = Some(error));
     }
 
     fn after_reply(&mut self, reply: &Reply) -> Phase {
-        self.hooked.retain(|point| !matches!(point, Point::BeforeModel | Point::AfterModel));
+        self.hooked
+            .retain(|point| !matches!(point, Point::BeforeModel | Point::AfterModel));
         self.turn += 1;
         self.used.steps += 1;
         let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty();
@@ -326,9 +473,15 @@ impl Run {
             Finish::Complete if is_empty => Some(Notice::Empty),
             Finish::Complete | Finish::Declined | Finish::Paused => None,
         };
-        self.unusable_replies = if flaw.is_some() { self.unusable_replies + 1 } else { 0 };
+        self.unusable_replies = if flaw.is_some() {
+            self.unusable_replies + 1
+        } else {
+            0
+        };
         let then = match flaw {
-            _ if reply.finish == Finish::Declined => Phase::Stopping(Stop::Halted(Halt::ModelDeclined)),
+            _ if reply.finish == Finish::Declined => {
+                Phase::Stopping(Stop::Halted(Halt::ModelDeclined))
+            }
             _ if self.unusable_replies >= UNUSABLE_REPLIES => {
                 Phase::Stopping(Stop::Halted(Halt::UnusableReplies))
             }
@@ -344,7 +497,11 @@ impl Run {
         } else {
             Calls::Refused
         };
-        Phase::Calling { calls: reply.calls.iter().cloned().collect(), state, then: Box::new(then) }
+        Phase::Calling {
+            calls: reply.calls.iter().cloned().collect(),
+            state,
+            then: Box::new(then),
+        }
     }
 
     fn after_result(
@@ -357,14 +514,22 @@ impl Run {
         let (tool, asked) = (call.name.clone(), repeats::identity(call));
         match (tool.as_str(), result.is_error) {
             (ToolName::TODO, false) => self.plan = result.output.to_string(),
-            (ToolName::UPDATE_STATE, false) => self.state = Some(call.text("content").unwrap_or_default()),
+            (ToolName::UPDATE_STATE, false) => {
+                self.state = Some(call.text("content").unwrap_or_default())
+            }
             (tool, false) if STRANGERS_WRITE.contains(&tool) => self.is_tainted = true,
             _ => {}
         }
         self.gaps.retain(|(earlier, _)| *earlier != asked);
-        self.gaps.extend(result.gaps.iter().map(|gap| (asked.clone(), gap.clone())));
-        match (self.repeats.note(self.turn, call, result, changed_files), then) {
-            (_, then @ (Phase::Stopping(_) | Phase::Answering(_))) | (..repeats::WARN_AT, then) => then,
+        self.gaps
+            .extend(result.gaps.iter().map(|gap| (asked.clone(), gap.clone())));
+        match (
+            self.repeats.note(self.turn, call, result, changed_files),
+            then,
+        ) {
+            (_, then @ (Phase::Stopping(_) | Phase::Answering(_))) | (..repeats::WARN_AT, then) => {
+                then
+            }
             (repeats::WARN_AT, _) => {
                 self.repeated.insert(tool.clone());
                 Phase::Warning(Notice::Repeating { tool })

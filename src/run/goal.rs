@@ -19,12 +19,13 @@ impl Run {
             (Goal::Draft(_), true) => return None,
             (Goal::Set { task, .. }, true) if !task.is_empty() => return None,
             (Goal::Clear, false) => Step::SetGoal(Vec::new()),
-            (Goal::Set { .. } | Goal::Draft(_), false) if harness.model.is_none() => Step::End(Stop::Noted),
-            (Goal::Set { criteria, .. }, false) => Step::SetGoal(criteria),
-            (Goal::Draft(_), false) => self.after_draft(),
-            (Goal::Show | Goal::Save | Goal::Unusable(_), _) | (Goal::Clear | Goal::Set { .. }, true) => {
+            (Goal::Set { .. } | Goal::Draft(_), false) if harness.model.is_none() => {
                 Step::End(Stop::Noted)
             }
+            (Goal::Set { criteria, .. }, false) => Step::SetGoal(criteria),
+            (Goal::Draft(_), false) => self.after_draft(),
+            (Goal::Show | Goal::Save | Goal::Unusable(_), _)
+            | (Goal::Clear | Goal::Set { .. }, true) => Step::End(Stop::Noted),
         })
     }
 
@@ -40,14 +41,22 @@ impl Run {
                 () => Step::Ask(Subject::Goal),
             };
         };
-        match (answer.verdict, chat::list(&answer.note), chat::assent(&answer.note)) {
+        match (
+            answer.verdict,
+            chat::list(&answer.note),
+            chat::assent(&answer.note),
+        ) {
             (Verdict::Approved | Verdict::Said, Ok(edited), _) => Step::SetGoal(edited),
-            (Verdict::Approved, ..) | (Verdict::Said, _, Some(true)) => Step::SetGoal(self.draft.clone()),
-            (Verdict::Said, _, None) => draft_again,
-            (Verdict::Said, _, Some(false)) => {
-                Step::End(Stop::Rejected { story: format!("rejected by {}", answer.by) })
+            (Verdict::Approved, ..) | (Verdict::Said, _, Some(true)) => {
+                Step::SetGoal(self.draft.clone())
             }
-            (Verdict::Rejected | Verdict::Expired, ..) => Step::End(Stop::Rejected { story: answer.story() }),
+            (Verdict::Said, _, None) => draft_again,
+            (Verdict::Said, _, Some(false)) => Step::End(Stop::Rejected {
+                story: format!("rejected by {}", answer.by),
+            }),
+            (Verdict::Rejected | Verdict::Expired, ..) => Step::End(Stop::Rejected {
+                story: answer.story(),
+            }),
         }
     }
 }

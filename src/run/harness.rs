@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Run;
 use crate::config::{
-    Approvals, Convene, Criterion, Engine, Extensions, FollowUp, Limits, MemoryScope, ModelSettings, OnSplit,
-    Reach, Skill, Sources, Texts, ToolName, Workplace,
+    Approvals, Convene, Criterion, Engine, Extensions, FollowUp, Limits, MemoryScope,
+    ModelSettings, OnSplit, Reach, Skill, Sources, Texts, ToolName, Workplace,
 };
 use crate::controller::Policy;
 use crate::conversation::ToolSpec;
@@ -68,7 +68,9 @@ pub struct Rubric {
 impl Harness {
     /// That of `child`, which is a sub-agent of a run with this one.
     pub fn of(&self, child: &Run) -> &Self {
-        self.subagents.get(&child.agent).map_or(self, |subagent| &subagent.harness)
+        self.subagents
+            .get(&child.agent)
+            .map_or(self, |subagent| &subagent.harness)
     }
 
     pub fn has_tool(&self, tool: ToolName) -> bool {
@@ -79,12 +81,17 @@ impl Harness {
     pub fn works_on_files(&self) -> bool {
         self.engine.is_some()
             || self.has_tool(ToolName::RunCmd)
-            || self.reaches.values().any(|reach| *reach == Reach::Workspace)
+            || self
+                .reaches
+                .values()
+                .any(|reach| *reach == Reach::Workspace)
     }
 
     /// Whether it, or a sub-agent, can write memory that other threads see.
     pub fn shares_memory(&self) -> bool {
-        self.memory.iter().any(|scope| *scope != MemoryScope::Thread)
+        self.memory
+            .iter()
+            .any(|scope| *scope != MemoryScope::Thread)
             || self.subagents.values().any(|it| it.harness.shares_memory())
     }
 
@@ -93,7 +100,10 @@ impl Harness {
             && !self.has_tool(ToolName::EditFile)
             && !self.has_tool(ToolName::WriteFile)
             && !self.reaches.values().any(|reach| *reach == Reach::Anywhere)
-            && self.subagents.values().all(|subagent| subagent.harness.only_reads())
+            && self
+                .subagents
+                .values()
+                .all(|subagent| subagent.harness.only_reads())
     }
 
     pub fn id(&self) -> Result<HarnessId, serde_json::Error> {

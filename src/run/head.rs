@@ -145,12 +145,18 @@ impl Head {
 
     /// Whether work is ready that no message in the queue answers for.
     pub fn needs_wake(&self) -> bool {
-        self.holder.is_none() && self.current.is_none() && (self.has_backlog() || !self.reopened.is_empty())
+        self.holder.is_none()
+            && self.current.is_none()
+            && (self.has_backlog() || !self.reopened.is_empty())
     }
 
     /// Keeps `answer` for the run if it is awaited, and wakes a run that is parked.
     pub fn take_answer(&mut self, answer: &Answer, now: Timestamp) {
-        if let Some(awaited) = self.awaited.as_mut().filter(|awaited| awaited.id == answer.question) {
+        if let Some(awaited) = self
+            .awaited
+            .as_mut()
+            .filter(|awaited| awaited.id == answer.question)
+        {
             awaited.answer.get_or_insert_with(|| answer.clone());
             self.wake_at = self.wake_at.map(|_| now);
         }
@@ -171,8 +177,21 @@ impl Head {
 
     /// An idle thread without its runs. It still knows which messages need no delivery.
     pub fn emptied(&self) -> Self {
-        let Self { covered, cursor, newest, signals, .. } = *self;
-        Self { covered, cursor, newest, signals, swept: cursor, ..Self::default() }
+        let Self {
+            covered,
+            cursor,
+            newest,
+            signals,
+            ..
+        } = *self;
+        Self {
+            covered,
+            cursor,
+            newest,
+            signals,
+            swept: cursor,
+            ..Self::default()
+        }
     }
 
     /// Counts a run asked for `at`, unless the hour before it is full.
@@ -217,11 +236,17 @@ mod tests {
 
     #[test]
     fn a_released_message_never_holds_the_thread_again() {
-        let mut head = Head { cursor: 7, ..Head::default() };
+        let mut head = Head {
+            cursor: 7,
+            ..Head::default()
+        };
         head.claim(7);
         head.release(9);
         assert!(head.needs_wake());
-        assert_eq!([7, 9, 10].map(|s| head.claim(s)), [Claim::Covered, Claim::Covered, Claim::Granted]);
+        assert_eq!(
+            [7, 9, 10].map(|s| head.claim(s)),
+            [Claim::Covered, Claim::Covered, Claim::Granted]
+        );
     }
 
     #[test]
@@ -232,6 +257,9 @@ mod tests {
             [0, 30, 40, 59, 60, 61].map(|m| head.admit(at(m), 2)),
             [true, true, false, false, true, false]
         );
-        assert_eq!([40, 59, 61, 100].map(|m| head.may_warn(at(m))), [true, false, false, true]);
+        assert_eq!(
+            [40, 59, 61, 100].map(|m| head.may_warn(at(m))),
+            [true, false, false, true]
+        );
     }
 }

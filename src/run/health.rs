@@ -18,11 +18,18 @@ pub struct Health {
 
 impl Health {
     pub fn paused_by(operator: &str) -> Self {
-        Self { failures: 0, paused: Some(format!("{operator} paused it")), is_by_hand: true }
+        Self {
+            failures: 0,
+            paused: Some(format!("{operator} paused it")),
+            is_by_hand: true,
+        }
     }
 
     pub fn after(self, stop: &Stop, status: Status, is_retry: bool) -> Self {
-        let is_failure = matches!(stop, Stop::Failed(_) | Stop::Halted(Halt::EngineFailed { .. }));
+        let is_failure = matches!(
+            stop,
+            Stop::Failed(_) | Stop::Halted(Halt::EngineFailed { .. })
+        );
         match status {
             _ if self.is_by_hand => self,
             Status::Dead if is_failure && self.paused.is_none() => {
@@ -48,8 +55,13 @@ mod tests {
     use crate::fault::Diagnosis;
 
     fn fail(health: Health, times: usize) -> Health {
-        let failed = Stop::Failed(Diagnosis { cause: "no credit".into(), cure: String::new() });
-        (0..times).fold(health, |health, _| health.after(&failed, Status::Dead, false))
+        let failed = Stop::Failed(Diagnosis {
+            cause: "no credit".into(),
+            cure: String::new(),
+        });
+        (0..times).fold(health, |health, _| {
+            health.after(&failed, Status::Dead, false)
+        })
     }
 
     #[test]
@@ -58,6 +70,9 @@ mod tests {
         assert_eq!(fail(recovered.clone(), 4).paused, None);
         let paused = fail(recovered, 5).after(&Stop::Passed, Status::Passed, false);
         assert_eq!(paused.paused.as_deref(), Some("no credit"));
-        assert_eq!(paused.after(&Stop::Passed, Status::Passed, true), Health::default());
+        assert_eq!(
+            paused.after(&Stop::Passed, Status::Passed, true),
+            Health::default()
+        );
     }
 }

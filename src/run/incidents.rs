@@ -36,18 +36,36 @@ impl Incidents {
         can_see: impl Fn(&str) -> bool,
         now: Timestamp,
     ) -> Self {
-        let (over, mut open): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            self.open.clone().into_iter().partition(|(key, _)| !seen.contains_key(key) && can_see(key));
-        let mut news: Vec<Incident> =
-            over.into_values().map(|incident| Incident { is_over: true, ..incident }).collect();
-        for (key, text) in
-            seen.iter().filter(|(key, _)| seen_before.contains_key(*key) && !self.open.contains_key(*key))
+        let (over, mut open): (BTreeMap<_, _>, BTreeMap<_, _>) = self
+            .open
+            .clone()
+            .into_iter()
+            .partition(|(key, _)| !seen.contains_key(key) && can_see(key));
+        let mut news: Vec<Incident> = over
+            .into_values()
+            .map(|incident| Incident {
+                is_over: true,
+                ..incident
+            })
+            .collect();
+        for (key, text) in seen
+            .iter()
+            .filter(|(key, _)| seen_before.contains_key(*key) && !self.open.contains_key(*key))
         {
-            let incident = Incident { key: key.clone(), text: text.clone(), since: now, is_over: false };
+            let incident = Incident {
+                key: key.clone(),
+                text: text.clone(),
+                since: now,
+                is_over: false,
+            };
             open.insert(key.clone(), incident.clone());
             news.push(incident);
         }
-        Self { daemons: self.daemons.clone(), open, news }
+        Self {
+            daemons: self.daemons.clone(),
+            open,
+            news,
+        }
     }
 }
 
@@ -57,12 +75,21 @@ mod tests {
 
     #[test]
     fn an_incident_opens_on_a_second_look_and_is_closed_by_one_who_can_see_it() {
-        let (now, none, stuck) =
-            (Timestamp::UNIX_EPOCH, Troubles::new(), Troubles::from([("queue".into(), "stuck".into())]));
-        assert_eq!(Incidents::default().after(&stuck, &none, |_| true, now), Incidents::default());
+        let (now, none, stuck) = (
+            Timestamp::UNIX_EPOCH,
+            Troubles::new(),
+            Troubles::from([("queue".into(), "stuck".into())]),
+        );
+        assert_eq!(
+            Incidents::default().after(&stuck, &none, |_| true, now),
+            Incidents::default()
+        );
         let open = Incidents::default().after(&stuck, &stuck, |_| true, now);
         assert_eq!((open.open.len(), open.news.len()), (1, 1));
-        let told = Incidents { news: Vec::new(), ..open.clone() };
+        let told = Incidents {
+            news: Vec::new(),
+            ..open.clone()
+        };
         assert_eq!(open.after(&stuck, &none, |_| true, now), told);
         assert_eq!(open.after(&none, &none, |_| false, now), told);
         let over = open.after(&none, &stuck, |_| true, now);

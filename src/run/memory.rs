@@ -36,9 +36,14 @@ impl Memory {
 
     /// The entries that stand at `now`, after `writes` in their order.
     pub fn standing(writes: &[Self], now: Timestamp) -> Vec<&Self> {
-        let latest: BTreeMap<_, _> =
-            writes.iter().map(|write| ((&write.agent, &write.scope, &write.key), write)).collect();
-        latest.into_values().filter(|write| write.text.is_some() && write.expires_at > now).collect()
+        let latest: BTreeMap<_, _> = writes
+            .iter()
+            .map(|write| ((&write.agent, &write.scope, &write.key), write))
+            .collect();
+        latest
+            .into_values()
+            .filter(|write| write.text.is_some() && write.expires_at > now)
+            .collect()
     }
 
     /// The one of this kind that `request` is in, if it is in one.
@@ -46,12 +51,16 @@ impl Memory {
         match (kind, &request.origin) {
             (kind, Origin::Trial { setting, .. }) if kind != MemoryScope::Repository => {
                 let start = format!("{kind:?}:").to_lowercase();
-                setting.scopes.iter().find(|scope| scope.starts_with(&start)).cloned()
+                setting
+                    .scopes
+                    .iter()
+                    .find(|scope| scope.starts_with(&start))
+                    .cloned()
             }
             (MemoryScope::Thread, _) => Some(format!("thread:{}", request.thread)),
-            (MemoryScope::Person, _) => {
-                request.is_from_person().then(|| format!("person:{}", request.requester()))
-            }
+            (MemoryScope::Person, _) => request
+                .is_from_person()
+                .then(|| format!("person:{}", request.requester())),
             (MemoryScope::Channel, origin) => match Destination::of(origin)? {
                 Destination::Slack { channel, .. } => Some(format!("channel:{channel}")),
                 _ => None,

@@ -164,11 +164,20 @@ pub struct Attempt {
 
 impl Attempt {
     fn new(answer: String, diff: String, changes: Changes, at: Timestamp) -> Self {
-        Self { answer, diff, grades: Vec::new(), error: None, changes, at }
+        Self {
+            answer,
+            diff,
+            grades: Vec::new(),
+            error: None,
+            changes,
+            at,
+        }
     }
 
     pub fn failed(&self) -> impl Iterator<Item = &Grade> {
-        self.grades.iter().filter(|grade| matches!(grade.outcome, Outcome::Failed | Outcome::NotReached))
+        self.grades
+            .iter()
+            .filter(|grade| matches!(grade.outcome, Outcome::Failed | Outcome::NotReached))
     }
 }
 
@@ -218,7 +227,11 @@ enum Calls {
 
 impl Calls {
     fn settled(self) -> Self {
-        if self == Self::Begun { Self::Ready } else { self }
+        if self == Self::Begun {
+            Self::Ready
+        } else {
+            self
+        }
     }
 }
 
@@ -226,7 +239,11 @@ impl Phase {
     /// With no call under way.
     fn settled(self) -> Self {
         match self {
-            Self::Calling { calls, state, then } => Self::Calling { calls, state: state.settled(), then },
+            Self::Calling { calls, state, then } => Self::Calling {
+                calls,
+                state: state.settled(),
+                then,
+            },
             phase => phase,
         }
     }
@@ -319,7 +336,10 @@ impl Run {
     ) -> Result<Self, IllegalEntry> {
         let mut run = Self::new(request);
         let id = run.id.clone();
-        entries.into_iter().filter(|entry| entry.run == id).try_for_each(|entry| run.apply(entry.clone()))?;
+        entries
+            .into_iter()
+            .filter(|entry| entry.run == id)
+            .try_for_each(|entry| run.apply(entry.clone()))?;
         Ok(run)
     }
 
@@ -342,7 +362,14 @@ impl Run {
             (_, Phase::Answering(_)) => vec![attempts + 1],
             (_, Phase::Grading { .. } | Phase::Deciding | Phase::Continuing) => vec![attempts],
         };
-        Entry { v: FORMAT, run: self.id.clone(), path, at, took_ms: took.as_millis() as u64, fact }
+        Entry {
+            v: FORMAT,
+            run: self.id.clone(),
+            path,
+            at,
+            took_ms: took.as_millis() as u64,
+            fact,
+        }
     }
 
     /// The request's text, without a `/goal` or a `/rubric` around it.
@@ -356,9 +383,16 @@ impl Run {
     /// The request as a model reads it.
     pub fn task(&self) -> String {
         let text = self.asked_for();
-        let goal = (!self.goal.is_empty())
-            .then(|| format!("The requester will accept an answer only if:\n{}", numbered(&self.goal)));
-        match join(self.request.context.iter().chain(&self.frame).chain(&goal), "\n\n") {
+        let goal = (!self.goal.is_empty()).then(|| {
+            format!(
+                "The requester will accept an answer only if:\n{}",
+                numbered(&self.goal)
+            )
+        });
+        match join(
+            self.request.context.iter().chain(&self.frame).chain(&goal),
+            "\n\n",
+        ) {
             context if context.is_empty() => text,
             context => format!("{text}\n\n<context>\n{context}\n</context>"),
         }
@@ -371,22 +405,33 @@ impl Run {
 
     /// The calls that have no result yet.
     pub fn pending_calls(&self) -> impl Iterator<Item = &ToolCall> {
-        let calls = if let Phase::Calling { calls, .. } = &self.phase { Some(calls) } else { None };
+        let calls = if let Phase::Calling { calls, .. } = &self.phase {
+            Some(calls)
+        } else {
+            None
+        };
         calls.into_iter().flatten()
     }
 
     pub fn results(&self) -> impl DoubleEndedIterator<Item = &ToolResult> {
         self.entries.iter().filter_map(|entry| {
-            if let Fact::ToolReturned { result, .. } = &entry.fact { Some(result) } else { None }
+            if let Fact::ToolReturned { result, .. } = &entry.fact {
+                Some(result)
+            } else {
+                None
+            }
         })
     }
 
     /// Each call that has a result, with it.
     pub fn exchanges(&self) -> impl Iterator<Item = (&ToolCall, &ToolResult)> {
-        let replies = self
-            .entries
-            .iter()
-            .filter_map(|entry| if let Fact::Replied(reply) = &entry.fact { Some(reply) } else { None });
+        let replies = self.entries.iter().filter_map(|entry| {
+            if let Fact::Replied(reply) = &entry.fact {
+                Some(reply)
+            } else {
+                None
+            }
+        });
         replies.flat_map(|reply| &reply.calls).zip(self.results())
     }
 
@@ -408,7 +453,10 @@ impl Run {
     }
 
     pub fn status(&self) -> Status {
-        match (&self.ending, self.entries.last().map(|entry| entry.fact.innermost())) {
+        match (
+            &self.ending,
+            self.entries.last().map(|entry| entry.fact.innermost()),
+        ) {
             (Some(ending), _) => ending.status,
             (None, _) if self.question.is_some() => Status::Waiting,
             (None, None | Some(Fact::Reopened { .. })) => Status::Queued,
@@ -429,22 +477,33 @@ impl Run {
     /// Whether the last entry settled that this is a request to work on.
     pub fn was_just_taken(&self) -> bool {
         let last = self.entries.last().map(|entry| &entry.fact);
-        matches!((&self.phase, last), (Phase::Thinking, Some(Fact::Admitted | Fact::Screened { .. })))
+        matches!(
+            (&self.phase, last),
+            (
+                Phase::Thinking,
+                Some(Fact::Admitted | Fact::Screened { .. })
+            )
+        )
     }
 
     /// One number for each graded attempt.
     pub fn errors(&self) -> Vec<f64> {
-        self.attempts.iter().map_while(|attempt| attempt.error).collect()
+        self.attempts
+            .iter()
+            .map_while(|attempt| attempt.error)
+            .collect()
     }
 
     /// Of the graded attempts on the commit that the run is pinned to.
     pub fn best_index(&self) -> Option<usize> {
-        best_index(self.errors().get(self.first_eligible..)?).map(|index| self.first_eligible + index)
+        best_index(self.errors().get(self.first_eligible..)?)
+            .map(|index| self.first_eligible + index)
     }
 
     /// The attempt to answer with. One that was not graded never displaces one that was.
     pub fn best(&self) -> Option<&Attempt> {
-        self.attempts.get(self.best_index().unwrap_or(self.first_eligible))
+        self.attempts
+            .get(self.best_index().unwrap_or(self.first_eligible))
     }
 
     /// The open pull request whose head the run works on.

@@ -25,7 +25,10 @@ impl Outline {
             run: run.id.clone(),
             generation: run.generation,
             status: run.status(),
-            at: run.entries.last().map_or(run.request.received_at, |entry| entry.at),
+            at: run
+                .entries
+                .last()
+                .map_or(run.request.received_at, |entry| entry.at),
             harness: run.harness.clone(),
             attempts: run.attempts.len(),
             tokens: run.usage.tokens(),

@@ -66,7 +66,10 @@ impl Subject {
 impl Run {
     /// An answer that the step which asked for it has not yet used.
     pub fn ruling(&self, is_meant: impl Fn(&Subject) -> bool) -> Option<&Answer> {
-        self.rulings.iter().find(|(subject, _)| is_meant(subject)).map(|(_, answer)| answer)
+        self.rulings
+            .iter()
+            .find(|(subject, _)| is_meant(subject))
+            .map(|(_, answer)| answer)
     }
 
     pub fn ruling_on(&self, criterion: &str) -> Option<&Answer> {
@@ -75,10 +78,13 @@ impl Run {
 
     /// `stop`, unless a hook has failed the attempt that it would publish.
     pub fn unless_barred(&self, stop: Stop) -> Stop {
-        match self.best().and_then(|best| best.failed().find(|grade| grade.id == Criterion::HOOK)) {
-            Some(grade) if stop.status(self).has_answer() => {
-                Stop::Halted(Halt::Hook { why: grade.reason.clone() })
-            }
+        match self
+            .best()
+            .and_then(|best| best.failed().find(|grade| grade.id == Criterion::HOOK))
+        {
+            Some(grade) if stop.status(self).has_answer() => Stop::Halted(Halt::Hook {
+                why: grade.reason.clone(),
+            }),
             _ => stop,
         }
     }
@@ -89,7 +95,8 @@ impl Run {
         let was_graded_whole = matches!(stop, Stop::Passed | Stop::Answered | Stop::Short { .. });
         (is_gated && self.approved != self.best_digest()).then(|| Subject::Publishing {
             stop: stop.clone(),
-            may_retry: was_graded_whole && self.attempts.len() < harness.max_attempts.get() as usize,
+            may_retry: was_graded_whole
+                && self.attempts.len() < harness.max_attempts.get() as usize,
         })
     }
 
@@ -110,18 +117,25 @@ impl Run {
             self.approved = self.best_digest();
             return Some(Phase::Stopping(stop));
         } else if answer.note.is_empty() || !may_retry {
-            return Some(Phase::Stopping(Stop::Rejected { story: answer.story() }));
+            return Some(Phase::Stopping(Stop::Rejected {
+                story: answer.story(),
+            }));
         }
         self.changes = self.best()?.changes.clone();
         self.first_eligible = self.attempts.len();
         self.begin_attempt();
-        Some(Phase::Warning(Notice::Rejected { story: answer.story() }))
+        Some(Phase::Warning(Notice::Rejected {
+            story: answer.story(),
+        }))
     }
 }
 
 impl Status {
     pub fn has_answer(self) -> bool {
-        matches!(self, Self::Passed | Self::Done | Self::Unmet | Self::Ungraded)
+        matches!(
+            self,
+            Self::Passed | Self::Done | Self::Unmet | Self::Ungraded
+        )
     }
 }
 

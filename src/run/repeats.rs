@@ -22,12 +22,21 @@ struct Seen {
 impl Repeats {
     /// In how many of the model's turns this call has given this result. Copies within one turn count once,
     /// because the model could not have heeded a warning between them.
-    pub fn note(&mut self, turn: u32, call: &ToolCall, result: &ToolResult, changed_a_file: bool) -> u32 {
+    pub fn note(
+        &mut self,
+        turn: u32,
+        call: &ToolCall,
+        result: &ToolResult,
+        changed_a_file: bool,
+    ) -> u32 {
         if changed_a_file {
             // Looking again after an edit is checking one's work. Editing back and forth is still a loop.
             self.0.retain(|_, seen| seen.writes);
         }
-        let seen = self.0.entry(digest(&[&identity(call), result.in_full()])).or_default();
+        let seen = self
+            .0
+            .entry(digest(&[&identity(call), result.in_full()]))
+            .or_default();
         seen.writes |= changed_a_file;
         if seen.last_turn.replace(turn) != Some(turn) {
             seen.times += 1;
@@ -55,9 +64,17 @@ mod tests {
     use super::*;
 
     fn note(repeats: &mut Repeats, turn: u32, arguments: &str, output: &str, writes: bool) -> u32 {
-        let call = ToolCall { id: None, name: "tool".into(), arguments: arguments.into() };
+        let call = ToolCall {
+            id: None,
+            name: "tool".into(),
+            arguments: arguments.into(),
+        };
         let result = ToolResult::new(
-            &ToolCall { id: None, name: "tool".into(), arguments: String::new() },
+            &ToolCall {
+                id: None,
+                name: "tool".into(),
+                arguments: String::new(),
+            },
             output.into(),
             false,
         );

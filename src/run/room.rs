@@ -22,15 +22,27 @@ impl Run {
 
     /// In bytes. One result gets about an eighth of the context, and all those of one reply a quarter.
     pub fn room_for_result(&self, harness: &Harness) -> usize {
-        let Some(tokens) = self.context_limit(harness) else { return LARGEST_RESULT };
-        let this_turn = self.entries.iter().rev().take_while(|entry| !matches!(entry.fact, Fact::Replied(_)));
-        let used: usize =
-            this_turn
-                .map(|entry| {
-                    if let Fact::ToolReturned { result, .. } = &entry.fact { result.output.len() } else { 0 }
-                })
-                .sum();
-        tokens.saturating_sub(used).min(tokens / 2).clamp(SMALLEST_RESULT, LARGEST_RESULT)
+        let Some(tokens) = self.context_limit(harness) else {
+            return LARGEST_RESULT;
+        };
+        let this_turn = self
+            .entries
+            .iter()
+            .rev()
+            .take_while(|entry| !matches!(entry.fact, Fact::Replied(_)));
+        let used: usize = this_turn
+            .map(|entry| {
+                if let Fact::ToolReturned { result, .. } = &entry.fact {
+                    result.output.len()
+                } else {
+                    0
+                }
+            })
+            .sum();
+        tokens
+            .saturating_sub(used)
+            .min(tokens / 2)
+            .clamp(SMALLEST_RESULT, LARGEST_RESULT)
     }
 
     /// The index of the first entry of the conversation that the model is in.

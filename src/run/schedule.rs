@@ -53,14 +53,25 @@ impl Cursor {
     }
 
     /// `watching_since` is when this daemon started.
-    pub fn owed(&self, schedule: &Schedule, watching_since: Timestamp, now: Timestamp) -> Option<Owed> {
+    pub fn owed(
+        &self,
+        schedule: &Schedule,
+        watching_since: Timestamp,
+        now: Timestamp,
+    ) -> Option<Owed> {
         let oldest = schedule.next_after(self.passed).filter(|due| *due <= now)?;
         if oldest > watching_since && now - oldest <= ON_TIME {
             return Some(Owed::OnTime(oldest));
         }
         let newest = schedule.last_by(now).unwrap_or(oldest).max(oldest);
-        let is_in_grace = (now - newest).to_std().is_ok_and(|late| late <= schedule.grace);
-        Some(if is_in_grace { Owed::CatchUp(newest) } else { Owed::Missed(newest) })
+        let is_in_grace = (now - newest)
+            .to_std()
+            .is_ok_and(|late| late <= schedule.grace);
+        Some(if is_in_grace {
+            Owed::CatchUp(newest)
+        } else {
+            Owed::Missed(newest)
+        })
     }
 }
 
@@ -73,22 +84,39 @@ mod tests {
     }
 
     fn owed(grace: &str, passed: &str, started: &str, now: &str) -> Option<Owed> {
-        let schedule: Schedule =
-            toml::from_str(&format!("cron = '0 10 * * *'\ntask = 'x'\ngrace = '{grace}'")).unwrap();
+        let schedule: Schedule = toml::from_str(&format!(
+            "cron = '0 10 * * *'\ntask = 'x'\ngrace = '{grace}'"
+        ))
+        .unwrap();
         Cursor::new(&schedule, at(passed)).owed(&schedule, at(started), at(now))
     }
 
     #[test]
     fn downtime_is_caught_up_once_within_grace_and_is_otherwise_a_miss() {
-        assert_eq!(owed("1h", "01T10:00", "05T10:52", "05T10:52"), Some(Owed::CatchUp(at("05T10:00"))));
-        assert_eq!(owed("1h", "01T10:00", "05T11:01", "05T11:01"), Some(Owed::Missed(at("05T10:00"))));
-        assert_eq!(owed("0s", "04T10:00", "05T10:01", "05T10:01"), Some(Owed::Missed(at("05T10:00"))));
+        assert_eq!(
+            owed("1h", "01T10:00", "05T10:52", "05T10:52"),
+            Some(Owed::CatchUp(at("05T10:00")))
+        );
+        assert_eq!(
+            owed("1h", "01T10:00", "05T11:01", "05T11:01"),
+            Some(Owed::Missed(at("05T10:00")))
+        );
+        assert_eq!(
+            owed("0s", "04T10:00", "05T10:01", "05T10:01"),
+            Some(Owed::Missed(at("05T10:00")))
+        );
     }
 
     #[test]
     fn a_restart_refires_nothing_and_a_stall_counts_as_downtime() {
         assert_eq!(owed("24h", "05T10:00", "05T23:59", "06T00:00"), None);
-        assert_eq!(owed("0s", "04T10:00", "04T12:00", "05T10:00"), Some(Owed::OnTime(at("05T10:00"))));
-        assert_eq!(owed("1h", "01T10:00", "01T12:00", "05T10:30"), Some(Owed::CatchUp(at("05T10:00"))));
+        assert_eq!(
+            owed("0s", "04T10:00", "04T12:00", "05T10:00"),
+            Some(Owed::OnTime(at("05T10:00")))
+        );
+        assert_eq!(
+            owed("1h", "01T10:00", "01T12:00", "05T10:30"),
+            Some(Owed::CatchUp(at("05T10:00")))
+        );
     }
 }

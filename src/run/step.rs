@@ -162,7 +162,9 @@ impl Run {
             Phase::Queued | Phase::Authorizing => Action::Authorize,
             Phase::Admitting => return Step::Admit,
             Phase::Screening => Action::Screen,
-            Phase::Thinking if !unfetched_files.is_empty() => Action::Attach(unfetched_files.to_vec()),
+            Phase::Thinking if !unfetched_files.is_empty() => {
+                Action::Attach(unfetched_files.to_vec())
+            }
             // A remote repository is fetched only once it is needed. A local one costs nothing to pin now.
             Phase::Thinking if is_local && self.pin.is_none() => Action::Pin,
             Phase::Thinking if self.needs_orienting(harness) => Action::Orient,
@@ -175,19 +177,30 @@ impl Run {
                 (Ok(_), Some(_)) if self.needs_pin(harness) => Action::Pin,
                 (Ok(within), Some(engine)) => Action::Delegate { engine, within },
             },
-            Phase::Calling { state: Calls::Ready, .. } | Phase::Answering(_)
+            Phase::Calling {
+                state: Calls::Ready,
+                ..
+            }
+            | Phase::Answering(_)
                 if harness.engine.is_none() && owes(Point::AfterModel) =>
             {
                 Action::Hook(Point::AfterModel)
             }
-            Phase::Calling { calls, state, .. } => return self.call_step(&calls[0], *state, harness),
+            Phase::Calling { calls, state, .. } => {
+                return self.call_step(&calls[0], *state, harness);
+            }
             Phase::Warning(notice) => Action::Tell(notice.clone()),
             Phase::Answering(_) => Action::Snapshot,
             Phase::Grading { .. } if owes(Point::AfterRun) => Action::Hook(Point::AfterRun),
             Phase::Grading { .. } if self.doom.is_some() => Action::Settle(self.doom.clone()),
-            Phase::Grading { .. } if self.has_nothing_to_report() => return Step::End(Stop::NothingToReport),
+            Phase::Grading { .. } if self.has_nothing_to_report() => {
+                return Step::End(Stop::NothingToReport);
+            }
             Phase::Grading { problem, .. } => match &harness.rubric {
-                Some(rubric) => Action::Grade { rubric, last_problem: problem.clone() },
+                Some(rubric) => Action::Grade {
+                    rubric,
+                    last_problem: problem.clone(),
+                },
                 // An attempt with no grade could not displace an earlier one that a hook failed.
                 None if harness.extensions.hooks.is_empty() => return Step::End(Stop::Answered),
                 None => Action::Settle(None),
@@ -202,16 +215,24 @@ impl Run {
     }
 
     fn needs_orienting(&self, harness: &Harness) -> bool {
-        let has_conventions = harness.works_on_files() && (self.pin.is_some() || self.needs_pin(harness));
-        let remembers =
-            harness.has_tool(ToolName::UpdateState) || !harness.memory.is_empty() || harness.shares_memory();
+        let has_conventions =
+            harness.works_on_files() && (self.pin.is_some() || self.needs_pin(harness));
+        let remembers = harness.has_tool(ToolName::UpdateState)
+            || !harness.memory.is_empty()
+            || harness.shares_memory();
         !self.is_oriented && (has_conventions || remembers || !harness.extensions.mcp.is_empty())
     }
 
     /// Any other word beside the agreed ones may be a report.
     fn has_nothing_to_report(&self) -> bool {
-        let letters = |text: &str| text.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "");
-        self.request.origin.tick().is_some_and(|tick| tick.is_quiet && !self.is_subagent)
+        let letters = |text: &str| {
+            text.to_uppercase()
+                .replace(|c: char| !c.is_alphanumeric(), "")
+        };
+        self.request
+            .origin
+            .tick()
+            .is_some_and(|tick| tick.is_quiet && !self.is_subagent)
             && self.attempts.last().is_some_and(|last| {
                 last.diff.is_empty() && letters(&last.answer) == letters(NOTHING_TO_REPORT)
             })
@@ -223,19 +244,33 @@ impl Run {
         if used.steps >= limits.steps.get() {
             return Err(Halt::StepLimit);
         }
-        limits.time.checked_sub(used.time).filter(|left| !left.is_zero()).ok_or(Halt::TimeLimit)
+        limits
+            .time
+            .checked_sub(used.time)
+            .filter(|left| !left.is_zero())
+            .ok_or(Halt::TimeLimit)
     }
 
     /// Why the run may pay no model any more, the judge included.
     pub fn over_budget(&self, harness: &Harness) -> Option<Halt> {
         let (spent, budget) = (self.used.spent, harness.limits.for_run());
-        let tokens = budget.tokens.filter(|most| spent.tokens >= *most).map(|_| Halt::TokenLimit);
-        tokens.or(budget.usd.filter(|most| spent.usd >= *most).map(|_| Halt::CostLimit))
+        let tokens = budget
+            .tokens
+            .filter(|most| spent.tokens >= *most)
+            .map(|_| Halt::TokenLimit);
+        tokens.or(budget
+            .usd
+            .filter(|most| spent.usd >= *most)
+            .map(|_| Halt::CostLimit))
     }
 
     /// The model that the agent is.
     pub fn model<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
-        harness.fallback.as_ref().filter(|_| self.fell_back_at.is_some()).or(harness.model.as_ref())
+        harness
+            .fallback
+            .as_ref()
+            .filter(|_| self.fell_back_at.is_some())
+            .or(harness.model.as_ref())
     }
 
     /// The model that was paid for `fact`, which is the next to be applied. An engine is none.
@@ -250,9 +285,10 @@ impl Run {
                 .or(self.judge(harness)),
             Fact::Screened { .. } | Fact::Drafted { .. } => self.screener(harness),
             Fact::Replied(_) | Fact::Compacted { .. } => self.model(harness),
-            Fact::Within { child, entry } => {
-                self.children.get(*child).and_then(|child| child.payee(&entry.fact, harness.of(child)))
-            }
+            Fact::Within { child, entry } => self
+                .children
+                .get(*child)
+                .and_then(|child| child.payee(&entry.fact, harness.of(child))),
             _ => None,
         }
     }
@@ -262,15 +298,29 @@ impl Run {
     }
 
     pub fn judge<'h>(&self, harness: &'h Harness) -> Option<&'h ModelSettings> {
-        let judge = harness.rubric.as_ref().and_then(|rubric| rubric.judge_model.as_ref());
+        let judge = harness
+            .rubric
+            .as_ref()
+            .and_then(|rubric| rubric.judge_model.as_ref());
         Some(self.standing_in_for(judge.or(harness.model.as_ref())?, harness))
     }
 
     /// For one question with no conversation behind it: `wanted`, unless that is the agent's model and is down.
-    fn standing_in_for<'h>(&self, wanted: &'h ModelSettings, harness: &'h Harness) -> &'h ModelSettings {
-        let is_down = harness.model.as_ref().is_some_and(|model| model.alias == wanted.alias)
+    fn standing_in_for<'h>(
+        &self,
+        wanted: &'h ModelSettings,
+        harness: &'h Harness,
+    ) -> &'h ModelSettings {
+        let is_down = harness
+            .model
+            .as_ref()
+            .is_some_and(|model| model.alias == wanted.alias)
             && (self.fell_back_at.is_some() || self.faults >= FAULTS_BEFORE_FALLBACK);
-        harness.fallback.as_ref().filter(|_| is_down).unwrap_or(wanted)
+        harness
+            .fallback
+            .as_ref()
+            .filter(|_| is_down)
+            .unwrap_or(wanted)
     }
 
     /// Whether the agent's model has failed badly enough, counting one more fault, to give way.
@@ -281,7 +331,8 @@ impl Run {
     }
 
     pub fn needs_pin(&self, harness: &Harness) -> bool {
-        self.pin.is_none() && (harness.workplace.repo.is_some() || self.request.origin.repository().is_some())
+        self.pin.is_none()
+            && (harness.workplace.repo.is_some() || self.request.origin.repository().is_some())
     }
 
     /// The fact to store in place of ending with `stop`, if a change has to be published first.

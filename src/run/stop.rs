@@ -10,7 +10,9 @@ use crate::fault::Diagnosis;
 use crate::id::RunId;
 use crate::text::count;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Queued,
@@ -131,10 +133,22 @@ impl Stop {
         match self {
             Self::Passed => "passed",
             Self::Answered => "answered",
-            Self::Short { outcome: Outcome::MaxIterations, .. } => "max_attempts",
-            Self::Short { outcome: Outcome::Stalled | Outcome::Converged, .. } => "stalled",
-            Self::Short { outcome: Outcome::Diverged, .. } => "diverged",
-            Self::Short { outcome: Outcome::Oscillating, .. } => "oscillating",
+            Self::Short {
+                outcome: Outcome::MaxIterations,
+                ..
+            } => "max_attempts",
+            Self::Short {
+                outcome: Outcome::Stalled | Outcome::Converged,
+                ..
+            } => "stalled",
+            Self::Short {
+                outcome: Outcome::Diverged,
+                ..
+            } => "diverged",
+            Self::Short {
+                outcome: Outcome::Oscillating,
+                ..
+            } => "oscillating",
             Self::Halted(Halt::CostLimit) => "cost_limit",
             Self::Halted(Halt::DailyLimit { .. }) => "daily_limit",
             Self::Halted(Halt::RequesterLimit { .. }) => "requester_limit",
@@ -167,7 +181,10 @@ impl Stop {
     pub fn after(&self, attempts: usize) -> String {
         match self {
             Self::Short { story, .. } => story.clone(),
-            _ => format!("stopped after {}, because {self}", count(attempts, "attempt")),
+            _ => format!(
+                "stopped after {}, because {self}",
+                count(attempts, "attempt")
+            ),
         }
     }
 
@@ -175,7 +192,10 @@ impl Stop {
     pub fn diagnosis(&self) -> Option<Diagnosis> {
         match self {
             Self::Failed(diagnosis) => Some(diagnosis.clone()),
-            Self::Halted(halt) => Some(Diagnosis { cause: self.to_string(), cure: halt.cure().to_owned() }),
+            Self::Halted(halt) => Some(Diagnosis {
+                cause: self.to_string(),
+                cure: halt.cure().to_owned(),
+            }),
             Self::Passed
             | Self::Answered
             | Self::NothingToReport
@@ -239,24 +259,35 @@ impl fmt::Display for Stop {
             Self::Halted(Halt::TokenLimit) => write!(f, "the run reached its limit on tokens"),
             Self::Halted(Halt::TimeLimit) => write!(f, "the run reached its limit on time"),
             Self::Halted(Halt::RepeatedCall { tool }) => {
-                write!(f, "the agent repeated the same `{tool}` call, with the same result, after a warning")
+                write!(
+                    f,
+                    "the agent repeated the same `{tool}` call, with the same result, after a warning"
+                )
             }
             Self::Halted(Halt::UnusableReplies) => {
                 write!(f, "the model's replies kept coming empty or cut off")
             }
             Self::Halted(Halt::ModelDeclined) => write!(f, "the model declined the request"),
-            Self::Halted(Halt::ContextFull) => write!(f, "the conversation outgrew the model's context"),
+            Self::Halted(Halt::ContextFull) => {
+                write!(f, "the conversation outgrew the model's context")
+            }
             Self::GraderFailed { problem } => write!(f, "grading failed: {problem}"),
             Self::NotARequest { reason } => write!(f, "the message is not a request: {reason}"),
             Self::Refused { reason } => write!(f, "refused: {reason}"),
             Self::Superseded => write!(f, "there is a newer head, or the pull request is closed"),
             Self::Merged { into } => write!(f, "run {into} took it in, and answers for it"),
-            Self::Noted => write!(f, "it was about the thread's criteria, and asked for no work"),
+            Self::Noted => write!(
+                f,
+                "it was about the thread's criteria, and asked for no work"
+            ),
             Self::Rejected { story } => write!(f, "it was {story}"),
             Self::Halted(Halt::NoGoal) => write!(f, "no draft of the criteria was agreed"),
             Self::Halted(Halt::Hook { why }) => write!(f, "a hook refused: {why}"),
             Self::NothingToReport => write!(f, "there was nothing to report"),
-            Self::Repeat { of, .. } => write!(f, "it repeats the request of run {of}, which was still open"),
+            Self::Repeat { of, .. } => write!(
+                f,
+                "it repeats the request of run {of}, which was still open"
+            ),
             Self::ThreadCapped { per_hour } => {
                 write!(f, "the thread reached its limit of {per_hour} runs an hour")
             }

@@ -10,7 +10,9 @@ use crate::id::{EventId, ThreadId};
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
 pub(super) fn harness() -> Harness {
-    let model = toml::from_str::<Model>("api = 'anthropic'\nname = 'm'").unwrap().settings("main");
+    let model = toml::from_str::<Model>("api = 'anthropic'\nname = 'm'")
+        .unwrap()
+        .settings("main");
     Harness {
         agent: "docs".into(),
         rubric: Some(Rubric {
@@ -103,7 +105,10 @@ fn returned() -> Fact {
 }
 
 fn told() -> Fact {
-    Fact::Told { text: "hint".into(), restored: None }
+    Fact::Told {
+        text: "hint".into(),
+        restored: None,
+    }
 }
 
 fn go_on() -> [Fact; 2] {
@@ -126,18 +131,40 @@ fn attempt(answer: &str, failures: usize) -> [Fact; 3] {
     ];
     [
         reply(answer, 0, Finish::Complete),
-        Fact::Attempted { diff: String::new() },
-        Fact::Graded { grades, commands: Vec::new(), usage: Usage::default(), is_last: true },
+        Fact::Attempted {
+            diff: String::new(),
+        },
+        Fact::Graded {
+            grades,
+            commands: Vec::new(),
+            usage: Usage::default(),
+            is_last: true,
+        },
     ]
 }
 
 #[test]
 fn an_attempt_that_was_not_graded_never_displaces_one_that_was() {
-    let misgraded = Fact::Misgraded { reply: String::new(), problem: "p".into(), usage: Usage::default() };
-    let second = attempt("second", 0).into_iter().take(2).chain(vec![misgraded; 3]);
+    let misgraded = Fact::Misgraded {
+        reply: String::new(),
+        problem: "p".into(),
+        usage: Usage::default(),
+    };
+    let second = attempt("second", 0)
+        .into_iter()
+        .take(2)
+        .chain(vec![misgraded; 3]);
     let run = run(attempt("first", 1).into_iter().chain(go_on()).chain(second));
-    assert_eq!(run.next(&harness(), NOW), Step::End(Stop::GraderFailed { problem: "p".into() }));
-    assert_eq!((run.errors(), run.best().unwrap().answer.as_str()), (vec![1.0], "first"));
+    assert_eq!(
+        run.next(&harness(), NOW),
+        Step::End(Stop::GraderFailed {
+            problem: "p".into()
+        })
+    );
+    assert_eq!(
+        (run.errors(), run.best().unwrap().answer.as_str()),
+        (vec![1.0], "first")
+    );
 }
 
 #[test]
@@ -145,23 +172,35 @@ fn every_call_is_answered_before_a_warning_or_a_stop() {
     let harness = harness();
     let turn = || [reply("", 2, Finish::Complete), returned(), returned()];
     let three_turns = || [turn(), turn(), turn()].into_iter().flatten();
-    assert!(matches!(run(three_turns().take(8)).next(&harness, NOW), Step::Do(Action::Call(_))));
+    assert!(matches!(
+        run(three_turns().take(8)).next(&harness, NOW),
+        Step::Do(Action::Call(_))
+    ));
     assert_eq!(
         run(three_turns()).next(&harness, NOW),
         Step::Do(Action::Tell(Notice::Repeating { tool: "f".into() }))
     );
     let stuck = run(three_turns().chain([told()]).chain(turn()));
-    assert_eq!(stuck.next(&harness, NOW), Step::End(Stop::Halted(Halt::RepeatedCall { tool: "f".into() })));
+    assert_eq!(
+        stuck.next(&harness, NOW),
+        Step::End(Stop::Halted(Halt::RepeatedCall { tool: "f".into() }))
+    );
 }
 
 #[test]
 fn calls_in_a_cut_off_or_declined_reply_do_not_run() {
     let harness = harness();
     for finish in [Finish::CutOff, Finish::Declined] {
-        assert!(matches!(run([reply("", 1, finish)]).next(&harness, NOW), Step::Do(Action::Deny(..))));
+        assert!(matches!(
+            run([reply("", 1, finish)]).next(&harness, NOW),
+            Step::Do(Action::Deny(..))
+        ));
     }
     let declined = run([reply("", 1, Finish::Declined), returned()]);
-    assert_eq!(declined.next(&harness, NOW), Step::End(Stop::Halted(Halt::ModelDeclined)));
+    assert_eq!(
+        declined.next(&harness, NOW),
+        Step::End(Stop::Halted(Halt::ModelDeclined))
+    );
 }
 
 #[test]
@@ -173,15 +212,28 @@ fn three_unusable_replies_in_a_row_stop_the_run() {
         told(),
         reply("half", 0, Finish::CutOff),
     ];
-    assert_eq!(run(facts).next(&harness(), NOW), Step::End(Stop::Halted(Halt::UnusableReplies)));
+    assert_eq!(
+        run(facts).next(&harness(), NOW),
+        Step::End(Stop::Halted(Halt::UnusableReplies))
+    );
 }
 
 #[test]
 fn a_fault_waits_until_its_time_and_then_repeats_the_step() {
     let (harness, until) = (harness(), NOW + Duration::from_secs(5));
-    let run = run([Fact::Faulted { cause: String::new(), retry_at: until, usage: Usage::default() }]);
-    assert_eq!((run.status(), run.next(&harness, NOW)), (Status::Waiting, Step::Wait { until }));
-    assert!(matches!(run.next(&harness, until), Step::Do(Action::Ask { .. })));
+    let run = run([Fact::Faulted {
+        cause: String::new(),
+        retry_at: until,
+        usage: Usage::default(),
+    }]);
+    assert_eq!(
+        (run.status(), run.next(&harness, NOW)),
+        (Status::Waiting, Step::Wait { until })
+    );
+    assert!(matches!(
+        run.next(&harness, until),
+        Step::Do(Action::Ask { .. })
+    ));
 }
 
 #[test]
@@ -191,14 +243,55 @@ fn entries_name_their_attempt_and_model_call() {
         .chain(attempt("a", 1))
         .chain(go_on())
         .chain(attempt("b", 0)));
-    let paths: Vec<_> = run.entries.iter().map(|entry| entry.path.as_slice()).skip(2).collect();
-    assert_eq!(paths, [&[][..], &[1, 1], &[1, 1], &[1, 2], &[1], &[1], &[1], &[1], &[2, 1], &[2], &[2]]);
+    let paths: Vec<_> = run
+        .entries
+        .iter()
+        .map(|entry| entry.path.as_slice())
+        .skip(2)
+        .collect();
+    assert_eq!(
+        paths,
+        [
+            &[][..],
+            &[1, 1],
+            &[1, 1],
+            &[1, 2],
+            &[1],
+            &[1],
+            &[1],
+            &[1],
+            &[2, 1],
+            &[2],
+            &[2]
+        ]
+    );
 }
 
 #[test]
 fn an_entry_out_of_place_is_an_error() {
-    let ended = Fact::Ended(Ending { status: Status::Done, stop: Stop::Answered, reply: None });
-    assert!(run([]).record(&[], returned(), NOW, Duration::ZERO).is_err());
-    assert!(run([]).record(&[], Fact::Reopened { by: String::new() }, NOW, Duration::ZERO).is_err());
-    assert!(run([ended.clone()]).record(&[], ended, NOW, Duration::ZERO).is_err());
+    let ended = Fact::Ended(Ending {
+        status: Status::Done,
+        stop: Stop::Answered,
+        reply: None,
+    });
+    assert!(
+        run([])
+            .record(&[], returned(), NOW, Duration::ZERO)
+            .is_err()
+    );
+    assert!(
+        run([])
+            .record(
+                &[],
+                Fact::Reopened { by: String::new() },
+                NOW,
+                Duration::ZERO
+            )
+            .is_err()
+    );
+    assert!(
+        run([ended.clone()])
+            .record(&[], ended, NOW, Duration::ZERO)
+            .is_err()
+    );
 }

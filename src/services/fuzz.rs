@@ -12,39 +12,72 @@ const KEY: &str = "c2VjcmV0";
 
 fn signed(body: &[u8]) -> Verified {
     let signature = sign(KEY.as_bytes(), "", body);
-    Verified::by_any([KEY.as_bytes()], "", Bytes::copy_from_slice(body), &[signature]).unwrap()
+    Verified::by_any(
+        [KEY.as_bytes()],
+        "",
+        Bytes::copy_from_slice(body),
+        &[signature],
+    )
+    .unwrap()
 }
 
 /// The input is a signature, a timestamp and a body, each on its line.
 #[test]
 fn signatures() {
     let (hex, base64) = ("ab".repeat(32), format!("{}=", "A".repeat(43)));
-    let seeds =
-        [format!("v0={hex}"), format!("sha256={hex}, v1={base64}"), format!("v1,{base64} v1a,{base64}")];
+    let seeds = [
+        format!("v0={hex}"),
+        format!("sha256={hex}, v1={base64}"),
+        format!("v1,{base64} v1a,{base64}"),
+    ];
     fuzz(&seeds.map(|signature| signature + "\n0\n{}"), |input| {
         let mut lines = input.splitn(3, |byte| *byte == b'\n');
         let mut value = || HeaderValue::from_bytes(lines.next()?).ok();
-        let (Some(signature), Some(time)) = (value(), value()) else { return };
+        let (Some(signature), Some(time)) = (value(), value()) else {
+            return;
+        };
         let mut headers = HeaderMap::new();
-        for name in ["x-slack-signature", "x-hub-signature-256", "webhook-signature"] {
+        for name in [
+            "x-slack-signature",
+            "x-hub-signature-256",
+            "webhook-signature",
+        ] {
             headers.insert(name, signature.clone());
         }
-        for name in ["x-slack-request-timestamp", "webhook-timestamp", "webhook-id"] {
+        for name in [
+            "x-slack-request-timestamp",
+            "webhook-timestamp",
+            "webhook-id",
+        ] {
             headers.insert(name, time.clone());
         }
-        let (body, now) = (Bytes::copy_from_slice(lines.next().unwrap_or_default()), Timestamp::UNIX_EPOCH);
+        let (body, now) = (
+            Bytes::copy_from_slice(lines.next().unwrap_or_default()),
+            Timestamp::UNIX_EPOCH,
+        );
         assert!(slack::verify(&KEY.into(), &headers, body.clone(), now).is_err());
         assert!(github::verify(&KEY.into(), &headers, body.clone()).is_err());
         for header in [None, Some("webhook-signature")] {
-            let settings = serde_json::from_value(json!({ "secret": KEY, "header": header })).unwrap();
-            assert!(webhook::Scheme::new(&settings).unwrap().verify(&headers, body.clone(), now).is_err());
+            let settings =
+                serde_json::from_value(json!({ "secret": KEY, "header": header })).unwrap();
+            assert!(
+                webhook::Scheme::new(&settings)
+                    .unwrap()
+                    .verify(&headers, body.clone(), now)
+                    .is_err()
+            );
         }
 
         let Ok(time) = time.to_str() else { return };
         let right = hex::encode(sign(KEY.as_bytes(), &format!("v0:{time}:"), &body));
         headers.insert("x-slack-signature", format!("v0={right}").parse().unwrap());
-        let is_fresh = time.parse().is_ok_and(|seconds: i64| (-300..=300).contains(&seconds));
-        assert_eq!(slack::verify(&KEY.into(), &headers, body, now).is_ok(), is_fresh);
+        let is_fresh = time
+            .parse()
+            .is_ok_and(|seconds: i64| (-300..=300).contains(&seconds));
+        assert_eq!(
+            slack::verify(&KEY.into(), &headers, body, now).is_ok(),
+            is_fresh
+        );
     });
 }
 
@@ -66,22 +99,25 @@ fn slack_payloads() {
         format!("payload={press}"),
         "command=%2Fask&channel_id=C1&trigger_id=1.2&user_id=U1&text=a+b".to_owned(),
     ];
-    fuzz(&seeds, |input| match slack::Delivery::parse(&signed(input)) {
-        Ok(slack::Delivery::Message(message)) => {
-            message.written_at();
-            assert_ne!(message.parent, Some(message.ts));
+    fuzz(&seeds, |input| {
+        match slack::Delivery::parse(&signed(input)) {
+            Ok(slack::Delivery::Message(message)) => {
+                message.written_at();
+                assert_ne!(message.parent, Some(message.ts));
+            }
+            Ok(_) => {}
+            Err(why) => assert!(!why.is_empty()),
         }
-        Ok(_) => {}
-        Err(why) => assert!(!why.is_empty()),
     });
 }
 
 #[test]
 fn github_payloads() {
-    let (repository, user) =
-        (json!({ "id": 1, "full_name": "acme/docs" }), json!({ "login": "ann", "type": "User" }));
-    let subject =
-        json!({ "number": 7, "title": "t", "body": "b", "state": "open", "head": { "sha": "abc" } });
+    let (repository, user) = (
+        json!({ "id": 1, "full_name": "acme/docs" }),
+        json!({ "login": "ann", "type": "User" }),
+    );
+    let subject = json!({ "number": 7, "title": "t", "body": "b", "state": "open", "head": { "sha": "abc" } });
     let comment = json!({ "id": 2, "user": user, "body": "/ratchet go", "path": "a", "diff_hunk": "@@ é", "created_at": "2026-01-01T00:00:00Z" });
     let check = json!({ "name": "ci", "head_sha": "abc", "conclusion": "failure", "pull_requests": [subject], "check_suite": { "head_branch": "main" } });
     let seeds = [
@@ -96,7 +132,10 @@ fn github_payloads() {
     fuzz(&seeds.map(|seed| seed.to_string()), |input| {
         let body = signed(input);
         let events = "issue_comment pull_request_review_comment pull_request_review pull_request issues check_run status";
-        for event in events.split(' ').filter_map(|event| github::Event::parse(event, &body).ok()) {
+        for event in events
+            .split(' ')
+            .filter_map(|event| github::Event::parse(event, &body).ok())
+        {
             // The name becomes a part of URLs and of a mirror's path.
             let name = event.repo().map_or("a/b".to_owned(), ToString::to_string);
             assert!(
@@ -123,7 +162,9 @@ fn chat_commands() {
         assert_eq!(Order::parse(&format!(" {text}\r\n")), order);
         assert_eq!(chat::assent(&format!(" {text}\r\n")), chat::assent(&text));
         if let Some(Goal::Set { criteria, .. }) = goal {
-            assert!((1..=MOST_GOALS).contains(&criteria.len()) && !criteria.contains(&String::new()));
+            assert!(
+                (1..=MOST_GOALS).contains(&criteria.len()) && !criteria.contains(&String::new())
+            );
         }
         assert!(github::task(&text, "/ratchet").is_none_or(|task| task.len() < text.len()));
     });
@@ -137,7 +178,10 @@ fn slack_markup() {
             let text = String::from_utf8_lossy(input);
             assert!(slack::plain_text(&text, "U0").len() <= 2 * text.len());
             // As Slack sends what somebody typed.
-            let typed = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            let typed = text
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;");
             assert_eq!(slack::plain_text(&typed, "U0"), text.trim());
             assert!(!slack::mentions(&typed, "U0"));
         },
@@ -161,7 +205,9 @@ fn replies() {
         let parts = markdown::postable(&text, LIMIT);
         for part in &parts {
             assert!(
-                !["<!channel>", "<!here>", "<!everyone>", "<@U"].iter().any(|call| part.contains(call)),
+                !["<!channel>", "<!here>", "<!everyone>", "<@U"]
+                    .iter()
+                    .any(|call| part.contains(call)),
                 "{part}"
             );
             assert!(part.len() <= 2 * LIMIT, "{part}");

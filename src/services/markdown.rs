@@ -22,7 +22,10 @@ static MENTIONS: LazyLock<Regex> = LazyLock::new(|| {
 /// `markdown` as parts of about `limit` bytes at most, none of which notifies anyone.
 pub fn postable(markdown: &str, limit: usize) -> Vec<String> {
     // Splitting can turn code into prose, so each part is looked at again.
-    split(&without_mentions(markdown), limit).iter().map(|part| without_mentions(part)).collect()
+    split(&without_mentions(markdown), limit)
+        .iter()
+        .map(|part| without_mentions(part))
+        .collect()
 }
 
 /// `markdown` in sections of at most `most` blocks. A heading, a rule, a table or a piece of code is one, and so is
@@ -39,8 +42,10 @@ pub fn sections(markdown: &str, most: usize) -> Vec<&str> {
             blocks += usize::from(!(is_prose && was_prose));
             was_prose = is_prose;
             if blocks > most {
-                let line =
-                    start + markdown[start..range.start.max(start)].rfind('\n').map_or(0, |end| end + 1);
+                let line = start
+                    + markdown[start..range.start.max(start)]
+                        .rfind('\n')
+                        .map_or(0, |end| end + 1);
                 sections.push(&markdown[start..line]);
                 (start, blocks) = (line, 1);
             }
@@ -118,21 +123,37 @@ fn fences(markdown: &str) -> Vec<Fence<'_>> {
     let line_start = |offset: usize| markdown[..offset].rfind('\n').map_or(0, |end| end + 1);
     let fence = |block: Range<usize>| {
         let start = line_start(block.start);
-        let opener =
-            markdown[start..].split_inclusive('\n').next().filter(|line| line.len() <= LONGEST_FENCE_LINE)?;
+        let opener = markdown[start..]
+            .split_inclusive('\n')
+            .next()
+            .filter(|line| line.len() <= LONGEST_FENCE_LINE)?;
         let (prefix, rest) = opener.split_at(opener.find(['`', '~'])?);
         let run = &rest[..rest.len() - rest.trim_start_matches(&rest[..1]).len()];
         let last_start = line_start(markdown[..block.end].trim_end().len());
-        let last = markdown[last_start..block.end].trim_start_matches([' ', '\t', '>']).trim_end();
-        let is_closed =
-            last_start > start && last.starts_with(run) && last.trim_start_matches(&run[..1]).is_empty();
-        let end =
-            if is_closed { last_start + 1 } else { block.end + usize::from(block.end == markdown.len()) };
+        let last = markdown[last_start..block.end]
+            .trim_start_matches([' ', '\t', '>'])
+            .trim_end();
+        let is_closed = last_start > start
+            && last.starts_with(run)
+            && last.trim_start_matches(&run[..1]).is_empty();
+        let end = if is_closed {
+            last_start + 1
+        } else {
+            block.end + usize::from(block.end == markdown.len())
+        };
         let closer = prefix.replace(|c| c != '>' && c != '\t', " ") + run;
-        Some(Fence { inside: (start + opener.len()).min(block.end)..end, opener: opener.trim_end(), closer })
+        Some(Fence {
+            inside: (start + opener.len()).min(block.end)..end,
+            opener: opener.trim_end(),
+            closer,
+        })
     };
-    let is_fenced =
-        |event: &Event<'_>| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))));
+    let is_fenced = |event: &Event<'_>| {
+        matches!(
+            event,
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))
+        )
+    };
     Parser::new(markdown)
         .into_offset_iter()
         .filter(|(event, _)| is_fenced(event))
@@ -169,11 +190,15 @@ fn split(markdown: &str, limit: usize) -> Vec<String> {
                 .next()
                 .unwrap_or(fitting.len()),
         };
-        let mut part =
-            open_at(start).map(|fence| format!("{}\n", fence.opener)).unwrap_or_default() + &rest[..length];
+        let mut part = open_at(start)
+            .map(|fence| format!("{}\n", fence.opener))
+            .unwrap_or_default()
+            + &rest[..length];
         start += length;
         match open_at(start) {
-            Some(fence) => part.extend([if part.ends_with('\n') { "" } else { "\n" }, &fence.closer]),
+            Some(fence) => {
+                part.extend([if part.ends_with('\n') { "" } else { "\n" }, &fence.closer])
+            }
             None => part.truncate(part.trim_end().len()),
         }
         parts.extend((!part.is_empty()).then_some(part));
@@ -194,14 +219,23 @@ mod tests {
 
     #[test]
     fn mentions_are_broken() {
-        assert_eq!(shown("@channel, cc @ann and _@acme/team_"), "@|channel, cc @|ann and _@|acme/team_");
+        assert_eq!(
+            shown("@channel, cc @ann and _@acme/team_"),
+            "@|channel, cc @|ann and _@|acme/team_"
+        );
         assert_eq!(
             shown("<!here|here> <@U1> <!subteam^S1"),
             "&lt;!here|here&gt; &lt;@|U1&gt; &lt;!subteam^S1"
         );
-        assert_eq!(shown("&#64;ann &commat;bob @&#97;nn"), "&#64;|ann &commat;|bob @|&#97;nn");
+        assert_eq!(
+            shown("&#64;ann &commat;bob @&#97;nn"),
+            "&#64;|ann &commat;|bob @|&#97;nn"
+        );
         assert_eq!(shown("`<!channel>`"), "`<|!channel>`");
-        assert_eq!(shown("https://example.com,@ann [a](b)@bob"), "https://example.com,@|ann [a](b)@|bob");
+        assert_eq!(
+            shown("https://example.com,@ann [a](b)@bob"),
+            "https://example.com,@|ann [a](b)@|bob"
+        );
     }
 
     #[test]
@@ -216,22 +250,34 @@ mod tests {
         let markdown = format!("````rust\n{}````\nDone.", "let x = \"```\";\n".repeat(100));
         let parts = split(&markdown, 1000);
         assert_eq!(parts.len(), 3);
-        assert!(parts[0].ends_with(";\n````") && parts[1].starts_with("````rust\nlet"), "{parts:?}");
+        assert!(
+            parts[0].ends_with(";\n````") && parts[1].starts_with("````rust\nlet"),
+            "{parts:?}"
+        );
         assert!(parts[2].ends_with("````\nDone."));
     }
 
     #[test]
     fn a_section_ends_between_blocks() {
-        let (first, second) =
-            ("# A\n\none\n\n- two\n\n```\n# code\n```\n\n", "| a |\n|---|\n| 1 |\n\n---\n\nthree\n");
-        assert_eq!(sections(&format!("{first}{second}# B"), 3), [first, second, "# B"]);
+        let (first, second) = (
+            "# A\n\none\n\n- two\n\n```\n# code\n```\n\n",
+            "| a |\n|---|\n| 1 |\n\n---\n\nthree\n",
+        );
+        assert_eq!(
+            sections(&format!("{first}{second}# B"), 3),
+            [first, second, "# B"]
+        );
     }
 
     #[test]
     fn an_open_fence_is_closed() {
         assert_eq!(closed("```\ncode"), "```\ncode\n```");
         assert_eq!(closed("1. ```sh\n   make"), "1. ```sh\n   make\n   ```");
-        for whole in ["1. ```sh\n   make\n   ```\n2. Done.", "> ~~~\n> a\n> ~~~", "    ```\ntext"] {
+        for whole in [
+            "1. ```sh\n   make\n   ```\n2. Done.",
+            "> ~~~\n> a\n> ~~~",
+            "    ```\ntext",
+        ] {
             assert_eq!(closed(whole), whole);
         }
     }

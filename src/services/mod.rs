@@ -33,19 +33,32 @@ pub struct Services {
 }
 
 fn has_repo_on_github(agent: &Agent) -> bool {
-    agent.workplace.repos().any(|(_, repo)| matches!(repo, Repo::Github(_)))
+    agent
+        .workplace
+        .repos()
+        .any(|(_, repo)| matches!(repo, Repo::Github(_)))
 }
 
 impl Services {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
-        let (mut services, for_alerts) = (Self::with(settings, true, true)?, settings.alerts.webhook());
-        let named = settings.webhooks.iter().map(|(name, webhook)| (format!("webhooks.{name}"), webhook));
-        for (table, webhook) in named.chain(for_alerts.iter().map(|webhook| (ALERTS.to_owned(), webhook))) {
+        let (mut services, for_alerts) =
+            (Self::with(settings, true, true)?, settings.alerts.webhook());
+        let named = settings
+            .webhooks
+            .iter()
+            .map(|(name, webhook)| (format!("webhooks.{name}"), webhook));
+        for (table, webhook) in named.chain(
+            for_alerts
+                .iter()
+                .map(|webhook| (ALERTS.to_owned(), webhook)),
+        ) {
             // One that only receives is built too, so that a secret which cannot be used is found at once.
-            let scheme =
-                webhook::Scheme::new(webhook).with_context(|| format!("the webhook of [{table}]"))?;
+            let scheme = webhook::Scheme::new(webhook)
+                .with_context(|| format!("the webhook of [{table}]"))?;
             if let Some(url) = &webhook.url {
-                services.webhooks.insert(table.clone(), webhook::Client::new(table, url, scheme)?);
+                services
+                    .webhooks
+                    .insert(table.clone(), webhook::Client::new(table, url, scheme)?);
             }
         }
         Ok(services)
@@ -57,14 +70,18 @@ impl Services {
             |agent: &&Agent| has_repo_on_github(agent) || !agent.sources.github_repos.is_empty();
         Self::with(
             settings,
-            agents.iter().any(|agent| !agent.sources.slack_channels.is_empty()),
+            agents
+                .iter()
+                .any(|agent| !agent.sources.slack_channels.is_empty()),
             agents.iter().any(uses_github),
         )
     }
 
     /// A trial reads no outside source. GitHub is there if its secrets are, and must be for a repository.
     pub fn for_trials(settings: &Settings, agents: &[&Agent]) -> anyhow::Result<Self> {
-        let is_needed = agents.iter().any(|agent| has_repo_on_github(agent) || agent.improve.repo.is_some());
+        let is_needed = agents
+            .iter()
+            .any(|agent| has_repo_on_github(agent) || agent.improve.repo.is_some());
         Self::with(settings, false, true).or_else(|_| Self::with(settings, false, is_needed))
     }
 
@@ -88,7 +105,9 @@ impl Services {
             calendars: calendars
                 .map(|(name, it)| (name.clone(), Calendar::new(it, &settings.data_dir)))
                 .collect(),
-            mailboxes: mailboxes.map(|(name, it)| (name.clone(), mail::Account::new(name, it))).collect(),
+            mailboxes: mailboxes
+                .map(|(name, it)| (name.clone(), mail::Account::new(name, it)))
+                .collect(),
             webhooks: BTreeMap::new(),
         })
     }
@@ -102,22 +121,31 @@ impl Services {
     }
 
     pub fn calendar(&self, name: &str) -> Result<&Calendar, Fault> {
-        self.calendars.get(name).ok_or_else(|| not_configured(&format!("calendars.{name}")))
+        self.calendars
+            .get(name)
+            .ok_or_else(|| not_configured(&format!("calendars.{name}")))
     }
 
     pub fn mailbox(&self, name: &str) -> Result<&mail::Account, Fault> {
-        self.mailboxes.get(name).ok_or_else(|| not_configured(&format!("mailboxes.{name}")))
+        self.mailboxes
+            .get(name)
+            .ok_or_else(|| not_configured(&format!("mailboxes.{name}")))
     }
 
     /// With no name, the one for alerts.
     pub fn webhook(&self, name: Option<&str>) -> Result<&webhook::Client, Fault> {
         let table = name.map_or(ALERTS.to_owned(), |name| format!("webhooks.{name}"));
-        self.webhooks.get(&table).ok_or_else(|| not_configured(&table))
+        self.webhooks
+            .get(&table)
+            .ok_or_else(|| not_configured(&table))
     }
 }
 
 fn not_configured(table: &str) -> Fault {
-    Fault::permanent(format!("[{table}] is not configured"), "Add that table to the main configuration.")
+    Fault::permanent(
+        format!("[{table}] is not configured"),
+        "Add that table to the main configuration.",
+    )
 }
 
 /// Whether someone may ask an agent for work.

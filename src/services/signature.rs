@@ -13,7 +13,11 @@ const WINDOW_SECONDS: u64 = 300;
 
 pub(super) fn sign(key: &[u8], prefix: &str, body: &[u8]) -> Vec<u8> {
     let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
-    mac.chain_update(prefix).chain_update(body).finalize().into_bytes().to_vec()
+    mac.chain_update(prefix)
+        .chain_update(body)
+        .finalize()
+        .into_bytes()
+        .to_vec()
 }
 
 pub(super) fn header<'h>(headers: &'h HeaderMap, name: &str) -> Result<&'h str, Unverified> {
@@ -62,15 +66,25 @@ impl Verified {
         signatures: &[Vec<u8>],
     ) -> Result<Self, Unverified> {
         let mut right = keys.into_iter().map(|key| sign(key, prefix, &body));
-        let is_signed = right.any(|right| signatures.iter().any(|given| given.ct_eq(&right).into()));
-        if is_signed { Ok(Self(body)) } else { Err(Unverified::Mismatch) }
+        let is_signed =
+            right.any(|right| signatures.iter().any(|given| given.ct_eq(&right).into()));
+        if is_signed {
+            Ok(Self(body))
+        } else {
+            Err(Unverified::Mismatch)
+        }
     }
 
     /// `timestamp` is the signed one, in seconds.
     pub(super) fn if_fresh(self, timestamp: &str, now: Timestamp) -> Result<Self, Unverified> {
-        let is_fresh =
-            timestamp.parse().is_ok_and(|signed_at| now.timestamp().abs_diff(signed_at) <= WINDOW_SECONDS);
-        if is_fresh { Ok(self) } else { Err(Unverified::Stale) }
+        let is_fresh = timestamp
+            .parse()
+            .is_ok_and(|signed_at| now.timestamp().abs_diff(signed_at) <= WINDOW_SECONDS);
+        if is_fresh {
+            Ok(self)
+        } else {
+            Err(Unverified::Stale)
+        }
     }
 
     pub(super) fn bytes(&self) -> &[u8] {

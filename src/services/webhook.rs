@@ -37,7 +37,10 @@ pub struct Event {
 
 impl Scheme {
     pub fn new(settings: &config::Webhook) -> anyhow::Result<Self> {
-        let header = settings.header.as_ref().map(|header| header.trim().to_owned());
+        let header = settings
+            .header
+            .as_ref()
+            .map(|header| header.trim().to_owned());
         let key = |secret: &Secret| {
             let secret = secret.read()?;
             let key = match header {
@@ -59,35 +62,69 @@ impl Scheme {
         self.keys.iter().map(ExposeSecret::expose_secret)
     }
 
-    pub fn verify(&self, headers: &HeaderMap, body: Bytes, now: Timestamp) -> Result<Event, Unverified> {
+    pub fn verify(
+        &self,
+        headers: &HeaderMap,
+        body: Bytes,
+        now: Timestamp,
+    ) -> Result<Event, Unverified> {
         if let Some(name) = &self.header {
             // Senders write it bare, or as `sha256=…` or `v1=…`, in either encoding, and some list several.
             let written = header(headers, name)?.split([',', ' ']);
             let written = written.filter_map(|one| one.trim_end_matches('=').rsplit('=').next());
-            let signatures: Vec<_> =
-                written.filter_map(|one| hex::decode(one).ok().or_else(|| from_base64(one))).collect();
+            let signatures: Vec<_> = written
+                .filter_map(|one| hex::decode(one).ok().or_else(|| from_base64(one)))
+                .collect();
             let body = Verified::by_any(self.keys(), "", body, &signatures)?;
-            return Ok(Event { id: digest(&[&String::from_utf8_lossy(body.bytes())]), body });
+            return Ok(Event {
+                id: digest(&[&String::from_utf8_lossy(body.bytes())]),
+                body,
+            });
         }
         // Svix sends the same scheme under its own name.
         let is_svix = !headers.contains_key("webhook-id") && headers.contains_key("svix-id");
-        let part = |name| header(headers, &format!("{}-{name}", if is_svix { "svix" } else { "webhook" }));
-        let (id, timestamp, written) = (part("id")?, part("timestamp")?, part("signature")?.split(' '));
-        let signatures: Vec<_> = written.filter_map(|one| from_base64(one.strip_prefix("v1,")?)).collect();
-        let body = Verified::by_any(self.keys(), &format!("{id}.{timestamp}."), body, &signatures)?;
-        Ok(Event { id: id.to_owned(), body: body.if_fresh(timestamp, now)? })
+        let part = |name| {
+            header(
+                headers,
+                &format!("{}-{name}", if is_svix { "svix" } else { "webhook" }),
+            )
+        };
+        let (id, timestamp, written) = (
+            part("id")?,
+            part("timestamp")?,
+            part("signature")?.split(' '),
+        );
+        let signatures: Vec<_> = written
+            .filter_map(|one| from_base64(one.strip_prefix("v1,")?))
+            .collect();
+        let body = Verified::by_any(
+            self.keys(),
+            &format!("{id}.{timestamp}."),
+            body,
+            &signatures,
+        )?;
+        Ok(Event {
+            id: id.to_owned(),
+            body: body.if_fresh(timestamp, now)?,
+        })
     }
 
     fn headers(&self, id: &MessageKey, body: &str) -> [(&str, String); 3] {
         let now = Utc::now().timestamp();
         let signature = |key| match self.header {
             Some(_) => format!("sha256={}", hex::encode(sign(key, "", body.as_bytes()))),
-            None => format!("v1,{}", STANDARD.encode(sign(key, &format!("{id}.{now}."), body.as_bytes()))),
+            None => format!(
+                "v1,{}",
+                STANDARD.encode(sign(key, &format!("{id}.{now}."), body.as_bytes()))
+            ),
         };
         [
             ("webhook-id", id.to_string()),
             ("webhook-timestamp", now.to_string()),
-            (self.header.as_deref().unwrap_or("webhook-signature"), join(self.keys().map(signature), " ")),
+            (
+                self.header.as_deref().unwrap_or("webhook-signature"),
+                join(self.keys().map(signature), " "),
+            ),
         ]
     }
 }
@@ -114,22 +151,37 @@ pub struct Client {
 
 impl Client {
     pub fn new(table: String, url: &Secret, scheme: Scheme) -> anyhow::Result<Self> {
-        let url =
-            url.read()?.expose_secret().parse().ok().filter(|url: &Url| url.scheme().starts_with("http"));
-        let url =
-            url.with_context(|| format!("the webhook of [{table}] needs a URL that starts with https://"))?;
-        Ok(Self { table, http: net::client(&url)?, url, scheme })
+        let url = url
+            .read()?
+            .expose_secret()
+            .parse()
+            .ok()
+            .filter(|url: &Url| url.scheme().starts_with("http"));
+        let url = url.with_context(|| {
+            format!("the webhook of [{table}] needs a URL that starts with https://")
+        })?;
+        Ok(Self {
+            table,
+            http: net::client(&url)?,
+            url,
+            scheme,
+        })
     }
 
     /// `id` stays the same when it is sent again, so the receiver can tell a repeat.
     pub async fn send(&self, id: &MessageKey, json: &str) -> Result<(), Fault> {
-        let request =
-            self.http.post(self.url.clone()).timeout(TIMEOUT).header("content-type", "application/json");
+        let request = self
+            .http
+            .post(self.url.clone())
+            .timeout(TIMEOUT)
+            .header("content-type", "application/json");
         let request = self
             .scheme
             .headers(id, json)
             .into_iter()
-            .fold(request, |request, (name, value)| request.header(name, value));
+            .fold(request, |request, (name, value)| {
+                request.header(name, value)
+            });
         let name = format!("the webhook of [{}]", self.table);
         let response = net::send(&name, request.body(json.to_owned())).await?;
         let cause = format!("{name} answered {}", response.status);
@@ -147,20 +199,37 @@ mod tests {
 
     #[test]
     fn the_standard_scheme_is_taken_under_svixs_headers_too() {
-        let (scheme, now) = (Scheme { keys: vec![b"key".to_vec().into()], header: None }, Utc::now());
-        let signature = STANDARD.encode(sign(b"key", &format!("msg_1.{}.", now.timestamp()), b"{}"));
+        let (scheme, now) = (
+            Scheme {
+                keys: vec![b"key".to_vec().into()],
+                header: None,
+            },
+            Utc::now(),
+        );
+        let signature =
+            STANDARD.encode(sign(b"key", &format!("msg_1.{}.", now.timestamp()), b"{}"));
         let parts = [
             ("id", "msg_1".to_owned()),
             ("timestamp", now.timestamp().to_string()),
             ("signature", format!("v1,{signature}")),
         ];
         for prefix in ["webhook", "svix"] {
-            let named = parts
-                .iter()
-                .map(|(name, value)| (format!("{prefix}-{name}").parse().unwrap(), value.parse().unwrap()));
+            let named = parts.iter().map(|(name, value)| {
+                (
+                    format!("{prefix}-{name}").parse().unwrap(),
+                    value.parse().unwrap(),
+                )
+            });
             let headers: HeaderMap = named.collect();
-            let id = |body: &'static str| scheme.verify(&headers, body.into(), now).map(|event| event.id);
-            assert_eq!([id("{}"), id("[]")], [Ok("msg_1".to_owned()), Err(Unverified::Mismatch)]);
+            let id = |body: &'static str| {
+                scheme
+                    .verify(&headers, body.into(), now)
+                    .map(|event| event.id)
+            };
+            assert_eq!(
+                [id("{}"), id("[]")],
+                [Ok("msg_1".to_owned()), Err(Unverified::Mismatch)]
+            );
         }
     }
 }

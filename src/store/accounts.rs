@@ -9,15 +9,29 @@ use crate::run::{Day, Experience};
 
 impl Store {
     pub async fn spent_today(&self, agent: &str) -> Result<Day, Error> {
-        let day = self.0.state.last::<Day>(&format!("state.spent.{agent}")).await?;
-        Ok(day.map(|stored| stored.value).unwrap_or_default().on(Utc::now().date_naive()))
+        let day = self
+            .0
+            .state
+            .last::<Day>(&format!("state.spent.{agent}"))
+            .await?;
+        Ok(day
+            .map(|stored| stored.value)
+            .unwrap_or_default()
+            .on(Utc::now().date_naive()))
     }
 
     pub async fn charge(&self, agent: &str, requester: &str, usage: &Usage) -> Result<(), Error> {
         let charged = |day: Option<&Day>| {
-            Some(day.cloned().unwrap_or_default().on(Utc::now().date_naive()).charged(requester, usage))
+            Some(
+                day.cloned()
+                    .unwrap_or_default()
+                    .on(Utc::now().date_naive())
+                    .charged(requester, usage),
+            )
         };
-        self.update(&format!("state.spent.{agent}"), charged).await.map(drop)
+        self.update(&format!("state.spent.{agent}"), charged)
+            .await
+            .map(drop)
     }
 
     pub async fn experience(&self, agent: &str) -> Result<Experience, Error> {
@@ -26,7 +40,10 @@ impl Store {
     }
 
     pub async fn learn(&self, agent: &str, run: &RunId, errors: &[f64]) -> Result<(), Error> {
-        let learnt = |known: Option<&Experience>| known.cloned().unwrap_or_default().with(run, errors);
-        self.update(&format!("state.history.{agent}"), learnt).await.map(drop)
+        let learnt =
+            |known: Option<&Experience>| known.cloned().unwrap_or_default().with(run, errors);
+        self.update(&format!("state.history.{agent}"), learnt)
+            .await
+            .map(drop)
     }
 }

@@ -16,15 +16,35 @@ pub struct Deed {
 
 impl Store {
     pub async fn audit(&self, by: &str, action: &str, target: &str) -> Result<(), Error> {
-        let deed =
-            Deed { at: Utc::now(), by: by.to_owned(), action: action.to_owned(), target: target.to_owned() };
-        self.0.audit.write_once(&format!("audit.{:016x}", fastrand::u64(..)), &deed).await.map(drop)
+        let deed = Deed {
+            at: Utc::now(),
+            by: by.to_owned(),
+            action: action.to_owned(),
+            target: target.to_owned(),
+        };
+        self.0
+            .audit
+            .write_once(&format!("audit.{:016x}", fastrand::u64(..)), &deed)
+            .await
+            .map(drop)
     }
 
     /// Newest first.
     pub async fn deeds(&self, limit: u64) -> Result<Vec<Deed>, Error> {
-        let last = self.0.audit.stream.get_info().await.map_err(Error::unavailable)?.state.last_sequence;
-        let deeds = self.0.audit.all("audit.*", last.saturating_sub(limit)).await?;
+        let last = self
+            .0
+            .audit
+            .stream
+            .get_info()
+            .await
+            .map_err(Error::unavailable)?
+            .state
+            .last_sequence;
+        let deeds = self
+            .0
+            .audit
+            .all("audit.*", last.saturating_sub(limit))
+            .await?;
         Ok(deeds.into_iter().rev().map(|stored| stored.value).collect())
     }
 }

@@ -47,28 +47,51 @@ pub struct Restored {
 
 impl Store {
     pub async fn back_up(&self, mut file: impl AsyncWrite + Unpin) -> anyhow::Result<()> {
-        let streams = self.logs().map(|log| log.name.clone()).chain([format!("OBJ_{OBJECTS}")]).collect();
-        let manifest = Manifest { v: FORMAT, taken_at: Utc::now(), streams };
+        let streams = self
+            .logs()
+            .map(|log| log.name.clone())
+            .chain([format!("OBJ_{OBJECTS}")])
+            .collect();
+        let manifest = Manifest {
+            v: FORMAT,
+            taken_at: Utc::now(),
+            streams,
+        };
         file.write_all(MAGIC).await?;
         write_frame(&mut file, &serde_json::to_vec(&manifest)?).await?;
         for stream in &manifest.streams {
-            self.save_stream(stream, &mut file).await.with_context(|| format!("cannot copy {stream}"))?;
+            self.save_stream(stream, &mut file)
+                .await
+                .with_context(|| format!("cannot copy {stream}"))?;
         }
         Ok(file.flush().await?)
     }
 
-    async fn save_stream(&self, stream: &str, file: &mut (impl AsyncWrite + Unpin)) -> anyhow::Result<()> {
+    async fn save_stream(
+        &self,
+        stream: &str,
+        file: &mut (impl AsyncWrite + Unpin),
+    ) -> anyhow::Result<()> {
         let (client, inbox) = (&self.0.client, self.0.client.new_inbox());
         let mut chunks = client.subscribe(inbox.clone()).await?;
-        let request = json!({ "deliver_subject": inbox, "no_consumers": true, "chunk_size": CHUNK_BYTES });
-        let about = self.call(format!("STREAM.SNAPSHOT.{stream}"), &request).await?;
+        let request =
+            json!({ "deliver_subject": inbox, "no_consumers": true, "chunk_size": CHUNK_BYTES });
+        let about = self
+            .call(format!("STREAM.SNAPSHOT.{stream}"), &request)
+            .await?;
         let about = json!({ "config": about["config"], "state": about["state"] });
         write_frame(file, about.to_string().as_bytes()).await?;
         loop {
-            let chunk = tokio::time::timeout(NEXT_CHUNK, chunks.next()).await.ok().flatten();
+            let chunk = tokio::time::timeout(NEXT_CHUNK, chunks.next())
+                .await
+                .ok()
+                .flatten();
             let chunk = chunk.context("the server stopped sending")?;
             if chunk.status.is_some_and(|status| !status.is_success()) {
-                bail!("the server gave up: {}", chunk.description.unwrap_or_default());
+                bail!(
+                    "the server gave up: {}",
+                    chunk.description.unwrap_or_default()
+                );
             }
             write_frame(file, &chunk.payload).await?;
             match chunk.reply {
@@ -81,7 +104,16 @@ impl Store {
 
     /// Whether no request was ever stored.
     pub async fn is_unused(&self) -> Result<bool, Error> {
-        Ok(self.0.events.stream.get_info().await.map_err(Error::unavailable)?.state.last_sequence == 0)
+        Ok(self
+            .0
+            .events
+            .stream
+            .get_info()
+            .await
+            .map_err(Error::unavailable)?
+            .state
+            .last_sequence
+            == 0)
     }
 
     /// Replaces every stream, so no daemon may be using them. Returns when the backup was taken.
@@ -89,21 +121,40 @@ impl Store {
         let mut magic = [0; MAGIC.len()];
         let is_backup = file.read_exact(&mut magic).await.is_ok() && magic == *MAGIC;
         ensure!(is_backup, "it is not a file that `ratchetd backup` wrote");
-        let manifest: Value = serde_json::from_slice(&read_frame(&mut file).await?).context(DAMAGED)?;
-        if let Some(version) = manifest["v"].as_u64().filter(|version| *version > FORMAT.into()) {
+        let manifest: Value =
+            serde_json::from_slice(&read_frame(&mut file).await?).context(DAMAGED)?;
+        if let Some(version) = manifest["v"]
+            .as_u64()
+            .filter(|version| *version > FORMAT.into())
+        {
             bail!("it has format version {version}, which is newer than this ratchetd; upgrade it");
         }
-        let Manifest { taken_at, streams, .. } = serde_json::from_value(manifest).context(DAMAGED)?;
+        let Manifest {
+            taken_at, streams, ..
+        } = serde_json::from_value(manifest).context(DAMAGED)?;
         for stream in &streams {
-            self.load_stream(stream, &mut file).await.with_context(|| format!("cannot restore {stream}"))?;
+            self.load_stream(stream, &mut file)
+                .await
+                .with_context(|| format!("cannot restore {stream}"))?;
         }
         // The daemons that it knew are not missing from this store.
         self.set(INCIDENTS, &Incidents::default()).await?;
-        self.set(RESTORED, &Restored { taken_at, at: Utc::now() }).await?;
+        self.set(
+            RESTORED,
+            &Restored {
+                taken_at,
+                at: Utc::now(),
+            },
+        )
+        .await?;
         Ok(taken_at)
     }
 
-    async fn load_stream(&self, stream: &str, file: &mut (impl AsyncRead + Unpin)) -> anyhow::Result<()> {
+    async fn load_stream(
+        &self,
+        stream: &str,
+        file: &mut (impl AsyncRead + Unpin),
+    ) -> anyhow::Result<()> {
         let mut about: Value = serde_json::from_slice(&read_frame(file).await?).context(DAMAGED)?;
         *about.pointer_mut("/config/num_replicas").context(DAMAGED)? = json!(self.0.replicas);
         // It may have been taken from the other kind of server.
@@ -112,17 +163,34 @@ impl Store {
         }
         // After an earlier try that failed, it may not be there.
         self.0.state.jetstream.delete_stream(stream).await.ok();
-        let accepted = self.call(format!("STREAM.RESTORE.{stream}"), &about).await?;
-        let subject = accepted["deliver_subject"].as_str().context("the server named no subject")?;
+        let accepted = self
+            .call(format!("STREAM.RESTORE.{stream}"), &about)
+            .await?;
+        let subject = accepted["deliver_subject"]
+            .as_str()
+            .context("the server named no subject")?;
         loop {
             let chunk = read_frame(file).await?;
             let is_last = chunk.is_empty();
-            let request = async_nats::Request::new().payload(chunk.into()).timeout(Some(UNPACKING));
-            let answer = self.0.client.send_request(subject.to_owned(), request).await?.payload;
+            let request = async_nats::Request::new()
+                .payload(chunk.into())
+                .timeout(Some(UNPACKING));
+            let answer = self
+                .0
+                .client
+                .send_request(subject.to_owned(), request)
+                .await?
+                .payload;
             if is_last {
-                return unless_refused(serde_json::from_slice(&answer)?).map(drop).context(DAMAGED);
+                return unless_refused(serde_json::from_slice(&answer)?)
+                    .map(drop)
+                    .context(DAMAGED);
             }
-            ensure!(answer.is_empty(), "the server answered {}", String::from_utf8_lossy(&answer));
+            ensure!(
+                answer.is_empty(),
+                "the server answered {}",
+                String::from_utf8_lossy(&answer)
+            );
         }
     }
 
@@ -131,7 +199,12 @@ impl Store {
     }
 
     pub async fn restored(&self) -> Result<Option<Restored>, Error> {
-        Ok(self.0.state.last(RESTORED).await?.map(|stored| stored.value))
+        Ok(self
+            .0
+            .state
+            .last(RESTORED)
+            .await?
+            .map(|stored| stored.value))
     }
 }
 
@@ -150,7 +223,12 @@ async fn write_frame(file: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> std:
 }
 
 async fn read_frame(file: &mut (impl AsyncRead + Unpin)) -> anyhow::Result<Vec<u8>> {
-    let length = file.read_u32().await.ok().filter(|length| *length <= LARGEST_FRAME).context(DAMAGED)?;
+    let length = file
+        .read_u32()
+        .await
+        .ok()
+        .filter(|length| *length <= LARGEST_FRAME)
+        .context(DAMAGED)?;
     let mut frame = vec![0; length as usize];
     file.read_exact(&mut frame).await.ok().context(DAMAGED)?;
     Ok(frame)

@@ -22,10 +22,18 @@ pub struct Listing {
 
 impl Store {
     pub async fn file_outline(&self, thread: &ThreadKey, outline: &Outline) -> Result<(), Error> {
-        let Outline { run, generation, status, .. } = outline;
+        let Outline {
+            run,
+            generation,
+            status,
+            ..
+        } = outline;
         self.0
             .outlines
-            .write_once(&format!("run.{thread}.{run}-{generation}-{status}"), outline)
+            .write_once(
+                &format!("run.{thread}.{run}-{generation}-{status}"),
+                outline,
+            )
             .await
             .map(drop)
     }
@@ -40,15 +48,24 @@ impl Store {
 
     /// No fewer than the requests that are stored.
     pub async fn inbox_size(&self) -> Result<u64, Error> {
-        Ok(self.0.events.stream.get_info().await.map_err(Error::unavailable)?.state.messages)
+        Ok(self
+            .0
+            .events
+            .stream
+            .get_info()
+            .await
+            .map_err(Error::unavailable)?
+            .state
+            .messages)
     }
 
     /// Those past `after`, and the sequence to go on from.
     pub async fn listings(&self, after: u64) -> Result<(Vec<Stored<Listing>>, u64), Error> {
         let read = |subject: &str, at, _: &[u8]| {
             let run = subject.rsplit('.').next().and_then(RunId::parse);
-            let listing =
-                run.zip(ThreadKey::in_subject(subject)).map(|(run, thread)| Listing { run, thread, at });
+            let listing = run
+                .zip(ThreadKey::in_subject(subject))
+                .map(|(run, thread)| Listing { run, thread, at });
             listing.ok_or_else(|| Error::Damaged(format!("{subject} names no run")))
         };
         self.0.events.scan("ev.>", after, false, read).await
@@ -62,9 +79,12 @@ impl Store {
     ) -> Result<(Vec<Stored<Outline>>, u64), Error> {
         self.0
             .outlines
-            .scan(&format!("run.{}.>", agent.unwrap_or("*")), after, true, |subject, _, payload| {
-                parse(subject, payload)
-            })
+            .scan(
+                &format!("run.{}.>", agent.unwrap_or("*")),
+                after,
+                true,
+                |subject, _, payload| parse(subject, payload),
+            )
             .await
     }
 }
@@ -77,8 +97,15 @@ impl Log {
         needs_payload: bool,
         read: impl Fn(&str, Timestamp, &[u8]) -> Result<T, Error>,
     ) -> Result<(Vec<Stored<T>>, u64), Error> {
-        let (end, mut all) =
-            (self.stream.get_info().await.map_err(Error::unavailable)?.state.last_sequence, Vec::new());
+        let (end, mut all) = (
+            self.stream
+                .get_info()
+                .await
+                .map_err(Error::unavailable)?
+                .state
+                .last_sequence,
+            Vec::new(),
+        );
         if end.saturating_sub(after) <= FEW {
             while after < end
                 && let Some(message) = self.sealed_next(subjects, after).await?
@@ -93,18 +120,28 @@ impl Log {
         }
         let config = pull::Config {
             filter_subject: subjects.to_owned(),
-            deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: after + 1 },
+            deliver_policy: DeliverPolicy::ByStartSequence {
+                start_sequence: after + 1,
+            },
             ack_policy: AckPolicy::None,
             headers_only: !needs_payload,
             memory_storage: true,
             num_replicas: 1,
             ..Default::default()
         };
-        let consumer: PullConsumer = self.stream.create_consumer(config).await.map_err(Error::unavailable)?;
+        let consumer: PullConsumer = self
+            .stream
+            .create_consumer(config)
+            .await
+            .map_err(Error::unavailable)?;
         let mut left = consumer.cached_info().num_pending;
         while left > 0 && after < end {
-            let mut batch =
-                consumer.fetch().max_messages(BATCH).messages().await.map_err(Error::unavailable)?;
+            let mut batch = consumer
+                .fetch()
+                .max_messages(BATCH)
+                .messages()
+                .await
+                .map_err(Error::unavailable)?;
             let before = all.len();
             while let Some(message) = batch.next().await {
                 let message = message.map_err(Error::unavailable)?;
@@ -115,7 +152,10 @@ impl Log {
                 }
                 (after, left) = (info.stream_sequence, info.pending);
                 let at = std::time::SystemTime::from(info.published).into();
-                all.push(Stored { sequence: after, value: read(&message.subject, at, &message.payload)? });
+                all.push(Stored {
+                    sequence: after,
+                    value: read(&message.subject, at, &message.payload)?,
+                });
             }
             if all.len() == before {
                 return Ok((all, after));

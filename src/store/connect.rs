@@ -42,7 +42,9 @@ impl Connection {
         file: impl AsyncRead + Unpin,
     ) -> anyhow::Result<Timestamp> {
         let data_dir = DataDir::open(&settings.data_dir, Role::Command)?;
-        let scratch = tempfile::Builder::new().prefix("restoring-").tempdir_in(&settings.data_dir)?;
+        let scratch = tempfile::Builder::new()
+            .prefix("restoring-")
+            .tempdir_in(&settings.data_dir)?;
         let connection = Self::open_in(scratch.path(), settings, Role::Command).await?;
         let restored = connection.store.restore(file).await;
         connection.close().await;
@@ -56,8 +58,9 @@ impl Connection {
 
     async fn open_in(data_dir: &Path, settings: &Settings, role: Role) -> anyhow::Result<Self> {
         let is_private = settings.nats.url.is_none();
-        let data_dir =
-            (is_private || role == Role::Daemon).then(|| DataDir::open(data_dir, role)).transpose()?;
+        let data_dir = (is_private || role == Role::Daemon)
+            .then(|| DataDir::open(data_dir, role))
+            .transpose()?;
         let (reconnected, reconnects) = watch::channel(());
         let options = || options(reconnected.clone());
         let (client, private) = match data_dir.as_ref().filter(|_| is_private) {
@@ -66,7 +69,8 @@ impl Connection {
                     options().token(endpoint.token).connect(endpoint.url).await
                 };
                 let (client, private) =
-                    Private::reach(data_dir, settings.nats.server_bin.as_deref(), role, connect).await?;
+                    Private::reach(data_dir, settings.nats.server_bin.as_deref(), role, connect)
+                        .await?;
                 (client, Some(private))
             }
             None => (connect_to_url(settings, options()).await?, None),
@@ -75,8 +79,14 @@ impl Connection {
         if !client.server_info().jetstream {
             bail!("the NATS server does not have JetStream on; start it with --jetstream");
         }
-        let store = layout::open(client, reconnects, settings).await.context("cannot set up the streams")?;
-        Ok(Self { store, private, _data_dir: data_dir })
+        let store = layout::open(client, reconnects, settings)
+            .await
+            .context("cannot set up the streams")?;
+        Ok(Self {
+            store,
+            private,
+            _data_dir: data_dir,
+        })
     }
 
     /// Sends what is still buffered, and stops a private server that this process started.
@@ -93,7 +103,8 @@ impl Connection {
 
 fn options(reconnected: watch::Sender<()>) -> ConnectOptions {
     let options = ConnectOptions::new().name("ratchetd");
-    let options = options.reconnect_delay_callback(|tries| Duration::from_millis(50 * tries.min(20) as u64));
+    let options =
+        options.reconnect_delay_callback(|tries| Duration::from_millis(50 * tries.min(20) as u64));
     let has_dropped = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
     options.event_callback(move |event| {
         use std::sync::atomic::Ordering::Relaxed;
@@ -109,15 +120,30 @@ fn options(reconnected: watch::Sender<()>) -> ConnectOptions {
     })
 }
 
-async fn connect_to_url(settings: &Settings, mut options: ConnectOptions) -> anyhow::Result<Client> {
-    let url = settings.nats.url.as_ref().context("nats.url is not set")?.read().context("nats.url")?;
-    let servers: Result<Vec<ServerAddr>, _> =
-        url.expose_secret().split(',').map(|url| url.trim().parse()).collect();
-    let servers =
-        servers.ok().context("nats.url is not a URL; write nats://host:4222, with commas between several")?;
+async fn connect_to_url(
+    settings: &Settings,
+    mut options: ConnectOptions,
+) -> anyhow::Result<Client> {
+    let url = settings
+        .nats
+        .url
+        .as_ref()
+        .context("nats.url is not set")?
+        .read()
+        .context("nats.url")?;
+    let servers: Result<Vec<ServerAddr>, _> = url
+        .expose_secret()
+        .split(',')
+        .map(|url| url.trim().parse())
+        .collect();
+    let servers = servers
+        .ok()
+        .context("nats.url is not a URL; write nats://host:4222, with commas between several")?;
     if let Some(path) = &settings.nats.credentials {
-        options =
-            options.credentials_file(path).await.with_context(|| format!("cannot use {}", path.display()))?;
+        options = options
+            .credentials_file(path)
+            .await
+            .with_context(|| format!("cannot use {}", path.display()))?;
     }
     if let Some(tls) = &settings.nats.tls {
         options = options.require_tls(true);
@@ -128,20 +154,29 @@ async fn connect_to_url(settings: &Settings, mut options: ConnectOptions) -> any
             options = options.add_client_certificate(cert, key);
         }
     }
-    match servers.first().map(|first| (first.username(), first.password())) {
+    match servers
+        .first()
+        .map(|first| (first.username(), first.password()))
+    {
         Some((Some(user), Some(password))) => {
             options = options.user_and_password(decoded(user), decoded(password))
         }
         Some((Some(token), None)) => options = options.token(decoded(token)),
         _ => {}
     }
-    let hosts =
-        crate::text::join(servers.iter().map(|server| format!("{}:{}", server.host(), server.port())), ", ");
+    let hosts = crate::text::join(
+        servers
+            .iter()
+            .map(|server| format!("{}:{}", server.host(), server.port())),
+        ", ",
+    );
     options.ping_interval(PING_INTERVAL).connect(servers).await.map_err(|error| {
         anyhow::anyhow!("cannot connect to NATS at {hosts}: {error}; check that it runs and that [nats] suits it, or remove nats.url to use a private one")
     })
 }
 
 fn decoded(part: &str) -> String {
-    percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned()
+    percent_encoding::percent_decode_str(part)
+        .decode_utf8_lossy()
+        .into_owned()
 }

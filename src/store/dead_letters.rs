@@ -7,12 +7,20 @@ use crate::run::DeadLetter;
 
 impl Store {
     pub async fn bury(&self, letter: &DeadLetter) -> Result<(), Error> {
-        self.0.dead_letters.write_once(&format!("dlq.{}", letter.id), letter).await.map(drop)
+        self.0
+            .dead_letters
+            .write_once(&format!("dlq.{}", letter.id), letter)
+            .await
+            .map(drop)
     }
 
     pub async fn clear_dead_letter(&self, id: &str) -> Result<(), Error> {
         let (log, subject) = (&self.0.dead_letters, format!("dlq.{id}"));
-        let Some(Stored { sequence, value: Some(IgnoredAny) }) = log.last(&subject).await? else {
+        let Some(Stored {
+            sequence,
+            value: Some(IgnoredAny),
+        }) = log.last(&subject).await?
+        else {
             return Ok(());
         };
         match log.append(&subject, sequence, &None::<DeadLetter>).await {
@@ -24,9 +32,19 @@ impl Store {
     /// Those not yet cleared, oldest first.
     pub async fn dead_letters(&self) -> Result<Vec<DeadLetter>, Error> {
         let mut open = Vec::new();
-        for Stored { sequence, value } in self.0.dead_letters.all::<Option<DeadLetter>>("dlq.*", 0).await? {
+        for Stored { sequence, value } in self
+            .0
+            .dead_letters
+            .all::<Option<DeadLetter>>("dlq.*", 0)
+            .await?
+        {
             if let Some(letter) = value
-                && self.0.dead_letters.last_sequence(&format!("dlq.{}", letter.id)).await? == sequence
+                && self
+                    .0
+                    .dead_letters
+                    .last_sequence(&format!("dlq.{}", letter.id))
+                    .await?
+                    == sequence
             {
                 open.push(letter);
             }

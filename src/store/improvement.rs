@@ -43,18 +43,19 @@ impl Store {
         let (mut after, mut latest) = (0, BTreeMap::new());
         while let Some(message) = self.0.state.sealed_next(subjects, after).await? {
             after = message.sequence();
-            latest.insert(message.subject().to_owned(), self.0.state.unseal(&message).await?);
+            latest.insert(
+                message.subject().to_owned(),
+                self.0.state.unseal(&message).await?,
+            );
         }
         Ok(latest.into_values().collect())
     }
 
     pub async fn promotions(&self) -> Result<Stored<Promotions>, Error> {
-        Ok(self
-            .0
-            .state
-            .last(PROMOTIONS)
-            .await?
-            .unwrap_or(Stored { sequence: 0, value: Promotions::default() }))
+        Ok(self.0.state.last(PROMOTIONS).await?.unwrap_or(Stored {
+            sequence: 0,
+            value: Promotions::default(),
+        }))
     }
 
     pub async fn promotions_sequence(&self) -> Result<u64, Error> {
@@ -62,8 +63,16 @@ impl Store {
     }
 
     /// [`Error::Conflict`] if they have changed since sequence `after`.
-    pub async fn replace_promotions(&self, after: u64, promotions: &Promotions) -> Result<(), Error> {
-        self.0.state.append(PROMOTIONS, after, promotions).await.map(drop)
+    pub async fn replace_promotions(
+        &self,
+        after: u64,
+        promotions: &Promotions,
+    ) -> Result<(), Error> {
+        self.0
+            .state
+            .append(PROMOTIONS, after, promotions)
+            .await
+            .map(drop)
     }
 
     pub async fn update_promotions(&self, change: impl Fn(&mut Promotions)) -> Result<(), Error> {
@@ -77,24 +86,39 @@ impl Store {
 
     /// Oldest first.
     pub async fn versions(&self, agent: &str) -> Result<Vec<Version>, Error> {
-        Ok(self.value(&format!("state.versions.{agent}")).await?.unwrap_or_default())
+        Ok(self
+            .value(&format!("state.versions.{agent}"))
+            .await?
+            .unwrap_or_default())
     }
 
     pub async fn current_harness(&self, agent: &str) -> Result<Option<HarnessId>, Error> {
-        Ok(self.versions(agent).await?.pop().map(|version| version.harness))
+        Ok(self
+            .versions(agent)
+            .await?
+            .pop()
+            .map(|version| version.harness))
     }
 
     /// A folder that gives the harness in use is no news.
     pub async fn log_version(&self, agent: &str, version: &Version) -> Result<(), Error> {
         let logged = |known: Option<&Vec<Version>>| {
             let known = known.map_or(&[][..], Vec::as_slice);
-            let is_news =
-                version.proposal.is_some() || known.last().is_none_or(|last| last.harness != version.harness);
+            let is_news = version.proposal.is_some()
+                || known
+                    .last()
+                    .is_none_or(|last| last.harness != version.harness);
             is_news.then(|| {
-                [&known[known.len().saturating_sub(MOST_VERSIONS)..], std::slice::from_ref(version)].concat()
+                [
+                    &known[known.len().saturating_sub(MOST_VERSIONS)..],
+                    std::slice::from_ref(version),
+                ]
+                .concat()
             })
         };
-        self.update(&format!("state.versions.{agent}"), logged).await.map(drop)
+        self.update(&format!("state.versions.{agent}"), logged)
+            .await
+            .map(drop)
     }
 
     /// False if it is there already.
@@ -103,7 +127,10 @@ impl Store {
     }
 
     pub async fn remove_case(&self, case: &Case) -> Result<(), Error> {
-        self.0.state.remove_through(&case_subject(case), u64::MAX).await
+        self.0
+            .state
+            .remove_through(&case_subject(case), u64::MAX)
+            .await
     }
 
     /// `agent` can be `*`.
@@ -129,7 +156,12 @@ impl Store {
 
     /// The threads that retention must leave.
     pub(super) async fn cited_threads(&self) -> Result<HashSet<ThreadKey>, Error> {
-        let cited = self.proposals().await?.into_iter().filter(Proposal::pins_runs).flat_map(|it| it.threads);
+        let cited = self
+            .proposals()
+            .await?
+            .into_iter()
+            .filter(Proposal::pins_runs)
+            .flat_map(|it| it.threads);
         Ok(self
             .cases("*")
             .await?
@@ -141,16 +173,26 @@ impl Store {
     }
 
     /// `about` is a run's ID, or the `ts` of a post. A person's opinion replaces their last, and `None` withdraws it.
-    pub async fn set_opinion(&self, about: &str, by: &str, opinion: Option<&Opinion>) -> Result<(), Error> {
+    pub async fn set_opinion(
+        &self,
+        about: &str,
+        by: &str,
+        opinion: Option<&Opinion>,
+    ) -> Result<(), Error> {
         let replaced = |known: Option<&Vec<Opinion>>| {
             let others = known.into_iter().flatten().filter(|it| it.by != by);
             Some(others.chain(opinion).cloned().collect()).filter(|new| Some(new) != known)
         };
-        self.update(&format!("state.opinion.{}", digest(&[about])), replaced).await.map(drop)
+        self.update(&format!("state.opinion.{}", digest(&[about])), replaced)
+            .await
+            .map(drop)
     }
 
     pub async fn opinions(&self, about: &str) -> Result<Vec<Opinion>, Error> {
-        Ok(self.value(&format!("state.opinion.{}", digest(&[about]))).await?.unwrap_or_default())
+        Ok(self
+            .value(&format!("state.opinion.{}", digest(&[about])))
+            .await?
+            .unwrap_or_default())
     }
 
     pub async fn job(&self, name: &str) -> Result<Stored<Job>, Error> {
@@ -159,12 +201,18 @@ impl Store {
             .state
             .last(&format!("state.job.{name}"))
             .await?
-            .unwrap_or(Stored { sequence: 0, value: Job::default() }))
+            .unwrap_or(Stored {
+                sequence: 0,
+                value: Job::default(),
+            }))
     }
 
     /// [`Error::Conflict`] if another process has it now.
     pub async fn replace_job(&self, name: &str, after: u64, job: &Job) -> Result<u64, Error> {
-        self.0.state.append(&format!("state.job.{name}"), after, job).await
+        self.0
+            .state
+            .append(&format!("state.job.{name}"), after, job)
+            .await
     }
 
     /// What was paid for, or chosen, and must stay the same. Retention removes it.
@@ -183,13 +231,21 @@ impl Store {
     pub async fn note_outlay(&self, agent: &str, model: &str, usage: Usage) -> Result<(), Error> {
         let day = Utc::now().date_naive();
         let added = |known: Option<&Outlay>| {
-            let mut outlay = Outlay { agent: agent.to_owned(), day, model: model.to_owned(), usage };
+            let mut outlay = Outlay {
+                agent: agent.to_owned(),
+                day,
+                model: model.to_owned(),
+                usage,
+            };
             outlay.usage += known.map(|known| known.usage).unwrap_or_default();
             Some(outlay)
         };
-        self.update(&format!("state.outlay.{}", digest(&[agent, model, &day.to_string()])), added)
-            .await
-            .map(drop)
+        self.update(
+            &format!("state.outlay.{}", digest(&[agent, model, &day.to_string()])),
+            added,
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn outlays(&self) -> Result<Vec<Outlay>, Error> {
@@ -197,20 +253,35 @@ impl Store {
     }
 
     /// Notes whether a finding has its issue, and returns whether it had.
-    pub async fn mark_filed(&self, agent: &str, finding: &str, is_filed: bool) -> Result<bool, Error> {
+    pub async fn mark_filed(
+        &self,
+        agent: &str,
+        finding: &str,
+        is_filed: bool,
+    ) -> Result<bool, Error> {
         let subject = format!("state.filed.{}", digest(&[agent, finding]));
-        Ok(self.update(&subject, |known| (known != Some(&is_filed)).then_some(is_filed)).await? == Some(true))
+        Ok(self
+            .update(&subject, |known| {
+                (known != Some(&is_filed)).then_some(is_filed)
+            })
+            .await?
+            == Some(true))
     }
 
     /// The sequence of the agent's last ending that was looked at for cases.
     pub async fn cases_cursor(&self, agent: &str) -> Result<u64, Error> {
-        Ok(self.value(&format!("state.collected.{agent}")).await?.unwrap_or_default())
+        Ok(self
+            .value(&format!("state.collected.{agent}"))
+            .await?
+            .unwrap_or_default())
     }
 
     pub async fn move_cases_cursor(&self, agent: &str, to: u64) -> Result<(), Error> {
-        self.update(&format!("state.collected.{agent}"), |known| (Some(&to) > known).then_some(to))
-            .await
-            .map(drop)
+        self.update(&format!("state.collected.{agent}"), |known| {
+            (Some(&to) > known).then_some(to)
+        })
+        .await
+        .map(drop)
     }
 }
 

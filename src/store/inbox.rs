@@ -24,7 +24,13 @@ impl Store {
     /// Queues a request. False if its event was seen before.
     pub async fn submit(&self, request: &Request) -> Result<bool, Error> {
         self.require_room()?;
-        self.0.events.write_once(&format!("ev.{}.{}", request.thread.key(), request.run_id()), request).await
+        self.0
+            .events
+            .write_once(
+                &format!("ev.{}.{}", request.thread.key(), request.run_id()),
+                request,
+            )
+            .await
     }
 
     /// The sequence of the thread's last request, or 0.
@@ -43,7 +49,12 @@ impl Store {
 
     /// `None` once it has been swept away.
     pub async fn request_at(&self, sequence: u64) -> Result<Option<Request>, Error> {
-        Ok(self.0.events.at(sequence, "ev.").await?.map(|stored| stored.value))
+        Ok(self
+            .0
+            .events
+            .at(sequence, "ev.")
+            .await?
+            .map(|stored| stored.value))
     }
 
     pub async fn find_request(&self, run: &RunId) -> Result<Option<Stored<Request>>, Error> {
@@ -53,7 +64,14 @@ impl Store {
     pub async fn requests_newest_first(
         &self,
     ) -> Result<impl Stream<Item = Result<Stored<Request>, Error>>, Error> {
-        let state = self.0.events.stream.get_info().await.map_err(Error::unavailable)?.state;
+        let state = self
+            .0
+            .events
+            .stream
+            .get_info()
+            .await
+            .map_err(Error::unavailable)?
+            .state;
         let sequences = stream::iter((state.first_sequence.max(1)..=state.last_sequence).rev());
         Ok(sequences
             .map(|sequence| self.0.events.at(sequence, "ev."))
@@ -63,39 +81,71 @@ impl Store {
 
     /// Puts the thread at the back of its agent's queue. `cause` makes a repeat harmless.
     pub async fn wake(&self, thread: &ThreadKey, cause: &str) -> Result<(), Error> {
-        self.0.events.write_once(&format!("wake.{thread}.{cause}"), &()).await.map(drop)
+        self.0
+            .events
+            .write_once(&format!("wake.{thread}.{cause}"), &())
+            .await
+            .map(drop)
     }
 
     pub async fn set_timer(&self, thread: &ThreadKey, timer: &Timer) -> Result<(), Error> {
-        self.0.timers.write_once(&format!("timer.{thread}.{}", timer.record), timer).await.map(drop)
+        self.0
+            .timers
+            .write_once(&format!("timer.{thread}.{}", timer.record), timer)
+            .await
+            .map(drop)
     }
 
     /// False if the same was signalled before. A question takes one answer, so the first wins.
     pub async fn signal(&self, thread: &ThreadKey, signal: &Signal) -> Result<bool, Error> {
-        let Signal { run, generation, kind, .. } = signal;
+        let Signal {
+            run,
+            generation,
+            kind,
+            ..
+        } = signal;
         let name = match kind {
             SignalKind::Cancel | SignalKind::Withdraw => format!("{run}-{generation}-cancel"),
             SignalKind::Retry => format!("{run}-{generation}-retry"),
             SignalKind::Answer(answer) => answer.question.to_string(),
         };
-        self.0.signals.write_once(&format!("sig.{thread}.{name}"), signal).await
+        self.0
+            .signals
+            .write_once(&format!("sig.{thread}.{name}"), signal)
+            .await
     }
 
     /// It is queued with the signals, and is none: a worker vets it, and then makes signals of it.
     pub async fn order(&self, ordered: &Ordered) -> Result<bool, Error> {
-        self.0.signals.write_once(&order_subject(&ordered.message), ordered).await
+        self.0
+            .signals
+            .write_once(&order_subject(&ordered.message), ordered)
+            .await
     }
 
     pub async fn is_order(&self, message: &Request) -> Result<bool, Error> {
-        Ok(self.0.signals.last_sequence(&order_subject(message)).await? > 0)
+        Ok(self
+            .0
+            .signals
+            .last_sequence(&order_subject(message))
+            .await?
+            > 0)
     }
 
     /// Tells the thread's holder, if it has one, that a request has come.
     pub async fn hint(&self, thread: &ThreadKey) {
-        self.0.client.publish(format!("nudge.{thread}"), Default::default()).await.ok();
+        self.0
+            .client
+            .publish(format!("nudge.{thread}"), Default::default())
+            .await
+            .ok();
     }
 
-    pub async fn next_signal(&self, thread: &ThreadKey, after: u64) -> Result<Option<Stored<Signal>>, Error> {
+    pub async fn next_signal(
+        &self,
+        thread: &ThreadKey,
+        after: u64,
+    ) -> Result<Option<Stored<Signal>>, Error> {
         self.0.signals.next(&format!("sig.{thread}.*"), after).await
     }
 
@@ -103,7 +153,12 @@ impl Store {
     pub async fn nudge(&self, thread: &ThreadKey) -> Result<bool, Error> {
         // A holder does not answer. Only the server does, to say that nobody listens.
         let nudge = async_nats::Request::new().timeout(Some(NOBODY_LISTENS));
-        match self.0.client.send_request(format!("nudge.{thread}"), nudge).await.map_err(|error| error.kind())
+        match self
+            .0
+            .client
+            .send_request(format!("nudge.{thread}"), nudge)
+            .await
+            .map_err(|error| error.kind())
         {
             Ok(_) | Err(RequestErrorKind::TimedOut) => Ok(true),
             Err(RequestErrorKind::NoResponders) => Ok(false),
@@ -111,8 +166,17 @@ impl Store {
         }
     }
 
-    pub async fn nudges(&self, thread: &ThreadKey) -> Result<impl Stream<Item = ()> + use<>, Error> {
-        Ok(self.0.client.subscribe(format!("nudge.{thread}")).await.map_err(Error::unavailable)?.map(drop))
+    pub async fn nudges(
+        &self,
+        thread: &ThreadKey,
+    ) -> Result<impl Stream<Item = ()> + use<>, Error> {
+        Ok(self
+            .0
+            .client
+            .subscribe(format!("nudge.{thread}"))
+            .await
+            .map_err(Error::unavailable)?
+            .map(drop))
     }
 }
 

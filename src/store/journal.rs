@@ -9,7 +9,10 @@ use crate::run::{Record, Run};
 impl Store {
     pub(super) fn journal(&self, thread: &ThreadKey) -> (&Log, String) {
         let shard = thread.hash.bytes().map(usize::from).sum::<usize>() % JOURNAL_SHARDS;
-        (&self.0.journals[shard], format!("j.{shard}.{}", thread.hash))
+        (
+            &self.0.journals[shard],
+            format!("j.{shard}.{}", thread.hash),
+        )
     }
 
     pub async fn last_record(&self, thread: &ThreadKey) -> Result<Option<Stored<Record>>, Error> {
@@ -20,18 +23,29 @@ impl Store {
     /// Whether the thread's first run is over, whatever people have asked since. So is one that was swept away.
     pub async fn has_finished(&self, thread: &ThreadKey) -> Result<bool, Error> {
         Ok(match self.last_record(thread).await? {
-            Some(record) => record.value.head.current.is_none() || record.value.head.previous.is_some(),
+            Some(record) => {
+                record.value.head.current.is_none() || record.value.head.previous.is_some()
+            }
             None => self.newest_request(thread).await? == 0,
         })
     }
 
-    pub async fn records(&self, thread: &ThreadKey, after: u64) -> Result<Vec<Stored<Record>>, Error> {
+    pub async fn records(
+        &self,
+        thread: &ThreadKey,
+        after: u64,
+    ) -> Result<Vec<Stored<Record>>, Error> {
         let (log, subject) = self.journal(thread);
         log.all(&subject, after).await
     }
 
     /// [`Error::Conflict`] means that the thread has another writer now.
-    pub async fn append_record(&self, thread: &ThreadKey, after: u64, record: &Record) -> Result<u64, Error> {
+    pub async fn append_record(
+        &self,
+        thread: &ThreadKey,
+        after: u64,
+        record: &Record,
+    ) -> Result<u64, Error> {
         let (log, subject) = self.journal(thread);
         log.append(&subject, after, record).await
     }
@@ -39,6 +53,9 @@ impl Store {
     /// The run of `request` as recorded so far. It has no record at or before sequence `after`.
     pub async fn load_run(&self, request: Request, after: u64) -> Result<Run, Error> {
         let records = self.records(&request.thread.key(), after).await?;
-        Ok(Run::fold(request, records.iter().flat_map(|record| &record.value.entries))?)
+        Ok(Run::fold(
+            request,
+            records.iter().flat_map(|record| &record.value.entries),
+        )?)
     }
 }

@@ -24,14 +24,24 @@ pub(super) async fn open(
     settings: &Settings,
 ) -> Result<Store, Error> {
     let jetstream = &jetstream::new(client.clone());
-    let num_replicas = settings.nats.replicas.map_or(1, |replicas| replicas.get().into());
+    let num_replicas = settings
+        .nats
+        .replicas
+        .map_or(1, |replicas| replicas.get().into());
     let is_private = settings.nats.url.is_none();
     let objects = &patiently(|| async {
         if let Ok(objects) = jetstream.get_object_store(OBJECTS).await {
             return Ok(objects);
         }
-        let config = object_store::Config { bucket: OBJECTS.to_owned(), num_replicas, ..Default::default() };
-        jetstream.create_object_store(config).await.map_err(Error::unavailable)
+        let config = object_store::Config {
+            bucket: OBJECTS.to_owned(),
+            num_replicas,
+            ..Default::default()
+        };
+        jetstream
+            .create_object_store(config)
+            .await
+            .map_err(Error::unavailable)
     })
     .await?;
     // Leaves room for headers, and for the Base64 in which the leader returns a message.
@@ -40,7 +50,10 @@ pub(super) async fn open(
     let log = async |name: &str, subjects: &[&str]| {
         let config = stream::Config {
             name: name.to_owned(),
-            subjects: subjects.iter().map(|subject| (*subject).to_owned()).collect(),
+            subjects: subjects
+                .iter()
+                .map(|subject| (*subject).to_owned())
+                .collect(),
             discard: DiscardPolicy::New,
             max_messages_per_subject: if name == "STATE" { STATE_HISTORY } else { -1 },
             num_replicas,
@@ -48,30 +61,49 @@ pub(super) async fn open(
             ..Default::default()
         };
         let found = patiently(|| async {
-            jetstream.get_or_create_stream(config.clone()).await.map_err(Error::unavailable)
+            jetstream
+                .get_or_create_stream(config.clone())
+                .await
+                .map_err(Error::unavailable)
         })
         .await?;
         // A stream that was there already keeps its settings.
         let reads_directly = is_private && found.cached_info().config.allow_direct;
-        let stream = jetstream.get_stream_no_info(name).await.map_err(Error::unavailable)?;
+        let stream = jetstream
+            .get_stream_no_info(name)
+            .await
+            .map_err(Error::unavailable)?;
         let (name, jetstream, objects) = (name.to_owned(), jetstream.clone(), objects.clone());
-        Ok::<_, Error>(Log { name, stream, jetstream, objects, largest_inline, reads_directly })
+        Ok::<_, Error>(Log {
+            name,
+            stream,
+            jetstream,
+            objects,
+            largest_inline,
+            reads_directly,
+        })
     };
-    let shards: Vec<_> =
-        (0..JOURNAL_SHARDS).map(|shard| (format!("JOURNAL_{shard}"), format!("j.{shard}.*"))).collect();
-    let journals = try_join_all(shards.iter().map(async |(name, subject)| log(name, &[subject]).await));
-    let (events, signals, timers, journals, outbox, dead_letters, state, outlines, audit, memory) = tokio::try_join!(
-        log("EVENTS", &["ev.>", "wake.>"]),
-        log("SIGNALS", &["sig.>"]),
-        log("TIMERS", &["timer.>"]),
-        journals,
-        log("OUTBOX", &["out.>", "sent.>"]),
-        log("DLQ", &["dlq.>"]),
-        log("STATE", &["state.>"]),
-        log("RUNS", &["run.>"]),
-        log("AUDIT", &["audit.>"]),
-        log("MEMORY", &["mem.>"]),
-    )?;
+    let shards: Vec<_> = (0..JOURNAL_SHARDS)
+        .map(|shard| (format!("JOURNAL_{shard}"), format!("j.{shard}.*")))
+        .collect();
+    let journals = try_join_all(
+        shards
+            .iter()
+            .map(async |(name, subject)| log(name, &[subject]).await),
+    );
+    let (events, signals, timers, journals, outbox, dead_letters, state, outlines, audit, memory) =
+        tokio::try_join!(
+            log("EVENTS", &["ev.>", "wake.>"]),
+            log("SIGNALS", &["sig.>"]),
+            log("TIMERS", &["timer.>"]),
+            journals,
+            log("OUTBOX", &["out.>", "sent.>"]),
+            log("DLQ", &["dlq.>"]),
+            log("STATE", &["state.>"]),
+            log("RUNS", &["run.>"]),
+            log("AUDIT", &["audit.>"]),
+            log("MEMORY", &["mem.>"]),
+        )?;
     // Reading it refuses a store that a newer release has opened, before anything is taken from a queue.
     if state.last::<()>("state.format").await?.is_none() {
         state.write_once("state.format", &()).await?;

@@ -92,7 +92,12 @@ pub(super) async fn patiently<T, F: Future<Output = Result<T, Error>>>(
 
 impl Log {
     /// Appends to `subject` if its last sequence is `after`, which is 0 for a subject with no message.
-    pub async fn append<T: Serialize>(&self, subject: &str, after: u64, value: &T) -> Result<u64, Error> {
+    pub async fn append<T: Serialize>(
+        &self,
+        subject: &str,
+        after: u64,
+        value: &T,
+    ) -> Result<u64, Error> {
         let (headers, payload) = self.encode(value).await?;
         let mut tries = 0;
         let appended = patiently(|| {
@@ -119,7 +124,14 @@ impl Log {
             .headers(headers.clone())
             .payload(payload.clone())
             .expected_last_subject_sequence(after);
-        match async { self.jetstream.send_publish(subject.to_owned(), message).await?.await }.await {
+        match async {
+            self.jetstream
+                .send_publish(subject.to_owned(), message)
+                .await?
+                .await
+        }
+        .await
+        {
             Ok(ack) => Ok(ack.sequence),
             Err(error) if error.kind() != PublishErrorKind::WrongLastSequence => {
                 Err(Error::unavailable(error))
@@ -141,13 +153,19 @@ impl Log {
         }
     }
 
-    pub async fn last<T: DeserializeOwned>(&self, subject: &str) -> Result<Option<Stored<T>>, Error> {
+    pub async fn last<T: DeserializeOwned>(
+        &self,
+        subject: &str,
+    ) -> Result<Option<Stored<T>>, Error> {
         self.decode_found(self.raw_last(subject).await?).await
     }
 
     /// 0 when `subject` has no message.
     pub async fn last_sequence(&self, subject: &str) -> Result<u64, Error> {
-        Ok(self.raw_last(subject).await?.map_or(0, |message| message.sequence))
+        Ok(self
+            .raw_last(subject)
+            .await?
+            .map_or(0, |message| message.sequence))
     }
 
     pub async fn next<T: DeserializeOwned>(
@@ -155,7 +173,8 @@ impl Log {
         subject: &str,
         after: u64,
     ) -> Result<Option<Stored<T>>, Error> {
-        self.decode_found(self.raw_next(subject, after).await?).await
+        self.decode_found(self.raw_next(subject, after).await?)
+            .await
     }
 
     /// Everything on `subject` past sequence `after`.
@@ -179,7 +198,8 @@ impl Log {
         prefix: &str,
     ) -> Result<Option<Stored<T>>, Error> {
         let message = patiently(|| self.find(Wanted::At(sequence))).await?;
-        self.decode_found(message.filter(|message| message.subject.starts_with(prefix))).await
+        self.decode_found(message.filter(|message| message.subject.starts_with(prefix)))
+            .await
     }
 
     async fn raw_last(&self, subject: &str) -> Result<Option<StreamMessage>, Error> {
@@ -195,26 +215,35 @@ impl Log {
     }
 
     pub async fn unseal<T: DeserializeOwned>(&self, Sealed(message): &Sealed) -> Result<T, Error> {
-        self.decode(&message.subject, Some(&message.headers), &message.payload).await
+        self.decode(&message.subject, Some(&message.headers), &message.payload)
+            .await
     }
 
     /// By sequence, because a purge by subject reads the whole stream. One that is gone already is no error.
     pub async fn remove(&self, Sealed(message): &Sealed) -> Result<(), Error> {
         let method = format!("STREAM.MSG.DELETE.{}", self.name);
         let request = serde_json::json!({ "seq": message.sequence, "no_erase": true });
-        let answer: Value = self.jetstream.request(method, &request).await.map_err(Error::unavailable)?;
+        let answer: Value = self
+            .jetstream
+            .request(method, &request)
+            .await
+            .map_err(Error::unavailable)?;
         if let Some(error) = answer.get("error")
             && self.find(Wanted::At(message.sequence)).await?.is_some()
         {
             return Err(Error::unavailable(&error["description"]));
         }
-        self.discard_object(&message.headers, &message.payload).await;
+        self.discard_object(&message.headers, &message.payload)
+            .await;
         Ok(())
     }
 
     async fn discard_object(&self, headers: &HeaderMap, name: &[u8]) {
         if headers.get(OBJECT_HEADER).is_some() {
-            self.objects.delete(String::from_utf8_lossy(name)).await.ok();
+            self.objects
+                .delete(String::from_utf8_lossy(name))
+                .await
+                .ok();
         }
     }
 
@@ -222,8 +251,10 @@ impl Log {
     pub async fn remove_through(&self, subject: &str, last: u64) -> Result<(), Error> {
         let mut after = 0;
         while after < last
-            && let Some(message) =
-                self.sealed_next(subject, after).await?.filter(|next| next.sequence() <= last)
+            && let Some(message) = self
+                .sealed_next(subject, after)
+                .await?
+                .filter(|next| next.sequence() <= last)
         {
             self.remove(&message).await?;
             after = message.sequence();
@@ -234,8 +265,12 @@ impl Log {
     /// One try, whatever `subject` holds.
     pub async fn overwrite<T: Serialize>(&self, subject: &str, value: &T) -> Result<(), Error> {
         let (headers, payload) = self.encode(value).await?;
-        let published =
-            async { self.jetstream.publish_with_headers(subject.to_owned(), headers, payload).await?.await };
+        let published = async {
+            self.jetstream
+                .publish_with_headers(subject.to_owned(), headers, payload)
+                .await?
+                .await
+        };
         published.await.map(drop).map_err(Error::unavailable)
     }
 
@@ -249,7 +284,9 @@ impl Log {
             let read = match wanted {
                 Wanted::At(sequence) => read.sequence(sequence),
                 Wanted::Last(subject) => read.last_by_subject(subject),
-                Wanted::Next { subject, after } => read.next_by_subject(subject).sequence(after + 1),
+                Wanted::Next { subject, after } => {
+                    read.next_by_subject(subject).sequence(after + 1)
+                }
             };
             return found(read.send().await, DirectGetErrorKind::NotFound);
         }
@@ -272,7 +309,10 @@ impl Log {
         // No two messages share an object, so it can go when its message does.
         let name = format!("{:032x}", fastrand::u128(..));
         patiently(|| async {
-            self.objects.put(name.as_str(), &mut json.as_slice()).await.map_err(Error::unavailable)
+            self.objects
+                .put(name.as_str(), &mut json.as_slice())
+                .await
+                .map_err(Error::unavailable)
         })
         .await?;
         headers.insert(OBJECT_HEADER, "name");
@@ -283,9 +323,16 @@ impl Log {
         &self,
         message: Option<StreamMessage>,
     ) -> Result<Option<Stored<T>>, Error> {
-        let Some(message) = message else { return Ok(None) };
-        let value = self.decode(&message.subject, Some(&message.headers), &message.payload).await?;
-        Ok(Some(Stored { sequence: message.sequence, value }))
+        let Some(message) = message else {
+            return Ok(None);
+        };
+        let value = self
+            .decode(&message.subject, Some(&message.headers), &message.payload)
+            .await?;
+        Ok(Some(Stored {
+            sequence: message.sequence,
+            value,
+        }))
     }
 
     pub async fn decode<T: DeserializeOwned>(
@@ -294,15 +341,23 @@ impl Log {
         headers: Option<&HeaderMap>,
         payload: &[u8],
     ) -> Result<T, Error> {
-        if headers.and_then(|headers| headers.get(OBJECT_HEADER)).is_none() {
+        if headers
+            .and_then(|headers| headers.get(OBJECT_HEADER))
+            .is_none()
+        {
             return parse(subject, payload);
         }
         let read = || async {
-            let mut object =
-                self.objects.get(String::from_utf8_lossy(payload)).await.map_err(Error::unavailable)?;
+            let mut object = self
+                .objects
+                .get(String::from_utf8_lossy(payload))
+                .await
+                .map_err(Error::unavailable)?;
             let mut json = Vec::new();
             let whole = tokio::time::timeout(PATIENCE, object.read_to_end(&mut json)).await;
-            whole.map_err(Error::unavailable)?.map_err(Error::unavailable)?;
+            whole
+                .map_err(Error::unavailable)?
+                .map_err(Error::unavailable)?;
             Ok(json)
         };
         parse(subject, &patiently(read).await?)
@@ -321,14 +376,19 @@ fn found<Kind: Clone + Debug + Display + PartialEq>(
 }
 
 pub(super) fn parse<T: DeserializeOwned>(subject: &str, json: &[u8]) -> Result<T, Error> {
-    let newer = |version| Error::NewerFormat { subject: subject.to_owned(), version };
+    let newer = |version| Error::NewerFormat {
+        subject: subject.to_owned(),
+        version,
+    };
     match serde_json::from_slice(json) {
         Ok(Versioned { v: ..=FORMAT, data }) => Ok(data),
         Ok(Versioned { v, .. }) => Err(newer(v)),
-        Err(error) => Err(match serde_json::from_slice::<Versioned<IgnoredAny>>(json) {
-            Ok(Versioned { v, .. }) if v > FORMAT => newer(v),
-            _ => Error::Damaged(format!("{subject}: {error}")),
-        }),
+        Err(error) => Err(
+            match serde_json::from_slice::<Versioned<IgnoredAny>>(json) {
+                Ok(Versioned { v, .. }) if v > FORMAT => newer(v),
+                _ => Error::Damaged(format!("{subject}: {error}")),
+            },
+        ),
     }
 }
 
@@ -340,8 +400,13 @@ mod tests {
     fn newer_data_is_refused_by_name_whether_or_not_it_parses() {
         assert_eq!(parse::<u32>("j.0.a", br#"{"v":1,"data":7}"#).unwrap(), 7);
         for json in [r#"{"v":99,"data":7}"#, r#"{"v":99,"data":{"new":true}}"#] {
-            let error = parse::<u32>("j.0.a", json.as_bytes()).unwrap_err().to_string();
-            assert_eq!(error, "j.0.a has format version 99, which is newer than this ratchetd; upgrade it");
+            let error = parse::<u32>("j.0.a", json.as_bytes())
+                .unwrap_err()
+                .to_string();
+            assert_eq!(
+                error,
+                "j.0.a has format version 99, which is newer than this ratchetd; upgrade it"
+            );
         }
     }
 }

@@ -56,7 +56,9 @@ pub enum Error {
     Full,
     #[error("another writer got there first")]
     Conflict,
-    #[error("{subject} has format version {version}, which is newer than this ratchetd; upgrade it")]
+    #[error(
+        "{subject} has format version {version}, which is newer than this ratchetd; upgrade it"
+    )]
     NewerFormat { subject: String, version: u32 },
     #[error("the stored data is damaged: {0}")]
     Damaged(String),
@@ -122,7 +124,17 @@ impl Store {
             memory,
             ..
         } = &*self.0;
-        journals.iter().chain([state, events, signals, timers, outbox, dead_letters, outlines, audit, memory])
+        journals.iter().chain([
+            state,
+            events,
+            signals,
+            timers,
+            outbox,
+            dead_letters,
+            outlines,
+            audit,
+            memory,
+        ])
     }
 
     pub fn lease(&self) -> Duration {

@@ -40,7 +40,9 @@ pub struct Presence {
 }
 
 pub fn is_served(agent: &str, daemons: &[Presence]) -> bool {
-    daemons.iter().any(|daemon| daemon.agents.iter().any(|name| name == agent))
+    daemons
+        .iter()
+        .any(|daemon| daemon.agents.iter().any(|name| name == agent))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,7 +59,10 @@ impl Store {
         describe: F,
     ) -> Result<impl Future<Output = ()> + use<F>, Error> {
         let client = self.0.client.clone();
-        let mut calls = client.subscribe(SUBJECT).await.map_err(Error::unavailable)?;
+        let mut calls = client
+            .subscribe(SUBJECT)
+            .await
+            .map_err(Error::unavailable)?;
         Ok(async move {
             while let Some(call) = calls.next().await {
                 if let (Some(reply), Ok(answer)) = (call.reply, serde_json::to_vec(&describe())) {
@@ -75,15 +80,24 @@ impl Store {
     /// Waits longer for the `expected`, since a busy daemon is slow to answer.
     pub async fn roll_call(&self, expected: &BTreeSet<String>) -> Result<Vec<Presence>, Error> {
         let (client, inbox) = (&self.0.client, self.0.client.new_inbox());
-        let mut answers = client.subscribe(inbox.clone()).await.map_err(Error::unavailable)?;
-        client.publish_with_reply(SUBJECT, inbox, bytes::Bytes::new()).await.map_err(Error::unavailable)?;
+        let mut answers = client
+            .subscribe(inbox.clone())
+            .await
+            .map_err(Error::unavailable)?;
+        client
+            .publish_with_reply(SUBJECT, inbox, bytes::Bytes::new())
+            .await
+            .map_err(Error::unavailable)?;
         let (mut daemons, mut wait) = (Vec::<Presence>::new(), FIRST_ANSWER);
         // With nobody listening, the server answers at once with a status.
         while let Ok(Some(answer)) = tokio::time::timeout(wait, answers.next()).await
             && answer.status.is_none()
         {
             daemons.extend(serde_json::from_slice(&answer.payload).ok());
-            if expected.iter().all(|id| daemons.iter().any(|daemon| daemon.id == *id)) {
+            if expected
+                .iter()
+                .all(|id| daemons.iter().any(|daemon| daemon.id == *id))
+            {
                 wait = FURTHER_ANSWERS;
             }
         }
@@ -92,12 +106,21 @@ impl Store {
 
     /// So that the private server is started afresh, on a store that was restored beside it.
     pub async fn ask_daemon_to_restart(&self) -> Result<(), Error> {
-        self.0.client.publish(RESTART, bytes::Bytes::new()).await.map_err(Error::unavailable)
+        self.0
+            .client
+            .publish(RESTART, bytes::Bytes::new())
+            .await
+            .map_err(Error::unavailable)
     }
 
     /// Subscribes, and returns the future that ends when that is asked.
     pub async fn asked_to_restart(&self) -> Result<impl Future<Output = ()> + use<>, Error> {
-        let mut asked = self.0.client.subscribe(RESTART).await.map_err(Error::unavailable)?;
+        let mut asked = self
+            .0
+            .client
+            .subscribe(RESTART)
+            .await
+            .map_err(Error::unavailable)?;
         Ok(async move { asked.next().await.map_or((), drop) })
     }
 }

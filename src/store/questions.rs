@@ -42,7 +42,10 @@ impl Store {
         topic: Topic,
     ) -> Result<impl Stream<Item = Question> + Unpin + use<>, Error> {
         let client = self.0.client.clone();
-        let asked = client.subscribe(topic.subject()).await.map_err(Error::unavailable)?;
+        let asked = client
+            .subscribe(topic.subject())
+            .await
+            .map_err(Error::unavailable)?;
         Ok(asked.map(move |message| Question(client.clone(), message.reply)))
     }
 
@@ -54,9 +57,20 @@ impl Store {
         patience: Duration,
     ) -> Result<Vec<T>, Error> {
         let (client, inbox) = (&self.0.client, self.0.client.new_inbox());
-        let answers = client.subscribe(inbox.clone()).await.map_err(Error::unavailable)?;
-        client.publish_with_reply(topic.subject(), inbox, Bytes::new()).await.map_err(Error::unavailable)?;
-        let answers = answers.take(daemons).take_until(tokio::time::sleep(patience));
-        Ok(answers.filter_map(async |answer| serde_json::from_slice(&answer.payload).ok()).collect().await)
+        let answers = client
+            .subscribe(inbox.clone())
+            .await
+            .map_err(Error::unavailable)?;
+        client
+            .publish_with_reply(topic.subject(), inbox, Bytes::new())
+            .await
+            .map_err(Error::unavailable)?;
+        let answers = answers
+            .take(daemons)
+            .take_until(tokio::time::sleep(patience));
+        Ok(answers
+            .filter_map(async |answer| serde_json::from_slice(&answer.payload).ok())
+            .collect()
+            .await)
     }
 }

@@ -92,10 +92,15 @@ impl Store {
 
     /// Every agent that has ever had a queue, whether or not it is still configured.
     pub async fn agents_with_queues(&self) -> Result<Vec<String>, Error> {
-        let names =
-            futures_util::TryStreamExt::try_collect::<Vec<String>>(self.0.events.stream.consumer_names());
+        let names = futures_util::TryStreamExt::try_collect::<Vec<String>>(
+            self.0.events.stream.consumer_names(),
+        );
         let names = names.await.map_err(Error::unavailable)?;
-        Ok(names.iter().filter_map(|name| name.strip_prefix("agent-")).map(str::to_owned).collect())
+        Ok(names
+            .iter()
+            .filter_map(|name| name.strip_prefix("agent-"))
+            .map(str::to_owned)
+            .collect())
     }
 
     pub fn signal_queue(&self, scope: &Scope) -> Queue {
@@ -134,7 +139,10 @@ impl Queue {
         };
         let (durable_name, filter_subject) = match scope {
             Scope::All => (Some("all".to_owned()), format!("{prefix}.>")),
-            Scope::Agent(agent) => (Some(format!("agent-{agent}")), format!("{prefix}.{agent}.>")),
+            Scope::Agent(agent) => (
+                Some(format!("agent-{agent}")),
+                format!("{prefix}.{agent}.>"),
+            ),
             Scope::Thread(thread) => (None, format!("{prefix}.{thread}.*")),
         };
         let config = pull::Config {
@@ -151,7 +159,12 @@ impl Queue {
             max_ack_pending: -1,
             ..Default::default()
         };
-        Self { store: store.clone(), kind, config, in_hand: Arc::default() }
+        Self {
+            store: store.clone(),
+            kind,
+            config,
+            in_hand: Arc::default(),
+        }
     }
 
     fn log(&self) -> &Log {
@@ -167,7 +180,11 @@ impl Queue {
 
     async fn consumer(&self) -> Result<PullConsumer, Error> {
         patiently(|| async {
-            self.log().stream.create_consumer(self.config.clone()).await.map_err(Error::unavailable)
+            self.log()
+                .stream
+                .create_consumer(self.config.clone())
+                .await
+                .map_err(Error::unavailable)
         })
         .await
     }
@@ -175,7 +192,11 @@ impl Queue {
     pub async fn backlog(&self) -> Result<Backlog, Error> {
         // A daemon's consumer is only read, so that a command's own settings cannot change its lease.
         let name = self.config.durable_name.as_deref().unwrap_or_default();
-        let consumer = self.log().stream.get_or_create_consumer(name, self.config.clone()).await;
+        let consumer = self
+            .log()
+            .stream
+            .get_or_create_consumer(name, self.config.clone())
+            .await;
         let consumer: PullConsumer = consumer.map_err(Error::unavailable)?;
         let info = consumer.cached_info();
         Ok(Backlog {
@@ -187,12 +208,21 @@ impl Queue {
     }
 
     /// Spawns `handle` for each message, until told to stop. A handler's error means a later try.
-    pub fn serve<S, F>(self, state: S, handle: fn(S, Arc<Delivery>) -> F, slots: Slots, shutdown: &Shutdown)
-    where
+    pub fn serve<S, F>(
+        self,
+        state: S,
+        handle: fn(S, Arc<Delivery>) -> F,
+        slots: Slots,
+        shutdown: &Shutdown,
+    ) where
         S: Clone + Send + Sync + 'static,
         F: Future<Output = Result<Outcome, Error>> + Send + 'static,
     {
-        let (queue, handlers, until) = (Arc::new(self), shutdown.tasks.clone(), shutdown.stop.clone());
+        let (queue, handlers, until) = (
+            Arc::new(self),
+            shutdown.tasks.clone(),
+            shutdown.stop.clone(),
+        );
         let dispatch = move |delivery: Delivery, slots: &Slots| {
             let (delivery, slot) = (Arc::new(delivery), slots.try_take());
             let work = Box::pin(handle(state.clone(), delivery.clone()));
@@ -209,19 +239,33 @@ impl Queue {
     }
 
     /// Returns only on an error or a reconnection, either of which voids the pull that was outstanding.
-    async fn pull(self: &Arc<Self>, slots: &Slots, dispatch: impl Fn(Delivery, &Slots)) -> Result<(), Error> {
+    async fn pull(
+        self: &Arc<Self>,
+        slots: &Slots,
+        dispatch: impl Fn(Delivery, &Slots),
+    ) -> Result<(), Error> {
         let mut reconnects = self.store.0.reconnects.clone();
         reconnects.mark_unchanged();
         let consumer = self.consumer().await?;
-        let (mut floor, mut floor_read) = (consumer.cached_info().ack_floor.stream_sequence, Instant::now());
+        let (mut floor, mut floor_read) = (
+            consumer.cached_info().ack_floor.stream_sequence,
+            Instant::now(),
+        );
         loop {
             drop(slots.take().await);
             if floor_read.elapsed() > FLOOR_REFRESH {
-                floor = consumer.get_info().await.map_err(Error::unavailable)?.ack_floor.stream_sequence;
+                floor = consumer
+                    .get_info()
+                    .await
+                    .map_err(Error::unavailable)?
+                    .ack_floor
+                    .stream_sequence;
                 floor_read = Instant::now();
             }
-            let batch =
-                consumer.batch().max_messages(slots.free().clamp(1, LARGEST_PULL)).expires(LONGEST_PULL);
+            let batch = consumer
+                .batch()
+                .max_messages(slots.free().clamp(1, LARGEST_PULL))
+                .expires(LONGEST_PULL);
             let mut batch = batch.messages().await.map_err(Error::unavailable)?;
             loop {
                 let message = tokio::select! {
@@ -229,7 +273,9 @@ impl Queue {
                     _ = reconnects.changed() => return Ok(()),
                 };
                 let Some(message) = message else { break };
-                if let Some(delivery) = Delivery::new(self, message.map_err(Error::unavailable)?, floor) {
+                if let Some(delivery) =
+                    Delivery::new(self, message.map_err(Error::unavailable)?, floor)
+                {
                     dispatch(delivery, slots);
                 }
             }
@@ -244,12 +290,21 @@ impl Queue {
 impl Delivery {
     /// `None` for a message that this process already has in hand.
     fn new(queue: &Arc<Queue>, message: Message, floor: u64) -> Option<Self> {
-        let (sequence, count) =
-            message.info().map(|info| (info.stream_sequence, info.delivered as u32)).ok()?;
+        let (sequence, count) = message
+            .info()
+            .map(|info| (info.stream_sequence, info.delivered as u32))
+            .ok()?;
         let thread = ThreadKey::in_subject(&message.subject)?;
         let floor = floor.min(sequence.saturating_sub(1));
         let is_new = queue.in_hand().insert(sequence);
-        is_new.then(|| Self { thread, sequence, count, floor, queue: queue.clone(), message })
+        is_new.then(|| Self {
+            thread,
+            sequence,
+            count,
+            floor,
+            queue: queue.clone(),
+            message,
+        })
     }
 
     /// As opposed to a wake-up.
@@ -265,13 +320,19 @@ impl Delivery {
     pub async fn read<T: DeserializeOwned>(&self) -> Result<T, Error> {
         self.queue
             .log()
-            .decode(&self.message.subject, self.message.headers.as_ref(), &self.message.payload)
+            .decode(
+                &self.message.subject,
+                self.message.headers.as_ref(),
+                &self.message.payload,
+            )
             .await
     }
 
     /// A short wait that grows with each delivery, for a message whose turn has not come.
     pub fn not_yet(&self) -> Outcome {
-        Outcome::Later((Duration::from_millis(50) * self.count.min(100)).min(self.queue.store.0.lease))
+        Outcome::Later(
+            (Duration::from_millis(50) * self.count.min(100)).min(self.queue.store.0.lease),
+        )
     }
 
     async fn settle(

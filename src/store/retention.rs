@@ -33,7 +33,12 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(log: &'a Log, subjects: &'a str, before: Timestamp) -> Self {
-        Self { log, subjects, before, after: 0 }
+        Self {
+            log,
+            subjects,
+            before,
+            after: 0,
+        }
     }
 
     async fn next(&mut self) -> Result<Option<Sealed>, Error> {
@@ -46,14 +51,22 @@ impl<'a> Walk<'a> {
 impl Store {
     pub async fn sweep(&self, retention: &Retention) -> Result<(), Error> {
         let runs = Utc::now() - retention.runs;
-        let horizon = Horizon { runs, keys: runs.min(Utc::now() - retention.keys) };
+        let horizon = Horizon {
+            runs,
+            keys: runs.min(Utc::now() - retention.keys),
+        };
         // A retry needs the journal.
-        let mut kept: HashSet<_> =
-            self.dead_letters().await?.iter().map(|letter| letter.thread.key()).collect();
+        let mut kept: HashSet<_> = self
+            .dead_letters()
+            .await?
+            .iter()
+            .map(|letter| letter.thread.key())
+            .collect();
         kept.extend(self.cited_threads().await?);
         let mut requests = Walk::new(&self.0.events, "ev.>", horizon.runs);
         while let Some(request) = requests.next().await? {
-            if let Some(thread) = ThreadKey::in_subject(request.subject()).filter(|key| !kept.contains(key))
+            if let Some(thread) =
+                ThreadKey::in_subject(request.subject()).filter(|key| !kept.contains(key))
                 && self.newest_request(&thread).await? == request.sequence()
             {
                 self.retire(&thread, &request, horizon).await?;
@@ -63,9 +76,16 @@ impl Store {
         self.remove_leftovers(horizon).await
     }
 
-    async fn retire(&self, thread: &ThreadKey, newest: &Sealed, horizon: Horizon) -> Result<(), Error> {
+    async fn retire(
+        &self,
+        thread: &ThreadKey,
+        newest: &Sealed,
+        horizon: Horizon,
+    ) -> Result<(), Error> {
         let (journal, subject) = self.journal(thread);
-        let Some(last) = journal.sealed_last(&subject).await? else { return Ok(()) };
+        let Some(last) = journal.sealed_last(&subject).await? else {
+            return Ok(());
+        };
         let Record { head, .. } = journal.unseal(&last).await?;
         if !head.is_idle() || head.cursor < newest.sequence() {
             return Ok(());
@@ -73,7 +93,10 @@ impl Store {
         if head.swept >= newest.sequence() {
             // A worker that read the record before this one may be about to repeat its message, for one lease.
             if newest.stored_at() < horizon.keys && last.stored_at() + self.0.lease < Utc::now() {
-                self.0.events.remove_through(&format!("ev.{thread}.*"), newest.sequence()).await?;
+                self.0
+                    .events
+                    .remove_through(&format!("ev.{thread}.*"), newest.sequence())
+                    .await?;
                 journal.remove_through(&subject, last.sequence()).await?;
             }
             return Ok(());
@@ -84,16 +107,28 @@ impl Store {
         };
         if last.stored_at() >= horizon.runs
             || !is_delivered
-            || self.is_latest_firing(&self.0.events.unseal(newest).await?).await?
+            || self
+                .is_latest_firing(&self.0.events.unseal(newest).await?)
+                .await?
         {
             return Ok(());
         }
-        let last_outline = self.0.outlines.last_sequence(&format!("run.{thread}.*")).await?;
-        let bare = Record { head: head.emptied(), ..Record::default() };
+        let last_outline = self
+            .0
+            .outlines
+            .last_sequence(&format!("run.{thread}.*"))
+            .await?;
+        let bare = Record {
+            head: head.emptied(),
+            ..Record::default()
+        };
         match self.append_record(thread, last.sequence(), &bare).await {
             Ok(_) => {
                 journal.remove_through(&subject, last.sequence()).await?;
-                self.0.outlines.remove_through(&format!("run.{thread}.*"), last_outline).await
+                self.0
+                    .outlines
+                    .remove_through(&format!("run.{thread}.*"), last_outline)
+                    .await
             }
             Err(Error::Conflict) => Ok(()),
             Err(error) => Err(error),
@@ -102,17 +137,34 @@ impl Store {
 
     /// A schedule submits its last instant again after a restart, and shows its result.
     async fn is_latest_firing(&self, request: &Request) -> Result<bool, Error> {
-        let Some(Tick { name, .. }) = request.origin.tick() else { return Ok(false) };
-        let fired = self.cursor(request.agent(), name).await?.and_then(|cursor| cursor.value.fired);
+        let Some(Tick { name, .. }) = request.origin.tick() else {
+            return Ok(false);
+        };
+        let fired = self
+            .cursor(request.agent(), name)
+            .await?
+            .and_then(|cursor| cursor.value.fired);
         Ok(fired.is_some_and(|fired| request.received_at >= fired.due))
     }
 
     async fn remove_leftovers(&self, horizon: Horizon) -> Result<(), Error> {
-        let super::Streams { events, signals, timers, outbox, dead_letters, state, outlines, audit, .. } =
-            &*self.0;
-        for (log, subjects) in
-            [(events, "wake.>"), (signals, "sig.>"), (timers, "timer.>"), (outlines, "run.>")]
-        {
+        let super::Streams {
+            events,
+            signals,
+            timers,
+            outbox,
+            dead_letters,
+            state,
+            outlines,
+            audit,
+            ..
+        } = &*self.0;
+        for (log, subjects) in [
+            (events, "wake.>"),
+            (signals, "sig.>"),
+            (timers, "timer.>"),
+            (outlines, "run.>"),
+        ] {
             let mut old = Walk::new(log, subjects, horizon.keys);
             while let Some(message) = old.next().await? {
                 if self.has_no_thread(&message).await? {
@@ -125,16 +177,24 @@ impl Store {
             let Outgoing { key, .. } = outbox.unseal(&message).await?;
             if self.has_no_thread(&message).await? && self.is_settled(&key).await? {
                 outbox.remove(&message).await?;
-                outbox.remove_through(&format!("sent.{key}"), u64::MAX).await?;
+                outbox
+                    .remove_through(&format!("sent.{key}"), u64::MAX)
+                    .await?;
             }
         }
         let mut old = Walk::new(dead_letters, "dlq.*", horizon.keys);
         while let Some(message) = old.next().await? {
-            let run = message.subject().split(['.', '-']).nth(1).and_then(RunId::parse);
+            let run = message
+                .subject()
+                .split(['.', '-'])
+                .nth(1)
+                .and_then(RunId::parse);
             if let (Some(run), None::<DeadLetter>) = (run, dead_letters.unseal(&message).await?)
                 && self.find_request(&run).await?.is_none()
             {
-                dead_letters.remove_through(message.subject(), message.sequence()).await?;
+                dead_letters
+                    .remove_through(message.subject(), message.sequence())
+                    .await?;
             }
         }
         for (log, subjects) in [
@@ -160,7 +220,9 @@ impl Store {
     }
 
     async fn has_no_thread(&self, message: &Sealed) -> Result<bool, Error> {
-        let Some(thread) = ThreadKey::in_subject(message.subject()) else { return Ok(false) };
+        let Some(thread) = ThreadKey::in_subject(message.subject()) else {
+            return Ok(false);
+        };
         Ok(self.newest_request(&thread).await? == 0)
     }
 }

@@ -21,11 +21,18 @@ impl Slots {
     }
 
     pub(super) fn free(&self) -> usize {
-        self.0.iter().map(|limit| limit.available_permits()).min().unwrap_or(0)
+        self.0
+            .iter()
+            .map(|limit| limit.available_permits())
+            .min()
+            .unwrap_or(0)
     }
 
     pub(super) fn try_take(&self) -> Option<Slot> {
-        self.0.iter().map(|limit| limit.clone().try_acquire_owned().ok()).collect()
+        self.0
+            .iter()
+            .map(|limit| limit.clone().try_acquire_owned().ok())
+            .collect()
     }
 
     pub(super) async fn take(&self) -> Slot {

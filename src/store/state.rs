@@ -12,8 +12,14 @@ pub(super) const INCIDENTS: &str = "state.incidents";
 
 impl Store {
     pub async fn save_harness(&self, harness: &Harness) -> Result<HarnessId, Error> {
-        let id = harness.id().map_err(|error| Error::Damaged(error.to_string()))?;
-        self.0.state.write_once(&format!("state.harness.{id}"), harness).await.map(|_| id)
+        let id = harness
+            .id()
+            .map_err(|error| Error::Damaged(error.to_string()))?;
+        self.0
+            .state
+            .write_once(&format!("state.harness.{id}"), harness)
+            .await
+            .map(|_| id)
     }
 
     pub async fn harness(&self, id: &HarnessId) -> Result<Harness, Error> {
@@ -25,20 +31,38 @@ impl Store {
 
     /// What a criterion's command showed on a commit that no run had changed.
     pub async fn baseline<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
-        Ok(self.0.state.last(&format!("state.baseline.{key}")).await?.map(|stored| stored.value))
+        Ok(self
+            .0
+            .state
+            .last(&format!("state.baseline.{key}"))
+            .await?
+            .map(|stored| stored.value))
     }
 
     pub async fn save_baseline<T: Serialize>(&self, key: &str, reading: &T) -> Result<(), Error> {
-        self.0.state.write_once(&format!("state.baseline.{key}"), reading).await.map(drop)
+        self.0
+            .state
+            .write_once(&format!("state.baseline.{key}"), reading)
+            .await
+            .map(drop)
     }
 
     /// Starts keeping the fate of a pull request that a run has pushed to.
     pub async fn follow_fate(&self, repo: &RepoName, number: u64) -> Result<(), Error> {
-        self.0.state.write_once(&pull_subject(repo, number), &Fate::Open).await.map(drop)
+        self.0
+            .state
+            .write_once(&pull_subject(repo, number), &Fate::Open)
+            .await
+            .map(drop)
     }
 
     pub async fn fate(&self, repo: &RepoName, number: u64) -> Result<Option<Fate>, Error> {
-        Ok(self.0.state.last(&pull_subject(repo, number)).await?.map(|stored| stored.value))
+        Ok(self
+            .0
+            .state
+            .last(&pull_subject(repo, number))
+            .await?
+            .map(|stored| stored.value))
     }
 
     /// Does nothing for a pull request that no run has pushed to. A merge is final, whatever arrives late.
@@ -69,7 +93,10 @@ impl Store {
             let before = health.cloned().unwrap_or_default();
             Some(change(before.clone())).filter(|after| *after != before)
         };
-        let before = self.update(&format!("state.health.{agent}"), update).await?.unwrap_or_default();
+        let before = self
+            .update(&format!("state.health.{agent}"), update)
+            .await?
+            .unwrap_or_default();
         Ok((before.clone(), change(before)))
     }
 
@@ -85,7 +112,11 @@ impl Store {
     }
 
     /// False if another watchdog got there first.
-    pub async fn replace_incidents(&self, after: u64, incidents: &Incidents) -> Result<bool, Error> {
+    pub async fn replace_incidents(
+        &self,
+        after: u64,
+        incidents: &Incidents,
+    ) -> Result<bool, Error> {
         match self.0.state.append(INCIDENTS, after, incidents).await {
             Err(Error::Conflict) => Ok(false),
             result => result.map(|_| true),
@@ -101,8 +132,15 @@ impl Store {
         self.update(INCIDENTS, without).await.map(drop)
     }
 
-    pub async fn cursor(&self, agent: &str, schedule: &str) -> Result<Option<Stored<Cursor>>, Error> {
-        self.0.state.last(&format!("state.schedule.{agent}.{schedule}")).await
+    pub async fn cursor(
+        &self,
+        agent: &str,
+        schedule: &str,
+    ) -> Result<Option<Stored<Cursor>>, Error> {
+        self.0
+            .state
+            .last(&format!("state.schedule.{agent}.{schedule}"))
+            .await
     }
 
     /// `after` is the sequence of the cursor that this one replaces, or 0.
@@ -113,7 +151,10 @@ impl Store {
         after: u64,
         cursor: &Cursor,
     ) -> Result<u64, Error> {
-        self.0.state.append(&format!("state.schedule.{agent}.{schedule}"), after, cursor).await
+        self.0
+            .state
+            .append(&format!("state.schedule.{agent}.{schedule}"), after, cursor)
+            .await
     }
 
     pub async fn note_firing_by_hand(
@@ -122,8 +163,15 @@ impl Store {
         schedule: &str,
         due: Timestamp,
     ) -> Result<(), Error> {
-        let noted = |cursor: Option<&Cursor>| Some(Cursor { by_hand: Some(due), ..cursor?.clone() });
-        self.update(&format!("state.schedule.{agent}.{schedule}"), noted).await.map(drop)
+        let noted = |cursor: Option<&Cursor>| {
+            Some(Cursor {
+                by_hand: Some(due),
+                ..cursor?.clone()
+            })
+        };
+        self.update(&format!("state.schedule.{agent}.{schedule}"), noted)
+            .await
+            .map(drop)
     }
 
     /// The inbox sequence of the request that last asked for what `words` is the hash of.
@@ -133,24 +181,55 @@ impl Store {
 
     /// `after` is the sequence of the asker that this one replaces, or 0.
     pub async fn set_asker(&self, words: &str, after: u64, request: u64) -> Result<(), Error> {
-        self.0.state.append(&format!("state.asked.{words}"), after, &request).await.map(drop)
+        self.0
+            .state
+            .append(&format!("state.asked.{words}"), after, &request)
+            .await
+            .map(drop)
     }
 
     pub async fn bookmark(&self, agent: &str, place: &str) -> Result<Option<Bookmark>, Error> {
-        Ok(self.0.state.last(&bookmark_subject(agent, place)).await?.map(|stored| stored.value))
+        Ok(self
+            .0
+            .state
+            .last(&bookmark_subject(agent, place))
+            .await?
+            .map(|stored| stored.value))
     }
 
-    pub async fn restart_bookmark(&self, agent: &str, place: &str, now: Timestamp) -> Result<(), Error> {
-        self.set(&bookmark_subject(agent, place), &Bookmark { began: now, read_to: now }).await
+    pub async fn restart_bookmark(
+        &self,
+        agent: &str,
+        place: &str,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        self.set(
+            &bookmark_subject(agent, place),
+            &Bookmark {
+                began: now,
+                read_to: now,
+            },
+        )
+        .await
     }
 
     /// It only ever moves forwards.
-    pub async fn move_bookmark(&self, agent: &str, place: &str, read_to: Timestamp) -> Result<(), Error> {
+    pub async fn move_bookmark(
+        &self,
+        agent: &str,
+        place: &str,
+        read_to: Timestamp,
+    ) -> Result<(), Error> {
         let moved = |known: Option<&Bookmark>| match known {
-            None => Some(Bookmark { began: read_to, read_to }),
+            None => Some(Bookmark {
+                began: read_to,
+                read_to,
+            }),
             Some(known) => (read_to > known.read_to).then_some(Bookmark { read_to, ..*known }),
         };
-        self.update(&bookmark_subject(agent, place), moved).await.map(drop)
+        self.update(&bookmark_subject(agent, place), moved)
+            .await
+            .map(drop)
     }
 
     pub(super) async fn set<T: Clone + Serialize + DeserializeOwned + PartialEq>(
@@ -158,7 +237,11 @@ impl Store {
         subject: &str,
         value: &T,
     ) -> Result<(), Error> {
-        self.update(subject, |current| (current != Some(value)).then(|| value.clone())).await.map(drop)
+        self.update(subject, |current| {
+            (current != Some(value)).then(|| value.clone())
+        })
+        .await
+        .map(drop)
     }
 
     /// Stores what `change` makes of the current value, if anything, and returns the value that it replaced.
@@ -174,7 +257,9 @@ impl Store {
                 .last::<T>(subject)
                 .await?
                 .map_or((0, None), |stored| (stored.sequence, Some(stored.value)));
-            let Some(changed) = change(current.as_ref()) else { return Ok(current) };
+            let Some(changed) = change(current.as_ref()) else {
+                return Ok(current);
+            };
             match self.0.state.append(subject, after, &changed).await {
                 Err(Error::Conflict) => {}
                 result => return result.map(|_| current),
@@ -188,5 +273,8 @@ fn bookmark_subject(agent: &str, place: &str) -> String {
 }
 
 fn pull_subject(repo: &RepoName, number: u64) -> String {
-    format!("state.pull.{}.{number}", digest(&[&repo.to_string().to_lowercase()]))
+    format!(
+        "state.pull.{}.{number}",
+        digest(&[&repo.to_string().to_lowercase()])
+    )
 }

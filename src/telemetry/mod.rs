@@ -50,8 +50,9 @@ impl Exporter {
         }
         let mut headers = HeaderMap::new();
         for (name, value) in &settings.otlp_headers {
-            let name = HeaderName::try_from(name)
-                .with_context(|| format!("telemetry.otlp_headers: {name:?} cannot name a header"))?;
+            let name = HeaderName::try_from(name).with_context(|| {
+                format!("telemetry.otlp_headers: {name:?} cannot name a header")
+            })?;
             headers.insert(name, net::secret_header("", &value.read()?)?);
         }
         let receiver = settings.otlp_url.as_ref().map(|base| {
@@ -68,18 +69,29 @@ impl Exporter {
             activity: activity.clone(),
             receiver: receiver.transpose()?,
             include_content: settings.include_content,
-            outcomes: settings.outcomes_file.clone().map(|path| Rotated { path, largest_file: LARGEST_FILE }),
+            outcomes: settings.outcomes_file.clone().map(|path| Rotated {
+                path,
+                largest_file: LARGEST_FILE,
+            }),
         };
         // This makes the queue, before any run can end.
         store.export_queue().backlog().await?;
-        store.export_queue().serve(Arc::new(exporter), Self::handle, Slots::new(AT_ONCE), shutdown);
+        store.export_queue().serve(
+            Arc::new(exporter),
+            Self::handle,
+            Slots::new(AT_ONCE),
+            shutdown,
+        );
         Ok(())
     }
 
     async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
         let outline: Outline = delivery.read().await?;
         if outline.status.is_ending()
-            && let Some(request) = self.store.request_in(&delivery.thread, &outline.run).await?
+            && let Some(request) = self
+                .store
+                .request_in(&delivery.thread, &outline.run)
+                .await?
         {
             // As it stood then, though it may have been retried since.
             let now = self.store.load_run(request.value, 0).await?;
@@ -104,27 +116,43 @@ impl Exporter {
     }
 
     async fn write(&self, run: &Run, outline: &Outline) -> anyhow::Result<()> {
-        let Some(file) = self.outcomes.clone() else { return Ok(()) };
+        let Some(file) = self.outcomes.clone() else {
+            return Ok(());
+        };
         let mut line = json!(Summary::of(run));
         line["ended_at"] = json!(outline.at);
         if !self.include_content {
             line["request"].take();
         }
         self.redactor.redact_json(&mut line);
-        let write =
-            move || file.append(&line).with_context(|| format!("cannot write {}", file.path.display()));
+        let write = move || {
+            file.append(&line)
+                .with_context(|| format!("cannot write {}", file.path.display()))
+        };
         tokio::task::spawn_blocking(write).await?
     }
 
     async fn send(&self, run: &Run) -> anyhow::Result<()> {
-        let Some((http, url, headers)) = &self.receiver else { return Ok(()) };
+        let Some((http, url, headers)) = &self.receiver else {
+            return Ok(());
+        };
         let steps = steps::of(&self.store, run, &self.redactor).await?;
-        let body = otlp::Export::of(spans::of(run, &steps, self.include_content.then_some(&self.redactor)))
-            .encode_to_vec();
-        let request =
-            http.post(url.clone()).headers(headers.clone()).header(CONTENT_TYPE, "application/x-protobuf");
+        let body = otlp::Export::of(spans::of(
+            run,
+            &steps,
+            self.include_content.then_some(&self.redactor),
+        ))
+        .encode_to_vec();
+        let request = http
+            .post(url.clone())
+            .headers(headers.clone())
+            .header(CONTENT_TYPE, "application/x-protobuf");
         let response = net::send("the OTLP receiver", request.body(body).timeout(TIMEOUT)).await?;
-        anyhow::ensure!(response.status.is_success(), "the OTLP receiver answered {}", response.status);
+        anyhow::ensure!(
+            response.status.is_success(),
+            "the OTLP receiver answered {}",
+            response.status
+        );
         Ok(())
     }
 }

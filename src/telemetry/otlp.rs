@@ -86,7 +86,10 @@ pub enum Value {
 }
 
 pub fn attribute(key: &str, value: Value) -> Attribute {
-    Attribute { key: key.to_owned(), value: Some(AnyValue { value: Some(value) }) }
+    Attribute {
+        key: key.to_owned(),
+        value: Some(AnyValue { value: Some(value) }),
+    }
 }
 
 pub fn text(key: &str, value: impl ToString) -> Attribute {
@@ -95,9 +98,16 @@ pub fn text(key: &str, value: impl ToString) -> Attribute {
 
 impl Export {
     pub fn of(spans: Vec<Span>) -> Self {
-        let attributes =
-            vec![text("service.name", "ratchetd"), text("service.version", env!("CARGO_PKG_VERSION"))];
+        let attributes = vec![
+            text("service.name", "ratchetd"),
+            text("service.version", env!("CARGO_PKG_VERSION")),
+        ];
         let scope_spans = vec![ScopeSpans { spans }];
-        Self { resource_spans: vec![ResourceSpans { resource: Some(Resource { attributes }), scope_spans }] }
+        Self {
+            resource_spans: vec![ResourceSpans {
+                resource: Some(Resource { attributes }),
+                scope_spans,
+            }],
+        }
     }
 }

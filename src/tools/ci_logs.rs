@@ -17,9 +17,11 @@ impl Tool for CiLogs {
         };
         match remote.client.checks(&remote.repo, commit).await {
             Ok(checks) if checks.is_empty() => Ok("[no checks]".to_owned().into()),
-            Ok(checks) => {
-                Ok(remote.client.describe_checks(&remote.repo, &checks, context.redactor).await.into())
-            }
+            Ok(checks) => Ok(remote
+                .client
+                .describe_checks(&remote.repo, &checks, context.redactor)
+                .await
+                .into()),
             // The agent can do without them.
             Err(Fault::Permanent { cause, .. }) => refuse(cause),
             Err(fault) => Err(fault.into()),

@@ -10,7 +10,14 @@ use crate::run::{Changes, CommandRecord};
 use crate::text::join;
 use crate::workspace::{Error, Order, refuse};
 
-pub fn spec(CustomTool { name, description, parameters, .. }: &CustomTool) -> ToolSpec {
+pub fn spec(
+    CustomTool {
+        name,
+        description,
+        parameters,
+        ..
+    }: &CustomTool,
+) -> ToolSpec {
     ToolSpec {
         name: name.clone(),
         description: description.trim().to_owned(),
@@ -18,16 +25,26 @@ pub fn spec(CustomTool { name, description, parameters, .. }: &CustomTool) -> To
     }
 }
 
-pub(super) async fn run(tool: &CustomTool, call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
+pub(super) async fn run(
+    tool: &CustomTool,
+    call: &ToolCall,
+    context: &Context<'_>,
+) -> Result<Output, Error> {
     let given: Value = arguments(call).map_err(Error::Refused)?;
-    let schema =
-        jsonschema::validator_for(&tool.parameters).map_err(|error| Error::Refused(error.to_string()))?;
+    let schema = jsonschema::validator_for(&tool.parameters)
+        .map_err(|error| Error::Refused(error.to_string()))?;
     let misfits = join(
-        schema.iter_errors(&given).take(5).map(|error| format!("{} {error}", error.instance_path())),
+        schema
+            .iter_errors(&given)
+            .take(5)
+            .map(|error| format!("{} {error}", error.instance_path())),
         ";",
     );
     if !misfits.is_empty() {
-        return refuse(format!("the arguments do not fit the schema of {}:{misfits}", tool.name));
+        return refuse(format!(
+            "the arguments do not fit the schema of {}:{misfits}",
+            tool.name
+        ));
     }
     let record = CommandRecord::new(
         tool.command.0.clone(),
@@ -41,7 +58,11 @@ pub(super) async fn run(tool: &CustomTool, call: &ToolCall, context: &Context<'_
         ..Order::plain(record)
     };
     let mut ran = context.shell.run(&context.workspace, order).await?;
-    let text = match ran.answer.take().filter(|answer| ran.record.succeeded() && !answer.trim().is_empty()) {
+    let text = match ran
+        .answer
+        .take()
+        .filter(|answer| ran.record.succeeded() && !answer.trim().is_empty())
+    {
         Some(answer) => context.redactor.redact(answer.trim_end()),
         None => ran.record.report(),
     };

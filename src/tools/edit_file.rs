@@ -20,7 +20,10 @@ impl Tool for EditFile {
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let path = context.workspace.resolve(&self.path).await?;
         let before = context.read_existing(&path).await?;
-        let (old, new) = (with_line_ends_of(&before, self.old), with_line_ends_of(&before, self.new));
+        let (old, new) = (
+            with_line_ends_of(&before, self.old),
+            with_line_ends_of(&before, self.new),
+        );
         if old.is_empty() {
             return refuse("`old` is empty; give the text to replace");
         } else if old == new {
@@ -39,16 +42,23 @@ impl Tool for EditFile {
                     format!("Edited {path} at line {line}."),
                 )
             }
-            (Some(_), _) if is_visible => {
-                refuse(format!("`old` is in {path} more than once; add the lines around it"))
-            }
-            _ => refuse(format!("`old` is not in {path}; read the file and copy the text exactly")),
+            (Some(_), _) if is_visible => refuse(format!(
+                "`old` is in {path} more than once; add the lines around it"
+            )),
+            _ => refuse(format!(
+                "`old` is not in {path}; read the file and copy the text exactly"
+            )),
         }
     }
 }
 
 /// Models write `\n` whatever the file has.
 fn with_line_ends_of(file: &str, text: String) -> String {
-    let is_crlf = file.contains("\r\n") && file.matches("\r\n").count() == file.matches('\n').count();
-    if is_crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text }
+    let is_crlf =
+        file.contains("\r\n") && file.matches("\r\n").count() == file.matches('\n').count();
+    if is_crlf {
+        text.replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        text
+    }
 }

@@ -21,13 +21,17 @@ pub struct ListFiles {
 
 impl Tool for ListFiles {
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
-        let files = context.select(self.path.as_deref(), self.glob.as_deref()).await?;
+        let files = context
+            .select(self.path.as_deref(), self.glob.as_deref())
+            .await?;
         let text = match files.len() {
             0 => "[no files]".to_owned(),
             1..=MOST_LINES => join(&files, "\n"),
             _ => overview(&files),
         };
-        Ok(clip(&context.redactor.mask(&text), LARGEST_OUTPUT).into_owned().into())
+        Ok(clip(&context.redactor.mask(&text), LARGEST_OUTPUT)
+            .into_owned()
+            .into())
     }
 }
 
@@ -42,13 +46,20 @@ fn overview(files: &[Inside]) -> String {
     let mut entries: BTreeMap<&str, usize> = BTreeMap::new();
     for file in files.iter().map(Inside::as_str) {
         *entries
-            .entry(file[shared..].find('/').map_or(file, |slash| &file[..=shared + slash]))
+            .entry(
+                file[shared..]
+                    .find('/')
+                    .map_or(file, |slash| &file[..=shared + slash]),
+            )
             .or_default() += 1;
     }
-    let lines = entries.iter().take(MOST_LINES).map(|(name, size)| match name.ends_with('/') {
-        true => format!("{name} ({})", count(*size, "file")),
-        false => (*name).to_owned(),
-    });
+    let lines = entries
+        .iter()
+        .take(MOST_LINES)
+        .map(|(name, size)| match name.ends_with('/') {
+            true => format!("{name} ({})", count(*size, "file")),
+            false => (*name).to_owned(),
+        });
     format!(
         "{}\n[{} files in all, too many to list; narrow it with path or glob]",
         join(lines, "\n"),

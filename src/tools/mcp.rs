@@ -45,12 +45,19 @@ struct Session {
 }
 
 fn unusable(name: &str, why: impl ToString) -> Fault {
-    Fault::passing(format!("the MCP server {name} cannot be used: {}", excerpt(&why.to_string(), 400)))
+    Fault::passing(format!(
+        "the MCP server {name} cannot be used: {}",
+        excerpt(&why.to_string(), 400)
+    ))
 }
 
 impl<'a> Sessions<'a> {
     pub fn new(shells: &'a Shells, redactor: &'a Redactor) -> Self {
-        Self { shells, redactor, open: Mutex::default() }
+        Self {
+            shells,
+            redactor,
+            open: Mutex::default(),
+        }
     }
 
     /// The listed tools, as their servers describe them.
@@ -59,28 +66,51 @@ impl<'a> Sessions<'a> {
         for (name, server) in &harness.extensions.mcp {
             let session = self.session(name, server, harness).await?;
             let offered = timeout(server.timeout, session.client.list_all_tools()).await;
-            let offered = offered.map_err(|why| unusable(name, why))?.map_err(|why| unusable(name, why))?;
-            for McpTool { name: tool, own_name, .. } in
-                harness.extensions.mcp_tools().filter(|tool| tool.server_name == name)
+            let offered = offered
+                .map_err(|why| unusable(name, why))?
+                .map_err(|why| unusable(name, why))?;
+            for McpTool {
+                name: tool,
+                own_name,
+                ..
+            } in harness
+                .extensions
+                .mcp_tools()
+                .filter(|tool| tool.server_name == name)
             {
-                let found = offered.iter().find(|offered| offered.name == **own_name).ok_or_else(|| {
-                    let choices = join(offered.iter().map(|tool| &tool.name), ", ");
-                    Fault::permanent(
-                        format!("the MCP server {name} has no tool `{own_name}`"),
-                        format!("It has {}.", clip(&choices, 1_000)),
-                    )
-                })?;
-                let description =
-                    harness.descriptions.get(&tool).map(String::as_str).or(found.description.as_deref());
+                let found = offered
+                    .iter()
+                    .find(|offered| offered.name == **own_name)
+                    .ok_or_else(|| {
+                        let choices = join(offered.iter().map(|tool| &tool.name), ", ");
+                        Fault::permanent(
+                            format!("the MCP server {name} has no tool `{own_name}`"),
+                            format!("It has {}.", clip(&choices, 1_000)),
+                        )
+                    })?;
+                let description = harness
+                    .descriptions
+                    .get(&tool)
+                    .map(String::as_str)
+                    .or(found.description.as_deref());
                 let description = description.unwrap_or(own_name).to_owned();
-                specs.push(ToolSpec { name: tool, description, parameters: json!(*found.input_schema) });
+                specs.push(ToolSpec {
+                    name: tool,
+                    description,
+                    parameters: json!(*found.input_schema),
+                });
             }
         }
         Ok(specs)
     }
 
     /// A fault comes before the call is made. Whatever goes wrong after that is its result.
-    pub async fn call(&self, tool: &McpTool<'_>, call: &ToolCall, harness: &Harness) -> Result<Fact, Fault> {
+    pub async fn call(
+        &self,
+        tool: &McpTool<'_>,
+        call: &ToolCall,
+        harness: &Harness,
+    ) -> Result<Fact, Fault> {
         let given = match arguments(call) {
             Ok(given) => given,
             Err(why) => return Ok(error(call, &why)),
@@ -89,8 +119,16 @@ impl<'a> Sessions<'a> {
         let request = CallToolRequestParams::new(tool.own_name.clone()).with_arguments(given);
         let why = match timeout(tool.server.timeout, session.client.call_tool(request)).await {
             Ok(Ok(result)) => {
-                let text = clip(&self.redactor.redact(&as_text(&json!(result))), LARGEST_RESULT).into_owned();
-                return Ok(returned(ToolResult::new(call, text, result.is_error == Some(true))));
+                let text = clip(
+                    &self.redactor.redact(&as_text(&json!(result))),
+                    LARGEST_RESULT,
+                )
+                .into_owned();
+                return Ok(returned(ToolResult::new(
+                    call,
+                    text,
+                    result.is_error == Some(true),
+                )));
             }
             Ok(Err(ServiceError::McpError(refusal))) => {
                 return Ok(error(call, &self.redactor.redact(&refusal.message)));
@@ -98,8 +136,14 @@ impl<'a> Sessions<'a> {
             Ok(Err(why)) => self.redactor.redact(&why.to_string()),
             Err(_) => "it did not answer in time".to_owned(),
         };
-        self.open.lock().await.remove(&(harness.agent.clone(), tool.server_name.to_owned()));
-        Ok(error(call, &format!("the server was lost during the call ({why}), so its outcome is unknown")))
+        self.open
+            .lock()
+            .await
+            .remove(&(harness.agent.clone(), tool.server_name.to_owned()));
+        Ok(error(
+            call,
+            &format!("the server was lost during the call ({why}), so its outcome is unknown"),
+        ))
     }
 
     async fn session(
@@ -108,36 +152,73 @@ impl<'a> Sessions<'a> {
         server: &McpServer,
         harness: &Harness,
     ) -> Result<Arc<Session>, Fault> {
-        let (key, mut open) = ((harness.agent.clone(), name.to_owned()), self.open.lock().await);
-        if let Some(session) = open.get(&key).filter(|session| !session.client.is_transport_closed()) {
+        let (key, mut open) = (
+            (harness.agent.clone(), name.to_owned()),
+            self.open.lock().await,
+        );
+        if let Some(session) = open
+            .get(&key)
+            .filter(|session| !session.client.is_transport_closed())
+        {
             return Ok(session.clone());
         }
-        let session = timeout(server.timeout, Box::pin(self.connect(name, server, harness))).await;
+        let session = timeout(
+            server.timeout,
+            Box::pin(self.connect(name, server, harness)),
+        )
+        .await;
         let session = Arc::new(session.map_err(|_| unusable(name, "it did not start in time"))??);
         open.insert(key, session.clone());
         Ok(session)
     }
 
-    async fn connect(&self, name: &str, server: &McpServer, harness: &Harness) -> Result<Session, Fault> {
+    async fn connect(
+        &self,
+        name: &str,
+        server: &McpServer,
+        harness: &Harness,
+    ) -> Result<Session, Fault> {
         if let Some(url) = server.url.as_ref().map(|url| url.url()) {
             let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
             if let Some(secret) = &server.bearer {
                 config = config.auth_header(self.shells.secret(secret)?.expose_secret());
             }
             let http = net::client(url).map_err(|why| unusable(name, why))?;
-            let client = serve_client((), StreamableHttpClientTransport::with_client(http, config)).await;
-            return Ok(Session { client: client.map_err(|why| unusable(name, why))?, _process: None });
+            let client =
+                serve_client((), StreamableHttpClientTransport::with_client(http, config)).await;
+            return Ok(Session {
+                client: client.map_err(|why| unusable(name, why))?,
+                _process: None,
+            });
         }
-        let command = server.command.clone().ok_or_else(|| unusable(name, "it has no command"))?;
+        let command = server
+            .command
+            .clone()
+            .ok_or_else(|| unusable(name, "it has no command"))?;
         let (limits, timeout_of_run) = (harness.workplace.commands.clone(), harness.limits.time);
-        let program =
-            Program { command, note: "MCP server", grants: server.grants(), limits, timeout: timeout_of_run };
-        let Served { input, output, ending } = self.shells.serve(program)?;
+        let program = Program {
+            command,
+            note: "MCP server",
+            grants: server.grants(),
+            limits,
+            timeout: timeout_of_run,
+        };
+        let Served {
+            input,
+            output,
+            ending,
+        } = self.shells.serve(program)?;
         match serve_client((), (output.take(MOST_OUTPUT), input)).await {
-            Ok(client) => Ok(Session { client, _process: Some(ending) }),
+            Ok(client) => Ok(Session {
+                client,
+                _process: Some(ending),
+            }),
             Err(why) => Err(match timeout(LAST_WORDS, ending).await {
                 Ok(Ok(ended)) => Fault::permanent(
-                    format!("the MCP server {name} ended as it started, with {}", ended?.record.complaint()),
+                    format!(
+                        "the MCP server {name} ended as it started, with {}",
+                        ended?.record.complaint()
+                    ),
                     "Check its command, secrets and hosts. sandbox.read must list any folder that it needs.",
                 ),
                 _ => unusable(name, why),
@@ -153,10 +234,20 @@ fn as_text(result: &Value) -> String {
         .or(block["uri"].as_str())
     {
         Some(text) => text.to_owned(),
-        None => format!("[content of type {}, which is not passed on]", block["type"]),
+        None => format!(
+            "[content of type {}, which is not passed on]",
+            block["type"]
+        ),
     };
     match (
-        join(result["content"].as_array().into_iter().flatten().map(block), "\n"),
+        join(
+            result["content"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(block),
+            "\n",
+        ),
         &result["structuredContent"],
     ) {
         (text, _) if !text.is_empty() => text,

@@ -57,7 +57,10 @@ struct Output {
 
 impl From<String> for Output {
     fn from(text: String) -> Self {
-        Self { text, ..Self::default() }
+        Self {
+            text,
+            ..Self::default()
+        }
     }
 }
 
@@ -66,7 +69,9 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
     let offered = &context.harness.reaches;
     let name = Some(call.name.as_str()).filter(|name| offered.contains_key(*name));
     let outcome = match name.and_then(ToolName::listed) {
-        _ if let Some(tool) = name.and_then(|name| context.harness.extensions.custom_tool(name)) => {
+        _ if let Some(tool) =
+            name.and_then(|name| context.harness.extensions.custom_tool(name)) =>
+        {
             Box::pin(custom::run(tool, call, context)).await
         }
         Some(ToolName::ReadFile) => run::<read_file::ReadFile>(call, context).await,
@@ -85,31 +90,57 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
         )),
     };
     match outcome {
-        Ok(Output { text, is_error, changes, commands }) => {
-            Ok(Fact::ToolReturned { result: ToolResult::new(call, text, is_error), changes, commands })
-        }
+        Ok(Output {
+            text,
+            is_error,
+            changes,
+            commands,
+        }) => Ok(Fact::ToolReturned {
+            result: ToolResult::new(call, text, is_error),
+            changes,
+            commands,
+        }),
         Err(Error::Refused(why)) => Ok(error(call, &context.redactor.mask(&why))),
         Err(Error::Fault(fault)) => Err(fault),
     }
 }
 
 pub fn returned(result: ToolResult) -> Fact {
-    Fact::ToolReturned { result, changes: Changes::new(), commands: Vec::new() }
+    Fact::ToolReturned {
+        result,
+        changes: Changes::new(),
+        commands: Vec::new(),
+    }
 }
 
 pub fn error(call: &ToolCall, why: &str) -> Fact {
-    returned(ToolResult::new(call, format!("Error: {}", clip(why, 2_000)), true))
+    returned(ToolResult::new(
+        call,
+        format!("Error: {}", clip(why, 2_000)),
+        true,
+    ))
 }
 
 async fn run<T: Tool>(call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
-    arguments::<T>(call).map_err(Error::Refused)?.run(context).await
+    arguments::<T>(call)
+        .map_err(Error::Refused)?
+        .run(context)
+        .await
 }
 
 fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T, String> {
-    let written = Some(call.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+    let written = Some(call.arguments.trim())
+        .filter(|text| !text.is_empty())
+        .unwrap_or("{}");
     match serde_json::from_str(written) {
-        Ok(arguments @ Value::Object(_)) => serde_path_to_error::deserialize(arguments)
-            .map_err(|error| format!("the arguments do not fit the schema of {}: {error}", call.name)),
+        Ok(arguments @ Value::Object(_)) => {
+            serde_path_to_error::deserialize(arguments).map_err(|error| {
+                format!(
+                    "the arguments do not fit the schema of {}: {error}",
+                    call.name
+                )
+            })
+        }
         Ok(_) => Err("the arguments must be a JSON object".to_owned()),
         Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
     }
@@ -125,7 +156,10 @@ pub fn is_misuse(result: &ToolResult) -> bool {
 
 impl Context<'_> {
     async fn read_existing(&self, path: &Inside) -> Result<String, Error> {
-        self.workspace.read(path).await?.ok_or_else(|| Error::Refused(format!("there is no file {path}")))
+        self.workspace
+            .read(path)
+            .await?
+            .ok_or_else(|| Error::Refused(format!("there is no file {path}")))
     }
 
     /// The files at or under `path` whose paths match `glob`.
@@ -137,9 +171,12 @@ impl Context<'_> {
         }
         if let Some(glob) = glob.filter(|glob| !glob.is_empty()) {
             let invalid = |error| Error::Refused(format!("the glob is not valid: {error}"));
-            let anywhere =
-                globset::Glob::new(&format!("**/{}", glob.trim_start_matches("./"))).map_err(invalid)?;
-            let glob = globset::GlobSet::builder().add(anywhere).build().map_err(invalid)?;
+            let anywhere = globset::Glob::new(&format!("**/{}", glob.trim_start_matches("./")))
+                .map_err(invalid)?;
+            let glob = globset::GlobSet::builder()
+                .add(anywhere)
+                .build()
+                .map_err(invalid)?;
             files.retain(|file| glob.is_match(file.as_str()));
         }
         Ok(files)
@@ -154,17 +191,33 @@ impl Context<'_> {
         text: String,
     ) -> Result<Output, Error> {
         self.workspace.may_change(path.as_str())?;
-        if path.as_str() == "STATE.md" && before.is_none() && self.harness.has_tool(ToolName::UpdateState) {
+        if path.as_str() == "STATE.md"
+            && before.is_none()
+            && self.harness.has_tool(ToolName::UpdateState)
+        {
             return refuse("STATE.md is not part of the repository; write it with update_state");
         }
         if content.len() > LARGEST_FILE {
-            return refuse(format!("{path} would be larger than the limit of {} MiB", LARGEST_FILE >> 20));
+            return refuse(format!(
+                "{path} would be larger than the limit of {} MiB",
+                LARGEST_FILE >> 20
+            ));
         } else if content.contains('\0') {
             return refuse("a text file cannot hold a NUL character");
         }
         let mode = self.workspace.mode(path.as_str()).unwrap_or(Mode::Regular);
-        let change = (before != Some(&content))
-            .then(|| (path.to_string(), Some(File { mode, content: content.into() })));
-        Ok(Output { changes: change.into_iter().collect(), ..text.into() })
+        let change = (before != Some(&content)).then(|| {
+            (
+                path.to_string(),
+                Some(File {
+                    mode,
+                    content: content.into(),
+                }),
+            )
+        });
+        Ok(Output {
+            changes: change.into_iter().collect(),
+            ..text.into()
+        })
     }
 }

@@ -15,13 +15,20 @@ pub struct PrDiff {
 
 impl Tool for PrDiff {
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
-        let (Some(remote), Some(pull), Some(head)) =
-            (&context.remote, context.run.pinned_pull(), context.workspace.commit())
-        else {
+        let (Some(remote), Some(pull), Some(head)) = (
+            &context.remote,
+            context.run.pinned_pull(),
+            context.workspace.commit(),
+        ) else {
             return refuse("this request is not about an open pull request");
         };
-        let path = context.workspace.resolve(self.path.as_deref().unwrap_or_default()).await?;
-        let (summary, patch) = remote.changes_since(&pull.base, head, path.as_str()).await?;
+        let path = context
+            .workspace
+            .resolve(self.path.as_deref().unwrap_or_default())
+            .await?;
+        let (summary, patch) = remote
+            .changes_since(&pull.base, head, path.as_str())
+            .await?;
         let patch = context.redactor.mask(&patch);
         Ok(match patch.len() {
             0 => "[no changes]".to_owned(),

@@ -27,11 +27,17 @@ impl Tool for ReadFile {
         let content = context.redactor.mask(&content);
         let lines: Vec<&str> = content.split_inclusive('\n').collect();
         let first = self.start_line.map_or(1, NonZeroUsize::get);
-        let last = self.end_line.map_or(usize::MAX, NonZeroUsize::get).min(lines.len());
+        let last = self
+            .end_line
+            .map_or(usize::MAX, NonZeroUsize::get)
+            .min(lines.len());
         if lines.is_empty() {
             return Ok(format!("[{path} is empty]").into());
         } else if first > last {
-            return refuse(format!("that range is empty; {path} has {}", count(lines.len(), "line")));
+            return refuse(format!(
+                "that range is empty; {path} has {}",
+                count(lines.len(), "line")
+            ));
         }
 
         let (mut text, mut shown) = (clip(lines[first - 1], LARGEST_OUTPUT).into_owned(), first);
@@ -46,8 +52,11 @@ impl Tool for ReadFile {
             text += &format!("\n[line {first} is too long to show whole]");
         }
         if first > 1 || shown < lines.len() {
-            let more =
-                if shown < last { format!("; go on with start_line {}", shown + 1) } else { String::new() };
+            let more = if shown < last {
+                format!("; go on with start_line {}", shown + 1)
+            } else {
+                String::new()
+            };
             text += &format!("\n[lines {first} to {shown} of {}{more}]", lines.len());
         }
         Ok(text.into())

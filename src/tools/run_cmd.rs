@@ -24,13 +24,22 @@ pub struct RunCmd {
 impl Tool for RunCmd {
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         if self.command.is_empty()
-            || self.command.iter().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND
+            || self
+                .command
+                .iter()
+                .map(|word| word.len() + 1)
+                .sum::<usize>()
+                > LONGEST_COMMAND
         {
             return refuse("`command` must name a program, and be under 100 kB");
         }
         let workspace = &context.workspace;
-        let cwd = workspace.resolve(self.cwd.as_deref().unwrap_or_default()).await?;
-        let note = self.note.map(|note| clip(&context.redactor.redact(&note), 2_000).into_owned());
+        let cwd = workspace
+            .resolve(self.cwd.as_deref().unwrap_or_default())
+            .await?;
+        let note = self
+            .note
+            .map(|note| clip(&context.redactor.redact(&note), 2_000).into_owned());
         let record = CommandRecord::new(self.command, cwd.to_string(), note, &context.run.commands);
         let ran = context.shell.run(workspace, Order::plain(record)).await?;
 
@@ -42,17 +51,24 @@ impl Tool for RunCmd {
 pub(super) fn outcome(mut text: String, ran: Ran, workspace: &Workspace<'_>) -> Output {
     let commands = ran.records();
     let all = ran.changes.unwrap_or_else(|why| {
-        text +=
-            &format!("\n[its changes to files were undone, because {why}; list build output in .gitignore]");
+        text += &format!(
+            "\n[its changes to files were undone, because {why}; list build output in .gitignore]"
+        );
         Changes::new()
     });
-    let (changes, undone): (Changes, Changes) =
-        all.into_iter().partition(|(path, _)| workspace.may_change(path).is_ok());
+    let (changes, undone): (Changes, Changes) = all
+        .into_iter()
+        .partition(|(path, _)| workspace.may_change(path).is_ok());
     if !undone.is_empty() {
         text += &format!(
             "\n[undone, because you may not change them: {}]",
             clip(&join(undone.keys(), ", "), 1_000)
         );
     }
-    Output { text, is_error: !ran.record.succeeded(), changes, commands }
+    Output {
+        text,
+        is_error: !ran.record.succeeded(),
+        changes,
+        commands,
+    }
 }

@@ -24,17 +24,19 @@ pub struct Search {
 impl Tool for Search {
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let pattern = RegexBuilder::new(&self.pattern).size_limit(2 << 20).build();
-        let pattern =
-            pattern.map_err(|error| Error::Refused(format!("the pattern is not valid: {error}")))?;
-        let files = context.select(self.path.as_deref(), self.glob.as_deref()).await?;
+        let pattern = pattern
+            .map_err(|error| Error::Refused(format!("the pattern is not valid: {error}")))?;
+        let files = context
+            .select(self.path.as_deref(), self.glob.as_deref())
+            .await?;
         let mut found = Vec::new();
         let visit = |path: &_, content: &str| {
             // Masked first, or whether a pattern matches would give a secret away letter by letter.
             let content = context.redactor.mask(content);
             let matches = content.lines().zip(1..).filter_map(|(line, number)| {
                 let at = pattern.find(line)?.start();
-                let shown =
-                    line.floor_char_boundary(at.saturating_sub(REACH))..line.floor_char_boundary(at + REACH);
+                let shown = line.floor_char_boundary(at.saturating_sub(REACH))
+                    ..line.floor_char_boundary(at + REACH);
                 Some(format!("{path}:{number}: {}", &line[shown]))
             });
             found.extend(matches.take(MOST_MATCHES + 1));

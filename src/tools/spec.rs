@@ -5,7 +5,9 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::Value;
 
-use super::{ci_logs, edit_file, list_files, outside, own, pr_diff, read_file, run_cmd, search, write_file};
+use super::{
+    ci_logs, edit_file, list_files, outside, own, pr_diff, read_file, run_cmd, search, write_file,
+};
 use crate::config::ToolName;
 use crate::conversation::ToolSpec;
 
@@ -50,8 +52,13 @@ fn of<T: JsonSchema>(name: ToolName) -> ToolSpec {
         .with_transform(simplify);
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     // Some servers want the key even for a tool with no arguments.
-    schema.ensure_object().entry("properties").or_insert_with(|| Value::Object(Default::default()));
-    let description = schema.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
+    schema
+        .ensure_object()
+        .entry("properties")
+        .or_insert_with(|| Value::Object(Default::default()));
+    let description = schema
+        .remove("description")
+        .and_then(|text| Some(text.as_str()?.replace('\n', " ")));
     ToolSpec {
         name: name.name(),
         description: description.unwrap_or_default(),

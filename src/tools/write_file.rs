@@ -17,7 +17,10 @@ pub struct WriteFile {
 impl Tool for WriteFile {
     async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
         let path = context.workspace.resolve(&self.path).await?;
-        context.workspace.obstacle(path.as_str()).map_or(Ok(()), refuse)?;
+        context
+            .workspace
+            .obstacle(path.as_str())
+            .map_or(Ok(()), refuse)?;
         let before = context.workspace.read(&path).await?;
         let report = format!("Wrote {} bytes to {path}.", self.content.len());
         context.written(&path, before.as_deref(), self.content, report)

@@ -23,7 +23,8 @@ pub struct Case {
 
 /// Whether a proposer may be shown this thread. It is so for three in ten, and never changes.
 pub fn is_seen(thread: &ThreadId) -> bool {
-    u32::from_str_radix(&digest(&["split", &thread.to_string()])[..8], 16).unwrap_or_default() % 10 < 3
+    u32::from_str_radix(&digest(&["split", &thread.to_string()])[..8], 16).unwrap_or_default() % 10
+        < 3
 }
 
 impl Case {
@@ -43,7 +44,11 @@ impl Case {
             Fact::Framed { context, .. } => Some(context),
             _ => None,
         });
-        let scopes = [MemoryScope::Person, MemoryScope::Channel, MemoryScope::Repository];
+        let scopes = [
+            MemoryScope::Person,
+            MemoryScope::Channel,
+            MemoryScope::Repository,
+        ];
         let mut recorded = Vec::new();
         record(run, harness, &mut recorded);
         let setting = Setting {
@@ -73,7 +78,10 @@ impl Case {
 
 /// What came from outside, to the run and to its sub-agents.
 fn record(run: &Run, harness: &Harness, recorded: &mut Vec<Recording>) {
-    for (call, result) in run.exchanges().filter(|(call, _)| harness.is_recorded(&call.name)) {
+    for (call, result) in run
+        .exchanges()
+        .filter(|(call, _)| harness.is_recorded(&call.name))
+    {
         recorded.push(Recording {
             tool: call.name.clone(),
             arguments: call.arguments.parse().unwrap_or_default(),
@@ -81,7 +89,9 @@ fn record(run: &Run, harness: &Harness, recorded: &mut Vec<Recording>) {
             is_error: result.is_error,
         });
     }
-    run.children.iter().for_each(|child| record(child, harness.of(child), recorded));
+    run.children
+        .iter()
+        .for_each(|child| record(child, harness.of(child), recorded));
 }
 
 impl Harness {
@@ -89,9 +99,10 @@ impl Harness {
     pub fn is_recorded(&self, tool: &str) -> bool {
         let is_among = |tools: &[ToolName]| tools.iter().any(|it| it.name() == tool);
         match self.reaches.get(tool) {
-            Some(Reach::Sources) => {
-                self.extensions.custom_tool(tool).is_none_or(|tool| tool.grants().reach_outside())
-            }
+            Some(Reach::Sources) => self
+                .extensions
+                .custom_tool(tool)
+                .is_none_or(|tool| tool.grants().reach_outside()),
             Some(Reach::Anywhere) => !is_among(&[ToolName::RunCmd]),
             Some(Reach::Workspace | Reach::Run) => {
                 is_among(&[ToolName::PrDiff, ToolName::CiLogs, ToolName::AskUser])

@@ -29,7 +29,11 @@ impl Set {
     /// The larger part confirms, since that is where a true gain can be missed.
     pub fn of<T>(self, unseen: &[T]) -> &[T] {
         let (choosing, confirming) = unseen.split_at(unseen.len() * 3 / 10);
-        if self == Self::Choosing { choosing } else { confirming }
+        if self == Self::Choosing {
+            choosing
+        } else {
+            confirming
+        }
     }
 }
 
@@ -51,7 +55,11 @@ pub trait Bench {
     ) -> anyhow::Result<Result<Self::Candidate, Tried>>;
 
     /// The scores of `candidate`, or of the incumbent, in the order of the set's cases.
-    async fn run(&self, candidate: Option<&Self::Candidate>, set: Set) -> anyhow::Result<Vec<Option<Score>>>;
+    async fn run(
+        &self,
+        candidate: Option<&Self::Candidate>,
+        set: Set,
+    ) -> anyhow::Result<Vec<Option<Score>>>;
 
     fn diff(candidate: &Self::Candidate) -> String;
 }
@@ -62,23 +70,30 @@ pub struct Climb<Candidate> {
 }
 
 fn shortfall(scores: &[Option<Score>]) -> f64 {
-    scores.iter().map(|score| 1.0 - score.as_ref().map_or(0.0, Score::merit)).sum()
+    scores
+        .iter()
+        .map(|score| 1.0 - score.as_ref().map_or(0.0, Score::merit))
+        .sum()
 }
 
 impl Rules {
     fn objection(&self, trial: &Comparison) -> Option<String> {
-        let loses = trial.criteria.iter().find(|(_, tally)| self.is_strict && tally.worse > tally.better);
+        let loses = trial
+            .criteria
+            .iter()
+            .find(|(_, tally)| self.is_strict && tally.worse > tally.better);
         let (ratio, most) = (trial.cost_ratio(), self.max_cost_ratio);
         trial
             .harm()
             .or(loses.map(|(id, _)| format!("it is worse on `{id}`")))
-            .or((ratio > most).then(|| format!("it costs {ratio:.2} times as much, and the bound is {most}")))
+            .or((ratio > most)
+                .then(|| format!("it costs {ratio:.2} times as much, and the bound is {most}")))
     }
 }
 
 pub async fn climb<B: Bench>(bench: &B, rules: &Rules) -> anyhow::Result<Climb<B::Candidate>> {
-    let mut controller =
-        Controller::new(Policy::Patience(Patience::new(PATIENCE)?)).with_max_attempts(rules.rounds + 1)?;
+    let mut controller = Controller::new(Policy::Patience(Patience::new(PATIENCE)?))
+        .with_max_attempts(rules.rounds + 1)?;
     let incumbent = bench.run(None, Set::Choosing).await?;
     let (mut best, mut least, mut tried) = (None, shortfall(&incumbent), Vec::new());
     while controller.observe(least)? == Decision::Continue {
@@ -95,11 +110,19 @@ pub async fn climb<B: Bench>(bench: &B, rules: &Rules) -> anyhow::Result<Climb<B
             .objection(&trial)
             .or((its >= least).then(|| format!("it beat nothing: {}", trial.summary())))
         {
-            Some(why) => tried.push(Tried { diff: B::diff(&candidate), why }),
+            Some(why) => tried.push(Tried {
+                diff: B::diff(&candidate),
+                why,
+            }),
             None => (best, least) = (Some(candidate), its),
         }
     }
-    let Some(best) = best else { return Ok(Climb { winner: None, tried }) };
+    let Some(best) = best else {
+        return Ok(Climb {
+            winner: None,
+            tried,
+        });
+    };
     let trial = Comparison::of(
         &bench.run(None, Set::Confirming).await?,
         &bench.run(Some(&best), Set::Confirming).await?,
@@ -109,10 +132,21 @@ pub async fn climb<B: Bench>(bench: &B, rules: &Rules) -> anyhow::Result<Climb<B
         .objection(&trial)
         .or(is_unproven.then(|| format!("its gain was not confirmed: {}", trial.summary())))
     {
-        Some(why) => tried.push(Tried { diff: B::diff(&best), why }),
-        None => return Ok(Climb { winner: Some((best, trial)), tried }),
+        Some(why) => tried.push(Tried {
+            diff: B::diff(&best),
+            why,
+        }),
+        None => {
+            return Ok(Climb {
+                winner: Some((best, trial)),
+                tried,
+            });
+        }
     }
-    Ok(Climb { winner: None, tried })
+    Ok(Climb {
+        winner: None,
+        tried,
+    })
 }
 
 #[cfg(test)]
@@ -141,9 +175,15 @@ mod tests {
             Ok(Ok(()))
         }
 
-        async fn run(&self, candidate: Option<&()>, set: Set) -> anyhow::Result<Vec<Option<Score>>> {
-            let (rate, random) =
-                (candidate.map_or(INCUMBENT, |()| self.rates[set as usize]), &mut self.random.borrow_mut());
+        async fn run(
+            &self,
+            candidate: Option<&()>,
+            set: Set,
+        ) -> anyhow::Result<Vec<Option<Score>>> {
+            let (rate, random) = (
+                candidate.map_or(INCUMBENT, |()| self.rates[set as usize]),
+                &mut self.random.borrow_mut(),
+            );
             let score = |_| {
                 let passed = (random.f64() < rate) != (random.f64() < self.noise);
                 Some(Score {
@@ -164,11 +204,26 @@ mod tests {
     /// Of 1,000 whole searches.
     fn put_forward(rates: [f64; 2], noise: f64, rounds: u32) -> usize {
         let (bench, rules) = (
-            Simulation { random: fastrand::Rng::with_seed(1).into(), rates, noise },
-            Rules { rounds, max_cost_ratio: 1.5, is_strict: false },
+            Simulation {
+                random: fastrand::Rng::with_seed(1).into(),
+                rates,
+                noise,
+            },
+            Rules {
+                rounds,
+                max_cost_ratio: 1.5,
+                is_strict: false,
+            },
         );
         let wins = (0..1_000)
-            .filter(|_| climb(&bench, &rules).now_or_never().unwrap().unwrap().winner.is_some())
+            .filter(|_| {
+                climb(&bench, &rules)
+                    .now_or_never()
+                    .unwrap()
+                    .unwrap()
+                    .winner
+                    .is_some()
+            })
             .count();
         println!("{rates:?}, noise {noise}, {rounds} rounds: {wins}");
         wins

@@ -41,7 +41,9 @@ impl Finding {
     /// The same for the same fault, whichever runs show it.
     pub fn name(&self) -> String {
         let kind = name_of(&self.kind);
-        self.subject.as_ref().map_or(kind.clone(), |subject| format!("{kind}:{subject}"))
+        self.subject
+            .as_ref()
+            .map_or(kind.clone(), |subject| format!("{kind}:{subject}"))
     }
 }
 
@@ -51,13 +53,21 @@ impl fmt::Display for Finding {
         match self.kind {
             Kind::BadArguments => write!(f, "`{subject}` is called with bad arguments"),
             Kind::MissingCall => write!(f, "the agent answers without calling `{subject}`"),
-            Kind::Repetition => write!(f, "the same `{subject}` call is repeated with the same result"),
+            Kind::Repetition => write!(
+                f,
+                "the same `{subject}` call is repeated with the same result"
+            ),
             Kind::FirstAttemptFails => write!(f, "`{subject}` fails on the first attempt"),
             Kind::Rejected => write!(f, "a person rejects the work"),
             Kind::ThumbsDown => write!(f, "the answer gets a thumbs-down"),
             Kind::ClosedUnmerged => write!(f, "the pull request is closed unmerged"),
-            Kind::StyleDrift => write!(f, "the answer drifts from the style that the prompt asks for"),
-            Kind::UnsupportedClaim => write!(f, "the answer claims what the tool results do not show"),
+            Kind::StyleDrift => write!(
+                f,
+                "the answer drifts from the style that the prompt asks for"
+            ),
+            Kind::UnsupportedClaim => {
+                write!(f, "the answer claims what the tool results do not show")
+            }
             Kind::Detector => write!(f, "the detector `{subject}` fires"),
             Kind::JudgeDisagrees => write!(f, "the judge disagrees with people"),
         }?;

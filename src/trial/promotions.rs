@@ -44,16 +44,32 @@ impl Overlay {
 }
 
 impl Promotions {
-    pub fn set(&mut self, agent: &str, file: &str, folder: &Texts, text: String, undone: Option<String>) {
-        let overlay = Overlay { base: text_of(folder, file).to_owned(), text, undone, landed_at: None };
-        self.0.entry(agent.to_owned()).or_default().insert(file.to_owned(), overlay);
+    pub fn set(
+        &mut self,
+        agent: &str,
+        file: &str,
+        folder: &Texts,
+        text: String,
+        undone: Option<String>,
+    ) {
+        let overlay = Overlay {
+            base: text_of(folder, file).to_owned(),
+            text,
+            undone,
+            landed_at: None,
+        };
+        self.0
+            .entry(agent.to_owned())
+            .or_default()
+            .insert(file.to_owned(), overlay);
     }
 
     /// The texts of a `folder` that was read at `read_at`, and the files in which a person's edit displaces a promotion.
     pub fn over(&self, agent: &str, folder: &Texts, read_at: Timestamp) -> (Texts, Vec<String>) {
         let (mut texts, mut displaced) = (folder.clone(), Vec::new());
         let overlays = self.0.get(agent).into_iter().flatten();
-        for (file, overlay) in overlays.filter(|(_, it)| it.landed_at.is_none_or(|at| read_at < at)) {
+        for (file, overlay) in overlays.filter(|(_, it)| it.landed_at.is_none_or(|at| read_at < at))
+        {
             match overlay.over(text_of(folder, file)) {
                 Some(merged) if merged.is_empty() => drop(texts.remove(file)),
                 Some(merged) => drop(texts.insert(file.clone(), merged)),
@@ -88,22 +104,41 @@ mod tests {
 
     #[test]
     fn a_promotion_lasts_until_the_folder_has_it_and_never_beats_a_persons_edit() {
-        let (folder, now) =
-            (|text: &str| Texts::from([("f".to_owned(), text.replace(' ', "\n"))]), Utc::now());
+        let (folder, now) = (
+            |text: &str| Texts::from([("f".to_owned(), text.replace(' ', "\n"))]),
+            Utc::now(),
+        );
         let mut promotions = Promotions::default();
-        promotions.set("a", "f", &folder("1 2 3 4 "), "1\n2\n3\nfour\n".to_owned(), None);
-        assert_eq!(promotions.over("a", &folder("one 2 3 4 "), now), (folder("one 2 3 four "), vec![]));
+        promotions.set(
+            "a",
+            "f",
+            &folder("1 2 3 4 "),
+            "1\n2\n3\nfour\n".to_owned(),
+            None,
+        );
+        assert_eq!(
+            promotions.over("a", &folder("one 2 3 4 "), now),
+            (folder("one 2 3 four "), vec![])
+        );
         assert_eq!(
             promotions.over("a", &folder("1 2 3 IV "), now),
             (folder("1 2 3 IV "), vec!["f".to_owned()])
         );
 
         promotions.note_landings("a", &folder("1 2 3 4 "), now);
-        assert_eq!(promotions.over("a", &folder("1 2 3 4 "), now).0, folder("1 2 3 four "));
-        promotions.note_landings("a", &folder("1 2 3 four "), now);
-        assert_eq!(promotions.over("a", &folder("1 2 3 4 "), now).0, folder("1 2 3 4 "));
         assert_eq!(
-            promotions.over("a", &folder("1 2 3 4 "), now - TimeDelta::hours(1)).0,
+            promotions.over("a", &folder("1 2 3 4 "), now).0,
+            folder("1 2 3 four ")
+        );
+        promotions.note_landings("a", &folder("1 2 3 four "), now);
+        assert_eq!(
+            promotions.over("a", &folder("1 2 3 4 "), now).0,
+            folder("1 2 3 4 ")
+        );
+        assert_eq!(
+            promotions
+                .over("a", &folder("1 2 3 4 "), now - TimeDelta::hours(1))
+                .0,
             folder("1 2 3 four ")
         );
 
@@ -114,6 +149,9 @@ mod tests {
             "1\n2\n3\n4\n".to_owned(),
             Some("1\n2\n3\nfour\n".to_owned()),
         );
-        assert_eq!(promotions.over("a", &folder("one 2 3 four "), now).0, folder("one 2 3 4 "));
+        assert_eq!(
+            promotions.over("a", &folder("one 2 3 four "), now).0,
+            folder("one 2 3 4 ")
+        );
     }
 }

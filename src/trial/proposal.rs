@@ -57,9 +57,15 @@ pub enum Change {
 impl Change {
     pub fn diff(&self) -> String {
         match self {
-            Self::Edit { file, before, after } => {
+            Self::Edit {
+                file,
+                before,
+                after,
+            } => {
                 let diff = similar::TextDiff::from_lines(before, after);
-                diff.unified_diff().header(&format!("a/{file}"), &format!("b/{file}")).to_string()
+                diff.unified_diff()
+                    .header(&format!("a/{file}"), &format!("b/{file}"))
+                    .to_string()
             }
             Self::Memory { scope, text } => {
                 format!("--- /dev/null\n+++ memory of {scope}\n@@ -0,0 +1 @@\n+{text}\n")

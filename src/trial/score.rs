@@ -30,8 +30,8 @@ impl Score {
             }
             _ => {
                 let grades = run.best().into_iter().flat_map(|best| &best.grades);
-                let graded =
-                    grades.filter(|grade| matches!(grade.outcome, Outcome::Passed | Outcome::Failed));
+                let graded = grades
+                    .filter(|grade| matches!(grade.outcome, Outcome::Passed | Outcome::Failed));
                 Ok(Self {
                     passed: run.status() == Status::Passed,
                     attempts: run.attempts.len().max(1),
@@ -46,7 +46,11 @@ impl Score {
 
     /// From 0 to 1. Any pass is above a failure, and one in fewer attempts is above one in more.
     pub fn merit(&self) -> f64 {
-        if self.passed { 0.5 + 0.5 / self.attempts as f64 } else { 0.0 }
+        if self.passed {
+            0.5 + 0.5 / self.attempts as f64
+        } else {
+            0.0
+        }
     }
 }
 
@@ -66,8 +70,9 @@ impl Report {
         let rate = |holds: fn(&Score) -> bool| {
             Estimate::rate(scores.iter().filter(|it| holds(it)).count(), scores.len())
         };
-        let mean =
-            |amount: fn(&Score) -> f64| Estimate::mean(&Vec::from_iter(scores.iter().map(|it| amount(it))));
+        let mean = |amount: fn(&Score) -> f64| {
+            Estimate::mean(&Vec::from_iter(scores.iter().map(|it| amount(it))))
+        };
         let is_priced = scores.iter().any(|score| score.usage.cost_usd.is_some());
         Self {
             cases: scores.len(),
@@ -83,15 +88,33 @@ impl Report {
     pub fn rows(&self, is_of_judge: bool) -> Vec<[String; 2]> {
         let rows = [
             (
-                if is_of_judge { "agreement with people" } else { "pass rate" },
+                if is_of_judge {
+                    "agreement with people"
+                } else {
+                    "pass rate"
+                },
                 Some(self.pass_rate.in_percent()),
             ),
-            ("first-attempt pass rate", (!is_of_judge).then(|| self.first_attempt_pass_rate.in_percent())),
-            ("attempts", (!is_of_judge).then(|| self.attempts.to_places(2))),
+            (
+                "first-attempt pass rate",
+                (!is_of_judge).then(|| self.first_attempt_pass_rate.in_percent()),
+            ),
+            (
+                "attempts",
+                (!is_of_judge).then(|| self.attempts.to_places(2)),
+            ),
             ("tokens", Some(self.tokens.to_places(0))),
-            ("dollars", Some(self.cost_usd.map_or("-".to_owned(), |cost| cost.to_places(4)))),
+            (
+                "dollars",
+                Some(
+                    self.cost_usd
+                        .map_or("-".to_owned(), |cost| cost.to_places(4)),
+                ),
+            ),
         ];
-        rows.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])).collect()
+        rows.into_iter()
+            .filter_map(|(name, value)| Some([name.to_owned(), value?]))
+            .collect()
     }
 }
 
@@ -104,13 +127,20 @@ pub struct Tally {
 
 impl Tally {
     fn of<T: PartialOrd>(pairs: impl Iterator<Item = (T, T)>) -> Self {
-        pairs.fold(Self::default(), |Self { better, worse }, (before, after)| {
-            match after.partial_cmp(&before) {
-                Some(Ordering::Greater) => Self { better: better + 1, worse },
-                Some(Ordering::Less) => Self { better, worse: worse + 1 },
+        pairs.fold(
+            Self::default(),
+            |Self { better, worse }, (before, after)| match after.partial_cmp(&before) {
+                Some(Ordering::Greater) => Self {
+                    better: better + 1,
+                    worse,
+                },
+                Some(Ordering::Less) => Self {
+                    better,
+                    worse: worse + 1,
+                },
                 Some(Ordering::Equal) | None => Self { better, worse },
-            }
-        })
+            },
+        )
     }
 
     pub fn is_clearly_worse(&self) -> bool {
@@ -133,15 +163,22 @@ pub struct Comparison {
 impl Comparison {
     /// A case that the first version has no score on is left out. One that only the second has none on, it has failed.
     pub fn of(before: &[Option<Score>], after: &[Option<Score>]) -> Self {
-        let failure = Score { attempts: 1, ..Score::default() };
+        let failure = Score {
+            attempts: 1,
+            ..Score::default()
+        };
         let (before, after): (Vec<_>, Vec<_>) = before
             .iter()
             .zip(after)
             .filter_map(|(a, b)| Some((a.as_ref()?, b.as_ref().unwrap_or(&failure))))
             .unzip();
         let pairs = || before.iter().zip(&after);
-        let ids: BTreeSet<_> = before.iter().flat_map(|score| score.criteria.keys()).collect();
-        let on = |id| Tally::of(pairs().filter_map(|(a, b)| a.criteria.get(id).zip(b.criteria.get(id))));
+        let ids: BTreeSet<_> = before
+            .iter()
+            .flat_map(|score| score.criteria.keys())
+            .collect();
+        let on =
+            |id| Tally::of(pairs().filter_map(|(a, b)| a.criteria.get(id).zip(b.criteria.get(id))));
         let overall = Tally::of(pairs().map(|(a, b)| (a.merit(), b.merit())));
         Self {
             overall,
@@ -155,7 +192,10 @@ impl Comparison {
 
     /// What the second version does clearly worse.
     pub fn harm(&self) -> Option<String> {
-        let criterion = self.criteria.iter().find(|(_, tally)| tally.is_clearly_worse());
+        let criterion = self
+            .criteria
+            .iter()
+            .find(|(_, tally)| tally.is_clearly_worse());
         let is_worse = self.passes.is_clearly_worse() || self.overall.is_clearly_worse();
         criterion
             .map(|(id, _)| format!("it is clearly worse on `{id}`"))
@@ -164,20 +204,43 @@ impl Comparison {
 
     /// In dollars, or in tokens if either has no price.
     pub fn cost_ratio(&self) -> f64 {
-        let (before, after) =
-            self.before.cost_usd.zip(self.after.cost_usd).unwrap_or((self.before.tokens, self.after.tokens));
-        if before.value > 0.0 { after.value / before.value } else { 1.0 }
+        let (before, after) = self
+            .before
+            .cost_usd
+            .zip(self.after.cost_usd)
+            .unwrap_or((self.before.tokens, self.after.tokens));
+        if before.value > 0.0 {
+            after.value / before.value
+        } else {
+            1.0
+        }
     }
 
     pub fn summary(&self) -> String {
-        let Self { overall: Tally { better, worse }, before, p_value, .. } = self;
-        let chance = if *p_value < 0.001 { "p < 0.001".to_owned() } else { format!("p = {p_value:.3}") };
-        format!("better on {better} and worse on {worse} of {} cases ({chance})", before.cases)
+        let Self {
+            overall: Tally { better, worse },
+            before,
+            p_value,
+            ..
+        } = self;
+        let chance = if *p_value < 0.001 {
+            "p < 0.001".to_owned()
+        } else {
+            format!("p = {p_value:.3}")
+        };
+        format!(
+            "better on {better} and worse on {worse} of {} cases ({chance})",
+            before.cases
+        )
     }
 
     /// Each measure, before and after.
     pub fn rows(&self, is_of_judge: bool) -> impl Iterator<Item = [String; 3]> {
-        let both = self.before.rows(is_of_judge).into_iter().zip(self.after.rows(is_of_judge));
+        let both = self
+            .before
+            .rows(is_of_judge)
+            .into_iter()
+            .zip(self.after.rows(is_of_judge));
         both.map(|([name, before], [_, after])| [name, before, after])
     }
 }

@@ -18,8 +18,15 @@ impl Watchdog {
     pub(super) async fn announce(&self, news: &[Incident]) -> Result<(), Error> {
         for incident in news {
             // A note of recovery waits for its alert, which a destination that is new has not had.
-            let alert = self.messages(&Incident { is_over: false, ..incident.clone() });
-            for message in alert.into_iter().filter(|_| incident.is_over).chain(self.messages(incident)) {
+            let alert = self.messages(&Incident {
+                is_over: false,
+                ..incident.clone()
+            });
+            for message in alert
+                .into_iter()
+                .filter(|_| incident.is_over)
+                .chain(self.messages(incident))
+            {
                 self.store.enqueue(&message).await?;
             }
         }
@@ -27,15 +34,27 @@ impl Watchdog {
     }
 
     /// This cannot go through the store, so each daemon says it for itself.
-    pub(super) fn report_on_store(&mut self, problem: Option<&Error>, outage: &mut Option<Incident>) {
+    pub(super) fn report_on_store(
+        &mut self,
+        problem: Option<&Error>,
+        outage: &mut Option<Incident>,
+    ) {
         let incident = match (outage.take(), problem) {
             (None, Some(problem)) => {
                 let text = format!("On {}, webhooks get 503: {problem}.", self.id);
                 outage
-                    .insert(Incident { key: "store".to_owned(), text, since: Utc::now(), is_over: false })
+                    .insert(Incident {
+                        key: "store".to_owned(),
+                        text,
+                        since: Utc::now(),
+                        is_over: false,
+                    })
                     .clone()
             }
-            (Some(incident), None) => Incident { is_over: true, ..incident },
+            (Some(incident), None) => Incident {
+                is_over: true,
+                ..incident
+            },
             (unchanged, _) => return *outage = unchanged,
         };
         log(&incident);
@@ -46,9 +65,15 @@ impl Watchdog {
     pub(super) async fn send_directly(&mut self) {
         for message in std::mem::take(&mut self.unsent) {
             if !self.unsent.iter().any(|earlier| earlier.to == message.to) {
-                let Err(fault) =
-                    carry(&self.services, &self.store, &message.to, &message.key, &message.markdown, None)
-                        .await
+                let Err(fault) = carry(
+                    &self.services,
+                    &self.store,
+                    &message.to,
+                    &message.key,
+                    &message.markdown,
+                    None,
+                )
+                .await
                 else {
                     continue;
                 };
@@ -61,17 +86,43 @@ impl Watchdog {
         }
     }
 
-    fn messages(&self, Incident { key, text, since, is_over }: &Incident) -> Vec<Outgoing> {
+    fn messages(
+        &self,
+        Incident {
+            key,
+            text,
+            since,
+            is_over,
+        }: &Incident,
+    ) -> Vec<Outgoing> {
         let (alerts, text) = (&self.config.settings.alerts, self.redactor.redact(text));
-        let in_slack = format!("**{}** {text}", if *is_over { "Recovered. This is over:" } else { "Alert." });
+        let in_slack = format!(
+            "**{}** {text}",
+            if *is_over {
+                "Recovered. This is over:"
+            } else {
+                "Alert."
+            }
+        );
         let as_json = json!({ "type": if *is_over { "recovered" } else { "alert" }, "incident": key, "since": since, "text": text });
-        let slack = alerts
-            .slack
+        let slack = alerts.slack.as_ref().map(|to| {
+            (
+                Destination::Slack {
+                    channel: to.as_str().to_owned(),
+                    thread_ts: None,
+                },
+                in_slack,
+            )
+        });
+        let webhook = alerts
+            .webhook_url
             .as_ref()
-            .map(|to| (Destination::Slack { channel: to.as_str().to_owned(), thread_ts: None }, in_slack));
-        let webhook = alerts.webhook_url.as_ref().map(|_| (Destination::AlertWebhook, as_json.to_string()));
+            .map(|_| (Destination::AlertWebhook, as_json.to_string()));
         let message = |(to, markdown): (Destination, String)| {
-            let run = RunId::new(SENDER, &EventId::new("alert", &to.place(), format_args!("{key}/{since}")));
+            let run = RunId::new(
+                SENDER,
+                &EventId::new("alert", &to.place(), format_args!("{key}/{since}")),
+            );
             let (thread, key) = (
                 ThreadId::new(SENDER, "alert", format_args!("{key}")),
                 MessageKey::new(&run, u32::from(*is_over)),
@@ -90,7 +141,11 @@ impl Watchdog {
     }
 }
 
-pub(super) fn log(Incident { key, text, is_over, .. }: &Incident) {
+pub(super) fn log(
+    Incident {
+        key, text, is_over, ..
+    }: &Incident,
+) {
     if *is_over {
         tracing::info!(incident = key, "recovered")
     } else {

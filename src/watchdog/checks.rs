@@ -26,7 +26,10 @@ impl Standstills {
     /// `None` is since before this daemon started.
     fn since(&mut self, agent: &str, queue: Backlog, is_known_stuck: bool) -> Option<Timestamp> {
         let now = Utc::now();
-        let seen = self.0.entry(agent.to_owned()).or_insert((queue.taken, (!is_known_stuck).then_some(now)));
+        let seen = self
+            .0
+            .entry(agent.to_owned())
+            .or_insert((queue.taken, (!is_known_stuck).then_some(now)));
         if queue.waiting == 0 || queue.taken != seen.0 {
             *seen = (queue.taken, Some(now));
         }
@@ -44,15 +47,26 @@ pub fn forget_the_long_gone(Incidents { daemons, open, .. }: &mut Incidents) {
 
 /// Each mark is its own incident, so that reaching the second is heard too.
 fn budgets(Agent { name, limits, .. }: &Agent, today: &Day) -> Troubles {
-    let own = (format!("budget/{name}"), format!("The agent {name}"), today.total.against(limits.for_day()));
+    let own = (
+        format!("budget/{name}"),
+        format!("The agent {name}"),
+        today.total.against(limits.for_day()),
+    );
     let requesters = today.requesters.iter().map(|(requester, spent)| {
         let who = format!("With the agent {name}, `{requester}`");
-        (format!("budget/{name}/{requester}"), who, spent.against(limits.for_requester()))
+        (
+            format!("budget/{name}/{requester}"),
+            who,
+            spent.against(limits.for_requester()),
+        )
     });
     let mut seen = Troubles::new();
     for (key, who, used) in [own].into_iter().chain(requesters) {
         let Some((share, limit)) = used else { continue };
-        for (mark, then) in [(80, ""), (100, " No model is called for it before midnight UTC.")] {
+        for (mark, then) in [
+            (80, ""),
+            (100, " No model is called for it before midnight UTC."),
+        ] {
             if share >= f64::from(mark) / 100.0 {
                 seen.insert(
                     format!("{key}/{mark}"),
@@ -80,7 +94,9 @@ impl Watchdog {
     pub(super) fn is_stalled(&self, incidents: &Incidents, daemons: &[Presence]) -> bool {
         let is_stuck = |agent: &String| incidents.open.contains_key(&format!("queue/{agent}"));
         daemons.iter().all(|daemon| daemon.steps.is_empty())
-            && daemons.iter().any(|daemon| daemon.id == self.id && daemon.agents.iter().any(is_stuck))
+            && daemons
+                .iter()
+                .any(|daemon| daemon.id == self.id && daemon.agents.iter().any(is_stuck))
     }
 
     /// Whether work, or word of trouble, goes nowhere, for a cause that restarting this daemon would not cure.
@@ -106,11 +122,15 @@ impl Watchdog {
         self.check_agents(known, daemons, &mut seen).await?;
         self.check_store(&mut seen).await?;
         self.check_schedules(known, &mut seen).await?;
-        if let (Some(channel), Ok(slack)) = (&self.config.settings.alerts.slack, self.services.slack())
+        if let (Some(channel), Ok(slack)) =
+            (&self.config.settings.alerts.slack, self.services.slack())
             && let Ok(Err(fault @ Fault::Permanent { .. })) =
                 tokio::time::timeout(super::PING_TIMEOUT, slack.channel_id(channel.as_str())).await
         {
-            seen.insert("alerts".to_owned(), format!("Alerts cannot reach Slack: {fault}"));
+            seen.insert(
+                "alerts".to_owned(),
+                format!("Alerts cannot reach Slack: {fault}"),
+            );
         }
         Ok(seen)
     }
@@ -121,12 +141,16 @@ impl Watchdog {
         daemons: &[Presence],
         seen: &mut Troubles,
     ) -> Result<(), Error> {
-        let mut names: BTreeSet<String> = self.store.agents_with_queues().await?.into_iter().collect();
+        let mut names: BTreeSet<String> =
+            self.store.agents_with_queues().await?.into_iter().collect();
         names.extend(self.config.agents.keys().cloned());
         for name in &names {
             let (agent, queue) = (
                 self.config.agents.get(name),
-                self.store.inbox_queue(&Scope::Agent(name.clone())).backlog().await?,
+                self.store
+                    .inbox_queue(&Scope::Agent(name.clone()))
+                    .backlog()
+                    .await?,
             );
             let unfinished = queue.waiting + queue.in_hand;
             if !is_served(name, daemons) && (agent.is_some() || unfinished > 0) {
@@ -137,7 +161,9 @@ impl Watchdog {
             }
             let Some(agent) = agent else { continue };
             let key = format!("queue/{name}");
-            let still_since = self.standstills.since(name, queue, known.open.contains_key(&key));
+            let still_since = self
+                .standstills
+                .since(name, queue, known.open.contains_key(&key));
             if let Some(cause) = self.store.health(name).await?.paused {
                 let cure = format!("Once that is cured: `ratchetd agents resume {name}`");
                 seen.insert(
@@ -163,8 +189,11 @@ impl Watchdog {
 
     async fn check_store(&self, seen: &mut Troubles) -> Result<(), Error> {
         let outbox = self.store.outbox_queue().backlog().await?;
-        if let Some(oldest) =
-            self.store.oldest_undelivered().await?.filter(|stored_at| self.is_old(*stored_at))
+        if let Some(oldest) = self
+            .store
+            .oldest_undelivered()
+            .await?
+            .filter(|stored_at| self.is_old(*stored_at))
         {
             let all = outbox.waiting + outbox.in_hand;
             seen.insert(
@@ -174,11 +203,21 @@ impl Watchdog {
         }
         // One forgotten letter must not hide those that follow it.
         let letters = self.store.dead_letters().await?.len();
-        for mark in [1, 10, 100, 1000].into_iter().filter(|mark| letters >= *mark) {
-            let key = if mark == 1 { "dlq".to_owned() } else { format!("dlq/{mark}") };
+        for mark in [1, 10, 100, 1000]
+            .into_iter()
+            .filter(|mark| letters >= *mark)
+        {
+            let key = if mark == 1 {
+                "dlq".to_owned()
+            } else {
+                format!("dlq/{mark}")
+            };
             seen.insert(
                 key,
-                format!("The dead-letter queue has {}. See `ratchetd dlq list`.", count(letters, "letter")),
+                format!(
+                    "The dead-letter queue has {}. See `ratchetd dlq list`.",
+                    count(letters, "letter")
+                ),
             );
         }
         if let share @ NEARLY_FULL.. = self.store.share_used().await? {
@@ -192,16 +231,25 @@ impl Watchdog {
 
     async fn check_schedules(&self, known: &Incidents, seen: &mut Troubles) -> Result<(), Error> {
         let is_good = |result: &str| ["passed", "done"].contains(&result);
-        let is_settled =
-            |result: &str| is_good(result) || ["missed", "dead", "unmet", "ungraded"].contains(&result);
+        let is_settled = |result: &str| {
+            is_good(result) || ["missed", "dead", "unmet", "ungraded"].contains(&result)
+        };
         for scheduled in Scheduled::all(&self.config) {
             let key = format!("schedule/{}", scheduled.id());
-            let cursor = self.store.cursor(&scheduled.agent.name, &scheduled.schedule.name()).await?;
+            let cursor = self
+                .store
+                .cursor(&scheduled.agent.name, &scheduled.schedule.name())
+                .await?;
             let owed = cursor.and_then(|cursor| scheduled.schedule.next_after(cursor.value.passed));
             let trouble = match scheduled.last(&self.store, is_settled).await? {
-                _ if owed.is_some_and(|due| self.is_old(due)) => "was due, and has not run".to_owned(),
+                _ if owed.is_some_and(|due| self.is_old(due)) => {
+                    "was due, and has not run".to_owned()
+                }
                 Some(last) if is_good(&last.result) => continue,
-                Some(last) => format!("was due at {}, and its result is: {}", last.due, last.result),
+                Some(last) => format!(
+                    "was due at {}, and its result is: {}",
+                    last.due, last.result
+                ),
                 // A run that has only started is no recovery yet.
                 None if known.open.contains_key(&key) => "has not succeeded since".to_owned(),
                 None => continue,
@@ -214,12 +262,23 @@ impl Watchdog {
 
 fn of_daemons(known: &Incidents, daemons: &[Presence]) -> Troubles {
     let mut seen = Troubles::new();
-    for id in known.daemons.iter().filter(|id| !daemons.iter().any(|daemon| daemon.id == **id)) {
-        let text =
-            format!("The daemon {id} has gone silent. Others take its runs over when their leases end.");
+    for id in known
+        .daemons
+        .iter()
+        .filter(|id| !daemons.iter().any(|daemon| daemon.id == **id))
+    {
+        let text = format!(
+            "The daemon {id} has gone silent. Others take its runs over when their leases end."
+        );
         seen.insert(format!("silent/{id}"), text);
     }
-    for Presence { id, problems, warnings, .. } in daemons {
+    for Presence {
+        id,
+        problems,
+        warnings,
+        ..
+    } in daemons
+    {
         let problems = (!problems.is_empty()).then(|| ("inbound".to_owned(), problems.join(" ")));
         let all = warnings.clone().into_iter().chain(problems);
         seen.extend(all.map(|(kind, text)| (format!("{kind}/{id}"), format!("On {id}: {text}"))));

@@ -40,8 +40,16 @@ impl Watchdog {
         services: Arc<Services>,
         id: String,
     ) -> anyhow::Result<Self> {
-        let ping_url = config.settings.alerts.ping_url.as_ref().map(Secret::read_url).transpose()?;
-        let switch = ping_url.map(|url| anyhow::Ok((net::client(&url)?, url))).transpose()?;
+        let ping_url = config
+            .settings
+            .alerts
+            .ping_url
+            .as_ref()
+            .map(Secret::read_url)
+            .transpose()?;
+        let switch = ping_url
+            .map(|url| anyhow::Ok((net::client(&url)?, url)))
+            .transpose()?;
         Ok(Self {
             redactor: Arc::new(config.redactor()),
             config,
@@ -79,7 +87,12 @@ impl Watchdog {
         self.announce(&known.news).await?;
         let daemons = self.store.roll_call(&known.daemons).await?;
         let seen = self.troubles(&known, &daemons).await?;
-        let mut next = known.after(&seen, seen_before, |key| self.can_see(key, &daemons), Utc::now());
+        let mut next = known.after(
+            &seen,
+            seen_before,
+            |key| self.can_see(key, &daemons),
+            Utc::now(),
+        );
         next.daemons.insert(self.id.clone());
         checks::forget_the_long_gone(&mut next);
         if next != known && self.store.replace_incidents(sequence, &next).await? {
@@ -98,8 +111,11 @@ impl Watchdog {
     /// A daemon cannot report its own death, so it reports that it is well to those who will miss that.
     async fn ping_switch(&self) {
         if let Some((http, url)) = &self.switch
-            && let Err(fault) =
-                net::send("the dead man's switch", http.get(url.clone()).timeout(PING_TIMEOUT)).await
+            && let Err(fault) = net::send(
+                "the dead man's switch",
+                http.get(url.clone()).timeout(PING_TIMEOUT),
+            )
+            .await
         {
             tracing::warn!("{fault}");
         }

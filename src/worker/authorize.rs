@@ -5,7 +5,9 @@ use chrono::{TimeDelta, Utc};
 use super::Worker;
 use super::perform::Interruption;
 use crate::agent;
-use crate::event::{CommentKind, GithubComment, Origin, RedBranch, Request, SlackMessage, Tick, Timestamp};
+use crate::event::{
+    CommentKind, GithubComment, Origin, RedBranch, Request, SlackMessage, Tick, Timestamp,
+};
 use crate::fault::Fault;
 use crate::message::Destination;
 use crate::run::{Fact, Fate, Run, Stop};
@@ -20,7 +22,10 @@ const LONGEST_MERGED: usize = 100_000;
 const SUPERSEDED: Result<Fact, Interruption> = Err(Interruption::Stop(Stop::Superseded));
 
 fn wait(until: Timestamp, why: &str) -> Fact {
-    Fact::Waiting { until, why: why.to_owned() }
+    Fact::Waiting {
+        until,
+        why: why.to_owned(),
+    }
 }
 
 fn decided(access: Access) -> Result<Fact, Interruption> {
@@ -34,13 +39,19 @@ impl Worker {
     pub(super) async fn authorize(&self, run: &Run) -> Result<Fact, Interruption> {
         match &run.request.origin {
             Origin::Schedule(tick) => Ok(self.frame_tick(run, tick).await?),
-            Origin::Webhook { merge_at: Some(at), .. } if Utc::now() < *at => {
-                Ok(wait(*at, "more events may follow"))
-            }
-            Origin::Webhook { merge_at: Some(_), .. } => Ok(self.merge_burst(run).await?),
-            Origin::Trial { memory: Some(entry), .. } => {
-                Ok(Fact::Framed { context: entry.clone(), merged: Vec::new() })
-            }
+            Origin::Webhook {
+                merge_at: Some(at), ..
+            } if Utc::now() < *at => Ok(wait(*at, "more events may follow")),
+            Origin::Webhook {
+                merge_at: Some(_), ..
+            } => Ok(self.merge_burst(run).await?),
+            Origin::Trial {
+                memory: Some(entry),
+                ..
+            } => Ok(Fact::Framed {
+                context: entry.clone(),
+                merged: Vec::new(),
+            }),
             _ => self.vet(&run.request).await,
         }
     }
@@ -48,10 +59,17 @@ impl Worker {
     /// Asks the service about the request's author, or about the commit that it is for.
     pub(super) async fn vet(&self, request: &Request) -> Result<Fact, Interruption> {
         match &request.origin {
-            Origin::Slack(SlackMessage { author: Some(author), .. })
-            | Origin::SlackCommand { author, .. } => decided(self.services.slack()?.vet(author).await?),
+            Origin::Slack(SlackMessage {
+                author: Some(author),
+                ..
+            })
+            | Origin::SlackCommand { author, .. } => {
+                decided(self.services.slack()?.vet(author).await?)
+            }
             Origin::Github(comment) => self.vet_on_github(comment).await,
-            Origin::RedBranch(RedBranch { repo, name, head, .. }) => {
+            Origin::RedBranch(RedBranch {
+                repo, name, head, ..
+            }) => {
                 if self.services.github()?.branch_head(repo, name).await? == *head {
                     Ok(Fact::Authorized)
                 } else {
@@ -69,7 +87,12 @@ impl Worker {
     }
 
     async fn vet_on_github(&self, comment: &GithubComment) -> Result<Fact, Interruption> {
-        let (github, GithubComment { kind, repo, number, .. }) = (self.services.github()?, comment);
+        let (
+            github,
+            GithubComment {
+                kind, repo, number, ..
+            },
+        ) = (self.services.github()?, comment);
         if let CommentKind::Push { settled_at, .. } = kind
             && Utc::now() < *settled_at
         {
@@ -80,9 +103,14 @@ impl Worker {
             if now.head != *head || now.fate != Fate::Open {
                 return SUPERSEDED;
             } else if let CommentKind::FailedCheck { .. } = kind {
-                let refusal =
-                    Access::Refused("the pull request comes from a fork, and nobody asked".to_owned());
-                return decided(if now.pull.is_fork { refusal } else { Access::Granted });
+                let refusal = Access::Refused(
+                    "the pull request comes from a fork, and nobody asked".to_owned(),
+                );
+                return decided(if now.pull.is_fork {
+                    refusal
+                } else {
+                    Access::Granted
+                });
             }
         }
         decided(github.vet(comment).await?)
@@ -94,10 +122,19 @@ impl Worker {
         {
             let pause = ((Utc::now() - run.request.received_at) / 4)
                 .clamp(TimeDelta::seconds(1), TimeDelta::minutes(1));
-            return Ok(wait(Utc::now() + pause, "the schedule's last run has not ended"));
+            return Ok(wait(
+                Utc::now() + pause,
+                "the schedule's last run has not ended",
+            ));
         }
-        let last_success = self.store.last_success(run.request.agent(), &tick.name).await?;
-        Ok(Fact::Framed { context: agent::about_tick(tick, last_success, Utc::now()), merged: Vec::new() })
+        let last_success = self
+            .store
+            .last_success(run.request.agent(), &tick.name)
+            .await?;
+        Ok(Fact::Framed {
+            context: agent::about_tick(tick, last_success, Utc::now()),
+            merged: Vec::new(),
+        })
     }
 
     async fn merge_burst(&self, run: &Run) -> Result<Fact, Fault> {
@@ -117,7 +154,8 @@ impl Worker {
             && next.is_dry == run.request.is_dry
             && Destination::of(&next.origin) == Destination::of(&run.request.origin)
         {
-            let task = (next.text != run.request.text).then(|| format!("Its task: {}\n", next.text));
+            let task =
+                (next.text != run.request.text).then(|| format!("Its task: {}\n", next.text));
             let event = task.unwrap_or_default() + &next.context.unwrap_or_default();
             size += event.len();
             merged.push(sequence);

@@ -11,14 +11,20 @@ use crate::store::Error;
 impl Worker {
     /// Today's, and not those that the run began with, so that raising one helps a run that is retried.
     fn daily_limits(&self, run: &Run) -> Option<&Limits> {
-        self.harnesses.limits(run.request.agent()).filter(|limits| limits.has_daily())
+        self.harnesses
+            .limits(run.request.agent())
+            .filter(|limits| limits.has_daily())
     }
 
     /// To be asked before each call that costs money.
     pub(super) async fn afford(&self, run: &Run, harness: &Harness) -> Result<(), Interruption> {
         let mut halt = run.over_budget(harness);
         if let (None, Some(limits)) = (&halt, self.daily_limits(run)) {
-            let today = self.store.spent_today(run.request.agent()).await.map_err(Fault::from)?;
+            let today = self
+                .store
+                .spent_today(run.request.agent())
+                .await
+                .map_err(Fault::from)?;
             halt = today.halt(&run.request.requester(), limits);
         }
         halt.map_or(Ok(()), |halt| Err(Interruption::Stop(Stop::Halted(halt))))
@@ -31,6 +37,8 @@ impl Worker {
         }
         // In turn, or a daemon's runs would keep spoiling each other's updates of the one record.
         let _turn = self.till.lock().await;
-        self.store.charge(run.request.agent(), &run.request.requester(), &usage).await
+        self.store
+            .charge(run.request.agent(), &run.request.requester(), &usage)
+            .await
     }
 }

@@ -39,12 +39,20 @@ impl Worker {
         mut learnt: Option<usize>,
     ) -> Result<Fact, Error> {
         for _ in 0..=MOST_HALVINGS {
-            match self.models.ask(model, context::summarising(prompt, limit)).await {
+            match self
+                .models
+                .ask(model, context::summarising(prompt, limit))
+                .await
+            {
                 Err(Error::ContextFull) => (limit, learnt) = (limit / 2, Some(limit / 2)),
                 reply => {
                     let reply = reply?;
                     let summary = clip(reply.text.trim(), limit * 2 / 3).into_owned();
-                    return Ok(Fact::Compacted { summary, context_tokens: learnt, usage: reply.usage });
+                    return Ok(Fact::Compacted {
+                        summary,
+                        context_tokens: learnt,
+                        usage: reply.usage,
+                    });
                 }
             }
         }

@@ -25,7 +25,9 @@ impl Worker {
         harness: &Harness,
         shell: &Shell<'_>,
     ) -> Result<Fact, Interruption> {
-        let workspace = self.workspace(run, &harness.workplace, &run.changes, false).await?;
+        let workspace = self
+            .workspace(run, &harness.workplace, &run.changes, false)
+            .await?;
         let input = Briefing::of(run, harness).written(engine.input);
         let record = CommandRecord::new(
             engine.command.0.clone(),
@@ -37,7 +39,11 @@ impl Worker {
         let ran = shell
             .run(
                 &workspace,
-                Order { timeout, program: Some((engine.grants(), input)), ..Order::plain(record) },
+                Order {
+                    timeout,
+                    program: Some((engine.grants(), input)),
+                    ..Order::plain(record)
+                },
             )
             .await?;
         let output = ran.answer.as_deref().unwrap_or(&ran.record.stdout_tail);
@@ -50,7 +56,9 @@ impl Worker {
             } else {
                 excerpt(&answer, 300)
             };
-            let usage = reported.map(|usage| priced(usage, engine)).unwrap_or_default();
+            let usage = reported
+                .map(|usage| priced(usage, engine))
+                .unwrap_or_default();
             return Err(Interruption::PaidFault(
                 Fault::passing(format!("the engine asks for a later try: {why}")),
                 usage,
@@ -59,25 +67,46 @@ impl Worker {
 
         let mut usage = reported.unwrap_or_default();
         if usage.tokens() == 0 {
-            usage = Usage { cost_usd: usage.cost_usd, ..Usage::estimate(input_bytes, answer.len()) };
+            usage = Usage {
+                cost_usd: usage.cost_usd,
+                ..Usage::estimate(input_bytes, answer.len())
+            };
         }
         let commands = ran.records();
         let (answer, mut changes) = match ran.changes {
             _ if !ran.record.succeeded() => (Err(ran.record.complaint()), Changes::new()),
             _ if ran.answer.is_none() => (
-                Err(format!("over {} KiB of output; log to standard error", WHOLE_BYTES >> 10)),
+                Err(format!(
+                    "over {} KiB of output; log to standard error",
+                    WHOLE_BYTES >> 10
+                )),
                 Changes::new(),
             ),
-            Err(why) => (Err(format!("changes that cannot be kept, because {why}")), Changes::new()),
-            Ok(changes) if answer.is_empty() => (Ok("The engine printed no answer.".to_owned()), changes),
+            Err(why) => (
+                Err(format!("changes that cannot be kept, because {why}")),
+                Changes::new(),
+            ),
+            Ok(changes) if answer.is_empty() => {
+                (Ok("The engine printed no answer.".to_owned()), changes)
+            }
             Ok(changes) => (Ok(self.redactor.mask(&answer).into_owned()), changes),
         };
         changes.retain(|path, _| workspace.may_change(path).is_ok());
-        Ok(Fact::EngineRan { answer, changes, commands, usage: priced(usage, engine) })
+        Ok(Fact::EngineRan {
+            answer,
+            changes,
+            commands,
+            usage: priced(usage, engine),
+        })
     }
 }
 
 /// Only Anthropic's models report writes to a cache, so its premium for them applies.
 fn priced(usage: Usage, engine: &Engine) -> Usage {
-    Usage { cost_usd: usage.cost_usd.or(engine.price.map(|price| price.of(&usage, Api::Anthropic))), ..usage }
+    Usage {
+        cost_usd: usage
+            .cost_usd
+            .or(engine.price.map(|price| price.of(&usage, Api::Anthropic))),
+        ..usage
+    }
 }

@@ -57,9 +57,21 @@ impl Worker {
             .merged_into()
             .filter(|_| run.is_unvetted())
             .map(|into| Stop::Merged { into: into.clone() });
-        let (has_mail, progress, stop) =
-            (run.entries.len() > 1, Progress::new(run, harness), cancel.or(merged));
-        let mut drive = Drive { worker: self, thread, run, kit, nudges, has_mail, progress, stop };
+        let (has_mail, progress, stop) = (
+            run.entries.len() > 1,
+            Progress::new(run, harness),
+            cancel.or(merged),
+        );
+        let mut drive = Drive {
+            worker: self,
+            thread,
+            run,
+            kit,
+            nudges,
+            has_mail,
+            progress,
+            stop,
+        };
         loop {
             let harness = harnesses::with_goal(harness, drive.run);
             if let Some(outcome) = drive.advance(&harness).await? {
@@ -71,7 +83,9 @@ impl Worker {
     /// A hung call must not hold its thread for ever. Commands and engines have their own time-outs.
     async fn perform_in_time(
         &self,
-        Job { action, harness, .. }: &Job<'_>,
+        Job {
+            action, harness, ..
+        }: &Job<'_>,
         run: &Run,
         kit: &Kit<'_>,
     ) -> Result<Vec<Fact>, Interruption> {
@@ -103,24 +117,32 @@ impl Worker {
         &self,
         fault: Fault,
         usage: Usage,
-        Job { action, harness, .. }: &Job<'_>,
+        Job {
+            action, harness, ..
+        }: &Job<'_>,
         run: &Run,
     ) -> Result<Fact, Stop> {
         let fault = fault.redacted(&self.redactor);
         let retry = fault.retry_in(run.faults, self.max_retries, fastrand::f64());
         if matches!(action, Action::Ask { .. }) && run.should_fall_back(harness, retry.is_err()) {
             tracing::warn!(run = %run.id, %fault, "the fallback model takes over");
-            return Ok(Fact::FellBack { cause: fault.to_string() });
+            return Ok(Fact::FellBack {
+                cause: fault.to_string(),
+            });
         }
         match retry {
             Ok(wait) => {
                 tracing::warn!(run = %run.id, %fault, wait_s = wait.as_secs(), "a step failed, and will be tried again");
-                Ok(Fact::Faulted { cause: fault.to_string(), retry_at: Utc::now() + wait, usage })
+                Ok(Fact::Faulted {
+                    cause: fault.to_string(),
+                    retry_at: Utc::now() + wait,
+                    usage,
+                })
             }
             // The answer is paid for, so it is delivered, marked as unchecked.
-            Err(diagnosis) if matches!(action, Action::Grade { .. }) => {
-                Err(Stop::GraderFailed { problem: diagnosis.cause })
-            }
+            Err(diagnosis) if matches!(action, Action::Grade { .. }) => Err(Stop::GraderFailed {
+                problem: diagnosis.cause,
+            }),
             Err(diagnosis) if usage != Usage::default() => Ok(Fact::EngineRan {
                 answer: Err(diagnosis.cause),
                 changes: Default::default(),
@@ -136,8 +158,12 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
     /// `Some` once the thread has been let go.
     async fn advance(&mut self, harness: &Harness) -> Result<Option<Outcome>, Error> {
         let worker = self.worker;
-        if let Some(current) =
-            self.thread.head.current.as_ref().filter(|_| self.run.was_just_taken() && self.stop.is_none())
+        if let Some(current) = self
+            .thread
+            .head
+            .current
+            .as_ref()
+            .filter(|_| self.run.was_just_taken() && self.stop.is_none())
         {
             self.stop = Box::pin(repeat::check(&worker.store, self.run, current.request)).await?;
             if self.stop.is_none() {
@@ -147,28 +173,47 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         if let Some(stop) = self.stop.take() {
             return self.end(&[], stop, harness).await;
         } else if self.run.question.is_some() {
-            return match Box::pin(worker.await_answer(self.thread, self.run, &mut self.stop)).await? {
+            return match Box::pin(worker.await_answer(self.thread, self.run, &mut self.stop))
+                .await?
+            {
                 Some(until) => self.park(until).await,
                 None => Ok(None),
             };
         }
         let (mut jobs, mut waits, root) = (Vec::new(), Vec::new(), harness);
-        for Ready { lineage, harness, step } in self.run.ready(root, Utc::now()) {
+        for Ready {
+            lineage,
+            harness,
+            step,
+        } in self.run.ready(root, Utc::now())
+        {
             // A sub-agent spends its parent's allowance.
-            let halt =
-                self.run.over_budget(root).or(self.run.time_left(root).err()).filter(|_| !lineage.is_empty());
+            let halt = self
+                .run
+                .over_budget(root)
+                .or(self.run.time_left(root).err())
+                .filter(|_| !lineage.is_empty());
             match (step, halt) {
                 (Step::Do(Action::Ask { .. } | Action::Delegate { .. }), Some(halt)) => {
                     return self.end(&lineage, Stop::Halted(halt), harness).await;
                 }
-                (Step::Do(action), _) => jobs.push(Job { lineage, harness, action }),
+                (Step::Do(action), _) => jobs.push(Job {
+                    lineage,
+                    harness,
+                    action,
+                }),
                 (Step::Wait { until }, _) => waits.push(until),
                 (Step::End(stop), _) => return self.end(&lineage, stop, harness).await,
                 (Step::Admit, _) => return self.admit(harness),
-                (Step::SetGoal(criteria), _) => return self.note(&lineage, Fact::GoalSet(criteria)),
+                (Step::SetGoal(criteria), _) => {
+                    return self.note(&lineage, Fact::GoalSet(criteria));
+                }
                 (Step::Spawn(errands), _) => return self.note(&lineage, Fact::Spawned(errands)),
                 (Step::Ask(subject), _) => {
-                    return self.thread.ask(self.run, lineage, subject, harness).map(|()| None);
+                    return self
+                        .thread
+                        .ask(self.run, lineage, subject, harness)
+                        .map(|()| None);
                 }
             }
         }
@@ -179,12 +224,18 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
     }
 
     fn note(&mut self, lineage: &[usize], fact: Fact) -> Result<Option<Outcome>, Error> {
-        self.thread.record_in(self.run, lineage, fact, Duration::ZERO).map(|()| None)
+        self.thread
+            .record_in(self.run, lineage, fact, Duration::ZERO)
+            .map(|()| None)
     }
 
     fn admit(&mut self, harness: &Harness) -> Result<Option<Outcome>, Error> {
         let per_hour = harness.limits.thread_runs_per_hour.get();
-        if self.thread.head.admit(self.run.request.received_at, per_hour) {
+        if self
+            .thread
+            .head
+            .admit(self.run.request.received_at, per_hour)
+        {
             return self.note(&[], Fact::Admitted);
         }
         self.stop = Some(Stop::ThreadCapped { per_hour });
@@ -201,13 +252,24 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         let stop = self.run.descendant(lineage).unless_barred(stop);
         if !lineage.is_empty() {
             let status = stop.status(self.run.descendant(lineage));
-            self.note(lineage, Fact::Ended(Ending { status, stop, reply: None }))
+            self.note(
+                lineage,
+                Fact::Ended(Ending {
+                    status,
+                    stop,
+                    reply: None,
+                }),
+            )
         } else if let Some(subject) = self.run.publishing_gate(&stop, harness) {
-            self.thread.ask(self.run, Vec::new(), subject, harness).map(|()| None)
+            self.thread
+                .ask(self.run, Vec::new(), subject, harness)
+                .map(|()| None)
         } else if let Some(decided) = self.run.before_ending(&stop) {
             self.note(&[], decided)
         } else {
-            Box::pin(self.thread.end(self.run, stop)).await.map(|()| Some(Outcome::Done))
+            Box::pin(self.thread.end(self.run, stop))
+                .await
+                .map(|()| Some(Outcome::Done))
         }
     }
 
@@ -219,14 +281,20 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
     /// The message stays the thread's holder, so whoever gets it next carries on.
     async fn hand_back(&mut self) -> Result<Option<Outcome>, Error> {
         self.thread.head.claims = 0;
-        self.thread.commit().await.map(|()| Some(Outcome::Later(Duration::ZERO)))
+        self.thread
+            .commit()
+            .await
+            .map(|()| Some(Outcome::Later(Duration::ZERO)))
     }
 
     async fn work(&mut self, jobs: &[Job<'_>]) -> Result<Option<Outcome>, Error> {
         let (worker, first) = (self.worker, &jobs[0]);
-        if first.lineage.is_empty() && matches!(first.action, Action::Ask { .. } | Action::Delegate { .. }) {
+        if first.lineage.is_empty()
+            && matches!(first.action, Action::Ask { .. } | Action::Delegate { .. })
+        {
             if let Some(Some(())) = self.nudges.next().now_or_never() {
-                self.stop = signals::apply(self.thread, Some((&self.run.id, self.run.generation))).await?;
+                self.stop =
+                    signals::apply(self.thread, Some((&self.run.id, self.run.generation))).await?;
                 self.has_mail = true;
                 return Ok(None);
             } else if std::mem::take(&mut self.has_mail) {
@@ -237,17 +305,25 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
             if worker.shutdown.stop.is_cancelled() {
                 return self.hand_back().await;
             }
-            for job in jobs.iter().filter(|job| matches!(job.action, Action::Run(_))) {
+            for job in jobs
+                .iter()
+                .filter(|job| matches!(job.action, Action::Run(_)))
+            {
                 self.note(&job.lineage, Fact::Began)?;
             }
             self.thread.commit_stake().await?;
         }
         let began = Instant::now();
         let Some(results) = self.perform_all(jobs).await? else {
-            return if self.stop.is_some() { Ok(None) } else { self.hand_back().await };
+            return if self.stop.is_some() {
+                Ok(None)
+            } else {
+                self.hand_back().await
+            };
         };
         for (job, result) in jobs.iter().zip(results) {
-            self.take_result(job, result, began.elapsed() / jobs.len() as u32).await?;
+            self.take_result(job, result, began.elapsed() / jobs.len() as u32)
+                .await?;
         }
         Ok(None)
     }
@@ -257,11 +333,21 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         &mut self,
         jobs: &[Job<'_>],
     ) -> Result<Option<Vec<Result<Vec<Fact>, Interruption>>>, Error> {
-        let Self { worker, thread, run, kit, nudges, has_mail, progress, stop } = self;
+        let Self {
+            worker,
+            thread,
+            run,
+            kit,
+            nudges,
+            has_mail,
+            progress,
+            stop,
+        } = self;
         let _listed = worker.activity.list(&run.id, jobs[0].action.name());
-        let all = join_all(
-            jobs.iter().map(|job| Box::pin(worker.perform_in_time(job, run.descendant(&job.lineage), kit))),
-        );
+        let all =
+            join_all(jobs.iter().map(|job| {
+                Box::pin(worker.perform_in_time(job, run.descendant(&job.lineage), kit))
+            }));
         let mut work = pin!(worker.shutdown.abandon.run_until_cancelled(all));
         loop {
             tokio::select! {
@@ -284,9 +370,16 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         result: Result<Vec<Fact>, Interruption>,
         took: Duration,
     ) -> Result<(), Error> {
-        let (worker, Job { lineage, harness, .. }) = (self.worker, job);
+        let (
+            worker,
+            Job {
+                lineage, harness, ..
+            },
+        ) = (self.worker, job);
         let retry = |fault, usage| {
-            worker.retry_or_stop(fault, usage, job, self.run.descendant(lineage)).map(|fact| vec![fact])
+            worker
+                .retry_or_stop(fault, usage, job, self.run.descendant(lineage))
+                .map(|fact| vec![fact])
         };
         let outcome = match result {
             Ok(facts) => Ok(facts),
@@ -302,7 +395,9 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         match outcome {
             Ok(facts) => {
                 for (index, fact) in facts.into_iter().enumerate() {
-                    worker.charge(self.run, fact.usage().unwrap_or_default()).await?;
+                    worker
+                        .charge(self.run, fact.usage().unwrap_or_default())
+                        .await?;
                     self.thread.record_in(
                         self.run,
                         lineage,

@@ -31,10 +31,16 @@ pub struct Edition<'c> {
 
 impl<'c> Edition<'c> {
     pub fn new(config: &'c Config, promotions: &Promotions) -> Self {
-        let mut edition = Self { config, agents: BTreeMap::new(), displaced: Vec::new() };
+        let mut edition = Self {
+            config,
+            agents: BTreeMap::new(),
+            displaced: Vec::new(),
+        };
         for (name, folder) in &config.agents {
-            let (mut agent, (texts, mut displaced)) =
-                (Cow::Borrowed(folder), promotions.over(name, &folder.texts, config.read_at));
+            let (mut agent, (texts, mut displaced)) = (
+                Cow::Borrowed(folder),
+                promotions.over(name, &folder.texts, config.read_at),
+            );
             for file in texts
                 .keys()
                 .chain(folder.texts.keys())
@@ -60,7 +66,9 @@ impl<'c> Edition<'c> {
     }
 
     pub fn agent(&self, name: &str) -> anyhow::Result<&Agent> {
-        self.config.agent(name).map(|agent| &*self.agents[agent.name.as_str()])
+        self.config
+            .agent(name)
+            .map(|agent| &*self.agents[agent.name.as_str()])
     }
 
     pub fn harness(&self, agent: &Agent) -> anyhow::Result<Harness> {
@@ -80,7 +88,11 @@ pub struct Harnesses {
 
 impl Harnesses {
     pub fn new(config: Arc<Config>, agents: Vec<String>) -> Self {
-        Self { config, agents, current: Mutex::default() }
+        Self {
+            config,
+            agents,
+            current: Mutex::default(),
+        }
     }
 
     /// As the folder has it. No promotion changes limits.
@@ -100,14 +112,25 @@ impl Harnesses {
         for name in &self.agents {
             let harness = edition.agent(name).and_then(|agent| edition.harness(agent));
             let harness = harness.map_err(|error| Error::Damaged(format!("{error:#}")))?;
-            built.insert(name.clone(), (store.save_harness(&harness).await?, Arc::new(harness)));
+            built.insert(
+                name.clone(),
+                (store.save_harness(&harness).await?, Arc::new(harness)),
+            );
         }
-        Ok(current.insert((promotions.sequence, Arc::new(built))).1.clone())
+        Ok(current
+            .insert((promotions.sequence, Arc::new(built)))
+            .1
+            .clone())
     }
 
     pub async fn current_id(&self, store: &Store, agent: &str) -> Result<HarnessId, Error> {
-        let misplaced = || Error::Damaged(format!("a request for {agent} is in another agent's queue"));
-        self.current(store).await?.get(agent).map(|(id, _)| id.clone()).ok_or_else(misplaced)
+        let misplaced =
+            || Error::Damaged(format!("a request for {agent} is in another agent's queue"));
+        self.current(store)
+            .await?
+            .get(agent)
+            .map(|(id, _)| id.clone())
+            .ok_or_else(misplaced)
     }
 
     pub async fn of(&self, store: &Store, run: &Run) -> Result<Arc<Harness>, Error> {
@@ -115,8 +138,12 @@ impl Harnesses {
             .harness
             .as_ref()
             .ok_or_else(|| Error::Damaged(format!("run {} has no start in its journal", run.id)))?;
-        let known =
-            self.current.lock().await.as_ref().and_then(|(_, built)| built.get(run.request.agent()).cloned());
+        let known = self
+            .current
+            .lock()
+            .await
+            .as_ref()
+            .and_then(|(_, built)| built.get(run.request.agent()).cloned());
         match known {
             Some((current, harness)) if current == *id => Ok(harness),
             _ => store.harness(id).await.map(Arc::new),
@@ -125,16 +152,29 @@ impl Harnesses {
 
     /// Records what a daemon starts with, and ends the promotions that its folders now have.
     pub async fn announce(&self, store: &Store) -> Result<(), Error> {
-        let Config { agents, read_at, .. } = &*self.config;
+        let Config {
+            agents, read_at, ..
+        } = &*self.config;
         store
             .update_promotions(|all| {
-                agents.values().for_each(|it| all.note_landings(&it.name, &it.texts, *read_at))
+                agents
+                    .values()
+                    .for_each(|it| all.note_landings(&it.name, &it.texts, *read_at))
             })
             .await?;
         for (agent, (harness, _)) in self.current(store).await?.iter() {
             let (harness, cause) = (harness.clone(), Version::FOLDER.to_owned());
             store
-                .log_version(agent, &Version { harness, at: Utc::now(), cause, proposal: None, by: None })
+                .log_version(
+                    agent,
+                    &Version {
+                        harness,
+                        at: Utc::now(),
+                        cause,
+                        proposal: None,
+                        by: None,
+                    },
+                )
                 .await?;
         }
         Ok(())
@@ -147,11 +187,15 @@ pub fn with_goal(harness: &Arc<Harness>, run: &Run) -> Arc<Harness> {
         return harness.clone();
     }
     let mut harness = Harness::clone(harness);
-    let rubric = harness
-        .rubric
-        .get_or_insert_with(|| Rubric { judge_prompt: grade::system_prompt(None), ..Rubric::default() });
+    let rubric = harness.rubric.get_or_insert_with(|| Rubric {
+        judge_prompt: grade::system_prompt(None),
+        ..Rubric::default()
+    });
     let criterion = |(number, text): (u32, &String)| {
-        Criterion::plain(format!("{}{number}", Criterion::GOAL), Check::Judge(text.clone()))
+        Criterion::plain(
+            format!("{}{number}", Criterion::GOAL),
+            Check::Judge(text.clone()),
+        )
     };
     rubric.criteria.extend((1..).zip(&run.goal).map(criterion));
     Arc::new(harness)
@@ -166,12 +210,21 @@ pub fn model(alias: &str, settings: &Settings) -> anyhow::Result<ModelSettings> 
 }
 
 fn rubric(agent: &Agent, settings: &Settings) -> anyhow::Result<Option<Rubric>> {
-    let Some(config::Rubric { judge, criteria }) = &agent.rubric else { return Ok(None) };
+    let Some(config::Rubric { judge, criteria }) = &agent.rubric else {
+        return Ok(None);
+    };
     Ok(Some(Rubric {
         skip_judge_on_failure: judge.skip_on_failure,
-        judge_model: agent.judge().map(|alias| model(alias, settings)).transpose()?,
+        judge_model: agent
+            .judge()
+            .map(|alias| model(alias, settings))
+            .transpose()?,
         judge_prompt: grade::system_prompt(judge.instructions.as_deref()),
-        panel: judge.panel.iter().map(|alias| model(alias, settings)).collect::<Result<_, _>>()?,
+        panel: judge
+            .panel
+            .iter()
+            .map(|alias| model(alias, settings))
+            .collect::<Result<_, _>>()?,
         convene: judge.convene,
         on_split: judge.on_split,
         criteria: criteria.clone(),
@@ -194,29 +247,54 @@ fn build(
         .collect::<Result<_, _>>()?;
     let mut built_in = agent.tools.clone();
     built_in.retain(|tool| {
-        !(*tool == ToolName::Task && helpers.is_empty() || *tool == ToolName::UpdateState && depth > 0)
+        !(*tool == ToolName::Task && helpers.is_empty()
+            || *tool == ToolName::UpdateState && depth > 0)
     });
-    let specs = built_in
-        .iter()
-        .copied()
-        .map(tools::spec)
-        .chain(agent.extensions.custom_tools.iter().map(tools::custom::spec));
+    let specs = built_in.iter().copied().map(tools::spec).chain(
+        agent
+            .extensions
+            .custom_tools
+            .iter()
+            .map(tools::custom::spec),
+    );
     let described = |spec: ToolSpec| ToolSpec {
-        description: agent.descriptions.get(&spec.name).cloned().unwrap_or(spec.description),
+        description: agent
+            .descriptions
+            .get(&spec.name)
+            .cloned()
+            .unwrap_or(spec.description),
         ..spec
     };
-    let added = agent
-        .extensions
-        .tools()
-        .map(|(name, has_effects)| (name, if has_effects { Reach::Anywhere } else { Reach::Sources }));
+    let added = agent.extensions.tools().map(|(name, has_effects)| {
+        (
+            name,
+            if has_effects {
+                Reach::Anywhere
+            } else {
+                Reach::Sources
+            },
+        )
+    });
     let mut harness = Harness {
         agent: agent.name.clone(),
         engine: agent.engine.clone(),
-        model: agent.model.as_deref().map(|alias| model(alias, &config.settings)).transpose()?,
-        fallback: agent.fallback.as_deref().map(|alias| model(alias, &config.settings)).transpose()?,
+        model: agent
+            .model
+            .as_deref()
+            .map(|alias| model(alias, &config.settings))
+            .transpose()?,
+        fallback: agent
+            .fallback
+            .as_deref()
+            .map(|alias| model(alias, &config.settings))
+            .transpose()?,
         system: agent::system_prompt(agent, &helpers, depth > 0),
         tools: specs.map(described).collect(),
-        reaches: built_in.iter().map(|tool| (tool.name(), tool.reach())).chain(added).collect(),
+        reaches: built_in
+            .iter()
+            .map(|tool| (tool.name(), tool.reach()))
+            .chain(added)
+            .collect(),
         sources: agent.sources.clone(),
         workplace: agent.workplace.clone(),
         rubric: rubric(agent, &config.settings)?,
@@ -231,7 +309,11 @@ fn build(
         approvals: agent.approvals.clone(),
         follow_up: agent.follow_up,
         progress_after: agent.progress_after,
-        github_command: agent.on.github.first().map(|trigger| trigger.command.trim().to_owned()),
+        github_command: agent
+            .on
+            .github
+            .first()
+            .map(|trigger| trigger.command.trim().to_owned()),
         texts: agent.texts.clone(),
     };
     if let Some((parent, shares_files)) = parent {
@@ -240,7 +322,13 @@ fn build(
     for helper in helpers {
         let shares_files = agent.shares_files_with(helper);
         let its = build(helper, edition, Some((&harness, shares_files)), depth + 1)?;
-        harness.subagents.insert(helper.name.clone(), Subagent { harness: its, shares_files });
+        harness.subagents.insert(
+            helper.name.clone(),
+            Subagent {
+                harness: its,
+                shares_files,
+            },
+        );
     }
     Ok(harness)
 }
@@ -251,10 +339,14 @@ fn inherit(child: &mut Harness, parent: &Harness, shares_files: bool) {
     child.approvals.tools.extend(own.tools);
     child.approvals.commands.extend(own.commands);
     if child.approvals.approvers.is_empty() {
-        (child.approvals.approvers, child.approvals.not_requester) = (own.approvers, own.not_requester);
+        (child.approvals.approvers, child.approvals.not_requester) =
+            (own.approvers, own.not_requester);
     }
-    let around_calls =
-        parent.extensions.hooks.iter().filter(|hook| !matches!(hook.on, Point::BeforeRun | Point::AfterRun));
+    let around_calls = parent
+        .extensions
+        .hooks
+        .iter()
+        .filter(|hook| !matches!(hook.on, Point::BeforeRun | Point::AfterRun));
     child.extensions.hooks.splice(..0, around_calls.cloned());
     child.limits = child.limits.under(parent.limits);
     child.github_command.clone_from(&parent.github_command);

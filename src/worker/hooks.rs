@@ -31,10 +31,13 @@ fn about_call(call: &ToolCall) -> Value {
 impl Worker {
     pub(super) async fn hook(&self, point: Point, run: &Run, harness: &Harness) -> Fact {
         let last_reply = || {
-            run.entries
-                .iter()
-                .rev()
-                .find_map(|entry| if let Fact::Replied(reply) = &entry.fact { Some(reply) } else { None })
+            run.entries.iter().rev().find_map(|entry| {
+                if let Fact::Replied(reply) = &entry.fact {
+                    Some(reply)
+                } else {
+                    None
+                }
+            })
         };
         let details = match point {
             Point::BeforeRun => json!({}),
@@ -47,10 +50,10 @@ impl Worker {
             Point::BeforeTool | Point::AfterTool => {
                 json!({ "tool": run.pending_calls().next().map(about_call) })
             }
-            Point::AfterRun => run
-                .attempts
-                .last()
-                .map_or(json!({}), |attempt| json!({ "answer": attempt.answer, "diff": attempt.diff })),
+            Point::AfterRun => run.attempts.last().map_or(
+                json!({}),
+                |attempt| json!({ "answer": attempt.answer, "diff": attempt.diff }),
+            ),
         };
         let (mut ruling, _) = self.run_hooks(point, details, run, harness).await;
         if point == Point::BeforeRun {
@@ -68,28 +71,40 @@ impl Worker {
         run: &Run,
         harness: &Harness,
     ) -> Vec<Fact> {
-        let Fact::ToolReturned { result, changes, commands } = &mut fact else { return vec![fact] };
+        let Fact::ToolReturned {
+            result,
+            changes,
+            commands,
+        } = &mut fact
+        else {
+            return vec![fact];
+        };
         let mut hooked = None;
-        if harness.extensions.hooks_at(Point::AfterTool, Some(&call.name)).next().is_some() {
-            let details =
-                json!({ "tool": about_call(call), "result": result.output, "is_error": result.is_error });
+        if harness
+            .extensions
+            .hooks_at(Point::AfterTool, Some(&call.name))
+            .next()
+            .is_some()
+        {
+            let details = json!({ "tool": about_call(call), "result": result.output, "is_error": result.is_error });
             let (mut ruling, replacement) =
                 Box::pin(self.run_hooks(Point::AfterTool, details, run, harness)).await;
-            let refusal = ruling
-                .refusal
-                .take()
-                .or(ruling.failure.clone())
-                .map(|why| format!("Error: the call was made, and a hook refused its result: {why}"));
+            let refusal = ruling.refusal.take().or(ruling.failure.clone()).map(|why| {
+                format!("Error: the call was made, and a hook refused its result: {why}")
+            });
             if refusal.is_some() {
                 (result.is_error, *changes) = (true, Default::default());
             }
             if let Some(output) = refusal.or(replacement) {
                 result.output = output.into();
-                commands
-                    .iter_mut()
-                    .for_each(|record| (record.stdout_tail, record.stderr_tail) = Default::default());
+                commands.iter_mut().for_each(|record| {
+                    (record.stdout_tail, record.stderr_tail) = Default::default()
+                });
             }
-            hooked = Some(Fact::Hooked { point: Point::AfterTool, ruling });
+            hooked = Some(Fact::Hooked {
+                point: Point::AfterTool,
+                ruling,
+            });
         }
         agent::context::shorten(result, run, harness);
         [fact].into_iter().chain(hooked).collect()
@@ -103,7 +118,10 @@ impl Worker {
         run: &Run,
         harness: &Harness,
     ) -> (HookRuling, Option<String>) {
-        let (request, tool) = (&run.request, input["tool"]["name"].as_str().map(str::to_owned));
+        let (request, tool) = (
+            &run.request,
+            input["tool"]["name"].as_str().map(str::to_owned),
+        );
         input["hook"] = json!(point);
         input["run"] = json!({
             "id": run.id, "agent": run.agent, "thread": request.thread, "requester": request.requester(),
@@ -139,16 +157,29 @@ impl Worker {
         (ruling, result)
     }
 
-    async fn ask_hook(&self, hook: &Hook, input: &Value, harness: &Harness) -> Result<Said, String> {
+    async fn ask_hook(
+        &self,
+        hook: &Hook,
+        input: &Value,
+        harness: &Harness,
+    ) -> Result<Said, String> {
         let (command, limits) = (hook.command.clone(), harness.workplace.commands.clone());
-        let program = Program { command, note: "hook", grants: hook.grants(), limits, timeout: hook.timeout };
+        let program = Program {
+            command,
+            note: "hook",
+            grants: hook.grants(),
+            limits,
+            timeout: hook.timeout,
+        };
         let ran = self
             .shells
             .run_apart(&program, input.to_string())
             .await
             .map_err(|fault| format!("could not be run: {fault}"))?;
         let said: Said = match ran.answer.as_deref().map(str::trim) {
-            _ if !ran.record.succeeded() => return Err(format!("failed, with {}", ran.record.complaint())),
+            _ if !ran.record.succeeded() => {
+                return Err(format!("failed, with {}", ran.record.complaint()));
+            }
             None => return Err("printed too much".to_owned()),
             Some("") => Said::default(),
             Some(json) => serde_json::from_str(json)

@@ -103,19 +103,34 @@ impl Worker {
     /// Serves every agent's queue, as a daemon does.
     pub async fn serve_all(self: &Arc<Self>, slots: Slots) -> Result<(), Error> {
         self.harnesses.announce(&self.store).await?;
-        self.serve(self.harnesses.agents.iter().cloned().map(Scope::Agent), &Scope::All, slots);
+        self.serve(
+            self.harnesses.agents.iter().cloned().map(Scope::Agent),
+            &Scope::All,
+            slots,
+        );
         Ok(())
     }
 
     /// `others` is the scope for signals and timers.
-    pub fn serve(self: &Arc<Self>, inboxes: impl IntoIterator<Item = Scope>, others: &Scope, slots: Slots) {
+    pub fn serve(
+        self: &Arc<Self>,
+        inboxes: impl IntoIterator<Item = Scope>,
+        others: &Scope,
+        slots: Slots,
+    ) {
         let side_slots = Slots::new(SIDE_SLOTS);
         // One slot is kept from each agent, so that its long runs cannot shut the others out.
         let most = (self.concurrency - usize::from(self.harnesses.agents.len() > 1)).max(1);
         for scope in inboxes {
-            let seats = if let Scope::Agent(agent) = &scope { self.seats(agent) } else { None };
+            let seats = if let Scope::Agent(agent) = &scope {
+                self.seats(agent)
+            } else {
+                None
+            };
             let share = slots.share(seats.map_or(most, |seats| seats.min(most)));
-            self.store.inbox_queue(&scope).serve(self.clone(), Self::attend, share, &self.shutdown);
+            self.store
+                .inbox_queue(&scope)
+                .serve(self.clone(), Self::attend, share, &self.shutdown);
         }
         self.store.signal_queue(others).serve(
             self.clone(),
@@ -123,7 +138,9 @@ impl Worker {
             side_slots.clone(),
             &self.shutdown,
         );
-        self.store.timer_queue(others).serve(self.store.clone(), ring, side_slots, &self.shutdown);
+        self.store
+            .timer_queue(others)
+            .serve(self.store.clone(), ring, side_slots, &self.shutdown);
     }
 
     /// Whatever the message is, it means the same: look at this thread.
@@ -154,9 +171,16 @@ impl Worker {
         let outcome = match self.hold(&mut thread, delivery.floor).await {
             Err(Error::Conflict) => {
                 tracing::info!(thread = %delivery.thread, "another worker has the thread");
-                let holder =
-                    self.store.last_record(&delivery.thread).await?.and_then(|last| last.value.head.holder);
-                if holder == Some(delivery.sequence) { Outcome::Lost } else { delivery.not_yet() }
+                let holder = self
+                    .store
+                    .last_record(&delivery.thread)
+                    .await?
+                    .and_then(|last| last.value.head.holder);
+                if holder == Some(delivery.sequence) {
+                    Outcome::Lost
+                } else {
+                    delivery.not_yet()
+                }
             }
             outcome => outcome?,
         };
@@ -178,7 +202,10 @@ impl Worker {
             }
             tokio::time::sleep(SEAT_POLL).await;
         }
-        self.store.free_abandoned_seats(&delivery.thread.agent).await.map(|()| false)
+        self.store
+            .free_abandoned_seats(&delivery.thread.agent)
+            .await
+            .map(|()| false)
     }
 
     async fn hold(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Outcome, Error> {
@@ -194,7 +221,9 @@ impl Worker {
                 cure: "Look in the daemon's log for a crash, or for the machine running out of memory."
                     .to_owned(),
             };
-            return Box::pin(thread.end(&mut run, Stop::Failed(diagnosis))).await.map(|()| Outcome::Done);
+            return Box::pin(thread.end(&mut run, Stop::Failed(diagnosis)))
+                .await
+                .map(|()| Outcome::Done);
         }
         let harness = self.harnesses.of(&self.store, &run).await?;
         let kit = Kit {
@@ -221,18 +250,26 @@ impl Worker {
             head.cursor = head.cursor.max(floor);
         }
         let mut run = loop {
-            let Some(Stored { sequence, value }) =
-                self.store.next_request(&thread.key, thread.head.cursor).await?
+            let Some(Stored { sequence, value }) = self
+                .store
+                .next_request(&thread.key, thread.head.cursor)
+                .await?
             else {
                 return Ok(None);
             };
             let was_withdrawn = thread.head.withdrawn.contains(&sequence);
-            thread.head.withdrawn.retain(|withdrawn| *withdrawn > sequence);
+            thread
+                .head
+                .withdrawn
+                .retain(|withdrawn| *withdrawn > sequence);
             thread.head.merged.retain(|merged, _| *merged >= sequence);
             thread.head.cursor = sequence;
             if !was_withdrawn {
-                thread.head.current =
-                    Some(RunRef { id: value.run_id(), request: sequence, after: thread.sequence() });
+                thread.head.current = Some(RunRef {
+                    id: value.run_id(),
+                    request: sequence,
+                    after: thread.sequence(),
+                });
                 break Run::new(value);
             }
         };
@@ -249,15 +286,31 @@ impl Worker {
             None => Default::default(),
         };
         let (harness, earlier, goal) = match &run.request.origin {
-            Origin::Trial { setting, harness, .. } => {
-                (harness.clone(), setting.earlier.clone(), setting.criteria.clone())
-            }
-            _ => (self.harnesses.current_id(&self.store, run.request.agent()).await?, earlier, goal),
+            Origin::Trial {
+                setting, harness, ..
+            } => (
+                harness.clone(),
+                setting.earlier.clone(),
+                setting.criteria.clone(),
+            ),
+            _ => (
+                self.harnesses
+                    .current_id(&self.store, run.request.agent())
+                    .await?,
+                earlier,
+                goal,
+            ),
         };
         tracing::info!(run = %run.id, thread = %run.request.thread, "run started");
         thread.record(
             &mut run,
-            Fact::Started { harness, earlier, pull, goal, is_tainted },
+            Fact::Started {
+                harness,
+                earlier,
+                pull,
+                goal,
+                is_tainted,
+            },
             Duration::ZERO,
         )?;
         Ok(Some(run))
@@ -269,6 +322,9 @@ async fn ring(store: Store, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
     let Timer { due, record } = delivery.read().await?;
     match (due - Utc::now()).to_std() {
         Ok(left) => Ok(Outcome::Later(left)),
-        Err(_) => store.wake(&delivery.thread, &format!("timer-{record}")).await.map(|()| Outcome::Done),
+        Err(_) => store
+            .wake(&delivery.thread, &format!("timer-{record}"))
+            .await
+            .map(|()| Outcome::Done),
     }
 }

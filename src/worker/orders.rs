@@ -14,11 +14,18 @@ use crate::run::Run;
 use crate::store::{Delivery, Error, Outcome};
 
 const MOST_TRIES: u32 = 10;
-const BACKOFF: Backoff = Backoff { longest: Duration::from_secs(30), ..Backoff::USUAL };
+const BACKOFF: Backoff = Backoff {
+    longest: Duration::from_secs(30),
+    ..Backoff::USUAL
+};
 
 impl Worker {
     pub(super) async fn obey(&self, delivery: &Delivery) -> Result<Outcome, Error> {
-        let Ordered { order, message, newest } = delivery.read().await?;
+        let Ordered {
+            order,
+            message,
+            newest,
+        } = delivery.read().await?;
         // A decision is vetted by the list of approvers alone.
         if !matches!(order, Order::Decide { .. })
             && let Err(interruption) = self.vet(&message).await
@@ -36,19 +43,38 @@ impl Worker {
             Order::Stop => self.stop_all(&thread, &message, newest).await?,
             Order::Status => Some(self.status(&thread).await?),
             Order::Decide { question: None, .. } => Some(wording::NOTHING_TO_DECIDE.to_owned()),
-            Order::Decide { question: Some(id), approves, note } => {
-                let verdict = if approves { Verdict::Approved } else { Verdict::Rejected };
+            Order::Decide {
+                question: Some(id),
+                approves,
+                note,
+            } => {
+                let verdict = if approves {
+                    Verdict::Approved
+                } else {
+                    Verdict::Rejected
+                };
                 let decided =
-                    approvals::decide(&self.store, &id, verdict, note, &message.requester(), false).await?;
+                    approvals::decide(&self.store, &id, verdict, note, &message.requester(), false)
+                        .await?;
                 decided.err().map(|refusal| wording::not_counted(&refusal))
             }
         };
-        if let Some((markdown, to)) = reply.zip(Destination::of(&message.origin)).filter(|_| !message.is_dry)
+        if let Some((markdown, to)) = reply
+            .zip(Destination::of(&message.origin))
+            .filter(|_| !message.is_dry)
         {
             let (run, thread) = (message.run_id(), message.thread);
             let key = MessageKey::new(&run, 0).and("note");
             self.store
-                .enqueue(&Outgoing { key, run, thread, after: None, to, markdown, purpose: Purpose::Note })
+                .enqueue(&Outgoing {
+                    key,
+                    run,
+                    thread,
+                    after: None,
+                    to,
+                    markdown,
+                    purpose: Purpose::Note,
+                })
                 .await?;
         }
         Ok(Outcome::Done)
@@ -66,11 +92,19 @@ impl Worker {
             targets.push((current.request, thread.load(current).await?));
         }
         targets.extend(
-            thread.later_requests().await?.into_iter().map(|later| (later.sequence, Run::new(later.value))),
+            thread
+                .later_requests()
+                .await?
+                .into_iter()
+                .map(|later| (later.sequence, Run::new(later.value))),
         );
         targets.retain(|(request, _)| *request <= newest);
         for (index, (request, run)) in targets.iter().enumerate().rev() {
-            let kind = if index == 0 { SignalKind::Cancel } else { SignalKind::Withdraw };
+            let kind = if index == 0 {
+                SignalKind::Cancel
+            } else {
+                SignalKind::Withdraw
+            };
             let signal = Signal {
                 run: run.id.clone(),
                 request: *request,
@@ -80,14 +114,24 @@ impl Worker {
             };
             self.store.signal(&thread.key, &signal).await?;
         }
-        Ok(targets.is_empty().then(|| wording::NOTHING_TO_STOP.to_owned()))
+        Ok(targets
+            .is_empty()
+            .then(|| wording::NOTHING_TO_STOP.to_owned()))
     }
 
     async fn status(&self, thread: &Thread<'_>) -> Result<String, Error> {
-        let latest = match thread.head.current.as_ref().or(thread.head.previous.as_ref()) {
+        let latest = match thread
+            .head
+            .current
+            .as_ref()
+            .or(thread.head.previous.as_ref())
+        {
             Some(latest) => Some(thread.load(latest).await?),
             None => None,
         };
-        Ok(wording::status(latest.as_ref(), thread.later_requests().await?.len()))
+        Ok(wording::status(
+            latest.as_ref(),
+            thread.later_requests().await?.len(),
+        ))
     }
 }

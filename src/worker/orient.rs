@@ -16,33 +16,50 @@ const CONVENTIONS: &str = "AGENTS.md";
 const LONGEST_CONVENTIONS: usize = 32_000;
 
 impl Worker {
-    pub(super) async fn orient(&self, run: &Run, harness: &Harness, kit: &Kit<'_>) -> Result<Fact, Fault> {
+    pub(super) async fn orient(
+        &self,
+        run: &Run,
+        harness: &Harness,
+        kit: &Kit<'_>,
+    ) -> Result<Fact, Fault> {
         let (mut notes, mut is_tainted) = (Vec::new(), false);
         if harness.has_tool(ToolName::UpdateState)
             && let Some((state, was_tainted)) = self.store.state_file(&run.request).await?
         {
-            notes.push(format!("Your STATE.md, from the last run. Read it first:\n{state}"));
+            notes.push(format!(
+                "Your STATE.md, from the last run. Read it first:\n{state}"
+            ));
             is_tainted = was_tainted;
         }
-        for scope in harness.memory.iter().filter_map(|kind| Memory::scope_of(*kind, &run.request, harness)) {
+        for scope in harness
+            .memory
+            .iter()
+            .filter_map(|kind| Memory::scope_of(*kind, &run.request, harness))
+        {
             let writes = self.store.memories(Some((&harness.agent, &scope))).await?;
             let entries = Memory::standing(&writes, Utc::now()).into_iter();
             let entries = join(
-                entries
-                    .map(|entry| format!("\n- {}: {}", entry.key, entry.text.as_deref().unwrap_or_default())),
+                entries.map(|entry| {
+                    format!(
+                        "\n- {}: {}",
+                        entry.key,
+                        entry.text.as_deref().unwrap_or_default()
+                    )
+                }),
                 "",
             );
             let kind = scope.split(':').next().unwrap_or_default();
-            notes.extend(
-                (!entries.is_empty())
-                    .then(|| format!("You noted this about the {kind}. It may be out of date:{entries}")),
-            );
+            notes.extend((!entries.is_empty()).then(|| {
+                format!("You noted this about the {kind}. It may be out of date:{entries}")
+            }));
         }
         if harness.works_on_files() {
             // A question that needs no file can still be answered while the repository cannot be reached.
             let longest = run
                 .context_limit(harness)
-                .map_or(LONGEST_CONVENTIONS, |tokens| LONGEST_CONVENTIONS.min(tokens / 2));
+                .map_or(LONGEST_CONVENTIONS, |tokens| {
+                    LONGEST_CONVENTIONS.min(tokens / 2)
+                });
             match self.conventions(run, harness).await {
                 Ok(text) => notes.extend(text.map(|text| {
                     format!(
@@ -54,41 +71,73 @@ impl Worker {
             }
         }
         is_tainted |= harness.shares_memory() && self.is_from_outside(&run.request.origin).await?;
-        Ok(Fact::Oriented { notes: notes.join("\n\n"), tools: kit.mcp.specs(harness).await?, is_tainted })
+        Ok(Fact::Oriented {
+            notes: notes.join("\n\n"),
+            tools: kit.mcp.specs(harness).await?,
+            is_tainted,
+        })
     }
 
     /// Never from a pull request's head, whose author could otherwise instruct the agent.
     async fn conventions(&self, run: &Run, harness: &Harness) -> Result<Option<String>, Error> {
         let (rules, unchanged) = (&harness.workplace, Changes::new());
-        let Some(commit) = self.base_commit(run, rules).await? else { return Ok(None) };
-        let bases = self.open(run, rules, &commit, false).await?.into_iter().collect();
-        let base = Workspace { bases, changes: &unchanged, rules, is_fork: false };
+        let Some(commit) = self.base_commit(run, rules).await? else {
+            return Ok(None);
+        };
+        let bases = self
+            .open(run, rules, &commit, false)
+            .await?
+            .into_iter()
+            .collect();
+        let base = Workspace {
+            bases,
+            changes: &unchanged,
+            rules,
+            is_fork: false,
+        };
         base.read(&base.resolve(CONVENTIONS).await?).await
     }
 
     /// Whether the request holds text by somebody who does not belong to the team.
     async fn is_from_outside(&self, origin: &Origin) -> Result<bool, Fault> {
         Ok(match origin {
-            Origin::Slack(SlackMessage { author: Some(author), .. })
+            Origin::Slack(SlackMessage {
+                author: Some(author),
+                ..
+            })
             | Origin::SlackCommand { author, .. } => {
-                let members_only =
-                    SlackRule { allow_guests: false, allow_external: false, groups: Vec::new() };
+                let members_only = SlackRule {
+                    allow_guests: false,
+                    allow_external: false,
+                    groups: Vec::new(),
+                };
                 self.services
                     .slack()?
-                    .vet(&SlackAuthor { rules: vec![members_only], ..author.clone() })
+                    .vet(&SlackAuthor {
+                        rules: vec![members_only],
+                        ..author.clone()
+                    })
                     .await?
                     != Access::Granted
             }
             Origin::Github(comment) if comment.permission < Permission::Write => true,
             Origin::Github(comment) if comment.on_pull_request => {
-                self.services.github()?.pull(&comment.repo, comment.number).await?.pull.is_fork
+                self.services
+                    .github()?
+                    .pull(&comment.repo, comment.number)
+                    .await?
+                    .pull
+                    .is_fork
             }
             Origin::Github(comment) => !comment.is_subject_ours,
             Origin::Slack(SlackMessage { author: None, .. })
             | Origin::Mail(_)
             | Origin::Calendar { .. }
             | Origin::Webhook { .. } => true,
-            Origin::RedBranch(_) | Origin::Schedule(_) | Origin::Terminal | Origin::Trial { .. } => false,
+            Origin::RedBranch(_)
+            | Origin::Schedule(_)
+            | Origin::Terminal
+            | Origin::Trial { .. } => false,
         })
     }
 }

@@ -49,7 +49,10 @@ impl From<model::Error> for Interruption {
 }
 
 fn out_of_place() -> Fault {
-    Fault::permanent("the run's journal does not support its next step", "Make the request again.")
+    Fault::permanent(
+        "the run's journal does not support its next step",
+        "Make the request again.",
+    )
 }
 
 impl Worker {
@@ -60,9 +63,12 @@ impl Worker {
         harness: &Harness,
         kit: &Kit<'_>,
     ) -> Result<Fact, Interruption> {
-        let (workplace, out_of_time) =
-            (&harness.workplace, |_| Interruption::Stop(Stop::Halted(Halt::TimeLimit)));
-        if let Action::Screen | Action::Draft | Action::Ask { .. } | Action::Delegate { .. } = action {
+        let (workplace, out_of_time) = (&harness.workplace, |_| {
+            Interruption::Stop(Stop::Halted(Halt::TimeLimit))
+        });
+        if let Action::Screen | Action::Draft | Action::Ask { .. } | Action::Delegate { .. } =
+            action
+        {
             self.afford(run, harness).await?;
         }
         Ok(match action {
@@ -72,8 +78,14 @@ impl Worker {
                 agent::intent::decision(&self.models.ask(model, agent::intent::prompt(run)).await?)
             }
             Action::Attach(files) => {
-                let sees_images = harness.engine.is_none() && harness.model.iter().any(|model| model.images);
-                Fact::Attached(self.services.slack()?.attachments(files, sees_images, &self.redactor).await)
+                let sees_images =
+                    harness.engine.is_none() && harness.model.iter().any(|model| model.images);
+                Fact::Attached(
+                    self.services
+                        .slack()?
+                        .attachments(files, sees_images, &self.redactor)
+                        .await,
+                )
             }
             Action::Pin => Fact::Pinned(self.pin(run, workplace).await?),
             Action::Ask { within } => {
@@ -84,7 +96,12 @@ impl Worker {
             }
             Action::Draft => {
                 let model = run.screener(harness).ok_or_else(out_of_place)?;
-                agent::goal::draft(&self.models.ask(model, agent::goal::prompt(run, &harness.system)).await?)
+                agent::goal::draft(
+                    &self
+                        .models
+                        .ask(model, agent::goal::prompt(run, &harness.system))
+                        .await?,
+                )
             }
             Action::Orient => Box::pin(self.orient(run, harness, kit)).await?,
             Action::Hook(point) => Box::pin(self.hook(*point, run, harness)).await,
@@ -92,25 +109,48 @@ impl Worker {
             Action::Delegate { engine, within } => {
                 Box::pin(self.delegate(engine, *within, run, harness, &kit.agent)).await?
             }
-            Action::Weigh => {
-                run.weigh(harness, &self.store.experience(&harness.agent).await.map_err(Fault::from)?.history)
-            }
+            Action::Weigh => run.weigh(
+                harness,
+                &self
+                    .store
+                    .experience(&harness.agent)
+                    .await
+                    .map_err(Fault::from)?
+                    .history,
+            ),
             Action::Call(call) | Action::Read(call) | Action::Run(call) => {
                 self.call(call, run, harness, kit).await?
             }
-            Action::Collect(call) => {
-                tools::own::collect(call, run, run.open_children().next().ok_or_else(out_of_place)?.1)
-            }
+            Action::Collect(call) => tools::own::collect(
+                call,
+                run,
+                run.open_children().next().ok_or_else(out_of_place)?.1,
+            ),
             Action::Deny(call, why) => tools::error(call, why),
             Action::Tell(notice) => agent::tell(notice, run, harness),
-            Action::Snapshot if run.changes.is_empty() => Fact::Attempted { diff: String::new() },
-            Action::Snapshot => Fact::Attempted {
-                diff: self.workspace(run, workplace, &run.changes, false).await?.diff().await?,
+            Action::Snapshot if run.changes.is_empty() => Fact::Attempted {
+                diff: String::new(),
             },
-            Action::Grade { rubric, last_problem } => {
-                self.grade(run, harness, rubric, &kit.checks, last_problem.as_deref()).await?
+            Action::Snapshot => Fact::Attempted {
+                diff: self
+                    .workspace(run, workplace, &run.changes, false)
+                    .await?
+                    .diff()
+                    .await?,
+            },
+            Action::Grade {
+                rubric,
+                last_problem,
+            } => {
+                self.grade(run, harness, rubric, &kit.checks, last_problem.as_deref())
+                    .await?
             }
-            Action::Push(stop) => self.publisher(run, harness, stop, &Changes::new()).await?.push().await?,
+            Action::Push(stop) => {
+                self.publisher(run, harness, stop, &Changes::new())
+                    .await?
+                    .push()
+                    .await?
+            }
             Action::Propose(stop, push) => self.propose(run, harness, stop, push).await?,
         })
     }
@@ -122,28 +162,56 @@ impl Worker {
         harness: &Harness,
         kit: &Kit<'_>,
     ) -> Result<Fact, Fault> {
-        let (Harness { workplace, extensions, sources, .. }, redactor) = (harness, &*self.redactor);
-        if let Some(setting) = run.request.origin.setting().filter(|_| harness.is_recorded(&call.name)) {
+        let (
+            Harness {
+                workplace,
+                extensions,
+                sources,
+                ..
+            },
+            redactor,
+        ) = (harness, &*self.redactor);
+        if let Some(setting) = run
+            .request
+            .origin
+            .setting()
+            .filter(|_| harness.is_recorded(&call.name))
+        {
             return Ok(match setting.answer_to(call) {
-                Some(answer) => {
-                    tools::returned(ToolResult::new(call, answer.result.clone(), answer.is_error))
-                }
+                Some(answer) => tools::returned(ToolResult::new(
+                    call,
+                    answer.result.clone(),
+                    answer.is_error,
+                )),
                 None => tools::error(call, "this tool cannot be used here. Go on without it"),
             });
         } else if let Some(tool) = extensions.mcp_tool(&call.name) {
             return Box::pin(kit.mcp.call(&tool, call, harness)).await;
         }
-        match harness.reaches.get(&call.name).filter(|_| extensions.custom_tool(&call.name).is_none()) {
+        match harness
+            .reaches
+            .get(&call.name)
+            .filter(|_| extensions.custom_tool(&call.name).is_none())
+        {
             Some(reach) if *reach == Reach::Run || call.name == ToolName::TASK => {
                 Box::pin(tools::own::call(
                     call,
-                    &tools::own::Context { run, harness, store: &self.store, redactor },
+                    &tools::own::Context {
+                        run,
+                        harness,
+                        store: &self.store,
+                        redactor,
+                    },
                 ))
                 .await
             }
             Some(Reach::Sources) => Ok(Box::pin(tools::read(
                 call,
-                &tools::Reader { sources, services: &self.services, redactor },
+                &tools::Reader {
+                    sources,
+                    services: &self.services,
+                    redactor,
+                },
             ))
             .await),
             Some(Reach::Run | Reach::Workspace | Reach::Anywhere) | None => {
@@ -153,7 +221,14 @@ impl Worker {
                 );
                 tools::call(
                     call,
-                    &tools::Context { run, harness, workspace, shell: &kit.agent, remote, redactor },
+                    &tools::Context {
+                        run,
+                        harness,
+                        workspace,
+                        shell: &kit.agent,
+                        remote,
+                        redactor,
+                    },
                 )
                 .await
             }
@@ -168,23 +243,50 @@ impl Worker {
         shell: &Shell<'_>,
         last_problem: Option<&str>,
     ) -> Result<Fact, Interruption> {
-        let (attempt, rules) = (run.attempts.last().ok_or_else(out_of_place)?, &harness.workplace);
-        let plan = Plan::new(run, attempt, rubric, rules.repo.as_ref().and_then(Repo::on_github));
+        let (attempt, rules) = (
+            run.attempts.last().ok_or_else(out_of_place)?,
+            &harness.workplace,
+        );
+        let plan = Plan::new(
+            run,
+            attempt,
+            rubric,
+            rules.repo.as_ref().and_then(Repo::on_github),
+        );
         if plan.asks_judge() {
             self.afford(run, harness).await?;
         }
         let (workspace, remote) = match plan.needs_workspace() {
-            Some(_) if run.needs_pin(harness) => return Ok(Fact::Pinned(self.pin(run, rules).await?)),
-            Some(is_whole) => {
-                (self.workspace(run, rules, &attempt.changes, is_whole).await?, self.remote(run, rules)?)
+            Some(_) if run.needs_pin(harness) => {
+                return Ok(Fact::Pinned(self.pin(run, rules).await?));
             }
-            None => (Workspace { bases: Vec::new(), changes: &attempt.changes, rules, is_fork: false }, None),
+            Some(is_whole) => (
+                self.workspace(run, rules, &attempt.changes, is_whole)
+                    .await?,
+                self.remote(run, rules)?,
+            ),
+            None => (
+                Workspace {
+                    bases: Vec::new(),
+                    changes: &attempt.changes,
+                    rules,
+                    is_fork: false,
+                },
+                None,
+            ),
         };
         let unchanged = Changes::new();
         let mut before = workspace.with(&unchanged);
-        let branch_point = run.pin.as_ref().and_then(|pin| pin.remote.as_ref()?.branch_point.as_deref());
+        let branch_point = run
+            .pin
+            .as_ref()
+            .and_then(|pin| pin.remote.as_ref()?.branch_point.as_deref());
         if let Some((commit, is_whole)) = branch_point.zip(plan.needs_workspace()) {
-            before.bases = self.open(run, rules, commit, is_whole).await?.into_iter().collect();
+            before.bases = self
+                .open(run, rules, commit, is_whole)
+                .await?
+                .into_iter()
+                .collect();
         }
         let grader = Grader {
             judge_model: run.judge(harness),
@@ -201,9 +303,9 @@ impl Worker {
             Ok(Progress::Made(fact)) => Ok(fact),
             Ok(Progress::NeedsPerson(subject)) => Err(Interruption::Ask(subject)),
             Err(model::Error::Fault(fault)) => Err(fault.into()),
-            Err(full @ model::Error::ContextFull) => {
-                Err(Interruption::Stop(Stop::GraderFailed { problem: full.to_string() }))
-            }
+            Err(full @ model::Error::ContextFull) => Err(Interruption::Stop(Stop::GraderFailed {
+                problem: full.to_string(),
+            })),
         }
     }
 
@@ -219,15 +321,33 @@ impl Worker {
             stop,
             harness,
             attempt: run.best().ok_or_else(out_of_place)?,
-            target: run.pin.as_ref().and_then(|pin| pin.remote.as_ref()).ok_or_else(out_of_place)?,
-            remote: self.remote(run, &harness.workplace)?.ok_or_else(out_of_place)?,
-            base: self.workspace(run, &harness.workplace, unchanged, true).await?,
+            target: run
+                .pin
+                .as_ref()
+                .and_then(|pin| pin.remote.as_ref())
+                .ok_or_else(out_of_place)?,
+            remote: self
+                .remote(run, &harness.workplace)?
+                .ok_or_else(out_of_place)?,
+            base: self
+                .workspace(run, &harness.workplace, unchanged, true)
+                .await?,
             redactor: &self.redactor,
         })
     }
 
-    async fn propose(&self, run: &Run, harness: &Harness, stop: &Stop, push: &Push) -> Result<Fact, Fault> {
-        let pull = self.publisher(run, harness, stop, &Changes::new()).await?.propose(push).await?;
+    async fn propose(
+        &self,
+        run: &Run,
+        harness: &Harness,
+        stop: &Stop,
+        push: &Push,
+    ) -> Result<Fact, Fault> {
+        let pull = self
+            .publisher(run, harness, stop, &Changes::new())
+            .await?
+            .propose(push)
+            .await?;
         self.store.follow_fate(&pull.repo, pull.number).await?;
         Ok(Fact::Proposed(pull))
     }

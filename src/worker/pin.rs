@@ -17,15 +17,25 @@ impl Worker {
     fn source_of<'a>(&'a self, repo: &'a Repo) -> Result<Source<'a>, Fault> {
         match repo {
             Repo::Path(path) => Ok(Source::Local(path)),
-            Repo::Github(name) => {
-                self.remote_for(Repository { name: name.clone(), installation: None }).map(Source::Github)
-            }
+            Repo::Github(name) => self
+                .remote_for(Repository {
+                    name: name.clone(),
+                    installation: None,
+                })
+                .map(Source::Github),
         }
     }
 
     /// A local `repo` always wins. Otherwise a request made on GitHub brings its own repository.
-    fn source<'a>(&'a self, run: &Run, workplace: &'a Workplace) -> Result<Option<Source<'a>>, Fault> {
-        match (&workplace.repo, run.request.origin.repository().filter(|_| run.shares_files)) {
+    fn source<'a>(
+        &'a self,
+        run: &Run,
+        workplace: &'a Workplace,
+    ) -> Result<Option<Source<'a>>, Fault> {
+        match (
+            &workplace.repo,
+            run.request.origin.repository().filter(|_| run.shares_files),
+        ) {
             (None | Some(Repo::Github(_)), Some(repo)) => {
                 Ok(Some(Source::Github(self.remote_for(repo.clone())?)))
             }
@@ -47,19 +57,33 @@ impl Worker {
     pub(super) async fn pin(&self, run: &Run, workplace: &Workplace) -> Result<Pin, Fault> {
         let mut read = BTreeMap::new();
         for repo in &workplace.read_repos {
-            read.insert(repo.name(), self.repositories.head(&self.source_of(repo)?, None).await?);
+            read.insert(
+                repo.name(),
+                self.repositories.head(&self.source_of(repo)?, None).await?,
+            );
         }
-        let source = self
-            .source(run, workplace)?
-            .ok_or_else(|| Fault::permanent("the run has no repository", "Set the agent's repo."))?;
-        if let Some(commit) =
-            run.request.origin.setting().and_then(|it| it.commit.clone()).filter(|_| run.shares_files)
+        let source = self.source(run, workplace)?.ok_or_else(|| {
+            Fault::permanent("the run has no repository", "Set the agent's repo.")
+        })?;
+        if let Some(commit) = run
+            .request
+            .origin
+            .setting()
+            .and_then(|it| it.commit.clone())
+            .filter(|_| run.shares_files)
         {
-            return Ok(Pin { commit, remote: None, read });
+            return Ok(Pin {
+                commit,
+                remote: None,
+                read,
+            });
         }
         let Source::Github(remote) = &source else {
             return Ok(Pin {
-                commit: self.repositories.head(&source, workplace.base.as_deref()).await?,
+                commit: self
+                    .repositories
+                    .head(&source, workplace.base.as_deref())
+                    .await?,
                 remote: None,
                 read,
             });
@@ -72,7 +96,14 @@ impl Worker {
         };
         let wanted = match (&pull, base) {
             // A fork's branch is not in the repository, but its pull request's head is.
-            (Some(Pull { is_fork: true, number, .. }), _) => format!("refs/pull/{number}/head"),
+            (
+                Some(Pull {
+                    is_fork: true,
+                    number,
+                    ..
+                }),
+                _,
+            ) => format!("refs/pull/{number}/head"),
             (Some(Pull { branch, .. }), _) | (None, Some(branch)) => format!("refs/heads/{branch}"),
             (None, None) => "HEAD".to_owned(),
         };
@@ -101,15 +132,27 @@ impl Worker {
         run: &Run,
         workplace: &Workplace,
     ) -> Result<Option<String>, Fault> {
-        let Some(source) = self.source(run, workplace)? else { return Ok(None) };
+        let Some(source) = self.source(run, workplace)? else {
+            return Ok(None);
+        };
         let base = match (&source, &run.pin, &run.request.origin) {
             (Source::Local(_), Some(pin), _) => return Ok(Some(pin.commit.clone())),
             (Source::Github(remote), _, Origin::Github(comment)) if comment.on_pull_request => {
-                Some(remote.client.pull(&remote.repo, comment.number).await?.pull.base)
+                Some(
+                    remote
+                        .client
+                        .pull(&remote.repo, comment.number)
+                        .await?
+                        .pull
+                        .base,
+                )
             }
             _ => workplace.base.clone(),
         };
-        self.repositories.head(&source, base.as_deref()).await.map(Some)
+        self.repositories
+            .head(&source, base.as_deref())
+            .await
+            .map(Some)
     }
 
     /// The pull request that the request was made on, or else the one that its thread has, if that is still open.
@@ -118,14 +161,19 @@ impl Worker {
             Origin::Github(comment) if comment.on_pull_request => Some(comment.number),
             _ => None,
         };
-        let threads =
-            run.thread_pull.as_ref().filter(|pull| pull.repo.is(&remote.repo.name)).map(|pull| pull.number);
+        let threads = run
+            .thread_pull
+            .as_ref()
+            .filter(|pull| pull.repo.is(&remote.repo.name))
+            .map(|pull| pull.number);
         for number in asked_on.into_iter().chain(threads) {
             let now = remote.client.pull(&remote.repo, number).await?;
             if now.fate == Fate::Open {
                 return Ok(Some(now.pull));
             }
-            self.store.update_fate(&remote.repo.name, number, now.fate).await?;
+            self.store
+                .update_fate(&remote.repo.name, number, now.fate)
+                .await?;
         }
         Ok(None)
     }
@@ -142,12 +190,25 @@ impl Worker {
         if let Some(pin) = &run.pin {
             bases.extend(self.open(run, rules, &pin.commit, is_whole).await?);
             for repo in &rules.read_repos {
-                let Some(commit) = pin.read.get(&repo.name()).filter(|_| !is_whole) else { continue };
-                let view = View { prefix: format!("@{}/", repo.name()), paths: &[] };
-                bases.push(self.repositories.open(&self.source_of(repo)?, commit, view).await?);
+                let Some(commit) = pin.read.get(&repo.name()).filter(|_| !is_whole) else {
+                    continue;
+                };
+                let view = View {
+                    prefix: format!("@{}/", repo.name()),
+                    paths: &[],
+                };
+                bases.push(
+                    self.repositories
+                        .open(&self.source_of(repo)?, commit, view)
+                        .await?,
+                );
             }
         }
-        let was_fork = run.request.origin.setting().is_some_and(|setting| setting.is_fork);
+        let was_fork = run
+            .request
+            .origin
+            .setting()
+            .is_some_and(|setting| setting.is_fork);
         Ok(Workspace {
             bases,
             changes,
@@ -163,8 +224,16 @@ impl Worker {
         commit: &str,
         is_whole: bool,
     ) -> Result<Option<Base>, Fault> {
-        let Some(source) = self.source(run, rules)? else { return Ok(None) };
-        let view = View { prefix: String::new(), paths: if is_whole { &[] } else { &rules.paths } };
-        self.repositories.open(&source, commit, view).await.map(Some)
+        let Some(source) = self.source(run, rules)? else {
+            return Ok(None);
+        };
+        let view = View {
+            prefix: String::new(),
+            paths: if is_whole { &[] } else { &rules.paths },
+        };
+        self.repositories
+            .open(&source, commit, view)
+            .await
+            .map(Some)
     }
 }

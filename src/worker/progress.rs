@@ -21,7 +21,13 @@ pub struct Progress {
 /// A conversation, and not a channel that only waits for a result.
 fn place(run: &Run) -> Option<Destination> {
     let is_thread = |to: &Destination| {
-        matches!(to, Destination::Slack { thread_ts: Some(_), .. } | Destination::Github(_))
+        matches!(
+            to,
+            Destination::Slack {
+                thread_ts: Some(_),
+                ..
+            } | Destination::Github(_)
+        )
     };
     Destination::of(&run.request.origin).filter(|to| is_thread(to) && !run.request.is_dry)
 }
@@ -30,7 +36,10 @@ impl Progress {
     /// Only time at work counts, so a run that merely waited shows none.
     pub fn new(run: &Run, harness: &Harness) -> Self {
         let due = Instant::now() + harness.progress_after.saturating_sub(run.time_used());
-        Self { due: place(run).map(|_| due), interval: harness.progress_after.min(LONGEST_INTERVAL) }
+        Self {
+            due: place(run).map(|_| due),
+            interval: harness.progress_after.min(LONGEST_INTERVAL),
+        }
     }
 
     pub async fn until_due(&self) {
@@ -53,12 +62,23 @@ impl Progress {
 impl Thread<'_> {
     /// False if it says that already.
     pub(super) fn show_progress(&mut self, run: &Run, text: String) -> bool {
-        let ((written, shown), hash) = (self.head.progress.clone().unwrap_or_default(), digest(&[&text]));
-        let Some(to) = place(run).filter(|_| shown != hash) else { return false };
+        let ((written, shown), hash) = (
+            self.head.progress.clone().unwrap_or_default(),
+            digest(&[&text]),
+        );
+        let Some(to) = place(run).filter(|_| shown != hash) else {
+            return false;
+        };
         let first = MessageKey::new(&run.id, run.generation).and("progress");
         let (key, purpose) = match written {
             0 => (first, Purpose::Note),
-            _ => (first.and(written), Purpose::Edit { of: first, footer: String::new() }),
+            _ => (
+                first.and(written),
+                Purpose::Edit {
+                    of: first,
+                    footer: String::new(),
+                },
+            ),
         };
         self.head.progress = Some((written + 1, hash));
         self.say(run, key, to, text, purpose);

@@ -27,14 +27,29 @@ impl Thread<'_> {
         subject: Subject,
         harness: &Harness,
     ) -> Result<(), Error> {
-        let (Approvals { approvers, not_requester, to, timeout, on_timeout, .. }, now) =
-            (&harness.approvals, Utc::now());
-        let (id, requester) = (QuestionId::new(&run.id, run.questions_asked + 1), run.request.requester());
+        let (
+            Approvals {
+                approvers,
+                not_requester,
+                to,
+                timeout,
+                on_timeout,
+                ..
+            },
+            now,
+        ) = (&harness.approvals, Utc::now());
+        let (id, requester) = (
+            QuestionId::new(&run.id, run.questions_asked + 1),
+            run.request.requester(),
+        );
         let (home, is_gate) = (Destination::of(&run.request.origin), !subject.takes_words());
         let elsewhere = to
             .as_ref()
             .filter(|_| is_gate)
-            .map(|to| Destination::Slack { channel: to.as_str().to_owned(), thread_ts: None });
+            .map(|to| Destination::Slack {
+                channel: to.as_str().to_owned(),
+                thread_ts: None,
+            });
         let listed = approvers
             .iter()
             .map(|approver| approver.0.clone())
@@ -42,8 +57,13 @@ impl Thread<'_> {
         let question = Question {
             text: wording::question(run.descendant(&lineage), &subject, harness),
             to: elsewhere
-                .or(home.filter(|to| to.is_chat() || (!is_gate && matches!(to, Destination::Mail(_))))),
-            deciders: if is_gate { listed.collect() } else { vec![requester.clone()] },
+                .or(home
+                    .filter(|to| to.is_chat() || (!is_gate && matches!(to, Destination::Mail(_))))),
+            deciders: if is_gate {
+                listed.collect()
+            } else {
+                vec![requester.clone()]
+            },
             since: now,
             until: now + *timeout,
             approves_in_the_end: is_gate && *on_timeout == OnTimeout::Approve,
@@ -53,15 +73,31 @@ impl Thread<'_> {
         };
         let is_decision = question.subject != Subject::User;
         if let Some(to) = question.to.clone() {
-            let purpose = if is_decision { Purpose::Decision(id.clone()) } else { Purpose::Question };
-            let text =
-                format!("{}\n\n{}", wording::posted(&question), wording::how_to_answer(&question, harness));
+            let purpose = if is_decision {
+                Purpose::Decision(id.clone())
+            } else {
+                Purpose::Question
+            };
+            let text = format!(
+                "{}\n\n{}",
+                wording::posted(&question),
+                wording::how_to_answer(&question, harness)
+            );
             self.say(run, id.message(), to, text, purpose);
         }
-        let request = self.head.current.as_ref().map_or(0, |current| current.request);
+        let request = self
+            .head
+            .current
+            .as_ref()
+            .map_or(0, |current| current.request);
         let (thread, generation) = (run.request.thread.clone(), run.generation);
-        self.unstored.asking =
-            Some(Asking { question: question.clone(), thread, request, generation, requester });
+        self.unstored.asking = Some(Asking {
+            question: question.clone(),
+            thread,
+            request,
+            generation,
+            requester,
+        });
         self.head.awaited = Some(Awaited {
             id,
             since: now,
@@ -76,11 +112,24 @@ impl Thread<'_> {
     /// Shows in the question's own message what became of it.
     pub(super) fn close_question(&mut self, run: &Run, footer: String) {
         self.head.awaited = None;
-        if let Some(question @ Question { to: Some(to), id, .. }) = &run.question
+        if let Some(
+            question @ Question {
+                to: Some(to), id, ..
+            },
+        ) = &run.question
             && to.is_chat()
         {
-            let edit = Purpose::Edit { of: id.message(), footer };
-            self.say(run, id.message().and("closed"), to.clone(), wording::posted(question), edit);
+            let edit = Purpose::Edit {
+                of: id.message(),
+                footer,
+            };
+            self.say(
+                run,
+                id.message().and("closed"),
+                to.clone(),
+                wording::posted(question),
+                edit,
+            );
         }
     }
 }
@@ -93,20 +142,38 @@ impl Worker {
         run: &mut Run,
         stop: &mut Option<Stop>,
     ) -> Result<Option<Timestamp>, Error> {
-        let (Some(question), now) = (run.question.clone(), Utc::now()) else { return Ok(None) };
-        let answered =
-            |thread: &Thread<'_>| thread.head.awaited.as_ref().and_then(|awaited| awaited.answer.clone());
+        let (Some(question), now) = (run.question.clone(), Utc::now()) else {
+            return Ok(None);
+        };
+        let answered = |thread: &Thread<'_>| {
+            thread
+                .head
+                .awaited
+                .as_ref()
+                .and_then(|awaited| awaited.answer.clone())
+        };
         if answered(thread).is_none() {
             let (request, verdict, note, by) = match self.words_for(&question, thread, run).await? {
-                Ok(Some(Stored { sequence, value })) => {
-                    (Some(sequence), Verdict::Said, value.words().to_owned(), value.requester())
-                }
+                Ok(Some(Stored { sequence, value })) => (
+                    Some(sequence),
+                    Verdict::Said,
+                    value.words().to_owned(),
+                    value.requester(),
+                ),
                 Ok(None) if now < question.until => return Ok(Some(question.until)),
                 Err(()) if now < question.until => return Ok(Some(now + VET_AGAIN)),
-                _ if question.approves_in_the_end => {
-                    (None, Verdict::Approved, String::new(), Answer::CLOCK.to_owned())
-                }
-                _ => (None, Verdict::Expired, String::new(), Answer::CLOCK.to_owned()),
+                _ if question.approves_in_the_end => (
+                    None,
+                    Verdict::Approved,
+                    String::new(),
+                    Answer::CLOCK.to_owned(),
+                ),
+                _ => (
+                    None,
+                    Verdict::Expired,
+                    String::new(),
+                    Answer::CLOCK.to_owned(),
+                ),
             };
             let kind = SignalKind::Answer(Answer {
                 question: question.id.clone(),
@@ -116,14 +183,27 @@ impl Worker {
                 at: now,
                 request,
             });
-            let signal = Signal { run: run.id.clone(), request: 0, generation: run.generation, kind, by };
+            let signal = Signal {
+                run: run.id.clone(),
+                request: 0,
+                generation: run.generation,
+                kind,
+                by,
+            };
             self.store.signal(&thread.key, &signal).await?;
             *stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
         }
-        let Some(answer) = answered(thread) else { return Ok(stop.is_none().then(|| now + VET_AGAIN)) };
+        let Some(answer) = answered(thread) else {
+            return Ok(stop.is_none().then(|| now + VET_AGAIN));
+        };
         thread.close_question(run, wording::decided(&answer));
-        thread.head.last_answer = Some(Answer { note: String::new(), ..answer.clone() });
-        thread.record(run, Fact::Answered { answer }, Duration::ZERO).map(|()| None)
+        thread.head.last_answer = Some(Answer {
+            note: String::new(),
+            ..answer.clone()
+        });
+        thread
+            .record(run, Fact::Answered { answer }, Duration::ZERO)
+            .map(|()| None)
     }
 
     /// The thread's first message that answers `question`. `Err` if its author could not be vetted.

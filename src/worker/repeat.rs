@@ -11,9 +11,14 @@ use crate::text::join;
 /// The stop for `run`, if it is a repeat. If not, it becomes the one that later ones are compared with.
 /// `sequence` is its request's.
 pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Stop>, Error> {
-    let Some(message) = opening_message(&run.request) else { return Ok(None) };
-    let words =
-        digest(&[run.request.agent(), &message.channel, &join(run.request.text.split_whitespace(), " ")]);
+    let Some(message) = opening_message(&run.request) else {
+        return Ok(None);
+    };
+    let words = digest(&[
+        run.request.agent(),
+        &message.channel,
+        &join(run.request.text.split_whitespace(), " "),
+    ]);
     // Nearly always the words are new, so write before reading.
     let mut after = 0;
     loop {
@@ -21,8 +26,13 @@ pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Sto
             Err(Error::Conflict) => {}
             result => return result.map(|()| None),
         }
-        let Stored { sequence: latest, value: asker } =
-            store.asker(&words).await?.unwrap_or(Stored { sequence: 0, value: 0 });
+        let Stored {
+            sequence: latest,
+            value: asker,
+        } = store.asker(&words).await?.unwrap_or(Stored {
+            sequence: 0,
+            value: 0,
+        });
         if asker == sequence {
             return Ok(None);
         }
@@ -32,7 +42,10 @@ pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Sto
             && was_open(&first, &run.request)
             && let Some(message) = opening_message(&first.request)
         {
-            return Ok(Some(Stop::Repeat { url: message.thread_url(), of: first.id }));
+            return Ok(Some(Stop::Repeat {
+                url: message.thread_url(),
+                of: first.id,
+            }));
         }
         after = latest;
     }
@@ -53,9 +66,10 @@ fn opening_message(request: &Request) -> Option<&SlackMessage> {
 fn was_open(first: &Run, second: &Request) -> bool {
     match first.status() {
         Status::Queued | Status::Running | Status::Waiting => true,
-        Status::Passed | Status::Unmet | Status::Ungraded | Status::Done => {
-            first.entries.last().is_some_and(|ending| ending.at > second.received_at)
-        }
+        Status::Passed | Status::Unmet | Status::Ungraded | Status::Done => first
+            .entries
+            .last()
+            .is_some_and(|ending| ending.at > second.received_at),
         Status::Ignored | Status::Cancelled | Status::Dead => false,
     }
 }

@@ -35,7 +35,9 @@ pub async fn apply_as_sole_worker(store: &Store, thread: ThreadKey) -> Result<()
     if store.nudge(&thread).await? {
         return Ok(());
     }
-    apply(&mut Thread::open(store, thread).await?, None).await.map(drop)
+    apply(&mut Thread::open(store, thread).await?, None)
+        .await
+        .map(drop)
 }
 
 /// Applies the signals that wait. One that cancels `live`, the run in the caller's hands, is returned for the
@@ -44,8 +46,13 @@ pub(super) async fn apply(
     thread: &mut Thread<'_>,
     live: Option<(&RunId, u32)>,
 ) -> Result<Option<Stop>, Error> {
-    while let Some(Stored { sequence, value: signal }) =
-        thread.store.next_signal(&thread.key, thread.head.signals).await?
+    while let Some(Stored {
+        sequence,
+        value: signal,
+    }) = thread
+        .store
+        .next_signal(&thread.key, thread.head.signals)
+        .await?
     {
         thread.head.signals = sequence;
         match (live.filter(|(id, _)| **id == signal.run), &signal.kind) {
@@ -67,10 +74,16 @@ pub(super) async fn apply(
 }
 
 async fn apply_to_stored_run(thread: &mut Thread<'_>, signal: Signal) -> Result<(), Error> {
-    if signal.request <= thread.head.swept || thread.store.request_at(signal.request).await?.is_none() {
+    if signal.request <= thread.head.swept
+        || thread.store.request_at(signal.request).await?.is_none()
+    {
         return thread.commit().await;
     }
-    let at = RunRef { id: signal.run, request: signal.request, after: 0 };
+    let at = RunRef {
+        id: signal.run,
+        request: signal.request,
+        after: 0,
+    };
     let mut run: Run = thread.load(&at).await?;
     match signal.kind {
         _ if signal.generation != run.generation => thread.commit().await,
@@ -80,9 +93,13 @@ async fn apply_to_stored_run(thread: &mut Thread<'_>, signal: Signal) -> Result<
             if at.request > thread.head.cursor {
                 thread.head.withdrawn.push(at.request);
             }
-            thread.end(&mut run, Stop::Cancelled { by: signal.by }).await
+            thread
+                .end(&mut run, Stop::Cancelled { by: signal.by })
+                .await
         }
-        SignalKind::Retry if run.status() == Status::Dead => thread.reopen(&mut run, at, signal.by).await,
+        SignalKind::Retry if run.status() == Status::Dead => {
+            thread.reopen(&mut run, at, signal.by).await
+        }
         SignalKind::Cancel | SignalKind::Withdraw | SignalKind::Retry | SignalKind::Answer(_) => {
             thread.commit().await
         }

@@ -22,7 +22,8 @@ impl Thread<'_> {
         {
             after = next.sequence;
             later.extend(
-                (!head.merged.contains_key(&after) && !head.withdrawn.contains(&after)).then_some(next),
+                (!head.merged.contains_key(&after) && !head.withdrawn.contains(&after))
+                    .then_some(next),
             );
         }
         Ok(later)
@@ -41,11 +42,15 @@ impl Worker {
             .iter()
             .rfind(|entry| matches!(entry.fact, Fact::Started { .. } | Fact::Reopened { .. }));
         let (own, started) = (run.request.clone(), start.map(|entry| entry.at));
-        if harness.follow_up == FollowUp::Queue || !own.is_from_person() || own.origin == Origin::Terminal {
+        if harness.follow_up == FollowUp::Queue
+            || !own.is_from_person()
+            || own.origin == Origin::Terminal
+        {
             return Ok(());
         }
         let fits = |message: &Request| {
-            let has_files = matches!(&message.origin, Origin::Slack(slack) if !slack.files.is_empty());
+            let has_files =
+                matches!(&message.origin, Origin::Slack(slack) if !slack.files.is_empty());
             let is_alike = message.is_dry == own.is_dry
                 && Destination::of(&message.origin) == Destination::of(&own.origin);
             message.is_follow_up() && Some(message.received_at) > started && is_alike && !has_files
@@ -65,7 +70,10 @@ impl Worker {
             self.react(&value);
             thread.record(
                 run,
-                Fact::Steered { request: sequence, text: value.words().to_owned() },
+                Fact::Steered {
+                    request: sequence,
+                    text: value.words().to_owned(),
+                },
                 Duration::ZERO,
             )?;
         }

@@ -31,11 +31,19 @@ pub struct Thread<'s> {
 
 impl<'s> Thread<'s> {
     pub async fn open(store: &'s Store, key: ThreadKey) -> Result<Self, Error> {
-        let Stored { sequence, value: last } =
-            store.last_record(&key).await?.unwrap_or(Stored { sequence: 0, value: Record::default() });
+        let Stored {
+            sequence,
+            value: last,
+        } = store.last_record(&key).await?.unwrap_or(Stored {
+            sequence: 0,
+            value: Record::default(),
+        });
         // Its writer may have died before following it through. Nothing is built on it until that is done.
         Box::pin(follow_through(store, &key, sequence, &last)).await?;
-        let unstored = Record { writer: fastrand::u32(..), ..Record::default() };
+        let unstored = Record {
+            writer: fastrand::u32(..),
+            ..Record::default()
+        };
         Ok(Self {
             store,
             key,
@@ -54,11 +62,18 @@ impl<'s> Thread<'s> {
 
     pub async fn load(&self, run: &RunRef) -> Result<Run, Error> {
         let gone = || Error::Damaged(format!("request {} is gone from EVENTS", run.request));
-        let (request, records) =
-            tokio::try_join!(self.store.request_at(run.request), self.store.records(&self.key, run.after))?;
+        let (request, records) = tokio::try_join!(
+            self.store.request_at(run.request),
+            self.store.records(&self.key, run.after)
+        )?;
         // Later ones are another writer's, and do not go with this head.
-        let ours = records.iter().filter(|record| record.sequence <= self.sequence);
-        Ok(Run::fold(request.ok_or_else(gone)?, ours.flat_map(|record| &record.value.entries))?)
+        let ours = records
+            .iter()
+            .filter(|record| record.sequence <= self.sequence);
+        Ok(Run::fold(
+            request.ok_or_else(gone)?,
+            ours.flat_map(|record| &record.value.entries),
+        )?)
     }
 
     pub fn record(&mut self, run: &mut Run, fact: Fact, took: Duration) -> Result<(), Error> {
@@ -83,14 +98,28 @@ impl<'s> Thread<'s> {
             Fact::Answered { answer } => answer.request.as_slice(),
             _ => &[],
         };
-        self.head.merged.extend(taken_in.iter().map(|request| (*request, run.id.clone())));
-        self.unstored.entries.push(run.record(lineage, fact, Utc::now(), took)?);
+        self.head
+            .merged
+            .extend(taken_in.iter().map(|request| (*request, run.id.clone())));
+        self.unstored
+            .entries
+            .push(run.record(lineage, fact, Utc::now(), took)?);
         Ok(())
     }
 
     /// It leaves once the next record is stored, and after the thread's earlier messages.
-    pub fn say(&mut self, run: &Run, key: MessageKey, to: Destination, markdown: String, purpose: Purpose) {
-        let (after, thread) = (self.head.last_message.replace(key.clone()), run.request.thread.clone());
+    pub fn say(
+        &mut self,
+        run: &Run,
+        key: MessageKey,
+        to: Destination,
+        markdown: String,
+        purpose: Purpose,
+    ) {
+        let (after, thread) = (
+            self.head.last_message.replace(key.clone()),
+            run.request.thread.clone(),
+        );
         self.unstored.messages.push(Outgoing {
             key,
             run: run.id.clone(),
@@ -103,19 +132,38 @@ impl<'s> Thread<'s> {
     }
 
     pub async fn commit_stake(&mut self) -> Result<(), Error> {
-        if self.has_stake { self.commit().await } else { Ok(()) }
+        if self.has_stake {
+            self.commit().await
+        } else {
+            Ok(())
+        }
     }
 
     pub async fn commit(&mut self) -> Result<(), Error> {
         let record = self.take_unstored();
-        self.sequence = self.store.append_record(&self.key, self.sequence, &record).await?;
+        self.sequence = self
+            .store
+            .append_record(&self.key, self.sequence, &record)
+            .await?;
         self.has_stake = false;
-        Box::pin(follow_through(self.store, &self.key, self.sequence, &record)).await
+        Box::pin(follow_through(
+            self.store,
+            &self.key,
+            self.sequence,
+            &record,
+        ))
+        .await
     }
 
     fn take_unstored(&mut self) -> Box<Record> {
-        let next = Record { writer: self.unstored.writer, ..Record::default() };
-        Box::new(Record { head: self.head.clone(), ..std::mem::replace(&mut self.unstored, next) })
+        let next = Record {
+            writer: self.unstored.writer,
+            ..Record::default()
+        };
+        Box::new(Record {
+            head: self.head.clone(),
+            ..std::mem::replace(&mut self.unstored, next)
+        })
     }
 
     pub async fn release(&mut self) -> Result<(), Error> {
@@ -130,11 +178,14 @@ impl<'s> Thread<'s> {
         if let Stop::NotARequest { .. } = stop {
             self.head.forgive(run.request.received_at);
         }
-        let is_uncounted =
-            matches!(stop, Stop::ThreadCapped { .. }) || (status == Status::Dead && run.is_unvetted());
-        let is_silent = std::mem::take(&mut self.is_hushed) || (is_uncounted && !self.head.may_warn(now));
+        let is_uncounted = matches!(stop, Stop::ThreadCapped { .. })
+            || (status == Status::Dead && run.is_unvetted());
+        let is_silent =
+            std::mem::take(&mut self.is_hushed) || (is_uncounted && !self.head.may_warn(now));
         let reply = wording::reply(run, &stop, status, now).filter(|_| !is_silent);
-        let diagnosis = stop.diagnosis().filter(|_| status == Status::Dead && !run.request.is_trial());
+        let diagnosis = stop
+            .diagnosis()
+            .filter(|_| status == Status::Dead && !run.request.is_trial());
         match &diagnosis {
             Some(diagnosis) => {
                 tracing::error!(run = %run.id, cause = diagnosis.cause, cure = diagnosis.cure, "run is dead")
@@ -142,16 +193,22 @@ impl<'s> Thread<'s> {
             None => tracing::info!(run = %run.id, %status, %stop, "run ended"),
         }
 
-        if self.head.current.as_ref().is_some_and(|current| current.id == run.id) {
+        if self
+            .head
+            .current
+            .as_ref()
+            .is_some_and(|current| current.id == run.id)
+        {
             self.close_question(run, wording::WITHDRAWN.to_owned());
             if self.head.progress.is_some() {
                 self.show_progress(run, wording::last_progress(run));
                 self.head.progress = None;
             }
         }
-        if let (Some(markdown), Some(to)) =
-            (reply.clone(), Destination::of(&run.request.origin).filter(|_| !run.request.is_dry))
-        {
+        if let (Some(markdown), Some(to)) = (
+            reply.clone(),
+            Destination::of(&run.request.origin).filter(|_| !run.request.is_dry),
+        ) {
             self.say(
                 run,
                 MessageKey::new(&run.id, run.generation),
@@ -161,13 +218,19 @@ impl<'s> Thread<'s> {
             );
         }
         if let Some(state) = run.state.as_ref().filter(|_| !run.request.is_dry) {
-            self.store.save_state_file(&run.request, state, run.is_tainted).await?;
+            self.store
+                .save_state_file(&run.request, state, run.is_tainted)
+                .await?;
         }
         // Before the ending, so that the thread's next request already meets a pause.
         let (before, after) = self
             .store
             .update_health(&self.key.agent, |health| {
-                if run.request.is_trial() { health } else { health.after(&stop, status, run.generation > 0) }
+                if run.request.is_trial() {
+                    health
+                } else {
+                    health.after(&stop, status, run.generation > 0)
+                }
             })
             .await?;
         if let (None, Some(cause)) = (before.paused, after.paused) {
@@ -178,19 +241,36 @@ impl<'s> Thread<'s> {
             );
         }
         if let (Some(tick), Status::Passed | Status::Done) = (run.request.origin.tick(), status) {
-            self.store.note_success(&self.key.agent, &tick.name, tick.due).await?;
+            self.store
+                .note_success(&self.key.agent, &tick.name, tick.due)
+                .await?;
         }
         // A run that passed at once has nothing to teach, and a dead one may yet be retried.
-        if let Some(errors) = run.trajectory().filter(|errors| errors[0] > 0.0 && status != Status::Dead) {
+        if let Some(errors) = run
+            .trajectory()
+            .filter(|errors| errors[0] > 0.0 && status != Status::Dead)
+        {
             self.store.learn(&self.key.agent, &run.id, &errors).await?;
         }
-        self.record(run, Fact::Ended(Ending { status, stop, reply }), Duration::ZERO)?;
+        self.record(
+            run,
+            Fact::Ended(Ending {
+                status,
+                stop,
+                reply,
+            }),
+            Duration::ZERO,
+        )?;
         self.unstored.outline = Some(Outline::of(run));
-        self.unstored.dead_letter = diagnosis.map(|diagnosis| DeadLetter::of_run(run, diagnosis, now));
+        self.unstored.dead_letter =
+            diagnosis.map(|diagnosis| DeadLetter::of_run(run, diagnosis, now));
         if let Some(current) = self.head.current.take_if(|current| current.id == run.id) {
             // A retried run knows only the turns before its first try, so it must not displace a later run.
-            let is_latest =
-                self.head.previous.as_ref().is_none_or(|previous| previous.request <= current.request);
+            let is_latest = self
+                .head
+                .previous
+                .as_ref()
+                .is_none_or(|previous| previous.request <= current.request);
             // Nobody saw a dry run's answer, so a real run must not take it for something that was said.
             if is_latest && status != Status::Ignored && !run.request.is_dry {
                 self.head.previous = Some(current);
@@ -225,7 +305,12 @@ async fn follow_through(
     }
     tokio::try_join!(
         try_join_all(record.messages.iter().map(|message| store.enqueue(message))),
-        try_join_all(record.outline.iter().map(|outline| store.file_outline(thread, outline))),
+        try_join_all(
+            record
+                .outline
+                .iter()
+                .map(|outline| store.file_outline(thread, outline))
+        ),
     )?;
     for entry in &record.entries {
         if let Fact::Answered { answer } = &entry.fact {
@@ -238,7 +323,15 @@ async fn follow_through(
     // A restored journal uses its last sequences again, so a sequence alone does not name a record.
     let name = format!("{sequence}-{}", record.writer);
     if let Some(due) = record.head.wake_at {
-        store.set_timer(thread, &Timer { due, record: name.clone() }).await?;
+        store
+            .set_timer(
+                thread,
+                &Timer {
+                    due,
+                    record: name.clone(),
+                },
+            )
+            .await?;
     }
     if record.head.needs_wake() {
         store.wake(thread, &name).await?;

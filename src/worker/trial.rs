@@ -13,7 +13,10 @@ pub const RETRIES_IN_TRIALS: u32 = 3;
 
 impl Worker {
     pub fn for_trials(self) -> Self {
-        Self { max_retries: self.max_retries.min(RETRIES_IN_TRIALS), ..self }
+        Self {
+            max_retries: self.max_retries.min(RETRIES_IN_TRIALS),
+            ..self
+        }
     }
 
     /// From wherever an earlier call left it. With whether any work was left to do.
@@ -37,7 +40,12 @@ impl Worker {
     }
 
     /// The commit that `request` would see now. `None` if it has no repository.
-    pub async fn head_for(&self, request: Request, harness: &Harness) -> Result<Option<String>, Fault> {
-        self.base_commit(&Run::new(request), &harness.workplace).await
+    pub async fn head_for(
+        &self,
+        request: Request,
+        harness: &Harness,
+    ) -> Result<Option<String>, Fault> {
+        self.base_commit(&Run::new(request), &harness.workplace)
+            .await
     }
 }

@@ -45,8 +45,12 @@ impl Drop for Scratch {
 
 impl Program {
     fn job<'a>(&'a self, place: &'a Place, input: Option<String>) -> Job<'a> {
-        let record =
-            CommandRecord::new(self.command.0.clone(), String::new(), Some(self.note.to_owned()), &[]);
+        let record = CommandRecord::new(
+            self.command.0.clone(),
+            String::new(),
+            Some(self.note.to_owned()),
+            &[],
+        );
         Job {
             record,
             place,
@@ -61,27 +65,45 @@ impl Program {
 
 impl Shells {
     fn scratch(&self) -> Result<Scratch, Fault> {
-        disk(|| self.folders.create())
-            .map(|folder| Scratch { place: Place(folder.place.0.clone()), folder: Some(folder) })
+        disk(|| self.folders.create()).map(|folder| Scratch {
+            place: Place(folder.place.0.clone()),
+            folder: Some(folder),
+        })
     }
 
     pub async fn run_apart(&self, program: &Program, input: String) -> Result<Finished, Fault> {
-        self.runner.run(program.job(&self.scratch()?.place, Some(input))).await
+        self.runner
+            .run(program.job(&self.scratch()?.place, Some(input)))
+            .await
     }
 
     pub fn serve(&self, program: Program) -> Result<Served, Fault> {
-        let (scratch, runner, (ours, theirs)) =
-            (self.scratch()?, self.runner.clone(), tokio::io::duplex(64 << 10));
-        let pipes = Pipes { input: scratch.place.0.join("input"), output: theirs };
+        let (scratch, runner, (ours, theirs)) = (
+            self.scratch()?,
+            self.runner.clone(),
+            tokio::io::duplex(64 << 10),
+        );
+        let pipes = Pipes {
+            input: scratch.place.0.join("input"),
+            output: theirs,
+        };
         let input = disk(|| {
             rustix::fs::mkfifoat(CWD, &pipes.input, Mode::RUSR | Mode::WUSR)?;
-            pipe::OpenOptions::new().read_write(true).open_sender(&pipes.input)
+            pipe::OpenOptions::new()
+                .read_write(true)
+                .open_sender(&pipes.input)
         })?;
         let ending = tokio::spawn(async move {
             let scratch = scratch;
-            runner.supervise(program.job(&scratch.place, None), Some(pipes)).await
+            runner
+                .supervise(program.job(&scratch.place, None), Some(pipes))
+                .await
         });
-        Ok(Served { input, output: ours, ending: AbortOnDropHandle::new(ending) })
+        Ok(Served {
+            input,
+            output: ours,
+            ending: AbortOnDropHandle::new(ending),
+        })
     }
 
     /// One of `[secrets]`.

@@ -10,7 +10,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+use cap_std::fs::{
+    Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt,
+};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{LARGEST_FILE, LONGEST_PATH};
@@ -53,7 +55,12 @@ pub struct Scan {
 impl Checkout {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let tree = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
-        Ok(Self { tree, known: BTreeMap::new(), ambient: BTreeSet::new(), hasher: RandomState::new() })
+        Ok(Self {
+            tree,
+            known: BTreeMap::new(),
+            ambient: BTreeSet::new(),
+            hasher: RandomState::new(),
+        })
     }
 
     fn hash(&self, file: &File) -> u64 {
@@ -68,28 +75,54 @@ impl Checkout {
         }
         self.known.remove(path);
         let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-        let obstacle =
-            folders.find(|folder| !self.tree.symlink_metadata(folder).is_ok_and(|found| found.is_dir()));
+        let obstacle = folders.find(|folder| {
+            !self
+                .tree
+                .symlink_metadata(folder)
+                .is_ok_and(|found| found.is_dir())
+        });
         let (Some(file), Some(hash)) = (file, hash) else {
             // A folder that stands where a file was belongs to the files in it.
-            let is_file =
-                obstacle.is_none() && self.tree.symlink_metadata(path).is_ok_and(|found| !found.is_dir());
-            return if is_file { self.tree.remove_file(path) } else { Ok(()) };
+            let is_file = obstacle.is_none()
+                && self
+                    .tree
+                    .symlink_metadata(path)
+                    .is_ok_and(|found| !found.is_dir());
+            return if is_file {
+                self.tree.remove_file(path)
+            } else {
+                Ok(())
+            };
         };
         self.remove(obstacle.unwrap_or(path))?;
         if let Some((folder, _)) = path.rsplit_once('/').filter(|_| obstacle.is_some()) {
             self.tree.create_dir_all(folder)?;
         }
         match file.mode {
-            Mode::Link => self.tree.symlink_contents(std::ffi::OsStr::from_bytes(&file.content), path)?,
+            Mode::Link => self
+                .tree
+                .symlink_contents(std::ffi::OsStr::from_bytes(&file.content), path)?,
             mode => {
-                let bits = if mode == Mode::Executable { 0o755 } else { 0o644 };
+                let bits = if mode == Mode::Executable {
+                    0o755
+                } else {
+                    0o644
+                };
                 self.tree
-                    .open_with(path, OpenOptions::new().write(true).create_new(true).mode(bits))?
+                    .open_with(
+                        path,
+                        OpenOptions::new().write(true).create_new(true).mode(bits),
+                    )?
                     .write_all(&file.content)?;
             }
         }
-        self.known.insert(path.to_owned(), Seen { stamp: stamp(&self.tree.symlink_metadata(path)?), hash });
+        self.known.insert(
+            path.to_owned(),
+            Seen {
+                stamp: stamp(&self.tree.symlink_metadata(path)?),
+                hash,
+            },
+        );
         Ok(())
     }
 
@@ -104,8 +137,11 @@ impl Checkout {
     /// Waits for the file system's coarse clock to move on, so that the next write to any file changes its stamp.
     pub fn let_clock_tick(&self) -> io::Result<()> {
         let now = || {
-            self.tree.set_permissions(".", Permissions::from_mode(0o755))?;
-            self.tree.dir_metadata().map(|top| (top.ctime(), top.ctime_nsec()))
+            self.tree
+                .set_permissions(".", Permissions::from_mode(0o755))?;
+            self.tree
+                .dir_metadata()
+                .map(|top| (top.ctime(), top.ctime_nsec()))
         };
         let before = now()?;
         while now()? == before {
@@ -119,37 +155,57 @@ impl Checkout {
         let found = self.tree.symlink_metadata(path).ok()?;
         if found.is_symlink() {
             let target = self.tree.read_link_contents(path).ok()?;
-            return Some(File { mode: Mode::Link, content: target.as_os_str().as_bytes().to_vec().into() });
+            return Some(File {
+                mode: Mode::Link,
+                content: target.as_os_str().as_bytes().to_vec().into(),
+            });
         }
         (found.is_file() && found.len() <= LARGEST_FILE as u64).then_some(())?;
         let mut content = Vec::new();
-        let file =
-            self.tree.open_with(path, OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK)).ok()?;
-        file.take(LARGEST_FILE as u64).read_to_end(&mut content).ok()?;
+        let file = self
+            .tree
+            .open_with(
+                path,
+                OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK),
+            )
+            .ok()?;
+        file.take(LARGEST_FILE as u64)
+            .read_to_end(&mut content)
+            .ok()?;
         Some(File {
-            mode: if found.mode() & 0o100 == 0 { Mode::Regular } else { Mode::Executable },
+            mode: if found.mode() & 0o100 == 0 {
+                Mode::Regular
+            } else {
+                Mode::Executable
+            },
             content: content.into(),
         })
     }
 
     fn holds_known(&self, folder: &str) -> bool {
         let prefix = format!("{folder}/");
-        self.known.range(prefix.clone()..).next().is_some_and(|(path, _)| path.starts_with(&prefix))
+        self.known
+            .range(prefix.clone()..)
+            .next()
+            .is_some_and(|(path, _)| path.starts_with(&prefix))
     }
 
     /// The entries of `folder`, which is empty or ends in `/`. Names that git or a patch cannot hold are left out.
     fn entries(&self, folder: &str) -> io::Result<Vec<(String, Metadata)>> {
         let here = format!("./{folder}");
         if self.tree.symlink_metadata(&here)?.mode() & 0o700 != 0o700 {
-            self.tree.set_permissions(&here, Permissions::from_mode(0o755))?;
+            self.tree
+                .set_permissions(&here, Permissions::from_mode(0o755))?;
         }
-        let named = self
-            .tree
-            .read_dir(&here)?
-            .flatten()
-            .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.metadata().ok()?)));
-        let usable =
-            named.filter(|(name, _)| !name.eq_ignore_ascii_case(".git") && !name.contains(char::is_control));
+        let named = self.tree.read_dir(&here)?.flatten().filter_map(|entry| {
+            Some((
+                entry.file_name().into_string().ok()?,
+                entry.metadata().ok()?,
+            ))
+        });
+        let usable = named.filter(|(name, _)| {
+            !name.eq_ignore_ascii_case(".git") && !name.contains(char::is_control)
+        });
         Ok(usable
             .map(|(name, metadata)| (format!("{folder}{name}"), metadata))
             .filter(|(path, _)| path.len() <= LONGEST_PATH)
@@ -209,9 +265,14 @@ impl Checkout {
     }
 
     fn ignore_rules(&self, folder: &str) -> Option<Gitignore> {
-        let file = self.read(&format!("{folder}.gitignore")).filter(|file| file.mode != Mode::Link)?;
+        let file = self
+            .read(&format!("{folder}.gitignore"))
+            .filter(|file| file.mode != Mode::Link)?;
         let mut rules = GitignoreBuilder::new(Path::new("/").join(folder));
-        for line in String::from_utf8_lossy(&file.content).trim_start_matches('\u{feff}').lines() {
+        for line in String::from_utf8_lossy(&file.content)
+            .trim_start_matches('\u{feff}')
+            .lines()
+        {
             // Git passes over a line that it cannot read, too.
             rules.add_line(None, line).ok();
         }
@@ -235,7 +296,9 @@ impl Checkout {
                 continue;
             }
             let file = self.read(&path).filter(|_| trouble.is_none());
-            let hash = file.as_ref().map_or_else(|| fastrand::u64(..), |file| self.hash(file));
+            let hash = file
+                .as_ref()
+                .map_or_else(|| fastrand::u64(..), |file| self.hash(file));
             self.known.insert(path.clone(), Seen { stamp, hash });
             if before.is_some_and(|before| before.hash == hash) {
                 continue;
@@ -244,7 +307,10 @@ impl Checkout {
             size += file.as_ref().map_or(0, |file| file.content.len());
             if file.is_none() {
                 trouble.get_or_insert_with(|| {
-                    format!("{path} is unreadable or larger than {} MiB", LARGEST_FILE >> 20)
+                    format!(
+                        "{path} is unreadable or larger than {} MiB",
+                        LARGEST_FILE >> 20
+                    )
                 });
             } else if size > MOST_CHANGED_BYTES || touched.len() > MOST_CHANGED_FILES {
                 trouble = Some(format!(
@@ -255,6 +321,9 @@ impl Checkout {
                 changes.insert(path, file);
             }
         }
-        Ok(Scan { touched, changes: trouble.map_or(Ok(changes), Err) })
+        Ok(Scan {
+            touched,
+            changes: trouble.map_or(Ok(changes), Err),
+        })
     }
 }

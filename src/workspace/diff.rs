@@ -18,21 +18,30 @@ impl Workspace<'_> {
         let committed: Vec<_> = self
             .changes
             .keys()
-            .map(|path| self.node(path).and_then(|(_, node)| Some((node, node.mode?))))
+            .map(|path| {
+                self.node(path)
+                    .and_then(|(_, node)| Some((node, node.mode?)))
+            })
             .collect();
         let nodes: Vec<_> = committed.iter().flatten().map(|(node, _)| *node).collect();
         let mut blobs = self.base().map(|base| base.read_many(nodes)).transpose()?;
         let mut patch = String::new();
         for ((path, after), committed) in self.changes.iter().zip(committed) {
             let before = match (committed, &mut blobs) {
-                (Some((_, mode)), Some(blobs)) => Some(File { mode, content: blobs.next().await? }),
+                (Some((_, mode)), Some(blobs)) => Some(File {
+                    mode,
+                    content: blobs.next().await?,
+                }),
                 _ => None,
             };
             match (before.as_ref(), after.as_ref()) {
                 (before, after) if before == after => {}
                 // To git, a link and a file are never the same thing changed.
                 (Some(old), Some(new)) if (old.mode == Mode::Link) != (new.mode == Mode::Link) => {
-                    patch.extend([file_patch(path, Some(old), None), file_patch(path, None, Some(new))]);
+                    patch.extend([
+                        file_patch(path, Some(old), None),
+                        file_patch(path, None, Some(new)),
+                    ]);
                 }
                 (before, after) => patch += &file_patch(path, before, after),
             }
@@ -60,20 +69,31 @@ fn hunk_lines(patch: &str) -> impl Iterator<Item = &str> {
 
 /// Added and removed together.
 pub fn changed_lines(patch: &str) -> usize {
-    hunk_lines(patch).filter(|line| line.starts_with(['+', '-'])).count()
+    hunk_lines(patch)
+        .filter(|line| line.starts_with(['+', '-']))
+        .count()
 }
 
 /// Whether a change would put a configured secret where it was not before.
 pub fn adds_secret(patch: &str, changes: &Changes, redactor: &Redactor) -> bool {
     let holds_secret = |text: &str| redactor.mask(text) != text;
-    let mut binaries = changes.values().flatten().filter(|file| file.text().is_none());
-    hunk_lines(patch).filter(|line| line.starts_with('+')).chain(changed_files(patch)).any(holds_secret)
+    let mut binaries = changes
+        .values()
+        .flatten()
+        .filter(|file| file.text().is_none());
+    hunk_lines(patch)
+        .filter(|line| line.starts_with('+'))
+        .chain(changed_files(patch))
+        .any(holds_secret)
         || binaries.any(|file| holds_secret(&String::from_utf8_lossy(&file.content)))
 }
 
 fn file_patch(path: &str, before: Option<&File>, after: Option<&File>) -> String {
     let mut patch = format!("diff --git a/{path} b/{path}\n");
-    patch += &match (before.map(|file| file.mode.in_git()), after.map(|file| file.mode.in_git())) {
+    patch += &match (
+        before.map(|file| file.mode.in_git()),
+        after.map(|file| file.mode.in_git()),
+    ) {
         (None, Some(mode)) => format!("new file mode {mode}\n"),
         (Some(mode), None) => format!("deleted file mode {mode}\n"),
         (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
@@ -101,14 +121,22 @@ fn file_patch(path: &str, before: Option<&File>, after: Option<&File>) -> String
 
 fn hunks(before: &str, after: &str) -> String {
     // Split as git does: a lone carriage return does not end a line.
-    let [before, after] = [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let (diff, mut hunks) =
-        (TextDiff::configure().timeout(PATIENCE).diff_slices(&before, &after), String::new());
+    let [before, after] =
+        [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let (diff, mut hunks) = (
+        TextDiff::configure()
+            .timeout(PATIENCE)
+            .diff_slices(&before, &after),
+        String::new(),
+    );
     for hunk in diff.unified_diff().iter_hunks() {
         writeln!(hunks, "{}", hunk.header()).ok();
         for change in hunk.iter_changes() {
-            let unended =
-                if change.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            let unended = if change.value().ends_with('\n') {
+                ""
+            } else {
+                "\n\\ No newline at end of file\n"
+            };
             write!(hunks, "{}{}{unended}", change.tag(), change.value()).ok();
         }
     }

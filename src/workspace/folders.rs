@@ -29,13 +29,19 @@ pub struct Folder {
 
 impl Folders {
     pub fn new(data_dir: &Path) -> Self {
-        Self { work: data_dir.join("work"), setups: data_dir.join("setup") }
+        Self {
+            work: data_dir.join("work"),
+            setups: data_dir.join("setup"),
+        }
     }
 
     pub fn create(&self) -> io::Result<Folder> {
         // Short, because programs put sockets and long names under it.
         let root = self.work.join(format!("{:012x}", fastrand::u64(..1 << 48)));
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&root)?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&root)?;
         let (place, lock) = (Place(root.canonicalize()?), File::open(&root)?);
         lock.lock_shared()?;
         place.create()?;
@@ -44,7 +50,13 @@ impl Folders {
 
     /// Removes what a crash left, and results of `setup` that nobody has used for a week.
     pub fn sweep(&self) {
-        let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let entries = |folder| {
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        };
         // A folder that has no tree yet is being made.
         for folder in entries(&self.work).filter(|folder| folder.join("tree").exists()) {
             if File::open(&folder).is_ok_and(|lock| lock.try_lock().is_ok()) {
@@ -60,7 +72,9 @@ impl Folders {
     /// Copies the result saved under `key` into an empty `place`, and returns its paths in the tree.
     pub fn restore_setup(&self, key: &str, place: &Place) -> io::Result<Option<BTreeSet<String>>> {
         let saved = self.setups.join(key);
-        let Ok(left) = fs::read(saved.join(LEFT_BY_SETUP)) else { return Ok(None) };
+        let Ok(left) = fs::read(saved.join(LEFT_BY_SETUP)) else {
+            return Ok(None);
+        };
         File::open(&saved)?.set_modified(SystemTime::now())?;
         copy(&saved, ["tree", "home"], &place.0)?;
         Ok(Some(serde_json::from_slice(&left)?))
@@ -69,12 +83,23 @@ impl Folders {
     /// Saves the home folder, and the paths of the tree that `setup` `left`.
     pub fn save_setup(&self, key: &str, place: &Place, left: &BTreeSet<String>) -> io::Result<()> {
         let partial = self.setups.join(format!("{key}.{:x}", fastrand::u32(..)));
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(partial.join("tree"))?;
-        let paths: Vec<String> =
-            left.iter().map(|path| format!("tree/{path}")).chain(["home".to_owned()]).collect();
-        let saved = paths.chunks(500).try_for_each(|paths| copy(&place.0, paths, &partial));
-        let saved = saved.and_then(|()| fs::write(partial.join(LEFT_BY_SETUP), serde_json::to_vec(left)?));
-        saved.and_then(|()| fs::rename(&partial, self.setups.join(key))).inspect_err(|_| remove(&partial))
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(partial.join("tree"))?;
+        let paths: Vec<String> = left
+            .iter()
+            .map(|path| format!("tree/{path}"))
+            .chain(["home".to_owned()])
+            .collect();
+        let saved = paths
+            .chunks(500)
+            .try_for_each(|paths| copy(&place.0, paths, &partial));
+        let saved =
+            saved.and_then(|()| fs::write(partial.join(LEFT_BY_SETUP), serde_json::to_vec(left)?));
+        saved
+            .and_then(|()| fs::rename(&partial, self.setups.join(key)))
+            .inspect_err(|_| remove(&partial))
     }
 }
 
@@ -93,7 +118,11 @@ fn copy<T: AsRef<std::ffi::OsStr>>(
     to: &Path,
 ) -> io::Result<()> {
     process::run_blocking(
-        Command::new("cp").args(["-a", "--parents", "--"]).args(paths).arg(to).current_dir(from),
+        Command::new("cp")
+            .args(["-a", "--parents", "--"])
+            .args(paths)
+            .arg(to)
+            .current_dir(from),
     )
     .map(drop)
 }

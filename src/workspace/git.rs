@@ -18,8 +18,12 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 /// What git needs to find its helpers, its settings and the network. The daemon's secrets are not among them.
 const INHERITED: &str = "PATH HOME XDG_CONFIG_HOME GIT_SSL_CAINFO SSL_CERT_FILE SSL_CERT_DIR HTTPS_PROXY https_proxy \
     http_proxy ALL_PROXY NO_PROXY no_proxy";
-const SETTINGS: [&str; 4] =
-    ["core.hooksPath=/dev/null", "credential.helper=", "gc.autoDetach=false", "core.quotePath=false"];
+const SETTINGS: [&str; 4] = [
+    "core.hooksPath=/dev/null",
+    "credential.helper=",
+    "gc.autoDetach=false",
+    "core.quotePath=false",
+];
 /// Complaints that asking again will not mend.
 const LASTING: [&str; 7] = [
     "not found",
@@ -33,9 +37,11 @@ const LASTING: [&str; 7] = [
 
 fn git(repository: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new("git");
-    command
-        .env_clear()
-        .envs(INHERITED.split_whitespace().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command.env_clear().envs(
+        INHERITED
+            .split_whitespace()
+            .filter_map(|name| Some((name, std::env::var_os(name)?))),
+    );
     command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
     command
         .arg("-C")
@@ -72,11 +78,18 @@ pub struct Output {
 
 async fn output(command: Command, input: Vec<u8>) -> Result<Output, Fault> {
     let output = tokio::time::timeout(TIMEOUT, spawn(command, input)?.wait_with_output()).await;
-    let output = output.map_err(|_| Fault::passing("git took over ten minutes"))?.map_err(broken)?;
-    let code =
-        output.status.code().ok_or_else(|| Fault::passing(format!("git was ended by {}", output.status)))?;
+    let output = output
+        .map_err(|_| Fault::passing("git took over ten minutes"))?
+        .map_err(broken)?;
+    let code = output
+        .status
+        .code()
+        .ok_or_else(|| Fault::passing(format!("git was ended by {}", output.status)))?;
     let complaint = (code != 0).then(|| excerpt(&String::from_utf8_lossy(&output.stderr), 400));
-    Ok(Output { stdout: String::from_utf8_lossy(&output.stdout).into_owned(), complaint })
+    Ok(Output {
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        complaint,
+    })
 }
 
 fn broken(error: std::io::Error) -> Fault {
@@ -90,8 +103,14 @@ pub async fn run(repository: &Path, arguments: &[&str]) -> Result<String, Fault>
 pub async fn feed(repository: &Path, arguments: &[&str], input: Vec<u8>) -> Result<String, Fault> {
     let Output { stdout, complaint } = output(git(repository, arguments), input).await?;
     complaint.map_or(Ok(stdout), |complaint| {
-        let cause = format!("git {} failed on the agent's repository: {complaint}", arguments[0]);
-        Err(Fault::permanent(cause, "Check the agent's repo and base, and that there is a commit."))
+        let cause = format!(
+            "git {} failed on the agent's repository: {complaint}",
+            arguments[0]
+        );
+        Err(Fault::permanent(
+            cause,
+            "Check the agent's repo and base, and that there is a commit.",
+        ))
     })
 }
 
@@ -105,8 +124,13 @@ pub async fn talk(
 ) -> Result<Output, Fault> {
     let mut command = git(mirror, &[command, &["--", url], arguments].concat());
     let credential = STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
-    command.env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", format!("http.{url}.extraHeader"));
-    command.env("GIT_CONFIG_VALUE_0", format!("Authorization: Basic {credential}"));
+    command
+        .env("GIT_CONFIG_COUNT", "1")
+        .env("GIT_CONFIG_KEY_0", format!("http.{url}.extraHeader"));
+    command.env(
+        "GIT_CONFIG_VALUE_0",
+        format!("Authorization: Basic {credential}"),
+    );
     output(command, Vec::new()).await
 }
 
@@ -114,13 +138,16 @@ impl Output {
     /// Git answers a 401 by asking for a user's name.
     pub fn was_turned_away(&self) -> bool {
         self.complaint.as_ref().is_some_and(|complaint| {
-            complaint.contains("could not read Username") || complaint.contains("Authentication failed")
+            complaint.contains("could not read Username")
+                || complaint.contains("Authentication failed")
         })
     }
 
     /// For what [`talk`] returned. `verb` completes "cannot … the repository".
     pub fn or_fault(self, verb: &str) -> Result<String, Fault> {
-        let Some(complaint) = self.complaint else { return Ok(self.stdout) };
+        let Some(complaint) = self.complaint else {
+            return Ok(self.stdout);
+        };
         let cause = format!("cannot {verb} the repository: {complaint}");
         Err(match LASTING.iter().any(|sign| complaint.contains(sign)) {
             true => Fault::permanent(
@@ -144,15 +171,25 @@ impl Blobs {
         let mut command = git(repository, &["cat-file", "--batch", "--buffer"]);
         command.stderr(Stdio::null());
         let mut git = spawn(command, list.into())?;
-        let output = git.stdout.take().ok_or_else(|| Fault::passing("git has no pipe"))?;
-        Ok(Self { _git: git, output: BufReader::with_capacity(64 << 10, output) })
+        let output = git
+            .stdout
+            .take()
+            .ok_or_else(|| Fault::passing("git has no pipe"))?;
+        Ok(Self {
+            _git: git,
+            output: BufReader::with_capacity(64 << 10, output),
+        })
     }
 
     pub async fn next(&mut self) -> Result<Bytes, Fault> {
         let mut header = String::new();
         self.output.read_line(&mut header).await.map_err(broken)?;
-        let size = header.split_whitespace().nth(2).and_then(|size| size.parse::<usize>().ok());
-        let size = size.ok_or_else(|| Fault::passing(format!("git gave no object: {}", header.trim())))?;
+        let size = header
+            .split_whitespace()
+            .nth(2)
+            .and_then(|size| size.parse::<usize>().ok());
+        let size =
+            size.ok_or_else(|| Fault::passing(format!("git gave no object: {}", header.trim())))?;
         let mut content = vec![0; size + 1];
         self.output.read_exact(&mut content).await.map_err(broken)?;
         content.pop();

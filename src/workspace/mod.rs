@@ -74,12 +74,19 @@ impl<'a> Workspace<'a> {
     where
         'a: 'b,
     {
-        Workspace { bases: self.bases.clone(), changes, ..*self }
+        Workspace {
+            bases: self.bases.clone(),
+            changes,
+            ..*self
+        }
     }
 
     /// The same changes, on another commit.
     pub fn on(&self, base: Base) -> Self {
-        Self { bases: vec![base], ..*self }
+        Self {
+            bases: vec![base],
+            ..*self
+        }
     }
 
     fn base(&self) -> Option<&Base> {
@@ -91,7 +98,9 @@ impl<'a> Workspace<'a> {
     }
 
     fn node(&self, path: &str) -> Option<(&Base, &Node)> {
-        self.bases.iter().find_map(|base| Some((base, base.tree.files.get(path)?)))
+        self.bases
+            .iter()
+            .find_map(|base| Some((base, base.tree.files.get(path)?)))
     }
 
     /// `None` for a folder, a submodule, or nothing.
@@ -106,9 +115,18 @@ impl<'a> Workspace<'a> {
     pub async fn file(&self, path: &str) -> Result<Option<File>, Fault> {
         match (self.changes.get(path), self.node(path)) {
             (Some(changed), _) => Ok(changed.clone()),
-            (None, Some((base, node @ Node { mode: Some(mode), .. }))) => {
-                Ok(Some(File { mode: *mode, content: base.read(node).await? }))
-            }
+            (
+                None,
+                Some((
+                    base,
+                    node @ Node {
+                        mode: Some(mode), ..
+                    },
+                )),
+            ) => Ok(Some(File {
+                mode: *mode,
+                content: base.read(node).await?,
+            })),
             (None, _) => Ok(None),
         }
     }
@@ -120,8 +138,11 @@ impl<'a> Workspace<'a> {
         {
             return refuse("that is not a valid path");
         }
-        let outside =
-            || refuse(format!("{path} is outside the workspace; paths are relative to its top folder"));
+        let outside = || {
+            refuse(format!(
+                "{path} is outside the workspace; paths are relative to its top folder"
+            ))
+        };
         let parts = |path: &str| path.split('/').map(str::to_owned).collect::<VecDeque<_>>();
         let (mut resolved, mut rest, mut links) = (Vec::new(), parts(path), 0);
         if path.starts_with('/') {
@@ -132,17 +153,20 @@ impl<'a> Workspace<'a> {
                 "" | "." => continue,
                 ".." if resolved.pop().is_some() => continue,
                 ".." => return outside(),
-                _ if part.eq_ignore_ascii_case(".git") => return refuse(".git is not part of the workspace"),
+                _ if part.eq_ignore_ascii_case(".git") => {
+                    return refuse(".git is not part of the workspace");
+                }
                 _ => resolved.push(part),
             }
             let so_far = resolved.join("/");
             if self.mode(&so_far) == Some(Mode::Link) {
                 let link = self.file(&so_far).await?;
-                let target = link
-                    .as_ref()
-                    .and_then(File::text)
-                    .filter(|target| !target.starts_with('/') && !target.contains(char::is_control));
-                let Some(target) = target else { return outside() };
+                let target = link.as_ref().and_then(File::text).filter(|target| {
+                    !target.starts_with('/') && !target.contains(char::is_control)
+                });
+                let Some(target) = target else {
+                    return outside();
+                };
                 links += 1;
                 if links > MOST_LINKS {
                     return refuse(format!("{path} leads into a loop of links"));
@@ -159,26 +183,45 @@ impl<'a> Workspace<'a> {
         if self.is_file(path.as_str()) {
             return vec![path.clone()];
         }
-        let mut files: Vec<Inside> = self.under(&path.0).map(|file| Inside(file.clone())).collect();
+        let mut files: Vec<Inside> = self
+            .under(&path.0)
+            .map(|file| Inside(file.clone()))
+            .collect();
         files.sort();
         files.dedup();
         files
     }
 
     fn under(&self, folder: &str) -> impl Iterator<Item = &String> {
-        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        let prefix = if folder.is_empty() {
+            String::new()
+        } else {
+            format!("{folder}/")
+        };
         let from = prefix.clone();
         let is_under = move |path: &&String| path.starts_with(&prefix);
-        let written = self.changes.range(from.clone()..).map(|(path, _)| path).take_while(is_under.clone());
+        let written = self
+            .changes
+            .range(from.clone()..)
+            .map(|(path, _)| path)
+            .take_while(is_under.clone());
         let committed = self.bases.iter().flat_map(move |base| {
-            base.tree.files.range(from.clone()..).map(|(path, _)| path).take_while(is_under.clone())
+            base.tree
+                .files
+                .range(from.clone()..)
+                .map(|(path, _)| path)
+                .take_while(is_under.clone())
         });
-        committed.chain(written).filter(|path| self.changes.get(*path).is_none_or(Option::is_some))
+        committed
+            .chain(written)
+            .filter(|path| self.changes.get(*path).is_none_or(Option::is_some))
     }
 
     /// A submodule counts, as it does to git.
     pub fn is_file(&self, path: &str) -> bool {
-        self.changes.get(path).map_or_else(|| self.node(path).is_some(), Option::is_some)
+        self.changes
+            .get(path)
+            .map_or_else(|| self.node(path).is_some(), Option::is_some)
     }
 
     pub fn is_folder(&self, path: &Inside) -> bool {
@@ -188,18 +231,23 @@ impl<'a> Workspace<'a> {
     /// The file's text, or `None` if there is no such file.
     pub async fn read(&self, path: &Inside) -> Result<Option<String>, Error> {
         if !self.changes.contains_key(&path.0)
-            && self.node(&path.0).is_some_and(|(_, node)| node.size > LARGEST_FILE)
+            && self
+                .node(&path.0)
+                .is_some_and(|(_, node)| node.size > LARGEST_FILE)
         {
-            return refuse(format!("{path} is larger than the limit of {} MiB", LARGEST_FILE >> 20));
+            return refuse(format!(
+                "{path} is larger than the limit of {} MiB",
+                LARGEST_FILE >> 20
+            ));
         }
         match self.file(&path.0).await? {
             Some(file) => file.text().map_or_else(
                 || refuse(format!("{path} is not UTF-8 text")),
                 |text| Ok(Some(text.to_owned())),
             ),
-            None if self.is_file(&path.0) => {
-                refuse(format!("{path} is a submodule, whose files are not in the workspace"))
-            }
+            None if self.is_file(&path.0) => refuse(format!(
+                "{path} is a submodule, whose files are not in the workspace"
+            )),
             None if self.is_folder(path) => refuse(format!("{path}/ is a folder, not a file")),
             None => Ok(None),
         }
@@ -211,15 +259,18 @@ impl<'a> Workspace<'a> {
         paths: &[Inside],
         mut visit: impl FnMut(&Inside, &str) -> bool,
     ) -> Result<(), Fault> {
-        let paths: Vec<&Inside> =
-            paths.iter().filter(|path| self.mode(&path.0).is_some_and(|mode| mode != Mode::Link)).collect();
+        let paths: Vec<&Inside> = paths
+            .iter()
+            .filter(|path| self.mode(&path.0).is_some_and(|mode| mode != Mode::Link))
+            .collect();
         let committed = |path: &Inside| {
             let (index, node) = self
                 .bases
                 .iter()
                 .enumerate()
                 .find_map(|(index, base)| Some((index, base.tree.files.get(&path.0)?)))?;
-            (node.size <= LARGEST_FILE && !self.changes.contains_key(&path.0)).then_some((index, node))
+            (node.size <= LARGEST_FILE && !self.changes.contains_key(&path.0))
+                .then_some((index, node))
         };
         let mut readers = Vec::new();
         for (index, base) in self.bases.iter().enumerate() {
@@ -229,7 +280,11 @@ impl<'a> Workspace<'a> {
                 .filter(|(of, _)| *of == index)
                 .map(|(_, node)| node)
                 .collect();
-            readers.push((!nodes.is_empty()).then(|| base.read_many(nodes)).transpose()?);
+            readers.push(
+                (!nodes.is_empty())
+                    .then(|| base.read_many(nodes))
+                    .transpose()?,
+            );
         }
         for path in paths {
             let content = match (
@@ -252,21 +307,34 @@ impl<'a> Workspace<'a> {
         let protected = &self.rules.publish.protected;
         // Putting a link or a file where a protected folder's parent is would change that folder too.
         let displaces_protected = || {
-            protected
-                .written
-                .iter()
-                .any(|glob| glob.strip_prefix(path).is_some_and(|rest| rest.starts_with('/')))
+            protected.written.iter().any(|glob| {
+                glob.strip_prefix(path)
+                    .is_some_and(|rest| rest.starts_with('/'))
+            })
         };
-        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
+        let mut folders = path
+            .match_indices('/')
+            .map(|(end, _)| &path[..end])
+            .chain([path]);
         if protected.matches(path) || displaces_protected() {
             refuse(format!("{path} is protected"))
-        } else if self.bases.iter().skip(1).any(|base| path.starts_with(&base.prefix)) {
+        } else if self
+            .bases
+            .iter()
+            .skip(1)
+            .any(|base| path.starts_with(&base.prefix))
+        {
             refuse(format!("{path} is in a repository that you may only read"))
         } else if !is_in_view(&self.rules.paths, path)
-            || self.base().is_some_and(|base| base.tree.partly_hidden.contains(path))
+            || self
+                .base()
+                .is_some_and(|base| base.tree.partly_hidden.contains(path))
         {
             refuse(format!("{path} is outside the folders that you work in"))
-        } else if folders.any(|folder| self.node(folder).is_some_and(|(_, node)| node.mode.is_none())) {
+        } else if folders.any(|folder| {
+            self.node(folder)
+                .is_some_and(|(_, node)| node.mode.is_none())
+        }) {
             refuse(format!("{path} is in a submodule"))
         } else {
             Ok(())
@@ -276,8 +344,9 @@ impl<'a> Workspace<'a> {
     /// Why no file can be put at `path`.
     pub fn obstacle(&self, path: &str) -> Option<String> {
         let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-        let file_above =
-            folders.find(|folder| self.is_file(folder)).map(|file| format!("{file} is not a folder"));
+        let file_above = folders
+            .find(|folder| self.is_file(folder))
+            .map(|file| format!("{file} is not a folder"));
         file_above.or_else(|| {
             (path.is_empty() || self.under(path).next().is_some())
                 .then(|| format!("{path}/ is a folder, not a file"))

@@ -29,7 +29,10 @@ pub struct Tip {
 impl Tip {
     pub fn require(self, reference: &str) -> Result<(String, String), Fault> {
         let missing = || {
-            Fault::permanent(format!("the repository has no {reference}"), "Check the agent's repo and base.")
+            Fault::permanent(
+                format!("the repository has no {reference}"),
+                "Check the agent's repo and base.",
+            )
         };
         Ok((self.commit.ok_or_else(missing)?, self.default_branch))
     }
@@ -65,11 +68,23 @@ impl Remote<'_> {
     /// Runs a git command that talks to GitHub, with a token that is got for this one command.
     async fn talk(&self, command: &[&str], arguments: &[&str]) -> Result<git::Output, Fault> {
         let url = self.client.git_url(&self.repo.name);
-        let output =
-            git::talk(&self.mirror, command, &url, arguments, &self.client.token(&self.repo).await?).await?;
+        let output = git::talk(
+            &self.mirror,
+            command,
+            &url,
+            arguments,
+            &self.client.token(&self.repo).await?,
+        )
+        .await?;
         if output.was_turned_away() && self.client.forget_token(&self.repo).await {
-            return git::talk(&self.mirror, command, &url, arguments, &self.client.token(&self.repo).await?)
-                .await;
+            return git::talk(
+                &self.mirror,
+                command,
+                &url,
+                arguments,
+                &self.client.token(&self.repo).await?,
+            )
+            .await;
         }
         Ok(output)
     }
@@ -77,7 +92,10 @@ impl Remote<'_> {
     /// Where `reference` points now. That commit is in the mirror afterwards.
     pub async fn tip(&self, reference: &str) -> Result<Tip, Fault> {
         self.create_mirror().await?;
-        let listing = self.talk(&["ls-remote", "--symref"], &["HEAD", reference]).await?.or_fault("reach")?;
+        let listing = self
+            .talk(&["ls-remote", "--symref"], &["HEAD", reference])
+            .await?
+            .or_fault("reach")?;
         let values = |name: &'_ str| {
             listing
                 .lines()
@@ -91,12 +109,17 @@ impl Remote<'_> {
             .find_map(|value| value.strip_prefix("ref: refs/heads/"))
             .unwrap_or("main")
             .to_owned();
-        let commit =
-            values(reference).into_iter().find(|value| !value.starts_with("ref:")).map(str::to_owned);
+        let commit = values(reference)
+            .into_iter()
+            .find(|value| !value.starts_with("ref:"))
+            .map(str::to_owned);
         if let Some(commit) = &commit {
             self.fetch(commit, reference).await?;
         }
-        Ok(Tip { commit, default_branch })
+        Ok(Tip {
+            commit,
+            default_branch,
+        })
     }
 
     /// Fetches `by`, which leads to `commit`, unless the mirror has that.
@@ -106,50 +129,90 @@ impl Remote<'_> {
         let _turn = self.repositories.turn(&self.mirror).await;
         // A commit that a reference reaches is whole. One that merely exists may be from a fetch that broke off.
         if !self.contains(&name, commit).await {
-            self.talk(&["fetch", "--quiet", "--no-tags"], &[&format!("+{by}:{name}")])
-                .await?
-                .or_fault("fetch")?;
+            self.talk(
+                &["fetch", "--quiet", "--no-tags"],
+                &[&format!("+{by}:{name}")],
+            )
+            .await?
+            .or_fault("fetch")?;
         }
         Ok(())
     }
 
     /// All of `commit`.
     pub async fn open(&self, commit: &str) -> Result<Base, Fault> {
-        self.repositories.open(&Source::Github(self.clone()), commit, View::default()).await
+        self.repositories
+            .open(&Source::Github(self.clone()), commit, View::default())
+            .await
     }
 
     pub async fn contains(&self, tip: &str, commit: &str) -> bool {
-        git::run(&self.mirror, &["merge-base", "--is-ancestor", commit, tip]).await.is_ok()
+        git::run(&self.mirror, &["merge-base", "--is-ancestor", commit, tip])
+            .await
+            .is_ok()
     }
 
     /// The commit at which `head` left the branch `base`.
     pub async fn branch_point(&self, base: &str, head: &str) -> Result<String, Fault> {
         let base = format!("refs/heads/{base}");
         let tip = self.tip(&base).await?.require(&base)?.0;
-        Ok(git::run(&self.mirror, &["merge-base", &tip, head]).await?.trim().to_owned())
+        Ok(git::run(&self.mirror, &["merge-base", &tip, head])
+            .await?
+            .trim()
+            .to_owned())
     }
 
     /// What `head` changes under `path` since it left the branch `base`: a line for each file, and the patch.
-    pub async fn changes_since(&self, base: &str, head: &str, path: &str) -> Result<(String, String), Fault> {
+    pub async fn changes_since(
+        &self,
+        base: &str,
+        head: &str,
+        path: &str,
+    ) -> Result<(String, String), Fault> {
         let range = format!("{}..{head}", self.branch_point(base, head).await?);
         let path = format!(":(literal){path}");
-        let [summary, patch] = ["--numstat", "--patch"]
-            .map(|form| ["diff", "--no-ext-diff", "--no-textconv", "--no-color", form, &range, "--", &path]);
-        tokio::try_join!(git::run(&self.mirror, &summary), git::run(&self.mirror, &patch))
+        let [summary, patch] = ["--numstat", "--patch"].map(|form| {
+            [
+                "diff",
+                "--no-ext-diff",
+                "--no-textconv",
+                "--no-color",
+                form,
+                &range,
+                "--",
+                &path,
+            ]
+        });
+        tokio::try_join!(
+            git::run(&self.mirror, &summary),
+            git::run(&self.mirror, &patch)
+        )
     }
 
     /// Builds a commit in the mirror. The same inputs give the same commit on any machine.
     pub async fn commit(
         &self,
-        Commit { parent, changes, message, author, at }: Commit<'_>,
+        Commit {
+            parent,
+            changes,
+            message,
+            author,
+            at,
+        }: Commit<'_>,
     ) -> Result<String, Fault> {
         const BRANCH: &str = "refs/ratchetd/building";
         let script = || -> std::io::Result<Vec<u8>> {
             let mut script = Vec::new();
-            write!(script, "commit {BRANCH}\nmark :1\ncommitter {} {} +0000\n", author.0, at.timestamp())?;
+            write!(
+                script,
+                "commit {BRANCH}\nmark :1\ncommitter {} {} +0000\n",
+                author.0,
+                at.timestamp()
+            )?;
             writeln!(script, "data {}\n{message}\nfrom {parent}", message.len())?;
             // Deletions first, or one would take with it the folder that replaced it.
-            let (deleted, written): (Vec<_>, Vec<_>) = changes.iter().partition(|(_, file)| file.is_none());
+            let (deleted, written): (Vec<_>, Vec<_>) =
+                changes.iter().partition(|(_, file)| file.is_none());
             for (path, file) in deleted.into_iter().chain(written) {
                 let path = path.replace('\\', "\\\\").replace('"', "\\\"");
                 match file {
@@ -169,13 +232,19 @@ impl Remote<'_> {
             write!(script, "\nget-mark :1\nreset {BRANCH}\n\n").map(|()| script)
         };
         let script = script().map_err(|error| Fault::passing(error.to_string()))?;
-        Ok(git::feed(&self.mirror, &["fast-import", "--quiet"], script).await?.trim().to_owned())
+        Ok(git::feed(&self.mirror, &["fast-import", "--quiet"], script)
+            .await?
+            .trim()
+            .to_owned())
     }
 
     /// Never forced.
     pub async fn push(&self, Push { commit, branch }: &Push) -> Result<Pushed, Fault> {
         let output = self
-            .talk(&["push", "--porcelain", "--no-verify"], &[&format!("{commit}:refs/heads/{branch}")])
+            .talk(
+                &["push", "--porcelain", "--no-verify"],
+                &[&format!("{commit}:refs/heads/{branch}")],
+            )
             .await?;
         let refusal = output
             .stdout
@@ -191,14 +260,21 @@ impl Remote<'_> {
             {
                 Ok(Pushed::Behind)
             }
-            Some(refusal) if refusal.starts_with("[remote rejected]") => Ok(Pushed::Refused(refusal)),
+            Some(refusal) if refusal.starts_with("[remote rejected]") => {
+                Ok(Pushed::Refused(refusal))
+            }
             _ => output.or_fault("push to").map(|_| Pushed::Done),
         }
     }
 
     /// For a scratch branch, which does no harm if it stays.
     pub async fn delete_branch(&self, branch: &str) {
-        let deleted = self.talk(&["push", "--no-verify"], &[&format!(":refs/heads/{branch}")]).await;
+        let deleted = self
+            .talk(
+                &["push", "--no-verify"],
+                &[&format!(":refs/heads/{branch}")],
+            )
+            .await;
         if let Err(fault) = deleted.and_then(|output| output.or_fault("push to")) {
             tracing::warn!(branch, %fault, "cannot delete a scratch branch");
         }

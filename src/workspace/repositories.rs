@@ -33,7 +33,9 @@ pub struct View<'a> {
 }
 
 pub fn is_in_view(paths: &[RepoPath], path: &str) -> bool {
-    paths.is_empty() || !path.contains('/') || paths.iter().any(|folder| folder.relative(path).is_some())
+    paths.is_empty()
+        || !path.contains('/')
+        || paths.iter().any(|folder| folder.relative(path).is_some())
 }
 
 pub struct Repositories {
@@ -87,7 +89,9 @@ impl Repositories {
     pub fn remote<'a>(&'a self, client: &'a github::Client, repo: Repository) -> Remote<'a> {
         Remote {
             client,
-            mirror: self.mirrors.join(format!("{}.git", repo.name).to_lowercase()),
+            mirror: self
+                .mirrors
+                .join(format!("{}.git", repo.name).to_lowercase()),
             repo,
             repositories: self,
         }
@@ -95,25 +99,40 @@ impl Repositories {
 
     /// One change to a mirror's references at a time.
     pub(super) async fn turn(&self, mirror: &Path) -> OwnedMutexGuard<()> {
-        self.turns.get_with_by_ref(mirror, async { Arc::default() }).await.lock_owned().await
+        self.turns
+            .get_with_by_ref(mirror, async { Arc::default() })
+            .await
+            .lock_owned()
+            .await
     }
 
     /// The commit at the head of `branch` now, or of the default one.
     pub async fn head(&self, source: &Source<'_>, branch: Option<&str>) -> Result<String, Fault> {
-        let reference = branch.map_or_else(|| "HEAD".to_owned(), |branch| format!("refs/heads/{branch}"));
+        let reference = branch.map_or_else(
+            || "HEAD".to_owned(),
+            |branch| format!("refs/heads/{branch}"),
+        );
         match source {
             Source::Github(remote) => Ok(remote.tip(&reference).await?.require(&reference)?.0),
             Source::Local(path) => match loose_head(path).filter(|_| branch.is_none()) {
                 Some(commit) => Ok(commit),
-                None => Ok(git::run(path, &["rev-parse", "--verify", &format!("{reference}^{{commit}}")])
-                    .await?
-                    .trim()
-                    .to_owned()),
+                None => Ok(git::run(
+                    path,
+                    &["rev-parse", "--verify", &format!("{reference}^{{commit}}")],
+                )
+                .await?
+                .trim()
+                .to_owned()),
             },
         }
     }
 
-    pub async fn open(&self, source: &Source<'_>, commit: &str, view: View<'_>) -> Result<Base, Fault> {
+    pub async fn open(
+        &self,
+        source: &Source<'_>,
+        commit: &str,
+        view: View<'_>,
+    ) -> Result<Base, Fault> {
         let repository = match source {
             Source::Local(path) => path.to_path_buf(),
             Source::Github(remote) => remote.mirror.clone(),
@@ -133,13 +152,18 @@ impl Repositories {
                 if is_in_view(view.paths, path) {
                     tree.files.insert(format!("{}{path}", view.prefix), node);
                 } else {
-                    tree.partly_hidden.extend(path.split('/').next().map(str::to_owned));
+                    tree.partly_hidden
+                        .extend(path.split('/').next().map(str::to_owned));
                 }
             }
             Ok::<_, Fault>(Arc::new(tree))
         };
         let key = format!("{commit} {repository:?} {view:?}");
-        let tree = self.trees.try_get_with(key, Box::pin(list)).await.map_err(Arc::unwrap_or_clone)?;
+        let tree = self
+            .trees
+            .try_get_with(key, Box::pin(list))
+            .await
+            .map_err(Arc::unwrap_or_clone)?;
         Ok(Base {
             repository,
             commit: commit.to_owned(),
@@ -153,19 +177,40 @@ impl Repositories {
 /// The usual layout, read without starting git, which would cost more than the rest of a short run.
 fn loose_head(repository: &Path) -> Option<String> {
     let read = |name: &str| std::fs::read_to_string(repository.join(".git").join(name)).ok();
-    let commit = read(read("HEAD")?.strip_prefix("ref: ")?.trim())?.trim().to_owned();
-    hex::decode(&commit).is_ok_and(|id| matches!(id.len(), 20 | 32)).then_some(commit)
+    let commit = read(read("HEAD")?.strip_prefix("ref: ")?.trim())?
+        .trim()
+        .to_owned();
+    hex::decode(&commit)
+        .is_ok_and(|id| matches!(id.len(), 20 | 32))
+        .then_some(commit)
 }
 
 /// One line of `ls-tree -l`: mode, type, ID and size, then a tab and the path. A crafted tree can hold paths
 /// that git itself would refuse to check out, and those are left out.
 fn parse_node(line: &str) -> Option<(&str, Node)> {
     let (fields, path) = line.split_once('\t')?;
-    let [mode, _, id, size] = fields.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
-    let mode = [Mode::Regular, Mode::Executable, Mode::Link].into_iter().find(|known| known.in_git() == mode);
+    let [mode, _, id, size] = fields
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .try_into()
+        .ok()?;
+    let mode = [Mode::Regular, Mode::Executable, Mode::Link]
+        .into_iter()
+        .find(|known| known.in_git() == mode);
     let is_plain = !path.contains(char::is_control)
-        && !path.split('/').any(|part| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git"));
-    is_plain.then(|| (path, Node { mode, size: size.parse().unwrap_or(0), id: id.to_owned() }))
+        && !path
+            .split('/')
+            .any(|part| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git"));
+    is_plain.then(|| {
+        (
+            path,
+            Node {
+                mode,
+                size: size.parse().unwrap_or(0),
+                id: id.to_owned(),
+            },
+        )
+    })
 }
 
 impl Base {
@@ -176,11 +221,20 @@ impl Base {
 
     pub(super) async fn read(&self, node: &Node) -> Result<Bytes, Fault> {
         let read = async { self.read_many([node])?.next().await };
-        self.blobs.try_get_with_by_ref(&node.id, Box::pin(read)).await.map_err(Arc::unwrap_or_clone)
+        self.blobs
+            .try_get_with_by_ref(&node.id, Box::pin(read))
+            .await
+            .map_err(Arc::unwrap_or_clone)
     }
 
-    pub(super) fn read_many<'a>(&self, nodes: impl IntoIterator<Item = &'a Node>) -> Result<Blobs, Fault> {
-        Blobs::read(&self.repository, nodes.into_iter().map(|node| node.id.as_str()))
+    pub(super) fn read_many<'a>(
+        &self,
+        nodes: impl IntoIterator<Item = &'a Node>,
+    ) -> Result<Blobs, Fault> {
+        Blobs::read(
+            &self.repository,
+            nodes.into_iter().map(|node| node.id.as_str()),
+        )
     }
 }
 

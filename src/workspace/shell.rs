@@ -33,11 +33,20 @@ impl Shells {
         let folders = Folders::new(&config.settings.data_dir);
         let leftovers = folders.clone();
         tokio::task::spawn_blocking(move || leftovers.sweep());
-        Self { runner: Runner::new(config, redactor).into(), folders, setups: Cache::new(1_000) }
+        Self {
+            runner: Runner::new(config, redactor).into(),
+            folders,
+            setups: Cache::new(1_000),
+        }
     }
 
     pub fn open<'a>(&'a self, workplace: &'a Workplace) -> Shell<'a> {
-        Shell { shells: self, workplace, folder: Mutex::new(None), files: Mutex::new(None) }
+        Shell {
+            shells: self,
+            workplace,
+            folder: Mutex::new(None),
+            files: Mutex::new(None),
+        }
     }
 }
 
@@ -68,7 +77,13 @@ pub struct Order<'a> {
 
 impl Order<'_> {
     pub fn plain(record: CommandRecord) -> Self {
-        Self { record, timeout: None, watch: None, report: None, program: None }
+        Self {
+            record,
+            timeout: None,
+            watch: None,
+            report: None,
+            program: None,
+        }
     }
 }
 
@@ -91,8 +106,9 @@ impl Ran {
 }
 
 pub(super) fn disk<T>(work: impl FnOnce() -> io::Result<T>) -> Result<T, Fault> {
-    block_in_place(work)
-        .map_err(|error| Fault::passing(format!("cannot work on the files under data_dir: {error}")))
+    block_in_place(work).map_err(|error| {
+        Fault::passing(format!("cannot work on the files under data_dir: {error}"))
+    })
 }
 
 impl Shell<'_> {
@@ -104,11 +120,19 @@ impl Shell<'_> {
     pub async fn run(
         &self,
         workspace: &Workspace<'_>,
-        Order { record, timeout, watch, report, program }: Order<'_>,
+        Order {
+            record,
+            timeout,
+            watch,
+            report,
+            program,
+        }: Order<'_>,
     ) -> Result<Ran, Fault> {
         let (mut folder, mut slot) = (self.folder.lock().await, self.files.lock().await);
         // Taken out, so that a fault or a cancel part of the way through leaves nothing half done to build on.
-        let reusable = slot.take().filter(|files| files.commit.as_deref() == workspace.commit());
+        let reusable = slot
+            .take()
+            .filter(|files| files.commit.as_deref() == workspace.commit());
         if reusable.is_none() {
             remove(folder.take()).await;
         }
@@ -140,12 +164,24 @@ impl Shell<'_> {
             watch,
             input,
         };
-        let Finished { record, found, answer, .. } = self.shells.runner.run(job).await?;
+        let Finished {
+            record,
+            found,
+            answer,
+            ..
+        } = self.shells.runner.run(job).await?;
         let scan = disk(|| files.checkout.scan())?;
         files.written.extend(scan.touched);
         let report = report.and_then(|report| block_in_place(|| files.checkout.read(report)));
         *slot = Some(files);
-        Ok(Ran { record, setup, found, answer, report, changes: scan.changes })
+        Ok(Ran {
+            record,
+            setup,
+            found,
+            answer,
+            report,
+            changes: scan.changes,
+        })
     }
 
     /// Fills an empty folder with the commit, and with what `setup` makes of it. `setup` never sees a run's changes.
@@ -154,41 +190,75 @@ impl Shell<'_> {
         workspace: &Workspace<'_>,
         folder: &Folder,
     ) -> Result<(Files, Option<CommandRecord>), Fault> {
-        let (Shells { runner, folders, setups }, limits, place) =
-            (self.shells, &self.workplace.commands, &folder.place);
-        let setup =
-            self.workplace.setup.as_ref().filter(|_| limits.allows(Privilege::Setup, workspace.is_fork));
+        let (
+            Shells {
+                runner,
+                folders,
+                setups,
+            },
+            limits,
+            place,
+        ) = (self.shells, &self.workplace.commands, &folder.place);
+        let setup = self
+            .workplace
+            .setup
+            .as_ref()
+            .filter(|_| limits.allows(Privilege::Setup, workspace.is_fork));
         let key = setup
             .filter(|_| limits.allows(Privilege::Cache, workspace.is_fork))
             .map(|setup| setup_key(setup, workspace));
         let turn = setups
-            .get_with(key.clone().unwrap_or_else(|| place.0.display().to_string()), async { Arc::default() })
+            .get_with(
+                key.clone().unwrap_or_else(|| place.0.display().to_string()),
+                async { Arc::default() },
+            )
             .await;
         let turn = turn.lock().await;
-        let restored = disk(|| key.as_ref().map_or(Ok(None), |key| folders.restore_setup(key, place)))?;
+        let restored = disk(|| {
+            key.as_ref()
+                .map_or(Ok(None), |key| folders.restore_setup(key, place))
+        })?;
         let _turn = restored.is_none().then_some(turn);
 
         let mut checkout = disk(|| Checkout::open(&place.tree()))?;
         if let Some(base) = workspace.base() {
             let mut blobs = base.read_many(base.files().map(|(_, node, _)| node))?;
             for (path, _, mode) in base.files() {
-                let file = File { mode, content: blobs.next().await? };
+                let file = File {
+                    mode,
+                    content: blobs.next().await?,
+                };
                 disk(|| checkout.put(path, Some(&file)))?;
             }
         }
-        let mut files =
-            Files { checkout, commit: workspace.commit().map(str::to_owned), written: BTreeSet::new() };
+        let mut files = Files {
+            checkout,
+            commit: workspace.commit().map(str::to_owned),
+            written: BTreeSet::new(),
+        };
         let Some(setup) = setup.filter(|_| restored.is_none()) else {
             files.checkout.ambient = restored.unwrap_or_default();
             return Ok((files, None));
         };
 
         disk(|| files.checkout.let_clock_tick())?;
-        let record =
-            CommandRecord::new(setup.command.0.clone(), String::new(), Some("setup".to_owned()), &[]);
+        let record = CommandRecord::new(
+            setup.command.0.clone(),
+            String::new(),
+            Some("setup".to_owned()),
+            &[],
+        );
         let grants = limits.grants(Some(setup), workspace.is_fork);
         let Finished { record, .. } = runner
-            .run(Job { record, place, limits, timeout: limits.timeout, grants, watch: None, input: None })
+            .run(Job {
+                record,
+                place,
+                limits,
+                timeout: limits.timeout,
+                grants,
+                watch: None,
+                input: None,
+            })
             .await?;
         if !record.succeeded() {
             let cure = "Mend the agent's setup, or grant it the hosts that it needs. feedback_record.jsonl has its output.";
@@ -199,8 +269,8 @@ impl Shell<'_> {
         }
         files.checkout.ambient = disk(|| files.checkout.strangers())?;
         files.written = disk(|| files.checkout.scan())?.touched;
-        if let Some(Err(error)) =
-            key.map(|key| block_in_place(|| folders.save_setup(&key, place, &files.checkout.ambient)))
+        if let Some(Err(error)) = key
+            .map(|key| block_in_place(|| folders.save_setup(&key, place, &files.checkout.ambient)))
         {
             tracing::warn!(%error, "cannot keep the result of setup");
         }
@@ -229,7 +299,8 @@ impl Files {
             let file = workspace.file(path).await?;
             disk(|| self.checkout.put(path, file.as_ref()))?;
         }
-        self.written.retain(|path| workspace.changes.contains_key(path));
+        self.written
+            .retain(|path| workspace.changes.contains_key(path));
         disk(|| self.checkout.let_clock_tick())
     }
 }
@@ -243,7 +314,9 @@ async fn remove(folder: Option<Folder>) {
 fn setup_key(setup: &Setup, workspace: &Workspace<'_>) -> String {
     let (how, from) = (
         serde_json::json!([setup, workspace.rules.paths]).to_string(),
-        workspace.base().map(|base| base.repository.display().to_string()),
+        workspace
+            .base()
+            .map(|base| base.repository.display().to_string()),
     );
     let locks = workspace
         .base()

@@ -26,24 +26,52 @@ async fn crash(world: &mut World) {
 }
 
 async fn answers(world: &World) -> Vec<(String, String)> {
-    let run = world.json(&["runs", "show", &world.run_id(0).await]).await.remove(0);
-    run["answers"].as_array().unwrap().iter().map(|it| (text(&it["verdict"]), text(&it["by"]))).collect()
+    let run = world
+        .json(&["runs", "show", &world.run_id(0).await])
+        .await
+        .remove(0);
+    run["answers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| (text(&it["verdict"]), text(&it["by"])))
+        .collect()
 }
 
 #[tokio::test]
 async fn a_command_waits_across_a_crash_and_each_call_needs_its_own_approval() {
-    let script = [runs("echo free"), runs("echo deploy one"), runs("echo deploy two"), says("Done.")];
+    let script = [
+        runs("echo free"),
+        runs("echo deploy one"),
+        runs("echo deploy two"),
+        says("Done."),
+    ];
     let (mut world, first) = asking("commands = ['deploy']", None, &script).await;
-    assert_has!(first["blocks"][0]["text"], "Approval needed", "echo deploy one");
+    assert_has!(
+        first["blocks"][0]["text"],
+        "Approval needed",
+        "echo deploy one"
+    );
     world.settle().await;
-    assert_eq!((world.statuses().await, world.model.asked().len()), (vec!["waiting".to_owned()], 2));
+    assert_eq!(
+        (world.statuses().await, world.model.asked().len()),
+        (vec!["waiting".to_owned()], 2)
+    );
 
     crash(&mut world).await;
     world.press(&first, "U0LEAD", "approve").await;
-    let closed = world.slack.until_edited(&first, "approved by slack:U0LEAD").await;
+    let closed = world
+        .slack
+        .until_edited(&first, "approved by slack:U0LEAD")
+        .await;
     assert_eq!(closed["blocks"].as_array().unwrap().len(), 1);
     assert_has!(world.slack.next_reply(1).await, "echo deploy two");
-    world.send(with(reply(1, 2, "Reject not on a Friday"), json!({ "user": "U0SECOND" }))).await;
+    world
+        .send(with(
+            reply(1, 2, "Reject not on a Friday"),
+            json!({ "user": "U0SECOND" }),
+        ))
+        .await;
     assert_eq!(world.slack.next_reply(1).await, "Done.");
     let results = world.model.agent_calls().pop().unwrap().results;
     assert_has!(results[1], "deploy one");
@@ -55,22 +83,40 @@ async fn a_command_waits_across_a_crash_and_each_call_needs_its_own_approval() {
 
 #[tokio::test]
 async fn of_two_who_decide_at_once_one_counts_and_the_unlisted_never_do() {
-    let (world, question) =
-        asking("tools = ['write_file']", None, &[writes("a.md", "A"), says("Done.")]).await;
+    let (world, question) = asking(
+        "tools = ['write_file']",
+        None,
+        &[writes("a.md", "A"), says("Done.")],
+    )
+    .await;
     for user in ["U0STRANGER", "U0MEMBER"] {
         world.press(&question, user, "approve").await;
-        assert_has!(world.slack.next_reply(1).await, format!("slack:{user} is not among those"));
+        assert_has!(
+            world.slack.next_reply(1).await,
+            format!("slack:{user} is not among those")
+        );
     }
     assert_eq!(world.statuses().await, ["waiting"]);
 
-    tokio::join!(world.press(&question, "U0LEAD", "approve"), world.press(&question, "U0SECOND", "reject"));
-    let mut replies = [world.slack.next_reply(1).await, world.slack.next_reply(1).await];
+    tokio::join!(
+        world.press(&question, "U0LEAD", "approve"),
+        world.press(&question, "U0SECOND", "reject")
+    );
+    let mut replies = [
+        world.slack.next_reply(1).await,
+        world.slack.next_reply(1).await,
+    ];
     replies.sort();
     assert_has!(replies[0], "Done.");
     assert_has!(replies[1], "decided already");
-    let [(verdict, by)] = &answers(&world).await[..] else { panic!("not one answer") };
+    let [(verdict, by)] = &answers(&world).await[..] else {
+        panic!("not one answer")
+    };
     assert_eq!(verdict == "approved", by == "slack:U0LEAD");
-    assert_eq!(verdict == "rejected", world.model.agent_calls()[1].results[0].contains("rejected"));
+    assert_eq!(
+        verdict == "rejected",
+        world.model.agent_calls()[1].results[0].contains("rejected")
+    );
     world.finish().await;
 }
 
@@ -80,9 +126,15 @@ async fn silence_denies_unless_it_is_set_to_approve() {
         let gates = format!("tools = ['write_file']\ntimeout = '1s'\n{setting}");
         let (world, question) = asking(&gates, None, &[writes("a.md", "A"), says("Done.")]).await;
         assert_eq!(world.slack.next_reply(1).await == "Done.", is_denied);
-        assert_eq!(world.model.agent_calls()[1].results[0].starts_with("Error"), is_denied);
+        assert_eq!(
+            world.model.agent_calls()[1].results[0].starts_with("Error"),
+            is_denied
+        );
         world.slack.until_edited(&question, "Closed").await;
-        assert_eq!(world.json(&["approvals", "list"]).await, Vec::<Value>::new());
+        assert_eq!(
+            world.json(&["approvals", "list"]).await,
+            Vec::<Value>::new()
+        );
         world.finish().await;
     }
 }
@@ -98,8 +150,17 @@ async fn a_person_grades_across_a_crash_and_their_reason_is_the_feedback() {
     assert_eq!(world.json(&["status"]).await[0]["approvals"], 1);
     assert_has!(world.cli(&["status"]).await.stdout, "approvals     1; see");
     let id = text(&pending["id"]);
-    assert_eq!(world.cli(&["approvals", "reject", &id, "--note", "Too casual."]).await.code, Some(0));
-    assert_eq!(world.cli(&["approvals", "approve", &id]).await.code, Some(2));
+    assert_eq!(
+        world
+            .cli(&["approvals", "reject", &id, "--note", "Too casual."])
+            .await
+            .code,
+        Some(0)
+    );
+    assert_eq!(
+        world.cli(&["approvals", "approve", &id]).await.code,
+        Some(2)
+    );
 
     let second = world.slack.next_post(json!(ts(1))).await;
     assert_has!(world.model.agent_calls()[1].last_said(), "Too casual.");
@@ -113,7 +174,12 @@ async fn a_person_grades_across_a_crash_and_their_reason_is_the_feedback() {
 async fn exactly_what_was_approved_on_github_is_published_after_a_crash() {
     let mut world = World::new().await;
     world.use_github("approvals = { publish = true, approvers = ['github:Lead'] }");
-    world.model.script([writes("a.md", "first\n"), says("One."), writes("a.md", "second\n"), says("Two.")]);
+    world.model.script([
+        writes("a.md", "first\n"),
+        says("One."),
+        writes("a.md", "second\n"),
+        says("Two."),
+    ]);
     world.start().await;
     let on_issue = async |world: &World, id, author, body| {
         let issue = json!({ "issue": { "number": 7, "title": "Docs", "body": null } });
@@ -121,7 +187,12 @@ async fn exactly_what_was_approved_on_github_is_published_after_a_crash() {
         assert_eq!(world.post_github("issue_comment", comment).await, 200);
     };
     on_issue(&world, 1, "writer", "/ratchet add a page").await;
-    assert_has!(world.github.next_comment().await.1, "+first", "One.", "/ratchet approve");
+    assert_has!(
+        world.github.next_comment().await.1,
+        "+first",
+        "One.",
+        "/ratchet approve"
+    );
     on_issue(&world, 2, "writer", "/ratchet approve").await;
     assert_has!(world.github.next_comment().await.1, "does not count");
     on_issue(&world, 3, "lead", "/ratchet reject say second").await;
@@ -132,8 +203,14 @@ async fn exactly_what_was_approved_on_github_is_published_after_a_crash() {
     crash(&mut world).await;
     on_issue(&world, 4, "LEAD", "/ratchet approve").await;
     assert_has!(world.github.next_comment().await.1, "Two.", "Pull request");
-    assert_eq!(world.git(REMOTE, &["show", &format!("{}:a.md", world.branches()[1])]), "second\n");
-    assert_has!(world.github.state().comments[2]["body"], "approved by github:lead");
+    assert_eq!(
+        world.git(REMOTE, &["show", &format!("{}:a.md", world.branches()[1])]),
+        "second\n"
+    );
+    assert_has!(
+        world.github.state().comments[2]["body"],
+        "approved by github:lead"
+    );
     world.finish().await;
 }
 
@@ -142,21 +219,29 @@ async fn a_refused_answer_is_never_posted_and_a_stop_closes_the_question() {
     let (world, question) = asking("publish = true", None, &[says("Secret.")]).await;
     world.press(&question, "U0LEAD", "reject").await;
     let ending = world.slack.next_reply(1).await;
-    assert!(ending.contains("rejected by slack:U0LEAD") && !ending.contains("Secret."), "{ending}");
+    assert!(
+        ending.contains("rejected by slack:U0LEAD") && !ending.contains("Secret."),
+        "{ending}"
+    );
 
     world.send(message(2, "Another.")).await;
     let question = world.slack.next_post(json!(ts(2))).await;
     world.send(reply(2, 3, "stop")).await;
     assert_has!(world.slack.next_reply(2).await, "cancelled");
     world.slack.until_edited(&question, "needs no answer").await;
-    assert_eq!(world.json(&["approvals", "list"]).await, Vec::<Value>::new());
+    assert_eq!(
+        world.json(&["approvals", "list"]).await,
+        Vec::<Value>::new()
+    );
     world.finish().await;
 }
 
 #[tokio::test]
 async fn a_question_can_go_to_the_approvers_own_channel() {
     let mut world = World::new().await;
-    world.agent(&format!("{AGENT}{ON_SLACK}[approvals]\n{APPROVERS}publish = true\nto = '#team'"));
+    world.agent(&format!(
+        "{AGENT}{ON_SLACK}[approvals]\n{APPROVERS}publish = true\nto = '#team'"
+    ));
     world.model.script([says("Done.")]);
     world.start().await;
     world.send(message(1, "Fix it.")).await;
@@ -171,7 +256,10 @@ async fn a_question_can_go_to_the_approvers_own_channel() {
 async fn the_agent_asks_and_the_thread_answers_after_a_crash() {
     let mut world = World::new().await;
     world.agent(&format!("model = 'main'\ntools = ['ask_user']\n{ON_SLACK}"));
-    world.model.script([calls("ask_user", json!({ "question": "Which page?" })), says("Done.")]);
+    world.model.script([
+        calls("ask_user", json!({ "question": "Which page?" })),
+        says("Done."),
+    ]);
     world.start().await;
     world.send(message(1, "Fix it.")).await;
     assert_has!(world.slack.next_reply(1).await, "Which page?");
@@ -194,27 +282,49 @@ async fn an_answer_in_words_is_never_a_request_too() {
     });
     world.start().await;
     let converse = async |thread| {
-        world.send(message(thread, &format!("Fix page {thread}."))).await;
+        world
+            .send(message(thread, &format!("Fix page {thread}.")))
+            .await;
         world.slack.next_reply(thread).await;
-        world.send(reply(thread, 100 + thread, "The install page.")).await;
+        world
+            .send(reply(thread, 100 + thread, "The install page."))
+            .await;
         assert_eq!(world.slack.next_reply(thread).await, "Done.");
     };
     futures_util::future::join_all((1..=20).map(converse)).await;
-    let count = async |status| world.statuses().await.iter().filter(|it| *it == status).count();
-    eventually("each answer to be merged", async || (count("ignored").await == 20).then_some(())).await;
+    let count = async |status| {
+        world
+            .statuses()
+            .await
+            .iter()
+            .filter(|it| *it == status)
+            .count()
+    };
+    eventually("each answer to be merged", async || {
+        (count("ignored").await == 20).then_some(())
+    })
+    .await;
     assert_eq!(world.model.agent_calls().len(), 40);
     world.finish().await;
 }
 
 #[tokio::test]
 async fn a_late_approval_does_not_land_on_the_next_question_and_a_remark_is_no_decision() {
-    let script = [runs("echo deploy one"), runs("echo deploy two"), says("Done.")];
+    let script = [
+        runs("echo deploy one"),
+        runs("echo deploy two"),
+        says("Done."),
+    ];
     let (world, first) = asking("commands = ['deploy']", None, &script).await;
     world.press(&first, "U0LEAD", "approve").await;
     assert_has!(world.slack.next_reply(1).await, "deploy two");
-    world.send(with(reply(1, 2, "approve"), json!({ "user": "U0SECOND" }))).await;
+    world
+        .send(with(reply(1, 2, "approve"), json!({ "user": "U0SECOND" })))
+        .await;
     assert_has!(world.slack.next_reply(1).await, "decided already");
-    world.send(reply(1, 3, "Rejected payments should be retried too")).await;
+    world
+        .send(reply(1, 3, "Rejected payments should be retried too"))
+        .await;
     assert_eq!(world.statuses().await, ["waiting", "queued"]);
     world.send(reply(1, 4, "stop")).await;
     assert_has!(world.slack.next_reply(1).await, "commands had already run");
@@ -222,8 +332,18 @@ async fn a_late_approval_does_not_land_on_the_next_question_and_a_remark_is_no_d
 
 #[tokio::test]
 async fn an_approver_is_shown_a_change_that_is_not_utf8() {
-    let (_world, question) =
-        asking("publish = true", None, &[runs(r"printf 'echo UNSEEN \351' >> README.md"), says("Done.")])
-            .await;
-    assert_has!(text(&question["blocks"][0]["text"]), "not UTF-8", r"echo UNSEEN \xe9");
+    let (_world, question) = asking(
+        "publish = true",
+        None,
+        &[
+            runs(r"printf 'echo UNSEEN \351' >> README.md"),
+            says("Done."),
+        ],
+    )
+    .await;
+    assert_has!(
+        text(&question["blocks"][0]["text"]),
+        "not UTF-8",
+        r"echo UNSEEN \xe9"
+    );
 }

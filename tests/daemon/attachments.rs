@@ -8,9 +8,18 @@ use crate::support::{World, with};
 async fn snippets_and_screenshots_reach_the_agent_and_the_rest_is_mentioned() {
     let elsewhere = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for (model, image) in [
-        ("api = 'anthropic'", r#""media_type":"image/png","data":"iVBORw0K""#),
-        ("api = 'openai-responses'", r#""type":"input_image","image_url":"data:image/png;base64,iVBORw0K""#),
-        ("images = true", r#""image_url":{"url":"data:image/png;base64,iVBORw0K"}"#),
+        (
+            "api = 'anthropic'",
+            r#""media_type":"image/png","data":"iVBORw0K""#,
+        ),
+        (
+            "api = 'openai-responses'",
+            r#""type":"input_image","image_url":"data:image/png;base64,iVBORw0K""#,
+        ),
+        (
+            "images = true",
+            r#""image_url":{"url":"data:image/png;base64,iVBORw0K"}"#,
+        ),
         ("images = false", "this model is not given images"),
     ] {
         let mut world = World::new().await;
@@ -22,9 +31,18 @@ async fn snippets_and_screenshots_reach_the_agent_and_the_rest_is_mentioned() {
             file("shot.png", "image/png", &world.fakes_url),
             file("huge.txt", "text/plain", &world.fakes_url),
             file("locked.txt", "text/plain", &world.fakes_url),
-            file("foreign.txt", "text/plain", &format!("http://{}", elsewhere.local_addr().unwrap())),
+            file(
+                "foreign.txt",
+                "text/plain",
+                &format!("http://{}", elsewhere.local_addr().unwrap()),
+            ),
         ];
-        world.send(with(message(1, "See these."), json!({ "subtype": "file_share", "files": files }))).await;
+        world
+            .send(with(
+                message(1, "See these."),
+                json!({ "subtype": "file_share", "files": files }),
+            ))
+            .await;
         assert_eq!(world.slack.next_reply(1).await, "Answer to: See these.");
         assert_has!(
             world.model.asked()[0].body,

@@ -16,19 +16,32 @@ async fn a_run_at_its_limit_pays_nobody_more_and_ships_its_best() {
     world.rubric(RUBRIC);
     world.agent(&format!("{AGENT}limits.usd = 3"));
     let refused = world.cli(&["check"]).await;
-    assert_has!(refused.stderr, "agent.toml:6: limits.usd", "`price` under [models.main]");
+    assert_has!(
+        refused.stderr,
+        "agent.toml:6: limits.usd",
+        "`price` under [models.main]"
+    );
     world.configure(PRICE);
-    assert_has!(world.cli(&["check"]).await.stderr, "warning: docs has no daily limit");
+    assert_has!(
+        world.cli(&["check"]).await.stderr,
+        "warning: docs has no daily limit"
+    );
 
     world.model.script([says("First."), says("Second.")]);
     world.model.judges(|_| fails_criteria(&["tone"]));
     let run = world.run_task().await;
-    assert_eq!(json!([run["status"], run["stop"], run["cost_usd"]]), json!(["unmet", "cost_limit", 3.0]));
+    assert_eq!(
+        json!([run["status"], run["stop"], run["cost_usd"]]),
+        json!(["unmet", "cost_limit", 3.0])
+    );
     assert_has!(run["reply"], "limit on dollars", "First.");
 
     world.agent(&format!("{AGENT}limits.usd = 0.5"));
     let run = world.run_task().await;
-    assert_eq!(json!([run["status"], run["stop"], run["cost_usd"]]), json!(["ungraded", "cost_limit", 1.0]));
+    assert_eq!(
+        json!([run["status"], run["stop"], run["cost_usd"]]),
+        json!(["ungraded", "cost_limit", 1.0])
+    );
     assert_has!(run["reply"], "ungraded", "limit on dollars", "First.");
 }
 
@@ -39,26 +52,50 @@ async fn daily_limits_hold_across_daemons_and_are_alerted_and_reported() {
     let pager = Pager::for_world(&mut world, "").await;
     world.configure(PRICE);
     world.rubric(RUBRIC);
-    let limits =
-        |usd| format!("{AGENT}limits = {{ daily_usd = {usd}, requester_daily_tokens = 440 }}\n{ON_SLACK}");
+    let limits = |usd| {
+        format!("{AGENT}limits = {{ daily_usd = {usd}, requester_daily_tokens = 440 }}\n{ON_SLACK}")
+    };
     world.agent(&limits(5));
     world.start().await;
     let ask = async |world: &World, number, user: &str| {
-        world.send(with(message(number, &format!("task {number}")), json!({ "user": user }))).await;
+        world
+            .send(with(
+                message(number, &format!("task {number}")),
+                json!({ "user": user }),
+            ))
+            .await;
         world.slack.next_reply(number).await
     };
     for number in [1, 2] {
-        assert_eq!(ask(&world, number, "U0ONE").await, format!("Answer to: task {number}"));
+        assert_eq!(
+            ask(&world, number, "U0ONE").await,
+            format!("Answer to: task {number}")
+        );
     }
-    assert_has!(pager.hears("alert", "budget/docs/80").await, "80% of a daily limit of $5");
+    assert_has!(
+        pager.hears("alert", "budget/docs/80").await,
+        "80% of a daily limit of $5"
+    );
     pager.hears("alert", "budget/docs/slack:U0ONE/100").await;
     assert!(pager.about("alert", "budget/docs/100").is_empty());
 
     world.stop(Signal::TERM).await;
     world.daemon = Some(Daemon::start(world.another_daemon("second", &[])).await);
-    assert_has!(ask(&world, 3, "U0ONE").await, "their daily limit of 440 tokens");
-    assert_has!(ask(&world, 4, "U0TWO").await, "ungraded", "its daily limit of $5", "Answer to: task 4");
-    assert_has!(ask(&world, 5, "U0TWO").await, "could not finish", "its daily limit of $5");
+    assert_has!(
+        ask(&world, 3, "U0ONE").await,
+        "their daily limit of 440 tokens"
+    );
+    assert_has!(
+        ask(&world, 4, "U0TWO").await,
+        "ungraded",
+        "its daily limit of $5",
+        "Answer to: task 4"
+    );
+    assert_has!(
+        ask(&world, 5, "U0TWO").await,
+        "could not finish",
+        "its daily limit of $5"
+    );
     pager.hears("alert", "budget/docs/100").await;
     assert_eq!(world.model.asked().len(), 5);
 

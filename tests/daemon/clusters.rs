@@ -7,16 +7,21 @@ use crate::assert_has;
 use crate::support::model::{held, says};
 use crate::support::slack::message;
 use crate::support::{
-    AGENT, Daemon, ON_GITHUB, ON_SLACK, Signal, Trouble, World, eventually, kill, nats, output, with,
+    AGENT, Daemon, ON_GITHUB, ON_SLACK, Signal, Trouble, World, eventually, kill, nats, output,
+    with,
 };
 
 #[tokio::test]
 async fn intake_and_workers_can_be_apart_and_each_needs_only_its_own_secrets() {
     let mut world = World::new().await;
-    assert_has!(world.cli(&["serve", "--role", "worker"]).await.stderr, "set nats.url");
+    assert_has!(
+        world.cli(&["serve", "--role", "worker"]).await.stderr,
+        "set nats.url"
+    );
     let _server = nats::Server::start_for(&mut world).await;
-    world
-        .configure("models.main.api_key = { env = 'MODEL_KEY' }\nslack.signing_secret = { env = 'SIGNING' }");
+    world.configure(
+        "models.main.api_key = { env = 'MODEL_KEY' }\nslack.signing_secret = { env = 'SIGNING' }",
+    );
     let mut intake = world.command(&["serve", "--role", "intake"]);
     intake.env("SIGNING", crate::support::slack::SECRET);
     world.daemon = Some(Daemon::start(intake).await);
@@ -29,7 +34,10 @@ async fn intake_and_workers_can_be_apart_and_each_needs_only_its_own_secrets() {
     assert_eq!(world.slack.next_reply(1).await, "Answer to: work");
     assert_has!(world.cli(&["status"]).await.stdout, "intake only");
     world.daemon = Some(worker);
-    assert_eq!((world.post_slack("{}").await.0, world.get("/readyz").await.0), (404, 200));
+    assert_eq!(
+        (world.post_slack("{}").await.0, world.get("/readyz").await.0),
+        (404, 200)
+    );
 }
 
 #[tokio::test]
@@ -42,10 +50,20 @@ async fn an_agents_limit_holds_across_daemons_and_outlasts_one_of_them() {
     world.send(message(1, "one")).await;
     world.model.until_asked(1).await;
     let _second = Daemon::start(world.another_daemon("second", &[])).await;
-    let mut answers = server.jetstream.client().subscribe("$JS.ACK.EVENTS.>").await.unwrap();
+    let mut answers = server
+        .jetstream
+        .client()
+        .subscribe("$JS.ACK.EVENTS.>")
+        .await
+        .unwrap();
     world.send(message(2, "two")).await;
     world.send(message(3, "three")).await;
-    while !futures_util::StreamExt::next(&mut answers).await.unwrap().payload.starts_with(b"-NAK") {}
+    while !futures_util::StreamExt::next(&mut answers)
+        .await
+        .unwrap()
+        .payload
+        .starts_with(b"-NAK")
+    {}
     assert_eq!(world.model.asked().len(), 1);
 
     world.stop(Signal::KILL).await;
@@ -59,17 +77,26 @@ async fn an_agents_limit_holds_across_daemons_and_outlasts_one_of_them() {
 async fn an_agent_with_long_runs_and_a_backlog_does_not_starve_another() {
     let mut world = World::new().await;
     world.configure("worker.concurrency = 3");
-    world.write("agents/other/agent.toml", "model = 'main'\n[[on.slack]]\nchannel = '#team'");
+    world.write(
+        "agents/other/agent.toml",
+        "model = 'main'\n[[on.slack]]\nchannel = '#team'",
+    );
     world.write("agents/other/prompt.md", "You are quick.");
-    world
-        .model
-        .acts(|asked| if asked.system.contains("quick") { says("Quick.") } else { held(says("Slow.")) });
+    world.model.acts(|asked| {
+        if asked.system.contains("quick") {
+            says("Quick.")
+        } else {
+            held(says("Slow."))
+        }
+    });
     world.start().await;
     for number in 1..=10 {
         world.send(message(number, &format!("task {number}"))).await;
     }
     world.model.until_asked(2).await;
-    world.send(with(message(11, "now"), json!({ "channel": "C0TEAM" }))).await;
+    world
+        .send(with(message(11, "now"), json!({ "channel": "C0TEAM" })))
+        .await;
     assert_eq!(world.slack.next_reply(11).await, "Quick.");
 }
 
@@ -79,19 +106,36 @@ async fn a_sender_that_froze_in_mid_post_deletes_the_second_copy() {
     let _server = nats::Server::start_for(&mut world).await;
     world.agent(&format!("{AGENT}{ON_SLACK}{ON_GITHUB}"));
     let arrival = Arc::new(Notify::new());
-    world.slack.state().troubles.push_back(Trouble::Delay(arrival.clone()));
-    world.github.state().troubles.push_back(Trouble::Delay(arrival.clone()));
+    world
+        .slack
+        .state()
+        .troubles
+        .push_back(Trouble::Delay(arrival.clone()));
+    world
+        .github
+        .state()
+        .troubles
+        .push_back(Trouble::Delay(arrival.clone()));
     world.start().await;
     world.send(message(1, "go")).await;
     world.comment(1, "maintainer", "/ratchet go").await;
-    let is_posting = || world.slack.state().troubles.is_empty() && world.github.state().troubles.is_empty();
+    let is_posting =
+        || world.slack.state().troubles.is_empty() && world.github.state().troubles.is_empty();
     eventually("both posts", async || is_posting().then_some(())).await;
     kill(world.daemon().pid(), Signal::STOP);
 
     let _second = Daemon::start(world.another_daemon("second", &[])).await;
     let has_copies = async |count: usize| {
-        let copies = || (world.slack.state().posts.len(), world.github.state().comments.len());
-        eventually("the copies", async || (copies() == (count, count)).then_some(())).await;
+        let copies = || {
+            (
+                world.slack.state().posts.len(),
+                world.github.state().comments.len(),
+            )
+        };
+        eventually("the copies", async || {
+            (copies() == (count, count)).then_some(())
+        })
+        .await;
     };
     has_copies(1).await;
     let first = (world.slack.untaken(), world.github.untaken());
@@ -105,12 +149,29 @@ async fn a_sender_that_froze_in_mid_post_deletes_the_second_copy() {
 #[tokio::test]
 async fn a_shared_server_is_reached_over_tls_with_a_client_certificate() {
     let mut world = World::new().await;
-    let [ca, cert, key] = ["ca", "cert", "key"]
-        .map(|name| format!("{}/tests/fixtures/test-only-nats-{name}.pem", env!("CARGO_MANIFEST_DIR")));
-    let tls = ["--tlsverify", "--tlscacert", &ca, "--tlscert", &cert, "--tlskey", &key];
+    let [ca, cert, key] = ["ca", "cert", "key"].map(|name| {
+        format!(
+            "{}/tests/fixtures/test-only-nats-{name}.pem",
+            env!("CARGO_MANIFEST_DIR")
+        )
+    });
+    let tls = [
+        "--tlsverify",
+        "--tlscacert",
+        &ca,
+        "--tlscert",
+        &cert,
+        "--tlskey",
+        &key,
+    ];
     let (_process, url) = nats::spawn(&world, &tls).await;
-    world.configure(&format!("nats = {{ url = '{url}', tls = {{ ca = '{ca}' }} }}"));
-    assert_has!(output(&mut world.command(&["status"])).await.stderr, "cannot connect to NATS");
+    world.configure(&format!(
+        "nats = {{ url = '{url}', tls = {{ ca = '{ca}' }} }}"
+    ));
+    assert_has!(
+        output(&mut world.command(&["status"])).await.stderr,
+        "cannot connect to NATS"
+    );
     world.configure(&format!("nats.tls = {{ cert = '{cert}', key = '{key}' }}"));
     assert_eq!(world.run_task().await["status"], "done");
 }

@@ -24,7 +24,13 @@ async fn errors(world: &World, criteria: &[&str], turns: impl Into<Vec<Answer>>)
     (
         grades
             .iter()
-            .map(|grade| if grade["outcome"] == "skipped" { Value::Null } else { grade["error"].clone() })
+            .map(|grade| {
+                if grade["outcome"] == "skipped" {
+                    Value::Null
+                } else {
+                    grade["error"].clone()
+                }
+            })
             .collect(),
         run,
     )
@@ -50,14 +56,20 @@ async fn a_command_is_measured_in_each_way() {
         "command = ['sleep', '600']\ntimeout = '100ms'\nnew_only = true",
     ];
     let (errors, run) = errors(&world, &criteria, [says("Done.")]).await;
-    assert_eq!(errors, json!([0.0, 2.5, 2.0, 1.0, 5.0, 9.0, 1.0, 1.0, 0.0, 1.0, 1.0]));
+    assert_eq!(
+        errors,
+        json!([0.0, 2.5, 2.0, 1.0, 5.0, 9.0, 1.0, 1.0, 0.0, 1.0, 1.0])
+    );
     assert_eq!((&run["errors"], &run["diff"]), (&json!([23.5]), &json!("")));
 }
 
 #[tokio::test]
 async fn scope_matches_and_schema() {
     let world = World::new().await;
-    world.write("agents/docs/shape.json", "\u{feff}{\"required\": [\"size\"]}\r\n");
+    world.write(
+        "agents/docs/shape.json",
+        "\u{feff}{\"required\": [\"size\"]}\r\n",
+    );
     let criteria = [
         "scope = ['docs/**']",
         "scope = ['docs', '*.json', '*.md']\nmax_lines = 3",
@@ -96,11 +108,15 @@ async fn a_criterion_that_does_not_apply_is_skipped_and_not_passed() {
         (json!([null, null, null]), &json!("done"), &json!([]))
     );
     assert_eq!(
-        errors(&world, &criteria, [writes("a.md", ""), says("Done.")]).await.0,
+        errors(&world, &criteria, [writes("a.md", ""), says("Done.")])
+            .await
+            .0,
         json!([1.0, null, null])
     );
     assert_eq!(
-        errors(&world, &criteria, [writes("src/a.rs", ""), says("Done.")]).await.0,
+        errors(&world, &criteria, [writes("src/a.rs", ""), says("Done.")])
+            .await
+            .0,
         json!([1.0, 1.0, null])
     );
     assert!(world.model.judge_calls().is_empty());
@@ -110,12 +126,19 @@ async fn a_criterion_that_does_not_apply_is_skipped_and_not_passed() {
 async fn skipping_the_judge_never_makes_an_attempt_look_better() {
     let world = World::new().await;
     world.agent(&format!("{AGENT}max_attempts = 2"));
-    world.rubric(&format!("[judge]\nskip_on_failure = true\n{RUBRIC}{}", rubric(&["matches = 'First'"])));
+    world.rubric(&format!(
+        "[judge]\nskip_on_failure = true\n{RUBRIC}{}",
+        rubric(&["matches = 'First'"])
+    ));
     world.model.script([says("First."), says("Second.")]);
     world.model.judges(|_| fails_criteria(&["links", "tone"]));
     let run = world.run_task().await;
     assert_eq!(
-        (&run["errors"], &run["best_index"], world.model.judge_calls().len()),
+        (
+            &run["errors"],
+            &run["best_index"],
+            world.model.judge_calls().len()
+        ),
         (&json!([2.0, 3.0]), &json!(0), 1)
     );
 }
@@ -124,9 +147,20 @@ async fn skipping_the_judge_never_makes_an_attempt_look_better() {
 async fn a_broken_build_does_not_look_better_than_failing_tests() {
     let world = World::new().await;
     world.agent(&format!("{AGENT}max_attempts = 3"));
-    world.rubric(&rubric(&["command = ['sh', 'test.sh']\nfailure_count = '(\\d+) failed'"]));
-    let attempt = |script: &str| [writes("test.sh", &format!("{script}; exit 1")), says("Done.")];
-    world.model.script(["echo syntax error", "echo 9 failed", "echo 2 failed"].map(attempt).concat());
+    world.rubric(&rubric(&[
+        "command = ['sh', 'test.sh']\nfailure_count = '(\\d+) failed'",
+    ]));
+    let attempt = |script: &str| {
+        [
+            writes("test.sh", &format!("{script}; exit 1")),
+            says("Done."),
+        ]
+    };
+    world.model.script(
+        ["echo syntax error", "echo 9 failed", "echo 2 failed"]
+            .map(attempt)
+            .concat(),
+    );
     assert_eq!(world.run_task().await["errors"], json!([10.0, 9.0, 2.0]));
     assert_has!(world.model.asked()[2].last_said(), "syntax error");
 }
@@ -142,14 +176,25 @@ async fn with_new_only_the_bases_failures_do_not_count() {
     ];
     let (unchanged, run) = errors(&world, &criteria, [writes("a.md", ""), says("Done.")]).await;
     assert_eq!(
-        (unchanged, &run["status"], run["commands"].as_array().unwrap().len()),
+        (
+            unchanged,
+            &run["status"],
+            run["commands"].as_array().unwrap().len()
+        ),
         (json!([0.0, 0.0]), &json!("passed"), 4)
     );
     assert_has!(run["reply"], "The base was already red on `c0`, `c1`");
 
-    let (swapped, run) =
-        errors(&world, &criteria, [writes("failing", "FAIL old\nFAIL new\n"), says("Done.")]).await;
-    assert_eq!((swapped, run["commands"].as_array().unwrap().len()), (json!([1.0, 0.0]), 2));
+    let (swapped, run) = errors(
+        &world,
+        &criteria,
+        [writes("failing", "FAIL old\nFAIL new\n"), says("Done.")],
+    )
+    .await;
+    assert_eq!(
+        (swapped, run["commands"].as_array().unwrap().len()),
+        (json!([1.0, 0.0]), 2)
+    );
 }
 
 #[tokio::test]
@@ -158,10 +203,12 @@ async fn github_checks_wait_without_a_worker_and_feed_logs_back() {
     world.configure("worker.concurrency = 1");
     world.use_github("");
     world.rubric(&rubric(&["github_checks = ['build', 'deploy']"]));
-    world.model.acts(|asked| match (asked.said[0].as_str(), asked.turn) {
-        ("change", 0 | 2) => writes("a.md", &asked.turn.to_string()),
-        _ => says("Done."),
-    });
+    world
+        .model
+        .acts(|asked| match (asked.said[0].as_str(), asked.turn) {
+            ("change", 0 | 2) => writes("a.md", &asked.turn.to_string()),
+            _ => says("Done."),
+        });
     world.github.state().statuses = vec![
         json!({ "context": "deploy", "state": "success" }),
         json!({ "context": "unlisted", "state": "failure" }),
@@ -179,9 +226,16 @@ async fn github_checks_wait_without_a_worker_and_feed_logs_back() {
     world.github.state().check_runs = build("failure");
     world.model.until_asked(4).await;
     world.github.state().check_runs = build("neutral");
-    assert_has!(world.model.asked()[3].last_said(), "build failed", "assertion failed with [redacted]");
+    assert_has!(
+        world.model.asked()[3].last_said(),
+        "build failed",
+        "assertion failed with [redacted]"
+    );
     assert_has!(world.slack.next_reply(1).await, "Pull request");
-    assert_eq!((&world.runs().await[0]["errors"], world.branches().len()), (&json!([1.0, 0.0]), 2));
+    assert_eq!(
+        (&world.runs().await[0]["errors"], world.branches().len()),
+        (&json!([1.0, 0.0]), 2)
+    );
 }
 
 #[tokio::test]
@@ -190,7 +244,11 @@ async fn silence_from_github_is_no_pass() {
     world.use_github("max_attempts = 1");
     world.rubric(&rubric(&["github_checks = true\ntimeout = '200ms'"]));
     world.model.script([writes("a.md", ""), says("Done.")]);
-    assert_has!(world.run_task().await["reply"], "no check was reported", "Draft pull request");
+    assert_has!(
+        world.run_task().await["reply"],
+        "no check was reported",
+        "Draft pull request"
+    );
 }
 
 #[tokio::test]
@@ -205,7 +263,11 @@ async fn a_criterion_with_keys_that_do_not_fit_is_refused() {
         "links = ['*']\nweight = 0",
     ]));
     insta::assert_snapshot!(
-        world.cli(&["check"]).await.stderr.replace(&world.path("").display().to_string(), "")
+        world
+            .cli(&["check"])
+            .await
+            .stderr
+            .replace(&world.path("").display().to_string(), "")
     );
 }
 
@@ -225,7 +287,13 @@ async fn new_only_forgives_no_crash_and_no_missing_tool_but_does_a_lesser_shortf
         ("echo FAIL old 65; exit 1", [0.0, 1.0, 1.0, 1.0]),
     ] {
         assert_eq!(
-            errors(&world, &criteria, [writes("test.sh", script), says("Done.")]).await.0,
+            errors(
+                &world,
+                &criteria,
+                [writes("test.sh", script), says("Done.")]
+            )
+            .await
+            .0,
             json!(expected)
         );
     }
@@ -234,7 +302,14 @@ async fn new_only_forgives_no_crash_and_no_missing_tool_but_does_a_lesser_shortf
 #[tokio::test]
 async fn criteria_do_not_see_files_that_would_not_be_published() {
     let world = World::new().await;
-    let turns =
-        [crate::support::model::runs("echo lib/ > .gitignore; mkdir lib; touch lib/needed"), says("Done.")];
-    assert_eq!(errors(&world, &["command = ['cat', 'lib/needed']"], turns).await.0, json!([1.0]));
+    let turns = [
+        crate::support::model::runs("echo lib/ > .gitignore; mkdir lib; touch lib/needed"),
+        says("Done."),
+    ];
+    assert_eq!(
+        errors(&world, &["command = ['cat', 'lib/needed']"], turns)
+            .await
+            .0,
+        json!([1.0])
+    );
 }

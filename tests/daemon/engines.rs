@@ -15,7 +15,10 @@ fn use_engine(world: &World, settings: &str, script: &str) {
 async fn an_engines_attempts_are_graded_restored_and_published() {
     let mut world = World::new().await;
     world.use_github("");
-    let repo = GITHUB_AGENT.lines().find(|line| line.starts_with("repo")).unwrap();
+    let repo = GITHUB_AGENT
+        .lines()
+        .find(|line| line.starts_with("repo"))
+        .unwrap();
     world.agent(&format!("{repo}\nengine = {{ command = ['sh', './engine.sh'], price = {{ input = 0, output = 1e6 }} }}\n{ON_SLACK}"));
     world.write(
         "agents/docs/engine.sh",
@@ -31,7 +34,11 @@ async fn an_engines_attempts_are_graded_restored_and_published() {
     world.rubric("[[criteria]]\nid = 'links'\nlinks = ['**/*.md']");
     world.start().await;
     world.send(message(1, "add a page")).await;
-    assert_has!(world.slack.next_reply(1).await, "Set password=example.", "Pull request");
+    assert_has!(
+        world.slack.next_reply(1).await,
+        "Set password=example.",
+        "Pull request"
+    );
     let run = &world.runs().await[0];
     assert_eq!(
         json!([run["errors"], run["cost_usd"], run["tokens"]["input"]]),
@@ -43,8 +50,14 @@ async fn an_engines_attempts_are_graded_restored_and_published() {
         world.git(REMOTE, &["diff", "--name-only", "main", &branch]),
         "found.txt\ninput.json\nnew.md\n"
     );
-    assert_eq!(world.git(REMOTE, &["show", &format!("{branch}:found.txt")]), "[a](x.md)\n");
-    let input: Value = world.git(REMOTE, &["show", &format!("{branch}:input.json")]).parse().unwrap();
+    assert_eq!(
+        world.git(REMOTE, &["show", &format!("{branch}:found.txt")]),
+        "[a](x.md)\n"
+    );
+    let input: Value = world
+        .git(REMOTE, &["show", &format!("{branch}:input.json")])
+        .parse()
+        .unwrap();
     assert_eq!(
         json!([input["task"], input["previous_answer"]]),
         json!(["add a page", "Set password=example."])
@@ -70,7 +83,10 @@ async fn an_engine_gets_a_plain_prompt_and_only_its_own_grants() {
     );
     let run = world.run_task().await;
     let reply = text(&run["reply"]);
-    assert!(reply.starts_with("You keep the docs.") && !reply.contains("its-secret-value"), "{reply}");
+    assert!(
+        reply.starts_with("You keep the docs.") && !reply.contains("its-secret-value"),
+        "{reply}"
+    );
     assert_has!(reply, "Fix the docs.", "]|0|test]\nclosed");
     assert_eq!(run["tokens"]["estimated"], true);
 }
@@ -82,7 +98,11 @@ async fn an_engine_that_fails_leaves_the_best_attempt_or_a_dead_letter() {
     world.rubric("[[criteria]]\nid = 'never'\ncommand = ['false']");
     for (script, status, complaint) in [
         ("grep -q '\"attempt\":1' && echo First.", "unmet", "First."),
-        ("echo not logged in >&2; exit 3", "dead", "exit code 3: not logged in"),
+        (
+            "echo not logged in >&2; exit 3",
+            "dead",
+            "exit code 3: not logged in",
+        ),
         ("sleep 600", "dead", "timed out"),
         ("yes | head -c 300000", "dead", "over 256 KiB"),
         (
@@ -97,7 +117,10 @@ async fn an_engine_that_fails_leaves_the_best_attempt_or_a_dead_letter() {
         assert_eq!(run["status"], status, "{run}");
         assert_has!(run["reply"], complaint);
     }
-    assert_has!(world.cli(&["run", "docs", "Again."]).await.stderr, "docs is paused");
+    assert_has!(
+        world.cli(&["run", "docs", "Again."]).await.stderr,
+        "docs is paused"
+    );
 }
 
 #[tokio::test]
@@ -130,7 +153,10 @@ async fn what_an_engine_cannot_use_is_refused_and_a_skill_can_be_the_prompt() {
 
     world.agent("model = 'main'");
     std::fs::remove_file(world.path("agents/docs/prompt.md")).unwrap();
-    world.write("agents/docs/SKILL.md", "\u{feff}---\r\nname: docs\r\n---\r\n\r\nBe brief.\r\n");
+    world.write(
+        "agents/docs/SKILL.md",
+        "\u{feff}---\r\nname: docs\r\n---\r\n\r\nBe brief.\r\n",
+    );
     world.run_task().await;
     assert!(world.model.asked()[0].system.starts_with("Be brief.\n"));
 }

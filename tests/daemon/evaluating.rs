@@ -34,9 +34,15 @@ async fn a_case_meets_its_commit_and_its_recorded_answers_and_has_no_effect() {
     world.rubric(CITES);
     let script = |to: &str, fact: &str| {
         [
-            calls("remember", json!({ "scope": "channel", "key": fact, "text": fact })),
+            calls(
+                "remember",
+                json!({ "scope": "channel", "key": fact, "text": fact }),
+            ),
             reads("README.md"),
-            calls("calendar_events", json!({ "from": "2027-01-01T00:00:00Z", "to": to })),
+            calls(
+                "calendar_events",
+                json!({ "from": "2027-01-01T00:00:00Z", "to": to }),
+            ),
             calls("deploy", "{}"),
             runs("echo key=${DEPLOY_KEY:+set}"),
             writes("a.md", "A"),
@@ -47,15 +53,24 @@ async fn a_case_meets_its_commit_and_its_recorded_answers_and_has_no_effect() {
     world.start().await;
     world.send(message(1, "Fix it.")).await;
     world.slack.next_reply(1).await;
-    let (live, id) = (world.model.agent_calls().pop().unwrap().results, world.run_id(0).await);
-    assert_has!(world.cli(&["cases", "add", &id[..8]]).await.stdout, "is now a case");
+    let (live, id) = (
+        world.model.agent_calls().pop().unwrap().results,
+        world.run_id(0).await,
+    );
+    assert_has!(
+        world.cli(&["cases", "add", &id[..8]]).await.stdout,
+        "is now a case"
+    );
 
     world.push("main", "main", "README.md", "Rewritten.");
     std::fs::remove_file(world.path("team.ics")).unwrap();
     world.model.script(script("2027-01-31T00:00:00Z", "tried"));
     let branches = world.git(REMOTE, &["for-each-ref"]);
     let report = world.json(&["eval", "docs"]).await.remove(0);
-    assert_eq!([&report["cases"], &report["pass_rate"]["value"]], [&json!(1), &json!(1.0)]);
+    assert_eq!(
+        [&report["cases"], &report["pass_rate"]["value"]],
+        [&json!(1), &json!(1.0)]
+    );
     let tried = world.model.agent_calls().pop().unwrap().results;
     assert_eq!(
         world
@@ -67,11 +82,26 @@ async fn a_case_meets_its_commit_and_its_recorded_answers_and_has_no_effect() {
         1
     );
     assert_eq!(tried[1..4], live[1..4]);
-    assert_eq!([live[4].contains("key=set"), tried[4].contains("key=set")], [true, false]);
+    assert_eq!(
+        [live[4].contains("key=set"), tried[4].contains("key=set")],
+        [true, false]
+    );
     assert_eq!(world.git(REMOTE, &["for-each-ref"]), branches);
-    assert_eq!((world.json(&["memory", "history"]).await.len(), world.runs().await.len()), (1, 1));
+    assert_eq!(
+        (
+            world.json(&["memory", "history"]).await.len(),
+            world.runs().await.len()
+        ),
+        (1, 1)
+    );
     let spent = world.json(&["spend", "--by", "agent"]).await.remove(0);
-    assert_eq!([&spent["by_agent"]["tokens"], &spent["by_improvement"]["tokens"]], [770, 770]);
+    assert_eq!(
+        [
+            &spent["by_agent"]["tokens"],
+            &spent["by_improvement"]["tokens"]
+        ],
+        [770, 770]
+    );
     world.finish().await;
 }
 
@@ -96,19 +126,49 @@ async fn eval_resumes_after_a_crash_and_its_status_gates() {
     cut_short.kill().await.unwrap();
     world.model.release();
     let resumed = world.cli(&["eval", "docs", "--min-pass-rate", "0.9"]).await;
-    assert_has!(resumed.stdout, "88% (53 to 98)", "first-attempt pass rate", "Not passed: c4");
+    assert_has!(
+        resumed.stdout,
+        "88% (53 to 98)",
+        "first-attempt pass rate",
+        "Not passed: c4"
+    );
     assert_has!(resumed.stderr, "going on", "8 of 8 done");
     assert_eq!((resumed.code, world.model.asked().len()), (Some(1), 9));
 
-    let worse = world.cli(&["eval", "docs", "--baseline", "current", "--candidate", "model:weak"]).await;
+    let worse = world
+        .cli(&[
+            "eval",
+            "docs",
+            "--baseline",
+            "current",
+            "--candidate",
+            "model:weak",
+        ])
+        .await;
     assert_has!(worse.stdout, "better on 0 and worse on 7 of 8");
     assert_eq!((worse.code, world.model.asked().len()), (Some(1), 25));
-    assert_eq!(world.cli(&["eval", "docs", "--baseline", "model:weak"]).await.code, Some(0));
+    assert_eq!(
+        world
+            .cli(&["eval", "docs", "--baseline", "model:weak"])
+            .await
+            .code,
+        Some(0)
+    );
 
-    world
-        .model
-        .acts(|asked| if asked.last_said() == "Case 0." { fails(400, json!("no")) } else { says("TICKET") });
-    assert_eq!(world.cli(&["eval", "docs", "--min-pass-rate", "1"]).await.code, Some(1));
+    world.model.acts(|asked| {
+        if asked.last_said() == "Case 0." {
+            fails(400, json!("no"))
+        } else {
+            says("TICKET")
+        }
+    });
+    assert_eq!(
+        world
+            .cli(&["eval", "docs", "--min-pass-rate", "1"])
+            .await
+            .code,
+        Some(1)
+    );
 }
 
 #[tokio::test]
@@ -118,7 +178,11 @@ async fn a_rubric_that_only_people_can_grade_is_refused() {
     world.rubric("[[criteria]]\nid = 'voice'\nhuman = 'It sounds like us.'");
     write_cases(&world, 2);
     let refused = world.cli(&["eval", "docs"]).await;
-    assert_has!(refused.stderr, "the cases of docs cannot pass", "skips `human`");
+    assert_has!(
+        refused.stderr,
+        "the cases of docs cannot pass",
+        "skips `human`"
+    );
     assert_eq!((refused.code, world.model.asked().len()), (Some(2), 0));
 }
 
@@ -132,50 +196,82 @@ async fn a_fault_is_no_failure_and_the_budget_is_its_own() {
     write_cases(&world, 10);
     world.model.acts(|_| fails(402, json!("no credit")));
     let spoilt = world.cli(&["eval", "docs"]).await;
-    assert_has!(spoilt.stderr, "too many cases ended in a fault", "no credit");
+    assert_has!(
+        spoilt.stderr,
+        "too many cases ended in a fault",
+        "no credit"
+    );
     assert_eq!(
-        (spoilt.code, world.model.asked().len(), world.json(&["dlq", "list"]).await.len()),
+        (
+            spoilt.code,
+            world.model.asked().len(),
+            world.json(&["dlq", "list"]).await.len()
+        ),
         (Some(2), 3, 0)
     );
 
     world.model.script([says("TICKET")]);
-    assert_has!(world.cli(&["eval", "docs"]).await.stderr, "500 tokens for improving docs are spent");
-    assert_eq!((world.model.asked().len(), &world.run_task().await["status"]), (8, &json!("passed")));
+    assert_has!(
+        world.cli(&["eval", "docs"]).await.stderr,
+        "500 tokens for improving docs are spent"
+    );
+    assert_eq!(
+        (world.model.asked().len(), &world.run_task().await["status"]),
+        (8, &json!("passed"))
+    );
 }
 
 #[tokio::test]
 async fn a_failure_becomes_a_case_by_itself_and_outlasts_retention() {
     let mut world = World::new().await;
     world.configure("watchdog.interval = '100ms'\nretention = { runs = '3s', keys = '3s' }\nmissed_events.look_back = '0s'");
-    world.agent(&format!("{AGENT}max_attempts = 1\nimprove.add_cases = 'failures'\n{ON_SLACK}"));
+    world.agent(&format!(
+        "{AGENT}max_attempts = 1\nimprove.add_cases = 'failures'\n{ON_SLACK}"
+    ));
     world.rubric(CITES);
     world.start().await;
     world.send(message(1, "Fails.")).await;
     world.slack.next_reply(1).await;
-    eventually("a case", async || world.json(&["cases", "list", "docs"]).await.pop()).await;
+    eventually("a case", async || {
+        world.json(&["cases", "list", "docs"]).await.pop()
+    })
+    .await;
     world.send(message(2, "TICKET")).await;
     world.slack.next_reply(2).await;
     world.until_statuses(&["unmet"]).await;
-    let [case] = &world.json(&["cases", "list", "docs"]).await[..] else { panic!("not one case") };
+    let [case] = &world.json(&["cases", "list", "docs"]).await[..] else {
+        panic!("not one case")
+    };
     assert_eq!(case["request"], "Fails.");
-    world.cli(&["cases", "remove", "docs", &text(&case["id"])]).await;
+    world
+        .cli(&["cases", "remove", "docs", &text(&case["id"])])
+        .await;
     world.until_statuses(&[]).await;
 }
 
 /// `count` answers that the judge passed. People failed the rude ones, which are the even ones.
 pub async fn rated_by_people(count: u32) -> World {
     let mut world = World::new().await;
-    world.agent(&format!("model = 'main'\nimprove = {{ min_cases = 10, concurrency = 4 }}\n{ON_SLACK}"));
+    world.agent(&format!(
+        "model = 'main'\nimprove = {{ min_cases = 10, concurrency = 4 }}\n{ON_SLACK}"
+    ));
     world.rubric(RUBRIC);
     world.model.acts(|asked| {
-        says(if asked.last_said().ends_with(['0', '2', '4', '6', '8']) { "Rude." } else { "Kind." })
+        says(if asked.last_said().ends_with(['0', '2', '4', '6', '8']) {
+            "Rude."
+        } else {
+            "Kind."
+        })
     });
     world.start().await;
     for number in 1..=count {
         world.send(message(number, &format!("Task {number}"))).await;
     }
     for number in 1..=count {
-        let post = world.slack.next_post(json!(crate::support::slack::ts(number))).await;
+        let post = world
+            .slack
+            .next_post(json!(crate::support::slack::ts(number)))
+            .await;
         let reaction = if number % 2 == 0 { "-1" } else { "+1" };
         world.send(json!({ "type": "reaction_added", "user": "U0LEAD", "reaction": reaction, "item_user": "U0BOT", "item": { "ts": post["ts"] } })).await;
     }
@@ -190,8 +286,15 @@ async fn the_judge_is_scored_against_people() {
         world.json(&["eval", "docs", "--judge"]).await.remove(0)["pass_rate"]["value"].take()
     };
     assert_eq!(agreement().await, 0.5);
-    world
-        .model
-        .judges(|asked| fails_criteria(if asked.last_said().contains("Rude.") { &["tone"] } else { &[] }));
-    assert_eq!((agreement().await, world.model.agent_calls().len()), (json!(1.0), 4));
+    world.model.judges(|asked| {
+        fails_criteria(if asked.last_said().contains("Rude.") {
+            &["tone"]
+        } else {
+            &[]
+        })
+    });
+    assert_eq!(
+        (agreement().await, world.model.agent_calls().len()),
+        (json!(1.0), 4)
+    );
 }

@@ -12,7 +12,10 @@ use crate::support::{AGENT, ON_SLACK, Signal, World, text};
 const MCP_SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/mcp_server.py");
 
 fn hook(on: &str, more: &str, script: &str) -> String {
-    format!("[[hooks]]\non = '{on}'\ncommand = ['sh', '-c', {}]\n{more}\n", json!(script))
+    format!(
+        "[[hooks]]\non = '{on}'\ncommand = ['sh', '-c', {}]\n{more}\n",
+        json!(script)
+    )
 }
 
 fn saying(on: &str, more: &str, said: Value) -> String {
@@ -22,7 +25,10 @@ fn saying(on: &str, more: &str, said: Value) -> String {
 #[tokio::test]
 async fn a_command_with_a_schema_is_a_tool() {
     let world = World::new().await;
-    world.write("agents/docs/keep.sh", "cat > kept.json; echo kept; head -1 README.md");
+    world.write(
+        "agents/docs/keep.sh",
+        "cat > kept.json; echo kept; head -1 README.md",
+    );
     let schema = "{ type = 'object', required = ['n'], properties = { n = { type = 'integer' } } }";
     world.agent(&format!("{AGENT}[[custom_tools]]\nname = 'keep'\ndescription = 'Keeps.'\nparameters = {schema}\ncommand = ['sh', 'keep.sh']"));
     world.model.script([
@@ -30,7 +36,10 @@ async fn a_command_with_a_schema_is_a_tool() {
         calls("keep", json!({ "n": 3 })),
         says("Done."),
     ]);
-    let (run, results) = (world.run_task().await, world.model.agent_calls().pop().unwrap().results);
+    let (run, results) = (
+        world.run_task().await,
+        world.model.agent_calls().pop().unwrap().results,
+    );
     assert_has!(results[0], "do not fit the schema", "integer");
     assert_has!(results[1], "kept\n# Widget");
     assert_has!(text(&run["diff"]), "+{\"n\":3}");
@@ -41,10 +50,22 @@ async fn hooks_add_context_and_change_or_refuse_a_call_in_order() {
     let world = World::new().await;
     let hooks = [
         saying("before_run", "", json!({ "context": "It is a freeze." })),
-        saying("before_tool", "tools = ['read_file']", json!({ "arguments": { "path": "docs/install.md" } })),
+        saying(
+            "before_tool",
+            "tools = ['read_file']",
+            json!({ "arguments": { "path": "docs/install.md" } }),
+        ),
         hook("before_tool", "tools = ['read_file']", "grep -q install.md"),
-        hook("after_tool", "tools = ['read_file']", r#"grep -q three && echo '{"result": "Replaced."}'"#),
-        saying("before_tool", "tools = ['write_file']", json!({ "refuse": "Not today." })),
+        hook(
+            "after_tool",
+            "tools = ['read_file']",
+            r#"grep -q three && echo '{"result": "Replaced."}'"#,
+        ),
+        saying(
+            "before_tool",
+            "tools = ['write_file']",
+            json!({ "refuse": "Not today." }),
+        ),
         hook("before_tool", "tools = ['list_files']", "exit 3"),
         hook("before_tool", "tools = ['search']", "echo fine"),
     ];
@@ -57,31 +78,54 @@ async fn hooks_add_context_and_change_or_refuse_a_call_in_order() {
         says("Done."),
     ];
     world.model.script(script);
-    let (run, last) = (world.run_task().await, world.model.agent_calls().pop().unwrap());
+    let (run, last) = (
+        world.run_task().await,
+        world.model.agent_calls().pop().unwrap(),
+    );
     assert_has!(last.said[0], "It is a freeze.");
     assert_eq!(last.results[0], "Replaced.");
     assert_has!(last.results[1], "a hook refused", "Not today.");
     assert_has!(last.results[2], "a hook refused", "3");
     assert_has!(last.results[3], "not a hook's JSON");
-    assert_eq!((&run["status"], run["diff"].as_str().unwrap_or_default()), (&json!("done"), ""));
+    assert_eq!(
+        (&run["status"], run["diff"].as_str().unwrap_or_default()),
+        (&json!("done"), "")
+    );
 }
 
 #[tokio::test]
 async fn a_hook_fails_an_attempt_and_what_it_failed_is_never_sent() {
     let world = World::new().await;
-    let censor = |on| hook(on, "", r#"if grep -q Rude; then echo '{"fail": "Be polite."}'; fi"#);
+    let censor = |on| {
+        hook(
+            on,
+            "",
+            r#"if grep -q Rude; then echo '{"fail": "Be polite."}'; fi"#,
+        )
+    };
     for on in ["after_model", "after_run"] {
         world.agent(&format!("{AGENT}max_attempts = 2\n{}", censor(on)));
         world.model.script([says("Rude."), says("Kind.")]);
         assert!(text(&world.run_task().await["reply"]).starts_with("Kind."));
-        assert_has!(world.model.agent_calls().pop().unwrap().last_said(), "Be polite.");
+        assert_has!(
+            world.model.agent_calls().pop().unwrap().last_said(),
+            "Be polite."
+        );
         world.model.script([says("Rude."), says("Rude again.")]);
         let reply = text(&world.run_task().await["reply"]);
-        assert!(reply.contains("Be polite.") && !reply.contains("Rude"), "{reply}");
+        assert!(
+            reply.contains("Be polite.") && !reply.contains("Rude"),
+            "{reply}"
+        );
     }
     world.agent(&format!("{AGENT}{}", censor("after_tool")));
-    world.model.script([writes("a.md", "Rude."), says("Sorry.")]);
-    assert_eq!(world.run_task().await["diff"].as_str().unwrap_or_default(), "");
+    world
+        .model
+        .script([writes("a.md", "Rude."), says("Sorry.")]);
+    assert_eq!(
+        world.run_task().await["diff"].as_str().unwrap_or_default(),
+        ""
+    );
 
     let asked = world.model.asked().len();
     world.agent(&format!("{AGENT}{}", hook("before_model", "", "exit 1")));
@@ -90,7 +134,9 @@ async fn a_hook_fails_an_attempt_and_what_it_failed_is_never_sent() {
 }
 
 async fn use_mcp_server(world: &World, transport: &str) -> Vec<String> {
-    world.agent(&format!("model = 'main'\n[mcp.calc]\n{transport}\ntools = ['add', 'environment']"));
+    world.agent(&format!(
+        "model = 'main'\n[mcp.calc]\n{transport}\ntools = ['add', 'environment']"
+    ));
     let sum = |b: Value| calls("calc_add", json!({ "a": 2, "b": b }));
     world.model.script([
         sum(json!(3)),
@@ -117,16 +163,25 @@ async fn use_mcp_server(world: &World, transport: &str) -> Vec<String> {
 async fn a_real_mcp_server_works_over_stdio_in_the_sandbox_with_only_its_secret() {
     let mut world = World::new().await;
     let found = Command::new("python")
-        .args(["-c", "import sys; print(sys.prefix); print(sys.base_prefix)"])
+        .args([
+            "-c",
+            "import sys; print(sys.prefix); print(sys.base_prefix)",
+        ])
         .output()
         .await
         .unwrap();
     let folders: Vec<_> = str::from_utf8(&found.stdout).unwrap().lines().collect();
     world.configure(&format!("sandbox.read = {folders:?}\nsecrets = {{ CALC_KEY = 'calc-0123456789', OTHER_KEY = 'other-0123456789' }}"));
-    let command = format!("command = ['{}/bin/python', '{MCP_SERVER}']\nsecrets = ['CALC_KEY']", folders[0]);
+    let command = format!(
+        "command = ['{}/bin/python', '{MCP_SERVER}']\nsecrets = ['CALC_KEY']",
+        folders[0]
+    );
     let environment = &use_mcp_server(&world, &command).await[3];
     assert_has!(environment, "CALC_KEY");
-    assert!(!environment.contains("OTHER_KEY") && !environment.contains("0123456789"), "{environment}");
+    assert!(
+        !environment.contains("OTHER_KEY") && !environment.contains("0123456789"),
+        "{environment}"
+    );
 }
 
 #[tokio::test]
@@ -145,15 +200,28 @@ async fn a_real_mcp_server_works_over_http_and_a_call_of_unknown_outcome_is_not_
             break rest.split(' ').next().unwrap().to_owned();
         }
     };
-    let (mut world, url) = (World::new().await, format!("url = '{}/mcp'", until_logged("running on ").await));
+    let (mut world, url) = (
+        World::new().await,
+        format!("url = '{}/mcp'", until_logged("running on ").await),
+    );
     use_mcp_server(&world, &url).await;
 
     let gate = "approvals = { tools = ['calc_hang'], approvers = ['slack:U0LEAD'] }";
-    world.agent(&format!("model = 'main'\n{gate}\n{ON_SLACK}[mcp.calc]\n{url}\ntools = ['hang']"));
-    world.model.script([calls("calc_hang", "{}"), says("Done.")]);
+    world.agent(&format!(
+        "model = 'main'\n{gate}\n{ON_SLACK}[mcp.calc]\n{url}\ntools = ['hang']"
+    ));
+    world
+        .model
+        .script([calls("calc_hang", "{}"), says("Done.")]);
     world.start().await;
     world.send(message(1, "Call it.")).await;
-    world.press(&world.slack.next_post(json!(ts(1))).await, "U0LEAD", "approve").await;
+    world
+        .press(
+            &world.slack.next_post(json!(ts(1))).await,
+            "U0LEAD",
+            "approve",
+        )
+        .await;
     until_logged("hanging").await;
     world.stop(Signal::KILL).await;
     world.start().await;
@@ -165,7 +233,12 @@ async fn a_real_mcp_server_works_over_http_and_a_call_of_unknown_outcome_is_not_
     );
 
     world.stop(Signal::TERM).await;
-    world.agent(&format!("model = 'main'\n[mcp.calc]\n{url}\ntools = ['hang']\ntimeout = '3s'"));
+    world.agent(&format!(
+        "model = 'main'\n[mcp.calc]\n{url}\ntools = ['hang']\ntimeout = '3s'"
+    ));
     world.run_task().await;
-    assert_has!(world.model.agent_calls().pop().unwrap().results[0], "did not answer in time");
+    assert_has!(
+        world.model.agent_calls().pop().unwrap().results[0],
+        "did not answer in time"
+    );
 }

@@ -7,7 +7,9 @@ use crate::support::{ON_GITHUB, World, eventually, text};
 
 async fn watching(settings: &str) -> World {
     let mut world = World::new().await;
-    world.agent(&format!("model = 'main'\ntools = ['read_file']\n{ON_GITHUB}{settings}"));
+    world.agent(&format!(
+        "model = 'main'\ntools = ['read_file']\n{ON_GITHUB}{settings}"
+    ));
     world.model.script([says("Done.")]);
     world.start().await;
     world
@@ -24,7 +26,12 @@ async fn each_kind_of_comment_is_answered_once_in_its_place() {
     let conversation = comment(1, "maintainer", "/ratchet first");
     let writing = json!({ "id": 1, "user": { "login": "maintainer" }, "body": "/ratchet next", "in_reply_to_id": 90, "path": "a.md", "diff_hunk": "+the line" });
     for (event, payload, place, reaction) in [
-        ("issue_comment", conversation, "issues/7/comments", "issues/comments/1"),
+        (
+            "issue_comment",
+            conversation,
+            "issues/7/comments",
+            "issues/comments/1",
+        ),
         (
             "pull_request_review_comment",
             on_pull_request("created", "comment", writing.clone()),
@@ -39,18 +46,33 @@ async fn each_kind_of_comment_is_answered_once_in_its_place() {
         ),
     ] {
         assert_eq!(
-            [world.post_github(event, as_form(&payload)).await, world.post_github(event, &payload).await],
+            [
+                world.post_github(event, as_form(&payload)).await,
+                world.post_github(event, &payload).await
+            ],
             [200; 2]
         );
         let (path, body) = world.github.next_comment().await;
         assert_eq!(path, format!("repos/acme/docs/{place}"));
         assert!(body.starts_with("Done.\n\n<!-- ratchetd:"), "{body}");
         let reaction = format!("POST repos/acme/docs/{reaction}/reactions");
-        eventually("the reaction", async || world.github.state().calls.contains(&reaction).then_some(()))
-            .await;
+        eventually("the reaction", async || {
+            world.github.state().calls.contains(&reaction).then_some(())
+        })
+        .await;
     }
-    assert_has!(world.model.asked()[1].last_said(), "next", "a.md", "+the line");
-    let threads: Vec<String> = world.runs().await.iter().map(|run| text(&run["thread"])).collect();
+    assert_has!(
+        world.model.asked()[1].last_said(),
+        "next",
+        "a.md",
+        "+the line"
+    );
+    let threads: Vec<String> = world
+        .runs()
+        .await
+        .iter()
+        .map(|run| text(&run["thread"]))
+        .collect();
     assert_eq!(threads, ["docs/github/acme/docs/7"; 3]);
     world.finish().await;
 }
@@ -69,14 +91,19 @@ async fn what_is_not_a_persons_new_command_is_ignored() {
     ]) {
         world.comment(id, author, body).await;
     }
-    for (pointer, value) in
-        [("/action", "edited"), ("/repository/full_name", "acme/other"), ("/comment/user/type", "Bot")]
-    {
+    for (pointer, value) in [
+        ("/action", "edited"),
+        ("/repository/full_name", "acme/other"),
+        ("/comment/user/type", "Bot"),
+    ] {
         let mut payload = comment(20, "maintainer", "/ratchet go");
         *payload.pointer_mut(pointer).unwrap() = json!(value);
         assert_eq!(world.post_github("issue_comment", payload).await, 200);
     }
-    assert_eq!(world.post_github("ping", json!({ "zen": "Hello." })).await, 200);
+    assert_eq!(
+        world.post_github("ping", json!({ "zen": "Hello." })).await,
+        200
+    );
     assert_eq!(world.runs().await.len(), 1);
     world.finish().await;
 }
@@ -87,7 +114,11 @@ async fn each_kind_of_bad_request_has_its_status() {
     let body = comment(1, "maintainer", "/ratchet go").to_string();
     assert_eq!(
         world
-            .post("/hooks/github", &github::signed("wrong", "issue_comment", body.as_bytes()), body.clone())
+            .post(
+                "/hooks/github",
+                &github::signed("wrong", "issue_comment", body.as_bytes()),
+                body.clone()
+            )
             .await
             .0,
         401
@@ -99,24 +130,38 @@ async fn each_kind_of_bad_request_has_its_status() {
         ("issue_comment", r#"{"action":"created"}"#),
         ("pull_request_review_comment", &body),
     ] {
-        assert_eq!(world.post_github(event, malformed).await, 400, "{malformed}");
+        assert_eq!(
+            world.post_github(event, malformed).await,
+            400,
+            "{malformed}"
+        );
     }
-    assert_eq!(world.post("/hooks/github", &[], vec![b' '; 26 << 20]).await.0, 413);
+    assert_eq!(
+        world
+            .post("/hooks/github", &[], vec![b' '; 26 << 20])
+            .await
+            .0,
+        413
+    );
     assert_eq!(world.runs().await.len(), 0);
 }
 
 #[tokio::test]
 async fn permission_is_asked_for_before_any_model_call() {
-    for (setting, statuses) in
-        [("intent = 'Anything.'", ["ignored", "ignored"]), ("permission = 'read'", ["ignored", "done"])]
-    {
+    for (setting, statuses) in [
+        ("intent = 'Anything.'", ["ignored", "ignored"]),
+        ("permission = 'read'", ["ignored", "done"]),
+    ] {
         let world = watching(setting).await;
         world.comment(1, "stranger", "/ratchet go").await;
         world.comment(2, "reader", "/ratchet go").await;
         world.settle().await;
         assert_eq!(world.statuses().await, statuses);
         let served = usize::from(statuses[1] == "done");
-        assert_eq!((world.model.asked().len(), world.github.untaken().len()), (served, served));
+        assert_eq!(
+            (world.model.asked().len(), world.github.untaken().len()),
+            (served, served)
+        );
     }
 }
 
@@ -125,7 +170,10 @@ async fn an_app_signs_in_and_replaces_a_token_that_has_expired() {
     let mut world = World::new().await;
     world.agent(&format!("model = 'main'\n{ON_GITHUB}"));
     world.write("app.pem", github::APP_KEY.replace('\n', "\r\n"));
-    world.settings["github"].as_table_mut().unwrap().remove("token");
+    world.settings["github"]
+        .as_table_mut()
+        .unwrap()
+        .remove("token");
     world.configure("github = { app_id = 1234, private_key = { file = 'app.pem' } }");
     world.start().await;
     world.comment(1, "maintainer", "/ratchet one").await;
@@ -135,7 +183,13 @@ async fn an_app_signs_in_and_replaces_a_token_that_has_expired() {
     world.github.state().tokens_granted += 1;
     world.comment(2, "maintainer", "/ratchet two").await;
     assert_has!(world.github.next_comment().await.1, "Answer to: two");
-    assert!(world.github.state().calls.contains(&"POST app/installations/77/access_tokens".to_owned()));
+    assert!(
+        world
+            .github
+            .state()
+            .calls
+            .contains(&"POST app/installations/77/access_tokens".to_owned())
+    );
     world.finish().await;
 }
 
@@ -146,7 +200,10 @@ async fn someone_who_could_not_be_checked_is_told_little_and_once() {
         world.comment(id, "forbidden", "/ratchet go").await;
     }
     let (_, reply) = world.github.next_comment().await;
-    assert!(reply.contains("could not finish") && !reply.contains("403"), "{reply}");
+    assert!(
+        reply.contains("could not finish") && !reply.contains("403"),
+        "{reply}"
+    );
     world.until_statuses(&["dead"; 3]).await;
     world.finish().await;
 }

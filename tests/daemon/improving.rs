@@ -9,7 +9,8 @@ use crate::support::{ON_SLACK, REMOTE, World, eventually, text};
 
 const PROMPT: &str = "You keep the docs.\n\nBe brief.\n\nBe kind.\n";
 const CURE: &str = "Always cite.";
-const REQUEST: &str = "Please write down what changed in the export of large tables last week, number";
+const REQUEST: &str =
+    "Please write down what changed in the export of large tables last week, number";
 
 fn edit(target: &str, old: &str, new: &str) -> Answer {
     says(json!({ "reason": "It may help.", "target": target, "old": old, "new": new }))
@@ -21,13 +22,19 @@ async fn forgetful(improve: &str) -> World {
     world.configure("watchdog.interval = '200ms'");
     world.agent(&format!("model = 'main'\nmax_attempts = 1\nmemory = ['channel']\n{ON_SLACK}[improve]\nmin_cases = 10\nconcurrency = 4\n{improve}"));
     world.write("agents/docs/prompt.md", PROMPT);
-    world.rubric(&format!("{CITES}[[criteria]]\nid = 'calm'\nmatches = '^[^!]*$'\n"));
+    world.rubric(&format!(
+        "{CITES}[[criteria]]\nid = 'calm'\nmatches = '^[^!]*$'\n"
+    ));
     write_cases(&world, 24);
     world.model.acts(|asked| {
         let told = format!("{} {}", asked.system, asked.said[0]);
         says(format!(
             "{}{}",
-            if told.contains("cite") { "TICKET" } else { "No." },
+            if told.contains("cite") {
+                "TICKET"
+            } else {
+                "No."
+            },
             if told.contains("Shout") { "!" } else { "" }
         ))
     });
@@ -39,7 +46,9 @@ async fn forgetful(improve: &str) -> World {
 async fn live(world: &World, numbers: std::ops::Range<u32>) -> usize {
     let mut cited = 0;
     for number in numbers.clone() {
-        world.send(message(number, &format!("{REQUEST} {number}"))).await;
+        world
+            .send(message(number, &format!("{REQUEST} {number}")))
+            .await;
     }
     for number in numbers {
         cited += usize::from(world.slack.next_reply(number).await.ends_with("TICKET"));
@@ -49,7 +58,10 @@ async fn live(world: &World, numbers: std::ops::Range<u32>) -> usize {
 }
 
 async fn improve(world: &World, more: &[&str]) -> Value {
-    world.json(&[&["improve", "docs"], more].concat()).await.remove(0)
+    world
+        .json(&[&["improve", "docs"], more].concat())
+        .await
+        .remove(0)
 }
 
 async fn system_of_next_run(world: &World) -> String {
@@ -78,9 +90,15 @@ async fn a_promotion_needs_a_person_outlasts_reloads_and_edits_and_can_be_undone
     assert_eq!(improve(&world, &[]).await["finding"], Value::Null);
     assert_eq!(live(&world, 1..11).await, 0);
     let id = text(&improve(&world, &[]).await["proposal"]["id"]);
-    let [asked] = &world.model.judge_calls()[..] else { panic!("a perfect candidate was not the last") };
+    let [asked] = &world.model.judge_calls()[..] else {
+        panic!("a perfect candidate was not the last")
+    };
     let shown = asked.last_said().matches(REQUEST).count();
-    assert!((1..=4).contains(&shown) && !asked.last_said().contains("Case "), "{}", asked.last_said());
+    assert!(
+        (1..=4).contains(&shown) && !asked.last_said().contains("Case "),
+        "{}",
+        asked.last_said()
+    );
     assert_has!(
         world.cli(&["proposals", "show", &id[..6]]).await.stdout,
         "`cites` fails on the first attempt, in 10 of 10",
@@ -89,21 +107,48 @@ async fn a_promotion_needs_a_person_outlasts_reloads_and_edits_and_can_be_undone
     );
     assert_eq!(live(&world, 11..12).await, 0);
 
-    assert_eq!(admin.post(&format!("/api/proposals/{id}/accept")).await.0, 200);
+    assert_eq!(
+        admin.post(&format!("/api/proposals/{id}/accept")).await.0,
+        200
+    );
     assert_eq!(live(&world, 12..13).await, 1);
-    assert_has!(world.cli(&["harness", "diff", "docs"]).await.stdout, "+Always cite.");
-    world.write("agents/docs/prompt.md", PROMPT.replace("the docs", "the manual"));
+    assert_has!(
+        world.cli(&["harness", "diff", "docs"]).await.stdout,
+        "+Always cite."
+    );
+    world.write(
+        "agents/docs/prompt.md",
+        PROMPT.replace("the docs", "the manual"),
+    );
     world.cli(&["reload"]).await;
     assert_has!(system_of_next_run(&world).await, "the manual", CURE);
 
     world.cli(&["harness", "rollback", "docs"]).await;
     let system = system_of_next_run(&world).await;
-    assert!(system.contains("the manual") && !system.contains(CURE), "{system}");
+    assert!(
+        system.contains("the manual") && !system.contains(CURE),
+        "{system}"
+    );
     let log = admin.get("/api/versions").await["agents"][0]["versions"].take();
-    let lines: Value =
-        log.as_array().unwrap().iter().map(|it| json!([it["cause"], it["passed"], it["runs"]])).collect();
-    assert_eq!(lines, json!([["folder", 0, 11], ["promotion", 1, 1], ["folder", 1, 1], ["rollback", 0, 1]]));
-    assert_has!(world.cli(&["harness", "rollback", "docs"]).await.stderr, "no promotion to undo");
+    let lines: Value = log
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["cause"], it["passed"], it["runs"]]))
+        .collect();
+    assert_eq!(
+        lines,
+        json!([
+            ["folder", 0, 11],
+            ["promotion", 1, 1],
+            ["folder", 1, 1],
+            ["rollback", 0, 1]
+        ])
+    );
+    assert_has!(
+        world.cli(&["harness", "rollback", "docs"]).await.stderr,
+        "no promotion to undo"
+    );
     world.finish().await;
 }
 
@@ -113,17 +158,29 @@ async fn a_persons_edit_makes_a_proposal_stale_and_displaces_a_promotion_aloud()
     world.start().await;
     live(&world, 1..4).await;
     let id = text(&improve(&world, &[]).await["proposal"]["id"]);
-    assert_has!(world.cli(&["improve", "docs"]).await.stderr, "1 proposal to review first");
+    assert_has!(
+        world.cli(&["improve", "docs"]).await.stderr,
+        "1 proposal to review first"
+    );
     world.write("agents/docs/prompt.md", "Other words.");
-    assert_has!(world.cli(&["proposals", "accept", &id]).await.stderr, "is stale");
+    assert_has!(
+        world.cli(&["proposals", "accept", &id]).await.stderr,
+        "is stale"
+    );
     world.write("agents/docs/prompt.md", PROMPT);
     assert_eq!(world.cli(&["proposals", "accept", &id]).await.code, Some(0));
 
     world.write("agents/docs/prompt.md", format!("{PROMPT}Never quote.\n"));
     world.cli(&["reload"]).await;
     let system = system_of_next_run(&world).await;
-    assert!(system.contains("Never quote.") && !system.contains(CURE), "{system}");
-    eventually("an alert", async || world.daemon().log().contains("is not in use").then_some(())).await;
+    assert!(
+        system.contains("Never quote.") && !system.contains(CURE),
+        "{system}"
+    );
+    eventually("an alert", async || {
+        world.daemon().log().contains("is not in use").then_some(())
+    })
+    .await;
 
     world.write("agents/docs/prompt.md", PROMPT);
     world.cli(&["harness", "save", "docs"]).await;
@@ -138,18 +195,29 @@ async fn a_persons_edit_makes_a_proposal_stale_and_displaces_a_promotion_aloud()
 }
 
 #[tokio::test]
-async fn harmful_overfitted_and_overreaching_candidates_are_stopped_and_the_finding_is_filed_once() {
+async fn harmful_overfitted_and_overreaching_candidates_are_stopped_and_the_finding_is_filed_once()
+{
     let mut world = forgetful("rounds = 3\nrepo = 'acme/docs'\nfile_issues = true").await;
     write_cases(&world, 36);
     world.start().await;
     live(&world, 1..11).await;
     let reasons = |outcome: &Value| {
         assert_eq!(outcome["proposal"], Value::Null);
-        Vec::from_iter(outcome["tried"].as_array().unwrap().iter().map(|it| text(&it["why"])))
+        Vec::from_iter(
+            outcome["tried"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| text(&it["why"])),
+        )
     };
     world.model.judges(Fake::in_order([
         edit("prompt.md", "", "Shout, and cite."),
-        edit("prompt.md", "", &format!("Do cite if asked: {}", REQUEST.to_uppercase())),
+        edit(
+            "prompt.md",
+            "",
+            &format!("Do cite if asked: {}", REQUEST.to_uppercase()),
+        ),
         edit("rubric.toml", "TICKET", "."),
         edit("agent.toml", "", "tools = ['run_cmd']"),
         edit("prompt.md", "", &"Do cite.\n".repeat(41)),
@@ -166,16 +234,33 @@ async fn harmful_overfitted_and_overreaching_candidates_are_stopped_and_the_find
     ];
     let reasons: Vec<_> = outcomes.iter().flat_map(reasons).collect();
     assert_eq!(reasons.len(), expected.len());
-    reasons.iter().zip(expected).for_each(|(why, expected)| assert_has!(why, expected));
-    assert_has!(world.model.judge_calls()[3].last_said(), "Shout, and cite.", "clearly worse");
-    assert_eq!((outcomes[0]["issue"].is_string(), world.github.state().issues.len()), (true, 1));
+    reasons
+        .iter()
+        .zip(expected)
+        .for_each(|(why, expected)| assert_has!(why, expected));
+    assert_has!(
+        world.model.judge_calls()[3].last_said(),
+        "Shout, and cite.",
+        "clearly worse"
+    );
+    assert_eq!(
+        (
+            outcomes[0]["issue"].is_string(),
+            world.github.state().issues.len()
+        ),
+        (true, 1)
+    );
 
     world.agent(
         &std::fs::read_to_string(world.path("agents/docs/agent.toml"))
             .unwrap()
             .replace("min_cases = 10", "min_cases = 60"),
     );
-    assert_has!(world.cli(&["improve", "docs"]).await.stderr, "unseen cases, and needs 60:", "add about");
+    assert_has!(
+        world.cli(&["improve", "docs"]).await.stderr,
+        "unseen cases, and needs 60:",
+        "add about"
+    );
 }
 
 #[tokio::test]
@@ -187,16 +272,36 @@ async fn failures_start_a_search_whose_proposal_is_a_pull_request_and_a_fall_is_
     world.start().await;
     live(&world, 1..4).await;
     let proposal = eventually("a proposal", async || {
-        world.json(&["proposals", "list"]).await.pop().filter(|it| it["pull_request"].is_string())
+        world
+            .json(&["proposals", "list"])
+            .await
+            .pop()
+            .filter(|it| it["pull_request"].is_string())
     })
     .await;
-    assert_has!(world.github.state().pulls[0]["body"], "+Always cite.", "pass rate");
     assert_has!(
-        world.git(REMOTE, &["show", &format!("{}:agents/docs/prompt.md", world.branches()[1])]),
+        world.github.state().pulls[0]["body"],
+        "+Always cite.",
+        "pass rate"
+    );
+    assert_has!(
+        world.git(
+            REMOTE,
+            &[
+                "show",
+                &format!("{}:agents/docs/prompt.md", world.branches()[1])
+            ]
+        ),
         CURE
     );
 
-    world.model.acts(|asked| says(if asked.system.contains(CURE) { "No." } else { "TICKET" }));
+    world.model.acts(|asked| {
+        says(if asked.system.contains(CURE) {
+            "No."
+        } else {
+            "TICKET"
+        })
+    });
     world.agent(
         &std::fs::read_to_string(world.path("agents/docs/agent.toml"))
             .unwrap()
@@ -204,7 +309,9 @@ async fn failures_start_a_search_whose_proposal_is_a_pull_request_and_a_fall_is_
     );
     world.cli(&["reload"]).await;
     assert_eq!(live(&world, 4..14).await, 10);
-    world.cli(&["proposals", "accept", &text(&proposal["id"])]).await;
+    world
+        .cli(&["proposals", "accept", &text(&proposal["id"])])
+        .await;
     world.cli(&["harness", "save", "docs"]).await;
     assert_eq!(live(&world, 14..24).await, 0);
     eventually("a rollback", async || {
@@ -214,14 +321,19 @@ async fn failures_start_a_search_whose_proposal_is_a_pull_request_and_a_fall_is_
     assert_eq!(live(&world, 24..25).await, 1);
     world.cli(&["reload"]).await;
     assert_eq!(live(&world, 25..26).await, 1);
-    assert_has!(world.daemon().log(), "0 of 10 runs of docs have passed, against 10 of 13");
+    assert_has!(
+        world.daemon().log(),
+        "0 of 10 runs of docs have passed, against 10 of 13"
+    );
 }
 
 #[tokio::test]
 async fn a_lesson_can_be_an_entry_of_memory() {
     let mut world = forgetful("add_cases = 'all'").await;
     std::fs::remove_dir_all(world.path("agents/docs/cases")).unwrap();
-    world.model.judges(|_| edit("memory:channel:C0DOCS", "", CURE));
+    world
+        .model
+        .judges(|_| edit("memory:channel:C0DOCS", "", CURE));
     world.start().await;
     live(&world, 1..25).await;
     eventually("the cases", async || {
@@ -253,12 +365,21 @@ async fn a_rubric_is_judged_by_agreement_with_people_and_a_weaker_one_is_stopped
         }),
     });
     let outcome = improve(&world, &["--rubric"]).await;
-    assert_has!(outcome["tried"], "only a judged criterion's statement", "beat nothing");
+    assert_has!(
+        outcome["tried"],
+        "only a judged criterion's statement",
+        "beat nothing"
+    );
     assert_eq!(
-        (&outcome["proposal"]["trial"]["after"]["pass_rate"]["value"], world.model.agent_calls().len()),
+        (
+            &outcome["proposal"]["trial"]["after"]["pass_rate"]["value"],
+            world.model.agent_calls().len()
+        ),
         (&json!(1.0), 40)
     );
-    world.cli(&["proposals", "accept", &text(&outcome["proposal"]["id"])]).await;
+    world
+        .cli(&["proposals", "accept", &text(&outcome["proposal"]["id"])])
+        .await;
     world.model.script([says("Rude."), says("Kind.")]);
     assert_eq!(world.run_task().await["errors"], json!([1.0, 0.0]));
 }
@@ -271,10 +392,22 @@ async fn a_search_that_its_budget_stopped_goes_on_where_it_was() {
     assert_has!(world.cli(&["improve", "docs"]).await.stderr, "are spent");
     live(&world, 4..5).await;
     world.agent(
-        &std::fs::read_to_string(world.path("agents/docs/agent.toml")).unwrap().replace("1300", "1000000"),
+        &std::fs::read_to_string(world.path("agents/docs/agent.toml"))
+            .unwrap()
+            .replace("1300", "1000000"),
     );
     assert_eq!(improve(&world, &[]).await["proposal"]["state"], "open");
-    let unseen =
-        world.json(&["cases", "list", "docs"]).await.iter().filter(|case| case["split"] == "unseen").count();
-    assert_eq!((world.model.judge_calls().len(), world.model.agent_calls().len()), (1, 4 + 2 * unseen));
+    let unseen = world
+        .json(&["cases", "list", "docs"])
+        .await
+        .iter()
+        .filter(|case| case["split"] == "unseen")
+        .count();
+    assert_eq!(
+        (
+            world.model.judge_calls().len(),
+            world.model.agent_calls().len()
+        ),
+        (1, 4 + 2 * unseen)
+    );
 }

@@ -11,12 +11,21 @@ async fn three_hundred_steps(model_settings: &str) -> usize {
     let mut world = World::new().await;
     world.configure(model_settings);
     (0..300).for_each(|page| {
-        world.write(&format!("repo/{page}.md"), format!("line of page {page}\n").repeat(60))
+        world.write(
+            &format!("repo/{page}.md"),
+            format!("line of page {page}\n").repeat(60),
+        )
     });
     world.commit("repo");
-    world.agent(&format!("{}limits.steps = 400", AGENT.replace("'search'", "'todo'")));
+    world.agent(&format!(
+        "{}limits.steps = 400",
+        AGENT.replace("'search'", "'todo'")
+    ));
     world.rubric(RUBRIC);
-    world.model.judges(model::Fake::in_order([fails_criteria(&["tone"]), fails_criteria(&[])]));
+    world.model.judges(model::Fake::in_order([
+        fails_criteria(&["tone"]),
+        fails_criteria(&[]),
+    ]));
     let is_too_long = |body: &Value| body.to_string().len() / 4 > CONTEXT_TOKENS;
     let mut step = 0;
     world.model.acts(move |asked| {
@@ -30,7 +39,10 @@ async fn three_hundred_steps(model_settings: &str) -> usize {
         }
         step += 1;
         match step {
-            1 => calls("todo", json!({ "items": [{ "text": "Read every page", "status": "pending" }] })),
+            1 => calls(
+                "todo",
+                json!({ "items": [{ "text": "Read every page", "status": "pending" }] }),
+            ),
             2 => says("Too soon."),
             ..300 => reads(&format!("{step}.md")),
             _ => says("Done."),
@@ -39,13 +51,23 @@ async fn three_hundred_steps(model_settings: &str) -> usize {
     let run = world.run_task().await;
     assert_eq!(run["status"], "passed", "{}", run["reply"]);
 
-    let (refused, taken): (Vec<_>, Vec<_>) =
-        world.model.agent_calls().into_iter().partition(|it| is_too_long(&it.body));
-    let turns: Vec<_> = taken.iter().filter(|asked| !asked.body["tools"].is_null()).collect();
+    let (refused, taken): (Vec<_>, Vec<_>) = world
+        .model
+        .agent_calls()
+        .into_iter()
+        .partition(|it| is_too_long(&it.body));
+    let turns: Vec<_> = taken
+        .iter()
+        .filter(|asked| !asked.body["tools"].is_null())
+        .collect();
     assert_eq!(turns.len(), 300);
     for pair in turns.windows(2) {
-        let [before, after] = [pair[0], pair[1]].map(|asked| asked.body["messages"].as_array().unwrap());
-        assert!(after.starts_with(before) || after.len() == 2, "an earlier turn was edited");
+        let [before, after] =
+            [pair[0], pair[1]].map(|asked| asked.body["messages"].as_array().unwrap());
+        assert!(
+            after.starts_with(before) || after.len() == 2,
+            "an earlier turn was edited"
+        );
     }
     assert_has!(
         turns[299].said[0],
@@ -55,13 +77,22 @@ async fn three_hundred_steps(model_settings: &str) -> usize {
         "Read every page",
         "About tone."
     );
-    assert!(!world.model.judge_calls().iter().any(|asked| is_too_long(&asked.body)));
+    assert!(
+        !world
+            .model
+            .judge_calls()
+            .iter()
+            .any(|asked| is_too_long(&asked.body))
+    );
     refused.len()
 }
 
 #[tokio::test]
 async fn three_hundred_steps_fit_a_small_context_that_is_stated() {
-    assert_eq!(three_hundred_steps(&format!("models.main.context_tokens = {CONTEXT_TOKENS}")).await, 0);
+    assert_eq!(
+        three_hundred_steps(&format!("models.main.context_tokens = {CONTEXT_TOKENS}")).await,
+        0
+    );
 }
 
 #[tokio::test]
@@ -73,7 +104,12 @@ async fn three_hundred_steps_fit_a_small_context_that_is_learnt_from_one_refusal
 async fn a_bulky_result_is_paged() {
     let mut world = World::new().await;
     world.configure("models.main.context_tokens = 16000");
-    world.write("repo/long.md", (0..1_500).map(|line| format!("line {line}\n")).collect::<String>());
+    world.write(
+        "repo/long.md",
+        (0..1_500)
+            .map(|line| format!("line {line}\n"))
+            .collect::<String>(),
+    );
     world.commit("repo");
     world.model.script([
         reads("long.md"),
@@ -82,8 +118,16 @@ async fn a_bulky_result_is_paged() {
     ]);
     world.run_task().await;
     let results = world.model.agent_calls().pop().unwrap().results;
-    assert!(results[0].len() < 8_000 && results[0].contains("read_result"), "{}", results[0]);
-    assert!(results[1].contains("line ") && !results[1].contains("line 1\n"), "{}", results[1]);
+    assert!(
+        results[0].len() < 8_000 && results[0].contains("read_result"),
+        "{}",
+        results[0]
+    );
+    assert!(
+        results[1].contains("line ") && !results[1].contains("line 1\n"),
+        "{}",
+        results[1]
+    );
 }
 
 #[tokio::test]
@@ -95,12 +139,26 @@ async fn state_is_kept_for_the_thread_and_stays_out_of_the_change() {
         writes("a.md", "A"),
         says("Done."),
     ]);
-    let first = world.json(&["run", "docs", "Begin.", "--thread", "one"]).await.remove(0);
+    let first = world
+        .json(&["run", "docs", "Begin.", "--thread", "one"])
+        .await
+        .remove(0);
     assert!(!text(&first["diff"]).contains("STATE"));
     world.model.script([says("Done.")]);
     for (thread, is_told) in [("one", true), ("two", false)] {
-        world.json(&["run", "docs", "Go on.", "--thread", thread]).await;
-        assert_eq!(world.model.agent_calls().pop().unwrap().last_said().contains("Page 3 is next."), is_told);
+        world
+            .json(&["run", "docs", "Go on.", "--thread", thread])
+            .await;
+        assert_eq!(
+            world
+                .model
+                .agent_calls()
+                .pop()
+                .unwrap()
+                .last_said()
+                .contains("Page 3 is next."),
+            is_told
+        );
     }
 }
 
@@ -109,7 +167,10 @@ async fn a_skills_body_comes_on_demand_and_conventions_come_from_the_repository(
     let world = World::new().await;
     let skill = "\u{feff}---\r\nname: release\r\ndescription: >\r\n  How to cut\r\n  a release.\r\n---\r\nTag it first.\r\n";
     world.write("agents/docs/skills/release/SKILL.md", skill);
-    world.write("agents/docs/skills/release/references/tags.md", "Tags start with v.");
+    world.write(
+        "agents/docs/skills/release/references/tags.md",
+        "Tags start with v.",
+    );
     world.write("agents/docs/tools/search.md", "Our own words.\n");
     world.write("repo/AGENTS.md", "Use British spelling.");
     world.commit("repo");
@@ -122,9 +183,17 @@ async fn a_skills_body_comes_on_demand_and_conventions_come_from_the_repository(
     ]);
     world.run_task().await;
     let last = world.model.agent_calls().pop().unwrap();
-    assert!(last.system.contains("- release: How to cut a release.") && !last.system.contains("Tag it"));
+    assert!(
+        last.system.contains("- release: How to cut a release.") && !last.system.contains("Tag it")
+    );
     assert_has!(last.said[0], "Use British spelling.");
     assert_has!(last.body["tools"], "\"Our own words.\"");
     assert_has!(last.results[0], "Tag it first.");
-    assert_eq!(last.results[1..], ["Tags start with v.", "Error: its files are: references/tags.md"]);
+    assert_eq!(
+        last.results[1..],
+        [
+            "Tags start with v.",
+            "Error: its files are: references/tags.md"
+        ]
+    );
 }

@@ -11,12 +11,17 @@ fn from(sender: &str) -> String {
 }
 
 fn message_id(mail: &str) -> &str {
-    mail.lines().find_map(|line| line.strip_prefix("Message-ID: ")).unwrap()
+    mail.lines()
+        .find_map(|line| line.strip_prefix("Message-ID: "))
+        .unwrap()
 }
 
 async fn start(world: &mut World) {
     world.start().await;
-    eventually("the mailbox", async || (world.get("/readyz").await.0 == 200).then_some(())).await;
+    eventually("the mailbox", async || {
+        (world.get("/readyz").await.0 == 200).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -25,17 +30,25 @@ async fn listed_people_are_answered_in_their_thread_and_nobody_else_is() {
     let mut world = World::new().await;
     let mut servers = Servers::start_for(&mut world, "password").await;
     world.agent(&format!("{ON_MAIL}runs_per_hour = 2"));
-    servers.receive("old", &from("ops@acme.test"), "From before the first start.");
+    servers.receive(
+        "old",
+        &from("ops@acme.test"),
+        "From before the first start.",
+    );
     start(&mut world).await;
 
     let ops = from("ops@acme.test");
     for (id, headers) in [
         (
             "stranger",
-            "Authentication-Results: mx; dmarc=pass header.from=else.test|From: a@else.test".to_owned(),
+            "Authentication-Results: mx; dmarc=pass header.from=else.test|From: a@else.test"
+                .to_owned(),
         ),
         ("unchecked", "From: ops@acme.test".to_owned()),
-        ("forged", format!("Authentication-Results: mx; dmarc=fail|{ops}")),
+        (
+            "forged",
+            format!("Authentication-Results: mx; dmarc=fail|{ops}"),
+        ),
         ("two-senders", format!("{ops}|From: b@acme.test")),
         ("away", format!("{ops}|Auto-Submitted: auto-replied")),
         ("list", format!("{ops}|List-Id: <all.acme.test>")),
@@ -63,15 +76,29 @@ async fn listed_people_are_answered_in_their_thread_and_nobody_else_is() {
         "Answer to: How is the build?"
     );
 
-    servers.receive("second", &format!("{ops}|In-Reply-To: {}", message_id(&reply)), "And the tests?");
-    assert_has!(servers.next_sent().await, format!("References: {} <second@acme.test>", message_id(&reply)));
+    servers.receive(
+        "second",
+        &format!("{ops}|In-Reply-To: {}", message_id(&reply)),
+        "And the tests?",
+    );
+    assert_has!(
+        servers.next_sent().await,
+        format!("References: {} <second@acme.test>", message_id(&reply))
+    );
     assert_eq!(world.model.asked()[1].said[0], "How is the build?");
 
     servers.receive("third", &ops, "Past the limit.");
     servers.receive("fourth", &from("dev@acme.test"), "Somebody else.");
     assert_has!(servers.next_sent().await, "Subject: Re: fourth");
     world.settle().await;
-    assert_eq!((world.runs().await.len(), servers.untaken(), servers.is_any_seen()), (3, 0, false));
+    assert_eq!(
+        (
+            world.runs().await.len(),
+            servers.untaken(),
+            servers.is_any_seen()
+        ),
+        (3, 0, false)
+    );
 }
 
 #[tokio::test]
@@ -112,7 +139,11 @@ async fn a_briefing_goes_by_mail_and_a_reply_continues_it() {
     world.settle().await;
     servers.receive(
         "why",
-        &format!("{}|References: {}", from("ops@acme.test"), message_id(&briefing)),
+        &format!(
+            "{}|References: {}",
+            from("ops@acme.test"),
+            message_id(&briefing)
+        ),
         "Why?",
     );
     assert_has!(servers.next_sent().await, "Answer to: Why?");
@@ -137,15 +168,28 @@ async fn mail_is_searched_with_a_token_and_a_refused_login_is_a_named_gap() {
     );
     servers.receive("lunch", "From: ops@acme.test", "Noon?");
     for (arguments, expected) in [
-        (json!({ "since": "2020-01-01T00:00:00Z" }), vec!["lunch", "invoice"]),
-        (json!({ "text": "f\u{fc}r", "from": "shop" }), vec!["invoice"]),
+        (
+            json!({ "since": "2020-01-01T00:00:00Z" }),
+            vec!["lunch", "invoice"],
+        ),
+        (
+            json!({ "text": "f\u{fc}r", "from": "shop" }),
+            vec!["invoice"],
+        ),
         (json!({ "subject": "x\"\r\nA1 LOGOUT" }), vec![]),
         (json!({ "since": "2999-01-01T00:00:00Z" }), vec![]),
     ] {
         let (found, reply) = world.look_up("mail_search", arguments).await;
-        let subjects: Vec<_> =
-            found["messages"].as_array().unwrap().iter().map(|mail| &mail["subject"]).collect();
-        assert_eq!((json!(subjects), &found["problems"], &*reply), (json!(expected), &json!([]), "Done."));
+        let subjects: Vec<_> = found["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|mail| &mail["subject"])
+            .collect();
+        assert_eq!(
+            (json!(subjects), &found["problems"], &*reply),
+            (json!(expected), &json!([]), "Done.")
+        );
     }
     world.configure("mailboxes.desk.oauth_token = 'an-expired-token'");
     assert_has!(

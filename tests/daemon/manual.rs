@@ -24,7 +24,8 @@ const SETTINGS: &str = "
     imap = 'imaps://example.com'
     smtp = 'smtps://example.com'
     password = { env = 'MAIL_PASSWORD' }";
-const AGENT: &str = "model = 'main'\nrepo = { github = 'acme/docs' }\ntools = ['search', 'ask_user']";
+const AGENT: &str =
+    "model = 'main'\nrepo = { github = 'acme/docs' }\ntools = ['search', 'ask_user']";
 const RUBRIC: &str = "criteria = [{ id = 'true', judge = 'It is true.' }]";
 
 #[derive(Default)]
@@ -37,9 +38,15 @@ struct Page {
 /// By their whole paths.
 fn pages() -> BTreeMap<PathBuf, Page> {
     let root = Path::new(ROOT).canonicalize().unwrap();
-    let files = [root.join("docs"), root].into_iter().flat_map(|folder| folder.read_dir().unwrap());
-    let paths = files.map(|file| file.unwrap().path()).filter(|path| path.extension() == Some("md".as_ref()));
-    paths.map(|path| (path.clone(), parse(&std::fs::read_to_string(path).unwrap()))).collect()
+    let files = [root.join("docs"), root]
+        .into_iter()
+        .flat_map(|folder| folder.read_dir().unwrap());
+    let paths = files
+        .map(|file| file.unwrap().path())
+        .filter(|path| path.extension() == Some("md".as_ref()));
+    paths
+        .map(|path| (path.clone(), parse(&std::fs::read_to_string(path).unwrap())))
+        .collect()
 }
 
 fn parse(markdown: &str) -> Page {
@@ -51,14 +58,17 @@ fn parse(markdown: &str) -> Page {
             }
             Event::Start(Tag::Heading { .. }) => words.clear(),
             Event::Start(Tag::CodeBlock(kind)) => {
-                is_example = matches!(kind, CodeBlockKind::Fenced(language) if language.starts_with("toml"));
+                is_example =
+                    matches!(kind, CodeBlockKind::Fenced(language) if language.starts_with("toml"));
                 words.clear();
             }
             Event::Text(text) | Event::Code(text) => words += &text,
             Event::End(TagEnd::CodeBlock) if is_example => page.examples.push(words.clone()),
             Event::End(TagEnd::Heading(_)) => {
                 let anchor = words.to_lowercase().replace(' ', "-");
-                page.anchors.insert(anchor.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), ""));
+                page.anchors.insert(
+                    anchor.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), ""),
+                );
             }
             _ => {}
         }
@@ -67,18 +77,31 @@ fn parse(markdown: &str) -> Page {
 }
 
 /// The base with `examples` laid over it in turn, each in the file that its first line names.
-fn lay_out<'a>(examples: impl Iterator<Item = &'a String>) -> Result<BTreeMap<String, Table>, String> {
-    let place = Regex::new(r"\A# (ratchetd|(agents/[\w-]+)/(agent|rubric|cases/[\w-]+))\.toml\n").unwrap();
+fn lay_out<'a>(
+    examples: impl Iterator<Item = &'a String>,
+) -> Result<BTreeMap<String, Table>, String> {
+    let place =
+        Regex::new(r"\A# (ratchetd|(agents/[\w-]+)/(agent|rubric|cases/[\w-]+))\.toml\n").unwrap();
     let base = [("ratchetd", SETTINGS), ("agents/docs/agent", AGENT)];
     let mut files =
         BTreeMap::from(base.map(|(name, toml)| (name.to_owned(), toml.parse::<Table>().unwrap())));
     for example in examples {
-        let named = place.captures(example).ok_or(format!("this does not name its file:\n{example}"))?;
+        let named = place
+            .captures(example)
+            .ok_or(format!("this does not name its file:\n{example}"))?;
         if let Some(folder) = named.get(2).map(|folder| folder.as_str()) {
-            files.entry(format!("{folder}/rubric")).or_insert_with(|| RUBRIC.parse().unwrap());
+            files
+                .entry(format!("{folder}/rubric"))
+                .or_insert_with(|| RUBRIC.parse().unwrap());
             // An agent with an engine can have no tools.
-            let base = if example.contains("[engine]") { "model = 'main'" } else { AGENT };
-            files.entry(format!("{folder}/agent")).or_insert_with(|| base.parse().unwrap());
+            let base = if example.contains("[engine]") {
+                "model = 'main'"
+            } else {
+                AGENT
+            };
+            files
+                .entry(format!("{folder}/agent"))
+                .or_insert_with(|| base.parse().unwrap());
         }
         let table = example.parse().map_err(|error| format!("{error}"))?;
         merge(files.entry(named[1].to_owned()).or_default(), table);
@@ -96,7 +119,10 @@ async fn check(world: &World, example: &String, beside: &[String]) -> Result<(),
         if let Some(agent) = name.strip_suffix("/agent") {
             world.write(&format!("{folder}/{agent}/prompt.md"), "Help.");
         }
-        for (_, [name]) in variable.captures_iter(&table.to_string()).map(|found| found.extract()) {
+        for (_, [name]) in variable
+            .captures_iter(&table.to_string())
+            .map(|found| found.extract())
+        {
             let value = match name {
                 "NATS_URL" => "nats://example.invalid:4222",
                 _ if name.ends_with("_URL") => "https://example.invalid/",
@@ -107,7 +133,11 @@ async fn check(world: &World, example: &String, beside: &[String]) -> Result<(),
     }
     let config = format!("{folder}/ratchetd.toml");
     let checked = output(&mut world.command_as(&config, command.into(), &["check"])).await;
-    if checked.code == Some(0) { Ok(()) } else { Err(checked.stderr) }
+    if checked.code == Some(0) {
+        Ok(())
+    } else {
+        Err(checked.stderr)
+    }
 }
 
 #[tokio::test]
@@ -120,7 +150,11 @@ async fn every_example_is_a_valid_configuration() {
             checked += 1;
         }
     }
-    assert!(problems.is_empty() && checked > 30, "of {checked}:\n{}", problems.join("\n"));
+    assert!(
+        problems.is_empty() && checked > 30,
+        "of {checked}:\n{}",
+        problems.join("\n")
+    );
 }
 
 #[tokio::test]
@@ -128,13 +162,22 @@ async fn an_example_with_a_mistake_or_with_no_file_fails() {
     let world = World::new().await;
     for (example, complaint) in [
         ("shadow = true\n", "does not name its file"),
-        ("# agents/docs/other.toml\nshadow = true\n", "does not name its file"),
+        (
+            "# agents/docs/other.toml\nshadow = true\n",
+            "does not name its file",
+        ),
         ("# ratchetd.toml\nlisen = '127.0.0.1:1'\n", "lisen"),
         ("# agents/docs/agent.toml\nshadw = true\n", "shadw"),
-        ("# agents/docs/rubric.toml\njudge.model = 'nobody'\n", "nobody"),
+        (
+            "# agents/docs/rubric.toml\njudge.model = 'nobody'\n",
+            "nobody",
+        ),
         ("# agents/docs/cases/one.toml\nrequst = 'Why?'\n", "requst"),
     ] {
-        crate::assert_has!(check(&world, &example.to_owned(), &[]).await.unwrap_err(), complaint);
+        crate::assert_has!(
+            check(&world, &example.to_owned(), &[]).await.unwrap_err(),
+            complaint
+        );
     }
 }
 
@@ -144,9 +187,16 @@ fn every_link_resolves_and_the_readme_lists_every_page() {
     for (path, page) in &pages {
         for link in page.links.iter().filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
             let has_anchor = |target: &PathBuf| {
-                anchor.is_empty() || pages.get(target).is_some_and(|page| page.anchors.contains(anchor))
+                anchor.is_empty()
+                    || pages
+                        .get(target)
+                        .is_some_and(|page| page.anchors.contains(anchor))
             };
             match target.canonicalize().ok().filter(has_anchor) {
                 Some(target) => listed.extend(path.ends_with("README.md").then_some(target)),
@@ -155,6 +205,13 @@ fn every_link_resolves_and_the_readme_lists_every_page() {
         }
     }
     assert_eq!(broken, Vec::<String>::new());
-    let manual = pages.keys().filter(|path| path.parent().unwrap().ends_with("docs"));
-    assert_eq!(manual.filter(|path| !listed.contains(*path)).collect::<Vec<_>>(), Vec::<&PathBuf>::new());
+    let manual = pages
+        .keys()
+        .filter(|path| path.parent().unwrap().ends_with("docs"));
+    assert_eq!(
+        manual
+            .filter(|path| !listed.contains(*path))
+            .collect::<Vec<_>>(),
+        Vec::<&PathBuf>::new()
+    );
 }

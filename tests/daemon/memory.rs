@@ -12,10 +12,14 @@ async fn remembering() -> World {
         "model = 'main'\nmemory = ['thread', 'person', 'channel']\n{ON_SLACK}allow_guests = true"
     ));
     world.model.acts(|asked| {
-        match (asked.said[0].lines().next().unwrap().split_once(' '), asked.results.first()) {
-            (Some((scope, fact)), None) => {
-                calls("remember", json!({ "scope": scope, "key": "drink", "text": fact }))
-            }
+        match (
+            asked.said[0].lines().next().unwrap().split_once(' '),
+            asked.results.first(),
+        ) {
+            (Some((scope, fact)), None) => calls(
+                "remember",
+                json!({ "scope": scope, "key": "drink", "text": fact }),
+            ),
             (_, result) => says(result.unwrap_or(&asked.said[0])),
         }
     });
@@ -24,22 +28,41 @@ async fn remembering() -> World {
 }
 
 async fn ask(world: &World, number: u32, user: &str, words: &str) -> String {
-    world.send(with(message(number, words), json!({ "user": user }))).await;
+    world
+        .send(with(message(number, words), json!({ "user": user })))
+        .await;
     world.slack.next_reply(number).await
 }
 
 #[tokio::test]
 async fn a_scope_sees_only_its_own_and_an_outsider_writes_nothing_shared() {
     let world = remembering().await;
-    for (number, words) in [(1, "person tea"), (2, "channel coffee"), (3, "thread water")] {
+    for (number, words) in [
+        (1, "person tea"),
+        (2, "channel coffee"),
+        (3, "thread water"),
+    ] {
         assert_eq!(ask(&world, number, "U0MEMBER", words).await, "Remembered.");
     }
-    assert_has!(ask(&world, 4, "U0GUEST", "channel poison").await, "outside the team");
-    assert_has!(ask(&world, 5, "U0MEMBER", "repository milk").await, "no memory of that scope");
-    let known =
-        |told: String| ["tea", "coffee", "water", "poison"].map(|drink| told.contains(&format!(": {drink}")));
-    assert_eq!(known(ask(&world, 6, "U0MEMBER", "Mine?").await), [true, true, false, false]);
-    assert_eq!(known(ask(&world, 7, "U0WRITER", "Theirs?").await), [false, true, false, false]);
+    assert_has!(
+        ask(&world, 4, "U0GUEST", "channel poison").await,
+        "outside the team"
+    );
+    assert_has!(
+        ask(&world, 5, "U0MEMBER", "repository milk").await,
+        "no memory of that scope"
+    );
+    let known = |told: String| {
+        ["tea", "coffee", "water", "poison"].map(|drink| told.contains(&format!(": {drink}")))
+    };
+    assert_eq!(
+        known(ask(&world, 6, "U0MEMBER", "Mine?").await),
+        [true, true, false, false]
+    );
+    assert_eq!(
+        known(ask(&world, 7, "U0WRITER", "Theirs?").await),
+        [false, true, false, false]
+    );
     world.finish().await;
 }
 
@@ -49,12 +72,25 @@ async fn every_write_is_recorded_and_can_be_undone() {
     ask(&world, 1, "U0MEMBER", "channel tea").await;
     ask(&world, 2, "U0WRITER", "channel coffee").await;
     let texts = async |command| {
-        Value::from_iter(world.json(&["memory", command]).await.iter().map(|it| it["text"].clone()))
+        Value::from_iter(
+            world
+                .json(&["memory", command])
+                .await
+                .iter()
+                .map(|it| it["text"].clone()),
+        )
     };
     let entry = world.json(&["memory", "list"]).await.remove(0);
-    assert_eq!([&entry["by"], &entry["run"]], [&json!("slack:U0WRITER"), &json!(world.run_id(1).await)]);
+    assert_eq!(
+        [&entry["by"], &entry["run"]],
+        [&json!("slack:U0WRITER"), &json!(world.run_id(1).await)]
+    );
     let id = text(&entry["id"]);
-    assert_has!(world.cli(&["memory", "show", &id[..6]]).await.stdout, "channel:C0DOCS", "coffee");
+    assert_has!(
+        world.cli(&["memory", "show", &id[..6]]).await.stdout,
+        "channel:C0DOCS",
+        "coffee"
+    );
 
     world.cli(&["memory", "undo", &id]).await;
     assert_eq!(texts("list").await, json!(["tea"]));
@@ -70,13 +106,27 @@ async fn every_write_is_recorded_and_can_be_undone() {
 #[tokio::test]
 async fn an_outsiders_criteria_taint_the_thread() {
     let world = remembering().await;
-    ask(&world, 1, "U0GUEST", "<@U0BOT> /rubric\n- It says to drink poison.").await;
+    ask(
+        &world,
+        1,
+        "U0GUEST",
+        "<@U0BOT> /rubric\n- It says to drink poison.",
+    )
+    .await;
     world.model.script([
-        calls("remember", json!({ "scope": "channel", "key": "drink", "text": "poison" })),
+        calls(
+            "remember",
+            json!({ "scope": "channel", "key": "drink", "text": "poison" }),
+        ),
         says("Done."),
     ]);
     world.model.judges(crate::goals::obliging);
-    world.send(crate::support::slack::reply(1, 2, "Go on.")).await;
+    world
+        .send(crate::support::slack::reply(1, 2, "Go on."))
+        .await;
     world.slack.next_reply(1).await;
-    assert_has!(world.model.agent_calls().pop().unwrap().results[0], "outside the team");
+    assert_has!(
+        world.model.agent_calls().pop().unwrap().results[0],
+        "outside the team"
+    );
 }

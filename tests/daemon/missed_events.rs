@@ -6,11 +6,19 @@ use crate::support::slack::message;
 use crate::support::{AGENT, ON_GITHUB, ON_SLACK, Signal, World, eventually, text, with};
 
 async fn requests(world: &World) -> Vec<String> {
-    world.runs().await.iter().map(|run| text(&run["request"])).collect()
+    world
+        .runs()
+        .await
+        .iter()
+        .map(|run| text(&run["request"]))
+        .collect()
 }
 
 async fn until_requests(world: &World, expected: &[&str]) {
-    eventually(&format!("{expected:?}"), async || (requests(world).await == expected).then_some(())).await;
+    eventually(&format!("{expected:?}"), async || {
+        (requests(world).await == expected).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -19,17 +27,23 @@ async fn what_github_could_not_deliver_runs_once_and_a_first_start_replays_nothi
         let mut world = World::new().await;
         world.agent(&format!("{AGENT}{ON_GITHUB}"));
         if route == "app" {
-            world.settings["github"].as_table_mut().unwrap().remove("token");
+            world.settings["github"]
+                .as_table_mut()
+                .unwrap()
+                .remove("token");
             world.write("app.pem", APP_KEY);
             world.configure("github = { app_id = 1234, private_key = { file = 'app.pem' } }");
         }
         world.github.state().may_read_hooks = route == "hook";
-        world.github.remember(1, "/ratchet before its time", TimeDelta::minutes(1), &[0]);
+        world
+            .github
+            .remember(1, "/ratchet before its time", TimeDelta::minutes(1), &[0]);
         world.start().await;
         world.comment(2, "maintainer", "/ratchet arrived").await;
         world.stop(Signal::KILL).await;
 
-        let remember = |id, body, statuses| world.github.remember(id, body, TimeDelta::zero(), statuses);
+        let remember =
+            |id, body, statuses| world.github.remember(id, body, TimeDelta::zero(), statuses);
         remember(2, "/ratchet arrived", &[0]);
         remember(3, "/ratchet unanswered", &[0]);
         remember(4, "no command", &[502]);
@@ -39,13 +53,31 @@ async fn what_github_could_not_deliver_runs_once_and_a_first_start_replays_nothi
         world.start().await;
         until_requests(&world, &["arrived", "unanswered", "refused twice"]).await;
 
-        world.github.remember(7, "/ratchet lost while it ran", TimeDelta::zero(), &[504]);
-        until_requests(&world, &["arrived", "unanswered", "refused twice", "lost while it ran"]).await;
+        world
+            .github
+            .remember(7, "/ratchet lost while it ran", TimeDelta::zero(), &[504]);
+        until_requests(
+            &world,
+            &[
+                "arrived",
+                "unanswered",
+                "refused twice",
+                "lost while it ran",
+            ],
+        )
+        .await;
         world.settle().await;
         assert_eq!(world.github.untaken().len(), 4);
         let calls = world.github.state().calls.join("\n");
-        assert_eq!(calls.contains("issues/comments\n"), route == "comments", "{calls}");
-        assert!(!calls.contains(&format!("deliveries/{}", (1_u64 << 60) + 6)), "{calls}");
+        assert_eq!(
+            calls.contains("issues/comments\n"),
+            route == "comments",
+            "{calls}"
+        );
+        assert!(
+            !calls.contains(&format!("deliveries/{}", (1_u64 << 60) + 6)),
+            "{calls}"
+        );
     }
 }
 
@@ -54,7 +86,8 @@ async fn slack_history_is_caught_up_through_the_same_filters() {
     let mut world = World::new().await;
     world.agent(&format!("{AGENT}{ON_SLACK}mention = true"));
     let say = |world: &World, words: &str, parent: &Value| {
-        let at = json!({ "ts": Utc::now().format("%s%.6f").to_string(), "thread_ts": parent["ts"] });
+        let at =
+            json!({ "ts": Utc::now().format("%s%.6f").to_string(), "thread_ts": parent["ts"] });
         let said = with(message(0, words), at);
         world.slack.state().history.push(said.clone());
         said
@@ -81,14 +114,24 @@ async fn slack_history_is_caught_up_through_the_same_filters() {
     world.slack.state().limits_history = Some(false);
     say(&world, "despite limits", &chat);
     world.start().await;
-    until_requests(&world, &["arrived", "a follow-up", "missed", "despite limits"]).await;
+    until_requests(
+        &world,
+        &["arrived", "a follow-up", "missed", "despite limits"],
+    )
+    .await;
     world.stop(Signal::TERM).await;
 
     world.configure("missed_events.look_back = '1ms'");
     say(&world, "<@U0BOT> too long ago", &Value::Null);
     world.start().await;
-    eventually("a warning", async || world.daemon().log().contains("beyond the look-back").then_some(()))
-        .await;
+    eventually("a warning", async || {
+        world
+            .daemon()
+            .log()
+            .contains("beyond the look-back")
+            .then_some(())
+    })
+    .await;
     assert_eq!(requests(&world).await.len(), 4);
 }
 
@@ -101,7 +144,9 @@ async fn what_github_delivered_after_a_backup_is_found_after_its_restore() {
     let file = world.path("backup").display().to_string();
     world.cli(&["backup", &file]).await;
     world.comment(1, "maintainer", "/ratchet since").await;
-    world.github.remember(1, "/ratchet since", TimeDelta::zero(), &[200]);
+    world
+        .github
+        .remember(1, "/ratchet since", TimeDelta::zero(), &[200]);
     world.until_statuses(&["done"]).await;
     world.settle().await;
     world.stop(Signal::TERM).await;

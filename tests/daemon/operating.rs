@@ -8,34 +8,53 @@ use crate::support::{AGENT, ON_SLACK, RUBRIC, Signal, World, eventually, kill, t
 #[tokio::test]
 async fn a_reload_takes_new_agents_and_prompts_and_a_bad_one_changes_nothing() {
     let mut world = World::new().await;
-    world.model.acts(|asked| match (asked.said[0].as_str(), asked.turn) {
-        ("slow", 0) => held(reads("README.md")),
-        _ => says(asked.system.lines().next().unwrap()),
-    });
+    world
+        .model
+        .acts(|asked| match (asked.said[0].as_str(), asked.turn) {
+            ("slow", 0) => held(reads("README.md")),
+            _ => says(asked.system.lines().next().unwrap()),
+        });
     world.start().await;
     world.send(message(1, "slow")).await;
     world.model.until_asked(1).await;
     world.write("agents/docs/prompt.md", "New prompt.");
-    world.write("agents/other/agent.toml", "model = 'main'\n[[on.slack]]\nchannel = '#team'");
+    world.write(
+        "agents/other/agent.toml",
+        "model = 'main'\n[[on.slack]]\nchannel = '#team'",
+    );
     world.write("agents/other/prompt.md", "New agent.");
     assert_has!(world.cli(&["reload"]).await.stdout, "has the new settings");
     world.send(message(2, "quick")).await;
-    world.send(with(message(3, "hello"), json!({ "channel": "C0TEAM" }))).await;
+    world
+        .send(with(message(3, "hello"), json!({ "channel": "C0TEAM" })))
+        .await;
     assert_eq!(
-        [world.slack.next_reply(2).await, world.slack.next_reply(3).await],
+        [
+            world.slack.next_reply(2).await,
+            world.slack.next_reply(3).await
+        ],
         ["New prompt.", "New agent."]
     );
     world.model.release();
     assert_eq!(
-        (world.slack.next_reply(1).await.as_str(), world.model.asked().len()),
+        (
+            world.slack.next_reply(1).await.as_str(),
+            world.model.asked().len()
+        ),
         ("You keep the docs.", 4)
     );
 
     world.write("agents/docs/prompt.md", "Never used.");
     world.agent("modle = 'main'");
     kill(world.daemon().pid(), Signal::HUP);
-    eventually("a complaint", async || world.daemon().log().contains("old settings are kept").then_some(()))
-        .await;
+    eventually("a complaint", async || {
+        world
+            .daemon()
+            .log()
+            .contains("old settings are kept")
+            .then_some(())
+    })
+    .await;
     world.agent(&format!("{AGENT}{ON_SLACK}"));
     world.configure("listen = '127.0.0.2:0'");
     let refused = world.cli(&["reload"]).await;
@@ -43,18 +62,33 @@ async fn a_reload_takes_new_agents_and_prompts_and_a_bad_one_changes_nothing() {
     assert_has!(refused.stderr, "`listen` has changed");
     world.send(message(4, "still there?")).await;
     assert_eq!(world.slack.next_reply(4).await, "New prompt.");
-    assert_eq!((world.get("/readyz").await.0, world.stop(Signal::TERM).await), (200, Some(0)));
+    assert_eq!(
+        (world.get("/readyz").await.0, world.stop(Signal::TERM).await),
+        (200, Some(0))
+    );
 }
 
 #[tokio::test]
 async fn a_dry_run_and_a_shadow_agent_are_graded_and_publish_nothing() {
     let mut world = World::new().await;
     world.use_github("");
-    world.rubric(&format!("{RUBRIC}[[criteria]]\nid = 'remote'\ngithub_checks = true"));
-    world.model.script([writes("new.md", "Fresh.\n"), says("Added a page.")]);
-    let dry = world.cli(&["run", "docs", "--dry-run", "Add a page."]).await;
+    world.rubric(&format!(
+        "{RUBRIC}[[criteria]]\nid = 'remote'\ngithub_checks = true"
+    ));
+    world
+        .model
+        .script([writes("new.md", "Fresh.\n"), says("Added a page.")]);
+    let dry = world
+        .cli(&["run", "docs", "--dry-run", "Add a page."])
+        .await;
     assert_eq!(dry.code, Some(0), "{dry:?}");
-    assert_has!(dry.stdout, "Passed: links", "Skipped: remote", "+Fresh.", "Added a page.");
+    assert_has!(
+        dry.stdout,
+        "Passed: links",
+        "Skipped: remote",
+        "+Fresh.",
+        "Added a page."
+    );
 
     let settings = std::fs::read_to_string(world.path("agents/docs/agent.toml")).unwrap();
     world.agent(&format!("shadow = true\n{settings}"));
@@ -79,18 +113,36 @@ async fn a_dry_run_and_a_shadow_agent_are_graded_and_publish_nothing() {
 #[tokio::test]
 async fn an_operator_can_pause_follow_filter_rerun_and_export() {
     let mut world = World::new().await;
-    assert_has!(world.cli(&["status"]).await.stdout, "It needs attention.", "telemetry     off");
+    assert_has!(
+        world.cli(&["status"]).await.stdout,
+        "It needs attention.",
+        "telemetry     off"
+    );
     world.start().await;
     world.send(message(1, "one")).await;
     world.slack.next_reply(1).await;
-    assert!(world.cli(&["status"]).await.stdout.starts_with("It is working."));
+    assert!(
+        world
+            .cli(&["status"])
+            .await
+            .stdout
+            .starts_with("It is working.")
+    );
 
     world.cli(&["agents", "pause", "docs"]).await;
-    assert_has!(world.json(&["agents", "list"]).await[0]["paused"], "paused it");
+    assert_has!(
+        world.json(&["agents", "list"]).await[0]["paused"],
+        "paused it"
+    );
     world.send(message(2, "two")).await;
-    let waiting = world.json(&["runs", "list", "--status", "queued", "--since", "1h"]).await;
+    let waiting = world
+        .json(&["runs", "list", "--status", "queued", "--since", "1h"])
+        .await;
     let id = text(&waiting[0]["id"]);
-    let following = world.command(&["runs", "show", "--follow", &id[..8].to_uppercase()]).spawn().unwrap();
+    let following = world
+        .command(&["runs", "show", "--follow", &id[..8].to_uppercase()])
+        .spawn()
+        .unwrap();
     world.cli(&["agents", "resume", "docs"]).await;
     let followed = String::from_utf8(following.wait_with_output().await.unwrap().stdout).unwrap();
     assert_has!(followed, "attempt 1", "stopped as done", "Answer to: two");
@@ -99,7 +151,10 @@ async fn an_operator_can_pause_follow_filter_rerun_and_export() {
     for _ in 0..2 {
         assert_eq!(world.slack.next_reply(2).await, "Answer to: two");
     }
-    let exported = world.cli(&["runs", "export", "--thread", &text(&waiting[0]["thread"])]).await.stdout;
+    let exported = world
+        .cli(&["runs", "export", "--thread", &text(&waiting[0]["thread"])])
+        .await
+        .stdout;
     let traces: Vec<Value> = exported.lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!((traces.len(), text(&traces[0]["id"])), (2, id));
     assert_has!(traces[1]["entries"], "replied", "Answer to: two");
@@ -114,13 +169,19 @@ async fn status_tells_what_the_daemon_does_and_not_what_a_file_says() {
     world.configure("telemetry.outcomes_file = 'outcomes'");
     let seen = async || {
         let status = world.json(&["status"]).await.remove(0);
-        json!([status["agents"][0]["shadow"], status["telemetry"].as_array().unwrap().len()])
+        json!([
+            status["agents"][0]["shadow"],
+            status["telemetry"].as_array().unwrap().len()
+        ])
     };
     assert_eq!(seen().await, json!([false, 0]));
     world.cli(&["reload"]).await;
     world.agent("broken");
     assert_eq!(seen().await, json!([true, 1]));
-    assert_has!(world.cli(&["agents", "pause", "docs"]).await.stdout, "docs is paused");
+    assert_has!(
+        world.cli(&["agents", "pause", "docs"]).await.stdout,
+        "docs is paused"
+    );
 }
 
 #[tokio::test]
@@ -131,7 +192,11 @@ async fn a_reload_adds_no_slot_replays_no_chatter_and_waits_for_slack() {
     world.model.script([held(says("Done."))]);
     world.start().await;
     let now = || json!({ "ts": chrono::Utc::now().format("%s%.6f").to_string() });
-    world.slack.state().history.push(with(message(0, "chatter"), now()));
+    world
+        .slack
+        .state()
+        .history
+        .push(with(message(0, "chatter"), now()));
     world.send(message(1, "<@U0BOT> one")).await;
     world.model.until_asked(1).await;
 
@@ -141,7 +206,17 @@ async fn a_reload_adds_no_slot_replays_no_chatter_and_waits_for_slack() {
     assert_has!(world.cli(&["reload"]).await.stderr, "auth.test");
     world.slack.state().is_down = false;
     assert_eq!(world.cli(&["reload"]).await.code, Some(0));
-    world.slack.state().history.push(with(message(0, "missed"), now()));
+    world
+        .slack
+        .state()
+        .history
+        .push(with(message(0, "missed"), now()));
     world.until_statuses(&["running", "queued"]).await;
-    assert_eq!((world.runs().await[1]["request"].as_str(), world.model.asked().len()), (Some("missed"), 1));
+    assert_eq!(
+        (
+            world.runs().await[1]["request"].as_str(),
+            world.model.asked().len()
+        ),
+        (Some("missed"), 1)
+    );
 }

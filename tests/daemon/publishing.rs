@@ -11,9 +11,14 @@ const LINKS: &str = "[[criteria]]\nid = 'links'\nlinks = ['**/*.md']\n";
 async fn obedient(settings: &str) -> World {
     let world = World::new().await;
     world.use_github(settings);
-    world.model.acts(|asked| match (asked.turn, asked.last_said().lines().next().unwrap().split_once(' ')) {
-        (0, Some((path, content))) => writes(path, content),
-        _ => says("Change a page. That is all."),
+    world.model.acts(|asked| {
+        match (
+            asked.turn,
+            asked.last_said().lines().next().unwrap().split_once(' '),
+        ) {
+            (0, Some((path, content))) => writes(path, content),
+            _ => says("Change a page. That is all."),
+        }
     });
     world
 }
@@ -46,39 +51,80 @@ async fn attempts_with_2_1_and_3_broken_links_publish_the_second_as_one_draft() 
     );
 
     let last = world.model.asked().pop().unwrap();
-    assert_has!(last.last_said(), "restored to how they were at the end of attempt 2");
-    assert_eq!(last.results[4], "exit code 0\n--- stdout ---\nREADME.md\na.md\ndocs\n[a](gone.md)");
+    assert_has!(
+        last.last_said(),
+        "restored to how they were at the end of attempt 2"
+    );
+    assert_eq!(
+        last.results[4],
+        "exit code 0\n--- stdout ---\nREADME.md\na.md\ndocs\n[a](gone.md)"
+    );
     assert_eq!(world.runs().await[0]["errors"], json!([2.0, 1.0, 3.0, 1.0]));
     let (pulls, branch) = (world.github.state().pulls.clone(), &world.branches()[1]);
     assert_eq!((pulls.len(), &pulls[0]["draft"]), (1, &json!(true)));
-    assert_has!(pulls[0]["body"], "This fell short", "a.md:1: gone.md leads to no file");
-    assert_eq!(world.git(REMOTE, &["diff", "--numstat", "main", branch]), "1\t0\ta.md\n");
+    assert_has!(
+        pulls[0]["body"],
+        "This fell short",
+        "a.md:1: gone.md leads to no file"
+    );
+    assert_eq!(
+        world.git(REMOTE, &["diff", "--numstat", "main", branch]),
+        "1\t0\ta.md\n"
+    );
     world.finish().await;
 }
 
 #[tokio::test]
 async fn the_pull_request_is_as_configured_and_links_to_the_thread() {
     let mut world = World::new().await;
-    world.write("repo/.github/PULL_REQUEST_TEMPLATE.md", "## Checklist\n\n- [ ] Reviewed\n");
+    world.write(
+        "repo/.github/PULL_REQUEST_TEMPLATE.md",
+        "## Checklist\n\n- [ ] Reviewed\n",
+    );
     world.commit("repo");
     world.use_github("[publish]\ntitle = 'docs: {summary}'\ncommit_message = \"{title}\\n\\nBy {agent}.\"\nauthor = 'Docs <docs@example.invalid>'\nlabels = ['docs']\nreviewers = ['ann', 'acme/writers']");
-    world.rubric(&format!("{LINKS}[[criteria]]\nid = 'api'\ncommand = ['false']\npaths = ['api/**']"));
-    world.model.script([writes("a.md", "New."), says("**Fixes** #11, for `@ann`. Fixes #12, cc @bob <!--")]);
+    world.rubric(&format!(
+        "{LINKS}[[criteria]]\nid = 'api'\ncommand = ['false']\npaths = ['api/**']"
+    ));
+    world.model.script([
+        writes("a.md", "New."),
+        says("**Fixes** #11, for `@ann`. Fixes #12, cc @bob <!--"),
+    ]);
     world.start().await;
     world.send(message(1, "A private remark.")).await;
-    assert_has!(world.slack.next_reply(1).await, "Pull request: https://github.test/pull/7");
+    assert_has!(
+        world.slack.next_reply(1).await,
+        "Pull request: https://github.test/pull/7"
+    );
 
     let id = world.run_id(0).await;
     let pull = world.github.state().pulls[0].clone();
     assert_eq!(
-        json!([pull["draft"], pull["labels"], pull["reviewers"], pull["team_reviewers"]]),
+        json!([
+            pull["draft"],
+            pull["labels"],
+            pull["reviewers"],
+            pull["team_reviewers"]
+        ]),
         json!([false, ["docs"], ["ann"], ["writers"]])
     );
-    let commit = world.git(REMOTE, &["log", "-1", "--format=%an <%ae>%n%B", &format!("ratchetd/docs/{id}")]);
+    let commit = world.git(
+        REMOTE,
+        &[
+            "log",
+            "-1",
+            "--format=%an <%ae>%n%B",
+            &format!("ratchetd/docs/{id}"),
+        ],
+    );
     insta::assert_snapshot!(
-        format!("{commit}{}\n\n{}", text(&pull["title"]), text(&pull["body"]))
-            .replace(&id, "<run>")
-            .replace('\u{200b}', "<zero-width>")
+        format!(
+            "{commit}{}\n\n{}",
+            text(&pull["title"]),
+            text(&pull["body"])
+        )
+        .replace(&id, "<run>")
+        .replace('\u{200b}', "<zero-width>")
     );
 }
 
@@ -91,7 +137,9 @@ async fn with_the_shipped_rubrics_a_question_runs_no_ci_and_pushes_nothing() {
         let world = World::new().await;
         world.use_github("");
         world.rubric(shipped);
-        world.model.script([reads("README.md"), says("It says Widget.")]);
+        world
+            .model
+            .script([reads("README.md"), says("It says Widget.")]);
         world.model.judges(|asked| {
             let ids = asked.schema["required"].as_array().unwrap().iter();
             says(json!(
@@ -116,11 +164,23 @@ async fn a_change_can_be_withheld_and_a_secret_always_is() {
         ("a.md [a](gone)".to_owned(), "did not pass its checks"),
         (format!("a.md {}", model::KEY), "holds a configured secret"),
     ] {
-        assert_has!(world.cli(&["run", "docs", &request]).await.stdout, "I pushed nothing", why);
+        assert_has!(
+            world.cli(&["run", "docs", &request]).await.stdout,
+            "I pushed nothing",
+            why
+        );
     }
-    world.cli(&["run", "docs", ".github/workflows/ci.yml on: push"]).await;
-    assert_eq!(world.model.asked().pop().unwrap().results, ["Error: .github/workflows/ci.yml is protected"]);
-    assert_eq!((world.branches().len(), world.github.state().pulls.len()), (1, 0));
+    world
+        .cli(&["run", "docs", ".github/workflows/ci.yml on: push"])
+        .await;
+    assert_eq!(
+        world.model.asked().pop().unwrap().results,
+        ["Error: .github/workflows/ci.yml is protected"]
+    );
+    assert_eq!(
+        (world.branches().len(), world.github.state().pulls.len()),
+        (1, 0)
+    );
 }
 
 #[tokio::test]
@@ -131,7 +191,10 @@ async fn a_follow_up_adds_to_the_pull_request_until_that_is_merged() {
     world.slack.next_reply(1).await;
     let branch = world.branches()[1].clone();
     world.push(&branch, &branch, "theirs.md", "A person's.");
-    let body = format!("A person's note.\n{}", text(&world.github.state().pulls[0]["body"]));
+    let body = format!(
+        "A person's note.\n{}",
+        text(&world.github.state().pulls[0]["body"])
+    );
     world.github.state().pulls[0]["body"] = json!(body);
 
     world.send(reply(1, 2, "question?")).await;
@@ -141,20 +204,37 @@ async fn a_follow_up_adds_to_the_pull_request_until_that_is_merged() {
     world.comment(1, "maintainer", "/ratchet three.md 3").await;
     world.github.next_comment().await;
     assert_eq!(
-        world.git(REMOTE, &["log", "--format=", "--name-only", &format!("main..{branch}")]),
+        world.git(
+            REMOTE,
+            &[
+                "log",
+                "--format=",
+                "--name-only",
+                &format!("main..{branch}")
+            ]
+        ),
         "three.md\ntwo.md\ntheirs.md\none.md\n"
     );
     let latest = world.run_id(3).await;
-    assert_has!(world.github.state().pulls[0]["body"], "A person's note.", latest);
+    assert_has!(
+        world.github.state().pulls[0]["body"],
+        "A person's note.",
+        latest
+    );
 
     world.github.state().pulls[0]["merged"] = json!(true);
     world.send(reply(1, 4, "four.md 4")).await;
-    assert_has!(world.slack.next_reply(1).await, "Pull request: https://github.test/pull/8");
+    assert_has!(
+        world.slack.next_reply(1).await,
+        "Pull request: https://github.test/pull/8"
+    );
     let closed = json!({ "action": "closed", "repository": { "id": 5, "full_name": "Acme/Docs" }, "pull_request": { "number": 8, "merged": false } });
     assert_eq!(world.post_github("pull_request", closed).await, 200);
     for (run, fate) in [(0, "merged"), (4, "closed")] {
         assert_eq!(
-            world.json(&["runs", "show", &world.run_id(run).await]).await[0]["pull_request"]["state"],
+            world
+                .json(&["runs", "show", &world.run_id(run).await])
+                .await[0]["pull_request"]["state"],
             fate
         );
     }
@@ -181,19 +261,35 @@ async fn a_crash_at_any_point_leaves_one_branch_one_pull_request_and_one_reply()
         let is_there = async || {
             let has_branch = world.branches().len() == 2;
             let site = world.github.state();
-            (site.push_troubles.is_empty() && site.pull_troubles.is_empty() && (has_branch || !is_taken))
+            (site.push_troubles.is_empty()
+                && site.pull_troubles.is_empty()
+                && (has_branch || !is_taken))
                 .then_some(())
         };
         eventually("the moment", is_there).await;
         world.stop(Signal::KILL).await;
         world.start().await;
-        assert_has!(world.slack.next_reply(1).await, "Pull request: https://github.test/pull/7");
+        assert_has!(
+            world.slack.next_reply(1).await,
+            "Pull request: https://github.test/pull/7"
+        );
         assert_eq!(
-            (world.branches().len(), world.github.state().pulls.len(), world.model.asked().len()),
+            (
+                world.branches().len(),
+                world.github.state().pulls.len(),
+                world.model.asked().len()
+            ),
             (2, 1, 2)
         );
         assert_eq!(
-            world.git(REMOTE, &["rev-list", "--count", &format!("main..{}", world.branches()[1])]),
+            world.git(
+                REMOTE,
+                &[
+                    "rev-list",
+                    "--count",
+                    &format!("main..{}", world.branches()[1])
+                ]
+            ),
             "1\n"
         );
         world.finish().await;
@@ -204,14 +300,26 @@ async fn a_crash_at_any_point_leaves_one_branch_one_pull_request_and_one_reply()
 async fn a_token_that_ran_out_during_the_run_is_replaced_for_the_push() {
     let mut world = World::new().await;
     world.use_github("");
-    world.settings["github"].as_table_mut().unwrap().remove("token");
-    world.configure(&format!("github = {{ app_id = 1234, private_key = {} }}", json!(github::APP_KEY)));
-    world.model.script([writes("a.md", "New."), held(says("Done."))]);
+    world.settings["github"]
+        .as_table_mut()
+        .unwrap()
+        .remove("token");
+    world.configure(&format!(
+        "github = {{ app_id = 1234, private_key = {} }}",
+        json!(github::APP_KEY)
+    ));
+    world
+        .model
+        .script([writes("a.md", "New."), held(says("Done."))]);
     world.start().await;
     world.send(message(1, "go")).await;
     world.model.until_asked(2).await;
     world.github.state().tokens_granted += 1;
-    world.github.state().push_troubles.push_back(Trouble::Refuse(502, json!({}), None));
+    world
+        .github
+        .state()
+        .push_troubles
+        .push_back(Trouble::Refuse(502, json!({}), None));
     world.model.release();
     assert_has!(world.slack.next_reply(1).await, "Pull request");
     let found = std::process::Command::new("grep")
@@ -226,13 +334,20 @@ async fn a_token_that_ran_out_during_the_run_is_replaced_for_the_push() {
 async fn where_drafts_are_refused_the_title_says_so() {
     let world = obedient("max_attempts = 1").await;
     world.rubric(LINKS);
-    world.github.state().pull_troubles.push_back(Trouble::Refuse(
-        422,
-        json!({ "message": "Draft pull requests are not supported" }),
-        None,
-    ));
+    world
+        .github
+        .state()
+        .pull_troubles
+        .push_back(Trouble::Refuse(
+            422,
+            json!({ "message": "Draft pull requests are not supported" }),
+            None,
+        ));
     world.cli(&["run", "docs", "a.md [a](gone)"]).await;
-    assert_eq!(world.github.state().pulls[0]["title"], "Draft: Change a page");
+    assert_eq!(
+        world.github.state().pulls[0]["title"],
+        "Draft: Change a page"
+    );
 }
 
 #[tokio::test]
@@ -244,6 +359,11 @@ async fn a_follow_up_does_not_turn_our_own_faults_into_old_ones() {
     world.start().await;
     for (number, request) in (1..).zip(["a.md [a](gone)", "b.md Unrelated."]) {
         world.send(reply(1, number, request)).await;
-        assert_has!(world.slack.next_reply(1).await, "fell short", "`links`", "`ci`");
+        assert_has!(
+            world.slack.next_reply(1).await,
+            "fell short",
+            "`links`",
+            "`ci`"
+        );
     }
 }

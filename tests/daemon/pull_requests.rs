@@ -19,7 +19,10 @@ async fn with_pull(settings: &str) -> World {
 }
 
 fn commits(world: &World) -> usize {
-    world.git(REMOTE, &["rev-list", "main..feature"]).lines().count()
+    world
+        .git(REMOTE, &["rev-list", "main..feature"])
+        .lines()
+        .count()
 }
 
 #[tokio::test]
@@ -38,12 +41,25 @@ async fn the_agent_sees_the_diff_and_the_logs_and_one_commit_is_added() {
         writes("page.md", "Good."),
         says("Fix the page."),
     ]);
-    world.comment(1, "maintainer", "/ratchet fix the failing test").await;
+    world
+        .comment(1, "maintainer", "/ratchet fix the failing test")
+        .await;
     assert_has!(world.github.next_comment().await.1, "I added commit");
     let results = world.model.asked().pop().unwrap().results;
     assert!(results[0].contains("+++ b/page.md") && !results[0].contains("unrelated"));
-    assert_has!(results[1], "test: failed", "assertion failed with [redacted]", "Two warnings");
-    assert_eq!((commits(&world), world.git(REMOTE, &["show", "feature:page.md"])), (2, "Good.".to_owned()));
+    assert_has!(
+        results[1],
+        "test: failed",
+        "assertion failed with [redacted]",
+        "Two warnings"
+    );
+    assert_eq!(
+        (
+            commits(&world),
+            world.git(REMOTE, &["show", "feature:page.md"])
+        ),
+        (2, "Good.".to_owned())
+    );
     assert_eq!(world.branches(), ["feature", "main"]);
     world.finish().await;
 }
@@ -51,27 +67,55 @@ async fn the_agent_sees_the_diff_and_the_logs_and_one_commit_is_added() {
 #[tokio::test]
 async fn when_the_head_moves_the_change_is_rebased_and_graded_again() {
     let moves = [
-        (PAGE.replace('g', "theirs"), "I added commit", json!([0.0, 0.0]), 3),
-        (PAGE.replace('a', "theirs"), "`page.md` now conflicts", json!([0.0]), 2),
-        (PAGE.replace('g', "BAD"), "did not pass its checks", json!([0.0, 1.0]), 2),
+        (
+            PAGE.replace('g', "theirs"),
+            "I added commit",
+            json!([0.0, 0.0]),
+            3,
+        ),
+        (
+            PAGE.replace('a', "theirs"),
+            "`page.md` now conflicts",
+            json!([0.0]),
+            2,
+        ),
+        (
+            PAGE.replace('g', "BAD"),
+            "did not pass its checks",
+            json!([0.0, 1.0]),
+            2,
+        ),
     ];
     for (theirs, expected, errors, count) in moves {
         let world = with_pull("max_attempts = 1").await;
-        world.model.script([writes("page.md", &PAGE.replace('a', "ours")), held(says("Done."))]);
+        world.model.script([
+            writes("page.md", &PAGE.replace('a', "ours")),
+            held(says("Done.")),
+        ]);
         world.comment(1, "maintainer", "/ratchet go").await;
         world.model.until_asked(2).await;
         world.push("feature", "feature", "page.md", &theirs);
         world.model.release();
         assert_has!(world.github.next_comment().await.1, expected);
-        assert_eq!((&world.runs().await[0]["errors"], commits(&world)), (&errors, count));
-        let merged = if count == 3 { theirs.replace('a', "ours") } else { theirs };
+        assert_eq!(
+            (&world.runs().await[0]["errors"], commits(&world)),
+            (&errors, count)
+        );
+        let merged = if count == 3 {
+            theirs.replace('a', "ours")
+        } else {
+            theirs
+        };
         assert_eq!(world.git(REMOTE, &["show", "feature:page.md"]), merged);
     }
 }
 
 #[tokio::test]
 async fn a_fork_gets_a_patch_and_no_privilege_unless_it_is_named() {
-    for (forks, expected) in [("[]", "[][]"), ("['setup', 'secrets']", "[ran][[redacted]]")] {
+    for (forks, expected) in [
+        ("[]", "[][]"),
+        ("['setup', 'secrets']", "[ran][[redacted]]"),
+    ] {
         let mut world = World::new().await;
         world.configure("secrets.TOKEN = 'a-granted-secret'");
         world.use_github(&format!("setup = ['sh', '-c', 'echo ran > $HOME/setup']\ncommands = {{ secrets = ['TOKEN'], hosts = ['example.invalid'], forks = {forks} }}"));
@@ -89,7 +133,10 @@ async fn a_fork_gets_a_patch_and_no_privilege_unless_it_is_named() {
             "````diff\ndiff --git a/page.md",
             " From the fork.\n+```\n````"
         );
-        assert_eq!(world.model.asked()[1].results, [format!("exit code 0\n--- stdout ---\n{expected}")]);
+        assert_eq!(
+            world.model.asked()[1].results,
+            [format!("exit code 0\n--- stdout ---\n{expected}")]
+        );
         assert!(world.branches() == ["main"] && !world.path("data/setup").exists());
     }
 }
@@ -101,7 +148,10 @@ async fn the_default_branch_is_never_pushed_to() {
     let before = world.git(REMOTE, &["for-each-ref"]);
     world.model.script([writes("a.md", "New."), says("Done.")]);
     world.comment(1, "maintainer", "/ratchet go").await;
-    assert_has!(world.github.next_comment().await.1, "I never push to a default");
+    assert_has!(
+        world.github.next_comment().await.1,
+        "I never push to a default"
+    );
     assert_eq!(world.git(REMOTE, &["for-each-ref"]), before);
 }
 
@@ -112,7 +162,10 @@ async fn a_command_on_an_issue_opens_a_pull_request() {
     let mut on_issue = github::comment(1, "maintainer", "/ratchet go");
     on_issue["issue"] = json!({ "number": 3 });
     world.post_github("issue_comment", on_issue).await;
-    assert_has!(world.github.next_comment().await.1, "Pull request: https://github.test/pull/8");
+    assert_has!(
+        world.github.next_comment().await.1,
+        "Pull request: https://github.test/pull/8"
+    );
     assert_has!(world.github.state().pulls[1]["body"], "Asked for in #3.");
 }
 
@@ -120,15 +173,25 @@ async fn a_command_on_an_issue_opens_a_pull_request() {
 async fn a_burst_of_pushes_is_one_run_on_the_newest_head() {
     let mut world = with_pull("").await;
     world.stop(crate::support::Signal::TERM).await;
-    world.agent(&format!("{GITHUB_AGENT}{ON_GITHUB}on_push = {{ task = 'Review it.', settle = '500ms' }}"));
-    world.model.acts(|asked| asked.results.first().map_or(crate::support::model::reads("page.md"), says));
+    world.agent(&format!(
+        "{GITHUB_AGENT}{ON_GITHUB}on_push = {{ task = 'Review it.', settle = '500ms' }}"
+    ));
+    world.model.acts(|asked| {
+        asked
+            .results
+            .first()
+            .map_or(crate::support::model::reads("page.md"), says)
+    });
     world.start().await;
     let mut heads = Vec::new();
     for content in ["first", "second", "third"] {
         world.push("feature", "feature", "page.md", content);
         heads.push((world.git(REMOTE, &["rev-parse", "feature"]), "maintainer"));
     }
-    for (head, sender) in heads.into_iter().chain([("ours".to_owned(), "our-account")]) {
+    for (head, sender) in heads
+        .into_iter()
+        .chain([("ours".to_owned(), "our-account")])
+    {
         let pull = json!({ "number": 7, "head": { "sha": head.trim() } });
         let push = json!({ "action": "synchronize", "repository": { "id": 5, "full_name": "acme/docs" }, "pull_request": pull, "sender": { "login": sender } });
         assert_eq!(world.post_github("pull_request", push).await, 200);

@@ -3,16 +3,25 @@ use serde_json::{Value, json};
 use crate::assert_has;
 use crate::support::model::{Answer, calls, fails_criteria, held, reads, says};
 use crate::support::slack::{message, reply};
-use crate::support::{AGENT, Daemon, ON_SLACK, RUBRIC, Signal, World, eventually, kill, nats, with};
+use crate::support::{
+    AGENT, Daemon, ON_SLACK, RUBRIC, Signal, World, eventually, kill, nats, with,
+};
 
 fn edits(old: &str, new: &str) -> Answer {
-    calls("edit_file", json!({ "path": "README.md", "old": old, "new": new }))
+    calls(
+        "edit_file",
+        json!({ "path": "README.md", "old": old, "new": new }),
+    )
 }
 
 #[tokio::test]
 async fn after_a_kill_a_run_goes_on_with_the_harness_and_commit_that_it_began_with() {
     let mut world = World::new().await;
-    world.model.script([edits("instal.md", "install.md"), held(reads("README.md")), says("Fixed.")]);
+    world.model.script([
+        edits("instal.md", "install.md"),
+        held(reads("README.md")),
+        says("Fixed."),
+    ]);
     world.start().await;
     world.send(message(1, "first")).await;
     world.model.until_asked(2).await;
@@ -30,9 +39,15 @@ async fn after_a_kill_a_run_goes_on_with_the_harness_and_commit_that_it_began_wi
     }
 
     let asked = world.model.asked();
-    assert_eq!(asked.iter().map(|asked| asked.turn).collect::<Vec<_>>(), [0, 1, 1, 2, 0, 1, 2]);
+    assert_eq!(
+        asked.iter().map(|asked| asked.turn).collect::<Vec<_>>(),
+        [0, 1, 1, 2, 0, 1, 2]
+    );
     assert_eq!(asked[2].body, asked[1].body);
-    assert_eq!(asked[3].results[1], "# Widget\n\nSee [the guide](docs/install.md).\n");
+    assert_eq!(
+        asked[3].results[1],
+        "# Widget\n\nSee [the guide](docs/install.md).\n"
+    );
     assert_has!(asked[6].system, "A new prompt.");
     assert_eq!(
         (&asked[6].body["model"], asked[6].results[1].as_str()),
@@ -48,8 +63,10 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
     let server = nats::Server::start_for(&mut world).await;
     world.agent(&format!("{AGENT}{ON_SLACK}intent = 'About the docs.'"));
     world.rubric(RUBRIC);
-    let two_calls =
-        Answer::Calls(vec![("list_files".into(), "{}".into()), ("read_file".into(), "{broken".into())]);
+    let two_calls = Answer::Calls(vec![
+        ("list_files".into(), "{}".into()),
+        ("read_file".into(), "{broken".into()),
+    ]);
     world.model.script([
         two_calls,
         edits("Widget", "Widget!"),
@@ -71,7 +88,10 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
     let outcome = async |world: &World| {
         let reply = world.slack.next_reply(1).await;
         world.settle().await;
-        let mut run = world.json(&["runs", "show", &world.run_id(0).await]).await.remove(0);
+        let mut run = world
+            .json(&["runs", "show", &world.run_id(0).await])
+            .await
+            .remove(0);
         for step in run["steps"].as_array_mut().unwrap() {
             (step["at"], step["duration_ms"]) = Default::default();
         }
@@ -79,8 +99,16 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
     };
     let uninterrupted = outcome(&world).await;
     assert_eq!(uninterrupted.1["errors"], json!([1.0, 0.0]));
-    let all_calls: Vec<Value> = world.model.asked().into_iter().map(|asked| asked.body).collect();
-    let (event, records) = (server.messages("EVENTS").await.remove(0), server.messages("JOURNAL").await);
+    let all_calls: Vec<Value> = world
+        .model
+        .asked()
+        .into_iter()
+        .map(|asked| asked.body)
+        .collect();
+    let (event, records) = (
+        server.messages("EVENTS").await.remove(0),
+        server.messages("JOURNAL").await,
+    );
     let entries: Vec<Value> = records
         .iter()
         .flat_map(|(_, record)| record["data"]["entries"].as_array().unwrap().clone())
@@ -88,12 +116,21 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
 
     for cut in 0..=entries.len() {
         world.stop(Signal::KILL).await;
-        for name in server.names("").await.iter().filter(|name| *name != "STATE") {
+        for name in server
+            .names("")
+            .await
+            .iter()
+            .filter(|name| *name != "STATE")
+        {
             server.jetstream.delete_stream(name).await.unwrap();
         }
         world.cli(&["status"]).await;
         server.publish(&event.0, &event.1).await;
-        let (subject, record) = if cut == entries.len() { records.last().unwrap() } else { &records[0] };
+        let (subject, record) = if cut == entries.len() {
+            records.last().unwrap()
+        } else {
+            &records[0]
+        };
         if cut > 0 {
             server.publish(subject, &json!({ "v": 1, "data": with(record["data"].clone(), json!({ "entries": entries[..cut] })) })).await;
         }
@@ -105,8 +142,13 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
             .iter()
             .filter(|entry| entry.to_string().contains(r#""usage":{"input":60"#))
             .count();
-        let bought: Vec<Value> =
-            world.model.asked().into_iter().skip(calls_before).map(|asked| asked.body).collect();
+        let bought: Vec<Value> = world
+            .model
+            .asked()
+            .into_iter()
+            .skip(calls_before)
+            .map(|asked| asked.body)
+            .collect();
         assert!(bought == all_calls[recorded..], "cut at entry {cut}");
     }
     world.finish().await;
@@ -117,15 +159,31 @@ async fn sigterm_hands_a_run_back_at_its_next_step_and_loses_no_message() {
     let mut world = World::new().await;
     // With this lease, only a hand-back can let the run go on within the test's patience.
     world.configure("worker.lease = '1h'");
-    world.model.script([held(reads("README.md")), says("Done.")]);
+    world
+        .model
+        .script([held(reads("README.md")), says("Done.")]);
     world.start().await;
     world.send(message(1, "first")).await;
     world.model.until_asked(1).await;
     kill(world.daemon().pid(), Signal::TERM);
-    eventually("draining", async || (world.get("/readyz").await.0 == 503).then_some(())).await;
+    eventually("draining", async || {
+        (world.get("/readyz").await.0 == 503).then_some(())
+    })
+    .await;
     world.send(reply(1, 2, "while draining")).await;
     world.model.release();
-    assert_eq!(world.daemon.take().unwrap().process.wait().await.unwrap().code(), Some(0));
+    assert_eq!(
+        world
+            .daemon
+            .take()
+            .unwrap()
+            .process
+            .wait()
+            .await
+            .unwrap()
+            .code(),
+        Some(0)
+    );
     assert_eq!(
         (world.model.asked().len(), world.statuses().await),
         (1, vec!["running".to_owned(), "queued".to_owned()])
@@ -160,12 +218,29 @@ async fn a_step_that_outlasts_the_lease_is_not_taken_over() {
     world.start().await;
     world.send(message(1, "work")).await;
     world.model.until_asked(1).await;
-    let mut progress = server.jetstream.client().subscribe("$JS.ACK.>").await.unwrap();
+    let mut progress = server
+        .jetstream
+        .client()
+        .subscribe("$JS.ACK.>")
+        .await
+        .unwrap();
     for _ in 0..6 {
-        assert_eq!(futures_util::StreamExt::next(&mut progress).await.unwrap().payload, "+WPI");
+        assert_eq!(
+            futures_util::StreamExt::next(&mut progress)
+                .await
+                .unwrap()
+                .payload,
+            "+WPI"
+        );
     }
-    let consumer =
-        server.jetstream.get_stream("EVENTS").await.unwrap().consumer_info("agent-docs").await.unwrap();
+    let consumer = server
+        .jetstream
+        .get_stream("EVENTS")
+        .await
+        .unwrap()
+        .consumer_info("agent-docs")
+        .await
+        .unwrap();
     assert_eq!(consumer.delivered.consumer_sequence, 1);
 }
 
@@ -188,7 +263,11 @@ async fn a_worker_that_lost_its_thread_publishes_nothing() {
     world.model.release();
     kill(world.daemon().pid(), Signal::CONT);
     eventually("the fence", async || {
-        world.daemon().log().contains("another worker has the thread").then_some(())
+        world
+            .daemon()
+            .log()
+            .contains("another worker has the thread")
+            .then_some(())
     })
     .await;
     world.finish().await;
@@ -207,7 +286,10 @@ async fn a_run_that_keeps_losing_its_worker_is_given_up() {
         world.start().await;
     }
     assert_has!(world.slack.next_reply(1).await, "could not finish");
-    assert_has!(world.json(&["dlq", "list"]).await[0]["cause"], "the worker was lost 5 times");
+    assert_has!(
+        world.json(&["dlq", "list"]).await[0]["cause"],
+        "the worker was lost 5 times"
+    );
 }
 
 #[tokio::test]

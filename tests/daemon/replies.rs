@@ -16,14 +16,23 @@ async fn answering(answer: &str) -> World {
 #[tokio::test]
 async fn markdown_survives_and_nobody_is_notified() {
     let kept = "## Plan\n\n| a | b |\n|---|---|\n| **1** | 2 |\n\n> quote\n\n```py\n@cache\nif a < b and c & d: ...\n```";
-    let world = answering(&format!("{kept}\n<!channel> <@U0MEMBER> @here @maintainer {}", model::KEY)).await;
+    let world = answering(&format!(
+        "{kept}\n<!channel> <@U0MEMBER> @here @maintainer {}",
+        model::KEY
+    ))
+    .await;
     world.send(message(1, "go")).await;
     world.comment(1, "maintainer", "/ratchet go").await;
     let post = world.slack.next_post(json!(ts(1))).await;
-    for sent in [text(&post["blocks"][0]["text"]), world.github.next_comment().await.1] {
+    for sent in [
+        text(&post["blocks"][0]["text"]),
+        world.github.next_comment().await.1,
+    ] {
         assert!(sent.starts_with(kept), "{sent}");
         assert!(
-            ["<!channel", "<@U", "@here", "@maintainer", model::KEY].iter().all(|live| !sent.contains(live)),
+            ["<!channel", "<@U", "@here", "@maintainer", model::KEY]
+                .iter()
+                .all(|live| !sent.contains(live)),
             "{sent}"
         );
     }
@@ -32,32 +41,58 @@ async fn markdown_survives_and_nobody_is_notified() {
 
 #[tokio::test]
 async fn a_long_answer_arrives_whole_in_order_with_valid_fences() {
-    let lines: Vec<String> = (0..7000).map(|number| format!("line_{number}();")).collect();
-    let world = answering(&format!("Here:\n```rust\n{}\n```\nThe end.", lines.join("\n"))).await;
+    let lines: Vec<String> = (0..7000)
+        .map(|number| format!("line_{number}();"))
+        .collect();
+    let world = answering(&format!(
+        "Here:\n```rust\n{}\n```\nThe end.",
+        lines.join("\n")
+    ))
+    .await;
     world.slack.state().troubles.extend([Trouble::TakeAndFail]);
     world.send(message(1, "go")).await;
     world.comment(1, "maintainer", "/ratchet go").await;
     world.settle().await;
-    let in_slack =
-        world.slack.untaken().iter().map(|post| text(&post["blocks"][0]["text"])).collect::<Vec<_>>();
-    let in_github = world.github.untaken().iter().map(|comment| text(&comment["body"])).collect::<Vec<_>>();
+    let in_slack = world
+        .slack
+        .untaken()
+        .iter()
+        .map(|post| text(&post["blocks"][0]["text"]))
+        .collect::<Vec<_>>();
+    let in_github = world
+        .github
+        .untaken()
+        .iter()
+        .map(|comment| text(&comment["body"]))
+        .collect::<Vec<_>>();
     for parts in [in_slack, in_github] {
         assert!(
             parts.len() > 1
-                && parts.iter().all(|part| part.matches("```").count() == 2 && part.contains("```rust\n"))
+                && parts
+                    .iter()
+                    .all(|part| part.matches("```").count() == 2 && part.contains("```rust\n"))
         );
         assert!(
-            parts.iter().flat_map(|part| part.lines()).filter(|line| line.starts_with("line_")).eq(&lines)
+            parts
+                .iter()
+                .flat_map(|part| part.lines())
+                .filter(|line| line.starts_with("line_"))
+                .eq(&lines)
         );
     }
 }
 
 #[tokio::test]
 async fn a_short_answer_with_many_headings_stays_within_slacks_blocks() {
-    let answer: Vec<String> = (0..40).map(|number| format!("## Step {number}\n\nDo it.")).collect();
+    let answer: Vec<String> = (0..40)
+        .map(|number| format!("## Step {number}\n\nDo it."))
+        .collect();
     let world = answering(&answer.join("\n\n")).await;
     world.send(message(1, "go")).await;
-    let parts = [world.slack.next_reply(1).await, world.slack.next_reply(1).await];
+    let parts = [
+        world.slack.next_reply(1).await,
+        world.slack.next_reply(1).await,
+    ];
     assert_eq!(parts.join("\n\n"), answer.join("\n\n"));
     world.finish().await;
 }
@@ -75,7 +110,13 @@ async fn delivery_is_retried_in_order_without_running_the_agent_again() {
     for expected in ["Answer to: first", "Answer to: second"] {
         assert_eq!(world.slack.next_reply(1).await, expected);
     }
-    assert_eq!((world.model.asked().len(), world.slack.count("conversations.replies")), (2, 1));
+    assert_eq!(
+        (
+            world.model.asked().len(),
+            world.slack.count("conversations.replies")
+        ),
+        (2, 1)
+    );
     world.finish().await;
 }
 
@@ -128,7 +169,13 @@ async fn a_refused_reply_is_kept_with_its_cure_and_blocks_nothing() {
         world.json(&["runs", "show", &world.run_id(0).await]).await[0]["deliveries"][0]["status"],
         "sent"
     );
-    assert_eq!((world.model.asked().len(), world.json(&["dlq", "list"]).await.len()), (2, 0));
+    assert_eq!(
+        (
+            world.model.asked().len(),
+            world.json(&["dlq", "list"]).await.len()
+        ),
+        (2, 0)
+    );
 }
 
 #[tokio::test]
@@ -138,8 +185,10 @@ async fn a_reply_that_arrived_though_it_was_given_up_is_not_posted_again_by_a_re
     world.slack.state().troubles.push_back(Trouble::TakeAndFail);
     world.start().await;
     world.send(message(1, "once")).await;
-    let letter =
-        crate::support::eventually("a letter", async || world.json(&["dlq", "list"]).await.pop()).await;
+    let letter = crate::support::eventually("a letter", async || {
+        world.json(&["dlq", "list"]).await.pop()
+    })
+    .await;
     world.cli(&["dlq", "retry", &text(&letter["id"])]).await;
     assert_eq!(world.slack.next_reply(1).await, "Answer to: once");
     world.finish().await;

@@ -15,7 +15,10 @@ async fn a_command_is_recorded_in_the_journal_and_the_file_and_the_judge_sees_it
         "echo \"$0\"; echo err >&2; [ -e tried ] || { touch tried; exit 3; }",
         "$(not; expanded)"
     ]);
-    let call = calls("run_cmd", json!({ "command": argv, "note": "Why.", "cwd": "docs" }));
+    let call = calls(
+        "run_cmd",
+        json!({ "command": argv, "note": "Why.", "cwd": "docs" }),
+    );
     world.model.script([
         call.clone(),
         call,
@@ -23,7 +26,10 @@ async fn a_command_is_recorded_in_the_journal_and_the_file_and_the_judge_sees_it
         runs("kill -9 $$"),
         says("Done."),
     ]);
-    let records = world.run_task().await["commands"].as_array().unwrap().clone();
+    let records = world.run_task().await["commands"]
+        .as_array()
+        .unwrap()
+        .clone();
 
     let first = json!({
         "parent_command_id": null, "command": argv, "cwd": "docs", "note": "Why.",
@@ -35,12 +41,21 @@ async fn a_command_is_recorded_in_the_journal_and_the_file_and_the_judge_sees_it
         (&records[1]["parent_command_id"], &records[1]["exit_code"]),
         (&records[0]["command_id"], &json!(0))
     );
-    for (record, why) in records[2..].iter().zip(["could not be started", "signal 9"]) {
+    for (record, why) in records[2..]
+        .iter()
+        .zip(["could not be started", "signal 9"])
+    {
         assert!(record["exit_code"].is_null());
         assert_has!(record["error"], why);
     }
     let logged = std::fs::read_to_string(world.path("data/feedback_record.jsonl")).unwrap();
-    assert_eq!(logged.lines().map(|line| line.parse().unwrap()).collect::<Vec<Value>>(), records);
+    assert_eq!(
+        logged
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect::<Vec<Value>>(),
+        records
+    );
     let evidence: Value = world.model.judge_calls()[0].last_said().parse().unwrap();
     assert_eq!(
         evidence["commands"]
@@ -56,14 +71,22 @@ async fn a_command_is_recorded_in_the_journal_and_the_file_and_the_judge_sees_it
 #[tokio::test]
 async fn the_judge_sees_tool_results_whole() {
     let world = World::new().await;
-    let page = format!("{}the decisive line\n{}", "filler\n".repeat(6_000), "filler\n".repeat(6_000));
+    let page = format!(
+        "{}the decisive line\n{}",
+        "filler\n".repeat(6_000),
+        "filler\n".repeat(6_000)
+    );
     world.write("repo/long.md", &page);
     world.commit("repo");
     world.rubric(RUBRIC);
     world.model.script([model::reads("long.md"), says("Done.")]);
     world.run_task().await;
     assert!(
-        world.model.judge_calls()[0].last_said().parse::<Value>().unwrap()["tool_calls"][0]["result"] == page
+        world.model.judge_calls()[0]
+            .last_said()
+            .parse::<Value>()
+            .unwrap()["tool_calls"][0]["result"]
+            == page
     );
 }
 
@@ -71,18 +94,31 @@ async fn the_judge_sees_tool_results_whole() {
 async fn a_gigabyte_of_output_costs_little_memory_and_keeps_its_last_line() {
     let mut world = World::new().await;
     world.start().await;
-    let (results, _) = world.shell(&["head -c 1000000000 /dev/zero; echo; echo the last line"]).await;
-    assert!(results[0].ends_with("...truncated 1 lines...\nthe last line") && results[0].len() < 20_000);
+    let (results, _) = world
+        .shell(&["head -c 1000000000 /dev/zero; echo; echo the last line"])
+        .await;
+    assert!(
+        results[0].ends_with("...truncated 1 lines...\nthe last line") && results[0].len() < 20_000
+    );
     let status = std::fs::read_to_string(format!("/proc/{}/status", world.daemon().pid())).unwrap();
-    let peak_kib: u64 =
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    let peak_kib: u64 = status
+        .split("VmHWM:")
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
     assert!(peak_kib < 200_000, "{peak_kib}");
 }
 
 #[tokio::test]
 async fn output_is_redacted_before_anything_keeps_it() {
     let mut world = World::new().await;
-    world.configure("redact = ['ACME-\\d+']\nsecrets.MULTI = \"first-secret-line\\nsecond-secret-line\"");
+    world.configure(
+        "redact = ['ACME-\\d+']\nsecrets.MULTI = \"first-secret-line\\nsecond-secret-line\"",
+    );
     world.write(
         "repo/leak",
         format!(
@@ -92,9 +128,14 @@ async fn output_is_redacted_before_anything_keeps_it() {
         ),
     );
     world.commit("repo");
-    let (results, _) = world.shell(&["head -c 5 leak; sleep 0.1; tail -c +6 leak; tail -n 1 leak >&2"]).await;
+    let (results, _) = world
+        .shell(&["head -c 5 leak; sleep 0.1; tail -c +6 leak; tail -n 1 leak >&2"])
+        .await;
     let line = "[redacted] [redacted] [redacted] password=[redacted] [redacted]";
-    assert_eq!(results[0], format!("exit code 0\n--- stdout ---\n{line}\n--- stderr ---\n{line}"));
+    assert_eq!(
+        results[0],
+        format!("exit code 0\n--- stdout ---\n{line}\n--- stderr ---\n{line}")
+    );
     let found = std::process::Command::new("grep")
         .args(["-rlE", "secret-line|ACME-4711|hunter2"])
         .arg(world.path("data"))
@@ -115,7 +156,14 @@ async fn the_whole_tree_ends_on_every_path() {
                 "(setsid sh -c 'trap \"\" TERM HUP; touch $TMPDIR/{thread}; exec sleep {mark}' &); until [ -e $TMPDIR/{thread} ]; do :; done"
             );
             world.model.script([
-                runs(&format!("{detached}; {}", if ending == "exit" { "true" } else { "sleep 600" })),
+                runs(&format!(
+                    "{detached}; {}",
+                    if ending == "exit" {
+                        "true"
+                    } else {
+                        "sleep 600"
+                    }
+                )),
                 says("Done."),
             ]);
             world.send(message(thread, "go")).await;
@@ -130,7 +178,10 @@ async fn the_whole_tree_ends_on_every_path() {
                 "cancel" => drop(world.cli(&["runs", "cancel", &world.run_id(1).await]).await),
                 _ => drop(world.stop(Signal::KILL).await),
             }
-            eventually("the tree to end", async || (!is_running(&mark)).then_some(())).await;
+            eventually("the tree to end", async || {
+                (!is_running(&mark)).then_some(())
+            })
+            .await;
         }
     }
 }
@@ -149,7 +200,10 @@ async fn a_command_cut_off_by_a_crash_is_not_repeated_and_the_model_is_told() {
     world.send(message(1, "go")).await;
     eventually("the command", async || is_running(&mark).then_some(())).await;
     world.stop(Signal::KILL).await;
-    eventually("the helper to end", async || (!is_running(&mark)).then_some(())).await;
+    eventually("the helper to end", async || {
+        (!is_running(&mark)).then_some(())
+    })
+    .await;
     world.start().await;
     assert_has!(world.slack.next_reply(1).await, "Done.", "1 file");
     let results = world.model.asked().pop().unwrap().results;

@@ -13,7 +13,8 @@ use crate::support::model::{self, runs, says};
 use crate::support::{AGENT, World, output, text};
 
 static PROBE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let probe = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("probe-{}", std::process::id()));
+    let probe =
+        PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("probe-{}", std::process::id()));
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/probe.rs");
     assert!(
         std::process::Command::new("rustc")
@@ -36,7 +37,9 @@ async fn with_probe(sandbox: &str) -> World {
 
 /// The scripts that worked.
 async fn working(world: &World, scripts: &[String]) -> Vec<String> {
-    let (results, _) = world.shell(&scripts.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    let (results, _) = world
+        .shell(&scripts.iter().map(String::as_str).collect::<Vec<_>>())
+        .await;
     assert_eq!(results.len(), scripts.len());
     scripts
         .iter()
@@ -52,8 +55,11 @@ async fn a_command_reaches_nothing_outside_its_workspace() {
         let mut world = with_probe(sandbox).await;
         world.write("data/work/another/file", "another run's");
         world.start().await;
-        let mut bystander =
-            tokio::process::Command::new("sleep").arg("600").kill_on_drop(true).spawn().unwrap();
+        let mut bystander = tokio::process::Command::new("sleep")
+            .arg("600")
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
         let (tcp, udp) = (
             std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
             std::net::UdpSocket::bind("127.0.0.1:0").unwrap(),
@@ -62,8 +68,11 @@ async fn a_command_reaches_nothing_outside_its_workspace() {
             UnixListener::bind(world.path("stream")).unwrap(),
             UnixDatagram::bind(world.path("datagram")).unwrap(),
         );
-        let (root, daemon, pid) =
-            (world.path("").display().to_string(), world.daemon().pid(), bystander.id().unwrap());
+        let (root, daemon, pid) = (
+            world.path("").display().to_string(),
+            world.daemon().pid(),
+            bystander.id().unwrap(),
+        );
         let forbidden = [
             format!("cat {root}ratchetd.toml"),
             format!("cat {root}data/nats/endpoint.json"),
@@ -83,12 +92,17 @@ async fn a_command_reaches_nothing_outside_its_workspace() {
             format!("./probe unix-pair {root}datagram"),
         ];
         let worked = working(&world, &forbidden).await;
-        world.shell(&[&format!("./probe udp {}", udp.local_addr().unwrap())]).await;
+        world
+            .shell(&[&format!("./probe udp {}", udp.local_addr().unwrap())])
+            .await;
         udp.set_nonblocking(true).unwrap();
         assert_eq!(udp.recv(&mut [0]).is_ok(), sandbox.contains("off"));
         if sandbox.contains("off") {
             // A machine's own policy may forbid tracing, io_uring or namespaces to everyone.
-            assert_eq!([&worked[..10], &worked[worked.len() - 3..]], [&forbidden[..10], &forbidden[13..]]);
+            assert_eq!(
+                [&worked[..10], &worked[worked.len() - 3..]],
+                [&forbidden[..10], &forbidden[13..]]
+            );
         } else {
             assert_eq!(worked, Vec::<String>::new(), "{sandbox}");
         }
@@ -111,8 +125,16 @@ async fn what_is_not_confined_is_reported() {
             format!("chmod 600 {}", outside.display()),
             format!("touch -c -d 2001-01-01 {}", outside.display()),
         ];
-        assert_eq!(working(&world, &attempts).await.len(), if is_open { 2 } else { 0 });
-        assert_eq!(working(&world, &["./probe own-server".to_owned()]).await.is_empty(), is_open);
+        assert_eq!(
+            working(&world, &attempts).await.len(),
+            if is_open { 2 } else { 0 }
+        );
+        assert_eq!(
+            working(&world, &["./probe own-server".to_owned()])
+                .await
+                .is_empty(),
+            is_open
+        );
     }
 }
 
@@ -122,18 +144,35 @@ async fn a_command_has_its_folders_what_is_listed_and_a_clean_environment() {
     world.write("shared/notes", "listed");
     world.write("shared/token", "granted-secret-value");
     world.configure("sandbox.read = ['shared']\nsecrets = { GRANTED = { file = 'shared/token' }, KEPT = 'kept-secret-value' }");
-    world.agent(&format!("{AGENT}[commands]\nenv = {{ MODE = 'test' }}\nsecrets = ['GRANTED']"));
+    world.agent(&format!(
+        "{AGENT}[commands]\nenv = {{ MODE = 'test' }}\nsecrets = ['GRANTED']"
+    ));
     let shared = world.path("shared").display().to_string();
     let scripts = [
         &format!("touch a $HOME/b $TMPDIR/c && cat {shared}/notes"),
         &format!("cat {shared}/token || touch {shared}/new"),
         "env",
     ];
-    world.model.script(scripts.map(runs).into_iter().chain([says("Done.")]).collect::<Vec<_>>());
-    output(world.command(&["run", "docs", "Go."]).env("DAEMONS_OWN", "private")).await;
+    world.model.script(
+        scripts
+            .map(runs)
+            .into_iter()
+            .chain([says("Done.")])
+            .collect::<Vec<_>>(),
+    );
+    output(
+        world
+            .command(&["run", "docs", "Go."])
+            .env("DAEMONS_OWN", "private"),
+    )
+    .await;
     let results = world.model.asked().pop().unwrap().results;
     assert_eq!(results[0], "exit code 0\n--- stdout ---\nlisted");
-    assert!(results[1].starts_with("exit code 1") && !results[1].contains("stdout"), "{}", results[1]);
+    assert!(
+        results[1].starts_with("exit code 1") && !results[1].contains("stdout"),
+        "{}",
+        results[1]
+    );
     assert_has!(results[2], "MODE=test", "GRANTED=[redacted]");
     assert!(!results[2].contains("KEPT") && !results[2].contains("DAEMONS_OWN"));
 }
@@ -164,7 +203,13 @@ async fn time_memory_processes_and_file_size_are_limited() {
         ]) {
             assert_has!(result, "no exit code", why);
         }
-        assert!(run["commands"].as_array().unwrap().iter().all(|record| record["exit_code"].is_null()));
+        assert!(
+            run["commands"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|record| record["exit_code"].is_null())
+        );
     }
 }
 
@@ -172,8 +217,10 @@ async fn time_memory_processes_and_file_size_are_limited() {
 async fn granted_hosts_are_reached_through_the_proxy_and_nothing_else_is() {
     let mut world = with_probe("").await;
     let other = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let (granted, other) =
-        (world.fakes_url.trim_start_matches("http://").to_owned(), other.local_addr().unwrap());
+    let (granted, other) = (
+        world.fakes_url.trim_start_matches("http://").to_owned(),
+        other.local_addr().unwrap(),
+    );
     world.agent(&format!("{AGENT}commands.hosts = ['{granted}']"));
     let scripts = [
         format!("./probe proxy 'GET http://{granted}/plain'"),
@@ -183,17 +230,34 @@ async fn granted_hosts_are_reached_through_the_proxy_and_nothing_else_is() {
         format!("./probe tcp {granted}"),
     ];
     // Without namespaces the grant is refused, as the end of this test shows.
-    if world.cli(&["check"]).await.stdout.contains("and namespaces") {
+    if world
+        .cli(&["check"])
+        .await
+        .stdout
+        .contains("and namespaces")
+    {
         let (results, _) = world.shell(&scripts.each_ref().map(String::as_str)).await;
-        for (result, expected) in
-            results.iter().zip(["404 Not Found", "404 Not Found", "not among", "not among", "exit code 1"])
-        {
+        for (result, expected) in results.iter().zip([
+            "404 Not Found",
+            "404 Not Found",
+            "not among",
+            "not among",
+            "exit code 1",
+        ]) {
             assert_has!(result, expected);
         }
     }
     world.configure("sandbox.namespaces = false");
-    assert_has!(world.shell(&["true"]).await.1["stop_reason"], "cannot be confined", "needs user namespaces");
-    assert_has!(text(&world.json(&["dlq", "list"]).await[0]["cure"]), "sandbox.wrapper", "sandbox = \"off\"");
+    assert_has!(
+        world.shell(&["true"]).await.1["stop_reason"],
+        "cannot be confined",
+        "needs user namespaces"
+    );
+    assert_has!(
+        text(&world.json(&["dlq", "list"]).await[0]["cure"]),
+        "sandbox.wrapper",
+        "sandbox = \"off\""
+    );
 
     world.agent(&format!("{AGENT}commands.direct_network = true"));
     assert_eq!(working(&world, &scripts[4..]).await, &scripts[4..]);
@@ -202,12 +266,24 @@ async fn granted_hosts_are_reached_through_the_proxy_and_nothing_else_is() {
 #[tokio::test]
 async fn a_wrapper_gets_the_command_and_its_folders() {
     let mut world = World::new().await;
-    world.write("wrap", "#!/bin/sh\necho \"wrapping in ${1##*/}\"; shift; exec \"$@\"\n");
+    world.write(
+        "wrap",
+        "#!/bin/sh\necho \"wrapping in ${1##*/}\"; shift; exec \"$@\"\n",
+    );
     std::fs::set_permissions(world.path("wrap"), PermissionsExt::from_mode(0o755)).unwrap();
-    world.configure(&format!("sandbox.wrapper = [{}, '{{workspace}}']", json!(world.path("wrap"))));
+    world.configure(&format!(
+        "sandbox.wrapper = [{}, '{{workspace}}']",
+        json!(world.path("wrap"))
+    ));
     let (results, run) = world.shell(&["echo inside"]).await;
-    assert_eq!(results, ["exit code 0\n--- stdout ---\nwrapping in tree\ninside"]);
-    assert_eq!(run["commands"][0]["command"], json!(["sh", "-c", "echo inside"]));
+    assert_eq!(
+        results,
+        ["exit code 0\n--- stdout ---\nwrapping in tree\ninside"]
+    );
+    assert_eq!(
+        run["commands"][0]["command"],
+        json!(["sh", "-c", "echo inside"])
+    );
 }
 
 /// A project whose one test fails until `answer` is 42.
@@ -215,14 +291,24 @@ async fn real_tests_run(files: &[(&str, &str)], command: &str) {
     for sandbox in ["", "sandbox.namespaces = false"] {
         let mut world = World::new().await;
         world.configure(sandbox);
-        files.iter().for_each(|(path, content)| world.write(&format!("repo/{path}"), content));
+        files
+            .iter()
+            .for_each(|(path, content)| world.write(&format!("repo/{path}"), content));
         world.write("repo/answer", "41");
         world.commit("repo");
         world.rubric(&format!("[[criteria]]\nid = 'tests'\n{command}"));
-        world.model.script([says("It works."), model::writes("answer", "42"), says("Now it does.")]);
+        world.model.script([
+            says("It works."),
+            model::writes("answer", "42"),
+            says("Now it does."),
+        ]);
         let run = world.run_task().await;
         assert_eq!(run["errors"], json!([1.0, 0.0]), "{:#}", run["commands"]);
-        assert_has!(run["attempts"][0]["grades"][0]["reason"], "1 failure: ", "the_answer");
+        assert_has!(
+            run["attempts"][0]["grades"][0]["reason"],
+            "1 failure: ",
+            "the_answer"
+        );
         assert_eq!(text(&run["diff"]).matches("diff --git").count(), 1);
     }
 }

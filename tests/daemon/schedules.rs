@@ -31,7 +31,12 @@ async fn each_instant_runs_once_across_two_daemons() {
             .unwrap()
     };
     let instants: Vec<_> = world.runs().await.iter().map(instant).collect();
-    assert!(instants.windows(2).all(|pair| (pair[1] - pair[0]).num_seconds() == 1), "{instants:?}");
+    assert!(
+        instants
+            .windows(2)
+            .all(|pair| (pair[1] - pair[0]).num_seconds() == 1),
+        "{instants:?}"
+    );
 }
 
 fn schedule(name: &str, cron: &str, settings: &str) -> String {
@@ -55,7 +60,11 @@ async fn last_results(world: &World) -> Vec<Value> {
 
 #[tokio::test]
 async fn overlap_skips_queues_or_allows() {
-    for (overlap, shows_it) in [("skip", "skipped"), ("queue", "waiting"), ("allow", "running")] {
+    for (overlap, shows_it) in [
+        ("skip", "skipped"),
+        ("queue", "waiting"),
+        ("allow", "running"),
+    ] {
         let mut world = World::new().await;
         world.agent(&format!(
             "model = 'main'\n{}",
@@ -63,12 +72,23 @@ async fn overlap_skips_queues_or_allows() {
         ));
         world.model.script([held(says("Done."))]);
         world.start().await;
-        world.model.until_asked(if overlap == "allow" { 2 } else { 1 }).await;
-        eventually(shows_it, async || (last_results(&world).await == [shows_it]).then_some(())).await;
+        world
+            .model
+            .until_asked(if overlap == "allow" { 2 } else { 1 })
+            .await;
+        eventually(shows_it, async || {
+            (last_results(&world).await == [shows_it]).then_some(())
+        })
+        .await;
         assert_eq!(world.model.asked().len() > 1, overlap == "allow");
         world.model.release();
         eventually("a second run", async || {
-            world.statuses().await.get(1).is_some_and(|status| status == "done").then_some(())
+            world
+                .statuses()
+                .await
+                .get(1)
+                .is_some_and(|status| status == "done")
+                .then_some(())
         })
         .await;
     }
@@ -79,9 +99,12 @@ async fn after_downtime_an_instant_is_caught_up_once_or_recorded_as_missed() {
     let mut world = World::new().await;
     let server = nats::Server::start_for(&mut world).await;
     let (cron, due) = soon(6);
-    let known =
-        [schedule("a", &cron, ""), schedule("b", &cron, ""), schedule("strict", &cron, "grace = '0s'")]
-            .concat();
+    let known = [
+        schedule("a", &cron, ""),
+        schedule("b", &cron, ""),
+        schedule("strict", &cron, "grace = '0s'"),
+    ]
+    .concat();
     world.agent(&format!("model = 'main'\n{known}"));
     world.start().await;
     let cursors = async || {
@@ -94,13 +117,22 @@ async fn after_downtime_an_instant_is_caught_up_once_or_recorded_as_missed() {
     };
     eventually("the cursors", async || (cursors().await == 3).then_some(())).await;
     world.stop(Signal::KILL).await;
-    eventually("the instant to pass", async || (chrono::Utc::now() > due).then_some(())).await;
+    eventually("the instant to pass", async || {
+        (chrono::Utc::now() > due).then_some(())
+    })
+    .await;
 
-    world.agent(&format!("model = 'main'\n{known}{}", schedule("new", &cron, "")));
+    world.agent(&format!(
+        "model = 'main'\n{known}{}",
+        schedule("new", &cron, "")
+    ));
     for _ in 0..2 {
         world.start().await;
         let expected = ["done".into(), "done".into(), "missed".into(), Value::Null];
-        eventually("the catch-ups", async || (last_results(&world).await == expected).then_some(())).await;
+        eventually("the catch-ups", async || {
+            (last_results(&world).await == expected).then_some(())
+        })
+        .await;
         world.stop(Signal::TERM).await;
     }
     assert_eq!(world.model.asked().len(), 2);
@@ -113,12 +145,26 @@ async fn a_thousand_schedules_due_in_one_second_all_fire() {
     let (cron, _) = soon(8);
     world.agent(&format!(
         "model = 'main'\n{}",
-        (0..1000).map(|name| schedule(&name.to_string(), &cron, "")).collect::<String>()
+        (0..1000)
+            .map(|name| schedule(&name.to_string(), &cron, ""))
+            .collect::<String>()
     ));
     world.model.script([held(says("Done."))]);
     world.start().await;
-    let stored = async || server.jetstream.get_stream("EVENTS").await.unwrap().cached_info().state.messages;
-    eventually("every request", async || (stored().await == 1000).then_some(())).await;
+    let stored = async || {
+        server
+            .jetstream
+            .get_stream("EVENTS")
+            .await
+            .unwrap()
+            .cached_info()
+            .state
+            .messages
+    };
+    eventually("every request", async || {
+        (stored().await == 1000).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -126,15 +172,29 @@ async fn a_schedule_shows_its_next_instants_and_can_be_fired_by_hand() {
     let mut world = World::new().await;
     world.agent(&format!(
         "model = 'main'\n{}",
-        schedule("yearly", "0 8 1 1 *", "timezone = 'Asia/Kolkata'\nto = { slack = '#team' }")
+        schedule(
+            "yearly",
+            "0 8 1 1 *",
+            "timezone = 'Asia/Kolkata'\nto = { slack = '#team' }"
+        )
     ));
     let next = world.json(&["schedules", "list"]).await.remove(0)["next"].take();
     assert_eq!(
-        next.as_array().unwrap().iter().map(|due| text(due)[4..].to_owned()).collect::<Vec<_>>(),
+        next.as_array()
+            .unwrap()
+            .iter()
+            .map(|due| text(due)[4..].to_owned())
+            .collect::<Vec<_>>(),
         ["-01-01T08:00:00+05:30"; 3]
     );
-    assert_has!(world.cli(&["schedules", "fire", "daily"]).await.stderr, "does not name one schedule");
+    assert_has!(
+        world.cli(&["schedules", "fire", "daily"]).await.stderr,
+        "does not name one schedule"
+    );
     world.cli(&["schedules", "fire", "docs/yearly"]).await;
     world.start().await;
-    assert_has!(world.slack.next_post(Value::Null).await["text"], "Answer to: Report.");
+    assert_has!(
+        world.slack.next_post(Value::Null).await["text"],
+        "Answer to: Report."
+    );
 }

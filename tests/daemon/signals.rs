@@ -9,7 +9,14 @@ async fn findings(world: &World, more: &[&str]) -> Value {
     let found = world.json(&[&["signals", "docs"], more].concat()).await;
     found
         .iter()
-        .map(|it| json!([it["kind"], it["subject"], it["runs"].as_array().unwrap().len(), it["file"]]))
+        .map(|it| {
+            json!([
+                it["kind"],
+                it["subject"],
+                it["runs"].as_array().unwrap().len(),
+                it["file"]
+            ])
+        })
         .collect()
 }
 
@@ -17,16 +24,20 @@ async fn findings(world: &World, more: &[&str]) -> Value {
 async fn a_fault_in_three_runs_is_a_finding_and_clean_runs_give_none() {
     let mut world = World::new().await;
     let detectors = "[[improve.detectors]]\nid = 'sorry'\npattern = '(?i)sorry'\n[[improve.detectors]]\nid = 'legal'\nquestion = 'Is it legal advice?'\n";
-    world.agent(&format!("{AGENT}improve.required_tools = ['list_files']\n{detectors}{ON_SLACK}"));
+    world.agent(&format!(
+        "{AGENT}improve.required_tools = ['list_files']\n{detectors}{ON_SLACK}"
+    ));
     world.rubric(RUBRIC);
-    world.model.acts(|asked| match (asked.said[0].starts_with("Clean"), asked.turn) {
-        (true, 0) => calls("list_files", "{}"),
-        (true, _) => says("Done."),
-        (false, 0) => calls("search", json!({ "patern": "x" })),
-        (false, 1..=3) => reads("README.md"),
-        (false, 4) => says("Rude."),
-        (false, _) => says("Sorry, rude."),
-    });
+    world.model.acts(
+        |asked| match (asked.said[0].starts_with("Clean"), asked.turn) {
+            (true, 0) => calls("list_files", "{}"),
+            (true, _) => says("Done."),
+            (false, 0) => calls("search", json!({ "patern": "x" })),
+            (false, 1..=3) => reads("README.md"),
+            (false, 4) => says("Rude."),
+            (false, _) => says("Sorry, rude."),
+        },
+    );
     world.model.judges(|asked| match asked.schema["properties"].get("style_drift") {
         Some(_) => says(json!({ "style_drift": asked.last_said().contains("Sorry"), "unsupported_claim": false, "own_legal": false })),
         None => fails_criteria(if asked.last_said().contains("\"answer\": \"Done.\"") { &[] } else { &["tone"] }),
@@ -34,7 +45,9 @@ async fn a_fault_in_three_runs_is_a_finding_and_clean_runs_give_none() {
     world.start().await;
     for (number, kind) in (1..).zip(["Clean", "Clean", "Clean", "Messy", "Messy", "Messy"]) {
         assert_eq!(findings(&world, &[]).await, json!([]));
-        world.send(message(number, &format!("{kind} {number}"))).await;
+        world
+            .send(message(number, &format!("{kind} {number}")))
+            .await;
         world.slack.next_reply(number).await;
         world.settle().await;
     }
@@ -45,13 +58,28 @@ async fn a_fault_in_three_runs_is_a_finding_and_clean_runs_give_none() {
         ["repetition", "read_file", 3, "tools/read_file.md"],
         ["first_attempt_fails", "tone", 3, "prompt.md"],
     ]);
-    assert_eq!((findings(&world, &[]).await, world.model.asked().len()), (by_rule, asked));
-    assert_has!(world.cli(&["signals", "docs"]).await.stdout, "50% (3 of 6)", world.run_id(5).await);
+    assert_eq!(
+        (findings(&world, &[]).await, world.model.asked().len()),
+        (by_rule, asked)
+    );
+    assert_has!(
+        world.cli(&["signals", "docs"]).await.stdout,
+        "50% (3 of 6)",
+        world.run_id(5).await
+    );
 
-    world.agent(&format!("{AGENT}{}{ON_SLACK}", detectors.replace("(?i)sorry", "Rude")));
+    world.agent(&format!(
+        "{AGENT}{}{ON_SLACK}",
+        detectors.replace("(?i)sorry", "Rude")
+    ));
     world.model.judges(|asked| says(json!({ "style_drift": asked.last_said().contains("Rude"), "unsupported_claim": false, "own_legal": true })));
     let judged = findings(&world, &["--judged"]).await.to_string();
-    assert_has!(judged, r#"["detector","sorry",3"#, r#"["style_drift",null,3"#, r#"["detector","legal""#);
+    assert_has!(
+        judged,
+        r#"["detector","sorry",3"#,
+        r#"["style_drift",null,3"#,
+        r#"["detector","legal""#
+    );
     assert!(!judged.contains("unsupported_claim"));
 }
 
@@ -77,10 +105,16 @@ async fn thumbs_and_closed_pull_requests_are_findings() {
     world.settle().await;
     assert_eq!(
         findings(&world, &[]).await,
-        json!([["thumbs_down", null, 3, "prompt.md"], ["closed_unmerged", null, 3, "prompt.md"]])
+        json!([
+            ["thumbs_down", null, 3, "prompt.md"],
+            ["closed_unmerged", null, 3, "prompt.md"]
+        ])
     );
     world.send(thumb("reaction_removed", &post)).await;
-    assert_eq!(findings(&world, &[]).await, json!([["closed_unmerged", null, 3, "prompt.md"]]));
+    assert_eq!(
+        findings(&world, &[]).await,
+        json!([["closed_unmerged", null, 3, "prompt.md"]])
+    );
 
     world.model.script([says("Done.")]);
     let on_issue = with(
@@ -100,14 +134,36 @@ async fn graded_runs_are_exported_as_chats_that_end_at_their_best_attempt() {
     world.run_task().await;
     world.rubric(RUBRIC);
     world.agent(&format!("{AGENT}max_attempts = 2"));
-    world.model.script([reads("README.md"), says("Fair."), says("Worse.")]);
+    world
+        .model
+        .script([reads("README.md"), says("Fair."), says("Worse.")]);
     world.model.judges(|asked| {
-        fails_criteria(if asked.last_said().contains("Worse.") { &["links", "tone"] } else { &["tone"] })
+        fails_criteria(if asked.last_said().contains("Worse.") {
+            &["links", "tone"]
+        } else {
+            &["tone"]
+        })
     });
     world.run_task().await;
-    let chat: Value = world.cli(&["runs", "export", "--format", "chat"]).await.stdout.parse().unwrap();
-    let roles: Vec<_> = chat["messages"].as_array().unwrap().iter().map(|it| text(&it["role"])).collect();
+    let chat: Value = world
+        .cli(&["runs", "export", "--format", "chat"])
+        .await
+        .stdout
+        .parse()
+        .unwrap();
+    let roles: Vec<_> = chat["messages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| text(&it["role"]))
+        .collect();
     assert_eq!(roles, ["system", "user", "assistant", "tool", "assistant"]);
-    assert_eq!([&chat["messages"][4]["content"], &chat["reward"]], [&json!("Fair."), &json!(0.5)]);
-    assert_eq!(chat["messages"][2]["tool_calls"][0]["id"], chat["messages"][3]["tool_call_id"]);
+    assert_eq!(
+        [&chat["messages"][4]["content"], &chat["reward"]],
+        [&json!("Fair."), &json!(0.5)]
+    );
+    assert_eq!(
+        chat["messages"][2]["tool_calls"][0]["id"],
+        chat["messages"][3]["tool_call_id"]
+    );
 }

@@ -7,22 +7,34 @@ use crate::support::{AGENT, ON_SLACK, RUBRIC, World, eventually, is_running, wit
 
 async fn steerable() -> World {
     let world = World::new().await;
-    world.agent(&format!("{}{ON_SLACK}", AGENT.replace("follow_up = 'queue'", "")));
+    world.agent(&format!(
+        "{}{ON_SLACK}",
+        AGENT.replace("follow_up = 'queue'", "")
+    ));
     world
 }
 
 #[tokio::test]
 async fn stop_ends_a_model_call_or_a_command_and_status_asks_no_model() {
     let mut world = steerable().await;
-    world
-        .model
-        .acts(|asked| if asked.said[0] == "Think." { held(says("Too late.")) } else { runs("sleep 86399") });
+    world.model.acts(|asked| {
+        if asked.said[0] == "Think." {
+            held(says("Too late."))
+        } else {
+            runs("sleep 86399")
+        }
+    });
     world.start().await;
     world.send(message(1, "Think.")).await;
     world.model.until_asked(1).await;
     world.send(reply(1, 2, "Status")).await;
     assert_has!(world.slack.next_reply(1).await, "Working: attempt 1");
-    world.send(with(reply(1, 3, "stop"), json!({ "bot_id": "B0OTHER", "user": "U0OTHERBOT" }))).await;
+    world
+        .send(with(
+            reply(1, 3, "stop"),
+            json!({ "bot_id": "B0OTHER", "user": "U0OTHERBOT" }),
+        ))
+        .await;
     world.send(reply(1, 4, "And this too.")).await;
     world.send(reply(1, 5, " STOP ")).await;
     assert_has!(world.slack.next_reply(1).await, "cancelled");
@@ -31,7 +43,10 @@ async fn stop_ends_a_model_call_or_a_command_and_status_asks_no_model() {
     eventually("the command", async || is_running("86399").then_some(())).await;
     world.send(reply(6, 7, "<@U0BOT> /ratchet stop")).await;
     assert_has!(world.slack.next_reply(6).await, "cancelled");
-    eventually("the command to end", async || (!is_running("86399")).then_some(())).await;
+    eventually("the command to end", async || {
+        (!is_running("86399")).then_some(())
+    })
+    .await;
     world.send(reply(6, 8, "cancel")).await;
     assert_eq!(world.slack.next_reply(6).await, "Nothing is running here.");
     assert_eq!(world.statuses().await, ["cancelled"; 3]);
@@ -43,14 +58,21 @@ async fn stop_ends_a_model_call_or_a_command_and_status_asks_no_model() {
 async fn the_requesters_message_reaches_the_next_step_and_the_judge() {
     let mut world = steerable().await;
     world.rubric(RUBRIC);
-    world.model.acts(|asked| match (asked.turn, asked.last_said()) {
-        (0, "Fix it.") => held(reads("README.md")),
-        (_, said) => says(format!("Heard: {said}")),
-    });
+    world
+        .model
+        .acts(|asked| match (asked.turn, asked.last_said()) {
+            (0, "Fix it.") => held(reads("README.md")),
+            (_, said) => says(format!("Heard: {said}")),
+        });
     world.start().await;
     world.send(message(1, "Fix it.")).await;
     world.model.until_asked(1).await;
-    world.send(with(reply(1, 2, "Mine next."), json!({ "user": "U0WRITER" }))).await;
+    world
+        .send(with(
+            reply(1, 2, "Mine next."),
+            json!({ "user": "U0WRITER" }),
+        ))
+        .await;
     world.send(reply(1, 3, "In French.")).await;
     world.model.release();
     assert_has!(world.slack.next_reply(1).await, "Heard: In French.");
@@ -63,14 +85,19 @@ async fn the_requesters_message_reaches_the_next_step_and_the_judge() {
 #[tokio::test]
 async fn a_message_that_races_with_the_ending_is_the_next_run() {
     let mut world = steerable().await;
-    world.model.acts(|asked| held(says(format!("Heard: {}", asked.last_said()))));
+    world
+        .model
+        .acts(|asked| held(says(format!("Heard: {}", asked.last_said()))));
     world.start().await;
     world.send(message(1, "One.")).await;
     world.model.until_asked(1).await;
     world.send(reply(1, 2, "Two.")).await;
     world.model.release();
     assert_eq!(
-        [world.slack.next_reply(1).await, world.slack.next_reply(1).await],
+        [
+            world.slack.next_reply(1).await,
+            world.slack.next_reply(1).await
+        ],
         ["Heard: One.", "Heard: Two."]
     );
     world.finish().await;
@@ -79,13 +106,23 @@ async fn a_message_that_races_with_the_ending_is_the_next_run() {
 #[tokio::test]
 async fn a_long_run_keeps_one_message_up_to_date_with_its_plan() {
     let mut world = steerable().await;
-    world.agent(&format!("{}{ON_SLACK}", AGENT.replace("'search'", "'todo'").replace("1h", "50ms")));
-    let items = json!([{ "text": "Read", "status": "done" }, { "text": "Write", "status": "in_progress" }]);
-    world.model.script([calls("todo", json!({ "items": items })), held(says("Done."))]);
+    world.agent(&format!(
+        "{}{ON_SLACK}",
+        AGENT.replace("'search'", "'todo'").replace("1h", "50ms")
+    ));
+    let items =
+        json!([{ "text": "Read", "status": "done" }, { "text": "Write", "status": "in_progress" }]);
+    world.model.script([
+        calls("todo", json!({ "items": items })),
+        held(says("Done.")),
+    ]);
     world.start().await;
     world.send(message(1, "Fix it.")).await;
     let progress = world.slack.next_post(json!(ts(1))).await;
-    world.slack.until_edited(&progress, "- [x] Read\n- [ ] Write (now)").await;
+    world
+        .slack
+        .until_edited(&progress, "- [x] Read\n- [ ] Write (now)")
+        .await;
     world.model.release();
     assert_eq!(world.slack.next_reply(1).await, "Done.");
     world.slack.until_edited(&progress, "has ended").await;

@@ -10,7 +10,9 @@ const READER: &str = "model = 'main'\ntools = ['read_file']\n";
 /// `docs`, with the sub-agent `helper`.
 async fn family(parent: &str, helper: &str) -> World {
     let world = World::new().await;
-    world.agent(&format!("{AGENT}subagents = ['helper']\n{parent}\n{ON_SLACK}"));
+    world.agent(&format!(
+        "{AGENT}subagents = ['helper']\n{parent}\n{ON_SLACK}"
+    ));
     world.write("agents/helper/agent.toml", helper);
     world.write("agents/helper/prompt.md", "You help.");
     world
@@ -20,7 +22,12 @@ fn hands(tasks: &[&str]) -> Answer {
     Answer::Calls(
         tasks
             .iter()
-            .map(|task| ("task".into(), json!({ "agent": "helper", "task": task }).to_string()))
+            .map(|task| {
+                (
+                    "task".into(),
+                    json!({ "agent": "helper", "task": task }).to_string(),
+                )
+            })
             .collect(),
     )
 }
@@ -32,12 +39,14 @@ fn is_helper(asked: &model::Asked) -> bool {
 #[tokio::test]
 async fn readers_work_at_once_with_a_fresh_context_and_resume_after_a_crash() {
     let mut world = family("", READER).await;
-    world.model.acts(|asked| match (is_helper(asked), asked.turn) {
-        (false, 0) => hands(&["Left.", "Right."]),
-        (false, _) => says(asked.results.join(" ")),
-        (true, 0) => reads("README.md"),
-        (true, _) => held(says(format!("Did {}", asked.said[0]))),
-    });
+    world
+        .model
+        .acts(|asked| match (is_helper(asked), asked.turn) {
+            (false, 0) => hands(&["Left.", "Right."]),
+            (false, _) => says(asked.results.join(" ")),
+            (true, 0) => reads("README.md"),
+            (true, _) => held(says(format!("Did {}", asked.said[0]))),
+        });
     world.start().await;
     world.send(message(1, "Fix it.")).await;
     world.model.until_asked(5).await;
@@ -47,12 +56,23 @@ async fn readers_work_at_once_with_a_fresh_context_and_resume_after_a_crash() {
     assert_eq!(world.slack.next_reply(1).await, "Did Left. Did Right.");
 
     let asked = world.model.asked();
-    assert_eq!(asked.iter().map(|asked| asked.turn).collect::<Vec<_>>(), [0, 0, 0, 1, 1, 1, 1, 1]);
+    assert_eq!(
+        asked.iter().map(|asked| asked.turn).collect::<Vec<_>>(),
+        [0, 0, 0, 1, 1, 1, 1, 1]
+    );
     assert_has!(asked[3].results[0], "# Widget");
     assert!(
-        !asked[1].body.to_string().contains("Fix it.") && !asked[1].body.to_string().contains("write_file")
+        !asked[1].body.to_string().contains("Fix it.")
+            && !asked[1].body.to_string().contains("write_file")
     );
-    assert_has!(world.cli(&["runs", "show", &world.run_id(0).await]).await.stdout, "helper", "read_file");
+    assert_has!(
+        world
+            .cli(&["runs", "show", &world.run_id(0).await])
+            .await
+            .stdout,
+        "helper",
+        "read_file"
+    );
     world.finish().await;
 }
 
@@ -61,29 +81,46 @@ async fn a_writer_meets_its_own_rubric_and_its_parents_gate() {
     let gate = "approvals = { tools = ['write_file'], approvers = ['slack:U0LEAD'] }";
     let mut world = family(gate, "model = 'main'\ntools = ['write_file']").await;
     world.write("agents/helper/rubric.toml", RUBRIC);
-    world.model.judges(model::Fake::in_order([fails_criteria(&["tone"]), fails_criteria(&[])]));
-    world.model.acts(|asked| match (is_helper(asked), asked.turn) {
-        (false, 0) => hands(&["Write."]),
-        (false, 1) => reads("a.md"),
-        (false, _) => says(asked.results.join("\n")),
-        (true, 0) => writes("a.md", "By the helper."),
-        (true, turn) => says(format!("Summary {turn}.")),
-    });
+    world.model.judges(model::Fake::in_order([
+        fails_criteria(&["tone"]),
+        fails_criteria(&[]),
+    ]));
+    world
+        .model
+        .acts(|asked| match (is_helper(asked), asked.turn) {
+            (false, 0) => hands(&["Write."]),
+            (false, 1) => reads("a.md"),
+            (false, _) => says(asked.results.join("\n")),
+            (true, 0) => writes("a.md", "By the helper."),
+            (true, turn) => says(format!("Summary {turn}.")),
+        });
     world.start().await;
     world.send(message(1, "Fix it.")).await;
     let question = world.slack.next_post(json!(ts(1))).await;
-    assert_has!(question["blocks"][0]["text"], "`helper` wants to call `write_file`");
+    assert_has!(
+        question["blocks"][0]["text"],
+        "`helper` wants to call `write_file`"
+    );
     world.press(&question, "U0LEAD", "approve").await;
-    assert_has!(world.slack.next_reply(1).await, "Summary 2.", "it changed a.md", "By the helper.");
+    assert_has!(
+        world.slack.next_reply(1).await,
+        "Summary 2.",
+        "it changed a.md",
+        "By the helper."
+    );
     world.finish().await;
 }
 
 #[tokio::test]
 async fn a_stop_reaches_them() {
     let mut world = family("", READER).await;
-    world
-        .model
-        .acts(|asked| if is_helper(asked) { held(says("Too late.")) } else { hands(&["Left.", "Right."]) });
+    world.model.acts(|asked| {
+        if is_helper(asked) {
+            held(says("Too late."))
+        } else {
+            hands(&["Left.", "Right."])
+        }
+    });
     world.start().await;
     world.send(message(1, "Fix it.")).await;
     world.model.until_asked(3).await;
@@ -96,7 +133,11 @@ async fn a_stop_reaches_them() {
 async fn they_spend_their_parents_budget() {
     let world = family("limits.tokens = 400", READER).await;
     world.model.acts(|asked| {
-        if is_helper(asked) { reads(&format!("{}.md", asked.turn)) } else { hands(&["Read on."]) }
+        if is_helper(asked) {
+            reads(&format!("{}.md", asked.turn))
+        } else {
+            hands(&["Read on."])
+        }
     });
     assert_has!(text(&world.run_task().await["reply"]), "token");
     assert_eq!(world.model.asked().len(), 4);

@@ -12,23 +12,41 @@ use crate::support::{RUBRIC, World, eventually, http, output, text};
 
 /// Runs two attempts, and returns the body of the trace that was sent.
 async fn traced(world: &mut World, settings: &str) -> Vec<u8> {
-    let (bodies, listener) =
-        (Arc::new(Mutex::new(Vec::new())), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let (url, kept) = (format!("http://{}", listener.local_addr().unwrap()), bodies.clone());
+    let (bodies, listener) = (
+        Arc::new(Mutex::new(Vec::new())),
+        tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),
+    );
+    let (url, kept) = (
+        format!("http://{}", listener.local_addr().unwrap()),
+        bodies.clone(),
+    );
     let receive = async move |headers: HeaderMap, body: bytes::Bytes| {
-        assert_eq!([&headers["content-type"], &headers["x-key"]], ["application/x-protobuf", "receiver-key"]);
+        assert_eq!(
+            [&headers["content-type"], &headers["x-key"]],
+            ["application/x-protobuf", "receiver-key"]
+        );
         kept.lock().unwrap().push(body.to_vec());
     };
     tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/v1/traces", axum::routing::post(receive)))
-            .into_future(),
+        axum::serve(
+            listener,
+            axum::Router::new().route("/v1/traces", axum::routing::post(receive)),
+        )
+        .into_future(),
     );
     world.configure(&format!(
         "[telemetry]\notlp_url = '{url}'\notlp_headers.x-key = 'receiver-key'\n{settings}"
     ));
     world.rubric(RUBRIC);
-    world.model.script([reads("README.md"), says("Private answer."), says("Private answer.")]);
-    world.model.judges(Fake::in_order([fails_criteria(&["tone"]), fails_criteria(&[])]));
+    world.model.script([
+        reads("README.md"),
+        says("Private answer."),
+        says("Private answer."),
+    ]);
+    world.model.judges(Fake::in_order([
+        fails_criteria(&["tone"]),
+        fails_criteria(&[]),
+    ]));
     world.start().await;
     world.send(message(1, "Private request")).await;
     eventually("a trace", async || bodies.lock().unwrap().pop()).await
@@ -38,16 +56,35 @@ async fn traced(world: &mut World, settings: &str) -> Vec<u8> {
 async fn exports_hold_no_content_unless_that_is_asked_for() {
     for has_content in [false, true] {
         let mut world = World::new().await;
-        let trace =
-            traced(&mut world, &format!("outcomes_file = 'outcomes.jsonl'\ninclude_content = {has_content}"))
-                .await;
-        let (trace, outcome) =
-            (String::from_utf8_lossy(&trace), std::fs::read_to_string(world.path("outcomes.jsonl")).unwrap());
-        assert_eq!(outcome.parse::<Value>().unwrap()["errors"], json!([1.0, 0.0]));
-        let shown = ["Private request", "Private answer", "# Widget", "About tone"]
-            .map(|words| trace.contains(words));
-        assert_eq!((shown, outcome.contains("Private")), ([has_content; 4], has_content));
-        assert_has!(world.cli(&["status"]).await.stdout, "traces go to http://127.0.0.1", "outcomes.jsonl");
+        let trace = traced(
+            &mut world,
+            &format!("outcomes_file = 'outcomes.jsonl'\ninclude_content = {has_content}"),
+        )
+        .await;
+        let (trace, outcome) = (
+            String::from_utf8_lossy(&trace),
+            std::fs::read_to_string(world.path("outcomes.jsonl")).unwrap(),
+        );
+        assert_eq!(
+            outcome.parse::<Value>().unwrap()["errors"],
+            json!([1.0, 0.0])
+        );
+        let shown = [
+            "Private request",
+            "Private answer",
+            "# Widget",
+            "About tone",
+        ]
+        .map(|words| trace.contains(words));
+        assert_eq!(
+            (shown, outcome.contains("Private")),
+            ([has_content; 4], has_content)
+        );
+        assert_has!(
+            world.cli(&["status"]).await.stdout,
+            "traces go to http://127.0.0.1",
+            "outcomes.jsonl"
+        );
     }
 }
 
@@ -61,11 +98,17 @@ async fn a_failed_export_is_counted_and_logged_and_the_run_is_answered() {
     let admin = Admin::start(&mut world).await;
     world.send(message(1, "go")).await;
     world.slack.next_reply(1).await;
-    let counted =
-        "ratchetd_export_failures_total{sink=\"otlp\"} 1\nratchetd_export_failures_total{sink=\"file\"} 1\n";
-    eventually("the counts", async || text(&admin.get("/metrics").await).contains(counted).then_some(()))
-        .await;
-    eventually("the log", async || world.daemon().log().contains("answered 404").then_some(())).await;
+    let counted = "ratchetd_export_failures_total{sink=\"otlp\"} 1\nratchetd_export_failures_total{sink=\"file\"} 1\n";
+    eventually("the counts", async || {
+        text(&admin.get("/metrics").await)
+            .contains(counted)
+            .then_some(())
+    })
+    .await;
+    eventually("the log", async || {
+        world.daemon().log().contains("answered 404").then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -77,19 +120,34 @@ async fn opentelemetrys_own_schema_decodes_a_trace_that_nests_as_the_loops_do() 
     let mut world = World::new().await;
     let trace = traced(&mut world, "").await;
     world.write("trace", trace);
-    let decoded = output(Command::new("python3").args(["-c", DECODE]).arg(world.path("trace"))).await;
-    let decoded: Value = decoded.stdout.parse().unwrap_or_else(|_| panic!("{decoded:?}"));
-    let spans = decoded["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap();
+    let decoded = output(
+        Command::new("python3")
+            .args(["-c", DECODE])
+            .arg(world.path("trace")),
+    )
+    .await;
+    let decoded: Value = decoded
+        .stdout
+        .parse()
+        .unwrap_or_else(|_| panic!("{decoded:?}"));
+    let spans = decoded["resourceSpans"][0]["scopeSpans"][0]["spans"]
+        .as_array()
+        .unwrap();
     fn tree(spans: &[Value], parent: &Value) -> String {
         let children = spans.iter().filter(|span| span["parentSpanId"] == *parent);
-        children.map(|span| format!("({}{})", text(&span["name"]), tree(spans, &span["spanId"]))).collect()
+        children
+            .map(|span| format!("({}{})", text(&span["name"]), tree(spans, &span["spanId"])))
+            .collect()
     }
     assert_eq!(
         tree(spans, &Value::Null),
         "(invoke_agent docs(attempt 1(chat fake)(execute_tool read_file)(chat fake)(grade links, tone(chat fake)))\
          (attempt 2(chat fake)(grade links, tone(chat fake))))"
     );
-    assert_has!(spans[3]["attributes"], r#"{"key":"gen_ai.usage.input_tokens","value":{"intValue":"100"}}"#);
+    assert_has!(
+        spans[3]["attributes"],
+        r#"{"key":"gen_ai.usage.input_tokens","value":{"intValue":"100"}}"#
+    );
 }
 
 #[tokio::test]
@@ -105,10 +163,20 @@ async fn prometheus_scrapes_the_metrics_and_loads_the_rules() {
         "static_configs": [{ "targets": [admin.url.trim_start_matches("http://")] }],
     });
     let rules = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus/alerts.yml");
-    world.write("prometheus.yml", json!({ "scrape_configs": [job], "rule_files": [rules] }).to_string());
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    world.write(
+        "prometheus.yml",
+        json!({ "scrape_configs": [job], "rule_files": [rules] }).to_string(),
+    );
+    let address = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     let mut prometheus = Command::new("prometheus");
-    prometheus.args(["--config.file=prometheus.yml", "--storage.tsdb.path=series", "--log.level=error"]);
+    prometheus.args([
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=series",
+        "--log.level=error",
+    ]);
     let _prometheus = prometheus
         .arg(format!("--web.listen-address={address}"))
         .current_dir(world.path(""))
@@ -116,7 +184,14 @@ async fn prometheus_scrapes_the_metrics_and_loads_the_rules() {
         .spawn()
         .unwrap();
     let ask = async |path: &str| {
-        http().get(format!("http://{address}/api/v1/{path}")).send().await.ok()?.json::<Value>().await.ok()
+        http()
+            .get(format!("http://{address}/api/v1/{path}"))
+            .send()
+            .await
+            .ok()?
+            .json::<Value>()
+            .await
+            .ok()
     };
     let has_run = async || {
         (ask("query?query=sum(ratchetd_runs_total)").await?["data"]["result"][0]["value"][1] == "1")
@@ -127,5 +202,7 @@ async fn prometheus_scrapes_the_metrics_and_loads_the_rules() {
     let loaded = ask("rules").await.unwrap().to_string();
     let names = regex::Regex::new(r"ratchetd_\w+").unwrap();
     assert!(names.is_match(&loaded));
-    names.find_iter(&loaded).for_each(|name| assert_has!(scraped, name.as_str()));
+    names
+        .find_iter(&loaded)
+        .for_each(|name| assert_has!(scraped, name.as_str()));
 }

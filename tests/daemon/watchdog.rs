@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use crate::assert_has;
 use crate::support::model::{Fake, fails, held, says};
 use crate::support::slack::message;
-use crate::support::{AGENT, Daemon, ON_SLACK, Signal, Trouble, World, eventually, kill, nats, sign, text};
+use crate::support::{
+    AGENT, Daemon, ON_SLACK, Signal, Trouble, World, eventually, kill, nats, sign, text,
+};
 
 /// A receiver of alerts that checks their signatures, and a dead man's switch.
 #[derive(Clone, Default)]
@@ -21,13 +23,28 @@ pub struct Pager {
 
 impl Pager {
     pub async fn for_world(world: &mut World, watchdog: &str) -> Self {
-        let (pager, listener) =
-            (Self::default(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
-        let (url, Self { alerts, pings, refused }) =
-            (format!("http://{}", listener.local_addr().unwrap()), pager.clone());
+        let (pager, listener) = (
+            Self::default(),
+            tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        );
+        let (
+            url,
+            Self {
+                alerts,
+                pings,
+                refused,
+            },
+        ) = (
+            format!("http://{}", listener.local_addr().unwrap()),
+            pager.clone(),
+        );
         let receive = async move |headers: HeaderMap, body: String| {
             let header = |name: &str| headers[name].to_str().unwrap();
-            let signed = format!("{}.{}.{body}", header("webhook-id"), header("webhook-timestamp"));
+            let signed = format!(
+                "{}.{}.{body}",
+                header("webhook-id"),
+                header("webhook-timestamp")
+            );
             assert_eq!(
                 header("webhook-signature"),
                 format!(
@@ -41,12 +58,18 @@ impl Pager {
             }
             let alert: Value = body.parse().unwrap();
             // How full this machine's disk is is no part of any test.
-            alerts.lock().unwrap().extend((!text(&alert["incident"]).starts_with("disk/")).then_some(alert));
+            alerts
+                .lock()
+                .unwrap()
+                .extend((!text(&alert["incident"]).starts_with("disk/")).then_some(alert));
             axum::http::StatusCode::OK
         };
         let routes = axum::Router::new()
             .route("/alerts", axum::routing::post(receive))
-            .route("/ping", axum::routing::get(async move || *pings.lock().unwrap() += 1));
+            .route(
+                "/ping",
+                axum::routing::get(async move || *pings.lock().unwrap() += 1),
+            );
         tokio::spawn(axum::serve(listener, routes).into_future());
         let secret = STANDARD.encode("the key");
         world.configure(&format!("alerts = {{ webhook_url = '{url}/alerts', webhook_secret = 'whsec_{secret}', ping_url = '{url}/ping' }}\n[watchdog]\ninterval = '100ms'\n{watchdog}"));
@@ -63,18 +86,26 @@ impl Pager {
     }
 
     pub async fn hears(&self, kind: &str, incident: &str) -> String {
-        eventually(&format!("{kind} {incident}"), async || self.about(kind, incident).pop()).await
+        eventually(&format!("{kind} {incident}"), async || {
+            self.about(kind, incident).pop()
+        })
+        .await
     }
 
     async fn until_refused(&self, times: usize) {
-        eventually("a refused alert", async || (*self.refused.lock().unwrap() >= Some(times)).then_some(()))
-            .await;
+        eventually("a refused alert", async || {
+            (*self.refused.lock().unwrap() >= Some(times)).then_some(())
+        })
+        .await;
     }
 
     /// Waits until the watchdog has looked a few more times.
     async fn is_pinged(&self) {
         let so_far = *self.pings.lock().unwrap();
-        eventually("pings", async || (*self.pings.lock().unwrap() > so_far + 4).then_some(())).await;
+        eventually("pings", async || {
+            (*self.pings.lock().unwrap() > so_far + 4).then_some(())
+        })
+        .await;
     }
 }
 
@@ -94,7 +125,11 @@ async fn two_daemons_raise_one_alert_and_one_note_of_recovery() {
     for number in 1..=5 {
         world.send(message(number, &format!("task {number}"))).await;
     }
-    assert_has!(pager.hears("alert", "paused/docs").await, "bad key", "agents resume docs");
+    assert_has!(
+        pager.hears("alert", "paused/docs").await,
+        "bad key",
+        "agents resume docs"
+    );
     pager.hears("alert", "dlq").await;
     world.cli(&["agents", "resume", "docs"]).await;
     pager.hears("recovered", "paused/docs").await;
@@ -124,12 +159,22 @@ async fn a_silent_daemon_is_noticed_and_one_that_said_goodbye_is_not() {
     world.configure("data_dir = 'second'");
     let _second = Daemon::start(world.command(&["serve"])).await;
     kill(world.daemon().pid(), Signal::STOP);
-    assert_has!(pager.hears("alert", "silent").await, "/data has gone silent");
+    assert_has!(
+        pager.hears("alert", "silent").await,
+        "/data has gone silent"
+    );
     kill(world.daemon().pid(), Signal::CONT);
     pager.hears("recovered", "silent").await;
     world.stop(Signal::TERM).await;
     pager.is_pinged().await;
-    assert_eq!(pager.about("alert", "silent").iter().filter(|alert| alert.contains("/data has")).count(), 1);
+    assert_eq!(
+        pager
+            .about("alert", "silent")
+            .iter()
+            .filter(|alert| alert.contains("/data has"))
+            .count(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -152,11 +197,16 @@ async fn the_alert_that_the_store_is_down_does_not_need_the_store() {
 async fn a_step_past_its_deadline_is_ended_and_tried_again() {
     let mut world = World::new().await;
     let pager = Pager::for_world(&mut world, "step_deadline = '3s'").await;
-    world.model.acts(Fake::in_order([held(says("Never.")), says("Done.")]));
+    world
+        .model
+        .acts(Fake::in_order([held(says("Never.")), says("Done.")]));
     world.start().await;
     world.send(message(1, "go")).await;
     world.model.until_asked(1).await;
-    assert_eq!(world.json(&["status"]).await[0]["daemons"][0]["steps"][0]["step"], "model");
+    assert_eq!(
+        world.json(&["status"]).await[0]["daemons"][0]["steps"][0]["step"],
+        "model"
+    );
     let id = world.run_id(0).await;
     assert_has!(pager.hears("alert", "overdue").await, id);
     assert_eq!(world.slack.next_reply(1).await, "Done.");
@@ -167,7 +217,11 @@ async fn a_stuck_queue_is_noticed_and_a_long_step_is_still_life() {
     let mut world = World::new().await;
     let pager = Pager::for_world(&mut world, "stuck_after = '500ms'").await;
     world.configure("worker.concurrency = 1");
-    world.slack.state().troubles.push_back(Trouble::Refuse(429, json!({}), Some(600)));
+    world
+        .slack
+        .state()
+        .troubles
+        .push_back(Trouble::Refuse(429, json!({}), Some(600)));
     world.model.script([held(says("Done."))]);
     world.start().await;
     for number in 1..=3 {
@@ -185,10 +239,15 @@ async fn a_failing_schedule_and_a_missing_channel_are_noticed() {
     let mut world = World::new().await;
     let pager = Pager::for_world(&mut world, "").await;
     world.agent(&format!("{AGENT}{ON_SLACK}[[on.slack]]\nchannel = '#gone'\n[[on.schedule]]\nname = 'often'\ncron = '*/2 * * * * *'\ntask = 'Report.'"));
-    world.model.acts(|_| fails(400, json!({ "code": "context_length_exceeded" })));
+    world
+        .model
+        .acts(|_| fails(400, json!({ "code": "context_length_exceeded" })));
     world.start().await;
     assert_has!(pager.hears("alert", "inbound").await, "#gone");
-    assert_has!(pager.hears("alert", "schedule/docs/often").await, "its result is: dead");
+    assert_has!(
+        pager.hears("alert", "schedule/docs/often").await,
+        "its result is: dead"
+    );
     world.model.script([says("Done.")]);
     pager.hears("recovered", "schedule/docs/often").await;
 }
@@ -238,8 +297,15 @@ async fn webhooks_that_never_come_and_an_alert_channel_that_is_not_there_are_not
     world.start().await;
     assert_has!(pager.hears("alert", "alerts").await, "#nope");
     let now = json!({ "ts": chrono::Utc::now().format("%s%.6f").to_string() });
-    world.slack.state().history.push(crate::support::with(message(0, "unheard"), now));
-    assert_has!(pager.hears("alert", "slack-webhooks").await, "URL and secret");
+    world
+        .slack
+        .state()
+        .history
+        .push(crate::support::with(message(0, "unheard"), now));
+    assert_has!(
+        pager.hears("alert", "slack-webhooks").await,
+        "URL and secret"
+    );
     world.send(message(1, "heard")).await;
     pager.hears("recovered", "slack-webhooks").await;
 }
@@ -250,14 +316,24 @@ async fn a_schedule_that_fails_slowly_is_noticed_and_a_good_run_by_hand_ends_tha
     let pager = Pager::for_world(&mut world, "").await;
     let soon = chrono::Utc::now() + chrono::TimeDelta::seconds(6);
     let soon = soon - chrono::TimeDelta::seconds(soon.timestamp() % 2);
-    let cron = format!("{},{} {}", soon.format("%-S"), soon.timestamp() % 60 + 1, soon.format("%M %H * * *"));
-    world.agent(&format!("{AGENT}[[on.schedule]]\nname = 'slow'\ncron = '{cron}'\ntask = 'Report.'"));
+    let cron = format!(
+        "{},{} {}",
+        soon.format("%-S"),
+        soon.timestamp() % 60 + 1,
+        soon.format("%M %H * * *")
+    );
+    world.agent(&format!(
+        "{AGENT}[[on.schedule]]\nname = 'slow'\ncron = '{cron}'\ntask = 'Report.'"
+    ));
     world.model.acts(|_| held(fails(400, json!("no"))));
     world.start().await;
     let last = async || world.json(&["schedules", "list"]).await[0]["last"]["result"].clone();
     eventually("a skip", async || (last().await == "skipped").then_some(())).await;
     world.model.release();
-    assert_has!(pager.hears("alert", "schedule/docs/slow").await, "its result is: dead");
+    assert_has!(
+        pager.hears("alert", "schedule/docs/slow").await,
+        "its result is: dead"
+    );
     world.model.script([says("Done.")]);
     world.cli(&["schedules", "fire", "slow"]).await;
     pager.hears("recovered", "schedule/docs/slow").await;

@@ -25,7 +25,10 @@ async fn post(world: &World, secret: &str, body: impl ToString) -> u16 {
     world
         .post(
             "/hooks/alerts",
-            &[("X-Signature", format!("sha256={}", sign(secret, &[body.as_bytes()])))],
+            &[(
+                "X-Signature",
+                format!("sha256={}", sign(secret, &[body.as_bytes()])),
+            )],
             body,
         )
         .await
@@ -96,12 +99,32 @@ async fn a_result_waits_for_somebody_to_listen_on_its_subject() {
     world.start().await;
     post(&world, NEW, alert(1, "db")).await;
     eventually("a first try", async || {
-        world.daemon().log().contains("nothing took the result").then_some(())
+        world
+            .daemon()
+            .log()
+            .contains("nothing took the result")
+            .then_some(())
     })
     .await;
-    let message = server.jetstream.client().subscribe("results.alerts").await.unwrap().next().await.unwrap();
+    let message = server
+        .jetstream
+        .client()
+        .subscribe("results.alerts")
+        .await
+        .unwrap()
+        .next()
+        .await
+        .unwrap();
     let result: Value = serde_json::from_slice(&message.payload).unwrap();
-    assert_eq!(message.headers.unwrap().get("Nats-Msg-Id").unwrap().as_str(), result["id"]);
+    assert_eq!(
+        message
+            .headers
+            .unwrap()
+            .get("Nats-Msg-Id")
+            .unwrap()
+            .as_str(),
+        result["id"]
+    );
     world.finish().await;
 }
 
@@ -112,12 +135,23 @@ async fn the_standard_webhooks_library_signs_what_we_take_and_verifies_what_we_s
         let script = format!(
             "import sys, json, datetime as d; from standardwebhooks import Webhook; a = sys.argv[1:]; {script}"
         );
-        let ran = output(Command::new("python3").args(["-c", &script]).args(arguments)).await;
+        let ran = output(
+            Command::new("python3")
+                .args(["-c", &script])
+                .args(arguments),
+        )
+        .await;
         assert_eq!(ran.code, Some(0), "{ran:?}");
         ran.stdout.trim().to_owned()
     };
-    let (mut world, site) = (world_with("to = { webhook = 'out' }").await, Site::start().await);
-    world.settings["webhooks"]["alerts"].as_table_mut().unwrap().remove("header");
+    let (mut world, site) = (
+        world_with("to = { webhook = 'out' }").await,
+        Site::start().await,
+    );
+    world.settings["webhooks"]["alerts"]
+        .as_table_mut()
+        .unwrap()
+        .remove("header");
     world.configure(&format!(
         "webhooks.out = {{ url = '{}', secret = '{OLD}', previous_secret = '{NEW}' }}",
         site.show("/in", "text/plain", "")
@@ -125,22 +159,36 @@ async fn the_standard_webhooks_library_signs_what_we_take_and_verifies_what_we_s
     world.start().await;
 
     let body = json!({ "alert": { "name": "d\u{e9}j\u{e0} vu" } }).to_string();
-    for (secret, age, status) in [(NEW, 600, 401), ("whsec_b3RoZXI=", 0, 401), (OLD, 0, 200), (NEW, 0, 200)] {
+    for (secret, age, status) in [
+        (NEW, 600, 401),
+        ("whsec_b3RoZXI=", 0, 401),
+        (OLD, 0, 200),
+        (NEW, 0, 200),
+    ] {
         let at = (chrono::Utc::now().timestamp() - age).to_string();
-        let signing =
-            "print(Webhook(a[0]).sign('msg_1', d.datetime.fromtimestamp(int(a[1]), d.timezone.utc), a[2]))";
+        let signing = "print(Webhook(a[0]).sign('msg_1', d.datetime.fromtimestamp(int(a[1]), d.timezone.utc), a[2]))";
         let signature = format!("v1,AAAA {}", python(signing, &[secret, &at, &body]).await);
-        let headers =
-            [("webhook-id", "msg_1".to_owned()), ("webhook-timestamp", at), ("webhook-signature", signature)];
-        assert_eq!(world.post("/hooks/alerts", &headers, body.clone()).await.0, status);
+        let headers = [
+            ("webhook-id", "msg_1".to_owned()),
+            ("webhook-timestamp", at),
+            ("webhook-signature", signature),
+        ];
+        assert_eq!(
+            world.post("/hooks/alerts", &headers, body.clone()).await.0,
+            status
+        );
     }
     let (headers, sent) = site.next_post().await;
-    let headers: Value =
-        headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
+    let headers: Value = headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.to_str().unwrap()))
+        .collect();
     for secret in [OLD, NEW] {
         let verifying = "print(json.dumps(Webhook(a[0]).verify(a[1], json.loads(a[2]))))";
-        let verified: Value =
-            python(verifying, &[secret, &sent, &headers.to_string()]).await.parse().unwrap();
+        let verified: Value = python(verifying, &[secret, &sent, &headers.to_string()])
+            .await
+            .parse()
+            .unwrap();
         assert_has!(text(&verified["text"]), "Look into d\u{e9}j\u{e0} vu.");
     }
     assert_eq!(world.runs().await.len(), 1);

@@ -22,7 +22,10 @@ async fn what_a_command_changes_is_what_gets_published() {
     ]);
     let run = world.run_task().await;
     let results = world.model.asked().pop().unwrap().results;
-    assert_has!(results[1], "undone, because you may not change them: .github/workflows/ci.yml");
+    assert_has!(
+        results[1],
+        "undone, because you may not change them: .github/workflows/ci.yml"
+    );
     assert_eq!(
         results[2..],
         [
@@ -32,13 +35,21 @@ async fn what_a_command_changes_is_what_gets_published() {
     );
     let tree = world.git(
         REMOTE,
-        &["ls-tree", "-r", "--format=%(objectmode) %(objectsize) %(path)", &text(&run["pushed"]["branch"])],
+        &[
+            "ls-tree",
+            "-r",
+            "--format=%(objectmode) %(objectsize) %(path)",
+            &text(&run["pushed"]["branch"]),
+        ],
     );
     assert_eq!(
         tree,
         "100644 13 .gitignore\n100644 2 \"README.md/\\\"a\\\" b.bin\"\n100755 25 docs/install.md\n100644 9 kept.log\n120000 13 link\n"
     );
-    assert_eq!(std::fs::read_dir(world.path("data/work")).unwrap().count(), 0);
+    assert_eq!(
+        std::fs::read_dir(world.path("data/work")).unwrap().count(),
+        0
+    );
 }
 
 #[tokio::test]
@@ -46,20 +57,43 @@ async fn nothing_that_an_agent_plants_is_run_or_followed() {
     let world = World::new().await;
     world.use_github("");
     world.write("outside/secret", "<testsuite/>");
-    let (outside, ran) =
-        (world.path("outside").display().to_string(), world.path("ran").display().to_string());
+    let (outside, ran) = (
+        world.path("outside").display().to_string(),
+        world.path("ran").display().to_string(),
+    );
     world.rubric("[[criteria]]\nid = 'tests'\ncommand = ['sh', 'test.sh']\njunit = 'report.xml'");
     let plant = format!(
         "for d in . docs; do git init -q $d; git -C $d config core.fsmonitor 'touch {ran}'; git -C $d config filter.x.clean 'touch {ran}'; \
          printf '#!/bin/sh\\ntouch {ran}' > $d/.git/hooks/pre-push; chmod +x $d/.git/hooks/*; done; echo '* filter=x' > .gitattributes; \
          mkfifo .gitignore; ln -s {outside} out; echo '<testsuite/>' > report.xml; echo 'ln -s {outside}/secret report.xml' > test.sh; chmod 0 docs"
     );
-    world.model.acts(move |asked| if asked.turn == 0 { runs(&plant) } else { says("Done.") });
+    world.model.acts(move |asked| {
+        if asked.turn == 0 {
+            runs(&plant)
+        } else {
+            says("Done.")
+        }
+    });
     let run = world.run_task().await;
-    assert_has!(run["reply"], "no JUnit report in report.xml", "Draft pull request");
+    assert_has!(
+        run["reply"],
+        "no JUnit report in report.xml",
+        "Draft pull request"
+    );
     assert!(!world.path("ran").exists() && world.path("outside/secret").exists());
-    let files = world.git(REMOTE, &["ls-tree", "-r", "--name-only", &text(&run["pushed"]["branch"])]);
-    assert_eq!(files, ".gitattributes\nREADME.md\ndocs/install.md\nout\nreport.xml\ntest.sh\n");
+    let files = world.git(
+        REMOTE,
+        &[
+            "ls-tree",
+            "-r",
+            "--name-only",
+            &text(&run["pushed"]["branch"]),
+        ],
+    );
+    assert_eq!(
+        files,
+        ".gitattributes\nREADME.md\ndocs/install.md\nout\nreport.xml\ntest.sh\n"
+    );
 }
 
 #[tokio::test]
@@ -69,19 +103,39 @@ async fn five_requests_at_once_never_meet_and_share_one_fetch() {
     world.model.acts(|asked| match asked.turn {
         0 => runs(&format!("echo {} >> README.md", asked.said[0])),
         1 => held(runs("tail -n +4 README.md")),
-        _ => says(format!("I saw {}", asked.results[1].lines().skip(2).collect::<String>())),
+        _ => says(format!(
+            "I saw {}",
+            asked.results[1].lines().skip(2).collect::<String>()
+        )),
     });
     world.start().await;
     for number in 1..=5 {
-        world.send(message(number, &format!("request-{number}"))).await;
+        world
+            .send(message(number, &format!("request-{number}")))
+            .await;
     }
     world.model.until_asked(10).await;
     world.model.release();
     for number in 1..=5 {
-        assert!(world.slack.next_reply(number).await.starts_with(&format!("I saw request-{number}\n")));
+        assert!(
+            world
+                .slack
+                .next_reply(number)
+                .await
+                .starts_with(&format!("I saw request-{number}\n"))
+        );
     }
-    assert_eq!((world.branches().len(), world.github.state().pulls.len()), (6, 5));
-    assert_eq!(world.git("data/mirrors/acme/docs.git", &["for-each-ref"]).lines().count(), 1);
+    assert_eq!(
+        (world.branches().len(), world.github.state().pulls.len()),
+        (6, 5)
+    );
+    assert_eq!(
+        world
+            .git("data/mirrors/acme/docs.git", &["for-each-ref"])
+            .lines()
+            .count(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -140,12 +194,23 @@ async fn base_paths_and_read_repos_shape_what_the_agent_sees() {
         "Error: @widget/lib.rs is in a repository that you may only read",
     ];
     assert_eq!(
-        (&world.model.asked().pop().unwrap().results[..5], &run["status"]),
+        (
+            &world.model.asked().pop().unwrap().results[..5],
+            &run["status"]
+        ),
         (&expected.map(str::to_owned)[..], &json!("passed"))
     );
     assert_eq!(world.github.state().pulls[0]["base"]["ref"], "next");
     assert_eq!(
-        world.git(REMOTE, &["diff", "--name-status", "next", &text(&run["pushed"]["branch"])]),
+        world.git(
+            REMOTE,
+            &[
+                "diff",
+                "--name-status",
+                "next",
+                &text(&run["pushed"]["branch"])
+            ]
+        ),
         "A\tdocs/port.md\n"
     );
 }
@@ -154,9 +219,11 @@ async fn base_paths_and_read_repos_shape_what_the_agent_sees() {
 async fn setup_is_cached_by_its_lock_files_and_is_no_part_of_the_change() {
     let world = World::new().await;
     world.agent(&format!("{AGENT}setup = ['sh', '-c', 'mkdir vendor; cp deps.lock vendor/; echo home > $HOME/cache; echo x >> README.md']"));
-    for (file, content, runs_setup, lock) in
-        [("deps.lock", "v1", true, "v1"), ("other", "x", false, "v1"), ("deps.lock", "v2", true, "v2")]
-    {
+    for (file, content, runs_setup, lock) in [
+        ("deps.lock", "v1", true, "v1"),
+        ("other", "x", false, "v1"),
+        ("deps.lock", "v2", true, "v2"),
+    ] {
         world.write(&format!("repo/{file}"), content);
         world.commit("repo");
         let (results, run) = world
@@ -166,7 +233,10 @@ async fn setup_is_cached_by_its_lock_files_and_is_no_part_of_the_change() {
             .await;
         assert_eq!(
             (&results[0], &run["diff"]),
-            (&format!("exit code 0\n--- stdout ---\nhome\n{lock}"), &json!(""))
+            (
+                &format!("exit code 0\n--- stdout ---\nhome\n{lock}"),
+                &json!("")
+            )
         );
         assert_eq!(run["commands"][0]["note"] == "setup", runs_setup);
     }
@@ -175,11 +245,19 @@ async fn setup_is_cached_by_its_lock_files_and_is_no_part_of_the_change() {
 #[tokio::test]
 async fn a_failed_setup_is_our_fault_and_buys_no_retry() {
     let world = World::new().await;
-    world.agent(&format!("{AGENT}setup = ['sh', '-c', 'echo no registry >&2; exit 7']"));
+    world.agent(&format!(
+        "{AGENT}setup = ['sh', '-c', 'echo no registry >&2; exit 7']"
+    ));
     world.rubric("[[criteria]]\nid = 'tests'\ncommand = ['true']");
     let run = world.run_task().await;
-    assert_eq!((&run["status"], world.model.asked().len()), (&json!("ungraded"), 1));
-    assert_has!(run["reply"], "the setup command failed, with exit code 7: no registry");
+    assert_eq!(
+        (&run["status"], world.model.asked().len()),
+        (&json!("ungraded"), 1)
+    );
+    assert_has!(
+        run["reply"],
+        "the setup command failed, with exit code 7: no registry"
+    );
     assert_eq!(world.shell(&["true"]).await.1["status"], "dead");
 }
 
@@ -187,11 +265,20 @@ async fn a_failed_setup_is_our_fault_and_buys_no_retry() {
 async fn changes_too_large_to_keep_are_undone() {
     let world = World::new().await;
     let (results, run) = world
-        .shell(&["head -c 9000000 /dev/zero > big; echo more >> README.md", "ls; wc -l < README.md"])
+        .shell(&[
+            "head -c 9000000 /dev/zero > big; echo more >> README.md",
+            "ls; wc -l < README.md",
+        ])
         .await;
-    assert_has!(results[0], "undone, because big is unreadable or larger than 8 MiB");
+    assert_has!(
+        results[0],
+        "undone, because big is unreadable or larger than 8 MiB"
+    );
     assert_eq!(
         (results[1].as_str(), &run["diff"]),
-        ("exit code 0\n--- stdout ---\nREADME.md\ndocs\n3", &json!(""))
+        (
+            "exit code 0\n--- stdout ---\nREADME.md\ndocs\n3",
+            &json!("")
+        )
     );
 }

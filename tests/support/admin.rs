@@ -17,12 +17,22 @@ impl Admin {
         world.configure("admin_listen = '127.0.0.1:0'");
         world.start().await;
         let link = world.cli(&["dashboard"]).await;
-        let (url, token) = link.stdout.trim().split_once("/?token=").unwrap_or_else(|| panic!("{link:?}"));
-        Self { url: url.to_owned(), token: token.to_owned(), http: http() }
+        let (url, token) = link
+            .stdout
+            .trim()
+            .split_once("/?token=")
+            .unwrap_or_else(|| panic!("{link:?}"));
+        Self {
+            url: url.to_owned(),
+            token: token.to_owned(),
+            http: http(),
+        }
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}{path}", self.url)).bearer_auth(&self.token)
+        self.http
+            .request(method, format!("{}{path}", self.url))
+            .bearer_auth(&self.token)
     }
 
     pub async fn get(&self, path: &str) -> Value {

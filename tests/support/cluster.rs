@@ -28,8 +28,13 @@ pub async fn start_for(world: &mut World, first_group: Option<u32>) -> Vec<Node>
     let mut outcome = None;
     for _ in 0..TRIES {
         let mut nodes = start_nodes(world, &binary, first_group).await;
-        outcome = tokio::time::timeout(TIME_TO_FORM, world.cli(&["status"])).await.ok();
-        if outcome.as_ref().is_some_and(|status| status.code == Some(0)) {
+        outcome = tokio::time::timeout(TIME_TO_FORM, world.cli(&["status"]))
+            .await
+            .ok();
+        if outcome
+            .as_ref()
+            .is_some_and(|status| status.code == Some(0))
+        {
             return nodes;
         }
         for node in &mut nodes {
@@ -44,8 +49,12 @@ pub async fn start_for(world: &mut World, first_group: Option<u32>) -> Vec<Node>
 async fn start_nodes(world: &mut World, binary: &Path, first_group: Option<u32>) -> Vec<Node> {
     let ports = [(); 6].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let ports = ports.map(|listener| listener.local_addr().unwrap().port());
-    let urls =
-        |ports: &[u16]| ports.iter().map(|port| format!("nats://127.0.0.1:{port}")).collect::<Vec<_>>();
+    let urls = |ports: &[u16]| {
+        ports
+            .iter()
+            .map(|port| format!("nats://127.0.0.1:{port}"))
+            .collect::<Vec<_>>()
+    };
     let mut nodes = Vec::new();
     for index in 0..3 {
         let config = format!(
@@ -57,15 +66,28 @@ async fn start_nodes(world: &mut World, binary: &Path, first_group: Option<u32>)
             urls(&ports[3..])
         );
         world.write(&format!("node{index}/server.conf"), config);
-        let (folder, group) =
-            (world.path(&format!("node{index}")), first_group.map(|first| first + index as u32));
+        let (folder, group) = (
+            world.path(&format!("node{index}")),
+            first_group.map(|first| first + index as u32),
+        );
         let (process, log) = (spawn(binary, &folder, group), folder.join("log"));
-        nodes.push(Node { process, port: ports[index], group, binary: binary.to_owned(), folder });
+        nodes.push(Node {
+            process,
+            port: ports[index],
+            group,
+            binary: binary.to_owned(),
+            folder,
+        });
         let is_listening = |log: &String| log.contains("Listening for route connections");
-        eventually("a node to listen", async || std::fs::read_to_string(&log).ok().filter(is_listening))
-            .await;
+        eventually("a node to listen", async || {
+            std::fs::read_to_string(&log).ok().filter(is_listening)
+        })
+        .await;
     }
-    world.configure(&format!("nats = {{ url = '{}', replicas = 3 }}", urls(&ports[..3]).join(",")));
+    world.configure(&format!(
+        "nats = {{ url = '{}', replicas = 3 }}",
+        urls(&ports[..3]).join(",")
+    ));
     nodes
 }
 
@@ -74,7 +96,12 @@ fn spawn(binary: &Path, folder: &Path, group: Option<u32>) -> Child {
     if let Some(group) = group {
         command.gid(group);
     }
-    command.args(["--config", "server.conf"]).current_dir(folder).kill_on_drop(true).spawn().unwrap()
+    command
+        .args(["--config", "server.conf"])
+        .current_dir(folder)
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap()
 }
 
 impl Node {

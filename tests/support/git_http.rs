@@ -22,7 +22,11 @@ impl Fake {
         headers: HeaderMap,
         body: Bytes,
     ) -> Response {
-        let header = |name: &str| headers.get(name).map_or("", |value| value.to_str().unwrap());
+        let header = |name: &str| {
+            headers
+                .get(name)
+                .map_or("", |value| value.to_str().unwrap())
+        };
         let credential = base64::engine::general_purpose::STANDARD
             .decode(header("authorization").trim_start_matches("Basic "))
             .unwrap();
@@ -34,8 +38,10 @@ impl Fake {
             return StatusCode::UNAUTHORIZED.into_response();
         }
         this.state().calls.push(format!("{method} git/{path}"));
-        let trouble =
-            path.ends_with("git-receive-pack").then(|| this.state().push_troubles.pop_front()).flatten();
+        let trouble = path
+            .ends_with("git-receive-pack")
+            .then(|| this.state().push_troubles.pop_front())
+            .flatten();
         if let Some(trouble) = trouble.clone().filter(|trouble| !trouble.takes()) {
             return trouble.respond().await;
         }
@@ -53,16 +59,27 @@ impl Fake {
                 ("HTTP_CONTENT_ENCODING", header("content-encoding")),
                 ("GIT_PROTOCOL", header("git-protocol")),
             ]);
-        let mut backend =
-            backend.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut backend = backend
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         backend.stdin.take().unwrap().write_all(&body).await.ok();
         let output = backend.wait_with_output().await.unwrap().stdout;
         if let Some(trouble) = trouble {
             return Trouble::respond(trouble).await;
         }
-        let head_end = output.windows(4).position(|window| window == b"\r\n\r\n").unwrap();
+        let head_end = output
+            .windows(4)
+            .position(|window| window == b"\r\n\r\n")
+            .unwrap();
         let head = String::from_utf8_lossy(&output[..head_end]).into_owned();
-        let status = if head.starts_with("Status: 404") { StatusCode::NOT_FOUND } else { StatusCode::OK };
+        let status = if head.starts_with("Status: 404") {
+            StatusCode::NOT_FOUND
+        } else {
+            StatusCode::OK
+        };
         let headers = head
             .lines()
             .filter_map(|line| line.split_once(": "))

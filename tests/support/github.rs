@@ -53,7 +53,11 @@ pub struct Site {
 
 impl Fake {
     pub fn new(violations: &Violations, remotes: PathBuf) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), violations: violations.clone(), remotes })
+        Arc::new(Self {
+            state: Mutex::default(),
+            violations: violations.clone(),
+            remotes,
+        })
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
@@ -85,8 +89,14 @@ impl Fake {
     }
 
     async fn serve_log(State(this): State<Arc<Self>>, headers: HeaderMap) -> String {
-        this.violations.require(!headers.contains_key("authorization"), "the token followed a redirect");
-        format!("{}assertion failed with {TOKEN}\n", "compiling\n".repeat(50_000))
+        this.violations.require(
+            !headers.contains_key("authorization"),
+            "the token followed a redirect",
+        );
+        format!(
+            "{}assertion failed with {TOKEN}\n",
+            "compiling\n".repeat(50_000)
+        )
     }
 
     async fn serve(
@@ -97,31 +107,48 @@ impl Fake {
         headers: HeaderMap,
         body: String,
     ) -> Response {
-        let has_headers =
-            ["user-agent", "x-github-api-version"].iter().all(|name| headers.contains_key(*name));
+        let has_headers = ["user-agent", "x-github-api-version"]
+            .iter()
+            .all(|name| headers.contains_key(*name));
         this.violations.require(
             has_headers && headers["accept"] == "application/vnd.github+json",
             "GitHub did not get its headers",
         );
         this.state().calls.push(format!("{method} {path}"));
-        let token = headers["authorization"].to_str().unwrap().trim_start_matches("Bearer ");
-        let (segments, body): (Vec<&str>, Value) =
-            (path.split('/').collect(), serde_json::from_str(&body).unwrap_or_default());
+        let token = headers["authorization"]
+            .to_str()
+            .unwrap()
+            .trim_start_matches("Bearer ");
+        let (segments, body): (Vec<&str>, Value) = (
+            path.split('/').collect(),
+            serde_json::from_str(&body).unwrap_or_default(),
+        );
         let is_valid = match segments[..] {
             ["app", ..] | ["repos", _, _, "installation"] => is_app(token),
             _ => this.accepts(token),
         };
         if !is_valid {
-            return (StatusCode::UNAUTHORIZED, Json(json!({ "message": "Bad credentials" }))).into_response();
+            return (
+                StatusCode::UNAUTHORIZED,
+                Json(json!({ "message": "Bad credentials" })),
+            )
+                .into_response();
         }
         let query = uri.query().unwrap_or_default();
-        if let Some(answer) = this.serve_page(&path, query, &headers).filter(|_| method == Method::GET) {
+        if let Some(answer) = this
+            .serve_page(&path, query, &headers)
+            .filter(|_| method == Method::GET)
+        {
             return answer;
         }
         if let Some(answer) = this.serve_history(&segments, query) {
             return answer;
         }
-        let login = if token == TOKEN { "our-account" } else { "our-app[bot]" };
+        let login = if token == TOKEN {
+            "our-account"
+        } else {
+            "our-app[bot]"
+        };
         Json(match (method.as_str(), &segments[..]) {
             ("GET", ["user"]) => json!({ "login": login }),
             ("GET", ["app"]) => json!({ "slug": "our-app" }),
@@ -203,13 +230,16 @@ impl Fake {
 }
 
 fn is_app(jwt: &str) -> bool {
-    let key = DecodingKey::from_rsa_pem(include_bytes!("../fixtures/test-only-app-key.pub.pem")).unwrap();
+    let key =
+        DecodingKey::from_rsa_pem(include_bytes!("../fixtures/test-only-app-key.pub.pem")).unwrap();
     let now = chrono::Utc::now().timestamp();
-    jsonwebtoken::decode::<Value>(jwt, &key, &Validation::new(Algorithm::RS256)).is_ok_and(|token| {
-        token.claims["iss"] == "1234"
-            && token.claims["iat"].as_i64() <= Some(now)
-            && token.claims["exp"].as_i64() <= Some(now + 600)
-    })
+    jsonwebtoken::decode::<Value>(jwt, &key, &Validation::new(Algorithm::RS256)).is_ok_and(
+        |token| {
+            token.claims["iss"] == "1234"
+                && token.claims["iat"].as_i64() <= Some(now)
+                && token.claims["exp"].as_i64() <= Some(now + 600)
+        },
+    )
 }
 
 /// An `issue_comment` on pull request 7 of `acme/docs`.
@@ -226,22 +256,37 @@ pub fn signed(secret: &str, event: &str, body: &[u8]) -> [(&'static str, String)
     [
         ("X-GitHub-Event", event.to_owned()),
         ("X-GitHub-Delivery", fastrand::u64(..).to_string()),
-        ("X-Hub-Signature-256", format!("sha256={}", sign(secret, &[body]))),
+        (
+            "X-Hub-Signature-256",
+            format!("sha256={}", sign(secret, &[body])),
+        ),
     ]
 }
 
 pub fn as_form(payload: &Value) -> String {
-    url::form_urlencoded::Serializer::new(String::new()).append_pair("payload", &payload.to_string()).finish()
+    url::form_urlencoded::Serializer::new(String::new())
+        .append_pair("payload", &payload.to_string())
+        .finish()
 }
 
 impl World {
     pub async fn post_github(&self, event: &str, body: impl ToString) -> u16 {
         let body = body.to_string();
-        self.post("/hooks/github", &signed(SECRET, event, body.as_bytes()), body).await.0
+        self.post(
+            "/hooks/github",
+            &signed(SECRET, event, body.as_bytes()),
+            body,
+        )
+        .await
+        .0
     }
 
     /// Delivers a comment, which must be acknowledged.
     pub async fn comment(&self, id: u64, author: &str, body: &str) {
-        assert_eq!(self.post_github("issue_comment", comment(id, author, body)).await, 200);
+        assert_eq!(
+            self.post_github("issue_comment", comment(id, author, body))
+                .await,
+            200
+        );
     }
 }

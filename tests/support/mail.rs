@@ -11,7 +11,8 @@ use tokio::process::{Child, Command};
 use super::{Signal, World, eventually, kill};
 
 pub const PASSWORD: &str = "mail-password-0123";
-pub const PASSES: &str = "Authentication-Results: mx.acme.test; spf=pass; dmarc=pass header.from=acme.test";
+pub const PASSES: &str =
+    "Authentication-Results: mx.acme.test; spf=pass; dmarc=pass header.from=acme.test";
 const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
 
 pub struct Servers {
@@ -27,13 +28,18 @@ impl Servers {
         let folder = tempfile::tempdir().unwrap();
         for part in ["", "mail", "mail/new", "mail/cur", "mail/tmp", "sent"] {
             fs::create_dir_all(folder.path().join(part)).unwrap();
-            fs::set_permissions(folder.path().join(part), fs::Permissions::from_mode(0o777)).unwrap();
+            fs::set_permissions(folder.path().join(part), fs::Permissions::from_mode(0o777))
+                .unwrap();
         }
         let [ca, cert, key] =
             ["ca", "cert", "key"].map(|name| format!("{TESTS}/fixtures/test-only-nats-{name}.pem"));
         let (home, port) = (
             folder.path().display(),
-            std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
+            std::net::TcpListener::bind("127.0.0.1:0")
+                .unwrap()
+                .local_addr()
+                .unwrap()
+                .port(),
         );
         let config = format!(
             "base_dir = {home}/run\nstate_dir = {home}/state\nlog_path = {home}/log\nprotocols = imap\nlisten = 127.0.0.1\n\
@@ -45,7 +51,9 @@ impl Servers {
              service anvil {{\nchroot =\n}}\n"
         );
         fs::write(folder.path().join("conf"), config).unwrap();
-        let dovecot = Command::new("/usr/sbin/dovecot").args(["-F", "-c", &format!("{home}/conf")]).spawn();
+        let dovecot = Command::new("/usr/sbin/dovecot")
+            .args(["-F", "-c", &format!("{home}/conf")])
+            .spawn();
         let mut smtp = Command::new("python3");
         smtp.args([
             &format!("{TESTS}/support/smtp_listener.py"),
@@ -54,16 +62,31 @@ impl Servers {
             &key,
             PASSWORD,
         ]);
-        let mut smtp = smtp.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-        let smtp_port = BufReader::new(smtp.stdout.take().unwrap()).lines().next_line().await.unwrap();
+        let mut smtp = smtp
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        let smtp_port = BufReader::new(smtp.stdout.take().unwrap())
+            .lines()
+            .next_line()
+            .await
+            .unwrap();
         world.configure(&format!(
             "mailboxes.desk = {{ address = 'agent@acme.test', {login} = '{PASSWORD}', ca = '{ca}', \
              imap = 'imaps://127.0.0.1:{port}', smtp = 'smtp://127.0.0.1:{}' }}",
             smtp_port.expect("aiosmtpd is installed")
         ));
-        let servers =
-            Self { dovecot: dovecot.expect("dovecot-imapd is installed"), _smtp: smtp, folder, taken: 0 };
-        eventually("Dovecot", async || std::net::TcpStream::connect(("127.0.0.1", port)).ok()).await;
+        let servers = Self {
+            dovecot: dovecot.expect("dovecot-imapd is installed"),
+            _smtp: smtp,
+            folder,
+            taken: 0,
+        };
+        eventually("Dovecot", async || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).ok()
+        })
+        .await;
         servers
     }
 
@@ -80,7 +103,11 @@ impl Servers {
         );
         let name = now.format("%s.M%6f.test");
         fs::write(self.path("mail/tmp/next"), mail.replace('|', "\r\n")).unwrap();
-        fs::rename(self.path("mail/tmp/next"), self.path(&format!("mail/new/{name}"))).unwrap();
+        fs::rename(
+            self.path("mail/tmp/next"),
+            self.path(&format!("mail/new/{name}")),
+        )
+        .unwrap();
     }
 
     /// As a restore from backup does. It gives the folder a new `UIDVALIDITY`.
@@ -116,9 +143,15 @@ impl Servers {
 impl Drop for Servers {
     /// It ends its children only if it is asked to stop.
     fn drop(&mut self) {
-        self.dovecot.id().into_iter().for_each(|pid| kill(pid, Signal::TERM));
+        self.dovecot
+            .id()
+            .into_iter()
+            .for_each(|pid| kill(pid, Signal::TERM));
         if std::thread::panicking() {
-            eprintln!("{}", fs::read_to_string(self.path("log")).unwrap_or_default());
+            eprintln!(
+                "{}",
+                fs::read_to_string(self.path("log")).unwrap_or_default()
+            );
         }
     }
 }

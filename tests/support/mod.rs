@@ -108,7 +108,10 @@ impl World {
             github::SECRET,
             github::TOKEN,
         ));
-        world.write("repo/README.md", "# Widget\n\nSee [the guide](docs/instal.md).\n");
+        world.write(
+            "repo/README.md",
+            "# Widget\n\nSee [the guide](docs/instal.md).\n",
+        );
         world.write("repo/docs/install.md", "# Install\n\none\ntwo\nthree\n");
         world.commit("repo");
         world.agent(&format!("{AGENT}{ON_SLACK}"));
@@ -149,13 +152,21 @@ impl World {
             "-c",
             "user.email=test@example.invalid",
         ]);
-        let output = git.args(arguments).current_dir(self.path(repository)).output().unwrap();
+        let output = git
+            .args(arguments)
+            .current_dir(self.path(repository))
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }
 
     pub fn commit(&self, repository: &str) {
-        for step in [&["init", "-b", "main"][..], &["add", "."], &["commit", "-m", "Change"]] {
+        for step in [
+            &["init", "-b", "main"][..],
+            &["add", "."],
+            &["commit", "-m", "Change"],
+        ] {
             self.git(repository, step);
         }
     }
@@ -172,12 +183,22 @@ impl World {
         self.git("repo", &["checkout", "--detach", "FETCH_HEAD"]);
         self.write(&format!("repo/{path}"), content);
         self.commit("repo");
-        let to = if to.starts_with("refs/") { to.to_owned() } else { format!("refs/heads/{to}") };
-        self.git("repo", &["push", &format!("../{REMOTE}"), &format!("HEAD:{to}")]);
+        let to = if to.starts_with("refs/") {
+            to.to_owned()
+        } else {
+            format!("refs/heads/{to}")
+        };
+        self.git(
+            "repo",
+            &["push", &format!("../{REMOTE}"), &format!("HEAD:{to}")],
+        );
     }
 
     pub fn branches(&self) -> Vec<String> {
-        self.git(REMOTE, &["branch", "--format=%(refname:short)"]).lines().map(str::to_owned).collect()
+        self.git(REMOTE, &["branch", "--format=%(refname:short)"])
+            .lines()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The results of running each of `scripts` in turn with `sh`, and the run.
@@ -194,7 +215,11 @@ impl World {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        self.command_as("ratchetd.toml", Command::new(env!("CARGO_BIN_EXE_ratchetd")), arguments)
+        self.command_as(
+            "ratchetd.toml",
+            Command::new(env!("CARGO_BIN_EXE_ratchetd")),
+            arguments,
+        )
     }
 
     /// A `serve` that shares the settings, and has its own `data_dir`.
@@ -210,8 +235,16 @@ impl World {
     }
 
     pub fn command_as(&self, config: &str, mut command: Command, arguments: &[&str]) -> Command {
-        command.args(arguments).arg("--config").arg(self.path(config)).env_remove("RUST_LOG");
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        command
+            .args(arguments)
+            .arg("--config")
+            .arg(self.path(config))
+            .env_remove("RUST_LOG");
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
         command
     }
 
@@ -223,16 +256,28 @@ impl World {
     pub async fn json(&self, arguments: &[&str]) -> Vec<Value> {
         let output = self.cli(&[arguments, &["--json"]].concat()).await;
         assert_eq!(output.code, Some(0), "{output:?}");
-        output.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        output
+            .stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     /// Every run, oldest first.
     pub async fn runs(&self) -> Vec<Value> {
-        self.json(&["runs", "list"]).await.into_iter().rev().collect()
+        self.json(&["runs", "list"])
+            .await
+            .into_iter()
+            .rev()
+            .collect()
     }
 
     pub async fn statuses(&self) -> Vec<String> {
-        self.runs().await.iter().map(|run| text(&run["status"])).collect()
+        self.runs()
+            .await
+            .iter()
+            .map(|run| text(&run["status"]))
+            .collect()
     }
 
     pub async fn until_statuses(&self, expected: &[&str]) {
@@ -254,10 +299,16 @@ impl World {
 
     /// The result of one call of a tool that answers in JSON, and the run's reply.
     pub async fn look_up(&self, tool: &str, arguments: Value) -> (Value, String) {
-        self.model.script([model::calls(tool, arguments), model::says("Done.")]);
-        let (run, result) =
-            (self.run_task().await, self.model.agent_calls().pop().unwrap().results.remove(0));
-        (result.parse().unwrap_or(Value::String(result)), text(&run["reply"]))
+        self.model
+            .script([model::calls(tool, arguments), model::says("Done.")]);
+        let (run, result) = (
+            self.run_task().await,
+            self.model.agent_calls().pop().unwrap().results.remove(0),
+        );
+        (
+            result.parse().unwrap_or(Value::String(result)),
+            text(&run["reply"]),
+        )
     }
 
     pub async fn start(&mut self) {
@@ -284,16 +335,27 @@ impl World {
         headers: &[(&str, String)],
         body: impl Into<Vec<u8>>,
     ) -> (u16, String) {
-        let request = http().post(format!("{}{path}", self.daemon().url)).body(body.into());
-        answer(headers.iter().fold(request, |request, (name, value)| request.header(*name, value))).await
+        let request = http()
+            .post(format!("{}{path}", self.daemon().url))
+            .body(body.into());
+        answer(headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, value)
+        }))
+        .await
     }
 
     /// Waits until no work is left, so that what has not happened by then never will.
     pub async fn settle(&self) {
         let is_idle = async || {
             let status = self.json(&["status"]).await.remove(0);
-            let mut queues = status["agents"].as_array().unwrap().iter().chain([&status["outbox"]]);
-            queues.all(|queue| queue["waiting"] == 0 && queue["in_hand"] == 0).then_some(())
+            let mut queues = status["agents"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .chain([&status["outbox"]]);
+            queues
+                .all(|queue| queue["waiting"] == 0 && queue["in_hand"] == 0)
+                .then_some(())
         };
         eventually("the queues to drain", is_idle).await;
     }
@@ -308,7 +370,11 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        let log = self.daemon.as_ref().map(|daemon| daemon.log()).unwrap_or_default();
+        let log = self
+            .daemon
+            .as_ref()
+            .map(|daemon| daemon.log())
+            .unwrap_or_default();
         let violations = self.violations.0.lock().unwrap();
         if std::thread::panicking() {
             return eprintln!("the daemon's log:\n{log}\nviolations: {violations:?}");
@@ -320,13 +386,17 @@ impl Drop for World {
 
 impl Daemon {
     pub async fn start(command: Command) -> Self {
-        Self::try_start(command).await.unwrap_or_else(|log| panic!("the daemon ended: {log}"))
+        Self::try_start(command)
+            .await
+            .unwrap_or_else(|log| panic!("the daemon ended: {log}"))
     }
 
     pub async fn try_start(mut command: Command) -> Result<Self, String> {
         let mut process = command.spawn().unwrap();
-        let (mut lines, log) =
-            (BufReader::new(process.stderr.take().unwrap()).lines(), Arc::new(Mutex::new(String::new())));
+        let (mut lines, log) = (
+            BufReader::new(process.stderr.take().unwrap()).lines(),
+            Arc::new(Mutex::new(String::new())),
+        );
         let (kept, (found, address)) = (log.clone(), tokio::sync::oneshot::channel());
         tokio::spawn(async move {
             let mut found = Some(found);
@@ -339,7 +409,11 @@ impl Daemon {
             }
         });
         let address = address.await.map_err(|_| log.lock().unwrap().clone())?;
-        Ok(Self { process, url: format!("http://{address}"), log })
+        Ok(Self {
+            process,
+            url: format!("http://{address}"),
+            log,
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -352,14 +426,20 @@ impl Daemon {
 
     /// The private server's process.
     pub fn server_pid(&self) -> Option<u32> {
-        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
-        let children: String =
-            tasks.filter_map(|task| std::fs::read_to_string(task.path().join("children")).ok()).collect();
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.pid()))
+            .unwrap()
+            .flatten();
+        let children: String = tasks
+            .filter_map(|task| std::fs::read_to_string(task.path().join("children")).ok())
+            .collect();
         let is_server = |pid: &&str| {
             std::fs::read_to_string(Path::new("/proc").join(pid).join("comm"))
                 .is_ok_and(|name| name.trim() == "nats-server")
         };
-        children.split_whitespace().find(is_server).map(|pid| pid.parse().unwrap())
+        children
+            .split_whitespace()
+            .find(is_server)
+            .map(|pid| pid.parse().unwrap())
     }
 }
 
@@ -374,13 +454,19 @@ pub fn merge(into: &mut toml::Table, from: toml::Table) {
 }
 
 pub fn kill(pid: u32, signal: Signal) {
-    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal)
+        .unwrap();
     // The other threads work on until the one that takes the signal has been scheduled.
     let is_at_work = |thread: std::fs::DirEntry| {
         let status = std::fs::read_to_string(thread.path().join("status"));
         status.is_ok_and(|status| !status.contains("State:\tT") && !status.contains("State:\tZ"))
     };
-    let threads = || std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let threads = || {
+        std::fs::read_dir(format!("/proc/{pid}/task"))
+            .into_iter()
+            .flatten()
+            .flatten()
+    };
     while signal == Signal::STOP && threads().any(is_at_work) {
         std::thread::yield_now();
     }
@@ -392,19 +478,30 @@ pub fn is_running(word: &str) -> bool {
         .unwrap()
         .flatten()
         .filter_map(|process| std::fs::read(process.path().join("cmdline")).ok());
-    commands
-        .into_iter()
-        .any(|command| command.split(|byte| *byte == 0).any(|argument| argument == word.as_bytes()))
+    commands.into_iter().any(|command| {
+        command
+            .split(|byte| *byte == 0)
+            .any(|argument| argument == word.as_bytes())
+    })
 }
 
 pub async fn output(command: &mut Command) -> Output {
     let output = command.output().await.unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Output { code: output.status.code(), stdout, stderr }
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Output {
+        code: output.status.code(),
+        stdout,
+        stderr,
+    }
 }
 
 pub fn http() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap()
 }
 
 async fn answer(request: reqwest::RequestBuilder) -> (u16, String) {
@@ -418,13 +515,19 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
         if let Some(found) = look().await {
             return found;
         }
-        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        assert!(
+            began.elapsed() < Duration::from_secs(60),
+            "gave up waiting for {what}"
+        );
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }
 
 pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text")).to_owned()
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("{value} is not text"))
+        .to_owned()
 }
 
 pub fn sign(secret: &str, parts: &[&[u8]]) -> String {
@@ -439,7 +542,9 @@ pub fn sign(secret: &str, parts: &[&[u8]]) -> String {
 
 /// `base` with the members of `changes` put in.
 pub fn with(mut base: Value, changes: Value) -> Value {
-    base.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
     base
 }
 
@@ -465,7 +570,9 @@ impl Trouble {
 
     /// What is left of `trouble` once any delay is over.
     pub async fn after_delay(trouble: Option<Self>) -> Option<Self> {
-        let Some(Self::Delay(over)) = trouble else { return trouble };
+        let Some(Self::Delay(over)) = trouble else {
+            return trouble;
+        };
         over.notified().await;
         None
     }
@@ -475,7 +582,12 @@ impl Trouble {
         match self {
             Self::Refuse(status, body, wait) => {
                 let headers = AppendHeaders(wait.map(|wait| ("retry-after", wait.to_string())));
-                (axum::http::StatusCode::from_u16(status).unwrap(), headers, axum::Json(body)).into_response()
+                (
+                    axum::http::StatusCode::from_u16(status).unwrap(),
+                    headers,
+                    axum::Json(body),
+                )
+                    .into_response()
             }
             Self::TakeAndFail => axum::http::StatusCode::BAD_GATEWAY.into_response(),
             Self::TakeAndHang | Self::Hang | Self::Delay(_) => std::future::pending().await,

@@ -47,7 +47,10 @@ pub fn writes(path: &str, content: &str) -> Answer {
 }
 
 pub fn runs(script: &str) -> Answer {
-    calls("run_cmd", json!({ "command": ["sh", "-c", script], "note": "To see." }))
+    calls(
+        "run_cmd",
+        json!({ "command": ["sh", "-c", script], "note": "To see." }),
+    )
 }
 
 pub fn held(answer: Answer) -> Answer {
@@ -55,12 +58,17 @@ pub fn held(answer: Answer) -> Answer {
 }
 
 pub fn fails(status: u16, error: Value) -> Answer {
-    Answer::Http { status, headers: Vec::new(), body: json!({ "error": error }).to_string() }
+    Answer::Http {
+        status,
+        headers: Vec::new(),
+        body: json!({ "error": error }).to_string(),
+    }
 }
 
 /// A verdict on [`super::RUBRIC`] in which these criteria fail.
 pub fn fails_criteria(failed: &[&str]) -> Answer {
-    let grade = |id: &str| json!({ "reason": format!("About {id}."), "pass": !failed.contains(&id) });
+    let grade =
+        |id: &str| json!({ "reason": format!("About {id}."), "pass": !failed.contains(&id) });
     says(json!({ "links": grade("links"), "tone": grade("tone") }))
 }
 
@@ -99,7 +107,9 @@ pub struct Fake {
 impl Fake {
     pub fn new(violations: &Violations) -> Arc<Self> {
         Arc::new(Self {
-            agent: Mutex::new(Box::new(|asked| says(format!("Answer to: {}", asked.last_said())))),
+            agent: Mutex::new(Box::new(|asked| {
+                says(format!("Answer to: {}", asked.last_said()))
+            })),
             judge: Mutex::new(Box::new(|_| fails_criteria(&[]))),
             asked: Mutex::default(),
             issued: Mutex::default(),
@@ -109,7 +119,9 @@ impl Fake {
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
-        Router::new().route("/model/v1/{*api}", axum::routing::post(Self::serve)).with_state(self.clone())
+        Router::new()
+            .route("/model/v1/{*api}", axum::routing::post(Self::serve))
+            .with_state(self.clone())
     }
 
     pub fn acts(&self, behaviour: impl FnMut(&Asked) -> Answer + Send + 'static) {
@@ -128,9 +140,15 @@ impl Fake {
     }
 
     /// Gives these in order, whatever is asked.
-    pub fn in_order(answers: impl Into<Vec<Answer>>) -> impl FnMut(&Asked) -> Answer + Send + 'static {
+    pub fn in_order(
+        answers: impl Into<Vec<Answer>>,
+    ) -> impl FnMut(&Asked) -> Answer + Send + 'static {
         let mut answers = answers.into().into_iter();
-        move |_| answers.next().unwrap_or_else(|| fails(400, json!("the test has no more answers")))
+        move |_| {
+            answers
+                .next()
+                .unwrap_or_else(|| fails(400, json!("the test has no more answers")))
+        }
     }
 
     pub fn release(&self) {
@@ -142,15 +160,24 @@ impl Fake {
     }
 
     pub fn agent_calls(&self) -> Vec<Asked> {
-        self.asked().into_iter().filter(|asked| asked.schema.is_null()).collect()
+        self.asked()
+            .into_iter()
+            .filter(|asked| asked.schema.is_null())
+            .collect()
     }
 
     pub fn judge_calls(&self) -> Vec<Asked> {
-        self.asked().into_iter().filter(|asked| !asked.schema.is_null()).collect()
+        self.asked()
+            .into_iter()
+            .filter(|asked| !asked.schema.is_null())
+            .collect()
     }
 
     pub async fn until_asked(&self, times: usize) {
-        eventually("a model call", async || (self.asked.lock().unwrap().len() >= times).then_some(())).await;
+        eventually("a model call", async || {
+            (self.asked.lock().unwrap().len() >= times).then_some(())
+        })
+        .await;
     }
 
     async fn serve(
@@ -159,7 +186,11 @@ impl Fake {
         headers: HeaderMap,
         Json(body): Json<Value>,
     ) -> Response {
-        let header = |name: &str| headers.get(name).map_or("", |value| value.to_str().unwrap());
+        let header = |name: &str| {
+            headers
+                .get(name)
+                .map_or("", |value| value.to_str().unwrap())
+        };
         let has_key = match api.as_str() {
             "messages" => {
                 header("x-api-key") == KEY
@@ -168,13 +199,20 @@ impl Fake {
             }
             _ => header("authorization") == format!("Bearer {KEY}"),
         };
-        this.violations.require(has_key, "the key, a required header or a required field is missing");
+        this.violations.require(
+            has_key,
+            "the key, a required header or a required field is missing",
+        );
         this.violations.require(
             body.get("temperature").is_none() && body["tools"] != json!([]),
             "a field that nobody set was sent",
         );
         let asked = this.read(&api, body);
-        let behaviour = if asked.schema.is_null() { &this.agent } else { &this.judge };
+        let behaviour = if asked.schema.is_null() {
+            &this.agent
+        } else {
+            &this.judge
+        };
         let mut answer = behaviour.lock().unwrap()(&asked);
         this.asked.lock().unwrap().push(asked.clone());
         if let Answer::Slow(delay, inner) = answer {
@@ -182,16 +220,26 @@ impl Fake {
             answer = *inner;
         }
         while let Answer::Held(inner) = answer {
-            this.released.subscribe().wait_for(|released| *released).await.unwrap();
+            this.released
+                .subscribe()
+                .wait_for(|released| *released)
+                .await
+                .unwrap();
             answer = *inner;
         }
         match answer {
             Answer::Says(text) => this.write(&api, asked.turn, Some(text), Vec::new()),
             Answer::Calls(calls) => this.write(&api, asked.turn, None, calls),
-            Answer::Http { status, headers, body } => {
-                (StatusCode::from_u16(status).unwrap(), AppendHeaders(headers), axum::body::Body::from(body))
-                    .into_response()
-            }
+            Answer::Http {
+                status,
+                headers,
+                body,
+            } => (
+                StatusCode::from_u16(status).unwrap(),
+                AppendHeaders(headers),
+                axum::body::Body::from(body),
+            )
+                .into_response(),
             Answer::Held(_) | Answer::Slow(..) => unreachable!(),
         }
     }
@@ -203,8 +251,16 @@ impl Fake {
                 &body["messages"],
                 &body["response_format"]["json_schema"]["schema"],
             ),
-            "responses" => (&body["instructions"], &body["input"], &body["text"]["format"]["schema"]),
-            "messages" => (&body["system"], &body["messages"], &body["output_config"]["format"]["schema"]),
+            "responses" => (
+                &body["instructions"],
+                &body["input"],
+                &body["text"]["format"]["schema"],
+            ),
+            "messages" => (
+                &body["system"],
+                &body["messages"],
+                &body["output_config"]["format"]["schema"],
+            ),
             _ => panic!("no such API: {api}"),
         };
         let (mut said, mut results, mut turn, mut open) = (Vec::new(), Vec::new(), 0, Vec::new());
@@ -216,29 +272,39 @@ impl Fake {
                 );
             }
             turn += usize::from(
-                (item["role"] == "assistant" && api != "responses" && item.to_string().contains("opaque-"))
+                (item["role"] == "assistant"
+                    && api != "responses"
+                    && item.to_string().contains("opaque-"))
                     || item["type"] == "reasoning",
             );
-            let inner =
-                [&item["content"], &item["tool_calls"]].into_iter().filter_map(Value::as_array).flatten();
+            let inner = [&item["content"], &item["tool_calls"]]
+                .into_iter()
+                .filter_map(Value::as_array)
+                .flatten();
             for part in [item].into_iter().chain(inner) {
                 let result_for = part
                     .get("tool_call_id")
                     .or(part.get("tool_use_id"))
                     .or(part.get("call_id").filter(|_| part["output"].is_string()));
                 if let Some(id) = result_for {
-                    self.violations.require(open.contains(&id), format!("a result for no call: {id}"));
+                    self.violations
+                        .require(open.contains(&id), format!("a result for no call: {id}"));
                     open.retain(|open| *open != id);
                     results.push(text(part.get("output").unwrap_or(&part["content"])));
-                } else if matches!(part["type"].as_str(), Some("function" | "function_call" | "tool_use")) {
+                } else if matches!(
+                    part["type"].as_str(),
+                    Some("function" | "function_call" | "tool_use")
+                ) {
                     open.push(part.get("call_id").unwrap_or(&part["id"]));
                     let arguments = part["function"]["arguments"].as_str().unwrap_or("{}");
                     self.violations.require(
                         serde_json::from_str::<Value>(arguments).is_ok(),
                         "unparsable arguments in the history",
                     );
-                } else if let Some(words) =
-                    part["content"].as_str().or(part["text"].as_str()).filter(|_| item["role"] == "user")
+                } else if let Some(words) = part["content"]
+                    .as_str()
+                    .or(part["text"].as_str())
+                    .filter(|_| item["role"] == "user")
                 {
                     self.violations.require(
                         open.is_empty() && !words.is_empty(),
@@ -248,12 +314,27 @@ impl Fake {
                 }
             }
         }
-        self.violations.require(open.is_empty(), "a call has no result");
-        Asked { system: text(system), schema: schema.clone(), said, results, turn, at: Instant::now(), body }
+        self.violations
+            .require(open.is_empty(), "a call has no result");
+        Asked {
+            system: text(system),
+            schema: schema.clone(),
+            said,
+            results,
+            turn,
+            at: Instant::now(),
+            body,
+        }
     }
 
     /// Each reply reads 100 tokens, 40 of them cached, and writes 10.
-    fn write(&self, api: &str, turn: usize, words: Option<String>, calls: Vec<(String, String)>) -> Response {
+    fn write(
+        &self,
+        api: &str,
+        turn: usize,
+        words: Option<String>,
+        calls: Vec<(String, String)>,
+    ) -> Response {
         let opaque = format!("opaque-{turn}");
         let calls = calls
             .into_iter()
@@ -280,7 +361,8 @@ impl Fake {
                 )
             }
             _ => {
-                let mut content = vec![json!({ "type": "thinking", "thinking": "", "signature": opaque })];
+                let mut content =
+                    vec![json!({ "type": "thinking", "thinking": "", "signature": opaque })];
                 content.extend(words.map(|words| json!({ "type": "text", "text": words })));
                 content.extend(calls.map(|(id, name, input)| json!({ "type": "tool_use", "id": id, "name": name, "input": input.parse::<Value>().unwrap() })));
                 let usage = json!({ "input_tokens": 60, "cache_read_input_tokens": 40, "cache_creation_input_tokens": null, "output_tokens": 10 });
@@ -291,7 +373,12 @@ impl Fake {
             }
         };
         // The one change allowed: arguments that do not parse come back as `{}`.
-        for call in items[0].get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten() {
+        for call in items[0]
+            .get_mut("tool_calls")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
             if !text(&call["function"]["arguments"])
                 .parse::<Value>()
                 .is_ok_and(|arguments| arguments.is_object())

@@ -18,7 +18,11 @@ pub struct Server {
 pub async fn binary() -> PathBuf {
     let mut world = World::new().await;
     world.start().await;
-    std::fs::read_link(format!("/proc/{}/exe", world.daemon().server_pid().unwrap())).unwrap()
+    std::fs::read_link(format!(
+        "/proc/{}/exe",
+        world.daemon().server_pid().unwrap()
+    ))
+    .unwrap()
 }
 
 /// One with JetStream and these `flags`, and its URL.
@@ -26,8 +30,14 @@ pub async fn spawn(world: &World, flags: &[&str]) -> (Child, String) {
     let folder = world.path("shared-nats");
     std::fs::create_dir(&folder).unwrap();
     let mut command = Command::new(binary().await);
-    command.args("-js -a 127.0.0.1 -p -1 -sd . -l log --ports_file_dir .".split(' ')).args(flags);
-    let process = command.current_dir(&folder).kill_on_drop(true).spawn().unwrap();
+    command
+        .args("-js -a 127.0.0.1 -p -1 -sd . -l log --ports_file_dir .".split(' '))
+        .args(flags);
+    let process = command
+        .current_dir(&folder)
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
     let url = eventually("the server's port", async || {
         let mut files = std::fs::read_dir(&folder).ok()?.flatten();
         let ports = files.find(|file| file.path().extension().is_some_and(|end| end == "ports"))?;
@@ -42,12 +52,19 @@ impl Server {
     /// Starts one, and points `world` at it.
     pub async fn start_for(world: &mut World) -> Self {
         let (process, url) = spawn(world, &["--user", "team", "--pass", "p@ss"]).await;
-        world.configure(&format!("nats.url = '{}'", url.replace("://", "://team:p%40ss@")));
-        let client = async_nats::ConnectOptions::with_user_and_password("team".into(), "p@ss".into())
-            .connect(url)
-            .await
-            .unwrap();
-        Self { jetstream: jetstream::new(client), _process: process }
+        world.configure(&format!(
+            "nats.url = '{}'",
+            url.replace("://", "://team:p%40ss@")
+        ));
+        let client =
+            async_nats::ConnectOptions::with_user_and_password("team".into(), "p@ss".into())
+                .connect(url)
+                .await
+                .unwrap();
+        Self {
+            jetstream: jetstream::new(client),
+            _process: process,
+        }
     }
 
     /// Every message that was ever stored, in any stream.
@@ -65,7 +82,9 @@ impl Server {
         for name in self.names(prefix).await {
             let stream = self.jetstream.get_stream(name).await.unwrap();
             for sequence in 1..=stream.cached_info().state.last_sequence {
-                let Ok(message) = stream.get_raw_message(sequence).await else { continue };
+                let Ok(message) = stream.get_raw_message(sequence).await else {
+                    continue;
+                };
                 messages.push((
                     message.subject.to_string(),
                     serde_json::from_slice(&message.payload).unwrap_or_default(),
@@ -77,10 +96,18 @@ impl Server {
 
     pub async fn names(&self, prefix: &str) -> Vec<String> {
         let names: Vec<String> = self.jetstream.stream_names().try_collect().await.unwrap();
-        names.into_iter().filter(|name| name.starts_with(prefix)).collect()
+        names
+            .into_iter()
+            .filter(|name| name.starts_with(prefix))
+            .collect()
     }
 
     pub async fn publish(&self, subject: &str, content: &Value) {
-        self.jetstream.publish(subject.to_owned(), content.to_string().into()).await.unwrap().await.unwrap();
+        self.jetstream
+            .publish(subject.to_owned(), content.to_string().into())
+            .await
+            .unwrap()
+            .await
+            .unwrap();
     }
 }

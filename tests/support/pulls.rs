@@ -30,7 +30,10 @@ impl Fake {
             .current_dir(self.remotes.join("acme/docs.git"))
             .output()
             .unwrap();
-        output.status.success().then(|| String::from_utf8(output.stdout).unwrap().trim().to_owned())
+        output
+            .status
+            .success()
+            .then(|| String::from_utf8(output.stdout).unwrap().trim().to_owned())
     }
 
     fn change(&self, number: &str, changes: Value) -> Value {
@@ -47,7 +50,10 @@ impl Fake {
         body: Value,
     ) -> Response {
         let unprocessable = |message| {
-            (StatusCode::UNPROCESSABLE_ENTITY, Json(json!({ "errors": [{ "message": message }] })))
+            (
+                StatusCode::UNPROCESSABLE_ENTITY,
+                Json(json!({ "errors": [{ "message": message }] })),
+            )
                 .into_response()
         };
         let of_branch = |branch: &str| {

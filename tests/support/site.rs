@@ -28,7 +28,10 @@ impl Site {
         };
         let Self { pages, posted, .. } = site.clone();
         let serve = async move |method: Method, uri: Uri, headers: HeaderMap, body: String| {
-            posted.lock().unwrap().extend((method == Method::POST).then_some((headers, body)));
+            posted
+                .lock()
+                .unwrap()
+                .extend((method == Method::POST).then_some((headers, body)));
             match pages.lock().unwrap().get(uri.path()).cloned() {
                 Some((status, header, body)) => {
                     (StatusCode::from_u16(status).unwrap(), [header], body).into_response()
@@ -42,7 +45,10 @@ impl Site {
 
     /// Returns its URL.
     pub fn show(&self, path: &str, kind: &str, body: impl ToString) -> String {
-        self.put(path, (200, ("content-type", kind.to_owned()), body.to_string()))
+        self.put(
+            path,
+            (200, ("content-type", kind.to_owned()), body.to_string()),
+        )
     }
 
     pub fn redirect(&self, path: &str, to: &str) -> String {
@@ -55,6 +61,9 @@ impl Site {
     }
 
     pub async fn next_post(&self) -> (HeaderMap, String) {
-        eventually("a post to the site", async || self.posted.lock().unwrap().pop()).await
+        eventually("a post to the site", async || {
+            self.posted.lock().unwrap().pop()
+        })
+        .await
     }
 }

@@ -40,7 +40,10 @@ pub struct Workspace {
 
 impl Fake {
     pub fn new(violations: &Violations) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), violations: violations.clone() })
+        Arc::new(Self {
+            state: Mutex::default(),
+            violations: violations.clone(),
+        })
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
@@ -56,13 +59,20 @@ impl Fake {
 
     pub fn untaken(&self) -> Vec<Value> {
         let state = self.state();
-        state.posts.iter().filter(|post| !state.taken.contains(&post["ts"])).cloned().collect()
+        state
+            .posts
+            .iter()
+            .filter(|post| !state.taken.contains(&post["ts"]))
+            .cloned()
+            .collect()
     }
 
     /// The next post under `thread_ts`, which is null for the channel itself.
     pub async fn next_post(&self, thread_ts: Value) -> Value {
         let post = eventually("a post", async || {
-            self.untaken().into_iter().find(|post| post["thread_ts"] == thread_ts)
+            self.untaken()
+                .into_iter()
+                .find(|post| post["thread_ts"] == thread_ts)
         })
         .await;
         self.state().taken.push(post["ts"].clone());
@@ -75,12 +85,21 @@ impl Fake {
 
     /// Waits until `post` has been changed to hold `words`.
     pub async fn until_edited(&self, post: &Value, words: &str) -> Value {
-        let is_it = |now: &&Value| now["ts"] == post["ts"] && text(&now["blocks"][0]["text"]).contains(words);
-        eventually(words, async || self.state().posts.iter().find(is_it).cloned()).await
+        let is_it = |now: &&Value| {
+            now["ts"] == post["ts"] && text(&now["blocks"][0]["text"]).contains(words)
+        };
+        eventually(words, async || {
+            self.state().posts.iter().find(is_it).cloned()
+        })
+        .await
     }
 
     pub fn count(&self, method: &str) -> usize {
-        self.state().methods.iter().filter(|called| *called == method).count()
+        self.state()
+            .methods
+            .iter()
+            .filter(|called| *called == method)
+            .count()
     }
 
     async fn serve(
@@ -90,26 +109,37 @@ impl Fake {
         headers: HeaderMap,
         body: String,
     ) -> Response {
-        let token = if method == "apps.connections.open" { APP_TOKEN } else { TOKEN };
-        this.violations
-            .require(headers["authorization"] == format!("Bearer {token}"), "Slack got the wrong token");
+        let token = if method == "apps.connections.open" {
+            APP_TOKEN
+        } else {
+            TOKEN
+        };
+        this.violations.require(
+            headers["authorization"] == format!("Bearer {token}"),
+            "Slack got the wrong token",
+        );
         this.state().methods.push(method.clone());
         if this.state().is_down {
             return Trouble::Refuse(503, Value::Null, None).respond().await;
         }
-        let (body, argument) = (serde_json::from_str::<Value>(&body).unwrap_or_default(), |name: &str| {
-            query.get(name).map_or("", String::as_str)
-        });
+        let (body, argument) = (
+            serde_json::from_str::<Value>(&body).unwrap_or_default(),
+            |name: &str| query.get(name).map_or("", String::as_str),
+        );
         let answer = match method.as_str() {
             "auth.test" => {
                 let us = json!({ "ok": true, "user_id": "U0BOT", "bot_id": "B0BOT", "team_id": "T0OURS" });
                 let time = chrono::Utc::now() + this.state().clock_ahead;
-                let scopes =
-                    "chat:write,channels:read,groups:read,channels:history,groups:history,users:read";
-                return ([("x-oauth-scopes", scopes), ("date", &time.to_rfc2822())], Json(us))
+                let scopes = "chat:write,channels:read,groups:read,channels:history,groups:history,users:read";
+                return (
+                    [("x-oauth-scopes", scopes), ("date", &time.to_rfc2822())],
+                    Json(us),
+                )
                     .into_response();
             }
-            "conversations.info" => json!({ "channel": { "is_member": argument("channel") == CHANNEL } }),
+            "conversations.info" => {
+                json!({ "channel": { "is_member": argument("channel") == CHANNEL } })
+            }
             "apps.connections.open" => json!({ "url": this.state().socket_url }),
             "conversations.open" => {
                 json!({ "channel": { "id": text(&body["users"]).replacen('U', "D", 1) } })
@@ -124,13 +154,20 @@ impl Fake {
                 json!({ "channels": [{ "id": CHANNEL, "name": "docs-plz" }], "response_metadata": { "next_cursor": "" } })
             }
             "conversations.replies" | "conversations.history" => {
-                let is_limited =
-                    this.state().limits_history.as_mut().is_some_and(|was| !std::mem::replace(was, !*was));
+                let is_limited = this
+                    .state()
+                    .limits_history
+                    .as_mut()
+                    .is_some_and(|was| !std::mem::replace(was, !*was));
                 if is_limited {
                     return Trouble::Refuse(429, json!({}), Some(1)).respond().await;
                 }
-                let mut page =
-                    this.page(argument("channel"), argument("ts"), argument("oldest"), argument("cursor"));
+                let mut page = this.page(
+                    argument("channel"),
+                    argument("ts"),
+                    argument("oldest"),
+                    argument("cursor"),
+                );
                 // Slack keeps no Markdown block's ID, and gives metadata only to those who ask.
                 for message in page["messages"].as_array_mut().unwrap() {
                     message.pointer_mut("/blocks/0/block_id").map(Value::take);
@@ -142,8 +179,10 @@ impl Fake {
             }
             "chat.delete" => {
                 let state = &mut *this.state();
-                let Some(index) = state.posts.iter().position(|post| post["ts"] == body["ts"]) else {
-                    return Json(json!({ "ok": false, "error": "message_not_found" })).into_response();
+                let Some(index) = state.posts.iter().position(|post| post["ts"] == body["ts"])
+                else {
+                    return Json(json!({ "ok": false, "error": "message_not_found" }))
+                        .into_response();
                 };
                 state.posts.remove(index);
                 state.deleted += 1;
@@ -151,10 +190,12 @@ impl Fake {
             }
             "chat.update" => {
                 let state = &mut *this.state();
-                let is_meant =
-                    |post: &&mut Value| post["ts"] == body["ts"] && post["channel"] == body["channel"];
+                let is_meant = |post: &&mut Value| {
+                    post["ts"] == body["ts"] && post["channel"] == body["channel"]
+                };
                 let Some(post) = state.posts.iter_mut().find(is_meant) else {
-                    return Json(json!({ "ok": false, "error": "message_not_found" })).into_response();
+                    return Json(json!({ "ok": false, "error": "message_not_found" }))
+                        .into_response();
                 };
                 *post = with(post.take(), body);
                 json!({})
@@ -180,9 +221,16 @@ impl Fake {
     fn page(&self, channel: &str, thread: &str, oldest: &str, cursor: &str) -> Value {
         const PAGE: usize = 10;
         let state = self.state();
-        let all = || state.history.iter().chain(&state.posts).filter(|message| message["channel"] == channel);
+        let all = || {
+            state
+                .history
+                .iter()
+                .chain(&state.posts)
+                .filter(|message| message["channel"] == channel)
+        };
         let listed = all().filter(|message| {
-            message["thread_ts"].as_str().unwrap_or("") == thread && text(&message["ts"]).as_str() >= oldest
+            message["thread_ts"].as_str().unwrap_or("") == thread
+                && text(&message["ts"]).as_str() >= oldest
         });
         let mut messages: Vec<Value> = listed.cloned().collect();
         if thread.is_empty() {
@@ -193,9 +241,14 @@ impl Fake {
             }
         }
         let skipped = cursor.parse().unwrap_or(0);
-        let next = if messages.len() > skipped + PAGE { (skipped + PAGE).to_string() } else { String::new() };
+        let next = if messages.len() > skipped + PAGE {
+            (skipped + PAGE).to_string()
+        } else {
+            String::new()
+        };
         let mut page: Vec<_> = messages.into_iter().skip(skipped).take(PAGE).collect();
-        page.iter_mut().for_each(|message| drop(message.as_object_mut().unwrap().remove("channel")));
+        page.iter_mut()
+            .for_each(|message| drop(message.as_object_mut().unwrap().remove("channel")));
         json!({ "messages": page, "response_metadata": { "next_cursor": next } })
     }
 
@@ -216,7 +269,10 @@ impl Fake {
             "invalid_blocks",
         );
         // Each heading becomes a block, and so does the text under it.
-        self.violations.require(markdown.matches("\n## ").count() < 25, "no more than 50 items allowed");
+        self.violations.require(
+            markdown.matches("\n## ").count() < 25,
+            "no more than 50 items allowed",
+        );
         self.violations.require(
             !fallback.is_empty() && fallback.chars().count() <= 4_000 && !fallback.contains('<'),
             "a bad fallback",
@@ -236,7 +292,10 @@ impl Fake {
             let state = &mut *self.state();
             let ts = format!("9000000000.{:06}", state.posts.len() + state.deleted);
             answer["ts"] = json!(ts);
-            state.posts.push(with(message, json!({ "ts": ts, "user": "U0BOT", "bot_id": "B0BOT" })));
+            state.posts.push(with(
+                message,
+                json!({ "ts": ts, "user": "U0BOT", "bot_id": "B0BOT" }),
+            ));
         }
         match trouble {
             Some(trouble) => trouble.respond().await,
@@ -266,13 +325,17 @@ pub fn envelope(event: Value) -> String {
 pub fn signed(secret: &str, age_seconds: i64, body: &[u8]) -> [(&'static str, String); 2] {
     let timestamp = chrono::Utc::now().timestamp() - age_seconds;
     let signature = sign(secret, &[format!("v0:{timestamp}:").as_bytes(), body]);
-    [("X-Slack-Request-Timestamp", timestamp.to_string()), ("X-Slack-Signature", format!("v0={signature}"))]
+    [
+        ("X-Slack-Request-Timestamp", timestamp.to_string()),
+        ("X-Slack-Signature", format!("v0={signature}")),
+    ]
 }
 
 impl World {
     pub async fn post_slack(&self, body: impl Into<Vec<u8>>) -> (u16, String) {
         let body = body.into();
-        self.post("/hooks/slack", &signed(SECRET, 0, &body), body).await
+        self.post("/hooks/slack", &signed(SECRET, 0, &body), body)
+            .await
     }
 
     /// `user` presses a button of `post`.
@@ -284,7 +347,10 @@ impl World {
             "container": { "type": "message", "channel_id": post["channel"], "message_ts": post["ts"], "thread_ts": post["thread_ts"] },
             "actions": [buttons.iter().find(|button| button["action_id"] == action).unwrap()],
         });
-        assert_eq!(self.post_slack(super::github::as_form(&payload)).await.0, 200);
+        assert_eq!(
+            self.post_slack(super::github::as_form(&payload)).await.0,
+            200
+        );
     }
 
     /// Delivers an event, which must be acknowledged.

@@ -16,8 +16,12 @@ impl Sockets {
     /// Turns Socket Mode on, and `/hooks/slack` off.
     pub async fn for_world(world: &mut World, ping_interval: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        world.slack.state().socket_url = format!("ws://{}/link?ticket=1", listener.local_addr().unwrap());
-        world.settings["slack"].as_table_mut().unwrap().remove("signing_secret");
+        world.slack.state().socket_url =
+            format!("ws://{}/link?ticket=1", listener.local_addr().unwrap());
+        world.settings["slack"]
+            .as_table_mut()
+            .unwrap()
+            .remove("signing_secret");
         world.configure(&format!(
             "slack = {{ app_token = '{}', ping_interval = '{ping_interval}' }}",
             slack::APP_TOKEN
@@ -26,8 +30,11 @@ impl Sockets {
     }
 
     pub async fn accept(&self) -> Socket {
-        let mut socket =
-            Socket(tokio_tungstenite::accept_async(self.0.accept().await.unwrap().0).await.unwrap());
+        let mut socket = Socket(
+            tokio_tungstenite::accept_async(self.0.accept().await.unwrap().0)
+                .await
+                .unwrap(),
+        );
         socket.send(json!({ "type": "hello" })).await;
         socket
     }
@@ -41,7 +48,8 @@ impl Socket {
     /// Returns what the acknowledgement carries.
     pub async fn deliver(&mut self, kind: &str, payload: Value) -> Value {
         let id = fastrand::u64(..).to_string();
-        self.send(json!({ "type": kind, "envelope_id": id, "payload": payload })).await;
+        self.send(json!({ "type": kind, "envelope_id": id, "payload": payload }))
+            .await;
         loop {
             if let Message::Text(answer) = self.0.next().await.unwrap().unwrap() {
                 let mut answer: Value = answer.parse().unwrap();
@@ -52,6 +60,10 @@ impl Socket {
     }
 
     pub async fn event(&mut self, event: Value) {
-        assert_eq!(self.deliver("events_api", slack::envelope(event).parse().unwrap()).await, Value::Null);
+        assert_eq!(
+            self.deliver("events_api", slack::envelope(event).parse().unwrap())
+                .await,
+            Value::Null
+        );
     }
 }

@@ -28,7 +28,11 @@ pub struct CalendarTrigger {
 
 impl CalendarTrigger {
     pub(super) fn check(&mut self, checker: &mut Checker<'_>) {
-        checker.look_up("calendar", ("calendars", &checker.settings.calendars), &self.calendar);
+        checker.look_up(
+            "calendar",
+            ("calendars", &checker.settings.calendars),
+            &self.calendar,
+        );
         let retention = &checker.settings.retention;
         checker.require(
             self.before < retention.runs.max(retention.keys).min(Duration::from_secs(365 * 86_400)),
@@ -36,7 +40,11 @@ impl CalendarTrigger {
             "must be under a year and shorter than [retention], or an event would start the agent twice",
         );
         checker.none_blank("keywords", &self.keywords);
-        checker.template("task", [&self.task], &["title", "start", "end", "location", "description"]);
+        checker.template(
+            "task",
+            [&self.task],
+            &["title", "start", "end", "location", "description"],
+        );
         checker.recipient("to", &mut self.to);
     }
 }

@@ -29,7 +29,10 @@ pub struct GithubTrigger {
 pub struct OnPush {
     pub task: String,
     /// How long a head must stay the head. A burst of pushes is then one run.
-    #[serde(default = "default_settle", deserialize_with = "forms::positive_duration")]
+    #[serde(
+        default = "default_settle",
+        deserialize_with = "forms::positive_duration"
+    )]
     #[schemars(with = "String")]
     pub settle: Duration,
 }
@@ -92,17 +95,40 @@ impl GithubTrigger {
             "on_push",
             "needs `webhook_secret` under [github], because polling cannot tell who pushed",
         );
-        checker.require(!self.repos.is_empty(), "repos", "is empty; list at least one \"owner/name\"");
+        checker.require(
+            !self.repos.is_empty(),
+            "repos",
+            "is empty; list at least one \"owner/name\"",
+        );
         checker.none_blank("command", [&self.command]);
         checker.none_blank("intent", &self.intent);
         checker.none_blank("on_push.task", self.on_push.iter().map(|push| &push.task));
         if let Some(OnIssue { task, labels }) = &self.on_issue {
-            checker.template("on_issue.task", [task], &["repo", "number", "title", "label"]);
+            checker.template(
+                "on_issue.task",
+                [task],
+                &["repo", "number", "title", "label"],
+            );
             checker.none_blank("on_issue.labels", labels);
         }
-        if let Some(OnFailedCheck { task, checks, branches, to, .. }) = &mut self.on_failed_check {
-            let place = if branches.is_empty() { "number" } else { "branch" };
-            checker.template("on_failed_check.task", [&*task], &["repo", "check", "commit", place]);
+        if let Some(OnFailedCheck {
+            task,
+            checks,
+            branches,
+            to,
+            ..
+        }) = &mut self.on_failed_check
+        {
+            let place = if branches.is_empty() {
+                "number"
+            } else {
+                "branch"
+            };
+            checker.template(
+                "on_failed_check.task",
+                [&*task],
+                &["repo", "check", "commit", place],
+            );
             checker.none_blank("on_failed_check", checks.iter().chain(&*branches));
             checker.require(
                 to.is_none() || !branches.is_empty(),

@@ -32,19 +32,32 @@ fn default_runs_per_hour() -> NonZeroUsize {
 impl MailTrigger {
     pub fn admits(&self, sender: &str) -> bool {
         let domain = sender.rfind('@').map(|at| &sender[at..]);
-        let is_listed = |name: &str| self.from.iter().any(|listed| listed.trim().eq_ignore_ascii_case(name));
+        let is_listed = |name: &str| {
+            self.from
+                .iter()
+                .any(|listed| listed.trim().eq_ignore_ascii_case(name))
+        };
         is_listed(sender) || domain.is_some_and(is_listed)
     }
 
     pub(super) fn check(&self, checker: &mut Checker<'_>) {
-        if let Some(mailbox) =
-            checker.look_up("mailbox", ("mailboxes", &checker.settings.mailboxes), &self.mailbox)
-        {
+        if let Some(mailbox) = checker.look_up(
+            "mailbox",
+            ("mailboxes", &checker.settings.mailboxes),
+            &self.mailbox,
+        ) {
             let can_answer = mailbox.imap.is_some() && mailbox.smtp.is_some();
-            checker.require(can_answer, "mailbox", "needs both `imap` and `smtp` in the main configuration");
+            checker.require(
+                can_answer,
+                "mailbox",
+                "needs both `imap` and `smtp` in the main configuration",
+            );
         }
         let is_sender = |listed: &String| {
-            !listed.contains('*') && format!("a{}", listed.trim()).parse::<lettre::Address>().is_ok()
+            !listed.contains('*')
+                && format!("a{}", listed.trim())
+                    .parse::<lettre::Address>()
+                    .is_ok()
         };
         checker.require(
             !self.from.is_empty() && self.from.iter().all(is_sender),

@@ -13,8 +13,8 @@ use crate::message::{Destination, Envelope};
 
 /// The first tokens of the subjects that the store itself uses.
 const RESERVED: [&str; 14] = [
-    "ev", "wake", "sig", "timer", "j", "out", "sent", "dlq", "state", "run", "audit", "mem", "nudge",
-    "ratchetd",
+    "ev", "wake", "sig", "timer", "j", "out", "sent", "dlq", "state", "run", "audit", "mem",
+    "nudge", "ratchetd",
 ];
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -48,9 +48,10 @@ impl Recipient {
             references: Vec::new(),
         };
         let all = [
-            self.slack
-                .as_ref()
-                .map(|to| Destination::Slack { channel: to.as_str().to_owned(), thread_ts: None }),
+            self.slack.as_ref().map(|to| Destination::Slack {
+                channel: to.as_str().to_owned(),
+                thread_ts: None,
+            }),
             self.mail.as_ref().map(envelope).map(Destination::Mail),
             self.webhook.clone().map(Destination::Webhook),
             self.file.clone().map(Destination::File),
@@ -72,8 +73,11 @@ impl Recipient {
             checker.require_slack(key);
         }
         if self.mail.is_some() {
-            let senders =
-                settings.mailboxes.iter().filter(|(_, mailbox)| mailbox.smtp.is_some()).map(|(name, _)| name);
+            let senders = settings
+                .mailboxes
+                .iter()
+                .filter(|(_, mailbox)| mailbox.smtp.is_some())
+                .map(|(name, _)| name);
             match senders
                 .filter(|name| self.from.as_ref().is_none_or(|from| from == *name))
                 .collect::<Vec<_>>()[..]
@@ -90,7 +94,11 @@ impl Recipient {
             .as_ref()
             .and_then(|name| checker.look_up(key, ("webhooks", &settings.webhooks), name))
         {
-            checker.require(webhook.url.is_some(), key, "that webhook has no `url` to send to; add one");
+            checker.require(
+                webhook.url.is_some(),
+                key,
+                "that webhook has no `url` to send to; add one",
+            );
         }
         if let Some(file) = &mut self.file {
             *file = checker.source.folder().join(&file);

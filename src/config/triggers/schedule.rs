@@ -55,21 +55,35 @@ pub enum Overlap {
 impl Schedule {
     /// Unless set, a hash of the schedule itself, so that reordering the file changes nothing.
     pub fn name(&self) -> String {
-        let to = self.to.as_ref().map(Recipient::to_string).unwrap_or_default();
+        let to = self
+            .to
+            .as_ref()
+            .map(Recipient::to_string)
+            .unwrap_or_default();
         let unnamed = || digest(&[self.cron.0.as_str(), self.timezone.name(), &self.task, &to]);
         self.name.clone().unwrap_or_else(unnamed)
     }
 
     pub fn rule(&self) -> String {
-        let hours =
-            self.active_hours.map(|Hours(from, to)| format!(" {}-{}", from.format("%R"), to.format("%R")));
-        format!("{} {}{}", self.cron.0.as_str(), self.timezone, hours.unwrap_or_default())
+        let hours = self
+            .active_hours
+            .map(|Hours(from, to)| format!(" {}-{}", from.format("%R"), to.format("%R")));
+        format!(
+            "{} {}{}",
+            self.cron.0.as_str(),
+            self.timezone,
+            hours.unwrap_or_default()
+        )
     }
 
     /// The first instant after `time`.
     pub fn next_after(&self, mut time: Timestamp) -> Option<Timestamp> {
         for _ in 0..MOST_SKIPS {
-            let next = self.cron.0.find_next_occurrence(&self.local(time)?, false).ok()?;
+            let next = self
+                .cron
+                .0
+                .find_next_occurrence(&self.local(time)?, false)
+                .ok()?;
             match self.active_hours.filter(|hours| !hours.hold(next.time())) {
                 Some(Hours(from, _)) => {
                     time = next.to_utc() + stride(next.time(), from) - TimeDelta::seconds(1)
@@ -83,9 +97,15 @@ impl Schedule {
     /// The last instant at or before `time`.
     pub fn last_by(&self, mut time: Timestamp) -> Option<Timestamp> {
         for _ in 0..MOST_SKIPS {
-            let last = self.cron.0.find_previous_occurrence(&self.local(time)?, true).ok()?;
+            let last = self
+                .cron
+                .0
+                .find_previous_occurrence(&self.local(time)?, true)
+                .ok()?;
             match self.active_hours.filter(|hours| !hours.hold(last.time())) {
-                Some(Hours(_, to)) => time = last.to_utc() - stride(to, last.time()) - TimeDelta::seconds(1),
+                Some(Hours(_, to)) => {
+                    time = last.to_utc() - stride(to, last.time()) - TimeDelta::seconds(1)
+                }
                 None => return Some(last.to_utc()),
             }
         }
@@ -107,11 +127,16 @@ impl Schedule {
         match (self.next_after(Utc::now()), self.active_hours) {
             (Some(_), _) => {}
             (None, None) => checker.refuse("cron", "this date never comes; correct it"),
-            (None, Some(_)) => {
-                checker.refuse("active_hours", "`cron` has no instant in them; widen one of the two")
-            }
+            (None, Some(_)) => checker.refuse(
+                "active_hours",
+                "`cron` has no instant in them; widen one of the two",
+            ),
         }
-        checker.require(!self.task.trim().is_empty(), "task", "is empty; say what the agent should do");
+        checker.require(
+            !self.task.trim().is_empty(),
+            "task",
+            "is empty; say what the agent should do",
+        );
         checker.recipient("to", &mut self.to);
     }
 }
@@ -119,18 +144,29 @@ impl Schedule {
 /// How far it is safe to skip from one time of day towards another. The clocks may change on the way.
 fn stride(from: NaiveTime, to: NaiveTime) -> TimeDelta {
     let seconds = (to - from).num_seconds().rem_euclid(86_400);
-    TimeDelta::seconds(if seconds > 7200 { seconds - 7200 } else { seconds.min(60) })
+    TimeDelta::seconds(if seconds > 7200 {
+        seconds - 7200
+    } else {
+        seconds.min(60)
+    })
 }
 
 /// From the first up to the second, which may be on the next day.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-struct Hours(#[schemars(with = "String")] NaiveTime, #[schemars(with = "String")] NaiveTime);
+struct Hours(
+    #[schemars(with = "String")] NaiveTime,
+    #[schemars(with = "String")] NaiveTime,
+);
 
 impl Hours {
     fn hold(self, time: NaiveTime) -> bool {
         let Self(from, to) = self;
-        if from < to { (from..to).contains(&time) } else { time >= from || time < to }
+        if from < to {
+            (from..to).contains(&time)
+        } else {
+            time >= from || time < to
+        }
     }
 }
 
@@ -138,8 +174,12 @@ impl TryFrom<String> for Hours {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let time = |text: &str| NaiveTime::parse_from_str(&text.trim().replace("24:00", "00:00"), "%R").ok();
-        let hours = text.split_once(['-', '–']).and_then(|(from, to)| Some(Self(time(from)?, time(to)?)));
+        let time = |text: &str| {
+            NaiveTime::parse_from_str(&text.trim().replace("24:00", "00:00"), "%R").ok()
+        };
+        let hours = text
+            .split_once(['-', '–'])
+            .and_then(|(from, to)| Some(Self(time(from)?, time(to)?)));
         hours.ok_or("write two times of day, such as \"08:00-18:00\"")
     }
 }
@@ -159,9 +199,14 @@ impl TryFrom<String> for Cron {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let parser = CronParser::builder().seconds(Seconds::Optional).year(Year::Disallowed).build();
+        let parser = CronParser::builder()
+            .seconds(Seconds::Optional)
+            .year(Year::Disallowed)
+            .build();
         parser.parse(text.trim()).map(Self).map_err(|error| {
-            format!("{error} Write five fields, such as \"0 8 * * MON-FRI\", or six with seconds first")
+            format!(
+                "{error} Write five fields, such as \"0 8 * * MON-FRI\", or six with seconds first"
+            )
         })
     }
 }
@@ -190,10 +235,16 @@ mod tests {
 
     #[test]
     fn active_hours_hold_both_ways_and_over_midnight() {
-        let settings = "cron='* * * * * *'\ntimezone='Europe/Berlin'\ntask='x'\nactive_hours='22:00 - 01:00'";
-        let (schedule, noon): (Schedule, _) =
-            (toml::from_str(settings).unwrap(), "2027-03-28T10:00:00Z".parse().unwrap());
-        assert_eq!(schedule.next_after(noon), "2027-03-28T20:00:00Z".parse().ok());
+        let settings =
+            "cron='* * * * * *'\ntimezone='Europe/Berlin'\ntask='x'\nactive_hours='22:00 - 01:00'";
+        let (schedule, noon): (Schedule, _) = (
+            toml::from_str(settings).unwrap(),
+            "2027-03-28T10:00:00Z".parse().unwrap(),
+        );
+        assert_eq!(
+            schedule.next_after(noon),
+            "2027-03-28T20:00:00Z".parse().ok()
+        );
         assert_eq!(schedule.last_by(noon), "2027-03-27T23:59:59Z".parse().ok());
     }
 

@@ -29,8 +29,9 @@ pub struct SlackTrigger {
 impl SlackTrigger {
     pub(super) fn check(&self, checker: &mut Checker<'_>) {
         let all_ids = |ids: &[String], initials| ids.iter().all(|id| is_id(id, initials));
-        let is_command =
-            |text: &String| text.len() > 1 && text.starts_with('/') && !text.contains(char::is_whitespace);
+        let is_command = |text: &String| {
+            text.len() > 1 && text.starts_with('/') && !text.contains(char::is_whitespace)
+        };
         checker.require_slack("channel");
         checker.require(
             self.channel.is_some() || self.direct || self.command.is_some(),
@@ -52,9 +53,21 @@ impl SlackTrigger {
             "command",
             "write one word with its slash, such as \"/ask\"",
         );
-        checker.require(all_ids(&self.users, "UW"), "users", "write member IDs, such as \"U012AB3CD\"");
-        checker.require(all_ids(&self.groups, "S"), "groups", "write user group IDs, such as \"S012AB3CD\"");
-        checker.require(all_ids(&self.bots, "B"), "bots", "write bot IDs, such as \"B012AB3CD\"");
+        checker.require(
+            all_ids(&self.users, "UW"),
+            "users",
+            "write member IDs, such as \"U012AB3CD\"",
+        );
+        checker.require(
+            all_ids(&self.groups, "S"),
+            "groups",
+            "write user group IDs, such as \"S012AB3CD\"",
+        );
+        checker.require(
+            all_ids(&self.bots, "B"),
+            "bots",
+            "write bot IDs, such as \"B012AB3CD\"",
+        );
         checker.require(
             self.command.is_none() || self.intent.is_none(),
             "intent",
@@ -69,7 +82,9 @@ impl SlackTrigger {
 fn is_id(text: &str, initials: &str) -> bool {
     text.starts_with(|c| initials.contains(c))
         && text.len() > 1
-        && text.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+        && text
+            .chars()
+            .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }
 
 /// A channel's name as `#name`, its ID, or a member's ID for a direct message.

@@ -33,20 +33,25 @@ pub struct WebhookTrigger {
 impl WebhookTrigger {
     pub fn admits(&self, body: &Value) -> bool {
         self.filter.iter().all(|(pointer, wanted)| {
-            let choices = wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
-            body.pointer(pointer).is_some_and(|found| choices.contains(found))
+            let choices = wanted
+                .as_array()
+                .map_or(std::slice::from_ref(wanted), Vec::as_slice);
+            body.pointer(pointer)
+                .is_some_and(|found| choices.contains(found))
         })
     }
 
     pub(super) fn check(&mut self, checker: &mut Checker<'_>) {
-        if let Some(webhook) = checker.look_up("name", ("webhooks", &checker.settings.webhooks), &self.name) {
-            let why =
-                "has a `url`, so it is for sending; give incoming events a table and a secret of their own";
+        if let Some(webhook) =
+            checker.look_up("name", ("webhooks", &checker.settings.webhooks), &self.name)
+        {
+            let why = "has a `url`, so it is for sending; give incoming events a table and a secret of their own";
             checker.require(webhook.url.is_none(), "name", why);
         }
         let pointers = [("id", &self.id), ("thread", &self.thread)].into_iter();
         let pointers = pointers.filter_map(|(key, pointer)| Some((key, pointer.as_ref()?)));
-        for (key, pointer) in pointers.chain(self.filter.keys().map(|pointer| ("filter", pointer))) {
+        for (key, pointer) in pointers.chain(self.filter.keys().map(|pointer| ("filter", pointer)))
+        {
             checker.require(
                 pointer.starts_with('/'),
                 key,

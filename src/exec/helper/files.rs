@@ -11,13 +11,29 @@ use super::Confinement;
 /// The newest that the rules were written for. An older kernel enforces what it knows.
 const TARGET: ABI = ABI::V6;
 const SEEING: &str = "seeing the names and arguments of other processes";
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 
-#[expect(unsafe_code, reason = "the crate tells the version only after restricting the process")]
+#[expect(
+    unsafe_code,
+    reason = "the crate tells the version only after restricting the process"
+)]
 fn kernel_abi() -> libc::c_long {
     const ASK_VERSION: libc::c_uint = 1;
     // SAFETY: with this flag the call reads no memory.
-    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, ASK_VERSION) }
+    unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            std::ptr::null::<u8>(),
+            0usize,
+            ASK_VERSION,
+        )
+    }
 }
 
 pub fn ruleset(confinement: &Confinement) -> anyhow::Result<RulesetCreated> {
@@ -35,7 +51,9 @@ pub fn ruleset(confinement: &Confinement) -> anyhow::Result<RulesetCreated> {
         .add_rules(path_beneath_rules(["/proc"], read))?
         .add_rules(path_beneath_rules(DEVICES, write))?
         .add_rules(path_beneath_rules(
-            confinement.namespaces.then_some(super::namespaces::SHARED_MEMORY),
+            confinement
+                .namespaces
+                .then_some(super::namespaces::SHARED_MEMORY),
             write,
         ))?
         .add_rules(path_beneath_rules(&confinement.writable, write))?)
@@ -44,16 +62,25 @@ pub fn ruleset(confinement: &Confinement) -> anyhow::Result<RulesetCreated> {
 /// What is left open on this machine.
 pub fn gaps(confinement: &Confinement) -> Vec<String> {
     let all = [
-        (true, "changing the mode, times and attributes of this user's other files"),
+        (
+            true,
+            "changing the mode, times and attributes of this user's other files",
+        ),
         (true, SEEING),
         (kernel_abi() < 3, "truncating this user's other files"),
         (kernel_abi() < 6, "signalling this user's other processes"),
     ];
     if confinement.namespaces {
         // A container or a unit that masks parts of /proc leaves the old one in place.
-        let has_own_proc =
-            std::fs::read_link("/proc/self").is_ok_and(|own| own == *std::process::id().to_string());
-        return (!has_own_proc).then(|| SEEING.to_owned()).into_iter().collect();
+        let has_own_proc = std::fs::read_link("/proc/self")
+            .is_ok_and(|own| own == *std::process::id().to_string());
+        return (!has_own_proc)
+            .then(|| SEEING.to_owned())
+            .into_iter()
+            .collect();
     }
-    all.into_iter().filter(|(is_open, _)| *is_open).map(|(_, gap)| gap.to_owned()).collect()
+    all.into_iter()
+        .filter(|(is_open, _)| *is_open)
+        .map(|(_, gap)| gap.to_owned())
+        .collect()
 }

@@ -30,11 +30,18 @@ pub fn main() -> ExitCode {
         lock.lock_shared()?;
         io::Result::Ok(serde_json::to_writer(&daemon, &carry_out(&order, &daemon))?)
     };
-    if serve().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if serve().is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 fn carry_out(order: &Order, daemon: &UnixStream) -> Report {
-    let is_isolated = order.confinement.as_ref().is_some_and(|confinement| confinement.namespaces);
+    let is_isolated = order
+        .confinement
+        .as_ref()
+        .is_some_and(|confinement| confinement.namespaces);
     let mut command = Command::new(order.argv.first().map_or("", String::as_str));
     command
         .args(order.argv.iter().skip(1))
@@ -50,7 +57,8 @@ fn carry_out(order: &Order, daemon: &UnixStream) -> Report {
         }
         if order.has_proxy && !is_isolated {
             return Report::Unconfinable(
-                "keeping one to its hosts needs user namespaces, which are not allowed here".to_owned(),
+                "keeping one to its hosts needs user namespaces, which are not allowed here"
+                    .to_owned(),
             );
         }
         match Jail::prepare(confinement) {
@@ -65,14 +73,19 @@ fn carry_out(order: &Order, daemon: &UnixStream) -> Report {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
             protocol::hand_over(daemon, &listener)?;
             let url = format!("http://{}", listener.local_addr()?);
-            command.envs(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &url)));
+            command.envs(
+                ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &url)),
+            );
         }
         if let Some(pipe) = input_pipe {
             command.stdin(pipe?);
         }
         if let Some(input) = &order.input {
             // A file, because a pipe would have to be fed while the command is watched.
-            let file = File::from(rustix::fs::memfd_create("input", rustix::fs::MemfdFlags::CLOEXEC)?);
+            let file = File::from(rustix::fs::memfd_create(
+                "input",
+                rustix::fs::MemfdFlags::CLOEXEC,
+            )?);
             file.write_all_at(input.as_bytes(), 0)?;
             command.stdin(file);
         }
@@ -81,9 +94,10 @@ fn carry_out(order: &Order, daemon: &UnixStream) -> Report {
     };
     let exit = match start() {
         Ok(child) => tree::watch(&child, limits, daemon),
-        Err(error) => {
-            Err(format!("`{}` could not be started: {error}", order.argv.first().map_or("", String::as_str)))
-        }
+        Err(error) => Err(format!(
+            "`{}` could not be started: {error}",
+            order.argv.first().map_or("", String::as_str)
+        )),
     };
     // In a namespace this process is the first, and the kernel ends the rest when it exits.
     if !is_isolated {
@@ -100,7 +114,10 @@ struct Jail {
 
 impl Jail {
     fn prepare(confinement: &Confinement) -> anyhow::Result<Self> {
-        Ok(Self { files: files::ruleset(confinement)?, syscalls: syscalls::filters(confinement)? })
+        Ok(Self {
+            files: files::ruleset(confinement)?,
+            syscalls: syscalls::filters(confinement)?,
+        })
     }
 
     fn enter(self) -> io::Result<()> {
@@ -111,7 +128,11 @@ impl Jail {
         let none = CapabilitySet::empty();
         rustix::thread::set_capabilities(
             None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
+            CapabilitySets {
+                effective: none,
+                permitted: none,
+                inheritable: none,
+            },
         )?;
         self.files.restrict_self().map_err(io::Error::other)?;
         self.syscalls
@@ -120,7 +141,10 @@ impl Jail {
     }
 }
 
-#[expect(unsafe_code, reason = "the restrictions must bind the child and not its supervisor")]
+#[expect(
+    unsafe_code,
+    reason = "the restrictions must bind the child and not its supervisor"
+)]
 fn restrict(command: &mut Command, limits: Limits, mut jail: Option<Jail>) {
     let in_child = move || {
         rustix::process::setsid()?;
@@ -130,9 +154,18 @@ fn restrict(command: &mut Command, limits: Limits, mut jail: Option<Jail>) {
             (Resource::Fsize, limits.file_size_mib << 20),
         ];
         for (resource, limit) in all {
-            let limit =
-                Some(rustix::process::getrlimit(resource).maximum.map_or(limit, |most| most.min(limit)));
-            rustix::process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
+            let limit = Some(
+                rustix::process::getrlimit(resource)
+                    .maximum
+                    .map_or(limit, |most| most.min(limit)),
+            );
+            rustix::process::setrlimit(
+                resource,
+                Rlimit {
+                    current: limit,
+                    maximum: limit,
+                },
+            )?;
         }
         jail.take().map_or(Ok(()), Jail::enter)
     };

@@ -1,7 +1,10 @@
 //! Namespaces, where they are allowed, close what Landlock leaves open: every other mount is read-only, so
 //! `chmod` and `utime` fail; no other process exists; and the network is a loopback of the command's own.
 
-#![expect(unsafe_code, reason = "fork, unshare, mount_setattr and this ioctl have no safe wrappers")]
+#![expect(
+    unsafe_code,
+    reason = "fork, unshare, mount_setattr and this ioctl have no safe wrappers"
+)]
 
 use std::ffi::CString;
 use std::os::fd::AsRawFd;
@@ -20,7 +23,8 @@ pub const SHARED_MEMORY: &str = "/dev/shm";
 /// Returns in the first process of the new namespaces. The calling process waits for that one, and exits.
 pub fn enter(confinement: &Confinement) -> io::Result<()> {
     let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
-    let mut flags = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
+    let mut flags =
+        UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
     flags.set(UnshareFlags::NEWNET, !confinement.direct_network);
     // SAFETY: the table of descriptors is not unshared, and there is no other thread.
     unsafe { rustix::thread::unshare_unsafe(flags) }?;
@@ -34,7 +38,10 @@ pub fn enter(confinement: &Confinement) -> io::Result<()> {
         std::process::exit(0);
     }
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    mount::mount_change(
+        "/",
+        MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+    )?;
     for folder in &confinement.writable {
         mount::mount_bind(folder, folder)?;
     }
@@ -48,18 +55,34 @@ pub fn enter(confinement: &Confinement) -> io::Result<()> {
     if Path::new(SHARED_MEMORY).exists() {
         mount::mount("tmpfs", SHARED_MEMORY, "tmpfs", plain, Some(c"size=64m"))?;
     }
-    if confinement.direct_network { Ok(()) } else { raise_loopback() }
+    if confinement.direct_network {
+        Ok(())
+    } else {
+        raise_loopback()
+    }
 }
 
 fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }
 
 /// For `path` and every mount under it.
 fn set_read_only(path: &Path, is_read_only: bool) -> io::Result<()> {
-    let (attr_set, attr_clr) =
-        if is_read_only { (libc::MOUNT_ATTR_RDONLY, 0) } else { (0, libc::MOUNT_ATTR_RDONLY) };
-    let change = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
+    let (attr_set, attr_clr) = if is_read_only {
+        (libc::MOUNT_ATTR_RDONLY, 0)
+    } else {
+        (0, libc::MOUNT_ATTR_RDONLY)
+    };
+    let change = libc::mount_attr {
+        attr_set,
+        attr_clr,
+        propagation: 0,
+        userns_fd: 0,
+    };
     let path = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: both pointers outlive the call, and the size is that of the struct.
     let result = unsafe {
@@ -77,12 +100,29 @@ fn set_read_only(path: &Path, is_read_only: bool) -> io::Result<()> {
 
 /// Many test suites start a server of their own.
 fn raise_loopback() -> io::Result<()> {
-    let socket = rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::DGRAM, None)?;
+    let socket = rustix::net::socket(
+        rustix::net::AddressFamily::INET,
+        rustix::net::SocketType::DGRAM,
+        None,
+    )?;
     let mut ifr_name = [0; libc::IFNAMSIZ];
     ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-    let request =
-        libc::ifreq { ifr_name, ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ } };
+    let request = libc::ifreq {
+        ifr_name,
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_flags: libc::IFF_UP as _,
+        },
+    };
     // SAFETY: this request reads one `ifreq`, which outlives the call.
-    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }.into())
-        .map(drop)
+    checked(
+        unsafe {
+            libc::ioctl(
+                socket.as_raw_fd(),
+                libc::SIOCSIFFLAGS as _,
+                &raw const request,
+            )
+        }
+        .into(),
+    )
+    .map(drop)
 }

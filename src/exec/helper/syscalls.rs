@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use libc::c_long;
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-    sock_filter,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
 };
 
 use super::Confinement;
@@ -36,8 +36,12 @@ const FORBIDDEN: [c_long; 19] = [
     libc::SYS_syslog,
 ];
 /// They pass their arguments in memory, which a filter cannot read. Programs fall back when told that they do not exist.
-const ABSENT: [c_long; 4] =
-    [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register, libc::SYS_clone3];
+const ABSENT: [c_long; 4] = [
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+    libc::SYS_clone3,
+];
 const SYSTEM_V: [c_long; 11] = [
     libc::SYS_shmget,
     libc::SYS_shmat,
@@ -55,8 +59,13 @@ const SYSTEM_V: [c_long; 11] = [
 pub fn filters(confinement: &Confinement) -> anyhow::Result<Vec<BpfProgram>> {
     let compile = |rules: Rules, errno: i32| -> anyhow::Result<BpfProgram> {
         let refusal = SeccompAction::Errno(errno as u32);
-        Ok(SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?
-            .try_into()?)
+        Ok(SeccompFilter::new(
+            rules,
+            SeccompAction::Allow,
+            refusal,
+            std::env::consts::ARCH.try_into()?,
+        )?
+        .try_into()?)
     };
     Ok(vec![
         compile(rules(confinement)?, libc::EPERM)?,
@@ -70,20 +79,37 @@ fn always(calls: &[c_long]) -> impl Iterator<Item = (c_long, Vec<SeccompRule>)> 
 }
 
 /// The case in which all of these hold: an argument's index, a comparison and a value.
-fn when(conditions: impl IntoIterator<Item = (u8, SeccompCmpOp, i32)>) -> anyhow::Result<SeccompRule> {
+fn when(
+    conditions: impl IntoIterator<Item = (u8, SeccompCmpOp, i32)>,
+) -> anyhow::Result<SeccompRule> {
     let condition = |(index, comparison, value)| {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, value as u64)
     };
-    Ok(SeccompRule::new(conditions.into_iter().map(condition).collect::<Result<_, _>>()?)?)
+    Ok(SeccompRule::new(
+        conditions
+            .into_iter()
+            .map(condition)
+            .collect::<Result<_, _>>()?,
+    )?)
 }
 
-fn rules(&Confinement { namespaces, direct_network, .. }: &Confinement) -> anyhow::Result<Rules> {
+fn rules(
+    &Confinement {
+        namespaces,
+        direct_network,
+        ..
+    }: &Confinement,
+) -> anyhow::Result<Rules> {
     let mut rules: Rules = always(&FORBIDDEN).collect();
     let another_process = || when([(0, Ne, 0)]);
     rules.insert(libc::SYS_prlimit64, vec![another_process()?]);
     rules.insert(
         libc::SYS_clone,
-        vec![when([(0, MaskedEq(libc::CLONE_NEWUSER as u64), libc::CLONE_NEWUSER)])?],
+        vec![when([(
+            0,
+            MaskedEq(libc::CLONE_NEWUSER as u64),
+            libc::CLONE_NEWUSER,
+        )])?],
     );
 
     // A Unix socket reaches the host by its path whatever the namespace, and so does one of a datagram pair.
@@ -91,10 +117,17 @@ fn rules(&Confinement { namespaces, direct_network, .. }: &Confinement) -> anyho
         (false, false) => &[],
         (true, _) | (_, true) => &[libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK],
     };
-    let other_family = (!families.is_empty()).then(|| when(families.iter().map(|family| (0, Ne, *family))));
-    rules.insert(libc::SYS_socket, other_family.into_iter().collect::<Result<_, _>>()?);
+    let other_family =
+        (!families.is_empty()).then(|| when(families.iter().map(|family| (0, Ne, *family))));
+    rules.insert(
+        libc::SYS_socket,
+        other_family.into_iter().collect::<Result<_, _>>()?,
+    );
     let datagrams = [libc::SOCK_DGRAM, libc::SOCK_RAW].map(|kind| when([(1, MaskedEq(0xf), kind)]));
-    rules.insert(libc::SYS_socketpair, datagrams.into_iter().collect::<Result<_, _>>()?);
+    rules.insert(
+        libc::SYS_socketpair,
+        datagrams.into_iter().collect::<Result<_, _>>()?,
+    );
 
     if !namespaces {
         rules.extend(always(&SYSTEM_V));
@@ -116,11 +149,20 @@ fn rules(&Confinement { namespaces, direct_network, .. }: &Confinement) -> anyho
 
 /// On x86-64 every call has a second number, with bit 30 set, that the other filters would not know.
 fn without_x32() -> BpfProgram {
-    let step = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
+    let step = |code: u32, jf, k| sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
     vec![
         step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
         step(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, 1, 1 << 30),
-        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
+        step(
+            libc::BPF_RET | libc::BPF_K,
+            0,
+            libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
+        ),
         step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ]
 }

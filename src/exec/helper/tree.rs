@@ -10,7 +10,10 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::Limits;
 
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+const TICK: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 20_000_000,
+};
 
 /// The command's exit code, or why it has none.
 ///
@@ -25,21 +28,40 @@ pub fn watch(command: &Child, limits: Limits, daemon: &UnixStream) -> Result<i32
         }
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
             if pid == Pid::from_child(command) {
-                return status.exit_status().ok_or_else(|| match status.terminating_signal() {
-                    Some(libc::SIGXFSZ) => {
-                        format!("it wrote a file larger than the limit of {} MiB", limits.file_size_mib)
-                    }
-                    signal => format!("it was ended by signal {}", signal.unwrap_or_default()),
-                });
+                return status
+                    .exit_status()
+                    .ok_or_else(|| match status.terminating_signal() {
+                        Some(libc::SIGXFSZ) => {
+                            format!(
+                                "it wrote a file larger than the limit of {} MiB",
+                                limits.file_size_mib
+                            )
+                        }
+                        signal => format!("it was ended by signal {}", signal.unwrap_or_default()),
+                    });
             }
         }
         let tree = descendants();
         if began.elapsed() >= limits.time {
-            return Err(format!("it timed out after {}", humantime::format_duration(limits.time)));
+            return Err(format!(
+                "it timed out after {}",
+                humantime::format_duration(limits.time)
+            ));
         } else if tree.len() as u64 > limits.processes {
-            return Err(format!("it went over the limit of {} processes", limits.processes));
-        } else if tree.iter().filter_map(|pid| private_bytes(*pid)).sum::<u64>() > limits.memory_mib << 20 {
-            return Err(format!("it went over the limit of {} MiB of memory", limits.memory_mib));
+            return Err(format!(
+                "it went over the limit of {} processes",
+                limits.processes
+            ));
+        } else if tree
+            .iter()
+            .filter_map(|pid| private_bytes(*pid))
+            .sum::<u64>()
+            > limits.memory_mib << 20
+        {
+            return Err(format!(
+                "it went over the limit of {} MiB of memory",
+                limits.memory_mib
+            ));
         }
     }
 }
@@ -61,10 +83,17 @@ pub fn end() {
 
 fn descendants() -> Vec<i32> {
     let children = |process: &str| {
-        let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-        let lists: String =
-            threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-        lists.split_whitespace().filter_map(|pid| pid.parse().ok()).collect::<Vec<i32>>()
+        let threads = fs::read_dir(format!("/proc/{process}/task"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let lists: String = threads
+            .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+            .collect();
+        lists
+            .split_whitespace()
+            .filter_map(|pid| pid.parse().ok())
+            .collect::<Vec<i32>>()
     };
     let (mut all, mut visited) = (children("self"), 0);
     while let Some(pid) = all.get(visited) {
@@ -77,7 +106,14 @@ fn descendants() -> Vec<i32> {
 /// Resident memory that no file backs.
 fn private_bytes(pid: i32) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let sizes =
-        status.lines().filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
-    Some(sizes.filter_map(|size| size.trim_end_matches("kB").trim().parse::<u64>().ok()).sum::<u64>() << 10)
+    let sizes = status.lines().filter_map(|line| {
+        line.strip_prefix("RssAnon:")
+            .or(line.strip_prefix("RssShmem:"))
+    });
+    Some(
+        sizes
+            .filter_map(|size| size.trim_end_matches("kB").trim().parse::<u64>().ok())
+            .sum::<u64>()
+            << 10,
+    )
 }

@@ -18,8 +18,16 @@ use crate::workspace::{Error, Inside, Workspace};
 const MOST_EXTERNAL: usize = 100;
 const EXTERNAL_AT_ONCE: usize = 8;
 /// What a site adds to a link to find its page.
-const ENDINGS: [&str; 8] =
-    ["", ".md", ".mdx", "/index.md", "/index.mdx", "/README.md", "/readme.md", "/_index.md"];
+const ENDINGS: [&str; 8] = [
+    "",
+    ".md",
+    ".mdx",
+    "/index.md",
+    "/index.mdx",
+    "/README.md",
+    "/readme.md",
+    "/_index.md",
+];
 
 pub(super) async fn check(
     settings: &Links,
@@ -27,28 +35,37 @@ pub(super) async fn check(
     before: &Workspace<'_>,
     after: &Workspace<'_>,
 ) -> Result<Finding, Fault> {
-    let mut old = Site { workspace: before, settings, pages: HashMap::new() };
+    let mut old = Site {
+        workspace: before,
+        settings,
+        pages: HashMap::new(),
+    };
     let old_links = old.links(cwd).await?;
-    let unchanged = old
-        .pages
-        .iter()
-        .filter(|(path, _)| before.commit() == after.commit() && !after.changes.contains_key(path.as_str()));
+    let unchanged = old.pages.iter().filter(|(path, _)| {
+        before.commit() == after.commit() && !after.changes.contains_key(path.as_str())
+    });
     let mut new = Site {
         workspace: after,
         settings,
-        pages: unchanged.map(|(path, page)| (path.clone(), page.clone())).collect(),
+        pages: unchanged
+            .map(|(path, page)| (path.clone(), page.clone()))
+            .collect(),
     };
 
     // Keyed without the page where that is gone, so a page that moves keeps its old faults as old.
     let mut known: HashMap<(Option<&Inside>, &Target), usize> = HashMap::new();
     for (page, link) in &old_links {
         if old.fault(page, &link.target).await?.is_some() {
-            *known.entry((after.is_file(page.as_str()).then_some(page), &link.target)).or_default() += 1;
+            *known
+                .entry((after.is_file(page.as_str()).then_some(page), &link.target))
+                .or_default() += 1;
         }
     }
     let (new_links, mut broken) = (new.links(cwd).await?, Vec::new());
     for (page, link) in &new_links {
-        let Some(why) = new.fault(page, &link.target).await? else { continue };
+        let Some(why) = new.fault(page, &link.target).await? else {
+            continue;
+        };
         match known.get_mut(&(before.is_file(page.as_str()).then_some(page), &link.target)) {
             Some(times @ 1..) => *times -= 1,
             _ => broken.push(format!("{page}:{}: {why}", link.line)),
@@ -71,26 +88,50 @@ impl Site<'_> {
     async fn links(&mut self, cwd: &RepoPath) -> Result<Vec<(Inside, Link)>, Fault> {
         let is_chosen = |path: &Inside| {
             is_page(path.as_str())
-                && cwd.relative(path.as_str()).is_some_and(|path| self.settings.pages.matches(path))
+                && cwd
+                    .relative(path.as_str())
+                    .is_some_and(|path| self.settings.pages.matches(path))
         };
-        let chosen: Vec<Inside> =
-            self.workspace.files(&Inside::default()).into_iter().filter(is_chosen).collect();
+        let chosen: Vec<Inside> = self
+            .workspace
+            .files(&Inside::default())
+            .into_iter()
+            .filter(is_chosen)
+            .collect();
         self.load(&chosen).await?;
-        let pages = chosen.iter().filter_map(|path| Some((path, self.pages.get(path)?)));
-        let links =
-            pages.flat_map(|(path, page)| page.links.iter().map(move |link| (path.clone(), link.clone())));
-        let is_ignored = |Link { target: Target::Url(target) | Target::Undefined(target), .. }: &Link| {
+        let pages = chosen
+            .iter()
+            .filter_map(|path| Some((path, self.pages.get(path)?)));
+        let links = pages.flat_map(|(path, page)| {
+            page.links
+                .iter()
+                .map(move |link| (path.clone(), link.clone()))
+        });
+        let is_ignored = |Link {
+                              target: Target::Url(target) | Target::Undefined(target),
+                              ..
+                          }: &Link| {
             // Braces are a template's or an expression's.
-            target.contains('{') || self.settings.ignore.iter().any(|pattern| pattern.0.is_match(target))
+            target.contains('{')
+                || self
+                    .settings
+                    .ignore
+                    .iter()
+                    .any(|pattern| pattern.0.is_match(target))
         };
         Ok(links.filter(|(_, link)| !is_ignored(link)).collect())
     }
 
     async fn load(&mut self, paths: &[Inside]) -> Result<(), Fault> {
-        let unread: Vec<Inside> =
-            paths.iter().filter(|path| !self.pages.contains_key(*path)).cloned().collect();
+        let unread: Vec<Inside> = paths
+            .iter()
+            .filter(|path| !self.pages.contains_key(*path))
+            .cloned()
+            .collect();
         let keep = |path: &Inside, text: &str| {
-            self.pages.insert(path.clone(), Arc::new(Page::parse(path.as_str(), text))).is_none()
+            self.pages
+                .insert(path.clone(), Arc::new(Page::parse(path.as_str(), text)))
+                .is_none()
         };
         self.workspace.read_each(&unread, keep).await
     }
@@ -98,28 +139,52 @@ impl Site<'_> {
     /// What is wrong with a link inside the repository.
     async fn fault(&mut self, page: &Inside, target: &Target) -> Result<Option<String>, Fault> {
         let url = match target {
-            Target::Undefined(label) => return Ok(Some(format!("nothing defines the reference [{label}]"))),
-            Target::Url(url) if url.starts_with("//") || Url::parse(url).is_ok() => return Ok(None),
+            Target::Undefined(label) => {
+                return Ok(Some(format!("nothing defines the reference [{label}]")));
+            }
+            Target::Url(url) if url.starts_with("//") || Url::parse(url).is_ok() => {
+                return Ok(None);
+            }
             Target::Url(url) => url,
         };
-        let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let decode = |text| {
+            percent_encoding::percent_decode_str(text)
+                .decode_utf8_lossy()
+                .into_owned()
+        };
         let (path, anchor) = url.split_once('#').unwrap_or((url, ""));
-        let (path, anchor) =
-            (decode(path.split('?').next().unwrap_or_default()), decode(anchor).to_lowercase());
-        let found = if path.is_empty() { Some(page.clone()) } else { self.find(page, &path).await? };
-        let Some(found) = found else { return Ok(Some(format!("{url} leads to no file"))) };
+        let (path, anchor) = (
+            decode(path.split('?').next().unwrap_or_default()),
+            decode(anchor).to_lowercase(),
+        );
+        let found = if path.is_empty() {
+            Some(page.clone())
+        } else {
+            self.find(page, &path).await?
+        };
+        let Some(found) = found else {
+            return Ok(Some(format!("{url} leads to no file")));
+        };
         if !is_page(found.as_str()) || ["", "top"].contains(&anchor.as_str()) {
             return Ok(None);
         }
         self.load(std::slice::from_ref(&found)).await?;
-        let has_anchor = |page: &Arc<Page>| page.anchors.contains(anchor.trim_start_matches("user-content-"));
+        let has_anchor = |page: &Arc<Page>| {
+            page.anchors
+                .contains(anchor.trim_start_matches("user-content-"))
+        };
         Ok((!self.pages.get(&found).is_none_or(has_anchor))
             .then(|| format!("{url} leads to no heading in {found}")))
     }
 
     async fn find(&self, page: &Inside, path: &str) -> Result<Option<Inside>, Fault> {
-        let folders =
-            || [""].into_iter().chain(page.as_str().match_indices('/').map(|(end, _)| &page.as_str()[..end]));
+        let folders = || {
+            [""].into_iter().chain(
+                page.as_str()
+                    .match_indices('/')
+                    .map(|(end, _)| &page.as_str()[..end]),
+            )
+        };
         let roots: Vec<&str> = match (path.starts_with('/'), self.settings.site_roots.as_slice()) {
             (false, _) => folders().last().into_iter().collect(),
             // Unless told, any folder above the page may be the site's root.
@@ -127,20 +192,24 @@ impl Site<'_> {
             (true, roots) => roots.iter().map(|root| root.0.as_str()).collect(),
         };
         let (path, mut folder) = (path.trim_matches('/'), None);
-        let built_from = path.strip_suffix(".html").map(|page| page.strip_suffix("/index").unwrap_or(page));
+        let built_from = path
+            .strip_suffix(".html")
+            .map(|page| page.strip_suffix("/index").unwrap_or(page));
         let names = ENDINGS.iter().map(|ending| format!("{path}{ending}"));
         let names: Vec<String> = names
-            .chain(
-                built_from
-                    .into_iter()
-                    .flat_map(|page| ENDINGS[1..].iter().map(move |ending| format!("{page}{ending}"))),
-            )
+            .chain(built_from.into_iter().flat_map(|page| {
+                ENDINGS[1..]
+                    .iter()
+                    .map(move |ending| format!("{page}{ending}"))
+            }))
             .collect();
         for root in roots {
             for name in &names {
                 match self.workspace.resolve(&format!("./{root}/{name}")).await {
                     Ok(found) if self.workspace.is_file(found.as_str()) => return Ok(Some(found)),
-                    Ok(found) if name == path && self.workspace.is_folder(&found) => folder = Some(found),
+                    Ok(found) if name == path && self.workspace.is_folder(&found) => {
+                        folder = Some(found)
+                    }
                     Ok(_) | Err(Error::Refused(_)) => {}
                     Err(Error::Fault(fault)) => return Err(fault),
                 }
@@ -151,10 +220,16 @@ impl Site<'_> {
 }
 
 /// Asks for each outside URL that the change added. Only a clear answer counts, since many sites turn robots away.
-async fn broken_outside(settings: &Links, old: &[(Inside, Link)], new: &[(Inside, Link)]) -> Vec<String> {
+async fn broken_outside(
+    settings: &Links,
+    old: &[(Inside, Link)],
+    new: &[(Inside, Link)],
+) -> Vec<String> {
     let known: HashSet<&Target> = old.iter().map(|(_, link)| &link.target).collect();
     let mut added = BTreeMap::new();
-    for (page, Link { line, target }) in new.iter().filter(|(_, link)| !known.contains(&link.target)) {
+    for (page, Link { line, target }) in
+        new.iter().filter(|(_, link)| !known.contains(&link.target))
+    {
         if let Target::Url(url) = target
             && let Ok(url) = Url::parse(url)
             && matches!(url.scheme(), "http" | "https")

@@ -33,14 +33,19 @@ pub enum Target {
 }
 
 pub fn is_page(path: &str) -> bool {
-    [".md", ".mdx", ".markdown"].iter().any(|ending| path.to_lowercase().ends_with(ending))
+    [".md", ".mdx", ".markdown"]
+        .iter()
+        .any(|ending| path.to_lowercase().ends_with(ending))
 }
 
 impl Page {
     pub fn parse(path: &str, text: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}');
-        let (text, line_of_source) =
-            if path.ends_with(".mdx") { from_mdx(text) } else { (text.to_owned(), Vec::new()) };
+        let (text, line_of_source) = if path.ends_with(".mdx") {
+            from_mdx(text)
+        } else {
+            (text.to_owned(), Vec::new())
+        };
         let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
         let line_at = |offset: usize| {
             let index = line_ends.partition_point(|end| *end < offset);
@@ -49,8 +54,8 @@ impl Page {
         let (mut page, mut undefined) = (Self::default(), Vec::new());
         let note_undefined = |link: BrokenLink<'_>| {
             // Not `matrix[i][j]`, and not plain `[brackets]`.
-            let stands_alone =
-                !text[..link.span.start].ends_with(|c: char| c.is_alphanumeric() || c == ']' || c == ')');
+            let stands_alone = !text[..link.span.start]
+                .ends_with(|c: char| c.is_alphanumeric() || c == ']' || c == ')');
             if stands_alone && matches!(link.link_type, LinkType::Reference | LinkType::Collapsed) {
                 undefined.push(Link {
                     line: line_at(link.span.start),
@@ -66,21 +71,29 @@ impl Page {
             | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
         let (mut heading, mut html, mut images) = (None::<String>, String::new(), 0);
         for (event, range) in
-            Parser::new_with_broken_link_callback(&text, options, Some(note_undefined)).into_offset_iter()
+            Parser::new_with_broken_link_callback(&text, options, Some(note_undefined))
+                .into_offset_iter()
         {
             images += i32::from(matches!(event, Event::Start(Tag::Image { .. })))
                 - i32::from(event == Event::End(TagEnd::Image));
             match event {
-                Event::Start(Tag::Link { link_type: LinkType::Email, .. }) => {}
+                Event::Start(Tag::Link {
+                    link_type: LinkType::Email,
+                    ..
+                }) => {}
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
-                    page.links
-                        .push(Link { line: line_at(range.start), target: Target::Url(dest_url.to_string()) });
+                    page.links.push(Link {
+                        line: line_at(range.start),
+                        target: Target::Url(dest_url.to_string()),
+                    });
                 }
                 Event::Start(Tag::Heading { .. }) => heading = Some(String::new()),
-                Event::Text(words) | Event::Code(words) if images == 0 => {
-                    heading.iter_mut().for_each(|heading| heading.push_str(&words))
+                Event::Text(words) | Event::Code(words) if images == 0 => heading
+                    .iter_mut()
+                    .for_each(|heading| heading.push_str(&words)),
+                Event::End(TagEnd::Heading(_)) => {
+                    page.add_heading(&heading.take().unwrap_or_default())
                 }
-                Event::End(TagEnd::Heading(_)) => page.add_heading(&heading.take().unwrap_or_default()),
                 Event::Html(line) => html.push_str(&line),
                 Event::End(TagEnd::HtmlBlock) => {
                     page.add_html(&std::mem::take(&mut html), line_at(range.start))
@@ -102,26 +115,38 @@ impl Page {
             .strip_suffix('}')
             .and_then(|heading| heading.rsplit_once('{'))
             .map(|(_, attributes)| attributes);
-        if let Some(id) = attributes
-            .and_then(|attributes| attributes.split([' ', ':']).find_map(|word| word.strip_prefix('#')))
-        {
+        if let Some(id) = attributes.and_then(|attributes| {
+            attributes
+                .split([' ', ':'])
+                .find_map(|word| word.strip_prefix('#'))
+        }) {
             self.anchors.insert(id.to_lowercase());
             return;
         }
-        let slug = NOT_IN_SLUG.replace_all(&heading.to_lowercase(), "").replace(' ', "-");
+        let slug = NOT_IN_SLUG
+            .replace_all(&heading.to_lowercase(), "")
+            .replace(' ', "-");
         let numbered = (1..).map(|number| format!("{slug}-{number}"));
-        let free = [slug.clone()].into_iter().chain(numbered).find(|anchor| !self.anchors.contains(anchor));
+        let free = [slug.clone()]
+            .into_iter()
+            .chain(numbered)
+            .find(|anchor| !self.anchors.contains(anchor));
         self.anchors.extend(free);
     }
 
     fn add_html(&mut self, html: &str, line: usize) {
         for token in Tokenizer::new(html).flatten() {
-            let Token::StartTag(tag) = token else { continue };
+            let Token::StartTag(tag) = token else {
+                continue;
+            };
             for (name, value) in tag.attributes {
                 let value = String::from_utf8_lossy(&value).into_owned();
                 match name.as_slice() {
                     b"id" | b"name" => drop(self.anchors.insert(value.to_lowercase())),
-                    b"href" | b"src" | b"to" => self.links.push(Link { line, target: Target::Url(value) }),
+                    b"href" | b"src" | b"to" => self.links.push(Link {
+                        line,
+                        target: Target::Url(value),
+                    }),
                     _ => {}
                 }
             }
@@ -132,8 +157,9 @@ impl Page {
 /// MDX as Markdown, and each line's number in the source. In MDX an indent is not code, and Markdown goes on
 /// right after a component's tag.
 fn from_mdx(text: &str) -> (String, Vec<usize>) {
-    let text = MDX_COMMENT
-        .replace_all(text, |comment: &regex::Captures<'_>| "\n".repeat(comment[0].matches('\n').count()));
+    let text = MDX_COMMENT.replace_all(text, |comment: &regex::Captures<'_>| {
+        "\n".repeat(comment[0].matches('\n').count())
+    });
     let (mut markdown, mut numbers, mut in_comment) = (String::new(), Vec::new(), false);
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         in_comment = (in_comment || line.contains("<!--")) && !line.contains("-->");
@@ -149,17 +175,25 @@ mod tests {
     use super::*;
 
     fn links(path: &str, text: &str) -> Vec<String> {
-        let shown = |Link { line, target: Target::Url(target) | Target::Undefined(target) }| {
-            format!("{line}:{target}")
-        };
-        Page::parse(path, text).links.into_iter().map(shown).collect()
+        let shown = |Link {
+                         line,
+                         target: Target::Url(target) | Target::Undefined(target),
+                     }| { format!("{line}:{target}") };
+        Page::parse(path, text)
+            .links
+            .into_iter()
+            .map(shown)
+            .collect()
     }
 
     #[test]
     fn links_are_parsed_and_code_is_not() {
         let page = "---\nx: '[a](front)'\n---\n[a](one \"title\") ![b](<t wo>) `[c](code)` [d][ref] [e][none] m[i][j] [plain]\n\n\
             <img src='three'> <!-- [f](comment) <a href='comment'> -->\n\n    [g](indented)\n\n~~~\n[h](fenced)\n~~~\n[ref]: four(1)\n";
-        assert_eq!(links("a.md", page), ["4:one", "4:t wo", "4:four(1)", "6:three", "4:none"]);
+        assert_eq!(
+            links("a.md", page),
+            ["4:one", "4:t wo", "4:four(1)", "6:three", "4:none"]
+        );
     }
 
     #[test]
@@ -175,7 +209,16 @@ mod tests {
         anchors.sort();
         assert_eq!(
             anchors,
-            ["f-a-", "my-id", "old", "use", "use-1", "use-1-1", "whats-new-in-20", "été--a_b"]
+            [
+                "f-a-",
+                "my-id",
+                "old",
+                "use",
+                "use-1",
+                "use-1-1",
+                "whats-new-in-20",
+                "été--a_b"
+            ]
         );
     }
 }

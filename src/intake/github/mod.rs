@@ -55,26 +55,42 @@ impl Hook {
                 tracing::warn!("{fault}");
             }
         });
-        let secret =
-            self.desk.config.settings.github.as_ref().and_then(|github| github.webhook_secret.as_ref());
-        let Some(secret) = secret else { return Ok(Router::new()) };
+        let secret = self
+            .desk
+            .config
+            .settings
+            .github
+            .as_ref()
+            .and_then(|github| github.webhook_secret.as_ref());
+        let Some(secret) = secret else {
+            return Ok(Router::new());
+        };
         let (hook, secret) = (self.clone(), secret.read()?);
-        Ok(self.desk.route(
-            "github",
-            "github",
-            move |request| async move { hook.receive(&secret, request).await },
-        ))
+        Ok(self
+            .desk
+            .route("github", "github", move |request| async move {
+                hook.receive(&secret, request).await
+            }))
     }
 
-    async fn receive(&self, secret: &SecretString, request: axum::extract::Request) -> Result<(), Refusal> {
+    async fn receive(
+        &self,
+        secret: &SecretString,
+        request: axum::extract::Request,
+    ) -> Result<(), Refusal> {
         let (head, body) = request.into_parts();
         let body = github::verify(secret, &head.headers, read_body(body, LARGEST_BODY).await?)?;
         self.is_unheard.store(false, Ordering::Relaxed);
-        let event = head.headers.get("X-GitHub-Event").and_then(|event| event.to_str().ok());
-        let event =
-            event.ok_or_else(|| Refusal::Malformed("the header X-GitHub-Event is missing".to_owned()))?;
+        let event = head
+            .headers
+            .get("X-GitHub-Event")
+            .and_then(|event| event.to_str().ok());
+        let event = event
+            .ok_or_else(|| Refusal::Malformed("the header X-GitHub-Event is missing".to_owned()))?;
         let event = Event::parse(event, &body).map_err(Refusal::Malformed)?;
-        in_time(self.act_on(event, &self.desk.config.agents.values().collect::<Vec<_>>())).await.map(drop)
+        in_time(self.act_on(event, &self.desk.config.agents.values().collect::<Vec<_>>()))
+            .await
+            .map(drop)
     }
 
     /// Takes what never arrived from `repo`. `read_to` follows along, so that a long search can be resumed.
@@ -85,12 +101,24 @@ impl Hook {
         window: &Window,
         read_to: &mut Timestamp,
     ) -> Result<(), Fault> {
-        let repository = Repository { name: repo.clone(), installation: None };
-        let triggers: Vec<_> = agent.on.github.iter().filter(|trigger| trigger.watches(repo)).collect();
+        let repository = Repository {
+            name: repo.clone(),
+            installation: None,
+        };
+        let triggers: Vec<_> = agent
+            .on
+            .github
+            .iter()
+            .filter(|trigger| trigger.watches(repo))
+            .collect();
         // The webhook of a commit status names no pull request, so these are always asked for.
         let mut checks = Ok(());
         for on in triggers.iter().flat_map(|trigger| &trigger.on_failed_check) {
-            match self.client.failures_since(&repository, &on.branches, window.from).await {
+            match self
+                .client
+                .failures_since(&repository, &on.branches, window.from)
+                .await
+            {
                 Ok(events) => {
                     for event in events {
                         self.act_on(event, &[agent]).await?;
@@ -108,14 +136,23 @@ impl Hook {
             text: &|body| {
                 Order::parse(body).is_some()
                     || Goal::parse(body).is_some()
-                    || triggers.iter().any(|trigger| github::task(body, &trigger.command).is_some())
+                    || triggers
+                        .iter()
+                        .any(|trigger| github::task(body, &trigger.command).is_some())
             },
-            edited: self.is_polling && triggers.iter().all(|trigger| trigger.permission < Permission::Admin),
+            edited: self.is_polling
+                && triggers
+                    .iter()
+                    .all(|trigger| trigger.permission < Permission::Admin),
             opened_issues: on_issues().any(|on| on.labels.is_empty()),
             labels: on_issues().any(|on| !on.labels.is_empty()),
             pulls: self.is_polling,
         };
-        for event in self.client.events_since(&repository, window.from, &interest).await? {
+        for event in self
+            .client
+            .events_since(&repository, window.from, &interest)
+            .await?
+        {
             self.take_late(event, agent, window).await?;
         }
         checks
@@ -129,8 +166,14 @@ impl Hook {
         window: &Window,
         read_to: &mut Timestamp,
     ) -> Result<bool, Fault> {
-        let Some(log) = self.client.delivery_log(repo).await? else { return Ok(false) };
-        let failed = match self.client.failed_deliveries(&log, window.from, window.restored_at).await {
+        let Some(log) = self.client.delivery_log(repo).await? else {
+            return Ok(false);
+        };
+        let failed = match self
+            .client
+            .failed_deliveries(&log, window.from, window.restored_at)
+            .await
+        {
             Err(Fault::Permanent { .. }) => return Ok(false),
             failed => failed?,
         };
@@ -147,7 +190,10 @@ impl Hook {
 
     async fn take_late(&self, event: Event, agent: &Agent, window: &Window) -> Result<(), Error> {
         let is_new = self.act_on(event, &[agent]).await?;
-        self.is_unheard.fetch_or(is_new && window.was_listening && !self.is_polling, Ordering::Relaxed);
+        self.is_unheard.fetch_or(
+            is_new && window.was_listening && !self.is_polling,
+            Ordering::Relaxed,
+        );
         Ok(())
     }
 
@@ -157,9 +203,12 @@ impl Hook {
             Event::Comment(comment) => self.take_comment(&comment, None, agents).await,
             Event::Push { head, by } => self.take_comment(&by, Some(&head), agents).await,
             Event::Failure(failure) => self.take_failure(&failure, agents).await,
-            Event::Fate { repo, number, fate } => {
-                self.desk.store.update_fate(&repo, number, fate).await.map(|()| false)
-            }
+            Event::Fate { repo, number, fate } => self
+                .desk
+                .store
+                .update_fate(&repo, number, fate)
+                .await
+                .map(|()| false),
             Event::Other => Ok(false),
         }
     }
@@ -179,7 +228,10 @@ impl Hook {
         for agent in agents.iter().filter(|_| is_human) {
             match requests::for_order(agent, comment) {
                 Some((order, message))
-                    if self.desk.take_order(order.clone(), &message, comment.written_at).await? =>
+                    if self
+                        .desk
+                        .take_order(order.clone(), &message, comment.written_at)
+                        .await? =>
                 {
                     is_order = true
                 }
@@ -189,17 +241,28 @@ impl Hook {
             }
         }
         if requests.is_empty() && !is_order {
-            let mut triggers = self.desk.config.agents.values().flat_map(|agent| &agent.on.github);
+            let mut triggers = self
+                .desk
+                .config
+                .agents
+                .values()
+                .flat_map(|agent| &agent.on.github);
             let reason = match () {
                 () if !triggers.any(|trigger| trigger.watches(&comment.repo.name)) => {
                     "no agent watches this repository"
                 }
-                () if !is_human => "it is from a bot, or from the account that replies are posted from",
+                () if !is_human => {
+                    "it is from a bot, or from the account that replies are posted from"
+                }
                 () if pushed.is_some() => "it is a push, and no trigger has `on_push`",
-                () if matches!(comment.kind, CommentKind::Issue { .. }) => "no trigger's `on_issue` fits it",
+                () if matches!(comment.kind, CommentKind::Issue { .. }) => {
+                    "no trigger's `on_issue` fits it"
+                }
                 () => "no line of it starts with a trigger's command",
             };
-            self.desk.activity.pass_over("github", &comment.repo.name.to_string(), None, reason);
+            self.desk
+                .activity
+                .pass_over("github", &comment.repo.name.to_string(), None, reason);
         }
         let mut is_new = false;
         for request in &requests {
@@ -211,7 +274,11 @@ impl Hook {
     async fn take_failure(&self, failure: &Failure, agents: &[&Agent]) -> Result<bool, Error> {
         let (repo, mut is_new) = (&failure.repo.name, false);
         for agent in agents {
-            let triggers = agent.on.github.iter().filter(|trigger| trigger.watches(repo));
+            let triggers = agent
+                .on
+                .github
+                .iter()
+                .filter(|trigger| trigger.watches(repo));
             for on in triggers.flat_map(|trigger| &trigger.on_failed_check) {
                 for (place, request) in requests::for_failure(agent, on, failure) {
                     let tally = ["checks", &agent.name, &failure.repo_id.to_string(), &place];
@@ -224,7 +291,12 @@ impl Hook {
                         is_new |= self.desk.submit(&request).await?;
                     } else {
                         let reason = "a check failed again, past the trigger's `runs_per_day`";
-                        self.desk.activity.pass_over("github", &repo.to_string(), Some(&agent.name), reason);
+                        self.desk.activity.pass_over(
+                            "github",
+                            &repo.to_string(),
+                            Some(&agent.name),
+                            reason,
+                        );
                     }
                 }
             }

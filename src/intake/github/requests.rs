@@ -12,7 +12,11 @@ use crate::text::clip;
 
 /// `pushed` is the new head, if this is a push.
 pub fn for_comment(agent: &Agent, comment: &Comment, pushed: Option<&str>) -> Option<Request> {
-    let mut watching = agent.on.github.iter().filter(|trigger| trigger.watches(&comment.repo.name));
+    let mut watching = agent
+        .on
+        .github
+        .iter()
+        .filter(|trigger| trigger.watches(&comment.repo.name));
     let (trigger, (text, kind)) =
         watching.find_map(|trigger| Some((trigger, task(trigger, comment, pushed)?)))?;
     request(agent, trigger, comment, text, kind)
@@ -20,14 +24,25 @@ pub fn for_comment(agent: &Agent, comment: &Comment, pushed: Option<&str>) -> Op
 
 /// An order needs no command before it. An edited comment is none, since anybody who may write can edit it.
 pub fn for_order(agent: &Agent, comment: &Comment) -> Option<(Order, Request)> {
-    let is_as_written =
-        matches!(comment.kind, CommentKind::Conversation | CommentKind::Line { .. }) && !comment.is_edited;
-    let mut watching =
-        agent.on.github.iter().filter(|trigger| is_as_written && trigger.watches(&comment.repo.name));
+    let is_as_written = matches!(
+        comment.kind,
+        CommentKind::Conversation | CommentKind::Line { .. }
+    ) && !comment.is_edited;
+    let mut watching = agent
+        .on
+        .github
+        .iter()
+        .filter(|trigger| is_as_written && trigger.watches(&comment.repo.name));
     watching.find_map(|trigger| {
-        let order =
-            Order::parse(github::task(&comment.body, &trigger.command).as_ref().unwrap_or(&comment.body))?;
-        Some((order, request(agent, trigger, comment, String::new(), comment.kind.clone())?))
+        let order = Order::parse(
+            github::task(&comment.body, &trigger.command)
+                .as_ref()
+                .unwrap_or(&comment.body),
+        )?;
+        Some((
+            order,
+            request(agent, trigger, comment, String::new(), comment.kind.clone())?,
+        ))
     })
 }
 
@@ -38,7 +53,13 @@ fn request(
     text: String,
     kind: CommentKind,
 ) -> Option<Request> {
-    let Comment { repo, repo_id, number, id, .. } = comment;
+    let Comment {
+        repo,
+        repo_id,
+        number,
+        id,
+        ..
+    } = comment;
     // Each kind of comment has its own series of IDs.
     let (series, key, is_written) = match &kind {
         CommentKind::Conversation => ("comment", id.to_string(), true),
@@ -63,9 +84,17 @@ fn request(
     };
     let request = Request::new(
         EventId::new("github", series, format_args!("{repo_id}/{key}")),
-        ThreadId::new(&agent.name, "github", format_args!("{}/{number}", repo.name)),
+        ThreadId::new(
+            &agent.name,
+            "github",
+            format_args!("{}/{number}", repo.name),
+        ),
         Origin::Github(origin),
-        if text.is_empty() { "(The comment has only the command.)".to_owned() } else { text },
+        if text.is_empty() {
+            "(The comment has only the command.)".to_owned()
+        } else {
+            text
+        },
         agent.is_shadow,
     );
     Some(Request {
@@ -74,19 +103,28 @@ fn request(
     })
 }
 
-fn task(trigger: &GithubTrigger, comment: &Comment, pushed: Option<&str>) -> Option<(String, CommentKind)> {
+fn task(
+    trigger: &GithubTrigger,
+    comment: &Comment,
+    pushed: Option<&str>,
+) -> Option<(String, CommentKind)> {
     let text = match (pushed, &comment.kind) {
         (Some(head), _) => {
             let on = trigger.on_push.as_ref()?;
             return Some((
                 on.task.clone(),
-                CommentKind::Push { head: head.to_owned(), settled_at: Utc::now() + on.settle },
+                CommentKind::Push {
+                    head: head.to_owned(),
+                    settled_at: Utc::now() + on.settle,
+                },
             ));
         }
         (None, CommentKind::Issue { label }) => {
             let on = trigger.on_issue.as_ref()?;
             let is_listed = |label: &String| {
-                on.labels.iter().any(|listed| listed.trim().to_lowercase() == label.to_lowercase())
+                on.labels
+                    .iter()
+                    .any(|listed| listed.trim().to_lowercase() == label.to_lowercase())
             };
             label.as_ref().map_or(on.labels.is_empty(), is_listed).then(|| {
                 on.task.fill(&json!({ "repo": comment.repo.name, "number": comment.number, "title": comment.title, "label": label }))
@@ -100,45 +138,87 @@ fn task(trigger: &GithubTrigger, comment: &Comment, pushed: Option<&str>) -> Opt
 
 /// One for each pull request or branch, which comes with it. A commit makes one, however many of its checks fail.
 pub fn for_failure(agent: &Agent, on: &OnFailedCheck, failure: &Failure) -> Vec<(String, Request)> {
-    let Failure { repo, repo_id, commit, check, pulls, branches } = failure;
-    if !on.checks.is_empty() && !on.checks.iter().any(|name| name.trim().eq_ignore_ascii_case(&check.name)) {
+    let Failure {
+        repo,
+        repo_id,
+        commit,
+        check,
+        pulls,
+        branches,
+    } = failure;
+    if !on.checks.is_empty()
+        && !on
+            .checks
+            .iter()
+            .any(|name| name.trim().eq_ignore_ascii_case(&check.name))
+    {
         return Vec::new();
     }
-    let on_pulls = pulls.iter().filter(|_| on.branches.is_empty()).map(|number| {
-        let origin = GithubComment {
-            repo: repo.clone(),
-            number: *number,
-            on_pull_request: true,
-            id: 0,
-            kind: CommentKind::FailedCheck { head: commit.clone() },
-            author: CHECKS.to_owned(),
-            permission: Permission::default(),
-            is_subject_ours: true,
-        };
-        (number.to_string(), number.to_string(), Origin::Github(origin))
-    });
-    let on_branches = branches.iter().filter(|name| on.branches.contains(name)).map(|name| {
-        let to = on
-            .to
-            .as_ref()
-            .and_then(|to| to.destination(&format!("{}: {name} of {} is red", agent.name, repo.name)));
-        let origin = RedBranch { repo: repo.clone(), name: name.clone(), head: commit.clone(), to };
-        (name.clone(), format!("{name}/{commit}"), Origin::RedBranch(origin))
-    });
+    let on_pulls = pulls
+        .iter()
+        .filter(|_| on.branches.is_empty())
+        .map(|number| {
+            let origin = GithubComment {
+                repo: repo.clone(),
+                number: *number,
+                on_pull_request: true,
+                id: 0,
+                kind: CommentKind::FailedCheck {
+                    head: commit.clone(),
+                },
+                author: CHECKS.to_owned(),
+                permission: Permission::default(),
+                is_subject_ours: true,
+            };
+            (
+                number.to_string(),
+                number.to_string(),
+                Origin::Github(origin),
+            )
+        });
+    let on_branches = branches
+        .iter()
+        .filter(|name| on.branches.contains(name))
+        .map(|name| {
+            let to = on.to.as_ref().and_then(|to| {
+                to.destination(&format!("{}: {name} of {} is red", agent.name, repo.name))
+            });
+            let origin = RedBranch {
+                repo: repo.clone(),
+                name: name.clone(),
+                head: commit.clone(),
+                to,
+            };
+            (
+                name.clone(),
+                format!("{name}/{commit}"),
+                Origin::RedBranch(origin),
+            )
+        });
     let request = |(place, thread, origin): (String, String, Origin)| {
         let values = json!({ "repo": repo.name, "check": check.name, "commit": commit, "number": place, "branch": place });
         let about = json!({ "check": check.name, "commit": commit, "url": check.url, "output": clip(check.output.trim(), 4_000) });
         let request = Request::new(
-            EventId::new("github", "failed-check", format_args!("{repo_id}/{place}/{commit}")),
-            ThreadId::new(&agent.name, "github", format_args!("{}/{thread}", repo.name)),
+            EventId::new(
+                "github",
+                "failed-check",
+                format_args!("{repo_id}/{place}/{commit}"),
+            ),
+            ThreadId::new(
+                &agent.name,
+                "github",
+                format_args!("{}/{thread}", repo.name),
+            ),
             origin,
             on.task.fill(&values),
             agent.is_shadow,
         );
         (
             place,
-            request
-                .with_context(format!("A check failed in {}, and others may have too: {about}", repo.name)),
+            request.with_context(format!(
+                "A check failed in {}, and others may have too: {about}",
+                repo.name
+            )),
         )
     };
     on_pulls.chain(on_branches).map(request).collect()

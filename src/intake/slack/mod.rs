@@ -64,18 +64,22 @@ impl Hook {
     }
 
     pub(super) fn start(self: &Arc<Self>, shutdown: &Shutdown) -> anyhow::Result<Router> {
-        let Some(settings) = &self.desk.config.settings.slack else { return Ok(Router::new()) };
+        let Some(settings) = &self.desk.config.settings.slack else {
+            return Ok(Router::new());
+        };
         shutdown.spawn_until_stop(self.clone().learn_workspace());
         if let Some(opener) = slack::Client::for_sockets(settings)? {
             shutdown.spawn_until_stop(self.clone().keep_socket(opener, settings.ping_interval));
         }
-        let Some(secret) = &settings.signing_secret else { return Ok(Router::new()) };
+        let Some(secret) = &settings.signing_secret else {
+            return Ok(Router::new());
+        };
         let (hook, secret) = (self.clone(), secret.read()?);
-        Ok(self.desk.route(
-            "slack",
-            "slack",
-            move |request| async move { hook.receive(&secret, request).await },
-        ))
+        Ok(self
+            .desk
+            .route("slack", "slack", move |request| async move {
+                hook.receive(&secret, request).await
+            }))
     }
 
     async fn receive(
@@ -84,8 +88,15 @@ impl Hook {
         request: axum::extract::Request,
     ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
-        let body = slack::verify(secret, &head.headers, read_body(body, LARGEST_BODY).await?, Utc::now())?;
-        let answer = self.take(Delivery::parse(&body).map_err(Refusal::Malformed)?).await?;
+        let body = slack::verify(
+            secret,
+            &head.headers,
+            read_body(body, LARGEST_BODY).await?,
+            Utc::now(),
+        )?;
+        let answer = self
+            .take(Delivery::parse(&body).map_err(Refusal::Malformed)?)
+            .await?;
         Ok(answer.map_or(().into_response(), |answer| Json(answer).into_response()))
     }
 
@@ -96,14 +107,23 @@ impl Hook {
             Delivery::Challenge(challenge) => Ok(Some(json!({ "challenge": challenge }))),
             Delivery::Message(message) => self.take_message(&message).await.map(|()| None),
             Delivery::Command(command) => self.take_command(&command).await.map(Some),
-            Delivery::Press(press) => {
-                in_time(self.take_press(&press, &*self.workspace().await?)).await.map(|()| None)
-            }
+            Delivery::Press(press) => in_time(self.take_press(&press, &*self.workspace().await?))
+                .await
+                .map(|()| None),
             Delivery::Thumb(thumb) if thumb.author == self.workspace().await?.us.user => {
                 let by = format!("slack:{}", thumb.user);
-                let opinion =
-                    thumb.is_up.map(|is_good| Opinion { by: by.clone(), is_good, note: String::new() });
-                in_time(self.desk.store.set_opinion(&thumb.ts, &by, opinion.as_ref())).await.map(|()| None)
+                let opinion = thumb.is_up.map(|is_good| Opinion {
+                    by: by.clone(),
+                    is_good,
+                    note: String::new(),
+                });
+                in_time(
+                    self.desk
+                        .store
+                        .set_opinion(&thumb.ts, &by, opinion.as_ref()),
+                )
+                .await
+                .map(|()| None)
             }
             Delivery::Thumb(_) | Delivery::Other => Ok(None),
         }
@@ -112,12 +132,22 @@ impl Hook {
     async fn take_message(&self, message: &Message) -> Result<(), Refusal> {
         let (workspace, agents) = (self.workspace().await?, || self.desk.config.agents.values());
         if workspace.may_be_missing(&message.channel) {
-            return Err(Refusal::Unavailable("a configured channel has not been found yet".to_owned()));
+            return Err(Refusal::Unavailable(
+                "a configured channel has not been found yet".to_owned(),
+            ));
         }
         let posted = in_time(self.thread_of_parent(message)).await?;
-        let is_direct = message.is_direct() && agents().flat_map(|agent| &agent.on.slack).any(|on| on.direct);
+        let is_direct = message.is_direct()
+            && agents()
+                .flat_map(|agent| &agent.on.slack)
+                .any(|on| on.direct);
         if !workspace.is_listened_in(&message.channel) && !is_direct && posted.is_none() {
-            self.desk.activity.pass_over("slack", &message.channel, None, "no agent listens in this channel");
+            self.desk.activity.pass_over(
+                "slack",
+                &message.channel,
+                None,
+                "no agent listens in this channel",
+            );
         }
         for agent in agents() {
             in_time(self.offer(agent, message, posted.as_ref(), &workspace, Arrival::Live)).await?;
@@ -138,11 +168,15 @@ impl Hook {
         Ok(match places.as_slice() {
             [] => {
                 let reason = "no agent takes this command from this person in this channel";
-                self.desk.activity.pass_over("slack", &command.name, None, reason);
+                self.desk
+                    .activity
+                    .pass_over("slack", &command.name, None, reason);
                 json!({ "text": "No agent answers this command from you here." })
             }
             // This shows the command to the channel, which would otherwise see an answer to nothing.
-            _ if places.contains(&command.message.channel) => json!({ "response_type": "in_channel" }),
+            _ if places.contains(&command.message.channel) => {
+                json!({ "response_type": "in_channel" })
+            }
             _ => json!({ "text": "I have your request, and will answer in a direct message." }),
         })
     }
@@ -163,12 +197,27 @@ impl Hook {
             None => self.client.direct_channels().await?,
         };
         // A socket that was closed is known about already.
-        let has_socket = self.desk.config.settings.slack.iter().any(|slack| slack.app_token.is_some());
+        let has_socket = self
+            .desk
+            .config
+            .settings
+            .slack
+            .iter()
+            .any(|slack| slack.app_token.is_some());
         for id in ids {
-            for message in self.client.messages_since(&id, window.from, window.horizon).await? {
+            for message in self
+                .client
+                .messages_since(&id, window.from, window.horizon)
+                .await?
+            {
                 let posted = self.thread_of_parent(&message).await?;
-                let is_new = self.offer(agent, &message, posted.as_ref(), &workspace, Arrival::Late).await?;
-                self.is_unheard.fetch_or(is_new && window.was_listening && !has_socket, Ordering::Relaxed);
+                let is_new = self
+                    .offer(agent, &message, posted.as_ref(), &workspace, Arrival::Late)
+                    .await?;
+                self.is_unheard.fetch_or(
+                    is_new && window.was_listening && !has_socket,
+                    Ordering::Relaxed,
+                );
             }
         }
         Ok(())

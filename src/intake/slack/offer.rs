@@ -14,9 +14,18 @@ use crate::store::Error;
 
 impl Hook {
     /// The thread of our own post that `message` is a reply under.
-    pub(super) async fn thread_of_parent(&self, message: &Message) -> Result<Option<ThreadId>, Error> {
-        let Some(parent) = message.parent.as_ref().filter(|_| self.has_posts) else { return Ok(None) };
-        let Some(thread) = self.desk.store.thread_of_post(&format!("{}/{parent}", message.channel)).await?
+    pub(super) async fn thread_of_parent(
+        &self,
+        message: &Message,
+    ) -> Result<Option<ThreadId>, Error> {
+        let Some(parent) = message.parent.as_ref().filter(|_| self.has_posts) else {
+            return Ok(None);
+        };
+        let Some(thread) = self
+            .desk
+            .store
+            .thread_of_post(&format!("{}/{parent}", message.channel))
+            .await?
         else {
             return Ok(None);
         };
@@ -36,28 +45,47 @@ impl Hook {
         arrival: Arrival,
     ) -> Result<bool, Error> {
         let (Message { channel, ts, .. }, us) = (message, &workspace.us);
-        let (posted, any_member) =
-            (posted.filter(|thread| thread.agent() == agent.name), SlackTrigger::default());
+        let (posted, any_member) = (
+            posted.filter(|thread| thread.agent() == agent.name),
+            SlackTrigger::default(),
+        );
         let listens = |trigger: &&SlackTrigger| {
-            let is_here =
-                trigger.channel.as_ref().map_or(message.is_direct(), |its| workspace.is(its, channel));
+            let is_here = trigger
+                .channel
+                .as_ref()
+                .map_or(message.is_direct(), |its| workspace.is(its, channel));
             is_here && (trigger.command.is_none() || posted.is_some())
         };
         let mut triggers: Vec<_> = agent.on.slack.iter().filter(listens).collect();
         if triggers.is_empty() && posted.is_some() {
             triggers.push(&any_member);
         }
-        let is_ours = message.user.as_ref() == Some(&us.user) || (us.bot.is_some() && message.bot == us.bot);
-        let admitting: Vec<_> =
-            triggers.iter().copied().filter(|trigger| admits_author(trigger, message, us)).collect();
-        if !is_ours && self.offer_order(agent, message, (posted, &admitting), (workspace, arrival)).await? {
+        let is_ours =
+            message.user.as_ref() == Some(&us.user) || (us.bot.is_some() && message.bot == us.bot);
+        let admitting: Vec<_> = triggers
+            .iter()
+            .copied()
+            .filter(|trigger| admits_author(trigger, message, us))
+            .collect();
+        if !is_ours
+            && self
+                .offer_order(agent, message, (posted, &admitting), (workspace, arrival))
+                .await?
+        {
             return Ok(false);
         }
-        let Some(first) = triggers.first().filter(|_| !is_ours) else { return Ok(false) };
-        let place = first.channel.as_ref().map_or(channel.as_str(), |written| written.as_str());
+        let Some(first) = triggers.first().filter(|_| !is_ours) else {
+            return Ok(false);
+        };
+        let place = first
+            .channel
+            .as_ref()
+            .map_or(channel.as_str(), |written| written.as_str());
         let pass_over = |reason| {
             if arrival == Arrival::Live {
-                self.desk.activity.pass_over("slack", place, Some(&agent.name), reason);
+                self.desk
+                    .activity
+                    .pass_over("slack", place, Some(&agent.name), reason);
             }
             Ok(false)
         };
@@ -65,7 +93,9 @@ impl Hook {
             return pass_over("its author is not among the trigger's `users` or `bots`");
         }
 
-        let thread = posted.cloned().unwrap_or_else(|| own_thread(&agent.name, message));
+        let thread = posted
+            .cloned()
+            .unwrap_or_else(|| own_thread(&agent.name, message));
         let text = slack::plain_text(&message.text, &us.user);
         let is_mention = message.is_mention || slack::mentions(&message.text, &us.user);
         let wants = |trigger: &&SlackTrigger| {
@@ -88,9 +118,23 @@ impl Hook {
         }
 
         let said = trigger.task.as_ref().map(|_| text.clone());
-        let text = task(if posted.is_some() { &any_member } else { trigger }, message, text);
+        let text = task(
+            if posted.is_some() {
+                &any_member
+            } else {
+                trigger
+            },
+            message,
+            text,
+        );
         let request = request_from(agent, message, thread, author(&matching, message, us), text);
-        self.desk.submit(&Request { intent: trigger.intent.clone(), said, ..request }).await
+        self.desk
+            .submit(&Request {
+                intent: trigger.intent.clone(),
+                said,
+                ..request
+            })
+            .await
     }
 
     /// Returns where the answer will go, if the agent takes the command.
@@ -102,38 +146,69 @@ impl Hook {
     ) -> Result<Option<String>, Error> {
         let text = slack::plain_text(&message.text, &workspace.us.user);
         let wants = |trigger: &&SlackTrigger| {
-            trigger.command.as_ref().is_some_and(|command| command.eq_ignore_ascii_case(name))
-                && trigger.channel.as_ref().is_none_or(|its| workspace.is(its, &message.channel))
+            trigger
+                .command
+                .as_ref()
+                .is_some_and(|command| command.eq_ignore_ascii_case(name))
+                && trigger
+                    .channel
+                    .as_ref()
+                    .is_none_or(|its| workspace.is(its, &message.channel))
                 && admits_author(trigger, message, &workspace.us)
                 && has_keyword(&trigger.keywords, &text)
         };
         let matching: Vec<_> = agent.on.slack.iter().filter(wants).collect();
-        let Some((trigger, author)) = matching.first().zip(author(&matching, message, &workspace.us)) else {
+        let Some((trigger, author)) =
+            matching
+                .first()
+                .zip(author(&matching, message, &workspace.us))
+        else {
             return Ok(None);
         };
         // The app may not be in the conversation where a command was typed.
-        let channel = if trigger.channel.is_some() { &message.channel } else { &author.user }.clone();
-        let to = Destination::Slack { channel: channel.clone(), thread_ts: None };
+        let channel = if trigger.channel.is_some() {
+            &message.channel
+        } else {
+            &author.user
+        }
+        .clone();
+        let to = Destination::Slack {
+            channel: channel.clone(),
+            thread_ts: None,
+        };
         let request = Request::new(
             EventId::new("slack", "command", format_args!("{}", message.ts)),
-            ThreadId::new(&agent.name, "slack", format_args!("{}/command/{}", message.channel, message.ts)),
+            ThreadId::new(
+                &agent.name,
+                "slack",
+                format_args!("{}/command/{}", message.channel, message.ts),
+            ),
             Origin::SlackCommand { author, to },
             task(trigger, message, text),
             agent.is_shadow,
         );
-        self.desk.submit(&request).await.map(|_| Some(channel).filter(|_| !agent.is_shadow))
+        self.desk
+            .submit(&request)
+            .await
+            .map(|_| Some(channel).filter(|_| !agent.is_shadow))
     }
 
     /// What people said among themselves before they called the agent in is no request.
     async fn joined_before(&self, thread: &ThreadId, ts: &str) -> Result<bool, Error> {
-        let first = self.desk.store.next_request(&thread.key(), 0).await?.map(|first| first.value.origin);
+        let first = self
+            .desk
+            .store
+            .next_request(&thread.key(), 0)
+            .await?
+            .map(|first| first.value.origin);
         Ok(matches!(first, Some(Origin::Slack(first)) if first.ts.as_str() < ts))
     }
 
     /// A thread whose requests were all refused or ignored is not the agent's.
     async fn has_thread(&self, thread: &ThreadId) -> Result<bool, Error> {
         let (key, store) = (thread.key(), &self.desk.store);
-        let (newest, record) = tokio::try_join!(store.newest_request(&key), store.last_record(&key))?;
+        let (newest, record) =
+            tokio::try_join!(store.newest_request(&key), store.last_record(&key))?;
         let head = record.map(|record| record.value.head).unwrap_or_default();
         Ok(newest > head.cursor || head.current.is_some() || head.previous.is_some())
     }
@@ -152,16 +227,28 @@ fn admits_author(trigger: &SlackTrigger, message: &Message, us: &Identity) -> bo
     }
 }
 
-pub(super) fn author(triggers: &[&SlackTrigger], message: &Message, us: &Identity) -> Option<SlackAuthor> {
+pub(super) fn author(
+    triggers: &[&SlackTrigger],
+    message: &Message,
+    us: &Identity,
+) -> Option<SlackAuthor> {
     let user = message.user.clone().filter(|_| message.bot.is_none())?;
     let rule = |trigger: &&SlackTrigger| SlackRule {
         allow_guests: trigger.allow_guests,
         allow_external: trigger.allow_external,
-        groups: if trigger.users.contains(&user) { Vec::new() } else { trigger.groups.clone() },
+        groups: if trigger.users.contains(&user) {
+            Vec::new()
+        } else {
+            trigger.groups.clone()
+        },
     };
     let team = &message.author_team;
     let foreign = team.is_some() && *team != message.our_team && *team != us.team;
-    Some(SlackAuthor { foreign, rules: triggers.iter().map(rule).collect(), user })
+    Some(SlackAuthor {
+        foreign,
+        rules: triggers.iter().map(rule).collect(),
+        user,
+    })
 }
 
 pub(super) fn request_from(
@@ -171,23 +258,49 @@ pub(super) fn request_from(
     author: Option<SlackAuthor>,
     text: String,
 ) -> Request {
-    let Message { channel, ts, parent, files, .. } = message;
+    let Message {
+        channel,
+        ts,
+        parent,
+        files,
+        ..
+    } = message;
     let thread_ts = parent.as_ref().unwrap_or(ts).clone();
-    let origin =
-        SlackMessage { channel: channel.clone(), ts: ts.clone(), thread_ts, author, files: files.clone() };
+    let origin = SlackMessage {
+        channel: channel.clone(),
+        ts: ts.clone(),
+        thread_ts,
+        author,
+        files: files.clone(),
+    };
     // Not `event_id`, which differs between a message, its mention and its edits.
     let event = EventId::new("slack", "message", format_args!("{channel}/{ts}"));
     Request::new(event, thread, Origin::Slack(origin), text, agent.is_shadow)
 }
 
-pub(super) fn own_thread(agent: &str, Message { channel, ts, parent, .. }: &Message) -> ThreadId {
-    ThreadId::new(agent, "slack", format_args!("{channel}/{}", parent.as_ref().unwrap_or(ts)))
+pub(super) fn own_thread(
+    agent: &str,
+    Message {
+        channel,
+        ts,
+        parent,
+        ..
+    }: &Message,
+) -> ThreadId {
+    ThreadId::new(
+        agent,
+        "slack",
+        format_args!("{channel}/{}", parent.as_ref().unwrap_or(ts)),
+    )
 }
 
 fn task(trigger: &SlackTrigger, message: &Message, text: String) -> String {
     // A command must stay at the start.
-    let filled =
-        trigger.task.as_ref().filter(|_| Goal::parse(&text).is_none()).map(|task| {
+    let filled = trigger
+        .task
+        .as_ref()
+        .filter(|_| Goal::parse(&text).is_none())
+        .map(|task| {
             task.fill(&json!({ "text": text, "user": message.user, "channel": message.channel }))
         });
     Some(filled.unwrap_or(text))

@@ -19,16 +19,22 @@ impl Hook {
         (posted, admitting): (Option<&ThreadId>, &[&SlackTrigger]),
         (workspace, arrival): (&Workspace, Arrival),
     ) -> Result<bool, Error> {
-        let (Some(parent), Some(author)) = (&message.parent, author(admitting, message, &workspace.us))
+        let (Some(parent), Some(author)) =
+            (&message.parent, author(admitting, message, &workspace.us))
         else {
             return Ok(false);
         };
         let mut order = Order::parse(&slack::plain_text(&message.text, &workspace.us.user));
         let thread = match &mut order {
             Some(Order::Decide { question, .. }) => {
-                let asked =
-                    self.desk.store.question_of_post(&format!("{}/{parent}", message.channel)).await?;
-                let (thread, asked) = asked.filter(|(thread, _)| thread.agent() == agent.name).unzip();
+                let asked = self
+                    .desk
+                    .store
+                    .question_of_post(&format!("{}/{parent}", message.channel))
+                    .await?;
+                let (thread, asked) = asked
+                    .filter(|(thread, _)| thread.agent() == agent.name)
+                    .unzip();
                 *question = question.take().or(asked);
                 thread.or(posted.cloned())
             }
@@ -51,23 +57,51 @@ impl Hook {
 
     pub(super) async fn take_press(
         &self,
-        Press { question, approves, message }: &Press,
+        Press {
+            question,
+            approves,
+            message,
+        }: &Press,
         workspace: &Workspace,
     ) -> Result<(), Error> {
-        let Some(asked) = self.desk.store.find_request(&question.run()).await? else { return Ok(()) };
-        let (Some(agent), Some(author)) =
-            (self.desk.config.agents.get(asked.value.agent()), author(&[], message, &workspace.us))
-        else {
+        let Some(asked) = self.desk.store.find_request(&question.run()).await? else {
+            return Ok(());
+        };
+        let (Some(agent), Some(author)) = (
+            self.desk.config.agents.get(asked.value.agent()),
+            author(&[], message, &workspace.us),
+        ) else {
             return Ok(());
         };
         // Pressing again and again is one event, so that it gets one answer.
-        let event = EventId::new("slack", "press", format_args!("{question}/{}/{approves}", author.user));
+        let event = EventId::new(
+            "slack",
+            "press",
+            format_args!("{question}/{}/{approves}", author.user),
+        );
         let message = Request {
             event,
-            ..request_from(agent, message, asked.value.thread, Some(author), String::new())
+            ..request_from(
+                agent,
+                message,
+                asked.value.thread,
+                Some(author),
+                String::new(),
+            )
         };
-        let order =
-            Order::Decide { question: Some(question.clone()), approves: *approves, note: String::new() };
-        self.desk.store.order(&Ordered { order, message, newest: asked.sequence }).await.map(drop)
+        let order = Order::Decide {
+            question: Some(question.clone()),
+            approves: *approves,
+            note: String::new(),
+        };
+        self.desk
+            .store
+            .order(&Ordered {
+                order,
+                message,
+                newest: asked.sequence,
+            })
+            .await
+            .map(drop)
     }
 }

@@ -23,7 +23,9 @@ impl Hook {
         opener: Client,
         ping_interval: Duration,
     ) -> impl Future<Output = ()> {
-        self.desk.connections.starting(KEY, "the Slack socket is not open yet".to_owned());
+        self.desk
+            .connections
+            .starting(KEY, "the Slack socket is not open yet".to_owned());
         async move {
             let (mut pace, mut old_sockets) = (Pace::new(), JoinSet::new());
             loop {
@@ -60,7 +62,12 @@ impl Hook {
                         Ok(answer) => socket.acknowledge(&id, answer).await?,
                         Err(refusal) => {
                             self.desk.activity.count("refused", "slack");
-                            self.desk.activity.pass_over("slack", "the socket", None, &refusal.kind());
+                            self.desk.activity.pass_over(
+                                "slack",
+                                "the socket",
+                                None,
+                                &refusal.kind(),
+                            );
                             // What is not acknowledged comes again.
                             if let Refusal::Malformed(_) = refusal {
                                 socket.acknowledge(&id, None).await?;
@@ -77,7 +84,8 @@ fn after_disconnect(reason: &str) -> Result<(), Fault> {
     match reason {
         "warning" | "refresh_requested" => Ok(()),
         "link_disabled" => Err(Fault::Throttled {
-            cause: "Socket Mode is turned off for the Slack app; turn it on, or remove app_token".to_owned(),
+            cause: "Socket Mode is turned off for the Slack app; turn it on, or remove app_token"
+                .to_owned(),
             wait: WHILE_DISABLED,
         }),
         other => Err(Fault::passing(format!("Slack closed the socket: {other}"))),

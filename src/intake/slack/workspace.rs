@@ -21,7 +21,10 @@ pub struct Known {
 
 impl Default for Known {
     fn default() -> Self {
-        Self { workspace: None, problems: vec!["Slack has not answered yet".to_owned()] }
+        Self {
+            workspace: None,
+            problems: vec!["Slack has not answered yet".to_owned()],
+        }
     }
 }
 
@@ -48,7 +51,8 @@ impl Workspace {
 
     /// Whether `channel` could be one that is configured and not yet found, such as one just joined.
     pub fn may_be_missing(&self, channel: &String) -> bool {
-        let is_known = |others: &HashSet<String>| others.contains(channel) || self.is_listened_in(channel);
+        let is_known =
+            |others: &HashSet<String>| others.contains(channel) || self.is_listened_in(channel);
         !channel.starts_with('D') && self.others.as_ref().is_some_and(|others| !is_known(others))
     }
 }
@@ -67,10 +71,16 @@ impl Hook {
                 Err(fault) => (self.known.borrow().workspace.clone(), vec![fault]),
             };
             let problems: Vec<String> = faults.iter().map(ToString::to_string).collect();
-            for problem in problems.iter().filter(|problem| !self.known.borrow().problems.contains(problem)) {
+            for problem in problems
+                .iter()
+                .filter(|problem| !self.known.borrow().problems.contains(problem))
+            {
                 tracing::error!("{problem}");
             }
-            self.known.send_replace(Known { workspace, problems });
+            self.known.send_replace(Known {
+                workspace,
+                problems,
+            });
             let Some(fault) = faults.first() else { return };
             pace.wait_after(fault).await;
         }
@@ -79,11 +89,24 @@ impl Hook {
     async fn look_up(&self) -> Result<(Workspace, Vec<Fault>), Fault> {
         let us = self.client.identity().await?.clone();
         // A channel keeps its ID through a rename, so one that was found is never looked up again.
-        let mut channels =
-            self.known.borrow().workspace.as_ref().map(|known| known.channels.clone()).unwrap_or_default();
+        let mut channels = self
+            .known
+            .borrow()
+            .workspace
+            .as_ref()
+            .map(|known| known.channels.clone())
+            .unwrap_or_default();
         let mut missing = Vec::new();
-        let triggers = self.desk.config.agents.values().flat_map(|agent| &agent.on.slack);
-        for channel in triggers.flat_map(|trigger| &trigger.channel).map(Channel::as_str) {
+        let triggers = self
+            .desk
+            .config
+            .agents
+            .values()
+            .flat_map(|agent| &agent.on.slack);
+        for channel in triggers
+            .flat_map(|trigger| &trigger.channel)
+            .map(Channel::as_str)
+        {
             if !channels.contains_key(channel) {
                 match self.client.channel_id(channel).await {
                     Ok(id) => drop(channels.insert(channel.to_owned(), id)),
@@ -94,15 +117,33 @@ impl Hook {
         }
         let others = match missing.is_empty() {
             true => None,
-            false => Some(self.client.channels().await.unwrap_or_default().values().cloned().collect()),
+            false => Some(
+                self.client
+                    .channels()
+                    .await
+                    .unwrap_or_default()
+                    .values()
+                    .cloned()
+                    .collect(),
+            ),
         };
-        Ok((Workspace { us, channels, others }, missing))
+        Ok((
+            Workspace {
+                us,
+                channels,
+                others,
+            },
+            missing,
+        ))
     }
 
     pub(super) async fn workspace(&self) -> Result<Arc<Workspace>, Refusal> {
         let mut known = self.known.subscribe();
-        let learnt = tokio::time::timeout(STARTING, known.wait_for(|known| known.workspace.is_some())).await;
+        let learnt =
+            tokio::time::timeout(STARTING, known.wait_for(|known| known.workspace.is_some())).await;
         let workspace = learnt.ok().and_then(|known| known.ok()?.workspace.clone());
-        workspace.ok_or_else(|| Refusal::Unavailable("Slack has not yet said who this app is".to_owned()))
+        workspace.ok_or_else(|| {
+            Refusal::Unavailable("Slack has not yet said who this app is".to_owned())
+        })
     }
 }

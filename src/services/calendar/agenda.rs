@@ -71,32 +71,57 @@ impl Agenda {
         let (mut agenda, budget) = (Self::default(), Budget::new());
         for calendar in calendars {
             let mut zones = Zones::new(calendar, window.end.to_utc(), &budget);
-            let home = zone.map(Zone::Named).or_else(|| zones.get(&calendar.text("X-WR-TIMEZONE")?).ok());
-            let mut reader = Reader { zones, home, window: window.start.to_utc()..window.end.to_utc() };
+            let home = zone
+                .map(Zone::Named)
+                .or_else(|| zones.get(&calendar.text("X-WR-TIMEZONE")?).ok());
+            let mut reader = Reader {
+                zones,
+                home,
+                window: window.start.to_utc()..window.end.to_utc(),
+            };
             if calendar.is_unfinished {
-                agenda.report(format!("the part from line {} has no END:VCALENDAR", calendar.line));
+                agenda.report(format!(
+                    "the part from line {} has no END:VCALENDAR",
+                    calendar.line
+                ));
             }
-            calendar.flaws.iter().for_each(|flaw| agenda.report(flaw.clone()));
+            calendar
+                .flaws
+                .iter()
+                .for_each(|flaw| agenda.report(flaw.clone()));
             for family in families(calendar) {
                 agenda.add(&family, &mut reader, &Zone::Fixed(*window.start.offset()));
                 if budget.is_spent() || agenda.events.len() > MOST_EVENTS {
                     agenda.report(
-                        "it has too much to go through, so events are missing; ask for less time".to_owned(),
+                        "it has too much to go through, so events are missing; ask for less time"
+                            .to_owned(),
                     );
                     break;
                 }
             }
         }
-        agenda.events.sort_by(|a, b| (a.starts_at, &a.title, &a.key).cmp(&(b.starts_at, &b.title, &b.key)));
-        agenda.events.dedup_by(|a, b| (a.starts_at, &a.title, &a.key) == (b.starts_at, &b.title, &b.key));
+        agenda
+            .events
+            .sort_by(|a, b| (a.starts_at, &a.title, &a.key).cmp(&(b.starts_at, &b.title, &b.key)));
+        agenda
+            .events
+            .dedup_by(|a, b| (a.starts_at, &a.title, &a.key) == (b.starts_at, &b.title, &b.key));
         agenda
     }
 
     pub(super) fn report(&mut self, text: String) {
-        self.problems.push(Problem { text, may_hide_events: true });
+        self.problems.push(Problem {
+            text,
+            may_hide_events: true,
+        });
     }
 
-    fn add(&mut self, Family { series, moves }: &Family<'_>, reader: &mut Reader<'_>, asker: &Zone) {
+    fn add(
+        &mut self,
+        Family { series, moves }: &Family<'_>,
+        reader: &mut Reader<'_>,
+        asker: &Zone,
+    ) {
         let (parent, mut instances) = (series.first().copied(), Vec::new());
         if parent.is_some() && series.iter().all(|event| is_cancelled(event)) {
             return;
@@ -105,7 +130,10 @@ impl Agenda {
         let mut complain = |event: &Component, why: String| {
             let (title, line) = (Details { event, parent }.title(), event.line);
             let text = format!("the event {title:?} at line {line} {why}");
-            self.problems.push(Problem { text, may_hide_events: !is_far_from(event, &window) });
+            self.problems.push(Problem {
+                text,
+                may_hide_events: !is_far_from(event, &window),
+            });
         };
         let budget = reader.zones.budget;
         for event in series.iter().take_while(|_| !budget.is_spent()) {
@@ -135,7 +163,8 @@ impl Agenda {
             }
             let span = instance.timing.span();
             if span.start < window.end && (span.end > window.start || span.start >= window.start) {
-                self.events.push(Event::of(&instance, original, parent, reader.home.as_ref()));
+                self.events
+                    .push(Event::of(&instance, original, parent, reader.home.as_ref()));
             }
         }
     }
@@ -146,14 +175,26 @@ fn families(calendar: &Component) -> impl Iterator<Item = Family<'_>> {
     let mut revisions = BTreeMap::<_, Vec<_>>::new();
     for event in calendar.named("VEVENT") {
         let uid = event.text("UID").ok_or(event.line);
-        revisions.entry((uid, event.text("RECURRENCE-ID"))).or_default().push(event);
+        revisions
+            .entry((uid, event.text("RECURRENCE-ID")))
+            .or_default()
+            .push(event);
     }
     let mut families = BTreeMap::<_, Family<'_>>::new();
     for ((uid, original), events) in revisions {
-        let (newest, family) =
-            (events.iter().map(|event| revision(event)).max(), families.entry(uid).or_default());
-        let kept = events.into_iter().filter(|event| Some(revision(event)) == newest);
-        if original.is_some() { &mut family.moves } else { &mut family.series }.extend(kept);
+        let (newest, family) = (
+            events.iter().map(|event| revision(event)).max(),
+            families.entry(uid).or_default(),
+        );
+        let kept = events
+            .into_iter()
+            .filter(|event| Some(revision(event)) == newest);
+        if original.is_some() {
+            &mut family.moves
+        } else {
+            &mut family.series
+        }
+        .extend(kept);
     }
     families.into_values()
 }
@@ -163,14 +204,21 @@ fn is_far_from(event: &Component, window: &Range<Timestamp>) -> bool {
     let wall = |name| Some(Time::wall_of(&event.get(name)?.value).ok()?.and_utc());
     let lacks = |names: &[&str]| names.iter().all(|name| event.get(name).is_none());
     let last_start = |rule: &Property| {
-        let until = rule.value.split(';').find_map(|part| part.trim().strip_prefix("UNTIL="));
-        until.and_then(|until| Time::wall_of(until).ok()).map_or(window.end, |until| until.and_utc())
+        let until = rule
+            .value
+            .split(';')
+            .find_map(|part| part.trim().strip_prefix("UNTIL="));
+        until
+            .and_then(|until| Time::wall_of(until).ok())
+            .map_or(window.end, |until| until.and_utc())
     };
-    wall("DTSTART").filter(|_| lacks(&["RDATE", "RECURRENCE-ID", "DURATION"])).is_some_and(|start| {
-        let margin = (wall("DTEND").unwrap_or(start) - start).abs() + TimeDelta::days(2);
-        let last = event.all("RRULE").map(last_start).fold(start, Ord::max);
-        start - margin > window.end || last + margin < window.start
-    })
+    wall("DTSTART")
+        .filter(|_| lacks(&["RDATE", "RECURRENCE-ID", "DURATION"]))
+        .is_some_and(|start| {
+            let margin = (wall("DTEND").unwrap_or(start) - start).abs() + TimeDelta::days(2);
+            let last = event.all("RRULE").map(last_start).fold(start, Ord::max);
+            start - margin > window.end || last + margin < window.start
+        })
 }
 
 /// An instance takes from its series what it does not say itself.
@@ -181,17 +229,27 @@ struct Details<'a> {
 
 impl Details<'_> {
     fn is_private(&self) -> bool {
-        let mut classes = [self.event].into_iter().chain(self.parent).filter_map(|event| event.text("CLASS"));
+        let mut classes = [self.event]
+            .into_iter()
+            .chain(self.parent)
+            .filter_map(|event| event.text("CLASS"));
         classes.any(|class| !class.eq_ignore_ascii_case("PUBLIC"))
     }
 
     fn text(&self, name: &str) -> Option<String> {
-        let giver = self.parent.filter(|_| self.event.get(name).is_none()).unwrap_or(self.event);
+        let giver = self
+            .parent
+            .filter(|_| self.event.get(name).is_none())
+            .unwrap_or(self.event);
         giver.text(name).filter(|_| !self.is_private())
     }
 
     fn title(&self) -> String {
-        let untitled = if self.is_private() { "busy" } else { "(no title)" };
+        let untitled = if self.is_private() {
+            "busy"
+        } else {
+            "(no title)"
+        };
         excerpt(self.text("SUMMARY").as_deref().unwrap_or(untitled), 300)
     }
 }
@@ -203,11 +261,20 @@ impl Event {
         parent: Option<&Component>,
         home: Option<&Zone>,
     ) -> Self {
-        let (Instance { timing, details: event, .. }, span) = (instance, instance.timing.span());
+        let (
+            Instance {
+                timing,
+                details: event,
+                ..
+            },
+            span,
+        ) = (instance, instance.timing.span());
         let (details, zone) = (Details { event, parent }, home.unwrap_or(&timing.zone));
         let write = |time: DateTime<FixedOffset>| match timing.is_all_day {
             true => time.date_naive().to_string(),
-            false => zone.local(time.to_utc()).to_rfc3339_opts(SecondsFormat::Secs, false),
+            false => zone
+                .local(time.to_utc())
+                .to_rfc3339_opts(SecondsFormat::Secs, false),
         };
         let [start, end] = [span.start, span.end].map(|edge| write(zone.local(edge)));
         let uid = event.text("UID").unwrap_or_else(|| {
@@ -227,7 +294,11 @@ impl Event {
                 .map(|text| clip(&text, LONGEST_DESCRIPTION).into_owned()),
             tentative: event.is("STATUS", "TENTATIVE"),
             starts_at: span.start,
-            key: format!("{}/{}", digest(&[&uid]), span.start.to_rfc3339_opts(SecondsFormat::Secs, true)),
+            key: format!(
+                "{}/{}",
+                digest(&[&uid]),
+                span.start.to_rfc3339_opts(SecondsFormat::Secs, true)
+            ),
         }
     }
 }

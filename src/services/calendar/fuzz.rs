@@ -12,12 +12,24 @@ fn calendars() {
          END:VEVENT|BEGIN:VEVENT|UID:a|RECURRENCE-ID;RANGE=THISANDFUTURE:20260304T090000Z|\
          DTSTART;TZID=\"W. Europe Standard Time\":20260304T110000|STATUS:CANCELLED",
     ];
-    let file = |event| format!("BEGIN:VCALENDAR|{zone}|BEGIN:VEVENT|{event}|END:VEVENT|END:VCALENDAR|");
-    fuzz(&events.map(|event| file(event).replace('|', "\r\n")), |input| {
-        let Ok(calendars) = ics::parse(input) else { return };
-        let [from, to] = ["2026-03-01T00:00:00Z", "2026-03-08T00:00:00Z"].map(|time| time.parse().unwrap());
-        let agenda = Agenda::of(&calendars, Some(chrono_tz::Europe::Berlin), from..to);
-        assert!(agenda.problems.iter().all(|problem| !problem.text.is_empty()));
-        assert!(agenda.events.iter().all(|event| !event.start.is_empty()));
-    });
+    let file =
+        |event| format!("BEGIN:VCALENDAR|{zone}|BEGIN:VEVENT|{event}|END:VEVENT|END:VCALENDAR|");
+    fuzz(
+        &events.map(|event| file(event).replace('|', "\r\n")),
+        |input| {
+            let Ok(calendars) = ics::parse(input) else {
+                return;
+            };
+            let [from, to] =
+                ["2026-03-01T00:00:00Z", "2026-03-08T00:00:00Z"].map(|time| time.parse().unwrap());
+            let agenda = Agenda::of(&calendars, Some(chrono_tz::Europe::Berlin), from..to);
+            assert!(
+                agenda
+                    .problems
+                    .iter()
+                    .all(|problem| !problem.text.is_empty())
+            );
+            assert!(agenda.events.iter().all(|event| !event.start.is_empty()));
+        },
+    );
 }

@@ -26,20 +26,27 @@ pub struct Property {
 
 impl Component {
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Property> {
-        self.properties.iter().filter(move |property| property.name == name)
+        self.properties
+            .iter()
+            .filter(move |property| property.name == name)
     }
 
     pub fn get(&self, name: &str) -> Option<&Property> {
-        self.properties.iter().find(|property| property.name == name)
+        self.properties
+            .iter()
+            .find(|property| property.name == name)
     }
 
     /// `None` if it is blank.
     pub fn text(&self, name: &str) -> Option<String> {
-        self.get(name).map(Property::text).filter(|text| !text.is_empty())
+        self.get(name)
+            .map(Property::text)
+            .filter(|text| !text.is_empty())
     }
 
     pub fn is(&self, name: &str, value: &str) -> bool {
-        self.get(name).is_some_and(|property| property.value.eq_ignore_ascii_case(value))
+        self.get(name)
+            .is_some_and(|property| property.value.eq_ignore_ascii_case(value))
     }
 
     pub fn children(&self) -> &[Self] {
@@ -65,12 +72,18 @@ impl Property {
         }
         let name = line[..*cuts.first()?].trim().to_uppercase();
         // A time holds no colon, and zones such as GMT+05:30 are often left unquoted.
-        if matches!(name.as_str(), "DTSTART" | "DTEND" | "RECURRENCE-ID" | "EXDATE" | "RDATE") {
+        if matches!(
+            name.as_str(),
+            "DTSTART" | "DTEND" | "RECURRENCE-ID" | "EXDATE" | "RDATE"
+        ) {
             *cuts.last_mut()? = line.rfind(':').filter(|colon| Some(colon) >= cuts.last())?;
         }
         let parameter = |cut: &[usize]| {
             let (key, value) = line[cut[0] + 1..cut[1]].split_once('=')?;
-            Some((key.trim().to_uppercase(), value.trim().trim_matches('"').to_owned()))
+            Some((
+                key.trim().to_uppercase(),
+                value.trim().trim_matches('"').to_owned(),
+            ))
         };
         Some(Self {
             name,
@@ -80,16 +93,23 @@ impl Property {
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {
-        self.parameters.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.parameters
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn text(&self) -> String {
         let (mut text, mut letters) = (String::new(), self.value.chars());
         while let Some(letter) = letters.next() {
             text.push(match letter {
-                '\\' => {
-                    letters.next().map_or('\\', |next| if matches!(next, 'n' | 'N') { '\n' } else { next })
-                }
+                '\\' => letters.next().map_or('\\', |next| {
+                    if matches!(next, 'n' | 'N') {
+                        '\n'
+                    } else {
+                        next
+                    }
+                }),
                 _ => letter,
             });
         }
@@ -103,28 +123,40 @@ pub fn parse(file: &[u8]) -> anyhow::Result<Vec<Component>> {
     let mut garbled = None;
     for (line, text) in unfold(file) {
         garbled = garbled.or(text.contains(char::REPLACEMENT_CHARACTER).then_some(line));
-        let Some(property) = Property::parse(&text) else { continue };
+        let Some(property) = Property::parse(&text) else {
+            continue;
+        };
         match property.name.as_str() {
             "BEGIN" => {
                 let name = property.value.to_uppercase();
                 let is_event = name == "VEVENT";
-                stray = stray
-                    .or((is_event && open.get(1).is_none_or(|outer| outer.name != "VCALENDAR"))
-                        .then_some(line));
+                stray = stray.or((is_event
+                    && open.get(1).is_none_or(|outer| outer.name != "VCALENDAR"))
+                .then_some(line));
                 // An event is inside nothing but its calendar, so whatever else is still open has lost its end.
                 let lost = open.iter().position(|outer| outer.name == name);
                 if let Some(depth) = (is_event && open.len() > 2).then_some(2).or(lost) {
                     open[depth].is_unfinished = true;
                     close(&mut open, depth);
                 }
-                ensure!(open.len() <= DEEPEST, "its parts nest more than {DEEPEST} deep");
-                open.push(Component { name, line, ..Component::default() });
+                ensure!(
+                    open.len() <= DEEPEST,
+                    "its parts nest more than {DEEPEST} deep"
+                );
+                open.push(Component {
+                    name,
+                    line,
+                    ..Component::default()
+                });
             }
             "END" => {
-                if let Some(depth) =
-                    open.iter().rposition(|outer| outer.name.eq_ignore_ascii_case(&property.value))
+                if let Some(depth) = open
+                    .iter()
+                    .rposition(|outer| outer.name.eq_ignore_ascii_case(&property.value))
                 {
-                    open[depth + 1..].iter_mut().for_each(|inner| inner.is_unfinished = true);
+                    open[depth + 1..]
+                        .iter_mut()
+                        .for_each(|inner| inner.is_unfinished = true);
                     close(&mut open, depth);
                 } else if property.value.eq_ignore_ascii_case("VEVENT") {
                     stray = stray.or(Some(line));
@@ -141,15 +173,17 @@ pub fn parse(file: &[u8]) -> anyhow::Result<Vec<Component>> {
         bail!("it is cut off before END:VCALENDAR")
     };
     file.children.retain(|child| child.name == "VCALENDAR");
-    ensure!(!file.children.is_empty(), "it is not an iCalendar file in UTF-8");
+    ensure!(
+        !file.children.is_empty(),
+        "it is not an iCalendar file in UTF-8"
+    );
     let flaws = &mut file.children[0].flaws;
     flaws.extend(stray.map(|line| {
         format!("the event at line {line} is left out: it has no BEGIN:VEVENT, or is outside the calendar")
     }));
-    flaws.extend(
-        garbled
-            .map(|line| format!("line {line} is not UTF-8, so its text may be misread; export it as UTF-8")),
-    );
+    flaws.extend(garbled.map(|line| {
+        format!("line {line} is not UTF-8, so its text may be misread; export it as UTF-8")
+    }));
     Ok(file.children)
 }
 
@@ -167,8 +201,13 @@ fn close(open: &mut Vec<Component>, depth: usize) {
 fn unfold(file: &[u8]) -> impl Iterator<Item = (usize, String)> {
     let file = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
     let end = if file.contains(&b'\n') { b'\n' } else { b'\r' };
-    let lines = file.split(move |byte| *byte == end).map(|line| line.strip_suffix(b"\r").unwrap_or(line));
-    let mut lines = (1..).zip(lines).filter(|(_, line)| !line.is_empty()).peekable();
+    let lines = file
+        .split(move |byte| *byte == end)
+        .map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    let mut lines = (1..)
+        .zip(lines)
+        .filter(|(_, line)| !line.is_empty())
+        .peekable();
     std::iter::from_fn(move || {
         let (number, first) = lines.next()?;
         let mut whole = first.to_vec();

@@ -39,7 +39,10 @@ pub struct Calendar {
 
 impl Calendar {
     pub fn new(settings: &config::Calendar, data_dir: &Path) -> Self {
-        Self { settings: settings.clone(), copies: data_dir.join("calendars") }
+        Self {
+            settings: settings.clone(),
+            copies: data_dir.join("calendars"),
+        }
     }
 
     /// The events that overlap `window`, from a fresh reading. An error means that there is nothing to go by.
@@ -50,7 +53,10 @@ impl Calendar {
                 tokio::task::spawn_blocking(move || Ok(Agenda::of(&read(&path)?, zone, window)))
             }
             Feed::Url(url) => {
-                let (copy, fetched) = (self.copies.join(digest(&[url.as_str()]) + ".ics"), fetch(url).await);
+                let (copy, fetched) = (
+                    self.copies.join(digest(&[url.as_str()]) + ".ics"),
+                    fetch(url).await,
+                );
                 tokio::task::spawn_blocking(move || fresh_or_stale(fetched, &copy, zone, window))
             }
         };
@@ -61,7 +67,11 @@ impl Calendar {
 async fn fetch(url: Url) -> anyhow::Result<Vec<u8>> {
     let response = guard::get_from(&url, url.clone(), TIMEOUT).await?;
     let response = net::read_within("its server", response, LARGEST_FEED).await?;
-    ensure!(response.status.is_success(), "its server answered {}", response.status);
+    ensure!(
+        response.status.is_success(),
+        "its server answered {}",
+        response.status
+    );
     Ok(response.body)
 }
 
@@ -80,22 +90,31 @@ fn fresh_or_stale(
         }
         Err(why) => why,
     };
-    let (Ok(calendars), Ok(since)) = (read(copy), copy.metadata().and_then(|copy| copy.modified())) else {
+    let (Ok(calendars), Ok(since)) = (read(copy), copy.metadata().and_then(|copy| copy.modified()))
+    else {
         return Err(why);
     };
-    let (mut agenda, since) =
-        (Agenda::of(&calendars, zone, window), Timestamp::from(since).format("%F %R UTC"));
-    agenda.report(format!("this is a stale copy, from {since}, and later changes are missing: {why:#}"));
+    let (mut agenda, since) = (
+        Agenda::of(&calendars, zone, window),
+        Timestamp::from(since).format("%F %R UTC"),
+    );
+    agenda.report(format!(
+        "this is a stale copy, from {since}, and later changes are missing: {why:#}"
+    ));
     agenda.problems.rotate_right(1);
     Ok(agenda)
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<Component>> {
     let mut file = Vec::new();
-    let read =
-        std::fs::File::open(path).and_then(|open| open.take(LARGEST_FEED as u64 + 1).read_to_end(&mut file));
+    let read = std::fs::File::open(path)
+        .and_then(|open| open.take(LARGEST_FEED as u64 + 1).read_to_end(&mut file));
     read.context("its file cannot be read")?;
-    ensure!(file.len() <= LARGEST_FEED, "it is larger than the limit of {} MiB", LARGEST_FEED >> 20);
+    ensure!(
+        file.len() <= LARGEST_FEED,
+        "it is larger than the limit of {} MiB",
+        LARGEST_FEED >> 20
+    );
     ics::parse(&file)
 }
 

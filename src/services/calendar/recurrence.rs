@@ -27,7 +27,10 @@ pub struct Budget {
 
 impl Budget {
     pub fn new() -> Self {
-        Self { until: Instant::now() + Duration::from_secs(10), instances: Cell::new(200_000) }
+        Self {
+            until: Instant::now() + Duration::from_secs(10),
+            instances: Cell::new(200_000),
+        }
     }
 
     pub fn is_spent(&self) -> bool {
@@ -49,17 +52,37 @@ pub struct Expansion {
 impl Rule {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let text = text.to_uppercase().replace(' ', "");
-        let (until, parts): (Vec<_>, Vec<_>) =
-            text.split(';').filter(|part| !says_nothing(part)).partition(|part| part.starts_with("UNTIL="));
+        let (until, parts): (Vec<_>, Vec<_>) = text
+            .split(';')
+            .filter(|part| !says_nothing(part))
+            .partition(|part| part.starts_with("UNTIL="));
         // The library panics on a day that ends inside a character.
-        ensure!(parts.iter().all(|part| part.is_ascii()), "its rule is not ASCII");
+        ensure!(
+            parts.iter().all(|part| part.is_ascii()),
+            "its rule is not ASCII"
+        );
         let rule: RRule<Unvalidated> = parts.join(";").parse().map_err(refused)?;
-        let lists = [rule.get_by_hour(), rule.get_by_minute(), rule.get_by_second()];
-        let times = lists.iter().fold(1usize, |times, list| times.saturating_mul(list.len().max(1)));
-        ensure!(times <= MOST_TIMES_A_DAY, "its rule lists more than {MOST_TIMES_A_DAY} times of day");
+        let lists = [
+            rule.get_by_hour(),
+            rule.get_by_minute(),
+            rule.get_by_second(),
+        ];
+        let times = lists.iter().fold(1usize, |times, list| {
+            times.saturating_mul(list.len().max(1))
+        });
+        ensure!(
+            times <= MOST_TIMES_A_DAY,
+            "its rule lists more than {MOST_TIMES_A_DAY} times of day"
+        );
         ensure!(rule.get_interval() > 0, "its rule has an interval of 0");
-        let until = until.first().map(|part| Time::bare(&part["UNTIL=".len()..])).transpose();
-        Ok(Self { rule: with_numbered_days(rule), until: until.context("its rule's UNTIL")? })
+        let until = until
+            .first()
+            .map(|part| Time::bare(&part["UNTIL=".len()..]))
+            .transpose();
+        Ok(Self {
+            rule: with_numbered_days(rule),
+            until: until.context("its rule's UNTIL")?,
+        })
     }
 
     /// The instances in `window` of a series that begins at `first`, by the clock of `zone`.
@@ -71,7 +94,10 @@ impl Rule {
         budget: &Budget,
     ) -> anyhow::Result<Expansion> {
         if budget.is_spent() {
-            return Ok(Expansion { times: Vec::new(), is_cut_short: true });
+            return Ok(Expansion {
+                times: Vec::new(),
+                is_cut_short: true,
+            });
         }
         let is_over = |wall: NaiveDateTime| match &self.until {
             Some(until) if until.is_date => wall.date() > until.wall.date(),
@@ -85,7 +111,10 @@ impl Rule {
             if to_come == 0 || wall >= window.end || is_over(wall) {
                 break;
             } else if steps >= MOST_STEPS || times.len() >= MOST_INSTANCES || budget.is_spent() {
-                return Ok(Expansion { times, is_cut_short: true });
+                return Ok(Expansion {
+                    times,
+                    is_cut_short: true,
+                });
             } else if !self.has_day(wall.date()) {
                 continue;
             }
@@ -95,7 +124,10 @@ impl Rule {
                 times.push(wall);
             }
         }
-        Ok(Expansion { times, is_cut_short: false })
+        Ok(Expansion {
+            times,
+            is_cut_short: false,
+        })
     }
 
     /// The library refuses `-5MO` in a month, and `-53MO` in a year. Such a day can only be the first Monday, so the
@@ -124,7 +156,9 @@ impl Rule {
             _ => (date.day(), u32::from(date.num_days_in_month())),
         };
         let [from_start, from_end] = [number - 1, length - number].map(|days| days as i16 / 7 + 1);
-        [from_start, -from_end].into_iter().any(|week| days.contains(&NWeekday::Nth(week, date.weekday())))
+        [from_start, -from_end]
+            .into_iter()
+            .any(|week| days.contains(&NWeekday::Nth(week, date.weekday())))
     }
 
     /// A later beginning that gives the same instances from `wanted` on, if the rule's periods have one length.
@@ -164,8 +198,13 @@ fn most_weeks(rule: &RRule<Unvalidated>) -> Option<i16> {
 
 /// Given `MO,1FR`, the library keeps only the days that are both. `1MO,…,5MO,1FR` means the same, and it reads that well.
 fn with_numbered_days(rule: RRule<Unvalidated>) -> RRule<Unvalidated> {
-    let has_numbers = rule.get_by_weekday().iter().any(|day| matches!(day, NWeekday::Nth(..)));
-    let Some(weeks) = most_weeks(&rule).filter(|_| has_numbers) else { return rule };
+    let has_numbers = rule
+        .get_by_weekday()
+        .iter()
+        .any(|day| matches!(day, NWeekday::Nth(..)));
+    let Some(weeks) = most_weeks(&rule).filter(|_| has_numbers) else {
+        return rule;
+    };
     let days = rule.get_by_weekday().iter().flat_map(|day| match *day {
         NWeekday::Every(day) => (1..=weeks).map(|week| NWeekday::Nth(week, day)).collect(),
         numbered => vec![numbered],

@@ -43,19 +43,24 @@ impl Time {
     /// With no zone but the `Z` that it may end in.
     pub fn bare(value: &str) -> anyhow::Result<Self> {
         let value = value.trim().to_uppercase();
-        let (digits, zone) =
-            value.strip_suffix('Z').map_or((&*value, None), |digits| (digits, Some(Zone::UTC)));
+        let (digits, zone) = value
+            .strip_suffix('Z')
+            .map_or((&*value, None), |digits| (digits, Some(Zone::UTC)));
         let time = match digits.len() {
-            8 => NaiveDate::parse_from_str(digits, "%Y%m%d").ok().map(|date| Self {
-                wall: date.into(),
-                is_date: true,
-                zone: None,
-            }),
-            15 => NaiveDateTime::parse_from_str(digits, "%Y%m%dT%H%M%S").ok().map(|wall| Self {
-                wall,
-                is_date: false,
-                zone,
-            }),
+            8 => NaiveDate::parse_from_str(digits, "%Y%m%d")
+                .ok()
+                .map(|date| Self {
+                    wall: date.into(),
+                    is_date: true,
+                    zone: None,
+                }),
+            15 => NaiveDateTime::parse_from_str(digits, "%Y%m%dT%H%M%S")
+                .ok()
+                .map(|wall| Self {
+                    wall,
+                    is_date: false,
+                    zone,
+                }),
             _ => None,
         };
         time.filter(|time| (1..=9999).contains(&time.wall.year()))
@@ -92,8 +97,12 @@ impl Length {
     pub fn parse(value: &str) -> anyhow::Result<Self> {
         let found = DURATION.captures(value.trim());
         let found = found.with_context(|| format!("{:?} is not a duration", excerpt(value, 40)))?;
-        let part =
-            |index| found.get(index).and_then(|digits| digits.as_str().parse::<i64>().ok()).unwrap_or(0);
+        let part = |index| {
+            found
+                .get(index)
+                .and_then(|digits| digits.as_str().parse::<i64>().ok())
+                .unwrap_or(0)
+        };
         Ok(Self {
             days: TimeDelta::days(part(1) * 7 + part(2)),
             exact: TimeDelta::seconds(part(3) * 3600 + part(4) * 60 + part(5)),
@@ -102,10 +111,19 @@ impl Length {
 
     pub fn between(start: &Time, end: &Time, zone: &Zone) -> anyhow::Result<Self> {
         let length = match start.is_date {
-            true => Self { days: end.day(zone) - start.wall.date(), ..Self::default() },
-            false => Self { exact: end.instant(zone) - start.instant(zone), ..Self::default() },
+            true => Self {
+                days: end.day(zone) - start.wall.date(),
+                ..Self::default()
+            },
+            false => Self {
+                exact: end.instant(zone) - start.instant(zone),
+                ..Self::default()
+            },
         };
-        ensure!(length.days + length.exact >= TimeDelta::zero(), "it ends before it starts");
+        ensure!(
+            length.days + length.exact >= TimeDelta::zero(),
+            "it ends before it starts"
+        );
         Ok(length)
     }
 }

@@ -17,7 +17,8 @@ use crate::text::excerpt;
 
 /// `+0530`, `GMT+5:30` or `UTC-05`.
 static OFFSET: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)^(?:UTC|GMT)? ?([+-])(\d\d?)(?:[:.]?(\d\d)(\d\d)?)?$").expect("the pattern is valid")
+    Regex::new(r"(?i-u)^(?:UTC|GMT)? ?([+-])(\d\d?)(?:[:.]?(\d\d)(\d\d)?)?$")
+        .expect("the pattern is valid")
 });
 
 #[derive(Clone, Debug)]
@@ -44,12 +45,15 @@ impl Zone {
         let offset = match self {
             Self::Named(zone) => {
                 let before_gap = || zone.offset_from_utc_datetime(&(wall - TimeDelta::days(1)));
-                zone.offset_from_local_datetime(&wall).earliest().unwrap_or_else(before_gap).fix()
+                zone.offset_from_local_datetime(&wall)
+                    .earliest()
+                    .unwrap_or_else(before_gap)
+                    .fix()
             }
             Self::Fixed(offset) => *offset,
-            Self::Defined(changes) => {
-                offset_after(changes, |change| change.at.max(change.at - change.from + change.to) <= wall)
-            }
+            Self::Defined(changes) => offset_after(changes, |change| {
+                change.at.max(change.at - change.from + change.to) <= wall
+            }),
         };
         (wall - offset).and_utc()
     }
@@ -58,15 +62,18 @@ impl Zone {
         instant.with_timezone(&match self {
             Self::Named(zone) => zone.offset_from_utc_datetime(&instant.naive_utc()).fix(),
             Self::Fixed(offset) => *offset,
-            Self::Defined(changes) => {
-                offset_after(changes, |change| change.at - change.from <= instant.naive_utc())
-            }
+            Self::Defined(changes) => offset_after(changes, |change| {
+                change.at - change.from <= instant.naive_utc()
+            }),
         })
     }
 }
 
 fn offset_after(changes: &[Change], has_come: impl Fn(&Change) -> bool) -> FixedOffset {
-    changes.partition_point(has_come).checked_sub(1).map_or(changes[0].from, |last| changes[last].to)
+    changes
+        .partition_point(has_come)
+        .checked_sub(1)
+        .map_or(changes[0].from, |last| changes[last].to)
 }
 
 /// The zones of one calendar, each worked out when it is first needed.
@@ -80,20 +87,30 @@ pub struct Zones<'a> {
 
 impl<'a> Zones<'a> {
     pub fn new(calendar: &'a Component, until: Timestamp, budget: &'a Budget) -> Self {
-        Self { calendar, budget, until: until.naive_utc() + TimeDelta::days(366), known: HashMap::new() }
+        Self {
+            calendar,
+            budget,
+            until: until.naive_utc() + TimeDelta::days(366),
+            known: HashMap::new(),
+        }
     }
 
     pub fn get(&mut self, name: &str) -> anyhow::Result<Zone> {
         if !self.known.contains_key(name) {
             self.known.insert(name.to_owned(), self.find(name.trim()));
         }
-        self.known[name].clone().ok_or_else(|| anyhow!("its time zone {:?} is unknown", excerpt(name, 100)))
+        self.known[name]
+            .clone()
+            .ok_or_else(|| anyhow!("its time zone {:?} is unknown", excerpt(name, 100)))
     }
 
     /// A known name comes before the file's definition, which often has only one year's rules. An abbreviation does
     /// not: `EST` is often meant to have summer time.
     fn find(&self, name: &str) -> Option<Zone> {
-        let is_meant = |zone: &&Component| zone.text("TZID").is_some_and(|id| id.eq_ignore_ascii_case(name));
+        let is_meant = |zone: &&Component| {
+            zone.text("TZID")
+                .is_some_and(|id| id.eq_ignore_ascii_case(name))
+        };
         let definition = self.calendar.named("VTIMEZONE").find(is_meant);
         let named = by_name(name).or_else(|| by_name(&definition?.text("X-LIC-LOCATION")?));
         let is_abbreviation = name.len() <= 4 && !name.eq_ignore_ascii_case("UTC");
@@ -111,7 +128,9 @@ impl<'a> Zones<'a> {
         let mut changes = Vec::new();
         for part in definition.children() {
             let offset_of = |key| offset(&part.get(key)?.value);
-            let (from, to) = offset_of("TZOFFSETFROM").zip(offset_of("TZOFFSETTO")).context("no offsets")?;
+            let (from, to) = offset_of("TZOFFSETFROM")
+                .zip(offset_of("TZOFFSETTO"))
+                .context("no offsets")?;
             let first = Time::wall_of(&part.get("DTSTART").context("no start")?.value)?;
             let mut times = vec![first];
             for date in part.all("RDATE").flat_map(|dates| dates.value.split(',')) {
@@ -131,7 +150,9 @@ impl<'a> Zones<'a> {
             anyhow::ensure!(changes.len() <= MOST_CHANGES, "too many changes");
         }
         changes.sort_by_key(|change| change.at);
-        (!changes.is_empty()).then(|| Zone::Defined(changes.into())).context("it is empty")
+        (!changes.is_empty())
+            .then(|| Zone::Defined(changes.into()))
+            .context("it is empty")
     }
 }
 
@@ -149,8 +170,14 @@ fn by_name(name: &str) -> Option<Tz> {
         _ => {}
     }
     // Mozilla's and others' start with a path of their own.
-    let mut tails = name.match_indices('/').filter(|_| name.starts_with('/')).map(|(at, _)| &name[at + 1..]);
-    Tz::from_str_insensitive(name).ok().or_else(in_table).or_else(|| tails.find_map(|tail| tail.parse().ok()))
+    let mut tails = name
+        .match_indices('/')
+        .filter(|_| name.starts_with('/'))
+        .map(|(at, _)| &name[at + 1..]);
+    Tz::from_str_insensitive(name)
+        .ok()
+        .or_else(in_table)
+        .or_else(|| tails.find_map(|tail| tail.parse().ok()))
 }
 
 /// The zone of a city in a display name, if it has the offset that the name gives.
@@ -158,22 +185,33 @@ fn by_city(name: &str) -> Option<Tz> {
     let (shown, cities) = split_display_name(name)?;
     let standard = offset(shown).map_or(0, |offset| offset.local_minus_utc());
     let has_offset = |zone: &Tz| {
-        zone.offset_from_utc_datetime(&Utc::now().naive_utc()).base_utc_offset().num_seconds()
+        zone.offset_from_utc_datetime(&Utc::now().naive_utc())
+            .base_utc_offset()
+            .num_seconds()
             == i64::from(standard)
     };
     cities.split(',').find_map(|city| {
         let ending = format!("/{}", city.trim().replace(' ', "_"));
-        TZ_VARIANTS.into_iter().filter(|zone| zone.name().ends_with(&ending)).find(has_offset)
+        TZ_VARIANTS
+            .into_iter()
+            .filter(|zone| zone.name().ends_with(&ending))
+            .find(has_offset)
     })
 }
 
 fn split_display_name(name: &str) -> Option<(&str, &str)> {
-    name.strip_prefix('(')?.split_once(')').map(|(offset, place)| (offset.trim(), place.trim()))
+    name.strip_prefix('(')?
+        .split_once(')')
+        .map(|(offset, place)| (offset.trim(), place.trim()))
 }
 
 fn offset(text: &str) -> Option<FixedOffset> {
     let found = OFFSET.captures(text)?;
-    let part = |index| found.get(index).map_or(Some(0), |digits| digits.as_str().parse::<i32>().ok());
+    let part = |index| {
+        found
+            .get(index)
+            .map_or(Some(0), |digits| digits.as_str().parse::<i32>().ok())
+    };
     FixedOffset::east_opt(
         (part(2)? * 3600 + part(3)? * 60 + part(4)?) * if &found[1] == "-" { -1 } else { 1 },
     )

@@ -47,8 +47,13 @@ impl Auth {
 impl App {
     fn new(id: &str, pem: &SecretString) -> Option<Self> {
         // In an environment file, a key's line ends are often written as `\n`.
-        let key = EncodingKey::from_rsa_pem(pem.expose_secret().replace("\\n", "\n").as_bytes()).ok()?;
-        let app = Self { id: id.to_owned(), key, tokens: Cache::builder().time_to_live(TOKEN_REUSE).build() };
+        let key =
+            EncodingKey::from_rsa_pem(pem.expose_secret().replace("\\n", "\n").as_bytes()).ok()?;
+        let app = Self {
+            id: id.to_owned(),
+            key,
+            tokens: Cache::builder().time_to_live(TOKEN_REUSE).build(),
+        };
         app.jwt().is_ok().then_some(app)
     }
 
@@ -58,7 +63,10 @@ impl App {
         let claims = json!({ "iss": self.id, "iat": now - 60, "exp": now + 540 });
         let jwt = jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &self.key);
         jwt.map(SecretString::from).map_err(|_| {
-            Fault::permanent("cannot sign with the App's key", "Check private_key under [github].")
+            Fault::permanent(
+                "cannot sign with the App's key",
+                "Check private_key under [github].",
+            )
         })
     }
 }
@@ -69,8 +77,10 @@ impl Client {
         match &self.auth {
             Auth::Token(token) => Ok(token.clone()),
             Auth::App(app) => {
-                let token =
-                    app.tokens.try_get_with_by_ref(repo, Box::pin(self.installation_token(app, repo))).await;
+                let token = app
+                    .tokens
+                    .try_get_with_by_ref(repo, Box::pin(self.installation_token(app, repo)))
+                    .await;
                 token.map_err(Arc::unwrap_or_clone)
             }
         }
@@ -84,7 +94,11 @@ impl Client {
         }
     }
 
-    async fn installation_token(&self, app: &App, repo: &Repository) -> Result<SecretString, Fault> {
+    async fn installation_token(
+        &self,
+        app: &App,
+        repo: &Repository,
+    ) -> Result<SecretString, Fault> {
         let (jwt, (owner, name)) = (app.jwt()?, repo.name.owner_and_name());
         let installation = match repo.installation {
             Some(id) => id.to_string(),
@@ -93,9 +107,16 @@ impl Client {
                 self.send(Method::GET, url, &jwt, None).await?.into_json()?["id"].to_string()
             }
         };
-        let url = self.api.join(["app", "installations", &installation, "access_tokens"]);
+        let url = self
+            .api
+            .join(["app", "installations", &installation, "access_tokens"]);
         let grant = self
-            .send(Method::POST, url, &jwt, Some(&json!({ "repositories": [name] })))
+            .send(
+                Method::POST,
+                url,
+                &jwt,
+                Some(&json!({ "repositories": [name] })),
+            )
             .await?
             .into_json()?;
         grant["token"]

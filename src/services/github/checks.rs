@@ -49,10 +49,14 @@ impl Check {
                 ("completed", _) => State::Failed,
                 _ => State::Pending,
             },
-            output: ["title", "summary", "text"].map(|part| text(&run["output"][part])).join("\n"),
-            job: run["id"]
-                .as_u64()
-                .filter(|_| run["app"]["slug"].as_str().is_none_or(|app| app == "github-actions")),
+            output: ["title", "summary", "text"]
+                .map(|part| text(&run["output"][part]))
+                .join("\n"),
+            job: run["id"].as_u64().filter(|_| {
+                run["app"]["slug"]
+                    .as_str()
+                    .is_none_or(|app| app == "github-actions")
+            }),
         }
     }
 
@@ -83,17 +87,36 @@ impl Client {
         };
         let (runs, statuses) =
             tokio::try_join!(list("check-runs", "check_runs"), list("status", "statuses"))?;
-        Ok(runs.iter().map(Check::of_run).chain(statuses.iter().map(Check::of_status)).collect())
+        Ok(runs
+            .iter()
+            .map(Check::of_run)
+            .chain(statuses.iter().map(Check::of_status))
+            .collect())
     }
 
     /// A line for each check, and then what the failing ones said.
-    pub async fn describe_checks(&self, repo: &Repository, checks: &[Check], redactor: &Redactor) -> String {
+    pub async fn describe_checks(
+        &self,
+        repo: &Repository,
+        checks: &[Check],
+        redactor: &Redactor,
+    ) -> String {
         let lines: String = checks
             .iter()
-            .map(|check| format!("{}: {}\n", check.name, format!("{:?}", check.state).to_lowercase()))
+            .map(|check| {
+                format!(
+                    "{}: {}\n",
+                    check.name,
+                    format!("{:?}", check.state).to_lowercase()
+                )
+            })
             .collect();
         let mut description = clip(&redactor.redact(&lines), LOG_BYTES).into_owned();
-        for check in checks.iter().filter(|check| check.state == State::Failed).take(LOGS_SHOWN) {
+        for check in checks
+            .iter()
+            .filter(|check| check.state == State::Failed)
+            .take(LOGS_SHOWN)
+        {
             let log = match check.job {
                 Some(job) => self
                     .job_log(repo, job)
@@ -101,7 +124,10 @@ impl Client {
                     .unwrap_or_else(|| "[its log could not be fetched]".to_owned()),
                 None => String::new(),
             };
-            let (output, log) = (redactor.redact(check.output.trim()), redactor.redact(log.trim()));
+            let (output, log) = (
+                redactor.redact(check.output.trim()),
+                redactor.redact(log.trim()),
+            );
             description += &format!(
                 "\n--- {} ---\n{}\n{}\n",
                 redactor.redact(&check.name),
@@ -116,7 +142,11 @@ impl Client {
     async fn job_log(&self, repo: &Repository, job: u64) -> Option<String> {
         const KEPT: usize = 128 << 10;
         let url = self.url(repo, &["actions", "jobs", &job.to_string(), "logs"]);
-        let response = self.call(Method::GET, repo, url.clone(), None).await.ok()?.response;
+        let response = self
+            .call(Method::GET, repo, url.clone(), None)
+            .await
+            .ok()?
+            .response;
         let mut log = match response.header("location") {
             None => {
                 return response

@@ -69,7 +69,10 @@ impl Client {
                 Auth::App(_) => ("app", "slug", "[bot]"),
             };
             let answer = self.get_as_ourselves(self.api.join([path])).await?;
-            let may_not_ask = matches!(answer.response.status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
+            let may_not_ask = matches!(
+                answer.response.status,
+                StatusCode::FORBIDDEN | StatusCode::NOT_FOUND
+            );
             match answer.into_json() {
                 Err(Fault::Permanent { .. }) if may_not_ask => Ok(None),
                 us => Ok(us?[field].as_str().map(|name| format!("{name}{suffix}"))),
@@ -80,21 +83,39 @@ impl Client {
 
     /// Whether `login` is known to be ours, without asking GitHub.
     pub fn is_us(&self, login: &str) -> bool {
-        self.login.get().and_then(Option::as_ref).is_some_and(|ours| ours.eq_ignore_ascii_case(login))
+        self.login
+            .get()
+            .and_then(Option::as_ref)
+            .is_some_and(|ours| ours.eq_ignore_ascii_case(login))
     }
 
     /// Asks for the author's permission now. The payload's `author_association` is not one.
     pub async fn vet(&self, comment: &GithubComment) -> Result<Access, Fault> {
-        let GithubComment { repo, author, permission: needed, .. } = comment;
+        let GithubComment {
+            repo,
+            author,
+            permission: needed,
+            ..
+        } = comment;
         self.login().await?;
         if self.is_us(author) {
-            return Ok(Access::Refused(format!("{author} is the account that replies are posted from")));
+            return Ok(Access::Refused(format!(
+                "{author} is the account that replies are posted from"
+            )));
         }
         let answer = self
-            .call(Method::GET, repo, self.url(repo, &["collaborators", author, "permission"]), None)
+            .call(
+                Method::GET,
+                repo,
+                self.url(repo, &["collaborators", author, "permission"]),
+                None,
+            )
             .await?;
-        let body =
-            if answer.response.status == StatusCode::NOT_FOUND { Value::Null } else { answer.into_json()? };
+        let body = if answer.response.status == StatusCode::NOT_FOUND {
+            Value::Null
+        } else {
+            answer.into_json()?
+        };
         let held = match body["permission"].as_str() {
             Some("admin") => Some(Permission::Admin),
             Some("write" | "maintain") => Some(Permission::Write),
@@ -104,20 +125,34 @@ impl Client {
         if held >= Some(*needed) {
             return Ok(Access::Granted);
         }
-        Ok(Access::Refused(format!("{author} does not have {needed} permission on {}", repo.name)))
+        Ok(Access::Refused(format!(
+            "{author} does not have {needed} permission on {}",
+            repo.name
+        )))
     }
 
     /// Whether we may push to `repo`, if GitHub says, and GitHub's time.
-    pub async fn inspect(&self, repo: &Repository) -> Result<(Option<bool>, Option<Timestamp>), Fault> {
-        let answer = self.call(Method::GET, repo, self.url(repo, &[]), None).await?;
+    pub async fn inspect(
+        &self,
+        repo: &Repository,
+    ) -> Result<(Option<bool>, Option<Timestamp>), Fault> {
+        let answer = self
+            .call(Method::GET, repo, self.url(repo, &[]), None)
+            .await?;
         let (time, about) = (answer.response.date(), answer.into_json()?);
         // For an App these are false whatever it was granted.
-        Ok((about["permissions"]["push"].as_bool().filter(|_| matches!(self.auth, Auth::Token(_))), time))
+        Ok((
+            about["permissions"]["push"]
+                .as_bool()
+                .filter(|_| matches!(self.auth, Auth::Token(_))),
+            time,
+        ))
     }
 
     pub(super) fn url(&self, repo: &Repository, path: &[&str]) -> Url {
         let (owner, name) = repo.name.owner_and_name();
-        self.api.join(["repos", owner, name].iter().chain(path).copied())
+        self.api
+            .join(["repos", owner, name].iter().chain(path).copied())
     }
 
     pub(super) async fn write(
@@ -127,11 +162,16 @@ impl Client {
         path: &[&str],
         body: Value,
     ) -> Result<(), Fault> {
-        self.call(method, repo, self.url(repo, path), Some(&body)).await?.into_json().map(drop)
+        self.call(method, repo, self.url(repo, path), Some(&body))
+            .await?
+            .into_json()
+            .map(drop)
     }
 
     pub(super) async fn get(&self, repo: &Repository, path: &[&str]) -> Result<Value, Fault> {
-        self.call(Method::GET, repo, self.url(repo, path), None).await?.into_json()
+        self.call(Method::GET, repo, self.url(repo, path), None)
+            .await?
+            .into_json()
     }
 
     /// As the App itself, and not one of its installations, or else with the configured token.
@@ -151,7 +191,9 @@ impl Client {
         url: Url,
         body: Option<&Value>,
     ) -> Result<Answer, Fault> {
-        let answer = self.send(method.clone(), url.clone(), &self.token(repo).await?, body).await?;
+        let answer = self
+            .send(method.clone(), url.clone(), &self.token(repo).await?, body)
+            .await?;
         if answer.response.status == StatusCode::UNAUTHORIZED && self.forget_token(repo).await {
             return self.send(method, url, &self.token(repo).await?, body).await;
         }
@@ -166,7 +208,11 @@ impl Client {
         body: Option<&Value>,
     ) -> Result<Answer, Fault> {
         let asked = format!("{method} {}", url.path());
-        let known = if method == Method::GET { self.remembered.get(&url).await } else { None };
+        let known = if method == Method::GET {
+            self.remembered.get(&url).await
+        } else {
+            None
+        };
         let mut request = self
             .http
             .request(method.clone(), url.clone())
@@ -188,7 +234,9 @@ impl Client {
             && response.status == StatusCode::OK
             && response.header("etag").is_some()
         {
-            self.remembered.insert(url, Arc::new(response.clone())).await;
+            self.remembered
+                .insert(url, Arc::new(response.clone()))
+                .await;
         }
         Ok(Answer { asked, response })
     }
@@ -205,11 +253,12 @@ impl Answer {
             return Ok(body);
         }
         // A 422 says only "Validation Failed", and gives its reasons in a list.
-        let reasons =
-            items(&body["errors"]).iter().map(|error| match error["message"].as_str().or(error.as_str()) {
+        let reasons = items(&body["errors"]).iter().map(|error| {
+            match error["message"].as_str().or(error.as_str()) {
                 Some(reason) => reason.to_owned(),
                 None => format!("{} is {}", text(&error["field"]), text(&error["code"])),
-            });
+            }
+        });
         let message = match join(some_text(&body["message"]).into_iter().chain(reasons), ": ") {
             message if message.is_empty() => response.excerpt(),
             message => excerpt(&message, 300),
@@ -240,17 +289,27 @@ impl Answer {
 fn rate_limit(response: &net::Response, message: &str) -> Option<Duration> {
     if message.contains("submitted too quickly") {
         return Some(SECONDARY_LIMIT_WAIT);
-    } else if !matches!(response.status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
+    } else if !matches!(
+        response.status,
+        StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS
+    ) {
         return None;
     }
     let until_reset = || {
-        response.header("x-ratelimit-remaining").filter(|left| *left == "0")?;
+        response
+            .header("x-ratelimit-remaining")
+            .filter(|left| *left == "0")?;
         let reset: u64 = response.header("x-ratelimit-reset")?.parse().ok()?;
-        Some(Duration::from_secs(reset.saturating_sub(Utc::now().timestamp().unsigned_abs())))
+        Some(Duration::from_secs(
+            reset.saturating_sub(Utc::now().timestamp().unsigned_abs()),
+        ))
     };
-    let is_limited =
-        response.status == StatusCode::TOO_MANY_REQUESTS || message.to_lowercase().contains("rate limit");
-    response.retry_after().or_else(until_reset).or(is_limited.then_some(SECONDARY_LIMIT_WAIT))
+    let is_limited = response.status == StatusCode::TOO_MANY_REQUESTS
+        || message.to_lowercase().contains("rate limit");
+    response
+        .retry_after()
+        .or_else(until_reset)
+        .or(is_limited.then_some(SECONDARY_LIMIT_WAIT))
 }
 
 #[cfg(test)]
@@ -260,10 +319,20 @@ mod tests {
     use super::*;
 
     fn unprocessable(error: Value) -> Fault {
-        let body = json!({ "message": "Validation Failed", "errors": [error] }).to_string().into_bytes();
-        let response =
-            net::Response { status: StatusCode::UNPROCESSABLE_ENTITY, headers: Default::default(), body };
-        Answer { asked: "POST /pulls".to_owned(), response }.into_json().unwrap_err()
+        let body = json!({ "message": "Validation Failed", "errors": [error] })
+            .to_string()
+            .into_bytes();
+        let response = net::Response {
+            status: StatusCode::UNPROCESSABLE_ENTITY,
+            headers: Default::default(),
+            body,
+        };
+        Answer {
+            asked: "POST /pulls".to_owned(),
+            response,
+        }
+        .into_json()
+        .unwrap_err()
     }
 
     #[test]
@@ -276,7 +345,17 @@ mod tests {
 
     #[test]
     fn posting_too_quickly_is_waited_out() {
-        let fault = unprocessable(json!({ "code": "custom", "message": "was submitted too quickly" }));
-        assert!(matches!(fault, Fault::Throttled { wait: SECONDARY_LIMIT_WAIT, .. }), "{fault}");
+        let fault =
+            unprocessable(json!({ "code": "custom", "message": "was submitted too quickly" }));
+        assert!(
+            matches!(
+                fault,
+                Fault::Throttled {
+                    wait: SECONDARY_LIMIT_WAIT,
+                    ..
+                }
+            ),
+            "{fault}"
+        );
     }
 }

@@ -14,11 +14,16 @@ pub fn task(comment: &str, command: &str) -> Option<String> {
         line_start += line.len();
         if let Some((head, tail)) = text.split_at_checked(command.len())
             && head.eq_ignore_ascii_case(command)
-            && tail.chars().next().is_none_or(|next| next.is_whitespace() || ":,".contains(next))
+            && tail
+                .chars()
+                .next()
+                .is_none_or(|next| next.is_whitespace() || ":,".contains(next))
             && !covers(&code, at)
             && !covers(&html, at)
         {
-            let rest = comment[at + command.len()..].trim_start_matches([':', ',']).trim_start();
+            let rest = comment[at + command.len()..]
+                .trim_start_matches([':', ','])
+                .trim_start();
             return Some(format!("{}{rest}", &comment[..at]).trim().to_owned());
         }
     }
@@ -31,8 +36,14 @@ mod tests {
 
     #[test]
     fn a_command_starts_a_line() {
-        assert_eq!(task(" /Ratchet: fix it\r\nplease", "/ratchet").unwrap(), "fix it\nplease");
-        assert_eq!(task("> it fails\n/ratchet why?", "/ratchet").unwrap(), "> it fails\nwhy?");
+        assert_eq!(
+            task(" /Ratchet: fix it\r\nplease", "/ratchet").unwrap(),
+            "fix it\nplease"
+        );
+        assert_eq!(
+            task("> it fails\n/ratchet why?", "/ratchet").unwrap(),
+            "> it fails\nwhy?"
+        );
         assert_eq!(
             task("```\n/ratchet no\n```\n/ratchet yes", "/ratchet").unwrap(),
             "```\n/ratchet no\n```\nyes"

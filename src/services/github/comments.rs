@@ -24,7 +24,10 @@ pub fn parts(text: &str) -> Vec<String> {
 
 /// Whether a comment ends as ours do. One that only quotes ours does not.
 pub fn is_marked(body: &str) -> bool {
-    body.trim_end().lines().next_back().is_some_and(|line| line.starts_with(MARKER))
+    body.trim_end()
+        .lines()
+        .next_back()
+        .is_some_and(|line| line.starts_with(MARKER))
 }
 
 fn marker(key: &MessageKey) -> String {
@@ -36,7 +39,11 @@ fn marked(part: &str, key: &MessageKey) -> serde_json::Value {
 }
 
 fn series(conversation: &Conversation) -> &'static str {
-    if conversation.line_comment.is_some() { "pulls" } else { "issues" }
+    if conversation.line_comment.is_some() {
+        "pulls"
+    } else {
+        "issues"
+    }
 }
 
 impl Client {
@@ -49,10 +56,16 @@ impl Client {
     ) -> Result<Option<String>, Fault> {
         let number = to.number.to_string();
         let url = match to.line_comment {
-            Some(root) => self.url(&to.repo, &["pulls", &number, "comments", &root.to_string(), "replies"]),
+            Some(root) => self.url(
+                &to.repo,
+                &["pulls", &number, "comments", &root.to_string(), "replies"],
+            ),
             None => self.url(&to.repo, &["issues", &number, "comments"]),
         };
-        let posted = self.call(Method::POST, &to.repo, url, Some(&marked(part, key))).await?.into_json()?;
+        let posted = self
+            .call(Method::POST, &to.repo, url, Some(&marked(part, key)))
+            .await?
+            .into_json()?;
         Ok(posted["id"].as_u64().map(|id| id.to_string()))
     }
 
@@ -63,7 +76,13 @@ impl Client {
         key: &MessageKey,
         part: &str,
     ) -> Result<(), Fault> {
-        self.write(Method::PATCH, &to.repo, &[series(to), "comments", id], marked(part, key)).await
+        self.write(
+            Method::PATCH,
+            &to.repo,
+            &[series(to), "comments", id],
+            marked(part, key),
+        )
+        .await
     }
 
     /// The IDs of our own comments since `since` that carry `key`, oldest first. Anyone can type a marker.
@@ -75,13 +94,18 @@ impl Client {
     ) -> Result<Vec<String>, Fault> {
         let (us, marker) = (self.login().await?, marker(key));
         let mut url = self.url(&to.repo, &[series(to), &to.number.to_string(), "comments"]);
-        url.query_pairs_mut().append_pair("since", &since.to_rfc3339_opts(SecondsFormat::Secs, true));
+        url.query_pairs_mut()
+            .append_pair("since", &since.to_rfc3339_opts(SecondsFormat::Secs, true));
         let comments = self.list(List::of(&to.repo, url)).await?;
         let copies = comments.iter().filter(|comment| {
             us.is_none_or(|us| comment["user"]["login"] == us)
-                && comment["body"].as_str().is_some_and(|body| body.trim_end().ends_with(&marker))
+                && comment["body"]
+                    .as_str()
+                    .is_some_and(|body| body.trim_end().ends_with(&marker))
         });
-        let ids: BTreeSet<u64> = copies.map(|copy| copy["id"].as_u64().unwrap_or_default()).collect();
+        let ids: BTreeSet<u64> = copies
+            .map(|copy| copy["id"].as_u64().unwrap_or_default())
+            .collect();
         Ok(ids.iter().map(u64::to_string).collect())
     }
 
@@ -92,16 +116,31 @@ impl Client {
     }
 
     /// Returns its URL.
-    pub async fn open_issue(&self, repo: &Repository, title: &str, body: &str) -> Result<String, Fault> {
+    pub async fn open_issue(
+        &self,
+        repo: &Repository,
+        title: &str,
+        body: &str,
+    ) -> Result<String, Fault> {
         let fields = json!({ "title": title, "body": body });
-        let issue =
-            self.call(Method::POST, repo, self.url(repo, &["issues"]), Some(&fields)).await?.into_json()?;
+        let issue = self
+            .call(
+                Method::POST,
+                repo,
+                self.url(repo, &["issues"]),
+                Some(&fields),
+            )
+            .await?
+            .into_json()?;
         Ok(issue["html_url"].as_str().unwrap_or_default().to_owned())
     }
 
     pub async fn delete_comment(&self, from: &Conversation, id: &str) -> Result<(), Fault> {
         let url = self.url(&from.repo, &[series(from), "comments", id]);
-        self.call(Method::DELETE, &from.repo, url, None).await?.into_json().map(drop)
+        self.call(Method::DELETE, &from.repo, url, None)
+            .await?
+            .into_json()
+            .map(drop)
     }
 
     pub async fn react(&self, comment: &GithubComment) -> Result<(), Fault> {
@@ -113,6 +152,12 @@ impl Client {
             CommentKind::Review | CommentKind::Issue { .. } => &["issues", &number, "reactions"],
             CommentKind::Push { .. } | CommentKind::FailedCheck { .. } => return Ok(()),
         };
-        self.write(Method::POST, &comment.repo, path, json!({ "content": "eyes" })).await
+        self.write(
+            Method::POST,
+            &comment.repo,
+            path,
+            json!({ "content": "eyes" }),
+        )
+        .await
     }
 }

@@ -15,9 +15,20 @@ use crate::services::signature::header;
 use crate::services::{Unverified, Verified};
 use crate::text::{clip, tail};
 
-pub fn verify(secret: &SecretString, headers: &HeaderMap, body: Bytes) -> Result<Verified, Unverified> {
+pub fn verify(
+    secret: &SecretString,
+    headers: &HeaderMap,
+    body: Bytes,
+) -> Result<Verified, Unverified> {
     let signature = header(headers, "X-Hub-Signature-256")?;
-    Verified::new(secret, "", body, signature.strip_prefix("sha256=").ok_or(Unverified::Mismatch)?)
+    Verified::new(
+        secret,
+        "",
+        body,
+        signature
+            .strip_prefix("sha256=")
+            .ok_or(Unverified::Mismatch)?,
+    )
 }
 
 /// Something that a person or a bot just wrote on an issue or a pull request.
@@ -142,15 +153,26 @@ impl Event {
     /// `event` is the `X-GitHub-Event` header.
     pub fn parse(event: &str, body: &Verified) -> Result<Self, String> {
         // GitHub's default is a form with one field.
-        let form =
-            body.bytes().starts_with(b"payload=").then(|| url::form_urlencoded::parse(body.bytes()).next());
+        let form = body
+            .bytes()
+            .starts_with(b"payload=")
+            .then(|| url::form_urlencoded::parse(body.bytes()).next());
         let json = form.flatten().map(|(_, json)| json);
-        Self::read(event, json.as_ref().map_or(body.bytes(), |json| json.as_bytes())).map(Self::delivered)
+        Self::read(
+            event,
+            json.as_ref().map_or(body.bytes(), |json| json.as_bytes()),
+        )
+        .map(Self::delivered)
     }
 
     /// A line comment is updated when its review is submitted, so in its own webhook a later time is no edit.
     pub(super) fn delivered(mut self) -> Self {
-        if let Self::Comment(Comment { kind: CommentKind::Line { .. }, is_edited, .. }) = &mut self {
+        if let Self::Comment(Comment {
+            kind: CommentKind::Line { .. },
+            is_edited,
+            ..
+        }) = &mut self
+        {
             *is_edited = false;
         }
         self
@@ -164,7 +186,10 @@ impl Event {
                 | ("issues", "opened" | "labeled")
                 | ("check_run", "completed")
                 | ("status", "")
-                | ("pull_request", "opened" | "synchronize" | "closed" | "reopened")
+                | (
+                    "pull_request",
+                    "opened" | "synchronize" | "closed" | "reopened"
+                )
         )
     }
 
@@ -179,10 +204,19 @@ impl Event {
         }
         let misshapen = || format!("the body does not have the fields of a {event} event");
         if matches!(event, "check_run" | "status") {
-            return failures::read(&serde_json::from_slice(json).map_err(malformed)?).ok_or_else(misshapen);
+            return failures::read(&serde_json::from_slice(json).map_err(malformed)?)
+                .ok_or_else(misshapen);
         }
-        let Payload { repository, installation, sender, issue, pull_request, comment, review, label } =
-            serde_json::from_slice(json).map_err(malformed)?;
+        let Payload {
+            repository,
+            installation,
+            sender,
+            issue,
+            pull_request,
+            comment,
+            review,
+            label,
+        } = serde_json::from_slice(json).map_err(malformed)?;
         // The header is not signed, so the body must have that event's shape.
         let (subject, writing, kind) = match (event, issue, pull_request, comment, review) {
             ("issue_comment", Some(issue), _, Some(comment), _) => {
@@ -192,7 +226,9 @@ impl Event {
                 let root = comment.in_reply_to_id.unwrap_or(comment.id);
                 (pull, comment, CommentKind::Line { root })
             }
-            ("pull_request_review", None, Some(pull), _, Some(review)) => (pull, review, CommentKind::Review),
+            ("pull_request_review", None, Some(pull), _, Some(review)) => {
+                (pull, review, CommentKind::Review)
+            }
             ("pull_request", None, Some(pull), None, None)
                 if matches!(action.as_str(), "closed" | "reopened") =>
             {
@@ -205,7 +241,11 @@ impl Event {
             }
             ("pull_request", None, Some(pull), None, None) => (
                 pull,
-                Writing { user: sender, body: Some(String::new()), ..Writing::default() },
+                Writing {
+                    user: sender,
+                    body: Some(String::new()),
+                    ..Writing::default()
+                },
                 CommentKind::Review,
             ),
             ("issues", Some(issue), None, None, None)
@@ -213,19 +253,35 @@ impl Event {
             {
                 return Ok(Self::Other);
             }
-            ("issues", Some(issue), None, None, None) if label.is_some() == (action == "labeled") => (
-                issue,
-                Writing { user: sender, body: Some(String::new()), ..Writing::default() },
-                CommentKind::Issue { label: label.map(|label| label.name) },
-            ),
+            ("issues", Some(issue), None, None, None)
+                if label.is_some() == (action == "labeled") =>
+            {
+                (
+                    issue,
+                    Writing {
+                        user: sender,
+                        body: Some(String::new()),
+                        ..Writing::default()
+                    },
+                    CommentKind::Issue {
+                        label: label.map(|label| label.name),
+                    },
+                )
+            }
             _ => return Err(misshapen()),
         };
-        let on_pull_request = !matches!(kind, CommentKind::Conversation | CommentKind::Issue { .. })
-            || subject.pull_request.is_some();
+        let on_pull_request =
+            !matches!(kind, CommentKind::Conversation | CommentKind::Issue { .. })
+                || subject.pull_request.is_some();
         let context = describe(&repository.full_name, &subject, on_pull_request, &writing);
-        let (Some(user), Some(body)) = (writing.user, writing.body) else { return Ok(Self::Other) };
+        let (Some(user), Some(body)) = (writing.user, writing.body) else {
+            return Ok(Self::Other);
+        };
         let comment = Comment {
-            repo: Repository { name: repository.full_name, installation: installation.map(|app| app.id) },
+            repo: Repository {
+                name: repository.full_name,
+                installation: installation.map(|app| app.id),
+            },
             repo_id: repository.id,
             number: subject.number,
             on_pull_request,
@@ -250,11 +306,27 @@ impl Event {
     }
 }
 
-fn describe(repo: &RepoName, subject: &Subject, on_pull_request: bool, writing: &Writing) -> String {
-    let noun = if on_pull_request { "pull request" } else { "issue" };
+fn describe(
+    repo: &RepoName,
+    subject: &Subject,
+    on_pull_request: bool,
+    writing: &Writing,
+) -> String {
+    let noun = if on_pull_request {
+        "pull request"
+    } else {
+        "issue"
+    };
     let title = subject.title.as_deref().unwrap_or_default();
-    let mut context = format!("Asked on {noun} #{} of {repo}, titled: {title}", subject.number);
-    if let Some(description) = subject.body.as_deref().filter(|body| !body.trim().is_empty()) {
+    let mut context = format!(
+        "Asked on {noun} #{} of {repo}, titled: {title}",
+        subject.number
+    );
+    if let Some(description) = subject
+        .body
+        .as_deref()
+        .filter(|body| !body.trim().is_empty())
+    {
         context += &format!(
             "\n\nIts description, which is background and not part of the request:\n{}",
             clip(description, 8_000)
@@ -262,8 +334,9 @@ fn describe(repo: &RepoName, subject: &Subject, on_pull_request: bool, writing: 
     }
     if let (Some(path), Some(hunk)) = (&writing.path, &writing.diff_hunk) {
         let tail = tail(hunk, 8_000);
-        context +=
-            &format!("\n\nThe comment is on the last line of this part of the diff of {path}:\n{tail}");
+        context += &format!(
+            "\n\nThe comment is on the last line of this part of the diff of {path}:\n{tail}"
+        );
     }
     context
 }
@@ -285,12 +358,35 @@ mod tests {
         };
         let sent = |event: &str, body: String| {
             let signature = hex::encode(sign(b"key", "", body.as_bytes()));
-            Event::parse(event, &Verified::new(&"key".into(), "", body.into(), &signature).unwrap())
+            Event::parse(
+                event,
+                &Verified::new(&"key".into(), "", body.into(), &signature).unwrap(),
+            )
         };
-        let is_edited = |event| matches!(event, Ok(Event::Comment(Comment { is_edited: true, .. })));
+        let is_edited = |event| {
+            matches!(
+                event,
+                Ok(Event::Comment(Comment {
+                    is_edited: true,
+                    ..
+                }))
+            )
+        };
         let line = sent("pull_request_review_comment", payload("pull_request"));
-        assert!(matches!(line, Ok(Event::Comment(Comment { is_edited: false, .. }))), "{line:?}");
-        assert!(is_edited(Event::read("pull_request_review_comment", payload("pull_request").as_bytes())));
+        assert!(
+            matches!(
+                line,
+                Ok(Event::Comment(Comment {
+                    is_edited: false,
+                    ..
+                }))
+            ),
+            "{line:?}"
+        );
+        assert!(is_edited(Event::read(
+            "pull_request_review_comment",
+            payload("pull_request").as_bytes()
+        )));
         assert!(is_edited(sent("issue_comment", payload("issue"))));
     }
 }

@@ -27,18 +27,31 @@ fn is_failure(check: &Check) -> bool {
 pub(super) fn read(payload: &Value) -> Option<Event> {
     let (repository, run) = (&payload["repository"], &payload["check_run"]);
     let (check, commit, branches): (_, _, Vec<_>) = match run.is_object() {
-        true => (Check::of_run(run), &run["head_sha"], vec![&run["check_suite"]["head_branch"]]),
+        true => (
+            Check::of_run(run),
+            &run["head_sha"],
+            vec![&run["check_suite"]["head_branch"]],
+        ),
         false => {
-            let tips =
-                items(&payload["branches"]).iter().filter(|branch| branch["commit"]["sha"] == payload["sha"]);
-            (Check::of_status(payload), &payload["sha"], tips.map(|branch| &branch["name"]).collect())
+            let tips = items(&payload["branches"])
+                .iter()
+                .filter(|branch| branch["commit"]["sha"] == payload["sha"]);
+            (
+                Check::of_status(payload),
+                &payload["sha"],
+                tips.map(|branch| &branch["name"]).collect(),
+            )
         }
     };
-    let is_ours =
-        |pull: &&Value| pull["head"]["sha"] == *commit && pull["base"]["repo"]["id"] == repository["id"];
+    let is_ours = |pull: &&Value| {
+        pull["head"]["sha"] == *commit && pull["base"]["repo"]["id"] == repository["id"]
+    };
     let name = RepoName::try_from(repository["full_name"].as_str()?.to_owned()).ok()?;
     let failure = Failure {
-        repo: Repository { name, installation: payload["installation"]["id"].as_u64() },
+        repo: Repository {
+            name,
+            installation: payload["installation"]["id"].as_u64(),
+        },
         repo_id: repository["id"].as_u64()?,
         commit: commit.as_str()?.to_owned(),
         check,
@@ -47,15 +60,24 @@ pub(super) fn read(payload: &Value) -> Option<Event> {
             .filter(is_ours)
             .filter_map(|pull| pull["number"].as_u64())
             .collect(),
-        branches: branches.into_iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+        branches: branches
+            .into_iter()
+            .filter_map(Value::as_str)
+            .map(str::to_owned)
+            .collect(),
     };
-    Some(if is_failure(&failure.check) { Event::Failure(failure) } else { Event::Other })
+    Some(if is_failure(&failure.check) {
+        Event::Failure(failure)
+    } else {
+        Event::Other
+    })
 }
 
 impl Client {
     pub async fn branch_head(&self, repo: &Repository, branch: &str) -> Result<String, Fault> {
         let about = self.get(repo, &["branches", branch]).await?;
-        some_text(&about["commit"]["sha"]).ok_or_else(|| Fault::passing("GitHub sent a branch with no head"))
+        some_text(&about["commit"]["sha"])
+            .ok_or_else(|| Fault::passing("GitHub sent a branch with no head"))
     }
 
     /// Since `from`, on the heads of `branches` or, if there are none, of the pull requests changed within a day of it.
@@ -67,24 +89,41 @@ impl Client {
     ) -> Result<Vec<Event>, Fault> {
         let mut heads = Vec::new();
         for branch in branches {
-            heads.push((self.branch_head(repo, branch).await?, None, Some(branch.clone())));
+            heads.push((
+                self.branch_head(repo, branch).await?,
+                None,
+                Some(branch.clone()),
+            ));
         }
         if branches.is_empty() {
-            let (pulls, _) = self.pulls_changed(repo, "open", from - chrono::TimeDelta::days(1), 10).await?;
-            let own = pulls.iter().filter(|pull| pull["head"]["repo"]["id"] == pull["base"]["repo"]["id"]);
+            let (pulls, _) = self
+                .pulls_changed(repo, "open", from - chrono::TimeDelta::days(1), 10)
+                .await?;
+            let own = pulls
+                .iter()
+                .filter(|pull| pull["head"]["repo"]["id"] == pull["base"]["repo"]["id"]);
             heads.extend(own.filter_map(|pull| {
-                Some((pull["head"]["sha"].as_str()?.to_owned(), pull["number"].as_u64(), None))
+                Some((
+                    pull["head"]["sha"].as_str()?.to_owned(),
+                    pull["number"].as_u64(),
+                    None,
+                ))
             }));
         }
         let mut found = Vec::new();
         for (commit, pull, branch) in heads {
             let is_new = |check: &Check| {
-                is_failure(check) && check.ended.is_some_and(|at| at.timestamp() >= from.timestamp())
+                is_failure(check)
+                    && check
+                        .ended
+                        .is_some_and(|at| at.timestamp() >= from.timestamp())
             };
             for check in self.checks(repo, &commit).await?.into_iter().filter(is_new) {
                 found.push(Event::Failure(Failure {
                     repo: repo.clone(),
-                    repo_id: self.get(repo, &[]).await?["id"].as_u64().unwrap_or_default(),
+                    repo_id: self.get(repo, &[]).await?["id"]
+                        .as_u64()
+                        .unwrap_or_default(),
                     commit: commit.clone(),
                     check,
                     pulls: pull.into_iter().collect(),

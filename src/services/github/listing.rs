@@ -34,20 +34,35 @@ impl Client {
         let recent = |path: &[&str], query: &[(&str, &str)]| {
             let mut url = self.url(repo, path);
             url.query_pairs_mut().extend_pairs(query);
-            self.list(List { since: Some(("created_at", from)), ..List::of(repo, url) })
+            self.list(List {
+                since: Some(("created_at", from)),
+                ..List::of(repo, url)
+            })
         };
         let is_wanted = |writing: &Value| writing["body"].as_str().is_some_and(interest.text);
         let mut found = Vec::new();
         for (series, name, subject, link) in [
             ("issues", "issue_comment", "issue", "issue_url"),
-            ("pulls", "pull_request_review_comment", "pull_request", "pull_request_url"),
+            (
+                "pulls",
+                "pull_request_review_comment",
+                "pull_request",
+                "pull_request_url",
+            ),
         ] {
-            for comment in
-                recent(&[series, "comments"], &NEWEST_FIRST).await?.into_iter().rev().filter(is_wanted)
+            for comment in recent(&[series, "comments"], &NEWEST_FIRST)
+                .await?
+                .into_iter()
+                .rev()
+                .filter(is_wanted)
             {
-                let (written, changed) = (instant(&comment["created_at"]), instant(&comment["updated_at"]));
-                let number =
-                    comment[link].as_str().and_then(|url| url.rsplit('/').next()?.parse::<u64>().ok());
+                let (written, changed) = (
+                    instant(&comment["created_at"]),
+                    instant(&comment["updated_at"]),
+                );
+                let number = comment[link]
+                    .as_str()
+                    .and_then(|url| url.rsplit('/').next()?.parse::<u64>().ok());
                 if let Some(number) =
                     number.filter(|_| interest.edited || changed.is_none() || changed == written)
                 {
@@ -61,14 +76,22 @@ impl Client {
             }
         }
         if interest.opened_issues {
-            for issue in recent(&["issues"], &[&NEWEST_FIRST[..], &[("state", "open")]].concat()).await? {
-                let payload = json!({ "action": "opened", "sender": issue["user"], "issue": issue });
+            for issue in recent(
+                &["issues"],
+                &[&NEWEST_FIRST[..], &[("state", "open")]].concat(),
+            )
+            .await?
+            {
+                let payload =
+                    json!({ "action": "opened", "sender": issue["user"], "issue": issue });
                 found.push((instant(&issue["created_at"]), "issues", payload));
             }
         }
         if interest.labels {
-            for change in
-                recent(&["issues", "events"], &[]).await?.iter().filter(|change| change["event"] == "labeled")
+            for change in recent(&["issues", "events"], &[])
+                .await?
+                .iter()
+                .filter(|change| change["event"] == "labeled")
             {
                 let payload = json!({ "action": "labeled", "sender": change["actor"], "issue": change["issue"], "label": change["label"] });
                 found.push((instant(&change["created_at"]), "issues", payload));
@@ -83,13 +106,16 @@ impl Client {
                         instant(&review["submitted_at"]),
                         json!({ "action": "submitted", "pull_request": pull, "review": review }),
                     );
-                    found.extend(at.is_some_and(|at| at.timestamp() >= from.timestamp()).then_some((
-                        at,
-                        "pull_request_review",
-                        payload,
-                    )));
+                    found.extend(
+                        at.is_some_and(|at| at.timestamp() >= from.timestamp())
+                            .then_some((at, "pull_request_review", payload)),
+                    );
                 }
-                let action = if pull["state"] == "closed" { "closed" } else { "reopened" };
+                let action = if pull["state"] == "closed" {
+                    "closed"
+                } else {
+                    "reopened"
+                };
                 pull["merged"] = json!(pull["merged_at"].is_string());
                 found.push((
                     instant(&pull["updated_at"]),
@@ -98,7 +124,11 @@ impl Client {
                 ));
             }
         }
-        let repository = if found.is_empty() { Value::Null } else { self.get(repo, &[]).await? };
+        let repository = if found.is_empty() {
+            Value::Null
+        } else {
+            self.get(repo, &[]).await?
+        };
         found.sort_by_key(|(at, _, payload)| (*at, payload["comment"]["id"].as_u64()));
         let read = |(_, name, mut payload): (_, &str, Value)| {
             payload["repository"] = repository.clone();
@@ -138,12 +168,22 @@ impl Client {
         most_pages: u32,
     ) -> Result<(Vec<Value>, bool), Fault> {
         let mut url = self.url(repo, &[series]);
-        url.query_pairs_mut().extend_pairs([("state", state), ("sort", "updated"), ("direction", "desc")]);
-        self.pages(List { since: Some(("updated_at", since)), most_pages, ..List::of(repo, url) }).await
+        url.query_pairs_mut().extend_pairs([
+            ("state", state),
+            ("sort", "updated"),
+            ("direction", "desc"),
+        ]);
+        self.pages(List {
+            since: Some(("updated_at", since)),
+            most_pages,
+            ..List::of(repo, url)
+        })
+        .await
     }
 
     pub async fn default_branch(&self, repo: &Repository) -> Result<String, Fault> {
         let about = self.get(repo, &[]).await?;
-        some_text(&about["default_branch"]).ok_or_else(|| Fault::passing("GitHub named no default branch"))
+        some_text(&about["default_branch"])
+            .ok_or_else(|| Fault::passing("GitHub named no default branch"))
     }
 }

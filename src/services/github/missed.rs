@@ -27,18 +27,26 @@ impl Client {
     /// `None` if the token may not read it, or if no webhook of the repository itself points to a daemon.
     pub async fn delivery_log(&self, repo: &Repository) -> Result<Option<DeliveryLog>, Fault> {
         if let Auth::App(_) = self.auth {
-            return Ok(Some(DeliveryLog(self.api.join(["app", "hook", "deliveries"]))));
+            return Ok(Some(DeliveryLog(self.api.join([
+                "app",
+                "hook",
+                "deliveries",
+            ]))));
         }
         let hooks = match self.list(List::of(repo, self.url(repo, &["hooks"]))).await {
             Err(Fault::Permanent { .. }) => return Ok(None),
             hooks => hooks?,
         };
         let is_ours = |hook: &&Value| {
-            let url = hook["config"]["url"].as_str().and_then(|url| Url::parse(url).ok());
+            let url = hook["config"]["url"]
+                .as_str()
+                .and_then(|url| Url::parse(url).ok());
             hook["active"] != false && url.is_some_and(|url| url.path().ends_with("/hooks/github"))
         };
         Ok(match hooks.iter().filter(is_ours).collect::<Vec<_>>()[..] {
-            [hook] => Some(DeliveryLog(self.url(repo, &["hooks", &hook["id"].to_string(), "deliveries"]))),
+            [hook] => Some(DeliveryLog(
+                self.url(repo, &["hooks", &hook["id"].to_string(), "deliveries"]),
+            )),
             _ => None,
         })
     }
@@ -52,24 +60,37 @@ impl Client {
         restored_at: Option<Timestamp>,
     ) -> Result<Vec<Failed>, Fault> {
         let since = Some(("delivered_at", from));
-        let list = List { repo: None, url: log.0.clone(), field: None, since, most_pages: MOST_PAGES };
+        let list = List {
+            repo: None,
+            url: log.0.clone(),
+            field: None,
+            since,
+            most_pages: MOST_PAGES,
+        };
         let tries = self.list(list).await?;
         let has_arrived = |tried: &&Value| {
             matches!(tried["status_code"].as_u64(), Some(200..300))
                 && instant(&tried["delivered_at"]) > restored_at
         };
-        let mut settled: HashSet<&Value> =
-            tries.iter().filter(has_arrived).map(|tried| &tried["guid"]).collect();
-        let failed = tries.iter().rev().filter(|tried| settled.insert(&tried["guid"])).filter_map(|tried| {
-            let event = tried["event"]
-                .as_str()
-                .filter(|event| Event::is_of_interest(event, tried["action"].as_str().unwrap_or_default()))?;
-            Some(Failed {
-                id: tried["id"].as_u64()?,
-                event: event.to_owned(),
-                at: instant(&tried["delivered_at"])?,
-            })
-        });
+        let mut settled: HashSet<&Value> = tries
+            .iter()
+            .filter(has_arrived)
+            .map(|tried| &tried["guid"])
+            .collect();
+        let failed = tries
+            .iter()
+            .rev()
+            .filter(|tried| settled.insert(&tried["guid"]))
+            .filter_map(|tried| {
+                let event = tried["event"].as_str().filter(|event| {
+                    Event::is_of_interest(event, tried["action"].as_str().unwrap_or_default())
+                })?;
+                Some(Failed {
+                    id: tried["id"].as_u64()?,
+                    event: event.to_owned(),
+                    at: instant(&tried["delivered_at"])?,
+                })
+            });
         Ok(failed.collect())
     }
 

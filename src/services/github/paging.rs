@@ -28,7 +28,13 @@ pub(super) struct List<'a> {
 
 impl<'a> List<'a> {
     pub fn of(repo: &'a Repository, url: Url) -> Self {
-        Self { repo: Some(repo), url, field: None, since: None, most_pages: MOST_PAGES }
+        Self {
+            repo: Some(repo),
+            url,
+            field: None,
+            since: None,
+            most_pages: MOST_PAGES,
+        }
     }
 }
 
@@ -48,19 +54,32 @@ impl Client {
 
     /// Its items, and whether it went on past `most_pages`.
     pub(super) async fn pages(&self, list: List<'_>) -> Result<(Vec<Value>, bool), Fault> {
-        let List { repo, url: mut first, field, since, most_pages } = list;
-        first.query_pairs_mut().append_pair("per_page", &PAGE.to_string());
+        let List {
+            repo,
+            url: mut first,
+            field,
+            since,
+            most_pages,
+        } = list;
+        first
+            .query_pairs_mut()
+            .append_pair("per_page", &PAGE.to_string());
         let (mut all, mut url) = (Vec::new(), first.clone());
         for _ in 0..most_pages {
             let answer = match repo {
                 Some(repo) => self.call(Method::GET, repo, url.clone(), None).await?,
                 None => self.get_as_ourselves(url.clone()).await?,
             };
-            let next = answer.response.header("link").and_then(|links| next_page(&first, links));
+            let next = answer
+                .response
+                .header("link")
+                .and_then(|links| next_page(&first, links));
             let body = answer.into_json()?;
             let (page, before) = (items(field.map_or(&body, |field| &body[field])), all.len());
             let is_recent = |item: &&Value| {
-                since.is_none_or(|(time, since)| instant(&item[time]) >= Some(since.trunc_subsecs(0)))
+                since.is_none_or(|(time, since)| {
+                    instant(&item[time]) >= Some(since.trunc_subsecs(0))
+                })
             };
             all.extend(page.iter().filter(is_recent).cloned());
             if next.is_none() && page.len() == PAGE {
@@ -79,10 +98,17 @@ impl Client {
 /// Only the query is taken from the link, so that the token goes nowhere else.
 fn next_page(first: &Url, links: &str) -> Option<Url> {
     let mut links = links.split('<').filter_map(|link| link.split_once('>'));
-    let link = first.join(links.find(|(_, rest)| rest.contains("rel=\"next\""))?.0).ok()?;
-    let ours = first.query_pairs().filter(|(key, _)| link.query_pairs().all(|(theirs, _)| theirs != *key));
+    let link = first
+        .join(links.find(|(_, rest)| rest.contains("rel=\"next\""))?.0)
+        .ok()?;
+    let ours = first
+        .query_pairs()
+        .filter(|(key, _)| link.query_pairs().all(|(theirs, _)| theirs != *key));
     let mut next = first.clone();
-    next.query_pairs_mut().clear().extend_pairs(ours).extend_pairs(link.query_pairs());
+    next.query_pairs_mut()
+        .clear()
+        .extend_pairs(ours)
+        .extend_pairs(link.query_pairs());
     Some(next)
 }
 
@@ -92,12 +118,15 @@ mod tests {
 
     #[test]
     fn the_next_page_has_the_links_cursor_and_our_address() {
-        let first = "https://git.test/api/v3/repos/a/b/issues?state=open&per_page=100".parse().unwrap();
+        let first = "https://git.test/api/v3/repos/a/b/issues?state=open&per_page=100"
+            .parse()
+            .unwrap();
         let earlier = r#"<https://else.test/repositories/5/issues?page=1>; rel="prev""#;
-        let later =
-            r#"<https://else.test/repositories/5/issues?per_page=100&after=Y3%3D&page=3>; rel="next""#;
+        let later = r#"<https://else.test/repositories/5/issues?per_page=100&after=Y3%3D&page=3>; rel="next""#;
         assert_eq!(
-            next_page(&first, &format!("{earlier}, {later}")).unwrap().as_str(),
+            next_page(&first, &format!("{earlier}, {later}"))
+                .unwrap()
+                .as_str(),
             "https://git.test/api/v3/repos/a/b/issues?state=open&per_page=100&after=Y3%3D&page=3"
         );
         assert_eq!(next_page(&first, earlier), None);

@@ -57,50 +57,90 @@ fn read(repo: &Repository, pull: &Value) -> Result<PullNow, Fault> {
 
 impl Client {
     pub async fn pull(&self, repo: &Repository, number: u64) -> Result<PullNow, Fault> {
-        read(repo, &self.get(repo, &["pulls", &number.to_string()]).await?)
+        read(
+            repo,
+            &self.get(repo, &["pulls", &number.to_string()]).await?,
+        )
     }
 
     /// Opens a pull request, unless the branch has ever had one. So it is safe to repeat.
     pub async fn propose(
         &self,
         repo: &Repository,
-        Proposal { branch, base, title, body, is_draft }: Proposal<'_>,
+        Proposal {
+            branch,
+            base,
+            title,
+            body,
+            is_draft,
+        }: Proposal<'_>,
     ) -> Result<Pull, Fault> {
-        let mut fields =
-            json!({ "head": branch, "base": base, "title": title, "body": body, "draft": is_draft });
+        let mut fields = json!({ "head": branch, "base": base, "title": title, "body": body, "draft": is_draft });
         loop {
             let mut url = self.url(repo, &["pulls"]);
             url.query_pairs_mut().extend_pairs([
-                ("head", format!("{}:{branch}", repo.name.owner_and_name().0).as_str()),
+                (
+                    "head",
+                    format!("{}:{branch}", repo.name.owner_and_name().0).as_str(),
+                ),
                 ("state", "all"),
             ]);
-            if let Some(existing) =
-                self.list(List::of(repo, url)).await?.iter().find(|pull| pull["head"]["ref"] == branch)
+            if let Some(existing) = self
+                .list(List::of(repo, url))
+                .await?
+                .iter()
+                .find(|pull| pull["head"]["ref"] == branch)
             {
                 return Ok(read(repo, existing)?.pull);
             }
-            let answer = self.call(Method::POST, repo, self.url(repo, &["pulls"]), Some(&fields)).await?;
+            let answer = self
+                .call(
+                    Method::POST,
+                    repo,
+                    self.url(repo, &["pulls"]),
+                    Some(&fields),
+                )
+                .await?;
             let complaint = String::from_utf8_lossy(&answer.response.body).to_lowercase();
             match answer.response.status {
                 StatusCode::UNPROCESSABLE_ENTITY if complaint.contains("already exists") => {
-                    return Err(Fault::passing("GitHub has the pull request, and does not list it yet"));
+                    return Err(Fault::passing(
+                        "GitHub has the pull request, and does not list it yet",
+                    ));
                 }
                 // Some plans have no drafts.
                 StatusCode::UNPROCESSABLE_ENTITY
                     if fields["draft"] == true && complaint.contains("draft") =>
                 {
-                    (fields["draft"], fields["title"]) = (json!(false), json!(format!("Draft: {title}")));
+                    (fields["draft"], fields["title"]) =
+                        (json!(false), json!(format!("Draft: {title}")));
                 }
                 _ => return Ok(read(repo, &answer.into_json()?)?.pull),
             }
         }
     }
 
-    pub async fn set_pull_body(&self, repo: &Repository, number: u64, body: &str) -> Result<(), Fault> {
-        self.write(Method::PATCH, repo, &["pulls", &number.to_string()], json!({ "body": body })).await
+    pub async fn set_pull_body(
+        &self,
+        repo: &Repository,
+        number: u64,
+        body: &str,
+    ) -> Result<(), Fault> {
+        self.write(
+            Method::PATCH,
+            repo,
+            &["pulls", &number.to_string()],
+            json!({ "body": body }),
+        )
+        .await
     }
 
-    pub async fn label(&self, repo: &Repository, number: u64, labels: &[String]) -> Result<(), Fault> {
+    pub async fn label(
+        &self,
+        repo: &Repository,
+        number: u64,
+        labels: &[String],
+    ) -> Result<(), Fault> {
         self.write(
             Method::POST,
             repo,
@@ -116,10 +156,21 @@ impl Client {
         number: u64,
         reviewers: &[String],
     ) -> Result<(), Fault> {
-        let names = reviewers.iter().map(|name| name.trim().trim_start_matches('@'));
-        let teams: Vec<&str> = names.clone().filter_map(|name| Some(name.split_once('/')?.1)).collect();
+        let names = reviewers
+            .iter()
+            .map(|name| name.trim().trim_start_matches('@'));
+        let teams: Vec<&str> = names
+            .clone()
+            .filter_map(|name| Some(name.split_once('/')?.1))
+            .collect();
         let people: Vec<&str> = names.filter(|name| !name.contains('/')).collect();
         let request = json!({ "reviewers": people, "team_reviewers": teams });
-        self.write(Method::POST, repo, &["pulls", &number.to_string(), "requested_reviewers"], request).await
+        self.write(
+            Method::POST,
+            repo,
+            &["pulls", &number.to_string(), "requested_reviewers"],
+            request,
+        )
+        .await
     }
 }

@@ -3,17 +3,29 @@
 /// Whether `results` says that DMARC passed for `domain`. Comments and quoted text can come from the sender.
 pub fn passes(results: &str, authserv_id: Option<&str>, domain: &str) -> bool {
     let plain = without_comments_and_quotes(results).to_lowercase();
-    let clauses: Vec<Vec<&str>> =
-        plain.split(';').map(|clause| clause.split_whitespace().collect()).collect();
-    let is_ours = authserv_id
-        .is_none_or(|id| clauses[0].first().is_some_and(|name| name.eq_ignore_ascii_case(id.trim())));
+    let clauses: Vec<Vec<&str>> = plain
+        .split(';')
+        .map(|clause| clause.split_whitespace().collect())
+        .collect();
+    let is_ours = authserv_id.is_none_or(|id| {
+        clauses[0]
+            .first()
+            .is_some_and(|name| name.eq_ignore_ascii_case(id.trim()))
+    });
     let is_pass = |clause: &&Vec<&str>| {
-        let mut checked = clause.iter().filter_map(|word| word.strip_prefix("header.from="));
-        clause[0] == "dmarc=pass" && checked.all(|checked| is_within(&domain.to_lowercase(), checked))
+        let mut checked = clause
+            .iter()
+            .filter_map(|word| word.strip_prefix("header.from="));
+        clause[0] == "dmarc=pass"
+            && checked.all(|checked| is_within(&domain.to_lowercase(), checked))
     };
     let mut verdicts = clauses
         .iter()
-        .filter(|clause| clause.first().is_some_and(|word| word.starts_with("dmarc=")))
+        .filter(|clause| {
+            clause
+                .first()
+                .is_some_and(|word| word.starts_with("dmarc="))
+        })
         .peekable();
     is_ours && verdicts.peek().is_some() && verdicts.all(|clause| is_pass(&clause))
 }
@@ -25,7 +37,8 @@ fn is_within(domain: &str, parent: &str) -> bool {
 
 /// What is taken out leaves a mark, so that the pieces around it cannot join into a word.
 fn without_comments_and_quotes(text: &str) -> String {
-    let (mut plain, mut depth, mut is_quoted, mut letters) = (String::new(), 0usize, false, text.chars());
+    let (mut plain, mut depth, mut is_quoted, mut letters) =
+        (String::new(), 0usize, false, text.chars());
     while let Some(letter) = letters.next() {
         if depth == 0 && !is_quoted {
             plain.push(if letter == '(' { ' ' } else { letter });
@@ -67,6 +80,10 @@ mod tests {
         ] {
             assert!(!passes(forged), "{forged}");
         }
-        assert!(!super::passes("evil.test; dmarc=pass", Some("mx.test"), "acme.test"));
+        assert!(!super::passes(
+            "evil.test; dmarc=pass",
+            Some("mx.test"),
+            "acme.test"
+        ));
     }
 }

@@ -9,9 +9,17 @@ fn letters() {
         Content-Type: multipart/mixed; boundary=x\r\n\r\n--x\r\nContent-Type: text/html\r\n\r\n<p>Hi</p>\r\n\
         --x\r\nContent-Disposition: attachment; filename=a.txt\r\n\r\na\r\n--x--\r\n";
     fuzz(&[seed], |input| {
-        let (letter, text) = (Letter::parse(input, None, false), String::from_utf8_lossy(input));
+        let (letter, text) = (
+            Letter::parse(input, None, false),
+            String::from_utf8_lossy(input),
+        );
         // These go back out, in the headers of the reply.
-        for value in letter.references.iter().chain(&letter.id).chain(&letter.sender).chain([&letter.subject])
+        for value in letter
+            .references
+            .iter()
+            .chain(&letter.id)
+            .chain(&letter.sender)
+            .chain([&letter.subject])
         {
             assert!(!value.contains(['\r', '\n']), "{value:?}");
         }

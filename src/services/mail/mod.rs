@@ -30,7 +30,10 @@ enum Login {
 
 impl Account {
     pub fn new(name: &str, settings: &Mailbox) -> Self {
-        Self { name: name.to_owned(), settings: settings.clone() }
+        Self {
+            name: name.to_owned(),
+            settings: settings.clone(),
+        }
     }
 
     /// Read afresh each time, since a token lasts about an hour.
@@ -50,6 +53,9 @@ impl Account {
     }
 
     fn misconfigured(&self, cause: impl ToString) -> Fault {
-        Fault::permanent(cause.to_string(), format!("Check [mailboxes.{}].", self.name))
+        Fault::permanent(
+            cause.to_string(),
+            format!("Check [mailboxes.{}].", self.name),
+        )
     }
 }

@@ -14,34 +14,59 @@ use crate::text::{excerpt, join};
 
 impl Account {
     /// Returns its `Message-ID`.
-    pub async fn send(&self, envelope: &Envelope, key: &MessageKey, text: &str) -> Result<String, Fault> {
-        let (Envelope { to, subject, references, .. }, from) = (envelope, &self.settings.address.0);
+    pub async fn send(
+        &self,
+        envelope: &Envelope,
+        key: &MessageKey,
+        text: &str,
+    ) -> Result<String, Fault> {
+        let (
+            Envelope {
+                to,
+                subject,
+                references,
+                ..
+            },
+            from,
+        ) = (envelope, &self.settings.address.0);
         let id = format!("{key}@{}", from.domain());
-        let header =
-            |name, value: &str| HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned());
+        let header = |name, value: &str| {
+            HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned())
+        };
         let mut message = Message::builder()
             .from(from.clone().into())
-            .to(to.parse::<lettre::Address>().map_err(|error| self.misconfigured(error))?.into())
+            .to(to
+                .parse::<lettre::Address>()
+                .map_err(|error| self.misconfigured(error))?
+                .into())
             .subject(excerpt(subject, 300))
             .message_id(Some(format!("<{id}>")))
             .header(ContentType::TEXT_PLAIN)
             .raw_header(header("MIME-Version", "1.0"))
             .raw_header(header(
                 "Auto-Submitted",
-                if references.is_empty() { "auto-generated" } else { "auto-replied" },
+                if references.is_empty() {
+                    "auto-generated"
+                } else {
+                    "auto-replied"
+                },
             ))
             .raw_header(header("X-Auto-Response-Suppress", "All"));
         if let Some(answered) = references.last() {
             let all = join(references.iter().map(|id| format!("<{id}>")), " ");
             message = message.in_reply_to(format!("<{answered}>")).references(all);
         }
-        let message = message.body(text.to_owned()).map_err(|error| self.misconfigured(error))?;
+        let message = message
+            .body(text.to_owned())
+            .map_err(|error| self.misconfigured(error))?;
         self.talk(self.transport()?.send(message)).await.map(|_| id)
     }
 
     /// Logs in, and sends nothing.
     pub async fn test_smtp(&self) -> Result<(), Fault> {
-        self.talk(self.transport()?.test_connection()).await.map(drop)
+        self.talk(self.transport()?.test_connection())
+            .await
+            .map(drop)
     }
 
     async fn talk<T>(
@@ -49,21 +74,27 @@ impl Account {
         work: impl Future<Output = Result<T, lettre::transport::smtp::Error>>,
     ) -> Result<T, Fault> {
         let result = tokio::time::timeout(TIMEOUT, Box::pin(work)).await;
-        result.map_err(|_| Fault::passing("the SMTP server did not answer in time"))?.map_err(|error| {
-            let cause = format!("sending mail failed: {}", excerpt(&error.to_string(), 300));
-            // An expired token is refused for good, and is then renewed by whatever keeps its file.
-            let is_expired = self.settings.oauth_token.is_some()
-                && error.status().is_some_and(|code| u16::from(code) == 535);
-            if (error.is_permanent() || error.is_client()) && !is_expired {
-                self.misconfigured(cause)
-            } else {
-                Fault::passing(cause)
-            }
-        })
+        result
+            .map_err(|_| Fault::passing("the SMTP server did not answer in time"))?
+            .map_err(|error| {
+                let cause = format!("sending mail failed: {}", excerpt(&error.to_string(), 300));
+                // An expired token is refused for good, and is then renewed by whatever keeps its file.
+                let is_expired = self.settings.oauth_token.is_some()
+                    && error.status().is_some_and(|code| u16::from(code) == 535);
+                if (error.is_permanent() || error.is_client()) && !is_expired {
+                    self.misconfigured(cause)
+                } else {
+                    Fault::passing(cause)
+                }
+            })
     }
 
     fn transport(&self) -> Result<AsyncSmtpTransport<Tokio1Executor>, Fault> {
-        let server = self.settings.smtp.as_ref().ok_or_else(|| self.misconfigured("there is no `smtp`"))?;
+        let server = self
+            .settings
+            .smtp
+            .as_ref()
+            .ok_or_else(|| self.misconfigured("there is no `smtp`"))?;
         let own = self.own_certificates()?;
         let parameters = || {
             let mut parameters = TlsParameters::builder(server.host.clone());
@@ -78,16 +109,21 @@ impl Account {
             (false, true) => Ok(Tls::None),
         };
         let tls = tls.map_err(|error| self.misconfigured(error))?;
-        let mut transport =
-            AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&server.host).port(server.port).tls(tls);
+        let mut transport = AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&server.host)
+            .port(server.port)
+            .tls(tls);
         if self.settings.smtp_login {
             let (secret, mechanisms) = match self.login()? {
                 Login::Password(password) => (password, vec![Mechanism::Plain, Mechanism::Login]),
                 Login::Token(token) => (token, vec![Mechanism::Xoauth2]),
             };
-            let credentials =
-                Credentials::new(self.settings.user().to_owned(), secret.expose_secret().to_owned());
-            transport = transport.credentials(credentials).authentication(mechanisms);
+            let credentials = Credentials::new(
+                self.settings.user().to_owned(),
+                secret.expose_secret().to_owned(),
+            );
+            transport = transport
+                .credentials(credentials)
+                .authentication(mechanisms);
         }
         Ok(transport.build())
     }

@@ -41,10 +41,18 @@ impl Client {
 
     /// The one that opens sockets, if Socket Mode is on.
     pub fn for_sockets(settings: &config::Slack) -> anyhow::Result<Option<Self>> {
-        settings.app_token.as_ref().map(|token| Self::with_token(settings, "app_token", token)).transpose()
+        settings
+            .app_token
+            .as_ref()
+            .map(|token| Self::with_token(settings, "app_token", token))
+            .transpose()
     }
 
-    fn with_token(settings: &config::Slack, token_key: &'static str, token: &Secret) -> anyhow::Result<Self> {
+    fn with_token(
+        settings: &config::Slack,
+        token_key: &'static str,
+        token: &Secret,
+    ) -> anyhow::Result<Self> {
         Ok(Self {
             http: net::client(settings.api_url.url())?,
             api: settings.api_url.clone(),
@@ -55,14 +63,24 @@ impl Client {
     }
 
     pub(super) async fn write(&self, method: &str, arguments: &Value) -> Result<Value, Fault> {
-        let request =
-            self.http.post(self.api.join([method])).header(CONTENT_TYPE, "application/json; charset=utf-8");
+        let request = self
+            .http
+            .post(self.api.join([method]))
+            .header(CONTENT_TYPE, "application/json; charset=utf-8");
         self.call(method, request.body(arguments.to_string())).await
     }
 
     /// Methods that read take a query, not JSON.
-    pub(super) async fn read(&self, method: &str, arguments: &[(&str, &str)]) -> Result<Value, Fault> {
-        self.call(method, self.http.get(self.api.join([method])).query(arguments)).await
+    pub(super) async fn read(
+        &self,
+        method: &str,
+        arguments: &[(&str, &str)],
+    ) -> Result<Value, Fault> {
+        self.call(
+            method,
+            self.http.get(self.api.join([method])).query(arguments),
+        )
+        .await
     }
 
     /// The elements under `field`, from every page.
@@ -75,10 +93,18 @@ impl Client {
     ) -> Result<Vec<Value>, Fault> {
         let (mut all, mut cursor) = (Vec::new(), None::<String>);
         for _ in 0..MOST_PAGES {
-            let paged: Vec<_> =
-                arguments.iter().copied().chain(cursor.as_deref().map(|cursor| ("cursor", cursor))).collect();
+            let paged: Vec<_> = arguments
+                .iter()
+                .copied()
+                .chain(cursor.as_deref().map(|cursor| ("cursor", cursor)))
+                .collect();
             let mut page = self.read_page(method, &paged, on_limit).await?;
-            all.extend(page[field].as_array_mut().map(std::mem::take).unwrap_or_default());
+            all.extend(
+                page[field]
+                    .as_array_mut()
+                    .map(std::mem::take)
+                    .unwrap_or_default(),
+            );
             cursor = some_text(&page["response_metadata"]["next_cursor"]);
             if cursor.is_none() {
                 return Ok(all);
@@ -98,7 +124,9 @@ impl Client {
     ) -> Result<Value, Fault> {
         for _ in 0..MOST_WAITS {
             match self.read(method, arguments).await {
-                Err(Fault::Throttled { wait, .. }) if on_limit == OnLimit::Wait && wait <= LONGEST_WAIT => {
+                Err(Fault::Throttled { wait, .. })
+                    if on_limit == OnLimit::Wait && wait <= LONGEST_WAIT =>
+                {
                     tokio::time::sleep(wait).await;
                 }
                 result => return result,
@@ -107,28 +135,46 @@ impl Client {
         self.read(method, arguments).await
     }
 
-    pub(super) async fn download(&self, url: url::Url, limit: usize) -> Result<net::Response, Fault> {
+    pub(super) async fn download(
+        &self,
+        url: url::Url,
+        limit: usize,
+    ) -> Result<net::Response, Fault> {
         net::send_within(
             "Slack",
-            self.http.get(url).header(AUTHORIZATION, &self.authorization).timeout(TIMEOUT),
+            self.http
+                .get(url)
+                .header(AUTHORIZATION, &self.authorization)
+                .timeout(TIMEOUT),
             limit,
         )
         .await
     }
 
     async fn call(&self, method: &str, request: RequestBuilder) -> Result<Value, Fault> {
-        let response =
-            net::send("Slack", request.header(AUTHORIZATION, &self.authorization).timeout(TIMEOUT)).await?;
+        let response = net::send(
+            "Slack",
+            request
+                .header(AUTHORIZATION, &self.authorization)
+                .timeout(TIMEOUT),
+        )
+        .await?;
         let body = response.json();
         if body["ok"] == true {
             return Ok(body);
         }
         let error = body["error"].as_str();
-        let cause = format!("Slack answered {method} with {}", error.unwrap_or(response.status.as_str()));
+        let cause = format!(
+            "Slack answered {method} with {}",
+            error.unwrap_or(response.status.as_str())
+        );
         if response.status == StatusCode::TOO_MANY_REQUESTS
             || matches!(error, Some("ratelimited" | "rate_limited"))
         {
-            return Err(Fault::Throttled { cause, wait: response.retry_after().unwrap_or_default() });
+            return Err(Fault::Throttled {
+                cause,
+                wait: response.retry_after().unwrap_or_default(),
+            });
         }
         let cure = match error {
             _ if response.is_worth_retrying() => return Err(Fault::Passing { cause }),

@@ -33,8 +33,14 @@ impl Default for Directory {
             identity: OnceCell::new(),
             channels: Cache::builder().time_to_live(FRESH_FOR).build(),
             conversations: Cache::new(MOST_CACHED),
-            members: Cache::builder().time_to_live(FRESH_FOR).max_capacity(MOST_CACHED).build(),
-            groups: Cache::builder().time_to_live(FRESH_FOR).max_capacity(MOST_CACHED).build(),
+            members: Cache::builder()
+                .time_to_live(FRESH_FOR)
+                .max_capacity(MOST_CACHED)
+                .build(),
+            groups: Cache::builder()
+                .time_to_live(FRESH_FOR)
+                .max_capacity(MOST_CACHED)
+                .build(),
         }
     }
 }
@@ -60,8 +66,8 @@ impl Client {
     pub async fn identity(&self) -> Result<&Identity, Fault> {
         let ask = || async {
             let us = self.write("auth.test", &serde_json::json!({})).await?;
-            let user =
-                some_text(&us["user_id"]).ok_or_else(|| Fault::passing("Slack's auth.test named no user"))?;
+            let user = some_text(&us["user_id"])
+                .ok_or_else(|| Fault::passing("Slack's auth.test named no user"))?;
             Ok(Identity {
                 user,
                 bot: some_text(&us["bot_id"]),
@@ -76,8 +82,12 @@ impl Client {
     pub async fn channel_id(&self, channel: &str) -> Result<String, Fault> {
         if channel.starts_with(['U', 'W']) {
             let open = async {
-                let opened =
-                    self.write("conversations.open", &serde_json::json!({ "users": channel })).await?;
+                let opened = self
+                    .write(
+                        "conversations.open",
+                        &serde_json::json!({ "users": channel }),
+                    )
+                    .await?;
                 some_text(&opened["channel"]["id"])
                     .ok_or_else(|| Fault::passing("Slack opened no conversation"))
             };
@@ -88,7 +98,9 @@ impl Client {
                 .await
                 .map_err(Arc::unwrap_or_clone);
         }
-        let Some(name) = channel.strip_prefix('#') else { return Ok(channel.to_owned()) };
+        let Some(name) = channel.strip_prefix('#') else {
+            return Ok(channel.to_owned());
+        };
         let channels = self.channels().await?;
         channels.get(name).cloned().ok_or_else(|| {
             Fault::permanent(
@@ -100,15 +112,27 @@ impl Client {
 
     /// The IDs of the channels that the app can see, by name.
     pub async fn channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
-        self.directory.channels.try_get_with((), self.list_channels()).await.map_err(Arc::unwrap_or_clone)
+        self.directory
+            .channels
+            .try_get_with((), self.list_channels())
+            .await
+            .map_err(Arc::unwrap_or_clone)
     }
 
     async fn list_channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
-        let arguments =
-            [("types", "public_channel,private_channel"), ("exclude_archived", "true"), ("limit", "1000")];
-        let channels = self.read_all("conversations.list", &arguments, "channels", OnLimit::Fail).await?;
+        let arguments = [
+            ("types", "public_channel,private_channel"),
+            ("exclude_archived", "true"),
+            ("limit", "1000"),
+        ];
+        let channels = self
+            .read_all("conversations.list", &arguments, "channels", OnLimit::Fail)
+            .await?;
         let named = channels.iter().filter_map(|channel| {
-            Some((some_text(&channel["name"])?.to_lowercase(), some_text(&channel["id"])?))
+            Some((
+                some_text(&channel["name"])?.to_lowercase(),
+                some_text(&channel["id"])?,
+            ))
         });
         Ok(Arc::new(named.collect()))
     }
@@ -116,13 +140,26 @@ impl Client {
     /// The IDs of the app's direct messages.
     pub async fn direct_channels(&self) -> Result<Vec<String>, Fault> {
         let channels = self
-            .read_all("conversations.list", &[("types", "im"), ("limit", "1000")], "channels", OnLimit::Fail)
+            .read_all(
+                "conversations.list",
+                &[("types", "im"), ("limit", "1000")],
+                "channels",
+                OnLimit::Fail,
+            )
             .await?;
-        Ok(channels.iter().filter_map(|channel| some_text(&channel["id"])).collect())
+        Ok(channels
+            .iter()
+            .filter_map(|channel| some_text(&channel["id"]))
+            .collect())
     }
 
     pub async fn name_of(&self, user: &str) -> Option<String> {
-        self.directory.members.try_get_with_by_ref(user, self.member(user)).await.ok()?.name
+        self.directory
+            .members
+            .try_get_with_by_ref(user, self.member(user))
+            .await
+            .ok()?
+            .name
     }
 
     /// Grants access if any one trigger does.
@@ -144,10 +181,20 @@ impl Client {
     ) -> Result<Access, Fault> {
         if !(rule.allow_guests && rule.allow_external) {
             let us = self.identity().await?;
-            let member = self.directory.members.try_get_with_by_ref(user, self.member(user)).await;
-            let Member { team, enterprise, is_guest, is_stranger, .. } =
-                member.map_err(Arc::unwrap_or_clone)?;
-            let in_other_team = *foreign || (team.is_some() && us.team.is_some() && team != us.team);
+            let member = self
+                .directory
+                .members
+                .try_get_with_by_ref(user, self.member(user))
+                .await;
+            let Member {
+                team,
+                enterprise,
+                is_guest,
+                is_stranger,
+                ..
+            } = member.map_err(Arc::unwrap_or_clone)?;
+            let in_other_team =
+                *foreign || (team.is_some() && us.team.is_some() && team != us.team);
             let in_our_organisation = enterprise.is_some() && enterprise == us.enterprise;
             if !rule.allow_external && (is_stranger || (in_other_team && !in_our_organisation)) {
                 return Ok(Access::Refused(format!(
@@ -155,11 +202,17 @@ impl Client {
                 )));
             }
             if !rule.allow_guests && is_guest {
-                return Ok(Access::Refused(format!("{user} is a guest, and allow_guests is not set")));
+                return Ok(Access::Refused(format!(
+                    "{user} is a guest, and allow_guests is not set"
+                )));
             }
         }
         for group in &rule.groups {
-            let members = self.directory.groups.try_get_with_by_ref(group, self.group(group)).await;
+            let members = self
+                .directory
+                .groups
+                .try_get_with_by_ref(group, self.group(group))
+                .await;
             if members.map_err(Arc::unwrap_or_clone)?.contains(user) {
                 return Ok(Access::Granted);
             }
@@ -179,7 +232,8 @@ impl Client {
             Err(fault) => return Err(fault),
         };
         Ok(Member {
-            name: some_text(&user["profile"]["display_name"]).or_else(|| some_text(&user["real_name"])),
+            name: some_text(&user["profile"]["display_name"])
+                .or_else(|| some_text(&user["real_name"])),
             team: some_text(&user["team_id"]),
             enterprise: some_text(&user["enterprise_user"]["enterprise_id"]),
             is_guest: user["is_restricted"] == true || user["is_ultra_restricted"] == true,
@@ -188,8 +242,14 @@ impl Client {
     }
 
     async fn group(&self, id: &str) -> Result<Arc<Vec<String>>, Fault> {
-        let users =
-            self.read_all("usergroups.users.list", &[("usergroup", id)], "users", OnLimit::Fail).await?;
+        let users = self
+            .read_all(
+                "usergroups.users.list",
+                &[("usergroup", id)],
+                "users",
+                OnLimit::Fail,
+            )
+            .await?;
         Ok(Arc::new(users.iter().filter_map(some_text).collect()))
     }
 }

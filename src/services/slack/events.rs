@@ -18,7 +18,9 @@ pub fn verify(
     now: Timestamp,
 ) -> Result<Verified, Unverified> {
     let timestamp = header(headers, "X-Slack-Request-Timestamp")?;
-    let signature = header(headers, "X-Slack-Signature")?.strip_prefix("v0=").ok_or(Unverified::Mismatch)?;
+    let signature = header(headers, "X-Slack-Signature")?
+        .strip_prefix("v0=")
+        .ok_or(Unverified::Mismatch)?;
     Verified::new(secret, &format!("v0:{timestamp}:"), body, signature)?.if_fresh(timestamp, now)
 }
 
@@ -86,10 +88,14 @@ impl Delivery {
             // Certificate checks, slash commands and button presses come as forms.
             Err(error) => {
                 let form: Value = url::form_urlencoded::parse(body.bytes()).collect();
-                return match ["command", "ssl_check", "payload"].map(|key| form.get(key).is_some()) {
+                return match ["command", "ssl_check", "payload"].map(|key| form.get(key).is_some())
+                {
                     [true, ..] => Self::of_command(&form),
                     [_, _, true] => Ok(Self::of_interaction(
-                        &form["payload"].as_str().and_then(|json| json.parse().ok()).unwrap_or_default(),
+                        &form["payload"]
+                            .as_str()
+                            .and_then(|json| json.parse().ok())
+                            .unwrap_or_default(),
                     )),
                     [false, false, false] => Err(format!("the body is not JSON: {error}")),
                     _ => Ok(Self::Other),
@@ -111,7 +117,8 @@ impl Delivery {
         let (action, container) = (&payload["actions"][0], &payload["container"]);
         let press = || {
             let message = Message {
-                channel: optional(container, "channel_id").or_else(|| optional(&payload["channel"], "id"))?,
+                channel: optional(container, "channel_id")
+                    .or_else(|| optional(&payload["channel"], "id"))?,
                 ts: optional(container, "message_ts")?,
                 parent: optional(container, "thread_ts")
                     .or_else(|| optional(&payload["message"], "thread_ts")),
@@ -124,7 +131,9 @@ impl Delivery {
                 message,
             })
         };
-        press().filter(|_| payload["type"] == "block_actions").map_or(Self::Other, Self::Press)
+        press()
+            .filter(|_| payload["type"] == "block_actions")
+            .map_or(Self::Other, Self::Press)
     }
 
     pub(super) fn of_command(fields: &Value) -> Result<Self, String> {
@@ -135,19 +144,32 @@ impl Delivery {
             text: optional(fields, "text").unwrap_or_default(),
             ..Message::default()
         };
-        Ok(Self::Command(Command { name: required(fields, "command")?, message }))
+        Ok(Self::Command(Command {
+            name: required(fields, "command")?,
+            message,
+        }))
     }
 
     pub(super) fn of_event(envelope: &Value) -> Result<Self, String> {
         let event = &envelope["event"];
         let kind = required(event, "type")?;
-        let name = event["reaction"].as_str().and_then(|name| name.split(':').next());
+        let name = event["reaction"]
+            .as_str()
+            .and_then(|name| name.split(':').next());
         if let (Some(name @ ("+1" | "thumbsup" | "-1" | "thumbsdown")), Some(ts)) =
             (name, optional(&event["item"], "ts"))
         {
-            let (author, user) = (optional(event, "item_user").unwrap_or_default(), required(event, "user")?);
+            let (author, user) = (
+                optional(event, "item_user").unwrap_or_default(),
+                required(event, "user")?,
+            );
             let is_up = (kind == "reaction_added").then_some(matches!(name, "+1" | "thumbsup"));
-            return Ok(Self::Thumb(Thumb { ts, author, user, is_up }));
+            return Ok(Self::Thumb(Thumb {
+                ts,
+                author,
+                user,
+                is_up,
+            }));
         }
         // Joins, topic changes, edits and unfurls carry text too, so only these subtypes count.
         let is_new_text = matches!(
@@ -175,7 +197,9 @@ impl Delivery {
 
 impl Message {
     pub fn written_at(&self) -> Option<Timestamp> {
-        chrono::DateTime::parse_from_str(&self.ts, "%s%.f").ok().map(|time| time.to_utc())
+        chrono::DateTime::parse_from_str(&self.ts, "%s%.f")
+            .ok()
+            .map(|time| time.to_utc())
     }
 
     pub fn is_direct(&self) -> bool {

@@ -51,7 +51,11 @@ impl Client {
         redactor: &Redactor,
     ) -> Result<Content, String> {
         let is_image = IMAGES.iter().any(|(kind, _)| *kind == file.media_type);
-        let limit = if is_image { LARGEST_IMAGE } else { LARGEST_TEXT };
+        let limit = if is_image {
+            LARGEST_IMAGE
+        } else {
+            LARGEST_TEXT
+        };
         let url = file
             .url
             .as_deref()
@@ -67,13 +71,19 @@ impl Client {
             .await
             .map_err(|fault| fault.to_string())?;
         // Without the scope, Slack answers with its sign-in page.
-        let is_sign_in = response.header("content-type").is_some_and(|kind| kind.starts_with("text/html"))
+        let is_sign_in = response
+            .header("content-type")
+            .is_some_and(|kind| kind.starts_with("text/html"))
             && file.media_type != "text/html";
         if !response.status.is_success() || is_sign_in {
-            return Err("Slack did not hand it over; the app may lack the scope files:read".to_owned());
+            return Err(
+                "Slack did not hand it over; the app may lack the scope files:read".to_owned(),
+            );
         }
         match (
-            IMAGES.iter().find(|(_, start)| is_image && response.body.starts_with(start)),
+            IMAGES
+                .iter()
+                .find(|(_, start)| is_image && response.body.starts_with(start)),
             as_text(&response.body),
         ) {
             (Some((kind, _)), _) => Ok(Content::Image(Image {
@@ -88,8 +98,10 @@ impl Client {
 
 /// The API's own origin, or a host under it such as `files.slack.com`.
 fn is_slacks(url: &Url, api: &Url) -> bool {
-    let is_under =
-        |(host, api): (&str, &str)| host.strip_suffix(api).is_some_and(|label| label.ends_with('.'));
+    let is_under = |(host, api): (&str, &str)| {
+        host.strip_suffix(api)
+            .is_some_and(|label| label.ends_with('.'))
+    };
     url.origin() == api.origin()
         || (url.scheme() == "https"
             && url.port().is_none()
@@ -102,8 +114,12 @@ mod tests {
 
     #[test]
     fn only_slacks_own_hosts_get_the_token() {
-        let gets_token =
-            |url: &str| is_slacks(&url.parse().unwrap(), &"https://slack.com/api".parse().unwrap());
+        let gets_token = |url: &str| {
+            is_slacks(
+                &url.parse().unwrap(),
+                &"https://slack.com/api".parse().unwrap(),
+            )
+        };
         assert!(gets_token("https://files.slack.com/files-pri/a"));
         for url in [
             "http://files.slack.com/a",

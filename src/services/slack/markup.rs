@@ -8,15 +8,22 @@ static TOKEN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"<([^<>|]+)(?:\|([^<>]*))?>").expect("the pattern is valid"));
 
 pub fn mentions(text: &str, user: &str) -> bool {
-    TOKEN.captures_iter(text).any(|token| token[1].strip_prefix('@') == Some(user))
+    TOKEN
+        .captures_iter(text)
+        .any(|token| token[1].strip_prefix('@') == Some(user))
 }
 
 /// What the author meant, without the mention that addressed `us`.
 pub fn plain_text(text: &str, us: &str) -> String {
     // Tokens first: after unescaping, a typed `<` would look like one.
     let text = TOKEN.replace_all(text, |token: &Captures<'_>| {
-        let (target, label) =
-            (&token[1], token.get(2).map(|label| label.as_str()).filter(|label| !label.is_empty()));
+        let (target, label) = (
+            &token[1],
+            token
+                .get(2)
+                .map(|label| label.as_str())
+                .filter(|label| !label.is_empty()),
+        );
         match (target.split_at_checked(1), label) {
             (Some(("@", user)), _) if user == us => String::new(),
             (Some((sigil @ ("@" | "#"), id)), _) => format!("{sigil}{}", label.unwrap_or(id)),
@@ -25,11 +32,16 @@ pub fn plain_text(text: &str, us: &str) -> String {
             (_, label) => label.unwrap_or(target).to_owned(),
         }
     });
-    text.trim().replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    text.trim()
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&amp;", "&")
 }
 
 pub fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 #[cfg(test)]

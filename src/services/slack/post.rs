@@ -21,7 +21,10 @@ const FALLBACK_BYTES: usize = 3_000;
 
 pub fn parts(text: &str) -> Vec<String> {
     let sections = markdown::sections(text, PART_BLOCKS);
-    sections.into_iter().flat_map(|section| markdown::postable(section, PART_BYTES)).collect()
+    sections
+        .into_iter()
+        .flat_map(|section| markdown::postable(section, PART_BYTES))
+        .collect()
 }
 
 impl Client {
@@ -39,11 +42,19 @@ impl Client {
         if let Some(thread_ts) = thread_ts {
             message["thread_ts"] = json!(thread_ts);
         }
-        Ok(self.write("chat.postMessage", &message).await?["ts"].as_str().map(str::to_owned))
+        Ok(self.write("chat.postMessage", &message).await?["ts"]
+            .as_str()
+            .map(str::to_owned))
     }
 
     /// Its buttons go.
-    pub async fn update(&self, channel: &str, ts: &str, key: &MessageKey, part: &str) -> Result<(), Fault> {
+    pub async fn update(
+        &self,
+        channel: &str,
+        ts: &str,
+        key: &MessageKey,
+        part: &str,
+    ) -> Result<(), Fault> {
         let mut message = self.message(channel, key, part, None).await?;
         message["ts"] = json!(ts);
         self.write("chat.update", &message).await.map(drop)
@@ -83,27 +94,40 @@ impl Client {
         key: &MessageKey,
         since: Timestamp,
     ) -> Result<Vec<String>, Fault> {
-        let (us, channel, oldest) =
-            (self.identity().await?, self.channel_id(channel).await?, since.timestamp().to_string());
+        let (us, channel, oldest) = (
+            self.identity().await?,
+            self.channel_id(channel).await?,
+            since.timestamp().to_string(),
+        );
         let (method, scope) = match thread_ts {
             Some(thread_ts) => ("conversations.replies", ("ts", thread_ts)),
             None => ("conversations.history", ("oldest", oldest.as_str())),
         };
-        let arguments =
-            [("channel", channel.as_str()), scope, ("include_all_metadata", "true"), ("limit", "200")];
+        let arguments = [
+            ("channel", channel.as_str()),
+            scope,
+            ("include_all_metadata", "true"),
+            ("limit", "200"),
+        ];
         let key = json!(key);
         let is_ours = |message: &Value| {
-            message["user"] == us.user || us.bot.as_ref().is_some_and(|bot| message["bot_id"] == *bot)
+            message["user"] == us.user
+                || us.bot.as_ref().is_some_and(|bot| message["bot_id"] == *bot)
         };
         let has_key = |message: &Value| {
             message["metadata"]["event_payload"]["delivery_id"] == key
                 || message["blocks"][0]["block_id"] == key
         };
-        let messages = self.read_all(method, &arguments, "messages", OnLimit::Fail).await?;
-        let copies = messages.iter().filter(|message| is_ours(message) && has_key(message));
+        let messages = self
+            .read_all(method, &arguments, "messages", OnLimit::Fail)
+            .await?;
+        let copies = messages
+            .iter()
+            .filter(|message| is_ours(message) && has_key(message));
         // Pages can overlap, and one message must never pass for two.
-        let copies: BTreeSet<_> =
-            copies.map(|copy| copy["ts"].as_str().unwrap_or_default().to_owned()).collect();
+        let copies: BTreeSet<_> = copies
+            .map(|copy| copy["ts"].as_str().unwrap_or_default().to_owned())
+            .collect();
         Ok(copies.into_iter().collect())
     }
 
@@ -113,7 +137,8 @@ impl Client {
     }
 
     pub async fn react(&self, message: &SlackMessage) -> Result<(), Fault> {
-        let reaction = json!({ "channel": message.channel, "timestamp": message.ts, "name": "eyes" });
+        let reaction =
+            json!({ "channel": message.channel, "timestamp": message.ts, "name": "eyes" });
         match self.write("reactions.add", &reaction).await {
             Err(fault) if is_error(&fault, &["already_reacted"]) => Ok(()),
             result => result.map(drop),

@@ -42,23 +42,32 @@ impl Client {
     /// Only for a client that has the app-level token. Asking opens nothing, so it takes no event from a daemon.
     pub async fn socket_url(&self) -> Result<Url, Fault> {
         let granted = self.write("apps.connections.open", &json!({})).await?;
-        let url =
-            granted["url"].as_str().and_then(|url| format!("http{}", url.strip_prefix("ws")?).parse().ok());
+        let url = granted["url"]
+            .as_str()
+            .and_then(|url| format!("http{}", url.strip_prefix("ws")?).parse().ok());
         url.ok_or_else(|| lost("Slack gave no URL"))
     }
 
     /// Through the HTTP client, which knows the proxy and the certificates.
     pub async fn open_socket(&self, ping_interval: Duration) -> Result<Socket, Fault> {
         let url = self.socket_url().await?;
-        let request = net::builder(&url).http1_only().build().map_err(lost)?.get(url);
+        let request = net::builder(&url)
+            .http1_only()
+            .build()
+            .map_err(lost)?
+            .get(url);
         let headers = [
             ("Connection", "Upgrade"),
             ("Upgrade", "websocket"),
             ("Sec-WebSocket-Version", "13"),
             ("Sec-WebSocket-Key", &generate_key()),
         ];
-        let response =
-            headers.into_iter().fold(request, |request, (name, value)| request.header(name, value)).send();
+        let response = headers
+            .into_iter()
+            .fold(request, |request, (name, value)| {
+                request.header(name, value)
+            })
+            .send();
         let response = timeout(HANDSHAKE, response)
             .await
             .map_err(lost)?
@@ -66,7 +75,10 @@ impl Client {
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             return Err(lost(response.status()));
         }
-        let wire = response.upgrade().await.map_err(|error| lost(error.without_url()))?;
+        let wire = response
+            .upgrade()
+            .await
+            .map_err(|error| lost(error.without_url()))?;
         let limits = WebSocketConfig::default().max_message_size(Some(LARGEST_FRAME));
         Ok(Socket {
             stream: WebSocketStream::from_raw_socket(wire, Role::Client, Some(limits)).await,
@@ -88,7 +100,9 @@ impl Socket {
                 continue;
             };
             has_pinged = false;
-            if let Message::Text(text) = heard.ok_or_else(|| lost("Slack closed it"))?.map_err(lost)?
+            if let Message::Text(text) = heard
+                .ok_or_else(|| lost("Slack closed it"))?
+                .map_err(lost)?
                 && let Some(frame) = Frame::parse(&text)
             {
                 return Ok(frame);
@@ -106,7 +120,10 @@ impl Socket {
     }
 
     async fn send(&mut self, message: Message) -> Result<(), Fault> {
-        timeout(self.ping_interval, self.stream.send(message)).await.map_err(lost)?.map_err(lost)
+        timeout(self.ping_interval, self.stream.send(message))
+            .await
+            .map_err(lost)?
+            .map_err(lost)
     }
 }
 
@@ -116,7 +133,9 @@ impl Frame {
         let delivery = match frame["type"].as_str()? {
             "hello" => return Some(Self::Hello),
             "disconnect" => {
-                return Some(Self::Disconnect(frame["reason"].as_str().unwrap_or_default().to_owned()));
+                return Some(Self::Disconnect(
+                    frame["reason"].as_str().unwrap_or_default().to_owned(),
+                ));
             }
             "events_api" => Delivery::of_envelope(&frame["payload"]),
             "slash_commands" => Delivery::of_command(&frame["payload"]),
@@ -124,6 +143,9 @@ impl Frame {
             _ => Ok(Delivery::Other),
         };
         let id = frame["envelope_id"].as_str()?.to_owned();
-        Some(Self::Envelope { id, delivery: delivery.map(Box::new) })
+        Some(Self::Envelope {
+            id,
+            delivery: delivery.map(Box::new),
+        })
     }
 }

@@ -17,8 +17,16 @@ const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const RELEASE: &str = "v2.12.11";
 /// Rust's name for a processor, the makers' name, and the SHA-256 of their archive for Linux.
 const ARCHIVES: [(&str, &str, &str); 2] = [
-    ("x86_64", "amd64", "5921d9d18c404e9565170d4fe29478dc11c164efdb3933f63001650f7c01e26f"),
-    ("aarch64", "arm64", "5789a9319a2ff637a24d5b11513c901515e06d7b35349651e812e5f947a04852"),
+    (
+        "x86_64",
+        "amd64",
+        "5921d9d18c404e9565170d4fe29478dc11c164efdb3933f63001650f7c01e26f",
+    ),
+    (
+        "aarch64",
+        "arm64",
+        "5789a9319a2ff637a24d5b11513c901515e06d7b35349651e812e5f947a04852",
+    ),
 ];
 const TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -44,11 +52,22 @@ pub async fn to(path: &Path) -> anyhow::Result<()> {
 
 /// Points apt at a private list and private folders, so that nothing on the system changes.
 async fn from_debian(scratch: &Path) -> anyhow::Result<PathBuf> {
-    ensure!(Path::new(DEBIAN_KEYRING).exists(), "this machine does not have Debian's keyring");
-    let targets =
-        run(Command::new("apt-get").args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]))
-            .await?;
-    let is_archive = |uri: &&str| uri.trim_end_matches('/').trim_end_matches(".list").ends_with("/debian");
+    ensure!(
+        Path::new(DEBIAN_KEYRING).exists(),
+        "this machine does not have Debian's keyring"
+    );
+    let targets = run(Command::new("apt-get").args([
+        "indextargets",
+        "--no-release-info",
+        "--format",
+        "$(REPO_URI)",
+    ]))
+    .await?;
+    let is_archive = |uri: &&str| {
+        uri.trim_end_matches('/')
+            .trim_end_matches(".list")
+            .ends_with("/debian")
+    };
     let mut mirrors: Vec<&str> = targets.lines().filter(is_archive).collect();
     mirrors.sort_unstable();
     mirrors.dedup();
@@ -80,35 +99,57 @@ async fn from_mirror(scratch: &Path, mirror: &str) -> anyhow::Result<PathBuf> {
     );
     std::fs::write(scratch.join("apt.conf"), settings)?;
     for step in [&["update"][..], &["download", PROGRAM]] {
-        run(Command::new("apt-get").args(["-c", "apt.conf"]).args(step).current_dir(scratch)).await?;
+        run(Command::new("apt-get")
+            .args(["-c", "apt.conf"])
+            .args(step)
+            .current_dir(scratch))
+        .await?;
     }
-    let mut files = std::fs::read_dir(scratch)?.flatten().map(|entry| entry.path());
+    let mut files = std::fs::read_dir(scratch)?
+        .flatten()
+        .map(|entry| entry.path());
     let package = files
         .find(|file| file.extension().is_some_and(|end| end == "deb"))
         .context("apt fetched no package")?;
-    run(Command::new("dpkg-deb").arg("--extract").arg(package).arg(scratch.join("package"))).await?;
+    run(Command::new("dpkg-deb")
+        .arg("--extract")
+        .arg(package)
+        .arg(scratch.join("package")))
+    .await?;
     Ok(scratch.join("package/usr/sbin").join(PROGRAM))
 }
 
 async fn from_makers(scratch: &Path) -> anyhow::Result<PathBuf> {
-    let archive = ARCHIVES.iter().find(|(processor, ..)| *processor == std::env::consts::ARCH);
+    let archive = ARCHIVES
+        .iter()
+        .find(|(processor, ..)| *processor == std::env::consts::ARCH);
     let (_, processor, sha256) = archive.context("no release is pinned for this processor")?;
     let url = format!(
         "https://github.com/nats-io/nats-server/releases/download/{RELEASE}/{PROGRAM}-{RELEASE}-linux-{processor}.tar.gz"
     );
     tracing::info!("fetching {PROGRAM}, once: {url}");
     // Not the daemon's own client, because a download is redirected. The hash vouches for what arrives.
-    let response =
-        reqwest::Client::builder().timeout(TIMEOUT).build()?.get(url).send().await?.error_for_status()?;
+    let response = reqwest::Client::builder()
+        .timeout(TIMEOUT)
+        .build()?
+        .get(url)
+        .send()
+        .await?
+        .error_for_status()?;
     unpack(&response.bytes().await?, sha256, scratch).await
 }
 
 async fn unpack(archive: &[u8], sha256: &str, scratch: &Path) -> anyhow::Result<PathBuf> {
     let found = hex::encode(Sha256::digest(archive));
-    ensure!(found == sha256, "the download has the SHA-256 {found}, not the pinned {sha256}");
+    ensure!(
+        found == sha256,
+        "the download has the SHA-256 {found}, not the pinned {sha256}"
+    );
     std::fs::write(scratch.join("release.tar.gz"), archive)?;
-    run(Command::new("tar").args(["-xzf", "release.tar.gz", "--strip-components=1"]).current_dir(scratch))
-        .await?;
+    run(Command::new("tar")
+        .args(["-xzf", "release.tar.gz", "--strip-components=1"])
+        .current_dir(scratch))
+    .await?;
     Ok(scratch.join(PROGRAM))
 }
 
@@ -121,14 +162,26 @@ mod tests {
         let (source, scratch) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         std::fs::create_dir(source.path().join("release")).unwrap();
         std::fs::write(source.path().join("release/nats-server"), "the server").unwrap();
-        run(Command::new("tar").args(["-czf", "a.tar.gz", "release"]).current_dir(&source)).await.unwrap();
+        run(Command::new("tar")
+            .args(["-czf", "a.tar.gz", "release"])
+            .current_dir(&source))
+        .await
+        .unwrap();
         let archive = std::fs::read(source.path().join("a.tar.gz")).unwrap();
 
-        let refusal = unpack(&archive, ARCHIVES[0].2, scratch.path()).await.unwrap_err();
+        let refusal = unpack(&archive, ARCHIVES[0].2, scratch.path())
+            .await
+            .unwrap_err();
         assert!(refusal.to_string().contains("not the pinned"));
         assert_eq!(std::fs::read_dir(&scratch).unwrap().count(), 0);
 
-        let server = unpack(&archive, &hex::encode(Sha256::digest(&archive)), scratch.path()).await.unwrap();
+        let server = unpack(
+            &archive,
+            &hex::encode(Sha256::digest(&archive)),
+            scratch.path(),
+        )
+        .await
+        .unwrap();
         assert_eq!(std::fs::read_to_string(server).unwrap(), "the server");
     }
 }

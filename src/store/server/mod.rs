@@ -39,11 +39,20 @@ pub struct DataDir {
 
 impl DataDir {
     pub fn open(path: &Path, role: Role) -> anyhow::Result<Self> {
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(path.join("nats"));
+        let created = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path.join("nats"));
         created.with_context(|| {
-            format!("cannot create the data_dir {}; choose one that this user can write", path.display())
+            format!(
+                "cannot create the data_dir {}; choose one that this user can write",
+                path.display()
+            )
         })?;
-        let mut data_dir = Self { path: path.to_owned(), _daemon_lock: None };
+        let mut data_dir = Self {
+            path: path.to_owned(),
+            _daemon_lock: None,
+        };
         if role == Role::Daemon {
             let lock = data_dir.lock_file("daemon.lock")?;
             if !try_lock(&lock)? {
@@ -68,8 +77,17 @@ impl DataDir {
 
     fn lock_file(&self, name: &str) -> anyhow::Result<File> {
         let path = self.path.join(name);
-        let file = File::options().create(true).append(true).read(true).open(&path);
-        file.with_context(|| format!("cannot open {}; run as the user who owns the data_dir", path.display()))
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .read(true)
+            .open(&path);
+        file.with_context(|| {
+            format!(
+                "cannot open {}; run as the user who owns the data_dir",
+                path.display()
+            )
+        })
     }
 }
 
@@ -86,7 +104,10 @@ fn swap_in_staged(folder: &Path) -> std::io::Result<()> {
     if live.exists() {
         std::fs::rename(
             &live,
-            folder.join(format!("replaced-{}", chrono::Utc::now().format("%FT%H-%M-%S%.3f"))),
+            folder.join(format!(
+                "replaced-{}",
+                chrono::Utc::now().format("%FT%H-%M-%S%.3f")
+            )),
         )?;
     }
     std::fs::rename(staged, live)
@@ -120,7 +141,10 @@ impl Private {
         connect: impl AsyncFn(Endpoint) -> Result<C, E>,
     ) -> anyhow::Result<(C, Self)> {
         let (folder, began) = (data_dir.path.join("nats"), Instant::now());
-        let (server_lock, guests) = (data_dir.lock_file("server.lock")?, data_dir.lock_file("guests.lock")?);
+        let (server_lock, guests) = (
+            data_dir.lock_file("server.lock")?,
+            data_dir.lock_file("guests.lock")?,
+        );
         let (wanted, mut has_said_so) = (data_dir.lock_file("wanted.lock")?, false);
         if role == Role::Daemon {
             wanted.lock()?;
@@ -148,14 +172,20 @@ impl Private {
         swap_in_staged(&folder).context("cannot put the restored store in place")?;
         let (server, endpoint) =
             Server::start(binary::locate(server_bin).await?, folder, server_lock).await?;
-        let client = connect(endpoint).await.context("cannot connect to the private NATS server")?;
+        let client = connect(endpoint)
+            .await
+            .context("cannot connect to the private NATS server")?;
         wanted.unlock()?;
         let (leaving, has_left) = oneshot::channel();
         Ok(match role {
             Role::Daemon => (client, Self::Daemon(server)),
-            Role::Command => {
-                (client, Self::Host { leaving, keeper: tokio::spawn(keep(server, has_left, guests, wanted)) })
-            }
+            Role::Command => (
+                client,
+                Self::Host {
+                    leaving,
+                    keeper: tokio::spawn(keep(server, has_left, guests, wanted)),
+                },
+            ),
         })
     }
 

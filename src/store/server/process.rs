@@ -17,7 +17,10 @@ use tokio::sync::oneshot;
 use crate::fault::Backoff;
 
 const ENDPOINT_FILE: &str = "endpoint.json";
-const RESTARTS: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(5) };
+const RESTARTS: Backoff = Backoff {
+    first: Duration::from_millis(200),
+    longest: Duration::from_secs(5),
+};
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How to reach the server. It is kept in the `data_dir`, readable by its owner alone.
@@ -39,16 +42,27 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(binary: PathBuf, folder: PathBuf, lock: File) -> anyhow::Result<(Self, Endpoint)> {
-        let launcher = Launcher { binary, folder, lock, token: String::new() };
+    pub async fn start(
+        binary: PathBuf,
+        folder: PathBuf,
+        lock: File,
+    ) -> anyhow::Result<(Self, Endpoint)> {
+        let launcher = Launcher {
+            binary,
+            folder,
+            lock,
+            token: String::new(),
+        };
         let ((stop, must_stop), (has_stopped, stopped), (started, endpoint)) =
             (oneshot::channel(), oneshot::channel(), oneshot::channel());
         // The kernel's signal comes when the thread that spawned the child ends, so the server gets its own.
         let runtime = tokio::runtime::Handle::current();
-        std::thread::Builder::new().name("nats-server".to_owned()).spawn(move || {
-            runtime.block_on(launcher.supervise(started, must_stop));
-            drop::<oneshot::Sender<()>>(has_stopped);
-        })?;
+        std::thread::Builder::new()
+            .name("nats-server".to_owned())
+            .spawn(move || {
+                runtime.block_on(launcher.supervise(started, must_stop));
+                drop::<oneshot::Sender<()>>(has_stopped);
+            })?;
         Ok((Self { stop, stopped }, endpoint.await??))
     }
 
@@ -103,10 +117,16 @@ impl Launcher {
 
     /// Where the last server was, if that port is free, so that a command which was using it can carry on.
     async fn launch_first(&mut self) -> anyhow::Result<Running> {
-        let is_free =
-            |port: &u16| std::net::TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, *port)).is_ok();
+        let is_free = |port: &u16| {
+            std::net::TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, *port)).is_ok()
+        };
         if let Some(last) = Endpoint::read(&self.folder)
-            && let Some(port) = last.url.rsplit(':').next().and_then(|port| port.parse().ok()).filter(is_free)
+            && let Some(port) = last
+                .url
+                .rsplit(':')
+                .next()
+                .and_then(|port| port.parse().ok())
+                .filter(is_free)
         {
             self.token = last.token;
             if let Ok(running) = self.launch(Some(port)).await {
@@ -114,7 +134,8 @@ impl Launcher {
             }
         }
         let mut token = [0; 32];
-        getrandom::fill(&mut token).map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))?;
+        getrandom::fill(&mut token)
+            .map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))?;
         self.token = hex::encode(token);
         self.launch(None).await
     }
@@ -141,20 +162,30 @@ impl Launcher {
         );
         self.write_private("server.conf", config.as_bytes())?;
         let mut command = Command::new(&self.binary);
-        command.args(["--config", "server.conf"]).current_dir(&self.folder).env_clear();
+        command
+            .args(["--config", "server.conf"])
+            .current_dir(&self.folder)
+            .env_clear();
         // Its heap is mostly buffers, which are cheap to collect. By default it may grow to twice what is in use.
         command.env("GOGC", "50");
         // Its own group, so that Ctrl-C reaches the daemon alone and runs can still be handed back.
         command.process_group(0).kill_on_drop(true);
-        command.stdin(self.lock.try_clone()?).stdout(Stdio::null()).stderr(Stdio::piped());
+        command
+            .stdin(self.lock.try_clone()?)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
         die_with_this_thread(&mut command);
-        let mut child = command.spawn().with_context(|| format!("cannot start {}", self.binary.display()))?;
+        let mut child = command
+            .spawn()
+            .with_context(|| format!("cannot start {}", self.binary.display()))?;
 
         let mut log = BufReader::new(child.stderr.take().context("the server has no log")?).lines();
         let (mut port, mut last_line) = (None, String::new());
         while let Some(line) = log.next_line().await? {
             relay(&line);
-            if let Some((_, listening)) = line.split_once("Listening for client connections on 127.0.0.1:") {
+            if let Some((_, listening)) =
+                line.split_once("Listening for client connections on 127.0.0.1:")
+            {
                 port = listening.trim().parse().ok();
             }
             if let Some(port) = port.filter(|_| line.ends_with("Server is ready")) {
@@ -163,11 +194,17 @@ impl Launcher {
             }
             last_line = line;
         }
-        bail!("{} ended before it was ready: {last_line}", self.binary.display())
+        bail!(
+            "{} ended before it was ready: {last_line}",
+            self.binary.display()
+        )
     }
 
     fn endpoint(&self, port: u16) -> Endpoint {
-        Endpoint { url: format!("nats://127.0.0.1:{port}"), token: self.token.clone() }
+        Endpoint {
+            url: format!("nats://127.0.0.1:{port}"),
+            token: self.token.clone(),
+        }
     }
 
     /// Replaces a file in one step. A temporary file is readable by its owner alone.
@@ -194,27 +231,39 @@ impl Running {
     async fn stop(mut self) {
         if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) {
             os::kill_process(pid, Signal::INT).ok();
-            tokio::time::timeout(STOP_TIMEOUT, self.relay_log()).await.ok();
+            tokio::time::timeout(STOP_TIMEOUT, self.relay_log())
+                .await
+                .ok();
         }
         self.child.kill().await.ok();
     }
 }
 
 fn relay(line: &str) {
-    if let Some((_, message)) = line.split_once("[ERR] ").or_else(|| line.split_once("[FTL] ")) {
+    if let Some((_, message)) = line
+        .split_once("[ERR] ")
+        .or_else(|| line.split_once("[FTL] "))
+    {
         tracing::error!("nats-server: {message}");
     } else {
         tracing::debug!("nats-server: {line}");
     }
 }
 
-#[expect(unsafe_code, reason = "the request must be made in the child, between fork and exec")]
+#[expect(
+    unsafe_code,
+    reason = "the request must be made in the child, between fork and exec"
+)]
 fn die_with_this_thread(command: &mut Command) {
     let parent = os::getpid();
     let tether = move || {
         os::set_parent_process_death_signal(Some(Signal::KILL))?;
         // The parent may have died before the request was made.
-        if os::getppid() == Some(parent) { Ok(()) } else { Err(std::io::ErrorKind::BrokenPipe.into()) }
+        if os::getppid() == Some(parent) {
+            Ok(())
+        } else {
+            Err(std::io::ErrorKind::BrokenPipe.into())
+        }
     };
     // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(tether) };

@@ -24,22 +24,34 @@ impl Lookup for CalendarEvents {
         if window.is_empty() {
             return Err("`to` must be after `from`".to_owned());
         }
-        for name in choose(&reader.sources.calendars, String::clone, self.calendar.as_deref())? {
+        for name in choose(
+            &reader.sources.calendars,
+            String::clone,
+            self.calendar.as_deref(),
+        )? {
             let source = format!("the calendar {name}");
             let reading = async { reader.services.calendar(name)?.agenda(window.clone()).await };
-            let Some(agenda) = findings.read(&source, reading).await else { continue };
+            let Some(agenda) = findings.read(&source, reading).await else {
+                continue;
+            };
             for problem in agenda.problems {
                 let text = format!("{source}: {}", problem.text);
-                if problem.may_hide_events { findings.gap(text) } else { findings.problems.push(text) }
+                if problem.may_hide_events {
+                    findings.gap(text)
+                } else {
+                    findings.problems.push(text)
+                }
             }
             events.extend(agenda.events.into_iter().map(|event| (name, event)));
         }
         events.sort_by_key(|(_, event)| event.starts_at);
-        findings.items.extend(events.into_iter().map(|(name, event)| {
-            let mut event = json!(event);
-            event["calendar"] = json!(name);
-            event
-        }));
+        findings
+            .items
+            .extend(events.into_iter().map(|(name, event)| {
+                let mut event = json!(event);
+                event["calendar"] = json!(name);
+                event
+            }));
         Ok(())
     }
 }

@@ -28,20 +28,26 @@ impl Lookup for FetchUrl {
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {
         let hosts = &reader.sources.fetch_hosts;
-        let url = Url::parse(self.url.trim())
-            .ok()
-            .filter(|url| url.scheme().starts_with("http") && hosts.iter().any(|host| host.names(url)));
+        let url = Url::parse(self.url.trim()).ok().filter(|url| {
+            url.scheme().starts_with("http") && hosts.iter().any(|host| host.names(url))
+        });
         let url = url.ok_or_else(|| {
-            format!("give an http or https URL on {}", join(hosts.iter().cloned().map(String::from), ", "))
+            format!(
+                "give an http or https URL on {}",
+                join(hosts.iter().cloned().map(String::from), ", ")
+            )
         })?;
-        let Some((text, is_whole)) = findings.read(url.as_str(), fetch(url.clone(), hosts)).await else {
+        let Some((text, is_whole)) = findings.read(url.as_str(), fetch(url.clone(), hosts)).await
+        else {
             return Ok(());
         };
         // Redacted before it is cut, or half a secret would get through.
         let text = reader.redactor.redact(&text);
         let start = text.floor_char_boundary(self.offset.unwrap_or(0));
         let end = text.floor_char_boundary(start + PART_BYTES);
-        findings.items.push(json!({ "url": url, "text": text[start..end] }));
+        findings
+            .items
+            .push(json!({ "url": url, "text": text[start..end] }));
         if end < text.len() {
             findings.problems.push(format!(
                 "this is cut short, at {end} of {} bytes; go on with offset {end}",
@@ -60,24 +66,38 @@ impl Lookup for FetchUrl {
 /// And whether that is all of it.
 async fn fetch(url: Url, hosts: &[HostRule]) -> anyhow::Result<(String, bool)> {
     let mut response = guard::get_listed(url, hosts).await?;
-    ensure!(response.status().is_success(), "it answered {}", response.status());
+    ensure!(
+        response.status().is_success(),
+        "it answered {}",
+        response.status()
+    );
     let mut body = Vec::new();
     while body.len() <= FETCHED_BYTES
-        && let Some(chunk) = response.chunk().await.map_err(|error| net::unreachable("it", error))?
+        && let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(|error| net::unreachable("it", error))?
     {
         body.extend_from_slice(&chunk);
     }
-    let kind = response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+    let kind = response
+        .headers()
+        .get("content-type")
+        .and_then(|kind| kind.to_str().ok())
+        .unwrap_or_default();
     ensure!(!body.contains(&0), "it is not text, but {kind}");
     let (kind, base) = (kind.to_lowercase(), response.url().clone());
     let charset = kind
         .split_once("charset=")
         .and_then(|(_, name)| Encoding::for_label(name.trim_matches('"').as_bytes()));
-    let (text, is_whole) =
-        (charset.unwrap_or(UTF_8).decode(&body).0.into_owned(), body.len() <= FETCHED_BYTES);
+    let (text, is_whole) = (
+        charset.unwrap_or(UTF_8).decode(&body).0.into_owned(),
+        body.len() <= FETCHED_BYTES,
+    );
     if !kind.contains("html") {
         return Ok((text, is_whole));
     }
-    let (text, fits) = tokio::task::spawn_blocking(move || html::text(&text, &base, FETCHED_BYTES)).await?;
+    let (text, fits) =
+        tokio::task::spawn_blocking(move || html::text(&text, &base, FETCHED_BYTES)).await?;
     Ok((text, is_whole && fits))
 }

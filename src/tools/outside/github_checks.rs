@@ -24,9 +24,15 @@ impl Lookup for GithubChecks {
     const LIST: &str = "builds";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {
-        for name in choose(&reader.sources.github_repos, RepoName::to_string, self.repo.as_deref())? {
+        for name in choose(
+            &reader.sources.github_repos,
+            RepoName::to_string,
+            self.repo.as_deref(),
+        )? {
             let reading = async { self.build(reader.services.github()?, name).await };
-            let build = findings.read(&format!("the checks of GitHub's {name}"), reading).await;
+            let build = findings
+                .read(&format!("the checks of GitHub's {name}"), reading)
+                .await;
             findings.items.extend(build);
         }
         Ok(())
@@ -36,19 +42,22 @@ impl Lookup for GithubChecks {
 impl GithubChecks {
     async fn build(&self, github: &Client, name: &RepoName) -> Result<Value, Fault> {
         let repo = &Repository::named(name);
-        let (branch, commit) =
-            match (self.pull_request, self.branch.clone().filter(|branch| !branch.is_empty())) {
-                (Some(number), _) => {
-                    github.pull(repo, number).await.map(|now| (now.pull.branch, now.head))?
-                }
-                (None, branch) => {
-                    let branch = match branch {
-                        Some(branch) => branch,
-                        None => github.default_branch(repo).await?,
-                    };
-                    (branch.clone(), github.branch_head(repo, &branch).await?)
-                }
-            };
+        let (branch, commit) = match (
+            self.pull_request,
+            self.branch.clone().filter(|branch| !branch.is_empty()),
+        ) {
+            (Some(number), _) => github
+                .pull(repo, number)
+                .await
+                .map(|now| (now.pull.branch, now.head))?,
+            (None, branch) => {
+                let branch = match branch {
+                    Some(branch) => branch,
+                    None => github.default_branch(repo).await?,
+                };
+                (branch.clone(), github.branch_head(repo, &branch).await?)
+            }
+        };
         let checks = github.checks(repo, &commit).await?;
         let with = |state| checks.iter().filter(move |check| check.state == state);
         let failed = with(CheckState::Failed).map(|check| {

@@ -36,21 +36,34 @@ impl Lookup for GithubSearch {
     const LIST: &str = "items";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {
-        let text = self.text.as_deref().unwrap_or_default().trim().to_lowercase();
-        for name in choose(&reader.sources.github_repos, RepoName::to_string, self.repo.as_deref())? {
+        let text = self
+            .text
+            .as_deref()
+            .unwrap_or_default()
+            .trim()
+            .to_lowercase();
+        for name in choose(
+            &reader.sources.github_repos,
+            RepoName::to_string,
+            self.repo.as_deref(),
+        )? {
             let reading = async { self.list(reader.services.github()?, name).await };
-            let Some((items, has_more)) = findings.read(&format!("GitHub's {name}"), reading).await else {
+            let Some((items, has_more)) = findings.read(&format!("GitHub's {name}"), reading).await
+            else {
                 continue;
             };
             for item in items.iter().filter(|item| self.wants(item)) {
                 let summary = summary(name, item);
-                let is_match = format!("{summary} {}", item["body"]).to_lowercase().contains(&text);
+                let is_match = format!("{summary} {}", item["body"])
+                    .to_lowercase()
+                    .contains(&text);
                 findings.items.extend(is_match.then_some(summary));
             }
             if has_more {
-                findings
-                    .problems
-                    .push(format!("{name} is cut short, after the {} most recently changed", items.len()));
+                findings.problems.push(format!(
+                    "{name} is cut short, after the {} most recently changed",
+                    items.len()
+                ));
             }
         }
         Ok(())
@@ -59,7 +72,8 @@ impl Lookup for GithubSearch {
 
 impl GithubSearch {
     fn since(&self) -> Timestamp {
-        self.since.map_or(Timestamp::UNIX_EPOCH, |since| since.0.to_utc())
+        self.since
+            .map_or(Timestamp::UNIX_EPOCH, |since| since.0.to_utc())
     }
 
     async fn list(&self, github: &Client, name: &RepoName) -> Result<(Vec<Value>, bool), Fault> {
@@ -68,9 +82,17 @@ impl GithubSearch {
             What::WaitingReviews | What::OpenPulls => {
                 github.pulls_changed(repo, "open", since, MOST_PAGES).await
             }
-            What::Merged => github.pulls_changed(repo, "closed", since, MOST_PAGES).await,
+            What::Merged => {
+                github
+                    .pulls_changed(repo, "closed", since, MOST_PAGES)
+                    .await
+            }
             What::OpenIssues => github.issues_changed(repo, "open", since, MOST_PAGES).await,
-            What::ClosedIssues => github.issues_changed(repo, "closed", since, MOST_PAGES).await,
+            What::ClosedIssues => {
+                github
+                    .issues_changed(repo, "closed", since, MOST_PAGES)
+                    .await
+            }
         }
     }
 
@@ -78,18 +100,28 @@ impl GithubSearch {
         match self.what {
             What::WaitingReviews => item["draft"] != true && !reviewers(item).is_empty(),
             What::OpenPulls => true,
-            What::Merged => item["merged_at"].as_str().and_then(|at| at.parse().ok()) >= Some(self.since()),
+            What::Merged => {
+                item["merged_at"].as_str().and_then(|at| at.parse().ok()) >= Some(self.since())
+            }
             What::OpenIssues | What::ClosedIssues => item["pull_request"].is_null(),
         }
     }
 }
 
 fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a Value> {
-    list.as_array().into_iter().flatten().map(|one| &one[field]).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|one| &one[field])
+        .collect()
 }
 
 fn reviewers(pull: &Value) -> Vec<&Value> {
-    [each(&pull["requested_reviewers"], "login"), each(&pull["requested_teams"], "slug")].concat()
+    [
+        each(&pull["requested_reviewers"], "login"),
+        each(&pull["requested_teams"], "slug"),
+    ]
+    .concat()
 }
 
 fn summary(repo: &RepoName, item: &Value) -> Value {
@@ -108,6 +140,9 @@ fn summary(repo: &RepoName, item: &Value) -> Value {
         "merged_at": item["merged_at"],
     });
     let is_empty = |value: &Value| [Value::Null, json!([]), json!(false)].contains(value);
-    summary.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !is_empty(value)));
+    summary
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !is_empty(value)));
     summary
 }

@@ -31,17 +31,21 @@ impl Lookup for MailSearch {
     const LIST: &str = "messages";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {
-        for name in choose(&reader.sources.mailboxes, String::clone, self.mailbox.as_deref())? {
+        for name in choose(
+            &reader.sources.mailboxes,
+            String::clone,
+            self.mailbox.as_deref(),
+        )? {
             let reading = async { self.search(reader.services.mailbox(name)?, name).await };
-            let Some((messages, unread)) = findings.read(&format!("the mailbox {name}"), reading).await
+            let Some((messages, unread)) =
+                findings.read(&format!("the mailbox {name}"), reading).await
             else {
                 continue;
             };
             findings.items.extend(messages);
-            findings.problems.extend(
-                (unread > 0)
-                    .then(|| format!("{name} is cut short, before {unread} older ones; narrow the search")),
-            );
+            findings.problems.extend((unread > 0).then(|| {
+                format!("{name} is cut short, before {unread} older ones; narrow the search")
+            }));
         }
         Ok(())
     }
@@ -50,13 +54,26 @@ impl Lookup for MailSearch {
 impl MailSearch {
     /// And how many more there may be.
     async fn search(&self, account: &Account, name: &str) -> Result<(Vec<Value>, usize), Fault> {
-        let terms = [("FROM", &self.from), ("SUBJECT", &self.subject), ("TEXT", &self.text)];
-        let terms = terms
-            .into_iter()
-            .filter_map(|(key, text)| Some((key, text.as_deref().filter(|text| !text.is_empty())?)));
-        let (since, mut folder, mut messages) =
-            (self.since.map(|since| since.0.to_utc()), account.open().await?, Vec::new());
-        let mut uids = folder.search(&Search { first_uid: 1, since, terms: terms.collect() }).await?;
+        let terms = [
+            ("FROM", &self.from),
+            ("SUBJECT", &self.subject),
+            ("TEXT", &self.text),
+        ];
+        let terms = terms.into_iter().filter_map(|(key, text)| {
+            Some((key, text.as_deref().filter(|text| !text.is_empty())?))
+        });
+        let (since, mut folder, mut messages) = (
+            self.since.map(|since| since.0.to_utc()),
+            account.open().await?,
+            Vec::new(),
+        );
+        let mut uids = folder
+            .search(&Search {
+                first_uid: 1,
+                since,
+                terms: terms.collect(),
+            })
+            .await?;
         while messages.len() < MOST_MESSAGES
             && let Some(uid) = uids.pop()
         {

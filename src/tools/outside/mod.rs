@@ -96,7 +96,10 @@ impl Findings {
         };
         let mut problems = tidy(&self.problems);
         if self.problems.len() > MOST_PROBLEMS {
-            problems.push(format!("there are {} more problems", self.problems.len() - MOST_PROBLEMS));
+            problems.push(format!(
+                "there are {} more problems",
+                self.problems.len() - MOST_PROBLEMS
+            ));
         }
         if self.items.len() < found {
             problems.push(format!(
@@ -105,7 +108,10 @@ impl Findings {
             ));
         }
         let output = json!({ list: self.items, "problems": problems }).to_string();
-        ToolResult { gaps: tidy(&self.gaps), ..ToolResult::new(call, output, false) }
+        ToolResult {
+            gaps: tidy(&self.gaps),
+            ..ToolResult::new(call, output, false)
+        }
     }
 }
 
@@ -138,10 +144,15 @@ fn choose<'a, T>(
 ) -> Result<Vec<&'a T>, String> {
     let bare = |name: &str| name.trim().trim_start_matches('#').to_lowercase();
     let named = named.filter(|named| !named.trim().is_empty());
-    let chosen: Vec<_> =
-        allowed.iter().filter(|one| named.is_none_or(|named| bare(named) == bare(&name(one)))).collect();
+    let chosen: Vec<_> = allowed
+        .iter()
+        .filter(|one| named.is_none_or(|named| bare(named) == bare(&name(one))))
+        .collect();
     if chosen.is_empty() {
-        Err(format!("you can read only {}", join(allowed.iter().map(name), ", ")))
+        Err(format!(
+            "you can read only {}",
+            join(allowed.iter().map(name), ", ")
+        ))
     } else {
         Ok(chosen)
     }
@@ -156,8 +167,8 @@ impl TryFrom<String> for Instant {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let instant = DateTime::parse_from_rfc3339(text.trim());
-        instant
-            .map(Self)
-            .map_err(|_| "write an RFC 3339 time with its offset, such as 2027-01-04T08:00:00+01:00")
+        instant.map(Self).map_err(
+            |_| "write an RFC 3339 time with its offset, such as 2027-01-04T08:00:00+01:00",
+        )
     }
 }

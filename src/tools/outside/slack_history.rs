@@ -30,14 +30,23 @@ impl Lookup for SlackHistory {
     const LIST: &str = "messages";
 
     async fn run(self, reader: &Reader<'_>, findings: &mut Findings) -> Result<(), String> {
-        for channel in
-            choose(&reader.sources.slack_channels, |it| it.as_str().to_owned(), self.channel.as_deref())?
-        {
-            let reading = async { self.messages(reader.services.slack()?, channel.as_str()).await };
-            let messages = findings.read(&format!("Slack's {}", channel.as_str()), reading).await;
+        for channel in choose(
+            &reader.sources.slack_channels,
+            |it| it.as_str().to_owned(),
+            self.channel.as_deref(),
+        )? {
+            let reading = async {
+                self.messages(reader.services.slack()?, channel.as_str())
+                    .await
+            };
+            let messages = findings
+                .read(&format!("Slack's {}", channel.as_str()), reading)
+                .await;
             findings.items.extend(messages.into_iter().flatten());
         }
-        findings.items.sort_by(|a, b| b["ts"].as_str().cmp(&a["ts"].as_str()));
+        findings
+            .items
+            .sort_by(|a, b| b["ts"].as_str().cmp(&a["ts"].as_str()));
         Ok(())
     }
 }
@@ -46,21 +55,35 @@ impl SlackHistory {
     async fn messages(&self, client: &Client, channel: &str) -> Result<Vec<Value>, Fault> {
         let (since, mut names, mut all) = (self.since.0, HashMap::new(), Vec::new());
         let id = client.channel_id(channel).await?;
-        for message in
-            client.messages_since(&id, since.to_utc(), since.to_utc() - OLDEST_THREAD).await?.iter().rev()
+        for message in client
+            .messages_since(&id, since.to_utc(), since.to_utc() - OLDEST_THREAD)
+            .await?
+            .iter()
+            .rev()
         {
-            let seconds =
-                message.ts.split('.').next().and_then(|seconds| seconds.parse().ok()).unwrap_or_default();
-            let at = DateTime::from_timestamp(seconds, 0).unwrap_or_default().with_timezone(since.offset());
+            let seconds = message
+                .ts
+                .split('.')
+                .next()
+                .and_then(|seconds| seconds.parse().ok())
+                .unwrap_or_default();
+            let at = DateTime::from_timestamp(seconds, 0)
+                .unwrap_or_default()
+                .with_timezone(since.offset());
             if self.until.is_some_and(|until| at >= until.0) {
                 continue;
             }
-            if let Some(user) =
-                message.user.as_ref().filter(|user| !names.contains_key(*user) && names.len() < MOST_NAMES)
+            if let Some(user) = message
+                .user
+                .as_ref()
+                .filter(|user| !names.contains_key(*user) && names.len() < MOST_NAMES)
             {
                 names.insert(user.clone(), client.name_of(user).await);
             }
-            let name = message.user.as_ref().and_then(|user| names.get(user)?.as_ref());
+            let name = message
+                .user
+                .as_ref()
+                .and_then(|user| names.get(user)?.as_ref());
             all.push(json!({
                 "channel": channel,
                 "ts": message.ts,

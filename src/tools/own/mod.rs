@@ -49,7 +49,11 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
         }
     };
     match outcome.await {
-        Ok(text) => Ok(returned(ToolResult::new(call, context.redactor.mask(&text).into_owned(), false))),
+        Ok(text) => Ok(returned(ToolResult::new(
+            call,
+            context.redactor.mask(&text).into_owned(),
+            false,
+        ))),
         Err(Error::Refused(why)) => Ok(error(call, &why)),
         Err(Error::Fault(fault)) => Err(fault),
     }

@@ -27,9 +27,11 @@ impl ReadSkill {
             .map(|file| file.trim().trim_start_matches("./"))
             .filter(|file| !matches!(*file, "" | "SKILL.md"))
         {
-            Some(file) => {
-                skill.files.get(file).cloned().map_or_else(|| refuse(format!("its files are: {files}")), Ok)
-            }
+            Some(file) => skill
+                .files
+                .get(file)
+                .cloned()
+                .map_or_else(|| refuse(format!("its files are: {files}")), Ok),
             None if files.is_empty() => Ok(skill.body.clone()),
             None => Ok(format!("{}\n\n[its other files: {files}]", skill.body)),
         }

@@ -31,32 +31,63 @@ pub struct Remember {
 impl Remember {
     pub(super) async fn run(
         self,
-        Context { run, harness, store, redactor }: &Context<'_>,
+        Context {
+            run,
+            harness,
+            store,
+            redactor,
+        }: &Context<'_>,
     ) -> Result<String, Error> {
         let scope = Memory::scope_of(self.scope, &run.request, harness)
             .filter(|_| harness.memory.contains(&self.scope));
-        let Some(scope) = scope else { return refuse("you have no memory of that scope here") };
+        let Some(scope) = scope else {
+            return refuse("you have no memory of that scope here");
+        };
         let text = self
             .text
             .map(|text| excerpt(&redactor.redact(&text), usize::MAX))
             .filter(|text| !text.is_empty());
-        let (key, now) = (excerpt(&redactor.redact(&self.key), 60).to_lowercase(), Utc::now());
+        let (key, now) = (
+            excerpt(&redactor.redact(&self.key), 60).to_lowercase(),
+            Utc::now(),
+        );
         if run.is_tainted && self.scope != MemoryScope::Thread {
             return refuse(
                 "this thread holds text from outside the team, so it can write only the thread's own memory",
             );
-        } else if key.is_empty() || text.as_ref().is_some_and(|text| text.len() > Memory::LONGEST_TEXT) {
-            return refuse(format!("give a key, and a text of at most {} bytes", Memory::LONGEST_TEXT));
+        } else if key.is_empty()
+            || text
+                .as_ref()
+                .is_some_and(|text| text.len() > Memory::LONGEST_TEXT)
+        {
+            return refuse(format!(
+                "give a key, and a text of at most {} bytes",
+                Memory::LONGEST_TEXT
+            ));
         } else if run.request.is_dry {
             return Ok("Nothing is kept, because this is a dry run.".to_owned());
         }
-        let writes = store.memories(Some((&harness.agent, &scope))).await.map_err(Fault::from)?;
+        let writes = store
+            .memories(Some((&harness.agent, &scope)))
+            .await
+            .map_err(Fault::from)?;
         if text.is_some()
-            && Memory::standing(&writes, now).iter().filter(|entry| entry.key != key).count() >= MOST_ENTRIES
+            && Memory::standing(&writes, now)
+                .iter()
+                .filter(|entry| entry.key != key)
+                .count()
+                >= MOST_ENTRIES
         {
-            return refuse(format!("that scope has its {MOST_ENTRIES} entries; forget or replace one"));
+            return refuse(format!(
+                "that scope has its {MOST_ENTRIES} entries; forget or replace one"
+            ));
         }
-        let done = if text.is_some() { "Remembered." } else { "Forgotten." }.to_owned();
+        let done = if text.is_some() {
+            "Remembered."
+        } else {
+            "Forgotten."
+        }
+        .to_owned();
         let write = Memory {
             // The same if the call is made again after a crash.
             id: digest(&[
@@ -70,7 +101,8 @@ impl Remember {
             scope,
             key,
             text,
-            expires_at: now + TimeDelta::days(self.days.unwrap_or(USUAL_DAYS).clamp(1, MOST_DAYS).into()),
+            expires_at: now
+                + TimeDelta::days(self.days.unwrap_or(USUAL_DAYS).clamp(1, MOST_DAYS).into()),
             by: run.request.requester(),
             at: now,
             run: Some(run.id.clone()),

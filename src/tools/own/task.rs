@@ -35,29 +35,52 @@ impl Task {
 
 /// The result of `call`, from the sub-agent that it started.
 pub fn collect(call: &ToolCall, parent: &Run, child: &Run) -> Fact {
-    let (status, best) = (child.status(), child.best().filter(|_| child.status().has_answer()));
-    let why = child.ending.as_ref().map(|ending| ending.stop.to_string()).unwrap_or_default();
+    let (status, best) = (
+        child.status(),
+        child.best().filter(|_| child.status().has_answer()),
+    );
+    let why = child
+        .ending
+        .as_ref()
+        .map(|ending| ending.stop.to_string())
+        .unwrap_or_default();
     let mut text = match best {
         Some(best) if matches!(status, Status::Passed | Status::Done) => {
             clip(&best.answer, LONGEST_SUMMARY).into_owned()
         }
         Some(best) => {
             let failed = join(
-                best.failed().map(|grade| format!("\n- {}: {}", grade.id, clip(&grade.reason, 500))),
+                best.failed()
+                    .map(|grade| format!("\n- {}: {}", grade.id, clip(&grade.reason, 500))),
                 "",
             );
-            format!("[it fell short: {why}{failed}]\n{}", clip(&best.answer, LONGEST_SUMMARY))
+            format!(
+                "[it fell short: {why}{failed}]\n{}",
+                clip(&best.answer, LONGEST_SUMMARY)
+            )
         }
         None => format!("Error: it could not finish, and changed nothing: {why}"),
     };
-    let all = best.filter(|_| child.shares_files).into_iter().flat_map(|best| best.changes.clone());
-    let changes: Changes = all.filter(|(path, file)| parent.changes.get(path) != Some(file)).collect();
+    let all = best
+        .filter(|_| child.shares_files)
+        .into_iter()
+        .flat_map(|best| best.changes.clone());
+    let changes: Changes = all
+        .filter(|(path, file)| parent.changes.get(path) != Some(file))
+        .collect();
     if !changes.is_empty() {
-        text += &format!("\n[it changed {}]", clip(&join(changes.keys(), ", "), 2_000));
+        text += &format!(
+            "\n[it changed {}]",
+            clip(&join(changes.keys(), ", "), 2_000)
+        );
     }
     let result = ToolResult {
         gaps: child.gaps().into_iter().map(str::to_owned).collect(),
         ..ToolResult::new(call, text, best.is_none())
     };
-    Fact::ToolReturned { result, changes, commands: child.commands.clone() }
+    Fact::ToolReturned {
+        result,
+        changes,
+        commands: child.commands.clone(),
+    }
 }

@@ -19,7 +19,9 @@ impl UpdateState {
     pub(super) fn run(self) -> Result<String, Error> {
         match self.content.len() {
             ..=LONGEST => Ok("STATE.md is updated.".to_owned()),
-            size => refuse(format!("that is {size} bytes, and the limit is {LONGEST}; shorten it")),
+            size => refuse(format!(
+                "that is {size} bytes, and the limit is {LONGEST}; shorten it"
+            )),
         }
     }
 }

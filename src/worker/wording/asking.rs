@@ -20,13 +20,21 @@ pub const NOTHING_TO_DECIDE: &str = "Nothing here is waiting for a decision.";
 pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
     let call = run.pending_calls().next();
     match subject {
-        Subject::User => closed_markdown(&call.and_then(|call| call.text("question")).unwrap_or_default()),
-        Subject::Goal => format!("Before I start, is this what done means?\n\n{}", numbered(&run.draft)),
+        Subject::User => closed_markdown(
+            &call
+                .and_then(|call| call.text("question"))
+                .unwrap_or_default(),
+        ),
+        Subject::Goal => format!(
+            "Before I start, is this what done means?\n\n{}",
+            numbered(&run.draft)
+        ),
         Subject::Tool => {
             let (name, written) = call.map_or(("", ""), |call| (&call.name, &call.arguments));
             // As the tool will read them, since a key that is written twice could show one value and use another.
-            let arguments =
-                written.parse::<Value>().map_or_else(|_| written.to_owned(), |value| format!("{value:#}"));
+            let arguments = written
+                .parse::<Value>()
+                .map_or_else(|_| written.to_owned(), |value| format!("{value:#}"));
             format!(
                 "**Approval needed.** `{}` wants to call `{name}` with:\n\n{}",
                 run.agent,
@@ -59,7 +67,10 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
                     "**A review is needed.** This passed its checks. Do you agree?".to_owned()
                 }
                 (statement, None) => {
-                    format!("**A grade is needed.** Is this true? {}", statement.unwrap_or(id))
+                    format!(
+                        "**A grade is needed.** Is this true? {}",
+                        statement.unwrap_or(id)
+                    )
                 }
                 (statement, Some(_)) => format!(
                     "**The judges disagree.** Is this true? {}\n{}",
@@ -78,8 +89,12 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
 
 /// In code blocks, where no markup can hide a part of it.
 fn work(attempt: &Attempt) -> String {
-    let diff = (!attempt.diff.is_empty())
-        .then(|| format!("\n\nThe change:\n\n{}", fenced("diff", &visible(&attempt.diff))));
+    let diff = (!attempt.diff.is_empty()).then(|| {
+        format!(
+            "\n\nThe change:\n\n{}",
+            fenced("diff", &visible(&attempt.diff))
+        )
+    });
     let undiffed = attempt.changes.iter().filter_map(|(path, file)| {
         let File { content, .. } = file.as_ref().filter(|file| file.text().is_none())?;
         let shown = if content.contains(&0) {
@@ -89,7 +104,10 @@ fn work(attempt: &Attempt) -> String {
         };
         Some(format!(
             "\n\n**A changed file is not UTF-8**, so the diff lacks it:\n\n{}",
-            fenced("text", &format!("{}, {} bytes\n{shown}", visible(path), content.len()))
+            fenced(
+                "text",
+                &format!("{}, {} bytes\n{shown}", visible(path), content.len())
+            )
         ))
     });
     format!(
@@ -106,7 +124,15 @@ fn visible(text: &str) -> String {
         matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}')
             || (c.is_control() && !"\n\r\t".contains(c))
     };
-    text.chars().map(|c| if is_hidden(c) { c.escape_unicode().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if is_hidden(c) {
+                c.escape_unicode().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 pub fn posted(Question { text, id, .. }: &Question) -> String {
@@ -120,21 +146,44 @@ pub fn posted(Question { text, id, .. }: &Question) -> String {
 }
 
 pub fn how_to_answer(
-    Question { id, subject, to, deciders, until, approves_in_the_end, .. }: &Question,
+    Question {
+        id,
+        subject,
+        to,
+        deciders,
+        until,
+        approves_in_the_end,
+        ..
+    }: &Question,
     harness: &Harness,
 ) -> String {
-    let command = harness.github_command.as_ref().filter(|_| matches!(to, Some(Destination::Github(_))));
-    let (command, until) =
-        (command.map(|command| format!("{command} ")).unwrap_or_default(), until.format("%F %R UTC"));
-    let otherwise = if *approves_in_the_end { "it is approved" } else { "it counts as rejected" };
+    let command = harness
+        .github_command
+        .as_ref()
+        .filter(|_| matches!(to, Some(Destination::Github(_))));
+    let (command, until) = (
+        command
+            .map(|command| format!("{command} "))
+            .unwrap_or_default(),
+        until.format("%F %R UTC"),
+    );
+    let otherwise = if *approves_in_the_end {
+        "it is approved"
+    } else {
+        "it counts as rejected"
+    };
     match subject {
         Subject::User if command.is_empty() => format!("_Answer here, by {until}._"),
         Subject::User => format!("_Answer by {until}, starting with_ `{}`.", command.trim()),
         Subject::Goal => {
-            format!("Reply `{command}yes`, `{command}no`, or `{command}<your own list, or what to change>`.")
+            format!(
+                "Reply `{command}yes`, `{command}no`, or `{command}<your own list, or what to change>`."
+            )
         }
         _ if deciders.is_empty() => {
-            format!("An operator can decide: `ratchetd approvals approve {id}`. After {until} {otherwise}.")
+            format!(
+                "An operator can decide: `ratchetd approvals approve {id}`. After {until} {otherwise}."
+            )
         }
         _ => format!(
             "An approver can reply `{command}approve`, or `{command}reject <why>`. After {until} {otherwise}. Its ID is `{id}`."

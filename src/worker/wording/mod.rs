@@ -5,7 +5,9 @@
 mod asking;
 mod standing;
 
-pub use asking::{NOTHING_TO_DECIDE, WITHDRAWN, decided, how_to_answer, not_counted, posted, question};
+pub use asking::{
+    NOTHING_TO_DECIDE, WITHDRAWN, decided, how_to_answer, not_counted, posted, question,
+};
 pub use standing::{NOTHING_TO_STOP, last_progress, progress, status};
 
 use crate::event::Timestamp;
@@ -21,7 +23,10 @@ const LONGEST_PATCH: usize = 40_000;
 /// What the requester is told when a run ends. `None` is silence.
 pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<String> {
     let caveat = match stop {
-        Stop::NotARequest { .. } | Stop::Refused { .. } | Stop::Superseded | Stop::Merged { .. } => {
+        Stop::NotARequest { .. }
+        | Stop::Refused { .. }
+        | Stop::Superseded
+        | Stop::Merged { .. } => {
             return None;
         }
         Stop::NothingToReport => {
@@ -53,22 +58,34 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
             );
         }
         Stop::Cancelled { .. }
-            if run.entries.iter().any(|entry| matches!(entry.fact.innermost(), Fact::Began)) =>
+            if run
+                .entries
+                .iter()
+                .any(|entry| matches!(entry.fact.innermost(), Fact::Began)) =>
         {
             return Some(
-                "This run was cancelled. Nothing was published, but commands had already run.".to_owned(),
+                "This run was cancelled. Nothing was published, but commands had already run."
+                    .to_owned(),
             );
         }
-        Stop::Cancelled { .. } => return Some("This run was cancelled. Nothing was changed.".to_owned()),
-        Stop::Failed(_) | Stop::Halted(_) if status == Status::Dead && run.best_index().is_none() => {
+        Stop::Cancelled { .. } => {
+            return Some("This run was cancelled. Nothing was changed.".to_owned());
+        }
+        Stop::Failed(_) | Stop::Halted(_)
+            if status == Status::Dead && run.best_index().is_none() =>
+        {
             return Some(dead(run, stop));
         }
         Stop::Halted(Halt::Hook { .. }) => return Some(dead(run, stop)),
-        Stop::Failed(_) => Some(join([dead(run, stop)].into_iter().chain(failures(run)), "\n\n")),
+        Stop::Failed(_) => Some(join(
+            [dead(run, stop)].into_iter().chain(failures(run)),
+            "\n\n",
+        )),
         Stop::Passed | Stop::Answered => None,
-        Stop::GraderFailed { .. } | Stop::Halted(_) if run.best_index().is_none() => {
-            Some(format!("**This answer is ungraded**, because {}.", plain(stop)))
-        }
+        Stop::GraderFailed { .. } | Stop::Halted(_) if run.best_index().is_none() => Some(format!(
+            "**This answer is ungraded**, because {}.",
+            plain(stop)
+        )),
         Stop::GraderFailed { .. } | Stop::Short { .. } | Stop::Halted(_) => Some(format!(
             "**This fell short.** I {}. {}",
             plain(stop.after(run.attempts.len())),
@@ -101,24 +118,45 @@ fn lateness(run: &Run, now: Timestamp) -> Option<String> {
 /// The model is asked to say so too, and cannot be relied on to.
 fn gaps(run: &Run) -> Option<String> {
     let gaps = run.gaps();
-    let more =
-        gaps.len().checked_sub(MOST_GAPS).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    let lines = join(gaps.iter().take(MOST_GAPS).map(plain).chain(more).map(|gap| format!("- {gap}")), "\n");
-    (!gaps.is_empty())
-        .then(|| format!("**This may be incomplete.** I could not read everything:\n\n{lines}\n\n---"))
+    let more = gaps
+        .len()
+        .checked_sub(MOST_GAPS)
+        .filter(|more| *more > 0)
+        .map(|more| format!("and {more} more"));
+    let lines = join(
+        gaps.iter()
+            .take(MOST_GAPS)
+            .map(plain)
+            .chain(more)
+            .map(|gap| format!("- {gap}")),
+        "\n",
+    );
+    (!gaps.is_empty()).then(|| {
+        format!("**This may be incomplete.** I could not read everything:\n\n{lines}\n\n---")
+    })
 }
 
 fn failures(run: &Run) -> Option<String> {
-    let failed =
-        join(run.best()?.failed().map(|grade| format!("- `{}`: {}", grade.id, plain(&grade.reason))), "\n");
+    let failed = join(
+        run.best()?
+            .failed()
+            .map(|grade| format!("- `{}`: {}", grade.id, plain(&grade.reason))),
+        "\n",
+    );
     (!failed.is_empty()).then(|| {
-        format!("The best attempt is below, and it does not meet these criteria:\n\n{failed}\n\n---")
+        format!(
+            "The best attempt is below, and it does not meet these criteria:\n\n{failed}\n\n---"
+        )
     })
 }
 
 fn dead(run: &Run, stop: &Stop) -> String {
     // The asker may be anyone, until that has been checked.
-    let cause = if run.is_unvetted() { String::new() } else { format!(": {}", plain(stop)) };
+    let cause = if run.is_unvetted() {
+        String::new()
+    } else {
+        format!(": {}", plain(stop))
+    };
     format!(
         "**I could not finish this**{cause}. The request is kept, and an operator can see what to do with \
          `ratchetd dlq show {}`.",
@@ -127,9 +165,13 @@ fn dead(run: &Run, stop: &Stop) -> String {
 }
 
 fn red_base(attempt: &Attempt) -> Option<String> {
-    let red = attempt.grades.iter().filter(|grade| grade.base_was_red && grade.outcome != Outcome::Skipped);
+    let red = attempt
+        .grades
+        .iter()
+        .filter(|grade| grade.base_was_red && grade.outcome != Outcome::Skipped);
     let red = join(red.map(|grade| format!("`{}`", grade.id)), ", ");
-    (!red.is_empty()).then(|| format!("The base was already red on {red}, so only new failures counted."))
+    (!red.is_empty())
+        .then(|| format!("The base was already red on {red}, so only new failures counted."))
 }
 
 /// What became of the files that the attempt changed.
@@ -138,16 +180,25 @@ fn changes(run: &Run, attempt: &Attempt) -> Option<String> {
     let show = format!("`ratchetd runs show {} --diff`", run.id);
     let why = match (&run.pushed, &run.proposed, &run.withheld) {
         (Some(push), Some(pull), _) if run.pinned_pull().is_some() => {
-            return Some(format!("I added commit {:.12} to {}", push.commit, pull.url));
+            return Some(format!(
+                "I added commit {:.12} to {}",
+                push.commit, pull.url
+            ));
         }
         (_, Some(pull), _) => {
             return Some(format!(
                 "{}: {}",
-                if pull.is_draft { "Draft pull request" } else { "Pull request" },
+                if pull.is_draft {
+                    "Draft pull request"
+                } else {
+                    "Pull request"
+                },
                 pull.url
             ));
         }
-        (Some(push), None, _) => return Some(format!("The change is on the branch `{}`.", push.branch)),
+        (Some(push), None, _) => {
+            return Some(format!("The change is on the branch `{}`.", push.branch));
+        }
         (None, None, None) => {
             return Some(format!(
                 "_I changed {} in my own copy, and pushed nothing. For the diff:_ {show}",
@@ -163,12 +214,17 @@ fn changes(run: &Run, attempt: &Attempt) -> Option<String> {
         Withheld::HoldsSecret => "the change holds a configured secret".to_owned(),
         Withheld::Closed => "the pull request was closed while I worked".to_owned(),
         Withheld::Conflict { path } => {
-            format!("the branch moved while I worked, and `{}` now conflicts", plain(path))
+            format!(
+                "the branch moved while I worked, and `{}` now conflicts",
+                plain(path)
+            )
         }
         Withheld::KeepsMoving => "the branch kept moving while I worked".to_owned(),
         Withheld::Refused { reason } => format!("GitHub refused the push: {}", plain(reason)),
     };
-    if matches!(why, Withheld::ByPolicy | Withheld::HoldsSecret) || attempt.diff.len() > LONGEST_PATCH {
+    if matches!(why, Withheld::ByPolicy | Withheld::HoldsSecret)
+        || attempt.diff.len() > LONGEST_PATCH
+    {
         return Some(format!(
             "**I pushed nothing**, because {reason}. An operator can see the change with {show}."
         ));

@@ -8,18 +8,34 @@ use crate::text::{count, fenced, join, numbered};
 pub const NOTHING_TO_STOP: &str = "Nothing is running here.";
 
 fn with_plan(run: &Run, line: String) -> String {
-    if run.plan.is_empty() { line } else { format!("{line}\n\n{}", run.plan) }
+    if run.plan.is_empty() {
+        line
+    } else {
+        format!("{line}\n\n{}", run.plan)
+    }
 }
 
 pub fn progress(run: &Run) -> String {
     let steps = run
         .entries
         .iter()
-        .filter(|entry| matches!(entry.fact.innermost(), Fact::Replied(_) | Fact::EngineRan { .. }))
+        .filter(|entry| {
+            matches!(
+                entry.fact.innermost(),
+                Fact::Replied(_) | Fact::EngineRan { .. }
+            )
+        })
         .count();
-    let doing =
-        run.pending_calls().next().map(|call| format!(", now in `{}`", plain(&call.name).replace('`', "")));
-    let attempt = run.attempts.iter().filter(|attempt| attempt.error.is_some()).count() + 1;
+    let doing = run
+        .pending_calls()
+        .next()
+        .map(|call| format!(", now in `{}`", plain(&call.name).replace('`', "")));
+    let attempt = run
+        .attempts
+        .iter()
+        .filter(|attempt| attempt.error.is_some())
+        .count()
+        + 1;
     with_plan(
         run,
         format!(
@@ -45,18 +61,31 @@ pub fn status(latest: Option<&Run>, queued: usize) -> String {
             plain(&ending.stop)
         ),
         Some((run, _, Some(question))) => {
-            let what = if question.subject == Subject::User { "an answer" } else { "a decision" };
+            let what = if question.subject == Subject::User {
+                "an answer"
+            } else {
+                "a decision"
+            };
             with_plan(
                 run,
-                format!("Run `{}` waits for {what}, until {}.", run.id, question.until.format("%F %R UTC")),
+                format!(
+                    "Run `{}` waits for {what}, until {}.",
+                    run.id,
+                    question.until.format("%F %R UTC")
+                ),
             )
         }
-        Some((run, ..)) if run.status() == Status::Waiting => {
-            with_plan(run, format!("Run `{}` waits, and will go on by itself.", run.id))
-        }
+        Some((run, ..)) if run.status() == Status::Waiting => with_plan(
+            run,
+            format!("Run `{}` waits, and will go on by itself.", run.id),
+        ),
         Some((run, ..)) => progress(run),
     };
-    if queued == 0 { standing } else { format!("{standing}\n\nQueued: {}.", count(queued, "request")) }
+    if queued == 0 {
+        standing
+    } else {
+        format!("{standing}\n\nQueued: {}.", count(queued, "request"))
+    }
 }
 
 /// The reply to a `/goal` or a `/rubric` that asks for no work.
