@@ -47,6 +47,7 @@ mod services;
 mod store;
 
 mod net;
+mod project;
 
 mod trial;
 

@@ -3,6 +3,7 @@
 mod agents;
 mod approvals;
 mod backup;
+mod cache;
 mod cases;
 mod check;
 mod controller;
@@ -66,12 +67,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a configuration, agents, a file for secrets, and the apps' manifests. It never overwrites
+    /// Write a configuration, agents, a file for secrets, and the apps' manifests, or add agents to a set-up
     #[command(
         after_help = "Example: ratchetd init --agents docs,pr-helper --repo acme/site --api anthropic --model NAME"
     )]
     Init(init::Options),
-    /// Try the store, the sandbox, each model, Slack, GitHub, the clock and the disk. Exits 1 on a failure
+    /// Try the store, the sandbox, each model, Slack, GitHub, the clock, the disk, and each repository's checks. Exits 1 on a failure
     Doctor {
         #[command(flatten)]
         format: Format,
@@ -155,6 +156,9 @@ enum Command {
     Agents(agents::Command),
     /// Show what runs have cost, and how many attempts were saved
     Spend(spend::Arguments),
+    /// List and clear the environments that are kept between runs
+    #[command(subcommand)]
+    Cache(cache::Command),
     /// Try stopping policies on recorded errors
     #[command(subcommand)]
     Controller(controller::Command),
@@ -281,6 +285,7 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
         Command::Spend(arguments) => {
             Session::with(bare()?, async |it| spend::spend(it, arguments).await).await?
         }
+        Command::Cache(command) => command.execute(&bare()?)?,
         Command::Controller(command) => command.execute(path).await?,
         Command::Backup { file } => {
             Session::with(bare()?, async |it| backup::backup(it, &file).await).await?

@@ -10,7 +10,7 @@ use super::{
     MemoryScope, Repo, Rubric, Skill, Source, Sources, Texts, ToolName, Workplace,
 };
 use crate::controller::Policy;
-use crate::event::RepoName;
+use crate::event::RepoPattern;
 
 #[derive(Clone)]
 pub struct Agent {
@@ -122,9 +122,11 @@ impl Agent {
     }
 
     /// Those that it works in, and not those that it only reads.
-    pub fn github_repos(&self) -> impl Iterator<Item = &RepoName> {
+    pub fn github_repos(&self) -> impl Iterator<Item = RepoPattern> {
         let own = self.workplace.repo.iter().filter_map(Repo::on_github);
-        own.chain(self.on.github.iter().flat_map(|trigger| &trigger.repos))
+        let watched = self.on.github.iter().flat_map(|trigger| &trigger.repos);
+        let listed = watched.chain(&self.workplace.choices).cloned();
+        own.map(RepoPattern::from).chain(listed)
     }
 
     pub fn hears_slack(&self) -> bool {
@@ -146,10 +148,15 @@ impl Agent {
     }
 
     pub fn runs_commands(&self) -> bool {
+        self.runs_on_files() || self.extensions.commands().next().is_some()
+    }
+
+    /// Whether it runs commands among its repository's files.
+    pub fn runs_on_files(&self) -> bool {
         let mut criteria = self.rubric.iter().flat_map(|rubric| &rubric.criteria);
         self.engine.is_some()
             || self.tools.contains(&ToolName::RunCmd)
-            || self.extensions.commands().next().is_some()
-            || criteria.any(|criterion| matches!(criterion.check, Check::Command(_)))
+            || !self.extensions.custom_tools.is_empty()
+            || criteria.any(|it| matches!(it.check, Check::Command(_) | Check::Repository { .. }))
     }
 }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::extensions::{CustomTool, Hook, McpServer};
 use super::folder::{self, file_name, read_prompt, refuse_near_misses, visible_entries};
+use super::repo_settings::{RepoSettings, WrittenCheck, WrittenRepository, validate_checks};
 use super::triggers::Triggers;
 use super::workplace::Publish;
 use super::{
@@ -18,7 +19,7 @@ use super::{
     Sources, Texts, ToolName, Workplace, check_model, check_name, forms,
 };
 use crate::controller::Policy;
-use crate::event::RepoName;
+use crate::event::{RepoName, RepoPattern};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,6 +28,9 @@ pub(super) struct AgentFile {
     engine: Option<Engine>,
     fallback: Option<String>,
     repo: Option<Repo>,
+    /// Several on GitHub, in place of `repo`. A request names the one that it is for.
+    #[serde(default)]
+    repos: Vec<RepoPattern>,
     base: Option<String>,
     #[serde(default)]
     paths: Vec<RepoPath>,
@@ -35,6 +39,12 @@ pub(super) struct AgentFile {
     #[serde(default, deserialize_with = "super::sandbox::setup")]
     #[schemars(schema_with = "super::schema::setup")]
     setup: Option<Setup>,
+    /// By name, for criteria with `check`.
+    #[serde(default)]
+    checks: BTreeMap<String, WrittenCheck>,
+    /// The `setup` and `checks` of single repositories.
+    #[serde(default)]
+    repositories: BTreeMap<RepoPattern, WrittenRepository>,
     #[serde(default)]
     commands: Commands,
     #[serde(default)]
@@ -149,24 +159,26 @@ impl Agent {
             .iter_mut()
             .for_each(|engine| engine.command.resolve_files(source.folder()));
         file.on.validate(&source, settings, problems);
-        let AgentFile {
-            repo,
-            base,
-            paths,
-            read_repos,
-            setup,
-            commands,
-            publish,
-            ..
-        } = file;
+        let mut repositories = BTreeMap::new();
+        for (repo, written) in file.repositories {
+            let table = format!("repositories.{repo}.checks");
+            let settings = RepoSettings {
+                setup: written.setup,
+                checks: validate_checks(&table, written.checks, &source, problems),
+            };
+            repositories.insert(repo, settings);
+        }
         let mut workplace = Workplace {
-            repo,
-            base,
-            paths,
-            read_repos,
-            setup,
-            commands,
-            publish,
+            repo: file.repo,
+            choices: file.repos,
+            base: file.base,
+            paths: file.paths,
+            read_repos: file.read_repos,
+            setup: file.setup,
+            checks: validate_checks("checks", file.checks, &source, problems),
+            repositories,
+            commands: file.commands,
+            publish: file.publish,
         };
         workplace.validate(engine.as_ref(), &source, settings, problems);
         let AgentFile {
@@ -188,7 +200,7 @@ impl Agent {
             let readers = [ToolName::ReadFile, ToolName::ListFiles, ToolName::Search];
             readers
                 .into_iter()
-                .filter(|_| workplace.repo.is_some() && engine.is_none())
+                .filter(|_| workplace.has_repo() && engine.is_none())
                 .chain(sources.tools())
                 .collect()
         });

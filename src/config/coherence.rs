@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Agent, Check, Commands, Hook, Point, Problem, Problems, Rubric, Settings, ToolName, suggest,
+    Agent, Check, Command, Commands, Hook, Point, Problem, Problems, Rubric, Settings, ToolName,
+    suggest,
 };
 
 impl Agent {
@@ -143,8 +144,9 @@ impl Agent {
     /// The watchdog would end such a criterion early, each time that it was tried.
     pub(super) fn check_timeouts(&self, settings: &Settings, problems: &mut Problems) {
         for criterion in self.rubric.iter().flat_map(|rubric| &rubric.criteria) {
-            if let Check::Command(command) = &criterion.check
-                && command.timeout.unwrap_or(self.workplace.commands.timeout)
+            if let Check::Command(Command { timeout, .. }) | Check::Repository { timeout, .. } =
+                &criterion.check
+                && timeout.unwrap_or(self.workplace.commands.timeout)
                     > settings
                         .watchdog
                         .step_deadline

@@ -1,5 +1,6 @@
 //! A criterion as a harness keeps it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -8,7 +9,7 @@ use serde_json::Value;
 
 use super::HostRule;
 use super::pattern::{Argv, Globs, Pattern, RepoPath};
-use crate::event::RepoName;
+use crate::event::RepoPattern;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Criterion {
@@ -20,7 +21,7 @@ pub struct Criterion {
     pub cwd: RepoPath,
     /// It applies only if one of these changed.
     pub paths: Globs,
-    pub repos: Vec<RepoName>,
+    pub repos: Vec<RepoPattern>,
     pub category: Option<Category>,
     /// For a judge.
     pub passing: Vec<String>,
@@ -48,6 +49,17 @@ impl Criterion {
             passing,
             failing,
         }
+    }
+
+    /// The repository's checks that `criteria` name.
+    pub fn check_names<'a>(criteria: impl IntoIterator<Item = &'a Self>) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        for criterion in criteria {
+            if let Check::Repository { name, .. } = &criterion.check {
+                names.insert(name.clone());
+            }
+        }
+        names
     }
 
     pub fn is_goal(&self) -> bool {
@@ -92,6 +104,12 @@ pub enum Check {
     },
     Links(Links),
     Command(Command),
+    /// The repository's own check of this name. The other fields win over that check's.
+    Repository {
+        name: String,
+        new_only: Option<bool>,
+        timeout: Option<Duration>,
+    },
     Judge(String),
     GithubChecks {
         required: Vec<String>,
@@ -155,6 +173,7 @@ impl Check {
             | Self::Schema { .. }
             | Self::Links(_)
             | Self::Command(_)
+            | Self::Repository { .. }
             | Self::Judge(_) => true,
         }
     }
@@ -172,6 +191,7 @@ impl Check {
             | Self::Review(_)
             | Self::Matches { .. } => "failing",
             Self::Command(_)
+            | Self::Repository { .. }
             | Self::Scope { .. }
             | Self::Schema { .. }
             | Self::GithubChecks { .. } => "failures",
@@ -183,7 +203,7 @@ impl Check {
         match self {
             Self::Scope { .. } | Self::Matches { .. } | Self::Schema { .. } => 0,
             Self::Links(_) => 1,
-            Self::Command(_) => 2,
+            Self::Command(_) | Self::Repository { .. } => 2,
             Self::Judge(_) => 3,
             Self::GithubChecks { .. } => 4,
             Self::Human(_) => 5,

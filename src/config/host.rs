@@ -1,6 +1,6 @@
 //! A host that a command or a link check may reach.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use schemars::JsonSchema;
@@ -28,6 +28,17 @@ impl HostRule {
     fn has_port(&self, port: u16) -> bool {
         self.port
             .map_or(matches!(port, 80 | 443), |listed| listed == port)
+    }
+
+    /// Whether it is for a server on this machine's loopback.
+    pub fn is_loopback(&self) -> bool {
+        let port = self.port.unwrap_or(80);
+        match &self.pattern {
+            Pattern::Addresses(range) if range.addr().is_loopback() => true,
+            Pattern::Addresses(_) | Pattern::Name(_) | Pattern::Suffix(_) => {
+                self.lists(Ipv4Addr::LOCALHOST.into(), port)
+            }
+        }
     }
 
     /// Whether `url` is for this host.

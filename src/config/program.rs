@@ -32,6 +32,7 @@ macro_rules! with_grants {
                     secrets: self.secrets.clone(),
                     env: self.env.clone(),
                     files: super::program::files(&self.command),
+                    ..super::Grants::default()
                 }
             }
         }

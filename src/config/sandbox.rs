@@ -100,9 +100,11 @@ impl Default for Commands {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Privilege {
+    /// `setup` runs on its files even where it gets no copy of the default branch's environment.
     Setup,
     Network,
     Secrets,
+    /// It gets a copy of the default branch's environment even if a secret went into that.
     Cache,
 }
 
@@ -115,6 +117,18 @@ pub struct Grants {
     pub env: BTreeMap<String, String>,
     /// To read and to run.
     pub files: Vec<PathBuf>,
+    /// Whether it may download from the package indexes.
+    pub packages: bool,
+    pub unlisted: Unlisted,
+}
+
+/// Which of the hosts that are not listed a command may reach.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Unlisted {
+    #[default]
+    Refused,
+    Public,
+    Any,
 }
 
 impl Commands {
@@ -122,31 +136,43 @@ impl Commands {
         !is_fork || self.forks.contains(&privilege)
     }
 
-    /// `setup` is given for the set-up command itself, which gets its own grants as well.
-    pub fn grants(&self, setup: Option<&Setup>, is_fork: bool) -> Grants {
+    /// What the agent's commands get, and with them any code that the agent wrote.
+    pub fn grants(&self, is_fork: bool) -> Grants {
         let grants = Grants {
-            hosts: self
-                .hosts
-                .iter()
-                .chain(setup.iter().flat_map(|setup| &setup.hosts))
-                .cloned()
-                .collect(),
-            direct_network: self.direct_network || setup.is_some_and(|setup| setup.direct_network),
-            secrets: self
-                .secrets
-                .iter()
-                .chain(setup.iter().flat_map(|setup| &setup.secrets))
-                .cloned()
-                .collect(),
+            hosts: self.hosts.clone(),
+            direct_network: self.direct_network,
+            secrets: self.secrets.clone(),
+            packages: true,
             ..Grants::default()
         };
         self.narrow(grants, is_fork)
     }
 
+    /// What a set-up gets on the default branch's own files. `setup` is what the agent's settings say of it.
+    pub fn grants_for_trusted(&self, setup: Option<&Setup>) -> Grants {
+        let mut grants = self.grants(false);
+        grants.unlisted = Unlisted::Public;
+        let Some(setup) = setup else {
+            // Dependencies' install scripts run here, with an open network that the operator did not ask for.
+            grants.secrets.clear();
+            return grants;
+        };
+        if let Some(hosts) = &setup.hosts {
+            grants.hosts.extend_from_slice(hosts);
+            grants.unlisted = Unlisted::Refused;
+            grants.packages = false;
+        }
+        grants.direct_network |= setup.direct_network;
+        grants.secrets.extend_from_slice(&setup.secrets);
+        grants
+    }
+
     /// Without what a fork's code may not have.
     pub fn narrow(&self, mut grants: Grants, is_fork: bool) -> Grants {
         if !self.allows(Privilege::Network, is_fork) {
-            (grants.hosts, grants.direct_network) = (Vec::new(), false);
+            grants.hosts.clear();
+            grants.direct_network = false;
+            grants.packages = false;
         }
         if !self.allows(Privilege::Secrets, is_fork) {
             grants.secrets.clear();
@@ -159,38 +185,39 @@ impl Commands {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Setup {
-    pub command: Argv,
-    /// The files whose contents decide whether an earlier result can be used again.
-    #[serde(default = "lock_files")]
+    /// The repository's own, or the one that is detected, unless this is set.
+    pub command: Option<Argv>,
+    /// A change to one of these files has it run again, as does one to a file that it opened.
+    #[serde(default = "Setup::manifests")]
     pub key: Globs,
+    /// The only hosts that it reaches on the default branch. Any public one, unless this is set.
     #[serde(default)]
-    hosts: Vec<HostRule>,
+    hosts: Option<Vec<HostRule>>,
     #[serde(default)]
     direct_network: bool,
     #[serde(default)]
     pub(super) secrets: Vec<String>,
 }
 
-fn lock_files() -> Globs {
-    let names = "*.lock *.lockb *-lock.json *-lock.yaml go.sum requirements*.txt package.json pyproject.toml Cargo.toml";
-    Globs::try_from(
-        names
-            .split(' ')
-            .map(|name| format!("**/{name}"))
-            .collect::<Vec<_>>(),
-    )
-    .expect("the globs are valid")
+impl Setup {
+    pub(super) fn plain(command: Argv) -> Self {
+        Self {
+            command: Some(command),
+            key: Self::manifests(),
+            hosts: None,
+            direct_network: false,
+            secrets: Vec::new(),
+        }
+    }
+
+    /// The usual lock files and manifests.
+    pub fn manifests() -> Globs {
+        let names = "*.lock *.lockb *-lock.json *-lock.yaml go.sum requirements*.txt package.json pyproject.toml Cargo.toml";
+        let globs: Vec<String> = names.split(' ').map(|name| format!("**/{name}")).collect();
+        Globs::try_from(globs).expect("the globs are valid")
+    }
 }
 
 pub(super) fn setup<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Setup>, D::Error> {
-    let plain = |command| {
-        Ok(Setup {
-            command,
-            key: lock_files(),
-            hosts: Vec::new(),
-            direct_network: false,
-            secrets: Vec::new(),
-        })
-    };
-    short_or_table(input, plain).map(Some)
+    short_or_table(input, |command| Ok(Setup::plain(command))).map(Some)
 }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::agent_file::AgentFile;
 use super::pattern::Argv;
+use super::repo_settings::RepositoryFile;
 use super::rubric::RubricFile;
 use super::{Sandbox, Settings, Setup, parse_policy};
 
@@ -20,6 +21,8 @@ pub enum File {
     Rubric,
     /// A file in an agent's cases folder
     Case,
+    /// .ratchetd.toml, in a repository that is worked on
+    Repository,
 }
 
 impl File {
@@ -30,6 +33,7 @@ impl File {
             Self::Ratchetd => generator.into_root_schema_for::<Settings>(),
             Self::Agent => generator.into_root_schema_for::<AgentFile>(),
             Self::Case => generator.into_root_schema_for::<super::CaseFile>(),
+            Self::Repository => generator.into_root_schema_for::<RepositoryFile>(),
             Self::Rubric => generator.into_root_schema_for::<RubricFile>(),
         };
         format!("{:#}\n", schema.as_value())

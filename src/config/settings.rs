@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -46,6 +47,8 @@ pub struct Settings {
     #[serde(deserialize_with = "super::sandbox::sandbox")]
     #[schemars(schema_with = "super::schema::sandbox")]
     pub sandbox: Sandbox,
+    /// The most disk space that repositories' environments take.
+    pub cache_gib: NonZeroU32,
     /// For commands, each of which gets only those that its agent names.
     pub secrets: BTreeMap<String, Secret>,
     /// More that is kept out of output and logs.
@@ -74,6 +77,7 @@ impl Default for Settings {
             mailboxes: BTreeMap::new(),
             webhooks: BTreeMap::new(),
             sandbox: Sandbox::default(),
+            cache_gib: const { NonZeroU32::new(20).unwrap() },
             secrets: BTreeMap::new(),
             redact: Vec::new(),
         }

@@ -1,13 +1,16 @@
 //! The repository that an agent works in, and how its changes are published.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::pattern::{Globs, RepoPath};
-use super::{Checker, Commands, Engine, Problems, Settings, Setup, Source, Template};
-use crate::event::RepoName;
+use super::{
+    Checker, Commands, Engine, Problems, RepoCheck, RepoSettings, Settings, Setup, Source, Template,
+};
+use crate::event::{RepoName, RepoPattern};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Workplace {
@@ -20,9 +23,37 @@ pub struct Workplace {
     pub setup: Option<Setup>,
     pub commands: Commands,
     pub publish: Publish,
+    /// The repositories among which a request chooses, in place of `repo`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<RepoPattern>,
+    /// For every repository, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checks: BTreeMap<String, RepoCheck>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub repositories: BTreeMap<RepoPattern, RepoSettings>,
 }
 
 impl Workplace {
+    /// What the agent's settings say of `repo`. The more exact entry wins, key by key.
+    pub fn settings_for(&self, repo: Option<&RepoName>) -> RepoSettings {
+        let mut settings = RepoSettings {
+            setup: self.setup.clone(),
+            checks: self.checks.clone(),
+        };
+        let mut entries: Vec<_> = self.repositories.iter().collect();
+        entries.retain(|(pattern, _)| repo.is_some_and(|repo| pattern.matches(repo)));
+        entries.sort_by_key(|(pattern, _)| pattern.exact().is_some());
+        for (_, entry) in entries {
+            settings.setup = entry.setup.clone().or(settings.setup);
+            settings.checks.extend(entry.checks.clone());
+        }
+        settings
+    }
+
+    pub fn has_repo(&self) -> bool {
+        self.repo.is_some() || !self.choices.is_empty()
+    }
+
     /// Each repository, with the key that names it.
     pub fn repos(&self) -> impl Iterator<Item = (&'static str, &Repo)> {
         self.repo
@@ -49,6 +80,12 @@ impl Workplace {
             .filter(|(_, repo)| matches!(repo, Repo::Github(_)) && settings.github.is_none())
         {
             refuse(key, "needs a [github] table in the main configuration");
+        }
+        if !self.choices.is_empty() && settings.github.is_none() {
+            refuse("repos", "needs a [github] table in the main configuration");
+        }
+        if !self.choices.is_empty() && self.repo.is_some() {
+            refuse("repos", "does not go with `repo`; list that one here too");
         }
         let names: Vec<String> = self.read_repos.iter().map(Repo::name).collect();
         if (0..names.len())
@@ -85,6 +122,8 @@ impl Workplace {
             "setup.secrets",
             self.setup.iter().flat_map(|setup| &setup.secrets),
         );
+        let setups = self.repositories.values().flat_map(|it| &it.setup);
+        checker.secrets("repositories", setups.flat_map(|setup| &setup.secrets));
     }
 }
 

@@ -8,19 +8,22 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::pattern::{Argv, Globs, Pattern, RepoPath};
+use super::repo_settings::{RepoCheck, WrittenCheck};
 use super::source::read_text;
 use super::{
     Category, Check, Command, Criterion, HostRule, Links, Measure, When, check_name, forms,
 };
-use crate::event::RepoName;
+use crate::event::RepoPattern;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Written {
     pub id: String,
     judge: Option<String>,
     human: Option<String>,
     command: Option<Argv>,
+    /// The repository's check of this name. "tests" and "docs" are detected if it has none.
+    check: Option<String>,
     scope: Option<Globs>,
     links: Option<Globs>,
     matches: Option<Pattern>,
@@ -34,7 +37,7 @@ pub(super) struct Written {
     #[serde(default)]
     paths: Globs,
     #[serde(default)]
-    repos: Vec<RepoName>,
+    repos: Vec<RepoPattern>,
     category: Option<Category>,
     /// Examples for the judge.
     passing: Option<Vec<String>>,
@@ -85,6 +88,44 @@ impl Written {
                 .take_if(|_| matches!(check, Check::Judge(_)))
                 .unwrap_or_default()
         });
+        self.refuse_unused_keys()?;
+        Ok(Criterion {
+            id: self.id,
+            check,
+            weight,
+            when: self.when,
+            cwd: self.cwd,
+            paths: self.paths,
+            repos: self.repos,
+            category: self.category,
+            passing,
+            failing,
+        })
+    }
+
+    /// For a repository's check, which takes the keys of a command criterion.
+    pub(super) fn validate_check(check: WrittenCheck) -> Result<RepoCheck, Mistake> {
+        let mut keys = Self {
+            junit: check.junit,
+            failures: check.failures,
+            failure_count: check.failure_count,
+            number: check.number,
+            at_least: check.at_least,
+            at_most: check.at_most,
+            new_only: check.new_only,
+            timeout: check.timeout,
+            ..Self::default()
+        };
+        let command = keys.take_command(check.command)?;
+        keys.refuse_unused_keys()?;
+        Ok(RepoCheck {
+            command,
+            cwd: check.cwd,
+            paths: check.paths,
+        })
+    }
+
+    fn refuse_unused_keys(&self) -> Result<(), Mistake> {
         // The check took the keys that it uses, so whatever is left belongs to another kind.
         let left = [
             ("judge", self.judge.is_some()),
@@ -92,6 +133,7 @@ impl Written {
             ("passing", self.passing.is_some()),
             ("failing", self.failing.is_some()),
             ("command", self.command.is_some()),
+            ("check", self.check.is_some()),
             ("scope", self.scope.is_some()),
             ("links", self.links.is_some()),
             ("matches", self.matches.is_some()),
@@ -119,17 +161,15 @@ impl Written {
                 "does not go with this criterion's other keys; remove it, or make it another criterion",
             );
         }
-        Ok(Criterion {
-            id: self.id,
-            check,
-            weight,
-            when: self.when,
-            cwd: self.cwd,
-            paths: self.paths,
-            repos: self.repos,
-            category: self.category,
-            passing,
-            failing,
+        Ok(())
+    }
+
+    fn take_command(&mut self, argv: Argv) -> Result<Command, Mistake> {
+        Ok(Command {
+            argv,
+            measure: self.take_measure()?,
+            timeout: self.timeout.take(),
+            new_only: self.new_only.take().unwrap_or(false),
         })
     }
 
@@ -148,13 +188,22 @@ impl Written {
             }
             Check::Human(statement)
         } else if let Some(argv) = self.command.take() {
-            let (measure, timeout) = (self.take_measure()?, self.timeout.take());
-            Check::Command(Command {
-                argv,
-                measure,
-                timeout,
-                new_only: self.new_only.take().unwrap_or(false),
-            })
+            Check::Command(self.take_command(argv)?)
+        } else if let Some(name) = self.check.take() {
+            if name.trim().is_empty() {
+                return mistake("check", "is empty; write \"tests\" or \"docs\"");
+            }
+            if !self.cwd.0.is_empty() {
+                return mistake(
+                    "cwd",
+                    "the repository says where its check runs; remove this",
+                );
+            }
+            Check::Repository {
+                name: name.trim().to_owned(),
+                new_only: self.new_only.take(),
+                timeout: self.timeout.take(),
+            }
         } else if let Some(allowed) = self.scope.take() {
             Check::Scope {
                 allowed,
@@ -204,7 +253,7 @@ impl Written {
         } else {
             return mistake(
                 "id",
-                "it checks nothing; add judge, human, command, scope, links, matches, schema or github_checks",
+                "it checks nothing; add judge, human, check, command, scope, links, matches, schema or github_checks",
             );
         })
     }

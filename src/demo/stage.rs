@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use super::Options;
 use super::stand_ins::{APPROVER, GITHUB_SECRET, PULL_REQUEST_BRANCH, SLACK_SECRET};
-use crate::config::{Approver, Check, Config, Cron};
+use crate::config::{Approver, Config, Cron};
 use crate::init;
 use crate::process;
 
@@ -19,7 +19,11 @@ pub const GOAL: &str =
     "I know which page tells readers how to upgrade, and which command it gives.";
 pub const PULL_REQUEST_COMMENT: &str = "/ratchet fix the failing test";
 
-const DOCS: [(&str, &str); 3] = [
+const DOCS: [(&str, &str); 4] = [
+    (
+        ".ratchetd.toml",
+        "checks.docs.command = [\"sh\", \"check.sh\"]\n",
+    ),
     (
         "docs/install.md",
         "# Install\n\nYou need Rust 1.70 or later.\n\n    cargo install widget\n",
@@ -33,21 +37,35 @@ const DOCS: [(&str, &str); 3] = [
         "for page in docs/*.md; do grep -q '^# ' \"$page\" || { echo \"$page has no title\"; exit 1; }; done\n",
     ),
 ];
-const WIDGET: [(&str, &str); 2] = [
-    ("total.sh", "total() { echo $(($1 - $2)); }\n"),
+/// Its test runs the installed program, and not the source. It needs only a shell, which every machine has.
+const WIDGET: [(&str, &str); 5] = [
+    ("README.md", "# Widget\n"),
+    (
+        ".ratchetd.toml",
+        "setup = [\"sh\", \"install.sh\"]\nchecks.tests.command = [\"sh\", \"check.sh\"]\n",
+    ),
+    (
+        "install.sh",
+        "install -D -m 755 total.sh \"$HOME/bin/total\"\n",
+    ),
+    ("total.sh", "#!/bin/sh\necho $(($1 + $2))\n"),
     (
         "check.sh",
-        ". ./total.sh\n[ \"$(total 2 3)\" = 5 ] || { echo \"total 2 3 gave $(total 2 3), not 5\"; exit 1; }\n",
+        "sum=$(\"$HOME/bin/total\" 2 3)\n[ \"$sum\" = 5 ] || { echo \"total 2 3 gave $sum, not 5\"; exit 1; }\n",
     ),
 ];
+const WIDGET_PULL_REQUEST: [(&str, &str); 1] = [(
+    "total.sh",
+    "#!/bin/sh\n# Prints the total of two numbers.\necho $(($1 - $2))\n",
+)];
 
 /// The repositories of the stand-in for GitHub.
 pub async fn repositories(folder: &Path) -> anyhow::Result<()> {
     let widget = folder.join("acme/widget.git");
     commit(&folder.join("acme/docs.git"), &DOCS).await?;
-    commit(&widget, &[("README.md", "# Widget\n")]).await?;
-    git(&widget, &["switch", "--create", PULL_REQUEST_BRANCH]).await?;
     commit(&widget, &WIDGET).await?;
+    git(&widget, &["switch", "--create", PULL_REQUEST_BRANCH]).await?;
+    commit(&widget, &WIDGET_PULL_REQUEST).await?;
     git(&widget, &["switch", "main"]).await.map(drop)
 }
 
@@ -95,17 +113,6 @@ pub async fn prepare(folder: &Path, stand_ins: &str, options: &Options) -> anyho
     let mut config = Config::load(&folder.join("ratchetd.toml"))?;
     // The server is found now, because a first fetch of it could outlast the wait for the tick.
     config.settings.nats.server_bin = Some(crate::store::locate_server(None).await?);
-    // The shipped rubrics call `make`, which a new machine may not have.
-    for criterion in config
-        .agents
-        .values_mut()
-        .flat_map(|agent| &mut agent.rubric)
-        .flat_map(|rubric| &mut rubric.criteria)
-    {
-        if let Check::Command(command) = &mut criterion.check {
-            command.argv.0 = vec!["sh".to_owned(), "check.sh".to_owned()];
-        }
-    }
     let approvals = &mut config
         .agents
         .get_mut("docs")

@@ -1,6 +1,7 @@
 //! Tries each part of a configuration for real. It posts and pushes nothing, and costs two short calls to each model.
 
 mod models;
+mod repositories;
 mod services;
 mod sources;
 
@@ -9,11 +10,12 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 
 use crate::config::{Agent, Config, Duty};
-use crate::exec::Runner;
+use crate::exec::{NO_SOCKETS, Runner};
 use crate::store::{Connection, Role};
 use crate::terminal::Terminal;
 
 const LEAST_FREE_MIB: u64 = 1024;
+const CANNOT_INSTALL: &str = "Nothing can be installed, and no test can listen";
 
 /// Shows each finding as it is made.
 pub struct Doctor<'a> {
@@ -40,11 +42,16 @@ impl<'a> Doctor<'a> {
         doctor.report("store", store(config).await);
         doctor.report("disk", disk(config));
         if config.agents.values().any(Agent::runs_commands) {
-            doctor.report("sandbox", sandbox(config).await);
+            let finding = sandbox(config).await.and_then(|finding| {
+                ensure!(!finding.contains(CANNOT_INSTALL), "{finding}");
+                Ok(finding)
+            });
+            doctor.report("sandbox", finding);
         }
         doctor.models().await;
         doctor.services().await;
         doctor.sources().await;
+        doctor.repositories().await;
         doctor.failures
     }
 
@@ -97,20 +104,21 @@ fn disk(config: &Config) -> anyhow::Result<String> {
 
 pub async fn sandbox(config: &Config) -> anyhow::Result<String> {
     let sandbox = &config.settings.sandbox;
-    Ok(match sandbox.wrapper.first() {
-        _ if sandbox.is_off => {
-            "The sandbox is off: commands can do whatever this user can.".to_owned()
-        }
-        wrapper => match (
-            wrapper,
-            Runner::new(config, Arc::default()).gaps().await?.as_slice(),
-        ) {
-            (Some(wrapper), _) => format!("Commands are confined by {wrapper}."),
-            (None, []) => "Commands are confined by Landlock, seccomp and namespaces.".to_owned(),
-            (None, gaps) => format!(
-                "Commands are confined by Landlock and seccomp. For want of namespaces, these are not confined: {}.",
-                gaps.join("; ")
-            ),
-        },
+    if sandbox.is_off {
+        return Ok("The sandbox is off: commands can do whatever this user can.".to_owned());
+    }
+    let mut gaps = Runner::new(config, Arc::default()).gaps().await?;
+    let no_sockets = gaps.pop_if(|gap| gap.starts_with(NO_SOCKETS));
+    let confined = match (sandbox.wrapper.first(), gaps.as_slice()) {
+        (Some(wrapper), _) => format!("Commands are confined by {wrapper}."),
+        (None, []) => "Commands are confined by Landlock, seccomp and namespaces.".to_owned(),
+        (None, gaps) => format!(
+            "Commands are confined by Landlock and seccomp. For want of namespaces, these are not confined: {}.",
+            gaps.join("; ")
+        ),
+    };
+    Ok(match no_sockets {
+        Some(cure) => format!("{confined} {CANNOT_INSTALL}, since {cure}."),
+        None => confined,
     })
 }

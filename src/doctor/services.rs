@@ -7,7 +7,7 @@ use chrono::{TimeDelta, Utc};
 
 use super::Doctor;
 use crate::config::{Agent, Channel, Repo};
-use crate::event::{Repository, Timestamp};
+use crate::event::{RepoPattern, Repository, Timestamp};
 use crate::fault::Fault;
 use crate::services::{github, slack};
 use crate::text::join;
@@ -114,17 +114,28 @@ impl Doctor<'_> {
                 .iter()
                 .filter_map(Repo::on_github)
                 .chain(&agent.sources.github_repos)
-                .map(|repo| (repo, false));
-            for (repo, pushes) in agent
+                .map(|repo| (RepoPattern::from(repo), false));
+            for (pattern, pushes) in agent
                 .github_repos()
                 .map(|repo| (repo, agent.changes_files()))
                 .chain(read)
             {
-                *repos.entry(repo).or_default() |= pushes;
+                match client.repositories(&pattern).await.map_err(with_cure) {
+                    Ok(names) if names.is_empty() => {
+                        let why = anyhow!("the token can read no such repository");
+                        self.report(&format!("github {pattern}"), Err(why));
+                    }
+                    Ok(names) => {
+                        for name in names {
+                            *repos.entry(name).or_default() |= pushes;
+                        }
+                    }
+                    Err(error) => self.report(&format!("github {pattern}"), Err(error)),
+                }
             }
         }
         for (name, pushes) in repos {
-            let inspected = client.inspect(&Repository::named(name)).await;
+            let inspected = client.inspect(&Repository::named(&name)).await;
             let finding = inspected.map_err(with_cure).and_then(|(may_push, time)| {
                 worst = worst.max(drift(time));
                 ensure!(

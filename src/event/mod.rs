@@ -13,7 +13,7 @@ mod tick;
 pub use bookmark::{Bookmark, MailCursor};
 pub use github::{CHECKS, CommentKind, GithubComment, Permission, RedBranch};
 pub use origin::Origin;
-pub use repository::{RepoName, Repository};
+pub use repository::{RepoName, RepoPattern, Repository};
 pub use request::Request;
 pub use setting::{Recording, Setting};
 pub use signal::{Answer, Signal, SignalKind, Verdict};

@@ -8,10 +8,13 @@ mod environment;
 #[cfg(test)]
 mod fuzz;
 mod helper;
+mod network;
+mod packages;
 mod place;
 mod protocol;
 mod proxy;
 mod supervisor;
+mod traffic;
 mod unconfined;
 
 use std::collections::BTreeMap;
@@ -23,13 +26,20 @@ use std::time::{Duration, Instant};
 use capture::Capture;
 pub use capture::WHOLE_BYTES;
 use chrono::Utc;
-pub use helper::{HELPER_ARGUMENT, main as helper_main};
-pub use place::Place;
-use protocol::{Confinement, Limits, Order, Report};
+pub use environment::{find_program, toolchain_fingerprint};
+pub use helper::{HELPER_ARGUMENT, NO_SOCKETS, main as helper_main};
+use network::Network;
+pub use packages::{Allowance, Mirrors};
+use packages::{Gate, Packages};
+pub use place::{FOLDERS, Place};
+use protocol::{Confinement, Limits, Order, Report, Writable};
+use proxy::{Authority, Proxy};
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
 use supervisor::converse;
 use tokio::io::DuplexStream;
+use tokio::sync::OnceCell;
+use traffic::Traffic;
 pub use unconfined::Unconfined;
 
 use crate::config::{Commands, Config, Grants, Sandbox};
@@ -40,17 +50,22 @@ use crate::run::CommandRecord;
 
 /// How long after its limit on time a helper is itself taken to be stuck.
 const HELPER_GRACE: Duration = Duration::from_secs(15);
-const CHOICES: &str = "Use a kernel with Landlock (5.13 or later) and, for `hosts`, allow user namespaces. Or name your own tool in sandbox.wrapper, or set \
+const CHOICES: &str = "Use a kernel with Landlock (5.13 or later). Or name your own tool in sandbox.wrapper, or set \
     sandbox = \"off\" to run commands unconfined.";
 
 pub struct Runner {
     sandbox: Sandbox,
     readable: Vec<PathBuf>,
+    /// What no command may read.
+    private: Vec<PathBuf>,
+    packages: Packages,
+    authority: OnceCell<Authority>,
     secrets: BTreeMap<String, SecretString>,
     redactor: Arc<Redactor>,
     /// Every command's record. The journal is the truth.
     log: Rotated,
     may_use_namespaces: AtomicBool,
+    has_tried_namespaces: OnceCell<()>,
     reported_gaps: Once,
 }
 
@@ -61,6 +76,8 @@ pub struct Job<'a> {
     pub limits: &'a Commands,
     pub timeout: Duration,
     pub grants: Grants,
+    /// What its downloads of packages count against.
+    pub allowance: &'a Allowance,
     /// Looked for in all of the output, not only in what is kept.
     pub watch: Option<&'a Regex>,
     pub input: Option<String>,
@@ -88,6 +105,10 @@ impl Runner {
         let Config { settings, .. } = config;
         Self {
             readable: environment::readable(&settings.sandbox.read, &config.private_paths()),
+            private: config.private_paths(),
+            packages: Packages::new(),
+            authority: OnceCell::new(),
+            has_tried_namespaces: OnceCell::new(),
             secrets: settings
                 .secrets
                 .iter()
@@ -124,7 +145,7 @@ impl Runner {
     /// Tries the sandbox with a command that does nothing, and returns what it does not confine.
     pub async fn gaps(&self) -> anyhow::Result<Vec<String>> {
         let (folder, limits) = (tempfile::tempdir()?, Commands::default());
-        let place = Place(folder.path().to_owned());
+        let place = Place::at(folder.path().to_owned());
         place.create()?;
         let record = CommandRecord::new(vec!["true".to_owned()], String::new(), None, &[]);
         let job = Job {
@@ -133,6 +154,7 @@ impl Runner {
             limits: &limits,
             timeout: HELPER_GRACE,
             grants: Grants::default(),
+            allowance: &Allowance::default(),
             watch: None,
             input: None,
         };
@@ -145,21 +167,61 @@ impl Runner {
         Ok(gaps)
     }
 
+    /// Whether commands can be shown their folders at another path.
+    pub async fn can_move_folders(&self) -> bool {
+        if !self.is_confining() {
+            return false;
+        }
+        // A sandbox that does not work at all is reported by the first real command.
+        let try_once = async || drop(self.gaps().await);
+        self.has_tried_namespaces.get_or_init(try_once).await;
+        self.may_use_namespaces.load(Ordering::Relaxed)
+    }
+
+    fn is_confining(&self) -> bool {
+        !self.sandbox.is_off && self.sandbox.wrapper.is_empty()
+    }
+
     pub async fn supervise(
         &self,
         job: Job<'_>,
         mut pipes: Option<Pipes>,
     ) -> Result<Finished, Fault> {
-        let (started_at, began) = (Utc::now(), Instant::now());
+        let started_at = Utc::now();
+        let began = Instant::now();
         let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&self.redactor, job.watch));
+        let mirrors = Mirrors::read(&job.limits.env);
+        let network = Network::choose(&job.grants, &self.sandbox, &mirrors);
+        let traffic = Traffic::default();
+        let authority = self.authority().await?;
+        let proxy = match network {
+            Network::Offline | Network::Direct => None,
+            Network::Proxied(unlisted) => Some(Proxy {
+                hosts: &job.grants.hosts,
+                unlisted,
+                packages: job.grants.packages.then(|| Gate {
+                    packages: &self.packages,
+                    mirrors: &mirrors,
+                    allowance: job.allowance,
+                    hosts: &job.grants.hosts,
+                    traffic: &traffic,
+                }),
+                authority,
+                traffic: &traffic,
+            }),
+        };
+        let variables = network
+            .variables(&job.grants, &mirrors, authority, job.place)
+            .map_err(|error| Fault::passing(format!("cannot write under data_dir: {error}")))?;
         let (exit_code, error, gaps) = loop {
             let order = Order {
                 input_pipe: pipes.as_ref().map(|pipes| pipes.input.clone()),
-                ..self.order(&job)?
+                has_proxy: proxy.is_some(),
+                ..self.order(&job, variables.clone(), &mirrors)?
             };
             let report = converse(
                 &order,
-                &job.grants,
+                proxy.as_ref(),
                 pipes.as_mut(),
                 &mut stdout,
                 &mut stderr,
@@ -170,6 +232,11 @@ impl Runner {
             {
                 Ok(Some(Report::Ended { exit, gaps })) => {
                     break (exit.clone().ok(), exit.err(), gaps);
+                }
+                Ok(Some(Report::NoNamespaces(why))) if job.place.seen_at != job.place.root => {
+                    return Err(Fault::passing(format!(
+                        "cannot make a command's namespaces: {why}"
+                    )));
                 }
                 Ok(Some(Report::NoNamespaces(why))) => {
                     tracing::debug!(why, "commands run without namespaces");
@@ -202,6 +269,8 @@ impl Runner {
             error: error.as_ref().map(redact),
             stdout_tail,
             stderr_tail,
+            downloads: traffic.downloads().iter().map(redact).collect(),
+            refused: traffic.refused().iter().map(redact).collect(),
             ..job.record
         };
         Ok(Finished {
@@ -221,62 +290,70 @@ impl Runner {
         })
     }
 
+    async fn authority(&self) -> Result<&Authority, Fault> {
+        let made = self.authority.get_or_try_init(async || Authority::new());
+        made.await
+            .map_err(|error| Fault::passing(format!("cannot make a certificate: {error}")))
+    }
+
     fn order(
         &self,
-        Job {
-            record,
-            place,
-            limits,
-            timeout,
-            grants,
-            input,
-            ..
-        }: &Job<'_>,
+        job: &Job<'_>,
+        network_variables: BTreeMap<String, String>,
+        mirrors: &Mirrors,
     ) -> Result<Order, Fault> {
-        let cwd = place.tree().join(&record.cwd);
-        let mut env = environment::variables(place);
+        let Job { limits, grants, .. } = job;
+        let seen = job.place.as_seen();
+        let cwd = seen.tree().join(&job.record.cwd);
+        let mut env = environment::variables(&seen);
+        env.extend(network_variables);
         env.extend(limits.env.clone().into_iter().chain(grants.env.clone()));
         for name in &grants.secrets {
             env.insert(name.clone(), self.secret(name)?.expose_secret().to_owned());
         }
         let folders = [
-            ("{workspace}", place.tree()),
+            ("{workspace}", seen.tree()),
             ("{cwd}", cwd.clone()),
-            ("{home}", place.home()),
-            ("{tmp}", place.tmp()),
+            ("{home}", seen.home()),
+            ("{tmp}", seen.tmp()),
         ];
         let fill = |word: &String| {
             folders.iter().fold(word.clone(), |word, (name, path)| {
                 word.replace(name, &path.to_string_lossy())
             })
         };
-        let is_ours = !self.sandbox.is_off && self.sandbox.wrapper.is_empty();
+        let wrapper = self.sandbox.wrapper.iter().map(fill);
         Ok(Order {
-            argv: self
-                .sandbox
-                .wrapper
-                .iter()
-                .map(fill)
-                .chain(record.command.iter().cloned())
-                .collect(),
+            argv: wrapper.chain(job.record.command.iter().cloned()).collect(),
             cwd,
             env,
-            input: input.clone(),
+            input: job.input.clone(),
             input_pipe: None,
-            root: place.0.clone(),
-            has_proxy: !grants.hosts.is_empty() && !grants.direct_network,
+            root: job.place.root.clone(),
+            has_proxy: false,
             limits: Limits {
-                time: *timeout,
+                time: job.timeout,
                 memory_mib: limits.memory_mib.get().into(),
                 processes: limits.processes.get().into(),
                 file_size_mib: limits.file_size_mib.get().into(),
             },
-            confinement: is_ours.then(|| Confinement {
-                readable: [&self.readable[..], &grants.files].concat(),
-                writable: vec![place.tree(), place.home(), place.tmp()],
-                namespaces: self.may_use_namespaces.load(Ordering::Relaxed),
-                direct_network: grants.direct_network,
-            }),
+            confinement: self.is_confining().then(|| self.confinement(job, mirrors)),
         })
+    }
+
+    fn confinement(&self, job: &Job<'_>, mirrors: &Mirrors) -> Confinement {
+        let mut readable = [&self.readable[..], &job.grants.files].concat();
+        readable.extend(environment::public(&mirrors.readable, &self.private));
+        readable.push(job.place.certificates());
+        let writable = FOLDERS.map(|name| Writable {
+            folder: job.place.root.join(name),
+            seen_at: job.place.seen_at.join(name),
+        });
+        Confinement {
+            readable,
+            writable: writable.into(),
+            namespaces: self.may_use_namespaces.load(Ordering::Relaxed),
+            direct_network: job.grants.direct_network,
+        }
     }
 }

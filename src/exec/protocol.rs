@@ -1,10 +1,10 @@
 //! What the daemon and a helper say to each other, on a socket. Secrets go this way, and in no argument list.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, IoSlice, IoSliceMut};
+use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
-use std::net::TcpListener;
-use std::os::fd::{AsFd, OwnedFd};
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -44,9 +44,15 @@ pub struct Limits {
 #[derive(Serialize, Deserialize)]
 pub struct Confinement {
     pub readable: Vec<PathBuf>,
-    pub writable: Vec<PathBuf>,
+    pub writable: Vec<Writable>,
     pub namespaces: bool,
     pub direct_network: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Writable {
+    pub folder: PathBuf,
+    pub seen_at: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,11 +67,19 @@ pub enum Report {
     Unconfinable(String),
 }
 
+/// What a helper hands to the daemon, so that the daemon can be its command's proxy.
+pub struct ProxySockets {
+    /// It listens where the command can reach it.
+    pub listener: TcpListener,
+    /// The helper answers [`ask_for_connection`] on this.
+    pub helper: UnixStream,
+}
+
 /// The daemon's side: sends the order, has `serve` run the proxy if one is handed over, and awaits the report.
 pub async fn exchange<F: Future<Output = io::Result<()>>>(
     socket: UnixStream,
     order: &Order,
-    serve: impl FnOnce(TcpListener) -> F,
+    serve: impl FnOnce(ProxySockets) -> F,
 ) -> io::Result<Option<Report>> {
     socket.set_nonblocking(true)?;
     let mut socket = tokio::net::UnixStream::from_std(socket)?;
@@ -73,37 +87,23 @@ pub async fn exchange<F: Future<Output = io::Result<()>>>(
         .write_all(format!("{}\n", serde_json::to_string(order)?).as_bytes())
         .await?;
     let mut report = Vec::new();
-    let listener = socket
+    let descriptors = socket
         .async_io(Interest::READABLE, || receive(&socket, &mut report))
         .await?;
-    match listener {
-        Some(listener) => tokio::select! {
-            read = socket.read_to_end(&mut report) => drop(read?),
-            served = serve(listener.into()) => served?,
-        },
-        None => drop(socket.read_to_end(&mut report).await?),
+    match <[OwnedFd; 2]>::try_from(descriptors) {
+        Ok([listener, helper]) => {
+            let sockets = ProxySockets {
+                listener: listener.into(),
+                helper: helper.into(),
+            };
+            tokio::select! {
+                read = socket.read_to_end(&mut report) => drop(read?),
+                served = serve(sockets) => served?,
+            }
+        }
+        Err(_) => drop(socket.read_to_end(&mut report).await?),
     }
     Ok(serde_json::from_slice(&report).ok())
-}
-
-/// One byte, and the descriptor that came with it.
-fn receive(socket: impl AsFd, into: &mut Vec<u8>) -> io::Result<Option<OwnedFd>> {
-    let (mut byte, mut space) = (
-        [0],
-        [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
-    );
-    let mut extra = RecvAncillaryBuffer::new(&mut space);
-    let received = rustix::net::recvmsg(
-        socket,
-        &mut [IoSliceMut::new(&mut byte)],
-        &mut extra,
-        RecvFlags::CMSG_CLOEXEC,
-    )?;
-    into.extend(&byte[..received.bytes]);
-    Ok(extra.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    }))
 }
 
 pub fn read_order(socket: &UnixStream) -> io::Result<Order> {
@@ -112,14 +112,33 @@ pub fn read_order(socket: &UnixStream) -> io::Result<Order> {
     Ok(serde_json::from_str(&line)?)
 }
 
-/// Gives the daemon a listener that lives in the command's own network, and so is all that the command can reach.
-pub fn hand_over(socket: &UnixStream, listener: &TcpListener) -> io::Result<()> {
-    let (descriptors, mut space) = (
-        [listener.as_fd()],
-        [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
-    );
+/// Asks a helper for a connection to a server that its command started. `None` if there is none on `port`.
+pub fn ask_for_connection(mut helper: &UnixStream, port: u16) -> io::Result<Option<TcpStream>> {
+    helper.write_all(&port.to_be_bytes())?;
+    let mut descriptors = receive(helper, &mut Vec::new())?;
+    Ok(descriptors.pop().map(TcpStream::from))
+}
+
+/// The helper's side of [`ask_for_connection`]. It returns when the daemon hangs up.
+pub fn give_connections(
+    mut daemon: &UnixStream,
+    connect: impl Fn(u16) -> Option<TcpStream>,
+) -> io::Result<()> {
+    loop {
+        let mut port = [0; 2];
+        daemon.read_exact(&mut port)?;
+        match connect(u16::from_be_bytes(port)) {
+            Some(connection) => send(daemon, &[connection.as_fd()])?,
+            None => send(daemon, &[])?,
+        }
+    }
+}
+
+/// Sends one space, and up to two descriptors with it.
+pub fn send(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut extra = SendAncillaryBuffer::new(&mut space);
-    extra.push(SendAncillaryMessage::ScmRights(&descriptors));
+    extra.push(SendAncillaryMessage::ScmRights(descriptors));
     rustix::net::sendmsg(
         socket,
         &[IoSlice::new(b" ")],
@@ -127,4 +146,25 @@ pub fn hand_over(socket: &UnixStream, listener: &TcpListener) -> io::Result<()> 
         SendFlags::empty(),
     )?;
     Ok(())
+}
+
+/// Adds one byte to `into`, and returns the descriptors that came with it.
+pub fn receive(socket: impl AsFd, into: &mut Vec<u8>) -> io::Result<Vec<OwnedFd>> {
+    let mut byte = [0];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut extra = RecvAncillaryBuffer::new(&mut space);
+    let received = rustix::net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut byte)],
+        &mut extra,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
+    into.extend(&byte[..received.bytes]);
+    let mut descriptors = Vec::new();
+    for message in extra.drain() {
+        if let RecvAncillaryMessage::ScmRights(sent) = message {
+            descriptors.extend(sent);
+        }
+    }
+    Ok(descriptors)
 }

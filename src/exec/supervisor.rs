@@ -4,10 +4,12 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
 use super::capture::Capture;
 use super::protocol::{self, Order, Report};
-use super::{HELPER_ARGUMENT, Pipes, proxy};
-use crate::config::Grants;
+use super::proxy::Proxy;
+use super::{HELPER_ARGUMENT, Pipes};
 
 /// How long output may go on after the tree has ended. Only a wrapper's daemon can hold a pipe that long.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
@@ -15,7 +17,7 @@ const LAST_OUTPUT: Duration = Duration::from_secs(2);
 /// Starts a helper and hears it out. Dropping this closes the helper's socket, which ends the command.
 pub async fn converse(
     order: &Order,
-    grants: &Grants,
+    proxy: Option<&Proxy<'_>>,
     pipes: Option<&mut Pipes>,
     stdout: &mut Capture<'_>,
     stderr: &mut Capture<'_>,
@@ -50,10 +52,11 @@ pub async fn converse(
         tokio::join!(pass_on, stderr.read(err))
     }));
     let ended = async {
-        let report = protocol::exchange(ours, order, |listener| {
-            proxy::serve(listener, &grants.hosts)
-        })
-        .await;
+        let serve = |sockets| match proxy {
+            Some(proxy) => proxy.serve(sockets).boxed(),
+            None => std::future::pending().boxed(),
+        };
+        let report = protocol::exchange(ours, order, serve).await;
         helper.wait().await.and(report)
     };
     let report = tokio::select! {

@@ -10,7 +10,6 @@ use regex::Regex;
 use super::capture::Capture;
 use super::protocol::{Limits, Order, Report};
 use super::{Finished, converse};
-use crate::config::Grants;
 use crate::redact::Redactor;
 use crate::run::CommandRecord;
 
@@ -54,7 +53,7 @@ impl Unconfined<'_> {
         );
         let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&redactor, watch));
         let Some(Report::Ended { exit, gaps }) =
-            converse(&order, &Grants::default(), None, &mut stdout, &mut stderr).await?
+            converse(&order, None, None, &mut stdout, &mut stderr).await?
         else {
             return Err(io::Error::other("the command's supervisor was lost"));
         };

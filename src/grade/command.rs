@@ -1,32 +1,36 @@
-//! The `command` criterion: runs one, and counts what it says is wrong.
+//! Runs a command as a check, on the attempt's files and, for `new_only`, on the base's.
 
 use serde::{Deserialize, Serialize};
 
+use super::reading::{Reading, beyond, reading};
 use super::{Finding, Grader};
-use crate::config::{Command, Criterion, Measure};
+use crate::config::{Command, Criterion, Measure, RepoPath};
 use crate::fault::Fault;
 use crate::id::digest;
+use crate::project::{self, Detected, ProjectCheck, SetupOrigin, is_within};
 use crate::run::CommandRecord;
-use crate::text::{add_up, count, join, tail};
-use crate::workspace::{Order, Ran, Shell, Workspace};
+use crate::text::{join, tail};
+use crate::workspace::{Blame, Order, Shell, Workspace};
 
 /// How much of the output goes back to the agent.
 const OUTPUT_BYTES: usize = 6_000;
 
-/// What one run of a command showed.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-enum Reading {
-    Clean,
-    Named(Vec<String>),
-    Counted(u64),
-    OutOfBounds {
-        value: f64,
-        bound: f64,
-    },
-    /// It failed, and did not say how badly.
-    Failed,
-    /// It shows nothing about the code, so it is never forgiven. This says why.
-    Void(String),
+/// A command criterion, or one project's part of a `check`.
+pub struct CommandCheck<'a> {
+    id: &'a str,
+    command: &'a Command,
+    cwd: &'a RepoPath,
+    /// `None` for a command criterion.
+    project: Option<&'a ProjectCheck>,
+}
+
+/// One run of a check.
+pub struct Checked {
+    reading: Reading,
+    /// The check's own, or that of the set-up which kept it from running.
+    record: CommandRecord,
+    /// What may be the real cause of a failure.
+    notes: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,266 +39,223 @@ struct Baseline {
     reading: Reading,
 }
 
-impl Grader<'_> {
-    pub(super) async fn command(
-        &self,
-        criterion: &Criterion,
-        command: &Command,
-        workspace: &Workspace<'_>,
-        records: &mut Vec<CommandRecord>,
-    ) -> Result<Finding, Fault> {
-        let (mut reading, ran) = self
-            .read(self.shell, criterion, command, workspace, "criterion")
-            .await?;
-        records.extend(ran.records());
-        let mut base_was_red = false;
-        if command.new_only && !matches!(reading, Reading::Clean | Reading::Void(_)) {
-            let base = self.baseline(criterion, command, records).await?;
-            base_was_red = !matches!(base.reading, Reading::Clean | Reading::Void(_));
-            // Another exit code means another kind of failure, such as a crash before the tests ran.
-            reading = match beyond(reading, base.reading) {
-                Reading::Clean
-                    if base.exit_code != ran.record.exit_code && !ran.record.succeeded() =>
-                {
-                    Reading::Failed
-                }
-                reading => reading,
-            };
+impl<'a> CommandCheck<'a> {
+    pub fn of_criterion(criterion: &'a Criterion, command: &'a Command) -> Self {
+        Self {
+            id: &criterion.id,
+            command,
+            cwd: &criterion.cwd,
+            project: None,
         }
-        let counts = matches!(
-            command.measure,
-            Measure::Junit(_) | Measure::Failures(_) | Measure::FailureCount(_)
-        );
-        let is_uncounted = counts && matches!(reading, Reading::Failed | Reading::Void(_));
-        let (faults, summary) = match reading {
-            Reading::Clean => {
-                return Ok(Finding {
-                    base_was_red,
-                    ..Finding::none()
-                });
-            }
-            Reading::Named(names) => (
-                names.len() as f64,
-                format!(
-                    "{}: {}",
-                    count(names.len(), "failure"),
-                    join(names.iter().take(20), ", ")
-                ),
-            ),
-            Reading::Counted(number) => (number as f64, count(number as usize, "failure")),
-            Reading::OutOfBounds { value, bound } => (
-                1.0,
-                format!(
-                    "{value} is {} {bound}",
-                    if value < bound { "below" } else { "above" }
-                ),
-            ),
-            Reading::Failed => (1.0, ran.record.ending()),
-            Reading::Void(why) => (1.0, why),
-        };
-        let reason = format!("`{}`: {summary}", ran.record.command.join(" "));
-        let streams = [&ran.record.stdout_tail, &ran.record.stderr_tail]
-            .map(|output| tail(output.trim_end(), OUTPUT_BYTES / 2));
-        Ok(Finding {
-            faults,
-            reason,
-            output: streams.join("\n").trim().to_owned(),
-            base_was_red,
-            is_uncounted,
-        })
     }
 
-    async fn read(
+    pub fn of_project(id: &'a str, command: &'a Command, project: &'a ProjectCheck) -> Self {
+        Self {
+            id,
+            command,
+            cwd: &project.check.cwd,
+            project: Some(project),
+        }
+    }
+
+    fn detected(&self) -> Option<&Detected> {
+        self.project?.detected.as_ref()
+    }
+
+    /// `records` holds the run's commands so far, and gets those that this runs.
+    pub async fn run(
         &self,
         shell: &Shell<'_>,
-        criterion: &Criterion,
-        command: &Command,
         workspace: &Workspace<'_>,
         role: &str,
-    ) -> Result<(Reading, Ran), Fault> {
-        let (report, watch) = match &command.measure {
+        records: &mut Vec<CommandRecord>,
+    ) -> Result<Checked, Fault> {
+        let note = Some(format!("{role} {}", self.id));
+        let record = CommandRecord::new(
+            self.command.argv.0.clone(),
+            self.cwd.0.clone(),
+            note,
+            records,
+        );
+        let prepared = shell.prepare(workspace).await?;
+        records.extend(prepared.records.iter().cloned());
+        // A command that was written with no set-up in mind may do without the one that was detected.
+        let needs_setup = self.project.is_some()
+            || shell.recipe(workspace).await?.origin != SetupOrigin::Detected;
+        let mut notes = prepared.missing;
+        for failure in &prepared.failures {
+            match failure.blame {
+                _ if !is_within(&self.cwd.0, &failure.folder) => {}
+                Blame::DefaultBranch if !needs_setup => notes.push(failure.story()),
+                Blame::DefaultBranch | Blame::Fork => return Err(failure.as_fault()),
+                Blame::Change => {
+                    let why = format!(
+                        "it was not run, because on the changed files {}",
+                        failure.story()
+                    );
+                    let failed = prepared.records.iter().rfind(|it| !it.succeeded());
+                    return Ok(Checked {
+                        reading: Reading::Void(why),
+                        record: failed.cloned().unwrap_or(record),
+                        notes,
+                    });
+                }
+            }
+        }
+
+        let (report, watch) = match &self.command.measure {
             Measure::ExitCode => (None, None),
-            Measure::Junit(file) => (Some(criterion.cwd.join(file)), None),
+            Measure::Junit(file) => (Some(self.cwd.join(file)), None),
             Measure::Failures(pattern)
             | Measure::FailureCount(pattern)
             | Measure::Threshold {
                 number: pattern, ..
             } => (None, Some(&pattern.0)),
         };
-        let record = CommandRecord::new(
-            command.argv.0.clone(),
-            criterion.cwd.0.clone(),
-            Some(format!("{role} {}", criterion.id)),
-            &self.run.commands,
+        let order = Order {
+            timeout: self.command.timeout,
+            watch,
+            report: report.as_deref(),
+            prefers_project: self.project.is_some(),
+            needs_packages: self.detected().is_none_or(|it| it.needs_packages),
+            ..Order::plain(record)
+        };
+        let ran = shell.run(workspace, order).await?;
+        records.extend(ran.records());
+        let report = ran.report.as_ref().and_then(|file| file.text());
+        let reading = reading(&self.command.measure, &ran.record, &ran.found, report);
+        notes.extend(
+            ran.record
+                .refusals()
+                .map(|it| format!("the sandbox refused {it}")),
         );
-        let ran = shell
-            .run(
-                workspace,
-                Order {
-                    timeout: command.timeout,
-                    watch,
-                    report: report.as_deref(),
-                    ..Order::plain(record)
-                },
-            )
+        Ok(Checked {
+            reading: self.corrected(reading, &ran.record),
+            record: ran.record,
+            notes,
+        })
+    }
+
+    /// What a detected check prints was never agreed with its authors, so it only adds detail to its exit code.
+    fn corrected(&self, reading: Reading, record: &CommandRecord) -> Reading {
+        let Some(detected) = self.detected() else {
+            return reading;
+        };
+        let outputs = [&record.stdout_tail, &record.stderr_tail];
+        let has_finished = match &detected.last_words {
+            Some(words) => outputs.iter().any(|output| words.0.is_match(output)),
+            None => true,
+        };
+        match reading {
+            Reading::Named(_) if record.succeeded() => Reading::Clean,
+            Reading::Named(_) if !has_finished => Reading::Void(record.ending()),
+            Reading::Failed => Reading::Void(record.ending()),
+            reading => reading,
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        let folder = self.project.map_or("", |_| &self.cwd.0);
+        project::describe(&self.command.argv.0, folder)
+    }
+
+    /// Whether a change would be forgiven these failures, were they the base's.
+    pub fn forgives(&self, checked: &Checked) -> bool {
+        self.command.new_only && !matches!(checked.reading, Reading::Void(_))
+    }
+
+    /// What is wrong, in a sentence. `None` if nothing is.
+    pub fn complaint(&self, checked: &Checked) -> Option<String> {
+        let (_, summary) = checked.reading.faults(&checked.record)?;
+        let command = self.describe();
+        let notes = checked.notes.iter().map(|note| format!("; {note}"));
+        Some(format!("{command}: {summary}{}", join(notes, "")))
+    }
+}
+
+impl Checked {
+    /// The end of what it printed.
+    pub fn output(&self) -> String {
+        let streams = [&self.record.stdout_tail, &self.record.stderr_tail]
+            .map(|output| tail(output.trim_end(), OUTPUT_BYTES / 2));
+        streams.join("\n").trim().to_owned()
+    }
+}
+
+impl Grader<'_> {
+    pub(super) async fn command(
+        &self,
+        check: &CommandCheck<'_>,
+        workspace: &Workspace<'_>,
+        records: &mut Vec<CommandRecord>,
+    ) -> Result<Finding, Fault> {
+        let mut checked = check
+            .run(self.shell, workspace, "criterion", records)
             .await?;
-        Ok((
-            reading(
-                &command.measure,
-                &ran.record,
-                &ran.found,
-                ran.report.as_ref().and_then(|file| file.text()),
-            ),
-            ran,
-        ))
+        let mut base_was_red = false;
+        if check.command.new_only && !matches!(checked.reading, Reading::Clean | Reading::Void(_)) {
+            let base = self.baseline(check, records).await?;
+            base_was_red = !matches!(base.reading, Reading::Clean | Reading::Void(_));
+            // Another exit code means another kind of failure, such as a crash before the tests ran.
+            let is_another_kind =
+                base.exit_code != checked.record.exit_code && !checked.record.succeeded();
+            checked.reading = match beyond(checked.reading, base.reading) {
+                Reading::Clean if is_another_kind => Reading::Failed,
+                reading => reading,
+            };
+        }
+        let Some((faults, _)) = checked.reading.faults(&checked.record) else {
+            return Ok(Finding {
+                base_was_red,
+                ..Finding::none()
+            });
+        };
+        let counts = matches!(
+            check.command.measure,
+            Measure::Junit(_) | Measure::Failures(_) | Measure::FailureCount(_)
+        );
+        Ok(Finding {
+            faults,
+            reason: check.complaint(&checked).unwrap_or_default(),
+            output: checked.output(),
+            base_was_red,
+            is_uncounted: counts && matches!(checked.reading, Reading::Failed | Reading::Void(_)),
+            is_skipped: false,
+        })
     }
 
     /// The same command on the base alone, in a folder of its own. Each commit's is kept.
     async fn baseline(
         &self,
-        criterion: &Criterion,
-        command: &Command,
+        check: &CommandCheck<'_>,
         records: &mut Vec<CommandRecord>,
     ) -> Result<Baseline, Fault> {
-        let key = digest(&[&serde_json::json!([
-            self.before.commit(),
-            command,
-            criterion.cwd,
-            self.before.rules
-        ])
-        .to_string()]);
+        let steps = &self.shell.recipe(&self.before).await?.steps;
+        let before = &self.before;
+        let key = serde_json::json!([
+            before.commit(),
+            check.command,
+            check.cwd,
+            before.rules,
+            steps
+        ]);
+        let key = digest(&[&key.to_string()]);
         if let Some(known) = self.store.baseline(&key).await? {
             return Ok(known);
         }
-        let shell = self.shell.fresh();
-        let read = self
-            .read(
-                &shell,
-                criterion,
-                command,
-                &self.before,
-                "base of criterion",
-            )
+        let shell = self.shell.for_checks();
+        let checked = check
+            .run(&shell, before, "base of criterion", records)
             .await;
         shell.close().await;
-        let (reading, ran) = read?;
-        records.extend(ran.records());
+        let checked = checked?;
         let baseline = Baseline {
-            exit_code: ran.record.exit_code,
-            reading,
+            exit_code: checked.record.exit_code,
+            reading: checked.reading,
         };
-        if !matches!(baseline.reading, Reading::Void(_)) && !self.before.is_fork {
+        if !matches!(baseline.reading, Reading::Void(_)) && !before.is_fork {
             self.store.save_baseline(&key, &baseline).await?;
         }
         Ok(baseline)
     }
-}
-
-fn reading(
-    measure: &Measure,
-    record: &CommandRecord,
-    found: &[String],
-    report: Option<&str>,
-) -> Reading {
-    let counted = match measure {
-        // A shell's codes for a program that it could not run.
-        _ if matches!(record.exit_code, None | Some(126 | 127)) => Reading::Void(record.ending()),
-        Measure::ExitCode => Reading::Clean,
-        Measure::Junit(file) => match report.and_then(failed_tests) {
-            Some(names) => Reading::Named(names),
-            None => Reading::Void(format!(
-                "{}, and no JUnit report in {}",
-                record.ending(),
-                file.0
-            )),
-        },
-        Measure::Failures(_) => Reading::Named(found.to_vec()),
-        Measure::FailureCount(_) => Reading::Counted(add_up(found)),
-        Measure::Threshold {
-            number,
-            at_least,
-            at_most,
-        } => match found
-            .last()
-            .and_then(|text| text.trim().parse::<f64>().ok())
-            .filter(|value| value.is_finite())
-        {
-            None => Reading::Void(format!("it printed no number that matches `{}`", number.0)),
-            Some(value) => {
-                let crossed = at_least
-                    .filter(|least| value < *least)
-                    .or(at_most.filter(|most| value > *most));
-                crossed.map_or(Reading::Clean, |bound| Reading::OutOfBounds {
-                    value,
-                    bound,
-                })
-            }
-        },
-    };
-    match nothing_as_clean(counted) {
-        Reading::Clean if !record.succeeded() => Reading::Failed,
-        reading => reading,
-    }
-}
-
-fn nothing_as_clean(reading: Reading) -> Reading {
-    if reading == Reading::Counted(0) || reading == Reading::Named(Vec::new()) {
-        Reading::Clean
-    } else {
-        reading
-    }
-}
-
-/// What is wrong now that was not at the base.
-fn beyond(now: Reading, base: Reading) -> Reading {
-    nothing_as_clean(match (now, base) {
-        (Reading::Named(mut names), Reading::Named(old)) => {
-            for name in old {
-                names
-                    .iter()
-                    .position(|new| *new == name)
-                    .map(|index| names.remove(index));
-            }
-            Reading::Named(names)
-        }
-        (Reading::Counted(number), Reading::Counted(old)) => {
-            Reading::Counted(number.saturating_sub(old))
-        }
-        (Reading::OutOfBounds { value, bound }, Reading::OutOfBounds { value: old, .. })
-            if (old.min(bound)..=old.max(bound)).contains(&value) =>
-        {
-            Reading::Clean
-        }
-        (Reading::Failed, Reading::Failed) => Reading::Clean,
-        (now, _) => now,
-    })
-}
-
-/// `None` if it is no JUnit report.
-fn failed_tests(report: &str) -> Option<Vec<String>> {
-    let report = roxmltree::Document::parse(report).ok().filter(|report| {
-        report
-            .root_element()
-            .tag_name()
-            .name()
-            .starts_with("testsuite")
-    })?;
-    let failed = report.descendants().filter(|node| {
-        node.has_tag_name("testcase")
-            && node
-                .children()
-                .any(|child| child.has_tag_name("failure") || child.has_tag_name("error"))
-    });
-    Some(
-        failed
-            .map(|test| {
-                join(
-                    ["classname", "name"]
-                        .into_iter()
-                        .filter_map(|part| test.attribute(part)),
-                    ".",
-                )
-            })
-            .collect(),
-    )
 }

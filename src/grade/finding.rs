@@ -4,6 +4,7 @@ use crate::event::{Answer, Verdict};
 use crate::text::{clip, count, join};
 
 const FAULTS_SHOWN: usize = 30;
+const OUTPUTS_SHOWN: usize = 3;
 
 pub struct Finding {
     /// How many things are wrong. None is a pass.
@@ -12,6 +13,8 @@ pub struct Finding {
     pub output: String,
     pub base_was_red: bool,
     pub is_uncounted: bool,
+    /// It turned out not to apply.
+    pub is_skipped: bool,
 }
 
 impl Finding {
@@ -22,6 +25,31 @@ impl Finding {
             output: String::new(),
             base_was_red: false,
             is_uncounted: false,
+            is_skipped: false,
+        }
+    }
+
+    pub fn skipped(reason: &str) -> Self {
+        Self {
+            reason: reason.to_owned(),
+            is_skipped: true,
+            ..Self::none()
+        }
+    }
+
+    /// What several projects' checks found.
+    pub fn together(parts: Vec<Self>) -> Self {
+        let failed = || parts.iter().filter(|part| part.faults > 0.0);
+        Self {
+            faults: failed().fold(0.0, |sum, part| sum + part.faults),
+            reason: join(failed().map(|part| &part.reason), "\n"),
+            output: join(
+                failed().take(OUTPUTS_SHOWN).map(|part| &part.output),
+                "\n\n",
+            ),
+            base_was_red: parts.iter().any(|part| part.base_was_red),
+            is_uncounted: parts.iter().any(|part| part.is_uncounted),
+            is_skipped: false,
         }
     }
 

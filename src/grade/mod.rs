@@ -11,12 +11,17 @@ mod judge;
 mod links;
 mod panel;
 mod plan;
+mod reading;
+mod repository;
 mod verdict;
 
+pub use command::CommandCheck;
 use content::Subject;
 use finding::Finding;
 pub use judge::{prompt as judge_prompt, system_prompt};
 pub use plan::{Plan, by_hooks};
+use repository::Named;
+pub use repository::no_such_check;
 pub use verdict::{parse as parse_verdict, schema as verdict_schema};
 
 use crate::config::{Check, Criterion, ModelSettings};
@@ -59,7 +64,9 @@ impl Grader<'_> {
             next,
             is_last,
         } = plan;
-        let (mut commands, mut usage) = (Vec::new(), Usage::default());
+        // A record names the earlier command that it tries again.
+        let mut commands = self.run.commands.clone();
+        let mut usage = Usage::default();
         let mut findings = Vec::new();
         match next
             .first()
@@ -93,8 +100,28 @@ impl Grader<'_> {
             Some((_, Check::Links(settings), cwd)) => {
                 findings.push(Box::pin(links::check(settings, cwd, &self.before, workspace)).await?)
             }
-            Some((criterion, Check::Command(command), _)) => findings
-                .push(Box::pin(self.command(criterion, command, workspace, &mut commands)).await?),
+            Some((criterion, Check::Command(command), _)) => {
+                let check = CommandCheck::of_criterion(criterion, command);
+                findings.push(Box::pin(self.command(&check, workspace, &mut commands)).await?);
+            }
+            Some((
+                criterion,
+                Check::Repository {
+                    name,
+                    new_only,
+                    timeout,
+                },
+                _,
+            )) => {
+                let named = Named {
+                    id: &criterion.id,
+                    name,
+                    new_only: *new_only,
+                    timeout: *timeout,
+                };
+                let check = self.repository_check(named, &attempt.diff, workspace, &mut commands);
+                findings.push(Box::pin(check).await?);
+            }
             Some((_, Check::Judge(_), _)) => match self.judge(&next, last_problem).await? {
                 Ok(judged) => (findings, usage) = judged,
                 Err(not_yet) => return Ok(not_yet),
@@ -125,7 +152,7 @@ impl Grader<'_> {
         );
         Ok(Progress::Made(Fact::Graded {
             grades,
-            commands,
+            commands: commands.split_off(self.run.commands.len()),
             usage,
             is_last,
         }))
@@ -140,9 +167,12 @@ impl Grader<'_> {
             output,
             base_was_red,
             is_uncounted,
+            is_skipped,
         }: Finding,
     ) -> Grade {
-        let outcome = if faults > 0.0 {
+        let outcome = if is_skipped {
+            Outcome::Skipped
+        } else if faults > 0.0 {
             Outcome::Failed
         } else {
             Outcome::Passed

@@ -73,7 +73,7 @@ impl<'a> Plan<'a> {
             | Check::Scope { .. }
             | Check::Matches { file: None, .. }
             | Check::Schema { file: None, .. } => None,
-            Check::Command(_) => Some(false),
+            Check::Command(_) | Check::Repository { .. } => Some(false),
             Check::Matches { .. }
             | Check::Schema { .. }
             | Check::Links(_)
@@ -159,7 +159,7 @@ fn why_skipped(
     let needs_change =
         criterion.when == When::Changed || matches!(criterion.check, Check::GithubChecks { .. });
     if !criterion.repos.is_empty()
-        && !repo.is_some_and(|repo| criterion.repos.iter().any(|listed| listed.is(repo)))
+        && !repo.is_some_and(|repo| criterion.repos.iter().any(|listed| listed.matches(repo)))
     {
         Some("it is for other repositories")
     } else if needs_change && attempt.diff.is_empty() {

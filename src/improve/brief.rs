@@ -70,7 +70,7 @@ impl<'a> Brief<'a> {
         let in_common = |kind: &MemoryScope| {
             let mut scopes = cited
                 .iter()
-                .map(|trace| Memory::scope_of(*kind, &trace.run.request, incumbent));
+                .map(|trace| Memory::scope_of(*kind, &trace.run, incumbent));
             scopes
                 .next()?
                 .filter(|first| scopes.all(|scope| scope.as_ref() == Some(first)))

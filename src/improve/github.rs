@@ -43,15 +43,9 @@ pub async fn open_pull(lab: &Lab<'_>, proposal: &Proposal) -> anyhow::Result<Opt
             .to_owned(),
     );
     let (parent, base) = remote.tip("HEAD").await?.require("HEAD")?;
-    let (bases, unchanged) = (vec![remote.open(&parent).await?], Changes::new());
-    let there = Workspace {
-        bases,
-        changes: &unchanged,
-        rules: &agent.workplace,
-        is_fork: false,
-    }
-    .file(&path)
-    .await?;
+    let unchanged = Changes::new();
+    let files = Workspace::empty(&agent.workplace, &unchanged).on(remote.open(&parent).await?);
+    let there = files.file(&path).await?;
     let written = there.as_ref().and_then(File::text).unwrap_or_default();
     let there = &written.replace("\r\n", "\n");
     // The repository may lack an earlier promotion, which then comes along.

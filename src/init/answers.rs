@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, ensure};
 
 use crate::config::BaseUrl;
-use crate::event::RepoName;
+use crate::event::RepoPattern;
 
 const AGENTS: [&str; 4] = ["docs", "pr-helper", "briefing", "loop-audit"];
 const APIS: [&str; 3] = ["anthropic", "openai-responses", "openai-chat"];
@@ -16,10 +16,10 @@ pub struct Options {
     /// With commas between several: docs, pr-helper, briefing, loop-audit [default: docs]
     #[arg(long, alias = "agent")]
     agents: Option<String>,
-    /// The repository that they work in, as owner/name on GitHub
-    #[arg(long)]
+    /// The repositories that they work in on GitHub, with commas between several: owner/name, or owner/*
+    #[arg(long, alias = "repos")]
     repo: Option<String>,
-    /// The shell command that builds or tests it [default: make check]
+    /// The shell command that builds or tests them [default: each repository's own, or one that is detected]
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
     /// The Slack channel that `docs` listens in and `briefing` posts to [default: #docs-plz]
@@ -54,8 +54,8 @@ pub struct Options {
 
 pub struct Answers {
     pub agents: Vec<&'static str>,
-    pub repo: RepoName,
-    pub check: String,
+    pub repos: Vec<RepoPattern>,
+    pub check: Option<String>,
     pub channel: String,
     pub api: &'static str,
     pub model: String,
@@ -67,7 +67,25 @@ pub struct Answers {
 }
 
 impl Options {
+    pub(super) fn names_agents(&self) -> bool {
+        self.agents.is_some()
+    }
+
+    /// For a set-up that has its model and its addresses already.
+    pub(super) fn complete_for_existing(self) -> anyhow::Result<Answers> {
+        let for_new = [&self.api, &self.model, &self.model_url, &self.public_url];
+        ensure!(
+            for_new.iter().all(|flag| flag.is_none()),
+            "nothing was written; a set-up that exists keeps its model and its URL, so leave those flags out"
+        );
+        self.ask_all(false)
+    }
+
     pub(super) fn complete(self) -> anyhow::Result<Answers> {
+        self.ask_all(true)
+    }
+
+    fn ask_all(self, is_new: bool) -> anyhow::Result<Answers> {
         let (stand_ins, url) = (self.stand_ins, |text: &str| {
             BaseUrl::try_from(text.to_owned()).map_err(str::to_owned)
         });
@@ -91,35 +109,15 @@ impl Options {
             "docs",
             each_agent,
         )?;
-        let repo = asker.ask(
-            "repo",
-            self.repo,
-            "Which GitHub repository?",
-            "acme/docs",
-            |text| {
-                let name = text
-                    .trim_start_matches("https://github.com/")
-                    .trim_start_matches("git@github.com:")
-                    .trim_end_matches('/')
-                    .trim_end_matches(".git");
-                RepoName::try_from(name.to_owned()).map_err(str::to_owned)
-            },
-        )?;
+        let question = "Which GitHub repositories? (owner/name, or owner/*)";
+        let repos = asker.ask("repo", self.repo, question, "acme/docs", |list| {
+            list.split(',').map(repository).collect()
+        })?;
         let only_for = |names: &[&str]| Asker {
             may_ask: asker.may_ask && agents.iter().any(|agent| names.contains(agent)),
         };
-        let usual_check = if stand_ins.is_some() {
-            "sh check.sh"
-        } else {
-            "make check"
-        };
-        let check = only_for(&["docs", "pr-helper"]).ask(
-            "check",
-            self.check,
-            "Which command checks it?",
-            usual_check,
-            text,
-        )?;
+        let check = self.check.map(|check| text(check.trim())).transpose();
+        let check = check.map_err(anyhow::Error::msg).context("--check")?;
         let channel = only_for(&["docs", "briefing"]).ask(
             "channel",
             self.channel,
@@ -133,6 +131,9 @@ impl Options {
                     .ok_or("write a channel's name, such as #docs, or its ID".to_owned())
             },
         )?;
+        let asker = Asker {
+            may_ask: asker.may_ask && is_new,
+        };
         let api = asker.ask(
             "api",
             self.api,
@@ -175,13 +176,23 @@ impl Options {
             listen: self.listen,
             admin_listen: self.admin_listen,
             agents,
-            repo,
+            repos,
             check,
             channel,
             api,
             stand_ins,
         })
     }
+}
+
+fn repository(text: &str) -> Result<RepoPattern, String> {
+    let name = text
+        .trim()
+        .trim_start_matches("https://github.com/")
+        .trim_start_matches("git@github.com:")
+        .trim_end_matches('/')
+        .trim_end_matches(".git");
+    RepoPattern::try_from(name.to_owned()).map_err(str::to_owned)
 }
 
 fn one_of(text: &str, choices: &[&'static str]) -> Result<&'static str, String> {

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::answers::Answers;
 use crate::config::schema;
+use crate::project::{DOCS, TESTS};
 
 pub const ENV_FILE: &str = "ratchetd.env";
 static AGENTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/config/agents");
@@ -28,35 +29,57 @@ pub fn stand_in_git(data_dir: &Path) -> PathBuf {
     data_dir.join("stand-ins")
 }
 
-pub fn all(answers: &Answers, name: &Path, folder: &Path) -> anyhow::Result<Files> {
-    let mut files = Files::new();
-    // A JSON string is a TOML string too.
+pub fn agents(answers: &Answers) -> anyhow::Result<Files> {
+    // A JSON string or list is one in TOML too.
+    let list = json!(answers.repos).to_string().replace(',', ", ");
+    let own = match &answers.repos[..] {
+        [only] if only.exact().is_some() => format!("repo = {{ github = {} }}", json!(only)),
+        _ => format!("repos = {list}"),
+    };
     let changes = [
-        (r#""acme/(docs|widget)""#, json!(answers.repo).to_string()),
+        (r#"(?m)^repo = \{ github = "acme/\w+" \}"#, own),
+        (r#"\["acme/\w+"(, "acme/\w+")*\]"#, list),
         (
             r##""#(docs-plz|team)""##,
             json!(answers.channel).to_string(),
         ),
-        (
-            r#"\["make", "\w+"\]"#,
-            format!(r#"["sh", "-c", {}]"#, json!(answers.check)),
-        ),
     ];
-    for (path, shipped) in answers.agents.iter().flat_map(|agent| shipped_agent(agent)) {
-        let mut text = shipped.to_owned();
-        if let Some(kind) = path
-            .file_name()
-            .and_then(|name| name.to_str()?.strip_suffix(".toml"))
-        {
-            for (pattern, answer) in &changes {
-                text = Regex::new(pattern)?
-                    .replace_all(&text, NoExpand(answer))
-                    .into_owned();
+    let mut files = Files::new();
+    for agent in &answers.agents {
+        for (path, shipped) in shipped_agent(agent) {
+            let mut text = shipped.to_owned();
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if let Some(kind) = name.strip_suffix(".toml") {
+                for (pattern, answer) in &changes {
+                    let changed = Regex::new(pattern)?.replace_all(&text, NoExpand(answer));
+                    text = changed.into_owned();
+                }
+                text = format!("#:schema ../../schemas/{kind}.json\n{text}");
             }
-            text = format!("#:schema ../../schemas/{kind}.json\n{text}");
+            if name == "agent.toml" {
+                text += &own_check(agent, answers).unwrap_or_default();
+            }
+            files.insert(path, text);
         }
-        files.insert(path, text);
     }
+    Ok(files)
+}
+
+/// The table that gives `agent` the command of `--check`, if its rubric has a check.
+fn own_check(agent: &str, answers: &Answers) -> Option<String> {
+    let name = match agent {
+        "docs" => DOCS,
+        "pr-helper" => TESTS,
+        _ => return None,
+    };
+    let command = json!(answers.check.as_ref()?);
+    Some(format!(
+        "\n[checks.{name}]\ncommand = [\"sh\", \"-c\", {command}]\n"
+    ))
+}
+
+pub fn all(answers: &Answers, name: &Path, folder: &Path) -> anyhow::Result<Files> {
+    let mut files = agents(answers)?;
     for kind in schema::File::value_variants() {
         let name = kind
             .to_possible_value()
@@ -72,7 +95,7 @@ pub fn all(answers: &Answers, name: &Path, folder: &Path) -> anyhow::Result<File
     Ok(files)
 }
 
-fn settings_and_secrets(answers: &Answers, folder: &Path) -> anyhow::Result<(String, String)> {
+pub fn settings_and_secrets(answers: &Answers, folder: &Path) -> anyhow::Result<(String, String)> {
     let Answers {
         agents,
         api,

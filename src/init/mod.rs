@@ -1,5 +1,6 @@
 //! Writes a first configuration: the settings, the chosen agents, a file for secrets, and the apps' manifests.
 
+mod add;
 mod answers;
 mod files;
 mod manifests;
@@ -24,7 +25,9 @@ pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
         .parent()
         .zip(path.file_name())
         .context("--config must name a file")?;
-    refuse_to_overwrite([path.as_path()])?;
+    if path.symlink_metadata().is_ok() {
+        return add::run(path, folder, options);
+    }
     let answers = options.complete()?;
     let mut files = files::all(&answers, name.as_ref(), folder)?;
 

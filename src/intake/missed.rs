@@ -11,7 +11,7 @@ use chrono::Utc;
 
 use super::{Desk, github, slack};
 use crate::config::{Agent, Config};
-use crate::event::{RepoName, Timestamp};
+use crate::event::{RepoPattern, Timestamp};
 use crate::fault::Fault;
 use crate::shutdown::Shutdown;
 use crate::store::{Error, Store};
@@ -36,7 +36,7 @@ enum Hook {
 enum Place<'a> {
     Channel(&'a str),
     DirectMessages,
-    Repository(&'a RepoName),
+    Repository(&'a RepoPattern),
 }
 
 impl Place<'_> {
@@ -223,7 +223,7 @@ impl Search {
                 slack.recover(agent, None, &window).await
             }
             (Place::Repository(repo), Hook::Github(github)) => {
-                github.recover(agent, repo, &window, &mut read_to).await
+                github.recover_all(agent, repo, &window, &mut read_to).await
             }
             (Place::Channel(_) | Place::DirectMessages, Hook::Github(_))
             | (Place::Repository(_), Hook::Slack(_)) => Ok(()),

@@ -164,6 +164,7 @@ pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -
         Fact::Pushed(push) => vec![format!("pushed {:.12} to {}", push.commit, push.branch)],
         Fact::Withheld(_) => vec!["pushed nothing".to_owned()],
         Fact::Proposed(pull) => vec![format!("pull request {}", pull.url)],
+        Fact::Chose(repo) => vec![format!("works in {repo}")],
         Fact::GoalSet(criteria) => {
             vec![format!("the thread's criteria are set: {}", criteria.len())]
         }

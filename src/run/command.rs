@@ -1,10 +1,14 @@
 //! The record of one command. Its fields are public, in `runs show --json` and `feedback_record.jsonl`.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
 use chrono::Utc;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Timestamp;
-use crate::text::tail;
+use crate::text::{join, tail};
 
 /// Everything in it is redacted already.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +27,12 @@ pub struct CommandRecord {
     pub error: Option<String>,
     pub stdout_tail: String,
     pub stderr_tail: String,
+    /// What it asked a package index for, such as `npm left-pad 1.3.0`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub downloads: Vec<String>,
+    /// The hosts and requests that the proxy refused it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<String>,
 }
 
 impl CommandRecord {
@@ -46,6 +56,8 @@ impl CommandRecord {
             error: None,
             stdout_tail: String::new(),
             stderr_tail: String::new(),
+            downloads: Vec::new(),
+            refused: Vec::new(),
         }
     }
 
@@ -76,13 +88,41 @@ impl CommandRecord {
         }
     }
 
+    /// What the sandbox refused a command that failed. It is often the real cause.
+    pub fn refusals(&self) -> Option<String> {
+        static DENIED_FILE: LazyLock<Regex> = LazyLock::new(|| {
+            let path = r#"(/[^\s:'"`‘’]+)"#;
+            let denied = "(?:[Pp]ermission denied|Read-only file system)";
+            let before = format!(r#"{path}['"`’]?:\s+{denied}"#);
+            let after = format!(r#"{denied}[:,] (?:\w+ )?['"]{path}"#);
+            Regex::new(&format!("{before}|{after}")).expect("the pattern is valid")
+        });
+        if self.succeeded() {
+            return None;
+        }
+        let files = [&self.stderr_tail, &self.stdout_tail]
+            .into_iter()
+            .flat_map(|output| DENIED_FILE.captures_iter(output))
+            .map(|found| {
+                let (_, [path]) = found.extract();
+                format!("the file {path}")
+            });
+        let all: BTreeSet<String> = self.refused.iter().cloned().chain(files.take(3)).collect();
+        (!all.is_empty()).then(|| join(all.iter().take(8), "; "))
+    }
+
     /// For a model. It holds no time and no ID, so that the same outcome reads the same.
     pub fn report(&self) -> String {
         let streams = [("stdout", &self.stdout_tail), ("stderr", &self.stderr_tail)]
             .into_iter()
             .filter(|(_, text)| !text.is_empty());
-        streams.fold(self.ending(), |report, (name, text)| {
-            format!("{report}\n--- {name} ---\n{}", text.trim_end())
-        })
+        let mut report = self.ending();
+        for (name, text) in streams {
+            report += &format!("\n--- {name} ---\n{}", text.trim_end());
+        }
+        if !self.succeeded() && !self.refused.is_empty() {
+            report += &format!("\n[the sandbox refused {}]", join(&self.refused, "; "));
+        }
+        report
     }
 }

@@ -9,7 +9,7 @@ use super::{Changes, CommandRecord, Errand, Pin, Pull, Push, Question, Status, S
 use crate::config::{Category, Point};
 use crate::controller::Weighing;
 use crate::conversation::{Attachment, Reply, ToolResult, ToolSpec, Turn, Usage};
-use crate::event::{Answer, Timestamp};
+use crate::event::{Answer, RepoName, Timestamp};
 use crate::id::{HarnessId, RunId};
 
 /// The version of everything stored. A build refuses a higher one.
@@ -47,6 +47,9 @@ pub enum Fact {
         /// An outsider's text has been in the thread.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_tainted: bool,
+        /// The repository that the thread's last run chose.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        repo: Option<RepoName>,
     },
     /// The author may ask this agent for work.
     Authorized,
@@ -76,6 +79,8 @@ pub enum Fact {
         usage: Usage,
     },
     GoalSet(Vec<String>),
+    /// The one of the agent's repositories that the request is about.
+    Chose(RepoName),
     /// The requester wrote again. That request has no run of its own.
     Steered {
         request: u64,
@@ -253,6 +258,7 @@ impl Fact {
             | Self::Admitted
             | Self::Oriented { .. }
             | Self::GoalSet(_)
+            | Self::Chose(_)
             | Self::Steered { .. }
             | Self::Spawned(_)
             | Self::Attached(_)

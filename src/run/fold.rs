@@ -58,9 +58,11 @@ impl Run {
                     pull,
                     goal,
                     is_tainted,
+                    repo,
                 },
                 Phase::Queued,
             ) => {
+                self.thread_repo.clone_from(repo);
                 (self.goal, self.is_tainted) = (goal.clone(), *is_tainted);
                 (self.harness, self.earlier, self.thread_pull) =
                     (Some(harness.clone()), earlier.clone(), pull.clone());
@@ -120,6 +122,11 @@ impl Run {
             }
             (Fact::GoalSet(criteria), Phase::Thinking) => {
                 (self.goal, self.is_goal_set, self.rulings) = (criteria.clone(), true, Vec::new());
+                Phase::Thinking
+            }
+            (Fact::Chose(repo), Phase::Thinking) => {
+                self.chosen_repo = Some(repo.clone());
+                self.rulings.clear();
                 Phase::Thinking
             }
             (Fact::Steered { text, .. }, Phase::Thinking) => {

@@ -1,7 +1,7 @@
 //! Everything about an agent that shapes a run. It is stored under its hash before the run starts, and the
 //! run keeps it whatever happens to the agent's folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -71,6 +71,16 @@ impl Harness {
         self.subagents
             .get(&child.agent)
             .map_or(self, |subagent| &subagent.harness)
+    }
+
+    /// The repository's checks that its criteria name, and its sub-agents'.
+    pub fn check_names(&self) -> BTreeSet<String> {
+        let criteria = self.rubric.iter().flat_map(|rubric| &rubric.criteria);
+        let mut names = Criterion::check_names(criteria);
+        for subagent in self.subagents.values() {
+            names.extend(subagent.harness.check_names());
+        }
+        names
     }
 
     pub fn has_tool(&self, tool: ToolName) -> bool {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Harness;
+use super::{Harness, Run};
 use crate::config::{MemoryScope, Repo};
-use crate::event::{Origin, Request, Timestamp};
+use crate::event::{Origin, Timestamp};
 use crate::id::RunId;
 use crate::message::Destination;
 
@@ -46,8 +46,9 @@ impl Memory {
             .collect()
     }
 
-    /// The one of this kind that `request` is in, if it is in one.
-    pub fn scope_of(kind: MemoryScope, request: &Request, harness: &Harness) -> Option<String> {
+    /// The one of this kind that `run` is in, if it is in one.
+    pub fn scope_of(kind: MemoryScope, run: &Run, harness: &Harness) -> Option<String> {
+        let request = &run.request;
         match (kind, &request.origin) {
             (kind, Origin::Trial { setting, .. }) if kind != MemoryScope::Repository => {
                 let start = format!("{kind:?}:").to_lowercase();
@@ -69,7 +70,8 @@ impl Memory {
                 let name = match (&harness.workplace.repo, origin.repository()) {
                     (Some(Repo::Path(path)), _) => path.display().to_string(),
                     (_, Some(repo)) => repo.name.to_string().to_lowercase(),
-                    (repo, None) => repo.as_ref()?.on_github()?.to_string().to_lowercase(),
+                    (Some(Repo::Github(name)), None) => name.to_string().to_lowercase(),
+                    (None, None) => run.chosen_repo.as_ref()?.to_string().to_lowercase(),
                 };
                 Some(format!("repository:{name}"))
             }

@@ -56,7 +56,7 @@ use crate::chat::Goal;
 use crate::config::Point;
 use crate::controller::{self, best_index};
 use crate::conversation::{Attachment, ToolCall, ToolResult, ToolSpec, Turn, Usage};
-use crate::event::{Answer, Request, Timestamp};
+use crate::event::{Answer, RepoName, Request, Timestamp};
 use crate::id::{HarnessId, RunId};
 use crate::text::{join, numbered};
 
@@ -71,6 +71,9 @@ pub struct Run {
     pub harness: Option<HarnessId>,
     pub earlier: Vec<Turn>,
     pub thread_pull: Option<Pull>,
+    /// For an agent that has several: the one that the thread last worked in, and the one that this run does.
+    pub thread_repo: Option<RepoName>,
+    pub chosen_repo: Option<RepoName>,
     pub attachments: Vec<Attachment>,
     pub pin: Option<Pin>,
     pub changes: Changes,
@@ -275,6 +278,8 @@ impl Run {
             harness: None,
             earlier: Vec::new(),
             thread_pull: None,
+            thread_repo: None,
+            chosen_repo: None,
             attachments: Vec::new(),
             pin: None,
             commands: Vec::new(),

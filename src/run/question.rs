@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Halt, Harness, Notice, Phase, Run, Status, Stop};
 use crate::config::Criterion;
-use crate::event::{Answer, Timestamp, Verdict};
+use crate::event::{Answer, RepoName, Timestamp, Verdict};
 use crate::id::{QuestionId, ThreadId, digest};
 use crate::message::Destination;
 
@@ -42,6 +42,11 @@ pub enum Subject {
     /// What the agent asked with its next call.
     User,
     Goal,
+    /// Which one a request is about. `more` counts those that are not offered by name.
+    Repository {
+        offered: Vec<RepoName>,
+        more: usize,
+    },
 }
 
 impl Subject {
@@ -54,12 +59,13 @@ impl Subject {
             Self::Publishing { .. } => "publish",
             Self::User => "question",
             Self::Goal => "goal",
+            Self::Repository { .. } => "repository",
         }
     }
 
     /// Whether the thread's next message is its answer.
     pub fn takes_words(&self) -> bool {
-        matches!(self, Self::User | Self::Goal)
+        matches!(self, Self::User | Self::Goal | Self::Repository { .. })
     }
 }
 
@@ -70,6 +76,13 @@ impl Run {
             .iter()
             .find(|(subject, _)| is_meant(subject))
             .map(|(_, answer)| answer)
+    }
+
+    /// Oldest first.
+    pub fn answers_on_repository(&self) -> Vec<&Answer> {
+        let rulings = self.rulings.iter();
+        let rulings = rulings.filter(|(subject, _)| matches!(subject, Subject::Repository { .. }));
+        rulings.map(|(_, answer)| answer).collect()
     }
 
     pub fn ruling_on(&self, criterion: &str) -> Option<&Answer> {

@@ -33,6 +33,8 @@ pub enum Action<'h> {
     /// Ask a model whether the message is a request at all.
     Screen,
     Attach(Vec<SlackFile>),
+    /// Choose among the agent's repositories.
+    Choose,
     /// Choose the commit that the run sees.
     Pin,
     Ask {
@@ -95,7 +97,7 @@ impl Action<'_> {
             Self::Authorize => "authorize",
             Self::Screen => "intent",
             Self::Attach(_) => "attachments",
-            Self::Pin => "fetch",
+            Self::Choose | Self::Pin => "fetch",
             Self::Ask { .. } => "model",
             Self::Call(_) | Self::Read(_) | Self::Deny(..) | Self::Collect(_) => "tool",
             Self::Orient => "orient",
@@ -117,6 +119,7 @@ impl Action<'_> {
             Self::Authorize
             | Self::Screen
             | Self::Attach(_)
+            | Self::Choose
             | Self::Pin
             | Self::Ask { .. }
             | Self::Delegate { .. }
@@ -165,6 +168,7 @@ impl Run {
             Phase::Thinking if !unfetched_files.is_empty() => {
                 Action::Attach(unfetched_files.to_vec())
             }
+            Phase::Thinking if self.needs_choosing(harness) => Action::Choose,
             // A remote repository is fetched only once it is needed. A local one costs nothing to pin now.
             Phase::Thinking if is_local && self.pin.is_none() => Action::Pin,
             Phase::Thinking if self.needs_orienting(harness) => Action::Orient,
@@ -212,6 +216,13 @@ impl Run {
             Phase::Proposing(stop, push) => Action::Propose(stop.clone(), push.clone()),
             Phase::Stopping(stop) => return Step::End(stop.clone()),
         })
+    }
+
+    fn needs_choosing(&self, harness: &Harness) -> bool {
+        !harness.workplace.choices.is_empty()
+            && self.chosen_repo.is_none()
+            && self.pin.is_none()
+            && self.request.origin.repository().is_none()
     }
 
     fn needs_orienting(&self, harness: &Harness) -> bool {
@@ -332,7 +343,9 @@ impl Run {
 
     pub fn needs_pin(&self, harness: &Harness) -> bool {
         self.pin.is_none()
-            && (harness.workplace.repo.is_some() || self.request.origin.repository().is_some())
+            && (harness.workplace.repo.is_some()
+                || self.chosen_repo.is_some()
+                || self.request.origin.repository().is_some())
     }
 
     /// The fact to store in place of ending with `stop`, if a change has to be published first.

@@ -12,6 +12,9 @@ pub const BRANCH_PREFIX: &str = "ratchetd/";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
     pub commit: String,
+    /// The head of the default branch, or of the agent's `base`. Set-up and checks are read from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<String>,
     /// `None` for a local repository, to which nothing is published.
     pub remote: Option<Remote>,
     /// The commit of each of `read_repos`, by name.

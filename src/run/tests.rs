@@ -59,6 +59,7 @@ pub(super) fn run(facts: impl IntoIterator<Item = Fact>) -> Run {
     });
     let start = [
         Fact::Started {
+            repo: None,
             harness: HarnessId::of(""),
             earlier: Vec::new(),
             pull: None,

@@ -33,10 +33,8 @@ pub struct Services {
 }
 
 fn has_repo_on_github(agent: &Agent) -> bool {
-    agent
-        .workplace
-        .repos()
-        .any(|(_, repo)| matches!(repo, Repo::Github(_)))
+    let mut repos = agent.workplace.repos();
+    !agent.workplace.choices.is_empty() || repos.any(|(_, repo)| matches!(repo, Repo::Github(_)))
 }
 
 impl Services {

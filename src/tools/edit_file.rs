@@ -35,12 +35,14 @@ impl Tool for EditFile {
         match places {
             (Some(first), Some(last)) if is_visible && first == last => {
                 let line = before[..first].matches('\n').count() + 1;
-                context.written(
-                    &path,
-                    Some(&before),
-                    before.replacen(&old, &new, 1),
-                    format!("Edited {path} at line {line}."),
-                )
+                context
+                    .written(
+                        &path,
+                        Some(&before),
+                        before.replacen(&old, &new, 1),
+                        format!("Edited {path} at line {line}."),
+                    )
+                    .await
             }
             (Some(_), _) if is_visible => refuse(format!(
                 "`old` is in {path} more than once; add the lines around it"

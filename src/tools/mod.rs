@@ -28,7 +28,9 @@ use crate::fault::Fault;
 use crate::redact::Redactor;
 use crate::run::{Changes, CommandRecord, Fact, File, Harness, Mode, Run};
 use crate::text::{clip, join};
-use crate::workspace::{Error, Inside, LARGEST_FILE, Remote, Shell, Workspace, refuse};
+use crate::workspace::{
+    Error, IN_LFS, Inside, LARGEST_FILE, Remote, Shell, Workspace, Writer, refuse,
+};
 
 /// What one result may add to the conversation. Tools that reach it say how to get the rest.
 pub const LARGEST_OUTPUT: usize = 100_000;
@@ -183,7 +185,7 @@ impl Context<'_> {
     }
 
     /// The result of a write that leaves `content` at `path`.
-    fn written(
+    async fn written(
         &self,
         path: &Inside,
         before: Option<&str>,
@@ -206,17 +208,17 @@ impl Context<'_> {
             return refuse("a text file cannot hold a NUL character");
         }
         let mode = self.workspace.mode(path.as_str()).unwrap_or(Mode::Regular);
-        let change = (before != Some(&content)).then(|| {
-            (
-                path.to_string(),
-                Some(File {
-                    mode,
-                    content: content.into(),
-                }),
-            )
-        });
+        let file = File {
+            mode,
+            content: content.into(),
+        };
+        let written = Changes::from([(path.to_string(), Some(file))]);
+        let conformed = self.workspace.conform(written, Writer::Model).await?;
+        if !conformed.in_lfs.is_empty() {
+            return refuse(format!("{path} {IN_LFS}"));
+        }
         Ok(Output {
-            changes: change.into_iter().collect(),
+            changes: conformed.changes,
             ..text.into()
         })
     }

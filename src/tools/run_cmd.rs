@@ -4,12 +4,13 @@ use serde::Deserialize;
 use super::{Context, Output, Tool};
 use crate::run::{Changes, CommandRecord};
 use crate::text::{clip, join};
-use crate::workspace::{Error, Order, Ran, Workspace, refuse};
+use crate::workspace::{Error, IN_LFS, Order, Ran, Workspace, refuse};
 
 const LONGEST_COMMAND: usize = 100_000;
 
-/// Runs a program in a sandbox, on your copy of the repository, and keeps what it changes there. There is no
-/// shell unless you run one, no input and no git history. Long output loses its middle.
+/// Runs a program in a sandbox, on your copy of the repository, and keeps what it changes there. The project is
+/// installed, and its package manager can add a dependency. Git works, but only the files count: do not commit or
+/// push. There is no shell unless you run one, and no input. Long output loses its middle.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunCmd {
@@ -41,7 +42,11 @@ impl Tool for RunCmd {
             .note
             .map(|note| clip(&context.redactor.redact(&note), 2_000).into_owned());
         let record = CommandRecord::new(self.command, cwd.to_string(), note, &context.run.commands);
-        let ran = context.shell.run(workspace, Order::plain(record)).await?;
+        let order = Order {
+            prefers_project: true,
+            ..Order::plain(record)
+        };
+        let ran = context.shell.run(workspace, order).await?;
 
         Ok(outcome(ran.record.report(), ran, workspace))
     }
@@ -64,6 +69,16 @@ pub(super) fn outcome(mut text: String, ran: Ran, workspace: &Workspace<'_>) -> 
             "\n[undone, because you may not change them: {}]",
             clip(&join(undone.keys(), ", "), 1_000)
         );
+    }
+    for path in ran.in_lfs.iter().take(10) {
+        text += &format!("\n[undone, because {path} {IN_LFS}]");
+    }
+    let prepared = &ran.prepared;
+    if !ran.record.succeeded() || !prepared.records.is_empty() {
+        let failures = prepared.failures.iter().map(|failure| failure.story());
+        for note in failures.chain(prepared.missing.iter().cloned()) {
+            text += &format!("\n[{note}]");
+        }
     }
     Output {
         text,

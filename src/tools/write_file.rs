@@ -23,6 +23,8 @@ impl Tool for WriteFile {
             .map_or(Ok(()), refuse)?;
         let before = context.workspace.read(&path).await?;
         let report = format!("Wrote {} bytes to {path}.", self.content.len());
-        context.written(&path, before.as_deref(), self.content, report)
+        context
+            .written(&path, before.as_deref(), self.content, report)
+            .await
     }
 }

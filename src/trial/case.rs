@@ -59,7 +59,7 @@ impl Case {
             criteria: run.goal.clone(),
             scopes: scopes
                 .into_iter()
-                .filter_map(|kind| Memory::scope_of(kind, &run.request, harness))
+                .filter_map(|kind| Memory::scope_of(kind, run, harness))
                 .collect(),
             recorded,
         };

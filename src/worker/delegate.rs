@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Worker;
 use super::perform::Interruption;
 use crate::agent::engine::{self, Briefing};
-use crate::config::{Api, Engine};
+use crate::config::{Api, Engine, Grants};
 use crate::conversation::Usage;
 use crate::exec::WHOLE_BYTES;
 use crate::fault::Fault;
@@ -36,12 +36,16 @@ impl Worker {
             &run.commands,
         );
         let (input_bytes, timeout) = (input.len(), Some(engine.timeout.min(within)));
+        let grants = Grants {
+            packages: true,
+            ..engine.grants()
+        };
         let ran = shell
             .run(
                 &workspace,
                 Order {
                     timeout,
-                    program: Some((engine.grants(), input)),
+                    program: Some((grants, input)),
                     ..Order::plain(record)
                 },
             )

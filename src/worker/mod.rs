@@ -4,6 +4,7 @@
 
 mod authorize;
 mod budget;
+mod choose;
 mod converse;
 mod delegate;
 mod drive;
@@ -226,10 +227,11 @@ impl Worker {
                 .map(|()| Outcome::Done);
         }
         let harness = self.harnesses.of(&self.store, &run).await?;
+        let agent = self.shells.open(&harness.workplace, harness.check_names());
         let kit = Kit {
             mcp: Sessions::new(&self.shells, &self.redactor),
-            agent: self.shells.open(&harness.workplace),
-            checks: self.shells.open(&harness.workplace),
+            checks: agent.for_checks(),
+            agent,
         };
         let outcome = self.drive(thread, &mut run, &harness, &kit).await;
         Box::pin(join(kit.agent.close(), kit.checks.close())).await;
@@ -273,7 +275,7 @@ impl Worker {
                 break Run::new(value);
             }
         };
-        let (earlier, pull, goal, is_tainted) = match &thread.head.previous {
+        let (earlier, pull, goal, is_tainted, repo) = match &thread.head.previous {
             Some(previous) => {
                 let previous = thread.load(previous).await?;
                 (
@@ -281,6 +283,7 @@ impl Worker {
                     previous.proposed.or(previous.thread_pull),
                     previous.goal,
                     previous.is_tainted,
+                    previous.chosen_repo.or(previous.thread_repo),
                 )
             }
             None => Default::default(),
@@ -310,6 +313,7 @@ impl Worker {
                 pull,
                 goal,
                 is_tainted,
+                repo,
             },
             Duration::ZERO,
         )?;

@@ -7,6 +7,7 @@ use super::perform::Kit;
 use crate::config::ToolName;
 use crate::event::{Origin, Permission, SlackAuthor, SlackMessage, SlackRule};
 use crate::fault::Fault;
+use crate::project;
 use crate::run::{Changes, Fact, Harness, Memory, Run};
 use crate::services::Access;
 use crate::text::{clip, join};
@@ -14,6 +15,7 @@ use crate::workspace::{Error, Workspace};
 
 const CONVENTIONS: &str = "AGENTS.md";
 const LONGEST_CONVENTIONS: usize = 32_000;
+const MOST_CHECKS_TOLD: usize = 20;
 
 impl Worker {
     pub(super) async fn orient(
@@ -34,7 +36,7 @@ impl Worker {
         for scope in harness
             .memory
             .iter()
-            .filter_map(|kind| Memory::scope_of(*kind, &run.request, harness))
+            .filter_map(|kind| Memory::scope_of(*kind, run, harness))
         {
             let writes = self.store.memories(Some((&harness.agent, &scope))).await?;
             let entries = Memory::standing(&writes, Utc::now()).into_iter();
@@ -70,6 +72,14 @@ impl Worker {
                 Err(error) => tracing::warn!(run = %run.id, %error, "cannot read {CONVENTIONS}"),
             }
         }
+        if harness.has_tool(ToolName::RunCmd) || harness.engine.is_some() {
+            match Box::pin(self.how_it_is_checked(run, harness, kit)).await {
+                Ok(note) => notes.extend(note),
+                Err(fault) => {
+                    tracing::warn!(run = %run.id, %fault, "cannot tell how the repository is checked")
+                }
+            }
+        }
         is_tainted |= harness.shares_memory() && self.is_from_outside(&run.request.origin).await?;
         Ok(Fact::Oriented {
             notes: notes.join("\n\n"),
@@ -78,23 +88,41 @@ impl Worker {
         })
     }
 
+    /// The repository's own checks that the rubric names, so that the agent can run them too.
+    async fn how_it_is_checked(
+        &self,
+        run: &Run,
+        harness: &Harness,
+        kit: &Kit<'_>,
+    ) -> Result<Option<String>, Fault> {
+        let names = harness.check_names();
+        let rules = &harness.workplace;
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let Some(commit) = self.trusted_commit(run, rules).await? else {
+            return Ok(None);
+        };
+        let unchanged = Changes::new();
+        let trusted = self.workspace_at(run, &commit, rules, &unchanged, false);
+        let recipe = kit.checks.recipe(&trusted.await?).await?;
+        let checks = names.iter().flat_map(|name| recipe.checks_for(name, &[]));
+        let lines = checks.take(MOST_CHECKS_TOLD).map(|found| {
+            let command = project::describe(&found.check.command.argv.0, &found.check.cwd.0);
+            format!("\n- {command}")
+        });
+        let lines = join(lines, "");
+        Ok((!lines.is_empty()).then(|| format!("A change is checked with:{lines}")))
+    }
+
     /// Never from a pull request's head, whose author could otherwise instruct the agent.
     async fn conventions(&self, run: &Run, harness: &Harness) -> Result<Option<String>, Error> {
         let (rules, unchanged) = (&harness.workplace, Changes::new());
         let Some(commit) = self.base_commit(run, rules).await? else {
             return Ok(None);
         };
-        let bases = self
-            .open(run, rules, &commit, false)
-            .await?
-            .into_iter()
-            .collect();
-        let base = Workspace {
-            bases,
-            changes: &unchanged,
-            rules,
-            is_fork: false,
-        };
+        let mut base = Workspace::empty(rules, &unchanged);
+        base.bases.extend(self.open(run, rules, &commit).await?);
         base.read(&base.resolve(CONVENTIONS).await?).await
     }
 

@@ -87,6 +87,7 @@ impl Worker {
                         .await,
                 )
             }
+            Action::Choose => Box::pin(self.choose(run, &workplace.choices)).await?,
             Action::Pin => Fact::Pinned(self.pin(run, workplace).await?),
             Action::Ask { within } => {
                 let model = run.model(harness).ok_or_else(out_of_place)?;
@@ -251,7 +252,11 @@ impl Worker {
             run,
             attempt,
             rubric,
-            rules.repo.as_ref().and_then(Repo::on_github),
+            rules
+                .repo
+                .as_ref()
+                .and_then(Repo::on_github)
+                .or(run.chosen_repo.as_ref()),
         );
         if plan.asks_judge() {
             self.afford(run, harness).await?;
@@ -265,15 +270,7 @@ impl Worker {
                     .await?,
                 self.remote(run, rules)?,
             ),
-            None => (
-                Workspace {
-                    bases: Vec::new(),
-                    changes: &attempt.changes,
-                    rules,
-                    is_fork: false,
-                },
-                None,
-            ),
+            None => (Workspace::empty(rules, &attempt.changes), None),
         };
         let unchanged = Changes::new();
         let mut before = workspace.with(&unchanged);
@@ -282,11 +279,9 @@ impl Worker {
             .as_ref()
             .and_then(|pin| pin.remote.as_ref()?.branch_point.as_deref());
         if let Some((commit, is_whole)) = branch_point.zip(plan.needs_workspace()) {
-            before.bases = self
-                .open(run, rules, commit, is_whole)
-                .await?
-                .into_iter()
-                .collect();
+            before = self
+                .workspace_at(run, commit, rules, &unchanged, is_whole)
+                .await?;
         }
         let grader = Grader {
             judge_model: run.judge(harness),

@@ -7,7 +7,7 @@ use crate::config::{Repo, Workplace};
 use crate::event::{Origin, Repository};
 use crate::fault::Fault;
 use crate::run::{self, Changes, Fate, Pin, Pull, Run};
-use crate::workspace::{Base, Remote, Source, View, Workspace};
+use crate::workspace::{Base, Commits, Remote, Source, View, Workspace};
 
 impl Worker {
     fn remote_for(&self, repo: Repository) -> Result<Remote<'_>, Fault> {
@@ -39,6 +39,9 @@ impl Worker {
             (None | Some(Repo::Github(_)), Some(repo)) => {
                 Ok(Some(Source::Github(self.remote_for(repo.clone())?)))
             }
+            (None, None) if let Some(name) = &run.chosen_repo => Ok(Some(Source::Github(
+                self.remote_for(Repository::named(name))?,
+            ))),
             (repo, _) => repo.as_ref().map(|repo| self.source_of(repo)).transpose(),
         }
     }
@@ -65,6 +68,7 @@ impl Worker {
         let source = self.source(run, workplace)?.ok_or_else(|| {
             Fault::permanent("the run has no repository", "Set the agent's repo.")
         })?;
+        let trusted_head = || self.repositories.head(&source, workplace.base.as_deref());
         if let Some(commit) = run
             .request
             .origin
@@ -74,16 +78,16 @@ impl Worker {
         {
             return Ok(Pin {
                 commit,
+                trusted: Some(trusted_head().await?),
                 remote: None,
                 read,
             });
         }
         let Source::Github(remote) = &source else {
+            let commit = trusted_head().await?;
             return Ok(Pin {
-                commit: self
-                    .repositories
-                    .head(&source, workplace.base.as_deref())
-                    .await?,
+                trusted: Some(commit.clone()),
+                commit,
                 remote: None,
                 read,
             });
@@ -112,9 +116,14 @@ impl Worker {
             Some(pull) => Some(remote.branch_point(&pull.base, &commit).await?),
             None => None,
         };
+        let trusted = match pull.is_none() && base == workplace.base.as_ref() {
+            true => commit.clone(),
+            false => trusted_head().await?,
+        };
         let base = base.unwrap_or(&default_branch).clone();
         Ok(Pin {
             commit,
+            trusted: Some(trusted),
             remote: Some(run::Remote {
                 repo: remote.repo.name.clone(),
                 default_branch,
@@ -180,60 +189,87 @@ impl Worker {
 
     /// The run's workspace with `changes`. The agent's view is sparse and has `read_repos`, and the whole is neither.
     pub(super) async fn workspace<'a>(
-        &self,
+        &'a self,
         run: &Run,
         rules: &'a Workplace,
         changes: &'a Changes,
         is_whole: bool,
     ) -> Result<Workspace<'a>, Fault> {
-        let mut bases = Vec::new();
-        if let Some(pin) = &run.pin {
-            bases.extend(self.open(run, rules, &pin.commit, is_whole).await?);
-            for repo in &rules.read_repos {
-                let Some(commit) = pin.read.get(&repo.name()).filter(|_| !is_whole) else {
-                    continue;
-                };
-                let view = View {
-                    prefix: format!("@{}/", repo.name()),
-                    paths: &[],
-                };
-                bases.push(
-                    self.repositories
-                        .open(&self.source_of(repo)?, commit, view)
-                        .await?,
-                );
-            }
+        let Some(pin) = &run.pin else {
+            return Ok(Workspace::empty(rules, changes));
+        };
+        let workspace = self.workspace_at(run, &pin.commit, rules, changes, is_whole);
+        let mut workspace = workspace.await?;
+        for repo in &rules.read_repos {
+            let Some(commit) = pin.read.get(&repo.name()).filter(|_| !is_whole) else {
+                continue;
+            };
+            let view = View {
+                prefix: format!("@{}/", repo.name()),
+                paths: &[],
+            };
+            let source = self.source_of(repo)?;
+            let base = self.repositories.open(&source, commit, view).await?;
+            workspace.bases.push(base);
         }
-        let was_fork = run
-            .request
-            .origin
-            .setting()
-            .is_some_and(|setting| setting.is_fork);
-        Ok(Workspace {
-            bases,
-            changes,
-            rules,
-            is_fork: was_fork || run.pinned_pull().is_some_and(|pull| pull.is_fork),
-        })
+        Ok(workspace)
     }
 
+    /// The commit that set-up and checks are read from. `None` if the run has no repository.
+    pub(super) async fn trusted_commit(
+        &self,
+        run: &Run,
+        rules: &Workplace,
+    ) -> Result<Option<String>, Fault> {
+        let pinned = run.pin.as_ref().and_then(|pin| pin.trusted.clone());
+        match (pinned, self.source(run, rules)?) {
+            (None, Some(source)) => {
+                let head = self.repositories.head(&source, rules.base.as_deref());
+                head.await.map(Some)
+            }
+            (pinned, _) => Ok(pinned),
+        }
+    }
+
+    /// Any commit of the run's repository, without `read_repos`.
+    pub(super) async fn workspace_at<'a>(
+        &'a self,
+        run: &Run,
+        commit: &str,
+        rules: &'a Workplace,
+        changes: &'a Changes,
+        is_whole: bool,
+    ) -> Result<Workspace<'a>, Fault> {
+        let source = self.source(run, rules)?;
+        let Some((source, trusted)) = source.zip(self.trusted_commit(run, rules).await?) else {
+            return Ok(Workspace::empty(rules, changes));
+        };
+        let was_fork = run.request.origin.setting().is_some_and(|it| it.is_fork);
+        let commits = Commits {
+            own: commit,
+            trusted: &trusted,
+            is_fork: was_fork || run.pinned_pull().is_some_and(|pull| pull.is_fork),
+            is_whole,
+        };
+        let workspace = self.repositories.workspace(source, commits, rules, changes);
+        Box::pin(workspace).await
+    }
+
+    /// Only the files of `commit` that the agent sees.
     pub(super) async fn open(
         &self,
         run: &Run,
         rules: &Workplace,
         commit: &str,
-        is_whole: bool,
     ) -> Result<Option<Base>, Fault> {
         let Some(source) = self.source(run, rules)? else {
             return Ok(None);
         };
         let view = View {
             prefix: String::new(),
-            paths: if is_whole { &[] } else { &rules.paths },
+            paths: &rules.paths,
         };
-        self.repositories
-            .open(&source, commit, view)
-            .await
-            .map(Some)
+        let base = self.repositories.open(&source, commit, view).await?;
+        Ok(Some(base))
     }
 }

@@ -71,7 +71,7 @@ impl Thread<'_> {
             lineage,
             subject,
         };
-        let is_decision = question.subject != Subject::User;
+        let is_decision = !matches!(question.subject, Subject::User | Subject::Repository { .. });
         if let Some(to) = question.to.clone() {
             let purpose = if is_decision {
                 Purpose::Decision(id.clone())

@@ -1,5 +1,6 @@
 //! Runs hooks and MCP servers: confined as any command is, in an empty folder, where no repository can sway them.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::fs::{CWD, Mode};
@@ -11,9 +12,12 @@ use super::Shells;
 use super::folders::Folder;
 use super::shell::disk;
 use crate::config::{Argv, Commands, Grants};
-use crate::exec::{Finished, Job, Pipes, Place};
+use crate::exec::{Allowance, Finished, Job, Pipes, Place};
 use crate::fault::Fault;
 use crate::run::CommandRecord;
+
+/// These programs are granted none, so nothing is counted here.
+static NO_PACKAGES: LazyLock<Allowance> = LazyLock::new(Allowance::default);
 
 pub struct Program {
     pub command: Argv,
@@ -57,6 +61,7 @@ impl Program {
             limits: &self.limits,
             timeout: self.timeout,
             grants: self.grants.clone(),
+            allowance: &NO_PACKAGES,
             watch: None,
             input,
         }
@@ -66,7 +71,7 @@ impl Program {
 impl Shells {
     fn scratch(&self) -> Result<Scratch, Fault> {
         disk(|| self.folders.create()).map(|folder| Scratch {
-            place: Place(folder.place.0.clone()),
+            place: folder.place.clone(),
             folder: Some(folder),
         })
     }
@@ -84,7 +89,7 @@ impl Shells {
             tokio::io::duplex(64 << 10),
         );
         let pipes = Pipes {
-            input: scratch.place.0.join("input"),
+            input: scratch.place.root.join("input"),
             output: theirs,
         };
         let input = disk(|| {

@@ -1,14 +1,15 @@
 //! A workspace as real files, for commands. It is only a cache of the journal, and is made when one first runs.
 //!
-//! No git is involved, so nothing that a command plants here can make the daemon run anything. Files are opened
+//! The daemon runs no git here, so nothing that a command plants here can make the daemon run anything. Files are opened
 //! beneath the folder, never through a link out of it, and only once the command's process tree has ended.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Read, Write};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use cap_std::fs::{
     Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt,
@@ -29,7 +30,6 @@ pub struct Checkout {
     known: BTreeMap<String, Seen>,
     /// What `setup` left, which is no part of any change.
     pub ambient: BTreeSet<String>,
-    hasher: RandomState,
 }
 
 #[derive(Clone, Copy)]
@@ -39,15 +39,35 @@ struct Seen {
 }
 
 /// The inode and its change time, which no program can set.
-type Stamp = (u64, i64, i64);
+pub type Stamp = (u64, i64, i64);
 
 fn stamp(metadata: &Metadata) -> Stamp {
     (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
 }
 
+/// The time for a file that replaces one written in the second `old`, if that second is not over.
+///
+/// Python and git take a file with the same size and the same whole second for the same file.
+fn later_second(old: i64) -> Option<SystemTime> {
+    let next = UNIX_EPOCH + Duration::from_secs(u64::try_from(old).ok()? + 1);
+    // The file system's clock lags a little behind this one.
+    let wait = (next + Duration::from_millis(20))
+        .duration_since(SystemTime::now())
+        .ok()?;
+    (wait < Duration::from_secs(60)).then_some(next.max(SystemTime::now()))
+}
+
+fn hash(file: &File) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (file.mode, &file.content).hash(&mut hasher);
+    hasher.finish()
+}
+
 /// What a command did to the files.
 pub struct Scan {
     pub touched: BTreeSet<String>,
+    /// Those that are another file now, and not executable.
+    pub replaced: BTreeSet<String>,
     /// Their new state, or why it cannot be kept.
     pub changes: Result<Changes, String>,
 }
@@ -59,70 +79,126 @@ impl Checkout {
             tree,
             known: BTreeMap::new(),
             ambient: BTreeSet::new(),
-            hasher: RandomState::new(),
         })
     }
 
-    fn hash(&self, file: &File) -> u64 {
-        self.hasher.hash_one((file.mode, &file.content))
+    /// Takes in a file that is on disk already.
+    pub fn adopt(&mut self, path: &str, stamp: Stamp, hash: u64) {
+        self.known.insert(path.to_owned(), Seen { stamp, hash });
+    }
+
+    /// Each file's, as it was when last written or read.
+    pub fn hashes(&self) -> BTreeMap<String, u64> {
+        let known = self.known.iter();
+        known
+            .map(|(path, seen)| (path.clone(), seen.hash))
+            .collect()
+    }
+
+    /// The files that something has been done to since they were last written or read.
+    pub fn restamped(&self) -> Vec<String> {
+        let stamp_of = |path| self.tree.symlink_metadata(path).ok().map(|it| stamp(&it));
+        let known = self.known.iter();
+        let restamped = known.filter(|(path, seen)| stamp_of(*path) != Some(seen.stamp));
+        restamped.map(|(path, _)| path.clone()).collect()
+    }
+
+    /// Renews the change time of each file that has one of these `names`.
+    pub fn touch(&mut self, names: &[&str]) -> io::Result<()> {
+        for (path, seen) in &mut self.known {
+            if names.iter().any(|name| Path::new(path).ends_with(name)) {
+                let found = self.tree.symlink_metadata(path)?;
+                if found.is_file() {
+                    self.tree.set_permissions(path, found.permissions())?;
+                    seen.stamp = stamp(&self.tree.symlink_metadata(path)?);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Makes `path` hold `file`, or nothing. A file that is right already keeps its times, so builds stay warm.
     pub fn put(&mut self, path: &str, file: Option<&File>) -> io::Result<()> {
-        let hash = file.map(|file| self.hash(file));
-        if hash.is_some() && self.known.get(path).map(|seen| seen.hash) == hash {
+        match file {
+            Some(file) => self.write(path, file.mode, hash(file), &file.content[..]),
+            None => self.delete(path),
+        }
+    }
+
+    /// Makes `path` hold the content of `object`, which the LFS `pointer` stands for.
+    pub fn put_copy(&mut self, path: &str, pointer: &File, object: &Path) -> io::Result<()> {
+        // The hash differs from that of the pointer itself, which is written where the content is missing.
+        let content = std::fs::File::open(object)?;
+        self.write(path, pointer.mode, !hash(pointer), content)
+    }
+
+    /// The outermost folder on the way to `path` that is not there, or is something else.
+    fn obstacle<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let is_folder = |path: &str| self.tree.symlink_metadata(path).is_ok_and(|it| it.is_dir());
+        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        folders.find(|folder| !is_folder(folder))
+    }
+
+    fn delete(&mut self, path: &str) -> io::Result<()> {
+        self.known.remove(path);
+        // A folder that stands where a file was belongs to the files in it.
+        let is_file = self.obstacle(path).is_none()
+            && self
+                .tree
+                .symlink_metadata(path)
+                .is_ok_and(|it| !it.is_dir());
+        if is_file {
+            self.tree.remove_file(path)?;
+            // A fresh clone has no empty folder. One that holds anything stays.
+            for (end, _) in path.rmatch_indices('/') {
+                if self.holds_known(&path[..end]) {
+                    break;
+                }
+                self.remove(&format!("{}/__pycache__", &path[..end]))?;
+                self.tree.remove_dir(&path[..end]).ok();
+            }
+        }
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        path: &str,
+        mode: Mode,
+        hash: u64,
+        mut content: impl Read,
+    ) -> io::Result<()> {
+        if self.known.get(path).is_some_and(|seen| seen.hash == hash) {
             return Ok(());
         }
         self.known.remove(path);
-        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-        let obstacle = folders.find(|folder| {
-            !self
-                .tree
-                .symlink_metadata(folder)
-                .is_ok_and(|found| found.is_dir())
-        });
-        let (Some(file), Some(hash)) = (file, hash) else {
-            // A folder that stands where a file was belongs to the files in it.
-            let is_file = obstacle.is_none()
-                && self
-                    .tree
-                    .symlink_metadata(path)
-                    .is_ok_and(|found| !found.is_dir());
-            return if is_file {
-                self.tree.remove_file(path)
-            } else {
-                Ok(())
-            };
-        };
+        let obstacle = self.obstacle(path);
+        let replaced = self.tree.symlink_metadata(path).ok();
         self.remove(obstacle.unwrap_or(path))?;
         if let Some((folder, _)) = path.rsplit_once('/').filter(|_| obstacle.is_some()) {
             self.tree.create_dir_all(folder)?;
         }
-        match file.mode {
-            Mode::Link => self
-                .tree
-                .symlink_contents(std::ffi::OsStr::from_bytes(&file.content), path)?,
-            mode => {
-                let bits = if mode == Mode::Executable {
-                    0o755
-                } else {
-                    0o644
-                };
-                self.tree
-                    .open_with(
-                        path,
-                        OpenOptions::new().write(true).create_new(true).mode(bits),
-                    )?
-                    .write_all(&file.content)?;
+        if mode == Mode::Link {
+            let mut target = Vec::new();
+            content.read_to_end(&mut target)?;
+            self.tree
+                .symlink_contents(std::ffi::OsStr::from_bytes(&target), path)?;
+        } else {
+            let bits = if mode == Mode::Executable {
+                0o755
+            } else {
+                0o644
+            };
+            let mut options = OpenOptions::new();
+            options.write(true).create_new(true).mode(bits);
+            let mut file = self.tree.open_with(path, &options)?.into_std();
+            io::copy(&mut content, &mut file)?;
+            if let Some(time) = replaced.and_then(|old| later_second(old.mtime())) {
+                file.set_modified(time)?;
             }
         }
-        self.known.insert(
-            path.to_owned(),
-            Seen {
-                stamp: stamp(&self.tree.symlink_metadata(path)?),
-                hash,
-            },
-        );
+        let stamp = stamp(&self.tree.symlink_metadata(path)?);
+        self.adopt(path, stamp, hash);
         Ok(())
     }
 
@@ -132,22 +208,6 @@ impl Checkout {
             Ok(_) => self.tree.remove_file(path),
             Err(_) => Ok(()),
         }
-    }
-
-    /// Waits for the file system's coarse clock to move on, so that the next write to any file changes its stamp.
-    pub fn let_clock_tick(&self) -> io::Result<()> {
-        let now = || {
-            self.tree
-                .set_permissions(".", Permissions::from_mode(0o755))?;
-            self.tree
-                .dir_metadata()
-                .map(|top| (top.ctime(), top.ctime_nsec()))
-        };
-        let before = now()?;
-        while now()? == before {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
-        Ok(())
     }
 
     /// A regular file's content, or a link's target. `None` if it is neither, or is too large.
@@ -288,20 +348,26 @@ impl Checkout {
             .map(|path| (path.clone(), None))
             .collect();
         self.known.retain(|path, _| files.contains_key(path));
-        let (mut touched, mut size, mut trouble) =
-            (changes.keys().cloned().collect::<BTreeSet<_>>(), 0, None);
+        let mut touched: BTreeSet<String> = changes.keys().cloned().collect();
+        let mut replaced = BTreeSet::new();
+        let mut size = 0;
+        let mut trouble = None;
         for (path, stamp) in files {
             let before = self.known.get(&path).copied();
             if before.is_some_and(|before| before.stamp == stamp) {
                 continue;
             }
             let file = self.read(&path).filter(|_| trouble.is_none());
-            let hash = file
-                .as_ref()
-                .map_or_else(|| fastrand::u64(..), |file| self.hash(file));
+            let hash = file.as_ref().map_or_else(|| fastrand::u64(..), hash);
             self.known.insert(path.clone(), Seen { stamp, hash });
             if before.is_some_and(|before| before.hash == hash) {
                 continue;
+            }
+            if let (Some(before), Some(file)) = (before, &file)
+                && before.stamp.0 != stamp.0
+                && file.mode == Mode::Regular
+            {
+                replaced.insert(path.clone());
             }
             touched.insert(path.clone());
             size += file.as_ref().map_or(0, |file| file.content.len());
@@ -323,6 +389,7 @@ impl Checkout {
         }
         Ok(Scan {
             touched,
+            replaced,
             changes: trouble.map_or(Ok(changes), Err),
         })
     }

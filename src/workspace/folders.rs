@@ -1,25 +1,23 @@
-//! The folders under `data_dir` that commands work in, and the cache of what `setup` leaves.
+//! The folders under `data_dir` in which hooks and MCP servers run, and the chores of any folder that commands use.
 //!
 //! A folder is locked by its run and by any command's helper, so one with no lock on it is left over.
 
-use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crate::exec::Place;
 use crate::process;
 
-const UNUSED_SETUP: Duration = Duration::from_secs(7 * 24 * 3600);
-const LEFT_BY_SETUP: &str = "left.json";
+const PATHS_PER_COMMAND: usize = 200;
 
 #[derive(Clone)]
 pub struct Folders {
     work: PathBuf,
-    setups: PathBuf,
 }
 
 pub struct Folder {
@@ -31,7 +29,6 @@ impl Folders {
     pub fn new(data_dir: &Path) -> Self {
         Self {
             work: data_dir.join("work"),
-            setups: data_dir.join("setup"),
         }
     }
 
@@ -42,64 +39,21 @@ impl Folders {
             .recursive(true)
             .mode(0o700)
             .create(&root)?;
-        let (place, lock) = (Place(root.canonicalize()?), File::open(&root)?);
+        let place = Place::at(root.canonicalize()?);
+        let lock = File::open(&root)?;
         lock.lock_shared()?;
         place.create()?;
         Ok(Folder { place, lock })
     }
 
-    /// Removes what a crash left, and results of `setup` that nobody has used for a week.
+    /// Removes what a crash left.
     pub fn sweep(&self) {
-        let entries = |folder| {
-            fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path())
-        };
         // A folder that has no tree yet is being made.
-        for folder in entries(&self.work).filter(|folder| folder.join("tree").exists()) {
+        for folder in children(&self.work).filter(|folder| folder.join("tree").exists()) {
             if File::open(&folder).is_ok_and(|lock| lock.try_lock().is_ok()) {
-                remove(&folder);
+                remove(&[folder]);
             }
         }
-        let age = |folder: &Path| folder.metadata().ok()?.modified().ok()?.elapsed().ok();
-        entries(&self.setups)
-            .filter(|folder| age(folder) > Some(UNUSED_SETUP))
-            .for_each(|folder| remove(&folder));
-    }
-
-    /// Copies the result saved under `key` into an empty `place`, and returns its paths in the tree.
-    pub fn restore_setup(&self, key: &str, place: &Place) -> io::Result<Option<BTreeSet<String>>> {
-        let saved = self.setups.join(key);
-        let Ok(left) = fs::read(saved.join(LEFT_BY_SETUP)) else {
-            return Ok(None);
-        };
-        File::open(&saved)?.set_modified(SystemTime::now())?;
-        copy(&saved, ["tree", "home"], &place.0)?;
-        Ok(Some(serde_json::from_slice(&left)?))
-    }
-
-    /// Saves the home folder, and the paths of the tree that `setup` `left`.
-    pub fn save_setup(&self, key: &str, place: &Place, left: &BTreeSet<String>) -> io::Result<()> {
-        let partial = self.setups.join(format!("{key}.{:x}", fastrand::u32(..)));
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(partial.join("tree"))?;
-        let paths: Vec<String> = left
-            .iter()
-            .map(|path| format!("tree/{path}"))
-            .chain(["home".to_owned()])
-            .collect();
-        let saved = paths
-            .chunks(500)
-            .try_for_each(|paths| copy(&place.0, paths, &partial));
-        let saved =
-            saved.and_then(|()| fs::write(partial.join(LEFT_BY_SETUP), serde_json::to_vec(left)?));
-        saved
-            .and_then(|()| fs::rename(&partial, self.setups.join(key)))
-            .inspect_err(|_| remove(&partial))
     }
 }
 
@@ -107,40 +61,57 @@ impl Folder {
     /// Waits for a cancelled command's helper to let go.
     pub fn remove(self) {
         self.lock.lock().ok();
-        remove(&self.place.0);
+        remove(&[self.place.root]);
     }
 }
 
-/// Links are copied as links.
-fn copy<T: AsRef<std::ffi::OsStr>>(
-    from: &Path,
-    paths: impl IntoIterator<Item = T>,
-    to: &Path,
-) -> io::Result<()> {
-    process::run_blocking(
-        Command::new("cp")
-            .args(["-a", "--parents", "--"])
-            .args(paths)
-            .arg(to)
-            .current_dir(from),
-    )
-    .map(drop)
+/// It is empty if `folder` cannot be read.
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
+}
+
+/// Copies each of `paths` from under `from` to the same place under `to`, with its times. Links are copied as links.
+pub fn copy<T: AsRef<OsStr>>(from: &Path, paths: impl AsRef<[T]>, to: &Path) -> io::Result<()> {
+    for paths in paths.as_ref().chunks(PATHS_PER_COMMAND) {
+        let mut cp = Command::new("cp");
+        cp.args(["-a", "--parents", "--"]).args(paths).arg(to);
+        process::run_blocking(cp.current_dir(from))?;
+    }
+    Ok(())
 }
 
 /// The programs cope with any depth, and with folders that a command made read-only.
-fn remove(folder: &Path) {
-    let run = |program: &str, options: &[&str]| {
-        Command::new(program)
-            .args(options)
-            .arg(folder)
-            .stderr(Stdio::null())
-            .status()
-            .is_ok_and(|status| status.success())
+pub fn remove(paths: &[PathBuf]) {
+    let is_left = |path: &&PathBuf| {
+        fs::remove_file(path).is_err_and(|error| error.kind() != io::ErrorKind::NotFound)
     };
-    if !run("rm", &["-rf"]) {
-        run("chmod", &["-R", "u+rwX"]);
+    let folders: Vec<&PathBuf> = paths.iter().filter(is_left).collect();
+    for folders in folders.chunks(PATHS_PER_COMMAND) {
+        let run = |program: &str, options: &[&str]| {
+            let mut command = Command::new(program);
+            command.args(options).args(folders).stderr(Stdio::null());
+            command.status().is_ok_and(|status| status.success())
+        };
         if !run("rm", &["-rf"]) {
-            tracing::warn!(folder = %folder.display(), "cannot remove a workspace");
+            run("chmod", &["-R", "u+rwX"]);
+            if !run("rm", &["-rf"]) {
+                tracing::warn!(folder = %folders[0].display(), "cannot remove a command's files");
+            }
         }
     }
+}
+
+/// Waits for the file system's coarse clock to move on, so that the next write to any file changes its change time.
+pub fn let_clock_tick(folder: &Path) -> io::Result<()> {
+    let now = || {
+        fs::set_permissions(folder, folder.metadata()?.permissions())?;
+        let touched = folder.metadata()?;
+        io::Result::Ok((touched.ctime(), touched.ctime_nsec()))
+    };
+    let before = now()?;
+    while now()? == before {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
 }

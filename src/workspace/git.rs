@@ -1,6 +1,6 @@
 //! Runs the `git` program, on a mirror or on an operator's own repository, and never in a workspace.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -101,7 +101,29 @@ pub async fn run(repository: &Path, arguments: &[&str]) -> Result<String, Fault>
 }
 
 pub async fn feed(repository: &Path, arguments: &[&str], input: Vec<u8>) -> Result<String, Fault> {
-    let Output { stdout, complaint } = output(git(repository, arguments), input).await?;
+    finish(git(repository, arguments), arguments, input).await
+}
+
+/// As [`feed`], for output that may be too large to hold.
+pub async fn feed_into(
+    repository: &Path,
+    arguments: &[&str],
+    input: Vec<u8>,
+    file: std::fs::File,
+) -> Result<(), Fault> {
+    let mut command = git(repository, arguments);
+    command.stdout(file);
+    finish(command, arguments, input).await.map(drop)
+}
+
+/// Where `name` is among git's own files.
+pub async fn own_file(repository: &Path, name: &str) -> Result<PathBuf, Fault> {
+    let folder = run(repository, &["rev-parse", "--git-common-dir"]).await?;
+    Ok(repository.join(folder.trim_end()).join(name))
+}
+
+async fn finish(command: Command, arguments: &[&str], input: Vec<u8>) -> Result<String, Fault> {
+    let Output { stdout, complaint } = output(command, input).await?;
     complaint.map_or(Ok(stdout), |complaint| {
         let cause = format!(
             "git {} failed on the agent's repository: {complaint}",
@@ -120,18 +142,23 @@ pub async fn talk(
     command: &[&str],
     url: &str,
     arguments: &[&str],
-    token: &SecretString,
+    token: Option<&SecretString>,
 ) -> Result<Output, Fault> {
     let mut command = git(mirror, &[command, &["--", url], arguments].concat());
-    let credential = STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
-    command
-        .env("GIT_CONFIG_COUNT", "1")
-        .env("GIT_CONFIG_KEY_0", format!("http.{url}.extraHeader"));
-    command.env(
-        "GIT_CONFIG_VALUE_0",
-        format!("Authorization: Basic {credential}"),
-    );
+    if let Some(token) = token {
+        let header = format!("Authorization: {}", credential(token));
+        command
+            .env("GIT_CONFIG_COUNT", "1")
+            .env("GIT_CONFIG_KEY_0", format!("http.{url}.extraHeader"))
+            .env("GIT_CONFIG_VALUE_0", header);
+    }
     output(command, Vec::new()).await
+}
+
+/// The value of an `Authorization` header.
+pub fn credential(token: &SecretString) -> String {
+    let login = format!("x-access-token:{}", token.expose_secret());
+    format!("Basic {}", STANDARD.encode(login))
 }
 
 impl Output {

@@ -4,22 +4,32 @@
 //! file system, and any machine can take a run over. Only commands get real files, from a [`Shell`].
 
 mod apart;
+mod attributes;
 mod checkout;
+mod conventions;
 mod diff;
+mod environment;
 mod folders;
 mod git;
+mod lfs;
 mod remote;
 mod repositories;
 mod shell;
+mod submodules;
+mod upstream;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 pub use apart::{Program, Served};
+pub use conventions::{IN_LFS, Writer};
 pub use diff::{adds_secret, changed_files, changed_lines};
+pub use environment::{Blame, Cache, CacheEntry};
 pub use remote::{Commit, Pushed, Remote};
 pub use repositories::{Base, Repositories, Source, View};
 use repositories::{Node, is_in_view};
 pub use shell::{Order, Ran, Shell, Shells};
+pub use upstream::Commits;
+use upstream::Upstream;
 
 use crate::config::Workplace;
 use crate::fault::Fault;
@@ -44,12 +54,13 @@ pub fn refuse<T>(why: impl Into<String>) -> Result<T, Error> {
 }
 
 pub struct Workspace<'a> {
-    /// The run's repository, and then each that it may only read. Empty for an agent with none.
+    /// The run's repository, then its submodules, and then each that it may only read. Empty for an agent with none.
     pub bases: Vec<Base>,
     pub changes: &'a Changes,
     pub rules: &'a Workplace,
     /// Its code is a stranger's.
     pub is_fork: bool,
+    upstream: Option<Upstream<'a>>,
 }
 
 /// A path inside the workspace, with no `..` and no link left in it. The top folder is empty.
@@ -69,6 +80,17 @@ impl std::fmt::Display for Inside {
 }
 
 impl<'a> Workspace<'a> {
+    /// One that has no repository.
+    pub fn empty(rules: &'a Workplace, changes: &'a Changes) -> Self {
+        Self {
+            bases: Vec::new(),
+            changes,
+            rules,
+            is_fork: false,
+            upstream: None,
+        }
+    }
+
     /// The same commit, with other changes.
     pub fn with<'b>(&self, changes: &'b Changes) -> Workspace<'b>
     where
@@ -77,6 +99,7 @@ impl<'a> Workspace<'a> {
         Workspace {
             bases: self.bases.clone(),
             changes,
+            upstream: self.upstream.clone(),
             ..*self
         }
     }
@@ -85,12 +108,51 @@ impl<'a> Workspace<'a> {
     pub fn on(&self, base: Base) -> Self {
         Self {
             bases: vec![base],
+            upstream: self.upstream.clone(),
             ..*self
         }
     }
 
     fn base(&self) -> Option<&Base> {
         self.bases.first()
+    }
+
+    /// Those whose files commands get.
+    fn checked_out(&self) -> impl Iterator<Item = &Base> {
+        let submodules = self.bases.iter().filter(|base| base.is_submodule);
+        self.base().into_iter().chain(submodules)
+    }
+
+    fn is_open_submodule(&self, path: &str) -> bool {
+        let mut submodules = self.bases.iter().filter(|base| base.is_submodule);
+        submodules.any(|base| base.prefix.strip_suffix('/') == Some(path))
+    }
+
+    /// As [`Self::file`] for many paths, with one process for each repository. What is not there is left out.
+    async fn files_at<'p>(
+        &self,
+        paths: impl IntoIterator<Item = &'p str>,
+    ) -> Result<BTreeMap<String, File>, Fault> {
+        let mut files = BTreeMap::new();
+        let mut committed = Vec::new();
+        for path in paths {
+            match self.changes.get(path) {
+                Some(changed) => files.extend(changed.clone().map(|it| (path.to_owned(), it))),
+                None => committed.push(path),
+            }
+        }
+        for base in &self.bases {
+            let found: Vec<_> = committed.iter().filter_map(|it| base.file(it)).collect();
+            if found.is_empty() {
+                continue;
+            }
+            let mut blobs = base.read_many(found.iter().map(|(_, node, _)| *node))?;
+            for (path, _, mode) in found {
+                let content = blobs.next().await?;
+                files.insert(path.to_owned(), File { mode, content });
+            }
+        }
+        Ok(files)
     }
 
     pub fn commit(&self) -> Option<&str> {
@@ -215,13 +277,15 @@ impl<'a> Workspace<'a> {
         committed
             .chain(written)
             .filter(|path| self.changes.get(*path).is_none_or(Option::is_some))
+            .filter(|path| !self.is_open_submodule(path))
     }
 
-    /// A submodule counts, as it does to git.
+    /// A submodule whose files are missing counts, as it does to git.
     pub fn is_file(&self, path: &str) -> bool {
-        self.changes
-            .get(path)
-            .map_or_else(|| self.node(path).is_some(), Option::is_some)
+        match self.changes.get(path) {
+            Some(changed) => changed.is_some(),
+            None => self.node(path).is_some() && !self.is_open_submodule(path),
+        }
     }
 
     pub fn is_folder(&self, path: &Inside) -> bool {
@@ -246,7 +310,8 @@ impl<'a> Workspace<'a> {
                 |text| Ok(Some(text.to_owned())),
             ),
             None if self.is_file(&path.0) => refuse(format!(
-                "{path} is a submodule, whose files are not in the workspace"
+                "{path} is a submodule whose files are not there. {}",
+                self.missing_submodules().join("; ")
             )),
             None if self.is_folder(path) => refuse(format!("{path}/ is a folder, not a file")),
             None => Ok(None),
@@ -322,7 +387,7 @@ impl<'a> Workspace<'a> {
             .bases
             .iter()
             .skip(1)
-            .any(|base| path.starts_with(&base.prefix))
+            .any(|base| !base.is_submodule && path.starts_with(&base.prefix))
         {
             refuse(format!("{path} is in a repository that you may only read"))
         } else if !is_in_view(&self.rules.paths, path)

@@ -1,7 +1,7 @@
 //! A repository on GitHub, through its mirror: fetching, building a commit and pushing it.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::git;
 use super::repositories::{Base, Repositories, Source, View};
@@ -54,17 +54,6 @@ pub enum Pushed {
 }
 
 impl Remote<'_> {
-    async fn create_mirror(&self) -> Result<(), Fault> {
-        let _turn = self.repositories.turn(&self.mirror).await;
-        if !self.mirror.join("objects/pack").exists() {
-            tokio::fs::create_dir_all(&self.mirror)
-                .await
-                .map_err(|error| Fault::passing(format!("cannot create a mirror: {error}")))?;
-            git::run(&self.mirror, &["init", "--quiet", "--bare", "--template="]).await?;
-        }
-        Ok(())
-    }
-
     /// Runs a git command that talks to GitHub, with a token that is got for this one command.
     async fn talk(&self, command: &[&str], arguments: &[&str]) -> Result<git::Output, Fault> {
         let url = self.client.git_url(&self.repo.name);
@@ -73,7 +62,7 @@ impl Remote<'_> {
             command,
             &url,
             arguments,
-            &self.client.token(&self.repo).await?,
+            Some(&self.client.token(&self.repo).await?),
         )
         .await?;
         if output.was_turned_away() && self.client.forget_token(&self.repo).await {
@@ -82,7 +71,7 @@ impl Remote<'_> {
                 command,
                 &url,
                 arguments,
-                &self.client.token(&self.repo).await?,
+                Some(&self.client.token(&self.repo).await?),
             )
             .await;
         }
@@ -91,7 +80,7 @@ impl Remote<'_> {
 
     /// Where `reference` points now. That commit is in the mirror afterwards.
     pub async fn tip(&self, reference: &str) -> Result<Tip, Fault> {
-        self.create_mirror().await?;
+        self.repositories.create_mirror(&self.mirror).await?;
         let listing = self
             .talk(&["ls-remote", "--symref"], &["HEAD", reference])
             .await?
@@ -125,7 +114,7 @@ impl Remote<'_> {
     /// Fetches `by`, which leads to `commit`, unless the mirror has that.
     pub(super) async fn fetch(&self, commit: &str, by: &str) -> Result<(), Fault> {
         let name = format!("refs/ratchetd/{}", digest(&[by]));
-        self.create_mirror().await?;
+        self.repositories.create_mirror(&self.mirror).await?;
         let _turn = self.repositories.turn(&self.mirror).await;
         // A commit that a reference reaches is whole. One that merely exists may be from a fetch that broke off.
         if !self.contains(&name, commit).await {
@@ -137,6 +126,20 @@ impl Remote<'_> {
             .or_fault("fetch")?;
         }
         Ok(())
+    }
+
+    pub(super) async fn fetch_tags(&self) -> Result<(), Fault> {
+        let _turn = self.repositories.turn(&self.mirror).await;
+        let fetch = ["fetch", "--quiet", "--no-tags", "--prune"];
+        let output = self.talk(&fetch, &["+refs/tags/*:refs/tags/*"]).await?;
+        output.or_fault("fetch").map(drop)
+    }
+
+    /// Whether it can be read with no token.
+    pub(super) async fn is_public(&self) -> bool {
+        let url = self.client.git_url(&self.repo.name);
+        let output = git::talk(Path::new("/"), &["ls-remote"], &url, &["HEAD"], None).await;
+        output.is_ok_and(|output| output.or_fault("reach").is_ok())
     }
 
     /// All of `commit`.

@@ -3,22 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use moka::future::Cache;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::Remote;
+use super::attributes::is_attributes_file;
 use super::git::{self, Blobs};
+use super::submodules::Submodules;
 use crate::config::RepoPath;
 use crate::event::Repository;
 use crate::fault::Fault;
+use crate::id::digest;
 use crate::run::Mode;
 use crate::services::github;
 
 const CACHED_FILE_NAMES: u64 = 500_000;
 const CACHED_BYTES: u64 = 32 << 20;
 
+#[derive(Clone)]
 pub enum Source<'a> {
     Local(&'a Path),
     Github(Remote<'a>),
@@ -43,6 +48,8 @@ pub struct Repositories {
     turns: Cache<PathBuf, Arc<Mutex<()>>>,
     trees: Cache<String, Arc<Tree>>,
     blobs: Cache<String, Bytes>,
+    /// They expire, so that one that was missing is asked for again.
+    pub(super) submodules: Cache<String, Submodules>,
 }
 
 #[derive(Default)]
@@ -50,6 +57,9 @@ pub(super) struct Tree {
     pub files: BTreeMap<String, Node>,
     /// The folders at the top that hold files outside the view.
     pub partly_hidden: BTreeSet<String>,
+    /// The commit of each, by its path.
+    pub submodules: BTreeMap<String, String>,
+    pub attribute_files: Vec<String>,
 }
 
 pub(super) struct Node {
@@ -63,8 +73,11 @@ pub(super) struct Node {
 #[derive(Clone)]
 pub struct Base {
     pub(super) repository: PathBuf,
+    /// `None` unless it is on the forge.
+    pub(super) remote: Option<Repository>,
     pub(super) commit: String,
     pub(super) prefix: String,
+    pub(super) is_submodule: bool,
     pub(super) tree: Arc<Tree>,
     blobs: Cache<String, Bytes>,
 }
@@ -78,6 +91,10 @@ impl Repositories {
             trees: Cache::builder()
                 .weigher(move |_, tree: &Arc<Tree>| weight(tree.files.len()))
                 .max_capacity(CACHED_FILE_NAMES)
+                .build(),
+            submodules: Cache::builder()
+                .max_capacity(100)
+                .time_to_live(Duration::from_secs(300))
                 .build(),
             blobs: Cache::builder()
                 .weigher(move |_, blob: &Bytes| weight(blob.len()))
@@ -95,6 +112,22 @@ impl Repositories {
             repo,
             repositories: self,
         }
+    }
+
+    /// For a repository that is not on the forge. No owner's name starts with a dot.
+    pub(super) fn mirror_of(&self, url: &str) -> PathBuf {
+        self.mirrors.join(format!(".others/{}.git", digest(&[url])))
+    }
+
+    pub(super) async fn create_mirror(&self, mirror: &Path) -> Result<(), Fault> {
+        let _turn = self.turn(mirror).await;
+        if !mirror.join("objects/pack").exists() {
+            tokio::fs::create_dir_all(mirror)
+                .await
+                .map_err(|error| Fault::passing(format!("cannot create a mirror: {error}")))?;
+            git::run(mirror, &["init", "--quiet", "--bare", "--template="]).await?;
+        }
+        Ok(())
     }
 
     /// One change to a mirror's references at a time.
@@ -133,9 +166,9 @@ impl Repositories {
         commit: &str,
         view: View<'_>,
     ) -> Result<Base, Fault> {
-        let repository = match source {
-            Source::Local(path) => path.to_path_buf(),
-            Source::Github(remote) => remote.mirror.clone(),
+        let (repository, remote) = match source {
+            Source::Local(path) => (path.to_path_buf(), None),
+            Source::Github(remote) => (remote.mirror.clone(), Some(remote.repo.clone())),
         };
         let list = async {
             let arguments = ["ls-tree", "-r", "-l", "-z", "--full-tree", commit];
@@ -150,7 +183,13 @@ impl Repositories {
             let mut tree = Tree::default();
             for (path, node) in listing.split('\0').filter_map(parse_node) {
                 if is_in_view(view.paths, path) {
-                    tree.files.insert(format!("{}{path}", view.prefix), node);
+                    let path = format!("{}{path}", view.prefix);
+                    if node.mode.is_none() {
+                        tree.submodules.insert(path.clone(), node.id.clone());
+                    } else if is_attributes_file(&path) {
+                        tree.attribute_files.push(path.clone());
+                    }
+                    tree.files.insert(path, node);
                 } else {
                     tree.partly_hidden
                         .extend(path.split('/').next().map(str::to_owned));
@@ -166,6 +205,8 @@ impl Repositories {
             .map_err(Arc::unwrap_or_clone)?;
         Ok(Base {
             repository,
+            remote,
+            is_submodule: false,
             commit: commit.to_owned(),
             prefix: view.prefix,
             tree,
@@ -217,6 +258,10 @@ impl Base {
     /// All but submodules.
     pub(super) fn files(&self) -> impl Iterator<Item = (&str, &Node, Mode)> {
         self.tree.files.iter().filter_map(file_of)
+    }
+
+    pub(super) fn file(&self, path: &str) -> Option<(&str, &Node, Mode)> {
+        file_of(self.tree.files.get_key_value(path)?)
     }
 
     pub(super) async fn read(&self, node: &Node) -> Result<Bytes, Fault> {

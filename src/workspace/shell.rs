@@ -2,21 +2,24 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use moka::future::Cache;
+use chrono::Utc;
 use regex::Regex;
 use tokio::sync::Mutex;
 use tokio::task::block_in_place;
 
 use super::Workspace;
-use super::checkout::Checkout;
-use super::folders::{Folder, Folders};
-use crate::config::{Config, Grants, Privilege, Setup, Workplace};
-use crate::exec::{Finished, Job, Runner};
+use super::conventions::{Conformed, Writer};
+use super::environment::{Blame, Cache, Environment, SetupFailure};
+use super::folders::Folders;
+use crate::config::{Config, Grants, REPOSITORY_FILE, Workplace};
+use crate::event::Timestamp;
+use crate::exec::{Allowance, Finished, Job, Place, Runner};
 use crate::fault::Fault;
-use crate::id::digest;
+use crate::project::{Recipe, SetupOrigin, TOOLS};
 use crate::redact::Redactor;
 use crate::run::{Changes, CommandRecord, File};
 
@@ -24,45 +27,28 @@ use crate::run::{Changes, CommandRecord, File};
 pub struct Shells {
     pub(super) runner: Arc<Runner>,
     pub(super) folders: Folders,
-    /// So that runs which need the same `setup` at once run it once.
-    setups: Cache<String, Arc<Mutex<()>>>,
+    pub(super) cache: Cache,
+    recipes: moka::future::Cache<String, Arc<Recipe>>,
 }
 
-impl Shells {
-    pub fn new(config: &Config, redactor: Arc<Redactor>) -> Self {
-        let folders = Folders::new(&config.settings.data_dir);
-        let leftovers = folders.clone();
-        tokio::task::spawn_blocking(move || leftovers.sweep());
-        Self {
-            runner: Runner::new(config, redactor).into(),
-            folders,
-            setups: Cache::new(1_000),
-        }
-    }
-
-    pub fn open<'a>(&'a self, workplace: &'a Workplace) -> Shell<'a> {
-        Shell {
-            shells: self,
-            workplace,
-            folder: Mutex::new(None),
-            files: Mutex::new(None),
-        }
-    }
-}
-
-/// One run's. It has no folder until a command needs one.
+/// One run's. It has no files on disk until a command needs them.
 pub struct Shell<'a> {
-    shells: &'a Shells,
-    workplace: &'a Workplace,
-    folder: Mutex<Option<Folder>>,
-    files: Mutex<Option<Files>>,
+    pub(super) shells: &'a Shells,
+    pub(super) workplace: &'a Workplace,
+    pub(super) role: Role,
+    pub(super) opened_at: Timestamp,
+    /// The names of the repository's checks that the run may need.
+    checks: BTreeSet<String>,
+    allowance: Arc<Allowance>,
+    environment: Mutex<Option<Environment>>,
 }
 
-struct Files {
-    checkout: Checkout,
-    commit: Option<String>,
-    /// The paths that may differ from the commit.
-    written: BTreeSet<String>,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// What its commands leave stays for the next.
+    Agent,
+    /// It sees only what would be published, and nothing that git ignores.
+    Checks,
 }
 
 pub struct Order<'a> {
@@ -73,6 +59,66 @@ pub struct Order<'a> {
     pub report: Option<&'a str>,
     /// For a program of the operator's: its own grants, and its input.
     pub program: Option<(Grants, String)>,
+    /// Whether the project's own programs, such as those in `.venv`, come first on `PATH`.
+    pub prefers_project: bool,
+    pub needs_packages: bool,
+}
+
+/// How the environment stands.
+pub struct Prepared {
+    /// The set-up's commands, if it has just run.
+    pub records: Vec<CommandRecord>,
+    pub failures: Vec<SetupFailure>,
+    /// A sentence for each part of the repository that is not there.
+    pub missing: Vec<String>,
+}
+
+pub struct Ran {
+    pub record: CommandRecord,
+    pub prepared: Prepared,
+    pub found: Vec<String>,
+    /// What an engine printed, unless that was too much.
+    pub answer: Option<String>,
+    pub report: Option<File>,
+    /// What it changed, or why that cannot be kept. What the caller does not keep is undone before the next command.
+    pub changes: Result<Changes, String>,
+    /// What it wrote that is left out of `changes`, since it belongs in LFS.
+    pub in_lfs: Vec<String>,
+}
+
+impl Shells {
+    pub fn new(config: &Config, redactor: Arc<Redactor>) -> Self {
+        let folders = Folders::new(&config.settings.data_dir);
+        let cache = Cache::new(&config.settings);
+        let leftovers = (folders.clone(), cache.clone());
+        tokio::task::spawn_blocking(move || {
+            let (folders, cache) = leftovers;
+            folders.sweep();
+            cache.trim();
+        });
+        Self {
+            runner: Runner::new(config, redactor).into(),
+            folders,
+            cache,
+            recipes: moka::future::Cache::builder()
+                .max_capacity(200)
+                .time_to_live(Duration::from_secs(600))
+                .build(),
+        }
+    }
+
+    /// The agent's shell. `checks` names the repository's checks that the run may need.
+    pub fn open<'a>(&'a self, workplace: &'a Workplace, checks: BTreeSet<String>) -> Shell<'a> {
+        Shell {
+            shells: self,
+            workplace,
+            role: Role::Agent,
+            opened_at: Utc::now(),
+            checks,
+            allowance: Arc::default(),
+            environment: Mutex::new(None),
+        }
+    }
 }
 
 impl Order<'_> {
@@ -83,25 +129,38 @@ impl Order<'_> {
             watch: None,
             report: None,
             program: None,
+            prefers_project: false,
+            needs_packages: true,
         }
     }
 }
 
-pub struct Ran {
-    pub record: CommandRecord,
-    /// The record of `setup`, if that ran first.
-    pub setup: Option<CommandRecord>,
-    pub found: Vec<String>,
-    /// What an engine printed, unless that was too much.
-    pub answer: Option<String>,
-    pub report: Option<File>,
-    /// What it changed, or why that cannot be kept. What the caller does not keep is undone before the next command.
-    pub changes: Result<Changes, String>,
-}
-
 impl Ran {
     pub fn records(&self) -> Vec<CommandRecord> {
-        self.setup.iter().chain([&self.record]).cloned().collect()
+        let setup = self.prepared.records.iter();
+        setup.chain([&self.record]).cloned().collect()
+    }
+}
+
+impl SetupFailure {
+    pub fn as_fault(&self) -> Fault {
+        match self.blame {
+            Blame::DefaultBranch | Blame::Change => Fault::permanent(
+                self.story(),
+                format!(
+                    "Fix the repository or the machine, or say how it is set up in {REPOSITORY_FILE} or in the \
+                     agent's `setup`."
+                ),
+            ),
+            Blame::Fork => Fault::permanent(
+                format!("this fork's checks are unverified, since {}", self.story()),
+                "Name what a fork may have in commands.forks.",
+            ),
+        }
+    }
+
+    pub fn story(&self) -> String {
+        format!("the setup command failed, {}", self.complaint)
     }
 }
 
@@ -112,219 +171,174 @@ pub(super) fn disk<T>(work: impl FnOnce() -> io::Result<T>) -> Result<T, Fault> 
 }
 
 impl Shell<'_> {
-    /// Another for the same run, with nothing of this one's in it.
-    pub fn fresh(&self) -> Self {
-        self.shells.open(self.workplace)
+    /// Another for the same run's checks, with nothing of this one's in it.
+    pub fn for_checks(&self) -> Self {
+        Self {
+            role: Role::Checks,
+            checks: self.checks.clone(),
+            allowance: self.allowance.clone(),
+            environment: Mutex::new(None),
+            ..*self
+        }
     }
 
-    pub async fn run(
-        &self,
-        workspace: &Workspace<'_>,
-        Order {
-            record,
-            timeout,
-            watch,
-            report,
-            program,
-        }: Order<'_>,
-    ) -> Result<Ran, Fault> {
-        let (mut folder, mut slot) = (self.folder.lock().await, self.files.lock().await);
-        // Taken out, so that a fault or a cancel part of the way through leaves nothing half done to build on.
-        let reusable = slot
-            .take()
-            .filter(|files| files.commit.as_deref() == workspace.commit());
-        if reusable.is_none() {
-            remove(folder.take()).await;
-        }
-        let folder = match &mut *folder {
-            Some(folder) => folder,
-            none => none.insert(disk(|| self.shells.folders.create())?),
+    /// How the repository is set up and checked.
+    pub async fn recipe(&self, workspace: &Workspace<'_>) -> Result<Arc<Recipe>, Fault> {
+        let unchanged = Changes::new();
+        let trusted = workspace.trusted(&unchanged);
+        let repo = trusted.repo_name();
+        let settings = self.workplace.settings_for(repo);
+        let key = serde_json::json!([trusted.commit(), trusted.rules.paths, settings, self.checks]);
+        let read = async {
+            let files = trusted.project_files().await?;
+            let recipe = block_in_place(|| Recipe::of(&files, settings, &self.checks));
+            let cure = format!("Correct {REPOSITORY_FILE} on the default branch.");
+            recipe
+                .map(Arc::new)
+                .map_err(|why| Fault::permanent(why, cure))
         };
-        let (mut files, setup) = match reusable {
-            Some(files) => (files, None),
-            None => self.prepare(workspace, folder).await?,
-        };
+        let recipe = self
+            .shells
+            .recipes
+            .try_get_with(key.to_string(), Box::pin(read));
+        let recipe = recipe.await.map_err(Arc::unwrap_or_clone)?;
+        self.allowance.admit_go_modules(&recipe.go_modules);
+        Ok(recipe)
+    }
 
-        files.write(workspace).await?;
-        if let Some(report) = report {
-            disk(|| files.checkout.put(report, None))?;
-            files.written.insert(report.to_owned());
+    /// Writes the files out and installs the project, as [`Self::run`] does before its command.
+    pub async fn prepare(&self, workspace: &Workspace<'_>) -> Result<Prepared, Fault> {
+        let mut kept = self.environment.lock().await;
+        let (environment, prepared) = self.bring_up_to_date(kept.take(), workspace).await?;
+        *kept = Some(environment);
+        Ok(prepared)
+    }
+
+    async fn bring_up_to_date(
+        &self,
+        earlier: Option<Environment>,
+        workspace: &Workspace<'_>,
+    ) -> Result<(Environment, Prepared), Fault> {
+        let mut environment = match earlier.filter(|it| it.serves(workspace, self.role)) {
+            Some(mut environment) => {
+                Box::pin(environment.update(self, workspace)).await?;
+                environment
+            }
+            None => Box::pin(Environment::open(self, workspace)).await?,
+        };
+        let prepared = Prepared {
+            records: std::mem::take(&mut environment.records),
+            failures: environment.failures.clone(),
+            missing: [
+                workspace.missing_submodules(),
+                &environment.worktree.missing(),
+            ]
+            .concat(),
+        };
+        // The operator counts on a set-up of their own, so nothing runs without it.
+        if environment.recipe.origin == SetupOrigin::Agent
+            && let Some(failure) = prepared.failures.first()
+            && failure.blame == Blame::DefaultBranch
+        {
+            return Err(failure.as_fault());
+        }
+        Ok((environment, prepared))
+    }
+
+    pub async fn run(&self, workspace: &Workspace<'_>, order: Order<'_>) -> Result<Ran, Fault> {
+        let mut kept = self.environment.lock().await;
+        // It is taken out, so that a fault or a cancel part of the way through leaves nothing half done to build on.
+        let (mut environment, prepared) = self.bring_up_to_date(kept.take(), workspace).await?;
+        if let Some(report) = order.report {
+            environment.worktree.remove(report)?;
         }
         let limits = &self.workplace.commands;
-        let (grants, input) = match program {
+        let (mut grants, input) = match order.program {
             Some((grants, input)) => (limits.narrow(grants, workspace.is_fork), Some(input)),
-            None => (limits.grants(None, workspace.is_fork), None),
+            None => (limits.grants(workspace.is_fork), None),
         };
-        let job = Job {
-            record,
-            place: &folder.place,
-            limits,
-            timeout: timeout.unwrap_or(limits.timeout),
-            grants,
-            watch,
-            input,
-        };
+        grants.packages &= order.needs_packages;
+        let mut job = self.job(order.record, environment.place(), grants);
+        job.timeout = order.timeout.unwrap_or(job.timeout);
+        job.watch = order.watch;
+        job.input = input;
+        if order.prefers_project {
+            self.put_project_on_path(&mut job);
+        }
         let Finished {
             record,
             found,
             answer,
             ..
         } = self.shells.runner.run(job).await?;
-        let scan = disk(|| files.checkout.scan())?;
-        files.written.extend(scan.touched);
-        let report = report.and_then(|report| block_in_place(|| files.checkout.read(report)));
-        *slot = Some(files);
+
+        let written = environment.worktree.scan(workspace)?;
+        let checkout = &environment.worktree.checkout;
+        let report = order
+            .report
+            .and_then(|it| block_in_place(|| checkout.read(it)));
+        let (changes, in_lfs) = match written {
+            Ok(written) if self.role == Role::Agent => {
+                let Conformed { changes, in_lfs } =
+                    workspace.conform(written, Writer::Command).await?;
+                (Ok(changes), in_lfs)
+            }
+            unused => (unused, Vec::new()),
+        };
+        *kept = Some(environment);
         Ok(Ran {
             record,
-            setup,
+            prepared,
             found,
             answer,
             report,
-            changes: scan.changes,
+            changes,
+            in_lfs,
         })
     }
 
-    /// Fills an empty folder with the commit, and with what `setup` makes of it. `setup` never sees a run's changes.
-    async fn prepare(
-        &self,
-        workspace: &Workspace<'_>,
-        folder: &Folder,
-    ) -> Result<(Files, Option<CommandRecord>), Fault> {
-        let (
-            Shells {
-                runner,
-                folders,
-                setups,
-            },
-            limits,
+    pub(super) fn job<'a>(
+        &'a self,
+        record: CommandRecord,
+        place: &'a Place,
+        grants: Grants,
+    ) -> Job<'a> {
+        let limits = &self.workplace.commands;
+        Job {
+            record,
             place,
-        ) = (self.shells, &self.workplace.commands, &folder.place);
-        let setup = self
-            .workplace
-            .setup
-            .as_ref()
-            .filter(|_| limits.allows(Privilege::Setup, workspace.is_fork));
-        let key = setup
-            .filter(|_| limits.allows(Privilege::Cache, workspace.is_fork))
-            .map(|setup| setup_key(setup, workspace));
-        let turn = setups
-            .get_with(
-                key.clone().unwrap_or_else(|| place.0.display().to_string()),
-                async { Arc::default() },
-            )
-            .await;
-        let turn = turn.lock().await;
-        let restored = disk(|| {
-            key.as_ref()
-                .map_or(Ok(None), |key| folders.restore_setup(key, place))
-        })?;
-        let _turn = restored.is_none().then_some(turn);
-
-        let mut checkout = disk(|| Checkout::open(&place.tree()))?;
-        if let Some(base) = workspace.base() {
-            let mut blobs = base.read_many(base.files().map(|(_, node, _)| node))?;
-            for (path, _, mode) in base.files() {
-                let file = File {
-                    mode,
-                    content: blobs.next().await?,
-                };
-                disk(|| checkout.put(path, Some(&file)))?;
-            }
-        }
-        let mut files = Files {
-            checkout,
-            commit: workspace.commit().map(str::to_owned),
-            written: BTreeSet::new(),
-        };
-        let Some(setup) = setup.filter(|_| restored.is_none()) else {
-            files.checkout.ambient = restored.unwrap_or_default();
-            return Ok((files, None));
-        };
-
-        disk(|| files.checkout.let_clock_tick())?;
-        let record = CommandRecord::new(
-            setup.command.0.clone(),
-            String::new(),
-            Some("setup".to_owned()),
-            &[],
-        );
-        let grants = limits.grants(Some(setup), workspace.is_fork);
-        let Finished { record, .. } = runner
-            .run(Job {
-                record,
-                place,
-                limits,
-                timeout: limits.timeout,
-                grants,
-                watch: None,
-                input: None,
-            })
-            .await?;
-        if !record.succeeded() {
-            let cure = "Mend the agent's setup, or grant it the hosts that it needs. feedback_record.jsonl has its output.";
-            return Err(Fault::permanent(
-                format!("the setup command failed, with {}", record.complaint()),
-                cure,
-            ));
-        }
-        files.checkout.ambient = disk(|| files.checkout.strangers())?;
-        files.written = disk(|| files.checkout.scan())?.touched;
-        if let Some(Err(error)) = key
-            .map(|key| block_in_place(|| folders.save_setup(&key, place, &files.checkout.ambient)))
-        {
-            tracing::warn!(%error, "cannot keep the result of setup");
-        }
-        Ok((files, Some(record)))
-    }
-
-    pub async fn close(mut self) {
-        remove(self.folder.get_mut().take()).await;
-    }
-}
-
-impl Drop for Shell<'_> {
-    /// For one that a cancel drops before it is closed.
-    fn drop(&mut self) {
-        if let Some(folder) = self.folder.get_mut().take() {
-            std::thread::spawn(|| folder.remove());
+            limits,
+            timeout: limits.timeout,
+            grants,
+            allowance: &self.allowance,
+            watch: None,
+            input: None,
         }
     }
-}
 
-impl Files {
-    /// Makes the files what `workspace` says that they are.
-    async fn write(&mut self, workspace: &Workspace<'_>) -> Result<(), Fault> {
-        self.written.extend(workspace.changes.keys().cloned());
-        for path in &self.written {
-            let file = workspace.file(path).await?;
-            disk(|| self.checkout.put(path, file.as_ref()))?;
+    /// Puts each virtual environment from the job's folder upward first on `PATH`, and the installed package managers.
+    pub(super) fn put_project_on_path(&self, job: &mut Job<'_>) {
+        let seen = job.place.as_seen();
+        let folders = Path::new(&job.record.cwd).ancestors();
+        let folders = folders.filter(|folder| *folder != Path::new("."));
+        let mut path: Vec<_> = folders
+            .map(|it| seen.tree().join(it).join(".venv/bin"))
+            .collect();
+        path.push(seen.home().join(TOOLS).join("bin"));
+        let inherited = job.limits.env.get("PATH").cloned();
+        let inherited = inherited.or_else(|| std::env::var("PATH").ok());
+        path.extend(std::env::split_paths(&inherited.unwrap_or_default()));
+        if let Ok(path) = std::env::join_paths(path) {
+            let path = path.to_string_lossy().into_owned();
+            job.grants.env.insert("PATH".to_owned(), path);
         }
-        self.written
-            .retain(|path| workspace.changes.contains_key(path));
-        disk(|| self.checkout.let_clock_tick())
     }
-}
 
-async fn remove(folder: Option<Folder>) {
-    if let Some(folder) = folder {
-        tokio::task::spawn_blocking(|| folder.remove()).await.ok();
+    pub async fn close(self) {
+        let cache = self.shells.cache.clone();
+        if let Some(environment) = self.environment.into_inner() {
+            let close = move || environment.close(&cache);
+            tokio::task::spawn_blocking(close).await.ok();
+        }
     }
-}
-
-fn setup_key(setup: &Setup, workspace: &Workspace<'_>) -> String {
-    let (how, from) = (
-        serde_json::json!([setup, workspace.rules.paths]).to_string(),
-        workspace
-            .base()
-            .map(|base| base.repository.display().to_string()),
-    );
-    let locks = workspace
-        .base()
-        .into_iter()
-        .flat_map(|base| base.files())
-        .filter(|(path, ..)| setup.key.matches(path));
-    let parts = [how.as_str(), from.as_deref().unwrap_or_default()]
-        .into_iter()
-        .chain(locks.flat_map(|(path, node, _)| [path, &node.id]));
-    digest(&parts.collect::<Vec<_>>())
 }

@@ -137,7 +137,7 @@ async fn a_fork_gets_a_patch_and_no_privilege_unless_it_is_named() {
             world.model.asked()[1].results,
             [format!("exit code 0\n--- stdout ---\n{expected}")]
         );
-        assert!(world.branches() == ["main"] && !world.path("data/setup").exists());
+        assert_eq!(world.branches(), ["main"]);
     }
 }
 

@@ -88,6 +88,8 @@ async fn a_command_reaches_nothing_outside_its_workspace() {
             format!("./probe {} 1 buffer", libc::SYS_io_uring_setup),
             format!("./probe {} {}", libc::SYS_unshare, libc::CLONE_NEWUSER),
             format!("./probe tcp {}", tcp.local_addr().unwrap()),
+            format!("./probe fast-open {}", tcp.local_addr().unwrap().port()),
+            format!("./probe beside {}", tcp.local_addr().unwrap().port()),
             format!("./probe unix {root}stream"),
             format!("./probe unix-pair {root}datagram"),
         ];
@@ -101,7 +103,7 @@ async fn a_command_reaches_nothing_outside_its_workspace() {
             // A machine's own policy may forbid tracing, io_uring or namespaces to everyone.
             assert_eq!(
                 [&worked[..10], &worked[worked.len() - 3..]],
-                [&forbidden[..10], &forbidden[13..]]
+                [&forbidden[..10], &forbidden[15..]]
             );
         } else {
             assert_eq!(worked, Vec::<String>::new(), "{sandbox}");
@@ -129,12 +131,8 @@ async fn what_is_not_confined_is_reported() {
             working(&world, &attempts).await.len(),
             if is_open { 2 } else { 0 }
         );
-        assert_eq!(
-            working(&world, &["./probe own-server".to_owned()])
-                .await
-                .is_empty(),
-            is_open
-        );
+        let own_server = ["./probe own-server".to_owned()];
+        assert_eq!(working(&world, &own_server).await, own_server);
     }
 }
 
@@ -229,35 +227,20 @@ async fn granted_hosts_are_reached_through_the_proxy_and_nothing_else_is() {
         format!("./probe proxy 'CONNECT {other}'"),
         format!("./probe tcp {granted}"),
     ];
-    // Without namespaces the grant is refused, as the end of this test shows.
-    if world
-        .cli(&["check"])
-        .await
-        .stdout
-        .contains("and namespaces")
-    {
+    for namespaces in [true, false] {
+        world.configure(&format!("sandbox.namespaces = {namespaces}"));
         let (results, _) = world.shell(&scripts.each_ref().map(String::as_str)).await;
-        for (result, expected) in results.iter().zip([
+        let expected = [
             "404 Not Found",
             "404 Not Found",
             "not among",
             "not among",
             "exit code 1",
-        ]) {
+        ];
+        for (result, expected) in results.iter().zip(expected) {
             assert_has!(result, expected);
         }
     }
-    world.configure("sandbox.namespaces = false");
-    assert_has!(
-        world.shell(&["true"]).await.1["stop_reason"],
-        "cannot be confined",
-        "needs user namespaces"
-    );
-    assert_has!(
-        text(&world.json(&["dlq", "list"]).await[0]["cure"]),
-        "sandbox.wrapper",
-        "sandbox = \"off\""
-    );
 
     world.agent(&format!("{AGENT}commands.direct_network = true"));
     assert_eq!(working(&world, &scripts[4..]).await, &scripts[4..]);

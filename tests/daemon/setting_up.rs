@@ -108,7 +108,7 @@ async fn init_asks_for_no_more_rights_than_its_agents_need_and_never_overwrites(
         0o600
     );
     assert_has!(
-        read(all.path(), "agents/pr-helper/rubric.toml"),
+        read(all.path(), "agents/pr-helper/agent.toml"),
         r#"["sh", "-c", "a\"$b"]"#
     );
     assert_has!(
@@ -146,6 +146,57 @@ async fn init_asks_for_no_more_rights_than_its_agents_need_and_never_overwrites(
         "ratchetd.env"
     );
     assert!(!reader.path().join("agents/docs").exists());
+}
+
+#[tokio::test]
+async fn init_adds_an_agent_to_a_set_up_and_keeps_what_is_there() {
+    for (first, second, secret) in [
+        ("docs", "pr-helper", "GITHUB_WEBHOOK_SECRET"),
+        ("pr-helper", "docs", "SLACK_BOT_TOKEN"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let run = async |line: &str| output(&mut ratchetd(folder.path(), line)).await;
+        let read = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
+        let write =
+            |name: &str, text: String| std::fs::write(folder.path().join(name), text).unwrap();
+        run(&format!("init --agents {first}")).await;
+        write(
+            "ratchetd.toml",
+            format!("{}# Mine.", read("ratchetd.toml").replace('\n', "\r\n")),
+        );
+        let before = [read("ratchetd.toml"), read("ratchetd.env")];
+
+        for (flags, complaint) in [
+            ("", "name one with --agents"),
+            (&format!("--agents {first}"), "exists already"),
+            ("--agents briefing --repo team/*", "github_repos"),
+        ] {
+            assert_has!(
+                run(&format!("init {flags}")).await.stderr,
+                "nothing was written",
+                complaint
+            );
+            assert_eq!([read("ratchetd.toml"), read("ratchetd.env")], before);
+        }
+        assert!(!folder.path().join("agents/briefing").exists());
+
+        assert_has!(
+            run(&format!("init --agents {second} --repo team/*"))
+                .await
+                .stdout,
+            secret
+        );
+        assert_has!(read("ratchetd.toml"), "# Mine.");
+        assert_has!(
+            read(&format!("agents/{second}/agent.toml")),
+            "repos = [\"team/*\"]"
+        );
+        write(
+            "ratchetd.env",
+            read("ratchetd.env").replace("=\n", "=filled-in\n"),
+        );
+        assert_has!(run("check").await.stdout, "is valid, with 2 agents");
+    }
 }
 
 #[tokio::test]
@@ -241,6 +292,7 @@ async fn the_published_schemas_are_current_and_suit_the_shipped_files() {
     for (kind, wrong) in [
         ("ratchetd", "worker.lease = 30"),
         ("agent", "policy = { name = 'fixed', worth = 1 }"),
+        ("repository", "setup = 'uv sync'"),
         ("rubric", "criteria = [{ idd = 'x' }]"),
     ] {
         let printed = output(&mut ratchetd(Path::new(ROOT), &format!("schema {kind}")))
@@ -265,6 +317,7 @@ async fn the_published_schemas_are_current_and_suit_the_shipped_files() {
         shipped
             .iter()
             .for_each(|file| jsonschema::validate(&schema, &as_json(file)).unwrap());
-        assert!(!shipped.is_empty() && !jsonschema::is_valid(&schema, &as_json(wrong)));
+        assert_eq!(shipped.is_empty(), kind == "repository");
+        assert!(!jsonschema::is_valid(&schema, &as_json(wrong)));
     }
 }

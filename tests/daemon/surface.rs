@@ -110,7 +110,7 @@ fn describe(schema: &Value, root: Option<&Value>, path: &str, names: &mut Names)
 #[tokio::test]
 async fn configuration_keys() {
     let (world, mut names) = (World::new().await, Names::new());
-    for file in ["ratchetd", "agent", "rubric", "case"] {
+    for file in ["ratchetd", "agent", "rubric", "case", "repository"] {
         let schema: Value = world.cli(&["schema", file]).await.stdout.parse().unwrap();
         describe(&schema, Some(&schema), file, &mut names);
     }

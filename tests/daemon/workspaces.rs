@@ -46,10 +46,6 @@ async fn what_a_command_changes_is_what_gets_published() {
         tree,
         "100644 13 .gitignore\n100644 2 \"README.md/\\\"a\\\" b.bin\"\n100755 25 docs/install.md\n100644 9 kept.log\n120000 13 link\n"
     );
-    assert_eq!(
-        std::fs::read_dir(world.path("data/work")).unwrap().count(),
-        0
-    );
 }
 
 #[tokio::test]

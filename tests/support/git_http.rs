@@ -3,17 +3,42 @@
 use std::process::Stdio;
 use std::sync::Arc;
 
+use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use base64::Engine;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
-use super::Trouble;
 use super::github::Fake;
+use super::{Trouble, text, with};
 
 impl Fake {
+    fn lfs_batch(&self, host: &str, asked: &Value) -> Value {
+        assert_eq!(asked["operation"], "download");
+        let offer = |object: &Value| {
+            let oid = text(&object["oid"]);
+            let link = json!({ "href": format!("http://{host}/lfs/{oid}"), "header": { "X-Signed": oid } });
+            let more = match self.state().lfs.contains_key(&oid) {
+                true => json!({ "actions": { "download": link } }),
+                false => json!({ "error": { "code": 404, "message": "Object does not exist" } }),
+            };
+            with(object.clone(), more)
+        };
+        json!({ "objects": asked["objects"].as_array().unwrap().iter().map(offer).collect::<Value>() })
+    }
+
+    pub(super) async fn serve_lfs_object(
+        State(this): State<Arc<Self>>,
+        Path(oid): Path<String>,
+        headers: HeaderMap,
+    ) -> String {
+        assert!(headers["x-signed"] == oid && !headers.contains_key("authorization"));
+        this.state().lfs[&oid].clone()
+    }
+
     pub(super) async fn serve_git(
         State(this): State<Arc<Self>>,
         Path(path): Path<String>,
@@ -38,6 +63,14 @@ impl Fake {
             return StatusCode::UNAUTHORIZED.into_response();
         }
         this.state().calls.push(format!("{method} git/{path}"));
+        if path.ends_with("/info/lfs/objects/batch") {
+            assert_eq!(
+                [header("accept"), header("content-type")],
+                ["application/vnd.git-lfs+json"; 2]
+            );
+            return Json(this.lfs_batch(header("host"), &serde_json::from_slice(&body).unwrap()))
+                .into_response();
+        }
         let trouble = path
             .ends_with("git-receive-pack")
             .then(|| this.state().push_troubles.pop_front())

@@ -49,6 +49,8 @@ pub struct Site {
     /// What a GET of each path under `repos/acme/docs` gives, with an ETag.
     pub pages: HashMap<String, Value>,
     pub not_modified: usize,
+    /// What LFS serves, by ID.
+    pub lfs: HashMap<String, String>,
 }
 
 impl Fake {
@@ -64,6 +66,7 @@ impl Fake {
         Router::new()
             .route("/github/api/v3/{*path}", axum::routing::any(Self::serve))
             .route("/git/{*path}", axum::routing::any(Self::serve_git))
+            .route("/lfs/{oid}", axum::routing::get(Self::serve_lfs_object))
             .route("/logs", axum::routing::get(Self::serve_log))
             .with_state(self.clone())
     }
@@ -86,6 +89,21 @@ impl Fake {
 
     pub(super) fn accepts(&self, token: &str) -> bool {
         token == TOKEN || token == format!("installation-{}", self.state().tokens_granted)
+    }
+
+    fn repositories(&self) -> Value {
+        let folders = std::fs::read_dir(self.remotes.join("acme"))
+            .unwrap()
+            .flatten();
+        let repository = |folder: std::fs::DirEntry| {
+            let name = folder
+                .file_name()
+                .into_string()
+                .unwrap()
+                .replace(".git", "");
+            json!({ "full_name": format!("acme/{name}"), "archived": name == "archived" })
+        };
+        folders.map(repository).collect()
     }
 
     async fn serve_log(State(this): State<Arc<Self>>, headers: HeaderMap) -> String {
@@ -151,11 +169,16 @@ impl Fake {
         };
         Json(match (method.as_str(), &segments[..]) {
             ("GET", ["user"]) => json!({ "login": login }),
+            ("GET", ["orgs", owner, "repos"]) if *owner != "acme" => return StatusCode::NOT_FOUND.into_response(),
+            ("GET", ["orgs", _, "repos"] | ["user", "repos"]) => this.repositories(),
+            ("GET", ["installation", "repositories"]) => json!({ "repositories": this.repositories() }),
+            ("GET", ["app", "installations"]) => json!([{ "id": 77, "account": { "login": "Acme" } }]),
             ("GET", ["app"]) => json!({ "slug": "our-app" }),
             ("GET", ["repos", _, _, "installation"]) => json!({ "id": 77 }),
             ("POST", ["app", "installations", _, "access_tokens"]) => {
+                let only_lists = body["permissions"] == json!({ "metadata": "read" });
                 this.violations
-                    .require(body["repositories"].is_array(), "an installation's token was not narrowed");
+                    .require(body["repositories"].is_array() || only_lists, "an installation's token was not narrowed");
                 this.state().tokens_granted += 1;
                 json!({ "token": format!("installation-{}", this.state().tokens_granted) })
             }

@@ -5,6 +5,7 @@ pub mod cluster;
 mod git_http;
 pub mod github;
 mod github_history;
+pub mod index;
 pub mod mail;
 pub mod model;
 pub mod nats;
@@ -13,6 +14,7 @@ pub mod site;
 pub mod slack;
 pub mod socket;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -49,6 +51,8 @@ pub struct World {
     pub slack: Arc<slack::Fake>,
     pub github: Arc<github::Fake>,
     pub settings: toml::Table,
+    /// For the daemon's environment.
+    pub variables: BTreeMap<&'static str, String>,
     pub daemon: Option<Daemon>,
     pub fakes_url: String,
     violations: Violations,
@@ -91,6 +95,10 @@ impl World {
             slack,
             github,
             settings: toml::Table::new(),
+            // No test reaches a real registry.
+            variables: ["PIP_INDEX_URL", "npm_config_registry", "GOPROXY"]
+                .map(|name| (name, format!("{url}/no-{name}")))
+                .into(),
             daemon: None,
             fakes_url: url.clone(),
             violations,
@@ -171,6 +179,14 @@ impl World {
         }
     }
 
+    /// Writes `files` in `repo`, and commits them.
+    pub fn commit_files(&self, files: &[(&str, &str)]) {
+        for (path, content) in files {
+            self.write(&format!("repo/{path}"), content);
+        }
+        self.commit("repo");
+    }
+
     /// Makes `acme/docs` on the fake GitHub from `repo`, and has the agent work on that.
     pub fn use_github(&self, settings: &str) {
         self.git(".", &["clone", "--bare", "repo", REMOTE]);
@@ -239,6 +255,7 @@ impl World {
             .args(arguments)
             .arg("--config")
             .arg(self.path(config))
+            .envs(&self.variables)
             .env_remove("RUST_LOG");
         command
             .stdin(Stdio::null())

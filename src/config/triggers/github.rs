@@ -8,12 +8,12 @@ use serde::Deserialize;
 
 use super::{Checker, Recipient};
 use crate::config::{Template, forms};
-use crate::event::{Permission, RepoName};
+use crate::event::{Permission, RepoName, RepoPattern};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GithubTrigger {
-    pub repos: Vec<RepoName>,
+    pub repos: Vec<RepoPattern>,
     #[serde(default = "default_command")]
     pub command: String,
     #[serde(default)]
@@ -79,7 +79,7 @@ fn default_runs_per_day() -> NonZeroUsize {
 
 impl GithubTrigger {
     pub fn watches(&self, repo: &RepoName) -> bool {
-        self.repos.iter().any(|name| name.is(repo))
+        self.repos.iter().any(|pattern| pattern.matches(repo))
     }
 
     pub(super) fn check(&mut self, checker: &mut Checker<'_>) {

@@ -2,14 +2,14 @@
 
 use anyhow::ensure;
 use landlock::{
-    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
-    path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+    Scope, path_beneath_rules,
 };
 
-use super::Confinement;
+use super::{Confinement, Network};
 
 /// The newest that the rules were written for. An older kernel enforces what it knows.
-const TARGET: ABI = ABI::V6;
+const TARGET: ABI = ABI::V9;
 const SEEING: &str = "seeing the names and arguments of other processes";
 const DEVICES: [&str; 5] = [
     "/dev/null",
@@ -36,15 +36,30 @@ fn kernel_abi() -> libc::c_long {
     }
 }
 
-pub fn ruleset(confinement: &Confinement) -> anyhow::Result<RulesetCreated> {
+/// Whether the kernel refuses a TCP connection that a supervised command makes for itself.
+pub fn confines_tcp() -> bool {
+    kernel_abi() >= 4
+}
+
+/// Whether the kernel keeps a command from Unix sockets outside its own folders.
+pub fn confines_unix_sockets() -> bool {
+    kernel_abi() >= 9
+}
+
+pub fn ruleset(confinement: &Confinement, network: &Network) -> anyhow::Result<RulesetCreated> {
     ensure!(kernel_abi() >= 1, "the kernel does not offer Landlock");
     let (read, write) = (
         AccessFs::from_read(TARGET),
         AccessFs::from_all(TARGET) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
     );
-    Ok(Ruleset::default()
+    let mut ruleset = Ruleset::default()
         .handle_access(AccessFs::from_all(TARGET))?
-        .scope(Scope::from_all(TARGET))?
+        .scope(Scope::from_all(TARGET))?;
+    if matches!(network, Network::Supervised) {
+        ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+    }
+    let writable = confinement.writable.iter().map(|it| &it.seen_at);
+    Ok(ruleset
         .create()?
         .add_rules(path_beneath_rules(&confinement.readable, read))?
         // Another process's memory, environment and open files stay closed: Landlock counts that as tracing.
@@ -56,7 +71,7 @@ pub fn ruleset(confinement: &Confinement) -> anyhow::Result<RulesetCreated> {
                 .then_some(super::namespaces::SHARED_MEMORY),
             write,
         ))?
-        .add_rules(path_beneath_rules(&confinement.writable, write))?)
+        .add_rules(path_beneath_rules(writable, write))?)
 }
 
 /// What is left open on this machine.

@@ -1,25 +1,39 @@
-//! The process that stands between the daemon and one command. It has a single thread, so it can fork.
+//! The process that stands between the daemon and one command. It has a single thread until it has forked.
 
 mod files;
+mod loopback;
 mod namespaces;
+mod notify;
 mod syscalls;
 mod tree;
 
 use std::fs::File;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Child, Command, ExitCode, Stdio};
 
+use loopback::Loopback;
+use rustix::event::Timespec;
 use rustix::process::{Resource, Rlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::protocol::{self, Confinement, Limits, Order, Report};
 
 pub const HELPER_ARGUMENT: &str = "__supervise";
+/// How the gap starts that tells of a machine on which commands can neither install nor listen.
+pub const NO_SOCKETS: &str = "commands can open no socket";
+const PROXY_VARIABLES: [&str; 6] = [
+    "http_proxy",
+    "https_proxy",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "YARN_HTTP_PROXY",
+    "YARN_HTTPS_PROXY",
+];
 
 pub fn main() -> ExitCode {
     let serve = || {
@@ -38,85 +52,173 @@ pub fn main() -> ExitCode {
 }
 
 fn carry_out(order: &Order, daemon: &UnixStream) -> Report {
-    let is_isolated = order
-        .confinement
-        .as_ref()
-        .is_some_and(|confinement| confinement.namespaces);
-    let mut command = Command::new(order.argv.first().map_or("", String::as_str));
-    command
-        .args(order.argv.iter().skip(1))
-        .current_dir(&order.cwd)
-        .env_clear()
-        .envs(&order.env)
-        .stdin(Stdio::null());
     let input_pipe = order.input_pipe.as_ref().map(File::open);
-    let (mut jail, mut gaps) = (None, Vec::new());
+    let mut jail = None;
+    let mut gaps = Vec::new();
+    let mut has_namespaces = false;
     if let Some(confinement) = &order.confinement {
-        if is_isolated && let Err(error) = namespaces::enter(confinement) {
+        has_namespaces = confinement.namespaces;
+        if has_namespaces && let Err(error) = namespaces::enter(confinement) {
             return Report::NoNamespaces(error.to_string());
         }
-        if order.has_proxy && !is_isolated {
-            return Report::Unconfinable(
-                "keeping one to its hosts needs user namespaces, which are not allowed here"
-                    .to_owned(),
-            );
-        }
-        match Jail::prepare(confinement) {
-            Ok(prepared) => (jail, gaps) = (Some(prepared), files::gaps(confinement)),
+        let network = Network::for_command(confinement);
+        gaps = files::gaps(confinement);
+        gaps.extend(network.gap());
+        match Jail::prepare(confinement, &network) {
+            Ok(prepared) => jail = Some(prepared),
             Err(error) => return Report::Unconfinable(format!("{error:#}")),
         }
     }
-    let limits = order.limits;
-    restrict(&mut command, limits, jail);
-    let start = || {
-        if order.has_proxy {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-            protocol::hand_over(daemon, &listener)?;
-            let url = format!("http://{}", listener.local_addr()?);
-            command.envs(
-                ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &url)),
-            );
-        }
-        if let Some(pipe) = input_pipe {
-            command.stdin(pipe?);
-        }
-        if let Some(input) = &order.input {
-            // A file, because a pipe would have to be fed while the command is watched.
-            let file = File::from(rustix::fs::memfd_create(
-                "input",
-                rustix::fs::MemfdFlags::CLOEXEC,
-            )?);
-            file.write_all_at(input.as_bytes(), 0)?;
-            command.stdin(file);
-        }
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        command.spawn()
-    };
-    let exit = match start() {
-        Ok(child) => tree::watch(&child, limits, daemon),
+    let exit = match start(order, daemon, input_pipe, jail) {
+        Ok(child) => tree::watch(&child, order.limits, daemon),
         Err(error) => Err(format!(
             "`{}` could not be started: {error}",
             order.argv.first().map_or("", String::as_str)
         )),
     };
     // In a namespace this process is the first, and the kernel ends the rest when it exits.
-    if !is_isolated {
+    if !has_namespaces {
         tree::end();
     }
     Report::Ended { exit, gaps }
+}
+
+fn start(
+    order: &Order,
+    daemon: &UnixStream,
+    input_pipe: Option<io::Result<File>>,
+    mut jail: Option<Jail>,
+) -> io::Result<Child> {
+    // A command that was cancelled before its folder was locked must not touch it, since another run may have it now.
+    if tree::is_cancelled(daemon, &Timespec::default()) {
+        return Err(io::Error::other("it was cancelled"));
+    }
+    let mut command = Command::new(order.argv.first().map_or("", String::as_str));
+    command
+        .args(order.argv.iter().skip(1))
+        .current_dir(&order.cwd)
+        .env_clear()
+        .envs(&order.env)
+        .stdin(standard_input(order, input_pipe)?);
+    let proxy = order.has_proxy.then(|| open_proxy(daemon)).transpose()?;
+    if let Some(proxy) = &proxy {
+        let url = format!("http://{}:{}", Ipv4Addr::LOCALHOST, proxy.port);
+        command.envs(PROXY_VARIABLES.map(|name| (name, &url)));
+    }
+    let supervision = match &mut jail {
+        Some(jail) => jail.supervision.take(),
+        None => None,
+    };
+    restrict(&mut command, order.limits, jail);
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let child = command.spawn()?;
+
+    // Threads are started only now, after the last fork.
+    let loopback = match supervision {
+        Some(channel) => Some(Loopback::start(&channel, proxy.as_ref().map(|it| it.port))?),
+        None => None,
+    };
+    if let Some(proxy) = proxy {
+        let connect = move |port| connect_to_own_server(port, loopback.as_deref());
+        std::thread::spawn(move || protocol::give_connections(&proxy.daemon, connect));
+    }
+    Ok(child)
+}
+
+fn standard_input(order: &Order, pipe: Option<io::Result<File>>) -> io::Result<Stdio> {
+    if let Some(pipe) = pipe {
+        return Ok(pipe?.into());
+    }
+    let Some(input) = &order.input else {
+        return Ok(Stdio::null());
+    };
+    // A file, because a pipe would have to be fed while the command is watched.
+    let file = File::from(rustix::fs::memfd_create(
+        "input",
+        rustix::fs::MemfdFlags::CLOEXEC,
+    )?);
+    file.write_all_at(input.as_bytes(), 0)?;
+    Ok(file.into())
+}
+
+struct Proxy {
+    port: u16,
+    /// The daemon asks on this for connections to the command's own servers.
+    daemon: UnixStream,
+}
+
+/// Gives the daemon a listener in the command's own network. It is all that the command can reach.
+fn open_proxy(daemon: &UnixStream) -> io::Result<Proxy> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let (ours, theirs) = UnixStream::pair()?;
+    protocol::send(daemon, &[listener.as_fd(), theirs.as_fd()])?;
+    Ok(Proxy {
+        port: listener.local_addr()?.port(),
+        daemon: ours,
+    })
+}
+
+fn connect_to_own_server(port: u16, shared: Option<&Loopback>) -> Option<TcpStream> {
+    if shared.is_some_and(|loopback| !loopback.is_own_server(port)) {
+        return None;
+    }
+    let addresses: [SocketAddr; 2] = [
+        (Ipv4Addr::LOCALHOST, port).into(),
+        (Ipv6Addr::LOCALHOST, port).into(),
+    ];
+    TcpStream::connect(addresses.as_slice()).ok()
+}
+
+/// What a command's sockets can reach.
+enum Network {
+    /// Whatever the machine can.
+    Direct,
+    /// A loopback of its own, in a namespace.
+    Own,
+    /// Its own servers and its proxy, on the machine's loopback.
+    Supervised,
+    /// Nothing, for this reason.
+    Closed(String),
+}
+
+impl Network {
+    fn for_command(confinement: &Confinement) -> Self {
+        if confinement.direct_network {
+            Self::Direct
+        } else if confinement.namespaces {
+            Self::Own
+        } else {
+            loopback::obstacle().map_or(Self::Supervised, Self::Closed)
+        }
+    }
+
+    fn gap(&self) -> Option<String> {
+        match self {
+            Self::Direct | Self::Own => None,
+            Self::Supervised => Some("taking a free port on this machine's loopback".to_owned()),
+            Self::Closed(why) => Some(format!("{NO_SOCKETS}: {why}")),
+        }
+    }
 }
 
 /// What a command takes on just before it starts. Nothing of it can be undone.
 struct Jail {
     files: landlock::RulesetCreated,
     syscalls: Vec<seccompiler::BpfProgram>,
+    /// The two ends of the channel by which a supervised command hands its socket calls to the helper.
+    supervision: Option<UnixStream>,
+    to_supervisor: Option<UnixStream>,
 }
 
 impl Jail {
-    fn prepare(confinement: &Confinement) -> anyhow::Result<Self> {
+    fn prepare(confinement: &Confinement, network: &Network) -> anyhow::Result<Self> {
+        let channel = matches!(network, Network::Supervised).then(UnixStream::pair);
+        let (supervision, to_supervisor) = channel.transpose()?.unzip();
         Ok(Self {
-            files: files::ruleset(confinement)?,
-            syscalls: syscalls::filters(confinement)?,
+            files: files::ruleset(confinement, network)?,
+            syscalls: syscalls::filters(confinement, network)?,
+            supervision,
+            to_supervisor,
         })
     }
 
@@ -135,6 +237,9 @@ impl Jail {
             },
         )?;
         self.files.restrict_self().map_err(io::Error::other)?;
+        if let Some(helper) = &self.to_supervisor {
+            protocol::send(helper, &[notify::install()?.as_fd()])?;
+        }
         self.syscalls
             .iter()
             .try_for_each(|filter| seccompiler::apply_filter(filter).map_err(io::Error::other))

@@ -16,7 +16,7 @@ use rustix::mount::{self, MountFlags, MountPropagationFlags};
 use rustix::process::{self, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
-use super::Confinement;
+use super::protocol::{Confinement, Writable};
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
 
@@ -42,15 +42,15 @@ pub fn enter(confinement: &Confinement) -> io::Result<()> {
         "/",
         MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
     )?;
-    for folder in &confinement.writable {
-        mount::mount_bind(folder, folder)?;
+    for Writable { folder, seen_at } in &confinement.writable {
+        mount::mount_bind(folder, seen_at)?;
     }
     let plain = MountFlags::NOSUID | MountFlags::NODEV;
     // A container that masks parts of /proc forbids a new one. The old one still shows no process's secrets.
     mount::mount("proc", "/proc", "proc", plain | MountFlags::NOEXEC, None).ok();
     set_read_only(Path::new("/"), true)?;
-    for folder in &confinement.writable {
-        set_read_only(folder, false)?;
+    for writable in &confinement.writable {
+        set_read_only(&writable.seen_at, false)?;
     }
     if Path::new(SHARED_MEMORY).exists() {
         mount::mount("tmpfs", SHARED_MEMORY, "tmpfs", plain, Some(c"size=64m"))?;

@@ -9,7 +9,7 @@ use seccompiler::{
     SeccompRule, sock_filter,
 };
 
-use super::Confinement;
+use super::{Confinement, Network, files};
 
 /// For each call, the cases that are refused. One with none is always refused.
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
@@ -56,7 +56,7 @@ const SYSTEM_V: [c_long; 11] = [
     libc::SYS_msgctl,
 ];
 
-pub fn filters(confinement: &Confinement) -> anyhow::Result<Vec<BpfProgram>> {
+pub fn filters(confinement: &Confinement, network: &Network) -> anyhow::Result<Vec<BpfProgram>> {
     let compile = |rules: Rules, errno: i32| -> anyhow::Result<BpfProgram> {
         let refusal = SeccompAction::Errno(errno as u32);
         Ok(SeccompFilter::new(
@@ -68,7 +68,7 @@ pub fn filters(confinement: &Confinement) -> anyhow::Result<Vec<BpfProgram>> {
         .try_into()?)
     };
     Ok(vec![
-        compile(rules(confinement)?, libc::EPERM)?,
+        compile(rules(confinement, network)?, libc::EPERM)?,
         compile(always(&ABSENT).collect(), libc::ENOSYS)?,
         without_x32(),
     ])
@@ -93,13 +93,7 @@ fn when(
     )?)
 }
 
-fn rules(
-    &Confinement {
-        namespaces,
-        direct_network,
-        ..
-    }: &Confinement,
-) -> anyhow::Result<Rules> {
+fn rules(confinement: &Confinement, network: &Network) -> anyhow::Result<Rules> {
     let mut rules: Rules = always(&FORBIDDEN).collect();
     let another_process = || when([(0, Ne, 0)]);
     rules.insert(libc::SYS_prlimit64, vec![another_process()?]);
@@ -112,11 +106,16 @@ fn rules(
         )])?],
     );
 
-    // A Unix socket reaches the host by its path whatever the namespace, and so does one of a datagram pair.
-    let families: &[i32] = match (direct_network, namespaces) {
-        (false, false) => &[],
-        (true, _) | (_, true) => &[libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK],
+    let mut families = match network {
+        Network::Direct | Network::Own | Network::Supervised => {
+            vec![libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]
+        }
+        Network::Closed(_) => Vec::new(),
     };
+    // A Unix socket reaches the host by its path whatever the namespace, and so does one of a datagram pair.
+    if files::confines_unix_sockets() {
+        families.push(libc::AF_UNIX);
+    }
     let other_family =
         (!families.is_empty()).then(|| when(families.iter().map(|family| (0, Ne, *family))));
     rules.insert(
@@ -129,7 +128,19 @@ fn rules(
         datagrams.into_iter().collect::<Result<_, _>>()?,
     );
 
-    if !namespaces {
+    if matches!(network, Network::Supervised) {
+        // This flag opens a connection with no call of `connect`.
+        let fast_open = libc::MSG_FASTOPEN;
+        for (call, flags) in [
+            (libc::SYS_sendto, 3),
+            (libc::SYS_sendmsg, 2),
+            (libc::SYS_sendmmsg, 3),
+        ] {
+            let is_set = when([(flags, MaskedEq(fast_open as u64), fast_open)])?;
+            rules.insert(call, vec![is_set]);
+        }
+    }
+    if !confinement.namespaces {
         rules.extend(always(&SYSTEM_V));
         for call in [
             libc::SYS_sched_setaffinity,

@@ -21,9 +21,7 @@ const TICK: Timespec = Timespec {
 pub fn watch(command: &Child, limits: Limits, daemon: &UnixStream) -> Result<i32, String> {
     let began = Instant::now();
     loop {
-        if rustix::event::poll(&mut [PollFd::new(daemon, PollFlags::IN)], Some(&TICK))
-            .is_ok_and(|ready| ready > 0)
-        {
+        if is_cancelled(daemon, &TICK) {
             return Err("it was cancelled".to_owned());
         }
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
@@ -64,6 +62,12 @@ pub fn watch(command: &Child, limits: Limits, daemon: &UnixStream) -> Result<i32
             ));
         }
     }
+}
+
+/// Whether the daemon has hung up, or does so within `wait`.
+pub fn is_cancelled(daemon: &UnixStream, wait: &Timespec) -> bool {
+    let ready = rustix::event::poll(&mut [PollFd::new(daemon, PollFlags::IN)], Some(wait));
+    ready.is_ok_and(|ready| ready > 0)
 }
 
 /// Returns once this process has no child left.

@@ -14,7 +14,7 @@ use super::missed::Window;
 use super::receiving::{Refusal, in_time, read_body};
 use crate::chat::{Goal, Order};
 use crate::config::Agent;
-use crate::event::{CommentKind, Permission, RepoName, Repository, Timestamp};
+use crate::event::{CommentKind, Permission, RepoName, RepoPattern, Repository, Timestamp};
 use crate::fault::Fault;
 use crate::services::github::{self, Comment, Event, Failure, Interest};
 use crate::shutdown::Shutdown;
@@ -93,8 +93,36 @@ impl Hook {
             .map(drop)
     }
 
+    /// As [`Self::recover`] for each repository of `pattern`. One that fails does not hold up the others.
+    pub(super) async fn recover_all(
+        &self,
+        agent: &Agent,
+        pattern: &RepoPattern,
+        window: &Window,
+        read_to: &mut Timestamp,
+    ) -> Result<(), Fault> {
+        let mut failures = Vec::new();
+        for repo in self.client.repositories(pattern).await? {
+            let mut reached = *read_to;
+            match self.recover(agent, &repo, window, &mut reached).await {
+                Ok(()) => {}
+                Err(fault @ Fault::Throttled { .. }) if pattern.exact().is_none() => {
+                    return Err(fault);
+                }
+                Err(fault) => failures.push((reached, fault)),
+            }
+        }
+        match failures.into_iter().min_by_key(|(reached, _)| *reached) {
+            Some((reached, fault)) => {
+                *read_to = reached;
+                Err(fault)
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Takes what never arrived from `repo`. `read_to` follows along, so that a long search can be resumed.
-    pub(super) async fn recover(
+    async fn recover(
         &self,
         agent: &Agent,
         repo: &RepoName,

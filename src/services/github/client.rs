@@ -176,11 +176,14 @@ impl Client {
 
     /// As the App itself, and not one of its installations, or else with the configured token.
     pub(super) async fn get_as_ourselves(&self, url: Url) -> Result<Answer, Fault> {
-        let token = match &self.auth {
-            Auth::Token(token) => token.clone(),
-            Auth::App(app) => app.jwt()?,
-        };
-        self.send(Method::GET, url, &token, None).await
+        self.send(Method::GET, url, &self.own_token()?, None).await
+    }
+
+    pub(super) fn own_token(&self) -> Result<SecretString, Fault> {
+        match &self.auth {
+            Auth::Token(token) => Ok(token.clone()),
+            Auth::App(app) => app.jwt(),
+        }
     }
 
     /// Calls with the token for `repo`.

@@ -61,6 +61,7 @@ impl Client {
     ) -> Result<Vec<Failed>, Fault> {
         let since = Some(("delivered_at", from));
         let list = List {
+            token: None,
             repo: None,
             url: log.0.clone(),
             field: None,

@@ -11,6 +11,7 @@ mod listing;
 mod missed;
 mod paging;
 mod pulls;
+mod repositories;
 
 pub use checks::State as CheckState;
 pub use client::Client;

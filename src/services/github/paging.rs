@@ -2,6 +2,7 @@
 
 use chrono::SubsecRound;
 use reqwest::Method;
+use secrecy::SecretString;
 use serde_json::Value;
 use url::Url;
 
@@ -17,6 +18,8 @@ const PAGE: usize = 100;
 pub(super) struct List<'a> {
     /// Whose token asks. With none, the App itself or the configured token does.
     pub repo: Option<&'a Repository>,
+    /// It asks in place of any other.
+    pub token: Option<&'a SecretString>,
     pub url: Url,
     /// What holds the items, if the body itself does not.
     pub field: Option<&'a str>,
@@ -30,6 +33,7 @@ impl<'a> List<'a> {
     pub fn of(repo: &'a Repository, url: Url) -> Self {
         Self {
             repo: Some(repo),
+            token: None,
             url,
             field: None,
             since: None,
@@ -56,6 +60,7 @@ impl Client {
     pub(super) async fn pages(&self, list: List<'_>) -> Result<(Vec<Value>, bool), Fault> {
         let List {
             repo,
+            token,
             url: mut first,
             field,
             since,
@@ -66,9 +71,10 @@ impl Client {
             .append_pair("per_page", &PAGE.to_string());
         let (mut all, mut url) = (Vec::new(), first.clone());
         for _ in 0..most_pages {
-            let answer = match repo {
-                Some(repo) => self.call(Method::GET, repo, url.clone(), None).await?,
-                None => self.get_as_ourselves(url.clone()).await?,
+            let answer = match (token, repo) {
+                (Some(token), _) => self.send(Method::GET, url.clone(), token, None).await?,
+                (None, Some(repo)) => self.call(Method::GET, repo, url.clone(), None).await?,
+                (None, None) => self.get_as_ourselves(url.clone()).await?,
             };
             let next = answer
                 .response

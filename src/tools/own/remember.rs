@@ -38,7 +38,7 @@ impl Remember {
             redactor,
         }: &Context<'_>,
     ) -> Result<String, Error> {
-        let scope = Memory::scope_of(self.scope, &run.request, harness)
+        let scope = Memory::scope_of(self.scope, run, harness)
             .filter(|_| harness.memory.contains(&self.scope));
         let Some(scope) = scope else {
             return refuse("you have no memory of that scope here");

@@ -29,6 +29,13 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
             "Before I start, is this what done means?\n\n{}",
             numbered(&run.draft)
         ),
+        Subject::Repository { offered, more } => {
+            let offered = join(offered.iter().map(|repo| format!("`{repo}`")), ", ");
+            match more {
+                0 => format!("Which repository is this about: {offered}?"),
+                _ => format!("Which repository is this about: {offered}, or one of {more} others?"),
+            }
+        }
         Subject::Tool => {
             let (name, written) = call.map_or(("", ""), |call| (&call.name, &call.arguments));
             // As the tool will read them, since a key that is written twice could show one value and use another.
@@ -173,7 +180,9 @@ pub fn how_to_answer(
         "it counts as rejected"
     };
     match subject {
-        Subject::User if command.is_empty() => format!("_Answer here, by {until}._"),
+        Subject::User | Subject::Repository { .. } if command.is_empty() => {
+            format!("_Answer here, by {until}._")
+        }
         Subject::User => format!("_Answer by {until}, starting with_ `{}`.", command.trim()),
         Subject::Goal => {
             format!(

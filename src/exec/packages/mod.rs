@@ -1,0 +1,220 @@
+//! Lets a command download packages, and nothing else.
+//!
+//! A read can carry data too. So a request is reduced to a package's name and version, and the daemon builds its own
+//! from those, for the index that the machine is configured for. Each ecosystem's file knows its URLs and settings.
+
+mod allowance;
+mod cargo;
+mod go;
+mod index;
+mod mirrors;
+mod npm;
+mod python;
+mod upstream;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use allowance::Allowance;
+use axum::response::{IntoResponse, Response};
+use hyper::StatusCode;
+use index::{Ecosystem, Index};
+pub use mirrors::{CERTIFICATE_VARIABLES, Mirrors};
+use moka::future::Cache;
+use upstream::{Download, Upstream};
+use url::Url;
+
+use super::traffic::{Traffic, host_of};
+use crate::config::HostRule;
+
+const REMEMBERED_FOR: Duration = Duration::from_secs(600);
+
+/// What all of a daemon's commands share.
+pub struct Packages {
+    upstream: Upstream,
+    /// Each package manager's own index, which it is asked for when it is first needed.
+    built_in: Cache<Ecosystem, Option<Index>>,
+    /// The files that a Python project's page links to, by the page's URL.
+    python_files: Cache<Url, Arc<Vec<Url>>>,
+    /// The npm tarballs that an index keeps at a URL of its own choosing.
+    npm_tarballs: Cache<Url, Arc<npm::Tarball>>,
+    /// Where each Cargo index keeps its crates.
+    cargo_templates: Cache<Url, String>,
+}
+
+/// One command's way to the indexes.
+pub struct Gate<'a> {
+    pub packages: &'a Packages,
+    pub mirrors: &'a Mirrors,
+    pub allowance: &'a Allowance,
+    pub hosts: &'a [HostRule],
+    pub traffic: &'a Traffic,
+}
+
+/// All that is kept of a command's request.
+pub struct Asked {
+    pub is_read: bool,
+    pub url: Url,
+    /// It only chooses among the formats that an ecosystem has, and is not passed on.
+    pub accept: String,
+}
+
+/// A name that is valid in its ecosystem, and perhaps a version or the file of one.
+#[derive(Clone, Debug, PartialEq)]
+struct Package {
+    name: String,
+    version: Option<String>,
+}
+
+enum Failure {
+    /// The request is not one of this ecosystem's.
+    Unknown,
+    /// This completes "the sandbox refused".
+    Refused(String),
+    /// The index has no such package.
+    Missing,
+    Unreachable(String),
+}
+
+type Served = Result<Response, Failure>;
+
+impl Packages {
+    pub fn new() -> Self {
+        Self {
+            upstream: Upstream::new(),
+            built_in: Cache::builder().time_to_live(REMEMBERED_FOR).build(),
+            python_files: Cache::builder()
+                .weigher(|_, files: &Arc<Vec<Url>>| files.len() as u32)
+                .max_capacity(100_000)
+                .time_to_live(REMEMBERED_FOR)
+                .build(),
+            npm_tarballs: Cache::new(100_000),
+            cargo_templates: Cache::builder().time_to_live(REMEMBERED_FOR).build(),
+        }
+    }
+}
+
+impl Gate<'_> {
+    /// Whether `url` is on the host of an index whose token only the daemon has.
+    pub fn has_token_for(&self, url: &Url) -> bool {
+        let is_there = |index: &Index| {
+            index.url.host() == url.host()
+                && index.url.port_or_known_default() == url.port_or_known_default()
+        };
+        let mut indexes = self.mirrors.indexes.iter();
+        indexes.any(|index| index.authorization.is_some() && is_there(index))
+    }
+
+    pub async fn answer(&self, asked: &Asked) -> Response {
+        let (status, what) = match self.serve(asked).await {
+            Ok(response) => return response,
+            Err(Failure::Missing) => return StatusCode::NOT_FOUND.into_response(),
+            Err(Failure::Unknown) => (
+                StatusCode::FORBIDDEN,
+                format!(
+                    "{}, since the request is not for a package and the host is not among this agent's",
+                    host_of(&asked.url)
+                ),
+            ),
+            Err(Failure::Refused(what)) => (StatusCode::FORBIDDEN, what),
+            Err(Failure::Unreachable(what)) => (StatusCode::BAD_GATEWAY, what),
+        };
+        let body = format!("ratchetd refused {what}\n");
+        self.traffic.note_refusal(what);
+        (status, body).into_response()
+    }
+
+    async fn serve(&self, asked: &Asked) -> Served {
+        if !asked.is_read {
+            return Err(Failure::Unknown);
+        }
+        // npm is last, since almost any path can be the name of one of its packages.
+        for ecosystem in [
+            Ecosystem::Python,
+            Ecosystem::Go,
+            Ecosystem::Cargo,
+            Ecosystem::Npm,
+        ] {
+            let served = match ecosystem {
+                Ecosystem::Python => python::serve(self, asked).await,
+                Ecosystem::Go => go::serve(self, asked).await,
+                Ecosystem::Cargo => cargo::serve(self, asked).await,
+                Ecosystem::Npm => npm::serve(self, asked).await,
+            };
+            if !matches!(served, Err(Failure::Unknown)) {
+                return served;
+            }
+        }
+        Err(Failure::Unknown)
+    }
+
+    /// The configured ones, and the package manager's own unless one of those replaces it.
+    async fn indexes(&self, ecosystem: Ecosystem) -> Vec<Index> {
+        let configured = self.mirrors.indexes.iter();
+        let mut indexes: Vec<Index> = configured
+            .filter(|index| index.ecosystem == ecosystem)
+            .cloned()
+            .collect();
+        if !indexes.iter().any(|index| index.is_main) {
+            let ask = async {
+                let url = match ecosystem {
+                    Ecosystem::Python => python::built_in_index().await,
+                    Ecosystem::Go => go::built_in_index().await,
+                    Ecosystem::Cargo => cargo::built_in_index().await,
+                    Ecosystem::Npm => npm::built_in_index().await,
+                };
+                Index::parse(ecosystem, &url?, true)
+            };
+            indexes.extend(self.packages.built_in.get_with(ecosystem, ask).await);
+        }
+        indexes
+    }
+
+    /// Counts and notes a request for `package`, and then makes it. `url` is never the caller's own.
+    async fn download(
+        &self,
+        index: &Index,
+        package: &Package,
+        url: Url,
+        accept: &'static str,
+    ) -> Result<Download, Failure> {
+        let mut label = format!("{} {}", index.ecosystem.name(), package.name);
+        if let Some(version) = &package.version {
+            label += &format!(" {version}");
+        }
+        self.allowance.spend().map_err(Failure::Refused)?;
+        self.traffic.note_download(label.clone());
+        let download = self.packages.upstream.get(index, url, accept).await;
+        match &download {
+            Err(Failure::Missing) => self.allowance.note_missing(label),
+            Ok(_) => self.allowance.note_found(label),
+            Err(Failure::Unknown | Failure::Refused(_) | Failure::Unreachable(_)) => {}
+        }
+        download
+    }
+}
+
+impl Package {
+    fn named(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            version: None,
+        }
+    }
+
+    fn at(name: &str, version: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            version: Some(version.to_owned()),
+        }
+    }
+}
+
+/// What a package manager prints, when it is run away from any project.
+async fn ask(program: &str, arguments: &[&str]) -> Option<String> {
+    let mut command = tokio::process::Command::new(program);
+    command.args(arguments).current_dir("/");
+    // A narrow help text breaks a URL in two.
+    command.env("COLUMNS", "1000");
+    crate::process::run(&mut command).await.ok()
+}

@@ -1,0 +1,77 @@
+//! The first request on a connection to the proxy, up to its body.
+
+use std::io;
+
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use url::{Position, Url};
+
+const LONGEST_HEAD: u64 = 32 << 10;
+pub const TUNNEL_IS_OPEN: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
+
+pub struct Head {
+    /// As it was sent.
+    pub text: String,
+    method: String,
+    /// For a tunnel, an `https` URL with no path.
+    pub url: Url,
+}
+
+/// Reads a request's or a response's lines up to the empty one. `None` if they end before it.
+pub async fn read_lines(peer: impl AsyncBufRead + Unpin) -> io::Result<Option<String>> {
+    let mut text = String::new();
+    let mut limited = peer.take(LONGEST_HEAD);
+    while !text.ends_with("\r\n\r\n") {
+        if limited.read_line(&mut text).await? == 0 {
+            return Ok(None);
+        }
+    }
+    Ok(Some(text))
+}
+
+impl Head {
+    /// `None` if it is no request for a proxy.
+    pub async fn read(client: impl AsyncBufRead + Unpin) -> io::Result<Option<Self>> {
+        Ok(read_lines(client).await?.and_then(Self::parse))
+    }
+
+    fn parse(text: String) -> Option<Self> {
+        let mut words = text.split(' ');
+        let method = words.next()?.to_owned();
+        let target = words.next()?;
+        let url = match method.as_str() {
+            "CONNECT" => Url::parse(&format!("https://{target}")).ok()?,
+            _ => Url::parse(target)
+                .ok()
+                .filter(|url| url.scheme() == "http")?,
+        };
+        Some(Self { text, method, url })
+    }
+
+    pub fn is_tunnel(&self) -> bool {
+        self.method == "CONNECT"
+    }
+
+    /// The request as the server wants it. It asks for one answer only, since the next request might be for another host.
+    pub fn for_server(&self) -> String {
+        let is_replaced = |line: &str| {
+            let line = line.to_lowercase();
+            ["connection:", "proxy-", "host:"]
+                .iter()
+                .any(|name| line.starts_with(name))
+        };
+        let headers: String = self
+            .text
+            .trim_end()
+            .lines()
+            .skip(1)
+            .filter(|line| !is_replaced(line))
+            .flat_map(|line| [line, "\r\n"])
+            .collect();
+        let host = &self.url[Position::BeforeHost..Position::AfterPort];
+        let path = &self.url[Position::BeforePath..Position::AfterQuery];
+        let first_line = self.text.lines().next().unwrap_or_default();
+        let version = first_line.rsplit(' ').next().unwrap_or_default();
+        let method = &self.method;
+        format!("{method} {path} {version}\r\nHost: {host}\r\n{headers}Connection: close\r\n\r\n")
+    }
+}

@@ -1,0 +1,143 @@
+//! The HTTP proxy through which a command reaches its package indexes and the hosts that it was granted.
+//!
+//! A client follows a redirect by asking again, so each one is checked too.
+
+mod authority;
+mod head;
+mod intercept;
+mod upstream;
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub use authority::Authority;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use head::Head;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+pub use upstream::has_machine_proxy;
+use url::Url;
+
+use super::packages::Gate;
+use super::protocol::{self, ProxySockets};
+use super::traffic::{Traffic, host_of};
+use crate::config::{HostRule, Unlisted};
+use crate::net::{self, guard};
+
+const MOST_CONNECTIONS: usize = 256;
+
+/// One command's.
+pub struct Proxy<'a> {
+    pub hosts: &'a [HostRule],
+    pub unlisted: Unlisted,
+    /// `None` if the command may not download packages.
+    pub packages: Option<Gate<'a>>,
+    pub authority: &'a Authority,
+    pub traffic: &'a Traffic,
+}
+
+type Helper = Arc<Mutex<UnixStream>>;
+
+enum Route<'a> {
+    /// The command talks to this server as it likes.
+    Relay(TcpStream),
+    /// The daemon reads each request, and answers those that are for a package.
+    Packages(&'a Gate<'a>),
+    Refuse(String),
+}
+
+impl Proxy<'_> {
+    /// Serves until dropped, and its connections end with it.
+    pub async fn serve(&self, sockets: ProxySockets) -> io::Result<()> {
+        sockets.listener.set_nonblocking(true)?;
+        let listener = TcpListener::from_std(sockets.listener)?;
+        let helper = Arc::new(Mutex::new(sockets.helper));
+        let mut open = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                accepted = listener.accept(), if open.len() < MOST_CONNECTIONS => {
+                    open.push(self.attend(accepted?.0, &helper));
+                }
+                Some(_) = open.next() => {}
+            }
+        }
+    }
+
+    async fn attend(&self, client: TcpStream, helper: &Helper) -> io::Result<()> {
+        client.set_nodelay(true)?;
+        let mut client = BufReader::new(client);
+        let Some(head) = Head::read(&mut client).await? else {
+            let why = "this is a proxy; ask it for an http:// URL, or for a tunnel";
+            return refuse(client, why).await;
+        };
+        match self.route(&head.url, helper).await {
+            Route::Relay(mut server) => {
+                if head.is_tunnel() {
+                    client.write_all(head::TUNNEL_IS_OPEN).await?;
+                } else {
+                    server.write_all(head.for_server().as_bytes()).await?;
+                }
+                tokio::io::copy_bidirectional(&mut client, &mut server).await?;
+                Ok(())
+            }
+            Route::Packages(gate) => intercept::serve(client, head, gate, self.authority).await,
+            Route::Refuse(why) => {
+                self.traffic.note_refusal(why.clone());
+                refuse(client, &format!("ratchetd refused {why}")).await
+            }
+        }
+    }
+
+    /// No name is looked up unless the command may reach it, since a look-up carries data too.
+    async fn route(&self, url: &Url, helper: &Helper) -> Route<'_> {
+        let is_listed = self.hosts.iter().any(|rule| rule.names(url));
+        let gate = self.packages.as_ref();
+        if let Some(gate) = gate.filter(|gate| gate.has_token_for(url)) {
+            return Route::Packages(gate);
+        }
+        let mut refusal = format!("{}, which is not among this agent's hosts", host_of(url));
+        if is_listed || self.unlisted != Unlisted::Refused {
+            let is_guarded = self.unlisted != Unlisted::Any;
+            match upstream::connect(url, self.hosts, is_guarded).await {
+                Ok(server) => return Route::Relay(server),
+                Err(guard::Error::Failed(why)) => {
+                    return Route::Refuse(format!("{}: {why}", host_of(url)));
+                }
+                // It may be a private mirror, or one of the command's own servers.
+                Err(private @ guard::Error::Refused(_)) => {
+                    refusal = format!("{}: {private}", host_of(url));
+                }
+            }
+        }
+        if let Some(server) = own_server(url, helper).await {
+            return Route::Relay(server);
+        }
+        gate.map_or(Route::Refuse(refusal), Route::Packages)
+    }
+}
+
+/// A connection to the server that the command itself runs at `url`, as a test suite does.
+async fn own_server(url: &Url, helper: &Helper) -> Option<TcpStream> {
+    if !net::is_loopback(url) {
+        return None;
+    }
+    let port = url.port_or_known_default()?;
+    let helper = helper.clone();
+    let ask = move || {
+        let helper = helper.lock().unwrap_or_else(PoisonError::into_inner);
+        protocol::ask_for_connection(&helper, port).ok()?
+    };
+    let connection = tokio::task::spawn_blocking(ask).await.ok()??;
+    connection.set_nonblocking(true).ok()?;
+    TcpStream::from_std(connection).ok()
+}
+
+async fn refuse(mut client: BufReader<TcpStream>, why: &str) -> io::Result<()> {
+    let refusal = format!(
+        "HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{why}",
+        why.len()
+    );
+    client.write_all(refusal.as_bytes()).await
+}

@@ -1,0 +1,64 @@
+//! The `check` criterion: runs the repository's own check of that name, for each project that the change touches.
+
+use std::time::Duration;
+
+use super::command::CommandCheck;
+use super::{Finding, Grader};
+use crate::config::REPOSITORY_FILE;
+use crate::fault::Fault;
+use crate::project::DOCS;
+use crate::run::CommandRecord;
+use crate::workspace::{Workspace, changed_files};
+
+/// What a criterion says of the check that it names.
+pub struct Named<'a> {
+    pub id: &'a str,
+    pub name: &'a str,
+    pub new_only: Option<bool>,
+    pub timeout: Option<Duration>,
+}
+
+/// For a check that nothing defines and nothing was detected for.
+pub fn no_such_check(name: &str) -> Fault {
+    Fault::permanent(
+        format!(
+            "the repository has no check `{name}`, and none was detected, so nothing was checked"
+        ),
+        format!("Add [checks.{name}] to {REPOSITORY_FILE} on the default branch."),
+    )
+}
+
+impl Grader<'_> {
+    pub(super) async fn repository_check(
+        &self,
+        named: Named<'_>,
+        diff: &str,
+        workspace: &Workspace<'_>,
+        records: &mut Vec<CommandRecord>,
+    ) -> Result<Finding, Fault> {
+        let recipe = self.shell.recipe(workspace).await?;
+        let changed: Vec<&str> = changed_files(diff).collect();
+        let mut checks = recipe.checks_for(named.name, &changed);
+        if checks.is_empty() {
+            // Plain Markdown is documentation too, and has nothing to build.
+            return match named.name {
+                DOCS => Ok(Finding::skipped("the repository has no site to build")),
+                name => Err(no_such_check(name)),
+            };
+        }
+        checks.retain(|it| {
+            let paths = &it.check.paths;
+            paths.is_empty() || changed.iter().any(|path| paths.matches(path))
+        });
+        if checks.is_empty() {
+            return Ok(Finding::skipped("none of its paths changed"));
+        }
+        let mut findings = Vec::new();
+        for found in checks {
+            let command = found.command_with(named.new_only, named.timeout);
+            let check = CommandCheck::of_project(named.id, &command, found);
+            findings.push(self.command(&check, workspace, records).await?);
+        }
+        Ok(Finding::together(findings))
+    }
+}

@@ -1,0 +1,146 @@
+//! What detection knows of a commit: every path, and the content of a few files.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::python;
+use crate::config::REPOSITORY_FILE;
+
+const MANIFESTS: &str = "pyproject.toml setup.py setup.cfg tox.ini conf.py mkdocs.yml mkdocs.yaml package.json \
+    pnpm-workspace.yaml Cargo.toml go.mod go.sum Makefile makefile GNUmakefile .readthedocs.yml .readthedocs.yaml";
+/// Manifests in these folders are samples or other people's code.
+const NOT_PROJECTS: &str = "example examples sample samples demo demos fixture fixtures __fixtures__ testdata test \
+    tests __tests__ vendor third_party node_modules template templates fuzz bench benches benchmark benchmarks";
+const MOST_TEXTS: usize = 1_000;
+const SAMPLED_PYTHON_TESTS: usize = 50;
+
+pub struct Files {
+    pub paths: BTreeSet<String>,
+    /// Of the files that [`texts_wanted`] named.
+    pub contents: BTreeMap<String, Bytes>,
+    /// Whether the machine has a program of this name.
+    pub has_program: fn(&str) -> bool,
+}
+
+pub fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+/// The top folder is empty.
+pub fn parent_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+pub fn inside(folder: &str, name: &str) -> String {
+    match folder {
+        "" => name.to_owned(),
+        folder => format!("{folder}/{name}"),
+    }
+}
+
+/// Whether `path` is `folder`, or lies under it.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    let is_whole_name = |rest: &str| rest.is_empty() || rest.starts_with('/');
+    folder.is_empty() || path.strip_prefix(folder).is_some_and(is_whole_name)
+}
+
+/// `path` as seen from `folder`, which holds it.
+pub fn relative<'a>(path: &'a str, folder: &str) -> &'a str {
+    let rest = path.strip_prefix(folder).unwrap_or(path);
+    rest.trim_start_matches('/')
+}
+
+/// `folder` and each folder above it, nearest first.
+pub fn upward(folder: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(folder), |folder| {
+        (!folder.is_empty()).then(|| parent_of(folder))
+    })
+}
+
+fn may_be_project(folder: &str) -> bool {
+    let is_excluded =
+        |name: &str| name.starts_with('.') || NOT_PROJECTS.split_whitespace().any(|it| it == name);
+    !folder.split('/').any(is_excluded)
+}
+
+/// Those of `paths` that detection reads, the shallowest first.
+pub fn texts_wanted(paths: &BTreeSet<String>) -> Vec<&str> {
+    let manifests: BTreeSet<&str> = MANIFESTS.split_whitespace().collect();
+    let is_manifest = |path: &&str| {
+        let is_named = manifests.contains(name_of(path)) || python::is_requirements(path);
+        *path == REPOSITORY_FILE || (is_named && may_be_project(parent_of(path)))
+    };
+    let all = || paths.iter().map(String::as_str);
+    let mut wanted: Vec<&str> = all().filter(is_manifest).collect();
+    wanted.sort_by_key(|path| path.matches('/').count());
+    wanted.truncate(MOST_TEXTS);
+    let tests = all().filter(|path| python::is_test(path));
+    wanted.extend(tests.take(SAMPLED_PYTHON_TESTS));
+    wanted
+}
+
+impl Files {
+    pub(super) fn has(&self, path: &str) -> bool {
+        self.paths.contains(path)
+    }
+
+    pub(super) fn has_in(&self, folder: &str, name: &str) -> bool {
+        self.has(&inside(folder, name))
+    }
+
+    pub(super) fn bytes(&self, path: &str) -> Option<&[u8]> {
+        self.contents.get(path).map(|content| &content[..])
+    }
+
+    /// It is empty if there is no such file.
+    pub(super) fn text(&self, folder: &str, name: &str) -> String {
+        let bytes = self.bytes(&inside(folder, name)).unwrap_or_default();
+        encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+    }
+
+    /// It is null if the file is missing or invalid. The package manager will say why.
+    pub(super) fn toml(&self, folder: &str, name: &str) -> Value {
+        toml::from_str(&self.text(folder, name)).unwrap_or_default()
+    }
+
+    pub(super) fn json(&self, folder: &str, name: &str) -> Value {
+        serde_json::from_str(&self.text(folder, name)).unwrap_or_default()
+    }
+
+    pub(super) fn under<'a>(&'a self, folder: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let start = inside(folder, "");
+        let paths = self.paths.range(start.clone()..).map(String::as_str);
+        paths.take_while(move |path| path.starts_with(&start))
+    }
+
+    /// The folders that may be projects and hold a file of one of these `names`, outermost first.
+    pub(super) fn folders_with(&self, names: &[&str]) -> BTreeSet<&str> {
+        let found = self.paths.iter().filter(|it| names.contains(&name_of(it)));
+        found
+            .map(|path| parent_of(path))
+            .filter(|folder| may_be_project(folder))
+            .collect()
+    }
+}
+
+/// `path`, which is written from `folder` and may climb, as seen from the top.
+pub fn resolve(folder: &str, path: &str) -> String {
+    let mut parts: Vec<&str> = folder.split('/').filter(|it| !it.is_empty()).collect();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            name => parts.push(name),
+        }
+    }
+    parts.join("/")
+}
+
+/// The other projects that `manifest` names by a path such as `../shared`.
+pub fn neighbours(folder: &str, manifest: &str) -> Vec<String> {
+    let path = super::pattern(r"\.\./[\w./-]*\w");
+    let found = path.0.find_iter(manifest);
+    found.map(|it| resolve(folder, it.as_str())).collect()
+}

@@ -1,0 +1,290 @@
+//! Says how a repository is set up and checked: by the agent's settings, else by its own file, else by detection.
+//!
+//! All of it is read from the default branch, so a change never chooses how it is graded. There is no I/O here.
+
+mod cargo;
+mod files;
+mod go;
+mod make;
+mod mdbook;
+mod mkdocs;
+mod node;
+mod node_sites;
+mod python;
+mod sphinx;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+pub use files::{Files, is_within, texts_wanted};
+
+use crate::config::{
+    Argv, Command, Measure, Pattern, REPOSITORY_FILE, RepoCheck, RepoPath, RepoSettings, Setup,
+};
+
+pub const TESTS: &str = "tests";
+pub const DOCS: &str = "docs";
+/// Where, in the home folder, the package managers go that the machine lacks.
+pub const TOOLS: &str = ".tools";
+
+#[derive(Debug, Default)]
+pub struct Recipe {
+    pub steps: Vec<Step>,
+    pub origin: SetupOrigin,
+    /// What the agent's settings say of the set-up. Nothing else can grant it anything.
+    pub grants: Option<Setup>,
+    /// By name, one for each project that has such a check.
+    pub checks: BTreeMap<String, Vec<ProjectCheck>>,
+    pub go_modules: BTreeSet<String>,
+}
+
+/// Who chose the steps.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum SetupOrigin {
+    Agent,
+    Repository,
+    #[default]
+    Detected,
+}
+
+/// One command of a set-up.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Step {
+    pub folder: String,
+    pub argv: Vec<String>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub enum Purpose {
+    /// It installs a package manager, which no change can affect.
+    Tool,
+    /// It installs the project and its dependencies.
+    Install,
+    /// It only fills a compiler's cache, which the compiler itself keeps true.
+    WarmUp,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProjectCheck {
+    pub check: RepoCheck,
+    /// `None` if a person wrote it.
+    pub detected: Option<Detected>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Detected {
+    /// The folders of the other projects that it uses.
+    pub depends_on: Vec<String>,
+    /// Whether the command installs things itself. The others run with no proxy, which would confuse tests of HTTP.
+    pub needs_packages: bool,
+    /// What it prints when it has run to its end. Without that, its list of failures may be cut short.
+    pub last_words: Option<Pattern>,
+}
+
+/// What detection finds for one purpose in one folder.
+struct Project {
+    steps: Vec<Step>,
+    check: Option<ProjectCheck>,
+}
+
+impl Recipe {
+    /// Only what the `wanted` checks need is installed. The error is what is wrong with the repository's own file.
+    pub fn of(
+        files: &Files,
+        agents: RepoSettings,
+        wanted: &BTreeSet<String>,
+    ) -> Result<Self, String> {
+        let own = match files.has(REPOSITORY_FILE) {
+            true => RepoSettings::of_repository(files.bytes(REPOSITORY_FILE))?,
+            false => RepoSettings::default(),
+        };
+        let mut recipe = Self {
+            grants: agents.setup.clone(),
+            go_modules: go::modules(files),
+            ..Self::default()
+        };
+        let wants_docs = wanted.contains(DOCS);
+        if !wants_docs || wanted.len() > 1 {
+            recipe.add(TESTS, detect_tests(files));
+        }
+        if wants_docs {
+            recipe.add(DOCS, detect_docs(files));
+        }
+        for (name, check) in own.checks.into_iter().chain(agents.checks) {
+            let written = ProjectCheck {
+                check,
+                detected: None,
+            };
+            recipe.checks.insert(name, vec![written]);
+        }
+        for (origin, setup) in [
+            (SetupOrigin::Repository, own.setup),
+            (SetupOrigin::Agent, agents.setup),
+        ] {
+            if let Some(command) = setup.and_then(|setup| setup.command) {
+                recipe.origin = origin;
+                recipe.steps = vec![Step::install("", &command.0)];
+            }
+        }
+        Ok(recipe)
+    }
+
+    fn add(&mut self, name: &str, projects: Vec<Project>) {
+        for project in projects {
+            for step in project.steps {
+                if !self.steps.contains(&step) {
+                    self.steps.push(step);
+                }
+            }
+            if let Some(check) = project.check {
+                self.checks.entry(name.to_owned()).or_default().push(check);
+            }
+        }
+    }
+
+    /// The checks called `name` of the projects that `changed` touches. A file of no project's may matter to all.
+    pub fn checks_for(&self, name: &str, changed: &[&str]) -> Vec<&ProjectCheck> {
+        let all = self.checks.get(name).map_or(&[][..], Vec::as_slice);
+        let is_shared = |path: &&str| !is_prose(path) && !all.iter().any(|it| it.covers(path));
+        let touched: Vec<&ProjectCheck> = all
+            .iter()
+            .filter(|check| changed.iter().any(|path| check.covers(path)))
+            .collect();
+        if touched.is_empty() || changed.iter().any(is_shared) {
+            all.iter().collect()
+        } else {
+            touched
+        }
+    }
+}
+
+fn is_prose(path: &str) -> bool {
+    [".md", ".rst"].iter().any(|end| path.ends_with(end))
+}
+
+fn detect_tests(files: &Files) -> Vec<Project> {
+    let mut projects = python::tests(files);
+    projects.extend(node::tests(files));
+    projects.extend(cargo::tests(files));
+    projects.extend(go::tests(files));
+    let has_check_at_top = projects
+        .iter()
+        .filter_map(|project| project.check.as_ref())
+        .any(|found| found.check.cwd.0.is_empty());
+    if !has_check_at_top {
+        projects.extend(make::target(files, &["test", "check"]));
+    }
+    projects
+}
+
+fn detect_docs(files: &Files) -> Vec<Project> {
+    let mut sites = mkdocs::sites(files);
+    sites.extend(sphinx::sites(files));
+    sites.extend(node_sites::sites(files));
+    sites.extend(mdbook::sites(files));
+    if sites.is_empty() {
+        // Where there is nothing else to check, a Makefile's `check` is about the documentation.
+        let has_code = detect_tests(files).iter().any(|it| !it.steps.is_empty());
+        let targets: &[&str] = match has_code {
+            true => &[],
+            false => &["docs", "check", "test"],
+        };
+        sites.extend(make::target(files, targets));
+    }
+    sites
+}
+
+fn words<T: AsRef<str>>(argv: &[T]) -> Vec<String> {
+    argv.iter().map(|word| word.as_ref().to_owned()).collect()
+}
+
+fn pattern(text: &str) -> Pattern {
+    Pattern::try_from(text.to_owned()).expect("the pattern is valid")
+}
+
+impl SetupOrigin {
+    pub fn story(self) -> &'static str {
+        match self {
+            Self::Agent => "from the agent's settings",
+            Self::Repository => "from .ratchetd.toml",
+            Self::Detected => "as detected",
+        }
+    }
+}
+
+impl Step {
+    fn install<T: AsRef<str>>(folder: &str, argv: &[T]) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            argv: words(argv),
+            purpose: Purpose::Install,
+        }
+    }
+
+    fn warm_up(folder: &str, argv: &[&str]) -> Self {
+        Self {
+            purpose: Purpose::WarmUp,
+            ..Self::install(folder, argv)
+        }
+    }
+
+    /// `script` is for the shell, and finds the folder for tools in `$tools`. `folder` is the project that needs it.
+    fn tool(folder: &str, script: &str) -> Self {
+        let script =
+            format!("tools=$HOME/{TOOLS}; mkdir -p \"$tools/bin\"; cd \"$tools\"; {script}");
+        Self {
+            purpose: Purpose::Tool,
+            ..Self::install(folder, &["sh", "-ec", &script])
+        }
+    }
+}
+
+impl ProjectCheck {
+    fn detected<T: AsRef<str>>(folder: &str, argv: &[T], measure: Measure, how: Detected) -> Self {
+        let command = Command {
+            argv: Argv(words(argv)),
+            measure,
+            new_only: false,
+            timeout: None,
+        };
+        Self {
+            check: RepoCheck {
+                command,
+                cwd: RepoPath(folder.to_owned()),
+                paths: Default::default(),
+            },
+            detected: Some(how),
+        }
+    }
+
+    fn covers(&self, path: &str) -> bool {
+        let others = self.detected.iter().flat_map(|it| &it.depends_on);
+        let mut folders = others.chain([&self.check.cwd.0]);
+        folders.any(|folder| is_within(path, folder))
+    }
+
+    /// Its command, with what a criterion says in place of its own settings.
+    pub fn command_with(&self, new_only: Option<bool>, timeout: Option<Duration>) -> Command {
+        let own = &self.check.command;
+        Command {
+            new_only: new_only.unwrap_or(own.new_only),
+            timeout: timeout.or(own.timeout),
+            ..own.clone()
+        }
+    }
+}
+
+/// Such as "`go test ./...` in server".
+pub fn describe(argv: &[String], folder: &str) -> String {
+    let line = match argv {
+        [shell, flag, script] if shell == "sh" && flag == "-c" => script.clone(),
+        words => words.join(" "),
+    };
+    match folder {
+        "" | "." => format!("`{line}`"),
+        folder => format!("`{line}` in {folder}"),
+    }
+}

@@ -1,0 +1,217 @@
+//! Node's packages and workspaces, with npm, pnpm or Yarn.
+
+use serde_json::Value;
+
+use super::files::{inside, neighbours, relative, resolve, upward};
+use super::{Detected, Files, Project, ProjectCheck, Step, pattern};
+use crate::config::{Globs, Measure};
+
+pub const MANIFEST: &str = "package.json";
+/// How node:test and other TAP runners, AVA, Jest, Vitest and Mocha each start the line that names a failed test.
+const FAILED_TEST: &str =
+    r"^(?:\s*not ok \d+ (?:- )?|  ✘ \[fail\]: |  ● | FAIL  |\s{4,}\d+\) )(.+)$";
+/// A script at the top that only runs each member's own.
+const DELEGATES: &str =
+    r"^(?:npm|pnpm|yarn) [^&;|]*(?:--workspaces|-ws|-r|--recursive|workspaces)\b[^&;|]*$";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manager {
+    Npm,
+    Pnpm,
+    Yarn,
+}
+
+pub struct Package<'a> {
+    files: &'a Files,
+    folder: &'a str,
+    /// The top of its workspace, where it is installed.
+    root: &'a str,
+    pub manifest: Value,
+    pub manager: Manager,
+}
+
+pub fn tests(files: &Files) -> Vec<Project> {
+    let folders = files.folders_with(&[MANIFEST]).into_iter();
+    let all: Vec<Package> = folders.map(|folder| Package::at(files, folder)).collect();
+    let is_tested_by_members = |root: &str| {
+        let delegates = |script: &str| pattern(DELEGATES).0.is_match(script);
+        let mut members = all.iter().filter(|it| it.root == root && it.folder != root);
+        members.any(|member| member.test_script().is_some())
+            && Package::at(files, root).test_script().is_none_or(delegates)
+    };
+    let mut projects = Vec::new();
+    for package in &all {
+        let is_member = package.folder != package.root;
+        if package.test_script().is_some() && is_member == is_tested_by_members(package.root) {
+            projects.push(Project {
+                steps: package.install(),
+                check: Some(package.check(&all)),
+            });
+        } else if package.folder.is_empty() && package.dependencies().next().is_some() {
+            // A Makefile or a written check may need it.
+            projects.push(Project {
+                steps: package.install(),
+                check: None,
+            });
+        }
+    }
+    projects
+}
+
+impl Manager {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Npm => "npm",
+            Self::Pnpm => "pnpm",
+            Self::Yarn => "yarn",
+        }
+    }
+
+    /// The one that `packageManager` names, or else the one whose lock file is there.
+    fn of(files: &Files, root: &str) -> Self {
+        let manifest = files.json(root, MANIFEST);
+        let named = manifest["packageManager"].as_str().unwrap_or_default();
+        let has = |name| files.has_in(root, name);
+        match named.split('@').next() {
+            Some("npm") => Self::Npm,
+            Some("pnpm") => Self::Pnpm,
+            Some("yarn") => Self::Yarn,
+            _ if has("pnpm-lock.yaml") || has("pnpm-workspace.yaml") => Self::Pnpm,
+            _ if has("yarn.lock") && !has("package-lock.json") => Self::Yarn,
+            _ => Self::Npm,
+        }
+    }
+}
+
+/// Whether the workspace at `root` lists `folder` as a member.
+fn lists(files: &Files, root: &str, folder: &str) -> bool {
+    let manifest = files.json(root, MANIFEST);
+    let pnpm: Value =
+        yaml_serde::from_str(&files.text(root, "pnpm-workspace.yaml")).unwrap_or_default();
+    let lists = [
+        &pnpm["packages"],
+        &manifest["workspaces"],
+        &manifest["workspaces"]["packages"],
+    ];
+    let written = lists.into_iter().filter_map(Value::as_array).flatten();
+    let written = written.filter_map(|glob| glob.as_str().map(str::to_owned));
+    Globs::try_from(written.collect::<Vec<_>>()).is_ok_and(|it| it.matches(relative(folder, root)))
+}
+
+impl<'a> Package<'a> {
+    pub fn at(files: &'a Files, folder: &'a str) -> Self {
+        let mut above = upward(folder).skip(1);
+        let root = above.find(|root| lists(files, root, folder));
+        let root = root.unwrap_or(folder);
+        Self {
+            files,
+            folder,
+            root,
+            manifest: files.json(folder, MANIFEST),
+            manager: Manager::of(files, root),
+        }
+    }
+
+    pub fn dependencies(&self) -> impl Iterator<Item = &String> {
+        ["dependencies", "devDependencies", "peerDependencies"]
+            .into_iter()
+            .filter_map(|table| self.manifest[table].as_object())
+            .flat_map(|table| table.keys())
+    }
+
+    fn test_script(&self) -> Option<&str> {
+        let script = self.manifest["scripts"]["test"].as_str()?;
+        (!script.contains("no test specified")).then_some(script)
+    }
+
+    pub fn install(&self) -> Vec<Step> {
+        let has = |name| self.files.has_in(self.root, name);
+        let argv: &[&str] = match self.manager {
+            Manager::Npm if has("package-lock.json") || has("npm-shrinkwrap.json") => {
+                &["npm", "ci"]
+            }
+            Manager::Npm => &["npm", "install"],
+            Manager::Pnpm => &["pnpm", "install"],
+            Manager::Yarn if has("yarn.lock") && !has(".yarnrc.yml") => {
+                &["yarn", "install", "--frozen-lockfile"]
+            }
+            Manager::Yarn => &["yarn", "install"],
+        };
+        let mut steps = Vec::from_iter(self.manager_to_install());
+        steps.push(Step::install(self.root, argv));
+        steps
+    }
+
+    /// pnpm and Yarn are installed for the repository, since a lock file is tied to a version of its manager.
+    fn manager_to_install(&self) -> Option<Step> {
+        let manifest = self.files.json(self.root, MANIFEST);
+        let named = manifest["packageManager"].as_str().unwrap_or_default();
+        let version = named.split(['@', '+']).nth(1).unwrap_or_default();
+        let version = semver::Version::parse(version).ok();
+        let package = match (self.manager, version) {
+            (Manager::Npm, _) => return None,
+            (Manager::Pnpm, Some(version)) => format!("pnpm@{version}"),
+            // Later versions refuse older lock files, and need a newer Node than many servers have.
+            (Manager::Pnpm, None) => "pnpm@10".to_owned(),
+            (Manager::Yarn, Some(version)) if version.major > 1 => {
+                format!("@yarnpkg/cli-dist@{version}")
+            }
+            (Manager::Yarn, _) => "yarn@1".to_owned(),
+        };
+        let script = format!("npm install --global --engine-strict --prefix \"$tools\" {package}");
+        Some(Step::tool(self.root, &script))
+    }
+
+    fn check(&self, all: &[Self]) -> ProjectCheck {
+        let manager = self.manager.name();
+        let build_and_test = format!("{manager} run build && {manager} run test");
+        let argv = match self.needs_build() {
+            true => ["sh", "-c", &build_and_test],
+            false => [manager, "run", "test"],
+        };
+        let mut depends_on = neighbours(self.folder, &self.manifest.to_string());
+        depends_on.extend(self.members_used(all));
+        let how = Detected {
+            depends_on,
+            ..Detected::default()
+        };
+        let failures = Measure::Failures(pattern(FAILED_TEST));
+        ProjectCheck::detected(self.folder, &argv, failures, how)
+    }
+
+    /// Whether its entry point is a build product that nothing else makes before the tests.
+    fn needs_build(&self) -> bool {
+        let scripts = &self.manifest["scripts"];
+        let Some(main) = self.manifest["main"].as_str() else {
+            return false;
+        };
+        let main = resolve(self.folder, main);
+        let candidates = [format!("{main}.js"), inside(&main, "index.js"), main];
+        let builds_itself = ["test", "pretest", "prepare"].iter().any(|name| {
+            scripts[name]
+                .as_str()
+                .is_some_and(|it| it.contains("build"))
+        });
+        scripts["build"].is_string()
+            && !builds_itself
+            && !candidates.iter().any(|path| self.files.has(path))
+    }
+
+    /// The folders of the workspace's members that it uses, directly or not.
+    fn members_used(&self, all: &[Self]) -> Vec<String> {
+        let mut used = vec![self];
+        let mut visited = 0;
+        while let Some(&user) = used.get(visited) {
+            for member in all.iter().filter(|it| it.root == self.root) {
+                let is_used = user
+                    .dependencies()
+                    .any(|it| member.manifest["name"] == **it);
+                if is_used && !used.iter().any(|it| it.folder == member.folder) {
+                    used.push(member);
+                }
+            }
+            visited += 1;
+        }
+        used[1..].iter().map(|it| it.folder.to_owned()).collect()
+    }
+}
