@@ -199,13 +199,14 @@ impl Runner {
             Network::Proxied(unlisted) => Some(Proxy {
                 hosts: &job.grants.hosts,
                 unlisted,
-                packages: job.grants.packages.then(|| Gate {
+                may_download_packages: job.grants.packages,
+                gate: Gate {
                     packages: &self.packages,
                     mirrors: &mirrors,
                     allowance: job.allowance,
                     hosts: &job.grants.hosts,
                     traffic: &traffic,
-                }),
+                },
                 authority,
                 traffic: &traffic,
             }),

@@ -6,10 +6,12 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::python;
+use super::sources::CARGO_SETTINGS;
 use crate::config::REPOSITORY_FILE;
 
 const MANIFESTS: &str = "pyproject.toml setup.py setup.cfg tox.ini conf.py mkdocs.yml mkdocs.yaml package.json \
-    pnpm-workspace.yaml Cargo.toml go.mod go.sum Makefile makefile GNUmakefile .readthedocs.yml .readthedocs.yaml";
+    .npmrc .yarnrc.yml pnpm-workspace.yaml \
+    Cargo.toml go.mod go.sum Makefile makefile GNUmakefile .readthedocs.yml .readthedocs.yaml";
 /// Manifests in these folders are samples or other people's code.
 const NOT_PROJECTS: &str = "example examples sample samples demo demos fixture fixtures __fixtures__ testdata test \
     tests __tests__ vendor third_party node_modules template templates fuzz bench benches benchmark benchmarks";
@@ -70,7 +72,8 @@ pub fn texts_wanted(paths: &BTreeSet<String>) -> Vec<&str> {
     let manifests: BTreeSet<&str> = MANIFESTS.split_whitespace().collect();
     let is_manifest = |path: &&str| {
         let is_named = manifests.contains(name_of(path)) || python::is_requirements(path);
-        *path == REPOSITORY_FILE || (is_named && may_be_project(parent_of(path)))
+        [REPOSITORY_FILE, CARGO_SETTINGS].contains(path)
+            || (is_named && may_be_project(parent_of(path)))
     };
     let all = || paths.iter().map(String::as_str);
     let mut wanted: Vec<&str> = all().filter(is_manifest).collect();

@@ -11,14 +11,17 @@ mod mkdocs;
 mod node;
 mod node_sites;
 mod python;
+mod sources;
 mod sphinx;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use files::{Files, is_within, texts_wanted};
+pub use sources::Sources;
 
 use crate::config::{
     Argv, Command, Measure, Pattern, REPOSITORY_FILE, RepoCheck, RepoPath, RepoSettings, Setup,
@@ -37,7 +40,7 @@ pub struct Recipe {
     pub grants: Option<Setup>,
     /// By name, one for each project that has such a check.
     pub checks: BTreeMap<String, Vec<ProjectCheck>>,
-    pub go_modules: BTreeSet<String>,
+    pub sources: Arc<Sources>,
 }
 
 /// Who chose the steps.
@@ -103,7 +106,7 @@ impl Recipe {
         };
         let mut recipe = Self {
             grants: agents.setup.clone(),
-            go_modules: go::modules(files),
+            sources: Sources::of(files).into(),
             ..Self::default()
         };
         let wants_docs = wanted.contains(DOCS);

@@ -1,6 +1,9 @@
 use super::*;
 
-fn recipe(wanted: &str, files: &[(&str, &str)]) -> Recipe {
+/// Each file's path and text.
+type Written<'a> = &'a [(&'a str, &'a str)];
+
+fn recipe(wanted: &str, files: Written) -> Recipe {
     let paths: BTreeSet<String> = files.iter().map(|(path, _)| path.to_string()).collect();
     let read = texts_wanted(&paths);
     let contents = files.iter().filter(|(path, _)| read.contains(path));
@@ -21,7 +24,7 @@ fn checks(recipe: &Recipe, name: &str, changed: &[&str]) -> Vec<String> {
 }
 
 /// Each step of the set-up, and then each check.
-fn detected(wanted: &str, files: &[(&str, &str)]) -> String {
+fn detected(wanted: &str, files: Written) -> String {
     let recipe = recipe(wanted, files);
     let step = |it: &Step| match it.purpose {
         Purpose::Tool => format!("tool: {}", it.argv[2].rsplit("; ").next().unwrap()),
@@ -42,7 +45,7 @@ const JEST: &str = r#"{ "scripts": { "test": "jest" } }"#;
 
 #[test]
 fn each_kind_of_project_is_detected() {
-    let cases: &[(&str, &str, &[(&str, &str)])] = &[
+    let cases: &[(&str, &str, Written)] = &[
         (
             "uv",
             TESTS,

@@ -66,7 +66,7 @@ pub enum Fact {
         usage: Usage,
     },
     Attached(Vec<Attachment>),
-    Pinned(Pin),
+    Pinned(Box<Pin>),
     /// What the run learnt before its first model call. `tools` are those of its MCP servers.
     Oriented {
         notes: String,

@@ -96,7 +96,7 @@ impl Run {
                 Phase::Thinking
             }
             (Fact::Pinned(pin), phase) if self.pin.is_none() => {
-                self.pin = Some(pin.clone());
+                self.pin = Some((**pin).clone());
                 phase
             }
             (

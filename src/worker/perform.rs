@@ -88,7 +88,7 @@ impl Worker {
                 )
             }
             Action::Choose => Box::pin(self.choose(run, &workplace.choices)).await?,
-            Action::Pin => Fact::Pinned(self.pin(run, workplace).await?),
+            Action::Pin => Fact::Pinned(self.pin(run, workplace).await?.into()),
             Action::Ask { within } => {
                 let model = run.model(harness).ok_or_else(out_of_place)?;
                 tokio::time::timeout(*within, self.converse(model, run, harness))
@@ -263,7 +263,7 @@ impl Worker {
         }
         let (workspace, remote) = match plan.needs_workspace() {
             Some(_) if run.needs_pin(harness) => {
-                return Ok(Fact::Pinned(self.pin(run, rules).await?));
+                return Ok(Fact::Pinned(self.pin(run, rules).await?.into()));
             }
             Some(is_whole) => (
                 self.workspace(run, rules, &attempt.changes, is_whole)

@@ -1,6 +1,5 @@
 //! Runs hooks and MCP servers: confined as any command is, in an empty folder, where no repository can sway them.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::fs::{CWD, Mode};
@@ -15,9 +14,6 @@ use crate::config::{Argv, Commands, Grants};
 use crate::exec::{Allowance, Finished, Job, Pipes, Place};
 use crate::fault::Fault;
 use crate::run::CommandRecord;
-
-/// These programs are granted none, so nothing is counted here.
-static NO_PACKAGES: LazyLock<Allowance> = LazyLock::new(Allowance::default);
 
 pub struct Program {
     pub command: Argv,
@@ -37,6 +33,7 @@ pub struct Served {
 /// Removed when it is dropped, as by a cancel.
 struct Scratch {
     place: Place,
+    allowance: Allowance,
     folder: Option<Folder>,
 }
 
@@ -48,7 +45,7 @@ impl Drop for Scratch {
 }
 
 impl Program {
-    fn job<'a>(&'a self, place: &'a Place, input: Option<String>) -> Job<'a> {
+    fn job<'a>(&'a self, scratch: &'a Scratch, input: Option<String>) -> Job<'a> {
         let record = CommandRecord::new(
             self.command.0.clone(),
             String::new(),
@@ -57,11 +54,11 @@ impl Program {
         );
         Job {
             record,
-            place,
+            place: &scratch.place,
             limits: &self.limits,
             timeout: self.timeout,
             grants: self.grants.clone(),
-            allowance: &NO_PACKAGES,
+            allowance: &scratch.allowance,
             watch: None,
             input,
         }
@@ -72,13 +69,14 @@ impl Shells {
     fn scratch(&self) -> Result<Scratch, Fault> {
         disk(|| self.folders.create()).map(|folder| Scratch {
             place: folder.place.clone(),
+            allowance: Allowance::default(),
             folder: Some(folder),
         })
     }
 
     pub async fn run_apart(&self, program: &Program, input: String) -> Result<Finished, Fault> {
         self.runner
-            .run(program.job(&self.scratch()?.place, Some(input)))
+            .run(program.job(&self.scratch()?, Some(input)))
             .await
     }
 
@@ -101,7 +99,7 @@ impl Shells {
         let ending = tokio::spawn(async move {
             let scratch = scratch;
             runner
-                .supervise(program.job(&scratch.place, None), Some(pipes))
+                .supervise(program.job(&scratch, None), Some(pipes))
                 .await
         });
         Ok(Served {

@@ -202,7 +202,7 @@ impl Shell<'_> {
             .recipes
             .try_get_with(key.to_string(), Box::pin(read));
         let recipe = recipe.await.map_err(Arc::unwrap_or_clone)?;
-        self.allowance.admit_go_modules(&recipe.go_modules);
+        self.allowance.admit(recipe.sources.clone());
         Ok(recipe)
     }
 

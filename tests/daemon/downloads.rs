@@ -93,6 +93,38 @@ async fn only_a_packages_name_and_version_reach_the_index() {
 }
 
 #[tokio::test]
+async fn the_default_branch_can_name_an_index_but_no_private_address() {
+    let (mut world, index) = with_index().await;
+    let other = format!("{}/other", index.files_url);
+    index.put("/other/tens", "{}");
+    world.variables.insert(
+        "npm_config_registry",
+        format!("{}/no-index", world.fakes_url),
+    );
+    world.commit_files(&[(
+        ".npmrc",
+        &format!("registry={}/npm\n@acme:registry={other}", index.url),
+    )]);
+    let urls = [format!("{}/npm/tens", index.url), format!("{other}/tens")];
+    let (found, record) = statuses(&world, &urls).await;
+    assert_eq!((found.as_str(), index.heard().len()), ("200 502", 1));
+    assert_has!(record["refused"], "its address is private");
+}
+
+#[tokio::test]
+async fn setups_hosts_decide_whether_it_reaches_the_machines_index() {
+    let (world, index) = with_index().await;
+    let host = index.url.trim_start_matches("https://");
+    for (hosts, status) in [(host, "done"), ("other.invalid", "dead")] {
+        let command = json!(["curl", "--fail", format!("{}/npm/tens", index.url)]);
+        world.agent(&format!(
+            "{AGENT}setup = {{ command = {command}, hosts = ['{hosts}'] }}"
+        ));
+        assert_eq!(world.shell(&["true"]).await.1["status"], status);
+    }
+}
+
+#[tokio::test]
 async fn made_up_names_soon_end_a_runs_downloads() {
     let (world, index) = with_index().await;
     let spell = format!("curl -s '{}/npm/word-[1-150]' | tail -n 1", index.url);

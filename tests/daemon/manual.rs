@@ -26,6 +26,7 @@ const SETTINGS: &str = "
     password = { env = 'MAIL_PASSWORD' }";
 const AGENT: &str =
     "model = 'main'\nrepo = { github = 'acme/docs' }\ntools = ['search', 'ask_user']";
+const REPOSITORY_FILE: &str = "# .ratchetd.toml\n";
 const RUBRIC: &str = "criteria = [{ id = 'true', judge = 'It is true.' }]";
 
 #[derive(Default)]
@@ -85,7 +86,7 @@ fn lay_out<'a>(
     let base = [("ratchetd", SETTINGS), ("agents/docs/agent", AGENT)];
     let mut files =
         BTreeMap::from(base.map(|(name, toml)| (name.to_owned(), toml.parse::<Table>().unwrap())));
-    for example in examples {
+    for example in examples.filter(|example| !example.starts_with(REPOSITORY_FILE)) {
         let named = place
             .captures(example)
             .ok_or(format!("this does not name its file:\n{example}"))?;
@@ -93,8 +94,8 @@ fn lay_out<'a>(
             files
                 .entry(format!("{folder}/rubric"))
                 .or_insert_with(|| RUBRIC.parse().unwrap());
-            // An agent with an engine can have no tools.
-            let base = if example.contains("[engine]") {
+            // An agent with an engine can have no tools, and one with `repos` no `repo`.
+            let base = if example.contains("[engine]") || example.contains("\nrepos = [\"acme/*") {
                 "model = 'main'"
             } else {
                 AGENT
@@ -111,6 +112,13 @@ fn lay_out<'a>(
 
 /// `example` goes over its page's others, which it may rely on, so that none of them can hide a mistake in it.
 async fn check(world: &World, example: &String, beside: &[String]) -> Result<(), String> {
+    if example.starts_with(REPOSITORY_FILE) {
+        let schema = include_str!("../../config/schemas/repository.json")
+            .parse()
+            .unwrap();
+        let file = toml::from_str(example).map_err(|error| error.to_string())?;
+        return jsonschema::validate(&schema, &file).map_err(|error| error.to_string());
+    }
     let (files, folder) = (lay_out(beside.iter().chain([example]))?, fastrand::u64(..));
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ratchetd"));
     let variable = Regex::new(r#"\benv = "(\w+)""#).unwrap();

@@ -1,9 +1,10 @@
 //! How much a run's commands may ask of the indexes.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use crate::exec::traffic::locked;
+use crate::project::Sources;
 
 const MOST_REQUESTS: usize = 20_000;
 /// Made-up names are the way to spell out data, and an honest install needs few of them.
@@ -11,8 +12,8 @@ const MOST_MISSING: usize = 100;
 
 #[derive(Default)]
 pub struct Allowance {
-    /// The Go modules that the default branch uses. Any other's name is an address, at which its owner listens.
-    go_modules: Mutex<BTreeSet<String>>,
+    /// What the default branch adds to the machine's indexes.
+    sources: Mutex<Arc<Sources>>,
     spent: Mutex<Spent>,
 }
 
@@ -24,12 +25,12 @@ struct Spent {
 }
 
 impl Allowance {
-    pub fn admit_go_modules(&self, modules: &BTreeSet<String>) {
-        locked(&self.go_modules).extend(modules.iter().cloned());
+    pub fn admit(&self, sources: Arc<Sources>) {
+        *locked(&self.sources) = sources;
     }
 
-    pub(super) fn admits_go_module(&self, module: &str) -> bool {
-        locked(&self.go_modules).contains(module)
+    pub(super) fn sources(&self) -> Arc<Sources> {
+        locked(&self.sources).clone()
     }
 
     /// The error completes "the sandbox refused".

@@ -51,7 +51,7 @@ pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
 fn is_allowed(gate: &Gate<'_>, module: &str) -> bool {
     let address = Url::parse(&format!("https://{module}"));
     let is_granted = address.is_ok_and(|url| gate.hosts.iter().any(|rule| rule.names(&url)));
-    is_granted || gate.allowance.admits_go_module(module)
+    is_granted || gate.allowance.sources().go_modules.contains(module)
 }
 
 /// In a URL, a capital letter is written as `!` and the small one.

@@ -6,6 +6,8 @@ use percent_encoding::percent_decode_str;
 use secrecy::SecretString;
 use url::Url;
 
+use crate::project::Sources;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ecosystem {
     Python,
@@ -25,6 +27,8 @@ pub struct Index {
     pub is_main: bool,
     /// For npm, the one scope that it serves, such as `@acme`.
     pub scope: Option<String>,
+    /// Only the operator can point the daemon at a private address.
+    pub may_be_private: bool,
 }
 
 impl Ecosystem {
@@ -65,7 +69,30 @@ impl Index {
             authorization,
             is_main,
             scope: None,
+            may_be_private: true,
         })
+    }
+
+    /// Those of `ecosystem` that a repository names.
+    pub fn all_in(sources: &Sources, ecosystem: Ecosystem) -> Vec<Self> {
+        let named: Vec<(Option<&String>, &String)> = match ecosystem {
+            Ecosystem::Python => sources.python.iter().map(|url| (None, url)).collect(),
+            Ecosystem::Cargo => sources.cargo.iter().map(|url| (None, url)).collect(),
+            Ecosystem::Npm => sources
+                .npm
+                .iter()
+                .map(|(scope, url)| (scope.as_ref(), url))
+                .collect(),
+            Ecosystem::Go => Vec::new(),
+        };
+        let index = |(scope, url): (Option<&String>, &String)| {
+            Some(Self {
+                scope: scope.cloned(),
+                may_be_private: false,
+                ..Self::parse(ecosystem, url, false)?
+            })
+        };
+        named.into_iter().filter_map(index).collect()
     }
 
     /// The decoded path of `url` from here, if it is under this index.

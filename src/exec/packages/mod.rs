@@ -148,7 +148,7 @@ impl Gate<'_> {
         Err(Failure::Unknown)
     }
 
-    /// The configured ones, and the package manager's own unless one of those replaces it.
+    /// The machine's, the package manager's own unless one of those replaces it, and the repository's.
     async fn indexes(&self, ecosystem: Ecosystem) -> Vec<Index> {
         let configured = self.mirrors.indexes.iter();
         let mut indexes: Vec<Index> = configured
@@ -166,6 +166,17 @@ impl Gate<'_> {
                 Index::parse(ecosystem, &url?, true)
             };
             indexes.extend(self.packages.built_in.get_with(ecosystem, ask).await);
+        }
+        indexes.extend(Index::all_in(&self.allowance.sources(), ecosystem));
+        // The machine may hold a token for an index that it does not choose.
+        for index in indexes.iter_mut().filter(|it| it.authorization.is_none()) {
+            let covers = |known: &&Index| {
+                known.authorization.is_some() && known.relative(&index.url).is_some()
+            };
+            if let Some(known) = self.mirrors.indexes.iter().find(covers) {
+                index.authorization.clone_from(&known.authorization);
+                index.may_be_private = true;
+            }
         }
         indexes
     }

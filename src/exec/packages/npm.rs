@@ -22,6 +22,7 @@ const VERSION: &str = r"[0-9]{1,16}\.[0-9]{1,16}\.[0-9]{1,16}(?:[-+][A-Za-z0-9.+
 
 /// One that an index linked to.
 pub(super) struct Tarball {
+    index: Url,
     package: Package,
     url: Url,
 }
@@ -49,14 +50,19 @@ pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
         Regex::new(&format!("^({NAME})(?:/({VERSION}|latest))?$")).expect("the pattern is valid")
     });
     let indexes = gate.indexes(Ecosystem::Npm).await;
-    if let Some(linked) = gate.packages.npm_tarballs.get(&asked.url).await {
-        let index = index_for(&indexes, &linked.package.name)?;
+    if let Some(linked) = gate.packages.npm_tarballs.get(&asked.url).await
+        && let Some(index) = indexes.iter().find(|it| it.url == linked.index)
+    {
         let tarball = gate.download(index, &linked.package, linked.url.clone(), "*/*");
         return Ok(tarball.await?.stream());
     }
-    // A lock file can name any host. The tarball comes from the configured index.
+    // A lock file can name any host. The tarball comes from a configured index.
     if let Some(package) = package_of_tarball(&decode(asked.url.path())) {
-        let index = index_for(&indexes, &package.name)?;
+        let is_asked = |index: &&Index| index.join(&usual_path(&package)) == asked.url;
+        let index = match indexes.iter().find(is_asked) {
+            Some(index) => index,
+            None => index_for(&indexes, &package.name)?,
+        };
         let url = index.join(&usual_path(&package));
         return Ok(gate.download(index, &package, url, "*/*").await?.stream());
     }
@@ -96,7 +102,11 @@ async fn serve_packument(
         let package = Package::at(name, &version);
         let usual = index.join(&usual_path(&package));
         if let Some(url) = release.dist.tarball.parse().ok().filter(|it| *it != usual) {
-            let tarball = Arc::new(Tarball { package, url });
+            let tarball = Arc::new(Tarball {
+                index: index.url.clone(),
+                package,
+                url,
+            });
             let mut as_asked = tarball.url.clone();
             as_asked.set_query(None);
             gate.packages.npm_tarballs.insert(as_asked, tarball).await;
@@ -107,8 +117,11 @@ async fn serve_packument(
 
 fn index_for<'a>(indexes: &'a [Index], name: &str) -> Result<&'a Index, Failure> {
     let scope = name.split_once('/').map(|(scope, _)| scope);
-    let of_scope = |scope| indexes.iter().find(|it| it.scope.as_deref() == scope);
-    of_scope(scope).or(of_scope(None)).ok_or(Failure::Unknown)
+    let for_scope = indexes
+        .iter()
+        .rfind(|it| scope.is_some() && it.scope.as_deref() == scope);
+    let for_all = indexes.iter().find(|it| it.is_main);
+    for_scope.or(for_all).ok_or(Failure::Unknown)
 }
 
 fn without_scope(name: &str) -> &str {
@@ -162,6 +175,16 @@ pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
                     mirrors.variables.insert(name.to_owned(), url.to_owned());
                 }
             }
+            mirrors.indexes.push(index);
+        }
+    }
+    // A token for the usual registry, or for one that a repository names, is kept under that registry's address.
+    for (address, _) in settings.keys().filter_map(|key| key.rsplit_once(":_")) {
+        if address.starts_with("//")
+            && let Some(mut index) =
+                Index::parse(Ecosystem::Npm, &format!("https:{address}"), false)
+        {
+            index.authorization = authorization(&settings, &index.url);
             mirrors.indexes.push(index);
         }
     }

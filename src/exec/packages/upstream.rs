@@ -61,11 +61,13 @@ impl Upstream {
     ) -> Result<Download, Failure> {
         for _ in 0..=MOST_REDIRECTS {
             let is_at_index = url.origin() == index.url.origin();
-            if !is_at_index && is_private(&url).await && !is_private(&index.url).await {
-                return Err(unreachable(
-                    &url,
-                    "a public index links to a private address",
-                ));
+            let is_allowed = match index.may_be_private {
+                true => is_at_index || !is_private(&url).await || is_private(&index.url).await,
+                false => !is_private(&url).await,
+            };
+            if !is_allowed {
+                let why = "its address is private, and it is no index of this machine's";
+                return Err(unreachable(&url, why));
             }
             let mut request = self.client(&url).await?.get(url.clone());
             request = request.header(header::ACCEPT, accept);

@@ -32,19 +32,19 @@ const MOST_CONNECTIONS: usize = 256;
 pub struct Proxy<'a> {
     pub hosts: &'a [HostRule],
     pub unlisted: Unlisted,
-    /// `None` if the command may not download packages.
-    pub packages: Option<Gate<'a>>,
+    pub may_download_packages: bool,
+    pub gate: Gate<'a>,
     pub authority: &'a Authority,
     pub traffic: &'a Traffic,
 }
 
 type Helper = Arc<Mutex<UnixStream>>;
 
-enum Route<'a> {
+enum Route {
     /// The command talks to this server as it likes.
     Relay(TcpStream),
     /// The daemon reads each request, and answers those that are for a package.
-    Packages(&'a Gate<'a>),
+    Packages,
     Refuse(String),
 }
 
@@ -82,7 +82,7 @@ impl Proxy<'_> {
                 tokio::io::copy_bidirectional(&mut client, &mut server).await?;
                 Ok(())
             }
-            Route::Packages(gate) => intercept::serve(client, head, gate, self.authority).await,
+            Route::Packages => intercept::serve(client, head, &self.gate, self.authority).await,
             Route::Refuse(why) => {
                 self.traffic.note_refusal(why.clone());
                 refuse(client, &format!("ratchetd refused {why}")).await
@@ -91,11 +91,10 @@ impl Proxy<'_> {
     }
 
     /// No name is looked up unless the command may reach it, since a look-up carries data too.
-    async fn route(&self, url: &Url, helper: &Helper) -> Route<'_> {
+    async fn route(&self, url: &Url, helper: &Helper) -> Route {
         let is_listed = self.hosts.iter().any(|rule| rule.names(url));
-        let gate = self.packages.as_ref();
-        if let Some(gate) = gate.filter(|gate| gate.has_token_for(url)) {
-            return Route::Packages(gate);
+        if self.gate.has_token_for(url) && (is_listed || self.may_download_packages) {
+            return Route::Packages;
         }
         let mut refusal = format!("{}, which is not among this agent's hosts", host_of(url));
         if is_listed || self.unlisted != Unlisted::Refused {
@@ -114,7 +113,10 @@ impl Proxy<'_> {
         if let Some(server) = own_server(url, helper).await {
             return Route::Relay(server);
         }
-        gate.map_or(Route::Refuse(refusal), Route::Packages)
+        match self.may_download_packages {
+            true => Route::Packages,
+            false => Route::Refuse(refusal),
+        }
     }
 }
 
