@@ -212,7 +212,8 @@ impl Setup {
 
     /// The usual lock files and manifests.
     pub fn manifests() -> Globs {
-        let names = "*.lock *.lockb *-lock.json *-lock.yaml go.sum requirements*.txt package.json pyproject.toml Cargo.toml";
+        let names = "*.lock *.lockb *-lock.json *-lock.yaml go.sum go.mod requirements*.txt package.json \
+            pyproject.toml setup.py setup.cfg Cargo.toml";
         let globs: Vec<String> = names.split(' ').map(|name| format!("**/{name}")).collect();
         Globs::try_from(globs).expect("the globs are valid")
     }

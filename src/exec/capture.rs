@@ -1,5 +1,7 @@
 //! Keeps the head and the tail of a stream of any size, redacted, in bounded memory.
 
+use std::sync::LazyLock;
+
 use regex::Regex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -27,6 +29,13 @@ pub struct Capture<'a> {
     line: Vec<u8>,
     /// Of each match: the first group if the pattern has one, and otherwise all of it.
     found: Vec<String>,
+}
+
+fn without_colours(bytes: &[u8]) -> String {
+    static COLOUR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("the pattern is valid"));
+    let text = String::from_utf8_lossy(bytes);
+    COLOUR.replace_all(&text, "").into_owned()
 }
 
 impl<'a> Capture<'a> {
@@ -76,7 +85,7 @@ impl<'a> Capture<'a> {
     }
 
     fn look_at_line(&mut self) {
-        let line = String::from_utf8_lossy(&self.line);
+        let line = without_colours(&self.line);
         for groups in self
             .watch
             .iter()
@@ -104,7 +113,7 @@ impl<'a> Capture<'a> {
             self.look_at_line();
         }
         self.trim_tail();
-        let redact = |bytes: &[u8]| self.redactor.redact(&String::from_utf8_lossy(bytes));
+        let redact = |bytes: &[u8]| self.redactor.redact(&without_colours(bytes));
         let (text, seam) = match self.dropped {
             None => (redact(&[self.head.as_slice(), &self.tail].concat()), None),
             Some(_) => {

@@ -26,10 +26,9 @@ const TOOLCHAINS: [(&str, &str); 6] = [
     ("ASDF_DATA_DIR", ".asdf"),
 ];
 const INHERITED: &str = "PATH LANG LC_ALL TZ JAVA_HOME GOROOT PYENV_VERSION";
-const FIXED: [(&str, &str); 7] = [
+/// `NO_COLOR` is not among them, since projects' own tests depend on it. Colours are taken out of the output instead.
+const FIXED: [(&str, &str); 5] = [
     ("CI", "true"),
-    ("NO_COLOR", "1"),
-    ("TERM", "dumb"),
     // These programs stop at a file of the system's settings that they may not read.
     ("GIT_CONFIG_NOSYSTEM", "1"),
     ("GIT_ATTR_NOSYSTEM", "1"),

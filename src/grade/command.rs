@@ -7,7 +7,7 @@ use super::{Finding, Grader};
 use crate::config::{Command, Criterion, Measure, RepoPath};
 use crate::fault::Fault;
 use crate::id::digest;
-use crate::project::{self, Detected, ProjectCheck, SetupOrigin, is_within};
+use crate::project::{self, Detected, ProjectCheck, SetupOrigin};
 use crate::run::CommandRecord;
 use crate::text::{join, tail};
 use crate::workspace::{Blame, Order, Shell, Workspace};
@@ -31,6 +31,8 @@ pub struct Checked {
     record: CommandRecord,
     /// What may be the real cause of a failure.
     notes: Vec<String>,
+    /// Names the set-up of the default branch that it ran after.
+    generation: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,15 +81,18 @@ impl<'a> CommandCheck<'a> {
         );
         let prepared = shell.prepare(workspace).await?;
         records.extend(prepared.records.iter().cloned());
+        let is_detected = shell.recipe(workspace).await?.origin == SetupOrigin::Detected;
         // A command that was written with no set-up in mind may do without the one that was detected.
-        let needs_setup = self.project.is_some()
-            || shell.recipe(workspace).await?.origin != SetupOrigin::Detected;
+        let needs_setup = self.project.is_some() || !is_detected;
+        let needs = self.detected().map_or(&[][..], |it| &it.needs);
         let mut notes = prepared.missing;
         for failure in &prepared.failures {
             match failure.blame {
-                _ if !is_within(&self.cwd.0, &failure.folder) => {}
+                _ if is_detected && !needs.is_empty() && !needs.contains(&failure.group) => {}
                 Blame::DefaultBranch if !needs_setup => notes.push(failure.story()),
-                Blame::DefaultBranch | Blame::Fork => return Err(failure.as_fault()),
+                Blame::DefaultBranch | Blame::Rights | Blame::Fork => {
+                    return Err(failure.as_fault());
+                }
                 Blame::Change => {
                     let why = format!(
                         "it was not run, because on the changed files {}",
@@ -98,6 +103,7 @@ impl<'a> CommandCheck<'a> {
                         reading: Reading::Void(why),
                         record: failed.cloned().unwrap_or(record),
                         notes,
+                        generation: prepared.generation,
                     });
                 }
             }
@@ -133,6 +139,7 @@ impl<'a> CommandCheck<'a> {
             reading: self.corrected(reading, &ran.record),
             record: ran.record,
             notes,
+            generation: prepared.generation,
         })
     }
 
@@ -194,7 +201,7 @@ impl Grader<'_> {
             .await?;
         let mut base_was_red = false;
         if check.command.new_only && !matches!(checked.reading, Reading::Clean | Reading::Void(_)) {
-            let base = self.baseline(check, records).await?;
+            let base = self.baseline(check, &checked.generation, records).await?;
             base_was_red = !matches!(base.reading, Reading::Clean | Reading::Void(_));
             // Another exit code means another kind of failure, such as a crash before the tests ran.
             let is_another_kind =
@@ -224,20 +231,20 @@ impl Grader<'_> {
         })
     }
 
-    /// The same command on the base alone, in a folder of its own. Each commit's is kept.
+    /// The same command on the base alone, in a folder of its own. Each commit's is kept for as long as the environment is.
     async fn baseline(
         &self,
         check: &CommandCheck<'_>,
+        generation: &str,
         records: &mut Vec<CommandRecord>,
     ) -> Result<Baseline, Fault> {
-        let steps = &self.shell.recipe(&self.before).await?.steps;
         let before = &self.before;
         let key = serde_json::json!([
             before.commit(),
             check.command,
             check.cwd,
             before.rules,
-            steps
+            generation
         ]);
         let key = digest(&[&key.to_string()]);
         if let Some(known) = self.store.baseline(&key).await? {

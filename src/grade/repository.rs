@@ -36,7 +36,7 @@ impl Grader<'_> {
         workspace: &Workspace<'_>,
         records: &mut Vec<CommandRecord>,
     ) -> Result<Finding, Fault> {
-        let recipe = self.shell.recipe(workspace).await?;
+        let recipe = self.shell.recipe_for_change(workspace).await?;
         let changed: Vec<&str> = changed_files(diff).collect();
         let mut checks = recipe.checks_for(named.name, &changed);
         if checks.is_empty() {
@@ -52,6 +52,17 @@ impl Grader<'_> {
         });
         if checks.is_empty() {
             return Ok(Finding::skipped("none of its paths changed"));
+        }
+        // A project that has moved is checked in its new folder.
+        checks.retain(|it| workspace.has_folder(&it.check.cwd.0) || it.detected.is_none());
+        if checks.is_empty() {
+            checks = recipe.checks_for(named.name, &[]);
+            checks.retain(|it| workspace.has_folder(&it.check.cwd.0));
+        }
+        if checks.is_empty() {
+            return Ok(Finding::one(
+                "the change removes every project that has such a check".to_owned(),
+            ));
         }
         let mut findings = Vec::new();
         for found in checks {

@@ -1,6 +1,6 @@
 //! Cargo's packages and workspaces.
 
-use super::files::{is_within, neighbours, relative, upward};
+use super::files::{all_used, is_within, neighbours, relative, upward};
 use super::{Detected, Files, Project, ProjectCheck, Step, pattern};
 use crate::config::Measure;
 
@@ -29,9 +29,19 @@ fn is_member(files: &Files, folder: &str) -> bool {
     root != folder && !is_excluded
 }
 
+/// By the package at `folder`, or by any under it.
+fn directly_used(files: &Files, folder: &str) -> Vec<String> {
+    let packages = files.folders_with(&[MANIFEST]).into_iter();
+    let packages =
+        packages.filter(|it| *it == folder || (is_within(it, folder) && is_member(files, it)));
+    packages
+        .flat_map(|it| neighbours(it, &files.text(it, MANIFEST)))
+        .collect()
+}
+
 fn project(files: &Files, folder: &str) -> Project {
     let how = Detected {
-        depends_on: neighbours(folder, &files.text(folder, MANIFEST)),
+        depends_on: all_used(folder, &|it| directly_used(files, it)),
         ..Detected::default()
     };
     let argv = ["cargo", "test", "--workspace", "--no-fail-fast"];

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
 use serde_json::Value;
 
 use super::python;
 use super::sources::CARGO_SETTINGS;
-use crate::config::REPOSITORY_FILE;
+use crate::config::{Pattern, REPOSITORY_FILE};
 
 const MANIFESTS: &str = "pyproject.toml setup.py setup.cfg tox.ini conf.py mkdocs.yml mkdocs.yaml package.json \
     .npmrc .yarnrc.yml pnpm-workspace.yaml \
@@ -61,10 +63,28 @@ pub fn upward(folder: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Whether a file of this name can make its folder a project.
+pub fn starts_project(path: &str) -> bool {
+    let names = [
+        "pyproject.toml",
+        "setup.py",
+        "requirements.txt",
+        "package.json",
+        "Cargo.toml",
+        "go.mod",
+    ];
+    names.contains(&name_of(path))
+}
+
 fn may_be_project(folder: &str) -> bool {
     let is_excluded =
         |name: &str| name.starts_with('.') || NOT_PROJECTS.split_whitespace().any(|it| it == name);
     !folder.split('/').any(is_excluded)
+}
+
+/// A workspace can list a member in any folder.
+pub fn may_be_member(path: &str) -> bool {
+    name_of(path) == "package.json" && !path.contains("node_modules/")
 }
 
 /// Those of `paths` that detection reads, the shallowest first.
@@ -74,13 +94,15 @@ pub fn texts_wanted(paths: &BTreeSet<String>) -> Vec<&str> {
         let is_named = manifests.contains(name_of(path)) || python::is_requirements(path);
         [REPOSITORY_FILE, CARGO_SETTINGS].contains(path)
             || (is_named && may_be_project(parent_of(path)))
+            || may_be_member(path)
     };
     let all = || paths.iter().map(String::as_str);
     let mut wanted: Vec<&str> = all().filter(is_manifest).collect();
     wanted.sort_by_key(|path| path.matches('/').count());
     wanted.truncate(MOST_TEXTS);
-    let tests = all().filter(|path| python::is_test(path));
-    wanted.extend(tests.take(SAMPLED_PYTHON_TESTS));
+    let mut tests: Vec<&str> = all().filter(|path| python::is_test(path)).collect();
+    tests.sort_by_key(|path| !python::has_unusual_name(path));
+    wanted.extend(tests.into_iter().take(SAMPLED_PYTHON_TESTS));
     wanted
 }
 
@@ -141,9 +163,27 @@ pub fn resolve(folder: &str, path: &str) -> String {
     parts.join("/")
 }
 
-/// The other projects that `manifest` names by a path such as `../shared`.
+/// The other projects that `manifest` names by a path such as `../shared`, or `..`.
 pub fn neighbours(folder: &str, manifest: &str) -> Vec<String> {
-    let path = super::pattern(r"\.\./[\w./-]*\w");
-    let found = path.0.find_iter(manifest);
-    found.map(|it| resolve(folder, it.as_str())).collect()
+    static PATH: LazyLock<Pattern> =
+        LazyLock::new(|| super::pattern(r#"[\s"':=](\.\.(?:/[\w./-]*)?)(?:[\s"'\[]|$)"#));
+    let found = PATH.0.captures_iter(manifest);
+    found.map(|it| resolve(folder, &it[1])).collect()
+}
+
+/// The folders of the projects that the one at `folder` uses, directly or not. Each comes after those that it uses.
+pub fn all_used(folder: &str, directly: &dyn Fn(&str) -> Vec<String>) -> Vec<String> {
+    let mut seen = BTreeSet::from([folder.to_owned()]);
+    let mut used = Vec::new();
+    // Each project on the way down, with those of its own that are still to be visited.
+    let mut path = vec![(folder.to_owned(), directly(folder))];
+    while let Some((_, waiting)) = path.last_mut() {
+        match waiting.pop() {
+            Some(next) if seen.insert(next.clone()) => path.push((next.clone(), directly(&next))),
+            Some(_) => {}
+            None => used.extend(path.pop().map(|(done, _)| done)),
+        }
+    }
+    used.pop();
+    used
 }

@@ -20,7 +20,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use files::{Files, is_within, texts_wanted};
+use files::is_within;
+pub use files::{Files, starts_project, texts_wanted};
 pub use sources::Sources;
 
 use crate::config::{
@@ -32,7 +33,7 @@ pub const DOCS: &str = "docs";
 /// Where, in the home folder, the package managers go that the machine lacks.
 pub const TOOLS: &str = ".tools";
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Recipe {
     pub steps: Vec<Step>,
     pub origin: SetupOrigin,
@@ -41,6 +42,8 @@ pub struct Recipe {
     /// By name, one for each project that has such a check.
     pub checks: BTreeMap<String, Vec<ProjectCheck>>,
     pub sources: Arc<Sources>,
+    /// Whether it has more than the default branch says.
+    pub has_new_projects: bool,
 }
 
 /// Who chose the steps.
@@ -58,6 +61,8 @@ pub struct Step {
     pub folder: String,
     pub argv: Vec<String>,
     pub purpose: Purpose,
+    /// It is empty for a step that a person wrote.
+    ecosystem: &'static str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
@@ -79,6 +84,8 @@ pub struct ProjectCheck {
 
 #[derive(Clone, Debug, Default)]
 pub struct Detected {
+    /// The groups of the set-up's steps that it needs.
+    pub needs: Vec<(String, String)>,
     /// The folders of the other projects that it uses.
     pub depends_on: Vec<String>,
     /// Whether the command installs things itself. The others run with no proxy, which would confuse tests of HTTP.
@@ -135,8 +142,33 @@ impl Recipe {
         Ok(recipe)
     }
 
+    /// Adds what is detected in `changed` for folders that had no project. So a change can add a check, and cannot
+    /// replace one.
+    pub fn with_new_projects(&self, changed: &Files) -> Self {
+        let mut recipe = self.clone();
+        for (name, checks) in &self.checks {
+            let mut projects = match name.as_str() {
+                _ if checks.iter().any(|it| it.detected.is_none()) => continue,
+                DOCS => detect_docs(changed),
+                _ => detect_tests(changed),
+            };
+            let is_new =
+                |found: &ProjectCheck| checks.iter().all(|it| it.check.cwd != found.check.cwd);
+            projects.retain(|project| project.check.as_ref().is_some_and(is_new));
+            recipe.has_new_projects |= !projects.is_empty();
+            recipe.add(name, projects);
+        }
+        if self.origin != SetupOrigin::Detected {
+            recipe.steps.clone_from(&self.steps);
+        }
+        recipe
+    }
+
     fn add(&mut self, name: &str, projects: Vec<Project>) {
-        for project in projects {
+        for mut project in projects {
+            if let Some(how) = project.check.as_mut().and_then(|it| it.detected.as_mut()) {
+                how.needs = project.steps.iter().map(Step::group).collect();
+            }
             for step in project.steps {
                 if !self.steps.contains(&step) {
                     self.steps.push(step);
@@ -168,11 +200,18 @@ fn is_prose(path: &str) -> bool {
     [".md", ".rst"].iter().any(|end| path.ends_with(end))
 }
 
+fn of_ecosystem(ecosystem: &'static str, mut projects: Vec<Project>) -> Vec<Project> {
+    for step in projects.iter_mut().flat_map(|it| &mut it.steps) {
+        step.ecosystem = ecosystem;
+    }
+    projects
+}
+
 fn detect_tests(files: &Files) -> Vec<Project> {
-    let mut projects = python::tests(files);
-    projects.extend(node::tests(files));
-    projects.extend(cargo::tests(files));
-    projects.extend(go::tests(files));
+    let mut projects = of_ecosystem("python", python::tests(files));
+    projects.extend(of_ecosystem("node", node::tests(files)));
+    projects.extend(of_ecosystem("cargo", cargo::tests(files)));
+    projects.extend(of_ecosystem("go", go::tests(files)));
     let has_check_at_top = projects
         .iter()
         .filter_map(|project| project.check.as_ref())
@@ -184,10 +223,10 @@ fn detect_tests(files: &Files) -> Vec<Project> {
 }
 
 fn detect_docs(files: &Files) -> Vec<Project> {
-    let mut sites = mkdocs::sites(files);
-    sites.extend(sphinx::sites(files));
-    sites.extend(node_sites::sites(files));
-    sites.extend(mdbook::sites(files));
+    let mut sites = of_ecosystem("python", mkdocs::sites(files));
+    sites.extend(of_ecosystem("python", sphinx::sites(files)));
+    sites.extend(of_ecosystem("node", node_sites::sites(files)));
+    sites.extend(of_ecosystem("mdbook", mdbook::sites(files)));
     if sites.is_empty() {
         // Where there is nothing else to check, a Makefile's `check` is about the documentation.
         let has_code = detect_tests(files).iter().any(|it| !it.steps.is_empty());
@@ -219,11 +258,17 @@ impl SetupOrigin {
 }
 
 impl Step {
+    /// Its ecosystem and folder. The steps of one group build on each other, and fail together.
+    pub fn group(&self) -> (String, String) {
+        (self.ecosystem.to_owned(), self.folder.clone())
+    }
+
     fn install<T: AsRef<str>>(folder: &str, argv: &[T]) -> Self {
         Self {
             folder: folder.to_owned(),
             argv: words(argv),
             purpose: Purpose::Install,
+            ecosystem: "",
         }
     }
 

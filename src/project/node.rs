@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::files::{inside, neighbours, relative, resolve, upward};
+use super::files::{
+    all_used, inside, may_be_member, neighbours, parent_of, relative, resolve, upward,
+};
 use super::{Detected, Files, Project, ProjectCheck, Step, pattern};
 use crate::config::{Globs, Measure};
 
@@ -31,8 +33,13 @@ pub struct Package<'a> {
 }
 
 pub fn tests(files: &Files) -> Vec<Project> {
-    let folders = files.folders_with(&[MANIFEST]).into_iter();
-    let all: Vec<Package> = folders.map(|folder| Package::at(files, folder)).collect();
+    let usual = files.folders_with(&[MANIFEST]);
+    let manifests = files.contents.keys().filter(|path| may_be_member(path));
+    let mut all: Vec<Package> = manifests
+        .map(|path| Package::at(files, parent_of(path)))
+        .collect();
+    all.retain(|it| usual.contains(it.folder) || (it.folder != it.root && usual.contains(it.root)));
+    all.sort_by_key(|package| package.folder);
     let is_tested_by_members = |root: &str| {
         let delegates = |script: &str| pattern(DELEGATES).0.is_match(script);
         let mut members = all.iter().filter(|it| it.root == root && it.folder != root);
@@ -163,14 +170,31 @@ impl<'a> Package<'a> {
     }
 
     fn check(&self, all: &[Self]) -> ProjectCheck {
+        let at = |folder: &str| all.iter().find(|it| it.folder == folder);
+        let directly_used =
+            |folder: &str| at(folder).map_or(Vec::new(), |it| it.directly_used(all));
+        let depends_on = all_used(self.folder, &directly_used);
         let manager = self.manager.name();
-        let build_and_test = format!("{manager} run build && {manager} run test");
-        let argv = match self.needs_build() {
-            true => ["sh", "-c", &build_and_test],
-            false => [manager, "run", "test"],
+        let mut script = String::new();
+        let members = depends_on.iter().filter_map(|folder| at(folder));
+        for member in members.filter(|it| it.root == self.root && it.needs_build()) {
+            let up = "../".repeat(upward(self.folder).count() - 1);
+            let folder = member.folder.replace('\'', r"'\''");
+            script += &format!("(cd '{up}./{folder}' && {manager} run build) && ");
+        }
+        let scripts = &self.manifest["scripts"];
+        let builds = |name: &&str| {
+            scripts[name]
+                .as_str()
+                .is_some_and(|it| it.contains("build"))
         };
-        let mut depends_on = neighbours(self.folder, &self.manifest.to_string());
-        depends_on.extend(self.members_used(all));
+        if self.needs_build() && !["test", "pretest"].iter().any(builds) {
+            script += &format!("{manager} run build && ");
+        }
+        let argv = match script.is_empty() {
+            true => [manager, "run", "test"],
+            false => ["sh", "-c", &format!("{script}{manager} run test")],
+        };
         let how = Detected {
             depends_on,
             ..Detected::default()
@@ -179,39 +203,38 @@ impl<'a> Package<'a> {
         ProjectCheck::detected(self.folder, &argv, failures, how)
     }
 
-    /// Whether its entry point is a build product that nothing else makes before the tests.
+    /// Whether its entry point is a build product that the install does not make.
     fn needs_build(&self) -> bool {
-        let scripts = &self.manifest["scripts"];
-        let Some(main) = self.manifest["main"].as_str() else {
-            return false;
+        let mut entries = Vec::new();
+        let mut waiting = Vec::from(["main", "module", "exports"].map(|key| &self.manifest[key]));
+        while let Some(value) = waiting.pop() {
+            waiting.extend(value.as_object().into_iter().flat_map(|it| it.values()));
+            entries.extend(value.as_str().filter(|it| !it.contains('*')));
+        }
+        let is_missing = |entry: &&str| {
+            let path = resolve(self.folder, entry);
+            let candidates = [format!("{path}.js"), inside(&path, "index.js"), path];
+            !candidates.iter().any(|path| self.files.has(path))
         };
-        let main = resolve(self.folder, main);
-        let candidates = [format!("{main}.js"), inside(&main, "index.js"), main];
-        let builds_itself = ["test", "pretest", "prepare"].iter().any(|name| {
-            scripts[name]
-                .as_str()
-                .is_some_and(|it| it.contains("build"))
-        });
-        scripts["build"].is_string()
-            && !builds_itself
-            && !candidates.iter().any(|path| self.files.has(path))
+        let scripts = &self.manifest["scripts"];
+        let is_built_by_install = scripts["prepare"]
+            .as_str()
+            .is_some_and(|it| it.contains("build"));
+        scripts["build"].is_string() && !is_built_by_install && entries.iter().any(is_missing)
     }
 
-    /// The folders of the workspace's members that it uses, directly or not.
-    fn members_used(&self, all: &[Self]) -> Vec<String> {
-        let mut used = vec![self];
-        let mut visited = 0;
-        while let Some(&user) = used.get(visited) {
-            for member in all.iter().filter(|it| it.root == self.root) {
-                let is_used = user
-                    .dependencies()
-                    .any(|it| member.manifest["name"] == **it);
-                if is_used && !used.iter().any(|it| it.folder == member.folder) {
-                    used.push(member);
-                }
+    /// By a path, or as a member of its workspace.
+    fn directly_used(&self, all: &[Self]) -> Vec<String> {
+        let lists = ["dependencies", "devDependencies"].map(|it| self.manifest[it].to_string());
+        let mut used = neighbours(self.folder, &lists.concat());
+        for member in all.iter().filter(|it| it.root == self.root) {
+            if self
+                .dependencies()
+                .any(|it| member.manifest["name"] == **it)
+            {
+                used.push(member.folder.to_owned());
             }
-            visited += 1;
         }
-        used[1..].iter().map(|it| it.folder.to_owned()).collect()
+        used
     }
 }

@@ -118,6 +118,41 @@ fn each_kind_of_project_is_detected() {
                 PYTEST,
             ],
         ),
+        (
+            "tests.py beside others, and a project within",
+            TESTS,
+            &[
+                ("setup.py", ""),
+                PYTEST,
+                ("app/tests.py", "assert"),
+                ("svc/requirements.txt", ""),
+                ("svc/test_b.py", ""),
+            ],
+        ),
+        (
+            "Django",
+            TESTS,
+            &[
+                ("requirements.txt", "django"),
+                ("manage.py", ""),
+                ("app/tests.py", ""),
+            ],
+        ),
+        (
+            "a workspace whose members need building",
+            TESTS,
+            &[
+                ("package.json", r#"{ "workspaces": ["p/*"] }"#),
+                (
+                    "p/core/package.json",
+                    r#"{ "name": "core", "exports": { ".": { "import": "./dist/a.js" } }, "scripts": { "build": "tsc" } }"#,
+                ),
+                (
+                    "p/templates/package.json",
+                    r#"{ "dependencies": { "core": "*" }, "scripts": { "test": "ava" } }"#,
+                ),
+            ],
+        ),
         ("unittest", TESTS, &[UNITTEST]),
         (
             "unittest in a package",
@@ -286,4 +321,54 @@ fn a_monorepo_checks_the_projects_that_a_change_touches_and_their_users() {
     assert_eq!(folders(&["shared/a.go"]), "api");
     assert_eq!(folders(&["api/a.go", "js/package-lock.json"]), all);
     assert_eq!(folders(&["api2/a.go"]), all);
+}
+
+#[test]
+fn every_way_of_using_another_project_has_its_user_checked() {
+    let uv = "[project]\nname = 'app'\ndependencies = ['My_Core>=1']";
+    let cases: [(Written, &str); 4] = [
+        (
+            &[
+                ("app/pyproject.toml", uv),
+                ("app/test_a.py", ""),
+                ("core/pyproject.toml", "project.name = 'my-core'"),
+                ("core/test_a.py", ""),
+            ],
+            "core/a.py",
+        ),
+        (
+            &[
+                ("go.mod", "module root"),
+                ("a_test.go", ""),
+                ("app/go.mod", "replace x => ../\n"),
+                ("app/a_test.go", ""),
+            ],
+            "a.go",
+        ),
+        (
+            &[
+                ("go.work", ""),
+                ("core/go.mod", "module core"),
+                ("core/a_test.go", ""),
+                ("app/go.mod", "module app"),
+                ("app/a_test.go", ""),
+            ],
+            "core/a.go",
+        ),
+        (
+            &[
+                ("app/Cargo.toml", "b.path = '../b'"),
+                ("b/Cargo.toml", "c.path = '../c'\nd.path = '../app'"),
+                ("c/Cargo.toml", ""),
+            ],
+            "c/a.rs",
+        ),
+    ];
+    for (files, changed) in cases {
+        let found = checks(&recipe(TESTS, files), TESTS, &[changed]);
+        assert!(
+            found.iter().any(|it| it.ends_with(" in app")),
+            "{changed}: {found:?}"
+        );
+    }
 }

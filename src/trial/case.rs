@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::{MemoryScope, Reach, ToolName};
-use crate::event::{Recording, Setting, Timestamp};
+use crate::event::{Recording, Repository, Setting, Timestamp};
 use crate::id::{RunId, ThreadId, digest};
 use crate::run::{Fact, Harness, Memory, Run};
 use crate::text::join;
@@ -52,7 +52,11 @@ impl Case {
         let mut recorded = Vec::new();
         record(run, harness, &mut recorded);
         let setting = Setting {
-            repo: run.request.origin.repository().cloned(),
+            repo: (run.chosen_repo.as_ref().map(Repository::named)).or(run
+                .request
+                .origin
+                .repository()
+                .cloned()),
             commit: run.pin.as_ref().map(|pin| pin.commit.clone()),
             is_fork: run.pinned_pull().is_some_and(|pull| pull.is_fork),
             earlier: run.earlier.clone(),

@@ -5,7 +5,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -83,10 +83,21 @@ pub fn copy<T: AsRef<OsStr>>(from: &Path, paths: impl AsRef<[T]>, to: &Path) -> 
 
 /// The programs cope with any depth, and with folders that a command made read-only.
 pub fn remove(paths: &[PathBuf]) {
-    let is_left = |path: &&PathBuf| {
-        fs::remove_file(path).is_err_and(|error| error.kind() != io::ErrorKind::NotFound)
-    };
-    let folders: Vec<&PathBuf> = paths.iter().filter(is_left).collect();
+    let mut folders = Vec::new();
+    for path in paths {
+        let Ok(found) = path.symlink_metadata() else {
+            continue;
+        };
+        if let Some(parent) = path.parent().filter(|it| is_read_only(it)) {
+            fs::set_permissions(parent, fs::Permissions::from_mode(0o700)).ok();
+        }
+        // Only a real folder is given to `chmod`, which follows a link that it is given.
+        if found.is_dir() {
+            folders.push(path);
+        } else {
+            fs::remove_file(path).ok();
+        }
+    }
     for folders in folders.chunks(PATHS_PER_COMMAND) {
         let run = |program: &str, options: &[&str]| {
             let mut command = Command::new(program);
@@ -100,6 +111,11 @@ pub fn remove(paths: &[PathBuf]) {
             }
         }
     }
+}
+
+fn is_read_only(folder: &Path) -> bool {
+    let found = folder.symlink_metadata();
+    found.is_ok_and(|it| it.is_dir() && it.mode() & 0o200 == 0)
 }
 
 /// Waits for the file system's coarse clock to move on, so that the next write to any file changes its change time.

@@ -289,7 +289,12 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn is_folder(&self, path: &Inside) -> bool {
-        path.0.is_empty() || self.under(&path.0).next().is_some()
+        self.has_folder(&path.0)
+    }
+
+    /// As [`Self::is_folder`], for a path with no link in it.
+    pub fn has_folder(&self, path: &str) -> bool {
+        path.is_empty() || self.under(path).next().is_some()
     }
 
     /// The file's text, or `None` if there is no such file.

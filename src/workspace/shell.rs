@@ -71,6 +71,8 @@ pub struct Prepared {
     pub failures: Vec<SetupFailure>,
     /// A sentence for each part of the repository that is not there.
     pub missing: Vec<String>,
+    /// It differs once the default branch has been set up again.
+    pub generation: String,
 }
 
 pub struct Ran {
@@ -152,6 +154,13 @@ impl SetupFailure {
                      agent's `setup`."
                 ),
             ),
+            Blame::Rights => Fault::permanent(
+                format!(
+                    "the checks are unverified, since on the changed files {}",
+                    self.story()
+                ),
+                "Only the default branch's setup reaches other hosts. Add that one to commands.hosts.",
+            ),
             Blame::Fork => Fault::permanent(
                 format!("this fork's checks are unverified, since {}", self.story()),
                 "Name what a fork may have in commands.forks.",
@@ -206,6 +215,16 @@ impl Shell<'_> {
         Ok(recipe)
     }
 
+    /// As [`Self::recipe`], with the projects that are not on the default branch yet.
+    pub async fn recipe_for_change(&self, workspace: &Workspace<'_>) -> Result<Arc<Recipe>, Fault> {
+        let recipe = self.recipe(workspace).await?;
+        if !workspace.adds_manifest() {
+            return Ok(recipe);
+        }
+        let files = workspace.project_files().await?;
+        Ok(block_in_place(|| recipe.with_new_projects(&files)).into())
+    }
+
     /// Writes the files out and installs the project, as [`Self::run`] does before its command.
     pub async fn prepare(&self, workspace: &Workspace<'_>) -> Result<Prepared, Fault> {
         let mut kept = self.environment.lock().await;
@@ -229,6 +248,7 @@ impl Shell<'_> {
         let prepared = Prepared {
             records: std::mem::take(&mut environment.records),
             failures: environment.failures.clone(),
+            generation: environment.generation.clone(),
             missing: [
                 workspace.missing_submodules(),
                 &environment.worktree.missing(),

@@ -8,7 +8,7 @@ use crate::config::Workplace;
 use crate::event::RepoName;
 use crate::exec::find_program;
 use crate::fault::Fault;
-use crate::project::{Files, texts_wanted};
+use crate::project::{Files, starts_project, texts_wanted};
 use crate::run::{Changes, Mode};
 
 const LARGEST_MANIFEST: usize = 1 << 20;
@@ -116,13 +116,35 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// What detection reads of its commit.
+    pub(super) fn links(&self) -> Vec<String> {
+        let files = self.checked_out().flat_map(Base::files);
+        let links = files.filter(|(.., mode)| *mode == Mode::Link);
+        links.map(|(path, ..)| path.to_owned()).collect()
+    }
+
+    /// The paths of the repository's own files.
+    fn own_paths(&self) -> impl Iterator<Item = &str> {
+        let committed = self.base().into_iter().flat_map(Base::files);
+        let paths = committed.map(|(path, ..)| path);
+        let paths = paths.chain(self.changes.keys().map(String::as_str));
+        paths.filter(|path| self.changes.get(*path).is_none_or(Option::is_some))
+    }
+
+    /// Whether it has a manifest that the default branch lacks.
+    pub(super) fn adds_manifest(&self) -> bool {
+        let Some(trusted) = self.upstream.as_ref().and_then(|it| it.trusted.first()) else {
+            return false;
+        };
+        let mut manifests = self.own_paths().filter(|path| starts_project(path));
+        manifests.any(|path| trusted.file(path).is_none())
+    }
+
+    /// What detection reads of its files.
     pub(super) async fn project_files(&self) -> Result<Files, Fault> {
-        let all = self.base().into_iter().flat_map(Base::files);
-        let paths: BTreeSet<String> = all.map(|(path, ..)| path.to_owned()).collect();
+        let paths: BTreeSet<String> = self.own_paths().map(str::to_owned).collect();
         let is_readable = |path: &&str| {
-            let node = self.node(path).map(|(_, node)| node);
-            node.is_some_and(|it| it.size <= LARGEST_MANIFEST && it.mode != Some(Mode::Link))
+            let size = self.node(path).map_or(0, |(_, node)| node.size);
+            size <= LARGEST_MANIFEST && self.mode(path) != Some(Mode::Link)
         };
         let wanted = texts_wanted(&paths).into_iter().filter(is_readable);
         let files = self.files_at(wanted.collect::<Vec<_>>()).await?.into_iter();

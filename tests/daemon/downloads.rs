@@ -114,9 +114,17 @@ async fn the_default_branch_can_name_an_index_but_no_private_address() {
 #[tokio::test]
 async fn setups_hosts_decide_whether_it_reaches_the_machines_index() {
     let (world, index) = with_index().await;
+    index.put("/plain/file", "It is no package, and needs no token.");
     let host = index.url.trim_start_matches("https://");
     for (hosts, status) in [(host, "done"), ("other.invalid", "dead")] {
-        let command = json!(["curl", "--fail", format!("{}/npm/tens", index.url)]);
+        let command = json!([
+            "sh",
+            "-c",
+            format!(
+                "curl -f {0}/npm/tens && curl -f -d a {0}/plain/file?b",
+                index.url
+            )
+        ]);
         world.agent(&format!(
             "{AGENT}setup = {{ command = {command}, hosts = ['{hosts}'] }}"
         ));
@@ -201,6 +209,13 @@ async fn only_the_default_branchs_setup_reaches_public_hosts() {
     let mut world = World::new().await;
     machine_proxy(&mut world).await;
     let private = format!("{}/logs", world.fakes_url);
+    for index in world
+        .variables
+        .values_mut()
+        .filter(|it| it.contains("/no-"))
+    {
+        *index = "http://index.invalid".to_owned();
+    }
     let script = format!(
         "curl -fsS http://tools.invalid/x > got && ! curl -fs {private} && echo $http_proxy >> got"
     );
@@ -224,10 +239,10 @@ async fn only_the_default_branchs_setup_reaches_public_hosts() {
     assert_eq!(run["status"], "passed");
 
     let (_, run) = world.shell(&["echo >> install.sh"]).await;
-    assert_eq!(run["status"], "unmet");
+    assert_eq!(run["status"], "ungraded");
     assert_has!(
         run["reply"],
-        "on the changed files the setup command failed",
+        "the checks are unverified",
         "refused tools.invalid"
     );
 

@@ -69,6 +69,36 @@ async fn setup_runs_again_exactly_when_something_that_it_used_has_changed() {
 }
 
 #[tokio::test]
+async fn a_link_that_setup_followed_counts_as_used() {
+    let world = installed_project(
+        "setup = ['sh', '-c', 'mkdir env; (printf \"echo \"; cat chosen) > env/run']",
+    )
+    .await;
+    std::os::unix::fs::symlink("lib/answer", world.path("repo/chosen")).unwrap();
+    world.commit("repo");
+    assert_eq!(world.shell(&["true"]).await.1["status"], "passed");
+    assert_eq!(
+        world.shell(&["ln -sf lib/other chosen"]).await.1["status"],
+        "unmet"
+    );
+}
+
+#[tokio::test]
+async fn no_file_keeps_a_secret_of_the_setups() {
+    let mut world = World::new().await;
+    world.configure("secrets.KEY = 'a/setup+secret-of-some-length'");
+    let script = "cd; touch kept; { head -c 3M /dev/zero; echo $KEY; } > large; echo a%2Fsetup%2Bsecret-of-some-length > url; \
+        for user in a bc def; do printf $user:$KEY | base64 > $user; done";
+    world.agent(&format!(
+        "{AGENT}setup = {{ command = ['sh', '-c', '{script}'], secrets = ['KEY'] }}"
+    ));
+    assert_eq!(
+        world.shell(&["ls ~"]).await.0,
+        ["exit code 0\n--- stdout ---\nkept"]
+    );
+}
+
+#[tokio::test]
 async fn nothing_that_a_run_wrote_reaches_another() {
     let state = "cd ..; find tree home tmp -printf '%p %y %m %l\\n' | sort; find tree home -type f | sort | xargs cksum";
     for sandbox in SANDBOXES {
@@ -86,6 +116,18 @@ async fn nothing_that_a_run_wrote_reaches_another() {
             assert_eq!(world.shell(&[state]).await.0, before, "{sandbox} {script}");
         }
     }
+}
+
+#[tokio::test]
+async fn colours_hide_no_failure() {
+    let world = World::new().await;
+    world.agent(&format!("{AGENT}max_attempts = 1"));
+    world.rubric("[[criteria]]\nid = 'tests'\ncommand = ['printf', '\\033[1;31mFAIL\\033[0m a\\n']\nfailures = '^FAIL (a)$'");
+    let run = world.run_task().await;
+    assert_eq!(
+        (&run["status"], &run["commands"][0]["stdout_tail"]),
+        (&json!("unmet"), &json!("FAIL a\n"))
+    );
 }
 
 #[tokio::test]

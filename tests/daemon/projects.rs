@@ -193,6 +193,38 @@ async fn a_node_project_is_checked_with_the_attempts_dependencies() {
 }
 
 #[tokio::test]
+#[ignore = "needs npm"]
+async fn a_monorepos_projects_can_come_move_and_fail_apart() {
+    let manifest = r#"{ "scripts": { "test": "test -e good" } }"#;
+    let broken = r#"{ "scripts": { "test": "true" }, "dependencies": { "nowhere": "1" } }"#;
+    let files = [
+        ("a/package.json", manifest),
+        ("a/good", ""),
+        (".gitignore", "package-lock.json"),
+        ("broken/package.json", broken),
+    ];
+    let (world, _index) = project(&files, "").await;
+    let run = passed(&world, "mv a moved").await;
+    assert_eq!(
+        changed(&run),
+        [
+            "a/good",
+            "a/package.json",
+            "moved/good",
+            "moved/package.json"
+        ]
+    );
+    assert_has!(
+        unmet(&world, "mkdir new; cp a/package.json new").await,
+        "`npm run test` in new"
+    );
+    assert_eq!(
+        world.shell(&["touch broken/x"]).await.1["status"],
+        "ungraded"
+    );
+}
+
+#[tokio::test]
 async fn a_warm_rust_run_compiles_only_the_attempts_own_code() {
     let manifest = "[package]\nname = 'calc'\nversion = '0.1.0'\nedition = '2021'\n[dependencies]\ntens = '1'\n";
     let code = "#[test]\nfn is_ten() { assert_eq!(tens::TEN, 10) }\n";

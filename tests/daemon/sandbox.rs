@@ -113,23 +113,31 @@ async fn a_command_reaches_nothing_outside_its_workspace() {
 }
 
 #[tokio::test]
-async fn what_is_not_confined_is_reported() {
+async fn modes_and_times_change_only_in_a_commands_own_folders() {
     for sandbox in ["", "sandbox.namespaces = false"] {
-        let world = with_probe(sandbox).await;
-        world.write("outside", "");
-        let (outside, report) = (world.path("outside"), world.cli(&["check"]).await.stdout);
-        let is_open = report.contains("not confined: changing the mode, times");
+        let mut world = with_probe(sandbox).await;
+        world.write("shared/outside", "");
+        world.configure("sandbox.read = ['shared']");
+        let report = world.cli(&["check"]).await.stdout;
         assert!(
-            is_open || (sandbox.is_empty() && report.contains("Landlock, seccomp and namespaces")),
+            sandbox.is_empty() || report.contains("not confined: seeing the names"),
             "{report}"
         );
-        let attempts = [
-            format!("chmod 600 {}", outside.display()),
-            format!("touch -c -d 2001-01-01 {}", outside.display()),
+        let outside = world.path("shared/outside").display().to_string();
+        let allowed = [
+            "touch a; ln -s a b; chmod 751 b; touch -d 2001-01-01 a; touch -h -d 2002-01-01 b; cp -a a b $HOME".to_owned(),
+            "cd; test \"$(stat -c '%a %y' a | cut -c-8) $(stat -c %y b | cut -c-4)\" = '751 2001 2002'".to_owned(),
+        ];
+        let forbidden = [
+            format!("chmod 600 {outside}"),
+            format!("touch -c -d 2001-01-01 {outside}"),
+            format!("ln -s {outside} $TMPDIR/link; chmod 600 $TMPDIR/link"),
+            format!("./probe {} 0 384 < {outside}", libc::SYS_fchmod),
+            "chmod 700 ../..".to_owned(),
         ];
         assert_eq!(
-            working(&world, &attempts).await.len(),
-            if is_open { 2 } else { 0 }
+            working(&world, &[&allowed[..], &forbidden].concat()).await,
+            allowed
         );
         let own_server = ["./probe own-server".to_owned()];
         assert_eq!(working(&world, &own_server).await, own_server);
@@ -173,6 +181,33 @@ async fn a_command_has_its_folders_what_is_listed_and_a_clean_environment() {
     );
     assert_has!(results[2], "MODE=test", "GRANTED=[redacted]");
     assert!(!results[2].contains("KEPT") && !results[2].contains("DAEMONS_OWN"));
+}
+
+#[tokio::test]
+async fn with_namespaces_tmp_is_the_commands_own() {
+    let mut world = World::new().await;
+    let data = tempfile::tempdir_in("/var/tmp").unwrap();
+    world.configure(&format!("data_dir = {}", json!(data.path())));
+    let path = std::env::var("PATH").unwrap();
+    let path: Vec<_> = path
+        .split(':')
+        .filter(|it| !it.starts_with("/tmp"))
+        .collect();
+    world
+        .variables
+        .extend([("PATH", path.join(":")), ("PIP_FIND_LINKS", String::new())]);
+    let has_namespaces = world
+        .cli(&["check"])
+        .await
+        .stdout
+        .contains("and namespaces");
+    let name = format!("ratchetd-test-{}", fastrand::u64(..));
+    let script = format!("touch /tmp/{name} && test -e $TMPDIR/{name}");
+    assert_eq!(
+        working(&world, &[script]).await.len(),
+        usize::from(has_namespaces)
+    );
+    assert!(!PathBuf::from("/tmp").join(name).exists());
 }
 
 #[tokio::test]

@@ -17,7 +17,7 @@ async fn what_a_command_changes_is_what_gets_published() {
         writes("kept.log", "by a tool"),
         runs(script),
         reads("link"),
-        runs("cat kept.log; ls .github/workflows"),
+        runs("cat kept.log; ! test -e .github"),
         says("Done."),
     ]);
     let run = world.run_task().await;

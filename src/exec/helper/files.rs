@@ -78,7 +78,7 @@ pub fn ruleset(confinement: &Confinement, network: &Network) -> anyhow::Result<R
 pub fn gaps(confinement: &Confinement) -> Vec<String> {
     let all = [
         (
-            true,
+            !super::is_supervised(confinement),
             "changing the mode, times and attributes of this user's other files",
         ),
         (true, SEEING),

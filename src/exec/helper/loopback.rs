@@ -5,19 +5,19 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
+use super::files;
 use super::notify::{self, Answer, Call, Listener};
-use super::{files, protocol};
 
+pub const CALLS: [libc::c_long; 3] = [libc::SYS_socket, libc::SYS_bind, libc::SYS_connect];
 /// The helper cannot see a socket being closed, so it forgets the oldest that were never used.
 const MOST_UNUSED_SOCKETS: usize = 256;
 const SOCKET_TABLES: [&str; 2] = ["/proc/self/net/tcp", "/proc/self/net/tcp6"];
@@ -30,15 +30,12 @@ pub struct Loopback {
 }
 
 /// The helper's copies of the sockets that are neither bound nor connected yet, each with its inode.
-type Unused = VecDeque<(u64, OwnedFd)>;
+pub type Unused = VecDeque<(u64, OwnedFd)>;
 
 /// Why this machine cannot supervise a command's sockets, with the cure.
 pub fn obstacle() -> Option<String> {
-    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    let cure = if matches!(scope.trim(), "2" | "3") {
-        "run `sysctl kernel.yama.ptrace_scope=1`"
-    } else if !notify::is_offered() {
-        "let the daemon make the `seccomp` system call"
+    let cure = if let Some(cure) = notify::obstacle() {
+        cure
     } else if File::open(SOCKET_TABLES[0]).is_err() {
         "let the daemon read /proc/self/net"
     } else if tcp_socket(AddressFamily::INET, SocketFlags::empty()).is_err() {
@@ -57,28 +54,23 @@ fn tcp_socket(family: AddressFamily, flags: SocketFlags) -> Result<OwnedFd, Errn
 }
 
 impl Loopback {
-    /// Answers, on a thread of its own, the calls of the command that is at the other end of `channel`.
-    pub fn start(channel: &UnixStream, proxy_port: Option<u16>) -> io::Result<Arc<Self>> {
-        let listener = protocol::receive(channel, &mut Vec::new())?.pop();
-        let listener = Listener(listener.ok_or(io::ErrorKind::BrokenPipe)?);
-        let loopback = Arc::new(Self {
+    pub fn new(proxy_port: Option<u16>) -> Self {
+        Self {
             proxy_port,
             bound: Mutex::default(),
-        });
-        let supervisor = loopback.clone();
-        std::thread::spawn(move || supervisor.serve(&listener));
-        Ok(loopback)
+        }
     }
 
-    fn serve(&self, listener: &Listener) {
-        let mut unused = Unused::new();
-        while let Some(call) = listener.next() {
-            let answer = match call.number {
-                libc::SYS_socket => open(&call, listener, &mut unused),
-                libc::SYS_bind => Ok(self.bind(&call, &mut unused)),
-                _ => self.connect(&call, &mut unused),
-            };
-            listener.answer(&call, answer.unwrap_or_else(Answer::Fail));
+    pub fn answer(
+        &self,
+        call: &Call,
+        listener: &Listener,
+        unused: &mut Unused,
+    ) -> Result<Answer, Errno> {
+        match call.number {
+            libc::SYS_socket => open(call, listener, unused),
+            libc::SYS_bind => Ok(self.bind(call, unused)),
+            _ => self.connect(call, unused),
         }
     }
 
@@ -158,11 +150,7 @@ fn position(call: &Call, unused: &Unused) -> Option<usize> {
 /// The `sockaddr_in` or `sockaddr_in6` that a call of `connect` points to.
 fn read_address(call: &Call) -> Option<SocketAddr> {
     let mut bytes = [0; size_of::<libc::sockaddr_in6>()];
-    let length = bytes.len().min(call.arguments[2] as u32 as usize);
-    let memory = File::open(format!("/proc/{}/mem", call.thread)).ok()?;
-    memory
-        .read_exact_at(&mut bytes[..length], call.arguments[1])
-        .ok()?;
+    call.read(call.arguments[1], &mut bytes).ok()?;
     let family = u16::from_ne_bytes([bytes[0], bytes[1]]);
     let port = u16::from_be_bytes([bytes[2], bytes[3]]);
     match family.into() {

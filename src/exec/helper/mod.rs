@@ -2,8 +2,10 @@
 
 mod files;
 mod loopback;
+mod metadata;
 mod namespaces;
 mod notify;
+mod supervision;
 mod syscalls;
 mod tree;
 
@@ -20,6 +22,7 @@ use loopback::Loopback;
 use rustix::event::Timespec;
 use rustix::process::{Resource, Rlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
+use supervision::{Supervised, Supervisor};
 
 use super::protocol::{self, Confinement, Limits, Order, Report};
 
@@ -105,17 +108,14 @@ fn start(
         let url = format!("http://{}:{}", Ipv4Addr::LOCALHOST, proxy.port);
         command.envs(PROXY_VARIABLES.map(|name| (name, &url)));
     }
-    let supervision = match &mut jail {
-        Some(jail) => jail.supervision.take(),
-        None => None,
-    };
+    let supervisor = jail.as_mut().and_then(|jail| jail.supervisor.take());
     restrict(&mut command, order.limits, jail);
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let child = command.spawn()?;
 
     // Threads are started only now, after the last fork.
-    let loopback = match supervision {
-        Some(channel) => Some(Loopback::start(&channel, proxy.as_ref().map(|it| it.port))?),
+    let loopback = match supervisor {
+        Some(supervisor) => supervisor.start(proxy.as_ref().map(|it| it.port))?,
         None => None,
     };
     if let Some(proxy) = proxy {
@@ -169,6 +169,10 @@ fn connect_to_own_server(port: u16, shared: Option<&Loopback>) -> Option<TcpStre
     TcpStream::connect(addresses.as_slice()).ok()
 }
 
+fn is_supervised(confinement: &Confinement) -> bool {
+    !confinement.namespaces && notify::obstacle().is_none()
+}
+
 /// What a command's sockets can reach.
 enum Network {
     /// Whatever the machine can.
@@ -205,20 +209,22 @@ impl Network {
 struct Jail {
     files: landlock::RulesetCreated,
     syscalls: Vec<seccompiler::BpfProgram>,
-    /// The two ends of the channel by which a supervised command hands its socket calls to the helper.
-    supervision: Option<UnixStream>,
-    to_supervisor: Option<UnixStream>,
+    supervisor: Option<Supervisor>,
+    supervised: Option<Supervised>,
 }
 
 impl Jail {
     fn prepare(confinement: &Confinement, network: &Network) -> anyhow::Result<Self> {
-        let channel = matches!(network, Network::Supervised).then(UnixStream::pair);
-        let (supervision, to_supervisor) = channel.transpose()?.unzip();
+        let halves = is_supervised(confinement).then(|| {
+            let writable = confinement.writable.iter().map(|it| it.folder.clone());
+            supervision::prepare(writable.collect(), matches!(network, Network::Supervised))
+        });
+        let (supervisor, supervised) = halves.transpose()?.unzip();
         Ok(Self {
             files: files::ruleset(confinement, network)?,
             syscalls: syscalls::filters(confinement, network)?,
-            supervision,
-            to_supervisor,
+            supervisor,
+            supervised,
         })
     }
 
@@ -237,8 +243,8 @@ impl Jail {
             },
         )?;
         self.files.restrict_self().map_err(io::Error::other)?;
-        if let Some(helper) = &self.to_supervisor {
-            protocol::send(helper, &[notify::install()?.as_fd()])?;
+        if let Some(supervised) = &self.supervised {
+            supervised.enter()?;
         }
         self.syscalls
             .iter()

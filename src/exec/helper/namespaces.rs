@@ -9,7 +9,7 @@
 use std::ffi::CString;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::mount::{self, MountFlags, MountPropagationFlags};
@@ -19,6 +19,7 @@ use rustix::thread::UnshareFlags;
 use super::protocol::{Confinement, Writable};
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
+const TMP: &str = "/tmp";
 
 /// Returns in the first process of the new namespaces. The calling process waits for that one, and exits.
 pub fn enter(confinement: &Confinement) -> io::Result<()> {
@@ -52,6 +53,9 @@ pub fn enter(confinement: &Confinement) -> io::Result<()> {
     for writable in &confinement.writable {
         set_read_only(&writable.seen_at, false)?;
     }
+    if let Some(own) = own_tmp(confinement) {
+        mount::mount_bind(own, TMP)?;
+    }
     if Path::new(SHARED_MEMORY).exists() {
         mount::mount("tmpfs", SHARED_MEMORY, "tmpfs", plain, Some(c"size=64m"))?;
     }
@@ -60,6 +64,16 @@ pub fn enter(confinement: &Confinement) -> io::Result<()> {
     } else {
         raise_loopback()
     }
+}
+
+/// The folder to show at `/tmp`, which many tests name outright. `None` if that would hide something that is needed.
+fn own_tmp(confinement: &Confinement) -> Option<&PathBuf> {
+    let folders = || confinement.writable.iter().map(|it| &it.seen_at);
+    let mut needed = folders().chain(&confinement.readable);
+    if needed.any(|path| path.starts_with(TMP)) || !Path::new(TMP).is_dir() {
+        return None;
+    }
+    folders().find(|folder| folder.ends_with("tmp"))
 }
 
 fn checked(result: libc::c_long) -> io::Result<libc::c_long> {

@@ -1,17 +1,17 @@
-//! seccomp's notifications: a command's socket calls wait until the helper has answered them.
+//! seccomp's notifications: some of a command's calls wait until the helper has answered them.
 
 #![expect(
     unsafe_code,
     reason = "seccomp's listener and its requests have no safe wrappers"
 )]
 
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
-
-const HANDED_OVER: [libc::c_long; 3] = [libc::SYS_socket, libc::SYS_bind, libc::SYS_connect];
 
 /// A system call that waits for its answer.
 pub struct Call {
@@ -30,7 +30,19 @@ pub enum Answer {
 
 pub struct Listener(pub OwnedFd);
 
-pub fn is_offered() -> bool {
+/// The cure, if this machine does not let the helper answer a command's calls.
+pub fn obstacle() -> Option<&'static str> {
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    if matches!(scope.trim(), "2" | "3") {
+        Some("run `sysctl kernel.yama.ptrace_scope=1`")
+    } else if !is_offered() {
+        Some("let the daemon make the `seccomp` system call")
+    } else {
+        None
+    }
+}
+
+fn is_offered() -> bool {
     let action = libc::SECCOMP_RET_USER_NOTIF;
     // SAFETY: this operation reads one `u32`, which outlives the call.
     unsafe {
@@ -43,44 +55,53 @@ pub fn is_offered() -> bool {
     }
 }
 
-/// Hands this process's socket calls, and its children's, to whoever holds the result.
-pub fn install() -> io::Result<OwnedFd> {
-    let step = |code: u32, jf: u8, k: u32| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let mut steps = vec![step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
-    for call in HANDED_OVER {
-        steps.push(step(libc::BPF_JMP | libc::BPF_JEQ, 1, call as u32));
-        steps.push(step(libc::BPF_RET, 0, libc::SECCOMP_RET_USER_NOTIF));
+impl Call {
+    /// Copies the caller's memory at `address`, as far as it has any.
+    pub fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Errno> {
+        let memory = File::open(format!("/proc/{}/mem", self.thread)).map_err(|_| Errno::PERM)?;
+        memory.read_at(into, address).map_err(|_| Errno::FAULT)?;
+        Ok(())
     }
-    steps.push(step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW));
-    let program = libc::sock_fprog {
-        len: steps.len() as u16,
-        filter: steps.as_mut_ptr(),
-    };
-    // From Linux 5.19, the first choice keeps a signal from making the command repeat a call that was carried out.
-    for flags in [libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0] {
-        // SAFETY: the program and its steps outlive the call.
-        let listener = unsafe {
-            libc::syscall(
-                libc::SYS_seccomp,
-                libc::SECCOMP_SET_MODE_FILTER,
-                libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | flags,
-                &raw const program,
-            )
-        };
-        if listener >= 0 {
-            // SAFETY: the descriptor is new, so nothing else owns it.
-            return Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) });
-        }
-    }
-    Err(io::Error::last_os_error())
 }
 
 impl Listener {
+    /// Hands this process's `calls`, and its children's, to whoever holds the result.
+    pub fn install(calls: &[libc::c_long]) -> io::Result<Self> {
+        let step = |code: u32, jf: u8, k: u32| libc::sock_filter {
+            code: code as u16,
+            jt: 0,
+            jf,
+            k,
+        };
+        let mut steps = vec![step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
+        for call in calls {
+            steps.push(step(libc::BPF_JMP | libc::BPF_JEQ, 1, *call as u32));
+            steps.push(step(libc::BPF_RET, 0, libc::SECCOMP_RET_USER_NOTIF));
+        }
+        steps.push(step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW));
+        let program = libc::sock_fprog {
+            len: steps.len() as u16,
+            filter: steps.as_mut_ptr(),
+        };
+        // From Linux 5.19, the first choice keeps a signal from making the command repeat a call that was carried out.
+        for flags in [libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0] {
+            // SAFETY: the program and its steps outlive the call.
+            let listener = unsafe {
+                libc::syscall(
+                    libc::SYS_seccomp,
+                    libc::SECCOMP_SET_MODE_FILTER,
+                    libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | flags,
+                    &raw const program,
+                )
+            };
+            if listener >= 0 {
+                // SAFETY: the descriptor is new, so nothing else owns it.
+                return Ok(Self(unsafe { OwnedFd::from_raw_fd(listener as i32) }));
+            }
+        }
+        Err(io::Error::last_os_error())
+    }
+
     /// Waits for a call. `None` once the command has no process left.
     pub fn next(&self) -> Option<Call> {
         loop {

@@ -42,6 +42,24 @@ const ABSENT: [c_long; 4] = [
     libc::SYS_io_uring_register,
     libc::SYS_clone3,
 ];
+/// They could change who may read a file outside. Programs do without them, as many file systems lack them.
+const ATTRIBUTES: [c_long; 8] = [
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
+    SETXATTRAT,
+    REMOVEXATTRAT,
+];
+const SETXATTRAT: c_long = 463;
+const REMOVEXATTRAT: c_long = 466;
+/// The C library sets times with `utimensat`, which the helper answers.
+#[cfg(target_arch = "x86_64")]
+const OLD_TIME_CALLS: [c_long; 3] = [libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_TIME_CALLS: [c_long; 0] = [];
 const SYSTEM_V: [c_long; 11] = [
     libc::SYS_shmget,
     libc::SYS_shmat,
@@ -67,11 +85,15 @@ pub fn filters(confinement: &Confinement, network: &Network) -> anyhow::Result<V
         )?
         .try_into()?)
     };
-    Ok(vec![
+    let mut filters = vec![
         compile(rules(confinement, network)?, libc::EPERM)?,
         compile(always(&ABSENT).collect(), libc::ENOSYS)?,
         without_x32(),
-    ])
+    ];
+    if !confinement.namespaces {
+        filters.push(compile(always(&ATTRIBUTES).collect(), libc::EOPNOTSUPP)?);
+    }
+    Ok(filters)
 }
 
 fn always(calls: &[c_long]) -> impl Iterator<Item = (c_long, Vec<SeccompRule>)> {
@@ -141,7 +163,7 @@ fn rules(confinement: &Confinement, network: &Network) -> anyhow::Result<Rules> 
         }
     }
     if !confinement.namespaces {
-        rules.extend(always(&SYSTEM_V));
+        rules.extend(always(&SYSTEM_V).chain(always(&OLD_TIME_CALLS)));
         for call in [
             libc::SYS_sched_setaffinity,
             libc::SYS_sched_setscheduler,

@@ -13,25 +13,22 @@ use url::Url;
 
 use super::index::decode;
 use super::mirrors::Machine;
-use super::{Asked, Ecosystem, Failure, Gate, Index, Mirrors, Package, Served};
+use super::{Asked, Ecosystem, Failure, Gate, Index, Mirrors, Package, SEMVER, Served, pattern};
 
 const CONFIG: &str = "config.json";
 const NAME: &str = "[A-Za-z0-9_-]{1,64}";
-const VERSION: &str = r"[0-9]{1,16}\.[0-9]{1,16}\.[0-9]{1,16}(?:[-+][A-Za-z0-9.+-]{1,64})?";
 /// What the URL of a crate can be made of, each with its pattern.
 const MARKERS: [(&str, &str); 5] = [
     ("{crate}", NAME),
-    ("{version}", VERSION),
+    ("{version}", SEMVER),
     ("{prefix}", "[^/]+(?:/[^/]+)?"),
     ("{lowerprefix}", "[^/]+(?:/[^/]+)?"),
     ("{sha256-checksum}", "[0-9a-f]{64}"),
 ];
 
 pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
-    static IS_NAME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!("^{NAME}$")).expect("the pattern is valid"));
-    static HAS_VERSION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(VERSION).expect("the pattern is valid"));
+    static IS_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{NAME}$")));
+    static HAS_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(SEMVER));
     let path = decode(asked.url.path());
     let name = path.rsplit('/').next().unwrap_or_default();
     let entry = IS_NAME

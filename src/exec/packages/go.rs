@@ -8,7 +8,7 @@ use regex::Regex;
 use url::Url;
 
 use super::mirrors::Machine;
-use super::{Asked, Ecosystem, Failure, Gate, Mirrors, Package, Served, ask};
+use super::{Asked, Ecosystem, Failure, Gate, Mirrors, Package, Served, ask, pattern};
 use crate::text::join;
 
 const OTHER_VARIABLES: &str =
@@ -18,8 +18,9 @@ pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
     static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
         let module = r"[a-z0-9][a-z0-9.-]*(?:/[a-z0-9!_~-][a-z0-9!._~-]*)*";
         let version = r"v[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}[a-z0-9!.+-]{0,64}";
-        let pattern = format!(r"^({module})/@(?:latest|v/list|v/({version})\.(?:info|mod|zip))$");
-        Regex::new(&pattern).expect("the pattern is valid")
+        pattern(&format!(
+            r"^({module})/@(?:latest|v/list|v/({version})\.(?:info|mod|zip))$"
+        ))
     });
     if !asked.url.path().contains("/@v/") && !asked.url.path().ends_with("/@latest") {
         return Err(Failure::Unknown);

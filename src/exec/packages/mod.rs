@@ -17,16 +17,20 @@ use std::time::Duration;
 
 pub use allowance::Allowance;
 use axum::response::{IntoResponse, Response};
-use hyper::StatusCode;
+use hyper::body::Incoming;
+use hyper::{Request, StatusCode, header};
 use index::{Ecosystem, Index};
 pub use mirrors::{CERTIFICATE_VARIABLES, Mirrors};
 use moka::future::Cache;
+use regex::Regex;
 use upstream::{Download, Upstream};
 use url::Url;
 
 use super::traffic::{Traffic, host_of};
 use crate::config::HostRule;
 
+/// A version as npm and Cargo write it.
+const SEMVER: &str = r"[0-9]{1,16}\.[0-9]{1,16}\.[0-9]{1,16}(?:[-+][A-Za-z0-9.+-]{1,64})?";
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 
 /// What all of a daemon's commands share.
@@ -52,11 +56,11 @@ pub struct Gate<'a> {
 }
 
 /// All that is kept of a command's request.
-pub struct Asked {
-    pub is_read: bool,
-    pub url: Url,
+struct Asked {
+    is_read: bool,
+    url: Url,
     /// It only chooses among the formats that an ecosystem has, and is not passed on.
-    pub accept: String,
+    accept: String,
 }
 
 /// A name that is valid in its ecosystem, and perhaps a version or the file of one.
@@ -95,18 +99,48 @@ impl Packages {
 }
 
 impl Gate<'_> {
-    /// Whether `url` is on the host of an index whose token only the daemon has.
-    pub fn has_token_for(&self, url: &Url) -> bool {
-        let is_there = |index: &Index| {
+    /// The machine's indexes that are on the host of `url`.
+    fn indexes_at(&self, url: &Url) -> impl Iterator<Item = &Index> {
+        self.mirrors.indexes.iter().filter(|index| {
             index.url.host() == url.host()
                 && index.url.port_or_known_default() == url.port_or_known_default()
-        };
-        let mut indexes = self.mirrors.indexes.iter();
-        indexes.any(|index| index.authorization.is_some() && is_there(index))
+        })
     }
 
-    pub async fn answer(&self, asked: &Asked) -> Response {
-        let (status, what) = match self.serve(asked).await {
+    pub fn has_index_at(&self, url: &Url) -> bool {
+        self.indexes_at(url).next().is_some()
+    }
+
+    /// Whether `url` is on the host of an index whose token only the daemon has.
+    pub fn has_token_for(&self, url: &Url) -> bool {
+        self.indexes_at(url).any(|it| it.authorization.is_some())
+    }
+
+    /// `url` has no query. If the command `may_reach_host`, a request that is for no package is passed on too.
+    pub async fn answer(
+        &self,
+        url: Url,
+        request: Request<Incoming>,
+        may_reach_host: bool,
+    ) -> Response {
+        let accept = request.headers().get(header::ACCEPT);
+        let asked = &Asked {
+            is_read: request.method().is_safe(),
+            url,
+            accept: String::from_utf8_lossy(accept.map_or(&[], |it| it.as_bytes())).into_owned(),
+        };
+        let has_own_token = request.headers().contains_key(header::AUTHORIZATION);
+        let mut served = match may_reach_host && has_own_token {
+            true => Err(Failure::Unknown),
+            false => self.serve(asked).await,
+        };
+        // A forge's host serves packages, and git and plain files too.
+        if may_reach_host && matches!(served, Err(Failure::Unknown | Failure::Refused(_))) {
+            let mut url = asked.url.clone();
+            url.set_query(request.uri().query());
+            served = self.packages.upstream.forward(url, request).await;
+        }
+        let (status, what) = match served {
             Ok(response) => return response,
             Err(Failure::Missing) => return StatusCode::NOT_FOUND.into_response(),
             Err(Failure::Unknown) => (
@@ -196,10 +230,10 @@ impl Gate<'_> {
         self.allowance.spend().map_err(Failure::Refused)?;
         self.traffic.note_download(label.clone());
         let download = self.packages.upstream.get(index, url, accept).await;
+        // Some indexes answer 401 or 403 for a name that they do not know.
         match &download {
-            Err(Failure::Missing) => self.allowance.note_missing(label),
             Ok(_) => self.allowance.note_found(label),
-            Err(Failure::Unknown | Failure::Refused(_) | Failure::Unreachable(_)) => {}
+            Err(_) => self.allowance.note_missing(label),
         }
         download
     }
@@ -219,6 +253,10 @@ impl Package {
             version: Some(version.to_owned()),
         }
     }
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
 }
 
 /// What a package manager prints, when it is run away from any project.

@@ -12,13 +12,14 @@ use url::{Position, Url};
 
 use super::index::{self, decode};
 use super::mirrors::Machine;
-use super::{Asked, Ecosystem, Failure, Gate, Index, Mirrors, Package, Served, ask};
+use super::{
+    Asked, Ecosystem, Failure, Gate, Index, Mirrors, Package, SEMVER, Served, ask, pattern,
+};
 
 const ABBREVIATED: &str = "application/vnd.npm.install-v1+json, application/json;q=0.8";
 const FULL: &str = "application/json";
 const NAME: &str =
     r"(?:@[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,63}/)?[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,127}";
-const VERSION: &str = r"[0-9]{1,16}\.[0-9]{1,16}\.[0-9]{1,16}(?:[-+][A-Za-z0-9.+-]{1,64})?";
 
 /// One that an index linked to.
 pub(super) struct Tarball {
@@ -46,9 +47,8 @@ struct Distribution {
 }
 
 pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
-    static METADATA: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(&format!("^({NAME})(?:/({VERSION}|latest))?$")).expect("the pattern is valid")
-    });
+    static METADATA: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&format!("^({NAME})(?:/({SEMVER}|latest))?$")));
     let indexes = gate.indexes(Ecosystem::Npm).await;
     if let Some(linked) = gate.packages.npm_tarballs.get(&asked.url).await
         && let Some(index) = indexes.iter().find(|it| it.url == linked.index)
@@ -135,12 +135,9 @@ fn usual_path(package: &Package) -> String {
 }
 
 fn package_of_tarball(path: &str) -> Option<Package> {
-    static TARBALL: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = format!(r"/({NAME})/-/(?:@[^/]+/)?([^/]+)\.tgz$");
-        Regex::new(&pattern).expect("the pattern is valid")
-    });
-    static IS_VERSION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!("^{VERSION}$")).expect("the pattern is valid"));
+    static TARBALL: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&format!(r"/({NAME})/-/(?:@[^/]+/)?([^/]+)\.tgz$")));
+    static IS_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{SEMVER}$")));
     let (_, [name, file]) = TARBALL.captures(path)?.extract();
     let version = file.strip_prefix(without_scope(name))?.strip_prefix('-')?;
     IS_VERSION
@@ -212,7 +209,7 @@ fn settings(machine: &Machine) -> BTreeMap<String, String> {
         "/usr/local/etc/npmrc",
         user_file.map_or("~/.npmrc", String::as_str),
     ];
-    let reference = Regex::new(r"\$\{(\w+)\??\}").expect("the pattern is valid");
+    let reference = pattern(r"\$\{(\w+)\??\}");
     let mut settings = BTreeMap::new();
     for text in files.map(|file| machine.read(file)) {
         let text = reference.replace_all(&text, |found: &regex::Captures| {

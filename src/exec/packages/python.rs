@@ -11,7 +11,7 @@ use url::Url;
 use super::index::decode;
 use super::mirrors::Machine;
 use super::upstream::Page;
-use super::{Asked, Ecosystem, Failure, Gate, Index, Mirrors, Package, Served, ask};
+use super::{Asked, Ecosystem, Failure, Gate, Index, Mirrors, Package, Served, ask, pattern};
 use crate::text::join;
 
 const JSON_FIRST: &str = "application/vnd.pypi.simple.v1+json, text/html;q=0.1";
@@ -71,10 +71,6 @@ pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
     };
     let (page, _) = read_page(gate, index, &normalized(&package.name), accept).await?;
     Ok(page.into_response())
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
 }
 
 fn file_name(path: &str) -> &str {

@@ -5,6 +5,8 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
+use hyper::Request;
+use hyper::body::Incoming;
 use moka::future::Cache;
 use reqwest::header::{self, HeaderMap};
 use reqwest::{Certificate, Client, StatusCode};
@@ -27,7 +29,7 @@ const PASSED_BACK: [header::HeaderName; 5] = [
 ];
 
 pub struct Upstream {
-    clients: Cache<Origin, Client>,
+    clients: Cache<(Origin, bool), Client>,
 }
 
 /// A good answer, whose body has not been read.
@@ -48,7 +50,10 @@ fn unreachable(url: &Url, why: impl std::fmt::Display) -> Failure {
 impl Upstream {
     pub fn new() -> Self {
         Self {
-            clients: Cache::new(100),
+            clients: Cache::builder()
+                .max_capacity(100)
+                .time_to_live(super::REMEMBERED_FOR)
+                .build(),
         }
     }
 
@@ -61,15 +66,8 @@ impl Upstream {
     ) -> Result<Download, Failure> {
         for _ in 0..=MOST_REDIRECTS {
             let is_at_index = url.origin() == index.url.origin();
-            let is_allowed = match index.may_be_private {
-                true => is_at_index || !is_private(&url).await || is_private(&index.url).await,
-                false => !is_private(&url).await,
-            };
-            if !is_allowed {
-                let why = "its address is private, and it is no index of this machine's";
-                return Err(unreachable(&url, why));
-            }
-            let mut request = self.client(&url).await?.get(url.clone());
+            let is_trusted = index.may_be_private && (is_at_index || is_private(&index.url).await);
+            let mut request = self.client(&url, is_trusted).await?.get(url.clone());
             request = request.header(header::ACCEPT, accept);
             if let Some(token) = index.authorization.as_ref().filter(|_| is_at_index) {
                 let value = net::secret_header("", token).map_err(|why| unreachable(&url, why))?;
@@ -88,18 +86,54 @@ impl Upstream {
         Err(unreachable(&url, "it redirects too often"))
     }
 
-    async fn client(&self, url: &Url) -> Result<Client, Failure> {
+    /// Unless it `is_trusted`, it connects only to the public addresses that were found when it was made.
+    async fn client(&self, url: &Url, is_trusted: bool) -> Result<Client, Failure> {
         let build = async {
-            let certificates = extra_certificates()
-                .iter()
-                .flat_map(|certificate| Certificate::from_der(certificate));
-            net::builder(url)
-                .tls_certs_merge(certificates)
-                .read_timeout(LONGEST_SILENCE)
-                .build()
+            let certificates = extra_certificates().iter();
+            let mut builder = net::builder(url)
+                .tls_certs_merge(certificates.flat_map(|it| Certificate::from_der(it)))
+                .read_timeout(LONGEST_SILENCE);
+            if !is_trusted {
+                let host = url.host_str().unwrap_or_default();
+                builder = match guard::resolve(url, &[]).await {
+                    Ok(addresses) => builder.resolve_to_addrs(host, &addresses),
+                    Err(guard::Error::Refused(_)) => {
+                        return Err(
+                            "its address is private, and it is no index of this machine's"
+                                .to_owned(),
+                        );
+                    }
+                    // Only the machine's proxy can reach it, if there is one.
+                    Err(guard::Error::Failed(_)) => builder.resolve_to_addrs(host, &[]),
+                };
+            }
+            builder.build().map_err(|error| error.to_string())
         };
-        let client = self.clients.try_get_with(url.origin(), build).await;
-        client.map_err(|error| unreachable(url, error))
+        let client = self.clients.try_get_with((url.origin(), is_trusted), build);
+        client.await.map_err(|why| unreachable(url, why))
+    }
+
+    /// Passes a request on as it is, with no token of ours. Only for the host of an index of the machine's.
+    pub async fn forward(&self, url: Url, request: Request<Incoming>) -> Result<Response, Failure> {
+        let (mut head, body) = request.into_parts();
+        for name in [
+            header::HOST,
+            header::PROXY_AUTHORIZATION,
+            header::CONNECTION,
+        ] {
+            head.headers.remove(name);
+        }
+        let request = self
+            .client(&url, true)
+            .await?
+            .request(head.method, url.clone());
+        let request = request
+            .headers(head.headers)
+            .body(reqwest::Body::wrap(body));
+        let response = request.send().await;
+        let response =
+            response.map_err(|error| unreachable(&url, net::unreachable("it", error)))?;
+        Ok(hyper::Response::from(response).map(Body::new))
     }
 }
 

@@ -15,6 +15,7 @@ pub use authority::Authority;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use head::Head;
+use intercept::Interceptor;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 pub use upstream::has_machine_proxy;
@@ -44,7 +45,9 @@ enum Route {
     /// The command talks to this server as it likes.
     Relay(TcpStream),
     /// The daemon reads each request, and answers those that are for a package.
-    Packages,
+    Packages {
+        may_reach_host: bool,
+    },
     Refuse(String),
 }
 
@@ -82,7 +85,14 @@ impl Proxy<'_> {
                 tokio::io::copy_bidirectional(&mut client, &mut server).await?;
                 Ok(())
             }
-            Route::Packages => intercept::serve(client, head, &self.gate, self.authority).await,
+            Route::Packages { may_reach_host } => {
+                let interceptor = Interceptor {
+                    gate: &self.gate,
+                    authority: self.authority,
+                    may_reach_host,
+                };
+                interceptor.serve(client, head).await
+            }
             Route::Refuse(why) => {
                 self.traffic.note_refusal(why.clone());
                 refuse(client, &format!("ratchetd refused {why}")).await
@@ -93,18 +103,19 @@ impl Proxy<'_> {
     /// No name is looked up unless the command may reach it, since a look-up carries data too.
     async fn route(&self, url: &Url, helper: &Helper) -> Route {
         let is_listed = self.hosts.iter().any(|rule| rule.names(url));
-        if self.gate.has_token_for(url) && (is_listed || self.may_download_packages) {
-            return Route::Packages;
+        let may_reach_host = is_listed || self.unlisted != Unlisted::Refused;
+        if self.gate.has_token_for(url) && (may_reach_host || self.may_download_packages) {
+            return Route::Packages { may_reach_host };
         }
         let mut refusal = format!("{}, which is not among this agent's hosts", host_of(url));
-        if is_listed || self.unlisted != Unlisted::Refused {
-            let is_guarded = self.unlisted != Unlisted::Any;
+        if may_reach_host {
+            let is_guarded = self.unlisted != Unlisted::Any && !self.gate.has_index_at(url);
             match upstream::connect(url, self.hosts, is_guarded).await {
                 Ok(server) => return Route::Relay(server),
                 Err(guard::Error::Failed(why)) => {
                     return Route::Refuse(format!("{}: {why}", host_of(url)));
                 }
-                // It may be a private mirror, or one of the command's own servers.
+                // It may hold a private mirror's files, or be one of the command's own servers.
                 Err(private @ guard::Error::Refused(_)) => {
                     refusal = format!("{}: {private}", host_of(url));
                 }
@@ -114,7 +125,9 @@ impl Proxy<'_> {
             return Route::Relay(server);
         }
         match self.may_download_packages {
-            true => Route::Packages,
+            true => Route::Packages {
+                may_reach_host: false,
+            },
             false => Route::Refuse(refusal),
         }
     }

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 
 pub use install::{Need, install, is_requirements};
 
-use super::files::{inside, name_of, neighbours, parent_of, relative, upward};
-use super::{Detected, Files, Project, ProjectCheck, pattern};
+use super::files::{all_used, inside, is_within, name_of, neighbours, parent_of, relative, upward};
+use super::{Detected, Files, Project, ProjectCheck, pattern, words};
 use crate::config::{Measure, RepoPath};
 
 const MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.py", "requirements.txt"];
@@ -15,8 +15,13 @@ const REPORT: &str = ".ratchetd-junit.xml";
 
 pub fn is_test(path: &str) -> bool {
     let name = name_of(path);
-    let is_named = name.starts_with("test_") || name.ends_with("_test.py");
-    name.ends_with(".py") && (is_named || matches!(name, "test.py" | "tests.py"))
+    let is_usual = name.starts_with("test_") || name.ends_with("_test.py");
+    name.ends_with(".py") && (is_usual || has_unusual_name(path))
+}
+
+/// pytest does not find these by itself.
+pub fn has_unusual_name(path: &str) -> bool {
+    matches!(name_of(path), "test.py" | "tests.py")
 }
 
 /// The nearest project that holds `folder`, or else the top.
@@ -37,7 +42,7 @@ pub fn tests(files: &Files) -> Vec<Project> {
     for folder in &folders {
         let tests = own_tests(files, folder, &folders);
         if !tests.is_empty() {
-            projects.push(project(files, folder, &tests));
+            projects.push(project(files, folder, &tests, &folders));
         } else if folder.is_empty() && MANIFESTS.iter().any(|name| files.has(name)) {
             // A Makefile or a written check may need it.
             projects.push(Project {
@@ -57,25 +62,66 @@ fn own_tests<'a>(files: &'a Files, folder: &str, projects: &BTreeSet<&str>) -> V
     tests.filter(is_own).collect()
 }
 
-fn project(files: &Files, folder: &str, tests: &[&str]) -> Project {
+/// By a path, or as a member of a uv workspace.
+fn directly_used(files: &Files, folder: &str, projects: &BTreeSet<&str>) -> Vec<String> {
+    let plain = |text: &str| text.to_lowercase().replace(['_', '.'], "-");
+    let declarations = install::declarations(files, folder);
+    let mut used = neighbours(folder, &declarations);
+    let declarations = plain(&declarations);
+    let words: BTreeSet<&str> = declarations
+        .split(|c: char| !c.is_alphanumeric() && c != '-')
+        .collect();
+    for other in projects {
+        let manifest = files.toml(other, "pyproject.toml");
+        let name = manifest["project"]["name"].as_str();
+        if name.is_some_and(|name| words.contains(plain(name).as_str())) {
+            used.push((*other).to_owned());
+        }
+    }
+    used
+}
+
+fn project(files: &Files, folder: &str, tests: &[&str], projects: &BTreeSet<&str>) -> Project {
     let how = Detected {
-        depends_on: neighbours(folder, &install::declarations(files, folder)),
+        depends_on: all_used(folder, &|it| directly_used(files, it, projects)),
         ..Detected::default()
     };
-    if let Some(start) = unittest_start(files, folder, tests) {
-        let argv = ["python3", "-m", "unittest", "discover", "-s", start];
-        let failures = Measure::Failures(pattern(r"^(?:FAIL|ERROR): (.+)$"));
+    let declarations = install::declarations(files, folder) + &files.text(folder, "pytest.ini");
+    let failures = Measure::Failures(pattern(r"^(?:FAIL|ERROR): (.+)$"));
+    if files.has_in(folder, "manage.py") && !declarations.contains("pytest") {
+        let argv = ["python3", "manage.py", "test"];
         return Project {
             steps: install(files, folder, Need::Tests, &[]),
             check: Some(ProjectCheck::detected(folder, &argv, failures, how)),
         };
     }
-    let report = format!("--junitxml={REPORT}");
-    let mut argv = vec!["python3", "-m", "pytest", &report];
-    // pytest does not find `tests.py` by itself.
-    let is_unusual = |path: &&str| matches!(name_of(path), "test.py" | "tests.py");
-    if tests.iter().all(is_unusual) {
-        argv.extend(tests.iter().map(|path| relative(path, folder)));
+    if let Some(start) = unittest_start(files, folder, tests) {
+        let argv = ["python3", "-m", "unittest", "discover", "-s", start];
+        return Project {
+            steps: install(files, folder, Need::Tests, &[]),
+            check: Some(ProjectCheck::detected(folder, &argv, failures, how)),
+        };
+    }
+    let mut argv = words(&["python3", "-m", "pytest", &format!("--junitxml={REPORT}")]);
+    // A module with such a name can also be a library's helpers for other people's tests.
+    let has_cases = |path: &&str| has_unusual_name(path) && files.text("", path).contains("assert");
+    let chooses_files = declarations.contains("python_files") || declarations.contains("testpaths");
+    if tests.iter().all(|path| has_unusual_name(path))
+        || (tests.iter().any(has_cases) && !chooses_files)
+    {
+        argv.extend(words(&[
+            "-o",
+            "python_files=test_*.py *_test.py test.py tests.py",
+        ]));
+    }
+    // Each of these has an environment and a check of its own.
+    for inner in projects
+        .iter()
+        .filter(|it| **it != folder && is_within(it, folder))
+    {
+        if !own_tests(files, inner, projects).is_empty() {
+            argv.push(format!("--ignore={}", relative(inner, folder)));
+        }
     }
     let junit = Measure::Junit(RepoPath(REPORT.to_owned()));
     Project {

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::snapshot;
 use crate::config::Settings;
 use crate::event::Timestamp;
 use crate::exec::Place;
@@ -52,7 +53,6 @@ pub struct Slot {
     pub saved: PathBuf,
     /// The repository's folder.
     pub shared: PathBuf,
-    pub has_grown: bool,
     _locks: [Lock; 2],
 }
 
@@ -92,11 +92,7 @@ impl Cache {
         loop {
             let root = shared.join(number.to_string());
             fs::create_dir_all(&root)?;
-            let lease = Lock::try_exclusive(File::create(root.join("lease"))?)?;
-            // The helper of a cancelled command holds the folder until its processes have ended.
-            if let Some(lease) = lease
-                && Lock::try_exclusive(File::open(&root)?)?.is_some()
-            {
+            if let Some(lease) = try_lease(&root)? {
                 let seen = match can_move {
                     true => "at".to_owned(),
                     false => number.to_string(),
@@ -106,7 +102,6 @@ impl Cache {
                     place: Place { root, seen_at },
                     saved: shared.join(format!("saved-{seen}")),
                     shared,
-                    has_grown: false,
                     _locks: [lease, in_use],
                 });
             }
@@ -133,8 +128,7 @@ impl Cache {
 
     pub(super) fn release(&self, slot: Slot) {
         let size = slot.shared.join(SIZE);
-        let is_due = slot.has_grown || age(&size).is_none_or(|age| age > MEASURED_EVERY);
-        if is_due {
+        if age(&size).is_none_or(|age| age > MEASURED_EVERY) {
             fs::write(size, measure(&slot.shared).to_string()).ok();
             drop(slot);
             self.trim();
@@ -155,8 +149,11 @@ impl Cache {
         for entry in self.entries(recorded) {
             total += entry.bytes;
             let is_old = age(&entry.folder.join(NAME)) > Some(LONGEST_UNUSED);
-            if (total > self.most_bytes || is_old) && entry.clear().is_ok_and(|is_gone| is_gone) {
+            if total > self.most_bytes || is_old {
                 total -= entry.bytes;
+                if !entry.clear().is_ok_and(|is_gone| is_gone) {
+                    total += entry.empty_idle_slots();
+                }
             }
         }
     }
@@ -184,6 +181,18 @@ impl Cache {
 }
 
 impl CacheEntry {
+    /// For one that a run is using. Returns the bytes that are left.
+    fn empty_idle_slots(&self) -> u64 {
+        for root in children(&self.folder).filter(|it| it.join("lease").exists()) {
+            if let Ok(Some(_lease)) = try_lease(&root) {
+                snapshot::empty(&root).ok();
+            }
+        }
+        let bytes = measure(&self.folder);
+        fs::write(self.folder.join(SIZE), bytes.to_string()).ok();
+        bytes
+    }
+
     /// Removes it, unless a run is using it.
     pub fn clear(&self) -> io::Result<bool> {
         let Some(lock) = Lock::try_exclusive(File::open(&self.folder)?)? else {
@@ -200,6 +209,11 @@ impl CacheEntry {
 }
 
 impl Slot {
+    /// Has its repository measured when the next run ends.
+    pub(super) fn note_growth(&self) {
+        fs::remove_file(self.shared.join(SIZE)).ok();
+    }
+
     /// Waits until no other run, of this daemon or another, is reading or making the snapshot.
     pub(super) async fn turn_at_snapshot(&self) -> Result<Lock, Fault> {
         let path = self.saved.with_extension("lock");
@@ -210,6 +224,15 @@ impl Slot {
             tokio::time::sleep(TURN_POLL).await;
         }
     }
+}
+
+/// `None` if a run has the slot at `root`.
+fn try_lease(root: &Path) -> io::Result<Option<Lock>> {
+    let Some(lease) = Lock::try_exclusive(File::create(root.join("lease"))?)? else {
+        return Ok(None);
+    };
+    // The helper of a cancelled command holds the folder until its processes have ended.
+    Ok(Lock::try_exclusive(File::open(root)?)?.map(|_| lease))
 }
 
 fn age(file: &Path) -> Option<Duration> {

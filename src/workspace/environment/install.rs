@@ -1,18 +1,19 @@
 //! Runs a recipe's set-up: on the default branch with the set-up's own rights, and on other files with the agent's.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
-use super::Environment;
+use super::secrets::remove_files_with;
+use super::{Environment, Installed};
 use crate::config::{Grants, Privilege};
 use crate::exec::Mirrors;
 use crate::fault::Fault;
 use crate::project::{self, Purpose, SetupOrigin, Step, TOOLS};
 use crate::run::CommandRecord;
+use crate::text::clip;
 use crate::workspace::Workspace;
 use crate::workspace::folders::{children, remove};
 use crate::workspace::shell::{Shell, disk};
@@ -24,17 +25,17 @@ const DOWNLOADS: &str = ".cache/pip .cache/uv .local/share/uv/python .cache/pypo
     .cache/ms-playwright .cache/puppeteer .cache/Cypress .cargo/registry .cargo/git go/pkg .cache/go-build";
 /// uv builds a local project again only if one of these has been touched.
 const PYTHON_MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
-const LARGEST_SEARCHED_FILE: u64 = 1 << 20;
 const WITHHELD: &str = "a fork gets no environment that a secret went into; add \"setup\" or \"cache\" to \
     commands.forks to change that";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SetupFailure {
-    /// Nothing in this folder can be taken to be installed.
-    pub folder: String,
+    /// The step's, as [`Step::group`] gives it.
+    pub group: (String, String),
     /// This completes "the setup command failed,".
     pub complaint: String,
     pub blame: Blame,
+    was_refused_a_host: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -42,6 +43,8 @@ pub enum Blame {
     /// It fails on the default branch too.
     DefaultBranch,
     Change,
+    /// It needs a host that it has only on the default branch.
+    Rights,
     /// A fork's code lacks what it would need.
     Fork,
 }
@@ -70,6 +73,8 @@ impl Environment {
         inputs.watch(&tree, &files, counts_git, installs).await?;
         self.run_steps(shell, Purpose::WarmUp, &grants).await?;
         inputs.add(self.worktree.checkout.restamped());
+        // The kernel tells of the file that a link leads to, and not of the link.
+        inputs.add(trusted.links());
         self.inputs = inputs;
 
         self.remove_secrets(shell, &grants)?;
@@ -83,37 +88,45 @@ impl Environment {
         workspace: &Workspace<'_>,
     ) -> Result<(), Fault> {
         let limits = &shell.workplace.commands;
-        if self.installed.is_none() && !limits.allows(Privilege::Setup, workspace.is_fork) {
-            self.failures = vec![SetupFailure {
-                folder: String::new(),
+        let is_withheld = matches!(self.installed, Installed::Withheld);
+        if is_withheld && !limits.allows(Privilege::Setup, workspace.is_fork) {
+            let failure = |step: &Step| SetupFailure {
+                group: step.group(),
                 complaint: format!("because {WITHHELD}"),
                 blame: Blame::Fork,
-            }];
+                was_refused_a_host: false,
+            };
+            self.failures = self.recipe.steps.iter().map(failure).collect();
+            self.failures
+                .dedup_by(|one, other| one.group == other.group);
             return Ok(());
         }
+        let has_same_dependencies = !self.differences().any(|it| self.is_manifest(&it));
         let grants = limits.grants(workspace.is_fork);
         let mut earlier = std::mem::take(&mut self.failures);
         earlier.retain(|failure| failure.blame == Blame::DefaultBranch);
         self.clean(shell)?;
-        if self.installed.is_none() || !earlier.is_empty() {
+        if is_withheld || !earlier.is_empty() || self.recipe.has_new_projects {
             self.run_steps(shell, Purpose::Tool, &grants).await?;
         }
         self.run_steps(shell, Purpose::Install, &grants).await?;
         for failure in &mut self.failures {
-            if let Some(old) = earlier.iter().find(|it| it.folder == failure.folder) {
+            if let Some(old) = earlier.iter().find(|it| it.group == failure.group) {
                 failure.complaint.clone_from(&old.complaint);
-            } else if grants.packages {
-                failure.blame = Blame::Change;
-            } else {
+            } else if !grants.packages {
                 failure.blame = Blame::Fork;
+            } else if failure.was_refused_a_host && has_same_dependencies {
+                failure.blame = Blame::Rights;
+            } else {
+                failure.blame = Blame::Change;
             }
         }
         self.worktree.settle(workspace).await?;
-        self.installed = Some(self.worktree.checkout.hashes());
+        self.installed = Installed::From(self.worktree.checkout.hashes());
         Ok(())
     }
 
-    /// After a failure, the other steps for the same folder are left out.
+    /// After a failure, the other steps of the same group are left out.
     async fn run_steps(
         &mut self,
         shell: &Shell<'_>,
@@ -122,7 +135,7 @@ impl Environment {
     ) -> Result<(), Fault> {
         let recipe = self.recipe.clone();
         for step in recipe.steps.iter().filter(|step| step.purpose == purpose) {
-            let has_failed = self.failures.iter().any(|it| it.folder == step.folder);
+            let has_failed = self.failures.iter().any(|it| it.group == step.group());
             // A change may have removed a whole project.
             if has_failed || !self.place().tree().join(&step.folder).is_dir() {
                 continue;
@@ -136,7 +149,8 @@ impl Environment {
             let record = shell.shells.runner.run(job).await?.record;
             if !record.succeeded() && purpose != Purpose::WarmUp {
                 self.failures.push(SetupFailure {
-                    folder: step.folder.clone(),
+                    group: step.group(),
+                    was_refused_a_host: !record.refused.is_empty(),
                     complaint: complaint(step, &record, recipe.origin),
                     blame: Blame::DefaultBranch,
                 });
@@ -163,37 +177,26 @@ impl Environment {
         })
     }
 
-    /// A set-up may store its token in a file such as `.npmrc`, where the agent's commands would find it.
     fn remove_secrets(&self, shell: &Shell<'_>, grants: &Grants) -> Result<(), Fault> {
         let agents_own = shell.workplace.commands.grants(false).secrets;
         let mut secrets = Vec::new();
         for name in grants.secrets.iter().filter(|it| !agents_own.contains(it)) {
             secrets.push(shell.shells.runner.secret(name)?.expose_secret());
         }
-        if secrets.is_empty() {
-            return Ok(());
-        }
-        let holds_secret = |file: &Path| {
-            let content = fs::read(file).unwrap_or_default();
-            let is_in = |secret: &&str| memchr::memmem::find(&content, secret.as_bytes()).is_some();
-            secrets.iter().any(is_in)
-        };
-        disk(|| {
-            let mut everything = ignore::WalkBuilder::new(self.place().tree());
-            everything.add(self.place().home()).standard_filters(false);
-            everything.max_filesize(Some(LARGEST_SEARCHED_FILE));
-            for found in everything.build().flatten() {
-                if found.file_type().is_some_and(|it| it.is_file()) && holds_secret(found.path()) {
-                    fs::remove_file(found.path())?;
-                }
-            }
-            Ok(())
-        })
+        let folders = [self.place().tree(), self.place().home()];
+        disk(|| remove_files_with(&secrets, &folders))
     }
 }
 
 fn complaint(step: &Step, record: &CommandRecord, origin: SetupOrigin) -> String {
     let mut complaint = format!("with {}", record.complaint());
+    // Package managers often end with general advice, well after the cause.
+    let is_error =
+        |line: &&str| line.to_lowercase().contains("error:") && !line.contains("subprocess");
+    let first_error = record.stderr_tail.lines().find(is_error).map(str::trim);
+    if let Some(line) = first_error.filter(|line| !complaint.contains(line)) {
+        complaint += &format!(". Its first error was: {}", clip(line, 300));
+    }
     if origin != SetupOrigin::Agent {
         let command = project::describe(&step.argv, &step.folder);
         complaint += &format!(" (it is {command}, {})", origin.story());

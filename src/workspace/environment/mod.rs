@@ -8,11 +8,12 @@ mod cache;
 mod history;
 mod inputs;
 mod install;
+mod secrets;
 mod snapshot;
 mod worktree;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use cache::Slot;
@@ -39,16 +40,31 @@ pub struct Environment {
     slot: Slot,
     pub worktree: Worktree,
     pub recipe: Arc<Recipe>,
-    /// The hash of each file as the last set-up saw it. `None` if the set-up is withheld from a fork.
-    installed: Option<BTreeMap<String, u64>>,
+    installed: Installed,
+    /// Names the snapshot that it is a copy of.
+    pub generation: String,
     inputs: Inputs,
     pub failures: Vec<SetupFailure>,
     /// The commit that `.git` is at.
     head: Option<String>,
     /// The commit and the changes that it was opened for.
     opened_for: (Option<String>, Changes),
-    /// Of the set-up's commands that nobody has been told of yet.
+    /// The set-up's commands that nobody has been told of yet.
     pub records: Vec<CommandRecord>,
+}
+
+enum Installed {
+    /// The hash of each file, as the last set-up saw it.
+    From(BTreeMap<String, u64>),
+    /// It is a fork's, and may not have what the set-up made.
+    Withheld,
+}
+
+/// A path at which the files are not those that the last set-up saw.
+struct Difference {
+    path: String,
+    is_new: bool,
+    is_gone: bool,
 }
 
 impl Environment {
@@ -68,7 +84,7 @@ impl Environment {
         let is_fresh = snapshot.as_ref().is_some_and(|(it, _)| is_fresh(it, shell));
         let mut environment = Self::of(slot, snapshot, recipe, workspace)?;
         environment.worktree.write(&trusted).await?;
-        if !is_fresh || environment.needs_install(true) {
+        if !is_fresh || environment.needs_install(Role::Checks) {
             environment.move_head(shell, &trusted).await?;
             environment.clean(shell)?;
             if !is_withheld {
@@ -79,14 +95,15 @@ impl Environment {
         drop(turn);
 
         if is_withheld {
-            environment.installed = None;
+            environment.installed = Installed::Withheld;
         }
+        environment.recipe = shell.recipe_for_change(workspace).await?;
         environment.worktree.write(workspace).await?;
         environment.move_head(shell, workspace).await?;
         if shell.role == Role::Checks {
             environment.commit_changes(shell, workspace).await?;
         }
-        if environment.needs_install(true) {
+        if environment.needs_install(Role::Checks) {
             environment.install_untrusted(shell, workspace).await?;
         }
         Ok(environment)
@@ -102,7 +119,8 @@ impl Environment {
         let worktree = disk(|| Worktree::open(&slot, snapshot.files, &stamps))?;
         Ok(Self {
             slot,
-            installed: Some(worktree.checkout.hashes()),
+            installed: Installed::From(worktree.checkout.hashes()),
+            generation: snapshot.generation,
             worktree,
             recipe,
             inputs: snapshot.inputs,
@@ -130,8 +148,9 @@ impl Environment {
         workspace: &Workspace<'_>,
     ) -> Result<(), Fault> {
         self.worktree.write(workspace).await?;
-        // A new file rarely matters to what is installed, and an agent adds many. Its checks make sure.
-        if self.installed.is_some() && self.needs_install(false) {
+        let is_installed = matches!(self.installed, Installed::From(_));
+        if shell.role == Role::Agent && is_installed && self.needs_install(Role::Agent) {
+            self.recipe = shell.recipe_for_change(workspace).await?;
             self.install_untrusted(shell, workspace).await?;
         }
         Ok(())
@@ -146,34 +165,51 @@ impl Environment {
         cache.release(self.slot);
     }
 
-    fn needs_install(&self, counts_new_files: bool) -> bool {
+    fn needs_install(&self, role: Role) -> bool {
         if self.recipe.steps.is_empty() {
             return false;
         }
-        let Some(installed) = &self.installed else {
+        let Installed::From(installed) = &self.installed else {
             return true;
         };
-        let manifests: Globs = match &self.recipe.grants {
-            Some(setup) => setup.key.clone(),
-            None => Setup::manifests(),
-        };
-        let now = self.worktree.checkout.hashes();
-        let is_changed = |path: &&String| installed.get(*path) != now.get(*path);
-        let mut changed = installed.keys().chain(now.keys()).filter(is_changed);
-        changed.any(|path| {
-            let is_new = !installed.contains_key(path);
-            let is_gone = !now.contains_key(path);
-            let changes_a_list = is_gone || (is_new && counts_new_files);
-            manifests.matches(path)
-                || self.inputs.has_opened(path)
-                || (changes_a_list && self.inputs.has_listed(path, installed))
+        self.differences().any(|difference| {
+            // A new file rarely matters to what is installed, and an agent adds many. Its checks make sure.
+            let changes_a_list = difference.is_gone || (difference.is_new && role == Role::Checks);
+            self.is_manifest(&difference)
+                || self.inputs.has_opened(&difference.path)
+                || (changes_a_list && self.inputs.has_listed(&difference.path, installed))
         })
     }
 
+    fn differences(&self) -> impl Iterator<Item = Difference> {
+        let mut differences = Vec::new();
+        if let Installed::From(installed) = &self.installed {
+            let now = self.worktree.checkout.hashes();
+            let new_paths = now.keys().filter(|path| !installed.contains_key(*path));
+            for path in installed.keys().chain(new_paths) {
+                if installed.get(path) != now.get(path) {
+                    differences.push(Difference {
+                        path: path.clone(),
+                        is_new: !installed.contains_key(path),
+                        is_gone: !now.contains_key(path),
+                    });
+                }
+            }
+        }
+        differences.into_iter()
+    }
+
+    fn is_manifest(&self, difference: &Difference) -> bool {
+        static USUAL: LazyLock<Globs> = LazyLock::new(Setup::manifests);
+        let manifests = self.recipe.grants.as_ref().map_or(&*USUAL, |it| &it.key);
+        manifests.matches(&difference.path)
+    }
+
     fn save(&mut self, fingerprint: String) {
-        self.installed = Some(self.worktree.checkout.hashes());
+        self.installed = Installed::From(self.worktree.checkout.hashes());
+        self.generation = crate::id::nonce();
         let snapshot = Snapshot {
-            generation: crate::id::nonce(),
+            generation: self.generation.clone(),
             fingerprint,
             made_at: Utc::now(),
             head: self.head.clone(),
@@ -181,7 +217,7 @@ impl Environment {
             inputs: self.inputs.clone(),
             failures: self.failures.clone(),
         };
-        if let Err(fault) = disk(|| snapshot.save(&mut self.slot)) {
+        if let Err(fault) = disk(|| snapshot.save(&self.slot)) {
             tracing::warn!(%fault, "cannot keep the result of setup");
         }
     }

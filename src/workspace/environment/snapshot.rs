@@ -68,9 +68,9 @@ impl Snapshot {
         Ok(Some((snapshot, stamps)))
     }
 
-    pub fn save(&self, slot: &mut Slot) -> io::Result<()> {
+    pub fn save(&self, slot: &Slot) -> io::Result<()> {
         let root = &slot.place.root;
-        slot.has_grown = true;
+        slot.note_growth();
         remove(&children(&slot.place.tmp()).collect::<Vec<_>>());
         // The file that vouches for the rest goes first and comes back last.
         fs::remove_file(slot.saved.join(SNAPSHOT)).ok();
@@ -86,7 +86,7 @@ fn read<T: DeserializeOwned>(file: &Path) -> Option<T> {
     serde_json::from_slice(&fs::read(file).ok()?).ok()
 }
 
-fn empty(root: &Path) -> io::Result<()> {
+pub fn empty(root: &Path) -> io::Result<()> {
     let folders = FOLDERS.map(|name| root.join(name));
     remove(&folders);
     match folders.iter().find(|it| it.symlink_metadata().is_ok()) {

@@ -1,0 +1,57 @@
+//! Removes the files in which a set-up stored one of its secrets, such as `.npmrc`, before the agent can read them.
+
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::workspace::folders::remove;
+
+/// Anything shorter is in many files by chance.
+const SHORTEST_FORM: usize = 8;
+const IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
+
+pub fn remove_files_with(secrets: &[&str], folders: &[PathBuf]) -> io::Result<()> {
+    let mut forms: Vec<String> = secrets.iter().flat_map(|it| forms(it)).collect();
+    forms.retain(|form| form.len() >= SHORTEST_FORM && !form.starts_with("-----"));
+    if forms.is_empty() {
+        return Ok(());
+    }
+    let mut grep = Command::new("grep")
+        .args(["-rlaFZ", "-D", "skip", "-f", "-", "--"])
+        .args(folders)
+        .env("LC_ALL", "C")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
+    if let Some(mut patterns) = grep.stdin.take() {
+        patterns.write_all(forms.join("\n").as_bytes())?;
+    }
+    let found = grep.wait_with_output()?.stdout;
+    let files = found.split(|byte| *byte == 0).filter(|it| !it.is_empty());
+    remove(&Vec::from_iter(
+        files.map(|it| OsStr::from_bytes(it).into()),
+    ));
+    Ok(())
+}
+
+/// The secret as it is, in a URL, and in base64 after any number of other bytes, as in `user:token`.
+fn forms(secret: &str) -> Vec<String> {
+    let mut forms: Vec<String> = secret.lines().map(str::to_owned).collect();
+    forms.push(utf8_percent_encode(secret, IN_URLS).to_string());
+    for skipped in 0..3 {
+        let rest = secret.as_bytes().get(skipped..).unwrap_or_default();
+        forms.push(STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3]));
+    }
+    forms
+}
