@@ -97,6 +97,15 @@ impl Doctor<'_> {
         };
         self.report(&format!("{subject}: setup"), finding);
 
+        let named = Criterion::check_names(criteria.clone());
+        for (name, checks) in recipe.checks.iter().filter(|_| !named.is_empty()) {
+            if !named.contains(name) && checks.iter().any(|it| it.detected.is_none()) {
+                let note =
+                    format!("no criterion names the check `{name}`, so this agent does not run it");
+                self.report(subject, Ok(note));
+            }
+        }
+
         let applies = |criterion: &&Criterion| {
             let is_listed = |repo| criterion.repos.iter().any(|it| it.matches(repo));
             criterion.repos.is_empty() || visit.repo.as_ref().is_some_and(is_listed)
@@ -136,6 +145,13 @@ impl Doctor<'_> {
                 self.report(subject, finding);
             }
             for project in projects {
+                let paths = &project.check.paths;
+                let files = || workspace.files(&Default::default());
+                if !paths.is_empty() && !files().iter().any(|it| paths.matches(it.as_str())) {
+                    let why =
+                        anyhow!("its `paths` match no file, so it would never run; correct them");
+                    self.report(subject, Err(why));
+                }
                 let command = project.command_with(*new_only, *timeout);
                 let check = CommandCheck::of_project(&criterion.id, &command, project);
                 self.report(subject, try_check(&check, shell, workspace).await);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reading::{Reading, beyond, reading};
 use super::{Finding, Grader};
-use crate::config::{Command, Criterion, Measure, RepoPath};
+use crate::config::{Command, Criterion, Measure, Pattern, RepoPath};
 use crate::fault::Fault;
 use crate::id::digest;
 use crate::project::{self, Detected, ProjectCheck, SetupOrigin};
@@ -149,11 +149,12 @@ impl<'a> CommandCheck<'a> {
             return reading;
         };
         let outputs = [&record.stdout_tail, &record.stderr_tail];
-        let has_finished = match &detected.last_words {
-            Some(words) => outputs.iter().any(|output| words.0.is_match(output)),
-            None => true,
-        };
+        let has_printed = |words: &Pattern| outputs.iter().any(|output| words.0.is_match(output));
+        let has_finished = detected.last_words.as_ref().is_none_or(has_printed);
         match reading {
+            _ if detected.found_nothing.as_ref().is_some_and(has_printed) => {
+                Reading::Void("it found no test".to_owned())
+            }
             Reading::Named(_) if record.succeeded() => Reading::Clean,
             Reading::Named(_) if !has_finished => Reading::Void(record.ending()),
             Reading::Failed => Reading::Void(record.ending()),

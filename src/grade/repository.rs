@@ -24,7 +24,9 @@ pub fn no_such_check(name: &str) -> Fault {
         format!(
             "the repository has no check `{name}`, and none was detected, so nothing was checked"
         ),
-        format!("Add [checks.{name}] to {REPOSITORY_FILE} on the default branch."),
+        format!(
+            "Add [checks.{name}] to {REPOSITORY_FILE} on the default branch, or leave it out of the criterion's `repos`."
+        ),
     )
 }
 

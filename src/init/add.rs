@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::answers::Options;
 use super::files::{self, ENV_FILE, Files};
-use super::{refuse_to_overwrite, write};
+use super::{manifests, refuse_to_overwrite, write};
 use crate::config::{Config, Settings};
 use crate::terminal::Terminal;
 use crate::text::{join, numbered};
@@ -53,17 +53,24 @@ pub fn run(path: &Path, folder: &Path, options: Options) -> anyhow::Result<()> {
         }
         anyhow::Ok(Config::load(path)?)
     };
-    if let Err(error) = apply() {
-        for (file, (old, _)) in &edits {
-            fs::write(file, old)?;
+    let config = match apply() {
+        Ok(config) => config,
+        Err(error) => {
+            for (file, (old, _)) in &edits {
+                fs::write(file, old)?;
+            }
+            for agent in folders {
+                fs::remove_dir_all(agent).ok();
+            }
+            return Err(error.context("nothing was written"));
         }
-        for agent in folders {
-            fs::remove_dir_all(agent).ok();
-        }
-        return Err(error.context("nothing was written"));
-    }
+    };
+    let mut new_manifests: Files = manifests::all(&config, &answers.public_url).collect();
+    new_manifests.retain(|name, _| !folder.join(name).exists());
+    write(folder, &new_manifests)?;
 
-    let mut steps = Vec::new();
+    let mut steps: Vec<String> = manifests::steps(&new_manifests).collect();
+    new_files.extend(new_manifests);
     if !variables.is_empty() {
         let place = settings
             .env_file

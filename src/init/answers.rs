@@ -73,10 +73,10 @@ impl Options {
 
     /// For a set-up that has its model and its addresses already.
     pub(super) fn complete_for_existing(self) -> anyhow::Result<Answers> {
-        let for_new = [&self.api, &self.model, &self.model_url, &self.public_url];
+        let for_new = [&self.api, &self.model, &self.model_url];
         ensure!(
             for_new.iter().all(|flag| flag.is_none()),
-            "nothing was written; a set-up that exists keeps its model and its URL, so leave those flags out"
+            "nothing was written; a set-up that exists keeps its model, so leave those flags out"
         );
         self.ask_all(false)
     }

@@ -92,6 +92,8 @@ pub struct Detected {
     pub needs_packages: bool,
     /// What it prints when it has run to its end. Without that, its list of failures may be cut short.
     pub last_words: Option<Pattern>,
+    /// What it prints when it succeeds for want of any test.
+    pub found_nothing: Option<Pattern>,
 }
 
 /// What detection finds for one purpose in one folder.

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,7 +20,7 @@ pub struct RunCmd {
     command: Vec<String>,
     /// Why you are running it, and what you expect.
     note: Option<String>,
-    /// The folder to run it in. The top of the repository unless given.
+    /// The folder to run it in, whose `.venv` is then on `PATH`. The top of the repository unless given.
     cwd: Option<String>,
 }
 
@@ -75,8 +77,8 @@ pub(super) fn outcome(mut text: String, ran: Ran, workspace: &Workspace<'_>) -> 
     }
     let prepared = &ran.prepared;
     if !ran.record.succeeded() || !prepared.records.is_empty() {
-        let failures = prepared.failures.iter().map(|failure| failure.story());
-        for note in failures.chain(prepared.missing.iter().cloned()) {
+        let failures: BTreeSet<_> = prepared.failures.iter().map(|it| it.story()).collect();
+        for note in failures.into_iter().chain(prepared.missing.iter().cloned()) {
             text += &format!("\n[{note}]");
         }
     }

@@ -55,8 +55,11 @@ impl Worker {
         let can_ask = Destination::of(&run.request.origin)
             .is_some_and(|to| to.is_chat() || matches!(to, Destination::Mail(_)));
         if named.is_empty() || !can_ask || answers.len() >= MOST_QUESTIONS {
-            let cause = format!("it is not clear which of {} is meant", join(choices, ", "));
-            let cure = "Name one that the daemon can read in the request, as owner/name.";
+            let cause = format!(
+                "the request does not name just one of the repositories {} that the daemon can read",
+                join(choices, ", ")
+            );
+            let cure = "Name one as owner/name. `ratchetd doctor` lists them.";
             return Err(Fault::permanent(cause, cure).into());
         }
         Err(Interruption::Ask(Subject::Repository {

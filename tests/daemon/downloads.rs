@@ -20,6 +20,7 @@ async fn with_index() -> (World, Arc<Index>) {
         "/simple/tens/",
         format!("<a href='{}/files/tens-1.tar.gz'>", index.files_url),
     );
+    index.put("/pypi/tens/1/json", "{}");
     index.put("/files/tens-1.tar.gz", "source");
     (world, index)
 }
@@ -40,6 +41,7 @@ async fn only_a_packages_name_and_version_reach_the_index() {
     let (pages, files) = (&index.url, &index.files_url);
     let passed = [
         format!("{pages}/simple/Tens/?hush"),
+        format!("{pages}/pypi/tens/1/json?hush"),
         format!("{files}/hush/tens-1.tar.gz?hush"),
         format!("{pages}/npm/tens?hush"),
         format!("{files}/files/tens.tgz"),
@@ -58,7 +60,7 @@ async fn only_a_packages_name_and_version_reach_the_index() {
     let (found, record) = statuses(&world, &[&passed[..], &refused].concat()).await;
     assert_eq!(
         found,
-        format!("{}{}", "200 ".repeat(6), "403 ".repeat(7)).trim()
+        format!("{}{}", "200 ".repeat(7), "403 ".repeat(7)).trim()
     );
     assert!(
         !index.heard().concat().contains("hush"),
@@ -71,6 +73,7 @@ async fn only_a_packages_name_and_version_reach_the_index() {
         "npm tens",
         "npm tens 1.0.0",
         "pip tens",
+        "pip tens 1",
         "pip tens tens-1.tar.gz",
     ];
     assert_eq!(record["downloads"], json!(journalled));

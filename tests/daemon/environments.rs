@@ -334,6 +334,17 @@ async fn doctor_tries_each_check_and_names_what_the_sandbox_refused() {
         "red on the default branch",
         "exit code 1"
     );
+    world.push(
+        "main",
+        "main",
+        ".ratchetd.toml",
+        &format!("{OWN_FILE}paths = ['lbi']\ncwd = 'lbi'"),
+    );
+    assert_has!(
+        findings().await.concat(),
+        "`paths` match no file",
+        "the folder that it should run in does not exist"
+    );
     let private = world.path("ratchetd.toml").display().to_string();
     world.push("main", "main", "install.sh", &format!("cat {private}"));
     assert_has!(

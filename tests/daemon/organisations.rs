@@ -125,7 +125,7 @@ async fn a_request_that_cannot_be_asked_must_name_its_repository() {
     assert_eq!(run["status"], "dead");
     assert_has!(
         run["stop_reason"],
-        "it is not clear which of acme/web-* is meant"
+        "does not name just one of the repositories acme/web-*"
     );
     assert_has!(
         world

@@ -67,6 +67,19 @@ fn changed(run: &Value) -> Vec<String> {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
+async fn unittest_does_not_pass_by_finding_no_test() {
+    let test = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): pass\n";
+    let (world, _index) =
+        project(&[("tests/__init__.py", ""), ("tests/test_a.py", test)], "").await;
+    passed(&world, "touch a.py").await;
+    assert_has!(
+        unmet(&world, "rm tests/__init__.py").await,
+        "it found no test"
+    );
+}
+
+#[tokio::test]
 #[ignore = "needs Debian's python3-venv"]
 async fn debians_python_makes_a_virtual_environment() {
     let world = World::new().await;
@@ -245,6 +258,18 @@ async fn a_warm_rust_run_compiles_only_the_attempts_own_code() {
         ["Cargo.toml", "src/lib.rs"]
     );
     assert_has!(unmet(&world, "cargo remove tens").await, "tens");
+
+    let (results, _) = world.shell(&["cat Cargo.lock"]).await;
+    world.commit_files(&[(
+        "Cargo.lock",
+        &format!("{}\n", results[0].split_once("---\n").unwrap().1),
+    )]);
+    let by_hand = "echo \"fives = '1'\" >> Cargo.toml";
+    assert_has!(unmet(&world, by_hand).await, "Cargo.lock is out of date");
+    assert_eq!(
+        changed(&passed(&world, add).await),
+        ["Cargo.lock", "Cargo.toml", "src/lib.rs"]
+    );
 }
 
 #[tokio::test]

@@ -187,6 +187,7 @@ async fn init_adds_an_agent_to_a_set_up_and_keeps_what_is_there() {
             secret
         );
         assert_has!(read("ratchetd.toml"), "# Mine.");
+        assert_has!(read("slack-manifest.json"), "chat:write");
         assert_has!(
             read(&format!("agents/{second}/agent.toml")),
             "repos = [\"team/*\"]"

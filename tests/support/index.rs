@@ -120,7 +120,7 @@ impl Index {
         let heard = format!("{} {uri} {headers:?}", request.method());
         this.heard.lock().unwrap().push(heard);
         let expected = match uri.path().split('/').nth(1).unwrap() {
-            "simple" => Some(format!("Basic {}", STANDARD.encode(format!("ci:{TOKEN}")))),
+            "simple" | "pypi" => Some(format!("Basic {}", STANDARD.encode(format!("ci:{TOKEN}")))),
             "npm" => Some(format!("Bearer {TOKEN}")),
             "cargo" => Some(TOKEN.to_owned()),
             _ => None,

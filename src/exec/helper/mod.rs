@@ -96,6 +96,11 @@ fn start(
     if tree::is_cancelled(daemon, &Timespec::default()) {
         return Err(io::Error::other("it was cancelled"));
     }
+    if !order.cwd.is_dir() {
+        return Err(io::Error::other(
+            "the folder that it should run in does not exist",
+        ));
+    }
     let mut command = Command::new(order.argv.first().map_or("", String::as_str));
     command
         .args(order.argv.iter().skip(1))

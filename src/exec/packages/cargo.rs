@@ -91,7 +91,8 @@ async fn download_template(gate: &Gate<'_>, index: &Index) -> Result<String, Fai
 
 /// The crate that `asked` is for, and its URL made anew from `template`.
 fn crate_at(template: &str, asked: &Url) -> Option<(Package, Url)> {
-    let mut pattern = regex::escape(template);
+    // Both are compared in their usual form, without a port that goes without saying.
+    let mut pattern = regex::escape(&decode(Url::parse(template).ok()?.as_str()));
     for (number, (marker, form)) in MARKERS.iter().enumerate() {
         let marker = regex::escape(marker);
         pattern = pattern.replacen(&marker, &format!("(?<m{number}>{form})"), 1);
@@ -218,7 +219,7 @@ mod tests {
         let url_for = |template: &str, asked: &str| {
             crate_at(template, &asked.parse().unwrap()).map(|(_, url)| url.to_string())
         };
-        let template = "https://rs.test/{prefix}/{crate}/{crate}-{version}.crate";
+        let template = "https://RS.test:443/{prefix}/{crate}/{crate}-{version}.crate";
         assert_eq!(
             url_for(template, "https://rs.test/hush/hush/serde/hush-1.0.0.crate").unwrap(),
             "https://rs.test/se/rd/serde/serde-1.0.0.crate"

@@ -146,7 +146,7 @@ impl Gate<'_> {
             Err(Failure::Unknown) => (
                 StatusCode::FORBIDDEN,
                 format!(
-                    "{}, since the request is not for a package and the host is not among this agent's",
+                    "{}, since the request is not for a package and the host is not in commands.hosts",
                     host_of(&asked.url)
                 ),
             ),

@@ -62,7 +62,7 @@ pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
     let index = indexes.iter().find(is_asked).ok_or(Failure::Unknown)?;
     if package.version.is_some() {
         let url = index.join(&wanted);
-        let release = gate.download(index, &package, url, "application/json");
+        let release = gate.download(index, &package, url, "*/*");
         return Ok(release.await?.stream());
     }
     let accept = match asked.accept.contains("+json") {

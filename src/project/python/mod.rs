@@ -84,6 +84,7 @@ fn directly_used(files: &Files, folder: &str, projects: &BTreeSet<&str>) -> Vec<
 fn project(files: &Files, folder: &str, tests: &[&str], projects: &BTreeSet<&str>) -> Project {
     let how = Detected {
         depends_on: all_used(folder, &|it| directly_used(files, it, projects)),
+        found_nothing: Some(pattern("^Ran 0 tests")),
         ..Detected::default()
     };
     let declarations = install::declarations(files, folder) + &files.text(folder, "pytest.ini");

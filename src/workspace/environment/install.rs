@@ -1,5 +1,6 @@
 //! Runs a recipe's set-up: on the default branch with the set-up's own rights, and on other files with the agent's.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -78,7 +79,7 @@ impl Environment {
         self.inputs = inputs;
 
         self.remove_secrets(shell, &grants)?;
-        self.worktree.settle(trusted).await?;
+        self.rewritten = self.worktree.settle(trusted).await?;
         self.hide_from_git(shell).await
     }
 
@@ -121,9 +122,29 @@ impl Environment {
                 failure.blame = Blame::Change;
             }
         }
-        self.worktree.settle(workspace).await?;
+        let rewritten = self.worktree.settle(workspace).await?;
+        self.refuse_stale_locks(&rewritten);
         self.installed = Installed::From(self.worktree.checkout.hashes());
         Ok(())
+    }
+
+    /// uv and Cargo quietly update a lock file that the change has left behind. The repository's CI may well not.
+    fn refuse_stale_locks(&mut self, rewritten: &[String]) {
+        let is_stale = |path: &&String| path.ends_with(".lock") && !self.rewritten.contains(path);
+        if self.recipe.origin == SetupOrigin::Detected
+            && let Some(lock) = rewritten.iter().find(is_stale)
+        {
+            let groups: BTreeSet<_> = self.recipe.steps.iter().map(Step::group).collect();
+            let failure = |group| SetupFailure {
+                group,
+                complaint: format!(
+                    "because {lock} is out of date; update it with the package manager"
+                ),
+                blame: Blame::Change,
+                was_refused_a_host: false,
+            };
+            self.failures.extend(groups.into_iter().map(failure));
+        }
     }
 
     /// After a failure, the other steps of the same group are left out.
@@ -193,9 +214,13 @@ fn complaint(step: &Step, record: &CommandRecord, origin: SetupOrigin) -> String
     // Package managers often end with general advice, well after the cause.
     let is_error =
         |line: &&str| line.to_lowercase().contains("error:") && !line.contains("subprocess");
-    let first_error = record.stderr_tail.lines().find(is_error).map(str::trim);
-    if let Some(line) = first_error.filter(|line| !complaint.contains(line)) {
-        complaint += &format!(". Its first error was: {}", clip(line, 300));
+    let errors = record.stderr_tail.lines().map(str::trim).filter(is_error);
+    let errors: Vec<_> = errors
+        .filter(|line| !complaint.contains(line))
+        .take(3)
+        .collect();
+    if !errors.is_empty() {
+        complaint += &format!(". Earlier it said: {}", clip(&errors.join("; "), 600));
     }
     if origin != SetupOrigin::Agent {
         let command = project::describe(&step.argv, &step.folder);

@@ -44,6 +44,8 @@ pub struct Environment {
     /// Names the snapshot that it is a copy of.
     pub generation: String,
     inputs: Inputs,
+    /// The committed files that the set-up changes even on the default branch.
+    rewritten: Vec<String>,
     pub failures: Vec<SetupFailure>,
     /// The commit that `.git` is at.
     head: Option<String>,
@@ -124,6 +126,7 @@ impl Environment {
             worktree,
             recipe,
             inputs: snapshot.inputs,
+            rewritten: snapshot.rewritten,
             failures: snapshot.failures,
             head: snapshot.head,
             opened_for: (
@@ -215,6 +218,7 @@ impl Environment {
             head: self.head.clone(),
             files: self.worktree.state(),
             inputs: self.inputs.clone(),
+            rewritten: self.rewritten.clone(),
             failures: self.failures.clone(),
         };
         if let Err(fault) = disk(|| snapshot.save(&self.slot)) {

@@ -34,6 +34,7 @@ pub struct Snapshot {
     pub head: Option<String>,
     pub files: State,
     pub inputs: Inputs,
+    pub rewritten: Vec<String>,
     pub failures: Vec<SetupFailure>,
 }
 

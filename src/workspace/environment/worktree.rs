@@ -212,10 +212,12 @@ impl Worktree {
     }
 
     /// After a set-up: what it added stays and is no part of any change, and what it changed is undone.
-    pub async fn settle(&mut self, workspace: &Workspace<'_>) -> Result<(), Fault> {
+    /// Returns the paths of those.
+    pub async fn settle(&mut self, workspace: &Workspace<'_>) -> Result<Vec<String>, Fault> {
         self.checkout.ambient = disk(|| self.checkout.strangers())?;
-        self.scan(workspace)?.ok();
-        self.write(workspace).await
+        let changed = self.scan(workspace)?.unwrap_or_default();
+        self.write(workspace).await?;
+        Ok(changed.into_keys().collect())
     }
 
     /// What has changed on disk, or why that cannot be kept. It is undone by the next write that lacks it.
