@@ -18,7 +18,7 @@ const WARM_RUNS: u32 = 21;
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     println!(
-        "| Files | Repository | First read, cold | First read, warm | First command | Journal of a one-line change |"
+        "| Files | Repository | First read, cold | First read, warm | Journal of a one-line change |"
     );
     for files in [500, 50_000] {
         let mut world = World::new().await;
@@ -57,10 +57,10 @@ async fn measure(
         .model
         .script([runs("echo More. >> pages/0/0.md"), says("Done.")]);
     let before = journal_bytes(server).await;
-    let command = until_first_result(world, first_thread + WARM_RUNS + 1).await;
+    until_first_result(world, first_thread + WARM_RUNS + 1).await;
     let stored = journal_bytes(server).await - before;
     println!(
-        "| {files} | {kind} | {cold:.0?} | {:.0?} | {command:.1?} | {stored} bytes |",
+        "| {files} | {kind} | {cold:.0?} | {:.0?} | {stored} bytes |",
         times[times.len() / 2]
     );
     world.settle().await;

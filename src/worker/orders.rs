@@ -7,7 +7,7 @@ use super::{Thread, Worker, wording};
 use crate::chat::{Order, Ordered};
 use crate::event::{Request, Signal, SignalKind, Verdict};
 use crate::fault::Backoff;
-use crate::id::MessageKey;
+use crate::id::{MessageKey, QuestionId};
 use crate::message::{Destination, Outgoing, Purpose};
 use crate::ops::approvals;
 use crate::run::Run;
@@ -42,6 +42,10 @@ impl Worker {
         let reply = match order {
             Order::Stop => self.stop_all(&thread, &message, newest).await?,
             Order::Status => Some(self.status(&thread).await?),
+            // A crash came between this order's decision and its acknowledgement.
+            Order::Decide {
+                question: Some(id), ..
+            } if delivery.count > 1 && has_decided(&thread, &id, &message) => None,
             Order::Decide { question: None, .. } => Some(wording::NOTHING_TO_DECIDE.to_owned()),
             Order::Decide {
                 question: Some(id),
@@ -134,4 +138,11 @@ impl Worker {
             thread.later_requests().await?.len(),
         ))
     }
+}
+
+/// Whether the author of `order` gave the answer to `question`.
+fn has_decided(thread: &Thread<'_>, question: &QuestionId, order: &Request) -> bool {
+    let awaited = thread.head.awaited.iter().flat_map(|it| &it.answer);
+    let mut answers = awaited.chain(&thread.head.last_answer);
+    answers.any(|answer| answer.question == *question && answer.by == order.requester())
 }

@@ -268,8 +268,8 @@ async fn granted_hosts_are_reached_through_the_proxy_and_nothing_else_is() {
         let expected = [
             "404 Not Found",
             "404 Not Found",
-            "not among",
-            "not among",
+            "not in commands.hosts",
+            "not in commands.hosts",
             "exit code 1",
         ];
         for (result, expected) in results.iter().zip(expected) {
