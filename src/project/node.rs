@@ -12,6 +12,8 @@ pub const MANIFEST: &str = "package.json";
 /// How node:test and other TAP runners, AVA, Jest, Vitest and Mocha each start the line that names a failed test.
 const FAILED_TEST: &str =
     r"^(?:\s*not ok \d+ (?:- )?|  ✘ \[fail\]: |  ● | FAIL  |\s{4,}\d+\) )(.+)$";
+/// Yarn's own registry is another name for npm's, and is not one that the daemon passes requests to.
+const USE_NPMS_REGISTRY: &str = r#"url=$(npm config get registry); echo "registry \"${url%/}\"" > ~/.yarnrc; echo "npmRegistryServer: \"${url%/}\"" > ~/.yarnrc.yml"#;
 /// A script at the top that only runs each member's own.
 const DELEGATES: &str =
     r"^(?:npm|pnpm|yarn) [^&;|]*(?:--workspaces|-ws|-r|--recursive|workspaces)\b[^&;|]*$";
@@ -165,7 +167,11 @@ impl<'a> Package<'a> {
             }
             (Manager::Yarn, _) => "yarn@1".to_owned(),
         };
-        let script = format!("npm install --global --engine-strict --prefix \"$tools\" {package}");
+        let mut script =
+            format!("npm install --global --engine-strict --prefix \"$tools\" {package}");
+        if self.manager == Manager::Yarn {
+            script = format!("{USE_NPMS_REGISTRY}; {script}");
+        }
         Some(Step::tool(self.root, &script))
     }
 

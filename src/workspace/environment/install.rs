@@ -189,7 +189,9 @@ impl Environment {
             let strangers = checkout.strangers()?.into_iter();
             let strangers = strangers.map(|path| place.tree().join(path));
             let mut unwanted: Vec<PathBuf> = strangers.filter(|it| !is_build_cache(it)).collect();
-            let kept = DOWNLOADS.split_whitespace().chain([TOOLS]);
+            let kept = DOWNLOADS
+                .split_whitespace()
+                .chain([TOOLS, ".yarnrc", ".yarnrc.yml"]);
             let kept: Vec<PathBuf> = kept.map(|path| place.home().join(path)).collect();
             unwanted.extend(all_but(&place.home(), &kept));
             remove(&unwanted);
