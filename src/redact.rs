@@ -10,7 +10,7 @@ use serde_json::Value;
 
 const MASK: &str = "[redacted]";
 /// Local model servers take keys such as `none`. Masking those would shred ordinary text.
-const SHORTEST_SECRET: usize = 8;
+pub const SHORTEST_SECRET: usize = 8;
 
 static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?x-u)

@@ -7,6 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::source::normalized;
 use super::written::Written;
 use super::{Argv, Command, Globs, Pattern, Problems, RepoPath, Setup, Source, forms};
 
@@ -74,8 +75,7 @@ impl RepoSettings {
         let unreadable = || format!("{REPOSITORY_FILE} is not a plain file of at most 1 MiB");
         let text = str::from_utf8(content.ok_or_else(unreadable)?)
             .map_err(|_| format!("{REPOSITORY_FILE} is not UTF-8; save it with that encoding"))?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let source = Source::of(Path::new(REPOSITORY_FILE), &text);
+        let source = Source::of(Path::new(REPOSITORY_FILE), &normalized(text));
         let mut problems = Problems::default();
         let Some(file) = source.parse::<RepositoryFile>(&mut problems) else {
             return Err(problems.to_string());

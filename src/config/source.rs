@@ -15,6 +15,11 @@ use super::{Problem, Problems};
 const LARGEST_FILE: u64 = 1 << 20;
 const MOST_MISTAKES: usize = 50;
 
+/// `text` without a byte-order mark, and with Unix line ends.
+pub(super) fn normalized(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
 /// A file's text, without a byte-order mark and with Unix line ends.
 pub fn read_text(path: &Path) -> std::io::Result<String> {
     if std::fs::metadata(path)?.len() > LARGEST_FILE {
@@ -23,7 +28,7 @@ pub fn read_text(path: &Path) -> std::io::Result<String> {
         ));
     }
     match std::fs::read_to_string(path) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        Ok(text) => Ok(normalized(&text)),
         Err(error) if error.kind() == std::io::ErrorKind::InvalidData => Err(
             std::io::Error::other("it is not UTF-8; save it with that encoding"),
         ),

@@ -175,7 +175,8 @@ fn without(path: PathBuf, private: &[PathBuf]) -> Vec<PathBuf> {
     }
 }
 
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+/// It is empty if `folder` cannot be read.
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder)
         .into_iter()
         .flatten()

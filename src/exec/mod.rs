@@ -26,7 +26,7 @@ use std::time::{Duration, Instant};
 use capture::Capture;
 pub use capture::WHOLE_BYTES;
 use chrono::Utc;
-pub use environment::{find_program, toolchain_fingerprint};
+pub use environment::{children, find_program, toolchain_fingerprint};
 pub use helper::{HELPER_ARGUMENT, NO_SOCKETS, main as helper_main};
 use network::Network;
 pub use packages::{Allowance, Mirrors};
@@ -103,9 +103,10 @@ pub struct Finished {
 impl Runner {
     pub fn new(config: &Config, redactor: Arc<Redactor>) -> Self {
         let Config { settings, .. } = config;
+        let private = config.private_paths();
         Self {
-            readable: environment::readable(&settings.sandbox.read, &config.private_paths()),
-            private: config.private_paths(),
+            readable: environment::readable(&settings.sandbox.read, &private),
+            private,
             packages: Packages::new(),
             authority: OnceCell::new(),
             has_tried_namespaces: OnceCell::new(),
@@ -197,7 +198,6 @@ impl Runner {
         let proxy = match network {
             Network::Offline | Network::Direct => None,
             Network::Proxied(unlisted) => Some(Proxy {
-                hosts: &job.grants.hosts,
                 unlisted,
                 may_download_packages: job.grants.packages,
                 gate: Gate {
@@ -208,7 +208,6 @@ impl Runner {
                     traffic: &traffic,
                 },
                 authority,
-                traffic: &traffic,
             }),
         };
         let variables = network

@@ -1,6 +1,6 @@
 //! Says how a repository is set up and checked: by the agent's settings, else by its own file, else by detection.
 //!
-//! All of it is read from the default branch, so a change never chooses how it is graded. There is no I/O here.
+//! It is read from the default branch. A change can only add the checks of a new project. There is no I/O here.
 
 mod cargo;
 mod files;
@@ -65,6 +65,13 @@ pub struct Step {
     ecosystem: &'static str,
 }
 
+/// The steps of one ecosystem in one folder. They build on each other, and fail together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct StepGroup {
+    ecosystem: String,
+    folder: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub enum Purpose {
     /// It installs a package manager, which no change can affect.
@@ -85,7 +92,7 @@ pub struct ProjectCheck {
 #[derive(Clone, Debug, Default)]
 pub struct Detected {
     /// The groups of the set-up's steps that it needs.
-    pub needs: Vec<(String, String)>,
+    pub needs: Vec<StepGroup>,
     /// The folders of the other projects that it uses.
     pub depends_on: Vec<String>,
     /// Whether the command installs things itself. The others run with no proxy, which would confuse tests of HTTP.
@@ -260,9 +267,11 @@ impl SetupOrigin {
 }
 
 impl Step {
-    /// Its ecosystem and folder. The steps of one group build on each other, and fail together.
-    pub fn group(&self) -> (String, String) {
-        (self.ecosystem.to_owned(), self.folder.clone())
+    pub fn group(&self) -> StepGroup {
+        StepGroup {
+            ecosystem: self.ecosystem.to_owned(),
+            folder: self.folder.clone(),
+        }
     }
 
     fn install<T: AsRef<str>>(folder: &str, argv: &[T]) -> Self {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::exec::Place;
+use crate::exec::{Place, children};
 use crate::process;
 
 const PATHS_PER_COMMAND: usize = 200;
@@ -63,12 +63,6 @@ impl Folder {
         self.lock.lock().ok();
         remove(&[self.place.root]);
     }
-}
-
-/// It is empty if `folder` cannot be read.
-pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path())
 }
 
 /// Copies each of `paths` from under `from` to the same place under `to`, with its times. Links are copied as links.

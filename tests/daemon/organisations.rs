@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 use serde_json::json;
 
 use crate::assert_has;
-use crate::support::github::{self, APP_KEY};
+use crate::support::github;
 use crate::support::model::{reads, says};
 use crate::support::slack::{message, reply};
 use crate::support::{ON_SLACK, World, with};
@@ -75,14 +75,7 @@ async fn a_slack_agent_takes_the_repository_that_is_named_and_else_asks() {
     for is_app in [false, true] {
         let mut world = organisation().await;
         if is_app {
-            world.settings["github"]
-                .as_table_mut()
-                .unwrap()
-                .remove("token");
-            world.configure(&format!(
-                "github = {{ app_id = 1234, private_key = {} }}",
-                json!(APP_KEY)
-            ));
+            world.use_github_app();
         }
         world.agent(&format!("{AGENT}repos = ['acme/*']\n{ON_SLACK}"));
         world.start().await;

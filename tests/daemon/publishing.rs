@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::assert_has;
 use crate::support::model::{self, held, reads, runs, says, writes};
 use crate::support::slack::{message, reply};
-use crate::support::{REMOTE, Signal, Trouble, World, eventually, github, text};
+use crate::support::{REMOTE, Signal, Trouble, World, eventually, text};
 
 const LINKS: &str = "[[criteria]]\nid = 'links'\nlinks = ['**/*.md']\n";
 
@@ -300,14 +300,7 @@ async fn a_crash_at_any_point_leaves_one_branch_one_pull_request_and_one_reply()
 async fn a_token_that_ran_out_during_the_run_is_replaced_for_the_push() {
     let mut world = World::new().await;
     world.use_github("");
-    world.settings["github"]
-        .as_table_mut()
-        .unwrap()
-        .remove("token");
-    world.configure(&format!(
-        "github = {{ app_id = 1234, private_key = {} }}",
-        json!(github::APP_KEY)
-    ));
+    world.use_github_app();
     world
         .model
         .script([writes("a.md", "New."), held(says("Done."))]);

@@ -187,6 +187,18 @@ impl World {
         self.commit("repo");
     }
 
+    /// Has the daemon sign in to GitHub as an App, in place of its token.
+    pub fn use_github_app(&mut self) {
+        self.settings["github"]
+            .as_table_mut()
+            .unwrap()
+            .remove("token");
+        let key = Value::from(github::APP_KEY);
+        self.configure(&format!(
+            "github = {{ app_id = 1234, private_key = {key} }}"
+        ));
+    }
+
     /// Makes `acme/docs` on the fake GitHub from `repo`, and has the agent work on that.
     pub fn use_github(&self, settings: &str) {
         self.git(".", &["clone", "--bare", "repo", REMOTE]);

@@ -9,13 +9,14 @@ use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::files;
 use super::notify::{self, Answer, Call, Listener};
+use crate::exec::traffic::locked;
 
 pub const CALLS: [libc::c_long; 3] = [libc::SYS_socket, libc::SYS_bind, libc::SYS_connect];
 /// The helper cannot see a socket being closed, so it forgets the oldest that were never used.
@@ -77,7 +78,7 @@ impl Loopback {
     /// The helper lets go of its copy, which would otherwise keep the port after the command has closed it.
     fn bind(&self, call: &Call, unused: &mut Unused) -> Answer {
         if let Some((inode, _)) = position(call, unused).and_then(|index| unused.remove(index)) {
-            self.bound().insert(inode);
+            locked(&self.bound).insert(inode);
         }
         Answer::Continue
     }
@@ -109,12 +110,8 @@ impl Loopback {
     /// Whether something listens on `port`, and only the command does.
     pub fn is_own_server(&self, port: u16) -> bool {
         let listeners = listeners_on(port);
-        let bound = self.bound();
+        let bound = locked(&self.bound);
         !listeners.is_empty() && listeners.iter().all(|inode| bound.contains(inode))
-    }
-
-    fn bound(&self) -> MutexGuard<'_, HashSet<u64>> {
-        self.bound.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

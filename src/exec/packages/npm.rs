@@ -209,10 +209,10 @@ fn settings(machine: &Machine) -> BTreeMap<String, String> {
         "/usr/local/etc/npmrc",
         user_file.map_or("~/.npmrc", String::as_str),
     ];
-    let reference = pattern(r"\$\{(\w+)\??\}");
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{(\w+)\??\}"));
     let mut settings = BTreeMap::new();
     for text in files.map(|file| machine.read(file)) {
-        let text = reference.replace_all(&text, |found: &regex::Captures| {
+        let text = REFERENCE.replace_all(&text, |found: &regex::Captures| {
             machine.variable(&found[1]).unwrap_or_default()
         });
         let lines = text.lines().filter(|it| !it.trim().starts_with(['#', ';']));

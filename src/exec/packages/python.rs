@@ -219,9 +219,10 @@ fn pip_settings(machine: &Machine) -> BTreeMap<String, String> {
         machine.read_settings("pip/pip.conf"),
         machine.read(&machine.variable("PIP_CONFIG_FILE").unwrap_or_default()),
     ];
-    let entry = pattern(r"(?m)^([\w-]+)[ \t]*[=:](.*(?:\n[ \t]+\S.*)*)");
+    static ENTRY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?m)^([\w-]+)[ \t]*[=:](.*(?:\n[ \t]+\S.*)*)"));
     let mut settings = BTreeMap::new();
-    for found in files.iter().flat_map(|text| entry.captures_iter(text)) {
+    for found in files.iter().flat_map(|text| ENTRY.captures_iter(text)) {
         let name = format!("PIP_{}", found[1].to_uppercase().replace('-', "_"));
         settings.insert(name, found[2].trim().to_owned());
     }

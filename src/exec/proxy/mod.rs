@@ -9,7 +9,7 @@ mod upstream;
 
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use authority::Authority;
 use futures_util::StreamExt;
@@ -23,20 +23,18 @@ use url::Url;
 
 use super::packages::Gate;
 use super::protocol::{self, ProxySockets};
-use super::traffic::{Traffic, host_of};
-use crate::config::{HostRule, Unlisted};
+use super::traffic::{host_of, locked};
+use crate::config::Unlisted;
 use crate::net::{self, guard};
 
 const MOST_CONNECTIONS: usize = 256;
 
 /// One command's.
 pub struct Proxy<'a> {
-    pub hosts: &'a [HostRule],
     pub unlisted: Unlisted,
     pub may_download_packages: bool,
     pub gate: Gate<'a>,
     pub authority: &'a Authority,
-    pub traffic: &'a Traffic,
 }
 
 type Helper = Arc<Mutex<UnixStream>>;
@@ -94,7 +92,7 @@ impl Proxy<'_> {
                 interceptor.serve(client, head).await
             }
             Route::Refuse(why) => {
-                self.traffic.note_refusal(why.clone());
+                self.gate.traffic.note_refusal(why.clone());
                 refuse(client, &format!("ratchetd refused {why}")).await
             }
         }
@@ -102,7 +100,7 @@ impl Proxy<'_> {
 
     /// No name is looked up unless the command may reach it, since a look-up carries data too.
     async fn route(&self, url: &Url, helper: &Helper) -> Route {
-        let is_listed = self.hosts.iter().any(|rule| rule.names(url));
+        let is_listed = self.gate.hosts.iter().any(|rule| rule.names(url));
         let may_reach_host = is_listed || self.unlisted != Unlisted::Refused;
         if self.gate.has_token_for(url) && (may_reach_host || self.may_download_packages) {
             return Route::Packages { may_reach_host };
@@ -110,7 +108,7 @@ impl Proxy<'_> {
         let mut refusal = format!("{}, which is not among this agent's hosts", host_of(url));
         if may_reach_host {
             let is_guarded = self.unlisted != Unlisted::Any && !self.gate.has_index_at(url);
-            match upstream::connect(url, self.hosts, is_guarded).await {
+            match upstream::connect(url, self.gate.hosts, is_guarded).await {
                 Ok(server) => return Route::Relay(server),
                 Err(guard::Error::Failed(why)) => {
                     return Route::Refuse(format!("{}: {why}", host_of(url)));
@@ -141,7 +139,7 @@ async fn own_server(url: &Url, helper: &Helper) -> Option<TcpStream> {
     let port = url.port_or_known_default()?;
     let helper = helper.clone();
     let ask = move || {
-        let helper = helper.lock().unwrap_or_else(PoisonError::into_inner);
+        let helper = locked(&helper);
         protocol::ask_for_connection(&helper, port).ok()?
     };
     let connection = tokio::task::spawn_blocking(ask).await.ok()??;

@@ -20,9 +20,9 @@ use serde::Serialize;
 use super::snapshot;
 use crate::config::Settings;
 use crate::event::Timestamp;
-use crate::exec::Place;
+use crate::exec::{Place, children};
 use crate::fault::Fault;
-use crate::workspace::folders::{children, remove};
+use crate::workspace::folders::remove;
 use crate::workspace::shell::disk;
 
 const NAME: &str = "name";

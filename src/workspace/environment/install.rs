@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use super::secrets::remove_files_with;
 use super::{Environment, Installed};
 use crate::config::{Grants, Privilege};
-use crate::exec::Mirrors;
+use crate::exec::{Mirrors, children};
 use crate::fault::Fault;
-use crate::project::{self, Purpose, SetupOrigin, Step, TOOLS};
+use crate::project::{self, Purpose, SetupOrigin, Step, StepGroup, TOOLS};
 use crate::run::CommandRecord;
 use crate::text::clip;
 use crate::workspace::Workspace;
-use crate::workspace::folders::{children, remove};
+use crate::workspace::folders::remove;
 use crate::workspace::shell::{Shell, disk};
 
 /// What stays in the home folder when an environment is cleaned. Each is looked up by name and version or by content,
@@ -31,8 +31,7 @@ const WITHHELD: &str = "a fork gets no environment that a secret went into; add 
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SetupFailure {
-    /// The step's, as [`Step::group`] gives it.
-    pub group: (String, String),
+    pub group: StepGroup,
     /// This completes "the setup command failed,".
     pub complaint: String,
     pub blame: Blame,
@@ -91,15 +90,7 @@ impl Environment {
         let limits = &shell.workplace.commands;
         let is_withheld = matches!(self.installed, Installed::Withheld);
         if is_withheld && !limits.allows(Privilege::Setup, workspace.is_fork) {
-            let failure = |step: &Step| SetupFailure {
-                group: step.group(),
-                complaint: format!("because {WITHHELD}"),
-                blame: Blame::Fork,
-                was_refused_a_host: false,
-            };
-            self.failures = self.recipe.steps.iter().map(failure).collect();
-            self.failures
-                .dedup_by(|one, other| one.group == other.group);
+            self.failures = self.every_group_fails(WITHHELD, Blame::Fork);
             return Ok(());
         }
         let has_same_dependencies = !self.differences().any(|it| self.is_manifest(&it));
@@ -134,17 +125,22 @@ impl Environment {
         if self.recipe.origin == SetupOrigin::Detected
             && let Some(lock) = rewritten.iter().find(is_stale)
         {
-            let groups: BTreeSet<_> = self.recipe.steps.iter().map(Step::group).collect();
-            let failure = |group| SetupFailure {
-                group,
-                complaint: format!(
-                    "because {lock} is out of date; update it with the package manager"
-                ),
-                blame: Blame::Change,
-                was_refused_a_host: false,
-            };
-            self.failures.extend(groups.into_iter().map(failure));
+            let why = format!("{lock} is out of date; update it with the package manager");
+            self.failures
+                .extend(self.every_group_fails(&why, Blame::Change));
         }
+    }
+
+    /// For a cause that is no single step's.
+    fn every_group_fails(&self, why: &str, blame: Blame) -> Vec<SetupFailure> {
+        let groups: BTreeSet<StepGroup> = self.recipe.steps.iter().map(Step::group).collect();
+        let failure = |group| SetupFailure {
+            group,
+            complaint: format!("because {why}"),
+            blame,
+            was_refused_a_host: false,
+        };
+        groups.into_iter().map(failure).collect()
     }
 
     /// After a failure, the other steps of the same group are left out.

@@ -62,6 +62,14 @@ enum Installed {
     Withheld,
 }
 
+/// Whether a new file in a folder that the set-up listed has it run again.
+#[derive(Clone, Copy, PartialEq)]
+enum NewFiles {
+    Count,
+    /// A new file rarely matters to what is installed, and an agent adds many. Its checks make sure.
+    Ignore,
+}
+
 /// A path at which the files are not those that the last set-up saw.
 struct Difference {
     path: String,
@@ -86,7 +94,7 @@ impl Environment {
         let is_fresh = snapshot.as_ref().is_some_and(|(it, _)| is_fresh(it, shell));
         let mut environment = Self::of(slot, snapshot, recipe, workspace)?;
         environment.worktree.write(&trusted).await?;
-        if !is_fresh || environment.needs_install(Role::Checks) {
+        if !is_fresh || environment.needs_install(NewFiles::Count) {
             environment.move_head(shell, &trusted).await?;
             environment.clean(shell)?;
             if !is_withheld {
@@ -105,7 +113,7 @@ impl Environment {
         if shell.role == Role::Checks {
             environment.commit_changes(shell, workspace).await?;
         }
-        if environment.needs_install(Role::Checks) {
+        if environment.needs_install(NewFiles::Count) {
             environment.install_untrusted(shell, workspace).await?;
         }
         Ok(environment)
@@ -152,7 +160,7 @@ impl Environment {
     ) -> Result<(), Fault> {
         self.worktree.write(workspace).await?;
         let is_installed = matches!(self.installed, Installed::From(_));
-        if shell.role == Role::Agent && is_installed && self.needs_install(Role::Agent) {
+        if shell.role == Role::Agent && is_installed && self.needs_install(NewFiles::Ignore) {
             self.recipe = shell.recipe_for_change(workspace).await?;
             self.install_untrusted(shell, workspace).await?;
         }
@@ -168,7 +176,7 @@ impl Environment {
         cache.release(self.slot);
     }
 
-    fn needs_install(&self, role: Role) -> bool {
+    fn needs_install(&self, new_files: NewFiles) -> bool {
         if self.recipe.steps.is_empty() {
             return false;
         }
@@ -176,8 +184,8 @@ impl Environment {
             return true;
         };
         self.differences().any(|difference| {
-            // A new file rarely matters to what is installed, and an agent adds many. Its checks make sure.
-            let changes_a_list = difference.is_gone || (difference.is_new && role == Role::Checks);
+            let changes_a_list =
+                difference.is_gone || (difference.is_new && new_files == NewFiles::Count);
             self.is_manifest(&difference)
                 || self.inputs.has_opened(&difference.path)
                 || (changes_a_list && self.inputs.has_listed(&difference.path, installed))

@@ -10,10 +10,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::redact::SHORTEST_SECRET;
 use crate::workspace::folders::remove;
 
-/// Anything shorter is in many files by chance.
-const SHORTEST_FORM: usize = 8;
 const IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'_')
@@ -22,7 +21,7 @@ const IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
 
 pub fn remove_files_with(secrets: &[&str], folders: &[PathBuf]) -> io::Result<()> {
     let mut forms: Vec<String> = secrets.iter().flat_map(|it| forms(it)).collect();
-    forms.retain(|form| form.len() >= SHORTEST_FORM && !form.starts_with("-----"));
+    forms.retain(|form| form.len() >= SHORTEST_SECRET && !form.starts_with("-----"));
     if forms.is_empty() {
         return Ok(());
     }

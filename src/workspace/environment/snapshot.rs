@@ -17,9 +17,9 @@ use super::inputs::Inputs;
 use super::install::SetupFailure;
 use super::worktree::State;
 use crate::event::Timestamp;
-use crate::exec::FOLDERS;
+use crate::exec::{FOLDERS, children};
 use crate::workspace::checkout::Stamp;
-use crate::workspace::folders::{children, copy, let_clock_tick, remove};
+use crate::workspace::folders::{copy, let_clock_tick, remove};
 
 const SNAPSHOT: &str = "snapshot.json";
 const STAMPS: &str = "stamps.json";
