@@ -36,8 +36,16 @@ pub fn remove_files_with(secrets: &[&str], folders: &[PathBuf]) -> io::Result<()
     if let Some(mut patterns) = grep.stdin.take() {
         patterns.write_all(forms.join("\n").as_bytes())?;
     }
-    let found = grep.wait_with_output()?.stdout;
-    let files = found.split(|byte| *byte == 0).filter(|it| !it.is_empty());
+    let found = grep.wait_with_output()?;
+    // 0 and 1 mean that every file was read. After anything else, a secret may still be there.
+    if !matches!(found.status.code(), Some(0 | 1)) {
+        return Err(io::Error::other(format!(
+            "the search for the set-up's secrets failed, with {}",
+            found.status
+        )));
+    }
+    let files = found.stdout.split(|byte| *byte == 0);
+    let files = files.filter(|it| !it.is_empty());
     remove(&Vec::from_iter(
         files.map(|it| OsStr::from_bytes(it).into()),
     ));
@@ -53,4 +61,17 @@ fn forms(secret: &str) -> Vec<String> {
         forms.push(STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3]));
     }
     forms
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_that_fails_is_not_a_clean_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let secrets = ["a-secret-that-is-long-enough"];
+        assert!(remove_files_with(&secrets, &[folder.path().to_owned()]).is_ok());
+        assert!(remove_files_with(&secrets, &[folder.path().join("gone")]).is_err());
+    }
 }
