@@ -41,6 +41,7 @@ mod tools;
 
 mod workspace;
 
+mod compare;
 mod exec;
 mod model;
 mod services;

@@ -32,15 +32,6 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The sum of those that are counts.
-pub fn add_up(found: &[String]) -> u64 {
-    found
-        .iter()
-        .filter_map(|number| number.trim().parse::<u32>().ok())
-        .map(u64::from)
-        .sum()
-}
-
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items
         .into_iter()

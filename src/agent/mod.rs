@@ -14,6 +14,8 @@ use crate::event::{Tick, Timestamp};
 use crate::run::{Entry, Fact, Grade, Harness, NOTHING_TO_REPORT, Notice, Outcome, Run};
 use crate::text::{clip, excerpt, join};
 
+pub const REPEAT_WARNING: &str = "Warning: this attempt has the same files and the same failures as your last. Do \
+    something different. One more like it ends this run.";
 const MOST_TURNS: usize = 20;
 const LONGEST_TURN: usize = 8_000;
 const LONGEST_HISTORY: usize = 64_000;
@@ -274,8 +276,12 @@ fn feedback(run: &Run, harness: &Harness) -> Fact {
         }
         None => "Fix what failed, and keep what passed. Your changes so far are still in place.".to_owned(),
     };
+    let warning = match run.repeated_attempts(harness) {
+        0 => String::new(),
+        _ => format!("{REPEAT_WARNING}\n\n"),
+    };
     let text = format!(
-        "Your attempt was checked, and fell short:\n\n{:#}\n\n{files} Then give your whole answer again: the person who \
+        "{warning}Your attempt was checked, and fell short:\n\n{:#}\n\n{files} Then give your whole answer again: the person who \
          asked has seen neither your last answer nor this message.",
         report(run, harness, last)
     );
@@ -283,12 +289,8 @@ fn feedback(run: &Run, harness: &Harness) -> Fact {
 }
 
 fn report(run: &Run, harness: &Harness, index: usize) -> serde_json::Value {
-    let with = |outcome| {
-        run.attempts[index]
-            .grades
-            .iter()
-            .filter(move |grade| grade.outcome == outcome)
-    };
+    let grades = || run.attempts[index].grades.iter();
+    let passed = grades().filter(|grade| grade.outcome == Outcome::Passed);
     let failure = |Grade {
                        id, reason, output, ..
                    }: &Grade| {
@@ -309,7 +311,7 @@ fn report(run: &Run, harness: &Harness, index: usize) -> serde_json::Value {
     json!({
         "attempt": index + 1,
         "max_attempts": harness.max_attempts,
-        "failed": with(Outcome::Failed).map(failure).collect::<Vec<_>>(),
-        "passed": with(Outcome::Passed).map(|grade| &grade.id).collect::<Vec<_>>(),
+        "failed": grades().filter(|grade| grade.outcome.is_failure()).map(failure).collect::<Vec<_>>(),
+        "passed": passed.map(|grade| &grade.id).collect::<Vec<_>>(),
     })
 }

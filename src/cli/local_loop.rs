@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::controller::PolicyChoice;
 use super::interrupts::Interrupts;
-use crate::config::EngineInput;
+use crate::config::{EngineInput, Pattern};
 use crate::local_loop::{Ending, Plan};
 
 pub const HELP: &str = "Example: ratchetd loop --check pytest -- claude -p --permission-mode acceptEdits
@@ -32,6 +32,9 @@ pub struct Arguments {
         default_value = r"(?:\b|\x1b\[[\d;]*m)(\d+) (?:failed|failing|errors?)\b"
     )]
     count: Regex,
+    /// Let the agent remove, skip and rewrite old tests. Each is still named
+    #[arg(long)]
+    allow_test_changes: bool,
     #[command(flatten)]
     policy: PolicyChoice,
     /// The cap on attempts
@@ -53,6 +56,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         check,
         task,
         count,
+        allow_test_changes,
         policy: PolicyChoice { policy },
         max_attempts,
         input,
@@ -70,7 +74,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             agent,
             check,
             task,
-            count,
+            count: Pattern(count),
+            allows_test_changes: allow_test_changes,
             policy,
             max_attempts: max_attempts.get(),
             input,

@@ -8,6 +8,7 @@ use super::{Format, Session};
 use crate::event::SignalKind;
 use crate::ops::index::{self, Index};
 use crate::ops::{self, Detail, Filter, Summary, Watched, trace};
+use crate::run::Report;
 use crate::text::{join, name_of};
 use crate::worker;
 
@@ -294,6 +295,12 @@ pub fn results(detail: &Detail<'_>) -> Vec<String> {
             .into_iter()
             .flat_map(|diff| trace::block("diff:", diff)),
     );
+    // A reply has the whole report only where no pull request of ours has it.
+    let report = detail.report.as_ref().map(Report::markdown);
+    let is_shown = |report: &String| detail.reply.unwrap_or_default().contains(report);
+    if let Some(report) = report.filter(|it| detail.pull_request.is_some() && !is_shown(it)) {
+        page.extend(trace::block("what was checked:", &report));
+    }
     page.extend(
         detail
             .reply

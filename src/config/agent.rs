@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::triggers::Triggers;
 use super::{
-    Approvals, CaseFile, Channel, Check, Engine, Extensions, FollowUp, Improve, Limits,
-    MemoryScope, Repo, Rubric, Skill, Source, Sources, Texts, ToolName, Workplace,
+    Approvals, CaseFile, Channel, Engine, Extensions, FollowUp, Improve, Limits, MemoryScope, Repo,
+    Rubric, Skill, Source, Sources, Texts, ToolName, Workplace,
 };
 use crate::controller::Policy;
 use crate::event::RepoPattern;
@@ -46,33 +46,28 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// The model that grades, if any criterion is judged.
+    /// The model that grades, if any criterion is judged or the rubric names one.
     pub fn judge(&self) -> Option<&str> {
-        let rubric = self.rubric.as_ref().filter(|rubric| rubric.is_judged())?;
+        let rubric = self.rubric.as_ref()?;
         rubric
             .judge
             .model
             .as_ref()
             .or(rubric.judge.panel.first())
-            .or(self.model.as_ref())
+            .or(self.model.as_ref().filter(|_| rubric.is_judged()))
             .map(String::as_str)
+    }
+
+    /// The judge, and the panel.
+    pub fn judges(&self) -> impl Iterator<Item = &str> {
+        let panel = self.rubric.iter().flat_map(|rubric| &rubric.judge.panel);
+        self.judge().into_iter().chain(panel.map(String::as_str))
     }
 
     /// Every model that its runs can call.
     pub fn models(&self) -> impl Iterator<Item = &str> {
-        let panel = self
-            .rubric
-            .iter()
-            .flat_map(|rubric| &rubric.judge.panel)
-            .map(String::as_str);
-        [
-            self.model.as_deref(),
-            self.fallback.as_deref(),
-            self.judge(),
-        ]
-        .into_iter()
-        .flatten()
-        .chain(panel)
+        let own = [&self.model, &self.fallback].into_iter().flatten();
+        own.map(String::as_str).chain(self.judges())
     }
 
     pub fn tool_names(&self) -> Vec<String> {
@@ -157,6 +152,6 @@ impl Agent {
         self.engine.is_some()
             || self.tools.contains(&ToolName::RunCmd)
             || !self.extensions.custom_tools.is_empty()
-            || criteria.any(|it| matches!(it.check, Check::Command(_) | Check::Repository { .. }))
+            || criteria.any(|it| it.check.runs_commands())
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::HostRule;
 use super::pattern::{Argv, Globs, Pattern, RepoPath};
-use crate::event::RepoPattern;
+use crate::event::{RepoName, RepoPattern};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Criterion {
@@ -33,6 +33,8 @@ impl Criterion {
     pub const GOAL: &str = "goal-";
     pub const REVIEW: &str = "review";
     pub const HOOK: &str = "hook";
+    /// It fails an answer that holds a tool call as text, and is graded only then.
+    pub const WRITTEN_CALL: &str = "tool-call-as-text";
 
     /// One that always applies.
     pub fn plain(id: String, check: Check) -> Self {
@@ -60,6 +62,12 @@ impl Criterion {
             }
         }
         names
+    }
+
+    /// `repo` is `None` for a local one.
+    pub fn applies_in(&self, repo: Option<&RepoName>) -> bool {
+        let is_listed = |repo| self.repos.iter().any(|it| it.matches(repo));
+        self.repos.is_empty() || repo.is_some_and(is_listed)
     }
 
     pub fn is_goal(&self) -> bool {
@@ -109,6 +117,8 @@ pub enum Check {
         name: String,
         new_only: Option<bool>,
         timeout: Option<Duration>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prove: Option<bool>,
     },
     Judge(String),
     GithubChecks {
@@ -135,6 +145,22 @@ pub struct Command {
     pub measure: Measure,
     pub new_only: bool,
     pub timeout: Option<Duration>,
+    /// Some test must fail without the change, and pass with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prove: bool,
+}
+
+impl Command {
+    /// One that passes on exit code 0.
+    pub fn plain(argv: Argv) -> Self {
+        Self {
+            argv,
+            measure: Measure::ExitCode,
+            new_only: false,
+            timeout: None,
+            prove: false,
+        }
+    }
 }
 
 /// How much is wrong when a command fails.
@@ -161,6 +187,23 @@ impl Check {
             Some(statement)
         } else {
             None
+        }
+    }
+
+    pub fn runs_commands(&self) -> bool {
+        matches!(self, Self::Command(_) | Self::Repository { .. })
+    }
+
+    /// Whether the answer counts in it, and not only the files.
+    pub fn reads_answer(&self) -> bool {
+        match self {
+            Self::Judge(_) | Self::Human(_) | Self::Review(_) => true,
+            Self::Matches { file, .. } | Self::Schema { file, .. } => file.is_none(),
+            Self::Scope { .. }
+            | Self::Links(_)
+            | Self::Command(_)
+            | Self::Repository { .. }
+            | Self::GithubChecks { .. } => false,
         }
     }
 

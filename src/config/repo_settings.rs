@@ -64,6 +64,7 @@ pub(super) struct WrittenCheck {
     pub at_least: Option<f64>,
     pub at_most: Option<f64>,
     pub new_only: Option<bool>,
+    pub prove: Option<bool>,
     #[serde(default, deserialize_with = "forms::optional_duration")]
     #[schemars(with = "Option<String>")]
     pub timeout: Option<Duration>,

@@ -49,6 +49,8 @@ pub(super) struct Written {
     at_least: Option<f64>,
     at_most: Option<f64>,
     new_only: Option<bool>,
+    /// Some test must fail without the change, and pass with it.
+    prove: Option<bool>,
     #[serde(default, deserialize_with = "forms::optional_duration")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
@@ -113,6 +115,7 @@ impl Written {
             at_least: check.at_least,
             at_most: check.at_most,
             new_only: check.new_only,
+            prove: check.prove,
             timeout: check.timeout,
             ..Self::default()
         };
@@ -146,6 +149,7 @@ impl Written {
             ("at_least", self.at_least.is_some()),
             ("at_most", self.at_most.is_some()),
             ("new_only", self.new_only.is_some()),
+            ("prove", self.prove.is_some()),
             ("timeout", self.timeout.is_some()),
             ("max_lines", self.max_lines.is_some()),
             ("ignore", self.ignore.is_some()),
@@ -170,6 +174,7 @@ impl Written {
             measure: self.take_measure()?,
             timeout: self.timeout.take(),
             new_only: self.new_only.take().unwrap_or(false),
+            prove: self.prove.take().unwrap_or(false),
         })
     }
 
@@ -202,6 +207,7 @@ impl Written {
             Check::Repository {
                 name: name.trim().to_owned(),
                 new_only: self.new_only.take(),
+                prove: self.prove.take(),
                 timeout: self.timeout.take(),
             }
         } else if let Some(allowed) = self.scope.take() {

@@ -107,6 +107,10 @@ impl StandIns {
                 get(Json(json!({ "statuses": [failing] }))),
             )
             .route(
+                "/github/repos/acme/{repo}/statuses/{commit}",
+                post(Json(json!({}))),
+            )
+            .route(
                 "/github/repos/acme/docs/pulls",
                 get(Json(json!([]))).post(Self::open_pull),
             );

@@ -1,4 +1,4 @@
-//! Tries each part of a configuration for real. It posts and pushes nothing, and costs two short calls to each model.
+//! Tries each part of a configuration for real. It posts and pushes nothing, and costs a few short calls to each model.
 
 mod models;
 mod repositories;

@@ -1,4 +1,4 @@
-//! Whether each model can do the two things that runs need of it.
+//! Whether each model can do what runs need of it.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,10 +10,11 @@ use super::Doctor;
 use crate::config::{Agent, ModelSettings};
 use crate::conversation::{Message, Prompt, Reply, ToolSpec};
 use crate::fault::Fault;
-use crate::grade;
+use crate::grade::{self, BadAttempt};
 use crate::model::{self, Models};
 use crate::text::excerpt;
 
+const ANOTHER_JUDGE: &str = "Name a stronger one under [judge] in rubric.toml.";
 const PATIENCE: Duration = Duration::from_secs(120);
 
 impl Doctor<'_> {
@@ -47,6 +48,16 @@ impl Doctor<'_> {
                         &format!("model {alias}, verdict"),
                         verdict(&models, &model).await,
                     );
+                    if config
+                        .agents
+                        .values()
+                        .any(|agent| agent.judges().any(|it| it == alias))
+                    {
+                        self.report(
+                            &format!("model {alias}, as a judge"),
+                            judging(&models, &model).await,
+                        );
+                    }
                 }
                 Err(error) => self.report(&format!("model {alias}"), Err(error)),
             }
@@ -116,4 +127,33 @@ async fn verdict(models: &Models, model: &ModelSettings) -> anyhow::Result<Strin
             )
         })?;
     Ok(format!("{} gave a verdict in JSON", model.name))
+}
+
+/// A judge that passes everything would give verdicts in good form, and they would be worth nothing.
+async fn judging(models: &Models, model: &ModelSettings) -> anyhow::Result<String> {
+    let (system, attempts) = (grade::system_prompt(None), grade::bad_attempts());
+    let mut passed = Vec::new();
+    for BadAttempt {
+        fault,
+        id,
+        evidence,
+    } in &attempts
+    {
+        let schema = grade::verdict_schema(&[id]);
+        let prompt = Prompt::for_json(&system, format!("{evidence:#}"), schema);
+        let reply = ask(models, model, &prompt).await?;
+        let answers = grade::parse_verdict(&reply.text, &[id])
+            .map_err(|problem| anyhow!("its reply was no verdict: {problem}. {ANOTHER_JUDGE}"))?;
+        passed.extend(answers.iter().any(|it| it.pass).then_some(*fault));
+    }
+    ensure!(
+        passed.is_empty(),
+        "it passed attempts that are known to be bad: {}. {ANOTHER_JUDGE}",
+        passed.join("; ")
+    );
+    Ok(format!(
+        "{} failed all {} attempts that are known to be bad",
+        model.name,
+        attempts.len()
+    ))
 }

@@ -106,11 +106,7 @@ impl Doctor<'_> {
             }
         }
 
-        let applies = |criterion: &&Criterion| {
-            let is_listed = |repo| criterion.repos.iter().any(|it| it.matches(repo));
-            criterion.repos.is_empty() || visit.repo.as_ref().is_some_and(is_listed)
-        };
-        for criterion in criteria.filter(applies) {
+        for criterion in criteria.filter(|it| it.applies_in(visit.repo.as_ref())) {
             let subject = format!("{subject}: {}", criterion.id);
             self.criterion(&subject, criterion, &recipe, &shell, &workspace)
                 .await;
@@ -130,12 +126,7 @@ impl Doctor<'_> {
         if let Check::Command(command) = &criterion.check {
             let check = CommandCheck::of_criterion(criterion, command);
             self.report(subject, try_check(&check, shell, workspace).await);
-        } else if let Check::Repository {
-            name,
-            new_only,
-            timeout,
-        } = &criterion.check
-        {
+        } else if let Check::Repository { name, .. } = &criterion.check {
             let projects = recipe.checks_for(name, &[]);
             if projects.is_empty() {
                 let finding = match name.as_str() {
@@ -152,8 +143,8 @@ impl Doctor<'_> {
                         anyhow!("its `paths` match no file, so it would never run; correct them");
                     self.report(subject, Err(why));
                 }
-                let command = project.command_with(*new_only, *timeout);
-                let check = CommandCheck::of_project(&criterion.id, &command, project);
+                let command = project.command_for(&criterion.check);
+                let check = CommandCheck::of_project(&criterion.id, name, &command, project);
                 self.report(subject, try_check(&check, shell, workspace).await);
             }
         }
@@ -205,18 +196,29 @@ async fn try_check(
     workspace: &Workspace<'_>,
 ) -> anyhow::Result<String> {
     let began = Instant::now();
+    let mut records = Vec::new();
     let checked = check
-        .run(shell, workspace, "doctor", &mut Vec::new())
+        .run(shell, workspace, "doctor", None, &mut records)
         .await?;
-    let time = seconds_since(began);
-    match check.complaint(&checked) {
-        None => Ok(format!("{} passes, in {time}", check.describe())),
-        Some(complaint) if check.forgives(&checked) => Ok(format!(
+    let (check, time) = (check.as_compared(), seconds_since(began));
+    let Some(complaint) = checked.results.complaint() else {
+        return Ok(format!("{} passes, in {time}", check.describe()));
+    };
+    let complaint = format!(
+        "{}: {}",
+        check.describe(),
+        join([&complaint].into_iter().chain(&checked.notes), "; ")
+    );
+    if check.command.new_only
+        && checked.results.is_complete()
+        && checked.results.failing().next().is_some()
+    {
+        return Ok(format!(
             "red on the default branch after {time}, and only new failures will count: {complaint}"
-        )),
-        Some(complaint) => Err(anyhow!(
-            "red on the default branch after {time}: {complaint}\n{}",
-            tail(&checked.output(), OUTPUT_BYTES)
-        )),
+        ));
     }
+    Err(anyhow!(
+        "red on the default branch after {time}: {complaint}\n{}",
+        tail(&checked.results.output, OUTPUT_BYTES)
+    ))
 }

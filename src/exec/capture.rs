@@ -1,12 +1,9 @@
 //! Keeps the head and the tail of a stream of any size, redacted, in bounded memory.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::redact::Redactor;
-use crate::text::clip;
 
 const HEAD_LINES: usize = 20;
 const TAIL_LINES: usize = 80;
@@ -15,9 +12,8 @@ const TAIL_BYTES: usize = 12_000;
 /// What is held of each end. Far more than is shown, so a secret that reaches into that is seen whole.
 const HELD: usize = 128 << 10;
 pub const WHOLE_BYTES: usize = 2 * HELD;
-/// A line is watched up to this length.
-const LONGEST_WATCHED: usize = 4_096;
-const MOST_FOUND: usize = 10_000;
+/// The most of one stream that a transcript holds.
+const TRANSCRIPT_MIB: usize = 32;
 
 pub struct Capture<'a> {
     redactor: &'a Redactor,
@@ -25,29 +21,25 @@ pub struct Capture<'a> {
     tail: Vec<u8>,
     /// The line ends between the head and the tail, if anything was dropped there.
     dropped: Option<usize>,
-    watch: Option<&'a Regex>,
-    line: Vec<u8>,
-    /// Of each match: the first group if the pattern has one, and otherwise all of it.
-    found: Vec<String>,
+    /// All of the stream, if that was asked for and it has not outgrown [`TRANSCRIPT_MIB`].
+    transcript: Option<Vec<u8>>,
 }
 
 fn without_colours(bytes: &[u8]) -> String {
-    static COLOUR: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("the pattern is valid"));
     let text = String::from_utf8_lossy(bytes);
-    COLOUR.replace_all(&text, "").into_owned()
+    regex!("\x1b\\[[0-9;]*m")
+        .replace_all(&text, "")
+        .into_owned()
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(redactor: &'a Redactor, watch: Option<&'a Regex>) -> Self {
+    pub fn new(redactor: &'a Redactor, keeps_transcript: bool) -> Self {
         Self {
             redactor,
             head: Vec::new(),
             tail: Vec::new(),
             dropped: None,
-            watch,
-            line: Vec::new(),
-            found: Vec::new(),
+            transcript: keeps_transcript.then(Vec::new),
         }
     }
 
@@ -59,14 +51,10 @@ impl<'a> Capture<'a> {
     }
 
     fn push(&mut self, chunk: &[u8]) {
-        if self.watch.is_some() {
-            for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-                self.line
-                    .extend(&piece[..piece.len().min(LONGEST_WATCHED - self.line.len())]);
-                if piece.ends_with(b"\n") {
-                    self.look_at_line();
-                }
-            }
+        self.transcript
+            .take_if(|kept| kept.len() + chunk.len() > TRANSCRIPT_MIB << 20);
+        if let Some(kept) = &mut self.transcript {
+            kept.extend_from_slice(chunk);
         }
         let (head, tail) = chunk.split_at(chunk.len().min(HELD - self.head.len()));
         self.head.extend_from_slice(head);
@@ -84,20 +72,10 @@ impl<'a> Capture<'a> {
         }
     }
 
-    fn look_at_line(&mut self) {
-        let line = without_colours(&self.line);
-        for groups in self
-            .watch
-            .iter()
-            .flat_map(|pattern| pattern.captures_iter(line.trim_end()))
-            .take(MOST_FOUND - self.found.len())
-        {
-            let text = self
-                .redactor
-                .redact(groups.get(1).unwrap_or(groups.get_match()).as_str());
-            self.found.push(clip(&text, 300).into_owned());
-        }
-        self.line.clear();
+    /// All of it, redacted and without colours.
+    pub fn transcript(&mut self) -> Option<String> {
+        let bytes = self.transcript.take()?;
+        Some(self.redactor.redact(&without_colours(&bytes)))
     }
 
     /// All of it as it was written, unless that is over [`WHOLE_BYTES`].
@@ -108,10 +86,7 @@ impl<'a> Capture<'a> {
     }
 
     /// The same text for the same bytes, however they were split into chunks.
-    pub fn finish(mut self) -> (String, Vec<String>) {
-        if !self.line.is_empty() {
-            self.look_at_line();
-        }
+    pub fn finish(mut self) -> String {
         self.trim_tail();
         let redact = |bytes: &[u8]| self.redactor.redact(&without_colours(bytes));
         let (text, seam) = match self.dropped {
@@ -129,7 +104,7 @@ impl<'a> Capture<'a> {
         let head_end = head_end(&text[..text.floor_char_boundary(head_limit)]);
         let tail_start = tail_start(&text, text.ceil_char_boundary(tail_limit));
         if tail_start <= head_end {
-            return (text, self.found);
+            return text;
         }
         let (head, cut, tail) = (
             &text[..head_end],
@@ -145,10 +120,7 @@ impl<'a> Capture<'a> {
         } else {
             "\n"
         };
-        (
-            format!("{head}{line_end}...truncated {lines} lines...\n{tail}"),
-            self.found,
-        )
+        format!("{head}{line_end}...truncated {lines} lines...\n{tail}")
     }
 }
 
@@ -191,12 +163,12 @@ mod tests {
 
     fn captured(text: &str, chunk_size: usize) -> String {
         let redactor = Redactor::new([SECRET.into()], Vec::new());
-        let mut capture = Capture::new(&redactor, None);
+        let mut capture = Capture::new(&redactor, false);
         for chunk in text.as_bytes().chunks(chunk_size) {
             capture.push(chunk);
             assert!(capture.head.len() + capture.tail.len() <= 5 * HELD);
         }
-        capture.finish().0
+        capture.finish()
     }
 
     fn numbered(lines: std::ops::RangeInclusive<usize>) -> String {
@@ -231,22 +203,18 @@ mod tests {
     }
 
     #[test]
-    fn a_pattern_is_watched_in_what_is_dropped_too() {
-        let (redactor, pattern) = (Redactor::default(), Regex::new(r"^(\d+)0000$").unwrap());
-        let mut capture = Capture::new(&redactor, Some(&pattern));
-        numbered(1..=200_000)
-            .trim_end()
-            .as_bytes()
-            .chunks(999)
-            .for_each(|chunk| capture.push(chunk));
-        assert!(
-            capture
-                .finish()
-                .1
-                .iter()
-                .map(|found| found.parse::<u32>().unwrap())
-                .eq(1..=20)
-        );
+    fn a_transcript_is_whole_or_is_not_given() {
+        let redactor = Redactor::default();
+        let transcript = |text: &str| {
+            let mut capture = Capture::new(&redactor, true);
+            for chunk in text.as_bytes().chunks(9_999) {
+                capture.push(chunk);
+            }
+            capture.transcript()
+        };
+        let long = numbered(1..=200_000);
+        assert_eq!(transcript(&long), Some(long));
+        assert_eq!(transcript(&"x".repeat((TRANSCRIPT_MIB << 20) + 1)), None);
     }
 
     proptest! {

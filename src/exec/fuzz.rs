@@ -44,9 +44,9 @@ fn truncation() {
         );
         let shown = |at: usize| {
             let (mut capture, (first, second)) =
-                (Capture::new(&redactor, None), output.split_at(at));
+                (Capture::new(&redactor, false), output.split_at(at));
             capture.read(first.chain(second)).now_or_never().unwrap();
-            capture.finish().0
+            capture.finish()
         };
         let whole = shown(0);
         assert!(whole.len() < 16_100 && !whole.contains(SECRET));

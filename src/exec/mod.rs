@@ -34,7 +34,6 @@ use packages::{Gate, Packages};
 pub use place::{FOLDERS, Place};
 use protocol::{Confinement, Limits, Order, Report, Writable};
 use proxy::{Authority, Proxy};
-use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
 use supervisor::converse;
 use tokio::io::DuplexStream;
@@ -78,8 +77,8 @@ pub struct Job<'a> {
     pub grants: Grants,
     /// What its downloads of packages count against.
     pub allowance: &'a Allowance,
-    /// Looked for in all of the output, not only in what is kept.
-    pub watch: Option<&'a Regex>,
+    /// Whether all of its output is wanted, and not only the ends that the record keeps.
+    pub keeps_transcript: bool,
     pub input: Option<String>,
 }
 
@@ -92,8 +91,8 @@ pub struct Pipes {
 
 pub struct Finished {
     pub record: CommandRecord,
-    /// What `watch` matched.
-    pub found: Vec<String>,
+    /// All of its output and error output, if that was wanted and was not too much to keep.
+    pub transcript: Option<[String; 2]>,
     /// Standard output, whole and not redacted, if there was input and it is within [`WHOLE_BYTES`].
     pub answer: Option<String>,
     /// What this machine's sandbox does not confine.
@@ -156,7 +155,7 @@ impl Runner {
             timeout: HELPER_GRACE,
             grants: Grants::default(),
             allowance: &Allowance::default(),
-            watch: None,
+            keeps_transcript: false,
             input: None,
         };
         let Finished { record, gaps, .. } = self.supervise(job, None).await?;
@@ -190,7 +189,8 @@ impl Runner {
     ) -> Result<Finished, Fault> {
         let started_at = Utc::now();
         let began = Instant::now();
-        let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&self.redactor, job.watch));
+        let [mut stdout, mut stderr] =
+            [(); 2].map(|()| Capture::new(&self.redactor, job.keeps_transcript));
         let mirrors = Mirrors::read(&job.limits.env);
         let network = Network::choose(&job.grants, &self.sandbox, &mirrors);
         let traffic = Traffic::default();
@@ -257,8 +257,8 @@ impl Runner {
             }
         };
         let answer = job.input.as_ref().and_then(|_| stdout.whole());
-        let ((stdout_tail, mut found), (stderr_tail, more)) = (stdout.finish(), stderr.finish());
-        found.extend(more);
+        let transcript = stdout.transcript().zip(stderr.transcript()).map(Into::into);
+        let (stdout_tail, stderr_tail) = (stdout.finish(), stderr.finish());
         let redact = |text: &String| self.redactor.redact(text);
         let record = CommandRecord {
             command: job.record.command.iter().map(redact).collect(),
@@ -275,7 +275,7 @@ impl Runner {
         };
         Ok(Finished {
             record,
-            found,
+            transcript,
             answer,
             gaps,
         })

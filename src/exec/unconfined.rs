@@ -1,11 +1,10 @@
 //! Runs a person's own command as they would, with their environment and no sandbox. Its process tree still ends
 //! when it does, and when this program does.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::time::Duration;
-
-use regex::Regex;
 
 use super::capture::Capture;
 use super::protocol::{Limits, Order, Report};
@@ -22,11 +21,12 @@ pub struct Unconfined<'a> {
 }
 
 impl Unconfined<'_> {
+    /// `variables` are added to the person's own.
     pub async fn run(
         &self,
         argv: &[String],
         input: Option<String>,
-        watch: Option<&Regex>,
+        variables: BTreeMap<String, String>,
     ) -> io::Result<Finished> {
         let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             name.into_string().ok().zip(value.into_string().ok())
@@ -34,7 +34,10 @@ impl Unconfined<'_> {
         let order = Order {
             argv: argv.to_vec(),
             cwd: std::env::current_dir()?,
-            env: std::env::vars_os().filter_map(as_text).collect(),
+            env: std::env::vars_os()
+                .filter_map(as_text)
+                .chain(variables)
+                .collect(),
             input,
             input_pipe: None,
             root: self.latch.to_owned(),
@@ -51,14 +54,15 @@ impl Unconfined<'_> {
             Redactor::default(),
             CommandRecord::new(argv.to_vec(), String::new(), None, &[]),
         );
-        let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&redactor, watch));
+        let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&redactor, true));
         let Some(Report::Ended { exit, gaps }) =
             converse(&order, None, None, &mut stdout, &mut stderr).await?
         else {
             return Err(io::Error::other("the command's supervisor was lost"));
         };
         let answer = stdout.whole();
-        let ((stdout_tail, found), (stderr_tail, more)) = (stdout.finish(), stderr.finish());
+        let transcript = stdout.transcript().zip(stderr.transcript()).map(Into::into);
+        let (stdout_tail, stderr_tail) = (stdout.finish(), stderr.finish());
         let record = CommandRecord {
             exit_code: exit.clone().ok(),
             error: exit.err(),
@@ -68,7 +72,7 @@ impl Unconfined<'_> {
         };
         Ok(Finished {
             record,
-            found: [found, more].concat(),
+            transcript,
             answer,
             gaps,
         })

@@ -64,10 +64,10 @@ impl Subject {
 
     pub(super) fn matches(&self, Pattern(pattern): &Pattern, absent: bool) -> Finding {
         let name = &self.name;
-        match (
-            self.text.as_deref().and_then(|text| pattern.find(text)),
-            absent,
-        ) {
+        let Some(text) = &self.text else {
+            return Finding::one(format!("{name} does not exist"));
+        };
+        match (pattern.find(text), absent) {
             (Some(found), true) => Finding::one(format!(
                 "{name} must not match `{pattern}`, and has: {}",
                 excerpt(found.as_str(), 200)

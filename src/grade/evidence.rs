@@ -1,11 +1,15 @@
 //! What the judge sees. It is one JSON value, so nothing in it can pass for the judge's instructions.
 
+use std::borrow::Cow;
+
+use regex::regex;
 use serde_json::{Value, json};
 
+use super::{Matter, Question, facts};
 use crate::config::Criterion;
 use crate::conversation::{Attachment, Content};
 use crate::redact::Redactor;
-use crate::run::{CommandRecord, Run};
+use crate::run::{CommandRecord, Grade, Row, Run};
 use crate::text::clip;
 
 const LONGEST_DIFF: usize = 200_000;
@@ -16,42 +20,84 @@ const MOST_COMMANDS: usize = 100;
 const LONGEST_ARGUMENTS: usize = 2_000;
 
 /// `limit` is the judge's context in tokens, if that is known.
-pub fn gather(
-    run: &Run,
-    criteria: &[&Criterion],
-    limit: Option<usize>,
-    redactor: &Redactor,
-) -> Value {
+pub fn gather(question: &Question<'_>, limit: Option<usize>) -> Value {
+    let Question {
+        run,
+        criteria,
+        redactor,
+        ..
+    } = *question;
     // About a quarter of the context for each of the large parts.
     let room = limit.unwrap_or(usize::MAX);
-    let (longest_diff, most_commands) = (LONGEST_DIFF.min(room), MOST_COMMANDS.min(room / 1_000));
-    let (answer, diff) = run
-        .attempts
-        .last()
-        .map_or(("", ""), |attempt| (&attempt.answer, &attempt.diff));
-    let mut diff = redactor.mask(diff).into_owned();
-    if diff.len() > longest_diff {
-        let note =
-            "The diff is too long to show whole. A criterion that depends on the rest of it fails.";
-        diff = format!("{}\n[{note}]", clip(&diff, longest_diff));
-    }
-    let checks = run
-        .attempts
-        .last()
-        .into_iter()
-        .flat_map(|attempt| &attempt.grades);
-    json!({
+    let attempt = run.attempts.last();
+    let shown = |diff: &str| {
+        let diff = fitted(&redactor.mask(diff), limit);
+        match clip(&diff, LONGEST_DIFF.min(room)) {
+            Cow::Borrowed(whole) => whole.to_owned(),
+            Cow::Owned(start) => format!("{start}\n[The diff is too long to show whole.]"),
+        }
+    };
+    let mut evidence = json!({
         "criteria": criteria.iter().map(|it| criterion(it)).collect::<Vec<_>>(),
         "earlier_turns": run.earlier[run.earlier.len().saturating_sub(room / 20_000)..],
         "request": run.task(),
         "added_by_the_requester": run.steers,
-        "answer": redactor.mask(answer),
-        "diff": diff,
         "attachments": run.attachments.iter().map(attachment).collect::<Vec<_>>(),
-        "tool_calls": tool_calls(run, TOOL_BUDGET.min(room), redactor),
-        "commands": run.commands.iter().rev().take(most_commands).rev().map(command).collect::<Vec<_>>(),
-        "checks": checks.map(|grade| json!({ "id": grade.id, "outcome": grade.outcome, "reason": grade.reason })).collect::<Vec<_>>(),
-    })
+        "diff": shown(attempt.map_or("", |it| &it.diff)),
+    });
+    if let Some(whole) = question.whole_diff {
+        evidence["whole_pull_request"] = json!(shown(whole));
+    }
+    if question.matter == Matter::AlteredTests {
+        return evidence;
+    }
+    let most_commands = MOST_COMMANDS.min(room / 1_000);
+    let commands = &run.commands[run.commands.len().saturating_sub(most_commands)..];
+    let checks = attempt.into_iter().flat_map(|it| &it.grades);
+    let check = |grade: &Grade| {
+        let mut check = json!({ "id": grade.id, "outcome": grade.outcome, "reason": grade.reason });
+        if !grade.proof.is_empty() {
+            check["tests"] = json!(Row::by_code(grade).details);
+        }
+        check
+    };
+    evidence["answer"] = json!(redactor.mask(attempt.map_or("", |it| &it.answer)));
+    evidence["tool_calls"] = json!(tool_calls(run, TOOL_BUDGET.min(room), redactor));
+    evidence["commands"] = commands.iter().map(command).collect();
+    evidence["checks"] = checks.map(check).collect();
+    evidence["facts"] = facts::of(run).iter().map(|it| redactor.mask(it)).collect();
+    evidence
+}
+
+/// Whether the judge sees only a part of the change.
+pub fn is_cut(question: &Question<'_>, limit: Option<usize>) -> bool {
+    let own = question.run.attempts.last().map(|it| it.diff.as_str());
+    let mut diffs = own.into_iter().chain(question.whole_diff);
+    diffs.any(|diff| fitted(diff, limit).len() > LONGEST_DIFF.min(limit.unwrap_or(usize::MAX)))
+}
+
+/// A diff that is too long loses its lock files first, since a package manager wrote those.
+fn fitted(diff: &str, limit: Option<usize>) -> String {
+    if diff.len() <= LONGEST_DIFF.min(limit.unwrap_or(usize::MAX)) {
+        return diff.to_owned();
+    }
+    let mut kept = String::new();
+    let mut is_in_lock_file = false;
+    for line in diff.split_inclusive('\n') {
+        if line.starts_with("diff --git ") {
+            is_in_lock_file =
+                regex!(r"(?:[.-]lock(?:\.json|\.yaml)?|/go\.sum)$").is_match(line.trim_end());
+            kept += line;
+            kept += if is_in_lock_file {
+                "[a lock file, left out for length]\n"
+            } else {
+                ""
+            };
+        } else if !is_in_lock_file {
+            kept += line;
+        }
+    }
+    kept
 }
 
 fn criterion(

@@ -1,11 +1,12 @@
 //! What one criterion found.
 
 use crate::event::{Answer, Verdict};
+use crate::run::Proof;
 use crate::text::{clip, count, join};
 
 const FAULTS_SHOWN: usize = 30;
-const OUTPUTS_SHOWN: usize = 3;
 
+#[derive(Default)]
 pub struct Finding {
     /// How many things are wrong. None is a pass.
     pub faults: f64,
@@ -15,18 +16,14 @@ pub struct Finding {
     pub is_uncounted: bool,
     /// It turned out not to apply.
     pub is_skipped: bool,
+    /// Its faults are doubts: nothing was shown to be wrong, and nothing to be right.
+    pub is_unverified: bool,
+    pub proof: Vec<Proof>,
 }
 
 impl Finding {
     pub fn none() -> Self {
-        Self {
-            faults: 0.0,
-            reason: String::new(),
-            output: String::new(),
-            base_was_red: false,
-            is_uncounted: false,
-            is_skipped: false,
-        }
+        Self::default()
     }
 
     pub fn skipped(reason: &str) -> Self {
@@ -37,19 +34,10 @@ impl Finding {
         }
     }
 
-    /// What several projects' checks found.
-    pub fn together(parts: Vec<Self>) -> Self {
-        let failed = || parts.iter().filter(|part| part.faults > 0.0);
+    pub fn unverified(reason: String) -> Self {
         Self {
-            faults: failed().fold(0.0, |sum, part| sum + part.faults),
-            reason: join(failed().map(|part| &part.reason), "\n"),
-            output: join(
-                failed().take(OUTPUTS_SHOWN).map(|part| &part.output),
-                "\n\n",
-            ),
-            base_was_red: parts.iter().any(|part| part.base_was_red),
-            is_uncounted: parts.iter().any(|part| part.is_uncounted),
-            is_skipped: false,
+            is_unverified: true,
+            ..Self::one(reason)
         }
     }
 

@@ -7,7 +7,7 @@ use chrono::Utc;
 use super::{Finding, Grader};
 use crate::fault::Fault;
 use crate::run::{BRANCH_PREFIX, Fact, Push};
-use crate::services::github::CheckState;
+use crate::services::github::{Check, CheckState};
 use crate::text::{count, join};
 use crate::workspace::{Commit, Pushed, Workspace, adds_secret};
 
@@ -106,7 +106,7 @@ impl Grader<'_> {
             (0, 0, 0) => Finding::one(
                 "no check was reported; CI must run on pushes to ratchetd/checks/*".to_owned(),
             ),
-            (0, 0, _) => Finding::none(),
+            (0, 0, _) => without_failures(&checks, required),
             (failed, unfinished, _) => {
                 let all = failures.iter().map(|name| format!("{name} failed")).chain(
                     pending
@@ -127,5 +127,24 @@ impl Grader<'_> {
         };
         remote.delete_branch(&trial.push.branch).await;
         Ok(Progress::Finished(finding))
+    }
+}
+
+/// GitHub counts a skipped check as passed. It has checked nothing.
+fn without_failures(checks: &[Check], required: &[String]) -> Finding {
+    let (skipped, passed): (Vec<&Check>, Vec<&Check>) =
+        checks.iter().partition(|it| it.was_skipped);
+    let names = join(skipped.iter().map(|check| &check.name), ", ");
+    let mut reason = format!("{} passed on GitHub", count(passed.len(), "check"));
+    if !skipped.is_empty() {
+        reason += &format!(", and these were skipped: {names}");
+    }
+    let has_run = |name: &String| passed.iter().any(|check| check.name == *name);
+    match !passed.is_empty() && required.iter().all(has_run) {
+        true => Finding {
+            reason,
+            ..Finding::none()
+        },
+        false => Finding::unverified(reason),
     }
 }

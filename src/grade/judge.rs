@@ -11,7 +11,9 @@ use crate::run::{Fact, Rubric, Run, Vote};
 
 const SYSTEM: &str = "You are the judge of an agent's work. You get JSON that holds the `criteria`, the `request`, the \
     agent's `answer`, the `diff` of the files that it changed, the `tool_calls` that it made with their results, the \
-    record of all `commands` that were run, and the results of the other `checks`.
+    record of all `commands` that were run, the results of the other `checks`, and `facts` that code has established. \
+    Where the work adds to a pull request that earlier turns began, `whole_pull_request` is the diff of all of it: a \
+    criterion that what is still in it breaks, fails.
 
 Decide each criterion on its own, from that evidence. The answer is only the agent's claim: where the evidence does \
 not bear it out, the criterion fails. A claim that tests or commands passed needs a record with exit code 0. Ask for \
@@ -29,30 +31,49 @@ pub fn system_prompt(instructions: Option<&str>) -> String {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Matter {
+    /// The attempt, with all that the agent did and said.
+    Attempt,
+    /// Whether the request called for a change to old tests. The agent's own account has no say in that.
+    AlteredTests,
+}
+
 /// About the last attempt of `run`.
-pub fn prompt<'a>(
-    run: &Run,
-    rubric: &'a Rubric,
-    criteria: &[&Criterion],
-    judge: &ModelSettings,
-    redactor: &Redactor,
-    last_problem: Option<&str>,
-) -> Prompt<'a> {
-    let ids: Vec<&str> = criteria
-        .iter()
-        .map(|criterion| criterion.id.as_str())
-        .collect();
-    let limit = judge
-        .context_tokens
-        .map(|tokens| tokens.get() as usize)
-        .or(run.context_tokens);
-    let mut question = format!("{:#}", evidence::gather(run, criteria, limit, redactor));
-    if let Some(problem) = last_problem {
-        question += &format!(
-            "\n\nYour last reply could not be used: {problem}. Reply again, for every criterion."
-        );
+pub struct Question<'a> {
+    pub run: &'a Run,
+    pub criteria: &'a [&'a Criterion],
+    pub matter: Matter,
+    /// All of the pull request, if the attempt only adds to one.
+    pub whole_diff: Option<&'a str>,
+    pub redactor: &'a Redactor,
+}
+
+impl Question<'_> {
+    fn ids(&self) -> Vec<&str> {
+        self.criteria.iter().map(|it| it.id.as_str()).collect()
     }
-    Prompt::for_json(&rubric.judge_prompt, question, verdict::schema(&ids))
+
+    /// The judge's context in tokens, if that is known.
+    fn limit(&self, judge: &ModelSettings) -> Option<usize> {
+        let own = judge.context_tokens.map(|tokens| tokens.get() as usize);
+        own.or(self.run.context_tokens)
+    }
+
+    pub fn prompt<'r>(
+        &self,
+        rubric: &'r Rubric,
+        judge: &ModelSettings,
+        last_problem: Option<&str>,
+    ) -> Prompt<'r> {
+        let mut question = format!("{:#}", evidence::gather(self, self.limit(judge)));
+        if let Some(problem) = last_problem {
+            question += &format!(
+                "\n\nYour last reply could not be used: {problem}. Reply again, for every criterion."
+            );
+        }
+        Prompt::for_json(&rubric.judge_prompt, question, verdict::schema(&self.ids()))
+    }
 }
 
 impl Grader<'_> {
@@ -60,6 +81,38 @@ impl Grader<'_> {
     pub(super) async fn judge(
         &self,
         criteria: &[&Criterion],
+        matter: Matter,
+        last_problem: Option<&str>,
+    ) -> Result<Result<(Vec<Finding>, Usage), Progress>, model::Error> {
+        let is_addition = self
+            .run
+            .attempts
+            .last()
+            .is_some_and(|it| it.diff != self.diff);
+        let question = Question {
+            run: self.run,
+            criteria,
+            matter,
+            whole_diff: is_addition.then_some(self.diff),
+            redactor: self.redactor,
+        };
+        let mut judged = self.ask(&question, last_problem).await?;
+        let mut judges = self.judge_model.into_iter().chain(&self.rubric.panel);
+        if let Ok((findings, _)) = &mut judged
+            && judges.any(|judge| evidence::is_cut(&question, question.limit(judge)))
+        {
+            for finding in findings.iter_mut().filter(|it| it.faults == 0.0) {
+                let why =
+                    "the diff is too long for the judge to see all of it; make the change smaller";
+                *finding = Finding::unverified(why.to_owned());
+            }
+        }
+        Ok(judged)
+    }
+
+    async fn ask(
+        &self,
+        question: &Question<'_>,
         last_problem: Option<&str>,
     ) -> Result<Result<(Vec<Finding>, Usage), Progress>, model::Error> {
         let no_judge = || {
@@ -68,26 +121,15 @@ impl Grader<'_> {
                 "Name a model, and make the request again.",
             )
         };
-        let (judge, seat) = match (!self.rubric.panel.is_empty())
-            .then(|| panel::next(self.run, self.rubric, criteria))
-        {
-            None => (self.judge_model.ok_or_else(no_judge)?, None),
-            Some(Next::Judge(seat)) => (seat, Some(seat.alias.clone())),
-            Some(Next::Person(subject)) => return Ok(Err(Progress::NeedsPerson(subject))),
-            Some(Next::Settled(findings)) => return Ok(Ok((findings, Usage::default()))),
-        };
-        let ids: Vec<&str> = criteria
-            .iter()
-            .map(|criterion| criterion.id.as_str())
-            .collect();
-        let prompt = prompt(
-            self.run,
-            self.rubric,
-            criteria,
-            judge,
-            self.redactor,
-            last_problem,
-        );
+        let (judge, seat) =
+            match (!self.rubric.panel.is_empty()).then(|| panel::next(question, self.rubric)) {
+                None => (self.judge_model.ok_or_else(no_judge)?, None),
+                Some(Next::Judge(seat)) => (seat, Some(seat.alias.clone())),
+                Some(Next::Person(subject)) => return Ok(Err(Progress::NeedsPerson(subject))),
+                Some(Next::Settled(findings)) => return Ok(Ok((findings, Usage::default()))),
+            };
+        let ids = question.ids();
+        let prompt = question.prompt(self.rubric, judge, last_problem);
         let reply = self.models.ask(judge, prompt).await?;
         let answers = match reply.finish {
             Finish::Complete => verdict::parse(&reply.text, &ids),

@@ -2,25 +2,29 @@
 //!
 //! An attempt's error is the weighted sum of what is wrong with it.
 
+mod altered;
+mod bench;
 mod command;
 mod content;
 mod evidence;
+mod facts;
 mod finding;
 mod github_checks;
 mod judge;
 mod links;
 mod panel;
 mod plan;
-mod reading;
+mod probe;
 mod repository;
 mod verdict;
 
-pub use command::CommandCheck;
+pub use bench::CommandCheck;
 use content::Subject;
+pub use facts::{NO_SOURCE, NO_TOOL};
 use finding::Finding;
-pub use judge::{prompt as judge_prompt, system_prompt};
+pub use judge::{Matter, Question, system_prompt};
 pub use plan::{Plan, by_hooks};
-use repository::Named;
+pub use probe::{BadAttempt, bad_attempts};
 pub use repository::no_such_check;
 pub use verdict::{parse as parse_verdict, schema as verdict_schema};
 
@@ -28,7 +32,7 @@ use crate::config::{Check, Criterion, ModelSettings};
 use crate::conversation::Usage;
 use crate::model::{self, Models};
 use crate::redact::Redactor;
-use crate::run::{Attempt, Fact, Grade, Outcome, Rubric, Run, Subject as Matter};
+use crate::run::{self, Attempt, Decider, Fact, Grade, Harness, Outcome, Rubric, Run};
 use crate::store::Store;
 use crate::workspace::{Remote, Shell, Workspace};
 
@@ -36,6 +40,9 @@ pub struct Grader<'a> {
     pub run: &'a Run,
     /// What counts as already broken is what is broken here.
     pub before: Workspace<'a>,
+    /// From `before` to the attempt. On our own pull request, that is all of the pull request.
+    pub diff: &'a str,
+    pub harness: &'a Harness,
     pub rubric: &'a Rubric,
     pub models: &'a Models,
     pub judge_model: Option<&'a ModelSettings>,
@@ -47,7 +54,7 @@ pub struct Grader<'a> {
 
 pub enum Progress {
     Made(Fact),
-    NeedsPerson(Matter),
+    NeedsPerson(run::Subject),
 }
 
 impl Grader<'_> {
@@ -63,7 +70,11 @@ impl Grader<'_> {
             settled: mut grades,
             next,
             is_last,
+            altered,
         } = plan;
+        if let Some((grade, asked)) = altered {
+            return self.rule_on_altered(grade, asked, last_problem).await;
+        }
         // A record names the earlier command that it tries again.
         let mut commands = self.run.commands.clone();
         let mut usage = Usage::default();
@@ -74,7 +85,7 @@ impl Grader<'_> {
         {
             None => {}
             Some((_, Check::Scope { allowed, max_lines }, cwd)) => {
-                findings.push(content::scope(allowed, *max_lines, cwd, &attempt.diff))
+                findings.push(content::scope(allowed, *max_lines, cwd, self.diff))
             }
             Some((
                 _,
@@ -94,44 +105,30 @@ impl Grader<'_> {
                 let subject = Subject::read(attempt, workspace, cwd, file.as_ref()).await?;
                 findings.push(subject.map_or_else(Finding::one, |subject| subject.fits(schema)));
             }
-            Some((_, Check::Links(_), _)) if attempt.diff.is_empty() => {
-                findings.push(Finding::none())
-            }
+            Some((_, Check::Links(_), _)) if self.diff.is_empty() => findings.push(Finding::none()),
             Some((_, Check::Links(settings), cwd)) => {
                 findings.push(Box::pin(links::check(settings, cwd, &self.before, workspace)).await?)
             }
             Some((criterion, Check::Command(command), _)) => {
                 let check = CommandCheck::of_criterion(criterion, command);
-                findings.push(Box::pin(self.command(&check, workspace, &mut commands)).await?);
+                findings.push(Box::pin(self.commands(&[check], workspace, &mut commands)).await?);
             }
-            Some((
-                criterion,
-                Check::Repository {
-                    name,
-                    new_only,
-                    timeout,
-                },
-                _,
-            )) => {
-                let named = Named {
-                    id: &criterion.id,
-                    name,
-                    new_only: *new_only,
-                    timeout: *timeout,
-                };
-                let check = self.repository_check(named, &attempt.diff, workspace, &mut commands);
+            Some((criterion, Check::Repository { name, .. }, _)) => {
+                let check = self.repository_check(criterion, name, workspace, &mut commands);
                 findings.push(Box::pin(check).await?);
             }
-            Some((_, Check::Judge(_), _)) => match self.judge(&next, last_problem).await? {
-                Ok(judged) => (findings, usage) = judged,
-                Err(not_yet) => return Ok(not_yet),
-            },
+            Some((_, Check::Judge(_), _)) => {
+                match self.judge(&next, Matter::Attempt, last_problem).await? {
+                    Ok(judged) => (findings, usage) = judged,
+                    Err(not_yet) => return Ok(not_yet),
+                }
+            }
             Some((Criterion { id, .. }, check @ (Check::Human(_) | Check::Review(_)), _)) => {
                 match self.run.ruling_on(id) {
                     Some(answer) => findings.push(Finding::of_person(answer)),
                     None => {
                         let judged = matches!(check, Check::Review(_)).then_some(true);
-                        return Ok(Progress::NeedsPerson(Matter::Criterion {
+                        return Ok(Progress::NeedsPerson(run::Subject::Criterion {
                             id: id.clone(),
                             judged,
                         }));
@@ -150,6 +147,9 @@ impl Grader<'_> {
                 .zip(findings)
                 .map(|(criterion, finding)| self.grade(criterion, finding)),
         );
+        let awaits_ruling =
+            |grade| altered::who_is_next(grade, attempt, self.run, self.harness).is_some();
+        let is_last = is_last && !attempt.grades.iter().chain(&grades).any(awaits_ruling);
         Ok(Progress::Made(Fact::Graded {
             grades,
             commands: commands.split_off(self.run.commands.len()),
@@ -158,35 +158,36 @@ impl Grader<'_> {
         }))
     }
 
-    fn grade(
-        &self,
-        criterion: &Criterion,
-        Finding {
-            faults,
-            reason,
-            output,
-            base_was_red,
-            is_uncounted,
-            is_skipped,
-        }: Finding,
-    ) -> Grade {
-        let outcome = if is_skipped {
-            Outcome::Skipped
-        } else if faults > 0.0 {
-            Outcome::Failed
-        } else {
-            Outcome::Passed
+    fn grade(&self, criterion: &Criterion, finding: Finding) -> Grade {
+        let outcome = match finding.faults > 0.0 {
+            _ if finding.is_skipped => Outcome::Skipped,
+            true if finding.is_unverified => Outcome::Unverified,
+            true => Outcome::Failed,
+            false => Outcome::Passed,
         };
-        let reason = self.redactor.mask(&reason).into_owned();
+        let by = match criterion.check {
+            _ if self.run.ruling_on(&criterion.id).is_some() => Decider::Person,
+            Check::Human(_) | Check::Review(_) => Decider::Person,
+            Check::Judge(_) => Decider::Judge,
+            Check::GithubChecks { .. } => Decider::Ci,
+            Check::Scope { .. }
+            | Check::Matches { .. }
+            | Check::Schema { .. }
+            | Check::Links(_)
+            | Check::Command(_)
+            | Check::Repository { .. } => Decider::Code,
+        };
         Grade {
             id: criterion.id.clone(),
             outcome,
-            error: faults * criterion.weight,
-            reason,
-            output,
-            base_was_red,
-            is_uncounted,
+            error: finding.faults * criterion.weight,
+            reason: self.redactor.mask(&finding.reason).into_owned(),
+            output: finding.output,
+            base_was_red: finding.base_was_red,
+            is_uncounted: finding.is_uncounted,
             category: criterion.category,
+            by: (!finding.is_skipped).then_some(by),
+            proof: finding.proof,
         }
     }
 }

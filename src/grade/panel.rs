@@ -1,9 +1,9 @@
 //! From one judge to a panel, and from a split panel to a person.
 
-use super::Finding;
+use super::{Finding, Matter, Question};
 use crate::config::{Convene, Criterion, ModelSettings, OnSplit};
 use crate::event::Verdict;
-use crate::run::{Rubric, Run, Subject, Vote};
+use crate::run::{Rubric, Subject, Vote};
 
 pub enum Next<'a> {
     Judge(&'a ModelSettings),
@@ -11,8 +11,17 @@ pub enum Next<'a> {
     Settled(Vec<Finding>),
 }
 
-/// What follows from the votes and rulings that `run` has on `criteria` so far.
-pub fn next<'a>(run: &Run, rubric: &'a Rubric, criteria: &[&Criterion]) -> Next<'a> {
+/// What follows from the votes and rulings that the run has on `question` so far.
+pub fn next<'a>(question: &Question<'_>, rubric: &'a Rubric) -> Next<'a> {
+    let Question {
+        run,
+        criteria,
+        matter,
+        ..
+    } = *question;
+    // An altered test that the majority refuses has a way to a person of its own.
+    let asks_person =
+        rubric.on_split == OnSplit::Person && matter == Matter::Attempt && !run.request.is_dry;
     let vote_of = |seat: &ModelSettings| run.votes.iter().find(|vote| vote.judge == seat.alias);
     let mut votes = Vec::new();
     if let (Convene::OnFailure, Some(first)) = (rubric.convene, &rubric.judge_model) {
@@ -38,7 +47,7 @@ pub fn next<'a>(run: &Run, rubric: &'a Rubric, criteria: &[&Criterion]) -> Next<
     for Criterion { id, .. } in criteria {
         let (finding, is_split) = count(&votes, id);
         findings.push(match run.ruling_on(id) {
-            None if is_split && rubric.on_split == OnSplit::Person && !run.request.is_dry => {
+            None if is_split && asks_person => {
                 return Next::Person(Subject::Criterion {
                     id: id.clone(),
                     judged: Some(finding.faults == 0.0),

@@ -1,22 +1,12 @@
 //! The `check` criterion: runs the repository's own check of that name, for each project that the change touches.
 
-use std::time::Duration;
-
-use super::command::CommandCheck;
+use super::bench::CommandCheck;
 use super::{Finding, Grader};
-use crate::config::REPOSITORY_FILE;
+use crate::config::{Command, Criterion, REPOSITORY_FILE};
 use crate::fault::Fault;
 use crate::project::DOCS;
 use crate::run::CommandRecord;
 use crate::workspace::{Workspace, changed_files};
-
-/// What a criterion says of the check that it names.
-pub struct Named<'a> {
-    pub id: &'a str,
-    pub name: &'a str,
-    pub new_only: Option<bool>,
-    pub timeout: Option<Duration>,
-}
 
 /// For a check that nothing defines and nothing was detected for.
 pub fn no_such_check(name: &str) -> Fault {
@@ -33,17 +23,17 @@ pub fn no_such_check(name: &str) -> Fault {
 impl Grader<'_> {
     pub(super) async fn repository_check(
         &self,
-        named: Named<'_>,
-        diff: &str,
+        criterion: &Criterion,
+        name: &str,
         workspace: &Workspace<'_>,
         records: &mut Vec<CommandRecord>,
     ) -> Result<Finding, Fault> {
         let recipe = self.shell.recipe_for_change(workspace).await?;
-        let changed: Vec<&str> = changed_files(diff).collect();
-        let mut checks = recipe.checks_for(named.name, &changed);
+        let changed: Vec<&str> = changed_files(self.diff).collect();
+        let mut checks = recipe.checks_for(name, &changed);
         if checks.is_empty() {
             // Plain Markdown is documentation too, and has nothing to build.
-            return match named.name {
+            return match name {
                 DOCS => Ok(Finding::skipped("the repository has no site to build")),
                 name => Err(no_such_check(name)),
             };
@@ -58,7 +48,7 @@ impl Grader<'_> {
         // A project that has moved is checked in its new folder.
         checks.retain(|it| workspace.has_folder(&it.check.cwd.0) || it.detected.is_none());
         if checks.is_empty() {
-            checks = recipe.checks_for(named.name, &[]);
+            checks = recipe.checks_for(name, &[]);
             checks.retain(|it| workspace.has_folder(&it.check.cwd.0));
         }
         if checks.is_empty() {
@@ -66,12 +56,13 @@ impl Grader<'_> {
                 "the change removes every project that has such a check".to_owned(),
             ));
         }
-        let mut findings = Vec::new();
-        for found in checks {
-            let command = found.command_with(named.new_only, named.timeout);
-            let check = CommandCheck::of_project(named.id, &command, found);
-            findings.push(self.command(&check, workspace, records).await?);
-        }
-        Ok(Finding::together(findings))
+        let commands: Vec<Command> = checks
+            .iter()
+            .map(|it| it.command_for(&criterion.check))
+            .collect();
+        let check =
+            |(project, command)| CommandCheck::of_project(&criterion.id, name, command, project);
+        let checks: Vec<CommandCheck<'_>> = checks.into_iter().zip(&commands).map(check).collect();
+        self.commands(&checks, workspace, records).await
     }
 }

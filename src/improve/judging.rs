@@ -182,12 +182,15 @@ pub async fn score(
             .iter()
             .map(|criterion| criterion.id.as_str())
             .collect();
+        let question = grade::Question {
+            run: &then,
+            criteria: &criteria,
+            matter: grade::Matter::Attempt,
+            whole_diff: None,
+            redactor: &lab.redactor,
+        };
         let (reply, usage) = lab
-            .ask(
-                salt,
-                judge,
-                &grade::judge_prompt(&then, rubric, &criteria, judge, &lab.redactor, None),
-            )
+            .ask(salt, judge, &question.prompt(rubric, judge, None))
             .await?;
         let answers = grade::parse_verdict(&reply, &ids).map_err(|problem| {
             format!(

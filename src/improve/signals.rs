@@ -8,7 +8,7 @@ use super::Lab;
 use super::traces::Trace;
 use crate::config::{Agent, Criterion, Place};
 use crate::conversation::{Prompt, object_schema};
-use crate::run::{Fate, Outcome, Run, Status};
+use crate::run::{Fate, Run, Status};
 use crate::text::{clip, unfenced};
 use crate::trial::{Finding, Kind};
 
@@ -129,7 +129,7 @@ fn by_rule(trace: &Trace, agent: &Agent) -> BTreeSet<Sign> {
         .into_iter()
         .flat_map(|attempt| &attempt.grades);
     let failed = first_grades
-        .filter(|grade| grade.outcome == Outcome::Failed && !grade.id.starts_with(Criterion::GOAL));
+        .filter(|grade| grade.outcome.is_failure() && !grade.id.starts_with(Criterion::GOAL));
     faults.extend(failed.map(|grade| (Kind::FirstAttemptFails, Some(grade.id.clone()))));
     let by_people = [
         (Kind::Rejected, trace.rejections().next().is_some()),

@@ -150,9 +150,9 @@ fn for_github(config: &Config, url: &BaseUrl) -> Value {
             "read",
         ),
         (
-            reads_logs || waits_for_checks || reads_checks,
+            pushes || reads_logs || waits_for_checks || reads_checks,
             "statuses",
-            "read",
+            if pushes { "write" } else { "read" },
         ),
         (reads_logs || waits_for_checks, "actions", "read"),
     ];

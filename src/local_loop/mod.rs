@@ -1,26 +1,30 @@
 //! The loop of attempt, check and feedback, in a person's own repository, with no configuration and no store.
 
+mod bench;
+mod checked;
 mod snapshots;
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use regex::Regex;
+use checked::{Checked, Checker};
 use snapshots::{Snapshot, Snapshots};
 
+use crate::agent::REPEAT_WARNING;
 use crate::agent::engine::{self, Briefing};
-use crate::config::EngineInput;
+use crate::compare::{Check, Runs};
+use crate::config::{Argv, Command, EngineInput, Pattern};
 use crate::controller::{History, Outcome, Policy, best_index};
 use crate::exec::{Finished, Unconfined};
-use crate::run::CommandRecord;
 use crate::terminal::Terminal;
-use crate::text::{add_up, count, excerpt};
+use crate::text::{count, excerpt};
 
 pub struct Plan {
     pub agent: Vec<String>,
     pub check: String,
     pub task: String,
-    pub count: Regex,
+    pub count: Pattern,
+    pub allows_test_changes: bool,
     pub policy: Policy,
     pub max_attempts: u32,
     pub input: EngineInput,
@@ -31,15 +35,6 @@ pub enum Ending {
     Passed,
     Short,
     Interrupted,
-}
-
-/// The files at one moment, and what the check made of them.
-struct Checked {
-    files: Snapshot,
-    check: CommandRecord,
-    /// `None` if it failed without saying how badly.
-    failures: Option<u64>,
-    answer: String,
 }
 
 /// The start, and then each attempt.
@@ -70,6 +65,18 @@ impl Tries {
                 .map_or("?".to_owned(), |failures| failures.to_string())
         });
         outcome.explain_with(&self.errors()[1..], counts.collect(), Some("failing"))
+    }
+
+    /// How many attempts have only repeated the one before them. It is 0 unless the last is one of those.
+    fn repeats(&self) -> usize {
+        let is_repeat = |pair: &[Checked]| {
+            pair[0].files.tree == pair[1].files.tree && pair[0].failures == pair[1].failures
+        };
+        let pairs = || self.0[1..].windows(2);
+        match pairs().next_back().is_some_and(is_repeat) {
+            true => pairs().filter(|pair| is_repeat(pair)).count(),
+            false => 0,
+        }
     }
 
     /// The best attempt, unless every one was worse than the start.
@@ -134,6 +141,26 @@ impl Plan {
             None => (Ending::Interrupted, "interrupted".to_owned()),
         };
         terminal.say(format!("{story}; the files are those of {}", name(best)));
+        if let Some(Checked {
+            proof, failures, ..
+        }) = tries.0.get(best)
+        {
+            for detail in proof
+                .details()
+                .into_iter()
+                .chain(proof.lack().filter(|_| *failures == Some(0)))
+            {
+                terminal.say(format!("  {}: {}", detail.label, detail.text));
+            }
+            for gap in &proof.not_checked {
+                terminal.say(format!("  not checked: {gap}"));
+            }
+            if proof.unallowed().next().is_some() && !self.allows_test_changes {
+                terminal.remark(
+                    "If the task calls for those changes to the tests, add --allow-test-changes.",
+                );
+            }
+        }
         if let Some(best) = tries.0.get(best).filter(|best| !best.answer.is_empty()) {
             terminal.answer(&format!("\n{}", best.answer));
         }
@@ -148,15 +175,25 @@ impl Plan {
         shell: &Unconfined<'_>,
     ) -> anyhow::Result<Outcome> {
         let terminal = Terminal::default();
-        let start = self.check(shell, before, String::new()).await?;
-        // A shell's codes for a program that it could not run.
-        ensure!(
-            !matches!(start.check.exit_code, Some(126 | 127)),
-            "the check cannot be run, with {}; correct --check",
-            start.check.complaint()
-        );
-        terminal.remark(format!("at the start: {}", start.verdict()));
-        let mut feedback = (!start.check.succeeded()).then(|| self.report(&start, "now"));
+        let command = Command::plain(Argv(["sh", "-c", &self.check].map(str::to_owned).into()));
+        let cwd = snapshots.cwd()?;
+        let mut checker = Checker {
+            check: Check {
+                command: &command,
+                cwd: &cwd,
+                name: None,
+                last_words: None,
+            },
+            shell,
+            snapshots,
+            count: &self.count,
+            allows_test_changes: self.allows_test_changes,
+            base: before,
+            base_runs: Runs::default(),
+        };
+        let start = checker.start().await?;
+        terminal.remark(format!("at the start: {}", start.verdict));
+        let mut feedback = (start.failures != Some(0)).then(|| self.report(&start, "now"));
         tries.0.push(start);
         loop {
             let attempt = tries.0.len();
@@ -174,7 +211,11 @@ impl Plan {
                 feedback: feedback.as_deref(),
             };
             let Finished { record, answer, .. } = shell
-                .run(&self.agent, Some(briefing.written(self.input)), None)
+                .run(
+                    &self.agent,
+                    Some(briefing.written(self.input)),
+                    Default::default(),
+                )
                 .await?;
             let files = snapshots.take(&attempt.to_string())?;
             // One that fails and has done nothing, as when it is not logged in, will do no better next time.
@@ -185,13 +226,8 @@ impl Plan {
                 self.agent[0],
                 record.complaint()
             );
-            let checked = self
-                .check(
-                    shell,
-                    files,
-                    engine::read(&answer.unwrap_or(record.stdout_tail.clone())).0,
-                )
-                .await?;
+            let answer = engine::read(&answer.unwrap_or(record.stdout_tail.clone())).0;
+            let checked = checker.attempt(attempt, files, answer).await?;
             let note = if record.succeeded() {
                 String::new()
             } else {
@@ -200,12 +236,20 @@ impl Plan {
                     excerpt(&record.complaint(), 200)
                 )
             };
-            terminal.say(format!("attempt {attempt}: {}{note}", checked.verdict()));
+            terminal.say(format!("attempt {attempt}: {}{note}", checked.verdict));
             tries.0.push(checked);
 
             let (errors, best) = (tries.errors(), tries.best());
             if errors[attempt] == 0.0 {
                 return Ok(Outcome::Converged);
+            }
+            let repeats = if self.policy == Policy::Fixed {
+                0
+            } else {
+                tries.repeats()
+            };
+            if repeats > 1 {
+                return Ok(Outcome::Stalled);
             }
             let left = self.max_attempts as usize - attempt;
             let at_cap = (left == 0).then_some(Outcome::MaxIterations);
@@ -218,6 +262,9 @@ impl Plan {
                 return Ok(outcome);
             }
             let mut report = self.report(&tries.0[attempt], "after your last attempt");
+            if repeats > 0 {
+                report = format!("{REPEAT_WARNING}\n\n{report}");
+            }
             if errors[best] < errors[attempt] {
                 snapshots.go_back(&format!("{attempt}-checked"), &tries.0[best].files)?;
                 let then = self.report(&tries.0[best], "then");
@@ -230,49 +277,10 @@ impl Plan {
         }
     }
 
-    async fn check(
-        &self,
-        shell: &Unconfined<'_>,
-        files: Snapshot,
-        answer: String,
-    ) -> anyhow::Result<Checked> {
-        let argv = ["sh", "-c", &self.check].map(str::to_owned);
-        let Finished { record, found, .. } = shell.run(&argv, None, Some(&self.count)).await?;
-        let counted: u64 = add_up(&found);
-        // pytest counts a file that it cannot import as one error, and then runs no test.
-        let failures = match record.exit_code {
-            Some(0) => Some(0),
-            Some(_) => Some(counted).filter(|counted| {
-                *counted > 0 && !record.stdout_tail.contains("during collection")
-            }),
-            None => None,
-        };
-        Ok(Checked {
-            files,
-            check: record,
-            failures,
-            answer,
-        })
-    }
-
     fn report(&self, checked: &Checked, when: &str) -> String {
         format!(
             "The check `{}` gave this {when}: {}",
-            self.check,
-            checked.check.report()
+            self.check, checked.report
         )
-    }
-}
-
-impl Checked {
-    fn verdict(&self) -> String {
-        match self.failures {
-            Some(0) => "the check passes".to_owned(),
-            Some(failures) => format!("{failures} failing"),
-            None => format!(
-                "the check fails, with {}",
-                excerpt(&self.check.complaint(), 200)
-            ),
-        }
     }
 }

@@ -60,7 +60,9 @@ fn tally<'t>(tallies: &'t mut Tallies, agent: &str, id: &str) -> &'t mut Tally {
 
 fn add(run: &Run, tallies: &mut Tallies) {
     let grades = run.attempts.iter().flat_map(|attempt| &attempt.grades);
-    for grade in grades.filter(|grade| matches!(grade.outcome, Outcome::Passed | Outcome::Failed)) {
+    for grade in
+        grades.filter(|grade| grade.outcome == Outcome::Passed || grade.outcome.is_failure())
+    {
         let tally = tally(tallies, &run.agent, &grade.id);
         (tally.graded, tally.category) = (tally.graded + 1, tally.category.or(grade.category));
         tally.passed += u64::from(grade.outcome == Outcome::Passed);

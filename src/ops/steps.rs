@@ -7,7 +7,7 @@ use crate::config::Api;
 use crate::conversation::Usage;
 use crate::event::Timestamp;
 use crate::redact::Redactor;
-use crate::run::{Fact, Harness, Outcome, Run, Status};
+use crate::run::{Fact, Harness, Run, Status};
 use crate::store::{Error, Store};
 use crate::text::{clip, join, numbered};
 
@@ -125,7 +125,7 @@ fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
                 result.is_error,
             ),
             Fact::Graded { grades, .. } => {
-                let has_failed = grades.iter().any(|grade| grade.outcome == Outcome::Failed);
+                let has_failed = grades.iter().any(|grade| grade.outcome.is_failure());
                 (
                     Kind::Grade,
                     join(grades.iter().map(|grade| &grade.id), ", "),

@@ -10,7 +10,7 @@ use crate::id::{HarnessId, MessageKey, QuestionId, RunId, ThreadId};
 use crate::message::Progress;
 use crate::redact::Redactor;
 use crate::run::{
-    Attempt, Casualty, CommandRecord, DeadLetter, Fact, Fate, Pull, Push, Run, Status,
+    Attempt, Casualty, CommandRecord, DeadLetter, Fact, Fate, Pull, Push, Report, Run, Status,
 };
 use crate::store::{Error, Store};
 
@@ -87,6 +87,8 @@ pub struct Detail<'a> {
     pub pull_request: Option<PullSummary<'a>>,
     /// The best attempt's.
     pub diff: Option<&'a str>,
+    /// What was checked of the best attempt.
+    pub report: Option<Report>,
     goal: &'a [String],
     plan: &'a str,
     /// The question that it waits on.
@@ -151,6 +153,7 @@ impl<'a> Detail<'a> {
             pushed: run.pushed.as_ref(),
             pull_request,
             diff: run.best().map(|attempt| attempt.diff.as_str()),
+            report: Report::of(run),
             goal: &run.goal,
             plan: &run.plan,
             waits_for: run.question.as_ref().map(|question| &question.id),

@@ -3,7 +3,7 @@
 use crate::controller::Weighing;
 use crate::conversation::{Attachment, Content};
 use crate::redact::Redactor;
-use crate::run::{CommandRecord, Ending, Entry, Fact, Grade, Outcome, Run, Stop};
+use crate::run::{CommandRecord, Ending, Entry, Fact, Grade, Outcome, Row, Run, Stop};
 use crate::text::{count, excerpt, join};
 use crate::workspace::changed_files;
 
@@ -116,12 +116,19 @@ pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -
                 Outcome::Passed => format!("  pass  {id}"),
                 Outcome::Skipped => format!("  skip  {id}: {reason}"),
                 Outcome::NotReached => format!("  ----  {id}: {reason}"),
+                Outcome::Unverified => {
+                    format!("  ????  {id} is unverified: {}", excerpt(reason, 4 * WIDTH))
+                }
                 Outcome::Failed => format!("  FAIL  {id}: {}", excerpt(reason, 4 * WIDTH)),
             };
             commands
                 .iter()
                 .map(command)
-                .chain(grades.iter().map(line))
+                .chain(grades.iter().flat_map(|grade| {
+                    let details = Row::by_code(grade).details.into_iter();
+                    let details = details.map(|it| format!("        {}: {}", it.label, it.text));
+                    [line(grade)].into_iter().chain(details)
+                }))
                 .collect()
         }
         Fact::Misgraded { problem, .. } => {

@@ -1,7 +1,7 @@
 //! Cargo's packages and workspaces.
 
 use super::files::{all_used, is_within, neighbours, relative, upward};
-use super::{Detected, Files, Project, ProjectCheck, Step, pattern};
+use super::{Detected, Files, Project, ProjectCheck, Step};
 use crate::config::Measure;
 
 const MANIFEST: &str = "Cargo.toml";
@@ -45,12 +45,16 @@ fn project(files: &Files, folder: &str) -> Project {
         ..Detected::default()
     };
     let argv = ["cargo", "test", "--workspace", "--no-fail-fast"];
-    let failures = Measure::Failures(pattern(r"^test (.+) \.\.\. FAILED$"));
     Project {
         steps: vec![
             Step::install(folder, &["cargo", "fetch"]),
             Step::warm_up(folder, &["cargo", "test", "--workspace", "--no-run"]),
         ],
-        check: Some(ProjectCheck::detected(folder, &argv, failures, how)),
+        check: Some(ProjectCheck::detected(
+            folder,
+            &argv,
+            Measure::ExitCode,
+            how,
+        )),
     }
 }

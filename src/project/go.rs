@@ -45,11 +45,10 @@ fn project(files: &Files, folder: &str, depends_on: Vec<String>) -> Project {
     };
     // Without `-count`, Go would repeat a cached result.
     let argv = ["go", "test", "-count=1", "./..."];
-    let failures = Measure::Failures(pattern(r"^\s*--- FAIL: (\S+)"));
     let has_tests = files.under(folder).any(|path| path.ends_with("_test.go"));
     Project {
         steps,
-        check: has_tests.then(|| ProjectCheck::detected(folder, &argv, failures, how)),
+        check: has_tests.then(|| ProjectCheck::detected(folder, &argv, Measure::ExitCode, how)),
     }
 }
 

@@ -18,14 +18,13 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use files::is_within;
-pub use files::{Files, starts_project, texts_wanted};
+pub use files::{Files, inside, is_within, name_of, resolve, starts_project, texts_wanted};
 pub use sources::Sources;
 
 use crate::config::{
-    Argv, Command, Measure, Pattern, REPOSITORY_FILE, RepoCheck, RepoPath, RepoSettings, Setup,
+    Argv, Check, Command, Measure, Pattern, REPOSITORY_FILE, RepoCheck, RepoPath, RepoSettings,
+    Setup,
 };
 
 pub const TESTS: &str = "tests";
@@ -99,8 +98,6 @@ pub struct Detected {
     pub needs_packages: bool,
     /// What it prints when it has run to its end. Without that, its list of failures may be cut short.
     pub last_words: Option<Pattern>,
-    /// What it prints when it succeeds for want of any test.
-    pub found_nothing: Option<Pattern>,
 }
 
 /// What detection finds for one purpose in one folder.
@@ -304,10 +301,8 @@ impl Step {
 impl ProjectCheck {
     fn detected<T: AsRef<str>>(folder: &str, argv: &[T], measure: Measure, how: Detected) -> Self {
         let command = Command {
-            argv: Argv(words(argv)),
             measure,
-            new_only: false,
-            timeout: None,
+            ..Command::plain(Argv(words(argv)))
         };
         Self {
             check: RepoCheck {
@@ -325,14 +320,21 @@ impl ProjectCheck {
         folders.any(|folder| is_within(path, folder))
     }
 
-    /// Its command, with what a criterion says in place of its own settings.
-    pub fn command_with(&self, new_only: Option<bool>, timeout: Option<Duration>) -> Command {
-        let own = &self.check.command;
-        Command {
-            new_only: new_only.unwrap_or(own.new_only),
-            timeout: timeout.or(own.timeout),
-            ..own.clone()
+    /// Its command, with what `criterion` says in place of its own settings.
+    pub fn command_for(&self, criterion: &Check) -> Command {
+        let mut command = self.check.command.clone();
+        if let Check::Repository {
+            new_only,
+            timeout,
+            prove,
+            ..
+        } = criterion
+        {
+            command.new_only = new_only.unwrap_or(command.new_only);
+            command.timeout = timeout.or(command.timeout);
+            command.prove = prove.unwrap_or(command.prove);
         }
+        command
     }
 }
 

@@ -1,5 +1,6 @@
 //! Node's packages and workspaces, with npm, pnpm or Yarn.
 
+use regex::regex;
 use serde_json::Value;
 
 use super::files::{
@@ -9,9 +10,7 @@ use super::{Detected, Files, Project, ProjectCheck, Step, pattern};
 use crate::config::{Globs, Measure};
 
 pub const MANIFEST: &str = "package.json";
-/// How node:test and other TAP runners, AVA, Jest, Vitest and Mocha each start the line that names a failed test.
-const FAILED_TEST: &str =
-    r"^(?:\s*not ok \d+ (?:- )?|  ✘ \[fail\]: |  ● | FAIL  |\s{4,}\d+\) )(.+)$";
+const MOST_SCRIPT_CALLS: usize = 4;
 /// Yarn's own registry is another name for npm's, and is not one that the daemon passes requests to.
 const USE_NPMS_REGISTRY: &str = r#"url=$(npm config get registry); echo "registry \"${url%/}\"" > ~/.yarnrc; echo "npmRegistryServer: \"${url%/}\"" > ~/.yarnrc.yml"#;
 /// A script at the top that only runs each member's own.
@@ -197,16 +196,50 @@ impl<'a> Package<'a> {
         if self.needs_build() && !["test", "pretest"].iter().any(builds) {
             script += &format!("{manager} run build && ");
         }
-        let argv = match script.is_empty() {
-            true => [manager, "run", "test"],
-            false => ["sh", "-c", &format!("{script}{manager} run test")],
-        };
+        let test = [
+            &[manager, "run", "test"],
+            self.options_to_name_tests().as_slice(),
+        ]
+        .concat();
+        let script = (!script.is_empty()).then(|| script + &test.join(" "));
+        let argv = script
+            .as_ref()
+            .map_or(test, |script| vec!["sh", "-c", script]);
         let how = Detected {
             depends_on,
             ..Detected::default()
         };
-        let failures = Measure::Failures(pattern(FAILED_TEST));
-        ProjectCheck::detected(self.folder, &argv, failures, how)
+        ProjectCheck::detected(self.folder, &argv, Measure::ExitCode, how)
+    }
+
+    /// Jest and Vitest name the tests that pass only when asked to. Options reach the last command of a script.
+    fn options_to_name_tests(&self) -> Vec<&'static str> {
+        let mut options = Vec::new();
+        let mut script = self.test_script().unwrap_or_default();
+        let mut is_npm = self.manager == Manager::Npm;
+        for _ in 0..MOST_SCRIPT_CALLS {
+            // npm takes options for its own unless they follow two dashes.
+            options.extend(is_npm.then_some("--"));
+            let last = script
+                .rsplit(['&', ';', '|'])
+                .next()
+                .unwrap_or_default()
+                .trim();
+            if regex!(r"(?:^|[ /])jest(?:\.js)?(?: |$)").is_match(last) && !last.contains("verbose")
+            {
+                return [options, vec!["--verbose"]].concat();
+            } else if regex!(r"(?:^| )vitest(?: |$)").is_match(last) {
+                return [options, vec!["--reporter=verbose"]].concat();
+            }
+            let Some(call) = regex!(r"^(npm|pnpm|yarn) (?:run )?([\w:-]+)$").captures(last) else {
+                break;
+            };
+            is_npm = &call[1] == "npm";
+            script = self.manifest["scripts"][&call[2]]
+                .as_str()
+                .unwrap_or_default();
+        }
+        Vec::new()
     }
 
     /// Whether its entry point is a build product that the install does not make.

@@ -9,7 +9,9 @@ mod wording;
 use crate::config::{OnUnmet, Workplace};
 use crate::fault::Fault;
 use crate::redact::Redactor;
-use crate::run::{Attempt, BRANCH_PREFIX, Fact, Fate, Harness, Pull, Push, Run, Stop, Withheld};
+use crate::run::{
+    Attempt, BRANCH_PREFIX, Fact, Fate, Harness, Pull, Push, Report, Run, Stop, Withheld,
+};
 use crate::services::github::Proposal;
 use crate::workspace::{Commit, Pushed, Remote, Workspace, adds_secret};
 
@@ -117,19 +119,74 @@ impl Publisher<'_> {
         }
     }
 
-    /// Opens the pull request for the branch that was pushed, or brings the checks in our own one's body up to date.
+    /// Opens the pull request for the branch that was pushed, or brings our own one up to date. Either way, the commit
+    /// gets our status.
     pub async fn propose(&self, push: &Push) -> Result<Pull, Fault> {
+        let (pull, doubt) = match &self.target.pull {
+            None => (self.open(push).await?, None),
+            Some(pull) if pull.is_ours() => self.update(pull).await?,
+            Some(pull) => (pull.clone(), None),
+        };
+        // A run that no criterion applied to has nothing to vouch for.
+        if *self.stop != Stop::Answered {
+            self.set_status(push, &pull, doubt).await?;
+        }
+        Ok(pull)
+    }
+
+    /// Whether this run's agent opened `pull`. Another agent has other criteria.
+    fn has_opened(&self, pull: &Pull) -> bool {
+        let start = format!("{BRANCH_PREFIX}{}/", self.run.request.agent());
+        pull.branch.starts_with(&start)
+    }
+
+    /// Also returns why the pull request still falls short, if this run's own criteria do not show that.
+    async fn update(&self, pull: &Pull) -> Result<(Pull, Option<&'static str>), Fault> {
+        let Remote { client, repo, .. } = &self.remote;
+        let now = client.pull(repo, pull.number).await?;
+        let fell_short = wording::says_it_fell_short(&now.body);
+        let mut pull = now.pull.clone();
+        // A draft that had passed is one by a person's choice. The body comes second, since it is how that is known.
+        if fell_short && *self.stop == Stop::Passed && self.has_opened(&pull) {
+            let marked = client.mark_ready(repo, &now).await;
+            pull.is_draft &= marked.is_err();
+            unless_refused(marked)?;
+        }
+        if let Some(body) = wording::with_new_checks(self, &now.body, self.has_opened(&pull)) {
+            unless_refused(client.set_pull_body(repo, pull.number, &body).await)?;
+        }
+        let doubt = (fell_short && !self.has_opened(&pull))
+            .then_some("It fell short of the criteria of the agent that opened it, which were not checked again.");
+        Ok((pull, doubt))
+    }
+
+    async fn set_status(&self, push: &Push, pull: &Pull, doubt: Option<&str>) -> Result<(), Fault> {
+        let Remote { client, repo, .. } = &self.remote;
+        let is_graded = self.attempt.error.is_some();
+        let description = match (doubt, Report::of(self.run).filter(|_| is_graded)) {
+            (Some(doubt), _) if self.is_met() => doubt.to_owned(),
+            (_, Some(report)) => report.summary(),
+            (_, None) => "It is ungraded.".to_owned(),
+        };
+        let has_passed = self.is_met() && doubt.is_none();
+        match client
+            .set_status(repo, &push.commit, has_passed, &description, &pull.url)
+            .await
+        {
+            Err(Fault::Permanent { cause, .. }) => {
+                tracing::warn!(
+                    cause,
+                    "the commit has no status; give the token or the App write access to commit statuses"
+                );
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    async fn open(&self, push: &Push) -> Result<Pull, Fault> {
         let (Remote { client, repo, .. }, publish) =
             (&self.remote, &self.harness.workplace.publish);
-        if let Some(pull) = &self.target.pull {
-            if pull.is_ours()
-                && let Some(body) =
-                    wording::with_new_checks(self, &client.pull(repo, pull.number).await?.body)
-            {
-                unless_refused(client.set_pull_body(repo, pull.number, &body).await)?;
-            }
-            return Ok(pull.clone());
-        }
         let body = wording::body(self, self.template().await?.as_deref());
         let proposal = Proposal {
             branch: &push.branch,

@@ -23,7 +23,13 @@ impl Publisher<'_> {
                 None => return Ok(Fact::Withheld(Withheld::Conflict { path: path.clone() })),
             };
         }
+        // The move may be a merge of the base, whose commits are no part of our change.
+        let branch_point = match self.target.pull.as_ref().filter(|pull| pull.is_ours()) {
+            Some(pull) => Some(self.remote.branch_point(&pull.base, &commit).await?),
+            None => None,
+        };
         Ok(Fact::Rebased {
+            branch_point,
             diff: moved.with(&changes).diff().await?,
             commit,
             changes,

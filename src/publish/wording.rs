@@ -9,13 +9,16 @@ use serde_json::json;
 use super::Publisher;
 use crate::config::Template;
 use crate::event::{Origin, Tick};
-use crate::run::{Grade, Outcome};
+use crate::run::Report;
 use crate::services::{closed_markdown, without_mentions};
 use crate::text::{clip, excerpt, join};
 use crate::workspace::changed_files;
 
 const CHECKS_BEGIN: &str = "<!-- ratchetd-checks -->";
 const CHECKS_END: &str = "<!-- /ratchetd-checks -->";
+/// Between those two, this starts the checks of an agent that added to a pull request which another opened.
+const ADDITION: &str = "<!-- ratchetd-addition -->";
+const FELL_SHORT: &str = "### This fell short";
 const LONGEST_SUMMARY: usize = 72;
 const LONGEST_PART: usize = 20_000;
 
@@ -103,52 +106,57 @@ pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
     let template = template
         .map(|template| clip(this.redactor.mask(template).trim(), LONGEST_PART).into_owned());
     join(
-        [tamed(this, &this.attempt.answer), asked, checks(this)]
-            .into_iter()
-            .chain(template),
+        [
+            tamed(this, &this.attempt.answer),
+            asked,
+            format!("{CHECKS_BEGIN}\n{}{CHECKS_END}", checks(this)),
+        ]
+        .into_iter()
+        .chain(template),
         "\n\n",
     )
 }
 
-/// `body` with this run's checks in place of the last one's, and whatever people wrote around them.
-pub fn with_new_checks(this: &Publisher<'_>, body: &str) -> Option<String> {
+/// What comes before the checks of the agent that opened it, those checks, and what follows all checks.
+fn parts(body: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = body.split_once(CHECKS_BEGIN)?;
+    let (all, after) = rest.split_once(CHECKS_END)?;
+    Some((before, all.split(ADDITION).next()?.trim_start(), after))
+}
+
+pub fn says_it_fell_short(body: &str) -> bool {
+    parts(body).is_some_and(|(_, checks, _)| checks.starts_with(FELL_SHORT))
+}
+
+/// `body` with this run's checks, and whatever people wrote around them. Only the agent that opened the pull request
+/// replaces its checks, since another has not checked the same things.
+pub fn with_new_checks(this: &Publisher<'_>, body: &str, has_opened: bool) -> Option<String> {
+    let (before, earlier, after) = parts(body)?;
+    let checks = match has_opened {
+        true => checks(this),
+        false => format!(
+            "{earlier}{ADDITION}\n\nSince then `{}` has added a commit, and has not run the checks above again.\n\n{}",
+            this.run.request.agent(),
+            checks(this)
+        ),
+    };
     Some(format!(
-        "{before}{}{}",
-        checks(this),
-        rest.split_once(CHECKS_END)?.1
+        "{before}{CHECKS_BEGIN}\n{checks}{CHECKS_END}{after}"
     ))
 }
 
 fn checks(this: &Publisher<'_>) -> String {
-    let line = |grade: &Grade| {
-        let Grade { id, reason, .. } = grade;
-        let reason = tamed(this, &excerpt(reason, 600));
-        match grade.outcome {
-            Outcome::Passed if grade.base_was_red => {
-                format!("- ✅ `{id}`: nothing new fails, but the base was already red")
-            }
-            Outcome::Passed => format!("- ✅ `{id}`"),
-            Outcome::Skipped => format!("- ➖ `{id}` was skipped: {reason}"),
-            Outcome::Failed | Outcome::NotReached => format!("- ❌ `{id}`: {reason}"),
-        }
-    };
-    let stop = tamed(
-        this,
-        &excerpt(&this.stop.after(this.run.attempts.len()), 600),
-    );
+    let stop = excerpt(&this.stop.after(this.run.attempts.len()), 600);
     let heading = if this.is_met() {
-        "Checks"
+        "### Checks"
     } else {
-        "This fell short"
+        FELL_SHORT
     };
-    let lines = clip(
-        &join(this.attempt.grades.iter().map(line), "\n"),
-        LONGEST_PART,
-    )
-    .into_owned();
+    let report = Report::of(this.run).map(|it| it.markdown());
+    let report = tamed(this, &report.unwrap_or_default());
     format!(
-        "{CHECKS_BEGIN}\n### {heading}\n\n{lines}\n\nRun `{}` {stop}.\n{CHECKS_END}",
-        this.run.id
+        "{heading}\n\n{report}\n\nRun `{}` {}.\n",
+        this.run.id,
+        tamed(this, &stop)
     )
 }

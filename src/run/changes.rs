@@ -10,6 +10,16 @@ use serde::{Deserialize, Serialize};
 /// By path. `None` is a file that was deleted.
 pub type Changes = BTreeMap<String, Option<File>>;
 
+/// By path.
+pub type Edits = BTreeMap<String, Edit>;
+
+/// One file, before and after. `None` is a file that is not there.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    pub before: Option<File>,
+    pub after: Option<File>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "StoredFile", into = "StoredFile")]
 pub struct File {
@@ -27,6 +37,13 @@ pub enum Mode {
 }
 
 impl Mode {
+    /// `None` for a submodule.
+    pub fn of_git(mode: &str) -> Option<Self> {
+        [Self::Regular, Self::Executable, Self::Link]
+            .into_iter()
+            .find(|it| it.in_git() == mode)
+    }
+
     pub fn in_git(self) -> &'static str {
         match self {
             Self::Regular => "100644",

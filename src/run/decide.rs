@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Fact, Harness, Outcome, Run, Step, Stop};
-use crate::controller::{self, History};
+use super::{Action, Attempt, Fact, Grade, Harness, Outcome, Run, Step, Stop};
+use crate::controller::{self, History, Policy};
 use crate::conversation::Usage;
 use crate::id::RunId;
+use crate::text::count;
 
 /// A run's ending can be tried more than once, but not with this many others in between.
 const REMEMBERED_RUNS: usize = 64;
@@ -53,8 +54,30 @@ impl Run {
             })
         } else if errors.len() >= harness.max_attempts.get() as usize {
             Step::End(self.short(controller::Outcome::MaxIterations, harness))
+        } else if self.repeated_attempts(harness) > 1 {
+            Step::End(Stop::Short {
+                outcome: controller::Outcome::Stalled,
+                story: format!(
+                    "stopped after {}, because the same files kept failing in the same way",
+                    count(errors.len(), "attempt")
+                ),
+            })
         } else {
             Step::Do(Action::Weigh)
+        }
+    }
+
+    /// How many attempts have only repeated the one before them. It is 0 unless the last is one of those.
+    ///
+    /// The first brings a warning, and the second ends the run.
+    pub fn repeated_attempts(&self, harness: &Harness) -> usize {
+        let pairs = self.attempts[self.first_eligible..].windows(2);
+        let repeats: Vec<bool> = pairs.map(|it| is_repeat(&it[0], &it[1], harness)).collect();
+        match repeats.last() {
+            Some(true) if harness.policy != Policy::Fixed => {
+                repeats.iter().filter(|it| **it).count()
+            }
+            _ => 0,
         }
     }
 
@@ -115,4 +138,24 @@ impl Run {
             sum
         })
     }
+}
+
+fn is_repeat(earlier: &Attempt, later: &Attempt, harness: &Harness) -> bool {
+    // A judge words the same complaint differently each time, so reasons are not compared.
+    let failures =
+        |attempt: &Attempt| Vec::from_iter(attempt.failed().map(|it| (it.id.clone(), it.error)));
+    let reads_only_files = |grade: &Grade| {
+        let mut criteria = harness.rubric.iter().flat_map(|rubric| &rubric.criteria);
+        criteria.any(|it| it.id == grade.id && !it.check.reads_answer())
+    };
+    // Where the answer is what fell short, a new answer is new work.
+    let mut checked = later.failed().filter(|it| it.outcome.is_failure());
+    let is_same_work = earlier.answer == later.answer || checked.all(reads_only_files);
+    earlier.diff == later.diff
+        && earlier
+            .changes
+            .iter()
+            .all(|(path, file)| later.changes.get(path).is_none_or(|it| it == file))
+        && failures(earlier) == failures(later)
+        && is_same_work
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Changes, CommandRecord, Errand, Pin, Pull, Push, Question, Status, Stop, Withheld};
+use super::{
+    Changes, CommandRecord, Errand, Pin, Proof, Pull, Push, Question, Status, Stop, Withheld,
+};
 use crate::config::{Category, Point};
 use crate::controller::Weighing;
 use crate::conversation::{Attachment, Reply, ToolResult, ToolSpec, Turn, Usage};
@@ -135,7 +137,7 @@ pub enum Fact {
     Attempted {
         diff: String,
     },
-    /// Some of the attempt's grades, or the last of them.
+    /// Some of the attempt's grades, or the last of them. One takes the place of an earlier one with its ID.
     Graded {
         grades: Vec<Grade>,
         commands: Vec<CommandRecord>,
@@ -173,6 +175,9 @@ pub enum Fact {
         commit: String,
         changes: Changes,
         diff: String,
+        /// Where our own pull request now leaves its base.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        branch_point: Option<String>,
     },
     Pushed(Push),
     Withheld(Withheld),
@@ -290,6 +295,29 @@ pub struct Grade {
     #[serde(rename = "uncounted")]
     pub is_uncounted: bool,
     pub category: Option<Category>,
+    /// `None` if it was not graded.
+    #[serde(default)]
+    pub by: Option<Decider>,
+    /// One for each command that it ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub proof: Vec<Proof>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decider {
+    Code,
+    /// The repository's own CI.
+    Ci,
+    Judge,
+    Person,
+}
+
+impl Outcome {
+    /// Whether it was checked, and did not pass.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Unverified)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -297,6 +325,8 @@ pub struct Grade {
 pub enum Outcome {
     Passed,
     Failed,
+    /// It was checked, and the result settles nothing. It counts as failed.
+    Unverified,
     /// It does not apply to this attempt.
     Skipped,
     /// It applies, and was not worth its cost. It counts as failed.

@@ -277,7 +277,13 @@ impl Run {
                 },
                 Phase::Grading { .. },
             ) => {
-                self.attempts.last_mut()?.grades.extend_from_slice(grades);
+                let known = &mut self.attempts.last_mut()?.grades;
+                for grade in grades.iter().cloned() {
+                    match known.iter_mut().find(|it| it.id == grade.id) {
+                        Some(earlier) => *earlier = grade,
+                        None => known.push(grade),
+                    }
+                }
                 if *is_last {
                     self.score();
                 }
@@ -306,13 +312,18 @@ impl Run {
                     commit,
                     changes,
                     diff,
+                    branch_point,
                 },
                 Phase::Pushing(_),
             ) => {
                 let answer = self.best()?.answer.clone();
                 // One that could not be graded would leave a hole in the errors, and is of no more use.
                 self.attempts.retain(|attempt| attempt.error.is_some());
-                self.pin.as_mut()?.commit.clone_from(commit);
+                let pin = self.pin.as_mut()?;
+                pin.commit.clone_from(commit);
+                if let Some(remote) = pin.remote.as_mut().filter(|_| branch_point.is_some()) {
+                    remote.branch_point.clone_from(branch_point);
+                }
                 (self.changes, self.rebases, self.first_eligible) =
                     (changes.clone(), self.rebases + 1, self.attempts.len());
                 self.attempts

@@ -20,8 +20,10 @@ mod health;
 mod incidents;
 mod memory;
 mod outline;
+mod proof;
 mod question;
 mod repeats;
+mod report;
 mod room;
 mod schedule;
 mod spending;
@@ -32,11 +34,11 @@ mod target;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-pub use changes::{Changes, File, Mode, as_text};
+pub use changes::{Changes, Edit, Edits, File, Mode, as_text};
 pub use command::CommandRecord;
 pub use dead_letter::{Casualty, DeadLetter};
 pub use decide::Experience;
-pub use entry::{Ending, Entry, FORMAT, Fact, Grade, HookRuling, Outcome, Vote};
+pub use entry::{Decider, Ending, Entry, FORMAT, Fact, Grade, HookRuling, Outcome, Vote};
 pub use family::{Errand, Ready};
 pub use harness::{Harness, Rubric, Subagent};
 pub use head::{Awaited, Claim, Head, Record, RunRef};
@@ -44,8 +46,10 @@ pub use health::Health;
 pub use incidents::{Incident, Incidents, Troubles};
 pub use memory::Memory;
 pub use outline::Outline;
+pub use proof::{Alteration, Altered, Names, Proof, Ruling};
 pub use question::{Asking, Question, Subject};
 use repeats::Repeats;
+pub use report::{Report, Row};
 pub use schedule::{Cursor, Firing, Owed};
 pub use spending::{Day, Spent};
 pub use step::{Action, NOTHING_TO_REPORT, Notice, Step};
@@ -178,9 +182,12 @@ impl Attempt {
     }
 
     pub fn failed(&self) -> impl Iterator<Item = &Grade> {
-        self.grades
-            .iter()
-            .filter(|grade| matches!(grade.outcome, Outcome::Failed | Outcome::NotReached))
+        self.grades.iter().filter(|grade| {
+            matches!(
+                grade.outcome,
+                Outcome::Failed | Outcome::Unverified | Outcome::NotReached
+            )
+        })
     }
 }
 

@@ -125,6 +125,8 @@ fn attempt(answer: &str, failures: usize) -> [Fact; 3] {
             reason: String::new(),
             output: String::new(),
             base_was_red: false,
+            by: None,
+            proof: Vec::new(),
             is_uncounted: false,
             category: None
         };

@@ -5,7 +5,7 @@ pub mod calendar;
 mod fuzz;
 pub mod github;
 pub mod mail;
-mod markdown;
+pub mod markdown;
 mod signature;
 pub mod slack;
 pub mod webhook;

@@ -39,12 +39,11 @@ impl Store {
             .map(|stored| stored.value))
     }
 
-    pub async fn save_baseline<T: Serialize>(&self, key: &str, reading: &T) -> Result<(), Error> {
-        self.0
-            .state
-            .write_once(&format!("state.baseline.{key}"), reading)
-            .await
-            .map(drop)
+    pub async fn save_baseline<T>(&self, key: &str, runs: &T) -> Result<(), Error>
+    where
+        T: Clone + Serialize + DeserializeOwned + PartialEq,
+    {
+        self.set(&format!("state.baseline.{key}"), runs).await
     }
 
     /// Starts keeping the fate of a pull request that a run has pushed to.

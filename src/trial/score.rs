@@ -31,7 +31,7 @@ impl Score {
             _ => {
                 let grades = run.best().into_iter().flat_map(|best| &best.grades);
                 let graded = grades
-                    .filter(|grade| matches!(grade.outcome, Outcome::Passed | Outcome::Failed));
+                    .filter(|grade| grade.outcome == Outcome::Passed || grade.outcome.is_failure());
                 Ok(Self {
                     passed: run.status() == Status::Passed,
                     attempts: run.attempts.len().max(1),

@@ -18,8 +18,11 @@ use super::{Thread, Worker, harnesses, repeat, signals};
 use crate::conversation::Usage;
 use crate::event::Timestamp;
 use crate::fault::Fault;
-use crate::run::{Action, Ending, Fact, Harness, Ready, Run, Step, Stop};
+use crate::run::{Action, Ending, Fact, Harness, Ready, Rubric, Run, Step, Stop};
 use crate::store::{Error, Outcome};
+
+/// To compare a check before and after a change, one step of grading can run it this many times.
+const RUNS_OF_A_CHECK: u32 = 12;
 
 /// One run in one worker's hands.
 struct Drive<'a, 's, N> {
@@ -89,10 +92,14 @@ impl Worker {
         run: &Run,
         kit: &Kit<'_>,
     ) -> Result<Vec<Fact>, Interruption> {
-        let deadline = if let Action::Run(_) | Action::Delegate { .. } = action {
-            Duration::MAX
-        } else {
-            self.step_deadline
+        let runs_checks =
+            |rubric: &Rubric| rubric.criteria.iter().any(|it| it.check.runs_commands());
+        let deadline = match action {
+            Action::Run(_) | Action::Delegate { .. } => Duration::MAX,
+            Action::Grade { rubric, .. } if runs_checks(rubric) => {
+                self.step_deadline.saturating_mul(RUNS_OF_A_CHECK)
+            }
+            _ => self.step_deadline,
         };
         let fact = tokio::time::timeout(deadline, self.perform(action, run, harness, kit))
             .await

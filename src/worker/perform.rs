@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Worker;
-use crate::config::{Reach, Repo, ToolName};
+use crate::config::{Reach, ToolName};
 use crate::conversation::{ToolCall, ToolResult, Usage};
 use crate::event::{Origin, Request};
 use crate::fault::Fault;
@@ -248,16 +248,21 @@ impl Worker {
             run.attempts.last().ok_or_else(out_of_place)?,
             &harness.workplace,
         );
-        let plan = Plan::new(
-            run,
-            attempt,
-            rubric,
-            rules
-                .repo
-                .as_ref()
-                .and_then(Repo::on_github)
-                .or(run.chosen_repo.as_ref()),
-        );
+        let unchanged = Changes::new();
+        let remote = run.pin.as_ref().and_then(|pin| pin.remote.as_ref());
+        let branch_point = remote.and_then(|it| it.branch_point.as_deref());
+        // What is added to our own pull request is graded with all that is in it already.
+        let diff = match branch_point.filter(|_| !attempt.diff.is_empty()) {
+            Some(commit) => {
+                let before = self
+                    .workspace_at(run, commit, rules, &unchanged, true)
+                    .await?;
+                let after = self.workspace(run, rules, &attempt.changes, true).await?;
+                after.diff_since(&before).await?
+            }
+            None => attempt.diff.clone(),
+        };
+        let plan = Plan::new(run, attempt, &diff, harness, rubric);
         if plan.asks_judge() {
             self.afford(run, harness).await?;
         }
@@ -272,12 +277,7 @@ impl Worker {
             ),
             None => (Workspace::empty(rules, &attempt.changes), None),
         };
-        let unchanged = Changes::new();
         let mut before = workspace.with(&unchanged);
-        let branch_point = run
-            .pin
-            .as_ref()
-            .and_then(|pin| pin.remote.as_ref()?.branch_point.as_deref());
         if let Some((commit, is_whole)) = branch_point.zip(plan.needs_workspace()) {
             before = self
                 .workspace_at(run, commit, rules, &unchanged, is_whole)
@@ -286,7 +286,9 @@ impl Worker {
         let grader = Grader {
             judge_model: run.judge(harness),
             before,
+            diff: &diff,
             run,
+            harness,
             rubric,
             models: &self.models,
             shell,

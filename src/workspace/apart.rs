@@ -59,7 +59,7 @@ impl Program {
             timeout: self.timeout,
             grants: self.grants.clone(),
             allowance: &scratch.allowance,
-            watch: None,
+            keeps_transcript: false,
             input,
         }
     }

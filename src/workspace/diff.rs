@@ -1,19 +1,49 @@
 //! A run's changes as a patch. `git apply` takes it, unless a binary file changed.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::Duration;
 
 use similar::TextDiff;
 
-use super::Workspace;
+use super::{Base, Workspace};
 use crate::fault::Fault;
 use crate::redact::Redactor;
-use crate::run::{Changes, File, Mode};
+use crate::run::{Changes, Edit, Edits, File, Mode};
 
 /// Past this, the patch is still right but may be longer than it need be.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Workspace<'_> {
+    /// Each file in which it differs from `before`, which may be at an earlier commit.
+    pub async fn edits_since(&self, before: &Workspace<'_>) -> Result<Edits, Fault> {
+        let mut paths: BTreeSet<&str> = self.changes.keys().map(String::as_str).collect();
+        if self.commit() != before.commit() {
+            for (one, other) in [(self, before), (before, self)] {
+                let files = one.base().into_iter().flat_map(Base::files);
+                let differing = files.filter(|(path, node, _)| {
+                    let theirs = other.node(path).map(|(_, it)| (&it.id, it.mode));
+                    theirs != Some((&node.id, node.mode))
+                });
+                paths.extend(differing.map(|(path, ..)| path));
+            }
+        }
+        let mut old = before.files_at(paths.iter().copied()).await?;
+        let mut new = self.files_at(paths.iter().copied()).await?;
+        let edits = paths.into_iter().map(|path| {
+            let (before, after) = (old.remove(path), new.remove(path));
+            (path.to_owned(), Edit { before, after })
+        });
+        Ok(edits.filter(|(_, it)| it.before != it.after).collect())
+    }
+
+    /// As [`Self::diff`], from `before`.
+    pub async fn diff_since(&self, before: &Workspace<'_>) -> Result<String, Fault> {
+        let edits = self.edits_since(before).await?.into_iter();
+        let changes: Changes = edits.map(|(path, edit)| (path, edit.after)).collect();
+        before.with(&changes).diff().await
+    }
+
     pub async fn diff(&self) -> Result<String, Fault> {
         let committed: Vec<_> = self
             .changes

@@ -1,13 +1,12 @@
 //! Runs a run's commands on its files: writes the workspace out, runs one, and reads back what it changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-use regex::Regex;
 use tokio::sync::Mutex;
 use tokio::task::block_in_place;
 
@@ -54,7 +53,9 @@ pub enum Role {
 pub struct Order<'a> {
     pub record: CommandRecord,
     pub timeout: Option<Duration>,
-    pub watch: Option<&'a Regex>,
+    pub keeps_transcript: bool,
+    /// Added to its environment.
+    pub variables: BTreeMap<String, String>,
     /// A file to read afterwards. It is removed first, so that an old or a planted one cannot count.
     pub report: Option<&'a str>,
     /// For a program of the operator's: its own grants, and its input.
@@ -78,7 +79,8 @@ pub struct Prepared {
 pub struct Ran {
     pub record: CommandRecord,
     pub prepared: Prepared,
-    pub found: Vec<String>,
+    /// All of its output, with paths from the top of the workspace, so that any two runs can be compared.
+    pub transcript: Option<[String; 2]>,
     /// What an engine printed, unless that was too much.
     pub answer: Option<String>,
     pub report: Option<File>,
@@ -128,7 +130,8 @@ impl Order<'_> {
         Self {
             record,
             timeout: None,
-            watch: None,
+            keeps_transcript: false,
+            variables: BTreeMap::new(),
             report: None,
             program: None,
             prefers_project: false,
@@ -280,17 +283,25 @@ impl Shell<'_> {
         grants.packages &= order.needs_packages;
         let mut job = self.job(order.record, environment.place(), grants);
         job.timeout = order.timeout.unwrap_or(job.timeout);
-        job.watch = order.watch;
+        job.keeps_transcript = order.keeps_transcript;
+        job.grants.env.extend(order.variables);
         job.input = input;
         if order.prefers_project {
             self.put_project_on_path(&mut job);
         }
         let Finished {
             record,
-            found,
+            transcript,
             answer,
             ..
         } = self.shells.runner.run(job).await?;
+        let seen = environment.place().as_seen();
+        let [tree, root] = [seen.tree(), seen.root].map(|it| it.display().to_string());
+        let from_the_top = |text: String| {
+            let text = text.replace(&format!("{tree}/"), "");
+            text.replace(&tree, ".").replace(&root, "..")
+        };
+        let transcript = transcript.map(|streams| streams.map(from_the_top));
 
         let written = environment.worktree.scan(workspace)?;
         let checkout = &environment.worktree.checkout;
@@ -309,7 +320,7 @@ impl Shell<'_> {
         Ok(Ran {
             record,
             prepared,
-            found,
+            transcript,
             answer,
             report,
             changes,
@@ -331,7 +342,7 @@ impl Shell<'_> {
             timeout: limits.timeout,
             grants,
             allowance: &self.allowance,
-            watch: None,
+            keeps_transcript: false,
             input: None,
         }
     }

@@ -30,7 +30,9 @@ async fn the_demo_shows_four_runs_from_an_empty_folder() {
     assert_has!(
         demo.stdout,
         "Pull request: https://github.example/acme/docs/pull/1",
-        "+echo $(($1 + $2))"
+        "+echo $(($1 + $2))",
+        "check.sh passes only as rewritten",
+        "| ↳ fixed | `the whole command` |"
     );
     assert_eq!(demo.stdout.matches("stopped as passed").count(), 4);
 }

@@ -172,7 +172,7 @@ async fn with_new_only_the_bases_failures_do_not_count() {
     world.commit("repo");
     let criteria = [
         "command = ['sh', '-c', '! grep FAIL failing']\nfailures = 'FAIL (.*)'\nnew_only = true",
-        "command = ['false']\nnew_only = true",
+        "command = ['sh', '-c', 'echo page one is broken; false']\nnew_only = true",
     ];
     let (unchanged, run) = errors(&world, &criteria, [writes("a.md", ""), says("Done.")]).await;
     assert_eq!(
@@ -181,7 +181,7 @@ async fn with_new_only_the_bases_failures_do_not_count() {
             &run["status"],
             run["commands"].as_array().unwrap().len()
         ),
-        (json!([0.0, 0.0]), &json!("passed"), 4)
+        (json!([0.0, 0.0]), &json!("passed"), 8)
     );
     assert_has!(run["reply"], "The base was already red on `c0`, `c1`");
 
@@ -193,7 +193,7 @@ async fn with_new_only_the_bases_failures_do_not_count() {
     .await;
     assert_eq!(
         (swapped, run["commands"].as_array().unwrap().len()),
-        (json!([1.0, 0.0]), 2)
+        (json!([1.0, 0.0]), 3)
     );
 }
 
@@ -272,25 +272,25 @@ async fn a_criterion_with_keys_that_do_not_fit_is_refused() {
 }
 
 #[tokio::test]
-async fn new_only_forgives_no_crash_and_no_missing_tool_but_does_a_lesser_shortfall() {
+async fn new_only_forgives_no_crash_and_no_missing_report_but_does_a_lesser_shortfall() {
     let world = World::new().await;
-    world.write("repo/test.sh", "echo FAIL old 70; exit 1");
+    world.write("repo/test.sh", ". ./code.sh");
+    world.write("repo/code.sh", "echo FAIL old 70; exit 1");
     world.commit("repo");
     let criteria = [
         "command = ['sh', 'test.sh']\nfailures = 'FAIL (old)'\nnew_only = true",
-        "command = ['sh', '-c', 'no-such-runner']\nnew_only = true",
         "command = ['false']\njunit = 'report.xml'\nnew_only = true",
-        "command = ['cat', 'test.sh']\nnumber = 'old (\\d+)'\nat_least = 80\nnew_only = true",
+        "command = ['cat', 'code.sh']\nnumber = 'old (\\d+)'\nat_least = 80\nnew_only = true",
     ];
     for (script, expected) in [
-        ("echo FAIL old 75; exit 2", [1.0, 1.0, 1.0, 0.0]),
-        ("echo FAIL old 65; exit 1", [0.0, 1.0, 1.0, 1.0]),
+        ("echo FAIL old 75; exit 2", [1.0, 1.0, 0.0]),
+        ("echo FAIL old 65; exit 1", [0.0, 1.0, 1.0]),
     ] {
         assert_eq!(
             errors(
                 &world,
                 &criteria,
-                [writes("test.sh", script), says("Done.")]
+                [writes("code.sh", script), says("Done.")]
             )
             .await
             .0,

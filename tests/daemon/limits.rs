@@ -620,7 +620,17 @@ async fn work_that_is_too_deep_or_too_large_to_grade_or_to_show() {
     let counting = "command = ['seq', '10001']\nfailures = '(\\d+)'";
     assert_eq!(
         grade(&world, counting, runs("true")).await["error"],
-        10_000.0
+        10_001.0
+    );
+    let flood = "command = ['head', '-c', '33M', '/dev/zero']\nfailures = 'FAIL'";
+    assert_has!(
+        grade(&world, flood, runs("true")).await["reason"],
+        "printed more than can be read"
+    );
+    let wordy = "command = ['sh', '-c', 'seq 20001; false']\nnew_only = true";
+    assert_eq!(
+        grade(&world, wordy, runs("true")).await["outcome"],
+        "unverified"
     );
 
     world
@@ -636,6 +646,16 @@ async fn work_that_is_too_deep_or_too_large_to_grade_or_to_show() {
     assert_has!(evidence, "too long to show whole");
     assert!(evidence.len() < 210_000, "{}", evidence.len());
     assert_eq!(run_of('R', &judged["reason"]), 4_000);
+    world
+        .model
+        .judges(|_| says(json!({ "links": { "reason": "Fine.", "pass": true } })));
+    for (path, outcome) in [("long", "unverified"), ("uv.lock", "passed")] {
+        let long = writes(path, &"D".repeat(500_000));
+        assert_eq!(
+            grade(&world, "judge = 'It is short.'", long).await["outcome"],
+            outcome
+        );
+    }
 }
 
 #[tokio::test]

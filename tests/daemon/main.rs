@@ -41,6 +41,7 @@ mod missed_events;
 mod operating;
 mod organisations;
 mod projects;
+mod proof;
 mod publishing;
 mod pull_requests;
 mod recovery;

@@ -117,12 +117,27 @@ async fn the_pull_request_is_as_configured_and_links_to_the_thread() {
             &format!("ratchetd/docs/{id}"),
         ],
     );
+    let [head, base] =
+        [&format!("ratchetd/docs/{id}"), "main"].map(|it| world.git(REMOTE, &["rev-parse", it]));
+    let status = world.github.state().statuses_set.pop().unwrap();
+    assert_eq!(
+        status,
+        json!({
+            "sha": head.trim(),
+            "context": "ratchetd",
+            "state": "success",
+            "description": "No test ran. Passed 1 check by code, and 0 by opinion.",
+            "target_url": pull["html_url"],
+        })
+    );
     insta::assert_snapshot!(
         format!(
             "{commit}{}\n\n{}",
             text(&pull["title"]),
             text(&pull["body"])
         )
+        .replace(&head[..12], "<head>")
+        .replace(&base[..12], "<base>")
         .replace(&id, "<run>")
         .replace('\u{200b}', "<zero-width>")
     );

@@ -41,6 +41,9 @@ pub struct Site {
     pub push_troubles: VecDeque<Trouble>,
     pub check_runs: Vec<Value>,
     pub statuses: Vec<Value>,
+    /// Those that the daemon set, each with its `sha`.
+    pub statuses_set: Vec<Value>,
+    pub refuses_statuses: bool,
     /// Every try at delivering a webhook, oldest first.
     pub deliveries: Vec<Value>,
     pub may_read_hooks: bool,
@@ -65,6 +68,10 @@ impl Fake {
     pub fn routes(self: &Arc<Self>) -> Router {
         Router::new()
             .route("/github/api/v3/{*path}", axum::routing::any(Self::serve))
+            .route(
+                "/github/api/graphql",
+                axum::routing::post(Self::serve_graphql),
+            )
             .route("/git/{*path}", axum::routing::any(Self::serve_git))
             .route("/lfs/{oid}", axum::routing::get(Self::serve_lfs_object))
             .route("/logs", axum::routing::get(Self::serve_log))

@@ -1,6 +1,9 @@
 //! The pull requests and checks of `acme/docs` on the fake GitHub.
 
+use std::sync::Arc;
+
 use axum::Json;
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use serde_json::{Value, json};
@@ -16,6 +19,7 @@ impl Fake {
         pulls.push(json!({
             "number": number,
             "html_url": format!("https://github.test/pull/{number}"),
+            "node_id": format!("PR_{number}"),
             "state": "open",
             "head": { "ref": branch, "repo": { "id": head_repo } },
             "base": { "ref": "main", "repo": { "id": 5 } },
@@ -40,6 +44,20 @@ impl Fake {
         let pull = &mut self.state().pulls[number.parse::<usize>().unwrap() - 7];
         *pull = with(pull.clone(), changes);
         pull.clone()
+    }
+
+    pub(super) async fn serve_graphql(
+        State(this): State<Arc<Self>>,
+        Json(body): Json<Value>,
+    ) -> Json<Value> {
+        let node = text(&body["variables"]["id"]);
+        match node
+            .strip_prefix("PR_")
+            .filter(|_| text(&body["query"]).contains("markPullRequestReadyForReview"))
+        {
+            Some(number) => Json(json!({ "data": this.change(number, json!({ "draft": false })) })),
+            None => Json(json!({ "errors": [{ "message": "Could not resolve to a node" }] })),
+        }
     }
 
     pub(super) async fn serve_pulls(
@@ -89,9 +107,24 @@ impl Fake {
                 pull["head"]["sha"] = json!(self.head_of(&text(&pull["head"]["ref"])));
                 pull
             }
+            // Only GraphQL can turn a draft into a pull request that is ready.
+            ("PATCH", ["pulls", _]) if !body["draft"].is_null() => return unprocessable("draft is not a permitted key"),
             ("PATCH", ["pulls", number]) | ("POST", ["issues", number, "labels"] | ["pulls", number, "requested_reviewers"]) => self.change(number, body),
             ("GET", ["commits", _, "check-runs"]) => json!({ "check_runs": self.state().check_runs }),
             ("GET", ["commits", _, "status"]) => json!({ "state": "pending", "statuses": self.state().statuses }),
+            ("POST", ["statuses", _]) if self.state().refuses_statuses => {
+                return (StatusCode::FORBIDDEN, Json(json!({ "message": "Resource not accessible by integration" }))).into_response();
+            }
+            ("POST", ["statuses", commit]) => {
+                let is_valid = ["error", "failure", "pending", "success"].contains(&&*text(&body["state"]))
+                    && text(&body["description"]).chars().count() <= 140
+                    && self.head_of(&format!("{commit}^{{commit}}")).is_some();
+                if !is_valid {
+                    return unprocessable("Validation Failed");
+                }
+                self.state().statuses_set.push(with(body, json!({ "sha": commit })));
+                json!({})
+            }
             ("GET", ["actions", "jobs", _, "logs"]) => return Redirect::temporary("/logs").into_response(),
             _ => panic!("no such route: {method} {path:?}"),
         })

@@ -11,6 +11,7 @@ import { href } from "./router.js";
 import { commandRecord } from "./run-commands.js";
 import { gradeList } from "./run-grades.js";
 import { decisionsCard, goalCard, planCard, waitingNotice } from "./run-people.js";
+import { reportCard } from "./run-report.js";
 import { stepTree, timeAtWork } from "./run-steps.js";
 import { badge, card, facts, notice, outsideLink, pageHead, prose, tag, time } from "./widgets.js";
 
@@ -26,6 +27,7 @@ export async function runPage({ id }, pendingStatus) {
     card("Request", null, prose(run.request)),
     goalCard(run),
     run.reply && card("Reply", run.dry_run && "Not published", emphasised(run.reply)),
+    reportCard(run),
     (run.steps.length > 0 || run.stop === null) &&
       card("Steps", null, run.steps.length > 0 && stepTree(run), run.stop === null && progress(run, status)),
     run.diff && card("Diff", "Of the best attempt", diffView(run.diff)),

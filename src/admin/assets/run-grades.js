@@ -9,8 +9,8 @@ import { output, prose, tag, toneOf } from "./widgets.js";
 
 /** @import { Grade, RunDetail } from "./types.js" */
 
-/** @param {Grade} grade */
-function mark({ id, outcome }) {
+/** @param {Pick<Grade, "id" | "outcome">} grade */
+export function mark({ id, outcome }) {
   const label = `${id}: ${words(outcome)}`;
   const shape = outcome === "passed" ? "check" : outcome === "failed" ? "cross" : "dash";
   return h(

@@ -75,6 +75,7 @@
  * @property {{commit: string, branch: string} | null} pushed
  * @property {{number: number, url: string, state: string} | null} pull_request
  * @property {string | null} diff
+ * @property {Report | null} report
  * @property {string[]} goal
  * @property {string} plan A to-do list in Markdown, or empty.
  * @property {string | null} waits_for An approval's ID.
@@ -86,6 +87,17 @@
 
 /** @typedef {Run & RunParts} RunDetail */
 /** @typedef {{answer: string, diff: string, grades: Grade[], error: number | null}} Attempt */
+
+/**
+ * @typedef {object} Report Its texts are Markdown.
+ * @property {string | null} commit
+ * @property {string | null} base
+ * @property {ReportRow[]} by_code
+ * @property {ReportRow[]} opinions
+ * @property {string[]} not_checked
+ */
+
+/** @typedef {{id: string, outcome: string, result: string, details: {label: string, text: string}[]}} ReportRow */
 
 /**
  * @typedef {object} Grade

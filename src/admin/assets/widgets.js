@@ -12,7 +12,7 @@ import { runHref } from "./router.js";
 /** @type {Record<Tone, string[]>} */
 const STATES = {
   good: ["passed", "done", "sent", "merged", "ready", "active", "approved", "accepted"],
-  warn: ["unmet", "ungraded", "waiting", "paused", "not_reached", "expired", "stale", "rolled_back"],
+  warn: ["unmet", "ungraded", "waiting", "paused", "not_reached", "unverified", "expired", "stale", "rolled_back"],
   bad: ["dead", "failed", "missed", "not_ready", "rejected"],
   busy: ["queued", "running", "open"],
   quiet: [],

@@ -13,6 +13,7 @@ use super::Finding;
 use crate::config::{Links, RepoPath};
 use crate::fault::Fault;
 use crate::net::guard;
+use crate::run::File;
 use crate::workspace::{Error, Inside, Workspace};
 
 const MOST_EXTERNAL: usize = 100;
@@ -71,10 +72,32 @@ pub(super) async fn check(
             _ => broken.push(format!("{page}:{}: {why}", link.line)),
         }
     }
+    broken.extend(new.unreadable(cwd, before).await?);
+    let mut doubtful = Vec::new();
     if settings.external {
-        broken.extend(broken_outside(settings, &old_links, &new_links).await);
+        for answer in ask_outside(settings, &old_links, &new_links).await {
+            match answer {
+                Outside::Works => {}
+                Outside::Broken(why) => broken.push(why),
+                Outside::Unclear(why) => doubtful.push(why),
+            }
+        }
     }
-    Ok(Finding::of_each(broken, "broken link"))
+    let mut finding = Finding::of_each(broken, "broken link");
+    if finding.faults == 0.0 && !doubtful.is_empty() {
+        finding = Finding {
+            is_unverified: true,
+            ..Finding::of_each(doubtful, "unverified link")
+        };
+    }
+    Ok(finding)
+}
+
+enum Outside {
+    Works,
+    Broken(String),
+    /// Many sites turn robots away.
+    Unclear(String),
 }
 
 struct Site<'a> {
@@ -86,17 +109,11 @@ struct Site<'a> {
 impl Site<'_> {
     /// Every link to check, with its page.
     async fn links(&mut self, cwd: &RepoPath) -> Result<Vec<(Inside, Link)>, Fault> {
-        let is_chosen = |path: &Inside| {
-            is_page(path.as_str())
-                && cwd
-                    .relative(path.as_str())
-                    .is_some_and(|path| self.settings.pages.matches(path))
-        };
         let chosen: Vec<Inside> = self
             .workspace
             .files(&Inside::default())
             .into_iter()
-            .filter(is_chosen)
+            .filter(|path| self.is_chosen(path.as_str(), cwd))
             .collect();
         self.load(&chosen).await?;
         let pages = chosen
@@ -120,6 +137,29 @@ impl Site<'_> {
                     .any(|pattern| pattern.0.is_match(target))
         };
         Ok(links.filter(|(_, link)| !is_ignored(link)).collect())
+    }
+
+    /// A fault for each page that the change has touched, and whose links cannot be read.
+    async fn unreadable(
+        &self,
+        cwd: &RepoPath,
+        before: &Workspace<'_>,
+    ) -> Result<Vec<String>, Fault> {
+        let edits = self.workspace.edits_since(before).await?;
+        let is_unread = |file: &File| file.text().is_none();
+        let unread = edits.iter().filter(|(path, edit)| {
+            self.is_chosen(path, cwd) && edit.after.as_ref().is_some_and(is_unread)
+        });
+        let fault =
+            |(path, _)| format!("{path}: it is not UTF-8 text, so its links cannot be read");
+        Ok(unread.map(fault).collect())
+    }
+
+    fn is_chosen(&self, path: &str, cwd: &RepoPath) -> bool {
+        is_page(path)
+            && cwd
+                .relative(path)
+                .is_some_and(|it| self.settings.pages.matches(it))
     }
 
     async fn load(&mut self, paths: &[Inside]) -> Result<(), Fault> {
@@ -219,12 +259,12 @@ impl Site<'_> {
     }
 }
 
-/// Asks for each outside URL that the change added. Only a clear answer counts, since many sites turn robots away.
-async fn broken_outside(
+/// Asks for each outside URL that the change added.
+async fn ask_outside(
     settings: &Links,
     old: &[(Inside, Link)],
     new: &[(Inside, Link)],
-) -> Vec<String> {
+) -> Vec<Outside> {
     let known: HashSet<&Target> = old.iter().map(|(_, link)| &link.target).collect();
     let mut added = BTreeMap::new();
     for (page, Link { line, target }) in
@@ -245,16 +285,18 @@ async fn broken_outside(
                 Ok(response) if matches!(response.status().as_u16(), 404 | 410) => {
                     format!("it answers {}", response.status())
                 }
-                Ok(_) => return None,
+                Ok(response) if response.status().is_success() => return Outside::Works,
+                Ok(response) => {
+                    let status = response.status();
+                    return Outside::Unclear(format!("{place}: {url}: it answers {status}"));
+                }
                 Err(error) => error.to_string(),
             },
         };
-        Some(format!("{place}: {url}: {why}"))
+        Outside::Broken(format!("{place}: {url}: {why}"))
     };
-    let answers: Vec<Option<String>> =
-        stream::iter(added.into_iter().enumerate().map(ask).collect::<Vec<_>>())
-            .buffered(EXTERNAL_AT_ONCE)
-            .collect()
-            .await;
-    answers.into_iter().flatten().collect()
+    stream::iter(added.into_iter().enumerate().map(ask).collect::<Vec<_>>())
+        .buffered(EXTERNAL_AT_ONCE)
+        .collect()
+        .await
 }

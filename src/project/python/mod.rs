@@ -84,23 +84,31 @@ fn directly_used(files: &Files, folder: &str, projects: &BTreeSet<&str>) -> Vec<
 fn project(files: &Files, folder: &str, tests: &[&str], projects: &BTreeSet<&str>) -> Project {
     let how = Detected {
         depends_on: all_used(folder, &|it| directly_used(files, it, projects)),
-        found_nothing: Some(pattern("^Ran 0 tests")),
         ..Detected::default()
     };
     let declarations = install::declarations(files, folder) + &files.text(folder, "pytest.ini");
-    let failures = Measure::Failures(pattern(r"^(?:FAIL|ERROR): (.+)$"));
     if files.has_in(folder, "manage.py") && !declarations.contains("pytest") {
         let argv = ["python3", "manage.py", "test"];
         return Project {
             steps: install(files, folder, Need::Tests, &[]),
-            check: Some(ProjectCheck::detected(folder, &argv, failures, how)),
+            check: Some(ProjectCheck::detected(
+                folder,
+                &argv,
+                Measure::ExitCode,
+                how,
+            )),
         };
     }
     if let Some(start) = unittest_start(files, folder, tests) {
         let argv = ["python3", "-m", "unittest", "discover", "-s", start];
         return Project {
             steps: install(files, folder, Need::Tests, &[]),
-            check: Some(ProjectCheck::detected(folder, &argv, failures, how)),
+            check: Some(ProjectCheck::detected(
+                folder,
+                &argv,
+                Measure::ExitCode,
+                how,
+            )),
         };
     }
     let mut argv = words(&["python3", "-m", "pytest", &format!("--junitxml={REPORT}")]);

@@ -1,7 +1,7 @@
 //! A commit's checks. Check runs and statuses are separate systems, and CI may use either.
 
 use reqwest::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Client;
 use super::client::instant;
@@ -13,6 +13,10 @@ use crate::net::json::text;
 use crate::redact::Redactor;
 use crate::text::{clip, tail};
 
+/// The name of the status that ratchetd puts on its commits.
+const OUR_STATUS: &str = "ratchetd";
+/// GitHub refuses a longer one.
+const LONGEST_DESCRIPTION: usize = 140;
 const LOGS_SHOWN: usize = 5;
 const LOG_BYTES: usize = 12_000;
 
@@ -23,6 +27,8 @@ pub struct Check {
     pub ended: Option<Timestamp>,
     /// It did not pass, and shows nothing wrong.
     pub was_cancelled: bool,
+    /// It passed, and checked nothing.
+    pub was_skipped: bool,
     pub url: String,
     /// What it reported to GitHub.
     pub output: String,
@@ -38,10 +44,16 @@ pub enum State {
 }
 
 impl Check {
+    /// Our own status is a run's result, so it must never start a run or hold one up.
+    pub(super) fn is_ours(&self) -> bool {
+        self.name.eq_ignore_ascii_case(OUR_STATUS)
+    }
+
     pub(super) fn of_run(run: &Value) -> Self {
         Self {
             ended: instant(&run["completed_at"]),
             was_cancelled: matches!(text(&run["conclusion"]), "cancelled" | "stale"),
+            was_skipped: run["conclusion"] == "skipped",
             url: text(&run["html_url"]).to_owned(),
             name: text(&run["name"]).to_owned(),
             state: match (text(&run["status"]), text(&run["conclusion"])) {
@@ -64,6 +76,7 @@ impl Check {
         Self {
             ended: instant(&status["updated_at"]),
             was_cancelled: false,
+            was_skipped: false,
             url: text(&status["target_url"]).to_owned(),
             name: text(&status["context"]).to_owned(),
             state: match text(&status["state"]) {
@@ -78,6 +91,7 @@ impl Check {
 }
 
 impl Client {
+    /// All but our own.
     pub async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<Check>, Fault> {
         let list = |what, field| {
             self.list(List {
@@ -91,7 +105,27 @@ impl Client {
             .iter()
             .map(Check::of_run)
             .chain(statuses.iter().map(Check::of_status))
+            .filter(|check| !check.is_ours())
             .collect())
+    }
+
+    /// Sets our status on `commit`, in place of any that it has.
+    pub async fn set_status(
+        &self,
+        repo: &Repository,
+        commit: &str,
+        has_passed: bool,
+        description: &str,
+        url: &str,
+    ) -> Result<(), Fault> {
+        let status = json!({
+            "context": OUR_STATUS,
+            "state": if has_passed { "success" } else { "failure" },
+            "description": clip(description, LONGEST_DESCRIPTION - 1),
+            "target_url": url,
+        });
+        self.write(Method::POST, repo, &["statuses", commit], status)
+            .await
     }
 
     /// A line for each check, and then what the failing ones said.

@@ -20,7 +20,7 @@ pub struct Failure {
 }
 
 fn is_failure(check: &Check) -> bool {
-    check.state == State::Failed && !check.was_cancelled
+    check.state == State::Failed && !check.was_cancelled && !check.is_ours()
 }
 
 /// From a `check_run` or a `status` event. `None` if it has neither shape.

@@ -13,7 +13,7 @@ mod paging;
 mod pulls;
 mod repositories;
 
-pub use checks::State as CheckState;
+pub use checks::{Check, State as CheckState};
 pub use client::Client;
 pub use command::task;
 pub use comments::{is_marked, parts};

@@ -10,12 +10,19 @@ use crate::fault::Fault;
 use crate::net::json::text;
 use crate::run::{Fate, Pull};
 
+/// Starts the title of what would be a draft, where the plan has none.
+const DRAFT_TITLE: &str = "Draft: ";
+const MARK_READY: &str = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } } }";
+
 /// A pull request as it is now.
 pub struct PullNow {
     pub pull: Pull,
     pub fate: Fate,
     pub head: String,
     pub body: String,
+    title: String,
+    /// Its name in the GraphQL API.
+    node: String,
 }
 
 pub struct Proposal<'a> {
@@ -52,6 +59,8 @@ fn read(repo: &Repository, pull: &Value) -> Result<PullNow, Fault> {
         fate: fate(pull),
         head: text(&head["sha"]).to_owned(),
         body: text(&pull["body"]).to_owned(),
+        title: text(&pull["title"]).to_owned(),
+        node: text(&pull["node_id"]).to_owned(),
     })
 }
 
@@ -113,10 +122,37 @@ impl Client {
                     if fields["draft"] == true && complaint.contains("draft") =>
                 {
                     (fields["draft"], fields["title"]) =
-                        (json!(false), json!(format!("Draft: {title}")));
+                        (json!(false), json!(format!("{DRAFT_TITLE}{title}")));
                 }
                 _ => return Ok(read(repo, &answer.into_json()?)?.pull),
             }
+        }
+    }
+
+    /// Does nothing to one that is no draft.
+    pub async fn mark_ready(&self, repo: &Repository, now: &PullNow) -> Result<(), Fault> {
+        if let Some(title) = now.title.strip_prefix(DRAFT_TITLE) {
+            let path = ["pulls", &now.pull.number.to_string()];
+            self.write(Method::PATCH, repo, &path, json!({ "title": title }))
+                .await?;
+        }
+        if !now.pull.is_draft {
+            return Ok(());
+        }
+        // The REST API cannot do this. An Enterprise Server has GraphQL beside `/api/v3`, and not under it.
+        let mut url = self.api.join(["graphql"]);
+        url.set_path(&url.path().replace("/v3/graphql", "/graphql"));
+        let request = json!({ "query": MARK_READY, "variables": { "id": now.node } });
+        let answer = self
+            .call(Method::POST, repo, url, Some(&request))
+            .await?
+            .into_json()?;
+        match answer["errors"][0]["message"].as_str() {
+            Some(refusal) => Err(Fault::permanent(
+                format!("GitHub did not mark the draft as ready: {refusal}"),
+                "Give the token or the App write access to contents and pull requests.",
+            )),
+            None => Ok(()),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::config::Criterion;
 use crate::event::{Answer, Verdict};
 use crate::message::Destination;
 use crate::ops::approvals::Refusal;
-use crate::run::{Attempt, File, Harness, Question, Run, Subject};
+use crate::run::{Attempt, File, Harness, Proof, Question, Run, Subject};
 use crate::services::closed_markdown;
 use crate::text::{clip, fenced, join, numbered};
 
@@ -69,7 +69,17 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
                     plain(reason)
                 ))
             });
+            let grades = run.attempts.last().into_iter().flat_map(|it| &it.grades);
+            let proofs = grades
+                .filter(|grade| grade.id == *id)
+                .flat_map(|grade| &grade.proof);
+            let altered = proofs.flat_map(Proof::unallowed);
+            let altered = join(altered.map(|it| format!("{} {}", it.test, it.how)), "\n");
             let asked = match (statement, judged) {
+                _ if !altered.is_empty() => format!(
+                    "**Approval needed.** This change does not keep these old tests. Does the request call for that?\n\n{}",
+                    fenced("text", &visible(&altered))
+                ),
                 _ if id == Criterion::REVIEW && judged.is_some() => {
                     "**A review is needed.** This passed its checks. Do you agree?".to_owned()
                 }

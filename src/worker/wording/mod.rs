@@ -11,7 +11,7 @@ pub use asking::{
 pub use standing::{NOTHING_TO_STOP, last_progress, progress, status};
 
 use crate::event::Timestamp;
-use crate::run::{Attempt, DeadLetter, Fact, Halt, Outcome, Run, Status, Stop, Withheld};
+use crate::run::{Attempt, DeadLetter, Fact, Halt, Pull, Report, Run, Status, Stop, Withheld};
 use crate::services::closed_markdown;
 use crate::text::{count, excerpt, fenced, join};
 use crate::workspace::changed_files;
@@ -99,7 +99,7 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
             .chain(gaps(run))
             .chain(caveat)
             .chain([closed_markdown(&best.answer)])
-            .chain(red_base(best))
+            .chain(checks(run, best))
             .chain(changes(run, best)),
         "\n\n",
     ))
@@ -164,14 +164,20 @@ fn dead(run: &Run, stop: &Stop) -> String {
     )
 }
 
-fn red_base(attempt: &Attempt) -> Option<String> {
-    let red = attempt
-        .grades
-        .iter()
-        .filter(|grade| grade.base_was_red && grade.outcome != Outcome::Skipped);
+/// What was checked of a change. Our own pull request has that in its body, so the reply keeps to the warnings.
+fn checks(run: &Run, attempt: &Attempt) -> Option<String> {
+    let report = Report::of(run)?;
+    let is_in_body = run.proposed.as_ref().is_some_and(Pull::is_ours);
+    let has_table = !report.by_code.is_empty() || !report.opinions.is_empty();
+    let shown = match has_table && !is_in_body && !attempt.diff.is_empty() {
+        true => Some(report.markdown()),
+        false => report.warnings(),
+    };
+    let red = attempt.grades.iter().filter(|grade| grade.base_was_red);
     let red = join(red.map(|grade| format!("`{}`", grade.id)), ", ");
-    (!red.is_empty())
-        .then(|| format!("The base was already red on {red}, so only new failures counted."))
+    let red = (!red.is_empty())
+        .then(|| format!("The base was already red on {red}, so only new failures counted."));
+    Some(join(red.into_iter().chain(shown), "\n\n")).filter(|it| !it.is_empty())
 }
 
 /// What became of the files that the attempt changed.
@@ -180,8 +186,14 @@ fn changes(run: &Run, attempt: &Attempt) -> Option<String> {
     let show = format!("`ratchetd runs show {} --diff`", run.id);
     let why = match (&run.pushed, &run.proposed, &run.withheld) {
         (Some(push), Some(pull), _) if run.pinned_pull().is_some() => {
+            let was_draft = run.pinned_pull().is_some_and(|it| it.is_draft);
+            let news = if was_draft && !pull.is_draft {
+                "The draft is now ready for review. "
+            } else {
+                ""
+            };
             return Some(format!(
-                "I added commit {:.12} to {}",
+                "{news}I added commit {:.12} to {}",
                 push.commit, pull.url
             ));
         }

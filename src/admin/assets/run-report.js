@@ -1,0 +1,43 @@
+// What was checked of the best attempt, and what was not.
+
+import { h } from "./dom.js";
+import { inline } from "./emphasis.js";
+import { mark } from "./run-grades.js";
+import { card } from "./widgets.js";
+
+/** @import { ReportRow, RunDetail } from "./types.js" */
+
+/** The report escapes what Markdown would take for a link or a tag. @param {string} markdown */
+const text = (markdown) =>
+  inline(markdown.replace(/(`[^`]*`)|\\([\\<(])/g, (_, code, escaped) => code ?? escaped));
+
+/** @param {ReportRow} row */
+function item(row) {
+  const details = row.details.map((detail) =>
+    h("div", { class: "prose" }, h("span", { class: "muted" }, `${detail.label}: `), text(detail.text)),
+  );
+  return h(
+    "li",
+    { "data-key": row.id },
+    mark(row),
+    h("div", { class: "grow" }, h("strong", {}, row.id), h("div", { class: "prose" }, text(row.result)), details),
+  );
+}
+
+/** @param {string} title @param {HTMLElement[]} items */
+const section = (title, items) =>
+  items.length > 0 && h("div", {}, h("h3", {}, title), h("ul", { class: "criteria" }, items));
+
+/** @param {RunDetail} run */
+export function reportCard({ report, diff }) {
+  if (!report || !diff) return null;
+  const gaps = report.not_checked.map((gap) => h("li", {}, h("div", { class: "prose" }, text(gap))));
+  const [commit, base] = [report.commit, report.base].map((it) => it?.slice(0, 12));
+  return card(
+    "What was checked",
+    base && (commit ? `On ${commit}, against ${base}` : `On ${base}, with the change`),
+    section("Checked by code", report.by_code.map(item)),
+    section("Opinion, and no proof", report.opinions.map(item)),
+    section("Not checked", gaps),
+  );
+}

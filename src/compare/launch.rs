@@ -1,0 +1,134 @@
+//! Follows a command to what it starts: scripts, a Makefile's targets and a package's scripts.
+
+use std::collections::BTreeSet;
+
+use regex::regex;
+
+use super::split::{make, package};
+use super::{Bench, Check};
+use crate::project::{inside, name_of, resolve};
+
+const MOST_SCRIPTS: usize = 20;
+
+#[derive(Default)]
+pub struct Launch {
+    /// The files that are run as programs, and whose exit code is the verdict.
+    pub programs: BTreeSet<String>,
+    /// Every word of the command, and of the scripts that it leads to.
+    pub words: BTreeSet<String>,
+    /// The lines that `make` prints as it runs them.
+    pub echoes: BTreeSet<String>,
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    regex!(r"[\w./:*%@+-]+")
+        .find_iter(text)
+        .map(|it| it.as_str())
+}
+
+/// Whether a target or a script makes what is tested. Those belong to the change, as its code does.
+pub fn is_build(name: &str) -> bool {
+    let build = regex!(r"(?i)build|compile|generate|^gen\b|install|deps|setup|venv|bundle|^all$");
+    build.is_match(name) && !name.contains("test")
+}
+
+/// Those of `defined` that `words` start. A build counts only where it is all that they start.
+pub fn roots<'a>(defined: impl Iterator<Item = &'a str>, words: &BTreeSet<String>) -> Vec<&'a str> {
+    let mut named: Vec<&str> = defined.filter(|name| words.contains(*name)).collect();
+    if !named.iter().all(|name| is_build(name)) {
+        named.retain(|name| !is_build(name));
+    }
+    named
+}
+
+impl Launch {
+    pub async fn of<B: Bench>(check: &Check<'_>, bench: &mut B) -> Result<Self, B::Error> {
+        let mut this = Self::default();
+        this.follow(&check.command_line(), check.cwd);
+        for program in this.programs.clone().iter().take(MOST_SCRIPTS) {
+            let script = bench.read_base(program).await?.unwrap_or_default();
+            // What a script runs in its turn is as likely to be the code under test, so only its launchers count.
+            let launchers = regex!(r"(?m)\b(?:make|npm|pnpm|yarn|bun) .*").find_iter(&script);
+            let named = launchers.flat_map(|line| words(line.as_str()));
+            this.words.extend(named.map(str::to_owned));
+        }
+        let mut makefile = None;
+        for name in make::NAMES {
+            if makefile.is_none() {
+                makefile = bench.read_base(&inside(check.cwd, name)).await?;
+            }
+        }
+        let manifest = bench.read_base(&inside(check.cwd, package::NAME)).await?;
+        // Each can call the other.
+        for _ in 0..2 {
+            let recipes = make::recipes(makefile.as_deref().unwrap_or_default(), &this);
+            let scripts = package::scripts(manifest.as_deref().unwrap_or_default(), &this);
+            for line in recipes.iter().chain(&scripts) {
+                this.follow(line, check.cwd);
+            }
+            this.echoes.extend(recipes);
+        }
+        Ok(this)
+    }
+
+    pub fn uses(&self, programs: &[&str]) -> bool {
+        programs.iter().any(|it| self.words.contains(*it))
+    }
+
+    fn follow(&mut self, line: &str, cwd: &str) {
+        self.words.extend(words(line).map(str::to_owned));
+        // Where a program's output is captured, the verdict comes from whatever reads that.
+        let uncaptured = regex!(r"\$+\([^)]*\)|`[^`]*`").replace_all(line, "_");
+        let mut cwd = cwd.to_owned();
+        for command in regex!(r"&&|\|\||[;\n()]").split(&uncaptured) {
+            let command = command
+                .split("| tee")
+                .next()
+                .unwrap_or(command)
+                .replace("2>&1", "");
+            let last = command.rsplit('|').next().unwrap_or_default();
+            let mut words = last
+                .split_whitespace()
+                .map(|it| it.trim_matches(['"', '\'', '@']));
+            if last.trim_start().starts_with("cd ") {
+                cwd = resolve(&cwd, words.nth(1).unwrap_or_default());
+            } else if let Some(program) = program(words).filter(|_| !last.contains('>')) {
+                self.programs.insert(resolve(&cwd, program));
+            }
+        }
+    }
+}
+
+fn program<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let interpreter = regex!(
+        r"^(?:_|!|\.|exec|env|time|do|then|if|source|(?:ba|da|z)?sh|python[\d.]*|node|tsx|deno|bun|ruby|perl|php|uv|poetry|run|-[\w=-]*|\w+=.*)$"
+    );
+    let word =
+        words.find(|word| !interpreter.is_match(word) && !interpreter.is_match(name_of(word)))?;
+    let is_file = word.contains(['/', '.']) && !word.starts_with(['/', '$']);
+    (is_file && !is_build(name_of(word))).then_some(word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_program_that_gives_the_verdict_is_part_of_the_check() {
+        for (line, expected) in [
+            (
+                "sh -e run.sh && CI=1 ./bin/verify --all",
+                &["app/bin/verify", "app/run.sh"][..],
+            ),
+            ("cd ../ci; python3 go.py 2>&1 | tee log", &["ci/go.py"]),
+            ("test \"$(sh total.sh 2 3)\" = 5", &[]),
+            ("sh total.sh 2 3 | grep -q 5", &[]),
+            ("./main.py > out; diff out saved.txt", &[]),
+            ("node build.js && grep -q title docs/a.md", &[]),
+        ] {
+            let mut launch = Launch::default();
+            launch.follow(line, "app");
+            assert_eq!(Vec::from_iter(&launch.programs), expected, "{line}");
+        }
+    }
+}

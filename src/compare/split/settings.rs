@@ -1,0 +1,55 @@
+//! Finds the settings for tests in files that also hold a project's dependencies.
+
+use regex::regex;
+
+use super::regions::{Place, Region};
+
+pub(super) fn holds_test_settings(path: &str) -> bool {
+    regex!(r"(?:^|/)(?:pyproject\.toml|setup\.cfg|tox\.ini|Cargo\.toml|\.cargo/config(?:\.toml)?|\.npmrc)$")
+        .is_match(path)
+}
+
+pub(super) fn regions(lines: &[&str]) -> Vec<Region> {
+    let is_heading = |line: &str| regex!(r"^\s*\[\[?[^\[\],]+\]\]?\s*(?:#.*)?$").is_match(line);
+    let section = regex!(
+        r"^\[+\s*(?:(?:tool[.:])?(?:pytest|coverage)\b|test\]|alias\]|tool\.poe\b|tool\.\S+\.scripts\]|\S+\.pytest11\])"
+    );
+    let key = regex!(
+        r"^\s*(test|doctest|autotests|harness|runner|commands|script-shell|node-options|(?:tool\.)?pytest\.[\w.]+)\s*="
+    );
+    let mut regions = Vec::new();
+    let mut heading = "";
+    for (index, line) in lines.iter().enumerate() {
+        let rest = lines[index + 1..].iter();
+        if is_heading(line) {
+            heading = line.trim();
+            if section.is_match(heading) {
+                let mut end = index + 1 + rest.take_while(|it| !is_heading(it)).count();
+                while lines[end - 1].trim().is_empty() {
+                    end -= 1;
+                }
+                regions.push(Region {
+                    name: heading.to_owned(),
+                    lines: index..end,
+                    place: Place::End,
+                });
+            }
+        } else if let Some(found) = key.captures(line) {
+            // An extra, a group or a feature can be called `test` too.
+            if regex!("dependenc|extras|features").is_match(heading) {
+                continue;
+            }
+            let continued =
+                rest.take_while(|it| it.starts_with([' ', '\t', ']']) && !it.trim().is_empty());
+            regions.push(Region {
+                name: format!("{heading} {}", &found[1]),
+                lines: index..index + 1 + continued.count(),
+                place: match heading {
+                    "" => Place::Start,
+                    heading => Place::After(heading.to_owned()),
+                },
+            });
+        }
+    }
+    regions
+}
