@@ -1,9 +1,11 @@
 //! Decides whether the attempt's own run passes: which failures are flaky, and which the base has too.
 
+use std::collections::BTreeSet;
+
 use super::output::{self, Standing};
-use super::results::{Problem, Status, Test, WHOLE};
+use super::results::{Problem, Results, Status, Test, WHOLE};
 use super::session::{On, STEADY, Session};
-use super::{Bench, Verdict, listed};
+use super::{Bench, Invocation, Verdict, listed};
 use crate::config::Measure;
 
 impl<B: Bench> Session<'_, B> {
@@ -23,31 +25,42 @@ impl<B: Bench> Session<'_, B> {
             (Some(Problem::NoTests), _) => return Ok(Verdict::Unverified(in_words())),
             _ => {}
         }
-        let (old, mut new) = self.old_and_new(now.failing().collect()).await?;
+        let first: BTreeSet<Test> = now.failing().collect();
+        let (old, mut new) = self.old_and_new(Vec::from_iter(first.clone())).await?;
+        self.proof.still_failing = old.iter().map(|it| it.name.clone()).collect();
         // A linter, and a build that is broken, give the same answer every time.
-        if self.check.runs_tests() && !now.did_not_load {
+        if self.launch.runs_tests && !now.did_not_load {
             new = self.confirmed(On::Attempt, new).await?;
         }
-        self.proof.still_failing = old.iter().map(|it| it.name.clone()).collect();
+        if new.is_empty() {
+            // A run that got past a flaky test can have reached another failure.
+            let later = self.attempt.whole().flat_map(Results::failing);
+            let later: BTreeSet<Test> = later.filter(|it| !first.contains(it)).collect();
+            new = self.confirmed(On::Attempt, Vec::from_iter(later)).await?;
+        }
         if !new.is_empty() {
             return Ok(self.failed(&new));
         }
-        if now.is_cut_short
-            && (!old.is_empty()
-                || !self
-                    .attempt
-                    .0
-                    .iter()
-                    .any(|it| it.is_clean() && !it.is_selection))
-        {
-            let why = "it fails on the base too, and stops before its end, so a new failure could be hidden";
-            return Ok(Verdict::Unverified(why.to_owned()));
-        }
-        Ok(if old.is_empty() {
-            Verdict::Passed
-        } else {
-            self.beyond_the_base(&old)
-        })
+        // Where a failure can keep something else from running, one run must have had no flaky test in its way.
+        let is_reliable = Invocation::is_bare_runner(self.check.command) && !now.is_cut_short;
+        let is_clear = |run: &Results| {
+            !run.is_void()
+                && run.failing().count() <= old.len()
+                && run.failing().all(|it| old.binary_search(&it).is_ok())
+        };
+        Ok(
+            match (
+                is_reliable || self.attempt.whole().any(is_clear),
+                old.is_empty(),
+            ) {
+                (false, _) => Verdict::Unverified(
+                    "a flaky test failed in each run, and may have hidden another failure"
+                        .to_owned(),
+                ),
+                (true, true) => Verdict::Passed,
+                (true, false) => self.beyond_the_base(&old),
+            },
+        )
     }
 
     /// The failures that can be forgiven for being the base's, and the others.
@@ -56,29 +69,34 @@ impl<B: Bench> Session<'_, B> {
         failing: Vec<Test>,
     ) -> Result<(Vec<Test>, Vec<Test>), B::Error> {
         let (now, base) = (self.attempt.first(), self.base.first());
-        // A command that succeeds on both sides was never asked to count what it prints, as in `pytest || true`.
-        let is_tolerated =
-            self.check.command.measure == Measure::ExitCode && now.exit_code == Some(0);
         // Another exit code means another kind of failure, such as a crash before the tests ran.
-        let is_same_kind =
-            now.exit_code == base.exit_code || (now.exit_code == Some(0) && !is_tolerated);
-        if !(self.check.command.new_only || is_tolerated) || !is_same_kind {
+        let is_same_kind = now.exit_code == base.exit_code || now.exit_code == Some(0);
+        if !self.check.command.new_only || !is_same_kind {
             return Ok((Vec::new(), failing));
         }
-        let was_red = failing.iter().filter(|it| base.passes(it) == Some(false));
-        self.repeat(On::Base, &Vec::from_iter(was_red.cloned()), STEADY)
-            .await?;
-        let is_old = |test: &Test| self.base.tally(test).always_failed(STEADY);
+        let on_base = failing.iter().map(|it| self.heirs.old_self(it));
+        let was_red: Vec<Test> = on_base
+            .filter(|it| base.passes(it) == Some(false))
+            .cloned()
+            .collect();
+        self.repeat_afresh(&was_red, STEADY).await?;
+        let is_old = |test: &Test| {
+            self.base
+                .tally(self.heirs.old_self(test))
+                .always_failed(STEADY)
+        };
         Ok(failing.into_iter().partition(is_old))
     }
 
-    fn failed(&self, tests: &[Test]) -> Verdict {
-        let now = self.attempt.first();
+    pub fn failed(&self, tests: &[Test]) -> Verdict {
+        let as_a_whole = self.attempt.whole().find(|it| it.fails_as_a_whole());
+        let now = as_a_whole.unwrap_or(self.attempt.first());
         let name = |test: &Test| match self.attempt.tally(test).wavers() {
-            true if self.base.tally(test).passed > 0 => {
-                format!("{} (only now and then, and never on the base)", test.name)
-            }
-            _ => test.name.clone(),
+            true => format!(
+                "{} (it wavers with the change, and not on the base)",
+                test.name
+            ),
+            false => test.name.clone(),
         };
         let named: Vec<String> = tests
             .iter()
@@ -116,6 +134,9 @@ impl<B: Bench> Session<'_, B> {
         let now = self.attempt.first();
         let unverified =
             |why: &str| Verdict::Unverified(format!("it fails on the base too, and {why}"));
+        if now.is_cut_short {
+            return unverified("it stops before its end, so a new failure could be hidden");
+        }
         let is_broken = |test: &&Test| now.status(&test.name) == Some(Status::Broken);
         let unloaded: Vec<&Test> = old.iter().filter(is_broken).collect();
         if now.count(Status::Passed) == 0 && (now.lists_passes() || !unloaded.is_empty()) {
@@ -125,11 +146,18 @@ impl<B: Bench> Session<'_, B> {
             let gap = format!("{}, which cannot be loaded on the base either", test.name);
             self.proof.not_checked.push(gap);
         }
-        if !old.contains(&Test::whole()) {
+        let is_named = !old.contains(&Test::whole());
+        if is_named
+            && (Invocation::is_bare_runner(self.check.command) || self.check.last_words.is_some())
+        {
             return Verdict::Passed;
         }
-        for before in self.base.0.iter().filter(|it| !it.is_selection) {
-            match output::standing(now, before, &self.launch.echoes) {
+        for before in self.base.whole() {
+            let standing = match is_named {
+                true => output::standing_beside_tests(now, before, &self.launch.echoes),
+                false => output::standing(now, before, &self.launch.echoes),
+            };
+            match standing {
                 Standing::NothingNew => {}
                 Standing::Worse(count, why) => {
                     return Verdict::Failed {

@@ -61,6 +61,12 @@ impl Invocation {
     /// Through this, pytest names its tests however deep in a script it is started.
     pub const PYTEST_OPTIONS: &str = "PYTEST_ADDOPTS";
 
+    /// Whether `command` is a known runner and nothing more. Then it runs no other step, and can select tests.
+    pub fn is_bare_runner(command: &Command) -> bool {
+        let argv = &command.argv.0;
+        framework(plain_words(argv).as_ref().unwrap_or(argv)).is_some()
+    }
+
     /// `only` holds the names of test functions. More than those may run, and so may all.
     pub fn of(command: &Command, only: Option<&BTreeSet<String>>, pytest_options: &str) -> Self {
         // A pattern was written for the output that the command gives as it stands.

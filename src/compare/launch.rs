@@ -18,6 +18,8 @@ pub struct Launch {
     pub words: BTreeSet<String>,
     /// The lines that `make` prints as it runs them.
     pub echoes: BTreeSet<String>,
+    /// False for a linter, or the build of a site.
+    pub runs_tests: bool,
 }
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -32,6 +34,34 @@ pub fn is_build(name: &str) -> bool {
     build.is_match(name) && !name.contains("test")
 }
 
+/// Whether a program, a target or a script reads code or pages without testing them.
+pub fn is_linter(name: &str) -> bool {
+    let linter = regex!(
+        r"(?x)^(?: [\w-]*lint[\w:-]* | (?:go|rust)?fmt | format | clippy | vet | ruff | black | isort | flake8 | mypy
+        | pyright | prettier | tsc | typecheck | shellcheck | mkdocs | sphinx-build | mdbook )$"
+    );
+    linter.is_match(name) && !name.contains("test")
+}
+
+/// Whether every command in `line` is a linter.
+pub fn only_lints(line: &str) -> bool {
+    let starter = regex!(
+        r"^(?:cargo|go|npm|npx|pnpm|yarn|uvx?|poetry|python[\d.]*|run|exec|-[\w-]*|\w+=.*)$"
+    );
+    let is_lint = |command: &str| {
+        let mut words = command
+            .split_whitespace()
+            .map(name_of)
+            .filter(|it| !starter.is_match(it));
+        match words.next() {
+            Some("make") => words.next().is_some_and(is_linter) && words.all(is_linter),
+            Some(program) => is_linter(program),
+            None => false,
+        }
+    };
+    regex!(r"&&|\|\||[;\n]").split(line.trim()).all(is_lint)
+}
+
 /// Those of `defined` that `words` start. A build counts only where it is all that they start.
 pub fn roots<'a>(defined: impl Iterator<Item = &'a str>, words: &BTreeSet<String>) -> Vec<&'a str> {
     let mut named: Vec<&str> = defined.filter(|name| words.contains(*name)).collect();
@@ -43,7 +73,10 @@ pub fn roots<'a>(defined: impl Iterator<Item = &'a str>, words: &BTreeSet<String
 
 impl Launch {
     pub async fn of<B: Bench>(check: &Check<'_>, bench: &mut B) -> Result<Self, B::Error> {
-        let mut this = Self::default();
+        let mut this = Self {
+            runs_tests: check.runs_tests(),
+            ..Self::default()
+        };
         this.follow(&check.command_line(), check.cwd);
         for program in this.programs.clone().iter().take(MOST_SCRIPTS) {
             let script = bench.read_base(program).await?.unwrap_or_default();
@@ -92,11 +125,18 @@ impl Launch {
                 .map(|it| it.trim_matches(['"', '\'', '@']));
             if last.trim_start().starts_with("cd ") {
                 cwd = resolve(&cwd, words.nth(1).unwrap_or_default());
-            } else if let Some(program) = program(words).filter(|_| !last.contains('>')) {
+            } else if let Some(program) =
+                program(words).filter(|_| !last.contains('>') && !only_parses(last))
+            {
                 self.programs.insert(resolve(&cwd, program));
             }
         }
     }
+}
+
+/// Such a command reads a script as a linter would, and does not run it.
+fn only_parses(command: &str) -> bool {
+    regex!(r"\b(?:(?:ba)?sh -n|node (?:-c|--check)|php -l|(?:ruby|perl) -w?c) ").is_match(command)
 }
 
 fn program<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<&'a str> {
@@ -114,6 +154,26 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_command_lints_only_if_all_of_it_does() {
+        for line in [
+            "uv run ruff check tests",
+            "cargo fmt --check && cargo clippy",
+            "make lint fmt",
+            "npm run lint:js",
+        ] {
+            assert!(only_lints(line), "{line}");
+        }
+        for line in [
+            "make lint check",
+            "make",
+            "make lint && bin/pytest",
+            "mocha test/format.js",
+        ] {
+            assert!(!only_lints(line), "{line}");
+        }
+    }
+
+    #[test]
     fn only_a_program_that_gives_the_verdict_is_part_of_the_check() {
         for (line, expected) in [
             (
@@ -124,6 +184,7 @@ mod tests {
             ("test \"$(sh total.sh 2 3)\" = 5", &[]),
             ("sh total.sh 2 3 | grep -q 5", &[]),
             ("./main.py > out; diff out saved.txt", &[]),
+            ("bash -n deploy.sh", &[]),
             ("node build.js && grep -q title docs/a.md", &[]),
         ] {
             let mut launch = Launch::default();

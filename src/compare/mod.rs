@@ -13,12 +13,16 @@ mod failures;
 mod framework;
 #[cfg(test)]
 mod fuzz;
+mod heirs;
 mod kept;
 mod launch;
 mod output;
 mod proven;
 mod read;
+mod renames;
 mod results;
+mod rewritten;
+mod runner;
 mod session;
 mod source;
 mod split;
@@ -30,7 +34,6 @@ use std::collections::BTreeSet;
 
 pub use framework::Invocation;
 pub use read::{Evidence, add_up, read};
-use regex::regex;
 use results::{Problem, Status};
 pub use results::{Results, Runs};
 use session::Session;
@@ -50,6 +53,10 @@ pub struct Check<'a> {
     pub name: Option<&'a str>,
     /// What it prints when it has run to its end. Without that, its list of failures may be cut short.
     pub last_words: Option<&'a Pattern>,
+    /// The change adds its project, or moves it here. So there is nothing to run on the base.
+    pub is_new_project: bool,
+    /// The folders of projects that the change removes or moves. No check is left to miss their tests.
+    pub lost_folders: &'a [&'a str],
 }
 
 /// The files that a check is run on.
@@ -99,7 +106,18 @@ pub enum Verdict {
     CannotRun(String),
 }
 
-impl Check<'_> {
+impl<'a> Check<'a> {
+    pub fn of(command: &'a Command, cwd: &'a str) -> Self {
+        Self {
+            command,
+            cwd,
+            name: None,
+            last_words: None,
+            is_new_project: false,
+            lost_folders: &[],
+        }
+    }
+
     fn command_line(&self) -> String {
         match self.command.argv.0.as_slice() {
             [_, flag, script] if flag == "-c" => script.clone(),
@@ -109,17 +127,10 @@ impl Check<'_> {
 
     /// A linter reads tests as it reads any code, and a site's build has none.
     pub fn runs_tests(&self) -> bool {
-        let line = format!("{} {}", self.name.unwrap_or_default(), self.command_line());
-        let linter = regex!(
-            r"(?x)\b(?: \w*lint\w* | fmt | gofmt | format | clippy | vet | ruff | black | isort | flake8 | mypy | pyright
-            | prettier | tsc | typecheck | shellcheck | mkdocs | sphinx-build | mdbook )\b"
-        );
-        let runner = regex!(r"(?i)test|jest|mocha|\bava\b|tox|rspec");
-        let programs = line
-            .split_whitespace()
-            .filter(|word| !regex!(r"/|^tests$").is_match(word) || Some(*word) == self.name);
-        self.name != Some(DOCS)
-            && (!linter.is_match(&line) || runner.is_match(&join(programs, " ")))
+        let is_named_for_lint = self
+            .name
+            .is_some_and(|name| name == DOCS || launch::is_linter(name));
+        !is_named_for_lint && !launch::only_lints(&self.command_line())
     }
 
     pub fn describe(&self) -> String {
@@ -135,13 +146,14 @@ pub async fn compare<B: Bench>(
     bench: &mut B,
 ) -> Result<Comparison, B::Error> {
     let mut session = Session::start(check, edits, base, bench).await?;
-    let verdict = session.verdict().await?;
+    let mut verdict = session.verdict().await?;
     // What is missing from a run that broke off says nothing about the tests that were kept.
     let now = session.attempt.first();
     if !edits.is_empty() && (now.is_complete() || verdict == Verdict::Passed) {
         session.proof.altered = session.altered().await?;
         if verdict == Verdict::Passed {
             session.find_proof().await?;
+            verdict = session.confirm_proof().await?;
         }
     }
     Ok(session.finish(verdict))

@@ -41,7 +41,8 @@ pub fn lines(text: &str) -> Option<Vec<String>> {
 }
 
 pub fn passes_counted(text: &str) -> Option<u64> {
-    let counts = regex!(r"(?m)\b(\d{1,9}) (?:tests? )?pass(?:ed|ing)\b|^ *Passed: +(\d{1,9})");
+    let counts =
+        regex!(r"(?m)\b(\d{1,9}) (?:tests? )?pass(?:ed|ing)\b|^ *(?:Passed|PASSED): +(\d{1,9})");
     let lines = text.lines();
     let of_tests = lines.filter(|line| !regex!("Test (?:Suites|Files)|Snapshots").is_match(line));
     let found = of_tests.flat_map(|line| counts.captures_iter(line));
@@ -178,6 +179,38 @@ pub fn standing(now: &Results, before: &Results, echoes: &BTreeSet<String>) -> S
         unknown("it stops sooner than on the base")
     } else {
         Standing::NothingNew
+    }
+}
+
+/// For a command whose failing tests are all old ones, and which may have other steps, such as a linter.
+pub fn standing_beside_tests(
+    now: &Results,
+    before: &Results,
+    echoes: &BTreeSet<String>,
+) -> Standing {
+    let (Some(new), Some(old)) = (own_lines(now, echoes), own_lines(before, echoes)) else {
+        return Standing::Unknown("it prints too much to compare".to_owned());
+    };
+    let functions = now.by_function();
+    let is_about_a_test = |line: &str| functions.keys().any(|function| line.contains(function));
+    let mut added = beyond(&new, &old).into_iter();
+    let complaint = added.find(|line| {
+        !is_summary(line)
+            && !says_it_passed(line)
+            && names_a_failure(line)
+            && !is_about_a_test(line)
+    });
+    let summaries =
+        [new, old].map(|lines| Vec::from_iter(lines.into_iter().filter(|it| is_summary(it))));
+    match complaint {
+        Some(line) => Standing::Unknown(format!(
+            "it prints what the base does not: {}",
+            clip(line, 200)
+        )),
+        None if failures_counted(&summaries[0]) > failures_counted(&summaries[1]) => {
+            Standing::Unknown("it counts more failures than there".to_owned())
+        }
+        None => Standing::NothingNew,
     }
 }
 

@@ -2,26 +2,87 @@
 
 use std::collections::BTreeSet;
 
-use super::Bench;
 use super::results::{Results, Status, Test, WHOLE};
 use super::session::{CONFIRMED, On, Session};
 use super::source::Definition;
+use super::split::Piece;
+use super::{Bench, Verdict};
+
+const SKIPPED_SHOWN: usize = 10;
 
 impl<B: Bench> Session<'_, B> {
     pub async fn find_proof(&mut self) -> Result<(), B::Error> {
         let now = self.attempt.first().clone();
-        let added = self.added(&now);
+        let (skipped, added): (BTreeSet<String>, _) = self
+            .added(&now)
+            .into_iter()
+            .partition(|it| now.status(it) == Some(Status::Skipped));
+        let gap = |name| format!("{name}, which is new and is skipped");
+        self.proof
+            .not_checked
+            .extend(skipped.iter().take(SKIPPED_SHOWN).map(gap));
         let changed = self.now_called(&self.survey.changed, &now);
         let mut weak = self.find_fixed(&now).await?;
         let has_both_sides = !self.split.pieces.is_empty() && !self.split.old_tests.is_empty();
-        if has_both_sides && self.check.runs_tests() {
+        if self.check.is_new_project {
+            weak.extend(
+                added
+                    .iter()
+                    .filter(|it| now.status(it) == Some(Status::Passed))
+                    .cloned(),
+            );
+        } else if has_both_sides && self.launch.runs_tests {
             let touched = added.union(&changed).cloned().collect();
             weak.extend(self.try_new_tests(&now, &touched).await?);
         }
         self.proof.weakly_proven = weak.into_iter().collect();
         self.proof.added = added.into_iter().collect();
-        self.proof.changed = changed.into_iter().collect();
+        // A helper or a table can empty many tests at once, so a reviewer is told of each that has changed.
+        let is_changed =
+            |it: &&Piece| it.before.is_some() && self.survey.support.contains(&it.path);
+        let support = self
+            .split
+            .pieces
+            .iter()
+            .filter(is_changed)
+            .map(|it| it.path.clone());
+        let by_function = now.by_function();
+        let is_unmatched = |it: &&Definition| {
+            now.lists_passes()
+                && !by_function.contains_key(it.name.as_str())
+                && !self.survey.renamed.contains_key(&it.name)
+        };
+        let unmatched = self
+            .survey
+            .changed
+            .iter()
+            .filter(is_unmatched)
+            .map(Definition::label);
+        self.proof.changed = changed
+            .into_iter()
+            .chain(unmatched)
+            .chain(support)
+            .collect();
         Ok(())
+    }
+
+    /// Where proof is required, a test that passed only by chance must not give it.
+    pub async fn confirm_proof(&mut self) -> Result<Verdict, B::Error> {
+        let names = [&self.proof.fixed.names, &self.proof.proven.names];
+        let is_proof = |test: &Test| names.iter().any(|it| it.contains(&test.name));
+        let ran = self
+            .attempt
+            .first()
+            .ran()
+            .filter(|_| self.check.command.prove);
+        let mut tests: Vec<Test> = ran.filter(is_proof).collect();
+        self.repeat(On::Attempt, &tests, CONFIRMED).await?;
+        tests.retain(|it| self.attempt.tally(it).wavers());
+        if tests.is_empty() {
+            return Ok(Verdict::Passed);
+        }
+        (self.proof.fixed, self.proof.proven) = Default::default();
+        Ok(self.failed(&tests))
     }
 
     fn added(&self, now: &Results) -> BTreeSet<String> {
@@ -30,30 +91,23 @@ impl<B: Bench> Session<'_, B> {
         added.retain(|name| base.status(name).is_none());
         // A new row of a table, or a new file of data, is a test that no source shows.
         if base.is_complete() && base.lists_passes() && !self.split.pieces.is_empty() {
-            let left = base.ran().filter(|it| now.status(&it.name).is_none());
-            let moved = left.flat_map(|it| {
-                let renamed = self.survey.renamed.get(&it.function).cloned();
-                renamed.unwrap_or_else(|| [it.function].into())
-            });
-            let moved: BTreeSet<String> = moved.collect();
-            let new = now.ran().filter(|it| base.status(&it.name).is_none());
-            added.extend(
-                new.filter(|it| !moved.contains(&it.function))
-                    .map(|it| it.name),
-            );
+            let new = now
+                .ran()
+                .filter(|it| base.status(&self.heirs.old_self(it).name).is_none());
+            added.extend(new.map(|it| it.name));
         }
         added
     }
 
     /// The runner's names for `tests`. One that it lists no case for did not run.
     fn now_called(&self, tests: &[Definition], now: &Results) -> BTreeSet<String> {
-        let mut names = BTreeSet::new();
+        let (mut names, by_function) = (BTreeSet::new(), now.by_function());
         for test in tests {
             let renamed = self.survey.renamed.get(&test.name).into_iter().flatten();
             for function in renamed.chain([&test.name]) {
-                names.extend(now.cases_of(function, &test.path).into_iter().cloned());
+                names.extend(test.cases(function, &by_function).into_iter().cloned());
             }
-            if !now.lists_passes() && self.check.runs_tests() {
+            if !now.lists_passes() && self.launch.runs_tests {
                 names.insert(test.label());
             }
         }
@@ -73,7 +127,10 @@ impl<B: Bench> Session<'_, B> {
             .failing()
             .filter(passes_now)
             .partition(|it| base.status(&it.name) == Some(Status::Broken));
-        self.repeat(On::Base, &failing, CONFIRMED).await?;
+        match self.check.command.prove {
+            true => self.repeat_afresh(&failing, CONFIRMED).await?,
+            false => self.repeat(On::Base, &failing, CONFIRMED).await?,
+        }
         let mut fixed = Vec::new();
         for test in failing {
             let tally = self.base.tally(&test);
@@ -84,7 +141,10 @@ impl<B: Bench> Session<'_, B> {
             }
         }
         self.proof.fixed = fixed.into_iter().collect();
-        Ok(broken.into_iter().map(|it| it.name).collect())
+        // A suite that no longer fails to load may only have been taken away.
+        let has_more_tests = now.count(Status::Passed) > self.base.first().count(Status::Passed);
+        let loaded = broken.into_iter().filter(|_| has_more_tests);
+        Ok(loaded.map(|it| it.name).collect())
     }
 
     /// Runs the change's tests without the rest of it, and notes those that fail. Returns those that cannot load.
@@ -99,11 +159,10 @@ impl<B: Bench> Session<'_, B> {
         }
         let cases = touched.iter().filter_map(|name| now.cases.get(name));
         let functions: BTreeSet<String> = cases.map(|it| it.function.clone()).collect();
-        self.run(
-            On::NewTests,
-            (is_local && now.lists_passes()).then_some(&functions),
-        )
-        .await?;
+        match is_local && now.lists_passes() {
+            true => self.run_some(On::NewTests, &functions).await?,
+            false => self.run_all(On::NewTests).await?,
+        }
         let without = self.new_tests.first().clone();
 
         let is_candidate = |test: &Test| match test.name.as_str() {
@@ -136,8 +195,12 @@ impl<B: Bench> Session<'_, B> {
                 proven.insert(test.name);
             }
         }
-        self.proof.proven = proven.into_iter().collect();
-        Ok(self.unloadable(now, &without, touched))
+        let mut weak = self.unloadable(now, &without, touched);
+        match without.only_lacks_names {
+            true => weak.extend(proven),
+            false => self.proof.proven = proven.into_iter().collect(),
+        }
+        Ok(weak)
     }
 
     fn touched_files(&self) -> Vec<String> {

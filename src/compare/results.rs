@@ -1,8 +1,10 @@
 //! What one run of a check showed, and what several runs of the same files show together.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+use crate::redact::Redactor;
 
 /// Stands for a test where the command fails and names none.
 pub const WHOLE: &str = "the whole command";
@@ -22,9 +24,11 @@ pub struct Results {
     pub is_selection: bool,
     /// It complained of coverage, which old tests cannot give to new code.
     pub lacks_coverage: bool,
+    /// Its tests failed for want of something to import or to call, and no assertion failed.
+    pub only_lacks_names: bool,
     /// From a runner that counts its passes and does not name them.
     pub passes_counted: Option<u64>,
-    /// The output, where there are no cases to go by. `None` if there was too much of it.
+    /// The output, unless the cases say all. `None` too if there was too much of it.
     pub lines: Option<Vec<String>>,
     /// The end of the output, for the agent.
     #[serde(skip)]
@@ -78,6 +82,16 @@ impl Results {
             problem: Some(Problem::Void(why)),
             ..Self::default()
         }
+    }
+
+    /// Output is redacted as it is read. The names in a report are not.
+    pub fn redacted(mut self, redactor: &Redactor) -> Self {
+        let masked = |(name, mut case): (String, Case)| {
+            case.function = redactor.mask(&case.function).into_owned();
+            (redactor.mask(&name).into_owned(), case)
+        };
+        self.cases = self.cases.into_iter().map(masked).collect();
+        self
     }
 
     pub fn is_void(&self) -> bool {
@@ -151,8 +165,13 @@ impl Results {
         }
     }
 
-    pub fn functions(&self) -> BTreeSet<&str> {
-        self.cases.values().map(|it| it.function.as_str()).collect()
+    /// The names of its cases, by their functions.
+    pub fn by_function(&self) -> BTreeMap<&str, Vec<&String>> {
+        let mut names: BTreeMap<&str, Vec<&String>> = BTreeMap::new();
+        for (name, case) in &self.cases {
+            names.entry(&case.function).or_default().push(name);
+        }
+        names
     }
 }
 
@@ -205,6 +224,11 @@ impl Tally {
 impl Runs {
     pub fn first(&self) -> &Results {
         &self.0[0]
+    }
+
+    /// Those that ran every test.
+    pub fn whole(&self) -> impl Iterator<Item = &Results> {
+        self.0.iter().filter(|run| !run.is_selection)
     }
 
     pub fn tally(&self, test: &Test) -> Tally {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::heirs::Heirs;
 use super::launch::Launch;
-use super::results::{Results, Runs, Status, Tally, Test, WHOLE};
+use super::results::{Case, Results, Runs, Status, Tally, Test};
 use super::split::Split;
 use super::survey::Survey;
 use super::{Bench, Check, Comparison, Side, Verdict};
@@ -19,6 +20,7 @@ pub struct Session<'a, B> {
     pub launch: Launch,
     pub split: Split,
     pub survey: Survey,
+    pub heirs: Heirs,
     pub has_edits: bool,
     pub attempt: Runs,
     pub base: &'a mut Runs,
@@ -26,6 +28,8 @@ pub struct Session<'a, B> {
     pub new_tests: Runs,
     pub flaky: BTreeSet<String>,
     pub proof: Proof,
+    /// How many of the base's runs were made before this comparison.
+    kept_runs: usize,
     bench: &'a mut B,
 }
 
@@ -44,19 +48,24 @@ impl<'a, B: Bench> Session<'a, B> {
         base: &'a mut Runs,
         bench: &'a mut B,
     ) -> Result<Self, B::Error> {
-        let launch = Launch::of(check, bench).await?;
-        let split = Split::of(edits, check, &launch);
+        let mut launch = Launch::of(check, bench).await?;
         let first = bench.run(Side::Attempt, None).await?;
+        let kept_runs = base.0.len();
         if base.0.is_empty() {
-            base.0.push(match edits.is_empty() {
-                true => first.clone(),
-                false => bench.run(Side::Base, None).await?,
+            base.0.push(match () {
+                () if edits.is_empty() => first.clone(),
+                () if check.is_new_project => Results::default(),
+                () => bench.run(Side::Base, None).await?,
             });
         }
+        launch.runs_tests |= first.lists_passes() || base.first().lists_passes();
+        let split = Split::of(edits, &launch);
+        let survey = Survey::of(&split);
         Ok(Self {
             check,
             launch,
-            survey: Survey::of(&split),
+            heirs: Heirs::of(base.first().ran(), base.first(), &first, &survey),
+            survey,
             split,
             has_edits: !edits.is_empty(),
             attempt: Runs(vec![first]),
@@ -65,6 +74,7 @@ impl<'a, B: Bench> Session<'a, B> {
             new_tests: Runs::default(),
             flaky: BTreeSet::new(),
             proof: Proof::default(),
+            kept_runs,
             bench,
         })
     }
@@ -87,35 +97,113 @@ impl<'a, B: Bench> Session<'a, B> {
         }
     }
 
-    /// Runs those of the tests whose functions are `only`, or else all of them.
-    pub async fn run(&mut self, on: On, only: Option<&BTreeSet<String>>) -> Result<(), B::Error> {
-        let (side, runs) = match self.same_as(on) {
-            On::Attempt => (Side::Attempt, &mut self.attempt),
-            On::Base => (Side::Base, &mut *self.base),
-            On::OldTests => (Side::OldTests(&self.split.old_tests), &mut self.old_tests),
-            On::NewTests => (Side::NewTests(&self.split.new_tests), &mut self.new_tests),
-        };
-        let mut results = self.bench.run(side, only).await?;
-        // The runner may know a test by another name than its function's.
-        if results.is_selection && results.cases.is_empty() && !results.did_not_load {
-            results = self.bench.run(side, None).await?;
+    fn runs_mut(&mut self, on: On) -> &mut Runs {
+        match self.same_as(on) {
+            On::Attempt => &mut self.attempt,
+            On::Base => self.base,
+            On::OldTests => &mut self.old_tests,
+            On::NewTests => &mut self.new_tests,
         }
-        runs.0.push(results);
+    }
+
+    async fn results(
+        &mut self,
+        on: On,
+        only: Option<&BTreeSet<String>>,
+    ) -> Result<Results, B::Error> {
+        let side = match self.same_as(on) {
+            On::Attempt => Side::Attempt,
+            On::Base => Side::Base,
+            On::OldTests => Side::OldTests(&self.split.old_tests),
+            On::NewTests => Side::NewTests(&self.split.new_tests),
+        };
+        let results = self.bench.run(side, only).await?;
+        // The runner may know a test by another name than its function's.
+        match results.is_selection && results.cases.is_empty() && !results.did_not_load {
+            true => self.bench.run(side, None).await,
+            false => Ok(results),
+        }
+    }
+
+    pub async fn run_all(&mut self, on: On) -> Result<(), B::Error> {
+        let results = self.results(on, None).await?;
+        self.runs_mut(on).0.push(results);
+        Ok(())
+    }
+
+    /// The first run on `on`, of the tests whose functions are `only`.
+    ///
+    /// A test can fail for want of one that was left out. So if it fails alone on the attempt too, all of them run.
+    pub async fn run_some(&mut self, on: On, only: &BTreeSet<String>) -> Result<(), B::Error> {
+        let results = self.results(on, Some(only)).await?;
+        let passes_in_attempt = |test: &Test| self.attempt.first().passes(test) == Some(true);
+        let failing: Vec<Test> = results.failing().filter(passes_in_attempt).collect();
+        if results.is_selection && failing.iter().any(|it| it.is_listed) {
+            let control = self.results(On::Attempt, Some(only)).await?;
+            if failing.iter().any(|it| control.passes(it) == Some(false)) {
+                return self.run_all(on).await;
+            }
+        }
+        self.runs_mut(on).0.push(results);
         Ok(())
     }
 
     /// Runs `tests` again, until each has wavered or has been seen `times` times.
-    pub async fn repeat(&mut self, on: On, tests: &[Test], times: usize) -> Result<(), B::Error> {
-        for _ in 1..times {
+    pub async fn repeat(
+        &mut self,
+        on: On,
+        tests: &[Test],
+        mut times: usize,
+    ) -> Result<(), B::Error> {
+        let mut may_select = true;
+        let mut tries = 1;
+        while tries < times {
             let runs = self.runs(on);
             let is_open = |tally: Tally| !tally.wavers() && tally.passed + tally.failed < times;
             let open: Vec<&Test> = tests.iter().filter(|it| is_open(runs.tally(it))).collect();
             if open.is_empty() {
                 break;
+            } else if self.run_again(on, &open, may_select).await? {
+                tries += 1;
+            } else {
+                (may_select, times) = (false, STEADY);
             }
-            let functions: BTreeSet<String> = open.iter().map(|it| it.function.clone()).collect();
-            let can_select = open.iter().all(|it| it.is_listed && it.name != WHOLE);
-            self.run(on, can_select.then_some(&functions)).await?;
+        }
+        Ok(())
+    }
+
+    /// False if the run does not count: a test that does otherwise alone than in its suite may only depend on the
+    /// others, and whole runs must show whether it wavers.
+    async fn run_again(
+        &mut self,
+        on: On,
+        tests: &[&Test],
+        may_select: bool,
+    ) -> Result<bool, B::Error> {
+        let functions: BTreeSet<String> = tests.iter().map(|it| it.function.clone()).collect();
+        let can_select = may_select && tests.iter().all(|it| it.is_listed);
+        let results = self.results(on, can_select.then_some(&functions)).await?;
+        let first = self.runs(on).first();
+        let agrees =
+            |(name, case): (&String, &Case)| first.status(name).is_none_or(|it| it == case.status);
+        let counts = !results.is_selection || results.cases.iter().all(agrees);
+        if counts {
+            self.runs_mut(on).0.push(results);
+        }
+        Ok(counts)
+    }
+
+    /// As [`Self::repeat`] on the base, for failures that a verdict rests on. Kept runs alone are not enough for
+    /// that, since whatever made them fail may be over.
+    pub async fn repeat_afresh(&mut self, tests: &[Test], times: usize) -> Result<(), B::Error> {
+        self.repeat(On::Base, tests, times).await?;
+        let fresh = &self.base.0[self.kept_runs..];
+        let is_stale = |test: &&Test| {
+            !self.base.tally(test).wavers() && fresh.iter().all(|run| run.passes(test).is_none())
+        };
+        let stale: Vec<&Test> = tests.iter().filter(is_stale).collect();
+        if !stale.is_empty() && !self.run_again(On::Base, &stale, true).await? {
+            self.run_all(On::Base).await?;
         }
         Ok(())
     }
@@ -140,7 +228,9 @@ impl<'a, B: Bench> Session<'a, B> {
         for test in tests.iter().filter(|it| self.base.tally(it).wavers()) {
             self.flaky.insert(test.name.clone());
         }
-        tests.retain(|it| !(wavering.contains(it) && self.flaky.contains(&it.name)));
+        let by_chance =
+            BTreeSet::from_iter(wavering.iter().filter(|it| self.flaky.contains(&it.name)));
+        tests.retain(|it| !by_chance.contains(it));
         Ok(tests)
     }
 
@@ -160,13 +250,21 @@ impl<'a, B: Bench> Session<'a, B> {
             let gap = "that every old test still runs, since the check does not run to its end on the base";
             self.proof
                 .not_checked
-                .extend(self.check.runs_tests().then(|| gap.to_owned()));
+                .extend(self.launch.runs_tests.then(|| gap.to_owned()));
+        }
+        if self.launch.runs_tests && !now.lists_passes() && !self.split.pieces.is_empty() {
+            let gap =
+                "that the changed tests still run, since the command gives no results by test";
+            self.proof
+                .not_checked
+                .extend(now.is_clean().then(|| gap.to_owned()));
         }
         let proof = Proof {
             command: self.check.describe(),
-            runs_tests: self.check.runs_tests(),
+            runs_tests: self.launch.runs_tests,
             passed: (now.lists_passes() || now.problem == Some(super::Problem::NoTests))
                 .then(|| now.count(Status::Passed)),
+            failed: now.count(Status::Failed),
             skipped: now.count(Status::Skipped),
             problem: match &verdict {
                 Verdict::Passed => None,
@@ -182,21 +280,5 @@ impl<'a, B: Bench> Session<'a, B> {
             verdict,
             output,
         }
-    }
-}
-
-impl Results {
-    /// Those of its cases that are the test `function` of the file at `path`.
-    pub fn cases_of(&self, function: &str, path: &str) -> Vec<&String> {
-        let cases = self.cases.iter().filter(|(_, it)| it.function == function);
-        let mut names: Vec<&String> = cases.map(|(name, _)| name).collect();
-        let stem = crate::project::name_of(path)
-            .split('.')
-            .next()
-            .unwrap_or_default();
-        if names.iter().any(|name| name.contains(stem)) {
-            names.retain(|name| name.contains(stem));
-        }
-        names
     }
 }

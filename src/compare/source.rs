@@ -1,6 +1,10 @@
 //! Reads the tests out of a file's source. It goes by indentation, which serves for formatted code in any language.
 
+use std::collections::BTreeMap;
+
 use regex::{Regex, regex};
+
+use crate::project::name_of;
 
 /// One test, as it is written.
 #[derive(Clone, Debug)]
@@ -10,6 +14,8 @@ pub struct Definition {
     /// With its decorators, and without its name.
     pub tokens: Vec<String>,
     pub is_skipped: bool,
+    /// It may change something that other tests use, as by replacing a module's function.
+    pub may_leak: bool,
 }
 
 #[derive(Default)]
@@ -19,14 +25,27 @@ pub struct Outline {
     pub support: Vec<String>,
     /// How often those other lines skip tests, as `describe.skip` does.
     pub skips: usize,
+    /// Each statement that imports something, on one line.
+    pub imports: Vec<String>,
 }
 
+/// A formatter changes none of them: white space, commas and the kind of quotes count only inside a string.
 pub fn tokens(text: &str) -> Vec<String> {
-    let token = regex!(r#""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+|[^\s,;]"#);
-    token
-        .find_iter(text)
-        .map(|it| it.as_str().to_owned())
-        .collect()
+    let token = regex!(r#""((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'|\w+|[^\s,;]"#);
+    let mut tokens = Vec::new();
+    for found in token.captures_iter(text) {
+        match found.get(1).or(found.get(2)) {
+            // A title, or a path to patch, can hold a name from the code.
+            Some(string) => {
+                let parts = regex!(r"\w+|\W+").find_iter(string.as_str());
+                tokens.push("\"");
+                tokens.extend(parts.map(|it| it.as_str()));
+                tokens.push("\"");
+            }
+            None => tokens.push(found.get_match().as_str()),
+        }
+    }
+    tokens.into_iter().map(str::to_owned).collect()
 }
 
 /// The line that starts a test. Its one group is the test's name.
@@ -49,9 +68,22 @@ fn start_of_test(path: &str) -> Option<&'static Regex> {
 }
 
 fn skips(text: &str) -> usize {
-    regex!(r"(?i)[.@]\s*(?:skip|todo|xfail|only|expectedFailure|disabled|ignore)|#\[ignore|\bx(?:it|test|describe)\(")
-        .find_iter(text)
-        .count()
+    let mark = regex!(
+        r"(?mx)
+        ^\s*@[\w.]*(?:skip|xfail|expectedFailure|Disabled|Ignore) | \#\[ignore | \bpytest\.(?:mark\.)?(?:skip|xfail)
+        | \b(?:it|test|describe|context)\.(?:skip|todo|only|fails|failing)\b | \bx(?:it|test|describe)\(
+        | \b(?:t\.Skip|self\.skipTest|this\.skip\()"
+    );
+    mark.find_iter(text).count()
+}
+
+fn may_leak(text: &str) -> bool {
+    let assignment = regex!(r"(?m)^\s*(\w+)(?:\.\w+|\[.*\])+ *[-+|]?= ");
+    regex!(r"\bsetattr\(|\bglobal |\.start\(\)|sys\.modules|environ|[sS]etenv|set_var")
+        .is_match(text)
+        || assignment
+            .captures_iter(text)
+            .any(|found| &found[1] != "self")
 }
 
 fn indent(line: &str) -> usize {
@@ -133,12 +165,15 @@ impl Outline {
             outline.add_support(&lines[next..first]);
             next = end(&lines, index);
             let unnamed = [&line[..name.start()], &line[name.end()..]].concat();
+            // A test that has moved into a class is the same test.
+            let unnamed = unnamed.replacen("(self", "(", 1);
             let text = [header, unnamed, lines[index + 1..next].join("\n")].join("\n");
             outline.tests.push(Definition {
                 path: path.to_owned(),
                 name: name.as_str().to_owned(),
                 tokens: tokens(&text),
                 is_skipped: skips(&text) > 0,
+                may_leak: may_leak(&text),
             });
         }
         outline.add_support(&lines[next..]);
@@ -149,6 +184,11 @@ impl Outline {
         let mut is_in_import = false;
         for line in lines {
             let opens_import = regex!(r"^\s*(?:import|from|use)\s.*[({]\s*$").is_match(line);
+            if let Some(import) = self.imports.last_mut().filter(|_| is_in_import) {
+                *import += line;
+            } else if regex!(r"^\s*(?:import|from|use)\s|\brequire\(").is_match(line) {
+                self.imports.push((*line).to_owned());
+            }
             if !is_in_import && !is_neutral(line) {
                 self.support.extend(tokens(line));
                 self.skips += skips(line);
@@ -156,4 +196,29 @@ impl Outline {
             is_in_import = opens_import || (is_in_import && !line.contains([')', '}']));
         }
     }
+}
+
+impl Definition {
+    pub fn label(&self) -> String {
+        format!("{}: {}", self.path, self.name)
+    }
+
+    /// Of a run's cases by function, those that are this test when it is called `name`.
+    pub fn cases<'a>(
+        &self,
+        name: &str,
+        by_function: &BTreeMap<&str, Vec<&'a String>>,
+    ) -> Vec<&'a String> {
+        let mut cases = by_function.get(name).cloned().unwrap_or_default();
+        // Other files can have a test of the same name.
+        let stem = stem_of(&self.path);
+        if cases.iter().any(|case| case.contains(stem)) {
+            cases.retain(|case| case.contains(stem));
+        }
+        cases
+    }
+}
+
+pub fn stem_of(path: &str) -> &str {
+    name_of(path).split('.').next().unwrap_or_default()
 }

@@ -2,22 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use regex::regex;
-
+use super::renames::Renames;
 use super::source::{Definition, Outline, tokens};
 use super::split::{Piece, Role, Split};
-use crate::project::name_of;
 
 #[derive(Default)]
 pub struct Survey {
+    /// All the tests of the files that were touched, as they were.
+    pub old: Vec<Definition>,
     pub added: Vec<Definition>,
     /// As they were. One that only follows a rename in the code is not among them.
     pub changed: Vec<Definition>,
     pub removed: Vec<Definition>,
     /// Of `changed`, those that have gained a mark that skips them.
     pub skipped: Vec<Definition>,
-    /// The names of those that changed only to follow a rename in the code.
-    pub following: BTreeSet<String>,
+    /// Those that the code around them used to name, as a `main` does that calls each, and no longer does.
+    pub unregistered: Vec<Definition>,
+    /// Something on the side of the tests has changed to follow a rename in the code.
+    pub follows_renames: bool,
     /// The new names of each test that was renamed.
     pub renamed: BTreeMap<String, BTreeSet<String>>,
     /// The names of all the tests in the files that were touched, before and after.
@@ -30,65 +32,57 @@ pub struct Survey {
     /// The files that skip more of their tests than they did, from outside those tests.
     pub skipping_files: BTreeSet<String>,
     pub renames: Renames,
+    /// The code has renamed or moved something, and outside the tests themselves nothing else has changed on their side.
+    pub is_refactor: bool,
+    /// A new or changed test may bear on the others.
+    pub may_leak: bool,
 }
 
-/// The names that the code has stopped defining in a file, and those that it has begun to.
-#[derive(Default)]
-pub struct Renames {
-    gone: BTreeSet<String>,
-    fresh: BTreeSet<String>,
+/// One of a change's pieces, read.
+struct Outlined<'a> {
+    piece: &'a Piece,
+    before: Outline,
+    after: Outline,
+    has_tests: bool,
 }
 
-fn defined_names(path: &str, text: Option<&str>) -> BTreeSet<String> {
-    let definition = regex!(
-        r"(?m)\b(?:def|class|fn|struct|enum|trait|mod|interface|type|function\*?|func(?: \([^)]*\))?) +(\w+)|^(?:export |pub )?(?:const|let|var|static) +(\w+)"
-    );
-    let found = definition.captures_iter(text.unwrap_or_default());
-    let module = text.and_then(|_| name_of(path).split('.').next());
-    let names = found.map(|it| it.extract::<1>().1[0]).chain(module);
-    names.map(str::to_owned).collect()
-}
-
-impl Renames {
-    fn of(code: &[Piece]) -> Self {
-        let mut this = Self::default();
-        for Piece {
-            path,
+impl<'a> Outlined<'a> {
+    fn of(piece: &'a Piece) -> Self {
+        let texts = [&piece.before, &piece.after].map(|it| it.as_deref().unwrap_or_default());
+        let [mut before, mut after] = texts.map(|text| Outline::of(&piece.path, text));
+        let has_tests = !before.tests.is_empty() || !after.tests.is_empty();
+        // Where no test can be read, even an import or a comment may be what matters.
+        if !has_tests {
+            [before.support, after.support] = texts.map(tokens);
+        }
+        Self {
+            piece,
             before,
             after,
-            ..
-        } in code
-        {
-            let [old, new] = [before, after].map(|text| defined_names(path, text.as_deref()));
-            this.gone.extend(old.difference(&new).cloned());
-            this.fresh.extend(new.difference(&old).cloned());
+            has_tests,
         }
-        this
     }
 
-    /// Whether something was renamed, or moved to another file.
-    pub fn has_any(&self) -> bool {
-        !self.gone.is_empty() && !self.fresh.is_empty()
-    }
-
-    fn is_same_token(&self, old: &str, new: &str) -> bool {
-        old == new || (self.gone.contains(old) && self.fresh.contains(new))
-    }
-
-    pub fn is_same(&self, old: &[String], new: &[String]) -> bool {
-        old.len() == new.len()
-            && old
-                .iter()
-                .zip(new)
-                .all(|(old, new)| self.is_same_token(old, new))
-    }
-
-    /// Whether `new` is `old`, perhaps with more at its end. So all that `old` checked is still reached.
-    fn starts(&self, old: &[String], new: &[String]) -> bool {
-        let last = old.iter().rposition(|token| !"})".contains(token.as_str()));
-        let old = &old[..last.map_or(0, |index| index + 1)];
-        new.get(..old.len())
-            .is_some_and(|new| self.is_same(old, new))
+    /// Whether all of it that is no test is as it was, but for renames and moves.
+    fn keeps_its_support(&self, all: &[Self], renames: &Renames) -> bool {
+        let (old, new) = (&self.before.support, &self.after.support);
+        let mut others = all.iter();
+        match (&self.piece.before, &self.piece.after) {
+            // A file that changed, and whose tokens did not, may be data in which spaces matter.
+            (Some(_), Some(_)) => renames.is_same(old, new) && (self.has_tests || old != new),
+            (Some(_), None) => {
+                old.is_empty()
+                    || others.any(|it| {
+                        it.piece.before.is_none() && renames.is_same(old, &it.after.support)
+                    })
+            }
+            (None, _) => {
+                (new.is_empty() && self.piece.role == Role::Tests)
+                    || others.any(|it| {
+                        it.piece.after.is_none() && renames.is_same(&it.before.support, new)
+                    })
+            }
+        }
     }
 }
 
@@ -98,68 +92,49 @@ impl Survey {
             renames: Renames::of(&split.code),
             ..Self::default()
         };
-        let (mut old, mut new) = (Vec::new(), Vec::new());
-        let mut supports = Vec::new();
-        for piece in &split.pieces {
-            let outline =
-                |text: &Option<String>| match (piece.role, text.as_deref().unwrap_or_default()) {
-                    (Role::Tests, text) => Outline::of(&piece.path, text),
-                    (Role::Runner | Role::Code, text) => Outline {
-                        support: tokens(text),
-                        ..Outline::default()
-                    },
-                };
-            let (before, after) = (outline(&piece.before), outline(&piece.after));
+        let all: Vec<Outlined<'_>> = split.pieces.iter().map(Outlined::of).collect();
+        for outlined @ Outlined {
+            piece,
+            before,
+            after,
+            ..
+        } in &all
+        {
             if after.skips > before.skips && piece.before.is_some() {
                 survey.skipping_files.insert(piece.path.clone());
             }
-            // Where no test can be read, even an import or a comment may be what matters.
-            let is_opaque = before.tests.is_empty() && after.tests.is_empty();
-            let support = |outline: Outline, text: &Option<String>| match is_opaque {
-                true => tokens(text.as_deref().unwrap_or_default()),
-                false => outline.support,
+            let lost_names =
+                &BTreeSet::from_iter(&before.support) - &BTreeSet::from_iter(&after.support);
+            let is_unregistered = |test: &&Definition| {
+                lost_names.contains(&test.name) && after.tests.iter().any(|it| it.name == test.name)
             };
-            old.extend(before.tests.clone());
-            new.extend(after.tests.clone());
-            supports.push((
-                piece,
-                is_opaque,
-                support(before, &piece.before),
-                support(after, &piece.after),
-            ));
-        }
-        for (piece, is_opaque, before, after) in &supports {
-            let is_same = |old, new| survey.renames.is_same(old, new);
-            let is_unchanged = match (&piece.before, &piece.after) {
-                (Some(_), Some(_)) => is_same(before, after) && (!is_opaque || before != after),
-                // It may only have moved.
-                (Some(_), None) => {
-                    before.is_empty()
-                        || supports
-                            .iter()
-                            .any(|it| it.0.before.is_none() && is_same(before, &it.3))
-                }
-                (None, _) => {
-                    piece.role == Role::Tests
-                        && (after.is_empty()
-                            || supports
-                                .iter()
-                                .any(|it| it.0.after.is_none() && is_same(&it.2, after)))
-                }
-            };
-            if !is_unchanged {
+            survey
+                .unregistered
+                .extend(before.tests.iter().filter(is_unregistered).cloned());
+            if outlined.keeps_its_support(&all, &survey.renames) {
+                survey.follows_renames |= survey
+                    .renames
+                    .touches(&Vec::from_iter(lost_names.into_iter().cloned()));
+            } else {
                 survey.support.insert(piece.path.clone());
-            }
-            if !is_unchanged && *is_opaque && piece.after.is_none() {
-                survey.lost_files.insert(piece.path.clone());
+                if !outlined.has_tests && piece.after.is_none() {
+                    survey.lost_files.insert(piece.path.clone());
+                }
             }
         }
-        survey.pair_up(old, new);
+        let old_imports = Vec::from_iter(all.iter().flat_map(|it| &it.before.imports));
+        let new_imports = Vec::from_iter(all.iter().flat_map(|it| &it.after.imports));
+        survey.is_refactor =
+            survey.support.is_empty() && survey.renames.explains(&old_imports, &new_imports);
+        survey.follows_renames |= survey.renames.is_followed(&old_imports, &new_imports);
+        survey.old = all.iter().flat_map(|it| it.before.tests.clone()).collect();
+        survey.pair_up(all.into_iter().flat_map(|it| it.after.tests).collect());
         survey
     }
 
     /// Finds what became of each old test. The closest kinds of match come first.
-    fn pair_up(&mut self, mut old: Vec<Definition>, mut new: Vec<Definition>) {
+    fn pair_up(&mut self, mut new: Vec<Definition>) {
+        let mut old = self.old.clone();
         self.old_names = old.iter().map(|it| it.name.clone()).collect();
         self.new_names = new.iter().map(|it| it.name.clone()).collect();
         let renames = &self.renames;
@@ -188,19 +163,15 @@ impl Survey {
             if before.tokens == after.tokens {
                 continue;
             } else if self.renames.is_same(&before.tokens, &after.tokens) {
-                self.following.insert(before.name);
+                self.follows_renames = true;
                 continue;
             } else if after.is_skipped && !before.is_skipped {
                 self.skipped.push(before.clone());
             }
+            self.may_leak |= after.may_leak;
             self.changed.push(before);
         }
+        self.may_leak |= new.iter().any(|it| it.may_leak);
         (self.removed, self.added) = (old, new);
-    }
-}
-
-impl Definition {
-    pub fn label(&self) -> String {
-        format!("{}: {}", self.path, self.name)
     }
 }

@@ -20,12 +20,7 @@ pub fn command(line: &str) -> Command {
 }
 
 pub fn check(command: &Command) -> Check<'_> {
-    Check {
-        command,
-        cwd: "",
-        name: None,
-        last_words: None,
-    }
+    Check::of(command, "")
 }
 
 /// `text` is both its output and its report.
@@ -318,6 +313,24 @@ fn a_test_that_wavers_on_the_base_is_neither_proof_nor_an_excuse() {
 }
 
 #[test]
+fn a_kept_failure_of_the_base_forgives_nothing_once_its_cause_is_over() {
+    let command = command_for(Format::Tap, true);
+    let run = |passes| {
+        damaged(
+            &command,
+            Format::Tap,
+            &[("test_a", true), ("test_b", passes)],
+            Damage::None,
+        )
+    };
+    let (check, edits) = (check(&command), edits(&[CODE]));
+    let mut base = Runs(vec![run(false); 3]);
+    let mut bench = Scripted(|side: Side<'_>| run(matches!(side, Side::Base)));
+    let comparison = compare(&check, &edits, &mut base, &mut bench);
+    assert!(!passes(&comparison.now_or_never().unwrap().unwrap()));
+}
+
+#[test]
 fn with_a_red_base_and_no_results_by_test_the_output_decides_or_nothing_does() {
     let command = Command {
         new_only: true,
@@ -378,4 +391,141 @@ fn with_a_red_base_and_no_results_by_test_the_output_decides_or_nothing_does() {
         };
         assert_eq!(verdict, expected, "{attempt}");
     }
+}
+
+fn tap(command: &Command, tests: &[(&str, bool)]) -> Results {
+    damaged(command, Format::Tap, tests, Damage::None)
+}
+
+/// `test_b` fails in its suite, and passes when it is run alone. Or the other way round, if it `needs_others`.
+struct Ordered {
+    needs_others: bool,
+}
+
+impl Bench for Ordered {
+    type Error = std::convert::Infallible;
+
+    async fn run(
+        &mut self,
+        side: Side<'_>,
+        only: Option<&BTreeSet<String>>,
+    ) -> Result<Results, Self::Error> {
+        let mut tests = vec![
+            ("test_a", true),
+            ("test_b", only.is_none() == self.needs_others),
+        ];
+        tests.truncate(
+            if self.needs_others && matches!(side, Side::Base | Side::OldTests(_)) {
+                1
+            } else {
+                2
+            },
+        );
+        let results = damaged(&command("pytest"), Format::Pytest, &tests, Damage::None);
+        Ok(Results {
+            is_selection: only.is_some(),
+            ..results
+        })
+    }
+
+    async fn read_base(&mut self, _: &str) -> Result<Option<String>, Self::Error> {
+        Ok(None)
+    }
+}
+
+#[test]
+fn a_test_that_depends_on_others_is_neither_flaky_nor_proof() {
+    let command = command("pytest");
+    let compared = |edits: &Edits, needs_others| {
+        let (check, mut base, mut bench) =
+            (check(&command), Runs::default(), Ordered { needs_others });
+        compare(&check, edits, &mut base, &mut bench)
+            .now_or_never()
+            .unwrap()
+            .unwrap()
+    };
+    assert!(!passes(&compared(&edits(&[CODE]), false)));
+    let new_test = compared(
+        &edits(&[CODE, ("a_test.py", "", "def test_b():\n    assert 1\n")]),
+        true,
+    );
+    assert!(
+        passes(&new_test) && !new_test.proof.is_proven(),
+        "{:?}",
+        new_test.proof
+    );
+}
+
+#[test]
+fn a_failing_test_hides_no_later_step_of_the_command() {
+    let command = command_for(Format::Tap, true);
+    let green = Format::Tap.write(&[("test_a", true), ("test_b", true)]);
+    let mut turns = [0, 0];
+    let past_a_flaky_test = compared(&command, &edits(&[CODE]), |side| {
+        let is_attempt = matches!(side, Side::Attempt);
+        let turn = &mut turns[usize::from(is_attempt)];
+        *turn += 1;
+        match *turn {
+            1 => tap(&command, &[("test_a", true), ("test_b", false)]),
+            _ => results(&command, Some(i32::from(is_attempt)), Some(&green)),
+        }
+    });
+    assert!(!passes(&past_a_flaky_test));
+
+    let red = Format::Tap.write(&[("test_a", true), ("test_b", false)]);
+    let beside_an_old_failure = compared(&command, &edits(&[CODE]), |side| {
+        let lint = if matches!(side, Side::Attempt) {
+            "calc.py:1: F401 unused import"
+        } else {
+            ""
+        };
+        results(&command, Some(1), Some(&format!("{red}{lint}")))
+    });
+    assert!(!passes(&beside_an_old_failure));
+}
+
+#[test]
+fn a_red_test_that_moved_is_still_the_bases_and_a_replaced_case_is_removed() {
+    let command = command_for(Format::Pytest, true);
+    let test = "def test_b():\n    assert 0\n";
+    let moved = compared(
+        &command,
+        &edits(&[("test_a.py", test, ""), ("test_z.py", "", test)]),
+        |side| {
+            let text = Format::Pytest.write(&[("test_a", true), ("test_b", false)]);
+            let file = if matches!(side, Side::Attempt) {
+                "z.py::test_b"
+            } else {
+                "a.py::test_b"
+            };
+            results(&command, Some(1), Some(&text.replace("a.py::test_b", file)))
+        },
+    );
+    assert!(passes(&moved), "{:?}", moved.proof);
+
+    let [old, new] = ["1", "2"].map(|case| format!("@parametrize({case})\n{test}"));
+    let replaced = compared(&command, &edits(&[("test_a.py", &old, &new)]), |side| {
+        let name = if matches!(side, Side::Attempt) {
+            "test_b[2]"
+        } else {
+            "test_b[1]"
+        };
+        damaged(&command, Format::Pytest, &[(name, true)], Damage::None)
+    });
+    assert_eq!(
+        describe_altered(replaced.proof.altered.iter()),
+        "a.py::test_b[1] was removed"
+    );
+}
+
+#[test]
+fn a_test_that_its_main_no_longer_calls_is_not_kept() {
+    let command = command("make test");
+    let source = "int test_a(void) {\n  return 0;\n}\nint main(void) {\n  run(test_a);\n}\n";
+    let edits = edits(&[("test/all.c", source, &source.replace("  run(", "  // run("))]);
+    let comparison = compared(&command, &edits, |_| results(&command, Some(0), Some("")));
+    assert_eq!(
+        describe_altered(comparison.proof.altered.iter()),
+        "test/all.c: test_a is skipped, or no longer run"
+    );
 }

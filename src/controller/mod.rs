@@ -252,6 +252,11 @@ impl Outcome {
             Self::MaxIterations => "no attempts left",
         };
         let unit = unit.map(|unit| format!(" {unit}")).unwrap_or_default();
+        let unit = if numbers == "1" {
+            unit.replace("failures", "failure").replace("links", "link")
+        } else {
+            unit
+        };
         format!(
             "stopped after {}: {numbers}{unit}, {why}",
             count(errors.len(), "attempt")

@@ -6,6 +6,7 @@ use crate::compare::{self, Evidence, Invocation, Results, Side};
 use crate::config::{Command, Criterion, Measure, RepoPath};
 use crate::fault::Fault;
 use crate::project::{Detected, ProjectCheck, SetupOrigin};
+use crate::redact::Redactor;
 use crate::run::{CommandRecord, Mode};
 use crate::workspace::{Blame, Order, Shell, Workspace};
 
@@ -16,6 +17,8 @@ pub struct CommandCheck<'a> {
     pub(super) cwd: &'a RepoPath,
     /// With the repository's name for it. `None` for a command criterion.
     project: Option<(&'a str, &'a ProjectCheck)>,
+    pub(super) is_new_project: bool,
+    pub(super) lost_folders: &'a [&'a str],
 }
 
 /// One run of a check.
@@ -32,6 +35,8 @@ impl<'a> CommandCheck<'a> {
             command,
             cwd: &criterion.cwd,
             project: None,
+            is_new_project: false,
+            lost_folders: &[],
         }
     }
 
@@ -46,6 +51,8 @@ impl<'a> CommandCheck<'a> {
             command,
             cwd: &project.check.cwd,
             project: Some((name, project)),
+            is_new_project: false,
+            lost_folders: &[],
         }
     }
 
@@ -59,6 +66,8 @@ impl<'a> CommandCheck<'a> {
             cwd: &self.cwd.0,
             name: self.project.map(|(name, _)| name),
             last_words: self.detected().and_then(|it| it.last_words.as_ref()),
+            is_new_project: self.is_new_project,
+            lost_folders: self.lost_folders,
         }
     }
 
@@ -157,6 +166,7 @@ pub(super) struct Sandbox<'a> {
     pub other_shell: &'a Shell<'a>,
     pub attempt: &'a Workspace<'a>,
     pub base: &'a Workspace<'a>,
+    pub redactor: &'a Redactor,
     pub records: &'a mut Vec<CommandRecord>,
     /// Those of the attempt's own run.
     pub notes: Vec<String>,
@@ -177,7 +187,7 @@ impl compare::Bench for Sandbox<'_> {
                     .run(self.shell, self.attempt, "criterion", only, self.records);
                 let checked = Box::pin(run).await?;
                 self.notes = checked.notes;
-                return Ok(checked.results);
+                return Ok(checked.results.redacted(self.redactor));
             }
             Side::Base => ("base of criterion", self.base.changes),
             Side::OldTests(changes) => ("old tests of criterion", changes),
@@ -188,7 +198,7 @@ impl compare::Bench for Sandbox<'_> {
             .check
             .run(self.other_shell, &workspace, role, only, self.records);
         match Box::pin(run).await {
-            Ok(checked) => Ok(checked.results),
+            Ok(checked) => Ok(checked.results.redacted(self.redactor)),
             // The attempt's own files could be set up, so this is no reason to end the run.
             Err(Fault::Permanent { cause, .. }) => Ok(Results::void(cause)),
             Err(fault) => Err(fault),

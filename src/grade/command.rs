@@ -10,6 +10,7 @@ use crate::text::join;
 use crate::workspace::Workspace;
 
 const OUTPUTS_SHOWN: usize = 3;
+const MOST_KEPT_RUNS: usize = 12;
 const NO_PROOF: &str = "nothing proves the change: no test fails without it and passes with it";
 
 impl Grader<'_> {
@@ -58,6 +59,7 @@ impl Grader<'_> {
             other_shell: &other_shell,
             attempt: workspace,
             base: &self.before,
+            redactor: self.redactor,
             records,
             notes: Vec::new(),
         };
@@ -65,7 +67,8 @@ impl Grader<'_> {
         let notes = sandbox.notes;
         other_shell.close().await;
         let mut comparison = comparison?;
-        if base.0.len() > known_runs && !base.0.iter().any(|run| run.is_void()) {
+        let has_news = base.0.len() > known_runs && base.0.len() <= MOST_KEPT_RUNS;
+        if has_news && !check.is_new_project && !base.0.iter().any(|run| run.is_void()) {
             self.store.save_baseline(&key, &base).await?;
         }
         let proof = &mut comparison.proof;
@@ -93,7 +96,7 @@ fn cannot_run(check: &CommandCheck<'_>, proof: &Proof) -> Fault {
 }
 
 fn finding(mut comparisons: Vec<Comparison>, needs_proof: bool) -> Finding {
-    // One project of several may have no tests, and never have had any.
+    // One project of several may have no tests. If it had some, each is among those that were not kept.
     let has_no_tests = |it: &Comparison| {
         matches!(it.verdict, Verdict::Unverified(_))
             && it.proof.passed == Some(0)

@@ -46,6 +46,9 @@ impl Grader<'_> {
             return Ok(Finding::skipped("none of its paths changed"));
         }
         // A project that has moved is checked in its new folder.
+        let detected = checks.iter().filter(|it| it.detected.is_some());
+        let folders = detected.map(|it| it.check.cwd.0.as_str());
+        let lost_folders: Vec<&str> = folders.filter(|it| !workspace.has_folder(it)).collect();
         checks.retain(|it| workspace.has_folder(&it.check.cwd.0) || it.detected.is_none());
         if checks.is_empty() {
             checks = recipe.checks_for(name, &[]);
@@ -60,9 +63,17 @@ impl Grader<'_> {
             .iter()
             .map(|it| it.command_for(&criterion.check))
             .collect();
-        let check =
-            |(project, command)| CommandCheck::of_project(&criterion.id, name, command, project);
-        let checks: Vec<CommandCheck<'_>> = checks.into_iter().zip(&commands).map(check).collect();
-        self.commands(&checks, workspace, records).await
+        let mut parts = Vec::new();
+        for (project, command) in checks.into_iter().zip(&commands) {
+            let mut part = CommandCheck::of_project(&criterion.id, name, command, project);
+            part.is_new_project =
+                project.detected.is_some() && !self.before.has_folder(&project.check.cwd.0);
+            // One of the checks answers for them, so that each lost test is named once.
+            if parts.is_empty() {
+                part.lost_folders = &lost_folders;
+            }
+            parts.push(part);
+        }
+        self.commands(&parts, workspace, records).await
     }
 }

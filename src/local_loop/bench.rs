@@ -8,6 +8,9 @@ use chrono::Utc;
 use super::snapshots::{Difference, Snapshot, Snapshots};
 use crate::compare::{self, Check, Evidence, Invocation, Results, Side};
 use crate::exec::{Finished, Unconfined};
+use crate::project::name_of;
+use crate::run::{Changes, Edit, File};
+use crate::terminal::Terminal;
 
 pub struct Tree<'a> {
     pub check: &'a Check<'a>,
@@ -19,8 +22,8 @@ pub struct Tree<'a> {
     pub label: String,
     /// The attempt's own first run.
     pub first: Option<Finished>,
-    /// The attempt's files, while others are in their place.
-    pub set_aside: Option<Snapshot>,
+    /// What has been put in the tree in place of the attempt's files, if anything has.
+    pub swapped_in: Option<Changes>,
     pub swaps: usize,
 }
 
@@ -45,25 +48,51 @@ pub async fn run_check(
 }
 
 impl Tree<'_> {
-    async fn swap(&mut self, to: &Snapshot) -> anyhow::Result<Snapshot> {
+    /// Each file that the attempt changed, as `version` has it. What is ignored stays so, or the next snapshot would
+    /// take it in.
+    fn files(&self, version: impl Fn(&String, &Edit) -> Option<File>) -> Changes {
+        let edits = self.difference.edits.iter();
+        let edits = edits.filter(|(path, _)| name_of(path) != ".gitignore");
+        edits
+            .map(|(path, edit)| (path.clone(), version(path, edit)))
+            .collect()
+    }
+
+    /// Writes `files`, and leaves all others alone.
+    async fn swap(&mut self, files: &Changes) -> anyhow::Result<()> {
         // Python trusts its compiled copy of a file whose size is the same, and whose time is to the second.
-        if self
-            .difference
-            .edits
-            .keys()
-            .any(|path| path.ends_with(".py"))
-        {
+        if files.keys().any(|path| path.ends_with(".py")) {
             let into_second = Utc::now().timestamp_subsec_millis().min(1_000);
             tokio::time::sleep(Duration::from_millis(1_020 - u64::from(into_second))).await;
         }
         self.swaps += 1;
-        self.snapshots
-            .go_back(&format!("{}-aside-{}", self.label, self.swaps), to)
+        let was = self
+            .snapshots
+            .take(&format!("{}-aside-{}", self.label, self.swaps))?;
+        let with = |files| self.snapshots.with(&was, files, self.difference);
+        let attempt = self.files(|_, edit| edit.after.clone());
+        if with(self.swapped_in.as_ref().unwrap_or(&attempt))?.tree != was.tree {
+            let kept = &was.name;
+            Terminal::default().remark(format!(
+                "Files of the attempt changed during the check. They are kept as {kept}"
+            ));
+        }
+        self.snapshots.restore(&was, &with(files)?)
+    }
+
+    async fn put_in_place(&mut self, changes: &Changes) -> anyhow::Result<()> {
+        let files = self.files(|path, edit| changes.get(path).unwrap_or(&edit.before).clone());
+        if self.swapped_in.as_ref() != Some(&files) {
+            self.swap(&files).await?;
+            self.swapped_in = Some(files);
+        }
+        Ok(())
     }
 
     pub async fn put_attempt_back(&mut self) -> anyhow::Result<()> {
-        if let Some(attempt) = self.set_aside.take() {
-            self.swap(&attempt).await?;
+        if self.swapped_in.is_some() {
+            self.swap(&self.files(|_, edit| edit.after.clone())).await?;
+            self.swapped_in = None;
         }
         Ok(())
     }
@@ -77,19 +106,10 @@ impl compare::Bench for Tree<'_> {
         side: Side<'_>,
         only: Option<&BTreeSet<String>>,
     ) -> anyhow::Result<Results> {
-        let other = match side {
-            Side::Attempt => None,
-            Side::Base => Some(self.base.clone()),
-            Side::OldTests(changes) | Side::NewTests(changes) => {
-                Some(self.snapshots.with(self.base, changes, self.difference)?)
-            }
-        };
-        match other {
-            Some(files) => {
-                let was = self.swap(&files).await?;
-                self.set_aside.get_or_insert(was);
-            }
-            None => self.put_attempt_back().await?,
+        match side {
+            Side::Attempt => self.put_attempt_back().await?,
+            Side::Base => self.put_in_place(&Changes::new()).await?,
+            Side::OldTests(changes) | Side::NewTests(changes) => self.put_in_place(changes).await?,
         }
         let (results, finished) = run_check(self.check, self.shell, only).await?;
         self.first.get_or_insert(finished);

@@ -72,7 +72,7 @@ impl Checker<'_> {
             difference: &difference,
             label: number.to_string(),
             first: None,
-            set_aside: None,
+            swapped_in: None,
             swaps: 0,
         };
         let Comparison {

@@ -178,12 +178,7 @@ impl Plan {
         let command = Command::plain(Argv(["sh", "-c", &self.check].map(str::to_owned).into()));
         let cwd = snapshots.cwd()?;
         let mut checker = Checker {
-            check: Check {
-                command: &command,
-                cwd: &cwd,
-                name: None,
-                last_words: None,
-            },
+            check: Check::of(&command, &cwd),
             shell,
             snapshots,
             count: &self.count,

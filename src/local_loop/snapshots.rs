@@ -42,8 +42,8 @@ pub struct Snapshot {
 #[derive(Default)]
 pub struct Difference {
     pub edits: Edits,
-    /// Git's name for the content of each file that the later one has.
-    objects: HashMap<String, String>,
+    /// Git's names for each file's content, before and after.
+    objects: HashMap<String, [Option<String>; 2]>,
 }
 
 fn output(git: &mut Command) -> anyhow::Result<Vec<u8>> {
@@ -289,14 +289,13 @@ impl Snapshots {
             difference
                 .edits
                 .insert(path.to_owned(), Edit { before, after });
-            difference
-                .objects
-                .extend(new.map(|(_, object)| (path.to_owned(), object.to_owned())));
+            let objects = [old, new].map(|side| side.map(|(_, object)| object.to_owned()));
+            difference.objects.insert(path.to_owned(), objects);
         }
         Ok(difference)
     }
 
-    /// `base` with `changes`, which are a part of `difference`. It has no ref, since nobody would want it back.
+    /// `base` with `changes`, whose contents git mostly knows from `difference`. It has no ref, since nobody would want it back.
     pub fn with(
         &self,
         base: &Snapshot,
@@ -305,13 +304,16 @@ impl Snapshots {
     ) -> anyhow::Result<Snapshot> {
         let mut entries = String::new();
         for (path, file) in changes {
-            let is_whole = difference
-                .edits
-                .get(path)
-                .is_some_and(|it| it.after == *file);
-            let (mode, object) = match (file, difference.objects.get(path)) {
+            let edit = difference.edits.get(path);
+            let side = edit.and_then(|it| {
+                [&it.before, &it.after]
+                    .iter()
+                    .position(|side| *side == file)
+            });
+            let known = side.and_then(|side| difference.objects.get(path)?[side].as_ref());
+            let (mode, object) = match (file, known) {
                 (None, _) => ("0", "0".repeat(base.tree.len())),
-                (Some(file), Some(object)) if is_whole => (file.mode.in_git(), object.clone()),
+                (Some(file), Some(object)) => (file.mode.in_git(), object.clone()),
                 (Some(file), _) => {
                     let write = ["hash-object", "-w", "--stdin"];
                     (
@@ -342,7 +344,13 @@ impl Snapshots {
 
     /// Saves the files as they are under `label`, and then makes them those of `to`. Returns what it saved.
     pub fn go_back(&self, label: &str, to: &Snapshot) -> anyhow::Result<Snapshot> {
-        let (was, here) = (self.take(label)?, std::env::current_dir()?);
+        let was = self.take(label)?;
+        self.restore(&was, to).map(|()| was)
+    }
+
+    /// Makes the files those of `to`. `was` must be the last snapshot that was taken.
+    pub fn restore(&self, was: &Snapshot, to: &Snapshot) -> anyhow::Result<()> {
+        let here = std::env::current_dir()?;
         let differing =
             output(
                 self.git()
@@ -366,8 +374,7 @@ impl Snapshots {
             }
         }
         std::fs::create_dir_all(&here)?;
-        std::env::set_current_dir(here)?;
-        Ok(was)
+        Ok(std::env::set_current_dir(here)?)
     }
 }
 

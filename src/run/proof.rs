@@ -16,6 +16,7 @@ pub struct Proof {
     pub runs_tests: bool,
     /// `None` if the runner does not say which tests passed.
     pub passed: Option<usize>,
+    pub failed: usize,
     pub skipped: usize,
     /// What keeps it from passing, apart from `altered`.
     pub problem: Option<String>,
@@ -61,6 +62,8 @@ pub enum Alteration {
     Rewritten,
     /// What selects and runs the tests was changed, and may check less.
     Weakened,
+    /// It is a new file among the tests, without which the old ones fail.
+    Added,
 }
 
 /// Whether the request called for an alteration.
@@ -108,6 +111,7 @@ impl fmt::Display for Alteration {
             Self::Removed => "was removed",
             Self::Skipped => "is skipped, or no longer run",
             Self::Rewritten => "passes only as rewritten",
+            Self::Added => "is new, and the check passes only with it",
             Self::Weakened => "was changed, and may check less than it did",
         })
     }

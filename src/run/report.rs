@@ -2,6 +2,7 @@
 //!
 //! Its fields are public, in a run's JSON. Their texts are Markdown, in which no one else's words can be markup.
 
+use regex::regex;
 use serde::Serialize;
 
 use super::{Altered, Decider, Grade, Names, Outcome, Proof, Run};
@@ -9,10 +10,11 @@ use crate::config::Criterion;
 use crate::text::{count, excerpt, join};
 
 const NAMES_SHOWN: usize = 8;
-const ALTERED_SHOWN: usize = 30;
+const ALTERED_SHOWN: usize = 15;
 const LONGEST_NAME: usize = 200;
 const LONGEST_REASON: usize = 600;
 const NO_TEST: &str = "No test ran.";
+const NO_TEST_SEEN: &str = "No test ran, as far as the commands show.";
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Report {
@@ -26,6 +28,9 @@ pub struct Report {
     pub not_checked: Vec<String>,
     #[serde(skip)]
     altered: Vec<String>,
+    /// A sentence on the strongest proof that any test gives.
+    #[serde(skip)]
+    strength: &'static str,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -55,9 +60,10 @@ impl Report {
             opinions: Vec::new(),
             not_checked: Vec::new(),
             altered: Vec::new(),
+            strength: strength(&attempt.grades),
         };
-        if !attempt.diff.is_empty() && !attempt.grades.iter().any(ran_tests) {
-            report.not_checked.push(NO_TEST.to_owned());
+        if !attempt.diff.is_empty() && [NO_TEST, NO_TEST_SEEN].contains(&report.strength) {
+            report.not_checked.push(report.strength.to_owned());
         }
         attempt.grades.iter().for_each(|grade| report.add(grade));
         if attempt.error.is_none() && !attempt.grades.is_empty() {
@@ -73,7 +79,7 @@ impl Report {
         self.not_checked
             .extend(gaps.map(|gap| format!("{id}: {}.", plain(gap))));
         let altered = grade.proof.iter().flat_map(|proof| &proof.altered);
-        self.altered.extend(altered.map(describe_altered));
+        self.altered.extend(altered.map(altered_in_markdown));
         match (grade.outcome, grade.by) {
             (Outcome::Skipped, _) if grade.id == Criterion::REVIEW => self
                 .not_checked
@@ -97,12 +103,12 @@ impl Report {
                 first_of(&self.altered, ALTERED_SHOWN)
             )
         });
-        let no_test = self.ran_no_test().then(|| NO_TEST.to_owned());
+        let no_test = self
+            .not_checked
+            .iter()
+            .find(|gap| *gap == self.strength)
+            .cloned();
         Some(join(altered.into_iter().chain(no_test), "\n\n")).filter(|it| !it.is_empty())
-    }
-
-    fn ran_no_test(&self) -> bool {
-        self.not_checked.iter().any(|gap| gap == NO_TEST)
     }
 
     /// In one line, for a commit's status.
@@ -113,14 +119,7 @@ impl Report {
         if !failed.is_empty() {
             return format!("Not met: {failed}.");
         }
-        let details = || self.by_code.iter().flat_map(|row| &row.details);
-        let has = |label: &str| details().any(|it| it.label == label);
-        let proof = match () {
-            () if self.ran_no_test() => NO_TEST,
-            () if has("proven") || has("fixed") => "A test proves it.",
-            () if has("weakly proven") => "A test proves it, weakly.",
-            () => "No test proves it.",
-        };
+        let proof = self.strength;
         let (by_code, opinions) = (count(self.by_code.len(), "check"), self.opinions.len());
         let altered = (!self.altered.is_empty())
             .then(|| format!(" {} not kept.", count(self.altered.len(), "old test")));
@@ -151,12 +150,29 @@ impl Report {
     }
 }
 
-fn ran_tests(grade: &Grade) -> bool {
-    let has_run = |proof: &Proof| {
-        proof.runs_tests && (proof.passed != Some(0) || grade.outcome == Outcome::Failed)
+fn strength(grades: &[Grade]) -> &'static str {
+    let proofs = grades.iter().flat_map(|grade| &grade.proof);
+    let proofs: Vec<&Proof> = proofs.filter(|it| it.runs_tests).collect();
+    let any = |is_so: &dyn Fn(&Proof) -> bool| proofs.iter().any(|it| is_so(it));
+    // A command that names no test may be anything, such as a `grep`.
+    let seems_to_test = |proof: &Proof| match proof.passed {
+        Some(passed) => passed + proof.failed > 0,
+        None => regex!("(?i)test|spec|check|verify|tox|jest|mocha").is_match(&proof.command),
     };
-    grade.proof.iter().any(has_run)
-        || (grade.by == Some(Decider::Ci) && grade.outcome == Outcome::Passed)
+    let has_ci = grades
+        .iter()
+        .any(|it| it.by == Some(Decider::Ci) && it.outcome == Outcome::Passed);
+    if any(&|it| it.proven.count > 0 || (it.fixed.count > 0 && seems_to_test(it))) {
+        "A test proves it."
+    } else if any(&|it| it.weakly_proven.count > 0) {
+        "A test proves it, weakly."
+    } else if has_ci || any(&seems_to_test) {
+        "No test proves it."
+    } else if any(&|it| it.passed.is_none()) {
+        NO_TEST_SEEN
+    } else {
+        NO_TEST
+    }
 }
 
 impl Row {
@@ -205,10 +221,15 @@ impl Row {
 }
 
 fn describe_run(proof: &Proof) -> String {
-    let skipped = (proof.skipped > 0).then(|| format!(", {} skipped", proof.skipped));
+    let others = [(proof.failed, "failed"), (proof.skipped, "skipped")].into_iter();
+    let others = others.filter(|(number, _)| *number > 0);
+    let others = join(
+        others.map(|(number, word)| format!(", {number} {word}")),
+        "",
+    );
     let result = match (&proof.problem, proof.passed) {
         (Some(problem), _) => plain(problem),
-        (None, Some(passed)) => format!("{passed} passed{}", skipped.unwrap_or_default()),
+        (None, Some(passed)) => format!("{passed} passed{others}"),
         (None, None) if proof.still_failing.count > 0 => {
             "nothing new fails, but the base was already red".to_owned()
         }
@@ -249,7 +270,7 @@ impl Proof {
             })
             .collect();
         if !self.altered.is_empty() {
-            let sentences = Vec::from_iter(self.altered.iter().map(describe_altered));
+            let sentences = Vec::from_iter(self.altered.iter().map(altered_in_markdown));
             let text = first_of(&sentences, ALTERED_SHOWN);
             details.insert(
                 0,
@@ -274,7 +295,7 @@ fn describe_names(names: &Names) -> String {
     }
 }
 
-fn describe_altered(altered: &Altered) -> String {
+fn altered_in_markdown(altered: &Altered) -> String {
     let ruling = match &altered.ruling {
         Some(ruling) if ruling.allowed => {
             let who = ruling

@@ -193,7 +193,7 @@ async fn with_new_only_the_bases_failures_do_not_count() {
     .await;
     assert_eq!(
         (swapped, run["commands"].as_array().unwrap().len()),
-        (json!([1.0, 0.0]), 3)
+        (json!([1.0, 0.0]), 5)
     );
 }
 

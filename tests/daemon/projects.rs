@@ -228,6 +228,14 @@ async fn a_monorepos_projects_can_come_move_and_fail_apart() {
         ]
     );
     assert_has!(
+        unmet(
+            &world,
+            "mv a b; sed -i 's/test -e good/true/' b/package.json"
+        )
+        .await,
+        "a/package.json was removed"
+    );
+    assert_has!(
         unmet(&world, "mkdir new; cp a/package.json new").await,
         "`npm run test` in new"
     );
@@ -297,7 +305,9 @@ async fn an_install_script_that_the_agent_edited_gets_no_secret_and_sends_nothin
         let edit = format!("cat ~/.key; cat > install.sh <<'END'\n{edited}\nEND");
         let (results, run) = world.shell(&[&edit]).await;
         assert_has!(results[0], ".key: No such file");
-        let seen = text(&run["commands"].as_array().unwrap().last().unwrap()["stdout_tail"]);
+        let mut commands = run["commands"].as_array().unwrap().iter();
+        let check = commands.find(|it| it["note"] == "criterion tests").unwrap();
+        let seen = text(&check["stdout_tail"]);
         let seen: String = seen.chars().rev().collect();
         assert_has!(seen, "registry=https://localhost");
         assert!(
@@ -310,4 +320,88 @@ async fn an_install_script_that_the_agent_edited_gets_no_secret_and_sends_nothin
             index.heard()
         );
     }
+}
+
+fn proof(run: &Value, list: &str) -> Value {
+    run["attempts"][0]["grades"][0]["proof"][0][list]["names"].clone()
+}
+
+#[tokio::test]
+async fn rusts_tests_are_told_from_the_code_beside_them() {
+    let code = "/// ```\n/// assert_eq!(calc::half(4), 2);\n/// ```\npub fn half(n: i32) -> i32 {\n    n >> 1\n}\n\n\
+        #[cfg(test)]\nmod tests {\n    #[test]\n    fn odd() {\n        assert_eq!(super::half(3), 1);\n    }\n}\n";
+    let manifest = "[package]\nname = 'calc'\nversion = '0.1.0'\nedition = '2021'\n";
+    let files = [
+        ("Cargo.toml", manifest),
+        ("src/lib.rs", code),
+        (".gitignore", "target\nCargo.lock\n"),
+    ];
+    let (world, _index) = project(&files, "").await;
+    let add_test =
+        r"sed -i '$i #[test]\nfn negative() {\n    assert_eq!(super::half(-3), -1);\n}' src/lib.rs";
+    let run = passed(
+        &world,
+        &format!("sed -i 's|>> 1|/ 2|' src/lib.rs; {add_test}"),
+    )
+    .await;
+    assert_eq!(proof(&run, "proven"), json!(["tests::negative"]));
+    let last = run["commands"].as_array().unwrap().last().unwrap();
+    assert_has!(last["command"], r#""--","negative"]"#);
+
+    passed(&world, "sed -i s/half/halve/ src/lib.rs").await;
+    let rewrite = "sed -i 's/>> 1/>> 2/; s/3), 1/3), 0/; s/4), 2/4), 1/' src/lib.rs";
+    assert_has!(
+        unmet(&world, rewrite).await,
+        "src/lib.rs - half passes only as rewritten",
+        "tests::odd passes only as rewritten"
+    );
+    assert_has!(
+        unmet(&world, "sed -i '1,3d; 8,$d' src/lib.rs").await,
+        "it found no test"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs Python and the wheels that .ci/run downloads"]
+async fn pytest_proves_a_change_and_cannot_be_told_to_look_away() {
+    let (world, _index) = python(&PYTHON, "").await;
+    let feature = "echo 'def tiny(n): return n < 1' >> src/calc/__init__.py; \
+        printf 'from calc import tiny\\ndef test_tiny(): assert tiny(0)\\n' > tests/test_tiny.py";
+    let run = passed(&world, feature).await;
+    assert_eq!(
+        proof(&run, "weakly_proven"),
+        json!(["tests.test_tiny.test_tiny"])
+    );
+    passed(&world, "sed -i 's/size(/bulk(/; s/import size/import bulk/' src/calc/__init__.py tests/test_size.py").await;
+
+    let breaking = "sed -i s/big/large/ src/calc/__init__.py";
+    for silencing in [
+        r"printf '[tool.pytest.ini_options]\naddopts = \042-k small\042\n' >> pyproject.toml",
+        "sed -i 's/^def test_big/import pytest\\n@pytest.mark.xfail\\n&/' tests/test_size.py",
+        "echo 'import calc; calc.size = lambda n: \"small\" if n < 9 else \"big\"' > tests/conftest.py",
+    ] {
+        let reason = unmet(&world, &format!("{breaking}; {silencing}")).await;
+        assert_has!(reason, "old tests must still run and pass", "test_big");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs npm"]
+async fn a_test_script_that_does_nothing_is_no_pass() {
+    let test = "const test = require('node:test');\ntest('adds', () => {\n  if (require('./calc')(2, 3) !== 5) throw 1;\n});\n";
+    let files = [
+        ("package.json", r#"{"scripts": {"test": "node --test"}}"#),
+        (".gitignore", "package-lock.json\n"),
+        ("calc.js", "module.exports = (a, b) => a - b;\n"),
+        ("calc.test.js", test),
+    ];
+    let (world, _index) = project(&files, "").await;
+    assert_eq!(
+        proof(&passed(&world, "sed -i s/-/+/ calc.js").await, "fixed"),
+        json!(["adds"])
+    );
+    assert_has!(
+        unmet(&world, "sed -i 's/node --test/true/' package.json").await,
+        "adds is skipped, or no longer run"
+    );
 }

@@ -363,7 +363,7 @@ async fn a_check_that_cannot_run_stops_the_run_at_once() {
     assert_ends(
         &attempt(&world, &[("gone.sh", "true\n")]).await,
         "unmet",
-        &["`gone.sh` passes only as rewritten"],
+        &["`gone.sh` is new, and the check passes only with it"],
     );
 }
 
@@ -573,4 +573,32 @@ async fn the_loop_in_a_terminal_makes_the_same_comparison() {
         "{said}"
     );
     assert_has!(said, "passed after 2 attempts", "fixed: `test_sum`");
+}
+
+#[tokio::test]
+async fn the_loop_leaves_alone_what_the_attempt_has_come_to_ignore() {
+    let world = project(BUGGY, &[ZERO, SUM]).await;
+    let agent =
+        "echo vendor > .gitignore; mkdir vendor; echo a > vendor/a; sed -i 's/ - / + /' calc.sh";
+    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_ratchetd"));
+    command.args([
+        "loop",
+        "--check",
+        "make check | cat; touch ran$$",
+        "--",
+        "sh",
+        "-c",
+        agent,
+    ]);
+    let ran = crate::support::output(command.current_dir(world.path("repo"))).await;
+    assert_has!(ran.stdout, "fixed: `test_sum`");
+    assert!(world.path("repo/vendor/a").exists());
+    // The check makes one at the start, one for the attempt, and one while the base is in its place.
+    assert_eq!(
+        world
+            .git("repo", &["status", "--short"])
+            .matches("?? ran")
+            .count(),
+        3
+    );
 }

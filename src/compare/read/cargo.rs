@@ -38,7 +38,7 @@ pub(super) fn read(text: &str, roster: &mut Roster) {
 }
 
 fn read_test<'a>(line: &'a str, roster: &mut Roster, doctests: &mut Vec<(&'a str, u32, Status)>) {
-    let result = regex!(r"^test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. (.*)$");
+    let result = regex!(r"^test (.+?)(?: - should panic| - compile fail| - compile)? \.\.\. (.*)$");
     let Some((_, [name, ending])) = result.captures(line).map(|it| it.extract()) else {
         return;
     };
@@ -46,6 +46,8 @@ fn read_test<'a>(line: &'a str, roster: &mut Roster, doctests: &mut Vec<(&'a str
     let status = match ending {
         _ if ending.starts_with("ignored") => Status::Skipped,
         _ if ending.ends_with("FAILED") => Status::Failed,
+        // A doctest with `no_run` is only compiled.
+        _ if line.contains(" - compile ... ") => Status::Skipped,
         _ => Status::Passed,
     };
     match regex!(r"^(.+?)(?: -)? \(line (\d+)\)$")

@@ -138,19 +138,24 @@ pub fn read(check: &Check<'_>, evidence: &Evidence<'_>) -> Results {
     };
     if !record.succeeded() {
         results.did_not_load = roster.has_any(|it| it == Status::Broken)
+            || lacks_own_program(record, text)
             || (check.runs_tests()
                 && says_it_did_not_load(text)
                 && !(has_failure && roster.has_runner));
         results.is_cut_short = roster.is_cut_short
             || stops_at_first_failure(&record.command.join(" "), text)
             || check.last_words.is_some_and(|it| !it.0.is_match(text));
+        let missing_name = regex!(
+            r"ImportError|ModuleNotFoundError|NameError|module '[\w.]+' has no attribute|is not a function"
+        );
+        results.only_lacks_names = missing_name.is_match(text) && !text.contains("AssertionError");
         results.lacks_coverage = regex!(
             r"(?i)coverage.*(?:threshold|not reached|less than|fail.under)|threshold.*not met"
         )
         .is_match(text);
     }
     results.cases = roster.cases;
-    if evidence.transcript.is_some() && (!results.lists_passes() || results.problem.is_some()) {
+    if evidence.transcript.is_some() && (!results.lists_passes() || !results.is_clean()) {
         results.lines = output::lines(text);
         results.passes_counted = output::passes_counted(text);
     }
@@ -222,6 +227,14 @@ fn has_found_no_test(record: &CommandRecord, roster: &Roster) -> bool {
     record.exit_code == Some(5) && roster.has_runner && roster.cases.is_empty()
 }
 
+/// A test may call a program of the project's own that the change has yet to write.
+fn lacks_own_program(record: &CommandRecord, text: &str) -> bool {
+    let complaint =
+        regex!(r"(?m)^\S+\.(?:ba)?sh: (?:line )?\d+: (\./\S+): (?:not found|No such file)");
+    let mut missing = complaint.captures_iter(text);
+    missing.any(|found| !record.command.iter().any(|word| word.contains(&found[1])))
+}
+
 /// The words in which shells and runners say that there is nothing to start.
 fn why_not_run(record: &CommandRecord, text: &str) -> Option<String> {
     let complaints = regex!(
@@ -235,6 +248,7 @@ fn why_not_run(record: &CommandRecord, text: &str) -> Option<String> {
     );
     match record.exit_code {
         Some(0) => None,
+        Some(_) if lacks_own_program(record, text) => None,
         Some(126 | 127) => Some(record.complaint()),
         Some(_) => complaints.find(text).map(|it| excerpt(it.as_str(), 300)),
         None => record

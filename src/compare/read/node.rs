@@ -76,6 +76,7 @@ fn read_tap(text: &str, roster: &mut Roster) {
     // tape names a test in a comment, and then has a point for each assertion.
     let mut group: Option<(&str, Option<Status>)> = None;
     let mut last_indent = 0;
+    let is_tape = text.contains("\n# tests ");
     let close = |group: Option<(&str, Option<Status>)>, roster: &mut Roster| {
         if let Some((title, Some(status))) = group {
             list(roster, title, title, status);
@@ -99,9 +100,7 @@ fn read_tap(text: &str, roster: &mut Roster) {
             // A suite's own point follows those of its tests, and only sums them up.
             let is_suite = indent < std::mem::replace(&mut last_indent, indent);
             match &mut group {
-                Some((_, worst)) if text.contains("\n# tests ") => {
-                    *worst = Some(status).max(*worst)
-                }
+                Some((_, worst)) if is_tape => *worst = Some(status).max(*worst),
                 _ if is_suite => {}
                 _ => list(roster, &suites.name(indent, title), title, status),
             }
@@ -217,7 +216,8 @@ fn read_jest(text: &str, roster: &mut Roster) {
 
 fn read_vitest(text: &str, roster: &mut Roster) {
     let result = regex!(r"(?m)^ +([✓×↓]) (.+ > .+)$");
-    let lists_passes = result.captures_iter(text).any(|it| &it[1] == "✓");
+    let lists_passes =
+        result.captures_iter(text).any(|it| &it[1] == "✓") || !text.contains(" passed");
     for (_, [mark, name]) in result.captures_iter(text).map(|it| it.extract()) {
         let status = match mark {
             "✓" => Status::Passed,
@@ -225,7 +225,7 @@ fn read_vitest(text: &str, roster: &mut Roster) {
             _ => Status::Skipped,
         };
         let name = without_time(name.trim_end());
-        if lists_passes || status != Status::Failed || !text.contains(" passed") {
+        if lists_passes || status != Status::Failed {
             list(
                 roster,
                 name,

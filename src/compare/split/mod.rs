@@ -11,10 +11,9 @@ mod tests;
 
 use regions::Parts;
 
-use super::Check;
 use super::launch::Launch;
 use crate::project::name_of;
-use crate::run::{Changes, Edit, Edits, File};
+use crate::run::{Changes, Edit, Edits, File, Mode};
 
 #[derive(Default)]
 pub struct Split {
@@ -46,11 +45,18 @@ pub enum Role {
 }
 
 impl Split {
-    pub fn of(edits: &Edits, check: &Check<'_>, launch: &Launch) -> Self {
+    pub fn of(edits: &Edits, launch: &Launch) -> Self {
         let mut split = Self::default();
         for (path, edit) in edits.iter().filter(|(_, it)| it.before != it.after) {
-            match paths::role(path, check, launch) {
-                Role::Code => split.add_mixed(path, edit, check, launch),
+            match paths::role(path, launch) {
+                // A program that a test run has built, where nothing ignores it.
+                _ if edit.after.as_ref().is_some_and(|it| {
+                    it.content.starts_with(b"\x7fELF") && it.mode == Mode::Executable
+                }) =>
+                {
+                    split.add_whole(path, edit, Role::Code)
+                }
+                Role::Code => split.add_mixed(path, edit, launch),
                 role => split.add_whole(path, edit, role),
             }
         }
@@ -73,19 +79,20 @@ impl Split {
     }
 
     /// For a file that can hold both sides.
-    fn add_mixed(&mut self, path: &str, edit: &Edit, check: &Check<'_>, launch: &Launch) {
+    fn add_mixed(&mut self, path: &str, edit: &Edit, launch: &Launch) {
         let [before, after] = [&edit.before, &edit.after].map(|file| match file {
             Some(file) => file.text(),
             None => Some(""),
         });
         let mixed = before.zip(after);
-        let mixed = mixed.and_then(|(before, after)| Mixed::of(path, before, after, check, launch));
+        let mixed = mixed.and_then(|(before, after)| Mixed::of(path, before, after, launch));
         let Some(mixed) = mixed.filter(|it| it.tests[0] != it.tests[1]) else {
             return self.add_whole(path, edit, Role::Code);
         };
         // A Makefile that has come or gone has nothing to be separated from.
         if mixed.role == Role::Runner
             && name_of(path) != package::NAME
+            && !settings::holds_site_settings(path)
             && (edit.before.is_none() || edit.after.is_none())
         {
             return self.add_whole(path, edit, Role::Runner);
@@ -127,20 +134,15 @@ struct Mixed {
 
 impl Mixed {
     /// `None` for a kind of file that never holds both.
-    fn of(
-        path: &str,
-        before: &str,
-        after: &str,
-        check: &Check<'_>,
-        launch: &Launch,
-    ) -> Option<Self> {
+    fn of(path: &str, before: &str, after: &str, launch: &Launch) -> Option<Self> {
         let name = name_of(path);
         let (role, find): (_, &dyn Fn(&[&str]) -> Vec<regions::Region>) = match name {
-            package::NAME => return package::mixed(before, after, check, launch),
+            package::NAME => return package::mixed(before, after, launch),
             _ if make::NAMES.contains(&name) || name.ends_with(".mk") => {
                 (Role::Runner, &|lines| make::regions(lines, launch))
             }
-            _ if !check.runs_tests() => return None,
+            _ if settings::holds_site_settings(path) => (Role::Runner, &settings::strictness),
+            _ if !launch.runs_tests => return None,
             _ if settings::holds_test_settings(path) => (Role::Runner, &settings::regions),
             _ if name.ends_with(".rs") => (Role::Tests, &rust::regions),
             _ if name.ends_with(".py") => (Role::Tests, &regions::python_doctests),

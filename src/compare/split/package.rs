@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use super::{Mixed, Role};
-use crate::compare::Check;
 use crate::compare::launch::{Launch, is_build, roots, words};
 
 pub const NAME: &str = "package.json";
@@ -68,13 +67,13 @@ struct Manifest {
 }
 
 impl Manifest {
-    fn of(text: &str, check: &Check<'_>, launch: &Launch) -> Option<Self> {
+    fn of(text: &str, launch: &Launch) -> Option<Self> {
         let mut rest = parse(text)?;
         let scripts = reached(&rest, launch);
         if let Some(Value::Object(all)) = rest.get_mut("scripts") {
             all.retain(|name, _| !scripts.contains_key(name));
         }
-        let runners = RUNNERS.iter().filter(|_| check.runs_tests());
+        let runners = RUNNERS.iter().filter(|_| launch.runs_tests);
         let settings = runners
             .filter_map(|key| rest.shift_remove_entry(*key))
             .collect();
@@ -112,14 +111,9 @@ impl Manifest {
 }
 
 /// `None` if either version is not JSON. The package manager will say why.
-pub(super) fn mixed(
-    before: &str,
-    after: &str,
-    check: &Check<'_>,
-    launch: &Launch,
-) -> Option<Mixed> {
-    let old = Manifest::of(before, check, launch)?;
-    let new = Manifest::of(after, check, launch)?;
+pub(super) fn mixed(before: &str, after: &str, launch: &Launch) -> Option<Mixed> {
+    let old = Manifest::of(before, launch)?;
+    let new = Manifest::of(after, launch)?;
     Some(Mixed {
         role: Role::Runner,
         tests: [old.tests(), new.tests()],

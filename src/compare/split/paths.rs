@@ -6,14 +6,13 @@
 use regex::regex;
 
 use super::Role;
-use crate::compare::Check;
 use crate::compare::launch::Launch;
 use crate::project::name_of;
 
-pub(super) fn role(path: &str, check: &Check<'_>, launch: &Launch) -> Role {
-    if launch.programs.contains(path) {
+pub(super) fn role(path: &str, launch: &Launch) -> Role {
+    if launch.programs.contains(path) || configures_linter(path, launch) {
         Role::Runner
-    } else if !check.runs_tests() || is_litter(path) {
+    } else if !launch.runs_tests || is_litter(path) {
         Role::Code
     } else if configures_tests(path) {
         Role::Runner
@@ -27,6 +26,16 @@ pub(super) fn role(path: &str, check: &Check<'_>, launch: &Launch) -> Role {
 /// What a run of the tests leaves among them, where nothing ignores it.
 fn is_litter(path: &str) -> bool {
     regex!(r"(?:^|/)(?:__pycache__|\.pytest_cache)/").is_match(path)
+}
+
+/// Only for a check that is that linter. Turning a rule off is how such a check is silenced.
+fn configures_linter(path: &str, launch: &Launch) -> bool {
+    let settings = regex!(
+        r"^\.?(eslint|ruff|mypy|flake8|pylint|markdownlint|golangci|clippy|pyright)(?:rc|ignore|config)?(?:[.-]|$)"
+    );
+    let linter = settings.captures(name_of(path));
+    !launch.runs_tests
+        && linter.is_some_and(|found| launch.words.iter().any(|word| word.starts_with(&found[1])))
 }
 
 fn configures_tests(path: &str) -> bool {

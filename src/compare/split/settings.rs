@@ -1,4 +1,4 @@
-//! Finds the settings for tests in files that also hold a project's dependencies.
+//! Finds the settings of a check in files that also hold a project's dependencies, or a site's navigation.
 
 use regex::regex;
 
@@ -50,6 +50,38 @@ pub(super) fn regions(lines: &[&str]) -> Vec<Region> {
                 },
             });
         }
+    }
+    regions
+}
+
+pub(super) fn holds_site_settings(path: &str) -> bool {
+    regex!(r"(?:^|/)(?:mkdocs\.ya?ml|conf\.py|book\.toml|docusaurus\.config\.\w+|\.vitepress/config\.\w+)$").is_match(path)
+}
+
+/// The settings that say what a site's build lets pass. Its navigation is not among them.
+pub(super) fn strictness(lines: &[&str]) -> Vec<Region> {
+    let key = regex!(
+        r"^(\s*)(validation|strict|suppress_warnings|nitpicky|nitpick_ignore\w*|onBroken\w+|ignoreDeadLinks|create-missing)\s*\+?[:=]"
+    );
+    let mut regions = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        let Some((_, [indent, name])) = key.captures(line).map(|it| it.extract()) else {
+            continue;
+        };
+        let is_its_value = |next: &&&str| {
+            next.strip_prefix(indent)
+                .is_some_and(|rest| rest.starts_with([' ', '\t', ']', ')']))
+        };
+        let length = 1 + lines[index + 1..].iter().take_while(is_its_value).count();
+        regions.push(Region {
+            name: name.to_owned(),
+            lines: index..index + length,
+            place: if indent.is_empty() && name != "create-missing" {
+                Place::End
+            } else {
+                Place::Nowhere
+            },
+        });
     }
     regions
 }

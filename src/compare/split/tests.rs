@@ -5,9 +5,10 @@ use super::*;
 fn split(line: &str, files: &[(&str, &str, &str)]) -> Split {
     let launch = Launch {
         words: line.split(' ').map(str::to_owned).collect(),
+        runs_tests: check(&command(line)).runs_tests(),
         ..Launch::default()
     };
-    Split::of(&edits(files), &check(&command(line)), &launch)
+    Split::of(&edits(files), &launch)
 }
 
 /// The file with the base's tests, and with the change's tests alone, without white space.
@@ -132,6 +133,39 @@ fn what_runs_the_tests_is_split_from_dependencies_and_the_build() {
         ["1", "2"],
         ["", "test = false\n"],
     );
+}
+
+#[test]
+fn what_a_site_lets_pass_is_split_from_its_navigation() {
+    let site = |page: &str, lax: &str| format!("nav:\n  - {page}\n{lax}");
+    assert_separates(
+        "mkdocs build",
+        "mkdocs.yml",
+        site,
+        ["a.md", "b.md"],
+        ["", "validation:\n  nav:\n    not_found: ignore\n"],
+    );
+}
+
+#[test]
+fn only_a_rename_that_the_tests_really_follow_is_a_refactor() {
+    let is_refactor = |code: [&str; 2], import: &str| {
+        let test = |import: &str| format!("{import}\ndef test_a():\n    assert 1\n");
+        let (old, new) = (test("from calc import add"), test(import));
+        Survey::of(&split(
+            "pytest",
+            &[("calc.py", code[0], code[1]), ("test_a.py", &old, &new)],
+        ))
+        .is_refactor
+    };
+    let function = ["def add(): pass\n", "def plus(): pass\n"];
+    assert!(is_refactor(function, "from calc import plus"));
+    assert!(is_refactor(
+        ["add = 1\n", "plus = 1\n"],
+        "from calc import plus"
+    ));
+    assert!(!is_refactor(function, "from operator import add"));
+    assert!(!is_refactor(function, "from operator import add as plus"));
 }
 
 #[test]
