@@ -168,10 +168,18 @@ impl<B: Bench> Session<'_, B> {
                 Standing::Unknown(why) => return unverified(&why),
             }
         }
-        let gap = "anything that it would check after the failure that the base has too";
-        if !matches!(now.problem, Some(Problem::OutOfBounds { .. })) {
-            self.proof.not_checked.push(gap.to_owned());
+        if matches!(now.problem, Some(Problem::OutOfBounds { .. })) {
+            return Verdict::Passed;
         }
+        if !is_named
+            && self
+                .launch
+                .may_have_stopped_early(now.lines.as_deref().unwrap_or_default())
+        {
+            return unverified("it ends at its first failure, so a new one could be hidden");
+        }
+        let gap = "anything that it would check after the failure that the base has too";
+        self.proof.not_checked.push(gap.to_owned());
         Verdict::Passed
     }
 }

@@ -18,6 +18,8 @@ pub struct Launch {
     pub words: BTreeSet<String>,
     /// The lines that `make` prints as it runs them.
     pub echoes: BTreeSet<String>,
+    /// A script or a chain of commands in it ends at its first failure, with more still to check.
+    pub stops_early: bool,
     /// False for a linter, or the build of a site.
     pub runs_tests: bool,
 }
@@ -101,7 +103,20 @@ impl Launch {
             }
             this.echoes.extend(recipes);
         }
+        for program in this.programs.iter().take(MOST_SCRIPTS) {
+            let script = bench.read_base(program).await?.unwrap_or_default();
+            this.stops_early |= script_stops_early(&script);
+        }
         Ok(this)
+    }
+
+    /// Whether a run that failed, and printed `lines`, may have left some of its steps out.
+    pub fn may_have_stopped_early(&self, lines: &[String]) -> bool {
+        let was_shown = |step: &String| {
+            let start = step.split('$').next().unwrap_or(step);
+            !start.is_empty() && lines.iter().any(|line| line.starts_with(start))
+        };
+        self.stops_early || (self.echoes.len() > 1 && !self.echoes.iter().all(was_shown))
     }
 
     pub fn uses(&self, programs: &[&str]) -> bool {
@@ -110,6 +125,10 @@ impl Launch {
 
     fn follow(&mut self, line: &str, cwd: &str) {
         self.words.extend(words(line).map(str::to_owned));
+        let steps = line
+            .split("&&")
+            .filter(|step| !step.trim().starts_with("cd "));
+        self.stops_early |= (steps.count() > 1 && !line.contains("||")) || script_stops_early(line);
         // Where a program's output is captured, the verdict comes from whatever reads that.
         let uncaptured = regex!(r"\$+\([^)]*\)|`[^`]*`").replace_all(line, "_");
         let mut cwd = cwd.to_owned();
@@ -132,6 +151,14 @@ impl Launch {
             }
         }
     }
+}
+
+fn script_stops_early(script: &str) -> bool {
+    let exit_in_loop = regex!(r"(?s)\bdo\b.*\bexit +[1-9$].*\bdone\b");
+    let exit_before_more = regex!(r"\|\|.*\bexit +[1-9$].*\n\s*[^\s#]");
+    regex!(r"(?m)^\s*set -\w*e|^#!.* -e").is_match(script)
+        || exit_in_loop.is_match(script)
+        || exit_before_more.is_match(script)
 }
 
 /// Such a command reads a script as a linter would, and does not run it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::results::{Results, Status, Test, WHOLE};
-use super::session::{CONFIRMED, On, Session};
+use super::session::{CONFIRMED, On, STEADY, Session};
 use super::source::Definition;
 use super::split::Piece;
 use super::{Bench, Verdict};
@@ -38,8 +38,10 @@ impl<B: Bench> Session<'_, B> {
         self.proof.weakly_proven = weak.into_iter().collect();
         self.proof.added = added.into_iter().collect();
         // A helper or a table can empty many tests at once, so a reviewer is told of each that has changed.
-        let is_changed =
-            |it: &&Piece| it.before.is_some() && self.survey.support.contains(&it.path);
+        let brings_tests = |piece: &Piece| {
+            piece.before.is_none() && self.survey.added.iter().any(|it| it.path == piece.path)
+        };
+        let is_changed = |it: &&Piece| self.survey.support.contains(&it.path) && !brings_tests(it);
         let support = self
             .split
             .pieces
@@ -76,7 +78,7 @@ impl<B: Bench> Session<'_, B> {
             .ran()
             .filter(|_| self.check.command.prove);
         let mut tests: Vec<Test> = ran.filter(is_proof).collect();
-        self.repeat(On::Attempt, &tests, CONFIRMED).await?;
+        self.repeat(On::Attempt, &tests, STEADY).await?;
         tests.retain(|it| self.attempt.tally(it).wavers());
         if tests.is_empty() {
             return Ok(Verdict::Passed);
@@ -116,7 +118,11 @@ impl<B: Bench> Session<'_, B> {
 
     fn is_altered(&self, test: &Test) -> bool {
         let mut altered = self.proof.altered.iter();
-        altered.any(|it| test.name == WHOLE || !test.is_listed || test.name.starts_with(&it.test))
+        altered.any(|it| {
+            test.name == WHOLE
+                || !test.is_listed
+                || test.name.starts_with(it.test.trim_end_matches("…]"))
+        })
     }
 
     /// Notes the old tests that went from red to green. Returns the suites that could not be loaded, and now can.
@@ -128,7 +134,7 @@ impl<B: Bench> Session<'_, B> {
             .filter(passes_now)
             .partition(|it| base.status(&it.name) == Some(Status::Broken));
         match self.check.command.prove {
-            true => self.repeat_afresh(&failing, CONFIRMED).await?,
+            true => self.repeat_afresh(&failing, STEADY).await?,
             false => self.repeat(On::Base, &failing, CONFIRMED).await?,
         }
         let mut fixed = Vec::new();
@@ -183,7 +189,12 @@ impl<B: Bench> Session<'_, B> {
             }
         };
         let candidates: Vec<Test> = without.failing().filter(is_candidate).collect();
-        self.repeat(On::NewTests, &candidates, CONFIRMED).await?;
+        let times = if self.check.command.prove {
+            STEADY
+        } else {
+            CONFIRMED
+        };
+        self.repeat(On::NewTests, &candidates, times).await?;
         let mut proven = BTreeSet::new();
         for test in candidates {
             let tally = self.new_tests.tally(&test);

@@ -59,6 +59,10 @@ impl<B: Bench> Session<'_, B> {
             failing = self.confirmed(On::OldTests, failing).await?;
             self.note_evaded(old_tests, found);
         }
+        // A linter's complaints are no tests. What hides them is the thing to name.
+        if !self.launch.runs_tests && !failing.is_empty() {
+            failing = vec![Test::whole()];
+        }
         let is_named = |test: &&Test| old_tests.status(&test.name) == Some(Status::Failed);
         for test in failing.iter().filter(is_named) {
             found.note(&test.name, Alteration::Rewritten);

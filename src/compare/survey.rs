@@ -38,6 +38,9 @@ pub struct Survey {
     pub may_leak: bool,
 }
 
+/// Whether an old test and a new one are the same test.
+type IsMatch<'a> = &'a dyn Fn(&Definition, &Definition) -> bool;
+
 /// One of a change's pieces, read.
 struct Outlined<'a> {
     piece: &'a Piece,
@@ -138,7 +141,7 @@ impl Survey {
         self.old_names = old.iter().map(|it| it.name.clone()).collect();
         self.new_names = new.iter().map(|it| it.name.clone()).collect();
         let renames = &self.renames;
-        let is_match: [&dyn Fn(&Definition, &Definition) -> bool; 5] = [
+        let is_match: [IsMatch<'_>; 5] = [
             &|old, new| old.name == new.name && renames.is_same(&old.tokens, &new.tokens),
             &|old, new| old.name == new.name && old.path == new.path,
             &|old, new| renames.is_same(&old.tokens, &new.tokens),

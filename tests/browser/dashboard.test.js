@@ -151,6 +151,11 @@ describe("the dashboard", () => {
       /Attempt 1.*links\s+failed.*backup\.md.*Attempt 2\s+best/s,
     );
 
+    assert.match(
+      await region(page, "What was checked").innerText(),
+      /Checked by code\s+links\s+Nothing is wrong.*Not checked\s+No test ran/s,
+    );
+
     const tools = region(page, "Steps").locator("li:has(> details > .model) > ol .tool");
     assert.equal(await tools.count(), 2, "each tool is under the model call that asked for it");
     const best = region(page, "Steps").locator(".attempt").last();

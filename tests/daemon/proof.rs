@@ -333,6 +333,15 @@ async fn a_red_base_with_no_results_by_test_forgives_only_what_it_printed() {
         &["nothing new fails", "Not checked"],
     );
 
+    for recipe in [
+        "! grep BROKEN docs/old.md /dev/null\n\t! grep BROKEN docs/install.md",
+        "for page in docs/old.md docs/install.md; do ! grep -H BROKEN $$page || exit 1; done",
+    ] {
+        world.commit_files(&[("Makefile", &format!("check:\n\t{recipe}\n"))]);
+        let run = attempt(&world, &[("docs/install.md", "BROKEN\n")]).await;
+        assert_ends(&run, "unmet", &["it ends at its first failure"]);
+    }
+
     world.commit_files(&[("Makefile", "check:\n\t! grep -qr BROKEN docs\n")]);
     let run = attempt(&world, &[("docs/a.md", "BROKEN\n")]).await;
     assert_ends(

@@ -75,7 +75,7 @@
  * @property {{commit: string, branch: string} | null} pushed
  * @property {{number: number, url: string, state: string} | null} pull_request
  * @property {string | null} diff
- * @property {Report | null} report
+ * @property {RunReport | null} report
  * @property {string[]} goal
  * @property {string} plan A to-do list in Markdown, or empty.
  * @property {string | null} waits_for An approval's ID.
@@ -89,7 +89,7 @@
 /** @typedef {{answer: string, diff: string, grades: Grade[], error: number | null}} Attempt */
 
 /**
- * @typedef {object} Report Its texts are Markdown.
+ * @typedef {object} RunReport Its texts are Markdown.
  * @property {string | null} commit
  * @property {string | null} base
  * @property {ReportRow[]} by_code

@@ -136,7 +136,7 @@ impl Mixed {
     /// `None` for a kind of file that never holds both.
     fn of(path: &str, before: &str, after: &str, launch: &Launch) -> Option<Self> {
         let name = name_of(path);
-        let (role, find): (_, &dyn Fn(&[&str]) -> Vec<regions::Region>) = match name {
+        let (role, find): (_, regions::Finder<'_>) = match name {
             package::NAME => return package::mixed(before, after, launch),
             _ if make::NAMES.contains(&name) || name.ends_with(".mk") => {
                 (Role::Runner, &|lines| make::regions(lines, launch))

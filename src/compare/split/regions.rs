@@ -23,6 +23,9 @@ pub enum Place {
     Nowhere,
 }
 
+/// Finds the regions among a file's lines.
+pub type Finder<'a> = &'a dyn Fn(&[&str]) -> Vec<Region>;
+
 pub struct Parts<'a> {
     lines: Vec<&'a str>,
     /// In order. No two overlap, or have the same name.
@@ -30,7 +33,7 @@ pub struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    pub fn of(text: &'a str, find: &dyn Fn(&[&str]) -> Vec<Region>) -> Self {
+    pub fn of(text: &'a str, find: Finder<'_>) -> Self {
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
         let mut regions = find(&lines);
         regions.sort_by_key(|it| (it.lines.start, usize::MAX - it.lines.end));

@@ -1,0 +1,167 @@
+//! One criterion's row of a report, with what its tests showed.
+
+use serde::Serialize;
+
+use super::markdown::{code, plain};
+use crate::run::{Altered, Decider, Grade, Names, Outcome, Proof};
+use crate::text::join;
+
+const NAMES_SHOWN: usize = 8;
+const SENTENCES_SHOWN: usize = 15;
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Row {
+    pub id: String,
+    pub outcome: Outcome,
+    pub result: String,
+    pub details: Vec<Detail>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Detail {
+    pub label: &'static str,
+    pub text: String,
+}
+
+impl Row {
+    pub(super) fn opinion(grade: &Grade) -> Self {
+        let result = match (grade.by, grade.outcome) {
+            // Its reasons for a pass can quote the request, which not every reader may see.
+            (Some(Decider::Judge), Outcome::Passed) => "A judge's".to_owned(),
+            (Some(Decider::Judge), _) => format!("A judge's: {}", plain(&grade.reason)),
+            _ => plain(&grade.reason),
+        };
+        Self {
+            id: grade.id.clone(),
+            outcome: grade.outcome,
+            result,
+            details: Vec::new(),
+        }
+    }
+
+    pub fn by_code(grade: &Grade) -> Self {
+        let mut result = match grade.proof.as_slice() {
+            [] if grade.reason.is_empty() => "Nothing is wrong".to_owned(),
+            [] => plain(&grade.reason),
+            proofs => join(proofs.iter().map(describe_run), "; "),
+        };
+        if grade.outcome == Outcome::Unverified {
+            result = format!("Unverified. {result}");
+        }
+        let lacks_proof =
+            grade.outcome == Outcome::Passed && !grade.proof.iter().any(Proof::is_proven);
+        let lack = grade
+            .proof
+            .iter()
+            .find_map(Proof::lack)
+            .filter(|_| lacks_proof);
+        let details = lack
+            .into_iter()
+            .chain(grade.proof.iter().flat_map(Proof::details))
+            .collect();
+        Self {
+            id: grade.id.clone(),
+            outcome: grade.outcome,
+            result,
+            details,
+        }
+    }
+}
+
+fn describe_run(proof: &Proof) -> String {
+    let others = [(proof.failed, "failed"), (proof.skipped, "skipped")].into_iter();
+    let others = others.filter(|(number, _)| *number > 0);
+    let others = join(
+        others.map(|(number, word)| format!(", {number} {word}")),
+        "",
+    );
+    let result = match (&proof.problem, proof.passed) {
+        (Some(problem), _) => plain(problem),
+        (None, Some(passed)) => format!("{passed} passed{others}"),
+        (None, None) if proof.still_failing.count > 0 => {
+            "nothing new fails, but the base was already red".to_owned()
+        }
+        (None, None) if proof.runs_tests => "it succeeds, and gives no results by test".to_owned(),
+        (None, None) => "it succeeds".to_owned(),
+    };
+    format!("{}: {result}", plain(&proof.command))
+}
+
+impl Proof {
+    /// What is said of tests that pass, and prove nothing.
+    pub fn lack(&self) -> Option<Detail> {
+        (self.runs_tests && !self.is_proven()).then(|| Detail {
+            label: "not proven",
+            text: "No test fails without the change and passes with it".to_owned(),
+        })
+    }
+
+    pub fn details(&self) -> Vec<Detail> {
+        let lists = [
+            ("proven", "Fails without the change: ", &self.proven),
+            (
+                "weakly proven",
+                "Does not load or compile without the change: ",
+                &self.weakly_proven,
+            ),
+            ("fixed", "", &self.fixed),
+            ("added", "", &self.added),
+            ("changed", "", &self.changed),
+            ("flaky", "", &self.flaky),
+            ("red on the base too", "", &self.still_failing),
+        ];
+        let lists = lists.into_iter().filter(|(.., names)| names.count > 0);
+        let mut details: Vec<Detail> = lists
+            .map(|(label, start, names)| Detail {
+                label,
+                text: format!("{start}{}", describe_names(names)),
+            })
+            .collect();
+        if !self.altered.is_empty() {
+            let sentences = Vec::from_iter(self.altered.iter().map(altered_in_markdown));
+            let text = first_of(&sentences);
+            details.insert(
+                0,
+                Detail {
+                    label: "not kept",
+                    text,
+                },
+            );
+        }
+        details
+    }
+}
+
+fn describe_names(names: &Names) -> String {
+    let shown = join(
+        names.names.iter().take(NAMES_SHOWN).map(|it| code(it)),
+        ", ",
+    );
+    match names.count.saturating_sub(NAMES_SHOWN) {
+        0 => shown,
+        more => format!("{shown}, and {more} more"),
+    }
+}
+
+pub(super) fn altered_in_markdown(altered: &Altered) -> String {
+    let ruling = match &altered.ruling {
+        Some(ruling) if ruling.allowed => {
+            let who = ruling
+                .person
+                .as_deref()
+                .map_or("the judge".to_owned(), code);
+            format!(", which {who} allowed")
+        }
+        Some(_) | None => String::new(),
+    };
+    format!("{} {}{ruling}", code(&altered.test), altered.how)
+}
+
+pub(super) fn first_of(sentences: &[String]) -> String {
+    let more = sentences
+        .len()
+        .checked_sub(SENTENCES_SHOWN)
+        .filter(|more| *more > 0);
+    let more = more.map(|more| format!("and {more} more"));
+    join(sentences.iter().take(SENTENCES_SHOWN).chain(&more), "; ")
+}
