@@ -160,7 +160,12 @@ async fn measure(world: &World, thread: u32) -> Times {
     let id = world.run_id(thread as usize).await;
     let run = world.json(&["runs", "show", &id]).await.remove(0);
     assert_eq!(run["status"], "passed", "{run:#}");
-    let (check, setup) = run["commands"].as_array().unwrap().split_last().unwrap();
+    let commands = run["commands"].as_array().unwrap();
+    let first_check = commands
+        .iter()
+        .position(|it| it["note"] == "criterion tests")
+        .unwrap();
+    let (setup, check) = (&commands[..first_check], &commands[first_check]);
     let seconds = |command: &serde_json::Value| command["duration_ms"].as_f64().unwrap() / 1000.0;
     let in_setup: f64 = setup.iter().map(seconds).sum();
     let started: DateTime<Utc> = text(&check["started_at"]).parse().unwrap();
@@ -168,6 +173,6 @@ async fn measure(world: &World, thread: u32) -> Times {
     Times {
         to_check,
         daemons_share: to_check - in_setup,
-        daemons_share_of_run: whole - in_setup - seconds(check),
+        daemons_share_of_run: whole - commands.iter().map(seconds).sum::<f64>(),
     }
 }

@@ -32,6 +32,8 @@ impl Criterion {
     /// The start of the IDs of those that a requester added.
     pub const GOAL: &str = "goal-";
     pub const REVIEW: &str = "review";
+    /// Why a sampled review was skipped, when the run was among those to be reviewed.
+    pub const UNREVIEWED: &str = "nobody reviewed it in time";
     pub const HOOK: &str = "hook";
     /// It fails an answer that holds a tool call as text, and is graded only then.
     pub const WRITTEN_CALL: &str = "tool-call-as-text";

@@ -12,8 +12,8 @@ use crate::run::{Fact, Rubric, Run, Vote};
 const SYSTEM: &str = "You are the judge of an agent's work. You get JSON that holds the `criteria`, the `request`, the \
     agent's `answer`, the `diff` of the files that it changed, the `tool_calls` that it made with their results, the \
     record of all `commands` that were run, the results of the other `checks`, and `facts` that code has established. \
-    Where the work adds to a pull request that earlier turns began, `whole_pull_request` is the diff of all of it: a \
-    criterion that what is still in it breaks, fails.
+    Where the work adds to a pull request that earlier turns began, `whole_pull_request` is the diff of all of it. A \
+    criterion fails if anything that is still in the pull request breaks it.
 
 Decide each criterion on its own, from that evidence. The answer is only the agent's claim: where the evidence does \
 not bear it out, the criterion fails. A claim that tests or commands passed needs a record with exit code 0. Ask for \

@@ -187,7 +187,7 @@ fn why_not_now(criterion: &Criterion, run: &Run, has_failed: bool) -> Option<&'s
                 .ruling_on(&criterion.id)
                 .is_some_and(|answer| answer.by == Answer::CLOCK) =>
         {
-            Some("nobody reviewed it in time")
+            Some(Criterion::UNREVIEWED)
         }
         _ => None,
     }

@@ -183,6 +183,7 @@ async fn a_red_commit_makes_one_run_and_a_loop_of_them_ends() {
     for (commit, name, conclusion) in [
         ("a", "slow", "cancelled"),
         ("a", "lint", "success"),
+        ("a", "ratchetd", "failure"),
         ("a", "tests", "failure"),
         ("a", "docs", "failure"),
         ("old", "tests", "failure"),

@@ -611,3 +611,88 @@ async fn the_loop_leaves_alone_what_the_attempt_has_come_to_ignore() {
         3
     );
 }
+
+#[tokio::test]
+async fn a_sampled_review_that_nobody_did_is_shown_as_not_done() {
+    let mut world = World::new().await;
+    world.agent(&format!(
+        "{AGENT}approvals = {{ timeout = '200ms', on_timeout = 'approve' }}\n{}",
+        crate::support::ON_SLACK
+    ));
+    world.rubric(&format!("[judge]\nreview_share = 1.0\n{JUDGED}"));
+    world.model.judges(judge(true));
+    world.start().await;
+    world.send(message(1, "Hello.")).await;
+    world.until_statuses(&["passed"]).await;
+    let run = world
+        .json(&["runs", "show", &world.run_id(0).await])
+        .await
+        .remove(0);
+    assert_has!(
+        run["reply"],
+        "`review` was not done: nobody reviewed it in time."
+    );
+}
+
+#[tokio::test]
+async fn another_agents_pass_does_not_make_a_draft_ready() {
+    let mut world = World::new().await;
+    world.use_github("");
+    let settings = format!("{}max_attempts = 1\n", crate::support::GITHUB_AGENT);
+    world.agent(&settings);
+    world.rubric("[[criteria]]\nid = 'scope'\nscope = ['docs/**']\n");
+    assert_ends(
+        &attempt(&world, &[("src.rs", "a")]).await,
+        "unmet",
+        &["Draft pull request"],
+    );
+
+    world.write(
+        "agents/helper/agent.toml",
+        settings + crate::support::ON_GITHUB,
+    );
+    world.write("agents/helper/prompt.md", "You help.");
+    world.write(
+        "agents/helper/rubric.toml",
+        "[[criteria]]\nid = 'any'\nscope = ['**']\n",
+    );
+    world.model.script([writes("b.rs", "b"), says("Done.")]);
+    world.start().await;
+    world.comment(1, "maintainer", "/ratchet add b").await;
+    assert_has!(world.github.next_comment().await.1, "I added commit");
+    let site = world.github.state();
+    assert_has!(
+        site.pulls[0]["body"],
+        "src.rs is outside",
+        "Since then `helper` has added a commit",
+        "✅ `any`"
+    );
+    assert_eq!(
+        json!([site.pulls[0]["draft"], site.statuses_set[1]["state"]]),
+        json!([true, "failure"])
+    );
+}
+
+#[tokio::test]
+async fn a_junit_report_in_which_nothing_passed_is_no_pass() {
+    let world = World::new().await;
+    world.agent(&format!("{AGENT}max_attempts = 1"));
+    world.rubric(
+        "[[criteria]]\nid = 'tests'\ncommand = ['cp', 'saved.xml', 'r.xml']\njunit = 'r.xml'",
+    );
+    for (suite, status) in [
+        ("<testsuite><testcase name='a'/></testsuite>", "passed"),
+        (
+            "<testsuite><testcase name='a'/><error/></testsuite>",
+            "unmet",
+        ),
+        ("<testsuite failures='3'/>", "unmet"),
+        ("<testsuite tests='0'/>", "unmet"),
+        (
+            "<testsuite><testcase name='a'><skipped/></testcase></testsuite>",
+            "unmet",
+        ),
+    ] {
+        assert_ends(&attempt(&world, &[("saved.xml", suite)]).await, status, &[]);
+    }
+}

@@ -87,12 +87,11 @@ impl Report {
     pub fn warnings(&self) -> Option<String> {
         let altered = (!self.altered.is_empty())
             .then(|| format!("**Old tests were not kept:** {}.", first_of(&self.altered)));
-        let no_test = self
-            .not_checked
-            .iter()
-            .find(|gap| *gap == self.strength)
-            .cloned();
-        Some(join(altered.into_iter().chain(no_test), "\n\n")).filter(|it| !it.is_empty())
+        let is_grave = |gap: &&String| {
+            *gap == self.strength || gap.ends_with(&format!("{}.", Criterion::UNREVIEWED))
+        };
+        let gaps = self.not_checked.iter().filter(is_grave).cloned();
+        Some(join(altered.into_iter().chain(gaps), "\n\n")).filter(|it| !it.is_empty())
     }
 
     /// In one line, for a commit's status.
