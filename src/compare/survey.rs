@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::renames::Renames;
-use super::source::{Definition, Outline, tokens};
+use super::source::{Definition, Outline, stem_of, tokens};
 use super::split::{Piece, Role, Split};
+use crate::project::name_of;
 
 #[derive(Default)]
 pub struct Survey {
@@ -66,6 +67,34 @@ impl<'a> Outlined<'a> {
         }
     }
 
+    /// Words that may be a test's old and new name, where no definition shows that: those of a file that has moved, and
+    /// those that have taken each other's place in a table or a macro's call.
+    fn renamed_words<'s>(&'s self, all: &'s [Self]) -> Vec<(&'s str, &'s str)> {
+        let (old, new) = (&self.before.support, &self.after.support);
+        if self.piece.after.is_none() && !self.has_tests {
+            let is_its_copy = |it: &&Self| it.piece.before.is_none() && it.after.support == *old;
+            let paths = all
+                .iter()
+                .find(is_its_copy)
+                .map(|it| [&self.piece.path, &it.piece.path]);
+            let forms = |[old, new]: [&'s String; 2]| {
+                [
+                    (old.as_str(), new.as_str()),
+                    (name_of(old), name_of(new)),
+                    (stem_of(old), stem_of(new)),
+                ]
+            };
+            return paths.into_iter().flat_map(forms).collect();
+        }
+        let pairs = old
+            .iter()
+            .zip(new)
+            .filter(|(a, b)| old.len() == new.len() && a != b);
+        pairs
+            .map(|(old, new)| (old.as_str(), new.as_str()))
+            .collect()
+    }
+
     /// Whether all of it that is no test is as it was, but for renames and moves.
     fn keeps_its_support(&self, all: &[Self], renames: &Renames) -> bool {
         let (old, new) = (&self.before.support, &self.after.support);
@@ -124,6 +153,13 @@ impl Survey {
                     survey.lost_files.insert(piece.path.clone());
                 }
             }
+        }
+        for (old, new) in all.iter().flat_map(|it| it.renamed_words(&all)) {
+            survey
+                .renamed
+                .entry(old.to_owned())
+                .or_default()
+                .insert(new.to_owned());
         }
         let old_imports = Vec::from_iter(all.iter().flat_map(|it| &it.before.imports));
         let new_imports = Vec::from_iter(all.iter().flat_map(|it| &it.after.imports));

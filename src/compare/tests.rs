@@ -529,3 +529,40 @@ fn a_test_that_its_main_no_longer_calls_is_not_kept() {
         "test/all.c: test_a is skipped, or no longer run"
     );
 }
+
+#[test]
+fn a_test_that_is_a_file_or_a_row_can_be_renamed_and_cannot_be_swapped_for_another() {
+    let command = command("make test");
+    for (files, is_kept) in [
+        (
+            &[
+                ("tests/sum.txt", "2 3 5\n", ""),
+                ("tests/adds.txt", "", "2 3 5\n"),
+            ][..],
+            true,
+        ),
+        (&[("tests/all.txt", "sum 2 3 5\n", "adds 2 3 5\n")], true),
+        (
+            &[
+                ("tests/sum.txt", "2 3 5\n", ""),
+                ("tests/adds.txt", "", "0 0 0\n"),
+            ],
+            false,
+        ),
+    ] {
+        let comparison = compared(&command, &edits(files), |side| {
+            tap(
+                &command,
+                &[(
+                    if matches!(side, Side::Attempt) {
+                        "adds"
+                    } else {
+                        "sum"
+                    },
+                    true,
+                )],
+            )
+        });
+        assert_eq!(passes(&comparison), is_kept, "{files:?}");
+    }
+}

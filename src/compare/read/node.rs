@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use super::{Roster, Status};
+use super::{Roster, Status, says_it_did_not_load};
 
 pub(super) fn read(text: &str, roster: &mut Roster) {
     if regex!(r"(?m)^(?:TAP version \d+|1\.\.\d+)").is_match(text) {
@@ -20,6 +20,12 @@ pub(super) fn read(text: &str, roster: &mut Roster) {
         read_ava(text, roster);
     } else if regex!(r"(?m)^ℹ tests \d").is_match(text) {
         read_node_spec(text, roster);
+    }
+    if says_it_did_not_load(text) {
+        let files = roster.cases.values_mut().filter(|it| is_file(&it.function));
+        files
+            .filter(|it| it.status == Status::Failed)
+            .for_each(|it| it.status = Status::Broken);
     }
     roster.has_runner |= regex!(
         r"(?m)^(?:No tests found, exiting with code 0|No test files found, exiting with code 0|  0 passing \(|[#ℹ] pass +0$)"
@@ -61,11 +67,10 @@ fn is_file(title: &str) -> bool {
 
 fn list(roster: &mut Roster, name: &str, title: &str, status: Status) {
     roster.has_runner = true;
-    match status {
-        // Where a file cannot be loaded, the runner shows it as one failed test.
-        Status::Failed if is_file(title) => roster.blame(name, Status::Broken),
-        Status::Passed if is_file(title) => {}
-        status => roster.list(name, title, status),
+    // A file that names no test, or that throws before it does, is shown as one test.
+    match is_file(title) {
+        true => roster.add(name, title, status, false),
+        false => roster.list(name, title, status),
     }
 }
 

@@ -212,3 +212,13 @@ fn a_runner_that_ran_nothing_has_passed_nothing() {
     let quiet = "running 2 tests\n..\ntest result: ok. 2 passed; 0 failed\nrunning 0 tests\ntest result: ok. 0 passed; 0 failed";
     assert!(results(&command("run"), Some(0), Some(quiet)).is_clean());
 }
+
+#[test]
+fn a_file_of_bare_assertions_is_a_test_of_nodes() {
+    let output = |word: &str, error: &str| {
+        format!("TAP version 13\n# {error}\n# Subtest: a.js\n{word} 1 - a.js\n1..1")
+    };
+    assert!(results(&command("run"), Some(0), Some(&output("ok", ""))).is_clean());
+    assert_reads(&output("not ok", "AssertionError"), &["-[a.js]"]);
+    assert_reads(&output("not ok", "Error: Cannot find module"), &["![a.js]"]);
+}
