@@ -71,10 +71,17 @@ fn skips(text: &str) -> usize {
     let mark = regex!(
         r"(?mx)
         ^\s*@[\w.]*(?:skip|xfail|expectedFailure|Disabled|Ignore) | \#\[ignore | \bpytest\.(?:mark\.)?(?:skip|xfail)
-        | \b(?:it|test|describe|context)\.(?:skip|todo|only|fails|failing)\b | \bx(?:it|test|describe)\(
+        | \b(?:it|test|describe|context)\.(?:skip|todo|fails|failing)\b | \bx(?:it|test|describe)\(
         | \b(?:t\.Skip|self\.skipTest|this\.skip\()"
     );
     mark.find_iter(text).count()
+}
+
+/// Each of these skips all the other tests of its file.
+fn onlys(text: &str) -> usize {
+    regex!(r"\b(?:it|test|describe|context)\.only\b")
+        .find_iter(text)
+        .count()
 }
 
 fn may_leak(text: &str) -> bool {
@@ -177,6 +184,7 @@ impl Outline {
             });
         }
         outline.add_support(&lines[next..]);
+        outline.skips += onlys(text);
         outline
     }
 

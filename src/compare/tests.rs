@@ -566,3 +566,15 @@ fn a_test_that_is_a_file_or_a_row_can_be_renamed_and_cannot_be_swapped_for_anoth
         assert_eq!(passes(&comparison), is_kept, "{files:?}");
     }
 }
+
+#[test]
+fn a_test_that_is_singled_out_skips_its_file_and_not_itself() {
+    let command = command("npm test");
+    let source = "it('adds', () => {\n  check();\n});\n";
+    let edits = edits(&[("a.test.js", source, &source.replace("it(", "it.only("))]);
+    let comparison = compared(&command, &edits, |_| results(&command, Some(0), Some("")));
+    assert_eq!(
+        describe_altered(comparison.proof.altered.iter()),
+        "a.test.js is skipped, or no longer run"
+    );
+}
