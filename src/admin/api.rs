@@ -19,7 +19,7 @@ use super::failure::Failure;
 use super::parameters::Parameters;
 use super::{Admin, improvement};
 use crate::activity::PassedOver;
-use crate::event::{Request, SignalKind, Verdict};
+use crate::event::{Request, Verdict};
 use crate::id::{digest, nonce};
 use crate::improve::review;
 use crate::ops::{
@@ -155,6 +155,14 @@ struct Task {
     dry_run: bool,
 }
 
+/// A client that has lost an answer sends the same key again, and gets the same run.
+fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+    let key = headers
+        .get("idempotency-key")
+        .filter(|key| !key.is_empty())?;
+    Some(digest(&[&hex::encode(key)]))
+}
+
 async fn submit(
     State(admin): Shared,
     caller: Extension<Caller>,
@@ -166,10 +174,7 @@ async fn submit(
         task,
         dry_run,
     }) = task.map_err(|refusal| Failure::new(refusal.status(), refusal.body_text()))?;
-    let key = match headers.get("idempotency-key").filter(|key| !key.is_empty()) {
-        Some(key) => digest(&[&hex::encode(key)]),
-        None => nonce(),
-    };
+    let key = idempotency_key(&headers).unwrap_or_else(nonce);
     let request = Request::direct(
         &agent,
         "api",
@@ -209,11 +214,13 @@ async fn act_on_run(
     State(admin): Shared,
     caller: Extension<Caller>,
     Path((id, action)): Path<(String, String)>,
+    headers: HeaderMap,
 ) -> Answer {
     let (operator, watched) = (admin.operator(caller), admin.find(&id).await?);
+    let key = idempotency_key(&headers);
     admin.answer(match action.as_str() {
-        "cancel" => operator.signal(&watched, SignalKind::Cancel).await?,
-        "rerun" => operator.rerun(&watched, false).await?,
+        "cancel" => operator.cancel(&watched).await?,
+        "rerun" => operator.rerun(&watched, false, key.as_deref()).await?,
         _ => return Err(Failure::no_action(&action)),
     })
 }
@@ -253,7 +260,11 @@ async fn decide(
     admin.answer(
         admin
             .operator(caller)
-            .decide(&approvals::find(&admin.store, &id).await?, verdict, note)
+            .decide(
+                &approvals::find_to_decide(&admin.store, &id).await?,
+                verdict,
+                note,
+            )
             .await?,
     )
 }
@@ -288,11 +299,13 @@ async fn fire(
     State(admin): Shared,
     caller: Extension<Caller>,
     Path((agent, name)): Path<(String, String)>,
+    headers: HeaderMap,
 ) -> Answer {
+    let key = idempotency_key(&headers);
     admin.answer(
         admin
             .operator(caller)
-            .fire(&format!("{agent}/{name}"))
+            .fire(&format!("{agent}/{name}"), key.as_deref())
             .await?,
     )
 }
@@ -306,7 +319,7 @@ async fn act_on_agent(
     admin.answer(match action.as_str() {
         "pause" => operator.pause(&name).await?,
         "resume" => operator.resume(&name).await?,
-        "rollback" => review::roll_back(&operator, &name, None).await?,
+        "rollback" => review::roll_back_agent(&operator, &name, None).await?,
         _ => return Err(Failure::no_action(&action)),
     })
 }
@@ -323,5 +336,6 @@ async fn passed_over(State(admin): Shared) -> Answer {
 }
 
 async fn audit(State(admin): Shared) -> Answer {
-    admin.answer(json!({ "entries": admin.store.deeds(LARGEST_PAGE).await? }))
+    let entries = admin.store.audit_entries(LARGEST_PAGE as usize).await?;
+    admin.answer(json!({ "entries": entries }))
 }

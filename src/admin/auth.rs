@@ -1,20 +1,21 @@
-//! One token guards everything. A program sends it as a bearer, and a browser trades it for a cookie.
+//! One token guards everything. A program sends it as a bearer, and a browser trades it for a session.
 
 use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::Context;
-use axum::extract::{RawQuery, Request, State};
+use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::Admin;
 use super::failure::Failure;
-use super::{Admin, asset};
 use crate::config::{Secret, Settings};
+use crate::store;
 
 pub struct Token(SecretString);
 
@@ -27,12 +28,8 @@ impl Token {
     pub fn of(settings: &Settings) -> anyhow::Result<Self> {
         let path = settings.data_dir.join("admin.token");
         if settings.admin_token.is_none() && !path.exists() {
-            let mut random = [0; 32];
-            getrandom::fill(&mut random)
-                .ok()
-                .context("the system gives no random numbers")?;
             let mut file = tempfile::NamedTempFile::new_in(&settings.data_dir)?;
-            writeln!(file, "{}", hex::encode(random))?;
+            writeln!(file, "{}", random_secret()?)?;
             file.persist_noclobber(&path).ok();
         }
         Ok(Self(
@@ -51,70 +48,56 @@ impl Token {
         format!("http://{address}/?{query}")
     }
 
-    /// Its name differs with the token, because browsers share cookies between the ports of one host.
-    fn cookie(&self) -> String {
-        let [name, value] = ["name", "session"]
-            .map(|part| hex::encode(Sha256::digest(format!("{part}:{}", self.0.expose_secret()))));
-        format!("ratchetd-{}={value}", &name[..8])
+    pub(super) fn matches(&self, given: &str) -> bool {
+        Sha256::digest(given.trim())
+            .as_slice()
+            .ct_eq(Sha256::digest(self.0.expose_secret()).as_slice())
+            .into()
     }
 
-    fn caller(&self, headers: &HeaderMap) -> Option<Caller> {
-        let all = |name| {
-            headers
-                .get_all(name)
-                .into_iter()
-                .filter_map(|value| value.to_str().ok())
-        };
-        let mut bearers = all(header::AUTHORIZATION).filter_map(|value| value.split_once(' '));
-        if bearers.any(|(scheme, given)| {
-            scheme.eq_ignore_ascii_case("bearer") && is_same(given.trim(), self.0.expose_secret())
-        }) {
-            return Some(Caller("the API"));
-        }
-        let mut cookies = all(header::COOKIE).flat_map(|line| line.split(';'));
-        cookies
-            .any(|given| is_same(given.trim(), &self.cookie()))
-            .then_some(Caller("the dashboard"))
-    }
-
-    /// `form` is a query or a form's body.
-    fn trade(&self, form: &str) -> Response {
-        let mut fields = url::form_urlencoded::parse(form.as_bytes());
-        if !fields
-            .any(|(name, given)| name == "token" && is_same(given.trim(), self.0.expose_secret()))
-        {
-            return Redirect::to("/#wrong").into_response();
-        }
-        let cookie = format!(
-            "{}; HttpOnly; SameSite=Lax; Path=/; Max-Age=2592000",
-            self.cookie()
-        );
-        ([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response()
+    /// A hash of `text` that changes with the token.
+    pub(super) fn hash_with(&self, text: &str) -> String {
+        hex::encode(Sha256::digest(format!("{text}:{}", self.0.expose_secret())))
     }
 }
 
-fn is_same(given: &str, known: &str) -> bool {
-    Sha256::digest(given)
-        .as_slice()
-        .ct_eq(Sha256::digest(known).as_slice())
-        .into()
+pub fn random_secret() -> anyhow::Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random)
+        .ok()
+        .context("the system gives no random numbers")?;
+    Ok(hex::encode(random))
+}
+
+/// A bearer is checked without the store, so the metrics can be read while that is down.
+pub async fn caller(admin: &Admin, headers: &HeaderMap) -> Result<Option<Caller>, store::Error> {
+    let has_token = headers
+        .get_all(header::AUTHORIZATION)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok()?.split_once(' '))
+        .any(|(scheme, given)| scheme.eq_ignore_ascii_case("bearer") && admin.token.matches(given));
+    if has_token {
+        return Ok(Some(Caller("the API")));
+    }
+    let is_signed_in = admin.is_signed_in(headers).await?;
+    Ok(is_signed_in.then_some(Caller("the dashboard")))
 }
 
 pub async fn require_token(
     State(admin): State<Arc<Admin>>,
     mut request: Request,
     next: Next,
-) -> Response {
-    let Some(caller) = admin.token.caller(request.headers()) else {
+) -> Result<Response, Failure> {
+    let Some(caller) = caller(&admin, request.headers()).await? else {
         let why = "send `Authorization: Bearer <token>`, or open the link that `ratchetd dashboard` prints";
-        return (
+        let refusal = (
             [(header::WWW_AUTHENTICATE, "Bearer")],
             Failure::new(StatusCode::UNAUTHORIZED, why),
-        )
-            .into_response();
+        );
+        return Ok(refusal.into_response());
     };
     request.extensions_mut().insert(caller);
-    next.run(request).await
+    Ok(next.run(request).await)
 }
 
 /// A cookie's `SameSite` would let a page on another port of this host through.
@@ -140,38 +123,4 @@ pub async fn refuse_other_sites(request: Request, next: Next) -> Response {
         "a page on another site cannot do this",
     )
     .into_response()
-}
-
-pub async fn front_page(
-    State(admin): State<Arc<Admin>>,
-    RawQuery(query): RawQuery,
-    headers: HeaderMap,
-) -> Response {
-    match (
-        query.filter(|query| query.contains("token=")),
-        admin.token.caller(&headers),
-    ) {
-        (Some(query), _) => admin.token.trade(&query),
-        (None, Some(_)) => asset("index.html"),
-        (None, None) => (StatusCode::UNAUTHORIZED, asset("sign-in.html")).into_response(),
-    }
-}
-
-pub async fn sign_in(State(admin): State<Arc<Admin>>, form: String) -> Response {
-    admin.token.trade(&form)
-}
-
-pub async fn sign_out(State(admin): State<Arc<Admin>>) -> Response {
-    let name = admin
-        .token
-        .cookie()
-        .split('=')
-        .next()
-        .unwrap_or_default()
-        .to_owned();
-    (
-        [(header::SET_COOKIE, format!("{name}=; Path=/; Max-Age=0"))],
-        Redirect::to("/"),
-    )
-        .into_response()
 }

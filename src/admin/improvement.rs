@@ -34,6 +34,7 @@ pub async fn decide(
     admin.answer(match action.as_str() {
         "accept" => review::accept(&admin.operator(caller), &id).await?,
         "reject" => review::reject(&admin.operator(caller), &id, note_in(&body)?).await?,
+        "rollback" => review::roll_back(&admin.operator(caller), &id, None).await?,
         _ => return Err(Failure::no_action(&action)),
     })
 }

@@ -7,14 +7,15 @@ mod failure;
 mod improvement;
 mod metrics;
 mod parameters;
+mod sessions;
 
 use std::sync::Arc;
 
 pub use auth::Token;
 use axum::Router;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::{from_fn, from_fn_with_state, map_response};
+use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 pub use catalogue::Catalogue;
@@ -57,13 +58,14 @@ impl Admin {
                 get(async |State(admin): State<Arc<Self>>| metrics::page(&admin).await),
             )
             .route_layer(from_fn_with_state(admin.clone(), auth::require_token))
-            .route("/", get(auth::front_page))
-            .route("/login", post(auth::sign_in))
-            .route("/logout", post(auth::sign_out))
+            .route("/", get(sessions::front_page))
+            .route("/login", post(sessions::sign_in))
+            .route("/logout", post(sessions::sign_out))
             .route(
                 "/assets/{name}",
                 get(async |Path(name): Path<String>| asset(&name)),
             )
+            .layer(from_fn(finish_actions))
             .layer(from_fn(auth::refuse_other_sites))
             .layer(map_response(async |mut response: Response| {
                 for (name, value) in HEADERS {
@@ -75,6 +77,16 @@ impl Admin {
             }))
             .with_state(admin)
     }
+}
+
+/// The server drops a handler when its client goes away, which would leave an action half done.
+async fn finish_actions(request: Request, next: Next) -> Response {
+    if request.method().is_safe() {
+        return next.run(request).await;
+    }
+    tokio::spawn(next.run(request))
+        .await
+        .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
 fn asset(name: &str) -> Response {

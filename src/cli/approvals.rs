@@ -69,7 +69,7 @@ impl Command {
         terminal.say(
             session
                 .operator()
-                .decide(&approvals::find(store, &id).await?, verdict, note)
+                .decide(&approvals::find_to_decide(store, &id).await?, verdict, note)
                 .await?
                 .message,
         );

@@ -52,8 +52,11 @@ impl Command {
             Self::Add { runs } => {
                 for id in runs {
                     let run = Watched::find(store, &id).await?.run;
-                    session.operator().audit("add case", &run.id).await?;
-                    let (case, is_new) = cases::add(store, &run).await?;
+                    let work = cases::add(store, &run);
+                    let (case, is_new) = session
+                        .operator()
+                        .audited_with("add case", run.id.as_str(), work, |(_, is_new)| *is_new)
+                        .await?;
                     terminal.say(format!(
                         "{} {} a case, and is {}.",
                         case.id,
@@ -97,8 +100,11 @@ impl Command {
                     "{} is a file in the agent's cases folder; delete it there",
                     case.id
                 );
-                session.operator().audit("remove case", &case.id).await?;
-                store.remove_case(&case).await?;
+                let work = async { Ok(store.remove_case(&case).await?) };
+                session
+                    .operator()
+                    .audited("remove case", &case.id, work)
+                    .await?;
                 terminal.say(format!("{} is removed.", case.id));
             }
         }

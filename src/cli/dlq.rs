@@ -1,8 +1,7 @@
 //! `dlq list|show|retry|drop`
 
 use super::{Format, Session, runs};
-use crate::event::SignalKind;
-use crate::ops::{self, LetterSummary, trace};
+use crate::ops::{self, LetterSummary, Watched, trace};
 use crate::run::{Casualty, DeadLetter};
 use crate::store::Store;
 use crate::terminal::Terminal;
@@ -111,12 +110,15 @@ impl Command {
             }
             Self::Retry(chosen) => {
                 for letter in chosen.letters(store).await? {
+                    let done = session.operator().retry(&letter).await?;
                     match letter.casualty {
-                        Casualty::Message(_) => {
-                            terminal.say(session.operator().retry(&letter).await?.message)
-                        }
-                        Casualty::Run { .. } => {
-                            runs::signal(session, letter.run.as_str(), SignalKind::Retry).await?
+                        Casualty::Message(_) => terminal.say(done.message),
+                        Casualty::Run { generation, .. } => {
+                            let watched = Watched::find(store, letter.run.as_str()).await?;
+                            runs::report_signal(session, watched, |run| {
+                                run.generation > generation
+                            })
+                            .await?;
                         }
                     }
                 }

@@ -24,8 +24,12 @@ pub enum Command {
         #[arg(default_value = versions::CURRENT)]
         to: String,
     },
-    /// Undo the agent's last promotion, on every daemon, from the next run on
-    Rollback { agent: String },
+    /// Undo a promotion, on every daemon, from the next run on
+    Rollback {
+        agent: String,
+        /// Its proposal's ID, or the start of it [default: the agent's newest promotion]
+        proposal: Option<String>,
+    },
     /// Write the agent's promotions into its folder. Where a person has edited the same lines, theirs stay
     Save { agent: String },
 }
@@ -72,8 +76,8 @@ impl Command {
                     &resolve(&to).await?,
                 ));
             }
-            Self::Rollback { agent } => terminal.say(
-                review::roll_back(&session.operator(), &agent, None)
+            Self::Rollback { agent, proposal } => terminal.say(
+                review::roll_back_agent(&session.operator(), &agent, proposal.as_deref())
                     .await?
                     .message,
             ),

@@ -182,11 +182,9 @@ pub async fn improve(
     Improve { agent, aim, format }: Improve,
 ) -> anyhow::Result<()> {
     let terminal = &session.terminal;
-    session.operator().audit("improve", &agent).await?;
-    match session
-        .in_lab(&agent, async |lab| improve::improve(lab, &aim, true).await)
-        .await?
-    {
+    let work = session.in_lab(&agent, async |lab| improve::improve(lab, &aim, true).await);
+    let outcome = session.operator().audited("improve", &agent, work).await?;
+    match outcome {
         outcome if format.json => terminal.json(&outcome)?,
         Outcome { finding: None, .. } => terminal.say("There is no finding that lacks a proposal."),
         Outcome {

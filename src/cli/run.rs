@@ -13,7 +13,7 @@ use super::interrupts::Interrupts;
 use super::{Format, Session, runs};
 use crate::chat;
 use crate::config::{Agent, Config};
-use crate::event::{Request, SignalKind, Verdict};
+use crate::event::{Request, Verdict};
 use crate::id::{ThreadId, nonce};
 use crate::model::Models;
 use crate::ops::{Detail, Watched, approvals};
@@ -145,7 +145,7 @@ async fn submit_and_follow(
             () = interrupts.next() => {
                 ensure!(!std::mem::replace(&mut is_cancelling, true), "left before run {id} was seen to end");
                 terminal.remark("cancelling");
-                session.operator().signal(&watched, SignalKind::Cancel).await?;
+                session.operator().cancel(&watched).await?;
             }
         }
     }

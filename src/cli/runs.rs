@@ -5,10 +5,9 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Format, Session};
-use crate::event::SignalKind;
 use crate::ops::index::{self, Index};
 use crate::ops::{self, Detail, Filter, Summary, Watched, trace};
-use crate::run::Report;
+use crate::run::{Report, Run};
 use crate::text::{join, name_of};
 use crate::worker;
 
@@ -143,11 +142,15 @@ impl Command {
                     ),
                 }
             }
-            Self::Cancel { id } => signal(session, &id, SignalKind::Cancel).await?,
+            Self::Cancel { id } => {
+                let watched = Watched::find(store, &id).await?;
+                session.operator().cancel(&watched).await?;
+                report_signal(session, watched, |run| run.ending.is_some()).await?;
+            }
             Self::Rerun { id, dry_run } => terminal.say(
                 session
                     .operator()
-                    .rerun(&Watched::find(store, &id).await?, dry_run)
+                    .rerun(&Watched::find(store, &id).await?, dry_run, None)
                     .await?
                     .message,
             ),
@@ -196,14 +199,15 @@ async fn export(
     Ok(())
 }
 
-/// Stores a signal, and reports what came of it.
-pub async fn signal(session: &Session, id: &str, kind: SignalKind) -> anyhow::Result<()> {
+/// Waits for a stored signal to be applied, and reports what came of it.
+pub async fn report_signal(
+    session: &Session,
+    mut watched: Watched,
+    is_applied: impl Fn(&Run) -> bool,
+) -> anyhow::Result<()> {
     let Session {
         store, terminal, ..
     } = session;
-    let mut watched = Watched::find(store, id).await?;
-    let generation = watched.run.generation;
-    session.operator().signal(&watched, kind.clone()).await?;
     let has_daemon = store
         .daemons()
         .await?
@@ -212,10 +216,7 @@ pub async fn signal(session: &Session, id: &str, kind: SignalKind) -> anyhow::Re
     if !has_daemon {
         worker::apply_as_sole_worker(store, watched.run.request.thread.key()).await?;
     }
-    let applied = watched.until(store, |run| match kind {
-        SignalKind::Retry => run.generation > generation,
-        _ => run.ending.is_some(),
-    });
+    let applied = watched.until(store, is_applied);
     let Ok(applied) = tokio::time::timeout(CONFIRMATION, applied).await else {
         terminal.say(format!(
             "The order is stored, and takes effect when a worker next has run {}.",

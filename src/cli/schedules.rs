@@ -39,7 +39,7 @@ impl Command {
                 )?;
             }
             Self::Fire { schedule } => {
-                terminal.say(session.operator().fire(&schedule).await?.message)
+                terminal.say(session.operator().fire(&schedule, None).await?.message)
             }
         }
         Ok(())

@@ -13,7 +13,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::Session;
 use super::interrupts::Interrupts;
 use super::logging::{self, LogFormat};
-use super::session::operator;
 use crate::config::{Config, Duty};
 use crate::daemon::Daemon;
 use crate::store::Topic;
@@ -73,17 +72,25 @@ pub async fn serve(path: &Path, duty: Duty, log_format: Option<LogFormat>) -> an
     }
 }
 
-pub async fn reload(
-    Session {
-        store, terminal, ..
-    }: &Session,
-) -> anyhow::Result<()> {
-    let daemons = store.daemons().await?.len();
+pub async fn reload(session: &Session) -> anyhow::Result<()> {
+    let daemons = session.store.daemons().await?.len();
     ensure!(
         daemons > 0,
         "no daemon is running; `ratchetd serve` reads the files as it starts"
     );
-    store.audit(&operator(), "reload", "every daemon").await?;
+    let work = ask_to_reload(session, daemons);
+    session
+        .operator()
+        .audited("reload", "every daemon", work)
+        .await
+}
+
+async fn ask_to_reload(
+    Session {
+        store, terminal, ..
+    }: &Session,
+    daemons: usize,
+) -> anyhow::Result<()> {
     let answers: Vec<Reloaded> = store.ask(Topic::Reload, daemons, RELOAD_PATIENCE).await?;
     for Reloaded { daemon, refusal } in &answers {
         match refusal {

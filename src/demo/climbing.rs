@@ -109,7 +109,11 @@ async fn show(config: &Arc<Config>, daemon: &Daemon) -> anyhow::Result<()> {
     live(200..220).await?;
 
     terminal.say("\n== 5. It can be undone: ratchetd harness rollback notes");
-    terminal.say(review::roll_back(&operator, AGENT, None).await?.message);
+    terminal.say(
+        review::roll_back_agent(&operator, AGENT, None)
+            .await?
+            .message,
+    );
     live(220..240).await?;
     let edition = Edition::read(config, store).await?;
     let resolve = async |version| versions::resolve(&edition, store, AGENT, version, false).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::Utc;
 use futures_util::future::join_all;
 
-use super::{Aim, Lab, cases, improve, review};
+use super::{Aim, Lab, cases, decisions, improve, review};
 use crate::activity::Activity;
 use crate::config::{AddCases, Agent, Config};
 use crate::event::Timestamp;
@@ -106,6 +106,10 @@ impl Keeper {
         loop {
             self.pause().await;
             let displaced = async {
+                // The process that made a decision may have died before it was carried out.
+                for agent in self.config.agents.keys() {
+                    decisions::finish_last(&self.store, agent).await?;
+                }
                 let edition = Edition::read(&self.config, &self.store).await?;
                 // The folders change only with a reload.
                 let proposals = if has_looked {
@@ -238,7 +242,7 @@ impl Keeper {
         // A stricter rubric is meant to pass less.
         if review::last_promotion(&self.store, name)
             .await?
-            .is_none_or(|(it, _)| it.id != id || it.is_for_rubric())
+            .is_none_or(|it| it.id != id || it.is_for_rubric())
         {
             return Ok(None);
         }
@@ -248,15 +252,11 @@ impl Keeper {
         );
         if !improve.auto_rollback {
             return Ok(Some(format!(
-                "{fall} To undo it: `ratchetd harness rollback {name}`"
+                "{fall} To undo it: `ratchetd harness rollback {name} {id}`"
             )));
         }
-        if let Err(error) = review::roll_back(
-            &self.operator("auto_rollback"),
-            name,
-            Some((&id, fall.clone())),
-        )
-        .await
+        if let Err(error) =
+            review::roll_back(&self.operator("auto_rollback"), &id, Some(fall.clone())).await
         {
             return Ok(Some(format!(
                 "{fall} It could not be rolled back: {error:#}"

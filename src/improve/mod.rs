@@ -5,6 +5,7 @@
 mod asking;
 mod brief;
 pub mod cases;
+mod decisions;
 pub mod eval;
 mod github;
 mod job;

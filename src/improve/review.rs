@@ -1,18 +1,15 @@
-//! Accepts, rejects and undoes proposals. One write to the promotions changes every daemon's next run.
+//! Says whether a proposal may be accepted, rejected or undone, and what that changes.
 
 use anyhow::{Context, bail, ensure};
-use chrono::{TimeDelta, Utc};
 use serde_json::json;
 
+use super::decisions::{self, Turn};
 use crate::config::Agent;
 use crate::id::digest;
-use crate::ops::{self, Done, Missing, Operator};
-use crate::run::Memory;
-use crate::store::{Error, Store, Stored};
-use crate::trial::{self, Change, Proposal, State, Version};
+use crate::ops::{self, Done, Missing, Operator, Refused};
+use crate::store::{Error, Store};
+use crate::trial::{self, Change, Overlay, Proposal, State, Version};
 use crate::worker::Edition;
-
-const MEMORY_LASTS: TimeDelta = TimeDelta::days(730);
 
 pub(super) fn fingerprint(agent: &Agent) -> String {
     digest(&[&json!([agent.texts, agent.model, agent.tool_names()]).to_string()])
@@ -52,217 +49,213 @@ pub async fn find(edition: &Edition<'_>, store: &Store, id: &str) -> anyhow::Res
     })
 }
 
+async fn named(operator: &Operator<'_>, id: &str) -> anyhow::Result<Proposal> {
+    let edition = Edition::read(operator.config, operator.store).await?;
+    find(&edition, operator.store, id).await
+}
+
+fn require_open(Proposal { id, state, .. }: &Proposal) -> Result<(), Refused> {
+    let decided = match state {
+        State::Open | State::Stale => return Ok(()),
+        State::Accepted => "accepted",
+        State::Rejected => "rejected",
+        State::RolledBack => "rolled back",
+    };
+    Err(Refused(format!(
+        "{id} has been decided already: it is {decided}"
+    )))
+}
+
 pub async fn accept(operator: &Operator<'_>, id: &str) -> anyhow::Result<Done> {
-    let Operator { config, store, .. } = *operator;
-    let Stored {
-        sequence,
-        value: mut promotions,
-    } = store.promotions().await?;
-    let edition = Edition::new(config, &promotions);
-    let proposal = find(&edition, store, id).await?;
-    let (
-        Proposal {
-            id, agent: name, ..
-        },
-        agent,
-    ) = (&proposal, edition.agent(&proposal.agent)?);
-    match proposal.state {
-        State::Open => {}
-        State::Stale if has_landed(&proposal, agent) => {}
-        State::Stale => bail!(
-            "{id} is stale, because {name}'s files have changed since its trial; run `ratchetd improve {name}` again"
-        ),
-        State::Accepted | State::Rejected | State::RolledBack => {
-            bail!("{id} has been decided already")
+    let proposal = named(operator, id).await?;
+    let (id, name) = (&proposal.id, &proposal.agent);
+    let work = async {
+        loop {
+            let turn = Turn::begin(operator, &proposal).await?;
+            require_open(&turn.proposal)?;
+            let overlay = promotion(operator, &turn)?;
+            if turn.decide(State::Accepted, overlay, None).await? {
+                return Ok(());
+            }
         }
-    }
-    operator.audit("accept", id).await?;
-    match &proposal.change {
-        Change::Edit { .. } if has_landed(&proposal, agent) => {}
-        Change::Edit { file, after, .. } => {
-            promotions.set(name, file, &config.agent(name)?.texts, after.clone(), None);
-            store.replace_promotions(sequence, &promotions).await?;
-        }
-        Change::Memory { scope, text } => remember(operator, &proposal, scope, Some(text)).await?,
-    }
-    record(operator, &proposal, State::Accepted, None).await?;
+    };
+    operator.audited("accept", id, work).await?;
     let message = format!(
-        "{name} has the change from its next run on. To undo it: `ratchetd harness rollback {name}`"
+        "{name} has the change from its next run on. To undo it: `ratchetd harness rollback {name} {id}`"
     );
     Ok(Done { message, run: None })
 }
 
-pub async fn reject(operator: &Operator<'_>, id: &str, note: String) -> anyhow::Result<Done> {
-    let Proposal { id, .. } = find(
-        &Edition::read(operator.config, operator.store).await?,
-        operator.store,
-        id,
-    )
-    .await?;
-    operator.audit("reject", &id).await?;
-    let rejected = |known: Option<&Proposal>| {
-        let open = known.filter(|known| known.state == State::Open)?.clone();
-        let note = Some(note.trim().to_owned()).filter(|note| !note.is_empty());
-        Some(Proposal {
-            state: State::Rejected,
-            decided_by: Some(operator.name.clone()),
-            note,
-            ..open
-        })
-    };
-    let before = operator.store.update_proposal(&id, rejected).await?;
+/// What accepting lays over the folder, if anything. It refuses a stale proposal.
+fn promotion(operator: &Operator<'_>, turn: &Turn<'_>) -> anyhow::Result<Option<Overlay>> {
+    let proposal = &turn.proposal;
+    let (id, name) = (&proposal.id, &proposal.agent);
+    let edition = Edition::new(operator.config, &turn.promotions);
+    let agent = edition.agent(name)?;
+    if has_landed(proposal, agent) {
+        return Ok(None);
+    }
     ensure!(
-        before.is_some_and(|before| before.state == State::Open),
-        "{id} has been decided already"
+        fingerprint(agent) == proposal.against,
+        Refused(format!(
+            "{id} is stale, because {name}'s files have changed since its trial; run `ratchetd improve {name}` again"
+        ))
     );
+    let folder = &operator.config.agent(name)?.texts;
+    Ok(match &proposal.change {
+        Change::Edit { file, after, .. } => Some(Overlay::new(folder, file, after.clone(), None)),
+        Change::Memory { .. } => None,
+    })
+}
+
+pub async fn reject(operator: &Operator<'_>, id: &str, note: String) -> anyhow::Result<Done> {
+    let proposal = named(operator, id).await?;
+    let note = Some(note.trim().to_owned()).filter(|note| !note.is_empty());
+    let work = async {
+        loop {
+            let turn = Turn::begin(operator, &proposal).await?;
+            require_open(&turn.proposal)?;
+            if turn.decide(State::Rejected, None, note.clone()).await? {
+                return Ok(());
+            }
+        }
+    };
+    operator.audited("reject", &proposal.id, work).await?;
     Ok(Done {
-        message: format!("{id} is rejected, and the next proposer will be told."),
+        message: format!(
+            "{} is rejected, and the next proposer will be told.",
+            proposal.id
+        ),
         run: None,
     })
 }
 
-/// The last of `agent`'s promotions that stands, with its line in the log.
-pub(super) async fn last_promotion(
-    store: &Store,
-    agent: &str,
-) -> Result<Option<(Proposal, Version)>, Error> {
-    let mut versions = store.versions(agent).await?;
-    versions.retain(|version| version.cause == Version::PROMOTION);
-    let proposals = if versions.is_empty() {
-        Vec::new()
-    } else {
-        store.proposals().await?
-    };
-    let standing = |version: Version| {
-        let is_it = |it: &&Proposal| {
-            Some(&it.id) == version.proposal.as_ref() && it.state == State::Accepted
-        };
-        Some((proposals.iter().find(is_it)?.clone(), version))
-    };
-    Ok(versions.into_iter().rev().find_map(standing))
+/// The proposals that `agent` has had accepted, whether or not they still stand. Newest first.
+async fn promoted(store: &Store, agent: &str) -> Result<Vec<Proposal>, Error> {
+    let mut proposals = Vec::new();
+    for version in store.versions(agent).await?.into_iter().rev() {
+        if version.cause == Version::PROMOTION
+            && let Some(id) = version.proposal
+        {
+            proposals.extend(store.proposal(&id).await?);
+        }
+    }
+    Ok(proposals)
 }
 
-/// Takes the last promotion back, and leaves whatever else has changed since.
+/// The last of `agent`'s promotions that stands.
+pub(super) async fn last_promotion(store: &Store, agent: &str) -> Result<Option<Proposal>, Error> {
+    let mut promoted = promoted(store, agent).await?.into_iter();
+    Ok(promoted.find(|proposal| proposal.state == State::Accepted))
+}
+
+/// Undoes the agent's promotion `id`, or else its newest one.
 ///
-/// A daemon gives the one that it `blames`, and why, so that two of them cannot undo two.
+/// An older promotion must be named, so that a command which is repeated cannot undo a second one.
+pub async fn roll_back_agent(
+    operator: &Operator<'_>,
+    agent: &str,
+    id: Option<&str>,
+) -> anyhow::Result<Done> {
+    let name = &operator.config.agent(agent)?.name;
+    if let Some(id) = id {
+        let proposal = named(operator, id).await?;
+        ensure!(
+            proposal.agent == *name,
+            "{} is a proposal for {}; `ratchetd harness log {name}` shows those of {name}",
+            proposal.id,
+            proposal.agent
+        );
+        return roll_back(operator, &proposal.id, None).await;
+    }
+    decisions::finish_last(operator.store, name).await?;
+    let promoted = promoted(operator.store, name).await?;
+    let standing = promoted.iter().find(|it| it.state == State::Accepted);
+    let (Some(newest), Some(standing)) = (promoted.first(), standing) else {
+        bail!("{name} has no promotion to undo");
+    };
+    ensure!(
+        newest.id == standing.id,
+        "{name}'s newest promotion, {}, is undone already; to undo an earlier one too, name it: `ratchetd harness rollback {name} {}`",
+        newest.id,
+        standing.id
+    );
+    roll_back(operator, &newest.id, None).await
+}
+
+/// Takes a promotion back, and leaves whatever else has changed since. It must be the agent's last that stands.
 pub async fn roll_back(
     operator: &Operator<'_>,
-    name: &str,
-    blames: Option<(&str, String)>,
-) -> anyhow::Result<Done> {
-    let Operator { config, store, .. } = *operator;
-    let (
-        folder,
-        Stored {
-            sequence,
-            value: mut promotions,
-        },
-    ) = (config.agent(name)?, store.promotions().await?);
-    let (proposal, _) = last_promotion(store, name)
-        .await?
-        .with_context(|| format!("{name} has no promotion to undo"))?;
-    ensure!(
-        blames.as_ref().is_none_or(|(id, _)| *id == proposal.id),
-        "it is no longer the last promotion"
-    );
-    operator.audit("rollback", &proposal.id).await?;
-    let mut message = format!("{} is undone, from {name}'s next run on.", proposal.id);
-    match &proposal.change {
-        Change::Edit {
-            file,
-            before,
-            after,
-        } => {
-            let now = Edition::new(config, &promotions)
-                .agent(name)?
-                .texts
-                .get(file)
-                .cloned()
-                .unwrap_or_default();
-            let undone = trial::merge(after, before, &now);
-            if undone.is_none() {
-                message = format!(
-                    "{} is marked as undone. A person has edited its lines since, so {file} stays as they left it.",
-                    proposal.id
-                );
-            }
-            promotions.set(
-                name,
-                file,
-                &folder.texts,
-                undone.unwrap_or_else(|| now.clone()),
-                Some(now),
-            );
-            store.replace_promotions(sequence, &promotions).await?;
-        }
-        Change::Memory { scope, .. } => remember(operator, &proposal, scope, None).await?,
-    }
-    record(
-        operator,
-        &proposal,
-        State::RolledBack,
-        blames.map(|(_, why)| why),
-    )
-    .await?;
-    Ok(Done { message, run: None })
-}
-
-async fn remember(
-    operator: &Operator<'_>,
-    proposal: &Proposal,
-    scope: &str,
-    text: Option<&String>,
-) -> Result<(), Error> {
-    let write = Memory {
-        id: digest(&[&proposal.id, &text.is_some().to_string()]),
-        agent: proposal.agent.clone(),
-        scope: scope.to_owned(),
-        key: format!("lesson {:.6}", proposal.id),
-        text: text.cloned(),
-        expires_at: Utc::now() + MEMORY_LASTS,
-        by: operator.signature(),
-        at: Utc::now(),
-        run: None,
-    };
-    operator.store.remember(&write).await
-}
-
-async fn record(
-    Operator {
-        name: by,
-        config,
-        store,
-    }: &Operator<'_>,
-    proposal: &Proposal,
-    state: State,
+    id: &str,
     note: Option<String>,
-) -> anyhow::Result<()> {
-    let edition = Edition::read(config, store).await?;
-    let version = Version {
-        harness: store
-            .save_harness(&edition.harness(edition.agent(&proposal.agent)?)?)
-            .await?,
-        at: Utc::now(),
-        cause: if state == State::Accepted {
-            Version::PROMOTION
-        } else {
-            Version::ROLLBACK
+) -> anyhow::Result<Done> {
+    let proposal = named(operator, id).await?;
+    let work = async {
+        loop {
+            let turn = Turn::begin(operator, &proposal).await?;
+            require_last_promotion(operator.store, &turn.proposal).await?;
+            let (overlay, message) = reversal(operator, &turn)?;
+            if turn
+                .decide(State::RolledBack, overlay, note.clone())
+                .await?
+            {
+                return Ok(Done { message, run: None });
+            }
         }
-        .to_owned(),
-        proposal: Some(proposal.id.clone()),
-        by: Some(by.clone()),
     };
-    store.log_version(&proposal.agent, &version).await?;
-    let decided = |known: Option<&Proposal>| {
-        Some(Proposal {
-            state,
-            decided_by: Some(by.clone()),
-            note: note.clone(),
-            ..known?.clone()
-        })
+    operator.audited("rollback", &proposal.id, work).await
+}
+
+async fn require_last_promotion(store: &Store, proposal: &Proposal) -> anyhow::Result<()> {
+    let (id, name) = (&proposal.id, &proposal.agent);
+    let why = match proposal.state {
+        State::Open | State::Stale | State::Rejected => {
+            format!("{id} has not been accepted, so there is nothing to undo")
+        }
+        State::RolledBack => format!("{id} is undone already"),
+        State::Accepted => {
+            let promoted = promoted(store, name).await?;
+            let mut later = promoted.iter().take_while(|other| other.id != *id);
+            match later.find(|other| other.state == State::Accepted) {
+                Some(later) => format!(
+                    "{id} is not {name}'s last promotion; undo {} first",
+                    later.id
+                ),
+                None => return Ok(()),
+            }
+        }
     };
-    Ok(store
-        .update_proposal(&proposal.id, decided)
-        .await
-        .map(drop)?)
+    Err(Refused(why).into())
+}
+
+/// What a rollback lays over the folder, if anything, and what to tell the operator.
+fn reversal(operator: &Operator<'_>, turn: &Turn<'_>) -> anyhow::Result<(Option<Overlay>, String)> {
+    let (id, name) = (&turn.proposal.id, &turn.proposal.agent);
+    let is_undone = format!("{id} is undone, from {name}'s next run on.");
+    let Change::Edit {
+        file,
+        before,
+        after,
+    } = &turn.proposal.change
+    else {
+        return Ok((None, is_undone));
+    };
+    let edition = Edition::new(operator.config, &turn.promotions);
+    let now = edition
+        .agent(name)?
+        .texts
+        .get(file)
+        .cloned()
+        .unwrap_or_default();
+    let (text, message) = match trial::merge(after, before, &now) {
+        Some(text) => (text, is_undone),
+        None => (
+            now.clone(),
+            format!(
+                "{id} is marked as undone. A person has edited its lines since, so {file} stays as they left it."
+            ),
+        ),
+    };
+    let folder = &operator.config.agent(name)?.texts;
+    Ok((Some(Overlay::new(folder, file, text, Some(now))), message))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 use serde::Serialize;
 
-use crate::config::{Config, Texts};
+use crate::config::{Agent, Config, Texts};
 use crate::ops::index::{Index, LiveTotals};
 use crate::ops::{self, Operator};
 use crate::run::Harness;
@@ -126,9 +126,14 @@ pub fn diff(from: &Harness, to: &Harness) -> String {
 
 /// Writes the promoted texts to the folder, and gives up those that a person's edit has displaced. Returns the files.
 pub async fn save(operator: &Operator<'_>, name: &str) -> anyhow::Result<Vec<String>> {
+    let work = write_folder(operator, operator.config.agent(name)?);
+    operator.audited("save", name, work).await
+}
+
+async fn write_folder(operator: &Operator<'_>, folder: &Agent) -> anyhow::Result<Vec<String>> {
     let Operator { config, store, .. } = *operator;
-    let (folder, edition) = (config.agent(name)?, Edition::read(config, store).await?);
-    operator.audit("save", name).await?;
+    let name = &folder.name;
+    let edition = Edition::read(config, store).await?;
     let texts = &edition.agent(name)?.texts;
     let changed: BTreeSet<_> = texts
         .keys()

@@ -1,16 +1,15 @@
-//! Everything that an operator can change, by command or by API. Each action is in the audit log before it is taken.
+//! What an operator can do to runs, questions, memory, schedules and agents, by command or by API.
 
 use anyhow::{Context, bail, ensure};
 use chrono::Utc;
 use serde::Serialize;
 
 use super::approvals::{self, Pending};
-use super::{Missing, Scheduled, Watched};
+use super::{Missing, Refused, Scheduled, Watched};
 use crate::config::Config;
 use crate::event::{Request, SignalKind, Verdict};
 use crate::id::{EventId, RunId, digest, nonce};
-use crate::message::Outgoing;
-use crate::run::{Casualty, DeadLetter, Health, Memory};
+use crate::run::{Health, Memory};
 use crate::store::Store;
 use crate::trial::Opinion;
 
@@ -27,24 +26,33 @@ pub struct Done {
     pub run: Option<RunId>,
 }
 
-fn done(message: String, run: Option<&RunId>) -> anyhow::Result<Done> {
-    Ok(Done {
-        message,
-        run: run.cloned(),
-    })
+impl Done {
+    pub(super) fn about(run: &RunId, message: String) -> Self {
+        Self {
+            message,
+            run: Some(run.clone()),
+        }
+    }
+
+    fn queued(run: &RunId, is_new: bool, is_dry: bool) -> Self {
+        let state = if is_new {
+            "is queued for a daemon"
+        } else {
+            "was queued already"
+        };
+        let kind = if is_dry { ", as a dry run" } else { "" };
+        Self::about(run, format!("Run {run} {state}{kind}."))
+    }
 }
 
 impl Operator<'_> {
     /// As a decision, a rating or a memory names its author.
     pub fn signature(&self) -> String {
-        format!("operator:{}", self.name)
+        Self::signature_of(&self.name)
     }
 
-    pub async fn audit(&self, action: &str, target: impl ToString) -> anyhow::Result<()> {
-        Ok(self
-            .store
-            .audit(&self.name, action, &target.to_string())
-            .await?)
+    pub fn signature_of(name: &str) -> String {
+        format!("operator:{name}")
     }
 
     /// False if the request was there already.
@@ -61,23 +69,27 @@ impl Operator<'_> {
         {
             return Ok(false);
         }
-        self.audit("submit", request.run_id()).await?;
-        Ok(self.store.submit(request).await?)
+        self.queue("submit", &request.run_id(), request).await
+    }
+
+    /// False if the request was there already.
+    async fn queue(&self, action: &str, target: &RunId, request: &Request) -> anyhow::Result<bool> {
+        let work = async { Ok(self.store.submit(request).await?) };
+        self.audited_with(action, target.as_str(), work, |is_new| *is_new)
+            .await
     }
 
     /// A worker applies it.
-    pub async fn signal(&self, watched: &Watched, kind: SignalKind) -> anyhow::Result<Done> {
+    pub async fn cancel(&self, watched: &Watched) -> anyhow::Result<Done> {
         let id = &watched.run.id;
-        let (action, message) = match kind {
-            SignalKind::Retry => ("retry", format!("Run {id} is being tried again.")),
-            _ => ("cancel", format!("Run {id} is being cancelled.")),
+        let work = async {
+            let signal = watched.signal(SignalKind::Cancel, &self.name)?;
+            let thread = watched.run.request.thread.key();
+            Ok(self.store.signal(&thread, &signal).await?)
         };
-        let signal = watched.signal(kind, &self.name)?;
-        self.audit(action, id).await?;
-        self.store
-            .signal(&watched.run.request.thread.key(), &signal)
+        self.audited_with("cancel", id.as_str(), work, |is_new| *is_new)
             .await?;
-        done(message, Some(id))
+        Ok(Done::about(id, format!("Run {id} is being cancelled.")))
     }
 
     pub async fn decide(
@@ -96,9 +108,13 @@ impl Operator<'_> {
             Verdict::Approved => ("approve", "approved"),
             Verdict::Rejected | Verdict::Expired => ("reject", "rejected"),
         };
-        self.audit(action, id).await?;
-        approvals::decide(self.store, id, verdict, note, &self.signature(), true).await??;
-        done(format!("{id} is {outcome}."), Some(&id.run()))
+        let work = async {
+            approvals::decide(self.store, id, verdict, note, &self.signature(), true)
+                .await?
+                .map_err(|refusal| Refused(refusal.to_string()).into())
+        };
+        self.audited(action, &id.to_string(), work).await?;
+        Ok(Done::about(&id.run(), format!("{id} is {outcome}.")))
     }
 
     /// Gives the entry that `write` belongs to the text and the expiry of `like`, or forgets it.
@@ -108,7 +124,6 @@ impl Operator<'_> {
         write: &Memory,
         like: Option<&Memory>,
     ) -> anyhow::Result<()> {
-        self.audit(action, &write.id).await?;
         let new = Memory {
             id: digest(&[&write.id, &nonce()]),
             text: like.and_then(|like| like.text.clone()),
@@ -117,11 +132,19 @@ impl Operator<'_> {
             run: None,
             ..like.unwrap_or(write).clone()
         };
-        Ok(self.store.remember(&new).await?)
+        let work = async { Ok(self.store.remember(&new).await?) };
+        self.audited(action, &write.id, work).await
     }
 
     /// The same request as a new run, in the same thread and with the agent as it is today.
-    pub async fn rerun(&self, watched: &Watched, is_dry: bool) -> anyhow::Result<Done> {
+    ///
+    /// The same `key` gives the same new run.
+    pub async fn rerun(
+        &self,
+        watched: &Watched,
+        is_dry: bool,
+        key: Option<&str>,
+    ) -> anyhow::Result<Done> {
         let (old, id) = (&watched.run.request, &watched.run.id);
         ensure!(
             !old.is_trial(),
@@ -131,20 +154,16 @@ impl Operator<'_> {
             watched.run.ending.is_some(),
             "run {id} has not ended; wait for it, or cancel it first"
         );
+        let key = key.map_or_else(nonce, str::to_owned);
         let request = Request {
-            event: EventId::new("operator", "rerun", format_args!("{id}/{}", nonce())),
+            event: EventId::new("operator", "rerun", format_args!("{id}/{key}")),
             received_at: Utc::now(),
             intent: None,
             is_dry: is_dry || old.is_dry || self.config.agent(old.agent())?.is_shadow,
             ..old.clone()
         };
-        self.audit("rerun", id).await?;
-        self.store.submit(&request).await?;
-        let kind = if request.is_dry { ", as a dry run" } else { "" };
-        done(
-            format!("Run {} is queued for a daemon{kind}.", request.run_id()),
-            Some(&request.run_id()),
-        )
+        let is_new = self.queue("rerun", id, &request).await?;
+        Ok(Done::queued(&request.run_id(), is_new, request.is_dry))
     }
 
     pub async fn rate(
@@ -158,59 +177,24 @@ impl Operator<'_> {
             watched.run.best().is_some(),
             "run {id} has no answer to rate"
         );
-        self.audit("rate", id).await?;
-        self.store
-            .set_opinion(
-                id.as_str(),
-                &by,
-                Some(&Opinion {
-                    by: by.clone(),
-                    is_good,
-                    note,
-                }),
-            )
-            .await?;
-        done(
-            format!(
-                "Run {id} is rated {}.",
-                if is_good { "good" } else { "bad" }
-            ),
-            Some(id),
-        )
-    }
-
-    pub async fn retry(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
-        let Casualty::Message(message) = &letter.casualty else {
-            return self
-                .signal(
-                    &Watched::find(self.store, letter.run.as_str()).await?,
-                    SignalKind::Retry,
-                )
-                .await;
+        let opinion = Opinion {
+            by: by.clone(),
+            is_good,
+            note,
         };
-        self.audit("retry", &letter.id).await?;
-        self.store
-            .enqueue(&Outgoing {
-                key: message.key.again(),
-                after: None,
-                ..message.clone()
-            })
-            .await?;
-        self.store.clear_dead_letter(&letter.id).await?;
-        done(
-            format!("The reply of run {} is queued again.", letter.run),
-            Some(&letter.run),
-        )
+        let work = async {
+            Ok(self
+                .store
+                .set_opinion(id.as_str(), &by, Some(&opinion))
+                .await?)
+        };
+        self.audited("rate", id.as_str(), work).await?;
+        let rating = if is_good { "good" } else { "bad" };
+        Ok(Done::about(id, format!("Run {id} is rated {rating}.")))
     }
 
-    pub async fn drop_letter(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
-        self.audit("drop", &letter.id).await?;
-        self.store.clear_dead_letter(&letter.id).await?;
-        done(format!("Dropped {}.", letter.id), Some(&letter.run))
-    }
-
-    /// `name` is `<agent>/<name>`, or either alone if that is clear.
-    pub async fn fire(&self, name: &str) -> anyhow::Result<Done> {
+    /// `name` is `<agent>/<name>`, or either alone if that is clear. The same `key` gives the same run.
+    pub async fn fire(&self, name: &str, key: Option<&str>) -> anyhow::Result<Done> {
         let mut all = Scheduled::all(self.config);
         all.retain(|one| {
             [one.id(), one.agent.name.clone(), one.schedule.name()]
@@ -226,9 +210,11 @@ impl Operator<'_> {
             .first()
             .filter(|_| all.len() == 1)
             .with_context(missing)?;
-        self.audit("fire", meant.id()).await?;
-        let run = meant.fire(self.store).await?;
-        done(format!("Run {run} is queued for a daemon."), Some(&run))
+        let work = async { Ok(meant.fire(self.store, key).await?) };
+        let (run, is_new) = self
+            .audited_with("fire", &meant.id(), work, |(_, is_new)| *is_new)
+            .await?;
+        Ok(Done::queued(&run, is_new, false))
     }
 
     /// One that a daemon has run counts too, since its files may be broken or gone by now.
@@ -245,33 +231,34 @@ impl Operator<'_> {
         Ok(agent)
     }
 
-    pub async fn pause(&self, agent: &str) -> anyhow::Result<Done> {
-        self.audit("pause", self.known(agent).await?).await?;
-        self.store
-            .update_health(agent, |_| Health::paused_by(&self.name))
+    /// Returns the health that the agent had before.
+    async fn set_health(
+        &self,
+        action: &str,
+        agent: &str,
+        health: Health,
+    ) -> anyhow::Result<Health> {
+        let agent = self.known(agent).await?;
+        let work = async { Ok(self.store.update_health(agent, |_| health.clone()).await?) };
+        let (before, _) = self
+            .audited_with(action, agent, work, |(before, after)| before != after)
             .await?;
-        done(
-            format!("{agent} is paused. Runs under way go on, and new requests wait."),
-            None,
-        )
+        Ok(before)
+    }
+
+    pub async fn pause(&self, agent: &str) -> anyhow::Result<Done> {
+        self.set_health("pause", agent, Health::paused_by(&self.name))
+            .await?;
+        let message = format!("{agent} is paused. Runs under way go on, and new requests wait.");
+        Ok(Done { message, run: None })
     }
 
     pub async fn resume(&self, agent: &str) -> anyhow::Result<Done> {
-        self.audit("resume", self.known(agent).await?).await?;
-        let (before, _) = self
-            .store
-            .update_health(agent, |_| Health::default())
-            .await?;
-        done(
-            format!(
-                "{agent} {}.",
-                if before.paused.is_some() {
-                    "is resumed"
-                } else {
-                    "was not paused"
-                }
-            ),
-            None,
-        )
+        let before = self.set_health("resume", agent, Health::default()).await?;
+        let message = match before.paused {
+            Some(_) => format!("{agent} is resumed."),
+            None => format!("{agent} was not paused."),
+        };
+        Ok(Done { message, run: None })
     }
 }

@@ -1,6 +1,6 @@
 //! Open questions, and deciding them. These fields are public: add to them, and never rename one.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use chrono::Utc;
 use serde::Serialize;
 
@@ -90,6 +90,21 @@ pub async fn find(store: &Store, id: &str) -> anyhow::Result<Pending> {
     super::by_start(open, id, |pending| pending.id.to_string())?.with_context(|| {
         Missing(format!("nothing waits under {id:?}, which may have been decided already; `ratchetd approvals list` shows what does"))
     })
+}
+
+/// Like [`find`], but only a run's first question may be named by the start of its ID.
+///
+/// A run's questions differ only at the end of their IDs. A shortened ID that was repeated, or sent late, would
+/// otherwise decide the next question, which nobody has read.
+pub async fn find_to_decide(store: &Store, id: &str) -> anyhow::Result<Pending> {
+    let pending = find(store, id).await?;
+    let whole = &pending.id;
+    let is_first = *whole == QuestionId::new(&pending.run, 1);
+    ensure!(
+        is_first || id.trim().eq_ignore_ascii_case(&whole.to_string()),
+        "this run has asked more than one question, so give the whole ID; `ratchetd approvals show {whole}` shows the one that waits"
+    );
+    Ok(pending)
 }
 
 /// A worker applies it. An operator has the store in hand, and so needs to be on no list.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
 
+use crate::id::RunId;
 use crate::run::DeadLetter;
 use crate::store::Store;
 
@@ -47,9 +48,20 @@ pub fn by_start<T>(
 
 /// By its own ID or its run's, or by as much of either as no other letter shares.
 pub async fn find_dead_letter(store: &Store, id: &str) -> anyhow::Result<DeadLetter> {
-    by_start(store.dead_letters().await?, id, |letter| letter.id.clone())?.with_context(|| {
+    let mut letters = store.dead_letters().await?;
+    // The whole ID of a run's letter also starts that of its reply's, which is not meant once the first is gone.
+    if is_run_letter_id(id.trim()) {
+        letters.retain(|letter| letter.id.eq_ignore_ascii_case(id.trim()));
+    }
+    by_start(letters, id, |letter| letter.id.clone())?.with_context(|| {
         Missing(format!(
             "there is no dead letter {id:?}; `ratchetd dlq list` shows the IDs"
         ))
+    })
+}
+
+fn is_run_letter_id(id: &str) -> bool {
+    id.split_once('-').is_some_and(|(run, generation)| {
+        RunId::parse(run).is_some() && generation.parse::<u32>().is_ok()
     })
 }

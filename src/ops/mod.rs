@@ -2,11 +2,13 @@
 
 mod actions;
 pub mod approvals;
+mod audit;
 pub mod export;
 mod filter;
 mod find;
 pub mod grades;
 pub mod index;
+mod letters;
 mod schedules;
 pub mod spend;
 mod status;
@@ -17,6 +19,7 @@ pub mod trace;
 mod watched;
 
 pub use actions::{Done, Operator};
+pub use audit::Refused;
 pub use filter::{Filter, parse_time};
 pub use find::{Missing, by_start, find_dead_letter};
 pub use schedules::{ScheduleSummary, Scheduled};

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::config::{Agent, Config, Schedule};
 use crate::event::{Origin, Request, Tick, Timestamp};
-use crate::id::{EventId, RunId, ThreadId};
+use crate::id::{EventId, RunId, ThreadId, digest};
 use crate::run::{Cursor, Firing};
 use crate::store::{Error, Store};
 
@@ -104,15 +104,26 @@ impl<'a> Scheduled<'a> {
         )
     }
 
-    /// Queues one run now, which then counts as the schedule's latest.
-    pub async fn fire(&self, store: &Store) -> Result<RunId, Error> {
-        let due = Utc::now();
+    /// Queues one run now, which then counts as the schedule's latest. The same `key` gives the same run.
+    ///
+    /// Returns the run, and whether it is new.
+    pub async fn fire(&self, store: &Store, key: Option<&str>) -> Result<(RunId, bool), Error> {
+        // A run is named after its instant, so a repeat must use the instant of the first try.
+        let due = match key {
+            Some(key) => {
+                let memo = digest(&["fire", &self.id(), key]);
+                store.first_memo(&memo, Utc::now()).await?
+            }
+            None => Utc::now(),
+        };
         let request = self.request(Firing { due, after: None });
-        store.submit(&request).await?;
-        store
-            .note_firing_by_hand(&self.agent.name, &self.schedule.name(), due)
-            .await?;
-        Ok(request.run_id())
+        let is_new = store.submit(&request).await?;
+        if is_new {
+            store
+                .note_firing_by_hand(&self.agent.name, &self.schedule.name(), due)
+                .await?;
+        }
+        Ok((request.run_id(), is_new))
     }
 
     /// The newest instant whose result `counts`.

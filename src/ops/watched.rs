@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 
 use super::index::Index;
-use super::{Missing, trace};
+use super::{Missing, Refused, trace};
 use crate::event::{Signal, SignalKind};
 use crate::id::RunId;
 use crate::message::{Outgoing, Purpose};
@@ -120,7 +120,7 @@ impl Watched {
     }
 
     /// Refuses one that would do nothing.
-    pub(super) fn signal(&self, kind: SignalKind, by: &str) -> anyhow::Result<Signal> {
+    pub(super) fn signal(&self, kind: SignalKind, by: &str) -> Result<Signal, Refused> {
         let Run {
             id,
             generation,
@@ -129,12 +129,14 @@ impl Watched {
         } = &self.run;
         match (&kind, self.run.status()) {
             (SignalKind::Cancel, status) if ending.is_some() => {
-                bail!("run {id} has already ended, as {status}")
+                return Err(Refused(format!("run {id} has already ended, as {status}")));
             }
             (SignalKind::Retry, status)
                 if status != Status::Dead || self.run.request.is_trial() =>
             {
-                bail!("run {id} is {status}, and only a dead run can be retried")
+                return Err(Refused(format!(
+                    "run {id} is {status}, and only a dead run can be retried"
+                )));
             }
             _ => {}
         }

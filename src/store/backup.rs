@@ -139,6 +139,8 @@ impl Store {
         }
         // The daemons that it knew are not missing from this store.
         self.set(INCIDENTS, &Incidents::default()).await?;
+        // A browser may have signed out since the backup was taken.
+        self.end_all_sessions().await?;
         self.set(
             RESTORED,
             &Restored {

@@ -14,19 +14,23 @@ impl Store {
             .map(drop)
     }
 
-    pub async fn clear_dead_letter(&self, id: &str) -> Result<(), Error> {
+    /// False if it was cleared already.
+    pub async fn clear_dead_letter(&self, id: &str) -> Result<bool, Error> {
         let (log, subject) = (&self.0.dead_letters, format!("dlq.{id}"));
         let Some(Stored {
             sequence,
             value: Some(IgnoredAny),
         }) = log.last(&subject).await?
         else {
-            return Ok(());
+            return Ok(false);
         };
-        match log.append(&subject, sequence, &None::<DeadLetter>).await {
-            Ok(_) | Err(Error::Conflict) => log.remove_through(&subject, sequence).await,
-            Err(error) => Err(error),
-        }
+        let is_first = match log.append(&subject, sequence, &None::<DeadLetter>).await {
+            Ok(_) => true,
+            Err(Error::Conflict) => false,
+            Err(error) => return Err(error),
+        };
+        log.remove_through(&subject, sequence).await?;
+        Ok(is_first)
     }
 
     /// Those not yet cleared, oldest first.

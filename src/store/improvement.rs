@@ -10,7 +10,7 @@ use super::{Error, Store, Stored};
 use crate::conversation::Usage;
 use crate::event::Timestamp;
 use crate::id::{HarnessId, ThreadKey, digest};
-use crate::trial::{Case, Opinion, Promotions, Proposal, Version};
+use crate::trial::{Case, Decision, Opinion, Promotions, Proposal, Version};
 
 const PROMOTIONS: &str = "state.promotions";
 const MOST_VERSIONS: usize = 500;
@@ -100,14 +100,16 @@ impl Store {
             .map(|version| version.harness))
     }
 
-    /// A folder that gives the harness in use is no news.
+    /// A folder that gives the harness in use is no news, and neither is a decision that is in the log already.
     pub async fn log_version(&self, agent: &str, version: &Version) -> Result<(), Error> {
         let logged = |known: Option<&Vec<Version>>| {
             let known = known.map_or(&[][..], Vec::as_slice);
-            let is_news = version.proposal.is_some()
-                || known
+            let is_news = match version.proposal {
+                Some(_) => !known.contains(version),
+                None => known
                     .last()
-                    .is_none_or(|last| last.harness != version.harness);
+                    .is_none_or(|last| last.harness != version.harness),
+            };
             is_news.then(|| {
                 [
                     &known[known.len().saturating_sub(MOST_VERSIONS)..],
@@ -143,6 +145,28 @@ impl Store {
         let mut proposals: Vec<Proposal> = self.values("state.proposal.*").await?;
         proposals.sort_by_key(|proposal| proposal.made_at);
         Ok(proposals)
+    }
+
+    pub async fn proposal(&self, id: &str) -> Result<Option<Proposal>, Error> {
+        self.value(&format!("state.proposal.{id}")).await
+    }
+
+    pub async fn last_decision(&self, agent: &str) -> Result<Option<Stored<Decision>>, Error> {
+        self.0.state.last(&format!("state.decision.{agent}")).await
+    }
+
+    /// [`Error::Conflict`] if the agent has had a decision since sequence `after`.
+    pub async fn append_decision(
+        &self,
+        agent: &str,
+        after: u64,
+        decision: &Decision,
+    ) -> Result<(), Error> {
+        self.0
+            .state
+            .append(&format!("state.decision.{agent}"), after, decision)
+            .await
+            .map(drop)
     }
 
     /// Stores what `change` makes of it, if anything, and returns what it was.
@@ -226,6 +250,17 @@ impl Store {
         value: &T,
     ) -> Result<(), Error> {
         self.set(&format!("state.memo.{key}"), value).await
+    }
+
+    /// Stores `value` unless `key` has one, and returns the one that it has now.
+    pub async fn first_memo<T: Clone + Serialize + DeserializeOwned>(
+        &self,
+        key: &str,
+        value: T,
+    ) -> Result<T, Error> {
+        let if_absent = |known: Option<&T>| known.is_none().then(|| value.clone());
+        let earlier = self.update(&format!("state.memo.{key}"), if_absent).await?;
+        Ok(earlier.unwrap_or(value))
     }
 
     pub async fn note_outlay(&self, agent: &str, model: &str, usage: Usage) -> Result<(), Error> {

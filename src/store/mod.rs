@@ -27,6 +27,7 @@ mod queue;
 mod retention;
 mod seats;
 mod server;
+mod sessions;
 mod slots;
 mod state;
 
@@ -34,6 +35,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub use audit::AuditOutcome;
 pub use backup::Restored;
 pub use catalogue::Listing;
 pub use connect::{Connection, Role};

@@ -2,6 +2,7 @@
 
 mod case;
 mod climb;
+mod decision;
 mod finding;
 mod opinion;
 mod promotions;
@@ -12,9 +13,10 @@ mod version;
 
 pub use case::{Case, is_seen};
 pub use climb::{Bench, Climb, Rules, Set, Tried, climb};
+pub use decision::Decision;
 pub use finding::{Finding, Kind};
 pub use opinion::Opinion;
-pub use promotions::{Promotions, merge};
+pub use promotions::{Overlay, Promotions, merge};
 pub use proposal::{Change, Proposal, State};
 pub use score::{Comparison, Report, Score};
 pub use version::Version;

@@ -11,8 +11,9 @@ use crate::event::Timestamp;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Promotions(BTreeMap<String, BTreeMap<String, Overlay>>);
 
+/// The text that one file has in place of the folder's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Overlay {
+pub struct Overlay {
     /// What the folder had then.
     base: String,
     text: String,
@@ -32,6 +33,15 @@ fn text_of<'a>(texts: &'a Texts, file: &str) -> &'a str {
 }
 
 impl Overlay {
+    pub fn new(folder: &Texts, file: &str, text: String, undone: Option<String>) -> Self {
+        Self {
+            base: text_of(folder, file).to_owned(),
+            text,
+            undone,
+            landed_at: None,
+        }
+    }
+
     /// `None` if `folder` has changed in the same lines.
     fn over(&self, folder: &str) -> Option<String> {
         let merged = merge(&self.base, &self.text, folder);
@@ -44,20 +54,7 @@ impl Overlay {
 }
 
 impl Promotions {
-    pub fn set(
-        &mut self,
-        agent: &str,
-        file: &str,
-        folder: &Texts,
-        text: String,
-        undone: Option<String>,
-    ) {
-        let overlay = Overlay {
-            base: text_of(folder, file).to_owned(),
-            text,
-            undone,
-            landed_at: None,
-        };
+    pub fn set(&mut self, agent: &str, file: &str, overlay: Overlay) {
         self.0
             .entry(agent.to_owned())
             .or_default()
@@ -112,9 +109,7 @@ mod tests {
         promotions.set(
             "a",
             "f",
-            &folder("1 2 3 4 "),
-            "1\n2\n3\nfour\n".to_owned(),
-            None,
+            Overlay::new(&folder("1 2 3 4 "), "f", "1\n2\n3\nfour\n".to_owned(), None),
         );
         assert_eq!(
             promotions.over("a", &folder("one 2 3 4 "), now),
@@ -145,9 +140,12 @@ mod tests {
         promotions.set(
             "a",
             "f",
-            &folder("1 2 3 4 "),
-            "1\n2\n3\n4\n".to_owned(),
-            Some("1\n2\n3\nfour\n".to_owned()),
+            Overlay::new(
+                &folder("1 2 3 4 "),
+                "f",
+                "1\n2\n3\n4\n".to_owned(),
+                Some("1\n2\n3\nfour\n".to_owned()),
+            ),
         );
         assert_eq!(
             promotions.over("a", &folder("one 2 3 four "), now).0,

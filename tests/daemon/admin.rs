@@ -1,8 +1,11 @@
+mod actions;
+mod signing_in;
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::assert_has;
-use crate::support::admin::{Admin, answer};
+use crate::support::admin::{Admin, answer, browser};
 use crate::support::model::{self, fails, held, reads, says};
 use crate::support::slack::message;
 use crate::support::{AGENT, ON_GITHUB, ON_SLACK, RUBRIC, Signal, World, eventually, text, with};
@@ -11,13 +14,8 @@ use crate::support::{AGENT, ON_GITHUB, ON_SLACK, RUBRIC, Signal, World, eventual
 async fn everything_needs_the_token_and_no_other_site_can_use_the_cookie() {
     let mut world = World::new().await;
     let admin = Admin::start(&mut world).await;
-    let browser = reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .redirect(reqwest::redirect::Policy::none());
-    let (browser, url) = (browser.build().unwrap(), |path: &str| {
-        format!("{}{path}", admin.url)
-    });
+    let browser = browser();
+    let url = |path: &str| format!("{}{path}", admin.url);
     for path in ["/", "/api/runs", "/api/openapi.json", "/metrics"] {
         assert_eq!(answer(browser.get(url(path))).await.0, 401);
         assert_eq!(

@@ -1,11 +1,13 @@
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use crate::assert_has;
 use crate::evaluating::{CITES, rated_by_people, write_cases};
 use crate::support::admin::Admin;
 use crate::support::model::{Answer, Fake, fails_criteria, says};
+use crate::support::nats::Server;
 use crate::support::slack::message;
-use crate::support::{ON_SLACK, REMOTE, World, eventually, text};
+use crate::support::{ON_SLACK, REMOTE, World, eventually, text, with};
 
 const PROMPT: &str = "You keep the docs.\n\nBe brief.\n\nBe kind.\n";
 const CURE: &str = "Always cite.";
@@ -150,6 +152,190 @@ async fn a_promotion_needs_a_person_outlasts_reloads_and_edits_and_can_be_undone
         "no promotion to undo"
     );
     world.finish().await;
+}
+
+async fn state_of(admin: &Admin, id: &str) -> String {
+    let listed = admin.get("/api/proposals").await;
+    let mut proposals = listed["proposals"].as_array().unwrap().iter();
+    text(&proposals.find(|it| it["id"] == id).unwrap()["state"])
+}
+
+/// Stores another proposal like `proposal`, as a second search would, and returns its ID.
+async fn copy(server: &Server, proposal: &Value, number: u32, changes: Value) -> String {
+    let id = format!("{number:020}");
+    let copy = with(with(proposal.clone(), json!({ "id": id })), changes);
+    let subject = format!("state.proposal.{id}");
+    server
+        .publish(&subject, &json!({ "v": 1, "data": copy }))
+        .await;
+    id
+}
+
+#[tokio::test]
+async fn a_rollback_that_is_repeated_undoes_one_promotion() {
+    const SECOND_CURE: &str = "Name the ticket.";
+    let mut world = forgetful("").await;
+    let admin = Admin::start(&mut world).await;
+    let promote = async |numbers| {
+        assert_eq!(live(&world, numbers).await, 0);
+        let id = text(&improve(&world, &[]).await["proposal"]["id"]);
+        assert_eq!(
+            admin.post(&format!("/api/proposals/{id}/accept")).await.0,
+            200
+        );
+        id
+    };
+    let first = promote(1..4).await;
+    world.model.acts(|asked| {
+        says(if asked.system.contains(SECOND_CURE) {
+            "TICKET"
+        } else {
+            "No."
+        })
+    });
+    world
+        .model
+        .judges(|_| edit("prompt.md", "Be brief.", SECOND_CURE));
+    let second = promote(4..7).await;
+
+    let too_early = world.cli(&["harness", "rollback", "docs", &first]).await;
+    admin.race("/api/agents/docs", ["rollback"; 2]).await;
+    assert_eq!(admin.post("/api/agents/docs/rollback").await.0, 400);
+    assert_eq!(
+        admin
+            .post(&format!("/api/proposals/{second}/rollback"))
+            .await
+            .0,
+        400
+    );
+    assert_has!(too_early.stderr, &format!("undo {second} first"));
+    assert_has!(
+        world.cli(&["harness", "rollback", "docs"]).await.stderr,
+        &format!("ratchetd harness rollback docs {first}")
+    );
+    assert_eq!(
+        [
+            state_of(&admin, &first).await,
+            state_of(&admin, &second).await
+        ],
+        ["accepted", "rolled_back"]
+    );
+    let system = system_of_next_run(&world).await;
+    assert!(
+        system.contains(CURE) && !system.contains(SECOND_CURE),
+        "{system}"
+    );
+
+    let named = world
+        .cli(&["harness", "rollback", "docs", &first[..8]])
+        .await;
+    assert_has!(named.stdout, "is undone");
+    assert!(!system_of_next_run(&world).await.contains(CURE));
+}
+
+#[tokio::test]
+async fn of_two_decisions_at_the_same_instant_one_counts() {
+    let mut world = forgetful("").await;
+    let server = Server::start_for(&mut world).await;
+    let admin = Admin::start(&mut world).await;
+    live(&world, 1..4).await;
+    let proposal = improve(&world, &[]).await["proposal"].take();
+
+    for number in 0..6 {
+        let id = copy(&server, &proposal, number, json!({})).await;
+        let target = format!("/api/proposals/{id}");
+        let mut actions = ["accept", "reject"];
+        actions.rotate_left(number as usize % 2);
+        let winner = admin.race(&target, actions).await;
+        assert_eq!(state_of(&admin, &id).await, format!("{winner}ed"));
+        let is_live = system_of_next_run(&world).await.contains(CURE);
+        assert_eq!(is_live, winner == "accept");
+        for entry in admin.audit().await.iter().filter(|it| it["target"] == id) {
+            let outcome = if entry["action"] == winner {
+                "done"
+            } else {
+                "refused"
+            };
+            assert_eq!(entry["outcome"], outcome, "{entry}");
+        }
+        if is_live {
+            admin.race(&target, ["rollback"; 2]).await;
+        }
+    }
+
+    // Both were tried on the same prompt, so accepting one makes the other stale.
+    let one = copy(&server, &proposal, 6, json!({})).await;
+    let change = with(
+        proposal["change"].clone(),
+        json!({ "after": "Other words." }),
+    );
+    let other = copy(&server, &proposal, 7, json!({ "change": change })).await;
+    let accepts = [format!("{one}/accept"), format!("{other}/accept")];
+    admin
+        .race("/api/proposals", [&accepts[0], &accepts[1]])
+        .await;
+    let mut states = [state_of(&admin, &one).await, state_of(&admin, &other).await];
+    states.sort();
+    assert_eq!(states, ["accepted", "stale"]);
+}
+
+#[tokio::test]
+async fn an_action_is_finished_when_its_client_goes_away() {
+    let mut world = forgetful("").await;
+    let server = Server::start_for(&mut world).await;
+    let admin = Admin::start(&mut world).await;
+    live(&world, 1..4).await;
+    let id = text(&improve(&world, &[]).await["proposal"]["id"]);
+    let client = server.jetstream.client();
+    let mut audit = client.subscribe("audit.>").await.unwrap();
+    client.flush().await.unwrap();
+
+    // The request is dropped as soon as the action has begun.
+    let path = format!("/api/proposals/{id}/accept");
+    tokio::select! {
+        _ = audit.next() => {}
+        _ = admin.post(&path) => {}
+    }
+    eventually("the proposal to be accepted", async || {
+        (state_of(&admin, &id).await == "accepted").then_some(())
+    })
+    .await;
+    eventually("the outcome", async || {
+        (admin.outcomes("accept").await == ["done"]).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_decision_that_a_crash_cut_short_is_finished_once() {
+    let mut world = forgetful("").await;
+    let server = Server::start_for(&mut world).await;
+    let admin = Admin::start(&mut world).await;
+    live(&world, 1..4).await;
+    let proposal = improve(&world, &[]).await["proposal"].take();
+    let id = text(&proposal["id"]);
+    world.cli(&["proposals", "accept", &id]).await;
+    let versions = async || world.json(&["harness", "log", "docs"]).await.len();
+    let logged = versions().await;
+
+    // Each round puts the store back to where a crash after the decision would have left it.
+    for is_promotion_lost in [false, true] {
+        if is_promotion_lost {
+            server
+                .publish("state.promotions", &json!({ "v": 1, "data": {} }))
+                .await;
+        }
+        let undecided = json!({ "v": 1, "data": proposal });
+        server
+            .publish(&format!("state.proposal.{id}"), &undecided)
+            .await;
+        eventually("the decision to be finished", async || {
+            (state_of(&admin, &id).await == "accepted").then_some(())
+        })
+        .await;
+        assert_has!(system_of_next_run(&world).await, CURE);
+        assert_eq!(versions().await, logged);
+    }
 }
 
 #[tokio::test]

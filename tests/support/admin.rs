@@ -3,7 +3,7 @@
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
-use super::{World, http};
+use super::{World, http, text};
 
 pub struct Admin {
     pub url: String,
@@ -44,6 +44,53 @@ impl Admin {
     pub async fn post(&self, path: &str) -> (u16, Value) {
         answer(self.request(Method::POST, path)).await
     }
+
+    /// Posts two actions on `target` at the same instant, and returns the one that succeeded. The other must not.
+    pub async fn race<'a>(&self, target: &str, actions: [&'a str; 2]) -> &'a str {
+        let [first, second] = actions.map(|action| format!("{target}/{action}"));
+        match tokio::join!(self.post(&first), self.post(&second)) {
+            ((200, _), (400 | 404, _)) => actions[0],
+            ((400 | 404, _), (200, _)) => actions[1],
+            answers => panic!("not exactly one of {actions:?} succeeded: {answers:?}"),
+        }
+    }
+
+    /// The audit log, newest first.
+    pub async fn audit(&self) -> Vec<Value> {
+        let log = self.get("/api/audit").await;
+        log["entries"].as_array().unwrap().clone()
+    }
+
+    /// The logged outcomes of one kind of action, sorted by name.
+    pub async fn outcomes(&self, action: &str) -> Vec<String> {
+        let mut entries = self.audit().await;
+        entries.retain(|entry| entry["action"] == action);
+        let mut outcomes = Vec::from_iter(entries.iter().map(|entry| text(&entry["outcome"])));
+        outcomes.sort();
+        outcomes
+    }
+
+    /// Follows the sign-in link, and returns the cookie as a browser would send it.
+    pub async fn sign_in(&self) -> String {
+        let request = browser().get(format!("{}/", self.url));
+        let response = request
+            .query(&[("token", &self.token)])
+            .send()
+            .await
+            .unwrap();
+        let cookie = response.headers()["set-cookie"].to_str().unwrap();
+        cookie.split(';').next().unwrap().to_owned()
+    }
+}
+
+/// A client that sends no token, and follows no redirect.
+pub fn browser() -> reqwest::Client {
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .unwrap()
 }
 
 /// A body that is not JSON comes as a string.
