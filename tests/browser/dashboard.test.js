@@ -8,7 +8,7 @@ import { startDaemon, until } from "./daemon.js";
 import { startModel } from "./model.js";
 
 /** @import { TestContext } from "node:test" */
-/** @import { BrowserContextOptions, Page } from "playwright-core" */
+/** @import { BrowserContextOptions, Locator, Page } from "playwright-core" */
 /** @import { Script } from "./model.js" */
 
 const UPGRADE = "Say what to do before an upgrade";
@@ -34,6 +34,24 @@ const approval = (page, run, kind) =>
     .filter({ has: page.locator(".tag", { hasText: kind }) });
 /** Has it poll now, as it does on coming back into view. @param {Page} page */
 const hurry = (page) => page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+/** Scrolls to a button, and returns the point at which a person would click it. @param {Locator} button */
+async function aimAt(button) {
+  await button.scrollIntoViewIfNeeded();
+  const box = await button.boundingBox();
+  assert.ok(box);
+  return /** @type {const} */ ([box.x + box.width / 2, box.y + box.height / 2]);
+}
+/** Waits until no button is disabled for having just moved or been used. @param {Page} page */
+const settled = (page) => page.waitForFunction(() => !document.querySelector("button[aria-disabled]"));
+/** The paths that the page posts to from now on. @param {Page} page */
+function postsOf(page) {
+  /** @type {string[]} */
+  const paths = [];
+  page.on("request", (request) => request.method() === "POST" && paths.push(new URL(request.url()).pathname));
+  return paths;
+}
+/** Waits for a poll that starts now, by when every earlier request has been seen. @param {Page} page */
+const polled = (page) => Promise.all([page.waitForResponse("**/api/status"), hurry(page)]);
 
 describe("the dashboard", () => {
   /** @type {Awaited<ReturnType<typeof startModel>>} */
@@ -118,8 +136,10 @@ describe("the dashboard", () => {
     await heading(page, "Overview");
     assert.equal(await page.evaluate(() => document.cookie), "");
 
+    const cookies = await page.context().cookies();
     await press(page, "Sign out");
     await heading(page, "Sign in");
+    await page.context().addCookies(cookies);
     assert.equal((await page.request.get(`${daemon.origin}/api/runs`)).status(), 401);
   });
 
@@ -243,7 +263,8 @@ describe("the dashboard", () => {
     await page.getByRole("link", { name: "Dead letters" }).click();
     await page.getByText("No dead letters").waitFor();
     await page.getByRole("link", { name: "Audit log" }).click();
-    await page.getByRole("row").filter({ hasText: "Retry" }).filter({ hasText: id }).waitFor();
+    const entry = page.getByRole("row").filter({ hasText: "Retry" }).filter({ hasText: id });
+    await entry.locator("[data-state=done]").waitFor();
   });
 
   it("asks before it drops a letter", async (t) => {
@@ -340,6 +361,143 @@ describe("the dashboard", () => {
     assert.match(await page.locator(".toast.bad").innerText(), /decided already|Nothing waits/);
   });
 
+  it("lets no card slide under the pointer when an approval or a letter is decided elsewhere", async (t) => {
+    const cases = [
+      {
+        route: "approvals",
+        label: "Approve",
+        make: (/** @type {string} */ task) => waitingRun(task, () => writeUpgrading("Slide.")),
+        decide: (/** @type {string} */ run) => daemon.api(`runs/${run}/cancel`, {}),
+      },
+      {
+        route: "dead-letters",
+        label: "Retry",
+        make: deadRun,
+        decide: (/** @type {string} */ run) => daemon.api(`dlq/${run}/drop`, {}),
+      },
+    ];
+    for (const { route, label, make, decide } of cases) {
+      const [first, second] = [await make(`${label} slide 1`), await make(`${label} slide 2`)];
+      const page = await visit(t, route, { viewport: { width: 1280, height: 4000 } });
+      const posts = postsOf(page);
+      const card = page.getByRole("article").filter({ hasText: first.slice(0, 8) });
+      const next = page.getByRole("article").filter({ hasText: second.slice(0, 8) });
+      const point = await aimAt(card.getByRole("button", { name: label }));
+      const place = await next.boundingBox();
+
+      await decide(first);
+      await card.waitFor({ state: "detached" });
+      await settled(page);
+      await page.mouse.click(...point);
+      await polled(page);
+      assert.deepEqual(posts, [], route);
+      assert.deepEqual(await next.boundingBox(), place);
+      await decide(second);
+    }
+  });
+
+  it("refuses the first click on a button that came under a resting pointer", async (t) => {
+    const id = await waitingRun("Rest here", () => writeUpgrading("Rest."));
+    const page = await visit(t, `runs/${id}`);
+    const posts = postsOf(page);
+    const point = await aimAt(page.getByRole("button", { name: "Cancel" }));
+    await page.mouse.move(...point);
+
+    await daemon.api(`runs/${id}/cancel`, {});
+    await page.getByRole("button", { name: "Run again" }).waitFor();
+    await settled(page);
+    await page.mouse.click(...point);
+    await polled(page);
+    assert.deepEqual(posts, []);
+    await page.getByText("nothing was done").waitFor();
+
+    model.scripts.set("Rest here", () => "Rested.");
+    await press(page, "Run again");
+    await page.getByText("is queued for a daemon").waitFor();
+    assert.deepEqual(posts, [`/api/runs/${id}/rerun`]);
+  });
+
+  it("ignores a click on a button that has only just changed", async (t) => {
+    const page = await signedOut(t);
+    await page.clock.install();
+    await page.goto(`${daemon.link}#/workers`);
+    const posts = postsOf(page);
+    const row = page.getByRole("row").filter({ hasText: "reader" }).filter({ has: page.getByRole("button") });
+    await row.getByRole("button", { name: "Pause" }).waitFor();
+    await page.clock.pauseAt(Date.now() + 60_000);
+
+    await daemon.api("agents/reader/pause", {});
+    t.after(() => daemon.api("agents/reader/resume", {}));
+    await hurry(page);
+    await page.mouse.click(...(await aimAt(row.getByRole("button", { name: "Resume" }))));
+    await polled(page);
+    assert.deepEqual(posts, []);
+  });
+
+  it("names the run in the Cancel dialog, and closes that with its page", async (t) => {
+    const id = await waitingRun("Leave the page", () => writeUpgrading("Left."));
+    const page = await visit(t, "runs");
+    await page.getByRole("link", { name: "Leave the page" }).click();
+    await press(page, "Cancel");
+    const title = await page.getByRole("dialog").getByRole("heading").innerText();
+    await page.goBack();
+    await page.locator("dialog").waitFor({ state: "detached" });
+    assert.equal(title, `Cancel run ${id.slice(0, 8)}?`);
+    assert.equal((await daemon.api(`runs/${id}`)).status, "waiting");
+    await daemon.api(`runs/${id}/cancel`, {});
+  });
+
+  it("fires a schedule once while Enter is held", async (t) => {
+    const page = await visit(t, "schedules");
+    const posts = postsOf(page);
+    await page.getByRole("button", { name: "Fire now" }).focus();
+    await page.keyboard.down("Enter");
+    await page.getByText("is queued for a daemon").waitFor();
+    for (let repeat = 0; repeat < 3; repeat++) {
+      await settled(page);
+      await page.keyboard.down("Enter");
+      await polled(page);
+    }
+    await page.keyboard.up("Enter");
+    assert.equal(posts.length, 1);
+
+    await page.keyboard.press("Enter");
+    await until("a second run", async () => posts.length === 2);
+  });
+
+  it("starts one run when an answer is lost and the button is pressed again", async (t) => {
+    const page = await visit(t, "runs", { expected: /ERR_CONNECTION_RESET/ });
+    /** @param {string} label @param {string} path */
+    async function pressTwice(label, path) {
+      let started = "";
+      /** @param {import("playwright-core").Route} route */
+      const loseAnswer = async (route) => {
+        const { id, run } = await (await route.fetch()).json();
+        started = id ?? run;
+        await route.abort("connectionreset");
+      };
+      await page.route(`**/api/${path}`, loseAnswer, { times: 1 });
+      await press(page, label);
+      await until("the request", async () => started);
+      await page.getByText("not answering").last().waitFor();
+      const [response] = await Promise.all([page.waitForResponse(`**/api/${path}`), press(page, label)]);
+      const { id, run } = await response.json();
+      assert.equal(id ?? run, started, label);
+      await page.evaluate(() => document.getElementById("toasts")?.replaceChildren());
+      return started;
+    }
+
+    await press(page, "New run");
+    await page.getByRole("dialog").getByLabel("Agent").selectOption("briefing");
+    await page.getByLabel("Task").fill("Start once");
+    const id = await pressTwice("Start", "runs");
+    await heading(page, "done");
+    await page.mouse.move(0, 0);
+    await pressTwice("Run again", `runs/${id}/rerun`);
+    await page.getByRole("link", { name: "Schedules" }).click();
+    await pressTwice("Fire now", "schedules/briefing/new-year/fire");
+  });
+
   it("answers a question, and refuses an empty answer", async (t) => {
     const asks = { tool: "ask_user", args: { question: "Which version?" } };
     const id = await waitingRun("Ask me", (turn, heard) => (turn ? heard : asks));
@@ -426,13 +584,16 @@ describe("the dashboard", () => {
       assert.ok((await region(page, name).innerText()).includes(MARKUP), name);
   });
 
-  /** A proposal for `forgetful`, which comes after a candidate that is refused. @param {string} cure @returns {Promise<any>} */
-  async function propose(cure) {
+  /**
+   * A proposal for `forgetful`, which comes after a candidate that is refused.
+   * @param {string} cure @param {string} [word] The agent passes if its prompt has this. @returns {Promise<any>}
+   */
+  async function propose(cure, word = "cite") {
     const edit = (/** @type {string} */ target) => JSON.stringify({ reason: MARKUP, target, old: "", new: cure });
     const drafts = [edit("agent.toml")];
     // The proposer's question can quote the tasks, so its script has to be found first.
     model.scripts.set("already_rejected", () => drafts.shift() ?? edit("prompt.md"));
-    model.scripts.set("Note change", (_turn, _heard, system) => (system.includes("cite") ? "TICKET" : "No."));
+    model.scripts.set("Note change", (_turn, _heard, system) => (system.includes(word) ? "TICKET" : "No."));
     await daemon.cli("improve", "forgetful");
     return (await daemon.api("proposals")).proposals.at(-1);
   }
@@ -487,6 +648,32 @@ describe("the dashboard", () => {
     await press(page, "Reject");
     await next.locator("[data-state=rejected]").waitFor();
     await next.getByText("Too vague").waitFor();
+  });
+
+  it("undoes only the promotion that its dialog names, when two tabs confirm it", async (t) => {
+    /** @param {string} word @returns {Promise<string>} */
+    async function promote(word) {
+      model.scripts.delete("Note change");
+      await Promise.all([1, 2, 3].map((n) => daemon.finish("forgetful", `Note change ${word} ${n}`)));
+      const { id } = await propose(`Mention the ${word}.`, word);
+      await daemon.api(`proposals/${id}/accept`, {});
+      return id;
+    }
+    const [first, second] = [await promote("tracker"), await promote("milestone")];
+    const tabs = [await visit(t, "improvements"), await visit(t, "improvements", { expected: /status of 400/ })];
+    for (const tab of tabs) {
+      await press(tab, "Roll back");
+      await tab.getByRole("dialog").getByText(second.slice(0, 8)).waitFor();
+    }
+    for (const tab of tabs) {
+      await press(tab, "Roll it back");
+      await tab.locator(".toast").waitFor();
+    }
+    /** @type {{proposals: {id: string, state: string}[]}} */
+    const { proposals } = await daemon.api("proposals");
+    const states = [first, second].map((id) => proposals.find((proposal) => proposal.id === id)?.state);
+    assert.deepEqual(states, ["accepted", "rolled_back"]);
+    assert.match(await tabs[1].locator(".toast.bad").innerText(), /undone already/);
   });
 
   it("puts open proposals first, measures a judge by agreement, and plots tokens if there is no price", async (t) => {

@@ -4,6 +4,7 @@ import { messageOf, pathOf, post } from "./api.js";
 import { confirmed } from "./dialog.js";
 import { h } from "./dom.js";
 import { capitalised } from "./format.js";
+import { isMeant, settle } from "./guard.js";
 import { refresh, runHref } from "./router.js";
 import { toast } from "./toast.js";
 
@@ -23,11 +24,14 @@ const pending = new Set();
 function actionButton(label, segments, { style, question, opensRun, key = label, body } = {}) {
   const path = pathOf(...segments);
   const onclick = async (/** @type {MouseEvent} */ event) => {
-    if (event.detail > 1 || pending.has(path) || (question && !(await confirmed(question)))) return;
+    const button = /** @type {Element} */ (event.currentTarget);
+    if (event.detail > 1 || pending.has(path) || !isMeant(button)) return;
+    if (question && !(await confirmed(question))) return;
     pending.add(path);
     try {
       /** @type {{message: string, run: string | null}} */
-      const { message, run } = await post(path, body?.(/** @type {Element} */ (event.target)));
+      const { message, run } = await post(path, body?.(button));
+      settle(button);
       if (run && opensRun) location.hash = runHref(run);
       const isElsewhere = run && location.hash !== runHref(run);
       toast("good", message, isElsewhere ? h("a", { href: runHref(run) }, "Open the run") : null);
@@ -38,7 +42,7 @@ function actionButton(label, segments, { style, question, opensRun, key = label,
       refresh();
     }
   };
-  return h("button", { type: "button", class: style, "data-key": key, onclick }, label);
+  return h("button", { type: "button", class: style, "data-key": key, "data-action": path, onclick }, label);
 }
 
 /** @param {Agent} agent */
@@ -51,7 +55,7 @@ export function pauseButton({ name, paused }) {
 /** @param {string} id */
 export function cancelButton(id) {
   const text = "It ends at once, even in the middle of a model call, and cannot be resumed.";
-  const question = { title: "Cancel this run?", text, yes: "Cancel the run", no: "Let it run" };
+  const question = { title: `Cancel run ${id.slice(0, 8)}?`, text, yes: "Cancel the run", no: "Let it run" };
   return actionButton("Cancel", ["runs", id, "cancel"], { style: "danger", question });
 }
 
@@ -62,10 +66,11 @@ export const rerunButton = (id) => actionButton("Run again", ["runs", id, "rerun
 export const retryButton = ({ id }) => actionButton("Retry", ["dlq", id, "retry"], { style: "primary" });
 
 /** @param {Letter} letter */
-export function dropButton({ id, kind }) {
+export function dropButton({ id, kind, run }) {
   const text =
     kind === "run" ? "The letter is cleared, and the run stays dead." : "The reply will never be sent.";
-  const question = { title: "Drop this letter?", text, yes: "Drop it", no: "Keep it" };
+  const title = `Drop the letter of run ${run.slice(0, 8)}?`;
+  const question = { title, text, yes: "Drop it", no: "Keep it" };
   return actionButton("Drop", ["dlq", id, "drop"], { style: "danger", question });
 }
 
@@ -89,7 +94,8 @@ const changed = ({ change }) => (change.kind === "edit" ? change.file : `the mem
 /** @param {Proposal} proposal */
 export function acceptButton(proposal) {
   const text = `It changes ${changed(proposal)} for ${proposal.agent} from the next run on, and can be rolled back.`;
-  const question = { title: "Accept this proposal?", text, yes: "Accept it", no: "Not yet", isSafe: true };
+  const title = `Accept proposal ${proposal.id.slice(0, 8)}?`;
+  const question = { title, text, yes: "Accept it", no: "Not yet", isSafe: true };
   return actionButton("Accept", ["proposals", proposal.id, "accept"], { style: "primary", question });
 }
 
@@ -102,7 +108,7 @@ export function rollBackButton(proposal) {
   const { id, agent } = proposal;
   const text = `The change that ${id.slice(0, 8)} made to ${changed(proposal)} is undone from the next run on. Other edits stay.`;
   const question = { title: `Roll ${agent} back?`, text, yes: "Roll it back", no: "Keep it" };
-  return actionButton("Roll back", ["agents", agent, "rollback"], { style: "danger", question, key: id });
+  return actionButton("Roll back", ["proposals", id, "rollback"], { style: "danger", question, key: id });
 }
 
 /** @param {string} id As agent/name. */

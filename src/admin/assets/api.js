@@ -32,13 +32,36 @@ export function get(path, query) {
   return call(query ? `${path}?${new URLSearchParams(query)}` : path);
 }
 
-/** @param {string} path @param {object} [body] @param {Record<string, string>} [headers] */
-export function post(path, body = {}, headers = {}) {
-  return call(path, {
-    method: "POST",
-    headers: { "Content-Type": "application/json", ...headers },
-    body: JSON.stringify(body),
-  });
+/** The idempotency key of each request that may or may not have taken effect. @type {Map<string, string>} */
+const unanswered = new Map();
+
+/** `crypto.randomUUID` is missing over plain HTTP. */
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/**
+ * A request whose answer was lost is sent with the same key next time, so that it takes effect once.
+ * @param {string} path @param {object} [content]
+ */
+export async function post(path, content = {}) {
+  const body = JSON.stringify(content);
+  const request = `${path} ${body}`;
+  const key = unanswered.get(request) ?? newKey();
+  unanswered.set(request, key);
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
+  try {
+    const answer = await call(path, { method: "POST", headers, body });
+    unanswered.delete(request);
+    return answer;
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    const isRefused = error.status >= 400 && error.status < 500;
+    if (isRefused) {
+      unanswered.delete(request);
+      throw error;
+    }
+    const cause = error.message.replace(/\.$/, "");
+    throw new ApiError(`${cause}. This may have taken effect, and it is safe to try again.`, error.status);
+  }
 }
 
 /** @param {...string} segments */

@@ -1,8 +1,10 @@
 // Shows the page that the address names, and keeps it current while the tab is in view.
 
 import { ApiError, get, messageOf } from "./api.js";
+import { closeDialogs } from "./dialog.js";
 import { byId, h } from "./dom.js";
 import { capitalised } from "./format.js";
+import { redraw } from "./guard.js";
 import { patchChildren } from "./patch.js";
 import { currentRoute, href } from "./router.js";
 import { navLinks, sectionOf } from "./sections.js";
@@ -32,8 +34,11 @@ function noteStatus(status) {
 
 /** @param {Element} view */
 function draw(view) {
-  patchChildren(byId("page"), [view]);
-  byId("trouble").replaceChildren();
+  const change = () => {
+    patchChildren(byId("page"), [view]);
+    byId("trouble").replaceChildren();
+  };
+  redraw(change, loaded === undefined);
 }
 
 /** @param {unknown} error */
@@ -66,7 +71,7 @@ async function load() {
         h("strong", {}, "This page is out of date. "),
         capitalised(messageOf(error)),
       );
-      patchChildren(byId("trouble"), [stale]);
+      redraw(() => patchChildren(byId("trouble"), [stale]), false);
     } else {
       draw(h("div", { "data-key": "failure" }, h("div", { class: "card" }, failure(error))));
       loaded = undefined;
@@ -87,6 +92,7 @@ function enter() {
 }
 
 addEventListener("hashchange", () => {
+  closeDialogs();
   const left = route;
   route = currentRoute();
   // A new filter or period changes the page in place, and leaves the focus in its control.

@@ -13,6 +13,11 @@ export function openDialog(title, ...body) {
   return dialog;
 }
 
+/** A dialog belongs to the page that opened it. */
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
+
 /** @typedef {{title: string, text: string, yes: string, no: string, isSafe?: boolean}} Question */
 
 /** @param {Question} question @returns {Promise<boolean>} */

@@ -2,6 +2,7 @@
 
 import { decisionButton } from "./actions.js";
 import { get } from "./api.js";
+import { cardList } from "./card-list.js";
 import { wholeDiff } from "./diff.js";
 import { h } from "./dom.js";
 import { inline } from "./emphasis.js";
@@ -54,7 +55,8 @@ export async function approvalsPage({ query }) {
       "The first decision counts, wherever it is made.",
       run && h("a", { class: "button", href: href("approvals") }, "Show all"),
     ),
-    approvals.length > 0 ? approvals.slice(0, shown).map(approvalCard) : h("div", { class: "card" }, none),
+    cardList(`approvals ${run}`, approvals.slice(0, shown).map(approvalCard), "This no longer waits for a decision."),
+    approvals.length === 0 && h("div", { class: "card" }, none),
     approvals.length > shown && more,
   );
 }

@@ -1,10 +1,10 @@
-// Who did what.
+// Who asked for what, and what came of it.
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { capitalised, moment, words } from "./format.js";
 import { runHref } from "./router.js";
-import { empty, pageHead, table } from "./widgets.js";
+import { badge, empty, pageHead, table } from "./widgets.js";
 
 /** @import { AuditEntry, Page } from "./types.js" */
 /** @import { Column } from "./widgets.js" */
@@ -18,6 +18,11 @@ const COLUMNS = [
     name: "Target",
     kind: "bare mono long",
     cell: ({ target }) => (RUN_ID.test(target) ? h("a", { href: runHref(target) }, target) : target),
+  },
+  {
+    name: "Outcome",
+    kind: "bare long",
+    cell: ({ outcome, reason }) => [badge(outcome), reason && h("div", { class: "muted small" }, reason)],
   },
   { name: "By", kind: "long", cell: ({ by }) => by },
   {
@@ -38,7 +43,7 @@ export async function auditPage() {
   return h(
     "div",
     {},
-    pageHead("Audit log", "Who did what, and when."),
+    pageHead("Audit log", "Who asked for what, and what came of it."),
     h("div", { class: "card flush" }, list),
   );
 }

@@ -2,6 +2,7 @@
 
 import { dropButton, retryButton } from "./actions.js";
 import { get } from "./api.js";
+import { cardList } from "./card-list.js";
 import { h } from "./dom.js";
 import { capitalised } from "./format.js";
 import { empty, facts, pageHead, runLink, tag, time } from "./widgets.js";
@@ -21,7 +22,8 @@ export async function deadLettersPage() {
     "div",
     {},
     pageHead("Dead letters", "A retry resumes a run from its last good step, or sends a reply again."),
-    letters.length > 0 ? letters.map(letterCard) : h("div", { class: "card" }, none),
+    cardList("letters", letters.map(letterCard), "This letter has been retried or dropped."),
+    letters.length === 0 && h("div", { class: "card" }, none),
   );
 }
 

@@ -1,6 +1,7 @@
 // Changes that won a trial and wait for a person, how each version did on live work, and what was decided.
 
 import { get } from "./api.js";
+import { cardList } from "./card-list.js";
 import { h } from "./dom.js";
 import { number } from "./format.js";
 import { isUndecided, proposalCard } from "./proposal.js";
@@ -36,7 +37,8 @@ export async function improvementsPage({ query }) {
     "div",
     {},
     pageHead("Improvements", "Each proposal has won a trial. None goes live without a person."),
-    undecided.length > 0 ? undecided.map(proposalCard) : h("div", { class: "card" }, none),
+    cardList("undecided", undecided.map(proposalCard), "This proposal is now listed under Decided."),
+    undecided.length === 0 && h("div", { class: "card" }, none),
     agents.length > 0 && part("Live results by version"),
     agents.map((agent) => versionsCard(agent, proposals)),
     decided.length > 0 && part("Decided"),

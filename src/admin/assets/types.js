@@ -239,7 +239,15 @@
  */
 
 /** @typedef {{at: string, source: string, place: string, agent: string | null, reason: string, count: number}} Ignored */
-/** @typedef {{at: string, by: string, action: string, target: string}} AuditEntry */
+/**
+ * @typedef {object} AuditEntry
+ * @property {string} at
+ * @property {string} by
+ * @property {string} action
+ * @property {string} target
+ * @property {"done" | "unchanged" | "refused" | "failed" | "unknown"} outcome
+ * @property {string | null} reason
+ */
 
 /** @typedef {{section: string, id: string, query: URLSearchParams}} Route */
 

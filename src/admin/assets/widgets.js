@@ -13,7 +13,7 @@ import { runHref } from "./router.js";
 const STATES = {
   good: ["passed", "done", "sent", "merged", "ready", "active", "approved", "accepted"],
   warn: ["unmet", "ungraded", "waiting", "paused", "not_reached", "unverified", "expired", "stale", "rolled_back"],
-  bad: ["dead", "failed", "missed", "not_ready", "rejected"],
+  bad: ["dead", "failed", "missed", "not_ready", "rejected", "refused"],
   busy: ["queued", "running", "open"],
   quiet: [],
 };
