@@ -10,6 +10,7 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
 
+use super::mailbox::Address;
 use super::{Secret, forms};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -17,6 +18,8 @@ use super::{Secret, forms};
 pub struct Calendar {
     pub(super) url: Option<Secret>,
     pub(super) path: Option<PathBuf>,
+    /// The address of the person whose calendar it is, or a list. The default is the feed's name, if that is one.
+    owner: Option<Owner>,
     /// For all-day events and times without a zone, and for showing every time.
     #[serde(default, deserialize_with = "forms::optional_zone")]
     #[schemars(with = "Option<String>")]
@@ -30,6 +33,16 @@ pub struct Calendar {
     pub refresh: Duration,
 }
 
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "an address, such as \"ann@example.com\", or a list of addresses"
+)]
+enum Owner {
+    One(Address),
+    Several(Vec<Address>),
+}
+
 fn default_refresh() -> Duration {
     Duration::from_secs(120)
 }
@@ -40,6 +53,19 @@ pub enum Feed {
 }
 
 impl Calendar {
+    /// The addresses in `owner`.
+    pub fn owners(&self) -> Vec<String> {
+        let addresses = match &self.owner {
+            None => &[],
+            Some(Owner::One(address)) => std::slice::from_ref(address),
+            Some(Owner::Several(addresses)) => addresses.as_slice(),
+        };
+        addresses
+            .iter()
+            .map(|address| address.0.to_string())
+            .collect()
+    }
+
     pub fn feed(&self) -> anyhow::Result<Feed> {
         match (&self.url, &self.path) {
             (None, Some(path)) => Ok(Feed::File(path.clone())),

@@ -31,7 +31,7 @@ pub struct Mailbox {
     /// False only for a server that takes no mail from outside.
     #[serde(default = "yes")]
     pub dmarc: bool,
-    /// The name with which our own server starts its Authentication-Results.
+    /// The name with which our own server starts its Authentication-Results, or "" if it writes none. A trigger needs it.
     pub authserv_id: Option<String>,
 }
 

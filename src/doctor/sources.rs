@@ -1,12 +1,16 @@
 //! Whether each calendar can be read, and each mailbox logged in to.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use chrono::{TimeDelta, Utc};
 
 use super::Doctor;
 use crate::services::calendar::Calendar;
-use crate::services::mail::Account;
+use crate::services::mail::{Account, Search};
 use crate::text::{count, join};
+
+/// How many of the newest mails are read, and how much of each, to see who wrote their `Authentication-Results`.
+const MAILS_SAMPLED: usize = 10;
+const HEADER_BYTES: usize = 64 << 10;
 
 impl Doctor<'_> {
     pub(super) async fn sources(&mut self) {
@@ -22,6 +26,16 @@ impl Doctor<'_> {
                     .filter(|problem| problem.may_hide_events);
                 let problems = join(problems.take(5).map(|problem| &problem.text), "; ");
                 ensure!(problems.is_empty(), problems);
+                let mut triggers = self
+                    .config
+                    .agents
+                    .values()
+                    .flat_map(|agent| &agent.on.calendar);
+                if triggers.any(|trigger| trigger.calendar == *name)
+                    && let Some(problem) = agenda.owner_problem()
+                {
+                    bail!(problem);
+                }
                 Ok(format!(
                     "{} in the next seven days",
                     count(agenda.events.len(), "event")
@@ -41,6 +55,14 @@ impl Doctor<'_> {
                     .map(|_| format!("{} can be read", mailbox.folder));
                 self.report(&format!("imap {name}"), finding.map_err(Into::into));
             }
+            if let Some(id) = mailbox
+                .authserv_id
+                .as_ref()
+                .filter(|_| mailbox.imap.is_some() && mailbox.dmarc)
+            {
+                let finding = check_authserv_id(&account, id.trim()).await;
+                self.report(&format!("dmarc {name}"), finding);
+            }
             if mailbox.smtp.is_some() {
                 let finding = account
                     .test_smtp()
@@ -50,4 +72,30 @@ impl Doctor<'_> {
             }
         }
     }
+}
+
+/// With a wrong `authserv_id`, every mail would be passed over.
+async fn check_authserv_id(account: &Account, id: &str) -> anyhow::Result<String> {
+    let mut folder = account.open().await?;
+    let recent = Search {
+        since: Some(Utc::now() - TimeDelta::days(30)),
+        ..Search::default()
+    };
+    let uids = folder.search(&recent).await?;
+    let mut names = Vec::new();
+    for uid in uids.into_iter().rev().take(MAILS_SAMPLED) {
+        let letter = folder.fetch(uid, HEADER_BYTES).await?;
+        names.extend(letter.and_then(|letter| letter.authserv_id()));
+    }
+    let Some(newest) = names.first() else {
+        return Ok(
+            "no recent mail has Authentication-Results to compare with `authserv_id`".to_owned(),
+        );
+    };
+    ensure!(
+        names.iter().any(|name| name.eq_ignore_ascii_case(id)),
+        "no recent mail's Authentication-Results starts with {id:?}, and the newest starts with {newest:?}. If that is \
+         your server's name, set `authserv_id` to it."
+    );
+    Ok(format!("recent mail was checked by {id:?}"))
 }

@@ -172,7 +172,8 @@ base_url = {model_url}
             ),
         };
         settings += &format!(
-            "\n[calendars.team]\nurl = {url} # or path = \"team.ics\"\n# timezone = \"Europe/Berlin\"\n"
+            "\n[calendars.team]\nurl = {url} # or path = \"team.ics\"\n# timezone = \"Europe/Berlin\"\n\
+             # owner = \"you@example.com\" # to tell your events from invitations, unless the feed is named after you\n"
         );
     }
     let token = secret(

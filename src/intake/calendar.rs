@@ -96,7 +96,8 @@ impl Watch<'_> {
             .calendar(calendar)?
             .agenda(window)
             .await?;
-        let problems: Vec<_> = agenda
+        let owner_problem = agenda.owner_problem();
+        let mut problems: Vec<_> = agenda
             .problems
             .into_iter()
             .filter(|it| it.may_hide_events)
@@ -114,11 +115,26 @@ impl Watch<'_> {
             if due > began {
                 next_look = next_look.min(due);
             } else if began < event.starts_at.max(due + GRACE) && !self.fired.contains(&event.key) {
-                self.desk.submit(&self.request(event, &problems)).await?;
-                self.fired.insert(event.key.clone());
+                self.fire(event, &problems).await?;
             }
         }
+        problems.extend(owner_problem.map(str::to_owned));
         Ok((next_look, problems))
+    }
+
+    /// An invitation is left alone for now. It still fires if it is accepted in time.
+    async fn fire(&mut self, event: &Event, problems: &[String]) -> anyhow::Result<()> {
+        if event.invitation.is_some() {
+            let reason = "the calendar's owner is not known to have made the event or accepted it";
+            let (calendar, agent) = (&self.trigger.calendar, &self.agent.name);
+            self.desk
+                .activity
+                .pass_over("calendar", calendar, Some(agent), reason);
+            return Ok(());
+        }
+        self.desk.submit(&self.request(event, problems)).await?;
+        self.fired.insert(event.key.clone());
+        Ok(())
     }
 
     fn request(&self, event: &Event, problems: &[String]) -> Request {

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::assert_has;
 use crate::support::site::Site;
-use crate::support::{Signal, World, text};
+use crate::support::{Signal, World, eventually, text};
 
 fn calendar(events: &[String]) -> String {
     let events: String = events
@@ -145,4 +145,118 @@ async fn each_instance_fires_once_at_its_time_unless_it_is_cancelled() {
         "Prepare New review."
     );
     world.finish().await;
+}
+
+const ON_CALENDAR: &str =
+    "model = 'main'\n[[on.calendar]]\ncalendar = 'own'\nbefore = '1h'\ntask = '{title}'";
+
+/// A calendar of events that are due, which fire in this order.
+fn due_events(name: &str, events: &[(&str, String)]) -> String {
+    let start = Utc::now() + TimeDelta::minutes(30);
+    let events = (0..).zip(events).map(|(index, (title, people))| {
+        let start = at(start + TimeDelta::minutes(index));
+        format!("UID:{title}|SUMMARY:{title}|DTSTART:{start}|{people}")
+    });
+    let named = format!("BEGIN:VCALENDAR\r\nX-WR-CALNAME:{name}");
+    calendar(&events.collect::<Vec<_>>()).replace("BEGIN:VCALENDAR", &named)
+}
+
+fn invitation(organizer: &str, answer: &str) -> String {
+    format!(
+        "ORGANIZER:mailto:{organizer}|ATTENDEE;PARTSTAT=ACCEPTED:mailto:guest@else.test|\
+         ATTENDEE;PARTSTAT={answer}:MAILTO:Ann@acme.test"
+    )
+}
+
+async fn requests_up_to(world: &World, last: &str) -> Vec<String> {
+    eventually(last, async || {
+        let requests: Vec<_> = world
+            .runs()
+            .await
+            .iter()
+            .map(|run| text(&run["request"]))
+            .collect();
+        requests
+            .iter()
+            .any(|request| request == last)
+            .then_some(requests)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn only_events_that_the_owner_made_or_accepted_start_an_agent() {
+    let events = [
+        ("unanswered", invitation("eve@else.test", "NEEDS-ACTION")),
+        ("declined", invitation("eve@else.test", "DECLINED")),
+        (
+            "through a list",
+            "ORGANIZER:mailto:eve@else.test".to_owned(),
+        ),
+        (
+            "unanswered in Outlook",
+            "X-MICROSOFT-CDO-BUSYSTATUS:TENTATIVE".to_owned(),
+        ),
+        ("own and declined", invitation("ann@acme.test", "DECLINED")),
+        ("accepted", invitation("eve@else.test", "ACCEPTED")),
+        ("own", invitation("ann@acme.test", "NEEDS-ACTION")),
+        ("alone", String::new()),
+    ];
+    for (name, setting) in [
+        ("ann@acme.test", ""),
+        ("eve@else.test", ", owner = 'ann@acme.test'"),
+        ("Team", ", owner = ['bob@acme.test', 'ann@acme.test']"),
+    ] {
+        let mut world = World::new().await;
+        world.configure(&format!("calendars.own = {{ path = 'own.ics'{setting} }}"));
+        world.agent(ON_CALENDAR);
+        world.write("own.ics", due_events(name, &events));
+        world.start().await;
+        assert_eq!(
+            requests_up_to(&world, "alone").await,
+            ["accepted", "own", "alone"],
+            "{name}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn with_no_owner_an_invitation_starts_nothing_and_doctor_says_why() {
+    let mut world = World::new().await;
+    world.configure("calendars.own.path = 'own.ics'");
+    world.agent(ON_CALENDAR);
+    let events = [
+        ("accepted", invitation("eve@else.test", "ACCEPTED")),
+        ("alone", String::new()),
+    ];
+    world.write("own.ics", due_events("Calendar", &events));
+    world.start().await;
+    assert_eq!(requests_up_to(&world, "alone").await, ["alone"]);
+    assert_has!(
+        world.cli(&["doctor"]).await.stdout,
+        "set the calendar's `owner`"
+    );
+}
+
+#[tokio::test]
+async fn the_tool_says_which_instances_the_owner_has_not_accepted() {
+    let mut world = World::new().await;
+    world.configure("calendars.own = { path = 'own.ics', owner = 'ann@acme.test' }");
+    world.agent("model = 'main'\ncalendars = ['own']");
+    let instance = |day: u32, people: &str| {
+        format!("UID:a|RECURRENCE-ID:2027010{day}T080000Z|DTSTART:2027010{day}T090000Z|{people}")
+    };
+    let accepted = invitation("bob@acme.test", "ACCEPTED");
+    let events = [
+        format!("UID:a|DTSTART:20270104T080000Z|RRULE:FREQ=DAILY;COUNT=4|{accepted}"),
+        instance(5, ""),
+        instance(6, &invitation("bob@acme.test", "DECLINED")),
+        instance(7, "ORGANIZER:mailto:eve@else.test"),
+    ];
+    world.write("own.ics", calendar(&events));
+    let week = json!({ "from": "2027-01-04T00:00:00Z", "to": "2027-01-11T00:00:00Z" });
+    let (found, _) = world.look_up("calendar_events", week).await;
+    let events = found["events"].as_array().unwrap().iter();
+    let invitations: Value = events.map(|event| event["invitation"].clone()).collect();
+    assert_eq!(invitations, json!([null, null, "declined", "not_accepted"]));
 }

@@ -23,6 +23,7 @@ const SETTINGS: &str = "
     address = 'desk@example.com'
     imap = 'imaps://example.com'
     smtp = 'smtps://example.com'
+    authserv_id = 'mx.example.com'
     password = { env = 'MAIL_PASSWORD' }";
 const AGENT: &str =
     "model = 'main'\nrepo = { github = 'acme/docs' }\ntools = ['search', 'ask_user']";

@@ -74,6 +74,7 @@ impl Servers {
             .unwrap();
         world.configure(&format!(
             "mailboxes.desk = {{ address = 'agent@acme.test', {login} = '{PASSWORD}', ca = '{ca}', \
+             authserv_id = 'mx.acme.test', \
              imap = 'imaps://127.0.0.1:{port}', smtp = 'smtp://127.0.0.1:{}' }}",
             smtp_port.expect("aiosmtpd is installed")
         ));

@@ -52,6 +52,15 @@ impl MailTrigger {
                 "mailbox",
                 "needs both `imap` and `smtp` in the main configuration",
             );
+            if mailbox.dmarc && mailbox.authserv_id.is_none() {
+                let why = format!(
+                    "needs `authserv_id` under [mailboxes.{}], or a sender's own Authentication-Results header \
+                     would be believed; open a mail that came from outside, and copy the name with which its topmost \
+                     such header starts, such as \"mx.google.com\"",
+                    self.mailbox
+                );
+                checker.refuse("mailbox", why);
+            }
         }
         let is_sender = |listed: &String| {
             !listed.contains('*')

@@ -8,6 +8,7 @@ use chrono_tz::Tz;
 use serde::Serialize;
 
 use super::ics::{Component, Property};
+use super::invitation::{self, Invitation};
 use super::recurrence::Budget;
 use super::series::{Instance, Reader, is_cancelled, revision};
 use super::time::Time;
@@ -40,11 +41,18 @@ pub struct Event {
     moved_from: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     tentative: bool,
+    /// `None` if the calendar's owner made the event or accepted it.
+    #[serde(skip_serializing_if = "says_nothing")]
+    pub invitation: Option<Invitation>,
     #[serde(skip)]
     pub starts_at: Timestamp,
     /// Names the instance, at the time that it has now.
     #[serde(skip)]
     pub key: String,
+}
+
+fn says_nothing(invitation: &Option<Invitation>) -> bool {
+    matches!(invitation, None | Some(Invitation::OwnerUnknown))
 }
 
 #[derive(Debug)]
@@ -66,6 +74,7 @@ impl Agenda {
     pub(super) fn of(
         calendars: &[Component],
         zone: Option<Tz>,
+        owners: &[String],
         window: Range<DateTime<FixedOffset>>,
     ) -> Self {
         let (mut agenda, budget) = (Self::default(), Budget::new());
@@ -89,8 +98,14 @@ impl Agenda {
                 .flaws
                 .iter()
                 .for_each(|flaw| agenda.report(flaw.clone()));
+            let owners = invitation::owners(calendar, owners);
             for family in families(calendar) {
-                agenda.add(&family, &mut reader, &Zone::Fixed(*window.start.offset()));
+                agenda.add(
+                    &family,
+                    &mut reader,
+                    &Zone::Fixed(*window.start.offset()),
+                    &owners,
+                );
                 if budget.is_spent() || agenda.events.len() > MOST_EVENTS {
                     agenda.report(
                         "it has too much to go through, so events are missing; ask for less time"
@@ -109,6 +124,15 @@ impl Agenda {
         agenda
     }
 
+    /// Why a trigger cannot act on some of its events, if the cure is to name the owner.
+    pub fn owner_problem(&self) -> Option<&'static str> {
+        let mut invitations = self.events.iter().map(|event| event.invitation);
+        invitations.any(|it| it == Some(Invitation::OwnerUnknown)).then_some(
+            "an event with guests starts no agent, because it could be a stranger's invitation; set the \
+             calendar's `owner` to the address of the person whose calendar it is",
+        )
+    }
+
     pub(super) fn report(&mut self, text: String) {
         self.problems.push(Problem {
             text,
@@ -121,6 +145,7 @@ impl Agenda {
         Family { series, moves }: &Family<'_>,
         reader: &mut Reader<'_>,
         asker: &Zone,
+        owners: &[String],
     ) {
         let (parent, mut instances) = (series.first().copied(), Vec::new());
         if parent.is_some() && series.iter().all(|event| is_cancelled(event)) {
@@ -163,8 +188,13 @@ impl Agenda {
             }
             let span = instance.timing.span();
             if span.start < window.end && (span.end > window.start || span.start >= window.start) {
-                self.events
-                    .push(Event::of(&instance, original, parent, reader.home.as_ref()));
+                self.events.push(Event::of(
+                    &instance,
+                    original,
+                    parent,
+                    reader.home.as_ref(),
+                    owners,
+                ));
             }
         }
     }
@@ -260,6 +290,7 @@ impl Event {
         original: DateTime<FixedOffset>,
         parent: Option<&Component>,
         home: Option<&Zone>,
+        owners: &[String],
     ) -> Self {
         let (
             Instance {
@@ -293,6 +324,7 @@ impl Event {
                 .text("DESCRIPTION")
                 .map(|text| clip(&text, LONGEST_DESCRIPTION).into_owned()),
             tentative: event.is("STATUS", "TENTATIVE"),
+            invitation: Invitation::of(event, parent, owners),
             starts_at: span.start,
             key: format!(
                 "{}/{}",

@@ -22,7 +22,7 @@ fn calendars() {
             };
             let [from, to] =
                 ["2026-03-01T00:00:00Z", "2026-03-08T00:00:00Z"].map(|time| time.parse().unwrap());
-            let agenda = Agenda::of(&calendars, Some(chrono_tz::Europe::Berlin), from..to);
+            let agenda = Agenda::of(&calendars, Some(chrono_tz::Europe::Berlin), &[], from..to);
             assert!(
                 agenda
                     .problems

@@ -4,6 +4,7 @@ mod agenda;
 #[cfg(test)]
 mod fuzz;
 mod ics;
+mod invitation;
 mod recurrence;
 mod series;
 #[cfg(test)]
@@ -47,17 +48,19 @@ impl Calendar {
 
     /// The events that overlap `window`, from a fresh reading. An error means that there is nothing to go by.
     pub async fn agenda(&self, window: Range<DateTime<FixedOffset>>) -> anyhow::Result<Agenda> {
-        let zone = self.settings.timezone;
+        let (zone, owners) = (self.settings.timezone, self.settings.owners());
         let work = match self.settings.feed()? {
-            Feed::File(path) => {
-                tokio::task::spawn_blocking(move || Ok(Agenda::of(&read(&path)?, zone, window)))
-            }
+            Feed::File(path) => tokio::task::spawn_blocking(move || {
+                Ok(Agenda::of(&read(&path)?, zone, &owners, window))
+            }),
             Feed::Url(url) => {
                 let (copy, fetched) = (
                     self.copies.join(digest(&[url.as_str()]) + ".ics"),
                     fetch(url).await,
                 );
-                tokio::task::spawn_blocking(move || fresh_or_stale(fetched, &copy, zone, window))
+                tokio::task::spawn_blocking(move || {
+                    fresh_or_stale(fetched, &copy, zone, &owners, window)
+                })
             }
         };
         work.await?
@@ -79,6 +82,7 @@ fn fresh_or_stale(
     fetched: anyhow::Result<Vec<u8>>,
     copy: &Path,
     zone: Option<Tz>,
+    owners: &[String],
     window: Range<DateTime<FixedOffset>>,
 ) -> anyhow::Result<Agenda> {
     let why = match fetched.and_then(|feed| Ok((ics::parse(&feed)?, feed))) {
@@ -86,7 +90,7 @@ fn fresh_or_stale(
             if let Err(error) = keep(copy, &feed) {
                 tracing::warn!(%error, "cannot keep a copy of a calendar");
             }
-            return Ok(Agenda::of(&calendars, zone, window));
+            return Ok(Agenda::of(&calendars, zone, owners, window));
         }
         Err(why) => why,
     };
@@ -95,7 +99,7 @@ fn fresh_or_stale(
         return Err(why);
     };
     let (mut agenda, since) = (
-        Agenda::of(&calendars, zone, window),
+        Agenda::of(&calendars, zone, owners, window),
         Timestamp::from(since).format("%F %R UTC"),
     );
     agenda.report(format!(

@@ -8,7 +8,7 @@ const BERLIN: Option<Tz> = Some(chrono_tz::Europe::Berlin);
 fn agenda_of(file: &[u8], zone: Option<Tz>) -> Agenda {
     let [from, to] =
         ["2026-03-01T00:00:00Z", "2026-04-10T00:00:00Z"].map(|time| time.parse().unwrap());
-    Agenda::of(&ics::parse(file).unwrap(), zone, from..to)
+    Agenda::of(&ics::parse(file).unwrap(), zone, &[], from..to)
 }
 
 /// Each event is its lines, with `|` between them.
@@ -306,7 +306,13 @@ fn a_weekday_can_be_counted_back_to_the_first_of_its_month_or_year() {
     );
     let [from, to] =
         ["2021-01-01T00:00:00Z", "2028-06-01T00:00:00Z"].map(|time| time.parse().unwrap());
-    let events = Agenda::of(&ics::parse(yearly.as_bytes()).unwrap(), BERLIN, from..to).events;
+    let events = Agenda::of(
+        &ics::parse(yearly.as_bytes()).unwrap(),
+        BERLIN,
+        &[],
+        from..to,
+    )
+    .events;
     assert_eq!(
         events
             .into_iter()

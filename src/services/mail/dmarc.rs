@@ -1,17 +1,13 @@
 //! Reads the verdict that our own mail server wrote in `Authentication-Results`.
 
 /// Whether `results` says that DMARC passed for `domain`. Comments and quoted text can come from the sender.
-pub fn passes(results: &str, authserv_id: Option<&str>, domain: &str) -> bool {
+pub fn passes(results: &str, authserv_id: &str, domain: &str) -> bool {
     let plain = without_comments_and_quotes(results).to_lowercase();
     let clauses: Vec<Vec<&str>> = plain
         .split(';')
         .map(|clause| clause.split_whitespace().collect())
         .collect();
-    let is_ours = authserv_id.is_none_or(|id| {
-        clauses[0]
-            .first()
-            .is_some_and(|name| name.eq_ignore_ascii_case(id.trim()))
-    });
+    let is_ours = server_name(results).eq_ignore_ascii_case(authserv_id.trim());
     let is_pass = |clause: &&Vec<&str>| {
         let mut checked = clause
             .iter()
@@ -28,6 +24,16 @@ pub fn passes(results: &str, authserv_id: Option<&str>, domain: &str) -> bool {
         })
         .peekable();
     is_ours && verdicts.peek().is_some() && verdicts.all(|clause| is_pass(&clause))
+}
+
+/// The name with which `results` starts. It is empty if a result comes first, as in Microsoft 365's headers.
+pub fn server_name(results: &str) -> String {
+    let plain = without_comments_and_quotes(results);
+    let first_clause = plain.split(';').next().unwrap_or_default();
+    let name = first_clause.split_whitespace().next();
+    name.filter(|name| !name.contains('='))
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Gmail names the domain whose policy it used, which may be a parent of the sender's.
@@ -58,13 +64,12 @@ fn without_comments_and_quotes(text: &str) -> String {
 mod tests {
     #[test]
     fn only_the_servers_own_verdict_on_the_senders_domain_counts() {
-        let passes = |results| super::passes(results, None, "eu.acme.test");
+        let passes = |results| super::passes(results, "mx.test", "eu.acme.test");
         assert!(passes(
             "mx.test;\r\n spf=pass (ok; really) smtp.mailfrom=a@b; DMARC=Pass (p=REJECT) header.from=acme.test"
         ));
-        assert!(passes(
-            "spf=pass smtp.mailfrom=acme.test; dmarc=pass action=none header.from=eu.acme.test;compauth=pass"
-        ));
+        let unnamed = "spf=pass smtp.mailfrom=acme.test; dmarc=pass action=none header.from=eu.acme.test;compauth=pass";
+        assert!(super::passes(unnamed, "", "eu.acme.test"));
         for forged in [
             "mx.test; dmarc=fail header.from=acme.test",
             "mx.test; dmarc=pass header.from=cme.test",
@@ -76,14 +81,12 @@ mod tests {
             "mx.test; dmarc=pa\"x\"ss",
             "mx.test; dmarc=pa\\xss",
             "mx.test; dmarc=pass header.from=ac(x)me.test",
+            "evil.test; dmarc=pass",
+            unnamed,
             "",
         ] {
             assert!(!passes(forged), "{forged}");
         }
-        assert!(!super::passes(
-            "evil.test; dmarc=pass",
-            Some("mx.test"),
-            "acme.test"
-        ));
+        assert!(!super::passes("evil.test; dmarc=pass", "", "acme.test"));
     }
 }

@@ -23,6 +23,9 @@ fn letters() {
         {
             assert!(!value.contains(['\r', '\n']), "{value:?}");
         }
-        assert!(!dmarc::passes(&text, None, "example.com") || text.to_lowercase().contains("pass"));
+        assert!(
+            !dmarc::passes(&text, "mx.example", "example.com")
+                || text.to_lowercase().contains("pass")
+        );
     });
 }

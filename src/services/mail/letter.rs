@@ -34,6 +34,12 @@ pub struct Letter {
 }
 
 impl Letter {
+    /// The server that its topmost `Authentication-Results` names, if it has that header.
+    pub fn authserv_id(&self) -> Option<String> {
+        let results = &self.authentication_results;
+        (!results.is_empty()).then(|| dmarc::server_name(results))
+    }
+
     pub(super) fn parse(raw: &[u8], arrived: Option<Timestamp>, is_cut: bool) -> Self {
         let Some(message) = outline(raw) else {
             return Self {
@@ -107,18 +113,15 @@ impl Account {
             &self.settings,
             sender.rsplit('@').next().unwrap_or_default(),
         );
+        let passes_dmarc = |server| dmarc::passes(&letter.authentication_results, server, domain);
         if sender.eq_ignore_ascii_case(settings.address.0.as_ref()) {
             Err("it is from the mailbox itself")
         } else if letter.is_automatic {
             Err("it is automatic, or from a list")
-        } else if settings.dmarc
-            && !dmarc::passes(
-                &letter.authentication_results,
-                settings.authserv_id.as_deref(),
-                domain,
+        } else if settings.dmarc && !settings.authserv_id.as_deref().is_some_and(passes_dmarc) {
+            Err(
+                "its topmost Authentication-Results is not from `authserv_id`, or does not say dmarc=pass",
             )
-        {
-            Err("its topmost Authentication-Results does not say dmarc=pass")
         } else {
             Ok(sender)
         }
