@@ -101,8 +101,10 @@ impl Agent {
             .is_none_or(|its| self.workplace.repo.as_ref().map(real) == Some(real(its)))
     }
 
-    pub fn has_triggers_of(&self, other: &Self) -> bool {
-        self.source.written("on") == other.source.written("on")
+    /// Its `[on]` table, as JSON.
+    pub fn written_triggers(&self) -> serde_json::Value {
+        let table = self.source.written("on");
+        serde_json::json!(table.unwrap_or_else(|| toml::Table::new().into()))
     }
 
     pub fn changes_files(&self) -> bool {

@@ -88,7 +88,7 @@ pub use texts::Texts;
 pub use tools::{Reach, ToolName};
 pub use triggers::{
     CalendarTrigger, Channel, Cron, GithubTrigger, MailTrigger, OnFailedCheck, Overlap, Schedule,
-    SlackTrigger, WebhookTrigger, has_keyword,
+    SlackTrigger, Triggers, WebhookTrigger, has_keyword,
 };
 pub use webhook::Webhook;
 pub use workplace::{Author, OnUnmet, Repo, Workplace};

@@ -172,7 +172,7 @@ impl Daemon {
             if let Some(slack) = &config.settings.slack {
                 slack::Client::new(slack)?.identity().await?;
             }
-            intake::forget_past_of_changed_triggers(&config, &old, self.store()).await?;
+            intake::forget_past_of_added_agents(&config, &old, self.store()).await?;
         }
         let tasks = Tasks::default();
         self.current.send_replace(

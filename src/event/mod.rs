@@ -10,11 +10,11 @@ mod signal;
 mod slack;
 mod tick;
 
-pub use bookmark::{Bookmark, MailCursor};
+pub use bookmark::{Bookmark, MailCursor, TriggerLog};
 pub use github::{CHECKS, CommentKind, GithubComment, Permission, RedBranch};
 pub use origin::Origin;
 pub use repository::{RepoName, RepoPattern, Repository};
-pub use request::Request;
+pub use request::{Post, Request};
 pub use setting::{Recording, Setting};
 pub use signal::{Answer, Signal, SignalKind, Verdict};
 pub use slack::{SlackAuthor, SlackFile, SlackMessage, SlackRule};

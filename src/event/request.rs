@@ -3,7 +3,7 @@
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
-use super::{CHECKS, CommentKind, Origin, Tick, Timestamp};
+use super::{CHECKS, CommentKind, Origin, SlackRule, Tick, Timestamp};
 use crate::chat::Goal;
 use crate::id::{EventId, RunId, ThreadId};
 
@@ -24,6 +24,18 @@ pub struct Request {
     pub intent: Option<String>,
     /// It is worked on and graded, and nothing of it is shown on Slack or GitHub.
     pub is_dry: bool,
+    /// The post of ours that it replies to, if it does not continue the thread that made the post.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub post: Option<Post>,
+}
+
+/// A result that an agent sent out, such as a briefing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Post {
+    /// What its readers see.
+    pub text: String,
+    /// No trigger admits the author of the reply there, so the answer may draw on nothing but the post.
+    pub is_restricted: bool,
 }
 
 impl Request {
@@ -44,6 +56,7 @@ impl Request {
             context: None,
             intent: None,
             is_dry,
+            post: None,
         }
     }
 
@@ -70,6 +83,27 @@ impl Request {
     /// As an answer, or as a word to a run that is under way.
     pub fn words(&self) -> &str {
         self.said.as_ref().unwrap_or(&self.text)
+    }
+
+    /// Whether it gets an answer from a post alone, and none of the agent's tools or knowledge.
+    pub fn is_restricted(&self) -> bool {
+        self.post.as_ref().is_some_and(|post| post.is_restricted)
+    }
+
+    /// This Slack reply as a restricted request, which any full member may make. `text` is that of the post.
+    pub fn restricted_to_post(mut self, text: Option<String>) -> Self {
+        if let Origin::Slack(message) = &mut self.origin {
+            self.thread = message.restricted_thread(self.thread.agent());
+            if let Some(author) = &mut message.author {
+                author.rules = vec![SlackRule::default()];
+            }
+        }
+        let text = text.unwrap_or_else(|| "(The text of this post is no longer kept.)".to_owned());
+        self.post = Some(Post {
+            text,
+            is_restricted: true,
+        });
+        self
     }
 
     pub fn is_trial(&self) -> bool {

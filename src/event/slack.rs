@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::id::ThreadId;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlackMessage {
     pub channel: String,
@@ -13,6 +15,17 @@ pub struct SlackMessage {
 }
 
 impl SlackMessage {
+    /// Names the message that began its Slack thread.
+    pub fn parent(&self) -> String {
+        format!("{}/{}", self.channel, self.thread_ts)
+    }
+
+    /// Restricted replies to a post have a thread apart from the post's own. So nothing that the post's runs knew
+    /// reaches them, and nothing that they say reaches those runs.
+    pub fn restricted_thread(&self, agent: &str) -> ThreadId {
+        ThreadId::new(agent, "slack", format_args!("{}/restricted", self.parent()))
+    }
+
     pub fn thread_url(&self) -> String {
         format!(
             "https://slack.com/archives/{}/p{}",
@@ -40,8 +53,8 @@ pub struct SlackAuthor {
     pub rules: Vec<SlackRule>,
 }
 
-/// What a trigger asks of an author that only Slack can confirm.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What a trigger asks of an author that only Slack can confirm. The default admits any full member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SlackRule {
     pub allow_guests: bool,
     pub allow_external: bool,

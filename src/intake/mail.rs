@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Desk;
 use super::health::Pace;
 use crate::config::{Agent, MailTrigger, has_keyword};
-use crate::event::{Bookmark, MailCursor, Origin, Request, Timestamp};
+use crate::event::{Bookmark, MailCursor, Origin, Post, Request, Timestamp};
 use crate::fault::Fault;
 use crate::id::{EventId, ThreadId, digest};
 use crate::message::Envelope;
@@ -194,15 +194,19 @@ impl Listener {
             return Ok(Err("its sender is not in the trigger's `from`"));
         };
         let (store, thread) = (&self.desk.store, self.thread(agent, letter, sender).await?);
+        let post = self.answered_post(agent, letter).await?;
         let trigger = match admitting
             .iter()
             .find(|trigger| has_keyword(&trigger.keywords, &letter.subject))
         {
             Some(trigger) => trigger,
-            None if store.newest_request(&thread.key()).await? > 0 => first,
+            None if post.is_some() || store.newest_request(&thread.key()).await? > 0 => first,
             None => return Ok(Err("its subject lacks the trigger's keywords")),
         };
-        let request = self.request(agent, trigger, letter, sender, thread);
+        let request = Request {
+            post,
+            ..self.request(agent, trigger, letter, sender, thread)
+        };
         let tally = ["mail", &agent.name, &sender.to_lowercase()];
         if store.find_request(&request.run_id()).await?.is_some() {
             return Ok(Ok(()));
@@ -227,6 +231,23 @@ impl Listener {
         self.desk.submit(&request).await.map(|_| Ok(()))
     }
 
+    /// The result of the agent's, such as a briefing, that `letter` replies to.
+    async fn answered_post(&self, agent: &Agent, letter: &Letter) -> Result<Option<Post>, Error> {
+        let store = &self.desk.store;
+        for id in &letter.references {
+            let thread = store.thread_of_post(id).await?;
+            if thread.is_some_and(|thread| thread.agent() == agent.name)
+                && let Some(text) = store.post_text(id).await?
+            {
+                return Ok(Some(Post {
+                    text,
+                    is_restricted: false,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
     /// That of the newest mail of the agent's own that it refers to, or else that of the first message it names.
     /// A thread has one correspondent: anyone in Cc knows its IDs, and must not be shown its other turns.
     async fn thread(
@@ -247,6 +268,8 @@ impl Listener {
                 .thread_of_post(&post)
                 .await?
                 .filter(|thread| thread.agent() == agent.name)
+                // A result often goes to a list, and each reader who answers it gets a thread of their own.
+                && self.desk.store.post_text(&post).await?.is_none()
             {
                 return Ok(thread);
             }

@@ -1,16 +1,18 @@
 //! Searches Slack and GitHub for what was sent while no daemon could take it. Polling is the same, sooner.
 //!
 //! What is found goes the way of a webhook, so whatever did arrive is refused as a duplicate. Each agent has a
-//! bookmark in each of its places. It starts at the moment when the agent first listened there.
+//! bookmark in each of its places. It starts at the moment when the agent first listened there, and no edit of
+//! the agent's triggers moves it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
 
+use super::past_triggers::PastTriggers;
 use super::{Desk, github, slack};
-use crate::config::{Agent, Config};
+use crate::config::{Agent, Config, Triggers};
 use crate::event::{RepoPattern, Timestamp};
 use crate::fault::Fault;
 use crate::shutdown::Shutdown;
@@ -25,6 +27,8 @@ struct Search {
     desk: Desk,
     hook: Hook,
     interval: Duration,
+    /// By agent.
+    past_triggers: Arc<BTreeMap<String, PastTriggers>>,
 }
 
 enum Hook {
@@ -50,54 +54,72 @@ impl Place<'_> {
 }
 
 /// The part of a place's history to search.
-pub struct Window {
+pub struct Window<'a> {
     pub from: Timestamp,
     /// Where the look-back ends.
     pub horizon: Timestamp,
     pub restored_at: Option<Timestamp>,
     /// This daemon has been up since the last search, so a webhook should have brought whatever is new.
     pub was_listening: bool,
+    pub past_triggers: &'a PastTriggers,
+}
+
+fn places_of(on: &Triggers) -> BTreeSet<Place<'_>> {
+    let channels = on.slack_channels().map(Place::Channel);
+    let direct = on.has_direct_messages().then_some(Place::DirectMessages);
+    let repos = on.github.iter().flat_map(|trigger| &trigger.repos);
+    channels
+        .chain(direct)
+        .chain(repos.map(Place::Repository))
+        .collect()
 }
 
 fn places(config: &Config) -> Vec<(&Agent, Place<'_>)> {
     let all = config.agents.values().flat_map(|agent| {
-        let channels = agent.on.slack_channels().map(Place::Channel);
-        let channels = channels.chain(
-            agent
-                .on
-                .has_direct_messages()
-                .then_some(Place::DirectMessages),
-        );
-        let repos = agent
-            .on
-            .github
-            .iter()
-            .flat_map(|trigger| &trigger.repos)
-            .map(Place::Repository);
-        channels
-            .chain(repos)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(move |place| (agent, place))
+        let its = places_of(&agent.on).into_iter();
+        its.map(move |place| (agent, place))
     });
     all.collect()
 }
 
-/// For a reload: what the `old` triggers have just passed over must not be found by wider ones.
-pub async fn forget_past_of_changed_triggers(
+/// For a reload. An agent that comes back still has its old bookmarks, and must not answer what it was away for.
+pub async fn forget_past_of_added_agents(
     new: &Config,
     old: &Config,
     store: &Store,
 ) -> Result<(), Error> {
     for (agent, place) in places(new) {
-        if old
-            .agents
-            .get(&agent.name)
-            .is_none_or(|old| !agent.has_triggers_of(old))
-        {
+        if !old.agents.contains_key(&agent.name) {
             store
                 .restart_bookmark(&agent.name, &place.name(), Utc::now())
                 .await?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives each of the agent's places a bookmark, if it has none.
+///
+/// A new place may be an old one under another name, as when `acme/docs` becomes `acme/*`. So it starts where the
+/// places of the previous triggers stand. That replays nothing from a place that those triggers did not cover.
+async fn add_bookmarks(
+    store: &Store,
+    agent: &Agent,
+    past: &PastTriggers,
+    now: Timestamp,
+) -> Result<(), Error> {
+    let (mut began, mut read_to) = (now, now);
+    for place in past.latest().into_iter().flat_map(places_of) {
+        if let Some(bookmark) = store.bookmark(&agent.name, &place.name()).await? {
+            began = began.min(bookmark.began);
+            read_to = read_to.min(bookmark.read_to);
+        }
+    }
+    for place in places_of(&agent.on) {
+        let name = place.name();
+        if store.bookmark(&agent.name, &name).await?.is_none() {
+            store.move_bookmark(&agent.name, &name, began).await?;
+            store.move_bookmark(&agent.name, &name, read_to).await?;
         }
     }
     Ok(())
@@ -111,18 +133,14 @@ pub(super) async fn start(
     shutdown: &Shutdown,
 ) -> Result<(), Error> {
     let (started, settings) = (Utc::now(), &desk.config.settings);
-    for (agent, place) in places(&desk.config) {
-        if desk
-            .store
-            .bookmark(&agent.name, &place.name())
-            .await?
-            .is_none()
-        {
-            desk.store
-                .move_bookmark(&agent.name, &place.name(), started)
-                .await?;
-        }
+    let horizon = started - settings.missed_events.look_back;
+    let mut past_triggers = BTreeMap::new();
+    for agent in desk.config.agents.values() {
+        let past = PastTriggers::record(&desk.store, agent, started, horizon).await?;
+        add_bookmarks(&desk.store, agent, &past, started).await?;
+        past_triggers.insert(agent.name.clone(), past);
     }
+    let past_triggers = Arc::new(past_triggers);
     let poll = settings.github.as_ref().and_then(|github| github.poll);
     for (hook, interval) in [
         (slack.cloned().map(Hook::Slack), None),
@@ -133,6 +151,7 @@ pub(super) async fn start(
             desk: desk.clone(),
             hook,
             interval: interval.unwrap_or(settings.missed_events.interval),
+            past_triggers: past_triggers.clone(),
         };
         shutdown.spawn_until_stop(async move { search.repeat(started).await });
     }
@@ -213,6 +232,7 @@ impl Search {
                 .await?
                 .map(|restored| restored.at),
             was_listening: bookmark.read_to >= started,
+            past_triggers: &self.past_triggers[&agent.name],
         };
         let mut read_to = bookmark.read_to;
         let searched = match (place, &self.hook) {

@@ -9,6 +9,7 @@ mod health;
 mod mail;
 mod missed;
 mod orders;
+mod past_triggers;
 mod receiving;
 mod schedule;
 mod slack;
@@ -23,7 +24,7 @@ use axum::routing::post;
 use health::Health;
 use receiving::Refusal;
 
-pub use self::missed::forget_past_of_changed_triggers;
+pub use self::missed::forget_past_of_added_agents;
 use crate::activity::Activity;
 use crate::config::Config;
 use crate::event::{Origin, Request};

@@ -151,6 +151,16 @@ impl Outbox {
             Destination::Mail(envelope) => Envelope::reply_name(id, &envelope.to),
             _ => return Ok(()),
         };
+        // A reply to a result that was mailed starts a thread of its own. One to a question must reach its run.
+        let needs_text = match (&message.to, &message.purpose) {
+            (Destination::Mail(envelope), Purpose::Answer(_)) => envelope.references.is_empty(),
+            (Destination::Slack { .. }, Purpose::Answer(_) | Purpose::Question) => true,
+            _ => false,
+        };
+        if needs_text {
+            let text = self.parts(message).join("\n\n");
+            self.store.save_post_text(&post, &text).await?;
+        }
         match &message.purpose {
             Purpose::Answer(_) | Purpose::Question => {
                 Ok(self.store.link_post(&post, &message.thread).await?)

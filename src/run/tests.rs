@@ -56,6 +56,7 @@ pub(super) fn run(facts: impl IntoIterator<Item = Fact>) -> Run {
         context: None,
         intent: None,
         is_dry: false,
+        post: None,
     });
     let start = [
         Fact::Started {

@@ -3,9 +3,10 @@
 use std::num::NonZeroUsize;
 
 use chrono::{TimeDelta, Utc};
+use serde_json::Value;
 
 use super::{Error, Store};
-use crate::event::{MailCursor, Timestamp};
+use crate::event::{MailCursor, Timestamp, TriggerLog};
 use crate::id::{QuestionId, ThreadId, digest};
 
 impl Store {
@@ -25,6 +26,18 @@ impl Store {
             .last(&post_subject(post))
             .await?
             .map(|stored| stored.value))
+    }
+
+    /// Keeps what the readers of `post` can see, so that a reply can be answered from that alone.
+    pub async fn save_post_text(&self, post: &str, text: &str) -> Result<(), Error> {
+        let subject = post_subject(&format!("text/{post}"));
+        self.0.state.write_once(&subject, &text).await.map(drop)
+    }
+
+    pub async fn post_text(&self, post: &str) -> Result<Option<String>, Error> {
+        let subject = post_subject(&format!("text/{post}"));
+        let stored = self.0.state.last(&subject).await?;
+        Ok(stored.map(|stored| stored.value))
     }
 
     /// So that a decision under `post` is about `question`, and no later one.
@@ -83,6 +96,54 @@ impl Store {
             .update(&format!("state.tally.{}", digest(tally)), with_event)
             .await?;
         Ok(before.as_ref().is_some_and(is_in) || with_event(before.as_ref()).is_some())
+    }
+
+    /// Puts `event` in the open burst of `source`, or opens one that closes at `closes_at`. Returns the time at
+    /// which the event's burst closes. Every delivery of one event gets the same answer.
+    pub async fn join_burst(
+        &self,
+        source: &str,
+        event: &str,
+        closes_at: Timestamp,
+    ) -> Result<Timestamp, Error> {
+        let now = Utc::now();
+        let is_open = |burst: &Timestamp| *burst > now;
+        let open_one = |last: Option<&Timestamp>| (!last.is_some_and(is_open)).then_some(closes_at);
+        let subject = format!("state.burst.{}", digest(&[source]));
+        let last = self.update(&subject, open_one).await?;
+        let burst = last.filter(is_open).unwrap_or(closes_at);
+
+        // Two deliveries can fall on either side of a burst's end. The first to be noted here decides.
+        let subject = format!("state.tally.{}", digest(&["burst", source, event]));
+        let note_once = |noted: Option<&Timestamp>| noted.is_none().then_some(burst);
+        Ok(self.update(&subject, note_once).await?.unwrap_or(burst))
+    }
+
+    /// Notes that `triggers` are the agent's from `now` on. It forgets those that were replaced before `horizon`.
+    pub async fn log_triggers(
+        &self,
+        agent: &str,
+        triggers: &Value,
+        now: Timestamp,
+        horizon: Timestamp,
+    ) -> Result<TriggerLog, Error> {
+        let updated = |known: Option<&TriggerLog>| {
+            let mut past = known.map(|log| log.past.clone()).unwrap_or_default();
+            if let Some(log) = known.filter(|log| log.current != *triggers) {
+                past.push((now, log.current.clone()));
+            }
+            past.retain(|(replaced_at, _)| *replaced_at > horizon);
+            TriggerLog {
+                current: triggers.clone(),
+                past,
+            }
+        };
+        let change =
+            |known: Option<&TriggerLog>| Some(updated(known)).filter(|log| Some(log) != known);
+        let before = self
+            .update(&format!("state.triggers.{agent}"), change)
+            .await?;
+        Ok(updated(before.as_ref()))
     }
 
     /// The due instant of the schedule's newest run that succeeded.

@@ -39,6 +39,8 @@ impl Case {
             return Err("no work was done in it");
         } else if !run.attachments.is_empty() || run.request.is_trial() {
             return Err("it has attachments, or is a trial itself");
+        } else if run.request.is_restricted() {
+            return Err("no trigger admits its author");
         }
         let frames = run.entries.iter().filter_map(|entry| match &entry.fact {
             Fact::Framed { context, .. } => Some(context),

@@ -52,6 +52,7 @@ impl Worker {
                 context: entry.clone(),
                 merged: Vec::new(),
             }),
+            Origin::Slack(message) => self.vet_or_restrict(&run.request, message).await,
             _ => self.vet(&run.request).await,
         }
     }

@@ -14,6 +14,7 @@ mod orders;
 mod orient;
 mod perform;
 mod pin;
+mod post_reply;
 mod progress;
 mod questions;
 mod repeat;
@@ -297,10 +298,8 @@ impl Worker {
                 setting.criteria.clone(),
             ),
             _ => (
-                self.harnesses
-                    .current_id(&self.store, run.request.agent())
-                    .await?,
-                earlier,
+                self.harness_for(&run.request).await?,
+                post_reply::with_post(&run.request, earlier),
                 goal,
             ),
         };

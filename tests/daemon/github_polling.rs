@@ -2,7 +2,7 @@ use chrono::{SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use crate::assert_has;
-use crate::support::{World, eventually, with};
+use crate::support::{Signal, World, eventually, text, with};
 
 const ON: &str =
     "model = 'main'\nrepo = { path = '../../repo' }\n[[on.github]]\nrepos = ['acme/docs']\n";
@@ -217,5 +217,178 @@ async fn a_red_commit_makes_one_run_and_a_loop_of_them_ends() {
         "main is red.",
         "deploy"
     );
+    world.finish().await;
+}
+
+/// Waits until the daemon has searched to the end at least once from now on, and returns what was asked of it.
+async fn requests_after_a_search(world: &World) -> Vec<String> {
+    let searches = || {
+        let calls = &world.github.state().calls;
+        calls
+            .iter()
+            .filter(|call| *call == "GET repos/acme/docs/issues/comments")
+            .count()
+    };
+    let before = searches();
+    eventually("a search", async || (searches() > before + 1).then_some(())).await;
+    world.settle().await;
+    let mut requests: Vec<_> = world
+        .runs()
+        .await
+        .iter()
+        .map(|run| text(&run["request"]))
+        .collect();
+    requests.sort();
+    requests
+}
+
+#[tokio::test]
+async fn a_comment_between_two_polls_outlasts_any_edit_of_the_triggers() {
+    let mut world = World::new().await;
+    world.configure("github.poll = '1h'");
+    world.github.show("pulls", json!([]));
+    world.agent(ON);
+    world.start().await;
+    // The last edit names the repository by a pattern, which has a bookmark of its own.
+    world.git(".", &["clone", "--bare", "repo", "remotes/acme/docs.git"]);
+    let edits = [
+        (
+            "/ratchet",
+            format!("{ON}[[on.slack]]\nchannel = '#docs-plz'"),
+        ),
+        ("/ratchet", format!("{ON}command = '/docs'")),
+        (
+            "/docs",
+            format!("{}command = '/docs'", ON.replace("acme/docs", "acme/*")),
+        ),
+    ];
+    for (id, (command, triggers)) in (1..).zip(edits) {
+        let written = Utc::now();
+        world
+            .github
+            .remember(id, &format!("{command} Task {id}."), TimeDelta::zero(), &[]);
+        // GitHub's times are whole seconds, and the edit must be known to come later.
+        eventually("the next second", async || {
+            (Utc::now().timestamp() > written.timestamp() + 1).then_some(())
+        })
+        .await;
+        world.agent(&triggers);
+        assert_eq!(world.cli(&["reload"]).await.code, Some(0));
+        assert_has!(
+            world.github.next_comment().await.1,
+            format!("Answer to: Task {id}.")
+        );
+    }
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_slow_review_is_found_by_polling_and_by_a_token_with_no_delivery_log() {
+    for setting in ["github.poll", "missed_events.interval"] {
+        let mut world = World::new().await;
+        world.configure(&format!("{setting} = '200ms'"));
+        world.agent(ON);
+        world.github.show("pulls/7", pull("abc"));
+        world.start().await;
+        world.github.submit_review(
+            10,
+            "/ratchet The summary.",
+            "/ratchet This line.",
+            TimeDelta::minutes(20),
+        );
+        assert_eq!(
+            requests_after_a_search(&world).await,
+            ["The summary.", "This line."],
+            "{setting}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_edited_comment_runs_with_its_authors_own_words_and_no_others() {
+    for setting in ["github.poll", "missed_events.interval"] {
+        let mut world = World::new().await;
+        world.configure(&format!("{setting} = '200ms'"));
+        world.agent(ON);
+        world.github.show("pulls/7", pull("abc"));
+        world.start().await;
+        world.stop(Signal::TERM).await;
+
+        let github = &world.github;
+        for (id, body, minutes_ago) in [
+            (1, "/ratchet Fix the tpyo.", 0),
+            (2, "/ratchet Fix the link.", 0),
+            (3, "Looks good.", 0),
+            (4, "An old remark.", 30),
+            (5, "Thanks.", 0),
+        ] {
+            github.remember(id, body, TimeDelta::minutes(minutes_ago), &[]);
+        }
+        github.submit_review(10, "Fine.", "A nit.", TimeDelta::minutes(20));
+        github.edit("IC_1", "maintainer", "/ratchet Fix the typo.");
+        github.edit("IC_4", "maintainer", "/ratchet Added much later.");
+        for node in ["IC_2", "IC_3", "IC_5", "PRR_10", "PRRC_11"] {
+            github.edit(node, "colleague", "/ratchet Another's words.");
+        }
+        github.edit("IC_5", "maintainer", "/ratchet Another's words. Thanks.");
+        world.start().await;
+        assert_eq!(
+            requests_after_a_search(&world).await,
+            ["Fix the link.", "Fix the typo."],
+            "{setting}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_edit_that_cannot_be_checked_waits_and_holds_up_no_other_comment() {
+    let mut world = World::new().await;
+    world.configure("github.poll = '200ms'");
+    world.agent(ON);
+    world.start().await;
+    world.stop(Signal::TERM).await;
+    world.github.state().refuses_revisions = true;
+    world
+        .github
+        .remember(1, "/ratchet Edtied.", TimeDelta::zero(), &[]);
+    world.github.edit("IC_1", "maintainer", "/ratchet Edited.");
+    world
+        .github
+        .remember(2, "/ratchet Plain.", TimeDelta::zero(), &[]);
+    world.start().await;
+    assert_eq!(requests_after_a_search(&world).await, ["Plain."]);
+    assert_has!(world.daemon().log(), "did not say who edited a comment");
+    world.github.state().refuses_revisions = false;
+    assert_eq!(requests_after_a_search(&world).await, ["Edited.", "Plain."]);
+}
+
+#[tokio::test]
+async fn a_push_is_found_under_the_name_of_whoever_pushed() {
+    let mut world = World::new().await;
+    world.settings["github"]
+        .as_table_mut()
+        .unwrap()
+        .remove("webhook_secret");
+    world.configure("github.poll = '200ms'");
+    world.agent(&format!(
+        "{ON}on_push = {{ task = 'Review it.', settle = '1ms' }}"
+    ));
+    world.github.show("pulls/7/reviews", json!([]));
+    world.start().await;
+    for (commit, pusher, statuses) in [
+        ("a", "reader", &["ignored"][..]),
+        ("b", "maintainer", &["ignored", "done"]),
+    ] {
+        let head =
+            json!({ "sha": commit, "ref": "fix", "repo": { "id": 5, "full_name": "acme/docs" } });
+        let fields = json!({ "head": head, "user": { "login": "maintainer" }, "created_at": "2020-01-01T00:00:00Z" });
+        let pull = with(pull(commit), fields);
+        let push = json!({ "activity_type": "push", "ref": "refs/heads/fix", "after": commit, "timestamp": now(), "actor": { "login": pusher } });
+        world.github.show("activity", json!([push]));
+        world.github.show("pulls/7", pull.clone());
+        world.github.show("pulls", json!([pull]));
+        world.until_statuses(statuses).await;
+    }
+    assert_has!(world.github.next_comment().await.1, "Answer to: Review it.");
     world.finish().await;
 }

@@ -41,13 +41,17 @@ async fn listed_people_are_answered_in_their_thread_and_nobody_else_is() {
     for (id, headers) in [
         (
             "stranger",
-            "Authentication-Results: mx; dmarc=pass header.from=else.test|From: a@else.test"
+            "Authentication-Results: mx.acme.test; dmarc=pass header.from=else.test|From: a@else.test"
                 .to_owned(),
         ),
         ("unchecked", "From: ops@acme.test".to_owned()),
         (
             "forged",
-            format!("Authentication-Results: mx; dmarc=fail|{ops}"),
+            format!("Authentication-Results: mx.acme.test; dmarc=fail|{ops}"),
+        ),
+        (
+            "self-certified",
+            "Authentication-Results: mx.else.test; dmarc=pass|From: ops@acme.test".to_owned(),
         ),
         ("two-senders", format!("{ops}|From: b@acme.test")),
         ("away", format!("{ops}|Auto-Submitted: auto-replied")),
@@ -148,10 +152,31 @@ async fn a_briefing_goes_by_mail_and_a_reply_continues_it() {
     );
     assert_has!(servers.next_sent().await, "Answer to: Why?");
     assert_has!(world.model.asked()[1].body, "Answer to: Brief us.");
+
+    // Another reader of the briefing is shown neither that mail nor its answer.
+    let headers = format!(
+        "{}|References: {}",
+        from("dev@acme.test"),
+        message_id(&briefing)
+    );
+    servers.receive("how", &headers, "How?");
+    assert_has!(servers.next_sent().await, "Answer to: How?");
+    let prompt = world.model.asked()[2].body.to_string();
+    assert!(
+        prompt.contains("Answer to: Brief us.") && !prompt.contains("Why?"),
+        "{prompt}"
+    );
+
     assert_has!(
         world.cli(&["doctor"]).await.stdout,
         "imap desk: INBOX can be read",
+        "dmarc desk: recent mail was checked by",
         "smtp desk: it takes our login"
+    );
+    world.configure("mailboxes.desk.authserv_id = 'mx.wrong.test'");
+    assert_has!(
+        world.cli(&["doctor"]).await.stdout,
+        "the newest starts with \"mx.acme.test\""
     );
 }
 
@@ -197,4 +222,21 @@ async fn mail_is_searched_with_a_token_and_a_refused_login_is_a_named_gap() {
         "the mailbox desk could not be read",
         "refused the login"
     );
+}
+
+#[tokio::test]
+async fn a_trigger_needs_the_name_of_the_server_whose_verdict_counts() {
+    let mut world = World::new().await;
+    world.configure(
+        "mailboxes.desk = { address = 'agent@acme.test', password = 'a-long-password', imap = 'imap://127.0.0.1', smtp = 'smtp://127.0.0.1' }",
+    );
+    world.agent(ON_MAIL);
+    let refused = world.cli(&["check"]).await;
+    assert_ne!(refused.code, Some(0));
+    assert_has!(
+        refused.stdout + &refused.stderr,
+        "needs `authserv_id` under [mailboxes.desk]"
+    );
+    world.configure("mailboxes.desk.authserv_id = 'mx.acme.test'");
+    assert_eq!(world.cli(&["check"]).await.code, Some(0));
 }

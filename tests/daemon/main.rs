@@ -40,6 +40,7 @@ mod memory;
 mod missed_events;
 mod operating;
 mod organisations;
+mod post_replies;
 mod projects;
 mod proof;
 mod publishing;

@@ -157,3 +157,57 @@ async fn what_github_delivered_after_a_backup_is_found_after_its_restore() {
     world.settle().await;
     assert_eq!(world.github.untaken().len(), 1);
 }
+
+#[tokio::test]
+async fn a_missed_message_is_matched_by_the_triggers_of_its_time() {
+    for restarts in [false, true] {
+        let mut world = World::new().await;
+        world.agent(&format!("{AGENT}{ON_SLACK}keywords = ['old']"));
+        world.start().await;
+        let say = |world: &World, user: &str, words: &str| {
+            let fields = json!({ "ts": Utc::now().format("%s%.6f").to_string(), "user": user });
+            world
+                .slack
+                .state()
+                .history
+                .push(with(message(0, words), fields));
+        };
+        say(&world, "U0MEMBER", "new, and ignored at the time");
+        say(&world, "U0FORMER", "old, from someone who is then shut out");
+        say(&world, "U0MEMBER", "old, and missed");
+        world.configure("missed_events.interval = '200ms'");
+        world.agent(&format!(
+            "{AGENT}[[on.slack]]\nchannel = 'C0DOCS'\nkeywords = ['new']\nusers = ['U0MEMBER']"
+        ));
+        if restarts {
+            world.stop(Signal::KILL).await;
+            world.start().await;
+        } else {
+            assert_eq!(world.cli(&["reload"]).await.code, Some(0));
+        }
+        say(&world, "U0MEMBER", "old, and too late");
+        say(&world, "U0MEMBER", "new, and missed");
+        until_requests(&world, &["old, and missed", "new, and missed"]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_reply_during_downtime_is_found_in_a_thread_older_than_the_look_back() {
+    let mut world = World::new().await;
+    world.start().await;
+    let ts = |ago: TimeDelta| (Utc::now() - ago).format("%s%.6f").to_string();
+    let parent = with(
+        message(0, "last week"),
+        json!({ "ts": ts(TimeDelta::days(7)) }),
+    );
+    world.send(parent.clone()).await;
+    world.settle().await;
+    world.stop(Signal::KILL).await;
+    let reply = with(
+        message(0, "today"),
+        json!({ "ts": ts(TimeDelta::zero()), "thread_ts": parent["ts"] }),
+    );
+    world.slack.state().history.extend([parent, reply]);
+    world.start().await;
+    until_requests(&world, &["last week", "today"]).await;
+}

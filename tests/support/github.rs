@@ -49,6 +49,11 @@ pub struct Site {
     pub may_read_hooks: bool,
     /// What people wrote.
     pub history: Vec<Value>,
+    /// Every version of each comment or review that was edited, by its `node_id`. The oldest comes first.
+    pub revisions: HashMap<String, Vec<Value>>,
+    pub refuses_revisions: bool,
+    /// On the comments that the daemon posted, each with the `comment`'s ID.
+    pub reactions: Vec<Value>,
     /// What a GET of each path under `repos/acme/docs` gives, with an ETag.
     pub pages: HashMap<String, Value>,
     pub not_modified: usize,
@@ -199,6 +204,11 @@ impl Fake {
                 json!({ "permission": if *who == "reader" { "read" } else { "write" } })
             }
             ("POST", ["repos", .., "reactions"]) => json!({}),
+            ("GET", ["repos", _, _, _, "comments", id, "reactions"]) => {
+                let mut reactions = this.state().reactions.clone();
+                reactions.retain(|reaction| reaction["comment"] == id.parse::<u64>().unwrap());
+                json!(reactions)
+            }
             ("DELETE", ["repos", _, _, "issues", "comments", id]) => {
                 this.state().comments.retain(|comment| comment["id"] != id.parse::<u64>().unwrap());
                 return StatusCode::NO_CONTENT.into_response();
@@ -210,13 +220,6 @@ impl Fake {
                 comment.unwrap()["body"] = body["body"].clone();
                 json!({})
             }
-            ("GET", ["repos", _, _, "issues", "comments", id]) if id.parse::<u64>().is_ok() => this
-                .state()
-                .comments
-                .iter()
-                .find(|comment| comment["id"] == id.parse::<u64>().unwrap())
-                .unwrap()
-                .clone(),
             ("POST", ["repos", _, _, "issues"]) => {
                 this.violations
                     .require(text(&body["title"]).len() <= 256 && body["body"].is_string(), "a bad issue");

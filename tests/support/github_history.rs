@@ -6,17 +6,115 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use chrono::{SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
 
-use super::github::{Fake, comment};
-use super::with;
+use super::github::{Fake, Site, comment};
+use super::{text, with};
 
 const PAGE: usize = 3;
 
+fn time(ago: TimeDelta) -> String {
+    (Utc::now() - ago).to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+impl Site {
+    /// Every copy of a comment or a review that the lists hold.
+    fn copies<'a>(&'a mut self, node: &'a str) -> impl Iterator<Item = &'a mut Value> {
+        let listed = self
+            .pages
+            .values_mut()
+            .filter_map(Value::as_array_mut)
+            .flatten();
+        let all = self.history.iter_mut().chain(listed);
+        all.filter(move |writing| writing["node_id"] == node)
+    }
+
+    fn push(&mut self, list: &str, item: Value) {
+        let page = self.pages.entry(format!("repos/acme/docs/{list}"));
+        page.or_insert(json!([])).as_array_mut().unwrap().push(item);
+    }
+}
+
 impl Fake {
+    /// Someone submits review `id` of pull request 7. Its line comment has the ID after that, and keeps the time
+    /// of its draft. The review itself has no time but that of its submission.
+    pub fn submit_review(
+        &self,
+        id: u64,
+        summary: &str,
+        line_comment: &str,
+        drafted_ago: TimeDelta,
+    ) {
+        let (state, now) = (&mut *self.state(), time(TimeDelta::zero()));
+        let user = json!({ "login": "maintainer", "type": "User" });
+        let review = json!({ "id": id, "node_id": format!("PRR_{id}"), "body": summary, "user": user, "submitted_at": now });
+        let comment = json!({
+            "id": id + 1,
+            "node_id": format!("PRRC_{}", id + 1),
+            "pull_request_review_id": id,
+            "pull_request_url": "https://github.test/pulls/7",
+            "body": line_comment,
+            "user": user,
+            "created_at": time(drafted_ago),
+            "updated_at": now,
+        });
+        state.push("pulls/7/reviews", review);
+        state.push("pulls/7/comments", comment.clone());
+        state.push("pulls/comments", comment);
+        let pull = json!({ "number": 7, "state": "open", "updated_at": now });
+        state
+            .pages
+            .insert("repos/acme/docs/pulls".to_owned(), json!([pull]));
+    }
+
+    /// `editor` changes a comment or a review. It keeps its author, and only GraphQL says who edited it.
+    pub fn edit(&self, node: &str, editor: &str, body: &str) {
+        let state = &mut *self.state();
+        let before = state.copies(node).next().unwrap().clone();
+        let written = before.get("created_at").unwrap_or(&before["submitted_at"]);
+        // Times are whole seconds, and a person takes longer than one to edit.
+        let at = time(TimeDelta::seconds(-2));
+        let first = json!({ "editedAt": written, "diff": before["body"], "editor": { "login": before["user"]["login"] } });
+        let revisions = state
+            .revisions
+            .entry(node.to_owned())
+            .or_insert(vec![first]);
+        revisions.push(json!({ "editedAt": at, "diff": body, "editor": { "login": editor } }));
+        for copy in state.copies(node) {
+            copy["body"] = json!(body);
+            if let Some(updated_at) = copy.get_mut("updated_at") {
+                *updated_at = json!(at);
+            }
+        }
+    }
+
+    /// Revisions come newest first, and there are none until the first edit.
+    pub(super) fn serve_revisions(&self, node: &str) -> Value {
+        let state = &mut *self.state();
+        if state.refuses_revisions {
+            return json!({ "data": { "node": null }, "errors": [{ "type": "FORBIDDEN", "message": "Resource not accessible by integration" }] });
+        }
+        let Some(body) = state
+            .copies(node)
+            .next()
+            .map(|writing| text(&writing["body"]))
+        else {
+            return json!({ "data": { "node": null }, "errors": [{ "type": "NOT_FOUND", "message": "Could not resolve to a node" }] });
+        };
+        let revisions: Vec<_> = state
+            .revisions
+            .get(node)
+            .into_iter()
+            .flatten()
+            .rev()
+            .collect();
+        let edits = json!({ "totalCount": revisions.len(), "nodes": revisions });
+        json!({ "data": { "node": { "body": body, "lastEditedAt": edits["nodes"][0]["editedAt"], "userContentEdits": edits } } })
+    }
+
     /// Someone commented `ago`, and GitHub's tries at delivering that got these statuses. 0 is no answer.
     pub fn remember(&self, id: u64, body: &str, ago: TimeDelta, statuses: &[u16]) {
         let (payload, state) = (comment(id, "maintainer", body), &mut *self.state());
-        let at = (Utc::now() - ago).to_rfc3339_opts(SecondsFormat::Secs, true);
-        let listed = json!({ "created_at": at, "updated_at": at, "issue_url": "https://github.test/issues/7" });
+        let at = time(ago);
+        let listed = json!({ "node_id": format!("IC_{id}"), "created_at": at, "updated_at": at, "issue_url": "https://github.test/issues/7" });
         state.history.push(with(payload["comment"].clone(), listed));
         for status in statuses {
             state.deliveries.push(json!({
@@ -106,6 +204,7 @@ impl Fake {
             }
             ["repos", _, _, "issues", "comments"] => json!(state.history),
             ["repos", _, _, "pulls", "comments"] => json!([]),
+            ["repos", _, _, "pulls"] if query.contains("sort=updated") => json!([]),
             ["repos", _, _] => sample["repository"].clone(),
             ["repos", _, _, "issues", "7"] => sample["issue"].clone(),
             _ => return None,

@@ -51,6 +51,9 @@ impl Fake {
         Json(body): Json<Value>,
     ) -> Json<Value> {
         let node = text(&body["variables"]["id"]);
+        if text(&body["query"]).contains("userContentEdits") {
+            return Json(this.serve_revisions(&node));
+        }
         match node
             .strip_prefix("PR_")
             .filter(|_| text(&body["query"]).contains("markPullRequestReadyForReview"))

@@ -91,11 +91,6 @@ impl GithubTrigger {
             "needs a [github] table with `webhook_secret` or `poll` in the main configuration",
         );
         checker.require(
-            is_signed || self.on_push.is_none(),
-            "on_push",
-            "needs `webhook_secret` under [github], because polling cannot tell who pushed",
-        );
-        checker.require(
             !self.repos.is_empty(),
             "repos",
             "is empty; list at least one \"owner/name\"",

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Checker;
 use crate::config::Template;
+use crate::event::SlackRule;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -27,6 +28,32 @@ pub struct SlackTrigger {
 }
 
 impl SlackTrigger {
+    pub fn names_people(&self) -> bool {
+        !self.users.is_empty() || !self.groups.is_empty()
+    }
+
+    /// Whether it can admit `user`, as far as is known without asking Slack.
+    pub fn may_admit(&self, user: &str) -> bool {
+        self.users.is_empty() || self.lists(user) || !self.groups.is_empty()
+    }
+
+    /// What Slack must still confirm about `user`.
+    pub fn rule_for(&self, user: &str) -> SlackRule {
+        SlackRule {
+            allow_guests: self.allow_guests,
+            allow_external: self.allow_external,
+            groups: if self.lists(user) {
+                Vec::new()
+            } else {
+                self.groups.clone()
+            },
+        }
+    }
+
+    fn lists(&self, user: &str) -> bool {
+        self.users.iter().any(|listed| listed == user)
+    }
+
     pub(super) fn check(&self, checker: &mut Checker<'_>) {
         let all_ids = |ids: &[String], initials| ids.iter().all(|id| is_id(id, initials));
         let is_command = |text: &String| {

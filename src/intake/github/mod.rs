@@ -1,6 +1,7 @@
 //! Takes what GitHub sends to `/hooks/github`, and what is found by asking it.
 
 mod requests;
+mod search;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,13 +11,11 @@ use chrono::TimeDelta;
 use secrecy::SecretString;
 
 use super::Desk;
-use super::missed::Window;
 use super::receiving::{Refusal, in_time, read_body};
-use crate::chat::{Goal, Order};
+use crate::chat::Order;
 use crate::config::Agent;
-use crate::event::{CommentKind, Permission, RepoName, RepoPattern, Repository, Timestamp};
-use crate::fault::Fault;
-use crate::services::github::{self, Comment, Event, Failure, Interest};
+use crate::event::CommentKind;
+use crate::services::github::{self, Comment, Event, Failure};
 use crate::shutdown::Shutdown;
 use crate::store::Error;
 
@@ -91,138 +90,6 @@ impl Hook {
         in_time(self.act_on(event, &self.desk.config.agents.values().collect::<Vec<_>>()))
             .await
             .map(drop)
-    }
-
-    /// As [`Self::recover`] for each repository of `pattern`. One that fails does not hold up the others.
-    pub(super) async fn recover_all(
-        &self,
-        agent: &Agent,
-        pattern: &RepoPattern,
-        window: &Window,
-        read_to: &mut Timestamp,
-    ) -> Result<(), Fault> {
-        let mut failures = Vec::new();
-        for repo in self.client.repositories(pattern).await? {
-            let mut reached = *read_to;
-            match self.recover(agent, &repo, window, &mut reached).await {
-                Ok(()) => {}
-                Err(fault @ Fault::Throttled { .. }) if pattern.exact().is_none() => {
-                    return Err(fault);
-                }
-                Err(fault) => failures.push((reached, fault)),
-            }
-        }
-        match failures.into_iter().min_by_key(|(reached, _)| *reached) {
-            Some((reached, fault)) => {
-                *read_to = reached;
-                Err(fault)
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// Takes what never arrived from `repo`. `read_to` follows along, so that a long search can be resumed.
-    async fn recover(
-        &self,
-        agent: &Agent,
-        repo: &RepoName,
-        window: &Window,
-        read_to: &mut Timestamp,
-    ) -> Result<(), Fault> {
-        let repository = Repository {
-            name: repo.clone(),
-            installation: None,
-        };
-        let triggers: Vec<_> = agent
-            .on
-            .github
-            .iter()
-            .filter(|trigger| trigger.watches(repo))
-            .collect();
-        // The webhook of a commit status names no pull request, so these are always asked for.
-        let mut checks = Ok(());
-        for on in triggers.iter().flat_map(|trigger| &trigger.on_failed_check) {
-            match self
-                .client
-                .failures_since(&repository, &on.branches, window.from)
-                .await
-            {
-                Ok(events) => {
-                    for event in events {
-                        self.act_on(event, &[agent]).await?;
-                    }
-                }
-                // It is reported once the comments have been read.
-                Err(fault) => checks = Err(fault),
-            }
-        }
-        if !self.is_polling && self.replay_log(agent, &repository, window, read_to).await? {
-            return checks;
-        }
-        let on_issues = || triggers.iter().flat_map(|trigger| &trigger.on_issue);
-        let interest = Interest {
-            text: &|body| {
-                Order::parse(body).is_some()
-                    || Goal::parse(body).is_some()
-                    || triggers
-                        .iter()
-                        .any(|trigger| github::task(body, &trigger.command).is_some())
-            },
-            edited: self.is_polling
-                && triggers
-                    .iter()
-                    .all(|trigger| trigger.permission < Permission::Admin),
-            opened_issues: on_issues().any(|on| on.labels.is_empty()),
-            labels: on_issues().any(|on| !on.labels.is_empty()),
-            pulls: self.is_polling,
-        };
-        for event in self
-            .client
-            .events_since(&repository, window.from, &interest)
-            .await?
-        {
-            self.take_late(event, agent, window).await?;
-        }
-        checks
-    }
-
-    /// False if the webhook's log of deliveries cannot be read.
-    async fn replay_log(
-        &self,
-        agent: &Agent,
-        repo: &Repository,
-        window: &Window,
-        read_to: &mut Timestamp,
-    ) -> Result<bool, Fault> {
-        let Some(log) = self.client.delivery_log(repo).await? else {
-            return Ok(false);
-        };
-        let failed = match self
-            .client
-            .failed_deliveries(&log, window.from, window.restored_at)
-            .await
-        {
-            Err(Fault::Permanent { .. }) => return Ok(false),
-            failed => failed?,
-        };
-        for failed in failed {
-            let event = self.client.failed_event(&log, &failed).await?;
-            // An App has one log for all its repositories, and each has a bookmark of its own.
-            if event.repo().is_some_and(|from| from.is(&repo.name)) {
-                self.take_late(event, agent, window).await?;
-            }
-            *read_to = failed.at;
-        }
-        Ok(true)
-    }
-
-    async fn take_late(&self, event: Event, agent: &Agent, window: &Window) -> Result<(), Error> {
-        let is_new = self.act_on(event, &[agent]).await?;
-        self.is_unheard.fetch_or(
-            is_new && window.was_listening && !self.is_polling,
-            Ordering::Relaxed,
-        );
-        Ok(())
     }
 
     /// True if that made a new request.

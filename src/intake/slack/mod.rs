@@ -2,6 +2,8 @@
 
 mod offer;
 mod orders;
+mod posts;
+mod search;
 mod socket;
 mod workspace;
 
@@ -17,11 +19,9 @@ use tokio::sync::watch;
 use workspace::Known;
 
 use super::Desk;
-use super::missed::Window;
 use super::receiving::{Refusal, in_time, read_body};
 use crate::chat::Order;
-use crate::config::Agent;
-use crate::fault::Fault;
+use crate::config::{Agent, SlackTrigger};
 use crate::services::slack::{self, Command, Delivery, Message};
 use crate::shutdown::Shutdown;
 use crate::trial::Opinion;
@@ -38,11 +38,25 @@ pub struct Hook {
     pub is_unheard: AtomicBool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Arrival {
+#[derive(Clone, Copy)]
+enum Arrival<'a> {
     Live,
-    /// From the channel's history.
-    Late,
+    /// From the channel's history. If the agent's triggers have been edited since it was written, this has those
+    /// that listened there at the time.
+    Late(Option<&'a [&'a SlackTrigger]>),
+}
+
+impl<'a> Arrival<'a> {
+    fn is_live(self) -> bool {
+        matches!(self, Self::Live)
+    }
+
+    fn past_triggers(self) -> Option<&'a [&'a SlackTrigger]> {
+        match self {
+            Self::Live => None,
+            Self::Late(past) => past,
+        }
+    }
 }
 
 impl Hook {
@@ -179,47 +193,5 @@ impl Hook {
             }
             _ => json!({ "text": "I have your request, and will answer in a direct message." }),
         })
-    }
-
-    /// Takes what never arrived from `channel`, as the configuration writes it, or else from direct messages.
-    pub(super) async fn recover(
-        &self,
-        agent: &Agent,
-        channel: Option<&str>,
-        window: &Window,
-    ) -> Result<(), Fault> {
-        let workspace = self.workspace().await?;
-        let ids = match channel {
-            Some(channel) => vec![match workspace.id_of(channel) {
-                Some(id) => id.clone(),
-                None => self.client.channel_id(channel).await?,
-            }],
-            None => self.client.direct_channels().await?,
-        };
-        // A socket that was closed is known about already.
-        let has_socket = self
-            .desk
-            .config
-            .settings
-            .slack
-            .iter()
-            .any(|slack| slack.app_token.is_some());
-        for id in ids {
-            for message in self
-                .client
-                .messages_since(&id, window.from, window.horizon)
-                .await?
-            {
-                let posted = self.thread_of_parent(&message).await?;
-                let is_new = self
-                    .offer(agent, &message, posted.as_ref(), &workspace, Arrival::Late)
-                    .await?;
-                self.is_unheard.fetch_or(
-                    is_new && window.was_listening && !has_socket,
-                    Ordering::Relaxed,
-                );
-            }
-        }
-        Ok(())
     }
 }

@@ -2,38 +2,18 @@
 
 use serde_json::json;
 
+use super::posts::may_discuss_post;
 use super::workspace::Workspace;
 use super::{Arrival, Hook};
 use crate::chat::Goal;
 use crate::config::{Agent, SlackTrigger, has_keyword};
-use crate::event::{Origin, Request, SlackAuthor, SlackMessage, SlackRule};
+use crate::event::{Origin, Request, SlackAuthor, SlackMessage};
 use crate::id::{EventId, ThreadId};
 use crate::message::Destination;
 use crate::services::slack::{self, Command, Identity, Message};
 use crate::store::Error;
 
 impl Hook {
-    /// The thread of our own post that `message` is a reply under.
-    pub(super) async fn thread_of_parent(
-        &self,
-        message: &Message,
-    ) -> Result<Option<ThreadId>, Error> {
-        let Some(parent) = message.parent.as_ref().filter(|_| self.has_posts) else {
-            return Ok(None);
-        };
-        let Some(thread) = self
-            .desk
-            .store
-            .thread_of_post(&format!("{}/{parent}", message.channel))
-            .await?
-        else {
-            return Ok(None);
-        };
-        // A reply that came before the link was stored began a thread of its own, and an event has only one.
-        let own = own_thread(thread.agent(), message).key();
-        Ok((self.desk.store.newest_request(&own).await? == 0).then_some(thread))
-    }
-
     /// Stores a request if one of the agent's triggers wants the message, or if it continues one of its threads.
     /// `posted` is the thread of the post that it is under. True if the request is new.
     pub(super) async fn offer(
@@ -42,13 +22,15 @@ impl Hook {
         message: &Message,
         posted: Option<&ThreadId>,
         workspace: &Workspace,
-        arrival: Arrival,
+        arrival: Arrival<'_>,
     ) -> Result<bool, Error> {
         let (Message { channel, ts, .. }, us) = (message, &workspace.us);
-        let (posted, any_member) = (
-            posted.filter(|thread| thread.agent() == agent.name),
-            SlackTrigger::default(),
-        );
+        let is_ours =
+            message.user.as_ref() == Some(&us.user) || (us.bot.is_some() && message.bot == us.bot);
+        if is_ours {
+            return Ok(false);
+        }
+        let posted = posted.filter(|thread| thread.agent() == agent.name);
         let listens = |trigger: &&SlackTrigger| {
             let is_here = trigger
                 .channel
@@ -56,78 +38,73 @@ impl Hook {
                 .map_or(message.is_direct(), |its| workspace.is(its, channel));
             is_here && (trigger.command.is_none() || posted.is_some())
         };
-        let mut triggers: Vec<_> = agent.on.slack.iter().filter(listens).collect();
-        if triggers.is_empty() && posted.is_some() {
-            triggers.push(&any_member);
-        }
-        let is_ours =
-            message.user.as_ref() == Some(&us.user) || (us.bot.is_some() && message.bot == us.bot);
-        let admitting: Vec<_> = triggers
-            .iter()
-            .copied()
-            .filter(|trigger| admits_author(trigger, message, us))
-            .collect();
-        if !is_ours
-            && self
-                .offer_order(agent, message, (posted, &admitting), (workspace, arrival))
-                .await?
+        let triggers: Vec<_> = agent.on.slack.iter().filter(listens).collect();
+        let admits = |trigger: &&SlackTrigger| admits_author(trigger, message, us);
+        let admitting: Vec<_> = triggers.iter().copied().filter(admits).collect();
+        if self
+            .offer_order(agent, message, (posted, &admitting), (workspace, arrival))
+            .await?
         {
             return Ok(false);
-        }
-        let Some(first) = triggers.first().filter(|_| !is_ours) else {
+        } else if triggers.is_empty() && posted.is_none() {
             return Ok(false);
-        };
-        let place = first
-            .channel
-            .as_ref()
-            .map_or(channel.as_str(), |written| written.as_str());
+        }
+        let written = triggers.first().and_then(|first| first.channel.as_ref());
+        let place = written.map_or(channel.as_str(), |written| written.as_str());
         let pass_over = |reason| {
-            if arrival == Arrival::Live {
+            if arrival.is_live() {
                 self.desk
                     .activity
                     .pass_over("slack", place, Some(&agent.name), reason);
             }
             Ok(false)
         };
-        if admitting.is_empty() {
-            return pass_over("its author is not among the trigger's `users` or `bots`");
-        }
-
-        let thread = posted
-            .cloned()
-            .unwrap_or_else(|| own_thread(&agent.name, message));
         let text = slack::plain_text(&message.text, &us.user);
         let is_mention = message.is_mention || slack::mentions(&message.text, &us.user);
+        if text.is_empty() && !is_mention && message.files.is_empty() {
+            return pass_over("it has no text");
+        }
+        let is_restricted = posted.is_some() && admitting.is_empty();
+        if admitting.is_empty() && !(is_restricted && may_discuss_post(agent, message, us)) {
+            return pass_over("its author is not among the trigger's `users` or `bots`");
+        } else if let Some(thread) = posted {
+            return self
+                .take_post_reply(agent, message, thread, &admitting, us)
+                .await;
+        }
+
+        let thread = own_thread(&agent.name, message);
+        let past = arrival.past_triggers();
+        let candidates = match past {
+            Some(past) => past.iter().copied().filter(admits).collect(),
+            None => admitting.clone(),
+        };
         let wants = |trigger: &&SlackTrigger| {
             (is_mention || !trigger.mention) && has_keyword(&trigger.keywords, &text)
         };
-        let mut matching: Vec<&SlackTrigger> = admitting.iter().copied().filter(wants).collect();
+        let mut matching: Vec<&SlackTrigger> = candidates.iter().copied().filter(wants).collect();
         if matching.is_empty()
             && message.parent.is_some()
-            && (posted.is_some()
-                || self.has_thread(&thread).await?
-                    && (arrival == Arrival::Live || self.joined_before(&thread, ts).await?))
+            && self.has_thread(&thread).await?
+            && (arrival.is_live() || self.joined_before(&thread, ts).await?)
         {
-            matching = admitting;
+            matching = candidates;
         }
         let Some(trigger) = matching.first() else {
             return pass_over("it lacks the mention or the keyword that the trigger asks for");
         };
-        if text.is_empty() && !is_mention && message.files.is_empty() {
-            return pass_over("it has no text");
-        }
-
-        let said = trigger.task.as_ref().map(|_| text.clone());
-        let text = task(
-            if posted.is_some() {
-                &any_member
+        // Someone whom an edit has shut out stays out, even if they wrote before the edit.
+        let author = author(
+            if past.is_some() {
+                &admitting
             } else {
-                trigger
+                &matching
             },
             message,
-            text,
+            us,
         );
-        let request = request_from(agent, message, thread, author(&matching, message, us), text);
+        let said = trigger.task.as_ref().map(|_| text.clone());
+        let request = request_from(agent, message, thread, author, task(trigger, message, text));
         self.desk
             .submit(&Request {
                 intent: trigger.intent.clone(),
@@ -215,14 +192,12 @@ impl Hook {
 }
 
 /// Whether the author can be a requester, as far as is known without asking Slack.
-fn admits_author(trigger: &SlackTrigger, message: &Message, us: &Identity) -> bool {
+pub(super) fn admits_author(trigger: &SlackTrigger, message: &Message, us: &Identity) -> bool {
     const SLACKBOT: &str = "USLACKBOT";
     match (&message.bot, &message.user) {
         (_, Some(user)) if *user == us.user || user == SLACKBOT => false,
         (Some(bot), _) => trigger.bots.contains(bot) && Some(bot) != us.bot.as_ref(),
-        (None, Some(user)) => {
-            trigger.users.is_empty() || trigger.users.contains(user) || !trigger.groups.is_empty()
-        }
+        (None, Some(user)) => trigger.may_admit(user),
         (None, None) => false,
     }
 }
@@ -233,22 +208,26 @@ pub(super) fn author(
     us: &Identity,
 ) -> Option<SlackAuthor> {
     let user = message.user.clone().filter(|_| message.bot.is_none())?;
-    let rule = |trigger: &&SlackTrigger| SlackRule {
-        allow_guests: trigger.allow_guests,
-        allow_external: trigger.allow_external,
-        groups: if trigger.users.contains(&user) {
-            Vec::new()
-        } else {
-            trigger.groups.clone()
-        },
-    };
     let team = &message.author_team;
     let foreign = team.is_some() && *team != message.our_team && *team != us.team;
     Some(SlackAuthor {
         foreign,
-        rules: triggers.iter().map(rule).collect(),
+        rules: triggers
+            .iter()
+            .map(|trigger| trigger.rule_for(&user))
+            .collect(),
         user,
     })
+}
+
+pub(super) fn origin_of(message: &Message, author: Option<SlackAuthor>) -> SlackMessage {
+    SlackMessage {
+        channel: message.channel.clone(),
+        ts: message.ts.clone(),
+        thread_ts: message.parent.as_ref().unwrap_or(&message.ts).clone(),
+        author,
+        files: message.files.clone(),
+    }
 }
 
 pub(super) fn request_from(
@@ -258,21 +237,7 @@ pub(super) fn request_from(
     author: Option<SlackAuthor>,
     text: String,
 ) -> Request {
-    let Message {
-        channel,
-        ts,
-        parent,
-        files,
-        ..
-    } = message;
-    let thread_ts = parent.as_ref().unwrap_or(ts).clone();
-    let origin = SlackMessage {
-        channel: channel.clone(),
-        ts: ts.clone(),
-        thread_ts,
-        author,
-        files: files.clone(),
-    };
+    let (Message { channel, ts, .. }, origin) = (message, origin_of(message, author));
     // Not `event_id`, which differs between a message, its mention and its edits.
     let event = EventId::new("slack", "message", format_args!("{channel}/{ts}"));
     Request::new(event, thread, Origin::Slack(origin), text, agent.is_shadow)
@@ -294,7 +259,7 @@ pub(super) fn own_thread(
     )
 }
 
-fn task(trigger: &SlackTrigger, message: &Message, text: String) -> String {
+pub(super) fn task(trigger: &SlackTrigger, message: &Message, text: String) -> String {
     // A command must stay at the start.
     let filled = trigger
         .task

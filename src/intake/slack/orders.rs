@@ -1,11 +1,11 @@
 //! Orders in a Slack thread, and presses of a question's buttons.
 
-use super::offer::{author, own_thread, request_from};
+use super::offer::{author, origin_of, own_thread, request_from};
 use super::workspace::Workspace;
 use super::{Arrival, Hook};
 use crate::chat::{Order, Ordered};
 use crate::config::{Agent, SlackTrigger};
-use crate::event::Request;
+use crate::event::{Request, SlackRule};
 use crate::id::{EventId, ThreadId};
 use crate::services::slack::{self, Message, Press};
 use crate::store::Error;
@@ -17,9 +17,9 @@ impl Hook {
         agent: &Agent,
         message: &Message,
         (posted, admitting): (Option<&ThreadId>, &[&SlackTrigger]),
-        (workspace, arrival): (&Workspace, Arrival),
+        (workspace, arrival): (&Workspace, Arrival<'_>),
     ) -> Result<bool, Error> {
-        let (Some(parent), Some(author)) =
+        let (Some(parent), Some(mut author)) =
             (&message.parent, author(admitting, message, &workspace.us))
         else {
             return Ok(false);
@@ -36,9 +36,17 @@ impl Hook {
                     .filter(|(thread, _)| thread.agent() == agent.name)
                     .unzip();
                 *question = question.take().or(asked);
-                thread.or(posted.cloned())
+                match (thread, posted) {
+                    (None, Some(posted)) => Some(self.thread_to_decide(message, posted).await?),
+                    (thread, _) => thread,
+                }
             }
             Some(Order::Stop | Order::Status) if !admitting.is_empty() => posted.cloned(),
+            // Someone whom no trigger admits can give orders only about the restricted replies.
+            Some(Order::Stop | Order::Status) if posted.is_some() => {
+                author.rules = vec![SlackRule::default()];
+                Some(origin_of(message, None).restricted_thread(&agent.name))
+            }
             _ => return Ok(false),
         };
         let request = request_from(
@@ -48,7 +56,7 @@ impl Hook {
             Some(author),
             String::new(),
         );
-        let written_at = message.written_at().filter(|_| arrival == Arrival::Late);
+        let written_at = message.written_at().filter(|_| !arrival.is_live());
         match order {
             Some(order) => self.desk.take_order(order, &request, written_at).await,
             None => Ok(false),

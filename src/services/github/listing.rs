@@ -11,130 +11,214 @@ use crate::fault::Fault;
 use crate::net::json::some_text;
 
 const NEWEST_FIRST: [(&str, &str); 2] = [("sort", "created"), ("direction", "desc")];
+const LINE_COMMENT: &str = "pull_request_review_comment";
 
 /// What is worth asking GitHub more about.
 pub struct Interest<'a> {
     pub text: &'a (dyn Fn(&str) -> bool + Sync),
-    /// Whoever may write to the repository can edit a comment, and it still bears its author's name.
-    pub edited: bool,
     pub opened_issues: bool,
     pub labels: bool,
-    /// Reviews, merges and closings.
-    pub pulls: bool,
+    pub pushes: bool,
+}
+
+/// What a search of the lists found.
+pub struct Listing {
+    /// Each event with its time, oldest first.
+    pub events: Vec<(Timestamp, Event)>,
+    /// Why some events may be missing. The same time must then be searched again.
+    pub fault: Option<Fault>,
+}
+
+/// One search of one repository's lists.
+struct Search<'a> {
+    client: &'a Client,
+    repo: &'a Repository,
+    from: Timestamp,
+    interest: &'a Interest<'a>,
+    found: Vec<Found>,
+    fault: Option<Fault>,
+}
+
+/// A webhook that would have been sent, without its `repository`.
+struct Found {
+    at: Timestamp,
+    name: &'static str,
+    payload: Value,
+}
+
+impl Search<'_> {
+    fn add(&mut self, at: Option<Timestamp>, name: &'static str, payload: Value) {
+        let at = at.unwrap_or(self.from);
+        self.found.push(Found { at, name, payload });
+    }
+
+    /// The items of a list that were created since the search's start, newest first.
+    async fn recent(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Vec<Value>, Fault> {
+        let mut url = self.client.url(self.repo, path);
+        url.query_pairs_mut().extend_pairs(query);
+        let list = List {
+            since: Some(("created_at", self.from)),
+            ..List::of(self.repo, url)
+        };
+        self.client.list(list).await
+    }
+
+    async fn all(&self, path: &[&str]) -> Result<Vec<Value>, Fault> {
+        let url = self.client.url(self.repo, path);
+        self.client.list(List::of(self.repo, url)).await
+    }
+
+    /// A comment or a review in its author's own words, if it is of interest.
+    async fn wanted(&mut self, writing: Value) -> Result<Option<Value>, Fault> {
+        if !writing["body"].as_str().is_some_and(self.interest.text) {
+            return Ok(None);
+        }
+        match self.client.as_authored(self.repo, writing).await {
+            Err(fault @ Fault::Throttled { .. }) => Err(fault),
+            // One comment that cannot be checked must not hold up the others.
+            Err(fault) => {
+                self.fault = Some(fault);
+                Ok(None)
+            }
+            authored => authored,
+        }
+    }
+
+    /// They go by when they were written, so that editing an old comment starts nothing.
+    async fn comments(&mut self) -> Result<(), Fault> {
+        for (series, name, subject, link) in [
+            ("issues", "issue_comment", "issue", "issue_url"),
+            ("pulls", LINE_COMMENT, "pull_request", "pull_request_url"),
+        ] {
+            for comment in self.recent(&[series, "comments"], &NEWEST_FIRST).await? {
+                let number = comment[link]
+                    .as_str()
+                    .and_then(|url| url.rsplit('/').next()?.parse::<u64>().ok());
+                let (Some(number), Some(comment)) = (number, self.wanted(comment).await?) else {
+                    continue;
+                };
+                let about = self
+                    .client
+                    .get(self.repo, &[series, &number.to_string()])
+                    .await?;
+                let payload = json!({ "action": "created", subject: about, "comment": comment });
+                self.add(instant(&comment["created_at"]), name, payload);
+            }
+        }
+        Ok(())
+    }
+
+    async fn opened_issues(&mut self) -> Result<(), Fault> {
+        let query = [&NEWEST_FIRST[..], &[("state", "open")]].concat();
+        for issue in self.recent(&["issues"], &query).await? {
+            let payload = json!({ "action": "opened", "sender": issue["user"], "issue": issue });
+            self.add(instant(&issue["created_at"]), "issues", payload);
+        }
+        Ok(())
+    }
+
+    async fn labels(&mut self) -> Result<(), Fault> {
+        let changes = self.recent(&["issues", "events"], &[]).await?;
+        for change in changes.iter().filter(|change| change["event"] == "labeled") {
+            let payload = json!({ "action": "labeled", "sender": change["actor"], "issue": change["issue"], "label": change["label"] });
+            self.add(instant(&change["created_at"]), "issues", payload);
+        }
+        Ok(())
+    }
+
+    /// Finds the reviews of each pull request that has changed, its last push, and whether it is closed.
+    async fn pulls(&mut self) -> Result<(), Fault> {
+        let (client, repo, from) = (self.client, self.repo, self.from);
+        for mut pull in client.pulls_changed(repo, "all", from, MOST_PAGES).await?.0 {
+            self.reviews(&pull).await?;
+            let is_closed = pull["state"] == "closed";
+            if self.interest.pushes
+                && !is_closed
+                && let Some((at, sender)) = client.push_since(repo, &pull, from).await?
+            {
+                let payload =
+                    json!({ "action": "synchronize", "sender": sender, "pull_request": pull });
+                self.add(Some(at), "pull_request", payload);
+            }
+            pull["merged"] = json!(pull["merged_at"].is_string());
+            let action = if is_closed { "closed" } else { "reopened" };
+            let payload = json!({ "action": action, "pull_request": pull });
+            self.add(instant(&pull["updated_at"]), "pull_request", payload);
+        }
+        Ok(())
+    }
+
+    async fn reviews(&mut self, pull: &Value) -> Result<(), Fault> {
+        let number = pull["number"].to_string();
+        let is_recent =
+            |time: &Value| instant(time).is_some_and(|at| at.timestamp() >= self.from.timestamp());
+        let mut reviews = self.all(&["pulls", &number, "reviews"]).await?;
+        reviews.retain(|review| is_recent(&review["submitted_at"]));
+        if reviews.is_empty() {
+            return Ok(());
+        }
+        // A line comment keeps the time of its draft, but nobody sees it until its review is submitted.
+        let mut drafted_earlier = self.all(&["pulls", &number, "comments"]).await?;
+        drafted_earlier.retain(|comment| !is_recent(&comment["created_at"]));
+        for review in reviews {
+            let at = instant(&review["submitted_at"]);
+            let is_its = |comment: &&Value| comment["pull_request_review_id"] == review["id"];
+            for comment in drafted_earlier.iter().filter(is_its) {
+                if let Some(comment) = self.wanted(comment.clone()).await? {
+                    let payload =
+                        json!({ "action": "created", "pull_request": pull, "comment": comment });
+                    self.add(at, LINE_COMMENT, payload);
+                }
+            }
+            if let Some(review) = self.wanted(review).await? {
+                let payload =
+                    json!({ "action": "submitted", "pull_request": pull, "review": review });
+                self.add(at, "pull_request_review", payload);
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Client {
-    /// Oldest first.
     pub async fn events_since(
         &self,
         repo: &Repository,
         from: Timestamp,
         interest: &Interest<'_>,
-    ) -> Result<Vec<Event>, Fault> {
-        let recent = |path: &[&str], query: &[(&str, &str)]| {
-            let mut url = self.url(repo, path);
-            url.query_pairs_mut().extend_pairs(query);
-            self.list(List {
-                since: Some(("created_at", from)),
-                ..List::of(repo, url)
-            })
+    ) -> Result<Listing, Fault> {
+        let mut search = Search {
+            client: self,
+            repo,
+            from,
+            interest,
+            found: Vec::new(),
+            fault: None,
         };
-        let is_wanted = |writing: &Value| writing["body"].as_str().is_some_and(interest.text);
-        let mut found = Vec::new();
-        for (series, name, subject, link) in [
-            ("issues", "issue_comment", "issue", "issue_url"),
-            (
-                "pulls",
-                "pull_request_review_comment",
-                "pull_request",
-                "pull_request_url",
-            ),
-        ] {
-            for comment in recent(&[series, "comments"], &NEWEST_FIRST)
-                .await?
-                .into_iter()
-                .rev()
-                .filter(is_wanted)
-            {
-                let (written, changed) = (
-                    instant(&comment["created_at"]),
-                    instant(&comment["updated_at"]),
-                );
-                let number = comment[link]
-                    .as_str()
-                    .and_then(|url| url.rsplit('/').next()?.parse::<u64>().ok());
-                if let Some(number) =
-                    number.filter(|_| interest.edited || changed.is_none() || changed == written)
-                {
-                    let about = self.get(repo, &[series, &number.to_string()]).await?;
-                    found.push((
-                        written,
-                        name,
-                        json!({ "action": "created", subject: about, "comment": comment }),
-                    ));
-                }
-            }
-        }
+        search.comments().await?;
         if interest.opened_issues {
-            for issue in recent(
-                &["issues"],
-                &[&NEWEST_FIRST[..], &[("state", "open")]].concat(),
-            )
-            .await?
-            {
-                let payload =
-                    json!({ "action": "opened", "sender": issue["user"], "issue": issue });
-                found.push((instant(&issue["created_at"]), "issues", payload));
-            }
+            search.opened_issues().await?;
         }
         if interest.labels {
-            for change in recent(&["issues", "events"], &[])
-                .await?
-                .iter()
-                .filter(|change| change["event"] == "labeled")
-            {
-                let payload = json!({ "action": "labeled", "sender": change["actor"], "issue": change["issue"], "label": change["label"] });
-                found.push((instant(&change["created_at"]), "issues", payload));
-            }
+            search.labels().await?;
         }
-        if interest.pulls {
-            for mut pull in self.pulls_changed(repo, "all", from, MOST_PAGES).await?.0 {
-                let url = self.url(repo, &["pulls", &pull["number"].to_string(), "reviews"]);
-                let reviews = self.list(List::of(repo, url)).await?;
-                for review in reviews.iter().filter(|review| is_wanted(review)) {
-                    let (at, payload) = (
-                        instant(&review["submitted_at"]),
-                        json!({ "action": "submitted", "pull_request": pull, "review": review }),
-                    );
-                    found.extend(
-                        at.is_some_and(|at| at.timestamp() >= from.timestamp())
-                            .then_some((at, "pull_request_review", payload)),
-                    );
-                }
-                let action = if pull["state"] == "closed" {
-                    "closed"
-                } else {
-                    "reopened"
-                };
-                pull["merged"] = json!(pull["merged_at"].is_string());
-                found.push((
-                    instant(&pull["updated_at"]),
-                    "pull_request",
-                    json!({ "action": action, "pull_request": pull }),
-                ));
-            }
+        search.pulls().await?;
+
+        let (mut found, fault) = (search.found, search.fault);
+        if found.is_empty() {
+            return Ok(Listing {
+                events: Vec::new(),
+                fault,
+            });
         }
-        let repository = if found.is_empty() {
-            Value::Null
-        } else {
-            self.get(repo, &[]).await?
+        found.sort_by_key(|found| (found.at, found.payload["comment"]["id"].as_u64()));
+        let repository = self.get(repo, &[]).await?;
+        let read = |mut found: Found| {
+            found.payload["repository"] = repository.clone();
+            (found.at, event(found.name, &found.payload))
         };
-        found.sort_by_key(|(at, _, payload)| (*at, payload["comment"]["id"].as_u64()));
-        let read = |(_, name, mut payload): (_, &str, Value)| {
-            payload["repository"] = repository.clone();
-            event(name, &payload)
-        };
-        Ok(found.into_iter().map(read).collect())
+        let events = found.into_iter().map(read).collect();
+        Ok(Listing { events, fault })
     }
 
     /// The most recently changed first, and whether there are more.

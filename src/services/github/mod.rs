@@ -5,12 +5,15 @@ mod checks;
 mod client;
 mod command;
 mod comments;
+mod edits;
 mod events;
 mod failures;
+mod graphql;
 mod listing;
 mod missed;
 mod paging;
 mod pulls;
+mod pushes;
 mod repositories;
 
 pub use checks::{Check, State as CheckState};

@@ -139,14 +139,10 @@ impl Client {
         if !now.pull.is_draft {
             return Ok(());
         }
-        // The REST API cannot do this. An Enterprise Server has GraphQL beside `/api/v3`, and not under it.
-        let mut url = self.api.join(["graphql"]);
-        url.set_path(&url.path().replace("/v3/graphql", "/graphql"));
-        let request = json!({ "query": MARK_READY, "variables": { "id": now.node } });
+        // The REST API cannot do this.
         let answer = self
-            .call(Method::POST, repo, url, Some(&request))
-            .await?
-            .into_json()?;
+            .graphql(repo, MARK_READY, json!({ "id": now.node }))
+            .await?;
         match answer["errors"][0]["message"].as_str() {
             Some(refusal) => Err(Fault::permanent(
                 format!("GitHub did not mark the draft as ready: {refusal}"),
