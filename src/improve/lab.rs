@@ -18,7 +18,7 @@ use crate::id::{HarnessId, TRIAL, digest};
 use crate::model::Models;
 use crate::redact::Redactor;
 use crate::run::{Harness, Rubric};
-use crate::services::Services;
+use crate::services::{Services, slack};
 use crate::shutdown::Shutdown;
 use crate::store::{Scope, Store};
 use crate::trial::{Case, Score};
@@ -37,6 +37,8 @@ pub struct Lab<'a> {
     /// For progress.
     pub say: &'a dyn Fn(String),
     pub(super) models: Models,
+    /// For checking who gave a rating. It is missing if its token is, and no trial gets it.
+    pub(super) slack: Option<slack::Client>,
     worker: Worker,
 }
 
@@ -80,6 +82,10 @@ impl<'a> Lab<'a> {
             Arc::default(),
         );
         Ok(Self {
+            slack: settings
+                .slack
+                .as_ref()
+                .and_then(|it| slack::Client::new(it).ok()),
             store,
             edition,
             agent,

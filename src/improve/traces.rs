@@ -1,5 +1,7 @@
 //! An agent's recent runs, with what people made of them.
 
+mod ratings;
+
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -7,7 +9,6 @@ use serde_json::{Value, json};
 
 use super::Lab;
 use crate::event::{Timestamp, Verdict};
-use crate::message::Destination;
 use crate::ops::{Missing, Watched, parse_time};
 use crate::redact::Redactor;
 use crate::run::{Fact, Fate, Run};
@@ -79,7 +80,7 @@ impl Lab<'_> {
         Ok(traces
             .into_iter()
             .flatten()
-            .filter(|trace| trace.run.is_admitted())
+            .filter(|trace| trace.run.is_admitted() && !trace.run.request.is_restricted())
             .collect())
     }
 
@@ -92,25 +93,12 @@ impl Lab<'_> {
                 .await?
                 .and_then(|receipt| receipt.value.post)
         {
-            match (&message.to, self.services.github()) {
-                (Destination::Slack { .. }, _) => {
-                    opinions.extend(self.store.opinions(&post).await?)
-                }
-                // No webhook tells of these.
-                (Destination::Github(conversation), Ok(github)) => {
-                    match github.thumbs(conversation, &post).await {
-                        Ok([up, down]) => opinions.extend((up != down).then(|| Opinion {
-                            by: "github".to_owned(),
-                            is_good: up > down,
-                            note: String::new(),
-                        })),
-                        Err(fault) => (self.say)(format!(
-                            "the reactions to run {} cannot be read: {fault}",
-                            run.id
-                        )),
-                    }
-                }
-                _ => {}
+            match self.thumbs(&run, &message.to, &post).await {
+                Ok(thumbs) => opinions.extend(thumbs),
+                Err(fault) => (self.say)(format!(
+                    "the reactions to run {} cannot be read: {fault}",
+                    run.id
+                )),
             }
         }
         let fate = match run

@@ -124,8 +124,43 @@ async fn thumbs_and_closed_pull_requests_are_findings() {
     world.post_github("issue_comment", on_issue).await;
     world.github.next_comment().await;
     world.settle().await;
-    world.github.state().comments[0]["reactions"] = json!({ "+1": 0, "-1": 2 });
+    let comment = world.github.state().comments[0]["id"].clone();
+    let react = |login: &str, content: &str| {
+        let reaction = json!({ "comment": comment, "content": content, "user": { "login": login, "type": "User" } });
+        world.github.state().reactions.push(reaction);
+    };
+    // The trigger asks for write permission, which these two lack.
+    react("reader", "-1");
+    react("stranger", "-1");
+    assert_eq!(findings(&world, &[]).await[0][0], "closed_unmerged");
+    react("writer", "-1");
     assert_eq!(findings(&world, &[]).await[0][0], "thumbs_down");
+}
+
+#[tokio::test]
+async fn only_people_whom_a_trigger_admits_can_rate() {
+    let mut world = World::new().await;
+    world.agent(&format!(
+        "model = 'main'\n{ON_SLACK}users = ['U0MEMBER', 'U0GUEST']\ngroups = ['S0WRITERS']\n[[on.slack]]\nchannel = '#team'"
+    ));
+    world.start().await;
+    let mut posts = Vec::new();
+    for number in 1..=3 {
+        world.send(message(number, &format!("Task {number}"))).await;
+        posts.push(world.slack.next_post(json!(ts(number))).await);
+    }
+    world.settle().await;
+    for (user, expected) in [
+        ("U0BYSTANDER", json!([])),
+        ("U0GUEST", json!([])),
+        ("U0WRITER", json!([["thumbs_down", null, 3, "prompt.md"]])),
+    ] {
+        for post in &posts {
+            let item = json!({ "channel": post["channel"], "ts": post["ts"] });
+            world.send(json!({ "type": "reaction_added", "user": user, "reaction": "-1", "item_user": "U0BOT", "item": item })).await;
+        }
+        assert_eq!(findings(&world, &[]).await, expected, "{user}");
+    }
 }
 
 #[tokio::test]

@@ -109,10 +109,20 @@ impl Client {
         Ok(ids.iter().map(u64::to_string).collect())
     }
 
-    /// How many thumbs up and down it has.
-    pub async fn thumbs(&self, on: &Conversation, id: &str) -> Result<[u64; 2], Fault> {
-        let comment = self.get(&on.repo, &[series(on), "comments", id]).await?;
-        Ok(["+1", "-1"].map(|thumb| comment["reactions"][thumb].as_u64().unwrap_or(0)))
+    /// The login of each person who gave it a thumb, with whether the thumb is up.
+    pub async fn thumbs(&self, on: &Conversation, id: &str) -> Result<Vec<(String, bool)>, Fault> {
+        let url = self.url(&on.repo, &[series(on), "comments", id, "reactions"]);
+        let reactions = self.list(List::of(&on.repo, url)).await?;
+        let thumbs = reactions.iter().filter_map(|reaction| {
+            let is_up = match reaction["content"].as_str()? {
+                "+1" => true,
+                "-1" => false,
+                _ => return None,
+            };
+            let user = Some(&reaction["user"]).filter(|user| user["type"] != "Bot")?;
+            Some((user["login"].as_str()?.to_owned(), is_up))
+        });
+        Ok(thumbs.collect())
     }
 
     /// Returns its URL.
