@@ -134,6 +134,10 @@ fn from_base64(text: &str) -> Option<Vec<u8>> {
 }
 
 impl Event {
+    pub fn body_hash(&self) -> String {
+        digest(&[&String::from_utf8_lossy(self.body.bytes())])
+    }
+
     pub fn json(&self) -> Result<Value, String> {
         let body = self.body.bytes();
         serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))

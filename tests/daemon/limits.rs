@@ -121,7 +121,7 @@ async fn requests_that_are_too_deep_or_too_large() {
     let mut world = World::new().await;
     world.configure("webhooks.in = { header = 'X-Signature', secret = 'webhook-secret' }");
     world.use_github(
-        "[[on.webhook]]\nname = 'in'\ntask = '{body.text}'\nthread = '/thread'\nwindow = '1s'\nto = { slack = '#team' }",
+        "[[on.webhook]]\nname = 'in'\ntask = '{body.text}'\nid = ''\nthread = '/thread'\nwindow = '1s'\nto = { slack = '#team' }",
     );
     let admin = Admin::start(&mut world).await;
     cap(&world);

@@ -71,7 +71,7 @@ async fn events_are_verified_filtered_deduplicated_and_threaded() {
 
 #[tokio::test]
 async fn a_burst_is_one_run_even_across_a_crash() {
-    let mut world = world_with("window = '6s'\nto = { slack = '#team' }").await;
+    let mut world = world_with("id = '/id'\nwindow = '6s'\nto = { slack = '#team' }").await;
     world.start().await;
     for id in [1, 2, 2, 3] {
         assert_eq!(post(&world, NEW, alert(id, "db")).await, 200);
@@ -93,8 +93,73 @@ async fn a_burst_is_one_run_even_across_a_crash() {
 }
 
 #[tokio::test]
+async fn a_header_webhook_must_say_what_names_an_event() {
+    let refused = world_with("").await.cli(&["check"]).await;
+    assert_ne!(refused.code, Some(0));
+    assert_has!(
+        refused.stdout + &refused.stderr,
+        "on.webhook[0].id",
+        "dropped as a repeat"
+    );
+
+    for id in ["/at", ""] {
+        let mut world = world_with(&format!("id = '{id}'")).await;
+        world.start().await;
+        for (at, state) in [(1, "down"), (2, "up"), (1, "down"), (3, "down")] {
+            assert_eq!(
+                post(&world, NEW, json!({ "at": at, "alert": { "name": state } })).await,
+                200
+            );
+        }
+        world.settle().await;
+        let requests: Vec<_> = world
+            .runs()
+            .await
+            .iter()
+            .map(|run| text(&run["request"]))
+            .collect();
+        assert_eq!(
+            requests,
+            ["Look into down.", "Look into up.", "Look into down."]
+        );
+    }
+}
+
+#[tokio::test]
+async fn each_burst_is_a_thread_that_refuses_repeats_of_earlier_ones() {
+    let mut world = world_with("id = '/id'\nwindow = '100ms'").await;
+    world.start().await;
+    for ids in [&[1][..], &[1, 2]] {
+        for id in ids {
+            assert_eq!(post(&world, NEW, alert(*id, "db")).await, 200);
+        }
+        world.until_statuses(&["done"; 2][..ids.len()]).await;
+    }
+    let runs = world.runs().await;
+    assert_ne!(runs[0]["thread"], runs[1]["thread"]);
+    assert!(!world.model.asked()[1].body.to_string().contains("alert-1"));
+}
+
+#[tokio::test]
+async fn retention_removes_old_bursts_while_new_ones_keep_coming() {
+    let mut world = world_with("id = '/id'\nwindow = '100ms'").await;
+    world.configure("retention = { runs = '3s', keys = '3s' }\nmissed_events.look_back = '0s'");
+    world.start().await;
+    let mut id = 0;
+    eventually("the first burst to be removed", async || {
+        id += 1;
+        assert_eq!(post(&world, NEW, alert(id, "db")).await, 200);
+        let runs = world.runs().await;
+        runs.iter()
+            .all(|run| run["request"] != "Look into alert-1.")
+            .then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_result_waits_for_somebody_to_listen_on_its_subject() {
-    let mut world = world_with("to = { nats = 'results.alerts' }").await;
+    let mut world = world_with("id = '/id'\nto = { nats = 'results.alerts' }").await;
     let server = nats::Server::start_for(&mut world).await;
     world.start().await;
     post(&world, NEW, alert(1, "db")).await;

@@ -16,7 +16,7 @@ pub struct WebhookTrigger {
     pub name: String,
     /// It can use the body's values, as {body.alert.name}.
     pub task: Template,
-    /// A JSON pointer to what names the event.
+    /// A JSON pointer to what names the event. "" is the whole body.
     pub id: Option<String>,
     /// A JSON pointer to what names the conversation.
     pub thread: Option<String>,
@@ -47,13 +47,20 @@ impl WebhookTrigger {
         {
             let why = "has a `url`, so it is for sending; give incoming events a table and a secret of their own";
             checker.require(webhook.url.is_none(), "name", why);
+            checker.require(
+                webhook.header.is_none() || self.id.is_some(),
+                "id",
+                "this key is missing, and a webhook with `header` signs no ID, so a second event with the same body \
+                 would be dropped as a repeat; point to what names an event, as \"/alert/id\" does, or write \"\" if \
+                 no two events have the same body",
+            );
         }
         let pointers = [("id", &self.id), ("thread", &self.thread)].into_iter();
         let pointers = pointers.filter_map(|(key, pointer)| Some((key, pointer.as_ref()?)));
         for (key, pointer) in pointers.chain(self.filter.keys().map(|pointer| ("filter", pointer)))
         {
             checker.require(
-                pointer.starts_with('/'),
+                pointer.starts_with('/') || (key == "id" && pointer.is_empty()),
                 key,
                 "a JSON pointer starts with a slash, as \"/alert/id\" does",
             );
