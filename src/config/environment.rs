@@ -19,7 +19,11 @@ impl Config {
             .into_iter()
             .filter(|(key, _)| duty.needs_secret(key))
         {
-            if let Err(error) = secret.read() {
+            let value = match key.starts_with("secrets.") {
+                true => secret.read_for_grant(),
+                false => secret.read(),
+            };
+            if let Err(error) = value {
                 problems.push(self.source.problem(&key, error));
             }
         }

@@ -12,6 +12,7 @@ use url::Url;
 
 use super::env_file::{Variables, is_variable};
 use super::source::read_text;
+use crate::redact::SHORTEST_SECRET;
 
 #[derive(Clone, Debug)]
 pub enum Secret {
@@ -30,6 +31,10 @@ pub enum Error {
     Unreadable(PathBuf, std::io::Error),
     #[error("the secret is empty; give it a value")]
     Empty,
+    #[error(
+        "the secret is too short to be masked in what a command prints; give it {SHORTEST_SECRET} characters or more, or pass it in `env` if it is no secret"
+    )]
+    TooShort,
 }
 
 /// What does not look like a variable's name may be the secret itself, pasted in the wrong place.
@@ -53,6 +58,15 @@ impl Secret {
             "" => Err(Error::Empty),
             value => Ok(value.into()),
         }
+    }
+
+    /// For one of `[secrets]`, which programs get and could print.
+    pub fn read_for_grant(&self) -> Result<SecretString, Error> {
+        let value = self.read()?;
+        if value.expose_secret().len() < SHORTEST_SECRET {
+            return Err(Error::TooShort);
+        }
+        Ok(value)
     }
 
     /// For an address that holds a token.

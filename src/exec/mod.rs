@@ -59,7 +59,8 @@ pub struct Runner {
     private: Vec<PathBuf>,
     packages: Packages,
     authority: OnceCell<Authority>,
-    secrets: BTreeMap<String, SecretString>,
+    /// Each one's value, or why it cannot be granted.
+    secrets: BTreeMap<String, Result<SecretString, String>>,
     redactor: Arc<Redactor>,
     /// Every command's record. The journal is the truth.
     log: Rotated,
@@ -112,7 +113,12 @@ impl Runner {
             secrets: settings
                 .secrets
                 .iter()
-                .filter_map(|(name, secret)| Some((name.clone(), secret.read().ok()?)))
+                .map(|(name, secret)| {
+                    (
+                        name.clone(),
+                        secret.read_for_grant().map_err(|why| why.to_string()),
+                    )
+                })
                 .collect(),
             log: Rotated {
                 path: settings.data_dir.join("feedback_record.jsonl"),
@@ -178,7 +184,7 @@ impl Runner {
         self.may_use_namespaces.load(Ordering::Relaxed)
     }
 
-    fn is_confining(&self) -> bool {
+    pub fn is_confining(&self) -> bool {
         !self.sandbox.is_off && self.sandbox.wrapper.is_empty()
     }
 
@@ -282,12 +288,15 @@ impl Runner {
     }
 
     pub fn secret(&self, name: &str) -> Result<&SecretString, Fault> {
-        self.secrets.get(name).ok_or_else(|| {
-            Fault::permanent(
-                format!("the secret {name} cannot be read"),
-                "Check it under [secrets].",
-            )
-        })
+        let why = match self.secrets.get(name) {
+            Some(Ok(secret)) => return Ok(secret),
+            Some(Err(why)) => why,
+            None => "it is not configured",
+        };
+        Err(Fault::permanent(
+            format!("the secret {name} cannot be used: {why}"),
+            "Check it under [secrets].",
+        ))
     }
 
     async fn authority(&self) -> Result<&Authority, Fault> {

@@ -109,6 +109,11 @@ impl Shells {
         })
     }
 
+    /// Whether our own sandbox keeps a command to the hosts that it was granted.
+    pub fn is_confining(&self) -> bool {
+        self.runner.is_confining()
+    }
+
     /// One of `[secrets]`.
     pub fn secret(&self, name: &str) -> Result<&secrecy::SecretString, Fault> {
         self.runner.secret(name)

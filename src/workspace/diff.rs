@@ -111,10 +111,12 @@ pub fn adds_secret(patch: &str, changes: &Changes, redactor: &Redactor) -> bool 
         .values()
         .flatten()
         .filter(|file| file.text().is_none());
-    hunk_lines(patch)
-        .filter(|line| line.starts_with('+'))
-        .chain(changed_files(patch))
-        .any(holds_secret)
+    // An encoded secret can be wrapped over several lines.
+    let added: Vec<&str> = hunk_lines(patch)
+        .filter_map(|line| line.strip_prefix('+'))
+        .collect();
+    holds_secret(&added.join("\n"))
+        || changed_files(patch).any(holds_secret)
         || binaries.any(|file| holds_secret(&String::from_utf8_lossy(&file.content)))
 }
 

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::assert_has;
 use crate::support::model::{self, calls, runs, says};
 use crate::support::slack::message;
-use crate::support::{RUBRIC, Signal, World, eventually, is_running, with};
+use crate::support::{AGENT, RUBRIC, Signal, World, eventually, is_running, with};
 
 #[tokio::test]
 async fn a_command_is_recorded_in_the_journal_and_the_file_and_the_judge_sees_it() {
@@ -209,4 +209,39 @@ async fn a_command_cut_off_by_a_crash_is_not_repeated_and_the_model_is_told() {
     let results = world.model.asked().pop().unwrap().results;
     assert_has!(results[1], "its outcome is unknown");
     assert_has!(results[2], "kept", "during: No such file");
+}
+
+#[tokio::test]
+async fn a_granted_secret_is_masked_in_everyday_encodings() {
+    let mut world = World::new().await;
+    world.configure("secrets.TOKEN = 'a/granted+secret?>~of-some-length'");
+    world.agent(&format!("{AGENT}commands.secrets = ['TOKEN']"));
+    let scripts = [
+        "printf $TOKEN | base64",
+        "printf u$TOKEN | base64 -w 10",
+        "printf u:$TOKEN | base64 | tr +/ -_",
+        "printf $TOKEN | od -An -tx1",
+        "printf $TOKEN | sed 's,/,%2F,; s,+,%2b,'",
+    ];
+    for result in world.shell(&scripts).await.0 {
+        let (before, after) = result.split_once("[redacted]").expect(&result);
+        let before = before.trim_start_matches("exit code 0\n--- stdout ---\n");
+        assert!(before.len() <= 3 && after.len() <= 3, "{result}");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_is_too_short_to_mask_is_never_granted() {
+    let mut world = World::new().await;
+    world.configure("secrets.PIN = '4711abc'");
+    world.agent(&format!("{AGENT}commands.secrets = ['PIN']"));
+    assert_has!(
+        world.cli(&["check"]).await.stderr,
+        "secrets.PIN",
+        "too short to be masked"
+    );
+    world.model.script([runs("echo $PIN"), says("Done.")]);
+    let run = world.run_task().await;
+    assert_has!(run["reply"], "too short to be masked");
+    assert!(!run.to_string().contains("4711abc"), "{run}");
 }

@@ -1,0 +1,293 @@
+//! Keeps secrets out of what is logged, shown, published or read by a model.
+
+mod encoded;
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+const MASK: &str = "[redacted]";
+/// Local model servers take keys such as `none`. Masking those would shred ordinary text.
+pub const SHORTEST_SECRET: usize = 8;
+
+/// Keys that their format gives away. Prose and code are unlikely to look like these.
+const KEYS: &str = r"
+      \b(?:xox[a-z]|xapp)-[\w-]{10,}
+    | \b(?:gh[pousr]|github_pat)_[\w.-]{16,}
+    | \bAIza[\w-]{30,}
+    | \b(?:AKIA|ASIA)[0-9A-Z]{16}\b";
+
+/// What is masked in a message. It takes no ordinary word with it, so that nothing can be hidden from an approver.
+static KNOWN_KEYS: LazyLock<Regex> = LazyLock::new(|| {
+    let gap = r"(?:[\s>+-]|\\[nr])*";
+    let pattern = format!(
+        r"(?x-u) {KEYS}
+        | \b(?<maybe>sk[-_][\w-]{{20,}})
+        | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
+            (?:{gap}(?:(?:Proc-Type|DEK-Info|Version):\ [\w,.-]+|[A-Za-z0-9+/=]{{16,}}))+
+            (?:(?:{gap}[A-Za-z0-9+/=]{{1,15}})?(?:{gap}=[A-Za-z0-9+/]{{4}})?{gap}-----END[A-Z\ ]*-----)?"
+    );
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
+/// What is masked in output and logs, where masking too much does no harm.
+static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
+    let others = r#"
+        | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
+            (?:(?u:[^"]*?)-----END[A-Z\ ]*-----|(?:[A-Za-z0-9+/=\s]|\\[nr])*)
+        | \bsk[-_][\w-]{20,}
+        | (?<scheme>(?i:\bbearer\ +|authorization:\ *(?:basic|token)\ +))[\w.~+/=-]{8,}
+        | (?<key>(?i:passw(?:or)?d|api[_-]?key|access_key|secret(?:_key)?|token)\ ?=\ ?["']?|(?i:password)["']?:\ ?["']?)
+            (?u:[^\s"'&\\\[,=][^\s"'&\\]*)
+        | (?<field>(?i:api[_-]?key|access_?key|secret|token)["']?:\ ?["']?)[\w.~+/=-]{16,}"#;
+    Regex::new(&format!("(?x-u) {KEYS} {others}")).expect("the pattern is valid")
+});
+
+#[derive(Default)]
+pub struct Redactor {
+    /// Longest first, so that a secret that holds another is masked whole.
+    secrets: Vec<SecretString>,
+    encoded: Option<encoded::Finder>,
+    /// The operator's own.
+    patterns: Vec<Regex>,
+}
+
+impl Redactor {
+    pub fn new(configured: impl IntoIterator<Item = SecretString>, patterns: Vec<Regex>) -> Self {
+        let mut forms = Vec::new();
+        for secret in configured {
+            let secret = secret.expose_secret();
+            // A secret also shows up quoted inside JSON, and a private key one line at a time.
+            let quoted = Value::from(secret).to_string();
+            forms.extend([secret, &quoted[1..quoted.len() - 1]].map(str::to_owned));
+            forms.extend(
+                secret
+                    .lines()
+                    .filter(|line| !line.starts_with("-----"))
+                    .map(str::to_owned),
+            );
+        }
+        forms.retain(|form| form.len() >= SHORTEST_SECRET);
+        forms.sort_by_key(|form| (Reverse(form.len()), form.clone()));
+        forms.dedup();
+        Self {
+            encoded: (!forms.is_empty()).then(|| encoded::Finder::new(&forms)),
+            secrets: forms.into_iter().map(SecretString::from).collect(),
+            patterns,
+        }
+    }
+
+    /// The most bytes that one secret can take up in a text, encoded or not.
+    pub fn longest_secret(&self) -> usize {
+        let longest = self.secrets.first();
+        longest.map_or(0, |secret| secret.expose_secret().len()) * encoded::WIDEST_BYTE
+    }
+
+    /// Hides the configured secrets only, encoded or not, so a page that documents `api_key=` stays as it is.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::from(text);
+        for secret in self.secrets.iter().map(ExposeSecret::expose_secret) {
+            if text.contains(secret) {
+                text = text.replace(secret, MASK).into();
+            }
+        }
+        let found = self.encoded.as_ref().map(|finder| finder.find(&text));
+        let Some(found) = found.filter(|found| !found.is_empty()) else {
+            return text;
+        };
+        let mut masked = String::new();
+        let mut copied = 0;
+        for range in found {
+            masked += &text[copied..range.start];
+            masked += MASK;
+            copied = range.end;
+        }
+        (masked + &text[copied..]).into()
+    }
+
+    /// Hides the configured secrets, keys in a known format and the operator's patterns, but not `api_key=`.
+    pub fn mask_for_posting(&self, text: &str) -> String {
+        let mask_key = |found: &Captures<'_>| {
+            // A name such as `sk_buff_head_of_the_queue` starts as a key does.
+            let is_name = found.name("maybe").is_some_and(|it| {
+                !it.as_str()
+                    .contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+            });
+            if is_name { &found[0] } else { MASK }.to_owned()
+        };
+        let text = self.mask(text);
+        self.mask_patterns(KNOWN_KEYS.replace_all(&text, mask_key).into_owned())
+    }
+
+    /// Hides the configured secrets and anything shaped like a credential.
+    pub fn redact(&self, text: &str) -> String {
+        let text = CREDENTIALS
+            .replace_all(
+                &self.mask(text),
+                format!("${{scheme}}${{key}}${{field}}{MASK}"),
+            )
+            .into_owned();
+        self.mask_patterns(text)
+    }
+
+    fn mask_patterns(&self, text: String) -> String {
+        self.patterns.iter().fold(text, |text, pattern| {
+            pattern.replace_all(&text, MASK).into_owned()
+        })
+    }
+
+    /// Redacts each string, so that it stays JSON.
+    pub fn redact_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(members) => members
+                .values_mut()
+                .for_each(|member| self.redact_json(member)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+    use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::text::join;
+
+    fn redactor(secrets: &[&str]) -> Redactor {
+        Redactor::new(
+            secrets.iter().map(|secret| SecretString::from(*secret)),
+            Vec::new(),
+        )
+    }
+
+    #[test]
+    fn masking_leaves_documentation_alone() {
+        let redactor = redactor(&["hunter2-hunter2", "none"]);
+        assert_eq!(
+            redactor.mask("api_key=yours, none: hunter2-hunter2"),
+            "api_key=yours, none: [redacted]"
+        );
+    }
+
+    #[test]
+    fn a_secret_is_found_quoted_and_by_the_line() {
+        let redactor = redactor(&["first \"line\" here\nsecond line here"]);
+        assert_eq!(
+            redactor.mask(r#""first \"line\" here\nsecond line here""#),
+            r#""[redacted]""#
+        );
+        assert_eq!(redactor.mask("2: second line here"), "2: [redacted]");
+    }
+
+    #[test]
+    fn a_message_loses_keys_and_keeps_documentation() {
+        let redactor = Redactor::new([], vec![Regex::new(r"ACME-\d+").unwrap()]);
+        let body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC";
+        for key in [
+            "ACME-4711".to_owned(),
+            format!("sk-ant-{body}"),
+            format!("ghp_{body}"),
+            format!("-----BEGIN PRIVATE KEY-----\n{body}\nAB==\n-----END PRIVATE KEY-----"),
+            format!("-----BEGIN PRIVATE KEY-----\\n{body}"),
+        ] {
+            assert_eq!(
+                redactor.mask_for_posting(&format!("Use {key} here.")),
+                "Use [redacted] here."
+            );
+        }
+        for harmless in [
+            "Set api_key=yours, and password: anything. Send Bearer YOUR_TOKEN.",
+            "See sk_buff_head_of_the_queue.",
+            "echo -----BEGIN PRIVATE KEY-----; make deploy; echo -----END PRIVATE KEY-----",
+        ] {
+            assert_eq!(redactor.mask_for_posting(harmless), harmless);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_encoded_secret_is_masked(
+            secret in "[!-~é][ -~é]{10,60}[!-~]",
+            before in "[a-z]{0,5}",
+            width in 4..80usize,
+            line_end in r"\n|\r\n|\\n|\n\+| ",
+        ) {
+            let redactor = redactor(&[&secret]);
+            let whole = format!("{before}{secret}\n");
+            let wrap = |text: String| join(text.as_bytes().chunks(width).map(String::from_utf8_lossy), &line_end);
+            let in_url = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+            for encoded in [
+                wrap(STANDARD.encode(&whole)),
+                wrap(URL_SAFE_NO_PAD.encode(&whole)),
+                in_url(&STANDARD.encode(&whole)),
+                wrap(hex::encode(&whole)),
+                join(whole.bytes().map(|byte| format!("{byte:02X}")), ":"),
+                join(whole.bytes().map(|byte| format!("\\x{byte:02x}")), ""),
+                join(whole.bytes().map(|byte| format!("%{byte:02x}")), ""),
+                in_url(&whole),
+                url::form_urlencoded::byte_serialize(whole.as_bytes()).collect(),
+            ] {
+                let masked = redactor.mask(&encoded);
+                // What is left encodes the bytes around the secret.
+                let most_left = 4 * (before.len() + 3);
+                prop_assert!(masked.contains(MASK), "{encoded}");
+                prop_assert!(masked.replace(MASK, "").len() <= most_left, "{masked}");
+            }
+        }
+    }
+
+    #[test]
+    fn credentials_are_known_by_their_shape() {
+        let redact = |text: &str| Redactor::default().redact(text);
+        let tail = "0123456789abcdefghijkl";
+        assert_eq!(
+            redact(&format!("Authorization: Bearer {tail}")),
+            "Authorization: Bearer [redacted]"
+        );
+        assert_eq!(
+            redact(r#"{"url":"/a?password=pw1&b=2"}"#),
+            r#"{"url":"/a?password=[redacted]&b=2"}"#
+        );
+        for prefix in ["xoxb-", "ghs_12_", "github_pat_", "sk-ant-"] {
+            assert_eq!(redact(&format!("({prefix}{tail})")), "([redacted])");
+        }
+        for label in [
+            "PASSWORD=",
+            "password: ",
+            "aws_secret_access_key = ",
+            "\"api_key\": \"",
+            "X-Api-Key: ",
+            "Authorization: Basic ",
+        ] {
+            assert_eq!(
+                redact(&format!("{label}{tail}\nnext")),
+                format!("{label}[redacted]\nnext")
+            );
+        }
+        let key = format!(
+            "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\n{tail}\n-----END RSA PRIVATE KEY-----"
+        );
+        assert_eq!(redact(&format!("a\n{key}\nb")), "a\n[redacted]\nb");
+        assert_eq!(
+            redact("token: expired, token == other"),
+            "token: expired, token == other"
+        );
+        assert_eq!(
+            redact("the bearer of a task-list"),
+            "the bearer of a task-list"
+        );
+    }
+}
