@@ -6,12 +6,17 @@ use super::{Lab, wording};
 use crate::event::Repository;
 use crate::fault::Fault;
 use crate::run::{BRANCH_PREFIX, Changes, File, Mode, Push};
-use crate::services::github;
+use crate::services::{github, markdown};
 use crate::trial::{self, Change, Finding, Proposal, Tried};
 use crate::workspace::{Commit, Pushed, Repositories, Workspace};
 
 fn home(lab: &Lab<'_>) -> Option<Repository> {
     lab.agent.improve.repo.as_ref().map(Repository::named)
+}
+
+/// A finding and a proposal quote runs, so they can hold whatever a run has read.
+fn postable(lab: &Lab<'_>, text: &str) -> String {
+    markdown::inert(&lab.redactor.mask_for_posting(text))
 }
 
 /// Returns its URL. It is safe to repeat.
@@ -102,8 +107,8 @@ pub async fn open_pull(lab: &Lab<'_>, proposal: &Proposal) -> anyhow::Result<Opt
     let pull = github::Proposal {
         branch: &push.branch,
         base: &base,
-        title,
-        body,
+        title: postable(lab, &title),
+        body: postable(lab, &body),
         is_draft: false,
     };
     Ok(Some(remote.client.propose(&remote.repo, pull).await?.url))
@@ -125,8 +130,8 @@ pub async fn file_issue(
     match github
         .open_issue(
             &repo,
-            &format!("{agent}: {finding}"),
-            &wording::uncured(finding, tried),
+            &postable(lab, &format!("{agent}: {finding}")),
+            &postable(lab, &wording::uncured(finding, tried)),
         )
         .await
     {

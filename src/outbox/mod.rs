@@ -4,6 +4,7 @@
 //! who finds one with no result looks for the message's key in the conversation first.
 
 mod carry;
+mod screen;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -73,7 +74,7 @@ impl Outbox {
     }
 
     async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
-        let message: Outgoing = delivery.read().await?;
+        let message = screen::screened(delivery.read().await?, &self.redactor);
         if let Some(earlier) = &message.after
             && !self.store.is_settled(earlier).await?
         {

@@ -168,6 +168,7 @@ impl Publisher<'_> {
             (_, Some(report)) => report.summary(),
             (_, None) => "It is ungraded.".to_owned(),
         };
+        let description = self.redactor.mask_for_posting(&description);
         let has_passed = self.is_met() && doubt.is_none();
         match client
             .set_status(repo, &push.commit, has_passed, &description, &pull.url)

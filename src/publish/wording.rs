@@ -10,6 +10,7 @@ use super::Publisher;
 use crate::config::Template;
 use crate::event::{Origin, Tick};
 use crate::run::Report;
+use crate::services::markdown::inert;
 use crate::services::{closed_markdown, without_mentions};
 use crate::text::{clip, excerpt, join};
 use crate::workspace::changed_files;
@@ -31,11 +32,21 @@ static CLOSES_ISSUE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A model's words, unable to notify anyone, to close an issue on merge, or to hide what follows.
 fn tamed(this: &Publisher<'_>, text: &str) -> String {
-    let masked = this.redactor.mask(text).replace("<!--", "<! --");
+    let masked = this
+        .redactor
+        .mask_for_posting(text)
+        .replace("<!--", "<! --");
     without_mentions(&closed_markdown(&clip(
         &CLOSES_ISSUE.replace_all(&masked, "${1}issue $2"),
         LONGEST_PART,
     )))
+}
+
+/// As [`tamed`], for the body, which GitHub shows as Markdown.
+fn for_body(this: &Publisher<'_>, text: &str) -> String {
+    // Links are written out first, since that can bring a keyword and an issue's number together.
+    let written_out = inert(&this.redactor.mask_for_posting(text));
+    inert(&tamed(this, &written_out))
 }
 
 /// The answer's first sentence, or else the files.
@@ -69,7 +80,12 @@ fn fill(this: &Publisher<'_>, template: &Template, title: &str) -> String {
     template.fill(&json!({ "summary": summary(this), "title": title, "answer": answer, "agent": run.request.agent(), "run": run.id }))
 }
 
+/// Release notes and other programs show a title as Markdown.
 pub fn title(this: &Publisher<'_>) -> String {
+    for_body(this, &plain_title(this))
+}
+
+fn plain_title(this: &Publisher<'_>) -> String {
     excerpt(
         &fill(this, &this.harness.workplace.publish.title, &summary(this)),
         200,
@@ -80,7 +96,7 @@ pub fn commit_message(this: &Publisher<'_>) -> String {
     fill(
         this,
         &this.harness.workplace.publish.commit_message,
-        &title(this),
+        &plain_title(this),
     )
     .replace('\0', "")
     .trim()
@@ -90,10 +106,7 @@ pub fn commit_message(this: &Publisher<'_>) -> String {
 
 pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
     let asked = match &this.run.request.origin {
-        Origin::Slack(message) => format!(
-            "Asked for in [this Slack thread]({}).",
-            message.thread_url()
-        ),
+        Origin::Slack(message) => format!("Asked for in Slack: {}", message.thread_url()),
         Origin::Github(comment) => format!("Asked for in #{}.", comment.number),
         Origin::Schedule(Tick { name, .. }) => format!("Started by the schedule `{name}`."),
         Origin::SlackCommand { .. } => "Asked for with a slash command in Slack.".to_owned(),
@@ -107,8 +120,8 @@ pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
         .map(|template| clip(this.redactor.mask(template).trim(), LONGEST_PART).into_owned());
     join(
         [
-            tamed(this, &this.attempt.answer),
-            asked,
+            for_body(this, &this.attempt.answer),
+            inert(&asked),
             format!("{CHECKS_BEGIN}\n{}{CHECKS_END}", checks(this)),
         ]
         .into_iter()
@@ -153,10 +166,7 @@ fn checks(this: &Publisher<'_>) -> String {
         FELL_SHORT
     };
     let report = Report::of(this.run).map(|it| it.markdown());
-    let report = tamed(this, &report.unwrap_or_default());
-    format!(
-        "{heading}\n\n{report}\n\nRun `{}` {}.\n",
-        this.run.id,
-        tamed(this, &stop)
-    )
+    let report = for_body(this, &report.unwrap_or_default());
+    let ending = for_body(this, &format!("Run `{}` {stop}.", this.run.id));
+    format!("{heading}\n\n{report}\n\n{ending}\n")
 }

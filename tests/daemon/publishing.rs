@@ -375,3 +375,69 @@ async fn a_follow_up_does_not_turn_our_own_faults_into_old_ones() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_pull_request_loads_nothing_and_shows_no_key() {
+    let mut world = World::new().await;
+    world.configure(r"redact = ['ACME-\d+']");
+    world.use_github("");
+    world.model.script([
+        writes("a.md", "![logo](https://a.test/logo)\n"),
+        says("Add ![it](https://a.test/1) for ACME-4711.\n\n<video src=https://a.test/2>"),
+    ]);
+    world.run_task().await;
+    let pull = world.github.state().pulls[0].clone();
+    assert_eq!(pull["title"], "Add it (https://a.test/1) for [redacted]");
+    assert_has!(
+        text(&pull["body"]),
+        "Add it (https://a.test/1) for [redacted].\n\n<\u{200b}video src"
+    );
+    assert_eq!(
+        world.git(REMOTE, &["show", &format!("{}:a.md", world.branches()[1])]),
+        "![logo](https://a.test/logo)\n"
+    );
+}
+
+#[tokio::test]
+async fn a_patch_is_posted_whole_or_not_at_all() {
+    const FORK: u64 = 6;
+    let mut world = obedient("").await;
+    world.configure(r"redact = ['ACME-\d+']");
+    world.github.open_pull("theirs", FORK);
+    world.push("main", "refs/pull/7/head", "theirs.md", "Theirs.");
+    world.start().await;
+    let harmless = "api_key=yours ![a](b)";
+    world
+        .comment(1, "maintainer", &format!("/ratchet a.md {harmless}"))
+        .await;
+    assert_has!(
+        world.github.next_comment().await.1,
+        format!("\n+{harmless}\n")
+    );
+    for (id, secret) in [
+        (2, "ACME-4711".to_owned()),
+        (3, format!("AKIA{}", "B".repeat(16))),
+    ] {
+        world
+            .comment(id, "maintainer", &format!("/ratchet a.md {secret}"))
+            .await;
+        let posted = world.github.next_comment().await.1;
+        assert_has!(posted, "The patch is withheld", "--diff");
+        assert!(
+            !posted.contains("```") && !posted.contains(&secret),
+            "{posted}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_change_that_holds_an_encoded_secret_is_not_pushed() {
+    let mut world = World::new().await;
+    world.configure("secrets.TOKEN = 'a-granted-secret'");
+    world.use_github("commands.secrets = ['TOKEN']");
+    let (_, run) = world
+        .shell(&["echo u:$TOKEN | base64 -w 8 > notes.txt"])
+        .await;
+    assert_has!(run["reply"], "holds a configured secret");
+    assert_eq!(world.branches(), ["main"]);
+}

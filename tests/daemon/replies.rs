@@ -40,6 +40,51 @@ async fn markdown_survives_and_nobody_is_notified() {
 }
 
 #[tokio::test]
+async fn nothing_in_a_reply_loads_by_itself_and_a_link_shows_its_address() {
+    let code = "```html\n<img src=\"logo.png\"> ![logo](logo.png)\n```";
+    let world = answering(&format!(
+        "{code}\n\n![chart](https://a.test/1) [docs](https://a.test/2) ![x][r] <https://a.test/3|docs>\n\n\
+         <picture><source srcset=https://a.test/4></picture>\n\n[r]: https://a.test/5\n\n```mermaid\nflowchart"
+    ))
+    .await;
+    world.send(message(1, "go")).await;
+    world.comment(1, "maintainer", "/ratchet go").await;
+    let expected = format!(
+        "{code}\n\nchart (https://a.test/1) docs (https://a.test/2) !·[x][r] <·https://a.test/3|docs>\n\n\
+         <·picture><·source srcset=https://a.test/4><·/picture>\n\n[r]·: https://a.test/5\n\n\
+         ```text mermaid\nflowchart\n```"
+    );
+    for sent in [
+        world.slack.next_reply(1).await,
+        world.github.next_comment().await.1,
+    ] {
+        assert_has!(sent.replace('\u{200b}', "·"), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_key_and_the_operators_pattern_are_masked_and_documentation_is_not() {
+    let mut world = World::new().await;
+    world.configure(r"redact = ['ACME-\d+']");
+    world.agent(&format!("{AGENT}{ON_SLACK}{ON_GITHUB}"));
+    let key = format!("ghp_{}", "a1".repeat(18));
+    world.model.script([says(format!(
+        "Set api_key=yours, not {key} or `ACME-4711`."
+    ))]);
+    world.start().await;
+    world.send(message(1, "go")).await;
+    world.comment(1, "maintainer", "/ratchet go").await;
+    let post = world.slack.next_post(json!(ts(1))).await;
+    for sent in [
+        text(&post["text"]),
+        text(&post["blocks"][0]["text"]),
+        world.github.next_comment().await.1,
+    ] {
+        assert_has!(sent, "Set api_key=yours, not [redacted] or `[redacted]`.");
+    }
+}
+
+#[tokio::test]
 async fn a_long_answer_arrives_whole_in_order_with_valid_fences() {
     let lines: Vec<String> = (0..7000)
         .map(|number| format!("line_{number}();"))

@@ -37,8 +37,9 @@ impl Client {
         part: &str,
         buttons: Option<&QuestionId>,
     ) -> Result<Option<String>, Fault> {
-        let mut message = self.message(channel, key, part, buttons).await?;
-        (message["unfurl_links"], message["unfurl_media"]) = (json!(false), json!(false));
+        // An alert about the store does not come through the outbox, so it has not been made inert yet.
+        let part = markdown::inert(part);
+        let mut message = self.message(channel, key, &part, buttons).await?;
         if let Some(thread_ts) = thread_ts {
             message["thread_ts"] = json!(thread_ts);
         }
@@ -55,8 +56,12 @@ impl Client {
         key: &MessageKey,
         part: &str,
     ) -> Result<(), Fault> {
-        let mut message = self.message(channel, key, part, None).await?;
+        // Slack documents no way to keep it from fetching the links of an edit, so an edit has none.
+        let part = markdown::without_addresses(&markdown::inert(part));
+        let mut message = self.message(channel, key, &part, None).await?;
         message["ts"] = json!(ts);
+        // By default, an edit makes links of bare host names too.
+        message["parse"] = json!("none");
         self.write("chat.update", &message).await.map(drop)
     }
 
@@ -82,6 +87,8 @@ impl Client {
             "channel": self.channel_id(channel).await?,
             "text": clip(&markup::escape(part), FALLBACK_BYTES),
             "blocks": blocks,
+            "unfurl_links": false,
+            "unfurl_media": false,
             "metadata": { "event_type": "ratchetd_reply", "event_payload": { "delivery_id": key } },
         }))
     }

@@ -1,8 +1,13 @@
-//! Prepares a model's Markdown for posting: nobody is notified, and each part of a long text stands alone.
+//! Prepares a model's Markdown for posting: nothing loads, nobody is notified, and each part of a long text stands
+//! alone.
+
+mod code;
+mod inert;
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
+pub use inert::{inert, without_addresses, without_embeds};
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 use regex::{Captures, Regex};
 
@@ -19,13 +24,19 @@ static MENTIONS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// `markdown` as parts of about `limit` bytes at most, none of which notifies anyone.
+/// `markdown` as parts of about `limit` bytes at most, each of them [`inert()`].
 pub fn postable(markdown: &str, limit: usize) -> Vec<String> {
-    // Splitting can turn code into prose, so each part is looked at again.
-    split(&without_mentions(markdown), limit)
-        .iter()
-        .map(|part| without_mentions(part))
-        .collect()
+    let mut parts = Vec::new();
+    for part in split(&inert(markdown), limit) {
+        // Splitting can turn code into prose, so each part is looked at again. That can make it too long.
+        let safe = inert(&part);
+        if safe.len() > limit.max(part.len()) {
+            parts.extend(postable(&safe, limit));
+        } else {
+            parts.push(safe);
+        }
+    }
+    parts
 }
 
 /// `markdown` in sections of at most `most` blocks. A heading, a rule, a table or a piece of code is one, and so is
@@ -241,7 +252,7 @@ mod tests {
     #[test]
     fn everything_else_survives() {
         let markdown = "> quote\n\n| a | b |\n|---|---|\n| 1 < 2 | ann@example.com |\n\n\
-            [pkg](https://example.com/@scope/pkg) `@param`\n\n```py\n@cache\ndef f(): return a < b & c\n<!DOCTYPE html>\n```";
+            pkg (https://example.com/@scope/pkg) `@param`\n\n```py\n@cache\ndef f(): return a < b & c\n<!DOCTYPE html>\n```";
         assert_eq!(postable(markdown, 1000), [markdown]);
     }
 
