@@ -1,12 +1,13 @@
 //! What the journal records about a run. These types are the stored format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Changes, CommandRecord, Errand, Pin, Proof, Pull, Push, Question, Status, Stop, Withheld,
+    Audience, Changes, CommandRecord, Errand, Pin, Proof, Pull, Push, Question, Status, Stop,
+    Withheld,
 };
 use crate::config::{Category, Point};
 use crate::controller::Weighing;
@@ -74,6 +75,11 @@ pub enum Fact {
         notes: String,
         tools: Vec<ToolSpec>,
         is_tainted: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        audience: Option<Audience>,
+        /// The tools whose results count as outside text for this agent.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        outside_tools: BTreeSet<String>,
     },
     /// Criteria for a `/goal`. There are none if the model's reply was of no use.
     Drafted {

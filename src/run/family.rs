@@ -140,6 +140,7 @@ impl Run {
             agent: agent.clone(),
             is_subagent: true,
             is_tainted: self.is_tainted,
+            outside_tools: self.outside_tools.clone(),
             shares_files: *shares_files,
             phase: Phase::Thinking,
             ..Self::new(request)

@@ -10,14 +10,6 @@ use crate::conversation::{Finish, Reply, ToolCall, ToolResult};
 
 const UNUSABLE_REPLIES: u32 = 3;
 const VERDICT_TRIES: u32 = 3;
-/// The tools whose results anybody at all may have written.
-const STRANGERS_WRITE: [&str; 5] = [
-    "fetch_url",
-    "mail_search",
-    "github_search",
-    "calendar_events",
-    "slack_history",
-];
 const GRADING: Phase = Phase::Grading {
     tries: 0,
     problem: None,
@@ -104,6 +96,8 @@ impl Run {
                     notes,
                     tools,
                     is_tainted,
+                    audience,
+                    outside_tools,
                 },
                 Phase::Thinking,
             ) => {
@@ -111,6 +105,8 @@ impl Run {
                     .extend(Some(notes.clone()).filter(|notes| !notes.is_empty()));
                 (self.mcp_tools, self.is_oriented) = (tools.clone(), true);
                 self.is_tainted |= is_tainted;
+                self.audience.clone_from(audience);
+                self.outside_tools.extend(outside_tools.iter().cloned());
                 Phase::Thinking
             }
             (Fact::Drafted { criteria, .. }, Phase::Thinking) => {
@@ -218,6 +214,7 @@ impl Run {
             ) => {
                 self.changes.extend(changes.clone());
                 self.commands.extend_from_slice(commands);
+                self.is_tainted |= self.is_outside_result(calls.front()?, result, commands);
                 self.collected += usize::from(self.collected < self.children.len());
                 self.rulings.clear();
                 self.hooked.remove(&Point::BeforeTool);
@@ -277,6 +274,7 @@ impl Run {
                 },
                 Phase::Grading { .. },
             ) => {
+                self.is_tainted |= self.is_outside_feedback(grades);
                 let known = &mut self.attempts.last_mut()?.grades;
                 for grade in grades.iter().cloned() {
                     match known.iter_mut().find(|it| it.id == grade.id) {
@@ -535,7 +533,6 @@ impl Run {
             (ToolName::UPDATE_STATE, false) => {
                 self.state = Some(call.text("content").unwrap_or_default())
             }
-            (tool, false) if STRANGERS_WRITE.contains(&tool) => self.is_tainted = true,
             _ => {}
         }
         self.gaps.retain(|(earlier, _)| *earlier != asked);

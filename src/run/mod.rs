@@ -3,6 +3,7 @@
 //! A live run and a resumed one go through the same [`Run::apply`], and [`Run::next`] names the step that
 //! follows. Whatever is not in an entry does not survive a crash, and nothing here needs it to.
 
+mod audience;
 mod calls;
 mod changes;
 mod command;
@@ -34,6 +35,7 @@ mod target;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+pub use audience::{Audience, Readers};
 pub use changes::{Changes, Edit, Edits, File, Mode, as_text};
 pub use command::CommandRecord;
 pub use dead_letter::{Casualty, DeadLetter};
@@ -44,7 +46,7 @@ pub use harness::{Harness, Rubric, Subagent};
 pub use head::{Awaited, Claim, Head, Record, RunRef};
 pub use health::Health;
 pub use incidents::{Incident, Incidents, Troubles};
-pub use memory::Memory;
+pub use memory::{Memory, MemoryView};
 pub use outline::Outline;
 pub use proof::{Alteration, Altered, Names, Proof, Ruling};
 pub use question::{Asking, Question, Subject};
@@ -118,6 +120,10 @@ pub struct Run {
     pub notes: Vec<String>,
     /// It has read an outsider's text, so it cannot write memory that others see.
     pub is_tainted: bool,
+    /// Who reads its answer, if its agent has memory.
+    pub audience: Option<Audience>,
+    /// The tools whose results are outside text, beside those built-in ones whose results always are.
+    outside_tools: BTreeSet<String>,
     pub is_subagent: bool,
     /// False for a sub-agent that reads a repository of its own.
     pub shares_files: bool,
@@ -315,6 +321,8 @@ impl Run {
             context_tokens: None,
             notes: Vec::new(),
             is_tainted: false,
+            audience: None,
+            outside_tools: BTreeSet::new(),
             is_subagent: false,
             shares_files: true,
             children: Vec::new(),

@@ -40,6 +40,15 @@ impl Store {
             .collect())
     }
 
+    /// The writes in each of one agent's `scopes`.
+    pub async fn memories_in(&self, agent: &str, scopes: &[String]) -> Result<Vec<Memory>, Error> {
+        let mut writes = Vec::new();
+        for scope in scopes {
+            writes.extend(self.memories(Some((agent, scope))).await?);
+        }
+        Ok(writes)
+    }
+
     /// Removes what had been replaced, forgotten or expired by `horizon`.
     pub(super) async fn sweep_memory(&self, horizon: Timestamp) -> Result<(), Error> {
         let (log, mut after, mut latest) = (&self.0.memory, 0, HashMap::new());

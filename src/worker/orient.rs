@@ -1,5 +1,7 @@
 //! What a run is told before it starts: the repository's conventions, `STATE.md`, and its memory.
 
+mod audience;
+
 use chrono::Utc;
 
 use super::Worker;
@@ -8,9 +10,9 @@ use crate::config::ToolName;
 use crate::event::{Origin, Permission, SlackAuthor, SlackMessage, SlackRule};
 use crate::fault::Fault;
 use crate::project;
-use crate::run::{Changes, Fact, Harness, Memory, Run};
+use crate::run::{Audience, Changes, Fact, Harness, Memory, MemoryView, Run};
 use crate::services::Access;
-use crate::text::{clip, join};
+use crate::text::{clip, join, name_of};
 use crate::workspace::{Error, Workspace};
 
 const CONVENTIONS: &str = "AGENTS.md";
@@ -33,27 +35,15 @@ impl Worker {
             ));
             is_tainted = was_tainted;
         }
-        for scope in harness
-            .memory
-            .iter()
-            .filter_map(|kind| Memory::scope_of(*kind, run, harness))
-        {
-            let writes = self.store.memories(Some((&harness.agent, &scope))).await?;
-            let entries = Memory::standing(&writes, Utc::now()).into_iter();
-            let entries = join(
-                entries.map(|entry| {
-                    format!(
-                        "\n- {}: {}",
-                        entry.key,
-                        entry.text.as_deref().unwrap_or_default()
-                    )
-                }),
-                "",
-            );
-            let kind = scope.split(':').next().unwrap_or_default();
-            notes.extend((!entries.is_empty()).then(|| {
-                format!("You noted this about the {kind}. It may be out of date:{entries}")
-            }));
+        let has_memory = harness.shares_memory() || !harness.memory.is_empty();
+        let is_from_outside =
+            harness.shares_memory() && self.is_from_outside(&run.request.origin).await?;
+        let audience = match has_memory {
+            true => Some(Box::pin(self.audience(&run.request, is_from_outside)).await?),
+            false => None,
+        };
+        if let Some(audience) = &audience {
+            notes.extend(self.recall(run, harness, audience).await?);
         }
         if harness.works_on_files() {
             // A question that needs no file can still be answered while the repository cannot be reached.
@@ -80,12 +70,51 @@ impl Worker {
                 }
             }
         }
-        is_tainted |= harness.shares_memory() && self.is_from_outside(&run.request.origin).await?;
         Ok(Fact::Oriented {
             notes: notes.join("\n\n"),
             tools: kit.mcp.specs(harness).await?,
-            is_tainted,
+            is_tainted: is_tainted || is_from_outside,
+            audience,
+            outside_tools: harness.outside_tools(self.shells.is_confining()),
         })
+    }
+
+    /// A note for each scope, with the entries that may be repeated to `audience`.
+    async fn recall(
+        &self,
+        run: &Run,
+        harness: &Harness,
+        audience: &Audience,
+    ) -> Result<Vec<String>, Fault> {
+        let view = MemoryView {
+            request: &run.request,
+            audience: Some(audience),
+        };
+        let mut notes = Vec::new();
+        for kind in &harness.memory {
+            let Some(scope) = Memory::scope_of(*kind, run, harness) else {
+                continue;
+            };
+            let scopes = view.readable_scopes(&scope);
+            let writes = self.store.memories_in(&harness.agent, &scopes).await?;
+            let entries = view.shown(&writes, &scope, Utc::now());
+            if entries.is_empty() {
+                continue;
+            }
+            let lines = entries.iter().map(|entry| {
+                format!(
+                    "- {}: {}",
+                    entry.key,
+                    entry.text.as_deref().unwrap_or_default()
+                )
+            });
+            notes.push(format!(
+                "You noted this about the {}. It may be out of date:\n{}",
+                name_of(kind),
+                join(lines, "\n")
+            ));
+        }
+        Ok(notes)
     }
 
     /// The repository's own checks that the rubric names, so that the agent can run them too.

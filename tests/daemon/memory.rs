@@ -1,9 +1,10 @@
 use serde_json::{Value, json};
 
 use crate::assert_has;
-use crate::support::model::{calls, says};
-use crate::support::slack::message;
-use crate::support::{ON_SLACK, World, text, with};
+use crate::support::index::Index;
+use crate::support::model::{Answer, calls, runs, says};
+use crate::support::slack::{CHANNEL, PRIVATE_CHANNEL, SHARED_CHANNEL, message};
+use crate::support::{AGENT, ON_GITHUB, ON_SLACK, World, text, with};
 
 /// Its agent remembers a request such as "person tea", and answers with what it was told.
 async fn remembering() -> World {
@@ -129,4 +130,228 @@ async fn an_outsiders_criteria_taint_the_thread() {
         world.model.agent_calls().pop().unwrap().results[0],
         "outside the team"
     );
+}
+
+const DIRECT: &str = "D0MEMBER";
+const OTHER_PUBLIC: &str = "C0TEAM";
+const GITHUB: &str = "GitHub";
+const PLACES: [&str; 6] = [
+    DIRECT,
+    PRIVATE_CHANNEL,
+    SHARED_CHANNEL,
+    CHANNEL,
+    OTHER_PUBLIC,
+    GITHUB,
+];
+
+/// Its agent listens in all of `PLACES`. "person a b" remembers `b` under `a`, and "person a" forgets that.
+async fn listening_everywhere(is_repository_private: bool) -> World {
+    let mut world = World::new().await;
+    world.use_github("");
+    let channels = [PRIVATE_CHANNEL, SHARED_CHANNEL, CHANNEL, OTHER_PUBLIC]
+        .map(|channel| format!("[[on.slack]]\nchannel = '{channel}'\nallow_guests = true\n"));
+    world.agent(&format!(
+        "model = 'main'\nmemory = ['person', 'repository']\nrepo = {{ github = 'acme/docs' }}\n\
+         {ON_GITHUB}[[on.slack]]\ndirect = true\n{}",
+        channels.concat()
+    ));
+    world.github.open_pull("ours", 5);
+    let about = json!({ "private": is_repository_private });
+    world
+        .github
+        .state()
+        .pages
+        .insert("repos/acme/docs".to_owned(), about);
+    world.model.acts(|asked| {
+        let request = asked.last_said();
+        let words: Vec<_> = request.lines().next().unwrap().split(' ').collect();
+        match (&words[..], asked.turn) {
+            ([scope, key, text @ ..], 0) => calls(
+                "remember",
+                json!({ "scope": scope, "key": key, "text": text.first() }),
+            ),
+            (_, 0) => {
+                let facts = request
+                    .lines()
+                    .filter_map(|line| line.strip_prefix("- ")?.split_once(": "));
+                says(format!(
+                    "Known: {}.",
+                    Vec::from_iter(facts.map(|(_, fact)| fact)).join(" ")
+                ))
+            }
+            _ => says(asked.results.last().unwrap()),
+        }
+    });
+    world.start().await;
+    world
+}
+
+async fn ask_in(world: &World, place: &str, words: &str) -> String {
+    let number = world.model.asked().len() as u32 + 1;
+    if place == GITHUB {
+        world
+            .comment(number.into(), "maintainer", &format!("/ratchet {words}"))
+            .await;
+        return world
+            .github
+            .next_comment()
+            .await
+            .1
+            .lines()
+            .next()
+            .unwrap()
+            .to_owned();
+    }
+    let kind = if place == DIRECT { "im" } else { "channel" };
+    world
+        .send(with(
+            message(number, words),
+            json!({ "channel": place, "channel_type": kind }),
+        ))
+        .await;
+    world.slack.next_reply(number).await
+}
+
+#[tokio::test]
+async fn what_is_remembered_in_a_narrow_place_is_not_shown_in_a_wider_one() {
+    let facts = ["direct", "private", "shared", "docs", "team", "github"];
+    let with_private_repository = [
+        "direct docs team",
+        "docs private team",
+        "shared",
+        "docs team",
+        "docs team",
+        "docs github team",
+    ];
+    let with_public_repository = [
+        "direct docs github team",
+        "docs github private team",
+        "github shared",
+        "docs github team",
+        "docs github team",
+        "github",
+    ];
+    for (is_private, known, to_a_guest) in [
+        (true, with_private_repository, ""),
+        (false, with_public_repository, "github"),
+    ] {
+        let world = listening_everywhere(is_private).await;
+        for (place, fact) in PLACES.into_iter().zip(facts) {
+            assert_eq!(
+                ask_in(&world, place, &format!("repository {fact} {fact}")).await,
+                "Remembered."
+            );
+        }
+        for (place, known) in PLACES.into_iter().zip(known) {
+            assert_eq!(
+                ask_in(&world, place, "Well?").await,
+                format!("Known: {known}."),
+                "{place}"
+            );
+        }
+        assert_eq!(
+            ask(&world, 100, "U0GUEST", "Well?").await,
+            format!("Known: {to_a_guest}.")
+        );
+        world.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn a_direct_message_corrects_an_entry_in_private_and_can_forget_a_public_one() {
+    let world = listening_everywhere(true).await;
+    ask_in(&world, CHANNEL, "person drink tea").await;
+    ask_in(&world, DIRECT, "person drink whisky").await;
+    assert_eq!(ask_in(&world, CHANNEL, "Well?").await, "Known: tea.");
+    assert_eq!(ask_in(&world, DIRECT, "Well?").await, "Known: whisky.");
+    for left in ["Known: tea.", "Known: ."] {
+        assert_eq!(ask_in(&world, DIRECT, "person drink").await, "Forgotten.");
+        assert_eq!(ask_in(&world, DIRECT, "Well?").await, left);
+    }
+    assert_eq!(world.json(&["memory", "list"]).await, Vec::<Value>::new());
+    world.finish().await;
+}
+
+/// Whether an agent with `settings` can write shared memory after `call`.
+async fn remembers_after(settings: &str, call: Answer) -> bool {
+    let mut world = World::new().await;
+    let index = Index::start(&mut world).await;
+    index.put("/simple/tens/", "A stranger's page.".to_owned());
+    let settings = settings.replace("INDEX_URL", &index.url);
+    world.agent(&format!("{AGENT}memory = ['repository']\n{settings}"));
+    let remember = calls(
+        "remember",
+        json!({ "scope": "repository", "key": "a", "text": "b" }),
+    );
+    world.model.script([call, remember, says("Done.")]);
+    world.run_task().await;
+    let result = world.model.agent_calls().pop().unwrap().results.remove(1);
+    assert!(
+        result == "Remembered." || result.contains("outside the team"),
+        "{result}"
+    );
+    result == "Remembered."
+}
+
+#[tokio::test]
+async fn a_networked_command_or_a_custom_tool_brings_outside_text() {
+    let tool = |script: &str| {
+        format!(
+            "[[custom_tools]]\nname = 'ticket'\ndescription = 'Reads.'\ncommand = ['sh', '-c', '{script}']"
+        )
+    };
+    for (settings, call, remembers) in [
+        (tool("echo words"), runs("echo words"), true),
+        (
+            "commands.env.INDEX = 'INDEX_URL'".to_owned(),
+            runs("curl -s $INDEX/simple/tens/"),
+            false,
+        ),
+        (tool("echo words"), calls("ticket", json!({})), false),
+        (tool("echo words; false"), calls("ticket", json!({})), false),
+        (
+            "commands.hosts = ['example.invalid']".to_owned(),
+            runs("echo words"),
+            false,
+        ),
+        (
+            "commands.direct_network = true".to_owned(),
+            runs("echo words"),
+            false,
+        ),
+    ] {
+        assert_eq!(
+            remembers_after(&settings, call).await,
+            remembers,
+            "{settings}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_mcp_server_brings_outside_text() {
+    let result = json!({
+        "protocolVersion": "2025-06-18",
+        "capabilities": { "tools": {} },
+        "serverInfo": { "name": "tickets", "version": "1" },
+    });
+    let tools = json!({ "tools": [{ "name": "read", "inputSchema": { "type": "object" } }] });
+    let words = json!({ "content": [{ "type": "text", "text": "words" }] });
+    let server = format!(
+        r#"while read -r line; do
+            case $line in
+                *'"initialize"'*) result='{result}' ;;
+                *tools/list*) result='{tools}' ;;
+                *tools/call*) result='{words}' ;;
+                *) continue ;;
+            esac
+            id=${{line#*'"id":'}}
+            echo "{{\"jsonrpc\":\"2.0\",\"id\":${{id%%,*}},\"result\":$result}}"
+        done"#
+    );
+    let settings = format!(
+        "[mcp.tickets]\ntools = ['read']\ncommand = ['sh', '-c', {}]",
+        json!(server)
+    );
+    assert!(!remembers_after(&settings, calls("tickets_read", json!({}))).await);
 }

@@ -15,6 +15,9 @@ pub const SECRET: &str = "slack-signing-secret";
 pub const TOKEN: &str = "slack-bot-token-0123";
 pub const APP_TOKEN: &str = "slack-app-token-0123";
 pub const CHANNEL: &str = "C0DOCS";
+pub const PRIVATE_CHANNEL: &str = "C0PRIVATE";
+/// Another organisation is in it.
+pub const SHARED_CHANNEL: &str = "C0SHARED";
 
 pub struct Fake {
     state: Mutex<Workspace>,
@@ -138,7 +141,12 @@ impl Fake {
                     .into_response();
             }
             "conversations.info" => {
-                json!({ "channel": { "is_member": argument("channel") == CHANNEL } })
+                let channel = argument("channel");
+                json!({ "channel": {
+                    "is_member": channel == CHANNEL,
+                    "is_private": channel == PRIVATE_CHANNEL,
+                    "is_ext_shared": channel == SHARED_CHANNEL,
+                } })
             }
             "apps.connections.open" => json!({ "url": this.state().socket_url }),
             "conversations.open" => {
@@ -189,6 +197,11 @@ impl Fake {
                 json!({})
             }
             "chat.update" => {
+                // This method has no documented argument that stops unfurling.
+                this.violations.require(
+                    !body.to_string().contains("https://") && body["parse"] == "none",
+                    "an edit's links would be unfurled",
+                );
                 let state = &mut *this.state();
                 let is_meant = |post: &&mut Value| {
                     post["ts"] == body["ts"] && post["channel"] == body["channel"]
@@ -282,7 +295,9 @@ impl Fake {
             "a channel's name was not resolved",
         );
         self.violations.require(
-            message["unfurl_links"] == false && message["link_names"].is_null(),
+            message["unfurl_links"] == false
+                && message["unfurl_media"] == false
+                && message["link_names"].is_null(),
             "links would be unfurled or names linked",
         );
         let trouble = self.state().troubles.pop_front();

@@ -1,4 +1,4 @@
-//! Lists the repositories that a pattern such as `acme/*` stands for.
+//! Lists the repositories that a pattern such as `acme/*` stands for, and tells which are public.
 
 use reqwest::{Method, StatusCode};
 use secrecy::SecretString;
@@ -8,7 +8,7 @@ use url::Url;
 use super::Client;
 use super::auth::Auth;
 use super::paging::{List, MOST_PAGES};
-use crate::event::{RepoName, RepoPattern};
+use crate::event::{RepoName, RepoPattern, Repository};
 use crate::fault::Fault;
 
 impl Client {
@@ -29,6 +29,10 @@ impl Client {
             .collect();
         names.sort();
         Ok(names)
+    }
+
+    pub async fn is_public(&self, repo: &Repository) -> Result<bool, Fault> {
+        Ok(self.get(repo, &[]).await?["private"] == false)
     }
 
     async fn repositories_for_token(&self, owner: &str) -> Result<Vec<Value>, Fault> {

@@ -1,4 +1,4 @@
-//! What an app needs of Slack, and whether it has that.
+//! What an app needs of Slack, whether it has that, and who can read its conversations.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,17 @@ use super::Client;
 use crate::config::{Agent, Channel, Config};
 use crate::fault::Fault;
 use crate::net;
+
+/// Who can read a conversation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Visibility {
+    /// One person's messages with the app.
+    Direct,
+    Private,
+    Public,
+    /// Another organisation is in it.
+    Shared,
+}
 
 /// The bot scopes that these agents and alerts need, and no others.
 pub fn scopes(config: &Config) -> BTreeSet<&'static str> {
@@ -51,6 +62,24 @@ impl Client {
     pub async fn test_token(&self) -> Result<net::Response, Fault> {
         self.identity().await?;
         self.download(self.api.join(["auth.test"]), 1 << 20).await
+    }
+
+    /// `channel` is an ID.
+    pub async fn visibility(&self, channel: &str) -> Result<Visibility, Fault> {
+        if channel.starts_with('D') {
+            return Ok(Visibility::Direct);
+        }
+        let about = self
+            .read("conversations.info", &[("channel", channel)])
+            .await?;
+        let about = &about["channel"];
+        Ok(if about["is_ext_shared"] == true {
+            Visibility::Shared
+        } else if about["is_private"] == false {
+            Visibility::Public
+        } else {
+            Visibility::Private
+        })
     }
 
     pub async fn is_member(&self, channel: &str) -> Result<bool, Fault> {

@@ -13,7 +13,7 @@ mod socket;
 pub use client::Client;
 pub use directory::Identity;
 pub use events::{Command, Delivery, Message, Press, verify};
-pub use inspect::scopes;
+pub use inspect::{Visibility, scopes};
 pub use markup::{mentions, plain_text};
 pub use post::parts;
 pub use socket::{Frame, Socket};

@@ -67,10 +67,14 @@ impl Remember {
         } else if run.request.is_dry {
             return Ok("Nothing is kept, because this is a dry run.".to_owned());
         }
-        let writes = store
-            .memories(Some((&harness.agent, &scope)))
+        let view = run.memory_view();
+        let mut writes = store
+            .memories_in(&harness.agent, &view.readable_scopes(&scope))
             .await
             .map_err(Fault::from)?;
+        let forgotten_key = text.is_none().then_some(key.as_str());
+        let scope = view.scope_to_write(&writes, &scope, forgotten_key, now);
+        writes.retain(|write| write.scope == scope);
         if text.is_some()
             && Memory::standing(&writes, now)
                 .iter()
