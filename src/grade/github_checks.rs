@@ -6,7 +6,7 @@ use chrono::Utc;
 
 use super::{Finding, Grader};
 use crate::fault::Fault;
-use crate::run::{BRANCH_PREFIX, Fact, Push};
+use crate::run::{BRANCH_PREFIX, Fact, Push, Subject};
 use crate::services::github::{Check, CheckState};
 use crate::text::{count, join};
 use crate::workspace::{Commit, Pushed, Workspace, adds_secret};
@@ -17,12 +17,14 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 pub(super) enum Progress {
     /// Record this, and ask again.
     Going(Fact),
+    NeedsPerson(Subject),
     Finished(Finding),
 }
 
 impl Grader<'_> {
     pub(super) async fn github_checks(
         &self,
+        id: &str,
         required: &[String],
         timeout: Duration,
         workspace: &Workspace<'_>,
@@ -39,6 +41,11 @@ impl Grader<'_> {
                 return failed("code from a fork is not pushed for checks");
             } else if adds_secret(&attempt.diff, &attempt.changes, self.redactor) {
                 return failed("the change holds a configured secret, so it is not pushed");
+            } else if let Some(rejection) = self.run.ruling_on(id) {
+                return Ok(Progress::Finished(Finding::of_person(rejection)));
+            } else if !self.run.may_push_for_checks(self.harness) {
+                let id = id.to_owned();
+                return Ok(Progress::NeedsPerson(Subject::Pushing { id }));
             }
             let commit = Commit {
                 parent,

@@ -135,9 +135,12 @@ impl Grader<'_> {
                     }
                 }
             }
-            Some((_, Check::GithubChecks { required, timeout }, _)) => {
-                match Box::pin(self.github_checks(required, *timeout, workspace)).await? {
+            Some((Criterion { id, .. }, Check::GithubChecks { required, timeout }, _)) => {
+                match Box::pin(self.github_checks(id, required, *timeout, workspace)).await? {
                     github_checks::Progress::Going(fact) => return Ok(Progress::Made(fact)),
+                    github_checks::Progress::NeedsPerson(subject) => {
+                        return Ok(Progress::NeedsPerson(subject));
+                    }
                     github_checks::Progress::Finished(finding) => findings.push(finding),
                 }
             }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Halt, Harness, Notice, Phase, Run, Status, Stop};
+use super::{Attempt, Decider, Grade, Halt, Harness, Notice, Phase, Run, Status, Stop};
 use crate::config::Criterion;
 use crate::event::{Answer, RepoName, Timestamp, Verdict};
 use crate::id::{QuestionId, ThreadId, digest};
@@ -39,6 +39,10 @@ pub enum Subject {
         stop: Stop,
         may_retry: bool,
     },
+    /// The last attempt, before the criterion `id` pushes it for CI. An approval covers publishing it too.
+    Pushing {
+        id: String,
+    },
     /// What the agent asked with its next call.
     User,
     Goal,
@@ -56,7 +60,7 @@ impl Subject {
             Self::Criterion { judged: None, .. } => "criterion",
             Self::Criterion { id, .. } if id == Criterion::REVIEW => "review",
             Self::Criterion { .. } => "split",
-            Self::Publishing { .. } => "publish",
+            Self::Publishing { .. } | Self::Pushing { .. } => "publish",
             Self::User => "question",
             Self::Goal => "goal",
             Self::Repository { .. } => "repository",
@@ -86,7 +90,7 @@ impl Run {
     }
 
     pub fn ruling_on(&self, criterion: &str) -> Option<&Answer> {
-        self.ruling(|subject| matches!(subject, Subject::Criterion { id, .. } if id == criterion))
+        self.ruling(|subject| matches!(subject, Subject::Criterion { id, .. } | Subject::Pushing { id } if id == criterion))
     }
 
     /// `stop`, unless a hook has failed the attempt that it would publish.
@@ -113,13 +117,40 @@ impl Run {
         })
     }
 
+    /// Whether the publishing gate, if there is one, has opened for the last attempt.
+    pub fn may_push_for_checks(&self, harness: &Harness) -> bool {
+        !harness.approvals.publish || self.approved == self.attempts.last().map(Attempt::digest)
+    }
+
+    /// The grade by which a person turned down the best attempt, or the same work in another, unless the best passed.
+    pub fn rejection(&self) -> Option<&Grade> {
+        let best = self.best().filter(|best| best.error != Some(0.0))?;
+        let is_same_work = |it: &&Attempt| {
+            it.diff == best.diff && (!it.diff.is_empty() || it.answer == best.answer)
+        };
+        let attempts = self.attempts.iter().filter(is_same_work);
+        attempts
+            .flat_map(Attempt::failed)
+            .find(|it| it.is_rejection())
+    }
+
     fn best_digest(&self) -> Option<String> {
-        self.best().map(|best| digest(&[&best.answer, &best.diff]))
+        self.best().map(Attempt::digest)
     }
 
     /// The phase that follows `answer`, in the run that asked.
     pub(super) fn take_ruling(&mut self, subject: Subject, answer: &Answer) -> Option<Phase> {
         self.is_tainted |= answer.verdict == Verdict::Said && answer.by != self.request.requester();
+        if let Subject::Pushing { .. } = subject {
+            if answer.verdict == Verdict::Approved {
+                self.approved = self.attempts.last().map(Attempt::digest);
+                return Some(self.phase.clone());
+            } else if answer.note.is_empty() {
+                return Some(Phase::Stopping(Stop::Rejected {
+                    story: answer.story(),
+                }));
+            }
+        }
         let Subject::Publishing { stop, may_retry } = subject else {
             self.is_unattended |= answer.verdict == Verdict::Expired
                 && matches!(subject, Subject::Criterion { judged: None, .. });
@@ -143,6 +174,22 @@ impl Run {
     }
 }
 
+impl Attempt {
+    /// Names what an approver is shown of it.
+    fn digest(&self) -> String {
+        digest(&[&self.answer, &self.diff])
+    }
+}
+
+impl Grade {
+    /// Whether this failure is a person's no. A question that nobody answered counts as one.
+    fn is_rejection(&self) -> bool {
+        let altered = self.proof.iter().flat_map(|proof| proof.unallowed());
+        let mut rulings = altered.filter_map(|test| test.ruling.as_ref());
+        self.by == Some(Decider::Person) || rulings.any(|ruling| ruling.person.is_some())
+    }
+}
+
 impl Status {
     pub fn has_answer(self) -> bool {
         matches!(
@@ -158,6 +205,7 @@ impl Stop {
         self.status(run).has_answer()
             && !matches!(self, Self::NothingToReport | Self::Noted)
             && run.best().is_some()
+            && run.rejection().is_none()
     }
 }
 

@@ -80,7 +80,7 @@ impl Thread<'_> {
             };
             let text = format!(
                 "{}\n\n{}",
-                wording::posted(&question),
+                wording::posted(&question, run),
                 wording::how_to_answer(&question, harness)
             );
             self.say(run, id.message(), to, text, purpose);
@@ -127,7 +127,7 @@ impl Thread<'_> {
                 run,
                 id.message().and("closed"),
                 to.clone(),
-                wording::posted(question),
+                wording::posted(question, run),
                 edit,
             );
         }

@@ -347,3 +347,148 @@ async fn an_approver_is_shown_a_change_that_is_not_utf8() {
         r"echo UNSEEN \xe9"
     );
 }
+
+/// As `asking`, for an agent that publishes to GitHub, where CI passes.
+async fn asking_before_github(settings: &str, rubric: &str, script: &[Answer]) -> (World, Value) {
+    let mut world = World::new().await;
+    world.use_github(settings);
+    world.rubric(&format!("[[criteria]]\nid = 'only'\n{rubric}"));
+    world.github.state().statuses = vec![json!({ "context": "build", "state": "success" })];
+    world.model.script(script);
+    world.start().await;
+    world.send(message(1, "Fix it.")).await;
+    let question = world.slack.next_post(json!(ts(1))).await;
+    (world, question)
+}
+
+fn has_pushed(world: &World) -> bool {
+    let has_asked_ci = |call: &String| call.ends_with("/check-runs");
+    world.branches() != ["main"] || world.github.state().calls.iter().any(has_asked_ci)
+}
+
+#[tokio::test]
+async fn nothing_is_pushed_for_ci_before_the_publishing_gate_opens() {
+    let (mut world, first) = asking_before_github(
+        &format!("[approvals]\n{APPROVERS}publish = true"),
+        "github_checks = ['build']",
+        &[
+            writes("Makefile", "first\n"),
+            says("One."),
+            writes("Makefile", "second\n"),
+            says("Two."),
+        ],
+    )
+    .await;
+    assert_has!(first["blocks"][0]["text"], "+first");
+    assert!(!has_pushed(&world));
+    world
+        .send(with(
+            reply(1, 2, "reject not that"),
+            json!({ "user": "U0LEAD" }),
+        ))
+        .await;
+    let second = world.slack.next_post(json!(ts(1))).await;
+    assert_has!(second["blocks"][0]["text"], "+second");
+    assert_has!(world.model.agent_calls()[2].last_said(), "not that");
+    assert!(!has_pushed(&world));
+
+    crash(&mut world).await;
+    world.press(&second, "U0LEAD", "approve").await;
+    assert_has!(world.slack.next_reply(1).await, "Two.", "Pull request");
+    assert_eq!(world.statuses().await, ["passed"]);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_rejected_push_for_ci_publishes_nothing() {
+    for (decision, status) in [("reject", "cancelled"), ("reject not that", "unmet")] {
+        let (world, _) = asking_before_github(
+            &format!("max_attempts = 1\n[approvals]\n{APPROVERS}publish = true"),
+            "github_checks = ['build']",
+            &[writes("Makefile", "first\n"), says("One.")],
+        )
+        .await;
+        world
+            .send(with(reply(1, 2, decision), json!({ "user": "U0LEAD" })))
+            .await;
+        assert_has!(world.slack.next_reply(1).await, "published nothing");
+        assert_eq!(
+            (world.statuses().await, has_pushed(&world)),
+            (vec![status.to_owned()], false)
+        );
+        world.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn work_that_a_person_rejects_or_never_grades_is_not_published() {
+    for timeout in ["1h", "1s"] {
+        let (world, question) = asking_before_github(
+            &format!("max_attempts = 1\n[approvals]\n{APPROVERS}timeout = '{timeout}'"),
+            "human = 'It promises nothing.'",
+            &[
+                writes("a.md", "Ships Friday.\n"),
+                says("It ships on Friday."),
+            ],
+        )
+        .await;
+        if timeout == "1h" {
+            world.press(&question, "U0LEAD", "reject").await;
+        }
+        let ending = world.slack.next_reply(1).await;
+        assert_has!(ending, "published nothing", "`only`");
+        assert!(
+            !ending.contains("Friday") && !has_pushed(&world),
+            "{ending}"
+        );
+        assert_eq!(world.statuses().await, ["unmet"]);
+        world.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn the_gate_does_not_show_a_change_that_is_withheld() {
+    let gate = format!("[approvals]\n{APPROVERS}publish = true");
+    let short = format!("max_attempts = 1\npublish.on_unmet = 'withhold'\n{gate}");
+    for (settings, answer, more, told) in [
+        (&*short, "Unfinished.", "", "The change is withheld"),
+        (
+            &gate,
+            "Done.",
+            crate::support::model::KEY,
+            "The patch is withheld",
+        ),
+        (
+            "approvals.publish = true",
+            "Done: UNSEEN",
+            "",
+            "approvals show",
+        ),
+    ] {
+        let script = [writes("a.md", &format!("UNSEEN {more}\n")), says(answer)];
+        let (_world, question) = asking_before_github(settings, "matches = 'Done'", &script).await;
+        assert_has!(question, told);
+        assert!(!question.to_string().contains("UNSEEN"), "{question}");
+    }
+}
+
+#[tokio::test]
+async fn a_question_and_its_edit_load_nothing() {
+    let mut world = World::new().await;
+    world.agent(&format!("model = 'main'\ntools = ['ask_user']\n{ON_SLACK}"));
+    let asks = calls(
+        "ask_user",
+        json!({ "question": "![This](https://a.test/1)?" }),
+    );
+    world.model.script([asks, says("Done.")]);
+    world.start().await;
+    world.send(message(1, "Fix it.")).await;
+    let question = world.slack.next_post(json!(ts(1))).await;
+    assert_has!(question["blocks"][0]["text"], "This (https://a.test/1)?");
+    world.send(reply(1, 2, "Yes.")).await;
+    let closed = world.slack.until_edited(&question, "Closed").await;
+    assert_has!(
+        text(&closed["blocks"][0]["text"]),
+        "This (https\u{200b}://a.test/1)?"
+    );
+}

@@ -112,6 +112,31 @@ async fn a_writer_meets_its_own_rubric_and_its_parents_gate() {
 }
 
 #[tokio::test]
+async fn a_change_that_a_person_rejected_does_not_reach_the_parent() {
+    let approvers = "approvals.approvers = ['slack:U0LEAD']";
+    let helper = format!("model = 'main'\ntools = ['write_file']\nmax_attempts = 1\n{approvers}");
+    let mut world = family(approvers, &helper).await;
+    world.write(
+        "agents/helper/rubric.toml",
+        "[[criteria]]\nid = 'voice'\nhuman = 'It sounds like us.'",
+    );
+    world
+        .model
+        .acts(|asked| match (is_helper(asked), asked.turn) {
+            (false, 0) => hands(&["Write."]),
+            (true, 0) => writes("a.md", "Yo."),
+            _ => says("Done."),
+        });
+    world.start().await;
+    world.send(message(1, "Fix it.")).await;
+    let question = world.slack.next_post(json!(ts(1))).await;
+    world.press(&question, "U0LEAD", "reject").await;
+    // A reply would go on to say which files were changed.
+    assert_eq!(world.slack.next_reply(1).await, "Done.");
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn a_stop_reaches_them() {
     let mut world = family("", READER).await;
     world.model.acts(|asked| {

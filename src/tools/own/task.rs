@@ -62,7 +62,7 @@ pub fn collect(call: &ToolCall, parent: &Run, child: &Run) -> Fact {
         None => format!("Error: it could not finish, and changed nothing: {why}"),
     };
     let all = best
-        .filter(|_| child.shares_files)
+        .filter(|_| child.shares_files && child.rejection().is_none())
         .into_iter()
         .flat_map(|best| best.changes.clone());
     let changes: Changes = all

@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::plain;
-use crate::config::Criterion;
+use crate::config::{Criterion, OnUnmet};
 use crate::event::{Answer, Verdict};
 use crate::message::Destination;
 use crate::ops::approvals::Refusal;
-use crate::run::{Attempt, File, Harness, Proof, Question, Run, Subject};
+use crate::run::{Attempt, File, Harness, Proof, Question, Run, Stop, Subject};
 use crate::services::closed_markdown;
 use crate::text::{clip, fenced, join, numbered};
 
@@ -50,11 +50,27 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
         }
         Subject::Publishing { stop, .. } => {
             let how = plain(stop.after(run.attempts.len()));
+            let is_withheld = !matches!(stop, Stop::Passed | Stop::Answered)
+                && harness.workplace.publish.on_unmet == OnUnmet::Withhold;
+            let shown = run
+                .best()
+                .map(|best| match is_withheld && !best.diff.is_empty() {
+                    true => format!(
+                        "{}\n\nThe change is withheld, whatever you decide.",
+                        reply(best)
+                    ),
+                    false => work(best),
+                });
             format!(
                 "**Approval needed** to publish this. The run {how}.\n\n{}",
-                join(run.best().map(work), "")
+                shown.unwrap_or_default()
             )
         }
+        Subject::Pushing { .. } => format!(
+            "**Approval needed** to publish this. It is pushed first, for CI to run with the repository's \
+             secrets.\n\n{}",
+            join(run.attempts.last().map(work), "")
+        ),
         Subject::Criterion { id, judged } => {
             let mut criteria = harness.rubric.iter().flat_map(|rubric| &rubric.criteria);
             let statement = criteria
@@ -104,6 +120,13 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
     }
 }
 
+fn reply(attempt: &Attempt) -> String {
+    format!(
+        "The reply:\n\n{}",
+        fenced("text", &visible(&attempt.answer))
+    )
+}
+
 /// In code blocks, where no markup can hide a part of it.
 fn work(attempt: &Attempt) -> String {
     let diff = (!attempt.diff.is_empty()).then(|| {
@@ -128,8 +151,8 @@ fn work(attempt: &Attempt) -> String {
         ))
     });
     format!(
-        "The reply:\n\n{}{}{}",
-        fenced("text", &visible(&attempt.answer)),
+        "{}{}{}",
+        reply(attempt),
         diff.unwrap_or_default(),
         join(undiffed, "")
     )
@@ -152,7 +175,24 @@ fn visible(text: &str) -> String {
         .collect()
 }
 
-pub fn posted(Question { text, id, .. }: &Question) -> String {
+/// As much of a question of `run`'s as is posted.
+pub fn posted(question: &Question, run: &Run) -> String {
+    let Question {
+        text, id, subject, ..
+    } = question;
+    let shows_work = matches!(
+        subject,
+        Subject::Publishing { .. } | Subject::Pushing { .. } | Subject::Criterion { .. }
+    );
+    // Where nobody can decide, showing the work would only publish it before the gate.
+    if shows_work
+        && question.deciders.is_empty()
+        && question.to == Destination::of(&run.request.origin)
+    {
+        return format!(
+            "**Approval needed.** An operator can read the work with `ratchetd approvals show {id}`."
+        );
+    }
     match text.len() {
         ..=LONGEST_POSTED => text.clone(),
         _ => format!(

@@ -41,7 +41,7 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
         }
         Stop::Repeat { url, .. } => {
             return Some(format!(
-                "I already have this request, and my answer goes to [its first thread]({url})."
+                "I already have this request, and my answer goes to its first thread: {url}"
             ));
         }
         Stop::ThreadCapped { per_hour } => {
@@ -77,6 +77,7 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
             return Some(dead(run, stop));
         }
         Stop::Halted(Halt::Hook { .. }) => return Some(dead(run, stop)),
+        Stop::Failed(_) if run.rejection().is_some() => return Some(dead(run, stop)),
         Stop::Failed(_) => Some(join(
             [dead(run, stop)].into_iter().chain(failures(run)),
             "\n\n",
@@ -92,6 +93,16 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
             failures(run).unwrap_or_default()
         )),
     };
+    if let Some(grade) = run.rejection() {
+        return Some(format!(
+            "**This fell short**, and I published nothing. I {}.\n\n- `{}`: {}\n\nAn operator can see the work with \
+             `ratchetd runs show {}`.",
+            plain(stop.after(run.attempts.len())),
+            grade.id,
+            plain(&grade.reason),
+            run.id
+        ));
+    }
     let best = run.best()?;
     Some(join(
         lateness(run, now)
