@@ -28,7 +28,7 @@ pub const TRIAL: &str = "@trial";
 macro_rules! text_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub struct $name(String);
 
         impl fmt::Display for $name {
@@ -175,7 +175,7 @@ impl HarnessId {
 }
 
 /// A thread as subjects name it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ThreadKey {
     pub agent: String,
     pub hash: String,

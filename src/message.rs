@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{CommentKind, Origin, RedBranch, Repository, Tick, Timestamp};
-use crate::id::{MessageKey, QuestionId, RunId, ThreadId};
+use crate::id::{MessageKey, QuestionId, RunId, ThreadId, ThreadKey};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outgoing {
@@ -32,6 +32,8 @@ pub enum Purpose {
     Note,
     /// Rewrites the last part of the message `of`, with `footer` under it.
     Edit { of: MessageKey, footer: String },
+    /// Posts nothing, and removes this branch from the destination's repository.
+    RemoveBranch(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,6 +151,27 @@ pub enum Progress {
     },
     Sent,
     Dead,
+}
+
+/// A message whose sender was taken for dead, and may yet have posted it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Overtaken {
+    pub thread: ThreadKey,
+    pub key: MessageKey,
+    /// When it was first tried.
+    pub first_at: Timestamp,
+    /// When a copy last became likely.
+    pub at: Timestamp,
+}
+
+impl Purpose {
+    /// Whether it makes a post of its own.
+    pub fn is_post(&self) -> bool {
+        match self {
+            Self::Answer(_) | Self::Question | Self::Decision(_) | Self::Note => true,
+            Self::Edit { .. } | Self::RemoveBranch(_) => false,
+        }
+    }
 }
 
 impl Progress {

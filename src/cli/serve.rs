@@ -47,6 +47,10 @@ pub async fn serve(path: &Path, duty: Duty, log_format: Option<LogFormat>) -> an
                     return Ok(());
                 }
                 () = &mut restored => break,
+                () = daemon.until_repaired() => {
+                    daemon.start_afresh().await;
+                    continue;
+                }
                 Some(question) = reloads.next() => Some(question),
                 _ = hangups.recv() => None,
             };

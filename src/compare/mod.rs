@@ -87,6 +87,8 @@ pub trait Bench {
 pub struct Comparison {
     pub proof: Proof,
     pub verdict: Verdict,
+    /// The check succeeded, and found no test to run or to skip.
+    pub has_no_tests: bool,
     /// The end of what a failing run printed, for the agent.
     pub output: String,
 }

@@ -275,7 +275,9 @@ impl<'a, B: Bench> Session<'a, B> {
             flaky: self.flaky.into_iter().collect(),
             ..self.proof
         };
+        let found_none = now.problem == Some(super::Problem::NoTests) && proof.skipped == 0;
         Comparison {
+            has_no_tests: found_none && matches!(verdict, Verdict::Unverified(_)),
             proof,
             verdict,
             output,

@@ -1,5 +1,6 @@
 //! Wires the parts together, and takes them down in an order that loses nothing.
 
+mod damage;
 mod generation;
 mod vitals;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use axum::Router;
 use axum::serve::ListenerExt;
+use damage::Inspector;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use generation::{Generation, Lasting, Tasks};
@@ -19,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use crate::config::{Config, Duty};
+use crate::event::Timestamp;
 use crate::intake;
 use crate::services::slack;
 use crate::shutdown::Shutdown;
@@ -36,6 +39,9 @@ pub struct Daemon {
     /// The current generation's, and those of earlier ones that still have a step in flight.
     tasks: Vec<Tasks>,
     listeners: Shutdown,
+    /// When the store was last repaired, and the same as of the current generation's start.
+    repaired_at: watch::Receiver<Option<Timestamp>>,
+    known_repair: Option<Timestamp>,
 }
 
 impl Daemon {
@@ -54,6 +60,9 @@ impl Daemon {
             .admin_listen
             .map(|address| bind("admin_listen", address))
             .transpose()?;
+        let mut inspector = Inspector::new(settings, connection.store.clone());
+        let known_repair = inspector.look_at_start().await;
+        let (on_repair, repaired_at) = watch::channel(known_repair);
         let lasting = Arc::new(Lasting {
             id: settings.daemon_id(),
             duty,
@@ -78,7 +87,12 @@ impl Daemon {
             current,
             tasks: vec![tasks],
             listeners: Shutdown::default(),
+            repaired_at,
+            known_repair,
         };
+        daemon
+            .listeners
+            .spawn_until_stop(inspector.keep_looking(on_repair));
         daemon.answer_questions().await?;
         daemon.stop_exports_unless_wanted(&config).await;
         serve_http(
@@ -159,6 +173,26 @@ impl Daemon {
                 .warn("reload", format!("the old settings are kept: {error:#}")),
         }
         result
+    }
+
+    /// Returns when the store has been repaired beneath the current generation.
+    pub async fn until_repaired(&mut self) {
+        while self.repaired_at.changed().await.is_ok() {
+            if *self.repaired_at.borrow() != self.known_repair {
+                return;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// A new generation stores its harnesses again, fires what its schedules owe, and searches for missed events.
+    pub async fn start_afresh(&mut self) {
+        let repaired_at = *self.repaired_at.borrow();
+        let config = self.current.borrow().vitals.config.clone();
+        match self.switch_to(config).await {
+            Ok(()) => self.known_repair = repaired_at,
+            Err(error) => tracing::warn!("cannot start afresh after a repair yet: {error:#}"),
+        }
     }
 
     async fn switch_to(&mut self, config: Arc<Config>) -> anyhow::Result<()> {

@@ -27,6 +27,9 @@ pub struct Request {
     /// The post of ours that it replies to, if it does not continue the thread that made the post.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub post: Option<Post>,
+    /// The limit on its trigger's rate that it came past. It is then kept as a dead letter, for an operator to retry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub past_limit: Option<String>,
 }
 
 /// A result that an agent sent out, such as a briefing.
@@ -57,6 +60,7 @@ impl Request {
             intent: None,
             is_dry,
             post: None,
+            past_limit: None,
         }
     }
 
@@ -104,6 +108,29 @@ impl Request {
             is_restricted: true,
         });
         self
+    }
+
+    /// Whose `STATE.md` it uses. A schedule's instants are separate threads, and share one.
+    pub fn notes_owner(&self) -> String {
+        match self.origin.tick() {
+            Some(tick) => tick.name.clone(),
+            None => self.thread.to_string(),
+        }
+    }
+
+    /// Whether a program may have sent it in reaction to our own reply or push. Delaying such a request would only
+    /// slow the loop down.
+    pub fn may_be_in_a_loop(&self) -> bool {
+        match &self.origin {
+            Origin::Slack(message) => message.author.is_none(),
+            Origin::Github(_) | Origin::RedBranch(_) | Origin::Mail(_) => true,
+            Origin::SlackCommand { .. }
+            | Origin::Schedule(_)
+            | Origin::Calendar { .. }
+            | Origin::Webhook { .. }
+            | Origin::Trial { .. }
+            | Origin::Terminal => false,
+        }
     }
 
     pub fn is_trial(&self) -> bool {

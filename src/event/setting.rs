@@ -35,8 +35,9 @@ pub struct Recording {
 }
 
 impl Setting {
-    /// The same tool's with the nearest arguments, since another prompt will not ask in quite the same words.
-    pub fn answer_to(&self, call: &ToolCall) -> Option<&Recording> {
+    /// The same tool's result for the nearest arguments, since another prompt will not ask in quite the same words.
+    /// It comes with whether it is an error.
+    pub fn answer_to(&self, call: &ToolCall) -> Option<(String, bool)> {
         let canonical = |mut arguments: serde_json::Value| {
             arguments.sort_all_objects();
             arguments.to_string()
@@ -44,10 +45,15 @@ impl Setting {
         let asked = canonical(call.arguments.parse().unwrap_or_default());
         let likeness =
             |it: &Recording| strsim::sorensen_dice(&asked, &canonical(it.arguments.clone()));
-        self.recorded
-            .iter()
-            .rev()
-            .filter(|it| it.tool == call.name)
-            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        let recordings = self.recorded.iter().rev().filter(|it| it.tool == call.name);
+        let nearest = recordings.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+        let recorded = canonical(nearest.arguments.clone());
+        let mut result = nearest.result.clone();
+        if recorded != asked {
+            result += &format!(
+                "\n\n[This is the result of the call with {recorded}, which is the nearest to yours.]"
+            );
+        }
+        Some((result, nearest.is_error))
     }
 }

@@ -193,7 +193,10 @@ impl compare::Bench for Sandbox<'_> {
             Side::OldTests(changes) => ("old tests of criterion", changes),
             Side::NewTests(changes) => ("new tests alone, of criterion", changes),
         };
-        let workspace = self.base.with(changes);
+        // A sub-agent's base is more than a commit.
+        let mut all = self.base.changes.clone();
+        all.extend(changes.clone());
+        let workspace = self.base.with(&all);
         let run = self
             .check
             .run(self.other_shell, &workspace, role, only, self.records);

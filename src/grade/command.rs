@@ -37,9 +37,12 @@ impl Grader<'_> {
     ) -> Result<Comparison, Fault> {
         let prepared = self.shell.prepare(workspace).await?;
         records.extend(prepared.records);
+        // A sub-agent's base has its parent's changes.
+        let inherited = self.before.changes;
         // The base's runs are kept for as long as the environment that they were made in.
         let key = serde_json::json!([
             self.before.commit(),
+            inherited,
             self.before.is_fork,
             self.before.rules,
             check.command.argv,
@@ -97,14 +100,8 @@ fn cannot_run(check: &CommandCheck<'_>, proof: &Proof) -> Fault {
 
 fn finding(mut comparisons: Vec<Comparison>, needs_proof: bool) -> Finding {
     // One project of several may have no tests. If it had some, each is among those that were not kept.
-    let has_no_tests = |it: &Comparison| {
-        matches!(it.verdict, Verdict::Unverified(_))
-            && it.proof.passed == Some(0)
-            && it.proof.skipped == 0
-            && it.proof.still_failing.count == 0
-    };
     if comparisons.iter().any(|it| it.verdict == Verdict::Passed) {
-        for comparison in comparisons.iter_mut().filter(|it| has_no_tests(it)) {
+        for comparison in comparisons.iter_mut().filter(|it| it.has_no_tests) {
             let proof = &mut comparison.proof;
             proof
                 .not_checked

@@ -6,7 +6,7 @@ use chrono::Utc;
 
 use super::{Finding, Grader};
 use crate::fault::Fault;
-use crate::run::{BRANCH_PREFIX, Fact, Push, Subject};
+use crate::run::{Fact, Push, Subject};
 use crate::services::github::{Check, CheckState};
 use crate::text::{count, join};
 use crate::workspace::{Commit, Pushed, Workspace, adds_secret};
@@ -56,11 +56,7 @@ impl Grader<'_> {
             };
             let push = Push {
                 commit: remote.commit(commit).await?,
-                branch: format!(
-                    "{BRANCH_PREFIX}checks/{}-{}",
-                    self.run.id,
-                    self.run.attempts.len()
-                ),
+                branch: self.run.checks_branch(),
             };
             return match remote.push(&push).await? {
                 Pushed::Done => Ok(Progress::Going(Fact::Submitted(push))),
@@ -132,7 +128,9 @@ impl Grader<'_> {
                 }
             }
         };
-        remote.delete_branch(&trial.push.branch).await;
+        if let Err(fault) = remote.delete_branch(&trial.push.branch).await {
+            tracing::warn!(branch = trial.push.branch, %fault, "cannot delete a scratch branch");
+        }
         Ok(Progress::Finished(finding))
     }
 }

@@ -15,7 +15,7 @@ use crate::id::{EventId, ThreadId, digest};
 use crate::message::Envelope;
 use crate::services::mail::{Account, Folder, Letter, Search};
 use crate::shutdown::Shutdown;
-use crate::store::Error;
+use crate::store::{Error, Restored};
 use crate::text::clip;
 
 /// The text comes first in a message, and attachments are not read.
@@ -71,9 +71,19 @@ impl Listener {
             account.open().await?,
         );
         let (now, validity, next_uid) = (Utc::now(), folder.validity, folder.next_uid);
+        let restored = store.restored().await?;
+        let read_from = |cursor: MailCursor| Restored::read_from(restored, cursor.times.read_to);
         let mut cursor = match store.mail_cursor(&place).await? {
-            Some(cursor) if cursor.validity == validity => cursor,
-            Some(MailCursor { times, .. }) => {
+            Some(cursor)
+                if cursor.validity == validity && read_from(cursor) == cursor.times.read_to =>
+            {
+                cursor
+            }
+            Some(cursor) => {
+                let times = Bookmark {
+                    read_to: read_from(cursor),
+                    ..cursor.times
+                };
                 self.read_again(account, &mut folder, times).await?;
                 MailCursor {
                     validity,
@@ -114,7 +124,7 @@ impl Listener {
         }
     }
 
-    /// After the server has numbered its mail afresh. What was taken before is refused as a duplicate.
+    /// After the server has numbered its mail afresh, or the store has lost requests. What was taken before is refused as a duplicate.
     async fn read_again(
         &self,
         account: &Account,
@@ -203,30 +213,22 @@ impl Listener {
             None if post.is_some() || store.newest_request(&thread.key()).await? > 0 => first,
             None => return Ok(Err("its subject lacks the trigger's keywords")),
         };
-        let request = Request {
+        let mut request = Request {
             post,
             ..self.request(agent, trigger, letter, sender, thread)
         };
-        let tally = ["mail", &agent.name, &sender.to_lowercase()];
         if store.find_request(&request.run_id()).await?.is_some() {
             return Ok(Ok(()));
-        } else if !store
-            .count_in(
-                &tally,
-                &letter.key,
-                trigger.runs_per_hour,
-                TimeDelta::hours(1),
-            )
+        }
+        let (tally, most) = (
+            ["mail", &agent.name, &sender.to_lowercase()],
+            trigger.runs_per_hour,
+        );
+        if !store
+            .count_in(&tally, &letter.key, most, TimeDelta::hours(1))
             .await?
         {
-            self.desk.activity.note(
-                "mail-limit",
-                format!(
-                    "{} passed over mail from {sender}, who is past `runs_per_hour`",
-                    agent.name
-                ),
-            );
-            return Ok(Err("its sender is past the trigger's `runs_per_hour`"));
+            request.past_limit = Some(format!("`runs_per_hour`, which is {most} for each sender"));
         }
         self.desk.submit(&request).await.map(|_| Ok(()))
     }

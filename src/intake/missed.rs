@@ -16,7 +16,7 @@ use crate::config::{Agent, Config, Triggers};
 use crate::event::{RepoPattern, Timestamp};
 use crate::fault::Fault;
 use crate::shutdown::Shutdown;
-use crate::store::{Error, Store};
+use crate::store::{Error, Restored, Store};
 
 /// Each search goes back this far before its bookmark, for clocks that differ and logs that lag.
 const OVERLAP: Duration = Duration::from_secs(300);
@@ -220,17 +220,13 @@ impl Search {
             return Ok(());
         };
         let horizon = now - self.desk.config.settings.missed_events.look_back;
+        let restored = self.desk.store.restored().await?;
         let window = Window {
-            from: (bookmark.read_to - OVERLAP)
+            from: (Restored::read_from(restored, bookmark.read_to) - OVERLAP)
                 .max(bookmark.began)
                 .max(horizon),
             horizon,
-            restored_at: self
-                .desk
-                .store
-                .restored()
-                .await?
-                .map(|restored| restored.at),
+            restored_at: restored.map(|restored| restored.at),
             was_listening: bookmark.read_to >= started,
             past_triggers: &self.past_triggers[&agent.name],
         };

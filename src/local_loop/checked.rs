@@ -79,6 +79,7 @@ impl Checker<'_> {
             proof,
             verdict,
             output,
+            ..
         } = compare(
             &self.check,
             &difference.edits,

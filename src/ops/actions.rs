@@ -236,10 +236,10 @@ impl Operator<'_> {
         &self,
         action: &str,
         agent: &str,
-        health: Health,
+        change: impl Fn(Health) -> Health,
     ) -> anyhow::Result<Health> {
         let agent = self.known(agent).await?;
-        let work = async { Ok(self.store.update_health(agent, |_| health.clone()).await?) };
+        let work = async { Ok(self.store.update_health(agent, change).await?) };
         let (before, _) = self
             .audited_with(action, agent, work, |(before, after)| before != after)
             .await?;
@@ -247,14 +247,17 @@ impl Operator<'_> {
     }
 
     pub async fn pause(&self, agent: &str) -> anyhow::Result<Done> {
-        self.set_health("pause", agent, Health::paused_by(&self.name))
+        self.set_health("pause", agent, |_| Health::paused_by(&self.name))
             .await?;
         let message = format!("{agent} is paused. Runs under way go on, and new requests wait.");
         Ok(Done { message, run: None })
     }
 
     pub async fn resume(&self, agent: &str) -> anyhow::Result<Done> {
-        let before = self.set_health("resume", agent, Health::default()).await?;
+        let now = Utc::now();
+        let before = self
+            .set_health("resume", agent, |health| health.reset(now))
+            .await?;
         let message = match before.paused {
             Some(_) => format!("{agent} is resumed."),
             None => format!("{agent} was not paused."),

@@ -222,6 +222,7 @@ pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -
                 .map(|line| format!("    {} {number} | {line}", child.agent))
                 .collect()
         }
+        Fact::Salvaged { .. } => vec!["the store lost its earlier steps".to_owned()],
         Fact::Reopened { by } => vec![format!("retried by {by}")],
     }
 }

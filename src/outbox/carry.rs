@@ -61,11 +61,11 @@ impl Outbox {
                 ..
             },
             text,
-        ) = (message, self.redactor.mask(&message.markdown));
+        ) = (message, &message.markdown);
         match message.to {
-            Destination::Slack { .. } => slack::parts(&text),
-            Destination::Github(_) => github::parts(&text),
-            Destination::Mail(_) | Destination::AlertWebhook => vec![text.into_owned()],
+            Destination::Slack { .. } => slack::parts(text),
+            Destination::Github(_) => github::parts(text),
+            Destination::Mail(_) | Destination::AlertWebhook => vec![text.clone()],
             Destination::Webhook(_) | Destination::File(_) | Destination::Nats(_) => {
                 let (id, status) = (
                     key.part(0),
@@ -169,7 +169,7 @@ impl Outbox {
                 .store
                 .link_question(&post, &message.thread, question)
                 .await?),
-            Purpose::Note | Purpose::Edit { .. } => Ok(()),
+            Purpose::Note | Purpose::Edit { .. } | Purpose::RemoveBranch(_) => Ok(()),
         }
     }
 
@@ -195,10 +195,7 @@ impl Outbox {
             .unwrap_or_default();
         let (key, text) = (
             of.part(posted - 1),
-            format!(
-                "{last}\n\n{}",
-                without_mentions(&self.redactor.mask(footer))
-            ),
+            format!("{last}\n\n{}", without_mentions(footer)),
         );
         let edited = match &message.to {
             Destination::Slack { channel, .. } => {

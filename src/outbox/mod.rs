@@ -4,6 +4,7 @@
 //! who finds one with no result looks for the message's key in the conversation first.
 
 mod carry;
+mod copies;
 mod screen;
 
 use std::sync::Arc;
@@ -23,10 +24,8 @@ use crate::run::DeadLetter;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
 use crate::store::{Delivery, Error, Outcome, Restored, Slots, Store, Stored};
+use crate::workspace::Repositories;
 
-/// How long a sender who was overtaken waits for the other to finish, and how often it looks.
-const TIDY_PATIENCE: Duration = Duration::from_secs(2 * 3600);
-const TIDY_POLL: Duration = Duration::from_secs(1);
 const SENDERS: usize = 128;
 /// How far the service's clock may be behind ours when we look for a post.
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(10);
@@ -35,6 +34,7 @@ pub struct Outbox {
     store: Store,
     services: Arc<Services>,
     redactor: Arc<Redactor>,
+    repositories: Repositories,
     lease: Duration,
     max_retries: u32,
     /// When each place that reported a limit may be posted to again.
@@ -42,7 +42,6 @@ pub struct Outbox {
     restored: Option<Restored>,
     /// For how long after a restore a message may be one that was posted before it.
     replay: Duration,
-    shutdown: Shutdown,
 }
 
 impl Outbox {
@@ -59,17 +58,17 @@ impl Outbox {
             store,
             services,
             redactor,
+            repositories: Repositories::new(&settings.data_dir),
             lease: settings.worker.lease,
             max_retries: settings.worker.max_retries,
             throttled: Cache::new(10_000),
-            shutdown: shutdown.clone(),
         };
-        outbox.store.outbox_queue().serve(
-            Arc::new(outbox),
-            Self::handle,
-            Slots::new(SENDERS),
-            shutdown,
-        );
+        let outbox = Arc::new(outbox);
+        shutdown.spawn_until_stop(outbox.clone().remove_copies());
+        outbox
+            .store
+            .outbox_queue()
+            .serve(outbox, Self::handle, Slots::new(SENDERS), shutdown);
         Ok(())
     }
 
@@ -94,7 +93,7 @@ impl Outbox {
         }
     }
 
-    async fn deliver(self: &Arc<Self>, message: &Outgoing) -> Result<Outcome, Error> {
+    async fn deliver(&self, message: &Outgoing) -> Result<Outcome, Error> {
         let now = Utc::now();
         let forgotten = self
             .restored
@@ -132,7 +131,10 @@ impl Outbox {
                     // Its sender may still be at work.
                     Progress::Sending => match (last.at + self.lease - now).to_std() {
                         Ok(left) => return Ok(Outcome::Later(left)),
-                        Err(_) => true,
+                        Err(_) => {
+                            self.watch_for_copies(message, last.first_at).await?;
+                            true
+                        }
                     },
                     Progress::Failed {
                         may_have_arrived, ..
@@ -193,45 +195,10 @@ impl Outbox {
             .store
             .write_receipt(&message.key, sequence, &receipt)
             .await;
-        if written.is_err() {
-            // In a task of its own, since the sender that it waits for may be this process.
-            self.shutdown
-                .spawn_until_stop(self.clone().tidy(message.clone(), receipt.first_at));
+        if let Err(Error::Conflict) = written {
+            self.watch_for_copies(message, receipt.first_at).await?;
         }
         written.map(|_| outcome)
-    }
-
-    /// A sender that froze in mid-post was taken for dead, and another may have posted too.
-    async fn tidy(self: Arc<Self>, message: Outgoing, since: Timestamp) {
-        let (began, mut faults) = (Instant::now(), 0);
-        while began.elapsed() < TIDY_PATIENCE {
-            let mut wait = TIDY_POLL;
-            if let Ok(true) = self.store.is_settled(&message.key).await {
-                let Err(fault) = self.delete_later_copies(&message, since).await else {
-                    return;
-                };
-                tracing::warn!(run = %message.run, %fault, "cannot delete a second copy of a reply");
-                let Ok(retry) = fault.retry_in(faults, self.max_retries, fastrand::f64()) else {
-                    return;
-                };
-                (wait, faults) = (retry, faults + 1);
-            }
-            tokio::time::sleep(wait).await;
-        }
-    }
-
-    /// The first stays, so that several who tidy at once agree.
-    async fn delete_later_copies(&self, message: &Outgoing, since: Timestamp) -> Result<(), Fault> {
-        for index in 0..self.parts(message).len() {
-            let copies = self
-                .find(&message.to, &message.key.part(index), since - CLOCK_SKEW)
-                .await?;
-            for copy in copies.iter().skip(1) {
-                self.delete(&message.to, copy).await?;
-                tracing::warn!(run = %message.run, "deleted a second copy of a reply");
-            }
-        }
-        Ok(())
     }
 
     /// Posts the parts that have not arrived. `in_doubt` is whether the next one may have.
@@ -243,6 +210,14 @@ impl Outbox {
     ) -> Result<(), Fault> {
         if let Purpose::Edit { of, footer } = &message.purpose {
             return self.edit(message, of, footer).await;
+        }
+        if let (Purpose::RemoveBranch(branch), Destination::Github(at)) =
+            (&message.purpose, &message.to)
+        {
+            let remote = self
+                .repositories
+                .remote(self.services.github()?, at.repo.clone());
+            return remote.delete_branch(branch).await;
         }
         let parts = self.parts(message);
         for (index, part) in parts.iter().enumerate().skip(receipt.parts) {

@@ -13,7 +13,11 @@ pub fn screened(mut message: Outgoing, redactor: &Redactor) -> Outgoing {
     }
     let command = match &message.purpose {
         Purpose::Decision(question) => format!("ratchetd approvals show {question}"),
-        Purpose::Answer(_) | Purpose::Question | Purpose::Note | Purpose::Edit { .. } => {
+        Purpose::Answer(_)
+        | Purpose::Question
+        | Purpose::Note
+        | Purpose::Edit { .. }
+        | Purpose::RemoveBranch(_) => {
             format!("ratchetd runs show {} --diff", message.run)
         }
     };

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Audience, Changes, CommandRecord, Errand, Pin, Proof, Pull, Push, Question, Status, Stop,
-    Withheld,
+    Audience, Changes, CommandRecord, Errand, Memory, Pin, Proof, Pull, Push, Question, Status,
+    Stop, Withheld,
 };
 use crate::config::{Category, Point};
 use crate::controller::Weighing;
@@ -133,6 +133,9 @@ pub enum Fact {
         result: ToolResult,
         changes: Changes,
         commands: Vec<CommandRecord>,
+        /// What the call asked to remember.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        memory: Option<Box<Memory>>,
     },
     /// The daemon spoke to the model: a warning, or feedback. With that, the files may go back to an attempt's.
     Told {
@@ -192,6 +195,12 @@ pub enum Fact {
     /// A dead run was retried. Its generation rises, and its limits start again.
     Reopened {
         by: String,
+    },
+    /// The store lost a part of the run's journal, so the entries before this one no longer count. The numbers keep
+    /// the names of its later messages and questions apart from those that it has used.
+    Salvaged {
+        generation: u32,
+        questions: u32,
     },
 }
 
@@ -281,6 +290,7 @@ impl Fact {
             | Self::Withheld(_)
             | Self::Proposed(_)
             | Self::Ended(_)
+            | Self::Salvaged { .. }
             | Self::Reopened { .. } => false,
         }
     }

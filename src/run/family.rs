@@ -147,6 +147,7 @@ impl Run {
         };
         if *shares_files {
             (child.pin, child.changes) = (self.pin.clone(), self.changes.clone());
+            child.inherited.clone_from(&self.changes);
             child.chosen_repo.clone_from(&self.chosen_repo);
             child.begin_attempt();
         }

@@ -17,6 +17,9 @@ const GRADING: Phase = Phase::Grading {
 
 impl Run {
     pub fn apply(&mut self, entry: Entry) -> Result<(), IllegalEntry> {
+        if let Fact::Salvaged { .. } = entry.fact {
+            *self = Self::new(self.request.clone());
+        }
         self.phase = self.advance(&entry).ok_or_else(|| IllegalEntry {
             run: self.id.clone(),
             index: self.entries.len(),
@@ -55,10 +58,23 @@ impl Run {
                 Phase::Queued,
             ) => {
                 self.thread_repo.clone_from(repo);
-                (self.goal, self.is_tainted) = (goal.clone(), *is_tainted);
+                self.goal.clone_from(goal);
+                self.is_tainted |= is_tainted;
                 (self.harness, self.earlier, self.thread_pull) =
                     (Some(harness.clone()), earlier.clone(), pull.clone());
                 Phase::Authorizing
+            }
+            (
+                Fact::Salvaged {
+                    generation,
+                    questions,
+                },
+                _,
+            ) => {
+                (self.generation, self.questions_asked) = (*generation, *questions);
+                // What it had read is no longer known.
+                self.is_tainted = true;
+                Phase::Queued
             }
             (Fact::Authorized, Phase::Authorizing) => Phase::Admitting,
             (Fact::Framed { context, .. }, Phase::Authorizing) => {
@@ -205,6 +221,7 @@ impl Run {
                     result,
                     changes,
                     commands,
+                    memory,
                 },
                 Phase::Calling {
                     mut calls,
@@ -214,6 +231,9 @@ impl Run {
             ) => {
                 self.changes.extend(changes.clone());
                 self.commands.extend_from_slice(commands);
+                // A hook can refuse the result of a call that worked.
+                let kept = memory.as_deref().filter(|_| !result.is_error);
+                self.remembered.extend(kept.cloned());
                 self.is_tainted |= self.is_outside_result(calls.front()?, result, commands);
                 self.collected += usize::from(self.collected < self.children.len());
                 self.rulings.clear();

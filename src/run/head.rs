@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::{Asking, DeadLetter, Entry, Outline};
+use super::{Asking, DeadLetter, Effect, Entry, Outline};
 use crate::event::{Answer, Timestamp};
 use crate::id::{MessageKey, QuestionId, RunId};
 use crate::message::Outgoing;
@@ -20,6 +20,9 @@ const HOUR: TimeDelta = TimeDelta::hours(1);
 pub struct Record {
     /// Random for each writer, so that one whose append timed out can tell whether it was stored.
     pub writer: u32,
+    /// The sequence of the record that it follows, by which one that the store lost is noticed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<u64>,
     pub head: Head,
     pub entries: Vec<Entry>,
     /// To copy to the outbox once this record is stored, and never before.
@@ -36,6 +39,9 @@ pub struct Record {
     /// The letter of a run that this record reopens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cleared_letter: Option<String>,
+    /// What the run that this record ends leaves behind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub effects: Vec<Effect>,
 }
 
 /// Numbers are sequences in the inbox unless they say otherwise.
@@ -64,6 +70,10 @@ pub struct Head {
     /// Requests that another run has taken in.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub merged: BTreeMap<u64, RunId>,
+    /// Runs whose request the store lost, each with its open question. A request that is found again takes its
+    /// run up where it was.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub orphans: BTreeMap<RunId, Option<Awaited>>,
     /// The current run's open question.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awaited: Option<Awaited>,
@@ -75,7 +85,7 @@ pub struct Head {
     /// The run from which the next one learns the thread's earlier turns.
     pub previous: Option<RunRef>,
     pub last_message: Option<MessageKey>,
-    /// When each run of the last hour was asked for.
+    /// When each run of the last hour was admitted.
     pub admitted: Vec<Timestamp>,
     pub warned_at: Option<Timestamp>,
 }
@@ -167,6 +177,11 @@ impl Head {
         self.merged.get(&self.current.as_ref()?.request)
     }
 
+    /// Whether another run has taken in this one's request.
+    pub fn is_merged(&self, run: &RunRef) -> bool {
+        self.merged.contains_key(&run.request)
+    }
+
     pub fn has_backlog(&self) -> bool {
         self.newest > self.cursor
     }
@@ -194,19 +209,24 @@ impl Head {
         }
     }
 
-    /// Counts a run asked for `at`, unless the hour before it is full.
-    pub fn admit(&mut self, at: Timestamp, per_hour: u32) -> bool {
-        self.admitted.retain(|earlier| at - *earlier < HOUR);
-        let has_room = self.admitted.len() < per_hour as usize;
-        if has_room {
-            self.admitted.push(at);
-        }
-        has_room
+    /// When the cap of `per_hour` next has room, if it has ever been reached.
+    pub fn full_until(&self, per_hour: u32) -> Option<Timestamp> {
+        let oldest = self.admitted.len().checked_sub(per_hour as usize)?;
+        Some(self.admitted[oldest] + HOUR)
     }
 
-    /// Chatter gets no reply, so it cannot be part of a loop.
-    pub fn forgive(&mut self, at: Timestamp) {
-        self.admitted.retain(|admitted| *admitted != at);
+    /// Counts a run at the first moment since `asked_at` at which there was room for it. So a backlog that came
+    /// slowly is not held up for being worked through quickly.
+    pub fn admit(&mut self, asked_at: Timestamp, per_hour: u32) {
+        let not_before = self.admitted.last().copied().max(self.full_until(per_hour));
+        let at = not_before.map_or(asked_at, |earliest| earliest.max(asked_at));
+        self.admitted.retain(|earlier| at - *earlier < HOUR);
+        self.admitted.push(at);
+    }
+
+    /// Takes the current run out of the count. Chatter gets no reply, so it cannot be part of a loop.
+    pub fn forgive(&mut self) {
+        self.admitted.pop();
     }
 
     /// For a reply to a request that was not admitted. True at most once an hour: answering a looping bot each
@@ -253,9 +273,13 @@ mod tests {
     fn the_cap_is_a_sliding_hour_and_is_told_once() {
         let at = |minutes| Timestamp::UNIX_EPOCH + TimeDelta::minutes(minutes);
         let mut head = Head::default();
+        let full_until = [0, 30, 40, 41, 200, 201].map(|minute| {
+            head.admit(at(minute), 2);
+            head.full_until(2)
+        });
         assert_eq!(
-            [0, 30, 40, 59, 60, 61].map(|m| head.admit(at(m), 2)),
-            [true, true, false, false, true, false]
+            full_until,
+            [None, Some(60), Some(90), Some(120), None, Some(260)].map(|it| it.map(at))
         );
         assert_eq!(
             [40, 59, 61, 100].map(|m| head.may_warn(at(m))),

@@ -9,6 +9,7 @@ mod changes;
 mod command;
 mod dead_letter;
 mod decide;
+mod effect;
 mod entry;
 mod family;
 mod fold;
@@ -40,11 +41,12 @@ pub use changes::{Changes, Edit, Edits, File, Mode, as_text};
 pub use command::CommandRecord;
 pub use dead_letter::{Casualty, DeadLetter};
 pub use decide::Experience;
+pub use effect::{Effect, Notes, Repeat};
 pub use entry::{Decider, Ending, Entry, FORMAT, Fact, Grade, HookRuling, Outcome, Vote};
 pub use family::{Errand, Ready};
 pub use harness::{Harness, Rubric, Subagent};
 pub use head::{Awaited, Claim, Head, Record, RunRef};
-pub use health::Health;
+pub use health::{Health, Sample};
 pub use incidents::{Incident, Incidents, Troubles};
 pub use memory::{Memory, MemoryView};
 pub use outline::Outline;
@@ -65,6 +67,9 @@ use crate::conversation::{Attachment, ToolCall, ToolResult, ToolSpec, Turn, Usag
 use crate::event::{Answer, RepoName, Request, Timestamp};
 use crate::id::{HarnessId, RunId};
 use crate::text::{join, numbered};
+
+/// Why a run waits, when it is for room under `limits.thread_runs_per_hour`.
+pub const THREAD_IS_AT_CAP: &str = "the thread is at its limit of runs an hour";
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -89,6 +94,10 @@ pub struct Run {
     pub rebases: u32,
     /// The index of the entry at which the fallback model took over.
     pub fell_back_at: Option<usize>,
+    /// For a sub-agent, the changes that its parent had made when it began. It is not graded on those.
+    pub inherited: Changes,
+    /// Its writes to memory, which are stored when it has answered.
+    remembered: Vec<Memory>,
     /// The files as the current attempt found them.
     attempt_began_with: Changes,
     pub pushed: Option<Push>,
@@ -299,6 +308,8 @@ impl Run {
             trial: None,
             rebases: 0,
             fell_back_at: None,
+            inherited: Changes::new(),
+            remembered: Vec::new(),
             attempt_began_with: Changes::new(),
             pushed: None,
             proposed: None,
@@ -356,10 +367,11 @@ impl Run {
     ) -> Result<Self, IllegalEntry> {
         let mut run = Self::new(request);
         let id = run.id.clone();
-        entries
-            .into_iter()
-            .filter(|entry| entry.run == id)
-            .try_for_each(|entry| run.apply(entry.clone()))?;
+        let own = Vec::from_iter(entries.into_iter().filter(|entry| entry.run == id));
+        let is_fresh_start = |entry: &&Entry| matches!(entry.fact, Fact::Salvaged { .. });
+        for entry in &own[own.iter().rposition(is_fresh_start).unwrap_or(0)..] {
+            run.apply((*entry).clone())?;
+        }
         Ok(run)
     }
 
@@ -492,6 +504,18 @@ impl Run {
 
     pub fn is_admitted(&self) -> bool {
         !self.is_unvetted() && !matches!(self.phase, Phase::Admitting | Phase::Screening)
+    }
+
+    /// Whether later runs of the thread take it for a part of the conversation. Nobody saw a dry run's answer.
+    pub fn is_a_turn(&self) -> bool {
+        self.status() != Status::Ignored && !self.request.is_dry
+    }
+
+    /// Whether it had to wait because its thread had reached the hourly cap.
+    pub fn was_delayed(&self) -> bool {
+        let is_delay =
+            |fact: &Fact| matches!(fact, Fact::Waiting { why, .. } if why == THREAD_IS_AT_CAP);
+        self.entries.iter().any(|entry| is_delay(&entry.fact))
     }
 
     /// Whether the last entry settled that this is a request to work on.

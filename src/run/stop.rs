@@ -79,10 +79,19 @@ pub enum Stop {
     Repeat {
         of: RunId,
         url: String,
+        /// One person made both requests, so stopping the first stops both.
+        #[serde(default)]
+        is_own: bool,
     },
     ThreadCapped {
         per_hour: u32,
     },
+    /// It came past a limit on its trigger's rate, which `limit` names.
+    PastLimit {
+        limit: String,
+    },
+    /// The store lost something that the run needs.
+    Damaged,
     Cancelled {
         by: String,
     },
@@ -116,14 +125,17 @@ impl Stop {
             Self::Halted(Halt::Hook { .. }) => Status::Dead,
             Self::Halted(_) if run.best_index().is_some() => Status::Unmet,
             Self::Halted(_) if run.best().is_some() => Status::Ungraded,
-            Self::Halted(_) | Self::Failed(_) => Status::Dead,
+            Self::Halted(_)
+            | Self::Failed(_)
+            | Self::ThreadCapped { .. }
+            | Self::PastLimit { .. }
+            | Self::Damaged => Status::Dead,
             Self::GraderFailed { .. } => Status::Ungraded,
             Self::NotARequest { .. }
             | Self::Refused { .. }
             | Self::Superseded
             | Self::Merged { .. }
-            | Self::Repeat { .. }
-            | Self::ThreadCapped { .. } => Status::Ignored,
+            | Self::Repeat { .. } => Status::Ignored,
             Self::Cancelled { .. } | Self::Rejected { .. } => Status::Cancelled,
         }
     }
@@ -172,6 +184,8 @@ impl Stop {
             Self::NothingToReport => "nothing_to_report",
             Self::Repeat { .. } => "repeat",
             Self::ThreadCapped { .. } => "thread_cap",
+            Self::PastLimit { .. } => "trigger_cap",
+            Self::Damaged => "damaged",
             Self::Cancelled { .. } => "cancelled",
             Self::Failed(_) => "failed",
         }
@@ -190,12 +204,15 @@ impl Stop {
 
     /// What goes in the dead letter, if this stop leaves the run dead.
     pub fn diagnosis(&self) -> Option<Diagnosis> {
-        match self {
-            Self::Failed(diagnosis) => Some(diagnosis.clone()),
-            Self::Halted(halt) => Some(Diagnosis {
-                cause: self.to_string(),
-                cure: halt.cure().to_owned(),
-            }),
+        let cure = match self {
+            Self::Failed(diagnosis) => return Some(diagnosis.clone()),
+            Self::Halted(halt) => halt.cure(),
+            Self::ThreadCapped { .. } | Self::PastLimit { .. } => {
+                "If it is part of a loop, drop it. If not, retry it, which passes the limit, and consider raising that."
+            }
+            Self::Damaged => {
+                "Look at what it had already done outside, and then start it afresh with `ratchetd runs rerun`."
+            }
             Self::Passed
             | Self::Answered
             | Self::NothingToReport
@@ -208,9 +225,12 @@ impl Stop {
             | Self::Refused { .. }
             | Self::Superseded
             | Self::Repeat { .. }
-            | Self::ThreadCapped { .. }
-            | Self::Cancelled { .. } => None,
-        }
+            | Self::Cancelled { .. } => return None,
+        };
+        Some(Diagnosis {
+            cause: self.to_string(),
+            cure: cure.to_owned(),
+        })
     }
 }
 
@@ -291,6 +311,8 @@ impl fmt::Display for Stop {
             Self::ThreadCapped { per_hour } => {
                 write!(f, "the thread reached its limit of {per_hour} runs an hour")
             }
+            Self::PastLimit { limit } => write!(f, "it came past the limit of {limit}"),
+            Self::Damaged => write!(f, "the store lost a part of the run's record"),
             Self::Cancelled { by } => write!(f, "cancelled by {by}"),
             Self::Failed(diagnosis) => f.write_str(&diagnosis.cause),
         }

@@ -47,6 +47,7 @@ pub(super) fn harness() -> Harness {
 
 pub(super) fn run(facts: impl IntoIterator<Item = Fact>) -> Run {
     let mut run = Run::new(Request {
+        past_limit: None,
         event: EventId::new("terminal", "run", format_args!("1")),
         thread: ThreadId::new("docs", "terminal", format_args!("1")),
         received_at: NOW,
@@ -93,6 +94,7 @@ fn reply(text: &str, calls: usize, finish: Finish) -> Fact {
 
 fn returned() -> Fact {
     Fact::ToolReturned {
+        memory: None,
         result: ToolResult {
             call_id: None,
             tool: "f".into(),

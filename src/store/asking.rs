@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Error, Store};
-use crate::id::QuestionId;
+use crate::id::{QuestionId, ThreadKey};
 use crate::run::Asking;
 
 const READ_AT_ONCE: usize = 32;
@@ -15,6 +15,17 @@ impl Store {
             .write_once(&subject(&asking.question.id), asking)
             .await
             .map(drop)
+    }
+
+    /// Whether the question is listed, or has an answer.
+    pub async fn has_trace_of(&self, thread: &ThreadKey, id: &QuestionId) -> Result<bool, Error> {
+        let listed = self.0.state.last_sequence(&subject(id)).await?;
+        let answered = self
+            .0
+            .signals
+            .last_sequence(&format!("sig.{thread}.{id}"))
+            .await?;
+        Ok(listed > 0 || answered > 0)
     }
 
     /// `None` once it has been answered.

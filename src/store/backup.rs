@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::layout::OBJECTS;
+use super::census::{CENSUS, Census};
 use super::state::INCIDENTS;
-use super::{Error, Store};
+use super::{Error, Store, objects};
 use crate::event::Timestamp;
 use crate::run::{FORMAT, Incidents};
 
@@ -38,7 +38,7 @@ struct Manifest {
     streams: Vec<String>,
 }
 
-/// What happened between these two times is not in the store, though Slack and GitHub still show it.
+/// What happened between these two times may not be in the store, though Slack and GitHub still show it.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Restored {
     pub taken_at: Timestamp,
@@ -50,7 +50,7 @@ impl Store {
         let streams = self
             .logs()
             .map(|log| log.name.clone())
-            .chain([format!("OBJ_{OBJECTS}")])
+            .chain([objects::STREAM.to_owned()])
             .collect();
         let manifest = Manifest {
             v: FORMAT,
@@ -139,6 +139,8 @@ impl Store {
         }
         // The daemons that it knew are not missing from this store.
         self.set(INCIDENTS, &Incidents::default()).await?;
+        // The streams were copied at different times, so they do not add up to its census.
+        self.set(CENSUS, &Census::default()).await?;
         // A browser may have signed out since the backup was taken.
         self.end_all_sessions().await?;
         self.set(
@@ -200,6 +202,12 @@ impl Store {
         unless_refused(self.0.state.jetstream.request(method, request).await?)
     }
 
+    /// Has every source searched again from `since`, and replies looked for before they are sent, as after a restore.
+    pub async fn mark_forgotten(&self, since: Timestamp) -> Result<(), Error> {
+        let (taken_at, at) = (since, Utc::now());
+        self.set(RESTORED, &Restored { taken_at, at }).await
+    }
+
     pub async fn restored(&self) -> Result<Option<Restored>, Error> {
         Ok(self
             .0
@@ -207,6 +215,14 @@ impl Store {
             .last(RESTORED)
             .await?
             .map(|stored| stored.value))
+    }
+}
+
+impl Restored {
+    /// From when a source must be read, if it was last read at `read_to`.
+    pub fn read_from(restored: Option<Self>, read_to: Timestamp) -> Timestamp {
+        let unsearched = restored.filter(|restored| read_to < restored.at);
+        unsearched.map_or(read_to, |restored| read_to.min(restored.taken_at))
     }
 }
 

@@ -22,20 +22,23 @@ pub struct Listing {
 
 impl Store {
     pub async fn file_outline(&self, thread: &ThreadKey, outline: &Outline) -> Result<(), Error> {
-        let Outline {
-            run,
-            generation,
-            status,
-            ..
-        } = outline;
+        let subject = outline_subject(thread, outline);
         self.0
             .outlines
-            .write_once(
-                &format!("run.{thread}.{run}-{generation}-{status}"),
-                outline,
-            )
+            .write_once(&subject, outline)
             .await
             .map(drop)
+    }
+
+    pub async fn has_outline(&self, thread: &ThreadKey, outline: &Outline) -> Result<bool, Error> {
+        let subject = outline_subject(thread, outline);
+        Ok(self.0.outlines.last_sequence(&subject).await? > 0)
+    }
+
+    /// Oldest first.
+    pub async fn outlines_of(&self, thread: &ThreadKey) -> Result<Vec<Outline>, Error> {
+        let all = self.0.outlines.all(&format!("run.{thread}.*"), 0).await?;
+        Ok(all.into_iter().map(|stored| stored.value).collect())
     }
 
     pub async fn request_in(
@@ -87,6 +90,16 @@ impl Store {
             )
             .await
     }
+}
+
+fn outline_subject(thread: &ThreadKey, outline: &Outline) -> String {
+    let Outline {
+        run,
+        generation,
+        status,
+        ..
+    } = outline;
+    format!("run.{thread}.{run}-{generation}-{status}")
 }
 
 impl Log {

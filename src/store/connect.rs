@@ -1,6 +1,6 @@
 //! Reaches the store: the server at `nats.url`, or the private one of this `data_dir`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -10,9 +10,10 @@ use tokio::io::AsyncRead;
 use tokio::sync::watch;
 
 use super::server::{self, DataDir, Private};
-use super::{Store, layout};
+use super::{Store, layout, objects};
 use crate::config::Settings;
 use crate::event::Timestamp;
+use crate::id::digest;
 
 /// A server that has not answered three of these is left for another.
 const PING_INTERVAL: Duration = Duration::from_secs(3);
@@ -56,10 +57,10 @@ impl Connection {
         server::is_staged(&settings.data_dir)
     }
 
-    async fn open_in(data_dir: &Path, settings: &Settings, role: Role) -> anyhow::Result<Self> {
+    async fn open_in(path: &Path, settings: &Settings, role: Role) -> anyhow::Result<Self> {
         let is_private = settings.nats.url.is_none();
         let data_dir = (is_private || role == Role::Daemon)
-            .then(|| DataDir::open(data_dir, role))
+            .then(|| DataDir::open(path, role))
             .transpose()?;
         let (reconnected, reconnects) = watch::channel(());
         let options = || options(reconnected.clone());
@@ -82,6 +83,13 @@ impl Connection {
         let store = layout::open(client, reconnects, settings)
             .await
             .context("cannot set up the streams")?;
+        if let Some(private) = &private {
+            let is_guest = matches!(private, Private::Guest { .. });
+            store.keep_witnesses_in(&server::witness_folder(path), !is_guest)?;
+        } else if role == Role::Daemon {
+            let folder = shared_witness_folder(path, settings, &store).await?;
+            store.keep_witnesses_in(&folder, true)?;
+        }
         Ok(Self {
             store,
             private,
@@ -99,6 +107,42 @@ impl Connection {
             private.leave().await;
         }
     }
+}
+
+impl Store {
+    fn keep_witnesses_in(&self, folder: &Path, is_compared: bool) -> anyhow::Result<()> {
+        let keep = || {
+            std::fs::create_dir_all(folder)?;
+            self.0
+                .state
+                .objects
+                .witness
+                .keep_in(&folder.join(objects::STREAM), is_compared)?;
+            self.logs()
+                .try_for_each(|log| log.witness.keep_in(&folder.join(&log.name), is_compared))
+        };
+        keep().with_context(|| format!("cannot write in {}", folder.display()))
+    }
+
+    /// Changes each time that the connection comes back.
+    pub fn reconnects(&self) -> watch::Receiver<()> {
+        self.0.reconnects.clone()
+    }
+}
+
+/// Another server has other sequences, and so has the same one after a restore. So both are in the folder's name.
+async fn shared_witness_folder(
+    data_dir: &Path,
+    settings: &Settings,
+    store: &Store,
+) -> anyhow::Result<PathBuf> {
+    let url = settings.nats.url.as_ref().context("nats.url is not set")?;
+    let restored_at = store.restored().await?.map(|it| it.at.to_rfc3339());
+    let name = digest(&[
+        url.read()?.expose_secret(),
+        &restored_at.unwrap_or_default(),
+    ]);
+    Ok(data_dir.join("nats").join(format!("written-{name}")))
 }
 
 fn options(reconnected: watch::Sender<()>) -> ConnectOptions {

@@ -129,9 +129,8 @@ impl Store {
     }
 
     pub async fn remove_case(&self, case: &Case) -> Result<(), Error> {
-        self.0
-            .state
-            .remove_through(&case_subject(case), u64::MAX)
+        let subject = case_subject(case);
+        self.removing(self.0.state.remove_through(&subject, u64::MAX))
             .await
     }
 

@@ -132,6 +132,25 @@ impl Store {
             > 0)
     }
 
+    pub async fn is_obeyed(&self, order: &RunId) -> Result<bool, Error> {
+        Ok(self
+            .0
+            .state
+            .last_sequence(&format!("state.obeyed.{order}"))
+            .await?
+            > 0)
+    }
+
+    pub async fn mark_obeyed(&self, order: &RunId) -> Result<(), Error> {
+        let subject = format!("state.obeyed.{order}");
+        self.0.state.write_once(&subject, &()).await.map(drop)
+    }
+
+    /// Every request of the thread, oldest first.
+    pub async fn requests_of(&self, thread: &ThreadKey) -> Result<Vec<Stored<Request>>, Error> {
+        self.0.events.all(&format!("ev.{thread}.*"), 0).await
+    }
+
     /// Tells the thread's holder, if it has one, that a request has come.
     pub async fn hint(&self, thread: &ThreadKey) {
         self.0

@@ -1,10 +1,15 @@
 //! Each thread's journal: one subject, on which every append names the record that it follows.
 
+use std::collections::BTreeMap;
+
 use super::layout::JOURNAL_SHARDS;
 use super::{Error, Log, Store, Stored};
 use crate::event::Request;
 use crate::id::ThreadKey;
 use crate::run::{Record, Run};
+
+/// A journal's subject names no agent. This stands in for one, and cannot be one.
+const UNKNOWN_AGENT: &str = "@unknown";
 
 impl Store {
     pub(super) fn journal(&self, thread: &ThreadKey) -> (&Log, String) {
@@ -18,6 +23,29 @@ impl Store {
     pub async fn last_record(&self, thread: &ThreadKey) -> Result<Option<Stored<Record>>, Error> {
         let (log, subject) = self.journal(thread);
         log.last(&subject).await
+    }
+
+    /// Every thread that has a request, an outline or a journal.
+    pub async fn threads(&self) -> Result<Vec<ThreadKey>, Error> {
+        let subject = |subject: &str, _, _: &[u8]| Ok(subject.to_owned());
+        let mut threads = BTreeMap::new();
+        for (log, subjects) in [(&self.0.events, "ev.>"), (&self.0.outlines, "run.>")] {
+            let (found, _) = log.scan(subjects, 0, false, subject).await?;
+            let keys = found
+                .iter()
+                .filter_map(|it| ThreadKey::in_subject(&it.value));
+            threads.extend(keys.map(|key| (key.hash.clone(), key)));
+        }
+        for log in &self.0.journals {
+            let (found, _) = log.scan("j.>", 0, false, subject).await?;
+            for hash in found.iter().filter_map(|it| it.value.rsplit('.').next()) {
+                threads.entry(hash.to_owned()).or_insert_with(|| ThreadKey {
+                    agent: UNKNOWN_AGENT.to_owned(),
+                    hash: hash.to_owned(),
+                });
+            }
+        }
+        Ok(threads.into_values().collect())
     }
 
     /// Whether the thread's first run is over, whatever people have asked since. So is one that was swept away.

@@ -2,18 +2,19 @@
 
 use std::sync::{Arc, Mutex};
 
+use async_nats::jetstream;
 use async_nats::jetstream::stream::{self, DiscardPolicy};
-use async_nats::jetstream::{self, object_store};
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
 
-use super::log::{Log, patiently};
+use super::log::Log;
+use super::objects::Objects;
+use super::patience::patiently;
 use super::{Error, Store, Streams};
 use crate::config::Settings;
 
 /// Synced appends to separate streams overlap. The number is part of the stored format.
 pub(super) const JOURNAL_SHARDS: usize = 4;
-pub(super) const OBJECTS: &str = "LARGE";
 /// How many of its earlier values a subject of STATE keeps.
 const STATE_HISTORY: i64 = 8;
 
@@ -29,21 +30,7 @@ pub(super) async fn open(
         .replicas
         .map_or(1, |replicas| replicas.get().into());
     let is_private = settings.nats.url.is_none();
-    let objects = &patiently(|| async {
-        if let Ok(objects) = jetstream.get_object_store(OBJECTS).await {
-            return Ok(objects);
-        }
-        let config = object_store::Config {
-            bucket: OBJECTS.to_owned(),
-            num_replicas,
-            ..Default::default()
-        };
-        jetstream
-            .create_object_store(config)
-            .await
-            .map_err(Error::unavailable)
-    })
-    .await?;
+    let objects = &Arc::new(Objects::open(jetstream, num_replicas).await?);
     // Leaves room for headers, and for the Base64 in which the leader returns a message.
     let largest_inline = client.server_info().max_payload.min(1 << 20) / 2;
 
@@ -79,6 +66,8 @@ pub(super) async fn open(
             stream,
             jetstream,
             objects,
+            witness: Default::default(),
+            removed: Default::default(),
             largest_inline,
             reads_directly,
         })

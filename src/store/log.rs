@@ -2,34 +2,36 @@
 //! store, and its message points there.
 
 use std::fmt::{Debug, Display};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_nats::HeaderMap;
 use async_nats::jetstream::Context;
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
-use async_nats::jetstream::object_store::ObjectStore;
 use async_nats::jetstream::stream::{DirectGetErrorKind, RawMessageErrorKind, Stream};
-use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::io::AsyncReadExt;
 
 use super::Error;
+use super::objects::Objects;
+use super::patience::patiently;
+use super::witness::Witness;
 use crate::event::Timestamp;
 use crate::run::FORMAT;
 
 const OBJECT_HEADER: &str = "Ratchetd-Object";
-/// Outlasts a restart of the server or the election of a leader.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Log {
     pub(super) name: String,
     pub(super) stream: Stream<()>,
     pub(super) jetstream: Context,
-    pub(super) objects: ObjectStore,
+    pub(super) objects: Arc<Objects>,
+    pub(super) witness: Witness,
+    /// How many messages this process has removed.
+    pub(super) removed: AtomicU64,
     pub(super) largest_inline: usize,
     /// A direct read costs the server less, and any replica may answer it. So it is for a stream that can have no other.
     pub(super) reads_directly: bool,
@@ -64,6 +66,12 @@ impl Sealed {
         &self.0.payload
     }
 
+    /// The name of the object that holds its content, if it is too large for a message.
+    pub fn object(&self) -> Option<String> {
+        let is_large = self.0.headers.get(OBJECT_HEADER).is_some();
+        is_large.then(|| String::from_utf8_lossy(&self.0.payload).into_owned())
+    }
+
     pub fn stored_at(&self) -> Timestamp {
         std::time::SystemTime::from(self.0.time).into()
     }
@@ -73,21 +81,6 @@ impl Sealed {
 struct Versioned<T> {
     v: u32,
     data: T,
-}
-
-/// Repeats `operation` while the store is unavailable, for a bounded time.
-pub(super) async fn patiently<T, F: Future<Output = Result<T, Error>>>(
-    operation: impl FnMut() -> F,
-) -> Result<T, Error> {
-    let delays = ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(20))
-        .with_max_delay(Duration::from_secs(1))
-        .without_max_times();
-    let began = std::time::Instant::now();
-    let is_worth_repeating =
-        |error: &Error| matches!(error, Error::Unavailable(_)) && began.elapsed() < PATIENCE;
-    // Boxed, or every run in flight would keep room for it.
-    Box::pin(operation.retry(delays).when(is_worth_repeating)).await
 }
 
 impl Log {
@@ -124,6 +117,7 @@ impl Log {
             .headers(headers.clone())
             .payload(payload.clone())
             .expected_last_subject_sequence(after);
+        let used = self.witness.highest();
         match async {
             self.jetstream
                 .send_publish(subject.to_owned(), message)
@@ -132,7 +126,19 @@ impl Log {
         }
         .await
         {
-            Ok(ack) => Ok(ack.sequence),
+            Ok(ack) if ack.sequence <= used => {
+                // The stream has lost its end, and readers would take this message for the one that had its place.
+                Box::pin(self.fill_gap(used)).await?;
+                Box::pin(self.delete(ack.sequence)).await?;
+                Err(Error::unavailable(format!(
+                    "{} has lost messages",
+                    self.name
+                )))
+            }
+            Ok(ack) => {
+                self.witness.note(ack.sequence);
+                Ok(ack.sequence)
+            }
             Err(error) if error.kind() != PublishErrorKind::WrongLastSequence => {
                 Err(Error::unavailable(error))
             }
@@ -202,6 +208,12 @@ impl Log {
             .await
     }
 
+    pub async fn can_read(&self, sequence: u64) -> Result<bool, Error> {
+        Ok(patiently(|| self.find(Wanted::At(sequence)))
+            .await?
+            .is_some())
+    }
+
     async fn raw_last(&self, subject: &str) -> Result<Option<StreamMessage>, Error> {
         patiently(|| self.find(Wanted::Last(subject))).await
     }
@@ -221,29 +233,32 @@ impl Log {
 
     /// By sequence, because a purge by subject reads the whole stream. One that is gone already is no error.
     pub async fn remove(&self, Sealed(message): &Sealed) -> Result<(), Error> {
+        self.removed.fetch_add(1, Ordering::Relaxed);
+        self.delete(message.sequence).await?;
+        self.discard_object(&message.headers, &message.payload)
+            .await;
+        Ok(())
+    }
+
+    pub(super) async fn delete(&self, sequence: u64) -> Result<(), Error> {
         let method = format!("STREAM.MSG.DELETE.{}", self.name);
-        let request = serde_json::json!({ "seq": message.sequence, "no_erase": true });
+        let request = serde_json::json!({ "seq": sequence, "no_erase": true });
         let answer: Value = self
             .jetstream
             .request(method, &request)
             .await
             .map_err(Error::unavailable)?;
         if let Some(error) = answer.get("error")
-            && self.find(Wanted::At(message.sequence)).await?.is_some()
+            && self.find(Wanted::At(sequence)).await?.is_some()
         {
             return Err(Error::unavailable(&error["description"]));
         }
-        self.discard_object(&message.headers, &message.payload)
-            .await;
         Ok(())
     }
 
     async fn discard_object(&self, headers: &HeaderMap, name: &[u8]) {
         if headers.get(OBJECT_HEADER).is_some() {
-            self.objects
-                .delete(String::from_utf8_lossy(name))
-                .await
-                .ok();
+            self.objects.delete(&String::from_utf8_lossy(name)).await;
         }
     }
 
@@ -299,22 +314,14 @@ impl Log {
         found(read.send().await, RawMessageErrorKind::NoMessageFound)
     }
 
-    async fn encode<T: Serialize>(&self, data: &T) -> Result<(HeaderMap, Bytes), Error> {
+    pub(super) async fn encode<T: Serialize>(&self, data: &T) -> Result<(HeaderMap, Bytes), Error> {
         let json = serde_json::to_vec(&Versioned { v: FORMAT, data })
             .map_err(|error| Error::Damaged(error.to_string()))?;
         let mut headers = HeaderMap::new();
         if json.len() <= self.largest_inline {
             return Ok((headers, json.into()));
         }
-        // No two messages share an object, so it can go when its message does.
-        let name = format!("{:032x}", fastrand::u128(..));
-        patiently(|| async {
-            self.objects
-                .put(name.as_str(), &mut json.as_slice())
-                .await
-                .map_err(Error::unavailable)
-        })
-        .await?;
+        let name = Box::pin(self.objects.put(&json)).await?;
         headers.insert(OBJECT_HEADER, "name");
         Ok((headers, name.into()))
     }
@@ -347,20 +354,8 @@ impl Log {
         {
             return parse(subject, payload);
         }
-        let read = || async {
-            let mut object = self
-                .objects
-                .get(String::from_utf8_lossy(payload))
-                .await
-                .map_err(Error::unavailable)?;
-            let mut json = Vec::new();
-            let whole = tokio::time::timeout(PATIENCE, object.read_to_end(&mut json)).await;
-            whole
-                .map_err(Error::unavailable)?
-                .map_err(Error::unavailable)?;
-            Ok(json)
-        };
-        parse(subject, &patiently(read).await?)
+        let name = String::from_utf8_lossy(payload);
+        parse(subject, &Box::pin(self.objects.get(&name)).await?)
     }
 }
 

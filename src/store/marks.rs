@@ -186,7 +186,9 @@ impl Store {
         let moved = |known: Option<&MailCursor>| {
             known
                 .is_none_or(|known| {
-                    known.validity != cursor.validity || known.next_uid < cursor.next_uid
+                    let is_further = (known.next_uid, known.times.read_to)
+                        < (cursor.next_uid, cursor.times.read_to);
+                    known.validity != cursor.validity || is_further
                 })
                 .then_some(cursor)
         };

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Error, Store};
 use crate::event::{Request, Timestamp};
 use crate::id::digest;
-use crate::run::Memory;
+use crate::run::{Memory, Notes};
 
 impl Store {
     /// Writing the same ID again does nothing.
@@ -79,29 +79,24 @@ impl Store {
         Ok(())
     }
 
-    /// Its text, and whether the run that wrote it had read an outsider's.
-    pub async fn state_file(&self, request: &Request) -> Result<Option<(String, bool)>, Error> {
+    pub async fn notes(&self, request: &Request) -> Result<Option<Notes>, Error> {
+        let subject = notes_subject(request.agent(), &request.notes_owner());
         // It is written back, so that retention sees that it is in use.
-        self.update(&state_subject(request), |file| file.cloned())
-            .await
+        self.update(&subject, |notes| notes.cloned()).await
     }
 
-    pub async fn save_state_file(
-        &self,
-        request: &Request,
-        text: &str,
-        is_tainted: bool,
-    ) -> Result<(), Error> {
-        self.set(&state_subject(request), &(text.to_owned(), is_tainted))
-            .await
+    /// Does nothing if the stored notes are as new.
+    pub async fn save_notes(&self, agent: &str, owner: &str, notes: &Notes) -> Result<(), Error> {
+        let Notes(.., version) = notes;
+        let if_newer = |stored: Option<&Notes>| {
+            let is_newer = stored.is_none_or(|Notes(.., stored)| stored < version);
+            is_newer.then(|| notes.clone())
+        };
+        self.update(&notes_subject(agent, owner), if_newer).await?;
+        Ok(())
     }
 }
 
-/// A schedule's instants are separate threads, and share one.
-fn state_subject(request: &Request) -> String {
-    let owner = request
-        .origin
-        .tick()
-        .map_or(request.thread.to_string(), |tick| tick.name.clone());
-    format!("state.file.{}", digest(&[request.agent(), &owner]))
+fn notes_subject(agent: &str, owner: &str) -> String {
+    format!("state.file.{}", digest(&[agent, owner]))
 }

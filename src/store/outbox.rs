@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::{Error, Store, Stored};
 use crate::event::Timestamp;
 use crate::fault::Fault;
-use crate::id::MessageKey;
-use crate::message::{Outgoing, Receipt};
+use crate::id::{MessageKey, ThreadKey};
+use crate::message::{Outgoing, Overtaken, Progress, Receipt};
 
+const OVERTAKEN: &str = "state.overtaken";
 /// Only a stream answers. A plain subscriber is known by the server not saying that there is none.
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(2);
 
@@ -69,6 +70,87 @@ impl Store {
             .sealed_next("out.>", self.outbox_queue().backlog().await?.floor)
             .await?;
         Ok(oldest.map(|message| message.stored_at()))
+    }
+
+    /// Every message, with the time at which it was queued.
+    pub async fn messages(&self) -> Result<Vec<(Outgoing, Timestamp)>, Error> {
+        let (log, mut after, mut all) = (&self.0.outbox, 0, Vec::new());
+        while let Some(message) = log.sealed_next("out.>", after).await? {
+            after = message.sequence();
+            all.push((log.unseal(&message).await?, message.stored_at()));
+        }
+        Ok(all)
+    }
+
+    pub async fn message(
+        &self,
+        thread: &ThreadKey,
+        key: &MessageKey,
+    ) -> Result<Option<Outgoing>, Error> {
+        let stored = self.0.outbox.last(&format!("out.{thread}.{key}")).await?;
+        Ok(stored.map(|stored| stored.value))
+    }
+
+    pub async fn overtaken(&self) -> Result<Vec<Overtaken>, Error> {
+        let stored = self.0.state.last(OVERTAKEN).await?;
+        Ok(stored.map(|stored| stored.value).unwrap_or_default())
+    }
+
+    pub async fn update_overtaken(
+        &self,
+        change: impl Fn(&mut Vec<Overtaken>),
+    ) -> Result<(), Error> {
+        let changed = |all: Option<&Vec<Overtaken>>| {
+            let mut all = all.cloned().unwrap_or_default();
+            change(&mut all);
+            Some(all)
+        };
+        self.update(OVERTAKEN, changed).await.map(drop)
+    }
+
+    /// Makes `post` the one that the message's receipt names.
+    pub async fn point_receipt_to(&self, key: &MessageKey, post: &str) -> Result<(), Error> {
+        if let Some(Stored {
+            sequence,
+            mut value,
+        }) = self.receipt(key).await?
+            && value.post.replace(post.to_owned()).as_deref() != Some(post)
+        {
+            self.write_receipt(key, sequence, &value).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn is_queued(&self, thread: &ThreadKey, key: &MessageKey) -> Result<bool, Error> {
+        let subject = format!("out.{thread}.{key}");
+        Ok(self.0.outbox.last_sequence(&subject).await? > 0)
+    }
+
+    /// Gives a message that has no receipt one in `state`. It cannot have been posted before `since`.
+    pub async fn replace_lost_receipt(
+        &self,
+        key: &MessageKey,
+        state: Progress,
+        since: Timestamp,
+    ) -> Result<(), Error> {
+        let receipt = Receipt {
+            at: since,
+            first_at: since,
+            state,
+            parts: 0,
+            faults: 0,
+            post: None,
+        };
+        self.0
+            .outbox
+            .write_once(&format!("sent.{key}"), &receipt)
+            .await
+            .map(drop)
+    }
+
+    /// The senders make their queue afresh, and pass over each message that has a final receipt.
+    pub async fn offer_messages_again(&self) {
+        self.0.outbox.stream.delete_consumer("all").await.ok();
     }
 
     pub async fn receipt(&self, key: &MessageKey) -> Result<Option<Stored<Receipt>>, Error> {

@@ -12,7 +12,7 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use super::log::patiently;
+use super::patience::patiently;
 use super::slots::Slot;
 use super::{Error, Log, Slots, Store};
 use crate::id::ThreadKey;

@@ -50,6 +50,10 @@ impl<'a> Walk<'a> {
 
 impl Store {
     pub async fn sweep(&self, retention: &Retention) -> Result<(), Error> {
+        self.removing(Box::pin(self.remove_old(retention))).await
+    }
+
+    async fn remove_old(&self, retention: &Retention) -> Result<(), Error> {
         let runs = Utc::now() - retention.runs;
         let horizon = Horizon {
             runs,
@@ -73,6 +77,13 @@ impl Store {
             }
         }
         self.sweep_memory(horizon.runs).await?;
+        for log in self.logs() {
+            let subject = log.gap_subject();
+            let mut fillers = Walk::new(log, &subject, horizon.keys);
+            while let Some(filler) = fillers.next().await? {
+                log.remove(&filler).await?;
+            }
+        }
         self.remove_leftovers(horizon).await
     }
 
@@ -200,6 +211,8 @@ impl Store {
         for (log, subjects) in [
             "state.baseline.*",
             "state.asked.*",
+            "state.obeyed.*",
+            "state.repeat.*.*",
             "state.post.*",
             "state.tally.*",
             "state.file.*",

@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 
 use super::{Error, Store, Stored};
 use crate::event::{Bookmark, RepoName, Timestamp};
-use crate::id::{HarnessId, digest};
-use crate::run::{Cursor, Fate, Harness, Health, Incidents};
+use crate::id::{HarnessId, RunId, digest};
+use crate::run::{Cursor, Fate, Harness, Health, Incident, Incidents, Repeat};
 
 pub(super) const INCIDENTS: &str = "state.incidents";
 
@@ -122,6 +122,17 @@ impl Store {
         }
     }
 
+    /// For trouble that is certain at first sight. A watchdog announces it. Opening it again changes nothing.
+    pub async fn open_incident(&self, incident: &Incident) -> Result<(), Error> {
+        let with_it = |known: Option<&Incidents>| {
+            let mut known = known.cloned().unwrap_or_default();
+            let earlier = known.open.insert(incident.key.clone(), incident.clone());
+            known.news.push(incident.clone());
+            earlier.is_none().then_some(known)
+        };
+        self.update(INCIDENTS, with_it).await.map(drop)
+    }
+
     /// So that a daemon which stops on purpose is not reported as silent.
     pub async fn say_goodbye(&self, daemon: &str) -> Result<(), Error> {
         let without = |known: Option<&Incidents>| {
@@ -185,6 +196,18 @@ impl Store {
             .append(&format!("state.asked.{words}"), after, &request)
             .await
             .map(drop)
+    }
+
+    /// Notes that `repeat` was pointed to the run `first` for its answer.
+    pub async fn add_repeat(&self, first: &RunId, repeat: &Repeat) -> Result<(), Error> {
+        let subject = format!("state.repeat.{first}.{}", repeat.resume.run);
+        self.0.state.write_once(&subject, repeat).await.map(drop)
+    }
+
+    pub async fn repeats(&self, first: &RunId) -> Result<Vec<Repeat>, Error> {
+        let subjects = format!("state.repeat.{first}.*");
+        let all = self.0.state.all(&subjects, 0).await?;
+        Ok(all.into_iter().map(|stored| stored.value).collect())
     }
 
     pub async fn bookmark(&self, agent: &str, place: &str) -> Result<Option<Bookmark>, Error> {

@@ -101,6 +101,7 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
             result: ToolResult::new(call, text, is_error),
             changes,
             commands,
+            memory: None,
         }),
         Err(Error::Refused(why)) => Ok(error(call, &context.redactor.mask(&why))),
         Err(Error::Fault(fault)) => Err(fault),
@@ -112,6 +113,7 @@ pub fn returned(result: ToolResult) -> Fact {
         result,
         changes: Changes::new(),
         commands: Vec::new(),
+        memory: None,
     }
 }
 

@@ -15,6 +15,7 @@ use crate::text::count;
 
 /// A daemon that was scaled away never comes back.
 const GONE_FOR_GOOD: TimeDelta = TimeDelta::hours(24);
+const DAMAGE_SHOWN_FOR: TimeDelta = TimeDelta::hours(24);
 const NEARLY_FULL: f64 = 0.9;
 
 /// Where each agent's queue was last seen to stand, and since when. The server's own time of last activity is no
@@ -119,6 +120,7 @@ impl Watchdog {
         daemons: &[Presence],
     ) -> Result<Troubles, Error> {
         let mut seen = of_daemons(known, daemons);
+        seen.extend(recent_damage(known));
         self.check_agents(known, daemons, &mut seen).await?;
         self.check_store(&mut seen).await?;
         self.check_schedules(known, &mut seen).await?;
@@ -258,6 +260,16 @@ impl Watchdog {
         }
         Ok(())
     }
+}
+
+/// A repair opens such an incident. What was lost stays lost, so only time closes it.
+fn recent_damage(known: &Incidents) -> Troubles {
+    let damage = known
+        .open
+        .values()
+        .filter(|it| it.key.starts_with("damage/"));
+    let recent = damage.filter(|it| Utc::now() - it.since < DAMAGE_SHOWN_FOR);
+    recent.map(|it| (it.key.clone(), it.text.clone())).collect()
 }
 
 fn of_daemons(known: &Incidents, daemons: &[Presence]) -> Troubles {

@@ -2,8 +2,8 @@
 
 use chrono::{TimeDelta, Utc};
 
-use super::Worker;
 use super::perform::Interruption;
+use super::{Thread, Worker};
 use crate::agent;
 use crate::event::{
     CommentKind, GithubComment, Origin, RedBranch, Request, SlackMessage, Tick, Timestamp,
@@ -35,6 +35,17 @@ fn decided(access: Access) -> Result<Fact, Interruption> {
     }
 }
 
+fn can_merge(run: &Run, next: &Request) -> bool {
+    let Origin::Webhook { merge_at, .. } = next.origin else {
+        return false;
+    };
+    (merge_at.is_some() || run.was_delayed())
+        // A dead run that is retried comes after its thread has moved on.
+        && run.generation == 0
+        && next.is_dry == run.request.is_dry
+        && Destination::of(&next.origin) == Destination::of(&run.request.origin)
+}
+
 impl Worker {
     pub(super) async fn authorize(&self, run: &Run) -> Result<Fact, Interruption> {
         match &run.request.origin {
@@ -45,6 +56,8 @@ impl Worker {
             Origin::Webhook {
                 merge_at: Some(_), ..
             } => Ok(self.merge_burst(run).await?),
+            // What came while it waited would otherwise wait as long again.
+            Origin::Webhook { .. } if run.was_delayed() => Ok(self.merge_burst(run).await?),
             Origin::Trial {
                 memory: Some(entry),
                 ..
@@ -128,6 +141,10 @@ impl Worker {
                 "the schedule's last run has not ended",
             ));
         }
+        if let Some(earlier) = &tick.after {
+            // Opening it applies its effects, in case its worker has not yet.
+            Thread::open(&self.store, earlier.key()).await?;
+        }
         let last_success = self
             .store
             .last_success(run.request.agent(), &tick.name)
@@ -145,16 +162,24 @@ impl Worker {
             .request_in(&thread, &run.id)
             .await?
             .ok_or_else(|| Fault::passing("the request cannot be read"))?;
+        let last = self.store.last_record(&thread).await?;
+        let cancelled = last
+            .map(|last| last.value.head.withdrawn)
+            .unwrap_or_default();
         let (mut merged, mut events, mut size) = (Vec::new(), Vec::new(), 0);
+        let mut after = own.sequence;
         while events.len() < MOST_MERGED
             && size < LONGEST_MERGED
-            && let Some(Stored { sequence, value: next }) = self.store.next_request(&thread, *merged.last().unwrap_or(&own.sequence)).await?
-            && matches!(next.origin, Origin::Webhook { merge_at: Some(_), .. })
-            // A dead run that is retried comes after its thread has moved on.
-            && run.generation == 0
-            && next.is_dry == run.request.is_dry
-            && Destination::of(&next.origin) == Destination::of(&run.request.origin)
+            && let Some(Stored {
+                sequence,
+                value: next,
+            }) = self.store.next_request(&thread, after).await?
+            && can_merge(run, &next)
         {
+            after = sequence;
+            if cancelled.contains(&sequence) {
+                continue;
+            }
             let task =
                 (next.text != run.request.text).then(|| format!("Its task: {}\n", next.text));
             let event = task.unwrap_or_default() + &next.context.unwrap_or_default();

@@ -9,14 +9,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, Stream, StreamExt};
+use tokio::sync::mpsc;
 
+use super::listener::Listener;
 use super::perform::{Interruption, Kit};
 use super::progress::Progress;
 use super::{Thread, Worker, harnesses, repeat, signals};
 use crate::conversation::Usage;
-use crate::event::Timestamp;
+use crate::event::{Origin, Timestamp};
 use crate::fault::Fault;
 use crate::run::{Action, Ending, Fact, Harness, Ready, Rubric, Run, Step, Stop};
 use crate::store::{Error, Outcome};
@@ -30,10 +32,7 @@ struct Drive<'a, 's, N> {
     thread: &'a mut Thread<'s>,
     run: &'a mut Run,
     kit: &'a Kit<'a>,
-    nudges: N,
-    /// The thread may have requests that the run has not looked at.
-    has_mail: bool,
-    progress: Progress,
+    listener: Listener<N>,
     /// Decided outside the run's own steps, as by a cancel.
     stop: Option<Stop>,
 }
@@ -60,20 +59,19 @@ impl Worker {
             .merged_into()
             .filter(|_| run.is_unvetted())
             .map(|into| Stop::Merged { into: into.clone() });
-        let (has_mail, progress, stop) = (
-            run.entries.len() > 1,
-            Progress::new(run, harness),
-            cancel.or(merged),
-        );
+        let listener = Listener {
+            nudges,
+            has_mail: run.entries.len() > 1,
+            progress: Progress::new(run, harness),
+            abandon: self.shutdown.abandon.clone(),
+        };
         let mut drive = Drive {
             worker: self,
             thread,
             run,
             kit,
-            nudges,
-            has_mail,
-            progress,
-            stop,
+            listener,
+            stop: cancel.or(merged),
         };
         loop {
             let harness = harnesses::with_goal(harness, drive.run);
@@ -204,6 +202,9 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
                 (Step::Do(Action::Ask { .. } | Action::Delegate { .. }), Some(halt)) => {
                     return self.end(&lineage, Stop::Halted(halt), harness).await;
                 }
+                (Step::Do(Action::Authorize), _) if self.delay_webhook(harness)? => {
+                    return Ok(None);
+                }
                 (Step::Do(action), _) => jobs.push(Job {
                     lineage,
                     harness,
@@ -237,16 +238,14 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
     }
 
     fn admit(&mut self, harness: &Harness) -> Result<Option<Outcome>, Error> {
-        let per_hour = harness.limits.thread_runs_per_hour.get();
-        if self
-            .thread
-            .head
-            .admit(self.run.request.received_at, per_hour)
-        {
-            return self.note(&[], Fact::Admitted);
-        }
-        self.stop = Some(Stop::ThreadCapped { per_hour });
+        self.stop = self.thread.admit(self.run, harness)?;
         Ok(None)
+    }
+
+    /// A webhook's event waits for room before it is framed, so that it can take in those that come meanwhile.
+    fn delay_webhook(&mut self, harness: &Harness) -> Result<bool, Error> {
+        let is_webhook = matches!(self.run.request.origin, Origin::Webhook { .. });
+        Ok(is_webhook && self.thread.delay(self.run, harness)?)
     }
 
     /// Unless there is something to approve or to publish first.
@@ -299,12 +298,12 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         if first.lineage.is_empty()
             && matches!(first.action, Action::Ask { .. } | Action::Delegate { .. })
         {
-            if let Some(Some(())) = self.nudges.next().now_or_never() {
+            if let Some(Some(())) = self.listener.nudges.next().now_or_never() {
                 self.stop =
                     signals::apply(self.thread, Some((&self.run.id, self.run.generation))).await?;
-                self.has_mail = true;
+                self.listener.has_mail = true;
                 return Ok(None);
-            } else if std::mem::take(&mut self.has_mail) {
+            } else if std::mem::take(&mut self.listener.has_mail) {
                 Box::pin(worker.steer(self.thread, self.run, first.harness)).await?;
             }
         }
@@ -320,54 +319,69 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
             }
             self.thread.commit_stake().await?;
         }
-        let began = Instant::now();
-        let Some(results) = self.perform_all(jobs).await? else {
-            return if self.stop.is_some() {
-                Ok(None)
-            } else {
-                self.hand_back().await
-            };
+        let _listed = worker.activity.list(&self.run.id, first.action.name());
+        let is_done = match jobs {
+            [job] => self.perform_one(job).await?,
+            _ => Box::pin(self.perform_together(jobs)).await?,
         };
-        for (job, result) in jobs.iter().zip(results) {
-            self.take_result(job, result, began.elapsed() / jobs.len() as u32)
-                .await?;
+        if is_done || self.stop.is_some() {
+            Ok(None)
+        } else {
+            self.hand_back().await
         }
-        Ok(None)
     }
 
-    /// Applies signals as they are announced. `None` if a cancel or a shutdown dropped the work where it stood.
-    async fn perform_all(
-        &mut self,
-        jobs: &[Job<'_>],
-    ) -> Result<Option<Vec<Result<Vec<Fact>, Interruption>>>, Error> {
-        let Self {
-            worker,
-            thread,
-            run,
-            kit,
-            nudges,
-            has_mail,
-            progress,
-            stop,
-        } = self;
-        let _listed = worker.activity.list(&run.id, jobs[0].action.name());
-        let all =
-            join_all(jobs.iter().map(|job| {
-                Box::pin(worker.perform_in_time(job, run.descendant(&job.lineage), kit))
-            }));
-        let mut work = pin!(worker.shutdown.abandon.run_until_cancelled(all));
-        loop {
-            tokio::select! {
-                biased;
-                Some(()) = nudges.next() => {
-                    (*stop, *has_mail) = (signals::apply(thread, Some((&run.id, run.generation))).await?, true);
-                    if stop.is_some() {
-                        return Ok(None);
-                    }
-                }
-                results = &mut work => return Ok(results),
-                () = progress.until_due() => progress.show(thread, run).await?,
+    /// False if a cancel or a shutdown dropped the work where it stood.
+    async fn perform_one(&mut self, job: &Job<'_>) -> Result<bool, Error> {
+        let (began, run) = (Instant::now(), self.run.descendant(&job.lineage));
+        let work = Box::pin(self.worker.perform_in_time(job, run, self.kit));
+        let finished = self
+            .listener
+            .during(work, self.thread, self.run, &mut self.stop);
+        let Some(result) = finished.await? else {
+            return Ok(false);
+        };
+        self.take_result(job, result, began.elapsed()).await?;
+        Ok(true)
+    }
+
+    /// As `perform_one`. Each result is charged and stored as it comes, so that it does not wait for the slowest.
+    async fn perform_together(&mut self, jobs: &[Job<'_>]) -> Result<bool, Error> {
+        let (worker, kit) = (self.worker, self.kit);
+        // The jobs read a copy, because the run changes while they are at work.
+        let at_start = &self.run.clone();
+        let perform = async |index: usize| {
+            let job = &jobs[index];
+            let run = at_start.descendant(&job.lineage);
+            (index, worker.perform_in_time(job, run, kit).await)
+        };
+        let (sender, mut results) = mpsc::unbounded_channel();
+        let mut at_work: FuturesUnordered<_> = (0..jobs.len()).map(perform).collect();
+        // The others must go on while one's result is stored, since they may hold a lock that storing needs.
+        let keep_working = async {
+            while let Some(result) = at_work.next().await {
+                sender.send(result).ok();
             }
+            std::future::pending().await
+        };
+        let take_results = async {
+            let mut since = Instant::now();
+            for _ in jobs {
+                let next =
+                    self.listener
+                        .during(results.recv(), self.thread, self.run, &mut self.stop);
+                let Some((index, result)) = next.await?.flatten() else {
+                    return Ok(false);
+                };
+                let took = std::mem::replace(&mut since, Instant::now()).elapsed();
+                self.take_result(&jobs[index], result, took).await?;
+                self.thread.commit_stake().await?;
+            }
+            Ok(true)
+        };
+        tokio::select! {
+            is_done = take_results => is_done,
+            never = keep_working => never,
         }
     }
 
@@ -400,6 +414,8 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
             }
         };
         match outcome {
+            // An event was cancelled while it was being merged, so the step is made again without it.
+            Ok(facts) if facts.iter().any(|fact| self.merges_cancelled_request(fact)) => {}
             Ok(facts) => {
                 for (index, fact) in facts.into_iter().enumerate() {
                     worker
@@ -417,5 +433,10 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
             Err(stop) => drop(self.end(lineage, stop, harness).await?),
         }
         Ok(())
+    }
+
+    fn merges_cancelled_request(&self, fact: &Fact) -> bool {
+        let is_cancelled = |request| self.thread.head.withdrawn.contains(request);
+        matches!(fact, Fact::Framed { merged, .. } if merged.iter().any(is_cancelled))
     }
 }

@@ -75,6 +75,7 @@ impl Worker {
             result,
             changes,
             commands,
+            ..
         } = &mut fact
         else {
             return vec![fact];

@@ -2,14 +2,18 @@
 //!
 //! Nothing here outlives a crash but what [`Thread::commit`] stored.
 
+mod admit;
+mod audience;
 mod authorize;
 mod budget;
 mod choose;
 mod converse;
 mod delegate;
 mod drive;
+mod effects;
 mod harnesses;
 mod hooks;
+mod listener;
 mod orders;
 mod orient;
 mod perform;
@@ -17,9 +21,12 @@ mod pin;
 mod post_reply;
 mod progress;
 mod questions;
+mod rebuild;
+mod repair;
 mod repeat;
 mod signals;
 mod steer;
+mod take_up;
 mod thread;
 mod trial;
 mod wording;
@@ -32,21 +39,24 @@ use futures_util::future::join;
 use harnesses::Harnesses;
 pub use harnesses::{Edition, model};
 use perform::Kit;
+use repair::Repair;
+pub use repair::{Casualties, repair_threads};
 pub use signals::apply_as_sole_worker;
 use thread::Thread;
 pub use trial::RETRIES_IN_TRIALS;
 
 use crate::activity::Activity;
-use crate::agent;
 use crate::config::Config;
-use crate::event::Origin;
 use crate::fault::Diagnosis;
+use crate::id::ThreadKey;
 use crate::model::Models;
 use crate::redact::Redactor;
-use crate::run::{Claim, Fact, Run, RunRef, Stop};
+use crate::run::{Claim, Stop};
 use crate::services::Services;
 use crate::shutdown::Shutdown;
-use crate::store::{Delivery, Error, Outcome, Scope, Slots, Store, Stored, Timer};
+use crate::store::{
+    Damage, Delivery, Error, Outcome, Scope, Slots, Store, Timer, with_patience_until,
+};
 use crate::tools::mcp::Sessions;
 use crate::workspace::{Repositories, Shells};
 
@@ -69,6 +79,7 @@ pub struct Worker {
     concurrency: usize,
     max_retries: u32,
     step_deadline: Duration,
+    retention: Duration,
     activity: Arc<Activity>,
     till: tokio::sync::Mutex<()>,
     shutdown: Shutdown,
@@ -92,6 +103,7 @@ impl Worker {
             concurrency: settings.worker.concurrency.get().into(),
             max_retries: settings.worker.max_retries,
             step_deadline: settings.watchdog.step_deadline,
+            retention: settings.retention.runs,
             activity,
             till: Default::default(),
             store,
@@ -170,7 +182,13 @@ impl Worker {
         if delivery.is_request() {
             thread.known_request = delivery.sequence;
         }
-        let outcome = match self.hold(&mut thread, delivery.floor).await {
+        // Giving up on the store would throw away a reply that was paid for.
+        let held = self.hold(&mut thread, delivery.floor);
+        let outcome = match with_patience_until(self.shutdown.abandon.clone(), held).await {
+            Err(damage @ Error::Damaged(_)) => {
+                Box::pin(self.repair_alone(&delivery.thread)).await?;
+                return Err(damage);
+            }
             Err(Error::Conflict) => {
                 tracing::info!(thread = %delivery.thread, "another worker has the thread");
                 let holder = self
@@ -190,6 +208,20 @@ impl Worker {
             self.store.leave_seat(&delivery).await?;
         }
         Ok(outcome)
+    }
+
+    /// For damage that no census has noticed yet. The thread would stand still until one did.
+    async fn repair_alone(&self, thread: &ThreadKey) -> Result<(), Error> {
+        let damage = Damage {
+            found_at: Utc::now(),
+            losses: Default::default(),
+        };
+        let repair = Repair {
+            store: &self.store,
+            damage: &damage,
+            retention: self.retention,
+        };
+        repair.thread(thread).await.map(drop)
     }
 
     fn seats(&self, agent: &str) -> Option<usize> {
@@ -227,7 +259,13 @@ impl Worker {
                 .await
                 .map(|()| Outcome::Done);
         }
-        let harness = self.harnesses.of(&self.store, &run).await?;
+        let harness = match self.harnesses.of(&self.store, &run).await {
+            Err(Error::Damaged(_)) => {
+                Box::pin(thread.end(&mut run, Stop::Damaged)).await?;
+                return Ok(Outcome::Done);
+            }
+            harness => harness?,
+        };
         let agent = self.shells.open(&harness.workplace, harness.check_names());
         let kit = Kit {
             mcp: Sessions::new(&self.shells, &self.redactor),
@@ -237,86 +275,6 @@ impl Worker {
         let outcome = self.drive(thread, &mut run, &harness, &kit).await;
         Box::pin(join(kit.agent.close(), kit.checks.close())).await;
         outcome
-    }
-
-    /// The thread's current run, or else a retried one, or else the run of its next request.
-    async fn take_up(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Option<Run>, Error> {
-        let head = &mut thread.head;
-        if head.current.is_none() && !head.reopened.is_empty() {
-            head.current = Some(head.reopened.remove(0));
-        }
-        if let Some(current) = head.current.clone() {
-            return thread.load(&current).await.map(Some);
-        }
-        if !head.has_backlog() {
-            // Nothing was waiting, so no request of this thread lies among the acknowledged messages.
-            head.cursor = head.cursor.max(floor);
-        }
-        let mut run = loop {
-            let Some(Stored { sequence, value }) = self
-                .store
-                .next_request(&thread.key, thread.head.cursor)
-                .await?
-            else {
-                return Ok(None);
-            };
-            let was_withdrawn = thread.head.withdrawn.contains(&sequence);
-            thread
-                .head
-                .withdrawn
-                .retain(|withdrawn| *withdrawn > sequence);
-            thread.head.merged.retain(|merged, _| *merged >= sequence);
-            thread.head.cursor = sequence;
-            if !was_withdrawn {
-                thread.head.current = Some(RunRef {
-                    id: value.run_id(),
-                    request: sequence,
-                    after: thread.sequence(),
-                });
-                break Run::new(value);
-            }
-        };
-        let (earlier, pull, goal, is_tainted, repo) = match &thread.head.previous {
-            Some(previous) => {
-                let previous = thread.load(previous).await?;
-                (
-                    agent::turns_after(&previous),
-                    previous.proposed.or(previous.thread_pull),
-                    previous.goal,
-                    previous.is_tainted,
-                    previous.chosen_repo.or(previous.thread_repo),
-                )
-            }
-            None => Default::default(),
-        };
-        let (harness, earlier, goal) = match &run.request.origin {
-            Origin::Trial {
-                setting, harness, ..
-            } => (
-                harness.clone(),
-                setting.earlier.clone(),
-                setting.criteria.clone(),
-            ),
-            _ => (
-                self.harness_for(&run.request).await?,
-                post_reply::with_post(&run.request, earlier),
-                goal,
-            ),
-        };
-        tracing::info!(run = %run.id, thread = %run.request.thread, "run started");
-        thread.record(
-            &mut run,
-            Fact::Started {
-                harness,
-                earlier,
-                pull,
-                goal,
-                is_tainted,
-                repo,
-            },
-            Duration::ZERO,
-        )?;
-        Ok(Some(run))
     }
 }
 

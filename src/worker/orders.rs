@@ -13,7 +13,7 @@ use crate::ops::approvals;
 use crate::run::Run;
 use crate::store::{Delivery, Error, Outcome};
 
-const MOST_TRIES: u32 = 10;
+const TRIES_BEFORE_ALERT: u32 = 3;
 const BACKOFF: Backoff = Backoff {
     longest: Duration::from_secs(30),
     ..Backoff::USUAL
@@ -26,15 +26,22 @@ impl Worker {
             message,
             newest,
         } = delivery.read().await?;
+        // A queue that had to be made afresh offers every old order again.
+        let id = message.run_id();
+        if self.store.is_obeyed(&id).await? {
+            return Ok(Outcome::Done);
+        }
         // A decision is vetted by the list of approvers alone.
         if !matches!(order, Order::Decide { .. })
             && let Err(interruption) = self.vet(&message).await
         {
             if let Interruption::Fault(fault) = interruption {
-                if delivery.count < MOST_TRIES {
-                    return Ok(Outcome::Later(BACKOFF.after(delivery.count)));
+                // However late it is carried out, it stops only what was asked before it.
+                if delivery.count >= TRIES_BEFORE_ALERT {
+                    let text = format!("an order waits, as its sender cannot be checked: {fault}");
+                    self.activity.note("orders", text);
                 }
-                tracing::warn!(thread = %message.thread, "an order is dropped, as its sender cannot be checked: {fault}");
+                return Ok(Outcome::Later(BACKOFF.after(delivery.count)));
             }
             return Ok(Outcome::Done);
         }
@@ -44,8 +51,10 @@ impl Worker {
             Order::Status => Some(self.status(&thread).await?),
             // A crash came between this order's decision and its acknowledgement.
             Order::Decide {
-                question: Some(id), ..
-            } if delivery.count > 1 && has_decided(&thread, &id, &message) => None,
+                question: Some(id),
+                approves,
+                ..
+            } if has_decided(&thread, &id, approves, &message) => None,
             Order::Decide { question: None, .. } => Some(wording::NOTHING_TO_DECIDE.to_owned()),
             Order::Decide {
                 question: Some(id),
@@ -81,6 +90,7 @@ impl Worker {
                 })
                 .await?;
         }
+        self.store.mark_obeyed(&id).await?;
         Ok(Outcome::Done)
     }
 
@@ -133,16 +143,30 @@ impl Worker {
             Some(latest) => Some(thread.load(latest).await?),
             None => None,
         };
+        let is_gated = match &latest {
+            Some(run) => thread.is_gated(run).await?,
+            None => false,
+        };
         Ok(wording::status(
             latest.as_ref(),
+            is_gated,
             thread.later_requests().await?.len(),
         ))
     }
 }
 
-/// Whether the author of `order` gave the answer to `question`.
-fn has_decided(thread: &Thread<'_>, question: &QuestionId, order: &Request) -> bool {
+/// Whether the author of `order` gave this very answer to `question`. The count of deliveries cannot tell, since a
+/// server that was killed forgets it.
+fn has_decided(
+    thread: &Thread<'_>,
+    question: &QuestionId,
+    approves: bool,
+    order: &Request,
+) -> bool {
     let awaited = thread.head.awaited.iter().flat_map(|it| &it.answer);
     let mut answers = awaited.chain(&thread.head.last_answer);
-    answers.any(|answer| answer.question == *question && answer.by == order.requester())
+    answers.any(|answer| {
+        let is_same = approves == (answer.verdict == Verdict::Approved);
+        answer.question == *question && answer.by == order.requester() && is_same
+    })
 }

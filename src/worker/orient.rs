@@ -1,7 +1,5 @@
 //! What a run is told before it starts: the repository's conventions, `STATE.md`, and its memory.
 
-mod audience;
-
 use chrono::Utc;
 
 use super::Worker;
@@ -10,7 +8,7 @@ use crate::config::ToolName;
 use crate::event::{Origin, Permission, SlackAuthor, SlackMessage, SlackRule};
 use crate::fault::Fault;
 use crate::project;
-use crate::run::{Audience, Changes, Fact, Harness, Memory, MemoryView, Run};
+use crate::run::{Audience, Changes, Fact, Harness, Memory, MemoryView, Notes, Run};
 use crate::services::Access;
 use crate::text::{clip, join, name_of};
 use crate::workspace::{Error, Workspace};
@@ -28,7 +26,7 @@ impl Worker {
     ) -> Result<Fact, Fault> {
         let (mut notes, mut is_tainted) = (Vec::new(), false);
         if harness.has_tool(ToolName::UpdateState)
-            && let Some((state, was_tainted)) = self.store.state_file(&run.request).await?
+            && let Some(Notes(state, was_tainted, _)) = self.store.notes(&run.request).await?
         {
             notes.push(format!(
                 "Your STATE.md, from the last run. Read it first:\n{state}"

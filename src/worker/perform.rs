@@ -132,13 +132,11 @@ impl Worker {
             Action::Snapshot if run.changes.is_empty() => Fact::Attempted {
                 diff: String::new(),
             },
-            Action::Snapshot => Fact::Attempted {
-                diff: self
-                    .workspace(run, workplace, &run.changes, false)
-                    .await?
-                    .diff()
-                    .await?,
-            },
+            Action::Snapshot => {
+                let after = self.workspace(run, workplace, &run.changes, false).await?;
+                let diff = after.diff_since(&after.with(&run.inherited)).await?;
+                Fact::Attempted { diff }
+            }
             Action::Grade {
                 rubric,
                 last_problem,
@@ -179,11 +177,9 @@ impl Worker {
             .filter(|_| harness.is_recorded(&call.name))
         {
             return Ok(match setting.answer_to(call) {
-                Some(answer) => tools::returned(ToolResult::new(
-                    call,
-                    answer.result.clone(),
-                    answer.is_error,
-                )),
+                Some((result, is_error)) => {
+                    tools::returned(ToolResult::new(call, result, is_error))
+                }
                 None => tools::error(call, "this tool cannot be used here. Go on without it"),
             });
         } else if let Some(tool) = extensions.mcp_tool(&call.name) {
@@ -250,7 +246,9 @@ impl Worker {
         );
         let unchanged = Changes::new();
         let remote = run.pin.as_ref().and_then(|pin| pin.remote.as_ref());
-        let branch_point = remote.and_then(|it| it.branch_point.as_deref());
+        let branch_point = remote
+            .filter(|_| !run.is_subagent)
+            .and_then(|it| it.branch_point.as_deref());
         // What is added to our own pull request is graded with all that is in it already.
         let diff = match branch_point.filter(|_| !attempt.diff.is_empty()) {
             Some(commit) => {
@@ -277,7 +275,7 @@ impl Worker {
             ),
             None => (Workspace::empty(rules, &attempt.changes), None),
         };
-        let mut before = workspace.with(&unchanged);
+        let mut before = workspace.with(&run.inherited);
         if let Some((commit, is_whole)) = branch_point.zip(plan.needs_workspace()) {
             before = self
                 .workspace_at(run, commit, rules, &unchanged, is_whole)

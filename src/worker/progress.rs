@@ -16,6 +16,7 @@ pub struct Progress {
     /// `None` if there is nowhere to show it.
     due: Option<Instant>,
     interval: Duration,
+    is_gated: bool,
 }
 
 /// A conversation, and not a channel that only waits for a result.
@@ -39,6 +40,7 @@ impl Progress {
         Self {
             due: place(run).map(|_| due),
             interval: harness.progress_after.min(LONGEST_INTERVAL),
+            is_gated: harness.approvals.publish,
         }
     }
 
@@ -51,7 +53,7 @@ impl Progress {
 
     pub async fn show(&mut self, thread: &mut Thread<'_>, run: &Run) -> Result<(), Error> {
         self.due = Some(Instant::now() + self.interval);
-        if run.is_admitted() && thread.show_progress(run, wording::progress(run)) {
+        if run.is_admitted() && thread.show_progress(run, wording::progress(run, self.is_gated)) {
             thread.commit().await
         } else {
             Ok(())
@@ -60,6 +62,17 @@ impl Progress {
 }
 
 impl Thread<'_> {
+    /// Whether `run` has a publishing gate. One whose harness is lost may have had one.
+    pub(super) async fn is_gated(&self, run: &Run) -> Result<bool, Error> {
+        let Some(id) = &run.harness else {
+            return Ok(false);
+        };
+        match self.store.harness(id).await {
+            Err(Error::Damaged(_)) => Ok(true),
+            harness => Ok(harness?.approvals.publish),
+        }
+    }
+
     /// False if it says that already.
     pub(super) fn show_progress(&mut self, run: &Run, text: String) -> bool {
         let ((written, shown), hash) = (

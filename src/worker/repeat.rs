@@ -43,6 +43,7 @@ pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Sto
             && let Some(message) = opening_message(&first.request)
         {
             return Ok(Some(Stop::Repeat {
+                is_own: first.request.requester() == run.request.requester(),
                 url: message.thread_url(),
                 of: first.id,
             }));
@@ -66,10 +67,10 @@ fn opening_message(request: &Request) -> Option<&SlackMessage> {
 fn was_open(first: &Run, second: &Request) -> bool {
     match first.status() {
         Status::Queued | Status::Running | Status::Waiting => true,
-        Status::Passed | Status::Unmet | Status::Ungraded | Status::Done => first
-            .entries
-            .last()
-            .is_some_and(|ending| ending.at > second.received_at),
+        Status::Passed | Status::Unmet | Status::Ungraded | Status::Done => {
+            let ended_at = first.entries.last().map(|ending| ending.at);
+            first.has_answered() && ended_at > Some(second.received_at)
+        }
         Status::Ignored | Status::Cancelled | Status::Dead => false,
     }
 }

@@ -85,8 +85,12 @@ async fn apply_to_stored_run(thread: &mut Thread<'_>, signal: Signal) -> Result<
         after: 0,
     };
     let mut run: Run = thread.load(&at).await?;
+    let stop = run.ending.as_ref().map(|ending| &ending.stop);
+    let is_repeat = matches!(stop, Some(Stop::Repeat { .. }));
     match signal.kind {
         _ if signal.generation != run.generation => thread.commit().await,
+        // Another run has read it already, so it is too late to say that it was cancelled.
+        _ if thread.head.is_merged(&at) => thread.commit().await,
         SignalKind::Cancel | SignalKind::Withdraw if run.ending.is_none() => {
             thread.is_hushed = signal.kind == SignalKind::Withdraw;
             thread.head.reopened.retain(|reopened| reopened.id != at.id);
@@ -97,7 +101,7 @@ async fn apply_to_stored_run(thread: &mut Thread<'_>, signal: Signal) -> Result<
                 .end(&mut run, Stop::Cancelled { by: signal.by })
                 .await
         }
-        SignalKind::Retry if run.status() == Status::Dead => {
+        SignalKind::Retry if run.status() == Status::Dead || is_repeat => {
             thread.reopen(&mut run, at, signal.by).await
         }
         SignalKind::Cancel | SignalKind::Withdraw | SignalKind::Retry | SignalKind::Answer(_) => {

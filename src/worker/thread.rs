@@ -6,13 +6,13 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use futures_util::future::try_join_all;
 
+use super::effects::{follow_through, is_followed_through, schedule_wake};
 use super::wording;
 use crate::id::{MessageKey, ThreadKey};
-use crate::message::{Destination, Outgoing, Purpose};
+use crate::message::{Conversation, Destination, Outgoing, Purpose};
 use crate::run::{DeadLetter, Ending, Fact, Head, Outline, Record, Run, RunRef, Status, Stop};
-use crate::store::{Error, Store, Stored, Timer};
+use crate::store::{Error, Store, Stored};
 
 pub struct Thread<'s> {
     pub store: &'s Store,
@@ -39,7 +39,10 @@ impl<'s> Thread<'s> {
             value: Record::default(),
         });
         // Its writer may have died before following it through. Nothing is built on it until that is done.
-        Box::pin(follow_through(store, &key, sequence, &last)).await?;
+        if !is_followed_through(store, &key, &last).await? {
+            Box::pin(follow_through(store, &key, &last)).await?;
+        }
+        Box::pin(schedule_wake(store, &key, sequence, &last)).await?;
         let unstored = Record {
             writer: fastrand::u32(..),
             ..Record::default()
@@ -146,13 +149,8 @@ impl<'s> Thread<'s> {
             .append_record(&self.key, self.sequence, &record)
             .await?;
         self.has_stake = false;
-        Box::pin(follow_through(
-            self.store,
-            &self.key,
-            self.sequence,
-            &record,
-        ))
-        .await
+        Box::pin(follow_through(self.store, &self.key, &record)).await?;
+        Box::pin(schedule_wake(self.store, &self.key, self.sequence, &record)).await
     }
 
     fn take_unstored(&mut self) -> Box<Record> {
@@ -161,6 +159,7 @@ impl<'s> Thread<'s> {
             ..Record::default()
         };
         Box::new(Record {
+            follows: Some(self.sequence),
             head: self.head.clone(),
             ..std::mem::replace(&mut self.unstored, next)
         })
@@ -176,9 +175,9 @@ impl<'s> Thread<'s> {
     pub async fn end(&mut self, run: &mut Run, stop: Stop) -> Result<(), Error> {
         let (now, status) = (Utc::now(), stop.status(run));
         if let Stop::NotARequest { .. } = stop {
-            self.head.forgive(run.request.received_at);
+            self.head.forgive();
         }
-        let is_uncounted = matches!(stop, Stop::ThreadCapped { .. })
+        let is_uncounted = matches!(stop, Stop::ThreadCapped { .. } | Stop::PastLimit { .. })
             || (status == Status::Dead && run.is_unvetted());
         let is_silent =
             std::mem::take(&mut self.is_hushed) || (is_uncounted && !self.head.may_warn(now));
@@ -201,7 +200,8 @@ impl<'s> Thread<'s> {
         {
             self.close_question(run, wording::WITHDRAWN.to_owned());
             if self.head.progress.is_some() {
-                self.show_progress(run, wording::last_progress(run));
+                let is_gated = self.is_gated(run).await?;
+                self.show_progress(run, wording::last_progress(run, is_gated));
                 self.head.progress = None;
             }
         }
@@ -217,41 +217,7 @@ impl<'s> Thread<'s> {
                 Purpose::Answer(status.to_string()),
             );
         }
-        if let Some(state) = run.state.as_ref().filter(|_| !run.request.is_dry) {
-            self.store
-                .save_state_file(&run.request, state, run.is_tainted)
-                .await?;
-        }
-        // Before the ending, so that the thread's next request already meets a pause.
-        let (before, after) = self
-            .store
-            .update_health(&self.key.agent, |health| {
-                if run.request.is_trial() {
-                    health
-                } else {
-                    health.after(&stop, status, run.generation > 0)
-                }
-            })
-            .await?;
-        if let (None, Some(cause)) = (before.paused, after.paused) {
-            tracing::error!(
-                agent = self.key.agent,
-                cause,
-                "the agent is paused, after five permanent failures in a row"
-            );
-        }
-        if let (Some(tick), Status::Passed | Status::Done) = (run.request.origin.tick(), status) {
-            self.store
-                .note_success(&self.key.agent, &tick.name, tick.due)
-                .await?;
-        }
-        // A run that passed at once has nothing to teach, and a dead one may yet be retried.
-        if let Some(errors) = run
-            .trajectory()
-            .filter(|errors| errors[0] > 0.0 && status != Status::Dead)
-        {
-            self.store.learn(&self.key.agent, &run.id, &errors).await?;
-        }
+        self.remove_checks_branches(run);
         self.record(
             run,
             Fact::Ended(Ending {
@@ -264,15 +230,18 @@ impl<'s> Thread<'s> {
         self.unstored.outline = Some(Outline::of(run));
         self.unstored.dead_letter =
             diagnosis.map(|diagnosis| DeadLetter::of_run(run, diagnosis, now));
-        if let Some(current) = self.head.current.take_if(|current| current.id == run.id) {
+        let current = self.head.current.take_if(|current| current.id == run.id);
+        // A run that is not the current one has answered nothing, so no effect of it needs its sequence.
+        let request = current.as_ref().map_or(0, |current| current.request);
+        self.unstored.effects = run.effects(request, now);
+        if let Some(current) = current {
             // A retried run knows only the turns before its first try, so it must not displace a later run.
             let is_latest = self
                 .head
                 .previous
                 .as_ref()
                 .is_none_or(|previous| previous.request <= current.request);
-            // Nobody saw a dry run's answer, so a real run must not take it for something that was said.
-            if is_latest && status != Status::Ignored && !run.request.is_dry {
+            if is_latest && run.is_a_turn() {
                 self.head.previous = Some(current);
             }
             self.release().await?;
@@ -280,7 +249,26 @@ impl<'s> Thread<'s> {
         self.commit().await
     }
 
-    /// Stores that a dead run is to go on, ahead of the requests that wait.
+    /// The outbox does it, so that it is retried and holds no reply up.
+    fn remove_checks_branches(&mut self, run: &Run) {
+        for (index, (repo, branch)) in run.open_checks_branches().into_iter().enumerate() {
+            self.unstored.messages.push(Outgoing {
+                key: MessageKey::new(&run.id, run.generation).and(format!("branch{index}")),
+                run: run.id.clone(),
+                thread: run.request.thread.clone(),
+                after: None,
+                to: Destination::Github(Conversation {
+                    repo,
+                    number: 0,
+                    line_comment: None,
+                }),
+                markdown: format!("Remove the branch {branch}."),
+                purpose: Purpose::RemoveBranch(branch),
+            });
+        }
+    }
+
+    /// Stores that a run which has ended is to go on, ahead of the requests that wait.
     pub async fn reopen(&mut self, run: &mut Run, at: RunRef, by: String) -> Result<(), Error> {
         self.unstored.cleared_letter = Some(DeadLetter::run_letter_id(&run.id, run.generation));
         self.record(run, Fact::Reopened { by }, Duration::ZERO)?;
@@ -288,53 +276,4 @@ impl<'s> Thread<'s> {
         self.head.reopened.push(at);
         self.commit().await
     }
-}
-
-/// Does what a stored record calls for. Each of these is written once, so doing it again is harmless.
-async fn follow_through(
-    store: &Store,
-    thread: &ThreadKey,
-    sequence: u64,
-    record: &Record,
-) -> Result<(), Error> {
-    if let Some(letter) = &record.dead_letter {
-        store.bury(letter).await?;
-    }
-    if let Some(asking) = &record.asking {
-        store.list_question(asking).await?;
-    }
-    tokio::try_join!(
-        try_join_all(record.messages.iter().map(|message| store.enqueue(message))),
-        try_join_all(
-            record
-                .outline
-                .iter()
-                .map(|outline| store.file_outline(thread, outline))
-        ),
-    )?;
-    for entry in &record.entries {
-        if let Fact::Answered { answer } = &entry.fact {
-            store.unlist_question(&answer.question).await?;
-        }
-    }
-    if let Some(id) = &record.cleared_letter {
-        store.clear_dead_letter(id).await?;
-    }
-    // A restored journal uses its last sequences again, so a sequence alone does not name a record.
-    let name = format!("{sequence}-{}", record.writer);
-    if let Some(due) = record.head.wake_at {
-        store
-            .set_timer(
-                thread,
-                &Timer {
-                    due,
-                    record: name.clone(),
-                },
-            )
-            .await?;
-    }
-    if record.head.needs_wake() {
-        store.wake(thread, &name).await?;
-    }
-    Ok(())
 }

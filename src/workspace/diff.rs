@@ -17,7 +17,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 impl Workspace<'_> {
     /// Each file in which it differs from `before`, which may be at an earlier commit.
     pub async fn edits_since(&self, before: &Workspace<'_>) -> Result<Edits, Fault> {
-        let mut paths: BTreeSet<&str> = self.changes.keys().map(String::as_str).collect();
+        let changed = self.changes.keys().chain(before.changes.keys());
+        let mut paths: BTreeSet<&str> = changed.map(String::as_str).collect();
         if self.commit() != before.commit() {
             for (one, other) in [(self, before), (before, self)] {
                 let files = one.base().into_iter().flat_map(Base::files);
@@ -40,8 +41,9 @@ impl Workspace<'_> {
     /// As [`Self::diff`], from `before`.
     pub async fn diff_since(&self, before: &Workspace<'_>) -> Result<String, Fault> {
         let edits = self.edits_since(before).await?.into_iter();
-        let changes: Changes = edits.map(|(path, edit)| (path, edit.after)).collect();
-        before.with(&changes).diff().await
+        let patches =
+            edits.map(|(path, it)| patch_of(&path, it.before.as_ref(), it.after.as_ref()));
+        Ok(patches.collect())
     }
 
     pub async fn diff(&self) -> Result<String, Fault> {
@@ -64,17 +66,7 @@ impl Workspace<'_> {
                 }),
                 _ => None,
             };
-            match (before.as_ref(), after.as_ref()) {
-                (before, after) if before == after => {}
-                // To git, a link and a file are never the same thing changed.
-                (Some(old), Some(new)) if (old.mode == Mode::Link) != (new.mode == Mode::Link) => {
-                    patch.extend([
-                        file_patch(path, Some(old), None),
-                        file_patch(path, None, Some(new)),
-                    ]);
-                }
-                (before, after) => patch += &file_patch(path, before, after),
-            }
+            patch += &patch_of(path, before.as_ref(), after.as_ref());
         }
         Ok(patch)
     }
@@ -118,6 +110,17 @@ pub fn adds_secret(patch: &str, changes: &Changes, redactor: &Redactor) -> bool 
     holds_secret(&added.join("\n"))
         || changed_files(patch).any(holds_secret)
         || binaries.any(|file| holds_secret(&String::from_utf8_lossy(&file.content)))
+}
+
+fn patch_of(path: &str, before: Option<&File>, after: Option<&File>) -> String {
+    match (before, after) {
+        _ if before == after => String::new(),
+        // To git, a link and a file are never the same thing changed.
+        (Some(old), Some(new)) if (old.mode == Mode::Link) != (new.mode == Mode::Link) => {
+            file_patch(path, before, None) + &file_patch(path, None, after)
+        }
+        _ => file_patch(path, before, after),
+    }
 }
 
 fn file_patch(path: &str, before: Option<&File>, after: Option<&File>) -> String {

@@ -270,16 +270,16 @@ impl Remote<'_> {
         }
     }
 
-    /// For a scratch branch, which does no harm if it stays.
-    pub async fn delete_branch(&self, branch: &str) {
-        let deleted = self
-            .talk(
-                &["push", "--no-verify"],
-                &[&format!(":refs/heads/{branch}")],
-            )
-            .await;
-        if let Err(fault) = deleted.and_then(|output| output.or_fault("push to")) {
-            tracing::warn!(branch, %fault, "cannot delete a scratch branch");
+    /// A branch that is not there is no error.
+    pub async fn delete_branch(&self, branch: &str) -> Result<(), Fault> {
+        self.repositories.create_mirror(&self.mirror).await?;
+        let reference = format!("refs/heads/{branch}");
+        let listed = self.talk(&["ls-remote"], &[&reference]).await?;
+        if listed.or_fault("reach")?.trim().is_empty() {
+            return Ok(());
         }
+        let deletion = format!(":{reference}");
+        let output = self.talk(&["push", "--no-verify"], &[&deletion]).await?;
+        output.or_fault("push to").map(drop)
     }
 }

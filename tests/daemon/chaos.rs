@@ -1,10 +1,12 @@
-//! Three daemons on three nodes, each event sent twice, and faults throughout.
+//! Three daemons on three nodes, each event sent twice, and faults throughout. Some runs hand tasks to sub-agents,
+//! some wait for an approval, and some open a pull request.
 //!
 //! `RATCHETD_CHAOS=long` sends 2,000 events. `tests/partition.sh` cuts the network too. `RATCHETD_SEED` chooses
 //! the order of faults; their timing is the machine's.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
@@ -12,8 +14,10 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::support::cluster::{self, Node};
-use crate::support::model::{Answer, fails, reads, says};
-use crate::support::{Daemon, Signal, Trouble, World, http, kill, slack, text};
+use crate::support::model::{Answer, calls, fails, reads, says, writes};
+use crate::support::{
+    AGENT, Daemon, GITHUB_AGENT, ON_SLACK, REMOTE, Signal, Trouble, World, http, kill, slack, text,
+};
 
 const TURNS: u32 = 4;
 const SENDERS: usize = 8;
@@ -21,14 +25,16 @@ const SENDERS: usize = 8;
 const PACE: Duration = Duration::from_millis(800);
 /// Longer than two leases, and than an election.
 const OUTAGE: Duration = Duration::from_secs(5);
-/// A sender that was frozen can delete its copy only if it lives to do so.
-const TIME_TO_TIDY: Duration = Duration::from_secs(30);
+/// The agent that publishes listens here.
+const CODE_CHANNEL: &str = "C0TEAM";
 const FIRST_GROUP: u32 = 61_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
     KillDaemon,
     FreezeDaemon,
+    FreezeAndKillDaemon,
+    Reload,
     KillNode,
     FreezeNode,
     CutNodeOff,
@@ -40,7 +46,6 @@ struct Storm<'a> {
     nodes: Vec<Node>,
     daemons: Vec<Daemon>,
     urls: &'a RefCell<Vec<String>>,
-    thawed: [Option<Instant>; 3],
     has_partitions: bool,
 }
 
@@ -62,31 +67,29 @@ impl Storm<'_> {
         panic!("daemon {index} keeps ending");
     }
 
-    async fn strike(&mut self, fault: Fault, mut victim: usize) {
-        if fault == Fault::KillDaemon {
-            let may_die =
-                |index: &usize| self.thawed[*index].is_none_or(|at| at.elapsed() > TIME_TO_TIDY);
-            let Some(other) = (victim..victim + 3).map(|index| index % 3).find(may_die) else {
-                return;
-            };
-            victim = other;
-        }
+    async fn kill_daemon(&mut self, victim: usize) {
+        self.daemons[victim].process.kill().await.unwrap();
+        let log = self.daemons[victim].log();
+        assert!(!log.contains("panicked"), "{log}");
+        self.daemons[victim] = self.start_daemon(victim).await;
+    }
+
+    async fn strike(&mut self, fault: Fault, victim: usize) {
         eprintln!("{fault:?} {victim}");
         let node = &mut self.nodes[victim];
         match fault {
-            Fault::KillDaemon => {
-                self.daemons[victim].process.kill().await.unwrap();
-                assert!(
-                    !self.daemons[victim].log().contains("panicked"),
-                    "{}",
-                    self.daemons[victim].log()
-                );
-                self.daemons[victim] = self.start_daemon(victim).await;
-            }
-            Fault::FreezeDaemon => {
+            Fault::KillDaemon => self.kill_daemon(victim).await,
+            Fault::FreezeDaemon => freeze(self.daemons[victim].pid()).await,
+            // It has time to finish a post that another has made meanwhile, and none to learn of that.
+            Fault::FreezeAndKillDaemon => {
                 freeze(self.daemons[victim].pid()).await;
-                self.thawed[victim] = Some(Instant::now());
+                sleep(Duration::from_millis(30)).await;
+                self.kill_daemon(victim).await;
             }
+            Fault::Reload => self
+                .daemons
+                .iter()
+                .for_each(|it| kill(it.pid(), Signal::HUP)),
             Fault::KillNode => {
                 node.process.kill().await.unwrap();
                 sleep(OUTAGE).await;
@@ -114,7 +117,6 @@ impl Storm<'_> {
                     ports.join(", ")
                 ))
                 .await;
-                self.thawed[victim] = Some(Instant::now());
             }
         }
         sleep(OUTAGE / 2).await;
@@ -146,8 +148,7 @@ async fn cut(packets: &str) {
 }
 
 /// As Slack does: to any daemon, until one acknowledges it.
-async fn deliver(urls: &RefCell<Vec<String>>, event: &Value, random: &mut fastrand::Rng) {
-    let body = slack::envelope(event.clone());
+async fn deliver(urls: &RefCell<Vec<String>>, body: String, random: &mut fastrand::Rng) {
     loop {
         let url = format!("{}/hooks/slack", urls.borrow()[random.usize(..3)]);
         let request = http()
@@ -169,6 +170,76 @@ async fn deliver(urls: &RefCell<Vec<String>>, event: &Value, random: &mut fastra
     }
 }
 
+/// What the event with this number asks for. Every tenth thread goes to the agent that publishes.
+fn task(number: u32) -> &'static str {
+    match (number % (10 * TURNS), number % 8) {
+        (0, _) => "publish",
+        (..TURNS, _) => "read",
+        (_, 1) => "delegate",
+        (_, 7) => "gate",
+        _ => "read",
+    }
+}
+
+fn event(first: u32, number: u32) -> String {
+    let mut event = slack::reply(first, number, &format!("{} {number}", task(number)));
+    if task(first) == "publish" {
+        event["channel"] = json!(CODE_CHANNEL);
+    }
+    slack::envelope(event)
+}
+
+fn set_up_agents(world: &World) {
+    world.git(".", &["clone", "--bare", "repo", REMOTE]);
+    let gate = "approvals = { tools = ['list_files'], approvers = ['slack:U0LEAD'] }";
+    world.agent(&format!(
+        "{AGENT}subagents = ['helper']\n{gate}\n{ON_SLACK}"
+    ));
+    world.write(
+        "agents/helper/agent.toml",
+        "model = 'main'\ntools = ['read_file']",
+    );
+    world.write(
+        "agents/coder/agent.toml",
+        format!("{GITHUB_AGENT}[[on.slack]]\nchannel = '#team'"),
+    );
+    for agent in ["helper", "coder"] {
+        world.write(&format!("agents/{agent}/prompt.md"), "You help.");
+    }
+}
+
+fn first_step(request: &str) -> Answer {
+    let errand = |task| {
+        (
+            "task".to_owned(),
+            json!({ "agent": "helper", "task": task }).to_string(),
+        )
+    };
+    match request.split(' ').next().unwrap() {
+        "publish" => writes("new.md", request),
+        "delegate" => Answer::Calls(vec![errand("read left"), errand("read right")]),
+        "gate" => calls("list_files", json!({})),
+        _ => reads("README.md"),
+    }
+}
+
+/// Presses Approve on each question, once.
+async fn approve_all(world: &World, urls: &RefCell<Vec<String>>, mut random: fastrand::Rng) {
+    let mut pressed = BTreeSet::new();
+    loop {
+        let posts = world.slack.state().posts.clone();
+        for post in posts
+            .iter()
+            .filter(|post| post["blocks"][1]["elements"].is_array())
+        {
+            if pressed.insert(text(&post["ts"])) {
+                deliver(urls, slack::press(post, "U0LEAD", "approve"), &mut random).await;
+            }
+        }
+        sleep(PACE).await;
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "takes over a minute and wants the machine to itself; CI runs it"]
 async fn every_acknowledged_event_has_one_ending_in_its_threads_order() {
@@ -184,6 +255,8 @@ async fn every_acknowledged_event_has_one_ending_in_its_threads_order() {
     let mut deck = vec![
         Fault::KillDaemon,
         Fault::FreezeDaemon,
+        Fault::FreezeAndKillDaemon,
+        Fault::Reload,
         Fault::KillNode,
         Fault::FreezeNode,
     ];
@@ -197,7 +270,8 @@ async fn every_acknowledged_event_has_one_ending_in_its_threads_order() {
     }
     let (mut world, mut random) = (World::new().await, fastrand::Rng::with_seed(seed));
     let nodes = cluster::start_for(&mut world, has_partitions.then_some(FIRST_GROUP)).await;
-    let mut luck = random.fork();
+    set_up_agents(&world);
+    let (mut luck, approver) = (random.fork(), random.fork());
     world
         .model
         .acts(move |asked| match (luck.u8(..100), asked.turn) {
@@ -205,7 +279,7 @@ async fn every_acknowledged_event_has_one_ending_in_its_threads_order() {
             (..5, _) => fails(503, json!("overloaded")),
             (_, 0) => Answer::Slow(
                 Duration::from_millis(luck.u64(..600)),
-                Box::new(reads("README.md")),
+                Box::new(first_step(asked.last_said())),
             ),
             _ => says(format!("Answer to {}.", asked.last_said())),
         });
@@ -216,7 +290,6 @@ async fn every_acknowledged_event_has_one_ending_in_its_threads_order() {
         nodes,
         daemons: Vec::new(),
         urls: &urls,
-        thawed: [None; 3],
         has_partitions,
     };
     for index in 0..3 {
@@ -228,12 +301,7 @@ async fn every_acknowledged_event_has_one_ending_in_its_threads_order() {
         let mut random = fastrand::Rng::with_seed(seed + u64::from(first));
         for number in first..first + TURNS {
             for _ in 0..2 {
-                deliver(
-                    &urls,
-                    &slack::reply(first, number, &format!("event {number}")),
-                    &mut random,
-                )
-                .await;
+                deliver(&urls, event(first, number), &mut random).await;
             }
             sleep(PACE).await;
         }
@@ -258,7 +326,11 @@ async fn every_acknowledged_event_has_one_ending_in_its_threads_order() {
             }
         }
     };
-    tokio::join!(send, rage);
+    let mut approving = pin!(approve_all(&world, &urls, approver));
+    tokio::select! {
+        _ = async { tokio::join!(send, rage) } => {}
+        () = &mut approving => {}
+    }
 
     let calm = Instant::now();
     while let Err(problem) = verdict(&world, events as usize).await {
@@ -276,7 +348,7 @@ async fn every_acknowledged_event_has_one_ending_in_its_threads_order() {
             "{problem}\n{:#?}",
             complaints.collect::<Vec<_>>()
         );
-        sleep(OUTAGE / 2).await;
+        tokio::time::timeout(OUTAGE / 2, &mut approving).await.ok();
     }
     world.settle().await;
     assert_eq!(verdict(&world, events as usize).await, Ok(()));
@@ -307,12 +379,20 @@ async fn verdict(world: &World, events: usize) -> Result<(), String> {
         .iter()
         .filter(|run| run["status"] == "done" || run["status"] == "dead")
     {
-        expected
-            .entry(text(&run["thread"]))
-            .or_default()
-            .push(format!("{}-0-0", text(&run["id"])));
+        let (id, keys) = (
+            text(&run["id"]),
+            expected.entry(text(&run["thread"])).or_default(),
+        );
+        if text(&run["request"]).starts_with("gate") {
+            keys.push(format!("{id}-q1-0"));
+        }
+        keys.push(format!("{id}-0-0"));
     }
-    let ended: usize = expected.values().map(Vec::len).sum();
+    let ended = expected
+        .values()
+        .flatten()
+        .filter(|key| key.ends_with("-0-0"))
+        .count();
     if (runs.len(), ended) != (events, events) {
         return Err(format!(
             "{events} events made {} runs, of which {ended} ended. {}",
@@ -321,7 +401,17 @@ async fn verdict(world: &World, events: usize) -> Result<(), String> {
         ));
     }
     for post in &world.slack.state().posts {
-        let thread = format!("docs/slack/{}/{}", slack::CHANNEL, text(&post["thread_ts"]));
+        let channel = text(&post["channel"]);
+        let agent = if channel == CODE_CHANNEL {
+            "coder"
+        } else {
+            "docs"
+        };
+        let thread = format!("{agent}/slack/{channel}/{}", text(&post["thread_ts"]));
+        // A press on a second copy of a question is told that it came too late.
+        if text(&post["blocks"][0]["block_id"]).contains("_note") {
+            continue;
+        }
         posted
             .entry(thread)
             .or_default()
@@ -336,6 +426,17 @@ async fn verdict(world: &World, events: usize) -> Result<(), String> {
             posted.get(thread)
         ));
     }
+    let published = (0..events as u32)
+        .filter(|it| task(*it) == "publish")
+        .count();
+    let (branches, pulls) = (world.branches().len() - 1, world.github.state().pulls.len());
+    if (branches, pulls) != (published, published) {
+        return Err(format!(
+            "{published} changes made {branches} branches and {pulls} pull requests"
+        ));
+    }
+    let status = world.cli(&["status"]).await.stdout;
+    assert!(!status.contains("was damaged"), "{status}");
     let (dead, letters) = (
         runs.iter().filter(|run| run["status"] == "dead").count(),
         world.cli(&["dlq", "list", "--json"]).await,

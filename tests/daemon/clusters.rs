@@ -101,7 +101,12 @@ async fn an_agent_with_long_runs_and_a_backlog_does_not_starve_another() {
 }
 
 #[tokio::test]
-async fn a_sender_that_froze_in_mid_post_deletes_the_second_copy() {
+async fn the_second_copy_from_a_sender_that_froze_in_mid_post_is_deleted() {
+    tokio::join!(post_twice(Signal::CONT), post_twice(Signal::KILL));
+}
+
+/// `fate` is what becomes of the frozen sender once its post has arrived.
+async fn post_twice(fate: Signal) {
     let mut world = World::new().await;
     let _server = nats::Server::start_for(&mut world).await;
     world.agent(&format!("{AGENT}{ON_SLACK}{ON_GITHUB}"));
@@ -140,8 +145,22 @@ async fn a_sender_that_froze_in_mid_post_deletes_the_second_copy() {
     has_copies(1).await;
     let first = (world.slack.untaken(), world.github.untaken());
     arrival.notify_waiters();
-    has_copies(2).await;
-    kill(world.daemon().pid(), Signal::CONT);
+    let has_arrived = || {
+        let slack = world.slack.state();
+        slack.posts.len() + slack.deleted == 2
+    };
+    eventually("the late post", async || has_arrived().then_some(())).await;
+    kill(world.daemon().pid(), fate);
+    let is_deleted = || {
+        world.slack.state().deleted == 1
+            && world
+                .github
+                .state()
+                .calls
+                .iter()
+                .any(|it| it.starts_with("DELETE"))
+    };
+    eventually("the deletions", async || is_deleted().then_some(())).await;
     has_copies(1).await;
     assert_eq!((world.slack.untaken(), world.github.untaken()), first);
 }

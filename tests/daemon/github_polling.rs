@@ -205,7 +205,11 @@ async fn a_red_commit_makes_one_run_and_a_loop_of_them_ends() {
         world.settle().await;
     }
     world.github.next_comment().await;
-    assert_eq!(world.runs().await.len(), 3);
+    assert_has!(
+        world.github.next_comment().await.1,
+        "`runs_per_day`, which is 3"
+    );
+    assert_eq!(world.statuses().await, ["done", "ignored", "done", "dead"]);
 
     world
         .github

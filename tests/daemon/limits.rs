@@ -661,7 +661,7 @@ async fn work_that_is_too_deep_or_too_large_to_grade_or_to_show() {
 #[tokio::test]
 async fn what_is_too_long_to_post_is_cut_or_held_back() {
     let mut world = World::new().await;
-    world.use_github("approvals.publish = true");
+    world.use_github("approvals = { publish = true, approvers = ['slack:U0LEAD'] }");
     start(&mut world).await;
     let answer = format!("Added {}", "W".repeat(21_000));
     world

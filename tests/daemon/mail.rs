@@ -101,8 +101,9 @@ async fn listed_people_are_answered_in_their_thread_and_nobody_else_is() {
             servers.untaken(),
             servers.is_any_seen()
         ),
-        (3, 0, false)
+        (4, 0, false)
     );
+    assert_has!(world.json(&["dlq", "list"]).await[0], "runs_per_hour");
 }
 
 #[tokio::test]

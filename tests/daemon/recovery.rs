@@ -116,12 +116,9 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
 
     for cut in 0..=entries.len() {
         world.stop(Signal::KILL).await;
-        for name in server
-            .names("")
-            .await
-            .iter()
-            .filter(|name| *name != "STATE")
-        {
+        // All that could tell of the earlier run goes, or the daemon would repair the cut.
+        std::fs::remove_dir_all(world.path("data/nats")).unwrap();
+        for name in server.names("").await {
             server.jetstream.delete_stream(name).await.unwrap();
         }
         world.cli(&["status"]).await;

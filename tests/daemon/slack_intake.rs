@@ -274,6 +274,28 @@ async fn a_bot_loop_is_capped_and_told_once() {
     world.slack.next_reply(7).await;
     world.settle().await;
     assert_eq!(world.model.asked().len(), 3);
+    let letters = world.json(&["dlq", "list"]).await;
+    assert_eq!(letters.len(), 4);
+    world
+        .cli(&["dlq", "retry", letters[0]["id"].as_str().unwrap()])
+        .await;
+    assert_eq!(world.slack.next_reply(1).await, "Answer to: again");
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_person_past_the_cap_is_told_and_waits() {
+    let world = listening("[limits]\nthread_runs_per_hour = 1").await;
+    for number in 1..=3 {
+        world.send(reply(1, number, "again")).await;
+    }
+    assert_eq!(world.slack.next_reply(1).await, "Answer to: again");
+    assert_has!(
+        world.slack.next_reply(1).await,
+        "limit of 1 run an hour",
+        "I will go on at"
+    );
+    assert_eq!(world.statuses().await, ["done", "waiting", "queued"]);
     world.finish().await;
 }
 

@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::assert_has;
 use crate::support::model::{self, Answer, calls, fails_criteria, held, reads, says, writes};
 use crate::support::slack::{message, reply, ts};
-use crate::support::{AGENT, ON_SLACK, RUBRIC, Signal, World, text};
+use crate::support::{AGENT, ON_SLACK, RUBRIC, Signal, World, eventually, text};
 
 const READER: &str = "model = 'main'\ntools = ['read_file']\n";
 
@@ -177,4 +177,68 @@ async fn they_nest_two_deep_and_no_more() {
     });
     let reply = text(&world.run_task().await["reply"]);
     assert!(reply.starts_with("(((Error"), "{reply}");
+}
+
+#[tokio::test]
+async fn a_quick_ones_reply_is_stored_and_charged_before_a_slow_one_ends() {
+    for is_crash in [true, false] {
+        let mut world = family("", READER).await;
+        world
+            .model
+            .acts(|asked| match (is_helper(asked), asked.turn) {
+                (false, 0) => hands(&["Quick.", "Slow."]),
+                (false, _) => says(asked.results.join(" ")),
+                (true, _) if asked.said[0] == "Quick." => says("First."),
+                (true, _) => held(says("Second.")),
+            });
+        world.start().await;
+        world.send(message(1, "Fix it.")).await;
+        let id = world.run_id(0).await;
+        eventually("the quick reply to be stored", async || {
+            let run = world.json(&["runs", "show", &id]).await.remove(0);
+            (run["tokens"]["output"] == 20).then_some(())
+        })
+        .await;
+        if is_crash {
+            world.stop(Signal::KILL).await;
+            world.model.release();
+            world.start().await;
+            assert_eq!(world.slack.next_reply(1).await, "First. Second.");
+            let asked = world.model.asked();
+            assert_eq!(asked.iter().filter(|it| it.said[0] == "Quick.").count(), 1);
+        } else {
+            world.send(reply(1, 2, "stop")).await;
+            assert_has!(world.slack.next_reply(1).await, "cancelled");
+            assert_eq!(world.runs().await[0]["tokens"]["output"], 20);
+        }
+        world.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn a_writer_is_graded_on_its_own_changes_alone() {
+    let world = family("", "model = 'main'\ntools = ['write_file']").await;
+    world.write(
+        "agents/helper/rubric.toml",
+        format!("{RUBRIC}[[criteria]]\nid = 'scope'\nscope = ['docs/**']\n[[criteria]]\nid = 'both'\ncommand = ['cat', 'parent.md', 'docs/a.md']"),
+    );
+    world
+        .model
+        .acts(|asked| match (is_helper(asked), asked.turn) {
+            (false, 0) => writes("parent.md", "By the parent.\n"),
+            (false, 1) => hands(&["Write."]),
+            (false, _) => says(&asked.results[1]),
+            (true, 0) => writes("docs/a.md", "By the helper.\n"),
+            (true, _) => says("Written."),
+        });
+    let reply = text(&world.run_task().await["reply"]);
+    assert!(
+        reply.starts_with("Written.\n[it changed docs/a.md]"),
+        "{reply}"
+    );
+    let judged = world.model.judge_calls()[0].body.to_string();
+    assert!(
+        judged.contains("+By the helper.") && !judged.contains("+By the parent."),
+        "{judged}"
+    );
 }

@@ -258,3 +258,49 @@ async fn the_standard_webhooks_library_signs_what_we_take_and_verifies_what_we_s
     }
     assert_eq!(world.runs().await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_cancelled_event_is_left_out_of_its_burst() {
+    let mut world = world_with("id = '/id'\nthread = '/incident'\nwindow = '8s'").await;
+    world.start().await;
+    for id in 1..=3 {
+        post(&world, NEW, alert(id, "db")).await;
+    }
+    world.cli(&["runs", "cancel", &world.run_id(1).await]).await;
+    world
+        .until_statuses(&["done", "cancelled", "ignored"])
+        .await;
+    let prompt = world.model.asked()[0].last_said().to_owned();
+    assert!(
+        prompt.contains("alert-3") && !prompt.contains("alert-2"),
+        "{prompt}"
+    );
+}
+
+#[tokio::test]
+async fn events_past_the_hourly_cap_wait_and_are_then_answered_together() {
+    let mut world = world_with("id = '/id'\nthread = '/incident'").await;
+    let server = nats::Server::start_for(&mut world).await;
+    world.model.script([crate::support::model::says("Seen.")]);
+    world.start().await;
+    for id in 1..=30 {
+        assert_eq!(post(&world, NEW, alert(id, "db")).await, 200);
+    }
+    world.until_statuses(&["done"; 30]).await;
+    world.settle().await;
+    // The thread's hour is made to end in a few seconds.
+    let (subject, mut record) = server.messages("JOURNAL").await.pop().unwrap();
+    let began = chrono::Utc::now() - chrono::TimeDelta::seconds(3600 - 8);
+    record["data"]["head"]["admitted"][0] = json!(began);
+    record["data"] = json!({ "writer": 0, "head": record["data"]["head"], "entries": [] });
+    server.publish(&subject, &record).await;
+    for id in 31..=40 {
+        assert_eq!(post(&world, NEW, alert(id, "db")).await, 200);
+    }
+    world
+        .until_statuses(&[&["done"; 31][..], &["ignored"; 9]].concat())
+        .await;
+    let asked = world.model.asked();
+    assert_eq!(asked.len(), 31);
+    (31..=40).for_each(|id| assert_has!(asked[30].last_said(), format!("alert-{id}")));
+}

@@ -337,6 +337,18 @@ pub fn envelope(event: Value) -> String {
         .to_string()
 }
 
+/// The body that Slack sends when `user` presses a button of `post`.
+pub fn press(post: &Value, user: &str, action: &str) -> String {
+    let buttons = post["blocks"][1]["elements"].as_array().unwrap();
+    let payload = json!({
+        "type": "block_actions",
+        "user": { "id": user, "team_id": "T0OURS" },
+        "container": { "type": "message", "channel_id": post["channel"], "message_ts": post["ts"], "thread_ts": post["thread_ts"] },
+        "actions": [buttons.iter().find(|button| button["action_id"] == action).unwrap()],
+    });
+    super::github::as_form(&payload)
+}
+
 pub fn signed(secret: &str, age_seconds: i64, body: &[u8]) -> [(&'static str, String); 2] {
     let timestamp = chrono::Utc::now().timestamp() - age_seconds;
     let signature = sign(secret, &[format!("v0:{timestamp}:").as_bytes(), body]);
@@ -355,17 +367,7 @@ impl World {
 
     /// `user` presses a button of `post`.
     pub async fn press(&self, post: &Value, user: &str, action: &str) {
-        let buttons = post["blocks"][1]["elements"].as_array().unwrap();
-        let payload = json!({
-            "type": "block_actions",
-            "user": { "id": user, "team_id": "T0OURS" },
-            "container": { "type": "message", "channel_id": post["channel"], "message_ts": post["ts"], "thread_ts": post["thread_ts"] },
-            "actions": [buttons.iter().find(|button| button["action_id"] == action).unwrap()],
-        });
-        assert_eq!(
-            self.post_slack(super::github::as_form(&payload)).await.0,
-            200
-        );
+        assert_eq!(self.post_slack(press(post, user, action)).await.0, 200);
     }
 
     /// Delivers an event, which must be acknowledged.

@@ -175,24 +175,16 @@ impl Hook {
                 .iter()
                 .filter(|trigger| trigger.watches(repo));
             for on in triggers.flat_map(|trigger| &trigger.on_failed_check) {
-                for (place, request) in requests::for_failure(agent, on, failure) {
+                for (place, mut request) in requests::for_failure(agent, on, failure) {
                     let tally = ["checks", &agent.name, &failure.repo_id.to_string(), &place];
-                    if self
-                        .desk
-                        .store
-                        .count_in(&tally, &failure.commit, on.runs_per_day, TimeDelta::days(1))
+                    let (store, most) = (&self.desk.store, on.runs_per_day);
+                    if !store
+                        .count_in(&tally, &failure.commit, most, TimeDelta::days(1))
                         .await?
                     {
-                        is_new |= self.desk.submit(&request).await?;
-                    } else {
-                        let reason = "a check failed again, past the trigger's `runs_per_day`";
-                        self.desk.activity.pass_over(
-                            "github",
-                            &repo.to_string(),
-                            Some(&agent.name),
-                            reason,
-                        );
+                        request.past_limit = Some(format!("`runs_per_day`, which is {most}"));
                     }
+                    is_new |= self.desk.submit(&request).await?;
                 }
             }
         }

@@ -8,6 +8,7 @@
 
 mod binary;
 mod fetch;
+mod hang;
 mod process;
 
 use std::fs::{DirBuilder, File, TryLockError};
@@ -89,6 +90,11 @@ impl DataDir {
             )
         })
     }
+}
+
+/// It lies within the server's own folder, so that it moves and goes with the streams that it is about.
+pub fn witness_folder(data_dir: &Path) -> PathBuf {
+    data_dir.join("nats").join(LIVE).join("ratchetd-written")
 }
 
 pub fn is_staged(data_dir: &Path) -> bool {

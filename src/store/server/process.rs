@@ -1,5 +1,5 @@
 //! Runs the private server: on loopback, behind a random token, syncing every write. It is started again if it
-//! dies, and the kernel kills it if this process does.
+//! dies or hangs, and the kernel kills it if this process does.
 
 use std::fs::File;
 use std::io::Write;
@@ -14,6 +14,7 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::oneshot;
 
+use super::hang;
 use crate::fault::Backoff;
 
 const ENDPOINT_FILE: &str = "endpoint.json";
@@ -21,7 +22,16 @@ const RESTARTS: Backoff = Backoff {
     first: Duration::from_millis(200),
     longest: Duration::from_secs(5),
 };
+/// With its indexes, a server starts in far less, however large the store.
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The first is about our own token. The others follow any stop that was not clean, and lose nothing.
+const ROUTINE_WARNINGS: [&str; 3] = [
+    "Plaintext passwords detected",
+    "Stream state outdated",
+    "Recovering stream state from index errored",
+];
 
 /// How to reach the server. It is kept in the `data_dir`, readable by its owner alone.
 #[derive(Clone, Serialize, Deserialize)]
@@ -79,9 +89,11 @@ struct Launcher {
     token: String,
 }
 
+type Log = Lines<BufReader<ChildStderr>>;
+
 struct Running {
     child: Child,
-    log: Lines<BufReader<ChildStderr>>,
+    log: Log,
     port: u16,
 }
 
@@ -97,15 +109,18 @@ impl Launcher {
         };
         started.send(Ok(self.endpoint(running.port))).ok();
         loop {
+            let hung = hang::until_hung(self.endpoint(running.port));
             tokio::select! {
                 () = running.relay_log() => {}
+                () = hung => {
+                    tracing::error!("the private NATS server has stopped answering; replacing it");
+                    running.child.kill().await.ok();
+                    hang::remove_indexes(&self.folder);
+                }
                 _ = &mut must_stop => break,
             }
-            let status = running
-                .child
-                .wait()
-                .await
-                .map_or_else(|error| error.to_string(), |status| status.to_string());
+            let status = running.child.wait().await;
+            let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             tracing::error!(status, "the private NATS server died; starting it again");
             tokio::select! {
                 again = self.relaunch(running.port) => running = again,
@@ -154,6 +169,32 @@ impl Launcher {
     }
 
     async fn launch(&self, port: Option<u16>) -> anyhow::Result<Running> {
+        let mut child = self.spawn(port)?;
+        let ready = {
+            let mut ready = std::pin::pin!(until_ready(&mut child));
+            match tokio::time::timeout(START_TIMEOUT, &mut ready).await {
+                Ok(ready) => Some(ready),
+                Err(_) if hang::remove_indexes(&self.folder) => None,
+                // With no index it reads the whole store, which can take long.
+                Err(_) => Some(ready.await),
+            }
+        };
+        let (log, port) = match ready {
+            Some(ready) => ready,
+            None => {
+                tracing::warn!("the private NATS server is not starting; it will check every block of the store");
+                child.kill().await.ok();
+                hang::remove_indexes(&self.folder);
+                child = self.spawn(port)?;
+                until_ready(&mut child).await
+            }
+        }
+        .with_context(|| format!("{} ended before it was ready", self.binary.display()))?;
+        self.write_private(ENDPOINT_FILE, &serde_json::to_vec(&self.endpoint(port))?)?;
+        Ok(Running { child, log, port })
+    }
+
+    fn spawn(&self, port: Option<u16>) -> anyhow::Result<Child> {
         let port = port.map_or(-1, i32::from);
         // Its own limit on storage is a share of the space that is free at each start, which a large store exceeds.
         let config = format!(
@@ -175,29 +216,8 @@ impl Launcher {
             .stdout(Stdio::null())
             .stderr(Stdio::piped());
         die_with_this_thread(&mut command);
-        let mut child = command
-            .spawn()
-            .with_context(|| format!("cannot start {}", self.binary.display()))?;
-
-        let mut log = BufReader::new(child.stderr.take().context("the server has no log")?).lines();
-        let (mut port, mut last_line) = (None, String::new());
-        while let Some(line) = log.next_line().await? {
-            relay(&line);
-            if let Some((_, listening)) =
-                line.split_once("Listening for client connections on 127.0.0.1:")
-            {
-                port = listening.trim().parse().ok();
-            }
-            if let Some(port) = port.filter(|_| line.ends_with("Server is ready")) {
-                self.write_private(ENDPOINT_FILE, &serde_json::to_vec(&self.endpoint(port))?)?;
-                return Ok(Running { child, log, port });
-            }
-            last_line = line;
-        }
-        bail!(
-            "{} ended before it was ready: {last_line}",
-            self.binary.display()
-        )
+        let spawned = command.spawn();
+        spawned.with_context(|| format!("cannot start {}", self.binary.display()))
     }
 
     fn endpoint(&self, port: u16) -> Endpoint {
@@ -239,12 +259,35 @@ impl Running {
     }
 }
 
+/// Returns the rest of the server's log, and its port. The error is the log's last line.
+async fn until_ready(child: &mut Child) -> anyhow::Result<(Log, u16)> {
+    let mut log = BufReader::new(child.stderr.take().context("the server has no log")?).lines();
+    let (mut port, mut last_line) = (None, String::new());
+    while let Some(line) = log.next_line().await? {
+        relay(&line);
+        if let Some((_, listening)) =
+            line.split_once("Listening for client connections on 127.0.0.1:")
+        {
+            port = listening.trim().parse().ok();
+        }
+        if let Some(port) = port.filter(|_| line.ends_with("Server is ready")) {
+            return Ok((log, port));
+        }
+        last_line = line;
+    }
+    bail!("{last_line}")
+}
+
 fn relay(line: &str) {
     if let Some((_, message)) = line
         .split_once("[ERR] ")
         .or_else(|| line.split_once("[FTL] "))
     {
         tracing::error!("nats-server: {message}");
+    } else if let Some((_, message)) = line.split_once("[WRN] ")
+        && !ROUTINE_WARNINGS.iter().any(|it| message.contains(it))
+    {
+        tracing::warn!("nats-server: {message}");
     } else {
         tracing::debug!("nats-server: {line}");
     }

@@ -16,12 +16,12 @@ pub use task::{Task, collect};
 pub use todo::Todo;
 pub use update_state::UpdateState;
 
-use super::{arguments, error, returned};
+use super::{arguments, error};
 use crate::config::ToolName;
 use crate::conversation::{ToolCall, ToolResult};
 use crate::fault::Fault;
 use crate::redact::Redactor;
-use crate::run::{Fact, Harness, Run};
+use crate::run::{Changes, Fact, Harness, Run};
 use crate::store::Store;
 use crate::workspace::{Error, refuse};
 
@@ -36,6 +36,7 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
     fn read<T: serde::de::DeserializeOwned>(call: &ToolCall) -> Result<T, Error> {
         arguments(call).map_err(Error::Refused)
     }
+    let mut memory = None;
     let outcome = async {
         match call.name.as_str() {
             ToolName::ASK_USER => read::<AskUser>(call)?.run(context),
@@ -44,16 +45,21 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
             ToolName::TASK => read::<Task>(call)?.run(context),
             ToolName::READ_RESULT => read::<ReadResult>(call)?.run(context),
             ToolName::READ_SKILL => read::<ReadSkill>(call)?.run(context),
-            ToolName::REMEMBER => read::<Remember>(call)?.run(context).await,
+            ToolName::REMEMBER => {
+                let (text, write) = read::<Remember>(call)?.run(context).await?;
+                memory = write.map(Box::new);
+                Ok(text)
+            }
             _ => refuse("this version of ratchetd does not have that tool"),
         }
     };
     match outcome.await {
-        Ok(text) => Ok(returned(ToolResult::new(
-            call,
-            context.redactor.mask(&text).into_owned(),
-            false,
-        ))),
+        Ok(text) => Ok(Fact::ToolReturned {
+            result: ToolResult::new(call, context.redactor.mask(&text).into_owned(), false),
+            changes: Changes::new(),
+            commands: Vec::new(),
+            memory,
+        }),
         Err(Error::Refused(why)) => Ok(error(call, &why)),
         Err(Error::Fault(fault)) => Err(fault),
     }

@@ -29,6 +29,7 @@ pub struct Remember {
 }
 
 impl Remember {
+    /// Returns the write for the run to keep. It reaches the store only if the run answers.
     pub(super) async fn run(
         self,
         Context {
@@ -37,7 +38,7 @@ impl Remember {
             store,
             redactor,
         }: &Context<'_>,
-    ) -> Result<String, Error> {
+    ) -> Result<(String, Option<Memory>), Error> {
         let scope = Memory::scope_of(self.scope, run, harness)
             .filter(|_| harness.memory.contains(&self.scope));
         let Some(scope) = scope else {
@@ -65,13 +66,17 @@ impl Remember {
                 Memory::LONGEST_TEXT
             ));
         } else if run.request.is_dry {
-            return Ok("Nothing is kept, because this is a dry run.".to_owned());
+            return Ok((
+                "Nothing is kept, because this is a dry run.".to_owned(),
+                None,
+            ));
         }
         let view = run.memory_view();
         let mut writes = store
             .memories_in(&harness.agent, &view.readable_scopes(&scope))
             .await
             .map_err(Fault::from)?;
+        writes.extend(run.memory_writes());
         let forgotten_key = text.is_none().then_some(key.as_str());
         let scope = view.scope_to_write(&writes, &scope, forgotten_key, now);
         writes.retain(|write| write.scope == scope);
@@ -93,10 +98,9 @@ impl Remember {
         }
         .to_owned();
         let write = Memory {
-            // The same if the call is made again after a crash.
             id: digest(&[
                 run.id.as_str(),
-                &run.results().count().to_string(),
+                &now.to_rfc3339(),
                 &scope,
                 &key,
                 text.as_deref().unwrap_or_default(),
@@ -111,7 +115,6 @@ impl Remember {
             at: now,
             run: Some(run.id.clone()),
         };
-        store.remember(&write).await.map_err(Fault::from)?;
-        Ok(done)
+        Ok((done, Some(write)))
     }
 }

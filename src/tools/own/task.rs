@@ -82,5 +82,6 @@ pub fn collect(call: &ToolCall, parent: &Run, child: &Run) -> Fact {
         result,
         changes,
         commands: child.commands.clone(),
+        memory: None,
     }
 }

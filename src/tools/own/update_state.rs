@@ -15,7 +15,7 @@ pub struct UpdateState {
 }
 
 impl UpdateState {
-    /// The run takes the content from the call, and stores it when it ends.
+    /// The run takes the content from the call, and stores it once it has answered.
     pub(super) fn run(self) -> Result<String, Error> {
         match self.content.len() {
             ..=LONGEST => Ok("STATE.md is updated.".to_owned()),

@@ -10,7 +10,7 @@ pub use asking::{
 };
 pub use standing::{NOTHING_TO_STOP, last_progress, progress, status};
 
-use crate::event::Timestamp;
+use crate::event::{Origin, Timestamp};
 use crate::run::{Attempt, DeadLetter, Fact, Halt, Pull, Report, Run, Status, Stop, Withheld};
 use crate::services::closed_markdown;
 use crate::text::{count, excerpt, fenced, join};
@@ -44,12 +44,25 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
                 "I already have this request, and my answer goes to its first thread: {url}"
             ));
         }
+        // A responder would answer this too.
+        Stop::PastLimit { .. } if matches!(run.request.origin, Origin::Mail(_)) => return None,
         Stop::ThreadCapped { per_hour } => {
             return Some(format!(
-                "This thread has reached its limit of {} an hour, which is there to stop loops between bots. I will \
-                 skip requests here until the count falls. Please ask again later, or in a new thread.",
+                "This thread has reached its limit of {} an hour, which is there to stop loops between bots. Until \
+                 the count falls, requests here are only kept for an operator to retry. Please ask again later, or \
+                 in a new thread.",
                 count(*per_hour as usize, "run")
             ));
+        }
+        Stop::PastLimit { .. } | Stop::Damaged => return Some(dead(run, stop)),
+        Stop::Cancelled { .. }
+            if has_fact(run, |fact| matches!(fact, Fact::Submitted(_))) && !run.is_publishing() =>
+        {
+            return Some(
+                "This run was cancelled. Nothing was published, but an attempt had been pushed for CI to check. \
+                 I am removing its branch."
+                    .to_owned(),
+            );
         }
         Stop::Cancelled { .. } if run.is_publishing() => {
             return Some(
@@ -57,12 +70,7 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
                     .to_owned(),
             );
         }
-        Stop::Cancelled { .. }
-            if run
-                .entries
-                .iter()
-                .any(|entry| matches!(entry.fact.innermost(), Fact::Began)) =>
-        {
+        Stop::Cancelled { .. } if has_fact(run, |fact| matches!(fact, Fact::Began)) => {
             return Some(
                 "This run was cancelled. Nothing was published, but commands had already run."
                     .to_owned(),
@@ -114,6 +122,21 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
             .chain(changes(run, best)),
         "\n\n",
     ))
+}
+
+/// For a person whose request waits for room under the thread's cap.
+pub fn delayed(per_hour: u32, until: Timestamp) -> String {
+    format!(
+        "This thread has reached its limit of {} an hour. I will go on at {}, or you can ask in a new thread.",
+        count(per_hour as usize, "run"),
+        until.format("%H:%M UTC")
+    )
+}
+
+/// Whether the run or one of its sub-agents has recorded such a fact.
+fn has_fact(run: &Run, is_such: fn(&Fact) -> bool) -> bool {
+    let mut facts = run.entries.iter().map(|entry| entry.fact.innermost());
+    facts.any(is_such)
 }
 
 fn lateness(run: &Run, now: Timestamp) -> Option<String> {

@@ -7,15 +7,16 @@ use crate::text::{count, fenced, join, numbered};
 
 pub const NOTHING_TO_STOP: &str = "Nothing is running here.";
 
-fn with_plan(run: &Run, line: String) -> String {
-    if run.plan.is_empty() {
+/// The plan is the model's own text, so it must not be shown ahead of a publishing gate.
+fn with_plan(run: &Run, is_gated: bool, line: String) -> String {
+    if run.plan.is_empty() || is_gated {
         line
     } else {
         format!("{line}\n\n{}", run.plan)
     }
 }
 
-pub fn progress(run: &Run) -> String {
+pub fn progress(run: &Run, is_gated: bool) -> String {
     let steps = run
         .entries
         .iter()
@@ -38,6 +39,7 @@ pub fn progress(run: &Run) -> String {
         + 1;
     with_plan(
         run,
+        is_gated,
         format!(
             "_Working: attempt {attempt}, after {}{}._ Say `stop` to end it.",
             count(steps, "step"),
@@ -46,12 +48,12 @@ pub fn progress(run: &Run) -> String {
     )
 }
 
-pub fn last_progress(run: &Run) -> String {
-    with_plan(run, "_This run has ended._".to_owned())
+pub fn last_progress(run: &Run, is_gated: bool) -> String {
+    with_plan(run, is_gated, "_This run has ended._".to_owned())
 }
 
 /// `latest` is the thread's current run, or else its last.
-pub fn status(latest: Option<&Run>, queued: usize) -> String {
+pub fn status(latest: Option<&Run>, is_gated: bool, queued: usize) -> String {
     let standing = match latest.map(|run| (run, &run.ending, &run.question)) {
         None => "No run has started here.".to_owned(),
         Some((run, Some(ending), _)) => format!(
@@ -68,6 +70,7 @@ pub fn status(latest: Option<&Run>, queued: usize) -> String {
             };
             with_plan(
                 run,
+                is_gated,
                 format!(
                     "Run `{}` waits for {what}, until {}.",
                     run.id,
@@ -77,9 +80,10 @@ pub fn status(latest: Option<&Run>, queued: usize) -> String {
         }
         Some((run, ..)) if run.status() == Status::Waiting => with_plan(
             run,
+            is_gated,
             format!("Run `{}` waits, and will go on by itself.", run.id),
         ),
-        Some((run, ..)) => progress(run),
+        Some((run, ..)) => progress(run, is_gated),
     };
     if queued == 0 {
         standing

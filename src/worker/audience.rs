@@ -1,11 +1,11 @@
 //! Finds out who can read the answer to a request. A place that cannot be looked up is taken to be private.
 
+use super::Worker;
 use crate::event::{Origin, Request};
 use crate::fault::Fault;
 use crate::message::Destination;
 use crate::run::{Audience, Readers};
 use crate::services::slack::Visibility;
-use crate::worker::Worker;
 
 impl Worker {
     /// `is_from_outside` is whether the request holds an outsider's text.

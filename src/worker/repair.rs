@@ -1,0 +1,325 @@
+//! Makes threads sound again after the store has lost messages.
+//!
+//! A run that has ended stays ended, and is never paid for again. One that is under way goes on if its journal is
+//! whole as far as it reaches, and is otherwise dead. A request that no run has looked at gets its run.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::rebuild::give_up_if_lost;
+use super::{Thread, signals};
+use crate::event::Request;
+use crate::id::{QuestionId, RunId, ThreadKey};
+use crate::run::{Ending, Entry, Fact, Outline, Record, Run, RunRef, Status, Stop};
+use crate::store::{Damage, Error, Store, Stored};
+
+const THREADS_AT_ONCE: usize = 16;
+
+pub(super) struct Repair<'a> {
+    pub store: &'a Store,
+    pub damage: &'a Damage,
+    /// How long finished runs are kept.
+    pub retention: Duration,
+}
+
+/// The runs that a repair could not make whole.
+#[derive(Default)]
+pub struct Casualties {
+    pub without_request: BTreeSet<RunId>,
+    /// They had ended, and have lost their trace.
+    pub without_steps: BTreeSet<RunId>,
+    pub dead: BTreeSet<RunId>,
+}
+
+pub async fn repair_threads(
+    store: &Store,
+    damage: &Damage,
+    retention: Duration,
+) -> Result<Casualties, Error> {
+    let repair = &Repair {
+        store,
+        damage,
+        retention,
+    };
+    let threads = stream::iter(store.threads().await?);
+    let repaired = threads.map(|key| async move { repair.thread(&key).await });
+    let each: Vec<Casualties> = repaired
+        .buffer_unordered(THREADS_AT_ONCE)
+        .try_collect()
+        .await?;
+    if damage.touches("OUTBOX") || damage.touches("DLQ") {
+        repair.rebuild_outbox().await?;
+        store.offer_messages_again().await;
+    }
+    let mut all = Casualties::default();
+    for casualties in each {
+        all.without_request.extend(casualties.without_request);
+        all.without_steps.extend(casualties.without_steps);
+        all.dead.extend(casualties.dead);
+    }
+    Ok(all)
+}
+
+/// What the store still has of one thread.
+struct Remains {
+    records: Vec<Stored<Record>>,
+    requests: Vec<Stored<Request>>,
+    outlines: Vec<Outline>,
+}
+
+impl Remains {
+    /// Those of the run that count, which are the ones since it was last salvaged.
+    fn entries_of(&self, run: &RunId) -> Vec<&Entry> {
+        let all = self.records.iter().flat_map(|record| &record.value.entries);
+        let mut own: Vec<&Entry> = all.filter(|entry| entry.run == *run).collect();
+        let start = own
+            .iter()
+            .rposition(|entry| matches!(entry.fact, Fact::Salvaged { .. }));
+        own.split_off(start.unwrap_or(0))
+    }
+
+    /// Whether a record is missing between the run's start and the end of the journal.
+    fn has_hole_in(&self, run: &RunId) -> bool {
+        let is_start = |entry: &Entry| {
+            entry.run == *run && matches!(entry.fact, Fact::Started { .. } | Fact::Salvaged { .. })
+        };
+        let start = self
+            .records
+            .iter()
+            .rposition(|it| it.value.entries.iter().any(is_start));
+        let since_start = &self.records[start.unwrap_or(self.records.len())..];
+        let is_hole = |pair: &[Stored<Record>]| {
+            pair[1]
+                .value
+                .follows
+                .is_some_and(|it| it != pair[0].sequence)
+        };
+        since_start.windows(2).any(is_hole)
+    }
+
+    fn has_request(&self, run: &RunRef) -> bool {
+        let is_it =
+            |it: &Stored<Request>| it.sequence == run.request && it.value.run_id() == run.id;
+        self.requests.iter().any(is_it)
+    }
+
+    /// A repair can file an outline after a later one, so their order does not tell.
+    fn last_outline(&self, run: &RunId) -> Option<&Outline> {
+        let own = self.outlines.iter().filter(|outline| outline.run == *run);
+        own.max_by_key(|outline| (outline.generation, outline.status.is_ending()))
+    }
+}
+
+impl Repair<'_> {
+    pub(super) async fn thread(&self, key: &ThreadKey) -> Result<Casualties, Error> {
+        self.rebuild(key, &self.store.records(key, 0).await?)
+            .await?;
+        loop {
+            match Box::pin(self.try_thread(key)).await {
+                Err(Error::Conflict) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_thread(&self, key: &ThreadKey) -> Result<Casualties, Error> {
+        let store = self.store;
+        let mut thread = Thread::open(store, key.clone()).await?;
+        store.fill_gaps_behind(&thread.head).await?;
+        // Outlines are read first, so that a run which ends meanwhile does not seem to have lost its ending.
+        let remains = Remains {
+            outlines: store.outlines_of(key).await?,
+            records: store.records(key, 0).await?,
+            requests: store.requests_of(key).await?,
+        };
+        if remains.records.last().map_or(0, |last| last.sequence) != thread.sequence() {
+            return Err(Error::Conflict);
+        }
+        if let Some(last) = &thread.head.last_message {
+            give_up_if_lost(store, key, last).await?;
+        }
+        let (before, mut casualties) = (thread.head.clone(), Casualties::default());
+        casualties.without_request = thread.set_orphans_aside(&remains);
+        for request in &remains.requests {
+            let is_orphan = thread.head.orphans.contains_key(&request.value.run_id());
+            if request.sequence > thread.head.swept && !is_orphan {
+                self.mend_run(&mut thread, request, &remains, &mut casualties)
+                    .await?;
+            }
+        }
+        let newest = remains.requests.last().map_or(0, |last| last.sequence);
+        let head = &mut thread.head;
+        let has_work = head.current.is_some() || !head.reopened.is_empty() || newest > head.cursor;
+        let has_changed = *head != before || !thread.unstored.entries.is_empty();
+        // The message that answered for the work may be among those that were lost.
+        if has_changed || (has_work && !store.nudge(key).await?) {
+            (head.holder, head.claims, head.newest) = (None, 0, newest);
+            thread.commit().await?;
+            if has_work {
+                store
+                    .wake(key, &format!("repair-{}", thread.sequence()))
+                    .await?;
+            }
+        }
+        if thread.head.holder.is_none() {
+            signals::apply(&mut thread, None).await?;
+        }
+        Ok(casualties)
+    }
+
+    async fn mend_run(
+        &self,
+        thread: &mut Thread<'_>,
+        request: &Stored<Request>,
+        remains: &Remains,
+        casualties: &mut Casualties,
+    ) -> Result<(), Error> {
+        let id = request.value.run_id();
+        let at = RunRef {
+            id: id.clone(),
+            request: request.sequence,
+            after: 0,
+        };
+        let (entries, outline) = (remains.entries_of(&id), remains.last_outline(&id));
+        let generation = outline.map_or(0, |outline| outline.generation);
+        let folded = Run::fold(request.value.clone(), entries.iter().copied()).ok();
+        let folded = folded.filter(|run| run.generation >= generation);
+        let final_status = outline.map(|it| it.status).filter(|it| it.is_ending());
+        let head = &thread.head;
+        let is_open = head
+            .current
+            .iter()
+            .chain(&head.reopened)
+            .any(|run| run.id == id);
+        if folded.as_ref().is_some_and(|run| run.ending.is_some()) {
+            return Ok(());
+        }
+        let questions = self.questions_asked(&thread.key, &id).await?;
+        let has_no_trace = entries.is_empty() && outline.is_none() && questions == 0;
+        if has_no_trace && (is_open || self.is_retained(request.value.received_at)) {
+            let was_passed_by = !is_open && at.request <= thread.head.cursor;
+            thread.head.reopened.extend(was_passed_by.then_some(at));
+            return Ok(());
+        }
+        // An answer to a question that the journal has lost must not count for whatever would be asked in its place.
+        let is_whole = |run: &Run| run.questions_asked >= questions && !remains.has_hole_in(&id);
+        let is_behind_outline = |run: &Run| final_status.is_some() && run.generation == generation;
+        if is_open && folded.is_some_and(|run| is_whole(&run) && !is_behind_outline(&run)) {
+            return Ok(());
+        }
+        let mut run = thread.salvage(
+            &request.value,
+            &entries,
+            Fact::Salvaged {
+                generation,
+                questions,
+            },
+        )?;
+        thread.head.reopened.retain(|reopened| reopened.id != id);
+        if at.request > thread.head.cursor {
+            thread.head.withdrawn.push(at.request);
+        }
+        // Retention keeps a request for a while after its journal, as the key that refuses a duplicate.
+        let swept = has_no_trace.then_some(Status::Ignored);
+        match final_status.or(swept) {
+            Some(status) => {
+                thread.end_again(&mut run, status, &entries)?;
+                casualties.without_steps.insert(id);
+            }
+            None => {
+                Box::pin(thread.end(&mut run, Stop::Damaged)).await?;
+                casualties.dead.insert(id);
+            }
+        }
+        Ok(())
+    }
+
+    /// How many questions the run is known to have asked, by what the other streams hold.
+    async fn questions_asked(&self, thread: &ThreadKey, run: &RunId) -> Result<u32, Error> {
+        let mut asked = 0;
+        loop {
+            let next = QuestionId::new(run, asked + 1);
+            let was_posted = self.store.is_queued(thread, &next.message()).await?;
+            if !was_posted && !self.store.has_trace_of(thread, &next).await? {
+                return Ok(asked);
+            }
+            asked += 1;
+        }
+    }
+}
+
+impl Thread<'_> {
+    /// Lets go of the runs whose request is no longer where the journal has it. Returns those that are new.
+    fn set_orphans_aside(&mut self, remains: &Remains) -> BTreeSet<RunId> {
+        let head = &mut self.head;
+        let is_taken_up = |it: &&Stored<Request>| {
+            it.sequence <= head.cursor || head.withdrawn.contains(&it.sequence)
+        };
+        let taken_up: BTreeSet<RunId> = remains
+            .requests
+            .iter()
+            .filter(is_taken_up)
+            .map(|it| it.value.run_id())
+            .collect();
+        let entries = remains
+            .records
+            .iter()
+            .flat_map(|record| &record.value.entries);
+        let recorded = entries.map(|entry| entry.run.clone());
+        let orphans: BTreeSet<RunId> = recorded
+            .filter(|run| !taken_up.contains(run) && !head.orphans.contains_key(run))
+            .collect();
+        head.orphans
+            .extend(orphans.iter().map(|run| (run.clone(), None)));
+        if let Some(current) = head.current.take_if(|run| !remains.has_request(run)) {
+            head.orphans.insert(current.id, head.awaited.take());
+            (head.progress, head.wake_at) = (None, None);
+        }
+        head.previous.take_if(|run| !remains.has_request(run));
+        head.reopened.retain(|run| remains.has_request(run));
+        orphans
+    }
+
+    /// Starts the run's journal afresh with `salvaged`. Its start is kept, since it holds the thread's earlier turns.
+    fn salvage(
+        &mut self,
+        request: &Request,
+        entries: &[&Entry],
+        salvaged: Fact,
+    ) -> Result<Run, Error> {
+        let mut run = Run::new(request.clone());
+        self.record(&mut run, salvaged, Duration::ZERO)?;
+        if let Some(start) = entries
+            .iter()
+            .find(|it| matches!(it.fact, Fact::Started { .. }))
+        {
+            self.record(&mut run, start.fact.clone(), Duration::ZERO)?;
+        }
+        Ok(run)
+    }
+
+    /// Records an ending that has had its effects and its reply already.
+    fn end_again(
+        &mut self,
+        run: &mut Run,
+        status: Status,
+        entries: &[&Entry],
+    ) -> Result<(), Error> {
+        let ending = match entries.last().map(|entry| &entry.fact) {
+            Some(Fact::Ended(ending)) if ending.status == status => ending.clone(),
+            _ => Ending {
+                status,
+                stop: Stop::Damaged,
+                reply: None,
+            },
+        };
+        self.record(run, Fact::Ended(ending), Duration::ZERO)?;
+        if let Some(current) = self.head.current.take_if(|current| current.id == run.id) {
+            (self.head.awaited, self.head.progress, self.head.wake_at) = (None, None, None);
+            self.head.previous = Some(current);
+        }
+        Ok(())
+    }
+}
