@@ -578,3 +578,23 @@ fn a_test_that_is_singled_out_skips_its_file_and_not_itself() {
         "a.test.js is skipped, or no longer run"
     );
 }
+
+#[test]
+fn only_a_check_that_found_no_test_is_said_to_have_none() {
+    let pytest = command("pytest");
+    let has_no_tests = |code, text: &str| {
+        compared(&pytest, &edits(&[]), |_| {
+            results(&pytest, Some(code), Some(text))
+        })
+        .has_no_tests
+    };
+    assert!(has_no_tests(5, "= no tests ran in 0.1s =\n"));
+    assert!(!has_no_tests(
+        0,
+        "= short test summary info =\nSKIPPED [1] a.py:1: no\n= 1 skipped in 0.1s =\n"
+    ));
+    assert!(!has_no_tests(
+        1,
+        "= short test summary info =\nFAILED a.py::t - no\n= 1 failed in 0.1s =\n"
+    ));
+}

@@ -13,7 +13,7 @@ use crate::id::RunId;
 use crate::run::Incident;
 use crate::store::{Damage, Error, Scrub, Store};
 use crate::text::{count, join};
-use crate::worker::{Casualties, repair_threads};
+use crate::worker::{AffectedRuns, repair_threads};
 
 /// A census costs some eighty requests.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ pub struct Inspector {
     retention: Duration,
     look_back: Duration,
     next_scrub: Instant,
-    /// What the last scrub found, until a census has it.
+    /// What the last scrub found. It is cleared once a census has recorded that.
     scrub: Scrub,
     /// As of the last scrub. A new one calls for another at once.
     unreadable_ends: BTreeMap<String, u64>,
@@ -126,7 +126,7 @@ impl Inspector {
         sd_notify::notify(false, &[NotifyState::ExtendTimeoutUsec(TIME_TO_REPAIR_US)]).ok();
         let repaired = repair_threads(&self.store, damage, self.retention).await;
         let (key, outcome) = match &repaired {
-            Ok(casualties) => ("", describe(casualties)),
+            Ok(affected) => ("", describe(affected)),
             Err(error) => (
                 "/unrepaired",
                 format!("A repair has failed, and is tried again: {error}."),
@@ -182,7 +182,7 @@ fn consequence(stream: &str) -> &'static str {
     }
 }
 
-fn describe(casualties: &Casualties) -> String {
+fn describe(affected: &AffectedRuns) -> String {
     let named = |runs: &BTreeSet<RunId>, what: &str| {
         let names = join(runs.iter().take(MOST_RUNS_NAMED), ", ");
         let more = if runs.len() > MOST_RUNS_NAMED {
@@ -194,11 +194,11 @@ fn describe(casualties: &Casualties) -> String {
     };
     let parts = [
         named(
-            &casualties.without_request,
+            &affected.without_request,
             "lost the request, and will be listed only if it is found again",
         ),
-        named(&casualties.without_steps, "had ended, and lost the trace"),
-        named(&casualties.dead, "could not go on; see `ratchetd dlq list`"),
+        named(&affected.without_steps, "had ended, and lost the trace"),
+        named(&affected.dead, "could not go on; see `ratchetd dlq list`"),
     ];
     join(parts.into_iter().flatten(), "") + "New work is being done. Check the disk."
 }

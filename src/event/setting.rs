@@ -57,3 +57,30 @@ impl Setting {
         Some((result, nearest.is_error))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_answer_to_another_question_says_so() {
+        let recording =
+            json!({ "tool": "look", "arguments": { "day": "Monday" }, "result": "Rain." });
+        let setting = Setting {
+            recorded: vec![serde_json::from_value(recording).unwrap()],
+            ..Setting::default()
+        };
+        let answer = |day: &str| {
+            let arguments = json!({ "day": day }).to_string();
+            let call = json!({ "id": null, "name": "look", "arguments": arguments });
+            setting
+                .answer_to(&serde_json::from_value(call).unwrap())
+                .unwrap()
+                .0
+        };
+        assert_eq!(answer("Monday"), "Rain.");
+        assert!(answer("Friday").contains(r#"the call with {"day":"Monday"}"#));
+    }
+}

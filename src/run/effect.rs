@@ -5,10 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BRANCH_PREFIX, Memory, Phase, Run, Sample, Status, Stop};
+use super::{BRANCH_PREFIX, Fact, Memory, Phase, Run, Sample, Status, Stop};
 use crate::event::Repository;
 use crate::event::{Signal, SignalKind, Timestamp};
 use crate::id::{RunId, ThreadKey};
+
+const RESUMED_BY: &str = "ratchetd, since the run that it repeated gave no answer";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,9 +43,15 @@ pub enum Effect {
     },
 }
 
-/// A `STATE.md`: its text, whether its writer had read an outsider's, and its version.
+/// A `STATE.md`. One that is stored as a list has its fields in this order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Notes(pub String, pub bool, #[serde(default)] pub NotesVersion);
+pub struct Notes {
+    pub text: String,
+    /// Its writer had read an outsider's text.
+    pub is_tainted: bool,
+    #[serde(default)]
+    pub version: NotesVersion,
+}
 
 /// Orders the writers of a `STATE.md` without a clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -67,7 +75,7 @@ impl Run {
         let Some(ending) = self.ending.as_ref().filter(|_| is_real) else {
             return Vec::new();
         };
-        let health = Sample::of(&ending.stop, ending.status, self.generation > 0, now);
+        let health = Sample::of(&ending.stop, ending.status, self.is_operators_retry(), now);
         let mut effects = Vec::from_iter(health.map(Effect::UpdateHealth));
         if let Stop::Repeat {
             of, is_own: false, ..
@@ -105,7 +113,11 @@ impl Run {
             };
             effects.push(Effect::SaveNotes {
                 owner: self.request.notes_owner(),
-                notes: Notes(text.clone(), self.is_tainted, version),
+                notes: Notes {
+                    text: text.clone(),
+                    is_tainted: self.is_tainted,
+                    version,
+                },
             });
         }
         let has_succeeded = matches!(self.status(), Status::Passed | Status::Done);
@@ -132,6 +144,19 @@ impl Run {
         writes
     }
 
+    /// Whether an operator last reopened it. Such a run goes ahead of a pause, and may lift it.
+    pub fn is_operators_retry(&self) -> bool {
+        let last_reopener = self
+            .entries
+            .iter()
+            .rev()
+            .find_map(|entry| match &entry.fact {
+                Fact::Reopened { by } => Some(by),
+                _ => None,
+            });
+        last_reopener.is_some_and(|by| by != RESUMED_BY)
+    }
+
     fn as_repeat(&self, request: u64) -> Repeat {
         Repeat {
             thread: self.request.thread.key(),
@@ -140,7 +165,7 @@ impl Run {
                 request,
                 generation: self.generation,
                 kind: SignalKind::Retry,
-                by: "ratchetd, since the run that it repeated gave no answer".to_owned(),
+                by: RESUMED_BY.to_owned(),
             },
         }
     }
@@ -167,5 +192,21 @@ impl Run {
             branches.push((repo, self.checks_branch()));
         }
         branches
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_that_were_stored_without_a_version_are_the_oldest() {
+        let stored: Notes = serde_json::from_str(r#"["Told them.", true]"#).unwrap();
+        let expected = Notes {
+            text: "Told them.".to_owned(),
+            is_tainted: true,
+            version: NotesVersion::default(),
+        };
+        assert_eq!(stored, expected);
     }
 }

@@ -65,6 +65,9 @@ pub struct Head {
     pub wake_at: Option<Timestamp>,
     /// Retried runs, which go ahead of waiting requests.
     pub reopened: Vec<RunRef>,
+    /// Those of them that no operator asked for. They wait for a pause as new requests do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resumed: Vec<RunId>,
     /// Requests past the cursor that were cancelled while they waited.
     pub withdrawn: Vec<u64>,
     /// Requests that another run has taken in.
@@ -180,6 +183,12 @@ impl Head {
     /// Whether another run has taken in this one's request.
     pub fn is_merged(&self, run: &RunRef) -> bool {
         self.merged.contains_key(&run.request)
+    }
+
+    /// Whether the thread has nothing under way, and nothing that an operator retried.
+    pub fn has_only_new_work(&self) -> bool {
+        let is_resumed = |run: &RunRef| self.resumed.contains(&run.id);
+        self.current.is_none() && self.reopened.iter().all(is_resumed)
     }
 
     pub fn has_backlog(&self) -> bool {

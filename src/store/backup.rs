@@ -30,6 +30,7 @@ const NEXT_CHUNK: Duration = Duration::from_secs(60);
 /// The server answers the last chunk only when it has unpacked them all.
 const UNPACKING: Duration = Duration::from_secs(3600);
 const RESTORED: &str = "state.restored";
+const IDENTITY: &str = "state.identity";
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
@@ -141,6 +142,7 @@ impl Store {
         self.set(INCIDENTS, &Incidents::default()).await?;
         // The streams were copied at different times, so they do not add up to its census.
         self.set(CENSUS, &Census::default()).await?;
+        self.set(IDENTITY, &fastrand::u64(..)).await?;
         // A browser may have signed out since the backup was taken.
         self.end_all_sessions().await?;
         self.set(
@@ -206,6 +208,13 @@ impl Store {
     pub async fn mark_forgotten(&self, since: Timestamp) -> Result<(), Error> {
         let (taken_at, at) = (since, Utc::now());
         self.set(RESTORED, &Restored { taken_at, at }).await
+    }
+
+    /// A number that another store does not have, nor this one after a restore.
+    pub(super) async fn identity(&self) -> Result<u64, Error> {
+        let new = fastrand::u64(..);
+        let known = self.update(IDENTITY, |known| known.is_none().then_some(new));
+        Ok(known.await?.unwrap_or(new))
     }
 
     pub async fn restored(&self) -> Result<Option<Restored>, Error> {

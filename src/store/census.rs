@@ -35,7 +35,7 @@ pub(super) struct Census {
 struct Count {
     last_sequence: u64,
     /// How many messages there were that only a counted removal takes away, less those removed since.
-    lasting: i64,
+    kept_messages: i64,
     /// The sequence of the newest filler.
     gap: u64,
     /// How many messages are known to be counted and unreadable.
@@ -73,7 +73,10 @@ impl Store {
             None => Default::default(),
         };
         let (mut census, now) = (known.clone(), Utc::now());
-        census.removals.retain(|_, until| *until > now);
+        // A removal that was cut short never said how much it took, so the count starts afresh once all are over.
+        if census.removals.values().all(|until| *until <= now) {
+            census.removals.clear();
+        }
         let mut stray_consumers = Vec::new();
         for log in self.logs() {
             let before = known.streams.get(&log.name).copied();
@@ -119,7 +122,7 @@ impl Store {
         })
     }
 
-    /// Damage that was found since stays.
+    /// Takes `damage` out of the census, unless more has been found since, which needs another repair.
     pub async fn mark_repaired(&self, damage: &Damage) -> Result<(), Error> {
         self.update_census(|census| {
             census.damage.take_if(|stored| stored == damage);
@@ -160,7 +163,7 @@ impl Store {
             census.removals.remove(&id);
             for (index, log) in self.logs().enumerate() {
                 if let Some(count) = census.streams.get_mut(&log.name) {
-                    count.lasting -= (after[index] - before[index]) as i64;
+                    count.kept_messages -= (after[index] - before[index]) as i64;
                 }
             }
         })
@@ -215,7 +218,7 @@ impl Log {
         let known_gap = before.map_or(0, |it| it.gap);
         let (gap, mut lost) = self.gap_since(known_gap).await?;
         let state = self.state().await?;
-        let (lasting, only_grows) = match self.name.as_str() {
+        let (kept_messages, only_grows) = match self.name.as_str() {
             "STATE" => (self.messages_but_questions().await?, false),
             // A letter goes when it is cleared, and its subject stays.
             "DLQ" => (state.subjects_count, false),
@@ -224,14 +227,14 @@ impl Log {
         let mut now = Count {
             unreadable: before.map_or(0, |it| it.unreadable),
             last_sequence: state.last_sequence,
-            lasting: lasting as i64,
+            kept_messages: kept_messages as i64,
             gap,
         };
         if let Some(before) = before.filter(|_| is_comparable) {
             // Elsewhere a write can push an older message out, so what was written since proves nothing.
             let written = now.last_sequence.saturating_sub(before.last_sequence);
-            let expected = before.lasting + if only_grows { written as i64 } else { 0 };
-            lost = lost.max(u64::try_from(expected - now.lasting).unwrap_or(0));
+            let expected = before.kept_messages + if only_grows { written as i64 } else { 0 };
+            lost = lost.max(u64::try_from(expected - now.kept_messages).unwrap_or(0));
         }
         // A block that the server has cut short has lost its unreadable messages for good.
         now.unreadable = now.unreadable.saturating_sub(lost);

@@ -1,6 +1,6 @@
 //! Reaches the store: the server at `nats.url`, or the private one of this `data_dir`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -13,7 +13,6 @@ use super::server::{self, DataDir, Private};
 use super::{Store, layout, objects};
 use crate::config::Settings;
 use crate::event::Timestamp;
-use crate::id::digest;
 
 /// A server that has not answered three of these is left for another.
 const PING_INTERVAL: Duration = Duration::from_secs(3);
@@ -87,7 +86,7 @@ impl Connection {
             let is_guest = matches!(private, Private::Guest { .. });
             store.keep_witnesses_in(&server::witness_folder(path), !is_guest)?;
         } else if role == Role::Daemon {
-            let folder = shared_witness_folder(path, settings, &store).await?;
+            let folder = path.join(format!("nats/written-{}", store.identity().await?));
             store.keep_witnesses_in(&folder, true)?;
         }
         Ok(Self {
@@ -128,21 +127,6 @@ impl Store {
     pub fn reconnects(&self) -> watch::Receiver<()> {
         self.0.reconnects.clone()
     }
-}
-
-/// Another server has other sequences, and so has the same one after a restore. So both are in the folder's name.
-async fn shared_witness_folder(
-    data_dir: &Path,
-    settings: &Settings,
-    store: &Store,
-) -> anyhow::Result<PathBuf> {
-    let url = settings.nats.url.as_ref().context("nats.url is not set")?;
-    let restored_at = store.restored().await?.map(|it| it.at.to_rfc3339());
-    let name = digest(&[
-        url.read()?.expose_secret(),
-        &restored_at.unwrap_or_default(),
-    ]);
-    Ok(data_dir.join("nats").join(format!("written-{name}")))
 }
 
 fn options(reconnected: watch::Sender<()>) -> ConnectOptions {

@@ -18,7 +18,7 @@ struct Gap {
 }
 
 impl Store {
-    /// For the sequences that `head` knows to have been used, and that no witness does.
+    /// Fills the inbox and the signals up to the sequences that `head` names, which a witness may not have seen.
     pub async fn fill_gaps_behind(&self, head: &Head) -> Result<(), Error> {
         let in_inbox = head.covered.max(head.cursor).max(head.newest);
         self.0.events.fill_up_to(in_inbox).await?;
@@ -27,10 +27,11 @@ impl Store {
 }
 
 impl Log {
-    /// Brings the last sequence up to `used`. It writes one filler at least, from which the census learns of the gap.
-    pub(super) async fn fill_gap(&self, used: u64) -> Result<(), Error> {
-        let last = self.accept_fillers().await?;
-        let size = used.saturating_sub(last).max(1);
+    /// Brings the last sequence up to `used`, in a stream that has given out `reused` again. It writes one filler at
+    /// least, from which the census learns of the gap.
+    pub(super) async fn fill_gap(&self, reused: u64, used: u64) -> Result<(), Error> {
+        self.accept_fillers().await?;
+        let size = used - reused + 1;
         let (_, payload) = self.encode(&Gap { size }).await?;
         while self.write_filler(payload.clone()).await? < used {}
         Ok(())
@@ -45,15 +46,15 @@ impl Log {
             .await
     }
 
-    /// Adds their subject to the stream. Returns its last sequence.
-    async fn accept_fillers(&self) -> Result<u64, Error> {
+    /// Adds their subject to the stream.
+    async fn accept_fillers(&self) -> Result<(), Error> {
         let mut info = self.stream.get_info().await.map_err(Error::unavailable)?;
         if !info.config.subjects.contains(&self.gap_subject()) {
             info.config.subjects.push(self.gap_subject());
             let updated = self.jetstream.update_stream(&info.config).await;
             updated.map_err(Error::unavailable)?;
         }
-        Ok(info.state.last_sequence)
+        Ok(())
     }
 
     async fn write_filler(&self, payload: Bytes) -> Result<u64, Error> {
@@ -64,8 +65,13 @@ impl Log {
 
     /// Does nothing unless the stream ends before `used`.
     pub(super) async fn fill_up_to(&self, used: u64) -> Result<(), Error> {
-        if self.state().await?.last_sequence < used {
-            self.fill_gap(used).await?;
+        if self.state().await?.last_sequence >= used {
+            return Ok(());
+        }
+        // A new leader can answer from behind. Only a write shows where the stream really ends.
+        let next = self.write_padding(0).await?;
+        if next <= used {
+            self.fill_gap(next, used).await?;
         }
         Ok(())
     }

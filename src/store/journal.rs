@@ -9,7 +9,7 @@ use crate::id::ThreadKey;
 use crate::run::{Record, Run};
 
 /// A journal's subject names no agent. This stands in for one, and cannot be one.
-const UNKNOWN_AGENT: &str = "@unknown";
+pub const UNKNOWN_AGENT: &str = "@unknown";
 
 impl Store {
     pub(super) fn journal(&self, thread: &ThreadKey) -> (&Log, String) {
@@ -29,7 +29,7 @@ impl Store {
     pub async fn threads(&self) -> Result<Vec<ThreadKey>, Error> {
         let subject = |subject: &str, _, _: &[u8]| Ok(subject.to_owned());
         let mut threads = BTreeMap::new();
-        for (log, subjects) in [(&self.0.events, "ev.>"), (&self.0.outlines, "run.>")] {
+        for (log, subjects) in [(&self.0.outlines, "run.>"), (&self.0.events, "ev.>")] {
             let (found, _) = log.scan(subjects, 0, false, subject).await?;
             let keys = found
                 .iter()

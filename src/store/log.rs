@@ -128,7 +128,7 @@ impl Log {
         {
             Ok(ack) if ack.sequence <= used => {
                 // The stream has lost its end, and readers would take this message for the one that had its place.
-                Box::pin(self.fill_gap(used)).await?;
+                Box::pin(self.fill_gap(ack.sequence, used)).await?;
                 Box::pin(self.delete(ack.sequence)).await?;
                 Err(Error::unavailable(format!(
                     "{} has lost messages",

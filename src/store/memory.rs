@@ -25,6 +25,16 @@ impl Store {
             .map(drop)
     }
 
+    /// For a write that was made some time ago. Does nothing if its entry has a later one.
+    pub async fn remember_unless_replaced(&self, write: &Memory) -> Result<(), Error> {
+        let others = self.memories(Some((&write.agent, &write.scope))).await?;
+        let is_later = |other: &Memory| other.is_of_entry(write) && other.at > write.at;
+        if others.iter().any(is_later) {
+            return Ok(());
+        }
+        self.remember(write).await
+    }
+
     /// The writes in one scope of one agent, or all there are. Oldest first.
     pub async fn memories(&self, of: Option<(&str, &str)>) -> Result<Vec<Memory>, Error> {
         let subjects = of.map_or("mem.>".to_owned(), |(agent, scope)| {
@@ -87,9 +97,8 @@ impl Store {
 
     /// Does nothing if the stored notes are as new.
     pub async fn save_notes(&self, agent: &str, owner: &str, notes: &Notes) -> Result<(), Error> {
-        let Notes(.., version) = notes;
         let if_newer = |stored: Option<&Notes>| {
-            let is_newer = stored.is_none_or(|Notes(.., stored)| stored < version);
+            let is_newer = stored.is_none_or(|stored| stored.version < notes.version);
             is_newer.then(|| notes.clone())
         };
         self.update(&notes_subject(agent, owner), if_newer).await?;

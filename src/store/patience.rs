@@ -15,10 +15,7 @@ tokio::task_local! {
 }
 
 /// Has every operation within `work` wait for the store however long that takes, until `give_up` is cancelled.
-pub async fn with_patience_until<T>(
-    give_up: CancellationToken,
-    work: impl Future<Output = T>,
-) -> T {
+pub async fn retry_until<T>(give_up: CancellationToken, work: impl Future<Output = T>) -> T {
     GIVE_UP.scope(give_up, Box::pin(work)).await
 }
 

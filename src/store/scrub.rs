@@ -57,9 +57,10 @@ impl Log {
     /// It can be too low for a stream that changes meanwhile, and is never too high.
     async fn count_unreadable(&self) -> Result<u64, Error> {
         let last = self.state().await?.last_sequence;
-        let (scanned, mut end) = self.scan(">", 0, false, |_, _, _| Ok(())).await?;
+        let (scanned, _) = self.scan(">", 0, false, |_, _, _| Ok(())).await?;
         let mut read = scanned.len() as u64;
-        // A scan stops at the first batch that is empty, which can also be a slow one.
+        let mut end = scanned.last().map_or(0, |last| last.sequence);
+        // A scan can stop early, as when it reads a replica that lags.
         while end < last
             && let Some(message) = self.sealed_next(">", end).await?
         {

@@ -61,7 +61,7 @@ impl Worker {
             .map(|into| Stop::Merged { into: into.clone() });
         let listener = Listener {
             nudges,
-            has_mail: run.entries.len() > 1,
+            has_unread_requests: run.entries.len() > 1,
             progress: Progress::new(run, harness),
             abandon: self.shutdown.abandon.clone(),
         };
@@ -301,9 +301,9 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
             if let Some(Some(())) = self.listener.nudges.next().now_or_never() {
                 self.stop =
                     signals::apply(self.thread, Some((&self.run.id, self.run.generation))).await?;
-                self.listener.has_mail = true;
+                self.listener.has_unread_requests = true;
                 return Ok(None);
-            } else if std::mem::take(&mut self.listener.has_mail) {
+            } else if std::mem::take(&mut self.listener.has_unread_requests) {
                 Box::pin(worker.steer(self.thread, self.run, first.harness)).await?;
             }
         }
@@ -331,7 +331,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         }
     }
 
-    /// False if a cancel or a shutdown dropped the work where it stood.
+    /// Performs `job` and records its result. Returns false if a cancel or a shutdown dropped the work where it stood.
     async fn perform_one(&mut self, job: &Job<'_>) -> Result<bool, Error> {
         let (began, run) = (Instant::now(), self.run.descendant(&job.lineage));
         let work = Box::pin(self.worker.perform_in_time(job, run, self.kit));

@@ -87,7 +87,7 @@ pub(super) async fn schedule_wake(
 pub(super) async fn apply(store: &Store, agent: &str, effect: &Effect) -> Result<(), Error> {
     match effect {
         Effect::SaveNotes { owner, notes } => store.save_notes(agent, owner, notes).await,
-        Effect::Remember(write) => store.remember(write).await,
+        Effect::Remember(write) => store.remember_unless_replaced(write).await,
         Effect::UpdateHealth(sample) => {
             let (before, after) = store.update_health(agent, |it| it.after(sample)).await?;
             if let (None, Some(cause)) = (before.paused, after.paused) {

@@ -13,7 +13,7 @@ use crate::store::Error;
 pub(super) struct Listener<N> {
     pub nudges: N,
     /// The thread may have requests that the run has not looked at.
-    pub has_mail: bool,
+    pub has_unread_requests: bool,
     pub progress: Progress,
     pub abandon: CancellationToken,
 }
@@ -32,7 +32,7 @@ impl<N: Stream<Item = ()> + Unpin> Listener<N> {
             tokio::select! {
                 biased;
                 Some(()) = self.nudges.next() => {
-                    self.has_mail = true;
+                    self.has_unread_requests = true;
                     *stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
                     if stop.is_some() {
                         return Ok(None);

@@ -40,7 +40,7 @@ use harnesses::Harnesses;
 pub use harnesses::{Edition, model};
 use perform::Kit;
 use repair::Repair;
-pub use repair::{Casualties, repair_threads};
+pub use repair::{AffectedRuns, repair_threads};
 pub use signals::apply_as_sole_worker;
 use thread::Thread;
 pub use trial::RETRIES_IN_TRIALS;
@@ -48,15 +48,12 @@ pub use trial::RETRIES_IN_TRIALS;
 use crate::activity::Activity;
 use crate::config::Config;
 use crate::fault::Diagnosis;
-use crate::id::ThreadKey;
 use crate::model::Models;
 use crate::redact::Redactor;
 use crate::run::{Claim, Stop};
 use crate::services::Services;
 use crate::shutdown::Shutdown;
-use crate::store::{
-    Damage, Delivery, Error, Outcome, Scope, Slots, Store, Timer, with_patience_until,
-};
+use crate::store::{Delivery, Error, Outcome, Scope, Slots, Store, Timer, retry_until};
 use crate::tools::mcp::Sessions;
 use crate::workspace::{Repositories, Shells};
 
@@ -169,7 +166,7 @@ impl Worker {
             Claim::Busy => return Ok(delivery.not_yet()),
         }
         // A pause holds back new requests. What is under way goes on, and so does a retry, which may lift it.
-        let is_new_work = thread.head.current.is_none() && thread.head.reopened.is_empty();
+        let is_new_work = thread.head.has_only_new_work();
         if is_new_work && self.store.health(&thread.key.agent).await?.paused.is_some() {
             return Ok(delivery.not_yet());
         }
@@ -184,9 +181,10 @@ impl Worker {
         }
         // Giving up on the store would throw away a reply that was paid for.
         let held = self.hold(&mut thread, delivery.floor);
-        let outcome = match with_patience_until(self.shutdown.abandon.clone(), held).await {
+        let outcome = match retry_until(self.shutdown.abandon.clone(), held).await {
             Err(damage @ Error::Damaged(_)) => {
-                Box::pin(self.repair_alone(&delivery.thread)).await?;
+                // The thread would otherwise stand still until a census noticed.
+                Box::pin(self.repair().thread(&delivery.thread)).await?;
                 return Err(damage);
             }
             Err(Error::Conflict) => {
@@ -210,18 +208,13 @@ impl Worker {
         Ok(outcome)
     }
 
-    /// For damage that no census has noticed yet. The thread would stand still until one did.
-    async fn repair_alone(&self, thread: &ThreadKey) -> Result<(), Error> {
-        let damage = Damage {
-            found_at: Utc::now(),
-            losses: Default::default(),
-        };
-        let repair = Repair {
+    /// For one thread, and with nothing to rebuild.
+    fn repair(&self) -> Repair<'_> {
+        Repair {
             store: &self.store,
-            damage: &damage,
+            damage: None,
             retention: self.retention,
-        };
-        repair.thread(thread).await.map(drop)
+        }
     }
 
     fn seats(&self, agent: &str) -> Option<usize> {

@@ -8,7 +8,7 @@ use crate::config::ToolName;
 use crate::event::{Origin, Permission, SlackAuthor, SlackMessage, SlackRule};
 use crate::fault::Fault;
 use crate::project;
-use crate::run::{Audience, Changes, Fact, Harness, Memory, MemoryView, Notes, Run};
+use crate::run::{Audience, Changes, Fact, Harness, Memory, MemoryView, Run};
 use crate::services::Access;
 use crate::text::{clip, join, name_of};
 use crate::workspace::{Error, Workspace};
@@ -26,12 +26,13 @@ impl Worker {
     ) -> Result<Fact, Fault> {
         let (mut notes, mut is_tainted) = (Vec::new(), false);
         if harness.has_tool(ToolName::UpdateState)
-            && let Some(Notes(state, was_tainted, _)) = self.store.notes(&run.request).await?
+            && let Some(state) = self.store.notes(&run.request).await?
         {
             notes.push(format!(
-                "Your STATE.md, from the last run. Read it first:\n{state}"
+                "Your STATE.md, from the last run. Read it first:\n{}",
+                state.text
             ));
-            is_tainted = was_tainted;
+            is_tainted = state.is_tainted;
         }
         let has_memory = harness.shares_memory() || !harness.memory.is_empty();
         let is_from_outside =

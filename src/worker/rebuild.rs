@@ -1,14 +1,16 @@
 //! Writes again what the store has lost, where another stream still tells what it was.
 
+use std::collections::BTreeSet;
+
 use chrono::Utc;
 
 use super::effects;
 use super::repair::Repair;
 use crate::event::Timestamp;
 use crate::fault::Diagnosis;
-use crate::id::{MessageKey, ThreadKey};
+use crate::id::{MessageKey, RunId, ThreadKey};
 use crate::message::Progress;
-use crate::run::{Casualty, DeadLetter, Effect, Memory, Record};
+use crate::run::{Casualty, DeadLetter, Effect, Record};
 use crate::store::{Error, Store, Stored};
 
 /// The message may have been posted, so the sender looks for it first.
@@ -26,11 +28,11 @@ impl Repair<'_> {
         thread: &ThreadKey,
         records: &[Stored<Record>],
     ) -> Result<(), Error> {
-        let (store, damage) = (self.store, self.damage);
+        let store = self.store;
         let mut time = Utc::now() - self.retention;
         for Stored { value: record, .. } in records {
             time = record.entries.first().map_or(time, |entry| entry.at);
-            if damage.touches("OUTBOX") {
+            if self.touches("OUTBOX") {
                 for message in &record.messages {
                     store
                         .replace_lost_receipt(&message.key, in_doubt(), time)
@@ -38,23 +40,17 @@ impl Repair<'_> {
                     store.enqueue(message).await?;
                 }
             }
-            if damage.touches("DLQ") {
+            if self.touches("DLQ") {
                 effects::update_letters(store, record).await?;
             }
-            if let Some(outline) = record.outline.as_ref().filter(|_| damage.touches("RUNS")) {
+            if let Some(outline) = record.outline.as_ref().filter(|_| self.touches("RUNS")) {
                 store.file_outline(thread, outline).await?;
             }
-            if let Some(asking) = record.asking.as_ref().filter(|_| damage.touches("STATE")) {
+            if let Some(asking) = record.asking.as_ref().filter(|_| self.touches("STATE")) {
                 store.list_question(asking).await?;
             }
-            if let Some(Casualty::Run { request, .. }) =
-                record.dead_letter.as_ref().map(|it| &it.casualty)
-                && damage.touches("EVENTS")
-            {
-                store.submit(request).await?;
-            }
             for effect in &record.effects {
-                if self.needs_repeating(effect).await? {
+                if self.needs_repeating(effect) {
                     effects::apply(store, &thread.agent, effect).await?;
                 }
             }
@@ -62,28 +58,34 @@ impl Repair<'_> {
         Ok(())
     }
 
-    async fn needs_repeating(&self, effect: &Effect) -> Result<bool, Error> {
-        Ok(match effect {
-            Effect::SaveNotes { .. } | Effect::NoteSuccess { .. } | Effect::AwaitAnswer { .. } => {
-                self.damage.touches("STATE")
+    /// A dead letter holds its run's request, so that need not be found elsewhere.
+    pub(super) async fn resubmit_dead_requests(
+        &self,
+        records: &[Stored<Record>],
+        lost: &BTreeSet<RunId>,
+    ) -> Result<(), Error> {
+        let letters = records
+            .iter()
+            .filter_map(|it| it.value.dead_letter.as_ref());
+        for letter in letters.filter(|letter| lost.contains(&letter.run)) {
+            if let Casualty::Run { request, .. } = &letter.casualty {
+                self.store.submit(request).await?;
             }
-            Effect::ResumeRepeats { .. } => self.damage.touches("SIGNALS"),
-            Effect::Remember(write) => {
-                self.damage.touches("MEMORY") && self.is_latest(write).await?
-            }
-            // Both only guess at the future, and would count an old ending as a new one.
-            Effect::UpdateHealth(_) | Effect::Learn { .. } => false,
-        })
+        }
+        Ok(())
     }
 
-    /// Past retention, whatever replaced the write may have been swept away.
-    async fn is_latest(&self, write: &Memory) -> Result<bool, Error> {
-        let others = self
-            .store
-            .memories(Some((&write.agent, &write.scope)))
-            .await?;
-        let is_later = |other: &Memory| other.is_of_entry(write) && other.at >= write.at;
-        Ok(self.is_retained(write.at) && !others.iter().any(is_later))
+    fn needs_repeating(&self, effect: &Effect) -> bool {
+        match effect {
+            Effect::SaveNotes { .. } | Effect::NoteSuccess { .. } | Effect::AwaitAnswer { .. } => {
+                self.touches("STATE")
+            }
+            Effect::ResumeRepeats { .. } => self.touches("SIGNALS"),
+            // Past retention, whatever replaced the write may have been swept away.
+            Effect::Remember(write) => self.touches("MEMORY") && self.is_retained(write.at),
+            // These remember only the latest endings, and would count an old one as new.
+            Effect::UpdateHealth(_) | Effect::Learn { .. } => false,
+        }
     }
 
     pub(super) fn is_retained(&self, time: Timestamp) -> bool {
@@ -96,12 +98,12 @@ impl Repair<'_> {
         for (message, queued_at) in store.messages().await? {
             let receipt = store.receipt(&message.key).await?;
             match receipt.map(|receipt| receipt.value.state) {
-                None if self.damage.touches("OUTBOX") => {
+                None if self.touches("OUTBOX") => {
                     store
                         .replace_lost_receipt(&message.key, in_doubt(), queued_at)
                         .await?
                 }
-                Some(Progress::Dead) if self.damage.touches("DLQ") => {
+                Some(Progress::Dead) if self.touches("DLQ") => {
                     let diagnosis = Diagnosis {
                         cause:
                             "the reply could not be delivered, and the store has lost the reason"

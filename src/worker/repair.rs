@@ -13,20 +13,21 @@ use super::{Thread, signals};
 use crate::event::Request;
 use crate::id::{QuestionId, RunId, ThreadKey};
 use crate::run::{Ending, Entry, Fact, Outline, Record, Run, RunRef, Status, Stop};
-use crate::store::{Damage, Error, Store, Stored};
+use crate::store::{Damage, Error, Store, Stored, UNKNOWN_AGENT};
 
 const THREADS_AT_ONCE: usize = 16;
 
 pub(super) struct Repair<'a> {
     pub store: &'a Store,
-    pub damage: &'a Damage,
+    /// `None` if no census has said which streams are damaged.
+    pub damage: Option<&'a Damage>,
     /// How long finished runs are kept.
     pub retention: Duration,
 }
 
 /// The runs that a repair could not make whole.
 #[derive(Default)]
-pub struct Casualties {
+pub struct AffectedRuns {
     pub without_request: BTreeSet<RunId>,
     /// They had ended, and have lost their trace.
     pub without_steps: BTreeSet<RunId>,
@@ -37,15 +38,15 @@ pub async fn repair_threads(
     store: &Store,
     damage: &Damage,
     retention: Duration,
-) -> Result<Casualties, Error> {
+) -> Result<AffectedRuns, Error> {
     let repair = &Repair {
         store,
-        damage,
+        damage: Some(damage),
         retention,
     };
     let threads = stream::iter(store.threads().await?);
     let repaired = threads.map(|key| async move { repair.thread(&key).await });
-    let each: Vec<Casualties> = repaired
+    let each: Vec<AffectedRuns> = repaired
         .buffer_unordered(THREADS_AT_ONCE)
         .try_collect()
         .await?;
@@ -53,11 +54,11 @@ pub async fn repair_threads(
         repair.rebuild_outbox().await?;
         store.offer_messages_again().await;
     }
-    let mut all = Casualties::default();
-    for casualties in each {
-        all.without_request.extend(casualties.without_request);
-        all.without_steps.extend(casualties.without_steps);
-        all.dead.extend(casualties.dead);
+    let mut all = AffectedRuns::default();
+    for affected in each {
+        all.without_request.extend(affected.without_request);
+        all.without_steps.extend(affected.without_steps);
+        all.dead.extend(affected.dead);
     }
     Ok(all)
 }
@@ -70,6 +71,21 @@ struct Remains {
 }
 
 impl Remains {
+    /// [`Error::Conflict`] means that the thread has been written to since it was opened.
+    async fn of(thread: &Thread<'_>) -> Result<Self, Error> {
+        let (store, key) = (thread.store, &thread.key);
+        // Outlines are read first, so that a run which ends meanwhile does not seem to have lost its ending.
+        let remains = Self {
+            outlines: store.outlines_of(key).await?,
+            records: store.records(key, 0).await?,
+            requests: store.requests_of(key).await?,
+        };
+        if remains.records.last().map_or(0, |last| last.sequence) != thread.sequence() {
+            return Err(Error::Conflict);
+        }
+        Ok(remains)
+    }
+
     /// Those of the run that count, which are the ones since it was last salvaged.
     fn entries_of(&self, run: &RunId) -> Vec<&Entry> {
         let all = self.records.iter().flat_map(|record| &record.value.entries);
@@ -99,6 +115,11 @@ impl Remains {
         since_start.windows(2).any(is_hole)
     }
 
+    fn has_entries_of(&self, run: &RunId) -> bool {
+        let mut entries = self.records.iter().flat_map(|it| &it.value.entries);
+        entries.any(|entry| entry.run == *run)
+    }
+
     fn has_request(&self, run: &RunRef) -> bool {
         let is_it =
             |it: &Stored<Request>| it.sequence == run.request && it.value.run_id() == run.id;
@@ -113,39 +134,57 @@ impl Remains {
 }
 
 impl Repair<'_> {
-    pub(super) async fn thread(&self, key: &ThreadKey) -> Result<Casualties, Error> {
-        self.rebuild(key, &self.store.records(key, 0).await?)
-            .await?;
-        loop {
-            match Box::pin(self.try_thread(key)).await {
-                Err(Error::Conflict) => {}
-                outcome => return outcome,
-            }
-        }
+    pub(super) fn touches(&self, stream: &str) -> bool {
+        self.damage.is_some_and(|damage| damage.touches(stream))
     }
 
-    async fn try_thread(&self, key: &ThreadKey) -> Result<Casualties, Error> {
+    pub(super) async fn thread(&self, key: &ThreadKey) -> Result<AffectedRuns, Error> {
+        let records = self.store.records(key, 0).await?;
+        // A thread that has lost its requests and outlines may still name its agent in a message.
+        let mut messages = records.iter().flat_map(|record| &record.value.messages);
+        let key = &messages.next().map_or(key.clone(), |it| it.thread.key());
+        if key.agent != UNKNOWN_AGENT {
+            self.rebuild(key, &records).await?;
+        }
+        let affected = loop {
+            match Box::pin(self.try_thread(key)).await {
+                Err(Error::Conflict) => {}
+                outcome => break outcome?,
+            }
+        };
+        // Only now does a worker know these for runs that it has had before.
+        self.resubmit_dead_requests(&records, &affected.without_request)
+            .await?;
+        Ok(affected)
+    }
+
+    /// Ends the thread's current run, whose request this is, unless it can go on.
+    pub(super) async fn current_run(
+        &self,
+        thread: &mut Thread<'_>,
+        request: &Stored<Request>,
+    ) -> Result<(), Error> {
+        let remains = Remains::of(thread).await?;
+        self.repair_run(thread, request, &remains, &mut AffectedRuns::default())
+            .await
+    }
+
+    async fn try_thread(&self, key: &ThreadKey) -> Result<AffectedRuns, Error> {
         let store = self.store;
         let mut thread = Thread::open(store, key.clone()).await?;
         store.fill_gaps_behind(&thread.head).await?;
-        // Outlines are read first, so that a run which ends meanwhile does not seem to have lost its ending.
-        let remains = Remains {
-            outlines: store.outlines_of(key).await?,
-            records: store.records(key, 0).await?,
-            requests: store.requests_of(key).await?,
-        };
-        if remains.records.last().map_or(0, |last| last.sequence) != thread.sequence() {
-            return Err(Error::Conflict);
-        }
-        if let Some(last) = &thread.head.last_message {
+        let remains = Remains::of(&thread).await?;
+        if let Some(last) = &thread.head.last_message
+            && key.agent != UNKNOWN_AGENT
+        {
             give_up_if_lost(store, key, last).await?;
         }
-        let (before, mut casualties) = (thread.head.clone(), Casualties::default());
-        casualties.without_request = thread.set_orphans_aside(&remains);
+        let (before, mut affected) = (thread.head.clone(), AffectedRuns::default());
+        affected.without_request = thread.set_orphans_aside(&remains);
         for request in &remains.requests {
             let is_orphan = thread.head.orphans.contains_key(&request.value.run_id());
             if request.sequence > thread.head.swept && !is_orphan {
-                self.mend_run(&mut thread, request, &remains, &mut casualties)
+                self.repair_run(&mut thread, request, &remains, &mut affected)
                     .await?;
             }
         }
@@ -153,8 +192,10 @@ impl Repair<'_> {
         let head = &mut thread.head;
         let has_work = head.current.is_some() || !head.reopened.is_empty() || newest > head.cursor;
         let has_changed = *head != before || !thread.unstored.entries.is_empty();
-        // The message that answered for the work may be among those that were lost.
-        if has_changed || (has_work && !store.nudge(key).await?) {
+        // The message that answered for the work may be among those that were lost. A trial needs none.
+        let is_trial = remains.requests.iter().any(|it| it.value.is_trial());
+        let may_be_stranded = has_work && self.damage.is_some() && !is_trial;
+        if has_changed || (may_be_stranded && !store.nudge(key).await?) {
             (head.holder, head.claims, head.newest) = (None, 0, newest);
             thread.commit().await?;
             if has_work {
@@ -166,15 +207,15 @@ impl Repair<'_> {
         if thread.head.holder.is_none() {
             signals::apply(&mut thread, None).await?;
         }
-        Ok(casualties)
+        Ok(affected)
     }
 
-    async fn mend_run(
+    async fn repair_run(
         &self,
         thread: &mut Thread<'_>,
         request: &Stored<Request>,
         remains: &Remains,
-        casualties: &mut Casualties,
+        affected: &mut AffectedRuns,
     ) -> Result<(), Error> {
         let id = request.value.run_id();
         let at = RunRef {
@@ -226,11 +267,11 @@ impl Repair<'_> {
         match final_status.or(swept) {
             Some(status) => {
                 thread.end_again(&mut run, status, &entries)?;
-                casualties.without_steps.insert(id);
+                affected.without_steps.insert(id);
             }
             None => {
                 Box::pin(thread.end(&mut run, Stop::Damaged)).await?;
-                casualties.dead.insert(id);
+                affected.dead.insert(id);
             }
         }
         Ok(())
@@ -254,8 +295,11 @@ impl Thread<'_> {
     /// Lets go of the runs whose request is no longer where the journal has it. Returns those that are new.
     fn set_orphans_aside(&mut self, remains: &Remains) -> BTreeSet<RunId> {
         let head = &mut self.head;
+        // With no entries, a request is in its place, and at most its journal is lost.
         let is_taken_up = |it: &&Stored<Request>| {
-            it.sequence <= head.cursor || head.withdrawn.contains(&it.sequence)
+            it.sequence <= head.cursor
+                || head.withdrawn.contains(&it.sequence)
+                || !remains.has_entries_of(&it.value.run_id())
         };
         let taken_up: BTreeSet<RunId> = remains
             .requests
@@ -267,7 +311,8 @@ impl Thread<'_> {
             .records
             .iter()
             .flat_map(|record| &record.value.entries);
-        let recorded = entries.map(|entry| entry.run.clone());
+        let outlined = remains.outlines.iter().map(|outline| outline.run.clone());
+        let recorded = entries.map(|entry| entry.run.clone()).chain(outlined);
         let orphans: BTreeSet<RunId> = recorded
             .filter(|run| !taken_up.contains(run) && !head.orphans.contains_key(run))
             .collect();

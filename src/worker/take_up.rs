@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Thread, Worker, post_reply};
 use crate::agent;
-use crate::event::Origin;
+use crate::event::{Origin, Request};
 use crate::run::{Asking, Fact, Run, RunRef};
 use crate::store::{Error, Stored};
 
@@ -17,16 +17,51 @@ impl Worker {
     ) -> Result<Option<Run>, Error> {
         let head = &mut thread.head;
         if head.current.is_none() && !head.reopened.is_empty() {
-            head.current = Some(head.reopened.remove(0));
+            let first = head.reopened.remove(0);
+            head.resumed.retain(|id| *id != first.id);
+            head.current = Some(first);
         }
         let mut run = match head.current.clone() {
             Some(current) => Some(thread.load(&current).await?),
-            None => thread.take_next_request(floor).await?,
+            None => match thread.take_next_request(floor).await? {
+                Some(request) if thread.head.orphans.contains_key(&request.value.run_id()) => {
+                    Box::pin(self.adopt(thread, request)).await?
+                }
+                request => request.map(|request| Run::new(request.value)),
+            },
         };
         if let Some(run) = run.as_mut().filter(|run| run.harness.is_none()) {
             self.start(thread, run).await?;
         }
         Ok(run)
+    }
+
+    /// For the current request, which the store had lost. `None` if its run needs no more work.
+    async fn adopt(
+        &self,
+        thread: &mut Thread<'_>,
+        request: Stored<Request>,
+    ) -> Result<Option<Run>, Error> {
+        let at = RunRef {
+            id: request.value.run_id(),
+            request: request.sequence,
+            after: 0,
+        };
+        thread.head.awaited = thread.head.orphans.remove(&at.id).flatten();
+        thread.head.current = Some(at.clone());
+        self.repair().current_run(thread, &request).await?;
+        if thread.head.current.is_none() {
+            return Ok(None);
+        }
+        let run = thread.load(&at).await?;
+        if run.ending.is_some() {
+            if run.is_a_turn() {
+                thread.head.previous = Some(at);
+            }
+            return Ok(None);
+        }
+        thread.list_question_again(&run, at.request).await?;
+        Ok(Some(run))
     }
 
     async fn start(&self, thread: &mut Thread<'_>, run: &mut Run) -> Result<(), Error> {
@@ -75,7 +110,7 @@ impl Worker {
 
 impl Thread<'_> {
     /// Makes the first request that still needs work the current one.
-    async fn take_next_request(&mut self, floor: u64) -> Result<Option<Run>, Error> {
+    async fn take_next_request(&mut self, floor: u64) -> Result<Option<Stored<Request>>, Error> {
         if !self.head.has_backlog() {
             // Nothing was waiting, so no request of this thread lies among the acknowledged messages.
             self.head.cursor = self.head.cursor.max(floor);
@@ -87,25 +122,13 @@ impl Thread<'_> {
             self.head.withdrawn.retain(|later| *later > sequence);
             self.head.merged.retain(|merged, _| *merged >= sequence);
             self.head.cursor = sequence;
-            let mut at = RunRef {
-                id: value.run_id(),
-                request: sequence,
-                after: self.sequence(),
-            };
-            let mut run = Run::new(value);
-            if let Some(awaited) = self.head.orphans.remove(&at.id) {
-                at.after = 0;
-                run = self.load(&at).await?;
-                self.head.awaited = awaited;
-                self.list_question_again(&run, sequence).await?;
-            }
-            if run.ending.is_some() {
-                if run.is_a_turn() {
-                    self.head.previous = Some(at);
-                }
-            } else if !was_withdrawn {
-                self.head.current = Some(at);
-                return Ok(Some(run));
+            if !was_withdrawn {
+                self.head.current = Some(RunRef {
+                    id: value.run_id(),
+                    request: sequence,
+                    after: self.sequence(),
+                });
+                return Ok(Some(Stored { sequence, value }));
             }
         }
         Ok(None)

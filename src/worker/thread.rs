@@ -273,6 +273,9 @@ impl<'s> Thread<'s> {
         self.unstored.cleared_letter = Some(DeadLetter::run_letter_id(&run.id, run.generation));
         self.record(run, Fact::Reopened { by }, Duration::ZERO)?;
         self.unstored.outline = Some(Outline::of(run));
+        if !run.is_operators_retry() {
+            self.head.resumed.push(at.id.clone());
+        }
         self.head.reopened.push(at);
         self.commit().await
     }

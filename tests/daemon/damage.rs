@@ -174,14 +174,59 @@ macro_rules! each_stream {
 each_stream! {
     lost_requests_are_found_again_and_not_run_again: "EVENTS";
     lost_signals_do_not_hide_new_ones: "SIGNALS";
-    lost_timers_are_set_again: "TIMERS";
+    lost_timers_block_no_thread: "TIMERS";
     lost_steps_end_no_run_twice_and_block_no_thread: "JOURNAL_0" "JOURNAL_1" "JOURNAL_2" "JOURNAL_3";
+    a_power_cut_that_takes_requests_and_steps_runs_nothing_twice: "EVENTS" "JOURNAL_0" "JOURNAL_1" "JOURNAL_2" "JOURNAL_3";
     lost_replies_and_receipts_post_nothing_twice: "OUTBOX";
     lost_dead_letters_are_rebuilt: "DLQ";
-    lost_state_is_rebuilt: "STATE";
+    lost_state_blocks_no_thread: "STATE";
     lost_outlines_are_rebuilt: "RUNS";
     lost_audit_entries_are_reported: "AUDIT";
     lost_memory_is_rebuilt: "MEMORY";
+}
+
+#[tokio::test]
+async fn a_question_whose_timer_was_lost_still_times_out() {
+    let mut world = World::new().await;
+    world.agent(&format!(
+        "{AGENT}approvals = {{ publish = true, timeout = '4s' }}\n{ON_SLACK}"
+    ));
+    world.start().await;
+    world.send(message(1, "Go.")).await;
+    world.slack.next_reply(1).await;
+    world.settle().await;
+    world.stop(Signal::KILL).await;
+    std::fs::write(file(&world, "TIMERS", "msgs/1.blk"), "").unwrap();
+    world.start().await;
+    assert_has!(world.slack.next_reply(1).await, "published nothing");
+    assert_has!(damage_incidents(&world).await[0], "of TIMERS");
+}
+
+#[tokio::test]
+async fn lost_notes_are_rebuilt_from_the_newest_run_that_wrote_them() {
+    let mut world = World::new().await;
+    world.agent(&format!(
+        "model = 'main'\nfollow_up = 'queue'\ntools = ['update_state']\n{ON_SLACK}"
+    ));
+    world.model.acts(|asked| match asked.turn {
+        0 => calls(
+            "update_state",
+            json!({ "content": format!("noted {}", &asked.last_said()[..3]) }),
+        ),
+        _ => says("Done."),
+    });
+    world.start().await;
+    for (number, words) in [(1, "old"), (2, "new")] {
+        world.send(reply(1, number, words)).await;
+        world.slack.next_reply(1).await;
+    }
+    world.stop(Signal::KILL).await;
+    std::fs::write(file(&world, "STATE", "msgs/1.blk"), "").unwrap();
+    world.start().await;
+    world.send(reply(1, 3, "and now?")).await;
+    world.slack.next_reply(1).await;
+    assert_has!(world.model.asked()[4].last_said(), "noted new");
+    assert_has!(damage_incidents(&world).await[0], "of STATE");
 }
 
 #[tokio::test]

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::assert_has;
-use crate::support::model::{Answer, fails, held, says, writes};
-use crate::support::slack::{message, reply};
+use crate::support::model::{Answer, Asked, calls, fails, held, says, writes};
+use crate::support::slack::{message, reply, ts};
 use crate::support::{Daemon, ON_SLACK, Signal, World, eventually, kill, nats, with};
 
 const NOTE_TAKER: &str = "model = 'main'\nfollow_up = 'queue'\nprogress_after = '1h'\ntools = ['update_state']\nmemory = ['thread']\n";
@@ -22,7 +22,7 @@ fn notes(text: &str) -> Answer {
     ])
 }
 
-fn first_line(asked: &crate::support::model::Asked) -> &str {
+fn first_line(asked: &Asked) -> &str {
     asked.last_said().lines().next().unwrap()
 }
 
@@ -169,9 +169,15 @@ async fn someone_who_was_pointed_to_a_run_that_is_stopped_gets_their_own_answer(
             .await;
         assert_has!(world.slack.next_reply(number).await, "its first thread");
     }
+    world.cli(&["agents", "pause", "docs"]).await;
     world.send(reply(1, 4, "stop")).await;
     assert_has!(world.slack.next_reply(1).await, "cancelled");
     world.model.release();
+    world
+        .until_statuses(&["cancelled", "queued", "ignored"])
+        .await;
+    assert_eq!(world.model.asked().len(), 1);
+    world.cli(&["agents", "resume", "docs"]).await;
     assert_eq!(world.slack.next_reply(2).await, "Done.");
     assert_eq!(world.statuses().await, ["cancelled", "done", "ignored"]);
     assert_eq!(world.json(&["dlq", "list"]).await, Vec::<Value>::new());
@@ -183,17 +189,14 @@ async fn the_plan_is_not_shown_ahead_of_a_publishing_gate() {
     for is_gated in [false, true] {
         let mut world = World::new().await;
         world.agent(&format!("model = 'main'\nprogress_after = '200ms'\ntools = ['todo']\napprovals.publish = {is_gated}\n{ON_SLACK}"));
-        let plan = crate::support::model::calls(
+        let plan = calls(
             "todo",
             json!({ "items": [{ "text": "Read the payroll", "status": "in_progress" }] }),
         );
         world.model.script([plan, held(says("Done."))]);
         world.start().await;
         world.send(message(1, "Go.")).await;
-        let progress = world
-            .slack
-            .next_post(json!(crate::support::slack::ts(1)))
-            .await;
+        let progress = world.slack.next_post(json!(ts(1))).await;
         world.slack.until_edited(&progress, "after 1 step").await;
         world.send(reply(1, 2, "status")).await;
         world.slack.next_reply(1).await;
@@ -205,4 +208,54 @@ async fn the_plan_is_not_shown_ahead_of_a_publishing_gate() {
             .filter(|it| it.to_string().contains("Read the payroll"));
         assert_eq!(showing.count(), if is_gated { 0 } else { 2 });
     }
+}
+
+#[tokio::test]
+async fn a_stop_whose_sender_cannot_be_checked_waits_and_raises_an_alert() {
+    let mut world = World::new().await;
+    world.configure("watchdog.interval = '200ms'");
+    world.model.script([held(says("Never."))]);
+    world.start().await;
+    world.send(message(1, "Go.")).await;
+    world.model.until_asked(1).await;
+    world.slack.state().is_down = true;
+    world
+        .send(with(reply(1, 2, "stop"), json!({ "user": "U0WRITER" })))
+        .await;
+    eventually("the alert", async || {
+        let status = world.cli(&["status"]).await.stdout;
+        status.contains("an order waits").then_some(())
+    })
+    .await;
+    world.slack.state().is_down = false;
+    assert_has!(world.slack.next_reply(1).await, "cancelled");
+}
+
+#[tokio::test]
+async fn a_slow_runs_memory_does_not_replace_a_later_correction() {
+    let mut world = World::new().await;
+    world.agent(&format!(
+        "model = 'main'\nprogress_after = '1h'\nmemory = ['channel']\n{ON_SLACK}"
+    ));
+    world
+        .model
+        .acts(|asked| match (first_line(asked), asked.turn) {
+            (words, 0) => calls(
+                "remember",
+                json!({ "scope": "channel", "key": "k", "text": words }),
+            ),
+            ("stale", _) => held(says("Done.")),
+            _ => says("Done."),
+        });
+    world.start().await;
+    world.send(message(1, "stale")).await;
+    world.model.until_asked(2).await;
+    world.send(message(2, "corrected")).await;
+    world.slack.next_reply(2).await;
+    world.model.release();
+    world.slack.next_reply(1).await;
+    assert_eq!(
+        world.json(&["memory", "list"]).await[0]["text"],
+        "corrected"
+    );
 }

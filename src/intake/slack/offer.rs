@@ -41,12 +41,10 @@ impl Hook {
         let triggers: Vec<_> = agent.on.slack.iter().filter(listens).collect();
         let admits = |trigger: &&SlackTrigger| admits_author(trigger, message, us);
         let admitting: Vec<_> = triggers.iter().copied().filter(admits).collect();
-        if self
+        let is_order = self
             .offer_order(agent, message, (posted, &admitting), (workspace, arrival))
-            .await?
-        {
-            return Ok(false);
-        } else if triggers.is_empty() && posted.is_none() {
+            .await?;
+        if is_order || (triggers.is_empty() && posted.is_none()) {
             return Ok(false);
         }
         let written = triggers.first().and_then(|first| first.channel.as_ref());

@@ -49,7 +49,7 @@ async fn a_fire_or_a_rerun_that_is_sent_again_with_its_key_starts_one_run() {
             assert_eq!(status, 200, "{body}");
             text(&body["run"])
         };
-        let runs = join_all(["a"; 3].map(|key| send(key))).await;
+        let runs = join_all(["a"; 3].map(&send)).await;
         assert_eq!(runs, [runs[0].as_str(); 3], "{action}");
         assert_eq!(
             admin.outcomes(action).await,
