@@ -26,7 +26,7 @@ pub struct Caller(pub &'static str);
 impl Token {
     /// The configured one, or else the one in `data_dir`, which is made if it is not there.
     pub fn of(settings: &Settings) -> anyhow::Result<Self> {
-        let path = settings.data_dir.join("admin.token");
+        let path = settings.generated_admin_token();
         if settings.admin_token.is_none() && !path.exists() {
             let mut file = tempfile::NamedTempFile::new_in(&settings.data_dir)?;
             writeln!(file, "{}", random_secret()?)?;

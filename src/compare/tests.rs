@@ -589,10 +589,7 @@ fn only_a_check_that_found_no_test_is_said_to_have_none() {
         .has_no_tests
     };
     assert!(has_no_tests(5, "= no tests ran in 0.1s =\n"));
-    assert!(!has_no_tests(
-        0,
-        "= short test summary info =\nSKIPPED [1] a.py:1: no\n= 1 skipped in 0.1s =\n"
-    ));
+    assert!(!has_no_tests(2, "Interrupted\n"));
     assert!(!has_no_tests(
         1,
         "= short test summary info =\nFAILED a.py::t - no\n= 1 failed in 0.1s =\n"

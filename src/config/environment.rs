@@ -108,8 +108,11 @@ impl Config {
             .secrets()
             .into_iter()
             .filter_map(|(_, secret)| secret.read().ok());
+        let generated = Secret::File(self.settings.generated_admin_token())
+            .read()
+            .ok();
         Redactor::new(
-            secrets,
+            secrets.chain(generated),
             self.settings
                 .redact
                 .iter()

@@ -85,6 +85,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The file that holds the admin token if none is configured.
+    pub fn generated_admin_token(&self) -> PathBuf {
+        self.data_dir.join("admin.token")
+    }
+
     pub(super) fn load(source: &Source, problems: &mut Problems) -> Option<Self> {
         let mut settings: Self = source.parse(problems)?;
         settings.anchor(source.folder(), problems);

@@ -126,7 +126,7 @@ impl Inspector {
         sd_notify::notify(false, &[NotifyState::ExtendTimeoutUsec(TIME_TO_REPAIR_US)]).ok();
         let repaired = repair_threads(&self.store, damage, self.retention).await;
         let (key, outcome) = match &repaired {
-            Ok(affected) => ("", describe(affected)),
+            Ok(affected) => ("", describe(damage, affected)),
             Err(error) => (
                 "/unrepaired",
                 format!("A repair has failed, and is tried again: {error}."),
@@ -164,15 +164,17 @@ fn describe_losses(damage: &Damage) -> String {
 fn consequence(stream: &str) -> &'static str {
     match stream {
         "EVENTS" => {
-            "requests: Slack, GitHub and mail are searched for them, and any other must be sent again"
+            "requests, queued ones too: Slack, GitHub and mail are searched for them, and any other must be sent again"
         }
         "SIGNALS" => "a stop, a retry or a decision that had not taken effect must be given again",
         "TIMERS" => "timers, which are set again",
         "OUTBOX" => {
             "replies, which are looked for and sent if they are missing; a mail or a webhook may come twice"
         }
-        "DLQ" => "dead letters, which are rebuilt; one that was dropped may be back",
-        "RUNS" => "the index of runs, which is rebuilt",
+        "DLQ" => {
+            "dead letters, which are rebuilt as far as the journals have them; one that was dropped may be back"
+        }
+        "RUNS" => "the index of runs, which is rebuilt as far as the journals have it",
         "AUDIT" => "entries of the audit log, which cannot be rebuilt",
         "MEMORY" => "memory: what runs wrote is rebuilt, and what operators changed is not",
         "STATE" => {
@@ -182,7 +184,7 @@ fn consequence(stream: &str) -> &'static str {
     }
 }
 
-fn describe(affected: &AffectedRuns) -> String {
+fn describe(damage: &Damage, affected: &AffectedRuns) -> String {
     let named = |runs: &BTreeSet<RunId>, what: &str| {
         let names = join(runs.iter().take(MOST_RUNS_NAMED), ", ");
         let more = if runs.len() > MOST_RUNS_NAMED {
@@ -192,7 +194,14 @@ fn describe(affected: &AffectedRuns) -> String {
         };
         (!runs.is_empty()).then(|| format!("{} {what}: {names}{more}. ", count(runs.len(), "run")))
     };
+    let broken = count(affected.broken_threads, "thread");
+    let has_lost_bookmarks = damage.touches("EVENTS") && damage.touches("STATE");
     let parts = [
+        (affected.broken_threads > 0).then(|| format!("{broken} could not be repaired; see the log. ")),
+        has_lost_bookmarks.then(|| {
+            "STATE says since when each place was watched, so the search may find nothing: ask people to send again \
+             what has had no answer. ".to_owned()
+        }),
         named(
             &affected.without_request,
             "lost the request, and will be listed only if it is found again",

@@ -91,17 +91,19 @@ impl Generation {
             },
             Tasks { work, edges },
         ) = (&**lasting, tasks);
-        let (settings, redactor) = (&config.settings, Arc::new(config.redactor()));
+        let settings = &config.settings;
+        // The token may be made here, and is then among what is masked.
+        let token = lasting
+            .admin_address
+            .map(|_| Token::of(settings))
+            .transpose()?;
+        let redactor = Arc::new(config.redactor());
         // Whatever the settings alone can spoil comes before anything is started.
         let (services, models) = (
             Arc::new(Services::new(settings)?),
             Models::new(settings, |_| duty.works())?,
         );
         let watchdog = Watchdog::new(config.clone(), store.clone(), services.clone(), id.clone())?;
-        let token = lasting
-            .admin_address
-            .map(|_| Token::of(settings))
-            .transpose()?;
         Exporter::start(&config, store, activity, edges).await?;
 
         let intake = match duty.takes_in() {

@@ -4,11 +4,12 @@
 //! bookmark in each of its places. It starts at the moment when the agent first listened there, and no edit of
 //! the agent's triggers moves it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
+use tokio::sync::Mutex;
 
 use super::past_triggers::PastTriggers;
 use super::{Desk, github, slack};
@@ -20,6 +21,8 @@ use crate::store::{Error, Restored, Store};
 
 /// Each search goes back this far before its bookmark, for clocks that differ and logs that lag.
 const OVERLAP: Duration = Duration::from_secs(300);
+/// Every so many searches go through old threads too, which is once an hour by default.
+const SEARCHES_PER_LONG_ONE: u32 = 12;
 const AFTER_FAULT: Duration = Duration::from_secs(30);
 
 /// Of one service.
@@ -29,6 +32,8 @@ struct Search {
     interval: Duration,
     /// By agent.
     past_triggers: Arc<BTreeMap<String, PastTriggers>>,
+    /// When this daemon last searched the old threads of each agent and place.
+    old_threads_read: Mutex<HashMap<(String, String), Timestamp>>,
 }
 
 enum Hook {
@@ -61,6 +66,8 @@ pub struct Window<'a> {
     pub restored_at: Option<Timestamp>,
     /// This daemon has been up since the last search, so a webhook should have brought whatever is new.
     pub was_listening: bool,
+    /// If it is time to search the threads that are older than the look-back, the time from which to do that.
+    pub old_threads_from: Option<Timestamp>,
     pub past_triggers: &'a PastTriggers,
 }
 
@@ -152,6 +159,7 @@ pub(super) async fn start(
             hook,
             interval: interval.unwrap_or(settings.missed_events.interval),
             past_triggers: past_triggers.clone(),
+            old_threads_read: Mutex::default(),
         };
         shutdown.spawn_until_stop(async move { search.repeat(started).await });
     }
@@ -221,10 +229,18 @@ impl Search {
         };
         let horizon = now - self.desk.config.settings.missed_events.look_back;
         let restored = self.desk.store.restored().await?;
+        let with_overlap =
+            |read_to: Timestamp| (read_to - OVERLAP).max(bookmark.began).max(horizon);
+        let from = with_overlap(Restored::read_from(restored, bookmark.read_to));
+        let key = (agent.name.clone(), name.clone());
+        let old_threads_from = match self.old_threads_read.lock().await.get(&key) {
+            Some(read) if now < *read + self.interval * SEARCHES_PER_LONG_ONE => None,
+            Some(read) => Some(from.min(with_overlap(*read))),
+            None => Some(from),
+        };
         let window = Window {
-            from: (Restored::read_from(restored, bookmark.read_to) - OVERLAP)
-                .max(bookmark.began)
-                .max(horizon),
+            from,
+            old_threads_from,
             horizon,
             restored_at: restored.map(|restored| restored.at),
             was_listening: bookmark.read_to >= started,
@@ -252,6 +268,9 @@ impl Search {
                 if searched.is_ok() { now } else { read_to },
             )
             .await?;
+        if searched.is_ok() && old_threads_from.is_some() {
+            self.old_threads_read.lock().await.insert(key, now);
+        }
         if bookmark.read_to < horizon {
             let until = horizon.format("%F %T UTC");
             self.desk.activity.note(

@@ -62,9 +62,16 @@ impl Outbox {
             },
             text,
         ) = (message, &message.markdown);
+        // Writing a link out undoes its escapes, which can bare a key.
+        let masked = |parts: Vec<String>| {
+            parts
+                .iter()
+                .map(|it| self.redactor.mask_for_posting(it))
+                .collect()
+        };
         match message.to {
-            Destination::Slack { .. } => slack::parts(text),
-            Destination::Github(_) => github::parts(text),
+            Destination::Slack { .. } => masked(slack::parts(text)),
+            Destination::Github(_) => masked(github::parts(text)),
             Destination::Mail(_) | Destination::AlertWebhook => vec![text.clone()],
             Destination::Webhook(_) | Destination::File(_) | Destination::Nats(_) => {
                 let (id, status) = (

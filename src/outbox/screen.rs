@@ -4,38 +4,51 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 
 use crate::message::{Destination, Outgoing, Purpose};
 use crate::redact::Redactor;
+use crate::run::Changes;
 use crate::services::markdown;
+use crate::workspace::adds_secret;
 
 pub fn screened(mut message: Outgoing, redactor: &Redactor) -> Outgoing {
     // An alert's JSON was redacted value by value, and a pattern must not break its syntax.
     if message.to == Destination::AlertWebhook {
         return message;
     }
-    let command = match &message.purpose {
-        Purpose::Decision(question) => format!("ratchetd approvals show {question}"),
+    message.markdown = match &message.purpose {
+        // Whoever approves a change must have seen it, so a key in it is only masked. One that adds a configured
+        // secret is not pushed whatever they decide.
+        Purpose::Decision(question) => {
+            let command = format!("ratchetd approvals show {question}");
+            let is_secret = |patch: &str| adds_secret(patch, &Changes::new(), redactor);
+            without_secret_patches(&message.markdown, &command, is_secret)
+        }
         Purpose::Answer(_)
         | Purpose::Question
         | Purpose::Note
         | Purpose::Edit { .. }
         | Purpose::RemoveBranch(_) => {
-            format!("ratchetd runs show {} --diff", message.run)
+            let command = format!("ratchetd runs show {} --diff", message.run);
+            let is_secret = |patch: &str| redactor.mask_for_posting(patch) != patch;
+            without_secret_patches(&message.markdown, &command, is_secret)
         }
     };
-    let text = without_secret_patches(&message.markdown, &command, redactor);
-    message.markdown = redactor.mask_for_posting(&text);
+    message.markdown = redactor.mask_for_posting(&message.markdown);
     // Mail is plain text, but lists and ticket systems show it as Markdown. Chat is made inert part by part.
     if let Destination::Mail(_) = message.to {
-        message.markdown = markdown::without_embeds(&message.markdown);
+        message.markdown = redactor.mask_for_posting(&markdown::without_embeds(&message.markdown));
     }
     if let Purpose::Edit { footer, .. } = &mut message.purpose {
-        *footer = markdown::inert(&redactor.mask_for_posting(footer));
+        *footer = redactor.mask_for_posting(&markdown::inert(footer));
     }
     message
 }
 
 /// A masked patch would not apply, or would put the mask in a file. So a note, which names the `command` that
 /// shows the change, takes the place of all of it.
-fn without_secret_patches(markdown: &str, command: &str, redactor: &Redactor) -> String {
+fn without_secret_patches(
+    markdown: &str,
+    command: &str,
+    is_secret: impl Fn(&str) -> bool,
+) -> String {
     let mut text = String::new();
     let mut copied = 0;
     for (event, block) in Parser::new(markdown).into_offset_iter() {
@@ -43,7 +56,7 @@ fn without_secret_patches(markdown: &str, command: &str, redactor: &Redactor) ->
             continue;
         };
         let patch = &markdown[block.clone()];
-        if matches!(&*language, "diff" | "patch") && redactor.mask_for_posting(patch) != patch {
+        if matches!(&*language, "diff" | "patch") && is_secret(patch) {
             text += &markdown[copied..block.start];
             text += &format!(
                 "**The patch is withheld**, because it holds a secret. An operator can see the change with `{command}`."

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, regex};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
@@ -15,18 +15,21 @@ const MASK: &str = "[redacted]";
 pub const SHORTEST_SECRET: usize = 8;
 
 /// Keys that their format gives away. Prose and code are unlikely to look like these.
+/// One can follow an escape, such as `\n` in JSON or `%3D` in an address, which is then masked with it.
 const KEYS: &str = r"
-      \b(?:xox[a-z]|xapp)-[\w-]{10,}
-    | \b(?:gh[pousr]|github_pat)_[\w.-]{16,}
-    | \bAIza[\w-]{30,}
-    | \b(?:AKIA|ASIA)[0-9A-Z]{16}\b";
+    (?:\b|\\[nrt]|%[0-9A-Fa-f]{2}|_)
+    (?: (?:xox[a-z]|xapp)-[\w-]{10,}
+      | (?:gh[pousr]|github_pat)_[\w.-]{16,}
+      | hooks\.slack\.com/services/T\w+/B\w+/\w{20,}
+      | AIza[\w-]{30,}
+      | (?:AKIA|ASIA)[0-9A-Z]{16}(?:\b|_) )";
 
 /// What is masked in a message. It takes no ordinary word with it, so that nothing can be hidden from an approver.
 static KNOWN_KEYS: LazyLock<Regex> = LazyLock::new(|| {
     let gap = r"(?:[\s>+-]|\\[nr])*";
     let pattern = format!(
         r"(?x-u) {KEYS}
-        | \b(?<maybe>sk[-_][\w-]{{20,}})
+        | (?:\b|\\[nrt]|%[0-9A-Fa-f]{{2}})(?<maybe>sk[-_][\w-]{{20,}})
         | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
             (?:{gap}(?:(?:Proc-Type|DEK-Info|Version):\ [\w,.-]+|[A-Za-z0-9+/=]{{16,}}))+
             (?:(?:{gap}[A-Za-z0-9+/=]{{1,15}})?(?:{gap}=[A-Za-z0-9+/]{{4}})?{gap}-----END[A-Z\ ]*-----)?"
@@ -39,7 +42,7 @@ static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
     let others = r#"
         | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
             (?:(?u:[^"]*?)-----END[A-Z\ ]*-----|(?:[A-Za-z0-9+/=\s]|\\[nr])*)
-        | \bsk[-_][\w-]{20,}
+        | (?:\b|\\[nrt]|%[0-9A-Fa-f]{2})sk[-_][\w-]{20,}
         | (?<scheme>(?i:\bbearer\ +|authorization:\ *(?:basic|token)\ +))[\w.~+/=-]{8,}
         | (?<key>(?i:passw(?:or)?d|api[_-]?key|access_key|secret(?:_key)?|token)\ ?=\ ?["']?|(?i:password)["']?:\ ?["']?)
             (?u:[^\s"'&\\\[,=][^\s"'&\\]*)
@@ -111,6 +114,19 @@ impl Redactor {
 
     /// Hides the configured secrets, keys in a known format and the operator's patterns, but not `api_key=`.
     pub fn mask_for_posting(&self, text: &str) -> String {
+        // Markdown shows `ghp\_…` without its backslash.
+        let mask_escaped = |word: &Captures<'_>| {
+            let shown = regex!(r"\\([[:punct:]])").replace_all(&word[0], "$1");
+            let is_secret = self.mask_literally(&shown) != shown;
+            if is_secret { MASK } else { &word[0] }.to_owned()
+        };
+        let text = self.mask_literally(text);
+        regex!(r"[[:alnum:]_.-]+(?:\\[[:punct:]][[:alnum:]_.-]*)+")
+            .replace_all(&text, mask_escaped)
+            .into_owned()
+    }
+
+    fn mask_literally(&self, text: &str) -> String {
         let mask_key = |found: &Captures<'_>| {
             // A name such as `sk_buff_head_of_the_queue` starts as a key does.
             let is_name = found.name("maybe").is_some_and(|it| {

@@ -12,6 +12,9 @@ pub struct Audience {
     pub readers: Readers,
     /// Whether somebody who does not belong to the team is known to be among them.
     pub has_outsiders: bool,
+    /// The repository to which the run can publish a change, and with it its answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<Box<Audience>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +40,12 @@ impl Audience {
             Readers::Team => TEAM,
             Readers::Public => PUBLIC,
         }
+    }
+
+    /// Whether what has this label may also go wherever the run publishes.
+    pub(super) fn may_publish(&self, label: &str) -> bool {
+        let mut repository = self.repository.iter();
+        repository.all(|readers| readers.readable_labels().contains(&label))
     }
 
     /// The labels of all that may be repeated here, from the narrowest to the widest.

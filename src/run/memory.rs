@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audience, CommandRecord, Grade, Harness, Readers, Run};
+use super::{Audience, CommandRecord, Decider, Grade, Harness, Readers, Run};
 use crate::config::{MemoryScope, Repo, ToolName};
 use crate::conversation::{ToolCall, ToolResult};
 use crate::event::{Origin, Request, Timestamp};
@@ -15,11 +15,12 @@ use crate::id::RunId;
 use crate::message::Destination;
 
 /// The tools whose results anybody at all may have written.
-const STRANGERS_WRITE: [&str; 6] = [
+const STRANGERS_WRITE: [&str; 7] = [
     "fetch_url",
     "mail_search",
     "github_search",
     "github_checks",
+    "ci_logs",
     "calendar_events",
     "slack_history",
 ];
@@ -117,7 +118,7 @@ impl MemoryView<'_> {
     pub fn shown<'a>(&self, writes: &'a [Memory], scope: &str, now: Timestamp) -> Vec<&'a Memory> {
         let is_private = self
             .audience
-            .is_some_and(|it| it.readers == Readers::Requester);
+            .is_some_and(|it| it.readers == Readers::Requester && it.repository.is_none());
         // An entry in no part of a divided scope does not say where it was learned.
         let may_show = |entry: &Memory| {
             entry.scope != scope
@@ -127,7 +128,12 @@ impl MemoryView<'_> {
         };
         let standing = Memory::standing(writes, now);
         let mut by_key = BTreeMap::new();
-        for part in self.readable_scopes(scope) {
+        let may_publish =
+            |part: &String| match (self.audience, part.strip_prefix(&format!("{scope}:in:"))) {
+                (Some(audience), Some(label)) => audience.may_publish(label),
+                _ => true,
+            };
+        for part in self.readable_scopes(scope).into_iter().filter(may_publish) {
             for entry in standing
                 .iter()
                 .filter(|it| it.scope == part && may_show(it))
@@ -210,8 +216,9 @@ impl Run {
 
     /// Whether `grades` show the agent the output of a check that had a network.
     pub(super) fn is_outside_feedback(&self, grades: &[Grade]) -> bool {
-        self.outside_tools.contains(&ToolName::RunCmd.name())
-            && grades.iter().any(|grade| !grade.output.is_empty())
+        let has_network = self.outside_tools.contains(&ToolName::RunCmd.name());
+        let mut shown = grades.iter().filter(|grade| !grade.output.is_empty());
+        shown.any(|grade| has_network || grade.by == Some(Decider::Ci))
     }
 }
 
@@ -245,6 +252,7 @@ mod tests {
             (Readers::Team, &["lesson 7599f8"]),
         ] {
             let audience = Audience {
+                repository: None,
                 place: "here".to_owned(),
                 readers,
                 has_outsiders: false,

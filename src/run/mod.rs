@@ -64,7 +64,7 @@ use crate::chat::Goal;
 use crate::config::Point;
 use crate::controller::{self, best_index};
 use crate::conversation::{Attachment, ToolCall, ToolResult, ToolSpec, Turn, Usage};
-use crate::event::{Answer, RepoName, Request, Timestamp};
+use crate::event::{Answer, Origin, RepoName, Request, Timestamp};
 use crate::id::{HarnessId, RunId};
 use crate::text::{join, numbered};
 
@@ -508,7 +508,10 @@ impl Run {
 
     /// Whether later runs of the thread take it for a part of the conversation. Nobody saw a dry run's answer.
     pub fn is_a_turn(&self) -> bool {
-        self.status() != Status::Ignored && !self.request.is_dry
+        let is_webhook = matches!(self.request.origin, Origin::Webhook { .. });
+        // An event that was cancelled before any work must not reach the model as history.
+        let is_withdrawn = is_webhook && self.status() == Status::Cancelled && !self.is_admitted();
+        self.status() != Status::Ignored && !self.request.is_dry && !is_withdrawn
     }
 
     /// Whether it had to wait because its thread had reached the hourly cap.

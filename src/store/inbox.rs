@@ -115,6 +115,19 @@ impl Store {
             .await
     }
 
+    /// Stores `cancel` in the one place for a retry of its run, so that none can follow. False if that is taken.
+    pub async fn forestall_retry(
+        &self,
+        thread: &ThreadKey,
+        cancel: &Signal,
+    ) -> Result<bool, Error> {
+        let Signal {
+            run, generation, ..
+        } = cancel;
+        let subject = format!("sig.{thread}.{run}-{generation}-retry");
+        self.0.signals.write_once(&subject, cancel).await
+    }
+
     /// It is queued with the signals, and is none: a worker vets it, and then makes signals of it.
     pub async fn order(&self, ordered: &Ordered) -> Result<bool, Error> {
         self.0

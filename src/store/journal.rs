@@ -25,11 +25,15 @@ impl Store {
         log.last(&subject).await
     }
 
-    /// Every thread that has a request, an outline or a journal.
+    /// Every thread that has a request, an outline, a message or a journal.
     pub async fn threads(&self) -> Result<Vec<ThreadKey>, Error> {
         let subject = |subject: &str, _, _: &[u8]| Ok(subject.to_owned());
         let mut threads = BTreeMap::new();
-        for (log, subjects) in [(&self.0.outlines, "run.>"), (&self.0.events, "ev.>")] {
+        for (log, subjects) in [
+            (&self.0.outlines, "run.>"),
+            (&self.0.outbox, "out.>"),
+            (&self.0.events, "ev.>"),
+        ] {
             let (found, _) = log.scan(subjects, 0, false, subject).await?;
             let keys = found
                 .iter()

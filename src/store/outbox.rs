@@ -72,10 +72,14 @@ impl Store {
         Ok(oldest.map(|message| message.stored_at()))
     }
 
-    /// Every message, with the time at which it was queued.
-    pub async fn messages(&self) -> Result<Vec<(Outgoing, Timestamp)>, Error> {
+    /// Those of `thread`, or all there are. Each comes with the time at which it was queued.
+    pub async fn messages(
+        &self,
+        thread: Option<&ThreadKey>,
+    ) -> Result<Vec<(Outgoing, Timestamp)>, Error> {
+        let subjects = thread.map_or("out.>".to_owned(), |thread| format!("out.{thread}.*"));
         let (log, mut after, mut all) = (&self.0.outbox, 0, Vec::new());
-        while let Some(message) = log.sealed_next("out.>", after).await? {
+        while let Some(message) = log.sealed_next(&subjects, after).await? {
             after = message.sequence();
             all.push((log.unseal(&message).await?, message.stored_at()));
         }

@@ -1,10 +1,10 @@
 //! Finds out who can read the answer to a request. A place that cannot be looked up is taken to be private.
 
 use super::Worker;
-use crate::event::{Origin, Request};
+use crate::event::{Origin, Repository, Request};
 use crate::fault::Fault;
 use crate::message::Destination;
-use crate::run::{Audience, Readers};
+use crate::run::{Audience, Harness, Readers, Run};
 use crate::services::slack::Visibility;
 
 impl Worker {
@@ -35,17 +35,14 @@ impl Worker {
                         Some(Visibility::Public) => (Readers::Team, false),
                         Some(Visibility::Shared) | None => (Readers::Members, true),
                     };
+                let has_outsiders = has_outsiders
+                    || (!channel.starts_with('D')
+                        && unless_refused(slack.has_guests(&channel).await)? != Some(false));
                 (format!("slack:{channel}"), readers, has_outsiders)
             }
             Some(Destination::Github(conversation)) => {
-                let is_public = self.services.github()?.is_public(&conversation.repo).await;
-                let (readers, has_outsiders) = match unless_refused(is_public)? {
-                    Some(true) => (Readers::Public, true),
-                    Some(false) => (Readers::Members, false),
-                    None => (Readers::Members, true),
-                };
-                let name = conversation.repo.name.to_string().to_lowercase();
-                (format!("github:{name}"), readers, has_outsiders)
+                let audience = self.audience_of(&conversation.repo).await?;
+                (audience.place, audience.readers, audience.has_outsiders)
             }
             Some(Destination::Mail(envelope)) => (
                 format!("mail:{}", envelope.to.to_lowercase()),
@@ -70,6 +67,36 @@ impl Worker {
             readers,
             // A guest who asks reads the answer too.
             has_outsiders: has_outsiders || (is_from_person && is_from_outside),
+            repository: None,
+        })
+    }
+
+    /// Who reads the pull request that `run` may open. `None` if it can open none.
+    pub(super) async fn publishing_audience(
+        &self,
+        run: &Run,
+        harness: &Harness,
+    ) -> Result<Option<Box<Audience>>, Fault> {
+        // What a sub-agent knows reaches its parent, which may write.
+        let may_write = run.is_subagent || !harness.only_reads();
+        match self.remote(run, &harness.workplace)?.filter(|_| may_write) {
+            Some(remote) => Ok(Some(Box::new(self.audience_of(&remote.repo).await?))),
+            None => Ok(None),
+        }
+    }
+
+    async fn audience_of(&self, repo: &Repository) -> Result<Audience, Fault> {
+        let is_public = self.services.github()?.is_public(repo).await;
+        let (readers, has_outsiders) = match unless_refused(is_public)? {
+            Some(true) => (Readers::Public, true),
+            Some(false) => (Readers::Members, false),
+            None => (Readers::Members, true),
+        };
+        Ok(Audience {
+            place: format!("github:{}", repo.name.to_string().to_lowercase()),
+            readers,
+            has_outsiders,
+            repository: None,
         })
     }
 }
@@ -79,6 +106,7 @@ fn unknown(request: &Request) -> Audience {
         place: format!("thread:{}", request.thread),
         readers: Readers::Members,
         has_outsiders: true,
+        repository: None,
     }
 }
 

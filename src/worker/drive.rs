@@ -245,7 +245,14 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
     /// A webhook's event waits for room before it is framed, so that it can take in those that come meanwhile.
     fn delay_webhook(&mut self, harness: &Harness) -> Result<bool, Error> {
         let is_webhook = matches!(self.run.request.origin, Origin::Webhook { .. });
-        Ok(is_webhook && self.thread.delay(self.run, harness)?)
+        let is_delayed = is_webhook && self.thread.delay(self.run, harness)?;
+        if is_delayed {
+            let thread = &self.run.request.thread;
+            let text =
+                format!("events in {thread} wait, because it is at `limits.thread_runs_per_hour`");
+            self.worker.activity.note("thread-cap", text);
+        }
+        Ok(is_delayed)
     }
 
     /// Unless there is something to approve or to publish first.

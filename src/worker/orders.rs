@@ -10,7 +10,7 @@ use crate::fault::Backoff;
 use crate::id::{MessageKey, QuestionId};
 use crate::message::{Destination, Outgoing, Purpose};
 use crate::ops::approvals;
-use crate::run::Run;
+use crate::run::{Run, Stop};
 use crate::store::{Delivery, Error, Outcome};
 
 const TRIES_BEFORE_ALERT: u32 = 3;
@@ -113,6 +113,9 @@ impl Worker {
                 .map(|later| (later.sequence, Run::new(later.value))),
         );
         targets.retain(|(request, _)| *request <= newest);
+        if targets.is_empty() && self.give_up_repeat(thread, order).await? {
+            return Ok(Some(wording::REPEAT_GIVEN_UP.to_owned()));
+        }
         for (index, (request, run)) in targets.iter().enumerate().rev() {
             let kind = if index == 0 {
                 SignalKind::Cancel
@@ -131,6 +134,26 @@ impl Worker {
         Ok(targets
             .is_empty()
             .then(|| wording::NOTHING_TO_STOP.to_owned()))
+    }
+
+    /// Keeps a request that was pointed to another run from being answered here after all. False if there is none.
+    async fn give_up_repeat(&self, thread: &Thread<'_>, order: &Request) -> Result<bool, Error> {
+        let Some(first) = self.store.next_request(&thread.key, 0).await? else {
+            return Ok(false);
+        };
+        let run = self.store.load_run(first.value, 0).await?;
+        let stop = run.ending.as_ref().map(|ending| &ending.stop);
+        if !matches!(stop, Some(Stop::Repeat { is_own: false, .. })) {
+            return Ok(false);
+        }
+        let cancel = Signal {
+            run: run.id,
+            request: first.sequence,
+            generation: run.generation,
+            kind: SignalKind::Cancel,
+            by: order.requester(),
+        };
+        self.store.forestall_retry(&thread.key, &cancel).await
     }
 
     async fn status(&self, thread: &Thread<'_>) -> Result<String, Error> {

@@ -38,7 +38,10 @@ impl Worker {
         let is_from_outside =
             harness.shares_memory() && self.is_from_outside(&run.request.origin).await?;
         let audience = match has_memory {
-            true => Some(Box::pin(self.audience(&run.request, is_from_outside)).await?),
+            true => Some(Audience {
+                repository: Box::pin(self.publishing_audience(run, harness)).await?,
+                ..Box::pin(self.audience(&run.request, is_from_outside)).await?
+            }),
             false => None,
         };
         if let Some(audience) = &audience {

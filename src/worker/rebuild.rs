@@ -95,7 +95,7 @@ impl Repair<'_> {
     /// The receipts of queued messages, and the letters of those that were given up.
     pub(super) async fn rebuild_outbox(&self) -> Result<(), Error> {
         let store = self.store;
-        for (message, queued_at) in store.messages().await? {
+        for (message, queued_at) in store.messages(None).await? {
             let receipt = store.receipt(&message.key).await?;
             match receipt.map(|receipt| receipt.value.state) {
                 None if self.touches("OUTBOX") => {

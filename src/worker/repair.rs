@@ -12,9 +12,12 @@ use super::rebuild::give_up_if_lost;
 use super::{Thread, signals};
 use crate::event::Request;
 use crate::id::{QuestionId, RunId, ThreadKey};
+use crate::message::{Outgoing, Purpose};
 use crate::run::{Ending, Entry, Fact, Outline, Record, Run, RunRef, Status, Stop};
 use crate::store::{Damage, Error, Store, Stored, UNKNOWN_AGENT};
 
+/// A worker that is busy with the thread can spoil a few.
+const MOST_TRIES: u32 = 50;
 const THREADS_AT_ONCE: usize = 16;
 
 pub(super) struct Repair<'a> {
@@ -32,6 +35,8 @@ pub struct AffectedRuns {
     /// They had ended, and have lost their trace.
     pub without_steps: BTreeSet<RunId>,
     pub dead: BTreeSet<RunId>,
+    /// How many threads could not be repaired.
+    pub broken_threads: usize,
 }
 
 pub async fn repair_threads(
@@ -45,7 +50,19 @@ pub async fn repair_threads(
         retention,
     };
     let threads = stream::iter(store.threads().await?);
-    let repaired = threads.map(|key| async move { repair.thread(&key).await });
+    let repaired = threads.map(|key| async move {
+        match repair.thread(&key).await {
+            // One thread that is beyond repair must not keep the others from theirs.
+            Err(error @ (Error::Damaged(_) | Error::NewerFormat { .. })) => {
+                tracing::error!(thread = %key, %error, "cannot repair a thread");
+                Ok(AffectedRuns {
+                    broken_threads: 1,
+                    ..AffectedRuns::default()
+                })
+            }
+            outcome => outcome,
+        }
+    });
     let each: Vec<AffectedRuns> = repaired
         .buffer_unordered(THREADS_AT_ONCE)
         .try_collect()
@@ -59,6 +76,7 @@ pub async fn repair_threads(
         all.without_request.extend(affected.without_request);
         all.without_steps.extend(affected.without_steps);
         all.dead.extend(affected.dead);
+        all.broken_threads += affected.broken_threads;
     }
     Ok(all)
 }
@@ -68,14 +86,21 @@ struct Remains {
     records: Vec<Stored<Record>>,
     requests: Vec<Stored<Request>>,
     outlines: Vec<Outline>,
+    /// The runs that have posted a question.
+    askers: Vec<RunId>,
 }
 
 impl Remains {
     /// [`Error::Conflict`] means that the thread has been written to since it was opened.
     async fn of(thread: &Thread<'_>) -> Result<Self, Error> {
         let (store, key) = (thread.store, &thread.key);
-        // Outlines are read first, so that a run which ends meanwhile does not seem to have lost its ending.
+        // The journal is read last but for the requests, so that a run which moves on meanwhile does not seem behind.
+        let messages = store.messages(Some(key)).await?.into_iter();
+        let is_question =
+            |it: &Outgoing| matches!(it.purpose, Purpose::Question | Purpose::Decision(_));
+        let questions = messages.map(|(message, _)| message).filter(is_question);
         let remains = Self {
+            askers: questions.map(|message| message.run).collect(),
             outlines: store.outlines_of(key).await?,
             records: store.records(key, 0).await?,
             requests: store.requests_of(key).await?,
@@ -146,9 +171,16 @@ impl Repair<'_> {
         if key.agent != UNKNOWN_AGENT {
             self.rebuild(key, &records).await?;
         }
+        let mut tries = 0;
         let affected = loop {
+            tries += 1;
             match Box::pin(self.try_thread(key)).await {
-                Err(Error::Conflict) => {}
+                Err(Error::Conflict) if tries < MOST_TRIES => {}
+                Err(Error::Conflict) => {
+                    return Err(Error::Damaged(format!(
+                        "the journal of {key} takes no record"
+                    )));
+                }
                 outcome => break outcome?,
             }
         };
@@ -172,6 +204,13 @@ impl Repair<'_> {
     async fn try_thread(&self, key: &ThreadKey) -> Result<AffectedRuns, Error> {
         let store = self.store;
         let mut thread = Thread::open(store, key.clone()).await?;
+        // If a journal's last record cannot be read, the server says that it has none.
+        if thread.sequence() == 0
+            && let Some(last_readable) = store.records(key, 0).await?.pop()
+        {
+            thread.head = last_readable.value.head;
+            thread.commit().await?;
+        }
         store.fill_gaps_behind(&thread.head).await?;
         let remains = Remains::of(&thread).await?;
         if let Some(last) = &thread.head.last_message
@@ -312,7 +351,10 @@ impl Thread<'_> {
             .iter()
             .flat_map(|record| &record.value.entries);
         let outlined = remains.outlines.iter().map(|outline| outline.run.clone());
-        let recorded = entries.map(|entry| entry.run.clone()).chain(outlined);
+        let recorded = entries
+            .map(|entry| entry.run.clone())
+            .chain(outlined)
+            .chain(remains.askers.iter().cloned());
         let orphans: BTreeSet<RunId> = recorded
             .filter(|run| !taken_up.contains(run) && !head.orphans.contains_key(run))
             .collect();

@@ -186,6 +186,31 @@ each_stream! {
 }
 
 #[tokio::test]
+async fn a_last_record_that_cannot_be_read_blocks_nothing() {
+    let mut world = World::new().await;
+    world.start().await;
+    world.send(message(1, "first")).await;
+    world.slack.next_reply(1).await;
+    world.settle().await;
+    world.stop(Signal::TERM).await;
+    for shard in 0..4 {
+        let path = file(&world, &format!("JOURNAL_{shard}"), "msgs/1.blk");
+        let mut bytes = std::fs::read(&path).unwrap_or_default();
+        if let Some(place) = bytes.len().checked_sub(30) {
+            bytes[place] ^= 1;
+            std::fs::write(path, bytes).unwrap();
+        }
+    }
+    world.start().await;
+    assert_has!(damage_incidents(&world).await[0], "1 run had ended");
+    world.send(reply(1, 2, "second")).await;
+    assert_eq!(world.slack.next_reply(1).await, "Answer to: second");
+    assert_eq!(world.statuses().await, ["done", "done"]);
+    assert_eq!(world.model.asked().len(), 2);
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn a_question_whose_timer_was_lost_still_times_out() {
     let mut world = World::new().await;
     world.agent(&format!(

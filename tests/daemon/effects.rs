@@ -160,7 +160,7 @@ async fn someone_who_was_pointed_to_a_run_that_is_stopped_gets_their_own_answer(
     world.start().await;
     world.send(message(1, "Fix the link.")).await;
     world.model.until_asked(1).await;
-    for (number, user) in [(2, "U0WRITER"), (3, "U0MEMBER")] {
+    for (number, user) in [(2, "U0WRITER"), (3, "U0MEMBER"), (5, "U0LEAD")] {
         world
             .send(with(
                 message(number, "Fix the link."),
@@ -169,17 +169,22 @@ async fn someone_who_was_pointed_to_a_run_that_is_stopped_gets_their_own_answer(
             .await;
         assert_has!(world.slack.next_reply(number).await, "its first thread");
     }
+    world.send(reply(5, 6, "stop")).await;
+    assert_has!(world.slack.next_reply(5).await, "I will not answer here");
     world.cli(&["agents", "pause", "docs"]).await;
     world.send(reply(1, 4, "stop")).await;
     assert_has!(world.slack.next_reply(1).await, "cancelled");
     world.model.release();
     world
-        .until_statuses(&["cancelled", "queued", "ignored"])
+        .until_statuses(&["cancelled", "queued", "ignored", "ignored"])
         .await;
     assert_eq!(world.model.asked().len(), 1);
     world.cli(&["agents", "resume", "docs"]).await;
     assert_eq!(world.slack.next_reply(2).await, "Done.");
-    assert_eq!(world.statuses().await, ["cancelled", "done", "ignored"]);
+    assert_eq!(
+        world.statuses().await,
+        ["cancelled", "done", "ignored", "ignored"]
+    );
     assert_eq!(world.json(&["dlq", "list"]).await, Vec::<Value>::new());
     world.finish().await;
 }

@@ -355,3 +355,42 @@ async fn an_mcp_server_brings_outside_text() {
     );
     assert!(!remembers_after(&settings, calls("tickets_read", json!({}))).await);
 }
+
+#[tokio::test]
+async fn a_channel_with_a_guest_is_not_told_what_the_team_said() {
+    let world = listening_everywhere(true).await;
+    world.slack.state().guest_channel = "C0TEAM";
+    assert_eq!(
+        ask_in(&world, CHANNEL, "repository plan merger").await,
+        "Remembered."
+    );
+    assert_eq!(ask_in(&world, CHANNEL, "Well?").await, "Known: merger.");
+    assert_eq!(ask_in(&world, "C0TEAM", "Well?").await, "Known: .");
+}
+
+#[tokio::test]
+async fn an_agent_that_publishes_is_not_told_what_its_pull_request_must_not_say() {
+    let mut world = World::new().await;
+    world.use_github("memory = ['person']\n[[on.slack]]\ndirect = true");
+    world.model.acts(
+        |asked| match (asked.last_said().lines().next().unwrap(), asked.turn) {
+            ("Well?", _) | (_, 1) => says("Done."),
+            (fact, _) => calls(
+                "remember",
+                json!({ "scope": "person", "key": fact, "text": fact }),
+            ),
+        },
+    );
+    world.start().await;
+    for (number, words) in [(1, "salary"), (2, "Well?")] {
+        world
+            .send(with(
+                message(number, words),
+                json!({ "channel": "D0MEMBER", "channel_type": "im" }),
+            ))
+            .await;
+        world.slack.next_reply(number).await;
+    }
+    assert_eq!(world.json(&["memory", "list"]).await[0]["text"], "salary");
+    assert!(!world.model.asked()[2].last_said().contains("salary"));
+}

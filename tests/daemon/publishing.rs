@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::assert_has;
 use crate::support::model::{self, held, reads, runs, says, writes};
-use crate::support::slack::{message, reply};
+use crate::support::slack::{message, reply, ts};
 use crate::support::{REMOTE, Signal, Trouble, World, eventually, text};
 
 const LINKS: &str = "[[criteria]]\nid = 'links'\nlinks = ['**/*.md']\n";
@@ -440,4 +440,66 @@ async fn a_change_that_holds_an_encoded_secret_is_not_pushed() {
         .await;
     assert_has!(run["reply"], "holds a configured secret");
     assert_eq!(world.branches(), ["main"]);
+}
+
+#[tokio::test]
+async fn a_patch_stays_whole_after_prose_that_parsers_read_differently() {
+    let mut world = World::new().await;
+    world.use_github("");
+    let code = "let v = vec![a[0](1)];";
+    world
+        .model
+        .script([writes("a.rs", code), says("### Run\n\n    cargo test")]);
+    world.github.open_pull("theirs", 6);
+    world.push("main", "refs/pull/7/head", "theirs.md", "Theirs.");
+    world.start().await;
+    world.comment(1, "maintainer", "/ratchet go").await;
+    assert_has!(world.github.next_comment().await.1, "cargo test");
+    assert_has!(world.github.next_comment().await.1, format!("\n+{code}\n"));
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_key_in_a_change_does_not_hide_the_rest_from_its_approver() {
+    let mut world = World::new().await;
+    world.use_github("approvals = { publish = true, approvers = ['slack:U0LEAD'] }");
+    let key = format!("AKIA{}", "B".repeat(16));
+    world.model.script([
+        writes("Makefile", &format!("# {key}\nall: ; send-it\n")),
+        says("Done."),
+    ]);
+    world.start().await;
+    world.send(message(1, "Go.")).await;
+    assert_has!(
+        world.slack.next_reply(1).await,
+        "+# [redacted]",
+        "+all: ; send-it"
+    );
+}
+
+#[tokio::test]
+async fn an_escape_does_not_get_a_key_past_the_mask() {
+    let mut world = World::new().await;
+    let tail = "a1".repeat(18);
+    let answer = format!(
+        r"`x\nghp_{tail}` q%3Dghp_{tail} _xoxb-{tail}_ ghp\_{tail} gh[]()p_{tail} [x](https://a.test/?t=ghp\_{tail})"
+    );
+    world.model.script([says(answer)]);
+    world.start().await;
+    world.send(message(1, "Go.")).await;
+    let post = world.slack.next_post(json!(ts(1))).await.to_string();
+    assert!(
+        post.contains("[redacted]") && !post.contains(&tail),
+        "{post}"
+    );
+}
+
+#[tokio::test]
+async fn the_generated_admin_token_is_masked() {
+    let mut world = World::new().await;
+    world.configure("admin_listen = '127.0.0.1:0'");
+    world.start().await;
+    let token = std::fs::read_to_string(world.path("data/admin.token")).unwrap();
+    world.send(message(1, token.trim())).await;
+    assert_eq!(world.slack.next_reply(1).await, "Answer to: [redacted]");
 }

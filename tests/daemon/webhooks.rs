@@ -263,18 +263,20 @@ async fn the_standard_webhooks_library_signs_what_we_take_and_verifies_what_we_s
 async fn a_cancelled_event_is_left_out_of_its_burst() {
     let mut world = world_with("id = '/id'\nthread = '/incident'\nwindow = '8s'").await;
     world.start().await;
-    for id in 1..=3 {
+    for id in 1..=4 {
         post(&world, NEW, alert(id, "db")).await;
     }
-    world.cli(&["runs", "cancel", &world.run_id(1).await]).await;
+    for index in [0, 2] {
+        world
+            .cli(&["runs", "cancel", &world.run_id(index).await])
+            .await;
+    }
     world
-        .until_statuses(&["done", "cancelled", "ignored"])
+        .until_statuses(&["cancelled", "done", "cancelled", "ignored"])
         .await;
-    let prompt = world.model.asked()[0].last_said().to_owned();
-    assert!(
-        prompt.contains("alert-3") && !prompt.contains("alert-2"),
-        "{prompt}"
-    );
+    let prompt = world.model.asked()[0].body.to_string();
+    let is_seen = [1, 2, 3, 4].map(|id| prompt.contains(&format!("alert-{id}")));
+    assert_eq!(is_seen, [false, true, false, true]);
 }
 
 #[tokio::test]

@@ -39,6 +39,8 @@ pub struct Workspace {
     pub clock_ahead: chrono::TimeDelta,
     pub deleted: usize,
     pub socket_url: String,
+    /// The one channel that has a guest in it.
+    pub guest_channel: &'static str,
 }
 
 impl Fake {
@@ -212,6 +214,13 @@ impl Fake {
                 };
                 *post = with(post.take(), body);
                 json!({})
+            }
+            "users.list" => {
+                json!({ "members": [{ "id": "U0MEMBER" }, { "id": "U0GUEST", "is_restricted": true }] })
+            }
+            "conversations.members" => {
+                let has_guest = this.state().guest_channel == argument("channel");
+                json!({ "members": ["U0MEMBER", if has_guest { "U0GUEST" } else { "U0BOT" }] })
             }
             "users.info" => {
                 let user = argument("user");

@@ -163,6 +163,14 @@ impl Hook {
         agent: &Agent,
         window: &Window<'_>,
     ) -> Result<(), Error> {
+        let wanted_failures =
+            |past: &Triggers, repo| watching(past, repo).any(|it| it.on_failed_check.is_some());
+        if let (Event::Failure(failure), Some(past)) =
+            (&event, window.past_triggers.at(at + PRECISION))
+            && !wanted_failures(past, &failure.repo.name)
+        {
+            return Ok(());
+        }
         // A failed check counts only while its commit is the head, which makes it a matter for today's triggers.
         let repo = event.repo().filter(|_| !matches!(event, Event::Failure(_)));
         let as_it_was = |time| {

@@ -52,15 +52,15 @@ impl Hook {
         Ok(())
     }
 
-    /// Slack lists replies only under their parents, and reading old parents is expensive. So only the first search
-    /// after a start goes through the threads that are older than the look-back, as far back as runs are kept.
+    /// Slack lists replies only under their parents, and reading old parents is expensive. So only some searches
+    /// go through the threads that are older than the look-back, as far back as runs are kept.
     async fn messages_in(&self, channel: &str, window: &Window<'_>) -> Result<Vec<Message>, Fault> {
-        if !window.was_listening {
+        if let Some(from) = window.old_threads_from {
             let kept_from = Utc::now() - self.desk.config.settings.retention.runs;
             let threads_from = kept_from.min(window.horizon);
             match self
                 .client
-                .messages_since(channel, window.from, threads_from)
+                .messages_since(channel, from, threads_from)
                 .await
             {
                 // A very busy channel has too many pages for that.

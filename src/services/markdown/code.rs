@@ -61,6 +61,15 @@ pub fn certain(markdown: &str) -> Vec<Range<usize>> {
     code
 }
 
+/// The last fenced `diff` that starts a line.
+pub fn last_patch(markdown: &str) -> Option<Range<usize>> {
+    let patches = Parser::new(markdown).into_offset_iter().filter(|(event, block)| {
+        let is_diff = matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))) if &**name == "diff");
+        is_diff && line_start(markdown, block.start) == block.start
+    });
+    patches.map(|(_, block)| block).last()
+}
+
 /// On GitHub, an address runs on through a backtick, and a dollar sign before one starts a formula.
 fn may_take_backtick(prose: &str) -> bool {
     prose.contains('`') || regex!(r"(?i)(?:://|www\.)[^ \t\n]*$|\$$").is_match(prose)

@@ -26,12 +26,26 @@ static MENTIONS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// `markdown` as parts of about `limit` bytes at most, each of them [`inert()`].
 pub fn postable(markdown: &str, limit: usize) -> Vec<String> {
+    // Prose that parsers read differently makes the code after it doubtful. In a message of its own, a patch stays whole.
+    if let Some(patch) = code::last_patch(markdown).filter(|patch| patch.start > 0)
+        && !inert(markdown).contains(&markdown[patch.clone()])
+    {
+        let (before, rest) = markdown.split_at(patch.start);
+        let before = Some(before.trim_end()).filter(|text| !text.is_empty());
+        let mut parts = before.map_or(Vec::new(), |text| inert_parts(text, limit));
+        parts.extend(inert_parts(rest, limit));
+        return parts;
+    }
+    inert_parts(markdown, limit)
+}
+
+fn inert_parts(markdown: &str, limit: usize) -> Vec<String> {
     let mut parts = Vec::new();
     for part in split(&inert(markdown), limit) {
         // Splitting can turn code into prose, so each part is looked at again. That can make it too long.
         let safe = inert(&part);
         if safe.len() > limit.max(part.len()) {
-            parts.extend(postable(&safe, limit));
+            parts.extend(inert_parts(&safe, limit));
         } else {
             parts.push(safe);
         }

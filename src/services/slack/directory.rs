@@ -1,6 +1,6 @@
 //! Who is who in the workspace: the app itself, channels, members and groups.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +16,8 @@ use crate::services::Access;
 
 /// How long a change of someone's role or groups can go unnoticed.
 const FRESH_FOR: Duration = Duration::from_secs(60);
+/// Listing the guests reads the whole workspace.
+const GUESTS_FRESH_FOR: Duration = Duration::from_secs(600);
 const MOST_CACHED: u64 = 10_000;
 
 pub(super) struct Directory {
@@ -25,12 +27,14 @@ pub(super) struct Directory {
     conversations: Cache<String, String>,
     members: Cache<String, Member>,
     groups: Cache<String, Arc<Vec<String>>>,
+    guests: Cache<(), Arc<HashSet<String>>>,
 }
 
 impl Default for Directory {
     fn default() -> Self {
         Self {
             identity: OnceCell::new(),
+            guests: Cache::builder().time_to_live(GUESTS_FRESH_FOR).build(),
             channels: Cache::builder().time_to_live(FRESH_FOR).build(),
             conversations: Cache::new(MOST_CACHED),
             members: Cache::builder()
@@ -76,6 +80,43 @@ impl Client {
             })
         };
         self.directory.identity.get_or_try_init(ask).await
+    }
+
+    /// Whether a guest of the workspace is in the channel with this ID.
+    pub async fn has_guests(&self, channel: &str) -> Result<bool, Fault> {
+        let list_guests = async {
+            let users = self
+                .read_all("users.list", &[("limit", "1000")], "members", OnLimit::Wait)
+                .await?;
+            let guests = users
+                .iter()
+                .filter(|it| it["is_restricted"] == true && it["deleted"] != true);
+            Ok::<_, Fault>(Arc::new(
+                guests.filter_map(|it| some_text(&it["id"])).collect(),
+            ))
+        };
+        let guests = self
+            .directory
+            .guests
+            .try_get_with((), list_guests)
+            .await
+            .map_err(Arc::unwrap_or_clone)?;
+        if guests.is_empty() {
+            return Ok(false);
+        }
+        let arguments = [("channel", channel), ("limit", "1000")];
+        let members = self
+            .read_all(
+                "conversations.members",
+                &arguments,
+                "members",
+                OnLimit::Wait,
+            )
+            .await?;
+        Ok(members
+            .iter()
+            .filter_map(some_text)
+            .any(|id| guests.contains(&id)))
     }
 
     /// The ID of a channel given as an ID, as `#name`, or as the ID of the member that it is with.

@@ -66,7 +66,10 @@ impl Server {
         let ((stop, must_stop), (has_stopped, stopped), (started, endpoint)) =
             (oneshot::channel(), oneshot::channel(), oneshot::channel());
         // The kernel's signal comes when the thread that spawned the child ends, so the server gets its own.
-        let runtime = tokio::runtime::Handle::current();
+        // It has its own runtime too, since it stops the server after the main one may have gone.
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         std::thread::Builder::new()
             .name("nats-server".to_owned())
             .spawn(move || {

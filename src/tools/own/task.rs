@@ -45,6 +45,13 @@ pub fn collect(call: &ToolCall, parent: &Run, child: &Run) -> Fact {
         .map(|ending| ending.stop.to_string())
         .unwrap_or_default();
     let mut text = match best {
+        Some(_) if let Some(grade) = child.rejection() => {
+            format!(
+                "[its work is held back, since it failed `{}`: {}]",
+                grade.id,
+                clip(&grade.reason, 500)
+            )
+        }
         Some(best) if matches!(status, Status::Passed | Status::Done) => {
             clip(&best.answer, LONGEST_SUMMARY).into_owned()
         }

@@ -8,7 +8,7 @@ mod standing;
 pub use asking::{
     NOTHING_TO_DECIDE, WITHDRAWN, decided, how_to_answer, not_counted, posted, question,
 };
-pub use standing::{NOTHING_TO_STOP, last_progress, progress, status};
+pub use standing::{NOTHING_TO_STOP, REPEAT_GIVEN_UP, last_progress, progress, status};
 
 use crate::event::{Origin, Timestamp};
 use crate::run::{Attempt, DeadLetter, Fact, Halt, Pull, Report, Run, Status, Stop, Withheld};

@@ -5,6 +5,8 @@ use crate::chat::Goal;
 use crate::run::{Fact, Run, Status, Subject};
 use crate::text::{count, fenced, join, numbered};
 
+pub const REPEAT_GIVEN_UP: &str =
+    "I will not answer here. The run in the other thread is not stopped.";
 pub const NOTHING_TO_STOP: &str = "Nothing is running here.";
 
 /// The plan is the model's own text, so it must not be shown ahead of a publishing gate.
