@@ -21,7 +21,7 @@ use crate::run::Status;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
 use crate::store::{Scope, Slots};
-use crate::worker::Worker;
+use crate::worker::{Worker, finish_effects};
 
 const LOOK_FOR_DAEMON: Duration = Duration::from_millis(200);
 
@@ -149,6 +149,8 @@ async fn submit_and_follow(
             }
         }
     }
+    // This process may be the only worker, and the next command must find the notes and the memory in place.
+    finish_effects(store, request.thread.key()).await?;
     let detail = Detail::of(store, &watched, &terminal.redactor).await?;
     if format.json {
         terminal.json(&detail)?;

@@ -5,9 +5,15 @@
 
 use futures_util::future::try_join_all;
 
+use super::Thread;
 use crate::id::{RunId, ThreadKey};
 use crate::run::{Effect, Fact, Record, Repeat};
 use crate::store::{Error, Store, Timer};
+
+/// Returns once all that the thread's last record calls for has been done.
+pub async fn finish_effects(store: &Store, thread: ThreadKey) -> Result<(), Error> {
+    Thread::open(store, thread).await.map(drop)
+}
 
 /// An ending's outline is filed last, so it is the receipt for all the rest.
 pub(super) async fn is_followed_through(

@@ -35,6 +35,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
+pub use effects::finish_effects;
 use futures_util::future::join;
 use harnesses::Harnesses;
 pub use harnesses::{Edition, model};

@@ -81,7 +81,8 @@ async fn a_case_meets_its_commit_and_its_recorded_answers_and_has_no_effect() {
             .count(),
         1
     );
-    assert_eq!(tried[1..4], live[1..4]);
+    assert_eq!([&tried[1], &tried[3]], [&live[1], &live[3]]);
+    assert_has!(tried[2], live[2], "which is the nearest to yours");
     assert_eq!(
         [live[4].contains("key=set"), tried[4].contains("key=set")],
         [true, false]

@@ -181,8 +181,11 @@ async fn a_silent_daemon_is_noticed_and_one_that_said_goodbye_is_not() {
 async fn the_alert_that_the_store_is_down_does_not_need_the_store() {
     let mut world = World::new().await;
     let pager = Pager::for_world(&mut world, "").await;
+    // A private server that is frozen would be replaced.
+    let (process, url) = nats::spawn(&world, &[]).await;
+    world.configure(&format!("nats.url = '{url}'"));
     world.start().await;
-    let server = world.daemon().server_pid().unwrap();
+    let server = process.id().unwrap();
     *pager.refused.lock().unwrap() = Some(0);
     kill(server, Signal::STOP);
     pager.until_refused(1).await;
