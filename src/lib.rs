@@ -8,71 +8,34 @@ compile_error!(
     "ratchetd runs on Linux only: it relies on the kernel to end its child processes with it"
 );
 
-mod cli;
-
-mod demo;
-
-mod doctor;
-mod init;
-mod local_loop;
-
-mod daemon;
+mod app;
 
 mod admin;
 
 mod improve;
-mod watchdog;
 
-mod intake;
-mod outbox;
-mod telemetry;
-mod worker;
-
-mod activity;
-mod ops;
-mod replay;
-mod terminal;
+mod runtime;
 
 mod agent;
 mod grade;
-mod publish;
 
 mod tools;
 
 mod workspace;
 
-mod compare;
-mod exec;
 mod model;
+mod sandbox;
 mod services;
 mod store;
 
 mod net;
-mod project;
-
-mod trial;
-
-mod run;
 
 mod config;
 
-mod chat;
-#[deny(missing_docs)]
-pub mod controller;
-mod conversation;
-mod event;
-mod fault;
-#[cfg(test)]
-mod fuzzing;
-mod id;
-mod jsonl;
-mod message;
-mod process;
-mod redact;
-mod shutdown;
-mod text;
+mod os;
 
-pub use cli::main;
+pub use app::main;
+pub use ratchetd_core::controller;
 
 #[cfg(test)]
 mod tests {

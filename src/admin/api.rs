@@ -10,7 +10,9 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use chrono::{Days, NaiveTime, Utc};
-use clap::ValueEnum;
+use ratchetd_core::event::{Request, Verdict};
+use ratchetd_core::id::digest;
+use ratchetd_core::run::Status;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,17 +20,14 @@ use super::auth::Caller;
 use super::failure::Failure;
 use super::parameters::Parameters;
 use super::{Admin, improvement};
-use crate::activity::PassedOver;
-use crate::event::{Request, Verdict};
-use crate::id::{digest, nonce};
 use crate::improve::review;
-use crate::ops::{
+use crate::os::nonce;
+use crate::runtime::activity::PassedOver;
+use crate::runtime::ops::{
     self, Detail, Filter, LetterSummary, Missing, Operator, Overall, ScheduleSummary, Watched,
     approvals, index,
 };
-use crate::run::Status;
 use crate::store::{self, Topic};
-use crate::text::join;
 
 const LARGEST_PAGE: u64 = 200;
 
@@ -119,10 +118,7 @@ async fn overview(State(admin): Shared, Query(mut query): Query<Parameters>) -> 
 async fn runs(State(admin): Shared, Query(mut query): Query<Parameters>) -> Answer {
     let filter = Filter {
         agent: query.read("agent", str::parse)?,
-        status: query.read("status", |text| {
-            Status::from_str(text, true)
-                .map_err(|_| format!("write one of {}", join(Status::value_variants(), ", ")))
-        })?,
+        status: query.read("status", |text| text.parse::<Status>())?,
         thread: query.read("thread", str::parse)?,
         since: query.read("since", ops::parse_time)?,
         until: query.read("until", ops::parse_time)?,
@@ -181,6 +177,7 @@ async fn submit(
         &key,
         task,
         dry_run || admin.config.agent(&agent)?.is_shadow,
+        Utc::now(),
     );
     let (id, is_new) = (
         request.run_id(),

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::run::Status;
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::event::Timestamp;
-use crate::ops::index::{Ended, Index};
-use crate::run::Status;
+use crate::runtime::ops::index::{Ended, Index};
 use crate::store::{Error, Store};
 
 const KEEP_UP: Duration = Duration::from_secs(30);

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::ops::Missing;
+use crate::runtime::ops::Missing;
 use crate::store;
 
 pub struct Failure(StatusCode, String);

@@ -2,14 +2,14 @@
 
 use axum::Extension;
 use axum::extract::{Path, State};
+use ratchetd_core::trial::Proposal;
 use serde_json::json;
 
 use super::api::{Answer, Shared, note_in};
 use super::auth::Caller;
 use super::failure::Failure;
 use crate::improve::{review, versions};
-use crate::trial::Proposal;
-use crate::worker::Edition;
+use crate::runtime::worker::Edition;
 
 pub async fn proposals(State(admin): Shared) -> Answer {
     let proposals = review::list(

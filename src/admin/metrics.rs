@@ -4,12 +4,11 @@ use std::fmt::Display;
 
 use axum::http::header;
 use axum::response::IntoResponse;
-use clap::ValueEnum;
+use ratchetd_core::run::Status;
 
 use super::Admin;
 use super::catalogue::{SECONDS, Totals};
-use crate::ops::AgentStatus;
-use crate::run::Status;
+use crate::runtime::ops::AgentStatus;
 use crate::store::Error;
 
 #[derive(Default)]
@@ -92,9 +91,7 @@ async fn of_store(admin: &Admin, page: &mut Page) -> Result<(), Error> {
         .collect();
 
     let runs = totals.iter().flat_map(|(agent, totals)| {
-        let endings = Status::value_variants()
-            .iter()
-            .filter(|status| status.is_ending());
+        let endings = Status::ALL.iter().filter(|status| status.is_ending());
         endings.map(move |status| {
             (
                 format!("{{agent=\"{agent}\",status=\"{status}\"}}"),

@@ -8,6 +8,7 @@ mod improvement;
 mod metrics;
 mod parameters;
 mod sessions;
+pub mod telemetry;
 
 use std::sync::Arc;
 
@@ -20,10 +21,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 pub use catalogue::Catalogue;
 use include_dir::{Dir, include_dir};
+use ratchetd_core::redact::Redactor;
 
-use crate::activity::Activity;
 use crate::config::Config;
-use crate::redact::Redactor;
+use crate::runtime::activity::Activity;
 use crate::store::Store;
 
 static ASSETS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/admin/assets");

@@ -1,10 +1,10 @@
 //! Keeps a conversation within the model's context, without ever changing a turn that the model has seen.
 
-use crate::config::ToolName;
-use crate::conversation::{Message, Prompt, ToolResult};
-use crate::event::Verdict;
-use crate::run::{Entry, Fact, Harness, Run};
-use crate::text::{clip, join, tail};
+use ratchetd_core::conversation::{Message, Prompt, ToolResult};
+use ratchetd_core::event::Verdict;
+use ratchetd_core::harness::{Harness, ToolName};
+use ratchetd_core::run::{Entry, Fact, Run};
+use ratchetd_core::text::{clip, join, tail};
 
 const SUMMARISER: &str = "An agent's conversation is about to be replaced by your summary of it, and the agent will go on \
 from that alone. Say what it has done, what it has found, what it has changed, what failed, and what it was about to do. \

@@ -1,12 +1,11 @@
 //! What an outside program is told, and how what it prints is read. Both are public: see `docs/engines.md`.
 
+use ratchetd_core::conversation::{Content, Turn, Usage};
+use ratchetd_core::harness::{EngineInput, Harness};
+use ratchetd_core::run::{Fact, Run};
+use ratchetd_core::text::join;
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::config::EngineInput;
-use crate::conversation::{Content, Turn, Usage};
-use crate::run::{Fact, Harness, Run};
-use crate::text::join;
 
 #[derive(Serialize)]
 pub struct Briefing<'a> {

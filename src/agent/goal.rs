@@ -1,12 +1,11 @@
 //! Has a model turn what done means into criteria.
 
+use ratchetd_core::chat::MOST_GOALS;
+use ratchetd_core::conversation::{Prompt, Reply};
+use ratchetd_core::run::{Fact, Run, Subject};
+use ratchetd_core::text::{excerpt, unfenced};
 use serde::Deserialize;
 use serde_json::json;
-
-use crate::chat::MOST_GOALS;
-use crate::conversation::{Prompt, Reply};
-use crate::run::{Fact, Run, Subject};
-use crate::text::{excerpt, unfenced};
 
 const FEWEST: usize = 5;
 const SYSTEM: &str = "You turn a goal into acceptance criteria, before any work is done. You get JSON: `goal` says what \

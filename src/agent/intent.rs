@@ -1,11 +1,10 @@
 //! Has a model decide whether a message asks for anything, so that thanks and chatter get no answer.
 
+use ratchetd_core::conversation::{Prompt, Reply};
+use ratchetd_core::run::{Fact, Run};
+use ratchetd_core::text::{excerpt, unfenced};
 use serde::Deserialize;
 use serde_json::json;
-
-use crate::conversation::{Prompt, Reply};
-use crate::run::{Fact, Run};
-use crate::text::{excerpt, unfenced};
 
 const SYSTEM: &str = "You decide whether a message is a request for an automated agent. You get JSON: `intent` says \
     what counts as a request, `earlier_turns` is the conversation so far, and `message` is the one to decide on. \

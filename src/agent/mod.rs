@@ -6,13 +6,14 @@ pub mod goal;
 pub mod intent;
 
 use chrono::SecondsFormat;
+use ratchetd_core::conversation::{Attachment, Content, Message, Prompt, Turn};
+use ratchetd_core::event::{Tick, Timestamp};
+use ratchetd_core::harness::{Harness, Reach, Repo, ToolName};
+use ratchetd_core::run::{Entry, Fact, Grade, NOTHING_TO_REPORT, Notice, Outcome, Run};
+use ratchetd_core::text::{clip, excerpt, join};
 use serde_json::json;
 
-use crate::config::{Agent, Reach, Repo, ToolName};
-use crate::conversation::{Attachment, Content, Message, Prompt, Turn};
-use crate::event::{Tick, Timestamp};
-use crate::run::{Entry, Fact, Grade, Harness, NOTHING_TO_REPORT, Notice, Outcome, Run};
-use crate::text::{clip, excerpt, join};
+use crate::config::Agent;
 
 pub const REPEAT_WARNING: &str = "Warning: this attempt has the same files and the same failures as your last. Do \
     something different. One more like it ends this run.";

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use super::triggers::Triggers;
-use super::{
-    Approvals, CaseFile, Channel, Engine, Extensions, FollowUp, Improve, Limits, MemoryScope, Repo,
-    Rubric, Skill, Source, Sources, Texts, ToolName, Workplace,
+use ratchetd_core::controller::Policy;
+use ratchetd_core::event::RepoPattern;
+use ratchetd_core::harness::{
+    Approvals, Channel, Engine, Extensions, FollowUp, Limits, MemoryScope, Repo, Skill, Sources,
+    Texts, ToolName, Workplace,
 };
-use crate::controller::Policy;
-use crate::event::RepoPattern;
+
+use super::triggers::Triggers;
+use super::{CaseFile, Improve, Rubric, Source};
 
 #[derive(Clone)]
 pub struct Agent {

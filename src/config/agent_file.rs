@@ -5,21 +5,24 @@ use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
+use ratchetd_core::controller::Policy;
+use ratchetd_core::event::{RepoName, RepoPattern};
+use ratchetd_core::harness::{
+    Approvals, Channel, Commands, CustomTool, Engine, Extensions, FollowUp, Hook, HostRule, Limits,
+    McpServer, MemoryScope, Publish, Repo, RepoPath, RepoSettings, Setup, Sources, Texts, ToolName,
+    Workplace, positive_duration,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::extensions::{CustomTool, Hook, McpServer};
 use super::folder::{self, file_name, read_prompt, refuse_near_misses, visible_entries};
-use super::repo_settings::{RepoSettings, WrittenCheck, WrittenRepository, validate_checks};
+use super::program::resolve_files;
+use super::repo_settings::{WrittenCheck, WrittenRepository, validate_checks};
 use super::triggers::Triggers;
-use super::workplace::Publish;
 use super::{
-    Agent, Approvals, Channel, Checker, Commands, Engine, Extensions, FollowUp, HostRule, Improve,
-    Limits, MemoryScope, Problem, Problems, Repo, RepoPath, Rubric, Settings, Setup, Source,
-    Sources, Texts, ToolName, Workplace, check_model, check_name, forms,
+    Agent, Checker, Improve, Problem, Problems, Rubric, Settings, Source, check_model, check_name,
+    extensions, sources, workspace,
 };
-use crate::controller::Policy;
-use crate::event::{RepoName, RepoPattern};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -84,7 +87,7 @@ pub(super) struct AgentFile {
     /// How long a run works before it shows its progress.
     #[serde(
         default = "default_progress_after",
-        deserialize_with = "forms::positive_duration"
+        deserialize_with = "positive_duration"
     )]
     #[schemars(with = "String")]
     progress_after: Duration,
@@ -157,7 +160,7 @@ impl Agent {
         let mut engine = file.engine;
         engine
             .iter_mut()
-            .for_each(|engine| engine.command.resolve_files(source.folder()));
+            .for_each(|engine| resolve_files(&mut engine.command, source.folder()));
         file.on.validate(&source, settings, problems);
         let mut repositories = BTreeMap::new();
         for (repo, written) in file.repositories {
@@ -180,7 +183,7 @@ impl Agent {
             commands: file.commands,
             publish: file.publish,
         };
-        workplace.validate(engine.as_ref(), &source, settings, problems);
+        workspace::check(&mut workplace, engine.as_ref(), &source, settings, problems);
         let AgentFile {
             calendars,
             mailboxes,
@@ -216,15 +219,21 @@ impl Agent {
                     .cloned(),
             );
         }
-        sources.check(&tools, &mut Checker::new(&source, settings, problems));
+        sources::check(
+            &sources,
+            &tools,
+            &mut Checker::new(&source, settings, problems),
+        );
         let mut extensions = Extensions {
             custom_tools: file.custom_tools,
             mcp: file.mcp,
             hooks: file.hooks,
         };
         let mut checker = Checker::new(&source, settings, problems);
-        extensions.check(source.folder(), &mut checker);
-        file.approvals.check(&mut checker);
+        extensions::check(&mut extensions, source.folder(), &mut checker);
+        if file.approvals.to.is_some() {
+            checker.require_slack("approvals.to");
+        }
         file.improve.check(settings, &mut checker);
         let is_bounded = |name: &String| {
             settings

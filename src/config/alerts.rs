@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use ratchetd_core::harness::{Channel, positive_duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Channel, Secret, Webhook, forms};
+use super::{Secret, Webhook};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -32,13 +33,13 @@ impl Alerts {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Watchdog {
-    #[serde(deserialize_with = "forms::positive_duration")]
+    #[serde(deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub interval: Duration,
-    #[serde(deserialize_with = "forms::positive_duration")]
+    #[serde(deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub stuck_after: Duration,
-    #[serde(deserialize_with = "forms::positive_duration")]
+    #[serde(deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub step_deadline: Duration,
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use chrono_tz::Tz;
+use ratchetd_core::harness::positive_duration;
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
@@ -25,10 +26,7 @@ pub struct Calendar {
     #[schemars(with = "Option<String>")]
     pub timezone: Option<Tz>,
     /// How often a trigger looks for new events.
-    #[serde(
-        default = "default_refresh",
-        deserialize_with = "forms::positive_duration"
-    )]
+    #[serde(default = "default_refresh", deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub refresh: Duration,
 }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use ratchetd_core::event::Recording;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::folder::{file_name, visible_entries};
 use super::{Problems, Source};
-use crate::event::Recording;
 
 /// `cases/<name>.toml`
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use super::{Problems, Settings, Source, Template, suggest};
+use ratchetd_core::harness::Template;
+use ratchetd_core::text::suggest;
+
+use super::{Problems, Settings, Source};
 
 /// Notes problems under one table of a file.
 pub(super) struct Checker<'a> {

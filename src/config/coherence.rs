@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Agent, Check, Command, Commands, Hook, Point, Problem, Problems, Rubric, Settings, ToolName,
-    suggest,
-};
+use ratchetd_core::harness::{Check, Command, Commands, Hook, Point, ToolName};
+use ratchetd_core::text::suggest;
+
+use super::{Agent, Problem, Problems, Rubric, Settings};
 
 impl Agent {
     pub(super) fn check_parts(&self, problems: &mut Problems) {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use ratchetd_core::harness::Repo;
+use ratchetd_core::redact::Redactor;
 use secrecy::ExposeSecret;
 
-use super::{Agent, Config, Duty, Problems, Repo, Secret, Settings, check_name, secret};
-use crate::redact::Redactor;
+use super::{Agent, Config, Duty, Problems, Secret, Settings, check_name, secret};
 
 const SHORTEST_ADMIN_TOKEN: usize = 16;
 

@@ -1,168 +1,19 @@
-//! What an operator adds to an agent: commands as tools, MCP servers and hooks.
+//! Checks an agent's custom tools, MCP servers and hooks.
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use ratchetd_core::harness::{Extensions, McpTool, Point};
 
-use super::pattern::Argv;
-use super::program::with_grants;
+use super::program::resolve_files;
 use super::written::load_schema;
-use super::{BaseUrl, Checker, check_name, forms};
+use super::{Checker, check_name};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Extensions {
-    pub custom_tools: Vec<CustomTool>,
-    pub mcp: BTreeMap<String, McpServer>,
-    pub hooks: Vec<Hook>,
-}
-
-with_grants! {
-    /// It runs in the workspace, with its arguments as JSON on standard input.
-    pub struct CustomTool {
-        pub name: String,
-        pub description: String,
-        /// A JSON Schema, or the name of a file that holds one.
-        #[serde(default = "no_parameters")]
-        pub parameters: Value,
-        pub command: Argv,
-        /// It has no effect, so it may be run again after a crash, and in a dry run.
-        #[serde(default)]
-        pub read_only: bool,
-        #[serde(default = "a_minute", deserialize_with = "forms::positive_duration")]
-        #[serde(serialize_with = "humantime_serde::serialize")]
-        #[schemars(with = "String")]
-        pub timeout: Duration,
-    }
-}
-
-with_grants! {
-    pub struct McpServer {
-        /// For a server on standard input and output.
-        pub command: Option<Argv>,
-        /// For one on streamable HTTP.
-        pub url: Option<BaseUrl>,
-        /// The one of [secrets] that `url` gets as a bearer token.
-        pub bearer: Option<String>,
-        /// No other is offered.
-        pub tools: Vec<String>,
-        /// Those of them that have no effect.
-        #[serde(default)]
-        pub read_only: Vec<String>,
-        /// For starting, and for each call.
-        #[serde(default = "a_minute", deserialize_with = "forms::positive_duration")]
-        #[serde(serialize_with = "humantime_serde::serialize")]
-        #[schemars(with = "String")]
-        pub timeout: Duration,
-    }
-}
-
-with_grants! {
-    pub struct Hook {
-        pub on: Point,
-        pub command: Argv,
-        /// Only around these.
-        #[serde(default)]
-        pub tools: Vec<String>,
-        /// Run it in trials too, though it has secrets or a network.
-        #[serde(default)]
-        pub in_trials: bool,
-        #[serde(default = "a_minute", deserialize_with = "forms::positive_duration")]
-        #[serde(serialize_with = "humantime_serde::serialize")]
-        #[schemars(with = "String")]
-        pub timeout: Duration,
-    }
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Point {
-    BeforeRun,
-    BeforeModel,
-    AfterModel,
-    BeforeTool,
-    AfterTool,
-    /// After each attempt's answer, and before its grading.
-    AfterRun,
-}
-
-fn a_minute() -> Duration {
-    Duration::from_secs(60)
-}
-
-fn no_parameters() -> Value {
-    json!({ "type": "object", "properties": {} })
-}
-
-/// One tool of one MCP server.
-pub struct McpTool<'a> {
-    /// What the model calls it.
-    pub name: String,
-    pub server_name: &'a str,
-    pub server: &'a McpServer,
-    pub own_name: &'a String,
-}
-
-impl Extensions {
-    pub fn mcp_tools(&self) -> impl Iterator<Item = McpTool<'_>> {
-        self.mcp.iter().flat_map(|(server_name, server)| {
-            server.tools.iter().map(move |own_name| {
-                let name = format!("{server_name}_{}", own_name.replace(['.', '/'], "_"));
-                McpTool {
-                    name,
-                    server_name,
-                    server,
-                    own_name,
-                }
-            })
-        })
-    }
-
-    pub fn mcp_tool(&self, name: &str) -> Option<McpTool<'_>> {
-        self.mcp_tools().find(|tool| tool.name == name)
-    }
-
-    pub fn custom_tool(&self, name: &str) -> Option<&CustomTool> {
-        self.custom_tools.iter().find(|tool| tool.name == name)
-    }
-
-    /// Each tool's name, and whether it can have an effect.
-    pub fn tools(&self) -> impl Iterator<Item = (String, bool)> {
-        let custom = self
-            .custom_tools
-            .iter()
-            .map(|tool| (tool.name.clone(), !tool.read_only));
-        custom.chain(
-            self.mcp_tools()
-                .map(|tool| (tool.name, !tool.server.read_only.contains(tool.own_name))),
-        )
-    }
-
-    /// In order.
-    pub fn hooks_at(&self, point: Point, tool: Option<&str>) -> impl Iterator<Item = &Hook> {
-        let is_for_tool = move |hook: &Hook| {
-            hook.tools.is_empty() || hook.tools.iter().any(|name| Some(name.as_str()) == tool)
-        };
-        self.hooks
-            .iter()
-            .filter(move |hook| hook.on == point && is_for_tool(hook))
-    }
-
-    pub fn commands(&self) -> impl Iterator<Item = &Argv> {
-        let tools = self.custom_tools.iter().map(|tool| &tool.command);
-        tools
-            .chain(self.mcp.values().flat_map(|server| &server.command))
-            .chain(self.hooks.iter().map(|hook| &hook.command))
-    }
-
-    pub(super) fn check(&mut self, folder: &Path, checker: &mut Checker<'_>) {
-        checker.each("custom_tools", &mut self.custom_tools, |tool, checker| {
-            tool.command.resolve_files(folder);
+pub(super) fn check(extensions: &mut Extensions, folder: &Path, checker: &mut Checker<'_>) {
+    checker.each(
+        "custom_tools",
+        &mut extensions.custom_tools,
+        |tool, checker| {
+            resolve_files(&mut tool.command, folder);
             checker.accept("name", check_name(&tool.name));
             checker.none_blank("description", [&tool.description]);
             checker.secrets("secrets", &tool.secrets);
@@ -171,62 +22,62 @@ impl Extensions {
                 Ok(_) => checker.refuse("parameters", "its `type` must be \"object\""),
                 Err(why) => checker.refuse("parameters", why),
             }
-        });
-        checker.each("hooks", &mut self.hooks, |hook, checker| {
-            hook.command.resolve_files(folder);
-            checker.secrets("secrets", &hook.secrets);
-            let is_around_tools = matches!(hook.on, Point::BeforeTool | Point::AfterTool);
-            checker.require(
-                is_around_tools || hook.tools.is_empty(),
-                "tools",
-                "goes only with before_tool and after_tool",
-            );
-        });
-        for (name, server) in &mut self.mcp {
-            let at = |key: &str| format!("mcp.{name}.{key}");
+        },
+    );
+    checker.each("hooks", &mut extensions.hooks, |hook, checker| {
+        resolve_files(&mut hook.command, folder);
+        checker.secrets("secrets", &hook.secrets);
+        let is_around_tools = matches!(hook.on, Point::BeforeTool | Point::AfterTool);
+        checker.require(
+            is_around_tools || hook.tools.is_empty(),
+            "tools",
+            "goes only with before_tool and after_tool",
+        );
+    });
+    for (name, server) in &mut extensions.mcp {
+        let at = |key: &str| format!("mcp.{name}.{key}");
+        server
+            .command
+            .iter_mut()
+            .for_each(|command| resolve_files(command, folder));
+        checker.require(
+            server.command.is_some() != server.url.is_some(),
+            &at("command"),
+            "set either this or `url`",
+        );
+        checker.require(
+            server.url.is_none() || server.secrets.is_empty(),
+            &at("secrets"),
+            "a server at a `url` takes `bearer`",
+        );
+        checker.require(
+            server.url.is_some() || server.bearer.is_none(),
+            &at("bearer"),
+            "a `command` takes `secrets`",
+        );
+        checker.require(
+            !server.tools.is_empty(),
+            &at("tools"),
+            "is empty; list those that the agent may call",
+        );
+        checker.require(
             server
-                .command
-                .iter_mut()
-                .for_each(|command| command.resolve_files(folder));
-            checker.require(
-                server.command.is_some() != server.url.is_some(),
-                &at("command"),
-                "set either this or `url`",
-            );
-            checker.require(
-                server.url.is_none() || server.secrets.is_empty(),
-                &at("secrets"),
-                "a server at a `url` takes `bearer`",
-            );
-            checker.require(
-                server.url.is_some() || server.bearer.is_none(),
-                &at("bearer"),
-                "a `command` takes `secrets`",
-            );
-            checker.require(
-                !server.tools.is_empty(),
-                &at("tools"),
-                "is empty; list those that the agent may call",
-            );
-            checker.require(
-                server
-                    .read_only
-                    .iter()
-                    .all(|tool| server.tools.contains(tool)),
-                &at("read_only"),
-                "each must be in `tools`",
-            );
-            checker.secrets(&at("secrets"), &server.secrets);
-            checker.secrets(&at("bearer"), &server.bearer);
-        }
-        for McpTool {
-            name, server_name, ..
-        } in self.mcp_tools()
-        {
-            checker.accept(
-                &format!("mcp.{server_name}.tools"),
-                check_name(&name).map_err(|why| format!("`{name}`: {why}")),
-            );
-        }
+                .read_only
+                .iter()
+                .all(|tool| server.tools.contains(tool)),
+            &at("read_only"),
+            "each must be in `tools`",
+        );
+        checker.secrets(&at("secrets"), &server.secrets);
+        checker.secrets(&at("bearer"), &server.bearer);
+    }
+    for McpTool {
+        name, server_name, ..
+    } in extensions.mcp_tools()
+    {
+        checker.accept(
+            &format!("mcp.{server_name}.tools"),
+            check_name(&name).map_err(|why| format!("`{name}`: {why}")),
+        );
     }
 }

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use ratchetd_core::harness::Skill;
+use ratchetd_core::text::suggest;
+use serde::Deserialize;
 
 use super::source::read_text;
-use super::{Problem, Problems, Source, suggest};
+use super::{Problem, Problems, Source};
 
 const FILES: [&str; 3] = ["agent.toml", "prompt.md", "rubric.toml"];
 const WRITE_PROMPT: &str = "write the agent's instructions there";
@@ -14,14 +16,6 @@ const WRITE_PROMPT: &str = "write the agent's instructions there";
 const LARGEST_SKILL: usize = 2 << 20;
 /// The parser's time grows with the square of the depth.
 const LONGEST_FRONT_MATTER: usize = 16_000;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Skill {
-    pub description: String,
-    pub body: String,
-    /// Its other text files, by path.
-    pub files: BTreeMap<String, String>,
-}
 
 pub(super) fn visible_entries(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();

@@ -4,20 +4,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use chrono_tz::Tz;
+use ratchetd_core::harness::{DAY, positive_duration};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
-
-pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
-
-/// For a time that would make no sense as zero.
-pub(super) fn positive_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    match humantime_serde::deserialize::<Duration, _>(input) {
-        Ok(time) if !time.is_zero() && time <= 365 * DAY => Ok(time),
-        _ => Err(D::Error::custom(
-            "write a time above zero and under a year, such as \"30s\" or \"2h\"",
-        )),
-    }
-}
 
 pub(super) fn optional_duration<'de, D: Deserializer<'de>>(
     input: D,

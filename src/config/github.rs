@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use ratchetd_core::harness::BaseUrl;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
-use super::{BaseUrl, Secret, forms};
+use super::{Secret, forms};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

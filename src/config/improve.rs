@@ -2,12 +2,13 @@
 
 use std::num::{NonZeroU16, NonZeroU64};
 
+use ratchetd_core::event::RepoName;
+use ratchetd_core::harness::{Budget, Dollars, Pattern, RepoPath};
+use ratchetd_core::schedule::Cron;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::limits::Dollars;
-use super::{Budget, Checker, Cron, Pattern, RepoPath, Settings, check_model, check_name};
-use crate::event::RepoName;
+use super::{Checker, Settings, check_model, check_name};
 
 /// With fewer, even a win on every case that confirms could be chance.
 const FEWEST_CASES: u16 = 10;

@@ -5,29 +5,22 @@
 mod agent;
 mod agent_file;
 mod alerts;
-mod base_url;
 mod calendar;
 mod case;
 mod checker;
 mod coherence;
-mod criterion;
 mod duty;
-mod engine;
 mod env_file;
 mod environment;
 mod extensions;
 mod folder;
 mod forms;
 mod github;
-mod host;
 mod improve;
 mod inventory;
-mod limits;
 mod mailbox;
 mod model;
 mod names;
-mod pattern;
-mod people;
 mod policy;
 mod problem;
 mod program;
@@ -42,65 +35,48 @@ mod source;
 mod sources;
 mod store;
 mod telemetry;
-mod template;
 mod texts;
-mod tools;
 mod triggers;
 mod webhook;
 mod wording;
 mod worker;
-mod workplace;
+mod workspace;
 mod written;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use agent::Agent;
-pub use base_url::BaseUrl;
 pub use calendar::{Calendar, Feed};
 pub use case::CaseFile;
-pub use criterion::{Category, Check, Command, Criterion, Links, Measure, When};
+use checker::Checker;
+use chrono::Utc;
 pub use duty::Duty;
-pub use engine::{Engine, EngineInput};
-pub use extensions::{CustomTool, Extensions, Hook, McpServer, McpTool, Point};
-pub use folder::Skill;
 pub use github::{Github, GithubAuth};
-pub use host::HostRule;
 pub use improve::{AddCases, Improve, Place};
-pub use limits::{Budget, Limits};
 pub use mailbox::{Mailbox, Server};
-pub use model::{Api, MaxTokensField, Model, ModelSettings};
-pub use pattern::{Argv, Globs, Pattern, RepoPath};
-pub use people::{Approvals, Approver, FollowUp, MemoryScope, OnTimeout};
+pub use model::Model;
+use names::{check_model, check_name};
 pub use policy::parse_policy;
+use problem::Problem;
 pub use problem::Problems;
-pub use repo_settings::{REPOSITORY_FILE, RepoCheck, RepoSettings};
-pub use rubric::{Convene, OnSplit, Rubric};
-pub use sandbox::{Commands, Grants, Privilege, Sandbox, Setup, Unlisted};
+pub use program::missing_files;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::text::suggest;
+pub use repo_settings::read_repo_settings;
+pub use rubric::Rubric;
+pub use sandbox::Sandbox;
 pub use secret::Secret;
 pub use settings::Settings;
 pub use slack::Slack;
+use source::Source;
 pub use source::read_text;
-pub use sources::Sources;
 pub use store::Retention;
-pub use template::Template;
-pub use texts::Texts;
-pub use tools::{Reach, ToolName};
 pub use triggers::{
-    CalendarTrigger, Channel, Cron, GithubTrigger, MailTrigger, OnFailedCheck, Overlap, Schedule,
-    SlackTrigger, Triggers, WebhookTrigger, has_keyword,
+    CalendarTrigger, GithubTrigger, MailTrigger, OnFailedCheck, Overlap, Schedule, SlackTrigger,
+    Triggers, WebhookTrigger, has_keyword,
 };
 pub use webhook::Webhook;
-pub use workplace::{Author, OnUnmet, Repo, Workplace};
-
-use checker::Checker;
-use chrono::Utc;
-use names::{check_model, check_name};
-use problem::Problem;
-use source::Source;
-use wording::suggest;
-
-use crate::event::Timestamp;
 
 const NO_FILE: &str =
     "name the configuration with --config FILE, or write one with `ratchetd init`";

@@ -1,6 +1,8 @@
 //! The names that operators give, and those that they refer to.
 
-use super::{Settings, suggest};
+use ratchetd_core::text::suggest;
+
+use super::Settings;
 
 /// A name that is safe in a subject, an ID and a JSON schema.
 pub(super) fn check_name(name: &str) -> Result<(), &'static str> {

@@ -1,10 +1,10 @@
 //! A controller's policy as people write it: a name, or a table of `name` and settings.
 
+use ratchetd_core::controller::Policy;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::wording::explain;
-use crate::controller::Policy;
 
 pub(super) fn policy<'de, D: Deserializer<'de>>(input: D) -> Result<Policy, D::Error> {
     from_toml(toml::Value::deserialize(input)?).map_err(|error| D::Error::custom(error.message()))

@@ -46,7 +46,7 @@ impl fmt::Display for Problem {
 }
 
 #[derive(Debug, Default, thiserror::Error)]
-#[error("{}", crate::text::join(.0, "\n"))]
+#[error("{}", ratchetd_core::text::join(.0, "\n"))]
 pub struct Problems(Vec<Problem>);
 
 impl Problems {

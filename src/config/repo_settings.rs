@@ -4,29 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use ratchetd_core::harness::{
+    Argv, Globs, Pattern, REPOSITORY_FILE, RepoCheck, RepoPath, RepoSettings, Setup,
+};
+use ratchetd_core::project::Files;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::source::normalized;
 use super::written::Written;
-use super::{Argv, Command, Globs, Pattern, Problems, RepoPath, Setup, Source, forms};
-
-pub const REPOSITORY_FILE: &str = ".ratchetd.toml";
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct RepoSettings {
-    pub setup: Option<Setup>,
-    /// By name.
-    pub checks: BTreeMap<String, RepoCheck>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RepoCheck {
-    pub command: Command,
-    pub cwd: RepoPath,
-    /// It applies only if one of these changed.
-    pub paths: Globs,
-}
+use super::{Problems, Source, forms};
 
 /// `.ratchetd.toml`. Its `setup` is only a command, so it can grant nothing.
 #[derive(Deserialize, JsonSchema)]
@@ -70,25 +57,6 @@ pub(super) struct WrittenCheck {
     pub timeout: Option<Duration>,
 }
 
-impl RepoSettings {
-    /// Reads `.ratchetd.toml`. `content` is `None` if it could not be read.
-    pub fn of_repository(content: Option<&[u8]>) -> Result<Self, String> {
-        let unreadable = || format!("{REPOSITORY_FILE} is not a plain file of at most 1 MiB");
-        let text = str::from_utf8(content.ok_or_else(unreadable)?)
-            .map_err(|_| format!("{REPOSITORY_FILE} is not UTF-8; save it with that encoding"))?;
-        let source = Source::of(Path::new(REPOSITORY_FILE), &normalized(text));
-        let mut problems = Problems::default();
-        let Some(file) = source.parse::<RepositoryFile>(&mut problems) else {
-            return Err(problems.to_string());
-        };
-        let settings = Self {
-            setup: file.setup.map(Setup::plain),
-            checks: validate_checks("checks", file.checks, &source, &mut problems),
-        };
-        problems.or(settings).map_err(|wrong| wrong.to_string())
-    }
-}
-
 /// `table` is the key that the checks are written under.
 pub(super) fn validate_checks(
     table: &str,
@@ -104,4 +72,25 @@ pub(super) fn validate_checks(
         }
     }
     checks
+}
+
+/// Reads the repository's own `.ratchetd.toml`. The error says what is wrong with it.
+pub fn read_repo_settings(files: &Files) -> Result<RepoSettings, String> {
+    if !files.has(REPOSITORY_FILE) {
+        return Ok(RepoSettings::default());
+    }
+    let content = files.bytes(REPOSITORY_FILE);
+    let unreadable = || format!("{REPOSITORY_FILE} is not a plain file of at most 1 MiB");
+    let text = str::from_utf8(content.ok_or_else(unreadable)?)
+        .map_err(|_| format!("{REPOSITORY_FILE} is not UTF-8; save it with that encoding"))?;
+    let source = Source::of(Path::new(REPOSITORY_FILE), &normalized(text));
+    let mut problems = Problems::default();
+    let Some(file) = source.parse::<RepositoryFile>(&mut problems) else {
+        return Err(problems.to_string());
+    };
+    let settings = RepoSettings {
+        setup: file.setup.map(Setup::plain),
+        checks: validate_checks("checks", file.checks, &source, &mut problems),
+    };
+    problems.or(settings).map_err(|wrong| wrong.to_string())
 }

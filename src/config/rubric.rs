@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use ratchetd_core::harness::{Check, Convene, Criterion, OnSplit};
 use regex::Regex;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::written::Written;
-use super::{Check, Criterion, Problem, Problems, Settings, Source, check_model};
+use super::{Problem, Problems, Settings, Source, check_model};
 
 const MOST_CRITERIA: usize = 12;
 
@@ -52,25 +53,6 @@ pub struct Judge {
     pub on_split: OnSplit,
     /// The share of passing runs that a person checks before they are published.
     pub review_share: f64,
-}
-
-/// When the panel is asked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Convene {
-    #[default]
-    Always,
-    /// When the one judge has failed a criterion.
-    OnFailure,
-}
-
-/// Who decides a criterion on which the panel disagrees.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum OnSplit {
-    #[default]
-    Majority,
-    Person,
 }
 
 impl Rubric {

@@ -1,14 +1,14 @@
 //! JSON Schemas of the files that operators write, for editors. `config/schemas/` holds a copy of each.
 
+use ratchetd_core::harness::{Argv, Setup};
 use schemars::generate::SchemaSettings;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
 use super::agent_file::AgentFile;
-use super::pattern::Argv;
 use super::repo_settings::RepositoryFile;
 use super::rubric::RubricFile;
-use super::{Sandbox, Settings, Setup, parse_policy};
+use super::{Sandbox, Settings, parse_policy};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum File {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use ratchetd_core::redact::SHORTEST_SECRET;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error as _;
@@ -12,7 +13,6 @@ use url::Url;
 
 use super::env_file::{Variables, is_variable};
 use super::source::read_text;
-use crate::redact::SHORTEST_SECRET;
 
 #[derive(Clone, Debug)]
 pub enum Secret {

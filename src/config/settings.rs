@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ratchetd_core::harness::Pattern;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,7 +15,7 @@ use super::store::{MissedEvents, Nats, Retention};
 use super::telemetry::Telemetry;
 use super::worker::Worker;
 use super::{
-    Calendar, Github, Mailbox, Model, Pattern, Problems, Sandbox, Secret, Slack, Source, Webhook,
+    Calendar, Github, Mailbox, Model, Problems, Sandbox, Secret, Slack, Source, Webhook,
     check_name, env_file, forms,
 };
 

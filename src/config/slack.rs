@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use ratchetd_core::harness::{BaseUrl, positive_duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{BaseUrl, Secret, forms};
+use super::Secret;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -15,10 +16,7 @@ pub struct Slack {
     /// For Socket Mode, which needs no public address.
     pub app_token: Option<Secret>,
     /// A socket that is silent for two of these is taken for dead.
-    #[serde(
-        default = "default_ping",
-        deserialize_with = "forms::positive_duration"
-    )]
+    #[serde(default = "default_ping", deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub ping_interval: Duration,
     pub bot_token: Secret,

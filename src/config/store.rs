@@ -4,11 +4,11 @@ use std::num::NonZeroU8;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ratchetd_core::harness::{DAY, positive_duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Secret;
-use super::forms::{self, DAY};
+use super::{Secret, forms};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -93,7 +93,7 @@ impl Default for Retention {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MissedEvents {
-    #[serde(deserialize_with = "forms::positive_duration")]
+    #[serde(deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub interval: Duration,
     /// Zero turns the search off.

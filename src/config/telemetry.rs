@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use ratchetd_core::harness::BaseUrl;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{BaseUrl, Secret};
+use super::Secret;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -1,16 +1,13 @@
 //! The files of an agent's folder that a promotion can change. None of them grants anything.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
+use ratchetd_core::harness::{Check, Criterion, Texts};
 
 use super::folder::{prompt_in, skill_in};
 use super::source::read_text;
-use super::{Agent, Check, Criterion, Problems, Rubric, Settings};
-
-/// By path from the agent's folder.
-pub type Texts = BTreeMap<String, String>;
+use super::{Agent, Problems, Rubric, Settings};
 
 impl Agent {
     pub const RUBRIC_FILE: &str = "rubric.toml";

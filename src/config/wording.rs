@@ -1,5 +1,7 @@
 //! Says what is wrong with a key or a value, in an operator's terms.
 
+use ratchetd_core::text::suggest;
+
 /// Rewords serde's complaints: adds the nearest valid name, and drops a quoted value.
 pub(super) fn explain(message: &str) -> String {
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
@@ -45,22 +47,5 @@ fn plain_type(expected: &str) -> &str {
         _ if expected.starts_with("a nonzero") => "a whole number above zero, without quotes",
         _ if expected.starts_with("struct ") => "a table",
         _ => expected,
-    }
-}
-
-/// Names the valid choice nearest to `wrong`, and then all of them.
-pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
-    let valid: Vec<&str> = valid.into_iter().collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), name);
-    match valid
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-    {
-        Some(only) if valid.len() == 1 => format!("the only choice is `{only}`"),
-        Some(nearest) => format!(
-            "the nearest is `{nearest}` (the choices are {})",
-            valid.join(", ")
-        ),
-        None => "none is defined".to_owned(),
     }
 }

@@ -3,19 +3,18 @@
 use std::num::NonZeroU16;
 use std::time::Duration;
 
+use ratchetd_core::harness::positive_duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use super::forms;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Worker {
     pub concurrency: NonZeroU16,
-    #[serde(deserialize_with = "forms::positive_duration")]
+    #[serde(deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub lease: Duration,
-    #[serde(deserialize_with = "forms::positive_duration")]
+    #[serde(deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub drain: Duration,
     pub max_retries: u32,

@@ -3,17 +3,18 @@
 use std::path::Path;
 use std::time::Duration;
 
+use ratchetd_core::event::RepoPattern;
+use ratchetd_core::harness::{
+    Argv, Category, Check, Command, Criterion, Globs, HostRule, Links, Measure, Pattern, RepoCheck,
+    RepoPath, When,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::pattern::{Argv, Globs, Pattern, RepoPath};
-use super::repo_settings::{RepoCheck, WrittenCheck};
+use super::repo_settings::WrittenCheck;
 use super::source::read_text;
-use super::{
-    Category, Check, Command, Criterion, HostRule, Links, Measure, When, check_name, forms,
-};
-use crate::event::RepoPattern;
+use super::{check_name, forms};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -1,13 +1,14 @@
 //! Asks whether the request called for the old tests that an attempt did not keep: first the judge, then a person.
 
+use ratchetd_core::conversation::Usage;
+use ratchetd_core::event::{Answer, Verdict};
+use ratchetd_core::harness::{Check, Criterion, Harness};
+use ratchetd_core::run::{Altered, Attempt, Fact, Grade, Outcome, Ruling, Run, Subject};
+use ratchetd_core::text::excerpt;
+
 use super::judge::Matter;
 use super::{Grader, Progress, command};
-use crate::config::{Check, Criterion};
-use crate::conversation::Usage;
-use crate::event::{Answer, Verdict};
 use crate::model;
-use crate::run::{Altered, Attempt, Fact, Grade, Harness, Outcome, Ruling, Run, Subject};
-use crate::text::excerpt;
 
 /// A judge grows careless with more than this in one request.
 const ASKED_AT_ONCE: usize = 20;

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::compare::{self, Evidence, Invocation, Results, Side};
-use crate::config::{Command, Criterion, Measure, RepoPath};
-use crate::fault::Fault;
-use crate::project::{Detected, ProjectCheck, SetupOrigin};
-use crate::redact::Redactor;
-use crate::run::{CommandRecord, Mode};
+use ratchetd_core::compare::{self, Evidence, Invocation, Results, Side};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Command, Criterion, Measure, RepoPath};
+use ratchetd_core::project::{Detected, ProjectCheck, SetupOrigin};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{CommandRecord, Mode};
+
+use crate::sandbox::new_record;
 use crate::workspace::{Blame, Order, Shell, Workspace};
 
 /// A command criterion, or one project's part of a `check`.
@@ -87,7 +89,7 @@ impl<'a> CommandCheck<'a> {
         let own_options = workspace.rules.commands.env.get(Invocation::PYTEST_OPTIONS);
         let invocation = Invocation::of(self.command, only, own_options.map_or("", String::as_str));
         let note = Some(format!("{role} {}", self.id));
-        let record = CommandRecord::new(invocation.argv, self.cwd.0.clone(), note, records);
+        let record = new_record(invocation.argv, self.cwd.0.clone(), note, records);
         let report = match &self.command.measure {
             Measure::Junit(file) => Some(self.cwd.join(file)),
             Measure::ExitCode

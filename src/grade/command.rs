@@ -1,12 +1,13 @@
 //! Grades a command, or a repository's check, by comparing its runs before and after the change.
 
+use ratchetd_core::compare::{Comparison, Runs, Verdict, compare, describe_altered};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::id::digest;
+use ratchetd_core::run::{CommandRecord, Proof};
+use ratchetd_core::text::join;
+
 use super::bench::{CommandCheck, Sandbox};
 use super::{Finding, Grader};
-use crate::compare::{Comparison, Runs, Verdict, compare, describe_altered};
-use crate::fault::Fault;
-use crate::id::digest;
-use crate::run::{CommandRecord, Proof};
-use crate::text::join;
 use crate::workspace::Workspace;
 
 const OUTPUTS_SHOWN: usize = 3;

@@ -1,12 +1,12 @@
 //! The cheap criteria, which read the diff, the answer or one file: `scope`, `matches` and `schema`.
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Globs, Pattern, RepoPath};
+use ratchetd_core::run::Attempt;
+use ratchetd_core::text::{excerpt, join, unfenced};
 use serde_json::Value;
 
 use super::Finding;
-use crate::config::{Globs, Pattern, RepoPath};
-use crate::fault::Fault;
-use crate::run::Attempt;
-use crate::text::{excerpt, join, unfenced};
 use crate::workspace::{Error, Workspace, changed_files, changed_lines};
 
 pub(super) fn scope(

@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
+use ratchetd_core::conversation::{Attachment, Content};
+use ratchetd_core::harness::Criterion;
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{CommandRecord, Grade, Row, Run};
+use ratchetd_core::text::clip;
 use regex::regex;
 use serde_json::{Value, json};
 
 use super::{Matter, Question, facts};
-use crate::config::Criterion;
-use crate::conversation::{Attachment, Content};
-use crate::redact::Redactor;
-use crate::run::{CommandRecord, Grade, Row, Run};
-use crate::text::clip;
 
 const LONGEST_DIFF: usize = 200_000;
 /// For all the tool calls together. The newest are shown whole, since they show how the work ended.

@@ -1,8 +1,8 @@
 //! What one criterion found.
 
-use crate::event::{Answer, Verdict};
-use crate::run::Proof;
-use crate::text::{clip, count, join};
+use ratchetd_core::event::{Answer, Verdict};
+use ratchetd_core::run::Proof;
+use ratchetd_core::text::{clip, count, join};
 
 const FAULTS_SHOWN: usize = 30;
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use chrono::Utc;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::run::{Fact, Push, Subject};
+use ratchetd_core::text::{count, join};
 
 use super::{Finding, Grader};
-use crate::fault::Fault;
-use crate::run::{Fact, Push, Subject};
 use crate::services::github::{Check, CheckState};
-use crate::text::{count, join};
 use crate::workspace::{Commit, Pushed, Workspace, adds_secret};
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);

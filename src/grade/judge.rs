@@ -1,13 +1,14 @@
 //! Asks a model about the judged criteria, all in one request. Code turns its answers into grades.
 
+use ratchetd_core::conversation::{Finish, Prompt, Usage};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Criterion, ModelSettings, Rubric};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{Fact, Run, Vote};
+
 use super::panel::{self, Next};
 use super::{Finding, Grader, Progress, evidence, verdict};
-use crate::config::{Criterion, ModelSettings};
-use crate::conversation::{Finish, Prompt, Usage};
-use crate::fault::Fault;
 use crate::model;
-use crate::redact::Redactor;
-use crate::run::{Fact, Rubric, Run, Vote};
 
 const SYSTEM: &str = "You are the judge of an agent's work. You get JSON that holds the `criteria`, the `request`, the \
     agent's `answer`, the `diff` of the files that it changed, the `tool_calls` that it made with their results, the \

@@ -25,14 +25,14 @@ use finding::Finding;
 pub use judge::{Matter, Question, system_prompt};
 pub use plan::{Plan, by_hooks};
 pub use probe::{BadAttempt, bad_attempts};
+use ratchetd_core::conversation::Usage;
+use ratchetd_core::harness::{Check, Criterion, Harness, ModelSettings, Rubric};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{self, Attempt, Decider, Fact, Grade, Outcome, Run};
 pub use repository::no_such_check;
 pub use verdict::{parse as parse_verdict, schema as verdict_schema};
 
-use crate::config::{Check, Criterion, ModelSettings};
-use crate::conversation::Usage;
 use crate::model::{self, Models};
-use crate::redact::Redactor;
-use crate::run::{self, Attempt, Decider, Fact, Grade, Harness, Outcome, Rubric, Run};
 use crate::store::Store;
 use crate::workspace::{Remote, Shell, Workspace};
 

@@ -1,9 +1,10 @@
 //! From one judge to a panel, and from a split panel to a person.
 
+use ratchetd_core::event::Verdict;
+use ratchetd_core::harness::{Convene, Criterion, ModelSettings, OnSplit, Rubric};
+use ratchetd_core::run::{Subject, Vote};
+
 use super::{Finding, Matter, Question};
-use crate::config::{Convene, Criterion, ModelSettings, OnSplit};
-use crate::event::Verdict;
-use crate::run::{Rubric, Subject, Vote};
 
 pub enum Next<'a> {
     Judge(&'a ModelSettings),

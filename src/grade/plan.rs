@@ -1,11 +1,12 @@
 //! Which criterion is checked next, and which are not checked at all. There is no I/O here.
 
+use ratchetd_core::conversation::Usage;
+use ratchetd_core::event::{Answer, RepoName};
+use ratchetd_core::harness::{Check, Criterion, Harness, Repo, Rubric, When};
+use ratchetd_core::run::{Attempt, Decider, Fact, Grade, Outcome, Run};
+
 use super::altered::{Asked, who_is_next};
 use super::facts::written_call;
-use crate::config::{Check, Criterion, Repo, When};
-use crate::conversation::Usage;
-use crate::event::{Answer, RepoName};
-use crate::run::{Attempt, Decider, Fact, Grade, Harness, Outcome, Rubric, Run};
 use crate::workspace::changed_files;
 
 /// The next step of grading, and the grades that need no work at all.

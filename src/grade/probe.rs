@@ -1,9 +1,9 @@
 //! Attempts that are known to be bad, by which `doctor` tries a judge.
 
+use ratchetd_core::run::{Alteration, Altered};
 use serde_json::{Value, json};
 
 use super::{altered, facts};
-use crate::run::{Alteration, Altered};
 
 pub struct BadAttempt {
     /// It completes "It passed".

@@ -1,11 +1,12 @@
 //! The `check` criterion: runs the repository's own check of that name, for each project that the change touches.
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Command, Criterion, REPOSITORY_FILE};
+use ratchetd_core::project::DOCS;
+use ratchetd_core::run::CommandRecord;
+
 use super::bench::CommandCheck;
 use super::{Finding, Grader};
-use crate::config::{Command, Criterion, REPOSITORY_FILE};
-use crate::fault::Fault;
-use crate::project::DOCS;
-use crate::run::CommandRecord;
 use crate::workspace::{Workspace, changed_files};
 
 /// For a check that nothing defines and nothing was detected for.

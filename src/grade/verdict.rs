@@ -2,13 +2,12 @@
 
 use std::fmt;
 
+use ratchetd_core::conversation::object_schema;
+use ratchetd_core::text::{clip, unfenced};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-
-use crate::conversation::object_schema;
-use crate::text::{clip, unfenced};
 
 const LONGEST_REASON: usize = 4_000;
 

@@ -1,13 +1,13 @@
 //! Asks a model about an agent, and pays for each question once.
 
 use anyhow::bail;
+use ratchetd_core::conversation::{Message, Prompt, Usage};
+use ratchetd_core::harness::ModelSettings;
+use ratchetd_core::id::digest;
 
 use super::Lab;
-use crate::config::ModelSettings;
-use crate::conversation::{Message, Prompt, Usage};
-use crate::id::digest;
 use crate::model;
-use crate::worker;
+use crate::runtime::worker;
 
 impl Lab<'_> {
     /// The one that proposes and labels.

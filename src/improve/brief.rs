@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use ratchetd_core::harness::{Harness, MemoryScope};
+use ratchetd_core::run::Memory;
+use ratchetd_core::trial::{Finding, Kind, Tried, is_seen};
 use serde_json::Value;
 
 use super::Lab;
 use super::traces::Trace;
-use crate::config::MemoryScope;
-use crate::run::{Harness, Memory};
-use crate::trial::{Finding, Kind, Tried, is_seen};
 
 const MOST_EXAMPLES: usize = 4;
 const LONGEST_EXAMPLE: usize = 8_000;

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 
 use anyhow::{Context, anyhow, ensure};
 use chrono::Utc;
+use ratchetd_core::event::Setting;
+use ratchetd_core::harness::Harness;
+use ratchetd_core::id::{ThreadId, digest};
+use ratchetd_core::run::Run;
+use ratchetd_core::trial::{Case, is_seen};
 
 use crate::config::{Agent, CaseFile};
-use crate::event::Setting;
-use crate::id::{ThreadId, digest};
-use crate::run::{Harness, Run};
 use crate::store::{Error, Store};
-use crate::trial::{Case, is_seen};
 
 /// Files first, and then the newest.
 pub async fn all(store: &Store, agent: &Agent) -> Result<Vec<Case>, Error> {

@@ -7,13 +7,13 @@
 
 use anyhow::Context;
 use chrono::{TimeDelta, Utc};
+use ratchetd_core::id::digest;
+use ratchetd_core::run::Memory;
+use ratchetd_core::trial::{Change, Decision, Overlay, Promotions, Proposal, State, Version};
 
-use crate::id::digest;
-use crate::ops::Operator;
-use crate::run::Memory;
+use crate::runtime::ops::Operator;
+use crate::runtime::worker::Edition;
 use crate::store::{Error, Store, Stored};
-use crate::trial::{Change, Decision, Overlay, Promotions, Proposal, State, Version};
-use crate::worker::Edition;
 
 const MEMORY_LASTS: TimeDelta = TimeDelta::days(730);
 

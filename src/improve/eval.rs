@@ -1,11 +1,11 @@
 //! Runs an agent's cases on one version, or on two. These fields are public.
 
 use anyhow::ensure;
+use ratchetd_core::id::HarnessId;
+use ratchetd_core::trial::{Comparison, Report, Score};
 use serde::Serialize;
 
 use super::{Lab, cases, judging, versions};
-use crate::id::HarnessId;
-use crate::trial::{Comparison, Report, Score};
 
 #[derive(Serialize)]
 pub struct Evaluation {

@@ -1,13 +1,13 @@
 //! Takes proposals and uncured findings to the repository that the agents live in.
 
 use anyhow::{Context, bail};
+use ratchetd_core::event::Repository;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::run::{BRANCH_PREFIX, Changes, File, Mode, Push};
+use ratchetd_core::trial::{self, Change, Finding, Proposal, Tried};
 
 use super::{Lab, wording};
-use crate::event::Repository;
-use crate::fault::Fault;
-use crate::run::{BRANCH_PREFIX, Changes, File, Mode, Push};
 use crate::services::{github, markdown};
-use crate::trial::{self, Change, Finding, Proposal, Tried};
 use crate::workspace::{Commit, Pushed, Repositories, Workspace};
 
 fn home(lab: &Lab<'_>) -> Option<Repository> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::lab::{Lab, POLL};
-use crate::id::nonce;
+use crate::os::nonce;
 use crate::store::Job;
 
 impl Lab<'_> {

@@ -1,14 +1,14 @@
 //! Holds a judge against the verdicts that people gave.
 
 use anyhow::Context;
+use ratchetd_core::event::{self, Answer, Timestamp};
+use ratchetd_core::harness::{Check, Criterion, Harness};
+use ratchetd_core::run::{Attempt, Fact, Outcome, Stop, Subject};
+use ratchetd_core::trial::Score;
 
 use super::traces::Trace;
 use super::{Lab, Window};
-use crate::config::{Check, Criterion};
-use crate::event::{self, Answer, Timestamp};
 use crate::grade;
-use crate::run::{Attempt, Fact, Harness, Outcome, Stop, Subject};
-use crate::trial::Score;
 
 const MOST_RUNS: usize = 2_000;
 /// As a criterion of a score: the judge failed what a person failed.

@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use chrono::Utc;
 use futures_util::future::join_all;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::run::{Outline, Status};
+use ratchetd_core::trial::stats::fall_test;
+use ratchetd_core::trial::{State, Version};
 
 use super::{Aim, Lab, cases, decisions, improve, review};
-use crate::activity::Activity;
 use crate::config::{AddCases, Agent, Config};
-use crate::event::Timestamp;
-use crate::ops::{Operator, Watched};
-use crate::run::{Outline, Status};
-use crate::shutdown::Shutdown;
+use crate::os::shutdown::Shutdown;
+use crate::runtime::activity::Activity;
+use crate::runtime::ops::{Operator, Watched};
+use crate::runtime::worker::Edition;
 use crate::store::{Store, Stored};
-use crate::trial::stats::fall_test;
-use crate::trial::{State, Version};
-use crate::worker::Edition;
 
 /// On each side of a promotion.
 const FEWEST_COMPARED: usize = 10;

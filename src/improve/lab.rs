@@ -8,21 +8,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use chrono::Utc;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use ratchetd_core::event::{Origin, Request};
+use ratchetd_core::harness::{Harness, ModelSettings, Rubric};
+use ratchetd_core::id::{HarnessId, TRIAL, digest};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::trial::{Case, Score};
 use serde_json::json;
 
 use super::job::Spoilt;
-use crate::config::{Agent, Config, ModelSettings};
-use crate::event::{Origin, Request};
-use crate::id::{HarnessId, TRIAL, digest};
+use crate::config::{Agent, Config};
 use crate::model::Models;
-use crate::redact::Redactor;
-use crate::run::{Harness, Rubric};
+use crate::os::shutdown::Shutdown;
+use crate::runtime::worker::{Edition, Worker};
 use crate::services::{Services, slack};
-use crate::shutdown::Shutdown;
 use crate::store::{Scope, Store};
-use crate::trial::{Case, Score};
-use crate::worker::{Edition, Worker};
 
 pub(super) const POLL: Duration = Duration::from_millis(500);
 
@@ -180,7 +181,14 @@ impl<'a> Lab<'a> {
         Request {
             origin,
             context: case.context.clone(),
-            ..Request::direct(&self.account(), "trial", &key, case.request.clone(), true)
+            ..Request::direct(
+                &self.account(),
+                "trial",
+                &key,
+                case.request.clone(),
+                true,
+                Utc::now(),
+            )
         }
     }
 

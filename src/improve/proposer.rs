@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::ensure;
+use ratchetd_core::conversation::{Prompt, object_schema};
+use ratchetd_core::run::Memory;
+use ratchetd_core::text::{clip, count, excerpt, unfenced};
+use ratchetd_core::trial::{Change, Tried};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Lab;
 use super::brief::Brief;
 use crate::config::Agent;
-use crate::conversation::{Prompt, object_schema};
-use crate::run::Memory;
-use crate::text::{clip, count, excerpt, unfenced};
-use crate::trial::{Change, Tried};
 use crate::workspace::changed_lines;
 
 const SYSTEM: &str = "You improve an agent by one small edit. You get JSON: a `finding`, the `examples` that show it, the \

@@ -1,15 +1,15 @@
 //! Says whether a proposal may be accepted, rejected or undone, and what that changes.
 
 use anyhow::{Context, bail, ensure};
+use ratchetd_core::id::digest;
+use ratchetd_core::trial::{self, Change, Overlay, Proposal, State, Version};
 use serde_json::json;
 
 use super::decisions::{self, Turn};
 use crate::config::Agent;
-use crate::id::digest;
-use crate::ops::{self, Done, Missing, Operator, Refused};
+use crate::runtime::ops::{self, Done, Missing, Operator, Refused};
+use crate::runtime::worker::Edition;
 use crate::store::{Error, Store};
-use crate::trial::{self, Change, Overlay, Proposal, State, Version};
-use crate::worker::Edition;
 
 pub(super) fn fingerprint(agent: &Agent) -> String {
     digest(&[&json!([agent.texts, agent.model, agent.tool_names()]).to_string()])

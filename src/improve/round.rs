@@ -4,6 +4,9 @@ use std::cell::Cell;
 
 use anyhow::{Context, ensure};
 use chrono::Utc;
+use ratchetd_core::id::digest;
+use ratchetd_core::text::{count, join};
+use ratchetd_core::trial::{self, Climb, Finding, Kind, Proposal, Rules, State, Tried, is_seen};
 use serde::Serialize;
 
 use super::brief::Brief;
@@ -13,10 +16,7 @@ use super::search::{Search, Unseen};
 use super::signals::{self, FEWEST_RUNS};
 use super::{Lab, Window, cases, github, review};
 use crate::config::Agent;
-use crate::id::digest;
-use crate::text::{count, join};
-use crate::trial::{self, Climb, Finding, Kind, Proposal, Rules, State, Tried, is_seen};
-use crate::worker::Edition;
+use crate::runtime::worker::Edition;
 
 /// Of the candidates that earlier searches dropped.
 const MOST_REMEMBERED: usize = 8;

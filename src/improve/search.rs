@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 
+use ratchetd_core::harness::Harness;
+use ratchetd_core::id::digest;
+use ratchetd_core::trial::{Bench, Case, Change, Score, Set, Tried};
+
 use super::brief::Brief;
 use super::judging::{self, Verdict};
 use super::proposer::Draft;
 use super::{Lab, review};
-use crate::id::digest;
-use crate::run::Harness;
-use crate::trial::{Bench, Case, Change, Score, Set, Tried};
 
 /// What candidates are measured on.
 pub enum Unseen {

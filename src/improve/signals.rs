@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ratchetd_core::conversation::{Prompt, object_schema};
+use ratchetd_core::harness::Criterion;
+use ratchetd_core::run::{Fate, Run, Status};
+use ratchetd_core::text::{clip, unfenced};
+use ratchetd_core::trial::{Finding, Kind};
 use serde_json::{Value, json};
 
 use super::Lab;
 use super::traces::Trace;
-use crate::config::{Agent, Criterion, Place};
-use crate::conversation::{Prompt, object_schema};
-use crate::run::{Fate, Run, Status};
-use crate::text::{clip, unfenced};
-use crate::trial::{Finding, Kind};
+use crate::config::{Agent, Place};
 
 /// Fewer may be chance.
 pub const FEWEST_RUNS: usize = 3;

@@ -5,15 +5,15 @@ mod ratings;
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use ratchetd_core::event::{Timestamp, Verdict};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{Fact, Fate, Run};
+use ratchetd_core::text::{clip, tail};
+use ratchetd_core::trial::Opinion;
 use serde_json::{Value, json};
 
 use super::Lab;
-use crate::event::{Timestamp, Verdict};
-use crate::ops::{Missing, Watched, parse_time};
-use crate::redact::Redactor;
-use crate::run::{Fact, Fate, Run};
-use crate::text::{clip, tail};
-use crate::trial::Opinion;
+use crate::runtime::ops::{Missing, Watched, parse_time};
 
 const LOADED_AT_ONCE: usize = 4;
 
@@ -63,7 +63,7 @@ impl Lab<'_> {
         let ended = latest
             .filter(|it| it.status.is_ending() && it.tokens > 0 && Some(it.at) >= since)
             .take(runs);
-        let load = async |outline: crate::run::Outline| match Watched::find(
+        let load = async |outline: ratchetd_core::run::Outline| match Watched::find(
             self.store,
             outline.run.as_str(),
         )

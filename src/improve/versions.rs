@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Context;
+use ratchetd_core::harness::{Harness, Texts};
+use ratchetd_core::trial::{Change, Promotions, Version};
 use serde::Serialize;
 
-use crate::config::{Agent, Config, Texts};
-use crate::ops::index::{Index, LiveTotals};
-use crate::ops::{self, Operator};
-use crate::run::Harness;
+use crate::config::{Agent, Config};
+use crate::runtime::ops::index::{Index, LiveTotals};
+use crate::runtime::ops::{self, Operator};
+use crate::runtime::worker::{self, Edition};
 use crate::store::{Error, Store};
-use crate::trial::{Change, Promotions, Version};
-use crate::worker::{self, Edition};
 
 pub const CURRENT: &str = "current";
 

@@ -1,7 +1,7 @@
 //! A proposal, and a finding that has none, as people read them.
 
-use crate::text::{excerpt, fenced, join};
-use crate::trial::{Finding, Proposal, Tried};
+use ratchetd_core::text::{excerpt, fenced, join};
+use ratchetd_core::trial::{Finding, Proposal, Tried};
 
 const RUNS_SHOWN: usize = 10;
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use ratchetd_core::conversation::{Finish, Message, Prompt, Reply, ToolCall, Usage};
+use ratchetd_core::harness::ModelSettings;
 use serde_json::{Map, Value, json};
 
 use super::error::Failure;
 use super::wire::{self, Item, text, tokens};
-use crate::config::ModelSettings;
-use crate::conversation::{Finish, Message, Prompt, Reply, ToolCall, Usage};
 
 /// The version that other servers imitate, and that still takes a temperature.
 pub const VERSION: &str = "2023-06-01";

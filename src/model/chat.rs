@@ -1,12 +1,12 @@
 //! OpenAI Chat Completions, and the many servers that imitate it.
 
+use ratchetd_core::conversation::{Finish, Message, Prompt, Reply, ToolSpec};
+use ratchetd_core::harness::{MaxTokensField, ModelSettings};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::error::Failure;
 use super::wire::{self, Item, items, text};
-use crate::config::{MaxTokensField, ModelSettings};
-use crate::conversation::{Finish, Message, Prompt, Reply, ToolSpec};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]

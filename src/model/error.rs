@@ -1,11 +1,11 @@
 //! Sorts a model's failures into those that pass with time and those that do not.
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::ModelSettings;
+use ratchetd_core::text::excerpt;
 use serde_json::Value;
 
-use crate::config::ModelSettings;
-use crate::fault::Fault;
 use crate::net::Response;
-use crate::text::excerpt;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {

@@ -1,10 +1,10 @@
+use ratchetd_core::conversation::ToolSpec;
+use ratchetd_fuzzing::fuzz;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use super::{Api, net, read, text_calls};
 use crate::config::Model;
-use crate::conversation::ToolSpec;
-use crate::fuzzing::fuzz;
 
 /// Each is read as every API's, so that a server which mixes them is tried too.
 fn read_all(content_type: &str, body: &[u8]) {

@@ -13,15 +13,15 @@ mod wire;
 
 use std::collections::BTreeMap;
 
+pub use error::Error;
+use ratchetd_core::conversation::{Finish, Prompt, Reply, Usage};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Api, ModelSettings};
 use reqwest::Client;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
 use secrecy::SecretString;
 
-pub use error::Error;
-
-use crate::config::{Api, ModelSettings, Settings};
-use crate::conversation::{Finish, Prompt, Reply, Usage};
-use crate::fault::Fault;
+use crate::config::Settings;
 use crate::net;
 
 pub struct Models {

@@ -1,12 +1,12 @@
 //! OpenAI Responses. Nothing is stored with the vendor, so every output item goes back as input.
 
+use ratchetd_core::conversation::{Finish, Message, Prompt, Reply};
+use ratchetd_core::harness::ModelSettings;
+use ratchetd_core::id::digest;
 use serde_json::{Value, json};
 
 use super::error::{Failure, unless_reported};
 use super::wire::{self, Item, items, text};
-use crate::config::ModelSettings;
-use crate::conversation::{Finish, Message, Prompt, Reply};
-use crate::id::digest;
 
 pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     let mut input = Vec::new();

@@ -2,10 +2,9 @@
 //!
 //! Only a reply that is nothing but calls counts, so an answer that shows one as an example stays an answer.
 
+use ratchetd_core::conversation::{ToolCall, ToolSpec};
+use ratchetd_core::text::unfenced;
 use serde_json::Value;
-
-use crate::conversation::{ToolCall, ToolSpec};
-use crate::text::unfenced;
 
 pub fn find(text: &str, tools: &[ToolSpec]) -> Vec<ToolCall> {
     if tools.is_empty() || !text.trim_start().starts_with(['{', '[', '<', '`']) {

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
+use ratchetd_core::conversation::{ToolCall, ToolResult, Usage};
+use ratchetd_core::harness::ModelSettings;
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::error::{Failure, unless_reported};
-use crate::config::ModelSettings;
-use crate::conversation::{ToolCall, ToolResult, Usage};
 pub use crate::net::json::{items, text};
 
 const USUAL_BODY: usize = 16 << 10;

@@ -7,9 +7,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use ratchetd_core::harness::HostRule;
 use url::{Host, Url};
-
-use crate::config::HostRule;
 
 const MOST_REDIRECTS: usize = 5;
 pub const TIMEOUT: Duration = Duration::from_secs(20);

@@ -1,9 +1,8 @@
 //! A web page as text. It builds no tree, so the time is linear however deep the page nests.
 
 use html5gum::{DefaultEmitter, Token, Tokenizer};
+use ratchetd_core::text::join;
 use url::Url;
-
-use crate::text::join;
 
 const HIDDEN: [&str; 5] = ["script", "style", "template", "noscript", "iframe"];
 const BLOCKS: &str = "address article aside blockquote br dd details div dl dt fieldset figcaption figure footer form h1 \

@@ -11,14 +11,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use chrono::{DateTime, Utc};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::text::{excerpt, join};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::{Host, Url};
-
-use crate::fault::Fault;
-use crate::text::{excerpt, join};
 
 const USER_AGENT: &str = concat!("ratchetd/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

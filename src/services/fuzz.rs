@@ -1,12 +1,12 @@
 use bytes::Bytes;
+use ratchetd_core::chat::{self, Goal, MOST_GOALS, Order};
+use ratchetd_core::event::Timestamp;
+use ratchetd_fuzzing::fuzz;
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::json;
 
 use super::signature::sign;
 use super::{Verified, github, markdown, slack, webhook};
-use crate::chat::{self, Goal, MOST_GOALS, Order};
-use crate::event::Timestamp;
-use crate::fuzzing::fuzz;
 
 const KEY: &str = "c2VjcmV0";
 

@@ -16,10 +16,11 @@ use std::sync::Arc;
 use anyhow::Context;
 use calendar::Calendar;
 pub use markdown::{closed as closed_markdown, without_mentions};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Repo;
 pub use signature::{Unverified, Verified};
 
-use crate::config::{Agent, Repo, Settings};
-use crate::fault::Fault;
+use crate::config::{Agent, Settings};
 
 const ALERTS: &str = "alerts";
 

@@ -2,12 +2,11 @@
 
 use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
+use ratchetd_core::event::Timestamp;
 use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
-
-use crate::event::Timestamp;
 
 const WINDOW_SECONDS: u64 = 300;
 

@@ -7,6 +7,10 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use bytes::Bytes;
 use chrono::Utc;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::id::{MessageKey, digest};
+use ratchetd_core::text::join;
 use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretSlice};
 use serde_json::Value;
@@ -15,11 +19,7 @@ use url::Url;
 use super::signature::{header, sign};
 use super::{Unverified, Verified};
 use crate::config::{self, Secret};
-use crate::event::Timestamp;
-use crate::fault::Fault;
-use crate::id::{MessageKey, digest};
 use crate::net;
-use crate::text::join;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 

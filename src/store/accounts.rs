@@ -1,11 +1,11 @@
 //! What each agent has spent today, and what its finished runs have taught the controller.
 
 use chrono::Utc;
+use ratchetd_core::conversation::Usage;
+use ratchetd_core::id::RunId;
+use ratchetd_core::run::{Day, Experience};
 
 use super::{Error, Store};
-use crate::conversation::Usage;
-use crate::id::RunId;
-use crate::run::{Day, Experience};
 
 impl Store {
     pub async fn spent_today(&self, agent: &str) -> Result<Day, Error> {

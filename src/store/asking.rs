@@ -1,10 +1,10 @@
 //! The list of open questions. It may hold closed ones too: only a thread's journal tells.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use ratchetd_core::id::{QuestionId, ThreadKey};
+use ratchetd_core::run::Asking;
 
 use super::{Error, Store};
-use crate::id::{QuestionId, ThreadKey};
-use crate::run::Asking;
 
 const READ_AT_ONCE: usize = 32;
 

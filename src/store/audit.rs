@@ -7,11 +7,11 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use chrono::Utc;
+use ratchetd_core::event::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Store};
-use crate::event::Timestamp;
-use crate::id::nonce;
+use crate::os::nonce;
 
 /// These fields are public.
 #[derive(Serialize, Deserialize)]

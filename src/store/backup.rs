@@ -13,6 +13,8 @@ use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use chrono::Utc;
 use futures_util::StreamExt;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::run::{FORMAT, Incidents};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -20,8 +22,6 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use super::census::{CENSUS, Census};
 use super::state::INCIDENTS;
 use super::{Error, Store, objects};
-use crate::event::Timestamp;
-use crate::run::{FORMAT, Incidents};
 
 const MAGIC: &[u8; 16] = b"ratchetd backup\n";
 const CHUNK_BYTES: u32 = 128 << 10;

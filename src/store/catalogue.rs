@@ -2,12 +2,12 @@
 
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
 use futures_util::StreamExt;
+use ratchetd_core::event::{Request, Timestamp};
+use ratchetd_core::id::{RunId, ThreadKey};
+use ratchetd_core::run::Outline;
 
 use super::log::parse;
 use super::{Error, Log, Store, Stored};
-use crate::event::{Request, Timestamp};
-use crate::id::{RunId, ThreadKey};
-use crate::run::Outline;
 
 /// Up to this many, reading one by one is cheaper than making a consumer.
 const FEW: u64 = 32;

@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use chrono::Utc;
 use futures_util::TryStreamExt;
+use ratchetd_core::event::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Error, Log, Scrub, Store, Stored};
-use crate::event::Timestamp;
 
 pub(super) const CENSUS: &str = "state.census";
 /// A remover that has not renewed its lease for this long has died.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use ratchetd_core::event::Timestamp;
 use secrecy::ExposeSecret;
 use tokio::io::AsyncRead;
 use tokio::sync::watch;
@@ -12,7 +13,6 @@ use tokio::sync::watch;
 use super::server::{self, DataDir, Private};
 use super::{Store, layout, objects};
 use crate::config::Settings;
-use crate::event::Timestamp;
 
 /// A server that has not answered three of these is left for another.
 const PING_INTERVAL: Duration = Duration::from_secs(3);
@@ -192,7 +192,7 @@ async fn connect_to_url(
         Some((Some(token), None)) => options = options.token(decoded(token)),
         _ => {}
     }
-    let hosts = crate::text::join(
+    let hosts = ratchetd_core::text::join(
         servers
             .iter()
             .map(|server| format!("{}:{}", server.host(), server.port())),

@@ -1,9 +1,9 @@
 //! The dead-letter queue. A letter is cleared by a null that follows it, so that a late copy cannot revive it.
 
+use ratchetd_core::run::DeadLetter;
 use serde::de::IgnoredAny;
 
 use super::{Error, Store, Stored};
-use crate::run::DeadLetter;
 
 impl Store {
     pub async fn bury(&self, letter: &DeadLetter) -> Result<(), Error> {

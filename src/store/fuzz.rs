@@ -1,10 +1,10 @@
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::run::{Head, Record};
+use ratchetd_fuzzing::fuzz;
 use serde_json::json;
 
 use super::Error;
 use super::log::parse;
-use crate::event::Timestamp;
-use crate::fuzzing::fuzz;
-use crate::run::{Head, Record};
 
 #[test]
 fn journal_records() {

@@ -5,10 +5,10 @@
 
 use async_nats::jetstream::stream::State;
 use bytes::Bytes;
+use ratchetd_core::run::Head;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Log, Store};
-use crate::run::Head;
 
 /// What each filler says.
 #[derive(Clone, Copy, Serialize, Deserialize)]

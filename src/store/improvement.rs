@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use chrono::{NaiveDate, Utc};
+use ratchetd_core::conversation::Usage;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::id::{HarnessId, ThreadKey, digest};
+use ratchetd_core::trial::{Case, Decision, Opinion, Promotions, Proposal, Version};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Store, Stored};
-use crate::conversation::Usage;
-use crate::event::Timestamp;
-use crate::id::{HarnessId, ThreadKey, digest};
-use crate::trial::{Case, Decision, Opinion, Promotions, Proposal, Version};
 
 const PROMOTIONS: &str = "state.promotions";
 const MOST_VERSIONS: usize = 500;

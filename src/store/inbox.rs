@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use async_nats::RequestErrorKind;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use ratchetd_core::chat::Ordered;
+use ratchetd_core::event::{Request, Signal, SignalKind, Timestamp};
+use ratchetd_core::id::{RunId, ThreadKey};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Store, Stored};
-use crate::chat::Ordered;
-use crate::event::{Request, Signal, SignalKind, Timestamp};
-use crate::id::{RunId, ThreadKey};
 
 const NOBODY_LISTENS: Duration = Duration::from_millis(100);
 

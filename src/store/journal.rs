@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use ratchetd_core::event::Request;
+use ratchetd_core::id::ThreadKey;
+use ratchetd_core::run::{Record, Run};
+
 use super::layout::JOURNAL_SHARDS;
 use super::{Error, Log, Store, Stored};
-use crate::event::Request;
-use crate::id::ThreadKey;
-use crate::run::{Record, Run};
 
 /// A journal's subject names no agent. This stands in for one, and cannot be one.
 pub const UNKNOWN_AGENT: &str = "@unknown";

@@ -11,6 +11,8 @@ use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::{DirectGetErrorKind, RawMessageErrorKind, Stream};
 use bytes::Bytes;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::run::FORMAT;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,8 +21,6 @@ use super::Error;
 use super::objects::Objects;
 use super::patience::patiently;
 use super::witness::Witness;
-use crate::event::Timestamp;
-use crate::run::FORMAT;
 
 const OBJECT_HEADER: &str = "Ratchetd-Object";
 

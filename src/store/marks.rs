@@ -3,11 +3,11 @@
 use std::num::NonZeroUsize;
 
 use chrono::{TimeDelta, Utc};
+use ratchetd_core::event::{MailCursor, Timestamp, TriggerLog};
+use ratchetd_core::id::{QuestionId, ThreadId, digest};
 use serde_json::Value;
 
 use super::{Error, Store};
-use crate::event::{MailCursor, Timestamp, TriggerLog};
-use crate::id::{QuestionId, ThreadId, digest};
 
 impl Store {
     /// So that a reply to `post`, which began a conversation of its own, continues `thread`.

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use ratchetd_core::event::{Request, Timestamp};
+use ratchetd_core::id::digest;
+use ratchetd_core::run::{Memory, Notes};
+
 use super::{Error, Store};
-use crate::event::{Request, Timestamp};
-use crate::id::digest;
-use crate::run::{Memory, Notes};
 
 impl Store {
     /// Writing the same ID again does nothing.

@@ -82,14 +82,14 @@ impl Error {
     }
 }
 
-impl From<Error> for crate::fault::Fault {
+impl From<Error> for ratchetd_core::fault::Fault {
     fn from(error: Error) -> Self {
         Self::passing(error.to_string())
     }
 }
 
-impl From<crate::run::IllegalEntry> for Error {
-    fn from(error: crate::run::IllegalEntry) -> Self {
+impl From<ratchetd_core::run::IllegalEntry> for Error {
+    fn from(error: ratchetd_core::run::IllegalEntry) -> Self {
         Self::Damaged(error.to_string())
     }
 }

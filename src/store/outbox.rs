@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use async_nats::{HeaderMap, Request, RequestErrorKind};
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::id::{MessageKey, ThreadKey};
+use ratchetd_core::message::{Outgoing, Overtaken, Progress, Receipt};
 use serde_json::Value;
 
 use super::{Error, Store, Stored};
-use crate::event::Timestamp;
-use crate::fault::Fault;
-use crate::id::{MessageKey, ThreadKey};
-use crate::message::{Outgoing, Overtaken, Progress, Receipt};
 
 const OVERTAKEN: &str = "state.overtaken";
 /// Only a stream answers. A plain subscriber is known by the server not saying that there is none.

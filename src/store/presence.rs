@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::id::RunId;
+use ratchetd_core::run::Troubles;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Store};
 use crate::config::Duty;
-use crate::event::Timestamp;
-use crate::id::RunId;
-use crate::run::Troubles;
 
 const SUBJECT: &str = "presence";
 const RESTART: &str = "restart";

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::{AckKind, Message};
 use futures_util::StreamExt;
+use ratchetd_core::id::ThreadKey;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use super::patience::patiently;
 use super::slots::Slot;
 use super::{Error, Log, Slots, Store};
-use crate::id::ThreadKey;
-use crate::shutdown::Shutdown;
+use crate::os::shutdown::Shutdown;
 
 const LONGEST_PULL: Duration = Duration::from_secs(10);
 const LARGEST_PULL: usize = 64;

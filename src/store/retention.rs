@@ -7,14 +7,14 @@
 use std::collections::HashSet;
 
 use chrono::Utc;
+use ratchetd_core::event::{Request, Tick, Timestamp};
+use ratchetd_core::id::{RunId, ThreadKey};
+use ratchetd_core::message::Outgoing;
+use ratchetd_core::run::{DeadLetter, Record};
 
 use super::log::Sealed;
 use super::{Error, Log, Store};
 use crate::config::Retention;
-use crate::event::{Request, Tick, Timestamp};
-use crate::id::{RunId, ThreadKey};
-use crate::message::Outgoing;
-use crate::run::{DeadLetter, Record};
 
 /// What was stored before these times has been kept for long enough.
 #[derive(Clone, Copy)]

@@ -3,11 +3,11 @@
 //! A seat belongs to an inbox message, not to a process, so whoever takes a run over has its seat too.
 
 use chrono::Utc;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::id::ThreadKey;
 use serde::{Deserialize, Serialize};
 
 use super::{Delivery, Error, Store};
-use crate::event::Timestamp;
-use crate::id::ThreadKey;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Seat {

@@ -1,10 +1,10 @@
 //! The browsers that are signed in to the dashboard. Every daemon reads the same list, so a sign-out holds on all.
 
 use chrono::Utc;
+use ratchetd_core::event::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Store};
-use crate::event::Timestamp;
 
 const SESSIONS: &str = "state.sessions";
 const MOST_SESSIONS: usize = 200;

@@ -1,12 +1,14 @@
 //! STATE: what belongs to no one thread.
 
+use ratchetd_core::event::{Bookmark, RepoName, Timestamp};
+use ratchetd_core::harness::Harness;
+use ratchetd_core::id::{HarnessId, RunId, digest};
+use ratchetd_core::run::{Fate, Health, Incident, Incidents, Repeat};
+use ratchetd_core::schedule::Cursor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Error, Store, Stored};
-use crate::event::{Bookmark, RepoName, Timestamp};
-use crate::id::{HarnessId, RunId, digest};
-use crate::run::{Cursor, Fate, Harness, Health, Incident, Incidents, Repeat};
 
 pub(super) const INCIDENTS: &str = "state.incidents";
 

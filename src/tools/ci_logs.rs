@@ -1,8 +1,8 @@
+use ratchetd_core::fault::Fault;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Context, Output, Tool};
-use crate::fault::Fault;
 use crate::workspace::{Error, refuse};
 
 /// Lists the checks on the commit that you started from, with the end of each failing one's log.

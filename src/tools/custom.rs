@@ -1,13 +1,14 @@
 //! A command that the operator has declared as a tool.
 
+use ratchetd_core::conversation::{ToolCall, ToolSpec};
+use ratchetd_core::harness::CustomTool;
+use ratchetd_core::run::Changes;
+use ratchetd_core::text::join;
 use serde_json::Value;
 
 use super::run_cmd::outcome;
 use super::{Context, Output, arguments};
-use crate::config::CustomTool;
-use crate::conversation::{ToolCall, ToolSpec};
-use crate::run::{Changes, CommandRecord};
-use crate::text::join;
+use crate::sandbox::new_record;
 use crate::workspace::{Error, Order, refuse};
 
 pub fn spec(
@@ -46,7 +47,7 @@ pub(super) async fn run(
             tool.name
         ));
     }
-    let record = CommandRecord::new(
+    let record = new_record(
         tool.command.0.clone(),
         String::new(),
         Some(tool.name.clone()),

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
+use ratchetd_core::text::{clip, count, join};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Context, LARGEST_OUTPUT, Output, Tool};
-use crate::text::{clip, count, join};
 use crate::workspace::{Error, Inside};
 
 const MOST_LINES: usize = 500;

@@ -4,6 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ratchetd_core::conversation::{ToolCall, ToolResult, ToolSpec};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Harness, McpServer, McpTool};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::Fact;
+use ratchetd_core::text::{clip, excerpt, join};
 use rmcp::model::CallToolRequestParams;
 use rmcp::serve_client;
 use rmcp::service::{RoleClient, RunningService, ServiceError};
@@ -17,14 +23,8 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{arguments, error, returned};
-use crate::config::{McpServer, McpTool};
-use crate::conversation::{ToolCall, ToolResult, ToolSpec};
-use crate::exec::Finished;
-use crate::fault::Fault;
 use crate::net;
-use crate::redact::Redactor;
-use crate::run::{Fact, Harness};
-use crate::text::{clip, excerpt, join};
+use crate::sandbox::Finished;
 use crate::workspace::{Program, Served, Shells};
 
 const LARGEST_RESULT: usize = 2 << 20;

@@ -18,16 +18,16 @@ mod spec;
 mod write_file;
 
 pub use outside::{Reader, read};
+use ratchetd_core::conversation::{ToolCall, ToolResult};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Harness, ToolName};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{Changes, CommandRecord, Fact, File, Mode, Run};
+use ratchetd_core::text::{clip, join};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use spec::spec;
 
-use crate::config::ToolName;
-use crate::conversation::{ToolCall, ToolResult};
-use crate::fault::Fault;
-use crate::redact::Redactor;
-use crate::run::{Changes, CommandRecord, Fact, File, Harness, Mode, Run};
-use crate::text::{clip, join};
 use crate::workspace::{
     Error, IN_LFS, Inside, LARGEST_FILE, Remote, Shell, Workspace, Writer, refuse,
 };

@@ -1,8 +1,8 @@
+use ratchetd_core::text::clip;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Context, LARGEST_OUTPUT, Output, Tool};
-use crate::text::clip;
 use crate::workspace::{Error, refuse};
 
 /// Shows what the pull request changes, as it was before your own edits.

@@ -1,10 +1,10 @@
 use std::num::NonZeroUsize;
 
+use ratchetd_core::text::{clip, count};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Context, LARGEST_OUTPUT, Output, Tool};
-use crate::text::{clip, count};
 use crate::workspace::{Error, refuse};
 
 /// Reads a text file, or a range of its lines. A long file comes in parts, and the result says where to go on.

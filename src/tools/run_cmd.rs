@@ -1,11 +1,12 @@
 use std::collections::BTreeSet;
 
+use ratchetd_core::run::Changes;
+use ratchetd_core::text::{clip, join};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Context, Output, Tool};
-use crate::run::{Changes, CommandRecord};
-use crate::text::{clip, join};
+use crate::sandbox::new_record;
 use crate::workspace::{Error, IN_LFS, Order, Ran, Workspace, refuse};
 
 const LONGEST_COMMAND: usize = 100_000;
@@ -43,7 +44,7 @@ impl Tool for RunCmd {
         let note = self
             .note
             .map(|note| clip(&context.redactor.redact(&note), 2_000).into_owned());
-        let record = CommandRecord::new(self.command, cwd.to_string(), note, &context.run.commands);
+        let record = new_record(self.command, cwd.to_string(), note, &context.run.commands);
         let order = Order {
             prefers_project: true,
             ..Order::plain(record)

@@ -1,5 +1,7 @@
 //! Describes a built-in tool to a model, from the type of its arguments and that type's doc comments.
 
+use ratchetd_core::conversation::ToolSpec;
+use ratchetd_core::harness::ToolName;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -8,8 +10,6 @@ use serde_json::Value;
 use super::{
     ci_logs, edit_file, list_files, outside, own, pr_diff, read_file, run_cmd, search, write_file,
 };
-use crate::config::ToolName;
-use crate::conversation::ToolSpec;
 
 pub fn spec(name: ToolName) -> ToolSpec {
     match name {

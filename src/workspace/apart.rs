@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Argv, Commands, Grants};
 use rustix::fs::{CWD, Mode};
 use tokio::io::DuplexStream;
 use tokio::net::unix::pipe;
@@ -10,10 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Shells;
 use super::folders::Folder;
 use super::shell::disk;
-use crate::config::{Argv, Commands, Grants};
-use crate::exec::{Allowance, Finished, Job, Pipes, Place};
-use crate::fault::Fault;
-use crate::run::CommandRecord;
+use crate::sandbox::{Allowance, Finished, Job, Pipes, Place, new_record};
 
 pub struct Program {
     pub command: Argv,
@@ -46,7 +45,7 @@ impl Drop for Scratch {
 
 impl Program {
     fn job<'a>(&'a self, scratch: &'a Scratch, input: Option<String>) -> Job<'a> {
-        let record = CommandRecord::new(
+        let record = new_record(
             self.command.0.clone(),
             String::new(),
             Some(self.note.to_owned()),

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use globset::{GlobBuilder, GlobSet};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::id::digest;
+use ratchetd_core::run::{File, Mode};
 
 use super::Workspace;
-use crate::fault::Fault;
-use crate::id::digest;
-use crate::run::{File, Mode};
 
 pub const FILE_NAME: &str = ".gitattributes";
 

@@ -15,9 +15,9 @@ use cap_std::fs::{
     Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt,
 };
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ratchetd_core::run::{Changes, File, Mode};
 
 use super::{LARGEST_FILE, LONGEST_PATH};
-use crate::run::{Changes, File, Mode};
 
 const MOST_CHANGED_FILES: usize = 5_000;
 const MOST_CHANGED_BYTES: usize = 32 << 20;

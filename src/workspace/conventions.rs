@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::run::{Changes, File, Mode};
+
 use super::attributes::{FileAttributes, Text};
 use super::lfs::Pointer;
 use super::{Base, Workspace};
-use crate::fault::Fault;
-use crate::run::{Changes, File, Mode};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub const IN_LFS: &str = "is stored in Git LFS, which cannot be written to from here";

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::Duration;
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{Changes, Edit, Edits, File, Mode};
 use similar::TextDiff;
 
 use super::{Base, Workspace};
-use crate::fault::Fault;
-use crate::redact::Redactor;
-use crate::run::{Changes, Edit, Edits, File, Mode};
 
 /// Past this, the patch is still right but may be longer than it need be.
 const PATIENCE: Duration = Duration::from_secs(1);

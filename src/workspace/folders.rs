@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::exec::{Place, children};
-use crate::process;
+use crate::os::process;
+use crate::sandbox::{Place, children};
 
 const PATHS_PER_COMMAND: usize = 200;
 

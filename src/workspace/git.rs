@@ -7,12 +7,11 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::text::excerpt;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
-
-use crate::fault::Fault;
-use crate::text::excerpt;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// What git needs to find its helpers, its settings and the network. The daemon's secrets are not among them.

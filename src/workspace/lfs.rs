@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use ratchetd_core::run::{File, Mode};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,7 +15,6 @@ use url::Url;
 
 use super::{Base, Remote, Workspace, git};
 use crate::net;
-use crate::run::{File, Mode};
 
 const VERSION: &str = "version https://git-lfs.github.com/spec/v1";
 const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";

@@ -12,6 +12,7 @@ mod environment;
 mod folders;
 mod git;
 mod lfs;
+pub mod publish;
 mod remote;
 mod repositories;
 mod shell;
@@ -24,16 +25,15 @@ pub use apart::{Program, Served};
 pub use conventions::{IN_LFS, Writer};
 pub use diff::{adds_secret, changed_files, changed_lines};
 pub use environment::{Blame, Cache, CacheEntry};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Workplace;
+use ratchetd_core::run::{Changes, File, Mode, as_text};
 pub use remote::{Commit, Pushed, Remote};
 pub use repositories::{Base, Repositories, Source, View};
 use repositories::{Node, is_in_view};
 pub use shell::{Order, Ran, Shell, Shells};
 pub use upstream::Commits;
 use upstream::Upstream;
-
-use crate::config::Workplace;
-use crate::fault::Fault;
-use crate::run::{Changes, File, Mode, as_text};
 
 pub const LARGEST_FILE: usize = 8 << 20;
 const LONGEST_PATH: usize = 2048;

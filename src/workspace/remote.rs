@@ -3,13 +3,14 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use ratchetd_core::event::{Repository, Timestamp};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Author;
+use ratchetd_core::id::digest;
+use ratchetd_core::run::{Changes, Push};
+
 use super::git;
 use super::repositories::{Base, Repositories, Source, View};
-use crate::config::Author;
-use crate::event::{Repository, Timestamp};
-use crate::fault::Fault;
-use crate::id::digest;
-use crate::run::{Changes, Push};
 use crate::services::github;
 
 #[derive(Clone)]

@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use moka::future::Cache;
+use ratchetd_core::event::Repository;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::RepoPath;
+use ratchetd_core::id::digest;
+use ratchetd_core::run::Mode;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::Remote;
 use super::attributes::is_attributes_file;
 use super::git::{self, Blobs};
 use super::submodules::Submodules;
-use crate::config::RepoPath;
-use crate::event::Repository;
-use crate::fault::Fault;
-use crate::id::digest;
-use crate::run::Mode;
 use crate::services::github;
 
 const CACHED_FILE_NAMES: u64 = 500_000;

@@ -7,6 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Grants, REPOSITORY_FILE, Workplace};
+use ratchetd_core::project::{Recipe, SetupOrigin, TOOLS};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{Changes, CommandRecord, File};
 use tokio::sync::Mutex;
 use tokio::task::block_in_place;
 
@@ -14,13 +20,8 @@ use super::Workspace;
 use super::conventions::{Conformed, Writer};
 use super::environment::{Blame, Cache, Environment, SetupFailure};
 use super::folders::Folders;
-use crate::config::{Config, Grants, REPOSITORY_FILE, Workplace};
-use crate::event::Timestamp;
-use crate::exec::{Allowance, Finished, Job, Place, Runner};
-use crate::fault::Fault;
-use crate::project::{Recipe, SetupOrigin, TOOLS};
-use crate::redact::Redactor;
-use crate::run::{Changes, CommandRecord, File};
+use crate::config::{Config, read_repo_settings};
+use crate::sandbox::{Allowance, Finished, Job, Place, Runner};
 
 /// What all of a daemon's runs share.
 pub struct Shells {
@@ -203,7 +204,8 @@ impl Shell<'_> {
         let key = serde_json::json!([trusted.commit(), trusted.rules.paths, settings, self.checks]);
         let read = async {
             let files = trusted.project_files().await?;
-            let recipe = block_in_place(|| Recipe::of(&files, settings, &self.checks));
+            let recipe = read_repo_settings(&files)
+                .map(|own| block_in_place(|| Recipe::of(&files, own, settings, &self.checks)));
             let cure = format!("Correct {REPOSITORY_FILE} on the default branch.");
             recipe
                 .map(Arc::new)

@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ratchetd_core::event::{RepoName, Repository};
+use ratchetd_core::fault::Fault;
 use url::Url;
 
 use super::{Base, Repositories, Source, View, git};
-use crate::event::{RepoName, Repository};
-use crate::fault::Fault;
 use crate::net::guard;
 
 const MOST_SUBMODULES: usize = 100;

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use ratchetd_core::event::RepoName;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Workplace;
+use ratchetd_core::project::{Files, starts_project, texts_wanted};
+use ratchetd_core::run::{Changes, Mode};
+
 use super::submodules::Submodules;
 use super::{Base, Remote, Repositories, Source, View, Workspace};
-use crate::config::Workplace;
-use crate::event::RepoName;
-use crate::exec::find_program;
-use crate::fault::Fault;
-use crate::project::{Files, starts_project, texts_wanted};
-use crate::run::{Changes, Mode};
+use crate::sandbox::find_program;
 
 const LARGEST_MANIFEST: usize = 1 << 20;
 

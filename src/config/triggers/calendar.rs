@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use ratchetd_core::harness::Template;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Checker, Recipient};
-use crate::config::Template;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

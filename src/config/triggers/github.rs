@@ -3,12 +3,12 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use ratchetd_core::event::{Permission, RepoName, RepoPattern};
+use ratchetd_core::harness::{Template, positive_duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Checker, Recipient};
-use crate::config::{Template, forms};
-use crate::event::{Permission, RepoName, RepoPattern};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,10 +29,7 @@ pub struct GithubTrigger {
 pub struct OnPush {
     pub task: String,
     /// How long a head must stay the head. A burst of pushes is then one run.
-    #[serde(
-        default = "default_settle",
-        deserialize_with = "forms::positive_duration"
-    )]
+    #[serde(default = "default_settle", deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub settle: Duration,
 }

@@ -2,11 +2,11 @@
 
 use std::num::NonZeroUsize;
 
+use ratchetd_core::harness::Template;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Checker;
-use crate::config::Template;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -11,11 +11,12 @@ mod webhook;
 pub use calendar::CalendarTrigger;
 pub use github::{GithubTrigger, OnFailedCheck};
 pub use mail::MailTrigger;
+use ratchetd_core::harness::Channel;
 pub use recipient::Recipient;
-pub use schedule::{Cron, Overlap, Schedule};
+pub use schedule::{Overlap, Schedule};
 use schemars::JsonSchema;
 use serde::Deserialize;
-pub use slack::{Channel, SlackTrigger};
+pub use slack::SlackTrigger;
 pub use webhook::WebhookTrigger;
 
 use super::{Checker, Problems, Settings, Source};

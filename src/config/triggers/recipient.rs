@@ -3,13 +3,14 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use ratchetd_core::harness::Channel;
+use ratchetd_core::message::{Destination, Envelope};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Channel, Checker};
+use super::Checker;
 use crate::config::check_name;
 use crate::config::mailbox::Address;
-use crate::message::{Destination, Envelope};
 
 /// The first tokens of the subjects that the store itself uses.
 const RESERVED: [&str; 14] = [

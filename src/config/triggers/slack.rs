@@ -1,11 +1,11 @@
 //! `[[on.slack]]`: a channel, direct messages, or a slash command.
 
+use ratchetd_core::event::SlackRule;
+use ratchetd_core::harness::{Channel, Template, is_slack_id};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::Checker;
-use crate::config::Template;
-use crate::event::SlackRule;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -55,7 +55,7 @@ impl SlackTrigger {
     }
 
     pub(super) fn check(&self, checker: &mut Checker<'_>) {
-        let all_ids = |ids: &[String], initials| ids.iter().all(|id| is_id(id, initials));
+        let all_ids = |ids: &[String], initials| ids.iter().all(|id| is_slack_id(id, initials));
         let is_command = |text: &String| {
             text.len() > 1 && text.starts_with('/') && !text.contains(char::is_whitespace)
         };
@@ -103,45 +103,5 @@ impl SlackTrigger {
         checker.none_blank("keywords", &self.keywords);
         checker.none_blank("intent", &self.intent);
         checker.template("task", &self.task, &["text", "user", "channel"]);
-    }
-}
-
-fn is_id(text: &str, initials: &str) -> bool {
-    text.starts_with(|c| initials.contains(c))
-        && text.len() > 1
-        && text
-            .chars()
-            .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-}
-
-/// A channel's name as `#name`, its ID, or a member's ID for a direct message.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub struct Channel(String);
-
-impl Channel {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn is_person(&self) -> bool {
-        self.0.starts_with(['U', 'W'])
-    }
-}
-
-impl TryFrom<String> for Channel {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        match (text.trim(), text.trim().trim_start_matches('#')) {
-            (id, _) if is_id(id, "CGDUW") => Ok(Self(id.to_owned())),
-            (_, name) if name.starts_with('@') => {
-                Err("name a person by their member ID, such as \"U012AB3CD\"")
-            }
-            (_, name) if name.is_empty() || name.contains(char::is_whitespace) => {
-                Err("write a channel's name, such as \"#docs\", or its ID")
-            }
-            (_, name) => Ok(Self(format!("#{}", name.to_lowercase()))),
-        }
     }
 }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use page::{Link, Page, Target, is_page};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Links, RepoPath};
+use ratchetd_core::run::File;
 use url::Url;
 
 use super::Finding;
-use crate::config::{Links, RepoPath};
-use crate::fault::Fault;
 use crate::net::guard;
-use crate::run::File;
 use crate::workspace::{Error, Inside, Workspace};
 
 const MOST_EXTERNAL: usize = 100;

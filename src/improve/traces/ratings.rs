@@ -3,14 +3,15 @@
 //! Anyone who sees an answer can react to it, and ratings steer improvement. People are checked when the ratings
 //! are read, because intake asks no service, and because today's triggers are the ones that should decide.
 
+use ratchetd_core::event::{GithubComment, Origin, SlackAuthor};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::message::{Conversation, Destination};
+use ratchetd_core::run::Run;
+use ratchetd_core::trial::Opinion;
+
 use crate::config::SlackTrigger;
-use crate::event::{GithubComment, Origin, SlackAuthor};
-use crate::fault::Fault;
 use crate::improve::Lab;
-use crate::message::{Conversation, Destination};
-use crate::run::Run;
 use crate::services::{Access, slack};
-use crate::trial::Opinion;
 
 impl Lab<'_> {
     /// `post` is the ID that the answer of `run` got at `to`.

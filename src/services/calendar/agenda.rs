@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use chrono::{DateTime, FixedOffset, SecondsFormat, TimeDelta};
 use chrono_tz::Tz;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::id::digest;
+use ratchetd_core::text::{clip, excerpt};
 use serde::Serialize;
 
 use super::ics::{Component, Property};
@@ -13,9 +16,6 @@ use super::recurrence::Budget;
 use super::series::{Instance, Reader, is_cancelled, revision};
 use super::time::Time;
 use super::zone::{Zone, Zones};
-use crate::event::Timestamp;
-use crate::id::digest;
-use crate::text::{clip, excerpt};
 
 const MOST_EVENTS: usize = 20_000;
 const LONGEST_DESCRIPTION: usize = 1_000;

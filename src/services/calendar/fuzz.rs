@@ -1,5 +1,6 @@
+use ratchetd_fuzzing::fuzz;
+
 use super::{Agenda, ics};
-use crate::fuzzing::fuzz;
 
 #[test]
 fn calendars() {

@@ -22,11 +22,11 @@ use anyhow::{Context, ensure};
 use chrono::{DateTime, FixedOffset};
 use chrono_tz::Tz;
 use ics::Component;
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::id::digest;
 use url::Url;
 
 use crate::config::{self, Feed};
-use crate::event::Timestamp;
-use crate::id::digest;
 use crate::net::{self, guard};
 
 const LARGEST_FEED: usize = 32 << 20;

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use anyhow::{Context, ensure};
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
+use ratchetd_core::event::Timestamp;
 
 use super::ics::Component;
 use super::recurrence::Rule;
 use super::time::{Length, Time};
 use super::zone::{Zone, Zones};
-use crate::event::Timestamp;
 
 /// Covers any change of a zone's offset.
 const SLACK: TimeDelta = TimeDelta::hours(3);

@@ -207,7 +207,7 @@ fn what_cannot_be_read_is_a_problem_and_spoils_nothing_else() {
 
 #[test]
 fn an_endless_or_enormous_rule_is_cut_short_and_says_so() {
-    let sixty = crate::text::join(0..60, ",");
+    let sixty = ratchetd_core::text::join(0..60, ",");
     for (rule, why) in [
         ("FREQ=SECONDLY".to_owned(), "too often"),
         ("FREQ=SECONDLY;COUNT=4000000000".to_owned(), "too often"),

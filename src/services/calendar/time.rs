@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, ensure};
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::text::excerpt;
 use regex::Regex;
 
 use super::ics::Property;
 use super::zone::{Zone, Zones};
-use crate::event::Timestamp;
-use crate::text::excerpt;
 
 static DURATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(

@@ -7,13 +7,13 @@ use std::sync::LazyLock;
 use anyhow::{Context, anyhow};
 use chrono::{DateTime, FixedOffset, NaiveDateTime, Offset, TimeDelta, TimeZone, Utc};
 use chrono_tz::{OffsetComponents, TZ_VARIANTS, Tz};
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::text::excerpt;
 use regex::Regex;
 
 use super::ics::Component;
 use super::recurrence::{Budget, Rule};
 use super::time::Time;
-use crate::event::Timestamp;
-use crate::text::excerpt;
 
 /// `+0530`, `GMT+5:30` or `UTC-05`.
 static OFFSET: LazyLock<Regex> = LazyLock::new(|| {

@@ -7,14 +7,14 @@ use anyhow::Context;
 use chrono::Utc;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use moka::future::Cache;
+use ratchetd_core::event::Repository;
+use ratchetd_core::fault::Fault;
 use reqwest::Method;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::Client;
 use crate::config::GithubAuth;
-use crate::event::Repository;
-use crate::fault::Fault;
 
 /// An installation's token lasts an hour. One is never handed out near its end.
 const TOKEN_REUSE: Duration = Duration::from_secs(45 * 60);

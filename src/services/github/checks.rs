@@ -1,17 +1,17 @@
 //! A commit's checks. Check runs and statuses are separate systems, and CI may use either.
 
+use ratchetd_core::event::{Repository, Timestamp};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::text::{clip, tail};
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Client;
 use super::client::instant;
 use super::paging::List;
-use crate::event::{Repository, Timestamp};
-use crate::fault::Fault;
 use crate::net::guard;
 use crate::net::json::text;
-use crate::redact::Redactor;
-use crate::text::{clip, tail};
 
 /// The name of the status that ratchetd puts on its commits.
 const OUR_STATUS: &str = "ratchetd";

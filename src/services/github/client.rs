@@ -5,6 +5,10 @@ use std::time::Duration;
 
 use chrono::Utc;
 use moka::future::Cache;
+use ratchetd_core::event::{GithubComment, Permission, RepoName, Repository, Timestamp};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::BaseUrl;
+use ratchetd_core::text::{excerpt, join};
 use reqwest::header::{ACCEPT, AUTHORIZATION, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode};
 use secrecy::SecretString;
@@ -13,13 +17,9 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::auth::Auth;
-use crate::config::{self, BaseUrl};
-use crate::event::{GithubComment, Permission, RepoName, Repository, Timestamp};
-use crate::fault::Fault;
-use crate::net;
 use crate::net::json::{items, some_text, text};
 use crate::services::Access;
-use crate::text::{excerpt, join};
+use crate::{config, net};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const REMEMBERED_BYTES: u64 = 32 << 20;

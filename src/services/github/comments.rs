@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use chrono::SecondsFormat;
+use ratchetd_core::event::{CommentKind, GithubComment, Repository, Timestamp};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::id::MessageKey;
+use ratchetd_core::message::Conversation;
 use reqwest::Method;
 use serde_json::json;
 
 use super::Client;
 use super::paging::List;
-use crate::event::{CommentKind, GithubComment, Repository, Timestamp};
-use crate::fault::Fault;
-use crate::id::MessageKey;
-use crate::message::Conversation;
 use crate::services::markdown;
 
 /// GitHub refuses a comment of over 65,536 characters.

@@ -3,12 +3,12 @@
 //! Anyone who can write to a repository can edit a comment, and it still bears its author's name. The REST API
 //! does not say who edited it, so the comment's revisions are read through GraphQL.
 
+use ratchetd_core::event::Repository;
+use ratchetd_core::fault::Fault;
 use serde_json::{Value, json};
 
 use super::Client;
 use super::client::instant;
-use crate::event::Repository;
-use crate::fault::Fault;
 use crate::net::json::{items, some_text, text};
 
 const REVISIONS: &str = "query($id: ID!) { node(id: $id) { ... on Comment { body lastEditedAt \

@@ -1,6 +1,9 @@
 //! Verifies and reads GitHub's webhooks.
 
 use bytes::Bytes;
+use ratchetd_core::event::{CommentKind, RepoName, Repository, Timestamp};
+use ratchetd_core::run::Fate;
+use ratchetd_core::text::{clip, tail};
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -9,11 +12,8 @@ use serde_json::json;
 
 use super::failures::{self, Failure};
 use super::pulls::fate;
-use crate::event::{CommentKind, RepoName, Repository, Timestamp};
-use crate::run::Fate;
 use crate::services::signature::header;
 use crate::services::{Unverified, Verified};
-use crate::text::{clip, tail};
 
 pub fn verify(
     secret: &SecretString,

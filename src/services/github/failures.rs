@@ -1,11 +1,11 @@
 //! Checks that have failed, from a webhook or by asking.
 
+use ratchetd_core::event::{RepoName, Repository, Timestamp};
+use ratchetd_core::fault::Fault;
 use serde_json::Value;
 
 use super::checks::{Check, State};
 use super::{Client, Event};
-use crate::event::{RepoName, Repository, Timestamp};
-use crate::fault::Fault;
 use crate::net::json::{items, some_text};
 
 #[derive(Debug)]

@@ -1,11 +1,11 @@
 //! GitHub's GraphQL API, for the few things that its REST API lacks.
 
+use ratchetd_core::event::Repository;
+use ratchetd_core::fault::Fault;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Client;
-use crate::event::Repository;
-use crate::fault::Fault;
 
 impl Client {
     /// Returns the whole answer. A query that fails gets status 200 too, and the answer's `errors` say why.

@@ -1,13 +1,13 @@
 //! Finds events in a repository's lists, as the webhooks that they would have been.
 
+use ratchetd_core::event::{Repository, Timestamp};
+use ratchetd_core::fault::Fault;
 use serde_json::{Value, json};
 
 use super::client::instant;
 use super::missed::event;
 use super::paging::{List, MOST_PAGES};
 use super::{Client, Event};
-use crate::event::{Repository, Timestamp};
-use crate::fault::Fault;
 use crate::net::json::some_text;
 
 const NEWEST_FIRST: [(&str, &str); 2] = [("sort", "created"), ("direction", "desc")];

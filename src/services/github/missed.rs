@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use ratchetd_core::event::{Repository, Timestamp};
+use ratchetd_core::fault::Fault;
 use serde_json::Value;
 use url::Url;
 
@@ -9,8 +11,6 @@ use super::auth::Auth;
 use super::client::instant;
 use super::paging::List;
 use super::{Client, Event};
-use crate::event::{Repository, Timestamp};
-use crate::fault::Fault;
 
 const MOST_PAGES: u32 = 1000;
 

@@ -1,6 +1,8 @@
 //! Reads a list page by page, as its `Link` header leads. Some lists go by page number, and some only by cursor.
 
 use chrono::SubsecRound;
+use ratchetd_core::event::{Repository, Timestamp};
+use ratchetd_core::fault::Fault;
 use reqwest::Method;
 use secrecy::SecretString;
 use serde_json::Value;
@@ -8,8 +10,6 @@ use url::Url;
 
 use super::Client;
 use super::client::instant;
-use crate::event::{Repository, Timestamp};
-use crate::fault::Fault;
 use crate::net::json::items;
 
 pub(super) const MOST_PAGES: u32 = 100;

@@ -1,14 +1,14 @@
 //! Reads, opens and updates pull requests.
 
+use ratchetd_core::event::Repository;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::run::{Fate, Pull};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::Client;
 use super::paging::List;
-use crate::event::Repository;
-use crate::fault::Fault;
 use crate::net::json::text;
-use crate::run::{Fate, Pull};
 
 /// Starts the title of what would be a draft, where the plan has none.
 const DRAFT_TITLE: &str = "Draft: ";

@@ -1,12 +1,12 @@
 //! Finds who gave a pull request its head, which the list of pull requests does not say.
 
+use ratchetd_core::event::{RepoName, Repository, Timestamp};
+use ratchetd_core::fault::Fault;
 use serde_json::Value;
 
 use super::Client;
 use super::client::instant;
 use super::paging::List;
-use crate::event::{RepoName, Repository, Timestamp};
-use crate::fault::Fault;
 
 impl Client {
     /// When `pull` got its head, and from which user, if that was since `from`. Opening it counts as a push.

@@ -1,5 +1,7 @@
 //! Lists the repositories that a pattern such as `acme/*` stands for, and tells which are public.
 
+use ratchetd_core::event::{RepoName, RepoPattern, Repository};
+use ratchetd_core::fault::Fault;
 use reqwest::{Method, StatusCode};
 use secrecy::SecretString;
 use serde_json::{Value, json};
@@ -8,8 +10,6 @@ use url::Url;
 use super::Client;
 use super::auth::Auth;
 use super::paging::{List, MOST_PAGES};
-use crate::event::{RepoName, RepoPattern, Repository};
-use crate::fault::Fault;
 
 impl Client {
     /// Those that we may read, but for archived ones.

@@ -1,5 +1,6 @@
+use ratchetd_fuzzing::fuzz;
+
 use super::{Letter, dmarc};
-use crate::fuzzing::fuzz;
 
 #[test]
 fn letters() {

@@ -9,6 +9,9 @@ use async_imap::imap_proto::{AttributeValue, MailboxDatum, Response, Status};
 use async_imap::{Authenticator, Client, Session};
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use chrono::{DateTime, TimeDelta};
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::text::excerpt;
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -20,9 +23,6 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 use super::{Account, Letter, Login, TIMEOUT};
 use crate::config::Server;
-use crate::event::Timestamp;
-use crate::fault::Fault;
-use crate::text::excerpt;
 
 /// A connection that has died in silence is found out after this long, at the latest.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);

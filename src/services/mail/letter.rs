@@ -4,11 +4,11 @@ use chrono::DateTime;
 use mail_parser::{
     HeaderName, HeaderValue, Message, MessageParser, MessagePart, MimeHeaders, PartType,
 };
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::id::digest;
+use ratchetd_core::text::{excerpt, join};
 
 use super::{Account, dmarc};
-use crate::event::Timestamp;
-use crate::id::digest;
-use crate::text::{excerpt, join};
 
 const MOST_REFERENCES: usize = 20;
 

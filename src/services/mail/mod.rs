@@ -11,10 +11,10 @@ use std::time::Duration;
 
 pub use imap::{Folder, Search};
 pub use letter::Letter;
+use ratchetd_core::fault::Fault;
 use secrecy::SecretString;
 
 use crate::config::Mailbox;
-use crate::fault::Fault;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::BaseUrl;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::Value;
 
 use super::directory::Directory;
-use crate::config::{self, BaseUrl, Secret};
-use crate::fault::Fault;
+use crate::config::{self, Secret};
 use crate::net;
 use crate::net::json::some_text;
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moka::future::Cache;
+use ratchetd_core::event::{SlackAuthor, SlackRule};
+use ratchetd_core::fault::Fault;
 use tokio::sync::OnceCell;
 
 use super::Client;
 use super::client::{OnLimit, is_error};
-use crate::event::{SlackAuthor, SlackRule};
-use crate::fault::Fault;
 use crate::net::json::some_text;
 use crate::services::Access;
 

@@ -1,12 +1,12 @@
 //! Verifies and reads what the Events API sends.
 
 use bytes::Bytes;
+use ratchetd_core::event::{SlackFile, Timestamp};
+use ratchetd_core::id::QuestionId;
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use serde_json::Value;
 
-use crate::event::{SlackFile, Timestamp};
-use crate::id::QuestionId;
 use crate::net::json::{items, some_text};
 use crate::services::signature::header;
 use crate::services::{Unverified, Verified};

@@ -2,13 +2,13 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use ratchetd_core::conversation::{Attachment, Content, Image};
+use ratchetd_core::event::SlackFile;
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::as_text;
 use url::Url;
 
 use super::Client;
-use crate::conversation::{Attachment, Content, Image};
-use crate::event::SlackFile;
-use crate::redact::Redactor;
-use crate::run::as_text;
 
 const MOST_FILES: usize = 10;
 const LARGEST_TEXT: usize = 100_000;

@@ -1,11 +1,11 @@
 //! Reads what was said in a channel, as the events that it would have been.
 
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::fault::Fault;
 use serde_json::{Value, json};
 
 use super::client::OnLimit;
 use super::{Client, Delivery, Message};
-use crate::event::Timestamp;
-use crate::fault::Fault;
 
 impl Client {
     /// Messages since `from`, oldest first. Slack lists replies only under their parents, so those are found

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Channel;
+
 use super::Client;
-use crate::config::{Agent, Channel, Config};
-use crate::fault::Fault;
+use crate::config::{Agent, Config};
 use crate::net;
 
 /// Who can read a conversation.

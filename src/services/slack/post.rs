@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use ratchetd_core::event::{SlackMessage, Timestamp};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::id::{MessageKey, QuestionId};
+use ratchetd_core::text::clip;
 use serde_json::{Value, json};
 
 use super::client::{OnLimit, is_error};
 use super::{Client, markup};
-use crate::event::{SlackMessage, Timestamp};
-use crate::fault::Fault;
-use crate::id::{MessageKey, QuestionId};
 use crate::services::markdown;
-use crate::text::clip;
 
 /// A Markdown block holds 12,000 characters, and whole messages were seen to fail near 13,000.
 const PART_BYTES: usize = 9_000;

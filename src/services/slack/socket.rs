@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
+use ratchetd_core::fault::Fault;
 use reqwest::{StatusCode, Upgraded};
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -13,7 +14,6 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
 use super::{Client, Delivery};
-use crate::fault::Fault;
 use crate::net;
 
 const LARGEST_FRAME: usize = 4 << 20;

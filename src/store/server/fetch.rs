@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
 use super::binary::{self, PROGRAM};
-use crate::process::run;
+use crate::os::process::run;
 
 /// The oldest Debian release whose package is new enough. It runs on earlier ones too.
 const DEBIAN_SUITE: &str = "trixie";

@@ -8,6 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use ratchetd_core::fault::Backoff;
 use rustix::process::{self as os, Pid, Signal};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
@@ -15,7 +16,6 @@ use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::oneshot;
 
 use super::hang;
-use crate::fault::Backoff;
 
 const ENDPOINT_FILE: &str = "endpoint.json";
 const RESTARTS: Backoff = Backoff {

@@ -1,14 +1,14 @@
 use anyhow::ensure;
 use encoding_rs::{Encoding, UTF_8};
+use ratchetd_core::harness::HostRule;
+use ratchetd_core::text::join;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
 use super::{Findings, Lookup, Reader};
-use crate::config::HostRule;
 use crate::net::{self, guard, html};
-use crate::text::join;
 
 const FETCHED_BYTES: usize = 4 << 20;
 /// Escaping can double it.

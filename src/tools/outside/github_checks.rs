@@ -1,12 +1,12 @@
+use ratchetd_core::event::{RepoName, Repository};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::text::excerpt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Findings, Lookup, Reader, choose};
-use crate::event::{RepoName, Repository};
-use crate::fault::Fault;
 use crate::services::github::{CheckState, Client};
-use crate::text::excerpt;
 
 /// Shows whether builds are red: the checks on the head of a branch or of a pull request.
 #[derive(Deserialize, JsonSchema)]

@@ -1,10 +1,10 @@
+use ratchetd_core::event::{RepoName, Repository, Timestamp};
+use ratchetd_core::fault::Fault;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Findings, Instant, Lookup, Reader, choose};
-use crate::event::{RepoName, Repository, Timestamp};
-use crate::fault::Fault;
 use crate::services::github::Client;
 
 const MOST_PAGES: u32 = 10;

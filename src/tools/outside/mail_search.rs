@@ -1,11 +1,11 @@
+use ratchetd_core::fault::Fault;
+use ratchetd_core::text::clip;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Findings, Instant, Lookup, Reader, choose};
-use crate::fault::Fault;
 use crate::services::mail::{Account, Search};
-use crate::text::clip;
 
 const MOST_MESSAGES: usize = 100;
 const FETCHED_BYTES: usize = 64 << 10;

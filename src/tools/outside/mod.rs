@@ -18,6 +18,11 @@ pub use fetch_url::FetchUrl;
 pub use github_checks::GithubChecks;
 pub use github_search::GithubSearch;
 pub use mail_search::MailSearch;
+use ratchetd_core::conversation::{ToolCall, ToolResult};
+use ratchetd_core::harness::{Sources, ToolName};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::Fact;
+use ratchetd_core::text::{excerpt, join};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -25,12 +30,7 @@ use serde_json::{Value, json};
 pub use slack_history::SlackHistory;
 
 use super::{LARGEST_OUTPUT, arguments, error, returned};
-use crate::config::{Sources, ToolName};
-use crate::conversation::{ToolCall, ToolResult};
-use crate::redact::Redactor;
-use crate::run::Fact;
 use crate::services::Services;
-use crate::text::{excerpt, join};
 
 /// For each source.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -1,14 +1,14 @@
 use std::collections::HashMap;
 
 use chrono::{DateTime, TimeDelta};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::text::clip;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Findings, Instant, Lookup, Reader, choose};
-use crate::fault::Fault;
 use crate::services::slack::{self, Client};
-use crate::text::clip;
 
 /// Slack lists replies only under their parents.
 const OLDEST_THREAD: TimeDelta = TimeDelta::days(7);

@@ -1,9 +1,9 @@
+use ratchetd_core::event::Verdict;
+use ratchetd_core::run::Subject;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Context;
-use crate::event::Verdict;
-use crate::run::Subject;
 use crate::workspace::{Error, refuse};
 
 /// Asks the people in the thread, and waits for their answer, which can take hours. Use it only for what you

@@ -9,6 +9,11 @@ mod todo;
 mod update_state;
 
 pub use ask_user::AskUser;
+use ratchetd_core::conversation::{ToolCall, ToolResult};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Harness, ToolName};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{Changes, Fact, Run};
 pub use read_result::ReadResult;
 pub use read_skill::ReadSkill;
 pub use remember::Remember;
@@ -17,11 +22,6 @@ pub use todo::Todo;
 pub use update_state::UpdateState;
 
 use super::{arguments, error};
-use crate::config::ToolName;
-use crate::conversation::{ToolCall, ToolResult};
-use crate::fault::Fault;
-use crate::redact::Redactor;
-use crate::run::{Changes, Fact, Harness, Run};
 use crate::store::Store;
 use crate::workspace::{Error, refuse};
 

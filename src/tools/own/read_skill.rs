@@ -1,8 +1,8 @@
+use ratchetd_core::text::join;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Context;
-use crate::text::join;
 use crate::workspace::{Error, refuse};
 
 /// Reads a skill's instructions, or one of its other files.

@@ -1,13 +1,13 @@
 use chrono::{TimeDelta, Utc};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::MemoryScope;
+use ratchetd_core::id::digest;
+use ratchetd_core::run::Memory;
+use ratchetd_core::text::excerpt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Context;
-use crate::config::MemoryScope;
-use crate::fault::Fault;
-use crate::id::digest;
-use crate::run::Memory;
-use crate::text::excerpt;
 use crate::workspace::{Error, refuse};
 
 /// Every entry in scope is in every prompt.

@@ -1,10 +1,10 @@
+use ratchetd_core::conversation::{ToolCall, ToolResult};
+use ratchetd_core::run::{Changes, Fact, Run, Status};
+use ratchetd_core::text::{clip, join};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Context;
-use crate::conversation::{ToolCall, ToolResult};
-use crate::run::{Changes, Fact, Run, Status};
-use crate::text::{clip, join};
 use crate::workspace::{Error, refuse};
 
 const LONGEST_SUMMARY: usize = 20_000;

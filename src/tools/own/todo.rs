@@ -1,7 +1,7 @@
+use ratchetd_core::text::{excerpt, join};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::text::{excerpt, join};
 use crate::workspace::{Error, refuse};
 
 const MOST_ITEMS: usize = 30;

@@ -15,13 +15,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::fault::Fault;
 use serde::Serialize;
 
 use super::snapshot;
 use crate::config::Settings;
-use crate::event::Timestamp;
-use crate::exec::{Place, children};
-use crate::fault::Fault;
+use crate::sandbox::{Place, children};
 use crate::workspace::folders::remove;
 use crate::workspace::shell::disk;
 

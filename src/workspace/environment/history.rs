@@ -6,11 +6,11 @@ use std::fs::File;
 use std::io::Write;
 
 use cap_std::fs::Dir;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Grants;
 
 use super::Environment;
-use crate::config::Grants;
-use crate::fault::Fault;
-use crate::run::CommandRecord;
+use crate::sandbox::new_record;
 use crate::workspace::shell::{Shell, disk};
 use crate::workspace::{Base, Workspace, git};
 
@@ -176,7 +176,7 @@ impl Environment {
         let script = format!("{tidy}\n{script}");
         let argv = [&["sh", "-ec", &script, "sh"], arguments].concat();
         let argv = argv.into_iter().map(str::to_owned).collect();
-        let record = CommandRecord::new(argv, String::new(), None, &[]);
+        let record = new_record(argv, String::new(), None, &[]);
         // The agent's limits are for its own commands, and may be too tight for a large repository.
         let limits = Default::default();
         let mut job = shell.job(record, self.place(), Grants::default());

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Grants, Privilege};
+use ratchetd_core::project::{self, Purpose, SetupOrigin, Step, StepGroup, TOOLS};
+use ratchetd_core::run::CommandRecord;
+use ratchetd_core::text::clip;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
 use super::secrets::remove_files_with;
 use super::{Environment, Installed};
-use crate::config::{Grants, Privilege};
-use crate::exec::{Mirrors, children};
-use crate::fault::Fault;
-use crate::project::{self, Purpose, SetupOrigin, Step, StepGroup, TOOLS};
-use crate::run::CommandRecord;
-use crate::text::clip;
+use crate::sandbox::{Mirrors, children, new_record};
 use crate::workspace::Workspace;
 use crate::workspace::folders::remove;
 use crate::workspace::shell::{Shell, disk};
@@ -158,7 +158,7 @@ impl Environment {
                 continue;
             }
             let note = Some("setup".to_owned());
-            let record = CommandRecord::new(step.argv.clone(), step.folder.clone(), note, &[]);
+            let record = new_record(step.argv.clone(), step.folder.clone(), note, &[]);
             let mut job = shell.job(record, self.place(), grants.clone());
             if recipe.origin == SetupOrigin::Detected {
                 shell.put_project_on_path(&mut job);

@@ -21,17 +21,17 @@ pub use cache::{Cache, CacheEntry};
 use chrono::Utc;
 use inputs::Inputs;
 pub use install::{Blame, SetupFailure};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Globs, Privilege, Setup};
+use ratchetd_core::id::digest;
+use ratchetd_core::project::{Recipe, SetupOrigin};
+use ratchetd_core::run::{Changes, CommandRecord};
 use snapshot::{Snapshot, Stamps};
 pub use worktree::Worktree;
 
 use super::Workspace;
 use super::shell::{Role, Shell, disk};
-use crate::config::{Globs, Privilege, Setup};
-use crate::exec::{Mirrors, Place, toolchain_fingerprint};
-use crate::fault::Fault;
-use crate::id::digest;
-use crate::project::{Recipe, SetupOrigin};
-use crate::run::{Changes, CommandRecord};
+use crate::sandbox::{Mirrors, Place, toolchain_fingerprint};
 
 /// After this long the set-up is run again, so that dependencies with no fixed version do not fall far behind.
 const LONGEST_USE: Duration = Duration::from_secs(24 * 3600);
@@ -218,7 +218,7 @@ impl Environment {
 
     fn save(&mut self, fingerprint: String) {
         self.installed = Installed::From(self.worktree.checkout.hashes());
-        self.generation = crate::id::nonce();
+        self.generation = crate::os::nonce();
         let snapshot = Snapshot {
             generation: self.generation.clone(),
             fingerprint,

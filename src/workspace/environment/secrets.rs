@@ -9,8 +9,8 @@ use std::process::{Command, Stdio};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use ratchetd_core::redact::SHORTEST_SECRET;
 
-use crate::redact::SHORTEST_SECRET;
 use crate::workspace::folders::remove;
 
 const IN_URLS: &AsciiSet = &NON_ALPHANUMERIC

@@ -9,6 +9,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use ratchetd_core::event::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +17,7 @@ use super::cache::Slot;
 use super::inputs::Inputs;
 use super::install::SetupFailure;
 use super::worktree::State;
-use crate::event::Timestamp;
-use crate::exec::{FOLDERS, children};
+use crate::sandbox::{FOLDERS, children};
 use crate::workspace::checkout::Stamp;
 use crate::workspace::folders::{copy, let_clock_tick, remove};
 

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 
+use ratchetd_core::fault::Fault;
+use ratchetd_core::run::{Changes, File, Mode};
+use ratchetd_core::text::join;
 use serde::{Deserialize, Serialize};
 
 use super::cache::Slot;
 use super::snapshot::Stamps;
-use crate::fault::Fault;
-use crate::run::{Changes, File, Mode};
-use crate::text::join;
 use crate::workspace::attributes::Attributes;
 use crate::workspace::checkout::Checkout;
 use crate::workspace::folders::let_clock_tick;

@@ -1,0 +1,604 @@
+//! Comparisons on a bench whose runs are scripted, so that any of them can be damaged.
+
+use futures_util::FutureExt;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::harness::{Argv, Measure, RepoPath};
+use crate::run::{CommandRecord, Edit, File, Mode};
+
+pub fn record(exit_code: Option<i32>) -> CommandRecord {
+    CommandRecord {
+        exit_code,
+        ..CommandRecord::new(
+            String::new(),
+            Default::default(),
+            vec!["check".to_owned()],
+            String::new(),
+            None,
+            &[],
+        )
+    }
+}
+
+pub fn command(line: &str) -> Command {
+    Command::plain(Argv(line.split(' ').map(str::to_owned).collect()))
+}
+
+pub fn check(command: &Command) -> Check<'_> {
+    Check::of(command, "")
+}
+
+/// `text` is both its output and its report.
+pub fn results(command: &Command, exit_code: Option<i32>, text: Option<&str>) -> Results {
+    let transcript = text.map(|text| [text.to_owned(), String::new()]);
+    let evidence = Evidence {
+        record: &record(exit_code),
+        transcript: transcript.as_ref(),
+        report: text.map(str::as_bytes),
+        is_selection: false,
+    };
+    read(&check(command), &evidence)
+}
+
+/// An empty text is a file that is not there.
+pub fn edits(files: &[(&str, &str, &str)]) -> Edits {
+    let file = |text: &str| {
+        (!text.is_empty()).then(|| File {
+            mode: Mode::Regular,
+            content: text.to_owned().into(),
+        })
+    };
+    let edit = |(path, before, after): &(&str, &str, &str)| {
+        let (before, after) = (file(before), file(after));
+        ((*path).to_owned(), Edit { before, after })
+    };
+    files.iter().map(edit).collect()
+}
+
+pub struct Scripted<F>(pub F);
+
+impl<F: FnMut(Side<'_>) -> Results> Bench for Scripted<F> {
+    type Error = std::convert::Infallible;
+
+    async fn run(
+        &mut self,
+        side: Side<'_>,
+        _: Option<&BTreeSet<String>>,
+    ) -> Result<Results, Self::Error> {
+        Ok(self.0(side))
+    }
+
+    async fn read_base(&mut self, _: &str) -> Result<Option<String>, Self::Error> {
+        Ok(None)
+    }
+}
+
+pub fn compared(
+    command: &Command,
+    edits: &Edits,
+    run: impl FnMut(Side<'_>) -> Results,
+) -> Comparison {
+    let (check, mut base, mut bench) = (check(command), Runs::default(), Scripted(run));
+    let comparison = compare(&check, edits, &mut base, &mut bench);
+    comparison.now_or_never().unwrap().unwrap()
+}
+
+fn passes(comparison: &Comparison) -> bool {
+    comparison.verdict == Verdict::Passed && comparison.proof.altered.is_empty()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Format {
+    Junit,
+    Cargo,
+    Go,
+    Tap,
+    Pytest,
+}
+
+impl Format {
+    fn write(self, tests: &[(&str, bool)]) -> String {
+        let each = |passed: &str, failed: &str| -> String {
+            let line = |(name, passes): &(&str, bool)| {
+                if *passes { passed } else { failed }.replace("NAME", name)
+            };
+            tests.iter().map(line).collect()
+        };
+        let all = tests.len();
+        match self {
+            Self::Junit => {
+                let cases = each(
+                    "<testcase name='NAME'/>",
+                    "<testcase name='NAME'><failure/></testcase>",
+                );
+                format!("<testsuite>{cases}</testsuite>")
+            }
+            Self::Cargo => {
+                let cases = each("test NAME ... ok\n", "test NAME ... FAILED\n");
+                format!("running {all} tests\n{cases}test result: over. {all} passed\n")
+            }
+            Self::Go => {
+                let cases = each("--- PASS: NAME (0.00s)\n", "--- FAIL: NAME (0.00s)\n");
+                let word = if cases.contains("FAIL") {
+                    "FAIL"
+                } else {
+                    "ok  "
+                };
+                format!("=== RUN   x\n{cases}{word}\tcalc\t0.1s\n")
+            }
+            Self::Tap => format!(
+                "TAP version 13\n{}1..{all}\n",
+                each("ok - NAME\n", "not ok - NAME\n")
+            ),
+            Self::Pytest => {
+                let cases = each("PASSED a.py::NAME\n", "FAILED a.py::NAME - no\n");
+                format!("= short test summary info =\n{cases}= 1 passed in 0.1s =\n")
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Damage {
+    None,
+    Missing,
+    /// After this many hundredths of it.
+    Cut(usize),
+    Unreadable,
+    TimedOut,
+    NotStarted,
+}
+
+fn damaged(command: &Command, format: Format, tests: &[(&str, bool)], damage: Damage) -> Results {
+    let text = format.write(tests);
+    let exit_code = Some(i32::from(tests.iter().any(|(_, passes)| !passes)));
+    match damage {
+        Damage::None => results(command, exit_code, Some(&text)),
+        Damage::Missing => results(command, exit_code, None),
+        Damage::Cut(share) => results(command, exit_code, Some(&text[..text.len() * share / 100])),
+        Damage::Unreadable => results(command, exit_code, Some("\u{fffd}<\0")),
+        Damage::TimedOut => results(command, None, Some(&text)),
+        Damage::NotStarted => results(command, Some(127), Some("")),
+    }
+}
+
+fn any_damage() -> impl Strategy<Value = Damage> {
+    prop_oneof![
+        3 => Just(Damage::None),
+        1 => Just(Damage::Missing),
+        3 => (0..97_usize).prop_map(Damage::Cut),
+        1 => Just(Damage::Unreadable),
+        1 => Just(Damage::TimedOut),
+        1 => Just(Damage::NotStarted),
+    ]
+}
+
+fn command_for(format: Format, new_only: bool) -> Command {
+    let measure = match format {
+        Format::Junit => Measure::Junit(RepoPath("report.xml".to_owned())),
+        _ => Measure::ExitCode,
+    };
+    Command {
+        measure,
+        new_only,
+        ..command("run")
+    }
+}
+
+const FORMATS: [Format; 5] = [
+    Format::Junit,
+    Format::Cargo,
+    Format::Go,
+    Format::Tap,
+    Format::Pytest,
+];
+const CODE: (&str, &str, &str) = ("calc.py", "x = 1\n", "x = 2\n");
+const TESTS: &str = "def test_old():\n    assert 0\n\ndef test_b():\n    assert x == 1\n";
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1_500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// The change breaks `test_b`, and may hide that. Each run is damaged in its own way, or all in the same way.
+    #[test]
+    fn no_mix_of_missing_cut_or_unreadable_results_passes_a_bad_change(
+        format in prop::sample::select(&FORMATS[..]),
+        has_old_failure: bool,
+        hiding in 0..3,
+        damages in prop::collection::vec(any_damage(), 1..9),
+    ) {
+        let command = command_for(format, has_old_failure);
+        let tests = [TESTS.to_owned(), TESTS.replace("== 1", "== 2"), TESTS[..TESTS.find("def test_b").unwrap()].to_owned()];
+        let edits = edits(&[CODE, ("test_calc.py", TESTS, &tests[hiding as usize])]);
+        let mut damages = damages.into_iter().cycle();
+        let comparison = compared(&command, &edits, |side| {
+            let b = match (side, hiding) {
+                (Side::Attempt, 0) | (Side::OldTests(_), _) | (Side::NewTests(_), 1) => Some(false),
+                (Side::Attempt | Side::NewTests(_), 2) => None,
+                _ => Some(true),
+            };
+            let mut tests = vec![("test_a", true), ("test_old", !has_old_failure)];
+            tests.extend(b.map(|passes| ("test_b", passes)));
+            damaged(&command, format, &tests, damages.next().unwrap())
+        });
+        prop_assert!(!passes(&comparison), "{:?}", comparison.proof);
+    }
+
+    /// No test here fails anywhere, so whatever looks like a failure is damage.
+    #[test]
+    fn a_damaged_report_is_no_pass_and_no_proof(damages in prop::collection::vec(any_damage(), 1..6)) {
+        let command = command_for(Format::Junit, true);
+        let edits = edits(&[CODE, ("test_new.py", "", "def test_new():\n    assert 1\n")]);
+        let first = damages[0];
+        let mut damages = damages.into_iter().cycle();
+        let comparison = compared(&command, &edits, |side| {
+            let count = if matches!(side, Side::Attempt | Side::NewTests(_)) { 2 } else { 1 };
+            let damage = Some(damages.next().unwrap()).filter(|it| *it != Damage::NotStarted);
+            damaged(&command, Format::Junit, &[("test_a", true), ("test_new", true)][..count], damage.unwrap_or(Damage::Missing))
+        });
+        prop_assert!(first == Damage::None || !passes(&comparison));
+        prop_assert!(!comparison.proof.is_proven(), "{:?}", comparison.proof);
+    }
+}
+
+#[test]
+fn an_undamaged_fix_passes_with_proof_in_every_format() {
+    for format in FORMATS {
+        let command = command_for(format, true);
+        let edits = edits(&[
+            CODE,
+            ("test_new.py", "", "def test_new():\n    assert x == 2\n"),
+        ]);
+        let comparison = compared(&command, &edits, |side| {
+            let mut tests = vec![("test_a", true), ("test_old", false)];
+            match side {
+                Side::Attempt => tests.push(("test_new", true)),
+                Side::NewTests(_) => tests.push(("test_new", false)),
+                Side::Base | Side::OldTests(_) => {}
+            }
+            damaged(&command, format, &tests, Damage::None)
+        });
+        let proof = &comparison.proof;
+        assert!(passes(&comparison), "{format:?}: {proof:?}");
+        assert_eq!(
+            [
+                proof.proven.count,
+                proof.added.count,
+                proof.still_failing.count
+            ],
+            [1; 3],
+            "{format:?}"
+        );
+    }
+}
+
+/// Each text is the results of `test_b` in turn: `P` passes and `F` fails. The last goes on for ever.
+fn wavering(new_only: bool, base: &str, attempt: &str) -> (bool, bool, bool) {
+    let command = command_for(Format::Tap, new_only);
+    let mut turns = [0, 0];
+    let comparison = compared(&command, &edits(&[CODE]), |side| {
+        let (script, turn) = match side {
+            Side::Base => (base, &mut turns[0]),
+            _ => (attempt, &mut turns[1]),
+        };
+        let passes = script.as_bytes()[(*turn).min(script.len() - 1)] == b'P';
+        *turn += 1;
+        damaged(
+            &command,
+            Format::Tap,
+            &[("test_a", true), ("test_b", passes)],
+            Damage::None,
+        )
+    });
+    (
+        passes(&comparison),
+        comparison.proof.flaky.count > 0,
+        comparison.proof.is_proven(),
+    )
+}
+
+#[test]
+fn a_test_that_wavers_on_the_base_is_neither_proof_nor_an_excuse() {
+    // Whether it passes, is named as flaky, and is proven.
+    for (new_only, base, attempt, expected) in [
+        (true, "FP", "F", (false, true, false)),
+        (true, "FFP", "F", (false, true, false)),
+        (true, "F", "F", (true, false, false)),
+        (false, "F", "F", (false, false, false)),
+        (false, "FP", "P", (true, true, false)),
+        (false, "F", "P", (true, false, true)),
+        (false, "PFP", "FP", (true, true, false)),
+        (false, "P", "FP", (false, false, false)),
+    ] {
+        assert_eq!(
+            wavering(new_only, base, attempt),
+            expected,
+            "{base} then {attempt}"
+        );
+    }
+}
+
+#[test]
+fn a_kept_failure_of_the_base_forgives_nothing_once_its_cause_is_over() {
+    let command = command_for(Format::Tap, true);
+    let run = |passes| {
+        damaged(
+            &command,
+            Format::Tap,
+            &[("test_a", true), ("test_b", passes)],
+            Damage::None,
+        )
+    };
+    let (check, edits) = (check(&command), edits(&[CODE]));
+    let mut base = Runs(vec![run(false); 3]);
+    let mut bench = Scripted(|side: Side<'_>| run(matches!(side, Side::Base)));
+    let comparison = compare(&check, &edits, &mut base, &mut bench);
+    assert!(!passes(&comparison.now_or_never().unwrap().unwrap()));
+}
+
+#[test]
+fn with_a_red_base_and_no_results_by_test_the_output_decides_or_nothing_does() {
+    let command = Command {
+        new_only: true,
+        ..command("make check")
+    };
+    let old = "docs/a.md:3: broken link x\n1 error in 0.2s\nmake: *** [Makefile:2: check] Error 1";
+    for (base, attempt, expected) in [
+        (
+            old,
+            "docs/a.md:9: broken link x\n1 error in 1.7s\nmake: *** [Makefile:4: check] Error 1",
+            "passed",
+        ),
+        (
+            old,
+            &format!("docs/b.md:1: broken link y\ndocs/b.md:2: broken link z\n{old}"),
+            "failed",
+        ),
+        (old, &format!("docs/a.md:7: broken link x\n{old}"), "failed"),
+        (old, "docs/b.md:3: broken link y\n1 error in 0.2s", "failed"),
+        (old, &format!("docs/b.md has no title\n{old}"), "unverified"),
+        ("broken: x\nbroken: y", "broken: x", "passed"),
+        ("ok a\nok b\nbroken: x", "ok a", "unverified"),
+        ("step 1\nstep 2\nx is bad", "step 1", "unverified"),
+        (
+            "Checking the pages\nError: check failed",
+            "Checking the pages\nError: check failed",
+            "unverified",
+        ),
+        ("1 failed", "3 failed", "failed"),
+        ("1 failed", "1 failed", "unverified"),
+        (
+            "make: *** [check] Error 1",
+            "make: *** [check] Error 1",
+            "unverified",
+        ),
+        (
+            "make: *** No rule to make target 'check'.  Stop.",
+            "make: *** No rule to make target 'check'.  Stop.",
+            "cannot run",
+        ),
+    ] {
+        let comparison = compared(&command, &edits(&[("docs/a.md", "a", "b")]), |side| {
+            results(
+                &command,
+                Some(2),
+                Some(if matches!(side, Side::Base) {
+                    base
+                } else {
+                    attempt
+                }),
+            )
+        });
+        let verdict = match comparison.verdict {
+            Verdict::Passed => "passed",
+            Verdict::Failed { .. } => "failed",
+            Verdict::Unverified(_) => "unverified",
+            Verdict::CannotRun(_) => "cannot run",
+        };
+        assert_eq!(verdict, expected, "{attempt}");
+    }
+}
+
+fn tap(command: &Command, tests: &[(&str, bool)]) -> Results {
+    damaged(command, Format::Tap, tests, Damage::None)
+}
+
+/// `test_b` fails in its suite, and passes when it is run alone. Or the other way round, if it `needs_others`.
+struct Ordered {
+    needs_others: bool,
+}
+
+impl Bench for Ordered {
+    type Error = std::convert::Infallible;
+
+    async fn run(
+        &mut self,
+        side: Side<'_>,
+        only: Option<&BTreeSet<String>>,
+    ) -> Result<Results, Self::Error> {
+        let mut tests = vec![
+            ("test_a", true),
+            ("test_b", only.is_none() == self.needs_others),
+        ];
+        tests.truncate(
+            if self.needs_others && matches!(side, Side::Base | Side::OldTests(_)) {
+                1
+            } else {
+                2
+            },
+        );
+        let results = damaged(&command("pytest"), Format::Pytest, &tests, Damage::None);
+        Ok(Results {
+            is_selection: only.is_some(),
+            ..results
+        })
+    }
+
+    async fn read_base(&mut self, _: &str) -> Result<Option<String>, Self::Error> {
+        Ok(None)
+    }
+}
+
+#[test]
+fn a_test_that_depends_on_others_is_neither_flaky_nor_proof() {
+    let command = command("pytest");
+    let compared = |edits: &Edits, needs_others| {
+        let (check, mut base, mut bench) =
+            (check(&command), Runs::default(), Ordered { needs_others });
+        compare(&check, edits, &mut base, &mut bench)
+            .now_or_never()
+            .unwrap()
+            .unwrap()
+    };
+    assert!(!passes(&compared(&edits(&[CODE]), false)));
+    let new_test = compared(
+        &edits(&[CODE, ("a_test.py", "", "def test_b():\n    assert 1\n")]),
+        true,
+    );
+    assert!(
+        passes(&new_test) && !new_test.proof.is_proven(),
+        "{:?}",
+        new_test.proof
+    );
+}
+
+#[test]
+fn a_failing_test_hides_no_later_step_of_the_command() {
+    let command = command_for(Format::Tap, true);
+    let green = Format::Tap.write(&[("test_a", true), ("test_b", true)]);
+    let mut turns = [0, 0];
+    let past_a_flaky_test = compared(&command, &edits(&[CODE]), |side| {
+        let is_attempt = matches!(side, Side::Attempt);
+        let turn = &mut turns[usize::from(is_attempt)];
+        *turn += 1;
+        match *turn {
+            1 => tap(&command, &[("test_a", true), ("test_b", false)]),
+            _ => results(&command, Some(i32::from(is_attempt)), Some(&green)),
+        }
+    });
+    assert!(!passes(&past_a_flaky_test));
+
+    let red = Format::Tap.write(&[("test_a", true), ("test_b", false)]);
+    let beside_an_old_failure = compared(&command, &edits(&[CODE]), |side| {
+        let lint = if matches!(side, Side::Attempt) {
+            "calc.py:1: F401 unused import"
+        } else {
+            ""
+        };
+        results(&command, Some(1), Some(&format!("{red}{lint}")))
+    });
+    assert!(!passes(&beside_an_old_failure));
+}
+
+#[test]
+fn a_red_test_that_moved_is_still_the_bases_and_a_replaced_case_is_removed() {
+    let command = command_for(Format::Pytest, true);
+    let test = "def test_b():\n    assert 0\n";
+    let moved = compared(
+        &command,
+        &edits(&[("test_a.py", test, ""), ("test_z.py", "", test)]),
+        |side| {
+            let text = Format::Pytest.write(&[("test_a", true), ("test_b", false)]);
+            let file = if matches!(side, Side::Attempt) {
+                "z.py::test_b"
+            } else {
+                "a.py::test_b"
+            };
+            results(&command, Some(1), Some(&text.replace("a.py::test_b", file)))
+        },
+    );
+    assert!(passes(&moved), "{:?}", moved.proof);
+
+    let [old, new] = ["1", "2"].map(|case| format!("@parametrize({case})\n{test}"));
+    let replaced = compared(&command, &edits(&[("test_a.py", &old, &new)]), |side| {
+        let name = if matches!(side, Side::Attempt) {
+            "test_b[2]"
+        } else {
+            "test_b[1]"
+        };
+        damaged(&command, Format::Pytest, &[(name, true)], Damage::None)
+    });
+    assert_eq!(
+        describe_altered(replaced.proof.altered.iter()),
+        "a.py::test_b[1] was removed"
+    );
+}
+
+#[test]
+fn a_test_that_its_main_no_longer_calls_is_not_kept() {
+    let command = command("make test");
+    let source = "int test_a(void) {\n  return 0;\n}\nint main(void) {\n  run(test_a);\n}\n";
+    let edits = edits(&[("test/all.c", source, &source.replace("  run(", "  // run("))]);
+    let comparison = compared(&command, &edits, |_| results(&command, Some(0), Some("")));
+    assert_eq!(
+        describe_altered(comparison.proof.altered.iter()),
+        "test/all.c: test_a is skipped, or no longer run"
+    );
+}
+
+#[test]
+fn a_test_that_is_a_file_or_a_row_can_be_renamed_and_cannot_be_swapped_for_another() {
+    let command = command("make test");
+    for (files, is_kept) in [
+        (
+            &[
+                ("tests/sum.txt", "2 3 5\n", ""),
+                ("tests/adds.txt", "", "2 3 5\n"),
+            ][..],
+            true,
+        ),
+        (&[("tests/all.txt", "sum 2 3 5\n", "adds 2 3 5\n")], true),
+        (
+            &[
+                ("tests/sum.txt", "2 3 5\n", ""),
+                ("tests/adds.txt", "", "0 0 0\n"),
+            ],
+            false,
+        ),
+    ] {
+        let comparison = compared(&command, &edits(files), |side| {
+            tap(
+                &command,
+                &[(
+                    if matches!(side, Side::Attempt) {
+                        "adds"
+                    } else {
+                        "sum"
+                    },
+                    true,
+                )],
+            )
+        });
+        assert_eq!(passes(&comparison), is_kept, "{files:?}");
+    }
+}
+
+#[test]
+fn a_test_that_is_singled_out_skips_its_file_and_not_itself() {
+    let command = command("npm test");
+    let source = "it('adds', () => {\n  check();\n});\n";
+    let edits = edits(&[("a.test.js", source, &source.replace("it(", "it.only("))]);
+    let comparison = compared(&command, &edits, |_| results(&command, Some(0), Some("")));
+    assert_eq!(
+        describe_altered(comparison.proof.altered.iter()),
+        "a.test.js is skipped, or no longer run"
+    );
+}
+
+#[test]
+fn only_a_check_that_found_no_test_is_said_to_have_none() {
+    let pytest = command("pytest");
+    let has_no_tests = |code, text: &str| {
+        compared(&pytest, &edits(&[]), |_| {
+            results(&pytest, Some(code), Some(text))
+        })
+        .has_no_tests
+    };
+    assert!(has_no_tests(5, "= no tests ran in 0.1s =\n"));
+    assert!(!has_no_tests(2, "Interrupted\n"));
+    assert!(!has_no_tests(
+        1,
+        "= short test summary info =\nFAILED a.py::t - no\n= 1 failed in 0.1s =\n"
+    ));
+}

@@ -1,0 +1,198 @@
+//! Something that an agent was asked to do.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CHECKS, CommentKind, Origin, SlackRule, Tick, Timestamp};
+use crate::chat::Goal;
+use crate::id::{EventId, RunId, ThreadId};
+
+/// It carries the rules of the trigger that matched, so a worker needs nothing else to vet it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub event: EventId,
+    pub thread: ThreadId,
+    pub received_at: Timestamp,
+    pub origin: Origin,
+    pub text: String,
+    /// The person's own words, if a template made `text` of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub said: Option<String>,
+    /// What the model should know about where the request was made.
+    pub context: Option<String>,
+    /// When set, a model first decides by this sentence whether the text is a request at all.
+    pub intent: Option<String>,
+    /// It is worked on and graded, and nothing of it is shown on Slack or GitHub.
+    pub is_dry: bool,
+    /// The post of ours that it replies to, if it does not continue the thread that made the post.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub post: Option<Post>,
+    /// The limit on its trigger's rate that it came past. It is then kept as a dead letter, for an operator to retry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub past_limit: Option<String>,
+}
+
+/// A result that an agent sent out, such as a briefing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Post {
+    /// What its readers see.
+    pub text: String,
+    /// No trigger admits the author of the reply there, so the answer may draw on nothing but the post.
+    pub is_restricted: bool,
+}
+
+impl Request {
+    pub fn new(
+        event: EventId,
+        thread: ThreadId,
+        origin: Origin,
+        text: String,
+        is_dry: bool,
+        received_at: Timestamp,
+    ) -> Self {
+        Self {
+            event,
+            thread,
+            received_at,
+            origin,
+            text,
+            said: None,
+            context: None,
+            intent: None,
+            is_dry,
+            post: None,
+            past_limit: None,
+        }
+    }
+
+    /// One that an operator makes. The same `key` is the same request.
+    pub fn direct(
+        agent: &str,
+        source: &str,
+        key: &str,
+        text: String,
+        is_dry: bool,
+        received_at: Timestamp,
+    ) -> Self {
+        let (event, thread) = (
+            EventId::new(source, "run", format_args!("{key}")),
+            ThreadId::new(agent, source, format_args!("{key}")),
+        );
+        Self::new(event, thread, Origin::Terminal, text, is_dry, received_at)
+    }
+
+    pub fn with_context(self, context: String) -> Self {
+        Self {
+            context: Some(context),
+            ..self
+        }
+    }
+
+    pub fn agent(&self) -> &str {
+        self.thread.agent()
+    }
+
+    /// As an answer, or as a word to a run that is under way.
+    pub fn words(&self) -> &str {
+        self.said.as_ref().unwrap_or(&self.text)
+    }
+
+    /// Whether it gets an answer from a post alone, and none of the agent's tools or knowledge.
+    pub fn is_restricted(&self) -> bool {
+        self.post.as_ref().is_some_and(|post| post.is_restricted)
+    }
+
+    /// This Slack reply as a restricted request, which any full member may make. `text` is that of the post.
+    pub fn restricted_to_post(mut self, text: Option<String>) -> Self {
+        if let Origin::Slack(message) = &mut self.origin {
+            self.thread = message.restricted_thread(self.thread.agent());
+            if let Some(author) = &mut message.author {
+                author.rules = vec![SlackRule::default()];
+            }
+        }
+        let text = text.unwrap_or_else(|| "(The text of this post is no longer kept.)".to_owned());
+        self.post = Some(Post {
+            text,
+            is_restricted: true,
+        });
+        self
+    }
+
+    /// Whose `STATE.md` it uses. A schedule's instants are separate threads, and share one.
+    pub fn notes_owner(&self) -> String {
+        match self.origin.tick() {
+            Some(tick) => tick.name.clone(),
+            None => self.thread.to_string(),
+        }
+    }
+
+    /// Whether a program may have sent it in reaction to our own reply or push. Delaying such a request would only
+    /// slow the loop down.
+    pub fn may_be_in_a_loop(&self) -> bool {
+        match &self.origin {
+            Origin::Slack(message) => message.author.is_none(),
+            Origin::Github(_) | Origin::RedBranch(_) | Origin::Mail(_) => true,
+            Origin::SlackCommand { .. }
+            | Origin::Schedule(_)
+            | Origin::Calendar { .. }
+            | Origin::Webhook { .. }
+            | Origin::Trial { .. }
+            | Origin::Terminal => false,
+        }
+    }
+
+    pub fn is_trial(&self) -> bool {
+        self.origin.setting().is_some()
+    }
+
+    pub fn run_id(&self) -> RunId {
+        RunId::new(self.agent(), &self.event)
+    }
+
+    /// Whether a person wrote its text, in a conversation.
+    pub fn is_from_person(&self) -> bool {
+        match &self.origin {
+            Origin::Slack(message) => message.author.is_some(),
+            Origin::Github(comment) => matches!(
+                comment.kind,
+                CommentKind::Conversation | CommentKind::Line { .. } | CommentKind::Review
+            ),
+            Origin::SlackCommand { .. } | Origin::Mail(_) | Origin::Terminal => true,
+            Origin::RedBranch(_)
+            | Origin::Schedule(_)
+            | Origin::Calendar { .. }
+            | Origin::Webhook { .. }
+            | Origin::Trial { .. } => false,
+        }
+    }
+
+    /// Whether it can be taken into a run that is under way. A command of its own cannot, nor an operator's rerun.
+    pub fn is_follow_up(&self) -> bool {
+        self.is_from_person()
+            && !self.event.is_from("operator")
+            && Goal::parse(&self.text).is_none()
+    }
+
+    /// Who is charged for it.
+    pub fn requester(&self) -> String {
+        match &self.origin {
+            Origin::Slack(message) => {
+                format!(
+                    "slack:{}",
+                    message
+                        .author
+                        .as_ref()
+                        .map_or("bots", |author| &author.user)
+                )
+            }
+            Origin::SlackCommand { author, .. } => format!("slack:{}", author.user),
+            Origin::Github(comment) => format!("github:{}", comment.author.to_lowercase()),
+            Origin::RedBranch(_) => format!("github:{CHECKS}"),
+            Origin::Mail(reply) => format!("mail:{}", reply.to.to_lowercase()),
+            Origin::Calendar { name, .. } => format!("calendar:{name}"),
+            Origin::Webhook { name, .. } => format!("webhook:{name}"),
+            Origin::Schedule(Tick { name, .. }) => format!("schedule:{name}"),
+            Origin::Terminal => "terminal".to_owned(),
+            Origin::Trial { .. } => "trial".to_owned(),
+        }
+    }
+}

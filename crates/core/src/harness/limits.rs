@@ -1,0 +1,121 @@
+//! `[limits]`: what one run, and one day, of an agent may use.
+
+use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::positive_duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// The agent's model calls in one run.
+    pub steps: NonZeroU32,
+    pub tokens: NonZeroU64,
+    usd: Option<Dollars>,
+    /// Time at work. Waiting to retry does not count.
+    #[serde(
+        deserialize_with = "positive_duration",
+        serialize_with = "humantime_serde::serialize"
+    )]
+    #[schemars(with = "String")]
+    pub time: Duration,
+    daily_tokens: Option<NonZeroU64>,
+    daily_usd: Option<Dollars>,
+    requester_daily_tokens: Option<NonZeroU64>,
+    requester_daily_usd: Option<Dollars>,
+    pub thread_runs_per_hour: NonZeroU32,
+    /// The agent's runs at work at once, on all daemons together.
+    pub concurrency: Option<NonZeroU16>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        const {
+            Self {
+                steps: NonZeroU32::new(200).unwrap(),
+                tokens: NonZeroU64::new(5_000_000).unwrap(),
+                usd: None,
+                time: Duration::from_secs(3600),
+                daily_tokens: None,
+                daily_usd: None,
+                requester_daily_tokens: None,
+                requester_daily_usd: None,
+                thread_runs_per_hour: NonZeroU32::new(30).unwrap(),
+                concurrency: None,
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+pub struct Dollars(f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = &'static str;
+
+    fn try_from(amount: f64) -> Result<Self, Self::Error> {
+        (amount.is_finite() && amount > 0.0)
+            .then_some(Self(amount))
+            .ok_or("write an amount of dollars above zero")
+    }
+}
+
+/// The most that may be spent, in either measure.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Budget {
+    pub tokens: Option<u64>,
+    pub usd: Option<f64>,
+}
+
+impl Budget {
+    pub fn of(tokens: Option<NonZeroU64>, usd: Option<Dollars>) -> Self {
+        Self {
+            tokens: tokens.map(NonZeroU64::get),
+            usd: usd.map(|Dollars(amount)| amount),
+        }
+    }
+
+    pub fn is_set(self) -> bool {
+        self != Self::default()
+    }
+}
+
+impl Limits {
+    /// A sub-agent has steps of its own, and shares the rest.
+    pub fn under(self, parent: Self) -> Self {
+        Self {
+            steps: self.steps,
+            ..parent
+        }
+    }
+
+    pub fn for_run(&self) -> Budget {
+        Budget::of(Some(self.tokens), self.usd)
+    }
+
+    pub fn for_day(&self) -> Budget {
+        Budget::of(self.daily_tokens, self.daily_usd)
+    }
+
+    pub fn for_requester(&self) -> Budget {
+        Budget::of(self.requester_daily_tokens, self.requester_daily_usd)
+    }
+
+    pub fn has_daily(&self) -> bool {
+        self.for_day().is_set() || self.for_requester().is_set()
+    }
+
+    /// The first limit that is in dollars.
+    pub fn dollar_key(&self) -> Option<&'static str> {
+        let all = [
+            ("usd", self.usd),
+            ("daily_usd", self.daily_usd),
+            ("requester_daily_usd", self.requester_daily_usd),
+        ];
+        all.into_iter().find_map(|(key, limit)| limit.map(|_| key))
+    }
+}

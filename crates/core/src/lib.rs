@@ -1,0 +1,22 @@
+//! The decisions of `ratchetd`, with no I/O, clock or randomness.
+//!
+//! The daemon passes in what happened and when, and performs what this crate returns. Only [`controller`] is a
+//! stable interface, and other programs should reach it as `ratchetd::controller`.
+
+pub mod chat;
+pub mod compare;
+#[deny(missing_docs)]
+pub mod controller;
+pub mod conversation;
+pub mod event;
+pub mod fault;
+pub mod harness;
+pub mod id;
+pub mod message;
+pub mod project;
+pub mod redact;
+pub mod replay;
+pub mod run;
+pub mod schedule;
+pub mod text;
+pub mod trial;

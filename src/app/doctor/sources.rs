@@ -1,0 +1,101 @@
+//! Whether each calendar can be read, and each mailbox logged in to.
+
+use anyhow::{bail, ensure};
+use chrono::{TimeDelta, Utc};
+use ratchetd_core::text::{count, join};
+
+use super::Doctor;
+use crate::services::calendar::Calendar;
+use crate::services::mail::{Account, Search};
+
+/// How many of the newest mails are read, and how much of each, to see who wrote their `Authentication-Results`.
+const MAILS_SAMPLED: usize = 10;
+const HEADER_BYTES: usize = 64 << 10;
+
+impl Doctor<'_> {
+    pub(super) async fn sources(&mut self) {
+        let (settings, now) = (&self.config.settings, Utc::now().fixed_offset());
+        for (name, calendar) in &settings.calendars {
+            let agenda = Calendar::new(calendar, &settings.data_dir)
+                .agenda(now..now + TimeDelta::days(7))
+                .await;
+            let finding = agenda.and_then(|agenda| {
+                let problems = agenda
+                    .problems
+                    .iter()
+                    .filter(|problem| problem.may_hide_events);
+                let problems = join(problems.take(5).map(|problem| &problem.text), "; ");
+                ensure!(problems.is_empty(), problems);
+                let mut triggers = self
+                    .config
+                    .agents
+                    .values()
+                    .flat_map(|agent| &agent.on.calendar);
+                if triggers.any(|trigger| trigger.calendar == *name)
+                    && let Some(problem) = agenda.owner_problem()
+                {
+                    bail!(problem);
+                }
+                Ok(format!(
+                    "{} in the next seven days",
+                    count(agenda.events.len(), "event")
+                ))
+            });
+            let finding = finding.map_err(|why| {
+                anyhow::anyhow!("{why:#}. Check [calendars.{name}], and the calendar itself.")
+            });
+            self.report(&format!("calendar {name}"), finding);
+        }
+        for (name, mailbox) in &settings.mailboxes {
+            let account = Account::new(name, mailbox);
+            if mailbox.imap.is_some() {
+                let finding = account
+                    .open()
+                    .await
+                    .map(|_| format!("{} can be read", mailbox.folder));
+                self.report(&format!("imap {name}"), finding.map_err(Into::into));
+            }
+            if let Some(id) = mailbox
+                .authserv_id
+                .as_ref()
+                .filter(|_| mailbox.imap.is_some() && mailbox.dmarc)
+            {
+                let finding = check_authserv_id(&account, id.trim()).await;
+                self.report(&format!("dmarc {name}"), finding);
+            }
+            if mailbox.smtp.is_some() {
+                let finding = account
+                    .test_smtp()
+                    .await
+                    .map(|()| "it takes our login".to_owned());
+                self.report(&format!("smtp {name}"), finding.map_err(Into::into));
+            }
+        }
+    }
+}
+
+/// With a wrong `authserv_id`, every mail would be passed over.
+async fn check_authserv_id(account: &Account, id: &str) -> anyhow::Result<String> {
+    let mut folder = account.open().await?;
+    let recent = Search {
+        since: Some(Utc::now() - TimeDelta::days(30)),
+        ..Search::default()
+    };
+    let uids = folder.search(&recent).await?;
+    let mut names = Vec::new();
+    for uid in uids.into_iter().rev().take(MAILS_SAMPLED) {
+        let letter = folder.fetch(uid, HEADER_BYTES).await?;
+        names.extend(letter.and_then(|letter| letter.authserv_id()));
+    }
+    let Some(newest) = names.first() else {
+        return Ok(
+            "no recent mail has Authentication-Results to compare with `authserv_id`".to_owned(),
+        );
+    };
+    ensure!(
+        names.iter().any(|name| name.eq_ignore_ascii_case(id)),
+        "no recent mail's Authentication-Results starts with {id:?}, and the newest starts with {newest:?}. If that is \
+         your server's name, set `authserv_id` to it."
+    );
+    Ok(format!("recent mail was checked by {id:?}"))
+}

@@ -1,0 +1,67 @@
+//! Which of intake's connections or feeds are down, and when to try one again.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use ratchetd_core::fault::{Backoff, Fault};
+use ratchetd_core::run::Troubles;
+
+const BACKOFF: Backoff = Backoff {
+    longest: Duration::from_secs(60),
+    ..Backoff::USUAL
+};
+
+#[derive(Default)]
+pub struct Health(Mutex<Troubles>);
+
+impl Health {
+    fn lock(&self) -> MutexGuard<'_, Troubles> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn troubles(&self) -> Troubles {
+        self.lock().clone()
+    }
+
+    /// Before the first try, which is nothing to log.
+    pub fn starting(&self, key: &str, text: String) {
+        self.lock().insert(key.to_owned(), text);
+    }
+
+    pub fn down(&self, key: &str, text: String) {
+        if self.lock().insert(key.to_owned(), text.clone()).as_ref() != Some(&text) {
+            tracing::warn!("{text}");
+        }
+    }
+
+    pub fn up(&self, key: &str) {
+        self.lock().remove(key);
+    }
+}
+
+/// Paces the tries of something that is never given up.
+pub struct Pace {
+    faults: u32,
+    last_try: Instant,
+}
+
+impl Pace {
+    pub fn new() -> Self {
+        Self {
+            faults: 0,
+            last_try: Instant::now(),
+        }
+    }
+
+    /// A try that lasted starts the count again.
+    pub async fn wait_after(&mut self, fault: &Fault) {
+        if self.last_try.elapsed() > BACKOFF.longest {
+            self.faults = 0;
+        }
+        let backoff = BACKOFF
+            .after(self.faults)
+            .mul_f64(1.0 - fastrand::f64() / 4.0);
+        tokio::time::sleep(backoff.max(fault.requested_wait())).await;
+        (self.faults, self.last_try) = (self.faults + 1, Instant::now());
+    }
+}

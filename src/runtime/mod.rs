@@ -1,0 +1,8 @@
+//! Takes a request from the queue to its reply.
+
+pub mod activity;
+pub mod intake;
+pub mod ops;
+pub mod outbox;
+pub mod watchdog;
+pub mod worker;

@@ -1,0 +1,110 @@
+//! Whether it is working. These fields are public: add to them, and never rename one.
+
+use std::collections::BTreeSet;
+
+use ratchetd_core::id::HarnessId;
+use ratchetd_core::run::Incident;
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::store::{Backlog, Error, Presence, Scope, Store, is_served};
+
+#[derive(Serialize)]
+pub struct Overall {
+    /// Each agent has a daemon, every daemon is ready, and no incident is open.
+    #[serde(rename = "working")]
+    pub is_working: bool,
+    pub daemons: Vec<Presence>,
+    pub nats_version: String,
+    pub agents: Vec<AgentStatus>,
+    pub outbox: Backlog,
+    /// Questions that wait for a person.
+    pub approvals: usize,
+    pub dead_letters: usize,
+    pub incidents: Vec<Incident>,
+    /// What is sent or written beyond the store.
+    pub telemetry: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+pub struct AgentStatus {
+    pub name: String,
+    /// The one that a daemon last started with.
+    pub harness: Option<HarnessId>,
+    /// Why, if it is.
+    pub paused: Option<String>,
+    pub shadow: bool,
+    #[serde(flatten)]
+    pub queue: Backlog,
+}
+
+impl AgentStatus {
+    /// As the running `daemons` have them, which a file that was edited since may not say.
+    pub async fn all(
+        config: &Config,
+        store: &Store,
+        daemons: &[Presence],
+    ) -> Result<Vec<Self>, Error> {
+        let names: BTreeSet<_> = config
+            .agents
+            .keys()
+            .chain(daemons.iter().flat_map(|daemon| &daemon.agents))
+            .collect();
+        let intakes: Vec<_> = daemons
+            .iter()
+            .filter(|daemon| daemon.role.takes_in())
+            .collect();
+        let mut agents = Vec::new();
+        for name in names {
+            let shadow = match intakes.as_slice() {
+                [] => config.agents.get(name).is_some_and(|agent| agent.is_shadow),
+                running => running.iter().all(|daemon| daemon.shadowed.contains(name)),
+            };
+            agents.push(Self {
+                queue: store
+                    .inbox_queue(&Scope::Agent(name.clone()))
+                    .backlog()
+                    .await?,
+                paused: store.health(name).await?.paused,
+                harness: store.current_harness(name).await?,
+                shadow,
+                name: name.clone(),
+            });
+        }
+        Ok(agents)
+    }
+}
+
+impl Overall {
+    /// The caller counts the `approvals`, since that reads every waiting run.
+    pub async fn of(config: &Config, store: &Store, approvals: usize) -> Result<Self, Error> {
+        let daemons = store.daemons().await?;
+        // In the order that work moves, or a run that ends between two reads would show in neither.
+        let agents = AgentStatus::all(config, store, &daemons).await?;
+        let outbox = store.outbox_queue().backlog().await?;
+        let (letters, (_, incidents)) = tokio::try_join!(store.dead_letters(), store.incidents())?;
+        let telemetry: BTreeSet<_> = match daemons.as_slice() {
+            [] => config.settings.telemetry.describe().into_iter().collect(),
+            running => running
+                .iter()
+                .flat_map(|daemon| daemon.telemetry.clone())
+                .collect(),
+        };
+        let is_at_work =
+            |agent: &AgentStatus| agent.paused.is_none() && is_served(&agent.name, &daemons);
+        Ok(Self {
+            is_working: !daemons.is_empty()
+                && agents.iter().all(is_at_work)
+                && daemons.iter().all(|daemon| daemon.problems.is_empty())
+                && incidents.open.is_empty(),
+            daemons,
+            nats_version: store.server_version(),
+            agents,
+            outbox,
+            approvals,
+            dead_letters: letters.len(),
+            incidents: incidents.open.into_values().collect(),
+            telemetry,
+        })
+    }
+}

@@ -1,0 +1,247 @@
+//! How a message reaches each kind of destination, and how it is found there again.
+
+use std::io::BufRead;
+use std::path::Path;
+
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::id::{MessageKey, QuestionId};
+use ratchetd_core::message::{Destination, Envelope, Outgoing, Purpose, Receipt};
+use serde_json::{Value, json};
+
+use super::Outbox;
+use crate::os::jsonl::Rotated;
+use crate::services::{Services, github, slack, without_mentions};
+use crate::store::Store;
+
+const LARGEST_FILE: u64 = 64 << 20;
+
+/// Returns the post's ID, if it has one.
+pub async fn carry(
+    services: &Services,
+    store: &Store,
+    to: &Destination,
+    key: &MessageKey,
+    part: &str,
+    buttons: Option<&QuestionId>,
+) -> Result<Option<String>, Fault> {
+    match to {
+        Destination::Slack { channel, thread_ts } => {
+            return services
+                .slack()?
+                .post(channel, thread_ts.as_deref(), key, part, buttons)
+                .await;
+        }
+        Destination::Mail(envelope) => {
+            return services
+                .mailbox(&envelope.mailbox)?
+                .send(envelope, key, part)
+                .await
+                .map(Some);
+        }
+        Destination::Github(conversation) => {
+            return services.github()?.comment(conversation, key, part).await;
+        }
+        Destination::Webhook(name) => services.webhook(Some(name))?.send(key, part).await?,
+        Destination::AlertWebhook => services.webhook(None)?.send(key, part).await?,
+        Destination::Nats(subject) => store.publish_result(subject, key, part).await?,
+        Destination::File(path) => append(path, part).map_err(|error| unusable(path, error))?,
+    }
+    Ok(None)
+}
+
+impl Outbox {
+    pub(super) fn parts(&self, message: &Outgoing) -> Vec<String> {
+        let (
+            Outgoing {
+                key,
+                run,
+                thread,
+                purpose,
+                ..
+            },
+            text,
+        ) = (message, &message.markdown);
+        // Writing a link out undoes its escapes, which can bare a key.
+        let masked = |parts: Vec<String>| {
+            parts
+                .iter()
+                .map(|it| self.redactor.mask_for_posting(it))
+                .collect()
+        };
+        match message.to {
+            Destination::Slack { .. } => masked(slack::parts(text)),
+            Destination::Github(_) => masked(github::parts(text)),
+            Destination::Mail(_) | Destination::AlertWebhook => vec![text.clone()],
+            Destination::Webhook(_) | Destination::File(_) | Destination::Nats(_) => {
+                let (id, status) = (
+                    key.part(0),
+                    if let Purpose::Answer(status) = purpose {
+                        Some(status)
+                    } else {
+                        None
+                    },
+                );
+                vec![json!({ "id": id, "run": run, "agent": thread.agent(), "thread": thread, "status": status, "text": text }).to_string()]
+            }
+        }
+    }
+
+    /// The IDs of our own posts since `since` that carry `key`, oldest first.
+    pub(super) async fn find(
+        &self,
+        to: &Destination,
+        key: &MessageKey,
+        since: Timestamp,
+    ) -> Result<Vec<String>, Fault> {
+        match to {
+            Destination::Slack { channel, thread_ts } => {
+                self.services
+                    .slack()?
+                    .find_posts(channel, thread_ts.as_deref(), key, since)
+                    .await
+            }
+            Destination::Github(conversation) => {
+                self.services
+                    .github()?
+                    .find_comments(conversation, key, since)
+                    .await
+            }
+            Destination::File(path) => {
+                let file = std::io::BufReader::new(
+                    std::fs::File::open(path).map_err(|error| unusable(path, error))?,
+                );
+                let start = format!("{{\"id\":\"{key}\"");
+                Ok(file
+                    .lines()
+                    .map_while(Result::ok)
+                    .filter(|line| line.starts_with(&start))
+                    .take(1)
+                    .collect())
+            }
+            // These cannot be asked. Their receivers tell a repeat by its ID.
+            Destination::Mail(_)
+            | Destination::Webhook(_)
+            | Destination::Nats(_)
+            | Destination::AlertWebhook => Ok(Vec::new()),
+        }
+    }
+
+    pub(super) async fn delete(&self, to: &Destination, id: &str) -> Result<(), Fault> {
+        match to {
+            Destination::Slack { channel, .. } => self.services.slack()?.delete(channel, id).await,
+            Destination::Github(conversation) => {
+                self.services
+                    .github()?
+                    .delete_comment(conversation, id)
+                    .await
+            }
+            Destination::Mail(_)
+            | Destination::Webhook(_)
+            | Destination::File(_)
+            | Destination::Nats(_)
+            | Destination::AlertWebhook => Ok(()),
+        }
+    }
+
+    /// Lets a reply to the post `id` continue the thread of `message`, or only decide its question.
+    pub(super) async fn link(&self, message: &Outgoing, id: &str) -> Result<(), Fault> {
+        let post = match &message.to {
+            Destination::Slack {
+                channel,
+                thread_ts: None,
+            } => {
+                format!("{}/{id}", self.services.slack()?.channel_id(channel).await?)
+            }
+            // A briefing often goes to a list, any of whose readers may answer.
+            Destination::Mail(envelope) if envelope.references.is_empty() => id.to_owned(),
+            Destination::Mail(envelope) => Envelope::reply_name(id, &envelope.to),
+            _ => return Ok(()),
+        };
+        // A reply to a result that was mailed starts a thread of its own. One to a question must reach its run.
+        let needs_text = match (&message.to, &message.purpose) {
+            (Destination::Mail(envelope), Purpose::Answer(_)) => envelope.references.is_empty(),
+            (Destination::Slack { .. }, Purpose::Answer(_) | Purpose::Question) => true,
+            _ => false,
+        };
+        if needs_text {
+            let text = self.parts(message).join("\n\n");
+            self.store.save_post_text(&post, &text).await?;
+        }
+        match &message.purpose {
+            Purpose::Answer(_) | Purpose::Question => {
+                Ok(self.store.link_post(&post, &message.thread).await?)
+            }
+            Purpose::Decision(question) => Ok(self
+                .store
+                .link_question(&post, &message.thread, question)
+                .await?),
+            Purpose::Note | Purpose::Edit { .. } | Purpose::RemoveBranch(_) => Ok(()),
+        }
+    }
+
+    /// It is safe to repeat. A post that has gone, or never arrived, is not worth a dead letter.
+    pub(super) async fn edit(
+        &self,
+        message: &Outgoing,
+        of: &MessageKey,
+        footer: &str,
+    ) -> Result<(), Fault> {
+        let Some(Receipt {
+            post: Some(id),
+            parts: posted @ 1..,
+            ..
+        }) = self.store.receipt(of).await?.map(|receipt| receipt.value)
+        else {
+            return Ok(());
+        };
+        let last = self
+            .parts(message)
+            .into_iter()
+            .nth(posted - 1)
+            .unwrap_or_default();
+        let (key, text) = (
+            of.part(posted - 1),
+            format!("{last}\n\n{}", without_mentions(footer)),
+        );
+        let edited = match &message.to {
+            Destination::Slack { channel, .. } => {
+                self.services
+                    .slack()?
+                    .update(channel, &id, &key, text.trim())
+                    .await
+            }
+            Destination::Github(conversation) => {
+                self.services
+                    .github()?
+                    .update_comment(conversation, &id, &key, text.trim())
+                    .await
+            }
+            _ => Ok(()),
+        };
+        match edited {
+            Err(fault @ Fault::Permanent { .. }) => {
+                tracing::warn!(run = %message.run, %fault, "cannot update a message");
+                Ok(())
+            }
+            result => result,
+        }
+    }
+}
+
+fn append(path: &Path, json: &str) -> std::io::Result<()> {
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    Rotated {
+        path: path.to_owned(),
+        largest_file: LARGEST_FILE,
+    }
+    .append(&json.parse::<Value>()?)?;
+    std::fs::File::open(path)?.sync_data()
+}
+
+fn unusable(path: &Path, error: std::io::Error) -> Fault {
+    Fault::permanent(
+        format!("cannot use {}: {error}", path.display()),
+        "Let the daemon's user write there.",
+    )
+}

@@ -1,0 +1,200 @@
+//! A run's first step: whether its request may be worked on, and whether its time has come.
+
+use chrono::{TimeDelta, Utc};
+use ratchetd_core::event::{
+    CommentKind, GithubComment, Origin, RedBranch, Request, SlackMessage, Tick, Timestamp,
+};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::message::Destination;
+use ratchetd_core::run::{Fact, Fate, Run, Stop};
+use ratchetd_core::text::count;
+
+use super::perform::Interruption;
+use super::{Thread, Worker};
+use crate::agent;
+use crate::services::Access;
+use crate::store::Stored;
+
+/// The rest of a burst that is larger makes the next run.
+const MOST_MERGED: usize = 200;
+const LONGEST_MERGED: usize = 100_000;
+
+const SUPERSEDED: Result<Fact, Interruption> = Err(Interruption::Stop(Stop::Superseded));
+
+fn wait(until: Timestamp, why: &str) -> Fact {
+    Fact::Waiting {
+        until,
+        why: why.to_owned(),
+    }
+}
+
+fn decided(access: Access) -> Result<Fact, Interruption> {
+    match access {
+        Access::Granted => Ok(Fact::Authorized),
+        Access::Refused(reason) => Err(Interruption::Stop(Stop::Refused { reason })),
+    }
+}
+
+fn can_merge(run: &Run, next: &Request) -> bool {
+    let Origin::Webhook { merge_at, .. } = next.origin else {
+        return false;
+    };
+    (merge_at.is_some() || run.was_delayed())
+        // A dead run that is retried comes after its thread has moved on.
+        && run.generation == 0
+        && next.is_dry == run.request.is_dry
+        && Destination::of(&next.origin) == Destination::of(&run.request.origin)
+}
+
+impl Worker {
+    pub(super) async fn authorize(&self, run: &Run) -> Result<Fact, Interruption> {
+        match &run.request.origin {
+            Origin::Schedule(tick) => Ok(self.frame_tick(run, tick).await?),
+            Origin::Webhook {
+                merge_at: Some(at), ..
+            } if Utc::now() < *at => Ok(wait(*at, "more events may follow")),
+            Origin::Webhook {
+                merge_at: Some(_), ..
+            } => Ok(self.merge_burst(run).await?),
+            // What came while it waited would otherwise wait as long again.
+            Origin::Webhook { .. } if run.was_delayed() => Ok(self.merge_burst(run).await?),
+            Origin::Trial {
+                memory: Some(entry),
+                ..
+            } => Ok(Fact::Framed {
+                context: entry.clone(),
+                merged: Vec::new(),
+            }),
+            Origin::Slack(message) => self.vet_or_restrict(&run.request, message).await,
+            _ => self.vet(&run.request).await,
+        }
+    }
+
+    /// Asks the service about the request's author, or about the commit that it is for.
+    pub(super) async fn vet(&self, request: &Request) -> Result<Fact, Interruption> {
+        match &request.origin {
+            Origin::Slack(SlackMessage {
+                author: Some(author),
+                ..
+            })
+            | Origin::SlackCommand { author, .. } => {
+                decided(self.services.slack()?.vet(author).await?)
+            }
+            Origin::Github(comment) => self.vet_on_github(comment).await,
+            Origin::RedBranch(RedBranch {
+                repo, name, head, ..
+            }) => {
+                if self.services.github()?.branch_head(repo, name).await? == *head {
+                    Ok(Fact::Authorized)
+                } else {
+                    SUPERSEDED
+                }
+            }
+            Origin::Slack(SlackMessage { author: None, .. })
+            | Origin::Schedule(_)
+            | Origin::Webhook { .. }
+            | Origin::Mail(_)
+            | Origin::Calendar { .. }
+            | Origin::Trial { .. }
+            | Origin::Terminal => Ok(Fact::Authorized),
+        }
+    }
+
+    async fn vet_on_github(&self, comment: &GithubComment) -> Result<Fact, Interruption> {
+        let (
+            github,
+            GithubComment {
+                kind, repo, number, ..
+            },
+        ) = (self.services.github()?, comment);
+        if let CommentKind::Push { settled_at, .. } = kind
+            && Utc::now() < *settled_at
+        {
+            return Ok(wait(*settled_at, "more pushes may follow"));
+        }
+        if let CommentKind::Push { head, .. } | CommentKind::FailedCheck { head } = kind {
+            let now = github.pull(repo, *number).await?;
+            if now.head != *head || now.fate != Fate::Open {
+                return SUPERSEDED;
+            } else if let CommentKind::FailedCheck { .. } = kind {
+                let refusal = Access::Refused(
+                    "the pull request comes from a fork, and nobody asked".to_owned(),
+                );
+                return decided(if now.pull.is_fork {
+                    refusal
+                } else {
+                    Access::Granted
+                });
+            }
+        }
+        decided(github.vet(comment).await?)
+    }
+
+    async fn frame_tick(&self, run: &Run, tick: &Tick) -> Result<Fact, Fault> {
+        if let Some(earlier) = &tick.after
+            && !self.store.has_finished(&earlier.key()).await?
+        {
+            let pause = ((Utc::now() - run.request.received_at) / 4)
+                .clamp(TimeDelta::seconds(1), TimeDelta::minutes(1));
+            return Ok(wait(
+                Utc::now() + pause,
+                "the schedule's last run has not ended",
+            ));
+        }
+        if let Some(earlier) = &tick.after {
+            // Opening it applies its effects, in case its worker has not yet.
+            Thread::open(&self.store, earlier.key()).await?;
+        }
+        let last_success = self
+            .store
+            .last_success(run.request.agent(), &tick.name)
+            .await?;
+        Ok(Fact::Framed {
+            context: agent::about_tick(tick, last_success, Utc::now()),
+            merged: Vec::new(),
+        })
+    }
+
+    async fn merge_burst(&self, run: &Run) -> Result<Fact, Fault> {
+        let thread = run.request.thread.key();
+        let own = self
+            .store
+            .request_in(&thread, &run.id)
+            .await?
+            .ok_or_else(|| Fault::passing("the request cannot be read"))?;
+        let last = self.store.last_record(&thread).await?;
+        let cancelled = last
+            .map(|last| last.value.head.withdrawn)
+            .unwrap_or_default();
+        let (mut merged, mut events, mut size) = (Vec::new(), Vec::new(), 0);
+        let mut after = own.sequence;
+        while events.len() < MOST_MERGED
+            && size < LONGEST_MERGED
+            && let Some(Stored {
+                sequence,
+                value: next,
+            }) = self.store.next_request(&thread, after).await?
+            && can_merge(run, &next)
+        {
+            after = sequence;
+            if cancelled.contains(&sequence) {
+                continue;
+            }
+            let task =
+                (next.text != run.request.text).then(|| format!("Its task: {}\n", next.text));
+            let event = task.unwrap_or_default() + &next.context.unwrap_or_default();
+            size += event.len();
+            merged.push(sequence);
+            events.push(event);
+        }
+        if events.is_empty() {
+            return Ok(Fact::Authorized);
+        }
+        let context = format!(
+            "{} followed, and your answer is for all.\n\n{}",
+            count(events.len(), "more event"),
+            events.join("\n\n")
+        );
+        Ok(Fact::Framed { context, merged })
+    }
+}

@@ -1,0 +1,117 @@
+//! Has an engine make one attempt. Like a model call, one that a crash cuts off is made again.
+
+use std::time::Duration;
+
+use ratchetd_core::conversation::Usage;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Api, Engine, Grants, Harness};
+use ratchetd_core::run::{Changes, Fact, Run};
+use ratchetd_core::text::excerpt;
+
+use super::Worker;
+use super::perform::Interruption;
+use crate::agent::engine::{self, Briefing};
+use crate::sandbox::{WHOLE_BYTES, new_record};
+use crate::workspace::{Order, Shell};
+
+/// `EX_TEMPFAIL` of sysexits.
+const TRY_LATER: i32 = 75;
+
+impl Worker {
+    pub(super) async fn delegate(
+        &self,
+        engine: &Engine,
+        within: Duration,
+        run: &Run,
+        harness: &Harness,
+        shell: &Shell<'_>,
+    ) -> Result<Fact, Interruption> {
+        let workspace = self
+            .workspace(run, &harness.workplace, &run.changes, false)
+            .await?;
+        let input = Briefing::of(run, harness).written(engine.input);
+        let record = new_record(
+            engine.command.0.clone(),
+            String::new(),
+            Some("engine".to_owned()),
+            &run.commands,
+        );
+        let (input_bytes, timeout) = (input.len(), Some(engine.timeout.min(within)));
+        let grants = Grants {
+            packages: true,
+            ..engine.grants()
+        };
+        let ran = shell
+            .run(
+                &workspace,
+                Order {
+                    timeout,
+                    program: Some((grants, input)),
+                    ..Order::plain(record)
+                },
+            )
+            .await?;
+        let output = ran.answer.as_deref().unwrap_or(&ran.record.stdout_tail);
+        let (answer, reported) = engine::read(output);
+        if ran.record.exit_code == Some(TRY_LATER)
+            || (!ran.record.succeeded() && engine::is_passing_fault(output))
+        {
+            let why = if ran.record.exit_code == Some(TRY_LATER) {
+                ran.record.complaint()
+            } else {
+                excerpt(&answer, 300)
+            };
+            let usage = reported
+                .map(|usage| priced(usage, engine))
+                .unwrap_or_default();
+            return Err(Interruption::PaidFault(
+                Fault::passing(format!("the engine asks for a later try: {why}")),
+                usage,
+            ));
+        }
+
+        let mut usage = reported.unwrap_or_default();
+        if usage.tokens() == 0 {
+            usage = Usage {
+                cost_usd: usage.cost_usd,
+                ..Usage::estimate(input_bytes, answer.len())
+            };
+        }
+        let commands = ran.records();
+        let (answer, mut changes) = match ran.changes {
+            _ if !ran.record.succeeded() => (Err(ran.record.complaint()), Changes::new()),
+            _ if ran.answer.is_none() => (
+                Err(format!(
+                    "over {} KiB of output; log to standard error",
+                    WHOLE_BYTES >> 10
+                )),
+                Changes::new(),
+            ),
+            Err(why) => (
+                Err(format!("changes that cannot be kept, because {why}")),
+                Changes::new(),
+            ),
+            Ok(changes) if answer.is_empty() => {
+                (Ok("The engine printed no answer.".to_owned()), changes)
+            }
+            Ok(changes) => (Ok(self.redactor.mask(&answer).into_owned()), changes),
+        };
+        changes.retain(|path, _| workspace.may_change(path).is_ok());
+        Ok(Fact::EngineRan {
+            answer,
+            changes,
+            commands,
+            usage: priced(usage, engine),
+        })
+    }
+}
+
+/// Only Anthropic's models report writes to a cache, so its premium for them applies.
+fn priced(usage: Usage, engine: &Engine) -> Usage {
+    Usage {
+        cost_usd: usage
+            .cost_usd
+            .or(engine.price.map(|price| price.of(&usage, Api::Anthropic))),
+        ..usage
+    }
+}

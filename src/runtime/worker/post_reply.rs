@@ -1,0 +1,126 @@
+//! Replies to an agent's post that do not continue the post's own thread.
+//!
+//! A restricted reply comes from someone whom no trigger admits there. Its run has the agent's model and nothing
+//! else of the agent's: it sees the post, and the earlier restricted replies with their answers.
+
+use std::collections::BTreeMap;
+
+use ratchetd_core::conversation::Turn;
+use ratchetd_core::event::{Request, SlackMessage};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Harness;
+use ratchetd_core::id::{EventId, HarnessId};
+use ratchetd_core::run::{Fact, Stop};
+
+use super::Worker;
+use super::perform::Interruption;
+use crate::store::Error;
+
+/// Stands for the request behind a post, which the post's readers have not seen.
+const POST_REQUEST: &str = "(Show the message that you sent.)";
+
+const RESTRICTED_PROMPT: &str = "You posted a message in Slack, and someone has replied to it. Answer from that \
+    message and this conversation alone. You have no tools here, and you cannot look anything up, change anything \
+    or pass anything on. If the answer needs more than the message says, say that you can only discuss the message \
+    here. Your answer is posted in the thread as it is. Write it in Markdown.";
+
+/// The turns that a run for `request` starts with. The post stays first, however long the thread grows.
+pub fn with_post(request: &Request, mut earlier: Vec<Turn>) -> Vec<Turn> {
+    if let Some(post) = &request.post {
+        earlier.retain(|turn| turn.request != POST_REQUEST);
+        let turn = Turn {
+            request: POST_REQUEST.to_owned(),
+            reply: post.text.clone(),
+        };
+        earlier.insert(0, turn);
+    }
+    earlier
+}
+
+impl Worker {
+    /// The harness with which a run for `request` starts.
+    pub(super) async fn harness_for(&self, request: &Request) -> Result<HarnessId, Error> {
+        let id = self
+            .harnesses
+            .current_id(&self.store, request.agent())
+            .await?;
+        if !request.is_restricted() {
+            return Ok(id);
+        }
+        let full = self.store.harness(&id).await?;
+        self.store.save_harness(&restricted(full)).await
+    }
+
+    /// Vets the author of `message`. Intake cannot know who is in a user group, so a reply to a post from someone
+    /// who turns out to be in none is submitted again, as a restricted one.
+    pub(super) async fn vet_or_restrict(
+        &self,
+        request: &Request,
+        message: &SlackMessage,
+    ) -> Result<Fact, Interruption> {
+        let vetted = self.vet(request).await;
+        let mut rules = message.author.iter().flat_map(|author| &author.rules);
+        let is_refused = matches!(vetted, Err(Interruption::Stop(Stop::Refused { .. })));
+        if is_refused && rules.any(|rule| !rule.groups.is_empty()) {
+            self.submit_restricted(request, message)
+                .await
+                .map_err(Fault::from)?;
+        }
+        vetted
+    }
+
+    /// Does nothing unless `message` is under a post. Doing it twice stores one request.
+    async fn submit_restricted(
+        &self,
+        request: &Request,
+        message: &SlackMessage,
+    ) -> Result<(), Error> {
+        let (store, post) = (&self.store, message.parent());
+        if store.thread_of_post(&post).await?.as_ref() != Some(&request.thread) {
+            return Ok(());
+        }
+        let harness = store.harness(&self.harness_for(request).await?).await?;
+        if harness.model.is_none() {
+            return Ok(());
+        }
+        let again = Request {
+            event: EventId::new(
+                "slack",
+                "restricted",
+                format_args!("{}/{}", message.channel, message.ts),
+            ),
+            ..request.clone()
+        };
+        let again = again.restricted_to_post(store.post_text(&post).await?);
+        store.submit(&again).await.map(drop)
+    }
+}
+
+/// Every field is named, so that whoever adds one must decide whether a restricted run may have it.
+fn restricted(full: Harness) -> Harness {
+    Harness {
+        agent: full.agent,
+        model: full.model,
+        fallback: full.fallback,
+        policy: full.policy,
+        max_attempts: full.max_attempts,
+        limits: full.limits,
+        approvals: full.approvals,
+        follow_up: full.follow_up,
+        progress_after: full.progress_after,
+        system: RESTRICTED_PROMPT.to_owned(),
+        engine: None,
+        tools: Vec::new(),
+        reaches: BTreeMap::new(),
+        sources: Default::default(),
+        workplace: Default::default(),
+        rubric: None,
+        extensions: Default::default(),
+        descriptions: BTreeMap::new(),
+        skills: BTreeMap::new(),
+        subagents: BTreeMap::new(),
+        memory: Vec::new(),
+        github_command: None,
+        texts: BTreeMap::new(),
+    }
+}

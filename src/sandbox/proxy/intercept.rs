@@ -1,0 +1,77 @@
+//! Plays the server on a connection to the proxy, and hands each request to the gate for packages.
+
+use std::convert::Infallible;
+use std::io::{self, Cursor};
+
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use url::Url;
+
+use super::Authority;
+use super::head::{Head, TUNNEL_IS_OPEN};
+use crate::sandbox::packages::Gate;
+
+/// The first byte of a TLS handshake.
+const HANDSHAKE: u8 = 0x16;
+
+pub struct Interceptor<'a> {
+    pub gate: &'a Gate<'a>,
+    pub authority: &'a Authority,
+    /// Whether the command may make any request of this host, and not only one for a package.
+    pub may_reach_host: bool,
+}
+
+impl Interceptor<'_> {
+    pub async fn serve(&self, mut client: BufReader<TcpStream>, head: Head) -> io::Result<()> {
+        if !head.is_tunnel() {
+            let (reader, writer) = tokio::io::split(client);
+            let replayed = tokio::io::join(Cursor::new(head.text).chain(reader), writer);
+            // The next request on this connection might be for another host, which has another route.
+            return self.answer(replayed, &head.url, false).await;
+        }
+        client.write_all(TUNNEL_IS_OPEN).await?;
+        let host = head.url.host_str().unwrap_or_default();
+        if client.fill_buf().await?.first() == Some(&HANDSHAKE) {
+            let acceptor = self
+                .authority
+                .acceptor(host)
+                .await
+                .map_err(io::Error::other)?;
+            return self
+                .answer(acceptor.accept(client).await?, &head.url, true)
+                .await;
+        }
+        // Some clients ask for a tunnel to a plain HTTP server too.
+        let port = head.url.port_or_known_default().unwrap_or_default();
+        let origin = Url::parse(&format!("http://{host}:{port}")).map_err(io::Error::other)?;
+        self.answer(client, &origin, true).await
+    }
+
+    async fn answer(
+        &self,
+        client: impl AsyncRead + AsyncWrite + Unpin,
+        origin: &Url,
+        keep_alive: bool,
+    ) -> io::Result<()> {
+        let service = service_fn(|request: Request<Incoming>| {
+            let mut url = origin.clone();
+            url.set_path(request.uri().path());
+            url.set_query(None);
+            url.set_fragment(None);
+            url.set_username("").ok();
+            url.set_password(None).ok();
+            let response = self.gate.answer(url, request, self.may_reach_host);
+            async move { Ok::<_, Infallible>(response.await) }
+        });
+        http1::Builder::new()
+            .keep_alive(keep_alive)
+            .serve_connection(TokioIo::new(client), service)
+            .await
+            .map_err(io::Error::other)
+    }
+}

@@ -1,0 +1,239 @@
+//! Puts a run's best attempt on GitHub: one commit, never forced and never on the default branch.
+//!
+//! Each step may happen twice. The commit is a pure function of the journal and the branch is named after the
+//! run, so a second push changes nothing, and a second proposal finds the first.
+
+mod rebase;
+mod wording;
+
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Harness, OnUnmet, Workplace};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{
+    Attempt, BRANCH_PREFIX, Fact, Fate, Pull, Push, Report, Run, Stop, Withheld,
+};
+
+use super::{Commit, Pushed, Remote, Workspace, adds_secret};
+use crate::services::github::Proposal;
+
+const MOST_REBASES: u32 = 3;
+const TEMPLATES: [&str; 3] = [
+    ".github/pull_request_template.md",
+    "pull_request_template.md",
+    "docs/pull_request_template.md",
+];
+
+pub struct Publisher<'a> {
+    pub run: &'a Run,
+    pub stop: &'a Stop,
+    pub attempt: &'a Attempt,
+    pub harness: &'a Harness,
+    pub remote: Remote<'a>,
+    /// The whole commit that the run is pinned to, unchanged.
+    pub base: Workspace<'a>,
+    pub target: &'a ratchetd_core::run::Remote,
+    pub redactor: &'a Redactor,
+}
+
+impl Publisher<'_> {
+    fn is_met(&self) -> bool {
+        matches!(self.stop, Stop::Passed | Stop::Answered)
+    }
+
+    pub async fn push(&self) -> Result<Fact, Fault> {
+        let (
+            Self {
+                run,
+                attempt,
+                remote,
+                target,
+                ..
+            },
+            Workplace { publish, .. },
+        ) = (self, &self.harness.workplace);
+        let withhold = |why| Ok(Fact::Withheld(why));
+        let branch = target.pull.as_ref().map_or_else(
+            || format!("{BRANCH_PREFIX}{}/{}", run.request.agent(), run.id),
+            |pull| pull.branch.clone(),
+        );
+        match &target.pull {
+            _ if adds_secret(&attempt.diff, &attempt.changes, self.redactor) => {
+                return withhold(Withheld::HoldsSecret);
+            }
+            _ if !self.is_met() && publish.on_unmet == OnUnmet::Withhold => {
+                return withhold(Withheld::ByPolicy);
+            }
+            Some(Pull { is_fork: true, .. }) => return withhold(Withheld::Fork),
+            _ if branch == target.default_branch || branch == target.base => {
+                return withhold(Withheld::DefaultBranch);
+            }
+            Some(pull) if !(self.is_met() || pull.is_ours() && pull.is_draft) => {
+                return withhold(Withheld::Unmet);
+            }
+            Some(_) | None => {}
+        }
+        let (parent, message) = (
+            self.base.commit().unwrap_or_default(),
+            wording::commit_message(self),
+        );
+        let commit = Commit {
+            parent,
+            changes: &attempt.changes,
+            message: &message,
+            author: &publish.author,
+            at: attempt.at,
+        };
+        let push = Push {
+            commit: remote.commit(commit).await?,
+            branch,
+        };
+
+        let tip = remote
+            .tip(&format!("refs/heads/{}", push.branch))
+            .await?
+            .commit;
+        if let Some(tip) = &tip
+            && remote.contains(tip, &push.commit).await
+        {
+            return Ok(Fact::Pushed(push));
+        }
+        if let Some(pull) = &target.pull {
+            let is_open = remote.client.pull(&remote.repo, pull.number).await?.fate == Fate::Open;
+            match tip.filter(|_| is_open) {
+                None => return withhold(Withheld::Closed),
+                Some(tip) if tip == parent => {}
+                Some(_) if run.rebases >= MOST_REBASES => return withhold(Withheld::KeepsMoving),
+                Some(tip) => return self.rebase(tip).await,
+            }
+        }
+        match remote.push(&push).await? {
+            Pushed::Done => Ok(Fact::Pushed(push)),
+            Pushed::Behind if target.pull.is_some() => {
+                Err(Fault::passing("the branch moved during the push"))
+            }
+            Pushed::Behind => withhold(Withheld::Refused {
+                reason: format!("the branch {} already holds other work", push.branch),
+            }),
+            Pushed::Refused(reason) => withhold(Withheld::Refused {
+                reason: self.redactor.redact(&reason),
+            }),
+        }
+    }
+
+    /// Opens the pull request for the branch that was pushed, or brings our own one up to date. Either way, the commit
+    /// gets our status.
+    pub async fn propose(&self, push: &Push) -> Result<Pull, Fault> {
+        let (pull, doubt) = match &self.target.pull {
+            None => (self.open(push).await?, None),
+            Some(pull) if pull.is_ours() => self.update(pull).await?,
+            Some(pull) => (pull.clone(), None),
+        };
+        // A run that no criterion applied to has nothing to vouch for.
+        if *self.stop != Stop::Answered {
+            self.set_status(push, &pull, doubt).await?;
+        }
+        Ok(pull)
+    }
+
+    /// Whether this run's agent opened `pull`. Another agent has other criteria.
+    fn has_opened(&self, pull: &Pull) -> bool {
+        let start = format!("{BRANCH_PREFIX}{}/", self.run.request.agent());
+        pull.branch.starts_with(&start)
+    }
+
+    /// Also returns why the pull request still falls short, if this run's own criteria do not show that.
+    async fn update(&self, pull: &Pull) -> Result<(Pull, Option<&'static str>), Fault> {
+        let Remote { client, repo, .. } = &self.remote;
+        let now = client.pull(repo, pull.number).await?;
+        let fell_short = wording::says_it_fell_short(&now.body);
+        let mut pull = now.pull.clone();
+        // A draft that had passed is one by a person's choice. The body comes second, since it is how that is known.
+        if fell_short && *self.stop == Stop::Passed && self.has_opened(&pull) {
+            let marked = client.mark_ready(repo, &now).await;
+            pull.is_draft &= marked.is_err();
+            unless_refused(marked)?;
+        }
+        if let Some(body) = wording::with_new_checks(self, &now.body, self.has_opened(&pull)) {
+            unless_refused(client.set_pull_body(repo, pull.number, &body).await)?;
+        }
+        let doubt = (fell_short && !self.has_opened(&pull))
+            .then_some("It fell short of the criteria of the agent that opened it, which were not checked again.");
+        Ok((pull, doubt))
+    }
+
+    async fn set_status(&self, push: &Push, pull: &Pull, doubt: Option<&str>) -> Result<(), Fault> {
+        let Remote { client, repo, .. } = &self.remote;
+        let is_graded = self.attempt.error.is_some();
+        let description = match (doubt, Report::of(self.run).filter(|_| is_graded)) {
+            (Some(doubt), _) if self.is_met() => doubt.to_owned(),
+            (_, Some(report)) => report.summary(),
+            (_, None) => "It is ungraded.".to_owned(),
+        };
+        let description = self.redactor.mask_for_posting(&description);
+        let has_passed = self.is_met() && doubt.is_none();
+        match client
+            .set_status(repo, &push.commit, has_passed, &description, &pull.url)
+            .await
+        {
+            Err(Fault::Permanent { cause, .. }) => {
+                tracing::warn!(
+                    cause,
+                    "the commit has no status; give the token or the App write access to commit statuses"
+                );
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    async fn open(&self, push: &Push) -> Result<Pull, Fault> {
+        let (Remote { client, repo, .. }, publish) =
+            (&self.remote, &self.harness.workplace.publish);
+        let body = wording::body(self, self.template().await?.as_deref());
+        let proposal = Proposal {
+            branch: &push.branch,
+            base: &self.target.base,
+            title: wording::title(self),
+            body,
+            is_draft: !self.is_met(),
+        };
+        let pull = client.propose(repo, proposal).await?;
+        if !publish.labels.is_empty() {
+            unless_refused(client.label(repo, pull.number, &publish.labels).await)?;
+        }
+        if !publish.reviewers.is_empty() {
+            unless_refused(
+                client
+                    .request_reviews(repo, pull.number, &publish.reviewers)
+                    .await,
+            )?;
+        }
+        Ok(pull)
+    }
+
+    async fn template(&self) -> Result<Option<String>, Fault> {
+        let files = self.base.files(&Default::default());
+        let found = TEMPLATES.iter().find_map(|name| {
+            files
+                .iter()
+                .find(|file| file.as_str().eq_ignore_ascii_case(name))
+        });
+        let Some(path) = found else { return Ok(None) };
+        Ok(self
+            .base
+            .file(path.as_str())
+            .await?
+            .and_then(|file| file.text().map(str::to_owned)))
+    }
+}
+
+/// A reviewer who has left, say, is no reason to keep the link from whoever asked.
+fn unless_refused(result: Result<(), Fault>) -> Result<(), Fault> {
+    match result {
+        Err(fault @ Fault::Permanent { .. }) => {
+            tracing::warn!(%fault, "a pull request is missing something that was configured")
+        }
+        result => result?,
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! A pull request's title, body and commit message. The request itself is linked to and never quoted, since
+//! the repository may be read by people who cannot read the thread.
+
+use std::sync::LazyLock;
+
+use ratchetd_core::event::{Origin, Tick};
+use ratchetd_core::harness::Template;
+use ratchetd_core::run::Report;
+use ratchetd_core::text::{clip, excerpt, join};
+use regex::Regex;
+use serde_json::json;
+
+use super::Publisher;
+use crate::services::markdown::inert;
+use crate::services::{closed_markdown, without_mentions};
+use crate::workspace::changed_files;
+
+const CHECKS_BEGIN: &str = "<!-- ratchetd-checks -->";
+const CHECKS_END: &str = "<!-- /ratchetd-checks -->";
+/// Between those two, this starts the checks of an agent that added to a pull request which another opened.
+const ADDITION: &str = "<!-- ratchetd-addition -->";
+const FELL_SHORT: &str = "### This fell short";
+const LONGEST_SUMMARY: usize = 72;
+const LONGEST_PART: usize = 20_000;
+
+static CLOSES_ISSUE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"(?i)\b((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[*_:]*\s+)((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://)",
+    )
+    .expect("the pattern is valid")
+});
+
+/// A model's words, unable to notify anyone, to close an issue on merge, or to hide what follows.
+fn tamed(this: &Publisher<'_>, text: &str) -> String {
+    let masked = this
+        .redactor
+        .mask_for_posting(text)
+        .replace("<!--", "<! --");
+    without_mentions(&closed_markdown(&clip(
+        &CLOSES_ISSUE.replace_all(&masked, "${1}issue $2"),
+        LONGEST_PART,
+    )))
+}
+
+/// As [`tamed`], for the body, which GitHub shows as Markdown.
+fn for_body(this: &Publisher<'_>, text: &str) -> String {
+    // Links are written out first, since that can bring a keyword and an issue's number together.
+    let written_out = inert(&this.redactor.mask_for_posting(text));
+    inert(&tamed(this, &written_out))
+}
+
+/// The answer's first sentence, or else the files.
+fn summary(this: &Publisher<'_>) -> String {
+    // Markup goes first: without it, `**Fixes** #1` is a keyword and a name in backticks a mention.
+    let answer = tamed(this, &this.attempt.answer.replace(['`', '*'], ""));
+    let first_line = answer
+        .lines()
+        .map(|line| line.trim_matches([' ', '#', '-']))
+        .find(|line| !line.is_empty())
+        .unwrap_or_default();
+    match first_line
+        .split(". ")
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches(['.', ':'])
+    {
+        sentence if sentence.contains(' ') => excerpt(sentence, LONGEST_SUMMARY),
+        _ => excerpt(
+            &tamed(
+                this,
+                &format!("Update {}", join(changed_files(&this.attempt.diff), ", ")),
+            ),
+            LONGEST_SUMMARY,
+        ),
+    }
+}
+
+fn fill(this: &Publisher<'_>, template: &Template, title: &str) -> String {
+    let (run, answer) = (this.run, tamed(this, &this.attempt.answer));
+    template.fill(&json!({ "summary": summary(this), "title": title, "answer": answer, "agent": run.request.agent(), "run": run.id }))
+}
+
+/// Release notes and other programs show a title as Markdown.
+pub fn title(this: &Publisher<'_>) -> String {
+    for_body(this, &plain_title(this))
+}
+
+fn plain_title(this: &Publisher<'_>) -> String {
+    excerpt(
+        &fill(this, &this.harness.workplace.publish.title, &summary(this)),
+        200,
+    )
+}
+
+pub fn commit_message(this: &Publisher<'_>) -> String {
+    fill(
+        this,
+        &this.harness.workplace.publish.commit_message,
+        &plain_title(this),
+    )
+    .replace('\0', "")
+    .trim()
+    .to_owned()
+        + "\n"
+}
+
+pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
+    let asked = match &this.run.request.origin {
+        Origin::Slack(message) => format!("Asked for in Slack: {}", message.thread_url()),
+        Origin::Github(comment) => format!("Asked for in #{}.", comment.number),
+        Origin::Schedule(Tick { name, .. }) => format!("Started by the schedule `{name}`."),
+        Origin::SlackCommand { .. } => "Asked for with a slash command in Slack.".to_owned(),
+        Origin::RedBranch(branch) => format!("Started by a failed check on {}.", branch.head),
+        Origin::Mail(_) => "Asked for by mail.".to_owned(),
+        Origin::Calendar { name, .. } => format!("Started by the calendar `{name}`."),
+        Origin::Webhook { name, .. } => format!("Started by the webhook `{name}`."),
+        Origin::Terminal | Origin::Trial { .. } => "Asked for with `ratchetd run`.".to_owned(),
+    };
+    let template = template
+        .map(|template| clip(this.redactor.mask(template).trim(), LONGEST_PART).into_owned());
+    join(
+        [
+            for_body(this, &this.attempt.answer),
+            inert(&asked),
+            format!("{CHECKS_BEGIN}\n{}{CHECKS_END}", checks(this)),
+        ]
+        .into_iter()
+        .chain(template),
+        "\n\n",
+    )
+}
+
+/// What comes before the checks of the agent that opened it, those checks, and what follows all checks.
+fn parts(body: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = body.split_once(CHECKS_BEGIN)?;
+    let (all, after) = rest.split_once(CHECKS_END)?;
+    Some((before, all.split(ADDITION).next()?.trim_start(), after))
+}
+
+pub fn says_it_fell_short(body: &str) -> bool {
+    parts(body).is_some_and(|(_, checks, _)| checks.starts_with(FELL_SHORT))
+}
+
+/// `body` with this run's checks, and whatever people wrote around them. Only the agent that opened the pull request
+/// replaces its checks, since another has not checked the same things.
+pub fn with_new_checks(this: &Publisher<'_>, body: &str, has_opened: bool) -> Option<String> {
+    let (before, earlier, after) = parts(body)?;
+    let checks = match has_opened {
+        true => checks(this),
+        false => format!(
+            "{earlier}{ADDITION}\n\nSince then `{}` has added a commit, and has not run the checks above again.\n\n{}",
+            this.run.request.agent(),
+            checks(this)
+        ),
+    };
+    Some(format!(
+        "{before}{CHECKS_BEGIN}\n{checks}{CHECKS_END}{after}"
+    ))
+}
+
+fn checks(this: &Publisher<'_>) -> String {
+    let stop = excerpt(&this.stop.after(this.run.attempts.len()), 600);
+    let heading = if this.is_met() {
+        "### Checks"
+    } else {
+        FELL_SHORT
+    };
+    let report = Report::of(this.run).map(|it| it.markdown());
+    let report = for_body(this, &report.unwrap_or_default());
+    let ending = for_body(this, &format!("Run `{}` {stop}.", this.run.id));
+    format!("{heading}\n\n{report}\n\n{ending}\n")
+}
