@@ -9,11 +9,11 @@ use super::api::{Answer, Shared, note_in};
 use super::auth::Caller;
 use super::failure::Failure;
 use crate::improve::{review, versions};
-use crate::runtime::worker::Edition;
+use crate::runtime::worker::AgentVersions;
 
 pub async fn proposals(State(admin): Shared) -> Answer {
     let proposals = review::list(
-        &Edition::read(&admin.config, &admin.store).await?,
+        &AgentVersions::read(&admin.config, &admin.store).await?,
         &admin.store,
     )
     .await?;

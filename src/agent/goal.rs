@@ -1,6 +1,6 @@
 //! Has a model turn what done means into criteria.
 
-use ratchetd_core::chat::MOST_GOALS;
+use ratchetd_core::command::MOST_GOALS;
 use ratchetd_core::conversation::{Prompt, Reply};
 use ratchetd_core::run::{Fact, Run, Subject};
 use ratchetd_core::text::{excerpt, unfenced};

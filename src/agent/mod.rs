@@ -9,7 +9,7 @@ use chrono::SecondsFormat;
 use ratchetd_core::conversation::{Attachment, Content, Message, Prompt, Turn};
 use ratchetd_core::event::{Tick, Timestamp};
 use ratchetd_core::harness::{Harness, Reach, Repo, ToolName};
-use ratchetd_core::run::{Entry, Fact, Grade, NOTHING_TO_REPORT, Notice, Outcome, Run};
+use ratchetd_core::run::{Entry, Fact, Grade, GradeOutcome, NOTHING_TO_REPORT, Notice, Run};
 use ratchetd_core::text::{clip, excerpt, join};
 use serde_json::json;
 
@@ -291,7 +291,7 @@ fn feedback(run: &Run, harness: &Harness) -> Fact {
 
 fn report(run: &Run, harness: &Harness, index: usize) -> serde_json::Value {
     let grades = || run.attempts[index].grades.iter();
-    let passed = grades().filter(|grade| grade.outcome == Outcome::Passed);
+    let passed = grades().filter(|grade| grade.outcome == GradeOutcome::Passed);
     let failure = |Grade {
                        id, reason, output, ..
                    }: &Grade| {

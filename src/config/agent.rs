@@ -8,7 +8,7 @@ use ratchetd_core::controller::Policy;
 use ratchetd_core::event::RepoPattern;
 use ratchetd_core::harness::{
     Approvals, Channel, Engine, Extensions, FollowUp, Limits, MemoryScope, Repo, Skill, Sources,
-    Texts, ToolName, Workplace,
+    Texts, ToolName, WorkspaceConfig,
 };
 
 use super::triggers::Triggers;
@@ -22,7 +22,7 @@ pub struct Agent {
     pub engine: Option<Engine>,
     pub fallback: Option<String>,
     pub prompt: String,
-    pub workplace: Workplace,
+    pub workplace: WorkspaceConfig,
     pub tools: Vec<ToolName>,
     pub sources: Sources,
     pub extensions: Extensions,
@@ -94,7 +94,7 @@ impl Agent {
     pub fn shares_files_with(&self, subagent: &Self) -> bool {
         let real = |repo: &Repo| match repo {
             Repo::Path(path) => Repo::Path(path.canonicalize().unwrap_or_else(|_| path.clone())),
-            Repo::Github(_) => repo.clone(),
+            Repo::Forge(_) => repo.clone(),
         };
         subagent
             .workplace
@@ -122,7 +122,7 @@ impl Agent {
 
     /// Those that it works in, and not those that it only reads.
     pub fn github_repos(&self) -> impl Iterator<Item = RepoPattern> {
-        let own = self.workplace.repo.iter().filter_map(Repo::on_github);
+        let own = self.workplace.repo.iter().filter_map(Repo::on_forge);
         let watched = self.on.github.iter().flat_map(|trigger| &trigger.repos);
         let listed = watched.chain(&self.workplace.choices).cloned();
         own.map(RepoPattern::from).chain(listed)

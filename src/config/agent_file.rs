@@ -10,7 +10,7 @@ use ratchetd_core::event::{RepoName, RepoPattern};
 use ratchetd_core::harness::{
     Approvals, Channel, Commands, CustomTool, Engine, Extensions, FollowUp, Hook, HostRule, Limits,
     McpServer, MemoryScope, Publish, Repo, RepoPath, RepoSettings, Setup, Sources, Texts, ToolName,
-    Workplace, positive_duration,
+    WorkspaceConfig, positive_duration,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -171,7 +171,7 @@ impl Agent {
             };
             repositories.insert(repo, settings);
         }
-        let mut workplace = Workplace {
+        let mut workplace = WorkspaceConfig {
             repo: file.repo,
             choices: file.repos,
             base: file.base,
@@ -215,7 +215,7 @@ impl Agent {
             sources.github_repos.extend(
                 workplace
                     .repos()
-                    .filter_map(|(_, repo)| repo.on_github())
+                    .filter_map(|(_, repo)| repo.on_forge())
                     .cloned(),
             );
         }

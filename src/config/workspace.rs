@@ -1,11 +1,11 @@
 //! Checks an agent's repositories, and how it publishes to them.
 
-use ratchetd_core::harness::{Engine, Repo, Workplace};
+use ratchetd_core::harness::{Engine, Repo, WorkspaceConfig};
 
 use super::{Checker, Problems, Settings, Source};
 
 pub(super) fn check(
-    workspace: &mut Workplace,
+    workspace: &mut WorkspaceConfig,
     engine: Option<&Engine>,
     source: &Source,
     settings: &Settings,
@@ -19,7 +19,7 @@ pub(super) fn check(
     let mut refuse = |key: &str, why: &str| problems.push(source.problem(key, why));
     for (key, _) in workspace
         .repos()
-        .filter(|(_, repo)| matches!(repo, Repo::Github(_)) && settings.github.is_none())
+        .filter(|(_, repo)| matches!(repo, Repo::Forge(_)) && settings.github.is_none())
     {
         refuse(key, "needs a [github] table in the main configuration");
     }

@@ -253,7 +253,7 @@ impl Written {
                     "write true, or list the checks that must pass",
                 );
             };
-            Check::GithubChecks {
+            Check::Ci {
                 required,
                 timeout: self.timeout.take().unwrap_or(Duration::from_secs(3600)),
             }

@@ -3,11 +3,11 @@
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::{Answer, Verdict};
 use ratchetd_core::harness::{Check, Criterion, Harness};
-use ratchetd_core::run::{Altered, Attempt, Fact, Grade, Outcome, Ruling, Run, Subject};
+use ratchetd_core::run::{Altered, Attempt, Fact, Grade, GradeOutcome, Ruling, Run, Subject};
 use ratchetd_core::text::excerpt;
 
 use super::judge::Matter;
-use super::{Grader, Progress, command};
+use super::{Grader, GradingStep, command};
 use crate::model;
 
 /// A judge grows careless with more than this in one request.
@@ -93,7 +93,7 @@ impl Grader<'_> {
         grade: &Grade,
         asked: Asked,
         last_problem: Option<&str>,
-    ) -> Result<Progress, model::Error> {
+    ) -> Result<GradingStep, model::Error> {
         let mut grade = grade.clone();
         let faults = |grade: &Grade| {
             all_altered(grade)
@@ -135,7 +135,7 @@ impl Grader<'_> {
             Asked::Person => {
                 let Some(answer) = self.run.ruling_on(&grade.id) else {
                     let id = grade.id;
-                    return Ok(Progress::NeedsPerson(Subject::Criterion {
+                    return Ok(GradingStep::NeedsPerson(Subject::Criterion {
                         id,
                         judged: None,
                     }));
@@ -152,9 +152,9 @@ impl Grader<'_> {
         grade.error = weight * faults(&grade) as f64;
         grade.reason = command::reason(&grade.proof);
         if faults(&grade) == 0 {
-            (grade.outcome, grade.output) = (Outcome::Passed, String::new());
+            (grade.outcome, grade.output) = (GradeOutcome::Passed, String::new());
         }
-        Ok(Progress::Made(Fact::Graded {
+        Ok(GradingStep::Made(Fact::Graded {
             grades: vec![grade],
             commands: Vec::new(),
             usage,

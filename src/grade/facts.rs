@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use ratchetd_core::conversation::{Content, ToolSpec};
+use ratchetd_core::markdown::{code_and_html, covers};
 use ratchetd_core::run::{Fact, Run};
 use ratchetd_core::text::{excerpt, join};
 use regex::regex;
 
-use crate::services::markdown::{code_and_html, covers};
 use crate::workspace::changed_files;
 
 pub const NO_TOOL: &str = "No tool ran successfully, so the agent read nothing and ran nothing.";

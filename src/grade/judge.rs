@@ -7,7 +7,7 @@ use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Fact, Run, Vote};
 
 use super::panel::{self, Next};
-use super::{Finding, Grader, Progress, evidence, verdict};
+use super::{Finding, Grader, GradingStep, evidence, verdict};
 use crate::model;
 
 const SYSTEM: &str = "You are the judge of an agent's work. You get JSON that holds the `criteria`, the `request`, the \
@@ -84,7 +84,7 @@ impl Grader<'_> {
         criteria: &[&Criterion],
         matter: Matter,
         last_problem: Option<&str>,
-    ) -> Result<Result<(Vec<Finding>, Usage), Progress>, model::Error> {
+    ) -> Result<Result<(Vec<Finding>, Usage), GradingStep>, model::Error> {
         let is_addition = self
             .run
             .attempts
@@ -115,7 +115,7 @@ impl Grader<'_> {
         &self,
         question: &Question<'_>,
         last_problem: Option<&str>,
-    ) -> Result<Result<(Vec<Finding>, Usage), Progress>, model::Error> {
+    ) -> Result<Result<(Vec<Finding>, Usage), GradingStep>, model::Error> {
         let no_judge = || {
             Fault::permanent(
                 "the rubric has no judge",
@@ -126,7 +126,7 @@ impl Grader<'_> {
             match (!self.rubric.panel.is_empty()).then(|| panel::next(question, self.rubric)) {
                 None => (self.judge_model.ok_or_else(no_judge)?, None),
                 Some(Next::Judge(seat)) => (seat, Some(seat.alias.clone())),
-                Some(Next::Person(subject)) => return Ok(Err(Progress::NeedsPerson(subject))),
+                Some(Next::Person(subject)) => return Ok(Err(GradingStep::NeedsPerson(subject))),
                 Some(Next::Settled(findings)) => return Ok(Ok((findings, Usage::default()))),
             };
         let ids = question.ids();
@@ -148,7 +148,7 @@ impl Grader<'_> {
                     .iter()
                     .zip(answers)
                     .map(|(id, answer)| ((*id).to_owned(), (answer.pass, answer.reason)));
-                Err(Progress::Made(Fact::Voted {
+                Err(GradingStep::Made(Fact::Voted {
                     vote: Vote {
                         judge,
                         answers: answers.collect(),
@@ -156,7 +156,7 @@ impl Grader<'_> {
                     usage: reply.usage,
                 }))
             }
-            (Err(problem), _) => Err(Progress::Made(Fact::Misgraded {
+            (Err(problem), _) => Err(GradingStep::Made(Fact::Misgraded {
                 reply: reply.text,
                 problem,
                 usage: reply.usage,

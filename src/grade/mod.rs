@@ -4,12 +4,12 @@
 
 mod altered;
 mod bench;
+mod ci;
 mod command;
 mod content;
 mod evidence;
 mod facts;
 mod finding;
-mod github_checks;
 mod judge;
 mod links;
 mod panel;
@@ -28,7 +28,7 @@ pub use probe::{BadAttempt, bad_attempts};
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::harness::{Check, Criterion, Harness, ModelSettings, Rubric};
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{self, Attempt, Decider, Fact, Grade, Outcome, Run};
+use ratchetd_core::run::{self, Attempt, Decider, Fact, Grade, GradeOutcome, Run};
 pub use repository::no_such_check;
 pub use verdict::{parse as parse_verdict, schema as verdict_schema};
 
@@ -52,7 +52,7 @@ pub struct Grader<'a> {
     pub redactor: &'a Redactor,
 }
 
-pub enum Progress {
+pub enum GradingStep {
     Made(Fact),
     NeedsPerson(run::Subject),
 }
@@ -65,7 +65,7 @@ impl Grader<'_> {
         attempt: &Attempt,
         workspace: &Workspace<'_>,
         last_problem: Option<&str>,
-    ) -> Result<Progress, model::Error> {
+    ) -> Result<GradingStep, model::Error> {
         let Plan {
             settled: mut grades,
             next,
@@ -128,20 +128,20 @@ impl Grader<'_> {
                     Some(answer) => findings.push(Finding::of_person(answer)),
                     None => {
                         let judged = matches!(check, Check::Review(_)).then_some(true);
-                        return Ok(Progress::NeedsPerson(run::Subject::Criterion {
+                        return Ok(GradingStep::NeedsPerson(run::Subject::Criterion {
                             id: id.clone(),
                             judged,
                         }));
                     }
                 }
             }
-            Some((Criterion { id, .. }, Check::GithubChecks { required, timeout }, _)) => {
+            Some((Criterion { id, .. }, Check::Ci { required, timeout }, _)) => {
                 match Box::pin(self.github_checks(id, required, *timeout, workspace)).await? {
-                    github_checks::Progress::Going(fact) => return Ok(Progress::Made(fact)),
-                    github_checks::Progress::NeedsPerson(subject) => {
-                        return Ok(Progress::NeedsPerson(subject));
+                    ci::CiState::Going(fact) => return Ok(GradingStep::Made(fact)),
+                    ci::CiState::NeedsPerson(subject) => {
+                        return Ok(GradingStep::NeedsPerson(subject));
                     }
-                    github_checks::Progress::Finished(finding) => findings.push(finding),
+                    ci::CiState::Finished(finding) => findings.push(finding),
                 }
             }
         }
@@ -153,7 +153,7 @@ impl Grader<'_> {
         let awaits_ruling =
             |grade| altered::who_is_next(grade, attempt, self.run, self.harness).is_some();
         let is_last = is_last && !attempt.grades.iter().chain(&grades).any(awaits_ruling);
-        Ok(Progress::Made(Fact::Graded {
+        Ok(GradingStep::Made(Fact::Graded {
             grades,
             commands: commands.split_off(self.run.commands.len()),
             usage,
@@ -163,16 +163,16 @@ impl Grader<'_> {
 
     fn grade(&self, criterion: &Criterion, finding: Finding) -> Grade {
         let outcome = match finding.faults > 0.0 {
-            _ if finding.is_skipped => Outcome::Skipped,
-            true if finding.is_unverified => Outcome::Unverified,
-            true => Outcome::Failed,
-            false => Outcome::Passed,
+            _ if finding.is_skipped => GradeOutcome::Skipped,
+            true if finding.is_unverified => GradeOutcome::Unverified,
+            true => GradeOutcome::Failed,
+            false => GradeOutcome::Passed,
         };
         let by = match criterion.check {
             _ if self.run.ruling_on(&criterion.id).is_some() => Decider::Person,
             Check::Human(_) | Check::Review(_) => Decider::Person,
             Check::Judge(_) => Decider::Judge,
-            Check::GithubChecks { .. } => Decider::Ci,
+            Check::Ci { .. } => Decider::Ci,
             Check::Scope { .. }
             | Check::Matches { .. }
             | Check::Schema { .. }

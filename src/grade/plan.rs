@@ -3,7 +3,7 @@
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::{Answer, RepoName};
 use ratchetd_core::harness::{Check, Criterion, Harness, Repo, Rubric, When};
-use ratchetd_core::run::{Attempt, Decider, Fact, Grade, Outcome, Run};
+use ratchetd_core::run::{Attempt, Decider, Fact, Grade, GradeOutcome, Run};
 
 use super::altered::{Asked, who_is_next};
 use super::facts::written_call;
@@ -28,7 +28,7 @@ impl<'a> Plan<'a> {
         harness: &Harness,
         rubric: &'a Rubric,
     ) -> Self {
-        let own_repo = harness.workplace.repo.as_ref().and_then(Repo::on_github);
+        let own_repo = harness.workplace.repo.as_ref().and_then(Repo::on_forge);
         let asked_in = run.request.origin.repository().map(|repo| &repo.name);
         let repo = asked_in.or(own_repo).or(run.chosen_repo.as_ref());
         let awaited = |grade| Some((grade, who_is_next(grade, attempt, run, harness)?));
@@ -42,15 +42,15 @@ impl<'a> Plan<'a> {
         {
             let is_dear = matches!(
                 (&criterion.check, rubric.skip_judge_on_failure),
-                (Check::GithubChecks { .. } | Check::Human(_), _) | (Check::Judge(_), true)
+                (Check::Ci { .. } | Check::Human(_), _) | (Check::Judge(_), true)
             );
             match why_skipped(criterion, diff, repo)
                 .or_else(|| why_not_now(criterion, run, has_failed))
             {
-                Some(why) => settled.push(ungraded(criterion, Outcome::Skipped, why)),
+                Some(why) => settled.push(ungraded(criterion, GradeOutcome::Skipped, why)),
                 None if is_dear && has_failed => settled.push(ungraded(
                     criterion,
-                    Outcome::NotReached,
+                    GradeOutcome::NotReached,
                     "not checked, because another criterion failed first",
                 )),
                 None => open.push(criterion),
@@ -96,10 +96,9 @@ impl<'a> Plan<'a> {
             | Check::Matches { file: None, .. }
             | Check::Schema { file: None, .. } => None,
             Check::Command(_) | Check::Repository { .. } => Some(false),
-            Check::Matches { .. }
-            | Check::Schema { .. }
-            | Check::Links(_)
-            | Check::GithubChecks { .. } => Some(true),
+            Check::Matches { .. } | Check::Schema { .. } | Check::Links(_) | Check::Ci { .. } => {
+                Some(true)
+            }
         }
     }
 }
@@ -112,14 +111,14 @@ pub fn by_hooks(failure: Option<&str>, rubric: Option<&Rubric>) -> Fact {
         grades.push(Grade {
             error: hook.weight,
             by: Some(Decider::Code),
-            ..ungraded(&hook, Outcome::Failed, why)
+            ..ungraded(&hook, GradeOutcome::Failed, why)
         });
         let others = rubric.iter().flat_map(|rubric| &rubric.criteria);
         grades.extend(others.map(|it| Grade {
             is_uncounted: true,
             ..ungraded(
                 it,
-                Outcome::NotReached,
+                GradeOutcome::NotReached,
                 "not checked, because a hook failed first",
             )
         }));
@@ -146,13 +145,13 @@ fn fail_written_call(run: &Run, attempt: &Attempt, harness: &Harness) -> Option<
     Some(Grade {
         error: criterion.weight,
         by: Some(Decider::Code),
-        ..ungraded(&criterion, Outcome::Failed, &reason)
+        ..ungraded(&criterion, GradeOutcome::Failed, &reason)
     })
 }
 
-fn ungraded(criterion: &Criterion, outcome: Outcome, reason: &str) -> Grade {
+fn ungraded(criterion: &Criterion, outcome: GradeOutcome, reason: &str) -> Grade {
     // What was not checked counts as failed, or failing early would be a way to look better.
-    let error = if outcome == Outcome::NotReached {
+    let error = if outcome == GradeOutcome::NotReached {
         criterion.weight
     } else {
         0.0
@@ -167,15 +166,15 @@ fn ungraded(criterion: &Criterion, outcome: Outcome, reason: &str) -> Grade {
         category: criterion.category,
         by: None,
         proof: Vec::new(),
-        is_uncounted: outcome == Outcome::NotReached
-            && matches!(criterion.check, Check::GithubChecks { .. }),
+        is_uncounted: outcome == GradeOutcome::NotReached
+            && matches!(criterion.check, Check::Ci { .. }),
     }
 }
 
 fn why_not_now(criterion: &Criterion, run: &Run, has_failed: bool) -> Option<&'static str> {
     let draw = (run.id.seed() % 10_000) as f64 / 10_000.0;
     match criterion.check {
-        Check::GithubChecks { .. } if run.request.is_dry || run.is_subagent => {
+        Check::Ci { .. } if run.request.is_dry || run.is_subagent => {
             Some("this run pushes nothing")
         }
         Check::Human(_) | Check::Review(_) if run.request.is_dry => Some("a dry run asks nobody"),
@@ -196,7 +195,7 @@ fn why_not_now(criterion: &Criterion, run: &Run, has_failed: bool) -> Option<&'s
 
 fn why_skipped(criterion: &Criterion, diff: &str, repo: Option<&RepoName>) -> Option<&'static str> {
     let needs_change =
-        criterion.when == When::Changed || matches!(criterion.check, Check::GithubChecks { .. });
+        criterion.when == When::Changed || matches!(criterion.check, Check::Ci { .. });
     if !criterion.applies_in(repo) {
         Some("it is for other repositories")
     } else if needs_change && diff.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, anyhow, ensure};
 use chrono::Utc;
-use ratchetd_core::event::Setting;
+use ratchetd_core::event::TrialFixture;
 use ratchetd_core::harness::Harness;
 use ratchetd_core::id::{ThreadId, digest};
 use ratchetd_core::run::Run;
@@ -37,11 +37,11 @@ pub async fn all(store: &Store, agent: &Agent) -> Result<Vec<Case>, Error> {
             added_at: None,
             request,
             context,
-            setting: Setting {
+            setting: TrialFixture {
                 commit,
                 criteria,
                 recorded,
-                ..Setting::default()
+                ..TrialFixture::default()
             },
         },
     );

@@ -12,7 +12,7 @@ use ratchetd_core::run::Memory;
 use ratchetd_core::trial::{Change, Decision, Overlay, Promotions, Proposal, State, Version};
 
 use crate::runtime::ops::Operator;
-use crate::runtime::worker::Edition;
+use crate::runtime::worker::AgentVersions;
 use crate::store::{Error, Store, Stored};
 
 const MEMORY_LASTS: TimeDelta = TimeDelta::days(730);
@@ -56,7 +56,7 @@ impl<'a> Turn<'a> {
         let harness = if to == State::Rejected {
             None
         } else {
-            let edition = Edition::new(config, &self.promotions);
+            let edition = AgentVersions::new(config, &self.promotions);
             let harness = edition.harness(edition.agent(agent)?)?;
             Some(store.save_harness(&harness).await?)
         };

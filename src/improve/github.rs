@@ -3,11 +3,12 @@
 use anyhow::{Context, bail};
 use ratchetd_core::event::Repository;
 use ratchetd_core::fault::Fault;
+use ratchetd_core::markdown;
 use ratchetd_core::run::{BRANCH_PREFIX, Changes, File, Mode, Push};
 use ratchetd_core::trial::{self, Change, Finding, Proposal, Tried};
 
 use super::{Lab, wording};
-use crate::services::{github, markdown};
+use crate::services::github;
 use crate::workspace::{Commit, Pushed, Repositories, Workspace};
 
 fn home(lab: &Lab<'_>) -> Option<Repository> {
@@ -142,7 +143,7 @@ pub async fn file_issue(
                 .mark_filed(
                     agent,
                     &finding.name(),
-                    matches!(fault, Fault::Passing { .. }),
+                    matches!(fault, Fault::Transient { .. }),
                 )
                 .await?;
             (lab.say)(format!("the finding could not be filed: {fault}"));

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use ratchetd_core::event::{self, Answer, Timestamp};
 use ratchetd_core::harness::{Check, Criterion, Harness};
-use ratchetd_core::run::{Attempt, Fact, Outcome, Stop, Subject};
+use ratchetd_core::run::{Attempt, Fact, GradeOutcome, Stop, Subject};
 use ratchetd_core::trial::Score;
 
 use super::traces::Trace;
@@ -50,7 +50,7 @@ pub async fn verdicts(lab: &Lab<'_>) -> anyhow::Result<Vec<Verdict>> {
                 && attempt
                     .grades
                     .iter()
-                    .any(|grade| is_judged(&grade.id) && grade.outcome != Outcome::Skipped)
+                    .any(|grade| is_judged(&grade.id) && grade.outcome != GradeOutcome::Skipped)
         };
         verdict.criterion.as_deref().map_or_else(
             || {
@@ -171,7 +171,7 @@ pub async fn score(
         let was_skipped = |id: &str| {
             grades
                 .iter()
-                .any(|grade| grade.id == id && grade.outcome == Outcome::Skipped)
+                .any(|grade| grade.id == id && grade.outcome == GradeOutcome::Skipped)
         };
         let criteria: Vec<_> = rubric
             .criteria

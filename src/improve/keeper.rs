@@ -16,7 +16,7 @@ use crate::config::{AddCases, Agent, Config};
 use crate::os::shutdown::Shutdown;
 use crate::runtime::activity::Activity;
 use crate::runtime::ops::{Operator, Watched};
-use crate::runtime::worker::Edition;
+use crate::runtime::worker::AgentVersions;
 use crate::store::{Store, Stored};
 
 /// On each side of a promotion.
@@ -110,7 +110,7 @@ impl Keeper {
                 for agent in self.config.agents.keys() {
                     decisions::finish_last(&self.store, agent).await?;
                 }
-                let edition = Edition::read(&self.config, &self.store).await?;
+                let edition = AgentVersions::read(&self.config, &self.store).await?;
                 // The folders change only with a reload.
                 let proposals = if has_looked {
                     Vec::new()
@@ -332,7 +332,7 @@ impl Keeper {
 
     async fn improve(&self, agent: &str) -> anyhow::Result<()> {
         let (edition, say) = (
-            Edition::read(&self.config, &self.store).await?,
+            AgentVersions::read(&self.config, &self.store).await?,
             |line: String| tracing::info!(agent, "{}", line.trim()),
         );
         let mut lab = Lab::new(&self.config, &self.store, &edition, agent, &say)?;

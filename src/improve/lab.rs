@@ -21,7 +21,7 @@ use super::job::Spoilt;
 use crate::config::{Agent, Config};
 use crate::model::Models;
 use crate::os::shutdown::Shutdown;
-use crate::runtime::worker::{Edition, Worker};
+use crate::runtime::worker::{AgentVersions, Worker};
 use crate::services::{Services, slack};
 use crate::store::{Scope, Store};
 
@@ -29,7 +29,7 @@ pub(super) const POLL: Duration = Duration::from_millis(500);
 
 pub struct Lab<'a> {
     pub store: &'a Store,
-    pub edition: &'a Edition<'a>,
+    pub edition: &'a AgentVersions<'a>,
     pub agent: &'a Agent,
     pub services: Arc<Services>,
     pub redactor: Redactor,
@@ -55,7 +55,7 @@ impl<'a> Lab<'a> {
     pub fn new(
         config: &Arc<Config>,
         store: &'a Store,
-        edition: &'a Edition<'a>,
+        edition: &'a AgentVersions<'a>,
         agent: &str,
         say: &'a dyn Fn(String),
     ) -> anyhow::Result<Self> {

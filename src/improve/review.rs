@@ -8,7 +8,7 @@ use serde_json::json;
 use super::decisions::{self, Turn};
 use crate::config::Agent;
 use crate::runtime::ops::{self, Done, Missing, Operator, Refused};
-use crate::runtime::worker::Edition;
+use crate::runtime::worker::AgentVersions;
 use crate::store::{Error, Store};
 
 pub(super) fn fingerprint(agent: &Agent) -> String {
@@ -21,7 +21,7 @@ pub(super) fn has_landed(proposal: &Proposal, agent: &Agent) -> bool {
 }
 
 /// Oldest first, each in the state that today's files give it.
-pub async fn list(edition: &Edition<'_>, store: &Store) -> Result<Vec<Proposal>, Error> {
+pub async fn list(edition: &AgentVersions<'_>, store: &Store) -> Result<Vec<Proposal>, Error> {
     let mut proposals = store.proposals().await?;
     for proposal in proposals
         .iter_mut()
@@ -38,7 +38,11 @@ pub async fn list(edition: &Edition<'_>, store: &Store) -> Result<Vec<Proposal>,
 }
 
 /// By its ID, or by as much of it as no other shares.
-pub async fn find(edition: &Edition<'_>, store: &Store, id: &str) -> anyhow::Result<Proposal> {
+pub async fn find(
+    edition: &AgentVersions<'_>,
+    store: &Store,
+    id: &str,
+) -> anyhow::Result<Proposal> {
     ops::by_start(list(edition, store).await?, id, |proposal| {
         proposal.id.clone()
     })?
@@ -50,7 +54,7 @@ pub async fn find(edition: &Edition<'_>, store: &Store, id: &str) -> anyhow::Res
 }
 
 async fn named(operator: &Operator<'_>, id: &str) -> anyhow::Result<Proposal> {
-    let edition = Edition::read(operator.config, operator.store).await?;
+    let edition = AgentVersions::read(operator.config, operator.store).await?;
     find(&edition, operator.store, id).await
 }
 
@@ -90,7 +94,7 @@ pub async fn accept(operator: &Operator<'_>, id: &str) -> anyhow::Result<Done> {
 fn promotion(operator: &Operator<'_>, turn: &Turn<'_>) -> anyhow::Result<Option<Overlay>> {
     let proposal = &turn.proposal;
     let (id, name) = (&proposal.id, &proposal.agent);
-    let edition = Edition::new(operator.config, &turn.promotions);
+    let edition = AgentVersions::new(operator.config, &turn.promotions);
     let agent = edition.agent(name)?;
     if has_landed(proposal, agent) {
         return Ok(None);
@@ -240,7 +244,7 @@ fn reversal(operator: &Operator<'_>, turn: &Turn<'_>) -> anyhow::Result<(Option<
     else {
         return Ok((None, is_undone));
     };
-    let edition = Edition::new(operator.config, &turn.promotions);
+    let edition = AgentVersions::new(operator.config, &turn.promotions);
     let now = edition
         .agent(name)?
         .texts

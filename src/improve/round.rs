@@ -16,7 +16,7 @@ use super::search::{Search, Unseen};
 use super::signals::{self, FEWEST_RUNS};
 use super::{Lab, Window, cases, github, review};
 use crate::config::Agent;
-use crate::runtime::worker::Edition;
+use crate::runtime::worker::AgentVersions;
 
 /// Of the candidates that earlier searches dropped.
 const MOST_REMEMBERED: usize = 8;
@@ -192,7 +192,7 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
                 issue,
             });
         };
-        let today = Edition::read(lab.edition.config, lab.store).await?;
+        let today = AgentVersions::read(lab.edition.config, lab.store).await?;
         ensure!(
             review::fingerprint(today.agent(name)?) == against,
             "{name} was changed during the trial, so its result is stale; start again"

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::config::{Agent, Config};
 use crate::runtime::ops::index::{Index, LiveTotals};
 use crate::runtime::ops::{self, Operator};
-use crate::runtime::worker::{self, Edition};
+use crate::runtime::worker::{self, AgentVersions};
 use crate::store::{Error, Store};
 
 pub const CURRENT: &str = "current";
@@ -38,14 +38,14 @@ pub async fn log(store: &Store, index: &Index, agent: &str) -> Result<Vec<Logged
 
 /// `version` is `current`, `folder`, `previous`, `model:<name>`, another `ratchetd.toml`, or the start of a harness's ID.
 pub async fn resolve(
-    edition: &Edition<'_>,
+    edition: &AgentVersions<'_>,
     store: &Store,
     agent: &str,
     version: &str,
     is_for_judge: bool,
 ) -> anyhow::Result<Harness> {
     let unpromoted = |config: &Config| {
-        Edition::new(config, &Promotions::default()).harness(config.agent(agent)?)
+        AgentVersions::new(config, &Promotions::default()).harness(config.agent(agent)?)
     };
     let mut current = edition.harness(edition.agent(agent)?)?;
     let logged: Vec<_> = store
@@ -133,7 +133,7 @@ pub async fn save(operator: &Operator<'_>, name: &str) -> anyhow::Result<Vec<Str
 async fn write_folder(operator: &Operator<'_>, folder: &Agent) -> anyhow::Result<Vec<String>> {
     let Operator { config, store, .. } = *operator;
     let name = &folder.name;
-    let edition = Edition::read(config, store).await?;
+    let edition = AgentVersions::read(config, store).await?;
     let texts = &edition.agent(name)?.texts;
     let changed: BTreeSet<_> = texts
         .keys()

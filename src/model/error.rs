@@ -57,7 +57,7 @@ impl Failure {
         let body = match self {
             Self::Reported(body) => body,
             Self::Malformed(what) => {
-                return Fault::passing(format!(
+                return Fault::transient(format!(
                     "the model {name} sent {what}: {}",
                     response.excerpt()
                 ))

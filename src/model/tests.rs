@@ -53,7 +53,7 @@ fn disposition(status: u16, headers: &[(&'static str, &str)], body: Value) -> &'
     {
         Error::ContextFull => "full",
         Error::Fault(Fault::Throttled { .. }) => "throttled",
-        Error::Fault(Fault::Passing { .. }) => "passing",
+        Error::Fault(Fault::Transient { .. }) => "passing",
         Error::Fault(Fault::Permanent { .. }) => "permanent",
     }
 }

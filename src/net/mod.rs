@@ -122,10 +122,10 @@ pub async fn read_within(
 /// Without the URL, which may be a secret.
 pub fn unreachable(service: &str, error: reqwest::Error) -> Fault {
     if error.is_timeout() {
-        return Fault::passing(format!("{service} did not answer in time"));
+        return Fault::transient(format!("{service} did not answer in time"));
     }
     let error = anyhow::Error::from(error.without_url());
-    Fault::passing(format!(
+    Fault::transient(format!(
         "cannot reach {service}: {}",
         join(error.chain().skip(1).last(), "")
     ))
@@ -166,7 +166,7 @@ impl Response {
     pub fn try_again(&self, cause: String) -> Fault {
         match self.retry_after() {
             Some(wait) => Fault::Throttled { cause, wait },
-            None => Fault::Passing { cause },
+            None => Fault::Transient { cause },
         }
     }
 

@@ -220,7 +220,7 @@ impl Runner {
         };
         let variables = network
             .variables(&job.grants, &mirrors, authority, job.place)
-            .map_err(|error| Fault::passing(format!("cannot write under data_dir: {error}")))?;
+            .map_err(|error| Fault::transient(format!("cannot write under data_dir: {error}")))?;
         let (exit_code, error, gaps) = loop {
             let order = Order {
                 input_pipe: pipes.as_ref().map(|pipes| pipes.input.clone()),
@@ -242,7 +242,7 @@ impl Runner {
                     break (exit.clone().ok(), exit.err(), gaps);
                 }
                 Ok(Some(Report::NoNamespaces(why))) if job.place.seen_at != job.place.root => {
-                    return Err(Fault::passing(format!(
+                    return Err(Fault::transient(format!(
                         "cannot make a command's namespaces: {why}"
                     )));
                 }
@@ -258,7 +258,7 @@ impl Runner {
                 }
                 Ok(None) => break (None, Some("its supervisor was lost".to_owned()), Vec::new()),
                 Err(error) => {
-                    return Err(Fault::passing(format!(
+                    return Err(Fault::transient(format!(
                         "cannot start a command's supervisor: {error}"
                     )));
                 }
@@ -304,7 +304,7 @@ impl Runner {
     async fn authority(&self) -> Result<&Authority, Fault> {
         let made = self.authority.get_or_try_init(async || Authority::new());
         made.await
-            .map_err(|error| Fault::passing(format!("cannot make a certificate: {error}")))
+            .map_err(|error| Fault::transient(format!("cannot make a certificate: {error}")))
     }
 
     fn order(

@@ -1,12 +1,13 @@
 use bytes::Bytes;
-use ratchetd_core::chat::{self, Goal, MOST_GOALS, Order};
+use ratchetd_core::command::{self, Goal, MOST_GOALS, ThreadCommand};
 use ratchetd_core::event::Timestamp;
+use ratchetd_core::markdown;
 use ratchetd_fuzzing::fuzz;
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::json;
 
 use super::signature::sign;
-use super::{Verified, github, markdown, slack, webhook};
+use super::{Verified, github, slack, webhook};
 
 const KEY: &str = "c2VjcmV0";
 
@@ -157,10 +158,13 @@ fn chat_commands() {
     ];
     fuzz(&seeds, |input| {
         let text = String::from_utf8_lossy(input);
-        let (order, goal) = (Order::parse(&text), Goal::parse(&text));
+        let (order, goal) = (ThreadCommand::parse(&text), Goal::parse(&text));
         assert!(order.is_none() || goal.is_none());
-        assert_eq!(Order::parse(&format!(" {text}\r\n")), order);
-        assert_eq!(chat::assent(&format!(" {text}\r\n")), chat::assent(&text));
+        assert_eq!(ThreadCommand::parse(&format!(" {text}\r\n")), order);
+        assert_eq!(
+            command::assent(&format!(" {text}\r\n")),
+            command::assent(&text)
+        );
         if let Some(Goal::Set { criteria, .. }) = goal {
             assert!(
                 (1..=MOST_GOALS).contains(&criteria.len()) && !criteria.contains(&String::new())

@@ -5,7 +5,6 @@ pub mod calendar;
 mod fuzz;
 pub mod github;
 pub mod mail;
-pub mod markdown;
 mod signature;
 pub mod slack;
 pub mod webhook;
@@ -15,7 +14,6 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use calendar::Calendar;
-pub use markdown::{closed as closed_markdown, without_mentions};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Repo;
 pub use signature::{Unverified, Verified};
@@ -35,7 +33,7 @@ pub struct Services {
 
 fn has_repo_on_github(agent: &Agent) -> bool {
     let mut repos = agent.workplace.repos();
-    !agent.workplace.choices.is_empty() || repos.any(|(_, repo)| matches!(repo, Repo::Github(_)))
+    !agent.workplace.choices.is_empty() || repos.any(|(_, repo)| matches!(repo, Repo::Forge(_)))
 }
 
 impl Services {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_nats::RequestErrorKind;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use ratchetd_core::chat::Ordered;
+use ratchetd_core::command::StoredCommand;
 use ratchetd_core::event::{Request, Signal, SignalKind, Timestamp};
 use ratchetd_core::id::{RunId, ThreadKey};
 use serde::{Deserialize, Serialize};
@@ -129,7 +129,7 @@ impl Store {
     }
 
     /// It is queued with the signals, and is none: a worker vets it, and then makes signals of it.
-    pub async fn order(&self, ordered: &Ordered) -> Result<bool, Error> {
+    pub async fn order(&self, ordered: &StoredCommand) -> Result<bool, Error> {
         self.0
             .signals
             .write_once(&order_subject(&ordered.message), ordered)

@@ -51,9 +51,9 @@ pub struct Stored<T> {
 }
 
 /// A message whose content has not been read.
-pub(super) struct Sealed(StreamMessage);
+pub(super) struct RawMessage(StreamMessage);
 
-impl Sealed {
+impl RawMessage {
     pub fn sequence(&self) -> u64 {
         self.0.sequence
     }
@@ -218,21 +218,28 @@ impl Log {
         patiently(|| self.find(Wanted::Last(subject))).await
     }
 
-    pub async fn sealed_last(&self, subject: &str) -> Result<Option<Sealed>, Error> {
-        Ok(self.raw_last(subject).await?.map(Sealed))
+    pub async fn sealed_last(&self, subject: &str) -> Result<Option<RawMessage>, Error> {
+        Ok(self.raw_last(subject).await?.map(RawMessage))
     }
 
-    pub async fn sealed_next(&self, subject: &str, after: u64) -> Result<Option<Sealed>, Error> {
-        Ok(self.raw_next(subject, after).await?.map(Sealed))
+    pub async fn sealed_next(
+        &self,
+        subject: &str,
+        after: u64,
+    ) -> Result<Option<RawMessage>, Error> {
+        Ok(self.raw_next(subject, after).await?.map(RawMessage))
     }
 
-    pub async fn unseal<T: DeserializeOwned>(&self, Sealed(message): &Sealed) -> Result<T, Error> {
+    pub async fn unseal<T: DeserializeOwned>(
+        &self,
+        RawMessage(message): &RawMessage,
+    ) -> Result<T, Error> {
         self.decode(&message.subject, Some(&message.headers), &message.payload)
             .await
     }
 
     /// By sequence, because a purge by subject reads the whole stream. One that is gone already is no error.
-    pub async fn remove(&self, Sealed(message): &Sealed) -> Result<(), Error> {
+    pub async fn remove(&self, RawMessage(message): &RawMessage) -> Result<(), Error> {
         self.removed.fetch_add(1, Ordering::Relaxed);
         self.delete(message.sequence).await?;
         self.discard_object(&message.headers, &message.payload)

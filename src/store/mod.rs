@@ -54,7 +54,7 @@ pub use log::Stored;
 pub use patience::retry_until;
 pub use presence::{Presence, Working, is_served};
 pub use questions::Topic;
-pub use queue::{Backlog, Delivery, Outcome, Scope};
+pub use queue::{Backlog, Delivery, Disposition, Scope};
 pub use scrub::Scrub;
 pub use server::locate as locate_server;
 pub use slots::Slots;
@@ -84,7 +84,7 @@ impl Error {
 
 impl From<Error> for ratchetd_core::fault::Fault {
     fn from(error: Error) -> Self {
-        Self::passing(error.to_string())
+        Self::transient(error.to_string())
     }
 }
 

@@ -6,7 +6,7 @@ use async_nats::{HeaderMap, Request, RequestErrorKind};
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::{MessageKey, ThreadKey};
-use ratchetd_core::message::{Outgoing, Overtaken, Progress, Receipt};
+use ratchetd_core::message::{DeliveryState, Outgoing, Overtaken, Receipt};
 use serde_json::Value;
 
 use super::{Error, Store, Stored};
@@ -45,7 +45,7 @@ impl Store {
             Err(error) => Some(error.to_string()),
         };
         refusal.map_or(Ok(()), |why| {
-            Err(Fault::passing(format!(
+            Err(Fault::transient(format!(
                 "nothing took the result on {subject}: {why}"
             )))
         })
@@ -134,7 +134,7 @@ impl Store {
     pub async fn replace_lost_receipt(
         &self,
         key: &MessageKey,
-        state: Progress,
+        state: DeliveryState,
         since: Timestamp,
     ) -> Result<(), Error> {
         let receipt = Receipt {

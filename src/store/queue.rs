@@ -66,7 +66,7 @@ pub struct Delivery {
 
 /// What becomes of a message after its handler.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outcome {
+pub enum Disposition {
     Done,
     Later(Duration),
     /// Another process has this same message now, so neither an acknowledgement nor a refusal is ours to send.
@@ -216,7 +216,7 @@ impl Queue {
         shutdown: &Shutdown,
     ) where
         S: Clone + Send + Sync + 'static,
-        F: Future<Output = Result<Outcome, Error>> + Send + 'static,
+        F: Future<Output = Result<Disposition, Error>> + Send + 'static,
     {
         let (queue, handlers, until) = (
             Arc::new(self),
@@ -329,8 +329,8 @@ impl Delivery {
     }
 
     /// A short wait that grows with each delivery, for a message whose turn has not come.
-    pub fn not_yet(&self) -> Outcome {
-        Outcome::Later(
+    pub fn not_yet(&self) -> Disposition {
+        Disposition::Later(
             (Duration::from_millis(50) * self.count.min(100)).min(self.queue.store.0.lease),
         )
     }
@@ -340,7 +340,7 @@ impl Delivery {
         slot: Option<Slot>,
         slots: Slots,
         stop: CancellationToken,
-        work: impl Future<Output = Result<Outcome, Error>>,
+        work: impl Future<Output = Result<Disposition, Error>>,
     ) {
         let in_slot = async {
             // Another queue that shares the slots may have taken the one that this message was pulled for.
@@ -348,7 +348,7 @@ impl Delivery {
                 Some(slot) => slot,
                 None => match stop.run_until_cancelled(slots.take()).await {
                     Some(slot) => slot,
-                    None => return Ok(Outcome::Later(Duration::ZERO)),
+                    None => return Ok(Disposition::Later(Duration::ZERO)),
                 },
             };
             work.await
@@ -358,10 +358,12 @@ impl Delivery {
             never = self.keep_leased() => match never {},
         };
         let answer = match outcome {
-            Ok(Outcome::Done) => AckKind::Ack,
+            Ok(Disposition::Done) => AckKind::Ack,
             // Only a refusal with a delay survives a restart of the server.
-            Ok(Outcome::Later(delay)) => AckKind::Nak(Some(delay.max(Duration::from_millis(1)))),
-            Ok(Outcome::Lost) => return,
+            Ok(Disposition::Later(delay)) => {
+                AckKind::Nak(Some(delay.max(Duration::from_millis(1))))
+            }
+            Ok(Disposition::Lost) => return,
             Err(error) => {
                 tracing::error!(subject = %self.message.subject, %error, "cannot handle a message; it will be tried again");
                 self.queue.store.note_unreadable(&error);

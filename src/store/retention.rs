@@ -12,7 +12,7 @@ use ratchetd_core::id::{RunId, ThreadKey};
 use ratchetd_core::message::Outgoing;
 use ratchetd_core::run::{DeadLetter, Record};
 
-use super::log::Sealed;
+use super::log::RawMessage;
 use super::{Error, Log, Store};
 use crate::config::Retention;
 
@@ -41,9 +41,9 @@ impl<'a> Walk<'a> {
         }
     }
 
-    async fn next(&mut self) -> Result<Option<Sealed>, Error> {
+    async fn next(&mut self) -> Result<Option<RawMessage>, Error> {
         let next = self.log.sealed_next(self.subjects, self.after).await?;
-        self.after = next.as_ref().map_or(self.after, Sealed::sequence);
+        self.after = next.as_ref().map_or(self.after, RawMessage::sequence);
         Ok(next.filter(|message| message.stored_at() < self.before))
     }
 }
@@ -90,7 +90,7 @@ impl Store {
     async fn retire(
         &self,
         thread: &ThreadKey,
-        newest: &Sealed,
+        newest: &RawMessage,
         horizon: Horizon,
     ) -> Result<(), Error> {
         let (journal, subject) = self.journal(thread);
@@ -232,7 +232,7 @@ impl Store {
         Ok(())
     }
 
-    async fn has_no_thread(&self, message: &Sealed) -> Result<bool, Error> {
+    async fn has_no_thread(&self, message: &RawMessage) -> Result<bool, Error> {
         let Some(thread) = ThreadKey::in_subject(message.subject()) else {
             return Ok(false);
         };

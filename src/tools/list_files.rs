@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Context, LARGEST_OUTPUT, Output, Tool};
-use crate::workspace::{Error, Inside};
+use crate::workspace::{Error, WorkspacePath};
 
 const MOST_LINES: usize = 500;
 
@@ -36,7 +36,7 @@ impl Tool for ListFiles {
 }
 
 /// One level of the folder that holds all of `files`, which are in order.
-fn overview(files: &[Inside]) -> String {
+fn overview(files: &[WorkspacePath]) -> String {
     let (first, last) = (files[0].as_str(), files[files.len() - 1].as_str());
     let shared = first
         .match_indices('/')
@@ -44,7 +44,7 @@ fn overview(files: &[Inside]) -> String {
         .rfind(|end| last.starts_with(&first[..*end]))
         .unwrap_or(0);
     let mut entries: BTreeMap<&str, usize> = BTreeMap::new();
-    for file in files.iter().map(Inside::as_str) {
+    for file in files.iter().map(WorkspacePath::as_str) {
         *entries
             .entry(
                 file[shared..]

@@ -45,7 +45,7 @@ struct Session {
 }
 
 fn unusable(name: &str, why: impl ToString) -> Fault {
-    Fault::passing(format!(
+    Fault::transient(format!(
         "the MCP server {name} cannot be used: {}",
         excerpt(&why.to_string(), 400)
     ))

@@ -29,7 +29,7 @@ use serde_json::Value;
 pub use spec::spec;
 
 use crate::workspace::{
-    Error, IN_LFS, Inside, LARGEST_FILE, Remote, Shell, Workspace, Writer, refuse,
+    Error, IN_LFS, LARGEST_FILE, Remote, Shell, Workspace, WorkspacePath, Writer, refuse,
 };
 
 /// What one result may add to the conversation. Tools that reach it say how to get the rest.
@@ -159,7 +159,7 @@ pub fn is_misuse(result: &ToolResult) -> bool {
 }
 
 impl Context<'_> {
-    async fn read_existing(&self, path: &Inside) -> Result<String, Error> {
+    async fn read_existing(&self, path: &WorkspacePath) -> Result<String, Error> {
         self.workspace
             .read(path)
             .await?
@@ -167,7 +167,11 @@ impl Context<'_> {
     }
 
     /// The files at or under `path` whose paths match `glob`.
-    async fn select(&self, path: Option<&str>, glob: Option<&str>) -> Result<Vec<Inside>, Error> {
+    async fn select(
+        &self,
+        path: Option<&str>,
+        glob: Option<&str>,
+    ) -> Result<Vec<WorkspacePath>, Error> {
         let path = self.workspace.resolve(path.unwrap_or_default()).await?;
         let mut files = self.workspace.files(&path);
         if files.is_empty() && !path.as_str().is_empty() {
@@ -189,7 +193,7 @@ impl Context<'_> {
     /// The result of a write that leaves `content` at `path`.
     async fn written(
         &self,
-        path: &Inside,
+        path: &WorkspacePath,
         before: Option<&str>,
         content: String,
         text: String,

@@ -60,7 +60,7 @@ fn git(repository: &Path, arguments: &[&str]) -> Command {
 fn spawn(mut command: Command, input: Vec<u8>) -> Result<Child, Fault> {
     let mut git = command.spawn().map_err(|error| match error.kind() {
         std::io::ErrorKind::NotFound => Fault::permanent("git is not installed", "Install git."),
-        _ => Fault::passing(format!("cannot run git: {error}")),
+        _ => Fault::transient(format!("cannot run git: {error}")),
     })?;
     if let Some(mut pipe) = git.stdin.take().filter(|_| !input.is_empty()) {
         // Written aside, or a long input and its output would wait for each other.
@@ -78,12 +78,12 @@ pub struct Output {
 async fn output(command: Command, input: Vec<u8>) -> Result<Output, Fault> {
     let output = tokio::time::timeout(TIMEOUT, spawn(command, input)?.wait_with_output()).await;
     let output = output
-        .map_err(|_| Fault::passing("git took over ten minutes"))?
+        .map_err(|_| Fault::transient("git took over ten minutes"))?
         .map_err(broken)?;
     let code = output
         .status
         .code()
-        .ok_or_else(|| Fault::passing(format!("git was ended by {}", output.status)))?;
+        .ok_or_else(|| Fault::transient(format!("git was ended by {}", output.status)))?;
     let complaint = (code != 0).then(|| excerpt(&String::from_utf8_lossy(&output.stderr), 400));
     Ok(Output {
         stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
@@ -92,7 +92,7 @@ async fn output(command: Command, input: Vec<u8>) -> Result<Output, Fault> {
 }
 
 fn broken(error: std::io::Error) -> Fault {
-    Fault::passing(format!("cannot read from git: {error}"))
+    Fault::transient(format!("cannot read from git: {error}"))
 }
 
 pub async fn run(repository: &Path, arguments: &[&str]) -> Result<String, Fault> {
@@ -180,7 +180,7 @@ impl Output {
                 cause,
                 "Check git_url under [github], and the token's permission for the repository's contents.",
             ),
-            false => Fault::passing(cause),
+            false => Fault::transient(cause),
         })
     }
 }
@@ -200,7 +200,7 @@ impl Blobs {
         let output = git
             .stdout
             .take()
-            .ok_or_else(|| Fault::passing("git has no pipe"))?;
+            .ok_or_else(|| Fault::transient("git has no pipe"))?;
         Ok(Self {
             _git: git,
             output: BufReader::with_capacity(64 << 10, output),
@@ -215,7 +215,7 @@ impl Blobs {
             .nth(2)
             .and_then(|size| size.parse::<usize>().ok());
         let size =
-            size.ok_or_else(|| Fault::passing(format!("git gave no object: {}", header.trim())))?;
+            size.ok_or_else(|| Fault::transient(format!("git gave no object: {}", header.trim())))?;
         let mut content = vec![0; size + 1];
         self.output.read_exact(&mut content).await.map_err(broken)?;
         content.pop();

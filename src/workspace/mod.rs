@@ -26,7 +26,7 @@ pub use conventions::{IN_LFS, Writer};
 pub use diff::{adds_secret, changed_files, changed_lines};
 pub use environment::{Blame, Cache, CacheEntry};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::Workplace;
+use ratchetd_core::harness::WorkspaceConfig;
 use ratchetd_core::run::{Changes, File, Mode, as_text};
 pub use remote::{Commit, Pushed, Remote};
 pub use repositories::{Base, Repositories, Source, View};
@@ -57,7 +57,7 @@ pub struct Workspace<'a> {
     /// The run's repository, then its submodules, and then each that it may only read. Empty for an agent with none.
     pub bases: Vec<Base>,
     pub changes: &'a Changes,
-    pub rules: &'a Workplace,
+    pub rules: &'a WorkspaceConfig,
     /// Its code is a stranger's.
     pub is_fork: bool,
     upstream: Option<Upstream<'a>>,
@@ -65,15 +65,15 @@ pub struct Workspace<'a> {
 
 /// A path inside the workspace, with no `..` and no link left in it. The top folder is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Inside(String);
+pub struct WorkspacePath(String);
 
-impl Inside {
+impl WorkspacePath {
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-impl std::fmt::Display for Inside {
+impl std::fmt::Display for WorkspacePath {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)
     }
@@ -81,7 +81,7 @@ impl std::fmt::Display for Inside {
 
 impl<'a> Workspace<'a> {
     /// One that has no repository.
-    pub fn empty(rules: &'a Workplace, changes: &'a Changes) -> Self {
+    pub fn empty(rules: &'a WorkspaceConfig, changes: &'a Changes) -> Self {
         Self {
             bases: Vec::new(),
             changes,
@@ -193,7 +193,7 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    pub async fn resolve(&self, path: &str) -> Result<Inside, Error> {
+    pub async fn resolve(&self, path: &str) -> Result<WorkspacePath, Error> {
         if path.len() > LONGEST_PATH
             || path.contains(char::is_control)
             || path.split('/').any(|name| name.len() > LONGEST_NAME)
@@ -237,17 +237,17 @@ impl<'a> Workspace<'a> {
                 rest = parts(target).into_iter().chain(rest).collect();
             }
         }
-        Ok(Inside(resolved.join("/")))
+        Ok(WorkspacePath(resolved.join("/")))
     }
 
     /// The file at `path`, or every file under it, in order.
-    pub fn files(&self, path: &Inside) -> Vec<Inside> {
+    pub fn files(&self, path: &WorkspacePath) -> Vec<WorkspacePath> {
         if self.is_file(path.as_str()) {
             return vec![path.clone()];
         }
-        let mut files: Vec<Inside> = self
+        let mut files: Vec<WorkspacePath> = self
             .under(&path.0)
-            .map(|file| Inside(file.clone()))
+            .map(|file| WorkspacePath(file.clone()))
             .collect();
         files.sort();
         files.dedup();
@@ -288,7 +288,7 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    pub fn is_folder(&self, path: &Inside) -> bool {
+    pub fn is_folder(&self, path: &WorkspacePath) -> bool {
         self.has_folder(&path.0)
     }
 
@@ -298,7 +298,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// The file's text, or `None` if there is no such file.
-    pub async fn read(&self, path: &Inside) -> Result<Option<String>, Error> {
+    pub async fn read(&self, path: &WorkspacePath) -> Result<Option<String>, Error> {
         if !self.changes.contains_key(&path.0)
             && self
                 .node(&path.0)
@@ -326,14 +326,14 @@ impl<'a> Workspace<'a> {
     /// Calls `visit` with each of `paths` that is a text file, until it returns false.
     pub async fn read_each(
         &self,
-        paths: &[Inside],
-        mut visit: impl FnMut(&Inside, &str) -> bool,
+        paths: &[WorkspacePath],
+        mut visit: impl FnMut(&WorkspacePath, &str) -> bool,
     ) -> Result<(), Fault> {
-        let paths: Vec<&Inside> = paths
+        let paths: Vec<&WorkspacePath> = paths
             .iter()
             .filter(|path| self.mode(&path.0).is_some_and(|mode| mode != Mode::Link))
             .collect();
-        let committed = |path: &Inside| {
+        let committed = |path: &WorkspacePath| {
             let (index, node) = self
                 .bases
                 .iter()

@@ -146,7 +146,7 @@ impl Remote<'_> {
     /// All of `commit`.
     pub async fn open(&self, commit: &str) -> Result<Base, Fault> {
         self.repositories
-            .open(&Source::Github(self.clone()), commit, View::default())
+            .open(&Source::Forge(self.clone()), commit, View::default())
             .await
     }
 
@@ -235,7 +235,7 @@ impl Remote<'_> {
             // A branch that is reset to nothing is not written, so runs never meet here.
             write!(script, "\nget-mark :1\nreset {BRANCH}\n\n").map(|()| script)
         };
-        let script = script().map_err(|error| Fault::passing(error.to_string()))?;
+        let script = script().map_err(|error| Fault::transient(error.to_string()))?;
         Ok(git::feed(&self.mirror, &["fast-import", "--quiet"], script)
             .await?
             .trim()

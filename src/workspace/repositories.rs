@@ -26,7 +26,7 @@ const CACHED_BYTES: u64 = 32 << 20;
 #[derive(Clone)]
 pub enum Source<'a> {
     Local(&'a Path),
-    Github(Remote<'a>),
+    Forge(Remote<'a>),
 }
 
 /// Which of a commit's files are seen, and where.
@@ -124,7 +124,7 @@ impl Repositories {
         if !mirror.join("objects/pack").exists() {
             tokio::fs::create_dir_all(mirror)
                 .await
-                .map_err(|error| Fault::passing(format!("cannot create a mirror: {error}")))?;
+                .map_err(|error| Fault::transient(format!("cannot create a mirror: {error}")))?;
             git::run(mirror, &["init", "--quiet", "--bare", "--template="]).await?;
         }
         Ok(())
@@ -146,7 +146,7 @@ impl Repositories {
             |branch| format!("refs/heads/{branch}"),
         );
         match source {
-            Source::Github(remote) => Ok(remote.tip(&reference).await?.require(&reference)?.0),
+            Source::Forge(remote) => Ok(remote.tip(&reference).await?.require(&reference)?.0),
             Source::Local(path) => match loose_head(path).filter(|_| branch.is_none()) {
                 Some(commit) => Ok(commit),
                 None => Ok(git::run(
@@ -168,13 +168,13 @@ impl Repositories {
     ) -> Result<Base, Fault> {
         let (repository, remote) = match source {
             Source::Local(path) => (path.to_path_buf(), None),
-            Source::Github(remote) => (remote.mirror.clone(), Some(remote.repo.clone())),
+            Source::Forge(remote) => (remote.mirror.clone(), Some(remote.repo.clone())),
         };
         let list = async {
             let arguments = ["ls-tree", "-r", "-l", "-z", "--full-tree", commit];
             let listing = match (git::run(&repository, &arguments).await, source) {
                 // The run began on another machine.
-                (Err(_), Source::Github(remote)) => {
+                (Err(_), Source::Forge(remote)) => {
                     remote.fetch(commit, commit).await?;
                     git::run(&repository, &arguments).await?
                 }

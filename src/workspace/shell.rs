@@ -9,7 +9,7 @@ use std::time::Duration;
 use chrono::Utc;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Grants, REPOSITORY_FILE, Workplace};
+use ratchetd_core::harness::{Grants, REPOSITORY_FILE, WorkspaceConfig};
 use ratchetd_core::project::{Recipe, SetupOrigin, TOOLS};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Changes, CommandRecord, File};
@@ -34,7 +34,7 @@ pub struct Shells {
 /// One run's. It has no files on disk until a command needs them.
 pub struct Shell<'a> {
     pub(super) shells: &'a Shells,
-    pub(super) workplace: &'a Workplace,
+    pub(super) workplace: &'a WorkspaceConfig,
     pub(super) role: Role,
     pub(super) opened_at: Timestamp,
     /// The names of the repository's checks that the run may need.
@@ -113,7 +113,11 @@ impl Shells {
     }
 
     /// The agent's shell. `checks` names the repository's checks that the run may need.
-    pub fn open<'a>(&'a self, workplace: &'a Workplace, checks: BTreeSet<String>) -> Shell<'a> {
+    pub fn open<'a>(
+        &'a self,
+        workplace: &'a WorkspaceConfig,
+        checks: BTreeSet<String>,
+    ) -> Shell<'a> {
         Shell {
             shells: self,
             workplace,
@@ -179,7 +183,7 @@ impl SetupFailure {
 
 pub(super) fn disk<T>(work: impl FnOnce() -> io::Result<T>) -> Result<T, Fault> {
     block_in_place(work).map_err(|error| {
-        Fault::passing(format!("cannot work on the files under data_dir: {error}"))
+        Fault::transient(format!("cannot work on the files under data_dir: {error}"))
     })
 }
 

@@ -108,14 +108,14 @@ impl Repositories {
             paths: &[],
         };
         match (source, &parent.remote) {
-            (Source::Github(top), Some(parent)) => {
+            (Source::Forge(top), Some(parent)) => {
                 let parents_url = top.client.git_url(&parent.name);
                 if let Some(name) = on_same_server(&parents_url, &entry.url) {
                     let remote = self.remote(top.client, Repository::named(&name));
                     if is_fork && !remote.is_public().await {
                         return Err("it is private, and this code is from a fork".to_owned());
                     }
-                    let opened = self.open(&Source::Github(remote), commit, view()).await;
+                    let opened = self.open(&Source::Forge(remote), commit, view()).await;
                     return opened.map_err(cause);
                 }
             }
@@ -134,7 +134,7 @@ impl Repositories {
                     }
                 }
             }
-            (Source::Github(_), None) => {}
+            (Source::Forge(_), None) => {}
         }
         let mirror = self.mirror_of(&entry.url);
         self.fetch_public(&mirror, &entry.url, commit).await?;
@@ -173,7 +173,7 @@ impl Repositories {
 
 fn cause(fault: Fault) -> String {
     let (Fault::Throttled { cause, .. }
-    | Fault::Passing { cause }
+    | Fault::Transient { cause }
     | Fault::Permanent { cause, .. }) = fault;
     cause
 }

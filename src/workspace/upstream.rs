@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ratchetd_core::event::RepoName;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::Workplace;
+use ratchetd_core::harness::WorkspaceConfig;
 use ratchetd_core::project::{Files, starts_project, texts_wanted};
 use ratchetd_core::run::{Changes, Mode};
 
@@ -38,7 +38,7 @@ impl Repositories {
         &self,
         source: Source<'a>,
         commits: Commits<'_>,
-        rules: &'a Workplace,
+        rules: &'a WorkspaceConfig,
         changes: &'a Changes,
     ) -> Result<Workspace<'a>, Fault> {
         let view = || View {
@@ -102,7 +102,7 @@ impl<'a> Workspace<'a> {
     /// The repository on the forge that `base` is from.
     pub(super) fn remote_of(&self, base: &Base) -> Option<Remote<'a>> {
         match &self.upstream.as_ref()?.source {
-            Source::Github(top) => Some(top.repositories.remote(top.client, base.remote.clone()?)),
+            Source::Forge(top) => Some(top.repositories.remote(top.client, base.remote.clone()?)),
             Source::Local(_) => None,
         }
     }

@@ -14,7 +14,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    pub const USUAL: Self = Self {
+    pub const DEFAULT: Self = Self {
         first: Duration::from_secs(1),
         longest: Duration::from_secs(300),
     };
@@ -34,7 +34,7 @@ pub enum Fault {
     Throttled { cause: String, wait: Duration },
     /// Worth trying again. The request may or may not have taken effect.
     #[error("{cause}")]
-    Passing { cause: String },
+    Transient { cause: String },
     /// It stays broken until a person applies the cure.
     #[error("{cause}. {cure}")]
     Permanent { cause: String, cure: String },
@@ -48,8 +48,8 @@ pub struct Diagnosis {
 }
 
 impl Fault {
-    pub fn passing(cause: impl Into<String>) -> Self {
-        Self::Passing {
+    pub fn transient(cause: impl Into<String>) -> Self {
+        Self::Transient {
             cause: cause.into(),
         }
     }
@@ -64,7 +64,7 @@ impl Fault {
     /// A service's complaint can quote the key that it was sent.
     pub fn redacted(mut self, redactor: &Redactor) -> Self {
         let (Self::Throttled { cause, .. }
-        | Self::Passing { cause }
+        | Self::Transient { cause }
         | Self::Permanent { cause, .. }) = &mut self;
         *cause = redactor.redact(cause);
         self
@@ -87,7 +87,7 @@ impl Fault {
         jitter: f64,
     ) -> Result<Duration, Diagnosis> {
         let cause = match self {
-            Self::Throttled { cause, .. } | Self::Passing { cause } => cause,
+            Self::Throttled { cause, .. } | Self::Transient { cause } => cause,
             Self::Permanent { cause, cure } => {
                 return Err(Diagnosis {
                     cause: cause.clone(),
@@ -105,7 +105,7 @@ impl Fault {
                     .to_owned(),
             });
         }
-        let backoff = Backoff::USUAL.after(earlier);
+        let backoff = Backoff::DEFAULT.after(earlier);
         Ok(backoff.max(self.requested_wait()) + backoff.mul_f64(jitter / 4.0))
     }
 }
@@ -117,7 +117,7 @@ mod tests {
     #[test]
     fn delays_grow_to_a_cap_and_then_give_up() {
         let delay = |earlier| {
-            Fault::passing("down")
+            Fault::transient("down")
                 .retry_in(earlier, 100, 0.0)
                 .map(|wait| wait.as_secs())
         };

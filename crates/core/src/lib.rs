@@ -3,7 +3,7 @@
 //! The daemon passes in what happened and when, and performs what this crate returns. Only [`controller`] is a
 //! stable interface, and other programs should reach it as `ratchetd::controller`.
 
-pub mod chat;
+pub mod command;
 pub mod compare;
 #[deny(missing_docs)]
 pub mod controller;
@@ -12,6 +12,7 @@ pub mod event;
 pub mod fault;
 pub mod harness;
 pub mod id;
+pub mod markdown;
 pub mod message;
 pub mod project;
 pub mod redact;

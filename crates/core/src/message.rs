@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{CommentKind, Origin, RedBranch, Repository, Tick, Timestamp};
+use crate::event::{ForgeEventKind, Origin, RedBranch, Repository, Tick, Timestamp};
 use crate::id::{MessageKey, QuestionId, RunId, ThreadId, ThreadKey};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,11 +40,13 @@ pub enum Purpose {
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
     /// `channel` is an ID, a `#name`, or a member's ID.
-    Slack {
+    #[serde(rename = "slack")]
+    Chat {
         channel: String,
         thread_ts: Option<String>,
     },
-    Github(Conversation),
+    #[serde(rename = "github")]
+    Forge(Conversation),
     Mail(Envelope),
     /// One of `[webhooks]`.
     Webhook(String),
@@ -83,8 +85,8 @@ impl Destination {
     /// What a limit on posting applies to.
     pub fn place(&self) -> String {
         match self {
-            Self::Slack { channel, .. } => channel.clone(),
-            Self::Github(conversation) => conversation.repo.name.to_string(),
+            Self::Chat { channel, .. } => channel.clone(),
+            Self::Forge(conversation) => conversation.repo.name.to_string(),
             Self::Mail(envelope) => envelope.to.clone(),
             Self::Webhook(name) => format!("the webhook {name}"),
             Self::File(path) => path.display().to_string(),
@@ -95,29 +97,29 @@ impl Destination {
 
     /// Whether people can answer there, and a message can be changed.
     pub fn is_chat(&self) -> bool {
-        matches!(self, Self::Slack { .. } | Self::Github(_))
+        matches!(self, Self::Chat { .. } | Self::Forge(_))
     }
 
     /// Where the answer to a request from `origin` belongs.
     pub fn of(origin: &Origin) -> Option<Self> {
         match origin {
-            Origin::Slack(message) => Some(Self::Slack {
+            Origin::Chat(message) => Some(Self::Chat {
                 channel: message.channel.clone(),
                 thread_ts: Some(message.thread_ts.clone()),
             }),
-            Origin::Github(comment) => Some(Self::Github(Conversation {
+            Origin::Forge(comment) => Some(Self::Forge(Conversation {
                 repo: comment.repo.clone(),
                 number: comment.number,
                 line_comment: match comment.kind {
-                    CommentKind::Line { root } => Some(root),
-                    CommentKind::Conversation
-                    | CommentKind::Review
-                    | CommentKind::Push { .. }
-                    | CommentKind::Issue { .. }
-                    | CommentKind::FailedCheck { .. } => None,
+                    ForgeEventKind::Line { root } => Some(root),
+                    ForgeEventKind::Conversation
+                    | ForgeEventKind::Review
+                    | ForgeEventKind::Push { .. }
+                    | ForgeEventKind::Issue { .. }
+                    | ForgeEventKind::FailedCheck { .. } => None,
                 },
             })),
-            Origin::SlackCommand { to, .. } => Some(to.clone()),
+            Origin::ChatCommand { to, .. } => Some(to.clone()),
             Origin::Mail(reply) => Some(Self::Mail(reply.clone())),
             Origin::Schedule(Tick { to, .. })
             | Origin::RedBranch(RedBranch { to, .. })
@@ -132,7 +134,7 @@ impl Destination {
 pub struct Receipt {
     pub at: Timestamp,
     pub first_at: Timestamp,
-    pub state: Progress,
+    pub state: DeliveryState,
     /// How many parts of a long message are known to have arrived.
     pub parts: usize,
     pub faults: u32,
@@ -142,7 +144,7 @@ pub struct Receipt {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Progress {
+pub enum DeliveryState {
     /// Written before posting. Whoever finds it later cannot know whether the post arrived.
     Sending,
     Failed {
@@ -174,7 +176,7 @@ impl Purpose {
     }
 }
 
-impl Progress {
+impl DeliveryState {
     pub fn is_final(&self) -> bool {
         match self {
             Self::Sent | Self::Dead => true,

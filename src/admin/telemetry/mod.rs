@@ -21,7 +21,7 @@ use crate::os::jsonl::Rotated;
 use crate::os::shutdown::Shutdown;
 use crate::runtime::activity::Activity;
 use crate::runtime::ops::{Summary, steps};
-use crate::store::{Delivery, Error, Outcome, Slots, Store};
+use crate::store::{Delivery, Disposition, Error, Slots, Store};
 
 const AT_ONCE: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -85,7 +85,7 @@ impl Exporter {
         Ok(())
     }
 
-    async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
+    async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
         let outline: Outline = delivery.read().await?;
         if outline.status.is_ending()
             && let Some(request) = self
@@ -105,7 +105,7 @@ impl Exporter {
                 }
             }
         }
-        Ok(Outcome::Done)
+        Ok(Disposition::Done)
     }
 
     fn report(&self, sink: &'static str, result: anyhow::Result<()>) {

@@ -1,6 +1,6 @@
 //! `dlq list|show|retry|drop`
 
-use ratchetd_core::run::{Casualty, DeadLetter};
+use ratchetd_core::run::{DeadItem, DeadLetter};
 
 use super::{Format, Session, runs};
 use crate::app::terminal::Terminal;
@@ -113,8 +113,8 @@ impl Command {
                 for letter in chosen.letters(store).await? {
                     let done = session.operator().retry(&letter).await?;
                     match letter.casualty {
-                        Casualty::Message(_) => terminal.say(done.message),
-                        Casualty::Run { generation, .. } => {
+                        DeadItem::Message(_) => terminal.say(done.message),
+                        DeadItem::Run { generation, .. } => {
                             let watched = Watched::find(store, letter.run.as_str()).await?;
                             runs::report_signal(session, watched, |run| {
                                 run.generation > generation

@@ -7,7 +7,7 @@ use super::{Format, Session};
 use crate::improve::review;
 use crate::improve::versions::{self, Logged};
 use crate::runtime::ops::index::Index;
-use crate::runtime::worker::Edition;
+use crate::runtime::worker::AgentVersions;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,7 +42,7 @@ impl Command {
             store,
             terminal,
         } = session;
-        let edition = Edition::read(config, store).await?;
+        let edition = AgentVersions::read(config, store).await?;
         match self {
             Self::Log { agent, format } => {
                 let log =

@@ -7,7 +7,7 @@ use ratchetd_core::text::{count, join};
 use super::{Format, Session};
 use crate::improve::eval::{self, Evaluation};
 use crate::improve::{self, Aim, Lab, Outcome, Window, signals, versions};
-use crate::runtime::worker::Edition;
+use crate::runtime::worker::AgentVersions;
 
 pub const EVAL_HELP: &str = "A VERSION is current, previous, folder (without promotions), an ID from `harness log`, model:<name>, \
 or the path of another ratchetd.toml.
@@ -67,9 +67,10 @@ impl Session {
         agent: &str,
         work: impl AsyncFnOnce(&Lab<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let (edition, say) = (Edition::read(&self.config, &self.store).await?, |line| {
-            self.terminal.remark(line)
-        });
+        let (edition, say) = (
+            AgentVersions::read(&self.config, &self.store).await?,
+            |line| self.terminal.remark(line),
+        );
         work(&Lab::new(&self.config, &self.store, &edition, agent, &say)?).await
     }
 }

@@ -6,7 +6,7 @@ use ratchetd_core::trial::{Proposal, State};
 use super::{Format, Session};
 use crate::app::terminal::Terminal;
 use crate::improve::{describe, review};
-use crate::runtime::worker::Edition;
+use crate::runtime::worker::AgentVersions;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,7 +41,7 @@ impl Command {
             store,
             terminal,
         } = session;
-        let edition = Edition::read(config, store).await?;
+        let edition = AgentVersions::read(config, store).await?;
         match self {
             Self::List { agent, format } => {
                 let mut proposals = review::list(&edition, store).await?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use chrono::Utc;
-use ratchetd_core::chat;
+use ratchetd_core::command;
 use ratchetd_core::event::{Request, Verdict};
 use ratchetd_core::id::ThreadId;
 use ratchetd_core::run::Status;
@@ -217,7 +217,7 @@ async fn answer_from_input(session: &Session, request: &Request) -> Infallible {
             None => return std::future::pending().await,
             Some(line) if line.trim().is_empty() => continue,
             Some(line) if pending.takes_words() => (Verdict::Said, line),
-            Some(line) => match chat::assent(&line) {
+            Some(line) => match command::assent(&line) {
                 Some(true) => (Verdict::Approved, String::new()),
                 Some(false) => (Verdict::Rejected, String::new()),
                 None => (Verdict::Rejected, line),

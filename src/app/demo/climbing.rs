@@ -19,7 +19,7 @@ use crate::app::terminal::Terminal;
 use crate::config::{Config, Duty};
 use crate::improve::{self, Aim, Lab, cases, review, versions};
 use crate::runtime::ops::{Operator, Watched};
-use crate::runtime::worker::Edition;
+use crate::runtime::worker::AgentVersions;
 
 const AGENT: &str = "notes";
 const PROMPT: &str = "You write one line for the release notes.\n";
@@ -88,7 +88,7 @@ async fn show(config: &Arc<Config>, daemon: &Daemon) -> anyhow::Result<()> {
         cases::add(store, &run).await?;
     }
     terminal.say("Each is kept as a case.\n\n== 2. ratchetd improve notes");
-    let edition = Edition::read(config, store).await?;
+    let edition = AgentVersions::read(config, store).await?;
     let outcome = improve::improve(
         &Lab::new(config, store, &edition, AGENT, &say)?,
         &Aim::default(),
@@ -116,7 +116,7 @@ async fn show(config: &Arc<Config>, daemon: &Daemon) -> anyhow::Result<()> {
             .message,
     );
     live(220..240).await?;
-    let edition = Edition::read(config, store).await?;
+    let edition = AgentVersions::read(config, store).await?;
     let resolve = async |version| versions::resolve(&edition, store, AGENT, version, false).await;
     terminal.patch(&versions::diff(
         &resolve("previous").await?,

@@ -173,7 +173,7 @@ async fn visits<'a>(
     }
     let visit = |name: RepoName| Visit {
         agent,
-        source: Source::Github(repositories.remote(client, Repository::named(&name))),
+        source: Source::Forge(repositories.remote(client, Repository::named(&name))),
         repo: Some(name),
     };
     names.into_iter().map(visit).collect()

@@ -19,7 +19,7 @@ const MOST_DRIFT: TimeDelta = TimeDelta::seconds(50);
 fn with_cure(fault: Fault) -> anyhow::Error {
     match fault {
         Fault::Permanent { .. } => fault.into(),
-        Fault::Passing { .. } | Fault::Throttled { .. } => {
+        Fault::Transient { .. } | Fault::Throttled { .. } => {
             anyhow!("{fault}. Check api_url and the network, and try again.")
         }
     }
@@ -113,7 +113,7 @@ impl Doctor<'_> {
                 .workplace
                 .read_repos
                 .iter()
-                .filter_map(Repo::on_github)
+                .filter_map(Repo::on_forge)
                 .chain(&agent.sources.github_repos)
                 .map(|repo| (RepoPattern::from(repo), false));
             for (pattern, pushes) in agent

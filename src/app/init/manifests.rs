@@ -130,7 +130,7 @@ fn for_github(config: &Config, url: &BaseUrl) -> Value {
             .rubric
             .iter()
             .flat_map(|rubric| &rubric.criteria)
-            .any(|criterion| matches!(criterion.check, Check::GithubChecks { .. }))
+            .any(|criterion| matches!(criterion.check, Check::Ci { .. }))
     });
     let permissions = [
         (true, "metadata", "read"),

@@ -49,7 +49,7 @@ impl Recipient {
             references: Vec::new(),
         };
         let all = [
-            self.slack.as_ref().map(|to| Destination::Slack {
+            self.slack.as_ref().map(|to| Destination::Chat {
                 channel: to.as_str().to_owned(),
                 thread_ts: None,
             }),

@@ -1,6 +1,6 @@
 //! `[[on.slack]]`: a channel, direct messages, or a slash command.
 
-use ratchetd_core::event::SlackRule;
+use ratchetd_core::event::AuthorRule;
 use ratchetd_core::harness::{Channel, Template, is_slack_id};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -38,8 +38,8 @@ impl SlackTrigger {
     }
 
     /// What Slack must still confirm about `user`.
-    pub fn rule_for(&self, user: &str) -> SlackRule {
-        SlackRule {
+    pub fn rule_for(&self, user: &str) -> AuthorRule {
+        AuthorRule {
             allow_guests: self.allow_guests,
             allow_external: self.allow_external,
             groups: if self.lists(user) {

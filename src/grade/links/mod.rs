@@ -14,7 +14,7 @@ use url::Url;
 
 use super::Finding;
 use crate::net::guard;
-use crate::workspace::{Error, Inside, Workspace};
+use crate::workspace::{Error, Workspace, WorkspacePath};
 
 const MOST_EXTERNAL: usize = 100;
 const EXTERNAL_AT_ONCE: usize = 8;
@@ -54,7 +54,7 @@ pub(super) async fn check(
     };
 
     // Keyed without the page where that is gone, so a page that moves keeps its old faults as old.
-    let mut known: HashMap<(Option<&Inside>, &Target), usize> = HashMap::new();
+    let mut known: HashMap<(Option<&WorkspacePath>, &Target), usize> = HashMap::new();
     for (page, link) in &old_links {
         if old.fault(page, &link.target).await?.is_some() {
             *known
@@ -103,15 +103,15 @@ enum Outside {
 struct Site<'a> {
     workspace: &'a Workspace<'a>,
     settings: &'a Links,
-    pages: HashMap<Inside, Arc<Page>>,
+    pages: HashMap<WorkspacePath, Arc<Page>>,
 }
 
 impl Site<'_> {
     /// Every link to check, with its page.
-    async fn links(&mut self, cwd: &RepoPath) -> Result<Vec<(Inside, Link)>, Fault> {
-        let chosen: Vec<Inside> = self
+    async fn links(&mut self, cwd: &RepoPath) -> Result<Vec<(WorkspacePath, Link)>, Fault> {
+        let chosen: Vec<WorkspacePath> = self
             .workspace
-            .files(&Inside::default())
+            .files(&WorkspacePath::default())
             .into_iter()
             .filter(|path| self.is_chosen(path.as_str(), cwd))
             .collect();
@@ -162,13 +162,13 @@ impl Site<'_> {
                 .is_some_and(|it| self.settings.pages.matches(it))
     }
 
-    async fn load(&mut self, paths: &[Inside]) -> Result<(), Fault> {
-        let unread: Vec<Inside> = paths
+    async fn load(&mut self, paths: &[WorkspacePath]) -> Result<(), Fault> {
+        let unread: Vec<WorkspacePath> = paths
             .iter()
             .filter(|path| !self.pages.contains_key(*path))
             .cloned()
             .collect();
-        let keep = |path: &Inside, text: &str| {
+        let keep = |path: &WorkspacePath, text: &str| {
             self.pages
                 .insert(path.clone(), Arc::new(Page::parse(path.as_str(), text)))
                 .is_none()
@@ -177,7 +177,11 @@ impl Site<'_> {
     }
 
     /// What is wrong with a link inside the repository.
-    async fn fault(&mut self, page: &Inside, target: &Target) -> Result<Option<String>, Fault> {
+    async fn fault(
+        &mut self,
+        page: &WorkspacePath,
+        target: &Target,
+    ) -> Result<Option<String>, Fault> {
         let url = match target {
             Target::Undefined(label) => {
                 return Ok(Some(format!("nothing defines the reference [{label}]")));
@@ -217,7 +221,7 @@ impl Site<'_> {
             .then(|| format!("{url} leads to no heading in {found}")))
     }
 
-    async fn find(&self, page: &Inside, path: &str) -> Result<Option<Inside>, Fault> {
+    async fn find(&self, page: &WorkspacePath, path: &str) -> Result<Option<WorkspacePath>, Fault> {
         let folders = || {
             [""].into_iter().chain(
                 page.as_str()
@@ -262,8 +266,8 @@ impl Site<'_> {
 /// Asks for each outside URL that the change added.
 async fn ask_outside(
     settings: &Links,
-    old: &[(Inside, Link)],
-    new: &[(Inside, Link)],
+    old: &[(WorkspacePath, Link)],
+    new: &[(WorkspacePath, Link)],
 ) -> Vec<Outside> {
     let known: HashSet<&Target> = old.iter().map(|(_, link)| &link.target).collect();
     let mut added = BTreeMap::new();

@@ -3,7 +3,7 @@
 //! Anyone who sees an answer can react to it, and ratings steer improvement. People are checked when the ratings
 //! are read, because intake asks no service, and because today's triggers are the ones that should decide.
 
-use ratchetd_core::event::{GithubComment, Origin, SlackAuthor};
+use ratchetd_core::event::{ChatAuthor, ForgeEvent, Origin};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::message::{Conversation, Destination};
 use ratchetd_core::run::Run;
@@ -22,8 +22,8 @@ impl Lab<'_> {
         post: &str,
     ) -> Result<Vec<Opinion>, Fault> {
         match (to, &run.request.origin) {
-            (Destination::Slack { channel, .. }, _) => self.thumbs_on_slack(channel, post).await,
-            (Destination::Github(conversation), Origin::Github(request)) => {
+            (Destination::Chat { channel, .. }, _) => self.thumbs_on_slack(channel, post).await,
+            (Destination::Forge(conversation), Origin::Forge(request)) => {
                 let rating = self.thumbs_on_github(conversation, request, post).await?;
                 Ok(rating.into_iter().collect())
             }
@@ -41,7 +41,7 @@ impl Lab<'_> {
                     rules.push(trigger.rule_for(user));
                 }
             }
-            let author = SlackAuthor {
+            let author = ChatAuthor {
                 user: user.to_owned(),
                 foreign: false,
                 rules,
@@ -75,7 +75,7 @@ impl Lab<'_> {
     async fn thumbs_on_github(
         &self,
         conversation: &Conversation,
-        request: &GithubComment,
+        request: &ForgeEvent,
         post: &str,
     ) -> Result<Option<Opinion>, Fault> {
         let triggers = self.agent.on.github.iter();
@@ -85,7 +85,7 @@ impl Lab<'_> {
         };
         let (github, mut balance) = (self.services.github()?, 0);
         for (author, is_up) in github.thumbs(conversation, post).await? {
-            let as_request = GithubComment {
+            let as_request = ForgeEvent {
                 author,
                 permission,
                 ..request.clone()

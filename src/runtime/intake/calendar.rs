@@ -12,7 +12,7 @@ use ratchetd_core::id::{EventId, ThreadId, digest};
 use ratchetd_core::text::join;
 use serde_json::json;
 
-use super::Desk;
+use super::IntakeContext;
 use crate::config::{Agent, CalendarTrigger, has_keyword};
 use crate::os::shutdown::Shutdown;
 use crate::services::calendar::Event;
@@ -21,7 +21,7 @@ use crate::services::calendar::Event;
 const GRACE: Duration = Duration::from_secs(300);
 const AFTER_FAULT: Duration = Duration::from_secs(30);
 
-pub(super) fn start(desk: &Desk, shutdown: &Shutdown) {
+pub(super) fn start(desk: &IntakeContext, shutdown: &Shutdown) {
     for (name, agent) in &desk.config.agents {
         for index in 0..agent.on.calendar.len() {
             let (desk, name) = (desk.clone(), name.clone());
@@ -41,7 +41,7 @@ pub(super) fn start(desk: &Desk, shutdown: &Shutdown) {
 }
 
 struct Watch<'a> {
-    desk: &'a Desk,
+    desk: &'a IntakeContext,
     agent: &'a Agent,
     trigger: &'a CalendarTrigger,
     /// Saves asking the store again.

@@ -8,7 +8,7 @@ use ratchetd_core::run::Troubles;
 
 const BACKOFF: Backoff = Backoff {
     longest: Duration::from_secs(60),
-    ..Backoff::USUAL
+    ..Backoff::DEFAULT
 };
 
 #[derive(Default)]

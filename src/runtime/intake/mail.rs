@@ -11,7 +11,7 @@ use ratchetd_core::message::Envelope;
 use ratchetd_core::text::clip;
 use serde_json::json;
 
-use super::Desk;
+use super::IntakeContext;
 use super::health::Pace;
 use crate::config::{Agent, MailTrigger, has_keyword};
 use crate::os::shutdown::Shutdown;
@@ -24,7 +24,7 @@ const LONGEST_TEXT: usize = 40_000;
 /// For mail that was written well before it arrived.
 const OVERLAP: TimeDelta = TimeDelta::days(1);
 
-pub(super) fn start(desk: &Desk, shutdown: &Shutdown) {
+pub(super) fn start(desk: &IntakeContext, shutdown: &Shutdown) {
     let triggers = desk.config.agents.values().flat_map(|agent| &agent.on.mail);
     for name in triggers
         .map(|trigger| trigger.mailbox.clone())
@@ -54,7 +54,7 @@ pub(super) fn start(desk: &Desk, shutdown: &Shutdown) {
 }
 
 struct Listener {
-    desk: Desk,
+    desk: IntakeContext,
     name: String,
     key: String,
 }

@@ -14,7 +14,7 @@ use ratchetd_core::fault::Fault;
 use tokio::sync::Mutex;
 
 use super::past_triggers::PastTriggers;
-use super::{Desk, github, slack};
+use super::{IntakeContext, github, slack};
 use crate::config::{Agent, Config, Triggers};
 use crate::os::shutdown::Shutdown;
 use crate::store::{Error, Restored, Store};
@@ -27,7 +27,7 @@ const AFTER_FAULT: Duration = Duration::from_secs(30);
 
 /// Of one service.
 struct Search {
-    desk: Desk,
+    desk: IntakeContext,
     hook: Hook,
     interval: Duration,
     /// By agent.
@@ -134,7 +134,7 @@ async fn add_bookmarks(
 
 /// Gives new places their bookmarks, before any webhook is taken, and starts the searches.
 pub(super) async fn start(
-    desk: &Desk,
+    desk: &IntakeContext,
     slack: Option<&Arc<slack::Hook>>,
     github: Option<&Arc<github::Hook>>,
     shutdown: &Shutdown,
@@ -195,7 +195,7 @@ impl Search {
                     Fault::Throttled { .. } => {
                         wait = fault.requested_wait().max(AFTER_FAULT.min(wait))
                     }
-                    Fault::Passing { .. } => wait = wait.min(AFTER_FAULT),
+                    Fault::Transient { .. } => wait = wait.min(AFTER_FAULT),
                     Fault::Permanent { .. } => {}
                 }
                 // Once is no incident: the next search covers the same ground.

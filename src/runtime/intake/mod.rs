@@ -44,7 +44,7 @@ pub struct Intake {
 
 /// What every kind of trigger works with.
 #[derive(Clone)]
-struct Desk {
+struct IntakeContext {
     config: Arc<Config>,
     store: Store,
     services: Arc<Services>,
@@ -54,14 +54,14 @@ struct Desk {
     feeds: Arc<Health>,
 }
 
-impl Desk {
+impl IntakeContext {
     /// True if the request is new.
     async fn submit(&self, request: &Request) -> Result<bool, store::Error> {
         let is_new = self.store.submit(request).await?;
         tracing::debug!(run = %request.run_id(), event = %request.event, is_new, "request stored");
         let may_follow_another = match &request.origin {
-            Origin::Slack(message) => message.ts != message.thread_ts,
-            origin => matches!(origin, Origin::Github(_)),
+            Origin::Chat(message) => message.ts != message.thread_ts,
+            origin => matches!(origin, Origin::Forge(_)),
         };
         if is_new && may_follow_another {
             self.store.hint(&request.thread.key()).await;
@@ -100,7 +100,7 @@ impl Intake {
         activity: &Arc<Activity>,
         shutdown: &Shutdown,
     ) -> anyhow::Result<Self> {
-        let desk = Desk {
+        let desk = IntakeContext {
             config: config.clone(),
             store: store.clone(),
             services: services.clone(),

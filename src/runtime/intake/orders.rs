@@ -1,21 +1,21 @@
 //! Tells an order from a request. A message stays whichever it was first stored as, however often it comes.
 
 use chrono::TimeDelta;
-use ratchetd_core::chat::{Order, Ordered};
+use ratchetd_core::command::{StoredCommand, ThreadCommand};
 use ratchetd_core::event::{Request, Timestamp};
 use ratchetd_core::run::Head;
 
-use super::Desk;
+use super::IntakeContext;
 use crate::store::Error;
 
 /// An approval this soon after somebody else's decision is taken to be about the same question, and not the next.
 const CROSSING: TimeDelta = TimeDelta::seconds(30);
 
-impl Desk {
+impl IntakeContext {
     /// True if `message` is an order, and is stored. `written_at` is given if it may have been held up.
     pub(super) async fn take_order(
         &self,
-        mut order: Order,
+        mut order: ThreadCommand,
         message: &Request,
         written_at: Option<Timestamp>,
     ) -> Result<bool, Error> {
@@ -31,7 +31,7 @@ impl Desk {
         {
             return Ok(false);
         }
-        if let Order::Decide {
+        if let ThreadCommand::Decide {
             question: question @ None,
             note,
             approves,
@@ -71,7 +71,7 @@ impl Desk {
             }
         }
         store
-            .order(&Ordered {
+            .order(&StoredCommand {
                 order,
                 message: message.clone(),
                 newest,

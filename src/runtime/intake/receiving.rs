@@ -43,7 +43,7 @@ impl Refusal {
 
 impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {
-        Self::passing(refusal.to_string())
+        Self::transient(refusal.to_string())
     }
 }
 

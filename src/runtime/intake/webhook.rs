@@ -9,7 +9,7 @@ use ratchetd_core::id::{EventId, RunId, ThreadId, digest};
 use ratchetd_core::text::clip;
 use serde_json::{Value, json};
 
-use super::Desk;
+use super::IntakeContext;
 use super::receiving::{Refusal, in_time, read_body};
 use crate::config::{Agent, WebhookTrigger};
 use crate::services::webhook::{Event, Scheme};
@@ -19,12 +19,12 @@ const LARGEST_BODY: usize = 1 << 20;
 const LONGEST_CONTEXT: usize = 20_000;
 
 struct Hook {
-    desk: Desk,
+    desk: IntakeContext,
     name: String,
     scheme: Scheme,
 }
 
-pub(super) fn routes(desk: &Desk) -> anyhow::Result<Router> {
+pub(super) fn routes(desk: &IntakeContext) -> anyhow::Result<Router> {
     let mut routes = Router::new();
     for (name, settings) in desk
         .config

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use ratchetd_core::event::{Answer, Verdict};
 use ratchetd_core::harness::{Category, Criterion};
-use ratchetd_core::run::{Fact, Outcome, Run, Subject};
+use ratchetd_core::run::{Fact, GradeOutcome, Run, Subject};
 use serde::Serialize;
 
 use super::each_run;
@@ -61,11 +61,11 @@ fn tally<'t>(tallies: &'t mut Tallies, agent: &str, id: &str) -> &'t mut Tally {
 fn add(run: &Run, tallies: &mut Tallies) {
     let grades = run.attempts.iter().flat_map(|attempt| &attempt.grades);
     for grade in
-        grades.filter(|grade| grade.outcome == Outcome::Passed || grade.outcome.is_failure())
+        grades.filter(|grade| grade.outcome == GradeOutcome::Passed || grade.outcome.is_failure())
     {
         let tally = tally(tallies, &run.agent, &grade.id);
         (tally.graded, tally.category) = (tally.graded + 1, tally.category.or(grade.category));
-        tally.passed += u64::from(grade.outcome == Outcome::Passed);
+        tally.passed += u64::from(grade.outcome == GradeOutcome::Passed);
     }
     let mut asked: Option<&Subject> = None;
     for entry in &run.entries {

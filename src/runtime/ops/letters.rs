@@ -4,7 +4,7 @@ use anyhow::ensure;
 use ratchetd_core::event::SignalKind;
 use ratchetd_core::id::digest;
 use ratchetd_core::message::Outgoing;
-use ratchetd_core::run::{Casualty, DeadLetter};
+use ratchetd_core::run::{DeadItem, DeadLetter};
 use serde::{Deserialize, Serialize};
 
 use super::{Done, Operator, Refused, Watched};
@@ -20,13 +20,13 @@ impl Operator<'_> {
     pub async fn retry(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
         let run = &letter.run;
         let message = match &letter.casualty {
-            Casualty::Run { generation, .. } => {
+            DeadItem::Run { generation, .. } => {
                 let work = self.resume_run(letter, *generation);
                 self.audited_with("retry", run.as_str(), work, |is_new| *is_new)
                     .await?;
                 format!("Run {run} is being tried again.")
             }
-            Casualty::Message(reply) => {
+            DeadItem::Message(reply) => {
                 let work = self.send_again(letter, reply);
                 self.audited_with("retry", &letter.id, work, |is_new| *is_new)
                     .await?;

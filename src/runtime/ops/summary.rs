@@ -3,10 +3,10 @@
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::{Answer, Timestamp};
 use ratchetd_core::id::{HarnessId, MessageKey, QuestionId, RunId, ThreadId};
-use ratchetd_core::message::Progress;
+use ratchetd_core::message::DeliveryState;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{
-    Attempt, Casualty, CommandRecord, DeadLetter, Fact, Fate, Pull, Push, Report, Run, Status,
+    Attempt, CommandRecord, DeadItem, DeadLetter, Fact, Fate, Pull, Push, Report, Run, Status,
 };
 use serde::Serialize;
 
@@ -126,10 +126,10 @@ impl<'a> Detail<'a> {
                 (key, receipt) = (key.again(), Some(resent));
             }
             let (status, error) = match receipt.map(|receipt| receipt.value.state) {
-                None | Some(Progress::Sending) => ("queued", None),
-                Some(Progress::Failed { cause, .. }) => ("waiting", Some(cause)),
-                Some(Progress::Sent) => ("sent", None),
-                Some(Progress::Dead) => ("dead", None),
+                None | Some(DeliveryState::Sending) => ("queued", None),
+                Some(DeliveryState::Failed { cause, .. }) => ("waiting", Some(cause)),
+                Some(DeliveryState::Sent) => ("sent", None),
+                Some(DeliveryState::Dead) => ("dead", None),
             };
             deliveries.push(DeliverySummary { key, status, error });
         }
@@ -205,8 +205,8 @@ impl<'a> LetterSummary<'a> {
             casualty,
         } = letter;
         let (kind, text) = match casualty {
-            Casualty::Run { request, .. } => ("run", &request.text),
-            Casualty::Message(message) => ("reply", &message.markdown),
+            DeadItem::Run { request, .. } => ("run", &request.text),
+            DeadItem::Message(message) => ("reply", &message.markdown),
         };
         Self {
             id,

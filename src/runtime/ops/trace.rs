@@ -3,7 +3,7 @@
 use ratchetd_core::controller::Weighing;
 use ratchetd_core::conversation::{Attachment, Content};
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{CommandRecord, Ending, Entry, Fact, Grade, Outcome, Row, Run, Stop};
+use ratchetd_core::run::{CommandRecord, Ending, Entry, Fact, Grade, GradeOutcome, Row, Run, Stop};
 use ratchetd_core::text::{count, excerpt, join};
 
 use crate::workspace::changed_files;
@@ -114,13 +114,13 @@ pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -
                             reason,
                             ..
                         }: &Grade| match outcome {
-                Outcome::Passed => format!("  pass  {id}"),
-                Outcome::Skipped => format!("  skip  {id}: {reason}"),
-                Outcome::NotReached => format!("  ----  {id}: {reason}"),
-                Outcome::Unverified => {
+                GradeOutcome::Passed => format!("  pass  {id}"),
+                GradeOutcome::Skipped => format!("  skip  {id}: {reason}"),
+                GradeOutcome::NotReached => format!("  ----  {id}: {reason}"),
+                GradeOutcome::Unverified => {
                     format!("  ????  {id} is unverified: {}", excerpt(reason, 4 * WIDTH))
                 }
-                Outcome::Failed => format!("  FAIL  {id}: {}", excerpt(reason, 4 * WIDTH)),
+                GradeOutcome::Failed => format!("  FAIL  {id}: {}", excerpt(reason, 4 * WIDTH)),
             };
             commands
                 .iter()

@@ -6,12 +6,13 @@ use std::path::Path;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::{MessageKey, QuestionId};
+use ratchetd_core::markdown::without_mentions;
 use ratchetd_core::message::{Destination, Envelope, Outgoing, Purpose, Receipt};
 use serde_json::{Value, json};
 
 use super::Outbox;
 use crate::os::jsonl::Rotated;
-use crate::services::{Services, github, slack, without_mentions};
+use crate::services::{Services, github, slack};
 use crate::store::Store;
 
 const LARGEST_FILE: u64 = 64 << 20;
@@ -26,7 +27,7 @@ pub async fn carry(
     buttons: Option<&QuestionId>,
 ) -> Result<Option<String>, Fault> {
     match to {
-        Destination::Slack { channel, thread_ts } => {
+        Destination::Chat { channel, thread_ts } => {
             return services
                 .slack()?
                 .post(channel, thread_ts.as_deref(), key, part, buttons)
@@ -39,7 +40,7 @@ pub async fn carry(
                 .await
                 .map(Some);
         }
-        Destination::Github(conversation) => {
+        Destination::Forge(conversation) => {
             return services.github()?.comment(conversation, key, part).await;
         }
         Destination::Webhook(name) => services.webhook(Some(name))?.send(key, part).await?,
@@ -70,8 +71,8 @@ impl Outbox {
                 .collect()
         };
         match message.to {
-            Destination::Slack { .. } => masked(slack::parts(text)),
-            Destination::Github(_) => masked(github::parts(text)),
+            Destination::Chat { .. } => masked(slack::parts(text)),
+            Destination::Forge(_) => masked(github::parts(text)),
             Destination::Mail(_) | Destination::AlertWebhook => vec![text.clone()],
             Destination::Webhook(_) | Destination::File(_) | Destination::Nats(_) => {
                 let (id, status) = (
@@ -95,13 +96,13 @@ impl Outbox {
         since: Timestamp,
     ) -> Result<Vec<String>, Fault> {
         match to {
-            Destination::Slack { channel, thread_ts } => {
+            Destination::Chat { channel, thread_ts } => {
                 self.services
                     .slack()?
                     .find_posts(channel, thread_ts.as_deref(), key, since)
                     .await
             }
-            Destination::Github(conversation) => {
+            Destination::Forge(conversation) => {
                 self.services
                     .github()?
                     .find_comments(conversation, key, since)
@@ -129,8 +130,8 @@ impl Outbox {
 
     pub(super) async fn delete(&self, to: &Destination, id: &str) -> Result<(), Fault> {
         match to {
-            Destination::Slack { channel, .. } => self.services.slack()?.delete(channel, id).await,
-            Destination::Github(conversation) => {
+            Destination::Chat { channel, .. } => self.services.slack()?.delete(channel, id).await,
+            Destination::Forge(conversation) => {
                 self.services
                     .github()?
                     .delete_comment(conversation, id)
@@ -147,7 +148,7 @@ impl Outbox {
     /// Lets a reply to the post `id` continue the thread of `message`, or only decide its question.
     pub(super) async fn link(&self, message: &Outgoing, id: &str) -> Result<(), Fault> {
         let post = match &message.to {
-            Destination::Slack {
+            Destination::Chat {
                 channel,
                 thread_ts: None,
             } => {
@@ -161,7 +162,7 @@ impl Outbox {
         // A reply to a result that was mailed starts a thread of its own. One to a question must reach its run.
         let needs_text = match (&message.to, &message.purpose) {
             (Destination::Mail(envelope), Purpose::Answer(_)) => envelope.references.is_empty(),
-            (Destination::Slack { .. }, Purpose::Answer(_) | Purpose::Question) => true,
+            (Destination::Chat { .. }, Purpose::Answer(_) | Purpose::Question) => true,
             _ => false,
         };
         if needs_text {
@@ -205,13 +206,13 @@ impl Outbox {
             format!("{last}\n\n{}", without_mentions(footer)),
         );
         let edited = match &message.to {
-            Destination::Slack { channel, .. } => {
+            Destination::Chat { channel, .. } => {
                 self.services
                     .slack()?
                     .update(channel, &id, &key, text.trim())
                     .await
             }
-            Destination::Github(conversation) => {
+            Destination::Forge(conversation) => {
                 self.services
                     .github()?
                     .update_comment(conversation, &id, &key, text.trim())

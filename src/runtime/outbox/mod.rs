@@ -16,14 +16,14 @@ use moka::future::Cache;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
-use ratchetd_core::message::{Destination, Outgoing, Progress, Purpose, Receipt};
+use ratchetd_core::message::{DeliveryState, Destination, Outgoing, Purpose, Receipt};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::DeadLetter;
 
 use crate::config::Settings;
 use crate::os::shutdown::Shutdown;
 use crate::services::Services;
-use crate::store::{Delivery, Error, Outcome, Restored, Slots, Store, Stored};
+use crate::store::{Delivery, Disposition, Error, Restored, Slots, Store, Stored};
 use crate::workspace::Repositories;
 
 const SENDERS: usize = 128;
@@ -72,7 +72,7 @@ impl Outbox {
         Ok(())
     }
 
-    async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
+    async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
         let message = screen::screened(delivery.read().await?, &self.redactor);
         if let Some(earlier) = &message.after
             && !self.store.is_settled(earlier).await?
@@ -85,7 +85,7 @@ impl Outbox {
             .await
             .and_then(|until| until.checked_duration_since(Instant::now()))
         {
-            return Ok(Outcome::Later(left));
+            return Ok(Disposition::Later(left));
         }
         match self.deliver(&message).await {
             Err(Error::Conflict) => Ok(delivery.not_yet()),
@@ -93,7 +93,7 @@ impl Outbox {
         }
     }
 
-    async fn deliver(&self, message: &Outgoing) -> Result<Outcome, Error> {
+    async fn deliver(&self, message: &Outgoing) -> Result<Disposition, Error> {
         let now = Utc::now();
         let forgotten = self
             .restored
@@ -109,7 +109,7 @@ impl Outbox {
         let mut receipt = Receipt {
             at: now,
             first_at,
-            state: Progress::Sending,
+            state: DeliveryState::Sending,
             parts: 0,
             faults: 0,
             post: None,
@@ -127,22 +127,22 @@ impl Outbox {
                     .await?
                     .ok_or(Error::Conflict)?;
                 in_doubt = match last.state {
-                    Progress::Sent | Progress::Dead => return Ok(Outcome::Done),
+                    DeliveryState::Sent | DeliveryState::Dead => return Ok(Disposition::Done),
                     // Its sender may still be at work.
-                    Progress::Sending => match (last.at + self.lease - now).to_std() {
-                        Ok(left) => return Ok(Outcome::Later(left)),
+                    DeliveryState::Sending => match (last.at + self.lease - now).to_std() {
+                        Ok(left) => return Ok(Disposition::Later(left)),
                         Err(_) => {
                             self.watch_for_copies(message, last.first_at).await?;
                             true
                         }
                     },
-                    Progress::Failed {
+                    DeliveryState::Failed {
                         may_have_arrived, ..
                     } => may_have_arrived || in_doubt,
                 };
                 receipt = Receipt {
                     at: now,
-                    state: Progress::Sending,
+                    state: DeliveryState::Sending,
                     ..last
                 };
                 self.store
@@ -165,7 +165,7 @@ impl Outbox {
         }) {
             Ok(()) => {
                 tracing::info!(run = %message.run, "reply delivered");
-                (Progress::Sent, Outcome::Done)
+                (DeliveryState::Sent, Disposition::Done)
             }
             Err((Ok(wait), fault)) => {
                 tracing::warn!(run = %message.run, %fault, wait_s = wait.as_secs(), "a reply was not delivered, and will be tried again");
@@ -176,11 +176,11 @@ impl Outbox {
                         .await;
                 }
                 (
-                    Progress::Failed {
+                    DeliveryState::Failed {
                         cause: fault.to_string(),
                         may_have_arrived: in_doubt,
                     },
-                    Outcome::Later(wait),
+                    Disposition::Later(wait),
                 )
             }
             Err((Err(diagnosis), _)) => {
@@ -188,7 +188,7 @@ impl Outbox {
                 self.store
                     .bury(&DeadLetter::of_message(message, diagnosis, now))
                     .await?;
-                (Progress::Dead, Outcome::Done)
+                (DeliveryState::Dead, Disposition::Done)
             }
         };
         let written = self
@@ -211,7 +211,7 @@ impl Outbox {
         if let Purpose::Edit { of, footer } = &message.purpose {
             return self.edit(message, of, footer).await;
         }
-        if let (Purpose::RemoveBranch(branch), Destination::Github(at)) =
+        if let (Purpose::RemoveBranch(branch), Destination::Forge(at)) =
             (&message.purpose, &message.to)
         {
             let remote = self
@@ -243,7 +243,7 @@ impl Outbox {
                     buttons,
                 )
                 .await;
-                *in_doubt = matches!(posted, Err(Fault::Passing { .. }));
+                *in_doubt = matches!(posted, Err(Fault::Transient { .. }));
                 id = posted?;
             }
             if let Some(id) = &id {
@@ -268,7 +268,7 @@ impl Outbox {
                 tracing::warn!(%fault, "cannot tell whether a reply arrived, so it is sent again");
                 Ok(None)
             }
-            Fault::Passing { .. } | Fault::Throttled { .. } => Err(fault),
+            Fault::Transient { .. } | Fault::Throttled { .. } => Err(fault),
         })
     }
 }

@@ -1,11 +1,11 @@
 //! Takes secrets out of a message before it leaves. The journal keeps the text as it was written.
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use ratchetd_core::markdown;
 use ratchetd_core::message::{Destination, Outgoing, Purpose};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::Changes;
 
-use crate::services::markdown;
 use crate::workspace::adds_secret;
 
 pub fn screened(mut message: Outgoing, redactor: &Redactor) -> Outgoing {

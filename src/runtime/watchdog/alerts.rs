@@ -107,7 +107,7 @@ impl Watchdog {
         let as_json = json!({ "type": if *is_over { "recovered" } else { "alert" }, "incident": key, "since": since, "text": text });
         let slack = alerts.slack.as_ref().map(|to| {
             (
-                Destination::Slack {
+                Destination::Chat {
                     channel: to.as_str().to_owned(),
                     thread_ts: None,
                 },

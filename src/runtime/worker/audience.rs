@@ -22,7 +22,7 @@ impl Worker {
             false => Readers::Members,
         };
         let (place, readers, has_outsiders) = match Destination::of(&request.origin) {
-            Some(Destination::Slack { channel, .. }) => {
+            Some(Destination::Chat { channel, .. }) => {
                 let Some(slack) = unless_refused(self.services.slack())? else {
                     return Ok(unknown(request));
                 };
@@ -42,7 +42,7 @@ impl Worker {
                         && unless_refused(slack.has_guests(&channel).await)? != Some(false));
                 (format!("slack:{channel}"), readers, has_outsiders)
             }
-            Some(Destination::Github(conversation)) => {
+            Some(Destination::Forge(conversation)) => {
                 let audience = self.audience_of(&conversation.repo).await?;
                 (audience.place, audience.readers, audience.has_outsiders)
             }

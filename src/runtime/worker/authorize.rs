@@ -2,7 +2,7 @@
 
 use chrono::{TimeDelta, Utc};
 use ratchetd_core::event::{
-    CommentKind, GithubComment, Origin, RedBranch, Request, SlackMessage, Tick, Timestamp,
+    ChatMessage, ForgeEvent, ForgeEventKind, Origin, RedBranch, Request, Tick, Timestamp,
 };
 use ratchetd_core::fault::Fault;
 use ratchetd_core::message::Destination;
@@ -65,7 +65,7 @@ impl Worker {
                 context: entry.clone(),
                 merged: Vec::new(),
             }),
-            Origin::Slack(message) => self.vet_or_restrict(&run.request, message).await,
+            Origin::Chat(message) => self.vet_or_restrict(&run.request, message).await,
             _ => self.vet(&run.request).await,
         }
     }
@@ -73,14 +73,14 @@ impl Worker {
     /// Asks the service about the request's author, or about the commit that it is for.
     pub(super) async fn vet(&self, request: &Request) -> Result<Fact, Interruption> {
         match &request.origin {
-            Origin::Slack(SlackMessage {
+            Origin::Chat(ChatMessage {
                 author: Some(author),
                 ..
             })
-            | Origin::SlackCommand { author, .. } => {
+            | Origin::ChatCommand { author, .. } => {
                 decided(self.services.slack()?.vet(author).await?)
             }
-            Origin::Github(comment) => self.vet_on_github(comment).await,
+            Origin::Forge(comment) => self.vet_on_github(comment).await,
             Origin::RedBranch(RedBranch {
                 repo, name, head, ..
             }) => {
@@ -90,7 +90,7 @@ impl Worker {
                     SUPERSEDED
                 }
             }
-            Origin::Slack(SlackMessage { author: None, .. })
+            Origin::Chat(ChatMessage { author: None, .. })
             | Origin::Schedule(_)
             | Origin::Webhook { .. }
             | Origin::Mail(_)
@@ -100,23 +100,23 @@ impl Worker {
         }
     }
 
-    async fn vet_on_github(&self, comment: &GithubComment) -> Result<Fact, Interruption> {
+    async fn vet_on_github(&self, comment: &ForgeEvent) -> Result<Fact, Interruption> {
         let (
             github,
-            GithubComment {
+            ForgeEvent {
                 kind, repo, number, ..
             },
         ) = (self.services.github()?, comment);
-        if let CommentKind::Push { settled_at, .. } = kind
+        if let ForgeEventKind::Push { settled_at, .. } = kind
             && Utc::now() < *settled_at
         {
             return Ok(wait(*settled_at, "more pushes may follow"));
         }
-        if let CommentKind::Push { head, .. } | CommentKind::FailedCheck { head } = kind {
+        if let ForgeEventKind::Push { head, .. } | ForgeEventKind::FailedCheck { head } = kind {
             let now = github.pull(repo, *number).await?;
             if now.head != *head || now.fate != Fate::Open {
                 return SUPERSEDED;
-            } else if let CommentKind::FailedCheck { .. } = kind {
+            } else if let ForgeEventKind::FailedCheck { .. } = kind {
                 let refusal = Access::Refused(
                     "the pull request comes from a fork, and nobody asked".to_owned(),
                 );
@@ -161,7 +161,7 @@ impl Worker {
             .store
             .request_in(&thread, &run.id)
             .await?
-            .ok_or_else(|| Fault::passing("the request cannot be read"))?;
+            .ok_or_else(|| Fault::transient("the request cannot be read"))?;
         let last = self.store.last_record(&thread).await?;
         let cancelled = last
             .map(|last| last.value.head.withdrawn)

@@ -65,7 +65,7 @@ impl Worker {
                 .map(|usage| priced(usage, engine))
                 .unwrap_or_default();
             return Err(Interruption::PaidFault(
-                Fault::passing(format!("the engine asks for a later try: {why}")),
+                Fault::transient(format!("the engine asks for a later try: {why}")),
                 usage,
             ));
         }

@@ -19,10 +19,10 @@ use ratchetd_core::run::{Action, Ending, Fact, Ready, Run, Step, Stop};
 use tokio::sync::mpsc;
 
 use super::listener::Listener;
-use super::perform::{Interruption, Kit};
-use super::progress::Progress;
+use super::perform::{Interruption, RunResources};
+use super::progress::ProgressMessage;
 use super::{Thread, Worker, harnesses, repeat, signals};
-use crate::store::{Error, Outcome};
+use crate::store::{Disposition, Error};
 
 /// To compare a check before and after a change, one step of grading can run it this many times.
 const RUNS_OF_A_CHECK: u32 = 12;
@@ -32,7 +32,7 @@ struct Drive<'a, 's, N> {
     worker: &'a Worker,
     thread: &'a mut Thread<'s>,
     run: &'a mut Run,
-    kit: &'a Kit<'a>,
+    kit: &'a RunResources<'a>,
     listener: Listener<N>,
     /// Decided outside the run's own steps, as by a cancel.
     stop: Option<Stop>,
@@ -50,8 +50,8 @@ impl Worker {
         thread: &mut Thread<'_>,
         run: &mut Run,
         harness: &Arc<Harness>,
-        kit: &Kit<'_>,
-    ) -> Result<Outcome, Error> {
+        kit: &RunResources<'_>,
+    ) -> Result<Disposition, Error> {
         // Subscribed before looking, so that no signal falls between the two.
         let nudges = pin!(Box::pin(self.store.nudges(&thread.key)).await?);
         let cancel = signals::apply(thread, Some((&run.id, run.generation))).await?;
@@ -63,7 +63,7 @@ impl Worker {
         let listener = Listener {
             nudges,
             has_unread_requests: run.entries.len() > 1,
-            progress: Progress::new(run, harness),
+            progress: ProgressMessage::new(run, harness),
             abandon: self.shutdown.abandon.clone(),
         };
         let mut drive = Drive {
@@ -89,7 +89,7 @@ impl Worker {
             action, harness, ..
         }: &Job<'_>,
         run: &Run,
-        kit: &Kit<'_>,
+        kit: &RunResources<'_>,
     ) -> Result<Vec<Fact>, Interruption> {
         let runs_checks =
             |rubric: &Rubric| rubric.criteria.iter().any(|it| it.check.runs_commands());
@@ -109,7 +109,7 @@ impl Worker {
                     run.id
                 );
                 self.activity.note("overdue", cause.clone());
-                Err(Fault::passing(cause).into())
+                Err(Fault::transient(cause).into())
             })?;
         Ok(match action {
             Action::Call(call) | Action::Read(call) | Action::Run(call) | Action::Collect(call) => {
@@ -162,7 +162,7 @@ impl Worker {
 
 impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
     /// `Some` once the thread has been let go.
-    async fn advance(&mut self, harness: &Harness) -> Result<Option<Outcome>, Error> {
+    async fn advance(&mut self, harness: &Harness) -> Result<Option<Disposition>, Error> {
         let worker = self.worker;
         if let Some(current) = self
             .thread
@@ -232,13 +232,13 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         }
     }
 
-    fn note(&mut self, lineage: &[usize], fact: Fact) -> Result<Option<Outcome>, Error> {
+    fn note(&mut self, lineage: &[usize], fact: Fact) -> Result<Option<Disposition>, Error> {
         self.thread
             .record_in(self.run, lineage, fact, Duration::ZERO)
             .map(|()| None)
     }
 
-    fn admit(&mut self, harness: &Harness) -> Result<Option<Outcome>, Error> {
+    fn admit(&mut self, harness: &Harness) -> Result<Option<Disposition>, Error> {
         self.stop = self.thread.admit(self.run, harness)?;
         Ok(None)
     }
@@ -262,7 +262,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         lineage: &[usize],
         stop: Stop,
         harness: &Harness,
-    ) -> Result<Option<Outcome>, Error> {
+    ) -> Result<Option<Disposition>, Error> {
         let stop = self.run.descendant(lineage).unless_barred(stop);
         if !lineage.is_empty() {
             let status = stop.status(self.run.descendant(lineage));
@@ -283,25 +283,25 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         } else {
             Box::pin(self.thread.end(self.run, stop))
                 .await
-                .map(|()| Some(Outcome::Done))
+                .map(|()| Some(Disposition::Done))
         }
     }
 
-    async fn park(&mut self, until: Timestamp) -> Result<Option<Outcome>, Error> {
+    async fn park(&mut self, until: Timestamp) -> Result<Option<Disposition>, Error> {
         self.thread.head.park(until);
-        self.thread.commit().await.map(|()| Some(Outcome::Done))
+        self.thread.commit().await.map(|()| Some(Disposition::Done))
     }
 
     /// The message stays the thread's holder, so whoever gets it next carries on.
-    async fn hand_back(&mut self) -> Result<Option<Outcome>, Error> {
+    async fn hand_back(&mut self) -> Result<Option<Disposition>, Error> {
         self.thread.head.claims = 0;
         self.thread
             .commit()
             .await
-            .map(|()| Some(Outcome::Later(Duration::ZERO)))
+            .map(|()| Some(Disposition::Later(Duration::ZERO)))
     }
 
-    async fn work(&mut self, jobs: &[Job<'_>]) -> Result<Option<Outcome>, Error> {
+    async fn work(&mut self, jobs: &[Job<'_>]) -> Result<Option<Disposition>, Error> {
         let (worker, first) = (self.worker, &jobs[0]);
         if first.lineage.is_empty()
             && matches!(first.action, Action::Ask { .. } | Action::Delegate { .. })

@@ -23,14 +23,14 @@ use crate::{agent, grade, tools};
 const DEEPEST: usize = 2;
 
 /// The agents as they work: their folders, with the promotions laid over them.
-pub struct Edition<'c> {
+pub struct AgentVersions<'c> {
     pub config: &'c Config,
     agents: BTreeMap<&'c str, Cow<'c, Agent>>,
     /// Each promotion that gives way to a person's edit, in words.
     pub displaced: Vec<String>,
 }
 
-impl<'c> Edition<'c> {
+impl<'c> AgentVersions<'c> {
     pub fn new(config: &'c Config, promotions: &Promotions) -> Self {
         let mut edition = Self {
             config,
@@ -109,7 +109,7 @@ impl Harnesses {
             return Ok(built.clone());
         }
         let (promotions, mut built) = (store.promotions().await?, Built::new());
-        let edition = Edition::new(&self.config, &promotions.value);
+        let edition = AgentVersions::new(&self.config, &promotions.value);
         for name in &self.agents {
             let harness = edition.agent(name).and_then(|agent| edition.harness(agent));
             let harness = harness.map_err(|error| Error::Damaged(format!("{error:#}")))?;
@@ -235,7 +235,7 @@ fn rubric(agent: &Agent, settings: &Settings) -> anyhow::Result<Option<Rubric>> 
 /// `parent` is given for a sub-agent, with whether they share their files. It is at `depth` below the run's agent.
 fn build(
     agent: &Agent,
-    edition: &Edition<'_>,
+    edition: &AgentVersions<'_>,
     parent: Option<(&Harness, bool)>,
     depth: usize,
 ) -> anyhow::Result<Harness> {

@@ -6,7 +6,7 @@ use futures_util::{Stream, StreamExt};
 use ratchetd_core::run::{Run, Stop};
 use tokio_util::sync::CancellationToken;
 
-use super::progress::Progress;
+use super::progress::ProgressMessage;
 use super::{Thread, signals};
 use crate::store::Error;
 
@@ -14,7 +14,7 @@ pub(super) struct Listener<N> {
     pub nudges: N,
     /// The thread may have requests that the run has not looked at.
     pub has_unread_requests: bool,
-    pub progress: Progress,
+    pub progress: ProgressMessage,
     pub abandon: CancellationToken,
 }
 

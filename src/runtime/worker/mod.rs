@@ -38,8 +38,8 @@ use chrono::Utc;
 pub use effects::finish_effects;
 use futures_util::future::join;
 use harnesses::Harnesses;
-pub use harnesses::{Edition, model};
-use perform::Kit;
+pub use harnesses::{AgentVersions, model};
+use perform::RunResources;
 use ratchetd_core::fault::Diagnosis;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Claim, Stop};
@@ -54,7 +54,7 @@ use crate::config::Config;
 use crate::model::Models;
 use crate::os::shutdown::Shutdown;
 use crate::services::Services;
-use crate::store::{Delivery, Error, Outcome, Scope, Slots, Store, Timer, retry_until};
+use crate::store::{Delivery, Disposition, Error, Scope, Slots, Store, Timer, retry_until};
 use crate::tools::mcp::Sessions;
 use crate::workspace::{Repositories, Shells};
 
@@ -156,14 +156,14 @@ impl Worker {
     }
 
     /// Whatever the message is, it means the same: look at this thread.
-    async fn attend(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
+    async fn attend(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
         if self.shutdown.stop.is_cancelled() {
-            return Ok(Outcome::Later(Duration::ZERO));
+            return Ok(Disposition::Later(Duration::ZERO));
         }
         let mut thread = Thread::open(&self.store, delivery.thread.clone()).await?;
         match thread.head.claim(delivery.sequence) {
             Claim::Granted => {}
-            Claim::Covered => return Ok(Outcome::Done),
+            Claim::Covered => return Ok(Disposition::Done),
             Claim::Busy => return Ok(delivery.not_yet()),
         }
         // A pause holds back new requests. What is under way goes on, and so does a retry, which may lift it.
@@ -175,7 +175,7 @@ impl Worker {
         if let Some(seats) = seats
             && !self.wait_for_seat(&delivery, seats).await?
         {
-            return Ok(Outcome::Later(Duration::ZERO));
+            return Ok(Disposition::Later(Duration::ZERO));
         }
         if delivery.is_request() {
             thread.known_request = delivery.sequence;
@@ -196,14 +196,14 @@ impl Worker {
                     .await?
                     .and_then(|last| last.value.head.holder);
                 if holder == Some(delivery.sequence) {
-                    Outcome::Lost
+                    Disposition::Lost
                 } else {
                     delivery.not_yet()
                 }
             }
             outcome => outcome?,
         };
-        if seats.is_some() && outcome == Outcome::Done {
+        if seats.is_some() && outcome == Disposition::Done {
             self.store.leave_seat(&delivery).await?;
         }
         Ok(outcome)
@@ -236,10 +236,10 @@ impl Worker {
             .map(|()| false)
     }
 
-    async fn hold(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Outcome, Error> {
+    async fn hold(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Disposition, Error> {
         let Some(mut run) = Box::pin(self.take_up(thread, floor)).await? else {
             thread.release().await?;
-            return thread.commit().await.map(|()| Outcome::Done);
+            return thread.commit().await.map(|()| Disposition::Done);
         };
         if thread.head.claims > MOST_CLAIMS {
             let diagnosis = Diagnosis {
@@ -251,17 +251,17 @@ impl Worker {
             };
             return Box::pin(thread.end(&mut run, Stop::Failed(diagnosis)))
                 .await
-                .map(|()| Outcome::Done);
+                .map(|()| Disposition::Done);
         }
         let harness = match self.harnesses.of(&self.store, &run).await {
             Err(Error::Damaged(_)) => {
                 Box::pin(thread.end(&mut run, Stop::Damaged)).await?;
-                return Ok(Outcome::Done);
+                return Ok(Disposition::Done);
             }
             harness => harness?,
         };
         let agent = self.shells.open(&harness.workplace, harness.check_names());
-        let kit = Kit {
+        let kit = RunResources {
             mcp: Sessions::new(&self.shells, &self.redactor),
             checks: agent.for_checks(),
             agent,
@@ -273,13 +273,13 @@ impl Worker {
 }
 
 /// The server holds a timer, as a delayed message, until it is due.
-async fn ring(store: Store, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
+async fn ring(store: Store, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
     let Timer { due, record } = delivery.read().await?;
     match (due - Utc::now()).to_std() {
-        Ok(left) => Ok(Outcome::Later(left)),
+        Ok(left) => Ok(Disposition::Later(left)),
         Err(_) => store
             .wake(&delivery.thread, &format!("timer-{record}"))
             .await
-            .map(|()| Outcome::Done),
+            .map(|()| Disposition::Done),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ratchetd_core::chat::{Order, Ordered};
+use ratchetd_core::command::{StoredCommand, ThreadCommand};
 use ratchetd_core::event::{Request, Signal, SignalKind, Verdict};
 use ratchetd_core::fault::Backoff;
 use ratchetd_core::id::{MessageKey, QuestionId};
@@ -12,17 +12,17 @@ use ratchetd_core::run::{Run, Stop};
 use super::perform::Interruption;
 use super::{Thread, Worker, wording};
 use crate::runtime::ops::approvals;
-use crate::store::{Delivery, Error, Outcome};
+use crate::store::{Delivery, Disposition, Error};
 
 const TRIES_BEFORE_ALERT: u32 = 3;
 const BACKOFF: Backoff = Backoff {
     longest: Duration::from_secs(30),
-    ..Backoff::USUAL
+    ..Backoff::DEFAULT
 };
 
 impl Worker {
-    pub(super) async fn obey(&self, delivery: &Delivery) -> Result<Outcome, Error> {
-        let Ordered {
+    pub(super) async fn obey(&self, delivery: &Delivery) -> Result<Disposition, Error> {
+        let StoredCommand {
             order,
             message,
             newest,
@@ -30,10 +30,10 @@ impl Worker {
         // A queue that had to be made afresh offers every old order again.
         let id = message.run_id();
         if self.store.is_obeyed(&id).await? {
-            return Ok(Outcome::Done);
+            return Ok(Disposition::Done);
         }
         // A decision is vetted by the list of approvers alone.
-        if !matches!(order, Order::Decide { .. })
+        if !matches!(order, ThreadCommand::Decide { .. })
             && let Err(interruption) = self.vet(&message).await
         {
             if let Interruption::Fault(fault) = interruption {
@@ -42,22 +42,24 @@ impl Worker {
                     let text = format!("an order waits, as its sender cannot be checked: {fault}");
                     self.activity.note("orders", text);
                 }
-                return Ok(Outcome::Later(BACKOFF.after(delivery.count)));
+                return Ok(Disposition::Later(BACKOFF.after(delivery.count)));
             }
-            return Ok(Outcome::Done);
+            return Ok(Disposition::Done);
         }
         let thread = Thread::open(&self.store, delivery.thread.clone()).await?;
         let reply = match order {
-            Order::Stop => self.stop_all(&thread, &message, newest).await?,
-            Order::Status => Some(self.status(&thread).await?),
+            ThreadCommand::Stop => self.stop_all(&thread, &message, newest).await?,
+            ThreadCommand::Status => Some(self.status(&thread).await?),
             // A crash came between this order's decision and its acknowledgement.
-            Order::Decide {
+            ThreadCommand::Decide {
                 question: Some(id),
                 approves,
                 ..
             } if has_decided(&thread, &id, approves, &message) => None,
-            Order::Decide { question: None, .. } => Some(wording::NOTHING_TO_DECIDE.to_owned()),
-            Order::Decide {
+            ThreadCommand::Decide { question: None, .. } => {
+                Some(wording::NOTHING_TO_DECIDE.to_owned())
+            }
+            ThreadCommand::Decide {
                 question: Some(id),
                 approves,
                 note,
@@ -92,7 +94,7 @@ impl Worker {
                 .await?;
         }
         self.store.mark_obeyed(&id).await?;
-        Ok(Outcome::Done)
+        Ok(Disposition::Done)
     }
 
     /// What waits behind the run goes too, or a message that was meant to steer it would start it again.

@@ -1,7 +1,7 @@
 //! What a run is told before it starts: the repository's conventions, `STATE.md`, and its memory.
 
 use chrono::Utc;
-use ratchetd_core::event::{Origin, Permission, SlackAuthor, SlackMessage, SlackRule};
+use ratchetd_core::event::{AuthorRule, ChatAuthor, ChatMessage, Origin, Permission};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Harness, ToolName};
 use ratchetd_core::project;
@@ -9,7 +9,7 @@ use ratchetd_core::run::{Audience, Changes, Fact, Memory, MemoryView, Run};
 use ratchetd_core::text::{clip, join, name_of};
 
 use super::Worker;
-use super::perform::Kit;
+use super::perform::RunResources;
 use crate::services::Access;
 use crate::workspace::{Error, Workspace};
 
@@ -22,7 +22,7 @@ impl Worker {
         &self,
         run: &Run,
         harness: &Harness,
-        kit: &Kit<'_>,
+        kit: &RunResources<'_>,
     ) -> Result<Fact, Fault> {
         let (mut notes, mut is_tainted) = (Vec::new(), false);
         if harness.has_tool(ToolName::UpdateState)
@@ -124,7 +124,7 @@ impl Worker {
         &self,
         run: &Run,
         harness: &Harness,
-        kit: &Kit<'_>,
+        kit: &RunResources<'_>,
     ) -> Result<Option<String>, Fault> {
         let names = harness.check_names();
         let rules = &harness.workplace;
@@ -160,27 +160,27 @@ impl Worker {
     /// Whether the request holds text by somebody who does not belong to the team.
     async fn is_from_outside(&self, origin: &Origin) -> Result<bool, Fault> {
         Ok(match origin {
-            Origin::Slack(SlackMessage {
+            Origin::Chat(ChatMessage {
                 author: Some(author),
                 ..
             })
-            | Origin::SlackCommand { author, .. } => {
-                let members_only = SlackRule {
+            | Origin::ChatCommand { author, .. } => {
+                let members_only = AuthorRule {
                     allow_guests: false,
                     allow_external: false,
                     groups: Vec::new(),
                 };
                 self.services
                     .slack()?
-                    .vet(&SlackAuthor {
+                    .vet(&ChatAuthor {
                         rules: vec![members_only],
                         ..author.clone()
                     })
                     .await?
                     != Access::Granted
             }
-            Origin::Github(comment) if comment.permission < Permission::Write => true,
-            Origin::Github(comment) if comment.on_pull_request => {
+            Origin::Forge(comment) if comment.permission < Permission::Write => true,
+            Origin::Forge(comment) if comment.on_pull_request => {
                 self.services
                     .github()?
                     .pull(&comment.repo, comment.number)
@@ -188,8 +188,8 @@ impl Worker {
                     .pull
                     .is_fork
             }
-            Origin::Github(comment) => !comment.is_subject_ours,
-            Origin::Slack(SlackMessage { author: None, .. })
+            Origin::Forge(comment) => !comment.is_subject_ours,
+            Origin::Chat(ChatMessage { author: None, .. })
             | Origin::Mail(_)
             | Origin::Calendar { .. }
             | Origin::Webhook { .. } => true,

@@ -9,7 +9,7 @@ use ratchetd_core::harness::{Harness, Reach, Rubric, ToolName};
 use ratchetd_core::run::{Action, Changes, Fact, Halt, Push, Run, Stop, Subject};
 
 use super::Worker;
-use crate::grade::{self, Grader, Plan, Progress};
+use crate::grade::{self, Grader, GradingStep, Plan};
 use crate::tools::mcp::Sessions;
 use crate::workspace::publish::Publisher;
 use crate::workspace::{Shell, Workspace};
@@ -18,7 +18,7 @@ use crate::{agent, model, tools};
 const REACTION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a run holds while a worker has it.
-pub struct Kit<'a> {
+pub struct RunResources<'a> {
     pub agent: Shell<'a>,
     /// Criteria have files of their own, so that they see what would be published and nothing that git ignores.
     pub checks: Shell<'a>,
@@ -62,7 +62,7 @@ impl Worker {
         action: &Action<'_>,
         run: &Run,
         harness: &Harness,
-        kit: &Kit<'_>,
+        kit: &RunResources<'_>,
     ) -> Result<Fact, Interruption> {
         let (workplace, out_of_time) = (&harness.workplace, |_| {
             Interruption::Stop(Stop::Halted(Halt::TimeLimit))
@@ -160,7 +160,7 @@ impl Worker {
         call: &ToolCall,
         run: &Run,
         harness: &Harness,
-        kit: &Kit<'_>,
+        kit: &RunResources<'_>,
     ) -> Result<Fact, Fault> {
         let (
             Harness {
@@ -296,8 +296,8 @@ impl Worker {
             redactor: &self.redactor,
         };
         match grader.step(plan, attempt, &workspace, last_problem).await {
-            Ok(Progress::Made(fact)) => Ok(fact),
-            Ok(Progress::NeedsPerson(subject)) => Err(Interruption::Ask(subject)),
+            Ok(GradingStep::Made(fact)) => Ok(fact),
+            Ok(GradingStep::NeedsPerson(subject)) => Err(Interruption::Ask(subject)),
             Err(model::Error::Fault(fault)) => Err(fault.into()),
             Err(full @ model::Error::ContextFull) => Err(Interruption::Stop(Stop::GraderFailed {
                 problem: full.to_string(),
@@ -356,9 +356,9 @@ impl Worker {
         let (services, origin) = (self.services.clone(), request.origin.clone());
         let reaction = async move {
             match &origin {
-                Origin::Slack(message) => services.slack()?.react(message).await,
-                Origin::Github(comment) => services.github()?.react(comment).await,
-                Origin::SlackCommand { .. }
+                Origin::Chat(message) => services.slack()?.react(message).await,
+                Origin::Forge(comment) => services.github()?.react(comment).await,
+                Origin::ChatCommand { .. }
                 | Origin::RedBranch(_)
                 | Origin::Mail(_)
                 | Origin::Schedule(_)

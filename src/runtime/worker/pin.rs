@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ratchetd_core::event::{Origin, Repository};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Repo, Workplace};
+use ratchetd_core::harness::{Repo, WorkspaceConfig};
 use ratchetd_core::run::{self, Changes, Fate, Pin, Pull, Run};
 
 use super::Worker;
@@ -18,12 +18,12 @@ impl Worker {
     fn source_of<'a>(&'a self, repo: &'a Repo) -> Result<Source<'a>, Fault> {
         match repo {
             Repo::Path(path) => Ok(Source::Local(path)),
-            Repo::Github(name) => self
+            Repo::Forge(name) => self
                 .remote_for(Repository {
                     name: name.clone(),
                     installation: None,
                 })
-                .map(Source::Github),
+                .map(Source::Forge),
         }
     }
 
@@ -31,16 +31,16 @@ impl Worker {
     fn source<'a>(
         &'a self,
         run: &Run,
-        workplace: &'a Workplace,
+        workplace: &'a WorkspaceConfig,
     ) -> Result<Option<Source<'a>>, Fault> {
         match (
             &workplace.repo,
             run.request.origin.repository().filter(|_| run.shares_files),
         ) {
-            (None | Some(Repo::Github(_)), Some(repo)) => {
-                Ok(Some(Source::Github(self.remote_for(repo.clone())?)))
+            (None | Some(Repo::Forge(_)), Some(repo)) => {
+                Ok(Some(Source::Forge(self.remote_for(repo.clone())?)))
             }
-            (None, None) if let Some(name) = &run.chosen_repo => Ok(Some(Source::Github(
+            (None, None) if let Some(name) = &run.chosen_repo => Ok(Some(Source::Forge(
                 self.remote_for(Repository::named(name))?,
             ))),
             (repo, _) => repo.as_ref().map(|repo| self.source_of(repo)).transpose(),
@@ -50,15 +50,15 @@ impl Worker {
     pub(super) fn remote<'a>(
         &'a self,
         run: &Run,
-        workplace: &'a Workplace,
+        workplace: &'a WorkspaceConfig,
     ) -> Result<Option<Remote<'a>>, Fault> {
         Ok(match self.source(run, workplace)? {
-            Some(Source::Github(remote)) => Some(remote),
+            Some(Source::Forge(remote)) => Some(remote),
             Some(Source::Local(_)) | None => None,
         })
     }
 
-    pub(super) async fn pin(&self, run: &Run, workplace: &Workplace) -> Result<Pin, Fault> {
+    pub(super) async fn pin(&self, run: &Run, workplace: &WorkspaceConfig) -> Result<Pin, Fault> {
         let mut read = BTreeMap::new();
         for repo in &workplace.read_repos {
             read.insert(
@@ -84,7 +84,7 @@ impl Worker {
                 read,
             });
         }
-        let Source::Github(remote) = &source else {
+        let Source::Forge(remote) = &source else {
             let commit = trusted_head().await?;
             return Ok(Pin {
                 trusted: Some(commit.clone()),
@@ -140,23 +140,21 @@ impl Worker {
     pub(super) async fn base_commit(
         &self,
         run: &Run,
-        workplace: &Workplace,
+        workplace: &WorkspaceConfig,
     ) -> Result<Option<String>, Fault> {
         let Some(source) = self.source(run, workplace)? else {
             return Ok(None);
         };
         let base = match (&source, &run.pin, &run.request.origin) {
             (Source::Local(_), Some(pin), _) => return Ok(Some(pin.commit.clone())),
-            (Source::Github(remote), _, Origin::Github(comment)) if comment.on_pull_request => {
-                Some(
-                    remote
-                        .client
-                        .pull(&remote.repo, comment.number)
-                        .await?
-                        .pull
-                        .base,
-                )
-            }
+            (Source::Forge(remote), _, Origin::Forge(comment)) if comment.on_pull_request => Some(
+                remote
+                    .client
+                    .pull(&remote.repo, comment.number)
+                    .await?
+                    .pull
+                    .base,
+            ),
             _ => workplace.base.clone(),
         };
         self.repositories
@@ -168,7 +166,7 @@ impl Worker {
     /// The pull request that the request was made on, or else the one that its thread has, if that is still open.
     async fn open_pull(&self, run: &Run, remote: &Remote<'_>) -> Result<Option<Pull>, Fault> {
         let asked_on = match &run.request.origin {
-            Origin::Github(comment) if comment.on_pull_request => Some(comment.number),
+            Origin::Forge(comment) if comment.on_pull_request => Some(comment.number),
             _ => None,
         };
         let threads = run
@@ -192,7 +190,7 @@ impl Worker {
     pub(super) async fn workspace<'a>(
         &'a self,
         run: &Run,
-        rules: &'a Workplace,
+        rules: &'a WorkspaceConfig,
         changes: &'a Changes,
         is_whole: bool,
     ) -> Result<Workspace<'a>, Fault> {
@@ -220,7 +218,7 @@ impl Worker {
     pub(super) async fn trusted_commit(
         &self,
         run: &Run,
-        rules: &Workplace,
+        rules: &WorkspaceConfig,
     ) -> Result<Option<String>, Fault> {
         let pinned = run.pin.as_ref().and_then(|pin| pin.trusted.clone());
         match (pinned, self.source(run, rules)?) {
@@ -237,7 +235,7 @@ impl Worker {
         &'a self,
         run: &Run,
         commit: &str,
-        rules: &'a Workplace,
+        rules: &'a WorkspaceConfig,
         changes: &'a Changes,
         is_whole: bool,
     ) -> Result<Workspace<'a>, Fault> {
@@ -260,7 +258,7 @@ impl Worker {
     pub(super) async fn open(
         &self,
         run: &Run,
-        rules: &Workplace,
+        rules: &WorkspaceConfig,
         commit: &str,
     ) -> Result<Option<Base>, Fault> {
         let Some(source) = self.source(run, rules)? else {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use ratchetd_core::conversation::Turn;
-use ratchetd_core::event::{Request, SlackMessage};
+use ratchetd_core::event::{ChatMessage, Request};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Harness;
 use ratchetd_core::id::{EventId, HarnessId};
@@ -56,7 +56,7 @@ impl Worker {
     pub(super) async fn vet_or_restrict(
         &self,
         request: &Request,
-        message: &SlackMessage,
+        message: &ChatMessage,
     ) -> Result<Fact, Interruption> {
         let vetted = self.vet(request).await;
         let mut rules = message.author.iter().flat_map(|author| &author.rules);
@@ -73,7 +73,7 @@ impl Worker {
     async fn submit_restricted(
         &self,
         request: &Request,
-        message: &SlackMessage,
+        message: &ChatMessage,
     ) -> Result<(), Error> {
         let (store, post) = (&self.store, message.parent());
         if store.thread_of_post(&post).await?.as_ref() != Some(&request.thread) {

@@ -13,7 +13,7 @@ use crate::store::Error;
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
-pub struct Progress {
+pub struct ProgressMessage {
     /// `None` if there is nowhere to show it.
     due: Option<Instant>,
     interval: Duration,
@@ -25,16 +25,16 @@ fn place(run: &Run) -> Option<Destination> {
     let is_thread = |to: &Destination| {
         matches!(
             to,
-            Destination::Slack {
+            Destination::Chat {
                 thread_ts: Some(_),
                 ..
-            } | Destination::Github(_)
+            } | Destination::Forge(_)
         )
     };
     Destination::of(&run.request.origin).filter(|to| is_thread(to) && !run.request.is_dry)
 }
 
-impl Progress {
+impl ProgressMessage {
     /// Only time at work counts, so a run that merely waited shows none.
     pub fn new(run: &Run, harness: &Harness) -> Self {
         let due = Instant::now() + harness.progress_after.saturating_sub(run.time_used());

@@ -43,13 +43,10 @@ impl Thread<'_> {
             run.request.requester(),
         );
         let (home, is_gate) = (Destination::of(&run.request.origin), !subject.takes_words());
-        let elsewhere = to
-            .as_ref()
-            .filter(|_| is_gate)
-            .map(|to| Destination::Slack {
-                channel: to.as_str().to_owned(),
-                thread_ts: None,
-            });
+        let elsewhere = to.as_ref().filter(|_| is_gate).map(|to| Destination::Chat {
+            channel: to.as_str().to_owned(),
+            thread_ts: None,
+        });
         let listed = approvers
             .iter()
             .map(|approver| approver.0.clone())

@@ -6,16 +6,16 @@ use chrono::Utc;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Diagnosis;
 use ratchetd_core::id::{MessageKey, RunId, ThreadKey};
-use ratchetd_core::message::Progress;
-use ratchetd_core::run::{Casualty, DeadLetter, Effect, Record};
+use ratchetd_core::message::DeliveryState;
+use ratchetd_core::run::{DeadItem, DeadLetter, Effect, Record};
 
 use super::effects;
 use super::repair::Repair;
 use crate::store::{Error, Store, Stored};
 
 /// The message may have been posted, so the sender looks for it first.
-fn in_doubt() -> Progress {
-    Progress::Failed {
+fn in_doubt() -> DeliveryState {
+    DeliveryState::Failed {
         cause: "the store lost its receipt".to_owned(),
         may_have_arrived: true,
     }
@@ -68,7 +68,7 @@ impl Repair<'_> {
             .iter()
             .filter_map(|it| it.value.dead_letter.as_ref());
         for letter in letters.filter(|letter| lost.contains(&letter.run)) {
-            if let Casualty::Run { request, .. } = &letter.casualty {
+            if let DeadItem::Run { request, .. } = &letter.casualty {
                 self.store.submit(request).await?;
             }
         }
@@ -103,7 +103,7 @@ impl Repair<'_> {
                         .replace_lost_receipt(&message.key, in_doubt(), queued_at)
                         .await?
                 }
-                Some(Progress::Dead) if self.touches("DLQ") => {
+                Some(DeliveryState::Dead) if self.touches("DLQ") => {
                     let diagnosis = Diagnosis {
                         cause:
                             "the reply could not be delivered, and the store has lost the reason"
@@ -134,6 +134,6 @@ pub(super) async fn give_up_if_lost(
         return Ok(());
     }
     store
-        .replace_lost_receipt(key, Progress::Sent, Utc::now())
+        .replace_lost_receipt(key, DeliveryState::Sent, Utc::now())
         .await
 }

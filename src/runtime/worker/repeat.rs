@@ -2,7 +2,7 @@
 //!
 //! Only a message that starts a thread and has no files can be one. The same words elsewhere mean something else.
 
-use ratchetd_core::event::{Origin, Request, SlackMessage};
+use ratchetd_core::event::{ChatMessage, Origin, Request};
 use ratchetd_core::id::digest;
 use ratchetd_core::run::{Run, Status, Stop};
 use ratchetd_core::text::join;
@@ -53,9 +53,9 @@ pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Sto
     }
 }
 
-fn opening_message(request: &Request) -> Option<&SlackMessage> {
+fn opening_message(request: &Request) -> Option<&ChatMessage> {
     match &request.origin {
-        Origin::Slack(message)
+        Origin::Chat(message)
             if message.ts == message.thread_ts && message.files.is_empty() && !request.is_dry =>
         {
             Some(message)

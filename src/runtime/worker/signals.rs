@@ -8,17 +8,20 @@ use ratchetd_core::id::{RunId, ThreadKey};
 use ratchetd_core::run::{Run, RunRef, Status, Stop};
 
 use super::{Thread, Worker};
-use crate::store::{Delivery, Error, Outcome, Store, Stored};
+use crate::store::{Delivery, Disposition, Error, Store, Stored};
 
 /// Keeps at a signal until the journal shows it applied, so a lost nudge only delays it.
-pub(super) async fn handle(worker: Arc<Worker>, delivery: Arc<Delivery>) -> Result<Outcome, Error> {
+pub(super) async fn handle(
+    worker: Arc<Worker>,
+    delivery: Arc<Delivery>,
+) -> Result<Disposition, Error> {
     if delivery.is_order() {
         return worker.obey(&delivery).await;
     }
     let store = &worker.store;
     let mut thread = Thread::open(store, delivery.thread.clone()).await?;
     if thread.head.signals >= delivery.sequence {
-        return Ok(Outcome::Done);
+        return Ok(Disposition::Done);
     }
     // A holder that does not listen has died or has handed back. If not, its next append fails, as after any takeover.
     if thread.head.holder.is_some() && store.nudge(&thread.key).await? {
@@ -26,7 +29,7 @@ pub(super) async fn handle(worker: Arc<Worker>, delivery: Arc<Delivery>) -> Resu
     }
     match apply(&mut thread, None).await {
         Err(Error::Conflict) => Ok(delivery.not_yet()),
-        applied => applied.map(|_| Outcome::Done),
+        applied => applied.map(|_| Disposition::Done),
     }
 }
 

@@ -51,7 +51,7 @@ impl Worker {
         }
         let fits = |message: &Request| {
             let has_files =
-                matches!(&message.origin, Origin::Slack(slack) if !slack.files.is_empty());
+                matches!(&message.origin, Origin::Chat(slack) if !slack.files.is_empty());
             let is_alike = message.is_dry == own.is_dry
                 && Destination::of(&message.origin) == Destination::of(&own.origin);
             message.is_follow_up() && Some(message.received_at) > started && is_alike && !has_files

@@ -259,7 +259,7 @@ impl<'s> Thread<'s> {
                 run: run.id.clone(),
                 thread: run.request.thread.clone(),
                 after: None,
-                to: Destination::Github(Conversation {
+                to: Destination::Forge(Conversation {
                     repo,
                     number: 0,
                     line_comment: None,

@@ -122,6 +122,6 @@ impl Client {
         grant["token"]
             .as_str()
             .map(SecretString::from)
-            .ok_or_else(|| Fault::passing("GitHub granted no token"))
+            .ok_or_else(|| Fault::transient("GitHub granted no token"))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use moka::future::Cache;
-use ratchetd_core::event::{GithubComment, Permission, RepoName, Repository, Timestamp};
+use ratchetd_core::event::{ForgeEvent, Permission, RepoName, Repository, Timestamp};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::BaseUrl;
 use ratchetd_core::text::{excerpt, join};
@@ -90,8 +90,8 @@ impl Client {
     }
 
     /// Asks for the author's permission now. The payload's `author_association` is not one.
-    pub async fn vet(&self, comment: &GithubComment) -> Result<Access, Fault> {
-        let GithubComment {
+    pub async fn vet(&self, comment: &ForgeEvent) -> Result<Access, Fault> {
+        let ForgeEvent {
             repo,
             author,
             permission: needed,
@@ -276,7 +276,7 @@ impl Answer {
             return Err(Fault::Throttled { cause, wait });
         }
         let cure = match response.status {
-            _ if response.is_worth_retrying() => return Err(Fault::Passing { cause }),
+            _ if response.is_worth_retrying() => return Err(Fault::Transient { cause }),
             StatusCode::UNAUTHORIZED => "Check the token or the App's key under [github].",
             StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
                 "Give the token or the App access to the repository: write for contents, issues and pull requests, and read for checks."

@@ -1,6 +1,6 @@
 //! Finds a command such as `/ratchet` in a comment.
 
-use crate::services::markdown::{code_and_html, covers};
+use ratchetd_core::markdown::{code_and_html, covers};
 
 /// The comment without the command, if one of its lines starts with it. A quoted line starts with `>`, and
 /// code and HTML comments do not count.

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use chrono::SecondsFormat;
-use ratchetd_core::event::{CommentKind, GithubComment, Repository, Timestamp};
+use ratchetd_core::event::{ForgeEvent, ForgeEventKind, Repository, Timestamp};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
+use ratchetd_core::markdown;
 use ratchetd_core::message::Conversation;
 use reqwest::Method;
 use serde_json::json;
 
 use super::Client;
 use super::paging::List;
-use crate::services::markdown;
 
 /// GitHub refuses a comment of over 65,536 characters.
 const PART_BYTES: usize = 55_000;
@@ -153,14 +153,16 @@ impl Client {
             .map(drop)
     }
 
-    pub async fn react(&self, comment: &GithubComment) -> Result<(), Fault> {
+    pub async fn react(&self, comment: &ForgeEvent) -> Result<(), Fault> {
         let (id, number) = (comment.id.to_string(), comment.number.to_string());
         let path: &[&str] = match comment.kind {
-            CommentKind::Conversation => &["issues", "comments", &id, "reactions"],
-            CommentKind::Line { .. } => &["pulls", "comments", &id, "reactions"],
+            ForgeEventKind::Conversation => &["issues", "comments", &id, "reactions"],
+            ForgeEventKind::Line { .. } => &["pulls", "comments", &id, "reactions"],
             // A review's summary takes no reaction, so the pull request gets it.
-            CommentKind::Review | CommentKind::Issue { .. } => &["issues", &number, "reactions"],
-            CommentKind::Push { .. } | CommentKind::FailedCheck { .. } => return Ok(()),
+            ForgeEventKind::Review | ForgeEventKind::Issue { .. } => {
+                &["issues", &number, "reactions"]
+            }
+            ForgeEventKind::Push { .. } | ForgeEventKind::FailedCheck { .. } => return Ok(()),
         };
         self.write(
             Method::POST,

@@ -33,7 +33,7 @@ impl Client {
             return Ok(None);
         } else if error.is_object() {
             let why = text(&error["message"]);
-            return Err(Fault::passing(format!(
+            return Err(Fault::transient(format!(
                 "GitHub did not say who edited a comment: {why}"
             )));
         }

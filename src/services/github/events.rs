@@ -1,7 +1,7 @@
 //! Verifies and reads GitHub's webhooks.
 
 use bytes::Bytes;
-use ratchetd_core::event::{CommentKind, RepoName, Repository, Timestamp};
+use ratchetd_core::event::{ForgeEventKind, RepoName, Repository, Timestamp};
 use ratchetd_core::run::Fate;
 use ratchetd_core::text::{clip, tail};
 use reqwest::header::HeaderMap;
@@ -40,7 +40,7 @@ pub struct Comment {
     pub number: u64,
     pub on_pull_request: bool,
     pub id: u64,
-    pub kind: CommentKind,
+    pub kind: ForgeEventKind,
     pub author: String,
     pub by_bot: bool,
     pub body: String,
@@ -168,7 +168,7 @@ impl Event {
     /// A line comment is updated when its review is submitted, so in its own webhook a later time is no edit.
     pub(super) fn delivered(mut self) -> Self {
         if let Self::Comment(Comment {
-            kind: CommentKind::Line { .. },
+            kind: ForgeEventKind::Line { .. },
             is_edited,
             ..
         }) = &mut self
@@ -220,14 +220,14 @@ impl Event {
         // The header is not signed, so the body must have that event's shape.
         let (subject, writing, kind) = match (event, issue, pull_request, comment, review) {
             ("issue_comment", Some(issue), _, Some(comment), _) => {
-                (issue, comment, CommentKind::Conversation)
+                (issue, comment, ForgeEventKind::Conversation)
             }
             ("pull_request_review_comment", None, Some(pull), Some(comment), _) => {
                 let root = comment.in_reply_to_id.unwrap_or(comment.id);
-                (pull, comment, CommentKind::Line { root })
+                (pull, comment, ForgeEventKind::Line { root })
             }
             ("pull_request_review", None, Some(pull), _, Some(review)) => {
-                (pull, review, CommentKind::Review)
+                (pull, review, ForgeEventKind::Review)
             }
             ("pull_request", None, Some(pull), None, None)
                 if matches!(action.as_str(), "closed" | "reopened") =>
@@ -246,7 +246,7 @@ impl Event {
                     body: Some(String::new()),
                     ..Writing::default()
                 },
-                CommentKind::Review,
+                ForgeEventKind::Review,
             ),
             ("issues", Some(issue), None, None, None)
                 if issue.pull_request.is_some() || issue.state.as_deref() == Some("closed") =>
@@ -263,16 +263,17 @@ impl Event {
                         body: Some(String::new()),
                         ..Writing::default()
                     },
-                    CommentKind::Issue {
+                    ForgeEventKind::Issue {
                         label: label.map(|label| label.name),
                     },
                 )
             }
             _ => return Err(misshapen()),
         };
-        let on_pull_request =
-            !matches!(kind, CommentKind::Conversation | CommentKind::Issue { .. })
-                || subject.pull_request.is_some();
+        let on_pull_request = !matches!(
+            kind,
+            ForgeEventKind::Conversation | ForgeEventKind::Issue { .. }
+        ) || subject.pull_request.is_some();
         let context = describe(&repository.full_name, &subject, on_pull_request, &writing);
         let (Some(user), Some(body)) = (writing.user, writing.body) else {
             return Ok(Self::Other);

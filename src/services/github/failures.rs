@@ -77,7 +77,7 @@ impl Client {
     pub async fn branch_head(&self, repo: &Repository, branch: &str) -> Result<String, Fault> {
         let about = self.get(repo, &["branches", branch]).await?;
         some_text(&about["commit"]["sha"])
-            .ok_or_else(|| Fault::passing("GitHub sent a branch with no head"))
+            .ok_or_else(|| Fault::transient("GitHub sent a branch with no head"))
     }
 
     /// Since `from`, on the heads of `branches` or, if there are none, of the pull requests changed within a day of it.

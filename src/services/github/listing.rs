@@ -268,6 +268,6 @@ impl Client {
     pub async fn default_branch(&self, repo: &Repository) -> Result<String, Fault> {
         let about = self.get(repo, &[]).await?;
         some_text(&about["default_branch"])
-            .ok_or_else(|| Fault::passing("GitHub named no default branch"))
+            .ok_or_else(|| Fault::transient("GitHub named no default branch"))
     }
 }

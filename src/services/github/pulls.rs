@@ -48,7 +48,7 @@ fn read(repo: &Repository, pull: &Value) -> Result<PullNow, Fault> {
             repo: repo.name.clone(),
             number: pull["number"]
                 .as_u64()
-                .ok_or_else(|| Fault::passing("GitHub sent a pull request with no number"))?,
+                .ok_or_else(|| Fault::transient("GitHub sent a pull request with no number"))?,
             url: text(&pull["html_url"]).to_owned(),
             branch: text(&head["ref"]).to_owned(),
             base: text(&base["ref"]).to_owned(),
@@ -113,7 +113,7 @@ impl Client {
             let complaint = String::from_utf8_lossy(&answer.response.body).to_lowercase();
             match answer.response.status {
                 StatusCode::UNPROCESSABLE_ENTITY if complaint.contains("already exists") => {
-                    return Err(Fault::passing(
+                    return Err(Fault::transient(
                         "GitHub has the pull request, and does not list it yet",
                     ));
                 }

@@ -27,7 +27,7 @@ use crate::config::Server;
 /// A connection that has died in silence is found out after this long, at the latest.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// The refusals of RFC 5530 that time cures.
-const PASSING_CODES: [&str; 2] = ["[UNAVAILABLE]", "[INUSE]"];
+const TRANSIENT_CODES: [&str; 2] = ["[UNAVAILABLE]", "[INUSE]"];
 
 trait Wire: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug> Wire for T {}
@@ -63,7 +63,7 @@ impl Authenticator for XOauth2 {
 }
 
 fn broken(error: impl Display) -> Fault {
-    Fault::passing(format!(
+    Fault::transient(format!(
         "the IMAP connection failed: {}",
         excerpt(&error.to_string(), 200)
     ))
@@ -87,7 +87,7 @@ fn reason(dump: &str) -> String {
 async fn in_time<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     timeout(TIMEOUT, work)
         .await
-        .map_err(|_| Fault::passing("the IMAP server did not answer in time"))?
+        .map_err(|_| Fault::transient("the IMAP server did not answer in time"))?
 }
 
 impl Account {
@@ -102,8 +102,8 @@ impl Account {
             Error::No(dump) | Error::Bad(dump) => {
                 let reason = reason(&dump);
                 let cause = format!("the IMAP server refused {what}: {reason}");
-                if PASSING_CODES.iter().any(|code| reason.starts_with(code)) {
-                    Fault::passing(cause)
+                if TRANSIENT_CODES.iter().any(|code| reason.starts_with(code)) {
+                    Fault::transient(cause)
                 } else {
                     self.misconfigured(cause)
                 }

@@ -75,7 +75,7 @@ impl Account {
     ) -> Result<T, Fault> {
         let result = tokio::time::timeout(TIMEOUT, Box::pin(work)).await;
         result
-            .map_err(|_| Fault::passing("the SMTP server did not answer in time"))?
+            .map_err(|_| Fault::transient("the SMTP server did not answer in time"))?
             .map_err(|error| {
                 let cause = format!("sending mail failed: {}", excerpt(&error.to_string(), 300));
                 // An expired token is refused for good, and is then renewed by whatever keeps its file.
@@ -84,7 +84,7 @@ impl Account {
                 if (error.is_permanent() || error.is_client()) && !is_expired {
                     self.misconfigured(cause)
                 } else {
-                    Fault::passing(cause)
+                    Fault::transient(cause)
                 }
             })
     }

@@ -178,11 +178,11 @@ impl Client {
             });
         }
         let cure = match error {
-            _ if response.is_worth_retrying() => return Err(Fault::Passing { cause }),
+            _ if response.is_worth_retrying() => return Err(Fault::Transient { cause }),
             Some("internal_error" | "fatal_error" | "service_unavailable" | "request_timeout") => {
-                return Err(Fault::Passing { cause });
+                return Err(Fault::Transient { cause });
             }
-            None if response.status.is_success() => return Err(Fault::Passing { cause }),
+            None if response.status.is_success() => return Err(Fault::Transient { cause }),
             None => "Check api_url under [slack].".to_owned(),
             Some("not_in_channel" | "channel_not_found") => {
                 "Invite the app to the channel with /invite.".to_owned()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moka::future::Cache;
-use ratchetd_core::event::{SlackAuthor, SlackRule};
+use ratchetd_core::event::{AuthorRule, ChatAuthor};
 use ratchetd_core::fault::Fault;
 use tokio::sync::OnceCell;
 
@@ -71,7 +71,7 @@ impl Client {
         let ask = || async {
             let us = self.write("auth.test", &serde_json::json!({})).await?;
             let user = some_text(&us["user_id"])
-                .ok_or_else(|| Fault::passing("Slack's auth.test named no user"))?;
+                .ok_or_else(|| Fault::transient("Slack's auth.test named no user"))?;
             Ok(Identity {
                 user,
                 bot: some_text(&us["bot_id"]),
@@ -130,7 +130,7 @@ impl Client {
                     )
                     .await?;
                 some_text(&opened["channel"]["id"])
-                    .ok_or_else(|| Fault::passing("Slack opened no conversation"))
+                    .ok_or_else(|| Fault::transient("Slack opened no conversation"))
             };
             return self
                 .directory
@@ -204,7 +204,7 @@ impl Client {
     }
 
     /// Grants access if any one trigger does.
-    pub async fn vet(&self, author: &SlackAuthor) -> Result<Access, Fault> {
+    pub async fn vet(&self, author: &ChatAuthor) -> Result<Access, Fault> {
         let mut access = Access::Refused("no trigger admits the author".to_owned());
         for rule in &author.rules {
             access = self.vet_by(author, rule).await?;
@@ -217,8 +217,8 @@ impl Client {
 
     async fn vet_by(
         &self,
-        SlackAuthor { user, foreign, .. }: &SlackAuthor,
-        rule: &SlackRule,
+        ChatAuthor { user, foreign, .. }: &ChatAuthor,
+        rule: &AuthorRule,
     ) -> Result<Access, Fault> {
         if !(rule.allow_guests && rule.allow_external) {
             let us = self.identity().await?;

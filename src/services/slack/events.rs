@@ -1,7 +1,7 @@
 //! Verifies and reads what the Events API sends.
 
 use bytes::Bytes;
-use ratchetd_core::event::{SlackFile, Timestamp};
+use ratchetd_core::event::{ChatFile, Timestamp};
 use ratchetd_core::id::QuestionId;
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
@@ -47,7 +47,7 @@ pub struct Message {
     /// In Slack's markup.
     pub text: String,
     pub is_mention: bool,
-    pub files: Vec<SlackFile>,
+    pub files: Vec<ChatFile>,
     pub author_team: Option<String>,
     /// The workspace that the app is installed in.
     pub our_team: Option<String>,
@@ -207,8 +207,8 @@ impl Message {
     }
 }
 
-fn file(file: &Value) -> SlackFile {
-    SlackFile {
+fn file(file: &Value) -> ChatFile {
+    ChatFile {
         name: optional(file, "name").unwrap_or_else(|| "unnamed".to_owned()),
         media_type: optional(file, "mimetype").unwrap_or_default(),
         size: file["size"].as_u64().unwrap_or(0),

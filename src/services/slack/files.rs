@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use ratchetd_core::conversation::{Attachment, Content, Image};
-use ratchetd_core::event::SlackFile;
+use ratchetd_core::event::ChatFile;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::as_text;
 use url::Url;
@@ -25,7 +25,7 @@ impl Client {
     /// A file that cannot be had is an attachment too, which says why.
     pub async fn attachments(
         &self,
-        files: &[SlackFile],
+        files: &[ChatFile],
         takes_images: bool,
         redactor: &Redactor,
     ) -> Vec<Attachment> {
@@ -46,7 +46,7 @@ impl Client {
 
     async fn content(
         &self,
-        file: &SlackFile,
+        file: &ChatFile,
         takes_images: bool,
         redactor: &Redactor,
     ) -> Result<Content, String> {

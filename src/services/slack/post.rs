@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use ratchetd_core::event::{SlackMessage, Timestamp};
+use ratchetd_core::event::{ChatMessage, Timestamp};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::{MessageKey, QuestionId};
+use ratchetd_core::markdown;
 use ratchetd_core::text::clip;
 use serde_json::{Value, json};
 
 use super::client::{OnLimit, is_error};
 use super::{Client, markup};
-use crate::services::markdown;
 
 /// A Markdown block holds 12,000 characters, and whole messages were seen to fail near 13,000.
 const PART_BYTES: usize = 9_000;
@@ -143,7 +143,7 @@ impl Client {
         self.write("chat.delete", &message).await.map(drop)
     }
 
-    pub async fn react(&self, message: &SlackMessage) -> Result<(), Fault> {
+    pub async fn react(&self, message: &ChatMessage) -> Result<(), Fault> {
         let reaction =
             json!({ "channel": message.channel, "timestamp": message.ts, "name": "eyes" });
         match self.write("reactions.add", &reaction).await {

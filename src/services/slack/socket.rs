@@ -35,7 +35,7 @@ pub enum Frame {
 }
 
 fn lost(why: impl ToString) -> Fault {
-    Fault::passing(format!("the Slack socket was lost: {}", why.to_string()))
+    Fault::transient(format!("the Slack socket was lost: {}", why.to_string()))
 }
 
 impl Client {

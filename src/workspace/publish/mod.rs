@@ -7,7 +7,7 @@ mod rebase;
 mod wording;
 
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Harness, OnUnmet, Workplace};
+use ratchetd_core::harness::{Harness, OnUnmet, WorkspaceConfig};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{
     Attempt, BRANCH_PREFIX, Fact, Fate, Pull, Push, Report, Run, Stop, Withheld,
@@ -49,7 +49,7 @@ impl Publisher<'_> {
                 target,
                 ..
             },
-            Workplace { publish, .. },
+            WorkspaceConfig { publish, .. },
         ) = (self, &self.harness.workplace);
         let withhold = |why| Ok(Fact::Withheld(why));
         let branch = target.pull.as_ref().map_or_else(
@@ -109,7 +109,7 @@ impl Publisher<'_> {
         match remote.push(&push).await? {
             Pushed::Done => Ok(Fact::Pushed(push)),
             Pushed::Behind if target.pull.is_some() => {
-                Err(Fault::passing("the branch moved during the push"))
+                Err(Fault::transient("the branch moved during the push"))
             }
             Pushed::Behind => withhold(Withheld::Refused {
                 reason: format!("the branch {} already holds other work", push.branch),

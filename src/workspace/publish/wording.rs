@@ -5,14 +5,13 @@ use std::sync::LazyLock;
 
 use ratchetd_core::event::{Origin, Tick};
 use ratchetd_core::harness::Template;
+use ratchetd_core::markdown::{closed_markdown, inert, without_mentions};
 use ratchetd_core::run::Report;
 use ratchetd_core::text::{clip, excerpt, join};
 use regex::Regex;
 use serde_json::json;
 
 use super::Publisher;
-use crate::services::markdown::inert;
-use crate::services::{closed_markdown, without_mentions};
 use crate::workspace::changed_files;
 
 const CHECKS_BEGIN: &str = "<!-- ratchetd-checks -->";
@@ -106,10 +105,10 @@ pub fn commit_message(this: &Publisher<'_>) -> String {
 
 pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
     let asked = match &this.run.request.origin {
-        Origin::Slack(message) => format!("Asked for in Slack: {}", message.thread_url()),
-        Origin::Github(comment) => format!("Asked for in #{}.", comment.number),
+        Origin::Chat(message) => format!("Asked for in Slack: {}", message.thread_url()),
+        Origin::Forge(comment) => format!("Asked for in #{}.", comment.number),
         Origin::Schedule(Tick { name, .. }) => format!("Started by the schedule `{name}`."),
-        Origin::SlackCommand { .. } => "Asked for with a slash command in Slack.".to_owned(),
+        Origin::ChatCommand { .. } => "Asked for with a slash command in Slack.".to_owned(),
         Origin::RedBranch(branch) => format!("Started by a failed check on {}.", branch.head),
         Origin::Mail(_) => "Asked for by mail.".to_owned(),
         Origin::Calendar { name, .. } => format!("Started by the calendar `{name}`."),

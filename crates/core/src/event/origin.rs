@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    GithubComment, RedBranch, Repository, Setting, SlackAuthor, SlackMessage, Tick, Timestamp,
+    ChatAuthor, ChatMessage, ForgeEvent, RedBranch, Repository, Tick, Timestamp, TrialFixture,
 };
 use crate::id::HarnessId;
 use crate::message::{Destination, Envelope};
@@ -11,13 +11,16 @@ use crate::message::{Destination, Envelope};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
-    Slack(SlackMessage),
+    #[serde(rename = "slack")]
+    Chat(ChatMessage),
     /// A slash command leaves no message to answer under.
-    SlackCommand {
-        author: SlackAuthor,
+    #[serde(rename = "slack_command")]
+    ChatCommand {
+        author: ChatAuthor,
         to: Destination,
     },
-    Github(GithubComment),
+    #[serde(rename = "github")]
+    Forge(ForgeEvent),
     RedBranch(RedBranch),
     /// How to answer it.
     Mail(Envelope),
@@ -35,7 +38,7 @@ pub enum Origin {
     Terminal,
     /// A case, on the stored `harness`. `memory` is an entry that is on trial.
     Trial {
-        setting: Box<Setting>,
+        setting: Box<TrialFixture>,
         harness: HarnessId,
         memory: Option<String>,
     },
@@ -45,12 +48,12 @@ impl Origin {
     /// The one that the request brings with it.
     pub fn repository(&self) -> Option<&Repository> {
         match self {
-            Self::Github(GithubComment { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => {
+            Self::Forge(ForgeEvent { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => {
                 Some(repo)
             }
             Self::Trial { setting, .. } => setting.repo.as_ref(),
-            Self::Slack(_)
-            | Self::SlackCommand { .. }
+            Self::Chat(_)
+            | Self::ChatCommand { .. }
             | Self::Mail(_)
             | Self::Schedule(_)
             | Self::Calendar { .. }
@@ -59,7 +62,7 @@ impl Origin {
         }
     }
 
-    pub fn setting(&self) -> Option<&Setting> {
+    pub fn setting(&self) -> Option<&TrialFixture> {
         if let Self::Trial { setting, .. } = self {
             Some(setting)
         } else {

@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Service;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Repository {
     pub name: RepoName,
@@ -30,6 +32,11 @@ impl Repository {
 pub struct RepoName(String);
 
 impl RepoName {
+    /// The forge that hosts it. A stored name that names no forge is on GitHub.
+    pub fn forge(&self) -> Service {
+        Service::GITHUB
+    }
+
     pub fn owner_and_name(&self) -> (&str, &str) {
         self.0.split_once('/').unwrap_or_default()
     }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CHECKS, CommentKind, Origin, SlackRule, Tick, Timestamp};
-use crate::chat::Goal;
+use super::{AuthorRule, CHECKS, ForgeEventKind, Origin, Tick, Timestamp};
+use crate::command::Goal;
 use crate::id::{EventId, RunId, ThreadId};
 
 /// It carries the rules of the trigger that matched, so a worker needs nothing else to vet it.
@@ -103,10 +103,10 @@ impl Request {
 
     /// This Slack reply as a restricted request, which any full member may make. `text` is that of the post.
     pub fn restricted_to_post(mut self, text: Option<String>) -> Self {
-        if let Origin::Slack(message) = &mut self.origin {
+        if let Origin::Chat(message) = &mut self.origin {
             self.thread = message.restricted_thread(self.thread.agent());
             if let Some(author) = &mut message.author {
-                author.rules = vec![SlackRule::default()];
+                author.rules = vec![AuthorRule::default()];
             }
         }
         let text = text.unwrap_or_else(|| "(The text of this post is no longer kept.)".to_owned());
@@ -129,9 +129,9 @@ impl Request {
     /// slow the loop down.
     pub fn may_be_in_a_loop(&self) -> bool {
         match &self.origin {
-            Origin::Slack(message) => message.author.is_none(),
-            Origin::Github(_) | Origin::RedBranch(_) | Origin::Mail(_) => true,
-            Origin::SlackCommand { .. }
+            Origin::Chat(message) => message.author.is_none(),
+            Origin::Forge(_) | Origin::RedBranch(_) | Origin::Mail(_) => true,
+            Origin::ChatCommand { .. }
             | Origin::Schedule(_)
             | Origin::Calendar { .. }
             | Origin::Webhook { .. }
@@ -151,12 +151,12 @@ impl Request {
     /// Whether a person wrote its text, in a conversation.
     pub fn is_from_person(&self) -> bool {
         match &self.origin {
-            Origin::Slack(message) => message.author.is_some(),
-            Origin::Github(comment) => matches!(
+            Origin::Chat(message) => message.author.is_some(),
+            Origin::Forge(comment) => matches!(
                 comment.kind,
-                CommentKind::Conversation | CommentKind::Line { .. } | CommentKind::Review
+                ForgeEventKind::Conversation | ForgeEventKind::Line { .. } | ForgeEventKind::Review
             ),
-            Origin::SlackCommand { .. } | Origin::Mail(_) | Origin::Terminal => true,
+            Origin::ChatCommand { .. } | Origin::Mail(_) | Origin::Terminal => true,
             Origin::RedBranch(_)
             | Origin::Schedule(_)
             | Origin::Calendar { .. }
@@ -175,7 +175,7 @@ impl Request {
     /// Who is charged for it.
     pub fn requester(&self) -> String {
         match &self.origin {
-            Origin::Slack(message) => {
+            Origin::Chat(message) => {
                 format!(
                     "slack:{}",
                     message
@@ -184,8 +184,8 @@ impl Request {
                         .map_or("bots", |author| &author.user)
                 )
             }
-            Origin::SlackCommand { author, .. } => format!("slack:{}", author.user),
-            Origin::Github(comment) => format!("github:{}", comment.author.to_lowercase()),
+            Origin::ChatCommand { author, .. } => format!("slack:{}", author.user),
+            Origin::Forge(comment) => format!("github:{}", comment.author.to_lowercase()),
             Origin::RedBranch(_) => format!("github:{CHECKS}"),
             Origin::Mail(reply) => format!("mail:{}", reply.to.to_lowercase()),
             Origin::Calendar { name, .. } => format!("calendar:{name}"),

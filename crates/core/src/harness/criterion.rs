@@ -122,7 +122,8 @@ pub enum Check {
         prove: Option<bool>,
     },
     Judge(String),
-    GithubChecks {
+    #[serde(rename = "github_checks")]
+    Ci {
         required: Vec<String>,
         timeout: Duration,
     },
@@ -204,14 +205,14 @@ impl Check {
             | Self::Links(_)
             | Self::Command(_)
             | Self::Repository { .. }
-            | Self::GithubChecks { .. } => false,
+            | Self::Ci { .. } => false,
         }
     }
 
     /// A trial pushes nothing and asks nobody.
     pub fn applies_in_trials(&self) -> bool {
         match self {
-            Self::GithubChecks { .. } | Self::Human(_) | Self::Review(_) => false,
+            Self::Ci { .. } | Self::Human(_) | Self::Review(_) => false,
             Self::Scope { .. }
             | Self::Matches { .. }
             | Self::Schema { .. }
@@ -238,7 +239,7 @@ impl Check {
             | Self::Repository { .. }
             | Self::Scope { .. }
             | Self::Schema { .. }
-            | Self::GithubChecks { .. } => "failures",
+            | Self::Ci { .. } => "failures",
         }
     }
 
@@ -249,7 +250,7 @@ impl Check {
             Self::Links(_) => 1,
             Self::Command(_) | Self::Repository { .. } => 2,
             Self::Judge(_) => 3,
-            Self::GithubChecks { .. } => 4,
+            Self::Ci { .. } => 4,
             Self::Human(_) => 5,
             Self::Review(_) => 6,
         }

@@ -43,7 +43,7 @@ use serde::{Deserialize, Serialize};
 pub use sources::Sources;
 pub use template::Template;
 pub use tools::{Reach, ToolName};
-pub use workspace::{Author, OnUnmet, Publish, Repo, Workplace};
+pub use workspace::{Author, OnUnmet, Publish, Repo, WorkspaceConfig};
 
 use crate::controller::Policy;
 use crate::conversation::ToolSpec;
@@ -61,7 +61,7 @@ pub struct Harness {
     /// By name, for MCP servers' tools too.
     pub reaches: BTreeMap<String, Reach>,
     pub sources: Sources,
-    pub workplace: Workplace,
+    pub workplace: WorkspaceConfig,
     pub rubric: Option<Rubric>,
     pub policy: Policy,
     pub max_attempts: NonZeroU32,

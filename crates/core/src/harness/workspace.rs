@@ -10,7 +10,7 @@ use super::{Commands, Globs, RepoCheck, RepoPath, RepoSettings, Setup, Template}
 use crate::event::{RepoName, RepoPattern};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Workplace {
+pub struct WorkspaceConfig {
     pub repo: Option<Repo>,
     /// The default branch unless set.
     pub base: Option<String>,
@@ -30,7 +30,7 @@ pub struct Workplace {
     pub repositories: BTreeMap<RepoPattern, RepoSettings>,
 }
 
-impl Workplace {
+impl WorkspaceConfig {
     /// What the agent's settings say of `repo`. The more exact entry wins, key by key.
     pub fn settings_for(&self, repo: Option<&RepoName>) -> RepoSettings {
         let mut settings = RepoSettings {
@@ -64,12 +64,13 @@ impl Workplace {
 #[serde(rename_all = "snake_case")]
 pub enum Repo {
     Path(PathBuf),
-    Github(RepoName),
+    #[serde(rename = "github")]
+    Forge(RepoName),
 }
 
 impl Repo {
-    pub fn on_github(&self) -> Option<&RepoName> {
-        if let Self::Github(name) = self {
+    pub fn on_forge(&self) -> Option<&RepoName> {
+        if let Self::Forge(name) = self {
             Some(name)
         } else {
             None
@@ -84,7 +85,7 @@ impl Repo {
                 .unwrap_or_default()
                 .to_string_lossy()
                 .into_owned(),
-            Self::Github(repo) => repo.owner_and_name().1.to_owned(),
+            Self::Forge(repo) => repo.owner_and_name().1.to_owned(),
         }
     }
 }

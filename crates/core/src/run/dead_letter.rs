@@ -16,12 +16,12 @@ pub struct DeadLetter {
     pub thread: ThreadId,
     pub at: Timestamp,
     pub diagnosis: Diagnosis,
-    pub casualty: Casualty,
+    pub casualty: DeadItem,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Casualty {
+pub enum DeadItem {
     Run {
         generation: u32,
         request: Request,
@@ -44,7 +44,7 @@ impl DeadLetter {
             thread: request.thread.clone(),
             at,
             diagnosis,
-            casualty: Casualty::Run {
+            casualty: DeadItem::Run {
                 generation,
                 request,
                 entries,
@@ -59,7 +59,7 @@ impl DeadLetter {
             thread: message.thread.clone(),
             at,
             diagnosis,
-            casualty: Casualty::Message(message.clone()),
+            casualty: DeadItem::Message(message.clone()),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Attempt, Fact, Grade, Outcome, Run, Step, Stop};
+use super::{Action, Attempt, Fact, Grade, GradeOutcome, Run, Step, Stop};
 use crate::controller::{self, History, Policy};
 use crate::conversation::Usage;
 use crate::harness::Harness;
@@ -42,7 +42,7 @@ impl Run {
                 .last()
                 .into_iter()
                 .flat_map(|attempt| &attempt.grades);
-            let was_checked = grades.any(|grade| grade.outcome == Outcome::Passed);
+            let was_checked = grades.any(|grade| grade.outcome == GradeOutcome::Passed);
             Step::End(if was_checked {
                 Stop::Passed
             } else {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Audience, Changes, CommandRecord, Errand, Memory, Pin, Proof, Pull, Push, Question, Status,
-    Stop, Withheld,
+    Audience, Changes, CommandRecord, Memory, Pin, Proof, Pull, Push, Question, Status, Stop,
+    SubagentTask, Withheld,
 };
 use crate::controller::Weighing;
 use crate::conversation::{Attachment, Reply, ToolResult, ToolSpec, Turn, Usage};
@@ -109,7 +109,7 @@ pub enum Fact {
         usage: Usage,
     },
     /// One for each of the next calls.
-    Spawned(Vec<Errand>),
+    Spawned(Vec<SubagentTask>),
     /// An entry of the run's sub-agent with this index.
     Within {
         child: usize,
@@ -299,7 +299,7 @@ impl Fact {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grade {
     pub id: String,
-    pub outcome: Outcome,
+    pub outcome: GradeOutcome,
     /// What it adds to the attempt's error.
     pub error: f64,
     pub reason: String,
@@ -329,7 +329,7 @@ pub enum Decider {
     Person,
 }
 
-impl Outcome {
+impl GradeOutcome {
     /// Whether it was checked, and did not pass.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Unverified)
@@ -338,7 +338,7 @@ impl Outcome {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum GradeOutcome {
     Passed,
     Failed,
     /// It was checked, and the result settles nothing. It counts as failed.

@@ -12,7 +12,7 @@ use crate::harness::{Harness, Point, ToolName};
 const MOST_AT_ONCE: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Errand {
+pub struct SubagentTask {
     pub agent: String,
     pub task: String,
     pub shares_files: bool,
@@ -93,7 +93,7 @@ impl Run {
     }
 
     /// If the next call is a task: that, and the tasks after it while all only read.
-    pub(super) fn spawning(&self, harness: &Harness) -> Option<Vec<Errand>> {
+    pub(super) fn spawning(&self, harness: &Harness) -> Option<Vec<SubagentTask>> {
         let Phase::Calling { calls, .. } = &self.phase else {
             return None;
         };
@@ -101,7 +101,7 @@ impl Run {
             let agent = call.text("agent").filter(|_| call.name == ToolName::TASK)?;
             let subagent = harness.subagents.get(&agent)?;
             Some((
-                Errand {
+                SubagentTask {
                     agent,
                     task: call.text("task")?,
                     shares_files: subagent.shares_files,
@@ -126,11 +126,11 @@ impl Run {
 
     pub(super) fn child(
         &self,
-        Errand {
+        SubagentTask {
             agent,
             task,
             shares_files,
-        }: &Errand,
+        }: &SubagentTask,
     ) -> Self {
         let request = Request {
             text: task.clone(),

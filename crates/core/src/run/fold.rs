@@ -2,8 +2,8 @@
 
 use super::repeats::{self, Repeats};
 use super::{
-    Allowance, Attempt, Calls, Entry, Fact, Halt, HookRuling, IllegalEntry, Notice, Phase, Run,
-    Stop, Trial,
+    Allowance, Attempt, Calls, CiWait, Entry, Fact, Halt, HookRuling, IllegalEntry, Notice, Phase,
+    Run, Stop,
 };
 use crate::conversation::{Finish, Reply, ToolCall, ToolResult};
 use crate::harness::{Point, ToolName};
@@ -311,7 +311,7 @@ impl Run {
                 if *is_last { Phase::Deciding } else { GRADING }
             }
             (Fact::Submitted(push), phase @ Phase::Grading { .. }) => {
-                self.trial = Some(Trial {
+                self.trial = Some(CiWait {
                     push: push.clone(),
                     since: *at,
                     last_seen: None,

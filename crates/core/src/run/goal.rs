@@ -1,7 +1,7 @@
 //! The steps of `/goal` and `/rubric`, which come before any work.
 
 use super::{Action, Halt, Run, Step, Stop, Subject};
-use crate::chat::{self, Goal};
+use crate::command::{self, Goal};
 use crate::event::Verdict;
 use crate::harness::Harness;
 
@@ -44,8 +44,8 @@ impl Run {
         };
         match (
             answer.verdict,
-            chat::list(&answer.note),
-            chat::assent(&answer.note),
+            command::list(&answer.note),
+            command::assent(&answer.note),
         ) {
             (Verdict::Approved | Verdict::Said, Ok(edited), _) => Step::SetGoal(edited),
             (Verdict::Approved, ..) | (Verdict::Said, _, Some(true)) => {

@@ -83,14 +83,14 @@ impl Memory {
                 .is_from_person()
                 .then(|| format!("person:{}", request.requester())),
             (MemoryScope::Channel, origin) => match Destination::of(origin)? {
-                Destination::Slack { channel, .. } => Some(format!("channel:{channel}")),
+                Destination::Chat { channel, .. } => Some(format!("channel:{channel}")),
                 _ => None,
             },
             (MemoryScope::Repository, origin) => {
                 let name = match (&harness.workplace.repo, origin.repository()) {
                     (Some(Repo::Path(path)), _) => path.display().to_string(),
                     (_, Some(repo)) => repo.name.to_string().to_lowercase(),
-                    (Some(Repo::Github(name)), None) => name.to_string().to_lowercase(),
+                    (Some(Repo::Forge(name)), None) => name.to_string().to_lowercase(),
                     (None, None) => run.chosen_repo.as_ref()?.to_string().to_lowercase(),
                 };
                 Some(format!("repository:{name}"))

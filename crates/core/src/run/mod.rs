@@ -37,11 +37,11 @@ use std::time::Duration;
 pub use audience::{Audience, Readers};
 pub use changes::{Changes, Edit, Edits, File, Mode, as_text};
 pub use command::CommandRecord;
-pub use dead_letter::{Casualty, DeadLetter};
+pub use dead_letter::{DeadItem, DeadLetter};
 pub use decide::Experience;
 pub use effect::{Effect, Notes, Repeat};
-pub use entry::{Decider, Ending, Entry, FORMAT, Fact, Grade, HookRuling, Outcome, Vote};
-pub use family::{Errand, Ready};
+pub use entry::{Decider, Ending, Entry, FORMAT, Fact, Grade, GradeOutcome, HookRuling, Vote};
+pub use family::{Ready, SubagentTask};
 pub use head::{Awaited, Claim, Head, Record, RunRef};
 pub use health::{Health, Sample};
 pub use incidents::{Incident, Incidents, Troubles};
@@ -56,7 +56,7 @@ pub use step::{Action, NOTHING_TO_REPORT, Notice, Step};
 pub use stop::{Halt, Status, Stop};
 pub use target::{BRANCH_PREFIX, Fate, Pin, Pull, Push, Remote, Withheld};
 
-use crate::chat::Goal;
+use crate::command::Goal;
 use crate::controller::{self, best_index};
 use crate::conversation::{Attachment, ToolCall, ToolResult, ToolSpec, Turn, Usage};
 use crate::event::{Answer, Origin, RepoName, Request, Timestamp};
@@ -86,7 +86,7 @@ pub struct Run {
     pub changes: Changes,
     pub attempts: Vec<Attempt>,
     pub commands: Vec<CommandRecord>,
-    pub trial: Option<Trial>,
+    pub trial: Option<CiWait>,
     pub rebases: u32,
     /// The index of the entry at which the fallback model took over.
     pub fell_back_at: Option<usize>,
@@ -196,7 +196,7 @@ impl Attempt {
         self.grades.iter().filter(|grade| {
             matches!(
                 grade.outcome,
-                Outcome::Failed | Outcome::Unverified | Outcome::NotReached
+                GradeOutcome::Failed | GradeOutcome::Unverified | GradeOutcome::NotReached
             )
         })
     }
@@ -204,7 +204,7 @@ impl Attempt {
 
 /// An attempt that is waiting for GitHub's checks.
 #[derive(Clone, Debug)]
-pub struct Trial {
+pub struct CiWait {
     pub push: Push,
     pub since: Timestamp,
     pub last_seen: Option<String>,

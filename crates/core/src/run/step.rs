@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Calls, Errand, Fact, Halt, Phase, Push, Run, Stop, Subject};
+use super::{Calls, Fact, Halt, Phase, Push, Run, Stop, SubagentTask, Subject};
 use crate::conversation::ToolCall;
-use crate::event::{Origin, SlackFile, Timestamp};
+use crate::event::{ChatFile, Origin, Timestamp};
 use crate::harness::{Engine, Harness, ModelSettings, Point, Repo, Rubric, ToolName};
 
 /// The whole answer of a quiet schedule's run that has found nothing.
@@ -15,7 +15,7 @@ const FAULTS_BEFORE_FALLBACK: u32 = 2;
 pub enum Step<'h> {
     Do(Action<'h>),
     SetGoal(Vec<String>),
-    Spawn(Vec<Errand>),
+    Spawn(Vec<SubagentTask>),
     Ask(Subject),
     /// Count the run against its thread's hourly cap.
     Admit,
@@ -32,7 +32,7 @@ pub enum Action<'h> {
     Authorize,
     /// Ask a model whether the message is a request at all.
     Screen,
-    Attach(Vec<SlackFile>),
+    Attach(Vec<ChatFile>),
     /// Choose among the agent's repositories.
     Choose,
     /// Choose the commit that the run sees.
@@ -149,7 +149,7 @@ impl Run {
         }
         let is_local = matches!(harness.workplace.repo, Some(Repo::Path(_)));
         let unfetched_files = match &self.request.origin {
-            Origin::Slack(message) if self.attachments.is_empty() && !self.is_subagent => {
+            Origin::Chat(message) if self.attachments.is_empty() && !self.is_subagent => {
                 message.files.as_slice()
             }
             _ => &[],

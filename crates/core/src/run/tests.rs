@@ -4,7 +4,7 @@ use super::*;
 use crate::controller::{Policy, Weighing};
 use crate::conversation::{Finish, Reply, ToolResult};
 use crate::event::Origin;
-use crate::harness::{Api, Limits, ModelSettings, Rubric};
+use crate::harness::{Api, Harness, Limits, ModelSettings, Rubric};
 use crate::id::{EventId, ThreadId};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -135,7 +135,7 @@ fn attempt(answer: &str, failures: usize) -> [Fact; 3] {
     let grades = vec![
         Grade {
             id: "a".into(),
-            outcome: Outcome::Failed,
+            outcome: GradeOutcome::Failed,
             error: 1.0,
             reason: String::new(),
             output: String::new(),

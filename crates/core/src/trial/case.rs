@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Recording, Repository, Setting, Timestamp};
+use crate::event::{Recording, Repository, Timestamp, TrialFixture};
 use crate::harness::{Harness, MemoryScope, Reach, ToolName};
 use crate::id::{RunId, ThreadId, digest};
 use crate::run::{Fact, Memory, Run};
@@ -18,7 +18,7 @@ pub struct Case {
     pub request: String,
     pub context: Option<String>,
     #[serde(flatten)]
-    pub setting: Setting,
+    pub setting: TrialFixture,
 }
 
 /// Whether a proposer may be shown this thread. It is so for three in ten, and never changes.
@@ -53,7 +53,7 @@ impl Case {
         ];
         let mut recorded = Vec::new();
         record(run, harness, &mut recorded);
-        let setting = Setting {
+        let setting = TrialFixture {
             repo: (run.chosen_repo.as_ref().map(Repository::named)).or(run
                 .request
                 .origin

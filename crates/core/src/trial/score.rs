@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stats::{Estimate, sign_test};
 use crate::conversation::Usage;
-use crate::run::{Outcome, Run, Status, Stop};
+use crate::run::{GradeOutcome, Run, Status, Stop};
 
 /// A difference is clear if chance alone would give it no more often than this.
 pub const CLEAR: f64 = 0.05;
@@ -30,14 +30,15 @@ impl Score {
             }
             _ => {
                 let grades = run.best().into_iter().flat_map(|best| &best.grades);
-                let graded = grades
-                    .filter(|grade| grade.outcome == Outcome::Passed || grade.outcome.is_failure());
+                let graded = grades.filter(|grade| {
+                    grade.outcome == GradeOutcome::Passed || grade.outcome.is_failure()
+                });
                 Ok(Self {
                     passed: run.status() == Status::Passed,
                     attempts: run.attempts.len().max(1),
                     usage: run.usage,
                     criteria: graded
-                        .map(|grade| (grade.id.clone(), grade.outcome == Outcome::Passed))
+                        .map(|grade| (grade.id.clone(), grade.outcome == GradeOutcome::Passed))
                         .collect(),
                 })
             }

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use chrono::TimeDelta;
-use ratchetd_core::chat::Order;
-use ratchetd_core::event::CommentKind;
+use ratchetd_core::command::ThreadCommand;
+use ratchetd_core::event::ForgeEventKind;
 use secrecy::SecretString;
 
-use super::Desk;
+use super::IntakeContext;
 use super::receiving::{Refusal, in_time, read_body};
 use crate::config::Agent;
 use crate::os::shutdown::Shutdown;
@@ -23,7 +23,7 @@ use crate::store::Error;
 const LARGEST_BODY: usize = 25 << 20;
 
 pub struct Hook {
-    desk: Desk,
+    desk: IntakeContext,
     client: Arc<github::Client>,
     is_polling: bool,
     /// A search found what no webhook brought, and no webhook has come since.
@@ -31,7 +31,7 @@ pub struct Hook {
 }
 
 impl Hook {
-    pub(super) fn new(desk: &Desk) -> anyhow::Result<Option<Arc<Self>>> {
+    pub(super) fn new(desk: &IntakeContext) -> anyhow::Result<Option<Arc<Self>>> {
         let settings = desk.config.settings.github.as_ref();
         let Some(settings) =
             settings.filter(|github| github.webhook_secret.is_some() || github.poll.is_some())
@@ -131,7 +131,7 @@ impl Hook {
                     is_order = true
                 }
                 // With no thread there is nothing to order about, and still no work to do.
-                Some((Order::Stop | Order::Status, _)) => is_order = true,
+                Some((ThreadCommand::Stop | ThreadCommand::Status, _)) => is_order = true,
                 _ => requests.extend(requests::for_comment(agent, comment, pushed)),
             }
         }
@@ -150,7 +150,7 @@ impl Hook {
                     "it is from a bot, or from the account that replies are posted from"
                 }
                 () if pushed.is_some() => "it is a push, and no trigger has `on_push`",
-                () if matches!(comment.kind, CommentKind::Issue { .. }) => {
+                () if matches!(comment.kind, ForgeEventKind::Issue { .. }) => {
                     "no trigger's `on_issue` fits it"
                 }
                 () => "no line of it starts with a trigger's command",

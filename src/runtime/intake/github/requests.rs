@@ -1,9 +1,9 @@
 //! The request that an event on GitHub makes of an agent, if it makes one.
 
 use chrono::Utc;
-use ratchetd_core::chat::{Goal, Order};
+use ratchetd_core::command::{Goal, ThreadCommand};
 use ratchetd_core::event::{
-    CHECKS, CommentKind, GithubComment, Origin, Permission, RedBranch, Request,
+    CHECKS, ForgeEvent, ForgeEventKind, Origin, Permission, RedBranch, Request,
 };
 use ratchetd_core::id::{EventId, ThreadId};
 use ratchetd_core::text::clip;
@@ -25,10 +25,10 @@ pub fn for_comment(agent: &Agent, comment: &Comment, pushed: Option<&str>) -> Op
 }
 
 /// An order needs no command before it. An edited comment is none, since anybody who may write can edit it.
-pub fn for_order(agent: &Agent, comment: &Comment) -> Option<(Order, Request)> {
+pub fn for_order(agent: &Agent, comment: &Comment) -> Option<(ThreadCommand, Request)> {
     let is_as_written = matches!(
         comment.kind,
-        CommentKind::Conversation | CommentKind::Line { .. }
+        ForgeEventKind::Conversation | ForgeEventKind::Line { .. }
     ) && !comment.is_edited;
     let mut watching = agent
         .on
@@ -36,7 +36,7 @@ pub fn for_order(agent: &Agent, comment: &Comment) -> Option<(Order, Request)> {
         .iter()
         .filter(|trigger| is_as_written && trigger.watches(&comment.repo.name));
     watching.find_map(|trigger| {
-        let order = Order::parse(
+        let order = ThreadCommand::parse(
             github::task(&comment.body, &trigger.command)
                 .as_ref()
                 .unwrap_or(&comment.body),
@@ -53,7 +53,7 @@ fn request(
     trigger: &GithubTrigger,
     comment: &Comment,
     text: String,
-    kind: CommentKind,
+    kind: ForgeEventKind,
 ) -> Option<Request> {
     let Comment {
         repo,
@@ -64,17 +64,17 @@ fn request(
     } = comment;
     // Each kind of comment has its own series of IDs.
     let (series, key, is_written) = match &kind {
-        CommentKind::Conversation => ("comment", id.to_string(), true),
-        CommentKind::Line { .. } => ("line-comment", id.to_string(), true),
-        CommentKind::Review => ("review", id.to_string(), true),
-        CommentKind::Push { head, .. } => ("push", format!("{number}/{head}"), false),
-        CommentKind::Issue { label: None } => ("issue", number.to_string(), false),
-        CommentKind::Issue { label: Some(label) } => {
+        ForgeEventKind::Conversation => ("comment", id.to_string(), true),
+        ForgeEventKind::Line { .. } => ("line-comment", id.to_string(), true),
+        ForgeEventKind::Review => ("review", id.to_string(), true),
+        ForgeEventKind::Push { head, .. } => ("push", format!("{number}/{head}"), false),
+        ForgeEventKind::Issue { label: None } => ("issue", number.to_string(), false),
+        ForgeEventKind::Issue { label: Some(label) } => {
             ("label", format!("{number}/{}", label.to_lowercase()), false)
         }
-        CommentKind::FailedCheck { .. } => return None,
+        ForgeEventKind::FailedCheck { .. } => return None,
     };
-    let origin = GithubComment {
+    let origin = ForgeEvent {
         repo: repo.clone(),
         number: *number,
         on_pull_request: comment.on_pull_request,
@@ -91,7 +91,7 @@ fn request(
             "github",
             format_args!("{}/{number}", repo.name),
         ),
-        Origin::Github(origin),
+        Origin::Forge(origin),
         if text.is_empty() {
             "(The comment has only the command.)".to_owned()
         } else {
@@ -110,19 +110,19 @@ fn task(
     trigger: &GithubTrigger,
     comment: &Comment,
     pushed: Option<&str>,
-) -> Option<(String, CommentKind)> {
+) -> Option<(String, ForgeEventKind)> {
     let text = match (pushed, &comment.kind) {
         (Some(head), _) => {
             let on = trigger.on_push.as_ref()?;
             return Some((
                 on.task.clone(),
-                CommentKind::Push {
+                ForgeEventKind::Push {
                     head: head.to_owned(),
                     settled_at: Utc::now() + on.settle,
                 },
             ));
         }
-        (None, CommentKind::Issue { label }) => {
+        (None, ForgeEventKind::Issue { label }) => {
             let on = trigger.on_issue.as_ref()?;
             let is_listed = |label: &String| {
                 on.labels
@@ -161,12 +161,12 @@ pub fn for_failure(agent: &Agent, on: &OnFailedCheck, failure: &Failure) -> Vec<
         .iter()
         .filter(|_| on.branches.is_empty())
         .map(|number| {
-            let origin = GithubComment {
+            let origin = ForgeEvent {
                 repo: repo.clone(),
                 number: *number,
                 on_pull_request: true,
                 id: 0,
-                kind: CommentKind::FailedCheck {
+                kind: ForgeEventKind::FailedCheck {
                     head: commit.clone(),
                 },
                 author: CHECKS.to_owned(),
@@ -176,7 +176,7 @@ pub fn for_failure(agent: &Agent, on: &OnFailedCheck, failure: &Failure) -> Vec<
             (
                 number.to_string(),
                 number.to_string(),
-                Origin::Github(origin),
+                Origin::Forge(origin),
             )
         });
     let on_branches = branches

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use chrono::TimeDelta;
-use ratchetd_core::chat::{Goal, Order};
+use ratchetd_core::command::{Goal, ThreadCommand};
 use ratchetd_core::event::{RepoName, RepoPattern, Repository, Timestamp};
 use ratchetd_core::fault::Fault;
 
@@ -105,7 +105,7 @@ impl Hook {
         let on_issues = || triggers.iter().flat_map(|trigger| &trigger.on_issue);
         let interest = Interest {
             text: &|body| {
-                Order::parse(body).is_some()
+                ThreadCommand::parse(body).is_some()
                     || Goal::parse(body).is_some()
                     || triggers
                         .iter()

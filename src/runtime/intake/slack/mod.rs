@@ -13,14 +13,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use chrono::Utc;
-use ratchetd_core::chat::Order;
+use ratchetd_core::command::ThreadCommand;
 use ratchetd_core::trial::Opinion;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use workspace::Known;
 
-use super::Desk;
+use super::IntakeContext;
 use super::receiving::{Refusal, in_time, read_body};
 use crate::config::{Agent, SlackTrigger};
 use crate::os::shutdown::Shutdown;
@@ -29,7 +29,7 @@ use crate::services::slack::{self, Command, Delivery, Message};
 const LARGEST_BODY: usize = 4 << 20;
 
 pub struct Hook {
-    desk: Desk,
+    desk: IntakeContext,
     client: Arc<slack::Client>,
     known: watch::Sender<Known>,
     /// Whether any agent posts outside a thread.
@@ -60,7 +60,7 @@ impl<'a> Arrival<'a> {
 }
 
 impl Hook {
-    pub(super) fn new(desk: &Desk) -> anyhow::Result<Option<Arc<Self>>> {
+    pub(super) fn new(desk: &IntakeContext) -> anyhow::Result<Option<Arc<Self>>> {
         if desk.config.settings.slack.is_none() {
             return Ok(None);
         }
@@ -170,7 +170,9 @@ impl Hook {
     }
 
     async fn take_command(&self, command: &Command) -> Result<Value, Refusal> {
-        if let Some(Order::Stop | Order::Status) = Order::parse(&command.message.text) {
+        if let Some(ThreadCommand::Stop | ThreadCommand::Status) =
+            ThreadCommand::parse(&command.message.text)
+        {
             return Ok(
                 json!({ "text": "A slash command names no thread. Write that word as a reply in the run's thread." }),
             );

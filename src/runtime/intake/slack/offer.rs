@@ -1,8 +1,8 @@
 //! Decides whether a message or a slash command is a request to an agent.
 
 use chrono::Utc;
-use ratchetd_core::chat::Goal;
-use ratchetd_core::event::{Origin, Request, SlackAuthor, SlackMessage};
+use ratchetd_core::command::Goal;
+use ratchetd_core::event::{ChatAuthor, ChatMessage, Origin, Request};
 use ratchetd_core::id::{EventId, ThreadId};
 use ratchetd_core::message::Destination;
 use serde_json::json;
@@ -148,7 +148,7 @@ impl Hook {
             &author.user
         }
         .clone();
-        let to = Destination::Slack {
+        let to = Destination::Chat {
             channel: channel.clone(),
             thread_ts: None,
         };
@@ -159,7 +159,7 @@ impl Hook {
                 "slack",
                 format_args!("{}/command/{}", message.channel, message.ts),
             ),
-            Origin::SlackCommand { author, to },
+            Origin::ChatCommand { author, to },
             task(trigger, message, text),
             agent.is_shadow,
             Utc::now(),
@@ -178,7 +178,7 @@ impl Hook {
             .next_request(&thread.key(), 0)
             .await?
             .map(|first| first.value.origin);
-        Ok(matches!(first, Some(Origin::Slack(first)) if first.ts.as_str() < ts))
+        Ok(matches!(first, Some(Origin::Chat(first)) if first.ts.as_str() < ts))
     }
 
     /// A thread whose requests were all refused or ignored is not the agent's.
@@ -206,11 +206,11 @@ pub(super) fn author(
     triggers: &[&SlackTrigger],
     message: &Message,
     us: &Identity,
-) -> Option<SlackAuthor> {
+) -> Option<ChatAuthor> {
     let user = message.user.clone().filter(|_| message.bot.is_none())?;
     let team = &message.author_team;
     let foreign = team.is_some() && *team != message.our_team && *team != us.team;
-    Some(SlackAuthor {
+    Some(ChatAuthor {
         foreign,
         rules: triggers
             .iter()
@@ -220,8 +220,8 @@ pub(super) fn author(
     })
 }
 
-pub(super) fn origin_of(message: &Message, author: Option<SlackAuthor>) -> SlackMessage {
-    SlackMessage {
+pub(super) fn origin_of(message: &Message, author: Option<ChatAuthor>) -> ChatMessage {
+    ChatMessage {
         channel: message.channel.clone(),
         ts: message.ts.clone(),
         thread_ts: message.parent.as_ref().unwrap_or(&message.ts).clone(),
@@ -234,7 +234,7 @@ pub(super) fn request_from(
     agent: &Agent,
     message: &Message,
     thread: ThreadId,
-    author: Option<SlackAuthor>,
+    author: Option<ChatAuthor>,
     text: String,
 ) -> Request {
     let (Message { channel, ts, .. }, origin) = (message, origin_of(message, author));
@@ -243,7 +243,7 @@ pub(super) fn request_from(
     Request::new(
         event,
         thread,
-        Origin::Slack(origin),
+        Origin::Chat(origin),
         text,
         agent.is_shadow,
         Utc::now(),

@@ -1,7 +1,7 @@
 //! Orders in a Slack thread, and presses of a question's buttons.
 
-use ratchetd_core::chat::{Order, Ordered};
-use ratchetd_core::event::{Request, SlackRule};
+use ratchetd_core::command::{StoredCommand, ThreadCommand};
+use ratchetd_core::event::{AuthorRule, Request};
 use ratchetd_core::id::{EventId, ThreadId};
 
 use super::offer::{author, origin_of, own_thread, request_from};
@@ -25,9 +25,9 @@ impl Hook {
         else {
             return Ok(false);
         };
-        let mut order = Order::parse(&slack::plain_text(&message.text, &workspace.us.user));
+        let mut order = ThreadCommand::parse(&slack::plain_text(&message.text, &workspace.us.user));
         let thread = match &mut order {
-            Some(Order::Decide { question, .. }) => {
+            Some(ThreadCommand::Decide { question, .. }) => {
                 let asked = self
                     .desk
                     .store
@@ -42,10 +42,12 @@ impl Hook {
                     (thread, _) => thread,
                 }
             }
-            Some(Order::Stop | Order::Status) if !admitting.is_empty() => posted.cloned(),
+            Some(ThreadCommand::Stop | ThreadCommand::Status) if !admitting.is_empty() => {
+                posted.cloned()
+            }
             // Someone whom no trigger admits can give orders only about the restricted replies.
-            Some(Order::Stop | Order::Status) if posted.is_some() => {
-                author.rules = vec![SlackRule::default()];
+            Some(ThreadCommand::Stop | ThreadCommand::Status) if posted.is_some() => {
+                author.rules = vec![AuthorRule::default()];
                 Some(origin_of(message, None).restricted_thread(&agent.name))
             }
             _ => return Ok(false),
@@ -98,14 +100,14 @@ impl Hook {
                 String::new(),
             )
         };
-        let order = Order::Decide {
+        let order = ThreadCommand::Decide {
             question: Some(question.clone()),
             approves: *approves,
             note: String::new(),
         };
         self.desk
             .store
-            .order(&Ordered {
+            .order(&StoredCommand {
                 order,
                 message,
                 newest: asked.sequence,

@@ -88,6 +88,8 @@ fn after_disconnect(reason: &str) -> Result<(), Fault> {
                 .to_owned(),
             wait: WHILE_DISABLED,
         }),
-        other => Err(Fault::passing(format!("Slack closed the socket: {other}"))),
+        other => Err(Fault::transient(format!(
+            "Slack closed the socket: {other}"
+        ))),
     }
 }

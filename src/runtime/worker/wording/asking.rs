@@ -2,6 +2,7 @@
 
 use ratchetd_core::event::{Answer, Verdict};
 use ratchetd_core::harness::{Criterion, Harness, OnUnmet};
+use ratchetd_core::markdown::closed_markdown;
 use ratchetd_core::message::Destination;
 use ratchetd_core::run::{Attempt, File, Proof, Question, Run, Stop, Subject};
 use ratchetd_core::text::{clip, fenced, join, numbered};
@@ -9,7 +10,6 @@ use serde_json::Value;
 
 use super::plain;
 use crate::runtime::ops::approvals::Refusal;
-use crate::services::closed_markdown;
 
 const LONGEST_POSTED: usize = 50_000;
 
@@ -217,7 +217,7 @@ pub fn how_to_answer(
     let command = harness
         .github_command
         .as_ref()
-        .filter(|_| matches!(to, Some(Destination::Github(_))));
+        .filter(|_| matches!(to, Some(Destination::Forge(_))));
     let (command, until) = (
         command
             .map(|command| format!("{command} "))

@@ -9,13 +9,13 @@ pub use asking::{
     NOTHING_TO_DECIDE, WITHDRAWN, decided, how_to_answer, not_counted, posted, question,
 };
 use ratchetd_core::event::{Origin, Timestamp};
+use ratchetd_core::markdown::closed_markdown;
 use ratchetd_core::run::{
     Attempt, DeadLetter, Fact, Halt, Pull, Report, Run, Status, Stop, Withheld,
 };
 use ratchetd_core::text::{count, excerpt, fenced, join};
 pub use standing::{NOTHING_TO_STOP, REPEAT_GIVEN_UP, last_progress, progress, status};
 
-use crate::services::closed_markdown;
 use crate::workspace::changed_files;
 
 const LONGEST_REASON: usize = 600;

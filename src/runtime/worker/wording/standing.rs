@@ -1,6 +1,6 @@
 //! How a run, or a thread's goal, stands.
 
-use ratchetd_core::chat::Goal;
+use ratchetd_core::command::Goal;
 use ratchetd_core::run::{Fact, Run, Status, Subject};
 use ratchetd_core::text::{count, fenced, join, numbered};
 

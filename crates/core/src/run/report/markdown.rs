@@ -1,7 +1,7 @@
 //! Writes a report's tables. The names of tests and the reasons of judges stay text in them.
 
 use super::Row;
-use crate::run::Outcome;
+use crate::run::GradeOutcome;
 use crate::text::{excerpt, join};
 
 const LONGEST_NAME: usize = 200;
@@ -12,9 +12,9 @@ pub fn table(title: &str, subtitle: &str, rows: &[Row]) -> Option<String> {
     let mut lines = vec![line(title, subtitle), "|---|---|".to_owned()];
     for row in rows {
         let mark = match row.outcome {
-            Outcome::Passed => "✅",
-            Outcome::Unverified => "⚠️",
-            Outcome::Failed | Outcome::NotReached | Outcome::Skipped => "❌",
+            GradeOutcome::Passed => "✅",
+            GradeOutcome::Unverified => "⚠️",
+            GradeOutcome::Failed | GradeOutcome::NotReached | GradeOutcome::Skipped => "❌",
         };
         lines.push(line(&format!("{mark} {}", code(&row.id)), &row.result));
         lines.extend(
@@ -79,7 +79,7 @@ mod tests {
         ] {
             let row = Row {
                 id: "tests".to_owned(),
-                outcome: Outcome::Failed,
+                outcome: GradeOutcome::Failed,
                 result: format!("{} {} END", plain(text), code(text)),
                 details: Vec::new(),
             };

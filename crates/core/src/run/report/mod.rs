@@ -11,7 +11,7 @@ pub use row::Row;
 use row::{altered_in_markdown, first_of};
 use serde::Serialize;
 
-use super::{Decider, Grade, Outcome, Proof, Run};
+use super::{Decider, Grade, GradeOutcome, Proof, Run};
 use crate::harness::Criterion;
 use crate::text::{count, join};
 
@@ -69,13 +69,13 @@ impl Report {
         let altered = grade.proof.iter().flat_map(|proof| &proof.altered);
         self.altered.extend(altered.map(altered_in_markdown));
         match (grade.outcome, grade.by) {
-            (Outcome::Skipped, _) if grade.id == Criterion::REVIEW => self
+            (GradeOutcome::Skipped, _) if grade.id == Criterion::REVIEW => self
                 .not_checked
                 .push(format!("{id} was not done: {reason}.")),
-            (Outcome::Skipped, _) => self
+            (GradeOutcome::Skipped, _) => self
                 .not_checked
                 .push(format!("{id} was skipped: {reason}.")),
-            (Outcome::NotReached, _) => self.not_checked.push(format!("{id} was {reason}.")),
+            (GradeOutcome::NotReached, _) => self.not_checked.push(format!("{id} was {reason}.")),
             (_, Some(Decider::Code | Decider::Ci)) => self.by_code.push(Row::by_code(grade)),
             (_, Some(Decider::Judge | Decider::Person) | None) => {
                 self.opinions.push(Row::opinion(grade))
@@ -97,7 +97,7 @@ impl Report {
     /// In one line, for a commit's status.
     pub fn summary(&self) -> String {
         let rows = || self.by_code.iter().chain(&self.opinions);
-        let failed = rows().filter(|row| row.outcome != Outcome::Passed);
+        let failed = rows().filter(|row| row.outcome != GradeOutcome::Passed);
         let failed = join(failed.map(|row| row.id.as_str()), ", ");
         if !failed.is_empty() {
             return format!("Not met: {failed}.");
@@ -144,7 +144,7 @@ fn strength(grades: &[Grade]) -> &'static str {
     };
     let has_ci = grades
         .iter()
-        .any(|it| it.by == Some(Decider::Ci) && it.outcome == Outcome::Passed);
+        .any(|it| it.by == Some(Decider::Ci) && it.outcome == GradeOutcome::Passed);
     if any(&|it| it.proven.count > 0 || (it.fixed.count > 0 && seems_to_test(it))) {
         "A test proves it."
     } else if any(&|it| it.weakly_proven.count > 0) {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::markdown::{code, plain};
-use crate::run::{Altered, Decider, Grade, Names, Outcome, Proof};
+use crate::run::{Altered, Decider, Grade, GradeOutcome, Names, Proof};
 use crate::text::join;
 
 const NAMES_SHOWN: usize = 8;
@@ -12,7 +12,7 @@ const SENTENCES_SHOWN: usize = 15;
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Row {
     pub id: String,
-    pub outcome: Outcome,
+    pub outcome: GradeOutcome,
     pub result: String,
     pub details: Vec<Detail>,
 }
@@ -27,7 +27,7 @@ impl Row {
     pub(super) fn opinion(grade: &Grade) -> Self {
         let result = match (grade.by, grade.outcome) {
             // Its reasons for a pass can quote the request, which not every reader may see.
-            (Some(Decider::Judge), Outcome::Passed) => "A judge's".to_owned(),
+            (Some(Decider::Judge), GradeOutcome::Passed) => "A judge's".to_owned(),
             (Some(Decider::Judge), _) => format!("A judge's: {}", plain(&grade.reason)),
             _ => plain(&grade.reason),
         };
@@ -45,11 +45,11 @@ impl Row {
             [] => plain(&grade.reason),
             proofs => join(proofs.iter().map(describe_run), "; "),
         };
-        if grade.outcome == Outcome::Unverified {
+        if grade.outcome == GradeOutcome::Unverified {
             result = format!("Unverified. {result}");
         }
         let lacks_proof =
-            grade.outcome == Outcome::Passed && !grade.proof.iter().any(Proof::is_proven);
+            grade.outcome == GradeOutcome::Passed && !grade.proof.iter().any(Proof::is_proven);
         let lack = grade
             .proof
             .iter()

@@ -14,7 +14,7 @@ use crate::workspace::{Commit, Pushed, Workspace, adds_secret};
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-pub(super) enum Progress {
+pub(super) enum CiState {
     /// Record this, and ask again.
     Going(Fact),
     NeedsPerson(Subject),
@@ -28,8 +28,8 @@ impl Grader<'_> {
         required: &[String],
         timeout: Duration,
         workspace: &Workspace<'_>,
-    ) -> Result<Progress, Fault> {
-        let failed = |why: &str| Ok(Progress::Finished(Finding::one(why.to_owned())));
+    ) -> Result<CiState, Fault> {
+        let failed = |why: &str| Ok(CiState::Finished(Finding::one(why.to_owned())));
         let (Some(remote), Some(parent), Some(attempt)) =
             (&self.remote, workspace.commit(), self.run.attempts.last())
         else {
@@ -42,10 +42,10 @@ impl Grader<'_> {
             } else if adds_secret(&attempt.diff, &attempt.changes, self.redactor) {
                 return failed("the change holds a configured secret, so it is not pushed");
             } else if let Some(rejection) = self.run.ruling_on(id) {
-                return Ok(Progress::Finished(Finding::of_person(rejection)));
+                return Ok(CiState::Finished(Finding::of_person(rejection)));
             } else if !self.run.may_push_for_checks(self.harness) {
                 let id = id.to_owned();
-                return Ok(Progress::NeedsPerson(Subject::Pushing { id }));
+                return Ok(CiState::NeedsPerson(Subject::Pushing { id }));
             }
             let commit = Commit {
                 parent,
@@ -59,7 +59,7 @@ impl Grader<'_> {
                 branch: self.run.checks_branch(),
             };
             return match remote.push(&push).await? {
-                Pushed::Done => Ok(Progress::Going(Fact::Submitted(push))),
+                Pushed::Done => Ok(CiState::Going(Fact::Submitted(push))),
                 Pushed::Behind => failed("someone else has pushed to the scratch branch"),
                 Pushed::Refused(reason) => {
                     failed(&format!("GitHub refused the scratch branch: {reason}"))
@@ -99,7 +99,7 @@ impl Grader<'_> {
             let wait = (waited / 4)
                 .clamp(SHORTEST_WAIT, LONGEST_WAIT)
                 .min(timeout - waited);
-            return Ok(Progress::Going(Fact::Waiting {
+            return Ok(CiState::Going(Fact::Waiting {
                 until: Utc::now() + wait,
                 why: seen,
             }));
@@ -131,7 +131,7 @@ impl Grader<'_> {
         if let Err(fault) = remote.delete_branch(&trial.push.branch).await {
             tracing::warn!(branch = trial.push.branch, %fault, "cannot delete a scratch branch");
         }
-        Ok(Progress::Finished(finding))
+        Ok(CiState::Finished(finding))
     }
 }
 

@@ -12,12 +12,12 @@ use crate::message::Destination;
 pub const CHECKS: &str = "(checks)";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GithubComment {
+pub struct ForgeEvent {
     pub repo: Repository,
     pub number: u64,
     pub on_pull_request: bool,
     pub id: u64,
-    pub kind: CommentKind,
+    pub kind: ForgeEventKind,
     pub author: String,
     /// The least that the author must have.
     pub permission: Permission,
@@ -27,7 +27,7 @@ pub struct GithubComment {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum CommentKind {
+pub enum ForgeEventKind {
     Conversation,
     /// On a line of a diff. Replies go under `root`, the first comment on that line.
     Line {

@@ -19,7 +19,7 @@ static ITEM: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Order {
+pub enum ThreadCommand {
     Stop,
     Status,
     Decide {
@@ -31,8 +31,8 @@ pub enum Order {
 
 /// An order as it is stored, for a worker to vet and carry out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ordered {
-    pub order: Order,
+pub struct StoredCommand {
+    pub order: ThreadCommand,
     /// The message, as the request that it would have been.
     pub message: Request,
     /// The thread's last request at the time. A later one is not stopped.
@@ -58,7 +58,7 @@ fn without_command(text: &str) -> &str {
     }
 }
 
-impl Order {
+impl ThreadCommand {
     pub fn parse(text: &str) -> Option<Self> {
         let (word, rest) = first_word(without_command(text));
         let approves = match (word.as_str(), rest) {
@@ -176,7 +176,11 @@ mod tests {
             "/ratchet stop",
             "/Ratchet  stop.\r\n",
         ] {
-            assert_eq!(Order::parse(text), Some(Order::Stop), "{text}");
+            assert_eq!(
+                ThreadCommand::parse(text),
+                Some(ThreadCommand::Stop),
+                "{text}"
+            );
         }
         for text in [
             "stop the server",
@@ -186,14 +190,17 @@ mod tests {
             "Approve only after QA",
             "",
         ] {
-            assert_eq!(Order::parse(text), None, "{text}");
+            assert_eq!(ThreadCommand::parse(text), None, "{text}");
         }
-        let rejection = Order::Decide {
+        let rejection = ThreadCommand::Decide {
             question: None,
             approves: false,
             note: "use staging\nfirst".to_owned(),
         };
-        assert_eq!(Order::parse("Reject: use staging\nfirst"), Some(rejection));
+        assert_eq!(
+            ThreadCommand::parse("Reject: use staging\nfirst"),
+            Some(rejection)
+        );
     }
 
     #[test]

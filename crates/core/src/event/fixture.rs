@@ -8,7 +8,7 @@ use crate::conversation::{ToolCall, Turn};
 
 /// What a case's request met, which each of its trials meets again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Setting {
+pub struct TrialFixture {
     /// If the request brought its own.
     pub repo: Option<Repository>,
     pub commit: Option<String>,
@@ -34,7 +34,7 @@ pub struct Recording {
     pub is_error: bool,
 }
 
-impl Setting {
+impl TrialFixture {
     /// The same tool's result for the nearest arguments, since another prompt will not ask in quite the same words.
     /// It comes with whether it is an error.
     pub fn answer_to(&self, call: &ToolCall) -> Option<(String, bool)> {
@@ -68,9 +68,9 @@ mod tests {
     fn an_answer_to_another_question_says_so() {
         let recording =
             json!({ "tool": "look", "arguments": { "day": "Monday" }, "result": "Rain." });
-        let setting = Setting {
+        let setting = TrialFixture {
             recorded: vec![serde_json::from_value(recording).unwrap()],
-            ..Setting::default()
+            ..TrialFixture::default()
         };
         let answer = |day: &str| {
             let arguments = json!({ "day": day }).to_string();

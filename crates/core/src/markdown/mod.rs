@@ -86,7 +86,7 @@ pub fn sections(markdown: &str, most: usize) -> Vec<&str> {
 }
 
 /// `markdown` with its last code fence closed, so that text can follow it.
-pub fn closed(markdown: &str) -> String {
+pub fn closed_markdown(markdown: &str) -> String {
     split(markdown, usize::MAX).concat()
 }
 
@@ -296,14 +296,17 @@ mod tests {
 
     #[test]
     fn an_open_fence_is_closed() {
-        assert_eq!(closed("```\ncode"), "```\ncode\n```");
-        assert_eq!(closed("1. ```sh\n   make"), "1. ```sh\n   make\n   ```");
+        assert_eq!(closed_markdown("```\ncode"), "```\ncode\n```");
+        assert_eq!(
+            closed_markdown("1. ```sh\n   make"),
+            "1. ```sh\n   make\n   ```"
+        );
         for whole in [
             "1. ```sh\n   make\n   ```\n2. Done.",
             "> ~~~\n> a\n> ~~~",
             "    ```\ntext",
         ] {
-            assert_eq!(closed(whole), whole);
+            assert_eq!(closed_markdown(whole), whole);
         }
     }
 
@@ -318,7 +321,7 @@ mod tests {
             let parts = split(&markdown, 1000);
             for part in &parts {
                 prop_assert!(part.len() <= 1000);
-                prop_assert_eq!(&closed(part), part);
+                prop_assert_eq!(&closed_markdown(part), part);
             }
             let content = |text: &str| text.chars().filter(|c| c.is_ascii_digit() || *c == 'é').collect::<String>();
             prop_assert_eq!(content(&parts.concat()), content(&markdown));

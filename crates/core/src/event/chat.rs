@@ -5,16 +5,16 @@ use serde::{Deserialize, Serialize};
 use crate::id::ThreadId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SlackMessage {
+pub struct ChatMessage {
     pub channel: String,
     pub ts: String,
     pub thread_ts: String,
     /// `None` for a bot that the trigger lists.
-    pub author: Option<SlackAuthor>,
-    pub files: Vec<SlackFile>,
+    pub author: Option<ChatAuthor>,
+    pub files: Vec<ChatFile>,
 }
 
-impl SlackMessage {
+impl ChatMessage {
     /// Names the message that began its Slack thread.
     pub fn parent(&self) -> String {
         format!("{}/{}", self.channel, self.thread_ts)
@@ -36,7 +36,7 @@ impl SlackMessage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SlackFile {
+pub struct ChatFile {
     pub name: String,
     pub media_type: String,
     pub size: u64,
@@ -45,17 +45,17 @@ pub struct SlackFile {
 
 /// A person on Slack.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SlackAuthor {
+pub struct ChatAuthor {
     pub user: String,
     /// The event itself placed them in another workspace.
     pub foreign: bool,
     /// One for each trigger that matched.
-    pub rules: Vec<SlackRule>,
+    pub rules: Vec<AuthorRule>,
 }
 
 /// What a trigger asks of an author that only Slack can confirm. The default admits any full member.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SlackRule {
+pub struct AuthorRule {
     pub allow_guests: bool,
     pub allow_external: bool,
     /// They must be in one of these user groups, unless there is none.

@@ -141,8 +141,8 @@ mod tests {
     use proptest::test_runner::RngSeed;
     use pulldown_cmark::{CodeBlockKind, Options};
 
-    use super::super::postable;
     use super::*;
+    use crate::markdown::postable;
 
     fn shown(markdown: &str) -> String {
         inert(markdown).replace(ZERO_WIDTH_SPACE, "·")
