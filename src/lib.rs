@@ -14,6 +14,8 @@ mod admin;
 
 mod improve;
 
+mod integrations;
+
 mod runtime;
 
 mod agent;
@@ -23,9 +25,10 @@ mod tools;
 
 mod workspace;
 
+mod ports;
+
 mod model;
 mod sandbox;
-mod services;
 mod store;
 
 mod net;

@@ -8,7 +8,7 @@ use ratchetd_core::run::{Fact, Push, Subject};
 use ratchetd_core::text::{count, join};
 
 use super::{Finding, Grader};
-use crate::services::github::{Check, CheckState};
+use crate::ports::{CheckState, CiCheck};
 use crate::workspace::{Commit, Pushed, Workspace, adds_secret};
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);
@@ -50,7 +50,7 @@ impl Grader<'_> {
             let commit = Commit {
                 parent,
                 changes: &attempt.changes,
-                message: "Check an attempt",
+                message: "CiCheck an attempt",
                 author: &workspace.rules.publish.author,
                 at: attempt.at,
             };
@@ -136,8 +136,8 @@ impl Grader<'_> {
 }
 
 /// GitHub counts a skipped check as passed. It has checked nothing.
-fn without_failures(checks: &[Check], required: &[String]) -> Finding {
-    let (skipped, passed): (Vec<&Check>, Vec<&Check>) =
+fn without_failures(checks: &[CiCheck], required: &[String]) -> Finding {
+    let (skipped, passed): (Vec<&CiCheck>, Vec<&CiCheck>) =
         checks.iter().partition(|it| it.was_skipped);
     let names = join(skipped.iter().map(|check| &check.name), ", ");
     let mut reason = format!("{} passed on GitHub", count(passed.len(), "check"));

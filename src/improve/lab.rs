@@ -19,10 +19,11 @@ use serde_json::json;
 
 use super::job::Spoilt;
 use crate::config::{Agent, Config};
+use crate::integrations::{self, Purpose};
 use crate::model::Models;
 use crate::os::shutdown::Shutdown;
+use crate::ports::Services;
 use crate::runtime::worker::{AgentVersions, Worker};
-use crate::services::{Services, slack};
 use crate::store::{Scope, Store};
 
 pub(super) const POLL: Duration = Duration::from_millis(500);
@@ -38,8 +39,6 @@ pub struct Lab<'a> {
     /// For progress.
     pub say: &'a dyn Fn(String),
     pub(super) models: Models,
-    /// For checking who gave a rating. It is missing if its token is, and no trial gets it.
-    pub(super) slack: Option<slack::Client>,
     worker: Worker,
 }
 
@@ -60,10 +59,8 @@ impl<'a> Lab<'a> {
         say: &'a dyn Fn(String),
     ) -> anyhow::Result<Self> {
         let (agent, settings) = (edition.agent(agent)?, &config.settings);
-        let services = Arc::new(Services::for_trials(
-            settings,
-            &agent.family(&config.agents),
-        )?);
+        let services =
+            integrations::connect(settings, Purpose::Trials(&agent.family(&config.agents)))?;
         // Findings by rule need no key, so one that is missing is reported when it is needed.
         let models = || {
             Models::new(settings, |alias| {
@@ -83,10 +80,6 @@ impl<'a> Lab<'a> {
             Arc::default(),
         );
         Ok(Self {
-            slack: settings
-                .slack
-                .as_ref()
-                .and_then(|it| slack::Client::new(it).ok()),
             store,
             edition,
             agent,

@@ -7,7 +7,7 @@ mod brief;
 pub mod cases;
 mod decisions;
 pub mod eval;
-mod github;
+mod forge;
 mod job;
 mod judging;
 mod keeper;

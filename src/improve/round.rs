@@ -14,7 +14,7 @@ use super::judging::{self, Verdict};
 use super::proposer::Draft;
 use super::search::{Search, Unseen};
 use super::signals::{self, FEWEST_RUNS};
-use super::{Lab, Window, cases, github, review};
+use super::{Lab, Window, cases, forge, review};
 use crate::config::Agent;
 use crate::runtime::worker::AgentVersions;
 
@@ -178,7 +178,7 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
                 true => (not_shown(&finding), None),
                 false => (
                     in_vain(&finding),
-                    github::file_issue(lab, &finding, &tried).await?,
+                    forge::file_issue(lab, &finding, &tried).await?,
                 ),
             };
             let recent = &tried_before[tried_before.len().saturating_sub(MOST_REMEMBERED)..];
@@ -231,7 +231,7 @@ async fn put_forward(lab: &Lab<'_>, mut proposal: Proposal) -> anyhow::Result<Pr
             known.is_none().then(|| proposal.clone())
         })
         .await?;
-    match github::open_pull(lab, &proposal)
+    match forge::open_pull(lab, &proposal)
         .await
         .context("the proposal is stored, and has no pull request")
     {

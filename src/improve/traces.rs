@@ -1,7 +1,5 @@
 //! An agent's recent runs, with what people made of them.
 
-mod ratings;
-
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -13,6 +11,7 @@ use ratchetd_core::trial::Opinion;
 use serde_json::{Value, json};
 
 use super::Lab;
+use crate::integrations::{self, PostedAnswer};
 use crate::runtime::ops::{Missing, Watched, parse_time};
 
 const LOADED_AT_ONCE: usize = 4;
@@ -93,7 +92,15 @@ impl Lab<'_> {
                 .await?
                 .and_then(|receipt| receipt.value.post)
         {
-            match self.thumbs(&run, &message.to, &post).await {
+            let answer = PostedAnswer {
+                agent: self.agent,
+                origin: &run.request.origin,
+                to: &message.to,
+                id: &post,
+                store: self.store,
+                services: &self.services,
+            };
+            match integrations::ratings(&answer).await {
                 Ok(thumbs) => opinions.extend(thumbs),
                 Err(fault) => (self.say)(format!(
                     "the reactions to run {} cannot be read: {fault}",

@@ -31,7 +31,7 @@ pub(super) async fn run(
     call: &ToolCall,
     context: &Context<'_>,
 ) -> Result<Output, Error> {
-    let given: Value = arguments(call).map_err(Error::Refused)?;
+    let given: Value = arguments(call)?;
     let schema = jsonschema::validator_for(&tool.parameters)
         .map_err(|error| Error::Refused(error.to_string()))?;
     let misfits = join(

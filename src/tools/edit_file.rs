@@ -1,13 +1,13 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Output, Tool};
+use super::{Context, Output, Tool, tool};
 use crate::workspace::{Error, refuse};
 
 /// Replaces one piece of a file's text. Read the file first: `old` must match exactly, and only once.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct EditFile {
+pub struct Arguments {
     /// Relative to the top of the repository.
     path: String,
     /// The text to replace, with enough around it to be unique.
@@ -16,13 +16,15 @@ pub struct EditFile {
     new: String,
 }
 
-impl Tool for EditFile {
-    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
-        let path = context.workspace.resolve(&self.path).await?;
+impl Tool for tool::EditFile {
+    type Arguments = Arguments;
+
+    async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
+        let path = context.workspace.resolve(&arguments.path).await?;
         let before = context.read_existing(&path).await?;
         let (old, new) = (
-            with_line_ends_of(&before, self.old),
-            with_line_ends_of(&before, self.new),
+            with_line_ends_of(&before, arguments.old),
+            with_line_ends_of(&before, arguments.new),
         );
         if old.is_empty() {
             return refuse("`old` is empty; give the text to replace");

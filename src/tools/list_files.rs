@@ -4,7 +4,7 @@ use ratchetd_core::text::{clip, count, join};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, LARGEST_OUTPUT, Output, Tool};
+use super::{Context, LARGEST_OUTPUT, Output, Tool, tool};
 use crate::workspace::{Error, WorkspacePath};
 
 const MOST_LINES: usize = 500;
@@ -12,17 +12,19 @@ const MOST_LINES: usize = 500;
 /// Lists the files under a folder, at any depth. Where there are many, it lists folders with their sizes.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ListFiles {
+pub struct Arguments {
     /// A folder. The top of the repository unless given.
     path: Option<String>,
     /// Only files that match, such as `*.md`.
     glob: Option<String>,
 }
 
-impl Tool for ListFiles {
-    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
+impl Tool for tool::ListFiles {
+    type Arguments = Arguments;
+
+    async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
         let files = context
-            .select(self.path.as_deref(), self.glob.as_deref())
+            .select(arguments.path.as_deref(), arguments.glob.as_deref())
             .await?;
         let text = match files.len() {
             0 => "[no files]".to_owned(),

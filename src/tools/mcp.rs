@@ -25,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{arguments, error, returned};
 use crate::net;
 use crate::sandbox::Finished;
-use crate::workspace::{Program, Served, Shells};
+use crate::workspace::{Error, Program, Served, Shells};
 
 const LARGEST_RESULT: usize = 2 << 20;
 /// In all, since one endless line would otherwise be held whole.
@@ -113,7 +113,8 @@ impl<'a> Sessions<'a> {
     ) -> Result<Fact, Fault> {
         let given = match arguments(call) {
             Ok(given) => given,
-            Err(why) => return Ok(error(call, &why)),
+            Err(Error::Refused(why)) => return Ok(error(call, &why)),
+            Err(Error::Fault(fault)) => return Err(fault),
         };
         let session = self.session(tool.server_name, tool.server, harness).await?;
         let request = CallToolRequestParams::new(tool.own_name.clone()).with_arguments(given);

@@ -1,60 +1,90 @@
-//! The tools that an agent can call, one to a file.
+//! The tools that an agent can call, one to a file. A tool that reads a service is in that service's folder of
+//! `integrations`.
 //!
-//! A change to files is returned, and stored with the result. So only commands and MCP servers can have an effect outside,
-//! and any other call whose result was lost in a crash is simply made again.
+//! To add a tool, add a line to `built_in_tools!` in the core crate, and implement [`Tool`] for its type in a new file.
+//!
+//! A tool returns its changes to files, which are stored with its result. So only commands and MCP servers can have an
+//! effect outside, and any other call whose result was lost in a crash is simply made again.
 
+mod ask_user;
 mod ci_logs;
 pub mod custom;
 mod edit_file;
+mod fetch_url;
+mod files;
 mod list_files;
 pub mod mcp;
-mod outside;
-pub mod own;
 mod pr_diff;
 mod read_file;
+mod read_result;
+mod read_skill;
+mod remember;
 mod run_cmd;
 mod search;
+pub mod sources;
 mod spec;
+mod task;
+mod todo;
+mod update_state;
 mod write_file;
 
-pub use outside::{Reader, read};
-use ratchetd_core::conversation::{ToolCall, ToolResult};
+use ratchetd_core::built_in_tools;
+use ratchetd_core::conversation::{ToolCall, ToolResult, ToolSpec};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Harness, ToolName};
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{Changes, CommandRecord, Fact, File, Mode, Run};
+use ratchetd_core::run::{Changes, CommandRecord, Fact, Memory, Run};
 use ratchetd_core::text::{clip, join};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use spec::spec;
+pub use task::collect;
 
-use crate::workspace::{
-    Error, IN_LFS, LARGEST_FILE, Remote, Shell, Workspace, WorkspacePath, Writer, refuse,
-};
+use crate::ports::Services;
+use crate::store::Store;
+use crate::workspace::{Error, Remote, Shell, Workspace, refuse};
 
-/// What one result may add to the conversation. Tools that reach it say how to get the rest.
+/// One result may add this many bytes to the conversation. A tool that reaches the limit says how to get the rest.
 pub const LARGEST_OUTPUT: usize = 100_000;
+const MAX_ERROR_BYTES: usize = 2_000;
 
-/// A tool's arguments. Their doc comments are the descriptions that the model reads.
-trait Tool: DeserializeOwned {
-    async fn run(self, context: &Context<'_>) -> Result<Output, Error>;
+// A stored result is only text, so `is_misuse` recognises these two kinds of error by how they start.
+const UNKNOWN_TOOL: &str = "unknown tool";
+const BAD_ARGUMENTS: &str = "the arguments";
+
+pub trait Tool {
+    /// The doc comments of this type and its fields are the descriptions that the model reads.
+    type Arguments: DeserializeOwned + JsonSchema;
+
+    /// Returns `Error::Refused` for a mistake in the call, which the model is told about and can correct.
+    async fn run(arguments: Self::Arguments, context: &Context<'_>) -> Result<Output, Error>;
 }
 
+/// What a tool works with.
 pub struct Context<'a> {
     pub run: &'a Run,
     pub harness: &'a Harness,
+    /// It is empty for a tool whose reach is the run or its sources, so that such a call fetches no repository.
     pub workspace: Workspace<'a>,
-    pub shell: &'a Shell<'a>,
+    /// The workspace's repository, if that is on a forge.
     pub remote: Option<Remote<'a>>,
+    pub shell: &'a Shell<'a>,
+    pub store: &'a Store,
+    pub services: &'a Services,
     pub redactor: &'a Redactor,
 }
 
+/// A tool's result. Most tools give only text, and convert it with `into`.
 #[derive(Default)]
-struct Output {
-    text: String,
-    is_error: bool,
-    changes: Changes,
-    commands: Vec<CommandRecord>,
+pub struct Output {
+    pub text: String,
+    pub is_error: bool,
+    pub changes: Changes,
+    pub commands: Vec<CommandRecord>,
+    /// A write to memory, which is stored once the run has answered.
+    pub memory: Option<Memory>,
+    /// What could not be read. The reply tells people about each.
+    pub gaps: Vec<String>,
 }
 
 impl From<String> for Output {
@@ -66,48 +96,89 @@ impl From<String> for Output {
     }
 }
 
-/// A mistake in the call is a result too. Only a fault of ours is an error.
-pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault> {
-    let offered = &context.harness.reaches;
-    let name = Some(call.name.as_str()).filter(|name| offered.contains_key(*name));
-    let outcome = match name.and_then(ToolName::listed) {
-        _ if let Some(tool) =
-            name.and_then(|name| context.harness.extensions.custom_tool(name)) =>
-        {
-            Box::pin(custom::run(tool, call, context)).await
+macro_rules! dispatch {
+    ($($(#[$attribute:meta])* $name:ident: $reach:ident,)*) => {
+        /// Has a type for each built-in tool.
+        pub mod tool {
+            $(pub struct $name;)*
         }
-        Some(ToolName::ReadFile) => run::<read_file::ReadFile>(call, context).await,
-        Some(ToolName::ListFiles) => run::<list_files::ListFiles>(call, context).await,
-        Some(ToolName::Search) => run::<search::Search>(call, context).await,
-        Some(ToolName::EditFile) => run::<edit_file::EditFile>(call, context).await,
-        Some(ToolName::WriteFile) => run::<write_file::WriteFile>(call, context).await,
-        Some(ToolName::RunCmd) => Box::pin(run::<run_cmd::RunCmd>(call, context)).await,
-        Some(ToolName::PrDiff) => Box::pin(run::<pr_diff::PrDiff>(call, context)).await,
-        Some(ToolName::CiLogs) => Box::pin(run::<ci_logs::CiLogs>(call, context)).await,
-        _ if offered.is_empty() => refuse("unknown tool; you have none, so answer in text"),
-        _ => refuse(format!(
-            "unknown tool `{}`; you have {}",
-            clip(&call.name, 100),
-            join(offered.keys(), ", ")
-        )),
+
+        /// Describes a built-in tool to a model.
+        pub fn spec(name: ToolName) -> ToolSpec {
+            match name {
+                $(ToolName::$name => spec::of::<<tool::$name as Tool>::Arguments>(name),)*
+            }
+        }
+
+        /// Each future is boxed, so that the caller's is not as large as the largest tool's.
+        async fn run_built_in(name: ToolName, call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
+            match name {
+                $(ToolName::$name => Box::pin(tool::$name::run(arguments(call)?, context)).await,)*
+            }
+        }
     };
-    match outcome {
-        Ok(Output {
-            text,
-            is_error,
-            changes,
-            commands,
-        }) => Ok(Fact::ToolReturned {
-            result: ToolResult::new(call, text, is_error),
-            changes,
-            commands,
-            memory: None,
-        }),
+}
+
+built_in_tools!(dispatch);
+
+/// Runs a built-in or a custom tool. A mistake in the call is a result too, and only a fault of ours is an error.
+pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault> {
+    match run(call, context).await {
+        Ok(output) => {
+            let text = context.redactor.mask(&output.text).into_owned();
+            Ok(Fact::ToolReturned {
+                result: ToolResult {
+                    gaps: output.gaps,
+                    ..ToolResult::new(call, text, output.is_error)
+                },
+                changes: output.changes,
+                commands: output.commands,
+                memory: output.memory.map(Box::new),
+            })
+        }
         Err(Error::Refused(why)) => Ok(error(call, &context.redactor.mask(&why))),
         Err(Error::Fault(fault)) => Err(fault),
     }
 }
 
+async fn run(call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
+    let offered = &context.harness.reaches;
+    if offered.is_empty() {
+        return refuse(format!("{UNKNOWN_TOOL}; you have none, so answer in text"));
+    }
+    if !offered.contains_key(&call.name) {
+        let name = clip(&call.name, 100);
+        return refuse(format!(
+            "{UNKNOWN_TOOL} `{name}`; you have {}",
+            join(offered.keys(), ", ")
+        ));
+    }
+    if let Some(tool) = context.harness.extensions.custom_tool(&call.name) {
+        return Box::pin(custom::run(tool, call, context)).await;
+    }
+    match ToolName::named(&call.name) {
+        Some(name) => run_built_in(name, call, context).await,
+        None => refuse("this version of ratchetd does not have that tool"),
+    }
+}
+
+fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T, Error> {
+    let written = match call.arguments.trim() {
+        "" => "{}",
+        written => written,
+    };
+    let problem = match serde_json::from_str(written) {
+        Ok(object @ Value::Object(_)) => match serde_path_to_error::deserialize(object) {
+            Ok(arguments) => return Ok(arguments),
+            Err(error) => format!("do not fit the schema of {}: {error}", call.name),
+        },
+        Ok(_) => "must be a JSON object".to_owned(),
+        Err(error) => format!("are not valid JSON: {error}"),
+    };
+    refuse(format!("{BAD_ARGUMENTS} {problem}"))
+}
+
+/// Makes the fact of a call that changed nothing.
 pub fn returned(result: ToolResult) -> Fact {
     Fact::ToolReturned {
         result,
@@ -118,114 +189,16 @@ pub fn returned(result: ToolResult) -> Fact {
 }
 
 pub fn error(call: &ToolCall, why: &str) -> Fact {
-    returned(ToolResult::new(
-        call,
-        format!("Error: {}", clip(why, 2_000)),
-        true,
-    ))
-}
-
-async fn run<T: Tool>(call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
-    arguments::<T>(call)
-        .map_err(Error::Refused)?
-        .run(context)
-        .await
-}
-
-fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T, String> {
-    let written = Some(call.arguments.trim())
-        .filter(|text| !text.is_empty())
-        .unwrap_or("{}");
-    match serde_json::from_str(written) {
-        Ok(arguments @ Value::Object(_)) => {
-            serde_path_to_error::deserialize(arguments).map_err(|error| {
-                format!(
-                    "the arguments do not fit the schema of {}: {error}",
-                    call.name
-                )
-            })
-        }
-        Ok(_) => Err("the arguments must be a JSON object".to_owned()),
-        Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
-    }
+    let text = format!("Error: {}", clip(why, MAX_ERROR_BYTES));
+    returned(ToolResult::new(call, text, true))
 }
 
 /// Whether the call was not even tried, because the model got the tool or its arguments wrong.
 pub fn is_misuse(result: &ToolResult) -> bool {
-    result.is_error
-        && ["Error: the arguments ", "Error: unknown tool"]
-            .iter()
-            .any(|start| result.output.starts_with(start))
-}
-
-impl Context<'_> {
-    async fn read_existing(&self, path: &WorkspacePath) -> Result<String, Error> {
-        self.workspace
-            .read(path)
-            .await?
-            .ok_or_else(|| Error::Refused(format!("there is no file {path}")))
-    }
-
-    /// The files at or under `path` whose paths match `glob`.
-    async fn select(
-        &self,
-        path: Option<&str>,
-        glob: Option<&str>,
-    ) -> Result<Vec<WorkspacePath>, Error> {
-        let path = self.workspace.resolve(path.unwrap_or_default()).await?;
-        let mut files = self.workspace.files(&path);
-        if files.is_empty() && !path.as_str().is_empty() {
-            return refuse(format!("there is no file or folder {path}"));
+    match result.output.strip_prefix("Error: ") {
+        Some(why) if result.is_error => {
+            why.starts_with(UNKNOWN_TOOL) || why.starts_with(BAD_ARGUMENTS)
         }
-        if let Some(glob) = glob.filter(|glob| !glob.is_empty()) {
-            let invalid = |error| Error::Refused(format!("the glob is not valid: {error}"));
-            let anywhere = globset::Glob::new(&format!("**/{}", glob.trim_start_matches("./")))
-                .map_err(invalid)?;
-            let glob = globset::GlobSet::builder()
-                .add(anywhere)
-                .build()
-                .map_err(invalid)?;
-            files.retain(|file| glob.is_match(file.as_str()));
-        }
-        Ok(files)
-    }
-
-    /// The result of a write that leaves `content` at `path`.
-    async fn written(
-        &self,
-        path: &WorkspacePath,
-        before: Option<&str>,
-        content: String,
-        text: String,
-    ) -> Result<Output, Error> {
-        self.workspace.may_change(path.as_str())?;
-        if path.as_str() == "STATE.md"
-            && before.is_none()
-            && self.harness.has_tool(ToolName::UpdateState)
-        {
-            return refuse("STATE.md is not part of the repository; write it with update_state");
-        }
-        if content.len() > LARGEST_FILE {
-            return refuse(format!(
-                "{path} would be larger than the limit of {} MiB",
-                LARGEST_FILE >> 20
-            ));
-        } else if content.contains('\0') {
-            return refuse("a text file cannot hold a NUL character");
-        }
-        let mode = self.workspace.mode(path.as_str()).unwrap_or(Mode::Regular);
-        let file = File {
-            mode,
-            content: content.into(),
-        };
-        let written = Changes::from([(path.to_string(), Some(file))]);
-        let conformed = self.workspace.conform(written, Writer::Model).await?;
-        if !conformed.in_lfs.is_empty() {
-            return refuse(format!("{path} {IN_LFS}"));
-        }
-        Ok(Output {
-            changes: conformed.changes,
-            ..text.into()
-        })
+        _ => false,
     }
 }

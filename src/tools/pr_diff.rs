@@ -2,19 +2,21 @@ use ratchetd_core::text::clip;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, LARGEST_OUTPUT, Output, Tool};
+use super::{Context, LARGEST_OUTPUT, Output, Tool, tool};
 use crate::workspace::{Error, refuse};
 
 /// Shows what the pull request changes, as it was before your own edits.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct PrDiff {
+pub struct Arguments {
     /// Only this file or folder.
     path: Option<String>,
 }
 
-impl Tool for PrDiff {
-    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
+impl Tool for tool::PrDiff {
+    type Arguments = Arguments;
+
+    async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
         let (Some(remote), Some(pull), Some(head)) = (
             &context.remote,
             context.run.pinned_pull(),
@@ -24,7 +26,7 @@ impl Tool for PrDiff {
         };
         let path = context
             .workspace
-            .resolve(self.path.as_deref().unwrap_or_default())
+            .resolve(arguments.path.as_deref().unwrap_or_default())
             .await?;
         let (summary, patch) = remote
             .changes_since(&pull.base, head, path.as_str())

@@ -4,13 +4,13 @@ use ratchetd_core::text::{clip, count};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, LARGEST_OUTPUT, Output, Tool};
+use super::{Context, LARGEST_OUTPUT, Output, Tool, tool};
 use crate::workspace::{Error, refuse};
 
 /// Reads a text file, or a range of its lines. A long file comes in parts, and the result says where to go on.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ReadFile {
+pub struct Arguments {
     /// Relative to the top of the repository.
     path: String,
     /// The first line to read, counted from 1.
@@ -19,15 +19,17 @@ pub struct ReadFile {
     end_line: Option<NonZeroUsize>,
 }
 
-impl Tool for ReadFile {
-    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
-        let path = context.workspace.resolve(&self.path).await?;
+impl Tool for tool::ReadFile {
+    type Arguments = Arguments;
+
+    async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
+        let path = context.workspace.resolve(&arguments.path).await?;
         let content = context.read_existing(&path).await?;
         // Masked before it is cut, or half a secret would get through.
         let content = context.redactor.mask(&content);
         let lines: Vec<&str> = content.split_inclusive('\n').collect();
-        let first = self.start_line.map_or(1, NonZeroUsize::get);
-        let last = self
+        let first = arguments.start_line.map_or(1, NonZeroUsize::get);
+        let last = arguments
             .end_line
             .map_or(usize::MAX, NonZeroUsize::get)
             .min(lines.len());

@@ -5,7 +5,7 @@ use ratchetd_core::text::{clip, join};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Output, Tool};
+use super::{Context, Output, Tool, tool};
 use crate::sandbox::new_record;
 use crate::workspace::{Error, IN_LFS, Order, Ran, Workspace, refuse};
 
@@ -16,7 +16,7 @@ const LONGEST_COMMAND: usize = 100_000;
 /// push. There is no shell unless you run one, and no input. Long output loses its middle.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct RunCmd {
+pub struct Arguments {
     /// The program and then each argument, such as `["sh", "-c", "make test"]`.
     command: Vec<String>,
     /// Why you are running it, and what you expect.
@@ -25,10 +25,12 @@ pub struct RunCmd {
     cwd: Option<String>,
 }
 
-impl Tool for RunCmd {
-    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
-        if self.command.is_empty()
-            || self
+impl Tool for tool::RunCmd {
+    type Arguments = Arguments;
+
+    async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
+        if arguments.command.is_empty()
+            || arguments
                 .command
                 .iter()
                 .map(|word| word.len() + 1)
@@ -39,12 +41,17 @@ impl Tool for RunCmd {
         }
         let workspace = &context.workspace;
         let cwd = workspace
-            .resolve(self.cwd.as_deref().unwrap_or_default())
+            .resolve(arguments.cwd.as_deref().unwrap_or_default())
             .await?;
-        let note = self
+        let note = arguments
             .note
             .map(|note| clip(&context.redactor.redact(&note), 2_000).into_owned());
-        let record = new_record(self.command, cwd.to_string(), note, &context.run.commands);
+        let record = new_record(
+            arguments.command,
+            cwd.to_string(),
+            note,
+            &context.run.commands,
+        );
         let order = Order {
             prefers_project: true,
             ..Order::plain(record)
@@ -88,5 +95,6 @@ pub(super) fn outcome(mut text: String, ran: Ran, workspace: &Workspace<'_>) -> 
         is_error: !ran.record.succeeded(),
         changes,
         commands,
+        ..Output::default()
     }
 }

@@ -2,7 +2,7 @@ use regex::RegexBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Output, Tool};
+use super::{Context, Output, Tool, tool};
 use crate::workspace::Error;
 
 const MOST_MATCHES: usize = 100;
@@ -12,7 +12,7 @@ const REACH: usize = 200;
 /// Finds the lines that match a regular expression, as `path:line: text`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Search {
+pub struct Arguments {
     /// A regular expression. Start it with `(?i)` to ignore letter case.
     pattern: String,
     /// A file or a folder. The whole repository unless given.
@@ -21,13 +21,17 @@ pub struct Search {
     glob: Option<String>,
 }
 
-impl Tool for Search {
-    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
-        let pattern = RegexBuilder::new(&self.pattern).size_limit(2 << 20).build();
+impl Tool for tool::Search {
+    type Arguments = Arguments;
+
+    async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
+        let pattern = RegexBuilder::new(&arguments.pattern)
+            .size_limit(2 << 20)
+            .build();
         let pattern = pattern
             .map_err(|error| Error::Refused(format!("the pattern is not valid: {error}")))?;
         let files = context
-            .select(self.path.as_deref(), self.glob.as_deref())
+            .select(arguments.path.as_deref(), arguments.glob.as_deref())
             .await?;
         let mut found = Vec::new();
         let visit = |path: &_, content: &str| {

@@ -1,30 +1,32 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Output, Tool};
+use super::{Context, Output, Tool, tool};
 use crate::workspace::{Error, refuse};
 
 /// Creates a text file, with any folders that it needs, or replaces the whole of one.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct WriteFile {
+pub struct Arguments {
     /// Relative to the top of the repository.
     path: String,
     /// The file's whole content.
     content: String,
 }
 
-impl Tool for WriteFile {
-    async fn run(self, context: &Context<'_>) -> Result<Output, Error> {
-        let path = context.workspace.resolve(&self.path).await?;
+impl Tool for tool::WriteFile {
+    type Arguments = Arguments;
+
+    async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
+        let path = context.workspace.resolve(&arguments.path).await?;
         context
             .workspace
             .obstacle(path.as_str())
             .map_or(Ok(()), refuse)?;
         let before = context.workspace.read(&path).await?;
-        let report = format!("Wrote {} bytes to {path}.", self.content.len());
+        let report = format!("Wrote {} bytes to {path}.", arguments.content.len());
         context
-            .written(&path, before.as_deref(), self.content, report)
+            .written(&path, before.as_deref(), arguments.content, report)
             .await
     }
 }

@@ -1,4 +1,4 @@
-//! A repository on GitHub, through its mirror: fetching, building a commit and pushing it.
+//! A repository on a forge, through its mirror: fetching, building a commit and pushing it.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,11 +11,11 @@ use ratchetd_core::run::{Changes, Push};
 
 use super::git;
 use super::repositories::{Base, Repositories, Source, View};
-use crate::services::github;
+use crate::ports::Forge;
 
 #[derive(Clone)]
 pub struct Remote<'a> {
-    pub client: &'a github::Client,
+    pub client: &'a dyn Forge,
     pub repo: Repository,
     pub(super) repositories: &'a Repositories,
     pub(super) mirror: PathBuf,
@@ -55,7 +55,7 @@ pub enum Pushed {
 }
 
 impl Remote<'_> {
-    /// Runs a git command that talks to GitHub, with a token that is got for this one command.
+    /// Runs a git command that talks to the forge, with a token that is got for this one command.
     async fn talk(&self, command: &[&str], arguments: &[&str]) -> Result<git::Output, Fault> {
         let url = self.client.git_url(&self.repo.name);
         let output = git::talk(

@@ -18,7 +18,7 @@ use super::Remote;
 use super::attributes::is_attributes_file;
 use super::git::{self, Blobs};
 use super::submodules::Submodules;
-use crate::services::github;
+use crate::ports::Forge;
 
 const CACHED_FILE_NAMES: u64 = 500_000;
 const CACHED_BYTES: u64 = 32 << 20;
@@ -103,7 +103,7 @@ impl Repositories {
         }
     }
 
-    pub fn remote<'a>(&'a self, client: &'a github::Client, repo: Repository) -> Remote<'a> {
+    pub fn remote<'a>(&'a self, client: &'a dyn Forge, repo: Repository) -> Remote<'a> {
         Remote {
             client,
             mirror: self

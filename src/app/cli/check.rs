@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use ratchetd_core::harness::Channel;
 use ratchetd_core::text::{count, join};
 
 use crate::app::doctor;
 use crate::app::terminal::Terminal;
 use crate::config::{Agent, Config, Duty, Feed, Retention, Rubric, missing_files};
-use crate::services::Services;
+use crate::integrations::{self, Purpose};
 
 pub async fn check(path: &Path, duty: Duty) -> anyhow::Result<()> {
     let config = Config::load(path).map_err(|problems| {
@@ -19,7 +18,7 @@ pub async fn check(path: &Path, duty: Duty) -> anyhow::Result<()> {
     })?;
     config.check_environment(duty)?;
     // Building a client sends nothing, and shows whether its key can be used.
-    Services::new(&config.settings)?;
+    integrations::connect(&config.settings, Purpose::Daemon)?;
 
     let terminal = Terminal::new(config.redactor());
     terminal.table(
@@ -101,48 +100,9 @@ fn warnings(config: &Config) -> impl Iterator<Item = String> {
 }
 
 fn row(agent: &Agent) -> [String; 4] {
-    let slack = agent.on.slack.iter().map(|trigger| {
-        match (
-            &trigger.command,
-            trigger.channel.as_ref().map(Channel::as_str),
-        ) {
-            (Some(command), channel) => format!("{command} in {}", channel.unwrap_or("Slack")),
-            (None, channel) => channel.unwrap_or("direct messages").to_owned(),
-        }
-    });
-    let calendars = agent.on.calendar.iter().map(|on| {
-        format!(
-            "{} before events of {}",
-            humantime::format_duration(on.before),
-            on.calendar
-        )
-    });
-    let others = calendars
-        .chain(
-            agent
-                .on
-                .mail
-                .iter()
-                .map(|on| format!("mail to {}", on.mailbox)),
-        )
-        .chain(
-            agent
-                .on
-                .webhook
-                .iter()
-                .map(|on| format!("/hooks/{}", on.name)),
-        );
-    let github = agent.on.github.iter().map(|on| {
-        let more = [
-            on.on_push.as_ref().map(|_| "pushes"),
-            on.on_issue.as_ref().map(|_| "issues"),
-            on.on_failed_check.as_ref().map(|_| "failed checks"),
-        ];
-        let events = [on.command.as_str()]
-            .into_iter()
-            .chain(more.into_iter().flatten());
-        format!("{} in {}", join(events, ", "), join(&on.repos, " and "))
-    });
+    let triggers = integrations::ALL
+        .iter()
+        .flat_map(|integration| integration.describe_triggers(&agent.on));
     let schedules = agent.on.schedule.iter().filter_map(|schedule| {
         let next = schedule
             .timetable()
@@ -170,9 +130,6 @@ fn row(agent: &Agent) -> [String; 4] {
             .filter(|_| agent.engine.is_none())
             .unwrap_or_else(|| "(engine)".to_owned()),
         or_none(join(criteria, ", ")),
-        or_none(join(
-            slack.chain(github).chain(schedules).chain(others),
-            "; ",
-        )),
+        or_none(join(triggers.chain(schedules), "; ")),
     ]
 }

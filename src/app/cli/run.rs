@@ -17,12 +17,12 @@ use ratchetd_core::run::Status;
 use super::interrupts::Interrupts;
 use super::{Format, Session, runs};
 use crate::config::{Agent, Config};
+use crate::integrations::{self, Purpose};
 use crate::model::Models;
 use crate::os::nonce;
 use crate::os::shutdown::Shutdown;
 use crate::runtime::ops::{Detail, Watched, approvals};
 use crate::runtime::worker::{Worker, finish_effects};
-use crate::services::Services;
 use crate::store::{Scope, Slots};
 
 const LOOK_FOR_DAEMON: Duration = Duration::from_millis(200);
@@ -109,7 +109,7 @@ async fn work_here(
             .flat_map(|agent| agent.models())
             .any(|name| name == alias)
     })?;
-    let services = Arc::new(Services::for_agents(settings, &family)?);
+    let services = integrations::connect(settings, Purpose::Run(&family))?;
     let (agents, store) = (vec![agent.name.clone()], session.store.clone());
     let worker = Arc::new(Worker::new(
         &session.config,

@@ -12,14 +12,14 @@ use crate::admin::telemetry::Exporter;
 use crate::admin::{Admin, Catalogue, Token};
 use crate::config::{Config, Duty};
 use crate::improve;
+use crate::integrations::{self, Purpose};
 use crate::model::Models;
 use crate::os::shutdown::Shutdown;
 use crate::runtime::activity::Activity;
-use crate::runtime::intake::Intake;
+use crate::runtime::intake::{Intake, IntakeContext};
 use crate::runtime::outbox::Outbox;
 use crate::runtime::watchdog::Watchdog;
 use crate::runtime::worker::Worker;
-use crate::services::Services;
 use crate::store::{Slots, Store};
 
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
@@ -100,14 +100,23 @@ impl Generation {
         let redactor = Arc::new(config.redactor());
         // Whatever the settings alone can spoil comes before anything is started.
         let (services, models) = (
-            Arc::new(Services::new(settings)?),
+            integrations::connect(settings, Purpose::Daemon)?,
             Models::new(settings, |_| duty.works())?,
         );
         let watchdog = Watchdog::new(config.clone(), store.clone(), services.clone(), id.clone())?;
         Exporter::start(&config, store, activity, edges).await?;
 
         let intake = match duty.takes_in() {
-            true => Intake::start(&config, store, &services, activity, edges).await?,
+            true => {
+                let context = IntakeContext::new(
+                    config.clone(),
+                    store.clone(),
+                    services.clone(),
+                    activity.clone(),
+                );
+                let listeners = integrations::listeners(&context)?;
+                Intake::start(context, listeners, edges).await?
+            }
             false => Intake::default(),
         };
         work.spawn_until_stop(watchdog.watch());

@@ -22,9 +22,9 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use crate::config::{Config, Duty};
+use crate::integrations;
 use crate::os::shutdown::Shutdown;
 use crate::runtime::intake;
-use crate::services::slack;
 use crate::store::{Connection, Role, Store, Topic};
 
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -202,11 +202,19 @@ impl Daemon {
         }
         config.check_environment(self.lasting.duty)?;
         if self.lasting.duty.takes_in() {
-            // Until Slack has said who the app is, the new settings could take no webhook.
-            if let Some(slack) = &config.settings.slack {
-                slack::Client::new(slack)?.identity().await?;
+            for integration in integrations::ALL {
+                integration.check_before_reload(&config.settings).await?;
             }
-            intake::forget_past_of_added_agents(&config, &old, self.store()).await?;
+            let added = config
+                .agents
+                .values()
+                .filter(|agent| !old.agents.contains_key(&agent.name));
+            for agent in added {
+                let places = integrations::ALL
+                    .iter()
+                    .flat_map(|integration| integration.places(&agent.on));
+                intake::restart_bookmarks(self.store(), &agent.name, places.collect()).await?;
+            }
         }
         let tasks = Tasks::default();
         self.current.send_replace(

@@ -2,18 +2,20 @@
 
 mod models;
 mod repositories;
-mod services;
-mod sources;
 
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
+use chrono::TimeDelta;
 
 use super::terminal::Terminal;
 use crate::config::{Agent, Config, Duty};
+use crate::integrations::{self, Doctor as _};
 use crate::sandbox::{NO_SOCKETS, Runner};
 use crate::store::{Connection, Role};
 
+/// A GitHub App's sign-in fails beyond a minute, and Slack's signatures beyond five.
+const MAX_CLOCK_DRIFT: TimeDelta = TimeDelta::seconds(50);
 const LEAST_FREE_MIB: u64 = 1024;
 const CANNOT_INSTALL: &str = "Nothing can be installed, and no test can listen";
 
@@ -50,11 +52,30 @@ impl<'a> Doctor<'a> {
         }
         doctor.models().await;
         doctor.services().await;
-        doctor.sources().await;
         doctor.repositories().await;
         doctor.failures
     }
 
+    async fn services(&mut self) {
+        let mut drift = None;
+        for integration in integrations::ALL {
+            drift = drift.max(integration.examine(self.config, self).await);
+        }
+        let finding = match drift {
+            None => Ok("not compared, since no service gave its time".to_owned()),
+            Some(drift) if drift <= MAX_CLOCK_DRIFT => {
+                Ok(format!("within {} s of theirs", drift.num_seconds() + 1))
+            }
+            Some(drift) => Err(anyhow!(
+                "it is {} s off, so signatures fail; run `timedatectl set-ntp true`",
+                drift.num_seconds()
+            )),
+        };
+        self.report("clock", finding);
+    }
+}
+
+impl integrations::Doctor for Doctor<'_> {
     fn report(&mut self, subject: &str, finding: anyhow::Result<String>) {
         let is_ok = finding.is_ok();
         let detail = finding.unwrap_or_else(|error| format!("{error:#}"));

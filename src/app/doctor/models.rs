@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::Doctor;
 use crate::config::Agent;
 use crate::grade::{self, BadAttempt};
+use crate::integrations::Doctor as _;
 use crate::model::{self, Models};
 
 const ANOTHER_JUDGE: &str = "Name a stronger one under [judge] in rubric.toml.";

@@ -1,6 +1,6 @@
 //! Sets each repository up and runs its checks on the default branch, as a run would.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,7 +15,8 @@ use ratchetd_core::text::{join, tail};
 use super::Doctor;
 use crate::config::Agent;
 use crate::grade::{CommandCheck, no_such_check};
-use crate::services::github;
+use crate::integrations::{self, Doctor as _};
+use crate::ports::Services;
 use crate::workspace::{Commits, Repositories, Shell, Shells, Source, Workspace};
 
 const OUTPUT_BYTES: usize = 1_200;
@@ -37,11 +38,19 @@ impl Doctor<'_> {
         let config = self.config;
         let shells = Shells::new(config, Arc::new(config.redactor()));
         let repositories = Repositories::new(&config.settings.data_dir);
-        // A client that cannot be made, and a list that cannot be had, have been reported already.
-        let client = config.settings.github.as_ref().map(github::Client::new);
-        let client = client.and_then(Result::ok);
+        let mut services = Services::default();
+        for integration in integrations::ALL {
+            // A service that cannot be reached has been reported already.
+            integration
+                .connect(
+                    &config.settings,
+                    integrations::Purpose::Daemon,
+                    &mut services,
+                )
+                .ok();
+        }
         for agent in config.agents.values().filter(|it| it.runs_on_files()) {
-            for visit in visits(agent, &repositories, client.as_ref()).await {
+            for visit in visits(agent, &repositories, &services).await {
                 let subject = match &visit.repo {
                     Some(repo) => format!("{} in {repo}", agent.name),
                     None => format!("{} in its repository", agent.name),
@@ -155,7 +164,7 @@ impl Doctor<'_> {
 async fn visits<'a>(
     agent: &'a Agent,
     repositories: &'a Repositories,
-    client: Option<&'a github::Client>,
+    services: &'a Services,
 ) -> Vec<Visit<'a>> {
     if let Some(Repo::Path(path)) = &agent.workplace.repo {
         return vec![Visit {
@@ -164,19 +173,22 @@ async fn visits<'a>(
             source: Source::Local(path),
         }];
     }
-    let Some(client) = client else {
-        return Vec::new();
-    };
-    let mut names = BTreeSet::new();
+    let mut remotes = BTreeMap::new();
     for pattern in agent.github_repos() {
-        names.extend(client.repositories(&pattern).await.unwrap_or_default());
+        let Ok(forge) = services.forge(pattern.forge()) else {
+            continue;
+        };
+        for name in forge.repositories(&pattern).await.unwrap_or_default() {
+            let remote = repositories.remote(forge, Repository::named(&name));
+            remotes.insert(name, remote);
+        }
     }
-    let visit = |name: RepoName| Visit {
+    let visit = |(name, remote)| Visit {
         agent,
-        source: Source::Forge(repositories.remote(client, Repository::named(&name))),
         repo: Some(name),
+        source: Source::Forge(remote),
     };
-    names.into_iter().map(visit).collect()
+    remotes.into_iter().map(visit).collect()
 }
 
 fn describe_setup(recipe: &Recipe) -> String {

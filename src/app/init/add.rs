@@ -65,11 +65,12 @@ pub fn run(path: &Path, folder: &Path, options: Options) -> anyhow::Result<()> {
             return Err(error.context("nothing was written"));
         }
     };
-    let mut new_manifests: Files = manifests::all(&config, &answers.public_url).collect();
+    let manifests = manifests::all(&config, &answers.public_url);
+    let mut new_manifests = manifests::files(&manifests);
     new_manifests.retain(|name, _| !folder.join(name).exists());
     write(folder, &new_manifests)?;
 
-    let mut steps: Vec<String> = manifests::steps(&new_manifests).collect();
+    let mut steps: Vec<String> = manifests::steps(&manifests, &new_manifests).collect();
     new_files.extend(new_manifests);
     if !variables.is_empty() {
         let place = settings

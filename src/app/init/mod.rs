@@ -42,7 +42,8 @@ pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
                 .replace(&format!("{}/", trial.path().display()), "")
         )
     })?;
-    files.extend(manifests::all(&config, &answers.public_url));
+    let manifests = manifests::all(&config, &answers.public_url);
+    files.extend(manifests::files(&manifests));
     refuse_to_overwrite(files.keys().map(|name| folder.join(name)))?;
     write(folder, &files).with_context(|| {
         format!(
@@ -58,7 +59,7 @@ pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
     }
     let steps = match answers.stand_ins {
         Some(_) => vec!["Start the stand-ins: `ratchetd stand-ins`.".to_owned()],
-        None => manifests::steps(&files)
+        None => manifests::steps(&manifests, &files)
             .chain([format!("Fill in {ENV_FILE}.")])
             .collect(),
     };

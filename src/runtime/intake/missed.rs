@@ -1,4 +1,4 @@
-//! Searches Slack and GitHub for what was sent while no daemon could take it. Polling is the same, sooner.
+//! Searches a service's history for what was sent while no daemon could take it. Polling is the same, sooner.
 //!
 //! What is found goes the way of a webhook, so whatever did arrive is refused as a duplicate. Each agent has a
 //! bookmark in each of its places. It starts at the moment when the agent first listened there, and no edit of
@@ -8,14 +8,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use chrono::Utc;
-use ratchetd_core::event::{RepoPattern, Timestamp};
+use ratchetd_core::event::{Service, Timestamp};
 use ratchetd_core::fault::Fault;
 use tokio::sync::Mutex;
 
+use super::IntakeContext;
 use super::past_triggers::PastTriggers;
-use super::{IntakeContext, github, slack};
-use crate::config::{Agent, Config, Triggers};
+use crate::config::{Agent, Triggers};
 use crate::os::shutdown::Shutdown;
 use crate::store::{Error, Restored, Store};
 
@@ -25,41 +26,46 @@ const OVERLAP: Duration = Duration::from_secs(300);
 const SEARCHES_PER_LONG_ONE: u32 = 12;
 const AFTER_FAULT: Duration = Duration::from_secs(30);
 
-/// Of one service.
+/// A service whose past events can be read again.
+#[async_trait]
+pub trait History: Send + Sync {
+    fn service(&self) -> Service;
+
+    /// Names the channels or repositories that `triggers` listen in. A name is the key of a stored bookmark.
+    fn places(&self, triggers: &Triggers) -> BTreeSet<String>;
+
+    /// Returns the time between searches, if searching is how events arrive.
+    fn poll_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Whether a search found what no webhook brought, and no webhook has come since.
+    fn is_unheard(&self) -> bool;
+
+    /// Submits the agent's requests that `place` got within `window`. A search that fails can move `read_to` up to
+    /// where it got, so that the next goes on from there.
+    async fn search(
+        &self,
+        agent: &Agent,
+        place: &str,
+        window: &SearchWindow<'_>,
+        read_to: &mut Timestamp,
+    ) -> Result<(), Fault>;
+}
+
+/// Searches one service again and again.
 struct Search {
-    desk: IntakeContext,
-    hook: Hook,
+    context: IntakeContext,
+    history: Arc<dyn History>,
     interval: Duration,
-    /// By agent.
+    /// The keys are the agents' names.
     past_triggers: Arc<BTreeMap<String, PastTriggers>>,
     /// When this daemon last searched the old threads of each agent and place.
     old_threads_read: Mutex<HashMap<(String, String), Timestamp>>,
 }
 
-enum Hook {
-    Slack(Arc<slack::Hook>),
-    Github(Arc<github::Hook>),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place<'a> {
-    Channel(&'a str),
-    DirectMessages,
-    Repository(&'a RepoPattern),
-}
-
-impl Place<'_> {
-    fn name(self) -> String {
-        match self {
-            Self::Channel(channel) => channel.to_owned(),
-            Self::DirectMessages => "direct messages".to_owned(),
-            Self::Repository(repo) => repo.to_string().to_lowercase(),
-        }
-    }
-}
-
 /// The part of a place's history to search.
-pub struct Window<'a> {
+pub struct SearchWindow<'a> {
     pub from: Timestamp,
     /// Where the look-back ends.
     pub horizon: Timestamp,
@@ -71,36 +77,15 @@ pub struct Window<'a> {
     pub past_triggers: &'a PastTriggers,
 }
 
-fn places_of(on: &Triggers) -> BTreeSet<Place<'_>> {
-    let channels = on.slack_channels().map(Place::Channel);
-    let direct = on.has_direct_messages().then_some(Place::DirectMessages);
-    let repos = on.github.iter().flat_map(|trigger| &trigger.repos);
-    channels
-        .chain(direct)
-        .chain(repos.map(Place::Repository))
-        .collect()
-}
-
-fn places(config: &Config) -> Vec<(&Agent, Place<'_>)> {
-    let all = config.agents.values().flat_map(|agent| {
-        let its = places_of(&agent.on).into_iter();
-        its.map(move |place| (agent, place))
-    });
-    all.collect()
-}
-
-/// For a reload. An agent that comes back still has its old bookmarks, and must not answer what it was away for.
-pub async fn forget_past_of_added_agents(
-    new: &Config,
-    old: &Config,
+/// Starts an agent's bookmarks again from now. An agent that a reload brings back still has its old ones, and must not
+/// answer what was asked while it was away.
+pub async fn restart_bookmarks(
     store: &Store,
+    agent: &str,
+    places: BTreeSet<String>,
 ) -> Result<(), Error> {
-    for (agent, place) in places(new) {
-        if !old.agents.contains_key(&agent.name) {
-            store
-                .restart_bookmark(&agent.name, &place.name(), Utc::now())
-                .await?;
-        }
+    for place in places {
+        store.restart_bookmark(agent, &place, Utc::now()).await?;
     }
     Ok(())
 }
@@ -111,19 +96,23 @@ pub async fn forget_past_of_added_agents(
 /// places of the previous triggers stand. That replays nothing from a place that those triggers did not cover.
 async fn add_bookmarks(
     store: &Store,
+    history: &dyn History,
     agent: &Agent,
     past: &PastTriggers,
     now: Timestamp,
 ) -> Result<(), Error> {
     let (mut began, mut read_to) = (now, now);
-    for place in past.latest().into_iter().flat_map(places_of) {
-        if let Some(bookmark) = store.bookmark(&agent.name, &place.name()).await? {
+    for place in past
+        .latest()
+        .into_iter()
+        .flat_map(|triggers| history.places(triggers))
+    {
+        if let Some(bookmark) = store.bookmark(&agent.name, &place).await? {
             began = began.min(bookmark.began);
             read_to = read_to.min(bookmark.read_to);
         }
     }
-    for place in places_of(&agent.on) {
-        let name = place.name();
+    for name in history.places(&agent.on) {
         if store.bookmark(&agent.name, &name).await?.is_none() {
             store.move_bookmark(&agent.name, &name, began).await?;
             store.move_bookmark(&agent.name, &name, read_to).await?;
@@ -134,30 +123,28 @@ async fn add_bookmarks(
 
 /// Gives new places their bookmarks, before any webhook is taken, and starts the searches.
 pub(super) async fn start(
-    desk: &IntakeContext,
-    slack: Option<&Arc<slack::Hook>>,
-    github: Option<&Arc<github::Hook>>,
+    context: &IntakeContext,
+    histories: &[Arc<dyn History>],
     shutdown: &Shutdown,
 ) -> Result<(), Error> {
-    let (started, settings) = (Utc::now(), &desk.config.settings);
+    let (started, settings) = (Utc::now(), &context.config.settings);
     let horizon = started - settings.missed_events.look_back;
     let mut past_triggers = BTreeMap::new();
-    for agent in desk.config.agents.values() {
-        let past = PastTriggers::record(&desk.store, agent, started, horizon).await?;
-        add_bookmarks(&desk.store, agent, &past, started).await?;
+    for agent in context.config.agents.values() {
+        let past = PastTriggers::record(&context.store, agent, started, horizon).await?;
+        for history in histories {
+            add_bookmarks(&context.store, history.as_ref(), agent, &past, started).await?;
+        }
         past_triggers.insert(agent.name.clone(), past);
     }
     let past_triggers = Arc::new(past_triggers);
-    let poll = settings.github.as_ref().and_then(|github| github.poll);
-    for (hook, interval) in [
-        (slack.cloned().map(Hook::Slack), None),
-        (github.cloned().map(Hook::Github), poll),
-    ] {
-        let Some(hook) = hook else { continue };
+    for history in histories {
         let search = Search {
-            desk: desk.clone(),
-            hook,
-            interval: interval.unwrap_or(settings.missed_events.interval),
+            context: context.clone(),
+            history: history.clone(),
+            interval: history
+                .poll_interval()
+                .unwrap_or(settings.missed_events.interval),
             past_triggers: past_triggers.clone(),
             old_threads_read: Mutex::default(),
         };
@@ -168,29 +155,16 @@ pub(super) async fn start(
 
 impl Search {
     async fn repeat(&self, started: Timestamp) {
-        let (settings, is_github) = (
-            &self.desk.config.settings.missed_events,
-            matches!(self.hook, Hook::Github(_)),
-        );
-        let warning = if is_github {
-            "missed-events-github"
-        } else {
-            "missed-events-slack"
-        };
+        let settings = &self.context.config.settings.missed_events;
+        let warning = &format!("missed-events-{}", self.history.service().id);
         let (mut due, mut has_failed) = (started, false);
         while !settings.look_back.is_zero() {
             let (mut wait, had_failed) = (self.interval, std::mem::take(&mut has_failed));
-            for (agent, place) in places(&self.desk.config) {
-                if matches!(place, Place::Repository(_)) != is_github {
-                    continue;
-                }
-                let Err(fault) = self.search(agent, place, started, due).await else {
+            for (agent, place) in self.places() {
+                let Err(fault) = self.search(agent, &place, started, due).await else {
                     continue;
                 };
-                let text = format!(
-                    "{} cannot be searched for missed events: {fault}",
-                    place.name()
-                );
+                let text = format!("{place} cannot be searched for missed events: {fault}");
                 match fault {
                     Fault::Throttled { .. } => {
                         wait = fault.requested_wait().max(AFTER_FAULT.min(wait))
@@ -200,45 +174,58 @@ impl Search {
                 }
                 // Once is no incident: the next search covers the same ground.
                 if had_failed {
-                    self.desk.activity.warn(warning, text)
+                    self.context.activity.warn(warning, text)
                 } else {
                     tracing::warn!("{text}")
                 }
                 has_failed = true;
             }
             if !has_failed {
-                self.desk.activity.clear(warning);
+                self.context.activity.clear(warning);
             }
             due = Utc::now();
             tokio::time::sleep(wait).await;
         }
     }
 
+    fn places(&self) -> Vec<(&Agent, String)> {
+        let mut all = Vec::new();
+        for agent in self.context.config.agents.values() {
+            all.extend(
+                self.history
+                    .places(&agent.on)
+                    .into_iter()
+                    .map(|place| (agent, place)),
+            );
+        }
+        all
+    }
+
     /// Does nothing if some daemon has searched the place since `due`.
     async fn search(
         &self,
         agent: &Agent,
-        place: Place<'_>,
+        name: &str,
         started: Timestamp,
         due: Timestamp,
     ) -> Result<(), Fault> {
-        let (name, now) = (place.name(), Utc::now());
-        let bookmark = self.desk.store.bookmark(&agent.name, &name).await?;
+        let now = Utc::now();
+        let bookmark = self.context.store.bookmark(&agent.name, name).await?;
         let Some(bookmark) = bookmark.filter(|mark| mark.read_to < due) else {
             return Ok(());
         };
-        let horizon = now - self.desk.config.settings.missed_events.look_back;
-        let restored = self.desk.store.restored().await?;
+        let horizon = now - self.context.config.settings.missed_events.look_back;
+        let restored = self.context.store.restored().await?;
         let with_overlap =
             |read_to: Timestamp| (read_to - OVERLAP).max(bookmark.began).max(horizon);
         let from = with_overlap(Restored::read_from(restored, bookmark.read_to));
-        let key = (agent.name.clone(), name.clone());
+        let key = (agent.name.clone(), name.to_owned());
         let old_threads_from = match self.old_threads_read.lock().await.get(&key) {
             Some(read) if now < *read + self.interval * SEARCHES_PER_LONG_ONE => None,
             Some(read) => Some(from.min(with_overlap(*read))),
             None => Some(from),
         };
-        let window = Window {
+        let window = SearchWindow {
             from,
             old_threads_from,
             horizon,
@@ -247,24 +234,15 @@ impl Search {
             past_triggers: &self.past_triggers[&agent.name],
         };
         let mut read_to = bookmark.read_to;
-        let searched = match (place, &self.hook) {
-            (Place::Channel(channel), Hook::Slack(slack)) => {
-                slack.recover(agent, Some(channel), &window).await
-            }
-            (Place::DirectMessages, Hook::Slack(slack)) => {
-                slack.recover(agent, None, &window).await
-            }
-            (Place::Repository(repo), Hook::Github(github)) => {
-                github.recover_all(agent, repo, &window, &mut read_to).await
-            }
-            (Place::Channel(_) | Place::DirectMessages, Hook::Github(_))
-            | (Place::Repository(_), Hook::Slack(_)) => Ok(()),
-        };
-        self.desk
+        let searched = self
+            .history
+            .search(agent, name, &window, &mut read_to)
+            .await;
+        self.context
             .store
             .move_bookmark(
                 &agent.name,
-                &name,
+                name,
                 if searched.is_ok() { now } else { read_to },
             )
             .await?;
@@ -273,7 +251,7 @@ impl Search {
         }
         if bookmark.read_to < horizon {
             let until = horizon.format("%F %T UTC");
-            self.desk.activity.note(
+            self.context.activity.note(
                 "look-back",
                 format!(
                     "what {name} sent before {until} is beyond the look-back, and is not replayed"

@@ -3,60 +3,89 @@
 //! An event is acknowledged only once it is stored, or when it is deliberately ignored. Handling a webhook may
 //! read the store, but calls no outside service.
 
-mod calendar;
-mod github;
 mod health;
-mod mail;
 mod missed;
 mod orders;
 mod past_triggers;
 mod receiving;
 mod schedule;
-mod slack;
-mod webhook;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::response::IntoResponse;
 use axum::routing::post;
 use health::Health;
+pub use health::Pace;
+pub use missed::{History, SearchWindow, restart_bookmarks};
 use ratchetd_core::event::{Origin, Request};
 use ratchetd_core::run::Troubles;
-use receiving::Refusal;
+pub use receiving::{Refusal, Unverified, in_time, read_body};
 
-pub use self::missed::forget_past_of_added_agents;
 use super::activity::Activity;
 use crate::config::Config;
 use crate::os::shutdown::Shutdown;
-use crate::services::Services;
+use crate::ports::Services;
 use crate::store::{self, Store};
 
+/// Takes one service's events, and hands each request to [`IntakeContext::submit`].
+pub trait Listener: Send + Sync {
+    /// Starts its background tasks, and returns the routes of its webhooks.
+    fn start(self: Arc<Self>, shutdown: &Shutdown) -> anyhow::Result<Router>;
+
+    /// Returns the service's history, if that can be searched for events that never arrived.
+    fn history(self: Arc<Self>) -> Option<Arc<dyn History>> {
+        None
+    }
+
+    /// Says why some events cannot be taken now. While there is a reason, the daemon is not ready.
+    fn problems(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// The listeners of a running daemon.
 #[derive(Default)]
 pub struct Intake {
     routes: Router,
-    slack: Option<Arc<slack::Hook>>,
-    github: Option<Arc<github::Hook>>,
+    listeners: Vec<Arc<dyn Listener>>,
+    histories: Vec<Arc<dyn History>>,
     connections: Arc<Health>,
     feeds: Arc<Health>,
 }
 
 /// What every kind of trigger works with.
 #[derive(Clone)]
-struct IntakeContext {
-    config: Arc<Config>,
-    store: Store,
-    services: Arc<Services>,
-    activity: Arc<Activity>,
+pub struct IntakeContext {
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub services: Arc<Services>,
+    pub activity: Arc<Activity>,
     /// While one of these is down, the daemon is not ready.
-    connections: Arc<Health>,
-    feeds: Arc<Health>,
+    pub connections: Arc<Health>,
+    /// While one of these is down, the daemon only warns.
+    pub feeds: Arc<Health>,
 }
 
 impl IntakeContext {
-    /// True if the request is new.
-    async fn submit(&self, request: &Request) -> Result<bool, store::Error> {
+    pub fn new(
+        config: Arc<Config>,
+        store: Store,
+        services: Arc<Services>,
+        activity: Arc<Activity>,
+    ) -> Self {
+        Self {
+            config,
+            store,
+            services,
+            activity,
+            connections: Arc::default(),
+            feeds: Arc::default(),
+        }
+    }
+
+    /// Stores a request, which queues it for a worker. Returns false if it is a duplicate.
+    pub async fn submit(&self, request: &Request) -> Result<bool, store::Error> {
         let is_new = self.store.submit(request).await?;
         tracing::debug!(run = %request.run_id(), event = %request.event, is_new, "request stored");
         let may_follow_another = match &request.origin {
@@ -70,7 +99,7 @@ impl IntakeContext {
     }
 
     /// Serves `/hooks/<name>`, and keeps a note of each refusal.
-    fn route<F, R>(
+    pub fn route<F, R>(
         &self,
         source: &'static str,
         name: &str,
@@ -94,38 +123,27 @@ impl IntakeContext {
 
 impl Intake {
     pub async fn start(
-        config: &Arc<Config>,
-        store: &Store,
-        services: &Arc<Services>,
-        activity: &Arc<Activity>,
+        context: IntakeContext,
+        listeners: Vec<Arc<dyn Listener>>,
         shutdown: &Shutdown,
     ) -> anyhow::Result<Self> {
-        let desk = IntakeContext {
-            config: config.clone(),
-            store: store.clone(),
-            services: services.clone(),
-            activity: activity.clone(),
-            connections: Arc::default(),
-            feeds: Arc::default(),
-        };
-        let (slack, github) = (slack::Hook::new(&desk)?, github::Hook::new(&desk)?);
-        let mut routes = webhook::routes(&desk)?;
-        missed::start(&desk, slack.as_ref(), github.as_ref(), shutdown).await?;
-        if let Some(hook) = &slack {
-            routes = routes.merge(hook.start(shutdown)?);
+        let histories: Vec<_> = listeners
+            .iter()
+            .cloned()
+            .filter_map(Listener::history)
+            .collect();
+        missed::start(&context, &histories, shutdown).await?;
+        let mut routes = Router::new();
+        for listener in &listeners {
+            routes = routes.merge(listener.clone().start(shutdown)?);
         }
-        if let Some(hook) = &github {
-            routes = routes.merge(hook.start(shutdown)?);
-        }
-        schedule::start(config, store, shutdown).await?;
-        calendar::start(&desk, shutdown);
-        mail::start(&desk, shutdown);
+        schedule::start(&context.config, &context.store, shutdown).await?;
         Ok(Self {
             routes,
-            slack,
-            github,
-            connections: desk.connections,
-            feeds: desk.feeds,
+            listeners,
+            histories,
+            connections: context.connections,
+            feeds: context.feeds,
         })
     }
 
@@ -133,27 +151,28 @@ impl Intake {
         self.routes.clone()
     }
 
-    /// Calendars that cannot be read, and services whose webhooks seem not to reach this daemon. It stays ready,
-    /// or none ever could again.
+    /// Lists the feeds that cannot be read, and the services whose webhooks seem not to reach this daemon. These do not
+    /// make it unready, because a load balancer would then never let a webhook through.
     pub fn warnings(&self) -> Troubles {
-        let slack = self.slack.iter().map(|hook| ("Slack", &hook.is_unheard));
-        let github = self.github.iter().map(|hook| ("GitHub", &hook.is_unheard));
-        let unheard = slack
-            .chain(github)
-            .filter(|(_, is_unheard)| is_unheard.load(Ordering::Relaxed));
-        let warning = |(service, _): (&str, _)| {
+        let mut warnings = self.feeds.troubles();
+        for history in self.histories.iter().filter(|history| history.is_unheard()) {
+            let service = history.service();
             let text = format!(
-                "requests from {service} are found only by searching; check its webhook's URL and secret"
+                "requests from {} are found only by searching; check its webhook's URL and secret",
+                service.name
             );
-            (format!("{}-webhooks", service.to_lowercase()), text)
-        };
-        unheard.map(warning).chain(self.feeds.troubles()).collect()
+            warnings.insert(format!("{}-webhooks", service.id), text);
+        }
+        warnings
     }
 
-    /// Why some requests cannot be taken now.
+    /// Says why some requests cannot be taken now.
     pub fn problems(&self) -> Vec<String> {
-        let workspace = self.slack.iter().flat_map(|hook| hook.problems());
-        workspace
+        let of_listeners = self
+            .listeners
+            .iter()
+            .flat_map(|listener| listener.problems());
+        of_listeners
             .chain(self.connections.troubles().into_values())
             .collect()
     }

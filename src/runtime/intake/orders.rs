@@ -13,7 +13,7 @@ const CROSSING: TimeDelta = TimeDelta::seconds(30);
 
 impl IntakeContext {
     /// True if `message` is an order, and is stored. `written_at` is given if it may have been held up.
-    pub(super) async fn take_order(
+    pub async fn take_order(
         &self,
         mut order: ThreadCommand,
         message: &Request,

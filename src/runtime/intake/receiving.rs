@@ -9,11 +9,10 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use ratchetd_core::fault::Fault;
 
-use crate::services::Unverified;
 use crate::store;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-/// Slack gives up after three seconds.
+/// Some senders give up after three seconds.
 const STORE_TIMEOUT: Duration = Duration::from_millis(2500);
 /// This much past the limit is read and thrown away, so that the sender sees the refusal and not a reset.
 const DISCARDED: usize = 64 << 20;
@@ -105,4 +104,16 @@ pub async fn in_time<T>(work: impl Future<Output = Result<T, store::Error>>) -> 
     let result =
         result.map_err(|_| Refusal::Unavailable("the store is not answering".to_owned()))?;
     result.map_err(|error| Refusal::Unavailable(error.to_string()))
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unverified {
+    #[error("the header {0} is missing")]
+    Missing(String),
+    #[error("the signature does not match; check that both sides have the same secret")]
+    Mismatch,
+    #[error(
+        "the signature is right, but its timestamp is more than 5 minutes off; check this machine's clock"
+    )]
+    Stale,
 }

@@ -17,7 +17,7 @@ pub struct Filter {
     /// Only runs that stand like this
     #[arg(long, value_parser = status_parser(), ignore_case = true)]
     pub status: Option<Status>,
-    /// Only this thread's, such as docs/slack/C123/1700000000.000100
+    /// Only this thread's runs, as `runs show` names the thread
     #[arg(long)]
     pub thread: Option<String>,
     /// Received from then on: an age such as 2h, a date, or an RFC 3339 time

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Outbox;
 use crate::os::jsonl::Rotated;
-use crate::services::{Services, github, slack};
+use crate::ports::Services;
 use crate::store::Store;
 
 const LARGEST_FILE: u64 = 64 << 20;
@@ -29,22 +29,25 @@ pub async fn carry(
     match to {
         Destination::Chat { channel, thread_ts } => {
             return services
-                .slack()?
+                .chat()?
                 .post(channel, thread_ts.as_deref(), key, part, buttons)
                 .await;
         }
         Destination::Mail(envelope) => {
             return services
-                .mailbox(&envelope.mailbox)?
+                .mailer(&envelope.mailbox)?
                 .send(envelope, key, part)
                 .await
                 .map(Some);
         }
         Destination::Forge(conversation) => {
-            return services.github()?.comment(conversation, key, part).await;
+            return services
+                .forge(conversation.repo.forge())?
+                .comment(conversation, key, part)
+                .await;
         }
-        Destination::Webhook(name) => services.webhook(Some(name))?.send(key, part).await?,
-        Destination::AlertWebhook => services.webhook(None)?.send(key, part).await?,
+        Destination::Webhook(name) => services.webhook(name)?.send(key, part).await?,
+        Destination::AlertWebhook => services.alert_webhook()?.send(key, part).await?,
         Destination::Nats(subject) => store.publish_result(subject, key, part).await?,
         Destination::File(path) => append(path, part).map_err(|error| unusable(path, error))?,
     }
@@ -52,7 +55,7 @@ pub async fn carry(
 }
 
 impl Outbox {
-    pub(super) fn parts(&self, message: &Outgoing) -> Vec<String> {
+    pub(super) fn parts(&self, message: &Outgoing) -> Result<Vec<String>, Fault> {
         let (
             Outgoing {
                 key,
@@ -70,9 +73,11 @@ impl Outbox {
                 .map(|it| self.redactor.mask_for_posting(it))
                 .collect()
         };
-        match message.to {
-            Destination::Chat { .. } => masked(slack::parts(text)),
-            Destination::Forge(_) => masked(github::parts(text)),
+        Ok(match &message.to {
+            Destination::Chat { .. } => masked(self.services.chat()?.split(text)),
+            Destination::Forge(conversation) => {
+                masked(self.services.forge(conversation.repo.forge())?.split(text))
+            }
             Destination::Mail(_) | Destination::AlertWebhook => vec![text.clone()],
             Destination::Webhook(_) | Destination::File(_) | Destination::Nats(_) => {
                 let (id, status) = (
@@ -85,7 +90,7 @@ impl Outbox {
                 );
                 vec![json!({ "id": id, "run": run, "agent": thread.agent(), "thread": thread, "status": status, "text": text }).to_string()]
             }
-        }
+        })
     }
 
     /// The IDs of our own posts since `since` that carry `key`, oldest first.
@@ -98,13 +103,13 @@ impl Outbox {
         match to {
             Destination::Chat { channel, thread_ts } => {
                 self.services
-                    .slack()?
+                    .chat()?
                     .find_posts(channel, thread_ts.as_deref(), key, since)
                     .await
             }
             Destination::Forge(conversation) => {
                 self.services
-                    .github()?
+                    .forge(conversation.repo.forge())?
                     .find_comments(conversation, key, since)
                     .await
             }
@@ -130,10 +135,10 @@ impl Outbox {
 
     pub(super) async fn delete(&self, to: &Destination, id: &str) -> Result<(), Fault> {
         match to {
-            Destination::Chat { channel, .. } => self.services.slack()?.delete(channel, id).await,
+            Destination::Chat { channel, .. } => self.services.chat()?.delete(channel, id).await,
             Destination::Forge(conversation) => {
                 self.services
-                    .github()?
+                    .forge(conversation.repo.forge())?
                     .delete_comment(conversation, id)
                     .await
             }
@@ -152,7 +157,7 @@ impl Outbox {
                 channel,
                 thread_ts: None,
             } => {
-                format!("{}/{id}", self.services.slack()?.channel_id(channel).await?)
+                format!("{}/{id}", self.services.chat()?.channel_id(channel).await?)
             }
             // A briefing often goes to a list, any of whose readers may answer.
             Destination::Mail(envelope) if envelope.references.is_empty() => id.to_owned(),
@@ -166,7 +171,7 @@ impl Outbox {
             _ => false,
         };
         if needs_text {
-            let text = self.parts(message).join("\n\n");
+            let text = self.parts(message)?.join("\n\n");
             self.store.save_post_text(&post, &text).await?;
         }
         match &message.purpose {
@@ -197,7 +202,7 @@ impl Outbox {
             return Ok(());
         };
         let last = self
-            .parts(message)
+            .parts(message)?
             .into_iter()
             .nth(posted - 1)
             .unwrap_or_default();
@@ -208,13 +213,13 @@ impl Outbox {
         let edited = match &message.to {
             Destination::Chat { channel, .. } => {
                 self.services
-                    .slack()?
+                    .chat()?
                     .update(channel, &id, &key, text.trim())
                     .await
             }
             Destination::Forge(conversation) => {
                 self.services
-                    .github()?
+                    .forge(conversation.repo.forge())?
                     .update_comment(conversation, &id, &key, text.trim())
                     .await
             }

@@ -88,7 +88,7 @@ impl Outbox {
             return Ok(());
         };
         let message = screen::screened(message, &self.redactor);
-        let parts = self.parts(&message).len();
+        let parts = self.parts(&message)?.len();
         for index in 0..parts {
             let (key, since) = (message.key.part(index), overtaken.first_at - CLOCK_SKEW);
             let copies = self.find(&message.to, &key, since).await?;

@@ -1,6 +1,6 @@
 //! Delivers stored messages: each once, a thread's in order, and without ever running an agent again.
 //!
-//! Neither Slack nor GitHub takes an idempotency key. So a receipt is written before posting, and a sender
+//! Chat services and forges take no idempotency key. So a receipt is written before posting, and a sender
 //! who finds one with no result looks for the message's key in the conversation first.
 
 mod carry;
@@ -22,7 +22,7 @@ use ratchetd_core::run::DeadLetter;
 
 use crate::config::Settings;
 use crate::os::shutdown::Shutdown;
-use crate::services::Services;
+use crate::ports::Services;
 use crate::store::{Delivery, Disposition, Error, Restored, Slots, Store, Stored};
 use crate::workspace::Repositories;
 
@@ -216,10 +216,10 @@ impl Outbox {
         {
             let remote = self
                 .repositories
-                .remote(self.services.github()?, at.repo.clone());
+                .remote(self.services.forge(at.repo.forge())?, at.repo.clone());
             return remote.delete_branch(branch).await;
         }
-        let parts = self.parts(message);
+        let parts = self.parts(message)?;
         for (index, part) in parts.iter().enumerate().skip(receipt.parts) {
             let buttons = if let Purpose::Decision(id) = &message.purpose {
                 (index + 1 == parts.len()).then_some(id)

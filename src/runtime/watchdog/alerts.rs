@@ -96,7 +96,7 @@ impl Watchdog {
         }: &Incident,
     ) -> Vec<Outgoing> {
         let (alerts, text) = (&self.config.settings.alerts, self.redactor.redact(text));
-        let in_slack = format!(
+        let as_markdown = format!(
             "**{}** {text}",
             if *is_over {
                 "Recovered. This is over:"
@@ -105,13 +105,13 @@ impl Watchdog {
             }
         );
         let as_json = json!({ "type": if *is_over { "recovered" } else { "alert" }, "incident": key, "since": since, "text": text });
-        let slack = alerts.slack.as_ref().map(|to| {
+        let chat = alerts.slack.as_ref().map(|to| {
             (
                 Destination::Chat {
                     channel: to.as_str().to_owned(),
                     thread_ts: None,
                 },
-                in_slack,
+                as_markdown,
             )
         });
         let webhook = alerts
@@ -137,7 +137,7 @@ impl Watchdog {
                 purpose: Purpose::Note,
             }
         };
-        slack.into_iter().chain(webhook).map(message).collect()
+        chat.into_iter().chain(webhook).map(message).collect()
     }
 }
 

@@ -124,14 +124,14 @@ impl Watchdog {
         self.check_agents(known, daemons, &mut seen).await?;
         self.check_store(&mut seen).await?;
         self.check_schedules(known, &mut seen).await?;
-        if let (Some(channel), Ok(slack)) =
-            (&self.config.settings.alerts.slack, self.services.slack())
+        if let Some(channel) = &self.config.settings.alerts.slack
+            && let Ok(chat) = self.services.chat()
             && let Ok(Err(fault @ Fault::Permanent { .. })) =
-                tokio::time::timeout(super::PING_TIMEOUT, slack.channel_id(channel.as_str())).await
+                tokio::time::timeout(super::PING_TIMEOUT, chat.channel_id(channel.as_str())).await
         {
             seen.insert(
                 "alerts".to_owned(),
-                format!("Alerts cannot reach Slack: {fault}"),
+                format!("Alerts cannot reach {}: {fault}", chat.service().name),
             );
         }
         Ok(seen)

@@ -15,7 +15,7 @@ use url::Url;
 
 use crate::config::{Config, Secret};
 use crate::net;
-use crate::services::Services;
+use crate::ports::Services;
 use crate::store::{Error, Store};
 
 const PING_TIMEOUT: Duration = Duration::from_secs(10);

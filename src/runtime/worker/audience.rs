@@ -7,7 +7,7 @@ use ratchetd_core::message::Destination;
 use ratchetd_core::run::{Audience, Readers, Run};
 
 use super::Worker;
-use crate::services::slack::Visibility;
+use crate::ports::Visibility;
 
 impl Worker {
     /// `is_from_outside` is whether the request holds an outsider's text.
@@ -23,24 +23,28 @@ impl Worker {
         };
         let (place, readers, has_outsiders) = match Destination::of(&request.origin) {
             Some(Destination::Chat { channel, .. }) => {
-                let Some(slack) = unless_refused(self.services.slack())? else {
+                let Some(chat) = unless_refused(self.services.chat())? else {
                     return Ok(unknown(request));
                 };
-                let channel = slack.channel_id(&channel).await;
+                let channel = chat.channel_id(&channel).await;
                 let Some(channel) = unless_refused(channel)? else {
                     return Ok(unknown(request));
                 };
-                let (readers, has_outsiders) =
-                    match unless_refused(slack.visibility(&channel).await)? {
-                        Some(Visibility::Direct) => (one_reader, false),
-                        Some(Visibility::Private) => (Readers::Members, false),
-                        Some(Visibility::Public) => (Readers::Team, false),
-                        Some(Visibility::Shared) | None => (Readers::Members, true),
-                    };
+                let visibility = unless_refused(chat.visibility(&channel).await)?;
+                let (readers, has_outsiders) = match visibility {
+                    Some(Visibility::Direct) => (one_reader, false),
+                    Some(Visibility::Private) => (Readers::Members, false),
+                    Some(Visibility::Public) => (Readers::Team, false),
+                    Some(Visibility::Shared) | None => (Readers::Members, true),
+                };
                 let has_outsiders = has_outsiders
-                    || (!channel.starts_with('D')
-                        && unless_refused(slack.has_guests(&channel).await)? != Some(false));
-                (format!("slack:{channel}"), readers, has_outsiders)
+                    || (visibility != Some(Visibility::Direct)
+                        && unless_refused(chat.has_guests(&channel).await)? != Some(false));
+                (
+                    format!("{}:{channel}", chat.service().id),
+                    readers,
+                    has_outsiders,
+                )
             }
             Some(Destination::Forge(conversation)) => {
                 let audience = self.audience_of(&conversation.repo).await?;
@@ -88,14 +92,18 @@ impl Worker {
     }
 
     async fn audience_of(&self, repo: &Repository) -> Result<Audience, Fault> {
-        let is_public = self.services.github()?.is_public(repo).await;
+        let is_public = self.services.forge(repo.forge())?.is_public(repo).await;
         let (readers, has_outsiders) = match unless_refused(is_public)? {
             Some(true) => (Readers::Public, true),
             Some(false) => (Readers::Members, false),
             None => (Readers::Members, true),
         };
         Ok(Audience {
-            place: format!("github:{}", repo.name.to_string().to_lowercase()),
+            place: format!(
+                "{}:{}",
+                repo.forge().id,
+                repo.name.to_string().to_lowercase()
+            ),
             readers,
             has_outsiders,
             repository: None,

@@ -12,7 +12,7 @@ use ratchetd_core::text::count;
 use super::perform::Interruption;
 use super::{Thread, Worker};
 use crate::agent;
-use crate::services::Access;
+use crate::ports::Access;
 use crate::store::Stored;
 
 /// The rest of a burst that is larger makes the next run.
@@ -78,13 +78,19 @@ impl Worker {
                 ..
             })
             | Origin::ChatCommand { author, .. } => {
-                decided(self.services.slack()?.vet(author).await?)
+                decided(self.services.chat()?.authorize(author).await?)
             }
-            Origin::Forge(comment) => self.vet_on_github(comment).await,
+            Origin::Forge(comment) => self.authorize_on_forge(comment).await,
             Origin::RedBranch(RedBranch {
                 repo, name, head, ..
             }) => {
-                if self.services.github()?.branch_head(repo, name).await? == *head {
+                if self
+                    .services
+                    .forge(repo.forge())?
+                    .branch_head(repo, name)
+                    .await?
+                    == *head
+                {
                     Ok(Fact::Authorized)
                 } else {
                     SUPERSEDED
@@ -100,20 +106,18 @@ impl Worker {
         }
     }
 
-    async fn vet_on_github(&self, comment: &ForgeEvent) -> Result<Fact, Interruption> {
-        let (
-            github,
-            ForgeEvent {
-                kind, repo, number, ..
-            },
-        ) = (self.services.github()?, comment);
+    async fn authorize_on_forge(&self, comment: &ForgeEvent) -> Result<Fact, Interruption> {
+        let ForgeEvent {
+            kind, repo, number, ..
+        } = comment;
+        let forge = self.services.forge(repo.forge())?;
         if let ForgeEventKind::Push { settled_at, .. } = kind
             && Utc::now() < *settled_at
         {
             return Ok(wait(*settled_at, "more pushes may follow"));
         }
         if let ForgeEventKind::Push { head, .. } | ForgeEventKind::FailedCheck { head } = kind {
-            let now = github.pull(repo, *number).await?;
+            let now = forge.pull(repo, *number).await?;
             if now.head != *head || now.fate != Fate::Open {
                 return SUPERSEDED;
             } else if let ForgeEventKind::FailedCheck { .. } = kind {
@@ -127,7 +131,7 @@ impl Worker {
                 });
             }
         }
-        decided(github.vet(comment).await?)
+        decided(forge.authorize(comment).await?)
     }
 
     async fn frame_tick(&self, run: &Run, tick: &Tick) -> Result<Fact, Fault> {

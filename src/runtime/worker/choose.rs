@@ -35,7 +35,12 @@ impl Worker {
         };
         let mut all = BTreeSet::new();
         for pattern in choices {
-            all.extend(self.services.github()?.repositories(pattern).await?);
+            all.extend(
+                self.services
+                    .forge(pattern.forge())?
+                    .repositories(pattern)
+                    .await?,
+            );
         }
         // A word such as "docs" in a follow-up does not move the thread to the repository of that name.
         let stays = run.thread_repo.as_ref().filter(|it| all.contains(it));

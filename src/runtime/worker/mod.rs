@@ -53,7 +53,7 @@ use super::activity::Activity;
 use crate::config::Config;
 use crate::model::Models;
 use crate::os::shutdown::Shutdown;
-use crate::services::Services;
+use crate::ports::Services;
 use crate::store::{Delivery, Disposition, Error, Scope, Slots, Store, Timer, retry_until};
 use crate::tools::mcp::Sessions;
 use crate::workspace::{Repositories, Shells};

@@ -10,7 +10,7 @@ use ratchetd_core::text::{clip, join, name_of};
 
 use super::Worker;
 use super::perform::RunResources;
-use crate::services::Access;
+use crate::ports::Access;
 use crate::workspace::{Error, Workspace};
 
 const CONVENTIONS: &str = "AGENTS.md";
@@ -171,8 +171,8 @@ impl Worker {
                     groups: Vec::new(),
                 };
                 self.services
-                    .slack()?
-                    .vet(&ChatAuthor {
+                    .chat()?
+                    .authorize(&ChatAuthor {
                         rules: vec![members_only],
                         ..author.clone()
                     })
@@ -182,7 +182,7 @@ impl Worker {
             Origin::Forge(comment) if comment.permission < Permission::Write => true,
             Origin::Forge(comment) if comment.on_pull_request => {
                 self.services
-                    .github()?
+                    .forge(comment.repo.forge())?
                     .pull(&comment.repo, comment.number)
                     .await?
                     .pull

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ratchetd_core::conversation::{ToolCall, ToolResult, Usage};
 use ratchetd_core::event::{Origin, Request};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Harness, Reach, Rubric, ToolName};
+use ratchetd_core::harness::{Harness, Reach, Rubric};
 use ratchetd_core::run::{Action, Changes, Fact, Halt, Push, Run, Stop, Subject};
 
 use super::Worker;
@@ -83,7 +83,7 @@ impl Worker {
                     harness.engine.is_none() && harness.model.iter().any(|model| model.images);
                 Fact::Attached(
                     self.services
-                        .slack()?
+                        .chat()?
                         .attachments(files, sees_images, &self.redactor)
                         .await,
                 )
@@ -123,7 +123,7 @@ impl Worker {
             Action::Call(call) | Action::Read(call) | Action::Run(call) => {
                 self.call(call, run, harness, kit).await?
             }
-            Action::Collect(call) => tools::own::collect(
+            Action::Collect(call) => tools::collect(
                 call,
                 run,
                 run.open_children().next().ok_or_else(out_of_place)?.1,
@@ -162,15 +162,6 @@ impl Worker {
         harness: &Harness,
         kit: &RunResources<'_>,
     ) -> Result<Fact, Fault> {
-        let (
-            Harness {
-                workplace,
-                extensions,
-                sources,
-                ..
-            },
-            redactor,
-        ) = (harness, &*self.redactor);
         if let Some(setting) = run
             .request
             .origin
@@ -183,54 +174,31 @@ impl Worker {
                 }
                 None => tools::error(call, "this tool cannot be used here. Go on without it"),
             });
-        } else if let Some(tool) = extensions.mcp_tool(&call.name) {
+        }
+        if let Some(tool) = harness.extensions.mcp_tool(&call.name) {
             return Box::pin(kit.mcp.call(&tool, call, harness)).await;
         }
-        match harness
-            .reaches
-            .get(&call.name)
-            .filter(|_| extensions.custom_tool(&call.name).is_none())
-        {
-            Some(reach) if *reach == Reach::Run || call.name == ToolName::TASK => {
-                Box::pin(tools::own::call(
-                    call,
-                    &tools::own::Context {
-                        run,
-                        harness,
-                        store: &self.store,
-                        redactor,
-                    },
-                ))
-                .await
-            }
-            Some(Reach::Sources) => Ok(Box::pin(tools::read(
-                call,
-                &tools::Reader {
-                    sources,
-                    services: &self.services,
-                    redactor,
-                },
-            ))
-            .await),
-            Some(Reach::Run | Reach::Workspace | Reach::Anywhere) | None => {
-                let (workspace, remote) = (
-                    self.workspace(run, workplace, &run.changes, false).await?,
-                    self.remote(run, workplace)?,
-                );
-                tools::call(
-                    call,
-                    &tools::Context {
-                        run,
-                        harness,
-                        workspace,
-                        shell: &kit.agent,
-                        remote,
-                        redactor,
-                    },
-                )
-                .await
-            }
+        let config = &harness.workplace;
+        let mut context = tools::Context {
+            run,
+            harness,
+            workspace: Workspace::empty(config, &run.changes),
+            remote: None,
+            shell: &kit.agent,
+            store: &self.store,
+            services: &self.services,
+            redactor: &self.redactor,
+        };
+        let needs_files = match harness.reaches.get(&call.name) {
+            _ if harness.extensions.custom_tool(&call.name).is_some() => true,
+            Some(Reach::Workspace | Reach::Anywhere) => true,
+            Some(Reach::Run | Reach::Sources) | None => false,
+        };
+        if needs_files {
+            context.workspace = self.workspace(run, config, &run.changes, false).await?;
+            context.remote = self.remote(run, config)?;
         }
+        tools::call(call, &context).await
     }
 
     async fn grade(
@@ -356,8 +324,10 @@ impl Worker {
         let (services, origin) = (self.services.clone(), request.origin.clone());
         let reaction = async move {
             match &origin {
-                Origin::Chat(message) => services.slack()?.react(message).await,
-                Origin::Forge(comment) => services.github()?.react(comment).await,
+                Origin::Chat(message) => services.chat()?.react(message).await,
+                Origin::Forge(comment) => {
+                    services.forge(comment.repo.forge())?.react(comment).await
+                }
                 Origin::ChatCommand { .. }
                 | Origin::RedBranch(_)
                 | Origin::Mail(_)

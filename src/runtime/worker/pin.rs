@@ -12,7 +12,9 @@ use crate::workspace::{Base, Commits, Remote, Source, View, Workspace};
 
 impl Worker {
     fn remote_for(&self, repo: Repository) -> Result<Remote<'_>, Fault> {
-        Ok(self.repositories.remote(self.services.github()?, repo))
+        Ok(self
+            .repositories
+            .remote(self.services.forge(repo.forge())?, repo))
     }
 
     fn source_of<'a>(&'a self, repo: &'a Repo) -> Result<Source<'a>, Fault> {
@@ -27,7 +29,7 @@ impl Worker {
         }
     }
 
-    /// A local `repo` always wins. Otherwise a request made on GitHub brings its own repository.
+    /// A local `repo` always wins. Otherwise a request made on a forge brings its own repository.
     fn source<'a>(
         &'a self,
         run: &Run,

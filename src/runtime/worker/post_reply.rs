@@ -9,7 +9,7 @@ use ratchetd_core::conversation::Turn;
 use ratchetd_core::event::{ChatMessage, Request};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Harness;
-use ratchetd_core::id::{EventId, HarnessId};
+use ratchetd_core::id::HarnessId;
 use ratchetd_core::run::{Fact, Stop};
 
 use super::Worker;
@@ -19,7 +19,7 @@ use crate::store::Error;
 /// Stands for the request behind a post, which the post's readers have not seen.
 const POST_REQUEST: &str = "(Show the message that you sent.)";
 
-const RESTRICTED_PROMPT: &str = "You posted a message in Slack, and someone has replied to it. Answer from that \
+const RESTRICTED_PROMPT: &str = "You posted a chat message, and someone has replied to it. Answer from that \
     message and this conversation alone. You have no tools here, and you cannot look anything up, change anything \
     or pass anything on. If the answer needs more than the message says, say that you can only discuss the message \
     here. Your answer is posted in the thread as it is. Write it in Markdown.";
@@ -84,11 +84,7 @@ impl Worker {
             return Ok(());
         }
         let again = Request {
-            event: EventId::new(
-                "slack",
-                "restricted",
-                format_args!("{}/{}", message.channel, message.ts),
-            ),
+            event: message.restricted_event(),
             ..request.clone()
         };
         let again = again.restricted_to_post(store.post_text(&post).await?);

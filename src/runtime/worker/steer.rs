@@ -50,8 +50,7 @@ impl Worker {
             return Ok(());
         }
         let fits = |message: &Request| {
-            let has_files =
-                matches!(&message.origin, Origin::Chat(slack) if !slack.files.is_empty());
+            let has_files = matches!(&message.origin, Origin::Chat(chat) if !chat.files.is_empty());
             let is_alike = message.is_dry == own.is_dry
                 && Destination::of(&message.origin) == Destination::of(&own.origin);
             message.is_follow_up() && Some(message.received_at) > started && is_alike && !has_files

@@ -1,4 +1,4 @@
-//! Puts a run's best attempt on GitHub: one commit, never forced and never on the default branch.
+//! Puts a run's best attempt on its forge: one commit, never forced and never on the default branch.
 //!
 //! Each step may happen twice. The commit is a pure function of the journal and the branch is named after the
 //! run, so a second push changes nothing, and a second proposal finds the first.
@@ -14,7 +14,7 @@ use ratchetd_core::run::{
 };
 
 use super::{Commit, Pushed, Remote, Workspace, adds_secret};
-use crate::services::github::Proposal;
+use crate::ports::NewPull;
 
 const MOST_REBASES: u32 = 3;
 const TEMPLATES: [&str; 3] = [
@@ -190,7 +190,7 @@ impl Publisher<'_> {
         let (Remote { client, repo, .. }, publish) =
             (&self.remote, &self.harness.workplace.publish);
         let body = wording::body(self, self.template().await?.as_deref());
-        let proposal = Proposal {
+        let proposal = NewPull {
             branch: &push.branch,
             base: &self.target.base,
             title: wording::title(self),

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use ratchetd_core::event::{Origin, Tick};
+use ratchetd_core::event::{ChatMessage, Origin, Tick};
 use ratchetd_core::harness::Template;
 use ratchetd_core::markdown::{closed_markdown, inert, without_mentions};
 use ratchetd_core::run::Report;
@@ -41,7 +41,7 @@ fn tamed(this: &Publisher<'_>, text: &str) -> String {
     )))
 }
 
-/// As [`tamed`], for the body, which GitHub shows as Markdown.
+/// As [`tamed`], for the body, which the forge shows as Markdown.
 fn for_body(this: &Publisher<'_>, text: &str) -> String {
     // Links are written out first, since that can bring a keyword and an issue's number together.
     let written_out = inert(&this.redactor.mask_for_posting(text));
@@ -105,10 +105,17 @@ pub fn commit_message(this: &Publisher<'_>) -> String {
 
 pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
     let asked = match &this.run.request.origin {
-        Origin::Chat(message) => format!("Asked for in Slack: {}", message.thread_url()),
+        Origin::Chat(message) => format!(
+            "Asked for in {}: {}",
+            ChatMessage::SERVICE.name,
+            message.thread_url()
+        ),
         Origin::Forge(comment) => format!("Asked for in #{}.", comment.number),
         Origin::Schedule(Tick { name, .. }) => format!("Started by the schedule `{name}`."),
-        Origin::ChatCommand { .. } => "Asked for with a slash command in Slack.".to_owned(),
+        Origin::ChatCommand { .. } => format!(
+            "Asked for with a slash command in {}.",
+            ChatMessage::SERVICE.name
+        ),
         Origin::RedBranch(branch) => format!("Started by a failed check on {}.", branch.head),
         Origin::Mail(_) => "Asked for by mail.".to_owned(),
         Origin::Calendar { name, .. } => format!("Started by the calendar `{name}`."),

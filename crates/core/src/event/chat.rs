@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::id::ThreadId;
+use super::Service;
+use crate::id::{EventId, ThreadId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChatMessage {
@@ -15,6 +16,18 @@ pub struct ChatMessage {
 }
 
 impl ChatMessage {
+    /// Stored messages name no service, because there is only one.
+    pub const SERVICE: Service = Service::SLACK;
+
+    /// Names this message as a restricted reply, which is a second request beside the one that was refused.
+    pub fn restricted_event(&self) -> EventId {
+        EventId::new(
+            Self::SERVICE.id,
+            "restricted",
+            format_args!("{}/{}", self.channel, self.ts),
+        )
+    }
+
     /// Names the message that began its Slack thread.
     pub fn parent(&self) -> String {
         format!("{}/{}", self.channel, self.thread_ts)

@@ -15,6 +15,10 @@ pub struct Repository {
 }
 
 impl Repository {
+    pub fn forge(&self) -> Service {
+        self.name.forge()
+    }
+
     /// One that the configuration names, and no webhook.
     pub fn named(name: &RepoName) -> Self {
         Self {
@@ -78,6 +82,11 @@ impl fmt::Display for RepoName {
 pub struct RepoPattern(String);
 
 impl RepoPattern {
+    /// The forge that hosts its repositories.
+    pub fn forge(&self) -> Service {
+        Service::GITHUB
+    }
+
     pub fn owner(&self) -> &str {
         self.0.split('/').next().unwrap_or_default()
     }

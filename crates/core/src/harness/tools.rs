@@ -1,4 +1,4 @@
-//! The names of the built-in tools.
+//! The list of built-in tools.
 
 use schemars::JsonSchema;
 use serde::de::value::{Error, StrDeserializer};
@@ -6,42 +6,61 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::name_of;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum ToolName {
-    ReadFile,
-    ListFiles,
-    Search,
-    EditFile,
-    WriteFile,
-    RunCmd,
-    PrDiff,
-    CiLogs,
-    CalendarEvents,
-    GithubSearch,
-    GithubChecks,
-    SlackHistory,
-    MailSearch,
-    FetchUrl,
-    AskUser,
-    Todo,
-    UpdateState,
-    // These come with the settings that they serve, and are not listed in `tools`.
-    #[serde(skip_deserializing)]
-    #[schemars(skip)]
-    Task,
-    #[serde(skip_deserializing)]
-    #[schemars(skip)]
-    Remember,
-    #[serde(skip_deserializing)]
-    #[schemars(skip)]
-    ReadSkill,
-    #[serde(skip_deserializing)]
-    #[schemars(skip)]
-    ReadResult,
+/// Calls the macro `$then` with every built-in tool and its [`Reach`].
+///
+/// A line here gives a tool its name in `agent.toml`, and a type in the daemon's `tools::tool`. The daemon then does
+/// not compile until some file implements `Tool` for that type. Harnesses list their tools in this order.
+#[macro_export]
+macro_rules! built_in_tools {
+    ($then:ident) => {
+        $then! {
+            ReadFile: Workspace,
+            ListFiles: Workspace,
+            Search: Workspace,
+            EditFile: Workspace,
+            WriteFile: Workspace,
+            RunCmd: Anywhere,
+            PrDiff: Workspace,
+            CiLogs: Workspace,
+            CalendarEvents: Sources,
+            GithubSearch: Sources,
+            GithubChecks: Sources,
+            SlackHistory: Sources,
+            MailSearch: Sources,
+            FetchUrl: Sources,
+            AskUser: Run,
+            Todo: Run,
+            UpdateState: Run,
+            // The rest come with the settings that they serve, and cannot be listed in `tools`.
+            #[serde(skip_deserializing)] #[schemars(skip)] Task: Workspace,
+            #[serde(skip_deserializing)] #[schemars(skip)] Remember: Run,
+            #[serde(skip_deserializing)] #[schemars(skip)] ReadSkill: Run,
+            #[serde(skip_deserializing)] #[schemars(skip)] ReadResult: Run,
+        }
+    };
 }
+
+macro_rules! declare {
+    ($($(#[$attribute:meta])* $name:ident: $reach:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "snake_case")]
+        pub enum ToolName {
+            $($(#[$attribute])* $name,)*
+        }
+
+        impl ToolName {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub fn reach(self) -> Reach {
+                match self {
+                    $(Self::$name => Reach::$reach,)*
+                }
+            }
+        }
+    };
+}
+
+built_in_tools!(declare);
 
 /// How far a tool reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,17 +93,8 @@ impl ToolName {
         name_of(&self)
     }
 
-    pub fn reach(self) -> Reach {
-        use ToolName::*;
-        match self {
-            AskUser | Todo | UpdateState | Remember | ReadSkill | ReadResult => Reach::Run,
-            ReadFile | ListFiles | Search | EditFile | WriteFile | PrDiff | CiLogs | Task => {
-                Reach::Workspace
-            }
-            CalendarEvents | GithubSearch | GithubChecks | SlackHistory | MailSearch | FetchUrl => {
-                Reach::Sources
-            }
-            RunCmd => Reach::Anywhere,
-        }
+    /// Finds any built-in tool by its name, including those that cannot be listed.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|tool| tool.name() == name)
     }
 }

@@ -68,7 +68,7 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
         }
         Stop::Cancelled { .. } if run.is_publishing() => {
             return Some(
-                "This run was cancelled while its change was being published, so that may be on GitHub."
+                "This run was cancelled while its change was being published, so it may have been pushed."
                     .to_owned(),
             );
         }
@@ -268,7 +268,7 @@ fn changes(run: &Run, attempt: &Attempt) -> Option<String> {
             )
         }
         Withheld::KeepsMoving => "the branch kept moving while I worked".to_owned(),
-        Withheld::Refused { reason } => format!("GitHub refused the push: {}", plain(reason)),
+        Withheld::Refused { reason } => format!("the push was refused: {}", plain(reason)),
     };
     if matches!(why, Withheld::ByPolicy | Withheld::HoldsSecret)
         || attempt.diff.len() > LONGEST_PATCH

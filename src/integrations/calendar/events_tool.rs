@@ -1,0 +1,64 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::tools::sources::{Findings, Instant, choose};
+use crate::tools::{Context, Output, Tool, tool};
+use crate::workspace::{Error, refuse};
+
+/// Lists the events that overlap a span of time, in order. With any `problems`, events may be missing.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Arguments {
+    /// RFC 3339, with an offset.
+    from: Instant,
+    /// RFC 3339, with an offset. It is not included.
+    to: Instant,
+    /// All of yours unless given.
+    calendar: Option<String>,
+}
+
+impl Tool for tool::CalendarEvents {
+    type Arguments = Arguments;
+
+    async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
+        let mut findings = Findings::default();
+        let (window, mut events) = (arguments.from.0..arguments.to.0, Vec::new());
+        if window.is_empty() {
+            return refuse("`to` must be after `from`");
+        }
+        for name in choose(
+            &context.harness.sources.calendars,
+            String::clone,
+            arguments.calendar.as_deref(),
+        )? {
+            let source = format!("the calendar {name}");
+            let reading = async {
+                super::calendar(context.services, name)?
+                    .agenda(window.clone())
+                    .await
+            };
+            let Some(agenda) = findings.read(&source, reading).await else {
+                continue;
+            };
+            for problem in agenda.problems {
+                let text = format!("{source}: {}", problem.text);
+                if problem.may_hide_events {
+                    findings.gap(text)
+                } else {
+                    findings.problems.push(text)
+                }
+            }
+            events.extend(agenda.events.into_iter().map(|event| (name, event)));
+        }
+        events.sort_by_key(|(_, event)| event.starts_at);
+        findings
+            .items
+            .extend(events.into_iter().map(|(name, event)| {
+                let mut event = json!(event);
+                event["calendar"] = json!(name);
+                event
+            }));
+        Ok(findings.into_output("events", context.redactor))
+    }
+}

@@ -1,0 +1,25 @@
+//! What the integrations' `doctor` checks share.
+
+use anyhow::anyhow;
+use chrono::{TimeDelta, Utc};
+use ratchetd_core::event::Timestamp;
+use ratchetd_core::fault::Fault;
+
+/// Shows the result of each check as it is made.
+pub trait Doctor: Send {
+    fn report(&mut self, subject: &str, finding: anyhow::Result<String>);
+}
+
+/// Only a permanent fault comes with a cure, so this adds one to the others.
+pub(super) fn with_cure(fault: Fault) -> anyhow::Error {
+    match fault {
+        Fault::Permanent { .. } => fault.into(),
+        Fault::Transient { .. } | Fault::Throttled { .. } => {
+            anyhow!("{fault}. Check api_url and the network, and try again.")
+        }
+    }
+}
+
+pub(super) fn clock_drift(their_time: Option<Timestamp>) -> Option<TimeDelta> {
+    Some((Utc::now() - their_time?).abs())
+}

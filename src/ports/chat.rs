@@ -1,0 +1,94 @@
+//! A chat service.
+//!
+//! A `channel` is an ID, a `#name`, or the ID of the member whom a direct message is for, unless a method says
+//! otherwise.
+
+use async_trait::async_trait;
+use ratchetd_core::conversation::Attachment;
+use ratchetd_core::event::{ChatAuthor, ChatFile, ChatMessage, Service, Timestamp};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::id::{MessageKey, QuestionId};
+use ratchetd_core::redact::Redactor;
+
+use super::Access;
+
+pub trait Chat: Posts + Directory + Files + Send + Sync {
+    fn service(&self) -> Service;
+}
+
+/// Our own messages. Each carries its key, so that a sender can find it again after a crash.
+#[async_trait]
+pub trait Posts {
+    /// Splits Markdown into parts that each fit in one post.
+    fn split(&self, text: &str) -> Vec<String>;
+
+    /// Returns the post's ID. With `buttons`, people can approve or reject that question from the post.
+    async fn post(
+        &self,
+        channel: &str,
+        thread_id: Option<&str>,
+        key: &MessageKey,
+        part: &str,
+        buttons: Option<&QuestionId>,
+    ) -> Result<Option<String>, Fault>;
+
+    /// Replaces a post's text, and removes its buttons.
+    async fn update(
+        &self,
+        channel: &str,
+        id: &str,
+        key: &MessageKey,
+        part: &str,
+    ) -> Result<(), Fault>;
+
+    /// Returns the IDs of our own posts since `since` that carry `key`, oldest first.
+    async fn find_posts(
+        &self,
+        channel: &str,
+        thread_id: Option<&str>,
+        key: &MessageKey,
+        since: Timestamp,
+    ) -> Result<Vec<String>, Fault>;
+
+    async fn delete(&self, channel: &str, id: &str) -> Result<(), Fault>;
+
+    /// Shows the author that their message was taken. It is safe to repeat.
+    async fn react(&self, message: &ChatMessage) -> Result<(), Fault>;
+}
+
+/// The workspace's people and channels.
+#[async_trait]
+pub trait Directory {
+    /// Grants access if any one of the author's rules does.
+    async fn authorize(&self, author: &ChatAuthor) -> Result<Access, Fault>;
+
+    async fn channel_id(&self, channel: &str) -> Result<String, Fault>;
+
+    async fn visibility(&self, channel_id: &str) -> Result<Visibility, Fault>;
+
+    /// Whether a guest of the workspace is in the channel.
+    async fn has_guests(&self, channel_id: &str) -> Result<bool, Fault>;
+}
+
+/// The files that people attach to their messages.
+#[async_trait]
+pub trait Files {
+    /// A file that cannot be fetched still becomes an attachment, which says why.
+    async fn attachments(
+        &self,
+        files: &[ChatFile],
+        takes_images: bool,
+        redactor: &Redactor,
+    ) -> Vec<Attachment>;
+}
+
+/// Who can read a channel.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Visibility {
+    /// It holds one person's messages with the app.
+    Direct,
+    Private,
+    Public,
+    /// Another organisation is in it.
+    Shared,
+}

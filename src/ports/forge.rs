@@ -1,0 +1,208 @@
+//! A forge: a service that hosts git repositories, with their pull requests and checks.
+
+use async_trait::async_trait;
+use ratchetd_core::event::{ForgeEvent, RepoName, RepoPattern, Repository, Service, Timestamp};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::id::MessageKey;
+use ratchetd_core::message::Conversation;
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::{Fate, Pull};
+use ratchetd_core::text::{clip, tail};
+use secrecy::SecretString;
+
+use super::Access;
+
+const MAX_LOGS_SHOWN: usize = 5;
+const MAX_LOG_BYTES: usize = 12_000;
+
+pub trait Forge: Repositories + GitAccess + Comments + Pulls + Checks + Send + Sync {
+    fn service(&self) -> Service;
+}
+
+#[async_trait]
+pub trait Repositories {
+    /// Lists the repositories that match and that we may read, without archived ones.
+    async fn repositories(&self, pattern: &RepoPattern) -> Result<Vec<RepoName>, Fault>;
+
+    async fn is_public(&self, repo: &Repository) -> Result<bool, Fault>;
+
+    async fn branch_head(&self, repo: &Repository, branch: &str) -> Result<String, Fault>;
+
+    /// Asks whether the event's author has its permission now. What a webhook says about the author is not trusted.
+    async fn authorize(&self, event: &ForgeEvent) -> Result<Access, Fault>;
+}
+
+/// What git needs in order to fetch and push.
+#[async_trait]
+pub trait GitAccess {
+    fn git_url(&self, repo: &RepoName) -> String;
+
+    /// The token may be good for only a few minutes, so ask for it at the moment of use.
+    async fn token(&self, repo: &Repository) -> Result<SecretString, Fault>;
+
+    /// Drops a token that the forge refused. Returns true if asking again can give another.
+    async fn forget_token(&self, repo: &Repository) -> bool;
+}
+
+/// Our own comments. Each carries its key, so that a sender can find it again after a crash.
+#[async_trait]
+pub trait Comments {
+    /// Splits Markdown into parts that each fit in one comment.
+    fn split(&self, text: &str) -> Vec<String>;
+
+    /// Returns the comment's ID.
+    async fn comment(
+        &self,
+        to: &Conversation,
+        key: &MessageKey,
+        part: &str,
+    ) -> Result<Option<String>, Fault>;
+
+    async fn update_comment(
+        &self,
+        to: &Conversation,
+        id: &str,
+        key: &MessageKey,
+        part: &str,
+    ) -> Result<(), Fault>;
+
+    /// Returns the IDs of our own comments since `since` that carry `key`, oldest first. Anyone can type a key, so
+    /// other people's comments must not count.
+    async fn find_comments(
+        &self,
+        to: &Conversation,
+        key: &MessageKey,
+        since: Timestamp,
+    ) -> Result<Vec<String>, Fault>;
+
+    async fn delete_comment(&self, from: &Conversation, id: &str) -> Result<(), Fault>;
+
+    /// Shows the author that their request was taken. It is safe to repeat.
+    async fn react(&self, event: &ForgeEvent) -> Result<(), Fault>;
+
+    /// Returns the issue's URL.
+    async fn open_issue(&self, repo: &Repository, title: &str, body: &str)
+    -> Result<String, Fault>;
+}
+
+/// Every method here is safe to repeat.
+#[async_trait]
+pub trait Pulls {
+    async fn pull(&self, repo: &Repository, number: u64) -> Result<PullDetails, Fault>;
+
+    /// Opens a pull request. If the branch has ever had one, it returns that one instead.
+    async fn propose(&self, repo: &Repository, pull: NewPull<'_>) -> Result<Pull, Fault>;
+
+    /// Marks a draft as ready for review.
+    async fn mark_ready(&self, repo: &Repository, pull: &PullDetails) -> Result<(), Fault>;
+
+    async fn set_pull_body(&self, repo: &Repository, number: u64, body: &str) -> Result<(), Fault>;
+
+    async fn label(&self, repo: &Repository, number: u64, labels: &[String]) -> Result<(), Fault>;
+
+    /// A reviewer is a login, or `organisation/team`.
+    async fn request_reviews(
+        &self,
+        repo: &Repository,
+        number: u64,
+        reviewers: &[String],
+    ) -> Result<(), Fault>;
+}
+
+#[async_trait]
+pub trait Checks {
+    /// Lists the checks on `commit`, without our own status.
+    async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<CiCheck>, Fault>;
+
+    /// Returns the end of a check's log, or `None` if it cannot be fetched.
+    async fn check_log(&self, repo: &Repository, log_id: u64) -> Option<String>;
+
+    /// Sets our status on `commit`, in place of any that it has.
+    async fn set_status(
+        &self,
+        repo: &Repository,
+        commit: &str,
+        has_passed: bool,
+        description: &str,
+        url: &str,
+    ) -> Result<(), Fault>;
+}
+
+/// A pull request as it is now.
+pub struct PullDetails {
+    pub pull: Pull,
+    pub fate: Fate,
+    /// The commit at its head.
+    pub head: String,
+    pub title: String,
+    pub body: String,
+    /// The forge's internal ID, which some of its calls take in place of the number.
+    pub id: String,
+}
+
+pub struct NewPull<'a> {
+    pub branch: &'a str,
+    pub base: &'a str,
+    pub title: String,
+    pub body: String,
+    pub is_draft: bool,
+}
+
+/// One check that CI ran on a commit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CiCheck {
+    pub name: String,
+    pub state: CheckState,
+    pub ended: Option<Timestamp>,
+    /// A cancelled check did not pass, but shows nothing wrong with the commit.
+    pub was_cancelled: bool,
+    /// A skipped check counts as passed, but has checked nothing.
+    pub was_skipped: bool,
+    pub url: String,
+    /// The summary that it reported to the forge.
+    pub output: String,
+    pub log_id: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CheckState {
+    Pending,
+    Passed,
+    Failed,
+}
+
+impl dyn Forge + '_ {
+    /// Writes a line for each check, and then the output and the log of the first few that failed.
+    pub async fn describe_checks(
+        &self,
+        repo: &Repository,
+        checks: &[CiCheck],
+        redactor: &Redactor,
+    ) -> String {
+        let mut lines = String::new();
+        for check in checks {
+            let state = format!("{:?}", check.state).to_lowercase();
+            lines += &format!("{}: {state}\n", check.name);
+        }
+        let mut description = clip(&redactor.redact(&lines), MAX_LOG_BYTES).into_owned();
+        let failed = checks
+            .iter()
+            .filter(|check| check.state == CheckState::Failed);
+        for check in failed.take(MAX_LOGS_SHOWN) {
+            let log = match check.log_id {
+                Some(id) => self
+                    .check_log(repo, id)
+                    .await
+                    .unwrap_or_else(|| "[its log could not be fetched]".to_owned()),
+                None => String::new(),
+            };
+            description += &format!(
+                "\n--- {} ---\n{}\n{}\n",
+                redactor.redact(&check.name),
+                clip(&redactor.redact(check.output.trim()), MAX_LOG_BYTES / 3),
+                tail(&redactor.redact(log.trim()), MAX_LOG_BYTES)
+            );
+        }
+        description
+    }
+}

@@ -1,0 +1,24 @@
+//! The traits through which the runtime, the tools and the workspace reach a service.
+//!
+//! The folders of `integrations` implement them. A method that fails returns a `Fault`, which says whether to try
+//! again. After a transient one, the call may or may not have taken effect.
+
+mod chat;
+mod forge;
+mod senders;
+mod services;
+
+pub use chat::{Chat, Directory, Files, Posts, Visibility};
+pub use forge::{
+    CheckState, Checks, CiCheck, Comments, Forge, GitAccess, NewPull, PullDetails, Pulls,
+    Repositories,
+};
+pub use senders::{Mailer, WebhookSender};
+pub use services::{Services, not_configured};
+
+/// Whether someone may ask an agent for work.
+#[derive(Debug, PartialEq)]
+pub enum Access {
+    Granted,
+    Refused(String),
+}

@@ -1,0 +1,79 @@
+//! What the tools that read and write files share.
+
+use ratchetd_core::harness::ToolName;
+use ratchetd_core::run::{Changes, File, Mode};
+
+use super::{Context, Output};
+use crate::workspace::{Error, IN_LFS, LARGEST_FILE, WorkspacePath, Writer, refuse};
+
+impl Context<'_> {
+    pub(super) async fn read_existing(&self, path: &WorkspacePath) -> Result<String, Error> {
+        self.workspace
+            .read(path)
+            .await?
+            .ok_or_else(|| Error::Refused(format!("there is no file {path}")))
+    }
+
+    /// The files at or under `path` whose paths match `glob`.
+    pub(super) async fn select(
+        &self,
+        path: Option<&str>,
+        glob: Option<&str>,
+    ) -> Result<Vec<WorkspacePath>, Error> {
+        let path = self.workspace.resolve(path.unwrap_or_default()).await?;
+        let mut files = self.workspace.files(&path);
+        if files.is_empty() && !path.as_str().is_empty() {
+            return refuse(format!("there is no file or folder {path}"));
+        }
+        if let Some(glob) = glob.filter(|glob| !glob.is_empty()) {
+            let invalid = |error| Error::Refused(format!("the glob is not valid: {error}"));
+            let anywhere = globset::Glob::new(&format!("**/{}", glob.trim_start_matches("./")))
+                .map_err(invalid)?;
+            let glob = globset::GlobSet::builder()
+                .add(anywhere)
+                .build()
+                .map_err(invalid)?;
+            files.retain(|file| glob.is_match(file.as_str()));
+        }
+        Ok(files)
+    }
+
+    /// The result of a write that leaves `content` at `path`.
+    pub(super) async fn written(
+        &self,
+        path: &WorkspacePath,
+        before: Option<&str>,
+        content: String,
+        text: String,
+    ) -> Result<Output, Error> {
+        self.workspace.may_change(path.as_str())?;
+        if path.as_str() == "STATE.md"
+            && before.is_none()
+            && self.harness.has_tool(ToolName::UpdateState)
+        {
+            return refuse("STATE.md is not part of the repository; write it with update_state");
+        }
+        if content.len() > LARGEST_FILE {
+            return refuse(format!(
+                "{path} would be larger than the limit of {} MiB",
+                LARGEST_FILE >> 20
+            ));
+        } else if content.contains('\0') {
+            return refuse("a text file cannot hold a NUL character");
+        }
+        let mode = self.workspace.mode(path.as_str()).unwrap_or(Mode::Regular);
+        let file = File {
+            mode,
+            content: content.into(),
+        };
+        let written = Changes::from([(path.to_string(), Some(file))]);
+        let conformed = self.workspace.conform(written, Writer::Model).await?;
+        if !conformed.in_lfs.is_empty() {
+            return refuse(format!("{path} {IN_LFS}"));
+        }
+        Ok(Output {
+            changes: conformed.changes,
+            ..text.into()
+        })
+    }
+}
