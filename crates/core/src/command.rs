@@ -1,4 +1,4 @@
-//! The words that people use to steer a thread. Nothing here is ever given to a model as a request.
+//! The commands that people type in a thread, such as `stop` and `/goal`. None is given to a model as a request.
 
 use std::sync::LazyLock;
 
@@ -10,9 +10,9 @@ use crate::id::QuestionId;
 use crate::text::join;
 
 pub const MOST_GOALS: usize = 12;
-const LONGEST_GOAL: usize = 500;
+const MAX_GOAL_BYTES: usize = 500;
 
-static ITEM: LazyLock<Regex> = LazyLock::new(|| {
+static LIST_ITEM: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^\s*(?:[-*+]\s|[•◦]|[0-9]{1,2}[.)]\s)\s*(?:\[[ xX]\]\s*)?(\S.*)")
         .expect("the pattern is valid")
 });
@@ -29,9 +29,10 @@ pub enum ThreadCommand {
     },
 }
 
-/// An order as it is stored, for a worker to vet and carry out.
+/// A command as it is stored, for a worker to authorize and carry out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredCommand {
+    #[serde(rename = "order")]
     pub order: ThreadCommand,
     /// The message, as the request that it would have been.
     pub message: Request,
@@ -39,7 +40,7 @@ pub struct StoredCommand {
     pub newest: u64,
 }
 
-/// Its first word in lower case and without markup, and the rest.
+/// Splits off the first word, in lower case and without markup.
 fn first_word(text: &str) -> (String, &str) {
     let (word, rest) = text
         .trim()
@@ -51,7 +52,7 @@ fn first_word(text: &str) -> (String, &str) {
     )
 }
 
-fn without_command(text: &str) -> &str {
+fn without_prefix(text: &str) -> &str {
     match first_word(text) {
         (word, rest) if word == "/ratchet" => rest,
         _ => text,
@@ -60,7 +61,7 @@ fn without_command(text: &str) -> &str {
 
 impl ThreadCommand {
     pub fn parse(text: &str) -> Option<Self> {
-        let (word, rest) = first_word(without_command(text));
+        let (word, rest) = first_word(without_prefix(text));
         let approves = match (word.as_str(), rest) {
             ("stop" | "cancel", "") => return Some(Self::Stop),
             ("status" | "status?", "") => return Some(Self::Status),
@@ -71,7 +72,7 @@ impl ThreadCommand {
         let (id, after_id) = first_word(rest);
         let question = QuestionId::parse(&id);
         // "Approve only after QA has looked" is no approval.
-        let has_colon = without_command(text)
+        let has_colon = without_prefix(text)
             .split_whitespace()
             .next()
             .is_some_and(|word| word.contains(':'));
@@ -90,9 +91,9 @@ impl ThreadCommand {
 /// `/goal` and `/rubric`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Goal {
-    /// What done means, which is the task too.
+    /// A model is to draft criteria from this text, which is the task too.
     Draft(String),
-    /// With whatever was not part of the list.
+    /// The task is whatever was not part of the list.
     Set {
         criteria: Vec<String>,
         task: String,
@@ -105,15 +106,17 @@ pub enum Goal {
 
 impl Goal {
     pub fn parse(text: &str) -> Option<Self> {
-        let (word, rest) = Some(first_word(without_command(text)))
-            .filter(|(word, _)| word == "/goal" || word == "/rubric")?;
+        let (word, rest) = first_word(without_prefix(text));
+        if word != "/goal" && word != "/rubric" {
+            return None;
+        }
         Some(match (first_word(rest), list(rest)) {
             ((only, ""), _) if only.is_empty() || only == "show" => Self::Show,
             ((only, ""), _) if only == "clear" => Self::Clear,
             ((only, ""), _) if only == "save" => Self::Save,
             _ if word == "/goal" => Self::Draft(rest.to_owned()),
             (_, Ok(criteria)) => {
-                let task = join(rest.lines().filter(|line| !ITEM.is_match(line)), "\n");
+                let task = join(rest.lines().filter(|line| !LIST_ITEM.is_match(line)), "\n");
                 Self::Set {
                     criteria,
                     task: task.trim().to_owned(),
@@ -124,15 +127,15 @@ impl Goal {
     }
 }
 
-/// The items of a numbered or bulleted list.
+/// Reads the items of a numbered or bulleted list.
 pub fn list(text: &str) -> Result<Vec<String>, String> {
     let items: Vec<_> = text
         .lines()
-        .filter_map(|line| Some(ITEM.captures(line)?[1].trim().to_owned()))
+        .filter_map(|line| Some(LIST_ITEM.captures(line)?[1].trim().to_owned()))
         .collect();
     let first_number = text
         .lines()
-        .find(|line| ITEM.is_match(line))
+        .find(|line| LIST_ITEM.is_match(line))
         .and_then(|line| line.trim().split(['.', ')']).next()?.parse::<u8>().ok());
     match items.len() {
         _ if first_number.is_some_and(|number| number != 1) => {
@@ -142,19 +145,17 @@ pub fn list(text: &str) -> Result<Vec<String>, String> {
             "I found no list. Put each criterion on a line of its own, after a dash or a number."
                 .to_owned(),
         ),
-        1..=MOST_GOALS if items.iter().all(|item| item.len() <= LONGEST_GOAL) => Ok(items),
+        1..=MOST_GOALS if items.iter().all(|item| item.len() <= MAX_GOAL_BYTES) => Ok(items),
         _ => Err(format!(
-            "Give at most {MOST_GOALS} criteria, each of at most {LONGEST_GOAL} bytes."
+            "Give at most {MOST_GOALS} criteria, each of at most {MAX_GOAL_BYTES} bytes."
         )),
     }
 }
 
-/// `Some` if `text` is a plain yes or no.
+/// Reads a plain yes or no.
 pub fn assent(text: &str) -> Option<bool> {
-    match (
-        first_word(without_command(text)).0.as_str(),
-        first_word(without_command(text)).1,
-    ) {
+    let (word, rest) = first_word(without_prefix(text));
+    match (word.as_str(), rest) {
         ("yes" | "y" | "ok" | "okay" | "accept" | "accepted" | "approve" | "lgtm" | "go", "") => {
             Some(true)
         }

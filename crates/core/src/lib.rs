@@ -8,6 +8,7 @@ pub mod compare;
 #[deny(missing_docs)]
 pub mod controller;
 pub mod conversation;
+pub mod decision;
 pub mod event;
 pub mod fault;
 pub mod harness;

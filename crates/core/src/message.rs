@@ -1,10 +1,11 @@
 //! Messages on their way out, and the record of how far each has got.
 
-use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{ForgeEventKind, Origin, RedBranch, Repository, Tick, Timestamp};
+use crate::event::Timestamp;
+pub use crate::event::{Conversation, Destination, Envelope};
 use crate::id::{MessageKey, QuestionId, RunId, ThreadId, ThreadKey};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,13 +23,13 @@ pub struct Outgoing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
-    /// Of a run that ended with this status.
+    /// The reply of a run that ended with this status.
     Answer(String),
-    /// One that anybody may answer in words.
+    /// A question that anybody may answer in words.
     Question,
-    /// One that has buttons, where there can be any.
+    /// A request for approval, which has buttons where the service offers them.
     Decision(QuestionId),
-    /// Something that no reply continues.
+    /// A notice. A reply to it does not continue the thread.
     Note,
     /// Rewrites the last part of the message `of`, with `footer` under it.
     Edit { of: MessageKey, footer: String },
@@ -37,115 +38,23 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Destination {
-    /// `channel` is an ID, a `#name`, or a member's ID.
-    #[serde(rename = "slack")]
-    Chat {
-        channel: String,
-        thread_ts: Option<String>,
-    },
-    #[serde(rename = "github")]
-    Forge(Conversation),
-    Mail(Envelope),
-    /// One of `[webhooks]`.
-    Webhook(String),
-    File(PathBuf),
-    Nats(String),
-    /// The message's text is its JSON.
-    AlertWebhook,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Envelope {
-    /// The one of `[mailboxes]` that sends it.
-    pub mailbox: String,
-    pub to: String,
-    pub subject: String,
-    /// The thread's message IDs. The last is the one that is answered.
-    pub references: Vec<String>,
-}
-
-impl Envelope {
-    /// Names a reply of ours, which only `to` may continue.
-    pub fn reply_name(id: &str, to: &str) -> String {
-        format!("{id}/{}", to.to_lowercase())
-    }
-}
-
-/// An issue or a pull request, or one line's discussion on it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Conversation {
-    pub repo: Repository,
-    pub number: u64,
-    pub line_comment: Option<u64>,
-}
-
-impl Destination {
-    /// What a limit on posting applies to.
-    pub fn place(&self) -> String {
-        match self {
-            Self::Chat { channel, .. } => channel.clone(),
-            Self::Forge(conversation) => conversation.repo.name.to_string(),
-            Self::Mail(envelope) => envelope.to.clone(),
-            Self::Webhook(name) => format!("the webhook {name}"),
-            Self::File(path) => path.display().to_string(),
-            Self::Nats(subject) => subject.clone(),
-            Self::AlertWebhook => "the alert webhook".to_owned(),
-        }
-    }
-
-    /// Whether people can answer there, and a message can be changed.
-    pub fn is_chat(&self) -> bool {
-        matches!(self, Self::Chat { .. } | Self::Forge(_))
-    }
-
-    /// Where the answer to a request from `origin` belongs.
-    pub fn of(origin: &Origin) -> Option<Self> {
-        match origin {
-            Origin::Chat(message) => Some(Self::Chat {
-                channel: message.channel.clone(),
-                thread_ts: Some(message.thread_ts.clone()),
-            }),
-            Origin::Forge(comment) => Some(Self::Forge(Conversation {
-                repo: comment.repo.clone(),
-                number: comment.number,
-                line_comment: match comment.kind {
-                    ForgeEventKind::Line { root } => Some(root),
-                    ForgeEventKind::Conversation
-                    | ForgeEventKind::Review
-                    | ForgeEventKind::Push { .. }
-                    | ForgeEventKind::Issue { .. }
-                    | ForgeEventKind::FailedCheck { .. } => None,
-                },
-            })),
-            Origin::ChatCommand { to, .. } => Some(to.clone()),
-            Origin::Mail(reply) => Some(Self::Mail(reply.clone())),
-            Origin::Schedule(Tick { to, .. })
-            | Origin::RedBranch(RedBranch { to, .. })
-            | Origin::Calendar { to, .. }
-            | Origin::Webhook { to, .. } => to.clone(),
-            Origin::Terminal | Origin::Trial { .. } => None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
+    /// When the latest try began.
     pub at: Timestamp,
+    /// When the first try began. No copy of the post is older.
     pub first_at: Timestamp,
     pub state: DeliveryState,
     /// How many parts of a long message are known to have arrived.
     pub parts: usize,
     pub faults: u32,
-    /// The service's ID for the last of them.
+    /// The ID that the service gave the last of those parts.
     pub post: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DeliveryState {
-    /// Written before posting. Whoever finds it later cannot know whether the post arrived.
+    /// This is written before posting, so a sender that finds it later cannot know whether the post arrived.
     Sending,
     Failed {
         cause: String,
@@ -182,5 +91,78 @@ impl DeliveryState {
             Self::Sent | Self::Dead => true,
             Self::Sending | Self::Failed { .. } => false,
         }
+    }
+}
+
+/// What a sender does about a message that already has a receipt.
+#[derive(Debug, PartialEq)]
+pub enum NextTry {
+    /// The message was sent, or was given up.
+    Never,
+    /// Another sender may still be at work for this long.
+    After(Duration),
+    Now {
+        may_have_arrived: bool,
+    },
+    /// The other sender is taken for dead. Its post may have arrived, and may even arrive later.
+    TakeOver,
+}
+
+impl Receipt {
+    pub fn new(first_at: Timestamp, now: Timestamp) -> Self {
+        Self {
+            at: now,
+            first_at,
+            state: DeliveryState::Sending,
+            parts: 0,
+            faults: 0,
+            post: None,
+        }
+    }
+
+    /// A sender has the message to itself for `lease` after it wrote the receipt.
+    pub fn next_try(&self, lease: Duration, now: Timestamp) -> NextTry {
+        match self.state {
+            DeliveryState::Sent | DeliveryState::Dead => NextTry::Never,
+            DeliveryState::Failed {
+                may_have_arrived, ..
+            } => NextTry::Now { may_have_arrived },
+            DeliveryState::Sending => match (self.at + lease - now).to_std() {
+                Ok(left) => NextTry::After(left),
+                Err(_) => NextTry::TakeOver,
+            },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sender_is_taken_over_only_once_its_lease_has_run_out() {
+        let began = Timestamp::UNIX_EPOCH;
+        let after = |receipt: &Receipt, seconds| {
+            receipt.next_try(
+                Duration::from_secs(30),
+                began + Duration::from_secs(seconds),
+            )
+        };
+        let mut receipt = Receipt::new(began, began);
+        assert_eq!(after(&receipt, 10), NextTry::After(Duration::from_secs(20)));
+        assert_eq!(after(&receipt, 31), NextTry::TakeOver);
+
+        receipt.state = DeliveryState::Failed {
+            cause: String::new(),
+            may_have_arrived: true,
+        };
+        assert_eq!(
+            after(&receipt, 10),
+            NextTry::Now {
+                may_have_arrived: true
+            }
+        );
+        receipt.state = DeliveryState::Sent;
+        assert_eq!(after(&receipt, 31), NextTry::Never);
     }
 }

@@ -1,6 +1,7 @@
 use ratchetd_fuzzing::fuzz;
 
-use super::{Agenda, ics};
+use super::agenda::Agenda;
+use super::ics;
 
 #[test]
 fn calendars() {

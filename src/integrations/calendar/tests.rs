@@ -2,6 +2,7 @@ use chrono_tz::Tz;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::agenda::Agenda;
 use super::*;
 
 const BERLIN: Option<Tz> = Some(chrono_tz::Europe::Berlin);

@@ -23,7 +23,7 @@ impl Health {
         self.lock().clone()
     }
 
-    /// Before the first try, which is nothing to log.
+    /// Marks it as down before the first try, without logging that.
     pub fn starting(&self, key: &str, text: String) {
         self.lock().insert(key.to_owned(), text);
     }
@@ -39,7 +39,7 @@ impl Health {
     }
 }
 
-/// Paces the tries of something that is never given up.
+/// Spaces out the tries of something that is never given up.
 pub struct Pace {
     faults: u32,
     last_try: Instant,
@@ -53,7 +53,7 @@ impl Pace {
         }
     }
 
-    /// A try that lasted starts the count again.
+    /// After a try that lasted a long time, the delays start from the shortest again.
     pub async fn wait_after(&mut self, fault: &Fault) {
         if self.last_try.elapsed() > BACKOFF.longest {
             self.faults = 0;
@@ -62,6 +62,7 @@ impl Pace {
             .after(self.faults)
             .mul_f64(1.0 - fastrand::f64() / 4.0);
         tokio::time::sleep(backoff.max(fault.requested_wait())).await;
-        (self.faults, self.last_try) = (self.faults + 1, Instant::now());
+        self.faults += 1;
+        self.last_try = Instant::now();
     }
 }

@@ -1,6 +1,6 @@
-//! Searches a service's history for what was sent while no daemon could take it. Polling is the same, sooner.
+//! Searches a service's history for what was sent while no daemon could take it. Polling is the same search, made more often.
 //!
-//! What is found goes the way of a webhook, so whatever did arrive is refused as a duplicate. Each agent has a
+//! What is found is handled like a webhook, so whatever did arrive is refused as a duplicate. Each agent has a
 //! bookmark in each of its places. It starts at the moment when the agent first listened there, and no edit of
 //! the agent's triggers moves it.
 
@@ -23,8 +23,8 @@ use crate::store::{Error, Restored, Store};
 /// Each search goes back this far before its bookmark, for clocks that differ and logs that lag.
 const OVERLAP: Duration = Duration::from_secs(300);
 /// Every so many searches go through old threads too, which is once an hour by default.
-const SEARCHES_PER_LONG_ONE: u32 = 12;
-const AFTER_FAULT: Duration = Duration::from_secs(30);
+const SEARCHES_PER_DEEP_SEARCH: u32 = 12;
+const RETRY_DELAY: Duration = Duration::from_secs(30);
 
 /// A service whose past events can be read again.
 #[async_trait]
@@ -101,7 +101,8 @@ async fn add_bookmarks(
     past: &PastTriggers,
     now: Timestamp,
 ) -> Result<(), Error> {
-    let (mut began, mut read_to) = (now, now);
+    let mut began = now;
+    let mut read_to = now;
     for place in past
         .latest()
         .into_iter()
@@ -127,7 +128,8 @@ pub(super) async fn start(
     histories: &[Arc<dyn History>],
     shutdown: &Shutdown,
 ) -> Result<(), Error> {
-    let (started, settings) = (Utc::now(), &context.config.settings);
+    let started = Utc::now();
+    let settings = &context.config.settings;
     let horizon = started - settings.missed_events.look_back;
     let mut past_triggers = BTreeMap::new();
     for agent in context.config.agents.values() {
@@ -157,9 +159,11 @@ impl Search {
     async fn repeat(&self, started: Timestamp) {
         let settings = &self.context.config.settings.missed_events;
         let warning = &format!("missed-events-{}", self.history.service().id);
-        let (mut due, mut has_failed) = (started, false);
+        let mut due = started;
+        let mut has_failed = false;
         while !settings.look_back.is_zero() {
-            let (mut wait, had_failed) = (self.interval, std::mem::take(&mut has_failed));
+            let mut wait = self.interval;
+            let had_failed = std::mem::take(&mut has_failed);
             for (agent, place) in self.places() {
                 let Err(fault) = self.search(agent, &place, started, due).await else {
                     continue;
@@ -167,12 +171,12 @@ impl Search {
                 let text = format!("{place} cannot be searched for missed events: {fault}");
                 match fault {
                     Fault::Throttled { .. } => {
-                        wait = fault.requested_wait().max(AFTER_FAULT.min(wait))
+                        wait = fault.requested_wait().max(RETRY_DELAY.min(wait))
                     }
-                    Fault::Transient { .. } => wait = wait.min(AFTER_FAULT),
+                    Fault::Transient { .. } => wait = wait.min(RETRY_DELAY),
                     Fault::Permanent { .. } => {}
                 }
-                // Once is no incident: the next search covers the same ground.
+                // One failure is not an incident, because the next search covers the same time.
                 if had_failed {
                     self.context.activity.warn(warning, text)
                 } else {
@@ -221,7 +225,7 @@ impl Search {
         let from = with_overlap(Restored::read_from(restored, bookmark.read_to));
         let key = (agent.name.clone(), name.to_owned());
         let old_threads_from = match self.old_threads_read.lock().await.get(&key) {
-            Some(read) if now < *read + self.interval * SEARCHES_PER_LONG_ONE => None,
+            Some(read) if now < *read + self.interval * SEARCHES_PER_DEEP_SEARCH => None,
             Some(read) => Some(from.min(with_overlap(*read))),
             None => Some(from),
         };

@@ -1,11 +1,11 @@
-//! Turns webhooks, sockets, mail, calendars and the clock into stored requests.
+//! Turns events into stored requests. Each integration supplies a [`Listener`], and the clock fires schedules.
 //!
 //! An event is acknowledged only once it is stored, or when it is deliberately ignored. Handling a webhook may
 //! read the store, but calls no outside service.
 
+mod commands;
 mod health;
 mod missed;
-mod orders;
 mod past_triggers;
 mod receiving;
 mod schedule;
@@ -18,7 +18,7 @@ use axum::routing::post;
 use health::Health;
 pub use health::Pace;
 pub use missed::{History, SearchWindow, restart_bookmarks};
-use ratchetd_core::event::{Origin, Request};
+use ratchetd_core::event::Request;
 use ratchetd_core::run::Troubles;
 pub use receiving::{Refusal, Unverified, in_time, read_body};
 
@@ -88,11 +88,8 @@ impl IntakeContext {
     pub async fn submit(&self, request: &Request) -> Result<bool, store::Error> {
         let is_new = self.store.submit(request).await?;
         tracing::debug!(run = %request.run_id(), event = %request.event, is_new, "request stored");
-        let may_follow_another = match &request.origin {
-            Origin::Chat(message) => message.ts != message.thread_ts,
-            origin => matches!(origin, Origin::Forge(_)),
-        };
-        if is_new && may_follow_another {
+        if is_new && request.may_follow_another() {
+            // A worker that holds the thread may want to take it in as steering.
             self.store.hint(&request.thread.key()).await;
         }
         Ok(is_new)
@@ -109,7 +106,8 @@ impl IntakeContext {
         F: Future<Output = Result<R, Refusal>> + Send,
         R: IntoResponse + 'static,
     {
-        let (path, activity) = (format!("/hooks/{name}"), self.activity.clone());
+        let path = format!("/hooks/{name}");
+        let activity = self.activity.clone();
         let place = path.clone();
         let handle = move |request| async move {
             receive(request).await.inspect_err(|refusal| {

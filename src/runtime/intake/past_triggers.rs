@@ -35,12 +35,12 @@ impl PastTriggers {
         Ok(Self(past))
     }
 
-    /// The triggers that were in force at `time`. `None` means today's.
+    /// Returns the triggers that were in force at `time`. `None` means today's.
     pub fn at(&self, time: Timestamp) -> Option<&Triggers> {
         self.since(time).next()
     }
 
-    /// All that were in force at `time` or later, apart from today's.
+    /// Lists all that were in force at `time` or later, apart from today's.
     pub fn since(&self, time: Timestamp) -> impl Iterator<Item = &Triggers> {
         let later = self
             .0
@@ -49,7 +49,7 @@ impl PastTriggers {
         later.map(|(_, triggers)| triggers)
     }
 
-    /// The triggers that today's replaced.
+    /// Returns the triggers that today's replaced.
     pub fn latest(&self) -> Option<&Triggers> {
         self.0.last().map(|(_, triggers)| triggers)
     }

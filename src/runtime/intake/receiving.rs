@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, BodyDataStream};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -15,7 +15,7 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// Some senders give up after three seconds.
 const STORE_TIMEOUT: Duration = Duration::from_millis(2500);
 /// This much past the limit is read and thrown away, so that the sender sees the refusal and not a reset.
-const DISCARDED: usize = 64 << 20;
+const MAX_DISCARDED_BYTES: usize = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -30,7 +30,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// Without a parser's complaint, which may quote the body.
+    /// Says why, but leaves out a parser's message, which may quote the body.
     pub fn kind(&self) -> String {
         if let Self::Malformed(_) = self {
             "the body was malformed".to_owned()
@@ -84,18 +84,18 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Refusal> {
         ))
     });
     if let Err(Refusal::TooLarge(_)) = read {
-        tokio::spawn(tokio::time::timeout(BODY_TIMEOUT, async move {
-            let mut left = DISCARDED;
-            while let Some(still_left) = chunks
-                .next()
-                .await
-                .and_then(|chunk| left.checked_sub(chunk.ok()?.len()))
-            {
-                left = still_left;
-            }
-        }));
+        tokio::spawn(tokio::time::timeout(BODY_TIMEOUT, discard(chunks)));
     }
     read
+}
+
+async fn discard(mut chunks: BodyDataStream) {
+    let mut discarded = 0;
+    while discarded <= MAX_DISCARDED_BYTES
+        && let Some(Ok(chunk)) = chunks.next().await
+    {
+        discarded += chunk.len();
+    }
 }
 
 /// Runs `work` on the store, and refuses the webhook if that fails or is slow.

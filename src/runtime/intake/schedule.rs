@@ -1,6 +1,6 @@
 //! Turns each schedule's instants into requests.
 //!
-//! The scheduler only supplies a tick: it freezes a zone's offset, and does not say which instant is due. An
+//! The cron library only supplies a tick: it freezes a zone's offset, and does not say which instant is due. An
 //! instant is settled by one compare-and-set on the schedule's cursor, so any number of daemons fire it once.
 
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use tokio_cron_scheduler::{Job, JobScheduler};
 use crate::config::{Config, Overlap};
 use crate::os::shutdown::Shutdown;
 use crate::runtime::ops::Scheduled;
-use crate::store::{Error, Store};
+use crate::store::{Error, Store, Stored};
 
-const AT_ONCE: usize = 64;
+const MAX_CONCURRENT: usize = 64;
 
 pub async fn start(config: &Arc<Config>, store: &Store, shutdown: &Shutdown) -> anyhow::Result<()> {
     if Scheduled::all(config).is_empty() {
@@ -31,39 +31,41 @@ pub async fn start(config: &Arc<Config>, store: &Store, shutdown: &Shutdown) -> 
         .add(Job::new("* * * * * *", move |_, _| ticker.notify_one())?)
         .await?;
     scheduler.start().await?;
-    let (config, stop) = (config.clone(), shutdown.stop.clone());
-    let clock = Clock {
+    let config = config.clone();
+    let stop = shutdown.stop.clone();
+    let schedules = Scheduler {
         store: store.clone(),
         started: Utc::now(),
         may_catch_up: AtomicBool::new(true),
     };
     shutdown.tasks.spawn(async move {
-        stop.run_until_cancelled(clock.follow(&config, &tick)).await;
+        stop.run_until_cancelled(schedules.follow(&config, &tick))
+            .await;
         scheduler.shutdown().await.ok();
     });
     Ok(())
 }
 
-struct Clock {
+struct Scheduler {
     store: Store,
     started: Timestamp,
-    /// One catch-up a tick, so that a restart does not start them all together.
+    /// Only one schedule catches up in each tick, so that a restart does not start them all together.
     may_catch_up: AtomicBool,
 }
 
 struct Watch<'a> {
     scheduled: Scheduled<'a>,
-    is_first_look: bool,
+    is_first_check: bool,
     /// The store is left alone until then.
-    next_look: Option<Timestamp>,
+    next_check: Option<Timestamp>,
 }
 
-impl Clock {
+impl Scheduler {
     async fn follow(&self, config: &Config, tick: &Notify) {
         let watch = |scheduled| Watch {
             scheduled,
-            is_first_look: true,
-            next_look: Some(self.started),
+            is_first_check: true,
+            next_check: Some(self.started),
         };
         let mut watches: Vec<Watch<'_>> = Scheduled::all(config).into_iter().map(watch).collect();
         loop {
@@ -71,24 +73,22 @@ impl Clock {
             self.may_catch_up.store(true, Ordering::Relaxed);
             let due = watches
                 .iter_mut()
-                .filter(|watch| watch.next_look.is_some_and(|look| look <= now));
-            let looks: Vec<_> = due.map(|watch| self.look(watch)).collect();
-            stream::iter(looks)
-                .buffer_unordered(AT_ONCE)
+                .filter(|watch| watch.next_check.is_some_and(|check| check <= now));
+            let checks: Vec<_> = due.map(|watch| self.check(watch)).collect();
+            stream::iter(checks)
+                .buffer_unordered(MAX_CONCURRENT)
                 .collect::<()>()
                 .await;
             tick.notified().await;
         }
     }
 
-    /// After a failure the schedule is looked at again on the next tick, so an instant is delayed and not lost.
-    async fn look(&self, watch: &mut Watch<'_>) {
-        match self.settle(watch.scheduled, watch.is_first_look).await {
+    /// After a failure the schedule is checked again on the next tick, so an instant is delayed and not lost.
+    async fn check(&self, watch: &mut Watch<'_>) {
+        match self.settle(watch.scheduled, watch.is_first_check).await {
             Ok(passed) => {
-                (watch.is_first_look, watch.next_look) = (
-                    false,
-                    watch.scheduled.schedule.timetable().next_after(passed),
-                )
+                watch.is_first_check = false;
+                watch.next_check = watch.scheduled.schedule.timetable().next_after(passed);
             }
             Err(Error::Conflict) => {}
             Err(error) => {
@@ -97,61 +97,40 @@ impl Clock {
         }
     }
 
-    /// Returns the instant up to which the schedule is settled.
+    /// Fires what the schedule owes. Returns the instant up to which it is then settled.
     async fn settle(
         &self,
         scheduled: Scheduled<'_>,
-        is_first_look: bool,
+        is_first_check: bool,
     ) -> Result<Timestamp, Error> {
-        let (store, Scheduled { agent, schedule }, name) =
-            (&self.store, scheduled, scheduled.schedule.name());
-        let (mut sequence, mut cursor) = match store.cursor(&agent.name, &name).await? {
-            Some(stored) if !is_first_look || stored.value.rule == schedule.timetable().rule() => {
-                (stored.sequence, stored.value)
-            }
-            outdated => {
-                let cursor = Cursor::new(&schedule.timetable(), self.started);
-                (
-                    store
-                        .move_cursor(
-                            &agent.name,
-                            &name,
-                            outdated.map_or(0, |old| old.sequence),
-                            &cursor,
-                        )
-                        .await?,
-                    cursor,
-                )
-            }
-        };
-        // Whoever moved the cursor may have died before storing the request.
+        let agent = &scheduled.agent.name;
+        let name = scheduled.schedule.name();
+        let timetable = scheduled.schedule.timetable();
+        let Stored {
+            mut sequence,
+            value: mut cursor,
+        } = self.load_cursor(scheduled, is_first_check).await?;
+        // The daemon that moved the cursor may have died before it stored the request.
         if let Some(firing) = cursor.fired {
-            store.submit(&scheduled.request(firing)).await?;
+            self.store.submit(&scheduled.request(firing)).await?;
         }
-        while let Some(owed) = cursor.owed(&schedule.timetable(), self.started, Utc::now()) {
-            let mut firing = None;
-            match owed {
+        while let Some(owed) = cursor.owed(&timetable, self.started, Utc::now()) {
+            let firing = match owed {
                 Owed::CatchUp(_) if !self.may_catch_up.swap(false, Ordering::Relaxed) => break,
                 Owed::OnTime(due) | Owed::CatchUp(due) => {
-                    firing = self.unless_overlapping(scheduled, &cursor, due).await?;
-                    cursor.earlier = firing
-                        .and(cursor.fired)
-                        .map(|last| last.due)
-                        .or(cursor.earlier);
-                    (cursor.passed, cursor.fired) = (due, firing.or(cursor.fired));
-                    cursor.skipped = if firing.is_none() {
-                        Some(due)
-                    } else {
-                        cursor.skipped
-                    };
+                    self.unless_overlapping(scheduled, &cursor, due).await?
                 }
-                Owed::Missed(due) => (cursor.passed, cursor.missed) = (due, Some(due)),
-            }
-            sequence = store
-                .move_cursor(&agent.name, &name, sequence, &cursor)
+                Owed::Missed(_) => None,
+            };
+            pass(&mut cursor, owed, firing);
+            sequence = self
+                .store
+                .move_cursor(agent, &name, sequence, &cursor)
                 .await?;
             match (firing, owed) {
-                (Some(firing), _) => drop(store.submit(&scheduled.request(firing)).await?),
+                (Some(firing), _) => {
+                    self.store.submit(&scheduled.request(firing)).await?;
+                }
                 (None, Owed::Missed(due)) => {
                     tracing::error!(schedule = scheduled.id(), %due, "a schedule was missed, and its grace has passed")
                 }
@@ -161,6 +140,31 @@ impl Clock {
             }
         }
         Ok(cursor.passed)
+    }
+
+    /// A schedule that is new, or whose times were edited, gets a cursor that owes nothing for the past. The times are
+    /// compared only at the first check, so that daemons with different settings do not keep resetting it.
+    async fn load_cursor(
+        &self,
+        scheduled: Scheduled<'_>,
+        is_first_check: bool,
+    ) -> Result<Stored<Cursor>, Error> {
+        let agent = &scheduled.agent.name;
+        let name = scheduled.schedule.name();
+        let timetable = scheduled.schedule.timetable();
+        let outdated = match self.store.cursor(agent, &name).await? {
+            Some(stored) if !is_first_check || stored.value.rule == timetable.rule() => {
+                return Ok(stored);
+            }
+            Some(stored) => stored.sequence,
+            None => 0,
+        };
+        let value = Cursor::new(&timetable, self.started);
+        let sequence = self
+            .store
+            .move_cursor(agent, &name, outdated, &value)
+            .await?;
+        Ok(Stored { sequence, value })
     }
 
     async fn unless_overlapping(
@@ -182,5 +186,19 @@ impl Clock {
             (Overlap::Skip | Overlap::Allow, _) => Some(Firing { due, after: None }),
             (Overlap::Queue, after) => Some(Firing { due, after }),
         })
+    }
+}
+
+fn pass(cursor: &mut Cursor, owed: Owed, firing: Option<Firing>) {
+    let (Owed::OnTime(due) | Owed::CatchUp(due) | Owed::Missed(due)) = owed;
+    cursor.passed = due;
+    match (owed, firing) {
+        (Owed::Missed(_), _) => cursor.missed = Some(due),
+        (Owed::OnTime(_) | Owed::CatchUp(_), None) => cursor.skipped = Some(due),
+        (Owed::OnTime(_) | Owed::CatchUp(_), Some(firing)) => {
+            if let Some(last) = cursor.fired.replace(firing) {
+                cursor.earlier = Some(last.due);
+            }
+        }
     }
 }

@@ -13,11 +13,11 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
 use ratchetd_core::message::{Outgoing, Overtaken};
 
-use super::{CLOCK_SKEW, Outbox, screen};
+use super::{CLOCK_SKEW, Outbox, masking};
 use crate::store::Error;
 
-const WATCHED_FOR: TimeDelta = TimeDelta::days(1);
-const MOST_WATCHED: usize = 500;
+const WATCH_TIME: TimeDelta = TimeDelta::days(1);
+const MAX_WATCHED: usize = 500;
 
 impl Outbox {
     /// No copy of `message` is older than `first_at`.
@@ -36,18 +36,18 @@ impl Outbox {
             at: Utc::now(),
         };
         let add = |all: &mut Vec<Overtaken>| {
-            all.retain(|it| it.key != new.key && new.at - it.at < WATCHED_FOR);
+            all.retain(|other| other.key != new.key && new.at - other.at < WATCH_TIME);
             all.insert(0, new.clone());
-            all.truncate(MOST_WATCHED);
+            all.truncate(MAX_WATCHED);
         };
         self.store.update_overtaken(add).await
     }
 
     pub(super) async fn remove_copies(self: Arc<Self>) {
-        let mut looked_at = HashMap::new();
+        let mut checked_at = HashMap::new();
         loop {
             tokio::time::sleep(self.lease / 2).await;
-            if let Err(fault) = self.look_for_copies(&mut looked_at).await {
+            if let Err(fault) = self.look_for_copies(&mut checked_at).await {
                 tracing::warn!(%fault, "cannot look for second copies of replies yet");
             }
         }
@@ -55,30 +55,30 @@ impl Outbox {
 
     async fn look_for_copies(
         &self,
-        looked_at: &mut HashMap<MessageKey, Timestamp>,
+        checked_at: &mut HashMap<MessageKey, Timestamp>,
     ) -> Result<(), Fault> {
         let all = self.store.overtaken().await?;
-        looked_at.retain(|key, _| all.iter().any(|it| it.key == *key));
+        checked_at.retain(|key, _| all.iter().any(|other| other.key == *key));
         for overtaken in all {
             let now = Utc::now();
             let age = now - overtaken.at;
-            let is_due = looked_at
+            let is_due = checked_at
                 .get(&overtaken.key)
                 .is_none_or(|at| now - *at > age / 2);
-            if age < WATCHED_FOR && is_due && self.store.is_settled(&overtaken.key).await? {
+            if age < WATCH_TIME && is_due && self.store.is_settled(&overtaken.key).await? {
                 match self.delete_later_copies(&overtaken).await {
                     Err(fault @ Fault::Permanent { .. }) => {
                         tracing::warn!(%fault, "cannot delete a second copy of a reply")
                     }
                     outcome => outcome?,
                 }
-                looked_at.insert(overtaken.key, now);
+                checked_at.insert(overtaken.key, now);
             }
         }
         Ok(())
     }
 
-    /// The first stays, so that several who look at once agree.
+    /// The oldest copy stays, so that daemons that check at the same time agree on which to keep.
     async fn delete_later_copies(&self, overtaken: &Overtaken) -> Result<(), Fault> {
         let Some(message) = self
             .store
@@ -87,10 +87,11 @@ impl Outbox {
         else {
             return Ok(());
         };
-        let message = screen::screened(message, &self.redactor);
+        let message = masking::masked(message, &self.redactor);
         let parts = self.parts(&message)?.len();
         for index in 0..parts {
-            let (key, since) = (message.key.part(index), overtaken.first_at - CLOCK_SKEW);
+            let key = message.key.part(index);
+            let since = overtaken.first_at - CLOCK_SKEW;
             let copies = self.find(&message.to, &key, since).await?;
             let [first, later @ ..] = &copies[..] else {
                 continue;

@@ -1,32 +1,33 @@
 //! Delivers stored messages: each once, a thread's in order, and without ever running an agent again.
 //!
 //! Chat services and forges take no idempotency key. So a receipt is written before posting, and a sender
-//! who finds one with no result looks for the message's key in the conversation first.
+//! that finds one with no result looks for the message's key in the conversation first.
 
-mod carry;
 mod copies;
-mod screen;
+mod destinations;
+mod masking;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use carry::carry;
 use chrono::{TimeDelta, Utc};
+pub use destinations::post;
 use moka::future::Cache;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
-use ratchetd_core::message::{DeliveryState, Destination, Outgoing, Purpose, Receipt};
+use ratchetd_core::message::{DeliveryState, Destination, NextTry, Outgoing, Purpose, Receipt};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::DeadLetter;
 
 use crate::config::Settings;
 use crate::os::shutdown::Shutdown;
 use crate::ports::Services;
-use crate::store::{Delivery, Disposition, Error, Restored, Slots, Store, Stored};
+use crate::store::{Delivery, Disposition, Error, Restored, Slots, Store};
 use crate::workspace::Repositories;
 
-const SENDERS: usize = 128;
+const MAX_CONCURRENT_SENDS: usize = 128;
 /// How far the service's clock may be behind ours when we look for a post.
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(10);
 
@@ -41,7 +42,16 @@ pub struct Outbox {
     throttled: Cache<String, Instant>,
     restored: Option<Restored>,
     /// For how long after a restore a message may be one that was posted before it.
-    replay: Duration,
+    restore_window: Duration,
+}
+
+/// One try at delivering a message.
+struct Sending {
+    receipt: Receipt,
+    /// The sequence of the stored receipt. The next write fails if another sender has replaced that.
+    sequence: u64,
+    /// Whether the next part may have been posted already.
+    may_have_arrived: bool,
 }
 
 impl Outbox {
@@ -54,7 +64,7 @@ impl Outbox {
     ) -> Result<(), Error> {
         let outbox = Self {
             restored: store.restored().await?,
-            replay: settings.retention.keys,
+            restore_window: settings.retention.keys,
             store,
             services,
             redactor,
@@ -65,15 +75,17 @@ impl Outbox {
         };
         let outbox = Arc::new(outbox);
         shutdown.spawn_until_stop(outbox.clone().remove_copies());
-        outbox
-            .store
-            .outbox_queue()
-            .serve(outbox, Self::handle, Slots::new(SENDERS), shutdown);
+        outbox.store.outbox_queue().serve(
+            outbox,
+            Self::handle,
+            Slots::new(MAX_CONCURRENT_SENDS),
+            shutdown,
+        );
         Ok(())
     }
 
     async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
-        let message = screen::screened(delivery.read().await?, &self.redactor);
+        let message = masking::masked(delivery.read().await?, &self.redactor);
         if let Some(earlier) = &message.after
             && !self.store.is_settled(earlier).await?
         {
@@ -94,147 +106,163 @@ impl Outbox {
     }
 
     async fn deliver(&self, message: &Outgoing) -> Result<Disposition, Error> {
-        let now = Utc::now();
-        let forgotten = self
-            .restored
-            .filter(|restored| now < restored.at + self.replay);
-        let given_up = match message.key.original() {
-            original if original != message.key => self.store.receipt(&original).await?,
-            _ => None,
+        let mut sending = match self.claim(message).await? {
+            ControlFlow::Continue(sending) => sending,
+            ControlFlow::Break(disposition) => return Ok(disposition),
         };
-        let tried_since = given_up
-            .map(|old| old.value.first_at)
-            .or(forgotten.map(|restored| restored.taken_at));
-        let first_at = tried_since.unwrap_or(now);
-        let mut receipt = Receipt {
-            at: now,
-            first_at,
-            state: DeliveryState::Sending,
-            parts: 0,
-            faults: 0,
-            post: None,
-        };
-        let mut in_doubt = tried_since.is_some();
-        // Nearly always this is the first try, so write before reading.
-        let sequence = match self.store.write_receipt(&message.key, 0, &receipt).await {
-            Err(Error::Conflict) => {
-                let Stored {
-                    sequence,
-                    value: last,
-                } = self
-                    .store
-                    .receipt(&message.key)
-                    .await?
-                    .ok_or(Error::Conflict)?;
-                in_doubt = match last.state {
-                    DeliveryState::Sent | DeliveryState::Dead => return Ok(Disposition::Done),
-                    // Its sender may still be at work.
-                    DeliveryState::Sending => match (last.at + self.lease - now).to_std() {
-                        Ok(left) => return Ok(Disposition::Later(left)),
-                        Err(_) => {
-                            self.watch_for_copies(message, last.first_at).await?;
-                            true
-                        }
-                    },
-                    DeliveryState::Failed {
-                        may_have_arrived, ..
-                    } => may_have_arrived || in_doubt,
-                };
-                receipt = Receipt {
-                    at: now,
-                    state: DeliveryState::Sending,
-                    ..last
-                };
-                self.store
-                    .write_receipt(&message.key, sequence, &receipt)
-                    .await?
-            }
-            sequence => sequence?,
-        };
-
-        let sent = self
-            .send(message, &mut receipt, &mut in_doubt)
-            .await
-            .map_err(|fault| fault.redacted(&self.redactor));
-        let outcome;
-        (receipt.state, outcome) = match sent.map_err(|fault| {
-            (
-                fault.retry_in(receipt.faults, self.max_retries, fastrand::f64()),
-                fault,
-            )
-        }) {
+        let disposition = match self.send(message, &mut sending).await {
             Ok(()) => {
                 tracing::info!(run = %message.run, "reply delivered");
-                (DeliveryState::Sent, Disposition::Done)
+                sending.receipt.state = DeliveryState::Sent;
+                Disposition::Done
             }
-            Err((Ok(wait), fault)) => {
+            Err(fault) => self.retry_or_give_up(message, &mut sending, fault).await?,
+        };
+        let receipt = &sending.receipt;
+        let written = self
+            .store
+            .write_receipt(&message.key, sending.sequence, receipt)
+            .await;
+        if let Err(Error::Conflict) = written {
+            // Another sender took us for dead, so both may have posted.
+            self.watch_for_copies(message, receipt.first_at).await?;
+        }
+        written.map(|_| disposition)
+    }
+
+    /// Writes the receipt that makes the message ours to send, unless it is settled or another sender has it.
+    async fn claim(&self, message: &Outgoing) -> Result<ControlFlow<Disposition, Sending>, Error> {
+        let now = Utc::now();
+        let tried_since = self.unrecorded_try(message, now).await?;
+        let mut may_have_arrived = tried_since.is_some();
+        let receipt = Receipt::new(tried_since.unwrap_or(now), now);
+        // Nearly always this is the first try, so write before reading.
+        match self.store.write_receipt(&message.key, 0, &receipt).await {
+            Ok(sequence) => {
+                return Ok(ControlFlow::Continue(Sending {
+                    receipt,
+                    sequence,
+                    may_have_arrived,
+                }));
+            }
+            Err(Error::Conflict) => {}
+            Err(error) => return Err(error),
+        }
+        let last = self
+            .store
+            .receipt(&message.key)
+            .await?
+            .ok_or(Error::Conflict)?;
+        match last.value.next_try(self.lease, now) {
+            NextTry::Never => return Ok(ControlFlow::Break(Disposition::Done)),
+            NextTry::After(wait) => return Ok(ControlFlow::Break(Disposition::Later(wait))),
+            NextTry::Now {
+                may_have_arrived: from_last_try,
+            } => may_have_arrived |= from_last_try,
+            NextTry::TakeOver => {
+                self.watch_for_copies(message, last.value.first_at).await?;
+                may_have_arrived = true;
+            }
+        }
+        let receipt = Receipt {
+            at: now,
+            state: DeliveryState::Sending,
+            ..last.value
+        };
+        let sequence = self
+            .store
+            .write_receipt(&message.key, last.sequence, &receipt)
+            .await?;
+        Ok(ControlFlow::Continue(Sending {
+            receipt,
+            sequence,
+            may_have_arrived,
+        }))
+    }
+
+    /// Returns the time since which the message may have been posted without a receipt under its key. That happens
+    /// when a dead letter is retried under a new key, and after a restore.
+    async fn unrecorded_try(
+        &self,
+        message: &Outgoing,
+        now: Timestamp,
+    ) -> Result<Option<Timestamp>, Error> {
+        let original = message.key.original();
+        if original != message.key
+            && let Some(given_up) = self.store.receipt(&original).await?
+        {
+            return Ok(Some(given_up.value.first_at));
+        }
+        Ok(match self.restored {
+            Some(restored) if now < restored.at + self.restore_window => Some(restored.taken_at),
+            _ => None,
+        })
+    }
+
+    async fn retry_or_give_up(
+        &self,
+        message: &Outgoing,
+        sending: &mut Sending,
+        fault: Fault,
+    ) -> Result<Disposition, Error> {
+        let fault = fault.redacted(&self.redactor);
+        let receipt = &mut sending.receipt;
+        match fault.retry_in(receipt.faults, self.max_retries, fastrand::f64()) {
+            Ok(wait) => {
                 tracing::warn!(run = %message.run, %fault, wait_s = wait.as_secs(), "a reply was not delivered, and will be tried again");
-                receipt.faults += 1;
                 if let Fault::Throttled { .. } = fault {
                     self.throttled
                         .insert(message.to.place(), Instant::now() + wait)
                         .await;
                 }
-                (
-                    DeliveryState::Failed {
-                        cause: fault.to_string(),
-                        may_have_arrived: in_doubt,
-                    },
-                    Disposition::Later(wait),
-                )
+                receipt.faults += 1;
+                receipt.state = DeliveryState::Failed {
+                    cause: fault.to_string(),
+                    may_have_arrived: sending.may_have_arrived,
+                };
+                Ok(Disposition::Later(wait))
             }
-            Err((Err(diagnosis), _)) => {
+            Err(diagnosis) => {
                 tracing::error!(run = %message.run, cause = diagnosis.cause, cure = diagnosis.cure, "a reply cannot be delivered");
-                self.store
-                    .bury(&DeadLetter::of_message(message, diagnosis, now))
-                    .await?;
-                (DeliveryState::Dead, Disposition::Done)
+                let letter = DeadLetter::of_message(message, diagnosis, receipt.at);
+                self.store.bury(&letter).await?;
+                receipt.state = DeliveryState::Dead;
+                Ok(Disposition::Done)
             }
-        };
-        let written = self
-            .store
-            .write_receipt(&message.key, sequence, &receipt)
-            .await;
-        if let Err(Error::Conflict) = written {
-            self.watch_for_copies(message, receipt.first_at).await?;
         }
-        written.map(|_| outcome)
     }
 
-    /// Posts the parts that have not arrived. `in_doubt` is whether the next one may have.
-    async fn send(
+    async fn send(&self, message: &Outgoing, sending: &mut Sending) -> Result<(), Fault> {
+        match (&message.purpose, &message.to) {
+            (Purpose::Edit { of, footer }, _) => self.edit(message, of, footer).await,
+            (Purpose::RemoveBranch(branch), Destination::Forge(at)) => {
+                let forge = self.services.forge(at.repo.forge())?;
+                let remote = self.repositories.remote(forge, at.repo.clone());
+                remote.delete_branch(branch).await
+            }
+            _ => self.post_remaining_parts(message, sending).await,
+        }
+    }
+
+    async fn post_remaining_parts(
         &self,
         message: &Outgoing,
-        receipt: &mut Receipt,
-        in_doubt: &mut bool,
+        sending: &mut Sending,
     ) -> Result<(), Fault> {
-        if let Purpose::Edit { of, footer } = &message.purpose {
-            return self.edit(message, of, footer).await;
-        }
-        if let (Purpose::RemoveBranch(branch), Destination::Forge(at)) =
-            (&message.purpose, &message.to)
-        {
-            let remote = self
-                .repositories
-                .remote(self.services.forge(at.repo.forge())?, at.repo.clone());
-            return remote.delete_branch(branch).await;
-        }
         let parts = self.parts(message)?;
-        for (index, part) in parts.iter().enumerate().skip(receipt.parts) {
-            let buttons = if let Purpose::Decision(id) = &message.purpose {
-                (index + 1 == parts.len()).then_some(id)
-            } else {
-                None
-            };
+        for (index, part) in parts.iter().enumerate().skip(sending.receipt.parts) {
             let key = message.key.part(index);
-            let mut id = if *in_doubt {
-                self.first_copy(&message.to, &key, receipt.first_at - CLOCK_SKEW)
-                    .await?
-            } else {
-                None
+            let buttons = match &message.purpose {
+                Purpose::Decision(question) if index + 1 == parts.len() => Some(question),
+                _ => None,
             };
+            let mut id = None;
+            if sending.may_have_arrived {
+                let since = sending.receipt.first_at - CLOCK_SKEW;
+                id = self.first_copy(&message.to, &key, since).await?;
+            }
             if id.is_none() {
-                let posted = carry(
+                let posted = post(
                     &self.services,
                     &self.store,
                     &message.to,
@@ -243,15 +271,17 @@ impl Outbox {
                     buttons,
                 )
                 .await;
-                *in_doubt = matches!(posted, Err(Fault::Transient { .. }));
+                sending.may_have_arrived = matches!(posted, Err(Fault::Transient { .. }));
                 id = posted?;
             }
-            if let Some(id) = &id {
-                self.link(message, id)
-                    .await
-                    .inspect_err(|_| *in_doubt = true)?;
+            if let Some(id) = &id
+                && let Err(fault) = self.link(message, id).await
+            {
+                sending.may_have_arrived = true;
+                return Err(fault);
             }
-            (receipt.parts, receipt.post) = (index + 1, id);
+            sending.receipt.parts = index + 1;
+            sending.receipt.post = id;
         }
         Ok(())
     }
@@ -262,13 +292,13 @@ impl Outbox {
         key: &MessageKey,
         since: Timestamp,
     ) -> Result<Option<String>, Fault> {
-        let found = self.find(to, key, since).await;
-        found.map(|copies| copies.into_iter().next()).or_else(|fault| match fault {
-            Fault::Permanent { .. } => {
+        match self.find(to, key, since).await {
+            Ok(copies) => Ok(copies.into_iter().next()),
+            Err(fault @ Fault::Permanent { .. }) => {
                 tracing::warn!(%fault, "cannot tell whether a reply arrived, so it is sent again");
                 Ok(None)
             }
-            Fault::Transient { .. } | Fault::Throttled { .. } => Err(fault),
-        })
+            Err(fault) => Err(fault),
+        }
     }
 }

@@ -8,7 +8,7 @@ use ratchetd_core::run::Incident;
 use serde_json::json;
 
 use super::Watchdog;
-use crate::runtime::outbox::carry;
+use crate::runtime::outbox::post;
 use crate::store::Error;
 
 /// Stands where an agent's name would, and cannot be one.
@@ -65,7 +65,7 @@ impl Watchdog {
     pub(super) async fn send_directly(&mut self) {
         for message in std::mem::take(&mut self.unsent) {
             if !self.unsent.iter().any(|earlier| earlier.to == message.to) {
-                let Err(fault) = carry(
+                let Err(fault) = post(
                     &self.services,
                     &self.store,
                     &message.to,

@@ -1,6 +1,6 @@
 //! Finds out who can read the answer to a request. A place that cannot be looked up is taken to be private.
 
-use ratchetd_core::event::{Origin, Repository, Request};
+use ratchetd_core::event::{Repository, Request};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Harness;
 use ratchetd_core::message::Destination;
@@ -16,68 +16,55 @@ impl Worker {
         request: &Request,
         is_from_outside: bool,
     ) -> Result<Audience, Fault> {
-        let is_from_person = request.is_from_person();
-        let one_reader = match is_from_person {
-            true => Readers::Requester,
-            false => Readers::Members,
-        };
-        let (place, readers, has_outsiders) = match Destination::of(&request.origin) {
+        let mut audience = match request.origin.destination() {
             Some(Destination::Chat { channel, .. }) => {
-                let Some(chat) = unless_refused(self.services.chat())? else {
-                    return Ok(unknown(request));
-                };
-                let channel = chat.channel_id(&channel).await;
-                let Some(channel) = unless_refused(channel)? else {
-                    return Ok(unknown(request));
-                };
-                let visibility = unless_refused(chat.visibility(&channel).await)?;
-                let (readers, has_outsiders) = match visibility {
-                    Some(Visibility::Direct) => (one_reader, false),
-                    Some(Visibility::Private) => (Readers::Members, false),
-                    Some(Visibility::Public) => (Readers::Team, false),
-                    Some(Visibility::Shared) | None => (Readers::Members, true),
-                };
-                let has_outsiders = has_outsiders
-                    || (visibility != Some(Visibility::Direct)
-                        && unless_refused(chat.has_guests(&channel).await)? != Some(false));
-                (
-                    format!("{}:{channel}", chat.service().id),
-                    readers,
-                    has_outsiders,
-                )
+                self.audience_in_chat(request, &channel).await?
             }
-            Some(Destination::Forge(conversation)) => {
-                let audience = self.audience_of(&conversation.repo).await?;
-                (audience.place, audience.readers, audience.has_outsiders)
-            }
-            Some(Destination::Mail(envelope)) => (
+            Some(Destination::Forge(conversation)) => self.audience_of(&conversation.repo).await?,
+            Some(Destination::Mail(envelope)) => outside(
                 format!("mail:{}", envelope.to.to_lowercase()),
-                one_reader,
-                true,
+                sole_reader(request),
             ),
-            Some(Destination::Webhook(name)) => (format!("webhook:{name}"), Readers::Members, true),
+            Some(Destination::Webhook(name)) => {
+                outside(format!("webhook:{name}"), Readers::Members)
+            }
             Some(Destination::File(path)) => {
-                (format!("file:{}", path.display()), Readers::Members, false)
+                inside(format!("file:{}", path.display()), Readers::Members)
             }
-            Some(Destination::Nats(subject)) => {
-                (format!("nats:{subject}"), Readers::Members, false)
-            }
+            Some(Destination::Nats(subject)) => inside(format!("nats:{subject}"), Readers::Members),
             // A trial's answers are shown to a proposer, whose words everyone may come to read.
-            None if matches!(request.origin, Origin::Trial { .. }) => {
-                ("trial".to_owned(), Readers::Team, false)
+            None if request.is_trial() => inside("trial".to_owned(), Readers::Team),
+            Some(Destination::AlertWebhook) | None => {
+                inside("operators".to_owned(), sole_reader(request))
             }
-            Some(Destination::AlertWebhook) | None => ("operators".to_owned(), one_reader, false),
         };
-        Ok(Audience {
-            place,
-            readers,
-            // A guest who asks reads the answer too.
-            has_outsiders: has_outsiders || (is_from_person && is_from_outside),
-            repository: None,
+        // A guest who asks reads the answer too.
+        audience.has_outsiders |= is_from_outside && request.is_from_person();
+        Ok(audience)
+    }
+
+    async fn audience_in_chat(&self, request: &Request, channel: &str) -> Result<Audience, Fault> {
+        let unknown = || outside(format!("thread:{}", request.thread), Readers::Members);
+        let Some(chat) = unless_refused(self.services.chat())? else {
+            return Ok(unknown());
+        };
+        let Some(channel) = unless_refused(chat.channel_id(channel).await)? else {
+            return Ok(unknown());
+        };
+        let place = format!("{}:{channel}", chat.service().id);
+        let readers = match unless_refused(chat.visibility(&channel).await)? {
+            Some(Visibility::Direct) => return Ok(inside(place, sole_reader(request))),
+            Some(Visibility::Shared) | None => return Ok(outside(place, Readers::Members)),
+            Some(Visibility::Private) => Readers::Members,
+            Some(Visibility::Public) => Readers::Team,
+        };
+        Ok(match unless_refused(chat.has_guests(&channel).await)? {
+            Some(false) => inside(place, readers),
+            Some(true) | None => outside(place, readers),
         })
     }
 
-    /// Who reads the pull request that `run` may open. `None` if it can open none.
+    /// Finds out who reads the pull request that `run` may open, if it can open one.
     pub(super) async fn publishing_audience(
         &self,
         run: &Run,
@@ -85,38 +72,47 @@ impl Worker {
     ) -> Result<Option<Box<Audience>>, Fault> {
         // What a sub-agent knows reaches its parent, which may write.
         let may_write = run.is_subagent || !harness.only_reads();
-        match self.remote(run, &harness.workplace)?.filter(|_| may_write) {
-            Some(remote) => Ok(Some(Box::new(self.audience_of(&remote.repo).await?))),
-            None => Ok(None),
+        match self.remote(run, &harness.workplace)? {
+            Some(remote) if may_write => Ok(Some(Box::new(self.audience_of(&remote.repo).await?))),
+            _ => Ok(None),
         }
     }
 
     async fn audience_of(&self, repo: &Repository) -> Result<Audience, Fault> {
         let is_public = self.services.forge(repo.forge())?.is_public(repo).await;
-        let (readers, has_outsiders) = match unless_refused(is_public)? {
-            Some(true) => (Readers::Public, true),
-            Some(false) => (Readers::Members, false),
-            None => (Readers::Members, true),
-        };
-        Ok(Audience {
-            place: format!(
-                "{}:{}",
-                repo.forge().id,
-                repo.name.to_string().to_lowercase()
-            ),
-            readers,
-            has_outsiders,
-            repository: None,
+        let place = format!("{}:{}", repo.forge().id, repo.name).to_lowercase();
+        Ok(match unless_refused(is_public)? {
+            Some(true) => outside(place, Readers::Public),
+            Some(false) => inside(place, Readers::Members),
+            None => outside(place, Readers::Members),
         })
     }
 }
 
-fn unknown(request: &Request) -> Audience {
+/// A private answer goes to the person who asked. A trigger's goes to somebody who did not.
+fn sole_reader(request: &Request) -> Readers {
+    if request.is_from_person() {
+        Readers::Requester
+    } else {
+        Readers::Members
+    }
+}
+
+/// Makes the audience of a place that only the team can read.
+fn inside(place: String, readers: Readers) -> Audience {
     Audience {
-        place: format!("thread:{}", request.thread),
-        readers: Readers::Members,
-        has_outsiders: true,
+        place,
+        readers,
+        has_outsiders: false,
         repository: None,
+    }
+}
+
+/// Makes the audience of a place that somebody outside the team may read.
+fn outside(place: String, readers: Readers) -> Audience {
+    Audience {
+        has_outsiders: true,
+        ..inside(place, readers)
     }
 }
 

@@ -5,19 +5,18 @@ use ratchetd_core::event::{
     ChatMessage, ForgeEvent, ForgeEventKind, Origin, RedBranch, Request, Tick, Timestamp,
 };
 use ratchetd_core::fault::Fault;
-use ratchetd_core::message::Destination;
 use ratchetd_core::run::{Fact, Fate, Run, Stop};
 use ratchetd_core::text::count;
 
-use super::perform::Interruption;
+use super::interruption::Interruption;
 use super::{Thread, Worker};
 use crate::agent;
 use crate::ports::Access;
 use crate::store::Stored;
 
-/// The rest of a burst that is larger makes the next run.
-const MOST_MERGED: usize = 200;
-const LONGEST_MERGED: usize = 100_000;
+/// What a burst has beyond these limits starts the next run.
+const MAX_MERGED_EVENTS: usize = 200;
+const MAX_MERGED_BYTES: usize = 100_000;
 
 const SUPERSEDED: Result<Fact, Interruption> = Err(Interruption::Stop(Stop::Superseded));
 
@@ -28,7 +27,7 @@ fn wait(until: Timestamp, why: &str) -> Fact {
     }
 }
 
-fn decided(access: Access) -> Result<Fact, Interruption> {
+fn fact_or_refusal(access: Access) -> Result<Fact, Interruption> {
     match access {
         Access::Granted => Ok(Fact::Authorized),
         Access::Refused(reason) => Err(Interruption::Stop(Stop::Refused { reason })),
@@ -42,14 +41,13 @@ fn can_merge(run: &Run, next: &Request) -> bool {
     (merge_at.is_some() || run.was_delayed())
         // A dead run that is retried comes after its thread has moved on.
         && run.generation == 0
-        && next.is_dry == run.request.is_dry
-        && Destination::of(&next.origin) == Destination::of(&run.request.origin)
+&& next.is_answered_like(&run.request)
 }
 
 impl Worker {
     pub(super) async fn authorize(&self, run: &Run) -> Result<Fact, Interruption> {
         match &run.request.origin {
-            Origin::Schedule(tick) => Ok(self.frame_tick(run, tick).await?),
+            Origin::Schedule(tick) => Ok(self.prepare_tick(run, tick).await?),
             Origin::Webhook {
                 merge_at: Some(at), ..
             } if Utc::now() < *at => Ok(wait(*at, "more events may follow")),
@@ -65,7 +63,7 @@ impl Worker {
                 context: entry.clone(),
                 merged: Vec::new(),
             }),
-            Origin::Chat(message) => self.vet_or_restrict(&run.request, message).await,
+            Origin::Chat(message) => self.authorize_or_restrict(&run.request, message).await,
             _ => self.vet(&run.request).await,
         }
     }
@@ -78,7 +76,7 @@ impl Worker {
                 ..
             })
             | Origin::ChatCommand { author, .. } => {
-                decided(self.services.chat()?.authorize(author).await?)
+                fact_or_refusal(self.services.chat()?.authorize(author).await?)
             }
             Origin::Forge(comment) => self.authorize_on_forge(comment).await,
             Origin::RedBranch(RedBranch {
@@ -117,24 +115,26 @@ impl Worker {
             return Ok(wait(*settled_at, "more pushes may follow"));
         }
         if let ForgeEventKind::Push { head, .. } | ForgeEventKind::FailedCheck { head } = kind {
-            let now = forge.pull(repo, *number).await?;
-            if now.head != *head || now.fate != Fate::Open {
+            let current = forge.pull(repo, *number).await?;
+            if current.head != *head || current.fate != Fate::Open {
                 return SUPERSEDED;
-            } else if let ForgeEventKind::FailedCheck { .. } = kind {
+            }
+            if let ForgeEventKind::FailedCheck { .. } = kind {
                 let refusal = Access::Refused(
                     "the pull request comes from a fork, and nobody asked".to_owned(),
                 );
-                return decided(if now.pull.is_fork {
+                return fact_or_refusal(if current.pull.is_fork {
                     refusal
                 } else {
                     Access::Granted
                 });
             }
         }
-        decided(forge.authorize(comment).await?)
+        fact_or_refusal(forge.authorize(comment).await?)
     }
 
-    async fn frame_tick(&self, run: &Run, tick: &Tick) -> Result<Fact, Fault> {
+    /// Waits for the schedule's last run if this one must follow it, and then tells the agent about the instant.
+    async fn prepare_tick(&self, run: &Run, tick: &Tick) -> Result<Fact, Fault> {
         if let Some(earlier) = &tick.after
             && !self.store.has_finished(&earlier.key()).await?
         {
@@ -159,6 +159,7 @@ impl Worker {
         })
     }
 
+    /// Takes the webhook events that followed this one into its run.
     async fn merge_burst(&self, run: &Run) -> Result<Fact, Fault> {
         let thread = run.request.thread.key();
         let own = self
@@ -170,10 +171,12 @@ impl Worker {
         let cancelled = last
             .map(|last| last.value.head.withdrawn)
             .unwrap_or_default();
-        let (mut merged, mut events, mut size) = (Vec::new(), Vec::new(), 0);
+        let mut merged = Vec::new();
+        let mut events = Vec::new();
+        let mut size = 0;
         let mut after = own.sequence;
-        while events.len() < MOST_MERGED
-            && size < LONGEST_MERGED
+        while events.len() < MAX_MERGED_EVENTS
+            && size < MAX_MERGED_BYTES
             && let Some(Stored {
                 sequence,
                 value: next,
@@ -184,9 +187,10 @@ impl Worker {
             if cancelled.contains(&sequence) {
                 continue;
             }
-            let task =
-                (next.text != run.request.text).then(|| format!("Its task: {}\n", next.text));
-            let event = task.unwrap_or_default() + &next.context.unwrap_or_default();
+            let mut event = next.context.unwrap_or_default();
+            if next.text != run.request.text {
+                event = format!("Its task: {}\n{event}", next.text);
+            }
             size += event.len();
             merged.push(sequence);
             events.push(event);

@@ -6,21 +6,23 @@ use ratchetd_core::harness::{Harness, Limits};
 use ratchetd_core::run::{Run, Stop};
 
 use super::Worker;
-use super::perform::Interruption;
+use super::interruption::Interruption;
 use crate::store::Error;
 
 impl Worker {
-    /// Today's, and not those that the run began with, so that raising one helps a run that is retried.
+    /// These come from today's configuration and not from the run's harness, so that raising one helps a retried run.
     fn daily_limits(&self, run: &Run) -> Option<&Limits> {
         self.harnesses
             .limits(run.request.agent())
             .filter(|limits| limits.has_daily())
     }
 
-    /// To be asked before each call that costs money.
+    /// Stops the run if a limit has been reached. Call it before each call that costs money.
     pub(super) async fn afford(&self, run: &Run, harness: &Harness) -> Result<(), Interruption> {
         let mut halt = run.over_budget(harness);
-        if let (None, Some(limits)) = (&halt, self.daily_limits(run)) {
+        if halt.is_none()
+            && let Some(limits) = self.daily_limits(run)
+        {
             let today = self
                 .store
                 .spent_today(run.request.agent())
@@ -28,16 +30,20 @@ impl Worker {
                 .map_err(Fault::from)?;
             halt = today.halt(&run.request.requester(), limits);
         }
-        halt.map_or(Ok(()), |halt| Err(Interruption::Stop(Stop::Halted(halt))))
+        match halt {
+            Some(halt) => Err(Interruption::Stop(Stop::Halted(halt))),
+            None => Ok(()),
+        }
     }
 
-    /// Before the journal has the call: one that is lost and made again was paid for twice.
+    /// Adds to the daily spending. This comes before the journal has the call, because a call that is lost in a crash
+    /// and made again is paid for twice.
     pub(super) async fn charge(&self, run: &Run, usage: Usage) -> Result<(), Error> {
         if usage == Usage::default() || self.daily_limits(run).is_none() {
             return Ok(());
         }
-        // In turn, or a daemon's runs would keep spoiling each other's updates of the one record.
-        let _turn = self.till.lock().await;
+        // Without the lock, this daemon's runs would keep making each other's updates of the one record conflict.
+        let _guard = self.spend_lock.lock().await;
         self.store
             .charge(run.request.agent(), &run.request.requester(), &usage)
             .await

@@ -1,4 +1,4 @@
-//! One model call of the agent's: its next turn or, when the context is full, the summary for a new conversation.
+//! Calls the agent's model for its next turn or, when the context is full, for a summary to start again from.
 
 use ratchetd_core::conversation::Prompt;
 use ratchetd_core::harness::{Harness, ModelSettings};
@@ -9,8 +9,8 @@ use super::Worker;
 use crate::agent::{self, context};
 use crate::model::Error;
 
-/// How often a request for a summary is halved, if it overflows too.
-const MOST_HALVINGS: usize = 4;
+/// A request for a summary can overflow too. It is then halved, up to this many times.
+const MAX_HALVINGS: usize = 4;
 
 impl Worker {
     pub(super) async fn converse(
@@ -19,14 +19,19 @@ impl Worker {
         run: &Run,
         harness: &Harness,
     ) -> Result<Fact, Error> {
-        let (prompt, limit) = (agent::prompt(run, harness), run.context_limit(harness));
-        if let Some(limit) = limit.filter(|limit| context::is_near(*limit, &prompt)) {
+        let prompt = agent::prompt(run, harness);
+        let limit = run.context_limit(harness);
+        if let Some(limit) = limit
+            && context::is_near(limit, &prompt)
+        {
             return Box::pin(self.summarise(model, &prompt, limit, None)).await;
         }
         match self.models.ask(model, prompt.clone()).await {
             Err(Error::ContextFull) if context::can_shorten(&prompt) => {
-                let learnt = limit.unwrap_or(usize::MAX).min(context::tokens(&prompt)) / 10 * 9;
-                Box::pin(self.summarise(model, &prompt, learnt, Some(learnt))).await
+                // The server does not say what its limit is, so stay a tenth below what it has just refused.
+                let learned_limit =
+                    limit.unwrap_or(usize::MAX).min(context::tokens(&prompt)) / 10 * 9;
+                Box::pin(self.summarise(model, &prompt, learned_limit, Some(learned_limit))).await
             }
             reply => reply.map(Fact::Replied),
         }
@@ -37,21 +42,24 @@ impl Worker {
         model: &ModelSettings,
         prompt: &Prompt<'_>,
         mut limit: usize,
-        mut learnt: Option<usize>,
+        mut learned_limit: Option<usize>,
     ) -> Result<Fact, Error> {
-        for _ in 0..=MOST_HALVINGS {
+        for _ in 0..=MAX_HALVINGS {
             match self
                 .models
                 .ask(model, context::summarising(prompt, limit))
                 .await
             {
-                Err(Error::ContextFull) => (limit, learnt) = (limit / 2, Some(limit / 2)),
+                Err(Error::ContextFull) => {
+                    limit /= 2;
+                    learned_limit = Some(limit);
+                }
                 reply => {
                     let reply = reply?;
                     let summary = clip(reply.text.trim(), limit * 2 / 3).into_owned();
                     return Ok(Fact::Compacted {
                         summary,
-                        context_tokens: learnt,
+                        context_tokens: learned_limit,
                         usage: reply.usage,
                     });
                 }

@@ -1,4 +1,4 @@
-//! Has an engine make one attempt. Like a model call, one that a crash cuts off is made again.
+//! Has an engine make one attempt. Like a model call, an attempt that a crash cuts off is made again.
 
 use std::time::Duration;
 
@@ -9,12 +9,12 @@ use ratchetd_core::run::{Changes, Fact, Run};
 use ratchetd_core::text::excerpt;
 
 use super::Worker;
-use super::perform::Interruption;
+use super::interruption::Interruption;
 use crate::agent::engine::{self, Briefing};
 use crate::sandbox::{WHOLE_BYTES, new_record};
 use crate::workspace::{Order, Shell};
 
-/// `EX_TEMPFAIL` of sysexits.
+/// An engine exits with this code, which is `EX_TEMPFAIL`, to ask for a later try.
 const TRY_LATER: i32 = 75;
 
 impl Worker {
@@ -36,7 +36,8 @@ impl Worker {
             Some("engine".to_owned()),
             &run.commands,
         );
-        let (input_bytes, timeout) = (input.len(), Some(engine.timeout.min(within)));
+        let input_bytes = input.len();
+        let timeout = Some(engine.timeout.min(within));
         let grants = Grants {
             packages: true,
             ..engine.grants()
@@ -78,23 +79,20 @@ impl Worker {
             };
         }
         let commands = ran.records();
-        let (answer, mut changes) = match ran.changes {
-            _ if !ran.record.succeeded() => (Err(ran.record.complaint()), Changes::new()),
-            _ if ran.answer.is_none() => (
-                Err(format!(
-                    "over {} KiB of output; log to standard error",
-                    WHOLE_BYTES >> 10
-                )),
-                Changes::new(),
-            ),
-            Err(why) => (
-                Err(format!("changes that cannot be kept, because {why}")),
-                Changes::new(),
-            ),
+        let outcome = match ran.changes {
+            _ if !ran.record.succeeded() => Err(ran.record.complaint()),
+            _ if ran.answer.is_none() => Err(format!(
+                "over {} KiB of output; log to standard error",
+                WHOLE_BYTES >> 10
+            )),
+            changes => changes.map_err(|why| format!("changes that cannot be kept, because {why}")),
+        };
+        let (answer, mut changes) = match outcome {
             Ok(changes) if answer.is_empty() => {
                 (Ok("The engine printed no answer.".to_owned()), changes)
             }
             Ok(changes) => (Ok(self.redactor.mask(&answer).into_owned()), changes),
+            Err(why) => (Err(why), Changes::new()),
         };
         changes.retain(|path, _| workspace.may_change(path).is_ok());
         Ok(Fact::EngineRan {

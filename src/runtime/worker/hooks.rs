@@ -1,4 +1,4 @@
-//! Runs an agent's hooks, in order. One that fails, or whose answer cannot be read, refuses.
+//! Runs an agent's hooks, in order. A hook that fails, or whose output cannot be read, counts as refusing.
 
 use ratchetd_core::conversation::ToolCall;
 use ratchetd_core::harness::{Harness, Hook, Point};
@@ -11,12 +11,12 @@ use super::Worker;
 use crate::agent;
 use crate::workspace::Program;
 
-const LONGEST_CONTEXT: usize = 20_000;
+const MAX_CONTEXT_BYTES: usize = 20_000;
 
-/// What a hook prints. Nothing at all lets the step through.
+/// What a hook prints. Empty output lets the step through.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Said {
+struct HookOutput {
     context: Option<String>,
     arguments: Option<serde_json::Map<String, Value>>,
     result: Option<String>,
@@ -24,7 +24,7 @@ struct Said {
     fail: Option<String>,
 }
 
-fn about_call(call: &ToolCall) -> Value {
+fn describe_call(call: &ToolCall) -> Value {
     json!({ "name": call.name, "arguments": call.arguments.parse().unwrap_or_else(|_| json!(call.arguments)) })
 }
 
@@ -45,10 +45,10 @@ impl Worker {
                 json!({ "model": run.model(harness).map(|model| &model.name), "tokens_used": run.usage.tokens() })
             }
             Point::AfterModel => {
-                json!({ "text": last_reply().map(|reply| &reply.text), "calls": run.pending_calls().map(about_call).collect::<Value>() })
+                json!({ "text": last_reply().map(|reply| &reply.text), "calls": run.pending_calls().map(describe_call).collect::<Value>() })
             }
             Point::BeforeTool | Point::AfterTool => {
-                json!({ "tool": run.pending_calls().next().map(about_call) })
+                json!({ "tool": run.pending_calls().next().map(describe_call) })
             }
             Point::AfterRun => run.attempts.last().map_or(
                 json!({}),
@@ -57,13 +57,14 @@ impl Worker {
         };
         let (mut ruling, _) = self.run_hooks(point, details, run, harness).await;
         if point == Point::BeforeRun {
-            // It is not asked again, so a later attempt would get past it.
+            // This hook runs only once, so a later attempt would get past it.
             ruling.refusal = ruling.refusal.or(ruling.failure.take());
         }
         Fact::Hooked { point, ruling }
     }
 
-    /// `fact` as it is to be stored, and what follows from its hooks. They see a result before the journal does.
+    /// Runs the `after_tool` hooks on a call's result, before the journal sees it. Returns the facts to store: the
+    /// result, which they may have changed, and what they ruled.
     pub(super) async fn after_tool(
         &self,
         call: &ToolCall,
@@ -80,38 +81,39 @@ impl Worker {
         else {
             return vec![fact];
         };
-        let mut hooked = None;
+        let point = Point::AfterTool;
         if harness
             .extensions
-            .hooks_at(Point::AfterTool, Some(&call.name))
+            .hooks_at(point, Some(&call.name))
             .next()
-            .is_some()
+            .is_none()
         {
-            let details = json!({ "tool": about_call(call), "result": result.output, "is_error": result.is_error });
-            let (mut ruling, replacement) =
-                Box::pin(self.run_hooks(Point::AfterTool, details, run, harness)).await;
-            let refusal = ruling.refusal.take().or(ruling.failure.clone()).map(|why| {
-                format!("Error: the call was made, and a hook refused its result: {why}")
-            });
-            if refusal.is_some() {
-                (result.is_error, *changes) = (true, Default::default());
+            agent::context::shorten(result, run, harness);
+            return vec![fact];
+        }
+        let details = json!({ "tool": describe_call(call), "result": result.output, "is_error": result.is_error });
+        let (mut ruling, mut replacement) =
+            Box::pin(self.run_hooks(point, details, run, harness)).await;
+        if let Some(why) = ruling.refusal.take().or(ruling.failure.clone()) {
+            replacement = Some(format!(
+                "Error: the call was made, and a hook refused its result: {why}"
+            ));
+            result.is_error = true;
+            changes.clear();
+        }
+        if let Some(output) = replacement {
+            result.output = output.into();
+            // The command's record would otherwise keep what the hook took out.
+            for record in commands {
+                record.stdout_tail.clear();
+                record.stderr_tail.clear();
             }
-            if let Some(output) = refusal.or(replacement) {
-                result.output = output.into();
-                commands.iter_mut().for_each(|record| {
-                    (record.stdout_tail, record.stderr_tail) = Default::default()
-                });
-            }
-            hooked = Some(Fact::Hooked {
-                point: Point::AfterTool,
-                ruling,
-            });
         }
         agent::context::shorten(result, run, harness);
-        [fact].into_iter().chain(hooked).collect()
+        vec![fact, Fact::Hooked { point, ruling }]
     }
 
-    /// Each sees what the one before it changed. With the new result, if they changed that.
+    /// Each hook sees what the one before it changed. Also returns the tool's new result, if they replaced it.
     async fn run_hooks(
         &self,
         point: Point,
@@ -119,38 +121,40 @@ impl Worker {
         run: &Run,
         harness: &Harness,
     ) -> (HookRuling, Option<String>) {
-        let (request, tool) = (
-            &run.request,
-            input["tool"]["name"].as_str().map(str::to_owned),
-        );
+        let request = &run.request;
+        let tool = input["tool"]["name"].as_str().map(str::to_owned);
         input["hook"] = json!(point);
         input["run"] = json!({
             "id": run.id, "agent": run.agent, "thread": request.thread, "requester": request.requester(),
             "request": request.text, "attempt": run.attempts.len() + usize::from(point != Point::AfterRun), "dry_run": request.is_dry,
         });
-        let (mut ruling, mut result) = (HookRuling::default(), None);
+        let mut ruling = HookRuling::default();
+        let mut result = None;
         for hook in harness.extensions.hooks_at(point, tool.as_deref()) {
-            let said = self.ask_hook(hook, &input, harness).await;
-            let said = said.unwrap_or_else(|why| Said {
+            let output = self.run_hook(hook, &input, harness).await;
+            let output = output.unwrap_or_else(|why| HookOutput {
                 refuse: Some(format!("`{}` {why}", hook.command.0.join(" "))),
-                ..Said::default()
+                ..HookOutput::default()
             });
             let redact = |text: String| self.redactor.redact(&text);
-            ruling.context.extend(
-                said.context
-                    .map(redact)
-                    .filter(|text| !text.trim().is_empty())
-                    .map(|text| clip(&text, LONGEST_CONTEXT).into_owned()),
-            );
-            if let Some(arguments) = said.arguments {
+            if let Some(text) = output.context.map(redact)
+                && !text.trim().is_empty()
+            {
+                ruling
+                    .context
+                    .push(clip(&text, MAX_CONTEXT_BYTES).into_owned());
+            }
+            if let Some(arguments) = output.arguments {
                 input["tool"]["arguments"] = arguments.into();
                 ruling.arguments = Some(input["tool"]["arguments"].to_string());
             }
-            if let Some(text) = said.result.map(redact) {
-                (input["result"], result) = (json!(text), Some(text));
+            if let Some(text) = output.result.map(redact) {
+                input["result"] = json!(text);
+                result = Some(text);
             }
-            [ruling.refusal, ruling.failure] =
-                [said.refuse, said.fail].map(|why| why.map(|why| excerpt(&redact(why), 2_000)));
+            let reason = |why: String| excerpt(&redact(why), 2_000);
+            ruling.refusal = output.refuse.map(reason);
+            ruling.failure = output.fail.map(reason);
             if ruling.refusal.is_some() || ruling.failure.is_some() {
                 break;
             }
@@ -158,18 +162,17 @@ impl Worker {
         (ruling, result)
     }
 
-    async fn ask_hook(
+    async fn run_hook(
         &self,
         hook: &Hook,
         input: &Value,
         harness: &Harness,
-    ) -> Result<Said, String> {
-        let (command, limits) = (hook.command.clone(), harness.workplace.commands.clone());
+    ) -> Result<HookOutput, String> {
         let program = Program {
-            command,
+            command: hook.command.clone(),
             note: "hook",
             grants: hook.grants(),
-            limits,
+            limits: harness.workplace.commands.clone(),
             timeout: hook.timeout,
         };
         let ran = self
@@ -177,23 +180,23 @@ impl Worker {
             .run_apart(&program, input.to_string())
             .await
             .map_err(|fault| format!("could not be run: {fault}"))?;
-        let said: Said = match ran.answer.as_deref().map(str::trim) {
+        let output: HookOutput = match ran.answer.as_deref().map(str::trim) {
             _ if !ran.record.succeeded() => {
                 return Err(format!("failed, with {}", ran.record.complaint()));
             }
             None => return Err("printed too much".to_owned()),
-            Some("") => Said::default(),
+            Some("") => HookOutput::default(),
             Some(json) => serde_json::from_str(json)
                 .map_err(|error| format!("printed what is not a hook's JSON: {error}"))?,
         };
         match hook.on {
-            on if said.arguments.is_some() && on != Point::BeforeTool => {
+            on if output.arguments.is_some() && on != Point::BeforeTool => {
                 Err("gave `arguments`, which only before_tool can".to_owned())
             }
-            on if said.result.is_some() && on != Point::AfterTool => {
+            on if output.result.is_some() && on != Point::AfterTool => {
                 Err("gave `result`, which only after_tool can".to_owned())
             }
-            _ => Ok(said),
+            _ => Ok(output),
         }
     }
 }

@@ -11,8 +11,10 @@ mod converse;
 mod delegate;
 mod drive;
 mod effects;
+mod grading;
 mod harnesses;
 mod hooks;
+mod interruption;
 mod listener;
 mod orders;
 mod orient;
@@ -20,6 +22,7 @@ mod perform;
 mod pin;
 mod post_reply;
 mod progress;
+mod publishing;
 mod questions;
 mod rebuild;
 mod repair;
@@ -58,13 +61,14 @@ use crate::store::{Delivery, Disposition, Error, Scope, Slots, Store, Timer, ret
 use crate::tools::mcp::Sessions;
 use crate::workspace::{Repositories, Shells};
 
-/// A run that is taken over this often with no progress is taken to be what kills its workers.
-const MOST_CLAIMS: u32 = 5;
+/// If a run is taken over more often than this with no progress, it is assumed to be what kills its workers.
+const MAX_CLAIMS: u32 = 5;
 /// Signals and timers are brief, and must get through while every run's slot is taken.
-const SIDE_SLOTS: usize = 32;
-/// How often a message looks for a seat, and how far apart, before it lets its place go to another.
-const SEAT_TRIES: u32 = 10;
-const SEAT_POLL: Duration = Duration::from_millis(100);
+const SIGNAL_SLOTS: usize = 32;
+/// A seat is one of the runs that an agent's `limits.concurrency` allows across all daemons. A message tries this many
+/// times to get one, and then goes back to the queue.
+const MAX_SEAT_TRIES: u32 = 10;
+const SEAT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Worker {
     store: Store,
@@ -79,7 +83,7 @@ pub struct Worker {
     step_deadline: Duration,
     retention: Duration,
     activity: Arc<Activity>,
-    till: tokio::sync::Mutex<()>,
+    spend_lock: tokio::sync::Mutex<()>,
     shutdown: Shutdown,
 }
 
@@ -93,7 +97,8 @@ impl Worker {
         models: Models,
         activity: Arc<Activity>,
     ) -> Self {
-        let (settings, redactor) = (&config.settings, Arc::new(config.redactor()));
+        let settings = &config.settings;
+        let redactor = Arc::new(config.redactor());
         Self {
             shells: Shells::new(config, redactor.clone()),
             harnesses: Harnesses::new(config.clone(), agents),
@@ -103,7 +108,7 @@ impl Worker {
             step_deadline: settings.watchdog.step_deadline,
             retention: settings.retention.runs,
             activity,
-            till: Default::default(),
+            spend_lock: Default::default(),
             store,
             services,
             redactor,
@@ -123,40 +128,44 @@ impl Worker {
         Ok(())
     }
 
-    /// `others` is the scope for signals and timers.
+    /// Serves the requests of `inboxes`, and the signals and timers of `others`.
     pub fn serve(
         self: &Arc<Self>,
         inboxes: impl IntoIterator<Item = Scope>,
         others: &Scope,
         slots: Slots,
     ) {
-        let side_slots = Slots::new(SIDE_SLOTS);
+        let signal_slots = Slots::new(SIGNAL_SLOTS);
         // One slot is kept from each agent, so that its long runs cannot shut the others out.
-        let most = (self.concurrency - usize::from(self.harnesses.agents.len() > 1)).max(1);
+        let max_per_agent =
+            (self.concurrency - usize::from(self.harnesses.agents.len() > 1)).max(1);
         for scope in inboxes {
             let seats = if let Scope::Agent(agent) = &scope {
                 self.seats(agent)
             } else {
                 None
             };
-            let share = slots.share(seats.map_or(most, |seats| seats.min(most)));
+            let share = slots.share(seats.unwrap_or(max_per_agent).min(max_per_agent));
             self.store
                 .inbox_queue(&scope)
-                .serve(self.clone(), Self::attend, share, &self.shutdown);
+                .serve(self.clone(), Self::handle, share, &self.shutdown);
         }
         self.store.signal_queue(others).serve(
             self.clone(),
             signals::handle,
-            side_slots.clone(),
+            signal_slots.clone(),
             &self.shutdown,
         );
-        self.store
-            .timer_queue(others)
-            .serve(self.store.clone(), ring, side_slots, &self.shutdown);
+        self.store.timer_queue(others).serve(
+            self.store.clone(),
+            fire_timer,
+            signal_slots,
+            &self.shutdown,
+        );
     }
 
-    /// Whatever the message is, it means the same: look at this thread.
-    async fn attend(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
+    /// Handles a message of the inbox queue. A request and a wake-up both mean the same: look at this thread.
+    async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
         if self.shutdown.stop.is_cancelled() {
             return Ok(Disposition::Later(Duration::ZERO));
         }
@@ -209,7 +218,7 @@ impl Worker {
         Ok(outcome)
     }
 
-    /// For one thread, and with nothing to rebuild.
+    /// Prepares the repair of a single thread, for which no stream has to be rebuilt.
     fn repair(&self) -> Repair<'_> {
         Repair {
             store: &self.store,
@@ -224,11 +233,11 @@ impl Worker {
 
     /// The wait is bounded, because the run that has the seat may be a dead worker's, and behind this one in the queue.
     async fn wait_for_seat(&self, delivery: &Delivery, seats: usize) -> Result<bool, Error> {
-        for _ in 0..SEAT_TRIES {
+        for _ in 0..MAX_SEAT_TRIES {
             if self.store.take_seat(delivery, seats).await? {
                 return Ok(true);
             }
-            tokio::time::sleep(SEAT_POLL).await;
+            tokio::time::sleep(SEAT_POLL_INTERVAL).await;
         }
         self.store
             .free_abandoned_seats(&delivery.thread.agent)
@@ -236,15 +245,16 @@ impl Worker {
             .map(|()| false)
     }
 
+    /// Works on the thread's next run until that ends, has to wait, or is handed back.
     async fn hold(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Disposition, Error> {
         let Some(mut run) = Box::pin(self.take_up(thread, floor)).await? else {
             thread.release().await?;
             return thread.commit().await.map(|()| Disposition::Done);
         };
-        if thread.head.claims > MOST_CLAIMS {
+        if thread.head.claims > MAX_CLAIMS {
             let diagnosis = Diagnosis {
                 cause: format!(
-                    "the worker was lost {MOST_CLAIMS} times in a row at the same step of this run"
+                    "the worker was lost {MAX_CLAIMS} times in a row at the same step of this run"
                 ),
                 cure: "Look in the daemon's log for a crash, or for the machine running out of memory."
                     .to_owned(),
@@ -261,19 +271,19 @@ impl Worker {
             harness => harness?,
         };
         let agent = self.shells.open(&harness.workplace, harness.check_names());
-        let kit = RunResources {
+        let resources = RunResources {
             mcp: Sessions::new(&self.shells, &self.redactor),
             checks: agent.for_checks(),
             agent,
         };
-        let outcome = self.drive(thread, &mut run, &harness, &kit).await;
-        Box::pin(join(kit.agent.close(), kit.checks.close())).await;
+        let outcome = self.drive(thread, &mut run, &harness, &resources).await;
+        Box::pin(join(resources.agent.close(), resources.checks.close())).await;
         outcome
     }
 }
 
 /// The server holds a timer, as a delayed message, until it is due.
-async fn ring(store: Store, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
+async fn fire_timer(store: Store, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
     let Timer { due, record } = delivery.read().await?;
     match (due - Utc::now()).to_std() {
         Ok(left) => Ok(Disposition::Later(left)),

@@ -1,4 +1,4 @@
-//! What a run is told before it starts: the repository's conventions, `STATE.md`, and its memory.
+//! Gathers what a run is told before it starts: the repository's conventions, `STATE.md`, and its memory.
 
 use chrono::Utc;
 use ratchetd_core::event::{AuthorRule, ChatAuthor, ChatMessage, Origin, Permission};
@@ -14,17 +14,18 @@ use crate::ports::Access;
 use crate::workspace::{Error, Workspace};
 
 const CONVENTIONS: &str = "AGENTS.md";
-const LONGEST_CONVENTIONS: usize = 32_000;
-const MOST_CHECKS_TOLD: usize = 20;
+const MAX_CONVENTIONS_BYTES: usize = 32_000;
+const MAX_CHECKS_LISTED: usize = 20;
 
 impl Worker {
     pub(super) async fn orient(
         &self,
         run: &Run,
         harness: &Harness,
-        kit: &RunResources<'_>,
+        resources: &RunResources<'_>,
     ) -> Result<Fact, Fault> {
-        let (mut notes, mut is_tainted) = (Vec::new(), false);
+        let mut notes = Vec::new();
+        let mut is_tainted = false;
         if harness.has_tool(ToolName::UpdateState)
             && let Some(state) = self.store.notes(&run.request).await?
         {
@@ -37,35 +38,20 @@ impl Worker {
         let has_memory = harness.shares_memory() || !harness.memory.is_empty();
         let is_from_outside =
             harness.shares_memory() && self.is_from_outside(&run.request.origin).await?;
-        let audience = match has_memory {
-            true => Some(Audience {
+        let mut audience = None;
+        if has_memory {
+            let readers = Audience {
                 repository: Box::pin(self.publishing_audience(run, harness)).await?,
                 ..Box::pin(self.audience(&run.request, is_from_outside)).await?
-            }),
-            false => None,
-        };
-        if let Some(audience) = &audience {
-            notes.extend(self.recall(run, harness, audience).await?);
+            };
+            notes.extend(self.recall(run, harness, &readers).await?);
+            audience = Some(readers);
         }
         if harness.works_on_files() {
-            // A question that needs no file can still be answered while the repository cannot be reached.
-            let longest = run
-                .context_limit(harness)
-                .map_or(LONGEST_CONVENTIONS, |tokens| {
-                    LONGEST_CONVENTIONS.min(tokens / 2)
-                });
-            match self.conventions(run, harness).await {
-                Ok(text) => notes.extend(text.map(|text| {
-                    format!(
-                        "The repository's {CONVENTIONS}, from its base branch:\n{}",
-                        clip(&self.redactor.mask(&text), longest)
-                    )
-                })),
-                Err(error) => tracing::warn!(run = %run.id, %error, "cannot read {CONVENTIONS}"),
-            }
+            notes.extend(self.describe_conventions(run, harness).await);
         }
         if harness.has_tool(ToolName::RunCmd) || harness.engine.is_some() {
-            match Box::pin(self.how_it_is_checked(run, harness, kit)).await {
+            match Box::pin(self.describe_checks(run, harness, resources)).await {
                 Ok(note) => notes.extend(note),
                 Err(fault) => {
                     tracing::warn!(run = %run.id, %fault, "cannot tell how the repository is checked")
@@ -74,14 +60,14 @@ impl Worker {
         }
         Ok(Fact::Oriented {
             notes: notes.join("\n\n"),
-            tools: kit.mcp.specs(harness).await?,
+            tools: resources.mcp.specs(harness).await?,
             is_tainted: is_tainted || is_from_outside,
             audience,
             outside_tools: harness.outside_tools(self.shells.is_confining()),
         })
     }
 
-    /// A note for each scope, with the entries that may be repeated to `audience`.
+    /// Writes a note for each scope, with the entries that may be repeated to `audience`.
     async fn recall(
         &self,
         run: &Run,
@@ -119,26 +105,26 @@ impl Worker {
         Ok(notes)
     }
 
-    /// The repository's own checks that the rubric names, so that the agent can run them too.
-    async fn how_it_is_checked(
+    /// Lists the repository's own checks that the rubric names, so that the agent can run them too.
+    async fn describe_checks(
         &self,
         run: &Run,
         harness: &Harness,
-        kit: &RunResources<'_>,
+        resources: &RunResources<'_>,
     ) -> Result<Option<String>, Fault> {
         let names = harness.check_names();
-        let rules = &harness.workplace;
+        let config = &harness.workplace;
         if names.is_empty() {
             return Ok(None);
         }
-        let Some(commit) = self.trusted_commit(run, rules).await? else {
+        let Some(commit) = self.trusted_commit(run, config).await? else {
             return Ok(None);
         };
         let unchanged = Changes::new();
-        let trusted = self.workspace_at(run, &commit, rules, &unchanged, false);
-        let recipe = kit.checks.recipe(&trusted.await?).await?;
+        let trusted = self.workspace_at(run, &commit, config, &unchanged, false);
+        let recipe = resources.checks.recipe(&trusted.await?).await?;
         let checks = names.iter().flat_map(|name| recipe.checks_for(name, &[]));
-        let lines = checks.take(MOST_CHECKS_TOLD).map(|found| {
+        let lines = checks.take(MAX_CHECKS_LISTED).map(|found| {
             let command = project::describe(&found.check.command.argv.0, &found.check.cwd.0);
             format!("\n- {command}")
         });
@@ -146,14 +132,36 @@ impl Worker {
         Ok((!lines.is_empty()).then(|| format!("A change is checked with:{lines}")))
     }
 
-    /// Never from a pull request's head, whose author could otherwise instruct the agent.
+    /// A failure is only logged, so that a question that needs no file is answered while the repository is unreachable.
+    async fn describe_conventions(&self, run: &Run, harness: &Harness) -> Option<String> {
+        let text = match self.conventions(run, harness).await {
+            Ok(text) => text?,
+            Err(error) => {
+                tracing::warn!(run = %run.id, %error, "cannot read {CONVENTIONS}");
+                return None;
+            }
+        };
+        let limit = match run.context_limit(harness) {
+            Some(tokens) => MAX_CONVENTIONS_BYTES.min(tokens / 2),
+            None => MAX_CONVENTIONS_BYTES,
+        };
+        let masked = self.redactor.mask(&text);
+        Some(format!(
+            "The repository's {CONVENTIONS}, from its base branch:\n{}",
+            clip(&masked, limit)
+        ))
+    }
+
+    /// Reads `AGENTS.md` from the base branch. It is never read from a pull request's head,
+    /// whose author could otherwise instruct the agent.
     async fn conventions(&self, run: &Run, harness: &Harness) -> Result<Option<String>, Error> {
-        let (rules, unchanged) = (&harness.workplace, Changes::new());
-        let Some(commit) = self.base_commit(run, rules).await? else {
+        let config = &harness.workplace;
+        let unchanged = Changes::new();
+        let Some(commit) = self.base_commit(run, config).await? else {
             return Ok(None);
         };
-        let mut base = Workspace::empty(rules, &unchanged);
-        base.bases.extend(self.open(run, rules, &commit).await?);
+        let mut base = Workspace::empty(config, &unchanged);
+        base.bases.extend(self.open(run, config, &commit).await?);
         base.read(&base.resolve(CONVENTIONS).await?).await
     }
 
@@ -165,24 +173,17 @@ impl Worker {
                 ..
             })
             | Origin::ChatCommand { author, .. } => {
-                let members_only = AuthorRule {
-                    allow_guests: false,
-                    allow_external: false,
-                    groups: Vec::new(),
+                // The default rule admits full members only.
+                let author = ChatAuthor {
+                    rules: vec![AuthorRule::default()],
+                    ..author.clone()
                 };
-                self.services
-                    .chat()?
-                    .authorize(&ChatAuthor {
-                        rules: vec![members_only],
-                        ..author.clone()
-                    })
-                    .await?
-                    != Access::Granted
+                self.services.chat()?.authorize(&author).await? != Access::Granted
             }
             Origin::Forge(comment) if comment.permission < Permission::Write => true,
             Origin::Forge(comment) if comment.on_pull_request => {
-                self.services
-                    .forge(comment.repo.forge())?
+                let forge = self.services.forge(comment.repo.forge())?;
+                forge
                     .pull(&comment.repo, comment.number)
                     .await?
                     .pull

@@ -1,174 +1,163 @@
-//! Performs one action of a run. Any but a command may happen twice: see `publish` for why a push can.
+//! Performs one action of a run, and returns the fact to record.
+//!
+//! After a crash, any action but a command may be performed again. `workspace::publish` says why that is safe for a push.
 
 use std::time::Duration;
 
-use ratchetd_core::conversation::{ToolCall, ToolResult, Usage};
-use ratchetd_core::event::{Origin, Request};
+use ratchetd_core::conversation::{ToolCall, ToolResult};
+use ratchetd_core::event::{ChatFile, Origin, Request};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Harness, Reach, Rubric};
-use ratchetd_core::run::{Action, Changes, Fact, Halt, Push, Run, Stop, Subject};
+use ratchetd_core::harness::{Harness, Reach};
+use ratchetd_core::run::{Action, Fact, Halt, Run, Stop};
 
 use super::Worker;
-use crate::grade::{self, Grader, GradingStep, Plan};
+pub(super) use super::interruption::Interruption;
+use super::interruption::inconsistent_journal;
+use crate::grade::{self};
 use crate::tools::mcp::Sessions;
-use crate::workspace::publish::Publisher;
 use crate::workspace::{Shell, Workspace};
-use crate::{agent, model, tools};
+use crate::{agent, tools};
 
 const REACTION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a run holds while a worker has it.
 pub struct RunResources<'a> {
     pub agent: Shell<'a>,
-    /// Criteria have files of their own, so that they see what would be published and nothing that git ignores.
+    /// Checks run in a checkout of their own, so that they see what would be published and nothing that git ignores.
     pub checks: Shell<'a>,
     pub mcp: Sessions<'a>,
 }
 
-/// Why an action gave no fact.
-pub enum Interruption {
-    Fault(Fault),
-    /// One that came after money was spent.
-    PaidFault(Fault, Usage),
-    Stop(Stop),
-    Ask(Subject),
-}
-
-impl From<Fault> for Interruption {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
-    }
-}
-
-impl From<model::Error> for Interruption {
-    fn from(error: model::Error) -> Self {
-        match error {
-            model::Error::ContextFull => Self::Stop(Stop::Halted(Halt::ContextFull)),
-            model::Error::Fault(fault) => Self::Fault(fault),
-        }
-    }
-}
-
-fn out_of_place() -> Fault {
-    Fault::permanent(
-        "the run's journal does not support its next step",
-        "Make the request again.",
-    )
-}
-
 impl Worker {
+    /// The large futures of rare actions are boxed, because every run that waits for its model holds this one.
     pub(super) async fn perform(
         &self,
         action: &Action<'_>,
         run: &Run,
         harness: &Harness,
-        kit: &RunResources<'_>,
+        resources: &RunResources<'_>,
     ) -> Result<Fact, Interruption> {
-        let (workplace, out_of_time) = (&harness.workplace, |_| {
-            Interruption::Stop(Stop::Halted(Halt::TimeLimit))
-        });
         if let Action::Screen | Action::Draft | Action::Ask { .. } | Action::Delegate { .. } =
             action
         {
             self.afford(run, harness).await?;
         }
+        let config = &harness.workplace;
         Ok(match action {
             Action::Authorize => self.authorize(run).await?,
-            Action::Screen => {
-                let model = run.screener(harness).ok_or_else(out_of_place)?;
-                agent::intent::decision(&self.models.ask(model, agent::intent::prompt(run)).await?)
-            }
-            Action::Attach(files) => {
-                let sees_images =
-                    harness.engine.is_none() && harness.model.iter().any(|model| model.images);
-                Fact::Attached(
-                    self.services
-                        .chat()?
-                        .attachments(files, sees_images, &self.redactor)
-                        .await,
-                )
-            }
-            Action::Choose => Box::pin(self.choose(run, &workplace.choices)).await?,
-            Action::Pin => Fact::Pinned(self.pin(run, workplace).await?.into()),
-            Action::Ask { within } => {
-                let model = run.model(harness).ok_or_else(out_of_place)?;
-                tokio::time::timeout(*within, self.converse(model, run, harness))
-                    .await
-                    .map_err(out_of_time)??
-            }
-            Action::Draft => {
-                let model = run.screener(harness).ok_or_else(out_of_place)?;
-                agent::goal::draft(
-                    &self
-                        .models
-                        .ask(model, agent::goal::prompt(run, &harness.system))
-                        .await?,
-                )
-            }
-            Action::Orient => Box::pin(self.orient(run, harness, kit)).await?,
+            Action::Screen => self.check_intent(run, harness).await?,
+            Action::Attach(files) => self.fetch_attachments(files, harness).await?,
+            Action::Choose => Box::pin(self.choose(run, &config.choices)).await?,
+            Action::Pin => Fact::Pinned(self.pin(run, config).await?.into()),
+            Action::Ask { within } => self.call_model(*within, run, harness).await?,
+            Action::Draft => self.draft_goal(run, harness).await?,
+            Action::Orient => Box::pin(self.orient(run, harness, resources)).await?,
             Action::Hook(point) => Box::pin(self.hook(*point, run, harness)).await,
             Action::Settle(failure) => grade::by_hooks(failure.as_deref(), harness.rubric.as_ref()),
             Action::Delegate { engine, within } => {
-                Box::pin(self.delegate(engine, *within, run, harness, &kit.agent)).await?
+                Box::pin(self.delegate(engine, *within, run, harness, &resources.agent)).await?
             }
-            Action::Weigh => run.weigh(
-                harness,
-                &self
-                    .store
-                    .experience(&harness.agent)
-                    .await
-                    .map_err(Fault::from)?
-                    .history,
-            ),
+            Action::Weigh => self.ask_controller(run, harness).await?,
             Action::Call(call) | Action::Read(call) | Action::Run(call) => {
-                self.call(call, run, harness, kit).await?
+                self.call_tool(call, run, harness, resources).await?
             }
-            Action::Collect(call) => tools::collect(
-                call,
-                run,
-                run.open_children().next().ok_or_else(out_of_place)?.1,
-            ),
+            Action::Collect(call) => {
+                let (_, child) = run
+                    .open_children()
+                    .next()
+                    .ok_or_else(inconsistent_journal)?;
+                tools::collect(call, run, child)
+            }
             Action::Deny(call, why) => tools::error(call, why),
             Action::Tell(notice) => agent::tell(notice, run, harness),
-            Action::Snapshot if run.changes.is_empty() => Fact::Attempted {
-                diff: String::new(),
-            },
-            Action::Snapshot => {
-                let after = self.workspace(run, workplace, &run.changes, false).await?;
-                let diff = after.diff_since(&after.with(&run.inherited)).await?;
-                Fact::Attempted { diff }
-            }
+            Action::Snapshot => self.snapshot(run, harness).await?,
             Action::Grade {
                 rubric,
                 last_problem,
             } => {
-                self.grade(run, harness, rubric, &kit.checks, last_problem.as_deref())
-                    .await?
+                self.grade(
+                    run,
+                    harness,
+                    rubric,
+                    &resources.checks,
+                    last_problem.as_deref(),
+                )
+                .await?
             }
-            Action::Push(stop) => {
-                self.publisher(run, harness, stop, &Changes::new())
-                    .await?
-                    .push()
-                    .await?
-            }
+            Action::Push(stop) => self.push(run, harness, stop).await?,
             Action::Propose(stop, push) => self.propose(run, harness, stop, push).await?,
         })
     }
 
-    async fn call(
+    async fn check_intent(&self, run: &Run, harness: &Harness) -> Result<Fact, Interruption> {
+        let model = run.screener(harness).ok_or_else(inconsistent_journal)?;
+        let reply = self.models.ask(model, agent::intent::prompt(run)).await?;
+        Ok(agent::intent::decision(&reply))
+    }
+
+    async fn fetch_attachments(
+        &self,
+        files: &[ChatFile],
+        harness: &Harness,
+    ) -> Result<Fact, Fault> {
+        let takes_images =
+            harness.engine.is_none() && harness.model.iter().any(|model| model.images);
+        let chat = self.services.chat()?;
+        Ok(Fact::Attached(
+            chat.attachments(files, takes_images, &self.redactor).await,
+        ))
+    }
+
+    async fn call_model(
+        &self,
+        time_left: Duration,
+        run: &Run,
+        harness: &Harness,
+    ) -> Result<Fact, Interruption> {
+        let model = run.model(harness).ok_or_else(inconsistent_journal)?;
+        match tokio::time::timeout(time_left, self.converse(model, run, harness)).await {
+            Ok(reply) => Ok(reply?),
+            Err(_) => Err(Interruption::Stop(Stop::Halted(Halt::TimeLimit))),
+        }
+    }
+
+    async fn draft_goal(&self, run: &Run, harness: &Harness) -> Result<Fact, Interruption> {
+        let model = run.screener(harness).ok_or_else(inconsistent_journal)?;
+        let prompt = agent::goal::prompt(run, &harness.system);
+        Ok(agent::goal::draft(&self.models.ask(model, prompt).await?))
+    }
+
+    async fn ask_controller(&self, run: &Run, harness: &Harness) -> Result<Fact, Fault> {
+        let experience = self.store.experience(&harness.agent).await?;
+        Ok(run.weigh(harness, &experience.history))
+    }
+
+    /// Records the attempt, with the diff of the changes that this run made itself.
+    async fn snapshot(&self, run: &Run, harness: &Harness) -> Result<Fact, Fault> {
+        if run.changes.is_empty() {
+            return Ok(Fact::Attempted {
+                diff: String::new(),
+            });
+        }
+        let after = self
+            .workspace(run, &harness.workplace, &run.changes, false)
+            .await?;
+        let diff = after.diff_since(&after.with(&run.inherited)).await?;
+        Ok(Fact::Attempted { diff })
+    }
+
+    async fn call_tool(
         &self,
         call: &ToolCall,
         run: &Run,
         harness: &Harness,
-        kit: &RunResources<'_>,
+        resources: &RunResources<'_>,
     ) -> Result<Fact, Fault> {
-        if let Some(setting) = run
-            .request
-            .origin
-            .setting()
-            .filter(|_| harness.is_recorded(&call.name))
+        // A trial replays what the tool returned in the live run.
+        if let Some(fixture) = run.request.origin.setting()
+            && harness.is_recorded(&call.name)
         {
-            return Ok(match setting.answer_to(call) {
+            return Ok(match fixture.answer_to(call) {
                 Some((result, is_error)) => {
                     tools::returned(ToolResult::new(call, result, is_error))
                 }
@@ -176,7 +165,7 @@ impl Worker {
             });
         }
         if let Some(tool) = harness.extensions.mcp_tool(&call.name) {
-            return Box::pin(kit.mcp.call(&tool, call, harness)).await;
+            return Box::pin(resources.mcp.call(&tool, call, harness)).await;
         }
         let config = &harness.workplace;
         let mut context = tools::Context {
@@ -184,7 +173,7 @@ impl Worker {
             harness,
             workspace: Workspace::empty(config, &run.changes),
             remote: None,
-            shell: &kit.agent,
+            shell: &resources.agent,
             store: &self.store,
             services: &self.services,
             redactor: &self.redactor,
@@ -199,121 +188,6 @@ impl Worker {
             context.remote = self.remote(run, config)?;
         }
         tools::call(call, &context).await
-    }
-
-    async fn grade(
-        &self,
-        run: &Run,
-        harness: &Harness,
-        rubric: &Rubric,
-        shell: &Shell<'_>,
-        last_problem: Option<&str>,
-    ) -> Result<Fact, Interruption> {
-        let (attempt, rules) = (
-            run.attempts.last().ok_or_else(out_of_place)?,
-            &harness.workplace,
-        );
-        let unchanged = Changes::new();
-        let remote = run.pin.as_ref().and_then(|pin| pin.remote.as_ref());
-        let branch_point = remote
-            .filter(|_| !run.is_subagent)
-            .and_then(|it| it.branch_point.as_deref());
-        // What is added to our own pull request is graded with all that is in it already.
-        let diff = match branch_point.filter(|_| !attempt.diff.is_empty()) {
-            Some(commit) => {
-                let before = self
-                    .workspace_at(run, commit, rules, &unchanged, true)
-                    .await?;
-                let after = self.workspace(run, rules, &attempt.changes, true).await?;
-                after.diff_since(&before).await?
-            }
-            None => attempt.diff.clone(),
-        };
-        let plan = Plan::new(run, attempt, &diff, harness, rubric);
-        if plan.asks_judge() {
-            self.afford(run, harness).await?;
-        }
-        let (workspace, remote) = match plan.needs_workspace() {
-            Some(_) if run.needs_pin(harness) => {
-                return Ok(Fact::Pinned(self.pin(run, rules).await?.into()));
-            }
-            Some(is_whole) => (
-                self.workspace(run, rules, &attempt.changes, is_whole)
-                    .await?,
-                self.remote(run, rules)?,
-            ),
-            None => (Workspace::empty(rules, &attempt.changes), None),
-        };
-        let mut before = workspace.with(&run.inherited);
-        if let Some((commit, is_whole)) = branch_point.zip(plan.needs_workspace()) {
-            before = self
-                .workspace_at(run, commit, rules, &unchanged, is_whole)
-                .await?;
-        }
-        let grader = Grader {
-            judge_model: run.judge(harness),
-            before,
-            diff: &diff,
-            run,
-            harness,
-            rubric,
-            models: &self.models,
-            shell,
-            remote,
-            store: &self.store,
-            redactor: &self.redactor,
-        };
-        match grader.step(plan, attempt, &workspace, last_problem).await {
-            Ok(GradingStep::Made(fact)) => Ok(fact),
-            Ok(GradingStep::NeedsPerson(subject)) => Err(Interruption::Ask(subject)),
-            Err(model::Error::Fault(fault)) => Err(fault.into()),
-            Err(full @ model::Error::ContextFull) => Err(Interruption::Stop(Stop::GraderFailed {
-                problem: full.to_string(),
-            })),
-        }
-    }
-
-    async fn publisher<'a>(
-        &'a self,
-        run: &'a Run,
-        harness: &'a Harness,
-        stop: &'a Stop,
-        unchanged: &'a Changes,
-    ) -> Result<Publisher<'a>, Fault> {
-        Ok(Publisher {
-            run,
-            stop,
-            harness,
-            attempt: run.best().ok_or_else(out_of_place)?,
-            target: run
-                .pin
-                .as_ref()
-                .and_then(|pin| pin.remote.as_ref())
-                .ok_or_else(out_of_place)?,
-            remote: self
-                .remote(run, &harness.workplace)?
-                .ok_or_else(out_of_place)?,
-            base: self
-                .workspace(run, &harness.workplace, unchanged, true)
-                .await?,
-            redactor: &self.redactor,
-        })
-    }
-
-    async fn propose(
-        &self,
-        run: &Run,
-        harness: &Harness,
-        stop: &Stop,
-        push: &Push,
-    ) -> Result<Fact, Fault> {
-        let pull = self
-            .publisher(run, harness, stop, &Changes::new())
-            .await?
-            .propose(push)
-            .await?;
-        self.store.follow_fate(&pull.repo, pull.number).await?;
-        Ok(Fact::Proposed(pull))
     }
 
     /// Shows that a request was taken. It is a courtesy, so the run does not wait for it and it is not retried.

@@ -20,86 +20,83 @@ impl Worker {
     fn source_of<'a>(&'a self, repo: &'a Repo) -> Result<Source<'a>, Fault> {
         match repo {
             Repo::Path(path) => Ok(Source::Local(path)),
-            Repo::Forge(name) => self
-                .remote_for(Repository {
-                    name: name.clone(),
-                    installation: None,
-                })
-                .map(Source::Forge),
+            Repo::Forge(name) => self.remote_for(Repository::named(name)).map(Source::Forge),
         }
     }
 
-    /// A local `repo` always wins. Otherwise a request made on a forge brings its own repository.
+    /// A local `repo` always wins. Otherwise a request made on a forge brings its own repository, unless the run is a
+    /// sub-agent that has one of its own.
     fn source<'a>(
         &'a self,
         run: &Run,
-        workplace: &'a WorkspaceConfig,
+        config: &'a WorkspaceConfig,
     ) -> Result<Option<Source<'a>>, Fault> {
-        match (
-            &workplace.repo,
-            run.request.origin.repository().filter(|_| run.shares_files),
-        ) {
-            (None | Some(Repo::Forge(_)), Some(repo)) => {
-                Ok(Some(Source::Forge(self.remote_for(repo.clone())?)))
-            }
-            (None, None) if let Some(name) = &run.chosen_repo => Ok(Some(Source::Forge(
-                self.remote_for(Repository::named(name))?,
-            ))),
-            (repo, _) => repo.as_ref().map(|repo| self.source_of(repo)).transpose(),
-        }
+        let repo = match (&config.repo, run.request.origin.repository()) {
+            (None | Some(Repo::Forge(_)), Some(repo)) if run.shares_files => repo.clone(),
+            (Some(repo), _) => return self.source_of(repo).map(Some),
+            (None, _) => match &run.chosen_repo {
+                Some(name) => Repository::named(name),
+                None => return Ok(None),
+            },
+        };
+        Ok(Some(Source::Forge(self.remote_for(repo)?)))
     }
 
     pub(super) fn remote<'a>(
         &'a self,
         run: &Run,
-        workplace: &'a WorkspaceConfig,
+        config: &'a WorkspaceConfig,
     ) -> Result<Option<Remote<'a>>, Fault> {
-        Ok(match self.source(run, workplace)? {
+        Ok(match self.source(run, config)? {
             Some(Source::Forge(remote)) => Some(remote),
             Some(Source::Local(_)) | None => None,
         })
     }
 
-    pub(super) async fn pin(&self, run: &Run, workplace: &WorkspaceConfig) -> Result<Pin, Fault> {
+    pub(super) async fn pin(&self, run: &Run, config: &WorkspaceConfig) -> Result<Pin, Fault> {
         let mut read = BTreeMap::new();
-        for repo in &workplace.read_repos {
+        for repo in &config.read_repos {
             read.insert(
                 repo.name(),
                 self.repositories.head(&self.source_of(repo)?, None).await?,
             );
         }
-        let source = self.source(run, workplace)?.ok_or_else(|| {
+        let source = self.source(run, config)?.ok_or_else(|| {
             Fault::permanent("the run has no repository", "Set the agent's repo.")
         })?;
-        let trusted_head = || self.repositories.head(&source, workplace.base.as_deref());
-        if let Some(commit) = run
-            .request
-            .origin
-            .setting()
-            .and_then(|it| it.commit.clone())
-            .filter(|_| run.shares_files)
-        {
-            return Ok(Pin {
-                commit,
-                trusted: Some(trusted_head().await?),
-                remote: None,
-                read,
-            });
-        }
-        let Source::Forge(remote) = &source else {
-            let commit = trusted_head().await?;
-            return Ok(Pin {
-                trusted: Some(commit.clone()),
-                commit,
-                remote: None,
-                read,
-            });
+        let fixture = run.request.origin.setting();
+        let commit_of_case = fixture.and_then(|fixture| fixture.commit.as_ref());
+        let commit = match (commit_of_case, &source) {
+            (Some(commit), _) if run.shares_files => Some(commit),
+            (_, Source::Forge(remote)) => {
+                let pin = self.pin_on_forge(run, config, remote).await?;
+                return Ok(Pin { read, ..pin });
+            }
+            (_, Source::Local(_)) => None,
         };
+        let trusted = self
+            .repositories
+            .head(&source, config.base.as_deref())
+            .await?;
+        Ok(Pin {
+            commit: commit.unwrap_or(&trusted).clone(),
+            trusted: Some(trusted),
+            remote: None,
+            read,
+        })
+    }
 
+    /// Pins the head of the run's pull request, or else of its base branch.
+    async fn pin_on_forge(
+        &self,
+        run: &Run,
+        config: &WorkspaceConfig,
+        remote: &Remote<'_>,
+    ) -> Result<Pin, Fault> {
         let pull = self.open_pull(run, remote).await?;
         let base = match &run.request.origin {
             Origin::RedBranch(branch) => Some(&branch.name),
-            _ => workplace.base.as_ref(),
+            _ => config.base.as_ref(),
         };
         let wanted = match (&pull, base) {
             // A fork's branch is not in the repository, but its pull request's head is.
@@ -119,9 +116,13 @@ impl Worker {
             Some(pull) => Some(remote.branch_point(&pull.base, &commit).await?),
             None => None,
         };
-        let trusted = match pull.is_none() && base == workplace.base.as_ref() {
-            true => commit.clone(),
-            false => trusted_head().await?,
+        let trusted = if pull.is_none() && base == config.base.as_ref() {
+            commit.clone()
+        } else {
+            let source = Source::Forge(remote.clone());
+            self.repositories
+                .head(&source, config.base.as_deref())
+                .await?
         };
         let base = base.unwrap_or(&default_branch).clone();
         Ok(Pin {
@@ -134,17 +135,17 @@ impl Worker {
                 pull,
                 branch_point,
             }),
-            read,
+            read: BTreeMap::new(),
         })
     }
 
-    /// The head of the branch that the run's work is for. `None` if it has no repository.
+    /// Returns the head of the branch that the run's work is for, if it has a repository.
     pub(super) async fn base_commit(
         &self,
         run: &Run,
-        workplace: &WorkspaceConfig,
+        config: &WorkspaceConfig,
     ) -> Result<Option<String>, Fault> {
-        let Some(source) = self.source(run, workplace)? else {
+        let Some(source) = self.source(run, config)? else {
             return Ok(None);
         };
         let base = match (&source, &run.pin, &run.request.origin) {
@@ -157,7 +158,7 @@ impl Worker {
                     .pull
                     .base,
             ),
-            _ => workplace.base.clone(),
+            _ => config.base.clone(),
         };
         self.repositories
             .head(&source, base.as_deref())
@@ -165,43 +166,44 @@ impl Worker {
             .map(Some)
     }
 
-    /// The pull request that the request was made on, or else the one that its thread has, if that is still open.
+    /// Finds the pull request that the request was made on, or else the one that its thread has, if that is still open.
     async fn open_pull(&self, run: &Run, remote: &Remote<'_>) -> Result<Option<Pull>, Fault> {
         let asked_on = match &run.request.origin {
             Origin::Forge(comment) if comment.on_pull_request => Some(comment.number),
             _ => None,
         };
-        let threads = run
+        let of_thread = run
             .thread_pull
             .as_ref()
             .filter(|pull| pull.repo.is(&remote.repo.name))
             .map(|pull| pull.number);
-        for number in asked_on.into_iter().chain(threads) {
-            let now = remote.client.pull(&remote.repo, number).await?;
-            if now.fate == Fate::Open {
-                return Ok(Some(now.pull));
+        for number in asked_on.into_iter().chain(of_thread) {
+            let current = remote.client.pull(&remote.repo, number).await?;
+            if current.fate == Fate::Open {
+                return Ok(Some(current.pull));
             }
             self.store
-                .update_fate(&remote.repo.name, number, now.fate)
+                .update_fate(&remote.repo.name, number, current.fate)
                 .await?;
         }
         Ok(None)
     }
 
-    /// The run's workspace with `changes`. The agent's view is sparse and has `read_repos`, and the whole is neither.
+    /// Opens the run's commit with `changes` on top. The agent's view has only its `paths`, plus its `read_repos`. With
+    /// `is_whole`, the workspace is the whole repository and nothing else.
     pub(super) async fn workspace<'a>(
         &'a self,
         run: &Run,
-        rules: &'a WorkspaceConfig,
+        config: &'a WorkspaceConfig,
         changes: &'a Changes,
         is_whole: bool,
     ) -> Result<Workspace<'a>, Fault> {
         let Some(pin) = &run.pin else {
-            return Ok(Workspace::empty(rules, changes));
+            return Ok(Workspace::empty(config, changes));
         };
-        let workspace = self.workspace_at(run, &pin.commit, rules, changes, is_whole);
+        let workspace = self.workspace_at(run, &pin.commit, config, changes, is_whole);
         let mut workspace = workspace.await?;
-        for repo in &rules.read_repos {
+        for repo in &config.read_repos {
             let Some(commit) = pin.read.get(&repo.name()).filter(|_| !is_whole) else {
                 continue;
             };
@@ -216,59 +218,65 @@ impl Worker {
         Ok(workspace)
     }
 
-    /// The commit that set-up and checks are read from. `None` if the run has no repository.
+    /// Returns the commit that set-up and checks are read from, if the run has a repository.
     pub(super) async fn trusted_commit(
         &self,
         run: &Run,
-        rules: &WorkspaceConfig,
+        config: &WorkspaceConfig,
     ) -> Result<Option<String>, Fault> {
         let pinned = run.pin.as_ref().and_then(|pin| pin.trusted.clone());
-        match (pinned, self.source(run, rules)?) {
+        match (pinned, self.source(run, config)?) {
             (None, Some(source)) => {
-                let head = self.repositories.head(&source, rules.base.as_deref());
+                let head = self.repositories.head(&source, config.base.as_deref());
                 head.await.map(Some)
             }
             (pinned, _) => Ok(pinned),
         }
     }
 
-    /// Any commit of the run's repository, without `read_repos`.
+    /// Opens any commit of the run's repository, without `read_repos`.
     pub(super) async fn workspace_at<'a>(
         &'a self,
         run: &Run,
         commit: &str,
-        rules: &'a WorkspaceConfig,
+        config: &'a WorkspaceConfig,
         changes: &'a Changes,
         is_whole: bool,
     ) -> Result<Workspace<'a>, Fault> {
-        let source = self.source(run, rules)?;
-        let Some((source, trusted)) = source.zip(self.trusted_commit(run, rules).await?) else {
-            return Ok(Workspace::empty(rules, changes));
+        let source = self.source(run, config)?;
+        let Some((source, trusted)) = source.zip(self.trusted_commit(run, config).await?) else {
+            return Ok(Workspace::empty(config, changes));
         };
-        let was_fork = run.request.origin.setting().is_some_and(|it| it.is_fork);
+        let was_fork = run
+            .request
+            .origin
+            .setting()
+            .is_some_and(|fixture| fixture.is_fork);
         let commits = Commits {
             own: commit,
             trusted: &trusted,
             is_fork: was_fork || run.pinned_pull().is_some_and(|pull| pull.is_fork),
             is_whole,
         };
-        let workspace = self.repositories.workspace(source, commits, rules, changes);
+        let workspace = self
+            .repositories
+            .workspace(source, commits, config, changes);
         Box::pin(workspace).await
     }
 
-    /// Only the files of `commit` that the agent sees.
+    /// Opens only the files of `commit` that the agent sees.
     pub(super) async fn open(
         &self,
         run: &Run,
-        rules: &WorkspaceConfig,
+        config: &WorkspaceConfig,
         commit: &str,
     ) -> Result<Option<Base>, Fault> {
-        let Some(source) = self.source(run, rules)? else {
+        let Some(source) = self.source(run, config)? else {
             return Ok(None);
         };
         let view = View {
             prefix: String::new(),
-            paths: &rules.paths,
+            paths: &config.paths,
         };
         let base = self.repositories.open(&source, commit, view).await?;
         Ok(Some(base))

@@ -13,10 +13,10 @@ use ratchetd_core::id::HarnessId;
 use ratchetd_core::run::{Fact, Stop};
 
 use super::Worker;
-use super::perform::Interruption;
+use super::interruption::Interruption;
 use crate::store::Error;
 
-/// Stands for the request behind a post, which the post's readers have not seen.
+/// This stands for the request behind a post, which the post's readers have not seen.
 const POST_REQUEST: &str = "(Show the message that you sent.)";
 
 const RESTRICTED_PROMPT: &str = "You posted a chat message, and someone has replied to it. Answer from that \
@@ -24,7 +24,7 @@ const RESTRICTED_PROMPT: &str = "You posted a chat message, and someone has repl
     or pass anything on. If the answer needs more than the message says, say that you can only discuss the message \
     here. Your answer is posted in the thread as it is. Write it in Markdown.";
 
-/// The turns that a run for `request` starts with. The post stays first, however long the thread grows.
+/// Returns the turns that a run for `request` starts with. The post stays first, however long the thread grows.
 pub fn with_post(request: &Request, mut earlier: Vec<Turn>) -> Vec<Turn> {
     if let Some(post) = &request.post {
         earlier.retain(|turn| turn.request != POST_REQUEST);
@@ -38,7 +38,7 @@ pub fn with_post(request: &Request, mut earlier: Vec<Turn>) -> Vec<Turn> {
 }
 
 impl Worker {
-    /// The harness with which a run for `request` starts.
+    /// Returns the harness with which a run for `request` starts.
     pub(super) async fn harness_for(&self, request: &Request) -> Result<HarnessId, Error> {
         let id = self
             .harnesses
@@ -51,22 +51,22 @@ impl Worker {
         self.store.save_harness(&restricted(full)).await
     }
 
-    /// Vets the author of `message`. Intake cannot know who is in a user group, so a reply to a post from someone
+    /// Authorizes the author of `message`. Intake cannot know who is in a user group, so a reply to a post from someone
     /// who turns out to be in none is submitted again, as a restricted one.
-    pub(super) async fn vet_or_restrict(
+    pub(super) async fn authorize_or_restrict(
         &self,
         request: &Request,
         message: &ChatMessage,
     ) -> Result<Fact, Interruption> {
-        let vetted = self.vet(request).await;
+        let outcome = self.vet(request).await;
         let mut rules = message.author.iter().flat_map(|author| &author.rules);
-        let is_refused = matches!(vetted, Err(Interruption::Stop(Stop::Refused { .. })));
+        let is_refused = matches!(outcome, Err(Interruption::Stop(Stop::Refused { .. })));
         if is_refused && rules.any(|rule| !rule.groups.is_empty()) {
             self.submit_restricted(request, message)
                 .await
                 .map_err(Fault::from)?;
         }
-        vetted
+        outcome
     }
 
     /// Does nothing unless `message` is under a post. Doing it twice stores one request.
@@ -75,7 +75,8 @@ impl Worker {
         request: &Request,
         message: &ChatMessage,
     ) -> Result<(), Error> {
-        let (store, post) = (&self.store, message.parent());
+        let store = &self.store;
+        let post = message.parent();
         if store.thread_of_post(&post).await?.as_ref() != Some(&request.thread) {
             return Ok(());
         }
@@ -92,7 +93,7 @@ impl Worker {
     }
 }
 
-/// Every field is named, so that whoever adds one must decide whether a restricted run may have it.
+/// Every field is named, so that the author of a new one must decide whether a restricted run may have it.
 fn restricted(full: Harness) -> Harness {
     Harness {
         agent: full.agent,

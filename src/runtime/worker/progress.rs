@@ -11,27 +11,23 @@ use tokio::time::Instant;
 use super::{Thread, wording};
 use crate::store::Error;
 
-const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
+const MAX_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct ProgressMessage {
-    /// `None` if there is nowhere to show it.
+    /// When it is next updated. This is `None` if there is nowhere to show it.
     due: Option<Instant>,
     interval: Duration,
     is_gated: bool,
 }
 
-/// A conversation, and not a channel that only waits for a result.
 fn place(run: &Run) -> Option<Destination> {
-    let is_thread = |to: &Destination| {
-        matches!(
-            to,
-            Destination::Chat {
-                thread_ts: Some(_),
-                ..
-            } | Destination::Forge(_)
-        )
-    };
-    Destination::of(&run.request.origin).filter(|to| is_thread(to) && !run.request.is_dry)
+    if run.request.is_dry {
+        return None;
+    }
+    run.request
+        .origin
+        .destination()
+        .filter(Destination::is_thread)
 }
 
 impl ProgressMessage {
@@ -40,7 +36,7 @@ impl ProgressMessage {
         let due = Instant::now() + harness.progress_after.saturating_sub(run.time_used());
         Self {
             due: place(run).map(|_| due),
-            interval: harness.progress_after.min(LONGEST_INTERVAL),
+            interval: harness.progress_after.min(MAX_INTERVAL),
             is_gated: harness.approvals.publish,
         }
     }
@@ -63,7 +59,7 @@ impl ProgressMessage {
 }
 
 impl Thread<'_> {
-    /// Whether `run` has a publishing gate. One whose harness is lost may have had one.
+    /// Whether `run` has a publishing gate. If its harness is lost, assume that it has.
     pub(super) async fn is_gated(&self, run: &Run) -> Result<bool, Error> {
         let Some(id) = &run.harness else {
             return Ok(false);
@@ -74,15 +70,16 @@ impl Thread<'_> {
         }
     }
 
-    /// False if it says that already.
+    /// Posts or edits the progress message. Returns false if there is nothing to send.
     pub(super) fn show_progress(&mut self, run: &Run, text: String) -> bool {
-        let ((written, shown), hash) = (
-            self.head.progress.clone().unwrap_or_default(),
-            digest(&[&text]),
-        );
-        let Some(to) = place(run).filter(|_| shown != hash) else {
+        let Some(to) = place(run) else {
             return false;
         };
+        let (written, shown) = self.head.progress.clone().unwrap_or_default();
+        let hash = digest(&[&text]);
+        if hash == shown {
+            return false;
+        }
         let first = MessageKey::new(&run.id, run.generation).and("progress");
         let (key, purpose) = match written {
             0 => (first, Purpose::Note),

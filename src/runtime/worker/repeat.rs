@@ -9,8 +9,8 @@ use ratchetd_core::text::join;
 
 use crate::store::{Error, Store, Stored};
 
-/// The stop for `run`, if it is a repeat. If not, it becomes the one that later ones are compared with.
-/// `sequence` is its request's.
+/// Returns the stop for `run` if it is a repeat. Otherwise, later requests will be compared with it. `sequence` is
+/// that of its request.
 pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Stop>, Error> {
     let Some(message) = opening_message(&run.request) else {
         return Ok(None);
@@ -56,7 +56,7 @@ pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Sto
 fn opening_message(request: &Request) -> Option<&ChatMessage> {
     match &request.origin {
         Origin::Chat(message)
-            if message.ts == message.thread_ts && message.files.is_empty() && !request.is_dry =>
+            if message.starts_thread() && message.files.is_empty() && !request.is_dry =>
         {
             Some(message)
         }

@@ -1,4 +1,5 @@
-//! Runs a case. It has a journal like any run, and no queue: whoever asks for it does the work, in no live run's slot.
+//! Runs a case as a trial. A trial has a journal like any run, but no queue: the process that asks for it does the
+//! work, and takes no live run's slot.
 
 use chrono::Utc;
 use ratchetd_core::event::Request;
@@ -9,7 +10,7 @@ use ratchetd_core::run::Run;
 use super::{Thread, Worker};
 use crate::store::Error;
 
-/// Nobody waits on a trial through an outage.
+/// Trials give up sooner than live runs, because nobody wants to wait for one through an outage.
 pub const RETRIES_IN_TRIALS: u32 = 3;
 
 impl Worker {
@@ -20,7 +21,7 @@ impl Worker {
         }
     }
 
-    /// From wherever an earlier call left it. With whether any work was left to do.
+    /// Runs the trial to its end, from wherever an earlier call left it. Also returns whether any work was left to do.
     pub async fn try_case(&self, request: &Request) -> Result<(Run, bool), Error> {
         self.store.submit(request).await?;
         let mut has_worked = false;
@@ -28,7 +29,8 @@ impl Worker {
             let mut thread = Thread::open(&self.store, request.thread.key()).await?;
             if thread.sequence() > 0 && thread.head.current.is_none() {
                 return Ok((self.store.load_run(request.clone(), 0).await?, has_worked));
-            } else if let Some(due) = thread.head.wake_at {
+            }
+            if let Some(due) = thread.head.wake_at {
                 tokio::time::sleep((due - Utc::now()).to_std().unwrap_or_default()).await;
             }
             thread.head.seize();
@@ -40,7 +42,7 @@ impl Worker {
         }
     }
 
-    /// The commit that `request` would see now. `None` if it has no repository.
+    /// Returns the commit that `request` would see now, if it has a repository.
     pub async fn head_for(
         &self,
         request: Request,

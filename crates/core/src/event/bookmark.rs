@@ -24,7 +24,7 @@ pub struct TriggerLog {
 /// How far a mail folder has been read.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MailCursor {
-    /// The folder's `UIDVALIDITY`, without which `next_uid` means nothing.
+    /// This is the folder's `UIDVALIDITY`, without which `next_uid` means nothing.
     pub validity: u32,
     pub next_uid: u32,
     pub times: Bookmark,

@@ -1,4 +1,4 @@
-//! Slack as the origin of a request.
+//! A chat message as the origin of a request.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,10 @@ use crate::id::{EventId, ThreadId};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChatMessage {
     pub channel: String,
+    #[serde(rename = "ts")]
     pub ts: String,
+    /// The ID of the message that began the thread, which may be this one.
+    #[serde(rename = "thread_ts")]
     pub thread_ts: String,
     /// `None` for a bot that the trigger lists.
     pub author: Option<ChatAuthor>,
@@ -28,7 +31,11 @@ impl ChatMessage {
         )
     }
 
-    /// Names the message that began its Slack thread.
+    pub fn starts_thread(&self) -> bool {
+        self.ts == self.thread_ts
+    }
+
+    /// Names the message that began its thread.
     pub fn parent(&self) -> String {
         format!("{}/{}", self.channel, self.thread_ts)
     }
@@ -36,7 +43,11 @@ impl ChatMessage {
     /// Restricted replies to a post have a thread apart from the post's own. So nothing that the post's runs knew
     /// reaches them, and nothing that they say reaches those runs.
     pub fn restricted_thread(&self, agent: &str) -> ThreadId {
-        ThreadId::new(agent, "slack", format_args!("{}/restricted", self.parent()))
+        ThreadId::new(
+            agent,
+            Self::SERVICE.id,
+            format_args!("{}/restricted", self.parent()),
+        )
     }
 
     pub fn thread_url(&self) -> String {
@@ -56,17 +67,17 @@ pub struct ChatFile {
     pub url: Option<String>,
 }
 
-/// A person on Slack.
+/// The person who wrote a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChatAuthor {
     pub user: String,
     /// The event itself placed them in another workspace.
     pub foreign: bool,
-    /// One for each trigger that matched.
+    /// There is one rule for each trigger that matched.
     pub rules: Vec<AuthorRule>,
 }
 
-/// What a trigger asks of an author that only Slack can confirm. The default admits any full member.
+/// What a trigger asks of an author that only the chat service can confirm. The default admits any full member.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AuthorRule {
     pub allow_guests: bool,

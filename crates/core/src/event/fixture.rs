@@ -9,15 +9,15 @@ use crate::conversation::{ToolCall, Turn};
 /// What a case's request met, which each of its trials meets again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TrialFixture {
-    /// If the request brought its own.
+    /// The repository that the request brought with it.
     pub repo: Option<Repository>,
     pub commit: Option<String>,
     #[serde(rename = "fork")]
     pub is_fork: bool,
     pub earlier: Vec<Turn>,
-    /// The thread's own.
+    /// The criteria that people had set for the thread.
     pub criteria: Vec<String>,
-    /// Of memory.
+    /// The scopes of memory that the run could read.
     pub scopes: Vec<String>,
     pub recorded: Vec<Recording>,
 }
@@ -35,17 +35,22 @@ pub struct Recording {
 }
 
 impl TrialFixture {
-    /// The same tool's result for the nearest arguments, since another prompt will not ask in quite the same words.
-    /// It comes with whether it is an error.
+    /// Returns the same tool's result for the nearest arguments, and whether it is an error. Another prompt will not ask
+    /// in quite the same words.
     pub fn answer_to(&self, call: &ToolCall) -> Option<(String, bool)> {
         let canonical = |mut arguments: serde_json::Value| {
             arguments.sort_all_objects();
             arguments.to_string()
         };
         let asked = canonical(call.arguments.parse().unwrap_or_default());
-        let likeness =
-            |it: &Recording| strsim::sorensen_dice(&asked, &canonical(it.arguments.clone()));
-        let recordings = self.recorded.iter().rev().filter(|it| it.tool == call.name);
+        let likeness = |recording: &Recording| {
+            strsim::sorensen_dice(&asked, &canonical(recording.arguments.clone()))
+        };
+        let recordings = self
+            .recorded
+            .iter()
+            .rev()
+            .filter(|recording| recording.tool == call.name);
         let nearest = recordings.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
         let recorded = canonical(nearest.arguments.clone());
         let mut result = nearest.result.clone();
@@ -68,14 +73,14 @@ mod tests {
     fn an_answer_to_another_question_says_so() {
         let recording =
             json!({ "tool": "look", "arguments": { "day": "Monday" }, "result": "Rain." });
-        let setting = TrialFixture {
+        let fixture = TrialFixture {
             recorded: vec![serde_json::from_value(recording).unwrap()],
             ..TrialFixture::default()
         };
         let answer = |day: &str| {
             let arguments = json!({ "day": day }).to_string();
             let call = json!({ "id": null, "name": "look", "arguments": arguments });
-            setting
+            fixture
                 .answer_to(&serde_json::from_value(call).unwrap())
                 .unwrap()
                 .0

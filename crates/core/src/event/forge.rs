@@ -1,16 +1,16 @@
-//! GitHub as the origin of a request.
+//! A forge as the origin of a request.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Repository, Timestamp};
-use crate::message::Destination;
+use super::{Conversation, Destination, Repository, Timestamp};
 
-/// Stands for the author when a check has failed. No login can be this.
+/// This stands for the author when a check has failed. It is not a valid login, so no person can have it.
 pub const CHECKS: &str = "(checks)";
 
+/// Something that happened on an issue or a pull request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ForgeEvent {
     pub repo: Repository,
@@ -19,31 +19,49 @@ pub struct ForgeEvent {
     pub id: u64,
     pub kind: ForgeEventKind,
     pub author: String,
-    /// The least that the author must have.
+    /// The author must have at least this permission.
     pub permission: Permission,
     /// The issue or the pull request was opened by somebody who belongs to the repository.
     pub is_subject_ours: bool,
+}
+
+impl ForgeEvent {
+    pub fn conversation(&self) -> Conversation {
+        let line_comment = match self.kind {
+            ForgeEventKind::Line { root } => Some(root),
+            ForgeEventKind::Conversation
+            | ForgeEventKind::Review
+            | ForgeEventKind::Push { .. }
+            | ForgeEventKind::Issue { .. }
+            | ForgeEventKind::FailedCheck { .. } => None,
+        };
+        Conversation {
+            repo: self.repo.clone(),
+            number: self.number,
+            line_comment,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ForgeEventKind {
     Conversation,
-    /// On a line of a diff. Replies go under `root`, the first comment on that line.
+    /// A comment on a line of a diff. Replies go under `root`, the first comment on that line.
     Line {
         root: u64,
     },
     Review,
-    /// No comment, but a push to the pull request. It counts if `head` is still the head at `settled_at`.
+    /// The pull request was pushed to. It counts if `head` is still the head at `settled_at`.
     Push {
         head: String,
         settled_at: Timestamp,
     },
-    /// No comment, but the issue was opened, or was given this label.
+    /// The issue was opened, or was given this label.
     Issue {
         label: Option<String>,
     },
-    /// No comment, but a check failed. It counts if `head` is still the head.
+    /// A check failed. It counts if `head` is still the head.
     FailedCheck {
         head: String,
     },

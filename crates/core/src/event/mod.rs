@@ -2,8 +2,10 @@
 
 mod bookmark;
 mod chat;
+mod destination;
 mod fixture;
 mod forge;
+mod mention;
 mod origin;
 mod repository;
 mod request;
@@ -13,8 +15,10 @@ mod tick;
 
 pub use bookmark::{Bookmark, MailCursor, TriggerLog};
 pub use chat::{AuthorRule, ChatAuthor, ChatFile, ChatMessage};
+pub use destination::{Conversation, Destination, Envelope};
 pub use fixture::{Recording, TrialFixture};
 pub use forge::{CHECKS, ForgeEvent, ForgeEventKind, Permission, RedBranch};
+pub use mention::repositories_meant;
 pub use origin::Origin;
 pub use repository::{RepoName, RepoPattern, Repository};
 pub use request::{Post, Request};

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChatAuthor, ChatMessage, ForgeEvent, RedBranch, Repository, Tick, Timestamp, TrialFixture,
+    ChatAuthor, ChatMessage, Destination, Envelope, ForgeEvent, RedBranch, Repository, Tick,
+    Timestamp, TrialFixture,
 };
 use crate::id::HarnessId;
-use crate::message::{Destination, Envelope};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,7 +22,7 @@ pub enum Origin {
     #[serde(rename = "github")]
     Forge(ForgeEvent),
     RedBranch(RedBranch),
-    /// How to answer it.
+    /// The envelope is that of the reply.
     Mail(Envelope),
     Schedule(Tick),
     Calendar {
@@ -36,8 +36,9 @@ pub enum Origin {
         merge_at: Option<Timestamp>,
     },
     Terminal,
-    /// A case, on the stored `harness`. `memory` is an entry that is on trial.
+    /// A case is run on the stored `harness`. `memory` is a proposed entry whose effect is being measured.
     Trial {
+        #[serde(rename = "setting")]
         setting: Box<TrialFixture>,
         harness: HarnessId,
         memory: Option<String>,
@@ -45,7 +46,25 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// The one that the request brings with it.
+    /// Where the reply to the request belongs.
+    pub fn destination(&self) -> Option<Destination> {
+        match self {
+            Self::Chat(message) => Some(Destination::Chat {
+                channel: message.channel.clone(),
+                thread_ts: Some(message.thread_ts.clone()),
+            }),
+            Self::Forge(event) => Some(Destination::Forge(event.conversation())),
+            Self::ChatCommand { to, .. } => Some(to.clone()),
+            Self::Mail(reply) => Some(Destination::Mail(reply.clone())),
+            Self::Schedule(Tick { to, .. })
+            | Self::RedBranch(RedBranch { to, .. })
+            | Self::Calendar { to, .. }
+            | Self::Webhook { to, .. } => to.clone(),
+            Self::Terminal | Self::Trial { .. } => None,
+        }
+    }
+
+    /// The repository that the request brings with it.
     pub fn repository(&self) -> Option<&Repository> {
         match self {
             Self::Forge(ForgeEvent { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => {
@@ -76,5 +95,11 @@ impl Origin {
         } else {
             None
         }
+    }
+}
+
+impl Destination {
+    pub fn of(origin: &Origin) -> Option<Self> {
+        origin.destination()
     }
 }

@@ -1,4 +1,4 @@
-//! A repository on GitHub.
+//! A repository on a forge.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ impl Repository {
         self.name.forge()
     }
 
-    /// One that the configuration names, and no webhook.
+    /// Makes a repository that only the configuration names, so its installation is not known.
     pub fn named(name: &RepoName) -> Self {
         Self {
             name: name.clone(),
@@ -45,7 +45,7 @@ impl RepoName {
         self.0.split_once('/').unwrap_or_default()
     }
 
-    /// GitHub ignores letter case in names.
+    /// Forges ignore letter case in names.
     pub fn is(&self, other: &Self) -> bool {
         self.0.eq_ignore_ascii_case(&other.0)
     }

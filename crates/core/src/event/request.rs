@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AuthorRule, CHECKS, ForgeEventKind, Origin, Tick, Timestamp};
+use super::{AuthorRule, CHECKS, ChatMessage, ForgeEventKind, Origin, Tick, Timestamp};
 use crate::command::Goal;
 use crate::id::{EventId, RunId, ThreadId};
 
-/// It carries the rules of the trigger that matched, so a worker needs nothing else to vet it.
+/// A request carries the rules of the trigger that matched, so a worker needs nothing else to authorize it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub event: EventId,
@@ -21,12 +21,12 @@ pub struct Request {
     pub context: Option<String>,
     /// When set, a model first decides by this sentence whether the text is a request at all.
     pub intent: Option<String>,
-    /// It is worked on and graded, and nothing of it is shown on Slack or GitHub.
+    /// A dry run is worked on and graded, but nothing of it is posted or pushed.
     pub is_dry: bool,
     /// The post of ours that it replies to, if it does not continue the thread that made the post.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub post: Option<Post>,
-    /// The limit on its trigger's rate that it came past. It is then kept as a dead letter, for an operator to retry.
+    /// The rate limit of its trigger that it exceeded. It is then kept as a dead letter, for an operator to retry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub past_limit: Option<String>,
 }
@@ -64,7 +64,7 @@ impl Request {
         }
     }
 
-    /// One that an operator makes. The same `key` is the same request.
+    /// Makes a request for an operator. The same `key` is the same request.
     pub fn direct(
         agent: &str,
         source: &str,
@@ -73,10 +73,8 @@ impl Request {
         is_dry: bool,
         received_at: Timestamp,
     ) -> Self {
-        let (event, thread) = (
-            EventId::new(source, "run", format_args!("{key}")),
-            ThreadId::new(agent, source, format_args!("{key}")),
-        );
+        let event = EventId::new(source, "run", format_args!("{key}"));
+        let thread = ThreadId::new(agent, source, format_args!("{key}"));
         Self::new(event, thread, Origin::Terminal, text, is_dry, received_at)
     }
 
@@ -91,7 +89,7 @@ impl Request {
         self.thread.agent()
     }
 
-    /// As an answer, or as a word to a run that is under way.
+    /// Returns what the person wrote, without any template. This is what counts as an answer or as steering.
     pub fn words(&self) -> &str {
         self.said.as_ref().unwrap_or(&self.text)
     }
@@ -101,7 +99,7 @@ impl Request {
         self.post.as_ref().is_some_and(|post| post.is_restricted)
     }
 
-    /// This Slack reply as a restricted request, which any full member may make. `text` is that of the post.
+    /// Turns this chat reply into a restricted request, which any full member may make. `text` is that of the post.
     pub fn restricted_to_post(mut self, text: Option<String>) -> Self {
         if let Origin::Chat(message) = &mut self.origin {
             self.thread = message.restricted_thread(self.thread.agent());
@@ -117,7 +115,7 @@ impl Request {
         self
     }
 
-    /// Whose `STATE.md` it uses. A schedule's instants are separate threads, and share one.
+    /// Names the owner of the `STATE.md` that it uses. A schedule's instants are separate threads, and share one.
     pub fn notes_owner(&self) -> String {
         match self.origin.tick() {
             Some(tick) => tick.name.clone(),
@@ -165,28 +163,27 @@ impl Request {
         }
     }
 
-    /// Whether it can be taken into a run that is under way. A command of its own cannot, nor an operator's rerun.
+    /// Whether it can be taken into a run that is under way. A `/goal` or `/rubric` cannot, nor can an operator's rerun.
     pub fn is_follow_up(&self) -> bool {
         self.is_from_person()
             && !self.event.is_from("operator")
             && Goal::parse(&self.text).is_none()
     }
 
-    /// Who is charged for it.
+    /// Names the person or the trigger that is charged for it, such as `slack:U012AB3CD`.
     pub fn requester(&self) -> String {
+        let chat = ChatMessage::SERVICE.id;
         match &self.origin {
-            Origin::Chat(message) => {
-                format!(
-                    "slack:{}",
-                    message
-                        .author
-                        .as_ref()
-                        .map_or("bots", |author| &author.user)
-                )
+            Origin::Chat(ChatMessage { author: None, .. }) => format!("{chat}:bots"),
+            Origin::Chat(ChatMessage {
+                author: Some(author),
+                ..
+            })
+            | Origin::ChatCommand { author, .. } => format!("{chat}:{}", author.user),
+            Origin::Forge(event) => {
+                format!("{}:{}", event.repo.forge().id, event.author.to_lowercase())
             }
-            Origin::ChatCommand { author, .. } => format!("slack:{}", author.user),
-            Origin::Forge(comment) => format!("github:{}", comment.author.to_lowercase()),
-            Origin::RedBranch(_) => format!("github:{CHECKS}"),
+            Origin::RedBranch(branch) => format!("{}:{CHECKS}", branch.repo.forge().id),
             Origin::Mail(reply) => format!("mail:{}", reply.to.to_lowercase()),
             Origin::Calendar { name, .. } => format!("calendar:{name}"),
             Origin::Webhook { name, .. } => format!("webhook:{name}"),
@@ -194,5 +191,24 @@ impl Request {
             Origin::Terminal => "terminal".to_owned(),
             Origin::Trial { .. } => "trial".to_owned(),
         }
+    }
+
+    /// Whether it may have come into a thread that already has a run under way.
+    pub fn may_follow_another(&self) -> bool {
+        match &self.origin {
+            Origin::Chat(message) => !message.starts_thread(),
+            origin => matches!(origin, Origin::Forge(_)),
+        }
+    }
+
+    /// Whether `self` can be merged into the run for `current` as a steering message.
+    pub fn can_steer(&self, current: &Self) -> bool {
+        let has_files = matches!(&self.origin, Origin::Chat(message) if !message.files.is_empty());
+        self.is_follow_up() && self.is_answered_like(current) && !has_files
+    }
+
+    /// Whether the replies to both would go to the same place, so that one reply can do for both.
+    pub fn is_answered_like(&self, other: &Self) -> bool {
+        self.is_dry == other.is_dry && self.origin.destination() == other.origin.destination()
     }
 }

@@ -1,11 +1,11 @@
-//! What addresses a run that exists already.
+//! Signals, which are addressed to a run that exists already and skip the queue.
 
 use serde::{Deserialize, Serialize};
 
 use super::Timestamp;
 use crate::id::{QuestionId, RunId};
 
-/// An order about one generation of one run. It does nothing once that generation is past.
+/// A signal is about one generation of one run. It does nothing once that generation is past.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signal {
     pub run: RunId,
@@ -20,7 +20,7 @@ pub struct Signal {
 #[serde(rename_all = "snake_case")]
 pub enum SignalKind {
     Cancel,
-    /// Cancels in silence, because another run's ending says it.
+    /// Cancels without a message, because another run's reply tells of it.
     Withdraw,
     Answer(Answer),
     /// Reopens a dead run as its next generation.
@@ -45,14 +45,14 @@ pub struct Answer {
 pub enum Verdict {
     Approved,
     Rejected,
-    /// In words, which are the note.
+    /// The person answered in words, which are the note.
     Said,
     /// Nobody answered in time.
     Expired,
 }
 
 impl Answer {
-    /// Stands for the person when the time ran out.
+    /// This stands for the person when the time ran out.
     pub const CLOCK: &str = "the time-out";
 
     /// Completes a sentence that begins "It was".

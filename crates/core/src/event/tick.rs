@@ -3,9 +3,8 @@
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use super::Timestamp;
+use super::{Destination, Timestamp};
 use crate::id::ThreadId;
-use crate::message::Destination;
 
 /// One instant of a schedule.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,14 +20,14 @@ pub struct Tick {
 }
 
 impl Tick {
-    /// `time` as people in the schedule's zone say it.
+    /// Writes `time` as people in the schedule's zone say it.
     pub fn local(&self, time: Timestamp) -> String {
         time.with_timezone(&self.zone)
             .format("%A %-d %B %Y at %H:%M")
             .to_string()
     }
 
-    /// How late `now` is, if that is enough to mention.
+    /// Says how late `now` is, if that is enough to mention.
     pub fn lateness(&self, now: Timestamp) -> Option<String> {
         match (now - self.due).num_minutes() {
             ..10 => None,

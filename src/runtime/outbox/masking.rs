@@ -8,7 +8,7 @@ use ratchetd_core::run::Changes;
 
 use crate::workspace::adds_secret;
 
-pub fn screened(mut message: Outgoing, redactor: &Redactor) -> Outgoing {
+pub fn masked(mut message: Outgoing, redactor: &Redactor) -> Outgoing {
     // An alert's JSON was redacted value by value, and a pattern must not break its syntax.
     if message.to == Destination::AlertWebhook {
         return message;
@@ -32,7 +32,7 @@ pub fn screened(mut message: Outgoing, redactor: &Redactor) -> Outgoing {
         }
     };
     message.markdown = redactor.mask_for_posting(&message.markdown);
-    // Mail is plain text, but lists and ticket systems show it as Markdown. Chat is made inert part by part.
+    // Mail is plain text, but lists and ticket systems show it as Markdown. Other posts are made inert part by part.
     if let Destination::Mail(_) = message.to {
         message.markdown = redactor.mask_for_posting(&markdown::without_embeds(&message.markdown));
     }
@@ -96,7 +96,7 @@ mod tests {
                 footer: written.to_owned(),
             },
         };
-        let message = screened(message, &Redactor::default());
+        let message = masked(message, &Redactor::default());
         assert_eq!(
             message.markdown,
             "a (https://a.test) for @ann, with [redacted]"

@@ -15,10 +15,10 @@ use crate::os::jsonl::Rotated;
 use crate::ports::Services;
 use crate::store::Store;
 
-const LARGEST_FILE: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// Returns the post's ID, if it has one.
-pub async fn carry(
+/// Posts one part of a message. Returns the post's ID, if the destination gives it one.
+pub async fn post(
     services: &Services,
     store: &Store,
     to: &Destination,
@@ -55,22 +55,14 @@ pub async fn carry(
 }
 
 impl Outbox {
+    /// Turns a message into the texts that are posted, one for each part.
     pub(super) fn parts(&self, message: &Outgoing) -> Result<Vec<String>, Fault> {
-        let (
-            Outgoing {
-                key,
-                run,
-                thread,
-                purpose,
-                ..
-            },
-            text,
-        ) = (message, &message.markdown);
-        // Writing a link out undoes its escapes, which can bare a key.
+        let text = &message.markdown;
+        // Writing a link out undoes its escapes, which can reveal a secret.
         let masked = |parts: Vec<String>| {
             parts
                 .iter()
-                .map(|it| self.redactor.mask_for_posting(it))
+                .map(|part| self.redactor.mask_for_posting(part))
                 .collect()
         };
         Ok(match &message.to {
@@ -80,20 +72,24 @@ impl Outbox {
             }
             Destination::Mail(_) | Destination::AlertWebhook => vec![text.clone()],
             Destination::Webhook(_) | Destination::File(_) | Destination::Nats(_) => {
-                let (id, status) = (
-                    key.part(0),
-                    if let Purpose::Answer(status) = purpose {
-                        Some(status)
-                    } else {
-                        None
-                    },
-                );
-                vec![json!({ "id": id, "run": run, "agent": thread.agent(), "thread": thread, "status": status, "text": text }).to_string()]
+                let status = match &message.purpose {
+                    Purpose::Answer(status) => Some(status),
+                    _ => None,
+                };
+                let result = json!({
+                    "id": message.key.part(0),
+                    "run": message.run,
+                    "agent": message.thread.agent(),
+                    "thread": message.thread,
+                    "status": status,
+                    "text": text,
+                });
+                vec![result.to_string()]
             }
         })
     }
 
-    /// The IDs of our own posts since `since` that carry `key`, oldest first.
+    /// Returns the IDs of our own posts since `since` that carry `key`, oldest first.
     pub(super) async fn find(
         &self,
         to: &Destination,
@@ -186,7 +182,8 @@ impl Outbox {
         }
     }
 
-    /// It is safe to repeat. A post that has gone, or never arrived, is not worth a dead letter.
+    /// Rewrites the last part of an earlier message, which is safe to repeat. A post that has gone, or never arrived,
+    /// is not worth a dead letter.
     pub(super) async fn edit(
         &self,
         message: &Outgoing,
@@ -206,10 +203,8 @@ impl Outbox {
             .into_iter()
             .nth(posted - 1)
             .unwrap_or_default();
-        let (key, text) = (
-            of.part(posted - 1),
-            format!("{last}\n\n{}", without_mentions(footer)),
-        );
+        let key = of.part(posted - 1);
+        let text = format!("{last}\n\n{}", without_mentions(footer));
         let edited = match &message.to {
             Destination::Chat { channel, .. } => {
                 self.services
@@ -239,7 +234,7 @@ fn append(path: &Path, json: &str) -> std::io::Result<()> {
     std::fs::create_dir_all(path.parent().unwrap_or(path))?;
     Rotated {
         path: path.to_owned(),
-        largest_file: LARGEST_FILE,
+        largest_file: MAX_FILE_BYTES,
     }
     .append(&json.parse::<Value>()?)?;
     std::fs::File::open(path)?.sync_data()

@@ -1,0 +1,64 @@
+//! Tells a thread command, such as `stop`, from a request. A message stays whichever it was first stored as, however
+//! often it is delivered.
+
+use ratchetd_core::command::{StoredCommand, ThreadCommand};
+use ratchetd_core::decision::{BareDecision, Meaning};
+use ratchetd_core::event::{Request, Timestamp};
+
+use super::IntakeContext;
+use crate::store::Error;
+
+impl IntakeContext {
+    /// Stores `message` as a command and returns true, unless it turns out to be an ordinary request. Give
+    /// `written_at` if the message may have been held up on its way.
+    pub async fn take_order(
+        &self,
+        mut command: ThreadCommand,
+        message: &Request,
+        written_at: Option<Timestamp>,
+    ) -> Result<bool, Error> {
+        let store = &self.store;
+        let thread = message.thread.key();
+        let newest = store.newest_request(&thread).await?;
+        if store.is_order(message).await? {
+            return Ok(true);
+        }
+        let is_new_thread = newest == 0;
+        if is_new_thread
+            || store
+                .request_in(&thread, &message.run_id())
+                .await?
+                .is_some()
+        {
+            return Ok(false);
+        }
+        if let ThreadCommand::Decide {
+            question: question @ None,
+            note,
+            approves,
+        } = &mut command
+        {
+            let last = store.last_record(&thread).await?;
+            let head = last.map(|last| last.value.head).unwrap_or_default();
+            let decision = BareDecision {
+                approves: *approves,
+                note,
+                by: &message.requester(),
+                written_at: written_at.unwrap_or(message.received_at),
+            };
+            match decision.meaning(&head) {
+                Meaning::Decides(id) => *question = Some(id),
+                Meaning::DecidesNothing => {}
+                Meaning::Request => return Ok(false),
+            }
+        }
+        store
+            .order(&StoredCommand {
+                order: command,
+                message: message.clone(),
+                newest,
+            })
+            .await?;
+        Ok(true)
+    }
+}
