@@ -1,3 +1,5 @@
+//! The `ask_user` tool.
+
 use ratchetd_core::event::Verdict;
 use ratchetd_core::run::Subject;
 use schemars::JsonSchema;
@@ -18,18 +20,16 @@ pub struct Arguments {
 impl Tool for tool::AskUser {
     type Arguments = Arguments;
 
-    /// By now the run has asked it, and waited.
+    /// The run asks the question and waits before this is called, so this only reports the answer.
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
-        match context
-            .run
-            .ruling(|subject| *subject == Subject::User)
-            .filter(|_| !arguments.question.trim().is_empty())
-        {
-            Some(answer) if answer.verdict == Verdict::Expired => {
-                refuse("nobody answered in time; do not guess at what matters")
-            }
-            Some(answer) => Ok(format!("It was {}", answer.story()).into()),
-            None => refuse("the question is empty"),
+        match context.run.ruling(|subject| *subject == Subject::User) {
+            Some(answer) if !arguments.question.trim().is_empty() => match answer.verdict {
+                Verdict::Expired => refuse("nobody answered in time; do not guess at what matters"),
+                Verdict::Approved | Verdict::Rejected | Verdict::Said => {
+                    Ok(format!("It was {}", answer.story()).into())
+                }
+            },
+            _ => refuse("the question is empty"),
         }
     }
 }

@@ -1,3 +1,5 @@
+//! The `ci_logs` tool.
+
 use ratchetd_core::fault::Fault;
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -7,7 +7,7 @@ use ratchetd_core::text::join;
 use serde_json::Value;
 
 use super::run_cmd::outcome;
-use super::{Context, Output, arguments};
+use super::{BAD_ARGUMENTS, Context, Output, arguments};
 use crate::sandbox::new_record;
 use crate::workspace::{Error, Order, refuse};
 
@@ -34,16 +34,16 @@ pub(super) async fn run(
     let given: Value = arguments(call)?;
     let schema = jsonschema::validator_for(&tool.parameters)
         .map_err(|error| Error::Refused(error.to_string()))?;
-    let misfits = join(
+    let violations = join(
         schema
             .iter_errors(&given)
             .take(5)
             .map(|error| format!("{} {error}", error.instance_path())),
         ";",
     );
-    if !misfits.is_empty() {
+    if !violations.is_empty() {
         return refuse(format!(
-            "the arguments do not fit the schema of {}:{misfits}",
+            "{BAD_ARGUMENTS} do not fit the schema of {}:{violations}",
             tool.name
         ));
     }

@@ -1,3 +1,5 @@
+//! The `edit_file` tool.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -22,10 +24,8 @@ impl Tool for tool::EditFile {
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
         let path = context.workspace.resolve(&arguments.path).await?;
         let before = context.read_existing(&path).await?;
-        let (old, new) = (
-            with_line_ends_of(&before, arguments.old),
-            with_line_ends_of(&before, arguments.new),
-        );
+        let old = with_line_ends_of(&before, arguments.old);
+        let new = with_line_ends_of(&before, arguments.new);
         if old.is_empty() {
             return refuse("`old` is empty; give the text to replace");
         } else if old == new {
@@ -33,26 +33,23 @@ impl Tool for tool::EditFile {
         }
         // Only text that the model could have read counts, or edits would be a way to guess at a secret.
         let is_visible = context.redactor.mask(&before).contains(&old);
-        let places = (before.find(&old), before.rfind(&old));
-        match places {
-            (Some(first), Some(last)) if is_visible && first == last => {
-                let line = before[..first].matches('\n').count() + 1;
-                context
-                    .written(
-                        &path,
-                        Some(&before),
-                        before.replacen(&old, &new, 1),
-                        format!("Edited {path} at line {line}."),
-                    )
-                    .await
+        let start = match before.find(&old) {
+            Some(start) if is_visible => start,
+            _ => {
+                return refuse(format!(
+                    "`old` is not in {path}; read the file and copy the text exactly"
+                ));
             }
-            (Some(_), _) if is_visible => refuse(format!(
+        };
+        if before.rfind(&old) != Some(start) {
+            return refuse(format!(
                 "`old` is in {path} more than once; add the lines around it"
-            )),
-            _ => refuse(format!(
-                "`old` is not in {path}; read the file and copy the text exactly"
-            )),
+            ));
         }
+        let line = before[..start].matches('\n').count() + 1;
+        let report = format!("Edited {path} at line {line}.");
+        let after = before.replacen(&old, &new, 1);
+        context.write(&path, Some(&before), after, report).await
     }
 }
 

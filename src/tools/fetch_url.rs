@@ -1,3 +1,5 @@
+//! The `fetch_url` tool.
+
 use anyhow::ensure;
 use encoding_rs::{Encoding, UTF_8};
 use ratchetd_core::harness::HostRule;
@@ -10,7 +12,7 @@ use url::Url;
 use super::sources::Findings;
 use super::{Context, Output, Tool, tool};
 use crate::net::{self, guard, html};
-use crate::workspace::Error;
+use crate::workspace::{Error, refuse};
 
 const FETCHED_BYTES: usize = 4 << 20;
 /// Escaping can double it.
@@ -31,17 +33,18 @@ impl Tool for tool::FetchUrl {
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
         let mut findings = Findings::default();
         let hosts = &context.harness.sources.fetch_hosts;
-        let url = Url::parse(arguments.url.trim()).ok().filter(|url| {
-            url.scheme().starts_with("http") && hosts.iter().any(|host| host.names(url))
-        });
-        let url = url
-            .ok_or_else(|| {
-                format!(
-                    "give an http or https URL on {}",
-                    join(hosts.iter().cloned().map(String::from), ", ")
-                )
-            })
-            .map_err(Error::Refused)?;
+        let url = match Url::parse(arguments.url.trim()) {
+            Ok(url)
+                if url.scheme().starts_with("http")
+                    && hosts.iter().any(|host| host.names(&url)) =>
+            {
+                url
+            }
+            _ => {
+                let hosts = join(hosts.iter().cloned().map(String::from), ", ");
+                return refuse(format!("give an http or https URL on {hosts}"));
+            }
+        };
         let Some((text, is_whole)) = findings.read(url.as_str(), fetch(url.clone(), hosts)).await
         else {
             return Ok(findings.into_output("pages", context.redactor));
@@ -68,7 +71,7 @@ impl Tool for tool::FetchUrl {
     }
 }
 
-/// And whether that is all of it.
+/// Returns the page's text, and whether that is all of it.
 async fn fetch(url: Url, hosts: &[HostRule]) -> anyhow::Result<(String, bool)> {
     let mut response = guard::get_listed(url, hosts).await?;
     ensure!(
@@ -91,14 +94,13 @@ async fn fetch(url: Url, hosts: &[HostRule]) -> anyhow::Result<(String, bool)> {
         .and_then(|kind| kind.to_str().ok())
         .unwrap_or_default();
     ensure!(!body.contains(&0), "it is not text, but {kind}");
-    let (kind, base) = (kind.to_lowercase(), response.url().clone());
+    let kind = kind.to_lowercase();
+    let base = response.url().clone();
     let charset = kind
         .split_once("charset=")
         .and_then(|(_, name)| Encoding::for_label(name.trim_matches('"').as_bytes()));
-    let (text, is_whole) = (
-        charset.unwrap_or(UTF_8).decode(&body).0.into_owned(),
-        body.len() <= FETCHED_BYTES,
-    );
+    let text = charset.unwrap_or(UTF_8).decode(&body).0.into_owned();
+    let is_whole = body.len() <= FETCHED_BYTES;
     if !kind.contains("html") {
         return Ok((text, is_whole));
     }

@@ -14,7 +14,7 @@ impl Context<'_> {
             .ok_or_else(|| Error::Refused(format!("there is no file {path}")))
     }
 
-    /// The files at or under `path` whose paths match `glob`.
+    /// Lists the files at or under `path` whose paths match `glob`.
     pub(super) async fn select(
         &self,
         path: Option<&str>,
@@ -38,8 +38,8 @@ impl Context<'_> {
         Ok(files)
     }
 
-    /// The result of a write that leaves `content` at `path`.
-    pub(super) async fn written(
+    /// Makes the output of a write that leaves `content` at `path`, with `text` as its report.
+    pub(super) async fn write(
         &self,
         path: &WorkspacePath,
         before: Option<&str>,
@@ -58,7 +58,8 @@ impl Context<'_> {
                 "{path} would be larger than the limit of {} MiB",
                 LARGEST_FILE >> 20
             ));
-        } else if content.contains('\0') {
+        }
+        if content.contains('\0') {
             return refuse("a text file cannot hold a NUL character");
         }
         let mode = self.workspace.mode(path.as_str()).unwrap_or(Mode::Regular);

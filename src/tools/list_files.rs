@@ -1,3 +1,5 @@
+//! The `list_files` tool.
+
 use std::collections::BTreeMap;
 
 use ratchetd_core::text::{clip, count, join};
@@ -7,7 +9,7 @@ use serde::Deserialize;
 use super::{Context, LARGEST_OUTPUT, Output, Tool, tool};
 use crate::workspace::{Error, WorkspacePath};
 
-const MOST_LINES: usize = 500;
+const MAX_LINES: usize = 500;
 
 /// Lists the files under a folder, at any depth. Where there are many, it lists folders with their sizes.
 #[derive(Deserialize, JsonSchema)]
@@ -28,7 +30,7 @@ impl Tool for tool::ListFiles {
             .await?;
         let text = match files.len() {
             0 => "[no files]".to_owned(),
-            1..=MOST_LINES => join(&files, "\n"),
+            1..=MAX_LINES => join(&files, "\n"),
             _ => overview(&files),
         };
         Ok(clip(&context.redactor.mask(&text), LARGEST_OUTPUT)
@@ -37,31 +39,30 @@ impl Tool for tool::ListFiles {
     }
 }
 
-/// One level of the folder that holds all of `files`, which are in order.
+/// Lists one level of the deepest folder that holds all of `files`, which must be sorted.
 fn overview(files: &[WorkspacePath]) -> String {
-    let (first, last) = (files[0].as_str(), files[files.len() - 1].as_str());
-    let shared = first
+    let first = files[0].as_str();
+    let last = files[files.len() - 1].as_str();
+    let prefix_length = first
         .match_indices('/')
         .map(|(at, _)| at + 1)
         .rfind(|end| last.starts_with(&first[..*end]))
         .unwrap_or(0);
     let mut entries: BTreeMap<&str, usize> = BTreeMap::new();
     for file in files.iter().map(WorkspacePath::as_str) {
-        *entries
-            .entry(
-                file[shared..]
-                    .find('/')
-                    .map_or(file, |slash| &file[..=shared + slash]),
-            )
-            .or_default() += 1;
+        let entry = match file[prefix_length..].find('/') {
+            Some(slash) => &file[..=prefix_length + slash],
+            None => file,
+        };
+        *entries.entry(entry).or_default() += 1;
     }
-    let lines = entries
-        .iter()
-        .take(MOST_LINES)
-        .map(|(name, size)| match name.ends_with('/') {
-            true => format!("{name} ({})", count(*size, "file")),
-            false => (*name).to_owned(),
-        });
+    let lines = entries.iter().take(MAX_LINES).map(|(name, size)| {
+        if name.ends_with('/') {
+            format!("{name} ({})", count(*size, "file"))
+        } else {
+            (*name).to_owned()
+        }
+    });
     format!(
         "{}\n[{} files in all, too many to list; narrow it with path or glob]",
         join(lines, "\n"),

@@ -24,18 +24,19 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{arguments, error, returned};
 use crate::net;
+use crate::net::json::items;
 use crate::sandbox::Finished;
 use crate::workspace::{Error, Program, Served, Shells};
 
-const LARGEST_RESULT: usize = 2 << 20;
-/// In all, since one endless line would otherwise be held whole.
-const MOST_OUTPUT: u64 = 256 << 20;
-const LAST_WORDS: Duration = Duration::from_secs(3);
+const MAX_RESULT_BYTES: usize = 2 << 20;
+/// A server's whole output is limited, since one endless line would otherwise be held in memory.
+const MAX_SESSION_BYTES: u64 = 256 << 20;
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Sessions<'a> {
     shells: &'a Shells,
     redactor: &'a Redactor,
-    /// By agent and server.
+    /// The key is the agent's name and the server's.
     open: Mutex<HashMap<(String, String), Arc<Session>>>,
 }
 
@@ -60,7 +61,7 @@ impl<'a> Sessions<'a> {
         }
     }
 
-    /// The listed tools, as their servers describe them.
+    /// Asks the servers to describe the tools that the agent lists.
     pub async fn specs(&self, harness: &Harness) -> Result<Vec<ToolSpec>, Fault> {
         let mut specs = Vec::new();
         for (name, server) in &harness.extensions.mcp {
@@ -122,7 +123,7 @@ impl<'a> Sessions<'a> {
             Ok(Ok(result)) => {
                 let text = clip(
                     &self.redactor.redact(&as_text(&json!(result))),
-                    LARGEST_RESULT,
+                    MAX_RESULT_BYTES,
                 )
                 .into_owned();
                 return Ok(returned(ToolResult::new(
@@ -153,10 +154,8 @@ impl<'a> Sessions<'a> {
         server: &McpServer,
         harness: &Harness,
     ) -> Result<Arc<Session>, Fault> {
-        let (key, mut open) = (
-            (harness.agent.clone(), name.to_owned()),
-            self.open.lock().await,
-        );
+        let key = (harness.agent.clone(), name.to_owned());
+        let mut open = self.open.lock().await;
         if let Some(session) = open
             .get(&key)
             .filter(|session| !session.client.is_transport_closed())
@@ -196,25 +195,24 @@ impl<'a> Sessions<'a> {
             .command
             .clone()
             .ok_or_else(|| unusable(name, "it has no command"))?;
-        let (limits, timeout_of_run) = (harness.workplace.commands.clone(), harness.limits.time);
         let program = Program {
             command,
             note: "MCP server",
             grants: server.grants(),
-            limits,
-            timeout: timeout_of_run,
+            limits: harness.workplace.commands.clone(),
+            timeout: harness.limits.time,
         };
         let Served {
             input,
             output,
             ending,
         } = self.shells.serve(program)?;
-        match serve_client((), (output.take(MOST_OUTPUT), input)).await {
+        match serve_client((), (output.take(MAX_SESSION_BYTES), input)).await {
             Ok(client) => Ok(Session {
                 client,
                 _process: Some(ending),
             }),
-            Err(why) => Err(match timeout(LAST_WORDS, ending).await {
+            Err(why) => Err(match timeout(EXIT_TIMEOUT, ending).await {
                 Ok(Ok(ended)) => Fault::permanent(
                     format!(
                         "the MCP server {name} ended as it started, with {}",
@@ -229,30 +227,21 @@ impl<'a> Sessions<'a> {
 }
 
 fn as_text(result: &Value) -> String {
-    let block = |block: &Value| match block["text"]
-        .as_str()
-        .or(block["resource"]["text"].as_str())
-        .or(block["uri"].as_str())
-    {
+    let text = join(items(&result["content"]).iter().map(block_as_text), "\n");
+    match &result["structuredContent"] {
+        _ if !text.is_empty() => text,
+        Value::Null => "[no content]".to_owned(),
+        structured => structured.to_string(),
+    }
+}
+
+fn block_as_text(block: &Value) -> String {
+    let candidates = [&block["text"], &block["resource"]["text"], &block["uri"]];
+    match candidates.into_iter().find_map(Value::as_str) {
         Some(text) => text.to_owned(),
         None => format!(
             "[content of type {}, which is not passed on]",
             block["type"]
         ),
-    };
-    match (
-        join(
-            result["content"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(block),
-            "\n",
-        ),
-        &result["structuredContent"],
-    ) {
-        (text, _) if !text.is_empty() => text,
-        (_, Value::Null) => "[no content]".to_owned(),
-        (_, structured) => structured.to_string(),
     }
 }

@@ -1,3 +1,5 @@
+//! The `pr_diff` tool.
+
 use ratchetd_core::text::clip;
 use schemars::JsonSchema;
 use serde::Deserialize;

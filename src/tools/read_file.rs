@@ -1,3 +1,5 @@
+//! The `read_file` tool.
+
 use std::num::NonZeroUsize;
 
 use ratchetd_core::text::{clip, count};
@@ -35,14 +37,16 @@ impl Tool for tool::ReadFile {
             .min(lines.len());
         if lines.is_empty() {
             return Ok(format!("[{path} is empty]").into());
-        } else if first > last {
+        }
+        if first > last {
             return refuse(format!(
                 "that range is empty; {path} has {}",
                 count(lines.len(), "line")
             ));
         }
 
-        let (mut text, mut shown) = (clip(lines[first - 1], LARGEST_OUTPUT).into_owned(), first);
+        let mut text = clip(lines[first - 1], LARGEST_OUTPUT).into_owned();
+        let mut shown = first;
         for line in &lines[first..last] {
             if text.len() + line.len() > LARGEST_OUTPUT {
                 break;

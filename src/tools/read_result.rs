@@ -1,3 +1,5 @@
+//! The `read_result` tool.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -8,9 +10,9 @@ use crate::workspace::{Error, refuse};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
-    /// As the shortened result gave it.
+    /// The number that the shortened result gave.
     number: usize,
-    /// In bytes.
+    /// Where to go on, in bytes.
     offset: usize,
 }
 

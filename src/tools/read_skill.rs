@@ -1,3 +1,5 @@
+//! The `read_skill` tool.
+
 use ratchetd_core::text::join;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,7 +12,7 @@ use crate::workspace::{Error, refuse};
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
     name: String,
-    /// As the instructions name it.
+    /// A file that the skill's instructions name.
     file: Option<String>,
 }
 

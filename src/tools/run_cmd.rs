@@ -1,3 +1,5 @@
+//! The `run_cmd` tool.
+
 use std::collections::BTreeSet;
 
 use ratchetd_core::run::Changes;
@@ -9,7 +11,7 @@ use super::{Context, Output, Tool, tool};
 use crate::sandbox::new_record;
 use crate::workspace::{Error, IN_LFS, Order, Ran, Workspace, refuse};
 
-const LONGEST_COMMAND: usize = 100_000;
+const MAX_COMMAND_BYTES: usize = 100_000;
 
 /// Runs a program in a sandbox, on your copy of the repository, and keeps what it changes there. The project is
 /// installed, and its package manager can add a dependency. Git works, but only the files count: do not commit or
@@ -29,14 +31,8 @@ impl Tool for tool::RunCmd {
     type Arguments = Arguments;
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
-        if arguments.command.is_empty()
-            || arguments
-                .command
-                .iter()
-                .map(|word| word.len() + 1)
-                .sum::<usize>()
-                > LONGEST_COMMAND
-        {
+        let size: usize = arguments.command.iter().map(|word| word.len() + 1).sum();
+        if arguments.command.is_empty() || size > MAX_COMMAND_BYTES {
             return refuse("`command` must name a program, and be under 100 kB");
         }
         let workspace = &context.workspace;
@@ -62,7 +58,7 @@ impl Tool for tool::RunCmd {
     }
 }
 
-/// `text`, with the changes that may be kept and a word on those that may not.
+/// Keeps the changes that the agent may make, and adds a line to `text` about each kind that was undone.
 pub(super) fn outcome(mut text: String, ran: Ran, workspace: &Workspace<'_>) -> Output {
     let commands = ran.records();
     let all = ran.changes.unwrap_or_else(|why| {
@@ -85,7 +81,11 @@ pub(super) fn outcome(mut text: String, ran: Ran, workspace: &Workspace<'_>) -> 
     }
     let prepared = &ran.prepared;
     if !ran.record.succeeded() || !prepared.records.is_empty() {
-        let failures: BTreeSet<_> = prepared.failures.iter().map(|it| it.story()).collect();
+        let failures: BTreeSet<_> = prepared
+            .failures
+            .iter()
+            .map(|failure| failure.story())
+            .collect();
         for note in failures.into_iter().chain(prepared.missing.iter().cloned()) {
             text += &format!("\n[{note}]");
         }

@@ -1,3 +1,5 @@
+//! The `search` tool.
+
 use regex::RegexBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -5,9 +7,9 @@ use serde::Deserialize;
 use super::{Context, Output, Tool, tool};
 use crate::workspace::Error;
 
-const MOST_MATCHES: usize = 100;
+const MAX_MATCHES: usize = 100;
 /// How much of a long line is shown on each side of the start of its match.
-const REACH: usize = 200;
+const CONTEXT_BYTES: usize = 200;
 
 /// Finds the lines that match a regular expression, as `path:line: text`.
 #[derive(Deserialize, JsonSchema)]
@@ -39,18 +41,18 @@ impl Tool for tool::Search {
             let content = context.redactor.mask(content);
             let matches = content.lines().zip(1..).filter_map(|(line, number)| {
                 let at = pattern.find(line)?.start();
-                let shown = line.floor_char_boundary(at.saturating_sub(REACH))
-                    ..line.floor_char_boundary(at + REACH);
+                let shown = line.floor_char_boundary(at.saturating_sub(CONTEXT_BYTES))
+                    ..line.floor_char_boundary(at + CONTEXT_BYTES);
                 Some(format!("{path}:{number}: {}", &line[shown]))
             });
-            found.extend(matches.take(MOST_MATCHES + 1));
-            found.len() <= MOST_MATCHES
+            found.extend(matches.take(MAX_MATCHES + 1));
+            found.len() <= MAX_MATCHES
         };
         context.workspace.read_each(&files, visit).await?;
         if found.is_empty() {
             found.push("[no matches]".to_owned());
-        } else if found.len() > MOST_MATCHES {
-            found.truncate(MOST_MATCHES);
+        } else if found.len() > MAX_MATCHES {
+            found.truncate(MAX_MATCHES);
             found.push("[there are more matches; narrow the pattern, path or glob]".to_owned());
         }
         Ok(found.join("\n").into())

@@ -1,4 +1,5 @@
-//! What is shared by the tools that read an agent's sources. Each answers with JSON, in which `problems` lists what is missing.
+//! What the tools that read an agent's sources share. Each answers with JSON, in which `problems` lists what is
+//! missing.
 //!
 //! A source that fails is a result and not a fault, so that one dead feed does not hold up a whole briefing.
 
@@ -15,26 +16,27 @@ use serde_json::{Value, json};
 use super::{LARGEST_OUTPUT, Output};
 use crate::workspace::{Error, refuse};
 
-/// For each source.
-const PATIENCE: Duration = Duration::from_secs(120);
-const MOST_PROBLEMS: usize = 30;
+/// Each source gets this long.
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_PROBLEMS: usize = 30;
 
+/// What a tool has read so far.
 #[derive(Default)]
 pub struct Findings {
     pub items: Vec<Value>,
     pub problems: Vec<String>,
-    /// Those of the problems that people must hear of.
+    /// These are the problems that people must hear of too.
     gaps: Vec<String>,
 }
 
 impl Findings {
-    /// What `reading` gives, or else a gap that names `source`.
+    /// Returns what `reading` gives. If it fails, this notes a gap that names `source`.
     pub async fn read<T, E: Display>(
         &mut self,
         source: &str,
         reading: impl Future<Output = Result<T, E>>,
     ) -> Option<T> {
-        let why = match tokio::time::timeout(PATIENCE, reading).await {
+        let why = match tokio::time::timeout(READ_TIMEOUT, reading).await {
             Ok(Ok(found)) => return Some(found),
             Ok(Err(why)) => format!("{why:#}"),
             Err(_) => "it did not answer in time".to_owned(),
@@ -50,7 +52,8 @@ impl Findings {
 
     /// `list` is the key under which the items go.
     pub fn into_output(mut self, list: &str, redactor: &Redactor) -> Output {
-        let (found, mut size) = (self.items.len(), 0);
+        let found = self.items.len();
+        let mut size = 0;
         self.items.retain_mut(|item| {
             redactor.redact_json(item);
             size += item.to_string().len();
@@ -59,15 +62,15 @@ impl Findings {
         let tidy = |texts: &[String]| {
             texts
                 .iter()
-                .take(MOST_PROBLEMS)
+                .take(MAX_PROBLEMS)
                 .map(|text| excerpt(&redactor.redact(text), 500))
                 .collect::<Vec<_>>()
         };
         let mut problems = tidy(&self.problems);
-        if self.problems.len() > MOST_PROBLEMS {
+        if self.problems.len() > MAX_PROBLEMS {
             problems.push(format!(
                 "there are {} more problems",
-                self.problems.len() - MOST_PROBLEMS
+                self.problems.len() - MAX_PROBLEMS
             ));
         }
         if self.items.len() < found {
@@ -84,7 +87,7 @@ impl Findings {
     }
 }
 
-/// The one that the model named, or else all that it may read.
+/// Returns the source that the model named, or else all that it may read.
 pub fn choose<'a, T>(
     allowed: &'a [T],
     name: impl Fn(&T) -> String,
@@ -106,6 +109,7 @@ pub fn choose<'a, T>(
     }
 }
 
+// A time in an argument. A doc comment here would be shown to the model.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Instant(#[schemars(with = "String")] pub DateTime<FixedOffset>);

@@ -1,3 +1,5 @@
+//! The `task` tool.
+
 use ratchetd_core::conversation::{ToolCall, ToolResult};
 use ratchetd_core::run::{Changes, Fact, Run, Status};
 use ratchetd_core::text::{clip, join};
@@ -7,7 +9,7 @@ use serde::Deserialize;
 use super::{Context, Output, Tool, tool};
 use crate::workspace::{Error, refuse};
 
-const LONGEST_SUMMARY: usize = 20_000;
+const MAX_SUMMARY_BYTES: usize = 20_000;
 
 /// Hands a task to another agent, and returns its summary. Tasks for agents that only read run at the same time,
 /// if you give them in one reply.
@@ -35,12 +37,14 @@ impl Tool for tool::Task {
     }
 }
 
-/// The result of `call`, from the sub-agent that it started.
+/// Makes the result of `call` from the sub-agent that it started.
 pub fn collect(call: &ToolCall, parent: &Run, child: &Run) -> Fact {
-    let (status, best) = (
-        child.status(),
-        child.best().filter(|_| child.status().has_answer()),
-    );
+    let status = child.status();
+    let best = if status.has_answer() {
+        child.best()
+    } else {
+        None
+    };
     let why = child
         .ending
         .as_ref()
@@ -55,7 +59,7 @@ pub fn collect(call: &ToolCall, parent: &Run, child: &Run) -> Fact {
             )
         }
         Some(best) if matches!(status, Status::Passed | Status::Done) => {
-            clip(&best.answer, LONGEST_SUMMARY).into_owned()
+            clip(&best.answer, MAX_SUMMARY_BYTES).into_owned()
         }
         Some(best) => {
             let failed = join(
@@ -65,18 +69,19 @@ pub fn collect(call: &ToolCall, parent: &Run, child: &Run) -> Fact {
             );
             format!(
                 "[it fell short: {why}{failed}]\n{}",
-                clip(&best.answer, LONGEST_SUMMARY)
+                clip(&best.answer, MAX_SUMMARY_BYTES)
             )
         }
         None => format!("Error: it could not finish, and changed nothing: {why}"),
     };
-    let all = best
-        .filter(|_| child.shares_files && child.rejection().is_none())
-        .into_iter()
-        .flat_map(|best| best.changes.clone());
-    let changes: Changes = all
-        .filter(|(path, file)| parent.changes.get(path) != Some(file))
-        .collect();
+    let mut changes = Changes::new();
+    if let Some(best) = best
+        && child.shares_files
+        && child.rejection().is_none()
+    {
+        changes = best.changes.clone();
+        changes.retain(|path, file| parent.changes.get(path) != Some(file));
+    }
     if !changes.is_empty() {
         text += &format!(
             "\n[it changed {}]",

@@ -1,3 +1,5 @@
+//! The `todo` tool.
+
 use ratchetd_core::text::{excerpt, join};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -5,7 +7,7 @@ use serde::Deserialize;
 use super::{Context, Output, Tool, tool};
 use crate::workspace::{Error, refuse};
 
-const MOST_ITEMS: usize = 30;
+const MAX_ITEMS: usize = 30;
 
 /// Replaces your to-do list. The requester sees it, and you keep it when the conversation is shortened.
 #[derive(Deserialize, JsonSchema)]
@@ -34,8 +36,8 @@ impl Tool for tool::Todo {
 
     /// The result is the list, which is how the run comes to keep it.
     async fn run(arguments: Arguments, _: &Context<'_>) -> Result<Output, Error> {
-        if !(1..=MOST_ITEMS).contains(&arguments.items.len()) {
-            return refuse(format!("list 1 to {MOST_ITEMS} items"));
+        if !(1..=MAX_ITEMS).contains(&arguments.items.len()) {
+            return refuse(format!("list 1 to {MAX_ITEMS} items"));
         }
         let line = |Item { text, status }| match (status, excerpt(&text, 200)) {
             (Status::Pending, text) => format!("- [ ] {text}"),

@@ -1,3 +1,5 @@
+//! The `write_file` tool.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -19,14 +21,13 @@ impl Tool for tool::WriteFile {
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
         let path = context.workspace.resolve(&arguments.path).await?;
-        context
-            .workspace
-            .obstacle(path.as_str())
-            .map_or(Ok(()), refuse)?;
+        if let Some(why) = context.workspace.obstacle(path.as_str()) {
+            return refuse(why);
+        }
         let before = context.workspace.read(&path).await?;
         let report = format!("Wrote {} bytes to {path}.", arguments.content.len());
         context
-            .written(&path, before.as_deref(), arguments.content, report)
+            .write(&path, before.as_deref(), arguments.content, report)
             .await
     }
 }

@@ -1,6 +1,5 @@
 //! A repository on a forge, through its mirror: fetching, building a commit and pushing it.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use ratchetd_core::event::{Repository, Timestamp};
@@ -22,7 +21,7 @@ pub struct Remote<'a> {
 }
 
 pub struct Tip {
-    /// `None` if there is no such reference.
+    /// This is `None` if there is no such reference.
     pub commit: Option<String>,
     pub default_branch: String,
 }
@@ -47,6 +46,45 @@ pub struct Commit<'a> {
     pub at: Timestamp,
 }
 
+impl Commit<'_> {
+    /// Writes the input of `git fast-import`, which then prints the commit's ID.
+    fn import_script(&self) -> Vec<u8> {
+        const BRANCH: &str = "refs/ratchetd/building";
+        let Self {
+            parent,
+            changes,
+            message,
+            author,
+            at,
+        } = self;
+        let header = format!(
+            "commit {BRANCH}\nmark :1\ncommitter {} {} +0000\ndata {}\n{message}\nfrom {parent}\n",
+            author.0,
+            at.timestamp(),
+            message.len()
+        );
+        let mut script = header.into_bytes();
+        // Deletions come first, or one would take with it the folder that replaced the file.
+        let (deleted, written): (Vec<_>, Vec<_>) =
+            changes.iter().partition(|(_, file)| file.is_none());
+        for (path, file) in deleted.into_iter().chain(written) {
+            let path = path.replace('\\', "\\\\").replace('"', "\\\"");
+            let Some(file) = file else {
+                script.extend(format!("D \"{path}\"\n").bytes());
+                continue;
+            };
+            let mode = file.mode.in_git();
+            script.extend(
+                format!("M {mode} inline \"{path}\"\ndata {}\n", file.content.len()).bytes(),
+            );
+            script.extend(file.content.iter().chain(b"\n"));
+        }
+        // A branch that is reset to nothing is not written, so two runs never conflict over it.
+        script.extend(format!("\nget-mark :1\nreset {BRANCH}\n\n").bytes());
+        script
+    }
+}
+
 pub enum Pushed {
     Done,
     /// The branch has commits that ours does not.
@@ -55,31 +93,22 @@ pub enum Pushed {
 }
 
 impl Remote<'_> {
-    /// Runs a git command that talks to the forge, with a token that is got for this one command.
+    /// Runs a git command that talks to the forge. The token is fetched for this one command, and replaced once if the
+    /// forge refuses it.
     async fn talk(&self, command: &[&str], arguments: &[&str]) -> Result<git::Output, Fault> {
         let url = self.client.git_url(&self.repo.name);
-        let output = git::talk(
-            &self.mirror,
-            command,
-            &url,
-            arguments,
-            Some(&self.client.token(&self.repo).await?),
-        )
-        .await?;
+        let run = || async {
+            let token = self.client.token(&self.repo).await?;
+            git::talk(&self.mirror, command, &url, arguments, Some(&token)).await
+        };
+        let output = run().await?;
         if output.was_turned_away() && self.client.forget_token(&self.repo).await {
-            return git::talk(
-                &self.mirror,
-                command,
-                &url,
-                arguments,
-                Some(&self.client.token(&self.repo).await?),
-            )
-            .await;
+            return run().await;
         }
         Ok(output)
     }
 
-    /// Where `reference` points now. That commit is in the mirror afterwards.
+    /// Finds where `reference` points now. That commit is in the mirror afterwards.
     pub async fn tip(&self, reference: &str) -> Result<Tip, Fault> {
         self.repositories.create_mirror(&self.mirror).await?;
         let listing = self
@@ -143,7 +172,7 @@ impl Remote<'_> {
         output.is_ok_and(|output| output.or_fault("reach").is_ok())
     }
 
-    /// All of `commit`.
+    /// Opens all the files of `commit`.
     pub async fn open(&self, commit: &str) -> Result<Base, Fault> {
         self.repositories
             .open(&Source::Forge(self.clone()), commit, View::default())
@@ -156,7 +185,7 @@ impl Remote<'_> {
             .is_ok()
     }
 
-    /// The commit at which `head` left the branch `base`.
+    /// Finds the commit at which `head` left the branch `base`.
     pub async fn branch_point(&self, base: &str, head: &str) -> Result<String, Fault> {
         let base = format!("refs/heads/{base}");
         let tip = self.tip(&base).await?.require(&base)?.0;
@@ -166,7 +195,7 @@ impl Remote<'_> {
             .to_owned())
     }
 
-    /// What `head` changes under `path` since it left the branch `base`: a line for each file, and the patch.
+    /// Shows what `head` changes under `path` since it left the branch `base`: a line for each file, and the patch.
     pub async fn changes_since(
         &self,
         base: &str,
@@ -194,55 +223,17 @@ impl Remote<'_> {
     }
 
     /// Builds a commit in the mirror. The same inputs give the same commit on any machine.
-    pub async fn commit(
-        &self,
-        Commit {
-            parent,
-            changes,
-            message,
-            author,
-            at,
-        }: Commit<'_>,
-    ) -> Result<String, Fault> {
-        const BRANCH: &str = "refs/ratchetd/building";
-        let script = || -> std::io::Result<Vec<u8>> {
-            let mut script = Vec::new();
-            write!(
-                script,
-                "commit {BRANCH}\nmark :1\ncommitter {} {} +0000\n",
-                author.0,
-                at.timestamp()
-            )?;
-            writeln!(script, "data {}\n{message}\nfrom {parent}", message.len())?;
-            // Deletions first, or one would take with it the folder that replaced it.
-            let (deleted, written): (Vec<_>, Vec<_>) =
-                changes.iter().partition(|(_, file)| file.is_none());
-            for (path, file) in deleted.into_iter().chain(written) {
-                let path = path.replace('\\', "\\\\").replace('"', "\\\"");
-                match file {
-                    None => writeln!(script, "D \"{path}\"")?,
-                    Some(file) => {
-                        writeln!(
-                            script,
-                            "M {} inline \"{path}\"\ndata {}",
-                            file.mode.in_git(),
-                            file.content.len()
-                        )?;
-                        script.extend(file.content.iter().chain(b"\n"));
-                    }
-                }
-            }
-            // A branch that is reset to nothing is not written, so runs never meet here.
-            write!(script, "\nget-mark :1\nreset {BRANCH}\n\n").map(|()| script)
-        };
-        let script = script().map_err(|error| Fault::transient(error.to_string()))?;
-        Ok(git::feed(&self.mirror, &["fast-import", "--quiet"], script)
-            .await?
-            .trim()
-            .to_owned())
+    pub async fn commit(&self, commit: Commit<'_>) -> Result<String, Fault> {
+        let id = git::feed(
+            &self.mirror,
+            &["fast-import", "--quiet"],
+            commit.import_script(),
+        )
+        .await?;
+        Ok(id.trim().to_owned())
     }
 
-    /// Never forced.
+    /// Pushes without force.
     pub async fn push(&self, Push { commit, branch }: &Push) -> Result<Pushed, Fault> {
         let output = self
             .talk(
@@ -257,13 +248,7 @@ impl Remote<'_> {
             .and_then(|line| line.rsplit('\t').next())
             .map(str::to_owned);
         match refusal {
-            Some(refusal)
-                if refusal.starts_with("[rejected]")
-                    || refusal.contains("lock")
-                    || refusal.contains("failed to update ref") =>
-            {
-                Ok(Pushed::Behind)
-            }
+            Some(refusal) if has_lost_race(&refusal) => Ok(Pushed::Behind),
             Some(refusal) if refusal.starts_with("[remote rejected]") => {
                 Ok(Pushed::Refused(refusal))
             }
@@ -282,5 +267,25 @@ impl Remote<'_> {
         let deletion = format!(":{reference}");
         let output = self.talk(&["push", "--no-verify"], &[&deletion]).await?;
         output.or_fault("push to").map(drop)
+    }
+}
+
+/// Whether git's reason for refusing a push means that somebody else moved the branch first.
+fn has_lost_race(refusal: &str) -> bool {
+    let signs = ["failed to lock", "cannot lock", "failed to update ref"];
+    refusal.starts_with("[rejected]") || signs.iter().any(|sign| refusal.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_push_that_a_rule_blocks_is_not_taken_for_a_race() {
+        assert!(has_lost_race("[rejected] (fetch first)"));
+        assert!(has_lost_race(
+            "[remote rejected] (cannot lock ref 'refs/heads/a': is at 1 but expected 2)"
+        ));
+        assert!(!has_lost_race("[remote rejected] (push blocked by a rule)"));
     }
 }

@@ -33,7 +33,7 @@ pub enum Source<'a> {
 #[derive(Debug, Default)]
 pub struct View<'a> {
     pub prefix: String,
-    /// If there are any, only these folders and the files at the top.
+    /// If this lists any folders, only those and the files at the top are seen.
     pub paths: &'a [RepoPath],
 }
 
@@ -48,7 +48,7 @@ pub struct Repositories {
     turns: Cache<PathBuf, Arc<Mutex<()>>>,
     trees: Cache<String, Arc<Tree>>,
     blobs: Cache<String, Bytes>,
-    /// They expire, so that one that was missing is asked for again.
+    /// These expire, so that one that was missing is asked for again.
     pub(super) submodules: Cache<String, Submodules>,
 }
 
@@ -57,13 +57,13 @@ pub(super) struct Tree {
     pub files: BTreeMap<String, Node>,
     /// The folders at the top that hold files outside the view.
     pub partly_hidden: BTreeSet<String>,
-    /// The commit of each, by its path.
+    /// This maps each submodule's path to its commit.
     pub submodules: BTreeMap<String, String>,
     pub attribute_files: Vec<String>,
 }
 
 pub(super) struct Node {
-    /// `None` for a submodule.
+    /// A submodule has no mode.
     pub mode: Option<Mode>,
     pub size: usize,
     pub id: String,
@@ -73,7 +73,7 @@ pub(super) struct Node {
 #[derive(Clone)]
 pub struct Base {
     pub(super) repository: PathBuf,
-    /// `None` unless it is on the forge.
+    /// This is set if the repository is on a forge.
     pub(super) remote: Option<Repository>,
     pub(super) commit: String,
     pub(super) prefix: String,
@@ -114,7 +114,7 @@ impl Repositories {
         }
     }
 
-    /// For a repository that is not on the forge. No owner's name starts with a dot.
+    /// Names the mirror of a repository that is not on the forge. It cannot collide, because no owner's name starts with a dot.
     pub(super) fn mirror_of(&self, url: &str) -> PathBuf {
         self.mirrors.join(format!(".others/{}.git", digest(&[url])))
     }
@@ -130,7 +130,7 @@ impl Repositories {
         Ok(())
     }
 
-    /// One change to a mirror's references at a time.
+    /// Locks a mirror, so that only one command changes its references at a time.
     pub(super) async fn turn(&self, mirror: &Path) -> OwnedMutexGuard<()> {
         self.turns
             .get_with_by_ref(mirror, async { Arc::default() })
@@ -139,7 +139,7 @@ impl Repositories {
             .await
     }
 
-    /// The commit at the head of `branch` now, or of the default one.
+    /// Returns the commit at the head of `branch` now, or of the default one.
     pub async fn head(&self, source: &Source<'_>, branch: Option<&str>) -> Result<String, Fault> {
         let reference = branch.map_or_else(
             || "HEAD".to_owned(),
@@ -215,7 +215,8 @@ impl Repositories {
     }
 }
 
-/// The usual layout, read without starting git, which would cost more than the rest of a short run.
+/// Reads the head from git's files, if they have the default layout. Starting git would cost more than the rest of a
+/// short run.
 fn loose_head(repository: &Path) -> Option<String> {
     let read = |name: &str| std::fs::read_to_string(repository.join(".git").join(name)).ok();
     let commit = read(read("HEAD")?.strip_prefix("ref: ")?.trim())?
@@ -226,7 +227,7 @@ fn loose_head(repository: &Path) -> Option<String> {
         .then_some(commit)
 }
 
-/// One line of `ls-tree -l`: mode, type, ID and size, then a tab and the path. A crafted tree can hold paths
+/// Parses one line of `ls-tree -l`: mode, type, ID and size, then a tab and the path. A crafted tree can hold paths
 /// that git itself would refuse to check out, and those are left out.
 fn parse_node(line: &str) -> Option<(&str, Node)> {
     let (fields, path) = line.split_once('\t')?;
@@ -255,7 +256,7 @@ fn parse_node(line: &str) -> Option<(&str, Node)> {
 }
 
 impl Base {
-    /// All but submodules.
+    /// Lists the files, without submodules.
     pub(super) fn files(&self) -> impl Iterator<Item = (&str, &Node, Mode)> {
         self.tree.files.iter().filter_map(file_of)
     }

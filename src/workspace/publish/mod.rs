@@ -7,7 +7,7 @@ mod rebase;
 mod wording;
 
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Harness, OnUnmet, WorkspaceConfig};
+use ratchetd_core::harness::{Harness, OnUnmet};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{
     Attempt, BRANCH_PREFIX, Fact, Fate, Pull, Push, Report, Run, Stop, Withheld,
@@ -16,7 +16,7 @@ use ratchetd_core::run::{
 use super::{Commit, Pushed, Remote, Workspace, adds_secret};
 use crate::ports::NewPull;
 
-const MOST_REBASES: u32 = 3;
+const MAX_REBASES: u32 = 3;
 const TEMPLATES: [&str; 3] = [
     ".github/pull_request_template.md",
     "pull_request_template.md",
@@ -41,46 +41,28 @@ impl Publisher<'_> {
     }
 
     pub async fn push(&self) -> Result<Fact, Fault> {
-        let (
-            Self {
-                run,
-                attempt,
-                remote,
-                target,
-                ..
-            },
-            WorkspaceConfig { publish, .. },
-        ) = (self, &self.harness.workplace);
+        let Self {
+            run,
+            attempt,
+            remote,
+            target,
+            ..
+        } = self;
         let withhold = |why| Ok(Fact::Withheld(why));
-        let branch = target.pull.as_ref().map_or_else(
-            || format!("{BRANCH_PREFIX}{}/{}", run.request.agent(), run.id),
-            |pull| pull.branch.clone(),
-        );
-        match &target.pull {
-            _ if adds_secret(&attempt.diff, &attempt.changes, self.redactor) => {
-                return withhold(Withheld::HoldsSecret);
-            }
-            _ if !self.is_met() && publish.on_unmet == OnUnmet::Withhold => {
-                return withhold(Withheld::ByPolicy);
-            }
-            Some(Pull { is_fork: true, .. }) => return withhold(Withheld::Fork),
-            _ if branch == target.default_branch || branch == target.base => {
-                return withhold(Withheld::DefaultBranch);
-            }
-            Some(pull) if !(self.is_met() || pull.is_ours() && pull.is_draft) => {
-                return withhold(Withheld::Unmet);
-            }
-            Some(_) | None => {}
+        let branch = match &target.pull {
+            Some(pull) => pull.branch.clone(),
+            None => format!("{BRANCH_PREFIX}{}/{}", run.request.agent(), run.id),
+        };
+        if let Some(why) = self.reason_to_withhold(&branch) {
+            return withhold(why);
         }
-        let (parent, message) = (
-            self.base.commit().unwrap_or_default(),
-            wording::commit_message(self),
-        );
+        let parent = self.base.commit().unwrap_or_default();
+        let message = wording::commit_message(self);
         let commit = Commit {
             parent,
             changes: &attempt.changes,
             message: &message,
-            author: &publish.author,
+            author: &self.harness.workplace.publish.author,
             at: attempt.at,
         };
         let push = Push {
@@ -99,10 +81,11 @@ impl Publisher<'_> {
         }
         if let Some(pull) = &target.pull {
             let is_open = remote.client.pull(&remote.repo, pull.number).await?.fate == Fate::Open;
-            match tip.filter(|_| is_open) {
+            match tip {
+                _ if !is_open => return withhold(Withheld::Closed),
                 None => return withhold(Withheld::Closed),
                 Some(tip) if tip == parent => {}
-                Some(_) if run.rebases >= MOST_REBASES => return withhold(Withheld::KeepsMoving),
+                Some(_) if run.rebases >= MAX_REBASES => return withhold(Withheld::KeepsMoving),
                 Some(tip) => return self.rebase(tip).await,
             }
         }
@@ -118,6 +101,34 @@ impl Publisher<'_> {
                 reason: self.redactor.redact(&reason),
             }),
         }
+    }
+
+    fn reason_to_withhold(&self, branch: &str) -> Option<Withheld> {
+        let Self {
+            attempt, target, ..
+        } = self;
+        let on_unmet = self.harness.workplace.publish.on_unmet;
+        if adds_secret(&attempt.diff, &attempt.changes, self.redactor) {
+            return Some(Withheld::HoldsSecret);
+        }
+        if !self.is_met() && on_unmet == OnUnmet::Withhold {
+            return Some(Withheld::ByPolicy);
+        }
+        if target.pull.as_ref().is_some_and(|pull| pull.is_fork) {
+            return Some(Withheld::Fork);
+        }
+        if branch == target.default_branch || branch == target.base {
+            return Some(Withheld::DefaultBranch);
+        }
+        // Work that fell short can start a draft or be added to our own, and goes nowhere else.
+        let takes_unmet_work = target
+            .pull
+            .as_ref()
+            .is_none_or(|pull| pull.is_ours() && pull.is_draft);
+        if !self.is_met() && !takes_unmet_work {
+            return Some(Withheld::Unmet);
+        }
+        None
     }
 
     /// Opens the pull request for the branch that was pushed, or brings our own one up to date. Either way, the commit
@@ -144,16 +155,17 @@ impl Publisher<'_> {
     /// Also returns why the pull request still falls short, if this run's own criteria do not show that.
     async fn update(&self, pull: &Pull) -> Result<(Pull, Option<&'static str>), Fault> {
         let Remote { client, repo, .. } = &self.remote;
-        let now = client.pull(repo, pull.number).await?;
-        let fell_short = wording::says_it_fell_short(&now.body);
-        let mut pull = now.pull.clone();
-        // A draft that had passed is one by a person's choice. The body comes second, since it is how that is known.
+        let current = client.pull(repo, pull.number).await?;
+        let fell_short = wording::says_it_fell_short(&current.body);
+        let mut pull = current.pull.clone();
+        // A draft that did not fall short was made one by a person, and stays one. The body is updated last, because a
+        // repeat of this step reads from it whether the draft fell short.
         if fell_short && *self.stop == Stop::Passed && self.has_opened(&pull) {
-            let marked = client.mark_ready(repo, &now).await;
+            let marked = client.mark_ready(repo, &current).await;
             pull.is_draft &= marked.is_err();
             unless_refused(marked)?;
         }
-        if let Some(body) = wording::with_new_checks(self, &now.body, self.has_opened(&pull)) {
+        if let Some(body) = wording::with_new_checks(self, &current.body, self.has_opened(&pull)) {
             unless_refused(client.set_pull_body(repo, pull.number, &body).await)?;
         }
         let doubt = (fell_short && !self.has_opened(&pull))
@@ -164,10 +176,10 @@ impl Publisher<'_> {
     async fn set_status(&self, push: &Push, pull: &Pull, doubt: Option<&str>) -> Result<(), Fault> {
         let Remote { client, repo, .. } = &self.remote;
         let is_graded = self.attempt.error.is_some();
-        let description = match (doubt, Report::of(self.run).filter(|_| is_graded)) {
+        let description = match (doubt, Report::of(self.run)) {
             (Some(doubt), _) if self.is_met() => doubt.to_owned(),
-            (_, Some(report)) => report.summary(),
-            (_, None) => "It is ungraded.".to_owned(),
+            (_, Some(report)) if is_graded => report.summary(),
+            _ => "It is ungraded.".to_owned(),
         };
         let description = self.redactor.mask_for_posting(&description);
         let has_passed = self.is_met() && doubt.is_none();
@@ -187,8 +199,8 @@ impl Publisher<'_> {
     }
 
     async fn open(&self, push: &Push) -> Result<Pull, Fault> {
-        let (Remote { client, repo, .. }, publish) =
-            (&self.remote, &self.harness.workplace.publish);
+        let Remote { client, repo, .. } = &self.remote;
+        let publish = &self.harness.workplace.publish;
         let body = wording::body(self, self.template().await?.as_deref());
         let proposal = NewPull {
             branch: &push.branch,
@@ -227,7 +239,7 @@ impl Publisher<'_> {
     }
 }
 
-/// A reviewer who has left, say, is no reason to keep the link from whoever asked.
+/// Only logs a permanent fault. A reviewer who has left, for example, must not keep the link from the requester.
 fn unless_refused(result: Result<(), Fault>) -> Result<(), Fault> {
     match result {
         Err(fault @ Fault::Permanent { .. }) => {

@@ -19,8 +19,8 @@ const CHECKS_END: &str = "<!-- /ratchetd-checks -->";
 /// Between those two, this starts the checks of an agent that added to a pull request which another opened.
 const ADDITION: &str = "<!-- ratchetd-addition -->";
 const FELL_SHORT: &str = "### This fell short";
-const LONGEST_SUMMARY: usize = 72;
-const LONGEST_PART: usize = 20_000;
+const MAX_SUMMARY_BYTES: usize = 72;
+const MAX_PART_BYTES: usize = 20_000;
 
 static CLOSES_ISSUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
@@ -29,29 +29,29 @@ static CLOSES_ISSUE: LazyLock<Regex> = LazyLock::new(|| {
     .expect("the pattern is valid")
 });
 
-/// A model's words, unable to notify anyone, to close an issue on merge, or to hide what follows.
-fn tamed(this: &Publisher<'_>, text: &str) -> String {
-    let masked = this
+/// Makes a model's words unable to notify anyone, to close an issue on merge, or to hide what follows.
+fn sanitized(publisher: &Publisher<'_>, text: &str) -> String {
+    let masked = publisher
         .redactor
         .mask_for_posting(text)
         .replace("<!--", "<! --");
     without_mentions(&closed_markdown(&clip(
         &CLOSES_ISSUE.replace_all(&masked, "${1}issue $2"),
-        LONGEST_PART,
+        MAX_PART_BYTES,
     )))
 }
 
-/// As [`tamed`], for the body, which the forge shows as Markdown.
-fn for_body(this: &Publisher<'_>, text: &str) -> String {
+/// Does the same as [`sanitized`] for the body, which the forge shows as Markdown.
+fn for_body(publisher: &Publisher<'_>, text: &str) -> String {
     // Links are written out first, since that can bring a keyword and an issue's number together.
-    let written_out = inert(&this.redactor.mask_for_posting(text));
-    inert(&tamed(this, &written_out))
+    let written_out = inert(&publisher.redactor.mask_for_posting(text));
+    inert(&sanitized(publisher, &written_out))
 }
 
-/// The answer's first sentence, or else the files.
-fn summary(this: &Publisher<'_>) -> String {
+/// Returns the answer's first sentence, or else the files.
+fn summary(publisher: &Publisher<'_>) -> String {
     // Markup goes first: without it, `**Fixes** #1` is a keyword and a name in backticks a mention.
-    let answer = tamed(this, &this.attempt.answer.replace(['`', '*'], ""));
+    let answer = sanitized(publisher, &publisher.attempt.answer.replace(['`', '*'], ""));
     let first_line = answer
         .lines()
         .map(|line| line.trim_matches([' ', '#', '-']))
@@ -63,39 +63,47 @@ fn summary(this: &Publisher<'_>) -> String {
         .unwrap_or_default()
         .trim_end_matches(['.', ':'])
     {
-        sentence if sentence.contains(' ') => excerpt(sentence, LONGEST_SUMMARY),
+        sentence if sentence.contains(' ') => excerpt(sentence, MAX_SUMMARY_BYTES),
         _ => excerpt(
-            &tamed(
-                this,
-                &format!("Update {}", join(changed_files(&this.attempt.diff), ", ")),
+            &sanitized(
+                publisher,
+                &format!(
+                    "Update {}",
+                    join(changed_files(&publisher.attempt.diff), ", ")
+                ),
             ),
-            LONGEST_SUMMARY,
+            MAX_SUMMARY_BYTES,
         ),
     }
 }
 
-fn fill(this: &Publisher<'_>, template: &Template, title: &str) -> String {
-    let (run, answer) = (this.run, tamed(this, &this.attempt.answer));
-    template.fill(&json!({ "summary": summary(this), "title": title, "answer": answer, "agent": run.request.agent(), "run": run.id }))
+fn fill(publisher: &Publisher<'_>, template: &Template, title: &str) -> String {
+    let run = publisher.run;
+    let answer = sanitized(publisher, &publisher.attempt.answer);
+    template.fill(&json!({ "summary": summary(publisher), "title": title, "answer": answer, "agent": run.request.agent(), "run": run.id }))
 }
 
 /// Release notes and other programs show a title as Markdown.
-pub fn title(this: &Publisher<'_>) -> String {
-    for_body(this, &plain_title(this))
+pub fn title(publisher: &Publisher<'_>) -> String {
+    for_body(publisher, &plain_title(publisher))
 }
 
-fn plain_title(this: &Publisher<'_>) -> String {
+fn plain_title(publisher: &Publisher<'_>) -> String {
     excerpt(
-        &fill(this, &this.harness.workplace.publish.title, &summary(this)),
+        &fill(
+            publisher,
+            &publisher.harness.workplace.publish.title,
+            &summary(publisher),
+        ),
         200,
     )
 }
 
-pub fn commit_message(this: &Publisher<'_>) -> String {
+pub fn commit_message(publisher: &Publisher<'_>) -> String {
     fill(
-        this,
-        &this.harness.workplace.publish.commit_message,
-        &plain_title(this),
+        publisher,
+        &publisher.harness.workplace.publish.commit_message,
+        &plain_title(publisher),
     )
     .replace('\0', "")
     .trim()
@@ -103,8 +111,8 @@ pub fn commit_message(this: &Publisher<'_>) -> String {
         + "\n"
 }
 
-pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
-    let asked = match &this.run.request.origin {
+pub fn body(publisher: &Publisher<'_>, template: Option<&str>) -> String {
+    let asked = match &publisher.run.request.origin {
         Origin::Chat(message) => format!(
             "Asked for in {}: {}",
             ChatMessage::SERVICE.name,
@@ -122,13 +130,14 @@ pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
         Origin::Webhook { name, .. } => format!("Started by the webhook `{name}`."),
         Origin::Terminal | Origin::Trial { .. } => "Asked for with `ratchetd run`.".to_owned(),
     };
-    let template = template
-        .map(|template| clip(this.redactor.mask(template).trim(), LONGEST_PART).into_owned());
+    let template = template.map(|template| {
+        clip(publisher.redactor.mask(template).trim(), MAX_PART_BYTES).into_owned()
+    });
     join(
         [
-            for_body(this, &this.attempt.answer),
+            for_body(publisher, &publisher.attempt.answer),
             inert(&asked),
-            format!("{CHECKS_BEGIN}\n{}{CHECKS_END}", checks(this)),
+            format!("{CHECKS_BEGIN}\n{}{CHECKS_END}", checks(publisher)),
         ]
         .into_iter()
         .chain(template),
@@ -136,7 +145,7 @@ pub fn body(this: &Publisher<'_>, template: Option<&str>) -> String {
     )
 }
 
-/// What comes before the checks of the agent that opened it, those checks, and what follows all checks.
+/// Splits a body into what comes before the checks, the checks of the agent that opened it, and what follows all checks.
 fn parts(body: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = body.split_once(CHECKS_BEGIN)?;
     let (all, after) = rest.split_once(CHECKS_END)?;
@@ -147,32 +156,35 @@ pub fn says_it_fell_short(body: &str) -> bool {
     parts(body).is_some_and(|(_, checks, _)| checks.starts_with(FELL_SHORT))
 }
 
-/// `body` with this run's checks, and whatever people wrote around them. Only the agent that opened the pull request
+/// Puts this run's checks into `body`, and keeps whatever people wrote around them.
+///
+/// Only the agent that opened the pull request
 /// replaces its checks, since another has not checked the same things.
-pub fn with_new_checks(this: &Publisher<'_>, body: &str, has_opened: bool) -> Option<String> {
+pub fn with_new_checks(publisher: &Publisher<'_>, body: &str, has_opened: bool) -> Option<String> {
     let (before, earlier, after) = parts(body)?;
-    let checks = match has_opened {
-        true => checks(this),
-        false => format!(
+    let checks = if has_opened {
+        checks(publisher)
+    } else {
+        format!(
             "{earlier}{ADDITION}\n\nSince then `{}` has added a commit, and has not run the checks above again.\n\n{}",
-            this.run.request.agent(),
-            checks(this)
-        ),
+            publisher.run.request.agent(),
+            checks(publisher)
+        )
     };
     Some(format!(
         "{before}{CHECKS_BEGIN}\n{checks}{CHECKS_END}{after}"
     ))
 }
 
-fn checks(this: &Publisher<'_>) -> String {
-    let stop = excerpt(&this.stop.after(this.run.attempts.len()), 600);
-    let heading = if this.is_met() {
+fn checks(publisher: &Publisher<'_>) -> String {
+    let stop = excerpt(&publisher.stop.after(publisher.run.attempts.len()), 600);
+    let heading = if publisher.is_met() {
         "### Checks"
     } else {
         FELL_SHORT
     };
-    let report = Report::of(this.run).map(|it| it.markdown());
-    let report = for_body(this, &report.unwrap_or_default());
-    let ending = for_body(this, &format!("Run `{}` {stop}.", this.run.id));
+    let report = Report::of(publisher.run).map(|report| report.markdown());
+    let report = for_body(publisher, &report.unwrap_or_default());
+    let ending = for_body(publisher, &format!("Run `{}` {stop}.", publisher.run.id));
     format!("{heading}\n\n{report}\n\n{ending}\n")
 }
