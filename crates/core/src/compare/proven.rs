@@ -72,12 +72,14 @@ impl<B: Bench> Session<'_, B> {
     pub async fn confirm_proof(&mut self) -> Result<Verdict, B::Error> {
         let names = [&self.proof.fixed.names, &self.proof.proven.names];
         let is_proof = |test: &Test| names.iter().any(|it| it.contains(&test.name));
-        let ran = self
-            .attempt
-            .first()
-            .ran()
-            .filter(|_| self.check.command.prove);
-        let mut tests: Vec<Test> = ran.filter(is_proof).collect();
+        if !self.check.command.prove {
+            return Ok(Verdict::Passed);
+        }
+        let mut tests: Vec<Test> = self.attempt.first().ran().filter(is_proof).collect();
+        let mut all_names = names.into_iter().flatten();
+        if all_names.any(|name| name.starts_with(WHOLE)) {
+            tests.push(Test::whole());
+        }
         self.repeat(On::Attempt, &tests, STEADY).await?;
         tests.retain(|it| self.attempt.tally(it).wavers());
         if tests.is_empty() {

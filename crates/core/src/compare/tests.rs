@@ -602,3 +602,29 @@ fn only_a_check_that_found_no_test_is_said_to_have_none() {
         "= short test summary info =\nFAILED a.py::t - no\n= 1 failed in 0.1s =\n"
     ));
 }
+
+#[test]
+fn a_required_proof_by_the_whole_command_must_pass_three_times() {
+    let command = Command {
+        prove: true,
+        ..command("make test")
+    };
+    let new_script = ("tests/new.sh", "", "check 2\n");
+    // The first change fixes a red base. The second brings a script that fails without the code.
+    for (files, base_exit_code) in [(&[CODE][..], 1), (&[CODE, new_script], 0)] {
+        for (exit_codes, is_proven) in [([0, 0, 0], true), ([0, 0, 1], false)] {
+            let mut exit_codes = exit_codes.into_iter();
+            let comparison = compared(&command, &edits(files), |side| {
+                let exit_code = match side {
+                    Side::Attempt => exit_codes.next().unwrap(),
+                    Side::Base | Side::OldTests(_) => base_exit_code,
+                    Side::NewTests(_) => 1,
+                };
+                results(&command, Some(exit_code), Some(""))
+            });
+            assert_eq!(exit_codes.len(), 0, "{files:?}");
+            assert_eq!(passes(&comparison), is_proven, "{files:?}");
+            assert_eq!(comparison.proof.is_proven(), is_proven, "{files:?}");
+        }
+    }
+}
