@@ -17,7 +17,7 @@ from ratchetd import Daemon
 from stage import Stage, staged
 
 SERVERS = DAEMONS = 3
-TIME_TO_FORM = 20.0
+FORMING_TIMEOUT = 20.0
 TRIES = 3
 NODE = """
 server_name: node{index}
@@ -64,7 +64,7 @@ async def form(
                     nodes(program, stage.folder / f"try-{attempt}")
                 )
                 settings = f'worker.concurrency = {concurrency}\nnats = {{ url = "{url}", replicas = 3 }}'
-                first = await parts.enter_async_context(stage.daemon(settings, patience=TIME_TO_FORM))
+                first = await parts.enter_async_context(stage.daemon(settings, timeout=FORMING_TIMEOUT))
                 stack.push_async_exit(parts.pop_all())
                 return servers, settings, first
         except Failure as failure:
@@ -98,7 +98,7 @@ async def nodes(program: Path, folder: Path) -> AsyncIterator[tuple[list[Process
 
 
 async def await_line(server: Process, words: str) -> None:
-    if not await holds_within(TIME_TO_FORM, lambda: words in server.output(), every=0.02):
+    if not await holds_within(FORMING_TIMEOUT, lambda: words in server.output(), every=0.02):
         raise Failure(f'a server did not log "{words}":\n{server.output()[-1000:]}')
 
 

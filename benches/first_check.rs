@@ -90,12 +90,12 @@ const PROJECTS: [Project; 5] = [
     },
 ];
 
-/// In seconds.
+/// Each time is in seconds.
 struct Times {
     to_check: f64,
-    /// Of that, what was not the set-up's own commands.
+    /// The part of `to_check` that was not spent in the set-up's own commands.
     daemons_share: f64,
-    /// From the event to the reply, less every command of the project's.
+    /// The time from the event to the reply, less every command of the project's.
     daemons_share_of_run: f64,
 }
 
@@ -125,10 +125,11 @@ async fn main() {
             project.name,
             cold.to_check,
             cold.daemons_share,
-            median(|it| it.to_check),
-            median(|it| it.daemons_share),
-            median(|it| it.daemons_share_of_run),
+            median(|times| times.to_check),
+            median(|times| times.daemons_share),
+            median(|times| times.daemons_share_of_run)
         );
+        world.finish().await;
     }
 }
 
@@ -163,9 +164,10 @@ async fn measure(world: &World, thread: u32) -> Times {
     let commands = run["commands"].as_array().unwrap();
     let first_check = commands
         .iter()
-        .position(|it| it["note"] == "criterion tests")
+        .position(|command| command["note"] == "criterion tests")
         .unwrap();
-    let (setup, check) = (&commands[..first_check], &commands[first_check]);
+    let setup = &commands[..first_check];
+    let check = &commands[first_check];
     let seconds = |command: &serde_json::Value| command["duration_ms"].as_f64().unwrap() / 1000.0;
     let in_setup: f64 = setup.iter().map(seconds).sum();
     let started: DateTime<Utc> = text(&check["started_at"]).parse().unwrap();

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from model_fake import Message, calls, says
-from outcome import PATIENCE, Failure
+from outcome import WAIT_TIMEOUT, Failure
 from processes import output_of
 from slack_fake import PERSON, TEAM
 
@@ -115,10 +115,10 @@ class Ledger:
         """Waits for as long as other jobs are being answered, since this one may be far back in the queue."""
         while not job.answers:
             try:
-                async with asyncio.timeout(PATIENCE):
+                async with asyncio.timeout(WAIT_TIMEOUT):
                     await job.is_answered.wait()
             except TimeoutError:
-                if time.monotonic() - self.last_answer_at >= PATIENCE:
+                if time.monotonic() - self.last_answer_at >= WAIT_TIMEOUT:
                     raise Failure(
                         f"job {job.number} was lost; last other post: {self.last_other_post}"
                     ) from None

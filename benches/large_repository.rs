@@ -67,12 +67,12 @@ async fn measure(
     world.stop(support::Signal::TERM).await;
 }
 
-/// From sending the webhook until the model has its first tool result.
+/// Measures the time from sending the webhook until the model has its first tool result.
 async fn until_first_result(world: &World, thread: u32) -> Duration {
     let began = Instant::now();
     world.send(message(thread, "Go.")).await;
     world.slack.next_reply(thread).await;
-    world.model.asked().pop().unwrap().at - began
+    world.model.calls().pop().unwrap().at - began
 }
 
 async fn journal_bytes(server: &nats::Server) -> u64 {

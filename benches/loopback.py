@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from outcome import PATIENCE, Failure
+from outcome import WAIT_TIMEOUT, Failure
 
 HOST = "127.0.0.1"
 LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
@@ -58,7 +58,7 @@ class Client:
         reader, writer = self.spare.pop() if self.spare else await asyncio.open_connection(HOST, self.port)
         writer.write(frame(f"{line} HTTP/1.1", {"Host": f"{HOST}:{self.port}", **headers}, body or b""))
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(WAIT_TIMEOUT):
                 status, answer = await receive(reader)
         except (TimeoutError, asyncio.IncompleteReadError, ConnectionError) as error:
             raise Failure(f"{line} got no response: {error!r}") from None

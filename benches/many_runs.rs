@@ -20,10 +20,10 @@ const TRIES: usize = 21;
 async fn main() {
     let runs: u32 = std::env::var("RUNS").map_or(100_000, |runs| runs.parse().unwrap());
     let mut world = World::new().await;
-    world.configure("worker = { lease = '30s', concurrency = 64 }");
+    world.configure("worker.concurrency = 64");
     world.agent("model = 'main'");
-    world.model.acts(|asked| {
-        if asked.last_said() == "task 7" {
+    world.model.acts(|call| {
+        if call.last_user_message() == "task 7" {
             fails(400, json!("no"))
         } else {
             says("Done.")
@@ -90,4 +90,5 @@ async fn main() {
         assert_eq!(world.cli(command).await.code, Some(0));
         println!("ratchetd {}: {:.2?}", command.join(" "), began.elapsed());
     }
+    world.finish().await;
 }

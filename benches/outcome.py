@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 
-PATIENCE = 120.0
+WAIT_TIMEOUT = 120.0
 
 
 class Failure(Exception):
@@ -23,7 +23,7 @@ def run(benchmark: Coroutine[None, None, None]) -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         await task
 
-    # A run in flight holds two of our sockets, and the usual soft limit is 1,024.
+    # A run in flight holds two of our sockets, and the default soft limit is 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     try:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from loopback import HOST, Client
-from outcome import PATIENCE, Failure, holds_within
+from outcome import WAIT_TIMEOUT, Failure, holds_within
 from processes import Process, output_of, running
 
 SIGNING_SECRET = "bench-signing-secret"
@@ -54,14 +54,14 @@ class Daemon:
 
 
 @asynccontextmanager
-async def started(binary: Path, folder: Path, patience: float = PATIENCE) -> AsyncIterator[Daemon]:
+async def started(binary: Path, folder: Path, timeout: float = WAIT_TIMEOUT) -> AsyncIterator[Daemon]:
     """It is ready once it has answered Slack's signed challenge."""
     began = time.monotonic()
     command = [str(binary), "serve", "--log-format", "json", "--config", str(folder / "ratchetd.toml")]
     async with running(command, folder, ENVIRONMENT) as process:
-        await holds_within(patience, lambda: LISTENING.search(process.output()))
+        await holds_within(timeout, lambda: LISTENING.search(process.output()))
         if not (listening := LISTENING.search(process.output())):
-            raise Failure(f"the daemon did not start in {patience:.0f} s:\n{process.output()}")
+            raise Failure(f"the daemon did not start in {timeout:.0f} s:\n{process.output()}")
         daemon = Daemon(binary, folder, process, int(listening[1]))
         try:
             await daemon.webhook({"type": "url_verification", "challenge": "ready"})

@@ -11,7 +11,7 @@ import jobs
 from jobs import Job, Ledger
 from loopback import serving
 from model_fake import Model, Script
-from outcome import PATIENCE, together
+from outcome import WAIT_TIMEOUT, together
 from ratchetd import SIGNING_SECRET, Daemon, started
 from slack_fake import Slack
 
@@ -44,7 +44,7 @@ class Stage:
         settings: str = "",
         agents: Sequence[dict[str, str]] = (),
         name: str = "daemon",
-        patience: float = PATIENCE,
+        timeout: float = WAIT_TIMEOUT,
     ) -> AsyncIterator[Daemon]:
         """Its agents are `agent-0` and so on. One with an earlier daemon's name gets its store."""
         folder = self.folder / name
@@ -53,7 +53,7 @@ class Stage:
             for file, text in files.items():
                 (agent / file).write_text(text)
         (folder / "ratchetd.toml").write_text(self.settings + settings)
-        async with started(self.binary, folder, patience) as daemon:
+        async with started(self.binary, folder, timeout) as daemon:
             yield daemon
             await asyncio.sleep(LINGER)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from outcome import PATIENCE, Failure
+from outcome import WAIT_TIMEOUT, Failure
 
 
 @dataclass
@@ -26,7 +26,7 @@ async def streams(data_dir: Path) -> dict[str, Stream]:
     reader, writer = await asyncio.open_connection(address.hostname, address.port)
     writer.write(f"CONNECT {hello}\r\nSUB bench 1\r\nPUB $JS.API.STREAM.LIST bench 0\r\n\r\n".encode())
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(WAIT_TIMEOUT):
             while not (line := await reader.readline()).startswith(b"MSG "):
                 if not line or line.startswith(b"-ERR"):
                     raise Failure(f"nats-server did not list its streams: {line.decode()}")

@@ -13,7 +13,7 @@ from statistics import median
 
 import outcome
 from model_fake import Message, calls, says
-from outcome import PATIENCE, Failure, milliseconds, note, print_table, together
+from outcome import WAIT_TIMEOUT, Failure, milliseconds, note, print_table, together
 from ratchetd import Daemon
 from stage import staged
 
@@ -49,17 +49,17 @@ async def settle(daemon: Daemon) -> None:
     least, deadline = None, 0.0
     while any(now := await load(daemon)):
         if least is None or sum(now) < least:
-            least, deadline = sum(now), time.monotonic() + PATIENCE
+            least, deadline = sum(now), time.monotonic() + WAIT_TIMEOUT
         elif time.monotonic() > deadline:
             raise Failure(f"{now[1]} runs stay in workers' hands, and {now[0]} in the queue")
         await asyncio.sleep(0.25)
 
 
 async def await_answer(daemon: Daemon, run: str, what: str) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_TIMEOUT
     while not (ended := await daemon.api(f"runs/{run}"))["stop"]:
         if time.monotonic() > deadline:
-            raise Failure(f"{what} was not answered in {PATIENCE:.0f} s")
+            raise Failure(f"{what} was not answered in {WAIT_TIMEOUT:.0f} s")
         await asyncio.sleep(0.005)
     if ended["reply"] != ANSWER:
         raise Failure(f"{what} ended as {ended['status']}: {ended['stop_reason']}")

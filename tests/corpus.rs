@@ -10,8 +10,8 @@ mod support;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use support::model::{Answer, Fake, says};
-use support::{AGENT, World, github, text};
+use support::model::{Answer, in_order, says};
+use support::{AGENT, QUEUE_FOLLOW_UPS, World, github, text};
 
 fn corpus(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("RATCHETD_CORPUS").expect("RATCHETD_CORPUS names the corpus"))
@@ -42,7 +42,8 @@ async fn published_signatures_verify() {
         .unwrap()
         .parse()
         .unwrap();
-    let (slack, github) = (&vectors["slack"], &vectors["github"]);
+    let slack = &vectors["slack"];
+    let github = &vectors["github"];
     let mut world = World::new().await;
     world.configure(&format!(
         "slack.signing_secret = {}\ngithub.webhook_secret = {}",
@@ -87,12 +88,14 @@ async fn published_signatures_verify() {
             .0,
         401
     );
+    world.finish().await;
 }
 
 #[tokio::test]
 #[ignore = "needs RATCHETD_CORPUS"]
 async fn every_slack_payload_is_handled() {
     let mut world = World::new().await;
+    world.model.echoes();
     let payloads = files("payloads/slack").into_iter().map(|(name, content)| {
         // A Socket Mode frame wraps what the Events API would have sent.
         let inner = content
@@ -109,7 +112,7 @@ async fn every_slack_payload_is_handled() {
     let triggers: String = channels
         .map(|channel| format!("[[on.slack]]\nchannel = {channel}\n"))
         .collect();
-    world.agent(&format!("{AGENT}{triggers}"));
+    world.agent(&format!("{QUEUE_FOLLOW_UPS}{AGENT}{triggers}"));
     world.start().await;
 
     let mut started = Vec::new();
@@ -130,16 +133,19 @@ async fn every_slack_payload_is_handled() {
     assert_eq!(started, expected);
     world.settle().await;
     assert_eq!(world.statuses().await, ["done"; 7]);
+    world.slack.expect_posts(7, "Answer to:").await;
     assert_eq!(
         world.runs().await[3]["thread"],
         "docs/slack/C111/1633663824.000500"
     );
+    world.finish().await;
 }
 
 #[tokio::test]
 #[ignore = "needs RATCHETD_CORPUS"]
 async fn every_github_payload_is_handled() {
     let mut world = World::new().await;
+    world.model.echoes();
     let payloads: Vec<(String, Value)> = files("payloads/github")
         .into_iter()
         .map(|(name, body)| (name, body.parse().unwrap()))
@@ -183,6 +189,7 @@ async fn every_github_payload_is_handled() {
         }
     }
     insta::assert_snapshot!(answered.join("\n"));
+    world.finish().await;
 }
 
 /// A recorded HTTP response, as the fake's next answer.
@@ -221,13 +228,13 @@ async fn every_recorded_model_response_is_understood() {
         ));
         world
             .model
-            .acts(Fake::in_order([recorded(&response), says("Done.")]));
+            .acts(in_order([recorded(&response), says("Done.")]));
         let run = world.run_task().await;
         let sent_back = world
             .model
-            .asked()
+            .calls()
             .get(1)
-            .map(|asked| [&asked.results[..], &asked.said[1..]].concat())
+            .map(|call| [&call.results[..], &call.user_messages[1..]].concat())
             .unwrap_or_default();
         understood.push(format!(
             "{name}\n  {} {}\n  {sent_back:?}",
@@ -272,8 +279,8 @@ async fn adaptive_beats_loopgain_and_is_patient_with_no_history() {
         ["cost", "solved", "false_stops"].map(|name| score[name].as_f64().unwrap())
     };
     let scores = replay(&["--summary"], "trajectories").await;
-    let ([cost, solved, false_stops], theirs) =
-        (figures(&scores, "adaptive"), figures(&scores, "loopgain"));
+    let [cost, solved, false_stops] = figures(&scores, "adaptive");
+    let theirs = figures(&scores, "loopgain");
     assert_eq!(theirs[1..], [687.0, 23.0]);
     assert!(
         cost <= 0.92 * theirs[0] && solved > theirs[1] && false_stops < theirs[2],
@@ -308,18 +315,15 @@ async fn every_calendar_gives_its_expected_starts() {
         for line_end in ["\n", "\r\n"] {
             world.write("team.ics", content.replace('\n', line_end));
             let ever = json!({ "from": "2000-01-01T00:00:00Z", "to": "2040-01-01T00:00:00Z" });
-            let found = world.look_up("calendar_events", ever).await.0;
+            let found = world.call_tool("calendar_events", ever).await.0;
             let starts: Value = found["events"]
                 .as_array()
                 .unwrap()
                 .iter()
                 .map(in_utc)
                 .collect();
-            assert_eq!(
-                (&starts, &found["problems"]),
-                (&expected[&name], &json!([])),
-                "{name}"
-            );
+            assert_eq!(starts, expected[&name], "{name}");
+            assert_eq!(found["problems"], json!([]), "{name}");
         }
     }
 }

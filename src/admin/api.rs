@@ -186,7 +186,8 @@ async fn submit(
     if !is_new
         && admin
             .store
-            .request_in(&request.thread.key(), &id)
+            .inbox()
+            .get(&request.thread.key(), &id)
             .await?
             .is_some_and(|first| {
                 (&first.value.text, first.value.is_dry) != (&request.text, request.is_dry)
@@ -267,7 +268,7 @@ async fn decide(
 }
 
 async fn letters(State(admin): Shared) -> Answer {
-    let letters = admin.store.dead_letters().await?;
+    let letters = admin.store.dead_letters().list().await?;
     admin.answer(json!({ "letters": letters.iter().map(LetterSummary::of).collect::<Vec<_>>() }))
 }
 
@@ -322,9 +323,10 @@ async fn act_on_agent(
 }
 
 async fn passed_over(State(admin): Shared) -> Answer {
-    let daemons = admin.store.daemons().await?.len();
+    let daemons = admin.store.daemons().list().await?.len();
     let mut events = admin
         .store
+        .daemons()
         .ask::<Vec<PassedOver>>(Topic::PassedOver, daemons, Duration::from_secs(2))
         .await?
         .concat();
@@ -333,6 +335,6 @@ async fn passed_over(State(admin): Shared) -> Answer {
 }
 
 async fn audit(State(admin): Shared) -> Answer {
-    let entries = admin.store.audit_entries(LARGEST_PAGE as usize).await?;
+    let entries = admin.store.audit().latest(LARGEST_PAGE as usize).await?;
     admin.answer(json!({ "entries": entries }))
 }

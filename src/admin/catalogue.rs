@@ -115,7 +115,7 @@ impl Catalogue {
     pub async fn approvals(&self, store: &Store) -> Result<usize, Error> {
         let (number, until) = &mut *self.approvals.lock().await;
         if *until <= Instant::now() {
-            *number = store.open_questions().await?.len();
+            *number = store.questions().list_open().await?.len();
             *until = Instant::now() + COUNT_STANDS.mul_f64(*number as f64);
         }
         Ok(*number)

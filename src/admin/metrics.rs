@@ -38,7 +38,8 @@ impl Page {
 
 pub async fn page(admin: &Admin) -> impl IntoResponse + use<> {
     let mut page = Page::default();
-    let is_up = admin.store.problem().await.is_none() && of_store(admin, &mut page).await.is_ok();
+    let is_up =
+        admin.store.health().problem().await.is_none() && of_store(admin, &mut page).await.is_ok();
     page.gauge(
         "store_up",
         "Whether the store answers this daemon and takes writes.",
@@ -177,7 +178,7 @@ async fn of_store(admin: &Admin, page: &mut Page) -> Result<(), Error> {
         "queue_in_hand",
         "gauge",
         "Messages that are taken and not finished.",
-        each(|agent| agent.queue.in_hand),
+        each(|agent| agent.queue.unacknowledged),
     );
     page.add(
         "agent_paused",
@@ -188,7 +189,7 @@ async fn of_store(admin: &Admin, page: &mut Page) -> Result<(), Error> {
     page.gauge(
         "outbox_pending",
         "Replies that are not yet delivered.",
-        overall.outbox.waiting + overall.outbox.in_hand,
+        overall.outbox.waiting + overall.outbox.unacknowledged,
     );
     page.gauge(
         "approvals",

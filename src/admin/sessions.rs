@@ -21,7 +21,7 @@ const FRONT_PAGE_WAIT: Duration = Duration::from_secs(3);
 impl Admin {
     pub(super) async fn is_signed_in(&self, headers: &HeaderMap) -> Result<bool, store::Error> {
         for hash in self.session_hashes(headers) {
-            if self.store.has_session(&hash).await? {
+            if self.store.sessions().is_active(&hash).await? {
                 return Ok(true);
             }
         }
@@ -53,7 +53,7 @@ impl Admin {
 
     async fn end_sessions(&self, headers: &HeaderMap) -> Result<(), store::Error> {
         for hash in self.session_hashes(headers) {
-            self.store.end_session(&hash).await?;
+            self.store.sessions().end(&hash).await?;
         }
         Ok(())
     }
@@ -101,7 +101,8 @@ pub async fn sign_in(
     let secret = random_secret()?;
     admin
         .store
-        .start_session(&admin.session_hash(&secret), Utc::now() + SESSION_LASTS)
+        .sessions()
+        .start(&admin.session_hash(&secret), Utc::now() + SESSION_LASTS)
         .await?;
     Ok(admin.redirect_with_cookie(&secret, SESSION_LASTS))
 }

@@ -1,4 +1,6 @@
-//! What an outside program is told, and how what it prints is read. Both are public: see `docs/engines.md`.
+//! Writes the input of an engine, which is an outside program that does the agent's work, and reads its output.
+//!
+//! Both formats are public: see `docs/engines.md`.
 
 use ratchetd_core::conversation::{Content, Turn, Usage};
 use ratchetd_core::harness::{EngineInput, Harness};
@@ -7,6 +9,10 @@ use ratchetd_core::text::join;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+/// A reported cost is capped, so that it cannot overflow a sum.
+const MAX_COST_USD: f64 = 1e9;
+
+/// What an engine is told for one attempt.
 #[derive(Serialize)]
 pub struct Briefing<'a> {
     pub instructions: &'a str,
@@ -20,8 +26,8 @@ pub struct Briefing<'a> {
 
 impl<'a> Briefing<'a> {
     pub fn of(run: &'a Run, harness: &'a Harness) -> Self {
-        let mut task = join([run.task()].iter().chain(&run.steers), "\n\n");
-        for attachment in &run.attachments {
+        let mut task = join([run.task()].iter().chain(&run.context.follow_ups), "\n\n");
+        for attachment in &run.context.attachments {
             let name = &attachment.name;
             task += &match &attachment.content {
                 Content::Text(text) => {
@@ -43,7 +49,7 @@ impl<'a> Briefing<'a> {
         Self {
             instructions: &harness.system,
             task,
-            earlier: &run.earlier,
+            earlier: &run.context.earlier_turns,
             attempt: run.attempts.len() + 1,
             max_attempts: harness.max_attempts.get(),
             previous_answer: run.attempts.last().map(|attempt| attempt.answer.as_str()),
@@ -51,64 +57,87 @@ impl<'a> Briefing<'a> {
         }
     }
 
-    pub fn written(&self, form: EngineInput) -> String {
-        let tagged = |tag: &str, text: &str| format!("<{tag}>\n{text}\n</{tag}>\n\n");
-        let earlier = self.earlier.iter().map(|Turn { request, reply }| {
-            tagged("earlier_request", request) + &tagged("earlier_answer", reply)
-        });
-        let prompt: String = earlier
-            .chain([format!("{}\n\n", self.task)])
-            .chain(
-                self.previous_answer
-                    .map(|answer| tagged("your_last_answer", answer)),
-            )
-            .chain(self.feedback.map(str::to_owned))
-            .collect();
-        match form {
+    /// Writes the text for the engine's standard input.
+    pub fn written(&self, format: EngineInput) -> String {
+        let prompt = self.prompt();
+        match format {
             EngineInput::Prompt => {
-                format!("{}\n", format!("{}\n\n{prompt}", self.instructions).trim())
+                let text = format!("{}\n\n{prompt}", self.instructions);
+                format!("{}\n", text.trim())
             }
             EngineInput::Json => {
-                let mut all = json!(self);
-                all["prompt"] = json!(prompt.trim_end());
-                format!("{all}\n")
+                let mut input = json!(self);
+                input["prompt"] = json!(prompt.trim_end());
+                format!("{input}\n")
             }
         }
     }
+
+    /// Joins everything but the instructions into one text.
+    fn prompt(&self) -> String {
+        let tagged = |tag: &str, text: &str| format!("<{tag}>\n{text}\n</{tag}>\n\n");
+        let mut prompt = String::new();
+        for Turn { request, reply } in self.earlier {
+            prompt += &tagged("earlier_request", request);
+            prompt += &tagged("earlier_answer", reply);
+        }
+        prompt += &format!("{}\n\n", self.task);
+        if let Some(answer) = self.previous_answer {
+            prompt += &tagged("your_last_answer", answer);
+        }
+        prompt + self.feedback.unwrap_or_default()
+    }
 }
 
-/// The answer, and the usage if it was given. Anything but a report in JSON, alone or on the last line, is the answer.
+/// Reads an engine's answer, and its usage if it gave one.
+///
+/// The output may be a report in JSON, or have one on its last line. Any other output is itself the answer.
 pub fn read(output: &str) -> (String, Option<Usage>) {
     let output = output.trim_start_matches('\u{feff}').trim();
-    let report = |text: &str| {
-        let report: Value = serde_json::from_str(text).ok()?;
-        let is_ours = report
-            .as_object()?
-            .keys()
-            .all(|key| key == "answer" || key == "usage")
-            || report["usage"].is_object();
-        // The second form is Claude Code's.
-        let answer = match (is_ours, report["type"] == "result") {
-            (_, true) => report["result"].as_str(),
-            (true, false) => report["answer"].as_str(),
-            (false, false) => return None,
-        };
-        let usage = usage(&report);
-        (answer.is_some() || usage.is_some())
-            .then(|| (answer.unwrap_or(output).trim().to_owned(), usage))
-    };
-    report(output)
-        .or_else(|| report(output.lines().last()?))
-        .unwrap_or_else(|| (output.to_owned(), None))
+    let last_line = output.lines().last().unwrap_or_default();
+    match Report::parse(output).or_else(|| Report::parse(last_line)) {
+        Some(Report { answer, usage }) => (answer.unwrap_or_else(|| output.to_owned()), usage),
+        None => (output.to_owned(), None),
+    }
 }
 
-/// Whether it is Claude Code's report of a fault that will pass.
-pub fn is_passing_fault(output: &str) -> bool {
+/// Says whether `output` is Claude Code's report of a transient error, which is worth a retry.
+pub fn is_transient_fault(output: &str) -> bool {
     let report: Value = serde_json::from_str(output).unwrap_or_default();
     matches!(report["api_error_status"].as_u64(), Some(429 | 500..600))
 }
 
-fn usage(report: &Value) -> Option<Usage> {
+/// An engine's report in JSON, which has an answer, a usage or both.
+struct Report {
+    answer: Option<String>,
+    usage: Option<Usage>,
+}
+
+impl Report {
+    /// Accepts the documented format and Claude Code's. Any other JSON may be the answer itself.
+    fn parse(text: &str) -> Option<Self> {
+        let json: Value = serde_json::from_str(text).ok()?;
+        let has_only_known_keys = json
+            .as_object()?
+            .keys()
+            .all(|key| key == "answer" || key == "usage");
+        let is_from_claude_code = json["type"] == "result";
+        let answer_key = if is_from_claude_code {
+            "result"
+        } else if has_only_known_keys || json["usage"].is_object() {
+            "answer"
+        } else {
+            return None;
+        };
+        let answer = json[answer_key]
+            .as_str()
+            .map(|answer| answer.trim().to_owned());
+        let usage = parse_usage(&json);
+        (answer.is_some() || usage.is_some()).then_some(Self { answer, usage })
+    }
+}
+
+fn parse_usage(report: &Value) -> Option<Usage> {
     let tokens = |names: &[&str]| {
         names
             .iter()
@@ -118,13 +147,17 @@ fn usage(report: &Value) -> Option<Usage> {
     let cost = report["usage"]["cost_usd"]
         .as_f64()
         .or(report["total_cost_usd"].as_f64());
+    let cost_usd = match cost {
+        Some(cost) if cost >= 0.0 => Some(cost.min(MAX_COST_USD)),
+        // A negative cost would pay a budget back.
+        Some(_) | None => None,
+    };
     let usage = Usage {
         input: tokens(&["input_tokens", "prompt_tokens"]),
         cached_input: tokens(&["cached_input_tokens", "cache_read_input_tokens"]),
         cache_write: tokens(&["cache_write_tokens", "cache_creation_input_tokens"]),
         output: tokens(&["output_tokens", "completion_tokens"]),
-        // It must not be able to pay a budget back, or to overflow a sum.
-        cost_usd: cost.filter(|cost| *cost >= 0.0).map(|cost| cost.min(1e9)),
+        cost_usd,
         estimated: false,
     };
     (usage != Usage::default()).then_some(usage)
@@ -135,7 +168,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_report_is_read_and_other_json_is_an_answer() {
+    fn a_json_report_is_parsed_and_other_json_is_an_answer() {
         let used = Usage {
             input: 5,
             cached_input: 3,

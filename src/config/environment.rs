@@ -1,170 +1,164 @@
-//! What a configuration takes from the machine that it runs on: secrets, and repositories.
+//! What a configuration takes from the machine that it runs on: secrets and local repositories.
+//!
+//! These checks are apart from loading, because only the commands that use those things need them to exist.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ratchetd_core::harness::Repo;
 use ratchetd_core::redact::Redactor;
 use secrecy::ExposeSecret;
 
-use super::{Agent, Config, Duty, Problems, Secret, Settings, check_name, secret};
+use super::read::{Problems, Validator, validate_name};
+use super::settings::{NamedSecret, SecretError, SecretUse};
+use super::{Agent, Config, DaemonRole, Secret, Settings, Webhook};
 
-const SHORTEST_ADMIN_TOKEN: usize = 16;
+const MIN_ADMIN_TOKEN_CHARS: usize = 16;
 
 impl Config {
-    /// Confirms that the secrets which `duty` needs can be used, and that its local repositories exist.
-    pub fn check_environment(&self, duty: Duty) -> Result<(), Problems> {
+    /// Confirms that the secrets which `role` needs can be used, and that its local repositories exist.
+    pub fn check_environment(&self, role: DaemonRole) -> Result<(), Problems> {
         let mut problems = Problems::default();
-        for (key, secret) in self
-            .settings
-            .secrets()
-            .into_iter()
-            .filter(|(key, _)| duty.needs_secret(key))
-        {
-            let value = match key.starts_with("secrets.") {
-                true => secret.read_for_grant(),
-                false => secret.read(),
-            };
-            if let Err(error) = value {
-                problems.push(self.source.problem(&key, error));
+        let mut validator = Validator::new(&self.source, &mut problems);
+        check_secrets_are_readable(&self.settings, role, &mut validator);
+        check_secret_formats(&self.settings, &mut validator);
+        if role.runs_worker() {
+            for agent in self.agents.values() {
+                check_local_repos(agent, &mut problems);
             }
         }
-        let Settings {
-            admin_token,
-            telemetry,
-            ..
-        } = &self.settings;
-        if admin_token
-            .iter()
-            .flat_map(Secret::read)
-            .any(|token| token.expose_secret().len() < SHORTEST_ADMIN_TOKEN)
-        {
-            let why = format!(
-                "it can be guessed; give it {SHORTEST_ADMIN_TOKEN} characters or more, or remove it to have one made"
-            );
-            problems.push(self.source.problem("admin_token", why));
-        }
-        for (name, calendar) in self
-            .settings
-            .calendars
-            .iter()
-            .filter(|(_, it)| it.url.iter().all(|url| url.read().is_ok()))
-        {
-            if let Err(error) = calendar.feed() {
-                problems.push(self.source.problem(&format!("calendars.{name}"), error));
-            }
-        }
-        for name in telemetry
-            .otlp_headers
-            .keys()
-            .filter(|name| check_name(name).is_err())
-        {
-            problems.push(self.source.problem(
-                &format!("telemetry.otlp_headers.{name}"),
-                "a header's name is letters, digits and `-`",
-            ));
-        }
-        self.check_webhooks(&mut problems);
-        for agent in self.agents.values().filter(|_| duty.works()) {
-            agent.check_repository(&mut problems);
-        }
-        problems.or(())
+        problems.into_result(())
     }
 
-    fn check_webhooks(&self, problems: &mut Problems) {
-        let Settings {
-            alerts, webhooks, ..
-        } = &self.settings;
-        let mut note = |key: String, error: Option<anyhow::Error>| {
-            // One that cannot be read has been reported already.
-            if let Some(error) = error.filter(|error| !error.is::<secret::Error>()) {
-                problems.push(self.source.problem(&key, error));
-            }
-        };
-        let not_url = |url: &Option<Secret>| url.as_ref()?.read_url().err();
-        let for_alerts = alerts.webhook();
-        let named = webhooks
-            .iter()
-            .map(|(name, webhook)| (format!("webhooks.{name}."), webhook));
-        for (prefix, it) in named.chain(
-            for_alerts
-                .iter()
-                .map(|it| ("alerts.webhook_".to_owned(), it)),
-        ) {
-            note(format!("{prefix}secret"), it.key(&it.secret).err());
-            note(
-                format!("{prefix}previous_secret"),
-                it.previous_secret
-                    .as_ref()
-                    .and_then(|old| it.key(old).err()),
-            );
-            note(format!("{prefix}url"), not_url(&it.url));
-        }
-        note("alerts.ping_url".to_owned(), not_url(&alerts.ping_url));
-    }
-
-    /// Knows every secret that this process can read.
+    /// Builds a redactor that knows every secret that this process can read.
     pub fn redactor(&self) -> Redactor {
-        let secrets = self
-            .settings
-            .secrets()
-            .into_iter()
-            .filter_map(|(_, secret)| secret.read().ok());
-        let generated = Secret::File(self.settings.generated_admin_token())
-            .read()
-            .ok();
-        Redactor::new(
-            secrets.chain(generated),
-            self.settings
-                .redact
-                .iter()
-                .map(|pattern| pattern.0.clone())
-                .collect(),
-        )
+        let settings = &self.settings;
+        let generated_token = Secret::File(settings.generated_admin_token());
+        let configured = settings.all_secrets.iter().map(|named| &named.secret);
+        let values = configured
+            .chain([&generated_token])
+            .filter_map(|secret| secret.read().ok());
+        let patterns = settings.redact.iter().map(|pattern| pattern.0.clone());
+        Redactor::new(values, patterns.collect())
     }
 
-    /// What no command may read, even where it lies among the system's files.
+    /// Lists the paths that no command may read, even if they are among the system's files.
     pub fn private_paths(&self) -> Vec<PathBuf> {
-        let (folder, Settings { data_dir, nats, .. }) = (self.source.folder(), &self.settings);
-        let secrets = self
-            .settings
-            .secrets()
-            .into_iter()
-            .filter_map(|(_, secret)| secret.file().map(Path::to_owned));
-        [folder.to_owned(), folder.join("agents"), data_dir.clone()]
-            .into_iter()
-            .chain(self.settings.env_file.clone())
-            .chain(
-                self.settings
-                    .calendars
-                    .values()
-                    .flat_map(|calendar| calendar.path.clone()),
-            )
-            .chain(nats.credentials.clone())
-            .chain(nats.tls.as_ref().and_then(|tls| tls.key.clone()))
-            .chain(secrets)
-            .collect()
+        let settings = &self.settings;
+        let folder = self.source.folder();
+        let mut paths = vec![
+            folder.to_owned(),
+            folder.join("agents"),
+            settings.data_dir.clone(),
+        ];
+        paths.extend(settings.env_file.clone());
+        for calendar in settings.calendars.values() {
+            paths.extend(calendar.path.clone());
+        }
+        paths.extend(settings.nats.credentials.clone());
+        if let Some(tls) = &settings.nats.tls {
+            paths.extend(tls.key.clone());
+        }
+        for named in &settings.all_secrets {
+            paths.extend(named.secret.file().map(PathBuf::from));
+        }
+        paths
     }
 }
 
 impl Agent {
+    /// Confirms that this agent's local repositories exist.
     pub fn check_environment(&self) -> Result<(), Problems> {
         let mut problems = Problems::default();
-        self.check_repository(&mut problems);
-        problems.or(())
+        check_local_repos(self, &mut problems);
+        problems.into_result(())
     }
+}
 
-    fn check_repository(&self, problems: &mut Problems) {
-        for (key, repo) in self.workplace.repos() {
-            if let Repo::Path(path) = repo
-                && !path.join(".git").exists()
-                && !path.join("HEAD").is_file()
-            {
-                let message = format!(
-                    "{} is not a git repository; name a repository's top folder",
-                    path.display()
-                );
-                problems.push(self.source.problem(key, message));
-            }
+fn check_secrets_are_readable(
+    settings: &Settings,
+    role: DaemonRole,
+    validator: &mut Validator<'_>,
+) {
+    for NamedSecret { key, usage, secret } in &settings.all_secrets {
+        if !role.needs_secret(*usage) {
+            continue;
+        }
+        let value = match usage {
+            SecretUse::Commands => secret.read_for_grant(),
+            SecretUse::Always | SecretUse::Intake | SecretUse::Worker => secret.read(),
+        };
+        validator.require_ok(key, value);
+    }
+}
+
+/// Checks the secrets that must have a certain form, and the keys that go with them.
+fn check_secret_formats(settings: &Settings, validator: &mut Validator<'_>) {
+    if let Some(token) = &settings.admin_token
+        && let Ok(token) = token.read()
+        && token.expose_secret().len() < MIN_ADMIN_TOKEN_CHARS
+    {
+        let message = format!(
+            "it can be guessed; give it {MIN_ADMIN_TOKEN_CHARS} characters or more, or remove it to have one made"
+        );
+        validator.reject("admin_token", message);
+    }
+    for (name, calendar) in &settings.calendars {
+        let is_readable = calendar.url.iter().all(|url| url.read().is_ok());
+        if is_readable {
+            validator.require_ok(&format!("calendars.{name}"), calendar.feed());
+        }
+    }
+    for name in settings.telemetry.otlp_headers.keys() {
+        validator.require(
+            validate_name(name).is_ok(),
+            &format!("telemetry.otlp_headers.{name}"),
+            "a header's name is letters, digits and `-`",
+        );
+    }
+    for (name, webhook) in &settings.webhooks {
+        check_webhook(&format!("webhooks.{name}."), webhook, validator);
+    }
+    if let Some(webhook) = settings.alerts.webhook() {
+        check_webhook("alerts.webhook_", &webhook, validator);
+    }
+    if let Some(url) = &settings.alerts.ping_url {
+        require_format("alerts.ping_url", url.read_url(), validator);
+    }
+}
+
+fn check_webhook(key_prefix: &str, webhook: &Webhook, validator: &mut Validator<'_>) {
+    let key = |field: &str| format!("{key_prefix}{field}");
+    require_format(&key("secret"), webhook.key(&webhook.secret), validator);
+    if let Some(previous) = &webhook.previous_secret {
+        require_format(&key("previous_secret"), webhook.key(previous), validator);
+    }
+    if let Some(url) = &webhook.url {
+        require_format(&key("url"), url.read_url(), validator);
+    }
+}
+
+/// Rejects a secret that has the wrong form. One that cannot be read has been reported already.
+fn require_format<T>(key: &str, parsed: anyhow::Result<T>, validator: &mut Validator<'_>) {
+    if let Err(error) = parsed
+        && !error.is::<SecretError>()
+    {
+        validator.reject(key, error);
+    }
+}
+
+fn check_local_repos(agent: &Agent, problems: &mut Problems) {
+    for (key, repo) in agent.workspace_config.repos() {
+        let Repo::Path(path) = repo else {
+            continue;
+        };
+        let is_checkout = path.join(".git").exists();
+        let is_bare = path.join("HEAD").is_file();
+        if !is_checkout && !is_bare {
+            let message = format!(
+                "{} is not a git repository; name a repository's top folder",
+                path.display()
+            );
+            problems.push(agent.source.problem(key, message));
         }
     }
 }

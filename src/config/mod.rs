@@ -1,103 +1,69 @@
 //! Validated settings: `ratchetd.toml`, and the agents in the folder beside it.
 //!
+//! `settings` is the main file and `agent` is an agent's folder, which has `triggers` and a `rubric`. All of them
+//! are built on `read`, which parses a file and reports every problem with its line.
+//!
 //! Loading reads no secret, so commands that only look at the store need none in their environment.
 
 mod agent;
-mod agent_file;
-mod alerts;
-mod calendar;
-mod case;
-mod checker;
-mod coherence;
-mod duty;
-mod env_file;
 mod environment;
-mod extensions;
-mod folder;
-mod forms;
-mod github;
-mod improve;
-mod inventory;
-mod mailbox;
-mod model;
-mod names;
-mod policy;
-mod problem;
-mod program;
+mod read;
 mod repo_settings;
+mod role;
 mod rubric;
-mod sandbox;
 pub mod schema;
-mod secret;
 mod settings;
-mod slack;
-mod source;
-mod sources;
-mod store;
-mod telemetry;
-mod texts;
 mod triggers;
-mod webhook;
-mod wording;
-mod worker;
-mod workspace;
-mod written;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use agent::Agent;
-pub use calendar::{Calendar, Feed};
-pub use case::CaseFile;
-use checker::Checker;
+use anyhow::Context;
 use chrono::Utc;
-pub use duty::Duty;
-pub use github::{Github, GithubAuth};
-pub use improve::{AddCases, Improve, Place};
-pub use mailbox::{Mailbox, Server};
-pub use model::Model;
-use names::{check_model, check_name};
-pub use policy::parse_policy;
-use problem::Problem;
-pub use problem::Problems;
-pub use program::missing_files;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::text::suggest;
-pub use repo_settings::read_repo_settings;
-pub use rubric::Rubric;
-pub use sandbox::Sandbox;
-pub use secret::Secret;
-pub use settings::Settings;
-pub use slack::Slack;
-use source::Source;
-pub use source::read_text;
-pub use store::Retention;
-pub use triggers::{
-    CalendarTrigger, GithubTrigger, MailTrigger, OnFailedCheck, Overlap, Schedule, SlackTrigger,
+
+pub use self::agent::{AddCases, Agent, CaseFile, Place, missing_files, parse_policy};
+use self::read::SourceFile;
+pub use self::read::{Problems, read_text};
+pub use self::repo_settings::read_repo_settings;
+pub use self::role::DaemonRole;
+pub use self::rubric::Rubric;
+#[cfg(test)]
+pub use self::settings::Model;
+pub use self::settings::{
+    Calendar, Feed, Github, GithubAuth, Mailbox, Retention, Sandbox, Secret, Server, Settings,
+    Slack, Webhook,
+};
+pub use self::triggers::{
+    CalendarTrigger, ForgeTrigger, MailTrigger, OnFailedCheck, Overlap, Schedule, SlackTrigger,
     Triggers, WebhookTrigger, has_keyword,
 };
-pub use webhook::Webhook;
 
-const NO_FILE: &str =
+const MISSING_FILE_HINT: &str =
     "name the configuration with --config FILE, or write one with `ratchetd init`";
 
+/// The whole configuration, as it was at one moment.
 pub struct Config {
     pub settings: Settings,
     pub agents: BTreeMap<String, Agent>,
     pub read_at: Timestamp,
-    source: Source,
+    source: SourceFile,
 }
 
 impl Config {
+    /// Reads the main file at `path` and every agent beside it. The error lists all of their problems.
     pub fn load(path: &Path) -> Result<Self, Problems> {
-        let (source, mut problems) = (Source::read(path, NO_FILE)?, Problems::default());
-        let folder = source.folder().join("agents");
+        let source = SourceFile::read(path, MISSING_FILE_HINT)?;
+        let agents_folder = source.folder().join("agents");
+        let mut problems = Problems::default();
         let Some(settings) = Settings::load(&source, &mut problems) else {
-            agent_file::load_all(&folder, &Settings::default(), &mut problems);
-            return Err(problems.in_syntax());
+            // The agents are still read, so that one pass reports their syntax errors too.
+            agent::load_all(&agents_folder, &Settings::default(), &mut problems);
+            return Err(problems.only_independent());
         };
-        let agents = agent_file::load_all(&folder, &settings, &mut problems);
-        problems.or(Self {
+        let agents = agent::load_all(&agents_folder, &settings, &mut problems);
+        problems.into_result(Self {
             settings,
             agents,
             read_at: Utc::now(),
@@ -105,48 +71,43 @@ impl Config {
         })
     }
 
-    /// Reads `ratchetd.toml` alone, so that a slip in an agent's folder does not lock an operator out of the store.
+    /// Reads `ratchetd.toml` alone, so that a mistake in an agent's folder does not lock an operator out of the store.
     pub fn load_without_agents(path: &Path) -> Result<Self, Problems> {
-        let (source, mut problems) = (Source::read(path, NO_FILE)?, Problems::default());
-        match Settings::load(&source, &mut problems) {
-            Some(settings) => problems.or(Self {
-                settings,
-                agents: BTreeMap::new(),
-                read_at: Utc::now(),
-                source,
-            }),
-            None => Err(problems),
+        let source = SourceFile::read(path, MISSING_FILE_HINT)?;
+        let mut problems = Problems::default();
+        let Some(settings) = Settings::load(&source, &mut problems) else {
+            return Err(problems);
+        };
+        problems.into_result(Self {
+            settings,
+            agents: BTreeMap::new(),
+            read_at: Utc::now(),
+            source,
+        })
+    }
+
+    /// Returns the first key that differs from `old` among those that a daemon reads only when it starts.
+    pub fn change_that_needs_restart(&self, old: &Self) -> Option<&'static str> {
+        if self.settings.data_dir != old.settings.data_dir {
+            Some("data_dir")
+        } else if self.settings.listen != old.settings.listen {
+            Some("listen")
+        } else if self.settings.admin_listen != old.settings.admin_listen {
+            Some("admin_listen")
+        } else if self.settings.worker.lease != old.settings.worker.lease {
+            Some("worker.lease")
+        } else if self.source.raw_value("nats") != old.source.raw_value("nats") {
+            Some("nats")
+        } else {
+            None
         }
     }
 
-    /// The first key that differs from `old` and is read only once, at a daemon's start.
-    pub fn change_that_needs_restart(&self, old: &Self) -> Option<&'static str> {
-        let (new_settings, old_settings) = (&self.settings, &old.settings);
-        let changes = [
-            ("data_dir", new_settings.data_dir != old_settings.data_dir),
-            ("listen", new_settings.listen != old_settings.listen),
-            (
-                "admin_listen",
-                new_settings.admin_listen != old_settings.admin_listen,
-            ),
-            (
-                "worker.lease",
-                new_settings.worker.lease != old_settings.worker.lease,
-            ),
-            (
-                "nats",
-                self.source.written("nats") != old.source.written("nats"),
-            ),
-        ];
-        changes
-            .into_iter()
-            .find_map(|(key, has_changed)| has_changed.then_some(key))
-    }
-
+    /// Finds an agent by name. The error suggests the nearest name.
     pub fn agent(&self, name: &str) -> anyhow::Result<&Agent> {
-        let choices = || suggest(name, self.agents.keys().map(String::as_str));
-        self.agents
-            .get(name)
-            .ok_or_else(|| anyhow::anyhow!("there is no agent `{name}`; {}", choices()))
+        self.agents.get(name).with_context(|| {
+            let suggestion = suggest(name, self.agents.keys().map(String::as_str));
+            format!("there is no agent `{name}`; {suggestion}")
+        })
     }
 }

@@ -1,96 +1,98 @@
-//! How one repository is set up and checked, as `.ratchetd.toml` or an agent's settings say it.
+//! How one repository is set up and checked, as its `.ratchetd.toml` or an agent's settings describe it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
 
-use ratchetd_core::harness::{
-    Argv, Globs, Pattern, REPOSITORY_FILE, RepoCheck, RepoPath, RepoSettings, Setup,
-};
+use ratchetd_core::harness::{Argv, REPOSITORY_FILE, RepoCheck, RepoSettings, Setup};
 use ratchetd_core::project::Files;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
 
-use super::source::normalized;
-use super::written::Written;
-use super::{Problems, Source, forms};
-
-/// `.ratchetd.toml`. Its `setup` is only a command, so it can grant nothing.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct RepositoryFile {
-    setup: Option<Argv>,
-    #[serde(default)]
-    checks: BTreeMap<String, WrittenCheck>,
-}
-
-/// One of an agent's `[repositories."owner/name"]`.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct WrittenRepository {
-    #[serde(default, deserialize_with = "super::sandbox::setup")]
-    #[schemars(schema_with = "super::schema::setup")]
-    pub setup: Option<Setup>,
-    #[serde(default)]
-    pub checks: BTreeMap<String, WrittenCheck>,
-}
-
-/// The keys of a command criterion.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct WrittenCheck {
-    pub command: Argv,
-    #[serde(default)]
-    pub cwd: RepoPath,
-    #[serde(default)]
-    pub paths: Globs,
-    pub junit: Option<RepoPath>,
-    pub failures: Option<Pattern>,
-    pub failure_count: Option<Pattern>,
-    pub number: Option<Pattern>,
-    pub at_least: Option<f64>,
-    pub at_most: Option<f64>,
-    pub new_only: Option<bool>,
-    pub prove: Option<bool>,
-    #[serde(default, deserialize_with = "forms::optional_duration")]
-    #[schemars(with = "Option<String>")]
-    pub timeout: Option<Duration>,
-}
-
-/// `table` is the key that the checks are written under.
-pub(super) fn validate_checks(
-    table: &str,
-    written: BTreeMap<String, WrittenCheck>,
-    source: &Source,
-    problems: &mut Problems,
-) -> BTreeMap<String, RepoCheck> {
-    let mut checks = BTreeMap::new();
-    for (name, check) in written {
-        match Written::validate_check(check) {
-            Ok(check) => drop(checks.insert(name, check)),
-            Err((key, why)) => problems.push(source.problem(&format!("{table}.{name}.{key}"), why)),
-        }
-    }
-    checks
-}
+use super::read::values::shorthand_or_table;
+use super::read::{Problems, SourceFile, Validator, normalize_text};
+use super::rubric::CheckTable;
 
 /// Reads the repository's own `.ratchetd.toml`. The error says what is wrong with it.
 pub fn read_repo_settings(files: &Files) -> Result<RepoSettings, String> {
     if !files.has(REPOSITORY_FILE) {
         return Ok(RepoSettings::default());
     }
-    let content = files.bytes(REPOSITORY_FILE);
-    let unreadable = || format!("{REPOSITORY_FILE} is not a plain file of at most 1 MiB");
-    let text = str::from_utf8(content.ok_or_else(unreadable)?)
+    let Some(bytes) = files.bytes(REPOSITORY_FILE) else {
+        return Err(format!(
+            "{REPOSITORY_FILE} is not a plain file of at most 1 MiB"
+        ));
+    };
+    let text = str::from_utf8(bytes)
         .map_err(|_| format!("{REPOSITORY_FILE} is not UTF-8; save it with that encoding"))?;
-    let source = Source::of(Path::new(REPOSITORY_FILE), &normalized(text));
+    let source = SourceFile::from_text(Path::new(REPOSITORY_FILE), &normalize_text(text));
     let mut problems = Problems::default();
     let Some(file) = source.parse::<RepositoryFile>(&mut problems) else {
         return Err(problems.to_string());
     };
     let settings = RepoSettings {
         setup: file.setup.map(Setup::plain),
-        checks: validate_checks("checks", file.checks, &source, &mut problems),
+        checks: validate_checks(file.checks, &mut Validator::new(&source, &mut problems)),
     };
-    problems.or(settings).map_err(|wrong| wrong.to_string())
+    problems
+        .into_result(settings)
+        .map_err(|problems| problems.to_string())
+}
+
+/// A repository's own `.ratchetd.toml`. Its `setup` is only a command, so the file can grant nothing.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RepositoryFile {
+    setup: Option<Argv>,
+    #[serde(default)]
+    checks: BTreeMap<String, CheckTable>,
+}
+
+/// An agent's settings for one repository, as `[repositories."owner/name"]`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RepositoryTable {
+    #[serde(default, deserialize_with = "deserialize_setup")]
+    #[schemars(schema_with = "setup_schema")]
+    setup: Option<Setup>,
+    #[serde(default)]
+    checks: BTreeMap<String, CheckTable>,
+}
+
+impl RepositoryTable {
+    pub(super) fn validate(self, validator: &mut Validator<'_>) -> RepoSettings {
+        RepoSettings {
+            setup: self.setup,
+            checks: validate_checks(self.checks, validator),
+        }
+    }
+}
+
+/// Returns the valid entries of a `checks` table, and rejects the others.
+pub(super) fn validate_checks(
+    tables: BTreeMap<String, CheckTable>,
+    validator: &mut Validator<'_>,
+) -> BTreeMap<String, RepoCheck> {
+    let mut checks = BTreeMap::new();
+    for (name, table) in tables {
+        match table.into_check() {
+            Ok(check) => {
+                checks.insert(name, check);
+            }
+            Err(invalid) => {
+                validator.reject(&format!("checks.{name}.{}", invalid.key), invalid.message)
+            }
+        }
+    }
+    checks
+}
+
+/// Parses an agent's `setup`, which is a command or a table.
+pub(super) fn deserialize_setup<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Setup>, D::Error> {
+    shorthand_or_table(input, |command| Ok(Setup::plain(command))).map(Some)
+}
+
+pub(super) fn setup_schema(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "anyOf": [generator.subschema_for::<Argv>(), generator.subschema_for::<Setup>()] })
 }

@@ -1,138 +1,98 @@
-//! Asks whether the request called for the old tests that an attempt did not keep: first the judge, then a person.
+//! Reviews the old tests that an attempt removed, skipped or rewrote.
+//!
+//! Each is a fault unless the request called for the change. The judge is asked about that first, and then a person.
 
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::{Answer, Verdict};
 use ratchetd_core::harness::{Check, Criterion, Harness};
-use ratchetd_core::run::{Altered, Attempt, Fact, Grade, GradeOutcome, Ruling, Run, Subject};
+use ratchetd_core::run::{
+    Altered, Attempt, Fact, Grade, GradeOutcome, Proof, Ruling, Run, Subject,
+};
 use ratchetd_core::text::excerpt;
 
-use super::judge::Matter;
-use super::{Grader, GradingStep, command};
+use super::judge::{QuestionKind, test_change_statement};
+use super::{Evaluation, Finding, Grader, GradingStep, command};
 use crate::model;
 
-/// A judge grows careless with more than this in one request.
-const ASKED_AT_ONCE: usize = 20;
-/// Past this, only a person can allow them.
-const MOST_ASKED: usize = 200;
-const LONGEST_REASON: usize = 300;
+/// A judge grows careless with more tests than this in one request.
+const MAX_TESTS_PER_REQUEST: usize = 20;
+/// When more tests than this were altered, only a person can allow them.
+const MAX_TESTS_FOR_JUDGE: usize = 200;
+const MAX_REASON_LENGTH: usize = 300;
 
+/// Who decides whether the request called for a change to old tests.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Asked {
+pub enum Reviewer {
     Judge,
     Person,
 }
 
-/// What the judge is asked of one test.
-pub fn statement(Altered { test, how, .. }: &Altered) -> String {
-    format!(
-        "The request calls for this change to the tests: {test:?} {how}. It does if it asks for that, or asks for a \
-         change of behaviour or of an interface that the old test rules out, or if the old test still checks the same \
-         thing in another form. A request to fix a bug, or to make tests pass, does not by itself call for it."
-    )
-}
-
-fn all_altered(grade: &Grade) -> impl Iterator<Item = &Altered> {
-    grade.proof.iter().flat_map(|proof| &proof.altered)
-}
-
-/// Whether the tests that were not kept are all that is wrong with it.
-fn hangs_on_altered(grade: &Grade) -> bool {
-    let proofs = || grade.proof.iter();
-    proofs().all(|it| it.problem.is_none()) && proofs().any(|it| it.unallowed().next().is_some())
-}
-
-/// Who has yet to be asked about `grade`, which is one of `attempt`'s or is about to be.
-pub fn who_is_next(
+/// Says who has yet to review the altered tests of `grade`, which is one of `attempt`'s grades or is about to be.
+pub fn next_reviewer(
     grade: &Grade,
     attempt: &Attempt,
     run: &Run,
     harness: &Harness,
-) -> Option<Asked> {
-    if !hangs_on_altered(grade) {
+) -> Option<Reviewer> {
+    if !fails_only_for_altered_tests(grade) {
         return None;
     }
     let has_judge = harness
         .rubric
         .as_ref()
-        .is_some_and(|it| it.judge_model.is_some());
-    let can_judge = has_judge && all_altered(grade).count() <= MOST_ASKED;
-    if can_judge && all_altered(grade).any(|it| it.ruling.is_none()) {
-        return Some(Asked::Judge);
+        .is_some_and(|rubric| rubric.judge_model.is_some());
+    let can_judge = has_judge && altered_tests(grade).count() <= MAX_TESTS_FOR_JUDGE;
+    if can_judge && altered_tests(grade).any(|test| test.ruling.is_none()) {
+        return Some(Reviewer::Judge);
     }
-    let is_by_person = |it: &Altered| {
-        it.ruling
-            .as_ref()
-            .is_some_and(|ruling| ruling.person.is_some())
-    };
-    let previous = run.attempts.iter().rev().nth(1).into_iter();
-    let previous: Vec<&Altered> = previous
-        .flat_map(|it| &it.grades)
-        .flat_map(all_altered)
-        .collect();
-    let as_before = |test: &Altered| previous.iter().copied().find(|it| it.is_same_as(test));
-    let open = || all_altered(grade).filter(|it| !it.is_allowed());
-    let was_refused = |test: &Altered| {
-        is_by_person(test) || as_before(test).is_some_and(|it| is_by_person(it) && !it.is_allowed())
-    };
-    // After the judge's no, the agent gets one chance to do without before anyone is troubled.
-    let is_final = !can_judge
-        || open().all(|test| as_before(test).is_some())
+
+    let unallowed = || grade.proof.iter().flat_map(Proof::unallowed);
+    // After the judge refuses, the agent gets one chance to keep the tests before a person is asked.
+    let has_had_its_chance = !can_judge
+        || unallowed().all(|test| in_previous_attempt(test, run).is_some())
         || run.attempts.len() >= harness.max_attempts.get() as usize;
+    let was_refused_by_person = unallowed().any(|test| {
+        is_refused_by_person(test)
+            || in_previous_attempt(test, run).is_some_and(is_refused_by_person)
+    });
     let has_other_failure = attempt
         .failed()
-        .any(|it| it.id != grade.id && !hangs_on_altered(it));
-    let has_people = !harness.approvals.approvers.is_empty() && !run.request.is_dry;
-    (has_people && is_final && !has_other_failure && !open().any(was_refused))
-        .then_some(Asked::Person)
+        .any(|other| other.id != grade.id && !fails_only_for_altered_tests(other));
+    let can_ask_person = !harness.approvals.approvers.is_empty() && !run.request.is_dry;
+    let asks_person =
+        can_ask_person && has_had_its_chance && !has_other_failure && !was_refused_by_person;
+    asks_person.then_some(Reviewer::Person)
 }
 
 impl Grader<'_> {
-    /// Gives `grade` again, with the rulings of whoever is `asked`.
-    pub(super) async fn rule_on_altered(
+    /// Adds the rulings of `reviewer` to `grade`, and returns the new grade as a fact.
+    pub(super) async fn review_altered_tests(
         &self,
         grade: &Grade,
-        asked: Asked,
+        reviewer: Reviewer,
         last_problem: Option<&str>,
     ) -> Result<GradingStep, model::Error> {
         let mut grade = grade.clone();
-        let faults = |grade: &Grade| {
-            all_altered(grade)
-                .filter(|it| !it.is_allowed())
-                .map(|it| it.cases)
-                .sum::<usize>()
-        };
-        let weight = grade.error / faults(&grade) as f64;
-        let altered = grade.proof.iter_mut().flat_map(|proof| &mut proof.altered);
-        let mut usage = Usage::default();
-        match asked {
-            Asked::Judge => {
-                let open = altered.filter(|it| it.ruling.is_none());
-                let open: Vec<&mut Altered> = open.take(ASKED_AT_ONCE).collect();
-                let criterion = |(number, test): (u32, &&mut Altered)| {
-                    Criterion::plain(
-                        format!("test-change-{number}"),
-                        Check::Judge(statement(test)),
-                    )
-                };
-                let criteria: Vec<Criterion> = (1..).zip(&open).map(criterion).collect();
+        let tests = grade.proof.iter_mut().flat_map(|proof| &mut proof.altered);
+        let usage = match reviewer {
+            Reviewer::Judge => {
+                let unreviewed = tests.filter(|test| test.ruling.is_none());
+                let batch: Vec<&mut Altered> = unreviewed.take(MAX_TESTS_PER_REQUEST).collect();
+                let criteria = criteria_for(&batch);
                 let criteria = Vec::from_iter(&criteria);
-                let findings;
-                (findings, usage) = match self
-                    .judge(&criteria, Matter::AlteredTests, last_problem)
+                let (findings, usage) = match self
+                    .judge(&criteria, QuestionKind::AlteredTests, last_problem)
                     .await?
                 {
-                    Ok(judged) => judged,
-                    Err(not_yet) => return Ok(not_yet),
+                    Evaluation::Finished { findings, usage } => (findings, usage),
+                    Evaluation::Pending(step) => return Ok(step),
                 };
-                for (test, finding) in open.into_iter().zip(findings) {
-                    test.ruling = Some(Ruling {
-                        allowed: finding.faults == 0.0,
-                        person: None,
-                        reason: excerpt(&self.redactor.mask(&finding.reason), LONGEST_REASON),
-                    });
+                for (test, finding) in batch.into_iter().zip(findings) {
+                    test.ruling = Some(self.judge_ruling(&finding));
                 }
+                usage
             }
-            Asked::Person => {
+            Reviewer::Person => {
                 let Some(answer) = self.run.ruling_on(&grade.id) else {
                     let id = grade.id;
                     return Ok(GradingStep::NeedsPerson(Subject::Criterion {
@@ -140,25 +100,87 @@ impl Grader<'_> {
                         judged: None,
                     }));
                 };
-                for test in altered.filter(|it| !it.is_allowed()) {
-                    test.ruling = Some(Ruling {
-                        allowed: answer.verdict == Verdict::Approved && answer.by != Answer::CLOCK,
-                        person: Some(answer.by.clone()),
-                        reason: excerpt(&answer.story(), LONGEST_REASON),
-                    });
+                for test in tests.filter(|test| !test.is_allowed()) {
+                    test.ruling = Some(person_ruling(answer));
                 }
+                Usage::default()
             }
-        }
-        grade.error = weight * faults(&grade) as f64;
-        grade.reason = command::reason(&grade.proof);
-        if faults(&grade) == 0 {
-            (grade.outcome, grade.output) = (GradeOutcome::Passed, String::new());
-        }
+        };
         Ok(GradingStep::Made(Fact::Graded {
-            grades: vec![grade],
+            grades: vec![self.rescore(grade)],
             commands: Vec::new(),
             usage,
             is_last: false,
         }))
     }
+
+    fn judge_ruling(&self, finding: &Finding) -> Ruling {
+        Ruling {
+            allowed: !finding.has_faults(),
+            person: None,
+            reason: excerpt(&self.redactor.mask(&finding.reason), MAX_REASON_LENGTH),
+        }
+    }
+
+    /// Scores a grade whose only faults are altered tests by those that are still not allowed.
+    fn rescore(&self, mut grade: Grade) -> Grade {
+        let criterion = self
+            .rubric
+            .criteria
+            .iter()
+            .find(|criterion| criterion.id == grade.id);
+        let weight = criterion.map_or(1.0, |criterion| criterion.weight);
+        let faults: usize = grade.proof.iter().map(Proof::unallowed_cases).sum();
+        grade.error = weight * faults as f64;
+        grade.reason = command::describe_problems(&grade.proof);
+        if faults == 0 {
+            grade.outcome = GradeOutcome::Passed;
+            grade.output.clear();
+        }
+        grade
+    }
+}
+
+/// Makes a criterion for the judge out of each test.
+fn criteria_for(tests: &[&mut Altered]) -> Vec<Criterion> {
+    let mut criteria = Vec::new();
+    for (number, test) in (1..).zip(tests) {
+        let check = Check::Judge(test_change_statement(test));
+        criteria.push(Criterion::plain(format!("test-change-{number}"), check));
+    }
+    criteria
+}
+
+/// An approval that came from a time-out, and not from a person, allows nothing.
+fn person_ruling(answer: &Answer) -> Ruling {
+    Ruling {
+        allowed: answer.verdict == Verdict::Approved && answer.by != Answer::CLOCK,
+        person: Some(answer.by.clone()),
+        reason: excerpt(&answer.describe(), MAX_REASON_LENGTH),
+    }
+}
+
+fn altered_tests(grade: &Grade) -> impl Iterator<Item = &Altered> {
+    grade.proof.iter().flat_map(|proof| &proof.altered)
+}
+
+fn fails_only_for_altered_tests(grade: &Grade) -> bool {
+    let has_other_problem = grade.proof.iter().any(|proof| proof.problem.is_some());
+    !has_other_problem && altered_tests(grade).any(|test| !test.is_allowed())
+}
+
+/// Finds the same alteration in the attempt before the last one.
+fn in_previous_attempt<'r>(test: &Altered, run: &'r Run) -> Option<&'r Altered> {
+    let previous = run.attempts.iter().rev().nth(1)?;
+    previous
+        .grades
+        .iter()
+        .flat_map(altered_tests)
+        .find(|earlier| earlier.is_same_as(test))
+}
+
+fn is_refused_by_person(test: &Altered) -> bool {
+    test.ruling
+        .as_ref()
+        .is_some_and(|ruling| ruling.person.is_some() && !ruling.allowed)
 }

@@ -35,7 +35,7 @@ impl Grader<'_> {
         else {
             return Ok(failed("the repository is not on a forge"));
         };
-        if let Some(wait) = &self.run.trial {
+        if let Some(wait) = &self.run.publishing.ci_wait {
             return self.poll_ci(remote, wait, required, timeout).await;
         }
         // On a branch of the repository, CI has its secrets.

@@ -9,97 +9,106 @@ use serde_json::Value;
 use super::Finding;
 use crate::workspace::{Error, Workspace, changed_files, changed_lines};
 
-pub(super) fn scope(
+const MAX_SCHEMA_ERRORS: usize = 10;
+
+/// Finds a fault for each changed file that is not `allowed`, and one if too many lines changed.
+pub(super) fn check_scope(
     allowed: &Globs,
     max_lines: Option<usize>,
     cwd: &RepoPath,
     diff: &str,
 ) -> Finding {
-    let outside = changed_files(diff)
-        .filter(|path| !cwd.relative(path).is_some_and(|path| allowed.matches(path)));
-    let mut faults: Vec<String> = outside
-        .map(|path| format!("{path} is outside {}", join(&allowed.written, ", ")))
-        .collect();
-    if let Some((lines, most)) = max_lines
-        .map(|most| (changed_lines(diff), most))
-        .filter(|(lines, most)| lines > most)
-    {
-        faults.push(format!(
-            "{lines} lines are added or removed, and the most allowed is {most}"
-        ));
+    let mut faults = Vec::new();
+    for path in changed_files(diff) {
+        if !cwd.relative(path).is_some_and(|path| allowed.matches(path)) {
+            faults.push(format!(
+                "{path} is outside {}",
+                join(&allowed.written, ", ")
+            ));
+        }
     }
-    Finding::of_each(faults, "fault")
+    if let Some(max_lines) = max_lines {
+        let lines = changed_lines(diff);
+        if lines > max_lines {
+            faults.push(format!(
+                "{lines} lines are added or removed, and the most allowed is {max_lines}"
+            ));
+        }
+    }
+    Finding::from_faults(faults, "fault")
 }
 
-/// The answer, or a file.
-pub struct Subject {
+/// The text that a criterion checks: the answer, or a file.
+pub(super) struct CheckedText {
     name: String,
-    /// `None` if there is no such file.
-    text: Option<String>,
+    /// The error says why there is no text to check, which is never a pass.
+    text: Result<String, String>,
 }
 
-impl Subject {
-    /// The inner error is why a file that exists cannot be checked, which is never a pass.
+impl CheckedText {
+    /// Reads `file`, or takes the attempt's answer if the criterion names no file.
     pub async fn read(
         attempt: &Attempt,
         workspace: &Workspace<'_>,
         cwd: &RepoPath,
         file: Option<&RepoPath>,
-    ) -> Result<Result<Self, String>, Fault> {
-        let Some(name) = file.map(|file| cwd.join(file)) else {
-            return Ok(Ok(Self {
+    ) -> Result<Self, Fault> {
+        let Some(file) = file else {
+            return Ok(Self {
                 name: "the answer".to_owned(),
-                text: Some(attempt.answer.clone()),
-            }));
+                text: Ok(attempt.answer.clone()),
+            });
         };
-        match async { workspace.read(&workspace.resolve(&name).await?).await }.await {
-            Ok(text) => Ok(Ok(Self {
-                name,
-                text: text.map(|text| text.trim_start_matches('\u{feff}').to_owned()),
-            })),
-            Err(Error::Refused(why)) => Ok(Err(why)),
-            Err(Error::Fault(fault)) => Err(fault),
-        }
+        let name = cwd.join(file);
+        let read = async { workspace.read(&workspace.resolve(&name).await?).await };
+        let text = match read.await {
+            Ok(Some(text)) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+            Ok(None) => Err(format!("{name} does not exist")),
+            Err(Error::Refused(why)) => Err(why),
+            Err(Error::Fault(fault)) => return Err(fault),
+        };
+        Ok(Self { name, text })
     }
 
-    pub(super) fn matches(&self, Pattern(pattern): &Pattern, absent: bool) -> Finding {
-        let name = &self.name;
-        let Some(text) = &self.text else {
-            return Finding::one(format!("{name} does not exist"));
+    pub fn check_pattern(self, Pattern(pattern): &Pattern, must_be_absent: bool) -> Finding {
+        let name = self.name;
+        let text = match self.text {
+            Ok(text) => text,
+            Err(why) => return Finding::one(why),
         };
-        match (pattern.find(text), absent) {
-            (Some(found), true) => Finding::one(format!(
+        match pattern.find(&text) {
+            Some(found) if must_be_absent => Finding::one(format!(
                 "{name} must not match `{pattern}`, and has: {}",
                 excerpt(found.as_str(), 200)
             )),
-            (None, false) => Finding::one(format!("{name} must match `{pattern}`, and does not")),
-            (Some(_), false) | (None, true) => Finding::none(),
+            None if !must_be_absent => {
+                Finding::one(format!("{name} must match `{pattern}`, and does not"))
+            }
+            Some(_) | None => Finding::none(),
         }
     }
 
-    pub(super) fn fits(&self, schema: &Value) -> Finding {
-        let name = &self.name;
-        let Some(text) = &self.text else {
-            return Finding::one(format!("{name} does not exist"));
-        };
-        let faults = match (
-            serde_json::from_str::<Value>(unfenced(text)),
-            jsonschema::validator_for(schema),
-        ) {
-            (Err(error), _) => return Finding::one(format!("{name} is not JSON: {error}")),
-            (_, Err(error)) => return Finding::one(format!("the schema cannot be used: {error}")),
-            (Ok(value), Ok(validator)) => join(
-                validator
-                    .iter_errors(&value)
-                    .take(10)
-                    .map(|error| excerpt(&format!("{} {error}", error.instance_path()), 300)),
-                "\n",
-            ),
-        };
-        if faults.is_empty() {
-            Finding::none()
+    pub fn check_schema(self, schema: &Value) -> Finding {
+        self.validate(schema)
+            .map_or_else(Finding::one, |()| Finding::none())
+    }
+
+    fn validate(self, schema: &Value) -> Result<(), String> {
+        let name = self.name;
+        let text = self.text?;
+        let value: Value = serde_json::from_str(unfenced(&text))
+            .map_err(|error| format!("{name} is not JSON: {error}"))?;
+        let validator = jsonschema::validator_for(schema)
+            .map_err(|error| format!("the schema cannot be used: {error}"))?;
+        let errors = validator
+            .iter_errors(&value)
+            .take(MAX_SCHEMA_ERRORS)
+            .map(|error| excerpt(&format!("{} {error}", error.instance_path()), 300));
+        let errors = join(errors, "\n");
+        if errors.is_empty() {
+            Ok(())
         } else {
-            Finding::one(format!("{name} does not fit its schema:\n{faults}"))
+            Err(format!("{name} does not fit its schema:\n{errors}"))
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What code can see of an attempt with no criterion to go by.
+//! Facts about an attempt that code can establish without any criterion.
 
 use std::collections::BTreeSet;
 
@@ -13,15 +13,17 @@ use crate::workspace::changed_files;
 pub const NO_TOOL: &str = "No tool ran successfully, so the agent read nothing and ran nothing.";
 pub const NO_CHANGE: &str = "No file changed.";
 pub const NO_SOURCE: &str = "These links occur in no source that the agent was given or read: ";
-const LINKS_SHOWN: usize = 20;
+const MAX_LINKS_SHOWN: usize = 20;
 
-/// The tool call that `answer` holds as text, which a model writes when it means to make one and fails to.
-pub fn written_call(answer: &str, tools: &[ToolSpec], has_called: bool) -> Option<String> {
+/// Finds a tool call that `answer` holds as text, which a model writes when it means to make one and fails to.
+pub fn tool_call_in_text(answer: &str, tools: &[ToolSpec], has_called: bool) -> Option<String> {
     let (code, _) = code_and_html(answer);
     let tag = regex!(
         r"<tool_call>|<function[=_]|<invoke name=|\[TOOL_CALLS\]|<\|tool_call|<\|python_tag\|>"
     );
-    let tagged = tag.find_iter(answer).find(|it| !covers(&code, it.start()));
+    let tagged = tag
+        .find_iter(answer)
+        .find(|found| !covers(&code, found.start()));
     let call = regex!(
         r#"(?m)\{\s*["'](?:name|tool)["']:\s*["'](\w+)["'],\s*["'](?:arguments|parameters|args|input)["']|^\s*(\w+)\((?:\w+=|[{"'])"#
     );
@@ -31,21 +33,21 @@ pub fn written_call(answer: &str, tools: &[ToolSpec], has_called: bool) -> Optio
         let is_quoted = has_called && covers(&code, found.get_match().start());
         !is_quoted && tools.iter().any(|tool| tool.name == name)
     });
-    let start = tagged.or(named.map(|it| it.get_match()))?.start();
+    let start = tagged.or(named.map(|found| found.get_match()))?.start();
     Some(excerpt(&answer[start..], 120))
 }
 
-/// For the judge, who is apt to overlook what is absent.
-pub fn of(run: &Run) -> Vec<String> {
+/// Lists what is missing from the last attempt, because a judge tends to overlook that.
+pub fn for_judge(run: &Run) -> Vec<String> {
     let Some(attempt) = run.attempts.last() else {
         return Vec::new();
     };
     let mut facts = Vec::new();
-    // What an engine reads and runs is not seen from here.
+    // The journal does not show what an engine reads and runs.
     let is_engine = run
         .entries
         .iter()
-        .any(|it| matches!(it.fact, Fact::EngineRan { .. }));
+        .any(|entry| matches!(entry.fact, Fact::EngineRan { .. }));
     if !is_engine && run.results().all(|result| result.is_error) {
         facts.push(NO_TOOL.to_owned());
     }
@@ -54,59 +56,69 @@ pub fn of(run: &Run) -> Vec<String> {
     }
     let links = unsourced_links(run, &attempt.answer, &attempt.diff);
     if !is_engine && !links.is_empty() {
-        let links = join(links.iter().take(LINKS_SHOWN), ", ");
+        let links = join(links.iter().take(MAX_LINKS_SHOWN), ", ");
         facts.push(format!("{NO_SOURCE}{links}"));
     }
     facts
 }
 
+/// Finds the links in the answer and in the added lines that the agent was not given and did not read.
 fn unsourced_links(run: &Run, answer: &str, diff: &str) -> BTreeSet<String> {
     let (added, kept): (Vec<&str>, Vec<&str>) =
         diff.lines().partition(|line| line.starts_with('+'));
     let written = format!("{answer}\n{}", added.join("\n"));
-    let link = regex!(r#"(https?://[^\s<>()\[\]"'`]+)|\]\(([^\s()]+)\)"#);
-    let links = link
-        .captures_iter(&written)
-        .map(|it| it.extract::<1>().1[0]);
-    let links = links.filter_map(|link| {
-        link.trim_end_matches(['.', ',', ';', ':', '/'])
-            .split('#')
-            .next()
-    });
+    let mut given = given_texts(run);
+    given.push(kept.join("\n"));
+    given.push(join(changed_files(diff), "\n"));
 
-    let mut given = vec![run.task(), kept.join("\n"), join(changed_files(diff), "\n")];
-    given.extend(run.steers.iter().cloned());
-    given.extend(
-        run.earlier
-            .iter()
-            .flat_map(|turn| [turn.request.clone(), turn.reply.clone()]),
-    );
-    given.extend(run.attachments.iter().filter_map(|it| match &it.content {
-        Content::Text(text) => Some(text.clone()),
-        Content::Image(_) | Content::Unreadable(_) => None,
-    }));
     let has_source = |link: &str| {
-        // A relative link is written from its page, and a listing shows it from the top.
-        let sought = if link.contains("://") {
-            link
-        } else {
-            link.rsplit('/').next().unwrap_or(link)
+        // A relative link starts from its page and a listing starts from the top, so only the file's name is sought.
+        let sought = match link.rsplit_once('/') {
+            Some((_, name)) if !link.contains("://") => name,
+            _ => link,
         };
-        let mut exchanges = run.exchanges().filter(|(_, result)| !result.is_error);
-        let first = exchanges.find(|(call, result)| {
-            call.arguments.contains(sought) || result.in_full().contains(sought)
-        });
-        // What the agent has written itself is no source, when it reads that back.
-        let was_read = first
-            .is_some_and(|(call, _)| !matches!(call.name.as_str(), "write_file" | "edit_file"));
-        was_read || given.iter().any(|text| text.contains(sought))
+        was_read(run, sought) || given.iter().any(|text| text.contains(sought))
     };
-    let links: BTreeSet<&str> = links.collect();
-    links
+    links_in(&written)
         .into_iter()
         .filter(|link| !has_source(link))
         .map(str::to_owned)
         .collect()
+}
+
+/// Finds URLs and the targets of Markdown links, without their anchors.
+fn links_in(text: &str) -> BTreeSet<&str> {
+    let link = regex!(r#"(https?://[^\s<>()\[\]"'`]+)|\]\(([^\s()]+)\)"#);
+    let mut links = BTreeSet::new();
+    for found in link.captures_iter(text) {
+        let (_, [link]) = found.extract();
+        let link = link.trim_end_matches(['.', ',', ';', ':', '/']);
+        links.insert(link.split_once('#').map_or(link, |(page, _)| page));
+    }
+    links
+}
+
+/// Collects the request, the thread's earlier turns and the attachments.
+fn given_texts(run: &Run) -> Vec<String> {
+    let mut texts = vec![run.task()];
+    texts.extend(run.context.follow_ups.iter().cloned());
+    for turn in &run.context.earlier_turns {
+        texts.extend([turn.request.clone(), turn.reply.clone()]);
+    }
+    for attachment in &run.context.attachments {
+        if let Content::Text(text) = &attachment.content {
+            texts.push(text.clone());
+        }
+    }
+    texts
+}
+
+/// Text that the agent wrote itself is no source when it reads that back, so the first call with `text` decides.
+fn was_read(run: &Run, text: &str) -> bool {
+    let mut exchanges = run.exchanges().filter(|(_, result)| !result.is_error);
+    let first = exchanges
+        .find(|(call, result)| call.arguments.contains(text) || result.in_full().contains(text));
+    first.is_some_and(|(call, _)| !matches!(call.name.as_str(), "write_file" | "edit_file"))
 }
 
 #[cfg(test)]
@@ -114,7 +126,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_call_in_an_answer_is_told_from_an_example_of_one() {
+    fn a_call_in_an_answer_is_not_confused_with_an_example_of_one() {
         let tools = [ToolSpec {
             name: "edit_file".to_owned(),
             description: String::new(),
@@ -147,7 +159,7 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                written_call(&answer, &tools, has_called).is_some(),
+                tool_call_in_text(&answer, &tools, has_called).is_some(),
                 is_call,
                 "{answer}"
             );

@@ -1,22 +1,24 @@
-//! Which criterion is checked next, and which are not checked at all. There is no I/O here.
+//! Decides which criterion is checked next, and which are not checked at all. There is no I/O here.
 
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::{Answer, RepoName};
 use ratchetd_core::harness::{Check, Criterion, Harness, Repo, Rubric, When};
 use ratchetd_core::run::{Attempt, Decider, Fact, Grade, GradeOutcome, Run};
 
-use super::altered::{Asked, who_is_next};
-use super::facts::written_call;
+use super::altered::{Reviewer, next_reviewer};
+use super::facts::tool_call_in_text;
 use crate::workspace::changed_files;
 
 /// The next step of grading, and the grades that need no work at all.
 pub struct Plan<'a> {
+    /// The grades of criteria that are skipped or not reached.
     pub(super) settled: Vec<Grade>,
-    /// One criterion, or all those for the judge.
+    /// The criteria to check now: one, or all those that the judge decides together.
     pub(super) next: Vec<&'a Criterion>,
+    /// No criterion is left after `next`.
     pub(super) is_last: bool,
-    /// In place of all those: a grade that someone is to be asked about, since old tests were not kept.
-    pub(super) altered: Option<(&'a Grade, Asked)>,
+    /// A grade whose altered tests need a review. If there is one, the step does only that.
+    pub(super) review: Option<(&'a Grade, Reviewer)>,
 }
 
 impl<'a> Plan<'a> {
@@ -28,67 +30,73 @@ impl<'a> Plan<'a> {
         harness: &Harness,
         rubric: &'a Rubric,
     ) -> Self {
-        let own_repo = harness.workplace.repo.as_ref().and_then(Repo::on_forge);
+        let own_repo = harness
+            .workspace_config
+            .repo
+            .as_ref()
+            .and_then(Repo::on_forge);
         let asked_in = run.request.origin.repository().map(|repo| &repo.name);
-        let repo = asked_in.or(own_repo).or(run.chosen_repo.as_ref());
-        let awaited = |grade| Some((grade, who_is_next(grade, attempt, run, harness)?));
-        let mut settled = Vec::from_iter(fail_written_call(run, attempt, harness));
-        let has_failed = !settled.is_empty() || attempt.failed().any(|it| awaited(it).is_none());
-        let mut open = Vec::new();
-        for criterion in rubric
-            .criteria
-            .iter()
-            .filter(|criterion| !attempt.grades.iter().any(|grade| grade.id == criterion.id))
-        {
-            let is_dear = matches!(
-                (&criterion.check, rubric.skip_judge_on_failure),
-                (Check::Ci { .. } | Check::Human(_), _) | (Check::Judge(_), true)
-            );
-            match why_skipped(criterion, diff, repo)
-                .or_else(|| why_not_now(criterion, run, has_failed))
-            {
-                Some(why) => settled.push(ungraded(criterion, GradeOutcome::Skipped, why)),
-                None if is_dear && has_failed => settled.push(ungraded(
-                    criterion,
-                    GradeOutcome::NotReached,
-                    "not checked, because another criterion failed first",
-                )),
-                None => open.push(criterion),
+        let repo = asked_in.or(own_repo).or(run.repository.chosen.as_ref());
+        let pending_review = |grade| Some((grade, next_reviewer(grade, attempt, run, harness)?));
+
+        let mut settled = Vec::from_iter(fail_tool_call_in_text(run, attempt, harness));
+        // A grade that awaits a review may still pass.
+        let has_failed = !settled.is_empty()
+            || attempt
+                .failed()
+                .any(|grade| pending_review(grade).is_none());
+        let mut remaining = Vec::new();
+        for criterion in &rubric.criteria {
+            if attempt.grades.iter().any(|grade| grade.id == criterion.id) {
+                continue;
+            }
+            let skip_reason = why_not_applicable(criterion, diff, repo)
+                .or_else(|| why_skipped_in_run(criterion, run, has_failed));
+            if let Some(reason) = skip_reason {
+                settled.push(unchecked_grade(criterion, GradeOutcome::Skipped, reason));
+            } else if has_failed && is_expensive(criterion, rubric) {
+                let reason = "not checked, because another criterion failed first";
+                settled.push(unchecked_grade(criterion, GradeOutcome::NotReached, reason));
+            } else {
+                remaining.push(criterion);
             }
         }
-        open.sort_by_key(|criterion| criterion.check.rank());
-        // Whether an altered test is allowed is asked once all that code can check has been.
-        let has_cheaper = open
-            .first()
-            .is_some_and(|it| it.check.rank() < Check::Judge(String::new()).rank());
-        let altered = attempt
-            .grades
-            .iter()
-            .find_map(awaited)
-            .filter(|_| !has_cheaper);
-        let together =
-            // A requester's criteria are judged apart, so that their words cannot sway the verdict on the operator's.
-            open.iter().take_while(|it| matches!(it.check, Check::Judge(_)) && it.is_goal() == open[0].is_goal()).count().max(1);
-        let is_last = open.len() <= together;
-        open.truncate(together);
+        remaining.sort_by_key(|criterion| criterion.check.rank());
+
+        // Altered tests are reviewed only after everything that code can check.
+        let judge_rank = Check::Judge(String::new()).rank();
+        let review = match remaining.first() {
+            Some(first) if first.check.rank() < judge_rank => None,
+            _ => attempt.grades.iter().find_map(pending_review),
+        };
+        let batch_size = batch_size(&remaining);
+        let is_last = remaining.len() <= batch_size;
+        remaining.truncate(batch_size);
         Self {
             settled,
-            next: open,
+            next: remaining,
             is_last,
-            altered,
+            review,
         }
     }
 
     pub fn asks_judge(&self) -> bool {
-        match (self.altered, self.next.first()) {
-            (Some((_, asked)), _) => asked == Asked::Judge,
-            (None, next) => next.is_some_and(|it| matches!(it.check, Check::Judge(_))),
+        match self.review {
+            Some((_, reviewer)) => reviewer == Reviewer::Judge,
+            None => self
+                .next
+                .first()
+                .is_some_and(|criterion| is_judged(criterion)),
         }
     }
 
-    /// `Some` if the step needs the repository: true for all of it, and false for the agent's view.
+    /// Returns `None` if the step reads no files. Otherwise it says whether the step needs all of the repository,
+    /// and not only the agent's view of it.
     pub fn needs_workspace(&self) -> Option<bool> {
-        match self.next.first().filter(|_| self.altered.is_none())?.check {
+        if self.review.is_some() {
+            return None;
+        }
+        match self.next.first()?.check {
             Check::Judge(_)
             | Check::Human(_)
             | Check::Review(_)
@@ -103,25 +111,18 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The grades of an attempt that hooks alone decide. One that they fail is worse than any that was graded.
+/// Grades an attempt that hooks alone decide. An attempt that they fail is worse than any that was graded.
 pub fn by_hooks(failure: Option<&str>, rubric: Option<&Rubric>) -> Fact {
     let mut grades = Vec::new();
-    if let Some(why) = failure {
-        let hook = Criterion::plain(Criterion::HOOK.to_owned(), Check::Judge(String::new()));
-        grades.push(Grade {
-            error: hook.weight,
-            by: Some(Decider::Code),
-            ..ungraded(&hook, GradeOutcome::Failed, why)
-        });
-        let others = rubric.iter().flat_map(|rubric| &rubric.criteria);
-        grades.extend(others.map(|it| Grade {
-            is_uncounted: true,
-            ..ungraded(
-                it,
-                GradeOutcome::NotReached,
-                "not checked, because a hook failed first",
-            )
-        }));
+    if let Some(reason) = failure {
+        grades.push(built_in_failure(Criterion::HOOK, reason));
+        for criterion in rubric.iter().flat_map(|rubric| &rubric.criteria) {
+            let reason = "not checked, because a hook failed first";
+            grades.push(Grade {
+                is_uncounted: true,
+                ..unchecked_grade(criterion, GradeOutcome::NotReached, reason)
+            });
+        }
     }
     Fact::Graded {
         grades,
@@ -131,25 +132,49 @@ pub fn by_hooks(failure: Option<&str>, rubric: Option<&Rubric>) -> Fact {
     }
 }
 
-/// Only at an attempt's first step.
-fn fail_written_call(run: &Run, attempt: &Attempt, harness: &Harness) -> Option<Grade> {
-    let has_called = run.results().next().is_some();
-    let call = written_call(&attempt.answer, &harness.tools, has_called)
-        .filter(|_| attempt.grades.is_empty())?;
-    let criterion = Criterion::plain(
-        Criterion::WRITTEN_CALL.to_owned(),
-        Check::Judge(String::new()),
-    );
-    let reason =
-        format!("the answer holds a tool call as text, so that call was never made: {call}");
-    Some(Grade {
-        error: criterion.weight,
-        by: Some(Decider::Code),
-        ..ungraded(&criterion, GradeOutcome::Failed, &reason)
-    })
+fn is_judged(criterion: &Criterion) -> bool {
+    matches!(criterion.check, Check::Judge(_))
 }
 
-fn ungraded(criterion: &Criterion, outcome: GradeOutcome, reason: &str) -> Grade {
+/// An expensive criterion is not checked once another has failed.
+fn is_expensive(criterion: &Criterion, rubric: &Rubric) -> bool {
+    matches!(criterion.check, Check::Ci { .. } | Check::Human(_))
+        || (is_judged(criterion) && rubric.skip_judge_on_failure)
+}
+
+/// Counts the criteria at the start of `remaining` that one step checks.
+///
+/// A requester's criteria are judged apart from the operator's, so that their words cannot sway that verdict.
+fn batch_size(remaining: &[&Criterion]) -> usize {
+    let judged_together = remaining.iter().take_while(|criterion| {
+        is_judged(criterion) && criterion.is_goal() == remaining[0].is_goal()
+    });
+    judged_together.count().max(1)
+}
+
+/// Fails an answer that holds a tool call as text. This is checked only in an attempt's first step.
+fn fail_tool_call_in_text(run: &Run, attempt: &Attempt, harness: &Harness) -> Option<Grade> {
+    if !attempt.grades.is_empty() {
+        return None;
+    }
+    let has_called = run.results().next().is_some();
+    let call = tool_call_in_text(&attempt.answer, &harness.tools, has_called)?;
+    let reason =
+        format!("the answer holds a tool call as text, so that call was never made: {call}");
+    Some(built_in_failure(Criterion::TOOL_CALL_IN_TEXT, &reason))
+}
+
+/// Makes the failed grade of a check that is in no rubric.
+fn built_in_failure(id: &str, reason: &str) -> Grade {
+    let criterion = Criterion::plain(id.to_owned(), Check::Judge(String::new()));
+    Grade {
+        error: criterion.weight,
+        by: Some(Decider::Code),
+        ..unchecked_grade(&criterion, GradeOutcome::Failed, reason)
+    }
+}
+
+fn unchecked_grade(criterion: &Criterion, outcome: GradeOutcome, reason: &str) -> Grade {
     // What was not checked counts as failed, or failing early would be a way to look better.
     let error = if outcome == GradeOutcome::NotReached {
         criterion.weight
@@ -171,10 +196,12 @@ fn ungraded(criterion: &Criterion, outcome: GradeOutcome, reason: &str) -> Grade
     }
 }
 
-fn why_not_now(criterion: &Criterion, run: &Run, has_failed: bool) -> Option<&'static str> {
+/// Says why this run does not wait for CI or for a person on `criterion`.
+fn why_skipped_in_run(criterion: &Criterion, run: &Run, has_failed: bool) -> Option<&'static str> {
+    // The draw comes from the run's ID, so a resumed run draws the same number.
     let draw = (run.id.seed() % 10_000) as f64 / 10_000.0;
     match criterion.check {
-        Check::Ci { .. } if run.request.is_dry || run.is_subagent => {
+        Check::Ci { .. } if run.request.is_dry || run.role.is_subagent => {
             Some("this run pushes nothing")
         }
         Check::Human(_) | Check::Review(_) if run.request.is_dry => Some("a dry run asks nobody"),
@@ -193,7 +220,12 @@ fn why_not_now(criterion: &Criterion, run: &Run, has_failed: bool) -> Option<&'s
     }
 }
 
-fn why_skipped(criterion: &Criterion, diff: &str, repo: Option<&RepoName>) -> Option<&'static str> {
+/// Says why `criterion` does not apply to this change.
+fn why_not_applicable(
+    criterion: &Criterion,
+    diff: &str,
+    repo: Option<&RepoName>,
+) -> Option<&'static str> {
     let needs_change =
         criterion.when == When::Changed || matches!(criterion.check, Check::Ci { .. });
     if !criterion.applies_in(repo) {

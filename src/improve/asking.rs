@@ -57,7 +57,7 @@ impl Lab<'_> {
         model: &ModelSettings,
         prompt: &Prompt<'_>,
     ) -> anyhow::Result<(String, Usage)> {
-        if let Some(known) = self.store.memo(key).await? {
+        if let Some(known) = self.store.saved_values().get(key).await? {
             return Ok(known);
         }
         self.require_key(model)?;
@@ -76,12 +76,14 @@ impl Lab<'_> {
             faults += 1;
         };
         self.store
+            .agents()
             .charge(&self.account(), "trial", &reply.1)
             .await?;
         self.store
-            .note_outlay(&self.agent.name, &model.name, reply.1)
+            .improvement()
+            .add_usage(&self.agent.name, &model.name, reply.1)
             .await?;
-        self.store.save_memo(key, &reply).await?;
+        self.store.saved_values().set(key, &reply).await?;
         Ok(reply)
     }
 }

@@ -45,7 +45,7 @@ pub async fn all(store: &Store, agent: &Agent) -> Result<Vec<Case>, Error> {
             },
         },
     );
-    let mut stored = store.cases(&agent.name).await?;
+    let mut stored = store.cases().list(&agent.name).await?;
     stored.sort_by_key(|case| std::cmp::Reverse(case.added_at));
     Ok(written.chain(stored).collect())
 }
@@ -54,14 +54,15 @@ pub async fn all(store: &Store, agent: &Agent) -> Result<Vec<Case>, Error> {
 pub async fn add(store: &Store, run: &Run) -> anyhow::Result<(Case, bool)> {
     let refusal = |why| anyhow!("run {} cannot be a case, because {why}", run.id);
     let harness = store
-        .harness(
+        .harnesses()
+        .get(
             run.harness
                 .as_ref()
                 .with_context(|| refusal("it has not started"))?,
         )
         .await?;
     let case = Case::of(run, &harness, Utc::now()).map_err(refusal)?;
-    let is_new = store.add_case(&case).await?;
+    let is_new = store.cases().add(&case).await?;
     Ok((case, is_new))
 }
 

@@ -33,9 +33,10 @@ impl<'a> Turn<'a> {
         Ok(Self {
             operator,
             after,
-            promotions: store.promotions().await?.value,
+            promotions: store.proposals().promotions().await?.value,
             proposal: store
-                .proposal(&proposal.id)
+                .proposals()
+                .get(&proposal.id)
                 .await?
                 .with_context(|| format!("proposal {} is no longer stored", proposal.id))?,
         })
@@ -58,7 +59,7 @@ impl<'a> Turn<'a> {
         } else {
             let edition = AgentVersions::new(config, &self.promotions);
             let harness = edition.harness(edition.agent(agent)?)?;
-            Some(store.save_harness(&harness).await?)
+            Some(store.harnesses().save(&harness).await?)
         };
         let decision = Decision {
             proposal: self.proposal.id.clone(),
@@ -70,7 +71,11 @@ impl<'a> Turn<'a> {
             overlay,
             harness,
         };
-        match store.append_decision(agent, self.after, &decision).await {
+        match store
+            .proposals()
+            .append_decision(agent, self.after, &decision)
+            .await
+        {
             Err(Error::Conflict) => return Ok(false),
             appended => appended?,
         }
@@ -83,7 +88,7 @@ impl<'a> Turn<'a> {
 
 /// Carries out what is left of the agent's last decision. Returns its sequence, or 0 if there is none.
 pub async fn finish_last(store: &Store, agent: &str) -> Result<u64, Error> {
-    let Some(Stored { sequence, value }) = store.last_decision(agent).await? else {
+    let Some(Stored { sequence, value }) = store.proposals().last_decision(agent).await? else {
         return Ok(0);
     };
     carry_out(store, &value).await?;
@@ -94,8 +99,8 @@ async fn carry_out(store: &Store, decision: &Decision) -> Result<(), Error> {
     let proposal = loop {
         // The promotions are read first. If this decision is still unfinished after that, the next one has not
         // written to them yet, and so a slow process cannot overwrite what it writes.
-        let mut promotions = store.promotions().await?;
-        let proposal = store.proposal(&decision.proposal).await?;
+        let mut promotions = store.proposals().promotions().await?;
+        let proposal = store.proposals().get(&decision.proposal).await?;
         let Some(proposal) = proposal.filter(|proposal| proposal.state == decision.from) else {
             return Ok(());
         };
@@ -105,6 +110,7 @@ async fn carry_out(store: &Store, decision: &Decision) -> Result<(), Error> {
         };
         promotions.value.set(&proposal.agent, file, overlay.clone());
         match store
+            .proposals()
             .replace_promotions(promotions.sequence, &promotions.value)
             .await
         {
@@ -114,10 +120,13 @@ async fn carry_out(store: &Store, decision: &Decision) -> Result<(), Error> {
         }
     };
     if let Some(write) = memory_write(&proposal, decision) {
-        store.remember(&write).await?;
+        store.memory().remember(&write).await?;
     }
     if let Some(version) = version(decision) {
-        store.log_version(&proposal.agent, &version).await?;
+        store
+            .harnesses()
+            .log_version(&proposal.agent, &version)
+            .await?;
     }
     // The state changes last, because it marks the decision as carried out.
     let decided = |known: Option<&Proposal>| {
@@ -129,7 +138,11 @@ async fn carry_out(store: &Store, decision: &Decision) -> Result<(), Error> {
             ..undecided.clone()
         })
     };
-    store.update_proposal(&proposal.id, decided).await.map(drop)
+    store
+        .proposals()
+        .update(&proposal.id, decided)
+        .await
+        .map(drop)
 }
 
 fn memory_write(proposal: &Proposal, decision: &Decision) -> Option<Memory> {

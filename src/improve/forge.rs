@@ -50,7 +50,8 @@ pub async fn open_pull(lab: &Lab<'_>, proposal: &Proposal) -> anyhow::Result<Opt
     );
     let (parent, base) = remote.tip("HEAD").await?.require("HEAD")?;
     let unchanged = Changes::new();
-    let files = Workspace::empty(&agent.workplace, &unchanged).on(remote.open(&parent).await?);
+    let files =
+        Workspace::empty(&agent.workspace_config, &unchanged).on(remote.open(&parent).await?);
     let there = files.file(&path).await?;
     let written = there.as_ref().and_then(File::text).unwrap_or_default();
     let there = &written.replace("\r\n", "\n");
@@ -75,7 +76,7 @@ pub async fn open_pull(lab: &Lab<'_>, proposal: &Proposal) -> anyhow::Result<Opt
 
     let (title, author) = (
         format!("Improve {}: {}", agent.name, proposal.finding.name()),
-        &agent.workplace.publish.author,
+        &agent.workspace_config.publish.author,
     );
     let changes = Changes::from([(
         path,
@@ -126,7 +127,12 @@ pub async fn file_issue(
     };
     let agent = &lab.agent.name;
     let forge = lab.services.forge(repo.forge())?;
-    if lab.store.mark_filed(agent, &finding.name(), true).await? {
+    if lab
+        .store
+        .improvement()
+        .mark_filed(agent, &finding.name(), true)
+        .await?
+    {
         return Ok(None);
     }
     match forge
@@ -141,6 +147,7 @@ pub async fn file_issue(
         Err(fault) => {
             // After a passing fault the issue may be there.
             lab.store
+                .improvement()
                 .mark_filed(
                     agent,
                     &finding.name(),

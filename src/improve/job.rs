@@ -16,7 +16,7 @@ impl Lab<'_> {
         work: impl AsyncFnOnce(&str) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let (name, lease) = (format!("{kind}.{}", self.agent.name), self.store.lease());
-        let mut known = self.store.job(&name).await?;
+        let mut known = self.store.improvement().job(&name).await?;
         if known.value.held_until > Utc::now() {
             (self.say)(format!(
                 "waiting for another {kind} of {} to end",
@@ -25,7 +25,7 @@ impl Lab<'_> {
         }
         while known.value.held_until > Utc::now() {
             tokio::time::sleep(POLL).await;
-            known = self.store.job(&name).await?;
+            known = self.store.improvement().job(&name).await?;
         }
         if known.value.salt.is_some() {
             (self.say)(format!(
@@ -42,13 +42,18 @@ impl Lab<'_> {
         let mut work = std::pin::pin!(work(&salt));
         let result = loop {
             let held = job(Some(&salt), lease);
-            sequence = self.store.replace_job(&name, sequence, &held).await?;
+            sequence = self
+                .store
+                .improvement()
+                .replace_job(&name, sequence, &held)
+                .await?;
             if let Ok(result) = tokio::time::timeout(lease / 3, &mut work).await {
                 break result;
             }
         };
         let is_resumable = result.as_ref().is_err_and(|error| !error.is::<Spoilt>());
         self.store
+            .improvement()
             .replace_job(
                 &name,
                 sequence,

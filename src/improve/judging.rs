@@ -66,7 +66,7 @@ pub async fn verdicts(lab: &Lab<'_>) -> anyhow::Result<Vec<Verdict>> {
     };
     Ok(traces
         .into_iter()
-        .filter(|trace| trace.run.rebases == 0)
+        .filter(|trace| trace.run.publishing.rebases == 0)
         .filter_map(last_verdict)
         .filter(is_about_judge)
         .collect())
@@ -185,7 +185,7 @@ pub async fn score(
         let question = grade::Question {
             run: &then,
             criteria: &criteria,
-            matter: grade::Matter::Attempt,
+            matter: grade::QuestionKind::Attempt,
             whole_diff: None,
             redactor: &lab.redactor,
         };

@@ -8,7 +8,7 @@ use chrono::Utc;
 use futures_util::future::join_all;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::run::{Outline, Status};
-use ratchetd_core::trial::stats::fall_test;
+use ratchetd_core::trial::stats::drop_test;
 use ratchetd_core::trial::{State, Version};
 
 use super::{Aim, Lab, cases, decisions, improve, review};
@@ -64,7 +64,7 @@ pub fn keep(config: &Arc<Config>, store: &Store, activity: &Arc<Activity>, shutd
 
 impl Endings {
     async fn catch_up(&mut self, store: &Store, agent: &str) -> anyhow::Result<()> {
-        let (new, read_to) = store.outlines(Some(agent), self.read_to).await?;
+        let (new, read_to) = store.run_index().list(Some(agent), self.read_to).await?;
         self.latest.extend(
             new.into_iter()
                 .filter(|outline| outline.value.has_passed().is_some()),
@@ -115,7 +115,7 @@ impl Keeper {
                 let proposals = if has_looked {
                     Vec::new()
                 } else {
-                    self.store.proposals().await?
+                    self.store.proposals().list().await?
                 };
                 for proposal in proposals
                     .iter()
@@ -163,7 +163,7 @@ impl Keeper {
         }
         endings.catch_up(&self.store, name).await?;
         let (after, most) = (
-            self.store.cases_cursor(name).await?,
+            self.store.cases().cursor(name).await?,
             usize::from(improve.max_cases) * 3 / 2,
         );
         let is_wanted = |it: &&Stored<Outline>| {
@@ -179,7 +179,7 @@ impl Keeper {
         let Some(newest) = wanted.first() else {
             return Ok(());
         };
-        let room = most.saturating_sub(self.store.cases(name).await?.len());
+        let room = most.saturating_sub(self.store.cases().list(name).await?.len());
         for Stored { value: outline, .. } in wanted.iter().take(room) {
             let added = async {
                 cases::add(
@@ -194,7 +194,11 @@ impl Keeper {
                 Ok(_) => {}
             }
         }
-        Ok(self.store.move_cases_cursor(name, newest.sequence).await?)
+        Ok(self
+            .store
+            .cases()
+            .advance_cursor(name, newest.sequence)
+            .await?)
     }
 
     /// What to say, if live runs have done clearly worse since the last promotion.
@@ -204,7 +208,7 @@ impl Keeper {
         endings: &mut Endings,
     ) -> anyhow::Result<Option<String>> {
         // Once the agent has changed again, a fall may be that change's doing.
-        let last = self.store.versions(name).await?.pop();
+        let last = self.store.harnesses().versions(name).await?.pop();
         let Some(Version {
             at,
             proposal: Some(id),
@@ -236,7 +240,7 @@ impl Keeper {
                 .take(MOST_COMPARED)
                 .collect(),
         );
-        if before.1.min(after.1) < FEWEST_COMPARED || fall_test(before, after) > CLEAR_FALL {
+        if before.1.min(after.1) < FEWEST_COMPARED || drop_test(before, after) > CLEAR_FALL {
             return Ok(None);
         }
         // A stricter rubric is meant to pass less.
@@ -304,7 +308,10 @@ impl Keeper {
         last_try: Option<Timestamp>,
     ) -> anyhow::Result<bool> {
         let (job, now) = (
-            self.store.job(&format!("improve.{name}")).await?,
+            self.store
+                .improvement()
+                .job(&format!("improve.{name}"))
+                .await?,
             Utc::now(),
         );
         let last = last_try.max((job.sequence > 0).then_some(job.value.began_at));

@@ -103,6 +103,7 @@ impl<'a> Lab<'a> {
     pub(super) async fn afford(&self) -> anyhow::Result<()> {
         if let Some(limit) = self
             .store
+            .agents()
             .spent_today(&self.account())
             .await?
             .total
@@ -116,11 +117,12 @@ impl<'a> Lab<'a> {
         let (name, queue) = (
             &self.agent.name,
             self.store
-                .inbox_queue(&Scope::Agent(self.agent.name.clone())),
+                .inbox()
+                .queue(&Scope::Agent(self.agent.name.clone())),
         );
         while self.gives_way
             && queue.backlog().await?.waiting > 0
-            && self.store.health(name).await?.paused.is_none()
+            && self.store.agents().health(name).await?.paused.is_none()
         {
             tokio::time::sleep(POLL).await;
         }
@@ -130,7 +132,7 @@ impl<'a> Lab<'a> {
     /// `harness` as it is tried: graded by `rubric`, and with no secret or hook to act on the world with.
     pub async fn arm(&self, mut harness: Harness, rubric: Option<&Rubric>) -> anyhow::Result<Arm> {
         fn disarm(harness: &mut Harness) {
-            harness.workplace.commands.withhold_secrets();
+            harness.workspace_config.commands.withhold_secrets();
             harness
                 .extensions
                 .hooks
@@ -149,7 +151,7 @@ impl<'a> Lab<'a> {
             .chain(judge)
             .try_for_each(|model| self.require_key(model))?;
         Ok(Arm {
-            harness: self.store.save_harness(&harness).await?,
+            harness: self.store.harnesses().save(&harness).await?,
             memory: None,
         })
     }
@@ -162,7 +164,7 @@ impl<'a> Lab<'a> {
         let memory =
             memory.map(|(_, text)| format!("You noted this. It may be out of date:\n- {text}"));
         let origin = Origin::Trial {
-            setting: case.setting.clone().into(),
+            fixture: case.setting.clone().into(),
             harness: arm.harness.clone(),
             memory,
         };
@@ -223,6 +225,7 @@ impl<'a> Lab<'a> {
             let request = self.request(salt, arm, case);
             if self
                 .store
+                .journal()
                 .last_record(&request.thread.key())
                 .await?
                 .is_none()
@@ -232,6 +235,7 @@ impl<'a> Lab<'a> {
             let (run, has_worked) = self.worker.try_case(&request).await?;
             if has_worked {
                 self.store
+                    .agents()
                     .charge(&self.account(), "trial", &run.usage)
                     .await?;
             }

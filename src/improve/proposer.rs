@@ -153,9 +153,9 @@ impl Brief<'_> {
             }
             Change::Memory { text, .. } => {
                 ensure!(
-                    text.len() <= Memory::LONGEST_TEXT,
+                    text.len() <= Memory::MAX_TEXT_LEN,
                     "an entry of memory is at most {} bytes",
-                    Memory::LONGEST_TEXT
+                    Memory::MAX_TEXT_LEN
                 );
                 Ok(lab.agent.clone())
             }

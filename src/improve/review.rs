@@ -22,7 +22,7 @@ pub(super) fn has_landed(proposal: &Proposal, agent: &Agent) -> bool {
 
 /// Oldest first, each in the state that today's files give it.
 pub async fn list(edition: &AgentVersions<'_>, store: &Store) -> Result<Vec<Proposal>, Error> {
-    let mut proposals = store.proposals().await?;
+    let mut proposals = store.proposals().list().await?;
     for proposal in proposals
         .iter_mut()
         .filter(|proposal| proposal.state == State::Open)
@@ -137,11 +137,11 @@ pub async fn reject(operator: &Operator<'_>, id: &str, note: String) -> anyhow::
 /// The proposals that `agent` has had accepted, whether or not they still stand. Newest first.
 async fn promoted(store: &Store, agent: &str) -> Result<Vec<Proposal>, Error> {
     let mut proposals = Vec::new();
-    for version in store.versions(agent).await?.into_iter().rev() {
+    for version in store.harnesses().versions(agent).await?.into_iter().rev() {
         if version.cause == Version::PROMOTION
             && let Some(id) = version.proposal
         {
-            proposals.extend(store.proposal(&id).await?);
+            proposals.extend(store.proposals().get(&id).await?);
         }
     }
     Ok(proposals)

@@ -96,9 +96,10 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
     {
         let tried: Option<Vec<Tried>> = lab
             .store
-            .memo(&in_vain(&finding))
+            .saved_values()
+            .get(&in_vain(&finding))
             .await?
-            .or(lab.store.memo(&not_shown(&finding)).await?);
+            .or(lab.store.saved_values().get(&not_shown(&finding)).await?);
         choices.extend((is_by_hand || tried.is_none()).then_some((finding, tried)));
     }
     let Some((finding, tried)) = choices.into_iter().min_by_key(|(_, tried)| tried.is_some())
@@ -161,8 +162,13 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
         // Cases come and branches move, and a search that is resumed keeps those that it began with.
         if let Unseen::Cases(cases) = &mut unseen {
             let key = digest(&[salt, "cases"]);
-            *cases = lab.store.memo(&key).await?.unwrap_or(std::mem::take(cases));
-            lab.store.save_memo(&key, cases).await?;
+            *cases = lab
+                .store
+                .saved_values()
+                .get(&key)
+                .await?
+                .unwrap_or(std::mem::take(cases));
+            lab.store.saved_values().set(&key, cases).await?;
         }
         let search = Search {
             lab,
@@ -183,7 +189,8 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
             };
             let recent = &tried_before[tried_before.len().saturating_sub(MOST_REMEMBERED)..];
             lab.store
-                .save_memo(&key, &[recent, &tried].concat())
+                .saved_values()
+                .set(&key, &[recent, &tried].concat())
                 .await?;
             return Ok(Outcome {
                 finding: Some(finding.clone()),
@@ -227,7 +234,8 @@ pub async fn improve(lab: &Lab<'_>, aim: &Aim, is_by_hand: bool) -> anyhow::Resu
 /// Stores it, and opens its pull request if there is to be one.
 async fn put_forward(lab: &Lab<'_>, mut proposal: Proposal) -> anyhow::Result<Proposal> {
     lab.store
-        .update_proposal(&proposal.id, |known| {
+        .proposals()
+        .update(&proposal.id, |known| {
             known.is_none().then(|| proposal.clone())
         })
         .await?;
@@ -244,7 +252,7 @@ async fn put_forward(lab: &Lab<'_>, mut proposal: Proposal) -> anyhow::Result<Pr
             ..known?.clone()
         })
     };
-    lab.store.update_proposal(&proposal.id, linked).await?;
+    lab.store.proposals().update(&proposal.id, linked).await?;
     Ok(proposal)
 }
 

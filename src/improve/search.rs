@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use ratchetd_core::harness::Harness;
 use ratchetd_core::id::digest;
-use ratchetd_core::trial::{Bench, Case, Change, Score, Set, Tried};
+use ratchetd_core::trial::{Case, Change, Evaluator, Score, Set, Tried};
 
 use super::brief::Brief;
 use super::judging::{self, Verdict};
@@ -26,7 +26,7 @@ pub struct Search<'a> {
     pub rounds: Cell<u32>,
 }
 
-impl Bench for Search<'_> {
+impl Evaluator for Search<'_> {
     type Candidate = Draft;
 
     async fn draft(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ratchetd_core::conversation::{Prompt, object_schema};
 use ratchetd_core::harness::Criterion;
-use ratchetd_core::run::{Fate, Run, Status};
+use ratchetd_core::run::{PullState, Run, Status};
 use ratchetd_core::text::{clip, unfenced};
 use ratchetd_core::trial::{Finding, Kind};
 use serde_json::{Value, json};
@@ -110,7 +110,8 @@ fn by_rule(trace: &Trace, agent: &Agent) -> BTreeSet<Sign> {
             .map(|it| (Kind::BadArguments, known(&it.tool))),
     );
     faults.extend(
-        run.repeated
+        run.tool_use
+            .repeated
             .iter()
             .map(|tool| (Kind::Repetition, known(tool))),
     );
@@ -138,7 +139,7 @@ fn by_rule(trace: &Trace, agent: &Agent) -> BTreeSet<Sign> {
             Kind::ThumbsDown,
             trace.opinions.iter().any(|opinion| !opinion.is_good),
         ),
-        (Kind::ClosedUnmerged, trace.fate == Some(Fate::Closed)),
+        (Kind::ClosedUnmerged, trace.fate == Some(PullState::Closed)),
     ];
     faults.extend(
         by_people

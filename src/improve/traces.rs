@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use ratchetd_core::event::{Timestamp, Verdict};
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{Fact, Fate, Run};
+use ratchetd_core::run::{Fact, PullState, Run};
 use ratchetd_core::text::{clip, tail};
-use ratchetd_core::trial::Opinion;
+use ratchetd_core::trial::Rating;
 use serde_json::{Value, json};
 
 use super::Lab;
@@ -37,21 +37,25 @@ impl Default for Window {
 
 pub struct Trace {
     pub run: Run,
-    pub opinions: Vec<Opinion>,
+    pub opinions: Vec<Rating>,
     /// Of the pull request that it opened.
-    pub fate: Option<Fate>,
+    pub fate: Option<PullState>,
 }
 
 impl Lab<'_> {
     /// Newest first. Faults from before a promotion are not the present version's.
     pub async fn traces(&self, Window { runs, since }: Window) -> anyhow::Result<Vec<Trace>> {
-        let versions = self.store.versions(&self.agent.name).await?;
+        let versions = self.store.harnesses().versions(&self.agent.name).await?;
         let since = since.or(versions
             .iter()
             .rfind(|version| version.proposal.is_some())
             .map(|version| version.at));
         let (outlines, mut known) = (
-            self.store.outlines(Some(&self.agent.name), 0).await?.0,
+            self.store
+                .run_index()
+                .list(Some(&self.agent.name), 0)
+                .await?
+                .0,
             HashSet::new(),
         );
         let latest = outlines
@@ -84,10 +88,11 @@ impl Lab<'_> {
     }
 
     async fn trace(&self, Watched { run, messages, .. }: Watched) -> anyhow::Result<Trace> {
-        let mut opinions = self.store.opinions(run.id.as_str()).await?;
+        let mut opinions = self.store.cases().opinions(run.id.as_str()).await?;
         if let Some(message) = messages.last()
             && let Some(post) = self
                 .store
+                .outbox()
                 .receipt(&message.key)
                 .await?
                 .and_then(|receipt| receipt.value.post)
@@ -109,11 +114,17 @@ impl Lab<'_> {
             }
         }
         let fate = match run
+            .publishing
             .proposed
             .as_ref()
             .filter(|_| run.pinned_pull().is_none())
         {
-            Some(pull) => self.store.fate(&pull.repo, pull.number).await?,
+            Some(pull) => {
+                self.store
+                    .pull_requests()
+                    .state(&pull.repo, pull.number)
+                    .await?
+            }
             None => None,
         };
         Ok(Trace {

@@ -28,7 +28,10 @@ pub struct Logged {
 
 /// Oldest first.
 pub async fn log(store: &Store, index: &Index, agent: &str) -> Result<Vec<Logged>, Error> {
-    let (versions, totals) = (store.versions(agent).await?, index.by_harness(agent));
+    let (versions, totals) = (
+        store.harnesses().versions(agent).await?,
+        index.by_harness(agent),
+    );
     let logged = |version: Version| Logged {
         live: totals.get(&version.harness).copied().unwrap_or_default(),
         version,
@@ -49,6 +52,7 @@ pub async fn resolve(
     };
     let mut current = edition.harness(edition.agent(agent)?)?;
     let logged: Vec<_> = store
+        .harnesses()
         .versions(agent)
         .await?
         .into_iter()
@@ -78,7 +82,7 @@ pub async fn resolve(
             "{agent} has no version {version:?}; name an ID from `ratchetd harness log {agent}`, `folder`, `model:<name>` or a ratchetd.toml"
         )
     };
-    Ok(store.harness(&id.with_context(missing)?).await?)
+    Ok(store.harnesses().get(&id.with_context(missing)?).await?)
 }
 
 /// Of their files, as a patch for the agent's folder, and then of their other settings.
@@ -160,7 +164,8 @@ async fn write_folder(operator: &Operator<'_>, folder: &Agent) -> anyhow::Result
         })?;
     }
     store
-        .update_promotions(|all| all.give_way(name, &folder.texts))
+        .proposals()
+        .update_promotions(|all| all.drop_conflicting(name, &folder.texts))
         .await?;
     Ok(changed.into_iter().cloned().collect())
 }

@@ -19,11 +19,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use chrono::TimeDelta;
 pub use doctor::Doctor;
-use ratchetd_core::event::Origin;
+use ratchetd_core::event::{Destination, Origin};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::BaseUrl;
-use ratchetd_core::message::Destination;
-use ratchetd_core::trial::Opinion;
+use ratchetd_core::trial::Rating;
 use serde_json::Value;
 
 use crate::config::{Agent, Config, Settings, Triggers};
@@ -80,7 +79,7 @@ pub trait Integration: Sync {
     ///
     /// Anyone who sees an answer can react to it, and ratings steer improvement. People are checked now and not when
     /// they react, because intake calls no service, and because today's triggers should decide.
-    async fn ratings(&self, _answer: &PostedAnswer<'_>) -> Result<Vec<Opinion>, Fault> {
+    async fn ratings(&self, _answer: &PostedAnswer<'_>) -> Result<Vec<Rating>, Fault> {
         Ok(Vec::new())
     }
 }
@@ -130,7 +129,7 @@ pub fn listeners(context: &IntakeContext) -> anyhow::Result<Vec<Arc<dyn Listener
     Ok(listeners)
 }
 
-pub async fn ratings(answer: &PostedAnswer<'_>) -> Result<Vec<Opinion>, Fault> {
+pub async fn ratings(answer: &PostedAnswer<'_>) -> Result<Vec<Rating>, Fault> {
     let mut ratings = Vec::new();
     for integration in ALL {
         ratings.extend(integration.ratings(answer).await?);

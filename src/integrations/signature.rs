@@ -33,7 +33,7 @@ pub struct Verified(Bytes);
 
 impl Verified {
     /// Checks `signature`, in hexadecimal, against `prefix` followed by `body`.
-    pub(super) fn new(
+    pub(super) fn from_hex_signature(
         secret: &SecretString,
         prefix: &str,
         body: Bytes,
@@ -65,7 +65,7 @@ impl Verified {
     }
 
     /// `timestamp` is the signed one, in seconds.
-    pub(super) fn if_fresh(self, timestamp: &str, now: Timestamp) -> Result<Self, Unverified> {
+    pub(super) fn require_fresh(self, timestamp: &str, now: Timestamp) -> Result<Self, Unverified> {
         let is_fresh = timestamp
             .parse()
             .is_ok_and(|signed_at| now.timestamp().abs_diff(signed_at) <= WINDOW_SECONDS);

@@ -1,4 +1,4 @@
-//! Anthropic Messages.
+//! Writes requests for Anthropic's Messages API, and reads its replies.
 
 use std::collections::BTreeMap;
 
@@ -11,10 +11,10 @@ use super::wire::{self, Item, text, tokens};
 
 /// The version that other servers imitate, and that still takes a temperature.
 pub const VERSION: &str = "2023-06-01";
-/// The field is required, and thinking counts against it.
+/// The API requires `max_tokens`, and thinking counts against it.
 const DEFAULT_MAX_TOKENS: u32 = 16_000;
 
-pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
+pub fn request_body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     let mut messages = Vec::new();
     for message in &prompt.messages {
         match message {
@@ -25,13 +25,12 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
                 let source = json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
                 add_to_user_turn(&mut messages, json!({ "type": "image", "source": source }));
             }
-            Message::EarlierAnswer(text) => messages.push(wire::said("assistant", *text)),
+            Message::EarlierAnswer(text) => messages.push(wire::text_item("assistant", *text)),
             Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
             Message::Tool(result) => {
-                let (content, is_error) = (&result.output, result.is_error);
                 let block = match &result.call_id {
                     Some(id) => {
-                        json!({ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error })
+                        json!({ "type": "tool_result", "tool_use_id": id, "content": result.output, "is_error": result.is_error })
                     }
                     None => json!({ "type": "text", "text": wire::result_as_text(result) }),
                 };
@@ -49,21 +48,21 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
         "cache_control": prompt.schema.is_none().then(|| json!({ "type": "ephemeral" })),
         "output_config": prompt.schema.as_ref().map(|schema| json!({ "format": { "type": "json_schema", "schema": schema } })),
     });
-    wire::body(model, fields, tools, "messages", &messages)
+    wire::request_body(model, fields, tools, "messages", &messages)
 }
 
 /// All the results of one turn's calls must come in one message.
 fn add_to_user_turn(messages: &mut Vec<Item<'_>>, block: Value) {
-    if let Some(Item::Built(last)) = messages.last_mut()
+    if let Some(Item::Json(last)) = messages.last_mut()
         && let Some(blocks) = last["content"].as_array_mut()
     {
         blocks.push(block);
     } else {
-        messages.push(Item::Built(json!({ "role": "user", "content": [block] })));
+        messages.push(Item::Json(json!({ "role": "user", "content": [block] })));
     }
 }
 
-pub fn reply(mut body: Value) -> Result<Reply, Failure> {
+pub fn parse_reply(mut body: Value) -> Result<Reply, Failure> {
     let usage = Usage {
         input: tokens(&body["usage"]["input_tokens"]),
         cached_input: tokens(&body["usage"]["cache_read_input_tokens"]),
@@ -76,7 +75,7 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
         .get_mut("content")
         .and_then(Value::as_array_mut)
         .ok_or(Failure::Malformed("no message"))?;
-    // An empty text block is refused when it comes back.
+    // The API refuses a history that holds an empty text block.
     blocks.retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
     let finish = match stop_reason.as_str() {
         "max_tokens" | "model_context_window_exceeded" => Finish::CutOff,
@@ -89,30 +88,17 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
         _ => Finish::Complete,
     };
 
-    let (mut answer, mut calls) = (String::new(), Vec::new());
+    let mut answer = String::new();
+    let mut calls = Vec::new();
     for block in blocks.iter_mut() {
         match text(&block["type"]) {
             "text" => answer.push_str(text(&block["text"])),
-            "tool_use" => {
-                // Only a stream that was cut off leaves text here. The turn must hold an object.
-                let arguments = match block["input"].as_str().map(str::to_owned) {
-                    Some(broken) => {
-                        block["input"] = json!({});
-                        broken
-                    }
-                    None => block["input"].to_string(),
-                };
-                calls.push(ToolCall {
-                    id: Some(wire::call_id(block, "id")),
-                    name: text(&block["name"]).to_owned(),
-                    arguments,
-                });
-            }
+            "tool_use" => calls.push(tool_call(block)),
             _ => {}
         }
     }
-    let turn =
-        (!blocks.is_empty()).then(|| wire::raw(&json!({ "role": "assistant", "content": blocks })));
+    let turn = (!blocks.is_empty())
+        .then(|| wire::to_raw(&json!({ "role": "assistant", "content": blocks })));
     Ok(Reply {
         raw: turn.into_iter().collect(),
         text: answer,
@@ -122,31 +108,36 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
     })
 }
 
+fn tool_call(block: &mut Value) -> ToolCall {
+    let arguments = match block["input"].as_str().map(str::to_owned) {
+        // The input is text only if a stream was cut off inside it. The stored turn must hold an object.
+        Some(incomplete) => {
+            block["input"] = json!({});
+            incomplete
+        }
+        None => block["input"].to_string(),
+    };
+    ToolCall {
+        id: Some(wire::ensure_call_id(block, "id")),
+        name: text(&block["name"]).to_owned(),
+        arguments,
+    }
+}
+
 /// Joins a stream's events into the body that a plain request would have got.
-pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
+pub fn assemble_stream(events: Vec<Value>) -> Result<Value, Failure> {
     let mut blocks: BTreeMap<u64, Map<String, Value>> = BTreeMap::new();
-    let (mut usage, mut stop_reason) = (Map::new(), &Value::Null);
+    let mut usage = Map::new();
+    let mut stop_reason = &Value::Null;
     for event in &events {
-        let counts = [&event["message"]["usage"], &event["usage"]]
-            .into_iter()
-            .filter_map(Value::as_object)
-            .flatten();
-        usage.extend(
-            counts
-                .filter(|(_, count)| !count.is_null())
-                .map(|(name, count)| (name.clone(), count.clone())),
-        );
-        let index = tokens(&event["index"]);
+        update_usage(&mut usage, &event["message"]["usage"]);
+        update_usage(&mut usage, &event["usage"]);
+        let index = event["index"].as_u64().unwrap_or(0);
         match text(&event["type"]) {
-            "content_block_start" => drop(
-                blocks.insert(
-                    index,
-                    event["content_block"]
-                        .as_object()
-                        .cloned()
-                        .unwrap_or_default(),
-                ),
-            ),
+            "content_block_start" => {
+                let block = event["content_block"].as_object().cloned();
+                blocks.insert(index, block.unwrap_or_default());
+            }
             "content_block_delta" => {
                 let block = blocks
                     .get_mut(&index)
@@ -159,7 +150,7 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
             }
             "message_delta" => stop_reason = &event["delta"]["stop_reason"],
             "message_stop" => {
-                let content: Vec<_> = blocks.into_values().map(with_input).collect();
+                let content: Vec<_> = blocks.into_values().map(with_parsed_input).collect();
                 return Ok(
                     json!({ "content": content, "stop_reason": stop_reason, "usage": usage }),
                 );
@@ -170,7 +161,17 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
     Err(wire::UNFINISHED_STREAM)
 }
 
-fn with_input(mut block: Map<String, Value>) -> Map<String, Value> {
+/// Later counts replace earlier ones, unless they are null.
+fn update_usage(usage: &mut Map<String, Value>, counts: &Value) {
+    for (name, count) in counts.as_object().into_iter().flatten() {
+        if !count.is_null() {
+            usage.insert(name.clone(), count.clone());
+        }
+    }
+}
+
+/// Turns the streamed JSON text of a tool call into its `input`. Text that does not parse is kept as a string.
+fn with_parsed_input(mut block: Map<String, Value>) -> Map<String, Value> {
     let written = block.shift_remove("partial_json").unwrap_or_default();
     if block.get("type").is_some_and(|kind| kind == "tool_use") {
         let input = match text(&written).trim() {

@@ -1,4 +1,4 @@
-//! OpenAI Chat Completions, and the many servers that imitate it.
+//! Writes requests for OpenAI's Chat Completions API, which many servers imitate, and reads its replies.
 
 use ratchetd_core::conversation::{Finish, Message, Prompt, Reply, ToolSpec};
 use ratchetd_core::harness::{MaxTokensField, ModelSettings};
@@ -14,28 +14,33 @@ struct Tool<'a> {
     function: &'a ToolSpec,
 }
 
-pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
-    let mut messages = vec![wire::said("system", prompt.system)];
+pub fn request_body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
+    let mut messages = vec![wire::text_item("system", prompt.system)];
     for message in &prompt.messages {
         match message {
-            Message::User(text) => messages.push(wire::said("user", &**text)),
-            Message::Image(image) => messages.push(Item::Built(json!({ "role": "user", "content": [{ "type": "image_url", "image_url": { "url": image.data_url() } }] }))),
-            Message::EarlierAnswer(text) => messages.push(wire::said("assistant", *text)),
+            Message::User(text) => messages.push(wire::text_item("user", &**text)),
+            Message::Image(image) => {
+                let part = json!({ "type": "image_url", "image_url": { "url": image.data_url() } });
+                messages.push(Item::Json(json!({ "role": "user", "content": [part] })));
+            }
+            Message::EarlierAnswer(text) => messages.push(wire::text_item("assistant", *text)),
             Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
             Message::Tool(result) => messages.push(match &result.call_id {
-                Some(id) => {
-                    Item::Said { role: "tool", tool_call_id: Some(id), content: (&*result.output).into() }
-                }
-                None => wire::said("user", wire::result_as_text(result)),
+                Some(id) => Item::Text {
+                    role: "tool",
+                    tool_call_id: Some(id),
+                    content: (&*result.output).into(),
+                },
+                None => wire::text_item("user", wire::result_as_text(result)),
             }),
         }
     }
-    let limit = match model.max_tokens_field {
+    let max_tokens_key = match model.max_tokens_field {
         MaxTokensField::MaxTokens => "max_tokens",
         MaxTokensField::MaxCompletionTokens => "max_completion_tokens",
     };
     let fields = json!({
-        limit: model.max_output_tokens,
+        max_tokens_key: model.max_output_tokens,
         "stream_options": model.stream.then(|| json!({ "include_usage": true })),
         "response_format": prompt.schema.as_ref().map(|schema| json!({
             "type": "json_schema",
@@ -43,10 +48,10 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
         })),
     });
     let tools = prompt.tools.iter().map(|function| Tool { function });
-    wire::body(model, fields, tools, "messages", &messages)
+    wire::request_body(model, fields, tools, "messages", &messages)
 }
 
-pub fn reply(mut body: Value) -> Result<Reply, Failure> {
+pub fn parse_reply(mut body: Value) -> Result<Reply, Failure> {
     // A gateway reports a failure in mid-answer here, beside the text so far.
     if body["choices"][0]["finish_reason"] == "error" {
         return Err(Failure::Reported(body["choices"][0].clone()));
@@ -71,7 +76,7 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
         .into_iter()
         .flatten()
     {
-        let id = wire::call_id(call, "id");
+        let id = wire::ensure_call_id(call, "id");
         let function = call
             .get_mut("function")
             .ok_or(Failure::Malformed("a tool call with no function"))?;
@@ -87,22 +92,22 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
         Value::Array(parts) => parts.iter().map(|part| text(&part["text"])).collect(),
         content => text(content).to_owned(),
     };
-    // A turn with neither text nor calls is refused when it comes back.
+    // The API refuses a history that holds a turn with neither text nor calls.
     let raw = if content.is_empty() && calls.is_empty() {
         Vec::new()
     } else {
-        vec![wire::raw(&message)]
+        vec![wire::to_raw(&message)]
     };
     Ok(Reply {
         raw,
-        text: without_thinking(&content).to_owned(),
+        text: strip_thinking(&content).to_owned(),
         calls,
         finish,
         usage,
     })
 }
 
-fn without_thinking(content: &str) -> &str {
+fn strip_thinking(content: &str) -> &str {
     match content.trim_start().strip_prefix("<think>") {
         Some(rest) => rest
             .split_once("</think>")
@@ -112,7 +117,7 @@ fn without_thinking(content: &str) -> &str {
 }
 
 /// Joins a stream's chunks into the body that a plain request would have got.
-pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
+pub fn assemble_stream(events: Vec<Value>) -> Result<Value, Failure> {
     if events.last() != Some(&Value::Null) {
         return Err(wire::UNFINISHED_STREAM);
     }
@@ -120,38 +125,21 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
         ("role".to_owned(), json!("assistant")),
         ("content".to_owned(), Value::Null),
     ]);
-    let mut calls: Vec<(Option<u64>, Map<String, Value>)> = Vec::new();
-    for delta in events
+    let mut calls = Vec::new();
+    let deltas = events
         .iter()
-        .filter_map(|event| event["choices"][0]["delta"].as_object())
-    {
-        merge(&mut message, delta);
-        for fragment in delta
-            .get("tool_calls")
-            .map_or(&[][..], items)
-            .iter()
-            .filter_map(Value::as_object)
-        {
-            let index = fragment.get("index").and_then(Value::as_u64);
-            // Gemini sends no index: there, a fragment with an ID or a name begins a call.
-            let begins = fragment.contains_key("id")
-                || fragment
-                    .get("function")
-                    .is_some_and(|f| f.get("name").is_some());
-            let known = calls
-                .iter()
-                .rposition(|(at, _)| *at == index && (index.is_some() || !begins));
-            let position = known.unwrap_or_else(|| {
-                calls.push((index, Map::new()));
-                calls.len() - 1
-            });
-            merge(&mut calls[position].1, fragment);
+        .filter_map(|event| event["choices"][0]["delta"].as_object());
+    for delta in deltas {
+        merge_delta(&mut message, delta);
+        let fragments = delta.get("tool_calls").map_or(&[][..], items);
+        for fragment in fragments.iter().filter_map(Value::as_object) {
+            add_call_fragment(&mut calls, fragment);
         }
     }
     if !calls.is_empty() {
         message.insert(
             "tool_calls".to_owned(),
-            calls.into_iter().map(|(_, call)| call).collect(),
+            calls.into_iter().map(|call| call.fields).collect(),
         );
     }
     let last = |pointer| {
@@ -165,16 +153,42 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
     Ok(json!({ "choices": [choice], "usage": last("/usage") }))
 }
 
-fn merge(target: &mut Map<String, Value>, delta: &Map<String, Value>) {
+/// A tool call that is being put together from a stream.
+struct PartialCall {
+    index: Option<u64>,
+    fields: Map<String, Value>,
+}
+
+fn add_call_fragment(calls: &mut Vec<PartialCall>, fragment: &Map<String, Value>) {
+    let index = fragment.get("index").and_then(Value::as_u64);
+    let has_name = fragment
+        .get("function")
+        .is_some_and(|function| function.get("name").is_some());
+    // Gemini sends no index. There, a fragment with an ID or a name starts a new call.
+    let starts_call = index.is_none() && (fragment.contains_key("id") || has_name);
+    match calls.iter_mut().rfind(|call| call.index == index) {
+        Some(call) if !starts_call => merge_delta(&mut call.fields, fragment),
+        _ => {
+            let mut fields = Map::new();
+            merge_delta(&mut fields, fragment);
+            calls.push(PartialCall { index, fields });
+        }
+    }
+}
+
+/// Adds a chunk to what came before. Text and lists are appended to, but a field that identifies is set only once.
+fn merge_delta(target: &mut Map<String, Value>, delta: &Map<String, Value>) {
     for (key, value) in delta {
         match (key.as_str(), value, target.get_mut(key)) {
             ("index" | "tool_calls", _, _) | (_, Value::Null, _) => {}
-            ("role" | "id" | "type" | "name", _, Some(Value::String(known)))
-                if !known.is_empty() => {}
+            ("role" | "id" | "type" | "name", _, Some(Value::String(existing)))
+                if !existing.is_empty() => {}
             (_, Value::String(fragment), _) => wire::append(target, key, fragment),
-            (_, Value::Object(inner), Some(Value::Object(known))) => merge(known, inner),
-            (_, Value::Array(more), Some(Value::Array(known))) => {
-                known.extend(more.iter().cloned())
+            (_, Value::Object(inner), Some(Value::Object(existing))) => {
+                merge_delta(existing, inner)
+            }
+            (_, Value::Array(more), Some(Value::Array(existing))) => {
+                existing.extend(more.iter().cloned())
             }
             _ => drop(target.insert(key.clone(), value.clone())),
         }

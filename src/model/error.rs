@@ -1,4 +1,4 @@
-//! Sorts a model's failures into those that pass with time and those that do not.
+//! Classifies a model's failures as transient or permanent.
 
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::ModelSettings;
@@ -18,13 +18,14 @@ pub enum Error {
 /// Why a response holds no reply.
 #[derive(Debug)]
 pub enum Failure {
-    /// The server said so, by its status or in the body.
+    /// The server reported an error, by its status or in this body.
     Reported(Value),
+    /// The text completes the sentence "the model sent …".
     Malformed(&'static str),
 }
 
-/// An error can follow HTTP 200, in the body or in the middle of a stream.
-pub fn unless_reported(body: Value) -> Result<Value, Failure> {
+/// Fails if `body` reports an error. That can follow HTTP 200, in the body or in the middle of a stream.
+pub fn check_for_error(body: Value) -> Result<Value, Failure> {
     if body["error"].is_null() && body["type"] != "error" {
         Ok(body)
     } else {
@@ -32,7 +33,7 @@ pub fn unless_reported(body: Value) -> Result<Value, Failure> {
     }
 }
 
-const OUT_OF_MONEY: [&str; 7] = [
+const BILLING_MARKERS: [&str; 7] = [
     "insufficient_quota",
     "credit_balance_exhausted",
     "billing_",
@@ -41,7 +42,7 @@ const OUT_OF_MONEY: [&str; 7] = [
     "credit balance is too low",
     "api usage limits",
 ];
-const OUT_OF_CONTEXT: [&str; 7] = [
+const CONTEXT_MARKERS: [&str; 7] = [
     "context_length_exceeded",
     "exceed_context_size",
     "maximum context length",
@@ -53,53 +54,92 @@ const OUT_OF_CONTEXT: [&str; 7] = [
 
 impl Failure {
     pub fn classify(self, model: &ModelSettings, response: &Response) -> Error {
-        let (name, alias, status) = (&model.name, &model.alias, response.status.as_u16());
-        let body = match self {
-            Self::Reported(body) => body,
+        match self {
+            Self::Reported(body) => classify_reported(&body, model, response),
             Self::Malformed(what) => {
-                return Fault::transient(format!(
-                    "the model {name} sent {what}: {}",
+                let cause = format!(
+                    "the model {} sent {what}: {}",
+                    model.name,
                     response.excerpt()
-                ))
-                .into();
+                );
+                Fault::transient(cause).into()
             }
-        };
-        // Gemini wraps its error in a list, and some servers do not wrap it at all.
-        let body = body.get(0).unwrap_or(&body);
-        let error = body.get("error").unwrap_or(body);
-        let message = error["message"].as_str().or(error.as_str());
-        let message = message.map_or_else(|| response.excerpt(), |message| excerpt(message, 400));
-        let (codes, words) = (
-            format!("{} {} {}", error["type"], error["code"], error["details"]),
-            message.to_lowercase(),
-        );
-        // A mark with a space is a phrase of the message. A rate limit's message may well mention billing.
-        let shows = |marks: &[&str]| {
-            marks
-                .iter()
-                .any(|mark| if mark.contains(' ') { &words } else { &codes }.contains(mark))
-        };
-        let cause = format!(
-            "the model {name} answered {status}: {}",
-            message.trim_end_matches('.')
-        );
+        }
+    }
+}
 
-        let is_worth_retrying = match response.header("x-should-retry") {
-            Some(advice) => advice == "true",
-            None => {
-                response.is_worth_retrying()
-                    || (response.status.is_success() && !shows(&["invalid_"]))
-            }
+fn classify_reported(body: &Value, model: &ModelSettings, response: &Response) -> Error {
+    let error = VendorError::read(body, response);
+    let status = response.status.as_u16();
+    let cause = format!(
+        "the model {} answered {status}: {}",
+        model.name,
+        error.message.trim_end_matches('.')
+    );
+    if status == 402 || error.has_any(&BILLING_MARKERS) {
+        return Fault::permanent(
+            cause,
+            "Add credit to the model's account, or raise its limit.",
+        )
+        .into();
+    }
+    if status == 413 || error.has_any(&CONTEXT_MARKERS) {
+        return Error::ContextFull;
+    }
+    let should_retry = match response.header("x-should-retry") {
+        Some(advice) => advice == "true",
+        None => {
+            response.is_worth_retrying()
+                || (response.status.is_success() && !error.has_any(&["invalid_"]))
+        }
+    };
+    if should_retry {
+        return response.try_again(cause).into();
+    }
+    let keys = match status {
+        401 | 403 => "api_key",
+        _ => "api, name and base_url",
+    };
+    Fault::permanent(
+        cause,
+        format!("Check {keys} under [models.{}].", model.alias),
+    )
+    .into()
+}
+
+/// An error as a vendor describes it.
+struct VendorError {
+    message: String,
+    /// Its type, code and details, as one text.
+    codes: String,
+}
+
+impl VendorError {
+    fn read(body: &Value, response: &Response) -> Self {
+        // Gemini wraps its error in a list, and some servers do not wrap it at all.
+        let body = body.get(0).unwrap_or(body);
+        let error = body.get("error").unwrap_or(body);
+        let message = match error["message"].as_str().or(error.as_str()) {
+            Some(message) => excerpt(message, 400),
+            None => response.excerpt(),
         };
-        let cure = match status {
-            _ if status == 402 || shows(&OUT_OF_MONEY) => {
-                "Add credit to the model's account, or raise its limit.".to_owned()
-            }
-            _ if status == 413 || shows(&OUT_OF_CONTEXT) => return Error::ContextFull,
-            _ if is_worth_retrying => return response.try_again(cause).into(),
-            401 | 403 => format!("Check api_key under [models.{alias}]."),
-            _ => format!("Check api, name and base_url under [models.{alias}]."),
-        };
-        Fault::Permanent { cause, cure }.into()
+        Self {
+            message,
+            codes: format!("{} {} {}", error["type"], error["code"], error["details"]),
+        }
+    }
+
+    /// A marker with a space in it is looked for in the message, and any other only in the codes. The message of a
+    /// mere rate limit may well mention billing.
+    fn has_any(&self, markers: &[&str]) -> bool {
+        let message = self.message.to_lowercase();
+        markers.iter().any(|marker| {
+            let text = if marker.contains(' ') {
+                &message
+            } else {
+                &self.codes
+            };
+            text.contains(marker)
+        })
     }
 }

@@ -1,13 +1,15 @@
+//! Fuzzes the reading of models' responses.
+
 use ratchetd_core::conversation::ToolSpec;
 use ratchetd_fuzzing::fuzz;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-use super::{Api, net, read, text_calls};
+use super::{Api, net, read_reply, text_calls};
 use crate::config::Model;
 
-/// Each is read as every API's, so that a server which mixes them is tried too.
-fn read_all(content_type: &str, body: &[u8]) {
+/// Reads `body` as each of the APIs, which also covers a server that mixes their formats.
+fn read_as_every_api(content_type: &str, body: &[u8]) {
     let headers = [(
         "content-type".parse().unwrap(),
         content_type.parse().unwrap(),
@@ -21,7 +23,7 @@ fn read_all(content_type: &str, body: &[u8]) {
     };
     let model: Model = serde_json::from_value(json!({ "api": "anthropic", "name": "m" })).unwrap();
     for api in [Api::OpenaiChat, Api::OpenaiResponses, Api::Anthropic] {
-        match read(api, &response) {
+        match read_reply(api, &response) {
             Ok(reply) => {
                 assert!(
                     reply
@@ -86,7 +88,9 @@ fn event_streams() {
             json!({ "type": "error", "error": { "type": "overloaded_error", "message": "busy" } }),
         ]),
     ];
-    fuzz(&seeds, |input| read_all("text/event-stream", input));
+    fuzz(&seeds, |input| {
+        read_as_every_api("text/event-stream", input)
+    });
 }
 
 #[test]
@@ -99,7 +103,7 @@ fn model_replies() {
         json!({ "status": "completed", "output": [{ "type": "message", "content": [{ "type": "output_text", "text": "a" }] }], "usage": usage }),
     ];
     fuzz(&seeds.map(|seed| seed.to_string()), |input| {
-        read_all("application/json", input)
+        read_as_every_api("application/json", input)
     });
 }
 

@@ -17,13 +17,14 @@ pub use error::Error;
 use ratchetd_core::conversation::{Finish, Prompt, Reply, Usage};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Api, ModelSettings};
-use reqwest::Client;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
+use reqwest::{Client, RequestBuilder};
 use secrecy::SecretString;
 
 use crate::config::Settings;
 use crate::net;
 
+/// The configured models, by their aliases.
 pub struct Models {
     configured: BTreeMap<String, Endpoint>,
 }
@@ -35,12 +36,18 @@ struct Endpoint {
 }
 
 impl Models {
+    /// Sets up the models whose aliases are needed. The keys of the others are not read.
     pub fn new(settings: &Settings, is_needed: impl Fn(&str) -> bool) -> anyhow::Result<Self> {
         let mut configured = BTreeMap::new();
         for (alias, model) in settings.models.iter().filter(|(alias, _)| is_needed(alias)) {
             let settings = model.settings(alias);
-            let key = model.api_key.as_ref().map(|key| key.read()).transpose();
-            let key = key.map_err(|error| anyhow::anyhow!("models.{alias}.api_key: {error}"))?;
+            let key = match &model.api_key {
+                Some(key) => Some(
+                    key.read()
+                        .map_err(|error| anyhow::anyhow!("models.{alias}.api_key: {error}"))?,
+                ),
+                None => None,
+            };
             configured.insert(
                 alias.clone(),
                 Endpoint {
@@ -53,19 +60,21 @@ impl Models {
         Ok(Self { configured })
     }
 
-    /// Where a run's model is now. A run outlives the configuration that it began with, and a request or a key
-    /// goes only where the present one allows: to the same model at a new address, or to the same address.
+    /// Finds the present address and key for a run's model.
+    ///
+    /// A run outlives the configuration that it began with, and a request or a key may go only where the present one
+    /// allows: to the same model at a new address, or to the same address.
     fn endpoint(&self, model: &ModelSettings) -> Result<&Endpoint, Fault> {
         let named = self.configured.get(&model.alias);
-        let same_model =
-            named.filter(|now| now.settings.api == model.api && now.settings.name == model.name);
-        let same_address = || {
-            named
-                .into_iter()
-                .chain(self.configured.values())
-                .find(|now| now.settings.base_url == model.base_url)
-        };
-        same_model.or_else(same_address).ok_or_else(|| {
+        if let Some(endpoint) = named
+            && endpoint.settings.api == model.api
+            && endpoint.settings.name == model.name
+        {
+            return Ok(endpoint);
+        }
+        let mut candidates = named.into_iter().chain(self.configured.values());
+        let same_address = candidates.find(|endpoint| endpoint.settings.base_url == model.base_url);
+        same_address.ok_or_else(|| {
             Fault::permanent(
                 format!(
                     "this run began with the model {}, which is no longer configured",
@@ -76,41 +85,22 @@ impl Models {
         })
     }
 
+    /// Calls the model once, and returns its reply with its cost. The caller decides whether to retry.
     pub async fn ask(&self, model: &ModelSettings, prompt: Prompt<'_>) -> Result<Reply, Error> {
-        let Endpoint {
-            settings,
-            key,
-            http,
-        } = self.endpoint(model)?;
-        let (path, body): (&[&str], _) = match model.api {
-            Api::OpenaiChat => (&["chat", "completions"], chat::body(model, &prompt)),
-            Api::OpenaiResponses => (&["responses"], responses::body(model, &prompt)),
-            // Anthropic's own SDKs take the base without `/v1`, so people write it both ways.
-            Api::Anthropic if settings.base_url.url().path().ends_with("/v1") => {
-                (&["messages"], anthropic::body(model, &prompt))
-            }
-            Api::Anthropic => (&["v1", "messages"], anthropic::body(model, &prompt)),
+        let endpoint = self.endpoint(model)?;
+        let body = match model.api {
+            Api::OpenaiChat => chat::request_body(model, &prompt),
+            Api::OpenaiResponses => responses::request_body(model, &prompt),
+            Api::Anthropic => anthropic::request_body(model, &prompt),
         };
-        // Of the prompt, only the tools are kept while the model takes its time.
-        let (sent_bytes, Prompt { tools, .. }) = (body.len(), prompt);
-        let mut request = http
-            .post(settings.base_url.join(path.iter().copied()))
-            .timeout(model.timeout);
-        request = request.header(CONTENT_TYPE, "application/json").body(body);
-        let (header, scheme) = match model.api {
-            Api::OpenaiChat | Api::OpenaiResponses => (AUTHORIZATION.as_str(), "Bearer "),
-            Api::Anthropic => {
-                request = request.header("anthropic-version", anthropic::VERSION);
-                ("x-api-key", "")
-            }
-        };
-        if let Some(key) = key {
-            request = request.header(header, net::secret_header(scheme, key)?);
-        }
+        let sent_bytes = body.len();
+        // The braces move the prompt and drop all but its tools, which frees its memory while the model works.
+        let Prompt { tools, .. } = { prompt };
+        let request = endpoint.request(model, body)?;
 
         let response = net::send(&format!("the model {}", model.name), request).await?;
-        let mut reply =
-            read(model.api, &response).map_err(|failure| failure.classify(model, &response))?;
+        let mut reply = read_reply(model.api, &response)
+            .map_err(|failure| failure.classify(model, &response))?;
         if reply.calls.is_empty() && reply.finish == Finish::Complete {
             reply.calls = text_calls::find(&reply.text, &tools);
         }
@@ -125,7 +115,37 @@ impl Models {
     }
 }
 
-fn read(api: Api, response: &net::Response) -> Result<Reply, error::Failure> {
+impl Endpoint {
+    fn request(&self, model: &ModelSettings, body: Vec<u8>) -> Result<RequestBuilder, Fault> {
+        let base_url = &self.settings.base_url;
+        let path: &[&str] = match model.api {
+            Api::OpenaiChat => &["chat", "completions"],
+            Api::OpenaiResponses => &["responses"],
+            // Anthropic's own SDKs take the base without `/v1`, so people write it both ways.
+            Api::Anthropic if base_url.url().path().ends_with("/v1") => &["messages"],
+            Api::Anthropic => &["v1", "messages"],
+        };
+        let mut request = self
+            .http
+            .post(base_url.join(path.iter().copied()))
+            .timeout(model.timeout)
+            .header(CONTENT_TYPE, "application/json")
+            .body(body);
+        let (key_header, key_prefix) = match model.api {
+            Api::OpenaiChat | Api::OpenaiResponses => (AUTHORIZATION.as_str(), "Bearer "),
+            Api::Anthropic => {
+                request = request.header("anthropic-version", anthropic::VERSION);
+                ("x-api-key", "")
+            }
+        };
+        if let Some(key) = &self.key {
+            request = request.header(key_header, net::secret_header(key_prefix, key)?);
+        }
+        Ok(request)
+    }
+}
+
+fn read_reply(api: Api, response: &net::Response) -> Result<Reply, error::Failure> {
     if !response.status.is_success() {
         return Err(error::Failure::Reported(response.json()));
     }
@@ -133,19 +153,19 @@ fn read(api: Api, response: &net::Response) -> Result<Reply, error::Failure> {
         .header("content-type")
         .is_some_and(|kind| kind.starts_with("text/event-stream"));
     let body = if is_stream {
-        let events = wire::events(&response.body)?;
+        let events = wire::parse_events(&response.body)?;
         match api {
-            Api::OpenaiChat => chat::assemble(events)?,
-            Api::OpenaiResponses => responses::assemble(events)?,
-            Api::Anthropic => anthropic::assemble(events)?,
+            Api::OpenaiChat => chat::assemble_stream(events)?,
+            Api::OpenaiResponses => responses::assemble_stream(events)?,
+            Api::Anthropic => anthropic::assemble_stream(events)?,
         }
     } else {
-        error::unless_reported(response.json())?
+        error::check_for_error(response.json())?
     };
     match api {
-        Api::OpenaiChat => chat::reply(body),
-        Api::OpenaiResponses => responses::reply(body),
-        Api::Anthropic => anthropic::reply(body),
+        Api::OpenaiChat => chat::parse_reply(body),
+        Api::OpenaiResponses => responses::parse_reply(body),
+        Api::Anthropic => anthropic::parse_reply(body),
     }
 }
 

@@ -1,30 +1,35 @@
-//! OpenAI Responses. Nothing is stored with the vendor, so every output item goes back as input.
+//! Writes requests for OpenAI's Responses API, and reads its replies.
+//!
+//! Nothing is stored with the vendor, so every output item is sent back as input.
 
 use ratchetd_core::conversation::{Finish, Message, Prompt, Reply};
 use ratchetd_core::harness::ModelSettings;
 use ratchetd_core::id::digest;
 use serde_json::{Value, json};
 
-use super::error::{Failure, unless_reported};
+use super::error::{Failure, check_for_error};
 use super::wire::{self, Item, items, text};
 
-pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
+pub fn request_body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     let mut input = Vec::new();
     for message in &prompt.messages {
         match message {
-            Message::User(text) => input.push(wire::said("user", &**text)),
-            Message::Image(image) => input.push(Item::Built(json!({ "role": "user", "content": [{ "type": "input_image", "image_url": image.data_url() }] }))),
-            Message::EarlierAnswer(text) => input.push(Item::Built(json!({
+            Message::User(text) => input.push(wire::text_item("user", &**text)),
+            Message::Image(image) => {
+let part = json!({ "type": "input_image", "image_url": image.data_url() });
+input.push(Item::Json(json!({ "role": "user", "content": [part] })));
+}
+            Message::EarlierAnswer(text) => input.push(Item::Json(json!({
                 "type": "message",
                 "role": "assistant",
                 "content": [{ "type": "output_text", "text": text }],
             }))),
             Message::Assistant(reply) => input.extend(wire::replayed(&reply.raw)),
             Message::Tool(result) => input.push(match &result.call_id {
-                Some(id) => Item::Built(
+                Some(id) => Item::Json(
                     json!({ "type": "function_call_output", "call_id": id, "output": result.output }),
                 ),
-                None => wire::said("user", wire::result_as_text(result)),
+                None => wire::text_item("user", wire::result_as_text(result)),
             }),
         }
     }
@@ -48,10 +53,10 @@ pub fn body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
             "format": { "type": "json_schema", "name": "answer", "strict": true, "schema": schema },
         })),
     });
-    wire::body(model, fields, tools, "input", &input)
+    wire::request_body(model, fields, tools, "input", &input)
 }
 
-pub fn reply(mut body: Value) -> Result<Reply, Failure> {
+pub fn parse_reply(mut body: Value) -> Result<Reply, Failure> {
     let mut finish = match (
         text(&body["status"]),
         text(&body["incomplete_details"]["reason"]),
@@ -72,36 +77,38 @@ pub fn reply(mut body: Value) -> Result<Reply, Failure> {
         .and_then(Value::as_array_mut)
         .ok_or(Failure::Malformed("no response"))?;
 
-    let (mut answers, mut calls) = (Vec::<String>::new(), Vec::new());
+    let mut answers = Vec::new();
+    let mut calls = Vec::new();
     for item in output.iter_mut() {
         match text(&item["type"]) {
-            "function_call" => {
-                calls.push(wire::function_call(wire::call_id(item, "call_id"), item))
-            }
-            "message"
-                if items(&item["content"])
-                    .iter()
-                    .any(|part| part["type"] == "refusal") =>
-            {
-                finish = Finish::Declined
-            }
+            "function_call" => calls.push(wire::function_call(
+                wire::ensure_call_id(item, "call_id"),
+                item,
+            )),
+            "message" if is_refusal(item) => finish = Finish::Declined,
             "message" if item["phase"] == "final_answer" => answers = vec![output_text(item)],
             "message" => answers.push(output_text(item)),
             _ => {}
         }
     }
-    // Reasoning that led to nothing is refused when it comes back.
+    // The API refuses a history in which no output follows a reasoning item.
     let kept = output
         .iter()
         .rposition(|item| item["type"] != "reasoning")
         .map_or(0, |last| last + 1);
     Ok(Reply {
-        raw: output[..kept].iter().map(wire::raw).collect(),
+        raw: output[..kept].iter().map(wire::to_raw).collect(),
         text: answers.join("\n\n"),
         calls,
         finish,
         usage,
     })
+}
+
+fn is_refusal(message: &Value) -> bool {
+    items(&message["content"])
+        .iter()
+        .any(|part| part["type"] == "refusal")
 }
 
 fn output_text(message: &Value) -> String {
@@ -112,7 +119,7 @@ fn output_text(message: &Value) -> String {
 }
 
 /// Joins a stream's events into the body that a plain request would have got.
-pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
+pub fn assemble_stream(events: Vec<Value>) -> Result<Value, Failure> {
     let mut output = Vec::new();
     for mut event in events {
         match text(&event["type"]) {
@@ -124,7 +131,7 @@ pub fn assemble(events: Vec<Value>) -> Result<Value, Failure> {
                 if !output.is_empty() {
                     response["output"] = Value::Array(output);
                 }
-                return unless_reported(response);
+                return check_for_error(response);
             }
             _ => {}
         }

@@ -1,3 +1,5 @@
+//! Tests how each API's responses are read, and how their errors are classified.
+
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
@@ -17,7 +19,7 @@ fn response(status: u16, headers: &[(&'static str, &str)], body: String) -> net:
 }
 
 fn plain(api: Api, body: Value) -> Reply {
-    read(api, &response(200, &[], body.to_string())).unwrap()
+    read_reply(api, &response(200, &[], body.to_string())).unwrap()
 }
 
 fn streamed(api: Api, events: &[Value], end: &str) -> Result<Reply, error::Failure> {
@@ -25,7 +27,7 @@ fn streamed(api: Api, events: &[Value], end: &str) -> Result<Reply, error::Failu
         .iter()
         .map(|event| format!(": keep-alive\r\ndata: {event}\r\n\r\n"))
         .collect();
-    read(
+    read_reply(
         api,
         &response(
             200,
@@ -47,19 +49,19 @@ fn settings() -> ModelSettings {
 
 fn disposition(status: u16, headers: &[(&'static str, &str)], body: Value) -> &'static str {
     let response = response(status, headers, body.to_string());
-    match read(Api::OpenaiChat, &response)
+    match read_reply(Api::OpenaiChat, &response)
         .unwrap_err()
         .classify(&settings(), &response)
     {
         Error::ContextFull => "full",
         Error::Fault(Fault::Throttled { .. }) => "throttled",
-        Error::Fault(Fault::Transient { .. }) => "passing",
+        Error::Fault(Fault::Transient { .. }) => "transient",
         Error::Fault(Fault::Permanent { .. }) => "permanent",
     }
 }
 
 #[test]
-fn errors_are_sorted_by_whether_time_cures_them() {
+fn errors_are_classified_by_whether_a_retry_can_help() {
     let wait = &[("retry-after", "3")][..];
     for (expected, status, headers, error) in [
         (
@@ -68,14 +70,14 @@ fn errors_are_sorted_by_whether_time_cures_them() {
             wait,
             json!({ "code": "rate_limit_exceeded", "message": "see your billing_ page" }),
         ),
-        ("passing", 529, &[], json!({ "type": "overloaded_error" })),
+        ("transient", 529, &[], json!({ "type": "overloaded_error" })),
         (
-            "passing",
+            "transient",
             200,
             &[],
             json!({ "code": 502, "message": "upstream" }),
         ),
-        ("passing", 400, &[("x-should-retry", "true")], json!({})),
+        ("transient", 400, &[("x-should-retry", "true")], json!({})),
         ("permanent", 500, &[("x-should-retry", "false")], json!({})),
         (
             "permanent",
@@ -143,19 +145,19 @@ fn an_answer_that_ended_in_an_error_is_no_answer() {
     let choice = json!({ "message": { "content": "Half of" }, "finish_reason": "error", "error": { "code": 502 } });
     assert_eq!(
         disposition(200, &[], json!({ "choices": [choice] })),
-        "passing"
+        "transient"
     );
 }
 
 #[test]
-fn a_spend_limit_that_the_customer_set_is_named_in_the_cure() {
+fn a_spend_limit_error_says_to_raise_the_limit() {
     let error = json!({ "type": "invalid_request_error", "message": "You have reached your specified API usage limits." });
     let response = response(
         400,
         &[],
         json!({ "type": "error", "error": error }).to_string(),
     );
-    let fault = read(Api::Anthropic, &response)
+    let fault = read_reply(Api::Anthropic, &response)
         .unwrap_err()
         .classify(&settings(), &response);
     assert!(fault.to_string().ends_with("raise its limit."), "{fault}");
@@ -185,7 +187,7 @@ fn no_body_of_the_wrong_shape_causes_a_panic() {
     });
     for body in shapes {
         for api in [Api::OpenaiChat, Api::OpenaiResponses, Api::Anthropic] {
-            let whole = read(api, &response(200, &[], body.to_string()));
+            let whole = read_reply(api, &response(200, &[], body.to_string()));
             let stream = streamed(
                 api,
                 &[body.clone(), json!({ "type": "message_stop" })],

@@ -12,31 +12,28 @@ pub fn find(text: &str, tools: &[ToolSpec]) -> Vec<ToolCall> {
     }
     let untagged = text.replace("<tool_call>", "").replace("</tool_call>", "");
     let text = unfenced(&untagged);
-    match serde_json::Deserializer::from_str(text)
+    let parsed: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text)
         .into_iter()
-        .collect::<Result<Vec<Value>, _>>()
-    {
-        Ok(values) => {
-            let written = values.iter().flat_map(|value| {
-                value
-                    .as_array()
-                    .map_or(std::slice::from_ref(value), Vec::as_slice)
-            });
-            let calls: Vec<ToolCall> = written.map(call).collect::<Option<_>>().unwrap_or_default();
-            if calls
-                .iter()
-                .any(|call| tools.iter().any(|tool| tool.name == call.name))
-            {
-                calls
-            } else {
-                Vec::new()
-            }
-        }
-        Err(_) => broken_call(text, tools).into_iter().collect(),
+        .collect();
+    let Ok(values) = parsed else {
+        return malformed_call(text, tools).into_iter().collect();
+    };
+    let candidates = values.iter().flat_map(|value| match value {
+        Value::Array(items) => items.as_slice(),
+        single => std::slice::from_ref(single),
+    });
+    let calls: Option<Vec<ToolCall>> = candidates.map(parse_call).collect();
+    match calls {
+        Some(calls) if calls.iter().any(|call| is_offered(&call.name, tools)) => calls,
+        _ => Vec::new(),
     }
 }
 
-fn call(value: &Value) -> Option<ToolCall> {
+fn is_offered(name: &str, tools: &[ToolSpec]) -> bool {
+    tools.iter().any(|tool| tool.name == name)
+}
+
+fn parse_call(value: &Value) -> Option<ToolCall> {
     let arguments = value.get("arguments").or(value.get("parameters"))?;
     let arguments = arguments
         .as_str()
@@ -48,14 +45,16 @@ fn call(value: &Value) -> Option<ToolCall> {
     })
 }
 
-/// A call that is not JSON, such as a Python dict. It comes back as a tool error, not out as an answer.
-fn broken_call(text: &str, tools: &[ToolSpec]) -> Option<ToolCall> {
+/// Recognises a call that is not JSON, such as a Python dict, so that the model gets a tool error and the text is not
+/// published as an answer.
+fn malformed_call(text: &str, tools: &[ToolSpec]) -> Option<ToolCall> {
     let mut words = text
         .strip_prefix('{')?
         .split(|c: char| !c.is_alphanumeric() && c != '_')
         .filter(|word| !word.is_empty());
-    let (key, name) = (words.next()?, words.next()?);
-    let is_call = key == "name" && tools.iter().any(|tool| tool.name == name);
+    let key = words.next()?;
+    let name = words.next()?;
+    let is_call = key == "name" && is_offered(name, tools);
     is_call.then(|| ToolCall {
         id: None,
         name: name.to_owned(),

@@ -1,4 +1,4 @@
-//! What the three APIs share: how a body is put together, and how its pieces are read.
+//! The parts of writing a request and reading a response that the three APIs share.
 
 use std::borrow::Cow;
 
@@ -9,27 +9,28 @@ use serde::ser::{SerializeMap, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::error::{Failure, unless_reported};
+use super::error::{Failure, check_for_error};
 pub use crate::net::json::{items, text};
 
-const USUAL_BODY: usize = 16 << 10;
+const INITIAL_BODY_CAPACITY: usize = 16 << 10;
+pub const UNFINISHED_STREAM: Failure = Failure::Malformed("a stream with no end");
 
 /// One element of a conversation: a model's own turn, byte for byte, or one that we wrote.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Item<'a> {
     Replayed(&'a RawValue),
-    Said {
+    Text {
         role: &'static str,
         #[serde(skip_serializing_if = "Option::is_none")]
         tool_call_id: Option<&'a str>,
         content: Cow<'a, str>,
     },
-    Built(Value),
+    Json(Value),
 }
 
-pub fn said<'a>(role: &'static str, text: impl Into<Cow<'a, str>>) -> Item<'a> {
-    Item::Said {
+pub fn text_item<'a>(role: &'static str, text: impl Into<Cow<'a, str>>) -> Item<'a> {
+    Item::Text {
         role,
         tool_call_id: None,
         content: text.into(),
@@ -40,13 +41,14 @@ pub fn replayed(raw: &[Box<RawValue>]) -> impl Iterator<Item = Item<'_>> {
     raw.iter().map(|item| Item::Replayed(item))
 }
 
-/// The result of a call that the model wrote as text, which has no ID to answer.
+/// Words the result of a call that the model wrote as text. Such a call has no ID for a result to refer to.
 pub fn result_as_text(result: &ToolResult) -> String {
     format!("Result of your {} call:\n{}", result.tool, result.output)
 }
 
-/// A request's body: `fields` that are not null, the model's own settings, `tools`, and the conversation under `key`.
-pub fn body(
+/// Serialises a request: the `fields` that are not null, the model's own settings, the `tools`, and the
+/// `conversation` under `key`.
+pub fn request_body(
     model: &ModelSettings,
     mut fields: Value,
     tools: impl ExactSizeIterator<Item: Serialize>,
@@ -59,8 +61,8 @@ pub fn body(
     for (name, extra) in &model.extra {
         match (&mut fields[name], extra) {
             // The judge's format and an operator's effort share Anthropic's `output_config`.
-            (Value::Object(ours), Value::Object(extra)) => ours.extend(extra.clone()),
-            (ours, extra) => *ours = extra.clone(),
+            (Value::Object(field), Value::Object(extra)) => field.extend(extra.clone()),
+            (field, extra) => *field = extra.clone(),
         }
     }
     let write = |out: &mut Vec<u8>| {
@@ -81,14 +83,14 @@ pub fn body(
         map.serialize_entry(key, conversation)?;
         map.end()
     };
-    let mut body = Vec::with_capacity(USUAL_BODY);
+    let mut body = Vec::with_capacity(INITIAL_BODY_CAPACITY);
     write(&mut body).expect("JSON values always serialise");
-    // It is kept for as long as the model takes.
+    // The body stays in memory until the model has answered.
     body.shrink_to_fit();
     body
 }
 
-pub fn raw(value: &Value) -> Box<RawValue> {
+pub fn to_raw(value: &Value) -> Box<RawValue> {
     to_raw_value(value).expect("JSON values always serialise")
 }
 
@@ -96,12 +98,10 @@ pub fn tokens(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
 }
 
-/// OpenAI counts cached tokens inside the input.
+/// Reads usage as OpenAI reports it, where the count of input tokens includes the cached ones.
 pub fn openai_usage(input: &Value, details: &Value, output: &Value) -> Usage {
-    let (cached_input, cache_write) = (
-        tokens(&details["cached_tokens"]),
-        tokens(&details["cache_write_tokens"]),
-    );
+    let cached_input = tokens(&details["cached_tokens"]);
+    let cache_write = tokens(&details["cache_write_tokens"]);
     let input = tokens(input)
         .saturating_sub(cached_input)
         .saturating_sub(cache_write);
@@ -114,8 +114,8 @@ pub fn openai_usage(input: &Value, details: &Value, output: &Value) -> Usage {
     }
 }
 
-/// The call's ID under `key`. One is made up where a server sent none, since a result needs it.
-pub fn call_id(call: &mut Value, key: &str) -> String {
+/// Returns the call's ID under `key`. If the server sent none, one is generated and stored, since a result needs it.
+pub fn ensure_call_id(call: &mut Value, key: &str) -> String {
     if let Some(call) = call.as_object_mut()
         && call.get(key).is_none_or(|id| text(id).is_empty())
     {
@@ -127,8 +127,10 @@ pub fn call_id(call: &mut Value, key: &str) -> String {
     text(&call[key]).to_owned()
 }
 
-/// Reads an OpenAI function call. Ollama refuses a history whose arguments do not parse, so such arguments
-/// become `{}` in the turn: the one change ever made to what a model wrote.
+/// Reads an OpenAI function call.
+///
+/// Ollama refuses a history whose arguments do not parse, so such arguments are replaced by `{}` in the stored turn.
+/// The returned call keeps what the model wrote.
 pub fn function_call(id: String, function: &mut Value) -> ToolCall {
     let arguments = match &function["arguments"] {
         Value::String(written) => written.clone(),
@@ -155,8 +157,8 @@ pub fn append(target: &mut serde_json::Map<String, Value>, key: &str, fragment: 
     }
 }
 
-/// The data of each server-sent event. `[DONE]` becomes null.
-pub fn events(stream: &[u8]) -> Result<Vec<Value>, Failure> {
+/// Parses the data of each server-sent event as JSON. `[DONE]` becomes null.
+pub fn parse_events(stream: &[u8]) -> Result<Vec<Value>, Failure> {
     let stream = String::from_utf8_lossy(stream).replace("\r\n", "\n");
     let data = stream.split("\n\n").filter_map(|event| {
         let lines: Vec<&str> = event
@@ -167,11 +169,9 @@ pub fn events(stream: &[u8]) -> Result<Vec<Value>, Failure> {
     });
     data.map(|data| match data.trim() {
         "[DONE]" => Ok(Value::Null),
-        data => unless_reported(
+        data => check_for_error(
             serde_json::from_str(data).map_err(|_| Failure::Malformed("a broken event"))?,
         ),
     })
     .collect()
 }
-
-pub const UNFINISHED_STREAM: Failure = Failure::Malformed("a stream with no end");

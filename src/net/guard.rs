@@ -1,4 +1,4 @@
-//! The address guard, for URLs that a model, a repository or a redirect chose.
+//! Keeps requests away from private addresses, when a model, a repository or a redirect chose the URL.
 //!
 //! A name is resolved once, its addresses are checked, and those same addresses are the ones connected to.
 
@@ -10,11 +10,11 @@ use ipnet::IpNet;
 use ratchetd_core::harness::HostRule;
 use url::{Host, Url};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Loopback, private, link-local, shared, reserved and multicast ranges, and those that tunnel to IPv4.
-static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+static NON_PUBLIC_RANGES: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     let ranges = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
         192.168.0.0/16 198.18.0.0/15 224.0.0.0/3 ::/3 2001::/32 2002::/16 4000::/2 8000::/1";
     ranges
@@ -31,21 +31,19 @@ pub enum Error {
     Failed(String),
 }
 
-fn allows(address: SocketAddr, listed: &[HostRule]) -> bool {
+fn is_allowed(address: SocketAddr, listed: &[HostRule]) -> bool {
     let ip = address.ip().to_canonical();
-    !NOT_PUBLIC.iter().any(|range| range.contains(&ip))
+    !NON_PUBLIC_RANGES.iter().any(|range| range.contains(&ip))
         || listed.iter().any(|rule| rule.lists(ip, address.port()))
 }
 
-/// The addresses of `url`'s host that may be connected to.
+/// Resolves the host of `url`, and returns those of its addresses that are public or `listed`.
 pub async fn resolve(url: &Url, listed: &[HostRule]) -> Result<Vec<SocketAddr>, Error> {
-    let port = url
-        .port_or_known_default()
-        .filter(|_| matches!(url.scheme(), "http" | "https"));
-    let (host, port) = url
-        .host()
-        .zip(port)
-        .ok_or_else(|| Error::Failed("it is not an HTTP URL".to_owned()))?;
+    let is_http = matches!(url.scheme(), "http" | "https");
+    let (host, port) = match (url.host(), url.port_or_known_default()) {
+        (Some(host), Some(port)) if is_http => (host, port),
+        _ => return Err(Error::Failed("it is not an HTTP URL".to_owned())),
+    };
     let all: Vec<SocketAddr> = match host {
         Host::Ipv4(ip) => vec![(ip, port).into()],
         Host::Ipv6(ip) => vec![(ip, port).into()],
@@ -58,7 +56,7 @@ pub async fn resolve(url: &Url, listed: &[HostRule]) -> Result<Vec<SocketAddr>, 
     let allowed: Vec<SocketAddr> = all
         .iter()
         .copied()
-        .filter(|address| allows(*address, listed))
+        .filter(|address| is_allowed(*address, listed))
         .collect();
     match all.first() {
         None => Err(Error::Failed(format!("{host} has no address"))),
@@ -67,53 +65,72 @@ pub async fn resolve(url: &Url, listed: &[HostRule]) -> Result<Vec<SocketAddr>, 
     }
 }
 
-/// A GET with no credential, checked again at each redirect. The body is left for the caller to read.
+/// Sends a GET with no credentials, and checks the address again at each redirect. The caller reads the body.
 pub async fn get(url: Url, listed: &[HostRule]) -> Result<reqwest::Response, Error> {
-    follow(url, listed, Reach::Public, TIMEOUT).await
+    get_following_redirects(url, listed, Scope::Public, TIMEOUT).await
 }
 
-/// As [`get`], and no host is reached that is not listed.
+/// Does what [`get`] does, but refuses every host that is not `listed`.
 pub async fn get_listed(url: Url, listed: &[HostRule]) -> Result<reqwest::Response, Error> {
-    follow(url, listed, Reach::Listed, TIMEOUT).await
+    get_following_redirects(url, listed, Scope::Listed, TIMEOUT).await
 }
 
-/// As [`get`], for a service that the configuration puts at `home`. That host may be private, or behind the proxy.
-pub async fn get_from(home: &Url, url: Url, timeout: Duration) -> Result<reqwest::Response, Error> {
-    let own = home.host_str().zip(home.port_or_known_default());
-    let own = own.and_then(|(host, port)| HostRule::try_from(format!("{host}:{port}")).ok());
-    follow(url, own.as_slice(), Reach::PublicAnd(home), timeout).await
+/// Does what [`get`] does, on behalf of a configured `service`. Its own host may be private, or behind a proxy.
+pub async fn get_from(
+    service: &Url,
+    url: Url,
+    timeout: Duration,
+) -> Result<reqwest::Response, Error> {
+    let service_rule = host_rule(service);
+    get_following_redirects(
+        url,
+        service_rule.as_slice(),
+        Scope::PublicAndService(service),
+        timeout,
+    )
+    .await
 }
 
+/// Returns the rule that names the host and port of `url`.
+fn host_rule(url: &Url) -> Option<HostRule> {
+    let host = url.host_str()?;
+    let port = url.port_or_known_default()?;
+    HostRule::try_from(format!("{host}:{port}")).ok()
+}
+
+/// Which hosts a request, and each of its redirects, may go to.
 #[derive(Clone, Copy)]
-enum Reach<'a> {
+enum Scope<'a> {
     Public,
     Listed,
-    PublicAnd(&'a Url),
+    PublicAndService(&'a Url),
 }
 
-/// The same origin, or the same host moving to HTTPS.
-fn is_at(url: &Url, home: &Url) -> bool {
-    url.origin() == home.origin()
-        || (url.scheme() == "https" && url.port().is_none() && url.host() == home.host())
+/// Whether `url` has the origin of `service`, or is the same host on HTTPS.
+fn is_same_service(url: &Url, service: &Url) -> bool {
+    url.origin() == service.origin()
+        || (url.scheme() == "https" && url.port().is_none() && url.host() == service.host())
 }
 
-async fn follow(
+async fn get_following_redirects(
     mut url: Url,
     listed: &[HostRule],
-    reach: Reach<'_>,
+    scope: Scope<'_>,
     timeout: Duration,
 ) -> Result<reqwest::Response, Error> {
     let failed = |error| Error::Failed(super::unreachable("its server", error).to_string());
-    for _ in 0..=MOST_REDIRECTS {
-        let client = match reach {
-            Reach::Listed if !listed.iter().any(|rule| rule.names(&url)) => {
+    for _ in 0..=MAX_REDIRECTS {
+        let client = match scope {
+            Scope::Listed if !listed.iter().any(|rule| rule.names(&url)) => {
                 return Err(Error::Failed(format!(
                     "{} is not a listed host",
                     url.origin().ascii_serialization()
                 )));
             }
-            Reach::PublicAnd(home) if is_at(&url, home) => super::builder(&url),
-            Reach::Public | Reach::Listed | Reach::PublicAnd(_) => {
+            Scope::PublicAndService(service) if is_same_service(&url, service) => {
+                super::builder(&url)
+            }
+            Scope::Public | Scope::Listed | Scope::PublicAndService(_) => {
                 let addresses = resolve(&url, listed).await?;
                 // A proxy would resolve the name again, unchecked.
                 super::builder(&url)
@@ -123,11 +140,7 @@ async fn follow(
         };
         let client = client.timeout(timeout).build().map_err(failed)?;
         let response = client.get(url.clone()).send().await.map_err(failed)?;
-        let location = response
-            .headers()
-            .get("location")
-            .and_then(|location| url.join(location.to_str().ok()?).ok());
-        match location.filter(|_| response.status().is_redirection()) {
+        match super::redirect_target(&response, &url) {
             Some(next) => url = next,
             None => return Ok(response),
         }
@@ -144,7 +157,7 @@ mod tests {
             .iter()
             .map(|rule| (*rule).to_owned().try_into().unwrap())
             .collect();
-        allows(address.parse().unwrap(), &listed)
+        is_allowed(address.parse().unwrap(), &listed)
     }
 
     #[test]
@@ -187,17 +200,17 @@ mod tests {
 
     #[test]
     fn a_configured_host_is_trusted_on_its_own_port_and_on_https() {
-        let is_home = |url: &str| {
-            is_at(
+        let is_service = |url: &str| {
+            is_same_service(
                 &url.parse().unwrap(),
                 &"http://wiki.test/a".parse().unwrap(),
             )
         };
-        assert!(is_home("http://wiki.test/b") && is_home("https://wiki.test/a"));
+        assert!(is_service("http://wiki.test/b") && is_service("https://wiki.test/a"));
         assert!(
-            !is_home("http://wiki.test:81/a")
-                && !is_home("https://wiki.test:81/a")
-                && !is_home("https://a.wiki.test/")
+            !is_service("http://wiki.test:81/a")
+                && !is_service("https://wiki.test:81/a")
+                && !is_service("https://a.wiki.test/")
         );
     }
 

@@ -1,71 +1,111 @@
-//! A web page as text. It builds no tree, so the time is linear however deep the page nests.
+//! Turns a web page into text. It builds no tree, so it takes linear time however deeply the page nests.
 
-use html5gum::{DefaultEmitter, Token, Tokenizer};
+use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 use ratchetd_core::text::join;
 use url::Url;
 
-const HIDDEN: [&str; 5] = ["script", "style", "template", "noscript", "iframe"];
-const BLOCKS: &str = "address article aside blockquote br dd details div dl dt fieldset figcaption figure footer form h1 \
-                      h2 h3 h4 h5 h6 header hr li main nav ol option p pre section summary table title tr ul";
+const HIDDEN_TAGS: [&str; 5] = ["script", "style", "template", "noscript", "iframe"];
+const BLOCK_TAGS: &str = "address article aside blockquote br dd details div dl dt fieldset figcaption figure footer form \
+    h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section summary table title tr ul";
 
-/// Links are kept, as Markdown. `base` is the page's own URL. With whether it all fitted in about `limit` bytes.
+/// Returns the text of a page, and whether all of it fitted in about `limit` bytes.
+///
+/// Links are kept as Markdown, and are resolved against `base`, which is the page's own URL.
 pub fn text(html: &str, base: &Url, limit: usize) -> (String, bool) {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let (mut text, mut hidden_by, mut link, mut is_preformatted) =
-        (String::new(), None, None, false);
+    let mut writer = TextWriter::default();
     for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
-        if text.len() > limit {
+        if writer.text.len() > limit {
             break;
         }
-        let (name, attributes) = match token {
-            Token::StartTag(tag) => (tag.name, Some(tag.attributes)),
-            Token::EndTag(tag) => (tag.name, None),
-            Token::String(words) if hidden_by.is_none() => {
-                let words = String::from_utf8_lossy(&words);
-                text += &if is_preformatted {
-                    words.into_owned()
-                } else {
-                    words.replace(['\n', '\r'], " ")
-                };
-                continue;
-            }
-            _ => continue,
-        };
-        let name = String::from_utf8_lossy(&name).into_owned();
-        if hidden_by.is_some() {
-            hidden_by.take_if(|hider| *hider == name && attributes.is_none());
-            continue;
-        }
-        if BLOCKS.split_whitespace().any(|block| block == name) {
-            text.push('\n');
-        }
-        match (name.as_str(), attributes) {
-            (hider, Some(_)) if HIDDEN.contains(&hider) => hidden_by = Some(name),
-            ("pre", attributes) => is_preformatted = attributes.is_some(),
-            ("li", Some(_)) => text += "- ",
-            ("td" | "th", Some(_)) => text += " | ",
-            ("a", Some(attributes)) => {
-                let target = attributes
-                    .get(b"href".as_slice())
-                    .map(|href| String::from_utf8_lossy(href));
-                link = target
-                    .filter(|href| !href.starts_with('#'))
-                    .map(String::from);
-                text.extend(link.as_ref().map(|_| '['));
-            }
-            ("a", None) => text.extend(
-                link.take()
-                    .map(|href| format!("]({})", base.join(&href).map_or(href, String::from))),
-            ),
+        match token {
+            Token::StartTag(tag) => writer.start_tag(&tag),
+            Token::EndTag(tag) => writer.end_tag(&String::from_utf8_lossy(&tag.name), base),
+            Token::String(words) => writer.words(&String::from_utf8_lossy(&words)),
             _ => {}
         }
     }
-    let lines = text
+    let lines = writer
+        .text
         .lines()
         .map(|line| join(line.split_whitespace(), " "))
         .filter(|line| !line.is_empty());
-    (join(lines, "\n"), text.len() <= limit)
+    (join(lines, "\n"), writer.text.len() <= limit)
+}
+
+#[derive(Default)]
+struct TextWriter {
+    text: String,
+    /// The name of the open element whose content is being skipped.
+    hidden_by: Option<String>,
+    /// The target of the open link.
+    link: Option<String>,
+    is_preformatted: bool,
+}
+
+impl TextWriter {
+    fn start_tag(&mut self, tag: &StartTag<()>) {
+        if self.hidden_by.is_some() {
+            return;
+        }
+        let name = String::from_utf8_lossy(&tag.name);
+        self.break_line_at_block(&name);
+        match &*name {
+            name if HIDDEN_TAGS.contains(&name) => self.hidden_by = Some(name.to_owned()),
+            "pre" => self.is_preformatted = true,
+            "li" => self.text += "- ",
+            "td" | "th" => self.text += " | ",
+            "a" => {
+                self.link = link_target(tag);
+                if self.link.is_some() {
+                    self.text.push('[');
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn end_tag(&mut self, name: &str, base: &Url) {
+        if let Some(hidden_by) = &self.hidden_by {
+            if hidden_by == name {
+                self.hidden_by = None;
+            }
+            return;
+        }
+        self.break_line_at_block(name);
+        if name == "pre" {
+            self.is_preformatted = false;
+        } else if name == "a"
+            && let Some(href) = self.link.take()
+        {
+            let target = base.join(&href).map_or(href, String::from);
+            self.text += &format!("]({target})");
+        }
+    }
+
+    fn words(&mut self, words: &str) {
+        if self.hidden_by.is_some() {
+            return;
+        }
+        if self.is_preformatted {
+            self.text += words;
+        } else {
+            self.text += &words.replace(['\n', '\r'], " ");
+        }
+    }
+
+    fn break_line_at_block(&mut self, tag_name: &str) {
+        if BLOCK_TAGS.split_whitespace().any(|block| block == tag_name) {
+            self.text.push('\n');
+        }
+    }
+}
+
+/// Returns the `href` of a link, unless it points into the same page.
+fn link_target(tag: &StartTag<()>) -> Option<String> {
+    let href = String::from_utf8_lossy(tag.attributes.get(b"href".as_slice())?);
+    (!href.starts_with('#')).then(|| href.into_owned())
 }
 
 #[cfg(test)]

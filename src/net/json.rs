@@ -2,18 +2,20 @@
 
 use serde_json::Value;
 
+/// Returns the string in `value`, or an empty one.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// `None` if it is empty.
+/// Returns the string in `value`, unless it is missing or empty.
 pub fn some_text(value: &Value) -> Option<String> {
-    value
-        .as_str()
-        .filter(|text| !text.is_empty())
-        .map(str::to_owned)
+    match text(value) {
+        "" => None,
+        text => Some(text.to_owned()),
+    }
 }
 
+/// Returns the elements of `value`, or none if it is not an array.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

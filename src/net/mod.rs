@@ -13,7 +13,7 @@ use anyhow::Context;
 use chrono::{DateTime, Utc};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::text::{excerpt, join};
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
@@ -21,22 +21,23 @@ use url::{Host, Url};
 
 const USER_AGENT: &str = concat!("ratchetd/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const LARGEST_RESPONSE: usize = 64 << 20;
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
 
-/// A client for the service at `url`.
+/// Builds a client for the service at `url`.
 pub fn client(url: &Url) -> anyhow::Result<Client> {
     builder(url)
         .build()
         .context("cannot set up HTTPS; install the system's CA certificates")
 }
 
+/// Starts building a client for `url`, for a caller that needs more settings than [`client`] has.
 pub fn builder(url: &Url) -> ClientBuilder {
     let mut builder = Client::builder()
         .user_agent(USER_AGENT)
         .connect_timeout(CONNECT_TIMEOUT)
         .redirect(reqwest::redirect::Policy::none());
     if is_loopback(url) {
-        // A proxy's loopback is not ours.
+        // Through a proxy, the request would go to the loopback of the proxy's machine.
         builder = builder.no_proxy();
         if url.scheme() == "http" {
             // Loading the system's certificates is most of the cost of starting.
@@ -44,6 +45,15 @@ pub fn builder(url: &Url) -> ClientBuilder {
         }
     }
     builder
+}
+
+/// Returns the URL that `response` redirects to, if it is a redirect. A relative one is resolved against `base`.
+pub fn redirect_target(response: &reqwest::Response, base: &Url) -> Option<Url> {
+    if !response.status().is_redirection() {
+        return None;
+    }
+    let location = response.headers().get(LOCATION)?.to_str().ok()?;
+    base.join(location).ok()
 }
 
 pub fn is_loopback(url: &Url) -> bool {
@@ -54,7 +64,7 @@ pub fn is_loopback(url: &Url) -> bool {
     })
 }
 
-/// A header value that is kept out of debug output.
+/// Builds a header value that is hidden from debug output.
 pub fn secret_header(prefix: &str, secret: &SecretString) -> Result<HeaderValue, Fault> {
     let mut value =
         HeaderValue::try_from(format!("{prefix}{}", secret.expose_secret())).map_err(|_| {
@@ -67,6 +77,7 @@ pub fn secret_header(prefix: &str, secret: &SecretString) -> Result<HeaderValue,
     Ok(value)
 }
 
+/// A response whose body has been read.
 #[derive(Clone)]
 pub struct Response {
     pub status: StatusCode,
@@ -74,12 +85,12 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
-/// Sends a request and reads the whole answer. `service` names the other side in faults.
+/// Sends a request and reads the whole response. `service` names the other side in faults.
 pub async fn send(service: &str, request: RequestBuilder) -> Result<Response, Fault> {
-    send_within(service, request, LARGEST_RESPONSE).await
+    send_within(service, request, MAX_RESPONSE_BYTES).await
 }
 
-/// As [`send`], for an answer of at most `limit` bytes.
+/// Does what [`send`] does, but fails if the body is larger than `limit` bytes.
 pub async fn send_within(
     service: &str,
     request: RequestBuilder,
@@ -92,7 +103,7 @@ pub async fn send_within(
     read_within(service, response, limit).await
 }
 
-/// Reads the whole of an answer of at most `limit` bytes.
+/// Reads a whole response, and fails if the body is larger than `limit` bytes.
 pub async fn read_within(
     service: &str,
     mut response: reqwest::Response,
@@ -119,7 +130,7 @@ pub async fn read_within(
     })
 }
 
-/// Without the URL, which may be a secret.
+/// Turns a transport error into a fault. The URL is left out, because it may be a secret.
 pub fn unreachable(service: &str, error: reqwest::Error) -> Fault {
     if error.is_timeout() {
         return Fault::transient(format!("{service} did not answer in time"));
@@ -136,11 +147,12 @@ impl Response {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// The body as JSON, or null.
+    /// Returns the body as JSON, or null if it is not JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
+    /// Returns the start of the body, for an error message.
     pub fn excerpt(&self) -> String {
         excerpt(
             &String::from_utf8_lossy(&self.body[..self.body.len().min(4096)]),
@@ -148,21 +160,18 @@ impl Response {
         )
     }
 
-    /// The server's time.
+    /// Returns the server's time, from the `Date` header.
     pub fn date(&self) -> Option<DateTime<Utc>> {
-        Some(
-            DateTime::parse_from_rfc2822(self.header("date")?)
-                .ok()?
-                .to_utc(),
-        )
+        self.date_header("date")
     }
 
     pub fn is_worth_retrying(&self) -> bool {
         matches!(self.status.as_u16(), 408 | 409 | 429 | 500..)
     }
 
-    /// The fault for an answer that is worth retrying. Only for a request that is safe to repeat: a 5xx can name a
-    /// wait and still have taken effect.
+    /// Returns the fault for a response that is worth retrying.
+    ///
+    /// Use it only for a request that is safe to repeat, because a 5xx can name a wait and still have taken effect.
     pub fn try_again(&self, cause: String) -> Fault {
         match self.retry_after() {
             Some(wait) => Fault::Throttled { cause, wait },
@@ -170,17 +179,26 @@ impl Response {
         }
     }
 
-    /// The wait that the server asked for, in milliseconds, in seconds or as a date.
+    /// Returns the wait that the server asked for, whether in milliseconds, in seconds or as a date.
     pub fn retry_after(&self) -> Option<Duration> {
-        let seconds = |name, unit: f64| {
-            Duration::try_from_secs_f64(self.header(name)?.parse::<f64>().ok()? * unit).ok()
-        };
-        seconds("retry-after-ms", 0.001)
-            .or_else(|| seconds("retry-after", 1.0))
-            .or_else(|| {
-                let date = DateTime::parse_from_rfc2822(self.header("retry-after")?).ok()?;
-                (date.to_utc() - Utc::now()).to_std().ok()
-            })
+        if let Some(wait) = self.duration_header("retry-after-ms", 0.001) {
+            return Some(wait);
+        }
+        if let Some(wait) = self.duration_header("retry-after", 1.0) {
+            return Some(wait);
+        }
+        let until = self.date_header("retry-after")?;
+        (until - Utc::now()).to_std().ok()
+    }
+
+    fn duration_header(&self, name: &str, seconds_per_unit: f64) -> Option<Duration> {
+        let units: f64 = self.header(name)?.parse().ok()?;
+        Duration::try_from_secs_f64(units * seconds_per_unit).ok()
+    }
+
+    fn date_header(&self, name: &str) -> Option<DateTime<Utc>> {
+        let date = DateTime::parse_from_rfc2822(self.header(name)?).ok()?;
+        Some(date.to_utc())
     }
 }
 

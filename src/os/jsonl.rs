@@ -4,24 +4,29 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-/// The current one, and `.1` to `.4`.
-const FILES: usize = 5;
+/// This counts the current file, and the older ones that end in `.1` to `.4`.
+const MAX_FILES: usize = 5;
 
 #[derive(Clone)]
 pub struct Rotated {
     pub path: PathBuf,
+    /// The file is rotated before a line would take it over this many bytes.
     pub largest_file: u64,
 }
 
 impl Rotated {
     pub fn append(&self, record: &impl serde::Serialize) -> io::Result<()> {
         let line = serde_json::to_string(record)? + "\n";
-        let turn = File::open(self.path.parent().unwrap_or(Path::new("/")))?;
-        turn.lock()?;
+        // The folder is locked rather than the file, because rotation renames the file.
+        let folder_lock = File::open(self.path.parent().unwrap_or(Path::new("/")))?;
+        folder_lock.lock()?;
         if fs::metadata(&self.path)
             .is_ok_and(|file| file.len() + line.len() as u64 > self.largest_file)
         {
-            for age in (1..FILES).rev().filter(|age| self.file(age - 1).exists()) {
+            for age in (1..MAX_FILES)
+                .rev()
+                .filter(|age| self.file(age - 1).exists())
+            {
                 fs::rename(self.file(age - 1), self.file(age))?;
             }
         }

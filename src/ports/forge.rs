@@ -1,12 +1,13 @@
 //! A forge: a service that hosts git repositories, with their pull requests and checks.
 
 use async_trait::async_trait;
-use ratchetd_core::event::{ForgeEvent, RepoName, RepoPattern, Repository, Service, Timestamp};
+use ratchetd_core::event::{
+    Conversation, ForgeEvent, RepoName, RepoPattern, Repository, Service, Timestamp,
+};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
-use ratchetd_core::message::Conversation;
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{Fate, Pull};
+use ratchetd_core::run::{Pull, PullState};
 use ratchetd_core::text::{clip, tail};
 use secrecy::SecretString;
 
@@ -131,7 +132,7 @@ pub trait Checks {
 /// A pull request as it is now.
 pub struct PullDetails {
     pub pull: Pull,
-    pub fate: Fate,
+    pub fate: PullState,
     /// The commit at its head.
     pub head: String,
     pub title: String,

@@ -3,9 +3,9 @@
 //! A message that is sent again has the same key, by which its receiver can tell a repeat.
 
 use async_trait::async_trait;
+use ratchetd_core::event::Envelope;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
-use ratchetd_core::message::Envelope;
 
 #[async_trait]
 pub trait Mailer: Send + Sync {

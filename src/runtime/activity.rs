@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::Utc;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::id::RunId;
-use ratchetd_core::run::Troubles;
+use ratchetd_core::run::Symptoms;
 use ratchetd_core::text::excerpt;
 use serde::{Deserialize, Serialize};
 
@@ -131,7 +131,7 @@ impl Activity {
     }
 
     /// Those that last, and the notes that were made `within` this time.
-    pub fn warnings(&self, within: Duration) -> Troubles {
+    pub fn warnings(&self, within: Duration) -> Symptoms {
         let state = self.state();
         let recent = state
             .warnings

@@ -1,22 +1,22 @@
-//! What a command gets from the machine: a few variables, and the system's programs and toolchains to read.
+//! Decides what a command gets from the machine: a few variables, and read access to the system and its toolchains.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Place;
+use super::folders::CommandFolders;
 
-const SYSTEM: &str =
+const SYSTEM_PATHS: &str =
     "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /sys/devices/system/cpu /sys/fs/cgroup";
-/// Not all of `/etc`, which holds keys that a daemon's user may be able to read.
-const IN_ETC: &str = "alternatives ca-certificates crypto-policies fonts gai.conf group host.conf hosts ld.so.cache \
+/// The rest of `/etc` is left out, because it holds keys that the daemon's user may be able to read.
+const ETC_PATHS: &str = "alternatives ca-certificates crypto-policies fonts gai.conf group host.conf hosts ld.so.cache \
     ld.so.conf ld.so.conf.d locale.alias localtime magic mailcap mime.types apache2/mime.types nsswitch.conf passwd \
     perl pki/ca-trust pki/tls/certs protocols resolv.conf services shells ssl/cert.pem ssl/certs ssl/openssl.cnf \
     terminfo timezone";
 /// Programs that are often links into an installation somewhere else.
 const LINKED_PROGRAMS: &str = "python3 uv poetry node npm pnpm yarn cargo go mdbook git make";
-/// Beside a `bin` folder on `PATH`.
-const BESIDE_BIN: &str = "lib lib64 libexec include pkg conf pyvenv.cfg";
-/// Version managers: the variable that names each one's folder, and its usual place in the home folder.
+/// The parts of an installation that lie beside its `bin` folder.
+const SIBLINGS_OF_BIN: &str = "lib lib64 libexec include pkg conf pyvenv.cfg";
+/// For each version manager, the variable that names its folder, and its default path under the home folder.
 const TOOLCHAINS: [(&str, &str); 6] = [
     ("RUSTUP_HOME", ".rustup"),
     ("PYENV_ROOT", ".pyenv"),
@@ -25,11 +25,11 @@ const TOOLCHAINS: [(&str, &str); 6] = [
     ("VOLTA_HOME", ".volta"),
     ("ASDF_DATA_DIR", ".asdf"),
 ];
-const INHERITED: &str = "PATH LANG LC_ALL TZ JAVA_HOME GOROOT PYENV_VERSION";
-/// `NO_COLOR` is not among them, since projects' own tests depend on it. Colours are taken out of the output instead.
-const FIXED: [(&str, &str); 5] = [
+const INHERITED_VARIABLES: &str = "PATH LANG LC_ALL TZ JAVA_HOME GOROOT PYENV_VERSION";
+/// `NO_COLOR` is not set, because projects' own tests depend on it. Colours are stripped from the output instead.
+const FIXED_VARIABLES: [(&str, &str); 5] = [
     ("CI", "true"),
-    // These programs stop at a file of the system's settings that they may not read.
+    // These programs fail if a system-wide settings file exists and they may not read it.
     ("GIT_CONFIG_NOSYSTEM", "1"),
     ("GIT_ATTR_NOSYSTEM", "1"),
     ("UV_NO_SYSTEM_CONFIG", "1"),
@@ -37,56 +37,61 @@ const FIXED: [(&str, &str); 5] = [
     ("UV_LINK_MODE", "copy"),
 ];
 
-fn toolchains() -> impl Iterator<Item = (&'static str, PathBuf)> {
-    let place = |(name, usual): (&'static str, &str)| {
-        let folder = std::env::var_os(name)
-            .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(usual)))?;
-        folder.is_dir().then_some((name, folder))
-    };
-    TOOLCHAINS.into_iter().filter_map(place)
+/// Returns the variables that every sandboxed command gets.
+pub fn base_variables(folders: &CommandFolders) -> BTreeMap<String, String> {
+    let mut variables = BTreeMap::new();
+    for name in INHERITED_VARIABLES.split(' ') {
+        if let Ok(value) = std::env::var(name) {
+            variables.insert(name.to_owned(), value);
+        }
+    }
+    let mut paths: Vec<_> = toolchains().collect();
+    // Python looks for packages installed with `--user` under `HOME`, which the command gets a new value for.
+    if let Some(home) = std::env::home_dir() {
+        paths.push(("PYTHONUSERBASE", home.join(".local")));
+    }
+    paths.push(("HOME", folders.home()));
+    paths.push(("TMPDIR", folders.tmp()));
+    for (name, path) in paths {
+        variables.insert(name.to_owned(), path.display().to_string());
+    }
+    for (name, value) in FIXED_VARIABLES {
+        variables.insert(name.to_owned(), value.to_owned());
+    }
+    variables
 }
 
-pub fn variables(place: &Place) -> BTreeMap<String, String> {
-    let inherited = INHERITED
-        .split(' ')
-        .filter_map(|name| Some((name, std::env::var(name).ok()?)));
-    // Python finds packages installed with `--user` by the home folder, which is now another.
-    let python = std::env::home_dir().map(|home| ("PYTHONUSERBASE", home.join(".local")));
-    let folders = toolchains()
-        .chain(python)
-        .chain([("HOME", place.home()), ("TMPDIR", place.tmp())]);
-    let fixed = FIXED.map(|(name, value)| (name, value.to_owned()));
-    let all = inherited
-        .chain(folders.map(|(name, path)| (name, path.display().to_string())))
-        .chain(fixed);
-    all.map(|(name, value)| (name.to_owned(), value)).collect()
+/// Returns this process's own variables, except those that are not Unicode.
+pub fn own_variables() -> BTreeMap<String, String> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
 }
 
-/// The system, the toolchains and what the operator `listed`, less whatever of them is `private`.
-pub fn readable(listed: &[PathBuf], private: &[PathBuf]) -> Vec<PathBuf> {
-    let mut wanted: Vec<PathBuf> = SYSTEM.split_whitespace().map(PathBuf::from).collect();
+/// Returns the paths of the system, the toolchains and those that the operator `listed`, except what is `private`.
+pub fn readable_paths(listed: &[PathBuf], private: &[PathBuf]) -> Vec<PathBuf> {
+    let mut wanted: Vec<PathBuf> = SYSTEM_PATHS.split_whitespace().map(PathBuf::from).collect();
     wanted.extend(
-        IN_ETC
+        ETC_PATHS
             .split_whitespace()
             .map(|name| Path::new("/etc").join(name)),
     );
-    wanted.extend(children(Path::new("/etc")).filter(|path| describes_system(path)));
+    wanted.extend(folder_entries(Path::new("/etc")).filter(|path| describes_system(path)));
     wanted.extend(toolchains().map(|(_, folder)| folder));
-    let is_shared = |folder: &PathBuf| {
-        [
-            std::env::home_dir().unwrap_or_default(),
-            std::env::temp_dir(),
-        ]
-        .iter()
-        .any(|shared| shared.starts_with(folder))
-    };
+    // A folder on `PATH` that holds the home or the temporary folder would expose far more than programs.
+    let shared_folders = [
+        std::env::home_dir().unwrap_or_default(),
+        std::env::temp_dir(),
+    ];
     let linked = LINKED_PROGRAMS
         .split_whitespace()
         .filter_map(find_program)
         .filter_map(|program| program.parent().map(Path::to_owned));
     for folder in search_path().into_iter().chain(linked) {
-        if is_shared(&folder) {
+        if shared_folders
+            .iter()
+            .any(|shared| shared.starts_with(&folder))
+        {
             continue;
         }
         // Go compiles its standard library from the source that lies beside it.
@@ -95,7 +100,7 @@ pub fn readable(listed: &[PathBuf], private: &[PathBuf]) -> Vec<PathBuf> {
         }
         if folder.ends_with("bin") {
             wanted.extend(
-                BESIDE_BIN
+                SIBLINGS_OF_BIN
                     .split_whitespace()
                     .map(|name| folder.with_file_name(name)),
             );
@@ -103,21 +108,21 @@ pub fn readable(listed: &[PathBuf], private: &[PathBuf]) -> Vec<PathBuf> {
         wanted.push(folder);
     }
     wanted.extend_from_slice(listed);
-    public(&wanted, private)
+    public_paths(&wanted, private)
 }
 
-/// Those of `wanted` that exist, less whatever of them is `private`.
-pub fn public(wanted: &[PathBuf], private: &[PathBuf]) -> Vec<PathBuf> {
-    let real = |paths: &[PathBuf]| {
+/// Returns the real paths of those of `wanted` that exist, except what is `private`.
+pub fn public_paths(wanted: &[PathBuf], private: &[PathBuf]) -> Vec<PathBuf> {
+    let canonicalize = |paths: &[PathBuf]| {
         paths
             .iter()
             .filter_map(|path| path.canonicalize().ok())
             .collect::<Vec<_>>()
     };
-    let private = real(private);
-    let mut readable: Vec<PathBuf> = real(wanted)
+    let private = canonicalize(private);
+    let mut readable: Vec<PathBuf> = canonicalize(wanted)
         .into_iter()
-        .flat_map(|path| without(path, &private))
+        .flat_map(|path| exclude_private(path, &private))
         .collect();
     readable.sort();
     readable.dedup_by(|later, earlier| later.starts_with(earlier));
@@ -127,9 +132,23 @@ pub fn public(wanted: &[PathBuf], private: &[PathBuf]) -> Vec<PathBuf> {
 /// Whether a file in `/etc` names the distribution, or holds a language's settings.
 fn describes_system(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let starts = ["java-", "python3"];
-    let ends = ["-release", "-version", "_version"];
-    starts.iter().any(|start| name.starts_with(start)) || ends.iter().any(|end| name.ends_with(end))
+    let prefixes = ["java-", "python3"];
+    let suffixes = ["-release", "-version", "_version"];
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+        || suffixes.iter().any(|suffix| name.ends_with(suffix))
+}
+
+/// Returns the variable and the folder of each version manager that is installed.
+fn toolchains() -> impl Iterator<Item = (&'static str, PathBuf)> {
+    TOOLCHAINS
+        .into_iter()
+        .filter_map(|(variable, default_path)| {
+            let folder = match std::env::var_os(variable) {
+                Some(folder) => PathBuf::from(folder),
+                None => std::env::home_dir()?.join(default_path),
+            };
+            folder.is_dir().then_some((variable, folder))
+        })
 }
 
 fn search_path() -> Vec<PathBuf> {
@@ -138,13 +157,13 @@ fn search_path() -> Vec<PathBuf> {
     folders.filter(|folder| folder.is_absolute()).collect()
 }
 
-/// The file that `name` runs on this machine, with links followed.
+/// Finds `name` on `PATH`, and returns its real path.
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let mut candidates = search_path().into_iter().map(|folder| folder.join(name));
     candidates.find(|path| path.is_file())?.canonicalize().ok()
 }
 
-/// Text that changes when a toolchain is installed, upgraded or removed.
+/// Returns text that changes when a toolchain is installed, upgraded or removed.
 pub fn toolchain_fingerprint() -> String {
     let mut files: Vec<PathBuf> = LINKED_PROGRAMS
         .split_whitespace()
@@ -155,28 +174,30 @@ pub fn toolchain_fingerprint() -> String {
         files.extend(["settings.toml", "version"].map(|name| folder.join(name)));
     }
     let describe = |file: &PathBuf| {
-        let modified = file.metadata().and_then(|found| found.modified());
+        let modified = file.metadata().and_then(|metadata| metadata.modified());
         format!("{} {:?}\n", file.display(), modified.ok())
     };
     files.iter().map(describe).collect()
 }
 
-/// Landlock can only allow, so a folder that holds something private is allowed child by child.
-fn without(path: PathBuf, private: &[PathBuf]) -> Vec<PathBuf> {
+/// Returns paths that cover all of `path` that is not `private`.
+///
+/// Landlock has no rule that denies, so a folder that holds something private is allowed child by child.
+fn exclude_private(path: PathBuf, private: &[PathBuf]) -> Vec<PathBuf> {
     if private.contains(&path) {
         Vec::new()
     } else if private.iter().any(|inner| inner.starts_with(&path)) {
-        children(&path)
+        folder_entries(&path)
             .filter(|child| !child.is_symlink())
-            .flat_map(|child| without(child, private))
+            .flat_map(|child| exclude_private(child, private))
             .collect()
     } else {
         vec![path]
     }
 }
 
-/// It is empty if `folder` cannot be read.
-pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+/// Returns the path of each entry in `folder`, or none if it cannot be read.
+pub fn folder_entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder)
         .into_iter()
         .flatten()

@@ -1,3 +1,5 @@
+//! Fuzzes the redaction and the truncation of output.
+
 use futures_util::FutureExt;
 use ratchetd_core::redact::Redactor;
 use ratchetd_fuzzing::fuzz;
@@ -15,10 +17,8 @@ const SEEDS: [&str; 3] = [
 #[test]
 fn redaction() {
     fuzz(&SEEDS, |input| {
-        let (redactor, text) = (
-            Redactor::new([SECRET.into()], Vec::new()),
-            String::from_utf8_lossy(input),
-        );
+        let redactor = Redactor::new([SECRET.into()], Vec::new());
+        let text = String::from_utf8_lossy(input);
         assert!(!redactor.mask(&text).contains(SECRET));
         let shown = redactor.redact(&format!(
             "{text} {SECRET}\n. ghp_0123456789abcdefghij\n{text}"
@@ -38,13 +38,11 @@ fn truncation() {
         let [times, at, text @ ..] = input else {
             return;
         };
-        let (redactor, output) = (
-            Redactor::new([SECRET.into()], Vec::new()),
-            text.repeat((*times).into()),
-        );
+        let redactor = Redactor::new([SECRET.into()], Vec::new());
+        let output = text.repeat((*times).into());
         let shown = |at: usize| {
-            let (mut capture, (first, second)) =
-                (Capture::new(&redactor, false), output.split_at(at));
+            let mut capture = Capture::new(&redactor, false);
+            let (first, second) = output.split_at(at);
             capture.read(first.chain(second)).now_or_never().unwrap();
             capture.finish()
         };

@@ -1,4 +1,11 @@
-//! What the daemon and a helper say to each other, on a socket. Secrets go this way, and in no argument list.
+//! The messages between the daemon and a supervisor, which share a socket. Secrets travel this way, and never in an
+//! argument list.
+//!
+//! 1. The daemon sends a [`CommandSpec`] as one line of JSON.
+//! 2. If the command has a proxy, the supervisor sends one space, with the [`ProxySockets`] attached.
+//! 3. The supervisor sends a [`Report`] as JSON, and exits. The daemon cancels the command by hanging up before that.
+//!
+//! Both sides are the same binary, so the format needs no version.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
@@ -16,20 +23,26 @@ use rustix::net::{
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 
+use super::gap::Gap;
+
+/// The first argument by which this program knows to act as a supervisor.
+pub const HELPER_ARGUMENT: &str = "__supervise";
+
+/// Everything that a supervisor needs to run one command.
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct CommandSpec {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
     pub env: BTreeMap<String, String>,
-    /// Its standard input.
+    /// The text for the command's standard input.
     pub input: Option<String>,
-    /// A named pipe, in place of `input`.
+    /// A named pipe to use as standard input, in place of `input`.
     pub input_pipe: Option<PathBuf>,
-    /// The helper holds a lock on this folder until the whole tree has ended.
-    pub root: PathBuf,
+    /// The supervisor holds a shared lock on this folder until the whole process tree has ended.
+    pub lock_folder: PathBuf,
     pub has_proxy: bool,
     pub limits: Limits,
-    /// `None` under the operator's wrapper, and with the sandbox off.
+    /// This is `None` under an operator's wrapper, and when the sandbox is off.
     pub confinement: Option<Confinement>,
 }
 
@@ -44,57 +57,67 @@ pub struct Limits {
 #[derive(Serialize, Deserialize)]
 pub struct Confinement {
     pub readable: Vec<PathBuf>,
-    pub writable: Vec<Writable>,
+    pub writable: Vec<WritableFolder>,
+    /// Whether to run the command in new namespaces.
     pub namespaces: bool,
+    /// Whether the command may use the machine's network freely.
     pub direct_network: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Writable {
-    pub folder: PathBuf,
+pub struct WritableFolder {
+    pub path: PathBuf,
+    /// The path at which the command sees it.
     pub seen_at: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    /// The exit code, or why there is none.
-    Ended {
-        exit: Result<i32, String>,
-        gaps: Vec<String>,
-    },
-    /// Nothing ran. A helper cannot leave a namespace again, so the daemon starts another.
+    Ended(Ending),
+    /// Namespaces could not be set up, and nothing ran. A process cannot leave a namespace, so trying again without
+    /// them takes a new supervisor.
     NoNamespaces(String),
+    /// This machine cannot confine the command, and nothing ran.
     Unconfinable(String),
 }
 
-/// What a helper hands to the daemon, so that the daemon can be its command's proxy.
-pub struct ProxySockets {
-    /// It listens where the command can reach it.
-    pub listener: TcpListener,
-    /// The helper answers [`ask_for_connection`] on this.
-    pub helper: UnixStream,
+#[derive(Serialize, Deserialize)]
+pub struct Ending {
+    /// The exit code, or the reason why there is none.
+    pub exit: Result<i32, String>,
+    pub gaps: Vec<Gap>,
 }
 
-/// The daemon's side: sends the order, has `serve` run the proxy if one is handed over, and awaits the report.
+/// The sockets that a supervisor hands over, so that the daemon can act as its command's proxy.
+pub struct ProxySockets {
+    /// This listens at an address that the command can reach.
+    pub listener: TcpListener,
+    /// The supervisor answers [`request_connection`] on this socket.
+    pub supervisor: UnixStream,
+}
+
+/// Plays the daemon's side: sends `spec`, runs `serve` if proxy sockets arrive, and waits for the report.
 pub async fn exchange<F: Future<Output = io::Result<()>>>(
     socket: UnixStream,
-    order: &Order,
+    spec: &CommandSpec,
     serve: impl FnOnce(ProxySockets) -> F,
 ) -> io::Result<Option<Report>> {
     socket.set_nonblocking(true)?;
     let mut socket = tokio::net::UnixStream::from_std(socket)?;
     socket
-        .write_all(format!("{}\n", serde_json::to_string(order)?).as_bytes())
+        .write_all(format!("{}\n", serde_json::to_string(spec)?).as_bytes())
         .await?;
     let mut report = Vec::new();
     let descriptors = socket
-        .async_io(Interest::READABLE, || receive(&socket, &mut report))
+        .async_io(Interest::READABLE, || {
+            receive_descriptors(&socket, &mut report)
+        })
         .await?;
     match <[OwnedFd; 2]>::try_from(descriptors) {
-        Ok([listener, helper]) => {
+        Ok([listener, supervisor]) => {
             let sockets = ProxySockets {
                 listener: listener.into(),
-                helper: helper.into(),
+                supervisor: supervisor.into(),
             };
             tokio::select! {
                 read = socket.read_to_end(&mut report) => drop(read?),
@@ -106,21 +129,21 @@ pub async fn exchange<F: Future<Output = io::Result<()>>>(
     Ok(serde_json::from_slice(&report).ok())
 }
 
-pub fn read_order(socket: &UnixStream) -> io::Result<Order> {
+pub fn read_spec(socket: &UnixStream) -> io::Result<CommandSpec> {
     let mut line = String::new();
     io::BufReader::new(socket).read_line(&mut line)?;
     Ok(serde_json::from_str(&line)?)
 }
 
-/// Asks a helper for a connection to a server that its command started. `None` if there is none on `port`.
-pub fn ask_for_connection(mut helper: &UnixStream, port: u16) -> io::Result<Option<TcpStream>> {
-    helper.write_all(&port.to_be_bytes())?;
-    let mut descriptors = receive(helper, &mut Vec::new())?;
+/// Asks a supervisor for a connection to a server that its command started. Returns `None` if none is on `port`.
+pub fn request_connection(mut supervisor: &UnixStream, port: u16) -> io::Result<Option<TcpStream>> {
+    supervisor.write_all(&port.to_be_bytes())?;
+    let mut descriptors = receive_descriptors(supervisor, &mut Vec::new())?;
     Ok(descriptors.pop().map(TcpStream::from))
 }
 
-/// The helper's side of [`ask_for_connection`]. It returns when the daemon hangs up.
-pub fn give_connections(
+/// Plays the supervisor's side of [`request_connection`], until the daemon hangs up.
+pub fn serve_connections(
     mut daemon: &UnixStream,
     connect: impl Fn(u16) -> Option<TcpStream>,
 ) -> io::Result<()> {
@@ -128,40 +151,40 @@ pub fn give_connections(
         let mut port = [0; 2];
         daemon.read_exact(&mut port)?;
         match connect(u16::from_be_bytes(port)) {
-            Some(connection) => send(daemon, &[connection.as_fd()])?,
-            None => send(daemon, &[])?,
+            Some(connection) => send_descriptors(daemon, &[connection.as_fd()])?,
+            None => send_descriptors(daemon, &[])?,
         }
     }
 }
 
 /// Sends one space, and up to two descriptors with it.
-pub fn send(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+pub fn send_descriptors(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-    let mut extra = SendAncillaryBuffer::new(&mut space);
-    extra.push(SendAncillaryMessage::ScmRights(descriptors));
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
     rustix::net::sendmsg(
         socket,
         &[IoSlice::new(b" ")],
-        &mut extra,
+        &mut ancillary,
         SendFlags::empty(),
     )?;
     Ok(())
 }
 
-/// Adds one byte to `into`, and returns the descriptors that came with it.
-pub fn receive(socket: impl AsFd, into: &mut Vec<u8>) -> io::Result<Vec<OwnedFd>> {
+/// Reads one byte into `buffer`, and returns the descriptors that came with it.
+pub fn receive_descriptors(socket: impl AsFd, buffer: &mut Vec<u8>) -> io::Result<Vec<OwnedFd>> {
     let mut byte = [0];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-    let mut extra = RecvAncillaryBuffer::new(&mut space);
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let received = rustix::net::recvmsg(
         socket,
         &mut [IoSliceMut::new(&mut byte)],
-        &mut extra,
+        &mut ancillary,
         RecvFlags::CMSG_CLOEXEC,
     )?;
-    into.extend(&byte[..received.bytes]);
+    buffer.extend(&byte[..received.bytes]);
     let mut descriptors = Vec::new();
-    for message in extra.drain() {
+    for message in ancillary.drain() {
         if let RecvAncillaryMessage::ScmRights(sent) = message {
             descriptors.extend(sent);
         }

@@ -1,46 +1,45 @@
-//! What one command asked of its proxy, for its record.
+//! Collects what one command downloaded through its proxy and what it was refused, for the command's record.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use ratchetd_core::text::clip;
 use url::{Position, Url};
 
-const MOST_REFUSALS: usize = 20;
-const LONGEST_REFUSAL: usize = 300;
+use super::lock;
+
+const MAX_REFUSALS: usize = 20;
+const MAX_REFUSAL_LENGTH: usize = 300;
 
 #[derive(Default)]
-pub struct Traffic {
+pub struct TrafficLog {
     downloads: Mutex<BTreeSet<String>>,
-    refused: Mutex<BTreeSet<String>>,
+    refusals: Mutex<BTreeSet<String>>,
 }
 
-pub fn host_of(url: &Url) -> &str {
-    &url[Position::BeforeHost..Position::AfterPort]
-}
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Traffic {
+impl TrafficLog {
     pub fn note_download(&self, package: String) {
-        locked(&self.downloads).insert(package);
+        lock(&self.downloads).insert(package);
     }
 
-    /// `what` completes "the sandbox refused".
+    /// `what` must complete the sentence "the sandbox refused …".
     pub fn note_refusal(&self, what: String) {
-        let mut refused = locked(&self.refused);
-        if refused.len() < MOST_REFUSALS {
-            refused.insert(clip(&what, LONGEST_REFUSAL).into_owned());
+        let mut refusals = lock(&self.refusals);
+        if refusals.len() < MAX_REFUSALS {
+            refusals.insert(clip(&what, MAX_REFUSAL_LENGTH).into_owned());
         }
     }
 
     pub fn downloads(&self) -> Vec<String> {
-        locked(&self.downloads).iter().cloned().collect()
+        lock(&self.downloads).iter().cloned().collect()
     }
 
-    pub fn refused(&self) -> Vec<String> {
-        locked(&self.refused).iter().cloned().collect()
+    pub fn refusals(&self) -> Vec<String> {
+        lock(&self.refusals).iter().cloned().collect()
     }
+}
+
+/// Returns the host of `url`, with its port unless that is the default.
+pub fn host_of(url: &Url) -> &str {
+    &url[Position::BeforeHost..Position::AfterPort]
 }

@@ -1,5 +1,6 @@
-//! Runs a person's own command as they would, with their environment and no sandbox. Its process tree still ends
-//! when it does, and when this program does.
+//! Runs a person's own command with their environment and no sandbox.
+//!
+//! It still has a supervisor, so its process tree is killed when it exits and when this program does.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,41 +8,36 @@ use std::path::Path;
 use std::time::Duration;
 
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::CommandRecord;
 
-use super::capture::Capture;
-use super::protocol::{Limits, Order, Report};
-use super::{Finished, converse, new_record};
+use super::environment;
+use super::execution::{CapturedOutput, Finished, execute, new_record};
+use super::protocol::{CommandSpec, Limits, Report};
 
 const UNLIMITED: u64 = u32::MAX as u64;
 
 pub struct Unconfined<'a> {
-    /// A folder that each command's supervisor keeps locked.
+    /// Each command's supervisor holds a shared lock on this folder until its process tree has ended.
     pub latch: &'a Path,
     pub timeout: Duration,
 }
 
 impl Unconfined<'_> {
-    /// `variables` are added to the person's own.
+    /// Runs `argv` in the current folder, with `variables` added to this process's environment.
     pub async fn run(
         &self,
         argv: &[String],
         input: Option<String>,
         variables: BTreeMap<String, String>,
     ) -> io::Result<Finished> {
-        let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            name.into_string().ok().zip(value.into_string().ok())
-        };
-        let order = Order {
+        let mut env = environment::own_variables();
+        env.extend(variables);
+        let spec = CommandSpec {
             argv: argv.to_vec(),
             cwd: std::env::current_dir()?,
-            env: std::env::vars_os()
-                .filter_map(as_text)
-                .chain(variables)
-                .collect(),
+            env,
             input,
             input_pipe: None,
-            root: self.latch.to_owned(),
+            lock_folder: self.latch.to_owned(),
             has_proxy: false,
             limits: Limits {
                 time: self.timeout,
@@ -51,35 +47,17 @@ impl Unconfined<'_> {
             },
             confinement: None,
         };
-        let (redactor, record) = (
-            Redactor::default(),
-            new_record(argv.to_vec(), String::new(), None, &[]),
-        );
-        let [mut stdout, mut stderr] = [(); 2].map(|()| Capture::new(&redactor, true));
-        let Some(Report::Ended { exit, gaps }) =
-            converse(&order, None, None, &mut stdout, &mut stderr).await?
-        else {
+        let record = new_record(argv.to_vec(), String::new(), None, &[]);
+        let redactor = Redactor::default();
+        let mut output = CapturedOutput::new(&redactor, true);
+        let Some(Report::Ended(ending)) = execute(&spec, None, None, &mut output).await? else {
             return Err(io::Error::other("the command's supervisor was lost"));
         };
-        let answer = stdout.whole();
-        let transcript = stdout.transcript().zip(stderr.transcript()).map(Into::into);
-        let (stdout_tail, stderr_tail) = (stdout.finish(), stderr.finish());
-        let record = CommandRecord {
-            exit_code: exit.clone().ok(),
-            error: exit.err(),
-            stdout_tail,
-            stderr_tail,
-            ..record
-        };
-        Ok(Finished {
-            record,
-            transcript,
-            answer,
-            gaps,
-        })
+        let raw_stdout = output.raw_stdout();
+        Ok(output.finish(record, ending, raw_stdout))
     }
 
-    /// Blocks until a command whose `run` was dropped has no process left.
+    /// Blocks until no process is left of any command, including one whose [`Self::run`] was dropped.
     pub fn wait_until_quiet(&self) -> io::Result<()> {
         std::fs::File::open(self.latch)?.lock()
     }

@@ -1,159 +1,191 @@
 //! NATS JetStream: the only store and the only coordination.
 //!
-//! Every write of data is a compare-and-set, and no read comes from a replica. Once a method returns `Ok`, what
-//! it wrote is on disk. `docs/architecture.md` has the streams and the protocol.
+//! A [`Store`] hands out a small handle for each subject, as in `store.inbox().submit(&request)`. A handle is `Copy`
+//! and its methods take `self`, so their futures borrow only the store.
+//!
+//! Every write of data is a compare-and-set, and only a scan may read from a replica. Once a method returns `Ok`,
+//! what it wrote is on disk. `docs/architecture.md` has the streams and the protocol.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `data` | The handles for what is stored, one file each |
+//! | `state` | The typed keys of the STATE stream, on which most handles are built |
+//! | `queue` | The delivery of stored messages to handlers |
+//! | `daemons` | Questions to the running daemons, which are not stored |
+//! | `maintenance` | Health, damage detection, retention and backups |
+//! | `nats` | The streams, and how one is written and read |
+//! | `connection`, `server` | Connecting, and the private server of a `data_dir` |
 
-mod accounts;
-mod asking;
-mod audit;
-mod backup;
-mod catalogue;
-mod census;
-mod connect;
-mod dead_letters;
-#[cfg(test)]
-mod fuzz;
-mod gaps;
-mod health;
-mod improvement;
-mod inbox;
-mod journal;
-mod layout;
-mod log;
-mod marks;
-mod memory;
-mod objects;
-mod outbox;
-mod patience;
-mod presence;
-mod questions;
+mod connection;
+mod daemons;
+mod data;
+mod error;
+mod maintenance;
+mod nats;
 mod queue;
-mod retention;
-mod scrub;
-mod seats;
 mod server;
-mod sessions;
-mod slots;
 mod state;
-mod witness;
 
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-pub use audit::AuditOutcome;
-pub use backup::Restored;
-pub use catalogue::Listing;
-pub use census::Damage;
-pub use connect::{Connection, Role};
-pub use improvement::Job;
-pub use inbox::Timer;
-pub use journal::UNKNOWN_AGENT;
-use log::Log;
-pub use log::Stored;
-pub use patience::retry_until;
-pub use presence::{Presence, Working, is_served};
-pub use questions::Topic;
-pub use queue::{Backlog, Delivery, Disposition, Scope};
-pub use scrub::Scrub;
-pub use server::locate as locate_server;
-pub use slots::Slots;
+pub use connection::Connection;
+pub use daemons::{Presence, Topic, Working, is_served};
+pub use data::{AuditOutcome, Listing, Timer, UNKNOWN_AGENT};
+pub use error::Error;
+use maintenance::HealthState;
+pub use maintenance::Scrub;
+use nats::Streams;
+pub use nats::{Stored, retry_until};
+pub use queue::{Backlog, Delivery, Disposition, Scope, Slots};
+pub use server::{Role, locate as locate_server};
+pub use state::{Damage, Job, Restored};
+use state::{State, keys};
 use tokio::sync::watch;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the store is not answering: {0}")]
-    Unavailable(String),
-    #[error("the disk of data_dir is full, so no new request is taken; free some space")]
-    Full,
-    #[error("another writer got there first")]
-    Conflict,
-    #[error(
-        "{subject} has format version {version}, which is newer than this ratchetd; upgrade it"
-    )]
-    NewerFormat { subject: String, version: u32 },
-    #[error("the stored data is damaged: {0}")]
-    Damaged(String),
-}
-
-impl Error {
-    fn unavailable(error: impl std::fmt::Display) -> Self {
-        Self::Unavailable(error.to_string())
-    }
-}
-
-impl From<Error> for ratchetd_core::fault::Fault {
-    fn from(error: Error) -> Self {
-        Self::transient(error.to_string())
-    }
-}
-
-impl From<ratchetd_core::run::IllegalEntry> for Error {
-    fn from(error: ratchetd_core::run::IllegalEntry) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
+use crate::config::Settings;
 
 #[derive(Clone)]
-pub struct Store(Arc<Streams>);
+pub struct Store(Arc<Shared>);
 
-struct Streams {
+struct Shared {
     client: async_nats::Client,
-    /// Changes each time that the connection comes back.
+    streams: Streams,
     reconnects: watch::Receiver<()>,
     lease: Duration,
-    replicas: usize,
-    /// Where a private server keeps its files.
-    disk: Option<PathBuf>,
-    /// Why the last probe could not be stored.
-    refusal: Mutex<Option<String>>,
-    /// When a queue last held what could not be read, and why.
-    unreadable: Mutex<Option<(Instant, String)>>,
-    events: Log,
-    signals: Log,
-    timers: Log,
-    journals: Vec<Log>,
-    outbox: Log,
-    dead_letters: Log,
-    state: Log,
-    outlines: Log,
-    audit: Log,
-    memory: Log,
+    health: HealthState,
+}
+
+/// Defines a method of [`Store`] for each handle.
+macro_rules! handles {
+    ($($(#[$doc:meta])* $name:ident: $module:ident::$handle:ident,)+) => {
+        $(
+            $(#[$doc])*
+            pub fn $name(&self) -> $module::$handle<'_> {
+                $module::$handle { store: self }
+            }
+        )+
+    };
 }
 
 impl Store {
-    fn logs(&self) -> impl Iterator<Item = &Log> {
-        let Streams {
-            journals,
-            state,
-            events,
-            signals,
-            timers,
-            outbox,
-            dead_letters,
-            outlines,
-            audit,
-            memory,
-            ..
-        } = &*self.0;
-        journals.iter().chain([
-            state,
-            events,
-            signals,
-            timers,
-            outbox,
-            dead_letters,
-            outlines,
-            audit,
-            memory,
-        ])
+    handles! {
+        /// Requests and wake-ups, which start work on a thread.
+        inbox: data::Inbox,
+        /// Cancels, retries, answers and commands, which skip the inbox.
+        signals: data::Signals,
+        /// The times at which waiting runs wake.
+        timers: data::Timers,
+        /// Each thread's record of what its runs did.
+        journal: data::Journal,
+        /// Messages that are waiting to leave, and their receipts.
+        outbox: data::Outbox,
+        /// Runs and messages that were given up.
+        dead_letters: data::DeadLetters,
+        /// An outline of each run's ending.
+        run_index: data::RunIndex,
+        /// The questions that runs have put to people.
+        questions: data::Questions,
+        /// Requests that repeat an earlier one in the same words.
+        duplicates: data::Duplicates,
+        /// The permits that hold an agent to `limits.concurrency`.
+        permits: data::Permits,
+        /// Each agent's health, spending and experience.
+        agents: data::Agents,
+        /// Harnesses, and each agent's history of them.
+        harnesses: data::Harnesses,
+        /// What agents keep between runs.
+        memory: data::AgentMemory,
+        /// What we know about our own posts.
+        posts: data::Posts,
+        /// What became of the pull requests that runs pushed to.
+        pull_requests: data::PullRequests,
+        /// What checks showed on unchanged commits.
+        baselines: data::Baselines,
+        /// Results and choices that must not change when their work is repeated.
+        saved_values: data::SavedValues,
+        /// How far each schedule has come.
+        schedules: data::Schedules,
+        /// What the other triggers remember between events.
+        triggers: data::Triggers,
+        /// The cases on which agents are evaluated, and people's ratings.
+        cases: data::Cases,
+        /// Proposed changes to agents, the decisions on them, and the promotions that follow.
+        proposals: data::Proposals,
+        /// The bookkeeping of `eval` and `improve`.
+        improvement: data::Improvement,
+        /// The watchdog's open incidents.
+        incidents: data::IncidentLog,
+        /// What operators did.
+        audit: data::AuditLog,
+        /// Dashboard sign-ins.
+        sessions: data::Sessions,
+
+        /// The daemons that are running on this store.
+        daemons: daemons::Daemons,
+
+        /// Whether the store can be relied on now.
+        health: maintenance::StoreHealth,
+        /// Finds messages that the streams have lost.
+        census: maintenance::Census,
+        /// Finds messages that the streams count but cannot read.
+        scrubber: maintenance::Scrubber,
+        /// Removes what has been kept for long enough.
+        retention: maintenance::Sweeper,
+        /// Copies the store to a file and back.
+        backups: maintenance::Backups,
     }
 
+    /// Returns how long a worker may be silent before its message goes to another.
     pub fn lease(&self) -> Duration {
         self.0.lease
     }
 
     pub fn server_version(&self) -> String {
-        self.0.client.server_info().version
+        self.client().server_info().version
+    }
+
+    /// Returns a channel that changes each time the connection comes back.
+    pub fn reconnects(&self) -> watch::Receiver<()> {
+        self.0.reconnects.clone()
+    }
+
+    async fn open(
+        client: async_nats::Client,
+        reconnects: watch::Receiver<()>,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let is_private = settings.nats.url.is_none();
+        let replicas = settings
+            .nats
+            .replicas
+            .map_or(1, |replicas| replicas.get().into());
+        let streams = Streams::open(&client, replicas, is_private).await?;
+        let store = Self(Arc::new(Shared {
+            client,
+            streams,
+            reconnects,
+            lease: settings.worker.lease,
+            health: HealthState::new(is_private.then(|| settings.data_dir.clone())),
+        }));
+        // This read fails on a store that a newer release has opened, before anything is taken from a queue.
+        if store.state().get(&keys::Format {}).await?.is_none() {
+            store.state().write_once(&keys::Format {}, &()).await?;
+        }
+        Ok(store)
+    }
+
+    fn client(&self) -> &async_nats::Client {
+        &self.0.client
+    }
+
+    fn streams(&self) -> &Streams {
+        &self.0.streams
+    }
+
+    fn state(&self) -> State<'_> {
+        State {
+            stream: &self.streams().state,
+        }
     }
 }

@@ -26,7 +26,7 @@ impl Tool for tool::AskUser {
             Some(answer) if !arguments.question.trim().is_empty() => match answer.verdict {
                 Verdict::Expired => refuse("nobody answered in time; do not guess at what matters"),
                 Verdict::Approved | Verdict::Rejected | Verdict::Said => {
-                    Ok(format!("It was {}", answer.story()).into())
+                    Ok(format!("It was {}", answer.describe()).into())
                 }
             },
             _ => refuse("the question is empty"),

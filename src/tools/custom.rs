@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::run_cmd::outcome;
 use super::{BAD_ARGUMENTS, Context, Output, arguments};
 use crate::sandbox::new_record;
-use crate::workspace::{Error, Order, refuse};
+use crate::workspace::{Error, ShellRequest, refuse};
 
 pub fn spec(
     CustomTool {
@@ -53,10 +53,10 @@ pub(super) async fn run(
         Some(tool.name.clone()),
         &context.run.commands,
     );
-    let order = Order {
+    let order = ShellRequest {
         timeout: Some(tool.timeout),
         program: Some((tool.grants(), given.to_string())),
-        ..Order::plain(record)
+        ..ShellRequest::plain(record)
     };
     let mut ran = context.shell.run(&context.workspace, order).await?;
     let text = match ran

@@ -4,7 +4,7 @@ use ratchetd_core::harness::ToolName;
 use ratchetd_core::run::{Changes, File, Mode};
 
 use super::{Context, Output};
-use crate::workspace::{Error, IN_LFS, LARGEST_FILE, WorkspacePath, Writer, refuse};
+use crate::workspace::{Error, IN_LFS, MAX_FILE_BYTES, WorkspacePath, Writer, refuse};
 
 impl Context<'_> {
     pub(super) async fn read_existing(&self, path: &WorkspacePath) -> Result<String, Error> {
@@ -53,10 +53,10 @@ impl Context<'_> {
         {
             return refuse("STATE.md is not part of the repository; write it with update_state");
         }
-        if content.len() > LARGEST_FILE {
+        if content.len() > MAX_FILE_BYTES {
             return refuse(format!(
                 "{path} would be larger than the limit of {} MiB",
-                LARGEST_FILE >> 20
+                MAX_FILE_BYTES >> 20
             ));
         }
         if content.contains('\0') {
@@ -68,7 +68,7 @@ impl Context<'_> {
             content: content.into(),
         };
         let written = Changes::from([(path.to_string(), Some(file))]);
-        let conformed = self.workspace.conform(written, Writer::Model).await?;
+        let conformed = self.workspace.normalize(written, Writer::Model).await?;
         if !conformed.in_lfs.is_empty() {
             return refuse(format!("{path} {IN_LFS}"));
         }

@@ -6,7 +6,7 @@ use ratchetd_core::text::{clip, count, join};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, LARGEST_OUTPUT, Output, Tool, tool};
+use super::{Context, MAX_OUTPUT_BYTES, Output, Tool, tool};
 use crate::workspace::{Error, WorkspacePath};
 
 const MAX_LINES: usize = 500;
@@ -33,7 +33,7 @@ impl Tool for tool::ListFiles {
             1..=MAX_LINES => join(&files, "\n"),
             _ => overview(&files),
         };
-        Ok(clip(&context.redactor.mask(&text), LARGEST_OUTPUT)
+        Ok(clip(&context.redactor.mask(&text), MAX_OUTPUT_BYTES)
             .into_owned()
             .into())
     }

@@ -199,7 +199,7 @@ impl<'a> Sessions<'a> {
             command,
             note: "MCP server",
             grants: server.grants(),
-            limits: harness.workplace.commands.clone(),
+            limits: harness.workspace_config.commands.clone(),
             timeout: harness.limits.time,
         };
         let Served {
@@ -216,7 +216,7 @@ impl<'a> Sessions<'a> {
                 Ok(Ok(ended)) => Fault::permanent(
                     format!(
                         "the MCP server {name} ended as it started, with {}",
-                        ended?.record.complaint()
+                        ended?.record.failure_summary()
                     ),
                     "Check its command, secrets and hosts. sandbox.read must list any folder that it needs.",
                 ),

@@ -45,7 +45,7 @@ use crate::store::Store;
 use crate::workspace::{Error, Remote, Shell, Workspace, refuse};
 
 /// One result may add this many bytes to the conversation. A tool that reaches the limit says how to get the rest.
-pub const LARGEST_OUTPUT: usize = 100_000;
+pub const MAX_OUTPUT_BYTES: usize = 100_000;
 const MAX_ERROR_BYTES: usize = 2_000;
 
 // A stored result is only text, so `is_misuse` recognises these two kinds of error by how they start.

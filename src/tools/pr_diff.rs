@@ -4,7 +4,7 @@ use ratchetd_core::text::clip;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, LARGEST_OUTPUT, Output, Tool, tool};
+use super::{Context, MAX_OUTPUT_BYTES, Output, Tool, tool};
 use crate::workspace::{Error, refuse};
 
 /// Shows what the pull request changes, as it was before your own edits.
@@ -36,11 +36,11 @@ impl Tool for tool::PrDiff {
         let patch = context.redactor.mask(&patch);
         Ok(match patch.len() {
             0 => "[no changes]".to_owned(),
-            1..=LARGEST_OUTPUT => patch.into_owned(),
+            1..=MAX_OUTPUT_BYTES => patch.into_owned(),
             _ => format!(
                 "{}\n[cut short; ask for one path at a time]\n{}",
-                clip(&patch, LARGEST_OUTPUT * 4 / 5),
-                clip(&summary, LARGEST_OUTPUT / 5)
+                clip(&patch, MAX_OUTPUT_BYTES * 4 / 5),
+                clip(&summary, MAX_OUTPUT_BYTES / 5)
             ),
         }
         .into())

@@ -6,7 +6,7 @@ use ratchetd_core::text::{clip, count};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, LARGEST_OUTPUT, Output, Tool, tool};
+use super::{Context, MAX_OUTPUT_BYTES, Output, Tool, tool};
 use crate::workspace::{Error, refuse};
 
 /// Reads a text file, or a range of its lines. A long file comes in parts, and the result says where to go on.
@@ -45,16 +45,16 @@ impl Tool for tool::ReadFile {
             ));
         }
 
-        let mut text = clip(lines[first - 1], LARGEST_OUTPUT).into_owned();
+        let mut text = clip(lines[first - 1], MAX_OUTPUT_BYTES).into_owned();
         let mut shown = first;
         for line in &lines[first..last] {
-            if text.len() + line.len() > LARGEST_OUTPUT {
+            if text.len() + line.len() > MAX_OUTPUT_BYTES {
                 break;
             }
             text.push_str(line);
             shown += 1;
         }
-        if lines[first - 1].len() > LARGEST_OUTPUT {
+        if lines[first - 1].len() > MAX_OUTPUT_BYTES {
             text += &format!("\n[line {first} is too long to show whole]");
         }
         if first > 1 || shown < lines.len() {

@@ -47,7 +47,7 @@ impl Tool for tool::Remember {
             Some(scope) if harness.memory.contains(&arguments.scope) => scope,
             _ => return refuse("you have no memory of that scope here"),
         };
-        if run.is_tainted && arguments.scope != MemoryScope::Thread {
+        if run.memory.is_tainted && arguments.scope != MemoryScope::Thread {
             return refuse(
                 "this thread holds text from outside the team, so it can write only the thread's own memory",
             );
@@ -57,10 +57,10 @@ impl Tool for tool::Remember {
             &redactor.redact(&arguments.text.unwrap_or_default()),
             usize::MAX,
         );
-        if key.is_empty() || text.len() > Memory::LONGEST_TEXT {
+        if key.is_empty() || text.len() > Memory::MAX_TEXT_LEN {
             return refuse(format!(
                 "give a key, and a text of at most {} bytes",
-                Memory::LONGEST_TEXT
+                Memory::MAX_TEXT_LEN
             ));
         }
         if run.request.is_dry {
@@ -104,14 +104,15 @@ async fn scope_with_room(
     let readable = view.readable_scopes(scope);
     let stored = context
         .store
-        .memories_in(&context.harness.agent, &readable)
+        .memory()
+        .writes_in(&context.harness.agent, &readable)
         .await;
     let mut writes = stored.map_err(Fault::from)?;
     writes.extend(context.run.memory_writes());
     let scope = view.scope_to_write(&writes, scope, forgets.then_some(key), now);
 
     writes.retain(|write| write.scope == scope);
-    let entries = Memory::standing(&writes, now);
+    let entries = Memory::current(&writes, now);
     let others = entries.iter().filter(|entry| entry.key != key).count();
     if !forgets && others >= MAX_ENTRIES {
         return refuse(format!(

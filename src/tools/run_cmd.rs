@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::{Context, Output, Tool, tool};
 use crate::sandbox::new_record;
-use crate::workspace::{Error, IN_LFS, Order, Ran, Workspace, refuse};
+use crate::workspace::{Error, IN_LFS, ShellRequest, ShellResult, Workspace, refuse};
 
 const MAX_COMMAND_BYTES: usize = 100_000;
 
@@ -48,9 +48,9 @@ impl Tool for tool::RunCmd {
             note,
             &context.run.commands,
         );
-        let order = Order {
+        let order = ShellRequest {
             prefers_project: true,
-            ..Order::plain(record)
+            ..ShellRequest::plain(record)
         };
         let ran = context.shell.run(workspace, order).await?;
 
@@ -59,7 +59,7 @@ impl Tool for tool::RunCmd {
 }
 
 /// Keeps the changes that the agent may make, and adds a line to `text` about each kind that was undone.
-pub(super) fn outcome(mut text: String, ran: Ran, workspace: &Workspace<'_>) -> Output {
+pub(super) fn outcome(mut text: String, ran: ShellResult, workspace: &Workspace<'_>) -> Output {
     let commands = ran.records();
     let all = ran.changes.unwrap_or_else(|why| {
         text += &format!(
@@ -84,7 +84,7 @@ pub(super) fn outcome(mut text: String, ran: Ran, workspace: &Workspace<'_>) -> 
         let failures: BTreeSet<_> = prepared
             .failures
             .iter()
-            .map(|failure| failure.story())
+            .map(|failure| failure.describe())
             .collect();
         for note in failures.into_iter().chain(prepared.missing.iter().cloned()) {
             text += &format!("\n[{note}]");

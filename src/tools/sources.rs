@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{LARGEST_OUTPUT, Output};
+use super::{MAX_OUTPUT_BYTES, Output};
 use crate::workspace::{Error, refuse};
 
 /// Each source gets this long.
@@ -57,7 +57,7 @@ impl Findings {
         self.items.retain_mut(|item| {
             redactor.redact_json(item);
             size += item.to_string().len();
-            size <= LARGEST_OUTPUT
+            size <= MAX_OUTPUT_BYTES
         });
         let tidy = |texts: &[String]| {
             texts

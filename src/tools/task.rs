@@ -76,7 +76,7 @@ pub fn collect(call: &ToolCall, parent: &Run, child: &Run) -> Fact {
     };
     let mut changes = Changes::new();
     if let Some(best) = best
-        && child.shares_files
+        && child.role.shares_files
         && child.rejection().is_none()
     {
         changes = best.changes.clone();

@@ -1,44 +1,47 @@
-//! What `.gitattributes` says about how a file is stored: its line ends, and whether it is in LFS.
+//! What `.gitattributes` says about how a file is stored: its line endings, and whether it is in LFS.
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use globset::{GlobBuilder, GlobSet};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::digest;
 use ratchetd_core::run::{File, Mode};
 
-use super::Workspace;
+use super::{Workspace, line_endings};
 
 pub const FILE_NAME: &str = ".gitattributes";
 
+/// The rules of all `.gitattributes` files in a workspace.
 pub struct Attributes {
-    /// Outermost first, since an inner file's rules win.
-    files: Vec<Rules>,
-    /// It differs for any other rules.
+    /// The outermost file comes first, since an inner file's rules win.
+    files: Vec<AttributeFile>,
+    /// A hash of all the rules, by which a change to them is noticed.
     pub digest: String,
 }
 
-/// One file's.
-struct Rules {
-    /// It ends in `/`, unless it is the top.
+/// The rules of one `.gitattributes` file.
+struct AttributeFile {
+    /// The folder ends in `/`, except for the top one, which is empty.
     folder: String,
     /// A submodule's files follow no rule from outside it.
-    starts_anew: bool,
+    is_repository_root: bool,
     patterns: GlobSet,
-    /// For each pattern.
+    /// The attributes on the line of each pattern, in the same order.
     settings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct FileAttributes {
     pub is_lfs: bool,
-    pub text: Text,
+    pub text: TextAttribute,
     /// What `eol` says, if anything.
     pub wants_crlf: Option<bool>,
 }
 
+/// The `text` attribute, which tells git whether to convert line endings.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Text {
+pub enum TextAttribute {
     #[default]
     Unspecified,
     Always,
@@ -52,24 +55,32 @@ pub fn is_attributes_file(path: &str) -> bool {
 
 impl Workspace<'_> {
     pub(super) async fn attributes(&self) -> Result<Attributes, Fault> {
-        let committed = self.checked_out().flat_map(|it| &it.tree.attribute_files);
-        let changed = self.changes.keys().filter(|it| is_attributes_file(it));
-        let tops: Vec<String> = self
+        let committed = self
+            .checked_out()
+            .flat_map(|base| &base.tree.attribute_files);
+        let changed = self.changes.keys().filter(|path| is_attributes_file(path));
+        let root_files: Vec<String> = self
             .checked_out()
             .map(|base| format!("{}{FILE_NAME}", base.prefix))
             .collect();
-        let mut paths: Vec<&String> = committed.chain(changed).chain(&tops).collect();
+        let mut paths: Vec<&String> = committed.chain(changed).chain(&root_files).collect();
         paths.sort_by_key(|path| (path.len(), *path));
         paths.dedup();
         let mut files = Vec::new();
         let mut all_text = String::new();
         for path in paths {
-            let file = self.file(path).await?.filter(|it| it.mode != Mode::Link);
-            let content = file.map(|file| file.content).unwrap_or_default();
+            let content = match self.file(path).await? {
+                Some(file) if file.mode != Mode::Link => file.content,
+                Some(_) | None => Bytes::new(),
+            };
             let text = String::from_utf8_lossy(&content);
             all_text += &format!("{path}\0{text}\0");
             let folder = path.strip_suffix(FILE_NAME).unwrap_or_default();
-            files.push(Rules::parse(folder, tops.contains(path), &text));
+            files.push(AttributeFile::parse(
+                folder,
+                root_files.contains(path),
+                &text,
+            ));
         }
         Ok(Attributes {
             files,
@@ -78,27 +89,31 @@ impl Workspace<'_> {
     }
 }
 
-impl Rules {
+impl AttributeFile {
     /// A line that git could not read is left out, as git leaves it out.
-    fn parse(folder: &str, starts_anew: bool, text: &str) -> Self {
+    fn parse(folder: &str, is_repository_root: bool, text: &str) -> Self {
         let mut patterns = GlobSet::builder();
         let mut settings = Vec::new();
         for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+            if line.starts_with(['#', '!']) {
+                continue;
+            }
             let parts = match line.strip_prefix('"') {
                 Some(quoted) => quoted.split_once('"'),
                 None => line.split_once([' ', '\t']),
             };
-            let Some((pattern, rest)) = parts.filter(|_| !line.starts_with(['#', '!'])) else {
+            let Some((pattern, rest)) = parts else {
                 continue;
             };
-            // `git lfs track` writes a space in this way, and git has no braces.
+            // `git lfs track` writes a space in this way, and braces mean nothing to git.
             let pattern = pattern
                 .replace("[[:space:]]", " ")
                 .replace('{', "[{]")
                 .replace('}', "[}]");
-            let glob = match pattern.contains('/') {
-                true => pattern.trim_start_matches('/').to_owned(),
-                false => format!("**/{pattern}"),
+            let glob = if pattern.contains('/') {
+                pattern.trim_start_matches('/').to_owned()
+            } else {
+                format!("**/{pattern}")
             };
             if let Ok(glob) = GlobBuilder::new(&glob).literal_separator(true).build() {
                 patterns.add(glob);
@@ -107,7 +122,7 @@ impl Rules {
         }
         Self {
             folder: folder.to_owned(),
-            starts_anew,
+            is_repository_root,
             patterns: patterns.build().unwrap_or_default(),
             settings,
         }
@@ -115,13 +130,13 @@ impl Rules {
 }
 
 impl Attributes {
-    pub fn of(&self, path: &str) -> FileAttributes {
+    pub fn for_path(&self, path: &str) -> FileAttributes {
         let mut attributes = FileAttributes::default();
         for rules in &self.files {
             let Some(relative) = path.strip_prefix(&rules.folder) else {
                 continue;
             };
-            if rules.starts_anew {
+            if rules.is_repository_root {
                 attributes = FileAttributes::default();
             }
             for index in rules.patterns.matches(relative) {
@@ -137,10 +152,10 @@ impl Attributes {
 impl FileAttributes {
     fn set(&mut self, setting: &str) {
         match setting {
-            "text" => self.text = Text::Always,
-            "text=auto" => self.text = Text::Auto,
-            "-text" | "binary" => self.text = Text::Never,
-            "!text" => self.text = Text::Unspecified,
+            "text" => self.text = TextAttribute::Always,
+            "text=auto" => self.text = TextAttribute::Auto,
+            "-text" | "binary" => self.text = TextAttribute::Never,
+            "!text" => self.text = TextAttribute::Unspecified,
             "eol=crlf" => self.wants_crlf = Some(true),
             "eol=lf" => self.wants_crlf = Some(false),
             "-eol" | "!eol" => self.wants_crlf = None,
@@ -151,23 +166,23 @@ impl FileAttributes {
     }
 
     /// Whether git stores the file with `\n` whatever it is given. `stored` is what git has for it now.
-    pub fn normalizes(self, file: &File, stored: Option<&File>) -> bool {
+    pub fn is_stored_with_lf(self, file: &File, stored: Option<&File>) -> bool {
         let has_crlf = |file: &File| memchr::memmem::find(&file.content, b"\r\n").is_some();
         match self.text {
             _ if file.mode == Mode::Link => false,
-            Text::Always => true,
-            Text::Unspecified => self.wants_crlf.is_some(),
-            Text::Auto => !file.content.contains(&0) && !stored.is_some_and(has_crlf),
-            Text::Never => false,
+            TextAttribute::Always => true,
+            TextAttribute::Unspecified => self.wants_crlf.is_some(),
+            TextAttribute::Auto => !file.content.contains(&0) && !stored.is_some_and(has_crlf),
+            TextAttribute::Never => false,
         }
     }
 
-    /// The file as git would check it out.
+    /// Returns the file as git would check it out.
     pub fn for_disk(self, stored: &File) -> Cow<'_, File> {
-        if self.wants_crlf == Some(true) && self.normalizes(stored, Some(stored)) {
+        if self.wants_crlf == Some(true) && self.is_stored_with_lf(stored, Some(stored)) {
             Cow::Owned(File {
                 mode: stored.mode,
-                content: super::conventions::with_crlf(&stored.content).into(),
+                content: line_endings::to_crlf(&stored.content).into(),
             })
         } else {
             Cow::Borrowed(stored)

@@ -1,4 +1,5 @@
-//! A workspace as real files, for commands. It is only a cache of the journal, and is made when one first runs.
+//! Writes a workspace's files to disk for commands, and finds what a command changed. The files are only a cache of
+//! the journal.
 //!
 //! The daemon runs no git here, so nothing that a command plants here can make the daemon run anything. Files are opened
 //! beneath the folder, never through a link out of it, and only once the command's process tree has ended.
@@ -17,58 +18,40 @@ use cap_std::fs::{
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use ratchetd_core::run::{Changes, File, Mode};
 
-use super::{LARGEST_FILE, LONGEST_PATH};
+use super::MAX_FILE_BYTES;
+use super::path::{MAX_PATH_BYTES, parent_folders};
 
-const MOST_CHANGED_FILES: usize = 5_000;
-const MOST_CHANGED_BYTES: usize = 32 << 20;
-/// Left out even where a repository forgot to ignore them, like any folder with a `CACHEDIR.TAG`.
-const CACHES: [&str; 2] = ["__pycache__", "node_modules"];
+const MAX_CHANGED_FILES: usize = 5_000;
+const MAX_CHANGED_BYTES: usize = 32 << 20;
+/// These are never part of a change, even where a repository forgot to ignore them. Nor is any folder with a
+/// `CACHEDIR.TAG`.
+const CACHE_FOLDERS: [&str; 2] = ["__pycache__", "node_modules"];
 
 pub struct Checkout {
     tree: Dir,
     /// The files that belong to the workspace, as they were when last written or read.
-    known: BTreeMap<String, Seen>,
-    /// What `setup` left, which is no part of any change.
-    pub ambient: BTreeSet<String>,
+    known: BTreeMap<String, KnownFile>,
+    /// The paths that the set-up created, which are no part of any change.
+    pub setup_output: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy)]
-struct Seen {
-    stamp: Stamp,
+struct KnownFile {
+    stat: FileStat,
     hash: u64,
 }
 
-/// The inode and its change time, which no program can set.
-pub type Stamp = (u64, i64, i64);
-
-fn stamp(metadata: &Metadata) -> Stamp {
-    (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
-}
-
-/// The time for a file that replaces one written in the second `old`, if that second is not over.
-///
-/// Python and git take a file with the same size and the same whole second for the same file.
-fn later_second(old: i64) -> Option<SystemTime> {
-    let next = UNIX_EPOCH + Duration::from_secs(u64::try_from(old).ok()? + 1);
-    // The file system's clock lags a little behind this one.
-    let wait = (next + Duration::from_millis(20))
-        .duration_since(SystemTime::now())
-        .ok()?;
-    (wait < Duration::from_secs(60)).then_some(next.max(SystemTime::now()))
-}
-
-fn hash(file: &File) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (file.mode, &file.content).hash(&mut hasher);
-    hasher.finish()
-}
+/// A file's inode number, and its change time in seconds and nanoseconds. No program can set these, so they reveal
+/// any write.
+pub type FileStat = (u64, i64, i64);
 
 /// What a command did to the files.
 pub struct Scan {
+    /// The paths that were created, changed or deleted.
     pub touched: BTreeSet<String>,
-    /// Those that are another file now, and not executable.
+    /// The touched paths that have a new inode and are not executable.
     pub replaced: BTreeSet<String>,
-    /// Their new state, or why it cannot be kept.
+    /// The new state of the touched paths, or why it cannot be kept.
     pub changes: Result<Changes, String>,
 }
 
@@ -78,39 +61,43 @@ impl Checkout {
         Ok(Self {
             tree,
             known: BTreeMap::new(),
-            ambient: BTreeSet::new(),
+            setup_output: BTreeSet::new(),
         })
     }
 
-    /// Takes in a file that is on disk already.
-    pub fn adopt(&mut self, path: &str, stamp: Stamp, hash: u64) {
-        self.known.insert(path.to_owned(), Seen { stamp, hash });
+    /// Starts to track a file that is on disk already.
+    pub fn adopt(&mut self, path: &str, stat: FileStat, hash: u64) {
+        self.known.insert(path.to_owned(), KnownFile { stat, hash });
     }
 
-    /// Each file's, as it was when last written or read.
+    /// Returns the hash of each file, as it was when last written or read.
     pub fn hashes(&self) -> BTreeMap<String, u64> {
         let known = self.known.iter();
         known
-            .map(|(path, seen)| (path.clone(), seen.hash))
+            .map(|(path, known)| (path.clone(), known.hash))
             .collect()
     }
 
-    /// The files that something has been done to since they were last written or read.
-    pub fn restamped(&self) -> Vec<String> {
-        let stamp_of = |path| self.tree.symlink_metadata(path).ok().map(|it| stamp(&it));
-        let known = self.known.iter();
-        let restamped = known.filter(|(path, seen)| stamp_of(*path) != Some(seen.stamp));
-        restamped.map(|(path, _)| path.clone()).collect()
+    /// Returns the files whose inode has changed in any way since they were last written or read.
+    pub fn touched_files(&self) -> Vec<String> {
+        let mut touched = Vec::new();
+        for (path, known) in &self.known {
+            let metadata = self.tree.symlink_metadata(path);
+            if !metadata.is_ok_and(|metadata| stat(&metadata) == known.stat) {
+                touched.push(path.clone());
+            }
+        }
+        touched
     }
 
     /// Renews the change time of each file that has one of these `names`.
     pub fn touch(&mut self, names: &[&str]) -> io::Result<()> {
-        for (path, seen) in &mut self.known {
+        for (path, known) in &mut self.known {
             if names.iter().any(|name| Path::new(path).ends_with(name)) {
-                let found = self.tree.symlink_metadata(path)?;
-                if found.is_file() {
-                    self.tree.set_permissions(path, found.permissions())?;
-                    seen.stamp = stamp(&self.tree.symlink_metadata(path)?);
+                let metadata = self.tree.symlink_metadata(path)?;
+                if metadata.is_file() {
+                    self.tree.set_permissions(path, metadata.permissions())?;
+                    known.stat = stat(&self.tree.symlink_metadata(path)?);
                 }
             }
         }
@@ -132,30 +119,33 @@ impl Checkout {
         self.write(path, pointer.mode, !hash(pointer), content)
     }
 
-    /// The outermost folder on the way to `path` that is not there, or is something else.
-    fn obstacle<'a>(&self, path: &'a str) -> Option<&'a str> {
-        let is_folder = |path: &str| self.tree.symlink_metadata(path).is_ok_and(|it| it.is_dir());
-        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-        folders.find(|folder| !is_folder(folder))
+    /// Returns the outermost parent of `path` that is missing, or is not a folder.
+    fn first_missing_folder<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let is_folder = |path: &str| {
+            self.tree
+                .symlink_metadata(path)
+                .is_ok_and(|metadata| metadata.is_dir())
+        };
+        parent_folders(path).find(|folder| !is_folder(folder))
     }
 
     fn delete(&mut self, path: &str) -> io::Result<()> {
         self.known.remove(path);
         // A folder that stands where a file was belongs to the files in it.
-        let is_file = self.obstacle(path).is_none()
+        let is_file = self.first_missing_folder(path).is_none()
             && self
                 .tree
                 .symlink_metadata(path)
-                .is_ok_and(|it| !it.is_dir());
+                .is_ok_and(|metadata| !metadata.is_dir());
         if is_file {
             self.tree.remove_file(path)?;
             // A fresh clone has no empty folder. One that holds anything stays.
-            for (end, _) in path.rmatch_indices('/') {
-                if self.holds_known(&path[..end]) {
+            for folder in parent_folders(path).rev() {
+                if self.holds_known(folder) {
                     break;
                 }
-                self.remove(&format!("{}/__pycache__", &path[..end]))?;
-                self.tree.remove_dir(&path[..end]).ok();
+                self.remove(&format!("{folder}/__pycache__"))?;
+                self.tree.remove_dir(folder).ok();
             }
         }
         Ok(())
@@ -168,14 +158,16 @@ impl Checkout {
         hash: u64,
         mut content: impl Read,
     ) -> io::Result<()> {
-        if self.known.get(path).is_some_and(|seen| seen.hash == hash) {
+        if self.known.get(path).is_some_and(|known| known.hash == hash) {
             return Ok(());
         }
         self.known.remove(path);
-        let obstacle = self.obstacle(path);
+        let missing_folder = self.first_missing_folder(path);
         let replaced = self.tree.symlink_metadata(path).ok();
-        self.remove(obstacle.unwrap_or(path))?;
-        if let Some((folder, _)) = path.rsplit_once('/').filter(|_| obstacle.is_some()) {
+        self.remove(missing_folder.unwrap_or(path))?;
+        if missing_folder.is_some()
+            && let Some((folder, _)) = path.rsplit_once('/')
+        {
             self.tree.create_dir_all(folder)?;
         }
         if mode == Mode::Link {
@@ -197,30 +189,32 @@ impl Checkout {
                 file.set_modified(time)?;
             }
         }
-        let stamp = stamp(&self.tree.symlink_metadata(path)?);
-        self.adopt(path, stamp, hash);
+        let stat = stat(&self.tree.symlink_metadata(path)?);
+        self.adopt(path, stat, hash);
         Ok(())
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
         match self.tree.symlink_metadata(path) {
-            Ok(found) if found.is_dir() => self.tree.remove_dir_all(path),
+            Ok(metadata) if metadata.is_dir() => self.tree.remove_dir_all(path),
             Ok(_) => self.tree.remove_file(path),
             Err(_) => Ok(()),
         }
     }
 
-    /// A regular file's content, or a link's target. `None` if it is neither, or is too large.
+    /// Reads a regular file's content, or a link's target. Returns `None` for anything else, and for too large a file.
     pub fn read(&self, path: &str) -> Option<File> {
-        let found = self.tree.symlink_metadata(path).ok()?;
-        if found.is_symlink() {
+        let metadata = self.tree.symlink_metadata(path).ok()?;
+        if metadata.is_symlink() {
             let target = self.tree.read_link_contents(path).ok()?;
             return Some(File {
                 mode: Mode::Link,
                 content: target.as_os_str().as_bytes().to_vec().into(),
             });
         }
-        (found.is_file() && found.len() <= LARGEST_FILE as u64).then_some(())?;
+        if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES as u64 {
+            return None;
+        }
         let mut content = Vec::new();
         let file = self
             .tree
@@ -229,11 +223,11 @@ impl Checkout {
                 OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK),
             )
             .ok()?;
-        file.take(LARGEST_FILE as u64)
+        file.take(MAX_FILE_BYTES as u64)
             .read_to_end(&mut content)
             .ok()?;
         Some(File {
-            mode: if found.mode() & 0o100 == 0 {
+            mode: if metadata.mode() & 0o100 == 0 {
                 Mode::Regular
             } else {
                 Mode::Executable
@@ -250,78 +244,79 @@ impl Checkout {
             .is_some_and(|(path, _)| path.starts_with(&prefix))
     }
 
-    /// The entries of `folder`, which is empty or ends in `/`. Names that git or a patch cannot hold are left out.
+    /// Lists the entries of `folder`, which is empty or ends in `/`. Names that git or a patch cannot hold are left out.
     fn entries(&self, folder: &str) -> io::Result<Vec<(String, Metadata)>> {
         let here = format!("./{folder}");
+        // A command may have taken away the permissions that are needed to list and change the folder.
         if self.tree.symlink_metadata(&here)?.mode() & 0o700 != 0o700 {
             self.tree
                 .set_permissions(&here, Permissions::from_mode(0o755))?;
         }
-        let named = self.tree.read_dir(&here)?.flatten().filter_map(|entry| {
-            Some((
-                entry.file_name().into_string().ok()?,
-                entry.metadata().ok()?,
-            ))
-        });
-        let usable = named.filter(|(name, _)| {
-            !name.eq_ignore_ascii_case(".git") && !name.contains(char::is_control)
-        });
-        Ok(usable
-            .map(|(name, metadata)| (format!("{folder}{name}"), metadata))
-            .filter(|(path, _)| path.len() <= LONGEST_PATH)
-            .collect())
+        let mut entries = Vec::new();
+        for entry in self.tree.read_dir(&here)?.flatten() {
+            let Ok(name) = entry.file_name().into_string() else {
+                continue;
+            };
+            let path = format!("{folder}{name}");
+            let is_usable = !name.eq_ignore_ascii_case(".git")
+                && !name.contains(char::is_control)
+                && path.len() <= MAX_PATH_BYTES;
+            if is_usable && let Ok(metadata) = entry.metadata() {
+                entries.push((path, metadata));
+            }
+        }
+        Ok(entries)
     }
 
-    /// The outermost files and folders that are no part of the workspace.
-    pub fn strangers(&self) -> io::Result<BTreeSet<String>> {
-        let (mut strangers, mut folders) = (BTreeSet::new(), vec![String::new()]);
+    /// Returns the outermost files and folders that are no part of the workspace.
+    pub fn untracked(&self) -> io::Result<BTreeSet<String>> {
+        let mut untracked = BTreeSet::new();
+        let mut folders = vec![String::new()];
         while let Some(folder) = folders.pop() {
-            for (path, found) in self.entries(&folder)? {
-                if found.is_dir() && self.holds_known(&path) {
+            for (path, metadata) in self.entries(&folder)? {
+                if metadata.is_dir() && self.holds_known(&path) {
                     folders.push(format!("{path}/"));
                 } else if !self.known.contains_key(&path) {
-                    strangers.insert(path);
+                    untracked.insert(path);
                 }
             }
         }
-        Ok(strangers)
+        Ok(untracked)
     }
 
-    /// Every file that is known, or that git would add.
-    fn walk(&self) -> io::Result<BTreeMap<String, Stamp>> {
+    /// Lists every file that is known, or that git would add.
+    fn walk(&self) -> io::Result<BTreeMap<String, FileStat>> {
         let mut files = BTreeMap::new();
         let mut folders = vec![(String::new(), Vec::<Arc<Gitignore>>::new(), false)];
         while let Some((folder, mut rules, is_folder_ignored)) = folders.pop() {
             let entries = self.entries(&folder)?;
             rules.extend(self.ignore_rules(&folder).map(Arc::new));
-            for (path, found) in entries {
-                let is_cache = || {
-                    CACHES.iter().any(|name| Path::new(&path).ends_with(name))
-                        || self.tree.exists(format!("{path}/CACHEDIR.TAG"))
-                };
+            for (path, metadata) in entries {
                 let is_ignored = || {
-                    let rule = rules
-                        .iter()
-                        .rev()
-                        .map(|rules| rules.matched(Path::new("/").join(&path), found.is_dir()))
-                        .find(|rule| !rule.is_none());
                     is_folder_ignored
-                        || self.ambient.contains(&path)
-                        || rule.is_some_and(|rule| rule.is_ignore())
+                        || self.setup_output.contains(&path)
+                        || is_ignored_by(&rules, &path, metadata.is_dir())
                 };
-                if found.is_dir() {
-                    let is_ignored = is_ignored() || is_cache();
+                if metadata.is_dir() {
+                    let is_ignored = is_ignored() || self.is_cache_folder(&path);
                     if !is_ignored || self.holds_known(&path) {
                         folders.push((format!("{path}/"), rules.clone(), is_ignored));
                     }
-                } else if (found.is_file() || found.is_symlink())
+                } else if (metadata.is_file() || metadata.is_symlink())
                     && (self.known.contains_key(&path) || !is_ignored())
                 {
-                    files.insert(path, stamp(&found));
+                    files.insert(path, stat(&metadata));
                 }
             }
         }
         Ok(files)
+    }
+
+    fn is_cache_folder(&self, path: &str) -> bool {
+        CACHE_FOLDERS
+            .iter()
+            .any(|name| Path::new(path).ends_with(name))
+            || self.tree.exists(format!("{path}/CACHEDIR.TAG"))
     }
 
     fn ignore_rules(&self, folder: &str) -> Option<Gitignore> {
@@ -333,12 +328,13 @@ impl Checkout {
             .trim_start_matches('\u{feff}')
             .lines()
         {
-            // Git passes over a line that it cannot read, too.
+            // Git ignores a line that it cannot read, too.
             rules.add_line(None, line).ok();
         }
         rules.build().ok()
     }
 
+    /// Finds what has changed on disk since the files were last written or scanned.
     pub fn scan(&mut self) -> io::Result<Scan> {
         let files = self.walk()?;
         let mut changes: Changes = self
@@ -351,20 +347,26 @@ impl Checkout {
         let mut touched: BTreeSet<String> = changes.keys().cloned().collect();
         let mut replaced = BTreeSet::new();
         let mut size = 0;
-        let mut trouble = None;
-        for (path, stamp) in files {
+        let mut problem: Option<String> = None;
+        for (path, stat) in files {
             let before = self.known.get(&path).copied();
-            if before.is_some_and(|before| before.stamp == stamp) {
+            if before.is_some_and(|before| before.stat == stat) {
                 continue;
             }
-            let file = self.read(&path).filter(|_| trouble.is_none());
+            // After a problem nothing is kept, so the remaining files need not be read.
+            let file = match problem {
+                None => self.read(&path),
+                Some(_) => None,
+            };
+            // A file that was not read gets a random hash, so that the next write replaces it.
             let hash = file.as_ref().map_or_else(|| fastrand::u64(..), hash);
-            self.known.insert(path.clone(), Seen { stamp, hash });
+            self.known.insert(path.clone(), KnownFile { stat, hash });
             if before.is_some_and(|before| before.hash == hash) {
                 continue;
             }
-            if let (Some(before), Some(file)) = (before, &file)
-                && before.stamp.0 != stamp.0
+            if let Some(before) = before
+                && let Some(file) = &file
+                && before.stat.0 != stat.0
                 && file.mode == Mode::Regular
             {
                 replaced.insert(path.clone());
@@ -372,16 +374,16 @@ impl Checkout {
             touched.insert(path.clone());
             size += file.as_ref().map_or(0, |file| file.content.len());
             if file.is_none() {
-                trouble.get_or_insert_with(|| {
+                problem.get_or_insert_with(|| {
                     format!(
                         "{path} is unreadable or larger than {} MiB",
-                        LARGEST_FILE >> 20
+                        MAX_FILE_BYTES >> 20
                     )
                 });
-            } else if size > MOST_CHANGED_BYTES || touched.len() > MOST_CHANGED_FILES {
-                trouble = Some(format!(
-                    "they are over {MOST_CHANGED_FILES} files or {} MiB",
-                    MOST_CHANGED_BYTES >> 20
+            } else if size > MAX_CHANGED_BYTES || touched.len() > MAX_CHANGED_FILES {
+                problem = Some(format!(
+                    "they are over {MAX_CHANGED_FILES} files or {} MiB",
+                    MAX_CHANGED_BYTES >> 20
                 ));
             } else {
                 changes.insert(path, file);
@@ -390,7 +392,41 @@ impl Checkout {
         Ok(Scan {
             touched,
             replaced,
-            changes: trouble.map_or(Ok(changes), Err),
+            changes: problem.map_or(Ok(changes), Err),
         })
     }
+}
+
+/// Applies the `.gitignore` files in `rules`, of which the innermost comes last and wins.
+fn is_ignored_by(rules: &[Arc<Gitignore>], path: &str, is_folder: bool) -> bool {
+    let path = Path::new("/").join(path);
+    let mut matches = rules
+        .iter()
+        .rev()
+        .map(|file| file.matched(&path, is_folder));
+    matches
+        .find(|rule| !rule.is_none())
+        .is_some_and(|rule| rule.is_ignore())
+}
+
+fn stat(metadata: &Metadata) -> FileStat {
+    (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+/// Returns the modification time for a file that replaces one written in the second `old`, if that second is not over.
+///
+/// Python and git take a file with the same size and the same whole second for the same file.
+fn later_second(old: i64) -> Option<SystemTime> {
+    let next = UNIX_EPOCH + Duration::from_secs(u64::try_from(old).ok()? + 1);
+    // The file system's clock lags a little behind this one.
+    let wait = (next + Duration::from_millis(20))
+        .duration_since(SystemTime::now())
+        .ok()?;
+    (wait < Duration::from_secs(60)).then_some(next.max(SystemTime::now()))
+}
+
+fn hash(file: &File) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (file.mode, &file.content).hash(&mut hasher);
+    hasher.finish()
 }

@@ -1,4 +1,4 @@
-//! A run's changes as a patch. `git apply` takes it, unless a binary file changed.
+//! Renders a run's changes as a patch, and reads facts back from one. `git apply` takes the patch, unless a binary file changed.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -11,11 +11,11 @@ use similar::TextDiff;
 
 use super::{Base, Workspace};
 
-/// Past this, the patch is still right but may be longer than it need be.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// After this long the diff stops looking for the shortest patch. The patch is still correct.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Workspace<'_> {
-    /// Each file in which it differs from `before`, which may be at an earlier commit.
+    /// Returns each file in which this workspace differs from `before`, which may be at an earlier commit.
     pub async fn edits_since(&self, before: &Workspace<'_>) -> Result<Edits, Fault> {
         let changed = self.changes.keys().chain(before.changes.keys());
         let mut paths: BTreeSet<&str> = changed.map(String::as_str).collect();
@@ -23,8 +23,9 @@ impl Workspace<'_> {
             for (one, other) in [(self, before), (before, self)] {
                 let files = one.base().into_iter().flat_map(Base::files);
                 let differing = files.filter(|(path, node, _)| {
-                    let theirs = other.node(path).map(|(_, it)| (&it.id, it.mode));
-                    theirs != Some((&node.id, node.mode))
+                    other.node(path).is_none_or(|(_, other_node)| {
+                        other_node.id != node.id || other_node.mode != node.mode
+                    })
                 });
                 paths.extend(differing.map(|(path, ..)| path));
             }
@@ -32,31 +33,40 @@ impl Workspace<'_> {
         let mut old = before.files_at(paths.iter().copied()).await?;
         let mut new = self.files_at(paths.iter().copied()).await?;
         let edits = paths.into_iter().map(|path| {
-            let (before, after) = (old.remove(path), new.remove(path));
-            (path.to_owned(), Edit { before, after })
+            let edit = Edit {
+                before: old.remove(path),
+                after: new.remove(path),
+            };
+            (path.to_owned(), edit)
         });
-        Ok(edits.filter(|(_, it)| it.before != it.after).collect())
+        Ok(edits
+            .filter(|(_, edit)| edit.before != edit.after)
+            .collect())
     }
 
-    /// As [`Self::diff`], from `before`.
+    /// Returns the patch that turns `before` into this workspace.
     pub async fn diff_since(&self, before: &Workspace<'_>) -> Result<String, Fault> {
         let edits = self.edits_since(before).await?.into_iter();
         let patches =
-            edits.map(|(path, it)| patch_of(&path, it.before.as_ref(), it.after.as_ref()));
+            edits.map(|(path, edit)| patch_of(&path, edit.before.as_ref(), edit.after.as_ref()));
         Ok(patches.collect())
     }
 
+    /// Returns the patch of the run's changes against the commit.
     pub async fn diff(&self) -> Result<String, Fault> {
         let committed: Vec<_> = self
             .changes
             .keys()
             .map(|path| {
-                self.node(path)
-                    .and_then(|(_, node)| Some((node, node.mode?)))
+                let (_, node) = self.node(path)?;
+                Some((node, node.mode?))
             })
             .collect();
         let nodes: Vec<_> = committed.iter().flatten().map(|(node, _)| *node).collect();
-        let mut blobs = self.base().map(|base| base.read_many(nodes)).transpose()?;
+        let mut blobs = match self.base() {
+            Some(base) => Some(base.read_many(nodes)?),
+            None => None,
+        };
         let mut patch = String::new();
         for ((path, after), committed) in self.changes.iter().zip(committed) {
             let before = match (committed, &mut blobs) {
@@ -80,7 +90,7 @@ pub fn changed_files(patch: &str) -> impl Iterator<Item = &str> {
         .filter_map(|paths| paths.get(..paths.len().saturating_sub(3) / 2))
 }
 
-/// The lines of the hunks, each with its sign.
+/// Returns the lines of the hunks, each with its sign.
 fn hunk_lines(patch: &str) -> impl Iterator<Item = &str> {
     let mut in_hunk = false;
     patch.lines().filter(move |line| {
@@ -89,7 +99,7 @@ fn hunk_lines(patch: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Added and removed together.
+/// Counts the lines that `patch` adds or removes.
 pub fn changed_lines(patch: &str) -> usize {
     hunk_lines(patch)
         .filter(|line| line.starts_with(['+', '-']))
@@ -115,7 +125,7 @@ pub fn adds_secret(patch: &str, changes: &Changes, redactor: &Redactor) -> bool 
 fn patch_of(path: &str, before: Option<&File>, after: Option<&File>) -> String {
     match (before, after) {
         _ if before == after => String::new(),
-        // To git, a link and a file are never the same thing changed.
+        // Git shows a change between a link and a file as a deletion and an addition.
         (Some(old), Some(new)) if (old.mode == Mode::Link) != (new.mode == Mode::Link) => {
             file_patch(path, before, None) + &file_patch(path, None, after)
         }
@@ -134,10 +144,13 @@ fn file_patch(path: &str, before: Option<&File>, after: Option<&File>) -> String
         (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
         _ => String::new(),
     };
-    let name = |side: &str, file: Option<&File>| {
-        file.map_or_else(|| "/dev/null".to_owned(), |_| format!("{side}/{path}"))
+    let name = |side: &str, file: Option<&File>| match file {
+        Some(_) => format!("{side}/{path}"),
+        None => "/dev/null".to_owned(),
     };
-    let (old_name, new_name) = (name("a", before), name("b", after));
+    let old_name = name("a", before);
+    let new_name = name("b", after);
+    // A missing file has an empty text, and a binary file has none.
     match [before, after].map(|file| file.map_or(Some(""), File::text)) {
         [Some(old), Some(new)] if old == new => patch,
         [Some(old), Some(new)] => {
@@ -155,24 +168,22 @@ fn file_patch(path: &str, before: Option<&File>, after: Option<&File>) -> String
 }
 
 fn hunks(before: &str, after: &str) -> String {
-    // Split as git does: a lone carriage return does not end a line.
-    let [before, after] =
-        [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let (diff, mut hunks) = (
-        TextDiff::configure()
-            .timeout(PATIENCE)
-            .diff_slices(&before, &after),
-        String::new(),
-    );
+    // Lines are split as git splits them: a lone carriage return does not end one.
+    let before: Vec<_> = before.split_inclusive('\n').collect();
+    let after: Vec<_> = after.split_inclusive('\n').collect();
+    let diff = TextDiff::configure()
+        .timeout(DIFF_TIMEOUT)
+        .diff_slices(&before, &after);
+    let mut hunks = String::new();
     for hunk in diff.unified_diff().iter_hunks() {
         writeln!(hunks, "{}", hunk.header()).ok();
         for change in hunk.iter_changes() {
-            let unended = if change.value().ends_with('\n') {
+            let newline_note = if change.value().ends_with('\n') {
                 ""
             } else {
                 "\n\\ No newline at end of file\n"
             };
-            write!(hunks, "{}{}{unended}", change.tag(), change.value()).ok();
+            write!(hunks, "{}{}{newline_note}", change.tag(), change.value()).ok();
         }
     }
     hunks

@@ -1,19 +1,23 @@
-//! The folders under `data_dir` in which hooks and MCP servers run, and the chores of any folder that commands use.
+//! Creates the folders under `data_dir/work` in which hooks and MCP servers run, and copies and removes the files of
+//! any folder that commands use.
 //!
-//! A folder is locked by its run and by any command's helper, so one with no lock on it is left over.
+//! A folder is locked by its run and by any command's helper, so one with no lock on it is abandoned.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
-use crate::os::process;
-use crate::sandbox::{Place, children};
+use ratchetd_core::fault::Fault;
+use tokio::task::block_in_place;
 
-const PATHS_PER_COMMAND: usize = 200;
+use crate::os::process;
+use crate::sandbox::{CommandFolders, FOLDERS, folder_entries};
+
+const MAX_PATHS_PER_COMMAND: usize = 200;
 
 #[derive(Clone)]
 pub struct Folders {
@@ -21,7 +25,7 @@ pub struct Folders {
 }
 
 pub struct Folder {
-    pub place: Place,
+    pub place: CommandFolders,
     lock: File,
 }
 
@@ -33,23 +37,23 @@ impl Folders {
     }
 
     pub fn create(&self) -> io::Result<Folder> {
-        // Short, because programs put sockets and long names under it.
+        // The name is short, because programs put sockets and long names under it.
         let root = self.work.join(format!("{:012x}", fastrand::u64(..1 << 48)));
         fs::DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(&root)?;
-        let place = Place::at(root.canonicalize()?);
+        let place = CommandFolders::at(root.canonicalize()?);
         let lock = File::open(&root)?;
         lock.lock_shared()?;
         place.create()?;
         Ok(Folder { place, lock })
     }
 
-    /// Removes what a crash left.
-    pub fn sweep(&self) {
+    /// Removes the folders that a crash left behind.
+    pub fn remove_abandoned(&self) {
         // A folder that has no tree yet is being made.
-        for folder in children(&self.work).filter(|folder| folder.join("tree").exists()) {
+        for folder in folder_entries(&self.work).filter(|folder| folder.join("tree").exists()) {
             if File::open(&folder).is_ok_and(|lock| lock.try_lock().is_ok()) {
                 remove(&[folder]);
             }
@@ -58,16 +62,23 @@ impl Folders {
 }
 
 impl Folder {
-    /// Waits for a cancelled command's helper to let go.
+    /// Waits until the helper of a cancelled command has released its lock, and then removes the folder.
     pub fn remove(self) {
         self.lock.lock().ok();
         remove(&[self.place.root]);
     }
 }
 
+/// Runs blocking file work from async code, and reports its error as a transient fault.
+pub fn on_disk<T>(work: impl FnOnce() -> io::Result<T>) -> Result<T, Fault> {
+    block_in_place(work).map_err(|error| {
+        Fault::transient(format!("cannot work on the files under data_dir: {error}"))
+    })
+}
+
 /// Copies each of `paths` from under `from` to the same place under `to`, with its times. Links are copied as links.
 pub fn copy<T: AsRef<OsStr>>(from: &Path, paths: impl AsRef<[T]>, to: &Path) -> io::Result<()> {
-    for paths in paths.as_ref().chunks(PATHS_PER_COMMAND) {
+    for paths in paths.as_ref().chunks(MAX_PATHS_PER_COMMAND) {
         let mut cp = Command::new("cp");
         cp.args(["-a", "--parents", "--"]).args(paths).arg(to);
         process::run_blocking(cp.current_dir(from))?;
@@ -75,28 +86,26 @@ pub fn copy<T: AsRef<OsStr>>(from: &Path, paths: impl AsRef<[T]>, to: &Path) -> 
     Ok(())
 }
 
-/// The programs cope with any depth, and with folders that a command made read-only.
+/// Removes `paths` as far as it can. `rm` and `chmod` cope with any depth, and with folders that were made read-only.
 pub fn remove(paths: &[PathBuf]) {
     let mut folders = Vec::new();
     for path in paths {
-        let Ok(found) = path.symlink_metadata() else {
+        let Ok(metadata) = path.symlink_metadata() else {
             continue;
         };
-        if let Some(parent) = path.parent().filter(|it| is_read_only(it)) {
+        if let Some(parent) = path.parent().filter(|parent| is_read_only(parent)) {
             fs::set_permissions(parent, fs::Permissions::from_mode(0o700)).ok();
         }
         // Only a real folder is given to `chmod`, which follows a link that it is given.
-        if found.is_dir() {
+        if metadata.is_dir() {
             folders.push(path);
         } else {
             fs::remove_file(path).ok();
         }
     }
-    for folders in folders.chunks(PATHS_PER_COMMAND) {
+    for folders in folders.chunks(MAX_PATHS_PER_COMMAND) {
         let run = |program: &str, options: &[&str]| {
-            let mut command = Command::new(program);
-            command.args(options).args(folders).stderr(Stdio::null());
-            command.status().is_ok_and(|status| status.success())
+            process::run_blocking(Command::new(program).args(options).args(folders)).is_ok()
         };
         if !run("rm", &["-rf"]) {
             run("chmod", &["-R", "u+rwX"]);
@@ -107,13 +116,31 @@ pub fn remove(paths: &[PathBuf]) {
     }
 }
 
+/// Removes the folders of the [`CommandFolders`] at `root`, and fails if one is left.
+pub fn empty_place(root: &Path) -> io::Result<()> {
+    let folders = FOLDERS.map(|name| root.join(name));
+    remove(&folders);
+    match folders
+        .iter()
+        .find(|folder| folder.symlink_metadata().is_ok())
+    {
+        Some(left) => Err(cannot_remove(left)),
+        None => Ok(()),
+    }
+}
+
+pub fn cannot_remove(path: &Path) -> io::Error {
+    io::Error::other(format!("cannot remove {}", path.display()))
+}
+
 fn is_read_only(folder: &Path) -> bool {
-    let found = folder.symlink_metadata();
-    found.is_ok_and(|it| it.is_dir() && it.mode() & 0o200 == 0)
+    folder
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_dir() && metadata.mode() & 0o200 == 0)
 }
 
 /// Waits for the file system's coarse clock to move on, so that the next write to any file changes its change time.
-pub fn let_clock_tick(folder: &Path) -> io::Result<()> {
+pub fn wait_for_clock_tick(folder: &Path) -> io::Result<()> {
     let now = || {
         fs::set_permissions(folder, folder.metadata()?.permissions())?;
         let touched = folder.metadata()?;

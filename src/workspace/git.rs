@@ -1,4 +1,7 @@
 //! Runs the `git` program, on a mirror or on an operator's own repository, and never in a workspace.
+//!
+//! It does not use `os::process`, because git is given standard input, its output is streamed or is needed after a
+//! failure, and its errors are sorted into transient and permanent faults.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -15,7 +18,7 @@ use tokio::process::{Child, ChildStdout, Command};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// What git needs to find its helpers, its settings and the network. The daemon's secrets are not among them.
-const INHERITED: &str = "PATH HOME XDG_CONFIG_HOME GIT_SSL_CAINFO SSL_CERT_FILE SSL_CERT_DIR HTTPS_PROXY https_proxy \
+const INHERITED_VARIABLES: &str = "PATH HOME XDG_CONFIG_HOME GIT_SSL_CAINFO SSL_CERT_FILE SSL_CERT_DIR HTTPS_PROXY https_proxy \
     http_proxy ALL_PROXY NO_PROXY no_proxy";
 const SETTINGS: [&str; 4] = [
     "core.hooksPath=/dev/null",
@@ -23,8 +26,8 @@ const SETTINGS: [&str; 4] = [
     "gc.autoDetach=false",
     "core.quotePath=false",
 ];
-/// Complaints that asking again will not mend.
-const LASTING: [&str; 7] = [
+/// Parts of git's error messages which show that a retry will not help.
+const PERMANENT_ERRORS: [&str; 7] = [
     "not found",
     "does not appear to be",
     "couldn't find remote ref",
@@ -34,77 +37,18 @@ const LASTING: [&str; 7] = [
     "error: 403",
 ];
 
-fn git(repository: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new("git");
-    command.env_clear().envs(
-        INHERITED
-            .split_whitespace()
-            .filter_map(|name| Some((name, std::env::var_os(name)?))),
-    );
-    command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
-    command
-        .arg("-C")
-        .arg(repository)
-        .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
-        .args(arguments);
-    // Its own group, so that Ctrl-C on the daemon does not fail a run that is being handed back.
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .process_group(0)
-        .kill_on_drop(true);
-    command
-}
-
-fn spawn(mut command: Command, input: Vec<u8>) -> Result<Child, Fault> {
-    let mut git = command.spawn().map_err(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => Fault::permanent("git is not installed", "Install git."),
-        _ => Fault::transient(format!("cannot run git: {error}")),
-    })?;
-    if let Some(mut pipe) = git.stdin.take().filter(|_| !input.is_empty()) {
-        // Written aside, or a long input and its output would wait for each other.
-        tokio::spawn(async move { pipe.write_all(&input).await });
-    }
-    Ok(git)
-}
-
-pub struct Output {
-    pub stdout: String,
-    /// `None` if it succeeded.
-    complaint: Option<String>,
-}
-
-async fn output(command: Command, input: Vec<u8>) -> Result<Output, Fault> {
-    let output = tokio::time::timeout(TIMEOUT, spawn(command, input)?.wait_with_output()).await;
-    let output = output
-        .map_err(|_| Fault::transient("git took over ten minutes"))?
-        .map_err(broken)?;
-    let code = output
-        .status
-        .code()
-        .ok_or_else(|| Fault::transient(format!("git was ended by {}", output.status)))?;
-    let complaint = (code != 0).then(|| excerpt(&String::from_utf8_lossy(&output.stderr), 400));
-    Ok(Output {
-        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-        complaint,
-    })
-}
-
-fn broken(error: std::io::Error) -> Fault {
-    Fault::transient(format!("cannot read from git: {error}"))
-}
-
+/// Runs git on a local repository and returns what it printed. A failure of git itself is a permanent fault.
 pub async fn run(repository: &Path, arguments: &[&str]) -> Result<String, Fault> {
     feed(repository, arguments, Vec::new()).await
 }
 
+/// Does as [`run`], with `input` as standard input.
 pub async fn feed(repository: &Path, arguments: &[&str], input: Vec<u8>) -> Result<String, Fault> {
-    finish(git(repository, arguments), arguments, input).await
+    run_checked(git(repository, arguments), arguments, input).await
 }
 
-/// As [`feed`], for output that may be too large to hold.
-pub async fn feed_into(
+/// Gives git `input` and writes its output to `file`, since that may be too large to hold in memory.
+pub async fn run_into_file(
     repository: &Path,
     arguments: &[&str],
     input: Vec<u8>,
@@ -112,31 +56,17 @@ pub async fn feed_into(
 ) -> Result<(), Fault> {
     let mut command = git(repository, arguments);
     command.stdout(file);
-    finish(command, arguments, input).await.map(drop)
+    run_checked(command, arguments, input).await.map(drop)
 }
 
-/// Where `name` is among git's own files.
-pub async fn own_file(repository: &Path, name: &str) -> Result<PathBuf, Fault> {
+/// Returns the path of `name` in the repository's git directory.
+pub async fn internal_path(repository: &Path, name: &str) -> Result<PathBuf, Fault> {
     let folder = run(repository, &["rev-parse", "--git-common-dir"]).await?;
     Ok(repository.join(folder.trim_end()).join(name))
 }
 
-async fn finish(command: Command, arguments: &[&str], input: Vec<u8>) -> Result<String, Fault> {
-    let Output { stdout, complaint } = output(command, input).await?;
-    complaint.map_or(Ok(stdout), |complaint| {
-        let cause = format!(
-            "git {} failed on the agent's repository: {complaint}",
-            arguments[0]
-        );
-        Err(Fault::permanent(
-            cause,
-            "Check the agent's repo and base, and that there is a commit.",
-        ))
-    })
-}
-
 /// Runs `command` against `url`. The token reaches git through the environment of this one process.
-pub async fn talk(
+pub async fn run_on_remote(
     mirror: &Path,
     command: &[&str],
     url: &str,
@@ -154,38 +84,43 @@ pub async fn talk(
     output(command, Vec::new()).await
 }
 
-/// The value of an `Authorization` header.
+/// Returns the value of an `Authorization` header.
 pub fn credential(token: &SecretString) -> String {
     let login = format!("x-access-token:{}", token.expose_secret());
     format!("Basic {}", STANDARD.encode(login))
 }
 
+pub struct Output {
+    pub stdout: String,
+    /// The start of git's standard error, or `None` if git succeeded.
+    error: Option<String>,
+}
+
 impl Output {
-    /// Git answers a 401 by asking for a user's name.
-    pub fn was_turned_away(&self) -> bool {
-        self.complaint.as_ref().is_some_and(|complaint| {
-            complaint.contains("could not read Username")
-                || complaint.contains("Authentication failed")
+    /// Whether the server rejected the credentials. Git answers a 401 by asking for a user's name.
+    pub fn was_denied(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| {
+            error.contains("could not read Username") || error.contains("Authentication failed")
         })
     }
 
-    /// For what [`talk`] returned. `verb` completes "cannot … the repository".
+    /// Returns the output of a command that reached a server, or its fault. `verb` completes "cannot … the repository".
     pub fn or_fault(self, verb: &str) -> Result<String, Fault> {
-        let Some(complaint) = self.complaint else {
+        let Some(error) = self.error else {
             return Ok(self.stdout);
         };
-        let cause = format!("cannot {verb} the repository: {complaint}");
-        Err(match LASTING.iter().any(|sign| complaint.contains(sign)) {
-            true => Fault::permanent(
+        let cause = format!("cannot {verb} the repository: {error}");
+        if PERMANENT_ERRORS.iter().any(|text| error.contains(text)) {
+            return Err(Fault::permanent(
                 cause,
                 "Check git_url under [github], and the token's permission for the repository's contents.",
-            ),
-            false => Fault::transient(cause),
-        })
+            ));
+        }
+        Err(Fault::transient(cause))
     }
 }
 
-/// The contents of a list of objects, in order, from one process.
+/// Reads the contents of a list of objects, in order, from one git process.
 pub struct Blobs {
     _git: Child,
     output: BufReader<ChildStdout>,
@@ -209,16 +144,101 @@ impl Blobs {
 
     pub async fn next(&mut self) -> Result<Bytes, Fault> {
         let mut header = String::new();
-        self.output.read_line(&mut header).await.map_err(broken)?;
+        self.output
+            .read_line(&mut header)
+            .await
+            .map_err(read_fault)?;
+        // The header is `<id> <type> <size>`.
         let size = header
             .split_whitespace()
             .nth(2)
             .and_then(|size| size.parse::<usize>().ok());
         let size =
             size.ok_or_else(|| Fault::transient(format!("git gave no object: {}", header.trim())))?;
+        // A newline follows the content.
         let mut content = vec![0; size + 1];
-        self.output.read_exact(&mut content).await.map_err(broken)?;
+        self.output
+            .read_exact(&mut content)
+            .await
+            .map_err(read_fault)?;
         content.pop();
         Ok(content.into())
     }
+}
+
+fn git(repository: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new("git");
+    command.env_clear().envs(
+        INHERITED_VARIABLES
+            .split_whitespace()
+            .filter_map(|name| Some((name, std::env::var_os(name)?))),
+    );
+    command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
+    command
+        .arg("-C")
+        .arg(repository)
+        .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+        .args(arguments);
+    // Git gets its own process group, so that Ctrl-C on the daemon does not fail a run that is being handed back.
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .kill_on_drop(true);
+    command
+}
+
+fn spawn(mut command: Command, input: Vec<u8>) -> Result<Child, Fault> {
+    let mut git = command.spawn().map_err(|error| match error.kind() {
+        std::io::ErrorKind::NotFound => Fault::permanent("git is not installed", "Install git."),
+        _ => Fault::transient(format!("cannot run git: {error}")),
+    })?;
+    // Taking the pipe closes it, even if there is no input.
+    let stdin = git.stdin.take();
+    if let Some(mut pipe) = stdin
+        && !input.is_empty()
+    {
+        // Another task writes the input, or a long input and its output would wait for each other.
+        tokio::spawn(async move { pipe.write_all(&input).await });
+    }
+    Ok(git)
+}
+
+async fn output(command: Command, input: Vec<u8>) -> Result<Output, Fault> {
+    let output = tokio::time::timeout(TIMEOUT, spawn(command, input)?.wait_with_output()).await;
+    let output = output
+        .map_err(|_| Fault::transient("git took over ten minutes"))?
+        .map_err(read_fault)?;
+    let code = output
+        .status
+        .code()
+        .ok_or_else(|| Fault::transient(format!("git was ended by {}", output.status)))?;
+    let error = (code != 0).then(|| excerpt(&String::from_utf8_lossy(&output.stderr), 400));
+    Ok(Output {
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        error,
+    })
+}
+
+fn read_fault(error: std::io::Error) -> Fault {
+    Fault::transient(format!("cannot read from git: {error}"))
+}
+
+async fn run_checked(
+    command: Command,
+    arguments: &[&str],
+    input: Vec<u8>,
+) -> Result<String, Fault> {
+    let Output { stdout, error } = output(command, input).await?;
+    let Some(error) = error else {
+        return Ok(stdout);
+    };
+    Err(Fault::permanent(
+        format!(
+            "git {} failed on the agent's repository: {error}",
+            arguments[0]
+        ),
+        "Check the agent's repo and base, and that there is a commit.",
+    ))
 }

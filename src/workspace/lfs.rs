@@ -16,14 +16,15 @@ use url::Url;
 use super::{Base, Remote, Workspace, git};
 use crate::net;
 
-const VERSION: &str = "version https://git-lfs.github.com/spec/v1";
+const VERSION_LINE: &str = "version https://git-lfs.github.com/spec/v1";
 const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";
-const LONGEST_POINTER: usize = 1024;
-const BATCH: usize = 100;
-const DOWNLOADS_AT_ONCE: usize = 8;
-const MOST_GIB: u64 = 4;
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const MAX_POINTER_BYTES: usize = 1024;
+const BATCH_SIZE: usize = 100;
+const MAX_PARALLEL_DOWNLOADS: usize = 8;
+const MAX_TOTAL_GIB: u64 = 4;
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// What git stores in place of the content of an LFS file.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Pointer {
     /// The SHA-256 of the content.
@@ -32,31 +33,31 @@ pub struct Pointer {
 }
 
 #[derive(Deserialize)]
-struct Batch {
-    objects: Vec<Offer>,
+struct BatchResponse {
+    objects: Vec<BatchObject>,
 }
 
 #[derive(Deserialize)]
-struct Offer {
+struct BatchObject {
     oid: String,
     #[serde(default)]
-    actions: HashMap<String, Link>,
+    actions: HashMap<String, Action>,
 }
 
 #[derive(Deserialize)]
-struct Link {
+struct Action {
     href: Url,
     #[serde(default)]
     header: HashMap<String, String>,
 }
 
 impl Pointer {
-    /// `None` if `file` is no pointer.
-    pub fn of(file: &File) -> Option<Self> {
-        if file.mode == Mode::Link || file.content.len() > LONGEST_POINTER {
+    /// Returns `None` if `file` is not a pointer.
+    pub fn parse(file: &File) -> Option<Self> {
+        if file.mode == Mode::Link || file.content.len() > MAX_POINTER_BYTES {
             return None;
         }
-        let text = file.text()?.strip_prefix(VERSION)?;
+        let text = file.text()?.strip_prefix(VERSION_LINE)?;
         let field = |start: &str| text.lines().find_map(|line| line.strip_prefix(start));
         let oid = hex::decode(field("oid sha256:")?).ok()?;
         (oid.len() == 32).then_some(Self {
@@ -65,7 +66,7 @@ impl Pointer {
         })
     }
 
-    pub fn to(content: &[u8]) -> Self {
+    pub fn for_content(content: &[u8]) -> Self {
         Self {
             oid: hex::encode(Sha256::digest(content)),
             size: content.len() as u64,
@@ -74,12 +75,12 @@ impl Pointer {
 
     pub fn as_file(&self, mode: Mode) -> File {
         let Self { oid, size } = self;
-        let content = format!("{VERSION}\noid sha256:{oid}\nsize {size}\n").into();
+        let content = format!("{VERSION_LINE}\noid sha256:{oid}\nsize {size}\n").into();
         File { mode, content }
     }
 }
 
-/// For each of `pointers`, the file that holds its content, or why there is none. Downloads are kept in `store`.
+/// Returns, for each of `pointers`, the file that holds its content, or why there is none. Downloads are kept in `store`.
 pub async fn fetch(
     workspace: &Workspace<'_>,
     base: &Base,
@@ -97,87 +98,95 @@ pub async fn fetch(
     let mut total: u64 = 0;
     for pointer in pointers {
         total = total.saturating_add(pointer.size);
-        if total > MOST_GIB << 30 {
-            let why = format!("the repository's LFS files are over {MOST_GIB} GiB");
-            failures.insert(pointer.oid.clone(), why);
+        if total > MAX_TOTAL_GIB << 30 {
+            let reason = format!("the repository's LFS files are over {MAX_TOTAL_GIB} GiB");
+            failures.insert(pointer.oid.clone(), reason);
         } else if !store.join(&pointer.oid).is_file() {
             wanted.push(*pointer);
         }
     }
-    for batch in wanted.chunks(BATCH) {
+    for batch in wanted.chunks(BATCH_SIZE) {
         failures.extend(download_batch(&remote, batch, store).await);
     }
     let outcome = |pointer: &&Pointer| match failures.get(&pointer.oid) {
-        Some(why) => Err(why.clone()),
+        Some(reason) => Err(reason.clone()),
         None => Ok(store.join(&pointer.oid)),
     };
     pointers.iter().map(outcome).collect()
 }
 
 async fn find_locally(base: &Base, pointers: &[&Pointer]) -> Vec<Result<PathBuf, String>> {
-    let objects = git::own_file(&base.repository, "lfs/objects").await;
+    let objects = git::internal_path(&base.repository, "lfs/objects").await;
     let objects = objects.unwrap_or_default();
     let find = |Pointer { oid, .. }: &&Pointer| {
         let file = objects.join(&oid[..2]).join(&oid[2..4]).join(oid);
-        match file.is_file() {
-            true => Ok(file),
-            false => Err("this machine's copy of the repository lacks it".to_owned()),
+        if file.is_file() {
+            Ok(file)
+        } else {
+            Err("this machine's copy of the repository lacks it".to_owned())
         }
     };
     pointers.iter().map(find).collect()
 }
 
-/// Returns why each object that could not be had was not, by its ID.
+/// Returns the ID of each object that could not be downloaded, with the reason.
 async fn download_batch(
     remote: &Remote<'_>,
     batch: &[&Pointer],
     store: &Path,
 ) -> Vec<(String, String)> {
-    let offers = &ask_for_links(remote, batch).await;
+    let objects = &request_links(remote, batch).await;
     let download_one = async |pointer: Pointer| {
         let downloaded = async {
-            let offers = offers.as_ref().map_err(String::clone)?;
-            let offer = offers.iter().find(|offer| offer.oid == pointer.oid);
-            let link = offer.and_then(|offer| offer.actions.get("download"));
+            let objects = objects.as_ref().map_err(String::clone)?;
+            let object = objects.iter().find(|object| object.oid == pointer.oid);
+            let link = object.and_then(|object| object.actions.get("download"));
             let link = link.ok_or("the LFS server does not have it")?;
             let downloaded = download(link, &pointer, store).await;
             downloaded.map_err(|error| format!("its download failed: {error}"))
         };
-        let why = downloaded.await.err()?;
-        Some((pointer.oid, why))
+        let reason = downloaded.await.err()?;
+        Some((pointer.oid, reason))
     };
-    let downloads: Vec<_> = batch.iter().map(|it| download_one((*it).clone())).collect();
-    let outcomes = stream::iter(downloads).buffer_unordered(DOWNLOADS_AT_ONCE);
+    let downloads: Vec<_> = batch
+        .iter()
+        .map(|&pointer| download_one(pointer.clone()))
+        .collect();
+    let outcomes = stream::iter(downloads).buffer_unordered(MAX_PARALLEL_DOWNLOADS);
     let outcomes: Vec<_> = outcomes.collect().await;
     outcomes.into_iter().flatten().collect()
 }
 
-async fn ask_for_links(remote: &Remote<'_>, batch: &[&Pointer]) -> Result<Vec<Offer>, String> {
-    let ask = async {
+async fn request_links(
+    remote: &Remote<'_>,
+    batch: &[&Pointer],
+) -> Result<Vec<BatchObject>, String> {
+    let send = async {
         let git_url = remote.client.git_url(&remote.repo.name);
         let url = Url::parse(&format!("{git_url}/info/lfs/objects/batch"))?;
         let token = remote.client.token(&remote.repo).await?;
         let body = json!({ "operation": "download", "transfers": ["basic"], "objects": batch });
         let request = net::client(&url)?
             .post(url)
-            .timeout(LONGEST_SILENCE)
+            .timeout(READ_TIMEOUT)
             .header(ACCEPT, MEDIA_TYPE)
             .header(CONTENT_TYPE, MEDIA_TYPE)
             .header(AUTHORIZATION, git::credential(&token))
             .body(body.to_string());
-        let answer = net::send("the LFS server", request).await?;
+        let response = net::send("the LFS server", request).await?;
         anyhow::ensure!(
-            answer.status.is_success(),
+            response.status.is_success(),
             "the LFS server answered {}",
-            answer.status
+            response.status
         );
-        Ok(serde_json::from_slice::<Batch>(&answer.body)?.objects)
+        Ok(serde_json::from_slice::<BatchResponse>(&response.body)?.objects)
     };
-    ask.await.map_err(|error: anyhow::Error| error.to_string())
+    send.await.map_err(|error: anyhow::Error| error.to_string())
 }
 
-async fn download(link: &Link, pointer: &Pointer, store: &Path) -> anyhow::Result<()> {
-    let client = net::builder(&link.href).read_timeout(LONGEST_SILENCE);
+/// Puts the object in `store`, but only once its size and its hash have been checked.
+async fn download(link: &Action, pointer: &Pointer, store: &Path) -> anyhow::Result<()> {
+    let client = net::builder(&link.href).read_timeout(READ_TIMEOUT);
     let mut request = client.build()?.get(link.href.clone());
     for (name, value) in &link.header {
         request = request.header(name, value);

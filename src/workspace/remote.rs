@@ -95,14 +95,18 @@ pub enum Pushed {
 impl Remote<'_> {
     /// Runs a git command that talks to the forge. The token is fetched for this one command, and replaced once if the
     /// forge refuses it.
-    async fn talk(&self, command: &[&str], arguments: &[&str]) -> Result<git::Output, Fault> {
+    async fn run_on_remote(
+        &self,
+        command: &[&str],
+        arguments: &[&str],
+    ) -> Result<git::Output, Fault> {
         let url = self.client.git_url(&self.repo.name);
         let run = || async {
             let token = self.client.token(&self.repo).await?;
-            git::talk(&self.mirror, command, &url, arguments, Some(&token)).await
+            git::run_on_remote(&self.mirror, command, &url, arguments, Some(&token)).await
         };
         let output = run().await?;
-        if output.was_turned_away() && self.client.forget_token(&self.repo).await {
+        if output.was_denied() && self.client.forget_token(&self.repo).await {
             return run().await;
         }
         Ok(output)
@@ -112,7 +116,7 @@ impl Remote<'_> {
     pub async fn tip(&self, reference: &str) -> Result<Tip, Fault> {
         self.repositories.create_mirror(&self.mirror).await?;
         let listing = self
-            .talk(&["ls-remote", "--symref"], &["HEAD", reference])
+            .run_on_remote(&["ls-remote", "--symref"], &["HEAD", reference])
             .await?
             .or_fault("reach")?;
         let values = |name: &'_ str| {
@@ -148,7 +152,7 @@ impl Remote<'_> {
         let _turn = self.repositories.turn(&self.mirror).await;
         // A commit that a reference reaches is whole. One that merely exists may be from a fetch that broke off.
         if !self.contains(&name, commit).await {
-            self.talk(
+            self.run_on_remote(
                 &["fetch", "--quiet", "--no-tags"],
                 &[&format!("+{by}:{name}")],
             )
@@ -161,14 +165,17 @@ impl Remote<'_> {
     pub(super) async fn fetch_tags(&self) -> Result<(), Fault> {
         let _turn = self.repositories.turn(&self.mirror).await;
         let fetch = ["fetch", "--quiet", "--no-tags", "--prune"];
-        let output = self.talk(&fetch, &["+refs/tags/*:refs/tags/*"]).await?;
+        let output = self
+            .run_on_remote(&fetch, &["+refs/tags/*:refs/tags/*"])
+            .await?;
         output.or_fault("fetch").map(drop)
     }
 
     /// Whether it can be read with no token.
     pub(super) async fn is_public(&self) -> bool {
         let url = self.client.git_url(&self.repo.name);
-        let output = git::talk(Path::new("/"), &["ls-remote"], &url, &["HEAD"], None).await;
+        let output =
+            git::run_on_remote(Path::new("/"), &["ls-remote"], &url, &["HEAD"], None).await;
         output.is_ok_and(|output| output.or_fault("reach").is_ok())
     }
 
@@ -236,7 +243,7 @@ impl Remote<'_> {
     /// Pushes without force.
     pub async fn push(&self, Push { commit, branch }: &Push) -> Result<Pushed, Fault> {
         let output = self
-            .talk(
+            .run_on_remote(
                 &["push", "--porcelain", "--no-verify"],
                 &[&format!("{commit}:refs/heads/{branch}")],
             )
@@ -260,12 +267,14 @@ impl Remote<'_> {
     pub async fn delete_branch(&self, branch: &str) -> Result<(), Fault> {
         self.repositories.create_mirror(&self.mirror).await?;
         let reference = format!("refs/heads/{branch}");
-        let listed = self.talk(&["ls-remote"], &[&reference]).await?;
+        let listed = self.run_on_remote(&["ls-remote"], &[&reference]).await?;
         if listed.or_fault("reach")?.trim().is_empty() {
             return Ok(());
         }
         let deletion = format!(":{reference}");
-        let output = self.talk(&["push", "--no-verify"], &[&deletion]).await?;
+        let output = self
+            .run_on_remote(&["push", "--no-verify"], &[&deletion])
+            .await?;
         output.or_fault("push to").map(drop)
     }
 }

@@ -1,136 +1,272 @@
-//! Runs a run's commands on its files: writes the workspace out, runs one, and reads back what it changed.
+//! Runs commands on a run's files: writes the workspace to disk, runs one command, and reads back what it changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Grants, REPOSITORY_FILE, WorkspaceConfig};
-use ratchetd_core::project::{Recipe, SetupOrigin, TOOLS};
+use ratchetd_core::harness::{Grants, WorkspaceConfig};
+use ratchetd_core::project::{Recipe, SetupOrigin};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Changes, CommandRecord, File};
 use tokio::sync::Mutex;
 use tokio::task::block_in_place;
 
 use super::Workspace;
-use super::conventions::{Conformed, Writer};
-use super::environment::{Blame, Cache, Environment, SetupFailure};
+use super::environment::{
+    Blame, Cache, Context, Environment, RecipeCache, Role, SetupFailure, put_project_on_path,
+};
 use super::folders::Folders;
-use crate::config::{Config, read_repo_settings};
-use crate::sandbox::{Allowance, Finished, Job, Place, Runner};
+use super::normalize::Writer;
+use crate::config::Config;
+use crate::sandbox::{CommandFolders, Job, Runner};
 
-/// What all of a daemon's runs share.
+/// Opens a [`Shell`] for each run, and holds what all of a daemon's shells share.
 pub struct Shells {
     pub(super) runner: Arc<Runner>,
     pub(super) folders: Folders,
-    pub(super) cache: Cache,
-    recipes: moka::future::Cache<String, Arc<Recipe>>,
+    cache: Cache,
+    recipes: RecipeCache,
 }
 
-/// One run's. It has no files on disk until a command needs them.
+/// Runs the commands of one run, one at a time. It has no files on disk until a command needs them.
 pub struct Shell<'a> {
-    pub(super) shells: &'a Shells,
-    pub(super) workplace: &'a WorkspaceConfig,
-    pub(super) role: Role,
-    pub(super) opened_at: Timestamp,
-    /// The names of the repository's checks that the run may need.
-    checks: BTreeSet<String>,
-    allowance: Arc<Allowance>,
+    context: Context<'a>,
     environment: Mutex<Option<Environment>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    /// What its commands leave stays for the next.
-    Agent,
-    /// It sees only what would be published, and nothing that git ignores.
-    Checks,
-}
-
-pub struct Order<'a> {
+/// A command to run, and how to run it.
+pub struct ShellRequest<'a> {
     pub record: CommandRecord,
+    /// Replaces the agent's time limit for commands.
     pub timeout: Option<Duration>,
     pub keeps_transcript: bool,
-    /// Added to its environment.
+    /// Environment variables to add.
     pub variables: BTreeMap<String, String>,
     /// A file to read afterwards. It is removed first, so that an old or a planted one cannot count.
     pub report: Option<&'a str>,
-    /// For a program of the operator's: its own grants, and its input.
+    /// The grants and the standard input of a program that the operator configured, such as an engine.
     pub program: Option<(Grants, String)>,
     /// Whether the project's own programs, such as those in `.venv`, come first on `PATH`.
     pub prefers_project: bool,
     pub needs_packages: bool,
 }
 
-/// How the environment stands.
-pub struct Prepared {
-    /// The set-up's commands, if it has just run.
-    pub records: Vec<CommandRecord>,
-    pub failures: Vec<SetupFailure>,
-    /// A sentence for each part of the repository that is not there.
-    pub missing: Vec<String>,
-    /// It differs once the default branch has been set up again.
-    pub generation: String,
-}
-
-pub struct Ran {
+/// What a command printed and changed.
+pub struct ShellResult {
     pub record: CommandRecord,
-    pub prepared: Prepared,
-    /// All of its output, with paths from the top of the workspace, so that any two runs can be compared.
+    pub prepared: EnvironmentStatus,
+    /// All of standard output and standard error. Paths are made relative, so that any two runs can be compared.
     pub transcript: Option<[String; 2]>,
-    /// What an engine printed, unless that was too much.
+    /// What an operator's program printed, unless that was too much.
     pub answer: Option<String>,
     pub report: Option<File>,
-    /// What it changed, or why that cannot be kept. What the caller does not keep is undone before the next command.
+    /// The changed files, or why they cannot be kept. What the caller does not keep is undone before the next command.
     pub changes: Result<Changes, String>,
-    /// What it wrote that is left out of `changes`, since it belongs in LFS.
+    /// The written paths that are left out of `changes`, because they belong in LFS.
     pub in_lfs: Vec<String>,
 }
 
+/// The state of the environment just before a command runs in it.
+pub struct EnvironmentStatus {
+    /// The set-up's commands, if it has just run.
+    pub records: Vec<CommandRecord>,
+    pub failures: Vec<SetupFailure>,
+    /// A sentence for each part of the repository that is not on disk.
+    pub missing: Vec<String>,
+    /// An ID that changes whenever the default branch is set up again.
+    pub generation: String,
+}
+
 impl Shells {
+    /// Also starts to remove, in the background, what earlier daemons left on disk.
     pub fn new(config: &Config, redactor: Arc<Redactor>) -> Self {
         let folders = Folders::new(&config.settings.data_dir);
         let cache = Cache::new(&config.settings);
-        let leftovers = (folders.clone(), cache.clone());
-        tokio::task::spawn_blocking(move || {
-            let (folders, cache) = leftovers;
-            folders.sweep();
-            cache.trim();
+        tokio::task::spawn_blocking({
+            let folders = folders.clone();
+            let cache = cache.clone();
+            move || {
+                folders.remove_abandoned();
+                cache.trim();
+            }
         });
         Self {
             runner: Runner::new(config, redactor).into(),
             folders,
             cache,
-            recipes: moka::future::Cache::builder()
-                .max_capacity(200)
-                .time_to_live(Duration::from_secs(600))
-                .build(),
+            recipes: RecipeCache::default(),
         }
     }
 
-    /// The agent's shell. `checks` names the repository's checks that the run may need.
-    pub fn open<'a>(
-        &'a self,
-        workplace: &'a WorkspaceConfig,
-        checks: BTreeSet<String>,
-    ) -> Shell<'a> {
+    /// Opens the agent's shell. `checks` names the repository's checks that the run may need.
+    pub fn open<'a>(&'a self, config: &'a WorkspaceConfig, checks: BTreeSet<String>) -> Shell<'a> {
         Shell {
-            shells: self,
-            workplace,
-            role: Role::Agent,
-            opened_at: Utc::now(),
-            checks,
-            allowance: Arc::default(),
+            context: Context {
+                runner: &self.runner,
+                cache: &self.cache,
+                recipes: &self.recipes,
+                config,
+                role: Role::Agent,
+                opened_at: Utc::now(),
+                checks,
+                allowance: Arc::default(),
+            },
             environment: Mutex::new(None),
         }
     }
 }
 
-impl Order<'_> {
+impl Shell<'_> {
+    pub async fn run(
+        &self,
+        workspace: &Workspace<'_>,
+        request: ShellRequest<'_>,
+    ) -> Result<ShellResult, Fault> {
+        let mut current = self.environment.lock().await;
+        // The environment is taken out, so that a fault or a cancel midway leaves nothing half done to build on.
+        let (mut environment, status) = self.bring_up_to_date(current.take(), workspace).await?;
+        let report_path = request.report;
+        if let Some(path) = report_path {
+            environment.worktree.remove(path)?;
+        }
+        let job = self.job(request, environment.place(), workspace.is_fork);
+        let finished = self.context.runner.run(job).await?;
+        let transcript = finished
+            .transcript
+            .map(|streams| streams.map(|text| with_relative_paths(&text, environment.place())));
+
+        let written = environment.worktree.scan(workspace)?;
+        let checkout = &environment.worktree.checkout;
+        let report = report_path.and_then(|path| block_in_place(|| checkout.read(path)));
+        let (changes, in_lfs) = match written {
+            Ok(written) if self.context.role == Role::Agent => {
+                let normalized = workspace.normalize(written, Writer::Command).await?;
+                (Ok(normalized.changes), normalized.in_lfs)
+            }
+            // What a check writes is never kept, so it needs no normalizing.
+            written => (written, Vec::new()),
+        };
+        *current = Some(environment);
+        Ok(ShellResult {
+            record: finished.record,
+            prepared: status,
+            transcript,
+            answer: finished.answer,
+            report,
+            changes,
+            in_lfs,
+        })
+    }
+
+    /// Writes the files out and installs the project, as [`Self::run`] does before its command.
+    pub async fn prepare(&self, workspace: &Workspace<'_>) -> Result<EnvironmentStatus, Fault> {
+        let mut current = self.environment.lock().await;
+        let (environment, status) = self.bring_up_to_date(current.take(), workspace).await?;
+        *current = Some(environment);
+        Ok(status)
+    }
+
+    /// Opens a shell for the same run's checks. It shares no files with this one.
+    pub fn for_checks(&self) -> Self {
+        Self {
+            context: Context {
+                role: Role::Checks,
+                ..self.context.clone()
+            },
+            environment: Mutex::new(None),
+        }
+    }
+
+    /// Reads from the default branch how the repository is set up and checked.
+    pub async fn recipe(&self, workspace: &Workspace<'_>) -> Result<Arc<Recipe>, Fault> {
+        self.context.recipe(workspace).await
+    }
+
+    /// Does as [`Self::recipe`], and adds the projects that are not on the default branch yet.
+    pub async fn recipe_for_change(&self, workspace: &Workspace<'_>) -> Result<Arc<Recipe>, Fault> {
+        self.context.recipe_for_change(workspace).await
+    }
+
+    /// Gives the environment back to the cache.
+    pub async fn close(self) {
+        let cache = self.context.cache.clone();
+        if let Some(environment) = self.environment.into_inner() {
+            let close = move || environment.close(&cache);
+            tokio::task::spawn_blocking(close).await.ok();
+        }
+    }
+
+    async fn bring_up_to_date(
+        &self,
+        earlier: Option<Environment>,
+        workspace: &Workspace<'_>,
+    ) -> Result<(Environment, EnvironmentStatus), Fault> {
+        let context = &self.context;
+        let reusable = earlier.filter(|earlier| earlier.is_reusable_for(workspace, context.role));
+        let mut environment = match reusable {
+            Some(mut environment) => {
+                Box::pin(environment.update(context, workspace)).await?;
+                environment
+            }
+            None => Box::pin(Environment::open(context, workspace)).await?,
+        };
+        let mut missing = workspace.missing_submodules().to_vec();
+        missing.extend(environment.worktree.describe_missing_lfs());
+        let status = EnvironmentStatus {
+            records: std::mem::take(&mut environment.records),
+            failures: environment.failures.clone(),
+            generation: environment.generation.clone(),
+            missing,
+        };
+        // An operator who wrote the agent's set-up counts on it, so nothing runs without it.
+        if environment.recipe.origin == SetupOrigin::Agent
+            && let Some(failure) = status.failures.first()
+            && failure.blame == Blame::DefaultBranch
+        {
+            return Err(failure.as_fault());
+        }
+        Ok((environment, status))
+    }
+
+    fn job<'a>(
+        &'a self,
+        request: ShellRequest<'_>,
+        place: &'a CommandFolders,
+        is_fork: bool,
+    ) -> Job<'a> {
+        let limits = &self.context.config.commands;
+        let (mut grants, input) = match request.program {
+            Some((grants, input)) => (limits.narrow(grants, is_fork), Some(input)),
+            None => (limits.grants(is_fork), None),
+        };
+        grants.packages &= request.needs_packages;
+        let mut job = self.context.job(request.record, place, grants);
+        job.timeout = request.timeout.unwrap_or(job.timeout);
+        job.keeps_transcript = request.keeps_transcript;
+        job.grants.env.extend(request.variables);
+        job.input = input;
+        if request.prefers_project {
+            put_project_on_path(&mut job);
+        }
+        job
+    }
+}
+
+/// Rewrites the absolute paths of `place` in a command's output as paths from the top of the workspace.
+fn with_relative_paths(output: &str, place: &CommandFolders) -> String {
+    let place = place.as_seen();
+    let tree = place.tree().display().to_string();
+    let root = place.root.display().to_string();
+    output
+        .replace(&format!("{tree}/"), "")
+        .replace(&tree, ".")
+        .replace(&root, "..")
+}
+
+impl ShellRequest<'_> {
+    /// Asks for `record` to be run with the agent's own limits and grants.
     pub fn plain(record: CommandRecord) -> Self {
         Self {
             record,
@@ -145,237 +281,10 @@ impl Order<'_> {
     }
 }
 
-impl Ran {
+impl ShellResult {
+    /// Returns the set-up's commands, if any ran, and then this one.
     pub fn records(&self) -> Vec<CommandRecord> {
         let setup = self.prepared.records.iter();
         setup.chain([&self.record]).cloned().collect()
-    }
-}
-
-impl SetupFailure {
-    pub fn as_fault(&self) -> Fault {
-        match self.blame {
-            Blame::DefaultBranch | Blame::Change => Fault::permanent(
-                self.story(),
-                format!(
-                    "Fix the repository or the machine, or say how it is set up in {REPOSITORY_FILE} or in the \
-                     agent's `setup`."
-                ),
-            ),
-            Blame::Rights => Fault::permanent(
-                format!(
-                    "the checks are unverified, since on the changed files {}",
-                    self.story()
-                ),
-                "Only the default branch's setup reaches other hosts. Add that one to commands.hosts.",
-            ),
-            Blame::Fork => Fault::permanent(
-                format!("this fork's checks are unverified, since {}", self.story()),
-                "Name what a fork may have in commands.forks.",
-            ),
-        }
-    }
-
-    pub fn story(&self) -> String {
-        format!("the setup command failed, {}", self.complaint)
-    }
-}
-
-pub(super) fn disk<T>(work: impl FnOnce() -> io::Result<T>) -> Result<T, Fault> {
-    block_in_place(work).map_err(|error| {
-        Fault::transient(format!("cannot work on the files under data_dir: {error}"))
-    })
-}
-
-impl Shell<'_> {
-    /// Another for the same run's checks, with nothing of this one's in it.
-    pub fn for_checks(&self) -> Self {
-        Self {
-            role: Role::Checks,
-            checks: self.checks.clone(),
-            allowance: self.allowance.clone(),
-            environment: Mutex::new(None),
-            ..*self
-        }
-    }
-
-    /// How the repository is set up and checked.
-    pub async fn recipe(&self, workspace: &Workspace<'_>) -> Result<Arc<Recipe>, Fault> {
-        let unchanged = Changes::new();
-        let trusted = workspace.trusted(&unchanged);
-        let repo = trusted.repo_name();
-        let settings = self.workplace.settings_for(repo);
-        let key = serde_json::json!([trusted.commit(), trusted.rules.paths, settings, self.checks]);
-        let read = async {
-            let files = trusted.project_files().await?;
-            let recipe = read_repo_settings(&files)
-                .map(|own| block_in_place(|| Recipe::of(&files, own, settings, &self.checks)));
-            let cure = format!("Correct {REPOSITORY_FILE} on the default branch.");
-            recipe
-                .map(Arc::new)
-                .map_err(|why| Fault::permanent(why, cure))
-        };
-        let recipe = self
-            .shells
-            .recipes
-            .try_get_with(key.to_string(), Box::pin(read));
-        let recipe = recipe.await.map_err(Arc::unwrap_or_clone)?;
-        self.allowance.admit(recipe.sources.clone());
-        Ok(recipe)
-    }
-
-    /// As [`Self::recipe`], with the projects that are not on the default branch yet.
-    pub async fn recipe_for_change(&self, workspace: &Workspace<'_>) -> Result<Arc<Recipe>, Fault> {
-        let recipe = self.recipe(workspace).await?;
-        if !workspace.adds_manifest() {
-            return Ok(recipe);
-        }
-        let files = workspace.project_files().await?;
-        Ok(block_in_place(|| recipe.with_new_projects(&files)).into())
-    }
-
-    /// Writes the files out and installs the project, as [`Self::run`] does before its command.
-    pub async fn prepare(&self, workspace: &Workspace<'_>) -> Result<Prepared, Fault> {
-        let mut kept = self.environment.lock().await;
-        let (environment, prepared) = self.bring_up_to_date(kept.take(), workspace).await?;
-        *kept = Some(environment);
-        Ok(prepared)
-    }
-
-    async fn bring_up_to_date(
-        &self,
-        earlier: Option<Environment>,
-        workspace: &Workspace<'_>,
-    ) -> Result<(Environment, Prepared), Fault> {
-        let mut environment = match earlier.filter(|it| it.serves(workspace, self.role)) {
-            Some(mut environment) => {
-                Box::pin(environment.update(self, workspace)).await?;
-                environment
-            }
-            None => Box::pin(Environment::open(self, workspace)).await?,
-        };
-        let prepared = Prepared {
-            records: std::mem::take(&mut environment.records),
-            failures: environment.failures.clone(),
-            generation: environment.generation.clone(),
-            missing: [
-                workspace.missing_submodules(),
-                &environment.worktree.missing(),
-            ]
-            .concat(),
-        };
-        // The operator counts on a set-up of their own, so nothing runs without it.
-        if environment.recipe.origin == SetupOrigin::Agent
-            && let Some(failure) = prepared.failures.first()
-            && failure.blame == Blame::DefaultBranch
-        {
-            return Err(failure.as_fault());
-        }
-        Ok((environment, prepared))
-    }
-
-    pub async fn run(&self, workspace: &Workspace<'_>, order: Order<'_>) -> Result<Ran, Fault> {
-        let mut kept = self.environment.lock().await;
-        // It is taken out, so that a fault or a cancel part of the way through leaves nothing half done to build on.
-        let (mut environment, prepared) = self.bring_up_to_date(kept.take(), workspace).await?;
-        if let Some(report) = order.report {
-            environment.worktree.remove(report)?;
-        }
-        let limits = &self.workplace.commands;
-        let (mut grants, input) = match order.program {
-            Some((grants, input)) => (limits.narrow(grants, workspace.is_fork), Some(input)),
-            None => (limits.grants(workspace.is_fork), None),
-        };
-        grants.packages &= order.needs_packages;
-        let mut job = self.job(order.record, environment.place(), grants);
-        job.timeout = order.timeout.unwrap_or(job.timeout);
-        job.keeps_transcript = order.keeps_transcript;
-        job.grants.env.extend(order.variables);
-        job.input = input;
-        if order.prefers_project {
-            self.put_project_on_path(&mut job);
-        }
-        let Finished {
-            record,
-            transcript,
-            answer,
-            ..
-        } = self.shells.runner.run(job).await?;
-        let seen = environment.place().as_seen();
-        let [tree, root] = [seen.tree(), seen.root].map(|it| it.display().to_string());
-        let from_the_top = |text: String| {
-            let text = text.replace(&format!("{tree}/"), "");
-            text.replace(&tree, ".").replace(&root, "..")
-        };
-        let transcript = transcript.map(|streams| streams.map(from_the_top));
-
-        let written = environment.worktree.scan(workspace)?;
-        let checkout = &environment.worktree.checkout;
-        let report = order
-            .report
-            .and_then(|it| block_in_place(|| checkout.read(it)));
-        let (changes, in_lfs) = match written {
-            Ok(written) if self.role == Role::Agent => {
-                let Conformed { changes, in_lfs } =
-                    workspace.conform(written, Writer::Command).await?;
-                (Ok(changes), in_lfs)
-            }
-            unused => (unused, Vec::new()),
-        };
-        *kept = Some(environment);
-        Ok(Ran {
-            record,
-            prepared,
-            transcript,
-            answer,
-            report,
-            changes,
-            in_lfs,
-        })
-    }
-
-    pub(super) fn job<'a>(
-        &'a self,
-        record: CommandRecord,
-        place: &'a Place,
-        grants: Grants,
-    ) -> Job<'a> {
-        let limits = &self.workplace.commands;
-        Job {
-            record,
-            place,
-            limits,
-            timeout: limits.timeout,
-            grants,
-            allowance: &self.allowance,
-            keeps_transcript: false,
-            input: None,
-        }
-    }
-
-    /// Puts each virtual environment from the job's folder upward first on `PATH`, and the installed package managers.
-    pub(super) fn put_project_on_path(&self, job: &mut Job<'_>) {
-        let seen = job.place.as_seen();
-        let folders = Path::new(&job.record.cwd).ancestors();
-        let folders = folders.filter(|folder| *folder != Path::new("."));
-        let mut path: Vec<_> = folders
-            .map(|it| seen.tree().join(it).join(".venv/bin"))
-            .collect();
-        path.push(seen.home().join(TOOLS).join("bin"));
-        let inherited = job.limits.env.get("PATH").cloned();
-        let inherited = inherited.or_else(|| std::env::var("PATH").ok());
-        path.extend(std::env::split_paths(&inherited.unwrap_or_default()));
-        if let Ok(path) = std::env::join_paths(path) {
-            let path = path.to_string_lossy().into_owned();
-            job.grants.env.insert("PATH".to_owned(), path);
-        }
-    }
-
-    pub async fn close(self) {
-        let cache = self.shells.cache.clone();
-        if let Some(environment) = self.environment.into_inner() {
-            let close = move || environment.close(&cache);
-            tokio::task::spawn_blocking(close).await.ok();
-        }
     }
 }

@@ -13,13 +13,13 @@ use url::Url;
 use super::{Base, Repositories, Source, View, git};
 use crate::net::guard;
 
-const MOST_SUBMODULES: usize = 100;
-const LIST: &str = ".gitmodules";
+const MAX_SUBMODULES: usize = 100;
+const GITMODULES: &str = ".gitmodules";
 
 #[derive(Clone, Default)]
 pub struct Submodules {
     pub bases: Vec<Base>,
-    /// A sentence for each that is not there.
+    /// A sentence for each submodule that could not be opened.
     pub missing: Vec<String>,
 }
 
@@ -32,6 +32,8 @@ struct Entry {
 }
 
 impl Repositories {
+    /// Opens the submodules of `base`, and theirs in turn.
+    ///
     /// `trusted` is the default branch. A fork gets only the submodules that anybody may read.
     pub(super) async fn submodules(
         &self,
@@ -59,20 +61,22 @@ impl Repositories {
         is_fork: bool,
     ) -> Submodules {
         let mut found = Submodules::default();
-        // Each parent, with the version of it whose addresses are trusted.
-        let mut waiting = vec![(base.clone(), Some(trusted.clone()))];
-        while let Some((parent, trusted)) = waiting.pop() {
+        // Each parent is paired with the version of it whose addresses are trusted, if there is one.
+        let mut pending = vec![(base.clone(), Some(trusted.clone()))];
+        while let Some((parent, trusted)) = pending.pop() {
             let entries = match &trusted {
-                Some(trusted) => entries(trusted).await,
+                Some(trusted) => read_gitmodules(trusted).await,
                 None => Vec::new(),
             };
             for (path, commit) in &parent.tree.submodules {
-                let is_here = |entry: &&Entry| format!("{}{}", parent.prefix, entry.path) == *path;
-                let opened = match entries.iter().find(is_here) {
-                    _ if found.bases.len() == MOST_SUBMODULES => {
-                        Err(format!("there are over {MOST_SUBMODULES}"))
+                let has_path = |entry: &&Entry| format!("{}{}", parent.prefix, entry.path) == *path;
+                let opened = match entries.iter().find(has_path) {
+                    _ if found.bases.len() == MAX_SUBMODULES => {
+                        Err(format!("there are over {MAX_SUBMODULES}"))
                     }
-                    None => Err(format!("{LIST} on the default branch does not list it")),
+                    None => Err(format!(
+                        "{GITMODULES} on the default branch does not list it"
+                    )),
                     Some(entry) => {
                         self.open_submodule(source, &parent, entry, commit, is_fork)
                             .await
@@ -81,20 +85,24 @@ impl Repositories {
                 match opened {
                     Ok(mut submodule) => {
                         submodule.is_submodule = true;
-                        let pinned = trusted.as_ref().and_then(|it| it.tree.submodules.get(path));
-                        let trusted = (pinned == Some(commit)).then(|| submodule.clone());
-                        waiting.push((submodule.clone(), trusted));
+                        // A submodule's own addresses are trusted only at the commit that the default branch pins.
+                        let is_pinned = trusted.as_ref().is_some_and(|trusted| {
+                            trusted.tree.submodules.get(path) == Some(commit)
+                        });
+                        let trusted_version = is_pinned.then(|| submodule.clone());
+                        pending.push((submodule.clone(), trusted_version));
                         found.bases.push(submodule);
                     }
-                    Err(why) => found
+                    Err(reason) => found
                         .missing
-                        .push(format!("the submodule {path} is missing, because {why}")),
+                        .push(format!("the submodule {path} is missing, because {reason}")),
                 }
             }
         }
         found
     }
 
+    /// Looks for `commit` on the same forge or on this machine, and otherwise at the submodule's public address.
     async fn open_submodule(
         &self,
         source: &Source<'_>,
@@ -108,10 +116,10 @@ impl Repositories {
             paths: &[],
         };
         match (source, &parent.remote) {
-            (Source::Forge(top), Some(parent)) => {
-                let parents_url = top.client.git_url(&parent.name);
-                if let Some(name) = on_same_server(&parents_url, &entry.url) {
-                    let remote = self.remote(top.client, Repository::named(&name));
+            (Source::Forge(own), Some(parent)) => {
+                let parent_url = own.client.git_url(&parent.name);
+                if let Some(name) = on_same_server(&parent_url, &entry.url) {
+                    let remote = self.remote(own.client, Repository::named(&name));
                     if is_fork && !remote.is_public().await {
                         return Err("it is private, and this code is from a fork".to_owned());
                     }
@@ -120,7 +128,7 @@ impl Repositories {
                 }
             }
             (Source::Local(_), _) => {
-                let modules = git::own_file(&parent.repository, "modules").await;
+                let modules = git::internal_path(&parent.repository, "modules").await;
                 let copies = [
                     parent.repository.join(&entry.path),
                     modules.map_err(cause)?.join(&entry.name),
@@ -142,7 +150,7 @@ impl Repositories {
         opened.map_err(cause)
     }
 
-    /// For a repository on another server, which is asked with no credentials.
+    /// Fetches from another server, which is sent no credentials and may not redirect.
     async fn fetch_public(&self, mirror: &Path, url: &str, commit: &str) -> Result<(), String> {
         let name = format!("refs/ratchetd/{commit}");
         if git::run(mirror, &["rev-parse", "--verify", &name])
@@ -156,7 +164,7 @@ impl Repositories {
         let resolved = guard::resolve(&public, &[]).await;
         resolved.map_err(|refusal| refusal.to_string())?;
         self.create_mirror(mirror).await.map_err(cause)?;
-        let _turn = self.turn(mirror).await;
+        let _lock = self.turn(mirror).await;
         let fetch = [
             "-c",
             "http.followRedirects=false",
@@ -165,8 +173,8 @@ impl Repositories {
             "--no-tags",
         ];
         let refspec = format!("+{commit}:{name}");
-        let output = git::talk(mirror, &fetch, public.as_str(), &[&refspec], None).await;
-        output.and_then(|it| it.or_fault("fetch")).map_err(cause)?;
+        let output = git::run_on_remote(mirror, &fetch, public.as_str(), &[&refspec], None).await;
+        output.map_err(cause)?.or_fault("fetch").map_err(cause)?;
         Ok(())
     }
 }
@@ -178,15 +186,18 @@ fn cause(fault: Fault) -> String {
     cause
 }
 
-async fn entries(base: &Base) -> Vec<Entry> {
-    let blob = format!("--blob={}:{LIST}", base.commit);
+async fn read_gitmodules(base: &Base) -> Vec<Entry> {
+    let blob = format!("--blob={}:{GITMODULES}", base.commit);
     let list = ["config", "--no-includes", &blob, "--null", "--list"];
     let settings = git::run(&base.repository, &list).await.unwrap_or_default();
     let mut entries: BTreeMap<&str, Entry> = BTreeMap::new();
-    for (key, value) in settings.split('\0').filter_map(|it| it.split_once('\n')) {
+    for (key, value) in settings
+        .split('\0')
+        .filter_map(|setting| setting.split_once('\n'))
+    {
         let Some((name, field)) = key
             .strip_prefix("submodule.")
-            .and_then(|it| it.rsplit_once('.'))
+            .and_then(|rest| rest.rsplit_once('.'))
         else {
             continue;
         };
@@ -201,11 +212,11 @@ async fn entries(base: &Base) -> Vec<Entry> {
     entries.into_values().collect()
 }
 
-/// The repository that `url` names, if it is on the server that has `parents_url`.
-fn on_same_server(parents_url: &str, url: &str) -> Option<RepoName> {
-    let parent = Url::parse(&format!("{parents_url}/")).ok()?;
+/// Returns the repository that `url` names, if it is on the server that has `parent_url`.
+fn on_same_server(parent_url: &str, url: &str) -> Option<RepoName> {
+    let parent = Url::parse(&format!("{parent_url}/")).ok()?;
     let url = match url.split_once(':') {
-        // As in `git@host:owner/name.git`.
+        // This is the form `git@host:owner/name.git`.
         Some((host, path)) if !path.starts_with("//") => format!("ssh://{host}/{path}"),
         _ => url.to_owned(),
     };
@@ -237,7 +248,11 @@ mod tests {
             ("ext::sh -c id", None),
         ] {
             let found = on_same_server("https://forge.test/acme/app.git", url);
-            assert_eq!(found.map(|it| it.to_string()).as_deref(), expected, "{url}");
+            assert_eq!(
+                found.map(|name| name.to_string()).as_deref(),
+                expected,
+                "{url}"
+            );
         }
     }
 }

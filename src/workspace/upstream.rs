@@ -1,18 +1,20 @@
-//! Where a workspace's commit came from, and the default branch there, which is trusted.
+//! Opens a workspace, and remembers where its commit came from and that repository's default branch.
+//!
+//! The default branch is trusted: the recipe and the addresses of submodules are read from it, and not from the change.
 
 use std::collections::BTreeSet;
 
 use ratchetd_core::event::RepoName;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::WorkspaceConfig;
-use ratchetd_core::project::{Files, starts_project, texts_wanted};
+use ratchetd_core::project::{Files, files_to_read, starts_project};
 use ratchetd_core::run::{Changes, Mode};
 
 use super::submodules::Submodules;
 use super::{Base, Remote, Repositories, Source, View, Workspace};
 use crate::sandbox::find_program;
 
-const LARGEST_MANIFEST: usize = 1 << 20;
+const MAX_MANIFEST_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Upstream<'a> {
@@ -25,6 +27,7 @@ pub struct Upstream<'a> {
 
 /// Which commits of a repository a workspace is made of.
 pub struct Commits<'a> {
+    /// The commit that the run works on.
     pub own: &'a str,
     /// The head of the default branch, or of the agent's `base`.
     pub trusted: &'a str,
@@ -49,7 +52,7 @@ impl Repositories {
         let trusted = self.open(&source, commits.trusted, view()).await?;
         let own = self.open(&source, commits.own, view()).await?;
         let Submodules { bases, missing } = self.submodules(&source, &own, &trusted, is_fork).await;
-        let of_trusted = self.submodules(&source, &trusted, &trusted, is_fork).await;
+        let trusted_submodules = self.submodules(&source, &trusted, &trusted, is_fork).await;
         Ok(Workspace {
             bases: [vec![own], bases].concat(),
             changes,
@@ -57,7 +60,7 @@ impl Repositories {
             is_fork,
             upstream: Some(Upstream {
                 source,
-                trusted: [vec![trusted], of_trusted.bases].concat(),
+                trusted: [vec![trusted], trusted_submodules.bases].concat(),
                 missing,
             }),
         })
@@ -65,28 +68,33 @@ impl Repositories {
 }
 
 impl<'a> Workspace<'a> {
-    /// The default branch, with `changes`.
+    /// Returns the default branch, with `changes`.
     pub(super) fn trusted<'b>(&self, changes: &'b Changes) -> Workspace<'b>
     where
         'a: 'b,
     {
-        let bases = self.upstream.as_ref().map(|it| it.trusted.clone());
+        let bases = match &self.upstream {
+            Some(upstream) => upstream.trusted.clone(),
+            None => Vec::new(),
+        };
         Workspace {
-            bases: bases.unwrap_or_default(),
+            bases,
             ..self.with(changes)
         }
     }
 
     pub fn missing_submodules(&self) -> &[String] {
-        self.upstream.as_ref().map_or(&[], |it| &it.missing)
+        self.upstream
+            .as_ref()
+            .map_or(&[], |upstream| &upstream.missing)
     }
 
     pub(super) fn repo_name(&self) -> Option<&RepoName> {
         Some(&self.base()?.remote.as_ref()?.name)
     }
 
-    /// For people.
-    pub(super) fn name(&self) -> String {
+    /// Names the repository for people to read.
+    pub(super) fn display_name(&self) -> String {
         match (self.repo_name(), self.base()) {
             (Some(name), _) => name.to_string(),
             (None, Some(base)) => {
@@ -99,10 +107,10 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// The repository on the forge that `base` is from.
+    /// Returns the repository on the forge that `base` is from.
     pub(super) fn remote_of(&self, base: &Base) -> Option<Remote<'a>> {
         match &self.upstream.as_ref()?.source {
-            Source::Forge(top) => Some(top.repositories.remote(top.client, base.remote.clone()?)),
+            Source::Forge(own) => Some(own.repositories.remote(own.client, base.remote.clone()?)),
             Source::Local(_) => None,
         }
     }
@@ -117,37 +125,41 @@ impl<'a> Workspace<'a> {
         }
     }
 
+    /// Returns the paths of the committed symbolic links.
     pub(super) fn links(&self) -> Vec<String> {
         let files = self.checked_out().flat_map(Base::files);
         let links = files.filter(|(.., mode)| *mode == Mode::Link);
         links.map(|(path, ..)| path.to_owned()).collect()
     }
 
-    /// The paths of the repository's own files.
+    /// Returns the paths of the repository's files, without those of its submodules.
     fn own_paths(&self) -> impl Iterator<Item = &str> {
         let committed = self.base().into_iter().flat_map(Base::files);
         let paths = committed.map(|(path, ..)| path);
         let paths = paths.chain(self.changes.keys().map(String::as_str));
-        paths.filter(|path| self.changes.get(*path).is_none_or(Option::is_some))
+        paths.filter(|path| !self.is_deleted(path))
     }
 
-    /// Whether it has a manifest that the default branch lacks.
+    /// Whether the workspace has a manifest that the default branch lacks.
     pub(super) fn adds_manifest(&self) -> bool {
-        let Some(trusted) = self.upstream.as_ref().and_then(|it| it.trusted.first()) else {
+        let Some(upstream) = &self.upstream else {
+            return false;
+        };
+        let Some(trusted) = upstream.trusted.first() else {
             return false;
         };
         let mut manifests = self.own_paths().filter(|path| starts_project(path));
         manifests.any(|path| trusted.file(path).is_none())
     }
 
-    /// What detection reads of its files.
+    /// Reads the files from which the kind of project is detected.
     pub(super) async fn project_files(&self) -> Result<Files, Fault> {
         let paths: BTreeSet<String> = self.own_paths().map(str::to_owned).collect();
         let is_readable = |path: &&str| {
             let size = self.node(path).map_or(0, |(_, node)| node.size);
-            size <= LARGEST_MANIFEST && self.mode(path) != Some(Mode::Link)
+            size <= MAX_MANIFEST_BYTES && self.mode(path) != Some(Mode::Link)
         };
-        let wanted = texts_wanted(&paths).into_iter().filter(is_readable);
+        let wanted = files_to_read(&paths).into_iter().filter(is_readable);
         let files = self.files_at(wanted.collect::<Vec<_>>()).await?.into_iter();
         Ok(Files {
             contents: files.map(|(path, file)| (path, file.content)).collect(),

@@ -1,4 +1,7 @@
 //! Drives the real binary, as Slack, GitHub and an operator would.
+//!
+//! The modules follow those of `src/`. `manual` checks the documentation, and `surface` the names that users rely on.
+//! Every test starts from the `World` of `tests/support/`.
 
 #![allow(clippy::unwrap_used)]
 
@@ -6,64 +9,17 @@
 mod support;
 
 mod admin;
-mod agent_loop;
-mod approvals;
-mod attachments;
-mod briefing;
-mod budgets;
-mod calendars;
-mod chaos;
-mod checkouts;
-mod clusters;
-mod commands;
-mod configuration;
-mod controller;
-mod criteria;
-mod damage;
-mod downloads;
-mod effects;
-mod engines;
-mod environments;
-mod evaluating;
-mod extensions;
-mod failures;
-mod github_intake;
-mod github_polling;
-mod goals;
-mod grading;
-mod improving;
-mod limits;
-mod links;
-mod local_loop;
-mod long_work;
-mod mail;
+mod agent;
+mod app;
+mod config;
+mod grade;
+mod improve;
+mod integrations;
 mod manual;
-mod memory;
-mod missed_events;
-mod operating;
-mod organisations;
-mod post_replies;
-mod projects;
-mod proof;
-mod publishing;
-mod pull_requests;
-mod recovery;
-mod replies;
-mod runner;
+mod model;
+mod runtime;
 mod sandbox;
-mod schedules;
-mod server;
-mod setting_up;
-mod signals;
-mod slack_intake;
-mod socket_mode;
-mod steering;
-mod storage;
-mod subagents;
+mod store;
 mod surface;
-mod telemetry;
-mod threads;
 mod tools;
-mod watchdog;
-mod webhooks;
-mod workspaces;
+mod workspace;

@@ -7,10 +7,11 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 use toml::Table;
 
+use crate::assert_has;
 use crate::support::{World, merge, output};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-/// What a page may name without showing it.
+/// The settings that an example may rely on without showing them.
 const SETTINGS: &str = "
     models.main = { api = 'openai-chat', name = 'one' }
     models.second = { api = 'openai-chat', name = 'two' }
@@ -37,7 +38,7 @@ struct Page {
     anchors: BTreeSet<String>,
 }
 
-/// By their whole paths.
+/// Reads every page, and keys it by its absolute path.
 fn pages() -> BTreeMap<PathBuf, Page> {
     let root = Path::new(ROOT).canonicalize().unwrap();
     let files = [root.join("docs"), root]
@@ -52,7 +53,9 @@ fn pages() -> BTreeMap<PathBuf, Page> {
 }
 
 fn parse(markdown: &str) -> Page {
-    let (mut page, mut words, mut is_example) = (Page::default(), String::new(), false);
+    let mut page = Page::default();
+    let mut words = String::new();
+    let mut is_example = false;
     for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
         match event {
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
@@ -120,7 +123,8 @@ async fn check(world: &World, example: &String, beside: &[String]) -> Result<(),
         let file = toml::from_str(example).map_err(|error| error.to_string())?;
         return jsonschema::validate(&schema, &file).map_err(|error| error.to_string());
     }
-    let (files, folder) = (lay_out(beside.iter().chain([example]))?, fastrand::u64(..));
+    let files = lay_out(beside.iter().chain([example]))?;
+    let folder = fastrand::u64(..);
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ratchetd"));
     let variable = Regex::new(r#"\benv = "(\w+)""#).unwrap();
     for (name, table) in &files {
@@ -151,7 +155,9 @@ async fn check(world: &World, example: &String, beside: &[String]) -> Result<(),
 
 #[tokio::test]
 async fn every_example_is_a_valid_configuration() {
-    let (world, mut checked, mut problems) = (World::new().await, 0, Vec::new());
+    let world = World::new().await;
+    let mut checked = 0;
+    let mut problems = Vec::new();
     for (path, Page { examples, .. }) in pages() {
         for example in &examples {
             let problem = check(&world, example, &examples).await.err();
@@ -183,7 +189,7 @@ async fn an_example_with_a_mistake_or_with_no_file_fails() {
         ),
         ("# agents/docs/cases/one.toml\nrequst = 'Why?'\n", "requst"),
     ] {
-        crate::assert_has!(
+        assert_has!(
             check(&world, &example.to_owned(), &[]).await.unwrap_err(),
             complaint
         );
@@ -192,7 +198,9 @@ async fn an_example_with_a_mistake_or_with_no_file_fails() {
 
 #[test]
 fn every_link_resolves_and_the_readme_lists_every_page() {
-    let (pages, mut broken, mut listed) = (pages(), Vec::new(), BTreeSet::new());
+    let pages = pages();
+    let mut broken = Vec::new();
+    let mut listed = BTreeSet::new();
     for (path, page) in &pages {
         for link in page.links.iter().filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));

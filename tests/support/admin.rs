@@ -96,6 +96,7 @@ pub fn browser() -> reqwest::Client {
 /// A body that is not JSON comes as a string.
 pub async fn answer(request: RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
-    let (status, body) = (response.status().as_u16(), response.text().await.unwrap());
+    let status = response.status().as_u16();
+    let body = response.text().await.unwrap();
     (status, body.parse().unwrap_or(Value::String(body)))
 }

@@ -7,14 +7,14 @@ use tokio::process::{Child, Command};
 
 use super::{World, eventually, nats};
 
-/// Several times what forming a cluster and making the streams take.
-const TIME_TO_FORM: Duration = Duration::from_secs(30);
-const TRIES: usize = 4;
+/// This is several times what forming a cluster and making the streams take.
+const FORMING_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_TRIES: usize = 4;
 
 pub struct Node {
     pub process: Child,
     pub port: u16,
-    /// Lets a firewall tell this node's packets from the others'.
+    /// The group that it runs as, which lets a firewall tell this node's packets from the others'.
     pub group: Option<u32>,
     binary: PathBuf,
     folder: PathBuf,
@@ -26,9 +26,9 @@ pub async fn start_for(world: &mut World, first_group: Option<u32>) -> Vec<Node>
     // Now and then nats-server 2.10 forms a cluster in which one node never hears another, and which can
     // place no stream. That is decided before any daemon connects, so such a cluster is thrown away.
     let mut outcome = None;
-    for _ in 0..TRIES {
+    for _ in 0..MAX_TRIES {
         let mut nodes = start_nodes(world, &binary, first_group).await;
-        outcome = tokio::time::timeout(TIME_TO_FORM, world.cli(&["status"]))
+        outcome = tokio::time::timeout(FORMING_TIMEOUT, world.cli(&["status"]))
             .await
             .ok();
         if outcome
@@ -42,10 +42,10 @@ pub async fn start_for(world: &mut World, first_group: Option<u32>) -> Vec<Node>
             std::fs::remove_dir_all(&node.folder).unwrap();
         }
     }
-    panic!("no cluster formed in {TRIES} tries; the last status was {outcome:?}");
+    panic!("no cluster formed in {MAX_TRIES} tries; the last status was {outcome:?}");
 }
 
-/// One at a time and with one connection for each route, both of which make a bad cluster rarer.
+/// Starts the nodes one at a time and with one connection for each route. Both make a bad cluster rarer.
 async fn start_nodes(world: &mut World, binary: &Path, first_group: Option<u32>) -> Vec<Node> {
     let ports = [(); 6].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let ports = ports.map(|listener| listener.local_addr().unwrap().port());
@@ -66,11 +66,10 @@ async fn start_nodes(world: &mut World, binary: &Path, first_group: Option<u32>)
             urls(&ports[3..])
         );
         world.write(&format!("node{index}/server.conf"), config);
-        let (folder, group) = (
-            world.path(&format!("node{index}")),
-            first_group.map(|first| first + index as u32),
-        );
-        let (process, log) = (spawn(binary, &folder, group), folder.join("log"));
+        let folder = world.path(&format!("node{index}"));
+        let group = first_group.map(|first| first + index as u32);
+        let process = spawn(binary, &folder, group);
+        let log = folder.join("log");
         nodes.push(Node {
             process,
             port: ports[index],

@@ -26,10 +26,10 @@ pub struct Index {
     pub url: String,
     pub files_url: String,
     scratch: PathBuf,
-    /// By path, on either server.
+    /// The body for each path. Both servers serve all of it.
     content: Mutex<BTreeMap<String, Vec<u8>>>,
-    /// Each request to either server, whole.
-    heard: Mutex<Vec<String>>,
+    /// The method, URL and headers of each request to either server.
+    requests: Mutex<Vec<String>>,
 }
 
 struct Tls(TcpListener, TlsAcceptor);
@@ -52,7 +52,7 @@ impl axum::serve::Listener for Tls {
     }
 }
 
-/// An acceptor for `localhost`, and the certificate of the authority behind it.
+/// Makes an acceptor for `localhost`, and returns it with the certificate of the authority behind it.
 fn certificates() -> (TlsAcceptor, String) {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -72,7 +72,7 @@ fn certificates() -> (TlsAcceptor, String) {
 }
 
 impl Index {
-    /// Configures the world's machine for it, as an operator would.
+    /// Starts one, and points the world's package managers at it, as an operator would.
     pub async fn start(world: &mut World) -> Arc<Self> {
         let pages = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let files = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -82,7 +82,7 @@ impl Index {
             files_url: format!("http://{}", files.local_addr().unwrap()),
             scratch: world.path("index"),
             content: Mutex::default(),
-            heard: Mutex::default(),
+            requests: Mutex::default(),
         });
         let (acceptor, authority) = certificates();
         let routes = axum::Router::new()
@@ -116,9 +116,10 @@ impl Index {
     }
 
     async fn serve(State(this): State<Arc<Self>>, request: Request) -> Response {
-        let (uri, headers) = (request.uri(), request.headers());
-        let heard = format!("{} {uri} {headers:?}", request.method());
-        this.heard.lock().unwrap().push(heard);
+        let uri = request.uri();
+        let headers = request.headers();
+        let whole = format!("{} {uri} {headers:?}", request.method());
+        this.requests.lock().unwrap().push(whole);
         let expected = match uri.path().split('/').nth(1).unwrap() {
             "simple" | "pypi" => Some(format!("Basic {}", STANDARD.encode(format!("ci:{TOKEN}")))),
             "npm" => Some(format!("Bearer {TOKEN}")),
@@ -126,7 +127,7 @@ impl Index {
             _ => None,
         };
         let given = headers.get("authorization");
-        if given.map(|it| it.to_str().unwrap()) != expected.as_deref() {
+        if given.map(|value| value.to_str().unwrap()) != expected.as_deref() {
             return StatusCode::UNAUTHORIZED.into_response();
         }
         let kind = match uri.path() {
@@ -140,8 +141,8 @@ impl Index {
         }
     }
 
-    pub fn heard(&self) -> Vec<String> {
-        self.heard.lock().unwrap().clone()
+    pub fn requests(&self) -> Vec<String> {
+        self.requests.lock().unwrap().clone()
     }
 
     pub fn put(&self, path: &str, body: impl Into<Vec<u8>>) {
@@ -176,7 +177,7 @@ impl Index {
         self.put(&format!("/files/{file}"), wheel);
     }
 
-    /// Version 1.0 of a module with this `code`.
+    /// Publishes version 1.0 of a module with this `code`.
     pub fn add_python(&self, name: &str, code: &str) {
         let about = |file: &str, text: String| (format!("{name}-1.0.dist-info/{file}"), text);
         let files = [
@@ -195,7 +196,7 @@ impl Index {
         self.put_wheel(&format!("{name}-1.0-py3-none-any.whl"), wheel);
     }
 
-    /// The real build backends, pytest and MkDocs, which `.ci/run` downloads.
+    /// Publishes the real build backends, pytest and MkDocs, which `.ci/run` downloads.
     pub fn add_python_tools(&self) {
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/wheels");
         for wheel in std::fs::read_dir(folder)
@@ -207,7 +208,7 @@ impl Index {
         }
     }
 
-    /// Version 1.0.0 of a package with this `code`.
+    /// Publishes version 1.0.0 of a package with this `code`.
     pub fn add_npm(&self, name: &str, code: &str) {
         let mut manifest: Value = json!({ "name": name, "version": "1.0.0" });
         let files = [
@@ -224,7 +225,7 @@ impl Index {
         self.put(&format!("/files/{name}.tgz"), tarball);
     }
 
-    /// Version 1.0.0 of a crate with this `code`. Its name has four letters or more.
+    /// Publishes version 1.0.0 of a crate with this `code`. Its name has four letters or more.
     pub fn add_crate(&self, name: &str, code: &str) {
         let manifest = format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2021'\n");
         let files = [

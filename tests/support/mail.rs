@@ -8,21 +8,22 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use super::{Signal, World, eventually, kill};
+use super::{Signal, World, eventually, free_address, kill};
 
 pub const PASSWORD: &str = "mail-password-0123";
-pub const PASSES: &str =
+/// The header by which the receiving server says that a mail is really from `acme.test`.
+pub const PASSES_DMARC: &str =
     "Authentication-Results: mx.acme.test; spf=pass; dmarc=pass header.from=acme.test";
 const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
 
-pub struct Servers {
+pub struct MailServers {
     dovecot: Child,
     _smtp: Child,
     folder: tempfile::TempDir,
     taken: usize,
 }
 
-impl Servers {
+impl MailServers {
     /// Starts them, and gives `world` the mailbox `desk`. `login` is the key that holds the secret.
     pub async fn start_for(world: &mut World, login: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
@@ -33,14 +34,8 @@ impl Servers {
         }
         let [ca, cert, key] =
             ["ca", "cert", "key"].map(|name| format!("{TESTS}/fixtures/test-only-nats-{name}.pem"));
-        let (home, port) = (
-            folder.path().display(),
-            std::net::TcpListener::bind("127.0.0.1:0")
-                .unwrap()
-                .local_addr()
-                .unwrap()
-                .port(),
-        );
+        let home = folder.path().display();
+        let port = free_address().port();
         let config = format!(
             "base_dir = {home}/run\nstate_dir = {home}/state\nlog_path = {home}/log\nprotocols = imap\nlisten = 127.0.0.1\n\
              ssl = required\nssl_cert = <{cert}\nssl_key = <{key}\nauth_mechanisms = plain xoauth2\n\
@@ -95,7 +90,7 @@ impl Servers {
         self.folder.path().join(name)
     }
 
-    /// `headers` has `|` between them. `id` is the subject too.
+    /// Puts a mail in the inbox. `headers` are separated by `|`, and `id` is both the message ID and the subject.
     pub fn receive(&self, id: &str, headers: &str, text: &str) {
         let now = chrono::Utc::now();
         let mail = format!(
@@ -111,7 +106,7 @@ impl Servers {
         .unwrap();
     }
 
-    /// As a restore from backup does. It gives the folder a new `UIDVALIDITY`.
+    /// Gives the folder a new `UIDVALIDITY`, as a restore from a backup does.
     pub fn renumber(&self) {
         for file in fs::read_dir(self.path("mail")).unwrap().flatten() {
             let name = file.file_name().into_string().unwrap();
@@ -128,6 +123,7 @@ impl Servers {
             .any(|file| file.file_name().to_string_lossy().ends_with('S'))
     }
 
+    /// Takes the next mail that the daemon sent, with its lines unfolded. Any that is left at the end fails the test.
     pub async fn next_sent(&mut self) -> String {
         self.taken += 1;
         let mail = eventually("a mail", async || {
@@ -141,18 +137,23 @@ impl Servers {
     }
 }
 
-impl Drop for Servers {
-    /// It ends its children only if it is asked to stop.
+impl Drop for MailServers {
     fn drop(&mut self) {
-        self.dovecot
-            .id()
-            .into_iter()
-            .for_each(|pid| kill(pid, Signal::TERM));
+        // Dovecot ends its children only if it is asked to stop, so it must not be killed.
+        if let Some(pid) = self.dovecot.id() {
+            kill(pid, Signal::TERM);
+        }
         if std::thread::panicking() {
             eprintln!(
                 "{}",
                 fs::read_to_string(self.path("log")).unwrap_or_default()
             );
+            return;
         }
+        assert_eq!(
+            self.untaken(),
+            0,
+            "the daemon sent mail that the test did not take"
+        );
     }
 }

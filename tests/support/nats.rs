@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use serde_json::Value;
 use tokio::process::{Child, Command};
 
-use super::{World, eventually};
+use super::{World, eventually, text};
 
 pub struct Server {
     pub jetstream: Context,
@@ -18,14 +18,13 @@ pub struct Server {
 pub async fn binary() -> PathBuf {
     let mut world = World::new().await;
     world.start().await;
-    std::fs::read_link(format!(
-        "/proc/{}/exe",
-        world.daemon().server_pid().unwrap()
-    ))
-    .unwrap()
+    let server = world.daemon().server_pid().unwrap();
+    let binary = std::fs::read_link(format!("/proc/{server}/exe")).unwrap();
+    world.abandon("the daemon was started only to find its server");
+    binary
 }
 
-/// One with JetStream and these `flags`, and its URL.
+/// Starts a server with JetStream and these `flags`, and returns its process and its URL.
 pub async fn spawn(world: &World, flags: &[&str]) -> (Child, String) {
     let folder = world.path("shared-nats");
     std::fs::create_dir(&folder).unwrap();
@@ -41,9 +40,8 @@ pub async fn spawn(world: &World, flags: &[&str]) -> (Child, String) {
     let url = eventually("the server's port", async || {
         let mut files = std::fs::read_dir(&folder).ok()?.flatten();
         let ports = files.find(|file| file.path().extension().is_some_and(|end| end == "ports"))?;
-        Some(super::text(
-            &serde_json::from_slice::<Value>(&std::fs::read(ports.path()).ok()?).ok()?["nats"][0],
-        ))
+        let urls: Value = std::fs::read_to_string(ports.path()).ok()?.parse().ok()?;
+        Some(text(&urls["nats"][0]))
     });
     (process, url.await)
 }
@@ -67,7 +65,7 @@ impl Server {
         }
     }
 
-    /// Every message that was ever stored, in any stream.
+    /// Counts the messages that were ever stored, in all streams.
     pub async fn appends(&self) -> u64 {
         self.jetstream
             .streams()

@@ -28,10 +28,9 @@ impl Site {
         };
         let Self { pages, posted, .. } = site.clone();
         let serve = async move |method: Method, uri: Uri, headers: HeaderMap, body: String| {
-            posted
-                .lock()
-                .unwrap()
-                .extend((method == Method::POST).then_some((headers, body)));
+            if method == Method::POST {
+                posted.lock().unwrap().push((headers, body));
+            }
             match pages.lock().unwrap().get(uri.path()).cloned() {
                 Some((status, header, body)) => {
                     (StatusCode::from_u16(status).unwrap(), [header], body).into_response()
@@ -43,8 +42,8 @@ impl Site {
         site
     }
 
-    /// Returns its URL.
-    pub fn show(&self, path: &str, kind: &str, body: impl ToString) -> String {
+    /// Serves `body` at `path`, and returns its URL.
+    pub fn set_page(&self, path: &str, kind: &str, body: impl ToString) -> String {
         self.put(
             path,
             (200, ("content-type", kind.to_owned()), body.to_string()),

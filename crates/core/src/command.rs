@@ -5,11 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::event::Request;
 use crate::id::QuestionId;
 use crate::text::join;
 
-pub const MOST_GOALS: usize = 12;
+pub const MAX_GOAL_CRITERIA: usize = 12;
 const MAX_GOAL_BYTES: usize = 500;
 
 static LIST_ITEM: LazyLock<Regex> = LazyLock::new(|| {
@@ -27,17 +26,6 @@ pub enum ThreadCommand {
         approves: bool,
         note: String,
     },
-}
-
-/// A command as it is stored, for a worker to authorize and carry out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StoredCommand {
-    #[serde(rename = "order")]
-    pub order: ThreadCommand,
-    /// The message, as the request that it would have been.
-    pub message: Request,
-    /// The thread's last request at the time. A later one is not stopped.
-    pub newest: u64,
 }
 
 /// Splits off the first word, in lower case and without markup.
@@ -145,15 +133,15 @@ pub fn list(text: &str) -> Result<Vec<String>, String> {
             "I found no list. Put each criterion on a line of its own, after a dash or a number."
                 .to_owned(),
         ),
-        1..=MOST_GOALS if items.iter().all(|item| item.len() <= MAX_GOAL_BYTES) => Ok(items),
+        1..=MAX_GOAL_CRITERIA if items.iter().all(|item| item.len() <= MAX_GOAL_BYTES) => Ok(items),
         _ => Err(format!(
-            "Give at most {MOST_GOALS} criteria, each of at most {MAX_GOAL_BYTES} bytes."
+            "Give at most {MAX_GOAL_CRITERIA} criteria, each of at most {MAX_GOAL_BYTES} bytes."
         )),
     }
 }
 
 /// Reads a plain yes or no.
-pub fn assent(text: &str) -> Option<bool> {
+pub fn parse_yes_or_no(text: &str) -> Option<bool> {
     let (word, rest) = first_word(without_prefix(text));
     match (word.as_str(), rest) {
         ("yes" | "y" | "ok" | "okay" | "accept" | "accepted" | "approve" | "lgtm" | "go", "") => {

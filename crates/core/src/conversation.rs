@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+/// Everything that is sent in one call of a model.
 #[derive(Clone)]
 pub struct Prompt<'a> {
     pub system: &'a str,
@@ -18,7 +19,7 @@ pub struct Prompt<'a> {
 }
 
 impl<'a> Prompt<'a> {
-    /// One question, to be answered in JSON.
+    /// Makes a prompt of one question, which is to be answered in JSON.
     pub fn for_json(system: &'a str, question: String, schema: Value) -> Self {
         Self {
             system,
@@ -29,7 +30,8 @@ impl<'a> Prompt<'a> {
     }
 }
 
-/// The schema of an object that has all of these members and no other, which is all that vendors' strict modes take.
+/// Builds the schema of an object that has all of these members and no other. Vendors' strict modes accept only
+/// such objects.
 pub fn object_schema<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
     let properties: Map<_, _> = members
         .into_iter()
@@ -42,7 +44,7 @@ pub fn object_schema<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) ->
 #[derive(Clone)]
 pub enum Message<'a> {
     User(Cow<'a, str>),
-    /// From the user too.
+    /// An image that the user attached.
     Image(&'a Image),
     /// What the agent answered in an earlier run of the thread.
     EarlierAnswer(&'a str),
@@ -50,6 +52,7 @@ pub enum Message<'a> {
     Tool(&'a ToolResult),
 }
 
+/// A tool as it is offered to a model. `parameters` is a JSON Schema.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
@@ -57,6 +60,7 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
+/// One turn of the model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reply {
     /// The turn as the vendor wrote it. It holds opaque state, so it goes back unchanged.
@@ -67,23 +71,24 @@ pub struct Reply {
     pub usage: Usage,
 }
 
+/// Why the model stopped writing.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Finish {
     Complete,
-    /// Stopped by the limit on output. Its calls must not run.
+    /// The reply reached the limit on output. Its calls may be incomplete, and must not run.
     CutOff,
     Declined,
-    /// The model wants to be sent its own turn, to go on.
+    /// The model continues when it is sent its own turn back.
     Paused,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
-    /// `None` when the model wrote the call as text. Its result then goes back as text too.
+    /// It is `None` when the model wrote the call as text. The result then goes back as text too.
     pub id: Option<String>,
     pub name: String,
-    /// As the model wrote them, so perhaps not JSON.
+    /// The arguments as the model wrote them, which may not be valid JSON.
     pub arguments: String,
 }
 
@@ -91,15 +96,15 @@ pub struct ToolCall {
 pub struct ToolResult {
     pub call_id: Option<String>,
     pub tool: String,
-    /// Shared between the journal's entry and the conversation.
+    /// What the model is shown. The journal's entry and the conversation share it.
     pub output: Arc<str>,
     pub is_error: bool,
-    /// The sources that it could not read whole, each with the reason.
+    /// The sources that the tool could not read completely, each with the reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
-    /// All of it, if `output` is only its beginning.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub whole: Option<String>,
+    /// The full output, if `output` is only its beginning.
+    #[serde(rename = "whole", default, skip_serializing_if = "Option::is_none")]
+    pub full_output: Option<String>,
 }
 
 impl ToolResult {
@@ -110,28 +115,29 @@ impl ToolResult {
             output: output.into(),
             is_error,
             gaps: Vec::new(),
-            whole: None,
+            full_output: None,
         }
     }
 
-    /// Up to `room` bytes from `offset`, and how to go on. It is the run's result with this `number`.
-    pub fn page(&self, number: usize, offset: usize, room: usize) -> String {
-        let whole = self.in_full();
-        let (start, end) = (
-            whole.floor_char_boundary(offset),
-            whole.floor_char_boundary(offset.saturating_add(room)),
-        );
-        let rest = (end < whole.len()).then(|| {
-            format!(
-                "\n[{end} of {} bytes; go on with read_result, number {number}, offset {end}]",
-                whole.len()
-            )
-        });
-        whole[start..end].to_owned() + &rest.unwrap_or_default()
+    /// Returns up to `max_bytes` from `offset`, and tells the model how to read the rest.
+    ///
+    /// `number` is this result's position in the run, by which `read_result` finds it.
+    pub fn page(&self, number: usize, offset: usize, max_bytes: usize) -> String {
+        let text = self.in_full();
+        let start = text.floor_char_boundary(offset);
+        let end = text.floor_char_boundary(offset.saturating_add(max_bytes));
+        let page = &text[start..end];
+        if end == text.len() {
+            return page.to_owned();
+        }
+        format!(
+            "{page}\n[{end} of {} bytes; go on with read_result, number {number}, offset {end}]",
+            text.len()
+        )
     }
 
     pub fn in_full(&self) -> &str {
-        self.whole.as_deref().unwrap_or(&self.output)
+        self.full_output.as_deref().unwrap_or(&self.output)
     }
 }
 
@@ -147,7 +153,7 @@ pub struct Attachment {
 pub enum Content {
     Text(String),
     Image(Image),
-    /// Why not.
+    /// The file could not be read, for this reason.
     Unreadable(String),
 }
 
@@ -170,26 +176,26 @@ pub struct Turn {
     pub reply: String,
 }
 
-/// Token counts. No token is in two of them.
+/// The tokens that calls used, and their cost. No token is counted in two fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub input: u64,
     pub cached_input: u64,
     pub cache_write: u64,
     pub output: u64,
-    /// `None` when the model has no price.
+    /// It is `None` when the model has no price.
     pub cost_usd: Option<f64>,
-    /// The server gave no counts, so these come from the size of the text.
+    /// Whether the counts come from the size of the text, because the server gave none.
     pub estimated: bool,
 }
 
 impl Usage {
-    /// By a rough rule, for when no counts were reported, so that a limit on tokens still binds.
+    /// Estimates usage from the size of the text, so that a limit on tokens holds when no counts are reported.
     pub fn estimate(bytes_read: usize, bytes_written: usize) -> Self {
-        let [input, output] = [bytes_read, bytes_written].map(|bytes| bytes.div_ceil(4) as u64);
+        const BYTES_PER_TOKEN: usize = 4;
         Self {
-            input,
-            output,
+            input: bytes_read.div_ceil(BYTES_PER_TOKEN) as u64,
+            output: bytes_written.div_ceil(BYTES_PER_TOKEN) as u64,
             estimated: true,
             ..Self::default()
         }
@@ -202,9 +208,12 @@ impl Usage {
     }
 }
 
-/// `None` only if neither has a price.
+/// Adds two costs. The sum is `None` only if neither is known.
 pub fn add_costs(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    a.into_iter().chain(b).reduce(|sum, cost| sum + cost)
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a + b),
+        _ => a.or(b),
+    }
 }
 
 impl AddAssign for Usage {

@@ -38,7 +38,7 @@ impl BareDecision<'_> {
         };
         // "Reject empty names too" is a remark, unless it is from somebody who can reject.
         let may_decide = open.deciders.iter().any(|decider| decider == self.by);
-        let is_remark = has_note && (open.takes_words || !may_decide);
+        let is_remark = has_note && (open.accepts_text_answer || !may_decide);
         if !open.is_decision || is_remark {
             return Meaning::Request;
         }
@@ -62,7 +62,7 @@ mod tests {
     use super::*;
     use crate::event::{Answer, Verdict};
     use crate::id::RunId;
-    use crate::run::Awaited;
+    use crate::run::AwaitedAnswer;
 
     fn at(seconds: i64) -> Timestamp {
         Timestamp::UNIX_EPOCH + TimeDelta::seconds(seconds)
@@ -83,12 +83,12 @@ mod tests {
                 at: at(100),
                 request: None,
             }),
-            awaited: Some(Awaited {
+            awaited: Some(AwaitedAnswer {
                 id: question(2),
                 since: at(110),
                 is_decision: true,
                 answer: None,
-                takes_words: false,
+                accepts_text_answer: false,
                 deciders: ["ann".to_owned(), "bob".to_owned()].into(),
             }),
             ..Head::default()

@@ -1,41 +1,21 @@
-//! A failure of something outside the daemon, shaped by what the caller does next.
+//! Failures of things outside the daemon, classified by what the caller does next, and the delays between retries.
 
 use std::time::Duration;
 
 use crate::redact::Redactor;
 
 /// A service that names a longer wait is asked again sooner, in case it was wrong.
-const LONGEST_REQUESTED_DELAY: Duration = Duration::from_secs(3600);
-
-/// Delays that double.
-pub struct Backoff {
-    pub first: Duration,
-    pub longest: Duration,
-}
-
-impl Backoff {
-    pub const DEFAULT: Self = Self {
-        first: Duration::from_secs(1),
-        longest: Duration::from_secs(300),
-    };
-
-    /// The one that follows `earlier` faults in a row.
-    pub fn after(&self, earlier: u32) -> Duration {
-        self.first
-            .saturating_mul(2u32.saturating_pow(earlier))
-            .min(self.longest)
-    }
-}
+const MAX_REQUESTED_WAIT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
     /// The service did nothing, and said when to ask again.
     #[error("{cause}")]
     Throttled { cause: String, wait: Duration },
-    /// Worth trying again. The request may or may not have taken effect.
+    /// A retry may succeed. The request may or may not have taken effect.
     #[error("{cause}")]
     Transient { cause: String },
-    /// It stays broken until a person applies the cure.
+    /// Retrying will not help. A person must do what `cure` says.
     #[error("{cause}. {cure}")]
     Permanent { cause: String, cure: String },
 }
@@ -61,7 +41,7 @@ impl Fault {
         }
     }
 
-    /// A service's complaint can quote the key that it was sent.
+    /// Removes secrets from the cause, since a service's error can quote the key that it was sent.
     pub fn redacted(mut self, redactor: &Redactor) -> Self {
         let (Self::Throttled { cause, .. }
         | Self::Transient { cause }
@@ -70,19 +50,18 @@ impl Fault {
         self
     }
 
-    /// Zero unless the service named one.
+    /// Returns the wait that the service asked for, or zero.
     pub fn requested_wait(&self) -> Duration {
-        if let Self::Throttled { wait, .. } = self {
-            LONGEST_REQUESTED_DELAY.min(*wait)
-        } else {
-            Duration::ZERO
+        match self {
+            Self::Throttled { wait, .. } => MAX_REQUESTED_WAIT.min(*wait),
+            Self::Transient { .. } | Self::Permanent { .. } => Duration::ZERO,
         }
     }
 
-    /// How long to wait after `earlier` faults in a row, or why not to try again. `jitter` is in `0..1`.
+    /// Returns how long to wait after `retries` earlier retries, or why not to try again. `jitter` is in `0..1`.
     pub fn retry_in(
         &self,
-        earlier: u32,
+        retries: u32,
         max_retries: u32,
         jitter: f64,
     ) -> Result<Duration, Diagnosis> {
@@ -95,18 +74,36 @@ impl Fault {
                 });
             }
         };
-        if earlier >= max_retries {
+        if retries >= max_retries {
+            let noun = if retries == 1 { "retry" } else { "retries" };
             return Err(Diagnosis {
-                cause: format!(
-                    "{cause} (given up after {earlier} {})",
-                    if earlier == 1 { "retry" } else { "retries" }
-                ),
+                cause: format!("{cause} (given up after {retries} {noun})"),
                 cure: "Check that the service is up and can be reached from this machine."
                     .to_owned(),
             });
         }
-        let backoff = Backoff::DEFAULT.after(earlier);
+        let backoff = Backoff::DEFAULT.after(retries);
         Ok(backoff.max(self.requested_wait()) + backoff.mul_f64(jitter / 4.0))
+    }
+}
+
+/// Exponential back-off: each delay is twice the one before, up to a limit.
+pub struct Backoff {
+    pub first: Duration,
+    pub longest: Duration,
+}
+
+impl Backoff {
+    pub const DEFAULT: Self = Self {
+        first: Duration::from_secs(1),
+        longest: Duration::from_secs(300),
+    };
+
+    /// Returns the delay before the next try, when `retries` retries have failed already.
+    pub fn after(&self, retries: u32) -> Duration {
+        self.first
+            .saturating_mul(2u32.saturating_pow(retries))
+            .min(self.longest)
     }
 }
 
@@ -116,9 +113,9 @@ mod tests {
 
     #[test]
     fn delays_grow_to_a_cap_and_then_give_up() {
-        let delay = |earlier| {
+        let delay = |retries| {
             Fault::transient("down")
-                .retry_in(earlier, 100, 0.0)
+                .retry_in(retries, 100, 0.0)
                 .map(|wait| wait.as_secs())
         };
         assert_eq!(
@@ -143,7 +140,7 @@ mod tests {
         );
         assert_eq!(
             throttled(Duration::MAX).retry_in(0, 5, 0.0),
-            Ok(LONGEST_REQUESTED_DELAY)
+            Ok(MAX_REQUESTED_WAIT)
         );
     }
 }

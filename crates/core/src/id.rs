@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 const DIGEST_BYTES: usize = 10;
 
-/// A short hash of `parts`, safe in a NATS subject or a file name whatever they hold.
+/// Returns a short hash of `parts`, which is safe in a NATS subject or a file name whatever they hold.
 pub fn digest(parts: &[&str]) -> String {
     let mut hash = Sha256::new();
     for part in parts {
@@ -17,9 +17,10 @@ pub fn digest(parts: &[&str]) -> String {
     hex::encode(&hash.finalize()[..DIGEST_BYTES])
 }
 
-/// Ends the name under which an agent's trials run. They have their own threads, totals and budget, and no queue.
+/// The suffix of the agent name under which trials run. They have their own threads, totals and budget, and no queue.
 pub const TRIAL: &str = "@trial";
 
+/// Defines an ID that is a string, and is stored and shown as one.
 macro_rules! text_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -54,7 +55,6 @@ text_id! {
     /// The hash under which a harness is stored.
     HarnessId
 }
-
 text_id! {
     /// Names one thing that a run has asked a person: `<run>-q1`.
     QuestionId
@@ -74,7 +74,7 @@ impl QuestionId {
         RunId(self.0.split('-').next().unwrap_or_default().to_owned())
     }
 
-    /// Of the message that asks it.
+    /// The key of the message that asks the question.
     pub fn message(&self) -> MessageKey {
         MessageKey(self.0.clone())
     }
@@ -95,6 +95,7 @@ impl ThreadId {
         Self(format!("{agent}/{source}/{key}"))
     }
 
+    /// Wraps an ID that a person typed. It needs no validation, since only its hash goes into a subject.
     pub fn typed(text: &str) -> Self {
         Self(text.trim().to_owned())
     }
@@ -120,44 +121,42 @@ impl RunId {
         &self.0
     }
 
-    /// For chance that must fall the same way on every daemon.
+    /// A seed for random choices, so that every daemon makes the same ones for this run.
     pub fn seed(&self) -> u64 {
-        self.0
-            .get(..16)
-            .and_then(|hex| u64::from_str_radix(hex, 16).ok())
-            .unwrap_or_default()
+        let prefix = self.0.get(..16).unwrap_or_default();
+        u64::from_str_radix(prefix, 16).unwrap_or_default()
     }
 
-    /// Reads an ID that a person typed. Anything else could act as a wildcard in a subject.
+    /// Parses an ID that a person typed. It is strict, because other text could act as a wildcard in a subject.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim().to_ascii_lowercase();
-        hex::decode(&text)
-            .is_ok_and(|bytes| bytes.len() == DIGEST_BYTES)
-            .then_some(Self(text))
+        let bytes = hex::decode(&text).ok()?;
+        (bytes.len() == DIGEST_BYTES).then_some(Self(text))
     }
 }
 
 impl MessageKey {
-    /// Holds the generation, or the answer to a retried run would pass for a duplicate.
+    /// The key holds the generation, so that the answer to a retried run is not taken for a duplicate.
     pub fn new(run: &RunId, generation: u32) -> Self {
         Self(format!("{run}-{generation}"))
     }
 
-    /// For another message that goes with this one. `what` must not end in `r`.
-    pub fn and(&self, what: impl fmt::Display) -> Self {
-        Self(format!("{self}_{what}"))
+    /// Derives the key of another message that goes with this one. `suffix` must not end in `r`, which marks a resend.
+    pub fn and(&self, suffix: impl fmt::Display) -> Self {
+        Self(format!("{self}_{suffix}"))
     }
 
-    /// The key under which a message that was given up is sent afresh.
+    /// Derives the key under which a message is sent again after its delivery was given up.
     pub fn again(&self) -> Self {
         Self(format!("{self}r"))
     }
 
+    /// Returns the key that the message had before any resend.
     pub fn original(&self) -> Self {
         Self(self.0.trim_end_matches('r').to_owned())
     }
 
-    /// What a post carries. It is the same however often the message is sent afresh, so an earlier copy is found.
+    /// Derives the key that one post of a message carries. A resend keeps it, so that an earlier copy is found.
     pub fn part(&self, index: usize) -> Self {
         Self(format!("{}-{index}", self.original()))
     }
@@ -169,7 +168,7 @@ impl HarnessId {
     }
 }
 
-/// A thread as subjects name it.
+/// A thread as NATS subjects name it: its agent, and the hash of its ID.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ThreadKey {
     pub agent: String,
@@ -177,7 +176,7 @@ pub struct ThreadKey {
 }
 
 impl ThreadKey {
-    /// From `<kind>.<agent>.<hash>.…`
+    /// Reads the key from a subject of the form `<kind>.<agent>.<hash>.…`.
     pub fn in_subject(subject: &str) -> Option<Self> {
         let mut tokens = subject.split('.').skip(1).map(str::to_owned);
         Some(Self {

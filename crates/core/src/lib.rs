@@ -3,6 +3,7 @@
 //! The daemon passes in what happened and when, and performs what this crate returns. Only [`controller`] is a
 //! stable interface, and other programs should reach it as `ratchetd::controller`.
 
+pub mod attempts;
 pub mod command;
 pub mod compare;
 #[deny(missing_docs)]
@@ -11,9 +12,12 @@ pub mod conversation;
 pub mod decision;
 pub mod event;
 pub mod fault;
+#[cfg(test)]
+mod fuzz;
 pub mod harness;
 pub mod id;
 pub mod markdown;
+pub mod merge;
 pub mod message;
 pub mod project;
 pub mod redact;

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::Timestamp;
-pub use crate::event::{Conversation, Destination, Envelope};
+use crate::event::{Destination, Timestamp};
 use crate::id::{MessageKey, QuestionId, RunId, ThreadId, ThreadKey};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

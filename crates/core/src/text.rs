@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-/// At most `limit` bytes of `text`, with an ellipsis where it was cut.
+/// Returns at most `limit` bytes of `text`, with an ellipsis where it was cut.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
@@ -10,24 +10,22 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}…", &text[..text.floor_char_boundary(limit)]).into()
 }
 
-/// The last `limit` bytes of `text`, with an ellipsis where it was cut.
+/// Returns the last `limit` bytes of `text`, with an ellipsis where it was cut.
 pub fn tail(text: &str, limit: usize) -> Cow<'_, str> {
-    match text.len().checked_sub(limit) {
-        Some(excess @ 1..) => format!("…{}", &text[text.ceil_char_boundary(excess)..]).into(),
-        _ => text.into(),
+    if text.len() <= limit {
+        return text.into();
     }
+    let start = text.ceil_char_boundary(text.len() - limit);
+    format!("…{}", &text[start..]).into()
 }
 
-/// `text` on one line, clipped.
+/// Puts `text` on one line, and clips it to `limit` bytes.
 pub fn excerpt(text: &str, limit: usize) -> String {
-    clip(
-        &text.split_whitespace().collect::<Vec<_>>().join(" "),
-        limit,
-    )
-    .into_owned()
+    let line = join(text.split_whitespace(), " ");
+    clip(&line, limit).into_owned()
 }
 
-/// `1 attempt`, `2 attempts`.
+/// Writes a number and its noun, as in `1 attempt` or `2 attempts`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -40,7 +38,7 @@ pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) ->
         .join(separator)
 }
 
-/// A plain variant's name, as JSON and the configuration write it.
+/// Returns the name of a variant that has no fields, as JSON and the configuration write it.
 pub fn name_of(variant: &impl serde::Serialize) -> String {
     serde_json::json!(variant)
         .as_str()
@@ -48,47 +46,43 @@ pub fn name_of(variant: &impl serde::Serialize) -> String {
         .to_owned()
 }
 
-/// The content of the code fence that makes up all of `text`, or else `text`. Models wrap JSON this way.
+/// Removes a code fence that encloses all of `text`. Models often wrap JSON in one.
 pub fn unfenced(text: &str) -> &str {
     let text = text.trim();
     let inner = text
         .strip_prefix("```")
         .and_then(|rest| rest.strip_suffix("```"));
-    inner.map_or(text, |inner| {
-        inner
-            .trim_start_matches(|c: char| c.is_ascii_alphabetic())
-            .trim()
-    })
+    let Some(inner) = inner else {
+        return text;
+    };
+    let without_language = inner.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+    without_language.trim()
 }
 
-/// A Markdown list, from 1.
+/// Writes a Markdown list that is numbered from 1.
 pub fn numbered(items: &[String]) -> String {
-    join(
-        (1..)
-            .zip(items)
-            .map(|(number, item)| format!("{number}. {item}")),
-        "\n",
-    )
+    let lines = (1..)
+        .zip(items)
+        .map(|(number, item)| format!("{number}. {item}"));
+    join(lines, "\n")
 }
 
-/// `text` as a code block, whatever backticks it holds.
+/// Writes `text` as a code block, with a fence that is longer than any run of backticks in it.
 pub fn fenced(language: &str, text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
-    format!(
-        "{fence}{language}\n{text}{}{fence}",
-        if text.ends_with('\n') { "" } else { "\n" }
-    )
+    let line_end = if text.ends_with('\n') { "" } else { "\n" };
+    format!("{fence}{language}\n{text}{line_end}{fence}")
 }
 
 /// Names the valid choice nearest to `wrong`, and then all of them.
 pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.into_iter().collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), name);
-    match valid
+    let similarity = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), name);
+    let nearest = valid
         .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-    {
+        .max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+    match nearest {
         Some(only) if valid.len() == 1 => format!("the only choice is `{only}`"),
         Some(nearest) => format!(
             "the nearest is `{nearest}` (the choices are {})",

@@ -29,14 +29,15 @@ mod seeded {
         "```",
     ];
 
-    pub fn fuzz(seeds: &[impl AsRef<[u8]>], target: fn(&[u8])) {
+    pub fn fuzz(seeds: &[impl AsRef<[u8]>], target: impl Fn(&[u8]) + Send + Sync + 'static) {
         let (seeds, mut random) = (
             Vec::from_iter(seeds.iter().map(AsRef::as_ref)),
             Rng::with_seed(1),
         );
         let mutants = (0..MUTATIONS).map(|_| mutant(&seeds, &mut random));
         for input in seeds.iter().map(|seed| seed.to_vec()).chain(mutants) {
-            let survived = std::panic::catch_unwind(|| target(&input)).is_ok();
+            let survived =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| target(&input))).is_ok();
             assert!(survived, "the input was \"{}\"", input.escape_ascii());
         }
     }
@@ -68,9 +69,10 @@ mod guided {
     use std::path::PathBuf;
     use std::sync::OnceLock;
 
+    type Target = Box<dyn Fn(&[u8]) + Send + Sync>;
     type Callback = extern "C" fn(*const u8, usize) -> c_int;
 
-    static TARGET: OnceLock<fn(&[u8])> = OnceLock::new();
+    static TARGET: OnceLock<Target> = OnceLock::new();
 
     unsafe extern "C" {
         fn LLVMFuzzerRunDriver(
@@ -92,12 +94,12 @@ mod guided {
     }
 
     /// libFuzzer ends the process, so each target needs one of its own.
-    pub fn fuzz(seeds: &[impl AsRef<[u8]>], target: fn(&[u8])) {
+    pub fn fuzz(seeds: &[impl AsRef<[u8]>], target: impl Fn(&[u8]) + Send + Sync + 'static) {
         let corpus = PathBuf::from(std::env::var("FUZZ_CORPUS").unwrap());
         for (index, seed) in seeds.iter().enumerate() {
             std::fs::write(corpus.join(format!("seed-{index}")), seed).unwrap();
         }
-        TARGET.set(target).unwrap();
+        assert!(TARGET.set(Box::new(target)).is_ok());
         let options = std::env::var("FUZZ_OPTIONS").unwrap();
         let words = ["fuzz", corpus.to_str().unwrap()]
             .into_iter()

@@ -25,7 +25,7 @@ use crate::store::{Delivery, Disposition, Error, Slots, Store};
 
 const AT_ONCE: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(10);
-const LARGEST_FILE: u64 = 10_000_000;
+const MAX_FILE_BYTES: u64 = 10_000_000;
 
 pub struct Exporter {
     store: Store,
@@ -71,12 +71,12 @@ impl Exporter {
             include_content: settings.include_content,
             outcomes: settings.outcomes_file.clone().map(|path| Rotated {
                 path,
-                largest_file: LARGEST_FILE,
+                largest_file: MAX_FILE_BYTES,
             }),
         };
         // This makes the queue, before any run can end.
-        store.export_queue().backlog().await?;
-        store.export_queue().serve(
+        store.run_index().export_queue().backlog().await?;
+        store.run_index().export_queue().serve(
             Arc::new(exporter),
             Self::handle,
             Slots::new(AT_ONCE),
@@ -90,11 +90,12 @@ impl Exporter {
         if outline.status.is_ending()
             && let Some(request) = self
                 .store
-                .request_in(&delivery.thread, &outline.run)
+                .inbox()
+                .get(&delivery.thread, &outline.run)
                 .await?
         {
             // As it stood then, though it may have been retried since.
-            let now = self.store.load_run(request.value, 0).await?;
+            let now = self.store.journal().load_run(request.value, 0).await?;
             let mut run = Run::new(now.request);
             for entry in now.entries {
                 run.apply(entry)?;

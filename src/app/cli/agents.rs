@@ -28,7 +28,7 @@ impl Command {
             Self::List { format } => {
                 match (
                     format.json,
-                    AgentStatus::all(config, store, &store.daemons().await?).await?,
+                    AgentStatus::all(config, store, &store.daemons().list().await?).await?,
                 ) {
                     (true, agents) => agents.iter().try_for_each(|agent| terminal.json(agent))?,
                     (false, agents) => table(terminal, &agents),
@@ -65,7 +65,7 @@ pub fn table(terminal: &Terminal, agents: &[AgentStatus]) {
             name.clone(),
             state.to_owned(),
             queue.waiting.to_string(),
-            queue.in_hand.to_string(),
+            queue.unacknowledged.to_string(),
             harness,
         ]
     };

@@ -38,7 +38,8 @@ pub async fn backup(
         )
     })?;
     store
-        .back_up(BufWriter::new(tokio::fs::File::from_std(file.reopen()?)))
+        .backups()
+        .write(BufWriter::new(tokio::fs::File::from_std(file.reopen()?)))
         .await?;
     file.as_file().sync_all()?;
     let size = file.persist_noclobber(path)?.metadata()?.len();
@@ -58,19 +59,24 @@ pub async fn restore(config: &Config, path: &Path, may_replace: bool) -> anyhow:
     let taken_at = if settings.nats.url.is_some() {
         with_store(settings, async |store| {
             ensure!(
-                store.daemons().await?.is_empty(),
+                store.daemons().list().await?.is_empty(),
                 "daemons are using this shared store; stop them first"
             );
             ensure!(
-                store.is_unused().await?,
+                store.inbox().is_unused().await?,
                 "this shared store has runs; restore into an empty account"
             );
-            store.restore(file).await.with_context(failed)
+            store.backups().restore(file).await.with_context(failed)
         })
         .await?
     } else {
         ensure!(
-            may_replace || with_store(settings, async |store| Ok(store.is_unused().await?)).await?,
+            may_replace
+                || with_store(settings, async |store| Ok(store
+                    .inbox()
+                    .is_unused()
+                    .await?))
+                .await?,
             "this store has runs; add --replace to set it aside, in data_dir/nats"
         );
         let taken_at = Connection::stage_backup(settings, file)
@@ -97,7 +103,7 @@ async fn swap(settings: &Settings) -> anyhow::Result<()> {
         with_store(settings, async |store| {
             if Connection::has_staged_backup(settings) {
                 // A daemon that is stopping already takes the connection with it.
-                store.ask_daemon_to_restart().await.ok();
+                store.daemons().request_restart().await.ok();
             }
             Ok(())
         })

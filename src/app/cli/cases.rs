@@ -100,7 +100,7 @@ impl Command {
                     "{} is a file in the agent's cases folder; delete it there",
                     case.id
                 );
-                let work = async { Ok(store.remove_case(&case).await?) };
+                let work = async { Ok(store.cases().remove(&case).await?) };
                 session
                     .operator()
                     .audited("remove case", &case.id, work)

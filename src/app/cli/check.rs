@@ -6,10 +6,10 @@ use ratchetd_core::text::{count, join};
 
 use crate::app::doctor;
 use crate::app::terminal::Terminal;
-use crate::config::{Agent, Config, Duty, Feed, Retention, Rubric, missing_files};
+use crate::config::{Agent, Config, DaemonRole, Feed, Retention, Rubric, missing_files};
 use crate::integrations::{self, Purpose};
 
-pub async fn check(path: &Path, duty: Duty) -> anyhow::Result<()> {
+pub async fn check(path: &Path, duty: DaemonRole) -> anyhow::Result<()> {
     let config = Config::load(path).map_err(|problems| {
         match Config::load_without_agents(path).map(|bare| bare.check_environment(duty)) {
             Ok(Err(secrets)) => anyhow::anyhow!("{problems}\n{secrets}"),

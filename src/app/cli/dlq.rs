@@ -45,7 +45,7 @@ impl Chosen {
         if let Some(id) = &self.id {
             return Ok(vec![ops::find_dead_letter(store, id).await?]);
         }
-        let mut letters = store.dead_letters().await?;
+        let mut letters = store.dead_letters().list().await?;
         letters.retain(|letter| {
             self.agent
                 .as_ref()
@@ -75,7 +75,7 @@ impl Command {
         } = session;
         match self {
             Self::List { format } => {
-                let letters = store.dead_letters().await?;
+                let letters = store.dead_letters().list().await?;
                 let letters = Vec::from_iter(letters.iter().map(LetterSummary::of));
                 let heading = ["ID", "KIND", "AGENT", "AT (UTC)", "CAUSE"];
                 format.list(
@@ -112,7 +112,7 @@ impl Command {
             Self::Retry(chosen) => {
                 for letter in chosen.letters(store).await? {
                     let done = session.operator().retry(&letter).await?;
-                    match letter.casualty {
+                    match letter.item {
                         DeadItem::Message(_) => terminal.say(done.message),
                         DeadItem::Run { generation, .. } => {
                             let watched = Watched::find(store, letter.run.as_str()).await?;

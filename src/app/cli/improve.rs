@@ -171,7 +171,7 @@ pub async fn eval(
         < min_pass_rate;
     let objection = comparison
         .as_ref()
-        .and_then(|it| it.harm())
+        .and_then(|it| it.regression())
         .or(is_low.then(|| format!("the rate is under {min_pass_rate}")));
     objection
         .iter()

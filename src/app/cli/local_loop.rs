@@ -1,4 +1,4 @@
-//! `loop`
+//! The arguments and exit codes of `ratchetd loop`.
 
 use std::num::NonZeroU32;
 use std::process::ExitCode;
@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::controller::PolicyChoice;
 use super::interrupts::Interrupts;
-use crate::app::local_loop::{Ending, Plan};
+use crate::app::local_loop::{LocalLoop, LoopResult};
 
 pub const HELP: &str = "Example: ratchetd loop --check pytest -- claude -p --permission-mode acceptEdits
 
@@ -44,7 +44,7 @@ pub struct Arguments {
     /// How the task and the feedback reach the agent's standard input
     #[arg(long, default_value = "prompt", value_parser = engine_input())]
     input: EngineInput,
-    /// For one run of either command
+    /// The time limit for one run of the agent or the check
     #[arg(long, default_value = "1h", value_parser = humantime::parse_duration)]
     timeout: Duration,
     /// The agent's program and its arguments
@@ -70,20 +70,18 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     );
     let task =
         task.unwrap_or_else(|| format!("Change the files here so that this check passes: {check}"));
-    let (plan, mut interrupts) = (
-        Plan {
-            agent,
-            check,
-            task,
-            count: Pattern(count),
-            allows_test_changes: allow_test_changes,
-            policy,
-            max_attempts: max_attempts.get(),
-            input,
-            timeout,
-        },
-        Interrupts::new()?,
-    );
+    let local_loop = LocalLoop {
+        agent,
+        check,
+        task,
+        count_pattern: Pattern(count),
+        allows_test_changes: allow_test_changes,
+        policy,
+        max_attempts: max_attempts.get(),
+        input,
+        timeout,
+    };
+    let mut interrupts = Interrupts::new()?;
     let mut hangups = signal(SignalKind::hangup())?;
     let interrupt = async {
         tokio::select! {
@@ -91,10 +89,10 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             _ = hangups.recv() => {}
         }
     };
-    Ok(ExitCode::from(match plan.carry_out(interrupt).await? {
-        Ending::Passed => 0,
-        Ending::Short => 1,
-        Ending::Interrupted => 130,
+    Ok(ExitCode::from(match local_loop.run(interrupt).await? {
+        LoopResult::Passed => 0,
+        LoopResult::Failed => 1,
+        LoopResult::Interrupted => 130,
     }))
 }
 

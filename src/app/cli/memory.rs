@@ -39,14 +39,17 @@ pub enum Command {
 
 impl Command {
     pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let (writes, terminal) = (session.store.memories(None).await?, &session.terminal);
+        let (writes, terminal) = (
+            session.store.memory().writes(None).await?,
+            &session.terminal,
+        );
         match self {
             Self::List {
                 agent,
                 scope,
                 format,
             } => {
-                let mut entries = Memory::standing(&writes, Utc::now());
+                let mut entries = Memory::current(&writes, Utc::now());
                 entries.retain(|entry| agent.as_ref().is_none_or(|agent| entry.agent == *agent));
                 entries.retain(|entry| {
                     scope.as_ref().is_none_or(|scope| {

@@ -36,7 +36,7 @@ use session::Session;
 use super::doctor::Doctor;
 use super::terminal::Terminal;
 use super::{demo, init};
-use crate::config::{Config, Duty, schema};
+use crate::config::{Config, DaemonRole, schema};
 use crate::sandbox;
 
 /// The command could not do its job. A run that ended badly is 1.
@@ -82,7 +82,7 @@ enum Command {
     Serve {
         /// Daemons that share a nats.url can divide the work
         #[arg(long, value_enum, default_value = "all")]
-        role: Duty,
+        role: DaemonRole,
         /// [default: text on a terminal, and otherwise json]
         #[arg(long, value_enum)]
         log_format: Option<LogFormat>,
@@ -107,7 +107,7 @@ enum Command {
     Check {
         /// Read only the secrets that this role needs
         #[arg(long, value_enum, default_value = "all")]
-        role: Duty,
+        role: DaemonRole,
     },
     /// Show the daemon, the store and the queues
     Status {

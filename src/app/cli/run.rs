@@ -65,7 +65,7 @@ pub async fn run(
         if let Some(name) = thread {
             request.thread = ThreadId::new(&agent, "terminal", format_args!("{}", name.trim()));
         }
-        if let Some(cause) = session.store.health(&agent).await?.paused {
+        if let Some(cause) = session.store.agents().health(&agent).await?.paused {
             bail!(
                 "{agent} is paused, because {cause}; once that is cured, run `ratchetd agents resume {agent}`"
             );
@@ -74,7 +74,7 @@ pub async fn run(
         if is_alone {
             work_here(session, &session.config.agents[&agent], &request, &shutdown).await?;
         }
-        let give_way = async {
+        let drop_conflicting = async {
             while !session.has_daemon_for(&agent).await.unwrap_or(false) {
                 tokio::time::sleep(LOOK_FOR_DAEMON).await;
             }
@@ -83,7 +83,7 @@ pub async fn run(
         };
         let result = tokio::select! {
             result = submit_and_follow(session, &request, format) => result,
-            never = give_way, if is_alone => never,
+            never = drop_conflicting, if is_alone => never,
         };
         shutdown.drain(async {}).await;
         result
@@ -192,6 +192,7 @@ async fn answer_from_input(session: &Session, request: &Request) -> Infallible {
     loop {
         tokio::time::sleep(LOOK_FOR_DAEMON).await;
         let awaited = store
+            .journal()
             .last_record(&request.thread.key())
             .await
             .ok()
@@ -216,8 +217,8 @@ async fn answer_from_input(session: &Session, request: &Request) -> Infallible {
         let (verdict, note) = match line {
             None => return std::future::pending().await,
             Some(line) if line.trim().is_empty() => continue,
-            Some(line) if pending.takes_words() => (Verdict::Said, line),
-            Some(line) => match command::assent(&line) {
+            Some(line) if pending.accepts_text_answer() => (Verdict::Said, line),
+            Some(line) => match command::parse_yes_or_no(&line) {
                 Some(true) => (Verdict::Approved, String::new()),
                 Some(false) => (Verdict::Rejected, String::new()),
                 None => (Verdict::Rejected, line),

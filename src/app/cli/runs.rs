@@ -186,7 +186,7 @@ async fn export(
         match (shape, &watched.run.harness) {
             (Shape::Chat, None) => {}
             (Shape::Chat, Some(id)) => {
-                let chat = ops::export::as_chat(&watched.run, &store.harness(id).await?)?;
+                let chat = ops::export::as_chat(&watched.run, &store.harnesses().get(id).await?)?;
                 chat.iter().try_for_each(|chat| terminal.json(chat))?;
             }
             (Shape::Trace, _) => {
@@ -210,9 +210,10 @@ pub async fn report_signal(
     } = session;
     let has_daemon = store
         .daemons()
+        .list()
         .await?
         .iter()
-        .any(|daemon| daemon.role.works());
+        .any(|daemon| daemon.role.runs_worker());
     if !has_daemon {
         worker::apply_as_sole_worker(store, watched.run.request.thread.key()).await?;
     }

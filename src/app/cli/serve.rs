@@ -15,7 +15,7 @@ use super::Session;
 use super::interrupts::Interrupts;
 use super::logging::{self, LogFormat};
 use crate::app::daemon::Daemon;
-use crate::config::{Config, Duty};
+use crate::config::{Config, DaemonRole};
 use crate::store::Topic;
 
 const RELOAD_PATIENCE: Duration = Duration::from_secs(60);
@@ -27,7 +27,11 @@ struct Reloaded {
     refusal: Option<String>,
 }
 
-pub async fn serve(path: &Path, duty: Duty, log_format: Option<LogFormat>) -> anyhow::Result<()> {
+pub async fn serve(
+    path: &Path,
+    duty: DaemonRole,
+    log_format: Option<LogFormat>,
+) -> anyhow::Result<()> {
     let (mut interrupts, mut hangups) = (Interrupts::new()?, signal(SignalKind::hangup())?);
     let mut config = Arc::new(Config::load(path)?);
     let log = logging::for_daemon(config.redactor(), log_format);
@@ -36,8 +40,8 @@ pub async fn serve(path: &Path, duty: Duty, log_format: Option<LogFormat>) -> an
             daemon = Daemon::start(config.clone(), duty) => daemon?,
             () = interrupts.next() => return Ok(()),
         };
-        let mut restored = pin!(daemon.store().asked_to_restart().await?);
-        let mut reloads = daemon.store().questions(Topic::Reload).await?;
+        let mut restored = pin!(daemon.store().daemons().restart_requested().await?);
+        let mut reloads = daemon.store().daemons().queries(Topic::Reload).await?;
         loop {
             let question = tokio::select! {
                 () = interrupts.next() => {
@@ -77,7 +81,7 @@ pub async fn serve(path: &Path, duty: Duty, log_format: Option<LogFormat>) -> an
 }
 
 pub async fn reload(session: &Session) -> anyhow::Result<()> {
-    let daemons = session.store.daemons().await?.len();
+    let daemons = session.store.daemons().list().await?.len();
     ensure!(
         daemons > 0,
         "no daemon is running; `ratchetd serve` reads the files as it starts"
@@ -95,7 +99,10 @@ async fn ask_to_reload(
     }: &Session,
     daemons: usize,
 ) -> anyhow::Result<()> {
-    let answers: Vec<Reloaded> = store.ask(Topic::Reload, daemons, RELOAD_PATIENCE).await?;
+    let answers: Vec<Reloaded> = store
+        .daemons()
+        .ask(Topic::Reload, daemons, RELOAD_PATIENCE)
+        .await?;
     for Reloaded { daemon, refusal } in &answers {
         match refusal {
             None => terminal.say(format!("{daemon} has the new settings.")),

@@ -40,7 +40,7 @@ impl Session {
     }
 
     pub async fn has_daemon_for(&self, agent: &str) -> anyhow::Result<bool> {
-        Ok(is_served(agent, &self.store.daemons().await?))
+        Ok(is_served(agent, &self.store.daemons().list().await?))
     }
 }
 

@@ -8,7 +8,7 @@ use ratchetd_core::text::join;
 
 use super::{Format, Session, agents};
 use crate::admin::Token;
-use crate::config::Duty;
+use crate::config::DaemonRole;
 use crate::runtime::ops::Overall;
 use crate::store::Presence;
 
@@ -20,7 +20,7 @@ pub async fn status(
     }: &Session,
     format: Format,
 ) -> anyhow::Result<()> {
-    let status = Overall::of(config, store, store.open_questions().await?.len()).await?;
+    let status = Overall::of(config, store, store.questions().list_open().await?.len()).await?;
     if format.json {
         return Ok(terminal.json(&status)?);
     }
@@ -52,9 +52,9 @@ pub async fn status(
             "NOT READY"
         };
         let role = match role {
-            Duty::All => "",
-            Duty::Intake => ", intake only",
-            Duty::Worker => ", worker only",
+            DaemonRole::All => "",
+            DaemonRole::Intake => ", intake only",
+            DaemonRole::Worker => ", worker only",
         };
         terminal.say(format!(
             "daemon        {state}: version {version}, process {pid}, on {listen}{role}"
@@ -80,7 +80,7 @@ pub async fn status(
     ));
     terminal.say(format!(
         "replies       {} to deliver",
-        status.outbox.waiting + status.outbox.in_hand
+        status.outbox.waiting + status.outbox.unacknowledged
     ));
     let hint = |number, command| match number {
         0 => "0".to_owned(),
@@ -111,6 +111,7 @@ pub async fn dashboard(Session { config, store, .. }: &Session) -> anyhow::Resul
     )?;
     let own = store
         .daemons()
+        .list()
         .await?
         .into_iter()
         .find(|daemon| daemon.id == settings.daemon_id());

@@ -55,7 +55,12 @@ impl Inspector {
     /// Before any work is taken. A failure is left to the next look, so that it never keeps the daemon from starting.
     pub async fn look_at_start(&mut self) -> Option<Timestamp> {
         // Nothing may be written to a block whose end cannot be read.
-        let ends = self.store.unreadable_ends().await.unwrap_or_default();
+        let ends = self
+            .store
+            .scrubber()
+            .unreadable_ends()
+            .await
+            .unwrap_or_default();
         let patience = if ends.is_empty() {
             SCRUB_AT_START
         } else {
@@ -96,12 +101,17 @@ impl Inspector {
 
     async fn scrub_if_due(&mut self) {
         let began = Instant::now();
-        let ends = self.store.unreadable_ends().await.unwrap_or_default();
+        let ends = self
+            .store
+            .scrubber()
+            .unreadable_ends()
+            .await
+            .unwrap_or_default();
         let is_new = |(stream, end): (&String, &u64)| self.unreadable_ends.get(stream) != Some(end);
         if began < self.next_scrub && !ends.iter().any(is_new) {
             return;
         }
-        match self.store.scrub().await {
+        match self.store.scrubber().scrub().await {
             Ok(scrub) => {
                 (self.scrub, self.unreadable_ends) = (scrub, ends);
                 self.next_scrub = began + (began.elapsed() * REST_AFTER_SCRUB).min(LONGEST_REST);
@@ -112,7 +122,7 @@ impl Inspector {
 
     async fn look(&mut self) -> Result<Option<Timestamp>, Error> {
         loop {
-            let inspection = self.store.inspect(&self.scrub).await?;
+            let inspection = self.store.census().inspect(&self.scrub).await?;
             self.scrub = Scrub::default();
             match inspection.damage {
                 Some(damage) => Box::pin(self.repair(&damage)).await?,
@@ -142,14 +152,15 @@ impl Inspector {
             is_over: false,
         };
         tracing::error!(incident = incident.key, "{}", incident.text);
-        self.store.open_incident(&incident).await?;
+        self.store.incidents().open(&incident).await?;
         repaired?;
         if damage.touches("EVENTS") {
             self.store
-                .mark_forgotten(Utc::now() - self.look_back)
+                .backups()
+                .mark_lost_since(Utc::now() - self.look_back)
                 .await?;
         }
-        self.store.mark_repaired(damage).await
+        self.store.census().mark_repaired(damage).await
     }
 }
 

@@ -10,7 +10,7 @@ use axum::Router;
 use super::vitals::Vitals;
 use crate::admin::telemetry::Exporter;
 use crate::admin::{Admin, Catalogue, Token};
-use crate::config::{Config, Duty};
+use crate::config::{Config, DaemonRole};
 use crate::improve;
 use crate::integrations::{self, Purpose};
 use crate::model::Models;
@@ -28,7 +28,7 @@ const FIRST_SWEEP: Duration = Duration::from_secs(60);
 /// What outlasts a reload.
 pub struct Lasting {
     pub id: String,
-    pub duty: Duty,
+    pub duty: DaemonRole,
     pub address: SocketAddr,
     pub admin_address: Option<SocketAddr>,
     pub store: Store,
@@ -101,12 +101,12 @@ impl Generation {
         // Whatever the settings alone can spoil comes before anything is started.
         let (services, models) = (
             integrations::connect(settings, Purpose::Daemon)?,
-            Models::new(settings, |_| duty.works())?,
+            Models::new(settings, |_| duty.runs_worker())?,
         );
         let watchdog = Watchdog::new(config.clone(), store.clone(), services.clone(), id.clone())?;
         Exporter::start(&config, store, activity, edges).await?;
 
-        let intake = match duty.takes_in() {
+        let intake = match duty.runs_intake() {
             true => {
                 let context = IntakeContext::new(
                     config.clone(),
@@ -120,7 +120,7 @@ impl Generation {
             false => Intake::default(),
         };
         work.spawn_until_stop(watchdog.watch());
-        if duty.works() {
+        if duty.runs_worker() {
             work.spawn_until_stop(sweep_old_runs(
                 config.clone(),
                 store.clone(),
@@ -175,7 +175,7 @@ async fn sweep_old_runs(config: Arc<Config>, store: Store, activity: Arc<Activit
     let interval = (retention.runs / 4).min(LONGEST_BETWEEN_SWEEPS);
     tokio::time::sleep(interval.min(FIRST_SWEEP)).await;
     loop {
-        match store.sweep(retention).await {
+        match store.retention().sweep(retention).await {
             Ok(()) => activity.clear("retention"),
             Err(error) => {
                 activity.warn("retention", format!("old runs cannot be removed: {error}"))

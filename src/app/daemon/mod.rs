@@ -21,7 +21,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use crate::config::{Config, Duty};
+use crate::config::{Config, DaemonRole};
 use crate::integrations;
 use crate::os::shutdown::Shutdown;
 use crate::runtime::intake;
@@ -45,10 +45,10 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub async fn start(config: Arc<Config>, duty: Duty) -> anyhow::Result<Self> {
+    pub async fn start(config: Arc<Config>, duty: DaemonRole) -> anyhow::Result<Self> {
         let settings = &config.settings;
         ensure!(
-            duty == Duty::All || settings.nats.url.is_some(),
+            duty == DaemonRole::All || settings.nats.url.is_some(),
             "daemons with different roles share one store; set nats.url, or leave --role out"
         );
         config.check_environment(duty)?;
@@ -121,10 +121,11 @@ impl Daemon {
         let (current, activity) = (self.current.subscribe(), self.lasting.activity.clone());
         self.listeners.spawn_until_stop(
             self.store()
-                .announce(move || current.borrow().vitals.beat())
+                .daemons()
+                .answer_roll_calls(move || current.borrow().vitals.beat())
                 .await?,
         );
-        let mut questions = self.store().questions(Topic::PassedOver).await?;
+        let mut questions = self.store().daemons().queries(Topic::PassedOver).await?;
         self.listeners.spawn_until_stop(async move {
             while let Some(question) = questions.next().await {
                 question.answer(&activity.passed_over()).await;
@@ -135,7 +136,7 @@ impl Daemon {
 
     async fn stop_exports_unless_wanted(&self, config: &Config) {
         if config.settings.telemetry.describe().is_empty() {
-            self.store().remove_export_queue().await;
+            self.store().run_index().remove_export_queue().await;
         }
     }
 
@@ -201,7 +202,7 @@ impl Daemon {
             anyhow::bail!("`{key}` has changed, which takes a restart; restart, or change it back");
         }
         config.check_environment(self.lasting.duty)?;
-        if self.lasting.duty.takes_in() {
+        if self.lasting.duty.runs_intake() {
             for integration in integrations::ALL {
                 integration.check_before_reload(&config.settings).await?;
             }
@@ -232,9 +233,12 @@ impl Daemon {
     /// Hands every run back at its next step. Steps in flight get `worker.drain`, or until `impatience`.
     pub async fn stop(self, impatience: impl Future<Output = ()>) {
         self.tasks.iter().for_each(|tasks| tasks.work.stop.cancel());
-        tokio::time::timeout(GOODBYE_TIMEOUT, self.store().say_goodbye(self.id()))
-            .await
-            .ok();
+        tokio::time::timeout(
+            GOODBYE_TIMEOUT,
+            self.store().incidents().forget_daemon(self.id()),
+        )
+        .await
+        .ok();
         let (drain, time_is_up) = (
             self.current.borrow().vitals.config.settings.worker.drain,
             CancellationToken::new(),

@@ -44,7 +44,12 @@ impl Vitals {
         ) = (&self.config.settings, &*self.lasting);
         let mut warnings = activity.warnings(settings.watchdog.stuck_after);
         warnings.extend(self.intake.warnings());
-        warnings.extend(store.unreadable().map(|why| ("unreadable".to_owned(), why)));
+        warnings.extend(
+            store
+                .health()
+                .unreadable_message()
+                .map(|why| ("unreadable".to_owned(), why)),
+        );
         if rustix::fs::statvfs(&settings.data_dir)
             .is_ok_and(|disk| disk.f_bavail < disk.f_blocks / 10)
         {
@@ -67,7 +72,7 @@ impl Vitals {
                 .config
                 .agents
                 .keys()
-                .filter(|_| duty.works())
+                .filter(|_| duty.runs_worker())
                 .cloned()
                 .collect(),
             shadowed: self
@@ -99,7 +104,7 @@ impl Vitals {
                 .is_cancelled()
                 .then(|| "the daemon is stopping".to_owned()),
         );
-        problems.extend(self.lasting.store.problem().await);
+        problems.extend(self.lasting.store.health().problem().await);
         match problems.is_empty() {
             true => (StatusCode::OK, "ready\n".to_owned()),
             false => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n"),

@@ -16,7 +16,7 @@ use super::model::{completion, says};
 use super::stage::write;
 use crate::app::daemon::Daemon;
 use crate::app::terminal::Terminal;
-use crate::config::{Config, Duty};
+use crate::config::{Config, DaemonRole};
 use crate::improve::{self, Aim, Lab, cases, review, versions};
 use crate::runtime::ops::{Operator, Watched};
 use crate::runtime::worker::AgentVersions;
@@ -49,7 +49,7 @@ pub async fn run(folder: &Path) -> anyhow::Result<()> {
         ],
     )?;
     let config = Arc::new(Config::load(&folder.join("ratchetd.toml"))?);
-    let daemon = Daemon::start(config.clone(), Duty::All).await?;
+    let daemon = Daemon::start(config.clone(), DaemonRole::All).await?;
     let result = super::unless_interrupted(show(&config, &daemon)).await;
     daemon.stop(async {}).await;
     result

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt};
-use ratchetd_core::run::{Asking, Status, Subject};
+use ratchetd_core::run::{OpenQuestion, Status, Subject};
 use ratchetd_core::text::count;
 use stand_ins::StandIns;
 
@@ -77,7 +77,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         config.settings.sandbox.is_off = true;
     }
 
-    let daemon = Daemon::start(config.into(), crate::config::Duty::All).await?;
+    let daemon = Daemon::start(config.into(), crate::config::DaemonRole::All).await?;
     let patience = Duration::from_secs(if options.model.is_some() { 3600 } else { 20 });
     let tour = Tour {
         daemon: format!("http://{}", daemon.address()),
@@ -164,7 +164,7 @@ impl Tour<'_> {
         .await?;
         self.follow("docs", &goal, stand_ins::DOCS_CHANNEL).await?;
 
-        let runs = self.store.requests_newest_first().await?.count().await;
+        let runs = self.store.inbox().newest_first().await?.count().await;
         terminal.say(format!(
             "\nTwo Slack deliveries, a comment, a tick and a goal made {}.",
             count(runs, "run")
@@ -178,7 +178,8 @@ impl Tour<'_> {
         let id = loop {
             let requests: Vec<_> = self
                 .store
-                .requests_newest_first()
+                .inbox()
+                .newest_first()
                 .await?
                 .try_collect()
                 .await?;
@@ -195,7 +196,10 @@ impl Tour<'_> {
             followed = watched.follow(self.store, &self.terminal.redactor, |line| self.terminal.say(line)) => followed?,
             Err(error) = self.approve_all() => return Err(error),
         }
-        if let (Some(pull), Some(push)) = (&watched.run.proposed, &watched.run.pushed) {
+        if let (Some(pull), Some(push)) = (
+            &watched.run.publishing.proposed,
+            &watched.run.publishing.pushed,
+        ) {
             let remote = self.remotes.join(format!("{}.git", pull.repo));
             let commit = stage::git(
                 &remote,
@@ -230,7 +234,7 @@ impl Tour<'_> {
     /// As people would: the requester accepts the criteria, and the approver lets the work go out.
     async fn approve_all(&self) -> anyhow::Result<Infallible> {
         loop {
-            for Asking { question, .. } in self.store.open_questions().await? {
+            for OpenQuestion { question, .. } in self.store.questions().list_open().await? {
                 let user = if question.subject == Subject::Goal {
                     stand_ins::REQUESTER
                 } else {

@@ -9,9 +9,9 @@ use anyhow::{Context, anyhow, ensure};
 use chrono::TimeDelta;
 
 use super::terminal::Terminal;
-use crate::config::{Agent, Config, Duty};
+use crate::config::{Agent, Config, DaemonRole};
 use crate::integrations::{self, Doctor as _};
-use crate::sandbox::{NO_SOCKETS, Runner};
+use crate::sandbox::{Gap, Runner};
 use crate::store::{Connection, Role};
 
 /// A GitHub App's sign-in fails beyond a minute, and Slack's signatures beyond five.
@@ -36,7 +36,9 @@ impl<'a> Doctor<'a> {
             as_json,
             failures: 0,
         };
-        let environment = config.check_environment(Duty::All).map_err(Into::into);
+        let environment = config
+            .check_environment(DaemonRole::All)
+            .map_err(Into::into);
         doctor.report(
             "secrets",
             environment.map(|()| "all can be read".to_owned()),
@@ -97,7 +99,7 @@ impl integrations::Doctor for Doctor<'_> {
 async fn store(config: &Config) -> anyhow::Result<String> {
     let connection = Connection::open(&config.settings, Role::Command).await?;
     let (written, version) = (
-        connection.store.probe().await,
+        connection.store.health().probe().await,
         connection.store.server_version(),
     );
     connection.close().await;
@@ -129,13 +131,13 @@ pub async fn sandbox(config: &Config) -> anyhow::Result<String> {
         return Ok("The sandbox is off: commands can do whatever this user can.".to_owned());
     }
     let mut gaps = Runner::new(config, Arc::default()).gaps().await?;
-    let no_sockets = gaps.pop_if(|gap| gap.starts_with(NO_SOCKETS));
+    let no_sockets = gaps.pop_if(|gap| matches!(gap, Gap::NoSockets { .. }));
     let confined = match (sandbox.wrapper.first(), gaps.as_slice()) {
         (Some(wrapper), _) => format!("Commands are confined by {wrapper}."),
         (None, []) => "Commands are confined by Landlock, seccomp and namespaces.".to_owned(),
         (None, gaps) => format!(
             "Commands are confined by Landlock and seccomp. For want of namespaces, these are not confined: {}.",
-            gaps.join("; ")
+            Gap::join(gaps)
         ),
     };
     Ok(match no_sockets {

@@ -69,7 +69,7 @@ impl Doctor<'_> {
         shells: &Shells,
         repositories: &Repositories,
     ) -> Result<(), Fault> {
-        let rules = &visit.agent.workplace;
+        let rules = &visit.agent.workspace_config;
         let head = repositories
             .head(&visit.source, rules.base.as_deref())
             .await?;
@@ -166,7 +166,7 @@ async fn visits<'a>(
     repositories: &'a Repositories,
     services: &'a Services,
 ) -> Vec<Visit<'a>> {
-    if let Some(Repo::Path(path)) = &agent.workplace.repo {
+    if let Some(Repo::Path(path)) = &agent.workspace_config.repo {
         return vec![Visit {
             agent,
             repo: None,
@@ -199,7 +199,7 @@ fn describe_setup(recipe: &Recipe) -> String {
     let installs = installs.map(|step| project::describe(&step.argv, &step.folder));
     match join(installs, ", ") {
         steps if steps.is_empty() => "there is nothing to install".to_owned(),
-        steps => format!("{steps}, {}", recipe.origin.story()),
+        steps => format!("{steps}, {}", recipe.origin.describe()),
     }
 }
 
@@ -214,7 +214,7 @@ async fn try_check(
         .run(shell, workspace, "doctor", None, &mut records)
         .await?;
     let (check, time) = (check.as_compared(), seconds_since(began));
-    let Some(complaint) = checked.results.complaint() else {
+    let Some(complaint) = checked.results.failure_summary() else {
         return Ok(format!("{} passes, in {time}", check.describe()));
     };
     let complaint = format!(

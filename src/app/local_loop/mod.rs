@@ -1,281 +1,255 @@
-//! The loop of attempt, check and feedback, in a person's own repository, with no configuration and no store.
+//! The loop of attempt, check and feedback, in the user's own repository, with no configuration and no store.
+//!
+//! It shares a daemon's rules through [`ratchetd_core::attempts`], and its comparison of tests through
+//! [`ratchetd_core::compare`]. It drives a [`Controller`] and not the fold of a `Run`, because here the files at the
+//! start are a candidate too: if every attempt is worse, the user gets them back, where a run ships its best attempt.
+//! A run also needs a request, a harness and a rubric, and this loop has none of those.
 
-mod bench;
-mod checked;
+mod checker;
+mod progress;
+mod runner;
 mod snapshots;
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use checked::{Checked, Checker};
+use checker::{Checker, Checkpoint};
+use progress::{Progress, checkpoint_name};
+use ratchetd_core::attempts;
 use ratchetd_core::compare::{Check, Runs};
-use ratchetd_core::controller::{History, Outcome, Policy, best_index};
+use ratchetd_core::controller::{Controller, Decision, Outcome, Policy};
 use ratchetd_core::harness::{Argv, Command, EngineInput, Pattern};
 use ratchetd_core::text::{count, excerpt};
 use snapshots::{Snapshot, Snapshots};
 
 use super::terminal::Terminal;
-use crate::agent::REPEAT_WARNING;
 use crate::agent::engine::{self, Briefing};
+use crate::agent::with_repeat_warning;
 use crate::sandbox::{Finished, Unconfined};
 
-pub struct Plan {
+/// The settings of one loop.
+pub struct LocalLoop {
+    /// The agent's program and its arguments.
     pub agent: Vec<String>,
+    /// The shell command that must pass.
     pub check: String,
     pub task: String,
-    pub count: Pattern,
+    /// The pattern that finds numbers of failures in the check's output.
+    pub count_pattern: Pattern,
     pub allows_test_changes: bool,
     pub policy: Policy,
     pub max_attempts: u32,
     pub input: EngineInput,
+    /// The limit for one run of the agent or of the check.
     pub timeout: Duration,
 }
 
-pub enum Ending {
+pub enum LoopResult {
     Passed,
-    Short,
+    Failed,
     Interrupted,
 }
 
-/// The start, and then each attempt.
-#[derive(Default)]
-struct Tries(Vec<Checked>);
-
-impl Tries {
-    /// One that gave no count, as a broken build does, never looks better than one that did.
-    fn errors(&self) -> Vec<f64> {
-        let uncounted = self
-            .0
-            .iter()
-            .filter_map(|tried| tried.failures)
-            .max()
-            .unwrap_or(0)
-            + 1;
-        self.0
-            .iter()
-            .map(|tried| tried.failures.unwrap_or(uncounted) as f64)
-            .collect()
-    }
-
-    /// It shows no number that the check did not give.
-    fn explain(&self, outcome: Outcome) -> String {
-        let counts = self.0[1..].iter().map(|tried| {
-            tried
-                .failures
-                .map_or("?".to_owned(), |failures| failures.to_string())
-        });
-        outcome.explain_with(&self.errors()[1..], counts.collect(), Some("failing"))
-    }
-
-    /// How many attempts have only repeated the one before them. It is 0 unless the last is one of those.
-    fn repeats(&self) -> usize {
-        let is_repeat = |pair: &[Checked]| {
-            pair[0].files.tree == pair[1].files.tree && pair[0].failures == pair[1].failures
-        };
-        let pairs = || self.0[1..].windows(2);
-        match pairs().next_back().is_some_and(is_repeat) {
-            true => pairs().filter(|pair| is_repeat(pair)).count(),
-            false => 0,
-        }
-    }
-
-    /// The best attempt, unless every one was worse than the start.
-    fn best(&self) -> usize {
-        let errors = self.errors();
-        let attempt = errors.get(1..).and_then(best_index).map(|index| index + 1);
-        attempt
-            .filter(|attempt| errors[*attempt] <= errors[0])
-            .unwrap_or(0)
-    }
-}
-
-fn name(index: usize) -> String {
-    if index == 0 {
-        "the start".to_owned()
-    } else {
-        format!("attempt {index}")
-    }
-}
-
-impl Plan {
-    /// However it ends, the files are left as the best attempt had them.
-    pub async fn carry_out(&self, interrupt: impl Future<Output = ()>) -> anyhow::Result<Ending> {
-        let (snapshots, terminal) = (Snapshots::open()?, Terminal::default());
+impl LocalLoop {
+    /// Runs the loop until it stops or `interrupt` completes. However it ends, the files are left as the best
+    /// checkpoint had them.
+    pub async fn run(&self, interrupt: impl Future<Output = ()>) -> anyhow::Result<LoopResult> {
+        let snapshots = Snapshots::open()?;
         let shell = Unconfined {
             latch: snapshots.folder(),
             timeout: self.timeout,
         };
-        let before = snapshots.take("before")?;
-        let way_back = snapshots.way_back(&before);
-        terminal.remark(format!(
-            "Your files are saved. To have them back: {way_back}"
+        let original = snapshots.take("before")?;
+        let restore_command = snapshots.restore_command(&original);
+        Terminal::default().remark(format!(
+            "Your files are saved. To have them back: {restore_command}"
         ));
 
-        let mut tries = Tries::default();
+        let mut progress = Progress::default();
         let outcome = tokio::select! {
-            outcome = self.repeat(before.clone(), &mut tries, &snapshots, &shell) => outcome.map(Some),
+            outcome = self.make_attempts(original.clone(), &mut progress, &snapshots, &shell) => outcome.map(Some),
             () = interrupt => Ok(None),
         };
         shell.wait_until_quiet()?;
-        let best = tries.best();
-        let is_in_place = matches!(outcome, Ok(Some(_))) && best + 1 == tries.0.len();
-        if !is_in_place {
-            let to = tries.0.get(best).map_or(&before, |best| &best.files);
-            let left = || {
-                format!("the files may be as the agent left them. To have yours back: {way_back}")
-            };
-            let last = snapshots.go_back("last", to).with_context(left)?;
-            if last.tree != to.tree {
-                terminal.remark(format!(
-                    "What was there at the end is kept as {}",
-                    last.name
-                ));
-            }
+
+        // After an interrupt or an error, the files may have changed since the last checkpoint.
+        let has_stopped_cleanly = matches!(outcome, Ok(Some(_)));
+        if !(has_stopped_cleanly && progress.is_latest_best()) {
+            let files = progress.best().map_or(&original, |best| &best.files);
+            restore_at_end(&snapshots, files).with_context(|| {
+                format!(
+                    "the files may be as the agent left them. To have yours back: {restore_command}"
+                )
+            })?;
         }
-        let (ending, story) = match outcome? {
+
+        let best_index = progress.best_index();
+        let (result, summary) = match outcome? {
             Some(Outcome::Converged) => (
-                Ending::Passed,
-                format!("passed after {}", count(best, "attempt")),
+                LoopResult::Passed,
+                format!("passed after {}", count(best_index, "attempt")),
             ),
-            Some(outcome) => (Ending::Short, tries.explain(outcome)),
-            None => (Ending::Interrupted, "interrupted".to_owned()),
+            Some(outcome) => (LoopResult::Failed, progress.explain(outcome)),
+            None => (LoopResult::Interrupted, "interrupted".to_owned()),
         };
-        terminal.say(format!("{story}; the files are those of {}", name(best)));
-        if let Some(Checked {
-            proof, failures, ..
-        }) = tries.0.get(best)
-        {
-            for detail in proof
-                .details()
-                .into_iter()
-                .chain(proof.lack().filter(|_| *failures == Some(0)))
-            {
-                terminal.say(format!("  {}: {}", detail.label, detail.text));
-            }
-            for gap in &proof.not_checked {
-                terminal.say(format!("  not checked: {gap}"));
-            }
-            if proof.unallowed().next().is_some() && !self.allows_test_changes {
-                terminal.remark(
-                    "If the task calls for those changes to the tests, add --allow-test-changes.",
-                );
-            }
+        Terminal::default().say(format!(
+            "{summary}; the files are those of {}",
+            checkpoint_name(best_index)
+        ));
+        if let Some(best) = progress.best() {
+            self.print_details(best);
         }
-        if let Some(best) = tries.0.get(best).filter(|best| !best.answer.is_empty()) {
-            terminal.answer(&format!("\n{}", best.answer));
-        }
-        Ok(ending)
+        Ok(result)
     }
 
-    async fn repeat(
+    /// Checks the `original` files, and then makes attempts until the controller stops.
+    async fn make_attempts(
         &self,
-        before: Snapshot,
-        tries: &mut Tries,
+        original: Snapshot,
+        progress: &mut Progress,
         snapshots: &Snapshots,
         shell: &Unconfined<'_>,
     ) -> anyhow::Result<Outcome> {
-        let terminal = Terminal::default();
+        let controller = Controller::new(self.policy).with_max_attempts(self.max_attempts)?;
         let command = Command::plain(Argv(["sh", "-c", &self.check].map(str::to_owned).into()));
         let cwd = snapshots.cwd()?;
         let mut checker = Checker {
             check: Check::of(&command, &cwd),
             shell,
             snapshots,
-            count: &self.count,
+            count_pattern: &self.count_pattern,
             allows_test_changes: self.allows_test_changes,
-            base: before,
+            base: original,
             base_runs: Runs::default(),
         };
-        let start = checker.start().await?;
-        terminal.remark(format!("at the start: {}", start.verdict));
-        let mut feedback = (start.failures != Some(0)).then(|| self.report(&start, "now"));
-        tries.0.push(start);
-        loop {
-            let attempt = tries.0.len();
-            let briefing = Briefing {
-                instructions: "",
-                task: self.task.clone(),
-                earlier: &[],
-                attempt,
-                max_attempts: self.max_attempts,
-                previous_answer: tries
-                    .0
-                    .last()
-                    .map(|last| last.answer.as_str())
-                    .filter(|answer| !answer.is_empty()),
-                feedback: feedback.as_deref(),
-            };
-            let Finished { record, answer, .. } = shell
-                .run(
-                    &self.agent,
-                    Some(briefing.written(self.input)),
-                    Default::default(),
-                )
-                .await?;
-            let files = snapshots.take(&attempt.to_string())?;
-            // One that fails and has done nothing, as when it is not logged in, will do no better next time.
-            let has_changed = files.tree != tries.0[tries.best()].files.tree;
-            ensure!(
-                record.succeeded() || has_changed,
-                "`{}` failed, with {}",
-                self.agent[0],
-                record.complaint()
-            );
-            let answer = engine::read(&answer.unwrap_or(record.stdout_tail.clone())).0;
-            let checked = checker.attempt(attempt, files, answer).await?;
-            let note = if record.succeeded() {
-                String::new()
-            } else {
-                format!(
-                    " (the agent ended with {})",
-                    excerpt(&record.complaint(), 200)
-                )
-            };
-            terminal.say(format!("attempt {attempt}: {}{note}", checked.verdict));
-            tries.0.push(checked);
+        let start = checker.check_start().await?;
+        Terminal::default().remark(format!("at the start: {}", start.summary));
+        let mut feedback = (!start.has_passed()).then(|| self.describe_check(&start, "now"));
+        progress.push(start);
 
-            let (errors, best) = (tries.errors(), tries.best());
-            if errors[attempt] == 0.0 {
-                return Ok(Outcome::Converged);
-            }
-            let repeats = if self.policy == Policy::Fixed {
-                0
-            } else {
-                tries.repeats()
-            };
-            if repeats > 1 {
-                return Ok(Outcome::Stalled);
-            }
-            let left = self.max_attempts as usize - attempt;
-            let at_cap = (left == 0).then_some(Outcome::MaxIterations);
-            if let Some(outcome) = self
-                .policy
-                .weigh(&errors[1..], left, &History::default(), None)
-                .stop
-                .or(at_cap)
+        loop {
+            let attempt = self
+                .make_attempt(&mut checker, progress, feedback.as_deref())
+                .await?;
+            progress.push(attempt);
+            let repeats = progress.repeats(self.policy);
+            if let Decision::Stop(outcome) =
+                attempts::decide(&controller, &progress.attempt_errors(), repeats)
             {
                 return Ok(outcome);
             }
-            let mut report = self.report(&tries.0[attempt], "after your last attempt");
-            if repeats > 0 {
-                report = format!("{REPEAT_WARNING}\n\n{report}");
-            }
-            if errors[best] < errors[attempt] {
-                snapshots.go_back(&format!("{attempt}-checked"), &tries.0[best].files)?;
-                let then = self.report(&tries.0[best], "then");
-                report += &format!(
-                    "\n\nThat was worse than {}, so the files are back to how they were then. {then}",
-                    name(best)
-                );
-            }
-            feedback = Some(report);
+            let text = self.prepare_next_attempt(progress, snapshots)?;
+            feedback = Some(with_repeat_warning(text, repeats));
         }
     }
 
-    fn report(&self, checked: &Checked, when: &str) -> String {
+    /// Runs the agent once, and checks the files that it leaves.
+    async fn make_attempt(
+        &self,
+        checker: &mut Checker<'_>,
+        progress: &Progress,
+        feedback: Option<&str>,
+    ) -> anyhow::Result<Checkpoint> {
+        let number = progress.attempts().len() + 1;
+        let briefing = Briefing {
+            instructions: "",
+            task: self.task.clone(),
+            earlier: &[],
+            attempt: number,
+            max_attempts: self.max_attempts,
+            previous_answer: progress.attempts().last().and_then(Checkpoint::answer),
+            feedback,
+        };
+        let input = Some(briefing.written(self.input));
+        let Finished { record, answer, .. } = checker
+            .shell
+            .run(&self.agent, input, Default::default())
+            .await?;
+        let files = checker.snapshots.take(&number.to_string())?;
+        // An agent that fails and has changed nothing, as when it is not logged in, will do no better next time.
+        let has_changed = progress
+            .best()
+            .is_some_and(|best| best.files.tree != files.tree);
+        ensure!(
+            record.succeeded() || has_changed,
+            "`{}` failed, with {}",
+            self.agent[0],
+            record.failure_summary()
+        );
+
+        let (answer, _) = engine::read(answer.as_deref().unwrap_or(&record.stdout_tail));
+        let attempt = checker.check_attempt(number, files, answer).await?;
+        let mut line = format!("attempt {number}: {}", attempt.summary);
+        if !record.succeeded() {
+            line += &format!(
+                " (the agent ended with {})",
+                excerpt(&record.failure_summary(), 200)
+            );
+        }
+        Terminal::default().say(line);
+        Ok(attempt)
+    }
+
+    /// Restores the best files if the latest attempt was worse, and returns the feedback on that attempt.
+    fn prepare_next_attempt(
+        &self,
+        progress: &Progress,
+        snapshots: &Snapshots,
+    ) -> anyhow::Result<String> {
+        let latest = progress.attempts().last().context("no attempt was made")?;
+        let mut feedback = self.describe_check(latest, "after your last attempt");
+        if let Some(best) = progress.better_than_latest() {
+            let label = format!("{}-checked", progress.attempts().len());
+            snapshots.save_and_restore(&label, &best.files)?;
+            feedback += &format!(
+                "\n\nThat was worse than {}, so the files are back to how they were then. {}",
+                checkpoint_name(progress.best_index()),
+                self.describe_check(best, "then")
+            );
+        }
+        Ok(feedback)
+    }
+
+    fn describe_check(&self, checkpoint: &Checkpoint, when: &str) -> String {
         format!(
             "The check `{}` gave this {when}: {}",
-            self.check, checked.report
+            self.check, checkpoint.report
         )
     }
+
+    /// Prints what the check proved and left unchecked, and then the agent's answer.
+    fn print_details(&self, best: &Checkpoint) {
+        let terminal = Terminal::default();
+        let proof = &best.proof;
+        let mut details = proof.details();
+        if best.has_passed() {
+            details.extend(proof.missing_proof());
+        }
+        for detail in details {
+            terminal.say(format!("  {}: {}", detail.label, detail.text));
+        }
+        for gap in &proof.not_checked {
+            terminal.say(format!("  not checked: {gap}"));
+        }
+        if proof.unallowed().next().is_some() && !self.allows_test_changes {
+            terminal.remark(
+                "If the task calls for those changes to the tests, add --allow-test-changes.",
+            );
+        }
+        if let Some(answer) = best.answer() {
+            terminal.answer(&format!("\n{answer}"));
+        }
+    }
+}
+
+/// Restores `files`, and says where the files that it replaced are kept.
+fn restore_at_end(snapshots: &Snapshots, files: &Snapshot) -> anyhow::Result<()> {
+    let replaced = snapshots.save_and_restore("last", files)?;
+    if replaced.tree != files.tree {
+        Terminal::default().remark(format!(
+            "What was there at the end is kept as {}",
+            replaced.name
+        ));
+    }
+    Ok(())
 }

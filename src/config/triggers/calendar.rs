@@ -1,50 +1,51 @@
-//! `[[on.calendar]]`: a set time before each matching event.
+//! `[[on.calendar]]`: starts an agent at a set time before each matching event.
 
 use std::time::Duration;
 
-use ratchetd_core::harness::Template;
+use ratchetd_core::harness::{DAY, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Checker, Recipient};
+use super::Recipient;
+use crate::config::read::Validator;
+use crate::config::settings::Settings;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CalendarTrigger {
     pub calendar: String,
+    /// How long before an event's start the agent runs.
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "String")]
     pub before: Duration,
-    /// Only events with one of these in the title.
+    /// Only events with one of these in the title match.
     #[serde(default)]
     pub keywords: Vec<String>,
-    /// All-day events too, which start at midnight.
+    /// Whether all-day events match too. They start at midnight.
     #[serde(default)]
     pub all_day: bool,
-    /// It can use {title}, {start}, {end}, {location} and {description}.
+    /// The agent's task. It can use {title}, {start}, {end}, {location} and {description}.
     pub task: Template,
     pub to: Option<Recipient>,
 }
 
 impl CalendarTrigger {
-    pub(super) fn check(&mut self, checker: &mut Checker<'_>) {
-        checker.look_up(
-            "calendar",
-            ("calendars", &checker.settings.calendars),
-            &self.calendar,
-        );
-        let retention = &checker.settings.retention;
-        checker.require(
-            self.before < retention.runs.max(retention.keys).min(Duration::from_secs(365 * 86_400)),
+    pub(super) fn validate(&mut self, settings: &Settings, validator: &mut Validator<'_>) {
+        validator.look_up("calendar", "calendars", &settings.calendars, &self.calendar);
+        let max_before = settings.retention.duplicate_window().min(365 * DAY);
+        validator.require(
+            self.before < max_before,
             "before",
             "must be under a year and shorter than [retention], or an event would start the agent twice",
         );
-        checker.none_blank("keywords", &self.keywords);
-        checker.template(
+        validator.require_text("keywords", &self.keywords);
+        validator.require_template(
             "task",
-            [&self.task],
+            &self.task,
             &["title", "start", "end", "location", "description"],
         );
-        checker.recipient("to", &mut self.to);
+        if let Some(to) = &mut self.to {
+            to.resolve("to", settings, validator);
+        }
     }
 }

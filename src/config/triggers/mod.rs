@@ -1,31 +1,33 @@
-//! `[[on.*]]`: what starts an agent.
+//! `[[on.*]]`: what starts an agent. Each kind of trigger has a file, with its keys and their validation.
 
 mod calendar;
-mod github;
+mod forge;
 mod mail;
 mod recipient;
 mod schedule;
 mod slack;
 mod webhook;
 
-pub use calendar::CalendarTrigger;
-pub use github::{GithubTrigger, OnFailedCheck};
-pub use mail::MailTrigger;
 use ratchetd_core::harness::Channel;
-pub use recipient::Recipient;
-pub use schedule::{Overlap, Schedule};
 use schemars::JsonSchema;
 use serde::Deserialize;
-pub use slack::SlackTrigger;
-pub use webhook::WebhookTrigger;
 
-use super::{Checker, Problems, Settings, Source};
+pub use self::calendar::CalendarTrigger;
+pub use self::forge::{ForgeTrigger, OnFailedCheck};
+pub use self::mail::MailTrigger;
+pub use self::recipient::Recipient;
+pub use self::schedule::{Overlap, Schedule};
+pub use self::slack::SlackTrigger;
+pub use self::webhook::WebhookTrigger;
+use super::read::Validator;
+use super::settings::{Github, Settings};
 
+/// The events that start the agent.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Triggers {
     pub slack: Vec<SlackTrigger>,
-    pub github: Vec<GithubTrigger>,
+    pub github: Vec<ForgeTrigger>,
     pub schedule: Vec<Schedule>,
     pub calendar: Vec<CalendarTrigger>,
     pub mail: Vec<MailTrigger>,
@@ -33,74 +35,90 @@ pub struct Triggers {
 }
 
 impl Triggers {
-    pub(super) fn validate(
-        &mut self,
-        source: &Source,
-        settings: &Settings,
-        problems: &mut Problems,
-    ) {
-        let (mut checker, mut names) = (Checker::new(source, settings, problems), Vec::new());
-        checker.each("on.slack", &mut self.slack, |trigger, checker| {
-            trigger.check(checker)
+    /// Validates every trigger, and resolves its recipient.
+    pub(super) fn validate(&mut self, settings: &Settings, validator: &mut Validator<'_>) {
+        validator.each("on.slack", &self.slack, |trigger, validator| {
+            trigger.validate(settings, validator);
         });
-        checker.each("on.github", &mut self.github, GithubTrigger::check);
-        checker.each("on.calendar", &mut self.calendar, CalendarTrigger::check);
-        checker.each("on.mail", &mut self.mail, |trigger, checker| {
-            trigger.check(checker)
+        validator.each("on.github", &mut self.github, |trigger, validator| {
+            Github::require_events(settings.github.as_ref(), "repos", validator);
+            trigger.validate(settings, validator);
         });
-        checker.each("on.webhook", &mut self.webhook, WebhookTrigger::check);
-        checker.each("on.schedule", &mut self.schedule, |schedule, checker| {
-            schedule.check(&names, checker);
-            names.push(schedule.name());
+        validator.each("on.calendar", &mut self.calendar, |trigger, validator| {
+            trigger.validate(settings, validator);
+        });
+        validator.each("on.mail", &self.mail, |trigger, validator| {
+            trigger.validate(settings, validator);
+        });
+        validator.each("on.webhook", &mut self.webhook, |trigger, validator| {
+            trigger.validate(settings, validator);
+        });
+        let mut earlier_names = Vec::new();
+        validator.each("on.schedule", &mut self.schedule, |schedule, validator| {
+            schedule.validate(&earlier_names, settings, validator);
+            earlier_names.push(schedule.name());
         });
     }
 
-    /// Where results go when the request came from no conversation.
+    /// The triggers of every forge.
+    pub(super) fn on_forges(&self) -> impl Iterator<Item = &ForgeTrigger> {
+        self.github.iter()
+    }
+
+    /// The word that starts a request on a forge, for messages that tell people what to type there.
+    pub fn forge_command(&self) -> Option<&str> {
+        self.on_forges()
+            .next()
+            .map(|trigger| trigger.command.trim())
+    }
+
+    /// Whether any trigger has a model screen its requests.
+    pub(super) fn has_intent(&self) -> bool {
+        self.slack.iter().any(|trigger| trigger.intent.is_some())
+            || self.on_forges().any(|trigger| trigger.intent.is_some())
+            || self.mail.iter().any(|trigger| trigger.intent.is_some())
+    }
+
+    /// Lists where results go when the request came from no conversation.
     pub fn recipients(&self) -> impl Iterator<Item = &Recipient> {
-        let checks = self
-            .github
-            .iter()
-            .flat_map(|on| &on.on_failed_check)
-            .map(|on| &on.to);
-        let (schedules, calendars) = (
-            self.schedule.iter().map(|on| &on.to),
-            self.calendar.iter().map(|on| &on.to),
-        );
+        let schedules = self.schedule.iter().map(|trigger| &trigger.to);
+        let calendars = self.calendar.iter().map(|trigger| &trigger.to);
+        let webhooks = self.webhook.iter().map(|trigger| &trigger.to);
+        let failed_checks = self
+            .on_forges()
+            .flat_map(|trigger| &trigger.on_failed_check)
+            .map(|on_failed_check| &on_failed_check.to);
         schedules
             .chain(calendars)
-            .chain(self.webhook.iter().map(|on| &on.to))
-            .chain(checks)
+            .chain(webhooks)
+            .chain(failed_checks)
             .flatten()
     }
 
-    /// The channels that it listens in, and those where a reply under one of its posts may come.
+    /// Lists the channels that the agent listens in, and those where a reply to one of its posts may come.
     pub fn slack_channels(&self) -> impl Iterator<Item = &str> {
-        let posted_to = self
-            .recipients()
-            .filter_map(Recipient::slack)
-            .filter(|to| !to.is_person());
-        self.slack
-            .iter()
-            .flat_map(|on| &on.channel)
-            .chain(posted_to)
-            .map(Channel::as_str)
+        let listened_in = self.slack.iter().flat_map(|trigger| &trigger.channel);
+        let posted_to = self.slack_recipients().filter(|to| !to.is_person());
+        listened_in.chain(posted_to).map(Channel::as_str)
     }
 
+    /// Whether any Slack message can be meant for the agent.
     pub fn hears_slack(&self) -> bool {
         self.slack_channels().next().is_some() || self.has_direct_messages()
     }
 
-    /// Whether a direct message can be for it.
+    /// Whether a direct message can be meant for the agent.
     pub fn has_direct_messages(&self) -> bool {
-        self.slack.iter().any(|on| on.channel.is_none())
-            || self
-                .recipients()
-                .filter_map(Recipient::slack)
-                .any(Channel::is_person)
+        self.slack.iter().any(|trigger| trigger.channel.is_none())
+            || self.slack_recipients().any(Channel::is_person)
+    }
+
+    fn slack_recipients(&self) -> impl Iterator<Item = &Channel> {
+        self.recipients().filter_map(Recipient::slack)
     }
 }
 
-/// Any one of them, in any letter case. With none listed, every text will do.
+/// Whether `text` holds any of `keywords`, in any letter case. An empty list matches every text.
 pub fn has_keyword(keywords: &[String], text: &str) -> bool {
     let text = text.to_lowercase();
     keywords.is_empty()

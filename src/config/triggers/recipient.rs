@@ -3,27 +3,27 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use ratchetd_core::event::{Destination, Envelope};
 use ratchetd_core::harness::Channel;
-use ratchetd_core::message::{Destination, Envelope};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Checker;
-use crate::config::check_name;
-use crate::config::mailbox::Address;
+use crate::config::read::{Validator, validate_name};
+use crate::config::settings::{Address, Settings};
 
 /// The first tokens of the subjects that the store itself uses.
-const RESERVED: [&str; 14] = [
+const RESERVED_SUBJECT_PREFIXES: [&str; 14] = [
     "ev", "wake", "sig", "timer", "j", "out", "sent", "dlq", "state", "run", "audit", "mem",
     "nudge", "ratchetd",
 ];
 
+/// Where the result is sent. Set one of `slack`, `mail`, `webhook`, `file` and `nats`.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Recipient {
     slack: Option<Channel>,
     mail: Option<Address>,
-    /// The mailbox that sends it, if several could.
+    /// The mailbox that sends the mail, if several could.
     from: Option<String>,
     subject: Option<String>,
     webhook: Option<String>,
@@ -36,103 +36,112 @@ impl Recipient {
         self.slack.as_ref()
     }
 
-    /// `title` is a mail's subject, unless one is set.
+    /// `title` becomes a mail's subject, unless one is configured.
     pub fn destination(&self, title: &str) -> Option<Destination> {
-        self.all(title).next()
+        self.destinations(title).into_iter().next()
     }
 
-    fn all(&self, title: &str) -> impl Iterator<Item = Destination> {
-        let envelope = |Address(to): &Address| Envelope {
-            mailbox: self.from.clone().unwrap_or_default(),
-            to: to.to_string(),
-            subject: self.subject.as_deref().unwrap_or(title).to_owned(),
-            references: Vec::new(),
-        };
-        let all = [
-            self.slack.as_ref().map(|to| Destination::Chat {
-                channel: to.as_str().to_owned(),
-                thread_ts: None,
-            }),
-            self.mail.as_ref().map(envelope).map(Destination::Mail),
-            self.webhook.clone().map(Destination::Webhook),
-            self.file.clone().map(Destination::File),
-            self.nats.clone().map(Destination::Nats),
-        ];
-        all.into_iter().flatten()
+    /// Returns a destination for each key that is set. A valid recipient has exactly one.
+    fn destinations(&self, title: &str) -> Vec<Destination> {
+        let mut destinations = Vec::new();
+        if let Some(channel) = &self.slack {
+            destinations.push(Destination::Chat {
+                channel: channel.as_str().to_owned(),
+                thread: None,
+            });
+        }
+        if let Some(Address(to)) = &self.mail {
+            destinations.push(Destination::Mail(Envelope {
+                mailbox: self.from.clone().unwrap_or_default(),
+                to: to.to_string(),
+                subject: self.subject.as_deref().unwrap_or(title).to_owned(),
+                references: Vec::new(),
+            }));
+        }
+        destinations.extend(self.webhook.clone().map(Destination::Webhook));
+        destinations.extend(self.file.clone().map(Destination::File));
+        destinations.extend(self.nats.clone().map(Destination::Nats));
+        destinations
     }
 
-    fn check(&mut self, key: &str, checker: &mut Checker<'_>) {
-        let settings = checker.settings;
-        checker.require(
-            self.all("").count() == 1,
+    /// Validates the recipient at `key`, chooses the mailbox that sends, and makes a file's path absolute.
+    pub(super) fn resolve(
+        &mut self,
+        key: &str,
+        settings: &Settings,
+        validator: &mut Validator<'_>,
+    ) {
+        validator.require(
+            self.destinations("").len() == 1,
             key,
             "set one of `slack`, `mail`, `webhook`, `file` and `nats`",
         );
-        let is_stray = self.mail.is_none() && (self.from.is_some() || self.subject.is_some());
-        checker.require(!is_stray, key, "`from` and `subject` go only with `mail`");
+        if self.mail.is_none() && (self.from.is_some() || self.subject.is_some()) {
+            validator.reject(key, "`from` and `subject` go only with `mail`");
+        }
         if self.slack.is_some() {
-            checker.require_slack(key);
+            settings.require_slack(key, validator);
         }
         if self.mail.is_some() {
-            let senders = settings
-                .mailboxes
-                .iter()
-                .filter(|(_, mailbox)| mailbox.smtp.is_some())
-                .map(|(name, _)| name);
-            match senders
-                .filter(|name| self.from.as_ref().is_none_or(|from| from == *name))
-                .collect::<Vec<_>>()[..]
-            {
-                [sender] => self.from = Some(sender.clone()),
-                _ => checker.refuse(
-                    key,
-                    "needs one of [mailboxes] that has `smtp`; if there are several, name it in `from`",
-                ),
-            }
+            self.choose_mailbox(key, settings, validator);
         }
-        if let Some(webhook) = self
-            .webhook
-            .as_ref()
-            .and_then(|name| checker.look_up(key, ("webhooks", &settings.webhooks), name))
+        if let Some(name) = &self.webhook
+            && let Some(webhook) = validator.look_up(key, "webhooks", &settings.webhooks, name)
+            && webhook.url.is_none()
         {
-            checker.require(
-                webhook.url.is_some(),
-                key,
-                "that webhook has no `url` to send to; add one",
-            );
+            validator.reject(key, "that webhook has no `url` to send to; add one");
         }
         if let Some(file) = &mut self.file {
-            *file = checker.source.folder().join(&file);
+            *file = validator.folder().join(&file);
         }
         if let Some(subject) = &self.nats {
-            let tokens: Vec<_> = subject.split('.').collect();
-            let is_plain = tokens.iter().all(|token| check_name(token).is_ok());
-            checker.require(
-                is_plain && !subject.starts_with('_') && !RESERVED.contains(&tokens[0]),
+            validator.require(
+                is_free_subject(subject),
                 key,
                 "write a subject that ratchetd does not use itself, such as \"results.docs\"",
             );
-            checker.require(
+            validator.require(
                 settings.nats.url.is_some(),
                 key,
                 "nobody else can reach the private server; set `nats.url`",
             );
         }
     }
-}
 
-impl fmt::Display for Recipient {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // The folder differs from machine to machine, and a schedule's name must not.
-        match self.file.as_ref().and_then(|file| file.file_name()) {
-            Some(name) => name.display().fmt(f),
-            None => self.all("").try_for_each(|to| f.write_str(&to.place())),
+    fn choose_mailbox(&mut self, key: &str, settings: &Settings, validator: &mut Validator<'_>) {
+        let mut candidates = Vec::new();
+        for (name, mailbox) in &settings.mailboxes {
+            if mailbox.smtp.is_some() && self.from.as_ref().is_none_or(|from| from == name) {
+                candidates.push(name);
+            }
+        }
+        match candidates[..] {
+            [only] => self.from = Some(only.clone()),
+            _ => validator.reject(
+                key,
+                "needs one of [mailboxes] that has `smtp`; if there are several, name it in `from`",
+            ),
         }
     }
 }
 
-impl Checker<'_> {
-    pub(super) fn recipient(&mut self, key: &str, to: &mut Option<Recipient>) {
-        to.iter_mut().for_each(|to| to.check(key, self));
+/// Whether `subject` has no wildcard, and is used by neither the store nor NATS itself.
+fn is_free_subject(subject: &str) -> bool {
+    let tokens: Vec<&str> = subject.split('.').collect();
+    tokens.iter().all(|token| validate_name(token).is_ok())
+        && !subject.starts_with('_')
+        && !RESERVED_SUBJECT_PREFIXES.contains(&tokens[0])
+}
+
+impl fmt::Display for Recipient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // This text is hashed into a schedule's name, so it leaves out the folder, which differs between machines.
+        match self.file.as_ref().and_then(|file| file.file_name()) {
+            Some(name) => name.display().fmt(f),
+            None => self
+                .destinations("")
+                .iter()
+                .try_for_each(|to| f.write_str(&to.place())),
+        }
     }
 }

@@ -1,28 +1,29 @@
-//! `[[on.schedule]]`
+//! `[[on.schedule]]`: starts an agent at the instants of a cron expression.
 
 use std::time::Duration;
 
 use chrono::Utc;
 use chrono_tz::Tz;
 use ratchetd_core::id::digest;
-use ratchetd_core::schedule::{Cron, Hours, Timetable};
+use ratchetd_core::schedule::{ActiveHours, Cron, Timetable};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Checker, Recipient};
-use crate::config::{check_name, forms};
+use super::Recipient;
+use crate::config::read::{Validator, validate_name, values};
+use crate::config::settings::Settings;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Schedule {
     name: Option<String>,
     pub cron: Cron,
-    #[serde(default, deserialize_with = "forms::zone")]
+    #[serde(default, deserialize_with = "values::timezone")]
     #[schemars(with = "String")]
     pub timezone: Tz,
     pub task: String,
     pub to: Option<Recipient>,
-    /// How late a catch-up may be.
+    /// How late an instant that was missed during downtime may still fire.
     #[serde(default = "default_grace", with = "humantime_serde")]
     #[schemars(with = "String")]
     pub grace: Duration,
@@ -31,14 +32,14 @@ pub struct Schedule {
     /// Post only when the agent has something to report.
     #[serde(default)]
     pub quiet: bool,
-    active_hours: Option<Hours>,
+    active_hours: Option<ActiveHours>,
 }
 
 fn default_grace() -> Duration {
     Duration::from_secs(3600)
 }
 
-/// What an instant does when the last one's run has not ended.
+/// What happens when the schedule is due while its previous run has not ended.
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Overlap {
@@ -49,15 +50,16 @@ pub enum Overlap {
 }
 
 impl Schedule {
-    /// Unless set, a hash of the schedule itself, so that reordering the file changes nothing.
+    /// The default is a hash of the schedule itself, so that reordering the file changes nothing.
     pub fn name(&self) -> String {
-        let to = self
-            .to
-            .as_ref()
-            .map(Recipient::to_string)
-            .unwrap_or_default();
-        let unnamed = || digest(&[self.cron.as_str(), self.timezone.name(), &self.task, &to]);
-        self.name.clone().unwrap_or_else(unnamed)
+        if let Some(name) = &self.name {
+            return name.clone();
+        }
+        let to = match &self.to {
+            Some(recipient) => recipient.to_string(),
+            None => String::new(),
+        };
+        digest(&[self.cron.as_str(), self.timezone.name(), &self.task, &to])
     }
 
     pub fn timetable(&self) -> Timetable {
@@ -69,27 +71,35 @@ impl Schedule {
         }
     }
 
-    pub(super) fn check(&mut self, earlier_names: &[String], checker: &mut Checker<'_>) {
+    pub(super) fn validate(
+        &mut self,
+        earlier_names: &[String],
+        settings: &Settings,
+        validator: &mut Validator<'_>,
+    ) {
         let name = self.name();
-        checker.accept("name", check_name(&name));
-        checker.require(
+        validator.require_ok("name", validate_name(&name));
+        validator.require(
             !earlier_names.contains(&name),
             "name",
             "repeats an earlier schedule; give each its own name",
         );
-        match (self.timetable().next_after(Utc::now()), self.active_hours) {
-            (Some(_), _) => {}
-            (None, None) => checker.refuse("cron", "this date never comes; correct it"),
-            (None, Some(_)) => checker.refuse(
+        let never_fires = self.timetable().next_after(Utc::now()).is_none();
+        if never_fires && self.active_hours.is_some() {
+            validator.reject(
                 "active_hours",
                 "`cron` has no instant in them; widen one of the two",
-            ),
+            );
+        } else if never_fires {
+            validator.reject("cron", "this date never comes; correct it");
         }
-        checker.require(
+        validator.require(
             !self.task.trim().is_empty(),
             "task",
             "is empty; say what the agent should do",
         );
-        checker.recipient("to", &mut self.to);
+        if let Some(to) = &mut self.to {
+            to.resolve("to", settings, validator);
+        }
     }
 }

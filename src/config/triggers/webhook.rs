@@ -1,4 +1,4 @@
-//! `[[on.webhook]]`: signed JSON from any system.
+//! `[[on.webhook]]`: starts an agent on signed JSON from any system.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,24 +8,25 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Checker, Recipient};
-use crate::config::forms;
+use super::Recipient;
+use crate::config::read::{Validator, values};
+use crate::config::settings::Settings;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebhookTrigger {
     pub name: String,
-    /// It can use the body's values, as {body.alert.name}.
+    /// The agent's task. It can use the body's values, as in {body.alert.name}.
     pub task: Template,
-    /// A JSON pointer to what names the event. "" is the whole body.
+    /// A JSON pointer to the value that identifies the event. "" is the whole body.
     pub id: Option<String>,
-    /// A JSON pointer to what names the conversation.
+    /// A JSON pointer to the value that identifies the conversation.
     pub thread: Option<String>,
-    /// JSON pointers, each with the value that it must have, or a list of those that it may.
+    /// JSON pointers, each with the value that it must have, or a list of the values that it may have.
     #[serde(default)]
     filter: BTreeMap<String, Value>,
     /// How long to wait for more events of the same thread, which then share one run.
-    #[serde(default, deserialize_with = "forms::optional_duration")]
+    #[serde(default, deserialize_with = "values::optional_duration")]
     #[schemars(with = "Option<String>")]
     pub window: Option<Duration>,
     pub to: Option<Recipient>,
@@ -34,21 +35,21 @@ pub struct WebhookTrigger {
 impl WebhookTrigger {
     pub fn admits(&self, body: &Value) -> bool {
         self.filter.iter().all(|(pointer, wanted)| {
-            let choices = wanted
-                .as_array()
-                .map_or(std::slice::from_ref(wanted), Vec::as_slice);
+            let choices = match wanted {
+                Value::Array(choices) => choices.as_slice(),
+                single => std::slice::from_ref(single),
+            };
             body.pointer(pointer)
                 .is_some_and(|found| choices.contains(found))
         })
     }
 
-    pub(super) fn check(&mut self, checker: &mut Checker<'_>) {
-        if let Some(webhook) =
-            checker.look_up("name", ("webhooks", &checker.settings.webhooks), &self.name)
+    pub(super) fn validate(&mut self, settings: &Settings, validator: &mut Validator<'_>) {
+        if let Some(webhook) = validator.look_up("name", "webhooks", &settings.webhooks, &self.name)
         {
-            let why = "has a `url`, so it is for sending; give incoming events a table and a secret of their own";
-            checker.require(webhook.url.is_none(), "name", why);
-            checker.require(
+            let message = "has a `url`, so it is for sending; give incoming events a table and a secret of their own";
+            validator.require(webhook.url.is_none(), "name", message);
+            validator.require(
                 webhook.header.is_none() || self.id.is_some(),
                 "id",
                 "this key is missing, and a webhook with `header` signs no ID, so a second event with the same body \
@@ -56,17 +57,19 @@ impl WebhookTrigger {
                  no two events have the same body",
             );
         }
-        let pointers = [("id", &self.id), ("thread", &self.thread)].into_iter();
-        let pointers = pointers.filter_map(|(key, pointer)| Some((key, pointer.as_ref()?)));
-        for (key, pointer) in pointers.chain(self.filter.keys().map(|pointer| ("filter", pointer)))
-        {
-            checker.require(
-                pointer.starts_with('/') || (key == "id" && pointer.is_empty()),
-                key,
-                "a JSON pointer starts with a slash, as \"/alert/id\" does",
-            );
+        let not_a_pointer = "a JSON pointer starts with a slash, as \"/alert/id\" does";
+        if let Some(id) = &self.id {
+            validator.require(id.is_empty() || id.starts_with('/'), "id", not_a_pointer);
         }
-        checker.template("task", [&self.task], &["body"]);
-        checker.recipient("to", &mut self.to);
+        if let Some(thread) = &self.thread {
+            validator.require(thread.starts_with('/'), "thread", not_a_pointer);
+        }
+        for pointer in self.filter.keys() {
+            validator.require(pointer.starts_with('/'), "filter", not_a_pointer);
+        }
+        validator.require_template("task", &self.task, &["body"]);
+        if let Some(to) = &mut self.to {
+            to.resolve("to", settings, validator);
+        }
     }
 }

@@ -1,21 +1,21 @@
-//! The links and anchors of one Markdown or MDX page. Nothing inside code or a comment counts.
+//! Finds the links and anchors of one Markdown or MDX page. Nothing inside code or a comment counts.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
 use html5gum::{Token, Tokenizer};
 use pulldown_cmark::{BrokenLink, Event, LinkType, Options, Parser, Tag, TagEnd};
-use regex::Regex;
+use regex::regex;
 
-static NOT_IN_SLUG: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[^\p{L}\p{M}\p{N}\p{Pc} -]").expect("the pattern is valid"));
-static MDX_COMMENT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s)\{/\*.*?\*/\}").expect("the pattern is valid"));
+const MARKDOWN_EXTENSIONS: Options = Options::ENABLE_TABLES
+    .union(Options::ENABLE_FOOTNOTES)
+    .union(Options::ENABLE_STRIKETHROUGH)
+    .union(Options::ENABLE_TASKLISTS)
+    .union(Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
 
 #[derive(Default)]
 pub struct Page {
     pub links: Vec<Link>,
-    /// In lower case, as browsers on GitHub match them.
+    /// The anchors are in lower case, as browsers on GitHub match them.
     pub anchors: HashSet<String>,
 }
 
@@ -32,6 +32,13 @@ pub enum Target {
     Undefined(String),
 }
 
+impl Target {
+    pub fn as_str(&self) -> &str {
+        let (Self::Url(text) | Self::Undefined(text)) = self;
+        text
+    }
+}
+
 pub fn is_page(path: &str) -> bool {
     [".md", ".mdx", ".markdown"]
         .iter()
@@ -41,7 +48,7 @@ pub fn is_page(path: &str) -> bool {
 impl Page {
     pub fn parse(path: &str, text: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}');
-        let (text, line_of_source) = if path.ends_with(".mdx") {
+        let (text, source_lines) = if path.ends_with(".mdx") {
             from_mdx(text)
         } else {
             (text.to_owned(), Vec::new())
@@ -49,11 +56,11 @@ impl Page {
         let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
         let line_at = |offset: usize| {
             let index = line_ends.partition_point(|end| *end < offset);
-            line_of_source.get(index).copied().unwrap_or(index + 1)
+            source_lines.get(index).copied().unwrap_or(index + 1)
         };
-        let (mut page, mut undefined) = (Self::default(), Vec::new());
+        let mut undefined = Vec::new();
         let note_undefined = |link: BrokenLink<'_>| {
-            // Not `matrix[i][j]`, and not plain `[brackets]`.
+            // Neither `matrix[i][j]` nor plain `[brackets]` is meant as a link.
             let stands_alone = !text[..link.span.start]
                 .ends_with(|c: char| c.is_alphanumeric() || c == ']' || c == ')');
             if stands_alone && matches!(link.link_type, LinkType::Reference | LinkType::Collapsed) {
@@ -64,66 +71,73 @@ impl Page {
             }
             None
         };
-        let options = Options::ENABLE_TABLES
-            | Options::ENABLE_FOOTNOTES
-            | Options::ENABLE_STRIKETHROUGH
-            | Options::ENABLE_TASKLISTS
-            | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
-        let (mut heading, mut html, mut images) = (None::<String>, String::new(), 0);
-        for (event, range) in
-            Parser::new_with_broken_link_callback(&text, options, Some(note_undefined))
-                .into_offset_iter()
-        {
-            images += i32::from(matches!(event, Event::Start(Tag::Image { .. })))
-                - i32::from(event == Event::End(TagEnd::Image));
-            match event {
-                Event::Start(Tag::Link {
-                    link_type: LinkType::Email,
-                    ..
-                }) => {}
-                Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
-                    page.links.push(Link {
-                        line: line_at(range.start),
-                        target: Target::Url(dest_url.to_string()),
-                    });
-                }
-                Event::Start(Tag::Heading { .. }) => heading = Some(String::new()),
-                Event::Text(words) | Event::Code(words) if images == 0 => heading
-                    .iter_mut()
-                    .for_each(|heading| heading.push_str(&words)),
-                Event::End(TagEnd::Heading(_)) => {
-                    page.add_heading(&heading.take().unwrap_or_default())
-                }
-                Event::Html(line) => html.push_str(&line),
-                Event::End(TagEnd::HtmlBlock) => {
-                    page.add_html(&std::mem::take(&mut html), line_at(range.start))
-                }
-                Event::InlineHtml(tag) => page.add_html(&tag, line_at(range.start)),
-                _ => {}
-            }
-        }
+        let parser =
+            Parser::new_with_broken_link_callback(&text, MARKDOWN_EXTENSIONS, Some(note_undefined));
+        let events = parser
+            .into_offset_iter()
+            .map(|(event, range)| (event, line_at(range.start)));
+        let mut page = Self::from_events(events);
         // The parser may ask about one link twice.
         undefined.dedup();
         page.links.extend(undefined);
         page
     }
 
-    /// Its `{#id}`, or else the anchor that GitHub would give it.
+    /// Each event comes with the number of the line on which it starts.
+    fn from_events<'t>(events: impl Iterator<Item = (Event<'t>, usize)>) -> Self {
+        let mut page = Self::default();
+        let mut heading: Option<String> = None;
+        let mut html_block = String::new();
+        // An image's alternative text is no part of a heading's anchor.
+        let mut image_depth = 0;
+        for (event, line) in events {
+            match event {
+                Event::Start(Tag::Link {
+                    link_type: LinkType::Email,
+                    ..
+                }) => {}
+                Event::Start(Tag::Link { dest_url, .. }) => {
+                    page.add_link(line, dest_url.to_string())
+                }
+                Event::Start(Tag::Image { dest_url, .. }) => {
+                    image_depth += 1;
+                    page.add_link(line, dest_url.to_string());
+                }
+                Event::End(TagEnd::Image) => image_depth -= 1,
+                Event::Start(Tag::Heading { .. }) => heading = Some(String::new()),
+                Event::Text(words) | Event::Code(words) if image_depth == 0 => {
+                    if let Some(heading) = &mut heading {
+                        heading.push_str(&words);
+                    }
+                }
+                Event::End(TagEnd::Heading(_)) => {
+                    page.add_heading(&heading.take().unwrap_or_default())
+                }
+                Event::Html(html) => html_block.push_str(&html),
+                Event::End(TagEnd::HtmlBlock) => {
+                    page.add_html(&std::mem::take(&mut html_block), line)
+                }
+                Event::InlineHtml(tag) => page.add_html(&tag, line),
+                _ => {}
+            }
+        }
+        page
+    }
+
+    fn add_link(&mut self, line: usize, url: String) {
+        self.links.push(Link {
+            line,
+            target: Target::Url(url),
+        });
+    }
+
+    /// Adds the heading's `{#id}` as an anchor, or else the anchor that GitHub would give it.
     fn add_heading(&mut self, heading: &str) {
-        let attributes = heading
-            .trim_end()
-            .strip_suffix('}')
-            .and_then(|heading| heading.rsplit_once('{'))
-            .map(|(_, attributes)| attributes);
-        if let Some(id) = attributes.and_then(|attributes| {
-            attributes
-                .split([' ', ':'])
-                .find_map(|word| word.strip_prefix('#'))
-        }) {
+        if let Some(id) = explicit_id(heading) {
             self.anchors.insert(id.to_lowercase());
             return;
         }
-        let slug = NOT_IN_SLUG
+        let slug = regex!(r"[^\p{L}\p{M}\p{N}\p{Pc} -]")
             .replace_all(&heading.to_lowercase(), "")
             .replace(' ', "-");
         let numbered = (1..).map(|number| format!("{slug}-{number}"));
@@ -142,11 +156,10 @@ impl Page {
             for (name, value) in tag.attributes {
                 let value = String::from_utf8_lossy(&value).into_owned();
                 match name.as_slice() {
-                    b"id" | b"name" => drop(self.anchors.insert(value.to_lowercase())),
-                    b"href" | b"src" | b"to" => self.links.push(Link {
-                        line,
-                        target: Target::Url(value),
-                    }),
+                    b"id" | b"name" => {
+                        self.anchors.insert(value.to_lowercase());
+                    }
+                    b"href" | b"src" | b"to" => self.add_link(line, value),
                     _ => {}
                 }
             }
@@ -154,13 +167,24 @@ impl Page {
     }
 }
 
-/// MDX as Markdown, and each line's number in the source. In MDX an indent is not code, and Markdown goes on
-/// right after a component's tag.
+/// Reads the ID from a heading that ends in `{#id}`.
+fn explicit_id(heading: &str) -> Option<&str> {
+    let (_, attributes) = heading.trim_end().strip_suffix('}')?.rsplit_once('{')?;
+    attributes
+        .split([' ', ':'])
+        .find_map(|word| word.strip_prefix('#'))
+}
+
+/// Converts MDX to Markdown, and returns with it each line's number in the source.
+///
+/// In MDX an indent is not code, and Markdown goes on right after a component's tag.
 fn from_mdx(text: &str) -> (String, Vec<usize>) {
-    let text = MDX_COMMENT.replace_all(text, |comment: &regex::Captures<'_>| {
+    let text = regex!(r"(?s)\{/\*.*?\*/\}").replace_all(text, |comment: &regex::Captures<'_>| {
         "\n".repeat(comment[0].matches('\n').count())
     });
-    let (mut markdown, mut numbers, mut in_comment) = (String::new(), Vec::new(), false);
+    let mut markdown = String::new();
+    let mut numbers = Vec::new();
+    let mut in_comment = false;
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         in_comment = (in_comment || line.contains("<!--")) && !line.contains("-->");
         let ends_tag = line.ends_with('>') && !in_comment;
@@ -175,10 +199,7 @@ mod tests {
     use super::*;
 
     fn links(path: &str, text: &str) -> Vec<String> {
-        let shown = |Link {
-                         line,
-                         target: Target::Url(target) | Target::Undefined(target),
-                     }| { format!("{line}:{target}") };
+        let shown = |link: Link| format!("{}:{}", link.line, link.target.as_str());
         Page::parse(path, text)
             .links
             .into_iter()
@@ -203,7 +224,7 @@ mod tests {
     }
 
     #[test]
-    fn anchors_are_githubs_unless_named() {
+    fn a_heading_gets_the_anchor_that_github_gives_unless_it_names_one() {
         let page = "\u{feff}# What's `new` in 2.0?\r\n## Use\n## Use\n## Use-1\nÉté & a_b\n---\n## Named {#My-id}\n## f({ a })\n<a name=\"old\"></a>";
         let mut anchors: Vec<String> = Page::parse("a.md", page).anchors.into_iter().collect();
         anchors.sort();

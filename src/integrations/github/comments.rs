@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use chrono::SecondsFormat;
-use ratchetd_core::event::{ForgeEvent, ForgeEventKind, Repository, Timestamp};
+use ratchetd_core::event::{Conversation, ForgeEvent, ForgeEventKind, Repository, Timestamp};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
 use ratchetd_core::markdown;
-use ratchetd_core::message::Conversation;
 use reqwest::Method;
 use serde_json::json;
 

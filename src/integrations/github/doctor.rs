@@ -20,7 +20,7 @@ pub(super) async fn examine(config: &Config, doctor: &mut dyn Doctor) -> Option<
     let (mut repos, mut worst) = (BTreeMap::<_, bool>::new(), None);
     for agent in config.agents.values() {
         let read = agent
-            .workplace
+            .workspace_config
             .read_repos
             .iter()
             .filter_map(Repo::on_forge)

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use ratchetd_core::event::{ForgeEventKind, RepoName, Repository, Timestamp};
-use ratchetd_core::run::Fate;
+use ratchetd_core::run::PullState;
 use ratchetd_core::text::{clip, tail};
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
@@ -21,7 +21,7 @@ pub fn verify(
     body: Bytes,
 ) -> Result<Verified, Unverified> {
     let signature = header(headers, "X-Hub-Signature-256")?;
-    Verified::new(
+    Verified::from_hex_signature(
         secret,
         "",
         body,
@@ -130,10 +130,10 @@ pub enum Event {
         head: String,
         by: Comment,
     },
-    Fate {
+    PullState {
         repo: RepoName,
         number: u64,
-        fate: Fate,
+        fate: PullState,
     },
     Failure(Failure),
     /// Well formed, and of no interest.
@@ -144,7 +144,7 @@ impl Event {
     pub fn repo(&self) -> Option<&RepoName> {
         match self {
             Self::Comment(comment) | Self::Push { by: comment, .. } => Some(&comment.repo.name),
-            Self::Fate { repo, .. } => Some(repo),
+            Self::PullState { repo, .. } => Some(repo),
             Self::Failure(failure) => Some(&failure.repo.name),
             Self::Other => None,
         }
@@ -233,7 +233,7 @@ impl Event {
                 if matches!(action.as_str(), "closed" | "reopened") =>
             {
                 let state = if action == "closed" { "closed" } else { "open" };
-                return Ok(Self::Fate {
+                return Ok(Self::PullState {
                     repo: repository.full_name,
                     number: pull.number,
                     fate: fate(&json!({ "merged": pull.merged, "state": state })),
@@ -361,7 +361,7 @@ mod tests {
             let signature = hex::encode(sign(b"key", "", body.as_bytes()));
             Event::parse(
                 event,
-                &Verified::new(&"key".into(), "", body.into(), &signature).unwrap(),
+                &Verified::from_hex_signature(&"key".into(), "", body.into(), &signature).unwrap(),
             )
         };
         let is_edited = |event| {

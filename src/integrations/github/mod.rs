@@ -11,6 +11,8 @@ mod doctor;
 mod edits;
 mod events;
 mod failures;
+#[cfg(test)]
+mod fuzz;
 mod graphql;
 mod intake;
 mod listing;
@@ -40,10 +42,10 @@ use ratchetd_core::event::Service;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::BaseUrl;
 use ratchetd_core::text::join;
-use ratchetd_core::trial::Opinion;
+use ratchetd_core::trial::Rating;
 
 use super::{Doctor, Integration, Manifest, PostedAnswer, Purpose};
-use crate::config::{Agent, Config, GithubTrigger, Settings, Triggers};
+use crate::config::{Agent, Config, ForgeTrigger, Settings, Triggers};
 use crate::ports::{Forge, Services, not_configured};
 use crate::runtime::intake::{IntakeContext, Listener};
 
@@ -109,7 +111,7 @@ impl Integration for Github {
         })
     }
 
-    async fn ratings(&self, answer: &PostedAnswer<'_>) -> Result<Vec<Opinion>, Fault> {
+    async fn ratings(&self, answer: &PostedAnswer<'_>) -> Result<Vec<Rating>, Fault> {
         Ok(ratings::of(answer).await?.into_iter().collect())
     }
 }
@@ -128,11 +130,12 @@ fn client(services: &Services) -> Result<&Arc<Client>, Fault> {
 }
 
 fn has_repo_here(agent: &Agent) -> bool {
-    let mut repos = agent.workplace.repos();
-    !agent.workplace.choices.is_empty() || repos.any(|(_, repo)| repo.on_forge().is_some())
+    let mut repos = agent.workspace_config.repos();
+    !agent.workspace_config.repo_choices.is_empty()
+        || repos.any(|(_, repo)| repo.on_forge().is_some())
 }
 
-fn describe(trigger: &GithubTrigger) -> String {
+fn describe(trigger: &ForgeTrigger) -> String {
     let mut events = vec![trigger.command.as_str()];
     if trigger.on_push.is_some() {
         events.push("pushes");

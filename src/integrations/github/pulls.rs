@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use ratchetd_core::event::Repository;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::run::{Fate, Pull};
+use ratchetd_core::run::{Pull, PullState};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
@@ -16,11 +16,11 @@ use crate::ports::{NewPull, PullDetails, Pulls};
 const DRAFT_TITLE: &str = "Draft: ";
 const MARK_READY: &str = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } } }";
 
-pub(super) fn fate(pull: &Value) -> Fate {
+pub(super) fn fate(pull: &Value) -> PullState {
     match pull["state"].as_str() {
-        _ if pull["merged"] == true || pull["merged_at"].is_string() => Fate::Merged,
-        Some("closed") => Fate::Closed,
-        _ => Fate::Open,
+        _ if pull["merged"] == true || pull["merged_at"].is_string() => PullState::Merged,
+        Some("closed") => PullState::Closed,
+        _ => PullState::Open,
     }
 }
 

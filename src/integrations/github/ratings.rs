@@ -1,16 +1,15 @@
 //! Reads the thumbs on an answer. No webhook tells of them.
 
-use ratchetd_core::event::{ForgeEvent, Origin};
+use ratchetd_core::event::{Destination, ForgeEvent, Origin};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::message::Destination;
-use ratchetd_core::trial::Opinion;
+use ratchetd_core::trial::Rating;
 
 use super::client;
 use crate::integrations::PostedAnswer;
 use crate::ports::{Access, Repositories};
 
 /// The more common thumb counts as one rating.
-pub(super) async fn of(answer: &PostedAnswer<'_>) -> Result<Option<Opinion>, Fault> {
+pub(super) async fn of(answer: &PostedAnswer<'_>) -> Result<Option<Rating>, Fault> {
     let (Destination::Forge(conversation), Origin::Forge(request)) = (answer.to, answer.origin)
     else {
         return Ok(None);
@@ -32,7 +31,7 @@ pub(super) async fn of(answer: &PostedAnswer<'_>) -> Result<Option<Opinion>, Fau
             balance += if is_up { 1 } else { -1 };
         }
     }
-    Ok((balance != 0).then(|| Opinion {
+    Ok((balance != 0).then(|| Rating {
         by: "github".to_owned(),
         is_good: balance > 0,
         note: String::new(),

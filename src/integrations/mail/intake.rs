@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use chrono::{TimeDelta, Utc};
-use ratchetd_core::event::{Bookmark, MailCursor, Origin, Post, Request, Timestamp};
+use ratchetd_core::event::{Bookmark, Envelope, MailCursor, Origin, Post, Request, Timestamp};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::{EventId, ThreadId, digest};
-use ratchetd_core::message::Envelope;
 use ratchetd_core::text::clip;
 use serde_json::json;
 
@@ -21,7 +20,7 @@ use crate::store::{Error, Restored};
 
 /// The text comes first in a message, and attachments are not read.
 const FETCHED_BYTES: usize = 1 << 20;
-const LONGEST_TEXT: usize = 40_000;
+const MAX_TEXT_LEN: usize = 40_000;
 /// For mail that was written well before it arrived.
 const OVERLAP: TimeDelta = TimeDelta::days(1);
 
@@ -85,9 +84,9 @@ impl Watch {
             account.open().await?,
         );
         let (now, validity, next_uid) = (Utc::now(), folder.validity, folder.next_uid);
-        let restored = store.restored().await?;
+        let restored = store.backups().last_restore().await?;
         let read_from = |cursor: MailCursor| Restored::read_from(restored, cursor.times.read_to);
-        let mut cursor = match store.mail_cursor(&place).await? {
+        let mut cursor = match store.triggers().mail_cursor(&place).await? {
             Some(cursor)
                 if cursor.validity == validity && read_from(cursor) == cursor.times.read_to =>
             {
@@ -117,7 +116,7 @@ impl Watch {
                 },
             },
         };
-        store.move_mail_cursor(&place, cursor).await?;
+        store.triggers().advance_mail_cursor(&place, cursor).await?;
         loop {
             let uids = folder
                 .search(&Search {
@@ -132,7 +131,7 @@ impl Watch {
                     cursor.times.read_to = letter.arrived.unwrap_or(now).min(Utc::now());
                 }
                 cursor.next_uid = uid.saturating_add(1);
-                store.move_mail_cursor(&place, cursor).await?;
+                store.triggers().advance_mail_cursor(&place, cursor).await?;
             }
             folder = folder.wait().await?;
         }
@@ -227,14 +226,16 @@ impl Watch {
             .find(|trigger| has_keyword(&trigger.keywords, &letter.subject))
         {
             Some(trigger) => trigger,
-            None if post.is_some() || store.newest_request(&thread.key()).await? > 0 => first,
+            None if post.is_some() || store.inbox().newest_sequence(&thread.key()).await? > 0 => {
+                first
+            }
             None => return Ok(Err("its subject lacks the trigger's keywords")),
         };
         let mut request = Request {
             post,
             ..self.request(agent, trigger, letter, sender, thread)
         };
-        if store.find_request(&request.run_id()).await?.is_some() {
+        if store.inbox().find(&request.run_id()).await?.is_some() {
             return Ok(Ok(()));
         }
         let (tally, most) = (
@@ -242,7 +243,8 @@ impl Watch {
             trigger.runs_per_hour,
         );
         if !store
-            .count_in(&tally, &letter.key, most, TimeDelta::hours(1))
+            .triggers()
+            .admit(&tally, &letter.key, most, TimeDelta::hours(1))
             .await?
         {
             request.past_limit = Some(format!("`runs_per_hour`, which is {most} for each sender"));
@@ -254,9 +256,9 @@ impl Watch {
     async fn answered_post(&self, agent: &Agent, letter: &Letter) -> Result<Option<Post>, Error> {
         let store = &self.context.store;
         for id in &letter.references {
-            let thread = store.thread_of_post(id).await?;
+            let thread = store.posts().thread(id).await?;
             if thread.is_some_and(|thread| thread.agent() == agent.name)
-                && let Some(text) = store.post_text(id).await?
+                && let Some(text) = store.posts().text(id).await?
             {
                 return Ok(Some(Post {
                     text,
@@ -284,11 +286,11 @@ impl Watch {
             if let Some(thread) = self
                 .context
                 .store
-                .thread_of_post(&post)
+                .posts().thread(&post)
                 .await?
                 .filter(|thread| thread.agent() == agent.name)
                 // A result often goes to a list, and each reader who answers it gets a thread of their own.
-                && self.context.store.post_text(&post).await?.is_none()
+                && self.context.store.posts().text(&post).await?.is_none()
             {
                 return Ok(thread);
             }
@@ -320,7 +322,7 @@ impl Watch {
                 ..
             },
             text,
-        ) = (letter, clip(&letter.text, LONGEST_TEXT));
+        ) = (letter, clip(&letter.text, MAX_TEXT_LEN));
         let task = match &trigger.task {
             Some(task) => task.fill(&json!({ "from": sender, "subject": subject, "text": text })),
             None if text.is_empty() => format!("(The mail has only its subject.) {subject}"),
@@ -349,7 +351,7 @@ impl Watch {
         if !task.contains(&*text) {
             about["text"] = json!(text);
         }
-        if letter.is_cut || letter.text.len() > LONGEST_TEXT {
+        if letter.is_cut || letter.text.len() > MAX_TEXT_LEN {
             about["note"] = json!("only its beginning was read");
         }
         let event = EventId::new(

@@ -11,7 +11,7 @@ use crate::workspace::Error;
 
 const MOST_MESSAGES: usize = 100;
 const FETCHED_BYTES: usize = 64 << 10;
-const LONGEST_TEXT: usize = 1_500;
+const MAX_TEXT_LEN: usize = 1_500;
 
 /// Finds mail, newest first, with the beginning of each text. It marks nothing as read. A sender can be forged.
 #[derive(Deserialize, JsonSchema)]
@@ -86,7 +86,7 @@ impl Arguments {
         {
             let letter = folder.fetch(uid, FETCHED_BYTES).await?;
             messages.extend(letter.filter(|letter| letter.arrived.is_none() || letter.arrived >= since).map(|letter| {
-                let text = clip(&letter.text, LONGEST_TEXT);
+                let text = clip(&letter.text, MAX_TEXT_LEN);
                 json!({ "mailbox": name, "from": letter.sender, "at": letter.arrived, "subject": letter.subject, "text": text, "attachments": letter.attachments })
             }));
         }

@@ -5,9 +5,9 @@ use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::transport::smtp::authentication::{Credentials, Mechanism};
 use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
+use ratchetd_core::event::Envelope;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
-use ratchetd_core::message::Envelope;
 use ratchetd_core::text::{excerpt, join};
 use secrecy::ExposeSecret;
 

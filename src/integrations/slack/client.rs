@@ -1,5 +1,6 @@
-//! Calls Slack's Web API, whose failures are mostly HTTP 200.
+//! Calls Slack's Web API, and classifies its failures, most of which come with HTTP status 200.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ratchetd_core::fault::Fault;
@@ -7,32 +8,41 @@ use ratchetd_core::harness::BaseUrl;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::Value;
+use url::Url;
 
 use super::caches::Caches;
 use crate::config::{self, Secret};
 use crate::net;
 use crate::net::json::some_text;
+use crate::ports::{Services, not_configured};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-const MOST_PAGES: usize = 500;
-/// For one page.
-const MOST_WAITS: u32 = 5;
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
-
-/// What to do when a page meets a rate limit.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum OnLimit {
-    Fail,
-    /// And ask for that page again. Starting from the top could meet the same limit for ever.
-    Wait,
-}
+const MAX_PAGES: usize = 500;
+const MAX_WAITS_PER_PAGE: u32 = 5;
+const MAX_RATE_LIMIT_WAIT: Duration = Duration::from_secs(120);
 
 pub struct Client {
     http: reqwest::Client,
-    pub(super) api: BaseUrl,
+    pub api_url: BaseUrl,
     authorization: HeaderValue,
-    token_key: &'static str,
-    pub(super) caches: Caches,
+    /// The name of the setting that holds the token, for error messages.
+    token_setting: &'static str,
+    pub caches: Caches,
+}
+
+/// A failed call. `?` turns it into its [`Fault`].
+pub struct ApiError {
+    fault: Fault,
+    /// Slack's name for the error, if Slack refused the call for good.
+    code: Option<String>,
+}
+
+/// What to do when a page of a list meets a rate limit.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnRateLimit {
+    Fail,
+    /// Wait, and ask for the same page again. Starting from the first page could meet the same limit forever.
+    Wait,
 }
 
 impl Client {
@@ -40,79 +50,78 @@ impl Client {
         Self::with_token(settings, "bot_token", &settings.bot_token)
     }
 
-    /// The one that opens sockets, if Socket Mode is on.
-    pub fn for_sockets(settings: &config::Slack) -> anyhow::Result<Option<Self>> {
-        settings
-            .app_token
-            .as_ref()
-            .map(|token| Self::with_token(settings, "app_token", token))
-            .transpose()
+    /// Returns a client with the app-level token, which opens sockets, if Socket Mode is on.
+    pub fn for_socket_mode(settings: &config::Slack) -> anyhow::Result<Option<Self>> {
+        let Some(token) = &settings.app_token else {
+            return Ok(None);
+        };
+        Self::with_token(settings, "app_token", token).map(Some)
+    }
+
+    /// Returns the client that this process has connected.
+    pub fn from_services(services: &Services) -> Result<&Arc<Self>, Fault> {
+        services
+            .clients
+            .get()
+            .ok_or_else(|| not_configured("slack"))
     }
 
     fn with_token(
         settings: &config::Slack,
-        token_key: &'static str,
+        token_setting: &'static str,
         token: &Secret,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             http: net::client(settings.api_url.url())?,
-            api: settings.api_url.clone(),
+            api_url: settings.api_url.clone(),
             authorization: net::secret_header("Bearer ", &token.read()?)?,
-            token_key,
+            token_setting,
             caches: Caches::default(),
         })
     }
 
-    pub(super) async fn write(&self, method: &str, arguments: &Value) -> Result<Value, Fault> {
+    /// Calls a method that takes its arguments as JSON.
+    pub async fn write(&self, method: &str, arguments: &Value) -> Result<Value, ApiError> {
         let request = self
             .http
-            .post(self.api.join([method]))
-            .header(CONTENT_TYPE, "application/json; charset=utf-8");
-        self.call(method, request.body(arguments.to_string())).await
+            .post(self.api_url.join([method]))
+            .header(CONTENT_TYPE, "application/json; charset=utf-8")
+            .body(arguments.to_string());
+        self.call(method, request).await
     }
 
-    /// Methods that read take a query, not JSON.
-    pub(super) async fn read(
-        &self,
-        method: &str,
-        arguments: &[(&str, &str)],
-    ) -> Result<Value, Fault> {
-        self.call(
-            method,
-            self.http.get(self.api.join([method])).query(arguments),
-        )
-        .await
+    /// Calls a method that reads. Those take their arguments as a query, and not as JSON.
+    pub async fn read(&self, method: &str, arguments: &[(&str, &str)]) -> Result<Value, ApiError> {
+        let request = self.http.get(self.api_url.join([method])).query(arguments);
+        self.call(method, request).await
     }
 
-    /// The elements under `field`, from every page.
-    pub(super) async fn read_all(
+    /// Returns the items under `field`, from every page.
+    pub async fn read_all(
         &self,
         method: &str,
         arguments: &[(&str, &str)],
         field: &str,
-        on_limit: OnLimit,
+        on_limit: OnRateLimit,
     ) -> Result<Vec<Value>, Fault> {
-        let (mut all, mut cursor) = (Vec::new(), None::<String>);
-        for _ in 0..MOST_PAGES {
-            let paged: Vec<_> = arguments
-                .iter()
-                .copied()
-                .chain(cursor.as_deref().map(|cursor| ("cursor", cursor)))
-                .collect();
-            let mut page = self.read_page(method, &paged, on_limit).await?;
-            all.extend(
-                page[field]
-                    .as_array_mut()
-                    .map(std::mem::take)
-                    .unwrap_or_default(),
-            );
+        let mut all = Vec::new();
+        let mut cursor: Option<String> = None;
+        for _ in 0..MAX_PAGES {
+            let mut page_arguments = arguments.to_vec();
+            if let Some(cursor) = &cursor {
+                page_arguments.push(("cursor", cursor));
+            }
+            let mut page = self.read_page(method, &page_arguments, on_limit).await?;
+            if let Some(items) = page[field].as_array_mut() {
+                all.append(items);
+            }
             cursor = some_text(&page["response_metadata"]["next_cursor"]);
             if cursor.is_none() {
                 return Ok(all);
             }
         }
         Err(Fault::permanent(
-            format!("Slack's {method} has over {MOST_PAGES} pages"),
+            format!("Slack's {method} has over {MAX_PAGES} pages"),
             "Name channels by their IDs.",
         ))
     }
@@ -121,96 +130,115 @@ impl Client {
         &self,
         method: &str,
         arguments: &[(&str, &str)],
-        on_limit: OnLimit,
+        on_limit: OnRateLimit,
     ) -> Result<Value, Fault> {
-        for _ in 0..MOST_WAITS {
-            match self.read(method, arguments).await {
+        for _ in 0..MAX_WAITS_PER_PAGE {
+            match self.read(method, arguments).await.map_err(Fault::from) {
                 Err(Fault::Throttled { wait, .. })
-                    if on_limit == OnLimit::Wait && wait <= LONGEST_WAIT =>
+                    if on_limit == OnRateLimit::Wait && wait <= MAX_RATE_LIMIT_WAIT =>
                 {
                     tokio::time::sleep(wait).await;
                 }
                 result => return result,
             }
         }
-        self.read(method, arguments).await
+        Ok(self.read(method, arguments).await?)
     }
 
-    pub(super) async fn download(
-        &self,
-        url: url::Url,
-        limit: usize,
-    ) -> Result<net::Response, Fault> {
+    /// Sends the token to `url`, so the caller must have checked that the URL is Slack's.
+    pub async fn download(&self, url: Url, max_bytes: usize) -> Result<net::Response, Fault> {
         net::send_within(
             "Slack",
-            self.http
-                .get(url)
-                .header(AUTHORIZATION, &self.authorization)
-                .timeout(TIMEOUT),
-            limit,
+            self.with_credentials(self.http.get(url)),
+            max_bytes,
         )
         .await
     }
 
-    async fn call(&self, method: &str, request: RequestBuilder) -> Result<Value, Fault> {
-        let response = net::send(
-            "Slack",
-            request
-                .header(AUTHORIZATION, &self.authorization)
-                .timeout(TIMEOUT),
-        )
-        .await?;
+    async fn call(&self, method: &str, request: RequestBuilder) -> Result<Value, ApiError> {
+        let response = net::send("Slack", self.with_credentials(request)).await?;
         let body = response.json();
         if body["ok"] == true {
             return Ok(body);
         }
-        let error = body["error"].as_str();
+        Err(self.classify(method, &response, &body))
+    }
+
+    fn with_credentials(&self, request: RequestBuilder) -> RequestBuilder {
+        request
+            .header(AUTHORIZATION, &self.authorization)
+            .timeout(TIMEOUT)
+    }
+
+    fn classify(&self, method: &str, response: &net::Response, body: &Value) -> ApiError {
+        let code = body["error"].as_str();
         let cause = format!(
             "Slack answered {method} with {}",
-            error.unwrap_or(response.status.as_str())
+            code.unwrap_or(response.status.as_str())
         );
         if response.status == StatusCode::TOO_MANY_REQUESTS
-            || matches!(error, Some("ratelimited" | "rate_limited"))
+            || matches!(code, Some("ratelimited" | "rate_limited"))
         {
-            return Err(Fault::Throttled {
-                cause,
-                wait: response.retry_after().unwrap_or_default(),
-            });
+            let wait = response.retry_after().unwrap_or_default();
+            return Fault::Throttled { cause, wait }.into();
         }
-        let cure = match error {
-            _ if response.is_worth_retrying() => return Err(Fault::Transient { cause }),
+        let is_transient = match code {
             Some("internal_error" | "fatal_error" | "service_unavailable" | "request_timeout") => {
-                return Err(Fault::Transient { cause });
+                true
             }
-            None if response.status.is_success() => return Err(Fault::Transient { cause }),
-            None => "Check api_url under [slack].".to_owned(),
-            Some("not_in_channel" | "channel_not_found") => {
+            Some(_) => false,
+            None => response.status.is_success(),
+        };
+        if is_transient || response.is_worth_retrying() {
+            return Fault::transient(cause).into();
+        }
+        ApiError {
+            fault: Fault::permanent(cause, self.cure(method, code, body)),
+            code: code.map(str::to_owned),
+        }
+    }
+
+    fn cure(&self, method: &str, code: Option<&str>, body: &Value) -> String {
+        let Some(code) = code else {
+            return "Check api_url under [slack].".to_owned();
+        };
+        match code {
+            "not_in_channel" | "channel_not_found" => {
                 "Invite the app to the channel with /invite.".to_owned()
             }
-            Some("is_archived") => "Unarchive the channel, or choose another.".to_owned(),
-            Some(
-                "invalid_auth"
-                | "not_authed"
-                | "token_revoked"
-                | "token_expired"
-                | "account_inactive"
-                | "not_allowed_token_type",
-            ) => {
-                format!("Check {} under [slack].", self.token_key)
+            "is_archived" => "Unarchive the channel, or choose another.".to_owned(),
+            "invalid_auth"
+            | "not_authed"
+            | "token_revoked"
+            | "token_expired"
+            | "account_inactive"
+            | "not_allowed_token_type" => {
+                format!("Check {} under [slack].", self.token_setting)
             }
-            Some("missing_scope") => {
-                format!(
-                    "Give the app the scope {}, and install it again.",
-                    body["needed"].as_str().unwrap_or("for that method")
-                )
+            "missing_scope" => {
+                let scope = body["needed"].as_str().unwrap_or("for that method");
+                format!("Give the app the scope {scope}, and install it again.")
             }
-            Some(_) => format!("Slack's reference for {method} explains this error."),
-        };
-        Err(Fault::Permanent { cause, cure })
+            _ => format!("Slack's reference for {method} explains this error."),
+        }
     }
 }
 
-/// Whether Slack refused a call with one of these errors.
-pub(super) fn is_error(fault: &Fault, errors: &[&str]) -> bool {
-    matches!(fault, Fault::Permanent { cause, .. } if errors.iter().any(|error| cause.ends_with(error)))
+impl ApiError {
+    /// Returns Slack's name for the error, such as `already_reacted`. A failure that is worth retrying has none.
+    pub fn code(&self) -> Option<&str> {
+        self.code.as_deref()
+    }
+}
+
+impl From<Fault> for ApiError {
+    fn from(fault: Fault) -> Self {
+        Self { fault, code: None }
+    }
+}
+
+impl From<ApiError> for Fault {
+    fn from(error: ApiError) -> Self {
+        error.fault
+    }
 }

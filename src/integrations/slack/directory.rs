@@ -1,15 +1,16 @@
-//! Who is who in the workspace: the app itself, channels, members and groups.
+//! Looks up the app itself, channels, members and groups, and authorizes the authors of requests.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use ratchetd_core::event::{AuthorRule, ChatAuthor};
 use ratchetd_core::fault::Fault;
+use serde_json::{Value, json};
 
-use super::Client;
-use super::caches::{Identity, Member};
-use super::client::{OnLimit, is_error};
+use super::caches::{Identity, Member, cached};
+use super::client::{Client, OnRateLimit};
+use super::events::is_direct_channel;
 use crate::net::json::some_text;
 use crate::ports::{Access, Directory, Visibility};
 
@@ -18,7 +19,7 @@ impl Directory for Client {
     async fn authorize(&self, author: &ChatAuthor) -> Result<Access, Fault> {
         let mut access = Access::Refused("no trigger admits the author".to_owned());
         for rule in &author.rules {
-            access = self.authorize_by(author, rule).await?;
+            access = self.authorize_by_rule(author, rule).await?;
             if access == Access::Granted {
                 break;
             }
@@ -27,23 +28,10 @@ impl Directory for Client {
     }
 
     async fn channel_id(&self, channel: &str) -> Result<String, Fault> {
-        if channel.starts_with(['U', 'W']) {
-            let open = async {
-                let opened = self
-                    .write(
-                        "conversations.open",
-                        &serde_json::json!({ "users": channel }),
-                    )
-                    .await?;
-                some_text(&opened["channel"]["id"])
-                    .ok_or_else(|| Fault::transient("Slack opened no conversation"))
-            };
-            return self
-                .caches
-                .conversations
-                .try_get_with_by_ref(channel, open)
-                .await
-                .map_err(Arc::unwrap_or_clone);
+        let is_member_id = channel.starts_with(['U', 'W']);
+        if is_member_id {
+            let open = self.open_direct_channel(channel);
+            return cached(&self.caches.direct_channels, channel.to_owned(), open).await;
         }
         let Some(name) = channel.strip_prefix('#') else {
             return Ok(channel.to_owned());
@@ -57,34 +45,32 @@ impl Directory for Client {
         })
     }
 
-    async fn has_guests(&self, channel: &str) -> Result<bool, Fault> {
-        let list_guests = async {
-            let users = self
-                .read_all("users.list", &[("limit", "1000")], "members", OnLimit::Wait)
-                .await?;
-            let guests = users
-                .iter()
-                .filter(|it| it["is_restricted"] == true && it["deleted"] != true);
-            Ok::<_, Fault>(Arc::new(
-                guests.filter_map(|it| some_text(&it["id"])).collect(),
-            ))
-        };
-        let guests = self
-            .caches
-            .guests
-            .try_get_with((), list_guests)
-            .await
-            .map_err(Arc::unwrap_or_clone)?;
+    async fn visibility(&self, channel_id: &str) -> Result<Visibility, Fault> {
+        if is_direct_channel(channel_id) {
+            return Ok(Visibility::Direct);
+        }
+        let info = self.channel_info(channel_id).await?;
+        Ok(if info["is_ext_shared"] == true {
+            Visibility::Shared
+        } else if info["is_private"] == false {
+            Visibility::Public
+        } else {
+            Visibility::Private
+        })
+    }
+
+    async fn has_guests(&self, channel_id: &str) -> Result<bool, Fault> {
+        let guests = cached(&self.caches.guests, (), self.fetch_guests()).await?;
         if guests.is_empty() {
             return Ok(false);
         }
-        let arguments = [("channel", channel), ("limit", "1000")];
+        let arguments = [("channel", channel_id), ("limit", "1000")];
         let members = self
             .read_all(
                 "conversations.members",
                 &arguments,
                 "members",
-                OnLimit::Wait,
+                OnRateLimit::Wait,
             )
             .await?;
         Ok(members
@@ -92,76 +78,64 @@ impl Directory for Client {
             .filter_map(some_text)
             .any(|id| guests.contains(&id)))
     }
-
-    async fn visibility(&self, channel: &str) -> Result<Visibility, Fault> {
-        if channel.starts_with('D') {
-            return Ok(Visibility::Direct);
-        }
-        let about = self
-            .read("conversations.info", &[("channel", channel)])
-            .await?;
-        let about = &about["channel"];
-        Ok(if about["is_ext_shared"] == true {
-            Visibility::Shared
-        } else if about["is_private"] == false {
-            Visibility::Public
-        } else {
-            Visibility::Private
-        })
-    }
 }
 
 impl Client {
+    async fn authorize_by_rule(
+        &self,
+        author: &ChatAuthor,
+        rule: &AuthorRule,
+    ) -> Result<Access, Fault> {
+        let user = &author.user;
+        if !(rule.allow_guests && rule.allow_external) {
+            let app = self.identity().await?;
+            let member = self.member(user).await?;
+            if !rule.allow_external && is_external(author, &member, app) {
+                let reason =
+                    format!("{user} is from another organisation, and allow_external is not set");
+                return Ok(Access::Refused(reason));
+            }
+            if !rule.allow_guests && member.is_guest {
+                let reason = format!("{user} is a guest, and allow_guests is not set");
+                return Ok(Access::Refused(reason));
+            }
+        }
+        if rule.groups.is_empty() {
+            return Ok(Access::Granted);
+        }
+        for group in &rule.groups {
+            let members =
+                cached(&self.caches.groups, group.clone(), self.fetch_group(group)).await?;
+            if members.contains(user) {
+                return Ok(Access::Granted);
+            }
+        }
+        Ok(Access::Refused(format!(
+            "{user} is in none of the allowed groups"
+        )))
+    }
+
     pub async fn identity(&self) -> Result<&Identity, Fault> {
-        let ask = || async {
-            let us = self.write("auth.test", &serde_json::json!({})).await?;
-            let user = some_text(&us["user_id"])
-                .ok_or_else(|| Fault::transient("Slack's auth.test named no user"))?;
-            Ok(Identity {
-                user,
-                bot: some_text(&us["bot_id"]),
-                team: some_text(&us["team_id"]),
-                enterprise: some_text(&us["enterprise_id"]),
-            })
-        };
-        self.caches.identity.get_or_try_init(ask).await
-    }
-
-    /// The IDs of the channels that the app can see, by name.
-    pub async fn channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
         self.caches
-            .channels
-            .try_get_with((), self.list_channels())
+            .identity
+            .get_or_try_init(|| self.fetch_identity())
             .await
-            .map_err(Arc::unwrap_or_clone)
     }
 
-    async fn list_channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
-        let arguments = [
-            ("types", "public_channel,private_channel"),
-            ("exclude_archived", "true"),
-            ("limit", "1000"),
-        ];
-        let channels = self
-            .read_all("conversations.list", &arguments, "channels", OnLimit::Fail)
-            .await?;
-        let named = channels.iter().filter_map(|channel| {
-            Some((
-                some_text(&channel["name"])?.to_lowercase(),
-                some_text(&channel["id"])?,
-            ))
-        });
-        Ok(Arc::new(named.collect()))
+    /// Returns the IDs of the channels that the app can see, by name.
+    pub async fn channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
+        cached(&self.caches.channels, (), self.fetch_channels()).await
     }
 
-    /// The IDs of the app's direct messages.
+    /// Returns the IDs of the channels that hold the app's direct messages.
     pub async fn direct_channels(&self) -> Result<Vec<String>, Fault> {
+        let arguments = [("types", "im"), ("limit", "1000")];
         let channels = self
             .read_all(
                 "conversations.list",
-                &[("types", "im"), ("limit", "1000")],
+                &arguments,
                 "channels",
-                OnLimit::Fail,
+                OnRateLimit::Fail,
             )
             .await?;
         Ok(channels
@@ -170,71 +144,82 @@ impl Client {
             .collect())
     }
 
-    pub async fn name_of(&self, user: &str) -> Option<String> {
-        self.caches
-            .members
-            .try_get_with_by_ref(user, self.member(user))
-            .await
-            .ok()?
-            .name
+    /// Whether the app is in the channel.
+    pub async fn has_joined(&self, channel: &str) -> Result<bool, Fault> {
+        let info = self.channel_info(&self.channel_id(channel).await?).await?;
+        Ok(info["is_member"] == true || info["is_im"] == true)
     }
 
-    async fn authorize_by(
-        &self,
-        ChatAuthor { user, foreign, .. }: &ChatAuthor,
-        rule: &AuthorRule,
-    ) -> Result<Access, Fault> {
-        if !(rule.allow_guests && rule.allow_external) {
-            let us = self.identity().await?;
-            let member = self
-                .caches
-                .members
-                .try_get_with_by_ref(user, self.member(user))
-                .await;
-            let Member {
-                team,
-                enterprise,
-                is_guest,
-                is_stranger,
-                ..
-            } = member.map_err(Arc::unwrap_or_clone)?;
-            let in_other_team =
-                *foreign || (team.is_some() && us.team.is_some() && team != us.team);
-            let in_our_organisation = enterprise.is_some() && enterprise == us.enterprise;
-            if !rule.allow_external && (is_stranger || (in_other_team && !in_our_organisation)) {
-                return Ok(Access::Refused(format!(
-                    "{user} is from another organisation, and allow_external is not set"
-                )));
-            }
-            if !rule.allow_guests && is_guest {
-                return Ok(Access::Refused(format!(
-                    "{user} is a guest, and allow_guests is not set"
-                )));
-            }
-        }
-        for group in &rule.groups {
-            let members = self
-                .caches
-                .groups
-                .try_get_with_by_ref(group, self.group(group))
-                .await;
-            if members.map_err(Arc::unwrap_or_clone)?.contains(user) {
-                return Ok(Access::Granted);
-            }
-        }
-        Ok(match rule.groups.as_slice() {
-            [] => Access::Granted,
-            _ => Access::Refused(format!("{user} is in none of the allowed groups")),
+    pub async fn display_name(&self, user: &str) -> Option<String> {
+        self.member(user).await.ok()?.name
+    }
+
+    async fn member(&self, user: &str) -> Result<Member, Fault> {
+        cached(
+            &self.caches.members,
+            user.to_owned(),
+            self.fetch_member(user),
+        )
+        .await
+    }
+
+    async fn channel_info(&self, channel_id: &str) -> Result<Value, Fault> {
+        let mut body = self
+            .read("conversations.info", &[("channel", channel_id)])
+            .await?;
+        Ok(body["channel"].take())
+    }
+
+    async fn open_direct_channel(&self, user: &str) -> Result<String, Fault> {
+        let body = self
+            .write("conversations.open", &json!({ "users": user }))
+            .await?;
+        some_text(&body["channel"]["id"])
+            .ok_or_else(|| Fault::transient("Slack opened no conversation"))
+    }
+
+    async fn fetch_identity(&self) -> Result<Identity, Fault> {
+        let body = self.write("auth.test", &json!({})).await?;
+        let Some(user) = some_text(&body["user_id"]) else {
+            return Err(Fault::transient("Slack's auth.test named no user"));
+        };
+        Ok(Identity {
+            user,
+            bot: some_text(&body["bot_id"]),
+            team: some_text(&body["team_id"]),
+            enterprise: some_text(&body["enterprise_id"]),
         })
     }
 
-    async fn member(&self, id: &str) -> Result<Member, Fault> {
+    async fn fetch_channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
+        let arguments = [
+            ("types", "public_channel,private_channel"),
+            ("exclude_archived", "true"),
+            ("limit", "1000"),
+        ];
+        let channels = self
+            .read_all(
+                "conversations.list",
+                &arguments,
+                "channels",
+                OnRateLimit::Fail,
+            )
+            .await?;
+        let ids_by_name = channels.iter().filter_map(|channel| {
+            let name = some_text(&channel["name"])?.to_lowercase();
+            Some((name, some_text(&channel["id"])?))
+        });
+        Ok(Arc::new(ids_by_name.collect()))
+    }
+
+    /// A user whom Slack does not show to the app counts as a stranger.
+    async fn fetch_member(&self, id: &str) -> Result<Member, Fault> {
         let user = match self.read("users.info", &[("user", id)]).await {
             Ok(mut body) => body["user"].take(),
-            Err(fault) if is_error(&fault, &["user_not_found", "user_not_visible"]) => {
-                serde_json::Value::Null
+            Err(error) if matches!(error.code(), Some("user_not_found" | "user_not_visible")) => {
+                Value::Null
             }
-            Err(fault) => return Err(fault),
+            Err(error) => return Err(error.into()),
         };
         Ok(Member {
             name: some_text(&user["profile"]["display_name"])
@@ -246,15 +231,36 @@ impl Client {
         })
     }
 
-    async fn group(&self, id: &str) -> Result<Arc<Vec<String>>, Fault> {
+    async fn fetch_group(&self, id: &str) -> Result<Arc<Vec<String>>, Fault> {
+        let arguments = [("usergroup", id)];
         let users = self
             .read_all(
                 "usergroups.users.list",
-                &[("usergroup", id)],
+                &arguments,
                 "users",
-                OnLimit::Fail,
+                OnRateLimit::Fail,
             )
             .await?;
         Ok(Arc::new(users.iter().filter_map(some_text).collect()))
     }
+
+    async fn fetch_guests(&self) -> Result<Arc<HashSet<String>>, Fault> {
+        let arguments = [("limit", "1000")];
+        let users = self
+            .read_all("users.list", &arguments, "members", OnRateLimit::Wait)
+            .await?;
+        let guests = users
+            .iter()
+            .filter(|user| user["is_restricted"] == true && user["deleted"] != true)
+            .filter_map(|user| some_text(&user["id"]));
+        Ok(Arc::new(guests.collect()))
+    }
+}
+
+/// Whether the author is from another organisation. Another workspace of our own Enterprise Grid is not one.
+fn is_external(author: &ChatAuthor, member: &Member, app: &Identity) -> bool {
+    let teams_differ = member.team.is_some() && app.team.is_some() && member.team != app.team;
+    let is_in_other_team = author.foreign || teams_differ;
+    let is_in_our_enterprise = member.enterprise.is_some() && member.enterprise == app.enterprise;
+    member.is_stranger || (is_in_other_team && !is_in_our_enterprise)
 }

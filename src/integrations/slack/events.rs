@@ -1,14 +1,14 @@
-//! Verifies and reads what the Events API sends.
+//! Verifies and parses what Slack sends. A webhook's body goes through [`verify`] and then [`Delivery::parse`].
 
 use bytes::Bytes;
 use ratchetd_core::event::{ChatFile, Timestamp};
 use ratchetd_core::id::QuestionId;
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::integrations::signature::{Verified, header};
-use crate::net::json::{items, some_text};
+use crate::net::json::{items, some_text, text};
 use crate::runtime::intake::Unverified;
 
 pub fn verify(
@@ -18,20 +18,22 @@ pub fn verify(
     now: Timestamp,
 ) -> Result<Verified, Unverified> {
     let timestamp = header(headers, "X-Slack-Request-Timestamp")?;
-    let signature = header(headers, "X-Slack-Signature")?
-        .strip_prefix("v0=")
-        .ok_or(Unverified::Mismatch)?;
-    Verified::new(secret, &format!("v0:{timestamp}:"), body, signature)?.if_fresh(timestamp, now)
+    let signature = header(headers, "X-Slack-Signature")?;
+    let signature = signature.strip_prefix("v0=").ok_or(Unverified::Mismatch)?;
+    Verified::from_hex_signature(secret, &format!("v0:{timestamp}:"), body, signature)?
+        .require_fresh(timestamp, now)
 }
 
+/// One thing that Slack sent, by webhook or through a socket.
 #[derive(Debug, PartialEq)]
 pub enum Delivery {
+    /// Slack is testing the webhook's URL, and expects this text back.
     Challenge(String),
     Message(Message),
-    Command(Command),
-    Press(Press),
+    SlashCommand(SlashCommand),
+    ButtonPress(ButtonPress),
     Thumb(Thumb),
-    /// Well formed, and of no interest.
+    /// The delivery is well formed, but of no interest.
     Other,
 }
 
@@ -39,12 +41,13 @@ pub enum Delivery {
 #[derive(Debug, Default, PartialEq)]
 pub struct Message {
     pub channel: String,
+    /// Slack's ID for the message within its channel, which is also the time at which it was written.
     pub ts: String,
     /// The parent's `ts`, if this is a reply.
     pub parent: Option<String>,
     pub user: Option<String>,
     pub bot: Option<String>,
-    /// In Slack's markup.
+    /// The text is still in Slack's markup.
     pub text: String,
     pub is_mention: bool,
     pub files: Vec<ChatFile>,
@@ -54,89 +57,105 @@ pub struct Message {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Command {
-    /// With its slash.
+pub struct SlashCommand {
+    /// The name includes the slash.
     pub name: String,
-    /// Its `ts` is the `trigger_id`, which is all that names it.
+    /// A slash command has no `ts`, so this holds its `trigger_id` there, which is its only ID.
     pub message: Message,
 }
 
-/// A reaction with one.
+/// A press of Approve or Reject under one of our questions.
+#[derive(Debug, PartialEq)]
+pub struct ButtonPress {
+    pub question: QuestionId,
+    pub approves: bool,
+    /// The message that has the button. Its `user` is the person who pressed.
+    pub message: Message,
+}
+
+/// A thumbs-up or thumbs-down reaction that was added to a message, or removed from it.
 #[derive(Debug, PartialEq)]
 pub struct Thumb {
-    pub ts: String,
-    /// Of the message.
-    pub author: String,
+    pub message_ts: String,
+    pub message_author: String,
     pub user: String,
-    /// `None` if it was taken away.
+    /// This is `None` if the reaction was removed.
     pub is_up: Option<bool>,
 }
 
-/// Of one of our buttons.
-#[derive(Debug, PartialEq)]
-pub struct Press {
-    pub question: QuestionId,
-    pub approves: bool,
-    /// The one that has the button, with whoever pressed it as its user.
-    pub message: Message,
-}
-
 impl Delivery {
+    /// Parses a webhook's body. Events come as JSON. Slash commands, button presses and certificate checks come as forms.
     pub fn parse(body: &Verified) -> Result<Self, String> {
-        let envelope: Value = match serde_json::from_slice(body.bytes()) {
-            Ok(envelope) => envelope,
-            // Certificate checks, slash commands and button presses come as forms.
-            Err(error) => {
-                let form: Value = url::form_urlencoded::parse(body.bytes()).collect();
-                return match ["command", "ssl_check", "payload"].map(|key| form.get(key).is_some())
-                {
-                    [true, ..] => Self::of_command(&form),
-                    [_, _, true] => Ok(Self::of_interaction(
-                        &form["payload"]
-                            .as_str()
-                            .and_then(|json| json.parse().ok())
-                            .unwrap_or_default(),
-                    )),
-                    [false, false, false] => Err(format!("the body is not JSON: {error}")),
-                    _ => Ok(Self::Other),
-                };
-            }
+        let json_error = match serde_json::from_slice(body.bytes()) {
+            Ok(envelope) => return Self::from_envelope(&envelope),
+            Err(error) => error,
         };
-        Self::of_envelope(&envelope)
+        let form: Value = url::form_urlencoded::parse(body.bytes()).collect();
+        if form.get("command").is_some() {
+            Self::from_slash_command(&form)
+        } else if let Some(payload) = form.get("payload") {
+            let payload = text(payload).parse().unwrap_or_default();
+            Ok(Self::from_interaction(&payload))
+        } else if form.get("ssl_check").is_some() {
+            Ok(Self::Other)
+        } else {
+            Err(format!("the body is not JSON: {json_error}"))
+        }
     }
 
-    pub(super) fn of_envelope(envelope: &Value) -> Result<Self, String> {
-        match required(envelope, "type")?.as_str() {
-            "url_verification" => required(envelope, "challenge").map(Self::Challenge),
-            "event_callback" => Self::of_event(envelope),
+    /// Parses a payload that came through Socket Mode. It has no signature, and is trusted because we opened the socket.
+    pub fn from_socket(frame_type: &str, payload: &Value) -> Result<Self, String> {
+        match frame_type {
+            "events_api" => Self::from_envelope(payload),
+            "slash_commands" => Self::from_slash_command(payload),
+            "interactive" => Ok(Self::from_interaction(payload)),
             _ => Ok(Self::Other),
         }
     }
 
-    pub(super) fn of_interaction(payload: &Value) -> Self {
-        let (action, container) = (&payload["actions"][0], &payload["container"]);
-        let press = || {
-            let message = Message {
-                channel: optional(container, "channel_id")
-                    .or_else(|| optional(&payload["channel"], "id"))?,
-                ts: optional(container, "message_ts")?,
-                parent: optional(container, "thread_ts")
-                    .or_else(|| optional(&payload["message"], "thread_ts")),
-                user: Some(optional(&payload["user"], "id")?),
-                ..Message::default()
-            };
-            Some(Press {
-                question: QuestionId::parse(action["value"].as_str()?)?,
-                approves: action["action_id"] == "approve",
-                message,
-            })
-        };
-        press()
-            .filter(|_| payload["type"] == "block_actions")
-            .map_or(Self::Other, Self::Press)
+    fn from_envelope(envelope: &Value) -> Result<Self, String> {
+        match required(envelope, "type")?.as_str() {
+            "url_verification" => required(envelope, "challenge").map(Self::Challenge),
+            "event_callback" => Self::from_event(envelope),
+            _ => Ok(Self::Other),
+        }
     }
 
-    pub(super) fn of_command(fields: &Value) -> Result<Self, String> {
+    fn from_event(envelope: &Value) -> Result<Self, String> {
+        let event = &envelope["event"];
+        let kind = required(event, "type")?;
+        if let Some(thumb) = Thumb::from_event(&kind, event)? {
+            return Ok(Self::Thumb(thumb));
+        }
+        // Joins, topic changes, edits and unfurls carry text too, so only these subtypes count.
+        let subtype = event["subtype"].as_str();
+        let is_new_text = matches!(
+            subtype,
+            None | Some("file_share" | "thread_broadcast" | "bot_message")
+        );
+        if !is_new_text || !matches!(kind.as_str(), "message" | "app_mention") {
+            return Ok(Self::Other);
+        }
+        let ts = required(event, "ts")?;
+        let user = match subtype {
+            Some("bot_message") => None,
+            _ => optional(event, "user"),
+        };
+        Ok(Self::Message(Message {
+            channel: required(event, "channel")?,
+            parent: optional(event, "thread_ts").filter(|parent| *parent != ts),
+            ts,
+            user,
+            bot: optional(event, "bot_id"),
+            text: optional(event, "text").unwrap_or_default(),
+            is_mention: kind == "app_mention",
+            files: items(&event["files"]).iter().map(parse_file).collect(),
+            author_team: optional(event, "user_team").or_else(|| optional(event, "team")),
+            our_team: optional(&envelope["authorizations"][0], "team_id"),
+        }))
+    }
+
+    fn from_slash_command(fields: &Value) -> Result<Self, String> {
         let message = Message {
             channel: required(fields, "channel_id")?,
             ts: required(fields, "trigger_id")?,
@@ -144,70 +163,93 @@ impl Delivery {
             text: optional(fields, "text").unwrap_or_default(),
             ..Message::default()
         };
-        Ok(Self::Command(Command {
-            name: required(fields, "command")?,
-            message,
-        }))
+        let name = required(fields, "command")?;
+        Ok(Self::SlashCommand(SlashCommand { name, message }))
     }
 
-    pub(super) fn of_event(envelope: &Value) -> Result<Self, String> {
-        let event = &envelope["event"];
-        let kind = required(event, "type")?;
-        let name = event["reaction"]
-            .as_str()
-            .and_then(|name| name.split(':').next());
-        if let (Some(name @ ("+1" | "thumbsup" | "-1" | "thumbsdown")), Some(ts)) =
-            (name, optional(&event["item"], "ts"))
-        {
-            let (author, user) = (
-                optional(event, "item_user").unwrap_or_default(),
-                required(event, "user")?,
-            );
-            let is_up = (kind == "reaction_added").then_some(matches!(name, "+1" | "thumbsup"));
-            return Ok(Self::Thumb(Thumb {
-                ts,
-                author,
-                user,
-                is_up,
-            }));
-        }
-        // Joins, topic changes, edits and unfurls carry text too, so only these subtypes count.
-        let is_new_text = matches!(
-            event["subtype"].as_str(),
-            None | Some("file_share" | "thread_broadcast" | "bot_message")
-        );
-        if !is_new_text || !matches!(kind.as_str(), "message" | "app_mention") {
-            return Ok(Self::Other);
-        }
-        let ts = required(event, "ts")?;
-        Ok(Self::Message(Message {
-            channel: required(event, "channel")?,
-            parent: optional(event, "thread_ts").filter(|parent| *parent != ts),
-            ts,
-            user: optional(event, "user").filter(|_| event["subtype"] != "bot_message"),
-            bot: optional(event, "bot_id"),
-            text: optional(event, "text").unwrap_or_default(),
-            is_mention: kind == "app_mention",
-            files: items(&event["files"]).iter().map(file).collect(),
-            author_team: optional(event, "user_team").or_else(|| optional(event, "team")),
-            our_team: optional(&envelope["authorizations"][0], "team_id"),
-        }))
+    fn from_interaction(payload: &Value) -> Self {
+        ButtonPress::from_interaction(payload).map_or(Self::Other, Self::ButtonPress)
     }
 }
 
 impl Message {
+    /// Parses an entry of a channel's history, which we fetched ourselves. Returns `None` unless it is new text.
+    pub fn from_history(channel: &str, mut entry: Value) -> Option<Self> {
+        entry
+            .as_object_mut()?
+            .insert("channel".to_owned(), json!(channel));
+        let Ok(Delivery::Message(message)) = Delivery::from_event(&json!({ "event": entry }))
+        else {
+            return None;
+        };
+        Some(message)
+    }
+
     pub fn written_at(&self) -> Option<Timestamp> {
-        chrono::DateTime::parse_from_str(&self.ts, "%s%.f")
-            .ok()
-            .map(|time| time.to_utc())
+        let time = chrono::DateTime::parse_from_str(&self.ts, "%s%.f").ok()?;
+        Some(time.to_utc())
     }
 
     pub fn is_direct(&self) -> bool {
-        self.channel.starts_with('D')
+        is_direct_channel(&self.channel)
+    }
+
+    /// Returns the `ts` of the first message of this message's thread.
+    pub fn thread_ts(&self) -> &str {
+        self.parent.as_ref().unwrap_or(&self.ts)
     }
 }
 
-fn file(file: &Value) -> ChatFile {
+impl ButtonPress {
+    fn from_interaction(payload: &Value) -> Option<Self> {
+        if payload["type"] != "block_actions" {
+            return None;
+        }
+        let container = &payload["container"];
+        let message = Message {
+            channel: optional(container, "channel_id")
+                .or_else(|| optional(&payload["channel"], "id"))?,
+            ts: optional(container, "message_ts")?,
+            parent: optional(container, "thread_ts")
+                .or_else(|| optional(&payload["message"], "thread_ts")),
+            user: Some(optional(&payload["user"], "id")?),
+            ..Message::default()
+        };
+        let action = &payload["actions"][0];
+        Some(Self {
+            question: QuestionId::parse(action["value"].as_str()?)?,
+            approves: action["action_id"] == "approve",
+            message,
+        })
+    }
+}
+
+impl Thumb {
+    fn from_event(kind: &str, event: &Value) -> Result<Option<Self>, String> {
+        // A skin tone may follow the name, as in `+1::skin-tone-2`.
+        let is_up = match text(&event["reaction"]).split(':').next() {
+            Some("+1" | "thumbsup") => true,
+            Some("-1" | "thumbsdown") => false,
+            _ => return Ok(None),
+        };
+        let Some(message_ts) = optional(&event["item"], "ts") else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            message_ts,
+            message_author: optional(event, "item_user").unwrap_or_default(),
+            user: required(event, "user")?,
+            is_up: (kind == "reaction_added").then_some(is_up),
+        }))
+    }
+}
+
+/// Whether the channel holds one person's direct messages with the app.
+pub fn is_direct_channel(channel_id: &str) -> bool {
+    channel_id.starts_with('D')
+}
+
+fn parse_file(file: &Value) -> ChatFile {
     ChatFile {
         name: optional(file, "name").unwrap_or_else(|| "unnamed".to_owned()),
         media_type: optional(file, "mimetype").unwrap_or_default(),

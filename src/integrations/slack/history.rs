@@ -1,77 +1,83 @@
-//! Reads what was said in a channel, as the events that it would have been.
+//! Reads a channel's history, as the messages that the Events API would have delivered.
 
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::client::OnLimit;
-use super::{Client, Delivery, Message};
+use super::client::{Client, OnRateLimit};
+use super::events::Message;
+use crate::net::json::text;
 
 impl Client {
-    /// Messages since `from`, oldest first. Slack lists replies only under their parents, so those are found
-    /// in threads that began since `threads_from`.
+    /// Returns the messages since `from`, oldest first. Slack lists replies only under their parents, so replies are
+    /// found only in the threads that began since `threads_from`.
     pub async fn messages_since(
         &self,
-        channel: &str,
+        channel_id: &str,
         from: Timestamp,
         threads_from: Timestamp,
     ) -> Result<Vec<Message>, Fault> {
-        let [oldest, oldest_thread] = [from, threads_from.min(from)].map(as_ts);
+        let oldest = to_ts(from);
+        let oldest_parent = to_ts(threads_from.min(from));
         let is_recent = |ts: &Value| ts.as_str().is_some_and(|ts| ts >= oldest.as_str());
-        let history = [
-            ("channel", channel),
-            ("oldest", &oldest_thread),
+
+        let arguments = [
+            ("channel", channel_id),
+            ("oldest", &oldest_parent),
             ("limit", "200"),
         ];
-        let mut all = self
-            .read_all("conversations.history", &history, "messages", OnLimit::Wait)
+        let parents = self
+            .read_all(
+                "conversations.history",
+                &arguments,
+                "messages",
+                OnRateLimit::Wait,
+            )
             .await?;
         let mut replies = Vec::new();
-        for parent in all
-            .iter()
-            .filter(|message| is_recent(&message["latest_reply"]))
-        {
-            let ts = parent["ts"].as_str().unwrap_or_default();
-            let thread = [
-                ("channel", channel),
-                ("ts", ts),
-                ("oldest", &oldest),
-                ("limit", "200"),
-            ];
-            replies.extend(
-                self.read_all("conversations.replies", &thread, "messages", OnLimit::Wait)
-                    .await?,
-            );
-        }
-        all.extend(replies);
-        let read = |mut event: Value| {
-            event
-                .as_object_mut()?
-                .insert("channel".to_owned(), json!(channel));
-            match Delivery::of_event(&json!({ "event": event })) {
-                Ok(Delivery::Message(message)) => Some(message),
-                Ok(
-                    Delivery::Challenge(_)
-                    | Delivery::Command(_)
-                    | Delivery::Press(_)
-                    | Delivery::Thumb(_)
-                    | Delivery::Other,
-                )
-                | Err(_) => None,
+        for parent in &parents {
+            if is_recent(&parent["latest_reply"]) {
+                replies.extend(
+                    self.replies_since(channel_id, text(&parent["ts"]), &oldest)
+                        .await?,
+                );
             }
-        };
-        let mut messages: Vec<_> = all
+        }
+
+        let mut messages: Vec<_> = parents
             .into_iter()
-            .filter(|event| is_recent(&event["ts"]))
-            .filter_map(read)
+            .chain(replies)
+            .filter(|entry| is_recent(&entry["ts"]))
+            .filter_map(|entry| Message::from_history(channel_id, entry))
             .collect();
         messages.sort_by(|a, b| a.ts.cmp(&b.ts));
         messages.dedup_by(|a, b| a.ts == b.ts);
         Ok(messages)
     }
+
+    async fn replies_since(
+        &self,
+        channel_id: &str,
+        parent: &str,
+        oldest: &str,
+    ) -> Result<Vec<Value>, Fault> {
+        let arguments = [
+            ("channel", channel_id),
+            ("ts", parent),
+            ("oldest", oldest),
+            ("limit", "200"),
+        ];
+        self.read_all(
+            "conversations.replies",
+            &arguments,
+            "messages",
+            OnRateLimit::Wait,
+        )
+        .await
+    }
 }
 
-/// These have one width, so they sort as text.
-fn as_ts(time: Timestamp) -> String {
+/// Every `ts` has the same width, so they sort as text.
+fn to_ts(time: Timestamp) -> String {
     time.format("%s%.6f").to_string()
 }

@@ -1,70 +1,80 @@
-//! The manifest of the Slack app that a configuration needs.
+//! Writes the manifest of the Slack app that a configuration needs.
 
 use std::collections::BTreeSet;
 
 use ratchetd_core::harness::BaseUrl;
 use serde_json::{Value, json};
 
-use super::permissions::scopes;
+use super::scopes::required_scopes;
 use crate::config::{Agent, Config};
 
-pub(super) fn manifest(config: &Config, url: &BaseUrl) -> Value {
-    // Thumbs are optional, so `doctor` does not ask for this one.
-    let mut scopes = scopes(config);
-    scopes.extend(
-        config
-            .agents
-            .values()
-            .any(Agent::hears_slack)
-            .then_some("reactions:read"),
-    );
+pub fn manifest(config: &Config, daemon_url: &BaseUrl) -> Value {
+    let listens = config.agents.values().any(Agent::hears_slack);
+    let mut scopes = required_scopes(config);
+    if listens {
+        // Thumbs are optional, so `doctor` does not ask for this scope.
+        scopes.insert("reactions:read");
+    }
     let mut manifest = json!({
         "display_information": { "name": "ratchetd", "description": "Turns requests into checked agent work." },
         "features": { "bot_user": { "display_name": "ratchetd" } },
         "oauth_config": { "scopes": { "bot": scopes } },
     });
-    let any = |holds: fn(&Agent) -> bool| config.agents.values().any(holds);
-    let is_socket = config
-        .settings
-        .slack
-        .iter()
-        .any(|slack| slack.app_token.is_some());
-    let delivered = |key: &str, mut table: Value| {
-        if !is_socket {
-            table[key] = json!(url.join(["hooks", "slack"]));
+
+    let slack = config.settings.slack.as_ref();
+    let is_socket_mode = slack.is_some_and(|slack| slack.app_token.is_some());
+    let with_webhook_url = |key: &str, mut section: Value| {
+        if !is_socket_mode {
+            section[key] = json!(daemon_url.join(["hooks", "slack"]));
         }
-        table
+        section
     };
-    manifest["settings"]["socket_mode_enabled"] = json!(is_socket);
-    manifest["settings"]["interactivity"] = delivered("request_url", json!({ "is_enabled": true }));
-    if any(Agent::hears_slack) {
-        let direct = any(|agent| agent.on.has_direct_messages()).then_some("message.im");
-        let events: Value = [
-            "app_mention",
-            "message.channels",
-            "message.groups",
-            "reaction_added",
-            "reaction_removed",
-        ]
-        .into_iter()
-        .chain(direct)
-        .collect();
+    manifest["settings"]["socket_mode_enabled"] = json!(is_socket_mode);
+    manifest["settings"]["interactivity"] =
+        with_webhook_url("request_url", json!({ "is_enabled": true }));
+
+    if listens {
+        let takes_direct_messages = config
+            .agents
+            .values()
+            .any(|agent| agent.on.has_direct_messages());
+        let subscriptions = json!({ "bot_events": bot_events(takes_direct_messages) });
         manifest["settings"]["event_subscriptions"] =
-            delivered("request_url", json!({ "bot_events": events }));
-        manifest["features"]["app_home"] = json!({ "messages_tab_enabled": direct.is_some(), "messages_tab_read_only_enabled": false });
+            with_webhook_url("request_url", subscriptions);
+        manifest["features"]["app_home"] = json!({
+            "messages_tab_enabled": takes_direct_messages,
+            "messages_tab_read_only_enabled": false,
+        });
     }
-    let triggers = config.agents.values().flat_map(|agent| &agent.on.slack);
-    let commands: BTreeSet<_> = triggers
-        .filter_map(|trigger| trigger.command.as_ref())
-        .collect();
+
+    let commands = slash_commands(config);
     if !commands.is_empty() {
-        let described = |command| {
-            delivered(
-                "url",
-                json!({ "command": command, "description": "Ask an agent" }),
-            )
-        };
-        manifest["features"]["slash_commands"] = commands.into_iter().map(described).collect();
+        manifest["features"]["slash_commands"] = commands
+            .into_iter()
+            .map(|command| json!({ "command": command, "description": "Ask an agent" }))
+            .map(|command| with_webhook_url("url", command))
+            .collect();
     }
     manifest
+}
+
+fn bot_events(takes_direct_messages: bool) -> Vec<&'static str> {
+    let mut events = vec![
+        "app_mention",
+        "message.channels",
+        "message.groups",
+        "reaction_added",
+        "reaction_removed",
+    ];
+    if takes_direct_messages {
+        events.push("message.im");
+    }
+    events
+}
+
+fn slash_commands(config: &Config) -> BTreeSet<&str> {
+    let triggers = config.agents.values().flat_map(|agent| &agent.on.slack);
+    triggers
+        .filter_map(|trigger| trigger.command.as_deref())
+        .collect()
 }

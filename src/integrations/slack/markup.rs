@@ -1,9 +1,10 @@
-//! Slack's own markup, in which `<`, `>` and `&` are special.
+//! Reads and escapes Slack's own markup, in which `<`, `>` and `&` are special.
 
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+/// Matches `<target>` and `<target|label>`, which are mentions, channels and links.
 static TOKEN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"<([^<>|]+)(?:\|([^<>]*))?>").expect("the pattern is valid"));
 
@@ -13,29 +14,32 @@ pub fn mentions(text: &str, user: &str) -> bool {
         .any(|token| token[1].strip_prefix('@') == Some(user))
 }
 
-/// What the author meant, without the mention that addressed `us`.
-pub fn plain_text(text: &str, us: &str) -> String {
-    // Tokens first: after unescaping, a typed `<` would look like one.
-    let text = TOKEN.replace_all(text, |token: &Captures<'_>| {
-        let (target, label) = (
-            &token[1],
-            token
-                .get(2)
-                .map(|label| label.as_str())
-                .filter(|label| !label.is_empty()),
-        );
-        match (target.split_at_checked(1), label) {
-            (Some(("@", user)), _) if user == us => String::new(),
-            (Some((sigil @ ("@" | "#"), id)), _) => format!("{sigil}{}", label.unwrap_or(id)),
-            (Some(("!", name)), _) => label.map_or_else(|| format!("@{name}"), str::to_owned),
-            (_, Some(label)) if !target.ends_with(label) => format!("[{label}]({target})"),
-            (_, label) => label.unwrap_or(target).to_owned(),
-        }
-    });
+/// Returns the text as its author saw it, without the mentions of `app_user`.
+pub fn plain_text(text: &str, app_user: &str) -> String {
+    // Tokens are replaced first, because a typed `<` would look like one after unescaping.
+    let text = TOKEN.replace_all(text, |token: &Captures<'_>| plain_token(token, app_user));
     text.trim()
         .replace("&lt;", "<")
         .replace("&gt;", ">")
         .replace("&amp;", "&")
+}
+
+fn plain_token(token: &Captures<'_>, app_user: &str) -> String {
+    let target = &token[1];
+    let label = match token.get(2) {
+        Some(label) if !label.is_empty() => Some(label.as_str()),
+        _ => None,
+    };
+    match (target.split_at_checked(1), label) {
+        (Some(("@", user)), _) if user == app_user => String::new(),
+        (Some((sigil @ ("@" | "#"), id)), _) => format!("{sigil}{}", label.unwrap_or(id)),
+        (Some(("!", _)), Some(label)) => label.to_owned(),
+        (Some(("!", name)), None) => format!("@{name}"),
+        // Slack labels a bare address, such as `example.com`, with itself.
+        (_, Some(label)) if target.ends_with(label) => label.to_owned(),
+        (_, Some(label)) => format!("[{label}]({target})"),
+        (_, None) => target.to_owned(),
+    }
 }
 
 pub fn escape(text: &str) -> String {

@@ -1,4 +1,9 @@
 //! Slack: the Events API coming in, and the Web API going out.
+//!
+//! A message comes in through three files. [`intake`] serves the webhook, [`events`] verifies and parses its body, and
+//! `intake::triggers` matches the message against each agent's triggers and submits the request.
+//!
+//! A reply goes out through two. [`posts`] builds the message, and [`client`] makes the call.
 
 mod caches;
 mod client;
@@ -6,36 +11,33 @@ mod directory;
 mod doctor;
 mod events;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod history_tool;
 mod intake;
 mod manifest;
 mod markup;
-mod permissions;
-mod post;
+mod posts;
 mod ratings;
+mod scopes;
 mod socket;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use caches::Identity;
 use chrono::TimeDelta;
 use client::Client;
-use events::{Command, Message, Press};
-pub use events::{Delivery, verify};
 use intake::SlackIntake;
-pub use markup::{mentions, plain_text};
 use ratchetd_core::event::Service;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{BaseUrl, Channel};
-use ratchetd_core::trial::Opinion;
-use socket::{Frame, Socket};
+use ratchetd_core::trial::Rating;
 
 use super::{Doctor, Integration, Manifest, PostedAnswer, Purpose};
-use crate::config::{Config, Settings, SlackTrigger, Triggers};
-use crate::ports::{Chat, Services, not_configured};
+use crate::config::{Agent, Config, Settings, SlackTrigger, Triggers};
+use crate::ports::{Chat, Services};
 use crate::runtime::intake::{IntakeContext, Listener};
 
 pub struct Slack;
@@ -52,10 +54,7 @@ impl Integration for Slack {
             return Ok(());
         };
         match purpose {
-            Purpose::Run(agents)
-                if agents
-                    .iter()
-                    .all(|agent| agent.sources.slack_channels.is_empty()) => {}
+            Purpose::Run(agents) if !agents.iter().copied().any(reads_channels) => {}
             Purpose::Daemon | Purpose::Run(_) => {
                 let client = Arc::new(Client::new(settings)?);
                 services.chat = Some(client.clone());
@@ -79,14 +78,7 @@ impl Integration for Slack {
     }
 
     fn describe_triggers(&self, triggers: &Triggers) -> Vec<String> {
-        let describe = |trigger: &SlackTrigger| {
-            let channel = trigger.channel.as_ref().map(Channel::as_str);
-            match &trigger.command {
-                Some(command) => format!("{command} in {}", channel.unwrap_or("Slack")),
-                None => channel.unwrap_or("direct messages").to_owned(),
-            }
-        };
-        triggers.slack.iter().map(describe).collect()
+        triggers.slack.iter().map(describe_trigger).collect()
     }
 
     fn places(&self, triggers: &Triggers) -> BTreeSet<String> {
@@ -106,15 +98,16 @@ impl Integration for Slack {
     }
 
     fn manifest(&self, config: &Config, url: &BaseUrl) -> Option<Manifest> {
-        config.settings.slack.is_some().then(|| Manifest {
+        config.settings.slack.as_ref()?;
+        Some(Manifest {
             file_name: "slack-manifest.json",
             content: manifest::manifest(config, url),
             instructions: "Create a Slack app from it at https://api.slack.com/apps, install it, and /invite it to its channels.",
         })
     }
 
-    async fn ratings(&self, answer: &PostedAnswer<'_>) -> Result<Vec<Opinion>, Fault> {
-        ratings::of(answer).await
+    async fn ratings(&self, answer: &PostedAnswer<'_>) -> Result<Vec<Rating>, Fault> {
+        ratings::authorized_thumbs(answer).await
     }
 }
 
@@ -124,9 +117,14 @@ impl Chat for Client {
     }
 }
 
-fn client(services: &Services) -> Result<&Arc<Client>, Fault> {
-    services
-        .clients
-        .get()
-        .ok_or_else(|| not_configured("slack"))
+fn reads_channels(agent: &Agent) -> bool {
+    !agent.sources.slack_channels.is_empty()
+}
+
+fn describe_trigger(trigger: &SlackTrigger) -> String {
+    let channel = trigger.channel.as_ref().map(Channel::as_str);
+    match &trigger.command {
+        Some(command) => format!("{command} in {}", channel.unwrap_or("Slack")),
+        None => channel.unwrap_or("direct messages").to_owned(),
+    }
 }

@@ -1,20 +1,19 @@
 //! Chooses the thumbs on an answer that count as ratings. Intake has stored them all.
 
-use ratchetd_core::event::ChatAuthor;
+use ratchetd_core::event::{ChatAuthor, Destination};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::message::Destination;
-use ratchetd_core::trial::Opinion;
+use ratchetd_core::trial::Rating;
 
 use crate::config::SlackTrigger;
 use crate::integrations::PostedAnswer;
 use crate::ports::{Access, Chat};
 
-pub(super) async fn of(answer: &PostedAnswer<'_>) -> Result<Vec<Opinion>, Fault> {
+pub async fn authorized_thumbs(answer: &PostedAnswer<'_>) -> Result<Vec<Rating>, Fault> {
     let Destination::Chat { channel, .. } = answer.to else {
         return Ok(Vec::new());
     };
-    let mut admitted = Vec::new();
-    for thumb in answer.store.opinions(answer.id).await? {
+    let mut authorized = Vec::new();
+    for thumb in answer.store.cases().opinions(answer.id).await? {
         let Ok(slack) = answer.services.chat() else {
             return Err(Fault::permanent(
                 "Slack cannot be asked who gave them",
@@ -34,10 +33,10 @@ pub(super) async fn of(answer: &PostedAnswer<'_>) -> Result<Vec<Opinion>, Fault>
             rules,
         };
         if slack.authorize(&author).await? == Access::Granted {
-            admitted.push(thumb);
+            authorized.push(thumb);
         }
     }
-    Ok(admitted)
+    Ok(authorized)
 }
 
 /// A trigger that admits everyone in its own channel says nothing about the people in another.
@@ -47,8 +46,9 @@ async fn applies_in(
     channel: &str,
 ) -> Result<bool, Fault> {
     match &trigger.channel {
-        Some(own) if !trigger.names_people() => {
-            Ok(slack.channel_id(own.as_str()).await? == slack.channel_id(channel).await?)
+        Some(trigger_channel) if !trigger.names_people() => {
+            Ok(slack.channel_id(trigger_channel.as_str()).await?
+                == slack.channel_id(channel).await?)
         }
         _ => Ok(true),
     }

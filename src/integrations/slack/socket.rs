@@ -1,4 +1,4 @@
-//! One Socket Mode connection. Its payloads are unsigned, and are trusted for having come through it.
+//! One Socket Mode connection: its handshake, its pings and its frames.
 
 use std::time::Duration;
 
@@ -13,11 +13,13 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
-use super::{Client, Delivery};
+use super::client::Client;
+use super::events::Delivery;
 use crate::net;
+use crate::net::json::text;
 
-const LARGEST_FRAME: usize = 4 << 20;
-const HANDSHAKE: Duration = Duration::from_secs(20);
+const MAX_FRAME_BYTES: usize = 4 << 20;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Socket {
     stream: WebSocketStream<Upgraded>,
@@ -26,62 +28,47 @@ pub struct Socket {
 
 pub enum Frame {
     Hello,
-    /// Slack will close this socket, for this reason.
-    Disconnect(String),
+    /// Slack is about to close this socket.
+    Disconnect {
+        reason: String,
+    },
     Envelope {
         id: String,
         delivery: Result<Box<Delivery>, String>,
     },
 }
 
-fn lost(why: impl ToString) -> Fault {
-    Fault::transient(format!("the Slack socket was lost: {}", why.to_string()))
-}
-
 impl Client {
-    /// Only for a client that has the app-level token. Asking opens nothing, so it takes no event from a daemon.
+    /// Needs the app-level token. Asking for a URL opens no socket, so it takes no event away from a running daemon.
     pub async fn socket_url(&self) -> Result<Url, Fault> {
-        let granted = self.write("apps.connections.open", &json!({})).await?;
-        let url = granted["url"]
-            .as_str()
-            .and_then(|url| format!("http{}", url.strip_prefix("ws")?).parse().ok());
-        url.ok_or_else(|| lost("Slack gave no URL"))
+        let body = self.write("apps.connections.open", &json!({})).await?;
+        to_http_url(text(&body["url"])).ok_or_else(|| lost("Slack gave no URL"))
     }
 
-    /// Through the HTTP client, which knows the proxy and the certificates.
+    /// The handshake goes through the HTTP client, which knows the proxy and the certificates.
     pub async fn open_socket(&self, ping_interval: Duration) -> Result<Socket, Fault> {
         let url = self.socket_url().await?;
-        let request = net::builder(&url)
-            .http1_only()
-            .build()
-            .map_err(lost)?
-            .get(url);
-        let headers = [
-            ("Connection", "Upgrade"),
-            ("Upgrade", "websocket"),
-            ("Sec-WebSocket-Version", "13"),
-            ("Sec-WebSocket-Key", &generate_key()),
-        ];
-        let response = headers
-            .into_iter()
-            .fold(request, |request, (name, value)| {
-                request.header(name, value)
-            })
-            .send();
-        let response = timeout(HANDSHAKE, response)
+        let http = net::builder(&url).http1_only().build().map_err(lost)?;
+        let request = http
+            .get(url)
+            .header("Connection", "Upgrade")
+            .header("Upgrade", "websocket")
+            .header("Sec-WebSocket-Version", "13")
+            .header("Sec-WebSocket-Key", generate_key());
+        let response = timeout(HANDSHAKE_TIMEOUT, request.send())
             .await
             .map_err(lost)?
             .map_err(|error| net::unreachable("Slack's socket", error))?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             return Err(lost(response.status()));
         }
-        let wire = response
+        let connection = response
             .upgrade()
             .await
             .map_err(|error| lost(error.without_url()))?;
-        let limits = WebSocketConfig::default().max_message_size(Some(LARGEST_FRAME));
+        let limits = WebSocketConfig::default().max_message_size(Some(MAX_FRAME_BYTES));
         Ok(Socket {
-            stream: WebSocketStream::from_raw_socket(wire, Role::Client, Some(limits)).await,
+            stream: WebSocketStream::from_raw_socket(connection, Role::Client, Some(limits)).await,
             ping_interval,
         })
     }
@@ -92,29 +79,35 @@ impl Socket {
     pub async fn next(&mut self) -> Result<Frame, Fault> {
         let mut has_pinged = false;
         loop {
-            let Ok(heard) = timeout(self.ping_interval, self.stream.next()).await else {
-                if std::mem::replace(&mut has_pinged, true) {
+            let Ok(received) = timeout(self.ping_interval, self.stream.next()).await else {
+                if has_pinged {
                     return Err(lost("it did not answer a ping"));
                 }
                 self.send(Message::Ping(Default::default())).await?;
+                has_pinged = true;
                 continue;
             };
             has_pinged = false;
-            if let Message::Text(text) = heard
-                .ok_or_else(|| lost("Slack closed it"))?
-                .map_err(lost)?
-                && let Some(frame) = Frame::parse(&text)
+            let Some(message) = received else {
+                return Err(lost("Slack closed it"));
+            };
+            if let Message::Text(json) = message.map_err(lost)?
+                && let Some(frame) = Frame::parse(&json)
             {
                 return Ok(frame);
             }
         }
     }
 
-    /// `answer` is what a slash command shows.
-    pub async fn acknowledge(&mut self, id: &str, answer: Option<Value>) -> Result<(), Fault> {
-        let mut frame = json!({ "envelope_id": id });
-        if let Some(answer) = answer {
-            frame["payload"] = answer;
+    /// Slack shows the `payload` of a slash command's acknowledgement to the person who typed it.
+    pub async fn acknowledge(
+        &mut self,
+        envelope_id: &str,
+        payload: Option<Value>,
+    ) -> Result<(), Fault> {
+        let mut frame = json!({ "envelope_id": envelope_id });
+        if let Some(payload) = payload {
+            frame["payload"] = payload;
         }
         self.send(Message::text(frame.to_string())).await
     }
@@ -128,24 +121,27 @@ impl Socket {
 }
 
 impl Frame {
-    fn parse(text: &str) -> Option<Self> {
-        let frame: Value = text.parse().ok()?;
-        let delivery = match frame["type"].as_str()? {
-            "hello" => return Some(Self::Hello),
-            "disconnect" => {
-                return Some(Self::Disconnect(
-                    frame["reason"].as_str().unwrap_or_default().to_owned(),
-                ));
-            }
-            "events_api" => Delivery::of_envelope(&frame["payload"]),
-            "slash_commands" => Delivery::of_command(&frame["payload"]),
-            "interactive" => Ok(Delivery::of_interaction(&frame["payload"])),
-            _ => Ok(Delivery::Other),
-        };
-        let id = frame["envelope_id"].as_str()?.to_owned();
-        Some(Self::Envelope {
-            id,
-            delivery: delivery.map(Box::new),
+    fn parse(json: &str) -> Option<Self> {
+        let frame: Value = json.parse().ok()?;
+        Some(match frame["type"].as_str()? {
+            "hello" => Self::Hello,
+            "disconnect" => Self::Disconnect {
+                reason: text(&frame["reason"]).to_owned(),
+            },
+            frame_type => Self::Envelope {
+                id: frame["envelope_id"].as_str()?.to_owned(),
+                delivery: Delivery::from_socket(frame_type, &frame["payload"]).map(Box::new),
+            },
         })
     }
+}
+
+/// Turns `ws://` into `http://`, and `wss://` into `https://`.
+fn to_http_url(socket_url: &str) -> Option<Url> {
+    let rest = socket_url.strip_prefix("ws")?;
+    format!("http{rest}").parse().ok()
+}
+
+fn lost(reason: impl std::fmt::Display) -> Fault {
+    Fault::transient(format!("the Slack socket was lost: {reason}"))
 }

@@ -108,7 +108,8 @@ impl WebhookIntake {
             (None, Some(closes_at)) => {
                 // A thread refuses only its own duplicates, and this may repeat an event of an earlier burst.
                 if store
-                    .find_request(&RunId::new(&agent.name, &event))
+                    .inbox()
+                    .find(&RunId::new(&agent.name, &event))
                     .await?
                     .is_some()
                 {
@@ -120,7 +121,7 @@ impl WebhookIntake {
                     .map(ToString::to_string)
                     .unwrap_or_default();
                 let source = format!("{}/{name}/{to}", agent.name);
-                let closes_at = store.join_burst(&source, &id, closes_at).await?;
+                let closes_at = store.triggers().join_burst(&source, &id, closes_at).await?;
                 merge_at = Some(closes_at);
                 (
                     format!("{name}/{}", closes_at.format("%Y%m%dT%H%M%S%.6fZ")),

@@ -1,6 +1,8 @@
 //! Signed JSON from any system coming in, and results and alerts going out.
 
 mod client;
+#[cfg(test)]
+mod fuzz;
 mod intake;
 mod scheme;
 

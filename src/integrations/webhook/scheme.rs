@@ -98,7 +98,7 @@ impl Scheme {
         )?;
         Ok(Event {
             id: id.to_owned(),
-            body: body.if_fresh(timestamp, now)?,
+            body: body.require_fresh(timestamp, now)?,
         })
     }
 

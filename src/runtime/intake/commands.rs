@@ -1,9 +1,9 @@
 //! Tells a thread command, such as `stop`, from a request. A message stays whichever it was first stored as, however
 //! often it is delivered.
 
-use ratchetd_core::command::{StoredCommand, ThreadCommand};
+use ratchetd_core::command::ThreadCommand;
 use ratchetd_core::decision::{BareDecision, Meaning};
-use ratchetd_core::event::{Request, Timestamp};
+use ratchetd_core::event::{Request, StoredCommand, Timestamp};
 
 use super::IntakeContext;
 use crate::store::Error;
@@ -19,14 +19,15 @@ impl IntakeContext {
     ) -> Result<bool, Error> {
         let store = &self.store;
         let thread = message.thread.key();
-        let newest = store.newest_request(&thread).await?;
-        if store.is_order(message).await? {
+        let newest = store.inbox().newest_sequence(&thread).await?;
+        if store.signals().has_command(message).await? {
             return Ok(true);
         }
         let is_new_thread = newest == 0;
         if is_new_thread
             || store
-                .request_in(&thread, &message.run_id())
+                .inbox()
+                .get(&thread, &message.run_id())
                 .await?
                 .is_some()
         {
@@ -38,7 +39,7 @@ impl IntakeContext {
             approves,
         } = &mut command
         {
-            let last = store.last_record(&thread).await?;
+            let last = store.journal().last_record(&thread).await?;
             let head = last.map(|last| last.value.head).unwrap_or_default();
             let decision = BareDecision {
                 approves: *approves,
@@ -53,8 +54,9 @@ impl IntakeContext {
             }
         }
         store
-            .order(&StoredCommand {
-                order: command,
+            .signals()
+            .submit_command(&StoredCommand {
+                command: command,
                 message: message.clone(),
                 newest,
             })

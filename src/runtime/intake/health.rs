@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ratchetd_core::fault::{Backoff, Fault};
-use ratchetd_core::run::Troubles;
+use ratchetd_core::run::Symptoms;
 
 const BACKOFF: Backoff = Backoff {
     longest: Duration::from_secs(60),
@@ -12,14 +12,14 @@ const BACKOFF: Backoff = Backoff {
 };
 
 #[derive(Default)]
-pub struct Health(Mutex<Troubles>);
+pub struct Health(Mutex<Symptoms>);
 
 impl Health {
-    fn lock(&self) -> MutexGuard<'_, Troubles> {
+    fn lock(&self) -> MutexGuard<'_, Symptoms> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn troubles(&self) -> Troubles {
+    pub fn troubles(&self) -> Symptoms {
         self.lock().clone()
     }
 

@@ -85,7 +85,10 @@ pub async fn restart_bookmarks(
     places: BTreeSet<String>,
 ) -> Result<(), Error> {
     for place in places {
-        store.restart_bookmark(agent, &place, Utc::now()).await?;
+        store
+            .triggers()
+            .restart_bookmark(agent, &place, Utc::now())
+            .await?;
     }
     Ok(())
 }
@@ -108,15 +111,26 @@ async fn add_bookmarks(
         .into_iter()
         .flat_map(|triggers| history.places(triggers))
     {
-        if let Some(bookmark) = store.bookmark(&agent.name, &place).await? {
+        if let Some(bookmark) = store.triggers().bookmark(&agent.name, &place).await? {
             began = began.min(bookmark.began);
             read_to = read_to.min(bookmark.read_to);
         }
     }
     for name in history.places(&agent.on) {
-        if store.bookmark(&agent.name, &name).await?.is_none() {
-            store.move_bookmark(&agent.name, &name, began).await?;
-            store.move_bookmark(&agent.name, &name, read_to).await?;
+        if store
+            .triggers()
+            .bookmark(&agent.name, &name)
+            .await?
+            .is_none()
+        {
+            store
+                .triggers()
+                .advance_bookmark(&agent.name, &name, began)
+                .await?;
+            store
+                .triggers()
+                .advance_bookmark(&agent.name, &name, read_to)
+                .await?;
         }
     }
     Ok(())
@@ -214,12 +228,17 @@ impl Search {
         due: Timestamp,
     ) -> Result<(), Fault> {
         let now = Utc::now();
-        let bookmark = self.context.store.bookmark(&agent.name, name).await?;
+        let bookmark = self
+            .context
+            .store
+            .triggers()
+            .bookmark(&agent.name, name)
+            .await?;
         let Some(bookmark) = bookmark.filter(|mark| mark.read_to < due) else {
             return Ok(());
         };
         let horizon = now - self.context.config.settings.missed_events.look_back;
-        let restored = self.context.store.restored().await?;
+        let restored = self.context.store.backups().last_restore().await?;
         let with_overlap =
             |read_to: Timestamp| (read_to - OVERLAP).max(bookmark.began).max(horizon);
         let from = with_overlap(Restored::read_from(restored, bookmark.read_to));
@@ -244,7 +263,8 @@ impl Search {
             .await;
         self.context
             .store
-            .move_bookmark(
+            .triggers()
+            .advance_bookmark(
                 &agent.name,
                 name,
                 if searched.is_ok() { now } else { read_to },

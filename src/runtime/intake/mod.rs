@@ -19,7 +19,7 @@ use health::Health;
 pub use health::Pace;
 pub use missed::{History, SearchWindow, restart_bookmarks};
 use ratchetd_core::event::Request;
-use ratchetd_core::run::Troubles;
+use ratchetd_core::run::Symptoms;
 pub use receiving::{Refusal, Unverified, in_time, read_body};
 
 use super::activity::Activity;
@@ -86,11 +86,14 @@ impl IntakeContext {
 
     /// Stores a request, which queues it for a worker. Returns false if it is a duplicate.
     pub async fn submit(&self, request: &Request) -> Result<bool, store::Error> {
-        let is_new = self.store.submit(request).await?;
+        let is_new = self.store.inbox().submit(request).await?;
         tracing::debug!(run = %request.run_id(), event = %request.event, is_new, "request stored");
         if is_new && request.may_follow_another() {
             // A worker that holds the thread may want to take it in as steering.
-            self.store.hint(&request.thread.key()).await;
+            self.store
+                .signals()
+                .nudge_without_waiting(&request.thread.key())
+                .await;
         }
         Ok(is_new)
     }
@@ -151,7 +154,7 @@ impl Intake {
 
     /// Lists the feeds that cannot be read, and the services whose webhooks seem not to reach this daemon. These do not
     /// make it unready, because a load balancer would then never let a webhook through.
-    pub fn warnings(&self) -> Troubles {
+    pub fn warnings(&self) -> Symptoms {
         let mut warnings = self.feeds.troubles();
         for history in self.histories.iter().filter(|history| history.is_unheard()) {
             let service = history.service();

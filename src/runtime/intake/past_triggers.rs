@@ -21,7 +21,8 @@ impl PastTriggers {
         horizon: Timestamp,
     ) -> Result<Self, Error> {
         let log = store
-            .log_triggers(&agent.name, &agent.written_triggers(), now, horizon)
+            .triggers()
+            .log(&agent.name, &agent.written_triggers(), now, horizon)
             .await?;
         let mut past = Vec::new();
         for (replaced_at, written) in log.past {

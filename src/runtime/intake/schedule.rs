@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use chrono::Utc;
 use futures_util::{StreamExt, stream};
 use ratchetd_core::event::Timestamp;
-use ratchetd_core::schedule::{Cursor, Firing, Owed};
+use ratchetd_core::schedule::{Cursor, Due, Firing};
 use tokio::sync::Notify;
 use tokio_cron_scheduler::{Job, JobScheduler};
 
@@ -112,34 +112,41 @@ impl Scheduler {
         } = self.load_cursor(scheduled, is_first_check).await?;
         // The daemon that moved the cursor may have died before it stored the request.
         if let Some(firing) = cursor.fired {
-            self.store.submit(&scheduled.request(firing)).await?;
+            self.store
+                .inbox()
+                .submit(&scheduled.request(firing))
+                .await?;
         }
-        while let Some(owed) = cursor.owed(&timetable, self.started, Utc::now()) {
-            let firing = match owed {
-                Owed::CatchUp(_) if !self.may_catch_up.swap(false, Ordering::Relaxed) => break,
-                Owed::OnTime(due) | Owed::CatchUp(due) => {
+        while let Some(next_due) = cursor.next_due(&timetable, self.started, Utc::now()) {
+            let firing = match next_due {
+                Due::CatchUp(_) if !self.may_catch_up.swap(false, Ordering::Relaxed) => break,
+                Due::OnTime(due) | Due::CatchUp(due) => {
                     self.unless_overlapping(scheduled, &cursor, due).await?
                 }
-                Owed::Missed(_) => None,
+                Due::Missed(_) => None,
             };
-            pass(&mut cursor, owed, firing);
+            pass(&mut cursor, next_due, firing);
             sequence = self
                 .store
+                .schedules()
                 .move_cursor(agent, &name, sequence, &cursor)
                 .await?;
-            match (firing, owed) {
+            match (firing, next_due) {
                 (Some(firing), _) => {
-                    self.store.submit(&scheduled.request(firing)).await?;
+                    self.store
+                        .inbox()
+                        .submit(&scheduled.request(firing))
+                        .await?;
                 }
-                (None, Owed::Missed(due)) => {
+                (None, Due::Missed(due)) => {
                     tracing::error!(schedule = scheduled.id(), %due, "a schedule was missed, and its grace has passed")
                 }
-                (None, Owed::OnTime(due) | Owed::CatchUp(due)) => {
+                (None, Due::OnTime(due) | Due::CatchUp(due)) => {
                     tracing::warn!(schedule = scheduled.id(), %due, "skipped, because the last run has not ended")
                 }
             }
         }
-        Ok(cursor.passed)
+        Ok(cursor.settled_until)
     }
 
     /// A schedule that is new, or whose times were edited, gets a cursor that owes nothing for the past. The times are
@@ -152,7 +159,7 @@ impl Scheduler {
         let agent = &scheduled.agent.name;
         let name = scheduled.schedule.name();
         let timetable = scheduled.schedule.timetable();
-        let outdated = match self.store.cursor(agent, &name).await? {
+        let outdated = match self.store.schedules().cursor(agent, &name).await? {
             Some(stored) if !is_first_check || stored.value.rule == timetable.rule() => {
                 return Ok(stored);
             }
@@ -162,6 +169,7 @@ impl Scheduler {
         let value = Cursor::new(&timetable, self.started);
         let sequence = self
             .store
+            .schedules()
             .move_cursor(agent, &name, outdated, &value)
             .await?;
         Ok(Stored { sequence, value })
@@ -178,6 +186,7 @@ impl Scheduler {
             (Overlap::Skip, Some(last))
                 if !self
                     .store
+                    .journal()
                     .has_finished(&scheduled.thread(last).key())
                     .await? =>
             {
@@ -189,15 +198,15 @@ impl Scheduler {
     }
 }
 
-fn pass(cursor: &mut Cursor, owed: Owed, firing: Option<Firing>) {
-    let (Owed::OnTime(due) | Owed::CatchUp(due) | Owed::Missed(due)) = owed;
-    cursor.passed = due;
-    match (owed, firing) {
-        (Owed::Missed(_), _) => cursor.missed = Some(due),
-        (Owed::OnTime(_) | Owed::CatchUp(_), None) => cursor.skipped = Some(due),
-        (Owed::OnTime(_) | Owed::CatchUp(_), Some(firing)) => {
+fn pass(cursor: &mut Cursor, next_due: Due, firing: Option<Firing>) {
+    let (Due::OnTime(due) | Due::CatchUp(due) | Due::Missed(due)) = next_due;
+    cursor.settled_until = due;
+    match (next_due, firing) {
+        (Due::Missed(_), _) => cursor.missed = Some(due),
+        (Due::OnTime(_) | Due::CatchUp(_), None) => cursor.skipped = Some(due),
+        (Due::OnTime(_) | Due::CatchUp(_), Some(firing)) => {
             if let Some(last) = cursor.fired.replace(firing) {
-                cursor.earlier = Some(last.due);
+                cursor.previous_firing = Some(last.due);
             }
         }
     }

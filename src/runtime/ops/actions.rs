@@ -5,7 +5,7 @@ use chrono::Utc;
 use ratchetd_core::event::{Request, SignalKind, Verdict};
 use ratchetd_core::id::{EventId, RunId, digest};
 use ratchetd_core::run::{Health, Memory};
-use ratchetd_core::trial::Opinion;
+use ratchetd_core::trial::Rating;
 use serde::Serialize;
 
 use super::approvals::{self, Pending};
@@ -64,7 +64,8 @@ impl Operator<'_> {
         );
         if self
             .store
-            .request_in(&request.thread.key(), &request.run_id())
+            .inbox()
+            .get(&request.thread.key(), &request.run_id())
             .await?
             .is_some()
         {
@@ -75,7 +76,7 @@ impl Operator<'_> {
 
     /// False if the request was there already.
     async fn queue(&self, action: &str, target: &RunId, request: &Request) -> anyhow::Result<bool> {
-        let work = async { Ok(self.store.submit(request).await?) };
+        let work = async { Ok(self.store.inbox().submit(request).await?) };
         self.audited_with(action, target.as_str(), work, |is_new| *is_new)
             .await
     }
@@ -86,7 +87,7 @@ impl Operator<'_> {
         let work = async {
             let signal = watched.signal(SignalKind::Cancel, &self.name)?;
             let thread = watched.run.request.thread.key();
-            Ok(self.store.signal(&thread, &signal).await?)
+            Ok(self.store.signals().send(&thread, &signal).await?)
         };
         self.audited_with("cancel", id.as_str(), work, |is_new| *is_new)
             .await?;
@@ -101,7 +102,7 @@ impl Operator<'_> {
     ) -> anyhow::Result<Done> {
         let (id, has_note) = (&pending.id, !note.trim().is_empty());
         let (action, outcome) = match verdict {
-            Verdict::Said if !pending.takes_words() => {
+            Verdict::Said if !pending.accepts_text_answer() => {
                 bail!("{id} is not a question; approve it or reject it")
             }
             Verdict::Said if !has_note => bail!("the answer is empty; write one"),
@@ -133,7 +134,7 @@ impl Operator<'_> {
             run: None,
             ..like.unwrap_or(write).clone()
         };
-        let work = async { Ok(self.store.remember(&new).await?) };
+        let work = async { Ok(self.store.memory().remember(&new).await?) };
         self.audited(action, &write.id, work).await
     }
 
@@ -178,7 +179,7 @@ impl Operator<'_> {
             watched.run.best().is_some(),
             "run {id} has no answer to rate"
         );
-        let opinion = Opinion {
+        let opinion = Rating {
             by: by.clone(),
             is_good,
             note,
@@ -186,6 +187,7 @@ impl Operator<'_> {
         let work = async {
             Ok(self
                 .store
+                .cases()
                 .set_opinion(id.as_str(), &by, Some(&opinion))
                 .await?)
         };
@@ -222,6 +224,7 @@ impl Operator<'_> {
     async fn known<'n>(&self, agent: &'n str) -> anyhow::Result<&'n str> {
         if !self
             .store
+            .inbox()
             .agents_with_queues()
             .await?
             .iter()
@@ -240,7 +243,7 @@ impl Operator<'_> {
         change: impl Fn(Health) -> Health,
     ) -> anyhow::Result<Health> {
         let agent = self.known(agent).await?;
-        let work = async { Ok(self.store.update_health(agent, change).await?) };
+        let work = async { Ok(self.store.agents().update_health(agent, change).await?) };
         let (before, _) = self
             .audited_with(action, agent, work, |(before, after)| before != after)
             .await?;

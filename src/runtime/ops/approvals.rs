@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use chrono::Utc;
 use ratchetd_core::event::{Answer, Signal, SignalKind, Timestamp, Verdict};
 use ratchetd_core::id::{QuestionId, RunId, ThreadId};
-use ratchetd_core::run::Asking;
+use ratchetd_core::run::OpenQuestion;
 use ratchetd_core::text::clip;
 use serde::Serialize;
 
@@ -29,19 +29,19 @@ pub struct Pending {
 
 impl Pending {
     /// Whether it can be answered, and not only approved or rejected.
-    pub fn takes_words(&self) -> bool {
+    pub fn accepts_text_answer(&self) -> bool {
         matches!(self.kind, "question" | "goal")
     }
 }
 
-impl From<Asking> for Pending {
+impl From<OpenQuestion> for Pending {
     fn from(
-        Asking {
+        OpenQuestion {
             question,
             thread,
             requester,
             ..
-        }: Asking,
+        }: OpenQuestion,
     ) -> Self {
         Self {
             run: question.id.run(),
@@ -69,7 +69,8 @@ pub enum Refusal {
 /// Oldest first.
 pub async fn list(store: &Store) -> Result<Vec<Pending>, Error> {
     Ok(store
-        .open_questions()
+        .questions()
+        .list_open()
         .await?
         .into_iter()
         .map(Pending::from)
@@ -80,7 +81,8 @@ pub async fn list(store: &Store) -> Result<Vec<Pending>, Error> {
 pub async fn find(store: &Store, id: &str) -> anyhow::Result<Pending> {
     let open = match QuestionId::parse(id) {
         Some(whole) => store
-            .open_question(&whole)
+            .questions()
+            .get_open(&whole)
             .await?
             .into_iter()
             .map(Pending::from)
@@ -116,8 +118,8 @@ pub async fn decide(
     by: &str,
     is_operator: bool,
 ) -> Result<Result<(), Refusal>, Error> {
-    let (open, at) = (store.open_question(id).await?, Utc::now());
-    let Some(Asking {
+    let (open, at) = (store.questions().get_open(id).await?, Utc::now());
+    let Some(OpenQuestion {
         question,
         thread,
         request,
@@ -145,7 +147,7 @@ pub async fn decide(
         kind: SignalKind::Answer(answer),
         by: by.to_owned(),
     };
-    Ok(if store.signal(&thread.key(), &signal).await? {
+    Ok(if store.signals().send(&thread.key(), &signal).await? {
         Ok(())
     } else {
         Err(Refusal::Closed)

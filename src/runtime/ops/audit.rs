@@ -32,7 +32,7 @@ impl Operator<'_> {
         has_changed: impl FnOnce(&T) -> bool,
     ) -> anyhow::Result<T> {
         let store = self.store;
-        let entry = store.open_audit_entry(&self.name, action, target).await?;
+        let entry = store.audit().begin(&self.name, action, target).await?;
         let result = work.await;
         let outcome = match result.as_ref().map(has_changed) {
             Ok(true) => AuditOutcome::Done,
@@ -45,7 +45,7 @@ impl Operator<'_> {
             clip(&redacted, LONGEST_REASON).into_owned()
         });
         // The caller must hear what came of the action, even if the log cannot be told.
-        if let Err(error) = store.close_audit_entry(entry, outcome, reason).await {
+        if let Err(error) = store.audit().finish(entry, outcome, reason).await {
             tracing::warn!(action, target, "the audit log lacks an outcome: {error}");
         }
         result

@@ -48,7 +48,7 @@ pub fn by_start<T>(
 
 /// By its own ID or its run's, or by as much of either as no other letter shares.
 pub async fn find_dead_letter(store: &Store, id: &str) -> anyhow::Result<DeadLetter> {
-    let mut letters = store.dead_letters().await?;
+    let mut letters = store.dead_letters().list().await?;
     // The whole ID of a run's letter also starts that of its reply's, which is not meant once the first is gone.
     if is_run_letter_id(id.trim()) {
         letters.retain(|letter| letter.id.eq_ignore_ascii_case(id.trim()));

@@ -86,8 +86,8 @@ impl Index {
         mut note: impl FnMut(Ended<'_>),
     ) -> Result<(), Error> {
         // In this order, each outline's request is among the listings.
-        let (outlines, outlines_read) = store.outlines(None, self.outlines_read).await?;
-        let (listings, requests_read) = store.listings(self.requests_read).await?;
+        let (outlines, outlines_read) = store.run_index().list(None, self.outlines_read).await?;
+        let (listings, requests_read) = store.inbox().listings(self.requests_read).await?;
         (self.outlines_read, self.requests_read) = (outlines_read, requests_read);
         for Stored {
             sequence,
@@ -130,7 +130,7 @@ impl Index {
 
     /// Whether over half of it has been swept from the store.
     pub async fn is_mostly_gone(&self, store: &Store) -> Result<bool, Error> {
-        Ok(self.runs.len() as u64 > 2 * store.inbox_size().await?)
+        Ok(self.runs.len() as u64 > 2 * store.inbox().message_count().await?)
     }
 
     /// The requests that `filter` may want, newest first. Only its journal tells how an unended run stands.

@@ -19,7 +19,7 @@ enum Choice {
 impl Operator<'_> {
     pub async fn retry(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
         let run = &letter.run;
-        let message = match &letter.casualty {
+        let message = match &letter.item {
             DeadItem::Run { generation, .. } => {
                 let work = self.resume_run(letter, *generation);
                 self.audited_with("retry", run.as_str(), work, |is_new| *is_new)
@@ -39,7 +39,7 @@ impl Operator<'_> {
     pub async fn drop_letter(&self, letter: &DeadLetter) -> anyhow::Result<Done> {
         let work = async {
             self.choose(letter, Choice::Drop).await?;
-            Ok(self.store.clear_dead_letter(&letter.id).await?)
+            Ok(self.store.dead_letters().clear(&letter.id).await?)
         };
         self.audited_with("drop", &letter.id, work, |is_new| *is_new)
             .await?;
@@ -55,7 +55,11 @@ impl Operator<'_> {
         );
         let signal = watched.signal(SignalKind::Retry, &self.name)?;
         self.choose(letter, Choice::Retry).await?;
-        Ok(self.store.signal(&letter.thread.key(), &signal).await?)
+        Ok(self
+            .store
+            .signals()
+            .send(&letter.thread.key(), &signal)
+            .await?)
     }
 
     /// False if another retry has done it.
@@ -66,14 +70,18 @@ impl Operator<'_> {
             after: None,
             ..reply.clone()
         };
-        self.store.enqueue(&again).await?;
-        Ok(self.store.clear_dead_letter(&letter.id).await?)
+        self.store.outbox().enqueue(&again).await?;
+        Ok(self.store.dead_letters().clear(&letter.id).await?)
     }
 
     /// The same choice may be made again, which finishes an action that a crash cut short.
     async fn choose(&self, letter: &DeadLetter, choice: Choice) -> anyhow::Result<()> {
         let key = digest(&["dead letter", &letter.id]);
-        let first = self.store.first_memo(&key, choice).await?;
+        let first = self
+            .store
+            .saved_values()
+            .get_or_insert(&key, choice)
+            .await?;
         let id = &letter.id;
         ensure!(
             first == choice,

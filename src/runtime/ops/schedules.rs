@@ -113,15 +113,19 @@ impl<'a> Scheduled<'a> {
         let due = match key {
             Some(key) => {
                 let memo = digest(&["fire", &self.id(), key]);
-                store.first_memo(&memo, Utc::now()).await?
+                store
+                    .saved_values()
+                    .get_or_insert(&memo, Utc::now())
+                    .await?
             }
             None => Utc::now(),
         };
         let request = self.request(Firing { due, after: None });
-        let is_new = store.submit(&request).await?;
+        let is_new = store.inbox().submit(&request).await?;
         if is_new {
             store
-                .note_firing_by_hand(&self.agent.name, &self.schedule.name(), due)
+                .schedules()
+                .record_manual_firing(&self.agent.name, &self.schedule.name(), due)
                 .await?;
         }
         Ok((request.run_id(), is_new))
@@ -134,6 +138,7 @@ impl<'a> Scheduled<'a> {
         counts: impl Fn(&str) -> bool,
     ) -> Result<Option<Last>, Error> {
         let Some(cursor) = store
+            .schedules()
             .cursor(&self.agent.name, &self.schedule.name())
             .await?
         else {
@@ -141,8 +146,8 @@ impl<'a> Scheduled<'a> {
         };
         let Cursor {
             fired,
-            earlier,
-            by_hand,
+            previous_firing: earlier,
+            fired_manually: by_hand,
             skipped,
             missed,
             ..
@@ -158,6 +163,7 @@ impl<'a> Scheduled<'a> {
                 Some(result) => (result.to_owned(), None),
                 None => {
                     let run = store
+                        .journal()
                         .load_run(self.request(Firing { due, after: None }), 0)
                         .await?;
                     (run.status().to_string(), Some(run.id))

@@ -82,7 +82,7 @@ impl Report<'_> {
                 let harness = match harnesses.entry(id) {
                     Slot::Occupied(known) => known.into_mut(),
                     Slot::Vacant(unknown) => {
-                        let harness = store.harness(unknown.key()).await?;
+                        let harness = store.harnesses().get(unknown.key()).await?;
                         unknown.insert(harness)
                     }
                 };
@@ -91,7 +91,7 @@ impl Report<'_> {
             Ok(ControlFlow::Continue(()))
         };
         each_run(store, visit).await?;
-        for outlay in store.outlays().await? {
+        for outlay in store.improvement().usage().await? {
             if outlay.day >= self.since && self.agent.is_none_or(|name| name == outlay.agent) {
                 let group =
                     self.group(outlay.day, &outlay.agent, &outlay.model, "trial".to_owned());
@@ -123,7 +123,7 @@ impl Report<'_> {
             );
             if usage != Usage::default() && day >= self.since {
                 let model = run
-                    .payee(&entry.fact, harness)
+                    .charged_model(&entry.fact, harness)
                     .map_or("engine", |model| &model.name);
                 let group = self.group(day, &harness.agent, model, whole.request.requester());
                 let totals = self.rows.entry(group.clone()).or_default();

@@ -52,7 +52,7 @@ impl AgentStatus {
             .collect();
         let intakes: Vec<_> = daemons
             .iter()
-            .filter(|daemon| daemon.role.takes_in())
+            .filter(|daemon| daemon.role.runs_intake())
             .collect();
         let mut agents = Vec::new();
         for name in names {
@@ -62,11 +62,12 @@ impl AgentStatus {
             };
             agents.push(Self {
                 queue: store
-                    .inbox_queue(&Scope::Agent(name.clone()))
+                    .inbox()
+                    .queue(&Scope::Agent(name.clone()))
                     .backlog()
                     .await?,
-                paused: store.health(name).await?.paused,
-                harness: store.current_harness(name).await?,
+                paused: store.agents().health(name).await?.paused,
+                harness: store.harnesses().current(name).await?,
                 shadow,
                 name: name.clone(),
             });
@@ -78,11 +79,12 @@ impl AgentStatus {
 impl Overall {
     /// The caller counts the `approvals`, since that reads every waiting run.
     pub async fn of(config: &Config, store: &Store, approvals: usize) -> Result<Self, Error> {
-        let daemons = store.daemons().await?;
+        let daemons = store.daemons().list().await?;
         // In the order that work moves, or a run that ends between two reads would show in neither.
         let agents = AgentStatus::all(config, store, &daemons).await?;
-        let outbox = store.outbox_queue().backlog().await?;
-        let (letters, (_, incidents)) = tokio::try_join!(store.dead_letters(), store.incidents())?;
+        let outbox = store.outbox().queue().backlog().await?;
+        let (letters, (_, incidents)) =
+            tokio::try_join!(store.dead_letters().list(), store.incidents().get())?;
         let telemetry: BTreeSet<_> = match daemons.as_slice() {
             [] => config.settings.telemetry.describe().into_iter().collect(),
             running => running

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::trace;
 use crate::store::{Error, Store};
 
-const LONGEST_TEXT: usize = 20_000;
+const MAX_TEXT_LEN: usize = 20_000;
 
 #[derive(Serialize)]
 pub struct Step {
@@ -54,7 +54,7 @@ pub enum Kind {
 /// Their text is redacted.
 pub async fn of(store: &Store, run: &Run, redactor: &Redactor) -> Result<Vec<Step>, Error> {
     match &run.harness {
-        Some(id) => fold(run, &store.harness(id).await?, redactor),
+        Some(id) => fold(run, &store.harnesses().get(id).await?, redactor),
         None => Ok(Vec::new()),
     }
 }
@@ -63,11 +63,11 @@ fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
     let (mut run, mut steps) = (Run::new(whole.request.clone()), Vec::new());
     for entry in &whole.entries {
         let usage = entry.fact.usage().unwrap_or_default();
-        let payee = run
-            .payee(&entry.fact, harness)
+        let charged_model = run
+            .charged_model(&entry.fact, harness)
             .filter(|_| usage != Usage::default());
         run.apply(entry.clone())?;
-        let model = payee.map(|model| model.name.clone());
+        let model = charged_model.map(|model| model.name.clone());
         let told = || {
             join(
                 trace::lines(whole, entry, redactor)
@@ -158,7 +158,7 @@ fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
                 }
             },
         };
-        let [title, text] = [(title, 300), (text, LONGEST_TEXT)]
+        let [title, text] = [(title, 300), (text, MAX_TEXT_LEN)]
             .map(|(words, most)| clip(redactor.redact(&words).trim(), most).into_owned());
         steps.push(Step {
             path: entry.path.clone(),
@@ -172,7 +172,7 @@ fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
             model,
             tokens: usage.tokens(),
             cost_usd: usage.cost_usd,
-            call: payee.map(|model| ModelCall {
+            call: charged_model.map(|model| ModelCall {
                 api: model.api,
                 model: model.name.clone(),
                 usage,
@@ -186,6 +186,6 @@ fn within(run: &Run, fact: &Fact) -> Vec<String> {
     let Fact::Within { child, entry } = fact else {
         return Vec::new();
     };
-    let child = &run.children[*child];
+    let child = &run.subagents.runs[*child];
     [vec![child.agent.clone()], within(child, &entry.fact)].concat()
 }

@@ -31,7 +31,7 @@ pub async fn each_run(
     store: &Store,
     mut visit: impl AsyncFnMut(Run) -> Result<ControlFlow<()>, Error>,
 ) -> Result<(), Error> {
-    let mut requests = std::pin::pin!(store.requests_newest_first().await?);
+    let mut requests = std::pin::pin!(store.inbox().newest_first().await?);
     let mut journals = HashMap::new();
     while let Some(Stored {
         sequence,
@@ -44,7 +44,7 @@ pub async fn each_run(
         let records = match journals.entry(request.thread.key()) {
             Slot::Occupied(known) => known.into_mut(),
             Slot::Vacant(unknown) => {
-                let records = store.records(unknown.key(), 0).await?;
+                let records = store.journal().records(unknown.key(), 0).await?;
                 unknown.insert(records)
             }
         };

@@ -6,7 +6,7 @@ use ratchetd_core::id::{HarnessId, MessageKey, QuestionId, RunId, ThreadId};
 use ratchetd_core::message::DeliveryState;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{
-    Attempt, CommandRecord, DeadItem, DeadLetter, Fact, Fate, Pull, Push, Report, Run, Status,
+    Attempt, CommandRecord, DeadItem, DeadLetter, Fact, Pull, PullState, Push, Report, Run, Status,
 };
 use serde::Serialize;
 
@@ -103,7 +103,7 @@ pub struct Detail<'a> {
 pub struct PullSummary<'a> {
     number: u64,
     pub url: &'a str,
-    pub state: Fate,
+    pub state: PullState,
 }
 
 #[derive(Serialize)]
@@ -121,8 +121,11 @@ impl<'a> Detail<'a> {
     ) -> Result<Self, Error> {
         let mut deliveries = Vec::new();
         for message in &watched.messages {
-            let (mut key, mut receipt) = (message.key.clone(), store.receipt(&message.key).await?);
-            while let Some(resent) = store.receipt(&key.again()).await? {
+            let (mut key, mut receipt) = (
+                message.key.clone(),
+                store.outbox().receipt(&message.key).await?,
+            );
+            while let Some(resent) = store.outbox().receipt(&key.again()).await? {
                 (key, receipt) = (key.again(), Some(resent));
             }
             let (status, error) = match receipt.map(|receipt| receipt.value.state) {
@@ -134,13 +137,17 @@ impl<'a> Detail<'a> {
             deliveries.push(DeliverySummary { key, status, error });
         }
         let run = &watched.run;
-        let pull_request = match &run.proposed {
+        let pull_request = match &run.publishing.proposed {
             Some(Pull {
                 repo, number, url, ..
             }) => Some(PullSummary {
                 number: *number,
                 url,
-                state: store.fate(repo, *number).await?.unwrap_or(Fate::Open),
+                state: store
+                    .pull_requests()
+                    .state(repo, *number)
+                    .await?
+                    .unwrap_or(PullState::Open),
             }),
             None => None,
         };
@@ -150,13 +157,13 @@ impl<'a> Detail<'a> {
             commit: run.pin.as_ref().map(|pin| pin.commit.as_str()),
             attempts: &run.attempts,
             commands: &run.commands,
-            pushed: run.pushed.as_ref(),
+            pushed: run.publishing.pushed.as_ref(),
             pull_request,
             diff: run.best().map(|attempt| attempt.diff.as_str()),
             report: Report::of(run),
-            goal: &run.goal,
-            plan: &run.plan,
-            waits_for: run.question.as_ref().map(|question| &question.id),
+            goal: &run.thread_goal.criteria,
+            plan: &run.tool_use.plan,
+            waits_for: run.questions.open.as_ref().map(|question| &question.id),
             answers: run
                 .entries
                 .iter()
@@ -202,9 +209,9 @@ impl<'a> LetterSummary<'a> {
             thread,
             at,
             diagnosis,
-            casualty,
+            item,
         } = letter;
-        let (kind, text) = match casualty {
+        let (kind, text) = match item {
             DeadItem::Run { request, .. } => ("run", &request.text),
             DeadItem::Message(message) => ("reply", &message.markdown),
         };

@@ -1,6 +1,6 @@
 //! A run's journal as lines for a person to read.
 
-use ratchetd_core::controller::Weighing;
+use ratchetd_core::attempts::Weighing;
 use ratchetd_core::conversation::{Attachment, Content};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{CommandRecord, Ending, Entry, Fact, Grade, GradeOutcome, Row, Run, Stop};
@@ -145,7 +145,9 @@ pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -
         }
         Fact::Ended(Ending {
             status,
-            stop: Stop::Short { story, .. },
+            stop: Stop::Short {
+                explanation: story, ..
+            },
             ..
         }) => {
             vec![format!("{status}: {story}")]
@@ -186,7 +188,7 @@ pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -
         Fact::Answered { answer } => {
             vec![format!(
                 "  {}, at {}",
-                excerpt(&answer.story(), WIDTH),
+                excerpt(&answer.describe(), WIDTH),
                 answer.at.format("%F %T UTC")
             )]
         }
@@ -217,7 +219,7 @@ pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -
             )]
         }
         Fact::Within { child, entry } => {
-            let (number, child) = (child + 1, &run.children[*child]);
+            let (number, child) = (child + 1, &run.subagents.runs[*child]);
             lines(child, entry, redactor)
                 .iter()
                 .map(|line| format!("    {} {number} | {line}", child.agent))

@@ -33,7 +33,8 @@ impl Watched {
         let sequence = match RunId::parse(id) {
             Some(whole) => {
                 store
-                    .find_request(&whole)
+                    .inbox()
+                    .find(&whole)
                     .await?
                     .with_context(|| Missing::run(id))?
                     .sequence
@@ -47,7 +48,7 @@ impl Watched {
 
     /// The run of the request at `sequence`, unless it has been swept away.
     pub async fn at(store: &Store, sequence: u64) -> Result<Option<Self>, Error> {
-        let Some(request) = store.request_at(sequence).await? else {
+        let Some(request) = store.inbox().at(sequence).await? else {
             return Ok(None);
         };
         let run = Run::new(request);
@@ -66,6 +67,7 @@ impl Watched {
     async fn refresh(&mut self, store: &Store) -> Result<(), Error> {
         let id = self.run.id.clone();
         for Stored { sequence, value } in store
+            .journal()
             .records(&self.run.request.thread.key(), self.read_up_to)
             .await?
         {

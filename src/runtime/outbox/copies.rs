@@ -26,7 +26,7 @@ impl Outbox {
         message: &Outgoing,
         first_at: Timestamp,
     ) -> Result<(), Error> {
-        if !message.to.is_chat() || !message.purpose.is_post() {
+        if !message.to.is_interactive() || !message.purpose.is_post() {
             return Ok(());
         }
         let new = Overtaken {
@@ -40,7 +40,7 @@ impl Outbox {
             all.insert(0, new.clone());
             all.truncate(MAX_WATCHED);
         };
-        self.store.update_overtaken(add).await
+        self.store.outbox().update_overtaken(add).await
     }
 
     pub(super) async fn remove_copies(self: Arc<Self>) {
@@ -57,7 +57,7 @@ impl Outbox {
         &self,
         checked_at: &mut HashMap<MessageKey, Timestamp>,
     ) -> Result<(), Fault> {
-        let all = self.store.overtaken().await?;
+        let all = self.store.outbox().overtaken().await?;
         checked_at.retain(|key, _| all.iter().any(|other| other.key == *key));
         for overtaken in all {
             let now = Utc::now();
@@ -65,7 +65,7 @@ impl Outbox {
             let is_due = checked_at
                 .get(&overtaken.key)
                 .is_none_or(|at| now - *at > age / 2);
-            if age < WATCH_TIME && is_due && self.store.is_settled(&overtaken.key).await? {
+            if age < WATCH_TIME && is_due && self.store.outbox().is_settled(&overtaken.key).await? {
                 match self.delete_later_copies(&overtaken).await {
                     Err(fault @ Fault::Permanent { .. }) => {
                         tracing::warn!(%fault, "cannot delete a second copy of a reply")
@@ -82,6 +82,7 @@ impl Outbox {
     async fn delete_later_copies(&self, overtaken: &Overtaken) -> Result<(), Fault> {
         let Some(message) = self
             .store
+            .outbox()
             .message(&overtaken.thread, &overtaken.key)
             .await?
         else {
@@ -102,7 +103,10 @@ impl Outbox {
             // Replies and edits must go to the copy that stays.
             self.link(&message, first).await?;
             if index + 1 == parts {
-                self.store.point_receipt_to(&message.key, first).await?;
+                self.store
+                    .outbox()
+                    .point_receipt_to(&message.key, first)
+                    .await?;
             }
             for copy in later {
                 self.delete(&message.to, copy).await?;

@@ -3,11 +3,11 @@
 use std::io::BufRead;
 use std::path::Path;
 
-use ratchetd_core::event::Timestamp;
+use ratchetd_core::event::{Destination, Envelope, Timestamp};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::{MessageKey, QuestionId};
 use ratchetd_core::markdown::without_mentions;
-use ratchetd_core::message::{Destination, Envelope, Outgoing, Purpose, Receipt};
+use ratchetd_core::message::{Outgoing, Purpose, Receipt};
 use serde_json::{Value, json};
 
 use super::Outbox;
@@ -27,7 +27,10 @@ pub async fn post(
     buttons: Option<&QuestionId>,
 ) -> Result<Option<String>, Fault> {
     match to {
-        Destination::Chat { channel, thread_ts } => {
+        Destination::Chat {
+            channel,
+            thread: thread_ts,
+        } => {
             return services
                 .chat()?
                 .post(channel, thread_ts.as_deref(), key, part, buttons)
@@ -48,7 +51,7 @@ pub async fn post(
         }
         Destination::Webhook(name) => services.webhook(name)?.send(key, part).await?,
         Destination::AlertWebhook => services.alert_webhook()?.send(key, part).await?,
-        Destination::Nats(subject) => store.publish_result(subject, key, part).await?,
+        Destination::Nats(subject) => store.outbox().publish_result(subject, key, part).await?,
         Destination::File(path) => append(path, part).map_err(|error| unusable(path, error))?,
     }
     Ok(None)
@@ -97,7 +100,10 @@ impl Outbox {
         since: Timestamp,
     ) -> Result<Vec<String>, Fault> {
         match to {
-            Destination::Chat { channel, thread_ts } => {
+            Destination::Chat {
+                channel,
+                thread: thread_ts,
+            } => {
                 self.services
                     .chat()?
                     .find_posts(channel, thread_ts.as_deref(), key, since)
@@ -151,7 +157,7 @@ impl Outbox {
         let post = match &message.to {
             Destination::Chat {
                 channel,
-                thread_ts: None,
+                thread: None,
             } => {
                 format!("{}/{id}", self.services.chat()?.channel_id(channel).await?)
             }
@@ -168,14 +174,17 @@ impl Outbox {
         };
         if needs_text {
             let text = self.parts(message)?.join("\n\n");
-            self.store.save_post_text(&post, &text).await?;
+            self.store.posts().save_text(&post, &text).await?;
         }
         match &message.purpose {
-            Purpose::Answer(_) | Purpose::Question => {
-                Ok(self.store.link_post(&post, &message.thread).await?)
-            }
+            Purpose::Answer(_) | Purpose::Question => Ok(self
+                .store
+                .posts()
+                .link_thread(&post, &message.thread)
+                .await?),
             Purpose::Decision(question) => Ok(self
                 .store
+                .posts()
                 .link_question(&post, &message.thread, question)
                 .await?),
             Purpose::Note | Purpose::Edit { .. } | Purpose::RemoveBranch(_) => Ok(()),
@@ -194,7 +203,12 @@ impl Outbox {
             post: Some(id),
             parts: posted @ 1..,
             ..
-        }) = self.store.receipt(of).await?.map(|receipt| receipt.value)
+        }) = self
+            .store
+            .outbox()
+            .receipt(of)
+            .await?
+            .map(|receipt| receipt.value)
         else {
             return Ok(());
         };

@@ -1,8 +1,9 @@
 //! Takes secrets out of a message before it leaves. The journal keeps the text as it was written.
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use ratchetd_core::event::Destination;
 use ratchetd_core::markdown;
-use ratchetd_core::message::{Destination, Outgoing, Purpose};
+use ratchetd_core::message::{Outgoing, Purpose};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::Changes;
 
@@ -69,8 +70,8 @@ fn without_secret_patches(
 
 #[cfg(test)]
 mod tests {
+    use ratchetd_core::event::Envelope;
     use ratchetd_core::id::{EventId, MessageKey, RunId, ThreadId};
-    use ratchetd_core::message::Envelope;
 
     use super::*;
 

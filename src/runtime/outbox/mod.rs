@@ -14,10 +14,10 @@ use std::time::{Duration, Instant};
 use chrono::{TimeDelta, Utc};
 pub use destinations::post;
 use moka::future::Cache;
-use ratchetd_core::event::Timestamp;
+use ratchetd_core::event::{Destination, Timestamp};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
-use ratchetd_core::message::{DeliveryState, Destination, NextTry, Outgoing, Purpose, Receipt};
+use ratchetd_core::message::{DeliveryState, NextTry, Outgoing, Purpose, Receipt};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::DeadLetter;
 
@@ -63,7 +63,7 @@ impl Outbox {
         shutdown: &Shutdown,
     ) -> Result<(), Error> {
         let outbox = Self {
-            restored: store.restored().await?,
+            restored: store.backups().last_restore().await?,
             restore_window: settings.retention.keys,
             store,
             services,
@@ -75,7 +75,7 @@ impl Outbox {
         };
         let outbox = Arc::new(outbox);
         shutdown.spawn_until_stop(outbox.clone().remove_copies());
-        outbox.store.outbox_queue().serve(
+        outbox.store.outbox().queue().serve(
             outbox,
             Self::handle,
             Slots::new(MAX_CONCURRENT_SENDS),
@@ -87,7 +87,7 @@ impl Outbox {
     async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
         let message = masking::masked(delivery.read().await?, &self.redactor);
         if let Some(earlier) = &message.after
-            && !self.store.is_settled(earlier).await?
+            && !self.store.outbox().is_settled(earlier).await?
         {
             return Ok(delivery.not_yet());
         }
@@ -121,6 +121,7 @@ impl Outbox {
         let receipt = &sending.receipt;
         let written = self
             .store
+            .outbox()
             .write_receipt(&message.key, sending.sequence, receipt)
             .await;
         if let Err(Error::Conflict) = written {
@@ -137,7 +138,12 @@ impl Outbox {
         let mut may_have_arrived = tried_since.is_some();
         let receipt = Receipt::new(tried_since.unwrap_or(now), now);
         // Nearly always this is the first try, so write before reading.
-        match self.store.write_receipt(&message.key, 0, &receipt).await {
+        match self
+            .store
+            .outbox()
+            .write_receipt(&message.key, 0, &receipt)
+            .await
+        {
             Ok(sequence) => {
                 return Ok(ControlFlow::Continue(Sending {
                     receipt,
@@ -150,6 +156,7 @@ impl Outbox {
         }
         let last = self
             .store
+            .outbox()
             .receipt(&message.key)
             .await?
             .ok_or(Error::Conflict)?;
@@ -171,6 +178,7 @@ impl Outbox {
         };
         let sequence = self
             .store
+            .outbox()
             .write_receipt(&message.key, last.sequence, &receipt)
             .await?;
         Ok(ControlFlow::Continue(Sending {
@@ -189,7 +197,7 @@ impl Outbox {
     ) -> Result<Option<Timestamp>, Error> {
         let original = message.key.original();
         if original != message.key
-            && let Some(given_up) = self.store.receipt(&original).await?
+            && let Some(given_up) = self.store.outbox().receipt(&original).await?
         {
             return Ok(Some(given_up.value.first_at));
         }
@@ -225,7 +233,7 @@ impl Outbox {
             Err(diagnosis) => {
                 tracing::error!(run = %message.run, cause = diagnosis.cause, cure = diagnosis.cure, "a reply cannot be delivered");
                 let letter = DeadLetter::of_message(message, diagnosis, receipt.at);
-                self.store.bury(&letter).await?;
+                self.store.dead_letters().add(&letter).await?;
                 receipt.state = DeliveryState::Dead;
                 Ok(Disposition::Done)
             }

@@ -1,9 +1,10 @@
 //! Tells people of an incident, and of its end.
 
 use chrono::Utc;
+use ratchetd_core::event::Destination;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::{EventId, MessageKey, RunId, ThreadId};
-use ratchetd_core::message::{Destination, Outgoing, Purpose};
+use ratchetd_core::message::{Outgoing, Purpose};
 use ratchetd_core::run::Incident;
 use serde_json::json;
 
@@ -27,7 +28,7 @@ impl Watchdog {
                 .filter(|_| incident.is_over)
                 .chain(self.messages(incident))
             {
-                self.store.enqueue(&message).await?;
+                self.store.outbox().enqueue(&message).await?;
             }
         }
         Ok(())
@@ -105,11 +106,11 @@ impl Watchdog {
             }
         );
         let as_json = json!({ "type": if *is_over { "recovered" } else { "alert" }, "incident": key, "since": since, "text": text });
-        let chat = alerts.slack.as_ref().map(|to| {
+        let chat = alerts.chat.as_ref().map(|to| {
             (
                 Destination::Chat {
                     channel: to.as_str().to_owned(),
-                    thread_ts: None,
+                    thread: None,
                 },
                 as_markdown,
             )

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use chrono::{TimeDelta, Utc};
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::run::{Day, Incidents, Troubles};
+use ratchetd_core::run::{Day, Incidents, Symptoms};
 use ratchetd_core::text::count;
 
 use super::Watchdog;
@@ -47,21 +47,21 @@ pub fn forget_the_long_gone(Incidents { daemons, open, .. }: &mut Incidents) {
 }
 
 /// Each mark is its own incident, so that reaching the second is heard too.
-fn budgets(Agent { name, limits, .. }: &Agent, today: &Day) -> Troubles {
+fn budgets(Agent { name, limits, .. }: &Agent, today: &Day) -> Symptoms {
     let own = (
         format!("budget/{name}"),
         format!("The agent {name}"),
-        today.total.against(limits.for_day()),
+        today.total.share_of(limits.for_day()),
     );
     let requesters = today.requesters.iter().map(|(requester, spent)| {
         let who = format!("With the agent {name}, `{requester}`");
         (
             format!("budget/{name}/{requester}"),
             who,
-            spent.against(limits.for_requester()),
+            spent.share_of(limits.for_requester()),
         )
     });
-    let mut seen = Troubles::new();
+    let mut seen = Symptoms::new();
     for (key, who, used) in [own].into_iter().chain(requesters) {
         let Some((share, limit)) = used else { continue };
         for (mark, then) in [
@@ -118,13 +118,13 @@ impl Watchdog {
         &mut self,
         known: &Incidents,
         daemons: &[Presence],
-    ) -> Result<Troubles, Error> {
+    ) -> Result<Symptoms, Error> {
         let mut seen = of_daemons(known, daemons);
         seen.extend(recent_damage(known));
         self.check_agents(known, daemons, &mut seen).await?;
         self.check_store(&mut seen).await?;
         self.check_schedules(known, &mut seen).await?;
-        if let Some(channel) = &self.config.settings.alerts.slack
+        if let Some(channel) = &self.config.settings.alerts.chat
             && let Ok(chat) = self.services.chat()
             && let Ok(Err(fault @ Fault::Permanent { .. })) =
                 tokio::time::timeout(super::PING_TIMEOUT, chat.channel_id(channel.as_str())).await
@@ -141,20 +141,26 @@ impl Watchdog {
         &mut self,
         known: &Incidents,
         daemons: &[Presence],
-        seen: &mut Troubles,
+        seen: &mut Symptoms,
     ) -> Result<(), Error> {
-        let mut names: BTreeSet<String> =
-            self.store.agents_with_queues().await?.into_iter().collect();
+        let mut names: BTreeSet<String> = self
+            .store
+            .inbox()
+            .agents_with_queues()
+            .await?
+            .into_iter()
+            .collect();
         names.extend(self.config.agents.keys().cloned());
         for name in &names {
             let (agent, queue) = (
                 self.config.agents.get(name),
                 self.store
-                    .inbox_queue(&Scope::Agent(name.clone()))
+                    .inbox()
+                    .queue(&Scope::Agent(name.clone()))
                     .backlog()
                     .await?,
             );
-            let unfinished = queue.waiting + queue.in_hand;
+            let unfinished = queue.waiting + queue.unacknowledged;
             if !is_served(name, daemons) && (agent.is_some() || unfinished > 0) {
                 let text = format!(
                     "No daemon runs the agent {name}, which has {unfinished} in its queue. Start one that does."
@@ -166,7 +172,7 @@ impl Watchdog {
             let still_since = self
                 .standstills
                 .since(name, queue, known.open.contains_key(&key));
-            if let Some(cause) = self.store.health(name).await?.paused {
+            if let Some(cause) = self.store.agents().health(name).await?.paused {
                 let cure = format!("Once that is cured: `ratchetd agents resume {name}`");
                 seen.insert(
                     format!("paused/{name}"),
@@ -183,28 +189,32 @@ impl Watchdog {
                 );
             }
             if agent.limits.has_daily() {
-                seen.extend(budgets(agent, &self.store.spent_today(name).await?));
+                seen.extend(budgets(
+                    agent,
+                    &self.store.agents().spent_today(name).await?,
+                ));
             }
         }
         Ok(())
     }
 
-    async fn check_store(&self, seen: &mut Troubles) -> Result<(), Error> {
-        let outbox = self.store.outbox_queue().backlog().await?;
+    async fn check_store(&self, seen: &mut Symptoms) -> Result<(), Error> {
+        let outbox = self.store.outbox().queue().backlog().await?;
         if let Some(oldest) = self
             .store
+            .outbox()
             .oldest_undelivered()
             .await?
             .filter(|stored_at| self.is_old(*stored_at))
         {
-            let all = outbox.waiting + outbox.in_hand;
+            let all = outbox.waiting + outbox.unacknowledged;
             seen.insert(
                 "outbox".to_owned(),
                 format!("A reply has been waiting since {oldest}, with {all} to deliver."),
             );
         }
         // One forgotten letter must not hide those that follow it.
-        let letters = self.store.dead_letters().await?.len();
+        let letters = self.store.dead_letters().list().await?.len();
         for mark in [1, 10, 100, 1000]
             .into_iter()
             .filter(|mark| letters >= *mark)
@@ -222,7 +232,7 @@ impl Watchdog {
                 ),
             );
         }
-        if let share @ NEARLY_FULL.. = self.store.share_used().await? {
+        if let share @ NEARLY_FULL.. = self.store.health().fraction_used().await? {
             seen.insert(
                 "storage".to_owned(),
                 format!("The store has used {:.0}% of its limit.", share * 100.0),
@@ -231,7 +241,7 @@ impl Watchdog {
         Ok(())
     }
 
-    async fn check_schedules(&self, known: &Incidents, seen: &mut Troubles) -> Result<(), Error> {
+    async fn check_schedules(&self, known: &Incidents, seen: &mut Symptoms) -> Result<(), Error> {
         let is_good = |result: &str| ["passed", "done"].contains(&result);
         let is_settled = |result: &str| {
             is_good(result) || ["missed", "dead", "unmet", "ungraded"].contains(&result)
@@ -240,13 +250,14 @@ impl Watchdog {
             let key = format!("schedule/{}", scheduled.id());
             let cursor = self
                 .store
+                .schedules()
                 .cursor(&scheduled.agent.name, &scheduled.schedule.name())
                 .await?;
             let owed = cursor.and_then(|cursor| {
                 scheduled
                     .schedule
                     .timetable()
-                    .next_after(cursor.value.passed)
+                    .next_after(cursor.value.settled_until)
             });
             let trouble = match scheduled.last(&self.store, is_settled).await? {
                 _ if owed.is_some_and(|due| self.is_old(due)) => {
@@ -268,7 +279,7 @@ impl Watchdog {
 }
 
 /// A repair opens such an incident. What was lost stays lost, so only time closes it.
-fn recent_damage(known: &Incidents) -> Troubles {
+fn recent_damage(known: &Incidents) -> Symptoms {
     let damage = known
         .open
         .values()
@@ -277,8 +288,8 @@ fn recent_damage(known: &Incidents) -> Troubles {
     recent.map(|it| (it.key.clone(), it.text.clone())).collect()
 }
 
-fn of_daemons(known: &Incidents, daemons: &[Presence]) -> Troubles {
-    let mut seen = Troubles::new();
+fn of_daemons(known: &Incidents, daemons: &[Presence]) -> Symptoms {
+    let mut seen = Symptoms::new();
     for id in known
         .daemons
         .iter()

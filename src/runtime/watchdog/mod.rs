@@ -9,7 +9,7 @@ use std::time::Duration;
 use chrono::Utc;
 use ratchetd_core::message::Outgoing;
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::Troubles;
+use ratchetd_core::run::Symptoms;
 use sd_notify::NotifyState;
 use url::Url;
 
@@ -63,10 +63,10 @@ impl Watchdog {
     }
 
     pub async fn watch(mut self) {
-        let (mut seen_before, mut has_failed, mut outage) = (Troubles::new(), false, None);
+        let (mut seen_before, mut has_failed, mut outage) = (Symptoms::new(), false, None);
         loop {
             tokio::time::sleep(self.config.settings.watchdog.interval).await;
-            let problem = self.store.probe().await.err();
+            let problem = self.store.health().probe().await.err();
             let had_failed = std::mem::replace(&mut has_failed, problem.is_some());
             if had_failed || problem.is_none() {
                 self.report_on_store(problem.as_ref(), &mut outage);
@@ -81,11 +81,11 @@ impl Watchdog {
         }
     }
 
-    async fn look(&mut self, seen_before: &Troubles) -> Result<Troubles, Error> {
-        let (sequence, known) = self.store.incidents().await?;
+    async fn look(&mut self, seen_before: &Symptoms) -> Result<Symptoms, Error> {
+        let (sequence, known) = self.store.incidents().get().await?;
         // Whoever stored this news may have died before sending it.
         self.announce(&known.news).await?;
-        let daemons = self.store.roll_call(&known.daemons).await?;
+        let daemons = self.store.daemons().roll_call(&known.daemons).await?;
         let seen = self.troubles(&known, &daemons).await?;
         let mut next = known.after(
             &seen,
@@ -95,7 +95,7 @@ impl Watchdog {
         );
         next.daemons.insert(self.id.clone());
         checks::forget_the_long_gone(&mut next);
-        if next != known && self.store.replace_incidents(sequence, &next).await? {
+        if next != known && self.store.incidents().replace(sequence, &next).await? {
             next.news.iter().for_each(alerts::log);
             self.announce(&next.news).await?;
         }

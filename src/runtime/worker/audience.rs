@@ -1,9 +1,8 @@
 //! Finds out who can read the answer to a request. A place that cannot be looked up is taken to be private.
 
-use ratchetd_core::event::{Repository, Request};
+use ratchetd_core::event::{Destination, Repository, Request};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Harness;
-use ratchetd_core::message::Destination;
 use ratchetd_core::run::{Audience, Readers, Run};
 
 use super::Worker;
@@ -71,8 +70,8 @@ impl Worker {
         harness: &Harness,
     ) -> Result<Option<Box<Audience>>, Fault> {
         // What a sub-agent knows reaches its parent, which may write.
-        let may_write = run.is_subagent || !harness.only_reads();
-        match self.remote(run, &harness.workplace)? {
+        let may_write = run.role.is_subagent || !harness.only_reads();
+        match self.remote(run, &harness.workspace_config)? {
             Some(remote) if may_write => Ok(Some(Box::new(self.audience_of(&remote.repo).await?))),
             _ => Ok(None),
         }

@@ -5,7 +5,7 @@ use ratchetd_core::event::{
     ChatMessage, ForgeEvent, ForgeEventKind, Origin, RedBranch, Request, Tick, Timestamp,
 };
 use ratchetd_core::fault::Fault;
-use ratchetd_core::run::{Fact, Fate, Run, Stop};
+use ratchetd_core::run::{Fact, PullState, Run, Stop};
 use ratchetd_core::text::count;
 
 use super::interruption::Interruption;
@@ -116,7 +116,7 @@ impl Worker {
         }
         if let ForgeEventKind::Push { head, .. } | ForgeEventKind::FailedCheck { head } = kind {
             let current = forge.pull(repo, *number).await?;
-            if current.head != *head || current.fate != Fate::Open {
+            if current.head != *head || current.fate != PullState::Open {
                 return SUPERSEDED;
             }
             if let ForgeEventKind::FailedCheck { .. } = kind {
@@ -136,7 +136,7 @@ impl Worker {
     /// Waits for the schedule's last run if this one must follow it, and then tells the agent about the instant.
     async fn prepare_tick(&self, run: &Run, tick: &Tick) -> Result<Fact, Fault> {
         if let Some(earlier) = &tick.after
-            && !self.store.has_finished(&earlier.key()).await?
+            && !self.store.journal().has_finished(&earlier.key()).await?
         {
             let pause = ((Utc::now() - run.request.received_at) / 4)
                 .clamp(TimeDelta::seconds(1), TimeDelta::minutes(1));
@@ -151,6 +151,7 @@ impl Worker {
         }
         let last_success = self
             .store
+            .schedules()
             .last_success(run.request.agent(), &tick.name)
             .await?;
         Ok(Fact::Framed {
@@ -164,10 +165,11 @@ impl Worker {
         let thread = run.request.thread.key();
         let own = self
             .store
-            .request_in(&thread, &run.id)
+            .inbox()
+            .get(&thread, &run.id)
             .await?
             .ok_or_else(|| Fault::transient("the request cannot be read"))?;
-        let last = self.store.last_record(&thread).await?;
+        let last = self.store.journal().last_record(&thread).await?;
         let cancelled = last
             .map(|last| last.value.head.withdrawn)
             .unwrap_or_default();
@@ -180,7 +182,7 @@ impl Worker {
             && let Some(Stored {
                 sequence,
                 value: next,
-            }) = self.store.next_request(&thread, after).await?
+            }) = self.store.inbox().next(&thread, after).await?
             && can_merge(run, &next)
         {
             after = sequence;

@@ -25,6 +25,7 @@ impl Worker {
         {
             let today = self
                 .store
+                .agents()
                 .spent_today(run.request.agent())
                 .await
                 .map_err(Fault::from)?;
@@ -45,6 +46,7 @@ impl Worker {
         // Without the lock, this daemon's runs would keep making each other's updates of the one record conflict.
         let _guard = self.spend_lock.lock().await;
         self.store
+            .agents()
             .charge(run.request.agent(), &run.request.requester(), &usage)
             .await
     }

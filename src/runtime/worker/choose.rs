@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ratchetd_core::event::{RepoPattern, Verdict, repositories_meant};
+use ratchetd_core::event::{RepoPattern, Verdict, mentioned_repositories};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::run::{Fact, Run, Stop, Subject};
 use ratchetd_core::text::join;
@@ -26,8 +26,8 @@ impl Worker {
                 &answer.note
             }
             Some(answer) => {
-                let story = answer.story();
-                return Err(Interruption::Stop(Stop::Rejected { story }));
+                let story = answer.describe();
+                return Err(Interruption::Stop(Stop::Rejected { explanation: story }));
             }
         };
         let mut all = BTreeSet::new();
@@ -35,7 +35,7 @@ impl Worker {
             let forge = self.services.forge(pattern.forge())?;
             all.extend(forge.repositories(pattern).await?);
         }
-        let named = repositories_meant(words, &all, run.thread_repo.as_ref());
+        let named = mentioned_repositories(words, &all, run.repository.previous.as_ref());
         if let [only] = named[..] {
             return Ok(Fact::Chose(only.clone()));
         }

@@ -11,8 +11,8 @@ use ratchetd_core::text::excerpt;
 use super::Worker;
 use super::interruption::Interruption;
 use crate::agent::engine::{self, Briefing};
-use crate::sandbox::{WHOLE_BYTES, new_record};
-use crate::workspace::{Order, Shell};
+use crate::sandbox::{MAX_FULL_OUTPUT_BYTES, new_record};
+use crate::workspace::{Shell, ShellRequest};
 
 /// An engine exits with this code, which is `EX_TEMPFAIL`, to ask for a later try.
 const TRY_LATER: i32 = 75;
@@ -27,7 +27,7 @@ impl Worker {
         shell: &Shell<'_>,
     ) -> Result<Fact, Interruption> {
         let workspace = self
-            .workspace(run, &harness.workplace, &run.changes, false)
+            .workspace(run, &harness.workspace_config, &run.changes, false)
             .await?;
         let input = Briefing::of(run, harness).written(engine.input);
         let record = new_record(
@@ -45,20 +45,20 @@ impl Worker {
         let ran = shell
             .run(
                 &workspace,
-                Order {
+                ShellRequest {
                     timeout,
                     program: Some((grants, input)),
-                    ..Order::plain(record)
+                    ..ShellRequest::plain(record)
                 },
             )
             .await?;
         let output = ran.answer.as_deref().unwrap_or(&ran.record.stdout_tail);
         let (answer, reported) = engine::read(output);
         if ran.record.exit_code == Some(TRY_LATER)
-            || (!ran.record.succeeded() && engine::is_passing_fault(output))
+            || (!ran.record.succeeded() && engine::is_transient_fault(output))
         {
             let why = if ran.record.exit_code == Some(TRY_LATER) {
-                ran.record.complaint()
+                ran.record.failure_summary()
             } else {
                 excerpt(&answer, 300)
             };
@@ -80,10 +80,10 @@ impl Worker {
         }
         let commands = ran.records();
         let outcome = match ran.changes {
-            _ if !ran.record.succeeded() => Err(ran.record.complaint()),
+            _ if !ran.record.succeeded() => Err(ran.record.failure_summary()),
             _ if ran.answer.is_none() => Err(format!(
                 "over {} KiB of output; log to standard error",
-                WHOLE_BYTES >> 10
+                MAX_FULL_OUTPUT_BYTES >> 10
             )),
             changes => changes.map_err(|why| format!("changes that cannot be kept, because {why}")),
         };

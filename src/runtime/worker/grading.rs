@@ -20,7 +20,7 @@ impl Worker {
         last_problem: Option<&str>,
     ) -> Result<Fact, Interruption> {
         let attempt = run.attempts.last().ok_or_else(inconsistent_journal)?;
-        let config = &harness.workplace;
+        let config = &harness.workspace_config;
         let unchanged = Changes::new();
         let branch_point = branch_point(run);
         let diff = self.diff_to_grade(run, config, attempt).await?;
@@ -39,7 +39,7 @@ impl Worker {
             ),
             None => (Workspace::empty(config, &attempt.changes), None),
         };
-        let mut before = workspace.with(&run.inherited);
+        let mut before = workspace.with(&run.role.inherited_changes);
         if let Some((commit, is_whole)) = branch_point.zip(plan.needs_workspace()) {
             before = self
                 .workspace_at(run, commit, config, &unchanged, is_whole)
@@ -91,7 +91,7 @@ impl Worker {
 
 /// Returns the commit at which our own pull request left its base. A sub-agent is graded only on its own changes.
 fn branch_point(run: &Run) -> Option<&str> {
-    if run.is_subagent {
+    if run.role.is_subagent {
         return None;
     }
     run.pin.as_ref()?.remote.as_ref()?.branch_point.as_deref()

@@ -63,7 +63,10 @@ impl<'c> AgentVersions<'c> {
     }
 
     pub async fn read(config: &'c Config, store: &Store) -> Result<Self, Error> {
-        Ok(Self::new(config, &store.promotions().await?.value))
+        Ok(Self::new(
+            config,
+            &store.proposals().promotions().await?.value,
+        ))
     }
 
     pub fn agent(&self, name: &str) -> anyhow::Result<&Agent> {
@@ -103,19 +106,19 @@ impl Harnesses {
 
     /// With every promotion that is stored by now. Each is in the store before any run can name it.
     pub async fn current(&self, store: &Store) -> Result<Arc<Built>, Error> {
-        let newest = store.promotions_sequence().await?;
+        let newest = store.proposals().promotions_sequence().await?;
         let mut current = self.current.lock().await;
         if let Some((_, built)) = current.as_ref().filter(|(sequence, _)| *sequence >= newest) {
             return Ok(built.clone());
         }
-        let (promotions, mut built) = (store.promotions().await?, Built::new());
+        let (promotions, mut built) = (store.proposals().promotions().await?, Built::new());
         let edition = AgentVersions::new(&self.config, &promotions.value);
         for name in &self.agents {
             let harness = edition.agent(name).and_then(|agent| edition.harness(agent));
             let harness = harness.map_err(|error| Error::Damaged(format!("{error:#}")))?;
             built.insert(
                 name.clone(),
-                (store.save_harness(&harness).await?, Arc::new(harness)),
+                (store.harnesses().save(&harness).await?, Arc::new(harness)),
             );
         }
         Ok(current
@@ -147,7 +150,7 @@ impl Harnesses {
             .and_then(|(_, built)| built.get(run.request.agent()).cloned());
         match known {
             Some((current, harness)) if current == *id => Ok(harness),
-            _ => store.harness(id).await.map(Arc::new),
+            _ => store.harnesses().get(id).await.map(Arc::new),
         }
     }
 
@@ -157,15 +160,17 @@ impl Harnesses {
             agents, read_at, ..
         } = &*self.config;
         store
+            .proposals()
             .update_promotions(|all| {
                 agents
                     .values()
-                    .for_each(|it| all.note_landings(&it.name, &it.texts, *read_at))
+                    .for_each(|it| all.mark_landed(&it.name, &it.texts, *read_at))
             })
             .await?;
         for (agent, (harness, _)) in self.current(store).await?.iter() {
             let (harness, cause) = (harness.clone(), Version::FOLDER.to_owned());
             store
+                .harnesses()
                 .log_version(
                     agent,
                     &Version {
@@ -184,7 +189,7 @@ impl Harnesses {
 
 /// With the criteria that people have set for the run's thread. They can only add.
 pub fn with_goal(harness: &Arc<Harness>, run: &Run) -> Arc<Harness> {
-    if run.goal.is_empty() {
+    if run.thread_goal.criteria.is_empty() {
         return harness.clone();
     }
     let mut harness = Harness::clone(harness);
@@ -198,7 +203,9 @@ pub fn with_goal(harness: &Arc<Harness>, run: &Run) -> Arc<Harness> {
             Check::Judge(text.clone()),
         )
     };
-    rubric.criteria.extend((1..).zip(&run.goal).map(criterion));
+    rubric
+        .criteria
+        .extend((1..).zip(&run.thread_goal.criteria).map(criterion));
     Arc::new(harness)
 }
 
@@ -297,7 +304,7 @@ fn build(
             .chain(added)
             .collect(),
         sources: agent.sources.clone(),
-        workplace: agent.workplace.clone(),
+        workspace_config: agent.workspace_config.clone(),
         rubric: rubric(agent, &config.settings)?,
         policy: agent.policy,
         max_attempts: agent.max_attempts,
@@ -310,11 +317,7 @@ fn build(
         approvals: agent.approvals.clone(),
         follow_up: agent.follow_up,
         progress_after: agent.progress_after,
-        github_command: agent
-            .on
-            .github
-            .first()
-            .map(|trigger| trigger.command.trim().to_owned()),
+        forge_command: agent.on.forge_command().map(str::to_owned),
         texts: agent.texts.clone(),
     };
     if let Some((parent, shares_files)) = parent {
@@ -350,8 +353,8 @@ fn inherit(child: &mut Harness, parent: &Harness, shares_files: bool) {
         .filter(|hook| !matches!(hook.on, Point::BeforeRun | Point::AfterRun));
     child.extensions.hooks.splice(..0, around_calls.cloned());
     child.limits = child.limits.under(parent.limits);
-    child.github_command.clone_from(&parent.github_command);
+    child.forge_command.clone_from(&parent.forge_command);
     if shares_files {
-        child.workplace = parent.workplace.clone();
+        child.workspace_config = parent.workspace_config.clone();
     }
 }

@@ -172,17 +172,17 @@ impl Worker {
             command: hook.command.clone(),
             note: "hook",
             grants: hook.grants(),
-            limits: harness.workplace.commands.clone(),
+            limits: harness.workspace_config.commands.clone(),
             timeout: hook.timeout,
         };
         let ran = self
             .shells
-            .run_apart(&program, input.to_string())
+            .run_standalone(&program, input.to_string())
             .await
             .map_err(|fault| format!("could not be run: {fault}"))?;
         let output: HookOutput = match ran.answer.as_deref().map(str::trim) {
             _ if !ran.record.succeeded() => {
-                return Err(format!("failed, with {}", ran.record.complaint()));
+                return Err(format!("failed, with {}", ran.record.failure_summary()));
             }
             None => return Err("printed too much".to_owned()),
             Some("") => HookOutput::default(),

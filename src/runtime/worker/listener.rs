@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use futures_util::{Stream, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt};
 use ratchetd_core::run::{Run, Stop};
 use tokio_util::sync::CancellationToken;
 
@@ -11,15 +11,24 @@ use super::{Thread, signals};
 use crate::store::Error;
 
 pub(super) struct Listener<N> {
+    /// Each item says that the thread has a new signal or request.
     pub nudges: N,
     /// The thread may have requests that the run has not looked at.
     pub has_unread_requests: bool,
     pub progress: ProgressMessage,
+    /// This is cancelled when a shutdown can wait no longer.
     pub abandon: CancellationToken,
 }
 
 impl<N: Stream<Item = ()> + Unpin> Listener<N> {
-    /// Waits for `work`. `None` if a shutdown came first, or a cancel, which sets `stop`.
+    /// Takes a nudge that has already arrived, and returns whether there was one.
+    pub fn take_nudge(&mut self) -> bool {
+        let was_nudged = matches!(self.nudges.next().now_or_never(), Some(Some(())));
+        self.has_unread_requests |= was_nudged;
+        was_nudged
+    }
+
+    /// Waits for `work`. Returns `None` if a shutdown or a cancel came first. A cancel also sets `stop`.
     pub async fn during<T>(
         &mut self,
         work: impl Future<Output = T>,
@@ -33,7 +42,7 @@ impl<N: Stream<Item = ()> + Unpin> Listener<N> {
                 biased;
                 Some(()) = self.nudges.next() => {
                     self.has_unread_requests = true;
-                    *stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
+                    *stop = signals::apply(thread, Some(run)).await?;
                     if stop.is_some() {
                         return Ok(None);
                     }

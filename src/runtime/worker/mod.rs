@@ -38,7 +38,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-pub use effects::finish_effects;
 use futures_util::future::join;
 use harnesses::Harnesses;
 pub use harnesses::{AgentVersions, model};
@@ -50,6 +49,7 @@ use repair::Repair;
 pub use repair::{AffectedRuns, repair_threads};
 pub use signals::apply_as_sole_worker;
 use thread::Thread;
+pub use thread::finish_effects;
 pub use trial::RETRIES_IN_TRIALS;
 
 use super::activity::Activity;
@@ -146,17 +146,20 @@ impl Worker {
                 None
             };
             let share = slots.share(seats.unwrap_or(max_per_agent).min(max_per_agent));
-            self.store
-                .inbox_queue(&scope)
-                .serve(self.clone(), Self::handle, share, &self.shutdown);
+            self.store.inbox().queue(&scope).serve(
+                self.clone(),
+                Self::handle,
+                share,
+                &self.shutdown,
+            );
         }
-        self.store.signal_queue(others).serve(
+        self.store.signals().queue(others).serve(
             self.clone(),
             signals::handle,
             signal_slots.clone(),
             &self.shutdown,
         );
-        self.store.timer_queue(others).serve(
+        self.store.timers().queue(others).serve(
             self.store.clone(),
             fire_timer,
             signal_slots,
@@ -177,7 +180,15 @@ impl Worker {
         }
         // A pause holds back new requests. What is under way goes on, and so does a retry, which may lift it.
         let is_new_work = thread.head.has_only_new_work();
-        if is_new_work && self.store.health(&thread.key.agent).await?.paused.is_some() {
+        if is_new_work
+            && self
+                .store
+                .agents()
+                .health(&thread.key.agent)
+                .await?
+                .paused
+                .is_some()
+        {
             return Ok(delivery.not_yet());
         }
         let seats = self.seats(&delivery.thread.agent);
@@ -201,6 +212,7 @@ impl Worker {
                 tracing::info!(thread = %delivery.thread, "another worker has the thread");
                 let holder = self
                     .store
+                    .journal()
                     .last_record(&delivery.thread)
                     .await?
                     .and_then(|last| last.value.head.holder);
@@ -213,7 +225,7 @@ impl Worker {
             outcome => outcome?,
         };
         if seats.is_some() && outcome == Disposition::Done {
-            self.store.leave_seat(&delivery).await?;
+            self.store.permits().release(&delivery).await?;
         }
         Ok(outcome)
     }
@@ -234,13 +246,14 @@ impl Worker {
     /// The wait is bounded, because the run that has the seat may be a dead worker's, and behind this one in the queue.
     async fn wait_for_seat(&self, delivery: &Delivery, seats: usize) -> Result<bool, Error> {
         for _ in 0..MAX_SEAT_TRIES {
-            if self.store.take_seat(delivery, seats).await? {
+            if self.store.permits().try_acquire(delivery, seats).await? {
                 return Ok(true);
             }
             tokio::time::sleep(SEAT_POLL_INTERVAL).await;
         }
         self.store
-            .free_abandoned_seats(&delivery.thread.agent)
+            .permits()
+            .release_abandoned(&delivery.thread.agent)
             .await
             .map(|()| false)
     }
@@ -270,7 +283,9 @@ impl Worker {
             }
             harness => harness?,
         };
-        let agent = self.shells.open(&harness.workplace, harness.check_names());
+        let agent = self
+            .shells
+            .open(&harness.workspace_config, harness.check_names());
         let resources = RunResources {
             mcp: Sessions::new(&self.shells, &self.redactor),
             checks: agent.for_checks(),
@@ -288,6 +303,7 @@ async fn fire_timer(store: Store, delivery: Arc<Delivery>) -> Result<Disposition
     match (due - Utc::now()).to_std() {
         Ok(left) => Ok(Disposition::Later(left)),
         Err(_) => store
+            .inbox()
             .wake(&delivery.thread, &format!("timer-{record}"))
             .await
             .map(|()| Disposition::Done),

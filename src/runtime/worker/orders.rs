@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use ratchetd_core::command::{StoredCommand, ThreadCommand};
-use ratchetd_core::event::{Request, Signal, SignalKind, Verdict};
+use ratchetd_core::command::ThreadCommand;
+use ratchetd_core::event::{Request, Signal, SignalKind, StoredCommand, Verdict};
 use ratchetd_core::fault::Backoff;
 use ratchetd_core::id::{MessageKey, QuestionId};
-use ratchetd_core::message::{Destination, Outgoing, Purpose};
+use ratchetd_core::message::{Outgoing, Purpose};
 use ratchetd_core::run::{Run, Stop};
 
-use super::perform::Interruption;
+use super::interruption::Interruption;
 use super::{Thread, Worker, wording};
 use crate::runtime::ops::approvals;
 use crate::store::{Delivery, Disposition, Error};
@@ -23,13 +23,13 @@ const BACKOFF: Backoff = Backoff {
 impl Worker {
     pub(super) async fn obey(&self, delivery: &Delivery) -> Result<Disposition, Error> {
         let StoredCommand {
-            order,
+            command: order,
             message,
             newest,
         } = delivery.read().await?;
         // A queue that had to be made afresh offers every old order again.
         let id = message.run_id();
-        if self.store.is_obeyed(&id).await? {
+        if self.store.signals().is_command_done(&id).await? {
             return Ok(Disposition::Done);
         }
         // A decision is vetted by the list of approvers alone.
@@ -76,12 +76,13 @@ impl Worker {
             }
         };
         if let Some((markdown, to)) = reply
-            .zip(Destination::of(&message.origin))
+            .zip(message.origin.destination())
             .filter(|_| !message.is_dry)
         {
             let (run, thread) = (message.run_id(), message.thread);
             let key = MessageKey::new(&run, 0).and("note");
             self.store
+                .outbox()
                 .enqueue(&Outgoing {
                     key,
                     run,
@@ -93,7 +94,7 @@ impl Worker {
                 })
                 .await?;
         }
-        self.store.mark_obeyed(&id).await?;
+        self.store.signals().mark_command_done(&id).await?;
         Ok(Disposition::Done)
     }
 
@@ -132,7 +133,7 @@ impl Worker {
                 kind,
                 by: order.requester(),
             };
-            self.store.signal(&thread.key, &signal).await?;
+            self.store.signals().send(&thread.key, &signal).await?;
         }
         Ok(targets
             .is_empty()
@@ -141,10 +142,10 @@ impl Worker {
 
     /// Keeps a request that was pointed to another run from being answered here after all. False if there is none.
     async fn give_up_repeat(&self, thread: &Thread<'_>, order: &Request) -> Result<bool, Error> {
-        let Some(first) = self.store.next_request(&thread.key, 0).await? else {
+        let Some(first) = self.store.inbox().next(&thread.key, 0).await? else {
             return Ok(false);
         };
-        let run = self.store.load_run(first.value, 0).await?;
+        let run = self.store.journal().load_run(first.value, 0).await?;
         let stop = run.ending.as_ref().map(|ending| &ending.stop);
         if !matches!(stop, Some(Stop::Repeat { is_own: false, .. })) {
             return Ok(false);
@@ -156,7 +157,7 @@ impl Worker {
             kind: SignalKind::Cancel,
             by: order.requester(),
         };
-        self.store.forestall_retry(&thread.key, &cancel).await
+        self.store.signals().block_retry(&thread.key, &cancel).await
     }
 
     async fn status(&self, thread: &Thread<'_>) -> Result<String, Error> {

@@ -27,7 +27,7 @@ impl Worker {
         let mut notes = Vec::new();
         let mut is_tainted = false;
         if harness.has_tool(ToolName::UpdateState)
-            && let Some(state) = self.store.notes(&run.request).await?
+            && let Some(state) = self.store.memory().notes(&run.request).await?
         {
             notes.push(format!(
                 "Your STATE.md, from the last run. Read it first:\n{}",
@@ -84,7 +84,11 @@ impl Worker {
                 continue;
             };
             let scopes = view.readable_scopes(&scope);
-            let writes = self.store.memories_in(&harness.agent, &scopes).await?;
+            let writes = self
+                .store
+                .memory()
+                .writes_in(&harness.agent, &scopes)
+                .await?;
             let entries = view.shown(&writes, &scope, Utc::now());
             if entries.is_empty() {
                 continue;
@@ -113,7 +117,7 @@ impl Worker {
         resources: &RunResources<'_>,
     ) -> Result<Option<String>, Fault> {
         let names = harness.check_names();
-        let config = &harness.workplace;
+        let config = &harness.workspace_config;
         if names.is_empty() {
             return Ok(None);
         }
@@ -155,7 +159,7 @@ impl Worker {
     /// Reads `AGENTS.md` from the base branch. It is never read from a pull request's head,
     /// whose author could otherwise instruct the agent.
     async fn conventions(&self, run: &Run, harness: &Harness) -> Result<Option<String>, Error> {
-        let config = &harness.workplace;
+        let config = &harness.workspace_config;
         let unchanged = Changes::new();
         let Some(commit) = self.base_commit(run, config).await? else {
             return Ok(None);

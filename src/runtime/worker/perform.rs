@@ -11,7 +11,7 @@ use ratchetd_core::harness::{Harness, Reach};
 use ratchetd_core::run::{Action, Fact, Halt, Run, Stop};
 
 use super::Worker;
-pub(super) use super::interruption::Interruption;
+use super::interruption::Interruption;
 use super::interruption::inconsistent_journal;
 use crate::grade::{self};
 use crate::tools::mcp::Sessions;
@@ -37,39 +37,43 @@ impl Worker {
         harness: &Harness,
         resources: &RunResources<'_>,
     ) -> Result<Fact, Interruption> {
-        if let Action::Screen | Action::Draft | Action::Ask { .. } | Action::Delegate { .. } =
-            action
+        if let Action::CheckIntent
+        | Action::DraftGoal
+        | Action::CallModel { .. }
+        | Action::RunEngine { .. } = action
         {
             self.afford(run, harness).await?;
         }
-        let config = &harness.workplace;
+        let config = &harness.workspace_config;
         Ok(match action {
             Action::Authorize => self.authorize(run).await?,
-            Action::Screen => self.check_intent(run, harness).await?,
-            Action::Attach(files) => self.fetch_attachments(files, harness).await?,
-            Action::Choose => Box::pin(self.choose(run, &config.choices)).await?,
-            Action::Pin => Fact::Pinned(self.pin(run, config).await?.into()),
-            Action::Ask { within } => self.call_model(*within, run, harness).await?,
-            Action::Draft => self.draft_goal(run, harness).await?,
-            Action::Orient => Box::pin(self.orient(run, harness, resources)).await?,
-            Action::Hook(point) => Box::pin(self.hook(*point, run, harness)).await,
-            Action::Settle(failure) => grade::by_hooks(failure.as_deref(), harness.rubric.as_ref()),
-            Action::Delegate { engine, within } => {
+            Action::CheckIntent => self.check_intent(run, harness).await?,
+            Action::FetchAttachments(files) => self.fetch_attachments(files, harness).await?,
+            Action::ChooseRepository => Box::pin(self.choose(run, &config.repo_choices)).await?,
+            Action::PinCommit => Fact::Pinned(self.pin(run, config).await?.into()),
+            Action::CallModel { within } => self.call_model(*within, run, harness).await?,
+            Action::DraftGoal => self.draft_goal(run, harness).await?,
+            Action::GatherContext => Box::pin(self.orient(run, harness, resources)).await?,
+            Action::RunHooks(point) => Box::pin(self.hook(*point, run, harness)).await,
+            Action::GradeByHooks(failure) => {
+                grade::by_hooks(failure.as_deref(), harness.rubric.as_ref())
+            }
+            Action::RunEngine { engine, within } => {
                 Box::pin(self.delegate(engine, *within, run, harness, &resources.agent)).await?
             }
-            Action::Weigh => self.ask_controller(run, harness).await?,
-            Action::Call(call) | Action::Read(call) | Action::Run(call) => {
+            Action::AskController => self.ask_controller(run, harness).await?,
+            Action::CallTool(call) | Action::ReadSource(call) | Action::RunCommand(call) => {
                 self.call_tool(call, run, harness, resources).await?
             }
-            Action::Collect(call) => {
+            Action::CollectSubagent(call) => {
                 let (_, child) = run
                     .open_children()
                     .next()
                     .ok_or_else(inconsistent_journal)?;
                 tools::collect(call, run, child)
             }
-            Action::Deny(call, why) => tools::error(call, why),
-            Action::Tell(notice) => agent::tell(notice, run, harness),
+            Action::DenyCall(call, why) => tools::error(call, why),
+            Action::TellModel(notice) => agent::tell(notice, run, harness),
             Action::Snapshot => self.snapshot(run, harness).await?,
             Action::Grade {
                 rubric,
@@ -90,7 +94,7 @@ impl Worker {
     }
 
     async fn check_intent(&self, run: &Run, harness: &Harness) -> Result<Fact, Interruption> {
-        let model = run.screener(harness).ok_or_else(inconsistent_journal)?;
+        let model = run.intent_model(harness).ok_or_else(inconsistent_journal)?;
         let reply = self.models.ask(model, agent::intent::prompt(run)).await?;
         Ok(agent::intent::decision(&reply))
     }
@@ -122,13 +126,13 @@ impl Worker {
     }
 
     async fn draft_goal(&self, run: &Run, harness: &Harness) -> Result<Fact, Interruption> {
-        let model = run.screener(harness).ok_or_else(inconsistent_journal)?;
+        let model = run.intent_model(harness).ok_or_else(inconsistent_journal)?;
         let prompt = agent::goal::prompt(run, &harness.system);
         Ok(agent::goal::draft(&self.models.ask(model, prompt).await?))
     }
 
     async fn ask_controller(&self, run: &Run, harness: &Harness) -> Result<Fact, Fault> {
-        let experience = self.store.experience(&harness.agent).await?;
+        let experience = self.store.agents().experience(&harness.agent).await?;
         Ok(run.weigh(harness, &experience.history))
     }
 
@@ -140,9 +144,11 @@ impl Worker {
             });
         }
         let after = self
-            .workspace(run, &harness.workplace, &run.changes, false)
+            .workspace(run, &harness.workspace_config, &run.changes, false)
             .await?;
-        let diff = after.diff_since(&after.with(&run.inherited)).await?;
+        let diff = after
+            .diff_since(&after.with(&run.role.inherited_changes))
+            .await?;
         Ok(Fact::Attempted { diff })
     }
 
@@ -154,7 +160,7 @@ impl Worker {
         resources: &RunResources<'_>,
     ) -> Result<Fact, Fault> {
         // A trial replays what the tool returned in the live run.
-        if let Some(fixture) = run.request.origin.setting()
+        if let Some(fixture) = run.request.origin.fixture()
             && harness.is_recorded(&call.name)
         {
             return Ok(match fixture.answer_to(call) {
@@ -167,7 +173,7 @@ impl Worker {
         if let Some(tool) = harness.extensions.mcp_tool(&call.name) {
             return Box::pin(resources.mcp.call(&tool, call, harness)).await;
         }
-        let config = &harness.workplace;
+        let config = &harness.workspace_config;
         let mut context = tools::Context {
             run,
             harness,

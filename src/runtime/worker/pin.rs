@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ratchetd_core::event::{Origin, Repository};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Repo, WorkspaceConfig};
-use ratchetd_core::run::{self, Changes, Fate, Pin, Pull, Run};
+use ratchetd_core::run::{self, Changes, Pin, Pull, PullState, Run};
 
 use super::Worker;
 use crate::workspace::{Base, Commits, Remote, Source, View, Workspace};
@@ -32,9 +32,9 @@ impl Worker {
         config: &'a WorkspaceConfig,
     ) -> Result<Option<Source<'a>>, Fault> {
         let repo = match (&config.repo, run.request.origin.repository()) {
-            (None | Some(Repo::Forge(_)), Some(repo)) if run.shares_files => repo.clone(),
+            (None | Some(Repo::Forge(_)), Some(repo)) if run.role.shares_files => repo.clone(),
             (Some(repo), _) => return self.source_of(repo).map(Some),
-            (None, _) => match &run.chosen_repo {
+            (None, _) => match &run.repository.chosen {
                 Some(name) => Repository::named(name),
                 None => return Ok(None),
             },
@@ -64,10 +64,10 @@ impl Worker {
         let source = self.source(run, config)?.ok_or_else(|| {
             Fault::permanent("the run has no repository", "Set the agent's repo.")
         })?;
-        let fixture = run.request.origin.setting();
+        let fixture = run.request.origin.fixture();
         let commit_of_case = fixture.and_then(|fixture| fixture.commit.as_ref());
         let commit = match (commit_of_case, &source) {
-            (Some(commit), _) if run.shares_files => Some(commit),
+            (Some(commit), _) if run.role.shares_files => Some(commit),
             (_, Source::Forge(remote)) => {
                 let pin = self.pin_on_forge(run, config, remote).await?;
                 return Ok(Pin { read, ..pin });
@@ -173,17 +173,19 @@ impl Worker {
             _ => None,
         };
         let of_thread = run
+            .publishing
             .thread_pull
             .as_ref()
             .filter(|pull| pull.repo.is(&remote.repo.name))
             .map(|pull| pull.number);
         for number in asked_on.into_iter().chain(of_thread) {
             let current = remote.client.pull(&remote.repo, number).await?;
-            if current.fate == Fate::Open {
+            if current.fate == PullState::Open {
                 return Ok(Some(current.pull));
             }
             self.store
-                .update_fate(&remote.repo.name, number, current.fate)
+                .pull_requests()
+                .set_state(&remote.repo.name, number, current.fate)
                 .await?;
         }
         Ok(None)
@@ -250,7 +252,7 @@ impl Worker {
         let was_fork = run
             .request
             .origin
-            .setting()
+            .fixture()
             .is_some_and(|fixture| fixture.is_fork);
         let commits = Commits {
             own: commit,

@@ -47,8 +47,8 @@ impl Worker {
         if !request.is_restricted() {
             return Ok(id);
         }
-        let full = self.store.harness(&id).await?;
-        self.store.save_harness(&restricted(full)).await
+        let full = self.store.harnesses().get(&id).await?;
+        self.store.harnesses().save(&restricted(full)).await
     }
 
     /// Authorizes the author of `message`. Intake cannot know who is in a user group, so a reply to a post from someone
@@ -77,10 +77,13 @@ impl Worker {
     ) -> Result<(), Error> {
         let store = &self.store;
         let post = message.parent();
-        if store.thread_of_post(&post).await?.as_ref() != Some(&request.thread) {
+        if store.posts().thread(&post).await?.as_ref() != Some(&request.thread) {
             return Ok(());
         }
-        let harness = store.harness(&self.harness_for(request).await?).await?;
+        let harness = store
+            .harnesses()
+            .get(&self.harness_for(request).await?)
+            .await?;
         if harness.model.is_none() {
             return Ok(());
         }
@@ -88,8 +91,8 @@ impl Worker {
             event: message.restricted_event(),
             ..request.clone()
         };
-        let again = again.restricted_to_post(store.post_text(&post).await?);
-        store.submit(&again).await.map(drop)
+        let again = again.restricted_to_post(store.posts().text(&post).await?);
+        store.inbox().submit(&again).await.map(drop)
     }
 }
 
@@ -110,14 +113,14 @@ fn restricted(full: Harness) -> Harness {
         tools: Vec::new(),
         reaches: BTreeMap::new(),
         sources: Default::default(),
-        workplace: Default::default(),
+        workspace_config: Default::default(),
         rubric: None,
         extensions: Default::default(),
         descriptions: BTreeMap::new(),
         skills: BTreeMap::new(),
         subagents: BTreeMap::new(),
         memory: Vec::new(),
-        github_command: None,
+        forge_command: None,
         texts: BTreeMap::new(),
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use ratchetd_core::event::Destination;
 use ratchetd_core::harness::Harness;
 use ratchetd_core::id::{MessageKey, digest};
-use ratchetd_core::message::{Destination, Purpose};
+use ratchetd_core::message::Purpose;
 use ratchetd_core::run::Run;
 use tokio::time::Instant;
 
@@ -64,7 +65,7 @@ impl Thread<'_> {
         let Some(id) = &run.harness else {
             return Ok(false);
         };
-        match self.store.harness(id).await {
+        match self.store.harnesses().get(id).await {
             Err(Error::Damaged(_)) => Ok(true),
             harness => Ok(harness?.approvals.publish),
         }

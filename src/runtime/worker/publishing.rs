@@ -32,7 +32,10 @@ impl Worker {
             .await?
             .propose(push)
             .await?;
-        self.store.follow_fate(&pull.repo, pull.number).await?;
+        self.store
+            .pull_requests()
+            .track(&pull.repo, pull.number)
+            .await?;
         Ok(Fact::Proposed(pull))
     }
 
@@ -54,10 +57,10 @@ impl Worker {
                 .and_then(|pin| pin.remote.as_ref())
                 .ok_or_else(inconsistent_journal)?,
             remote: self
-                .remote(run, &harness.workplace)?
+                .remote(run, &harness.workspace_config)?
                 .ok_or_else(inconsistent_journal)?,
             base: self
-                .workspace(run, &harness.workplace, unchanged, true)
+                .workspace(run, &harness.workspace_config, unchanged, true)
                 .await?,
             redactor: &self.redactor,
         })

@@ -5,13 +5,13 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use ratchetd_core::event::{Answer, Request, Signal, SignalKind, Timestamp, Verdict};
+use ratchetd_core::event::{Answer, Destination, Request, Signal, SignalKind, Timestamp, Verdict};
 use ratchetd_core::harness::{Approvals, Harness, OnTimeout};
 use ratchetd_core::id::QuestionId;
-use ratchetd_core::message::{Destination, Purpose};
-use ratchetd_core::run::{Asking, Awaited, Fact, Question, Run, Stop, Subject};
+use ratchetd_core::message::Purpose;
+use ratchetd_core::run::{AwaitedAnswer, Fact, OpenQuestion, Question, Run, Stop, Subject};
 
-use super::perform::Interruption;
+use super::interruption::Interruption;
 use super::{Thread, Worker, signals, wording};
 use crate::store::{Error, Stored};
 
@@ -39,13 +39,16 @@ impl Thread<'_> {
             now,
         ) = (&harness.approvals, Utc::now());
         let (id, requester) = (
-            QuestionId::new(&run.id, run.questions_asked + 1),
+            QuestionId::new(&run.id, run.questions.asked + 1),
             run.request.requester(),
         );
-        let (home, is_gate) = (Destination::of(&run.request.origin), !subject.takes_words());
+        let (home, is_gate) = (
+            run.request.origin.destination(),
+            !subject.accepts_text_answer(),
+        );
         let elsewhere = to.as_ref().filter(|_| is_gate).map(|to| Destination::Chat {
             channel: to.as_str().to_owned(),
-            thread_ts: None,
+            thread: None,
         });
         let listed = approvers
             .iter()
@@ -53,9 +56,9 @@ impl Thread<'_> {
             .filter(|name| !(*not_requester && *name == requester));
         let question = Question {
             text: wording::question(run.descendant(&lineage), &subject, harness),
-            to: elsewhere
-                .or(home
-                    .filter(|to| to.is_chat() || (!is_gate && matches!(to, Destination::Mail(_))))),
+            to: elsewhere.or(home.filter(|to| {
+                to.is_interactive() || (!is_gate && matches!(to, Destination::Mail(_)))
+            })),
             deciders: if is_gate {
                 listed.collect()
             } else {
@@ -63,7 +66,7 @@ impl Thread<'_> {
             },
             since: now,
             until: now + *timeout,
-            approves_in_the_end: is_gate && *on_timeout == OnTimeout::Approve,
+            approves_on_timeout: is_gate && *on_timeout == OnTimeout::Approve,
             id: id.clone(),
             lineage,
             subject,
@@ -88,18 +91,18 @@ impl Thread<'_> {
             .as_ref()
             .map_or(0, |current| current.request);
         let (thread, generation) = (run.request.thread.clone(), run.generation);
-        self.unstored.asking = Some(Asking {
+        self.unstored.new_question = Some(OpenQuestion {
             question: question.clone(),
             thread,
             request,
             generation,
             requester,
         });
-        self.head.awaited = Some(Awaited {
+        self.head.awaited = Some(AwaitedAnswer {
             id,
             since: now,
             is_decision,
-            takes_words: !is_gate,
+            accepts_text_answer: !is_gate,
             deciders: question.deciders.clone(),
             answer: None,
         });
@@ -113,8 +116,8 @@ impl Thread<'_> {
             question @ Question {
                 to: Some(to), id, ..
             },
-        ) = &run.question
-            && to.is_chat()
+        ) = &run.questions.open
+            && to.is_interactive()
         {
             let edit = Purpose::Edit {
                 of: id.message(),
@@ -139,7 +142,7 @@ impl Worker {
         run: &mut Run,
         stop: &mut Option<Stop>,
     ) -> Result<Option<Timestamp>, Error> {
-        let (Some(question), now) = (run.question.clone(), Utc::now()) else {
+        let (Some(question), now) = (run.questions.open.clone(), Utc::now()) else {
             return Ok(None);
         };
         let answered = |thread: &Thread<'_>| {
@@ -159,7 +162,7 @@ impl Worker {
                 ),
                 Ok(None) if now < question.until => return Ok(Some(question.until)),
                 Err(()) if now < question.until => return Ok(Some(now + VET_AGAIN)),
-                _ if question.approves_in_the_end => (
+                _ if question.approves_on_timeout => (
                     None,
                     Verdict::Approved,
                     String::new(),
@@ -187,8 +190,8 @@ impl Worker {
                 kind,
                 by,
             };
-            self.store.signal(&thread.key, &signal).await?;
-            *stop = signals::apply(thread, Some((&run.id, run.generation))).await?;
+            self.store.signals().send(&thread.key, &signal).await?;
+            *stop = signals::apply(thread, Some(run)).await?;
         }
         let Some(answer) = answered(thread) else {
             return Ok(stop.is_none().then(|| now + VET_AGAIN));
@@ -210,7 +213,7 @@ impl Worker {
         thread: &Thread<'_>,
         run: &Run,
     ) -> Result<Result<Option<Stored<Request>>, ()>, Error> {
-        if !question.subject.takes_words() || thread.unstored.asking.is_some() {
+        if !question.subject.accepts_text_answer() || thread.unstored.new_question.is_some() {
             return Ok(Ok(None));
         }
         for later in thread.later_requests().await? {

@@ -35,19 +35,24 @@ impl Repair<'_> {
             if self.touches("OUTBOX") {
                 for message in &record.messages {
                     store
+                        .outbox()
                         .replace_lost_receipt(&message.key, in_doubt(), time)
                         .await?;
-                    store.enqueue(message).await?;
+                    store.outbox().enqueue(message).await?;
                 }
             }
             if self.touches("DLQ") {
                 effects::update_letters(store, record).await?;
             }
             if let Some(outline) = record.outline.as_ref().filter(|_| self.touches("RUNS")) {
-                store.file_outline(thread, outline).await?;
+                store.run_index().add(thread, outline).await?;
             }
-            if let Some(asking) = record.asking.as_ref().filter(|_| self.touches("STATE")) {
-                store.list_question(asking).await?;
+            if let Some(asking) = record
+                .new_question
+                .as_ref()
+                .filter(|_| self.touches("STATE"))
+            {
+                store.questions().add(asking).await?;
             }
             for effect in &record.effects {
                 if self.needs_repeating(effect) {
@@ -68,8 +73,8 @@ impl Repair<'_> {
             .iter()
             .filter_map(|it| it.value.dead_letter.as_ref());
         for letter in letters.filter(|letter| lost.contains(&letter.run)) {
-            if let DeadItem::Run { request, .. } = &letter.casualty {
-                self.store.submit(request).await?;
+            if let DeadItem::Run { request, .. } = &letter.item {
+                self.store.inbox().submit(request).await?;
             }
         }
         Ok(())
@@ -95,11 +100,12 @@ impl Repair<'_> {
     /// The receipts of queued messages, and the letters of those that were given up.
     pub(super) async fn rebuild_outbox(&self) -> Result<(), Error> {
         let store = self.store;
-        for (message, queued_at) in store.messages(None).await? {
-            let receipt = store.receipt(&message.key).await?;
+        for (message, queued_at) in store.outbox().messages(None).await? {
+            let receipt = store.outbox().receipt(&message.key).await?;
             match receipt.map(|receipt| receipt.value.state) {
                 None if self.touches("OUTBOX") => {
                     store
+                        .outbox()
                         .replace_lost_receipt(&message.key, in_doubt(), queued_at)
                         .await?
                 }
@@ -111,7 +117,8 @@ impl Repair<'_> {
                         cure: "Retry it.".to_owned(),
                     };
                     store
-                        .bury(&DeadLetter::of_message(&message, diagnosis, queued_at))
+                        .dead_letters()
+                        .add(&DeadLetter::of_message(&message, diagnosis, queued_at))
                         .await?;
                 }
                 _ => {}
@@ -130,10 +137,11 @@ pub(super) async fn give_up_if_lost(
     thread: &ThreadKey,
     key: &MessageKey,
 ) -> Result<(), Error> {
-    if store.is_queued(thread, key).await? {
+    if store.outbox().contains(thread, key).await? {
         return Ok(());
     }
     store
+        .outbox()
         .replace_lost_receipt(key, DeliveryState::Sent, Utc::now())
         .await
 }

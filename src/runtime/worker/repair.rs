@@ -49,7 +49,7 @@ pub async fn repair_threads(
         damage: Some(damage),
         retention,
     };
-    let threads = stream::iter(store.threads().await?);
+    let threads = stream::iter(store.journal().threads().await?);
     let repaired = threads.map(|key| async move {
         match repair.thread(&key).await {
             // One thread that is beyond repair must not keep the others from theirs.
@@ -69,7 +69,7 @@ pub async fn repair_threads(
         .await?;
     if damage.touches("OUTBOX") || damage.touches("DLQ") {
         repair.rebuild_outbox().await?;
-        store.offer_messages_again().await;
+        store.outbox().redeliver_all().await;
     }
     let mut all = AffectedRuns::default();
     for affected in each {
@@ -95,15 +95,15 @@ impl Remains {
     async fn of(thread: &Thread<'_>) -> Result<Self, Error> {
         let (store, key) = (thread.store, &thread.key);
         // The journal is read last but for the requests, so that a run which moves on meanwhile does not seem behind.
-        let messages = store.messages(Some(key)).await?.into_iter();
+        let messages = store.outbox().messages(Some(key)).await?.into_iter();
         let is_question =
             |it: &Outgoing| matches!(it.purpose, Purpose::Question | Purpose::Decision(_));
         let questions = messages.map(|(message, _)| message).filter(is_question);
         let remains = Self {
             askers: questions.map(|message| message.run).collect(),
-            outlines: store.outlines_of(key).await?,
-            records: store.records(key, 0).await?,
-            requests: store.requests_of(key).await?,
+            outlines: store.run_index().of_thread(key).await?,
+            records: store.journal().records(key, 0).await?,
+            requests: store.inbox().of_thread(key).await?,
         };
         if remains.records.last().map_or(0, |last| last.sequence) != thread.sequence() {
             return Err(Error::Conflict);
@@ -164,7 +164,7 @@ impl Repair<'_> {
     }
 
     pub(super) async fn thread(&self, key: &ThreadKey) -> Result<AffectedRuns, Error> {
-        let records = self.store.records(key, 0).await?;
+        let records = self.store.journal().records(key, 0).await?;
         // A thread that has lost its requests and outlines may still name its agent in a message.
         let mut messages = records.iter().flat_map(|record| &record.value.messages);
         let key = &messages.next().map_or(key.clone(), |it| it.thread.key());
@@ -206,12 +206,12 @@ impl Repair<'_> {
         let mut thread = Thread::open(store, key.clone()).await?;
         // If a journal's last record cannot be read, the server says that it has none.
         if thread.sequence() == 0
-            && let Some(last_readable) = store.records(key, 0).await?.pop()
+            && let Some(last_readable) = store.journal().records(key, 0).await?.pop()
         {
             thread.head = last_readable.value.head;
             thread.commit().await?;
         }
-        store.fill_gaps_behind(&thread.head).await?;
+        store.census().fill_gaps_behind(&thread.head).await?;
         let remains = Remains::of(&thread).await?;
         if let Some(last) = &thread.head.last_message
             && key.agent != UNKNOWN_AGENT
@@ -234,11 +234,12 @@ impl Repair<'_> {
         // The message that answered for the work may be among those that were lost. A trial needs none.
         let is_trial = remains.requests.iter().any(|it| it.value.is_trial());
         let may_be_stranded = has_work && self.damage.is_some() && !is_trial;
-        if has_changed || (may_be_stranded && !store.nudge(key).await?) {
+        if has_changed || (may_be_stranded && !store.signals().nudge(key).await?) {
             (head.holder, head.claims, head.newest) = (None, 0, newest);
             thread.commit().await?;
             if has_work {
                 store
+                    .inbox()
                     .wake(key, &format!("repair-{}", thread.sequence()))
                     .await?;
             }
@@ -284,7 +285,7 @@ impl Repair<'_> {
             return Ok(());
         }
         // An answer to a question that the journal has lost must not count for whatever would be asked in its place.
-        let is_whole = |run: &Run| run.questions_asked >= questions && !remains.has_hole_in(&id);
+        let is_whole = |run: &Run| run.questions.asked >= questions && !remains.has_hole_in(&id);
         let is_behind_outline = |run: &Run| final_status.is_some() && run.generation == generation;
         if is_open && folded.is_some_and(|run| is_whole(&run) && !is_behind_outline(&run)) {
             return Ok(());
@@ -321,8 +322,12 @@ impl Repair<'_> {
         let mut asked = 0;
         loop {
             let next = QuestionId::new(run, asked + 1);
-            let was_posted = self.store.is_queued(thread, &next.message()).await?;
-            if !was_posted && !self.store.has_trace_of(thread, &next).await? {
+            let was_posted = self
+                .store
+                .outbox()
+                .contains(thread, &next.message())
+                .await?;
+            if !was_posted && !self.store.questions().is_known(thread, &next).await? {
                 return Ok(asked);
             }
             asked += 1;

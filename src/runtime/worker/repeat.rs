@@ -23,23 +23,31 @@ pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Sto
     // Nearly always the words are new, so write before reading.
     let mut after = 0;
     loop {
-        match store.set_asker(&words, after, sequence).await {
+        match store
+            .duplicates()
+            .set_last_asked(&words, after, sequence)
+            .await
+        {
             Err(Error::Conflict) => {}
             result => return result.map(|()| None),
         }
         let Stored {
             sequence: latest,
             value: asker,
-        } = store.asker(&words).await?.unwrap_or(Stored {
-            sequence: 0,
-            value: 0,
-        });
+        } = store
+            .duplicates()
+            .last_asked(&words)
+            .await?
+            .unwrap_or(Stored {
+                sequence: 0,
+                value: 0,
+            });
         if asker == sequence {
             return Ok(None);
         }
         if latest > 0
-            && let Some(first) = store.request_at(asker).await?
-            && let first = store.load_run(first, 0).await?
+            && let Some(first) = store.inbox().at(asker).await?
+            && let first = store.journal().load_run(first, 0).await?
             && was_open(&first, &run.request)
             && let Some(message) = opening_message(&first.request)
         {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use ratchetd_core::event::{Signal, SignalKind};
-use ratchetd_core::id::{RunId, ThreadKey};
-use ratchetd_core::run::{Run, RunRef, Status, Stop};
+use ratchetd_core::id::ThreadKey;
+use ratchetd_core::run::{Run, RunRef, SignalEffect, Stop};
 
 use super::{Thread, Worker};
-use crate::store::{Delivery, Disposition, Error, Store, Stored};
+use crate::store::{Delivery, Disposition, Error, Store};
 
-/// Keeps at a signal until the journal shows it applied, so a lost nudge only delays it.
+/// Has a signal redelivered until the journal shows it applied, so a lost nudge only delays it.
 pub(super) async fn handle(
     worker: Arc<Worker>,
     delivery: Arc<Delivery>,
@@ -23,92 +23,81 @@ pub(super) async fn handle(
     if thread.head.signals >= delivery.sequence {
         return Ok(Disposition::Done);
     }
-    // A holder that does not listen has died or has handed back. If not, its next append fails, as after any takeover.
-    if thread.head.holder.is_some() && store.nudge(&thread.key).await? {
+    // A holder that does not listen has died or has handed the run back. If it is still alive, its next append fails,
+    // as after any takeover.
+    if thread.head.holder.is_some() && store.signals().nudge(&thread.key).await? {
         return Ok(delivery.not_yet());
     }
     match apply(&mut thread, None).await {
         Err(Error::Conflict) => Ok(delivery.not_yet()),
-        applied => applied.map(|_| Disposition::Done),
+        Err(error) => Err(error),
+        Ok(_) => Ok(Disposition::Done),
     }
 }
 
-/// For a command that found no daemon to apply its signal.
+/// Applies a thread's signals for a command that found no daemon to do it.
 pub async fn apply_as_sole_worker(store: &Store, thread: ThreadKey) -> Result<(), Error> {
-    if store.nudge(&thread).await? {
+    if store.signals().nudge(&thread).await? {
         return Ok(());
     }
-    apply(&mut Thread::open(store, thread).await?, None)
-        .await
-        .map(drop)
+    let mut thread = Thread::open(store, thread).await?;
+    apply(&mut thread, None).await?;
+    Ok(())
 }
 
-/// Applies the signals that wait. One that cancels `live`, the run in the caller's hands, is returned for the
-/// caller to end it with.
+/// Applies the signals that wait. If one cancels `live`, the run in the caller's hands, this returns the stop that
+/// the caller must end it with.
 pub(super) async fn apply(
     thread: &mut Thread<'_>,
-    live: Option<(&RunId, u32)>,
+    live: Option<&Run>,
 ) -> Result<Option<Stop>, Error> {
-    while let Some(Stored {
-        sequence,
-        value: signal,
-    }) = thread
-        .store
-        .next_signal(&thread.key, thread.head.signals)
+    let store = thread.store;
+    while let Some(stored) = store
+        .signals()
+        .next(&thread.key, thread.head.signals)
         .await?
     {
-        thread.head.signals = sequence;
-        match (live.filter(|(id, _)| **id == signal.run), &signal.kind) {
-            (_, SignalKind::Answer(answer)) => {
+        thread.head.signals = stored.sequence;
+        let signal = stored.value;
+        match (&signal.kind, live) {
+            (SignalKind::Answer(answer), _) => {
                 thread.head.take_answer(answer, Utc::now());
                 thread.commit().await?;
             }
-            (Some((_, generation)), SignalKind::Cancel | SignalKind::Withdraw)
-                if signal.generation == generation =>
-            {
-                thread.is_hushed = signal.kind == SignalKind::Withdraw;
-                return Ok(Some(Stop::Cancelled { by: signal.by }));
-            }
-            (Some(_), _) => thread.commit().await?,
-            (None, _) => Box::pin(apply_to_stored_run(thread, signal)).await?,
+            (_, Some(run)) if signal.cancels(run) => return Ok(Some(cancel(thread, signal))),
+            (_, Some(run)) if signal.run == run.id => thread.commit().await?,
+            _ => Box::pin(apply_to_stored_run(thread, signal)).await?,
         }
     }
     Ok(None)
 }
 
+/// A signal that does nothing is committed too, so that the journal shows it applied.
 async fn apply_to_stored_run(thread: &mut Thread<'_>, signal: Signal) -> Result<(), Error> {
-    if signal.request <= thread.head.swept
-        || thread.store.request_at(signal.request).await?.is_none()
-    {
+    let is_gone = signal.request <= thread.head.swept
+        || thread.store.inbox().at(signal.request).await?.is_none();
+    if is_gone {
         return thread.commit().await;
     }
     let at = RunRef {
-        id: signal.run,
+        id: signal.run.clone(),
         request: signal.request,
         after: 0,
     };
-    let mut run: Run = thread.load(&at).await?;
-    let stop = run.ending.as_ref().map(|ending| &ending.stop);
-    let is_repeat = matches!(stop, Some(Stop::Repeat { .. }));
-    match signal.kind {
-        _ if signal.generation != run.generation => thread.commit().await,
-        // Another run has read it already, so it is too late to say that it was cancelled.
-        _ if thread.head.is_merged(&at) => thread.commit().await,
-        SignalKind::Cancel | SignalKind::Withdraw if run.ending.is_none() => {
-            thread.is_hushed = signal.kind == SignalKind::Withdraw;
-            thread.head.reopened.retain(|reopened| reopened.id != at.id);
-            if at.request > thread.head.cursor {
-                thread.head.withdrawn.push(at.request);
-            }
-            thread
-                .end(&mut run, Stop::Cancelled { by: signal.by })
-                .await
+    let mut run = thread.load(&at).await?;
+    match thread.head.effect_of(&signal, &run, &at) {
+        SignalEffect::Ignore => thread.commit().await,
+        SignalEffect::Cancel => {
+            thread.head.dequeue(&at);
+            let stop = cancel(thread, signal);
+            thread.end(&mut run, stop).await
         }
-        SignalKind::Retry if run.status() == Status::Dead || is_repeat => {
-            thread.reopen(&mut run, at, signal.by).await
-        }
-        SignalKind::Cancel | SignalKind::Withdraw | SignalKind::Retry | SignalKind::Answer(_) => {
-            thread.commit().await
-        }
+        SignalEffect::Reopen => thread.reopen(&mut run, at, signal.by).await,
     }
+}
+
+/// Returns the stop for a cancel. If the request was withdrawn, the thread is not told of the ending.
+fn cancel(thread: &mut Thread<'_>, signal: Signal) -> Stop {
+    thread.is_next_ending_silent = signal.kind == SignalKind::Withdraw;
+    Stop::Cancelled { by: signal.by }
 }

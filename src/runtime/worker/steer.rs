@@ -19,7 +19,7 @@ impl Thread<'_> {
         let mut after = self.head.cursor;
         let mut later = Vec::new();
         while later.len() < MAX_LATER_REQUESTS
-            && let Some(next) = self.store.next_request(&self.key, after).await?
+            && let Some(next) = self.store.inbox().next(&self.key, after).await?
         {
             after = next.sequence;
             if !self.head.merged.contains_key(&after) && !self.head.withdrawn.contains(&after) {

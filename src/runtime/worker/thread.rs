@@ -6,14 +6,12 @@
 use std::time::Duration;
 
 use chrono::Utc;
+use ratchetd_core::event::{Conversation, Destination, Timestamp};
 use ratchetd_core::id::{MessageKey, ThreadKey};
-use ratchetd_core::message::{Conversation, Destination, Outgoing, Purpose};
-use ratchetd_core::run::{
-    DeadLetter, Ending, Fact, Head, Outline, Record, Run, RunRef, Status, Stop,
-};
+use ratchetd_core::message::{Outgoing, Purpose};
+use ratchetd_core::run::{DeadLetter, Ending, Fact, Head, Outline, Record, Run, RunRef, Stop};
 
-use super::effects::{follow_through, is_followed_through, schedule_wake};
-use super::wording;
+use super::{effects, wording};
 use crate::store::{Error, Store, Stored};
 
 pub struct Thread<'s> {
@@ -22,29 +20,33 @@ pub struct Thread<'s> {
     pub head: Head,
     /// A request that is certain to be in the inbox, whatever a read of it says.
     pub known_request: u64,
-    /// The last record's.
+    /// The sequence of the last record that this writer read or stored.
     sequence: u64,
+    /// What the next commit stores.
     pub(super) unstored: Record,
-    /// The next ending is not told in the thread.
-    pub is_hushed: bool,
-    /// Whether something unstored must be stored before a slow step: the claim, or a reply that was paid for.
-    has_stake: bool,
+    /// Whether the thread is not to be told of the next ending.
+    pub is_next_ending_silent: bool,
+    /// Whether something unstored must be stored before a slow step, such as the claim or a reply that was paid for.
+    needs_flush: bool,
+}
+
+/// Returns once all that the thread's last record calls for has been done.
+pub async fn finish_effects(store: &Store, thread: ThreadKey) -> Result<(), Error> {
+    Thread::open(store, thread).await?;
+    Ok(())
 }
 
 impl<'s> Thread<'s> {
     pub async fn open(store: &'s Store, key: ThreadKey) -> Result<Self, Error> {
-        let Stored {
-            sequence,
-            value: last,
-        } = store.last_record(&key).await?.unwrap_or(Stored {
-            sequence: 0,
-            value: Record::default(),
-        });
-        // Its writer may have died before following it through. Nothing is built on it until that is done.
-        if !is_followed_through(store, &key, &last).await? {
-            Box::pin(follow_through(store, &key, &last)).await?;
+        let (sequence, last) = match store.journal().last_record(&key).await? {
+            Some(Stored { sequence, value }) => (sequence, value),
+            None => (0, Record::default()),
+        };
+        // The record's writer may have died before carrying it out. Nothing is built on it until that is done.
+        if !effects::is_carried_out(store, &key, &last).await? {
+            Box::pin(effects::carry_out(store, &key, &last)).await?;
         }
-        Box::pin(schedule_wake(store, &key, sequence, &last)).await?;
+        Box::pin(effects::schedule_wake(store, &key, sequence, &last)).await?;
         let unstored = Record {
             writer: fastrand::u32(..),
             ..Record::default()
@@ -56,8 +58,8 @@ impl<'s> Thread<'s> {
             known_request: 0,
             sequence,
             unstored,
-            is_hushed: false,
-            has_stake: true,
+            is_next_ending_silent: false,
+            needs_flush: true,
         })
     }
 
@@ -68,24 +70,24 @@ impl<'s> Thread<'s> {
     pub async fn load(&self, run: &RunRef) -> Result<Run, Error> {
         let gone = || Error::Damaged(format!("request {} is gone from EVENTS", run.request));
         let (request, records) = tokio::try_join!(
-            self.store.request_at(run.request),
-            self.store.records(&self.key, run.after)
+            self.store.inbox().at(run.request),
+            self.store.journal().records(&self.key, run.after)
         )?;
-        // Later ones are another writer's, and do not go with this head.
-        let ours = records
+        let request = request.ok_or_else(gone)?;
+        // Later records are another writer's, and do not go with this writer's bookkeeping.
+        let entries = records
             .iter()
-            .filter(|record| record.sequence <= self.sequence);
-        Ok(Run::fold(
-            request.ok_or_else(gone)?,
-            ours.flat_map(|record| &record.value.entries),
-        )?)
+            .filter(|record| record.sequence <= self.sequence)
+            .flat_map(|record| &record.value.entries);
+        Ok(Run::fold(request, entries)?)
     }
 
+    /// Applies a fact to `run`. It is stored with the next commit.
     pub fn record(&mut self, run: &mut Run, fact: Fact, took: Duration) -> Result<(), Error> {
         self.record_in(run, &[], fact, took)
     }
 
-    /// A fact of the sub-agent at `lineage`.
+    /// Records a fact of the sub-agent at `lineage`.
     pub fn record_in(
         &mut self,
         run: &mut Run,
@@ -93,26 +95,14 @@ impl<'s> Thread<'s> {
         fact: Fact,
         took: Duration,
     ) -> Result<(), Error> {
-        if fact.is_precious() {
-            self.has_stake = true;
-            self.head.claims = self.head.claims.min(1);
-        }
-        let taken_in = match &fact {
-            Fact::Framed { merged, .. } => merged.as_slice(),
-            Fact::Steered { request, .. } => std::slice::from_ref(request),
-            Fact::Answered { answer } => answer.request.as_slice(),
-            _ => &[],
-        };
-        self.head
-            .merged
-            .extend(taken_in.iter().map(|request| (*request, run.id.clone())));
-        self.unstored
-            .entries
-            .push(run.record(lineage, fact, Utc::now(), took)?);
+        self.needs_flush |= fact.needs_flush();
+        self.head.note_fact(&run.id, &fact);
+        let entry = run.record(lineage, fact, Utc::now(), took)?;
+        self.unstored.entries.push(entry);
         Ok(())
     }
 
-    /// It leaves once the next record is stored, and after the thread's earlier messages.
+    /// Queues a message. It leaves once the next record is stored, and after the thread's earlier messages.
     pub fn say(
         &mut self,
         run: &Run,
@@ -121,14 +111,11 @@ impl<'s> Thread<'s> {
         markdown: String,
         purpose: Purpose,
     ) {
-        let (after, thread) = (
-            self.head.last_message.replace(key.clone()),
-            run.request.thread.clone(),
-        );
+        let after = self.head.last_message.replace(key.clone());
         self.unstored.messages.push(Outgoing {
             key,
             run: run.id.clone(),
-            thread,
+            thread: run.request.thread.clone(),
             after,
             to,
             markdown,
@@ -136,23 +123,31 @@ impl<'s> Thread<'s> {
         });
     }
 
-    pub async fn commit_stake(&mut self) -> Result<(), Error> {
-        if self.has_stake {
-            self.commit().await
-        } else {
-            Ok(())
+    /// Commits if a crash would otherwise lose something that cannot simply be done again.
+    pub async fn flush(&mut self) -> Result<(), Error> {
+        if self.needs_flush {
+            self.commit().await?;
         }
+        Ok(())
     }
 
+    /// Stores all that has gathered as one record, and then does what the record calls for.
     pub async fn commit(&mut self) -> Result<(), Error> {
         let record = self.take_unstored();
         self.sequence = self
             .store
-            .append_record(&self.key, self.sequence, &record)
+            .journal()
+            .append(&self.key, self.sequence, &record)
             .await?;
-        self.has_stake = false;
-        Box::pin(follow_through(self.store, &self.key, &record)).await?;
-        Box::pin(schedule_wake(self.store, &self.key, self.sequence, &record)).await
+        self.needs_flush = false;
+        Box::pin(effects::carry_out(self.store, &self.key, &record)).await?;
+        Box::pin(effects::schedule_wake(
+            self.store,
+            &self.key,
+            self.sequence,
+            &record,
+        ))
+        .await
     }
 
     fn take_unstored(&mut self) -> Box<Record> {
@@ -167,26 +162,18 @@ impl<'s> Thread<'s> {
         })
     }
 
+    /// Gives the thread up, as of the next commit.
     pub async fn release(&mut self) -> Result<(), Error> {
-        let newest = self.store.newest_request(&self.key).await?;
+        let newest = self.store.inbox().newest_sequence(&self.key).await?;
         self.head.release(newest.max(self.known_request));
         Ok(())
     }
 
     /// Stores the ending with its message, and lets the thread go if this was its current run.
     pub async fn end(&mut self, run: &mut Run, stop: Stop) -> Result<(), Error> {
-        let (now, status) = (Utc::now(), stop.status(run));
-        if let Stop::NotARequest { .. } = stop {
-            self.head.forgive();
-        }
-        let is_uncounted = matches!(stop, Stop::ThreadCapped { .. } | Stop::PastLimit { .. })
-            || (status == Status::Dead && run.is_unvetted());
-        let is_silent =
-            std::mem::take(&mut self.is_hushed) || (is_uncounted && !self.head.may_warn(now));
-        let reply = wording::reply(run, &stop, status, now).filter(|_| !is_silent);
-        let diagnosis = stop
-            .diagnosis()
-            .filter(|_| status == Status::Dead && !run.request.is_trial());
+        let now = Utc::now();
+        let status = stop.status(run);
+        let diagnosis = run.dead_letter_diagnosis(&stop);
         match &diagnosis {
             Some(diagnosis) => {
                 tracing::error!(run = %run.id, cause = diagnosis.cause, cure = diagnosis.cure, "run is dead")
@@ -194,64 +181,60 @@ impl<'s> Thread<'s> {
             None => tracing::info!(run = %run.id, %status, %stop, "run ended"),
         }
 
-        if self
-            .head
-            .current
-            .as_ref()
-            .is_some_and(|current| current.id == run.id)
-        {
+        self.head.uncount_if_chatter(&stop);
+        if self.head.is_current(&run.id) {
             self.close_question(run, wording::WITHDRAWN.to_owned());
-            if self.head.progress.is_some() {
-                let is_gated = self.is_gated(run).await?;
-                self.show_progress(run, wording::last_progress(run, is_gated));
-                self.head.progress = None;
-            }
+            self.close_progress(run).await?;
         }
-        if let (Some(markdown), Some(to)) = (
-            reply.clone(),
-            Destination::of(&run.request.origin).filter(|_| !run.request.is_dry),
-        ) {
-            self.say(
-                run,
-                MessageKey::new(&run.id, run.generation),
-                to,
-                markdown,
-                Purpose::Answer(status.to_string()),
-            );
-        }
+        let reply = self.reply(run, &stop, now);
         self.remove_checks_branches(run);
-        self.record(
-            run,
-            Fact::Ended(Ending {
-                status,
-                stop,
-                reply,
-            }),
-            Duration::ZERO,
-        )?;
+        let ending = Ending {
+            status,
+            stop,
+            reply,
+        };
+        self.record(run, Fact::Ended(ending), Duration::ZERO)?;
         self.unstored.outline = Some(Outline::of(run));
         self.unstored.dead_letter =
             diagnosis.map(|diagnosis| DeadLetter::of_run(run, diagnosis, now));
-        let current = self.head.current.take_if(|current| current.id == run.id);
-        // A run that is not the current one has answered nothing, so no effect of it needs its sequence.
-        let request = current.as_ref().map_or(0, |current| current.request);
-        self.unstored.effects = run.effects(request, now);
-        if let Some(current) = current {
-            // A retried run knows only the turns before its first try, so it must not displace a later run.
-            let is_latest = self
-                .head
-                .previous
-                .as_ref()
-                .is_none_or(|previous| previous.request <= current.request);
-            if is_latest && run.is_a_turn() {
-                self.head.previous = Some(current);
-            }
+
+        let current_request = self.head.finish(run);
+        // A run that is not the current one has answered nothing, so no effect of it needs its request's sequence.
+        self.unstored.effects = run.effects(current_request.unwrap_or(0), now);
+        if current_request.is_some() {
             self.release().await?;
         }
         self.commit().await
     }
 
-    /// The outbox does it, so that it is retried and holds no reply up.
+    async fn close_progress(&mut self, run: &Run) -> Result<(), Error> {
+        if self.head.progress.is_some() {
+            let is_gated = self.is_gated(run).await?;
+            self.show_progress(run, wording::last_progress(run, is_gated));
+            self.head.progress = None;
+        }
+        Ok(())
+    }
+
+    /// Returns the reply to a run that ends with `stop`, and sends it unless the run is dry or has nowhere to reply.
+    fn reply(&mut self, run: &Run, stop: &Stop, now: Timestamp) -> Option<String> {
+        let is_silent = std::mem::take(&mut self.is_next_ending_silent);
+        if is_silent || !self.head.may_tell_ending(run, stop, now) {
+            return None;
+        }
+        let status = stop.status(run);
+        let reply = wording::reply(run, stop, status, now)?;
+        if let Some(to) = run.request.origin.destination()
+            && !run.request.is_dry
+        {
+            let key = MessageKey::new(&run.id, run.generation);
+            let purpose = Purpose::Answer(status.to_string());
+            self.say(run, key, to, reply.clone(), purpose);
+        }
+        Some(reply)
+    }
+
+    /// The outbox removes them, so that a removal is retried and holds no reply up.
     fn remove_checks_branches(&mut self, run: &Run) {
         for (index, (repo, branch)) in run.open_checks_branches().into_iter().enumerate() {
             self.unstored.messages.push(Outgoing {
@@ -275,10 +258,7 @@ impl<'s> Thread<'s> {
         self.unstored.cleared_letter = Some(DeadLetter::run_letter_id(&run.id, run.generation));
         self.record(run, Fact::Reopened { by }, Duration::ZERO)?;
         self.unstored.outline = Some(Outline::of(run));
-        if !run.is_operators_retry() {
-            self.head.resumed.push(at.id.clone());
-        }
-        self.head.reopened.push(at);
+        self.head.queue_reopened(run, at);
         self.commit().await
     }
 }

@@ -23,17 +23,20 @@ impl Worker {
 
     /// Runs the trial to its end, from wherever an earlier call left it. Also returns whether any work was left to do.
     pub async fn try_case(&self, request: &Request) -> Result<(Run, bool), Error> {
-        self.store.submit(request).await?;
+        self.store.inbox().submit(request).await?;
         let mut has_worked = false;
         loop {
             let mut thread = Thread::open(&self.store, request.thread.key()).await?;
             if thread.sequence() > 0 && thread.head.current.is_none() {
-                return Ok((self.store.load_run(request.clone(), 0).await?, has_worked));
+                return Ok((
+                    self.store.journal().load_run(request.clone(), 0).await?,
+                    has_worked,
+                ));
             }
             if let Some(due) = thread.head.wake_at {
                 tokio::time::sleep((due - Utc::now()).to_std().unwrap_or_default()).await;
             }
-            thread.head.seize();
+            thread.head.take_over();
             match Box::pin(self.hold(&mut thread, 0)).await {
                 // A cancel was stored meanwhile.
                 Ok(_) | Err(Error::Conflict) => has_worked = true,
@@ -48,7 +51,7 @@ impl Worker {
         request: Request,
         harness: &Harness,
     ) -> Result<Option<String>, Fault> {
-        self.base_commit(&Run::new(request), &harness.workplace)
+        self.base_commit(&Run::new(request), &harness.workspace_config)
             .await
     }
 }

@@ -1,23 +1,25 @@
-//! Cargo's sparse index.
+//! Serves crates, from a sparse index.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::Json;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use regex::Regex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::index::decode;
-use super::mirrors::Machine;
-use super::{Asked, Ecosystem, Failure, Gate, Index, Mirrors, Package, SEMVER, Served, pattern};
+use super::index::{Ecosystem, Index, percent_decode};
+use super::machine::MachineSettings;
+use super::mirrors::Mirrors;
+use super::request::{Failure, Package, PackageRequest};
+use super::{Gateway, SEMVER, compile_regex};
 
 const CONFIG: &str = "config.json";
 const NAME: &str = "[A-Za-z0-9_-]{1,64}";
-/// What the URL of a crate can be made of, each with its pattern.
+/// The placeholders of a download URL's template, each with the pattern of its values.
 const MARKERS: [(&str, &str); 5] = [
     ("{crate}", NAME),
     ("{version}", SEMVER),
@@ -26,45 +28,57 @@ const MARKERS: [(&str, &str); 5] = [
     ("{sha256-checksum}", "[0-9a-f]{64}"),
 ];
 
-pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
-    static IS_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{NAME}$")));
-    static HAS_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(SEMVER));
-    let path = decode(asked.url.path());
+pub(super) async fn serve(
+    gateway: &Gateway<'_>,
+    request: &PackageRequest,
+) -> Result<Response, Failure> {
+    static HAS_VERSION: LazyLock<Regex> = LazyLock::new(|| compile_regex(SEMVER));
+    let path = percent_decode(request.url.path());
     let name = path.rsplit('/').next().unwrap_or_default();
-    let entry = IS_NAME
-        .is_match(name)
-        .then(|| format!("{}/{name}", prefix(name)));
-    let entry = entry.filter(|entry| path.ends_with(entry));
+    let entry = index_entry(&path, name);
     // This spares other ecosystems' requests from waiting for Cargo to name its index.
     let may_be_crate = HAS_VERSION.is_match(&path) && !path.ends_with(".tgz");
     if name != CONFIG && entry.is_none() && !may_be_crate {
-        return Err(Failure::Unknown);
+        return Err(Failure::NotAPackage);
     }
-    for index in gate.indexes(Ecosystem::Cargo).await {
-        let relative = index.relative(&asked.url);
-        if relative.as_deref() == Some(CONFIG) {
-            // It is built anew, since Cargo would want a token of its own for an index that says that it needs one.
-            let template = download_template(gate, &index).await?;
+    for index in gateway.indexes(Ecosystem::Cargo).await {
+        let relative_path = index.relative_path(&request.url);
+        if relative_path.as_deref() == Some(CONFIG) {
+            // The index's own file may say that it needs a token, and Cargo would then demand one. So we write our own.
+            let template = download_template(gateway, &index).await?;
             return Ok(Json(json!({ "dl": template })).into_response());
         }
-        let found = match &entry {
-            Some(entry) if relative.as_ref() == Some(entry) => {
+        let target = match &entry {
+            Some(entry) if relative_path.as_ref() == Some(entry) => {
                 Some((Package::named(name), index.join(entry)))
             }
-            _ if may_be_crate => match download_template(gate, &index).await {
-                Ok(template) => crate_at(&template, &asked.url),
+            _ if may_be_crate => match download_template(gateway, &index).await {
+                Ok(template) => crate_at(&template, &request.url),
                 Err(_) => None,
             },
             _ => None,
         };
-        if let Some((package, url)) = found {
-            return Ok(gate.download(&index, &package, url, "*/*").await?.stream());
+        if let Some((package, url)) = target {
+            return Ok(gateway
+                .download(&index, &package, url, "*/*")
+                .await?
+                .stream());
         }
     }
-    Err(Failure::Unknown)
+    Err(Failure::NotAPackage)
 }
 
-/// The folders in which an index keeps the crate `name`, which is ASCII.
+/// Returns the path of the crate `name` within an index, if `path` ends with that.
+fn index_entry(path: &str, name: &str) -> Option<String> {
+    static IS_NAME: LazyLock<Regex> = LazyLock::new(|| compile_regex(&format!("^{NAME}$")));
+    if !IS_NAME.is_match(name) {
+        return None;
+    }
+    let entry = format!("{}/{name}", prefix(name));
+    path.ends_with(&entry).then_some(entry)
+}
+
+/// Returns the folders in which an index keeps the crate `name`, which must be ASCII.
 fn prefix(name: &str) -> String {
     match name.len() {
         length @ ..3 => length.to_string(),
@@ -73,15 +87,15 @@ fn prefix(name: &str) -> String {
     }
 }
 
-async fn download_template(gate: &Gate<'_>, index: &Index) -> Result<String, Failure> {
-    let templates = &gate.packages.cargo_templates;
-    if let Some(known) = templates.get(&index.url).await {
-        return Ok(known);
+async fn download_template(gateway: &Gateway<'_>, index: &Index) -> Result<String, Failure> {
+    let templates = &gateway.cache.cargo_templates;
+    if let Some(cached) = templates.get(&index.url).await {
+        return Ok(cached);
     }
-    let download = gate.packages.upstream.get(index, index.join(CONFIG), "*/*");
+    let download = gateway.cache.client.get(index, index.join(CONFIG), "*/*");
     let page = download.await?.read().await?;
     let config: Value = serde_json::from_slice(&page.body).unwrap_or_default();
-    let mut template = config["dl"].as_str().ok_or(Failure::Missing)?.to_owned();
+    let mut template = config["dl"].as_str().ok_or(Failure::NotFound)?.to_owned();
     if !MARKERS.iter().any(|(marker, _)| template.contains(marker)) {
         template += "/{crate}/{version}/download";
     }
@@ -89,20 +103,22 @@ async fn download_template(gate: &Gate<'_>, index: &Index) -> Result<String, Fai
     Ok(template)
 }
 
-/// The crate that `asked` is for, and its URL made anew from `template`.
-fn crate_at(template: &str, asked: &Url) -> Option<(Package, Url)> {
-    // Both are compared in their usual form, without a port that goes without saying.
-    let mut pattern = regex::escape(&decode(Url::parse(template).ok()?.as_str()));
+/// Returns the crate that `requested` points to, and its URL rebuilt from `template`.
+fn crate_at(template: &str, requested: &Url) -> Option<(Package, Url)> {
+    // Both URLs are compared in normalised form, without a default port.
+    let mut pattern = regex::escape(&percent_decode(Url::parse(template).ok()?.as_str()));
     for (number, (marker, form)) in MARKERS.iter().enumerate() {
         let marker = regex::escape(marker);
         pattern = pattern.replacen(&marker, &format!("(?<m{number}>{form})"), 1);
         pattern = pattern.replace(&marker, form);
     }
-    let asked = decode(asked.as_str());
-    let found = Regex::new(&format!("^{pattern}$")).ok()?.captures(&asked)?;
-    let name = found.name("m0")?.as_str();
-    let version = found.name("m1")?.as_str();
-    let checksum = found.name("m4").map_or("", |checksum| checksum.as_str());
+    let requested = percent_decode(requested.as_str());
+    let captures = Regex::new(&format!("^{pattern}$"))
+        .ok()?
+        .captures(&requested)?;
+    let name = captures.name("m0")?.as_str();
+    let version = captures.name("m1")?.as_str();
+    let checksum = captures.name("m4").map_or("", |checksum| checksum.as_str());
     let prefix = prefix(name);
     let values = [name, version, &prefix, &prefix.to_lowercase(), checksum];
     let mut url = template.to_owned();
@@ -112,8 +128,9 @@ fn crate_at(template: &str, asked: &Url) -> Option<(Package, Url)> {
     Some((Package::at(name, version), url.parse().ok()?))
 }
 
-/// Cargo has no command that prints its index. So it is given a proxy that leads nowhere, and tells that.
-pub(super) async fn built_in_index() -> Option<String> {
+/// Cargo has no command that prints its index. So it is run against a dummy proxy, which sees the host that it
+/// asks for.
+pub(super) async fn default_index() -> Option<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await.ok()?;
     let project = tempfile::tempdir().ok()?;
     let manifest = "package = { name = 'a', version = '0.0.0' }\nlib.path = 'a.rs'\ndependencies.b = '1'\n[workspace]";
@@ -139,41 +156,35 @@ pub(super) async fn built_in_index() -> Option<String> {
     }
 }
 
-pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
-    let config = read(machine, "config");
-    let credentials = read(machine, "credentials");
+pub(super) fn configure(machine: &MachineSettings, mirrors: &mut Mirrors) {
+    let config = read_home_file(machine, "config");
+    let credentials = read_home_file(machine, "credentials");
     let replacement = config["source"]["crates-io"]["replace-with"].as_str();
+
+    let sources = urls_by_name(&config["source"], "registry");
+    let mut registries = urls_by_name(&config["registries"], "index");
+    let overrides = registries_in_variables(machine);
+    registries.retain(|(name, _)| !overrides.iter().any(|(overridden, _)| overridden == name));
+    registries.extend(overrides);
+
     let mut text = String::new();
-    for (table, key) in [("source", "registry"), ("registries", "index")] {
-        let mut urls: Vec<(String, String)> = Vec::new();
-        for (name, entry) in config[table].as_object().into_iter().flatten() {
-            urls.extend(
-                entry[key]
-                    .as_str()
-                    .map(|url| (name.clone(), url.to_owned())),
-            );
-        }
-        if table == "registries" {
-            let from_variables = registries_in_variables(machine);
-            urls.retain(|(name, _)| !from_variables.iter().any(|(its, _)| its == name));
-            urls.extend(from_variables);
-        }
+    for (table, key, urls) in [
+        ("source", "registry", sources),
+        ("registries", "index", registries),
+    ] {
         for (name, url) in urls {
-            let is_main = replacement == Some(&name);
+            let replaces_default = replacement == Some(&name);
             let sparse = url.strip_prefix("sparse+").unwrap_or_default();
-            let Some(mut index) = Index::parse(Ecosystem::Cargo, sparse, is_main) else {
+            let Some(mut index) = Index::parse(Ecosystem::Cargo, sparse, replaces_default) else {
                 continue;
             };
-            let variable = name.to_uppercase().replace('-', "_");
-            let stored = credentials["registries"][&name]["token"].as_str();
-            let token = machine.variable(&format!("CARGO_REGISTRIES_{variable}_TOKEN"));
-            if let Some(token) = token.as_deref().or(stored) {
+            if let Some(token) = registry_token(machine, &credentials, &name) {
                 index.authorization = Some(token.into());
             }
             // A JSON string is a TOML string too.
             let name = json!(name);
             text += &format!("{table}.{name}.{key} = \"sparse+{}\"\n", index.url);
-            if is_main {
+            if replaces_default {
                 text += &format!("source.crates-io.replace-with = {name}\n");
             }
             mirrors.indexes.push(index);
@@ -184,12 +195,29 @@ pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
     }
 }
 
-pub(super) fn certificate_file(machine: &Machine) -> Option<String> {
-    let config = read(machine, "config");
+/// Returns the name of each entry in `table`, with the URL that it has under `key`.
+fn urls_by_name(table: &Value, key: &str) -> Vec<(String, String)> {
+    let entries = table.as_object().into_iter().flatten();
+    entries
+        .filter_map(|(name, entry)| Some((name.clone(), entry[key].as_str()?.to_owned())))
+        .collect()
+}
+
+fn registry_token(machine: &MachineSettings, credentials: &Value, name: &str) -> Option<String> {
+    let variable = format!(
+        "CARGO_REGISTRIES_{}_TOKEN",
+        name.to_uppercase().replace('-', "_")
+    );
+    let stored = credentials["registries"][name]["token"].as_str();
+    machine.variable(&variable).or(stored.map(str::to_owned))
+}
+
+pub(super) fn certificate_file(machine: &MachineSettings) -> Option<String> {
+    let config = read_home_file(machine, "config");
     config["http"]["cainfo"].as_str().map(str::to_owned)
 }
 
-fn registries_in_variables(machine: &Machine) -> Vec<(String, String)> {
+fn registries_in_variables(machine: &MachineSettings) -> Vec<(String, String)> {
     let registry = |(variable, url): (&String, &String)| {
         let name = variable
             .strip_prefix("CARGO_REGISTRIES_")?
@@ -199,8 +227,8 @@ fn registries_in_variables(machine: &Machine) -> Vec<(String, String)> {
     machine.variables.iter().filter_map(registry).collect()
 }
 
-/// One of the files in Cargo's home folder, whose names may lack `.toml`.
-fn read(machine: &Machine, name: &str) -> Value {
+/// Reads a TOML file in Cargo's home folder. Its name may lack the extension.
+fn read_home_file(machine: &MachineSettings, name: &str) -> Value {
     let home = machine.variable("CARGO_HOME");
     let path = format!("{}/{name}", home.as_deref().unwrap_or("~/.cargo"));
     let mut text = machine.read(&path);
@@ -215,9 +243,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_crates_url_is_made_anew_from_its_name_and_version() {
-        let url_for = |template: &str, asked: &str| {
-            crate_at(template, &asked.parse().unwrap()).map(|(_, url)| url.to_string())
+    fn a_crates_url_is_rebuilt_from_its_name_and_version() {
+        let url_for = |template: &str, requested: &str| {
+            crate_at(template, &requested.parse().unwrap()).map(|(_, url)| url.to_string())
         };
         let template = "https://RS.test:443/{prefix}/{crate}/{crate}-{version}.crate";
         assert_eq!(

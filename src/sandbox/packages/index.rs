@@ -18,15 +18,15 @@ pub enum Ecosystem {
 #[derive(Clone)]
 pub struct Index {
     pub ecosystem: Ecosystem,
-    /// It ends in `/`, and holds no credentials.
+    /// The URL ends in `/`, and holds no credentials.
     pub url: Url,
     /// The value of the `Authorization` header.
     pub authorization: Option<SecretString>,
     /// Whether it replaces the package manager's own index, rather than adding to it.
-    pub is_main: bool,
+    pub replaces_default: bool,
     /// For npm, the one scope that it serves, such as `@acme`.
     pub scope: Option<String>,
-    /// Only the operator can point the daemon at a private address.
+    /// Whether it may be at a private address. Only the operator can point the daemon at one.
     pub may_be_private: bool,
 }
 
@@ -41,39 +41,39 @@ impl Ecosystem {
     }
 }
 
-pub fn basic(user: &str, password: &str) -> SecretString {
+pub fn basic_auth(user: &str, password: &str) -> SecretString {
     format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))).into()
 }
 
-pub fn decode(text: &str) -> String {
+pub fn percent_decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 impl Index {
-    /// `None` unless `written` is an HTTP URL. Credentials in it are taken out.
-    pub fn parse(ecosystem: Ecosystem, written: &str, is_main: bool) -> Option<Self> {
-        let mut url = Url::parse(&format!("{}/", written.trim().trim_end_matches('/'))).ok()?;
+    /// Returns `None` unless `text` is an HTTP URL. Credentials in it are moved to `authorization`.
+    pub fn parse(ecosystem: Ecosystem, text: &str, replaces_default: bool) -> Option<Self> {
+        let mut url = Url::parse(&format!("{}/", text.trim().trim_end_matches('/'))).ok()?;
         if !matches!(url.scheme(), "http" | "https") {
             return None;
         }
         let password = url.password().unwrap_or_default();
         let has_credentials = !url.username().is_empty() || !password.is_empty();
-        let authorization =
-            has_credentials.then(|| basic(&decode(url.username()), &decode(password)));
+        let authorization = has_credentials
+            .then(|| basic_auth(&percent_decode(url.username()), &percent_decode(password)));
         url.set_username("").ok()?;
         url.set_password(None).ok()?;
         Some(Self {
             ecosystem,
             url,
             authorization,
-            is_main,
+            replaces_default,
             scope: None,
             may_be_private: true,
         })
     }
 
-    /// Those of `ecosystem` that a repository names.
-    pub fn all_in(sources: &Sources, ecosystem: Ecosystem) -> Vec<Self> {
+    /// Returns the indexes of `ecosystem` that a repository names.
+    pub fn from_repository(sources: &Sources, ecosystem: Ecosystem) -> Vec<Self> {
         let named: Vec<(Option<&String>, &String)> = match ecosystem {
             Ecosystem::Python => sources.python.iter().map(|url| (None, url)).collect(),
             Ecosystem::Cargo => sources.cargo.iter().map(|url| (None, url)).collect(),
@@ -94,12 +94,14 @@ impl Index {
         named.into_iter().filter_map(index).collect()
     }
 
-    /// The decoded path of `url` from here, if it is under this index.
-    pub fn relative(&self, url: &Url) -> Option<String> {
-        url.as_str().strip_prefix(self.url.as_str()).map(decode)
+    /// Returns the decoded path of `url` relative to this index, if it is under it.
+    pub fn relative_path(&self, url: &Url) -> Option<String> {
+        url.as_str()
+            .strip_prefix(self.url.as_str())
+            .map(percent_decode)
     }
 
-    /// `path` is made of checked names, so it cannot fail to be part of a URL.
+    /// Returns the URL of `path` under this index. `path` consists of validated names, so joining cannot fail.
     pub fn join(&self, path: &str) -> Url {
         let joined = self.url.join(&format!("./{path}"));
         joined.unwrap_or_else(|_| self.url.clone())

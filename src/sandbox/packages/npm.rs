@@ -1,8 +1,9 @@
-//! npm's registry, as npm, pnpm and Yarn read it.
+//! Serves npm packages, to npm, pnpm and Yarn.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use axum::response::Response;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use regex::Regex;
@@ -10,24 +11,25 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use url::{Position, Url};
 
-use super::index::{self, decode};
-use super::mirrors::Machine;
-use super::{
-    Asked, Ecosystem, Failure, Gate, Index, Mirrors, Package, SEMVER, Served, ask, pattern,
-};
+use super::index::{self, Ecosystem, Index, percent_decode};
+use super::machine::MachineSettings;
+use super::mirrors::Mirrors;
+use super::request::{Failure, Package, PackageRequest};
+use super::{Gateway, SEMVER, compile_regex, program_output};
 
-const ABBREVIATED: &str = "application/vnd.npm.install-v1+json, application/json;q=0.8";
-const FULL: &str = "application/json";
+const ACCEPT_ABBREVIATED: &str = "application/vnd.npm.install-v1+json, application/json;q=0.8";
+const ACCEPT_FULL: &str = "application/json";
 const NAME: &str =
     r"(?:@[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,63}/)?[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,127}";
 
-/// One that an index linked to.
-pub(super) struct Tarball {
+/// A tarball that an index linked to, at a URL other than the standard one.
+pub(super) struct LinkedTarball {
     index: Url,
     package: Package,
     url: Url,
 }
 
+/// npm's name for the document that lists a package's versions.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Packument {
@@ -46,70 +48,87 @@ struct Distribution {
     tarball: String,
 }
 
-pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
+pub(super) async fn serve(
+    gateway: &Gateway<'_>,
+    request: &PackageRequest,
+) -> Result<Response, Failure> {
     static METADATA: LazyLock<Regex> =
-        LazyLock::new(|| pattern(&format!("^({NAME})(?:/({SEMVER}|latest))?$")));
-    let indexes = gate.indexes(Ecosystem::Npm).await;
-    if let Some(linked) = gate.packages.npm_tarballs.get(&asked.url).await
-        && let Some(index) = indexes.iter().find(|it| it.url == linked.index)
+        LazyLock::new(|| compile_regex(&format!("^({NAME})(?:/({SEMVER}|latest))?$")));
+    let indexes = gateway.indexes(Ecosystem::Npm).await;
+    if let Some(linked) = gateway.cache.npm_tarballs.get(&request.url).await
+        && let Some(index) = indexes.iter().find(|index| index.url == linked.index)
     {
-        let tarball = gate.download(index, &linked.package, linked.url.clone(), "*/*");
+        let tarball = gateway.download(index, &linked.package, linked.url.clone(), "*/*");
         return Ok(tarball.await?.stream());
     }
     // A lock file can name any host. The tarball comes from a configured index.
-    if let Some(package) = package_of_tarball(&decode(asked.url.path())) {
-        let is_asked = |index: &&Index| index.join(&usual_path(&package)) == asked.url;
-        let index = match indexes.iter().find(is_asked) {
+    if let Some(package) = package_of_tarball(&percent_decode(request.url.path())) {
+        let is_requested =
+            |index: &&Index| index.join(&standard_tarball_path(&package)) == request.url;
+        let index = match indexes.iter().find(is_requested) {
             Some(index) => index,
             None => index_for(&indexes, &package.name)?,
         };
-        let url = index.join(&usual_path(&package));
-        return Ok(gate.download(index, &package, url, "*/*").await?.stream());
+        let url = index.join(&standard_tarball_path(&package));
+        return Ok(gateway
+            .download(index, &package, url, "*/*")
+            .await?
+            .stream());
     }
     for index in &indexes {
-        let path = index.relative(&asked.url).unwrap_or_default();
-        let Some(found) = METADATA.captures(&path) else {
+        let path = index.relative_path(&request.url).unwrap_or_default();
+        let Some(captures) = METADATA.captures(&path) else {
             continue;
         };
-        let name = &found[1];
+        let name = &captures[1];
         let escaped = name.replace('/', "%2f");
-        let Some(version) = found.get(2).map(|version| version.as_str()) else {
-            let accept = match asked.accept.contains("install-v1") {
-                true => ABBREVIATED,
-                false => FULL,
+        let Some(version) = captures.get(2).map(|version| version.as_str()) else {
+            let accept = if request.accept.contains("install-v1") {
+                ACCEPT_ABBREVIATED
+            } else {
+                ACCEPT_FULL
             };
-            return serve_packument(gate, index, name, index.join(&escaped), accept).await;
+            return serve_packument(gateway, index, name, index.join(&escaped), accept).await;
         };
         let url = index.join(&format!("{escaped}/{version}"));
         let package = Package::at(name, version);
-        return Ok(gate.download(index, &package, url, FULL).await?.stream());
+        return Ok(gateway
+            .download(index, &package, url, ACCEPT_FULL)
+            .await?
+            .stream());
     }
-    Err(Failure::Unknown)
+    Err(Failure::NotAPackage)
 }
 
 async fn serve_packument(
-    gate: &Gate<'_>,
+    gateway: &Gateway<'_>,
     index: &Index,
     name: &str,
     url: Url,
     accept: &'static str,
-) -> Served {
+) -> Result<Response, Failure> {
     let package = Package::named(name);
-    let download = gate.download(index, &package, url, accept).await?;
+    let download = gateway.download(index, &package, url, accept).await?;
     let page = download.read().await?;
     let packument: Packument = serde_json::from_slice(&page.body).unwrap_or_default();
     for (version, release) in packument.versions {
         let package = Package::at(name, &version);
-        let usual = index.join(&usual_path(&package));
-        if let Some(url) = release.dist.tarball.parse().ok().filter(|it| *it != usual) {
-            let tarball = Arc::new(Tarball {
+        let standard_url = index.join(&standard_tarball_path(&package));
+        if let Ok(url) = Url::parse(&release.dist.tarball)
+            && url != standard_url
+        {
+            let tarball = Arc::new(LinkedTarball {
                 index: index.url.clone(),
                 package,
                 url,
             });
-            let mut as_asked = tarball.url.clone();
-            as_asked.set_query(None);
-            gate.packages.npm_tarballs.insert(as_asked, tarball).await;
+            let mut url_without_query = tarball.url.clone();
+            url_without_query.set_query(None);
+            gateway
+                .cache
+                .npm_tarballs
+                .insert(url_without_query, tarball)
+                .await;
         }
     }
     Ok(page.into_response())
@@ -119,16 +138,16 @@ fn index_for<'a>(indexes: &'a [Index], name: &str) -> Result<&'a Index, Failure>
     let scope = name.split_once('/').map(|(scope, _)| scope);
     let for_scope = indexes
         .iter()
-        .rfind(|it| scope.is_some() && it.scope.as_deref() == scope);
-    let for_all = indexes.iter().find(|it| it.is_main);
-    for_scope.or(for_all).ok_or(Failure::Unknown)
+        .rfind(|index| scope.is_some() && index.scope.as_deref() == scope);
+    let for_all = indexes.iter().find(|index| index.replaces_default);
+    for_scope.or(for_all).ok_or(Failure::NotAPackage)
 }
 
 fn without_scope(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or_default()
 }
 
-fn usual_path(package: &Package) -> String {
+fn standard_tarball_path(package: &Package) -> String {
     let name = &package.name;
     let version = package.version.as_deref().unwrap_or_default();
     format!("{name}/-/{}-{version}.tgz", without_scope(name))
@@ -136,8 +155,8 @@ fn usual_path(package: &Package) -> String {
 
 fn package_of_tarball(path: &str) -> Option<Package> {
     static TARBALL: LazyLock<Regex> =
-        LazyLock::new(|| pattern(&format!(r"/({NAME})/-/(?:@[^/]+/)?([^/]+)\.tgz$")));
-    static IS_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{SEMVER}$")));
+        LazyLock::new(|| compile_regex(&format!(r"/({NAME})/-/(?:@[^/]+/)?([^/]+)\.tgz$")));
+    static IS_VERSION: LazyLock<Regex> = LazyLock::new(|| compile_regex(&format!("^{SEMVER}$")));
     let (_, [name, file]) = TARBALL.captures(path)?.extract();
     let version = file.strip_prefix(without_scope(name))?.strip_prefix('-')?;
     IS_VERSION
@@ -145,11 +164,11 @@ fn package_of_tarball(path: &str) -> Option<Package> {
         .then(|| Package::at(name, version))
 }
 
-pub(super) async fn built_in_index() -> Option<String> {
-    ask("npm", &["config", "get", "registry"]).await
+pub(super) async fn default_index() -> Option<String> {
+    program_output("npm", &["config", "get", "registry"]).await
 }
 
-pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
+pub(super) fn configure(machine: &MachineSettings, mirrors: &mut Mirrors) {
     let settings = settings(machine);
     let mut npmrc = String::new();
     for (key, value) in &settings {
@@ -162,7 +181,7 @@ pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
             index.scope = scope.map(str::to_owned);
             index.authorization = authorization(&settings, &index.url).or(index.authorization);
             npmrc += &format!("{key}={}\n", index.url);
-            if index.is_main {
+            if index.replaces_default {
                 for name in [
                     "YARN_REGISTRY",
                     "YARN_NPM_REGISTRY_SERVER",
@@ -175,7 +194,7 @@ pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
             mirrors.indexes.push(index);
         }
     }
-    // A token for the usual registry, or for one that a repository names, is kept under that registry's address.
+    // A token for the default registry, or for one that a repository names, is kept under that registry's address.
     for (address, _) in settings.keys().filter_map(|key| key.rsplit_once(":_")) {
         if address.starts_with("//")
             && let Some(mut index) =
@@ -190,12 +209,12 @@ pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
     }
 }
 
-pub(super) fn certificate_file(machine: &Machine) -> Option<String> {
+pub(super) fn certificate_file(machine: &MachineSettings) -> Option<String> {
     settings(machine).remove("cafile")
 }
 
-/// What npm's files and variables say.
-fn settings(machine: &Machine) -> BTreeMap<String, String> {
+/// Reads npm's settings. Variables override files, and the user's file overrides the system's.
+fn settings(machine: &MachineSettings) -> BTreeMap<String, String> {
     let mut from_variables = BTreeMap::new();
     for (name, value) in &machine.variables {
         if let Some(key) = name.to_lowercase().strip_prefix("npm_config_") {
@@ -209,13 +228,15 @@ fn settings(machine: &Machine) -> BTreeMap<String, String> {
         "/usr/local/etc/npmrc",
         user_file.map_or("~/.npmrc", String::as_str),
     ];
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{(\w+)\??\}"));
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"\$\{(\w+)\??\}"));
     let mut settings = BTreeMap::new();
     for text in files.map(|file| machine.read(file)) {
-        let text = REFERENCE.replace_all(&text, |found: &regex::Captures| {
-            machine.variable(&found[1]).unwrap_or_default()
+        let text = REFERENCE.replace_all(&text, |captures: &regex::Captures| {
+            machine.variable(&captures[1]).unwrap_or_default()
         });
-        let lines = text.lines().filter(|it| !it.trim().starts_with(['#', ';']));
+        let lines = text
+            .lines()
+            .filter(|line| !line.trim().starts_with(['#', ';']));
         for (key, value) in lines.filter_map(|line| line.split_once('=')) {
             let value = value.trim().trim_matches(['"', '\'']);
             settings.insert(key.trim().to_owned(), value.to_owned());
@@ -225,22 +246,25 @@ fn settings(machine: &Machine) -> BTreeMap<String, String> {
     settings
 }
 
-/// npm keeps credentials under the longest start of the index's URL that has any, as in `//host/path/:_authToken`.
+/// Finds the credentials for `index`. npm keys them by a prefix of its URL, as in `//host/path/:_authToken`, and the
+/// longest prefix wins.
 fn authorization(settings: &BTreeMap<String, String>, index: &Url) -> Option<SecretString> {
     let address = format!("//{}", &index[Position::BeforeHost..]);
     for (end, _) in address.rmatch_indices('/') {
-        let start = &address[..end];
+        let prefix = &address[..end];
         let field = |name: &str| {
-            let with_slash = settings.get(&format!("{start}/:{name}"));
-            with_slash.or(settings.get(&format!("{start}:{name}")))
+            let with_slash = settings.get(&format!("{prefix}/:{name}"));
+            with_slash.or(settings.get(&format!("{prefix}:{name}")))
         };
         if let Some(token) = field("_authToken") {
             return Some(format!("Bearer {token}").into());
-        } else if let Some(encoded) = field("_auth") {
+        }
+        if let Some(encoded) = field("_auth") {
             return Some(format!("Basic {encoded}").into());
-        } else if let Some((user, encoded)) = field("username").zip(field("_password")) {
+        }
+        if let Some((user, encoded)) = field("username").zip(field("_password")) {
             let password = String::from_utf8(STANDARD.decode(encoded).ok()?).ok()?;
-            return Some(index::basic(user, &password));
+            return Some(index::basic_auth(user, &password));
         }
     }
     None

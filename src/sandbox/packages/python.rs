@@ -1,23 +1,26 @@
-//! Python's simple index, as pip, uv and Poetry read it.
+//! Serves Python packages from a simple index, to pip, uv and Poetry.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use axum::response::Response;
 use html5gum::{Token, Tokenizer};
 use ratchetd_core::text::join;
 use regex::Regex;
 use serde_json::Value;
 use url::Url;
 
-use super::index::decode;
-use super::mirrors::Machine;
+use super::index::{Ecosystem, Index, percent_decode};
+use super::machine::MachineSettings;
+use super::mirrors::Mirrors;
+use super::request::{Failure, Package, PackageRequest};
 use super::upstream::Page;
-use super::{Asked, Ecosystem, Failure, Gate, Index, Mirrors, Package, Served, ask, pattern};
+use super::{Gateway, compile_regex, program_output};
 
-const JSON_FIRST: &str = "application/vnd.pypi.simple.v1+json, text/html;q=0.1";
-const HTML: &str = "text/html";
+const ACCEPT_JSON: &str = "application/vnd.pypi.simple.v1+json, text/html;q=0.1";
+const ACCEPT_HTML: &str = "text/html";
 const NAME: &str = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}";
-/// The variables that list indexes, each with whether it replaces the usual one.
+/// The variables that list indexes, each with whether it replaces the default one.
 const INDEX_VARIABLES: [(&str, bool); 8] = [
     ("PIP_INDEX_URL", true),
     ("PIP_EXTRA_INDEX_URL", false),
@@ -35,41 +38,49 @@ const OTHER_VARIABLES: [&str; 4] = [
     "UV_INDEX_STRATEGY",
 ];
 
-pub(super) async fn serve(gate: &Gate<'_>, asked: &Asked) -> Served {
-    static PROJECT: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("/({NAME})/$")));
+pub(super) async fn serve(
+    gateway: &Gateway<'_>,
+    request: &PackageRequest,
+) -> Result<Response, Failure> {
+    static PROJECT: LazyLock<Regex> = LazyLock::new(|| compile_regex(&format!("/({NAME})/$")));
     // Poetry reads a release's dependencies from this, which lies beside the index.
     static RELEASE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!(
+        compile_regex(&format!(
             "/pypi/({NAME})/([0-9][A-Za-z0-9.!+_-]{{0,39}})/json$"
         ))
     });
-    let path = decode(asked.url.path());
+    let path = percent_decode(request.url.path());
     if let Some(project) = project_of_file(file_name(&path)) {
-        return serve_file(gate, &project, file_name(&path)).await;
+        return serve_file(gateway, &project, file_name(&path)).await;
     }
-    let (package, wanted) = if let Some(found) = RELEASE.captures(&path) {
-        let (_, [name, version]) = found.extract();
-        let wanted = format!("../pypi/{name}/{version}/json");
-        (Package::at(name, version), wanted)
-    } else if let Some(found) = PROJECT.captures(&path) {
-        (Package::named(&found[1]), format!("{}/", &found[1]))
+    let (package, index_path) = if let Some(captures) = RELEASE.captures(&path) {
+        let (_, [name, version]) = captures.extract();
+        let index_path = format!("../pypi/{name}/{version}/json");
+        (Package::at(name, version), index_path)
+    } else if let Some(captures) = PROJECT.captures(&path) {
+        (Package::named(&captures[1]), format!("{}/", &captures[1]))
     } else {
-        return Err(Failure::Unknown);
+        return Err(Failure::NotAPackage);
     };
-    let indexes = gate.indexes(Ecosystem::Python).await;
-    let is_asked =
-        |index: &&Index| decode(index.join(&wanted).as_str()) == decode(asked.url.as_str());
-    let index = indexes.iter().find(is_asked).ok_or(Failure::Unknown)?;
+    let indexes = gateway.indexes(Ecosystem::Python).await;
+    let is_requested = |index: &&Index| {
+        percent_decode(index.join(&index_path).as_str()) == percent_decode(request.url.as_str())
+    };
+    let index = indexes
+        .iter()
+        .find(is_requested)
+        .ok_or(Failure::NotAPackage)?;
     if package.version.is_some() {
-        let url = index.join(&wanted);
-        let release = gate.download(index, &package, url, "*/*");
+        let url = index.join(&index_path);
+        let release = gateway.download(index, &package, url, "*/*");
         return Ok(release.await?.stream());
     }
-    let accept = match asked.accept.contains("+json") {
-        true => JSON_FIRST,
-        false => HTML,
+    let accept = if request.accept.contains("+json") {
+        ACCEPT_JSON
+    } else {
+        ACCEPT_HTML
     };
-    let (page, _) = read_page(gate, index, &normalized(&package.name), accept).await?;
+    let (page, _) = read_page(gateway, index, &normalize_name(&package.name), accept).await?;
     Ok(page.into_response())
 }
 
@@ -77,44 +88,47 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 
-fn normalized(name: &str) -> String {
+fn normalize_name(name: &str) -> String {
     let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
     join(words, "-").to_lowercase()
 }
 
-/// The project that a wheel, a source archive or the metadata of one belongs to.
+/// Returns the project that a wheel, a source archive or the metadata of either belongs to.
 fn project_of_file(name: &str) -> Option<String> {
     static FILE: LazyLock<Regex> = LazyLock::new(|| {
         let wheel = r"([A-Za-z0-9][A-Za-z0-9._]{0,99})-[0-9].*\.whl";
         let source = format!(r"({NAME})-[0-9].*\.(?:tar\.gz|tar\.bz2|zip)");
-        pattern(&format!(r"^(?:{wheel}|{source})(?:\.metadata)?$"))
+        compile_regex(&format!(r"^(?:{wheel}|{source})(?:\.metadata)?$"))
     });
     let (_, [project]) = FILE.captures(name)?.extract();
-    Some(normalized(project))
+    Some(normalize_name(project))
 }
 
-/// A lock file can name any host. The file comes from wherever the index says that it is.
-async fn serve_file(gate: &Gate<'_>, project: &str, name: &str) -> Served {
+/// A lock file can name any host, so the host is ignored. The file is fetched from where the index links to it.
+async fn serve_file(gateway: &Gateway<'_>, project: &str, name: &str) -> Result<Response, Failure> {
     let (archive, suffix) = match name.strip_suffix(".metadata") {
         Some(archive) => (archive, ".metadata"),
         None => (name, ""),
     };
-    for index in gate.indexes(Ecosystem::Python).await {
+    for index in gateway.indexes(Ecosystem::Python).await {
         let page = index.join(&format!("{project}/"));
-        let files = match gate.packages.python_files.get(&page).await {
+        let files = match gateway.cache.python_files.get(&page).await {
             Some(files) => files,
-            None => match read_page(gate, &index, project, JSON_FIRST).await {
+            None => match read_page(gateway, &index, project, ACCEPT_JSON).await {
                 Ok((_, files)) => files,
-                Err(Failure::Missing) => continue,
+                Err(Failure::NotFound) => continue,
                 Err(failure) => return Err(failure),
             },
         };
-        let is_wanted = |url: &&Url| decode(file_name(url.path())) == archive;
+        let is_wanted = |url: &&Url| percent_decode(file_name(url.path())) == archive;
         if let Some(link) = files.iter().find(is_wanted) {
             let mut url = link.clone();
             url.set_path(&format!("{}{suffix}", link.path()));
             let package = Package::at(project, archive);
-            return Ok(gate.download(&index, &package, url, "*/*").await?.stream());
+            return Ok(gateway
+                .download(&index, &package, url, "*/*")
+                .await?
+                .stream());
         }
     }
     Err(Failure::Refused(format!(
@@ -122,20 +136,23 @@ async fn serve_file(gate: &Gate<'_>, project: &str, name: &str) -> Served {
     )))
 }
 
-/// A project's page, and the files that it links to.
+/// Fetches a project's page, and caches and returns the files that it links to.
 async fn read_page(
-    gate: &Gate<'_>,
+    gateway: &Gateway<'_>,
     index: &Index,
     project: &str,
     accept: &'static str,
 ) -> Result<(Page, Arc<Vec<Url>>), Failure> {
     let url = index.join(&format!("{project}/"));
     let package = Package::named(project);
-    let download = gate.download(index, &package, url.clone(), accept).await?;
+    let download = gateway
+        .download(index, &package, url.clone(), accept)
+        .await?;
     let page = download.read().await?;
     let links = links(&page.body);
-    let files: Arc<Vec<Url>> = Arc::new(links.iter().flat_map(|it| page.url.join(it)).collect());
-    gate.packages.python_files.insert(url, files.clone()).await;
+    let files: Arc<Vec<Url>> =
+        Arc::new(links.iter().flat_map(|link| page.url.join(link)).collect());
+    gateway.cache.python_files.insert(url, files.clone()).await;
     Ok((page, files))
 }
 
@@ -156,19 +173,19 @@ fn links(page: &[u8]) -> Vec<String> {
     Tokenizer::new(page).flatten().filter_map(target).collect()
 }
 
-/// pip and uv both name theirs in their help.
-pub(super) async fn built_in_index() -> Option<String> {
-    let named = pattern(r"\((?:default|by default:) <?(https://[^\s)>]+)");
-    let questions: [(&str, &[&str]); 3] = [
+/// pip and uv both name their default index in their help text.
+pub(super) async fn default_index() -> Option<String> {
+    let named = compile_regex(r"\((?:default|by default:) <?(https://[^\s)>]+)");
+    let help_commands: [(&str, &[&str]); 3] = [
         ("python3", &["-m", "pip", "download", "--help"]),
         ("uv", &["help", "pip", "install"]),
         // Debian's Python has pip only as a wheel, from which it fills new virtual environments.
         ("sh", &["-c", BUNDLED_PIP_HELP]),
     ];
-    for (program, arguments) in questions {
-        let help = ask(program, arguments).await.unwrap_or_default();
-        if let Some(found) = named.captures(&help) {
-            return Some(found[1].to_owned());
+    for (program, arguments) in help_commands {
+        let help = program_output(program, arguments).await.unwrap_or_default();
+        if let Some(captures) = named.captures(&help) {
+            return Some(captures[1].to_owned());
         }
     }
     None
@@ -177,7 +194,7 @@ pub(super) async fn built_in_index() -> Option<String> {
 const BUNDLED_PIP_HELP: &str = r#"venv=$(mktemp -d); trap 'rm -rf "$venv"' EXIT
 python3 -m venv "$venv" && "$venv/bin/pip" download --help"#;
 
-pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
+pub(super) fn configure(machine: &MachineSettings, mirrors: &mut Mirrors) {
     let mut settings = pip_settings(machine);
     settings.extend(uv_settings(machine));
     settings.extend(machine.variables.clone());
@@ -186,18 +203,22 @@ pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
     let has_uv_index = ["UV_DEFAULT_INDEX", "UV_INDEX_URL"]
         .iter()
         .any(|name| settings.contains_key(*name));
-    if let Some(mirror) = settings.get("PIP_INDEX_URL").filter(|_| !has_uv_index) {
+    if !has_uv_index && let Some(mirror) = settings.get("PIP_INDEX_URL") {
         settings.insert("UV_DEFAULT_INDEX".to_owned(), mirror.clone());
     }
-    for (name, is_main) in INDEX_VARIABLES {
+    for (name, replaces_default) in INDEX_VARIABLES {
         let Some(list) = settings.get(name) else {
             continue;
         };
-        let add = |entry: &str| match entry.split_once('=').filter(|it| !it.0.contains('/')) {
-            Some((label, url)) => {
-                format!("{label}={}", mirrors.add(Ecosystem::Python, url, is_main))
+        let add = |entry: &str| match entry.split_once('=') {
+            // uv lets an index have a name, as in `name=url`.
+            Some((label, url)) if !label.contains('/') => {
+                format!(
+                    "{label}={}",
+                    mirrors.add(Ecosystem::Python, url, replaces_default)
+                )
             }
-            None => mirrors.add(Ecosystem::Python, entry, is_main),
+            _ => mirrors.add(Ecosystem::Python, entry, replaces_default),
         };
         let list = join(list.split_whitespace().map(add), " ");
         mirrors.variables.insert(name.to_owned(), list);
@@ -206,35 +227,35 @@ pub(super) fn configure(machine: &Machine, mirrors: &mut Mirrors) {
     mirrors.variables.extend(others.into_iter().flatten());
 }
 
-pub(super) fn certificate_file(machine: &Machine) -> Option<String> {
+pub(super) fn certificate_file(machine: &MachineSettings) -> Option<String> {
     pip_settings(machine).remove("PIP_CERT")
 }
 
-/// What pip's files say, by the variable that would say the same.
-fn pip_settings(machine: &Machine) -> BTreeMap<String, String> {
+/// Reads pip's files. Each setting is keyed by its equivalent variable.
+fn pip_settings(machine: &MachineSettings) -> BTreeMap<String, String> {
     let files = [
         machine.read("/etc/xdg/pip/pip.conf"),
         machine.read("/etc/pip.conf"),
         machine.read("~/.pip/pip.conf"),
-        machine.read_settings("pip/pip.conf"),
+        machine.read_config_file("pip/pip.conf"),
         machine.read(&machine.variable("PIP_CONFIG_FILE").unwrap_or_default()),
     ];
     static ENTRY: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?m)^([\w-]+)[ \t]*[=:](.*(?:\n[ \t]+\S.*)*)"));
+        LazyLock::new(|| compile_regex(r"(?m)^([\w-]+)[ \t]*[=:](.*(?:\n[ \t]+\S.*)*)"));
     let mut settings = BTreeMap::new();
-    for found in files.iter().flat_map(|text| ENTRY.captures_iter(text)) {
-        let name = format!("PIP_{}", found[1].to_uppercase().replace('-', "_"));
-        settings.insert(name, found[2].trim().to_owned());
+    for captures in files.iter().flat_map(|text| ENTRY.captures_iter(text)) {
+        let name = format!("PIP_{}", captures[1].to_uppercase().replace('-', "_"));
+        settings.insert(name, captures[2].trim().to_owned());
     }
     settings
 }
 
-/// What uv's files say of indexes, by the variable that would say the same.
-fn uv_settings(machine: &Machine) -> BTreeMap<String, String> {
+/// Reads the indexes in uv's files. Each setting is keyed by its equivalent variable.
+fn uv_settings(machine: &MachineSettings) -> BTreeMap<String, String> {
     let mut settings = BTreeMap::new();
     for text in [
         machine.read("/etc/uv/uv.toml"),
-        machine.read_settings("uv/uv.toml"),
+        machine.read_config_file("uv/uv.toml"),
     ] {
         let file: Value = toml::from_str(&text).unwrap_or_default();
         if let Some(url) = file["index-url"].as_str() {

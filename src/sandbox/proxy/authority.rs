@@ -16,36 +16,36 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
-const MOST_HOSTS: u64 = 100;
+const MAX_CACHED_HOSTS: u64 = 100;
 
-pub struct Authority {
+pub struct CertificateAuthority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     acceptors: Cache<String, TlsAcceptor>,
 }
 
-impl Authority {
+impl CertificateAuthority {
     pub fn new() -> anyhow::Result<Self> {
-        let mut params = params("ratchetd's package proxy", Vec::new())?;
+        let mut params = certificate_params("ratchetd's package proxy", Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         Ok(Self {
             issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?,
-            acceptors: Cache::new(MOST_HOSTS),
+            acceptors: Cache::new(MAX_CACHED_HOSTS),
         })
     }
 
-    /// Its certificate.
+    /// Returns the authority's own certificate, for commands to trust.
     pub fn pem(&self) -> String {
         self.issuer.pem()
     }
 
-    /// Answers a TLS handshake as `host`.
+    /// Returns an acceptor that answers a TLS handshake as `host`.
     pub async fn acceptor(&self, host: &str) -> anyhow::Result<TlsAcceptor> {
-        if let Some(known) = self.acceptors.get(host).await {
-            return Ok(known);
+        if let Some(cached) = self.acceptors.get(host).await {
+            return Ok(cached);
         }
         let name = host.trim_matches(['[', ']']).to_owned();
-        let mut params = params("ratchetd", vec![name])?;
+        let mut params = certificate_params("ratchetd", vec![name])?;
         params.use_authority_key_identifier_extension = true;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
@@ -63,7 +63,10 @@ impl Authority {
     }
 }
 
-fn params(common_name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
+fn certificate_params(
+    common_name: &str,
+    hosts: Vec<String>,
+) -> Result<CertificateParams, rcgen::Error> {
     let mut params = CertificateParams::new(hosts)?;
     params
         .distinguished_name

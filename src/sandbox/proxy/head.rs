@@ -1,25 +1,25 @@
-//! The first request on a connection to the proxy, up to its body.
+//! Reads the request line and the headers of the first request on a connection to the proxy.
 
 use std::io;
 
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use url::{Position, Url};
 
-const LONGEST_HEAD: u64 = 32 << 10;
-pub const TUNNEL_IS_OPEN: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
+const MAX_HEAD_BYTES: u64 = 32 << 10;
+pub const TUNNEL_ESTABLISHED: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
 
-pub struct Head {
-    /// As it was sent.
+pub struct RequestHead {
+    /// The head exactly as the client sent it.
     pub text: String,
     method: String,
-    /// For a tunnel, an `https` URL with no path.
+    /// The target. For a tunnel, this is an `https` URL with no path.
     pub url: Url,
 }
 
-/// Reads a request's or a response's lines up to the empty one. `None` if they end before it.
-pub async fn read_lines(peer: impl AsyncBufRead + Unpin) -> io::Result<Option<String>> {
+/// Reads the head of a request or a response, up to the empty line. Returns `None` if it is cut short or too long.
+pub async fn read_head_text(peer: impl AsyncBufRead + Unpin) -> io::Result<Option<String>> {
     let mut text = String::new();
-    let mut limited = peer.take(LONGEST_HEAD);
+    let mut limited = peer.take(MAX_HEAD_BYTES);
     while !text.ends_with("\r\n\r\n") {
         if limited.read_line(&mut text).await? == 0 {
             return Ok(None);
@@ -28,10 +28,10 @@ pub async fn read_lines(peer: impl AsyncBufRead + Unpin) -> io::Result<Option<St
     Ok(Some(text))
 }
 
-impl Head {
-    /// `None` if it is no request for a proxy.
+impl RequestHead {
+    /// Returns `None` if the client did not send a proxy request.
     pub async fn read(client: impl AsyncBufRead + Unpin) -> io::Result<Option<Self>> {
-        Ok(read_lines(client).await?.and_then(Self::parse))
+        Ok(read_head_text(client).await?.and_then(Self::parse))
     }
 
     fn parse(text: String) -> Option<Self> {
@@ -51,8 +51,9 @@ impl Head {
         self.method == "CONNECT"
     }
 
-    /// The request as the server wants it. It asks for one answer only, since the next request might be for another host.
-    pub fn for_server(&self) -> String {
+    /// Rewrites the head for the target server. It asks the server to close the connection after one response, because
+    /// the next request might be for another host.
+    pub fn to_origin_form(&self) -> String {
         let is_replaced = |line: &str| {
             let line = line.to_lowercase();
             ["connection:", "proxy-", "host:"]

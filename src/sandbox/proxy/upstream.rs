@@ -12,7 +12,7 @@ use url::Url;
 use super::head;
 use crate::net::{self, guard};
 
-/// What `https_proxy`, `http_proxy` and `no_proxy` say.
+/// The proxy settings in `https_proxy`, `http_proxy` and `no_proxy`.
 static MACHINE_PROXY: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 
 pub fn has_machine_proxy() -> bool {
@@ -21,7 +21,7 @@ pub fn has_machine_proxy() -> bool {
         .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
 }
 
-/// If `is_guarded`, a private address is refused unless it is `listed`.
+/// Connects to the host of `url`. If `is_guarded`, a private address is refused unless it is `listed`.
 pub async fn connect(
     url: &Url,
     listed: &[HostRule],
@@ -29,9 +29,10 @@ pub async fn connect(
 ) -> Result<TcpStream, guard::Error> {
     let host = url.host_str().unwrap_or_default();
     let target = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
-    let addresses = match is_guarded {
-        true => Some(guard::resolve(url, listed).await),
-        false => None,
+    let addresses = if is_guarded {
+        Some(guard::resolve(url, listed).await)
+    } else {
+        None
     };
     let connected = match (addresses, machine_proxy_for(url)) {
         (Some(Err(refused @ guard::Error::Refused(_))), _) => return Err(refused),
@@ -61,10 +62,10 @@ async fn tunnel(proxy: &Intercept, target: &str) -> io::Result<TcpStream> {
     server
         .write_all(format!("{request}\r\n").as_bytes())
         .await?;
-    // One byte at a time, so that nothing of what follows the answer is lost.
-    let answer = head::read_lines(BufReader::with_capacity(1, &mut server)).await?;
-    let answer = answer.unwrap_or_default();
-    match answer.split_whitespace().nth(1) {
+    // The response is read one byte at a time, so that none of the tunnel's own bytes are consumed.
+    let response = head::read_head_text(BufReader::with_capacity(1, &mut server)).await?;
+    let response = response.unwrap_or_default();
+    match response.split_whitespace().nth(1) {
         Some("200") => Ok(server),
         status => Err(io::Error::other(format!(
             "this machine's proxy answered {}",

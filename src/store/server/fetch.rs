@@ -1,4 +1,4 @@
-//! Fetches a `nats-server` without root: Debian's signed package, or the makers' release with a pinned hash.
+//! Fetches a `nats-server` without root: Debian's signed package, or the official release with a pinned hash.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
-use super::binary::{self, PROGRAM};
+use super::version::{PROGRAM, check_binary};
 use crate::os::process::run;
 
 /// The oldest Debian release whose package is new enough. It runs on earlier ones too.
@@ -15,34 +15,37 @@ const DEBIAN_SUITE: &str = "trixie";
 const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 const RELEASE: &str = "v2.12.11";
-/// Rust's name for a processor, the makers' name, and the SHA-256 of their archive for Linux.
-const ARCHIVES: [(&str, &str, &str); 2] = [
-    (
-        "x86_64",
-        "amd64",
-        "5921d9d18c404e9565170d4fe29478dc11c164efdb3933f63001650f7c01e26f",
-    ),
-    (
-        "aarch64",
-        "arm64",
-        "5789a9319a2ff637a24d5b11513c901515e06d7b35349651e812e5f947a04852",
-    ),
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// An archive of [`RELEASE`] for Linux.
+struct Archive {
+    rust_arch: &'static str,
+    release_arch: &'static str,
+    sha256: &'static str,
+}
+
+const ARCHIVES: [Archive; 2] = [
+    Archive {
+        rust_arch: "x86_64",
+        release_arch: "amd64",
+        sha256: "5921d9d18c404e9565170d4fe29478dc11c164efdb3933f63001650f7c01e26f",
+    },
+    Archive {
+        rust_arch: "aarch64",
+        release_arch: "arm64",
+        sha256: "5789a9319a2ff637a24d5b11513c901515e06d7b35349651e812e5f947a04852",
+    },
 ];
-const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Leaves a working server at `path`, or nothing.
-pub async fn to(path: &Path) -> anyhow::Result<()> {
+pub async fn install(path: &Path) -> anyhow::Result<()> {
     let scratch = tempfile::tempdir_in(path.parent().context("the cache has no folder")?)?;
-    let usable = async |fetched: anyhow::Result<PathBuf>| {
-        let fetched = fetched?;
-        binary::check(&fetched).await.map(|()| fetched)
-    };
-    // The machine's own mirror comes first: it works behind firewalls that GitHub does not pass.
-    let fetched = match usable(from_debian(scratch.path()).await).await {
+    // The machine's own mirror comes first, because it works behind firewalls that block GitHub.
+    let fetched = match checked(from_debian(scratch.path())).await {
         Ok(fetched) => fetched,
-        Err(debian) => match usable(from_makers(scratch.path()).await).await {
+        Err(debian) => match checked(from_github(scratch.path())).await {
             Ok(fetched) => fetched,
-            Err(makers) => bail!("from Debian: {debian:#}; from its makers: {makers:#}"),
+            Err(github) => bail!("from Debian: {debian:#}; from GitHub: {github:#}"),
         },
     };
     std::fs::rename(fetched, path)?;
@@ -50,7 +53,14 @@ pub async fn to(path: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Points apt at a private list and private folders, so that nothing on the system changes.
+/// Awaits `fetch`, and checks that what it fetched runs here and is new enough.
+async fn checked(fetch: impl Future<Output = anyhow::Result<PathBuf>>) -> anyhow::Result<PathBuf> {
+    let fetched = fetch.await?;
+    check_binary(&fetched).await?;
+    Ok(fetched)
+}
+
+/// Tries each Debian mirror that this machine's apt uses.
 async fn from_debian(scratch: &Path) -> anyhow::Result<PathBuf> {
     ensure!(
         Path::new(DEBIAN_KEYRING).exists(),
@@ -81,6 +91,7 @@ async fn from_debian(scratch: &Path) -> anyhow::Result<PathBuf> {
     Err(failure)
 }
 
+/// Points apt at a private list and private folders, so that nothing on the system changes.
 async fn from_mirror(scratch: &Path, mirror: &str) -> anyhow::Result<PathBuf> {
     tracing::info!(
         "fetching {PROGRAM}, once: Debian's signed package for {DEBIAN_SUITE}, through this machine's apt mirror"
@@ -90,11 +101,11 @@ async fn from_mirror(scratch: &Path, mirror: &str) -> anyhow::Result<PathBuf> {
         format!("deb [signed-by={DEBIAN_KEYRING}] {mirror} {DEBIAN_SUITE} main\n"),
     )?;
     std::fs::create_dir_all(scratch.join("lists/partial"))?;
-    // Read after the system's settings, whose proxy still applies and whose hooks must not.
-    let at = scratch.display();
+    // apt reads these after the system's settings, whose proxy must still apply and whose hooks must not.
+    let folder = scratch.display();
     let settings = format!(
-        "Dir::Etc::SourceList \"{at}/sources.list\";\nDir::Etc::SourceParts \"-\";\nDir::State::Lists \"{at}/lists\";\n\
-         Dir::Cache \"{at}\";\nAPT::Default-Release \"\";\nAcquire::Languages \"none\";\n\
+        "Dir::Etc::SourceList \"{folder}/sources.list\";\nDir::Etc::SourceParts \"-\";\nDir::State::Lists \"{folder}/lists\";\n\
+         Dir::Cache \"{folder}\";\nAPT::Default-Release \"\";\nAcquire::Languages \"none\";\n\
          #clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
     );
     std::fs::write(scratch.join("apt.conf"), settings)?;
@@ -109,7 +120,7 @@ async fn from_mirror(scratch: &Path, mirror: &str) -> anyhow::Result<PathBuf> {
         .flatten()
         .map(|entry| entry.path());
     let package = files
-        .find(|file| file.extension().is_some_and(|end| end == "deb"))
+        .find(|file| file.extension().is_some_and(|extension| extension == "deb"))
         .context("apt fetched no package")?;
     run(Command::new("dpkg-deb")
         .arg("--extract")
@@ -119,24 +130,25 @@ async fn from_mirror(scratch: &Path, mirror: &str) -> anyhow::Result<PathBuf> {
     Ok(scratch.join("package/usr/sbin").join(PROGRAM))
 }
 
-async fn from_makers(scratch: &Path) -> anyhow::Result<PathBuf> {
+async fn from_github(scratch: &Path) -> anyhow::Result<PathBuf> {
     let archive = ARCHIVES
         .iter()
-        .find(|(processor, ..)| *processor == std::env::consts::ARCH);
-    let (_, processor, sha256) = archive.context("no release is pinned for this processor")?;
+        .find(|archive| archive.rust_arch == std::env::consts::ARCH);
+    let archive = archive.context("no release is pinned for this processor")?;
+    let arch = archive.release_arch;
     let url = format!(
-        "https://github.com/nats-io/nats-server/releases/download/{RELEASE}/{PROGRAM}-{RELEASE}-linux-{processor}.tar.gz"
+        "https://github.com/nats-io/nats-server/releases/download/{RELEASE}/{PROGRAM}-{RELEASE}-linux-{arch}.tar.gz"
     );
     tracing::info!("fetching {PROGRAM}, once: {url}");
-    // Not the daemon's own client, because a download is redirected. The hash vouches for what arrives.
+    // The daemon's own client is not used, because the download is redirected. The hash vouches for what arrives.
     let response = reqwest::Client::builder()
-        .timeout(TIMEOUT)
+        .timeout(DOWNLOAD_TIMEOUT)
         .build()?
         .get(url)
         .send()
         .await?
         .error_for_status()?;
-    unpack(&response.bytes().await?, sha256, scratch).await
+    unpack(&response.bytes().await?, archive.sha256, scratch).await
 }
 
 async fn unpack(archive: &[u8], sha256: &str, scratch: &Path) -> anyhow::Result<PathBuf> {
@@ -159,7 +171,8 @@ mod tests {
 
     #[tokio::test]
     async fn an_archive_is_unpacked_only_if_its_hash_is_the_pinned_one() {
-        let (source, scratch) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let source = tempfile::tempdir().unwrap();
+        let scratch = tempfile::tempdir().unwrap();
         std::fs::create_dir(source.path().join("release")).unwrap();
         std::fs::write(source.path().join("release/nats-server"), "the server").unwrap();
         run(Command::new("tar")
@@ -169,7 +182,7 @@ mod tests {
         .unwrap();
         let archive = std::fs::read(source.path().join("a.tar.gz")).unwrap();
 
-        let refusal = unpack(&archive, ARCHIVES[0].2, scratch.path())
+        let refusal = unpack(&archive, ARCHIVES[0].sha256, scratch.path())
             .await
             .unwrap_err();
         assert!(refusal.to_string().contains("not the pinned"));

@@ -3,21 +3,23 @@
 //! A server trusts the index of each stream, and does not read the blocks again. When it later meets a damaged block,
 //! that stream locks up. With no index, it checks every block as it starts, and cuts a damaged one short.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use super::{Endpoint, LIVE};
+use super::data_dir::LIVE_FOLDER;
+use super::endpoint::Endpoint;
 
-const BETWEEN_PROBES: Duration = Duration::from_secs(2);
-const TIME_TO_ANSWER: Duration = Duration::from_secs(4);
-/// Probes are counted and not timed, so that a freeze of this process is not blamed on the server.
-const MISSES: u32 = 3;
+const PROBE_INTERVAL: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Missed probes are counted rather than timed, so that a freeze of this process is not blamed on the server.
+const MAX_MISSES: u32 = 3;
 
 pub async fn until_hung(endpoint: Endpoint) {
-    let (mut client, mut misses) = (None, 0);
-    while misses < MISSES {
-        tokio::time::sleep(BETWEEN_PROBES).await;
-        let answer = tokio::time::timeout(TIME_TO_ANSWER, probe(&endpoint, &mut client)).await;
+    let mut client = None;
+    let mut misses = 0;
+    while misses < MAX_MISSES {
+        tokio::time::sleep(PROBE_INTERVAL).await;
+        let answer = tokio::time::timeout(PROBE_TIMEOUT, probe(&endpoint, &mut client)).await;
         misses = if answer.is_ok() { 0 } else { misses + 1 };
     }
 }
@@ -36,11 +38,14 @@ async fn probe(endpoint: &Endpoint, client: &mut Option<async_nats::Client>) {
     }
 }
 
-/// `folder` is that of a server which is not running. Returns whether it had any.
+/// Removes each stream's index from the `folder` of a server that is not running. Returns whether there were any.
 pub fn remove_indexes(folder: &Path) -> bool {
-    let streams = std::fs::read_dir(folder.join(LIVE).join("$G/streams"));
-    let streams = streams.into_iter().flatten().flatten();
-    let indexes: Vec<PathBuf> = streams.map(|it| it.path().join("msgs/index.db")).collect();
-    let removed = indexes.iter().filter(|it| std::fs::remove_file(it).is_ok());
-    removed.count() > 0
+    let Ok(streams) = std::fs::read_dir(folder.join(LIVE_FOLDER).join("$G/streams")) else {
+        return false;
+    };
+    let mut has_removed = false;
+    for stream in streams.flatten() {
+        has_removed |= std::fs::remove_file(stream.path().join("msgs/index.db")).is_ok();
+    }
+    has_removed
 }

@@ -3,49 +3,37 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use ratchetd_core::fault::Backoff;
 use rustix::process::{self as os, Pid, Signal};
-use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::oneshot;
 
+use super::endpoint::{ENDPOINT_FILE, Endpoint};
 use super::hang;
 
-const ENDPOINT_FILE: &str = "endpoint.json";
-const RESTARTS: Backoff = Backoff {
+const RESTART_BACKOFF: Backoff = Backoff {
     first: Duration::from_millis(200),
     longest: Duration::from_secs(5),
 };
-/// With its indexes, a server starts in far less, however large the store.
+/// With its indexes, a server starts in far less time, however large the store.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The first is about our own token. The others follow any stop that was not clean, and lose nothing.
+/// These warnings are not passed on. The first is about our own token. The others follow any stop that was not
+/// clean, and mean no loss.
 const ROUTINE_WARNINGS: [&str; 3] = [
     "Plaintext passwords detected",
     "Stream state outdated",
     "Recovering stream state from index errored",
 ];
 
-/// How to reach the server. It is kept in the `data_dir`, readable by its owner alone.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Endpoint {
-    pub url: String,
-    pub token: String,
-}
-
-impl Endpoint {
-    pub fn read(folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(folder.join(ENDPOINT_FILE)).ok()?).ok()
-    }
-}
-
+/// A handle on the thread that runs and supervises the server.
 pub struct Server {
     stop: oneshot::Sender<()>,
     stopped: oneshot::Receiver<()>,
@@ -63,10 +51,11 @@ impl Server {
             lock,
             token: String::new(),
         };
-        let ((stop, must_stop), (has_stopped, stopped), (started, endpoint)) =
-            (oneshot::channel(), oneshot::channel(), oneshot::channel());
-        // The kernel's signal comes when the thread that spawned the child ends, so the server gets its own.
-        // It has its own runtime too, since it stops the server after the main one may have gone.
+        let (stop, must_stop) = oneshot::channel();
+        let (has_stopped, stopped) = oneshot::channel::<()>();
+        let (started, endpoint) = oneshot::channel();
+        // The kernel kills the server when the thread that spawned it ends, so it gets a thread of its own. That thread
+        // has its own runtime too, since it may have to stop the server after the main runtime has gone.
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
@@ -74,7 +63,7 @@ impl Server {
             .name("nats-server".to_owned())
             .spawn(move || {
                 runtime.block_on(launcher.supervise(started, must_stop));
-                drop::<oneshot::Sender<()>>(has_stopped);
+                drop(has_stopped);
             })?;
         Ok((Self { stop, stopped }, endpoint.await??))
     }
@@ -92,15 +81,16 @@ struct Launcher {
     token: String,
 }
 
-type Log = Lines<BufReader<ChildStderr>>;
+type ServerLog = Lines<BufReader<ChildStderr>>;
 
 struct Running {
     child: Child,
-    log: Log,
+    log: ServerLog,
     port: u16,
 }
 
 impl Launcher {
+    /// Starts the server, reports the outcome on `started`, and keeps it running until `must_stop` fires.
     async fn supervise(
         mut self,
         started: oneshot::Sender<anyhow::Result<Endpoint>>,
@@ -108,7 +98,10 @@ impl Launcher {
     ) {
         let mut running = match self.launch_first().await {
             Ok(running) => running,
-            Err(error) => return drop(started.send(Err(error))),
+            Err(error) => {
+                started.send(Err(error)).ok();
+                return;
+            }
         };
         started.send(Ok(self.endpoint(running.port))).ok();
         loop {
@@ -133,18 +126,11 @@ impl Launcher {
         running.stop().await;
     }
 
-    /// Where the last server was, if that port is free, so that a command which was using it can carry on.
+    /// Reuses the last server's port and token if the port is free, so that a command which was using it can carry on.
     async fn launch_first(&mut self) -> anyhow::Result<Running> {
-        let is_free = |port: &u16| {
-            std::net::TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, *port)).is_ok()
-        };
         if let Some(last) = Endpoint::read(&self.folder)
-            && let Some(port) = last
-                .url
-                .rsplit(':')
-                .next()
-                .and_then(|port| port.parse().ok())
-                .filter(is_free)
+            && let Some(port) = last.port()
+            && is_free(port)
         {
             self.token = last.token;
             if let Ok(running) = self.launch(Some(port)).await {
@@ -158,11 +144,11 @@ impl Launcher {
         self.launch(None).await
     }
 
-    /// On the same port, which is the one that clients know.
+    /// Starts the server again on the port that its clients know, however many tries that takes.
     async fn relaunch(&self, port: u16) -> Running {
         let mut failures = 0;
         loop {
-            tokio::time::sleep(RESTARTS.after(failures)).await;
+            tokio::time::sleep(RESTART_BACKOFF.after(failures)).await;
             match self.launch(Some(port)).await {
                 Ok(running) => return running,
                 Err(error) => tracing::error!("{error:#}"),
@@ -173,33 +159,43 @@ impl Launcher {
 
     async fn launch(&self, port: Option<u16>) -> anyhow::Result<Running> {
         let mut child = self.spawn(port)?;
-        let ready = {
-            let mut ready = std::pin::pin!(until_ready(&mut child));
-            match tokio::time::timeout(START_TIMEOUT, &mut ready).await {
-                Ok(ready) => Some(ready),
-                Err(_) if hang::remove_indexes(&self.folder) => None,
-                // With no index it reads the whole store, which can take long.
-                Err(_) => Some(ready.await),
-            }
-        };
-        let (log, port) = match ready {
+        let ready = match self.until_ready_or_stuck(&mut child).await {
             Some(ready) => ready,
             None => {
-                tracing::warn!("the private NATS server is not starting; it will check every block of the store");
+                tracing::warn!(
+                    "the private NATS server is not starting; it will check every block of the store"
+                );
                 child.kill().await.ok();
                 hang::remove_indexes(&self.folder);
                 child = self.spawn(port)?;
                 until_ready(&mut child).await
             }
-        }
-        .with_context(|| format!("{} ended before it was ready", self.binary.display()))?;
+        };
+        let (log, port) = ready
+            .with_context(|| format!("{} ended before it was ready", self.binary.display()))?;
         self.write_private(ENDPOINT_FILE, &serde_json::to_vec(&self.endpoint(port))?)?;
         Ok(Running { child, log, port })
     }
 
+    /// Returns `None` if the server is slow to start although it had indexes, which suggests a damaged block.
+    async fn until_ready_or_stuck(
+        &self,
+        child: &mut Child,
+    ) -> Option<anyhow::Result<(ServerLog, u16)>> {
+        let mut ready = std::pin::pin!(until_ready(child));
+        match tokio::time::timeout(START_TIMEOUT, &mut ready).await {
+            Ok(ready) => Some(ready),
+            Err(_) if hang::remove_indexes(&self.folder) => None,
+            // With no index the server reads the whole store, which can take long.
+            Err(_) => Some(ready.await),
+        }
+    }
+
+    /// With no `port`, the server picks a free one.
     fn spawn(&self, port: Option<u16>) -> anyhow::Result<Child> {
         let port = port.map_or(-1, i32::from);
-        // Its own limit on storage is a share of the space that is free at each start, which a large store exceeds.
+        // By default the server limits storage to a share of the space that is free at each start, which a large store
+        // exceeds.
         let config = format!(
             "host: 127.0.0.1\nport: {port}\nauthorization {{ token: \"{}\" }}\njetstream {{ store_dir: \".\", sync_interval: always, max_file_store: 1000TB }}\n",
             self.token
@@ -210,9 +206,9 @@ impl Launcher {
             .args(["--config", "server.conf"])
             .current_dir(&self.folder)
             .env_clear();
-        // Its heap is mostly buffers, which are cheap to collect. By default it may grow to twice what is in use.
+        // The server's heap is mostly buffers, which are cheap to collect. By default it may grow to twice what is in use.
         command.env("GOGC", "50");
-        // Its own group, so that Ctrl-C reaches the daemon alone and runs can still be handed back.
+        // In a process group of its own, the server misses a Ctrl-C, so the daemon can still hand its runs back.
         command.process_group(0).kill_on_drop(true);
         command
             .stdin(self.lock.try_clone()?)
@@ -240,11 +236,11 @@ impl Launcher {
 }
 
 impl Running {
-    /// Returns when the server has closed its log.
+    /// Copies the server's log to ours, until the server closes it.
     async fn relay_log(&mut self) {
         while let Ok(Some(line)) = self.log.next_line().await {
             relay(&line);
-            // After a failed write it may run on without its store, or with a stream that takes no more.
+            // After a failed write the server may run on without its store, or with a stream that takes no more writes.
             if line.contains("no space left on device") || line.contains("will be DISABLED") {
                 self.child.start_kill().ok();
             }
@@ -263,9 +259,10 @@ impl Running {
 }
 
 /// Returns the rest of the server's log, and its port. The error is the log's last line.
-async fn until_ready(child: &mut Child) -> anyhow::Result<(Log, u16)> {
+async fn until_ready(child: &mut Child) -> anyhow::Result<(ServerLog, u16)> {
     let mut log = BufReader::new(child.stderr.take().context("the server has no log")?).lines();
-    let (mut port, mut last_line) = (None, String::new());
+    let mut port = None;
+    let mut last_line = String::new();
     while let Some(line) = log.next_line().await? {
         relay(&line);
         if let Some((_, listening)) =
@@ -273,7 +270,9 @@ async fn until_ready(child: &mut Child) -> anyhow::Result<(Log, u16)> {
         {
             port = listening.trim().parse().ok();
         }
-        if let Some(port) = port.filter(|_| line.ends_with("Server is ready")) {
+        if let Some(port) = port
+            && line.ends_with("Server is ready")
+        {
             return Ok((log, port));
         }
         last_line = line;
@@ -281,6 +280,11 @@ async fn until_ready(child: &mut Child) -> anyhow::Result<(Log, u16)> {
     bail!("{last_line}")
 }
 
+fn is_free(port: u16) -> bool {
+    std::net::TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, port)).is_ok()
+}
+
+/// Logs one line of the server's log, at the matching level.
 fn relay(line: &str) {
     if let Some((_, message)) = line
         .split_once("[ERR] ")
@@ -288,7 +292,9 @@ fn relay(line: &str) {
     {
         tracing::error!("nats-server: {message}");
     } else if let Some((_, message)) = line.split_once("[WRN] ")
-        && !ROUTINE_WARNINGS.iter().any(|it| message.contains(it))
+        && !ROUTINE_WARNINGS
+            .iter()
+            .any(|routine| message.contains(routine))
     {
         tracing::warn!("nats-server: {message}");
     } else {
@@ -302,7 +308,7 @@ fn relay(line: &str) {
 )]
 fn die_with_this_thread(command: &mut Command) {
     let parent = os::getpid();
-    let tether = move || {
+    let request_death_signal = move || {
         os::set_parent_process_death_signal(Some(Signal::KILL))?;
         // The parent may have died before the request was made.
         if os::getppid() == Some(parent) {
@@ -312,5 +318,5 @@ fn die_with_this_thread(command: &mut Command) {
         }
     };
     // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
-    unsafe { command.pre_exec(tether) };
+    unsafe { command.pre_exec(request_death_signal) };
 }

@@ -19,25 +19,24 @@ use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
 use serde::Serialize;
 
-use super::snapshot;
 use crate::config::Settings;
-use crate::sandbox::{Place, children};
-use crate::workspace::folders::remove;
-use crate::workspace::shell::disk;
+use crate::sandbox::{CommandFolders, folder_entries};
+use crate::workspace::folders::{empty_place, on_disk, remove};
 
-const NAME: &str = "name";
-const SIZE: &str = "size";
-const DISCARDED: &str = "discarded";
-const LONGEST_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
-const MEASURED_EVERY: Duration = Duration::from_secs(600);
-const TURN_POLL: Duration = Duration::from_millis(25);
+const NAME_FILE: &str = "name";
+const SIZE_FILE: &str = "size";
+const DISCARDED_EXTENSION: &str = "discarded";
+const MAX_IDLE_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
+const MEASURE_INTERVAL: Duration = Duration::from_secs(600);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Clone)]
 pub struct Cache {
     folder: PathBuf,
-    most_bytes: u64,
+    max_bytes: u64,
 }
 
+/// The environments of one repository with one set-up.
 #[derive(Serialize)]
 pub struct CacheEntry {
     pub repository: String,
@@ -47,16 +46,17 @@ pub struct CacheEntry {
     folder: PathBuf,
 }
 
+/// A folder that one run has leased for its environment.
 pub struct Slot {
-    pub place: Place,
+    pub place: CommandFolders,
     /// The folder of its snapshot.
     pub saved: PathBuf,
-    /// The repository's folder.
+    /// The folder `environments/<key>`, which all of the repository's slots share.
     pub shared: PathBuf,
     _locks: [Lock; 2],
 }
 
-/// It is let go when dropped, even if a child that is being started still holds a copy of the descriptor.
+/// A file lock. It is released when dropped, even if a child that is being started still holds a copy of the descriptor.
 pub struct Lock(File);
 
 impl Drop for Lock {
@@ -66,7 +66,7 @@ impl Drop for Lock {
 }
 
 impl Lock {
-    /// `None` if somebody else has it.
+    /// Returns `None` if somebody else holds the lock.
     fn try_exclusive(file: File) -> io::Result<Option<Self>> {
         match file.try_lock() {
             Ok(()) => Ok(Some(Self(file))),
@@ -80,26 +80,29 @@ impl Cache {
     pub fn new(settings: &Settings) -> Self {
         Self {
             folder: settings.data_dir.join("environments"),
-            most_bytes: u64::from(settings.cache_gib.get()) << 30,
+            max_bytes: u64::from(settings.cache_gib.get()) << 30,
         }
     }
 
-    /// The first slot under `key` that is free. It holds whatever its last run left.
+    /// Leases the first free slot under `key`. It holds whatever its last run left.
+    ///
+    /// `can_move` says that commands have a mount namespace, in which every slot appears at the same path.
     pub(super) fn lease(&self, key: &str, repository: &str, can_move: bool) -> io::Result<Slot> {
-        let (shared, in_use) = self.enter(key)?;
-        fs::write(shared.join(NAME), repository)?;
+        let (shared, in_use) = self.lock_shared_folder(key)?;
+        fs::write(shared.join(NAME_FILE), repository)?;
         let mut number = 0;
         loop {
             let root = shared.join(number.to_string());
             fs::create_dir_all(&root)?;
             if let Some(lease) = try_lease(&root)? {
-                let seen = match can_move {
-                    true => "at".to_owned(),
-                    false => number.to_string(),
+                let seen = if can_move {
+                    "at".to_owned()
+                } else {
+                    number.to_string()
                 };
                 let seen_at = shared.join(&seen);
                 return Ok(Slot {
-                    place: Place { root, seen_at },
+                    place: CommandFolders { root, seen_at },
                     saved: shared.join(format!("saved-{seen}")),
                     shared,
                     _locks: [lease, in_use],
@@ -110,7 +113,7 @@ impl Cache {
     }
 
     /// Makes the folder for `key`, and keeps it from being cleared.
-    fn enter(&self, key: &str) -> io::Result<(PathBuf, Lock)> {
+    fn lock_shared_folder(&self, key: &str) -> io::Result<(PathBuf, Lock)> {
         let folder = self.folder.join(key);
         loop {
             fs::DirBuilder::new()
@@ -119,6 +122,7 @@ impl Cache {
                 .create(&folder)?;
             let lock = Lock(File::open(&folder)?);
             lock.0.lock_shared()?;
+            // The folder may have been cleared while this waited for the lock.
             let locked = lock.0.metadata()?.ino();
             if folder.metadata().is_ok_and(|now| now.ino() == locked) {
                 return Ok((folder.canonicalize()?, lock));
@@ -126,10 +130,11 @@ impl Cache {
         }
     }
 
+    /// Frees `slot`. If its repository has not been measured lately, this measures it and trims the cache.
     pub(super) fn release(&self, slot: Slot) {
-        let size = slot.shared.join(SIZE);
-        if age(&size).is_none_or(|age| age > MEASURED_EVERY) {
-            fs::write(size, measure(&slot.shared).to_string()).ok();
+        let size = slot.shared.join(SIZE_FILE);
+        if age(&size).is_none_or(|age| age > MEASURE_INTERVAL) {
+            fs::write(size, disk_usage(&slot.shared).to_string()).ok();
             drop(slot);
             self.trim();
         }
@@ -137,19 +142,23 @@ impl Cache {
 
     /// Removes what was used longest ago, until the rest is within the limit.
     pub fn trim(&self) {
-        let leftovers: Vec<PathBuf> = children(&self.folder)
-            .filter(|folder| folder.extension().is_some_and(|it| it == DISCARDED))
+        let leftovers: Vec<PathBuf> = folder_entries(&self.folder)
+            .filter(|folder| {
+                folder
+                    .extension()
+                    .is_some_and(|extension| extension == DISCARDED_EXTENSION)
+            })
             .collect();
         remove(&leftovers);
         let recorded = |folder: &Path| {
-            let text = fs::read_to_string(folder.join(SIZE)).unwrap_or_default();
+            let text = fs::read_to_string(folder.join(SIZE_FILE)).unwrap_or_default();
             text.parse().unwrap_or_default()
         };
         let mut total = 0;
         for entry in self.entries(recorded) {
             total += entry.bytes;
-            let is_old = age(&entry.folder.join(NAME)) > Some(LONGEST_UNUSED);
-            if total > self.most_bytes || is_old {
+            let is_old = age(&entry.folder.join(NAME_FILE)) > Some(MAX_IDLE_TIME);
+            if total > self.max_bytes || is_old {
                 total -= entry.bytes;
                 if !entry.clear().is_ok_and(|is_gone| is_gone) {
                     total += entry.empty_idle_slots();
@@ -158,14 +167,14 @@ impl Cache {
         }
     }
 
-    /// The most recently used is first.
+    /// Lists the entries, with the most recently used first.
     pub fn list(&self) -> Vec<CacheEntry> {
-        self.entries(measure)
+        self.entries(disk_usage)
     }
 
     fn entries(&self, size_of: impl Fn(&Path) -> u64) -> Vec<CacheEntry> {
         let entry = |folder: PathBuf| {
-            let name = folder.join(NAME);
+            let name = folder.join(NAME_FILE);
             Some(CacheEntry {
                 repository: fs::read_to_string(&name).ok()?,
                 bytes: size_of(&folder),
@@ -173,7 +182,7 @@ impl Cache {
                 folder,
             })
         };
-        let folders = children(&self.folder).filter(|folder| folder.extension().is_none());
+        let folders = folder_entries(&self.folder).filter(|folder| folder.extension().is_none());
         let mut entries: Vec<CacheEntry> = folders.filter_map(entry).collect();
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.used_at));
         entries
@@ -181,52 +190,52 @@ impl Cache {
 }
 
 impl CacheEntry {
-    /// For one that a run is using. Returns the bytes that are left.
+    /// Shrinks an entry that cannot be cleared because a run is using it. Returns the bytes that are left.
     fn empty_idle_slots(&self) -> u64 {
-        for root in children(&self.folder).filter(|it| it.join("lease").exists()) {
+        for root in folder_entries(&self.folder).filter(|root| root.join("lease").exists()) {
             if let Ok(Some(_lease)) = try_lease(&root) {
-                snapshot::empty(&root).ok();
+                empty_place(&root).ok();
             }
         }
-        let bytes = measure(&self.folder);
-        fs::write(self.folder.join(SIZE), bytes.to_string()).ok();
+        let bytes = disk_usage(&self.folder);
+        fs::write(self.folder.join(SIZE_FILE), bytes.to_string()).ok();
         bytes
     }
 
-    /// Removes it, unless a run is using it.
+    /// Removes the entry, unless a run is using it. Returns whether it was removed.
     pub fn clear(&self) -> io::Result<bool> {
         let Some(lock) = Lock::try_exclusive(File::open(&self.folder)?)? else {
             return Ok(false);
         };
         // It is moved away first, so that a crash leaves nothing half removed for a run to use.
-        let aside = format!("{:x}.{DISCARDED}", fastrand::u32(..));
-        let aside = self.folder.with_extension(aside);
-        fs::rename(&self.folder, &aside)?;
+        let discarded = format!("{:x}.{DISCARDED_EXTENSION}", fastrand::u32(..));
+        let discarded = self.folder.with_extension(discarded);
+        fs::rename(&self.folder, &discarded)?;
         drop(lock);
-        remove(&[aside]);
+        remove(&[discarded]);
         Ok(true)
     }
 }
 
 impl Slot {
-    /// Has its repository measured when the next run ends.
-    pub(super) fn note_growth(&self) {
-        fs::remove_file(self.shared.join(SIZE)).ok();
+    /// Drops the repository's recorded size, so that it is measured when the next run ends.
+    pub(super) fn forget_size(&self) {
+        fs::remove_file(self.shared.join(SIZE_FILE)).ok();
     }
 
     /// Waits until no other run, of this daemon or another, is reading or making the snapshot.
-    pub(super) async fn turn_at_snapshot(&self) -> Result<Lock, Fault> {
+    pub(super) async fn lock_snapshot(&self) -> Result<Lock, Fault> {
         let path = self.saved.with_extension("lock");
         loop {
-            if let Some(turn) = disk(|| Lock::try_exclusive(File::create(&path)?))? {
-                return Ok(turn);
+            if let Some(lock) = on_disk(|| Lock::try_exclusive(File::create(&path)?))? {
+                return Ok(lock);
             }
-            tokio::time::sleep(TURN_POLL).await;
+            tokio::time::sleep(LOCK_POLL_INTERVAL).await;
         }
     }
 }
 
-/// `None` if a run has the slot at `root`.
+/// Returns `None` if a run has the slot at `root`.
 fn try_lease(root: &Path) -> io::Result<Option<Lock>> {
     let Some(lease) = Lock::try_exclusive(File::create(root.join("lease"))?)? else {
         return Ok(None);
@@ -239,11 +248,13 @@ fn age(file: &Path) -> Option<Duration> {
     file.metadata().ok()?.modified().ok()?.elapsed().ok()
 }
 
-/// `du` gives a total even where files vanish under it or cannot be read.
-fn measure(folder: &Path) -> u64 {
+/// `du` prints a total even if it fails because files vanish or cannot be read. `os::process` would discard that.
+fn disk_usage(folder: &Path) -> u64 {
     let output = Command::new("du").arg("-sk").arg(folder).output();
-    let printed = output.map(|it| it.stdout).unwrap_or_default();
-    let printed = String::from_utf8_lossy(&printed);
+    let Ok(output) = output else {
+        return 0;
+    };
+    let printed = String::from_utf8_lossy(&output.stdout);
     let kibibytes = printed.split_whitespace().next().unwrap_or_default();
     kibibytes.parse::<u64>().unwrap_or_default() << 10
 }

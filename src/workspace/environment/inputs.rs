@@ -1,4 +1,4 @@
-//! Which of a repository's files a set-up depends on. The kernel tells which it opened.
+//! Records which of a repository's files a set-up depends on, by asking inotify which ones it opens.
 //!
 //! This is how a set-up that installs a copy of the project is told from one that only installs its dependencies,
 //! whatever the package manager.
@@ -15,15 +15,15 @@ use serde::{Deserialize, Serialize};
 
 /// Whatever opens a file here can get at any of the repository's files.
 const GIT_OBJECTS: &str = ".git/objects/pack/";
-/// The kernel keeps 16,384 events.
-const READ_EVERY: Duration = Duration::from_millis(20);
+/// Events are read often, because the kernel keeps only 16,384 of them.
+const READ_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Inputs {
-    /// It is not known what was opened, so everything counts.
+    /// Whether every file counts, because it is not known which were opened.
     is_everything: bool,
     opened: BTreeSet<String>,
-    /// The folders whose names were read. Each ends in `/`, but for the top one, which is empty.
+    /// The folders whose names were read. Each ends in `/`, except for the top one, which is empty.
     listed: BTreeSet<String>,
 }
 
@@ -32,7 +32,7 @@ struct Watch {
     folders: HashMap<i32, String>,
 }
 
-/// The folders that hold `path`, innermost first.
+/// Returns the folders that hold `path`, innermost first.
 fn folders_of(path: &str) -> impl Iterator<Item = &str> {
     let inner = path.rmatch_indices('/').map(|(end, _)| &path[..=end]);
     inner.chain([""])
@@ -53,12 +53,12 @@ impl Inputs {
         self.listed.contains(nearest)
     }
 
-    /// For a file that was given a second name or other permissions, which opens nothing.
+    /// Adds files that were used without being opened, such as by making a hard link or changing permissions.
     pub fn add(&mut self, paths: impl IntoIterator<Item = String>) {
         self.opened.extend(paths);
     }
 
-    /// Adds those of `files` that are opened while `work` runs. `counts_git` has reading the history count as
+    /// Adds those of `files` that are opened while `work` runs. With `counts_git`, reading the history counts as
     /// reading everything.
     pub async fn watch<T>(
         &mut self,
@@ -67,14 +67,14 @@ impl Inputs {
         counts_git: bool,
         work: impl Future<Output = T>,
     ) -> T {
-        let mut folders: BTreeSet<&str> = files.keys().flat_map(|it| folders_of(it)).collect();
+        let mut folders: BTreeSet<&str> = files.keys().flat_map(|path| folders_of(path)).collect();
         if counts_git && tree.join(GIT_OBJECTS).is_dir() {
             folders.insert(GIT_OBJECTS);
         }
         let watch = match Watch::start(tree, folders) {
             Ok(watch) => watch,
             Err(error) => {
-                tracing::info!(%error, "cannot see what setup reads, so any change has it run again");
+                tracing::info!(%error, "cannot see what setup reads, so it will run again after any change");
                 self.is_everything = true;
                 return work.await;
             }
@@ -82,7 +82,7 @@ impl Inputs {
         let mut work = std::pin::pin!(work);
         loop {
             tokio::select! {
-                () = tokio::time::sleep(READ_EVERY) => self.take_events(&watch, files),
+                () = tokio::time::sleep(READ_INTERVAL) => self.take_events(&watch, files),
                 result = &mut work => {
                     self.take_events(&watch, files);
                     return result;
@@ -115,8 +115,8 @@ impl Watch {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         let mut watched = HashMap::new();
         for folder in folders {
-            let number = inotify::add_watch(&events, tree.join(folder), WatchFlags::OPEN)?;
-            watched.insert(number, folder.to_owned());
+            let descriptor = inotify::add_watch(&events, tree.join(folder), WatchFlags::OPEN)?;
+            watched.insert(descriptor, folder.to_owned());
         }
         Ok(Self {
             events,

@@ -5,11 +5,14 @@
 //! the set-up depends on, the set-up is run again from clean, with only the agent's rights.
 
 mod cache;
+mod context;
+mod failure;
 mod history;
 mod inputs;
 mod install;
 mod secrets;
 mod snapshot;
+mod stat_index;
 mod worktree;
 
 use std::collections::BTreeMap;
@@ -19,29 +22,31 @@ use std::time::Duration;
 use cache::Slot;
 pub use cache::{Cache, CacheEntry};
 use chrono::Utc;
+pub use context::{Context, RecipeCache, Role, put_project_on_path};
+pub use failure::{Blame, SetupFailure};
 use inputs::Inputs;
-pub use install::{Blame, SetupFailure};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Globs, Privilege, Setup};
 use ratchetd_core::id::digest;
 use ratchetd_core::project::{Recipe, SetupOrigin};
 use ratchetd_core::run::{Changes, CommandRecord};
-use snapshot::{Snapshot, Stamps};
-pub use worktree::Worktree;
+use snapshot::Snapshot;
+use stat_index::StatIndex;
+use worktree::Worktree;
 
 use super::Workspace;
-use super::shell::{Role, Shell, disk};
-use crate::sandbox::{Mirrors, Place, toolchain_fingerprint};
+use super::folders::on_disk;
+use crate::sandbox::{CommandFolders, Mirrors, toolchain_fingerprint};
 
 /// After this long the set-up is run again, so that dependencies with no fixed version do not fall far behind.
-const LONGEST_USE: Duration = Duration::from_secs(24 * 3600);
+const MAX_SNAPSHOT_AGE: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Environment {
     slot: Slot,
     pub worktree: Worktree,
     pub recipe: Arc<Recipe>,
     installed: Installed,
-    /// Names the snapshot that it is a copy of.
+    /// The ID of the snapshot that this environment is a copy of.
     pub generation: String,
     inputs: Inputs,
     /// The committed files that the set-up changes even on the default branch.
@@ -49,24 +54,27 @@ pub struct Environment {
     pub failures: Vec<SetupFailure>,
     /// The commit that `.git` is at.
     head: Option<String>,
-    /// The commit and the changes that it was opened for.
-    opened_for: (Option<String>, Changes),
-    /// The set-up's commands that nobody has been told of yet.
+    /// The commit that the environment was opened for.
+    opened_commit: Option<String>,
+    /// The changes that the environment was opened for.
+    opened_changes: Changes,
+    /// The set-up's commands that have not been reported to the caller yet.
     pub records: Vec<CommandRecord>,
 }
 
+/// What the installed dependencies were made from.
 enum Installed {
     /// The hash of each file, as the last set-up saw it.
     From(BTreeMap<String, u64>),
-    /// It is a fork's, and may not have what the set-up made.
+    /// Nothing is installed, because the code is a fork's and a secret goes into the set-up.
     Withheld,
 }
 
-/// Whether a new file in a folder that the set-up listed has it run again.
+/// Whether a new file in a folder that the set-up listed makes the set-up run again.
 #[derive(Clone, Copy, PartialEq)]
 enum NewFiles {
     Count,
-    /// A new file rarely matters to what is installed, and an agent adds many. Its checks make sure.
+    /// A new file rarely matters to what is installed, and an agent adds many. The checks do count them.
     Ignore,
 }
 
@@ -74,59 +82,62 @@ enum NewFiles {
 struct Difference {
     path: String,
     is_new: bool,
-    is_gone: bool,
+    is_deleted: bool,
 }
 
 impl Environment {
-    pub async fn open(shell: &Shell<'_>, workspace: &Workspace<'_>) -> Result<Self, Fault> {
-        let recipe = shell.recipe(workspace).await?;
-        let is_withheld = workspace.is_fork && !may_forks_copy(shell, &recipe);
+    /// Leases a slot, restores or makes the default branch's snapshot in it, and then writes the run's files over that.
+    pub async fn open(context: &Context<'_>, workspace: &Workspace<'_>) -> Result<Self, Fault> {
+        let recipe = context.recipe(workspace).await?;
+        let is_withheld = workspace.is_fork && !may_forks_copy(context, &recipe);
         let unchanged = Changes::new();
         let trusted = workspace.trusted(&unchanged);
-        let can_move = shell.shells.runner.can_move_folders().await;
-        let key = cache_key(shell, &trusted, &recipe, is_withheld);
-        let slot = disk(|| shell.shells.cache.lease(&key, &trusted.name(), can_move))?;
+        let can_move = context.runner.can_move_folders().await;
+        let key = cache_key(context, &trusted, &recipe, is_withheld);
+        let slot = on_disk(|| context.cache.lease(&key, &trusted.display_name(), can_move))?;
 
         // Runs that need the same snapshot at once make it once.
-        let turn = slot.turn_at_snapshot().await?;
-        let fingerprint = fingerprint(shell);
-        let snapshot = disk(|| Snapshot::restore(&slot, &fingerprint))?;
-        let is_fresh = snapshot.as_ref().is_some_and(|(it, _)| is_fresh(it, shell));
-        let mut environment = Self::of(slot, snapshot, recipe, workspace)?;
+        let snapshot_lock = slot.lock_snapshot().await?;
+        let fingerprint = fingerprint(context);
+        let snapshot = on_disk(|| Snapshot::restore(&slot, &fingerprint))?;
+        let is_fresh = snapshot
+            .as_ref()
+            .is_some_and(|(snapshot, _)| is_fresh(snapshot, context));
+        let mut environment = Self::from_snapshot(slot, snapshot, recipe, workspace)?;
         environment.worktree.write(&trusted).await?;
         if !is_fresh || environment.needs_install(NewFiles::Count) {
-            environment.move_head(shell, &trusted).await?;
-            environment.clean(shell)?;
+            environment.move_head(context, &trusted).await?;
+            environment.clean(context)?;
             if !is_withheld {
-                environment.install_trusted(shell, &trusted).await?;
+                environment.install_trusted(context, &trusted).await?;
             }
             environment.save(fingerprint);
         }
-        drop(turn);
+        drop(snapshot_lock);
 
         if is_withheld {
             environment.installed = Installed::Withheld;
         }
-        environment.recipe = shell.recipe_for_change(workspace).await?;
+        environment.recipe = context.recipe_for_change(workspace).await?;
         environment.worktree.write(workspace).await?;
-        environment.move_head(shell, workspace).await?;
-        if shell.role == Role::Checks {
-            environment.commit_changes(shell, workspace).await?;
+        environment.move_head(context, workspace).await?;
+        if context.role == Role::Checks {
+            environment.commit_changes(context, workspace).await?;
         }
         if environment.needs_install(NewFiles::Count) {
-            environment.install_untrusted(shell, workspace).await?;
+            environment.install_untrusted(context, workspace).await?;
         }
         Ok(environment)
     }
 
-    fn of(
+    fn from_snapshot(
         slot: Slot,
-        snapshot: Option<(Snapshot, Stamps)>,
+        snapshot: Option<(Snapshot, StatIndex)>,
         recipe: Arc<Recipe>,
         workspace: &Workspace<'_>,
     ) -> Result<Self, Fault> {
-        let (snapshot, stamps) = snapshot.unwrap_or_default();
-        let worktree = disk(|| Worktree::open(&slot, snapshot.files, &stamps))?;
+        let (snapshot, index) = snapshot.unwrap_or_default();
+        let worktree = on_disk(|| Worktree::open(&slot, snapshot.files, &index))?;
         Ok(Self {
             slot,
             installed: Installed::From(worktree.checkout.hashes()),
@@ -137,37 +148,34 @@ impl Environment {
             rewritten: snapshot.rewritten,
             failures: snapshot.failures,
             head: snapshot.head,
-            opened_for: (
-                workspace.commit().map(str::to_owned),
-                workspace.changes.clone(),
-            ),
+            opened_commit: workspace.commit().map(str::to_owned),
+            opened_changes: workspace.changes.clone(),
             records: Vec::new(),
         })
     }
 
-    /// Each attempt is checked in a new one, so that an earlier attempt's code cannot have touched it.
-    pub fn serves(&self, workspace: &Workspace<'_>, role: Role) -> bool {
-        let (commit, changes) = &self.opened_for;
-        commit.as_deref() == workspace.commit()
-            && (role == Role::Agent || changes == workspace.changes)
+    /// Each attempt is checked in a new environment, so that an earlier attempt's code cannot have touched it.
+    pub fn is_reusable_for(&self, workspace: &Workspace<'_>, role: Role) -> bool {
+        self.opened_commit.as_deref() == workspace.commit()
+            && (role == Role::Agent || self.opened_changes == *workspace.changes)
     }
 
     /// Brings the files, and what is installed from them, up to date with `workspace`.
     pub async fn update(
         &mut self,
-        shell: &Shell<'_>,
+        context: &Context<'_>,
         workspace: &Workspace<'_>,
     ) -> Result<(), Fault> {
         self.worktree.write(workspace).await?;
         let is_installed = matches!(self.installed, Installed::From(_));
-        if shell.role == Role::Agent && is_installed && self.needs_install(NewFiles::Ignore) {
-            self.recipe = shell.recipe_for_change(workspace).await?;
-            self.install_untrusted(shell, workspace).await?;
+        if context.role == Role::Agent && is_installed && self.needs_install(NewFiles::Ignore) {
+            self.recipe = context.recipe_for_change(workspace).await?;
+            self.install_untrusted(context, workspace).await?;
         }
         Ok(())
     }
 
-    pub fn place(&self) -> &Place {
+    pub fn place(&self) -> &CommandFolders {
         &self.slot.place
     }
 
@@ -183,16 +191,16 @@ impl Environment {
         let Installed::From(installed) = &self.installed else {
             return true;
         };
-        self.differences().any(|difference| {
-            let changes_a_list =
-                difference.is_gone || (difference.is_new && new_files == NewFiles::Count);
-            self.is_manifest(&difference)
+        self.differences().iter().any(|difference| {
+            let changes_listing =
+                difference.is_deleted || (difference.is_new && new_files == NewFiles::Count);
+            self.is_manifest(difference)
                 || self.inputs.has_opened(&difference.path)
-                || (changes_a_list && self.inputs.has_listed(&difference.path, installed))
+                || (changes_listing && self.inputs.has_listed(&difference.path, installed))
         })
     }
 
-    fn differences(&self) -> impl Iterator<Item = Difference> {
+    fn differences(&self) -> Vec<Difference> {
         let mut differences = Vec::new();
         if let Installed::From(installed) = &self.installed {
             let now = self.worktree.checkout.hashes();
@@ -202,20 +210,25 @@ impl Environment {
                     differences.push(Difference {
                         path: path.clone(),
                         is_new: !installed.contains_key(path),
-                        is_gone: !now.contains_key(path),
+                        is_deleted: !now.contains_key(path),
                     });
                 }
             }
         }
-        differences.into_iter()
+        differences
     }
 
     fn is_manifest(&self, difference: &Difference) -> bool {
-        static USUAL: LazyLock<Globs> = LazyLock::new(Setup::manifests);
-        let manifests = self.recipe.grants.as_ref().map_or(&*USUAL, |it| &it.key);
+        static DEFAULT_MANIFESTS: LazyLock<Globs> = LazyLock::new(Setup::manifests);
+        let manifests = self
+            .recipe
+            .grants
+            .as_ref()
+            .map_or(&*DEFAULT_MANIFESTS, |setup| &setup.key);
         manifests.matches(&difference.path)
     }
 
+    /// Saves the slot as the new snapshot. A failure only means that the next run does the set-up again.
     fn save(&mut self, fingerprint: String) {
         self.installed = Installed::From(self.worktree.checkout.hashes());
         self.generation = crate::os::nonce();
@@ -229,22 +242,24 @@ impl Environment {
             rewritten: self.rewritten.clone(),
             failures: self.failures.clone(),
         };
-        if let Err(fault) = disk(|| snapshot.save(&self.slot)) {
+        if let Err(fault) = on_disk(|| snapshot.save(&self.slot)) {
             tracing::warn!(%fault, "cannot keep the result of setup");
         }
     }
 }
 
 /// A set-up that failed is tried again by the next run, since somebody may have fixed the machine.
-fn is_fresh(snapshot: &Snapshot, shell: &Shell<'_>) -> bool {
-    match snapshot.failures.is_empty() {
-        true => snapshot.made_at + LONGEST_USE > Utc::now(),
-        false => snapshot.made_at >= shell.opened_at,
+fn is_fresh(snapshot: &Snapshot, context: &Context<'_>) -> bool {
+    if snapshot.failures.is_empty() {
+        snapshot.made_at + MAX_SNAPSHOT_AGE > Utc::now()
+    } else {
+        snapshot.made_at >= context.opened_at
     }
 }
 
-fn may_forks_copy(shell: &Shell<'_>, recipe: &Recipe) -> bool {
-    let limits = &shell.workplace.commands;
+/// Whether a fork may have a copy of the default branch's environment, which a secret may have gone into.
+fn may_forks_copy(context: &Context<'_>, recipe: &Recipe) -> bool {
+    let limits = &context.config.commands;
     let grants = limits.grants_for_trusted(recipe.grants.as_ref());
     grants.secrets.is_empty()
         || limits.allows(Privilege::Cache, true)
@@ -253,19 +268,19 @@ fn may_forks_copy(shell: &Shell<'_>, recipe: &Recipe) -> bool {
 
 /// Runs share a snapshot only if all of this is the same for them.
 fn cache_key(
-    shell: &Shell<'_>,
+    context: &Context<'_>,
     trusted: &Workspace<'_>,
     recipe: &Recipe,
     is_withheld: bool,
 ) -> String {
-    let rules = shell.workplace;
-    let sources: Vec<_> = trusted.checked_out().map(|it| &it.repository).collect();
+    let config = context.config;
+    let sources: Vec<_> = trusted.checked_out().map(|base| &base.repository).collect();
     let is_detected = recipe.origin == SetupOrigin::Detected;
     let parts = serde_json::json!([
         sources,
-        rules.base,
+        config.base,
         trusted.rules.paths,
-        rules.commands,
+        config.commands,
         recipe.steps,
         recipe.grants,
         is_detected,
@@ -275,9 +290,9 @@ fn cache_key(
 }
 
 /// A snapshot is thrown away if any of this has changed. Its files are not synced, so it does not outlive a boot.
-fn fingerprint(shell: &Shell<'_>) -> String {
+fn fingerprint(context: &Context<'_>) -> String {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let mirrors = Mirrors::read(&shell.workplace.commands.env);
+    let mirrors = Mirrors::read(&context.config.commands.env);
     let mirrors = format!("{:?} {:?}", mirrors.variables, mirrors.files);
     let version = env!("CARGO_PKG_VERSION");
     digest(&[version, &boot, &toolchain_fingerprint(), &mirrors])

@@ -10,24 +10,23 @@ use ratchetd_core::text::join;
 use serde::{Deserialize, Serialize};
 
 use super::cache::Slot;
-use super::snapshot::Stamps;
+use super::stat_index::StatIndex;
 use crate::workspace::attributes::Attributes;
 use crate::workspace::checkout::Checkout;
-use crate::workspace::folders::let_clock_tick;
+use crate::workspace::folders::{on_disk, wait_for_clock_tick};
 use crate::workspace::lfs::{self, Pointer};
-use crate::workspace::shell::disk;
 use crate::workspace::{Base, Workspace};
 
 pub struct Worktree {
     pub checkout: Checkout,
     tree: PathBuf,
     lfs_objects: PathBuf,
-    /// Names the commits and the attributes that `committed` was written for.
+    /// The commits and the attributes that `committed` was written for.
     version: Version,
     /// Each committed file's mode and object.
     committed: BTreeMap<String, String>,
     /// The paths that may differ from `committed`.
-    written: BTreeSet<String>,
+    dirty: BTreeSet<String>,
     /// The files that hold an LFS pointer in place of their content, each with the reason.
     missing: BTreeMap<String, String>,
 }
@@ -40,21 +39,29 @@ struct Version {
 
 /// What a snapshot keeps of a worktree that has no changes.
 #[derive(Default, Serialize, Deserialize)]
-pub struct State {
+pub struct WorktreeState {
     version: Version,
-    /// By path: the mode and object, and the hash of what is on disk.
+    /// Each file's path, its mode and object, and the hash of what is on disk.
     files: Vec<(String, String, u64)>,
-    ambient: BTreeSet<String>,
+    #[serde(rename = "ambient")]
+    setup_output: BTreeSet<String>,
     missing: BTreeSet<String>,
 }
 
+/// A file whose content has to be fetched from LFS.
+struct LfsFile {
+    path: String,
+    file: File,
+    pointer: Pointer,
+}
+
 impl Worktree {
-    pub fn open(slot: &Slot, state: State, stamps: &Stamps) -> io::Result<Self> {
+    pub fn open(slot: &Slot, state: WorktreeState, index: &StatIndex) -> io::Result<Self> {
         let mut checkout = Checkout::open(&slot.place.tree())?;
-        checkout.ambient = state.ambient;
+        checkout.setup_output = state.setup_output;
         let mut committed = BTreeMap::new();
         for (path, object, hash) in state.files {
-            checkout.adopt(&path, stamps.of_file(&path).unwrap_or_default(), hash);
+            checkout.adopt(&path, index.stat_of(&path).unwrap_or_default(), hash);
             committed.insert(path, object);
         }
         Ok(Self {
@@ -63,35 +70,35 @@ impl Worktree {
             lfs_objects: slot.shared.join("lfs"),
             version: state.version,
             committed,
-            // They are asked for again.
-            written: state.missing,
+            // LFS content that was missing is asked for again.
+            dirty: state.missing,
             missing: BTreeMap::new(),
         })
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> WorktreeState {
         let hashes = self.checkout.hashes();
         let file = |(path, object): (&String, &String)| {
             Some((path.clone(), object.clone(), *hashes.get(path)?))
         };
-        State {
+        WorktreeState {
             version: self.version.clone(),
             files: self.committed.iter().filter_map(file).collect(),
-            ambient: self.checkout.ambient.clone(),
+            setup_output: self.checkout.setup_output.clone(),
             missing: self.missing.keys().cloned().collect(),
         }
     }
 
-    /// A sentence for each reason why LFS files are not there.
-    pub fn missing(&self) -> Vec<String> {
+    /// Returns a sentence for each reason why LFS files are not there.
+    pub fn describe_missing_lfs(&self) -> Vec<String> {
         let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for (path, why) in &self.missing {
-            by_reason.entry(why).or_default().push(path);
+        for (path, reason) in &self.missing {
+            by_reason.entry(reason).or_default().push(path);
         }
-        let sentence = |(why, paths): (&&str, &Vec<&str>)| {
+        let sentence = |(reason, paths): (&&str, &Vec<&str>)| {
             let more = if paths.len() > 5 { " and others" } else { "" };
             let paths = join(paths.iter().take(5), ", ");
-            format!("the LFS content of {paths}{more} is missing, because {why}")
+            format!("the LFS content of {paths}{more} is missing, because {reason}")
         };
         by_reason.iter().map(sentence).collect()
     }
@@ -103,21 +110,21 @@ impl Worktree {
             commits: join(workspace.checked_out().map(|base| &base.commit), " "),
             attributes: attributes.digest.clone(),
         };
-        let mut stale = std::mem::take(&mut self.written);
+        let mut stale = std::mem::take(&mut self.dirty);
         stale.extend(workspace.changes.keys().cloned());
         if version != self.version {
             let is_all_stale = version.attributes != self.version.attributes;
-            stale.extend(self.relist(workspace, is_all_stale));
+            stale.extend(self.switch_commits(workspace, is_all_stale));
             self.version = version;
         }
-        self.written = workspace.changes.keys().cloned().collect();
+        self.dirty = workspace.changes.keys().cloned().collect();
         if stale.is_empty() {
             return Ok(());
         }
         // Removals come first, since a folder may take the place of a file.
         for path in stale.iter().filter(|path| workspace.mode(path).is_none()) {
             self.missing.remove(path);
-            disk(|| self.checkout.put(path, None))?;
+            on_disk(|| self.checkout.put(path, None))?;
         }
         for base in workspace.checked_out() {
             let is_from_base = |path: &&String| !workspace.changes.contains_key(*path);
@@ -133,11 +140,11 @@ impl Worktree {
         if let Some(base) = workspace.base() {
             self.put_lfs(base, pointers, workspace).await?;
         }
-        disk(|| let_clock_tick(&self.tree))
+        on_disk(|| wait_for_clock_tick(&self.tree))
     }
 
-    /// Takes in the commits of `workspace`, and returns the paths in which they differ from the last ones.
-    fn relist(&mut self, workspace: &Workspace<'_>, is_all_stale: bool) -> Vec<String> {
+    /// Switches to the commits of `workspace`, and returns the paths in which they differ from the last ones.
+    fn switch_commits(&mut self, workspace: &Workspace<'_>, is_all_stale: bool) -> Vec<String> {
         let mut earlier = std::mem::take(&mut self.committed);
         let mut stale = Vec::new();
         for (path, node, mode) in workspace.checked_out().flat_map(Base::files) {
@@ -172,58 +179,65 @@ impl Worktree {
         self.put_lfs(base, pointers, workspace).await
     }
 
-    /// Returns the file if it is an LFS pointer, which is left for [`Self::put_lfs`].
+    /// Writes `file`, unless it is an LFS pointer. That is returned instead, for [`Self::put_lfs`].
     fn put(
         &mut self,
         path: &str,
         file: &File,
         attributes: &Attributes,
-    ) -> Result<Option<(String, File, Pointer)>, Fault> {
-        let attributes = attributes.of(path);
-        if let Some(pointer) = Pointer::of(file).filter(|_| attributes.is_lfs) {
-            return Ok(Some((path.to_owned(), file.clone(), pointer)));
+    ) -> Result<Option<LfsFile>, Fault> {
+        let attributes = attributes.for_path(path);
+        if attributes.is_lfs
+            && let Some(pointer) = Pointer::parse(file)
+        {
+            return Ok(Some(LfsFile {
+                path: path.to_owned(),
+                file: file.clone(),
+                pointer,
+            }));
         }
         self.missing.remove(path);
-        let on_disk = attributes.for_disk(file);
-        disk(|| self.checkout.put(path, Some(&on_disk))).map(|()| None)
+        let converted = attributes.for_disk(file);
+        on_disk(|| self.checkout.put(path, Some(&converted)))?;
+        Ok(None)
     }
 
     async fn put_lfs(
         &mut self,
         base: &Base,
-        files: Vec<(String, File, Pointer)>,
+        files: Vec<LfsFile>,
         workspace: &Workspace<'_>,
     ) -> Result<(), Fault> {
-        let pointers: Vec<&Pointer> = files.iter().map(|(.., pointer)| pointer).collect();
+        let pointers: Vec<&Pointer> = files.iter().map(|lfs_file| &lfs_file.pointer).collect();
         let objects = lfs::fetch(workspace, base, &pointers, &self.lfs_objects).await;
-        for ((path, file, _), object) in files.iter().zip(objects) {
+        for (LfsFile { path, file, .. }, object) in files.iter().zip(objects) {
             match object {
                 Ok(object) => {
                     self.missing.remove(path);
-                    disk(|| self.checkout.put_copy(path, file, &object))?;
+                    on_disk(|| self.checkout.put_copy(path, file, &object))?;
                 }
-                Err(why) => {
-                    self.missing.insert(path.clone(), why);
-                    disk(|| self.checkout.put(path, Some(file)))?;
+                Err(reason) => {
+                    self.missing.insert(path.clone(), reason);
+                    on_disk(|| self.checkout.put(path, Some(file)))?;
                 }
             }
         }
         Ok(())
     }
 
-    /// After a set-up: what it added stays and is no part of any change, and what it changed is undone.
-    /// Returns the paths of those.
-    pub async fn settle(&mut self, workspace: &Workspace<'_>) -> Result<Vec<String>, Fault> {
-        self.checkout.ambient = disk(|| self.checkout.strangers())?;
+    /// Keeps what a set-up added, as no part of any change, and undoes what it changed. Returns the paths that it undid.
+    pub async fn absorb_setup(&mut self, workspace: &Workspace<'_>) -> Result<Vec<String>, Fault> {
+        self.checkout.setup_output = on_disk(|| self.checkout.untracked())?;
         let changed = self.scan(workspace)?.unwrap_or_default();
         self.write(workspace).await?;
         Ok(changed.into_keys().collect())
     }
 
-    /// What has changed on disk, or why that cannot be kept. It is undone by the next write that lacks it.
+    /// Returns what has changed on disk, or why that cannot be kept. The next write undoes each change that its
+    /// workspace lacks.
     pub fn scan(&mut self, workspace: &Workspace<'_>) -> Result<Result<Changes, String>, Fault> {
-        let mut scan = disk(|| self.checkout.scan())?;
-        self.written.extend(scan.touched);
+        let mut scan = on_disk(|| self.checkout.scan())?;
+        self.dirty.extend(scan.touched);
         // Many programs edit a file by putting a new one in its place, and forget its mode.
         for (path, file) in scan.changes.iter_mut().flatten() {
             if let Some(file) = file
@@ -238,7 +252,7 @@ impl Worktree {
 
     /// Removes a file until the next write.
     pub fn remove(&mut self, path: &str) -> Result<(), Fault> {
-        self.written.insert(path.to_owned());
-        disk(|| self.checkout.put(path, None))
+        self.dirty.insert(path.to_owned());
+        on_disk(|| self.checkout.put(path, None))
     }
 }

@@ -10,7 +10,7 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Harness, OnUnmet};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{
-    Attempt, BRANCH_PREFIX, Fact, Fate, Pull, Push, Report, Run, Stop, Withheld,
+    Attempt, BRANCH_PREFIX, Fact, Pull, PullState, Push, Report, Run, Stop, Withheld,
 };
 
 use super::{Commit, Pushed, Remote, Workspace, adds_secret};
@@ -62,7 +62,7 @@ impl Publisher<'_> {
             parent,
             changes: &attempt.changes,
             message: &message,
-            author: &self.harness.workplace.publish.author,
+            author: &self.harness.workspace_config.publish.author,
             at: attempt.at,
         };
         let push = Push {
@@ -80,12 +80,15 @@ impl Publisher<'_> {
             return Ok(Fact::Pushed(push));
         }
         if let Some(pull) = &target.pull {
-            let is_open = remote.client.pull(&remote.repo, pull.number).await?.fate == Fate::Open;
+            let is_open =
+                remote.client.pull(&remote.repo, pull.number).await?.fate == PullState::Open;
             match tip {
                 _ if !is_open => return withhold(Withheld::Closed),
                 None => return withhold(Withheld::Closed),
                 Some(tip) if tip == parent => {}
-                Some(_) if run.rebases >= MAX_REBASES => return withhold(Withheld::KeepsMoving),
+                Some(_) if run.publishing.rebases >= MAX_REBASES => {
+                    return withhold(Withheld::KeepsMoving);
+                }
                 Some(tip) => return self.rebase(tip).await,
             }
         }
@@ -107,7 +110,7 @@ impl Publisher<'_> {
         let Self {
             attempt, target, ..
         } = self;
-        let on_unmet = self.harness.workplace.publish.on_unmet;
+        let on_unmet = self.harness.workspace_config.publish.on_unmet;
         if adds_secret(&attempt.diff, &attempt.changes, self.redactor) {
             return Some(Withheld::HoldsSecret);
         }
@@ -156,7 +159,7 @@ impl Publisher<'_> {
     async fn update(&self, pull: &Pull) -> Result<(Pull, Option<&'static str>), Fault> {
         let Remote { client, repo, .. } = &self.remote;
         let current = client.pull(repo, pull.number).await?;
-        let fell_short = wording::says_it_fell_short(&current.body);
+        let fell_short = wording::has_unmet_notice(&current.body);
         let mut pull = current.pull.clone();
         // A draft that did not fall short was made one by a person, and stays one. The body is updated last, because a
         // repeat of this step reads from it whether the draft fell short.
@@ -200,7 +203,7 @@ impl Publisher<'_> {
 
     async fn open(&self, push: &Push) -> Result<Pull, Fault> {
         let Remote { client, repo, .. } = &self.remote;
-        let publish = &self.harness.workplace.publish;
+        let publish = &self.harness.workspace_config.publish;
         let body = wording::body(self, self.template().await?.as_deref());
         let proposal = NewPull {
             branch: &push.branch,

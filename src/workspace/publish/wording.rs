@@ -92,7 +92,7 @@ fn plain_title(publisher: &Publisher<'_>) -> String {
     excerpt(
         &fill(
             publisher,
-            &publisher.harness.workplace.publish.title,
+            &publisher.harness.workspace_config.publish.title,
             &summary(publisher),
         ),
         200,
@@ -102,7 +102,7 @@ fn plain_title(publisher: &Publisher<'_>) -> String {
 pub fn commit_message(publisher: &Publisher<'_>) -> String {
     fill(
         publisher,
-        &publisher.harness.workplace.publish.commit_message,
+        &publisher.harness.workspace_config.publish.commit_message,
         &plain_title(publisher),
     )
     .replace('\0', "")
@@ -152,7 +152,7 @@ fn parts(body: &str) -> Option<(&str, &str, &str)> {
     Some((before, all.split(ADDITION).next()?.trim_start(), after))
 }
 
-pub fn says_it_fell_short(body: &str) -> bool {
+pub fn has_unmet_notice(body: &str) -> bool {
     parts(body).is_some_and(|(_, checks, _)| checks.starts_with(FELL_SHORT))
 }
 

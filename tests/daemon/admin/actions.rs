@@ -9,7 +9,7 @@ use crate::support::admin::{Admin, answer};
 use crate::support::model::{fails, says, writes};
 use crate::support::nats::Server;
 use crate::support::slack::message;
-use crate::support::{AGENT, ON_SLACK, Trouble, World, eventually, text};
+use crate::support::{AGENT, Fault, ON_SLACK, World, eventually, text, wait_until};
 
 async fn submit(admin: &Admin, task: &str) -> String {
     let task = json!({ "agent": "docs", "task": task });
@@ -21,7 +21,7 @@ async fn submit(admin: &Admin, task: &str) -> String {
 async fn until_listed(admin: &Admin, path: &str, field: &str, count: usize) -> Vec<String> {
     eventually(field, async || {
         let list = admin.get(&format!("/api/{path}")).await;
-        let ids = Vec::from_iter(list[field].as_array()?.iter().map(|it| text(&it["id"])));
+        let ids = Vec::from_iter(list[field].as_array()?.iter().map(|item| text(&item["id"])));
         (ids.len() == count).then_some(ids)
     })
     .await
@@ -58,13 +58,14 @@ async fn a_fire_or_a_rerun_that_is_sent_again_with_its_key_starts_one_run() {
         assert_ne!(send("b").await, runs[0]);
     }
     world.until_statuses(&["done"; 5]).await;
+    world.finish().await;
 }
 
 #[tokio::test]
 async fn of_two_decisions_on_a_question_one_counts_and_only_that_one_is_logged_as_done() {
     let mut world = World::new().await;
     world.agent(&format!("{AGENT}[approvals]\ntools = ['write_file']"));
-    world.model.acts(|asked| match asked.turn {
+    world.model.acts(|call| match call.turn {
         0 => writes("a.md", "A"),
         _ => says("Done."),
     });
@@ -81,10 +82,11 @@ async fn of_two_decisions_on_a_question_one_counts_and_only_that_one_is_logged_a
         let logged = Vec::from_iter(
             entries
                 .iter()
-                .map(|it| json!([it["action"], it["outcome"]])),
+                .map(|entry| json!([entry["action"], entry["outcome"]])),
         );
         assert_eq!(logged, [json!([winner, "done"])]);
     }
+    world.finish().await;
 }
 
 #[tokio::test]
@@ -101,8 +103,8 @@ async fn a_shortened_id_that_is_repeated_does_not_approve_the_next_call() {
     assert_eq!(world.cli(&approve).await.code, Some(0));
 
     let second = format!("{run}-q2");
-    eventually("the second question", async || {
-        (admin.get("/api/approvals").await["approvals"][0]["id"] == second).then_some(())
+    wait_until("the second question", async || {
+        admin.get("/api/approvals").await["approvals"][0]["id"] == second
     })
     .await;
     assert_has!(
@@ -118,10 +120,11 @@ async fn a_shortened_id_that_is_repeated_does_not_approve_the_next_call() {
         world.cli(&["approvals", "approve", &second]).await.code,
         Some(0)
     );
+    world.finish().await;
 }
 
 #[tokio::test]
-async fn a_letter_is_either_retried_or_dropped() {
+async fn a_dead_letter_is_either_retried_or_dropped() {
     let mut world = World::new().await;
     world.model.acts(|_| fails(400, json!("no")));
     let admin = Admin::start(&mut world).await;
@@ -138,16 +141,17 @@ async fn a_letter_is_either_retried_or_dropped() {
             _ => "dead",
         };
         let run = format!("/api/runs/{}", id.split_once('-').unwrap().0);
-        eventually(expected, async || {
-            (admin.get(&run).await["status"] == expected).then_some(())
+        wait_until(expected, async || {
+            admin.get(&run).await["status"] == expected
         })
         .await;
     }
     until_listed(&admin, "dlq", "letters", 0).await;
+    world.finish().await;
 }
 
 #[tokio::test]
-async fn dropping_a_runs_letter_twice_leaves_that_of_its_reply() {
+async fn dropping_a_runs_dead_letter_twice_leaves_that_of_its_reply() {
     let mut world = World::new().await;
     world.agent(&format!("{AGENT}{ON_SLACK}"));
     world.model.acts(|_| fails(400, json!("no")));
@@ -155,12 +159,13 @@ async fn dropping_a_runs_letter_twice_leaves_that_of_its_reply() {
     world
         .slack
         .state()
-        .troubles
-        .push_back(Trouble::Refuse(200, refusal, None));
+        .faults
+        .push_back(Fault::Refuse(200, refusal, None));
     let admin = Admin::start(&mut world).await;
     world.send(message(1, "fail")).await;
     let letters = until_listed(&admin, "dlq", "letters", 2).await;
-    let (of_run, of_reply) = (letters.iter().min().unwrap(), letters.iter().max().unwrap());
+    let of_run = letters.iter().min().unwrap();
+    let of_reply = letters.iter().max().unwrap();
     assert!(of_reply.starts_with(of_run), "{letters:?}");
 
     let path = format!("/api/dlq/{of_run}/drop");
@@ -170,6 +175,7 @@ async fn dropping_a_runs_letter_twice_leaves_that_of_its_reply() {
         until_listed(&admin, "dlq", "letters", 1).await,
         [of_reply.as_str()]
     );
+    world.finish().await;
 }
 
 #[tokio::test]
@@ -195,7 +201,7 @@ async fn the_audit_log_says_what_came_of_each_action() {
     let entries = admin.audit().await;
     let logged = entries
         .iter()
-        .map(|it| json!([it["action"], it["outcome"]]));
+        .map(|entry| json!([entry["action"], entry["outcome"]]));
     let expected = json!([
         ["improve", "failed"],
         ["resume", "unchanged"],
@@ -213,4 +219,5 @@ async fn the_audit_log_says_what_came_of_each_action() {
         admin.post("/api/agents/docs/resume").await;
     }
     assert_eq!(admin.outcomes("resume").await, ["unchanged"; 200]);
+    world.finish().await;
 }

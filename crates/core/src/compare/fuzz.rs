@@ -1,3 +1,5 @@
+//! Feeds mutated output and source files to the readers, none of which may panic.
+
 use ratchetd_fuzzing::fuzz;
 
 use super::tests::{command, compared, edits, results};

@@ -2,260 +2,310 @@
 
 use std::collections::BTreeSet;
 
-use super::results::{Results, Status, Test, WHOLE};
-use super::session::{CONFIRMED, On, STEADY, Session};
-use super::source::Definition;
-use super::split::Piece;
-use super::{Bench, Verdict};
+use super::comparer::{Comparer, RUNS_TO_CONFIRM, RUNS_TO_TRUST, SideKind};
+use super::results::{Status, Test, WHOLE_COMMAND};
+use super::source::TestDefinition;
+use super::{TestRunner, Verdict};
 
-const SKIPPED_SHOWN: usize = 10;
+const MAX_SKIPPED_SHOWN: usize = 10;
 
-impl<B: Bench> Session<'_, B> {
-    pub async fn find_proof(&mut self) -> Result<(), B::Error> {
-        let now = self.attempt.first().clone();
-        let (skipped, added): (BTreeSet<String>, _) = self
-            .added(&now)
-            .into_iter()
-            .partition(|it| now.status(it) == Some(Status::Skipped));
-        let gap = |name| format!("{name}, which is new and is skipped");
-        self.proof
-            .not_checked
-            .extend(skipped.iter().take(SKIPPED_SHOWN).map(gap));
-        let changed = self.now_called(&self.survey.changed, &now);
-        let mut weak = self.find_fixed(&now).await?;
-        let has_both_sides = !self.split.pieces.is_empty() && !self.split.old_tests.is_empty();
-        if self.check.is_new_project {
-            weak.extend(
-                added
-                    .iter()
-                    .filter(|it| now.status(it) == Some(Status::Passed))
-                    .cloned(),
-            );
-        } else if has_both_sides && self.launch.runs_tests {
-            let touched = added.union(&changed).cloned().collect();
-            weak.extend(self.try_new_tests(&now, &touched).await?);
-        }
-        self.proof.weakly_proven = weak.into_iter().collect();
-        self.proof.added = added.into_iter().collect();
-        // A helper or a table can empty many tests at once, so a reviewer is told of each that has changed.
-        let brings_tests = |piece: &Piece| {
-            piece.before.is_none() && self.survey.added.iter().any(|it| it.path == piece.path)
-        };
-        let is_changed = |it: &&Piece| self.survey.support.contains(&it.path) && !brings_tests(it);
-        let support = self
-            .split
-            .pieces
+/// Tests that pass with the change and not without it.
+#[derive(Default)]
+struct ProofTests {
+    /// These tests ran without the change, and failed.
+    strong: Vec<Test>,
+    /// These tests or files cannot be loaded without the change, or lack a name that they call.
+    weak: BTreeSet<String>,
+}
+
+impl<B: TestRunner> Comparer<'_, B> {
+    /// Records the tests that the change adds, changes, fixes and proves. Returns those that are fixed or proven.
+    pub async fn find_proof(&mut self) -> Result<Vec<Test>, B::Error> {
+        let added = self.find_added();
+        let changed = self.names_on_attempt(&self.diff.changed);
+        let fixed = self.find_fixed().await?;
+        let proven = self.find_proven(&added, &changed).await?;
+
+        self.proof.fixed = fixed.strong.iter().map(|test| test.name.clone()).collect();
+        let labels: BTreeSet<String> = proven
+            .strong
             .iter()
-            .filter(is_changed)
-            .map(|it| it.path.clone());
-        let by_function = now.by_function();
-        let is_unmatched = |it: &&Definition| {
-            now.lists_passes()
-                && !by_function.contains_key(it.name.as_str())
-                && !self.survey.renamed.contains_key(&it.name)
-        };
-        let unmatched = self
-            .survey
-            .changed
-            .iter()
-            .filter(is_unmatched)
-            .map(Definition::label);
-        self.proof.changed = changed
-            .into_iter()
-            .chain(unmatched)
-            .chain(support)
+            .map(|test| self.proof_label(test))
             .collect();
-        Ok(())
+        self.proof.proven = labels.into_iter().collect();
+        self.proof.weakly_proven = fixed.weak.union(&proven.weak).cloned().collect();
+        self.proof.added = added.into_iter().collect();
+        self.proof.changed = changed.into_iter().chain(self.other_changes()).collect();
+        Ok([fixed.strong, proven.strong].concat())
     }
 
-    /// Where proof is required, a test that passed only by chance must not give it.
-    pub async fn confirm_proof(&mut self) -> Result<Verdict, B::Error> {
-        let names = [&self.proof.fixed.names, &self.proof.proven.names];
-        let is_proof = |test: &Test| names.iter().any(|it| it.contains(&test.name));
-        if !self.check.command.prove {
+    /// Repeats the tests that are the proof on the attempt, so that a pass by chance does not count as proof.
+    pub async fn confirm_proof(&mut self, tests: Vec<Test>) -> Result<Verdict, B::Error> {
+        // The attempt's run may list a test, and so allow selecting it, where the run that it failed in did not.
+        let cases = &self.attempt.first().cases;
+        let as_on_attempt = |test: Test| match cases.get(&test.name) {
+            Some(case) => Test::new(&test.name, case),
+            None => test,
+        };
+        let mut tests: Vec<Test> = tests.into_iter().map(as_on_attempt).collect();
+        tests.sort();
+        tests.dedup();
+        self.repeat(SideKind::Attempt, &tests, RUNS_TO_TRUST)
+            .await?;
+        let flaky = self.attempt.flaky_among(&tests);
+        if flaky.is_empty() {
             return Ok(Verdict::Passed);
         }
-        let mut tests: Vec<Test> = self.attempt.first().ran().filter(is_proof).collect();
-        let mut all_names = names.into_iter().flatten();
-        if all_names.any(|name| name.starts_with(WHOLE)) {
-            tests.push(Test::whole());
-        }
-        self.repeat(On::Attempt, &tests, STEADY).await?;
-        tests.retain(|it| self.attempt.tally(it).wavers());
-        if tests.is_empty() {
-            return Ok(Verdict::Passed);
-        }
-        (self.proof.fixed, self.proof.proven) = Default::default();
-        Ok(self.failed(&tests))
+        self.proof.fixed = Default::default();
+        self.proof.proven = Default::default();
+        Ok(self.failed_verdict(&flaky))
     }
 
-    fn added(&self, now: &Results) -> BTreeSet<String> {
+    /// Returns the names of the new tests. Those that are skipped are noted as not checked instead.
+    fn find_added(&mut self) -> BTreeSet<String> {
         let base = self.base.first();
-        let mut added = self.now_called(&self.survey.added, now);
-        added.retain(|name| base.status(name).is_none());
-        // A new row of a table, or a new file of data, is a test that no source shows.
-        if base.is_complete() && base.lists_passes() && !self.split.pieces.is_empty() {
-            let new = now
-                .ran()
-                .filter(|it| base.status(&self.heirs.old_self(it).name).is_none());
-            added.extend(new.map(|it| it.name));
+        let attempt = self.attempt.first();
+        let mut added = self.names_on_attempt(&self.diff.added);
+        added.retain(|name| !base.has(name));
+        // A new row of a table, or a new file of data, is a test that no definition shows.
+        if base.is_complete() && base.lists_passes() && self.split.changes_tests() {
+            let is_new = |test: &Test| !base.has(&self.test_renames.on_base(test).name);
+            added.extend(attempt.ran().filter(is_new).map(|test| test.name));
         }
+        let is_skipped = |name: &str| attempt.status(name) == Some(Status::Skipped);
+        for name in added
+            .iter()
+            .filter(|name| is_skipped(name))
+            .take(MAX_SKIPPED_SHOWN)
+        {
+            self.proof
+                .not_checked
+                .push(format!("{name}, which is new and is skipped"));
+        }
+        added.retain(|name| !is_skipped(name));
         added
     }
 
-    /// The runner's names for `tests`. One that it lists no case for did not run.
-    fn now_called(&self, tests: &[Definition], now: &Results) -> BTreeSet<String> {
-        let (mut names, by_function) = (BTreeSet::new(), now.by_function());
+    /// Returns the runner's names for `tests`. If it lists its passes, a test that it does not list is left out.
+    fn names_on_attempt<'t>(
+        &self,
+        tests: impl IntoIterator<Item = &'t TestDefinition>,
+    ) -> BTreeSet<String> {
+        let attempt = self.attempt.first();
+        let by_function = attempt.by_function();
+        let mut names = BTreeSet::new();
         for test in tests {
-            let renamed = self.survey.renamed.get(&test.name).into_iter().flatten();
-            for function in renamed.chain([&test.name]) {
+            for function in self.diff.possible_names(&test.name) {
                 names.extend(test.cases(function, &by_function).into_iter().cloned());
             }
-            if !now.lists_passes() && self.launch.runs_tests {
+            if !attempt.lists_passes() && self.expanded.runs_tests {
                 names.insert(test.label());
             }
         }
         names
     }
 
-    fn is_altered(&self, test: &Test) -> bool {
-        let mut altered = self.proof.altered.iter();
-        altered.any(|it| {
-            test.name == WHOLE
-                || !test.is_listed
-                || test.name.starts_with(it.test.trim_end_matches("…]"))
-        })
+    /// Returns the changed tests that the runner does not list, and then the changed support files.
+    fn other_changes(&self) -> Vec<String> {
+        let attempt = self.attempt.first();
+        let by_function = attempt.by_function();
+        let mut changes = Vec::new();
+        for test in &self.diff.changed {
+            let is_matched = by_function.contains_key(test.name.as_str())
+                || self.diff.renamed.contains_key(&test.name);
+            if attempt.lists_passes() && !is_matched {
+                changes.push(test.label());
+            }
+        }
+        // A helper or a table can empty many tests at once, so a reviewer is told of each that has changed.
+        for part in &self.split.test_parts {
+            let is_new_test_file =
+                part.before.is_none() && self.diff.added.iter().any(|test| test.path == part.path);
+            if self.diff.support_files.contains(&part.path) && !is_new_test_file {
+                changes.push(part.path.clone());
+            }
+        }
+        changes
     }
 
-    /// Notes the old tests that went from red to green. Returns the suites that could not be loaded, and now can.
-    async fn find_fixed(&mut self, now: &Results) -> Result<BTreeSet<String>, B::Error> {
+    /// Finds the old tests that went from red to green, and the suites that could not be loaded and now can.
+    async fn find_fixed(&mut self) -> Result<ProofTests, B::Error> {
         let base = self.base.first();
-        let passes_now = |test: &Test| now.passes(test) == Some(true) && !self.is_altered(test);
-        let (broken, failing): (Vec<Test>, Vec<Test>) = base
-            .failing()
-            .filter(passes_now)
-            .partition(|it| base.status(&it.name) == Some(Status::Broken));
-        match self.check.command.prove {
-            true => self.repeat_afresh(&failing, STEADY).await?,
-            false => self.repeat(On::Base, &failing, CONFIRMED).await?,
+        let attempt = self.attempt.first();
+        // A suite that no longer fails to load may only have been taken away.
+        let has_more_passes = attempt.count(Status::Passed) > base.count(Status::Passed);
+        let mut found = ProofTests::default();
+        let mut candidates = Vec::new();
+        for test in base.failing() {
+            if attempt.passes(&test) != Some(true) || self.may_be_altered(&test) {
+                continue;
+            }
+            if base.status(&test.name) != Some(Status::Broken) {
+                candidates.push(test);
+            } else if has_more_passes {
+                found.weak.insert(test.name);
+            }
         }
-        let mut fixed = Vec::new();
-        for test in failing {
+        if self.check.command.prove {
+            self.recheck_base(&candidates).await?;
+        } else {
+            self.repeat(SideKind::Base, &candidates, RUNS_TO_CONFIRM)
+                .await?;
+        }
+        for test in candidates {
             let tally = self.base.tally(&test);
-            if tally.always_failed(CONFIRMED) {
-                fixed.push(test.name);
-            } else if tally.wavers() {
+            if tally.always_failed(RUNS_TO_CONFIRM) {
+                found.strong.push(test);
+            } else if tally.is_flaky() {
                 self.flaky.insert(test.name);
             }
         }
-        self.proof.fixed = fixed.into_iter().collect();
-        // A suite that no longer fails to load may only have been taken away.
-        let has_more_tests = now.count(Status::Passed) > self.base.first().count(Status::Passed);
-        let loaded = broken.into_iter().filter(|_| has_more_tests);
-        Ok(loaded.map(|it| it.name).collect())
+        Ok(found)
     }
 
-    /// Runs the change's tests without the rest of it, and notes those that fail. Returns those that cannot load.
-    async fn try_new_tests(
-        &mut self,
-        now: &Results,
-        touched: &BTreeSet<String>,
-    ) -> Result<BTreeSet<String>, B::Error> {
-        let is_local = self.survey.support.is_empty();
-        if is_local && touched.is_empty() {
-            return Ok(BTreeSet::new());
-        }
-        let cases = touched.iter().filter_map(|name| now.cases.get(name));
-        let functions: BTreeSet<String> = cases.map(|it| it.function.clone()).collect();
-        match is_local && now.lists_passes() {
-            true => self.run_some(On::NewTests, &functions).await?,
-            false => self.run_all(On::NewTests).await?,
-        }
-        let without = self.new_tests.first().clone();
+    /// A test whose passes are not listed cannot be told from the altered ones, so any alteration counts against it.
+    fn may_be_altered(&self, test: &Test) -> bool {
+        self.proof
+            .altered
+            .iter()
+            .any(|altered| test.is_whole_command() || !test.is_listed || altered.covers(&test.name))
+    }
 
-        let is_candidate = |test: &Test| match test.name.as_str() {
-            WHOLE => {
-                self.base.first().is_clean()
-                    && now.is_clean()
-                    && !without.did_not_load
-                    && !without.lacks_coverage
-                    && !without.is_selection
-            }
-            name => {
-                let is_concerned = touched.contains(name) || !is_local || !test.is_listed;
-                let was_red = self.base.tally(test).failed > 0 && !touched.contains(name);
-                without.status(name) == Some(Status::Failed)
-                    && now.passes(test) == Some(true)
-                    && is_concerned
-                    && !was_red
-            }
+    /// Finds the change's tests that do not pass without the rest of it.
+    async fn find_proven(
+        &mut self,
+        added: &BTreeSet<String>,
+        changed: &BTreeSet<String>,
+    ) -> Result<ProofTests, B::Error> {
+        if self.check.is_new_project {
+            let has_passed =
+                |name: &&String| self.attempt.first().status(name) == Some(Status::Passed);
+            let weak = added.iter().filter(has_passed).cloned().collect();
+            return Ok(ProofTests {
+                strong: Vec::new(),
+                weak,
+            });
+        }
+        let touched = added | changed;
+        let can_prove = self.expanded.runs_tests
+            && self.split.changes_code()
+            && self.split.changes_tests()
+            && (self.diff.changes_support() || !touched.is_empty());
+        if !can_prove {
+            return Ok(ProofTests::default());
+        }
+        self.run_new_tests(&touched).await?;
+        let mut found = ProofTests {
+            strong: self.failing_without_code(&touched).await?,
+            weak: self.unloadable_without_code(&touched),
         };
-        let candidates: Vec<Test> = without.failing().filter(is_candidate).collect();
+        if self.new_tests.first().only_lacks_names {
+            found
+                .weak
+                .extend(found.strong.drain(..).map(|test| self.proof_label(&test)));
+        }
+        Ok(found)
+    }
+
+    async fn run_new_tests(&mut self, touched: &BTreeSet<String>) -> Result<(), B::Error> {
+        let attempt = self.attempt.first();
+        if self.diff.changes_support() || !attempt.lists_passes() {
+            return self.run_all(SideKind::NewTests).await;
+        }
+        let cases = touched.iter().filter_map(|name| attempt.cases.get(name));
+        let functions = cases.map(|case| case.function.clone()).collect();
+        self.run_selected(SideKind::NewTests, &functions).await
+    }
+
+    /// Returns the tests that fail every time without the change's code, and notes those that are flaky.
+    async fn failing_without_code(
+        &mut self,
+        touched: &BTreeSet<String>,
+    ) -> Result<Vec<Test>, B::Error> {
+        let failing = self.new_tests.first().failing();
+        let candidates: Vec<Test> = failing
+            .filter(|test| self.could_be_proof(test, touched))
+            .collect();
         let times = if self.check.command.prove {
-            STEADY
+            RUNS_TO_TRUST
         } else {
-            CONFIRMED
+            RUNS_TO_CONFIRM
         };
-        self.repeat(On::NewTests, &candidates, times).await?;
-        let mut proven = BTreeSet::new();
+        self.repeat(SideKind::NewTests, &candidates, times).await?;
+        let mut proven = Vec::new();
         for test in candidates {
             let tally = self.new_tests.tally(&test);
-            if tally.wavers() || self.base.tally(&test).wavers() {
+            if tally.is_flaky() || self.base.tally(&test).is_flaky() {
                 self.flaky.insert(test.name);
-            } else if tally.always_failed(CONFIRMED) && test.name == WHOLE {
-                proven.insert(format!("{WHOLE}, with {}", self.touched_files().join(", ")));
-            } else if tally.always_failed(CONFIRMED) {
-                proven.insert(test.name);
+            } else if tally.always_failed(RUNS_TO_CONFIRM) {
+                proven.push(test);
             }
         }
-        let mut weak = self.unloadable(now, &without, touched);
-        match without.only_lacks_names {
-            true => weak.extend(proven),
-            false => self.proof.proven = proven.into_iter().collect(),
+        Ok(proven)
+    }
+
+    /// Whether the failure of `test` without the change's code can be put down to the change's tests.
+    fn could_be_proof(&self, test: &Test, touched: &BTreeSet<String>) -> bool {
+        let attempt = self.attempt.first();
+        let without_code = self.new_tests.first();
+        if test.is_whole_command() {
+            return self.base.first().is_clean()
+                && attempt.is_clean()
+                && !without_code.did_not_load
+                && !without_code.lacks_coverage
+                && !without_code.is_selection;
         }
-        Ok(weak)
+        let may_be_affected = self.diff.changes_support() || !test.is_listed;
+        let was_red = self.base.tally(test).failed > 0;
+        without_code.status(&test.name) == Some(Status::Failed)
+            && attempt.passes(test) == Some(true)
+            && (touched.contains(&test.name) || (may_be_affected && !was_red))
     }
 
-    fn touched_files(&self) -> Vec<String> {
-        let present = self.split.pieces.iter().filter(|it| it.after.is_some());
-        present.map(|it| it.path.clone()).collect()
-    }
-
-    fn unloadable(
-        &self,
-        now: &Results,
-        without: &Results,
-        touched: &BTreeSet<String>,
-    ) -> BTreeSet<String> {
-        let cannot_start = without.cannot_run() && self.base.first().is_clean();
-        let passes_only_now = |name: &&String| {
-            without.status(name).is_none()
-                && (now.status(name) == Some(Status::Passed) || !now.lists_passes())
+    /// Returns the tests that pass on the attempt and cannot even be loaded without the change's code.
+    fn unloadable_without_code(&self, touched: &BTreeSet<String>) -> BTreeSet<String> {
+        let base = self.base.first();
+        let attempt = self.attempt.first();
+        let without_code = self.new_tests.first();
+        let cannot_start = without_code.cannot_run() && base.is_clean();
+        let mut names = if without_code.did_not_load || cannot_start {
+            // With no new or changed test to name, the helpers or the data must be what does not load.
+            if touched.is_empty() && base.is_complete() {
+                return self.changed_test_files().into_iter().collect();
+            }
+            touched.clone()
+        } else if attempt.lists_passes() {
+            // A new Rust module holds its own tests, so they do not exist without the code.
+            let is_in_new_module =
+                |test: &&TestDefinition| !self.split.new_tests.contains_key(&test.path);
+            self.names_on_attempt(self.diff.added.iter().filter(is_in_new_module))
+        } else {
+            BTreeSet::new()
         };
-        if without.did_not_load || cannot_start {
-            let names: BTreeSet<String> = touched.iter().filter(passes_only_now).cloned().collect();
-            let is_by_data = touched.is_empty() && self.base.first().is_complete();
-            return if is_by_data {
-                self.touched_files().into_iter().collect()
-            } else {
-                names
-            };
-        }
-        // A new module of Rust's brings its tests with it.
-        let is_in_new_module = |test: &&Definition| !self.split.new_tests.contains_key(&test.path);
-        let in_new_modules: Vec<Definition> = self
-            .survey
-            .added
-            .iter()
-            .filter(is_in_new_module)
-            .cloned()
-            .collect();
-        let names = self.now_called(&in_new_modules, now);
+        let passes_on_attempt =
+            |name: &str| !attempt.lists_passes() || attempt.status(name) == Some(Status::Passed);
+        names.retain(|name| !without_code.has(name) && passes_on_attempt(name));
         names
+    }
+
+    /// Names a proven test for the report. The whole command is named with the files that make it fail.
+    fn proof_label(&self, test: &Test) -> String {
+        if test.is_whole_command() {
+            format!(
+                "{WHOLE_COMMAND}, with {}",
+                self.changed_test_files().join(", ")
+            )
+        } else {
+            test.name.clone()
+        }
+    }
+
+    fn changed_test_files(&self) -> Vec<String> {
+        let present = self
+            .split
+            .test_parts
             .iter()
-            .filter(passes_only_now)
-            .filter(|_| now.lists_passes())
-            .cloned()
-            .collect()
+            .filter(|part| part.after.is_some());
+        present.map(|part| part.path.clone()).collect()
     }
 }

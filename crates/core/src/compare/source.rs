@@ -8,20 +8,21 @@ use crate::project::name_of;
 
 /// One test, as it is written.
 #[derive(Clone, Debug)]
-pub struct Definition {
+pub struct TestDefinition {
     pub path: String,
     pub name: String,
-    /// With its decorators, and without its name.
+    /// The tokens of the test and its decorators, without its name.
     pub tokens: Vec<String>,
     pub is_skipped: bool,
-    /// It may change something that other tests use, as by replacing a module's function.
-    pub may_leak: bool,
+    /// Whether the test may change something that other tests use, as by replacing a module's function.
+    pub may_affect_other_tests: bool,
 }
 
+/// One version of a file, divided into its tests and the rest.
 #[derive(Default)]
 pub struct Outline {
-    pub tests: Vec<Definition>,
-    /// The tokens outside the tests, but for those of lines that only import, group or comment.
+    pub tests: Vec<TestDefinition>,
+    /// The tokens outside the tests, except on lines that only import, group or comment.
     pub support: Vec<String>,
     /// How often those other lines skip tests, as `describe.skip` does.
     pub skips: usize,
@@ -29,7 +30,101 @@ pub struct Outline {
     pub imports: Vec<String>,
 }
 
-/// A formatter changes none of them: white space, commas and the kind of quotes count only inside a string.
+impl Outline {
+    pub fn read(path: &str, text: &str) -> Self {
+        let mut outline = Self::default();
+        let Some(test_start) = test_start_pattern(path) else {
+            outline.support = tokens(text);
+            return outline;
+        };
+        let lines: Vec<&str> = text.lines().collect();
+        // The index of the first line that is not in the outline yet.
+        let mut unread = 0;
+        for (index, line) in lines.iter().enumerate() {
+            if index < unread {
+                continue;
+            }
+            let Some(found) = test_start.captures(line) else {
+                continue;
+            };
+            let Some(name) = found.iter().skip(1).flatten().next() else {
+                continue;
+            };
+            let start = attributes_start(&lines, index, unread);
+            let attributes = lines[start..index].join("\n");
+            if name.as_str() == "TestMain" || lacks_test_attribute(path, &attributes) {
+                continue;
+            }
+            outline.add_support(&lines[unread..start]);
+            unread = test_end(&lines, index);
+            let signature = [&line[..name.start()], &line[name.end()..]].concat();
+            // A test that has moved into a class is the same test.
+            let signature = signature.replacen("(self", "(", 1);
+            let source = [attributes, signature, lines[index + 1..unread].join("\n")].join("\n");
+            outline.tests.push(TestDefinition {
+                path: path.to_owned(),
+                name: name.as_str().to_owned(),
+                tokens: tokens(&source),
+                is_skipped: count_skips(&source) > 0,
+                may_affect_other_tests: may_change_shared_state(&source),
+            });
+        }
+        outline.add_support(&lines[unread..]);
+        outline.skips += count_only_marks(text);
+        outline
+    }
+
+    fn add_support(&mut self, lines: &[&str]) {
+        let mut is_in_import = false;
+        for line in lines {
+            let opens_import = regex!(r"^\s*(?:import|from|use)\s.*[({]\s*$").is_match(line);
+            if is_in_import && let Some(import) = self.imports.last_mut() {
+                *import += line;
+            } else if regex!(r"^\s*(?:import|from|use)\s|\brequire\(").is_match(line) {
+                self.imports.push((*line).to_owned());
+            }
+            if !is_in_import && !is_neutral(line) {
+                self.support.extend(tokens(line));
+                self.skips += count_skips(line);
+            }
+            is_in_import = opens_import || (is_in_import && !line.contains([')', '}']));
+        }
+    }
+}
+
+impl TestDefinition {
+    pub fn label(&self) -> String {
+        format!("{}: {}", self.path, self.name)
+    }
+
+    /// Returns the names of the cases in `by_function` that belong to this test, if its function is called `name`.
+    pub fn cases<'a>(
+        &self,
+        name: &str,
+        by_function: &BTreeMap<&str, Vec<&'a String>>,
+    ) -> Vec<&'a String> {
+        let mut cases = by_function.get(name).cloned().unwrap_or_default();
+        // Other files can have a test of the same name.
+        let stem = file_stem(&self.path);
+        if cases.iter().any(|case| case.contains(stem)) {
+            cases.retain(|case| case.contains(stem));
+        }
+        cases
+    }
+}
+
+/// Returns the name of the file up to its first dot.
+pub fn file_stem(path: &str) -> &str {
+    name_of(path).split('.').next().unwrap_or_default()
+}
+
+/// In these languages, only an attribute tells a test from any other function.
+fn lacks_test_attribute(path: &str, attributes: &str) -> bool {
+    let test_attribute = regex!(r"(?i)(?:^|[@:\[])(?:rs|parameterized)?(?:test|fact|theory)");
+    regex!(r"\.(?:rs|java|kt|cs)$").is_match(path) && !test_attribute.is_match(attributes)
+}
+
+/// Splits source into tokens that no formatter changes: white space, commas and the kind of quotes count only inside a string.
 pub fn tokens(text: &str) -> Vec<String> {
     let token = regex!(r#""((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'|\w+|[^\s,;]"#);
     let mut tokens = Vec::new();
@@ -39,7 +134,7 @@ pub fn tokens(text: &str) -> Vec<String> {
             Some(string) => {
                 let parts = regex!(r"\w+|\W+").find_iter(string.as_str());
                 tokens.push("\"");
-                tokens.extend(parts.map(|it| it.as_str()));
+                tokens.extend(parts.map(|part| part.as_str()));
                 tokens.push("\"");
             }
             None => tokens.push(found.get_match().as_str()),
@@ -48,8 +143,8 @@ pub fn tokens(text: &str) -> Vec<String> {
     tokens.into_iter().map(str::to_owned).collect()
 }
 
-/// The line that starts a test. Its one group is the test's name.
-fn start_of_test(path: &str) -> Option<&'static Regex> {
+/// Returns the pattern of a line that starts a test. The group that matches is the test's name.
+fn test_start_pattern(path: &str) -> Option<&'static Regex> {
     Some(match path.rsplit('.').next()? {
         "py" => regex!(r"^\s*(?:async\s+)?def\s+(test\w*)"),
         "go" => regex!(r"^func\s+(?:\([^)]*\)\s*)?((?:Test|Example|Fuzz)\w*)"),
@@ -67,7 +162,7 @@ fn start_of_test(path: &str) -> Option<&'static Regex> {
     })
 }
 
-fn skips(text: &str) -> usize {
+fn count_skips(text: &str) -> usize {
     let mark = regex!(
         r"(?mx)
         ^\s*@[\w.]*(?:skip|xfail|expectedFailure|Disabled|Ignore) | \#\[ignore | \bpytest\.(?:mark\.)?(?:skip|xfail)
@@ -77,14 +172,14 @@ fn skips(text: &str) -> usize {
     mark.find_iter(text).count()
 }
 
-/// Each of these skips all the other tests of its file.
-fn onlys(text: &str) -> usize {
+/// Counts marks such as `it.only`, each of which skips all the other tests of its file.
+fn count_only_marks(text: &str) -> usize {
     regex!(r"\b(?:it|test|describe|context)\.only\b")
         .find_iter(text)
         .count()
 }
 
-fn may_leak(text: &str) -> bool {
+fn may_change_shared_state(text: &str) -> bool {
     let assignment = regex!(r"(?m)^\s*(\w+)(?:\.\w+|\[.*\])+ *[-+|]?= ");
     regex!(r"\bsetattr\(|\bglobal |\.start\(\)|sys\.modules|environ|[sS]etenv|set_var")
         .is_match(text)
@@ -97,37 +192,37 @@ fn indent(line: &str) -> usize {
     line.len() - line.trim_start().len()
 }
 
-/// The index of the first line of the decorators or attributes above `start`.
-fn first_line(lines: &[&str], start: usize, earliest: usize) -> usize {
+/// Returns the index of the first line of the decorators or attributes above `start`.
+fn attributes_start(lines: &[&str], start: usize, earliest: usize) -> usize {
     let mut first = start;
     for index in (earliest..start).rev() {
         let line = lines[index];
         let is_level = indent(line) == indent(lines[start]);
+        let is_continuation =
+            indent(line) > indent(lines[start]) || line.trim().starts_with([')', ']']);
         if is_level && regex!(r"^\s*(?:@|#\[|\[\w)").is_match(line) {
             first = index;
-        } else if line.trim().is_empty()
-            || !(indent(line) > indent(lines[start]) || line.trim().starts_with([')', ']']))
-        {
+        } else if line.trim().is_empty() || !is_continuation {
             break;
         }
     }
     first
 }
 
-/// The index after the last line of the test that begins at `start`.
-fn end(lines: &[&str], start: usize) -> usize {
+/// Returns the index after the last line of the test that begins at `start`.
+fn test_end(lines: &[&str], start: usize) -> usize {
     let mut end = start + 1;
     for (index, line) in lines.iter().enumerate().skip(end) {
-        let closes = regex!(r"^\s*(?:[)\]{}]|end\b)").is_match(line);
         if line.trim().is_empty() {
             continue;
-        } else if indent(line) > indent(lines[start])
-            || (closes && indent(line) == indent(lines[start]))
-        {
-            end = index + 1;
-        } else {
+        }
+        let is_body = indent(line) > indent(lines[start]);
+        let is_closing =
+            indent(line) == indent(lines[start]) && regex!(r"^\s*(?:[)\]{}]|end\b)").is_match(line);
+        if !is_body && !is_closing {
             break;
         }
+        end = index + 1;
     }
     end
 }
@@ -144,89 +239,4 @@ fn is_neutral(line: &str) -> bool {
         )"#
     )
     .is_match(line)
-}
-
-impl Outline {
-    pub fn of(path: &str, text: &str) -> Self {
-        let mut outline = Self::default();
-        let Some(start_of_test) = start_of_test(path) else {
-            outline.support = tokens(text);
-            return outline;
-        };
-        let lines: Vec<&str> = text.lines().collect();
-        let mut next = 0;
-        for (index, line) in lines.iter().enumerate() {
-            let found = start_of_test.captures(line).filter(|_| index >= next);
-            let Some(name) = found.and_then(|it| it.iter().skip(1).flatten().next()) else {
-                continue;
-            };
-            let first = first_line(&lines, index, next);
-            let header = lines[first..index].join("\n");
-            let needs_attribute = regex!(r"\.(?:rs|java|kt|cs)$").is_match(path);
-            let has_attribute =
-                regex!(r"(?i)(?:^|[@:\[])(?:rs|parameterized)?(?:test|fact|theory)")
-                    .is_match(&header);
-            if name.as_str() == "TestMain" || (needs_attribute && !has_attribute) {
-                continue;
-            }
-            outline.add_support(&lines[next..first]);
-            next = end(&lines, index);
-            let unnamed = [&line[..name.start()], &line[name.end()..]].concat();
-            // A test that has moved into a class is the same test.
-            let unnamed = unnamed.replacen("(self", "(", 1);
-            let text = [header, unnamed, lines[index + 1..next].join("\n")].join("\n");
-            outline.tests.push(Definition {
-                path: path.to_owned(),
-                name: name.as_str().to_owned(),
-                tokens: tokens(&text),
-                is_skipped: skips(&text) > 0,
-                may_leak: may_leak(&text),
-            });
-        }
-        outline.add_support(&lines[next..]);
-        outline.skips += onlys(text);
-        outline
-    }
-
-    fn add_support(&mut self, lines: &[&str]) {
-        let mut is_in_import = false;
-        for line in lines {
-            let opens_import = regex!(r"^\s*(?:import|from|use)\s.*[({]\s*$").is_match(line);
-            if let Some(import) = self.imports.last_mut().filter(|_| is_in_import) {
-                *import += line;
-            } else if regex!(r"^\s*(?:import|from|use)\s|\brequire\(").is_match(line) {
-                self.imports.push((*line).to_owned());
-            }
-            if !is_in_import && !is_neutral(line) {
-                self.support.extend(tokens(line));
-                self.skips += skips(line);
-            }
-            is_in_import = opens_import || (is_in_import && !line.contains([')', '}']));
-        }
-    }
-}
-
-impl Definition {
-    pub fn label(&self) -> String {
-        format!("{}: {}", self.path, self.name)
-    }
-
-    /// Of a run's cases by function, those that are this test when it is called `name`.
-    pub fn cases<'a>(
-        &self,
-        name: &str,
-        by_function: &BTreeMap<&str, Vec<&'a String>>,
-    ) -> Vec<&'a String> {
-        let mut cases = by_function.get(name).cloned().unwrap_or_default();
-        // Other files can have a test of the same name.
-        let stem = stem_of(&self.path);
-        if cases.iter().any(|case| case.contains(stem)) {
-            cases.retain(|case| case.contains(stem));
-        }
-        cases
-    }
-}
-
-pub fn stem_of(path: &str) -> &str {
-    name_of(path).split('.').next().unwrap_or_default()
 }

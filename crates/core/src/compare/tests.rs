@@ -1,4 +1,6 @@
-//! Comparisons on a bench whose runs are scripted, so that any of them can be damaged.
+//! Tests of whole comparisons. Their runs are scripted, so that any run can be given a fault.
+
+use std::convert::Infallible;
 
 use futures_util::FutureExt;
 use proptest::prelude::*;
@@ -30,7 +32,7 @@ pub fn check(command: &Command) -> Check<'_> {
     Check::of(command, "")
 }
 
-/// `text` is both its output and its report.
+/// Reads a run that has `text` as both its output and its report.
 pub fn results(command: &Command, exit_code: Option<i32>, text: Option<&str>) -> Results {
     let transcript = text.map(|text| [text.to_owned(), String::new()]);
     let evidence = Evidence {
@@ -42,7 +44,7 @@ pub fn results(command: &Command, exit_code: Option<i32>, text: Option<&str>) ->
     read(&check(command), &evidence)
 }
 
-/// An empty text is a file that is not there.
+/// Takes each file's path, old text and new text. An empty text is a file that is not there.
 pub fn edits(files: &[(&str, &str, &str)]) -> Edits {
     let file = |text: &str| {
         (!text.is_empty()).then(|| File {
@@ -51,16 +53,19 @@ pub fn edits(files: &[(&str, &str, &str)]) -> Edits {
         })
     };
     let edit = |(path, before, after): &(&str, &str, &str)| {
-        let (before, after) = (file(before), file(after));
-        ((*path).to_owned(), Edit { before, after })
+        let edit = Edit {
+            before: file(before),
+            after: file(after),
+        };
+        ((*path).to_owned(), edit)
     };
     files.iter().map(edit).collect()
 }
 
-pub struct Scripted<F>(pub F);
+pub struct ScriptedExecutor<F>(pub F);
 
-impl<F: FnMut(Side<'_>) -> Results> Bench for Scripted<F> {
-    type Error = std::convert::Infallible;
+impl<F: FnMut(Side<'_>) -> Results> TestRunner for ScriptedExecutor<F> {
+    type Error = Infallible;
 
     async fn run(
         &mut self,
@@ -80,8 +85,17 @@ pub fn compared(
     edits: &Edits,
     run: impl FnMut(Side<'_>) -> Results,
 ) -> Comparison {
-    let (check, mut base, mut bench) = (check(command), Runs::default(), Scripted(run));
-    let comparison = compare(&check, edits, &mut base, &mut bench);
+    compare_now(command, edits, Runs::default(), ScriptedExecutor(run))
+}
+
+fn compare_now(
+    command: &Command,
+    edits: &Edits,
+    mut base: Runs,
+    mut executor: impl TestRunner<Error = Infallible>,
+) -> Comparison {
+    let check = check(command);
+    let comparison = compare(&check, edits, &mut base, &mut executor);
     comparison.now_or_never().unwrap().unwrap()
 }
 
@@ -140,38 +154,48 @@ impl Format {
     }
 }
 
+/// What goes wrong with a run, apart from its tests.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Damage {
+enum RunFault {
     None,
     Missing,
-    /// After this many hundredths of it.
+    /// The output ends after this percentage of it.
     Cut(usize),
     Unreadable,
     TimedOut,
     NotStarted,
 }
 
-fn damaged(command: &Command, format: Format, tests: &[(&str, bool)], damage: Damage) -> Results {
+fn run_with_fault(
+    command: &Command,
+    format: Format,
+    tests: &[(&str, bool)],
+    fault: RunFault,
+) -> Results {
     let text = format.write(tests);
     let exit_code = Some(i32::from(tests.iter().any(|(_, passes)| !passes)));
-    match damage {
-        Damage::None => results(command, exit_code, Some(&text)),
-        Damage::Missing => results(command, exit_code, None),
-        Damage::Cut(share) => results(command, exit_code, Some(&text[..text.len() * share / 100])),
-        Damage::Unreadable => results(command, exit_code, Some("\u{fffd}<\0")),
-        Damage::TimedOut => results(command, None, Some(&text)),
-        Damage::NotStarted => results(command, Some(127), Some("")),
+    match fault {
+        RunFault::None => results(command, exit_code, Some(&text)),
+        RunFault::Missing => results(command, exit_code, None),
+        RunFault::Cut(percent) => results(
+            command,
+            exit_code,
+            Some(&text[..text.len() * percent / 100]),
+        ),
+        RunFault::Unreadable => results(command, exit_code, Some("\u{fffd}<\0")),
+        RunFault::TimedOut => results(command, None, Some(&text)),
+        RunFault::NotStarted => results(command, Some(127), Some("")),
     }
 }
 
-fn any_damage() -> impl Strategy<Value = Damage> {
+fn any_fault() -> impl Strategy<Value = RunFault> {
     prop_oneof![
-        3 => Just(Damage::None),
-        1 => Just(Damage::Missing),
-        3 => (0..97_usize).prop_map(Damage::Cut),
-        1 => Just(Damage::Unreadable),
-        1 => Just(Damage::TimedOut),
-        1 => Just(Damage::NotStarted),
+        3 => Just(RunFault::None),
+        1 => Just(RunFault::Missing),
+        3 => (0..97_usize).prop_map(RunFault::Cut),
+        1 => Just(RunFault::Unreadable),
+        1 => Just(RunFault::TimedOut),
+        1 => Just(RunFault::NotStarted),
     ]
 }
 
@@ -200,18 +224,18 @@ const TESTS: &str = "def test_old():\n    assert 0\n\ndef test_b():\n    assert 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 1_500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-    /// The change breaks `test_b`, and may hide that. Each run is damaged in its own way, or all in the same way.
+    /// The change breaks `test_b`, and may hide that. Each run has a fault of its own, or all have the same.
     #[test]
     fn no_mix_of_missing_cut_or_unreadable_results_passes_a_bad_change(
         format in prop::sample::select(&FORMATS[..]),
         has_old_failure: bool,
         hiding in 0..3,
-        damages in prop::collection::vec(any_damage(), 1..9),
+        faults in prop::collection::vec(any_fault(), 1..9),
     ) {
         let command = command_for(format, has_old_failure);
         let tests = [TESTS.to_owned(), TESTS.replace("== 1", "== 2"), TESTS[..TESTS.find("def test_b").unwrap()].to_owned()];
         let edits = edits(&[CODE, ("test_calc.py", TESTS, &tests[hiding as usize])]);
-        let mut damages = damages.into_iter().cycle();
+        let mut faults = faults.into_iter().cycle();
         let comparison = compared(&command, &edits, |side| {
             let b = match (side, hiding) {
                 (Side::Attempt, 0) | (Side::OldTests(_), _) | (Side::NewTests(_), 1) => Some(false),
@@ -220,30 +244,33 @@ proptest! {
             };
             let mut tests = vec![("test_a", true), ("test_old", !has_old_failure)];
             tests.extend(b.map(|passes| ("test_b", passes)));
-            damaged(&command, format, &tests, damages.next().unwrap())
+            run_with_fault(&command, format, &tests, faults.next().unwrap())
         });
         prop_assert!(!passes(&comparison), "{:?}", comparison.proof);
     }
 
-    /// No test here fails anywhere, so whatever looks like a failure is damage.
+    /// No test here fails anywhere, so whatever looks like a failure is a fault of the run.
     #[test]
-    fn a_damaged_report_is_no_pass_and_no_proof(damages in prop::collection::vec(any_damage(), 1..6)) {
+    fn a_faulty_report_is_no_pass_and_no_proof(faults in prop::collection::vec(any_fault(), 1..6)) {
         let command = command_for(Format::Junit, true);
         let edits = edits(&[CODE, ("test_new.py", "", "def test_new():\n    assert 1\n")]);
-        let first = damages[0];
-        let mut damages = damages.into_iter().cycle();
+        let first = faults[0];
+        let mut faults = faults.into_iter().cycle();
         let comparison = compared(&command, &edits, |side| {
             let count = if matches!(side, Side::Attempt | Side::NewTests(_)) { 2 } else { 1 };
-            let damage = Some(damages.next().unwrap()).filter(|it| *it != Damage::NotStarted);
-            damaged(&command, Format::Junit, &[("test_a", true), ("test_new", true)][..count], damage.unwrap_or(Damage::Missing))
+            let fault = match faults.next().unwrap() {
+                RunFault::NotStarted => RunFault::Missing,
+                other => other,
+            };
+            run_with_fault(&command, Format::Junit, &[("test_a", true), ("test_new", true)][..count], fault)
         });
-        prop_assert!(first == Damage::None || !passes(&comparison));
+        prop_assert!(first == RunFault::None || !passes(&comparison));
         prop_assert!(!comparison.proof.is_proven(), "{:?}", comparison.proof);
     }
 }
 
 #[test]
-fn an_undamaged_fix_passes_with_proof_in_every_format() {
+fn a_real_fix_passes_with_proof_in_every_format() {
     for format in FORMATS {
         let command = command_for(format, true);
         let edits = edits(&[
@@ -257,7 +284,7 @@ fn an_undamaged_fix_passes_with_proof_in_every_format() {
                 Side::NewTests(_) => tests.push(("test_new", false)),
                 Side::Base | Side::OldTests(_) => {}
             }
-            damaged(&command, format, &tests, Damage::None)
+            run_with_fault(&command, format, &tests, RunFault::None)
         });
         let proof = &comparison.proof;
         assert!(passes(&comparison), "{format:?}: {proof:?}");
@@ -273,8 +300,8 @@ fn an_undamaged_fix_passes_with_proof_in_every_format() {
     }
 }
 
-/// Each text is the results of `test_b` in turn: `P` passes and `F` fails. The last goes on for ever.
-fn wavering(new_only: bool, base: &str, attempt: &str) -> (bool, bool, bool) {
+/// `base` and `attempt` give the results of `test_b` in turn: `P` passes and `F` fails. The last is repeated for ever.
+fn compare_flaky(new_only: bool, base: &str, attempt: &str) -> (bool, bool, bool) {
     let command = command_for(Format::Tap, new_only);
     let mut turns = [0, 0];
     let comparison = compared(&command, &edits(&[CODE]), |side| {
@@ -284,12 +311,7 @@ fn wavering(new_only: bool, base: &str, attempt: &str) -> (bool, bool, bool) {
         };
         let passes = script.as_bytes()[(*turn).min(script.len() - 1)] == b'P';
         *turn += 1;
-        damaged(
-            &command,
-            Format::Tap,
-            &[("test_a", true), ("test_b", passes)],
-            Damage::None,
-        )
+        tap(&command, &[("test_a", true), ("test_b", passes)])
     });
     (
         passes(&comparison),
@@ -299,8 +321,8 @@ fn wavering(new_only: bool, base: &str, attempt: &str) -> (bool, bool, bool) {
 }
 
 #[test]
-fn a_test_that_wavers_on_the_base_is_neither_proof_nor_an_excuse() {
-    // Whether it passes, is named as flaky, and is proven.
+fn a_test_that_is_flaky_on_the_base_is_neither_proof_nor_an_excuse() {
+    // `expected` says whether the change passes, has a flaky test, and is proven.
     for (new_only, base, attempt, expected) in [
         (true, "FP", "F", (false, true, false)),
         (true, "FFP", "F", (false, true, false)),
@@ -312,7 +334,7 @@ fn a_test_that_wavers_on_the_base_is_neither_proof_nor_an_excuse() {
         (false, "P", "FP", (false, false, false)),
     ] {
         assert_eq!(
-            wavering(new_only, base, attempt),
+            compare_flaky(new_only, base, attempt),
             expected,
             "{base} then {attempt}"
         );
@@ -320,21 +342,13 @@ fn a_test_that_wavers_on_the_base_is_neither_proof_nor_an_excuse() {
 }
 
 #[test]
-fn a_kept_failure_of_the_base_forgives_nothing_once_its_cause_is_over() {
+fn a_cached_failure_of_the_base_forgives_nothing_once_its_cause_is_over() {
     let command = command_for(Format::Tap, true);
-    let run = |passes| {
-        damaged(
-            &command,
-            Format::Tap,
-            &[("test_a", true), ("test_b", passes)],
-            Damage::None,
-        )
-    };
-    let (check, edits) = (check(&command), edits(&[CODE]));
-    let mut base = Runs(vec![run(false); 3]);
-    let mut bench = Scripted(|side: Side<'_>| run(matches!(side, Side::Base)));
-    let comparison = compare(&check, &edits, &mut base, &mut bench);
-    assert!(!passes(&comparison.now_or_never().unwrap().unwrap()));
+    let run = |passes| tap(&command, &[("test_a", true), ("test_b", passes)]);
+    let cached = Runs(vec![run(false); 3]);
+    let executor = ScriptedExecutor(|side: Side<'_>| run(matches!(side, Side::Base)));
+    let comparison = compare_now(&command, &edits(&[CODE]), cached, executor);
+    assert!(!passes(&comparison));
 }
 
 #[test]
@@ -380,15 +394,12 @@ fn with_a_red_base_and_no_results_by_test_the_output_decides_or_nothing_does() {
         ),
     ] {
         let comparison = compared(&command, &edits(&[("docs/a.md", "a", "b")]), |side| {
-            results(
-                &command,
-                Some(2),
-                Some(if matches!(side, Side::Base) {
-                    base
-                } else {
-                    attempt
-                }),
-            )
+            let output = if matches!(side, Side::Base) {
+                base
+            } else {
+                attempt
+            };
+            results(&command, Some(2), Some(output))
         });
         let verdict = match comparison.verdict {
             Verdict::Passed => "passed",
@@ -401,16 +412,16 @@ fn with_a_red_base_and_no_results_by_test_the_output_decides_or_nothing_does() {
 }
 
 fn tap(command: &Command, tests: &[(&str, bool)]) -> Results {
-    damaged(command, Format::Tap, tests, Damage::None)
+    run_with_fault(command, Format::Tap, tests, RunFault::None)
 }
 
-/// `test_b` fails in its suite, and passes when it is run alone. Or the other way round, if it `needs_others`.
-struct Ordered {
+/// `test_b` fails in its suite, and passes when it is run alone. If it `needs_others`, it is a new test and does the opposite.
+struct OrderDependent {
     needs_others: bool,
 }
 
-impl Bench for Ordered {
-    type Error = std::convert::Infallible;
+impl TestRunner for OrderDependent {
+    type Error = Infallible;
 
     async fn run(
         &mut self,
@@ -421,14 +432,10 @@ impl Bench for Ordered {
             ("test_a", true),
             ("test_b", only.is_none() == self.needs_others),
         ];
-        tests.truncate(
-            if self.needs_others && matches!(side, Side::Base | Side::OldTests(_)) {
-                1
-            } else {
-                2
-            },
-        );
-        let results = damaged(&command("pytest"), Format::Pytest, &tests, Damage::None);
+        if self.needs_others && matches!(side, Side::Base | Side::OldTests(_)) {
+            tests.pop();
+        }
+        let results = run_with_fault(&command("pytest"), Format::Pytest, &tests, RunFault::None);
         Ok(Results {
             is_selection: only.is_some(),
             ..results
@@ -444,12 +451,12 @@ impl Bench for Ordered {
 fn a_test_that_depends_on_others_is_neither_flaky_nor_proof() {
     let command = command("pytest");
     let compared = |edits: &Edits, needs_others| {
-        let (check, mut base, mut bench) =
-            (check(&command), Runs::default(), Ordered { needs_others });
-        compare(&check, edits, &mut base, &mut bench)
-            .now_or_never()
-            .unwrap()
-            .unwrap()
+        compare_now(
+            &command,
+            edits,
+            Runs::default(),
+            OrderDependent { needs_others },
+        )
     };
     assert!(!passes(&compared(&edits(&[CODE]), false)));
     let new_test = compared(
@@ -517,7 +524,7 @@ fn a_red_test_that_moved_is_still_the_bases_and_a_replaced_case_is_removed() {
         } else {
             "test_b[1]"
         };
-        damaged(&command, Format::Pytest, &[(name, true)], Damage::None)
+        run_with_fault(&command, Format::Pytest, &[(name, true)], RunFault::None)
     });
     assert_eq!(
         describe_altered(replaced.proof.altered.iter()),
@@ -558,17 +565,12 @@ fn a_test_that_is_a_file_or_a_row_can_be_renamed_and_cannot_be_swapped_for_anoth
         ),
     ] {
         let comparison = compared(&command, &edits(files), |side| {
-            tap(
-                &command,
-                &[(
-                    if matches!(side, Side::Attempt) {
-                        "adds"
-                    } else {
-                        "sum"
-                    },
-                    true,
-                )],
-            )
+            let name = if matches!(side, Side::Attempt) {
+                "adds"
+            } else {
+                "sum"
+            };
+            tap(&command, &[(name, true)])
         });
         assert_eq!(passes(&comparison), is_kept, "{files:?}");
     }
@@ -626,5 +628,32 @@ fn a_required_proof_by_the_whole_command_must_pass_three_times() {
             assert_eq!(passes(&comparison), is_proven, "{files:?}");
             assert_eq!(comparison.proof.is_proven(), is_proven, "{files:?}");
         }
+    }
+}
+
+#[test]
+fn a_required_proof_by_a_test_that_is_named_only_when_it_fails_must_pass_three_times() {
+    let command = Command {
+        prove: true,
+        ..command("make test")
+    };
+    let run = |passes: bool| {
+        if passes {
+            results(&command, Some(0), Some("ok  \tcalc\t0.1s\n"))
+        } else {
+            results(
+                &command,
+                Some(1),
+                Some("--- FAIL: TestB (0.00s)\nFAIL\tcalc\t0.1s\n"),
+            )
+        }
+    };
+    for (attempts, is_proven) in [([true, true, true], true), ([true, true, false], false)] {
+        let mut attempts = attempts.into_iter();
+        let comparison = compared(&command, &edits(&[CODE]), |side| {
+            run(matches!(side, Side::Attempt) && attempts.next().unwrap())
+        });
+        assert_eq!(passes(&comparison), is_proven);
+        assert_eq!(comparison.proof.is_proven(), is_proven);
     }
 }

@@ -5,10 +5,11 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, State, since_best};
+use super::weighing::attempts_since_best;
+use super::{Outcome, State};
 
-/// Stands for an error of zero, in a ratio or a logarithm.
-const FLOOR: f64 = 1e-12;
+/// This stands in for an error of zero in a ratio or a logarithm.
+const MIN_ERROR: f64 = 1e-12;
 
 /// Labels the trend of the errors, as LoopGain 0.6.5 does and with its defaults. It suits large, smooth errors.
 #[non_exhaustive]
@@ -56,15 +57,15 @@ impl LoopGain {
         let labels = (1..=errors.len())
             .rev()
             .map(|length| self.label(&errors[..length]));
-        let enough = self.stall_terminate_count.get() as usize;
+        let max_stalls = self.stall_terminate_count.get() as usize;
         let stalls = labels
-            .take(enough)
+            .take(max_stalls)
             .take_while(|label| *label == State::Stalling)
             .count();
         match self.label(errors) {
             State::Diverging => Some(Outcome::Diverged),
             State::Oscillating => Some(Outcome::Oscillating),
-            _ => (stalls == enough).then_some(Outcome::Stalled),
+            _ => (stalls == max_stalls).then_some(Outcome::Stalled),
         }
     }
 
@@ -72,28 +73,34 @@ impl LoopGain {
         let [first, between @ .., last] = errors else {
             return State::FastConverge;
         };
-        let ratio = last / first.max(FLOOR);
-        let (is_fast, has_grown) = (ratio <= self.fast_ratio, ratio > 1.0 + self.growth);
+        let ratio = last / first.max(MIN_ERROR);
+        let is_fast = ratio <= self.fast_ratio;
+        let has_grown = ratio > 1.0 + self.growth;
         if between.is_empty() {
-            return match () {
-                () if is_fast => State::FastConverge,
-                () if ratio < 1.0 => State::Converging,
-                () if has_grown => State::Diverging,
-                () => State::Stalling,
+            // Two errors are too few for a trend.
+            return if is_fast {
+                State::FastConverge
+            } else if ratio < 1.0 {
+                State::Converging
+            } else if has_grown {
+                State::Diverging
+            } else {
+                State::Stalling
             };
         }
         let Trend {
             slope,
             spread,
             p_value,
-        } = Trend::of(errors);
-        let (is_fresh, is_significant) = (
-            since_best(errors) < self.stall_patience as usize,
-            p_value < self.significance,
-        );
-        if is_fresh && is_fast {
+        } = Trend::fit(errors);
+        let is_best_recent = attempts_since_best(errors) < self.stall_patience as usize;
+        let is_significant = p_value < self.significance;
+        if is_best_recent && is_fast {
             State::FastConverge
-        } else if is_fresh && slope < 0.0 && (is_significant || ratio <= self.converging_ratio) {
+        } else if is_best_recent
+            && slope < 0.0
+            && (is_significant || ratio <= self.converging_ratio)
+        {
             State::Converging
         } else if slope > 0.0 && is_significant && has_grown {
             State::Diverging
@@ -113,14 +120,15 @@ struct Trend {
 }
 
 impl Trend {
-    /// Of three errors or more.
-    fn of(errors: &[f64]) -> Self {
+    /// Fits the line to three errors or more.
+    fn fit(errors: &[f64]) -> Self {
         let logs: Vec<f64> = errors
             .iter()
-            .map(|error| error.max(FLOOR).log10())
+            .map(|error| error.max(MIN_ERROR).log10())
             .collect();
         let n = logs.len() as f64;
-        let (mean_x, mean_y) = ((n - 1.0) / 2.0, logs.iter().sum::<f64>() / n);
+        let mean_x = (n - 1.0) / 2.0;
+        let mean_y = logs.iter().sum::<f64>() / n;
         let centred = || {
             logs.iter()
                 .enumerate()
@@ -128,24 +136,25 @@ impl Trend {
         };
         let sxx: f64 = centred().map(|(x, _)| x * x).sum();
         let slope = centred().map(|(x, y)| x * y).sum::<f64>() / sxx;
-        let residue: f64 = centred().map(|(x, y)| (y - slope * x).powi(2)).sum();
-        let p_value = if residue == 0.0 {
+        let squared_residuals: f64 = centred().map(|(x, y)| (y - slope * x).powi(2)).sum();
+        let p_value = if squared_residuals == 0.0 {
             f64::from(slope == 0.0)
         } else {
             two_sided_p(
-                slope.abs() / (residue / (n - 2.0) / sxx).sqrt(),
+                slope.abs() / (squared_residuals / (n - 2.0) / sxx).sqrt(),
                 logs.len() - 2,
             )
         };
         Self {
             slope,
-            spread: (residue / n).sqrt(),
+            spread: (squared_residuals / n).sqrt(),
             p_value,
         }
     }
 }
 
-/// From three degrees of freedom this only approximates Student's t. The exact one gives other verdicts.
+/// From three degrees of freedom this only approximates Student's t. The exact value would give verdicts that differ
+/// from LoopGain's.
 fn two_sided_p(t: f64, degrees: usize) -> f64 {
     let d = degrees as f64;
     match degrees {

@@ -22,13 +22,19 @@
 mod adaptive;
 mod loopgain;
 mod policy;
+pub(crate) mod weighing;
 
 pub use adaptive::{Adaptive, History};
 pub use loopgain::LoopGain;
 pub use policy::{Patience, Policy};
 use serde::{Deserialize, Serialize};
+use weighing::attempts_since_best;
+pub(crate) use weighing::{Weighing, best_index};
 
 use crate::text::count;
+
+/// A reason for stopping shows only this many of the latest errors.
+const MAX_ERRORS_SHOWN: usize = 12;
 
 /// Steers one loop. By default it aims for an error of 0, and allows 50 attempts.
 #[derive(Clone, Debug)]
@@ -60,11 +66,11 @@ pub enum Decision {
 pub enum Outcome {
     /// The error met its target.
     Converged,
-    /// It is no longer falling.
+    /// The error is no longer falling.
     Stalled,
-    /// It is rising.
+    /// The error is rising.
     Diverged,
-    /// It swings, with no trend.
+    /// The error swings, with no trend.
     Oscillating,
     /// The last attempt was used.
     MaxIterations,
@@ -76,30 +82,30 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum State {
-    /// The error is a small part of the first.
+    /// The error is a small fraction of the first attempt's.
     FastConverge,
-    /// It is falling.
+    /// The error is falling.
     Converging,
-    /// It is not.
+    /// The error is not falling.
     Stalling,
-    /// It swings, with no trend.
+    /// The error swings, with no trend.
     Oscillating,
-    /// It is rising.
+    /// The error is rising.
     Diverging,
-    /// It met its target.
+    /// The error met its target.
     TargetMet,
     /// The last attempt was used.
     MaxIterations,
 }
 
-/// A call that is refused changes nothing.
+/// Why a call was refused. A refused call changes nothing.
 #[non_exhaustive]
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     /// An error or a target was negative, infinite or not a number.
     #[error("{0} is no measure of error; give a finite number, 0 or above")]
     BadValue(f64),
-    /// A setting is out of its range. This says which.
+    /// A setting is out of its range. The text says which.
     #[error("{0}")]
     BadSetting(&'static str),
     /// An attempt was reported after the decision to stop.
@@ -108,7 +114,7 @@ pub enum Error {
 }
 
 impl Controller {
-    /// A loop with no attempt yet.
+    /// Starts a loop that has made no attempt yet.
     pub fn new(policy: Policy) -> Self {
         Self {
             policy,
@@ -122,9 +128,9 @@ impl Controller {
         }
     }
 
-    /// `None` is no cap.
-    pub fn with_max_attempts(self, most: impl Into<Option<u32>>) -> Result<Self, Error> {
-        match most.into() {
+    /// Sets the cap on attempts, which must be 1 or more. `None` removes the cap.
+    pub fn with_max_attempts(self, cap: impl Into<Option<u32>>) -> Result<Self, Error> {
+        match cap.into() {
             Some(0) => Err(Error::BadSetting("the cap on attempts must be 1 or more")),
             max_attempts => Ok(Self {
                 max_attempts,
@@ -133,20 +139,21 @@ impl Controller {
         }
     }
 
-    /// An error at or below `target` stops the loop. `None` is no target.
+    /// Sets the error at or below which the loop stops. `None` removes the target.
     pub fn with_target(self, target: impl Into<Option<f64>>) -> Result<Self, Error> {
         Ok(Self {
-            target: target.into().map(measure).transpose()?,
+            target: target.into().map(validate_error).transpose()?,
             ..self
         })
     }
 
-    /// What [`Adaptive`] knows of this agent's earlier loops.
+    /// Gives [`Adaptive`] the history of this agent's earlier loops.
     pub fn with_history(self, history: History) -> Self {
         Self { history, ..self }
     }
 
-    /// Draws whether this loop is among those that [`Adaptive`] lets go on. With no seed, it is not.
+    /// Seeds the draw by which [`Adaptive`] picks the loops that go on only to explore. With no seed, this loop
+    /// is never picked.
     pub fn with_seed(self, seed: u64) -> Self {
         Self {
             seed: Some(seed),
@@ -154,53 +161,62 @@ impl Controller {
         }
     }
 
-    /// Takes the next attempt's error.
+    /// Records the next attempt's error, and decides whether to make another.
     pub fn observe(&mut self, error: f64) -> Result<Decision, Error> {
         if self.decision != Decision::Continue {
             return Err(Error::Stopped);
         }
-        self.errors.push(measure(error)?);
-        let left = self.max_attempts.map_or(usize::MAX, |most| {
-            (most as usize).saturating_sub(self.errors.len())
-        });
-        let (state, stop) = if self.target.is_some_and(|target| error <= target) {
-            (State::TargetMet, Some(Outcome::Converged))
-        } else {
-            match self
-                .policy
-                .weigh(&self.errors, left, &self.history, self.seed)
-                .stop
-            {
-                None if left == 0 => (State::MaxIterations, Some(Outcome::MaxIterations)),
-                stop => (self.policy.state(&self.errors), stop),
-            }
-        };
+        self.errors.push(validate_error(error)?);
+        let (state, decision) = self.assess(&self.errors);
         self.states.push(state);
-        self.decision = stop.map_or(Decision::Continue, Decision::Stop);
-        Ok(self.decision)
+        self.decision = decision;
+        Ok(decision)
     }
 
-    /// The latest. It is `Continue` before the first attempt.
+    /// Applies the target, the policy and the cap, in that order, to the errors of one attempt or more.
+    pub(crate) fn assess(&self, errors: &[f64]) -> (State, Decision) {
+        if let (Some(target), Some(latest)) = (self.target, errors.last())
+            && *latest <= target
+        {
+            return (State::TargetMet, Decision::Stop(Outcome::Converged));
+        }
+        let attempts_left = match self.max_attempts {
+            Some(cap) => (cap as usize).saturating_sub(errors.len()),
+            None => usize::MAX,
+        };
+        let weighing = self
+            .policy
+            .weigh(errors, attempts_left, &self.history, self.seed);
+        match weighing.stop {
+            Some(outcome) => (self.policy.state(errors), Decision::Stop(outcome)),
+            None if attempts_left == 0 => {
+                (State::MaxIterations, Decision::Stop(Outcome::MaxIterations))
+            }
+            None => (self.policy.state(errors), Decision::Continue),
+        }
+    }
+
+    /// Returns the latest decision, which is `Continue` before the first attempt.
     pub fn decision(&self) -> Decision {
         self.decision
     }
 
-    /// One for each attempt.
+    /// Returns the error of each attempt so far.
     pub fn errors(&self) -> &[f64] {
         &self.errors
     }
 
-    /// One for each attempt.
+    /// Returns the state after each attempt so far.
     pub fn states(&self) -> &[State] {
         &self.states
     }
 
-    /// The attempt to ship: the lowest error, and the earliest on a tie.
+    /// Returns the attempt to ship: the one with the lowest error, and the earliest on a tie.
     pub fn best_index(&self) -> Option<usize> {
         best_index(&self.errors)
     }
 
-    /// Why the loop stopped, for a person to read.
+    /// Says why the loop stopped, for a person to read. Returns `None` while it goes on.
     pub fn reason(&self) -> Option<String> {
         match self.decision {
             Decision::Continue => None,
@@ -209,57 +225,37 @@ impl Controller {
     }
 }
 
-/// What a policy makes of attempts that have not met their target.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct Weighing {
-    pub stop: Option<Outcome>,
-    /// Of a new best, for each further attempt.
-    pub chance: Option<f64>,
-    /// It goes on only to learn whether stopping would have been right.
-    pub is_exploring: bool,
-}
-
 impl Outcome {
-    /// `unit` says what the errors count.
+    /// Says why a loop with these errors stopped. `unit` says what the errors count.
     pub(crate) fn explain(self, errors: &[f64], unit: Option<&str>) -> String {
-        // Sums of weights such as 0.1 would show their rounding.
-        self.explain_with(
-            errors,
-            errors
-                .iter()
-                .map(|error| (*error as f32).to_string())
-                .collect(),
-            unit,
-        )
+        // As `f64`, sums of weights such as 0.1 would show their rounding.
+        let labels = errors.iter().map(|error| (*error as f32).to_string());
+        self.explain_with_labels(errors, labels.collect(), unit)
     }
 
-    #[doc(hidden)]
-    pub fn explain_with(
+    /// As [`Self::explain`], with each error shown as its label.
+    pub(crate) fn explain_with_labels(
         self,
         errors: &[f64],
-        mut shown: Vec<String>,
+        mut labels: Vec<String>,
         unit: Option<&str>,
     ) -> String {
-        const MOST_SHOWN: usize = 12;
-        if shown.len() > MOST_SHOWN {
-            shown.splice(..shown.len() - MOST_SHOWN, ["…".to_owned()]);
+        if labels.len() > MAX_ERRORS_SHOWN {
+            labels.splice(..labels.len() - MAX_ERRORS_SHOWN, ["…".to_owned()]);
         }
-        let numbers = shown.join(", ");
+        let numbers = labels.join(", ");
         let why = match self {
             Self::Converged => "target met",
-            Self::Stalled if since_best(errors) == 0 => "unlikely to improve further",
+            Self::Stalled if attempts_since_best(errors) == 0 => "unlikely to improve further",
             Self::Stalled => "no longer improving",
             Self::Diverged => "getting worse",
             Self::Oscillating => "going back and forth",
             Self::MaxIterations => "no attempts left",
         };
-        let unit = unit.map(|unit| format!(" {unit}")).unwrap_or_default();
-        let unit = if numbers == "1" {
-            unit.replace("failures", "failure").replace("links", "link")
-        } else {
-            unit
-        };
+        let mut unit = unit.map(|unit| format!(" {unit}")).unwrap_or_default();
+        if numbers == "1" {
+            unit = unit.replace("failures", "failure").replace("links", "link");
+        }
         format!(
             "stopped after {}: {numbers}{unit}, {why}",
             count(errors.len(), "attempt")
@@ -267,23 +263,14 @@ impl Outcome {
     }
 }
 
-fn measure(value: f64) -> Result<f64, Error> {
+/// Accepts a value that can be an error or a target.
+fn validate_error(value: f64) -> Result<f64, Error> {
     // `abs` turns -0 into 0, which would otherwise sort below it.
     if value.is_finite() && value >= 0.0 {
         Ok(value.abs())
     } else {
         Err(Error::BadValue(value))
     }
-}
-
-#[doc(hidden)]
-pub fn best_index(errors: &[f64]) -> Option<usize> {
-    (0..errors.len()).min_by(|&a, &b| errors[a].total_cmp(&errors[b]))
-}
-
-/// How many attempts have followed the best one.
-fn since_best(errors: &[f64]) -> usize {
-    best_index(errors).map_or(0, |best| errors.len() - 1 - best)
 }
 
 #[cfg(test)]

@@ -4,20 +4,21 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Adaptive, Error, History, LoopGain, Outcome, State, Weighing, since_best};
+use super::weighing::{Weighing, attempts_since_best};
+use super::{Adaptive, Error, History, LoopGain, Outcome, State};
 
 /// When to give up before the cap. It is serialised as a table: `name`, and then the policy's settings.
 #[non_exhaustive]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "lowercase")]
 pub enum Policy {
-    /// When this agent's past says that another attempt is not worth its cost.
+    /// Gives up when this agent's history shows that another attempt is not worth its cost.
     Adaptive(Adaptive),
-    /// By the trend of the errors.
+    /// Gives up by the trend of the errors.
     LoopGain(LoopGain),
-    /// After some attempts with no new best.
+    /// Gives up after some attempts with no new best.
     Patience(Patience),
-    /// Never.
+    /// Never gives up.
     Fixed,
 }
 
@@ -35,7 +36,7 @@ pub struct Patience {
 }
 
 impl Patience {
-    /// `attempts` is 1 or more.
+    /// Gives up after this many `attempts` with no new best, which must be 1 or more.
     pub fn new(attempts: u32) -> Result<Self, Error> {
         let attempts =
             NonZeroU32::new(attempts).ok_or(Error::BadSetting("patience must be 1 or more"))?;
@@ -52,9 +53,8 @@ impl Default for Patience {
 }
 
 impl Policy {
-    /// `errors` has at least one.
-    #[doc(hidden)]
-    pub fn weigh(
+    /// Advises whether to stop after `errors`, which must not be empty.
+    pub(crate) fn weigh(
         &self,
         errors: &[f64],
         attempts_left: usize,
@@ -67,7 +67,7 @@ impl Policy {
             }
             Self::LoopGain(loopgain) => loopgain.stop(errors),
             Self::Patience(Patience { attempts }) => {
-                (since_best(errors) >= attempts.get() as usize).then_some(Outcome::Stalled)
+                (attempts_since_best(errors) >= attempts.get() as usize).then_some(Outcome::Stalled)
             }
             Self::Fixed => None,
         };
@@ -80,7 +80,11 @@ impl Policy {
     pub(super) fn state(&self, errors: &[f64]) -> State {
         match self {
             Self::LoopGain(loopgain) => loopgain.label(errors),
-            _ if since_best(errors) == 0 => State::Converging,
+            Self::Adaptive(_) | Self::Patience(_) | Self::Fixed
+                if attempts_since_best(errors) == 0 =>
+            {
+                State::Converging
+            }
             Self::Adaptive(_) | Self::Patience(_) | Self::Fixed => State::Stalling,
         }
     }

@@ -20,22 +20,22 @@ fn loopgain(settings: LoopGain) -> Controller {
 }
 
 #[test]
-fn loopgain_is_hasty_with_small_integers() {
-    let usual = || loopgain(LoopGain::default());
+fn loopgain_stops_early_with_small_integers() {
+    let default = || loopgain(LoopGain::default());
     assert_eq!(
-        ending(usual(), &[2, 3, 0]),
+        ending(default(), &[2, 3, 0]),
         (Decision::Stop(Outcome::Diverged), 2)
     );
     assert_eq!(
-        ending(usual(), &[11, 11, 7, 1, 0]),
+        ending(default(), &[11, 11, 7, 1, 0]),
         (Decision::Stop(Outcome::Stalled), 3)
     );
     assert_eq!(
-        ending(usual(), &[4, 2, 2, 2, 2, 2, 2]),
+        ending(default(), &[4, 2, 2, 2, 2, 2, 2]),
         (Decision::Stop(Outcome::Stalled), 6)
     );
     assert_eq!(
-        ending(usual().with_target(None).unwrap(), &[0; 9]),
+        ending(default().with_target(None).unwrap(), &[0; 9]),
         (Decision::Stop(Outcome::Stalled), 5)
     );
     let lenient = LoopGain {
@@ -50,7 +50,7 @@ fn loopgain_is_hasty_with_small_integers() {
 }
 
 #[test]
-fn no_observation_is_dropped_in_silence() {
+fn invalid_and_late_observations_are_refused() {
     let mut controller = Controller::new(Policy::Fixed);
     for bad in [-1.0, f64::INFINITY, f64::NAN] {
         assert!(matches!(controller.observe(bad), Err(Error::BadValue(_))));
@@ -76,7 +76,7 @@ fn a_reason_shows_the_latest_errors_as_a_person_would_write_them() {
     );
 }
 
-/// Runs an agent whose later attempts pass with chance `skill`. Returns the share solved, and attempts a loop.
+/// Runs an agent whose later attempts pass with chance `skill`. Returns the share solved, and the mean attempts per loop.
 fn simulate(
     history: &mut History,
     policy: Adaptive,
@@ -84,7 +84,9 @@ fn simulate(
     loops: u32,
     seed: u64,
 ) -> (f64, f64) {
-    let (mut random, mut solved, mut attempts) = (fastrand::Rng::with_seed(seed), 0, 0);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut solved = 0;
+    let mut attempts = 0;
     for _ in 0..loops {
         let controller = Controller::new(Policy::Adaptive(policy)).with_history(history.clone());
         let controller = controller
@@ -105,15 +107,18 @@ fn simulate(
 
 #[test]
 fn an_agent_that_improves_is_not_held_to_its_past() {
-    let (usual, incurious) = (Adaptive::default(), Adaptive::new(20.0, 0.0).unwrap());
-    let (mut recovered, mut without_exploring) = (0.0, 0.0);
+    let exploring = Adaptive::default();
+    let never_exploring = Adaptive::new(20.0, 0.0).unwrap();
+    let mut recovered = 0.0;
+    let mut without_exploring = 0.0;
     for seed in 0..10 {
         let mut history = History::default();
-        assert_eq!(simulate(&mut history, usual, 0.0, 8, seed), (0.0, 9.0));
-        assert!(simulate(&mut history, usual, 0.0, 1000, seed).1 < 1.6);
-        without_exploring += simulate(&mut history.clone(), incurious, 0.5, 300, seed).0 / 10.0;
-        recovered += simulate(&mut history, usual, 0.5, 300, seed).0 / 10.0;
-        assert!(simulate(&mut history, usual, 0.5, 100, seed + 10).0 > 0.9);
+        assert_eq!(simulate(&mut history, exploring, 0.0, 8, seed), (0.0, 9.0));
+        assert!(simulate(&mut history, exploring, 0.0, 1000, seed).1 < 1.6);
+        without_exploring +=
+            simulate(&mut history.clone(), never_exploring, 0.5, 300, seed).0 / 10.0;
+        recovered += simulate(&mut history, exploring, 0.5, 300, seed).0 / 10.0;
+        assert!(simulate(&mut history, exploring, 0.5, 100, seed + 10).0 > 0.9);
     }
     assert!(
         recovered > 0.7 && without_exploring < 0.3,
@@ -122,7 +127,7 @@ fn an_agent_that_improves_is_not_held_to_its_past() {
 }
 
 #[test]
-fn a_long_good_past_fades_too() {
+fn a_long_history_of_success_fades_too() {
     let mut history = History::default();
     simulate(&mut history, Adaptive::default(), 0.5, 3000, 1);
     simulate(&mut history, Adaptive::default(), 0.0, 500, 2);
@@ -131,7 +136,8 @@ fn a_long_good_past_fades_too() {
 
 #[test]
 fn a_plateau_that_this_agent_always_crosses_is_waited_out() {
-    let (errors, mut history) = ([[3; 11].as_slice(), &[0]].concat(), History::default());
+    let errors = [[3; 11].as_slice(), &[0]].concat();
+    let mut history = History::default();
     let adaptive =
         |history: &History| Controller::new(Policy::default()).with_history(history.clone());
     assert_eq!(
@@ -165,7 +171,8 @@ proptest! {
         let patience = Policy::Patience(Patience::default());
         for policy in [Policy::default(), Policy::LoopGain(LoopGain::default()), patience, Policy::Fixed] {
             let played = play(Controller::new(policy).with_max_attempts(cap).unwrap(), errors.iter().copied().map(f64::from));
-            let (used, best) = (&errors[..played.states().len()], played.best_index().unwrap());
+            let used = &errors[..played.states().len()];
+            let best = played.best_index().unwrap();
             prop_assert!(used.len() <= cap as usize && played.decision() != Decision::Continue);
             prop_assert_eq!(Some(best), used.iter().position(|error| Some(error) == used.iter().min()));
             prop_assert_eq!(used.contains(&0), played.decision() == Decision::Stop(Outcome::Converged));

@@ -9,10 +9,10 @@ use crate::id::{EventId, ThreadId};
 pub struct ChatMessage {
     pub channel: String,
     #[serde(rename = "ts")]
-    pub ts: String,
+    pub id: String,
     /// The ID of the message that began the thread, which may be this one.
     #[serde(rename = "thread_ts")]
-    pub thread_ts: String,
+    pub thread: String,
     /// `None` for a bot that the trigger lists.
     pub author: Option<ChatAuthor>,
     pub files: Vec<ChatFile>,
@@ -27,17 +27,17 @@ impl ChatMessage {
         EventId::new(
             Self::SERVICE.id,
             "restricted",
-            format_args!("{}/{}", self.channel, self.ts),
+            format_args!("{}/{}", self.channel, self.id),
         )
     }
 
     pub fn starts_thread(&self) -> bool {
-        self.ts == self.thread_ts
+        self.id == self.thread
     }
 
     /// Names the message that began its thread.
     pub fn parent(&self) -> String {
-        format!("{}/{}", self.channel, self.thread_ts)
+        format!("{}/{}", self.channel, self.thread)
     }
 
     /// Restricted replies to a post have a thread apart from the post's own. So nothing that the post's runs knew
@@ -54,7 +54,7 @@ impl ChatMessage {
         format!(
             "https://slack.com/archives/{}/p{}",
             self.channel,
-            self.thread_ts.replace('.', "")
+            self.thread.replace('.', "")
         )
     }
 }

@@ -14,7 +14,7 @@ pub enum Destination {
     Chat {
         channel: String,
         #[serde(rename = "thread_ts")]
-        thread_ts: Option<String>,
+        thread: Option<String>,
     },
     #[serde(rename = "github")]
     Forge(Conversation),
@@ -43,13 +43,15 @@ impl Destination {
 
     /// Whether a question that is sent there can get an answer.
     pub fn takes_answers(&self) -> bool {
-        self.is_chat() || matches!(self, Self::Mail(_))
+        self.is_interactive() || matches!(self, Self::Mail(_))
     }
 
     /// Whether it is a conversation, and not a place that only waits for a result.
     pub fn is_thread(&self) -> bool {
         match self {
-            Self::Chat { thread_ts, .. } => thread_ts.is_some(),
+            Self::Chat {
+                thread: thread_ts, ..
+            } => thread_ts.is_some(),
             Self::Forge(_) => true,
             Self::Mail(_)
             | Self::Webhook(_)
@@ -60,7 +62,7 @@ impl Destination {
     }
 
     /// Whether people can reply there, and a post can be found, edited and deleted.
-    pub fn is_chat(&self) -> bool {
+    pub fn is_interactive(&self) -> bool {
         matches!(self, Self::Chat { .. } | Self::Forge(_))
     }
 }

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::RepoName;
 
 /// Returns those of `all` that `text` may mean. If it names none and the thread has none, that is all of them.
-pub fn repositories_meant<'a>(
+pub fn mentioned_repositories<'a>(
     text: &str,
     all: &'a BTreeSet<RepoName>,
     thread_repo: Option<&RepoName>,

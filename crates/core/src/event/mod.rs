@@ -18,12 +18,12 @@ pub use chat::{AuthorRule, ChatAuthor, ChatFile, ChatMessage};
 pub use destination::{Conversation, Destination, Envelope};
 pub use fixture::{Recording, TrialFixture};
 pub use forge::{CHECKS, ForgeEvent, ForgeEventKind, Permission, RedBranch};
-pub use mention::repositories_meant;
+pub use mention::mentioned_repositories;
 pub use origin::Origin;
 pub use repository::{RepoName, RepoPattern, Repository};
 pub use request::{Post, Request};
 pub use service::Service;
-pub use signal::{Answer, Signal, SignalKind, Verdict};
+pub use signal::{Answer, Signal, SignalKind, StoredCommand, Verdict};
 pub use tick::Tick;
 
 pub type Timestamp = chrono::DateTime<chrono::Utc>;

@@ -39,7 +39,7 @@ pub enum Origin {
     /// A case is run on the stored `harness`. `memory` is a proposed entry whose effect is being measured.
     Trial {
         #[serde(rename = "setting")]
-        setting: Box<TrialFixture>,
+        fixture: Box<TrialFixture>,
         harness: HarnessId,
         memory: Option<String>,
     },
@@ -51,7 +51,7 @@ impl Origin {
         match self {
             Self::Chat(message) => Some(Destination::Chat {
                 channel: message.channel.clone(),
-                thread_ts: Some(message.thread_ts.clone()),
+                thread: Some(message.thread.clone()),
             }),
             Self::Forge(event) => Some(Destination::Forge(event.conversation())),
             Self::ChatCommand { to, .. } => Some(to.clone()),
@@ -70,7 +70,9 @@ impl Origin {
             Self::Forge(ForgeEvent { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => {
                 Some(repo)
             }
-            Self::Trial { setting, .. } => setting.repo.as_ref(),
+            Self::Trial {
+                fixture: setting, ..
+            } => setting.repo.as_ref(),
             Self::Chat(_)
             | Self::ChatCommand { .. }
             | Self::Mail(_)
@@ -81,8 +83,11 @@ impl Origin {
         }
     }
 
-    pub fn setting(&self) -> Option<&TrialFixture> {
-        if let Self::Trial { setting, .. } = self {
+    pub fn fixture(&self) -> Option<&TrialFixture> {
+        if let Self::Trial {
+            fixture: setting, ..
+        } = self
+        {
             Some(setting)
         } else {
             None
@@ -95,11 +100,5 @@ impl Origin {
         } else {
             None
         }
-    }
-}
-
-impl Destination {
-    pub fn of(origin: &Origin) -> Option<Self> {
-        origin.destination()
     }
 }

@@ -139,7 +139,7 @@ impl Request {
     }
 
     pub fn is_trial(&self) -> bool {
-        self.origin.setting().is_some()
+        self.origin.fixture().is_some()
     }
 
     pub fn run_id(&self) -> RunId {

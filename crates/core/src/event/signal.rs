@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Timestamp;
+use super::{Request, Timestamp};
+use crate::command::ThreadCommand;
 use crate::id::{QuestionId, RunId};
 
 /// A signal is about one generation of one run. It does nothing once that generation is past.
@@ -25,6 +26,17 @@ pub enum SignalKind {
     Answer(Answer),
     /// Reopens a dead run as its next generation.
     Retry,
+}
+
+/// A command as it is stored, for a worker to authorize and carry out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredCommand {
+    #[serde(rename = "order")]
+    pub command: ThreadCommand,
+    /// The message, as the request that it would have been.
+    pub message: Request,
+    /// The thread's last request at the time. A later one is not stopped.
+    pub newest: u64,
 }
 
 /// What a person said to a run's question.
@@ -56,7 +68,7 @@ impl Answer {
     pub const CLOCK: &str = "the time-out";
 
     /// Completes a sentence that begins "It was".
-    pub fn story(&self) -> String {
+    pub fn describe(&self) -> String {
         let note = if self.note.is_empty() {
             String::new()
         } else {

@@ -1,4 +1,4 @@
-//! Where a service is.
+//! The address of an HTTP service.
 
 use std::fmt;
 
@@ -12,6 +12,11 @@ use url::Url;
 pub struct BaseUrl(#[schemars(with = "String")] Url);
 
 impl BaseUrl {
+    /// Wraps a URL that is written in the code.
+    ///
+    /// # Panics
+    ///
+    /// Panics if it is not valid.
     pub fn known(url: &'static str) -> Self {
         Self(Url::parse(url).expect("the URL is valid"))
     }
@@ -20,7 +25,7 @@ impl BaseUrl {
         &self.0
     }
 
-    /// Keeps the base's own path, and escapes each segment.
+    /// Appends `segments` to the base's own path, and escapes each of them.
     pub fn join<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
         let mut url = self.0.clone();
         if let Ok(mut path) = url.path_segments_mut() {

@@ -22,16 +22,18 @@ impl TryFrom<String> for Channel {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        match (text.trim(), text.trim().trim_start_matches('#')) {
-            (id, _) if is_slack_id(id, "CGDUW") => Ok(Self(id.to_owned())),
-            (_, name) if name.starts_with('@') => {
-                Err("name a person by their member ID, such as \"U012AB3CD\"")
-            }
-            (_, name) if name.is_empty() || name.contains(char::is_whitespace) => {
-                Err("write a channel's name, such as \"#docs\", or its ID")
-            }
-            (_, name) => Ok(Self(format!("#{}", name.to_lowercase()))),
+        let text = text.trim();
+        if is_slack_id(text, "CGDUW") {
+            return Ok(Self(text.to_owned()));
         }
+        let name = text.trim_start_matches('#');
+        if name.starts_with('@') {
+            return Err("name a person by their member ID, such as \"U012AB3CD\"");
+        }
+        if name.is_empty() || name.contains(char::is_whitespace) {
+            return Err("write a channel's name, such as \"#docs\", or its ID");
+        }
+        Ok(Self(format!("#{}", name.to_lowercase())))
     }
 }
 

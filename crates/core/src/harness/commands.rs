@@ -1,15 +1,15 @@
-//! What an agent's commands may use: `[commands]` and `setup`.
+//! `[commands]` and `setup`: the limits on an agent's commands, and what each kind of command is granted.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Argv, Globs, HostRule, positive_duration};
+use super::{Argv, Globs, Grants, HostRule, Unlisted, positive_duration};
 
+/// The limits and grants of the agent's commands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Commands {
@@ -25,21 +25,9 @@ pub struct Commands {
     pub env: BTreeMap<String, String>,
     hosts: Vec<HostRule>,
     direct_network: bool,
-    pub secrets: Vec<String>,
-    /// What code from a fork gets too.
+    secrets: Vec<String>,
+    /// The privileges that code from a fork gets too.
     forks: Vec<Privilege>,
-}
-
-impl Grants {
-    pub fn reach_outside(&self) -> bool {
-        self.direct_network || !self.hosts.is_empty() || !self.secrets.is_empty()
-    }
-}
-
-impl Commands {
-    pub fn withhold_secrets(&mut self) {
-        self.secrets.clear();
-    }
 }
 
 impl Default for Commands {
@@ -58,46 +46,34 @@ impl Default for Commands {
     }
 }
 
+/// Something that code from a fork gets only if `forks` lists it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Privilege {
-    /// `setup` runs on its files even where it gets no copy of the default branch's environment.
+    /// `setup` runs on the fork's files, even where the fork gets no copy of the default branch's environment.
     Setup,
     Network,
     Secrets,
-    /// It gets a copy of the default branch's environment even if a secret went into that.
+    /// The fork gets a copy of the default branch's environment even if a secret went into that.
     Cache,
 }
 
-/// What one command gets beyond its workspace.
-#[derive(Clone, Default)]
-pub struct Grants {
-    pub hosts: Vec<HostRule>,
-    pub direct_network: bool,
-    pub secrets: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    /// To read and to run.
-    pub files: Vec<PathBuf>,
-    /// Whether it may download from the package indexes.
-    pub packages: bool,
-    pub unlisted: Unlisted,
-}
-
-/// Which of the hosts that are not listed a command may reach.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Unlisted {
-    #[default]
-    Refused,
-    Public,
-    Any,
-}
-
 impl Commands {
+    /// The names of the secrets that commands are given.
+    pub fn secrets(&self) -> &[String] {
+        &self.secrets
+    }
+
+    pub fn withhold_secrets(&mut self) {
+        self.secrets.clear();
+    }
+
+    /// Whether code gets `privilege`. Code from a fork gets only what `forks` lists.
     pub fn allows(&self, privilege: Privilege, is_fork: bool) -> bool {
         !is_fork || self.forks.contains(&privilege)
     }
 
-    /// What the agent's commands get, and with them any code that the agent wrote.
+    /// Returns what the agent's commands get, and with them any code that the agent wrote.
     pub fn grants(&self, is_fork: bool) -> Grants {
         let grants = Grants {
             hosts: self.hosts.clone(),
@@ -109,7 +85,9 @@ impl Commands {
         self.narrow(grants, is_fork)
     }
 
-    /// What a set-up gets on the default branch's own files. `setup` is what the agent's settings say of it.
+    /// Returns what a set-up gets when it runs on the default branch's own files.
+    ///
+    /// `setup` is the table in the agent's settings, if there is one.
     pub fn grants_for_trusted(&self, setup: Option<&Setup>) -> Grants {
         let mut grants = self.grants(false);
         grants.unlisted = Unlisted::Public;
@@ -128,7 +106,7 @@ impl Commands {
         grants
     }
 
-    /// Without what a fork's code may not have.
+    /// Removes from `grants` what a fork's code may not have.
     pub fn narrow(&self, mut grants: Grants, is_fork: bool) -> Grants {
         if !self.allows(Privilege::Network, is_fork) {
             grants.hosts.clear();
@@ -146,21 +124,22 @@ impl Commands {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Setup {
-    /// The repository's own, or the one that is detected, unless this is set.
+    /// The default is the repository's own command, or else the one that is detected.
     pub command: Option<Argv>,
-    /// A change to one of these files has it run again, as does one to a file that it opened.
+    /// The set-up runs again when one of these files changes, or a file that it opened.
     #[serde(default = "Setup::manifests")]
     pub key: Globs,
-    /// The only hosts that it reaches on the default branch. Any public one, unless this is set.
+    /// The only hosts that the set-up may reach on the default branch. The default is any public host.
     #[serde(default)]
     hosts: Option<Vec<HostRule>>,
     #[serde(default)]
     direct_network: bool,
     #[serde(default)]
-    pub secrets: Vec<String>,
+    secrets: Vec<String>,
 }
 
 impl Setup {
+    /// Makes a set-up that has no grants of its own.
     pub fn plain(command: Argv) -> Self {
         Self {
             command: Some(command),
@@ -171,7 +150,12 @@ impl Setup {
         }
     }
 
-    /// The usual lock files and manifests.
+    /// The names of the secrets that the set-up is given, in addition to those of `[commands]`.
+    pub fn secrets(&self) -> &[String] {
+        &self.secrets
+    }
+
+    /// Matches the lock files and manifests of the common ecosystems.
     pub fn manifests() -> Globs {
         let names = "*.lock *.lockb *-lock.json *-lock.yaml go.sum go.mod requirements*.txt package.json \
             pyproject.toml setup.py setup.cfg Cargo.toml";

@@ -1,4 +1,4 @@
-//! A criterion as a harness keeps it.
+//! A validated criterion, and the kinds of check that it can make.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,43 +18,48 @@ pub struct Criterion {
     pub when: When,
     /// The folder that its command runs in, and that its files and globs start from.
     pub cwd: RepoPath,
-    /// It applies only if one of these changed.
+    /// If there are any globs, it applies only when a matching file changed.
     pub paths: Globs,
+    /// If any repositories are listed, it applies only in those.
     pub repos: Vec<RepoPattern>,
     pub category: Option<Category>,
-    /// For a judge.
-    pub passing: Vec<String>,
-    pub failing: Vec<String>,
+    /// Examples that pass, for the judge.
+    #[serde(rename = "passing")]
+    pub passing_examples: Vec<String>,
+    /// Examples that fail, for the judge.
+    #[serde(rename = "failing")]
+    pub failing_examples: Vec<String>,
 }
 
 impl Criterion {
-    /// The start of the IDs of those that a requester added.
+    /// The prefix of the IDs of the criteria that a requester added.
     pub const GOAL: &str = "goal-";
+    /// The ID of the criterion that `review_share` adds.
     pub const REVIEW: &str = "review";
-    /// Why a sampled review was skipped, when the run was among those to be reviewed.
+    /// The reason that is recorded when a run was sampled for review, and the review was then skipped.
     pub const UNREVIEWED: &str = "nobody reviewed it in time";
+    /// The ID under which a hook's failure is reported.
     pub const HOOK: &str = "hook";
-    /// It fails an answer that holds a tool call as text, and is graded only then.
-    pub const WRITTEN_CALL: &str = "tool-call-as-text";
+    /// The ID of the criterion that fails an answer which holds a tool call as text. It is graded only then.
+    pub const TOOL_CALL_IN_TEXT: &str = "tool-call-as-text";
 
-    /// One that always applies.
+    /// Makes a criterion of weight 1 that always applies.
     pub fn plain(id: String, check: Check) -> Self {
-        let (cwd, paths, repos, passing, failing) = Default::default();
         Self {
             id,
             check,
             weight: 1.0,
             when: When::Always,
-            cwd,
-            paths,
-            repos,
+            cwd: RepoPath::default(),
+            paths: Globs::default(),
+            repos: Vec::new(),
             category: None,
-            passing,
-            failing,
+            passing_examples: Vec::new(),
+            failing_examples: Vec::new(),
         }
     }
 
-    /// The repository's checks that `criteria` name.
+    /// Collects the names of the repository's checks that `criteria` refer to.
     pub fn check_names<'a>(criteria: impl IntoIterator<Item = &'a Self>) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         for criterion in criteria {
@@ -65,9 +70,9 @@ impl Criterion {
         names
     }
 
-    /// `repo` is `None` for a local one.
+    /// Whether it applies in `repo`, which is `None` for a local repository.
     pub fn applies_in(&self, repo: Option<&RepoName>) -> bool {
-        let is_listed = |repo| self.repos.iter().any(|it| it.matches(repo));
+        let is_listed = |repo| self.repos.iter().any(|pattern| pattern.matches(repo));
         self.repos.is_empty() || repo.is_some_and(is_listed)
     }
 
@@ -86,6 +91,7 @@ pub enum Category {
     Style,
 }
 
+/// Whether a criterion applies to every attempt, or only to one that changed files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum When {
@@ -97,23 +103,25 @@ pub enum When {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Check {
+    /// The change touches only `allowed` files.
     Scope {
         allowed: Globs,
         max_lines: Option<usize>,
     },
-    /// On the answer, unless a file is named.
+    /// The pattern is found, or is `absent`, in `file` or else in the answer.
     Matches {
         pattern: Pattern,
         absent: bool,
         file: Option<RepoPath>,
     },
+    /// `file`, or else the answer, is JSON that follows the schema.
     Schema {
         schema: Value,
         file: Option<RepoPath>,
     },
     Links(Links),
     Command(Command),
-    /// The repository's own check of this name. The other fields win over that check's.
+    /// Runs the repository's own check of this name. The other fields override that check's.
     Repository {
         name: String,
         new_only: Option<bool>,
@@ -121,12 +129,15 @@ pub enum Check {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         prove: Option<bool>,
     },
+    /// A model finds the statement true.
     Judge(String),
+    /// The checks that the forge runs on the pushed commit pass.
     #[serde(rename = "github_checks")]
     Ci {
         required: Vec<String>,
         timeout: Duration,
     },
+    /// A person confirms the statement.
     Human(String),
     /// A person checks the judge, on this share of the runs that pass.
     Review(f64),
@@ -145,6 +156,7 @@ pub struct Links {
 pub struct Command {
     pub argv: Argv,
     pub measure: Measure,
+    /// Whether only the failures that the base commit does not have count.
     pub new_only: bool,
     pub timeout: Option<Duration>,
     /// Some test must fail without the change, and pass with it.
@@ -153,7 +165,7 @@ pub struct Command {
 }
 
 impl Command {
-    /// One that passes on exit code 0.
+    /// Makes a check that passes on exit code 0.
     pub fn plain(argv: Argv) -> Self {
         Self {
             argv,
@@ -165,7 +177,7 @@ impl Command {
     }
 }
 
-/// How much is wrong when a command fails.
+/// How a command's result is turned into an amount of error.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Measure {
@@ -183,7 +195,7 @@ pub enum Measure {
 }
 
 impl Check {
-    /// What a judge or a person is asked.
+    /// Returns the statement that a judge or a person is asked to confirm.
     pub fn statement(&self) -> Option<&str> {
         if let Self::Judge(statement) | Self::Human(statement) = self {
             Some(statement)
@@ -196,7 +208,7 @@ impl Check {
         matches!(self, Self::Command(_) | Self::Repository { .. })
     }
 
-    /// Whether the answer counts in it, and not only the files.
+    /// Whether the result depends on the answer, and not only on the files.
     pub fn reads_answer(&self) -> bool {
         match self {
             Self::Judge(_) | Self::Human(_) | Self::Review(_) => true,
@@ -209,7 +221,7 @@ impl Check {
         }
     }
 
-    /// A trial pushes nothing and asks nobody.
+    /// A trial pushes nothing and asks nobody, so it leaves out the checks that would.
     pub fn applies_in_trials(&self) -> bool {
         match self {
             Self::Ci { .. } | Self::Human(_) | Self::Review(_) => false,
@@ -223,7 +235,7 @@ impl Check {
         }
     }
 
-    /// What its error counts.
+    /// The words that follow the amount of error in a report, as in "3 links broken".
     pub fn unit(&self) -> &'static str {
         match self {
             Self::Links(_) => "links broken",
@@ -243,7 +255,7 @@ impl Check {
         }
     }
 
-    /// Checks run in this order, from cheap to dear.
+    /// Checks run in this order, from the cheapest to the most expensive.
     pub fn rank(&self) -> u8 {
         match self {
             Self::Scope { .. } | Self::Matches { .. } | Self::Schema { .. } => 0,

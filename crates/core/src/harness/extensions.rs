@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::program::with_grants;
+use super::grants::with_grants;
 use super::{Argv, BaseUrl, positive_duration};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,8 @@ pub struct Extensions {
 }
 
 with_grants! {
-    /// It runs in the workspace, with its arguments as JSON on standard input.
+    /// A command that the model can call. It runs in the workspace, and gets the call's arguments as JSON on
+    /// standard input.
     pub struct CustomTool {
         pub name: String,
         pub description: String,
@@ -26,10 +27,10 @@ with_grants! {
         #[serde(default = "no_parameters")]
         pub parameters: Value,
         pub command: Argv,
-        /// It has no effect, so it may be run again after a crash, and in a dry run.
+        /// The tool has no side effects, so it may be run again after a crash, and in a dry run.
         #[serde(default)]
         pub read_only: bool,
-        #[serde(default = "a_minute", deserialize_with = "positive_duration")]
+        #[serde(default = "default_timeout", deserialize_with = "positive_duration")]
         #[serde(serialize_with = "humantime_serde::serialize")]
         #[schemars(with = "String")]
         pub timeout: Duration,
@@ -38,19 +39,19 @@ with_grants! {
 
 with_grants! {
     pub struct McpServer {
-        /// For a server on standard input and output.
+        /// The command of a server that speaks on standard input and output.
         pub command: Option<Argv>,
-        /// For one on streamable HTTP.
+        /// The address of a server that speaks streamable HTTP.
         pub url: Option<BaseUrl>,
-        /// The one of [secrets] that `url` gets as a bearer token.
+        /// The entry of [secrets] that is sent to `url` as a bearer token.
         pub bearer: Option<String>,
-        /// No other is offered.
+        /// The server's tools that the agent may call. No other is offered.
         pub tools: Vec<String>,
-        /// Those of them that have no effect.
+        /// Those of `tools` that have no side effects.
         #[serde(default)]
         pub read_only: Vec<String>,
-        /// For starting, and for each call.
-        #[serde(default = "a_minute", deserialize_with = "positive_duration")]
+        /// The limit for starting the server, and for each call.
+        #[serde(default = "default_timeout", deserialize_with = "positive_duration")]
         #[serde(serialize_with = "humantime_serde::serialize")]
         #[schemars(with = "String")]
         pub timeout: Duration,
@@ -58,16 +59,17 @@ with_grants! {
 }
 
 with_grants! {
+    /// A command that runs at a fixed point of each run.
     pub struct Hook {
         pub on: Point,
         pub command: Argv,
-        /// Only around these.
+        /// If any tools are listed, the hook runs only for their calls.
         #[serde(default)]
         pub tools: Vec<String>,
-        /// Run it in trials too, though it has secrets or a network.
+        /// Run the hook in trials too, even though it has secrets or a network.
         #[serde(default)]
         pub in_trials: bool,
-        #[serde(default = "a_minute", deserialize_with = "positive_duration")]
+        #[serde(default = "default_timeout", deserialize_with = "positive_duration")]
         #[serde(serialize_with = "humantime_serde::serialize")]
         #[schemars(with = "String")]
         pub timeout: Duration,
@@ -77,6 +79,7 @@ with_grants! {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
+/// The point of a run at which a hook is called.
 #[serde(rename_all = "snake_case")]
 pub enum Point {
     BeforeRun,
@@ -88,7 +91,13 @@ pub enum Point {
     AfterRun,
 }
 
-fn a_minute() -> Duration {
+impl Point {
+    pub fn is_around_tools(self) -> bool {
+        matches!(self, Self::BeforeTool | Self::AfterTool)
+    }
+}
+
+fn default_timeout() -> Duration {
     Duration::from_secs(60)
 }
 
@@ -98,24 +107,22 @@ fn no_parameters() -> Value {
 
 /// One tool of one MCP server.
 pub struct McpTool<'a> {
-    /// What the model calls it.
+    /// The name that the model sees, which starts with the server's.
     pub name: String,
     pub server_name: &'a str,
     pub server: &'a McpServer,
+    /// The name that the server knows it by.
     pub own_name: &'a String,
 }
 
 impl Extensions {
     pub fn mcp_tools(&self) -> impl Iterator<Item = McpTool<'_>> {
         self.mcp.iter().flat_map(|(server_name, server)| {
-            server.tools.iter().map(move |own_name| {
-                let name = format!("{server_name}_{}", own_name.replace(['.', '/'], "_"));
-                McpTool {
-                    name,
-                    server_name,
-                    server,
-                    own_name,
-                }
+            server.tools.iter().map(move |tool| McpTool {
+                name: format!("{server_name}_{}", tool.replace(['.', '/'], "_")),
+                server_name,
+                server,
+                own_name: tool,
             })
         })
     }
@@ -128,19 +135,20 @@ impl Extensions {
         self.custom_tools.iter().find(|tool| tool.name == name)
     }
 
-    /// Each tool's name, and whether it can have an effect.
+    /// Lists the name of each custom and MCP tool, and whether it can have side effects.
     pub fn tools(&self) -> impl Iterator<Item = (String, bool)> {
         let custom = self
             .custom_tools
             .iter()
             .map(|tool| (tool.name.clone(), !tool.read_only));
-        custom.chain(
-            self.mcp_tools()
-                .map(|tool| (tool.name, !tool.server.read_only.contains(tool.own_name))),
-        )
+        let mcp = self.mcp_tools().map(|tool| {
+            let is_read_only = tool.server.read_only.contains(tool.own_name);
+            (tool.name, !is_read_only)
+        });
+        custom.chain(mcp)
     }
 
-    /// In order.
+    /// Lists the hooks that run at `point`, in order. `tool` is the tool that is being called, if any.
     pub fn hooks_at(&self, point: Point, tool: Option<&str>) -> impl Iterator<Item = &Hook> {
         let is_for_tool = move |hook: &Hook| {
             hook.tools.is_empty() || hook.tools.iter().any(|name| Some(name.as_str()) == tool)
@@ -152,8 +160,8 @@ impl Extensions {
 
     pub fn commands(&self) -> impl Iterator<Item = &Argv> {
         let tools = self.custom_tools.iter().map(|tool| &tool.command);
-        tools
-            .chain(self.mcp.values().flat_map(|server| &server.command))
-            .chain(self.hooks.iter().map(|hook| &hook.command))
+        let servers = self.mcp.values().flat_map(|server| &server.command);
+        let hooks = self.hooks.iter().map(|hook| &hook.command);
+        tools.chain(servers).chain(hooks)
     }
 }

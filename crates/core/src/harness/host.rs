@@ -1,4 +1,4 @@
-//! A host that a command or a link check may reach.
+//! Rules for the hosts that a command, a link check or a tool may reach.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -7,61 +7,68 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
-/// `name`, `*.name`, an address or a range. Only a range takes no `:port`; without one, 80 and 443 are meant.
+/// A host as `name`, `*.name`, an address or a range of addresses. All but a range can have a `:port`, and without
+/// one the ports are 80 and 443.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct HostRule {
+    /// The rule as the operator wrote it, which is also its stored form.
     written: String,
-    pattern: Pattern,
+    matcher: HostMatcher,
     port: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Pattern {
+enum HostMatcher {
     Name(String),
-    /// With its leading dot.
+    /// The suffix includes its leading dot.
     Suffix(String),
     Addresses(IpNet),
 }
 
 impl HostRule {
-    fn has_port(&self, port: u16) -> bool {
-        self.port
-            .map_or(matches!(port, 80 | 443), |listed| listed == port)
+    fn allows_port(&self, port: u16) -> bool {
+        match self.port {
+            Some(listed) => listed == port,
+            None => matches!(port, 80 | 443),
+        }
     }
 
-    /// Whether it is for a server on this machine's loopback.
+    /// Whether the rule is for a server on this machine's loopback interface.
     pub fn is_loopback(&self) -> bool {
         let port = self.port.unwrap_or(80);
-        match &self.pattern {
-            Pattern::Addresses(range) if range.addr().is_loopback() => true,
-            Pattern::Addresses(_) | Pattern::Name(_) | Pattern::Suffix(_) => {
+        match &self.matcher {
+            HostMatcher::Addresses(range) if range.addr().is_loopback() => true,
+            HostMatcher::Addresses(_) | HostMatcher::Name(_) | HostMatcher::Suffix(_) => {
                 self.lists(Ipv4Addr::LOCALHOST.into(), port)
             }
         }
     }
 
-    /// Whether `url` is for this host.
+    /// Whether the host and port of `url` match the rule.
     pub fn names(&self, url: &Url) -> bool {
         let port = url.port_or_known_default().unwrap_or_default();
-        match (url.host(), &self.pattern) {
-            (Some(Host::Domain(host)), Pattern::Name(name)) => host == name && self.has_port(port),
-            (Some(Host::Domain(host)), Pattern::Suffix(suffix)) => {
-                host.ends_with(suffix) && self.has_port(port)
+        match (url.host(), &self.matcher) {
+            (Some(Host::Domain(host)), HostMatcher::Name(name)) => {
+                host == name && self.allows_port(port)
+            }
+            (Some(Host::Domain(host)), HostMatcher::Suffix(suffix)) => {
+                host.ends_with(suffix) && self.allows_port(port)
             }
             (Some(Host::Ipv4(ip)), _) => self.lists(ip.into(), port),
             (Some(Host::Ipv6(ip)), _) => self.lists(ip.into(), port),
-            (Some(Host::Domain(_)), Pattern::Addresses(_)) | (None, _) => false,
+            (Some(Host::Domain(_)), HostMatcher::Addresses(_)) | (None, _) => false,
         }
     }
 
-    /// Whether it lists the address itself. A name does not, since whoever owns it can point it anywhere.
+    /// Whether the rule lists the address itself. A name other than `localhost` never does, because its owner can
+    /// point it anywhere.
     pub fn lists(&self, ip: IpAddr, port: u16) -> bool {
-        self.has_port(port)
-            && match &self.pattern {
-                Pattern::Addresses(range) => range.contains(&ip),
-                Pattern::Name(name) => name == "localhost" && ip.is_loopback(),
-                Pattern::Suffix(_) => false,
+        self.allows_port(port)
+            && match &self.matcher {
+                HostMatcher::Addresses(range) => range.contains(&ip),
+                HostMatcher::Name(name) => name == "localhost" && ip.is_loopback(),
+                HostMatcher::Suffix(_) => false,
             }
     }
 }
@@ -70,28 +77,31 @@ impl TryFrom<String> for HostRule {
     type Error = &'static str;
 
     fn try_from(written: String) -> Result<Self, Self::Error> {
-        const FORMS: &str = "write a host as \"example.com\", \"*.example.com\", \"10.0.0.5:8080\" or \"10.0.0.0/8\"";
+        const EXPECTED: &str = "write a host as \"example.com\", \"*.example.com\", \"10.0.0.5:8080\" or \"10.0.0.0/8\"";
         let text = written.trim();
         if let Ok(range) = text.parse() {
             return Ok(Self {
-                pattern: Pattern::Addresses(range),
+                matcher: HostMatcher::Addresses(range),
                 port: None,
                 written,
             });
         }
-        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-            Some((host, port)) => (host, Some(port.parse().map_err(|_| FORMS)?)),
-            None => (text, None),
+        let (host, port) = match text.rsplit_once(':') {
+            // The last colon of an IPv6 address in brackets starts no port.
+            Some((host, port)) if !text.ends_with(']') => {
+                (host, Some(port.parse().map_err(|_| EXPECTED)?))
+            }
+            _ => (text, None),
         };
-        let pattern = match Host::parse(host.trim_start_matches("*.")).map_err(|_| FORMS)? {
-            Host::Domain(name) if name.contains('*') => return Err(FORMS),
-            Host::Domain(name) if host.starts_with("*.") => Pattern::Suffix(format!(".{name}")),
-            Host::Domain(name) => Pattern::Name(name),
-            Host::Ipv4(ip) => Pattern::Addresses(IpAddr::from(ip).into()),
-            Host::Ipv6(ip) => Pattern::Addresses(IpAddr::from(ip).into()),
+        let matcher = match Host::parse(host.trim_start_matches("*.")).map_err(|_| EXPECTED)? {
+            Host::Domain(name) if name.contains('*') => return Err(EXPECTED),
+            Host::Domain(name) if host.starts_with("*.") => HostMatcher::Suffix(format!(".{name}")),
+            Host::Domain(name) => HostMatcher::Name(name),
+            Host::Ipv4(ip) => HostMatcher::Addresses(IpAddr::from(ip).into()),
+            Host::Ipv6(ip) => HostMatcher::Addresses(IpAddr::from(ip).into()),
         };
         Ok(Self {
-            pattern,
+            matcher,
             port,
             written,
         })
@@ -109,15 +119,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rule_names_its_host_and_no_look_alike() {
-        let names = |rule: &str, url: &str| {
+    fn a_rule_matches_its_host_and_no_look_alike() {
+        let matches = |rule: &str, url: &str| {
             HostRule::try_from(rule.to_owned())
                 .unwrap()
                 .names(&url.parse().unwrap())
         };
         assert!(
-            names("Example.com", "https://EXAMPLE.com/x")
-                && names("*.example.com", "http://a.b.example.com")
+            matches("Example.com", "https://EXAMPLE.com/x")
+                && matches("*.example.com", "http://a.b.example.com")
         );
         for url in [
             "https://example.com:8443",
@@ -125,9 +135,9 @@ mod tests {
             "https://example.com.evil.test",
             "https://example.com@evil.test",
         ] {
-            assert!(!names("example.com", url), "{url}");
+            assert!(!matches("example.com", url), "{url}");
         }
-        assert!(!names("*.example.com", "https://badexample.com"));
+        assert!(!matches("*.example.com", "https://badexample.com"));
         assert!(
             ["https://example.com", "*", "a/b", ""]
                 .iter()

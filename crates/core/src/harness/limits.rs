@@ -8,14 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::positive_duration;
 
+/// What one run, and one day, of the agent may use.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// The agent's model calls in one run.
+    /// The most model calls that the agent makes in one run.
     pub steps: NonZeroU32,
     pub tokens: NonZeroU64,
     usd: Option<Dollars>,
-    /// Time at work. Waiting to retry does not count.
+    /// The longest that a run may work. Waiting to retry does not count.
     #[serde(
         deserialize_with = "positive_duration",
         serialize_with = "humantime_serde::serialize"
@@ -27,7 +28,7 @@ pub struct Limits {
     requester_daily_tokens: Option<NonZeroU64>,
     requester_daily_usd: Option<Dollars>,
     pub thread_runs_per_hour: NonZeroU32,
-    /// The agent's runs at work at once, on all daemons together.
+    /// The most runs of the agent that work at once, on all daemons together.
     pub concurrency: Option<NonZeroU16>,
 }
 
@@ -58,13 +59,15 @@ impl TryFrom<f64> for Dollars {
     type Error = &'static str;
 
     fn try_from(amount: f64) -> Result<Self, Self::Error> {
-        (amount.is_finite() && amount > 0.0)
-            .then_some(Self(amount))
-            .ok_or("write an amount of dollars above zero")
+        if amount.is_finite() && amount > 0.0 {
+            Ok(Self(amount))
+        } else {
+            Err("write an amount of dollars above zero")
+        }
     }
 }
 
-/// The most that may be spent, in either measure.
+/// The most that may be spent, in tokens and in dollars. `None` is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Budget {
     pub tokens: Option<u64>,
@@ -85,7 +88,7 @@ impl Budget {
 }
 
 impl Limits {
-    /// A sub-agent has steps of its own, and shares the rest.
+    /// Returns a sub-agent's limits. It keeps its own `steps`, and shares the rest with its parent.
     pub fn under(self, parent: Self) -> Self {
         Self {
             steps: self.steps,
@@ -101,6 +104,7 @@ impl Limits {
         Budget::of(self.daily_tokens, self.daily_usd)
     }
 
+    /// The budget for one requester's runs in one day.
     pub fn for_requester(&self) -> Budget {
         Budget::of(self.requester_daily_tokens, self.requester_daily_usd)
     }
@@ -109,13 +113,16 @@ impl Limits {
         self.for_day().is_set() || self.for_requester().is_set()
     }
 
-    /// The first limit that is in dollars.
+    /// Returns the key of the first limit that is set in dollars.
     pub fn dollar_key(&self) -> Option<&'static str> {
-        let all = [
-            ("usd", self.usd),
-            ("daily_usd", self.daily_usd),
-            ("requester_daily_usd", self.requester_daily_usd),
-        ];
-        all.into_iter().find_map(|(key, limit)| limit.map(|_| key))
+        if self.usd.is_some() {
+            Some("usd")
+        } else if self.daily_usd.is_some() {
+            Some("daily_usd")
+        } else if self.requester_daily_usd.is_some() {
+            Some("requester_daily_usd")
+        } else {
+            None
+        }
     }
 }

@@ -1,6 +1,13 @@
-//! Everything about an agent that shapes a run. It is stored under its hash before the run starts, and the
-//! run keeps it whatever happens to the agent's folder.
+//! The harness: everything about an agent that shapes a run, in the form in which it is stored.
+//!
+//! It is stored under its hash before a run starts, and the run keeps it whatever happens to the agent's folder.
+//! The hash covers the JSON, so the stored names and the order of fields must not change.
+//!
+//! A type here that derives `JsonSchema` is also parsed straight from the configuration, and its doc comments are
+//! shown to operators.
 
+mod approvals;
+mod argv;
 mod base_url;
 mod channel;
 mod commands;
@@ -8,12 +15,12 @@ mod criterion;
 mod duration;
 mod engine;
 mod extensions;
+mod grants;
 mod host;
 mod limits;
 mod model;
 mod pattern;
-mod people;
-mod program;
+mod repo_path;
 mod repo_settings;
 mod rubric;
 mod sources;
@@ -25,26 +32,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-pub use base_url::BaseUrl;
-pub use channel::{Channel, is_slack_id};
-pub use commands::{Commands, Grants, Privilege, Setup, Unlisted};
-pub use criterion::{Category, Check, Command, Criterion, Links, Measure, When};
-pub use duration::{DAY, positive_duration};
-pub use engine::{Engine, EngineInput};
-pub use extensions::{CustomTool, Extensions, Hook, McpServer, McpTool, Point};
-pub use host::HostRule;
-pub use limits::{Budget, Dollars, Limits};
-pub use model::{Api, MaxTokensField, ModelSettings, Price};
-pub use pattern::{Argv, Globs, Pattern, RepoPath};
-pub use people::{Approvals, Approver, FollowUp, MemoryScope, OnTimeout};
-pub use repo_settings::{REPOSITORY_FILE, RepoCheck, RepoSettings};
-pub use rubric::{Convene, OnSplit, Rubric};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use sources::Sources;
-pub use template::Template;
-pub use tools::{Reach, ToolName};
-pub use workspace::{Author, OnUnmet, Publish, Repo, WorkspaceConfig};
 
+pub use self::approvals::{Approvals, Approver, OnTimeout};
+pub use self::argv::Argv;
+pub use self::base_url::BaseUrl;
+pub use self::channel::{Channel, is_slack_id};
+pub use self::commands::{Commands, Privilege, Setup};
+pub use self::criterion::{Category, Check, Command, Criterion, Links, Measure, When};
+pub use self::duration::{DAY, positive_duration};
+pub use self::engine::{Engine, EngineInput};
+pub use self::extensions::{CustomTool, Extensions, Hook, McpServer, McpTool, Point};
+pub use self::grants::{Grants, Unlisted};
+pub use self::host::HostRule;
+pub use self::limits::{Budget, Dollars, Limits};
+pub use self::model::{Api, MaxTokensField, ModelSettings, Price};
+pub use self::pattern::{Globs, Pattern};
+pub use self::repo_path::RepoPath;
+pub use self::repo_settings::{REPOSITORY_FILE, RepoCheck, RepoSettings};
+pub use self::rubric::{Convene, OnSplit, Rubric};
+pub use self::sources::Sources;
+pub use self::template::Template;
+pub use self::tools::{Reach, ToolName};
+pub use self::workspace::{Author, OnUnmet, Publish, Repo, WorkspaceConfig};
 use crate::controller::Policy;
 use crate::conversation::ToolSpec;
 use crate::id::HarnessId;
@@ -53,21 +64,23 @@ use crate::id::HarnessId;
 pub struct Harness {
     pub agent: String,
     pub engine: Option<Engine>,
-    /// Only an agent with an engine can be without one.
+    /// It is `None` only for an agent that has an engine.
     pub model: Option<ModelSettings>,
     pub fallback: Option<ModelSettings>,
+    /// The system prompt.
     pub system: String,
     pub tools: Vec<ToolSpec>,
-    /// By name, for MCP servers' tools too.
+    /// How far each tool reaches, by name. It covers MCP servers' tools too.
     pub reaches: BTreeMap<String, Reach>,
     pub sources: Sources,
-    pub workplace: WorkspaceConfig,
+    #[serde(rename = "workplace")]
+    pub workspace_config: WorkspaceConfig,
     pub rubric: Option<Rubric>,
     pub policy: Policy,
     pub max_attempts: NonZeroU32,
     pub limits: Limits,
     pub extensions: Extensions,
-    /// For MCP servers' tools, which are not known until a run asks.
+    /// The operator's descriptions of MCP servers' tools, whose own are not known until a run asks.
     pub descriptions: BTreeMap<String, String>,
     pub skills: BTreeMap<String, Skill>,
     pub subagents: BTreeMap<String, Subagent>,
@@ -75,38 +88,62 @@ pub struct Harness {
     pub approvals: Approvals,
     pub follow_up: FollowUp,
     pub progress_after: Duration,
-    /// What starts a request on GitHub.
-    pub github_command: Option<String>,
-    /// The files that its words came from.
+    /// The command that starts a request in a comment on a forge, such as `/ratchet`.
+    #[serde(rename = "github_command")]
+    pub forge_command: Option<String>,
+    /// The files that the prompt, the descriptions, the skills and the rubric came from.
     pub texts: Texts,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subagent {
     pub harness: Harness,
+    /// Whether it works on its parent's files, and not in a repository of its own.
     pub shares_files: bool,
 }
 
+/// Instructions that the model reads when it needs them. Until then it sees only the description.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Skill {
     pub description: String,
     pub body: String,
-    /// Its other text files, by path.
+    /// The skill's other text files, by path.
     pub files: BTreeMap<String, String>,
 }
 
-/// By path from the agent's folder.
+/// The text of files, by their path from the agent's folder.
 pub type Texts = BTreeMap<String, String>;
 
+/// What happens to the requester's next message while a run is under way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FollowUp {
+    #[default]
+    Steer,
+    Queue,
+}
+
+/// What a memory belongs to, in addition to its agent.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum MemoryScope {
+    Thread,
+    Person,
+    Channel,
+    Repository,
+}
+
 impl Harness {
-    /// The harness of the sub-agent with this name. A sub-agent that has none of its own uses its parent's.
+    /// Returns the harness of the sub-agent with this name, or this harness if it has no such sub-agent.
     pub fn for_subagent(&self, name: &str) -> &Self {
         self.subagents
             .get(name)
             .map_or(self, |subagent| &subagent.harness)
     }
 
-    /// The repository's checks that its criteria name, and its sub-agents'.
+    /// Collects the names of the repository's checks that its criteria, or its sub-agents', refer to.
     pub fn check_names(&self) -> BTreeSet<String> {
         let criteria = self.rubric.iter().flat_map(|rubric| &rubric.criteria);
         let mut names = Criterion::check_names(criteria);
@@ -120,7 +157,7 @@ impl Harness {
         self.reaches.contains_key(&tool.name())
     }
 
-    /// Whether it has anything to do with a repository's files.
+    /// Whether the agent reads or changes a repository's files.
     pub fn works_on_files(&self) -> bool {
         self.engine.is_some()
             || self.has_tool(ToolName::RunCmd)
@@ -135,9 +172,13 @@ impl Harness {
         self.memory
             .iter()
             .any(|scope| *scope != MemoryScope::Thread)
-            || self.subagents.values().any(|it| it.harness.shares_memory())
+            || self
+                .subagents
+                .values()
+                .any(|subagent| subagent.harness.shares_memory())
     }
 
+    /// Whether neither the agent nor any sub-agent can change a file or have an effect outside.
     pub fn only_reads(&self) -> bool {
         self.engine.is_none()
             && !self.has_tool(ToolName::EditFile)

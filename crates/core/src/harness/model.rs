@@ -9,17 +9,19 @@ use serde::{Deserialize, Serialize};
 use super::BaseUrl;
 use crate::conversation::Usage;
 
-/// A model without its key, as a harness keeps it.
+/// Everything that is needed to call a model, except its key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelSettings {
-    /// Its name in the configuration.
+    /// The model's name under `[models]`.
     pub alias: String,
     pub api: Api,
+    /// The vendor's name for it.
     pub name: String,
     pub base_url: BaseUrl,
     pub price: Option<Price>,
     pub timeout: Duration,
     pub stream: bool,
+    /// Whether it can read images.
     pub images: bool,
     pub context_tokens: Option<NonZeroU32>,
     pub max_output_tokens: Option<NonZeroU32>,
@@ -29,6 +31,7 @@ pub struct ModelSettings {
     pub extra: serde_json::Map<String, serde_json::Value>,
 }
 
+/// The protocol that the model's server speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
@@ -38,6 +41,7 @@ pub enum Api {
 }
 
 impl Api {
+    /// The default for `base_url`.
     pub fn vendor_url(self) -> BaseUrl {
         BaseUrl::known(match self {
             Self::OpenaiChat | Self::OpenaiResponses => "https://api.openai.com/v1",
@@ -46,7 +50,7 @@ impl Api {
     }
 }
 
-/// OpenAI's reasoning models refuse the first, and Ollama reads nothing else.
+/// The request field that limits output. OpenAI's reasoning models reject `max_tokens`, and Ollama reads no other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MaxTokensField {
@@ -55,7 +59,7 @@ pub enum MaxTokensField {
     MaxCompletionTokens,
 }
 
-/// Dollars per million tokens.
+/// Prices in dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -67,19 +71,21 @@ pub struct Price {
 
 impl Price {
     pub fn is_valid(&self) -> bool {
-        let all = [
+        let prices = [
             Some(self.input),
             self.cached_input,
             self.cache_write,
             Some(self.output),
         ];
-        all.into_iter()
+        prices
+            .into_iter()
             .flatten()
             .all(|price| price.is_finite() && price >= 0.0)
     }
 
+    /// Returns the cost of `usage` in dollars. A cache price that is not set follows from the price of input.
     pub fn of(&self, usage: &Usage, api: Api) -> f64 {
-        let write_premium = match api {
+        let cache_write_factor = match api {
             Api::Anthropic => 1.25,
             Api::OpenaiChat | Api::OpenaiResponses => 1.0,
         };
@@ -88,7 +94,7 @@ impl Price {
             (usage.cached_input, self.cached_input.unwrap_or(self.input)),
             (
                 usage.cache_write,
-                self.cache_write.unwrap_or(self.input * write_premium),
+                self.cache_write.unwrap_or(self.input * cache_write_factor),
             ),
             (usage.output, self.output),
         ];

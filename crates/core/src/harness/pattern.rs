@@ -1,4 +1,4 @@
-//! Values that are checked when they are read, and stored as they were written.
+//! Globs and regular expressions. They are compiled when they are read, and stored as they were written.
 
 use globset::{GlobBuilder, GlobSet};
 use regex::{Regex, RegexBuilder};
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Globs {
+    /// The globs as the operator wrote them.
     pub written: Vec<String>,
     set: GlobSet,
 }
@@ -26,20 +27,20 @@ impl Globs {
 impl TryFrom<Vec<String>> for Globs {
     type Error = globset::Error;
 
-    fn try_from(written: Vec<String>) -> Result<Self, Self::Error> {
+    fn try_from(globs: Vec<String>) -> Result<Self, Self::Error> {
+        let compile = |glob: &str| GlobBuilder::new(glob).literal_separator(true).build();
         let mut set = GlobSet::builder();
-        for glob in written
-            .iter()
-            .map(|glob| glob.trim().trim_start_matches("./").trim_matches('/'))
-        {
-            let as_folder = (!glob.contains('*')).then(|| format!("{glob}/**"));
-            for glob in [glob].into_iter().chain(as_folder.as_deref()) {
-                set.add(GlobBuilder::new(glob).literal_separator(true).build()?);
+        for glob in &globs {
+            let glob = glob.trim().trim_start_matches("./").trim_matches('/');
+            set.add(compile(glob)?);
+            let may_be_folder = !glob.contains('*');
+            if may_be_folder {
+                set.add(compile(&format!("{glob}/**"))?);
             }
         }
         Ok(Self {
             set: set.build()?,
-            written,
+            written: globs,
         })
     }
 }
@@ -64,21 +65,17 @@ pub struct Pattern(pub Regex);
 impl TryFrom<String> for Pattern {
     type Error = String;
 
-    fn try_from(written: String) -> Result<Self, String> {
-        match RegexBuilder::new(&written)
-            .multi_line(true)
-            .crlf(true)
-            .build()
-        {
-            Ok(_) if written.is_empty() => {
-                Err("the pattern is empty, and would match everything".to_owned())
-            }
-            Ok(pattern) => Ok(Self(pattern)),
-            Err(error) => Err(format!(
-                "not a regular expression ({})",
-                error.to_string().lines().last().unwrap_or_default()
-            )),
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.is_empty() {
+            return Err("the pattern is empty, and would match everything".to_owned());
         }
+        let regex = RegexBuilder::new(&text).multi_line(true).crlf(true).build();
+        regex.map(Self).map_err(|error| {
+            // The earlier lines of the error repeat the pattern, and point into it.
+            let error = error.to_string();
+            let reason = error.lines().last().unwrap_or_default();
+            format!("not a regular expression ({reason})")
+        })
     }
 }
 
@@ -91,64 +88,6 @@ impl From<Pattern> for String {
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_str() == other.0.as_str()
-    }
-}
-
-/// A program and its arguments. No shell reads them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "Vec<String>")]
-pub struct Argv(pub Vec<String>);
-
-impl TryFrom<Vec<String>> for Argv {
-    type Error = &'static str;
-
-    fn try_from(words: Vec<String>) -> Result<Self, Self::Error> {
-        match words.as_slice() {
-            [] => Err("is empty; list the program and its arguments"),
-            [line] if line.contains(' ') && !line.contains('/') => {
-                Err("list each argument by itself, as in [\"make\", \"check\"]")
-            }
-            _ => Ok(Self(words)),
-        }
-    }
-}
-
-/// A path inside a repository, without `..`. The top is empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub struct RepoPath(pub String);
-
-impl TryFrom<String> for RepoPath {
-    type Error = &'static str;
-
-    fn try_from(written: String) -> Result<Self, Self::Error> {
-        let parts: Vec<&str> = written
-            .trim()
-            .split('/')
-            .filter(|part| !matches!(*part, "" | "."))
-            .collect();
-        if parts.contains(&"..") || written.contains(['*', '\\']) {
-            return Err("write a path inside the repository, with `/` and without `..` or `*`");
-        }
-        Ok(Self(parts.join("/")))
-    }
-}
-
-impl RepoPath {
-    /// `path` as seen from here, if it is this or under it.
-    pub fn relative<'a>(&self, path: &'a str) -> Option<&'a str> {
-        let rest = path.strip_prefix(&self.0)?;
-        if self.0.is_empty() || rest.is_empty() {
-            Some(rest)
-        } else {
-            rest.strip_prefix('/')
-        }
-    }
-
-    pub fn join(&self, inner: &Self) -> String {
-        format!("{}/{}", self.0, inner.0)
-            .trim_matches('/')
-            .to_owned()
     }
 }
 

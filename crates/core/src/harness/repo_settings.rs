@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Command, Globs, RepoPath, Setup};
 
+/// The file at the top of a repository in which it describes itself.
 pub const REPOSITORY_FILE: &str = ".ratchetd.toml";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RepoSettings {
     pub setup: Option<Setup>,
-    /// By name.
+    /// The checks, by the name with which a criterion refers to them.
     pub checks: BTreeMap<String, RepoCheck>,
 }
 
@@ -19,6 +20,6 @@ pub struct RepoSettings {
 pub struct RepoCheck {
     pub command: Command,
     pub cwd: RepoPath,
-    /// It applies only if one of these changed.
+    /// If there are any globs, the check applies only when a matching file changed.
     pub paths: Globs,
 }

@@ -10,6 +10,7 @@ pub struct Rubric {
     pub judge_model: Option<ModelSettings>,
     pub judge_prompt: String,
     pub skip_judge_on_failure: bool,
+    /// The models that vote on each judged criterion.
     pub panel: Vec<ModelSettings>,
     pub convene: Convene,
     pub on_split: OnSplit,
@@ -22,7 +23,7 @@ pub struct Rubric {
 pub enum Convene {
     #[default]
     Always,
-    /// When the one judge has failed a criterion.
+    /// Only when the single judge has failed a criterion.
     OnFailure,
 }
 

@@ -15,35 +15,29 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// Each tool, the key that limits it, and what that names.
+    /// Lists each tool that reads a source, with the key that limits it and the sources that the key names.
     pub fn by_tool(&self) -> [(ToolName, &'static str, Vec<String>); 6] {
-        let repos = || self.github_repos.iter().map(RepoName::to_string).collect();
+        let repos: Vec<String> = self.github_repos.iter().map(RepoName::to_string).collect();
+        let channels = self
+            .slack_channels
+            .iter()
+            .map(|channel| channel.as_str().to_owned());
+        let hosts = self.fetch_hosts.iter().cloned().map(String::from);
         [
             (
                 ToolName::CalendarEvents,
                 "calendars",
                 self.calendars.clone(),
             ),
-            (ToolName::GithubSearch, "github_repos", repos()),
-            (ToolName::GithubChecks, "github_repos", repos()),
-            (
-                ToolName::SlackHistory,
-                "slack_channels",
-                self.slack_channels
-                    .iter()
-                    .map(|it| it.as_str().to_owned())
-                    .collect(),
-            ),
+            (ToolName::GithubSearch, "github_repos", repos.clone()),
+            (ToolName::GithubChecks, "github_repos", repos),
+            (ToolName::SlackHistory, "slack_channels", channels.collect()),
             (ToolName::MailSearch, "mailboxes", self.mailboxes.clone()),
-            (
-                ToolName::FetchUrl,
-                "fetch_hosts",
-                self.fetch_hosts.iter().cloned().map(String::from).collect(),
-            ),
+            (ToolName::FetchUrl, "fetch_hosts", hosts.collect()),
         ]
     }
 
-    /// Those that have something to read.
+    /// Lists the tools that have at least one source to read.
     pub fn tools(&self) -> impl Iterator<Item = ToolName> {
         self.by_tool()
             .into_iter()

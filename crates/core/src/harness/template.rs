@@ -1,4 +1,4 @@
-//! Text with `{names}` to fill in. Any other brace is itself.
+//! Text with `{placeholders}` to fill in. Any other brace is left as it is.
 
 use std::sync::LazyLock;
 
@@ -9,39 +9,43 @@ use serde_json::Value;
 
 use crate::text::{clip, suggest};
 
-const LONGEST_VALUE: usize = 40_000;
+const MAX_VALUE_BYTES: usize = 40_000;
 
-static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches `{name}` or `{name.path.to.value}`. The groups are the name and the path.
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\{\s*([A-Za-z_]+)((?:\.[\w-]+)*)\s*\}").expect("the pattern is valid")
 });
 
+/// Text with {placeholders} that are filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Template(pub String);
+pub struct Template(pub(super) String);
 
 impl Template {
-    /// From the members of `values`. One that is missing is empty, and what is filled in is not looked at again.
+    /// Fills in the members of `values`. A missing value is empty, and inserted text is not expanded again.
     pub fn fill(&self, values: &Value) -> String {
-        let value =
-            |place: &Captures<'_>| match values[&place[1]].pointer(&place[2].replace('.', "/")) {
+        let look_up = |placeholder: &Captures<'_>| {
+            let pointer = placeholder[2].replace('.', "/");
+            match values[&placeholder[1]].pointer(&pointer) {
                 None | Some(Value::Null) => String::new(),
-                Some(Value::String(text)) => clip(text, LONGEST_VALUE).into_owned(),
-                Some(other) => clip(&other.to_string(), LONGEST_VALUE).into_owned(),
-            };
-        PLACE.replace_all(self.0.trim(), value).into_owned()
+                Some(Value::String(text)) => clip(text, MAX_VALUE_BYTES).into_owned(),
+                Some(other) => clip(&other.to_string(), MAX_VALUE_BYTES).into_owned(),
+            }
+        };
+        PLACEHOLDER.replace_all(self.0.trim(), look_up).into_owned()
     }
 
-    pub fn check(&self, names: &[&str]) -> Result<(), String> {
-        match PLACE
-            .captures_iter(&self.0)
-            .find(|place| !names.contains(&&place[1]))
-        {
-            Some(place) => Err(format!(
-                "unknown name {{{}}}; {}",
-                &place[1],
-                suggest(&place[1], names.iter().copied())
-            )),
-            None if self.0.trim().is_empty() => Err("is empty; write some text".to_owned()),
-            None => Ok(()),
+    /// Fails if the template is empty, or has a placeholder that is not among `names`.
+    pub fn validate(&self, names: &[&str]) -> Result<(), String> {
+        if self.0.trim().is_empty() {
+            return Err("is empty; write some text".to_owned());
         }
+        for placeholder in PLACEHOLDER.captures_iter(&self.0) {
+            let name = &placeholder[1];
+            if !names.contains(&name) {
+                let suggestion = suggest(name, names.iter().copied());
+                return Err(format!("unknown name {{{name}}}; {suggestion}"));
+            }
+        }
+        Ok(())
     }
 }

@@ -12,26 +12,28 @@ use crate::event::{RepoName, RepoPattern};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkspaceConfig {
     pub repo: Option<Repo>,
-    /// The default branch unless set.
+    /// The branch that work starts from, or `None` for the default branch.
     pub base: Option<String>,
-    /// Only these folders, and the files at the top, if there are any.
+    /// If any folders are listed, the agent sees only those and the files at the top.
     pub paths: Vec<RepoPath>,
+    /// Further repositories that the agent can read but not change.
     pub read_repos: Vec<Repo>,
     pub setup: Option<Setup>,
     pub commands: Commands,
     pub publish: Publish,
     /// The repositories among which a request chooses, in place of `repo`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub choices: Vec<RepoPattern>,
-    /// For every repository, by name.
+    #[serde(rename = "choices", default, skip_serializing_if = "Vec::is_empty")]
+    pub repo_choices: Vec<RepoPattern>,
+    /// Named checks that apply in every repository.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub checks: BTreeMap<String, RepoCheck>,
+    /// Settings for particular repositories, which override `setup` and `checks`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub repositories: BTreeMap<RepoPattern, RepoSettings>,
 }
 
 impl WorkspaceConfig {
-    /// What the agent's settings say of `repo`. The more exact entry wins, key by key.
+    /// Returns the agent's settings for `repo`. An exact entry overrides a pattern, key by key.
     pub fn settings_for(&self, repo: Option<&RepoName>) -> RepoSettings {
         let mut settings = RepoSettings {
             setup: self.setup.clone(),
@@ -41,25 +43,27 @@ impl WorkspaceConfig {
         entries.retain(|(pattern, _)| repo.is_some_and(|repo| pattern.matches(repo)));
         entries.sort_by_key(|(pattern, _)| pattern.exact().is_some());
         for (_, entry) in entries {
-            settings.setup = entry.setup.clone().or(settings.setup);
+            if entry.setup.is_some() {
+                settings.setup.clone_from(&entry.setup);
+            }
             settings.checks.extend(entry.checks.clone());
         }
         settings
     }
 
     pub fn has_repo(&self) -> bool {
-        self.repo.is_some() || !self.choices.is_empty()
+        self.repo.is_some() || !self.repo_choices.is_empty()
     }
 
-    /// Each repository, with the key that names it.
+    /// Lists `repo` and `read_repos`, each with the key that names it.
     pub fn repos(&self) -> impl Iterator<Item = (&'static str, &Repo)> {
-        self.repo
-            .iter()
-            .map(|repo| ("repo", repo))
-            .chain(self.read_repos.iter().map(|repo| ("read_repos", repo)))
+        let own = self.repo.iter().map(|repo| ("repo", repo));
+        let read_only = self.read_repos.iter().map(|repo| ("read_repos", repo));
+        own.chain(read_only)
     }
 }
 
+/// A repository on this machine or on a forge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Repo {
@@ -70,14 +74,13 @@ pub enum Repo {
 
 impl Repo {
     pub fn on_forge(&self) -> Option<&RepoName> {
-        if let Self::Forge(name) = self {
-            Some(name)
-        } else {
-            None
+        match self {
+            Self::Forge(name) => Some(name),
+            Self::Path(_) => None,
         }
     }
 
-    /// As one of `read_repos`, its files are under `@<this>/`.
+    /// The last part of its path or name. The files of one of `read_repos` appear under `@<name>/`.
     pub fn name(&self) -> String {
         match self {
             Self::Path(path) => path
@@ -90,6 +93,7 @@ impl Repo {
     }
 }
 
+/// How the agent's changes become a commit and a pull request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Publish {
@@ -97,7 +101,7 @@ pub struct Publish {
     pub commit_message: Template,
     pub author: Author,
     pub labels: Vec<String>,
-    /// Logins, and teams as `org/team`.
+    /// Who is asked for a review: logins, and teams as `org/team`.
     pub reviewers: Vec<String>,
     pub on_unmet: OnUnmet,
     /// Files that the agent cannot change.
@@ -119,6 +123,7 @@ impl Default for Publish {
     }
 }
 
+/// What happens to a change that did not meet every criterion.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnUnmet {
@@ -126,7 +131,7 @@ pub enum OnUnmet {
     Withhold,
 }
 
-/// `Name <address>`, as git wants it.
+/// The author of commits, as `Name <address>`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Author(pub String);
@@ -135,14 +140,14 @@ impl TryFrom<String> for Author {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let is_plain =
+        let is_valid =
             |part: &str| !part.trim().is_empty() && !part.contains(['<', '>', '\n', '\0']);
-        match text
+        let parts = text
             .trim()
             .strip_suffix('>')
-            .and_then(|text| text.split_once('<'))
-        {
-            Some((name, address)) if is_plain(name) && is_plain(address) => {
+            .and_then(|text| text.split_once('<'));
+        match parts {
+            Some((name, address)) if is_valid(name) && is_valid(address) => {
                 Ok(Self(format!("{} <{address}>", name.trim())))
             }
             _ => Err("write it as \"Name <address>\""),

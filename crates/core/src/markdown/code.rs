@@ -1,17 +1,17 @@
-//! Finds the code that every Markdown renderer shows as code.
-//!
-//! Slack and GitHub have their own parsers. Where one of them may read a text differently from ours, what we take for
-//! code may be an image there. Such code is not listed here, so it is treated like prose.
+//! Finds the code in a Markdown text.
 
 use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use regex::regex;
 
-use super::LONGEST_FENCE_LINE;
+use super::MAX_FENCE_LINE_BYTES;
 
-/// The code spans and the contents of code blocks that leave no doubt, in order.
-pub fn certain(markdown: &str) -> Vec<Range<usize>> {
+/// Returns, in order, the code spans and the contents of code blocks that every Markdown renderer shows as code.
+///
+/// Slack and GitHub have their own parsers. Where one of them may read a text differently from ours, what we take for
+/// code may be an image there. Such code is not listed here, so it is treated like prose.
+pub fn unambiguous_code(markdown: &str) -> Vec<Range<usize>> {
     let has_table =
         regex!(r"(?m)^[ \t>|:-]*(?:[|:][ \t]*-|-[ \t]*[|:])[ \t|:-]*\r?$").is_match(markdown);
     let mut code = Vec::new();
@@ -61,13 +61,39 @@ pub fn certain(markdown: &str) -> Vec<Range<usize>> {
     code
 }
 
-/// The last fenced `diff` that starts a line.
+/// Returns the ranges that our parser reads as code, and the ranges that it reads as raw HTML.
+pub fn code_and_html(markdown: &str) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
+    let mut code = Vec::new();
+    let mut html = Vec::new();
+    for (event, range) in Parser::new(markdown).into_offset_iter() {
+        match event {
+            Event::Code(_) | Event::Start(Tag::CodeBlock(_)) => code.push(range),
+            Event::InlineHtml(_) | Event::Start(Tag::HtmlBlock) => html.push(range),
+            _ => {}
+        }
+    }
+    (code, html)
+}
+
+/// Whether one of `ranges`, which are in order, holds `offset`.
+pub fn covers(ranges: &[Range<usize>], offset: usize) -> bool {
+    ranges
+        .get(ranges.partition_point(|range| range.end <= offset))
+        .is_some_and(|range| range.contains(&offset))
+}
+
+/// Returns the last fenced `diff` block that starts a line.
 pub fn last_patch(markdown: &str) -> Option<Range<usize>> {
-    let patches = Parser::new(markdown).into_offset_iter().filter(|(event, block)| {
-        let is_diff = matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))) if &**name == "diff");
-        is_diff && line_start(markdown, block.start) == block.start
-    });
-    patches.map(|(_, block)| block).last()
+    let mut last = None;
+    for (event, block) in Parser::new(markdown).into_offset_iter() {
+        if let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = event
+            && &*language == "diff"
+            && line_start(markdown, block.start) == block.start
+        {
+            last = Some(block);
+        }
+    }
+    last
 }
 
 /// On GitHub, an address runs on through a backtick, and a dollar sign before one starts a formula.
@@ -80,17 +106,17 @@ fn is_simple_span(span: &str, has_table: bool) -> bool {
     !(span.contains('\n') || span.starts_with("````") || has_table && span.contains('|'))
 }
 
-fn line_start(markdown: &str, offset: usize) -> usize {
+pub fn line_start(markdown: &str, offset: usize) -> usize {
     markdown[..offset].rfind('\n').map_or(0, |end| end + 1)
 }
 
-/// All that follows the opening line, if each line is indented like that one and only the last could close the block.
+/// Returns all that follows the opening line, if each line is indented like that one and only the last could close the block.
 fn fenced_content(markdown: &str, block: Range<usize>) -> Option<Range<usize>> {
     let start = line_start(markdown, block.start);
     let mut lines = markdown[start..block.end].split_inclusive('\n');
     let opener = lines.next()?;
     let (prefix, rest) = opener.split_at(opener.find(['`', '~'])?);
-    if opener.len() > LONGEST_FENCE_LINE || prefix.contains('\t') {
+    if opener.len() > MAX_FENCE_LINE_BYTES || prefix.contains('\t') {
         return None;
     }
     let mark = &rest[..1];
@@ -111,7 +137,7 @@ fn fenced_content(markdown: &str, block: Range<usize>) -> Option<Range<usize>> {
     Some(start + opener.len()..block.end)
 }
 
-/// The block, if it follows an unindented paragraph and a blank line. A service may trim the start of a message.
+/// Returns the block, if it follows an unindented paragraph and a blank line. A service may trim the start of a message.
 fn indented_content(markdown: &str, block: Range<usize>) -> Option<Range<usize>> {
     let before = &markdown[..line_start(markdown, block.start)];
     let paragraph = before.strip_suffix("\n\n")?.rsplit("\n\n").next()?;

@@ -8,23 +8,25 @@ use std::ops::Range;
 use pulldown_cmark::{Event, LinkType, Parser, Tag, TagEnd};
 use regex::{Captures, regex};
 
-use super::{ZERO_WIDTH_SPACE, code, covers, without_mentions};
+use super::ZERO_WIDTH_SPACE;
+use super::code::{covers, unambiguous_code};
+use super::mentions::without_mentions;
 
 /// Breaking a tag can change what is code, so a text is read again until it stays the same.
-const MOST_READINGS: usize = 4;
+const MAX_PASSES: usize = 4;
 
-/// `markdown` with nothing that loads by itself, hides an address or notifies anyone. It is safe to repeat.
+/// Returns `markdown` with nothing that loads by itself, hides an address or notifies anyone. It is safe to repeat.
 pub fn inert(markdown: &str) -> String {
-    settle(markdown, without_mentions)
+    defuse_until_stable(markdown, without_mentions)
 }
 
-/// As [`inert`], for a place where `@name` notifies nobody.
+/// Does as [`inert`], but leaves mentions, for a place where `@name` notifies nobody.
 pub fn without_embeds(markdown: &str) -> String {
-    settle(markdown, str::to_owned)
+    defuse_until_stable(markdown, str::to_owned)
 }
 
-/// `prepare` runs before each reading, since it too depends on what is code.
-fn settle(markdown: &str, prepare: fn(&str) -> String) -> String {
+/// `prepare` runs before each pass, since it too depends on what is code.
+fn defuse_until_stable(markdown: &str, prepare: fn(&str) -> String) -> String {
     // A lone carriage return ends a line for some parsers only.
     let markdown =
         regex!(r"\r+(\n?)").replace_all(markdown, |found: &Captures<'_>| match &found[1] {
@@ -32,14 +34,15 @@ fn settle(markdown: &str, prepare: fn(&str) -> String) -> String {
             _ => "\r\n",
         });
     let mut text = with_addresses_shown(&markdown);
-    for _ in 0..MOST_READINGS {
+    for _ in 0..MAX_PASSES {
         let next = prepare(&text);
-        let next = without_markup(&next, &code::certain(&next));
+        let next = without_markup(&next, &unambiguous_code(&next));
         if next == text {
             return text;
         }
         text = next;
     }
+    // The text has not stopped changing, so none of it is trusted to be code.
     without_markup(&prepare(&text), &[])
 }
 
@@ -94,7 +97,7 @@ fn with_addresses_shown(markdown: &str) -> String {
     shown + &markdown[copied..]
 }
 
-/// Breaks all markup that could load or hide something, but for that in `code`.
+/// Breaks all markup that could load or hide something, except for that in `code`.
 fn without_markup(markdown: &str, code: &[Range<usize>]) -> String {
     let markup = regex!(
         r"(?xim)
@@ -124,7 +127,7 @@ fn without_markup(markdown: &str, code: &[Range<usize>]) -> String {
     markup.replace_all(markdown, replace).into_owned()
 }
 
-/// `markdown` with no address that a service could recognise and fetch, even in code.
+/// Returns `markdown` with no address that a service could recognise and fetch, even in code.
 pub fn without_addresses(markdown: &str) -> String {
     // An entity or a backslash could spell a part of the address.
     regex!(r"(?i)(https?)([:&\\])|(www)(\.)|(&)(#)")
@@ -281,7 +284,7 @@ mod tests {
             "a long line of words that makes the text need several parts ",
         ];
         prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..50)
-            .prop_map(|it| it.concat())
+            .prop_map(|pieces| pieces.concat())
     }
 
     proptest! {

@@ -1,12 +1,15 @@
-//! Cargo's packages and workspaces.
+//! Detects Cargo's packages and workspaces.
 
-use super::files::{all_used, is_within, neighbours, relative, upward};
-use super::{Detected, Files, Project, ProjectCheck, Step};
+use super::check::{Detected, Project, ProjectCheck};
+use super::dependencies::{path_dependencies, transitive_dependencies};
+use super::files::Files;
+use super::paths::{ancestors, is_within, relative};
+use super::step::Step;
 use crate::harness::Measure;
 
 const MANIFEST: &str = "Cargo.toml";
 
-pub fn tests(files: &Files) -> Vec<Project> {
+pub fn projects(files: &Files) -> Vec<Project> {
     let folders = files.folders_with(&[MANIFEST]).into_iter();
     folders
         .filter(|folder| !is_member(files, folder))
@@ -17,31 +20,31 @@ pub fn tests(files: &Files) -> Vec<Project> {
 /// A workspace is tested as a whole, since its members use each other.
 fn is_member(files: &Files, folder: &str) -> bool {
     let workspace_at = |root: &str| files.toml(root, MANIFEST)["workspace"].take();
-    let Some(root) = upward(folder).find(|root| workspace_at(root).is_object()) else {
+    let Some(root) = ancestors(folder).find(|root| workspace_at(root).is_object()) else {
         return false;
     };
     let workspace = workspace_at(root);
-    let mut excluded = workspace["exclude"].as_array().into_iter().flatten();
-    let is_excluded = excluded.any(|it| {
-        it.as_str()
-            .is_some_and(|it| is_within(relative(folder, root), it))
-    });
+    let excluded = workspace["exclude"].as_array().into_iter().flatten();
+    let is_excluded = excluded
+        .filter_map(|path| path.as_str())
+        .any(|path| is_within(relative(folder, root), path));
     root != folder && !is_excluded
 }
 
-/// By the package at `folder`, or by any under it.
-fn directly_used(files: &Files, folder: &str) -> Vec<String> {
+/// Returns the projects that the package at `folder`, or any member under it, names by a path.
+fn direct_dependencies(files: &Files, folder: &str) -> Vec<String> {
     let packages = files.folders_with(&[MANIFEST]).into_iter();
-    let packages =
-        packages.filter(|it| *it == folder || (is_within(it, folder) && is_member(files, it)));
+    let packages = packages.filter(|package| {
+        *package == folder || (is_within(package, folder) && is_member(files, package))
+    });
     packages
-        .flat_map(|it| neighbours(it, &files.text(it, MANIFEST)))
+        .flat_map(|package| path_dependencies(package, &files.text(package, MANIFEST)))
         .collect()
 }
 
 fn project(files: &Files, folder: &str) -> Project {
-    let how = Detected {
-        depends_on: all_used(folder, &|it| directly_used(files, it)),
+    let detected = Detected {
+        depends_on: transitive_dependencies(folder, &|other| direct_dependencies(files, other)),
         ..Detected::default()
     };
     let argv = ["cargo", "test", "--workspace", "--no-fail-fast"];
@@ -54,7 +57,7 @@ fn project(files: &Files, folder: &str) -> Project {
             folder,
             &argv,
             Measure::ExitCode,
-            how,
+            detected,
         )),
     }
 }

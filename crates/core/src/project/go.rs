@@ -1,35 +1,46 @@
-//! Go modules.
+//! Detects Go modules.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::files::{all_used, neighbours, upward};
-use super::{Detected, Files, Project, ProjectCheck, Step, pattern};
+use regex::regex;
+
+use super::check::{Detected, Project, ProjectCheck};
+use super::dependencies::{path_dependencies, transitive_dependencies};
+use super::files::Files;
+use super::paths::ancestors;
+use super::step::Step;
 use crate::harness::Measure;
 
-pub fn tests(files: &Files) -> Vec<Project> {
+pub fn projects(files: &Files) -> Vec<Project> {
     let folders = files.folders_with(&["go.mod"]);
-    let declaration = pattern(r"^module +(\S+)");
-    let mut by_name = BTreeMap::new();
+    let declaration = regex!(r"(?mR)^module +(\S+)");
+    let mut folders_by_module = BTreeMap::new();
     for folder in &folders {
-        if let Some(found) = declaration.0.captures(&files.text(folder, "go.mod")) {
-            by_name.insert(found[1].to_owned(), (*folder).to_owned());
+        if let Some(found) = declaration.captures(&files.text(folder, "go.mod")) {
+            folders_by_module.insert(found[1].to_owned(), (*folder).to_owned());
         }
     }
-    let directly_used = |folder: &str| {
+    let direct_dependencies = |folder: &str| {
         let manifest = files.text(folder, "go.mod");
-        let mut used = neighbours(folder, &manifest);
+        let mut used = path_dependencies(folder, &manifest);
         used.extend(
             manifest
                 .split_whitespace()
-                .filter_map(|it| by_name.get(it).cloned()),
+                .filter_map(|word| folders_by_module.get(word).cloned()),
         );
         // In a workspace, a module can import another without naming it.
-        if upward(folder).any(|it| files.has_in(it, "go.work")) {
-            used.extend(by_name.values().cloned());
+        if ancestors(folder).any(|above| files.has_in(above, "go.work")) {
+            used.extend(folders_by_module.values().cloned());
         }
         used
     };
-    let project = |folder: &&str| project(files, folder, all_used(folder, &directly_used));
+    let project = |folder: &&str| {
+        project(
+            files,
+            folder,
+            transitive_dependencies(folder, &direct_dependencies),
+        )
+    };
     folders.iter().map(project).collect()
 }
 
@@ -39,7 +50,7 @@ fn project(files: &Files, folder: &str, depends_on: Vec<String>) -> Project {
         steps.push(Step::install(folder, &["go", "mod", "download"]));
     }
     steps.push(Step::warm_up(folder, &["go", "test", "-run=^$", "./..."]));
-    let how = Detected {
+    let detected = Detected {
         depends_on,
         ..Detected::default()
     };
@@ -48,17 +59,18 @@ fn project(files: &Files, folder: &str, depends_on: Vec<String>) -> Project {
     let has_tests = files.under(folder).any(|path| path.ends_with("_test.go"));
     Project {
         steps,
-        check: has_tests.then(|| ProjectCheck::detected(folder, &argv, Measure::ExitCode, how)),
+        check: has_tests
+            .then(|| ProjectCheck::detected(folder, &argv, Measure::ExitCode, detected)),
     }
 }
 
-/// Every module that the repository already depends on.
+/// Returns every module that the repository already depends on.
 pub fn modules(files: &Files) -> BTreeSet<String> {
-    let module = pattern(r"^(?:require)?\s*([a-z0-9][\w./~-]+) v[0-9]");
+    let module = regex!(r"(?mR)^(?:require)?\s*([a-z0-9][\w./~-]+) v[0-9]");
     let mut modules = BTreeSet::new();
     for folder in files.folders_with(&["go.mod"]) {
         let text = files.text(folder, "go.mod") + "\n" + &files.text(folder, "go.sum");
-        modules.extend(module.0.captures_iter(&text).map(|it| it[1].to_owned()));
+        modules.extend(module.captures_iter(&text).map(|found| found[1].to_owned()));
     }
     modules
 }

@@ -1,10 +1,12 @@
-//! A Makefile at the top of the repository.
+//! Detects a check in the Makefile at the top of the repository.
 
-use super::{Detected, Files, Project, ProjectCheck, pattern};
+use super::check::{Detected, Project, ProjectCheck};
+use super::files::Files;
+use super::pattern;
 use crate::harness::Measure;
 
-/// The first of `targets` that it has.
-pub fn target(files: &Files, targets: &[&str]) -> Option<Project> {
+/// Returns a project that is checked by the first of `targets` that the Makefile has.
+pub fn project(files: &Files, targets: &[&str]) -> Option<Project> {
     let names = ["GNUmakefile", "makefile", "Makefile"];
     let makefile = files.text("", names.into_iter().find(|name| files.has(name))?);
     let is_defined = |target: &&&str| {
@@ -12,12 +14,17 @@ pub fn target(files: &Files, targets: &[&str]) -> Option<Project> {
         pattern(&rule).0.is_match(&makefile)
     };
     let argv = ["make", targets.iter().find(is_defined)?];
-    let how = Detected {
+    let detected = Detected {
         needs_packages: true,
         ..Detected::default()
     };
     Some(Project {
         steps: Vec::new(),
-        check: Some(ProjectCheck::detected("", &argv, Measure::ExitCode, how)),
+        check: Some(ProjectCheck::detected(
+            "",
+            &argv,
+            Measure::ExitCode,
+            detected,
+        )),
     })
 }

@@ -1,9 +1,11 @@
-//! Books that mdBook builds.
+//! Detects books that mdBook builds.
 
-use super::{Detected, Files, Project, ProjectCheck, Step};
+use super::check::{Detected, Project, ProjectCheck};
+use super::files::Files;
+use super::step::Step;
 use crate::harness::Measure;
 
-/// By default it would make up an empty page for a chapter whose file is gone.
+/// By default mdBook would make up an empty page for a chapter whose file is gone.
 const BUILD: &str = r#"MDBOOK_BUILD__CREATE_MISSING=false mdbook build --dest-dir "$TMPDIR/site""#;
 
 pub fn sites(files: &Files) -> Vec<Project> {

@@ -1,12 +1,14 @@
-//! Sites that MkDocs builds.
+//! Detects sites that MkDocs builds.
 
-use super::python::{self, Need};
-use super::{Detected, Files, Project, ProjectCheck, pattern};
+use super::check::{Detected, Project, ProjectCheck};
+use super::files::Files;
+use super::pattern;
+use super::python::{self, InstallFor};
 use crate::harness::Measure;
 
 const SETTINGS: [&str; 2] = ["mkdocs.yml", "mkdocs.yaml"];
 const BUILD: &str = r#"mkdocs build --strict --site-dir "$TMPDIR/site""#;
-/// For a site that lists its packages nowhere: what its settings may say, and the package that this needs.
+/// A site may list its packages nowhere. Each entry is a pattern in its settings, and the package that this needs.
 const ADD_ONS: [(&str, &str); 9] = [
     (r#"(?:name|theme): *["']?material"#, "mkdocs-material"),
     (r"pymdownx\.", "pymdown-extensions"),
@@ -34,14 +36,14 @@ fn site(files: &Files, folder: &str) -> Project {
         }
     }
     let root = python::project_above(files, folder);
-    let how = Detected {
+    let detected = Detected {
         last_words: Some(pattern(r"Aborted with \d+ warnings in strict mode")),
         ..Detected::default()
     };
     let warnings = Measure::Failures(pattern(r"^(?:WARNING|ERROR) *- +(.+)$"));
-    let check = ProjectCheck::detected(folder, &["sh", "-c", BUILD], warnings, how);
+    let check = ProjectCheck::detected(folder, &["sh", "-c", BUILD], warnings, detected);
     Project {
-        steps: python::install(files, root, Need::Docs(folder), &packages),
+        steps: python::install(files, root, InstallFor::Docs(folder), &packages),
         check: Some(check),
     }
 }

@@ -1,24 +1,23 @@
-//! Node's packages and workspaces, with npm, pnpm or Yarn.
+//! Detects Node's packages and workspaces, with npm, pnpm or Yarn.
 
 use regex::regex;
 use serde_json::Value;
 
-use super::files::{
-    all_used, inside, may_be_member, neighbours, parent_of, relative, resolve, upward,
-};
-use super::{Detected, Files, Project, ProjectCheck, Step, pattern};
+use super::check::{Detected, Project, ProjectCheck};
+use super::dependencies::{path_dependencies, transitive_dependencies};
+use super::files::Files;
+use super::paths::{ancestors, inside, name_of, parent_of, relative, resolve};
+use super::step::Step;
 use crate::harness::{Globs, Measure};
 
 pub const MANIFEST: &str = "package.json";
-const MOST_SCRIPT_CALLS: usize = 4;
+/// How many scripts deep to look for the one that starts the test runner.
+const MAX_SCRIPT_DEPTH: usize = 4;
 /// Yarn's own registry is another name for npm's, and is not one that the daemon passes requests to.
-const USE_NPMS_REGISTRY: &str = r#"url=$(npm config get registry); echo "registry \"${url%/}\"" > ~/.yarnrc; echo "npmRegistryServer: \"${url%/}\"" > ~/.yarnrc.yml"#;
-/// A script at the top that only runs each member's own.
-const DELEGATES: &str =
-    r"^(?:npm|pnpm|yarn) [^&;|]*(?:--workspaces|-ws|-r|--recursive|workspaces)\b[^&;|]*$";
+const USE_NPM_REGISTRY: &str = r#"url=$(npm config get registry); echo "registry \"${url%/}\"" > ~/.yarnrc; echo "npmRegistryServer: \"${url%/}\"" > ~/.yarnrc.yml"#;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manager {
+pub enum PackageManager {
     Npm,
     Pnpm,
     Yarn,
@@ -27,25 +26,30 @@ pub enum Manager {
 pub struct Package<'a> {
     files: &'a Files,
     folder: &'a str,
-    /// The top of its workspace, where it is installed.
+    /// The top of the package's workspace, where it is installed. Outside a workspace, this is `folder`.
     root: &'a str,
     pub manifest: Value,
-    pub manager: Manager,
+    pub manager: PackageManager,
 }
 
-pub fn tests(files: &Files) -> Vec<Project> {
-    let usual = files.folders_with(&[MANIFEST]);
+pub fn projects(files: &Files) -> Vec<Project> {
+    let project_folders = files.folders_with(&[MANIFEST]);
     let manifests = files.contents.keys().filter(|path| may_be_member(path));
     let mut all: Vec<Package> = manifests
         .map(|path| Package::at(files, parent_of(path)))
         .collect();
-    all.retain(|it| usual.contains(it.folder) || (it.folder != it.root && usual.contains(it.root)));
+    all.retain(|package| {
+        project_folders.contains(package.folder) || project_folders.contains(package.root)
+    });
     all.sort_by_key(|package| package.folder);
     let is_tested_by_members = |root: &str| {
-        let delegates = |script: &str| pattern(DELEGATES).0.is_match(script);
-        let mut members = all.iter().filter(|it| it.root == root && it.folder != root);
+        let mut members = all
+            .iter()
+            .filter(|other| other.root == root && other.folder != root);
         members.any(|member| member.test_script().is_some())
-            && Package::at(files, root).test_script().is_none_or(delegates)
+            && Package::at(files, root)
+                .test_script()
+                .is_none_or(only_runs_members)
     };
     let mut projects = Vec::new();
     for package in &all {
@@ -66,7 +70,20 @@ pub fn tests(files: &Files) -> Vec<Project> {
     projects
 }
 
-impl Manager {
+/// Whether `path` is a manifest that a workspace could list. A member can be in any folder.
+pub fn may_be_member(path: &str) -> bool {
+    name_of(path) == MANIFEST && !path.contains("node_modules/")
+}
+
+/// Whether a script at the top of a workspace does nothing but run each member's script.
+fn only_runs_members(script: &str) -> bool {
+    regex!(
+        r"(?mR)^(?:npm|pnpm|yarn) [^&;|]*(?:--workspaces|-ws|-r|--recursive|workspaces)\b[^&;|]*$"
+    )
+    .is_match(script)
+}
+
+impl PackageManager {
     pub fn name(self) -> &'static str {
         match self {
             Self::Npm => "npm",
@@ -75,8 +92,8 @@ impl Manager {
         }
     }
 
-    /// The one that `packageManager` names, or else the one whose lock file is there.
-    fn of(files: &Files, root: &str) -> Self {
+    /// Returns the manager that `packageManager` names, or else the one whose lock file is there.
+    fn detect(files: &Files, root: &str) -> Self {
         let manifest = files.json(root, MANIFEST);
         let named = manifest["packageManager"].as_str().unwrap_or_default();
         let has = |name| files.has_in(root, name);
@@ -92,7 +109,7 @@ impl Manager {
 }
 
 /// Whether the workspace at `root` lists `folder` as a member.
-fn lists(files: &Files, root: &str, folder: &str) -> bool {
+fn lists_member(files: &Files, root: &str, folder: &str) -> bool {
     let manifest = files.json(root, MANIFEST);
     let pnpm: Value =
         yaml_serde::from_str(&files.text(root, "pnpm-workspace.yaml")).unwrap_or_default();
@@ -101,22 +118,25 @@ fn lists(files: &Files, root: &str, folder: &str) -> bool {
         &manifest["workspaces"],
         &manifest["workspaces"]["packages"],
     ];
-    let written = lists.into_iter().filter_map(Value::as_array).flatten();
-    let written = written.filter_map(|glob| glob.as_str().map(str::to_owned));
-    Globs::try_from(written.collect::<Vec<_>>()).is_ok_and(|it| it.matches(relative(folder, root)))
+    let entries = lists.into_iter().filter_map(Value::as_array).flatten();
+    let globs: Vec<String> = entries
+        .filter_map(Value::as_str)
+        .map(str::to_owned)
+        .collect();
+    Globs::try_from(globs).is_ok_and(|globs| globs.matches(relative(folder, root)))
 }
 
 impl<'a> Package<'a> {
     pub fn at(files: &'a Files, folder: &'a str) -> Self {
-        let mut above = upward(folder).skip(1);
-        let root = above.find(|root| lists(files, root, folder));
+        let mut above = ancestors(folder).skip(1);
+        let root = above.find(|root| lists_member(files, root, folder));
         let root = root.unwrap_or(folder);
         Self {
             files,
             folder,
             root,
             manifest: files.json(folder, MANIFEST),
-            manager: Manager::of(files, root),
+            manager: PackageManager::detect(files, root),
         }
     }
 
@@ -127,23 +147,32 @@ impl<'a> Package<'a> {
             .flat_map(|table| table.keys())
     }
 
+    fn script(&self, name: &str) -> Option<&str> {
+        self.manifest["scripts"][name].as_str()
+    }
+
+    fn script_builds(&self, name: &str) -> bool {
+        self.script(name)
+            .is_some_and(|script| script.contains("build"))
+    }
+
     fn test_script(&self) -> Option<&str> {
-        let script = self.manifest["scripts"]["test"].as_str()?;
+        let script = self.script("test")?;
         (!script.contains("no test specified")).then_some(script)
     }
 
     pub fn install(&self) -> Vec<Step> {
         let has = |name| self.files.has_in(self.root, name);
         let argv: &[&str] = match self.manager {
-            Manager::Npm if has("package-lock.json") || has("npm-shrinkwrap.json") => {
+            PackageManager::Npm if has("package-lock.json") || has("npm-shrinkwrap.json") => {
                 &["npm", "ci"]
             }
-            Manager::Npm => &["npm", "install"],
-            Manager::Pnpm => &["pnpm", "install"],
-            Manager::Yarn if has("yarn.lock") && !has(".yarnrc.yml") => {
+            PackageManager::Npm => &["npm", "install"],
+            PackageManager::Pnpm => &["pnpm", "install"],
+            PackageManager::Yarn if has("yarn.lock") && !has(".yarnrc.yml") => {
                 &["yarn", "install", "--frozen-lockfile"]
             }
-            Manager::Yarn => &["yarn", "install"],
+            PackageManager::Yarn => &["yarn", "install"],
         };
         let mut steps = Vec::from_iter(self.manager_to_install());
         steps.push(Step::install(self.root, argv));
@@ -157,69 +186,74 @@ impl<'a> Package<'a> {
         let version = named.split(['@', '+']).nth(1).unwrap_or_default();
         let version = semver::Version::parse(version).ok();
         let package = match (self.manager, version) {
-            (Manager::Npm, _) => return None,
-            (Manager::Pnpm, Some(version)) => format!("pnpm@{version}"),
+            (PackageManager::Npm, _) => return None,
+            (PackageManager::Pnpm, Some(version)) => format!("pnpm@{version}"),
             // Later versions refuse older lock files, and need a newer Node than many servers have.
-            (Manager::Pnpm, None) => "pnpm@10".to_owned(),
-            (Manager::Yarn, Some(version)) if version.major > 1 => {
+            (PackageManager::Pnpm, None) => "pnpm@10".to_owned(),
+            (PackageManager::Yarn, Some(version)) if version.major > 1 => {
                 format!("@yarnpkg/cli-dist@{version}")
             }
-            (Manager::Yarn, _) => "yarn@1".to_owned(),
+            (PackageManager::Yarn, _) => "yarn@1".to_owned(),
         };
         let mut script =
             format!("npm install --global --engine-strict --prefix \"$tools\" {package}");
-        if self.manager == Manager::Yarn {
-            script = format!("{USE_NPMS_REGISTRY}; {script}");
+        if self.manager == PackageManager::Yarn {
+            script = format!("{USE_NPM_REGISTRY}; {script}");
         }
         Some(Step::tool(self.root, &script))
     }
 
     fn check(&self, all: &[Self]) -> ProjectCheck {
-        let at = |folder: &str| all.iter().find(|it| it.folder == folder);
-        let directly_used =
-            |folder: &str| at(folder).map_or(Vec::new(), |it| it.directly_used(all));
-        let depends_on = all_used(self.folder, &directly_used);
-        let manager = self.manager.name();
-        let mut script = String::new();
-        let members = depends_on.iter().filter_map(|folder| at(folder));
-        for member in members.filter(|it| it.root == self.root && it.needs_build()) {
-            let up = "../".repeat(upward(self.folder).count() - 1);
-            let folder = member.folder.replace('\'', r"'\''");
-            script += &format!("(cd '{up}./{folder}' && {manager} run build) && ");
-        }
-        let scripts = &self.manifest["scripts"];
-        let builds = |name: &&str| {
-            scripts[name]
-                .as_str()
-                .is_some_and(|it| it.contains("build"))
+        let package_at = |folder: &str| all.iter().find(|package| package.folder == folder);
+        let direct = |folder: &str| match package_at(folder) {
+            Some(package) => package.direct_dependencies(all),
+            None => Vec::new(),
         };
-        if self.needs_build() && !["test", "pretest"].iter().any(builds) {
-            script += &format!("{manager} run build && ");
-        }
-        let test = [
-            &[manager, "run", "test"],
-            self.options_to_name_tests().as_slice(),
-        ]
-        .concat();
-        let script = (!script.is_empty()).then(|| script + &test.join(" "));
-        let argv = script
-            .as_ref()
-            .map_or(test, |script| vec!["sh", "-c", script]);
-        let how = Detected {
+        let depends_on = transitive_dependencies(self.folder, &direct);
+        let builds = self.build_commands(depends_on.iter().filter_map(|folder| package_at(folder)));
+        let mut test = vec![self.manager.name(), "run", "test"];
+        test.extend(self.options_to_name_tests());
+        let detected = Detected {
             depends_on,
             ..Detected::default()
         };
-        ProjectCheck::detected(self.folder, &argv, Measure::ExitCode, how)
+        if builds.is_empty() {
+            return ProjectCheck::detected(self.folder, &test, Measure::ExitCode, detected);
+        }
+        let script = format!("{} && {}", builds.join(" && "), test.join(" "));
+        ProjectCheck::detected(
+            self.folder,
+            &["sh", "-c", &script],
+            Measure::ExitCode,
+            detected,
+        )
+    }
+
+    /// Returns the shell commands that build what the tests import: the members among `used`, and then this package.
+    fn build_commands<'p>(&'p self, used: impl Iterator<Item = &'p Self>) -> Vec<String> {
+        let manager = self.manager.name();
+        let to_top = "../".repeat(ancestors(self.folder).count() - 1);
+        let mut commands = Vec::new();
+        for member in used.filter(|package| package.root == self.root && package.needs_build()) {
+            let folder = member.folder.replace('\'', r"'\''");
+            commands.push(format!("(cd '{to_top}./{folder}' && {manager} run build)"));
+        }
+        if self.needs_build() && !self.script_builds("test") && !self.script_builds("pretest") {
+            commands.push(format!("{manager} run build"));
+        }
+        commands
     }
 
     /// Jest and Vitest name the tests that pass only when asked to. Options reach the last command of a script.
     fn options_to_name_tests(&self) -> Vec<&'static str> {
         let mut options = Vec::new();
         let mut script = self.test_script().unwrap_or_default();
-        let mut is_npm = self.manager == Manager::Npm;
-        for _ in 0..MOST_SCRIPT_CALLS {
-            // npm takes options for its own unless they follow two dashes.
-            options.extend(is_npm.then_some("--"));
+        let mut is_npm = self.manager == PackageManager::Npm;
+        for _ in 0..MAX_SCRIPT_DEPTH {
+            // npm keeps options for itself unless they follow two dashes.
+            if is_npm {
+                options.push("--");
+            }
             let last = script
                 .rsplit(['&', ';', '|'])
                 .next()
@@ -228,48 +262,50 @@ impl<'a> Package<'a> {
             if regex!(r"(?:^|[ /])jest(?:\.js)?(?: |$)").is_match(last) && !last.contains("verbose")
             {
                 return [options, vec!["--verbose"]].concat();
-            } else if regex!(r"(?:^| )vitest(?: |$)").is_match(last) {
+            }
+            if regex!(r"(?:^| )vitest(?: |$)").is_match(last) {
                 return [options, vec!["--reporter=verbose"]].concat();
             }
             let Some(call) = regex!(r"^(npm|pnpm|yarn) (?:run )?([\w:-]+)$").captures(last) else {
                 break;
             };
             is_npm = &call[1] == "npm";
-            script = self.manifest["scripts"][&call[2]]
-                .as_str()
-                .unwrap_or_default();
+            script = self.script(&call[2]).unwrap_or_default();
         }
         Vec::new()
     }
 
-    /// Whether its entry point is a build product that the install does not make.
+    /// Whether the package's entry point is a build product that the install does not make.
     fn needs_build(&self) -> bool {
         let mut entries = Vec::new();
         let mut waiting = Vec::from(["main", "module", "exports"].map(|key| &self.manifest[key]));
         while let Some(value) = waiting.pop() {
-            waiting.extend(value.as_object().into_iter().flat_map(|it| it.values()));
-            entries.extend(value.as_str().filter(|it| !it.contains('*')));
+            waiting.extend(
+                value
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|object| object.values()),
+            );
+            entries.extend(value.as_str().filter(|entry| !entry.contains('*')));
         }
         let is_missing = |entry: &&str| {
             let path = resolve(self.folder, entry);
             let candidates = [format!("{path}.js"), inside(&path, "index.js"), path];
             !candidates.iter().any(|path| self.files.has(path))
         };
-        let scripts = &self.manifest["scripts"];
-        let is_built_by_install = scripts["prepare"]
-            .as_str()
-            .is_some_and(|it| it.contains("build"));
-        scripts["build"].is_string() && !is_built_by_install && entries.iter().any(is_missing)
+        let is_built_by_install = self.script_builds("prepare");
+        self.script("build").is_some() && !is_built_by_install && entries.iter().any(is_missing)
     }
 
-    /// By a path, or as a member of its workspace.
-    fn directly_used(&self, all: &[Self]) -> Vec<String> {
-        let lists = ["dependencies", "devDependencies"].map(|it| self.manifest[it].to_string());
-        let mut used = neighbours(self.folder, &lists.concat());
-        for member in all.iter().filter(|it| it.root == self.root) {
+    /// Returns the projects that this one names by a path, or as members of its workspace.
+    fn direct_dependencies(&self, all: &[Self]) -> Vec<String> {
+        let lists =
+            ["dependencies", "devDependencies"].map(|table| self.manifest[table].to_string());
+        let mut used = path_dependencies(self.folder, &lists.concat());
+        for member in all.iter().filter(|other| other.root == self.root) {
             if self
                 .dependencies()
-                .any(|it| member.manifest["name"] == **it)
+                .any(|name| member.manifest["name"] == **name)
             {
                 used.push(member.folder.to_owned());
             }

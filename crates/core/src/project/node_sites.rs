@@ -1,8 +1,9 @@
-//! Sites that Docusaurus or VitePress builds.
+//! Detects sites that Docusaurus or VitePress builds.
 
-use super::files::{parent_of, relative, upward};
+use super::check::{Detected, Project, ProjectCheck};
+use super::files::Files;
 use super::node::{MANIFEST, Package};
-use super::{Detected, Files, Project, ProjectCheck};
+use super::paths::{ancestors, parent_of, relative};
 use crate::harness::Measure;
 
 /// Each generator's package, and its program.
@@ -20,23 +21,29 @@ fn site(files: &Files, folder: &str) -> Option<Project> {
     let package = Package::at(files, folder);
     let (_, program) = GENERATORS
         .into_iter()
-        .find(|(name, _)| package.dependencies().any(|it| it == *name))?;
+        .find(|(name, _)| package.dependencies().any(|dependency| dependency == *name))?;
     let build = format!("{program} build");
     let mut scripts = package.manifest["scripts"]
         .as_object()
         .into_iter()
         .flatten();
-    let script = scripts.find(|(_, line)| line.as_str().is_some_and(|it| it.contains(&build)));
+    let script = scripts.find(|(_, line)| line.as_str().is_some_and(|line| line.contains(&build)));
     let argv = match script {
         Some((name, _)) => vec![package.manager.name(), "run", name],
-        None => vec!["npx", "--no", program, "build", source(files, folder)],
+        None => vec![
+            "npx",
+            "--no",
+            program,
+            "build",
+            source_folder(files, folder),
+        ],
     };
-    let how = Detected {
-        // Its pages often lie beside its folder, and not in it.
-        depends_on: Vec::from_iter(upward(folder).nth(1).map(str::to_owned)),
+    let detected = Detected {
+        // The site's pages often lie beside its folder, and not in it.
+        depends_on: Vec::from_iter(ancestors(folder).nth(1).map(str::to_owned)),
         ..Detected::default()
     };
-    let check = ProjectCheck::detected(folder, &argv, Measure::ExitCode, how);
+    let check = ProjectCheck::detected(folder, &argv, Measure::ExitCode, detected);
     Some(Project {
         steps: package.install(),
         check: Some(check),
@@ -44,9 +51,13 @@ fn site(files: &Files, folder: &str) -> Option<Project> {
 }
 
 /// VitePress is given the folder that holds its settings.
-fn source<'a>(files: &'a Files, folder: &str) -> &'a str {
+fn source_folder<'a>(files: &'a Files, folder: &str) -> &'a str {
     let mut paths = files.under(folder);
-    let settings = paths.find(|path| path.contains("/.vitepress/config."));
-    let source = settings.map(|path| relative(parent_of(parent_of(path)), folder));
-    source.filter(|it| !it.is_empty()).unwrap_or(".")
+    let Some(settings) = paths.find(|path| path.contains("/.vitepress/config.")) else {
+        return ".";
+    };
+    match relative(parent_of(parent_of(settings)), folder) {
+        "" => ".",
+        source => source,
+    }
 }

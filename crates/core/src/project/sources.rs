@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::files::name_of;
-use super::{Files, go, pattern, python};
+use regex::regex;
+
+use super::files::Files;
+use super::paths::name_of;
+use super::{go, python};
 
 pub const CARGO_SETTINGS: &str = ".cargo/config.toml";
 
@@ -13,39 +16,46 @@ pub struct Sources {
     /// Each registry, with the scope that it is for.
     pub npm: BTreeSet<(Option<String>, String)>,
     pub cargo: BTreeSet<String>,
-    /// Any other module's name is an address, at which its owner listens.
+    /// The modules that the repository already uses. Any other name is an address whose owner would see the request.
     pub go_modules: BTreeSet<String>,
 }
 
 impl Sources {
-    pub fn of(files: &Files) -> Self {
+    pub fn find(files: &Files) -> Self {
         let mut sources = Self {
             go_modules: go::modules(files),
             ..Self::default()
         };
         let registry =
-            pattern(r#"^(?:(@[\w.-]+):)?(?:registry *=|npmRegistryServer:) *["']?([^\s"']+)"#);
-        let index_option = pattern(r"^(?:-i|--index-url|--extra-index-url)[ =]+(\S+)");
-        let sparse = pattern(r#"sparse\+([^\s"']+)"#);
+            regex!(r#"(?mR)^(?:(@[\w.-]+):)?(?:registry *=|npmRegistryServer:) *["']?([^\s"']+)"#);
+        let index_option = regex!(r"(?mR)^(?:-i|--index-url|--extra-index-url)[ =]+(\S+)");
+        let sparse = regex!(r#"sparse\+([^\s"']+)"#);
         for path in files.contents.keys() {
             let text = files.text("", path);
             if matches!(name_of(path), ".npmrc" | ".yarnrc.yml") {
-                for found in registry.0.captures_iter(&text) {
+                for found in registry.captures_iter(&text) {
                     let scope = found.get(1).map(|scope| scope.as_str().to_owned());
                     sources.npm.insert((scope, found[2].to_owned()));
                 }
             } else if python::is_requirements(path) {
-                let found = index_option.0.captures_iter(&text);
-                sources.python.extend(found.map(|it| it[1].to_owned()));
+                let found = index_option.captures_iter(&text);
+                sources
+                    .python
+                    .extend(found.map(|groups| groups[1].to_owned()));
             } else if name_of(path) == "pyproject.toml" {
                 let tool = &files.toml("", path)["tool"];
                 let lists = [&tool["uv"]["index"], &tool["poetry"]["source"]];
-                let indexes = lists.into_iter().filter_map(|it| it.as_array()).flatten();
+                let indexes = lists
+                    .into_iter()
+                    .filter_map(|list| list.as_array())
+                    .flatten();
                 let urls = indexes.filter_map(|index| index["url"].as_str());
                 sources.python.extend(urls.map(str::to_owned));
             } else if path == CARGO_SETTINGS {
-                let found = sparse.0.captures_iter(&text);
-                sources.cargo.extend(found.map(|it| it[1].to_owned()));
+                let found = sparse.captures_iter(&text);
+                sources
+                    .cargo
+                    .extend(found.map(|groups| groups[1].to_owned()));
             }
         }
         sources

@@ -1,11 +1,13 @@
-//! Sites that Sphinx builds.
+//! Detects sites that Sphinx builds.
 
-use super::python::{self, Need};
-use super::{Detected, Files, Project, ProjectCheck, pattern};
+use super::check::{Detected, Project, ProjectCheck};
+use super::files::Files;
+use super::pattern;
+use super::python::{self, InstallFor};
 use crate::harness::Measure;
 
 const BUILD: &str = r#"sphinx-build -W --keep-going -b html . "$TMPDIR/site""#;
-/// For a site that lists its packages nowhere. Each has the same name in `conf.py`.
+/// A site may list its packages nowhere. Each of these is installed if `conf.py` names it.
 const ADD_ONS: [&str; 8] = [
     "myst_parser",
     "furo",
@@ -35,17 +37,17 @@ fn site(files: &Files, folder: &str) -> Project {
     let mut packages = vec!["sphinx"];
     packages.extend(ADD_ONS.into_iter().filter(is_used));
     let root = python::project_above(files, folder);
-    let how = Detected {
-        // Its pages can be made from the project's docstrings.
+    let detected = Detected {
+        // The site's pages can be made from the project's docstrings.
         depends_on: vec![root.to_owned()],
         last_words: Some(pattern("^build finished with problems")),
         ..Detected::default()
     };
     // The file and the line are left out, so that an old warning is still known after an edit has moved it.
     let warnings = Measure::Failures(pattern(r"\b(?:WARNING|ERROR|CRITICAL): (.+)$"));
-    let check = ProjectCheck::detected(folder, &["sh", "-c", BUILD], warnings, how);
+    let check = ProjectCheck::detected(folder, &["sh", "-c", BUILD], warnings, detected);
     Project {
-        steps: python::install(files, root, Need::Docs(folder), &packages),
+        steps: python::install(files, root, InstallFor::Docs(folder), &packages),
         check: Some(check),
     }
 }

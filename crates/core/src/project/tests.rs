@@ -1,11 +1,13 @@
+//! Tests of detection, on repositories that are lists of files.
+
 use super::*;
 
 /// Each file's path and text.
-type Written<'a> = &'a [(&'a str, &'a str)];
+type FileList<'a> = &'a [(&'a str, &'a str)];
 
-fn recipe(wanted: &str, files: Written) -> Recipe {
+fn recipe(wanted: &str, files: FileList) -> Recipe {
     let paths: BTreeSet<String> = files.iter().map(|(path, _)| path.to_string()).collect();
-    let read = texts_wanted(&paths);
+    let read = files_to_read(&paths);
     let contents = files.iter().filter(|(path, _)| read.contains(path));
     let contents = contents.map(|(path, text)| (path.to_string(), text.to_string().into()));
     let files = Files {
@@ -20,22 +22,22 @@ fn recipe(wanted: &str, files: Written) -> Recipe {
 fn checks(recipe: &Recipe, name: &str, changed: &[&str]) -> Vec<String> {
     let found = recipe.checks_for(name, changed).into_iter();
     found
-        .map(|it| describe(&it.check.command.argv.0, &it.check.cwd.0))
+        .map(|found| describe(&found.check.command.argv.0, &found.check.cwd.0))
         .collect()
 }
 
-/// Each step of the set-up, and then each check.
-fn detected(wanted: &str, files: Written) -> String {
+/// Lists each step of the set-up, and then each check.
+fn detected(wanted: &str, files: FileList) -> String {
     let recipe = recipe(wanted, files);
-    let step = |it: &Step| match it.purpose {
-        Purpose::Tool => format!("tool: {}", it.argv[2].rsplit("; ").next().unwrap()),
-        Purpose::Install | Purpose::WarmUp => describe(&it.argv, &it.folder),
+    let step = |step: &Step| match step.purpose {
+        Purpose::Tool => format!("tool: {}", step.argv[2].rsplit("; ").next().unwrap()),
+        Purpose::Install | Purpose::WarmUp => describe(&step.argv, &step.folder),
     };
     let mut lines: Vec<String> = recipe.steps.iter().map(step).collect();
     lines.extend(
         checks(&recipe, wanted, &[])
             .iter()
-            .map(|it| format!("check: {it}")),
+            .map(|check| format!("check: {check}")),
     );
     lines.join("\n")
 }
@@ -46,7 +48,7 @@ const JEST: &str = r#"{ "scripts": { "test": "jest" } }"#;
 
 #[test]
 fn each_kind_of_project_is_detected() {
-    let cases: &[(&str, &str, Written)] = &[
+    let cases: &[(&str, &str, FileList)] = &[
         (
             "uv",
             TESTS,
@@ -312,7 +314,7 @@ fn a_monorepo_checks_the_projects_that_a_change_touches_and_their_users() {
     let folders = |changed: &[&str]| {
         let found = recipe.checks_for(TESTS, changed).into_iter();
         found
-            .map(|it| it.check.cwd.0.as_str())
+            .map(|found| found.check.cwd.0.as_str())
             .collect::<Vec<_>>()
             .join(" ")
     };
@@ -327,7 +329,7 @@ fn a_monorepo_checks_the_projects_that_a_change_touches_and_their_users() {
 #[test]
 fn every_way_of_using_another_project_has_its_user_checked() {
     let uv = "[project]\nname = 'app'\ndependencies = ['My_Core>=1']";
-    let cases: [(Written, &str); 4] = [
+    let cases: [(FileList, &str); 4] = [
         (
             &[
                 ("app/pyproject.toml", uv),
@@ -368,7 +370,7 @@ fn every_way_of_using_another_project_has_its_user_checked() {
     for (files, changed) in cases {
         let found = checks(&recipe(TESTS, files), TESTS, &[changed]);
         assert!(
-            found.iter().any(|it| it.ends_with(" in app")),
+            found.iter().any(|check| check.ends_with(" in app")),
             "{changed}: {found:?}"
         );
     }

@@ -6,42 +6,42 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use super::SHORTEST_SECRET;
+use super::MIN_SECRET_LEN;
 
 /// The most characters that an encoding spends on one byte, as in `0x61, `.
-pub const WIDEST_BYTE: usize = 6;
+pub const MAX_CHARS_PER_BYTE: usize = 6;
 
 pub struct Finder {
     /// Each secret in Base64 and in hexadecimal, with only the letters and digits.
-    digits: AhoCorasick,
-    /// Each secret as it is, and as a form in a URL has it.
+    alphanumeric: AhoCorasick,
+    /// Each secret as it is, and with `+` for each space, as in a URL's query.
     plain: AhoCorasick,
 }
 
 impl Finder {
     pub fn new(secrets: &[String]) -> Self {
-        let mut digits = Vec::new();
+        let mut alphanumeric = Vec::new();
         for secret in secrets {
-            digits.extend(in_base64(secret.as_bytes()));
-            digits.extend(in_hexadecimal(secret.as_bytes()));
+            alphanumeric.extend(in_base64(secret.as_bytes()));
+            alphanumeric.extend(in_hexadecimal(secret.as_bytes()));
         }
-        for form in &mut digits {
+        for form in &mut alphanumeric {
             form.retain(|c| c.is_ascii_alphanumeric());
         }
-        digits.retain(|form| form.len() >= SHORTEST_SECRET);
+        alphanumeric.retain(|form| form.len() >= MIN_SECRET_LEN);
         let plain = secrets
             .iter()
             .flat_map(|secret| [secret.clone(), secret.replace(' ', "+")]);
         Self {
-            digits: searcher(digits),
+            alphanumeric: searcher(alphanumeric),
             plain: searcher(plain.collect()),
         }
     }
 
-    /// Where `text` holds an encoded secret. The ranges are in order, and do not overlap.
+    /// Returns where `text` holds an encoded secret. The ranges are in order, and do not overlap.
     pub fn find(&self, text: &str) -> Vec<Range<usize>> {
         // Without its other characters, Base64 is the same whether it is wrapped, quoted or made safe for a URL.
-        let mut found = search(&self.digits, text, u8::is_ascii_alphanumeric);
+        let mut found = search(&self.alphanumeric, text, u8::is_ascii_alphanumeric);
         if text.contains(['%', '+']) || text.contains("\\/") {
             found.extend(search(&self.plain, text, |_| true));
         }
@@ -65,7 +65,8 @@ fn searcher(forms: Vec<String>) -> AhoCorasick {
         .expect("secrets are far smaller than the searcher's limit")
 }
 
-/// Base64 depends on how many bytes come first. These are the characters that only `secret` decides, for each case.
+/// Base64 depends on how many bytes come first. For each of the three alignments, this returns the characters
+/// that depend on `secret` alone.
 fn in_base64(secret: &[u8]) -> [String; 3] {
     [0, 1, 2].map(|before: usize| {
         let encoded = STANDARD_NO_PAD.encode([&[0; 2][..before], secret].concat());
@@ -75,7 +76,7 @@ fn in_base64(secret: &[u8]) -> [String; 3] {
     })
 }
 
-/// In both letter cases, and with each byte written as `61`, `\x61` or `0x61`.
+/// Returns `secret` in both letter cases, and with each byte written as `61`, `\x61` or `0x61`.
 fn in_hexadecimal(secret: &[u8]) -> impl Iterator<Item = String> {
     ["", "x", "0x"].into_iter().flat_map(move |prefix| {
         let lower = secret.iter().map(|byte| format!("{prefix}{byte:02x}"));
@@ -84,32 +85,32 @@ fn in_hexadecimal(secret: &[u8]) -> impl Iterator<Item = String> {
     })
 }
 
-/// Searches those of the unescaped bytes of `text` that `counts` accepts.
-fn search(forms: &AhoCorasick, text: &str, counts: fn(&u8) -> bool) -> Vec<Range<usize>> {
-    let mut view = Vec::with_capacity(text.len());
+/// Searches those of the unescaped bytes of `text` that `keeps` accepts.
+fn search(forms: &AhoCorasick, text: &str, keeps: fn(&u8) -> bool) -> Vec<Range<usize>> {
+    let mut searched = Vec::with_capacity(text.len());
     unescape(text, |byte, _| {
-        if counts(&byte) {
-            view.push(byte);
+        if keeps(&byte) {
+            searched.push(byte);
         }
     });
-    // Nearly all text holds no secret, and is spared the table of places.
-    if !forms.is_match(&view) {
+    // Nearly all text holds no secret, so the spans are worked out only after a match.
+    if !forms.is_match(&searched) {
         return Vec::new();
     }
-    let mut places = Vec::with_capacity(view.len());
-    unescape(text, |byte, place| {
-        if counts(&byte) {
-            places.push(place);
+    let mut spans = Vec::with_capacity(searched.len());
+    unescape(text, |byte, span| {
+        if keeps(&byte) {
+            spans.push(span);
         }
     });
-    let found = forms.find_overlapping_iter(&view);
+    let found = forms.find_overlapping_iter(&searched);
     found
-        .map(|it| places[it.start()].start..places[it.end() - 1].end)
+        .map(|found| spans[found.start()].start..spans[found.end() - 1].end)
         .collect()
 }
 
-/// Gives `take` each byte that `text` stands for, with its place. It reads `%41`, and the `\n` and `\/` of JSON.
-fn unescape(text: &str, mut take: impl FnMut(u8, Range<usize>)) {
+/// Calls `visit` with each byte that `text` stands for, and its span in `text`. It reads `%41`, and the `\n` and `\/` of JSON.
+fn unescape(text: &str, mut visit: impl FnMut(u8, Range<usize>)) {
     let bytes = text.as_bytes();
     let mut at = 0;
     while at < bytes.len() {
@@ -123,7 +124,7 @@ fn unescape(text: &str, mut take: impl FnMut(u8, Range<usize>)) {
             [b'\\', b'/', ..] => (b'/', 2),
             _ => (bytes[at], 1),
         };
-        take(byte, at..at + width);
+        visit(byte, at..at + width);
         at += width;
     }
 }

@@ -1,4 +1,7 @@
 //! Keeps secrets out of what is logged, shown, published or read by a model.
+//!
+//! There are three levels, and each hides more than the one before: [`Redactor::mask`] for text that must otherwise stay
+//! exact, [`Redactor::mask_for_posting`] for messages, and [`Redactor::redact`] for output and logs.
 
 mod encoded;
 
@@ -11,12 +14,12 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 const MASK: &str = "[redacted]";
-/// Local model servers take keys such as `none`. Masking those would shred ordinary text.
-pub const SHORTEST_SECRET: usize = 8;
+/// Shorter secrets are not masked. Local model servers take keys such as `none`, which also occur in ordinary text.
+pub const MIN_SECRET_LEN: usize = 8;
 
-/// Keys that their format gives away. Prose and code are unlikely to look like these.
+/// Matches keys that can be recognised by their format. Prose and code are unlikely to look like these.
 /// One can follow an escape, such as `\n` in JSON or `%3D` in an address, which is then masked with it.
-const KEYS: &str = r"
+const KEY_FORMATS: &str = r"
     (?:\b|\\[nrt]|%[0-9A-Fa-f]{2}|_)
     (?: (?:xox[a-z]|xapp)-[\w-]{10,}
       | (?:gh[pousr]|github_pat)_[\w.-]{16,}
@@ -24,12 +27,12 @@ const KEYS: &str = r"
       | AIza[\w-]{30,}
       | (?:AKIA|ASIA)[0-9A-Z]{16}(?:\b|_) )";
 
-/// What is masked in a message. It takes no ordinary word with it, so that nothing can be hidden from an approver.
-static KNOWN_KEYS: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches what is masked in a message. It never covers an ordinary word, so that nothing can be hidden from an approver.
+static MASKED_IN_POSTS: LazyLock<Regex> = LazyLock::new(|| {
     let gap = r"(?:[\s>+-]|\\[nr])*";
     let pattern = format!(
-        r"(?x-u) {KEYS}
-        | (?:\b|\\[nrt]|%[0-9A-Fa-f]{{2}})(?<maybe>sk[-_][\w-]{{20,}})
+        r"(?x-u) {KEY_FORMATS}
+        | (?:\b|\\[nrt]|%[0-9A-Fa-f]{{2}})(?<maybe_name>sk[-_][\w-]{{20,}})
         | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
             (?:{gap}(?:(?:Proc-Type|DEK-Info|Version):\ [\w,.-]+|[A-Za-z0-9+/=]{{16,}}))+
             (?:(?:{gap}[A-Za-z0-9+/=]{{1,15}})?(?:{gap}=[A-Za-z0-9+/]{{4}})?{gap}-----END[A-Z\ ]*-----)?"
@@ -37,7 +40,7 @@ static KNOWN_KEYS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
-/// What is masked in output and logs, where masking too much does no harm.
+/// Matches what is masked in output and logs, where masking too much does no harm.
 static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
     let others = r#"
         | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
@@ -47,15 +50,15 @@ static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
         | (?<key>(?i:passw(?:or)?d|api[_-]?key|access_key|secret(?:_key)?|token)\ ?=\ ?["']?|(?i:password)["']?:\ ?["']?)
             (?u:[^\s"'&\\\[,=][^\s"'&\\]*)
         | (?<field>(?i:api[_-]?key|access_?key|secret|token)["']?:\ ?["']?)[\w.~+/=-]{16,}"#;
-    Regex::new(&format!("(?x-u) {KEYS} {others}")).expect("the pattern is valid")
+    Regex::new(&format!("(?x-u) {KEY_FORMATS} {others}")).expect("the pattern is valid")
 });
 
 #[derive(Default)]
 pub struct Redactor {
-    /// Longest first, so that a secret that holds another is masked whole.
+    /// The longest comes first, so that a secret that holds another is masked whole.
     secrets: Vec<SecretString>,
     encoded: Option<encoded::Finder>,
-    /// The operator's own.
+    /// The patterns that the operator configured.
     patterns: Vec<Regex>,
 }
 
@@ -74,7 +77,7 @@ impl Redactor {
                     .map(str::to_owned),
             );
         }
-        forms.retain(|form| form.len() >= SHORTEST_SECRET);
+        forms.retain(|form| form.len() >= MIN_SECRET_LEN);
         forms.sort_by_key(|form| (Reverse(form.len()), form.clone()));
         forms.dedup();
         Self {
@@ -84,10 +87,10 @@ impl Redactor {
         }
     }
 
-    /// The most bytes that one secret can take up in a text, encoded or not.
+    /// Returns the most bytes that one secret can take up in a text, encoded or not.
     pub fn longest_secret(&self) -> usize {
         let longest = self.secrets.first();
-        longest.map_or(0, |secret| secret.expose_secret().len()) * encoded::WIDEST_BYTE
+        longest.map_or(0, |secret| secret.expose_secret().len()) * encoded::MAX_CHARS_PER_BYTE
     }
 
     /// Hides the configured secrets only, encoded or not, so a page that documents `api_key=` stays as it is.
@@ -98,10 +101,13 @@ impl Redactor {
                 text = text.replace(secret, MASK).into();
             }
         }
-        let found = self.encoded.as_ref().map(|finder| finder.find(&text));
-        let Some(found) = found.filter(|found| !found.is_empty()) else {
+        let Some(finder) = &self.encoded else {
             return text;
         };
+        let found = finder.find(&text);
+        if found.is_empty() {
+            return text;
+        }
         let mut masked = String::new();
         let mut copied = 0;
         for range in found {
@@ -117,46 +123,45 @@ impl Redactor {
         // Markdown shows `ghp\_…` without its backslash.
         let mask_escaped = |word: &Captures<'_>| {
             let shown = regex!(r"\\([[:punct:]])").replace_all(&word[0], "$1");
-            let is_secret = self.mask_literally(&shown) != shown;
+            let is_secret = self.mask_known_keys(&shown) != shown;
             if is_secret { MASK } else { &word[0] }.to_owned()
         };
-        let text = self.mask_literally(text);
+        let text = self.mask_known_keys(text);
         regex!(r"[[:alnum:]_.-]+(?:\\[[:punct:]][[:alnum:]_.-]*)+")
             .replace_all(&text, mask_escaped)
             .into_owned()
     }
 
-    fn mask_literally(&self, text: &str) -> String {
+    fn mask_known_keys(&self, text: &str) -> String {
         let mask_key = |found: &Captures<'_>| {
             // A name such as `sk_buff_head_of_the_queue` starts as a key does.
-            let is_name = found.name("maybe").is_some_and(|it| {
-                !it.as_str()
+            let is_name = found.name("maybe_name").is_some_and(|word| {
+                !word
+                    .as_str()
                     .contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
             });
             if is_name { &found[0] } else { MASK }.to_owned()
         };
         let text = self.mask(text);
-        self.mask_patterns(KNOWN_KEYS.replace_all(&text, mask_key).into_owned())
+        self.mask_patterns(MASKED_IN_POSTS.replace_all(&text, mask_key).into_owned())
     }
 
     /// Hides the configured secrets and anything shaped like a credential.
     pub fn redact(&self, text: &str) -> String {
-        let text = CREDENTIALS
-            .replace_all(
-                &self.mask(text),
-                format!("${{scheme}}${{key}}${{field}}{MASK}"),
-            )
-            .into_owned();
-        self.mask_patterns(text)
+        let text = self.mask(text);
+        // The label in front of a credential stays, and only its value is masked.
+        let replacement = format!("${{scheme}}${{key}}${{field}}{MASK}");
+        self.mask_patterns(CREDENTIALS.replace_all(&text, replacement).into_owned())
     }
 
-    fn mask_patterns(&self, text: String) -> String {
-        self.patterns.iter().fold(text, |text, pattern| {
-            pattern.replace_all(&text, MASK).into_owned()
-        })
+    fn mask_patterns(&self, mut text: String) -> String {
+        for pattern in &self.patterns {
+            text = pattern.replace_all(&text, MASK).into_owned();
+        }
+        text
     }
 
-    /// Redacts each string, so that it stays JSON.
+    /// Redacts each string in `value`, so that the result is still JSON.
     pub fn redact_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.redact(text),
@@ -258,9 +263,9 @@ mod tests {
             ] {
                 let masked = redactor.mask(&encoded);
                 // What is left encodes the bytes around the secret.
-                let most_left = 4 * (before.len() + 3);
+                let max_left = 4 * (before.len() + 3);
                 prop_assert!(masked.contains(MASK), "{encoded}");
-                prop_assert!(masked.replace(MASK, "").len() <= most_left, "{masked}");
+                prop_assert!(masked.replace(MASK, "").len() <= max_left, "{masked}");
             }
         }
     }

@@ -1,4 +1,4 @@
-//! One recorded loop, as a line of JSON. Fields that are not known here are passed over.
+//! One recorded loop, as a line of JSON. Fields that are not known here are ignored.
 
 use std::io::{self, BufRead, Read};
 
@@ -8,35 +8,37 @@ use serde_json::Value;
 
 use crate::controller::{Controller, Error, History, Policy};
 
-const LONGEST_LINE: usize = 1 << 20;
-const MOST_ATTEMPTS: usize = 1_000;
+const MAX_LINE_BYTES: usize = 1 << 20;
+const MAX_ATTEMPTS: usize = 1_000;
 
 #[derive(Clone, Deserialize)]
 pub struct Case {
-    #[serde(deserialize_with = "errors")]
+    #[serde(deserialize_with = "deserialize_errors")]
     pub errors: Vec<f64>,
-    #[serde(default = "zero")]
+    #[serde(default = "default_target")]
     pub target_error: Option<f64>,
-    #[serde(default = "fifty")]
+    #[serde(default = "default_max_iterations")]
     pub max_iterations: Option<u32>,
     pub workload: String,
     /// Cases of one task are never on both sides of a cross-validation.
     #[serde(default)]
     pub task: Value,
+    /// The cost of each attempt.
     pub costs: Option<Vec<f64>>,
+    /// Estimated costs, which are used if `costs` is missing.
     pub costs_est: Option<Vec<f64>>,
 }
 
-fn zero() -> Option<f64> {
+fn default_target() -> Option<f64> {
     Some(0.0)
 }
 
-fn fifty() -> Option<u32> {
+fn default_max_iterations() -> Option<u32> {
     Some(50)
 }
 
 /// As in LoopGain, a list counts as its length and a boolean as 0 or 1.
-fn errors<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<f64>, D::Error> {
+fn deserialize_errors<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<f64>, D::Error> {
     let count = |value: Value| match value {
         Value::Bool(has_failed) => Some(f64::from(has_failed)),
         Value::Array(faults) => Some(faults.len() as f64),
@@ -54,7 +56,7 @@ impl Case {
             json.is_object(),
             "write an object, such as {{\"errors\": [3, 1]}}"
         );
-        // As data frames write them.
+        // A data frame writes an integer as a float, and a missing value as null.
         if let Some(cap) = json["max_iterations"]
             .as_f64()
             .filter(|cap| *cap >= 0.0 && cap.fract() == 0.0)
@@ -66,8 +68,8 @@ impl Case {
         }
         let case: Self = serde_path_to_error::deserialize(json)?;
         ensure!(
-            case.errors.len() <= MOST_ATTEMPTS,
-            "it is over the limit of {MOST_ATTEMPTS} errors"
+            case.errors.len() <= MAX_ATTEMPTS,
+            "it is over the limit of {MAX_ATTEMPTS} errors"
         );
         if let Some(costs) = case.costs() {
             ensure!(
@@ -78,7 +80,7 @@ impl Case {
         Ok(case)
     }
 
-    /// Refuses what any policy would, at whichever attempt.
+    /// Refuses any value that a controller would refuse, even one that comes after the loop would have stopped.
     pub fn check(&self) -> Result<(), Error> {
         History::default().learn(&self.errors, self.target_error)?;
         Controller::new(Policy::Fixed)
@@ -90,54 +92,55 @@ impl Case {
         self.costs.as_ref().or(self.costs_est.as_ref())
     }
 
-    /// With no costs, each attempt costs 1.
+    /// Sums the cost of the first `attempts`. If the case has no costs, each attempt costs 1.
     pub(super) fn cost_of_first(&self, attempts: usize) -> f64 {
         self.costs()
             .map_or(attempts as f64, |costs| costs.iter().take(attempts).sum())
     }
 }
 
-/// Each line's number and case, as soon as the line has arrived. Blank lines are skipped.
+/// Yields each line's number and case, as soon as the line has arrived. Blank lines are skipped.
 pub fn read(mut input: impl BufRead) -> impl Iterator<Item = (usize, anyhow::Result<Case>)> {
-    let mut is_broken = false;
+    let mut has_failed = false;
     let lines = std::iter::from_fn(move || {
-        let line = if is_broken {
-            Ok(None)
-        } else {
-            next_line(&mut input)
-        };
-        is_broken = line.is_err();
+        // An error in reading is reported once, and ends the input.
+        if has_failed {
+            return None;
+        }
+        let line = next_line(&mut input);
+        has_failed = line.is_err();
         line.transpose()
     });
-    let parse = |line: io::Result<Vec<u8>>| {
-        let line = line?;
-        ensure!(
-            line.len() < LONGEST_LINE,
-            "it is over the limit of 1 MiB; write one case a line"
-        );
-        let text = str::from_utf8(&line)
-            .ok()
-            .context("it is not UTF-8; save it with that encoding")?;
-        Some(text.trim_start_matches('\u{feff}').trim())
-            .filter(|text| !text.is_empty())
-            .map(Case::parse)
-            .transpose()
-    };
     (1..)
         .zip(lines)
-        .filter_map(move |(number, line)| Some((number, parse(line).transpose()?)))
+        .filter_map(|(number, line)| Some((number, parse_line(line).transpose()?)))
 }
 
-/// No more of it than [`LONGEST_LINE`].
+/// Returns `None` for a blank line.
+fn parse_line(line: io::Result<Vec<u8>>) -> anyhow::Result<Option<Case>> {
+    let line = line?;
+    ensure!(
+        line.len() < MAX_LINE_BYTES,
+        "it is over the limit of 1 MiB; write one case a line"
+    );
+    let text = str::from_utf8(&line)
+        .ok()
+        .context("it is not UTF-8; save it with that encoding")?;
+    let text = text.trim_start_matches('\u{feff}').trim();
+    if text.is_empty() {
+        return Ok(None);
+    }
+    Case::parse(text).map(Some)
+}
+
+/// Returns at most [`MAX_LINE_BYTES`] of the next line, and skips the rest of it.
 fn next_line(input: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let mut line = Vec::new();
-    if input
-        .take(LONGEST_LINE as u64)
-        .read_until(b'\n', &mut line)?
-        == LONGEST_LINE
-        && !line.ends_with(b"\n")
-    {
+    let length = input
+        .take(MAX_LINE_BYTES as u64)
+        .read_until(b'\n', &mut line)?;
+    if length == MAX_LINE_BYTES && !line.ends_with(b"\n") {
         input.skip_until(b'\n')?;
     }
-    Ok(Some(line).filter(|line| !line.is_empty()))
+    Ok((length > 0).then_some(line))
 }

@@ -2,25 +2,29 @@
 
 use serde::Serialize;
 
-use super::{Case, Histories, Standing, play};
+use super::{Case, Histories, LoopStatus, play};
 use crate::controller::{Error, LoopGain, Outcome, Patience, Policy};
 use crate::id::digest;
 
+/// Cross-validation splits the cases into this many parts.
 const FOLDS: usize = 5;
 
+/// One policy's totals over all the cases.
 #[derive(Default, Serialize)]
 pub struct Score {
     pub policy: &'static str,
     pub cases: usize,
     pub attempts: usize,
     pub cost: f64,
-    /// Of every recorded attempt up to the cap, whether or not an earlier one passed.
+    /// The cost of every recorded attempt up to the cap, whether or not an earlier one passed.
     pub full_cost: f64,
     pub solved: usize,
-    /// A later attempt would have been better.
+    /// The cases that stopped although a later attempt would have been better.
     pub false_stops: usize,
 }
 
+/// Scores each policy on `cases`.
+///
 /// `tuned` replaces the default settings of its policy. With no `given` history, `adaptive` is cross-validated.
 pub fn compare(
     cases: &[Case],
@@ -30,22 +34,22 @@ pub fn compare(
     let folds: Vec<usize> = cases
         .iter()
         .enumerate()
-        .map(|(index, case)| fold(index, case))
+        .map(|(index, case)| fold_of(index, case))
         .collect();
-    let without = |fold| {
+    let cases_outside = |fold| {
         cases
             .iter()
             .zip(&folds)
-            .filter(move |(_, its)| **its != fold)
+            .filter(move |(_, case_fold)| **case_fold != fold)
             .map(|(case, _)| case)
     };
     let learnt = (0..FOLDS)
-        .map(|fold| Histories::of(without(fold)))
+        .map(|fold| Histories::of(cases_outside(fold)))
         .collect::<Result<Vec<_>, _>>()?;
-    let none = Histories::default();
+    let no_history = Histories::default();
 
-    let score = |name, usual: Policy, cap: Option<u32>, has_history: bool| {
-        let is_tuned = std::mem::discriminant(&usual) == std::mem::discriminant(&tuned);
+    let score = |name, default: Policy, cap: Option<u32>, has_history: bool| {
+        let is_tuned = std::mem::discriminant(&default) == std::mem::discriminant(&tuned);
         let mut score = Score {
             policy: name,
             ..Score::default()
@@ -54,9 +58,9 @@ pub fn compare(
             let histories = if has_history {
                 given.unwrap_or(&learnt[*fold])
             } else {
-                &none
+                &no_history
             };
-            score.add(case, if is_tuned { tuned } else { usual }, cap, histories)?;
+            score.add(case, if is_tuned { tuned } else { default }, cap, histories)?;
         }
         Ok(score)
     };
@@ -82,7 +86,8 @@ pub fn compare(
     .collect()
 }
 
-fn fold(index: usize, case: &Case) -> usize {
+/// Assigns a case to a fold. Cases of one task always share a fold.
+fn fold_of(index: usize, case: &Case) -> usize {
     if case.task.is_null() {
         return index % FOLDS;
     }
@@ -105,18 +110,18 @@ impl Score {
             max_iterations: cap.into_iter().chain(case.max_iterations).min(),
             ..case.clone()
         };
-        let played = play(&capped, policy, histories)?;
+        let replay = play(&capped, policy, histories)?;
         let allowed = case
             .max_iterations
             .map_or(usize::MAX, |cap| cap as usize)
             .min(case.errors.len());
-        let is_solved = played.outcome == Standing::Stopped(Outcome::Converged);
+        let is_solved = replay.outcome == LoopStatus::Stopped(Outcome::Converged);
         let could_improve = case.errors[..allowed]
             .iter()
-            .any(|error| Some(*error) < played.best_error);
+            .any(|error| Some(*error) < replay.best_error);
         self.cases += 1;
-        self.attempts += played.iterations_used;
-        self.cost += case.cost_of_first(played.iterations_used);
+        self.attempts += replay.iterations_used;
+        self.cost += case.cost_of_first(replay.iterations_used);
         self.full_cost += case.cost_of_first(allowed);
         self.solved += usize::from(is_solved);
         self.false_stops += usize::from(!is_solved && could_improve);

@@ -11,11 +11,12 @@ use serde::Serialize;
 
 use crate::controller::{Controller, Decision, Error, History, Outcome, Policy, State};
 
-/// Each workload's. A workload stands for an agent.
+/// The history of each workload. A workload stands for an agent.
 #[derive(Default)]
 pub struct Histories(HashMap<String, History>);
 
 impl Histories {
+    /// Learns from `cases`, in order.
     pub fn of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Result<Self, Error> {
         let mut histories = Self::default();
         for case in cases {
@@ -29,51 +30,54 @@ impl Histories {
     }
 }
 
+/// What a policy did with one case.
 #[derive(Serialize)]
-pub struct Played {
+pub struct Replay {
     states: Vec<State>,
-    outcome: Standing,
+    outcome: LoopStatus,
     iterations_used: usize,
-    /// -1 before the first attempt.
+    /// The index is -1 before the first attempt.
     best_index: i64,
     best_error: Option<f64>,
     reason: Option<String>,
-    /// In attempts, against LoopGain's assumed cap.
+    /// The attempts that were saved against LoopGain's assumed cap. Other policies report none.
     #[serde(skip_serializing_if = "Option::is_none")]
     savings_vs_fixed_cap: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Standing {
+enum LoopStatus {
     NotStarted,
     InProgress,
     #[serde(untagged)]
     Stopped(Outcome),
 }
 
-pub fn play(case: &Case, policy: Policy, histories: &Histories) -> Result<Played, Error> {
+/// Feeds the case's errors to a controller until it stops or they run out.
+pub fn play(case: &Case, policy: Policy, histories: &Histories) -> Result<Replay, Error> {
     let mut controller = Controller::new(policy)
         .with_target(case.target_error)?
         .with_max_attempts(case.max_iterations)?
         .with_history(histories.0.get(&case.workload).cloned().unwrap_or_default());
-    let mut outcome = Standing::NotStarted;
+    let mut outcome = LoopStatus::NotStarted;
     for error in &case.errors {
-        outcome = Standing::InProgress;
+        outcome = LoopStatus::InProgress;
         if let Decision::Stop(stop) = controller.observe(*error)? {
-            outcome = Standing::Stopped(stop);
+            outcome = LoopStatus::Stopped(stop);
             break;
         }
     }
-    let (used, best) = (controller.errors().len(), controller.best_index());
+    let used = controller.errors().len();
+    let best = controller.best_index();
     let savings_vs_fixed_cap = match (policy, outcome) {
-        (Policy::LoopGain(_), Standing::Stopped(Outcome::MaxIterations)) => Some(0),
-        (Policy::LoopGain(settings), Standing::InProgress | Standing::Stopped(_)) => {
+        (Policy::LoopGain(_), LoopStatus::Stopped(Outcome::MaxIterations)) => Some(0),
+        (Policy::LoopGain(settings), LoopStatus::InProgress | LoopStatus::Stopped(_)) => {
             Some((settings.assumed_fixed_cap as usize).saturating_sub(used))
         }
         _ => None,
     };
-    Ok(Played {
+    Ok(Replay {
         states: controller.states().to_vec(),
         outcome,
         iterations_used: used,

@@ -1,14 +1,16 @@
+//! Folds journals that no worker would write, to show that the fold refuses them or stays sound.
+
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use ratchetd_fuzzing::fuzz;
 
-use super::tests::{harness, run};
+use super::tests::fixtures::{harness, run};
 use super::{Entry, Fact, Outline, Run};
 use crate::event::Timestamp;
 use crate::harness::Harness;
 
-/// As real runs stored them.
+/// These facts are as real runs stored them.
 const STORED: &str = include_str!("facts.jsonl");
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -26,7 +28,7 @@ fn fold(facts: impl Iterator<Item = Fact>) {
     for fact in facts.take(64) {
         let mut tried = live.clone();
         if tried.record(&[], fact, NOW, Duration::ZERO).is_ok() {
-            assert!(!tried.ready(&HARNESS, NOW).is_empty());
+            assert!(!tried.next_steps(&HARNESS, NOW).is_empty());
             live = tried;
         }
     }
@@ -57,6 +59,18 @@ fn journals_with_damaged_facts() {
                 .filter_map(|line| serde_json::from_slice(line).ok()),
         );
     });
+}
+
+#[test]
+fn stored_facts_keep_their_names() {
+    let name = |fact: serde_json::Value| match fact.as_object() {
+        Some(fields) => fields.keys().next().cloned(),
+        None => fact.as_str().map(str::to_owned),
+    };
+    for (line, fact) in STORED.lines().zip(&*FACTS) {
+        let written = serde_json::to_value(fact).unwrap();
+        assert_eq!(name(written), name(line.parse().unwrap()));
+    }
 }
 
 /// Each byte chooses a fact.

@@ -1,63 +1,118 @@
-//! The steps of `/goal` and `/rubric`, which come before any work.
+//! The criteria that people set for a thread with `/goal` and `/rubric`. These steps come before any work.
 
-use super::{Action, Halt, Run, Step, Stop, Subject};
+use super::{Action, Fact, Halt, Phase, Run, Step, Stop, Subject};
 use crate::command::{self, Goal};
-use crate::event::Verdict;
+use crate::event::{Answer, Verdict};
 use crate::harness::Harness;
 
-/// Unusable ones count too.
-const MOST_DRAFTS: u32 = 6;
+/// Unusable drafts count too.
+const MAX_DRAFTS: u32 = 6;
+
+#[derive(Clone, Debug, Default)]
+pub struct ThreadGoal {
+    /// The criteria in force, from this run or from an earlier one of the thread.
+    pub criteria: Vec<String>,
+    /// The criteria that wait to be accepted.
+    pub draft: Vec<String>,
+    /// How many times a model was asked for a draft.
+    pub(super) drafts: u32,
+    was_set_by_this_run: bool,
+}
 
 impl Run {
-    /// The command that its request is, if it is one.
+    /// The command that the request is, if it is one.
     pub fn goal_command(&self) -> Option<Goal> {
-        Goal::parse(&self.request.text).filter(|_| !self.is_subagent && !self.request.is_trial())
+        if self.role.is_subagent || self.request.is_trial() {
+            return None;
+        }
+        Goal::parse(&self.request.text)
     }
 
-    /// `None` once there is a task to get on with.
+    /// The request's text, without a `/goal` or a `/rubric` around it.
+    pub fn asked_for(&self) -> String {
+        match self.goal_command() {
+            Some(Goal::Draft(task) | Goal::Set { task, .. }) => task,
+            _ => self.request.text.clone(),
+        }
+    }
+
+    /// Returns `None` once there is a task to get on with.
     pub(super) fn goal_step<'h>(&self, harness: &Harness) -> Option<Step<'h>> {
-        Some(match (self.goal_command()?, self.is_goal_set) {
-            (Goal::Draft(_), true) => return None,
-            (Goal::Set { task, .. }, true) if !task.is_empty() => return None,
-            (Goal::Clear, false) => Step::SetGoal(Vec::new()),
-            (Goal::Set { .. } | Goal::Draft(_), false) if harness.model.is_none() => {
-                Step::End(Stop::Noted)
-            }
-            (Goal::Set { criteria, .. }, false) => Step::SetGoal(criteria),
-            (Goal::Draft(_), false) => self.after_draft(),
-            (Goal::Show | Goal::Save | Goal::Unusable(_), _)
-            | (Goal::Clear | Goal::Set { .. }, true) => Step::End(Stop::Noted),
+        let command = self.goal_command()?;
+        if self.thread_goal.was_set_by_this_run {
+            return match command {
+                Goal::Draft(_) => None,
+                Goal::Set { task, .. } if !task.is_empty() => None,
+                Goal::Set { .. } | Goal::Clear | Goal::Show | Goal::Save | Goal::Unusable(_) => {
+                    Some(Step::End(Stop::Noted))
+                }
+            };
+        }
+        Some(match command {
+            Goal::Clear => Step::SetGoal(Vec::new()),
+            // Only a model can draft or judge criteria.
+            Goal::Set { .. } | Goal::Draft(_) if harness.model.is_none() => Step::End(Stop::Noted),
+            Goal::Set { criteria, .. } => Step::SetGoal(criteria),
+            Goal::Draft(_) => self.drafting_step(),
+            Goal::Show | Goal::Save | Goal::Unusable(_) => Step::End(Stop::Noted),
         })
     }
 
-    fn after_draft<'h>(&self) -> Step<'h> {
-        let draft_again = match self.drafts {
-            ..MOST_DRAFTS => Step::Do(Action::Draft),
-            _ => Step::End(Stop::Halted(Halt::NoGoal)),
-        };
-        let Some(answer) = self.ruling(|subject| *subject == Subject::Goal) else {
-            return match () {
-                () if self.draft.is_empty() => draft_again,
-                () if self.request.is_dry => Step::SetGoal(self.draft.clone()),
-                () => Step::Ask(Subject::Goal),
-            };
-        };
-        match (
-            answer.verdict,
-            command::list(&answer.note),
-            command::assent(&answer.note),
-        ) {
-            (Verdict::Approved | Verdict::Said, Ok(edited), _) => Step::SetGoal(edited),
-            (Verdict::Approved, ..) | (Verdict::Said, _, Some(true)) => {
-                Step::SetGoal(self.draft.clone())
+    fn drafting_step<'h>(&self) -> Step<'h> {
+        let goal = &self.thread_goal;
+        match self.ruling(|subject| *subject == Subject::Goal) {
+            Some(answer) => goal.step_after(answer),
+            None if goal.draft.is_empty() => goal.draft_again(),
+            None if self.request.is_dry => goal.accept_draft(),
+            None => Step::Ask(Subject::Goal),
+        }
+    }
+
+    pub(super) fn fold_goal(&mut self, fact: &Fact, phase: Phase) -> Option<Phase> {
+        match (fact, phase) {
+            (Fact::Drafted { criteria, .. }, Phase::Thinking) => {
+                self.thread_goal.drafts += 1;
+                if !criteria.is_empty() {
+                    self.thread_goal.draft.clone_from(criteria);
+                    self.questions.discard_answers();
+                }
             }
-            (Verdict::Said, _, None) => draft_again,
-            (Verdict::Said, _, Some(false)) => Step::End(Stop::Rejected {
-                story: format!("rejected by {}", answer.by),
-            }),
-            (Verdict::Rejected | Verdict::Expired, ..) => Step::End(Stop::Rejected {
-                story: answer.story(),
-            }),
+            (Fact::GoalSet(criteria), Phase::Thinking) => {
+                self.thread_goal.criteria.clone_from(criteria);
+                self.thread_goal.was_set_by_this_run = true;
+                self.questions.discard_answers();
+            }
+            _ => return None,
+        }
+        Some(Phase::Thinking)
+    }
+}
+
+impl ThreadGoal {
+    /// The requester can accept the draft, reject it, write their own list, or comment on it.
+    fn step_after<'h>(&self, answer: &Answer) -> Step<'h> {
+        let reject = |story| Step::End(Stop::Rejected { explanation: story });
+        match (answer.verdict, command::list(&answer.note)) {
+            (Verdict::Rejected | Verdict::Expired, _) => reject(answer.describe()),
+            (Verdict::Approved | Verdict::Said, Ok(edited)) => Step::SetGoal(edited),
+            (Verdict::Approved, Err(_)) => self.accept_draft(),
+            (Verdict::Said, Err(_)) => match command::parse_yes_or_no(&answer.note) {
+                Some(true) => self.accept_draft(),
+                Some(false) => reject(format!("rejected by {}", answer.by)),
+                None => self.draft_again(),
+            },
+        }
+    }
+
+    fn accept_draft<'h>(&self) -> Step<'h> {
+        Step::SetGoal(self.draft.clone())
+    }
+
+    fn draft_again<'h>(&self) -> Step<'h> {
+        if self.drafts < MAX_DRAFTS {
+            Step::Do(Action::DraftGoal)
+        } else {
+            Step::End(Stop::Halted(Halt::NoGoal))
         }
     }
 }

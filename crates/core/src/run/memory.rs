@@ -1,21 +1,17 @@
-//! What an agent remembers. Nothing is changed in place: an entry is its latest write, so any write can be undone.
+//! What a run may read of its agent's memory, what it writes there, and whether it has read an outsider's text.
 //!
 //! A scope that reaches several places is divided by who may be told its entries. `person:slack:U1:in:team` holds what
 //! that person said in public channels, and `person:slack:U1:in:slack:D2` what they said in one conversation.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
-use super::{Audience, CommandRecord, Decider, Grade, Readers, Run};
+use super::{Audience, CommandRecord, Decider, Grade, Memory, Readers, Run};
 use crate::conversation::{ToolCall, ToolResult};
-use crate::event::{Origin, Request, Timestamp};
+use crate::event::{Destination, Request, Timestamp};
 use crate::harness::{Harness, MemoryScope, Repo, ToolName};
-use crate::id::RunId;
-use crate::message::Destination;
 
-/// The tools whose results anybody at all may have written.
-const STRANGERS_WRITE: [&str; 7] = [
+/// The built-in tools whose results anybody at all may have written.
+const BUILT_IN_OUTSIDE_TOOLS: [&str; 7] = [
     "fetch_url",
     "mail_search",
     "github_search",
@@ -25,78 +21,18 @@ const STRANGERS_WRITE: [&str; 7] = [
     "slack_history",
 ];
 
-/// These fields are public.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Memory {
-    /// Of this write.
-    pub id: String,
-    pub agent: String,
-    /// Such as `channel:C123`.
-    pub scope: String,
-    pub key: String,
-    /// `None` forgets the entry.
-    pub text: Option<String>,
-    pub expires_at: Timestamp,
-    pub by: String,
-    pub at: Timestamp,
-    pub run: Option<RunId>,
-}
-
-impl Memory {
-    pub const LONGEST_TEXT: usize = 500;
-
-    pub fn is_of_entry(&self, other: &Self) -> bool {
-        (&self.agent, &self.scope, &self.key) == (&other.agent, &other.scope, &other.key)
-    }
-
-    /// The entries that stand at `now`, after `writes` in their order.
-    pub fn standing(writes: &[Self], now: Timestamp) -> Vec<&Self> {
-        let latest: BTreeMap<_, _> = writes
-            .iter()
-            .map(|write| ((&write.agent, &write.scope, &write.key), write))
-            .collect();
-        latest
-            .into_values()
-            .filter(|write| write.text.is_some() && write.expires_at > now)
-            .collect()
-    }
-
-    /// Whether it is a proposal that an operator has read and accepted for all of its scope.
-    fn is_lesson(&self) -> bool {
-        self.run.is_none() && self.key.starts_with("lesson ")
-    }
-
-    /// The one of this kind that `run` is in, if it is in one.
-    pub fn scope_of(kind: MemoryScope, run: &Run, harness: &Harness) -> Option<String> {
-        let request = &run.request;
-        match (kind, &request.origin) {
-            (kind, Origin::Trial { setting, .. }) if kind != MemoryScope::Repository => {
-                let start = format!("{kind:?}:").to_lowercase();
-                setting
-                    .scopes
-                    .iter()
-                    .find(|scope| scope.starts_with(&start))
-                    .cloned()
-            }
-            (MemoryScope::Thread, _) => Some(format!("thread:{}", request.thread)),
-            (MemoryScope::Person, _) => request
-                .is_from_person()
-                .then(|| format!("person:{}", request.requester())),
-            (MemoryScope::Channel, origin) => match Destination::of(origin)? {
-                Destination::Chat { channel, .. } => Some(format!("channel:{channel}")),
-                _ => None,
-            },
-            (MemoryScope::Repository, origin) => {
-                let name = match (&harness.workplace.repo, origin.repository()) {
-                    (Some(Repo::Path(path)), _) => path.display().to_string(),
-                    (_, Some(repo)) => repo.name.to_string().to_lowercase(),
-                    (Some(Repo::Forge(name)), None) => name.to_string().to_lowercase(),
-                    (None, None) => run.chosen_repo.as_ref()?.to_string().to_lowercase(),
-                };
-                Some(format!("repository:{name}"))
-            }
-        }
-    }
+#[derive(Clone, Debug, Default)]
+pub struct MemoryState {
+    /// The run has read an outsider's text, so it cannot write memory that others see.
+    pub is_tainted: bool,
+    /// Who reads the run's answer. It is looked up only if the agent has memory.
+    pub audience: Option<Audience>,
+    /// The text of `STATE.md`, if the run has written it.
+    pub state_file: Option<String>,
+    /// The tools whose results are outside text for this agent, beside the built-in ones.
+    pub(super) outside_tools: BTreeSet<String>,
+    /// The run's writes, which are stored once it has answered.
+    writes: Vec<Memory>,
 }
 
 /// Memory as one run may see it.
@@ -105,40 +41,100 @@ pub struct MemoryView<'a> {
     pub audience: Option<&'a Audience>,
 }
 
+impl Run {
+    pub fn memory_view(&self) -> MemoryView<'_> {
+        MemoryView {
+            request: &self.request,
+            audience: self.memory.audience.as_ref(),
+        }
+    }
+
+    /// The run's writes, and those of each of its sub-agents that answered, oldest first.
+    pub fn memory_writes(&self) -> Vec<Memory> {
+        let children = self.subagents.runs.iter();
+        let answered = children.filter(|child| child.has_answered());
+        let mut writes: Vec<Memory> = answered.flat_map(Self::memory_writes).collect();
+        writes.extend_from_slice(&self.memory.writes);
+        writes.sort_by_key(|write| write.at);
+        writes
+    }
+}
+
+impl MemoryState {
+    pub(super) fn for_subagent(&self) -> Self {
+        Self {
+            is_tainted: self.is_tainted,
+            outside_tools: self.outside_tools.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn note_result(
+        &mut self,
+        call: &ToolCall,
+        result: &ToolResult,
+        commands: &[CommandRecord],
+        write: Option<&Memory>,
+    ) {
+        self.is_tainted |= self.is_outside_result(call, result, commands);
+        // A hook can refuse the result of a call that worked, and then nothing of the call is kept.
+        if result.is_error {
+            return;
+        }
+        self.writes.extend(write.cloned());
+        if call.name == ToolName::UPDATE_STATE {
+            self.state_file = Some(call.text("content").unwrap_or_default());
+        }
+    }
+
+    /// The output of a check that had a network is outside text, and the agent is shown it as feedback.
+    pub(super) fn note_grades(&mut self, grades: &[Grade]) {
+        let has_network = self.outside_tools.contains(&ToolName::RunCmd.name());
+        let mut shown = grades.iter().filter(|grade| !grade.output.is_empty());
+        self.is_tainted |= shown.any(|grade| has_network || grade.by == Some(Decider::Ci));
+    }
+
+    /// Whether somebody outside the team may have written a part of `result`.
+    fn is_outside_result(
+        &self,
+        call: &ToolCall,
+        result: &ToolResult,
+        commands: &[CommandRecord],
+    ) -> bool {
+        // The records before the last are the set-up's, which installs what the team has chosen.
+        let has_downloaded = commands
+            .last()
+            .is_some_and(|last| !last.downloads.is_empty());
+        // An error from the operator's tools can quote the other system too.
+        self.outside_tools.contains(&call.name)
+            || (call.name == ToolName::RunCmd.name() && has_downloaded)
+            || (BUILT_IN_OUTSIDE_TOOLS.contains(&call.name.as_str()) && !result.is_error)
+    }
+}
+
 impl MemoryView<'_> {
-    /// The parts of `scope` that it may read, from the narrowest to the widest. It writes to the first.
+    /// The parts of `scope` that the run may read, from the narrowest to the widest. It writes to the first.
     pub fn readable_scopes(&self, scope: &str) -> Vec<String> {
-        let audience = self.audience.filter(|_| self.is_divided(scope));
-        let labels = audience.iter().flat_map(|it| it.readable_labels());
-        let parts = labels.map(|label| format!("{scope}:in:{label}"));
+        let labels = match self.audience {
+            Some(audience) if self.is_divided(scope) => audience.readable_labels(),
+            _ => Vec::new(),
+        };
+        let parts = labels.iter().map(|label| format!("{scope}:in:{label}"));
         parts.chain([scope.to_owned()]).collect()
     }
 
-    /// The entries of `scope` that it is shown, one for each key. `writes` are those of its readable scopes.
+    /// The entries of `scope` that the run is shown, one for each key. `writes` are those of its readable scopes.
     pub fn shown<'a>(&self, writes: &'a [Memory], scope: &str, now: Timestamp) -> Vec<&'a Memory> {
-        let is_private = self
-            .audience
-            .is_some_and(|it| it.readers == Readers::Requester && it.repository.is_none());
-        // An entry in no part of a divided scope does not say where it was learned.
-        let may_show = |entry: &Memory| {
-            entry.scope != scope
-                || !self.is_divided(scope)
-                || entry.is_lesson()
-                || (is_private && entry.by == self.request.requester())
-        };
-        let standing = Memory::standing(writes, now);
+        let entries = Memory::current(writes, now);
         let mut by_key = BTreeMap::new();
-        let may_publish =
-            |part: &String| match (self.audience, part.strip_prefix(&format!("{scope}:in:"))) {
-                (Some(audience), Some(label)) => audience.may_publish(label),
-                _ => true,
-            };
-        for part in self.readable_scopes(scope).into_iter().filter(may_publish) {
-            for entry in standing
-                .iter()
-                .filter(|it| it.scope == part && may_show(it))
-            {
-                by_key.entry(&entry.key).or_insert(*entry);
+        for part in self.readable_scopes(scope) {
+            if !self.may_publish(&part, scope) {
+                continue;
+            }
+            for &entry in &entries {
+                if entry.scope == part && self.may_show(entry, scope) {
+                    by_key.entry(&entry.key).or_insert(entry);
+                }
             }
         }
         by_key.into_values().collect()
@@ -152,14 +148,31 @@ impl MemoryView<'_> {
         forgotten_key: Option<&str>,
         now: Timestamp,
     ) -> String {
-        let shown = self.shown(writes, scope, now);
-        match shown
-            .iter()
-            .find(|it| Some(it.key.as_str()) == forgotten_key)
-        {
+        let mut shown = self.shown(writes, scope, now).into_iter();
+        match shown.find(|entry| Some(entry.key.as_str()) == forgotten_key) {
             Some(entry) => entry.scope.clone(),
             None => self.readable_scopes(scope).remove(0),
         }
+    }
+
+    /// Whether the entries of this part of `scope` may also go wherever the run publishes.
+    fn may_publish(&self, part: &str, scope: &str) -> bool {
+        match (self.audience, part.strip_prefix(&format!("{scope}:in:"))) {
+            (Some(audience), Some(label)) => audience.may_publish(label),
+            _ => true,
+        }
+    }
+
+    /// An entry in no part of a divided scope does not say where it was learned. So unless an operator accepted it,
+    /// only its author is shown it, and only in private.
+    fn may_show(&self, entry: &Memory, scope: &str) -> bool {
+        let is_of_unknown_origin = entry.scope == scope && self.is_divided(scope);
+        let is_private = self.audience.is_some_and(|audience| {
+            audience.readers == Readers::Requester && audience.repository.is_none()
+        });
+        !is_of_unknown_origin
+            || entry.is_lesson()
+            || (is_private && entry.by == self.request.requester())
     }
 
     /// Whether runs in `scope` can answer in different places. Several people can each answer one mail in private.
@@ -167,7 +180,7 @@ impl MemoryView<'_> {
         match scope.split(':').next() {
             Some("channel") => false,
             Some("thread") => matches!(
-                Destination::of(&self.request.origin),
+                self.request.origin.destination(),
                 Some(Destination::Mail(_))
             ),
             _ => true,
@@ -175,12 +188,51 @@ impl MemoryView<'_> {
     }
 }
 
+impl Memory {
+    /// The scope of this kind that `run` is in, if it is in one.
+    pub fn scope_of(kind: MemoryScope, run: &Run, harness: &Harness) -> Option<String> {
+        let request = &run.request;
+        match (kind, request.origin.fixture()) {
+            (MemoryScope::Repository, _) => {
+                Some(format!("repository:{}", repository_name(run, harness)?))
+            }
+            // A trial is in the scopes of the run that its case was made from.
+            (_, Some(fixture)) => {
+                let prefix = format!("{kind:?}:").to_lowercase();
+                let mut scopes = fixture.scopes.iter();
+                scopes.find(|scope| scope.starts_with(&prefix)).cloned()
+            }
+            (MemoryScope::Thread, None) => Some(format!("thread:{}", request.thread)),
+            (MemoryScope::Person, None) => request
+                .is_from_person()
+                .then(|| format!("person:{}", request.requester())),
+            (MemoryScope::Channel, None) => match request.origin.destination()? {
+                Destination::Chat { channel, .. } => Some(format!("channel:{channel}")),
+                _ => None,
+            },
+        }
+    }
+}
+
+fn repository_name(run: &Run, harness: &Harness) -> Option<String> {
+    let name = match (
+        &harness.workspace_config.repo,
+        run.request.origin.repository(),
+    ) {
+        (Some(Repo::Path(path)), _) => return Some(path.display().to_string()),
+        (_, Some(repo)) => &repo.name,
+        (Some(Repo::Forge(name)), None) => name,
+        (None, None) => run.repository.chosen.as_ref()?,
+    };
+    Some(name.to_string().to_lowercase())
+}
+
 impl Harness {
-    /// Its own and its sub-agents' tools that bring in text from other systems. `is_confined` is false if every
+    /// The agent's and its sub-agents' tools that bring in text from other systems. `is_confined` is false if every
     /// command has the machine's network.
     pub fn outside_tools(&self, is_confined: bool) -> BTreeSet<String> {
         let mut names: BTreeSet<String> = self.extensions.tools().map(|(name, _)| name).collect();
-        let grants = self.workplace.commands.grants(false);
+        let grants = self.workspace_config.commands.grants(false);
         if !is_confined || grants.direct_network || !grants.hosts.is_empty() {
             names.insert(ToolName::RunCmd.name());
         }
@@ -191,40 +243,8 @@ impl Harness {
     }
 }
 
-impl Run {
-    pub fn memory_view(&self) -> MemoryView<'_> {
-        MemoryView {
-            request: &self.request,
-            audience: self.audience.as_ref(),
-        }
-    }
-
-    /// Whether somebody outside the team may have written a part of `result`.
-    pub(super) fn is_outside_result(
-        &self,
-        call: &ToolCall,
-        result: &ToolResult,
-        commands: &[CommandRecord],
-    ) -> bool {
-        // The records before the last are the set-up's, which installs what the team has chosen.
-        let has_downloaded = commands.last().is_some_and(|it| !it.downloads.is_empty());
-        // An error from the operator's tools can quote the other system too.
-        self.outside_tools.contains(&call.name)
-            || (call.name == ToolName::RunCmd.name() && has_downloaded)
-            || (STRANGERS_WRITE.contains(&call.name.as_str()) && !result.is_error)
-    }
-
-    /// Whether `grades` show the agent the output of a check that had a network.
-    pub(super) fn is_outside_feedback(&self, grades: &[Grade]) -> bool {
-        let has_network = self.outside_tools.contains(&ToolName::RunCmd.name());
-        let mut shown = grades.iter().filter(|grade| !grade.output.is_empty());
-        shown.any(|grade| has_network || grade.by == Some(Decider::Ci))
-    }
-}
-
 #[cfg(test)]
 mod tests {
-
     use serde_json::json;
 
     use super::*;
@@ -269,7 +289,10 @@ mod tests {
                 audience: Some(&audience),
             };
             let shown = view.shown(&writes, "repository:acme/docs", Timestamp::UNIX_EPOCH);
-            assert_eq!(Vec::from_iter(shown.iter().map(|it| &it.key)), expected);
+            assert_eq!(
+                Vec::from_iter(shown.iter().map(|entry| &entry.key)),
+                expected
+            );
         }
     }
 }

@@ -7,8 +7,10 @@ use serde_json::Value;
 use crate::conversation::{ToolCall, ToolResult};
 use crate::id::digest;
 
+/// The model is warned at this count, and the run stops at the next.
 pub const WARN_AT: u32 = 3;
 
+/// The calls of one attempt, by a digest of each call and its result.
 #[derive(Clone, Debug, Default)]
 pub struct Repeats(HashMap<String, Seen>);
 
@@ -20,7 +22,7 @@ struct Seen {
 }
 
 impl Repeats {
-    /// In how many of the model's turns this call has given this result. Copies within one turn count once,
+    /// Returns in how many of the model's turns this call has given this result. Copies within one turn count once,
     /// because the model could not have heeded a warning between them.
     pub fn note(
         &mut self,
@@ -43,20 +45,23 @@ impl Repeats {
         }
         seen.times
     }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
 }
 
+/// Two calls have the same identity if they differ only in how their arguments are spelled.
 pub fn identity(call: &ToolCall) -> String {
     digest(&[&call.name, &canonical(&call.arguments)])
 }
 
 fn canonical(arguments: &str) -> String {
-    serde_json::from_str(arguments).map_or_else(
-        |_| arguments.to_owned(),
-        |mut value: Value| {
-            value.sort_all_objects();
-            value.to_string()
-        },
-    )
+    let Ok(mut value) = arguments.parse::<Value>() else {
+        return arguments.to_owned();
+    };
+    value.sort_all_objects();
+    value.to_string()
 }
 
 #[cfg(test)]
@@ -69,15 +74,7 @@ mod tests {
             name: "tool".into(),
             arguments: arguments.into(),
         };
-        let result = ToolResult::new(
-            &ToolCall {
-                id: None,
-                name: "tool".into(),
-                arguments: String::new(),
-            },
-            output.into(),
-            false,
-        );
+        let result = ToolResult::new(&call, output.into(), false);
         repeats.note(turn, &call, &result, writes)
     }
 

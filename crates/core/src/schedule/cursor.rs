@@ -1,4 +1,4 @@
-//! Where a schedule has got to, and what it owes. One rule serves start-up and ordinary ticks.
+//! How far a schedule has come, and which instant is due. One rule serves both start-up and ordinary ticks.
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
@@ -7,20 +7,27 @@ use super::Timetable;
 use crate::event::Timestamp;
 
 /// An instant that a running daemon reaches later than this is caught up, as after downtime.
-const ON_TIME: TimeDelta = TimeDelta::minutes(1);
+const MAX_ON_TIME_DELAY: TimeDelta = TimeDelta::minutes(1);
 
+/// The stored progress of one schedule.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
-    /// The cron line and zone. When they change the schedule is new, and owes nothing for the past.
+    /// The cron line, zone and active hours. When they change, the schedule is new and has nothing to catch up.
     pub rule: String,
-    /// Instants up to here are settled.
-    pub passed: Timestamp,
-    /// Stored before its request is, so that every daemon makes the same decision.
+    /// Every instant up to this time has been fired, skipped or missed.
+    #[serde(rename = "passed")]
+    pub settled_until: Timestamp,
+    /// The last firing. It is stored before its request is, so that every daemon makes the same decision.
     pub fired: Option<Firing>,
-    /// The instant that fired before that one.
-    pub earlier: Option<Timestamp>,
-    pub by_hand: Option<Timestamp>,
+    /// The instant that fired before `fired`.
+    #[serde(rename = "earlier")]
+    pub previous_firing: Option<Timestamp>,
+    /// When an operator last fired the schedule.
+    #[serde(rename = "by_hand")]
+    pub fired_manually: Option<Timestamp>,
+    /// The last instant that was skipped because an earlier run had not ended.
     pub skipped: Option<Timestamp>,
+    /// The last instant that was too late to catch up.
     pub missed: Option<Timestamp>,
 }
 
@@ -31,46 +38,50 @@ pub struct Firing {
     pub after: Option<Timestamp>,
 }
 
+/// An instant that has come, and that the cursor has not yet settled.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Owed {
+pub enum Due {
     OnTime(Timestamp),
-    /// The newest of those that passed unseen, which stands for them all.
+    /// The newest of the instants that passed unseen. It fires once for all of them.
     CatchUp(Timestamp),
+    /// The newest of the instants that passed unseen, which is too late to fire.
     Missed(Timestamp),
 }
 
 impl Cursor {
-    pub fn new(schedule: &Timetable, now: Timestamp) -> Self {
+    pub fn new(timetable: &Timetable, now: Timestamp) -> Self {
         Self {
-            rule: schedule.rule(),
-            passed: now,
+            rule: timetable.rule(),
+            settled_until: now,
             fired: None,
-            earlier: None,
-            by_hand: None,
+            previous_firing: None,
+            fired_manually: None,
             skipped: None,
             missed: None,
         }
     }
 
-    /// `watching_since` is when this daemon started.
-    pub fn owed(
+    /// Returns the instant to settle next, if one has come. `watching_since` is when this daemon started.
+    pub fn next_due(
         &self,
-        schedule: &Timetable,
+        timetable: &Timetable,
         watching_since: Timestamp,
         now: Timestamp,
-    ) -> Option<Owed> {
-        let oldest = schedule.next_after(self.passed).filter(|due| *due <= now)?;
-        if oldest > watching_since && now - oldest <= ON_TIME {
-            return Some(Owed::OnTime(oldest));
+    ) -> Option<Due> {
+        let oldest = timetable
+            .next_after(self.settled_until)
+            .filter(|due| *due <= now)?;
+        if oldest > watching_since && now - oldest <= MAX_ON_TIME_DELAY {
+            return Some(Due::OnTime(oldest));
         }
-        let newest = schedule.last_by(now).unwrap_or(oldest).max(oldest);
+        let newest = timetable.last_by(now).unwrap_or(oldest).max(oldest);
         let is_in_grace = (now - newest)
             .to_std()
-            .is_ok_and(|late| late <= schedule.grace);
+            .is_ok_and(|late| late <= timetable.grace);
         Some(if is_in_grace {
-            Owed::CatchUp(newest)
+            Due::CatchUp(newest)
         } else {
-            Owed::Missed(newest)
+            Due::Missed(newest)
         })
     }
 }
@@ -83,40 +94,40 @@ mod tests {
         format!("2027-01-{time}:00Z").parse().unwrap()
     }
 
-    fn owed(grace: &str, passed: &str, started: &str, now: &str) -> Option<Owed> {
-        let schedule = Timetable {
+    fn due(grace: &str, passed: &str, started: &str, now: &str) -> Option<Due> {
+        let timetable = Timetable {
             grace: humantime::parse_duration(grace).unwrap(),
-            ..Timetable::of("0 10 * * *", "UTC")
+            ..Timetable::for_test("0 10 * * *", "UTC")
         };
-        Cursor::new(&schedule, at(passed)).owed(&schedule, at(started), at(now))
+        Cursor::new(&timetable, at(passed)).next_due(&timetable, at(started), at(now))
     }
 
     #[test]
     fn downtime_is_caught_up_once_within_grace_and_is_otherwise_a_miss() {
         assert_eq!(
-            owed("1h", "01T10:00", "05T10:52", "05T10:52"),
-            Some(Owed::CatchUp(at("05T10:00")))
+            due("1h", "01T10:00", "05T10:52", "05T10:52"),
+            Some(Due::CatchUp(at("05T10:00")))
         );
         assert_eq!(
-            owed("1h", "01T10:00", "05T11:01", "05T11:01"),
-            Some(Owed::Missed(at("05T10:00")))
+            due("1h", "01T10:00", "05T11:01", "05T11:01"),
+            Some(Due::Missed(at("05T10:00")))
         );
         assert_eq!(
-            owed("0s", "04T10:00", "05T10:01", "05T10:01"),
-            Some(Owed::Missed(at("05T10:00")))
+            due("0s", "04T10:00", "05T10:01", "05T10:01"),
+            Some(Due::Missed(at("05T10:00")))
         );
     }
 
     #[test]
     fn a_restart_refires_nothing_and_a_stall_counts_as_downtime() {
-        assert_eq!(owed("24h", "05T10:00", "05T23:59", "06T00:00"), None);
+        assert_eq!(due("24h", "05T10:00", "05T23:59", "06T00:00"), None);
         assert_eq!(
-            owed("0s", "04T10:00", "04T12:00", "05T10:00"),
-            Some(Owed::OnTime(at("05T10:00")))
+            due("0s", "04T10:00", "04T12:00", "05T10:00"),
+            Some(Due::OnTime(at("05T10:00")))
         );
         assert_eq!(
-            owed("1h", "01T10:00", "01T12:00", "05T10:30"),
-            Some(Owed::CatchUp(at("05T10:00")))
+            due("1h", "01T10:00", "01T12:00", "05T10:30"),
+            Some(Due::CatchUp(at("05T10:00")))
         );
     }
 }

@@ -1,7 +1,7 @@
-//! When a schedule fires, and what it owes after downtime.
+//! When a schedule fires, and how it catches up after downtime.
 
 mod cursor;
 mod timetable;
 
-pub use cursor::{Cursor, Firing, Owed};
-pub use timetable::{Cron, Hours, Timetable};
+pub use cursor::{Cursor, Due, Firing};
+pub use timetable::{ActiveHours, Cron, Timetable};

@@ -1,4 +1,4 @@
-//! The instants that a schedule names.
+//! Computes the instants of a schedule from its cron expression, time zone and active hours.
 
 use std::time::Duration;
 
@@ -10,91 +10,89 @@ use serde::Deserialize;
 
 use crate::event::Timestamp;
 
-/// Far more than it takes to cross the hours that are not active. A schedule that needs more has no instant.
-const MOST_SKIPS: usize = 1000;
+/// This is far more than it takes to cross the inactive hours. A schedule that needs more never fires.
+const MAX_SKIPS: usize = 1000;
 
 pub struct Timetable {
     pub cron: Cron,
     pub timezone: Tz,
-    pub active_hours: Option<Hours>,
+    pub active_hours: Option<ActiveHours>,
     /// How late an instant that was missed may still fire.
     pub grace: Duration,
 }
 
 impl Timetable {
+    /// Describes the instants as text, which a cursor stores in order to notice a change.
     pub fn rule(&self) -> String {
-        let hours = self
-            .active_hours
-            .map(|Hours(from, to)| format!(" {}-{}", from.format("%R"), to.format("%R")));
-        format!(
-            "{} {}{}",
-            self.cron.0.as_str(),
-            self.timezone,
-            hours.unwrap_or_default()
-        )
+        let rule = format!("{} {}", self.cron.as_str(), self.timezone);
+        match self.active_hours {
+            Some(ActiveHours(from, to)) => {
+                format!("{rule} {}-{}", from.format("%R"), to.format("%R"))
+            }
+            None => rule,
+        }
     }
 
-    /// The first instant after `time`.
+    /// Finds the first instant after `time`.
     pub fn next_after(&self, mut time: Timestamp) -> Option<Timestamp> {
-        for _ in 0..MOST_SKIPS {
-            let next = self
-                .cron
-                .0
-                .find_next_occurrence(&self.local(time)?, false)
-                .ok()?;
-            match self.active_hours.filter(|hours| !hours.hold(next.time())) {
-                Some(Hours(from, _)) => {
-                    time = next.to_utc() + stride(next.time(), from) - TimeDelta::seconds(1)
+        for _ in 0..MAX_SKIPS {
+            let local = self.to_local(time)?;
+            let next = self.cron.0.find_next_occurrence(&local, false).ok()?;
+            match self.active_hours {
+                Some(hours @ ActiveHours(from, _)) if !hours.contain(next.time()) => {
+                    time = next.to_utc() + safe_skip(next.time(), from) - TimeDelta::seconds(1);
                 }
-                None => return Some(next.to_utc()),
+                _ => return Some(next.to_utc()),
             }
         }
         None
     }
 
-    /// The last instant at or before `time`.
+    /// Finds the last instant at or before `time`.
     pub fn last_by(&self, mut time: Timestamp) -> Option<Timestamp> {
-        for _ in 0..MOST_SKIPS {
-            let last = self
-                .cron
-                .0
-                .find_previous_occurrence(&self.local(time)?, true)
-                .ok()?;
-            match self.active_hours.filter(|hours| !hours.hold(last.time())) {
-                Some(Hours(_, to)) => {
-                    time = last.to_utc() - stride(to, last.time()) - TimeDelta::seconds(1)
+        for _ in 0..MAX_SKIPS {
+            let local = self.to_local(time)?;
+            let last = self.cron.0.find_previous_occurrence(&local, true).ok()?;
+            match self.active_hours {
+                Some(hours @ ActiveHours(_, to)) if !hours.contain(last.time()) => {
+                    time = last.to_utc() - safe_skip(to, last.time()) - TimeDelta::seconds(1);
                 }
-                None => return Some(last.to_utc()),
+                _ => return Some(last.to_utc()),
             }
         }
         None
     }
 
-    fn local(&self, time: Timestamp) -> Option<DateTime<Tz>> {
+    /// Converts `time` to the schedule's zone, and drops any fraction of a second.
+    fn to_local(&self, time: Timestamp) -> Option<DateTime<Tz>> {
         Some(DateTime::from_timestamp(time.timestamp(), 0)?.with_timezone(&self.timezone))
     }
 }
 
-/// How far it is safe to skip from one time of day towards another. The clocks may change on the way.
-fn stride(from: NaiveTime, to: NaiveTime) -> TimeDelta {
-    let seconds = (to - from).num_seconds().rem_euclid(86_400);
-    TimeDelta::seconds(if seconds > 7200 {
-        seconds - 7200
+/// Returns how far a search may skip from one time of day towards another without passing it.
+///
+/// The clocks may change on the way, so the last two hours are crossed a minute at a time.
+fn safe_skip(from: NaiveTime, to: NaiveTime) -> TimeDelta {
+    const DAY_SECONDS: i64 = 24 * 3600;
+    const MAX_CLOCK_CHANGE_SECONDS: i64 = 2 * 3600;
+    let distance = (to - from).num_seconds().rem_euclid(DAY_SECONDS);
+    if distance > MAX_CLOCK_CHANGE_SECONDS {
+        TimeDelta::seconds(distance - MAX_CLOCK_CHANGE_SECONDS)
     } else {
-        seconds.min(60)
-    })
+        TimeDelta::seconds(distance.min(60))
+    }
 }
 
-/// From the first up to the second, which may be on the next day.
+/// The hours in which a schedule fires, such as "08:00-18:00". The end is excluded, and may be on the next day.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct Hours(
+pub struct ActiveHours(
     #[schemars(with = "String")] NaiveTime,
     #[schemars(with = "String")] NaiveTime,
 );
 
-impl Hours {
-    fn hold(self, time: NaiveTime) -> bool {
+impl ActiveHours {
+    fn contain(self, time: NaiveTime) -> bool {
         let Self(from, to) = self;
         if from < to {
             (from..to).contains(&time)
@@ -104,7 +102,7 @@ impl Hours {
     }
 }
 
-impl TryFrom<String> for Hours {
+impl TryFrom<String> for ActiveHours {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -118,6 +116,7 @@ impl TryFrom<String> for Hours {
     }
 }
 
+/// A cron expression of five fields, or of six with seconds first.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Cron(#[schemars(with = "String")] croner::Cron);
@@ -127,7 +126,7 @@ impl Cron {
         self.0.as_str()
     }
 
-    /// By UTC.
+    /// Finds the first instant after `time`, reading the expression in UTC.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
         self.0.find_next_occurrence(&time, false).ok()
     }
@@ -154,7 +153,7 @@ mod tests {
     use super::*;
 
     impl Timetable {
-        pub fn of(cron: &str, zone: &str) -> Self {
+        pub fn for_test(cron: &str, zone: &str) -> Self {
             Self {
                 cron: cron.to_owned().try_into().unwrap(),
                 timezone: Tz::from_str_insensitive(zone).unwrap(),
@@ -165,7 +164,7 @@ mod tests {
     }
 
     fn instants(cron: &str, zone: &str, after: &str) -> [String; 3] {
-        let schedule = Timetable::of(cron, zone);
+        let schedule = Timetable::for_test(cron, zone);
         let mut time = after.parse().unwrap();
         std::array::from_fn(|_| {
             time = schedule.next_after(time).unwrap();
@@ -185,7 +184,7 @@ mod tests {
     fn active_hours_hold_both_ways_and_over_midnight() {
         let schedule = Timetable {
             active_hours: Some("22:00 - 01:00".to_owned().try_into().unwrap()),
-            ..Timetable::of("* * * * * *", "Europe/Berlin")
+            ..Timetable::for_test("* * * * * *", "Europe/Berlin")
         };
         let noon = "2027-03-28T10:00:00Z".parse().unwrap();
         assert_eq!(

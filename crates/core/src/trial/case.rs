@@ -1,4 +1,4 @@
-//! A request that can be run again, with all that it saw. These fields are public.
+//! A request that can be run again, with all that it saw. The fields are part of the JSON output.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use crate::text::join;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Case {
-    /// Its run's ID, or its file's name.
+    /// The ID of the run that the case was made from, or the name of its file.
     pub id: String,
     pub thread: ThreadId,
     pub run: Option<RunId>,
@@ -21,48 +21,56 @@ pub struct Case {
     pub setting: TrialFixture,
 }
 
-/// Whether a proposer may be shown this thread. It is so for three in ten, and never changes.
+/// Whether a proposer may be shown this thread. That holds for three threads in ten, and never changes for a thread.
+///
+/// The other threads are held out, to measure candidates on.
 pub fn is_seen(thread: &ThreadId) -> bool {
-    u32::from_str_radix(&digest(&["split", &thread.to_string()])[..8], 16).unwrap_or_default() % 10
-        < 3
+    let hash = digest(&["split", &thread.to_string()]);
+    let number = u32::from_str_radix(&hash[..8], 16).unwrap_or_default();
+    number % 10 < 3
 }
 
 impl Case {
+    /// Makes a case from a run, or says why the run cannot be one.
     pub fn of(run: &Run, harness: &Harness, now: Timestamp) -> Result<Self, &'static str> {
         if run.ending.is_none() {
             return Err("it has not ended");
-        } else if !run
+        }
+        let has_worked = run
             .entries
             .iter()
-            .any(|entry| matches!(entry.fact, Fact::Replied(_) | Fact::EngineRan { .. }))
-        {
+            .any(|entry| matches!(entry.fact, Fact::Replied(_) | Fact::EngineRan { .. }));
+        if !has_worked {
             return Err("no work was done in it");
-        } else if !run.attachments.is_empty() || run.request.is_trial() {
+        }
+        if !run.context.attachments.is_empty() || run.request.is_trial() {
             return Err("it has attachments, or is a trial itself");
-        } else if run.request.is_restricted() {
+        }
+        if run.request.is_restricted() {
             return Err("no trigger admits its author");
         }
         let frames = run.entries.iter().filter_map(|entry| match &entry.fact {
             Fact::Framed { context, .. } => Some(context),
             _ => None,
         });
+        let context = join(run.request.context.iter().chain(frames), "\n\n");
         let scopes = [
             MemoryScope::Person,
             MemoryScope::Channel,
             MemoryScope::Repository,
         ];
         let mut recorded = Vec::new();
-        record(run, harness, &mut recorded);
-        let setting = TrialFixture {
-            repo: (run.chosen_repo.as_ref().map(Repository::named)).or(run
-                .request
-                .origin
-                .repository()
-                .cloned()),
+        collect_recordings(run, harness, &mut recorded);
+        let repo = match &run.repository.chosen {
+            Some(name) => Some(Repository::named(name)),
+            None => run.request.origin.repository().cloned(),
+        };
+        let fixture = TrialFixture {
+            repo,
             commit: run.pin.as_ref().map(|pin| pin.commit.clone()),
             is_fork: run.pinned_pull().is_some_and(|pull| pull.is_fork),
-            earlier: run.earlier.clone(),
-            criteria: run.goal.clone(),
+            earlier: run.context.earlier_turns.clone(),
+            criteria: run.thread_goal.criteria.clone(),
             scopes: scopes
                 .into_iter()
                 .filter_map(|kind| Memory::scope_of(kind, run, harness))
@@ -74,16 +82,20 @@ impl Case {
             thread: run.request.thread.clone(),
             run: Some(run.id.clone()),
             added_at: Some(now),
-            request: join([&run.asked_for()].into_iter().chain(&run.steers), "\n\n"),
-            context: Some(join(run.request.context.iter().chain(frames), "\n\n"))
-                .filter(|text| !text.is_empty()),
-            setting,
+            request: join(
+                [&run.asked_for()]
+                    .into_iter()
+                    .chain(&run.context.follow_ups),
+                "\n\n",
+            ),
+            context: (!context.is_empty()).then_some(context),
+            setting: fixture,
         })
     }
 }
 
-/// What came from outside, to the run and to its sub-agents.
-fn record(run: &Run, harness: &Harness, recorded: &mut Vec<Recording>) {
+/// Collects the tool results that came from outside, to the run and to its sub-agents.
+fn collect_recordings(run: &Run, harness: &Harness, recorded: &mut Vec<Recording>) {
     for (call, result) in run
         .exchanges()
         .filter(|(call, _)| harness.is_recorded(&call.name))
@@ -95,15 +107,15 @@ fn record(run: &Run, harness: &Harness, recorded: &mut Vec<Recording>) {
             is_error: result.is_error,
         });
     }
-    run.children
-        .iter()
-        .for_each(|child| record(child, harness.for_subagent(&child.agent), recorded));
+    for child in &run.subagents.runs {
+        collect_recordings(child, harness.for_subagent(&child.agent), recorded);
+    }
 }
 
 impl Harness {
     /// Whether a trial answers this tool from its case, and never calls it.
     pub fn is_recorded(&self, tool: &str) -> bool {
-        let is_among = |tools: &[ToolName]| tools.iter().any(|it| it.name() == tool);
+        let is_among = |tools: &[ToolName]| tools.iter().any(|listed| listed.name() == tool);
         match self.reaches.get(tool) {
             Some(Reach::Sources) => self
                 .extensions

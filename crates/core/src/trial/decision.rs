@@ -15,7 +15,7 @@ pub struct Decision {
     pub by: String,
     pub at: Timestamp,
     pub note: Option<String>,
-    /// What is laid over the proposal's file from now on, if that changes.
+    /// The overlay that the proposal's file has from now on, if that changes.
     pub overlay: Option<Overlay>,
     /// The harness that the agent has afterwards. A rejection makes no new version, and has none.
     pub harness: Option<HarnessId>,

@@ -1,4 +1,4 @@
-//! A fault that several runs share. These fields are public.
+//! A fault that several runs share. The fields are part of the JSON output.
 
 use std::fmt;
 
@@ -10,14 +10,14 @@ use crate::text::name_of;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,
-    /// The tool, the criterion or the detector.
+    /// The name of the tool, the criterion or the detector that the finding is about.
     pub subject: Option<String>,
-    /// Of the runs that were examined for it.
+    /// The share of the examined runs that show the fault.
     pub rate: f64,
     pub examined: usize,
-    /// Newest first.
+    /// The runs that show the fault, newest first.
     pub runs: Vec<RunId>,
-    /// In the agent's folder.
+    /// The file in the agent's folder where a fix belongs.
     pub file: String,
 }
 
@@ -38,12 +38,13 @@ pub enum Kind {
 }
 
 impl Finding {
-    /// The same for the same fault, whichever runs show it.
+    /// Returns a name that is the same for the same fault, whichever runs show it.
     pub fn name(&self) -> String {
         let kind = name_of(&self.kind);
-        self.subject
-            .as_ref()
-            .map_or(kind.clone(), |subject| format!("{kind}:{subject}"))
+        match &self.subject {
+            Some(subject) => format!("{kind}:{subject}"),
+            None => kind,
+        }
     }
 }
 

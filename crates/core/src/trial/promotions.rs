@@ -1,4 +1,4 @@
-//! Accepted changes, which every daemon lays over the agents' folders until the folders have them.
+//! Accepted changes, which every daemon applies on top of the agents' folders until the folders contain them.
 
 use std::collections::BTreeMap;
 
@@ -6,26 +6,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::Timestamp;
 use crate::harness::Texts;
+use crate::merge::three_way;
 
-/// By agent, and then by file.
+/// The overlays, keyed by agent and then by file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Promotions(BTreeMap<String, BTreeMap<String, Overlay>>);
 
 /// The text that one file has in place of the folder's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overlay {
-    /// What the folder had then.
+    /// The folder's text when the overlay was made.
     base: String,
     text: String,
-    /// What a rollback took back, which a folder may have been given meanwhile.
+    /// The text that a rollback withdrew. A person may have copied it to the folder meanwhile.
     undone: Option<String>,
-    /// When a daemon found it in the folder. Whatever is read from there later is a person's last word.
+    /// When a daemon found the change in the folder. A folder that is read after that is used as it is.
     landed_at: Option<Timestamp>,
 }
 
-/// `text`, with the change from `before` to `after`. `None` if it has changed in the same lines.
+/// Applies the change from `before` to `after` to `text`. Returns `None` if that conflicts with an edit in `text`.
 pub fn merge(before: &str, after: &str, text: &str) -> Option<String> {
-    diffy::merge(before, text, after).ok()
+    three_way(before, text, after)
 }
 
 fn text_of<'a>(texts: &'a Texts, file: &str) -> &'a str {
@@ -42,14 +43,14 @@ impl Overlay {
         }
     }
 
-    /// `None` if `folder` has changed in the same lines.
-    fn over(&self, folder: &str) -> Option<String> {
-        let merged = merge(&self.base, &self.text, folder);
-        let undone = self
-            .undone
-            .as_ref()
-            .and_then(|undone| merge(undone, &self.text, merged.as_deref().unwrap_or(folder)));
-        undone.or(merged)
+    /// Returns `None` if the overlay conflicts with an edit in `folder_text`.
+    fn apply_to(&self, folder_text: &str) -> Option<String> {
+        let merged = merge(&self.base, &self.text, folder_text);
+        let Some(undone) = &self.undone else {
+            return merged;
+        };
+        let current = merged.as_deref().unwrap_or(folder_text);
+        merge(undone, &self.text, current).or(merged)
     }
 }
 
@@ -61,34 +62,46 @@ impl Promotions {
             .insert(file.to_owned(), overlay);
     }
 
-    /// The texts of a `folder` that was read at `read_at`, and the files in which a person's edit displaces a promotion.
+    /// Applies the agent's overlays to a `folder` that was read at `read_at`.
+    ///
+    /// Also returns the files in which a person's edit conflicts with an overlay. Those keep the person's text.
     pub fn over(&self, agent: &str, folder: &Texts, read_at: Timestamp) -> (Texts, Vec<String>) {
-        let (mut texts, mut displaced) = (folder.clone(), Vec::new());
-        let overlays = self.0.get(agent).into_iter().flatten();
-        for (file, overlay) in overlays.filter(|(_, it)| it.landed_at.is_none_or(|at| read_at < at))
-        {
-            match overlay.over(text_of(folder, file)) {
-                Some(merged) if merged.is_empty() => drop(texts.remove(file)),
-                Some(merged) => drop(texts.insert(file.clone(), merged)),
+        let mut texts = folder.clone();
+        let mut displaced = Vec::new();
+        for (file, overlay) in self.0.get(agent).into_iter().flatten() {
+            if overlay
+                .landed_at
+                .is_some_and(|landed_at| landed_at <= read_at)
+            {
+                continue;
+            }
+            match overlay.apply_to(text_of(folder, file)) {
+                Some(merged) if merged.is_empty() => {
+                    texts.remove(file);
+                }
+                Some(merged) => {
+                    texts.insert(file.clone(), merged);
+                }
                 None => displaced.push(file.clone()),
             }
         }
         (texts, displaced)
     }
 
-    /// Ends those that `folder` has.
-    pub fn note_landings(&mut self, agent: &str, folder: &Texts, read_at: Timestamp) {
+    /// Marks the overlays that `folder` already contains as landed.
+    pub fn mark_landed(&mut self, agent: &str, folder: &Texts, read_at: Timestamp) {
         for (file, overlay) in self.0.get_mut(agent).into_iter().flatten() {
-            if overlay.over(text_of(folder, file)).as_deref() == Some(text_of(folder, file)) {
+            let text = text_of(folder, file);
+            if overlay.apply_to(text).as_deref() == Some(text) {
                 overlay.landed_at.get_or_insert(read_at);
             }
         }
     }
 
-    /// Gives up those that a person's edit of `folder` has displaced.
-    pub fn give_way(&mut self, agent: &str, folder: &Texts) {
+    /// Drops the overlays that conflict with a person's edit of `folder`.
+    pub fn drop_conflicting(&mut self, agent: &str, folder: &Texts) {
         if let Some(overlays) = self.0.get_mut(agent) {
-            overlays.retain(|file, overlay| overlay.over(text_of(folder, file)).is_some());
+            overlays.retain(|file, overlay| overlay.apply_to(text_of(folder, file)).is_some());
         }
     }
 }
@@ -101,10 +114,8 @@ mod tests {
 
     #[test]
     fn a_promotion_lasts_until_the_folder_has_it_and_never_beats_a_persons_edit() {
-        let (folder, now) = (
-            |text: &str| Texts::from([("f".to_owned(), text.replace(' ', "\n"))]),
-            Timestamp::UNIX_EPOCH,
-        );
+        let folder = |text: &str| Texts::from([("f".to_owned(), text.replace(' ', "\n"))]);
+        let now = Timestamp::UNIX_EPOCH;
         let mut promotions = Promotions::default();
         promotions.set(
             "a",
@@ -120,12 +131,12 @@ mod tests {
             (folder("1 2 3 IV "), vec!["f".to_owned()])
         );
 
-        promotions.note_landings("a", &folder("1 2 3 4 "), now);
+        promotions.mark_landed("a", &folder("1 2 3 4 "), now);
         assert_eq!(
             promotions.over("a", &folder("1 2 3 4 "), now).0,
             folder("1 2 3 four ")
         );
-        promotions.note_landings("a", &folder("1 2 3 four "), now);
+        promotions.mark_landed("a", &folder("1 2 3 four "), now);
         assert_eq!(
             promotions.over("a", &folder("1 2 3 4 "), now).0,
             folder("1 2 3 4 ")

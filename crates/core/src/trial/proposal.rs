@@ -1,4 +1,4 @@
-//! A change that has won its trial, and waits for a person. These fields are public.
+//! A change that has won its trial, and waits for a person. The fields are part of the JSON output.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,15 +13,16 @@ pub struct Proposal {
     pub made_at: Timestamp,
     pub state: State,
     pub finding: Finding,
-    /// Those of the finding's runs, which retention keeps.
+    /// The threads of the finding's runs, which retention keeps.
     pub threads: Vec<ThreadId>,
-    /// The proposer's.
+    /// Why the proposer expects the change to help.
     pub reason: String,
     pub change: Change,
-    /// On the cases that confirmed it.
+    /// The result on the cases that confirmed the change.
     pub trial: Comparison,
+    /// The other candidates of the same search.
     pub tried: Vec<Tried>,
-    /// The hash of the files that it was tried against.
+    /// The hash of the files that the change was tried against.
     pub against: String,
     pub pull_request: Option<String>,
     pub decided_by: Option<String>,
@@ -32,7 +33,7 @@ pub struct Proposal {
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Open,
-    /// The files have changed since. It is stored as open.
+    /// The agent's files have changed since the trial. This state is derived: such a proposal is stored as open.
     Stale,
     Accepted,
     Rejected,
@@ -42,16 +43,14 @@ pub enum State {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Change {
-    /// A file that does not exist is empty.
+    /// An edit of a file in the agent's folder. A file that does not exist counts as empty.
     Edit {
         file: String,
         before: String,
         after: String,
     },
-    Memory {
-        scope: String,
-        text: String,
-    },
+    /// A new entry in the agent's memory.
+    Memory { scope: String, text: String },
 }
 
 impl Change {
@@ -75,12 +74,12 @@ impl Change {
 }
 
 impl Proposal {
-    /// It is measured by agreement with people, and never by passes.
+    /// Whether it changes the rubric. Such a change is measured by the judge's agreement with people, never by passes.
     pub fn is_for_rubric(&self) -> bool {
         self.finding.kind == Kind::JudgeDisagrees
     }
 
-    /// Whether the runs that it cites are still wanted.
+    /// Whether the runs that it cites must still be kept.
     pub fn pins_runs(&self) -> bool {
         matches!(self.state, State::Open | State::Accepted)
     }

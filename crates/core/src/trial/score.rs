@@ -1,4 +1,5 @@
-//! How a version did on each case, and whether another did better on the same ones. These fields are public.
+//! How a version did on each case, and whether another did better on the same ones. The fields of the
+//! serialized types are part of the JSON output.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,43 +11,44 @@ use crate::conversation::Usage;
 use crate::run::{GradeOutcome, Run, Status, Stop};
 
 /// A difference is clear if chance alone would give it no more often than this.
-pub const CLEAR: f64 = 0.05;
+pub const SIGNIFICANCE_LEVEL: f64 = 0.05;
 
+/// How one version did on one case.
 #[derive(Clone, Debug, Default)]
 pub struct Score {
     pub passed: bool,
     pub attempts: usize,
     pub usage: Usage,
-    /// Whether each passed, in the attempt that would have been published.
+    /// Whether each criterion passed, in the attempt that would have been published.
     pub criteria: BTreeMap<String, bool>,
 }
 
 impl Score {
-    /// `Err` with the cause if a fault, and not the agent, ended the run.
+    /// Scores a run. Returns the cause instead if a fault or a cancel, and not the agent, ended it.
     pub fn of(run: &Run) -> Result<Self, String> {
-        match run.ending.as_ref().map(|ending| &ending.stop) {
-            Some(stop @ (Stop::Failed(_) | Stop::GraderFailed { .. } | Stop::Cancelled { .. })) => {
-                Err(stop.to_string())
-            }
-            _ => {
-                let grades = run.best().into_iter().flat_map(|best| &best.grades);
-                let graded = grades.filter(|grade| {
-                    grade.outcome == GradeOutcome::Passed || grade.outcome.is_failure()
-                });
-                Ok(Self {
-                    passed: run.status() == Status::Passed,
-                    attempts: run.attempts.len().max(1),
-                    usage: run.usage,
-                    criteria: graded
-                        .map(|grade| (grade.id.clone(), grade.outcome == GradeOutcome::Passed))
-                        .collect(),
-                })
-            }
+        if let Some(ending) = &run.ending
+            && matches!(
+                ending.stop,
+                Stop::Failed(_) | Stop::GraderFailed { .. } | Stop::Cancelled { .. }
+            )
+        {
+            return Err(ending.stop.to_string());
         }
+        let grades = run.best().into_iter().flat_map(|best| &best.grades);
+        let criteria = grades
+            .filter(|grade| grade.outcome == GradeOutcome::Passed || grade.outcome.is_failure())
+            .map(|grade| (grade.id.clone(), grade.outcome == GradeOutcome::Passed))
+            .collect();
+        Ok(Self {
+            passed: run.status() == Status::Passed,
+            attempts: run.attempts.len().max(1),
+            usage: run.usage,
+            criteria,
+        })
     }
 
-    /// From 0 to 1. Any pass is above a failure, and one in fewer attempts is above one in more.
-    pub fn merit(&self) -> f64 {
+    /// Ranks the score from 0 to 1. Any pass is above a failure, and a pass in fewer attempts is above one in more.
+    pub fn rank(&self) -> f64 {
         if self.passed {
             0.5 + 0.5 / self.attempts as f64
         } else {
@@ -55,12 +57,13 @@ impl Score {
     }
 }
 
+/// How one version did over all of the cases.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub cases: usize,
     pub pass_rate: Estimate,
     pub first_attempt_pass_rate: Estimate,
-    /// This and those below are for one case.
+    /// This and the fields below are means for one case.
     pub attempts: Estimate,
     pub tokens: Estimate,
     pub cost_usd: Option<Estimate>,
@@ -69,10 +72,14 @@ pub struct Report {
 impl Report {
     pub fn of(scores: &[&Score]) -> Self {
         let rate = |holds: fn(&Score) -> bool| {
-            Estimate::rate(scores.iter().filter(|it| holds(it)).count(), scores.len())
+            Estimate::rate(
+                scores.iter().filter(|score| holds(score)).count(),
+                scores.len(),
+            )
         };
         let mean = |amount: fn(&Score) -> f64| {
-            Estimate::mean(&Vec::from_iter(scores.iter().map(|it| amount(it))))
+            let amounts: Vec<f64> = scores.iter().map(|score| amount(score)).collect();
+            Estimate::mean(&amounts)
         };
         let is_priced = scores.iter().any(|score| score.usage.cost_usd.is_some());
         Self {
@@ -85,41 +92,31 @@ impl Report {
         }
     }
 
-    /// Each measure's name and value. A judge has only its agreement with people, and its cost.
-    pub fn rows(&self, is_of_judge: bool) -> Vec<[String; 2]> {
-        let rows = [
-            (
-                if is_of_judge {
-                    "agreement with people"
-                } else {
-                    "pass rate"
-                },
-                Some(self.pass_rate.in_percent()),
-            ),
-            (
+    /// Returns each measure's name and value. A judge has only its agreement with people, and its cost.
+    pub fn rows(&self, is_judge: bool) -> Vec<[String; 2]> {
+        let mut rows = Vec::new();
+        let mut add = |name: &str, value: String| rows.push([name.to_owned(), value]);
+        if is_judge {
+            add("agreement with people", self.pass_rate.in_percent());
+        } else {
+            add("pass rate", self.pass_rate.in_percent());
+            add(
                 "first-attempt pass rate",
-                (!is_of_judge).then(|| self.first_attempt_pass_rate.in_percent()),
-            ),
-            (
-                "attempts",
-                (!is_of_judge).then(|| self.attempts.to_places(2)),
-            ),
-            ("tokens", Some(self.tokens.to_places(0))),
-            (
-                "dollars",
-                Some(
-                    self.cost_usd
-                        .map_or("-".to_owned(), |cost| cost.to_places(4)),
-                ),
-            ),
-        ];
-        rows.into_iter()
-            .filter_map(|(name, value)| Some([name.to_owned(), value?]))
-            .collect()
+                self.first_attempt_pass_rate.in_percent(),
+            );
+            add("attempts", self.attempts.to_places(2));
+        }
+        add("tokens", self.tokens.to_places(0));
+        let dollars = match self.cost_usd {
+            Some(cost) => cost.to_places(4),
+            None => "-".to_owned(),
+        };
+        add("dollars", dollars);
+        rows
     }
 }
 
-/// The cases on which the second version did better, and worse.
+/// The numbers of cases on which the second version did better, and worse.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub better: usize,
@@ -128,41 +125,37 @@ pub struct Tally {
 
 impl Tally {
     fn of<T: PartialOrd>(pairs: impl Iterator<Item = (T, T)>) -> Self {
-        pairs.fold(
-            Self::default(),
-            |Self { better, worse }, (before, after)| match after.partial_cmp(&before) {
-                Some(Ordering::Greater) => Self {
-                    better: better + 1,
-                    worse,
-                },
-                Some(Ordering::Less) => Self {
-                    better,
-                    worse: worse + 1,
-                },
-                Some(Ordering::Equal) | None => Self { better, worse },
-            },
-        )
+        let mut tally = Self::default();
+        for (before, after) in pairs {
+            match after.partial_cmp(&before) {
+                Some(Ordering::Greater) => tally.better += 1,
+                Some(Ordering::Less) => tally.worse += 1,
+                Some(Ordering::Equal) | None => {}
+            }
+        }
+        tally
     }
 
     pub fn is_clearly_worse(&self) -> bool {
-        sign_test(self.worse, self.better) <= CLEAR
+        sign_test(self.worse, self.better) <= SIGNIFICANCE_LEVEL
     }
 }
 
+/// Two versions, compared case by case.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
     pub before: Report,
     pub after: Report,
-    /// By passes, and then by attempts.
+    /// Cases are compared by whether they passed, and then by their attempts.
     pub overall: Tally,
-    /// The chance of so many better cases, were the two alike.
+    /// The chance of so many better cases, if the two versions were equally good.
     pub p_value: f64,
     pub passes: Tally,
     pub criteria: BTreeMap<String, Tally>,
 }
 
 impl Comparison {
-    /// A case that the first version has no score on is left out. One that only the second has none on, it has failed.
+    /// A case with no score in `before` is left out. A case with no score only in `after` counts as a failure.
     pub fn of(before: &[Option<Score>], after: &[Option<Score>]) -> Self {
         let failure = Score {
             attempts: 1,
@@ -171,45 +164,48 @@ impl Comparison {
         let (before, after): (Vec<_>, Vec<_>) = before
             .iter()
             .zip(after)
-            .filter_map(|(a, b)| Some((a.as_ref()?, b.as_ref().unwrap_or(&failure))))
+            .filter_map(|(old, new)| Some((old.as_ref()?, new.as_ref().unwrap_or(&failure))))
             .unzip();
         let pairs = || before.iter().zip(&after);
         let ids: BTreeSet<_> = before
             .iter()
             .flat_map(|score| score.criteria.keys())
             .collect();
-        let on =
-            |id| Tally::of(pairs().filter_map(|(a, b)| a.criteria.get(id).zip(b.criteria.get(id))));
-        let overall = Tally::of(pairs().map(|(a, b)| (a.merit(), b.merit())));
+        let tally_criterion = |id| {
+            Tally::of(
+                pairs().filter_map(|(old, new)| old.criteria.get(id).zip(new.criteria.get(id))),
+            )
+        };
+        let overall = Tally::of(pairs().map(|(old, new)| (old.rank(), new.rank())));
         Self {
             overall,
             p_value: sign_test(overall.better, overall.worse),
-            passes: Tally::of(pairs().map(|(a, b)| (a.passed, b.passed))),
-            criteria: ids.into_iter().map(|id| (id.clone(), on(id))).collect(),
+            passes: Tally::of(pairs().map(|(old, new)| (old.passed, new.passed))),
+            criteria: ids
+                .into_iter()
+                .map(|id| (id.clone(), tally_criterion(id)))
+                .collect(),
             before: Report::of(&before),
             after: Report::of(&after),
         }
     }
 
-    /// What the second version does clearly worse.
-    pub fn harm(&self) -> Option<String> {
-        let criterion = self
-            .criteria
-            .iter()
-            .find(|(_, tally)| tally.is_clearly_worse());
+    /// Describes what the second version does clearly worse, if anything.
+    pub fn regression(&self) -> Option<String> {
+        let mut criteria = self.criteria.iter();
+        if let Some((id, _)) = criteria.find(|(_, tally)| tally.is_clearly_worse()) {
+            return Some(format!("it is clearly worse on `{id}`"));
+        }
         let is_worse = self.passes.is_clearly_worse() || self.overall.is_clearly_worse();
-        criterion
-            .map(|(id, _)| format!("it is clearly worse on `{id}`"))
-            .or(is_worse.then(|| format!("it is clearly worse: {}", self.summary())))
+        is_worse.then(|| format!("it is clearly worse: {}", self.summary()))
     }
 
-    /// In dollars, or in tokens if either has no price.
+    /// Divides the second version's cost by the first's: in dollars, or in tokens if either has no price.
     pub fn cost_ratio(&self) -> f64 {
-        let (before, after) = self
-            .before
-            .cost_usd
-            .zip(self.after.cost_usd)
-            .unwrap_or((self.before.tokens, self.after.tokens));
+        let (before, after) = match (self.before.cost_usd, self.after.cost_usd) {
+            (Some(before), Some(after)) => (before, after),
+            _ => (self.before.tokens, self.after.tokens),
+        };
         if before.value > 0.0 {
             after.value / before.value
         } else {
@@ -235,13 +231,13 @@ impl Comparison {
         )
     }
 
-    /// Each measure, before and after.
-    pub fn rows(&self, is_of_judge: bool) -> impl Iterator<Item = [String; 3]> {
+    /// Returns each measure's name, and its value before and after.
+    pub fn rows(&self, is_judge: bool) -> impl Iterator<Item = [String; 3]> {
         let both = self
             .before
-            .rows(is_of_judge)
+            .rows(is_judge)
             .into_iter()
-            .zip(self.after.rows(is_of_judge));
+            .zip(self.after.rows(is_judge));
         both.map(|([name, before], [_, after])| [name, before, after])
     }
 }

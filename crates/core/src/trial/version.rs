@@ -1,4 +1,4 @@
-//! One line of `harness log`. These fields are public.
+//! One line of `harness log`. The fields are part of its JSON output.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,9 +9,10 @@ use crate::id::HarnessId;
 pub struct Version {
     pub harness: HarnessId,
     pub at: Timestamp,
-    /// `folder`, `promotion` or `rollback`.
+    /// What made this version: `folder`, `promotion` or `rollback`.
     pub cause: String,
     pub proposal: Option<String>,
+    /// Who accepted the proposal or rolled it back.
     pub by: Option<String>,
 }
 

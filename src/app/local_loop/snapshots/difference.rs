@@ -5,14 +5,22 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use ratchetd_core::run::{self, Changes, Edit, Edits, Mode};
 
-use super::{Snapshot, Snapshots, feed, line, output};
+use super::git::{output, output_text, output_with_input};
+use super::{Snapshot, Snapshots};
 
 /// What differs between two snapshots.
 #[derive(Default)]
 pub struct Difference {
     pub edits: Edits,
-    /// Git's names for each file's content, before and after.
-    objects: HashMap<String, [Option<String>; 2]>,
+    /// The IDs of each file's blobs, before and after.
+    blob_ids: HashMap<String, [Option<String>; 2]>,
+}
+
+/// One version of a file in the listing of `git diff-tree`.
+#[derive(Clone, Copy)]
+struct Blob<'a> {
+    mode: Mode,
+    id: &'a str,
 }
 
 impl Snapshots {
@@ -22,44 +30,37 @@ impl Snapshots {
                 .args(["diff-tree", "-r", "-z", &from.tree, &to.tree]),
         )?;
         let listing = String::from_utf8_lossy(&listing);
-        let fields: Vec<&str> = listing.split_terminator('\0').collect();
-        // For each path, its mode and object before and after. A submodule counts as no file.
-        let mut entries = Vec::new();
-        for entry in fields.chunks_exact(2) {
-            let words: Vec<&str> = entry[0].trim_start_matches(':').split(' ').collect();
-            let side =
-                |index: usize| Some((Mode::of_git(words.get(index)?)?, *words.get(index + 2)?));
-            entries.push((entry[1], [side(0), side(1)]));
-        }
-        let sides = entries.iter().flat_map(|(_, sides)| sides.iter().flatten());
-        let wanted: String = sides.map(|(_, object)| format!("{object}\n")).collect();
-        let blobs = output(
-            self.git()
-                .args(["cat-file", "--batch=%(objectsize)"])
-                .stdin(feed(wanted.as_bytes())?),
+        let entries = parse_diff_tree(&listing);
+        let blobs = entries.iter().flat_map(|(_, sides)| sides.iter().flatten());
+        let ids: String = blobs.map(|blob| format!("{}\n", blob.id)).collect();
+        let batch = output_with_input(
+            self.git().args(["cat-file", "--batch=%(objectsize)"]),
+            ids.as_bytes(),
         )?;
-        let mut blobs = Bytes::from(blobs);
-        let mut next_file = |(mode, _): (Mode, &str)| -> anyhow::Result<run::File> {
-            let header = blobs.split_to(memchr::memchr(b'\n', &blobs).map_or(0, |end| end + 1));
-            let size: usize = str::from_utf8(&header)?.trim().parse()?;
-            let content = blobs.split_to(size + 1).slice(..size);
-            Ok(run::File { mode, content })
-        };
+
+        // The batch has the contents in the order in which they were asked for.
+        let mut batch = Bytes::from(batch);
         let mut difference = Difference::default();
         for (path, [old, new]) in entries {
-            let before = old.map(&mut next_file).transpose()?;
-            let after = new.map(&mut next_file).transpose()?;
+            let before = old
+                .map(|blob| next_file(&mut batch, blob.mode))
+                .transpose()?;
+            let after = new
+                .map(|blob| next_file(&mut batch, blob.mode))
+                .transpose()?;
             difference
                 .edits
                 .insert(path.to_owned(), Edit { before, after });
-            let objects = [old, new].map(|side| side.map(|(_, object)| object.to_owned()));
-            difference.objects.insert(path.to_owned(), objects);
+            let ids = [old, new].map(|side| side.map(|blob| blob.id.to_owned()));
+            difference.blob_ids.insert(path.to_owned(), ids);
         }
         Ok(difference)
     }
 
-    /// `base` with `changes`, whose contents git mostly knows from `difference`. It has no ref, since nobody would want it back.
-    pub fn with(
+    /// Makes a snapshot of `base` with `changes` applied. It gets no ref, since nobody would want it back.
+    ///
+    /// Contents that `difference` has are already in git, and are not written again.
+    pub fn with_changes(
         &self,
         base: &Snapshot,
         changes: &Changes,
@@ -67,25 +68,16 @@ impl Snapshots {
     ) -> anyhow::Result<Snapshot> {
         let mut entries = String::new();
         for (path, file) in changes {
-            let edit = difference.edits.get(path);
-            let side = edit.and_then(|it| {
-                [&it.before, &it.after]
-                    .iter()
-                    .position(|side| *side == file)
-            });
-            let known = side.and_then(|side| difference.objects.get(path)?[side].as_ref());
-            let (mode, object) = match (file, known) {
-                (None, _) => ("0", "0".repeat(base.tree.len())),
-                (Some(file), Some(object)) => (file.mode.in_git(), object.clone()),
-                (Some(file), _) => {
-                    let write = ["hash-object", "-w", "--stdin"];
-                    (
-                        file.mode.in_git(),
-                        line(self.git().args(write).stdin(feed(&file.content)?))?,
-                    )
-                }
+            let Some(file) = file else {
+                // A mode of 0 removes the path.
+                entries += &format!("0 {}\t{path}\0", "0".repeat(base.tree.len()));
+                continue;
             };
-            entries += &format!("{mode} {object}\t{path}\0");
+            let id = match difference.blob_id(path, file) {
+                Some(id) => id.clone(),
+                None => self.write_blob(&file.content)?,
+            };
+            entries += &format!("{} {id}\t{path}\0", file.mode.in_git());
         }
         let git = || {
             let mut git = self.git();
@@ -93,15 +85,55 @@ impl Snapshots {
             git
         };
         output(git().args(["read-tree", &base.tree]))?;
-        output(
-            git()
-                .args(["update-index", "-z", "--index-info"])
-                .stdin(feed(entries.as_bytes())?),
+        output_with_input(
+            git().args(["update-index", "-z", "--index-info"]),
+            entries.as_bytes(),
         )?;
-        let tree = line(git().arg("write-tree"))?;
+        let tree = output_text(git().arg("write-tree"))?;
         Ok(Snapshot {
             name: tree.clone(),
             tree,
         })
     }
+
+    fn write_blob(&self, content: &[u8]) -> anyhow::Result<String> {
+        let id = output_with_input(self.git().args(["hash-object", "-w", "--stdin"]), content)?;
+        Ok(str::from_utf8(&id)?.trim_end().to_owned())
+    }
+}
+
+impl Difference {
+    /// Returns the ID of `file`, if it is the version of `path` on either side.
+    fn blob_id(&self, path: &str, file: &run::File) -> Option<&String> {
+        let Edit { before, after } = self.edits.get(path)?;
+        let side = [before, after]
+            .iter()
+            .position(|side| side.as_ref() == Some(file))?;
+        self.blob_ids.get(path)?[side].as_ref()
+    }
+}
+
+/// Returns each path with its blobs before and after. A submodule counts as no file.
+fn parse_diff_tree(listing: &str) -> Vec<(&str, [Option<Blob<'_>>; 2])> {
+    let fields: Vec<&str> = listing.split_terminator('\0').collect();
+    let mut entries = Vec::new();
+    // Each entry is ":<old mode> <new mode> <old ID> <new ID> <status>", and then the path.
+    for entry in fields.chunks_exact(2) {
+        let words: Vec<&str> = entry[0].trim_start_matches(':').split(' ').collect();
+        let blob = |side: usize| {
+            let mode = Mode::of_git(words.get(side)?)?;
+            let id = *words.get(side + 2)?;
+            Some(Blob { mode, id })
+        };
+        entries.push((entry[1], [blob(0), blob(1)]));
+    }
+    entries
+}
+
+/// Takes one file from the output of `git cat-file --batch`: a line with its size, its content and a newline.
+fn next_file(batch: &mut Bytes, mode: Mode) -> anyhow::Result<run::File> {
+    let header = batch.split_to(memchr::memchr(b'\n', batch).map_or(0, |end| end + 1));
+    let size: usize = str::from_utf8(&header)?.trim().parse()?;
+    let content = batch.split_to(size + 1).slice(..size);
+    Ok(run::File { mode, content })
 }

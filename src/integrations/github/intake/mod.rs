@@ -104,10 +104,11 @@ impl GithubIntake {
             Event::Comment(comment) => self.take_comment(&comment, None, agents).await,
             Event::Push { head, by } => self.take_comment(&by, Some(&head), agents).await,
             Event::Failure(failure) => self.take_failure(&failure, agents).await,
-            Event::Fate { repo, number, fate } => self
+            Event::PullState { repo, number, fate } => self
                 .context
                 .store
-                .update_fate(&repo, number, fate)
+                .pull_requests()
+                .set_state(&repo, number, fate)
                 .await
                 .map(|()| false),
             Event::Other => Ok(false),
@@ -185,7 +186,8 @@ impl GithubIntake {
                     let tally = ["checks", &agent.name, &failure.repo_id.to_string(), &place];
                     let (store, most) = (&self.context.store, on.runs_per_day);
                     if !store
-                        .count_in(&tally, &failure.commit, most, TimeDelta::days(1))
+                        .triggers()
+                        .admit(&tally, &failure.commit, most, TimeDelta::days(1))
                         .await?
                     {
                         request.past_limit = Some(format!("`runs_per_day`, which is {most}"));

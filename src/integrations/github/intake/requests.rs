@@ -9,7 +9,7 @@ use ratchetd_core::id::{EventId, ThreadId};
 use ratchetd_core::text::clip;
 use serde_json::json;
 
-use crate::config::{Agent, GithubTrigger, OnFailedCheck};
+use crate::config::{Agent, ForgeTrigger, OnFailedCheck};
 use crate::integrations::github::{self, Comment, Failure};
 
 /// `pushed` is the new head, if this is a push.
@@ -50,7 +50,7 @@ pub fn for_order(agent: &Agent, comment: &Comment) -> Option<(ThreadCommand, Req
 
 fn request(
     agent: &Agent,
-    trigger: &GithubTrigger,
+    trigger: &ForgeTrigger,
     comment: &Comment,
     text: String,
     kind: ForgeEventKind,
@@ -107,7 +107,7 @@ fn request(
 }
 
 fn task(
-    trigger: &GithubTrigger,
+    trigger: &ForgeTrigger,
     comment: &Comment,
     pushed: Option<&str>,
 ) -> Option<(String, ForgeEventKind)> {

@@ -11,7 +11,7 @@ use ratchetd_core::event::{RepoName, RepoPattern, Repository, Service, Timestamp
 use ratchetd_core::fault::Fault;
 
 use super::GithubIntake;
-use crate::config::{Agent, GithubTrigger, Triggers};
+use crate::config::{Agent, ForgeTrigger, Triggers};
 use crate::integrations::github::{self, Event, Interest};
 use crate::ports::Repositories;
 use crate::runtime::intake::{History, SearchWindow};
@@ -234,7 +234,7 @@ impl GithubIntake {
     }
 }
 
-fn watching<'a>(on: &'a Triggers, repo: &'a RepoName) -> impl Iterator<Item = &'a GithubTrigger> {
+fn watching<'a>(on: &'a Triggers, repo: &'a RepoName) -> impl Iterator<Item = &'a ForgeTrigger> {
     on.github.iter().filter(|trigger| trigger.watches(repo))
 }
 
@@ -243,8 +243,8 @@ fn with_past_triggers(agent: &Agent, past: &Triggers, repo: &RepoName) -> Agent 
     let least = watching(&agent.on, repo)
         .map(|trigger| trigger.permission)
         .min();
-    let tightened = |trigger: &GithubTrigger| {
-        Some(GithubTrigger {
+    let tightened = |trigger: &ForgeTrigger| {
+        Some(ForgeTrigger {
             permission: trigger.permission.max(least?),
             ..trigger.clone()
         })

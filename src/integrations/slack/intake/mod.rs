@@ -1,10 +1,14 @@
-//! Takes what Slack sends, to `/hooks/slack` or through a socket.
+//! Receives what Slack sends, at `/hooks/slack` or through a socket, and routes it by its kind.
+//!
+//! A message goes from [`SlackIntake::receive`] through `handle` and `handle_message` to `offer`, once for each agent.
+//! [`triggers::submit_if_matched`] then decides whether it is a request.
 
-mod offer;
-mod orders;
-mod posts;
+mod post_replies;
 mod search;
-mod socket;
+mod slash_commands;
+mod socket_mode;
+mod thread_commands;
+mod triggers;
 mod workspace;
 
 use std::sync::Arc;
@@ -13,52 +17,33 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use chrono::Utc;
-use ratchetd_core::command::ThreadCommand;
+use ratchetd_core::event::Service;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::trial::Opinion;
+use ratchetd_core::id::ThreadId;
+use ratchetd_core::trial::Rating;
 pub(super) use search::places;
 use secrecy::SecretString;
 use serde_json::{Value, json};
-use tokio::sync::watch;
-use workspace::Known;
+use triggers::{Arrival, Offer};
+use workspace::{Workspace, WorkspaceLookup};
 
-use super::{Command, Delivery, Message};
-use crate::config::{Agent, SlackTrigger};
-use crate::integrations::slack;
+use super::client::Client;
+use super::events::{self, Delivery, Message, Thumb};
 use crate::os::shutdown::Shutdown;
 use crate::runtime::intake::{History, IntakeContext, Listener, Refusal, in_time, read_body};
+use crate::store;
 
-const LARGEST_BODY: usize = 4 << 20;
+const SOURCE: &str = Service::SLACK.id;
+const MAX_BODY_BYTES: usize = 4 << 20;
 
 pub struct SlackIntake {
     context: IntakeContext,
-    client: Arc<slack::Client>,
-    known: watch::Sender<Known>,
-    /// Whether any agent posts outside a thread.
+    client: Arc<Client>,
+    workspace: WorkspaceLookup,
+    /// Whether any agent posts outside a thread. If none does, no message can be a reply to such a post.
     has_posts: bool,
     /// A search found what no webhook brought, and no webhook has come since.
     is_unheard: AtomicBool,
-}
-
-#[derive(Clone, Copy)]
-enum Arrival<'a> {
-    Live,
-    /// From the channel's history. If the agent's triggers have been edited since it was written, this has those
-    /// that listened there at the time.
-    Late(Option<&'a [&'a SlackTrigger]>),
-}
-
-impl<'a> Arrival<'a> {
-    fn is_live(self) -> bool {
-        matches!(self, Self::Live)
-    }
-
-    fn past_triggers(self) -> Option<&'a [&'a SlackTrigger]> {
-        match self {
-            Self::Live => None,
-            Self::Late(past) => past,
-        }
-    }
 }
 
 impl Listener for SlackIntake {
@@ -66,19 +51,26 @@ impl Listener for SlackIntake {
         let Some(settings) = &self.context.config.settings.slack else {
             return Ok(Router::new());
         };
-        shutdown.spawn_until_stop(self.clone().learn_workspace());
-        if let Some(opener) = slack::Client::for_sockets(settings)? {
-            shutdown.spawn_until_stop(self.clone().keep_socket(opener, settings.ping_interval));
+        let intake = self.clone();
+        shutdown.spawn_until_stop(async move {
+            intake
+                .workspace
+                .run(&intake.client, &intake.context.config)
+                .await;
+        });
+        if let Some(socket_client) = Client::for_socket_mode(settings)? {
+            shutdown.spawn_until_stop(
+                self.clone()
+                    .keep_socket_open(socket_client, settings.ping_interval),
+            );
         }
         let Some(secret) = &settings.signing_secret else {
             return Ok(Router::new());
         };
-        let (hook, secret) = (self.clone(), secret.read()?);
-        Ok(self
-            .context
-            .route("slack", "slack", move |request| async move {
-                hook.receive(&secret, request).await
-            }))
+        let secret = secret.read()?;
+        let intake = self.clone();
+        let receive = move |request| async move { intake.receive(&secret, request).await };
+        Ok(self.context.route(SOURCE, "slack", receive))
     }
 
     fn history(self: Arc<Self>) -> Option<Arc<dyn History>> {
@@ -86,125 +78,139 @@ impl Listener for SlackIntake {
     }
 
     fn problems(&self) -> Vec<String> {
-        self.known.borrow().problems.clone()
+        self.workspace.problems()
     }
 }
 
 impl SlackIntake {
     pub fn new(context: &IntakeContext) -> Result<Self, Fault> {
-        let posts = |agent: &Agent| {
-            agent.on.recipients().any(|to| to.slack().is_some())
-                || agent.on.slack.iter().any(|on| on.command.is_some())
-        };
         Ok(Self {
             context: context.clone(),
-            client: slack::client(&context.services)?.clone(),
-            known: watch::Sender::default(),
-            has_posts: context.config.agents.values().any(posts),
+            client: Client::from_services(&context.services)?.clone(),
+            workspace: WorkspaceLookup::new(),
+            has_posts: context
+                .config
+                .agents
+                .values()
+                .any(post_replies::makes_posts),
             is_unheard: AtomicBool::new(false),
         })
     }
 
+    /// Serves `/hooks/slack`.
     async fn receive(
         &self,
         secret: &SecretString,
         request: axum::extract::Request,
     ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
-        let body = slack::verify(
-            secret,
-            &head.headers,
-            read_body(body, LARGEST_BODY).await?,
-            Utc::now(),
-        )?;
-        let answer = self
-            .take(Delivery::parse(&body).map_err(Refusal::Malformed)?)
-            .await?;
-        Ok(answer.map_or(().into_response(), |answer| Json(answer).into_response()))
+        let body = read_body(body, MAX_BODY_BYTES).await?;
+        let body = events::verify(secret, &head.headers, body, Utc::now())?;
+        let delivery = Delivery::parse(&body).map_err(Refusal::Malformed)?;
+        Ok(match self.handle(delivery).await? {
+            Some(acknowledgement) => Json(acknowledgement).into_response(),
+            None => ().into_response(),
+        })
     }
 
-    /// Returns what to acknowledge it with.
-    async fn take(&self, delivery: Delivery) -> Result<Option<Value>, Refusal> {
+    /// Returns the body of the acknowledgement, if Slack expects one.
+    async fn handle(&self, delivery: Delivery) -> Result<Option<Value>, Refusal> {
         self.is_unheard.store(false, Ordering::Relaxed);
         match delivery {
-            Delivery::Challenge(challenge) => Ok(Some(json!({ "challenge": challenge }))),
-            Delivery::Message(message) => self.take_message(&message).await.map(|()| None),
-            Delivery::Command(command) => self.take_command(&command).await.map(Some),
-            Delivery::Press(press) => in_time(self.take_press(&press, &*self.workspace().await?))
-                .await
-                .map(|()| None),
-            Delivery::Thumb(thumb) if thumb.author == self.workspace().await?.us.user => {
-                let by = format!("slack:{}", thumb.user);
-                let opinion = thumb.is_up.map(|is_good| Opinion {
-                    by: by.clone(),
-                    is_good,
-                    note: String::new(),
-                });
-                in_time(
-                    self.context
-                        .store
-                        .set_opinion(&thumb.ts, &by, opinion.as_ref()),
-                )
-                .await
-                .map(|()| None)
+            Delivery::Challenge(challenge) => return Ok(Some(json!({ "challenge": challenge }))),
+            Delivery::SlashCommand(command) => {
+                let reply =
+                    slash_commands::handle(&self.context, &self.workspace, &command).await?;
+                return Ok(Some(reply));
             }
-            Delivery::Thumb(_) | Delivery::Other => Ok(None),
+            Delivery::Message(message) => self.handle_message(&message).await?,
+            Delivery::ButtonPress(press) => {
+                let workspace = self.workspace.get().await?;
+                in_time(thread_commands::submit_button_press(
+                    &self.context,
+                    &press,
+                    &workspace.app,
+                ))
+                .await?;
+            }
+            Delivery::Thumb(thumb) => self.handle_thumb(&thumb).await?,
+            Delivery::Other => {}
         }
+        Ok(None)
     }
 
-    async fn take_message(&self, message: &Message) -> Result<(), Refusal> {
-        let (workspace, agents) = (self.workspace().await?, || {
-            self.context.config.agents.values()
-        });
+    async fn handle_message(&self, message: &Message) -> Result<(), Refusal> {
+        let workspace = self.workspace.get().await?;
         if workspace.may_be_missing(&message.channel) {
             return Err(Refusal::Unavailable(
                 "a configured channel has not been found yet".to_owned(),
             ));
         }
-        let posted = in_time(self.thread_of_parent(message)).await?;
-        let is_direct = message.is_direct()
-            && agents()
-                .flat_map(|agent| &agent.on.slack)
-                .any(|on| on.direct);
-        if !workspace.is_listened_in(&message.channel) && !is_direct && posted.is_none() {
-            self.context.activity.pass_over(
-                "slack",
-                &message.channel,
-                None,
-                "no agent listens in this channel",
-            );
+        let post_thread = in_time(self.post_thread(message)).await?;
+        if post_thread.is_none() && !self.has_listener(&workspace, message) {
+            let reason = "no agent listens in this channel";
+            self.context
+                .activity
+                .pass_over(SOURCE, &message.channel, None, reason);
         }
-        for agent in agents() {
-            in_time(self.offer(agent, message, posted.as_ref(), &workspace, Arrival::Live)).await?;
+        // A message in such a channel is still offered, because it may answer a question that was asked there.
+        for agent in self.context.config.agents.values() {
+            let offer = Offer::new(
+                &self.context,
+                &workspace,
+                agent,
+                message,
+                post_thread.as_ref(),
+                Arrival::Live,
+            );
+            in_time(Self::offer(&offer)).await?;
         }
         Ok(())
     }
 
-    async fn take_command(&self, command: &Command) -> Result<Value, Refusal> {
-        if let Some(ThreadCommand::Stop | ThreadCommand::Status) =
-            ThreadCommand::parse(&command.message.text)
-        {
-            return Ok(
-                json!({ "text": "A slash command names no thread. Write that word as a reply in the run's thread." }),
-            );
+    /// Offers a message to one agent. Returns true if that made a new request.
+    async fn offer(offer: &Offer<'_>) -> Result<bool, store::Error> {
+        if offer.is_own_message() || thread_commands::submit_if_command(offer).await? {
+            return Ok(false);
         }
-        let (workspace, mut places) = (self.workspace().await?, Vec::new());
-        for agent in self.context.config.agents.values() {
-            places.extend(in_time(self.offer_command(agent, command, &workspace)).await?);
+        match offer.post_thread {
+            Some(thread) => post_replies::submit(offer, thread).await,
+            None => triggers::submit_if_matched(offer).await,
         }
-        Ok(match places.as_slice() {
-            [] => {
-                let reason = "no agent takes this command from this person in this channel";
-                self.context
-                    .activity
-                    .pass_over("slack", &command.name, None, reason);
-                json!({ "text": "No agent answers this command from you here." })
-            }
-            // This shows the command to the channel, which would otherwise see an answer to nothing.
-            _ if places.contains(&command.message.channel) => {
-                json!({ "response_type": "in_channel" })
-            }
-            _ => json!({ "text": "I have your request, and will answer in a direct message." }),
-        })
+    }
+
+    /// Stores every thumb on one of our messages. `ratings` decides later whose thumbs count.
+    async fn handle_thumb(&self, thumb: &Thumb) -> Result<(), Refusal> {
+        if thumb.message_author != self.workspace.get().await?.app.user {
+            return Ok(());
+        }
+        let by = format!("slack:{}", thumb.user);
+        let opinion = thumb.is_up.map(|is_good| Rating {
+            by: by.clone(),
+            is_good,
+            note: String::new(),
+        });
+        let store = &self.context.store;
+        in_time(
+            store
+                .cases()
+                .set_opinion(&thumb.message_ts, &by, opinion.as_ref()),
+        )
+        .await
+    }
+
+    /// Returns the thread that made the post which `message` replies to, if an agent made that post.
+    async fn post_thread(&self, message: &Message) -> Result<Option<ThreadId>, store::Error> {
+        if !self.has_posts {
+            return Ok(None);
+        }
+        post_replies::find_post_thread(&self.context.store, message).await
+    }
+
+    fn has_listener(&self, workspace: &Workspace, message: &Message) -> bool {
+        let agents = self.context.config.agents.values();
+        let mut triggers = agents.flat_map(|agent| &agent.on.slack);
+        workspace.is_configured(&message.channel)
+            || (message.is_direct() && triggers.any(|trigger| trigger.direct))
     }
 }

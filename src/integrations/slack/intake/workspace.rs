@@ -1,4 +1,4 @@
-//! What has to be learnt from Slack before a message can be matched.
+//! Learns what is needed before a message can be matched: who the app is, and the IDs of the configured channels.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,75 +6,99 @@ use std::time::Duration;
 
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Channel;
+use tokio::sync::watch;
 
-use super::SlackIntake;
-use crate::integrations::slack::Identity;
+use crate::config::Config;
+use crate::integrations::slack::caches::Identity;
+use crate::integrations::slack::client::Client;
+use crate::integrations::slack::events::is_direct_channel;
 use crate::ports::Directory;
 use crate::runtime::intake::{Pace, Refusal};
 
-/// How long an event that comes just after starting waits for the workspace to be known.
-const STARTING: Duration = Duration::from_secs(2);
+/// An event that comes just after the daemon starts waits this long for the workspace to be known.
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Known {
-    workspace: Option<Arc<Workspace>>,
-    pub problems: Vec<String>,
-}
-
-impl Default for Known {
-    fn default() -> Self {
-        Self {
-            workspace: None,
-            problems: vec!["Slack has not answered yet".to_owned()],
-        }
-    }
-}
-
+/// What is known about the Slack workspace.
 pub struct Workspace {
-    pub us: Identity,
-    /// IDs, by each channel as the configuration writes it.
-    channels: HashMap<String, String>,
-    /// While a channel is missing: those that are known not to be it.
-    others: Option<HashSet<String>>,
+    pub app: Identity,
+    /// The keys are the channels as the configuration writes them.
+    channel_ids: HashMap<String, String>,
+    /// While a configured channel is missing, this holds the IDs of the channels that are known not to be it.
+    ruled_out: Option<HashSet<String>>,
 }
 
 impl Workspace {
-    pub fn id_of(&self, written: &str) -> Option<&String> {
-        self.channels.get(written)
+    pub fn channel_id(&self, configured: &str) -> Option<&str> {
+        self.channel_ids.get(configured).map(String::as_str)
     }
 
-    pub fn is(&self, written: &Channel, id: &String) -> bool {
-        self.id_of(written.as_str()) == Some(id)
+    pub fn resolves_to(&self, configured: &Channel, channel_id: &str) -> bool {
+        self.channel_id(configured.as_str()) == Some(channel_id)
     }
 
-    pub fn is_listened_in(&self, channel: &String) -> bool {
-        self.channels.values().any(|id| id == channel)
+    pub fn is_configured(&self, channel_id: &str) -> bool {
+        self.channel_ids.values().any(|id| id == channel_id)
     }
 
-    /// Whether `channel` could be one that is configured and not yet found, such as one just joined.
-    pub fn may_be_missing(&self, channel: &String) -> bool {
-        let is_known =
-            |others: &HashSet<String>| others.contains(channel) || self.is_listened_in(channel);
-        !channel.starts_with('D') && self.others.as_ref().is_some_and(|others| !is_known(others))
+    /// Whether the channel could be one that is configured and not yet found, such as one that the app has just joined.
+    pub fn may_be_missing(&self, channel_id: &str) -> bool {
+        let Some(ruled_out) = &self.ruled_out else {
+            return false;
+        };
+        !is_direct_channel(channel_id)
+            && !ruled_out.contains(channel_id)
+            && !self.is_configured(channel_id)
     }
 }
 
-impl SlackIntake {
-    /// Keeps asking until every channel is found. The others are served meanwhile.
-    pub(super) async fn learn_workspace(self: Arc<Self>) {
+/// Looks up the [`Workspace`] in the background, so that handling an event never calls Slack.
+pub struct WorkspaceLookup(watch::Sender<LookupState>);
+
+struct LookupState {
+    workspace: Option<Arc<Workspace>>,
+    problems: Vec<String>,
+}
+
+impl WorkspaceLookup {
+    pub fn new() -> Self {
+        Self(watch::Sender::new(LookupState {
+            workspace: None,
+            problems: vec!["Slack has not answered yet".to_owned()],
+        }))
+    }
+
+    pub async fn get(&self) -> Result<Arc<Workspace>, Refusal> {
+        let mut state = self.0.subscribe();
+        let known = state.wait_for(|state| state.workspace.is_some());
+        if let Ok(Ok(state)) = tokio::time::timeout(STARTUP_TIMEOUT, known).await
+            && let Some(workspace) = &state.workspace
+        {
+            return Ok(workspace.clone());
+        }
+        Err(Refusal::Unavailable(
+            "Slack has not yet said who this app is".to_owned(),
+        ))
+    }
+
+    pub fn problems(&self) -> Vec<String> {
+        self.0.borrow().problems.clone()
+    }
+
+    /// Keeps asking until every channel is found. Meanwhile, the channels that have been found are served.
+    pub async fn run(&self, client: &Client, config: &Config) {
         let mut pace = Pace::new();
         loop {
-            let (workspace, faults) = match self.look_up().await {
+            let previous = self.0.borrow().workspace.clone();
+            let (workspace, faults) = match look_up(client, config, previous.as_deref()).await {
                 Ok((workspace, missing)) => (Some(Arc::new(workspace)), missing),
-                Err(fault) => (self.known.borrow().workspace.clone(), vec![fault]),
+                Err(fault) => (previous, vec![fault]),
             };
             let problems: Vec<String> = faults.iter().map(ToString::to_string).collect();
-            for problem in problems
-                .iter()
-                .filter(|problem| !self.known.borrow().problems.contains(problem))
-            {
+            let logged = self.problems();
+            for problem in problems.iter().filter(|problem| !logged.contains(problem)) {
                 tracing::error!("{problem}");
             }
-            self.known.send_replace(Known {
+            self.0.send_replace(LookupState {
                 workspace,
                 problems,
             });
@@ -82,65 +106,43 @@ impl SlackIntake {
             pace.wait_after(fault).await;
         }
     }
+}
 
-    async fn look_up(&self) -> Result<(Workspace, Vec<Fault>), Fault> {
-        let us = self.client.identity().await?.clone();
-        // A channel keeps its ID through a rename, so one that was found is never looked up again.
-        let mut channels = self
-            .known
-            .borrow()
-            .workspace
-            .as_ref()
-            .map(|known| known.channels.clone())
-            .unwrap_or_default();
-        let mut missing = Vec::new();
-        let triggers = self
-            .context
-            .config
-            .agents
-            .values()
-            .flat_map(|agent| &agent.on.slack);
-        for channel in triggers
-            .flat_map(|trigger| &trigger.channel)
-            .map(Channel::as_str)
-        {
-            if !channels.contains_key(channel) {
-                match self.client.channel_id(channel).await {
-                    Ok(id) => drop(channels.insert(channel.to_owned(), id)),
-                    Err(fault @ Fault::Permanent { .. }) => missing.push(fault),
-                    Err(fault) => return Err(fault),
-                }
-            }
+/// Returns the workspace, with a fault for each channel that was not found.
+async fn look_up(
+    client: &Client,
+    config: &Config,
+    previous: Option<&Workspace>,
+) -> Result<(Workspace, Vec<Fault>), Fault> {
+    let app = client.identity().await?.clone();
+    // A channel keeps its ID through a rename, so one that was found is never looked up again.
+    let mut channel_ids = match previous {
+        Some(previous) => previous.channel_ids.clone(),
+        None => HashMap::new(),
+    };
+    let mut missing = Vec::new();
+    let triggers = config.agents.values().flat_map(|agent| &agent.on.slack);
+    for channel in triggers.flat_map(|trigger| &trigger.channel) {
+        let channel = channel.as_str();
+        if channel_ids.contains_key(channel) {
+            continue;
         }
-        let others = match missing.is_empty() {
-            true => None,
-            false => Some(
-                self.client
-                    .channels()
-                    .await
-                    .unwrap_or_default()
-                    .values()
-                    .cloned()
-                    .collect(),
-            ),
-        };
-        Ok((
-            Workspace {
-                us,
-                channels,
-                others,
-            },
-            missing,
-        ))
+        match client.channel_id(channel).await {
+            Ok(id) => {
+                channel_ids.insert(channel.to_owned(), id);
+            }
+            Err(fault @ Fault::Permanent { .. }) => missing.push(fault),
+            Err(fault) => return Err(fault),
+        }
     }
-
-    pub(super) async fn workspace(&self) -> Result<Arc<Workspace>, Refusal> {
-        let mut known = self.known.subscribe();
-        let learnt =
-            tokio::time::timeout(STARTING, known.wait_for(|known| known.workspace.is_some())).await;
-        let workspace = learnt.ok().and_then(|known| known.ok()?.workspace.clone());
-        workspace.ok_or_else(|| {
-            Refusal::Unavailable("Slack has not yet said who this app is".to_owned())
-        })
+    let mut workspace = Workspace {
+        app,
+        channel_ids,
+        ruled_out: None,
+    };
+    if !missing.is_empty() {
+        let visible = client.channels().await.unwrap_or_default();
+        workspace.ruled_out = Some(visible.values().cloned().collect());
     }
+    Ok((workspace, missing))
 }

@@ -1,9 +1,8 @@
 //! A run's questions, and what is shown of their answers.
 
-use ratchetd_core::event::{Answer, Verdict};
+use ratchetd_core::event::{Answer, Destination, Verdict};
 use ratchetd_core::harness::{Criterion, Harness, OnUnmet};
 use ratchetd_core::markdown::closed_markdown;
-use ratchetd_core::message::Destination;
 use ratchetd_core::run::{Attempt, File, Proof, Question, Run, Stop, Subject};
 use ratchetd_core::text::{clip, fenced, join, numbered};
 use serde_json::Value;
@@ -27,7 +26,7 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
         ),
         Subject::Goal => format!(
             "Before I start, is this what done means?\n\n{}",
-            numbered(&run.draft)
+            numbered(&run.thread_goal.draft)
         ),
         Subject::Repository { offered, more } => {
             let offered = join(offered.iter().map(|repo| format!("`{repo}`")), ", ");
@@ -51,7 +50,7 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
         Subject::Publishing { stop, .. } => {
             let how = plain(stop.after(run.attempts.len()));
             let is_withheld = !matches!(stop, Stop::Passed | Stop::Answered)
-                && harness.workplace.publish.on_unmet == OnUnmet::Withhold;
+                && harness.workspace_config.publish.on_unmet == OnUnmet::Withhold;
             let shown = run
                 .best()
                 .map(|best| match is_withheld && !best.diff.is_empty() {
@@ -76,7 +75,7 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
             let statement = criteria
                 .find(|criterion| criterion.id == *id)
                 .and_then(|criterion| criterion.check.statement());
-            let votes = run.votes.iter().filter_map(|vote| {
+            let votes = run.grading.votes.iter().filter_map(|vote| {
                 let (passes, reason) = vote.answers.get(id)?;
                 Some(format!(
                     "\n- {} says {}: {}",
@@ -185,9 +184,7 @@ pub fn posted(question: &Question, run: &Run) -> String {
         Subject::Publishing { .. } | Subject::Pushing { .. } | Subject::Criterion { .. }
     );
     // Where nobody can decide, showing the work would only publish it before the gate.
-    if shows_work
-        && question.deciders.is_empty()
-        && question.to == Destination::of(&run.request.origin)
+    if shows_work && question.deciders.is_empty() && question.to == run.request.origin.destination()
     {
         return format!(
             "**Approval needed.** An operator can read the work with `ratchetd approvals show {id}`."
@@ -209,13 +206,13 @@ pub fn how_to_answer(
         to,
         deciders,
         until,
-        approves_in_the_end,
+        approves_on_timeout,
         ..
     }: &Question,
     harness: &Harness,
 ) -> String {
     let command = harness
-        .github_command
+        .forge_command
         .as_ref()
         .filter(|_| matches!(to, Some(Destination::Forge(_))));
     let (command, until) = (
@@ -224,7 +221,7 @@ pub fn how_to_answer(
             .unwrap_or_default(),
         until.format("%F %R UTC"),
     );
-    let otherwise = if *approves_in_the_end {
+    let otherwise = if *approves_on_timeout {
         "it is approved"
     } else {
         "it counts as rejected"
@@ -254,7 +251,7 @@ pub fn decided(answer: &Answer) -> String {
     let told = if answer.verdict == Verdict::Said {
         format!("answered by {}", answer.by)
     } else {
-        plain(answer.story())
+        plain(answer.describe())
     };
     format!("**Closed** at {}: {told}", answer.at.format("%F %R UTC"))
 }

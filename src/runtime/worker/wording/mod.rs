@@ -35,7 +35,7 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
             return gaps(run).map(|gaps| format!("{gaps}\n\nThe rest had nothing to report."));
         }
         Stop::Noted => return Some(standing::goal(run)),
-        Stop::Rejected { story } => {
+        Stop::Rejected { explanation: story } => {
             return Some(format!(
                 "I stopped, and published nothing, because it was {}.",
                 plain(story).trim_end_matches('.')
@@ -188,7 +188,7 @@ fn failures(run: &Run) -> Option<String> {
 
 fn dead(run: &Run, stop: &Stop) -> String {
     // The asker may be anyone, until that has been checked.
-    let cause = if run.is_unvetted() {
+    let cause = if run.awaits_authorization() {
         String::new()
     } else {
         format!(": {}", plain(stop))
@@ -203,7 +203,7 @@ fn dead(run: &Run, stop: &Stop) -> String {
 /// What was checked of a change. Our own pull request has that in its body, so the reply keeps to the warnings.
 fn checks(run: &Run, attempt: &Attempt) -> Option<String> {
     let report = Report::of(run)?;
-    let is_in_body = run.proposed.as_ref().is_some_and(Pull::is_ours);
+    let is_in_body = run.publishing.proposed.as_ref().is_some_and(Pull::is_ours);
     let has_table = !report.by_code.is_empty() || !report.opinions.is_empty();
     let shown = match has_table && !is_in_body && !attempt.diff.is_empty() {
         true => Some(report.markdown()),
@@ -220,7 +220,11 @@ fn checks(run: &Run, attempt: &Attempt) -> Option<String> {
 fn changes(run: &Run, attempt: &Attempt) -> Option<String> {
     let files = Some(changed_files(&attempt.diff).count()).filter(|files| *files > 0)?;
     let show = format!("`ratchetd runs show {} --diff`", run.id);
-    let why = match (&run.pushed, &run.proposed, &run.withheld) {
+    let why = match (
+        &run.publishing.pushed,
+        &run.publishing.proposed,
+        &run.publishing.withheld,
+    ) {
         (Some(push), Some(pull), _) if run.pinned_pull().is_some() => {
             let was_draft = run.pinned_pull().is_some_and(|it| it.is_draft);
             let news = if was_draft && !pull.is_draft {

@@ -12,10 +12,10 @@ pub const NOTHING_TO_STOP: &str = "Nothing is running here.";
 
 /// The plan is the model's own text, so it must not be shown ahead of a publishing gate.
 fn with_plan(run: &Run, is_gated: bool, line: String) -> String {
-    if run.plan.is_empty() || is_gated {
+    if run.tool_use.plan.is_empty() || is_gated {
         line
     } else {
-        format!("{line}\n\n{}", run.plan)
+        format!("{line}\n\n{}", run.tool_use.plan)
     }
 }
 
@@ -57,7 +57,7 @@ pub fn last_progress(run: &Run, is_gated: bool) -> String {
 
 /// `latest` is the thread's current run, or else its last.
 pub fn status(latest: Option<&Run>, is_gated: bool, queued: usize) -> String {
-    let standing = match latest.map(|run| (run, &run.ending, &run.question)) {
+    let standing = match latest.map(|run| (run, &run.ending, &run.questions.open)) {
         None => "No run has started here.".to_owned(),
         Some((run, Some(ending), _)) => format!(
             "Nothing is running. Run `{}` ended as {}: {}.",
@@ -105,7 +105,7 @@ pub fn goal(run: &Run) -> String {
         {
             "This agent has no `model`, so nothing could judge criteria.".to_owned()
         }
-        _ if run.goal.is_empty() => {
+        _ if run.thread_goal.criteria.is_empty() => {
             "This thread has no criteria. Set some with `/goal <what done means>`, or `/rubric` and a list."
                 .to_owned()
         }
@@ -116,9 +116,9 @@ pub fn goal(run: &Run) -> String {
             };
             format!(
                 "Add this to the agent's `rubric.toml`:\n\n{}",
-                fenced("toml", &join((1..).zip(&run.goal).map(table), "\n"))
+                fenced("toml", &join((1..).zip(&run.thread_goal.criteria).map(table), "\n"))
             )
         }
-        _ => format!("Beside the agent's own, this thread's criteria are:\n\n{}", numbered(&run.goal)),
+        _ => format!("Beside the agent's own, this thread's criteria are:\n\n{}", numbered(&run.thread_goal.criteria)),
     }
 }

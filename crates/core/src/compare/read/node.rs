@@ -1,33 +1,36 @@
-//! JavaScript's runners: Mocha, Jest, Vitest, AVA, and those that speak TAP, such as `node --test` and tape.
+//! Reads the output of JavaScript's runners: Mocha, Jest, Vitest, AVA, and those that speak TAP, such as `node --test` and tape.
 
 use regex::regex;
 
-use super::{Roster, Status, says_it_did_not_load};
+use super::collector::CaseCollector;
+use super::symptoms::has_load_error;
+use crate::compare::results::Status;
 
-pub(super) fn read(text: &str, roster: &mut Roster) {
+pub(super) fn read(text: &str, collector: &mut CaseCollector) {
     if regex!(r"(?m)^(?:TAP version \d+|1\.\.\d+)").is_match(text) {
-        read_tap(text, roster);
+        read_tap(text, collector);
     }
     if regex!(r"(?m)^ +Test Files +\d").is_match(text) {
-        read_vitest(text, roster);
+        read_vitest(text, collector);
     } else if regex!(r"(?m)^Test Suites: ").is_match(text) {
-        read_jest(text, roster);
+        read_jest(text, collector);
     } else if regex!(r"(?m)^  \d+ passing \(").is_match(text) {
-        read_mocha(text, roster);
+        read_mocha(text, collector);
     } else if regex!(r"(?m)^  \d+ (?:tests? (?:passed|failed|skipped)|uncaught exception)")
         .is_match(text)
     {
-        read_ava(text, roster);
+        read_ava(text, collector);
     } else if regex!(r"(?m)^ℹ tests \d").is_match(text) {
-        read_node_spec(text, roster);
+        read_node_spec(text, collector);
     }
-    if says_it_did_not_load(text) {
-        let files = roster.cases.values_mut().filter(|it| is_file(&it.function));
-        files
-            .filter(|it| it.status == Status::Failed)
-            .for_each(|it| it.status = Status::Broken);
+    if has_load_error(text) {
+        for case in collector.cases.values_mut() {
+            if case.status == Status::Failed && is_file(&case.function) {
+                case.status = Status::Broken;
+            }
+        }
     }
-    roster.has_runner |= regex!(
+    collector.saw_runner |= regex!(
         r"(?m)^(?:No tests found, exiting with code 0|No test files found, exiting with code 0|  0 passing \(|[#ℹ] pass +0$)"
     )
     .is_match(text);
@@ -39,42 +42,44 @@ struct Suites<'a>(Vec<(usize, &'a str)>);
 
 impl<'a> Suites<'a> {
     fn enter(&mut self, indent: usize, title: &'a str) {
-        self.0.retain(|(its, _)| *its < indent);
+        self.0.retain(|(level, _)| *level < indent);
         self.0.push((indent, title));
     }
 
-    fn name(&self, indent: usize, title: &str) -> String {
-        let above = self.0.iter().filter(|(its, _)| *its < indent);
+    fn full_name(&self, indent: usize, title: &str) -> String {
+        let above = self.0.iter().filter(|(level, _)| *level < indent);
         let mut parts: Vec<&str> = above.map(|(_, title)| *title).collect();
         parts.push(title);
         parts.join(" > ")
     }
 }
 
-fn indented(line: &str) -> (usize, &str) {
+/// Splits a line into the width of its indentation and its text.
+fn split_indent(line: &str) -> (usize, &str) {
     let text = line.trim_start();
     (line.len() - text.len(), text.trim_end())
 }
 
 fn without_time(title: &str) -> &str {
     let time = regex!(r" (?:\([\d.]+ ?m?s\)|[\d.]+m?s)(?: \(retry x\d+\))?$").find(title);
-    &title[..time.map_or(title.len(), |it| it.start())]
+    &title[..time.map_or(title.len(), |time| time.start())]
 }
 
 fn is_file(title: &str) -> bool {
     regex!(r"^\S+\.[cm]?[jt]sx?$").is_match(title)
 }
 
-fn list(roster: &mut Roster, name: &str, title: &str, status: Status) {
-    roster.has_runner = true;
+fn add_test(collector: &mut CaseCollector, name: &str, title: &str, status: Status) {
+    collector.saw_runner = true;
     // A file that names no test, or that throws before it does, is shown as one test.
-    match is_file(title) {
-        true => roster.add(name, title, status, false),
-        false => roster.list(name, title, status),
+    if is_file(title) {
+        collector.add(name, title, status, false);
+    } else {
+        collector.add_listed(name, title, status);
     }
 }
 
-fn read_tap(text: &str, roster: &mut Roster) {
+fn read_tap(text: &str, collector: &mut CaseCollector) {
     let point = regex!(r"^(not ok|ok)(?: \d+)?(?: -)?(?: (.*?))??(?: # (.*))?$");
     let has_subtests = text.contains("# Subtest");
     let mut suites = Suites::default();
@@ -82,45 +87,46 @@ fn read_tap(text: &str, roster: &mut Roster) {
     let mut group: Option<(&str, Option<Status>)> = None;
     let mut last_indent = 0;
     let is_tape = text.contains("\n# tests ");
-    let close = |group: Option<(&str, Option<Status>)>, roster: &mut Roster| {
+    let close = |group: Option<(&str, Option<Status>)>, collector: &mut CaseCollector| {
         if let Some((title, Some(status))) = group {
-            list(roster, title, title, status);
+            add_test(collector, title, title, status);
         }
     };
-    for (indent, line) in text.lines().map(indented) {
+    for (indent, line) in text.lines().map(split_indent) {
         if let Some(title) = line.strip_prefix("# Subtest: ") {
             suites.enter(indent, title);
-        } else if let Some(title) = line.strip_prefix("# ").filter(|_| !has_subtests) {
-            close(group.replace((title, None)), roster);
+        } else if !has_subtests && let Some(title) = line.strip_prefix("# ") {
+            close(group.replace((title, None)), collector);
         } else if line.starts_with("Bail out!") {
-            roster.is_cut_short = true;
+            collector.is_cut_short = true;
         } else if let Some(found) = point.captures(line) {
-            let directive = found.get(3).map_or("", |it| it.as_str());
+            let directive = found.get(3).map_or("", |group| group.as_str());
             let status = match &found[1] {
                 _ if regex!("(?i)^(?:skip|todo)").is_match(directive) => Status::Skipped,
                 "ok" => Status::Passed,
                 _ => Status::Failed,
             };
-            let title = found.get(2).map_or("", |it| it.as_str());
+            let title = found.get(2).map_or("", |group| group.as_str());
             // A suite's own point follows those of its tests, and only sums them up.
-            let is_suite = indent < std::mem::replace(&mut last_indent, indent);
+            let is_suite = indent < last_indent;
+            last_indent = indent;
             match &mut group {
                 Some((_, worst)) if is_tape => *worst = Some(status).max(*worst),
                 _ if is_suite => {}
-                _ => list(roster, &suites.name(indent, title), title, status),
+                _ => add_test(collector, &suites.full_name(indent, title), title, status),
             }
         }
     }
-    close(group, roster);
-    roster.is_cut_short |= !regex!(r"(?m)^1\.\.\d").is_match(text);
+    close(group, collector);
+    collector.is_cut_short |= !regex!(r"(?m)^1\.\.\d").is_match(text);
 }
 
-fn read_node_spec(text: &str, roster: &mut Roster) {
+fn read_node_spec(text: &str, collector: &mut CaseCollector) {
     let mut suites = Suites::default();
     let lines = text
         .lines()
         .take_while(|line| !line.starts_with("ℹ tests "));
-    for (indent, line) in lines.map(indented) {
+    for (indent, line) in lines.map(split_indent) {
         let (mark, rest) = line.split_once(' ').unwrap_or_default();
         let title = without_time(rest.split(" # ").next().unwrap_or(rest));
         let status = match mark {
@@ -134,24 +140,22 @@ fn read_node_spec(text: &str, roster: &mut Roster) {
             "✖" => Status::Failed,
             _ => continue,
         };
-        if suites.0.pop_if(|it| *it == (indent, title)).is_none() {
-            list(roster, &suites.name(indent, title), title, status);
+        // A suite's own result follows those of its tests, and only sums them up.
+        let ended_suite = suites.0.pop_if(|suite| *suite == (indent, title));
+        if ended_suite.is_none() {
+            add_test(collector, &suites.full_name(indent, title), title, status);
         }
     }
 }
 
-fn read_mocha(text: &str, roster: &mut Roster) {
+fn read_mocha(text: &str, collector: &mut CaseCollector) {
     let mut suites = Suites::default();
     let is_summary = |line: &&str| regex!(r"^  \d+ passing \(").is_match(line);
-    let lines: Vec<(usize, &str)> = text
-        .lines()
-        .take_while(|it| !is_summary(it))
-        .map(indented)
-        .collect();
-    for (indent, line) in lines
-        .into_iter()
-        .filter(|(indent, line)| *indent > 0 && !line.is_empty())
-    {
+    let lines = text.lines().take_while(|line| !is_summary(line));
+    for (indent, line) in lines.map(split_indent) {
+        if indent == 0 || line.is_empty() {
+            continue;
+        }
         let (mark, title) = line.split_once(' ').unwrap_or_default();
         let status = match mark {
             "✔" | "✓" | "√" => Status::Passed,
@@ -163,25 +167,25 @@ fn read_mocha(text: &str, roster: &mut Roster) {
             }
         };
         let title = without_time(title);
-        let name = suites.name(indent, title);
+        let name = suites.full_name(indent, title);
         if regex!(r#"^"\w+ \w+" hook"#).is_match(title) {
             // The rest of that suite is not run.
-            roster.is_cut_short = true;
-            roster.blame(&name, status);
+            collector.is_cut_short = true;
+            collector.add_unlisted(&name, status);
         } else {
-            list(roster, &name, title, status);
+            add_test(collector, &name, title, status);
         }
     }
 }
 
-fn read_jest(text: &str, roster: &mut Roster) {
+fn read_jest(text: &str, collector: &mut CaseCollector) {
     let lists_passes = regex!(r"(?m)^ +[✓✕○√×] ").is_match(text);
     let mut suites = Suites::default();
     let mut is_in_list = false;
     let lines = text
         .lines()
-        .take_while(|it| *it != "Summary of all failing tests");
-    for (indent, line) in lines.map(indented) {
+        .take_while(|line| *line != "Summary of all failing tests");
+    for (indent, line) in lines.map(split_indent) {
         let (mark, rest) = line.split_once(' ').unwrap_or_default();
         let title = without_time(rest);
         let status = match mark {
@@ -191,11 +195,11 @@ fn read_jest(text: &str, roster: &mut Roster) {
                 continue;
             }
             "●" if rest == "Test suite failed to run" => {
-                roster.blame(&suites.name(1, rest), Status::Broken);
+                collector.add_unlisted(&suites.full_name(1, rest), Status::Broken);
                 continue;
             }
             "●" if !lists_passes && rest != "Console" => {
-                roster.blame(&suites.name(1, rest), Status::Failed);
+                collector.add_unlisted(&suites.full_name(1, rest), Status::Failed);
                 continue;
             }
             _ if !is_in_list => continue,
@@ -211,19 +215,19 @@ fn read_jest(text: &str, roster: &mut Roster) {
                 continue;
             }
         };
-        let title = title
-            .strip_prefix("skipped ")
-            .filter(|_| status == Status::Skipped)
-            .unwrap_or(title);
-        list(roster, &suites.name(indent, title), title, status);
+        let title = match title.strip_prefix("skipped ") {
+            Some(rest) if status == Status::Skipped => rest,
+            _ => title,
+        };
+        add_test(collector, &suites.full_name(indent, title), title, status);
     }
 }
 
-fn read_vitest(text: &str, roster: &mut Roster) {
+fn read_vitest(text: &str, collector: &mut CaseCollector) {
     let result = regex!(r"(?m)^ +([✓×↓]) (.+ > .+)$");
     let lists_passes =
-        result.captures_iter(text).any(|it| &it[1] == "✓") || !text.contains(" passed");
-    for (_, [mark, name]) in result.captures_iter(text).map(|it| it.extract()) {
+        result.captures_iter(text).any(|found| &found[1] == "✓") || !text.contains(" passed");
+    for (_, [mark, name]) in result.captures_iter(text).map(|found| found.extract()) {
         let status = match mark {
             "✓" => Status::Passed,
             "×" => Status::Failed,
@@ -231,30 +235,24 @@ fn read_vitest(text: &str, roster: &mut Roster) {
         };
         let name = without_time(name.trim_end());
         if lists_passes || status != Status::Failed {
-            list(
-                roster,
-                name,
-                name.rsplit(" > ").next().unwrap_or(name),
-                status,
-            );
+            let title = name.rsplit(" > ").next().unwrap_or(name);
+            add_test(collector, name, title, status);
         }
     }
-    for (_, [name]) in regex!(r"(?m)^ FAIL  (.+?)\s*$")
-        .captures_iter(text)
-        .map(|it| it.extract())
-    {
+    let failure = regex!(r"(?m)^ FAIL  (.+?)\s*$");
+    for (_, [name]) in failure.captures_iter(text).map(|found| found.extract()) {
         let status = if name.ends_with(" ]") {
             Status::Broken
         } else {
             Status::Failed
         };
-        if !roster.cases.contains_key(name) {
-            roster.blame(name, status);
+        if !collector.cases.contains_key(name) {
+            collector.add_unlisted(name, status);
         }
     }
 }
 
-fn read_ava(text: &str, roster: &mut Roster) {
+fn read_ava(text: &str, collector: &mut CaseCollector) {
     let mut lines = text.lines().map(str::trim);
     let results: Vec<&str> = lines.by_ref().take_while(|line| *line != "─").collect();
     let details: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
@@ -265,22 +263,21 @@ fn read_ava(text: &str, roster: &mut Roster) {
             (name, Status::Skipped)
         } else if let Some(rest) = line.strip_prefix("✘ [fail]: ") {
             // The error follows the title with nothing between them. The details below have the title alone.
-            let titles = details.iter().copied().filter(|it| rest.starts_with(it));
+            let titles = details
+                .iter()
+                .copied()
+                .filter(|title| rest.starts_with(title));
             (
-                titles.max_by_key(|it| it.len()).unwrap_or(rest),
+                titles.max_by_key(|title| title.len()).unwrap_or(rest),
                 Status::Failed,
             )
         } else if let Some(name) = line.strip_prefix("✘ ") {
-            roster.blame(name, Status::Broken);
+            collector.add_unlisted(name, Status::Broken);
             continue;
         } else {
             continue;
         };
-        list(
-            roster,
-            name,
-            name.rsplit(" › ").next().unwrap_or(name),
-            status,
-        );
+        let title = name.rsplit(" › ").next().unwrap_or(name);
+        add_test(collector, name, title, status);
     }
 }

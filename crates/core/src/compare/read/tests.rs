@@ -1,16 +1,18 @@
 //! The outputs here have the shapes that each runner printed for a small suite.
 
 use super::*;
-use crate::compare::tests::{command, results};
+use crate::compare::results::Case;
+use crate::compare::tests::{check, command, record, results};
 use crate::harness::{Command, RepoPath};
 
-/// A mark and a name for each case. A name in brackets is of a runner that does not list passes.
+/// Returns a mark and a name for each case. A name is in brackets if the runner does not list its passes.
 fn listing(results: &Results) -> Vec<String> {
     let line = |(name, case): (&String, &Case)| {
         let mark = ["+", "~", "-", "!"][case.status as usize];
-        match case.is_listed {
-            true => format!("{mark}{name}"),
-            false => format!("{mark}[{name}]"),
+        if case.is_listed {
+            format!("{mark}{name}")
+        } else {
+            format!("{mark}[{name}]")
         }
     };
     results.cases.iter().map(line).collect()
@@ -24,7 +26,7 @@ fn assert_reads(output: &str, expected: &[&str]) {
 }
 
 #[test]
-fn cargo() {
+fn cargo_names_its_tests_and_numbers_those_of_one_name() {
     let output = "running 3 tests\ntest a::works ... ok\ntest a::later ... ignored, slow\ntest a::boom - should panic ... FAILED\n\n\
         failures:\n\n---- a::boom stdout ----\ntest fake ... ok\n\ntest result: FAILED. 1 passed; 1 failed\n\
         running 1 test\ntest a::works ... ok\ntest result: ok. 1 passed; 0 failed\n\
@@ -43,7 +45,7 @@ fn cargo() {
 }
 
 #[test]
-fn go() {
+fn go_names_subtests_and_packages_that_do_not_build() {
     let output = "=== RUN   TestA\n--- FAIL: TestA (0.00s)\n    --- PASS: TestA/one (0.00s)\n    --- SKIP: TestA/two (0.00s)\nFAIL\n\
         FAIL\tx/a\t0.002s\nFAIL\tx/b [build failed]\n?   \tx/c\t[no test files]";
     assert_reads(
@@ -58,7 +60,7 @@ fn go() {
 }
 
 #[test]
-fn pytest() {
+fn only_the_summary_of_pytest_is_read() {
     let output = "PASSED printed.py::by_a_test\n=== short test summary info ===\nFAILED t.py::test_p[a - b] - assert 'a - b' == 'c'\n\
         SUBFAILED(i=1) t.py::A::test_sub - 1 != 0\nERROR u.py\nPASSED t.py::A::test_sub\nPASSED t.py::test_a\nXFAIL t.py::test_x\n\
         2 failed, 2 passed, 1 error, 1 subtests passed in 0.06s";
@@ -75,7 +77,7 @@ fn pytest() {
 }
 
 #[test]
-fn unittest() {
+fn unittest_results_are_found_past_what_a_test_prints() {
     let output = "b (unittest.loader._FailedTest.b) ... ERROR\ntest_n (u.A.test_n) ... hi\nok\ntest_o (u.A.test_o)\nIt works. ... ok\n\
         test_s (u.A.test_s) ... skipped 'x'\ntest_u (u.A.test_u) ... \n  test_u (u.A.test_u) (i=1) ... FAIL\n\n\
         ERROR: b (unittest.loader._FailedTest.b)\nFAIL: test_u (u.A.test_u) (i=1)\nRan 5 tests in 0.001s\n\nFAILED";
@@ -129,16 +131,16 @@ fn junit_complaint(report: &[u8]) -> Option<String> {
         ..command("run")
     };
     let evidence = Evidence {
-        record: &super::super::tests::record(Some(0)),
+        record: &record(Some(0)),
         transcript: None,
         report: Some(report),
         is_selection: false,
     };
-    read(&super::super::tests::check(&command), &evidence).complaint()
+    read(&check(&command), &evidence).failure_summary()
 }
 
 #[test]
-fn a_junit_report_that_shows_no_pass_is_none_whatever_the_exit_code() {
+fn a_junit_report_that_shows_no_pass_does_not_pass_whatever_the_exit_code() {
     for (report, expected) in [
         (
             "<testsuite name='a'><testcase name='t'/><error message='setUp'/></testsuite>",
@@ -185,7 +187,10 @@ fn a_green_junit_report_is_read_however_it_was_saved() {
     let utf16 = format!("\u{feff}{}", declared("UTF-16"));
     for bytes in [
         format!("\u{feff}<!DOCTYPE testsuite [<!ELEMENT testsuite ANY>]>{report}").into_bytes(),
-        declared("ISO-8859-1").chars().map(|it| it as u8).collect(),
+        declared("ISO-8859-1")
+            .chars()
+            .map(|letter| letter as u8)
+            .collect(),
         utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ] {
         assert_eq!(junit_complaint(&bytes), None);
@@ -214,7 +219,7 @@ fn a_runner_that_ran_nothing_has_passed_nothing() {
 }
 
 #[test]
-fn a_file_of_bare_assertions_is_a_test_of_nodes() {
+fn node_counts_a_file_of_bare_assertions_as_one_test() {
     let output = |word: &str, error: &str| {
         format!("TAP version 13\n# {error}\n# Subtest: a.js\n{word} 1 - a.js\n1..1")
     };

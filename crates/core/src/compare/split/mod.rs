@@ -2,75 +2,78 @@
 
 pub mod make;
 pub mod package;
+mod part;
 mod paths;
+mod python;
 mod regions;
 mod rust;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-use regions::Parts;
+pub use part::{ChangedPart, Role};
+use part::{MixedFile, Versions};
+use regions::SplitFile;
 
-use super::launch::Launch;
+use super::expanded::ExpandedCommand;
 use crate::project::name_of;
 use crate::run::{Changes, Edit, Edits, File, Mode};
 
 #[derive(Default)]
 pub struct Split {
-    /// On top of the base: the rest of the change, under the base's tests.
+    /// The changes to the base that give the change's code with the base's tests.
     pub old_tests: Changes,
-    /// On top of the base: the change's tests alone.
+    /// The changes to the base that give the change's tests with the base's code.
     pub new_tests: Changes,
-    /// What changed on the side of the tests.
-    pub pieces: Vec<Piece>,
-    /// The texts of the files that changed on the other side, before and after.
-    pub code: Vec<Piece>,
-}
-
-/// A file, or the parts of one that are on the same side.
-pub struct Piece {
-    pub path: String,
-    pub role: Role,
-    pub before: Option<String>,
-    pub after: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    Code,
-    /// Tests, and their helpers and data.
-    Tests,
-    /// It selects or runs the tests.
-    Runner,
+    /// What changed in the tests, and in what selects and runs them.
+    pub test_parts: Vec<ChangedPart>,
+    /// What changed in everything else.
+    pub code_parts: Vec<ChangedPart>,
 }
 
 impl Split {
-    pub fn of(edits: &Edits, launch: &Launch) -> Self {
+    pub fn new(edits: &Edits, command: &ExpandedCommand) -> Self {
         let mut split = Self::default();
-        for (path, edit) in edits.iter().filter(|(_, it)| it.before != it.after) {
-            match paths::role(path, launch) {
-                // A program that a test run has built, where nothing ignores it.
-                _ if edit.after.as_ref().is_some_and(|it| {
-                    it.content.starts_with(b"\x7fELF") && it.mode == Mode::Executable
-                }) =>
-                {
-                    split.add_whole(path, edit, Role::Code)
-                }
-                Role::Code => split.add_mixed(path, edit, launch),
-                role => split.add_whole(path, edit, role),
+        for (path, edit) in edits.iter().filter(|(_, edit)| edit.before != edit.after) {
+            if edit.after.as_ref().is_some_and(is_built_program) {
+                split.add_whole(path, edit, Role::Code);
+                continue;
+            }
+            match paths::role(path, command) {
+                Role::Code => split.add_mixed(path, edit, command),
+                role @ (Role::Tests | Role::Runner) => split.add_whole(path, edit, role),
             }
         }
         split
     }
 
+    pub fn changes_code(&self) -> bool {
+        !self.old_tests.is_empty()
+    }
+
+    pub fn changes_tests(&self) -> bool {
+        !self.test_parts.is_empty()
+    }
+
+    pub fn changes_runner(&self) -> bool {
+        self.runners().next().is_some()
+    }
+
+    /// Returns the changed parts that select or run the tests.
+    pub fn runners(&self) -> impl Iterator<Item = &ChangedPart> {
+        self.test_parts
+            .iter()
+            .filter(|part| part.role == Role::Runner)
+    }
+
     fn add_whole(&mut self, path: &str, edit: &Edit, role: Role) {
-        let (changes, pieces) = match role {
-            Role::Code => (&mut self.old_tests, &mut self.code),
-            Role::Tests | Role::Runner => (&mut self.new_tests, &mut self.pieces),
+        let (changes, parts) = match role {
+            Role::Code => (&mut self.old_tests, &mut self.code_parts),
+            Role::Tests | Role::Runner => (&mut self.new_tests, &mut self.test_parts),
         };
         changes.insert(path.to_owned(), edit.after.clone());
         let text = |file: &File| String::from_utf8_lossy(&file.content).into_owned();
-        pieces.push(Piece {
+        parts.push(ChangedPart {
             path: path.to_owned(),
             role,
             before: edit.before.as_ref().map(text),
@@ -78,83 +81,80 @@ impl Split {
         });
     }
 
-    /// For a file that can hold both sides.
-    fn add_mixed(&mut self, path: &str, edit: &Edit, launch: &Launch) {
-        let [before, after] = [&edit.before, &edit.after].map(|file| match file {
-            Some(file) => file.text(),
-            None => Some(""),
-        });
-        let mixed = before.zip(after);
-        let mixed = mixed.and_then(|(before, after)| Mixed::of(path, before, after, launch));
-        let Some(mixed) = mixed.filter(|it| it.tests[0] != it.tests[1]) else {
-            return self.add_whole(path, edit, Role::Code);
+    /// Adds a file that counts as code by its path, and may hold tests or their settings too.
+    fn add_mixed(&mut self, path: &str, edit: &Edit, command: &ExpandedCommand) {
+        let mixed = match separate(path, edit, command) {
+            Some(mixed) if mixed.tests.differ() => mixed,
+            _ => return self.add_whole(path, edit, Role::Code),
         };
         // A Makefile that has come or gone has nothing to be separated from.
-        if mixed.role == Role::Runner
-            && name_of(path) != package::NAME
-            && !settings::holds_site_settings(path)
-            && (edit.before.is_none() || edit.after.is_none())
-        {
+        let is_added_or_removed = edit.before.is_none() || edit.after.is_none();
+        let is_always_separated =
+            name_of(path) == package::FILE_NAME || settings::holds_site_settings(path);
+        if mixed.test_role == Role::Runner && is_added_or_removed && !is_always_separated {
             return self.add_whole(path, edit, Role::Runner);
         }
-        let with_text = |file: &Option<File>, text: String| {
-            let mode = file.as_ref()?.mode;
-            Some(File {
-                mode,
-                content: text.into(),
-            })
-        };
-        let old_tests = with_text(&edit.after, mixed.new_code_with_old_tests);
-        let new_tests = with_text(&edit.before, mixed.old_code_with_new_tests);
-        let piece = |role, [before, after]: [String; 2]| Piece {
+        let part = |role, texts: Versions| ChangedPart {
             path: path.to_owned(),
             role,
-            before: edit.before.as_ref().map(|_| before),
-            after: edit.after.as_ref().map(|_| after),
+            before: edit.before.is_some().then_some(texts.before),
+            after: edit.after.is_some().then_some(texts.after),
         };
-        if mixed.code[0] != mixed.code[1] {
-            self.old_tests.insert(path.to_owned(), old_tests);
-            self.code.push(piece(Role::Code, mixed.code));
+        if mixed.code.differ() {
+            let with_old_tests = with_text(&edit.after, mixed.new_code_with_old_tests);
+            self.old_tests.insert(path.to_owned(), with_old_tests);
+            self.code_parts.push(part(Role::Code, mixed.code));
         }
-        if new_tests != edit.before {
-            self.new_tests.insert(path.to_owned(), new_tests);
+        let with_new_tests = with_text(&edit.before, mixed.old_code_with_new_tests);
+        if with_new_tests != edit.before {
+            self.new_tests.insert(path.to_owned(), with_new_tests);
         }
-        self.pieces.push(piece(mixed.role, mixed.tests));
+        self.test_parts.push(part(mixed.test_role, mixed.tests));
     }
 }
 
-/// A file that holds both sides, before and after.
-struct Mixed {
-    role: Role,
-    tests: [String; 2],
-    code: [String; 2],
-    new_code_with_old_tests: String,
-    old_code_with_new_tests: String,
+/// A test run can build a program among the tests, where nothing ignores it. That is not a test.
+fn is_built_program(file: &File) -> bool {
+    file.mode == Mode::Executable && file.content.starts_with(b"\x7fELF")
 }
 
-impl Mixed {
-    /// `None` for a kind of file that never holds both.
-    fn of(path: &str, before: &str, after: &str, launch: &Launch) -> Option<Self> {
-        let name = name_of(path);
-        let (role, find): (_, regions::Finder<'_>) = match name {
-            package::NAME => return package::mixed(before, after, launch),
-            _ if make::NAMES.contains(&name) || name.ends_with(".mk") => {
-                (Role::Runner, &|lines| make::regions(lines, launch))
-            }
-            _ if settings::holds_site_settings(path) => (Role::Runner, &settings::strictness),
-            _ if !launch.runs_tests => return None,
-            _ if settings::holds_test_settings(path) => (Role::Runner, &settings::regions),
-            _ if name.ends_with(".rs") => (Role::Tests, &rust::regions),
-            _ if name.ends_with(".py") => (Role::Tests, &regions::python_doctests),
-            _ => return None,
-        };
-        let [old, new] = [before, after].map(|text| Parts::of(text, find));
-        Some(Self {
-            role,
-            tests: [old.tests(), new.tests()],
-            code: [old.code(), new.code()],
-            new_code_with_old_tests: new.with_tests_of(&old),
-            old_code_with_new_tests: old.with_tests_of(&new),
-        })
-    }
+fn with_text(file: &Option<File>, text: String) -> Option<File> {
+    Some(File {
+        mode: file.as_ref()?.mode,
+        content: text.into(),
+    })
+}
+
+/// Separates a file's tests from its code. Returns `None` for a binary file, or a kind of file that never holds both.
+fn separate(path: &str, edit: &Edit, command: &ExpandedCommand) -> Option<MixedFile> {
+    let before = edit.before.as_ref().map_or(Some(""), File::text)?;
+    let after = edit.after.as_ref().map_or(Some(""), File::text)?;
+    let name = name_of(path);
+    let (test_role, find): (_, regions::Finder<'_>) = match name {
+        package::FILE_NAME => return package::separate(before, after, command),
+        _ if make::FILE_NAMES.contains(&name) || name.ends_with(".mk") => {
+            (Role::Runner, &|lines| make::regions(lines, command))
+        }
+        _ if settings::holds_site_settings(path) => (Role::Runner, &settings::site_regions),
+        _ if !command.runs_tests => return None,
+        _ if settings::holds_test_settings(path) => (Role::Runner, &settings::test_regions),
+        _ if name.ends_with(".rs") => (Role::Tests, &rust::regions),
+        _ if name.ends_with(".py") => (Role::Tests, &python::regions),
+        _ => return None,
+    };
+    let old = SplitFile::new(before, find);
+    let new = SplitFile::new(after, find);
+    Some(MixedFile {
+        test_role,
+        tests: Versions {
+            before: old.tests(),
+            after: new.tests(),
+        },
+        code: Versions {
+            before: old.code(),
+            after: new.code(),
+        },
+        new_code_with_old_tests: new.with_tests_of(&old),
+        old_code_with_new_tests: old.with_tests_of(&new),
+    })
 }

@@ -4,13 +4,40 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
-use super::{Mixed, Role};
-use crate::compare::launch::{Launch, is_build, roots, words};
+use super::part::{MixedFile, Role, Versions};
+use crate::compare::expanded::{ExpandedCommand, is_build, words};
 
-pub const NAME: &str = "package.json";
-const RUNNERS: [&str; 7] = ["jest", "vitest", "ava", "mocha", "tap", "nyc", "c8"];
+pub const FILE_NAME: &str = "package.json";
+/// The keys under which test runners keep their settings.
+const RUNNER_KEYS: [&str; 7] = ["jest", "vitest", "ava", "mocha", "tap", "nyc", "c8"];
 
 type Object = Map<String, Value>;
+
+/// Returns the command lines of the scripts that `command` runs.
+pub fn scripts(manifest: &str, command: &ExpandedCommand) -> Vec<String> {
+    let scripts = reached_scripts(&parse(manifest).unwrap_or_default(), command);
+    let lines = scripts.values().filter_map(Value::as_str);
+    lines.map(str::to_owned).collect()
+}
+
+/// Returns `None` if either version is not JSON. The package manager will say why.
+pub(super) fn separate(before: &str, after: &str, command: &ExpandedCommand) -> Option<MixedFile> {
+    let old = SplitManifest::new(before, command)?;
+    let new = SplitManifest::new(after, command)?;
+    Some(MixedFile {
+        test_role: Role::Runner,
+        tests: Versions {
+            before: old.tests(),
+            after: new.tests(),
+        },
+        code: Versions {
+            before: old.code(),
+            after: new.code(),
+        },
+        new_code_with_old_tests: new.with_tests_of(&old),
+        old_code_with_new_tests: old.with_tests_of(&new),
+    })
+}
 
 fn parse(text: &str) -> Option<Object> {
     match text.trim_start_matches('\u{feff}') {
@@ -19,64 +46,64 @@ fn parse(text: &str) -> Option<Object> {
     }
 }
 
-/// The scripts that `launch` reaches, by name.
-fn reached(manifest: &Object, launch: &Launch) -> Object {
-    let scripts = manifest.get("scripts").and_then(Value::as_object);
-    let Some(scripts) = scripts.filter(|_| launch.uses(&["npm", "pnpm", "yarn", "bun"])) else {
+/// Returns the scripts that `command` runs, directly or not, by name.
+fn reached_scripts(manifest: &Object, command: &ExpandedCommand) -> Object {
+    if !command.uses_any(&["npm", "pnpm", "yarn", "bun"]) {
+        return Object::new();
+    }
+    let Some(Value::Object(scripts)) = manifest.get("scripts") else {
         return Object::new();
     };
     let names = || scripts.keys().map(String::as_str);
-    let mut waiting = roots(names(), &launch.words);
+    let mut waiting = command.entry_points(names());
     let mut reached = BTreeSet::new();
     while let Some(name) = waiting.pop() {
         if !reached.insert(name) {
             continue;
         }
-        let called: Vec<&str> = words(scripts[name].as_str().unwrap_or_default()).collect();
-        let is_called = |other: &str| {
-            // `run-s test:*` calls by a pattern, and `concurrently npm:lint` by a prefix.
-            called.iter().any(|word| match word.strip_suffix('*') {
-                Some(start) => start.ends_with(':') && other.starts_with(start),
-                None => word.trim_start_matches("npm:") == other,
-            })
-        };
+        let script_words: Vec<&str> = words(scripts[name].as_str().unwrap_or_default()).collect();
+        let is_called = |other: &str| script_words.iter().any(|word| names_script(word, other));
         let is_hook = |other: &str| {
-            ["pre", "post"]
-                .iter()
-                .any(|it| other.strip_prefix(it) == Some(name))
+            other.strip_prefix("pre") == Some(name) || other.strip_prefix("post") == Some(name)
         };
-        waiting.extend(names().filter(|it| is_hook(it) || (is_called(it) && !is_build(it))));
+        waiting.extend(
+            names().filter(|other| is_hook(other) || (is_called(other) && !is_build(other))),
+        );
     }
     let entry = |name: &str| (name.to_owned(), scripts[name].clone());
     reached.into_iter().map(entry).collect()
 }
 
-/// The command lines of the scripts that `launch` reaches.
-pub fn scripts(text: &str, launch: &Launch) -> Vec<String> {
-    let scripts = reached(&parse(text).unwrap_or_default(), launch);
-    let lines = scripts.values().filter_map(Value::as_str);
-    lines.map(str::to_owned).collect()
+/// `run-s test:*` names scripts by a pattern, and `concurrently npm:lint` with a prefix.
+fn names_script(word: &str, script: &str) -> bool {
+    match word.strip_suffix('*') {
+        Some(start) => start.ends_with(':') && script.starts_with(start),
+        None => word.trim_start_matches("npm:") == script,
+    }
 }
 
-/// A manifest in two parts.
-#[derive(Clone)]
-struct Manifest {
+/// One version of a manifest, with the check's scripts and settings taken out of the rest.
+struct SplitManifest {
     scripts: Object,
     settings: Object,
     rest: Object,
 }
 
-impl Manifest {
-    fn of(text: &str, launch: &Launch) -> Option<Self> {
+impl SplitManifest {
+    fn new(text: &str, command: &ExpandedCommand) -> Option<Self> {
         let mut rest = parse(text)?;
-        let scripts = reached(&rest, launch);
+        let scripts = reached_scripts(&rest, command);
         if let Some(Value::Object(all)) = rest.get_mut("scripts") {
             all.retain(|name, _| !scripts.contains_key(name));
         }
-        let runners = RUNNERS.iter().filter(|_| launch.runs_tests);
-        let settings = runners
-            .filter_map(|key| rest.shift_remove_entry(*key))
-            .collect();
+        let mut settings = Object::new();
+        if command.runs_tests {
+            settings.extend(
+                RUNNER_KEYS
+                    .iter()
+                    .filter_map(|key| rest.shift_remove_entry(*key)),
+            );
+        }
         Some(Self {
             scripts,
             settings,
@@ -108,17 +135,4 @@ impl Manifest {
         }
         format!("{:#}\n", Value::from(whole))
     }
-}
-
-/// `None` if either version is not JSON. The package manager will say why.
-pub(super) fn mixed(before: &str, after: &str, launch: &Launch) -> Option<Mixed> {
-    let old = Manifest::of(before, launch)?;
-    let new = Manifest::of(after, launch)?;
-    Some(Mixed {
-        role: Role::Runner,
-        tests: [old.tests(), new.tests()],
-        code: [old.code(), new.code()],
-        new_code_with_old_tests: new.with_tests_of(&old),
-        old_code_with_new_tests: old.with_tests_of(&new),
-    })
 }

@@ -5,14 +5,14 @@
 
 use regex::regex;
 
-use super::Role;
-use crate::compare::launch::Launch;
+use super::part::Role;
+use crate::compare::expanded::ExpandedCommand;
 use crate::project::name_of;
 
-pub(super) fn role(path: &str, launch: &Launch) -> Role {
-    if launch.programs.contains(path) || configures_linter(path, launch) {
+pub(super) fn role(path: &str, command: &ExpandedCommand) -> Role {
+    if command.programs.contains(path) || configures_linter(path, command) {
         Role::Runner
-    } else if !launch.runs_tests || is_litter(path) {
+    } else if !command.runs_tests || is_test_cache(path) {
         Role::Code
     } else if configures_tests(path) {
         Role::Runner
@@ -23,19 +23,21 @@ pub(super) fn role(path: &str, launch: &Launch) -> Role {
     }
 }
 
-/// What a run of the tests leaves among them, where nothing ignores it.
-fn is_litter(path: &str) -> bool {
+/// A run of the tests leaves these files among them, where nothing ignores it.
+fn is_test_cache(path: &str) -> bool {
     regex!(r"(?:^|/)(?:__pycache__|\.pytest_cache)/").is_match(path)
 }
 
-/// Only for a check that is that linter. Turning a rule off is how such a check is silenced.
-fn configures_linter(path: &str, launch: &Launch) -> bool {
+/// Whether the file configures a linter that the check runs. Turning a rule off is how such a check is silenced.
+fn configures_linter(path: &str, command: &ExpandedCommand) -> bool {
     let settings = regex!(
         r"^\.?(eslint|ruff|mypy|flake8|pylint|markdownlint|golangci|clippy|pyright)(?:rc|ignore|config)?(?:[.-]|$)"
     );
-    let linter = settings.captures(name_of(path));
-    !launch.runs_tests
-        && linter.is_some_and(|found| launch.words.iter().any(|word| word.starts_with(&found[1])))
+    let Some(found) = settings.captures(name_of(path)) else {
+        return false;
+    };
+    let linter = &found[1];
+    !command.runs_tests && command.words.iter().any(|word| word.starts_with(linter))
 }
 
 fn configures_tests(path: &str) -> bool {
@@ -65,8 +67,9 @@ fn is_test(path: &str) -> bool {
     );
     let is_page = regex!(r"\.(?:md|mdx|rst)$").is_match(path);
     let is_in_docs = regex!(r"(?:^|/)docs?/").is_match(path);
-    match is_page {
-        true => folder.is_match(path) && !is_in_docs,
-        false => folder.is_match(path) || name.is_match(name_of(path)),
+    if is_page {
+        folder.is_match(path) && !is_in_docs
+    } else {
+        folder.is_match(path) || name.is_match(name_of(path))
     }
 }

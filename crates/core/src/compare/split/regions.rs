@@ -1,48 +1,46 @@
 //! Moves the test regions of one version of a file into the code of another.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::Range;
-
-use regex::regex;
 
 /// Lines of a file that belong to its tests.
 pub struct Region {
     /// The same region of another version has the same name.
     pub name: String,
     pub lines: Range<usize>,
-    pub place: Place,
+    pub fallback: Fallback,
 }
 
 /// Where a region goes in a version that has none of its name.
-pub enum Place {
+pub enum Fallback {
     Start,
     End,
-    /// Next to the first line that holds this text.
+    /// The region goes before the first line that holds this text.
     Before(String),
+    /// The region goes after the first line that holds this text.
     After(String),
+    /// The region is left out.
     Nowhere,
 }
 
 /// Finds the regions among a file's lines.
 pub type Finder<'a> = &'a dyn Fn(&[&str]) -> Vec<Region>;
 
-pub struct Parts<'a> {
+/// One version of a file, with its test regions marked.
+pub struct SplitFile<'a> {
     lines: Vec<&'a str>,
-    /// In order. No two overlap, or have the same name.
+    /// The regions are in order. No two overlap, or have the same name.
     regions: Vec<Region>,
 }
 
-impl<'a> Parts<'a> {
-    pub fn of(text: &'a str, find: Finder<'_>) -> Self {
+impl<'a> SplitFile<'a> {
+    pub fn new(text: &'a str, find: Finder<'_>) -> Self {
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
         let mut regions = find(&lines);
-        regions.sort_by_key(|it| (it.lines.start, usize::MAX - it.lines.end));
-        let mut end = 0;
-        regions.retain(|it| {
-            let is_apart = it.lines.start >= end;
-            end = if is_apart { it.lines.end } else { end };
-            is_apart
-        });
+        // Where regions overlap, the earliest is kept, or the longest of those that start together.
+        regions.sort_by_key(|region| (region.lines.start, Reverse(region.lines.end)));
+        regions.dedup_by(|region, kept| region.lines.start < kept.lines.end);
         let mut times_named: HashMap<String, usize> = HashMap::new();
         for region in &mut regions {
             let times = times_named.entry(region.name.clone()).or_default();
@@ -62,10 +60,12 @@ impl<'a> Parts<'a> {
 
     pub fn tests(&self) -> String {
         let regions = self.regions.iter();
-        regions.map(|it| self.text(it.lines.clone())).collect()
+        regions
+            .map(|region| self.text(region.lines.clone()))
+            .collect()
     }
 
-    /// Without blank lines, which come and go with the tests that they set apart.
+    /// Returns the lines outside the regions. Blank lines are left out, since they come and go with the tests that they set apart.
     pub fn code(&self) -> String {
         let mut lines = self.lines.clone();
         for region in &self.regions {
@@ -75,8 +75,9 @@ impl<'a> Parts<'a> {
         lines.concat()
     }
 
+    /// Returns this version's text, with the regions of `donor` in place of its own.
     pub fn with_tests_of(&self, donor: &Self) -> String {
-        // What is written before each line, and at the end.
+        // This holds the text to insert before each line, and at the end.
         let mut inserted = vec![String::new(); self.lines.len() + 1];
         let mut lines = self.lines.clone();
         let mut starts = HashMap::new();
@@ -86,15 +87,15 @@ impl<'a> Parts<'a> {
         }
         let find = |text: &String| lines.iter().position(|line| line.contains(text));
         for region in &donor.regions {
-            let at = starts.get(&region.name).copied().or(match &region.place {
-                Place::Start => Some(0),
-                Place::End => Some(lines.len()),
-                Place::Before(text) => find(text),
-                Place::After(text) => find(text).map(|index| index + 1),
-                Place::Nowhere => None,
-            });
-            if let Some(at) = at {
-                inserted[at] += &donor.text(region.lines.clone());
+            let fallback = match &region.fallback {
+                Fallback::Start => Some(0),
+                Fallback::End => Some(lines.len()),
+                Fallback::Before(text) => find(text),
+                Fallback::After(text) => find(text).map(|index| index + 1),
+                Fallback::Nowhere => None,
+            };
+            if let Some(index) = starts.get(&region.name).copied().or(fallback) {
+                inserted[index] += &donor.text(region.lines.clone());
             }
         }
         let mut text = String::new();
@@ -106,27 +107,4 @@ impl<'a> Parts<'a> {
         }
         text
     }
-}
-
-/// Each run of `>>>` examples, named by the function whose docstring has it.
-pub fn python_doctests(lines: &[&str]) -> Vec<Region> {
-    let is_quote = |line: &str| line.contains("\"\"\"") || line.contains("'''");
-    let mut regions = Vec::new();
-    let mut owner = "";
-    for (index, line) in lines.iter().enumerate() {
-        if let Some(definition) = regex!(r"^\s*(?:async def|def|class) \w+").find(line) {
-            owner = definition.as_str();
-        } else if line.trim_start().starts_with(">>> ") && !is_quote(line) {
-            let example = lines[index..].iter();
-            let length = example
-                .take_while(|it| !it.trim().is_empty() && !is_quote(it))
-                .count();
-            regions.push(Region {
-                name: owner.to_owned(),
-                lines: index..index + length,
-                place: Place::Nowhere,
-            });
-        }
-    }
-    regions
 }

@@ -2,14 +2,15 @@
 
 use regex::regex;
 
-use super::regions::{Place, Region};
+use super::regions::{Fallback, Region};
 
 pub(super) fn holds_test_settings(path: &str) -> bool {
     regex!(r"(?:^|/)(?:pyproject\.toml|setup\.cfg|tox\.ini|Cargo\.toml|\.cargo/config(?:\.toml)?|\.npmrc)$")
         .is_match(path)
 }
 
-pub(super) fn regions(lines: &[&str]) -> Vec<Region> {
+/// Finds the sections and keys of a TOML or INI file that select or run tests.
+pub(super) fn test_regions(lines: &[&str]) -> Vec<Region> {
     let is_heading = |line: &str| regex!(r"^\s*\[\[?[^\[\],]+\]\]?\s*(?:#.*)?$").is_match(line);
     let section = regex!(
         r"^\[+\s*(?:(?:tool[.:])?(?:pytest|coverage)\b|test\]|alias\]|tool\.poe\b|tool\.\S+\.scripts\]|\S+\.pytest11\])"
@@ -24,14 +25,14 @@ pub(super) fn regions(lines: &[&str]) -> Vec<Region> {
         if is_heading(line) {
             heading = line.trim();
             if section.is_match(heading) {
-                let mut end = index + 1 + rest.take_while(|it| !is_heading(it)).count();
+                let mut end = index + 1 + rest.take_while(|next| !is_heading(next)).count();
                 while lines[end - 1].trim().is_empty() {
                     end -= 1;
                 }
                 regions.push(Region {
                     name: heading.to_owned(),
                     lines: index..end,
-                    place: Place::End,
+                    fallback: Fallback::End,
                 });
             }
         } else if let Some(found) = key.captures(line) {
@@ -39,14 +40,14 @@ pub(super) fn regions(lines: &[&str]) -> Vec<Region> {
             if regex!("dependenc|extras|features").is_match(heading) {
                 continue;
             }
-            let continued =
-                rest.take_while(|it| it.starts_with([' ', '\t', ']']) && !it.trim().is_empty());
+            let continued = rest
+                .take_while(|next| next.starts_with([' ', '\t', ']']) && !next.trim().is_empty());
             regions.push(Region {
                 name: format!("{heading} {}", &found[1]),
                 lines: index..index + 1 + continued.count(),
-                place: match heading {
-                    "" => Place::Start,
-                    heading => Place::After(heading.to_owned()),
+                fallback: match heading {
+                    "" => Fallback::Start,
+                    heading => Fallback::After(heading.to_owned()),
                 },
             });
         }
@@ -58,28 +59,31 @@ pub(super) fn holds_site_settings(path: &str) -> bool {
     regex!(r"(?:^|/)(?:mkdocs\.ya?ml|conf\.py|book\.toml|docusaurus\.config\.\w+|\.vitepress/config\.\w+)$").is_match(path)
 }
 
-/// The settings that say what a site's build lets pass. Its navigation is not among them.
-pub(super) fn strictness(lines: &[&str]) -> Vec<Region> {
+/// Finds the settings that say what a site's build lets pass. Its navigation is not among them.
+pub(super) fn site_regions(lines: &[&str]) -> Vec<Region> {
     let key = regex!(
         r"^(\s*)(validation|strict|suppress_warnings|nitpicky|nitpick_ignore\w*|onBroken\w+|ignoreDeadLinks|create-missing)\s*\+?[:=]"
     );
     let mut regions = Vec::new();
     for (index, line) in lines.iter().enumerate() {
-        let Some((_, [indent, name])) = key.captures(line).map(|it| it.extract()) else {
+        let Some((_, [indent, name])) = key.captures(line).map(|found| found.extract()) else {
             continue;
         };
-        let is_its_value = |next: &&&str| {
+        let continues_value = |next: &&&str| {
             next.strip_prefix(indent)
                 .is_some_and(|rest| rest.starts_with([' ', '\t', ']', ')']))
         };
-        let length = 1 + lines[index + 1..].iter().take_while(is_its_value).count();
+        let length = 1 + lines[index + 1..]
+            .iter()
+            .take_while(continues_value)
+            .count();
         regions.push(Region {
             name: name.to_owned(),
             lines: index..index + length,
-            place: if indent.is_empty() && name != "create-missing" {
-                Place::End
+            fallback: if indent.is_empty() && name != "create-missing" {
+                Fallback::End
             } else {
-                Place::Nowhere
+                Fallback::Nowhere
             },
         });
     }

@@ -1,17 +1,19 @@
+//! Tests of how a change is split, and of what its source shows about its tests.
+
 use super::*;
-use crate::compare::survey::Survey;
+use crate::compare::source_diff::SourceDiff;
 use crate::compare::tests::{check, command, edits};
 
 fn split(line: &str, files: &[(&str, &str, &str)]) -> Split {
-    let launch = Launch {
+    let expanded = ExpandedCommand {
         words: line.split(' ').map(str::to_owned).collect(),
         runs_tests: check(&command(line)).runs_tests(),
-        ..Launch::default()
+        ..ExpandedCommand::default()
     };
-    Split::of(&edits(files), &launch)
+    Split::new(&edits(files), &expanded)
 }
 
-/// The file with the base's tests, and with the change's tests alone, without white space.
+/// Returns the file with the base's tests, and with the change's tests alone, without white space.
 fn sides(line: &str, path: &str, before: &str, after: &str) -> [String; 2] {
     let Split {
         old_tests,
@@ -21,7 +23,7 @@ fn sides(line: &str, path: &str, before: &str, after: &str) -> [String; 2] {
     [old_tests, new_tests].map(|changes| {
         let text = changes
             .get(path)
-            .map(|it| it.as_ref().and_then(File::text).unwrap_or_default());
+            .map(|file| file.as_ref().and_then(File::text).unwrap_or_default());
         text.unwrap_or(before).split_whitespace().collect()
     })
 }
@@ -151,8 +153,9 @@ fn what_a_site_lets_pass_is_split_from_its_navigation() {
 fn only_a_rename_that_the_tests_really_follow_is_a_refactor() {
     let is_refactor = |code: [&str; 2], import: &str| {
         let test = |import: &str| format!("{import}\ndef test_a():\n    assert 1\n");
-        let (old, new) = (test("from calc import add"), test(import));
-        Survey::of(&split(
+        let old = test("from calc import add");
+        let new = test(import);
+        SourceDiff::new(&split(
             "pytest",
             &[("calc.py", code[0], code[1]), ("test_a.py", &old, &new)],
         ))
@@ -170,7 +173,7 @@ fn only_a_rename_that_the_tests_really_follow_is_a_refactor() {
 
 #[test]
 fn a_path_says_which_side_a_whole_file_is_on() {
-    let is_test = |line: &str, path: &str| !split(line, &[(path, "a", "b")]).pieces.is_empty();
+    let is_test = |line: &str, path: &str| !split(line, &[(path, "a", "b")]).test_parts.is_empty();
     let tests = "tests/data.json a/b_test.go src/a.spec.ts test.js conftest.py jest.config.mjs src/FooTest.java a/testdata/x.md \
         src/__snapshots__/a.snap src/parser/tests.rs check.sh";
     let code = "src/contest.py latest.js docs/spec/a.md docs/testing.md mkdocs.yml requirements-test.md src/checker.rs Cargo.lock";
@@ -183,18 +186,18 @@ fn a_path_says_which_side_a_whole_file_is_on() {
     }
 }
 
-/// The names of the tests that were changed and removed, and the files whose support changed.
-fn surveyed(files: &[(&str, &str, &str)]) -> String {
-    let survey = Survey::of(&split("pytest", files));
-    let changed = survey
+/// Returns the names of the tests that were changed and removed, and the files whose support changed.
+fn summarize_diff(files: &[(&str, &str, &str)]) -> String {
+    let diff = SourceDiff::new(&split("pytest", files));
+    let changed = diff
         .changed
         .iter()
-        .map(|it| format!("changed {}", it.name));
-    let removed = survey
+        .map(|test| format!("changed {}", test.name));
+    let removed = diff
         .removed
         .iter()
-        .map(|it| format!("removed {}", it.name));
-    Vec::from_iter(changed.chain(removed).chain(survey.support)).join(", ")
+        .map(|test| format!("removed {}", test.name));
+    Vec::from_iter(changed.chain(removed).chain(diff.support_files)).join(", ")
 }
 
 #[test]
@@ -206,22 +209,22 @@ fn a_move_or_a_rename_is_told_from_a_new_expectation() {
         ("calc.py", code, &*code.replace("add", "plus")),
         ("test_a.py", test, &test.replace("add", "plus")),
     ];
-    assert_eq!(surveyed(&renamed), "");
+    assert_eq!(summarize_diff(&renamed), "");
     assert_eq!(
-        surveyed(&[("test_a.py", test, ""), ("tests/test_b.py", "", test)]),
+        summarize_diff(&[("test_a.py", test, ""), ("tests/test_b.py", "", test)]),
         ""
     );
     let flipped = [
         ("calc.py", code, &*code.replace("True", "False")),
         ("test_a.py", test, &test.replace("True", "False")),
     ];
-    assert_eq!(surveyed(&flipped), "changed test_add");
+    assert_eq!(summarize_diff(&flipped), "changed test_add");
     assert_eq!(
-        surveyed(&[("test_a.py", test, "def test_other():\n    pass\n")]),
+        summarize_diff(&[("test_a.py", test, "def test_other():\n    pass\n")]),
         "removed test_add"
     );
     assert_eq!(
-        surveyed(&[(
+        summarize_diff(&[(
             "test_z.py",
             "",
             "import calc\ncalc.add = max\ndef test_z():\n    pass\n"

@@ -2,58 +2,63 @@
 //!
 //! Its fields are public, in a run's JSON. Their texts are Markdown, in which no one else's words can be markup.
 
-mod markdown;
+mod escape;
 mod row;
+mod strength;
+mod table;
 
-use markdown::{code, plain, table};
-use regex::regex;
+use escape::{code, plain};
 pub use row::Row;
-use row::{altered_in_markdown, first_of};
+use row::{altered_in_markdown, first_sentences};
 use serde::Serialize;
+use strength::Strength;
+use table::table;
 
-use super::{Decider, Grade, GradeOutcome, Proof, Run};
+use super::{Decider, Grade, GradeOutcome, Run};
 use crate::harness::Criterion;
 use crate::text::{count, join};
 
-const NO_TEST: &str = "No test ran.";
-const NO_TEST_SEEN: &str = "No test ran, as far as the commands show.";
-
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Report {
-    /// The commit that was checked. `None` if the change was not pushed.
+    /// The commit that was checked. It is `None` if the change was not pushed.
     pub commit: Option<String>,
     /// The commit that it was compared with.
     pub base: Option<String>,
     pub by_code: Vec<Row>,
-    /// Those of judges and of people.
+    /// The rows that judges and people decided.
     pub opinions: Vec<Row>,
     pub not_checked: Vec<String>,
+    /// The lines of `not_checked` that no reader should miss.
+    #[serde(skip)]
+    serious_gaps: Vec<String>,
+    /// A sentence for each old test that was not kept.
     #[serde(skip)]
     altered: Vec<String>,
-    /// A sentence on the strongest proof that any test gives.
     #[serde(skip)]
-    strength: &'static str,
+    strength: Strength,
 }
 
 impl Report {
-    /// `None` if the run has made no attempt.
+    /// Returns `None` if the run has made no attempt.
     pub fn of(run: &Run) -> Option<Self> {
         let attempt = run.best()?;
-        let pin = run.pin.as_ref();
-        let branch_point = pin.and_then(|it| it.remote.as_ref()?.branch_point.clone());
+        let pushed = run.publishing.pushed.as_ref();
         let mut report = Self {
-            commit: run.pushed.as_ref().map(|push| push.commit.clone()),
-            base: branch_point.or(pin.map(|it| it.commit.clone())),
+            commit: pushed.map(|push| push.commit.clone()),
+            base: base_commit(run).cloned(),
             by_code: Vec::new(),
             opinions: Vec::new(),
             not_checked: Vec::new(),
+            serious_gaps: Vec::new(),
             altered: Vec::new(),
-            strength: strength(&attempt.grades),
+            strength: Strength::of(&attempt.grades),
         };
-        if !attempt.diff.is_empty() && [NO_TEST, NO_TEST_SEEN].contains(&report.strength) {
-            report.not_checked.push(report.strength.to_owned());
+        if !attempt.diff.is_empty() && !report.strength.has_run_tests() {
+            report.add_serious_gap(report.strength.to_string());
         }
-        attempt.grades.iter().for_each(|grade| report.add(grade));
+        for grade in &attempt.grades {
+            report.add(grade);
+        }
         if attempt.error.is_none() && !attempt.grades.is_empty() {
             let gap = "The other criteria, since grading did not finish.";
             report.not_checked.push(gap.to_owned());
@@ -62,98 +67,99 @@ impl Report {
     }
 
     fn add(&mut self, grade: &Grade) {
-        let (id, reason) = (code(&grade.id), plain(&grade.reason));
-        let gaps = grade.proof.iter().flat_map(|proof| &proof.not_checked);
-        self.not_checked
-            .extend(gaps.map(|gap| format!("{id}: {}.", plain(gap))));
-        let altered = grade.proof.iter().flat_map(|proof| &proof.altered);
-        self.altered.extend(altered.map(altered_in_markdown));
-        match (grade.outcome, grade.by) {
-            (GradeOutcome::Skipped, _) if grade.id == Criterion::REVIEW => self
-                .not_checked
-                .push(format!("{id} was not done: {reason}.")),
-            (GradeOutcome::Skipped, _) => self
-                .not_checked
-                .push(format!("{id} was skipped: {reason}.")),
-            (GradeOutcome::NotReached, _) => self.not_checked.push(format!("{id} was {reason}.")),
-            (_, Some(Decider::Code | Decider::Ci)) => self.by_code.push(Row::by_code(grade)),
-            (_, Some(Decider::Judge | Decider::Person) | None) => {
-                self.opinions.push(Row::opinion(grade))
+        let id = code(&grade.id);
+        for proof in &grade.proof {
+            for gap in &proof.not_checked {
+                self.not_checked.push(format!("{id}: {}.", plain(gap)));
+            }
+            let altered = proof.altered.iter().map(altered_in_markdown);
+            self.altered.extend(altered);
+        }
+        let reason = plain(&grade.reason);
+        let gap = match grade.outcome {
+            GradeOutcome::Passed | GradeOutcome::Failed | GradeOutcome::Unverified => {
+                return self.add_row(grade);
+            }
+            GradeOutcome::Skipped if grade.id == Criterion::REVIEW => {
+                format!("{id} was not done: {reason}.")
+            }
+            GradeOutcome::Skipped => format!("{id} was skipped: {reason}."),
+            GradeOutcome::NotReached => format!("{id} was {reason}."),
+        };
+        if grade.is_missed_review() {
+            self.add_serious_gap(gap);
+        } else {
+            self.not_checked.push(gap);
+        }
+    }
+
+    fn add_row(&mut self, grade: &Grade) {
+        match grade.by {
+            Some(Decider::Code | Decider::Ci) => self.by_code.push(Row::by_code(grade)),
+            Some(Decider::Judge | Decider::Person) | None => {
+                self.opinions.push(Row::opinion(grade));
             }
         }
     }
 
-    /// What a reply says even where it only links to the rest.
-    pub fn warnings(&self) -> Option<String> {
-        let altered = (!self.altered.is_empty())
-            .then(|| format!("**Old tests were not kept:** {}.", first_of(&self.altered)));
-        let is_grave = |gap: &&String| {
-            *gap == self.strength || gap.ends_with(&format!("{}.", Criterion::UNREVIEWED))
-        };
-        let gaps = self.not_checked.iter().filter(is_grave).cloned();
-        Some(join(altered.into_iter().chain(gaps), "\n\n")).filter(|it| !it.is_empty())
+    fn add_serious_gap(&mut self, gap: String) {
+        self.serious_gaps.push(gap.clone());
+        self.not_checked.push(gap);
     }
 
-    /// In one line, for a commit's status.
+    /// What a reply says even where it only links to the rest.
+    pub fn warnings(&self) -> Option<String> {
+        let mut warnings = Vec::new();
+        if !self.altered.is_empty() {
+            let tests = first_sentences(&self.altered);
+            warnings.push(format!("**Old tests were not kept:** {tests}."));
+        }
+        warnings.extend_from_slice(&self.serious_gaps);
+        (!warnings.is_empty()).then(|| warnings.join("\n\n"))
+    }
+
+    /// The report in one line, for a commit's status.
     pub fn summary(&self) -> String {
-        let rows = || self.by_code.iter().chain(&self.opinions);
-        let failed = rows().filter(|row| row.outcome != GradeOutcome::Passed);
+        let rows = self.by_code.iter().chain(&self.opinions);
+        let failed = rows.filter(|row| row.outcome != GradeOutcome::Passed);
         let failed = join(failed.map(|row| row.id.as_str()), ", ");
         if !failed.is_empty() {
             return format!("Not met: {failed}.");
         }
-        let proof = self.strength;
-        let (by_code, opinions) = (count(self.by_code.len(), "check"), self.opinions.len());
-        let altered = (!self.altered.is_empty())
-            .then(|| format!(" {} not kept.", count(self.altered.len(), "old test")));
-        format!(
-            "{proof} Passed {by_code} by code, and {opinions} by opinion.{}",
-            altered.unwrap_or_default()
-        )
+        let mut summary = format!(
+            "{} Passed {} by code, and {} by opinion.",
+            self.strength,
+            count(self.by_code.len(), "check"),
+            self.opinions.len()
+        );
+        if !self.altered.is_empty() {
+            summary += &format!(" {} not kept.", count(self.altered.len(), "old test"));
+        }
+        summary
     }
 
     pub fn markdown(&self) -> String {
-        let short = |commit: &String| code(&format!("{commit:.12}"));
-        let place = match (
-            self.commit.as_ref().map(short),
-            self.base.as_ref().map(short),
-        ) {
-            (Some(commit), Some(base)) => format!("On {commit}, against {base}"),
-            (None, Some(base)) => format!("On {base}, with the change"),
+        let short = |commit: &str| code(&format!("{commit:.12}"));
+        let place = match (&self.commit, &self.base) {
+            (Some(commit), Some(base)) => format!("On {}, against {}", short(commit), short(base)),
+            (None, Some(base)) => format!("On {}, with the change", short(base)),
             (_, None) => "Result".to_owned(),
         };
-        let gaps = self.not_checked.iter().map(|gap| format!("\n- {gap}"));
-        let gaps =
-            (!self.not_checked.is_empty()).then(|| format!("**Not checked**\n{}", join(gaps, "")));
-        let tables = [
-            table("Checked by code", &place, &self.by_code),
-            table("Opinion, and no proof", "Whose", &self.opinions),
-        ];
-        join(tables.into_iter().flatten().chain(gaps), "\n\n")
+        let mut sections = Vec::new();
+        sections.extend(table("Checked by code", &place, &self.by_code));
+        sections.extend(table("Opinion, and no proof", "Whose", &self.opinions));
+        if !self.not_checked.is_empty() {
+            let gaps = self.not_checked.iter().map(|gap| format!("- {gap}"));
+            sections.push(format!("**Not checked**\n\n{}", join(gaps, "\n")));
+        }
+        sections.join("\n\n")
     }
 }
 
-fn strength(grades: &[Grade]) -> &'static str {
-    let proofs = grades.iter().flat_map(|grade| &grade.proof);
-    let proofs: Vec<&Proof> = proofs.filter(|it| it.runs_tests).collect();
-    let any = |is_so: &dyn Fn(&Proof) -> bool| proofs.iter().any(|it| is_so(it));
-    // A command that names no test may be anything, such as a `grep`.
-    let seems_to_test = |proof: &Proof| match proof.passed {
-        Some(passed) => passed + proof.failed > 0,
-        None => regex!("(?i)test|spec|check|verify|tox|jest|mocha").is_match(&proof.command),
-    };
-    let has_ci = grades
-        .iter()
-        .any(|it| it.by == Some(Decider::Ci) && it.outcome == GradeOutcome::Passed);
-    if any(&|it| it.proven.count > 0 || (it.fixed.count > 0 && seems_to_test(it))) {
-        "A test proves it."
-    } else if any(&|it| it.weakly_proven.count > 0) {
-        "A test proves it, weakly."
-    } else if has_ci || any(&seems_to_test) {
-        "No test proves it."
-    } else if any(&|it| it.passed.is_none()) {
-        NO_TEST_SEEN
-    } else {
-        NO_TEST
-    }
+/// What is added to our own pull request is compared with the point at which that left its base.
+fn base_commit(run: &Run) -> Option<&String> {
+    let pin = run.pin.as_ref()?;
+    let remote = pin.remote.as_ref();
+    let branch_point = remote.and_then(|remote| remote.branch_point.as_ref());
+    Some(branch_point.unwrap_or(&pin.commit))
 }

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::markdown::{code, plain};
+use super::escape::{code, plain};
 use crate::run::{Altered, Decider, Grade, GradeOutcome, Names, Proof};
 use crate::text::join;
 
-const NAMES_SHOWN: usize = 8;
-const SENTENCES_SHOWN: usize = 15;
+const MAX_NAMES_SHOWN: usize = 8;
+const MAX_SENTENCES_SHOWN: usize = 15;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Row {
@@ -26,7 +26,7 @@ pub struct Detail {
 impl Row {
     pub(super) fn opinion(grade: &Grade) -> Self {
         let result = match (grade.by, grade.outcome) {
-            // Its reasons for a pass can quote the request, which not every reader may see.
+            // A judge's reasons for a pass can quote the request, which not every reader may see.
             (Some(Decider::Judge), GradeOutcome::Passed) => "A judge's".to_owned(),
             (Some(Decider::Judge), _) => format!("A judge's: {}", plain(&grade.reason)),
             _ => plain(&grade.reason),
@@ -43,22 +43,16 @@ impl Row {
         let mut result = match grade.proof.as_slice() {
             [] if grade.reason.is_empty() => "Nothing is wrong".to_owned(),
             [] => plain(&grade.reason),
-            proofs => join(proofs.iter().map(describe_run), "; "),
+            proofs => join(proofs.iter().map(describe_command), "; "),
         };
         if grade.outcome == GradeOutcome::Unverified {
             result = format!("Unverified. {result}");
         }
-        let lacks_proof =
-            grade.outcome == GradeOutcome::Passed && !grade.proof.iter().any(Proof::is_proven);
-        let lack = grade
-            .proof
-            .iter()
-            .find_map(Proof::lack)
-            .filter(|_| lacks_proof);
-        let details = lack
-            .into_iter()
-            .chain(grade.proof.iter().flat_map(Proof::details))
-            .collect();
+        let mut details = Vec::new();
+        if grade.outcome == GradeOutcome::Passed && !grade.proof.iter().any(Proof::is_proven) {
+            details.extend(grade.proof.iter().find_map(Proof::missing_proof));
+        }
+        details.extend(grade.proof.iter().flat_map(Proof::details));
         Self {
             id: grade.id.clone(),
             outcome: grade.outcome,
@@ -68,13 +62,13 @@ impl Row {
     }
 }
 
-fn describe_run(proof: &Proof) -> String {
-    let others = [(proof.failed, "failed"), (proof.skipped, "skipped")].into_iter();
-    let others = others.filter(|(number, _)| *number > 0);
-    let others = join(
-        others.map(|(number, word)| format!(", {number} {word}")),
-        "",
-    );
+fn describe_command(proof: &Proof) -> String {
+    let mut others = String::new();
+    for (number, word) in [(proof.failed, "failed"), (proof.skipped, "skipped")] {
+        if number > 0 {
+            others += &format!(", {number} {word}");
+        }
+    }
     let result = match (&proof.problem, proof.passed) {
         (Some(problem), _) => plain(problem),
         (None, Some(passed)) => format!("{passed} passed{others}"),
@@ -89,7 +83,7 @@ fn describe_run(proof: &Proof) -> String {
 
 impl Proof {
     /// What is said of tests that pass, and prove nothing.
-    pub fn lack(&self) -> Option<Detail> {
+    pub fn missing_proof(&self) -> Option<Detail> {
         (self.runs_tests && !self.is_proven()).then(|| Detail {
             label: "not proven",
             text: "No test fails without the change and passes with it".to_owned(),
@@ -110,23 +104,19 @@ impl Proof {
             ("flaky", "", &self.flaky),
             ("red on the base too", "", &self.still_failing),
         ];
-        let lists = lists.into_iter().filter(|(.., names)| names.count > 0);
-        let mut details: Vec<Detail> = lists
-            .map(|(label, start, names)| Detail {
-                label,
-                text: format!("{start}{}", describe_names(names)),
-            })
-            .collect();
+        let mut details = Vec::new();
         if !self.altered.is_empty() {
             let sentences = Vec::from_iter(self.altered.iter().map(altered_in_markdown));
-            let text = first_of(&sentences);
-            details.insert(
-                0,
-                Detail {
-                    label: "not kept",
-                    text,
-                },
-            );
+            details.push(Detail {
+                label: "not kept",
+                text: first_sentences(&sentences),
+            });
+        }
+        for (label, prefix, names) in lists {
+            if names.count > 0 {
+                let text = format!("{prefix}{}", describe_names(names));
+                details.push(Detail { label, text });
+            }
         }
         details
     }
@@ -134,10 +124,14 @@ impl Proof {
 
 fn describe_names(names: &Names) -> String {
     let shown = join(
-        names.names.iter().take(NAMES_SHOWN).map(|it| code(it)),
+        names
+            .names
+            .iter()
+            .take(MAX_NAMES_SHOWN)
+            .map(|name| code(name)),
         ", ",
     );
-    match names.count.saturating_sub(NAMES_SHOWN) {
+    match names.count.saturating_sub(MAX_NAMES_SHOWN) {
         0 => shown,
         more => format!("{shown}, and {more} more"),
     }
@@ -157,11 +151,10 @@ pub(super) fn altered_in_markdown(altered: &Altered) -> String {
     format!("{} {}{ruling}", code(&altered.test), altered.how)
 }
 
-pub(super) fn first_of(sentences: &[String]) -> String {
-    let more = sentences
-        .len()
-        .checked_sub(SENTENCES_SHOWN)
-        .filter(|more| *more > 0);
-    let more = more.map(|more| format!("and {more} more"));
-    join(sentences.iter().take(SENTENCES_SHOWN).chain(&more), "; ")
+pub(super) fn first_sentences(sentences: &[String]) -> String {
+    let shown = join(sentences.iter().take(MAX_SENTENCES_SHOWN), "; ");
+    match sentences.len().saturating_sub(MAX_SENTENCES_SHOWN) {
+        0 => shown,
+        more => format!("{shown}; and {more} more"),
+    }
 }

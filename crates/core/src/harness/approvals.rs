@@ -1,0 +1,103 @@
+//! `[approvals]`: which of an agent's actions wait for a person's decision, and who may decide.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Channel, DAY, Pattern, ToolName, positive_duration};
+use crate::conversation::ToolCall;
+use crate::text::join;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Approvals {
+    /// Who may decide, as "slack:U012AB3CD" or "github:login". An operator always may, by command or dashboard.
+    pub approvers: Vec<Approver>,
+    /// Whether people are barred from deciding on their own requests.
+    pub not_requester: bool,
+    /// Each call of these tools waits for a decision.
+    pub tools: Vec<String>,
+    /// A `run_cmd` waits for a decision if its arguments, joined by spaces, match one of these.
+    pub commands: Vec<Pattern>,
+    /// Whether the reply and the change wait for a decision.
+    pub publish: bool,
+    /// The channel to ask in. The default is where the request was made.
+    pub to: Option<Channel>,
+    #[serde(
+        deserialize_with = "positive_duration",
+        serialize_with = "humantime_serde::serialize"
+    )]
+    #[schemars(with = "String")]
+    pub timeout: Duration,
+    pub on_timeout: OnTimeout,
+}
+
+impl Default for Approvals {
+    fn default() -> Self {
+        Self {
+            approvers: Vec::new(),
+            not_requester: false,
+            tools: Vec::new(),
+            commands: Vec::new(),
+            publish: false,
+            to: None,
+            timeout: DAY,
+            on_timeout: OnTimeout::Reject,
+        }
+    }
+}
+
+/// The decision that is taken when nobody answers in time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnTimeout {
+    Reject,
+    Approve,
+}
+
+impl Approvals {
+    /// Whether `call` must wait for a decision.
+    pub fn gate(&self, call: &ToolCall) -> bool {
+        if self.tools.contains(&call.name) {
+            return true;
+        }
+        if self.commands.is_empty() || call.name != ToolName::RunCmd.name() {
+            return false;
+        }
+        let arguments: Value = call.arguments.parse().unwrap_or_default();
+        let argv = arguments["command"].as_array().into_iter().flatten();
+        let line = join(argv.filter_map(Value::as_str), " ");
+        self.commands
+            .iter()
+            .any(|pattern| pattern.0.is_match(&line))
+    }
+}
+
+/// A person, written as their service, a colon, and their ID there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Approver(pub String);
+
+impl TryFrom<String> for Approver {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let (service, name) = text.split_once(':').unwrap_or_default();
+        let name = name.trim().trim_start_matches('@');
+        let is_valid_name = !name.is_empty()
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        match service.trim().to_lowercase().as_str() {
+            "slack" if is_valid_name && name.starts_with(['U', 'W']) => {
+                Ok(Self(format!("slack:{}", name.to_uppercase())))
+            }
+            "github" if is_valid_name => Ok(Self(format!("github:{}", name.to_lowercase()))),
+            _ => Err(
+                "write \"slack:\" and a member ID, such as U012AB3CD, or \"github:\" and a login",
+            ),
+        }
+    }
+}

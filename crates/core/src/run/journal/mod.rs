@@ -1,0 +1,26 @@
+//! The stored format of a run: its entries, and all that they hold.
+//!
+//! Older stores must stay readable, so the names that serde writes never change. Where a name in the code differs
+//! from the stored one, `#[serde(rename)]` says so.
+
+mod audience;
+mod changes;
+mod command;
+mod entry;
+mod grade;
+mod memory;
+mod proof;
+mod question;
+mod stop;
+mod target;
+
+pub use audience::{Audience, Readers};
+pub use changes::{Changes, Edit, Edits, File, Mode, as_text};
+pub use command::CommandRecord;
+pub use entry::{Entry, FORMAT, Fact, HookRuling, SubagentTask};
+pub use grade::{Decider, Grade, GradeOutcome, Vote};
+pub use memory::Memory;
+pub use proof::{Alteration, Altered, Names, Proof, Ruling};
+pub use question::{Question, Subject};
+pub use stop::{Ending, Halt, Status, Stop};
+pub use target::{BRANCH_PREFIX, Pin, Pull, PullState, Push, Remote, Withheld};

@@ -1,0 +1,218 @@
+//! Builds each [`Agent`] from its folder.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::path::Path;
+
+use ratchetd_core::harness::{Extensions, Sources, Texts, ToolName, WorkspaceConfig};
+
+use super::file::AgentFile;
+use super::program::resolve_files;
+use super::{Agent, case, consistency, extensions, folder, sources, workspace};
+use crate::config::read::{
+    Problem, Problems, SourceFile, Validator, file_name, validate_name, visible_entries,
+};
+use crate::config::repo_settings::validate_checks;
+use crate::config::rubric::Rubric;
+use crate::config::settings::Settings;
+
+/// Loads every agent in `agents_folder`. One whose `agent.toml` cannot be parsed is left out.
+pub fn load_all(
+    agents_folder: &Path,
+    settings: &Settings,
+    problems: &mut Problems,
+) -> BTreeMap<String, Agent> {
+    let mut folders = visible_entries(agents_folder);
+    folders.retain(|path| path.is_dir());
+    if folders.is_empty() {
+        let message = "no agent here; add a folder that holds agent.toml and prompt.md";
+        problems.push(Problem::in_file(agents_folder, message));
+    }
+    let mut agents = BTreeMap::new();
+    for folder in &folders {
+        if let Some(agent) = load(folder, settings, problems) {
+            consistency::validate(&agent, settings, problems);
+            agents.insert(agent.name.clone(), agent);
+        }
+    }
+    for agent in agents.values() {
+        consistency::validate_with_subagents(agent, &agents, problems);
+    }
+    agents
+}
+
+fn load(folder: &Path, settings: &Settings, problems: &mut Problems) -> Option<Agent> {
+    let name = file_name(folder);
+    if let Err(message) = validate_name(&name) {
+        problems.push(Problem::in_file(folder, format!("rename it: {message}")));
+    }
+    folder::reject_misnamed_files(folder, problems);
+    let prompt = problems.record(folder::read_prompt(folder));
+    let skills = folder::read_skills(folder, problems);
+    let rubric = Rubric::load(&folder.join(Agent::RUBRIC_FILE), settings, problems);
+    let source = SourceFile::read(&folder.join("agent.toml"), "every agent needs one");
+    let source = problems.record(source)?;
+    let mut file: AgentFile = source.parse(problems)?;
+
+    let validator = &mut Validator::new(&source, problems);
+    resolve_model_or_engine(&mut file, settings, validator);
+    file.on.validate(settings, validator);
+    let workspace_config = take_workspace(&mut file, settings, validator);
+    let (tools, sources) = take_tools(&mut file, &workspace_config, settings, validator);
+    let extensions = take_extensions(&mut file, settings, validator);
+    if file.approvals.to.is_some() {
+        settings.require_slack("approvals.to", validator);
+    }
+    file.improve
+        .validate(settings, &mut validator.table("improve"));
+
+    let mut agent = Agent {
+        name,
+        engine: file.engine,
+        model: file.model,
+        fallback: file.fallback,
+        prompt: prompt.unwrap_or_default(),
+        workspace_config,
+        tools,
+        sources,
+        extensions,
+        descriptions: BTreeMap::new(),
+        skills,
+        subagents: file.subagents,
+        memory: file.memory,
+        approvals: file.approvals,
+        follow_up: file.follow_up,
+        progress_after: file.progress_after,
+        policy: file.policy,
+        max_attempts: file.max_attempts,
+        limits: file.limits,
+        is_shadow: file.shadow,
+        on: file.on,
+        rubric,
+        improve: file.improve,
+        cases: case::read_all(folder, problems),
+        texts: Texts::new(),
+        source,
+    };
+    // Which descriptions and texts an agent has depends on its final list of tools.
+    add_implied_tools(&mut agent, settings);
+    agent.descriptions = folder::read_tool_descriptions(folder, &agent.tool_names(), problems);
+    agent.texts = agent.read_texts();
+    Some(agent)
+}
+
+fn resolve_model_or_engine(
+    file: &mut AgentFile,
+    settings: &Settings,
+    validator: &mut Validator<'_>,
+) {
+    if let Some(model) = &file.model {
+        settings.require_model("model", model, validator);
+    }
+    if let Some(fallback) = &file.fallback {
+        settings.require_model("fallback", fallback, validator);
+    }
+    if let Some(engine) = &mut file.engine {
+        resolve_files(&mut engine.command, validator.folder());
+        settings.require_secrets("engine.secrets", engine.secrets(), validator);
+    }
+}
+
+fn take_workspace(
+    file: &mut AgentFile,
+    settings: &Settings,
+    validator: &mut Validator<'_>,
+) -> WorkspaceConfig {
+    let mut repositories = BTreeMap::new();
+    for (pattern, table) in take(&mut file.repositories) {
+        let repo_settings = table.validate(&mut validator.table(format!("repositories.{pattern}")));
+        repositories.insert(pattern, repo_settings);
+    }
+    let mut config = WorkspaceConfig {
+        repo: file.repo.take(),
+        repo_choices: take(&mut file.repos),
+        base: file.base.take(),
+        paths: take(&mut file.paths),
+        read_repos: take(&mut file.read_repos),
+        setup: file.setup.take(),
+        checks: validate_checks(take(&mut file.checks), validator),
+        repositories,
+        commands: take(&mut file.commands),
+        publish: take(&mut file.publish),
+    };
+    workspace::resolve(&mut config, settings, validator);
+    config
+}
+
+/// Returns the built-in tools and the sources that they may read. Each has a default that follows from the other.
+fn take_tools(
+    file: &mut AgentFile,
+    workspace: &WorkspaceConfig,
+    settings: &Settings,
+    validator: &mut Validator<'_>,
+) -> (Vec<ToolName>, Sources) {
+    let mut sources = Sources {
+        calendars: take(&mut file.calendars),
+        mailboxes: take(&mut file.mailboxes),
+        github_repos: take(&mut file.github_repos),
+        slack_channels: take(&mut file.slack_channels),
+        fetch_hosts: take(&mut file.fetch_hosts),
+    };
+    let tools = file.tools.take().unwrap_or_else(|| {
+        let mut defaults = Vec::new();
+        if workspace.has_repo() && file.engine.is_none() {
+            defaults.extend([ToolName::ReadFile, ToolName::ListFiles, ToolName::Search]);
+        }
+        defaults.extend(sources.tools());
+        defaults
+    });
+    let reads_github =
+        tools.contains(&ToolName::GithubSearch) || tools.contains(&ToolName::GithubChecks);
+    if reads_github && sources.github_repos.is_empty() {
+        let own_repos = workspace.repos().filter_map(|(_, repo)| repo.on_forge());
+        sources.github_repos.extend(own_repos.cloned());
+    }
+    sources::validate(&sources, &tools, settings, validator);
+    (tools, sources)
+}
+
+fn take_extensions(
+    file: &mut AgentFile,
+    settings: &Settings,
+    validator: &mut Validator<'_>,
+) -> Extensions {
+    let mut extensions = Extensions {
+        custom_tools: take(&mut file.custom_tools),
+        mcp: take(&mut file.mcp),
+        hooks: take(&mut file.hooks),
+    };
+    extensions::resolve(&mut extensions, settings, validator);
+    extensions
+}
+
+/// Adds the tools that `tools` cannot list, because they come with another setting.
+fn add_implied_tools(agent: &mut Agent, settings: &Settings) {
+    if !agent.subagents.is_empty() {
+        agent.tools.push(ToolName::Task);
+    }
+    if !agent.skills.is_empty() && agent.engine.is_none() {
+        agent.tools.push(ToolName::ReadSkill);
+    }
+    // A long result is cut short if it comes from an operator's tool, or if it has to fit a context window.
+    // `remember` has no long result, so it is added afterwards.
+    let has_context_limit = agent
+        .model
+        .iter()
+        .chain(&agent.fallback)
+        .filter_map(|name| settings.models.get(name))
+        .any(|model| model.context_tokens.is_some());
+    let has_added_tools = agent.extensions.tools().next().is_some();
+    if has_added_tools || (has_context_limit && !agent.tools.is_empty()) {
+        agent.tools.push(ToolName::ReadResult);
+    }
+    if !agent.memory.is_empty() {
+        agent.tools.push(ToolName::Remember);
+    }
+    agent.tools.sort();
+    agent.tools.dedup();
+}

@@ -1,0 +1,339 @@
+//! Runs a command in the sandbox. `run_cmd`, command criteria and `setup` all come through here.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Commands, Grants};
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::CommandRecord;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::OnceCell;
+
+use super::environment;
+use super::execution::{self, CapturedOutput, Finished, Pipes, new_record};
+use super::folders::{CommandFolders, FOLDERS};
+use super::gap::Gap;
+use super::network::Network;
+use super::packages::{DownloadQuota, Gateway, GatewayCache, Mirrors};
+use super::protocol::{CommandSpec, Confinement, Ending, Limits, Report, WritableFolder};
+use super::proxy::{CertificateAuthority, Proxy};
+use super::traffic::TrafficLog;
+use crate::config::{Config, Sandbox};
+use crate::os::jsonl::Rotated;
+
+/// A supervisor that has not reported this long after its command's time limit is considered stuck.
+const SUPERVISOR_GRACE: Duration = Duration::from_secs(15);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_LOG_FILE_BYTES: u64 = 1_000_000;
+const UNCONFINABLE_REMEDY: &str = "Use a kernel with Landlock (5.13 or later). Or name your own tool in sandbox.wrapper, or set \
+    sandbox = \"off\" to run commands unconfined.";
+
+/// Runs confined commands, and holds what they share.
+pub struct Runner {
+    sandbox: Sandbox,
+    /// The paths that every command may read.
+    readable: Vec<PathBuf>,
+    /// The paths that no command may read.
+    private: Vec<PathBuf>,
+    gateway_cache: GatewayCache,
+    authority: OnceCell<CertificateAuthority>,
+    /// The value of each configured secret, or the reason why it cannot be granted.
+    secrets: BTreeMap<String, Result<SecretString, String>>,
+    redactor: Arc<Redactor>,
+    /// A copy of each command's record, for tools that follow a file. The journal remains the source of truth.
+    log: Rotated,
+    /// This turns false the first time that the kernel refuses to create namespaces.
+    may_use_namespaces: AtomicBool,
+    namespace_probe: OnceCell<()>,
+    gap_warning: Once,
+}
+
+/// A command to run, and what it is allowed.
+pub struct Job<'a> {
+    /// The start of the record: the command's IDs, arguments, working folder and note.
+    pub record: CommandRecord,
+    pub place: &'a CommandFolders,
+    pub limits: &'a Commands,
+    pub timeout: Duration,
+    pub grants: Grants,
+    /// The quota that its package downloads count against.
+    pub allowance: &'a DownloadQuota,
+    /// Whether to keep all of the output, besides the head and tail that the record holds.
+    pub keeps_transcript: bool,
+    /// The text for its standard input.
+    pub input: Option<String>,
+}
+
+impl Runner {
+    pub fn new(config: &Config, redactor: Arc<Redactor>) -> Self {
+        let settings = &config.settings;
+        let private = config.private_paths();
+        let secrets = settings.secrets.iter().map(|(name, secret)| {
+            let value = secret.read_for_grant().map_err(|error| error.to_string());
+            (name.clone(), value)
+        });
+        Self {
+            sandbox: settings.sandbox.clone(),
+            readable: environment::readable_paths(&settings.sandbox.read, &private),
+            private,
+            gateway_cache: GatewayCache::new(),
+            authority: OnceCell::new(),
+            secrets: secrets.collect(),
+            redactor,
+            log: Rotated {
+                path: settings.data_dir.join("feedback_record.jsonl"),
+                largest_file: MAX_LOG_FILE_BYTES,
+            },
+            may_use_namespaces: AtomicBool::new(settings.sandbox.namespaces),
+            namespace_probe: OnceCell::new(),
+            gap_warning: Once::new(),
+        }
+    }
+
+    /// Runs a command, and appends its record to the log.
+    ///
+    /// A command that fails still yields a record. A fault means that it could not be run in the sandbox.
+    pub async fn run(&self, job: Job<'_>) -> Result<Finished, Fault> {
+        let finished = self.supervise(job, None).await?;
+        if let Err(error) = self.log.append(&finished.record) {
+            tracing::warn!(%error, "cannot write {}", self.log.path.display());
+        }
+        if !finished.gaps.is_empty() {
+            self.gap_warning.call_once(|| {
+                tracing::warn!(
+                    not_confined = Gap::join(&finished.gaps),
+                    "the sandbox has gaps here"
+                )
+            });
+        }
+        Ok(finished)
+    }
+
+    /// Runs a command as [`Self::run`] does, but logs nothing. With `pipes`, the caller can talk to it meanwhile.
+    pub async fn supervise(&self, job: Job<'_>, pipes: Option<Pipes>) -> Result<Finished, Fault> {
+        let started_at = Utc::now();
+        let start = Instant::now();
+        let traffic = TrafficLog::default();
+        let mut output = CapturedOutput::new(&self.redactor, job.keeps_transcript);
+        let mut ending = self.execute(&job, pipes, &traffic, &mut output).await?;
+
+        let redact = |text: &String| self.redactor.redact(text);
+        ending.exit = ending.exit.map_err(|error| redact(&error));
+        let record = CommandRecord {
+            command: job.record.command.iter().map(redact).collect(),
+            note: job.record.note.as_ref().map(redact),
+            started_at,
+            duration_ms: start.elapsed().as_millis() as u64,
+            downloads: traffic.downloads().iter().map(redact).collect(),
+            refused: traffic.refusals().iter().map(redact).collect(),
+            ..job.record
+        };
+        let raw_stdout = match job.input {
+            Some(_) => output.raw_stdout(),
+            None => None,
+        };
+        Ok(output.finish(record, ending, raw_stdout))
+    }
+
+    /// Tries the sandbox with a command that does nothing, and returns its gaps on this machine.
+    pub async fn gaps(&self) -> anyhow::Result<Vec<Gap>> {
+        let root = tempfile::tempdir()?;
+        let folders = CommandFolders::at(root.path().to_owned());
+        folders.create()?;
+        let job = Job {
+            record: new_record(vec!["true".to_owned()], String::new(), None, &[]),
+            place: &folders,
+            limits: &Commands::default(),
+            timeout: PROBE_TIMEOUT,
+            grants: Grants::default(),
+            allowance: &DownloadQuota::default(),
+            keeps_transcript: false,
+            input: None,
+        };
+        let Finished { record, gaps, .. } = self.supervise(job, None).await?;
+        anyhow::ensure!(
+            record.succeeded(),
+            "the sandbox cannot run `true`: {}",
+            record.failure_summary()
+        );
+        Ok(gaps)
+    }
+
+    /// Whether a command's folders can be mounted at another path, which takes a mount namespace.
+    pub async fn can_move_folders(&self) -> bool {
+        if !self.is_confining() {
+            return false;
+        }
+        // If the sandbox does not work at all, the first real command reports that.
+        let probe = async || drop(self.gaps().await);
+        self.namespace_probe.get_or_init(probe).await;
+        self.may_use_namespaces.load(Ordering::Relaxed)
+    }
+
+    /// Whether the built-in sandbox is in use, rather than an operator's wrapper or none.
+    pub fn is_confining(&self) -> bool {
+        !self.sandbox.is_off && self.sandbox.wrapper.is_empty()
+    }
+
+    /// Returns the value of the secret `name`, if it may be granted to commands.
+    pub fn secret(&self, name: &str) -> Result<&SecretString, Fault> {
+        let reason = match self.secrets.get(name) {
+            Some(Ok(secret)) => return Ok(secret),
+            Some(Err(reason)) => reason,
+            None => "it is not configured",
+        };
+        Err(Fault::permanent(
+            format!("the secret {name} cannot be used: {reason}"),
+            "Check it under [secrets].",
+        ))
+    }
+
+    /// Sets up the command's network and runs it. If the kernel refuses namespaces, it tries again without them.
+    async fn execute(
+        &self,
+        job: &Job<'_>,
+        mut pipes: Option<Pipes>,
+        traffic: &TrafficLog,
+        output: &mut CapturedOutput<'_>,
+    ) -> Result<Ending, Fault> {
+        let mirrors = Mirrors::read(&job.limits.env);
+        let network = Network::choose(&job.grants, &self.sandbox, &mirrors);
+        let authority = self.authority().await?;
+        let proxy = match network {
+            Network::Offline | Network::Direct => None,
+            Network::Proxied(unlisted) => Some(Proxy {
+                unlisted,
+                may_download_packages: job.grants.packages,
+                gateway: Gateway {
+                    cache: &self.gateway_cache,
+                    mirrors: &mirrors,
+                    quota: job.allowance,
+                    hosts: &job.grants.hosts,
+                    traffic,
+                },
+                authority,
+            }),
+        };
+        let network_variables = network
+            .prepare(&job.grants, &mirrors, authority, job.place)
+            .map_err(|error| Fault::transient(format!("cannot write under data_dir: {error}")))?;
+        loop {
+            let spec = CommandSpec {
+                input_pipe: pipes.as_ref().map(|pipes| pipes.input.clone()),
+                has_proxy: proxy.is_some(),
+                ..self.command_spec(job, &network_variables, &mirrors)?
+            };
+            let report = execution::execute(&spec, proxy.as_ref(), pipes.as_mut(), output);
+            let report = tokio::time::timeout(job.timeout + SUPERVISOR_GRACE, report)
+                .await
+                .unwrap_or(Ok(None))
+                .map_err(|error| {
+                    Fault::transient(format!("cannot start a command's supervisor: {error}"))
+                })?;
+            match report {
+                Some(Report::Ended(ending)) => return Ok(ending),
+                Some(Report::NoNamespaces(why)) if job.place.needs_mount_namespace() => {
+                    return Err(Fault::transient(format!(
+                        "cannot make a command's namespaces: {why}"
+                    )));
+                }
+                Some(Report::NoNamespaces(why)) => {
+                    tracing::debug!(why, "commands run without namespaces");
+                    self.may_use_namespaces.store(false, Ordering::Relaxed);
+                }
+                Some(Report::Unconfinable(why)) => {
+                    return Err(Fault::permanent(
+                        format!("commands cannot be confined on this machine: {why}"),
+                        UNCONFINABLE_REMEDY,
+                    ));
+                }
+                None => {
+                    return Ok(Ending {
+                        exit: Err("its supervisor was lost".to_owned()),
+                        gaps: Vec::new(),
+                    });
+                }
+            }
+        }
+    }
+
+    async fn authority(&self) -> Result<&CertificateAuthority, Fault> {
+        self.authority
+            .get_or_try_init(async || CertificateAuthority::new())
+            .await
+            .map_err(|error| Fault::transient(format!("cannot make a certificate: {error}")))
+    }
+
+    fn command_spec(
+        &self,
+        job: &Job<'_>,
+        network_variables: &BTreeMap<String, String>,
+        mirrors: &Mirrors,
+    ) -> Result<CommandSpec, Fault> {
+        let Job { limits, grants, .. } = job;
+        let folders = job.place.as_seen();
+        let cwd = folders.tree().join(&job.record.cwd);
+
+        let mut env = environment::base_variables(&folders);
+        env.extend(network_variables.clone());
+        env.extend(limits.env.clone());
+        env.extend(grants.env.clone());
+        for name in &grants.secrets {
+            env.insert(name.clone(), self.secret(name)?.expose_secret().to_owned());
+        }
+
+        let placeholders = [
+            ("{workspace}", folders.tree()),
+            ("{cwd}", cwd.clone()),
+            ("{home}", folders.home()),
+            ("{tmp}", folders.tmp()),
+        ];
+        let mut argv = self.sandbox.wrapper.to_vec();
+        for word in &mut argv {
+            for (placeholder, path) in &placeholders {
+                *word = word.replace(placeholder, &path.to_string_lossy());
+            }
+        }
+        argv.extend_from_slice(&job.record.command);
+
+        Ok(CommandSpec {
+            argv,
+            cwd,
+            env,
+            input: job.input.clone(),
+            input_pipe: None,
+            lock_folder: job.place.root.clone(),
+            has_proxy: false,
+            limits: Limits {
+                time: job.timeout,
+                memory_mib: limits.memory_mib.get().into(),
+                processes: limits.processes.get().into(),
+                file_size_mib: limits.file_size_mib.get().into(),
+            },
+            confinement: self.is_confining().then(|| self.confinement(job, mirrors)),
+        })
+    }
+
+    fn confinement(&self, job: &Job<'_>, mirrors: &Mirrors) -> Confinement {
+        let mut readable = self.readable.clone();
+        let granted_files = job.grants.files.iter().filter(|path| path.is_file());
+        readable.extend(granted_files.cloned());
+        readable.extend(environment::public_paths(&mirrors.readable, &self.private));
+        readable.push(job.place.certificates());
+        let writable = FOLDERS.map(|name| WritableFolder {
+            path: job.place.root.join(name),
+            seen_at: job.place.seen_at.join(name),
+        });
+        Confinement {
+            readable,
+            writable: writable.into(),
+            namespaces: self.may_use_namespaces.load(Ordering::Relaxed),
+            direct_network: job.grants.direct_network,
+        }
+    }
+}

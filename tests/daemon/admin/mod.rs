@@ -1,0 +1,6 @@
+//! The dashboard, the API, metrics and telemetry.
+
+mod actions;
+mod api;
+mod sessions;
+mod telemetry;

@@ -1,0 +1,8 @@
+//! The agent's loop, its prompt and its memory.
+
+mod context;
+mod engines;
+mod hooks;
+mod memory;
+mod steps;
+mod subagents;

@@ -1,0 +1,8 @@
+//! The command line.
+
+mod commands;
+mod demo;
+mod doctor;
+mod init;
+mod local_loop;
+mod operating;

@@ -1,0 +1,9 @@
+//! Criteria, proof, the judge and the controller.
+
+mod controller;
+mod criteria;
+mod goals;
+mod judge;
+mod links;
+mod oversized;
+mod proof;

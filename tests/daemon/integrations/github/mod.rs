@@ -1,0 +1,8 @@
+//! GitHub. Opening a pull request is tested in `workspace::publishing`.
+
+mod intake;
+mod missed_events;
+mod organisations;
+mod polling;
+mod pull_requests;
+mod tools;

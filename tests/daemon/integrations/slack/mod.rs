@@ -1,0 +1,8 @@
+//! Slack. The format and delivery of replies are tested in `runtime::replies`.
+
+mod attachments;
+mod intake;
+mod missed_events;
+mod post_replies;
+mod socket_mode;
+mod tools;

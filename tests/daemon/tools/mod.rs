@@ -1,0 +1,6 @@
+//! The tools that an agent calls. Those that read a service are tested under `integrations`.
+
+mod extensions;
+mod fetch_url;
+mod files;
+mod oversized;

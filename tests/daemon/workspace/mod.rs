@@ -1,0 +1,7 @@
+//! Checkouts, environments, changes and publishing.
+
+mod changes;
+mod checkouts;
+mod environments;
+mod projects;
+mod publishing;

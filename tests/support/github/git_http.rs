@@ -1,0 +1,133 @@
+//! Git over HTTP, served by git's own backend to any client with a valid token.
+
+use std::process::Stdio;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+use super::FakeGitHub;
+use crate::support::{text, with};
+
+const LFS_JSON: &str = "application/vnd.git-lfs+json";
+
+impl FakeGitHub {
+    fn lfs_batch(&self, host: &str, request: &Value) -> Value {
+        assert_eq!(request["operation"], "download");
+        let offer = |object: &Value| {
+            let oid = text(&object["oid"]);
+            let link = json!({ "href": format!("http://{host}/lfs/{oid}"), "header": { "X-Signed": oid } });
+            let more = if self.state().lfs.contains_key(&oid) {
+                json!({ "actions": { "download": link } })
+            } else {
+                json!({ "error": { "code": 404, "message": "Object does not exist" } })
+            };
+            with(object.clone(), more)
+        };
+        json!({ "objects": request["objects"].as_array().unwrap().iter().map(offer).collect::<Value>() })
+    }
+
+    pub(super) async fn serve_lfs_object(
+        State(this): State<Arc<Self>>,
+        Path(oid): Path<String>,
+        headers: HeaderMap,
+    ) -> String {
+        assert!(headers["x-signed"] == oid && !headers.contains_key("authorization"));
+        this.state().lfs[&oid].clone()
+    }
+
+    pub(super) async fn serve_git(
+        State(this): State<Arc<Self>>,
+        Path(path): Path<String>,
+        method: Method,
+        uri: Uri,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Response {
+        if !this.accepts_basic(header(&headers, "authorization")) {
+            return StatusCode::UNAUTHORIZED.into_response();
+        }
+        this.state().calls.push(format!("{method} git/{path}"));
+        if path.ends_with("/info/lfs/objects/batch") {
+            assert_eq!(header(&headers, "accept"), LFS_JSON);
+            assert_eq!(header(&headers, "content-type"), LFS_JSON);
+            let request = serde_json::from_slice(&body).unwrap();
+            return Json(this.lfs_batch(header(&headers, "host"), &request)).into_response();
+        }
+
+        let mut backend = Command::new("git");
+        backend
+            .arg("http-backend")
+            .env("GIT_PROJECT_ROOT", &this.remotes)
+            .envs([
+                ("PATH_INFO", format!("/{path}").as_str()),
+                ("GIT_HTTP_EXPORT_ALL", "1"),
+                ("REMOTE_USER", "ratchetd"),
+                ("REQUEST_METHOD", method.as_str()),
+                ("QUERY_STRING", uri.query().unwrap_or_default()),
+                ("CONTENT_TYPE", header(&headers, "content-type")),
+                (
+                    "HTTP_CONTENT_ENCODING",
+                    header(&headers, "content-encoding"),
+                ),
+                ("GIT_PROTOCOL", header(&headers, "git-protocol")),
+            ]);
+        let fault = if path.ends_with("git-receive-pack") {
+            this.state().push_faults.pop_front()
+        } else {
+            None
+        };
+        let Some(fault) = fault else {
+            return run_cgi(backend, &body).await;
+        };
+        if fault.applies_request() {
+            run_cgi(backend, &body).await;
+        }
+        fault.respond().await
+    }
+
+    fn accepts_basic(&self, authorization: &str) -> bool {
+        let credential = STANDARD
+            .decode(authorization.trim_start_matches("Basic "))
+            .unwrap();
+        let credential = String::from_utf8(credential).unwrap();
+        let token = credential.strip_prefix("x-access-token:");
+        token.is_some_and(|token| self.accepts(token))
+    }
+}
+
+/// A missing header is empty.
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers
+        .get(name)
+        .map_or("", |value| value.to_str().unwrap())
+}
+
+async fn run_cgi(mut program: Command, body: &[u8]) -> Response {
+    let mut child = program
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(body).await.ok();
+    let output = child.wait_with_output().await.unwrap().stdout;
+    let head_end = memchr::memmem::find(&output, b"\r\n\r\n").unwrap();
+    let head = String::from_utf8_lossy(&output[..head_end]);
+    let status = if head.starts_with("Status: 404") {
+        StatusCode::NOT_FOUND
+    } else {
+        StatusCode::OK
+    };
+    let headers = Vec::from_iter(head.lines().filter_map(|line| line.split_once(": ")));
+    let content = Body::from(output[head_end + 4..].to_vec());
+    (status, AppendHeaders(headers), content).into_response()
+}

@@ -1,0 +1,173 @@
+//! The pull requests and checks of `acme/docs` on the fake GitHub.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use serde_json::{Value, json};
+
+use super::FakeGitHub;
+use crate::support::{text, with};
+
+const FIRST_NUMBER: usize = 7;
+const REPOSITORY_ID: u64 = 5;
+
+impl FakeGitHub {
+    /// Opens a pull request, as a person would. The first is number 7. `head_repo` is 5, or another ID for a fork.
+    pub fn open_pull(&self, branch: &str, head_repo: u64) -> Value {
+        let pulls = &mut self.state().pulls;
+        let number = FIRST_NUMBER + pulls.len();
+        let pull = json!({
+            "number": number,
+            "html_url": format!("https://github.test/pull/{number}"),
+            "node_id": format!("PR_{number}"),
+            "state": "open",
+            "head": { "ref": branch, "repo": { "id": head_repo } },
+            "base": { "ref": "main", "repo": { "id": REPOSITORY_ID } },
+        });
+        pulls.push(pull.clone());
+        pull
+    }
+
+    /// `path` is the part after `repos/<owner>/<name>`.
+    pub(super) async fn serve_pulls(
+        &self,
+        method: &str,
+        path: &[&str],
+        query: &str,
+        body: Value,
+    ) -> Response {
+        let answer = match (method, path) {
+            ("GET", ["pulls"]) => {
+                let mut arguments = url::form_urlencoded::parse(query.as_bytes());
+                let (_, head) = arguments.find(|(key, _)| key == "head").unwrap();
+                json!(self.pulls_from(head.strip_prefix("acme:").unwrap()))
+            }
+            ("POST", ["pulls"]) => return self.create_pull(&body).await,
+            ("GET", ["pulls", _]) if self.state().pulls.is_empty() => {
+                return StatusCode::NOT_FOUND.into_response();
+            }
+            ("GET", ["pulls", number]) => {
+                let mut pull = self.update_pull(number, json!({}));
+                pull["head"]["sha"] = json!(self.resolve(&text(&pull["head"]["ref"])));
+                pull
+            }
+            // Only GraphQL can turn a draft into a pull request that is ready.
+            ("PATCH", ["pulls", _]) if !body["draft"].is_null() => {
+                return unprocessable("draft is not a permitted key");
+            }
+            ("PATCH", ["pulls", number])
+            | ("POST", ["issues", number, "labels"] | ["pulls", number, "requested_reviewers"]) => {
+                self.update_pull(number, body)
+            }
+            ("GET", ["commits", _, "check-runs"]) => {
+                json!({ "check_runs": self.state().check_runs })
+            }
+            ("GET", ["commits", _, "status"]) => {
+                json!({ "state": "pending", "statuses": self.state().statuses })
+            }
+            ("POST", ["statuses", commit]) => return self.set_status(commit, body),
+            ("GET", ["actions", "jobs", _, "logs"]) => {
+                return Redirect::temporary("/logs").into_response();
+            }
+            _ => panic!("no such route: {method} {path:?}"),
+        };
+        Json(answer).into_response()
+    }
+
+    pub(super) async fn serve_graphql(
+        State(this): State<Arc<Self>>,
+        Json(body): Json<Value>,
+    ) -> Json<Value> {
+        let query = text(&body["query"]);
+        let node = text(&body["variables"]["id"]);
+        if query.contains("userContentEdits") {
+            return Json(this.serve_revisions(&node));
+        }
+        if query.contains("markPullRequestReadyForReview")
+            && let Some(number) = node.strip_prefix("PR_")
+        {
+            let pull = this.update_pull(number, json!({ "draft": false }));
+            return Json(json!({ "data": pull }));
+        }
+        Json(json!({ "errors": [{ "message": "Could not resolve to a node" }] }))
+    }
+
+    async fn create_pull(&self, request: &Value) -> Response {
+        let branch = text(&request["head"]);
+        if self.resolve(&branch).is_none() {
+            return unprocessable("No commits between");
+        }
+        if !self.pulls_from(&branch).is_empty() {
+            return unprocessable("A pull request already exists for");
+        }
+        let open = || {
+            let number = self.open_pull(&branch, REPOSITORY_ID)["number"].to_string();
+            let fields = json!({
+                "title": request["title"],
+                "body": request["body"],
+                "draft": request["draft"],
+                "base": { "ref": request["base"], "repo": { "id": REPOSITORY_ID } },
+            });
+            self.update_pull(&number, fields)
+        };
+        let fault = self.state().pull_faults.pop_front();
+        let Some(fault) = fault else {
+            return Json(open()).into_response();
+        };
+        if fault.applies_request() {
+            open();
+        }
+        fault.respond().await
+    }
+
+    fn update_pull(&self, number: &str, changes: Value) -> Value {
+        let index = number.parse::<usize>().unwrap() - FIRST_NUMBER;
+        let pull = &mut self.state().pulls[index];
+        *pull = with(pull.take(), changes);
+        pull.clone()
+    }
+
+    fn pulls_from(&self, branch: &str) -> Vec<Value> {
+        let mut pulls = self.state().pulls.clone();
+        pulls.retain(|pull| pull["head"]["ref"] == branch);
+        pulls
+    }
+
+    fn set_status(&self, commit: &str, status: Value) -> Response {
+        if self.state().refuses_statuses {
+            let refusal = Json(json!({ "message": "Resource not accessible by integration" }));
+            return (StatusCode::FORBIDDEN, refusal).into_response();
+        }
+        let is_valid = ["error", "failure", "pending", "success"]
+            .contains(&&*text(&status["state"]))
+            && text(&status["description"]).chars().count() <= 140
+            && self.resolve(&format!("{commit}^{{commit}}")).is_some();
+        if !is_valid {
+            return unprocessable("Validation Failed");
+        }
+        self.state()
+            .statuses_set
+            .push(with(status, json!({ "sha": commit })));
+        Json(json!({})).into_response()
+    }
+
+    /// The commit that `revision` names in `acme/docs`.
+    fn resolve(&self, revision: &str) -> Option<String> {
+        let output = Command::new("git")
+            .args(["rev-parse", "--verify", revision])
+            .current_dir(self.remotes.join("acme/docs.git"))
+            .output()
+            .unwrap();
+        let commit = String::from_utf8(output.stdout).unwrap();
+        output.status.success().then(|| commit.trim().to_owned())
+    }
+}
+
+fn unprocessable(message: &str) -> Response {
+    let errors = Json(json!({ "errors": [{ "message": message }] }));
+    (StatusCode::UNPROCESSABLE_ENTITY, errors).into_response()
+}

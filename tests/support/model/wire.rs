@@ -1,0 +1,316 @@
+//! The requests and responses of the three model APIs.
+//!
+//! A request is held to the vendors' rules: each tool call has a result, and the model's own turns come back unchanged.
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+use axum::Json;
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+use crate::support::{Violations, text};
+
+/// Each reply carries a value that starts with this, as a vendor's carries signed reasoning.
+const MARKER: &str = "opaque-";
+
+/// One request to the model, whichever API it came by.
+#[derive(Clone, Debug)]
+pub struct ModelCall {
+    pub body: Value,
+    pub at: Instant,
+    pub system: String,
+    pub user_messages: Vec<String>,
+    /// The results of the tool calls so far.
+    pub results: Vec<String>,
+    /// How many of this fake's replies the conversation holds.
+    pub turn: usize,
+    /// The schema of the JSON that it asks for, or null.
+    pub schema: Value,
+}
+
+impl ModelCall {
+    pub fn last_user_message(&self) -> &str {
+        self.user_messages.last().unwrap()
+    }
+
+    pub fn asks_for_json(&self) -> bool {
+        !self.schema.is_null()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Api {
+    ChatCompletions,
+    Responses,
+    Anthropic,
+}
+
+impl Api {
+    pub fn at(path: &str) -> Self {
+        match path {
+            "chat/completions" => Self::ChatCompletions,
+            "responses" => Self::Responses,
+            "messages" => Self::Anthropic,
+            _ => panic!("no such API: {path}"),
+        }
+    }
+
+    /// Where a request has its system prompt, its conversation and its schema, as JSON pointers.
+    fn pointers(self) -> [&'static str; 3] {
+        match self {
+            Self::ChatCompletions => [
+                "/messages/0/content",
+                "/messages",
+                "/response_format/json_schema/schema",
+            ],
+            Self::Responses => ["/instructions", "/input", "/text/format/schema"],
+            Self::Anthropic => ["/system", "/messages", "/output_config/format/schema"],
+        }
+    }
+}
+
+pub struct Wire {
+    key: &'static str,
+    /// Every item of a conversation that this fake has written.
+    issued: Mutex<Vec<Value>>,
+    violations: Violations,
+}
+
+/// What has been read of a conversation so far.
+#[derive(Default)]
+struct Conversation<'a> {
+    user_messages: Vec<String>,
+    results: Vec<String>,
+    turns: usize,
+    /// The IDs of the tool calls that have no result yet.
+    open_calls: Vec<&'a Value>,
+}
+
+impl Wire {
+    pub fn new(key: &'static str, violations: &Violations) -> Self {
+        Self {
+            key,
+            issued: Mutex::default(),
+            violations: violations.clone(),
+        }
+    }
+
+    pub fn read(&self, api: Api, headers: &HeaderMap, body: Value) -> ModelCall {
+        self.check_envelope(api, headers, &body);
+        let [system, items, schema] = api
+            .pointers()
+            .map(|pointer| body.pointer(pointer).unwrap_or(&Value::Null));
+        let mut conversation = Conversation::default();
+        for item in items.as_array().unwrap() {
+            self.read_item(api, item, &mut conversation);
+        }
+        self.violations
+            .require(conversation.open_calls.is_empty(), "a call has no result");
+        ModelCall {
+            system: text(system),
+            schema: schema.clone(),
+            user_messages: conversation.user_messages,
+            results: conversation.results,
+            turn: conversation.turns,
+            at: Instant::now(),
+            body,
+        }
+    }
+
+    fn check_envelope(&self, api: Api, headers: &HeaderMap, body: &Value) {
+        let header = |name: &str| {
+            headers
+                .get(name)
+                .map_or("", |value| value.to_str().unwrap())
+        };
+        let is_complete = match api {
+            Api::Anthropic => {
+                header("x-api-key") == self.key
+                    && !header("anthropic-version").is_empty()
+                    && body["max_tokens"].is_u64()
+            }
+            Api::ChatCompletions | Api::Responses => {
+                header("authorization") == format!("Bearer {}", self.key)
+            }
+        };
+        self.violations.require(
+            is_complete,
+            "the key, a required header or a required field is missing",
+        );
+        self.violations.require(
+            body.get("temperature").is_none() && body["tools"] != json!([]),
+            "a field that nobody set was sent",
+        );
+    }
+
+    fn read_item<'a>(&self, api: Api, item: &'a Value, conversation: &mut Conversation<'a>) {
+        let is_ours = item.to_string().contains(MARKER);
+        if is_ours && !self.issued.lock().unwrap().contains(item) {
+            self.violations
+                .record(format!("a turn came back changed: {item}"));
+        }
+        let starts_turn = match api {
+            Api::Responses => item["type"] == "reasoning",
+            Api::ChatCompletions | Api::Anthropic => is_ours && item["role"] == "assistant",
+        };
+        if starts_turn {
+            conversation.turns += 1;
+        }
+        let is_from_user = item["role"] == "user";
+        self.read_part(item, is_from_user, conversation);
+        for list in ["content", "tool_calls"] {
+            for part in item[list].as_array().into_iter().flatten() {
+                self.read_part(part, is_from_user, conversation);
+            }
+        }
+    }
+
+    fn read_part<'a>(
+        &self,
+        part: &'a Value,
+        is_from_user: bool,
+        conversation: &mut Conversation<'a>,
+    ) {
+        let open_calls = &mut conversation.open_calls;
+        if let Some(id) = call_answered_by(part) {
+            self.violations.require(
+                open_calls.contains(&id),
+                format!("a result for no call: {id}"),
+            );
+            open_calls.retain(|open| *open != id);
+            let result = part.get("output").unwrap_or(&part["content"]);
+            conversation.results.push(text(result));
+        } else if let Some("function" | "function_call" | "tool_use") = part["type"].as_str() {
+            open_calls.push(part.get("call_id").unwrap_or(&part["id"]));
+            let arguments = part["function"]["arguments"].as_str().unwrap_or("{}");
+            self.violations.require(
+                arguments.parse::<Value>().is_ok(),
+                "unparsable arguments in the history",
+            );
+        } else if is_from_user
+            && let Some(words) = part["content"].as_str().or(part["text"].as_str())
+        {
+            self.violations.require(
+                open_calls.is_empty() && !words.is_empty(),
+                "the user spoke before every call had a result",
+            );
+            conversation.user_messages.push(words.to_owned());
+        }
+    }
+
+    /// Writes a reply. Each one reads 100 tokens, 40 of them cached, and writes 10.
+    pub fn write(
+        &self,
+        api: Api,
+        turn: usize,
+        words: Option<String>,
+        calls: &[(String, String)],
+    ) -> Response {
+        let calls = calls
+            .iter()
+            .enumerate()
+            .map(|(index, (name, arguments))| ToolCall {
+                id: format!("call_{turn}_{index}"),
+                name,
+                arguments,
+            });
+        let reply = Reply {
+            marker: format!("{MARKER}{turn}"),
+            words,
+            calls: calls.collect(),
+        };
+        let (body, items) = match api {
+            Api::ChatCompletions => reply.as_chat_completion(),
+            Api::Responses => reply.as_response(),
+            Api::Anthropic => reply.as_anthropic_message(),
+        };
+        self.issued.lock().unwrap().extend(items);
+        Json(body).into_response()
+    }
+}
+
+/// The ID of the tool call that `part` is the result of.
+fn call_answered_by(part: &Value) -> Option<&Value> {
+    if part["output"].is_string() {
+        return part.get("call_id");
+    }
+    part.get("tool_call_id").or(part.get("tool_use_id"))
+}
+
+struct ToolCall<'a> {
+    id: String,
+    name: &'a str,
+    arguments: &'a str,
+}
+
+/// Each method returns a response's body, and the items that the next request must send back.
+struct Reply<'a> {
+    marker: String,
+    words: Option<String>,
+    calls: Vec<ToolCall<'a>>,
+}
+
+impl Reply<'_> {
+    fn as_chat_completion(&self) -> (Value, Vec<Value>) {
+        let mut message = json!({ "role": "assistant", "content": self.words, "tool_calls": null, "extra_content": self.marker });
+        if !self.calls.is_empty() {
+            let calls = self.calls.iter().map(|call| {
+                let function = json!({ "name": call.name, "arguments": call.arguments });
+                json!({ "id": call.id, "type": "function", "function": function })
+            });
+            message["tool_calls"] = calls.collect();
+        }
+        let usage = json!({ "prompt_tokens": 100, "prompt_tokens_details": { "cached_tokens": 40 }, "completion_tokens": 10 });
+        let body =
+            json!({ "choices": [{ "message": message, "finish_reason": "stop" }], "usage": usage });
+        // One change is allowed: arguments that are not a JSON object come back as `{}`.
+        for (index, call) in self.calls.iter().enumerate() {
+            if !matches!(call.arguments.parse(), Ok(Value::Object(_))) {
+                message["tool_calls"][index]["function"]["arguments"] = json!("{}");
+            }
+        }
+        (body, vec![message])
+    }
+
+    fn as_response(&self) -> (Value, Vec<Value>) {
+        let mut output = vec![json!({ "type": "reasoning", "encrypted_content": self.marker })];
+        if let Some(words) = &self.words {
+            let content = json!([{ "type": "output_text", "text": words }]);
+            output.push(json!({ "type": "message", "id": self.marker, "role": "assistant", "content": content }));
+        }
+        for ToolCall {
+            id,
+            name,
+            arguments,
+        } in &self.calls
+        {
+            output.push(json!({ "type": "function_call", "id": self.marker, "call_id": id, "name": name, "arguments": arguments }));
+        }
+        let usage = json!({ "input_tokens": 100, "input_tokens_details": { "cached_tokens": 40 }, "output_tokens": 10 });
+        let body =
+            json!({ "status": "completed", "error": null, "output": output, "usage": usage });
+        (body, output)
+    }
+
+    fn as_anthropic_message(&self) -> (Value, Vec<Value>) {
+        let mut content =
+            vec![json!({ "type": "thinking", "thinking": "", "signature": self.marker })];
+        if let Some(words) = &self.words {
+            content.push(json!({ "type": "text", "text": words }));
+        }
+        for call in &self.calls {
+            let input: Value = call.arguments.parse().unwrap();
+            content.push(
+                json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": input }),
+            );
+        }
+        let usage = json!({ "input_tokens": 60, "cache_read_input_tokens": 40, "cache_creation_input_tokens": null, "output_tokens": 10 });
+        let body = json!({ "content": content, "stop_reason": "end_turn", "usage": usage });
+        (
+            body,
+            vec![json!({ "role": "assistant", "content": content })],
+        )
+    }
+}
