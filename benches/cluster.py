@@ -54,7 +54,7 @@ async def form(
 ) -> tuple[list[Process], str, Daemon]:
     """The servers, the settings of a daemon on them, and the first such daemon.
 
-    Now and then nats-server 2.10 forms a cluster in which one node never hears another, and which can place
+    Now and then nats-server 2.10 forms a cluster in which one node never hears from another, and which can place
     no stream. Such a cluster is thrown away.
     """
     for attempt in range(TRIES):
@@ -111,7 +111,7 @@ async def measure(
 
     await stage.load(daemons, slots, outstanding=slots)
     runs, before, began = slots * rounds, cpu_seconds(), time.monotonic()
-    # With as many again in the queue, a free worker never waits for us.
+    # As many jobs are queued as are running, so a free worker never waits for the load generator.
     await stage.load(daemons, runs, outstanding=2 * slots)
     elapsed = time.monotonic() - began
     used = [now - then for now, then in zip(cpu_seconds(), before, strict=True)]

@@ -1,4 +1,4 @@
-"""What the disk under the temporary folder can do, and what a folder takes of it."""
+"""What the disk under the temporary folder can do, and how much space a folder uses."""
 
 import os
 import tempfile
@@ -12,7 +12,7 @@ RECORD = b"x" * 1024
 
 
 def synced_appends_a_second(files: int, seconds: float) -> float:
-    """In all, with one thread for each file."""
+    """The total over all files, with one thread for each file."""
 
     def append(_: int) -> float:
         with tempfile.TemporaryFile(buffering=0) as file:

@@ -1,4 +1,4 @@
-"""The job that every load is made of, and the ledger that holds each to exactly one answer.
+"""The job that every load is made of, and the ledger that checks that each gets exactly one answer.
 
 A job is a signed Slack event, an agent call for each read and one to answer, a judge call and a reply.
 """

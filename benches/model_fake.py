@@ -1,4 +1,4 @@
-"""A fake of OpenAI's Chat Completions. As the agent it follows a script, and as the judge it passes all."""
+"""A fake of OpenAI's Chat Completions. As the agent it follows a script, and as the judge it passes everything."""
 
 import asyncio
 import json
@@ -23,7 +23,7 @@ class Model:
     def __init__(self, script: Script) -> None:
         self.script = script
         self.delay = 0.0
-        # While this is clear, no call is answered.
+        # While this event is unset, no call is answered.
         self.is_open = asyncio.Event()
         self.is_open.set()
         self.calls = self.request_bytes = self.in_flight = self.most_in_flight = 0

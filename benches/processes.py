@@ -25,7 +25,7 @@ class Process:
         return self.log.read_text()
 
     def tree(self) -> list[int]:
-        """Its own ID comes first."""
+        """The process's own ID comes first."""
         found = [self.child.pid]
         for pid in found:
             with suppress(OSError):
@@ -37,7 +37,7 @@ class Process:
         return found
 
     def cpu_seconds(self) -> float:
-        """With that of children that have ended, such as git."""
+        """Includes the usage of children that have ended, such as git."""
         total = 0.0
         for pid in self.tree():
             with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The cost of a unit of work when something is ten times as large. A ratio above 1 is a cost that bends."""
+"""The cost of a unit of work when something is ten times as large. A ratio above 1 means superlinear growth."""
 
 import asyncio
 import itertools
@@ -145,7 +145,7 @@ async def agents(trial: Trial) -> None:
 
 
 async def schedules(trial: Trial) -> None:
-    """All are due at one instant, and at no other for a year, so each is owed exactly one answer."""
+    """All are due at one instant, and at no other for a year, so each must get exactly one answer."""
     stage, due = trial.stage, int(time.time()) + LEAD
     cron = datetime.fromtimestamp(due, UTC).strftime("%-S %-M %-H %-d %-m *")
     jobs, lines = [stage.ledger.open() for _ in range(trial.size)], []
@@ -206,5 +206,5 @@ def compare(small: Cost, large: Cost) -> list[str]:
     cells = []
     for one, ten in [(small.cpu, large.cpu), (small.seconds, large.seconds)]:
         cells += [milliseconds(one), milliseconds(ten), f"{ten / one:.2f}"] if one and ten else [""] * 3
-    # Each call carries the whole conversation, so this much growth is the protocol's.
+    # Each call carries the whole conversation, so this much growth is inherent in the protocol.
     return [*cells, f"{large.request_bytes / small.request_bytes:.2f}" if small.request_bytes else ""]

@@ -74,7 +74,7 @@ def answered(stage: Stage) -> int:
 
 
 async def feed(stage: Stage, daemon: Daemon, count: int, rate: float) -> None:
-    """By the clock, so that a daemon which slows down gets no less work."""
+    """Sends at a fixed rate, so that a daemon which slows down gets no less work."""
     began = time.monotonic()
     for number in range(count):
         await asyncio.sleep(began + number / rate - time.monotonic())

@@ -38,7 +38,7 @@ async def submit(daemon: Daemon, task: str) -> str:
 
 
 async def load(daemon: Daemon) -> tuple[int, int]:
-    """Runs in the queue, and runs in workers' hands by the queue's count or the daemon's own."""
+    """Runs in the queue, and runs held by workers, according to the queue's count or the daemon's own."""
     status = await daemon.api("status")
     (agent,) = status["agents"]
     return agent["waiting"], max(agent["in_hand"], sum(len(it["steps"]) for it in status["daemons"]))

@@ -41,7 +41,7 @@ completions bash bash-completion/completions/ratchetd
 completions zsh zsh/vendor-completions/_ratchetd
 completions fish fish/vendor_completions.d/ratchetd.fish
 
-# By name, because a checkout that has been run holds secrets and state beside these.
+# Files are listed by name, because a checkout that has been run holds secrets and state beside these.
 install -D --mode 644 LICENSE "$doc/copyright"
 install -D --mode 644 --target-directory "$doc/examples" deploy/nginx.conf deploy/prometheus/{prometheus,alerts}.yml
 cp -r --no-preserve=mode README.md docs "$doc"

@@ -100,3 +100,20 @@ fn only_the_store_speaks_to_nats() {
         );
     }
 }
+
+#[test]
+fn every_source_path_in_the_docs_exists() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let path = Regex::new(r"`((?:src|crates|tests)/[\w/.-]*)`").unwrap();
+    for page in [
+        "CONTRIBUTING.md",
+        "docs/architecture.md",
+        "docs/reliability.md",
+    ] {
+        let text = std::fs::read_to_string(root.join(page)).unwrap();
+        assert!(path.is_match(&text), "{page} names no source");
+        for found in path.captures_iter(&text) {
+            assert!(root.join(&found[1]).exists(), "{page} names {}", &found[1]);
+        }
+    }
+}

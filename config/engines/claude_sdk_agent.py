@@ -39,7 +39,7 @@ def main() -> int:
     if result.is_error:
         print(result.result or result.errors or result.subtype, file=sys.stderr)
         status = result.api_error_status or 0
-        return os.EX_TEMPFAIL if status == 429 or status >= 500 else 1  # ratchetd tries the first again later
+        return os.EX_TEMPFAIL if status == 429 or status >= 500 else 1  # ratchetd retries after EX_TEMPFAIL
 
     counts = result.usage or {}
     usage = {

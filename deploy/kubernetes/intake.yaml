@@ -1,4 +1,4 @@
-# A StatefulSet only for its steady host names: under a new one, a crashed daemon is reported as silent for a day.
+# A StatefulSet only for its stable host names: under a new one, a crashed daemon is reported as silent for a day.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

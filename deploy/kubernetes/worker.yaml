@@ -1,4 +1,4 @@
-# A StatefulSet only for its steady host names: under a new one, a crashed daemon is reported as silent for a day.
+# A StatefulSet only for its stable host names: under a new one, a crashed daemon is reported as silent for a day.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -59,7 +59,7 @@ spec:
             httpGet: { path: /readyz, port: admin }
             timeoutSeconds: 5
           resources:
-            # Commands run in this container: allow for commands.memory_mib of each that runs at once.
+            # Commands run in this container: allow for commands.memory_mib for each concurrent command.
             requests: { cpu: "1", memory: 2Gi }
             limits: { memory: 10Gi }
           securityContext:

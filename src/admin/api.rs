@@ -1,4 +1,4 @@
-//! `/api`. `openapi.json`, beside this file, describes it.
+//! The routes under `/api`. `openapi.json`, beside this file, describes them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,22 +17,25 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::auth::Caller;
-use super::failure::Failure;
-use super::parameters::Parameters;
-use super::{Admin, improvement};
+use super::error::ApiError;
+use super::parameters::{Parameters, parse_note};
+use super::{Admin, AdminState, ApiResult, improvement};
 use crate::improve::review;
 use crate::os::nonce;
-use crate::runtime::activity::PassedOver;
+use crate::runtime::activity::IgnoredEvent;
+use crate::runtime::ops::index::{self, Index};
 use crate::runtime::ops::{
-    self, Detail, Filter, LetterSummary, Missing, Operator, Overall, ScheduleSummary, Watched,
-    approvals, index,
+    self, DeadLetterSummary, Detail, Filter, Missing, Operator, ScheduleSummary, SystemStatus,
+    WatchedRun, approvals,
 };
 use crate::store::{self, Topic};
 
-const LARGEST_PAGE: u64 = 200;
-
-pub type Shared = State<Arc<Admin>>;
-pub type Answer = Result<Json<Value>, Failure>;
+const DEFAULT_PAGE_SIZE: u64 = 50;
+const MAX_PAGE_SIZE: u64 = 200;
+const DEFAULT_OVERVIEW_DAYS: u64 = 14;
+const MAX_OVERVIEW_DAYS: u64 = 366;
+/// How long the daemons have to report the events that they ignored.
+const IGNORED_EVENTS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Router<Arc<Admin>> {
     Router::new()
@@ -48,22 +51,23 @@ pub fn routes() -> Router<Arc<Admin>> {
         .route("/runs", get(runs).post(submit))
         .route("/runs/{id}", get(run))
         .route("/runs/{id}/{action}", post(act_on_run))
-        .route("/approvals", get(pending))
+        .route("/approvals", get(open_approvals))
         .route("/approvals/{id}/{action}", post(decide))
         .route("/proposals", get(improvement::proposals))
         .route("/proposals/{id}/{action}", post(improvement::decide))
         .route("/versions", get(improvement::versions))
-        .route("/dlq", get(letters))
-        .route("/dlq/{id}/{action}", post(act_on_letter))
+        .route("/dlq", get(dead_letters))
+        .route("/dlq/{id}/{action}", post(act_on_dead_letter))
         .route("/schedules", get(schedules))
         .route("/schedules/{agent}/{name}/fire", post(fire))
         .route("/agents/{name}/{action}", post(act_on_agent))
-        .route("/ignored", get(passed_over))
+        .route("/ignored", get(ignored_events))
         .route("/audit", get(audit))
 }
 
 impl Admin {
-    pub(super) fn answer(&self, value: impl Serialize) -> Answer {
+    /// Answers with `value` as JSON, with secrets redacted.
+    pub(super) fn respond(&self, value: impl Serialize) -> ApiResult {
         let mut value = serde_json::to_value(value)?;
         self.redactor.redact_json(&mut value);
         Ok(Json(value))
@@ -77,74 +81,63 @@ impl Admin {
         }
     }
 
-    pub(super) async fn status(&self) -> Result<Overall, store::Error> {
-        Overall::of(
-            &self.config,
-            &self.store,
-            self.catalogue.approvals(&self.store).await?,
-        )
-        .await
+    pub(super) async fn status(&self) -> Result<SystemStatus, store::Error> {
+        let approvals = self.run_cache.approval_count(&self.store).await?;
+        SystemStatus::of(&self.config, &self.store, approvals).await
     }
 
-    async fn find(&self, id: &str) -> anyhow::Result<Watched> {
-        let sequence = self
-            .catalogue
-            .current(&self.store)
-            .await?
-            .index
-            .sequence_of(id)?;
-        Watched::at(&self.store, sequence)
+    async fn find_run(&self, id: &str) -> anyhow::Result<WatchedRun> {
+        let sequence = self.read_index(|index| index.sequence_of(id)).await??;
+        WatchedRun::at(&self.store, sequence)
             .await?
             .with_context(|| Missing::swept(id))
     }
+
+    /// Brings the index up to date and reads from it. It is locked only for that long.
+    async fn read_index<T>(&self, read: impl FnOnce(&Index) -> T) -> Result<T, store::Error> {
+        let contents = self.run_cache.current(&self.store).await?;
+        Ok(read(&contents.index))
+    }
 }
 
-async fn status(State(admin): Shared) -> Answer {
-    admin.answer(admin.status().await?)
+async fn status(State(admin): AdminState) -> ApiResult {
+    admin.respond(admin.status().await?)
 }
 
-async fn overview(State(admin): Shared, Query(mut query): Query<Parameters>) -> Answer {
-    let since = Utc::now().date_naive() - Days::new(query.count("days", 14, 366)? - 1);
+async fn overview(State(admin): AdminState, Query(mut query): Query<Parameters>) -> ApiResult {
+    let day_count = query.take_count("days", DEFAULT_OVERVIEW_DAYS, MAX_OVERVIEW_DAYS)?;
     query.finish()?;
-    let days = admin
-        .catalogue
-        .current(&admin.store)
-        .await?
-        .index
-        .days(since.and_time(NaiveTime::MIN).and_utc());
-    admin.answer(json!({ "since": since, "days": days }))
+    let since = Utc::now().date_naive() - Days::new(day_count - 1);
+    let midnight = since.and_time(NaiveTime::MIN).and_utc();
+    let days = admin.read_index(|index| index.days(midnight)).await?;
+    admin.respond(json!({ "since": since, "days": days }))
 }
 
-async fn runs(State(admin): Shared, Query(mut query): Query<Parameters>) -> Answer {
+async fn runs(State(admin): AdminState, Query(mut query): Query<Parameters>) -> ApiResult {
     let filter = Filter {
-        agent: query.read("agent", str::parse)?,
-        status: query.read("status", |text| text.parse::<Status>())?,
-        thread: query.read("thread", str::parse)?,
-        since: query.read("since", ops::parse_time)?,
-        until: query.read("until", ops::parse_time)?,
+        agent: query.take("agent", str::parse)?,
+        status: query.take("status", |text| text.parse::<Status>())?,
+        thread: query.take("thread", str::parse)?,
+        since: query.take("since", ops::parse_time)?,
+        until: query.take("until", ops::parse_time)?,
     };
-    let (before, limit) = (
-        query.read("before", str::parse)?,
-        query.count("limit", 50, LARGEST_PAGE)?,
-    );
+    let before = query.take("before", str::parse)?;
+    let limit = query.take_count("limit", DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)?;
     query.finish()?;
     let candidates = admin
-        .catalogue
-        .current(&admin.store)
-        .await?
-        .index
-        .candidates(&filter, before)
-        .collect();
-    admin.answer(index::page(&admin.store, candidates, &filter, limit as usize).await?)
+        .read_index(|index| index.candidates(&filter, before).collect())
+        .await?;
+    admin.respond(index::page(&admin.store, candidates, &filter, limit as usize).await?)
 }
 
-async fn run(State(admin): Shared, Path(id): Path<String>) -> Answer {
-    admin.answer(Detail::of(&admin.store, &admin.find(&id).await?, &admin.redactor).await?)
+async fn run(State(admin): AdminState, Path(id): Path<String>) -> ApiResult {
+    let watched = admin.find_run(&id).await?;
+    admin.respond(Detail::of(&admin.store, &watched, &admin.redactor).await?)
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Task {
+struct NewRun {
     agent: String,
     task: String,
     #[serde(default)]
@@ -160,181 +153,133 @@ fn idempotency_key(headers: &HeaderMap) -> Option<String> {
 }
 
 async fn submit(
-    State(admin): Shared,
+    State(admin): AdminState,
     caller: Extension<Caller>,
     headers: HeaderMap,
-    task: Result<Json<Task>, JsonRejection>,
-) -> Result<(StatusCode, Json<Value>), Failure> {
-    let Json(Task {
-        agent,
-        task,
-        dry_run,
-    }) = task.map_err(|refusal| Failure::new(refusal.status(), refusal.body_text()))?;
+    body: Result<Json<NewRun>, JsonRejection>,
+) -> Result<(StatusCode, Json<Value>), ApiError> {
+    let Json(body) =
+        body.map_err(|rejection| ApiError::new(rejection.status(), rejection.body_text()))?;
     let key = idempotency_key(&headers).unwrap_or_else(nonce);
-    let request = Request::direct(
-        &agent,
-        "api",
-        &key,
-        task,
-        dry_run || admin.config.agent(&agent)?.is_shadow,
-        Utc::now(),
-    );
-    let (id, is_new) = (
-        request.run_id(),
-        admin.operator(caller).submit(&request).await?,
-    );
-    if !is_new
-        && admin
-            .store
-            .inbox()
-            .get(&request.thread.key(), &id)
-            .await?
-            .is_some_and(|first| {
-                (&first.value.text, first.value.is_dry) != (&request.text, request.is_dry)
-            })
+    let is_dry = body.dry_run || admin.config.agent(&body.agent)?.is_shadow;
+    let request = Request::direct(&body.agent, "api", &key, body.task, is_dry, Utc::now());
+    let id = request.run_id();
+    let response = Json(json!({ "id": id }));
+    let is_new = admin.operator(caller).submit(&request).await?;
+    if is_new {
+        return Ok((StatusCode::CREATED, response));
+    }
+    if let Some(first) = admin.store.inbox().get(&request.thread.key(), &id).await?
+        && (first.value.text != request.text || first.value.is_dry != request.is_dry)
     {
-        return Err(Failure::new(
+        return Err(ApiError::new(
             StatusCode::CONFLICT,
             "this Idempotency-Key was used for another task, or another dry_run; choose a new one",
         ));
     }
-    Ok((
-        if is_new {
-            StatusCode::CREATED
-        } else {
-            StatusCode::OK
-        },
-        Json(json!({ "id": id })),
-    ))
+    Ok((StatusCode::OK, response))
 }
 
 async fn act_on_run(
-    State(admin): Shared,
+    State(admin): AdminState,
     caller: Extension<Caller>,
     Path((id, action)): Path<(String, String)>,
     headers: HeaderMap,
-) -> Answer {
-    let (operator, watched) = (admin.operator(caller), admin.find(&id).await?);
+) -> ApiResult {
+    let operator = admin.operator(caller);
+    let watched = admin.find_run(&id).await?;
     let key = idempotency_key(&headers);
-    admin.answer(match action.as_str() {
+    admin.respond(match action.as_str() {
         "cancel" => operator.cancel(&watched).await?,
         "rerun" => operator.rerun(&watched, false, key.as_deref()).await?,
-        _ => return Err(Failure::no_action(&action)),
+        _ => return Err(ApiError::unknown_action(&action)),
     })
 }
 
-async fn pending(State(admin): Shared) -> Answer {
-    admin.answer(json!({ "approvals": approvals::list(&admin.store).await? }))
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Note {
-    note: String,
-}
-
-/// The body may be empty.
-pub fn note_in(body: &str) -> serde_json::Result<String> {
-    if body.trim().is_empty() {
-        Ok(String::new())
-    } else {
-        serde_json::from_str(body).map(|Note { note }| note)
-    }
+async fn open_approvals(State(admin): AdminState) -> ApiResult {
+    admin.respond(json!({ "approvals": approvals::list(&admin.store).await? }))
 }
 
 async fn decide(
-    State(admin): Shared,
+    State(admin): AdminState,
     caller: Extension<Caller>,
     Path((id, action)): Path<(String, String)>,
     body: String,
-) -> Answer {
+) -> ApiResult {
     let verdict = match action.as_str() {
         "approve" => Verdict::Approved,
         "reject" => Verdict::Rejected,
         "answer" => Verdict::Said,
-        _ => return Err(Failure::no_action(&action)),
+        _ => return Err(ApiError::unknown_action(&action)),
     };
-    let note = note_in(&body)?;
-    admin.answer(
-        admin
-            .operator(caller)
-            .decide(
-                &approvals::find_to_decide(&admin.store, &id).await?,
-                verdict,
-                note,
-            )
-            .await?,
-    )
+    let note = parse_note(&body)?;
+    let pending = approvals::find_to_decide(&admin.store, &id).await?;
+    let operator = admin.operator(caller);
+    admin.respond(operator.decide(&pending, verdict, note).await?)
 }
 
-async fn letters(State(admin): Shared) -> Answer {
+async fn dead_letters(State(admin): AdminState) -> ApiResult {
     let letters = admin.store.dead_letters().list().await?;
-    admin.answer(json!({ "letters": letters.iter().map(LetterSummary::of).collect::<Vec<_>>() }))
+    let summaries: Vec<_> = letters.iter().map(DeadLetterSummary::of).collect();
+    admin.respond(json!({ "letters": summaries }))
 }
 
-async fn act_on_letter(
-    State(admin): Shared,
+async fn act_on_dead_letter(
+    State(admin): AdminState,
     caller: Extension<Caller>,
     Path((id, action)): Path<(String, String)>,
-) -> Answer {
-    let (operator, letter) = (
-        admin.operator(caller),
-        ops::find_dead_letter(&admin.store, &id).await?,
-    );
-    admin.answer(match action.as_str() {
+) -> ApiResult {
+    let operator = admin.operator(caller);
+    let letter = ops::find_dead_letter(&admin.store, &id).await?;
+    admin.respond(match action.as_str() {
         "retry" => operator.retry(&letter).await?,
-        "drop" => operator.drop_letter(&letter).await?,
-        _ => return Err(Failure::no_action(&action)),
+        "drop" => operator.drop_dead_letter(&letter).await?,
+        _ => return Err(ApiError::unknown_action(&action)),
     })
 }
 
-async fn schedules(State(admin): Shared) -> Answer {
+async fn schedules(State(admin): AdminState) -> ApiResult {
     let summaries = ScheduleSummary::all(&admin.config, &admin.store).await?;
-    admin.answer(json!({ "schedules": summaries }))
+    admin.respond(json!({ "schedules": summaries }))
 }
 
 async fn fire(
-    State(admin): Shared,
+    State(admin): AdminState,
     caller: Extension<Caller>,
     Path((agent, name)): Path<(String, String)>,
     headers: HeaderMap,
-) -> Answer {
+) -> ApiResult {
     let key = idempotency_key(&headers);
-    admin.answer(
-        admin
-            .operator(caller)
-            .fire(&format!("{agent}/{name}"), key.as_deref())
-            .await?,
-    )
+    let id = format!("{agent}/{name}");
+    admin.respond(admin.operator(caller).fire(&id, key.as_deref()).await?)
 }
 
 async fn act_on_agent(
-    State(admin): Shared,
+    State(admin): AdminState,
     caller: Extension<Caller>,
     Path((name, action)): Path<(String, String)>,
-) -> Answer {
+) -> ApiResult {
     let operator = admin.operator(caller);
-    admin.answer(match action.as_str() {
+    admin.respond(match action.as_str() {
         "pause" => operator.pause(&name).await?,
         "resume" => operator.resume(&name).await?,
         "rollback" => review::roll_back_agent(&operator, &name, None).await?,
-        _ => return Err(Failure::no_action(&action)),
+        _ => return Err(ApiError::unknown_action(&action)),
     })
 }
 
-async fn passed_over(State(admin): Shared) -> Answer {
-    let daemons = admin.store.daemons().list().await?.len();
-    let mut events = admin
-        .store
-        .daemons()
-        .ask::<Vec<PassedOver>>(Topic::PassedOver, daemons, Duration::from_secs(2))
-        .await?
-        .concat();
+async fn ignored_events(State(admin): AdminState) -> ApiResult {
+    let daemons = admin.store.daemons();
+    let daemon_count = daemons.list().await?.len();
+    let by_daemon: Vec<Vec<IgnoredEvent>> = daemons
+        .ask(Topic::IgnoredEvents, daemon_count, IGNORED_EVENTS_TIMEOUT)
+        .await?;
+    let mut events = by_daemon.concat();
     events.sort_by_key(|event| std::cmp::Reverse(event.at));
-    admin.answer(json!({ "events": events }))
+    admin.respond(json!({ "events": events }))
 }
 
-async fn audit(State(admin): Shared) -> Answer {
-    let entries = admin.store.audit().latest(LARGEST_PAGE as usize).await?;
-    admin.answer(json!({ "entries": entries }))
+async fn audit(State(admin): AdminState) -> ApiResult {
+    let entries = admin.store.audit().latest(MAX_PAGE_SIZE as usize).await?;
+    admin.respond(json!({ "entries": entries }))
 }

@@ -1,4 +1,4 @@
-//! One token guards everything. A program sends it as a bearer, and a browser trades it for a session.
+//! One token guards everything. A program sends it as a bearer token, and a browser trades it for a session.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::Admin;
-use super::failure::Failure;
+use super::error::ApiError;
 use crate::config::{Secret, Settings};
 use crate::store;
 
@@ -24,21 +24,17 @@ pub struct Token(SecretString);
 pub struct Caller(pub &'static str);
 
 impl Token {
-    /// The configured one, or else the one in `data_dir`, which is made if it is not there.
+    /// Reads the configured token, or else the one in `data_dir`, which is generated if it is not there.
     pub fn of(settings: &Settings) -> anyhow::Result<Self> {
         let path = settings.generated_admin_token();
         if settings.admin_token.is_none() && !path.exists() {
             let mut file = tempfile::NamedTempFile::new_in(&settings.data_dir)?;
             writeln!(file, "{}", random_secret()?)?;
+            // If another process got there first, its token is the one that is read below.
             file.persist_noclobber(&path).ok();
         }
-        Ok(Self(
-            settings
-                .admin_token
-                .clone()
-                .unwrap_or(Secret::File(path))
-                .read()?,
-        ))
+        let secret = settings.admin_token.clone().unwrap_or(Secret::File(path));
+        Ok(Self(secret.read()?))
     }
 
     pub fn link(&self, address: &str) -> String {
@@ -49,13 +45,13 @@ impl Token {
     }
 
     pub(super) fn matches(&self, given: &str) -> bool {
-        Sha256::digest(given.trim())
-            .as_slice()
-            .ct_eq(Sha256::digest(self.0.expose_secret()).as_slice())
-            .into()
+        // Hashes have one length, so the time that this takes does not give away the token's.
+        let given = Sha256::digest(given.trim());
+        let expected = Sha256::digest(self.0.expose_secret());
+        given.as_slice().ct_eq(expected.as_slice()).into()
     }
 
-    /// A hash of `text` that changes with the token.
+    /// Returns a hash of `text` that changes with the token.
     pub(super) fn hash_with(&self, text: &str) -> String {
         hex::encode(Sha256::digest(format!("{text}:{}", self.0.expose_secret())))
     }
@@ -69,30 +65,42 @@ pub fn random_secret() -> anyhow::Result<String> {
     Ok(hex::encode(random))
 }
 
-/// A bearer is checked without the store, so the metrics can be read while that is down.
+/// Returns who is calling, or `None` if the request has neither the token nor a session.
+///
+/// A bearer token is checked without the store, so the metrics can be read while that is down.
 pub async fn caller(admin: &Admin, headers: &HeaderMap) -> Result<Option<Caller>, store::Error> {
-    let has_token = headers
-        .get_all(header::AUTHORIZATION)
-        .into_iter()
-        .filter_map(|value| value.to_str().ok()?.split_once(' '))
-        .any(|(scheme, given)| scheme.eq_ignore_ascii_case("bearer") && admin.token.matches(given));
-    if has_token {
+    if has_bearer_token(&admin.token, headers) {
         return Ok(Some(Caller("the API")));
     }
-    let is_signed_in = admin.is_signed_in(headers).await?;
-    Ok(is_signed_in.then_some(Caller("the dashboard")))
+    if admin.is_signed_in(headers).await? {
+        return Ok(Some(Caller("the dashboard")));
+    }
+    Ok(None)
+}
+
+fn has_bearer_token(token: &Token, headers: &HeaderMap) -> bool {
+    for value in headers.get_all(header::AUTHORIZATION) {
+        if let Ok(value) = value.to_str()
+            && let Some((scheme, given)) = value.split_once(' ')
+            && scheme.eq_ignore_ascii_case("bearer")
+            && token.matches(given)
+        {
+            return true;
+        }
+    }
+    false
 }
 
 pub async fn require_token(
     State(admin): State<Arc<Admin>>,
     mut request: Request,
     next: Next,
-) -> Result<Response, Failure> {
+) -> Result<Response, ApiError> {
     let Some(caller) = caller(&admin, request.headers()).await? else {
-        let why = "send `Authorization: Bearer <token>`, or open the link that `ratchetd dashboard` prints";
+        let message = "send `Authorization: Bearer <token>`, or open the link that `ratchetd dashboard` prints";
         let refusal = (
             [(header::WWW_AUTHENTICATE, "Bearer")],
-            Failure::new(StatusCode::UNAUTHORIZED, why),
+            ApiError::new(StatusCode::UNAUTHORIZED, message),
         );
         return Ok(refusal.into_response());
     };
@@ -100,7 +108,8 @@ pub async fn require_token(
     Ok(next.run(request).await)
 }
 
-/// A cookie's `SameSite` would let a page on another port of this host through.
+/// Refuses an action that a page on another origin asks for. The cookie's `SameSite` is not enough, because it lets a
+/// page on another port of this host through.
 pub async fn refuse_other_sites(request: Request, next: Next) -> Response {
     let headers = request.headers();
     let header = |name| {
@@ -108,17 +117,17 @@ pub async fn refuse_other_sites(request: Request, next: Next) -> Response {
             .get(name)
             .map(|value| value.to_str().unwrap_or_default())
     };
-    let is_ours = match (header("sec-fetch-site"), header("origin")) {
+    let is_same_origin = match (header("sec-fetch-site"), header("origin")) {
         (Some(site), _) => matches!(site, "same-origin" | "none"),
         (None, Some(origin)) => origin
             .split_once("://")
             .is_some_and(|(_, host)| Some(host) == header("host")),
         (None, None) => true,
     };
-    if is_ours || request.method().is_safe() {
+    if is_same_origin || request.method().is_safe() {
         return next.run(request).await;
     }
-    Failure::new(
+    ApiError::new(
         StatusCode::FORBIDDEN,
         "a page on another site cannot do this",
     )

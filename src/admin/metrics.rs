@@ -2,210 +2,198 @@
 
 use std::fmt::Display;
 
+use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use ratchetd_core::run::Status;
+use ratchetd_core::text::join;
 
-use super::Admin;
-use super::catalogue::{SECONDS, Totals};
-use crate::runtime::ops::AgentStatus;
+use super::{Admin, AdminState};
+
+use super::cache::{DURATION_BUCKETS, Totals};
+use crate::runtime::activity::Activity;
+use crate::runtime::ops::{AgentStatus, SystemStatus};
 use crate::store::Error;
 
-#[derive(Default)]
-struct Page(String);
+const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-impl Page {
-    /// Each sample is what follows the name, such as its labels, and its value.
-    fn add<T: Display>(
-        &mut self,
-        name: &str,
-        kind: &str,
-        help: &str,
-        samples: impl IntoIterator<Item = (String, T)>,
-    ) {
-        self.0 += &format!("# HELP ratchetd_{name} {help}\n# TYPE ratchetd_{name} {kind}\n");
-        self.0.extend(
-            samples
-                .into_iter()
-                .map(|(labels, value)| format!("ratchetd_{name}{labels} {value}\n")),
-        );
-    }
-
-    fn gauge(&mut self, name: &str, help: &str, value: impl Display) {
-        self.add(name, "gauge", help, [(String::new(), value)]);
-    }
-}
-
-pub async fn page(admin: &Admin) -> impl IntoResponse + use<> {
+/// If the store is down, the page has only the metrics of this daemon.
+pub async fn page(State(admin): AdminState) -> impl IntoResponse {
     let mut page = Page::default();
-    let is_up =
-        admin.store.health().problem().await.is_none() && of_store(admin, &mut page).await.is_ok();
+    let is_healthy = admin.store.health().problem().await.is_none();
+    let is_up = is_healthy && add_store_metrics(&mut page, &admin).await.is_ok();
     page.gauge(
         "store_up",
         "Whether the store answers this daemon and takes writes.",
         u8::from(is_up),
     );
-    page.gauge(
-        "steps_in_flight",
-        "Steps that this daemon is performing.",
-        admin.activity.steps().len(),
-    );
-    let counted = |name, label: &'static str, values: &[&'static str]| {
-        let sample = |value: &&'static str| {
-            (
-                format!("{{{label}=\"{value}\"}}"),
-                admin.activity.counted(name, value),
-            )
-        };
-        values.iter().map(sample).collect::<Vec<_>>()
-    };
-    page.add(
-        "events_refused_total",
-        "counter",
-        "Webhooks that got no 2xx.",
-        counted("refused", "source", &["slack", "github", "webhook"]),
-    );
-    page.add(
-        "export_failures_total",
-        "counter",
-        "Exports that failed.",
-        counted("export failures", "sink", &["otlp", "file"]),
-    );
-    (
-        [(
-            header::CONTENT_TYPE,
-            "text/plain; version=0.0.4; charset=utf-8",
-        )],
-        page.0,
-    )
+    add_activity(&mut page, &admin.activity);
+    ([(header::CONTENT_TYPE, CONTENT_TYPE)], page.0)
 }
 
-async fn of_store(admin: &Admin, page: &mut Page) -> Result<(), Error> {
-    let overall = admin.status().await?;
-    let known = admin.catalogue.current(&admin.store).await?.totals.clone();
+async fn add_store_metrics(page: &mut Page, admin: &Admin) -> Result<(), Error> {
+    let status = admin.status().await?;
+    let mut counted = admin.run_cache.current(&admin.store).await?.totals.clone();
     // Every series is there from the start, or its first rise would be missed.
-    let totals: Vec<_> = admin
-        .config
-        .agents
-        .keys()
-        .map(|name| (name, known.get(name).cloned().unwrap_or_default()))
-        .collect();
+    let mut totals = Vec::new();
+    for name in admin.config.agents.keys() {
+        totals.push((name.as_str(), counted.remove(name).unwrap_or_default()));
+    }
+    add_run_counters(page, &totals);
+    add_run_durations(page, &totals);
+    add_agent_gauges(page, &status.agents);
+    add_system_gauges(page, &status);
+    Ok(())
+}
 
-    let runs = totals.iter().flat_map(|(agent, totals)| {
-        let endings = Status::ALL.iter().filter(|status| status.is_ending());
-        endings.map(move |status| {
-            (
-                format!("{{agent=\"{agent}\",status=\"{status}\"}}"),
-                totals.runs.get(status).unwrap_or(&0),
-            )
-        })
-    });
-    page.add(
+fn add_run_counters(page: &mut Page, by_agent: &[(&str, Totals)]) {
+    let mut runs = page.family(
         "runs_total",
         "counter",
         "Runs that have ended, on any daemon.",
-        runs,
     );
-    let each = |value: fn(&Totals) -> f64| {
-        totals
-            .iter()
-            .map(move |(agent, totals)| (format!("{{agent=\"{agent}\"}}"), value(totals)))
+    for (agent, totals) in by_agent {
+        for status in Status::ALL.iter().filter(|status| status.is_ending()) {
+            let count = totals.runs.get(status).unwrap_or(&0);
+            runs.sample(&[("agent", agent), ("status", &status.to_string())], count);
+        }
+    }
+    let mut counter = |name, help, value: fn(&Totals) -> f64| {
+        let mut family = page.family(name, "counter", help);
+        for (agent, totals) in by_agent {
+            family.sample(&[("agent", agent)], value(totals));
+        }
     };
-    page.add(
-        "attempts_total",
-        "counter",
-        "Attempts of ended runs.",
-        each(|totals| totals.attempts as f64),
-    );
-    page.add(
-        "tokens_total",
-        "counter",
-        "Tokens of ended runs.",
-        each(|totals| totals.tokens as f64),
-    );
-    page.add(
-        "cost_usd_total",
-        "counter",
-        "Dollars of ended runs.",
-        each(|totals| totals.cost_usd),
-    );
-    let durations = totals.iter().flat_map(
-        |(
-            agent,
-            Totals {
-                within, seconds, ..
-            },
-        )| {
-            let buckets = SECONDS.iter().zip(within).map(move |(most, runs)| {
-                let most = if most.is_finite() {
-                    most.to_string()
-                } else {
-                    "+Inf".to_owned()
-                };
-                (
-                    format!("_bucket{{agent=\"{agent}\",le=\"{most}\"}}"),
-                    *runs as f64,
-                )
-            });
-            let sums = [
-                ("sum", *seconds),
-                ("count", within[SECONDS.len() - 1] as f64),
-            ];
-            buckets
-                .chain(sums.map(|(part, value)| (format!("_{part}{{agent=\"{agent}\"}}"), value)))
-        },
-    );
-    page.add(
-        "run_duration_seconds",
-        "histogram",
-        "From a request to its run's ending.",
-        durations,
-    );
+    counter("attempts_total", "Attempts of ended runs.", |totals| {
+        totals.attempts as f64
+    });
+    counter("tokens_total", "Tokens of ended runs.", |totals| {
+        totals.tokens as f64
+    });
+    counter("cost_usd_total", "Dollars of ended runs.", |totals| {
+        totals.cost_usd
+    });
+}
 
-    let each = |value: fn(&AgentStatus) -> u64| {
-        overall
-            .agents
-            .iter()
-            .map(move |agent| (format!("{{agent=\"{}\"}}", agent.name), value(agent)))
+fn add_run_durations(page: &mut Page, by_agent: &[(&str, Totals)]) {
+    let help = "From a request to its run's ending.";
+    let mut histogram = page.family("run_duration_seconds", "histogram", help);
+    for (agent, totals) in by_agent {
+        for (bound, count) in DURATION_BUCKETS.iter().zip(totals.duration_counts) {
+            let bound = if bound.is_finite() {
+                bound.to_string()
+            } else {
+                "+Inf".to_owned()
+            };
+            histogram.suffixed_sample("_bucket", &[("agent", agent), ("le", &bound)], count);
+        }
+        let [.., total_count] = totals.duration_counts;
+        histogram.suffixed_sample("_sum", &[("agent", agent)], totals.seconds);
+        histogram.suffixed_sample("_count", &[("agent", agent)], total_count);
+    }
+}
+
+fn add_agent_gauges(page: &mut Page, agents: &[AgentStatus]) {
+    let mut gauge = |name, help, value: fn(&AgentStatus) -> u64| {
+        let mut family = page.family(name, "gauge", help);
+        for agent in agents {
+            family.sample(&[("agent", &agent.name)], value(agent));
+        }
     };
-    page.add(
+    gauge(
         "queue_waiting",
-        "gauge",
         "Messages that no worker has taken.",
-        each(|agent| agent.queue.waiting),
+        |agent| agent.queue.waiting,
     );
-    page.add(
+    gauge(
         "queue_in_hand",
-        "gauge",
         "Messages that are taken and not finished.",
-        each(|agent| agent.queue.unacknowledged),
+        |agent| agent.queue.unacknowledged,
     );
-    page.add(
-        "agent_paused",
-        "gauge",
-        "Whether the agent is paused.",
-        each(|agent| agent.paused.is_some().into()),
-    );
+    gauge("agent_paused", "Whether the agent is paused.", |agent| {
+        agent.paused.is_some().into()
+    });
+}
+
+fn add_system_gauges(page: &mut Page, status: &SystemStatus) {
+    let undelivered = status.outbox.waiting + status.outbox.unacknowledged;
     page.gauge(
         "outbox_pending",
         "Replies that are not yet delivered.",
-        overall.outbox.waiting + overall.outbox.unacknowledged,
+        undelivered,
     );
     page.gauge(
         "approvals",
         "Questions that wait for a person.",
-        overall.approvals,
+        status.approvals,
     );
     page.gauge(
         "dead_letters",
         "Letters in the dead-letter queue.",
-        overall.dead_letters,
+        status.dead_letters,
     );
-    page.gauge("incidents", "Open incidents.", overall.incidents.len());
+    page.gauge("incidents", "Open incidents.", status.incidents.len());
     page.gauge(
         "daemons",
         "Daemons that answer the roll call.",
-        overall.daemons.len(),
+        status.daemons.len(),
     );
-    Ok(())
+}
+
+fn add_activity(page: &mut Page, activity: &Activity) {
+    page.gauge(
+        "steps_in_flight",
+        "Steps that this daemon is performing.",
+        activity.steps().len(),
+    );
+    let mut refused = page.family(
+        "events_refused_total",
+        "counter",
+        "Webhooks that got no 2xx.",
+    );
+    for source in ["slack", "github", "webhook"] {
+        refused.sample(&[("source", source)], activity.counter("refused", source));
+    }
+    let mut failures = page.family("export_failures_total", "counter", "Exports that failed.");
+    for sink in ["otlp", "file"] {
+        failures.sample(&[("sink", sink)], activity.counter("export failures", sink));
+    }
+}
+
+#[derive(Default)]
+struct Page(String);
+
+/// A metric whose samples are being written.
+struct Family<'a> {
+    page: &'a mut Page,
+    name: &'static str,
+}
+
+impl Page {
+    /// Writes the header of a metric. Its samples must follow.
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> Family<'_> {
+        self.0 += &format!("# HELP ratchetd_{name} {help}\n# TYPE ratchetd_{name} {kind}\n");
+        Family { page: self, name }
+    }
+
+    fn gauge(&mut self, name: &'static str, help: &str, value: impl Display) {
+        self.family(name, "gauge", help).sample(&[], value);
+    }
+}
+
+impl Family<'_> {
+    fn sample(&mut self, labels: &[(&str, &str)], value: impl Display) {
+        self.suffixed_sample("", labels, value);
+    }
+
+    fn suffixed_sample(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) {
+        let mut series = format!("ratchetd_{}{suffix}", self.name);
+        if !labels.is_empty() {
+            let pairs = labels
+                .iter()
+                .map(|(name, value)| format!("{name}=\"{value}\""));
+            series += &format!("{{{}}}", join(pairs, ","));
+        }
+        self.page.0 += &format!("{series} {value}\n");
+    }
 }

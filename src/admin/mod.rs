@@ -2,8 +2,8 @@
 
 mod api;
 mod auth;
-mod catalogue;
-mod failure;
+mod cache;
+mod error;
 mod improvement;
 mod metrics;
 mod parameters;
@@ -13,15 +13,17 @@ pub mod telemetry;
 use std::sync::Arc;
 
 pub use auth::Token;
-use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-pub use catalogue::Catalogue;
+use axum::{Json, Router};
+pub use cache::RunCache;
+use error::ApiError;
 use include_dir::{Dir, include_dir};
 use ratchetd_core::redact::Redactor;
+use serde_json::Value;
 
 use crate::config::Config;
 use crate::runtime::activity::Activity;
@@ -29,7 +31,7 @@ use crate::store::Store;
 
 static ASSETS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/admin/assets");
 
-const HEADERS: [(&str, &str); 4] = [
+const SECURITY_HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -40,12 +42,15 @@ const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
+type AdminState = State<Arc<Admin>>;
+type ApiResult = Result<Json<Value>, ApiError>;
+
 pub struct Admin {
     pub config: Arc<Config>,
     pub store: Store,
     pub redactor: Arc<Redactor>,
     pub activity: Arc<Activity>,
-    pub catalogue: Arc<Catalogue>,
+    pub run_cache: Arc<RunCache>,
     pub token: Token,
 }
 
@@ -54,10 +59,7 @@ impl Admin {
         let admin = Arc::new(self);
         Router::new()
             .nest("/api", api::routes())
-            .route(
-                "/metrics",
-                get(async |State(admin): State<Arc<Self>>| metrics::page(&admin).await),
-            )
+            .route("/metrics", get(metrics::page))
             .route_layer(from_fn_with_state(admin.clone(), auth::require_token))
             .route("/", get(sessions::front_page))
             .route("/login", post(sessions::sign_in))
@@ -68,18 +70,21 @@ impl Admin {
             )
             .layer(from_fn(finish_actions))
             .layer(from_fn(auth::refuse_other_sites))
-            .layer(map_response(async |mut response: Response| {
-                for (name, value) in HEADERS {
-                    response
-                        .headers_mut()
-                        .insert(name, HeaderValue::from_static(value));
-                }
-                response
-            }))
+            .layer(map_response(add_security_headers))
             .with_state(admin)
     }
 }
 
+async fn add_security_headers(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    for (name, value) in SECURITY_HEADERS {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Runs each action in a task of its own.
+///
 /// The server drops a handler when its client goes away, which would leave an action half done.
 async fn finish_actions(request: Request, next: Next) -> Response {
     if request.method().is_safe() {
@@ -91,14 +96,14 @@ async fn finish_actions(request: Request, next: Next) -> Response {
 }
 
 fn asset(name: &str) -> Response {
-    let kind = match name.rsplit('.').next() {
+    let content_type = match name.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
     match ASSETS.get_file(name) {
-        Some(file) => ([(header::CONTENT_TYPE, kind)], file.contents()).into_response(),
+        Some(file) => ([(header::CONTENT_TYPE, content_type)], file.contents()).into_response(),
         None => StatusCode::NOT_FOUND.into_response(),
     }
 }

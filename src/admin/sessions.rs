@@ -10,13 +10,13 @@ use axum::response::{IntoResponse, Redirect, Response};
 use chrono::{TimeDelta, Utc};
 
 use super::auth::{self, random_secret};
-use super::failure::Failure;
+use super::error::ApiError;
 use super::{Admin, asset};
 use crate::store;
 
-const SESSION_LASTS: TimeDelta = TimeDelta::days(30);
+const SESSION_LIFETIME: TimeDelta = TimeDelta::days(30);
 /// The front page waits this long for the store to say whether a browser is signed in.
-const FRONT_PAGE_WAIT: Duration = Duration::from_secs(3);
+const FRONT_PAGE_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Admin {
     pub(super) async fn is_signed_in(&self, headers: &HeaderMap) -> Result<bool, store::Error> {
@@ -39,14 +39,14 @@ impl Admin {
     }
 
     fn session_hashes(&self, headers: &HeaderMap) -> Vec<String> {
-        let ours = self.cookie_name();
+        let our_name = self.cookie_name();
         headers
             .get_all(header::COOKIE)
             .into_iter()
             .filter_map(|line| line.to_str().ok())
             .flat_map(|line| line.split(';'))
             .filter_map(|cookie| cookie.trim().split_once('='))
-            .filter(|(name, _)| *name == ours)
+            .filter(|(name, _)| *name == our_name)
             .map(|(_, secret)| self.session_hash(secret))
             .collect()
     }
@@ -59,11 +59,11 @@ impl Admin {
     }
 
     /// Sets the cookie, and sends the browser to the front page.
-    fn redirect_with_cookie(&self, secret: &str, lasts: TimeDelta) -> Response {
+    fn redirect_with_cookie(&self, secret: &str, lifetime: TimeDelta) -> Response {
         let cookie = format!(
             "{}={secret}; HttpOnly; SameSite=Lax; Path=/; Max-Age={}",
             self.cookie_name(),
-            lasts.num_seconds()
+            lifetime.num_seconds()
         );
         ([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response()
     }
@@ -73,11 +73,11 @@ pub async fn front_page(
     State(admin): State<Arc<Admin>>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
-) -> Result<Response, Failure> {
+) -> Result<Response, ApiError> {
     if let Some(query) = query.filter(|query| query.contains("token=")) {
         return sign_in(State(admin), headers, query).await;
     }
-    let caller = tokio::time::timeout(FRONT_PAGE_WAIT, auth::caller(&admin, &headers)).await;
+    let caller = tokio::time::timeout(FRONT_PAGE_TIMEOUT, auth::caller(&admin, &headers)).await;
     Ok(match caller {
         Ok(Ok(None)) => (StatusCode::UNAUTHORIZED, asset("sign-in.html")).into_response(),
         // The page itself holds no data. If the store is down, it is what tells the reader so.
@@ -85,12 +85,12 @@ pub async fn front_page(
     })
 }
 
-/// `form` is a query or a form's body.
+/// Starts a session if `form` holds the token. `form` is a query or a form's body.
 pub async fn sign_in(
     State(admin): State<Arc<Admin>>,
     headers: HeaderMap,
     form: String,
-) -> Result<Response, Failure> {
+) -> Result<Response, ApiError> {
     let has_token = url::form_urlencoded::parse(form.as_bytes())
         .any(|(name, given)| name == "token" && admin.token.matches(&given));
     if !has_token {
@@ -99,19 +99,17 @@ pub async fn sign_in(
     // The browser is about to forget its former cookie, and could then never sign that one out.
     admin.end_sessions(&headers).await?;
     let secret = random_secret()?;
-    admin
-        .store
-        .sessions()
-        .start(&admin.session_hash(&secret), Utc::now() + SESSION_LASTS)
-        .await?;
-    Ok(admin.redirect_with_cookie(&secret, SESSION_LASTS))
+    let hash = admin.session_hash(&secret);
+    let expires_at = Utc::now() + SESSION_LIFETIME;
+    admin.store.sessions().start(&hash, expires_at).await?;
+    Ok(admin.redirect_with_cookie(&secret, SESSION_LIFETIME))
 }
 
-/// If the store cannot be told, the browser keeps its cookie, so that it can try again.
+/// If the session cannot be ended in the store, the browser keeps its cookie, so that it can try again.
 pub async fn sign_out(
     State(admin): State<Arc<Admin>>,
     headers: HeaderMap,
-) -> Result<Response, Failure> {
+) -> Result<Response, ApiError> {
     admin
         .end_sessions(&headers)
         .await

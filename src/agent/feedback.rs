@@ -16,8 +16,8 @@ pub fn tell(notice: &Notice, run: &Run, harness: &Harness) -> Fact {
              different, or give your answer. One more repeat ends this run."
         ),
         Notice::Notes => run.hooks.notes.join("\n\n"),
-        Notice::Rejected { story } => format!(
-            "Your best attempt was shown for approval, and was {story}\n\nThe files are as that attempt left them. Change \
+        Notice::Rejected { explanation } => format!(
+            "Your best attempt was shown for approval, and was {explanation}\n\nThe files are as that attempt left them. Change \
              what is asked, and give your whole answer again."
         ),
         Notice::CutOff => {

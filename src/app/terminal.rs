@@ -1,11 +1,15 @@
-//! Prints text that came from users, repositories and models. It cannot move the cursor or show a secret.
+//! Prints text that came from users, repositories and models, so that it cannot move the cursor or show a secret.
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::{IsTerminal, Write, stderr, stdout};
 
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::text::excerpt;
 use serde::Serialize;
+
+const GREEN: &str = "\u{1b}[32m";
+const RED: &str = "\u{1b}[31m";
+const RESET: &str = "\u{1b}[0m";
 
 #[derive(Default)]
 pub struct Terminal {
@@ -17,115 +21,122 @@ impl Terminal {
         Self { redactor }
     }
 
-    pub fn say(&self, text: impl AsRef<str>) {
-        write(
-            std::io::stdout(),
-            &(inert(&self.redactor.redact(text.as_ref())) + "\n"),
-        );
+    /// Prints a line to standard output.
+    pub fn print(&self, text: impl AsRef<str>) {
+        write(stdout(), &self.safe_line(text.as_ref()));
     }
 
-    /// A line that starts with `label`, in green or red where colour is wanted.
-    pub fn verdict(&self, is_good: bool, label: &str, rest: &str) {
-        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_some_and(|kind| kind == "dumb");
-        let label = match std::io::stdout().is_terminal() && !is_unwanted {
-            true => format!("\u{1b}[{}m{label}\u{1b}[0m", if is_good { 32 } else { 31 }),
-            false => label.to_owned(),
-        };
-        write(
-            std::io::stdout(),
-            &format!("{label}{}\n", inert(&self.redactor.redact(rest))),
-        );
-    }
-
-    /// Progress and errors, which stay out of a pipe.
-    pub fn remark(&self, text: impl AsRef<str>) {
-        write(
-            std::io::stderr(),
-            &(inert(&self.redactor.redact(text.as_ref())) + "\n"),
-        );
+    /// Prints a line to standard error, which keeps progress and errors out of a pipe.
+    pub fn eprint(&self, text: impl AsRef<str>) {
+        write(stderr(), &self.safe_line(text.as_ref()));
     }
 
     pub fn warn(&self, text: impl Display) {
-        self.remark(format!("warning: {text}"));
+        self.eprint(format!("warning: {text}"));
     }
 
-    /// For a table's cell. It is redacted before it is cut, or half a secret would get through.
-    pub fn excerpt(&self, text: &str, limit: usize) -> String {
-        excerpt(&self.redactor.redact(text), limit)
+    /// Prints a line that starts with `label`, which is green or red if colour is wanted.
+    pub fn print_status(&self, is_good: bool, label: &str, rest: &str) {
+        let rest = self.safe_line(rest);
+        let line = if wants_colour() {
+            let colour = if is_good { GREEN } else { RED };
+            format!("{colour}{label}{RESET}{rest}")
+        } else {
+            format!("{label}{rest}")
+        };
+        write(stdout(), &line);
     }
 
-    pub fn json(&self, value: &impl Serialize) -> serde_json::Result<()> {
+    pub fn print_json(&self, value: &impl Serialize) -> serde_json::Result<()> {
         let mut value = serde_json::to_value(value)?;
         self.redactor.redact_json(&mut value);
-        write(std::io::stdout(), &format!("{value}\n"));
+        write(stdout(), &format!("{value}\n"));
         Ok(())
     }
 
-    /// A patch. It has to apply, so it loses only configured secrets, and keeps its bytes when piped.
-    pub fn patch(&self, patch: &str) {
-        let patch = self.redactor.mask(patch);
-        write(
-            std::io::stdout(),
-            &if std::io::stdout().is_terminal() {
-                inert(&patch)
-            } else {
-                patch.into_owned()
-            },
-        );
+    /// Prints one JSON object a line.
+    pub fn print_json_lines(
+        &self,
+        items: impl IntoIterator<Item = impl Serialize>,
+    ) -> serde_json::Result<()> {
+        for item in items {
+            self.print_json(&item)?;
+        }
+        Ok(())
     }
 
-    /// An answer, which may well document a `password=`.
-    pub fn answer(&self, answer: &str) {
-        write(
-            std::io::stdout(),
-            &(inert(&self.redactor.mask(answer)) + "\n"),
-        );
+    /// Prints text that a program will read, such as a patch. That must still apply, so only configured secrets are
+    /// masked, and control characters are kept when the output is piped.
+    pub fn print_verbatim(&self, text: &str) {
+        let text = self.redactor.mask(text);
+        if stdout().is_terminal() {
+            write(stdout(), &escape_controls(&text));
+        } else {
+            write(stdout(), &text);
+        }
     }
 
-    /// Columns as wide as their widest cell.
-    pub fn table<const N: usize>(
+    /// Prints an agent's answer. Only configured secrets are masked, because an answer may document a `password=`.
+    pub fn print_answer(&self, answer: &str) {
+        let line = escape_controls(&self.redactor.mask(answer)) + "\n";
+        write(stdout(), &line);
+    }
+
+    /// Prints a table in which each column is as wide as its widest cell.
+    pub fn print_table<const N: usize>(
         &self,
         heading: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) {
-        let rows: Vec<[String; N]> = [heading.map(str::to_owned)]
-            .into_iter()
-            .chain(rows)
-            .collect();
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            rows.iter()
-                .map(|row| row[column].chars().count())
-                .max()
-                .unwrap_or(0)
-        });
-        for row in rows {
-            self.say(
-                row.iter()
-                    .zip(widths)
-                    .map(|(cell, width)| format!("{cell:width$}  "))
-                    .collect::<String>()
-                    .trim_end(),
-            );
+        let mut table = vec![heading.map(str::to_owned)];
+        table.extend(rows);
+        let mut widths = [0; N];
+        for row in &table {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.chars().count().max(*width);
+            }
         }
+        for row in table {
+            let mut line = String::new();
+            for (cell, width) in row.iter().zip(widths) {
+                line += &format!("{cell:width$}  ");
+            }
+            self.print(line.trim_end());
+        }
+    }
+
+    /// Shortens `text` for a table's cell. It is redacted before it is cut, or half a secret would get through.
+    pub fn excerpt(&self, text: &str, limit: usize) -> String {
+        excerpt(&self.redactor.redact(text), limit)
+    }
+
+    fn safe_line(&self, text: &str) -> String {
+        escape_controls(&self.redactor.redact(text)) + "\n"
     }
 }
 
-/// A closed pipe, as after `| head`, is no error.
+fn wants_colour() -> bool {
+    let is_turned_off = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let is_unsupported = std::env::var_os("TERM").is_some_and(|kind| kind == "dumb");
+    stdout().is_terminal() && !is_turned_off && !is_unsupported
+}
+
+/// Ignores failures, because a closed pipe, as after `| head`, is not an error.
 fn write(mut stream: impl Write, text: &str) {
     stream.write_all(text.as_bytes()).ok();
 }
 
-/// Control characters, and those that reorder text, shown as escapes.
-pub fn inert(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
+/// Replaces control characters, and characters that reorder text, with visible escapes.
+pub fn escape_controls(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || (c.is_control() && !"\n\t".contains(c)) {
-            shown.extend(c.escape_unicode())
+        let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let is_control = c.is_control() && !matches!(c, '\n' | '\t');
+        if reorders_text || is_control {
+            escaped.extend(c.escape_unicode());
         } else {
-            shown.push(c)
+            escaped.push(c);
         }
     }
-    shown
+    escaped
 }

@@ -7,83 +7,95 @@ use ratchetd_core::run::Memory;
 use ratchetd_core::trial::{Finding, Kind, Tried, is_seen};
 use serde_json::Value;
 
-use super::Lab;
+use super::Improver;
 use super::traces::Trace;
+use crate::config::Agent;
 
-const MOST_EXAMPLES: usize = 4;
-const LONGEST_EXAMPLE: usize = 8_000;
+const MAX_EXAMPLES: usize = 4;
+const MAX_EXAMPLE_BYTES: usize = 8_000;
 
 pub struct Brief<'a> {
     pub finding: &'a Finding,
     pub examples: Vec<Value>,
-    /// Each that may be changed, as the agent reads it now.
+    /// The files that may be changed, as the agent reads them now.
     pub files: BTreeMap<String, String>,
-    /// Of memory.
-    pub scopes: Vec<String>,
-    /// From earlier searches, and by people.
+    /// The scopes of memory to which an entry may be added.
+    pub memory_scopes: Vec<String>,
+    /// The candidates that earlier searches or people have rejected.
     pub rejected: Vec<Tried>,
 }
 
 impl<'a> Brief<'a> {
     pub fn new(
-        lab: &Lab<'_>,
+        improver: &Improver<'_>,
         finding: &'a Finding,
         cited: &[&Trace],
         incumbent: &Harness,
     ) -> anyhow::Result<Self> {
-        let (agent, is_for_rubric) = (lab.agent, finding.kind == Kind::JudgeDisagrees);
-        let room = lab
-            .analyst()?
-            .context_tokens
-            .map_or(LONGEST_EXAMPLE, |tokens| {
-                LONGEST_EXAMPLE.min(tokens.get() as usize / MOST_EXAMPLES)
-            });
-        let seen: Vec<_> = cited
-            .iter()
-            .filter(|trace| is_seen(&trace.run.request.thread))
-            .take(MOST_EXAMPLES)
-            .collect();
-        let built_in: BTreeMap<_, _> = incumbent
-            .tools
-            .iter()
-            .map(|tool| (format!("tools/{}.md", tool.name), &tool.description))
-            .collect();
-        let with_text = |file: String| {
-            Some((
-                file.clone(),
-                agent
-                    .texts
-                    .get(&file)
-                    .or(built_in.get(&file).copied())?
-                    .clone(),
-            ))
-        };
-        let files = if is_for_rubric {
-            vec![finding.file.clone()]
-        } else {
-            agent.wording_files()
-        };
-        let shared = agent
-            .memory
-            .iter()
-            .filter(|kind| **kind != MemoryScope::Thread && !is_for_rubric);
-        let in_common = |kind: &MemoryScope| {
-            let mut scopes = cited
-                .iter()
-                .map(|trace| Memory::scope_of(*kind, &trace.run, incumbent));
-            scopes
-                .next()?
-                .filter(|first| scopes.all(|scope| scope.as_ref() == Some(first)))
-        };
-        Ok(Self {
+        let agent = improver.agent;
+        let mut brief = Self {
             finding,
-            examples: seen
-                .iter()
-                .map(|trace| trace.shown(room, &lab.redactor))
-                .collect(),
-            files: files.into_iter().filter_map(with_text).collect(),
-            scopes: shared.filter_map(in_common).collect(),
+            examples: examples(improver, cited)?,
+            files: BTreeMap::new(),
+            memory_scopes: Vec::new(),
             rejected: Vec::new(),
-        })
+        };
+        if finding.kind == Kind::JudgeDisagrees {
+            brief.files = current_texts(vec![finding.file.clone()], agent, incumbent);
+        } else {
+            brief.files = current_texts(agent.wording_files(), agent, incumbent);
+            brief.memory_scopes = common_scopes(agent, cited, incumbent);
+        }
+        Ok(brief)
     }
+}
+
+fn examples(improver: &Improver<'_>, cited: &[&Trace]) -> anyhow::Result<Vec<Value>> {
+    let max_bytes = match improver.analysis_model()?.context_tokens {
+        Some(tokens) => MAX_EXAMPLE_BYTES.min(tokens.get() as usize / MAX_EXAMPLES),
+        None => MAX_EXAMPLE_BYTES,
+    };
+    Ok(cited
+        .iter()
+        .filter(|trace| is_seen(&trace.run.request.thread))
+        .take(MAX_EXAMPLES)
+        .map(|trace| trace.for_model(max_bytes, &improver.redactor))
+        .collect())
+}
+
+/// A tool that has no file in the agent's folder has its built-in description as its text.
+fn current_texts(
+    files: Vec<String>,
+    agent: &Agent,
+    incumbent: &Harness,
+) -> BTreeMap<String, String> {
+    let mut descriptions = BTreeMap::new();
+    for tool in &incumbent.tools {
+        descriptions.insert(format!("tools/{}.md", tool.name), &tool.description);
+    }
+    let mut texts = BTreeMap::new();
+    for file in files {
+        let description = descriptions.get(&file).copied();
+        if let Some(text) = agent.texts.get(&file).or(description) {
+            texts.insert(file, text.clone());
+        }
+    }
+    texts
+}
+
+/// Lists the scopes of memory, wider than a thread, that all the cited runs are in.
+fn common_scopes(agent: &Agent, cited: &[&Trace], incumbent: &Harness) -> Vec<String> {
+    let mut common = Vec::new();
+    for kind in &agent.memory {
+        let mut scopes = cited
+            .iter()
+            .map(|trace| Memory::scope_of(*kind, &trace.run, incumbent));
+        if *kind != MemoryScope::Thread
+            && let Some(Some(first)) = scopes.next()
+            && scopes.all(|scope| scope.as_ref() == Some(&first))
+        {
+            common.push(first);
+        }
+    }
+    common
 }

@@ -15,10 +15,10 @@ use crate::runtime::ops::Operator;
 use crate::runtime::worker::AgentVersions;
 use crate::store::{Error, Store, Stored};
 
-const MEMORY_LASTS: TimeDelta = TimeDelta::days(730);
+const MEMORY_LIFETIME: TimeDelta = TimeDelta::days(730);
 
-/// What a decision is judged on. It holds the effects of every earlier decision.
-pub struct Turn<'a> {
+/// One try at a decision. What it has read includes the effects of every earlier decision.
+pub struct Transaction<'a> {
     operator: &'a Operator<'a>,
     /// The sequence of the agent's last decision, or 0.
     after: u64,
@@ -26,7 +26,7 @@ pub struct Turn<'a> {
     pub proposal: Proposal,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Transaction<'a> {
     pub async fn begin(operator: &'a Operator<'a>, proposal: &Proposal) -> anyhow::Result<Self> {
         let store = operator.store;
         let after = finish_last(store, &proposal.agent).await?;
@@ -42,8 +42,8 @@ impl<'a> Turn<'a> {
         })
     }
 
-    /// False if another decision came first. Nothing has changed then, and the caller begins a new turn.
-    pub async fn decide(
+    /// Returns false if another decision came first. Nothing has changed then, and the caller must begin again.
+    pub async fn commit(
         mut self,
         to: State,
         overlay: Option<Overlay>,
@@ -51,14 +51,16 @@ impl<'a> Turn<'a> {
     ) -> anyhow::Result<bool> {
         let Operator { config, store, .. } = *self.operator;
         let agent = &self.proposal.agent;
-        if let (Change::Edit { file, .. }, Some(overlay)) = (&self.proposal.change, &overlay) {
+        if let Change::Edit { file, .. } = &self.proposal.change
+            && let Some(overlay) = &overlay
+        {
             self.promotions.set(agent, file, overlay.clone());
         }
         let harness = if to == State::Rejected {
             None
         } else {
-            let edition = AgentVersions::new(config, &self.promotions);
-            let harness = edition.harness(edition.agent(agent)?)?;
+            let versions = AgentVersions::new(config, &self.promotions);
+            let harness = versions.harness(versions.agent(agent)?)?;
             Some(store.harnesses().save(&harness).await?)
         };
         let decision = Decision {
@@ -104,8 +106,10 @@ async fn carry_out(store: &Store, decision: &Decision) -> Result<(), Error> {
         let Some(proposal) = proposal.filter(|proposal| proposal.state == decision.from) else {
             return Ok(());
         };
-        let (Change::Edit { file, .. }, Some(overlay)) = (&proposal.change, &decision.overlay)
-        else {
+        let Change::Edit { file, .. } = &proposal.change else {
+            break proposal;
+        };
+        let Some(overlay) = &decision.overlay else {
             break proposal;
         };
         promotions.value.set(&proposal.agent, file, overlay.clone());
@@ -129,8 +133,8 @@ async fn carry_out(store: &Store, decision: &Decision) -> Result<(), Error> {
             .await?;
     }
     // The state changes last, because it marks the decision as carried out.
-    let decided = |known: Option<&Proposal>| {
-        let undecided = known.filter(|known| known.state == decision.from)?;
+    let decided = |stored: Option<&Proposal>| {
+        let undecided = stored.filter(|stored| stored.state == decision.from)?;
         Some(Proposal {
             state: decision.to,
             decided_by: Some(decision.by.clone()),
@@ -138,11 +142,8 @@ async fn carry_out(store: &Store, decision: &Decision) -> Result<(), Error> {
             ..undecided.clone()
         })
     };
-    store
-        .proposals()
-        .update(&proposal.id, decided)
-        .await
-        .map(drop)
+    store.proposals().update(&proposal.id, decided).await?;
+    Ok(())
 }
 
 fn memory_write(proposal: &Proposal, decision: &Decision) -> Option<Memory> {
@@ -160,7 +161,7 @@ fn memory_write(proposal: &Proposal, decision: &Decision) -> Option<Memory> {
         scope: scope.clone(),
         key: format!("lesson {:.6}", proposal.id),
         text,
-        expires_at: decision.at + MEMORY_LASTS,
+        expires_at: decision.at + MEMORY_LIFETIME,
         by: Operator::signature_of(&decision.by),
         at: decision.at,
         run: None,

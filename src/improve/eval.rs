@@ -1,18 +1,21 @@
-//! Runs an agent's cases on one version, or on two. These fields are public.
+//! Scores one version of an agent, or compares two.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
+use ratchetd_core::harness::{Harness, Rubric};
 use ratchetd_core::id::HarnessId;
-use ratchetd_core::trial::{Comparison, Report, Score};
+use ratchetd_core::trial::{Case, Comparison, Report, Score};
 use serde::Serialize;
 
-use super::{Lab, cases, judging, versions};
+use super::verdicts::{self, Verdict};
+use super::{Improver, cases, versions};
 
+/// `--json` prints this, so the names of its fields must not change.
 #[derive(Serialize)]
 pub struct Evaluation {
     pub harness: HarnessId,
     #[serde(flatten)]
     pub report: Report,
-    /// Those that a fault left without a score.
+    /// How many cases a fault left without a score.
     pub left_out: usize,
     /// The cases that did not pass, or the runs on which the judge differs from people.
     pub failed: Vec<String>,
@@ -20,76 +23,120 @@ pub struct Evaluation {
     pub comparison: Option<Comparison>,
 }
 
-/// The versions are as [`versions::resolve`] takes them. Both are graded by the baseline's rubric, unless it is the
-/// judges that are compared.
+/// One of the versions that are evaluated.
+struct Side<'a> {
+    label: &'a str,
+    harness: Harness,
+}
+
+/// What the versions are scored on: cases for the agent, or people's verdicts for its judge.
+enum Dataset {
+    Cases(Vec<Case>),
+    Verdicts(Vec<Verdict>),
+}
+
+/// The versions are named as [`versions::resolve`] takes them. Both are graded by the baseline's rubric, unless it is
+/// the judges that are compared.
 pub async fn eval(
-    lab: &Lab<'_>,
+    improver: &Improver<'_>,
     version: &str,
     baseline: Option<&str>,
-    of_judge: bool,
+    is_for_judge: bool,
 ) -> anyhow::Result<Evaluation> {
-    let (name, mut sides) = (&lab.agent.name, Vec::new());
-    for version in baseline.into_iter().chain([version]) {
-        sides.push((
-            version,
-            versions::resolve(lab.edition, lab.store, name, version, of_judge).await?,
-        ));
+    let name = &improver.agent.name;
+    let mut sides = Vec::new();
+    for label in baseline.into_iter().chain([version]) {
+        let harness =
+            versions::resolve(improver.versions, improver.store, name, label, is_for_judge).await?;
+        sides.push(Side { label, harness });
     }
-    let first = &sides[0].1;
-    ensure!(
-        first.rubric.is_some(),
-        "{name} has no rubric, so nothing can pass; add a rubric.toml"
-    );
-    let (mut cases, mut verdicts) = (Vec::new(), Vec::new());
-    if of_judge {
-        verdicts = judging::verdicts(lab).await?;
-        ensure!(
-            !verdicts.is_empty(),
-            "no person has given a verdict on {name}'s judged work; set review_share, or use `ratchetd runs rate`"
-        );
+    let reference = &sides[0].harness;
+    let Some(rubric) = &reference.rubric else {
+        bail!("{name} has no rubric, so nothing can pass; add a rubric.toml");
+    };
+    let dataset = if is_for_judge {
+        Dataset::of_verdicts(improver).await?
     } else {
-        cases = cases::all(lab.store, lab.agent).await?;
-        ensure!(
-            !cases.is_empty(),
-            "{name} has no cases; use `ratchetd cases add <run>`, or write some in its cases folder"
-        );
-        cases::require_gradable(&cases, first)?;
-        lab.pin(&mut cases, first).await?;
-    }
-    let scores = lab.job("eval", async |salt| {
-        let mut scores: Vec<Vec<Option<Score>>> = Vec::new();
-        for (index, (label, harness)) in sides.iter().enumerate() {
-            let salt = &format!("{salt}-{index}");
-            scores.push(match of_judge {
-                true => judging::score(lab, salt, label, harness, &verdicts).await?,
-                false => {
-                    lab.run(
-                        salt,
-                        label,
-                        &lab.arm(harness.clone(), first.rubric.as_ref()).await?,
-                        &cases,
-                    )
-                    .await?
-                }
-            });
+        Dataset::of_cases(improver, reference).await?
+    };
+    let score_sides = async |salt: &str| {
+        let mut scores = Vec::new();
+        for (index, side) in sides.iter().enumerate() {
+            let salt = format!("{salt}-{index}");
+            scores.push(dataset.score(improver, &salt, side, rubric).await?);
         }
         Ok(scores)
-    });
-    let (scores, last) = (scores.await?, sides.len() - 1);
-    let ids = cases
-        .into_iter()
-        .map(|case| case.id)
-        .chain(verdicts.iter().map(|it| it.trace.run.id.to_string()));
-    Ok(Evaluation {
-        harness: sides[last].1.id()?,
-        report: Report::of(&Vec::from_iter(scores[last].iter().flatten())),
-        left_out: scores[last].iter().filter(|score| score.is_none()).count(),
-        failed: ids
-            .zip(&scores[last])
-            .filter(|(_, score)| score.as_ref().is_some_and(|it| !it.passed))
-            .map(|(id, _)| id)
-            .collect(),
-        baseline: baseline.map(|_| first.id()).transpose()?,
-        comparison: baseline.map(|_| Comparison::of(&scores[0], &scores[last])),
-    })
+    };
+    let scores_by_side = improver.job("eval", score_sides).await?;
+
+    let candidate = sides.len() - 1;
+    let scores = &scores_by_side[candidate];
+    let mut evaluation = Evaluation {
+        harness: sides[candidate].harness.id()?,
+        report: Report::of(&Vec::from_iter(scores.iter().flatten())),
+        left_out: scores.iter().filter(|score| score.is_none()).count(),
+        failed: dataset.failed_ids(scores),
+        baseline: None,
+        comparison: None,
+    };
+    if baseline.is_some() {
+        evaluation.baseline = Some(reference.id()?);
+        evaluation.comparison = Some(Comparison::of(&scores_by_side[0], scores));
+    }
+    Ok(evaluation)
+}
+
+impl Dataset {
+    async fn of_verdicts(improver: &Improver<'_>) -> anyhow::Result<Self> {
+        let verdicts = verdicts::list(improver).await?;
+        ensure!(
+            !verdicts.is_empty(),
+            "no person has given a verdict on {}'s judged work; set review_share, or use `ratchetd runs rate`",
+            improver.agent.name
+        );
+        Ok(Self::Verdicts(verdicts))
+    }
+
+    async fn of_cases(improver: &Improver<'_>, harness: &Harness) -> anyhow::Result<Self> {
+        let mut cases = cases::all(improver.store, improver.agent).await?;
+        ensure!(
+            !cases.is_empty(),
+            "{} has no cases; use `ratchetd cases add <run>`, or write some in its cases folder",
+            improver.agent.name
+        );
+        cases::require_gradable(&cases, harness)?;
+        improver.pin_commits(&mut cases, harness).await?;
+        Ok(Self::Cases(cases))
+    }
+
+    async fn score(
+        &self,
+        improver: &Improver<'_>,
+        salt: &str,
+        side: &Side<'_>,
+        rubric: &Rubric,
+    ) -> anyhow::Result<Vec<Option<Score>>> {
+        match self {
+            Self::Cases(cases) => {
+                let variant = improver.variant(side.harness.clone(), Some(rubric)).await?;
+                improver.run_cases(salt, side.label, &variant, cases).await
+            }
+            Self::Verdicts(verdicts) => {
+                verdicts::score_judge(improver, salt, side.label, &side.harness, verdicts).await
+            }
+        }
+    }
+
+    fn failed_ids(&self, scores: &[Option<Score>]) -> Vec<String> {
+        let mut failed = Vec::new();
+        for (index, score) in scores.iter().enumerate() {
+            if score.as_ref().is_some_and(|score| !score.passed) {
+                failed.push(match self {
+                    Self::Cases(cases) => cases[index].id.clone(),
+                    Self::Verdicts(verdicts) => verdicts[index].trace.run.id.to_string(),
+                });
+            }
+        }
+        failed
+    }
 }

@@ -1,105 +1,58 @@
-//! Takes proposals and uncured findings to the repository that the agents live in.
+//! Takes proposals, and findings that no candidate fixed, to the repository that the agents live in.
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use ratchetd_core::event::Repository;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::markdown;
 use ratchetd_core::run::{BRANCH_PREFIX, Changes, File, Mode, Push};
 use ratchetd_core::trial::{self, Change, Finding, Proposal, Tried};
 
-use super::{Lab, wording};
+use super::{Improver, wording};
+use crate::config::Agent;
 use crate::ports::NewPull;
-use crate::workspace::{Commit, Pushed, Repositories, Workspace};
+use crate::workspace::{Base, Commit, Pushed, Repositories, Workspace};
 
-fn home(lab: &Lab<'_>) -> Option<Repository> {
-    lab.agent.improve.repo.as_ref().map(Repository::named)
-}
-
-/// A finding and a proposal quote runs, so they can hold whatever a run has read.
-fn postable(lab: &Lab<'_>, text: &str) -> String {
-    markdown::inert(&lab.redactor.mask_for_posting(text))
-}
-
-/// Returns its URL. It is safe to repeat.
-pub async fn open_pull(lab: &Lab<'_>, proposal: &Proposal) -> anyhow::Result<Option<String>> {
-    let (
-        Some(repo),
-        Change::Edit {
-            file,
-            before,
-            after,
-        },
-    ) = (home(lab), &proposal.change)
+/// Returns the pull request's URL, or `None` if the proposal is to have none. It is safe to repeat.
+pub async fn open_pull(
+    improver: &Improver<'_>,
+    proposal: &Proposal,
+) -> anyhow::Result<Option<String>> {
+    let agent = improver.agent;
+    let Some(repo) = repository_of(agent) else {
+        return Ok(None);
+    };
+    let Change::Edit {
+        file,
+        before,
+        after,
+    } = &proposal.change
     else {
         return Ok(None);
     };
-    let (agent, repositories) = (
-        lab.agent,
-        Repositories::new(&lab.edition.config.settings.data_dir),
-    );
-    let folder = agent
-        .improve
-        .path
-        .as_ref()
-        .map_or(format!("agents/{}", agent.name), |path| path.0.clone());
-    let (remote, path) = (
-        repositories.remote(lab.services.forge(repo.forge())?, repo),
-        format!("{folder}/{file}")
-            .trim_start_matches('/')
-            .to_owned(),
-    );
+    let repositories = Repositories::new(&improver.versions.config.settings.data_dir);
+    let remote = repositories.remote(improver.services.forge(repo.forge())?, repo);
     let (parent, base) = remote.tip("HEAD").await?.require("HEAD")?;
-    let unchanged = Changes::new();
-    let files =
-        Workspace::empty(&agent.workspace_config, &unchanged).on(remote.open(&parent).await?);
-    let there = files.file(&path).await?;
-    let written = there.as_ref().and_then(File::text).unwrap_or_default();
-    let there = &written.replace("\r\n", "\n");
-    // The repository may lack an earlier promotion, which then comes along.
-    let is_as_deployed = lab
-        .edition
-        .config
-        .agent(&agent.name)?
-        .texts
-        .get(file)
-        .map_or("", String::as_str)
-        == there;
-    let text = trial::merge(before, after, there).or(is_as_deployed.then(|| after.clone()));
-    let text = text.with_context(|| {
-        format!("{path} there differs in the same place; check `path` under [improve]")
-    })?;
-    let text = if written.contains("\r\n") {
-        text.replace('\n', "\r\n")
-    } else {
-        text
-    };
+    let files = repositories.open_whole(&remote, &parent).await?;
+    let changes = apply_edit(improver, files, file, before, after).await?;
 
-    let (title, author) = (
-        format!("Improve {}: {}", agent.name, proposal.finding.name()),
-        &agent.workspace_config.publish.author,
-    );
-    let changes = Changes::from([(
-        path,
-        Some(File {
-            mode: Mode::Regular,
-            content: text.into(),
-        }),
-    )]);
-    let commit = remote
-        .commit(Commit {
-            parent: &parent,
-            changes: &changes,
-            message: &title,
-            author,
-            at: proposal.made_at,
-        })
-        .await?;
+    let title = format!("Improve {}: {}", agent.name, proposal.finding.name());
+    let commit = Commit {
+        parent: &parent,
+        changes: &changes,
+        message: &title,
+        author: &agent.workspace_config.publish.author,
+        at: proposal.made_at,
+    };
     let push = Push {
-        commit,
+        commit: remote.commit(commit).await?,
         branch: format!("{BRANCH_PREFIX}improve/{}", proposal.id),
     };
     if let Pushed::Refused(why) = remote.push(&push).await? {
-        bail!("GitHub refused the push: {}", lab.redactor.redact(&why));
+        bail!(
+            "{} refused the push: {}",
+            remote.repo.forge().name,
+            improver.redactor.redact(&why)
+        );
     }
     let body = format!(
         "{}\n\nMerge and deploy this, or use it at once: `ratchetd proposals accept {}`",
@@ -109,53 +62,93 @@ pub async fn open_pull(lab: &Lab<'_>, proposal: &Proposal) -> anyhow::Result<Opt
     let pull = NewPull {
         branch: &push.branch,
         base: &base,
-        title: postable(lab, &title),
-        body: postable(lab, &body),
+        title: safe_to_post(improver, &title),
+        body: safe_to_post(improver, &body),
         is_draft: false,
     };
     Ok(Some(remote.client.propose(&remote.repo, pull).await?.url))
 }
 
-/// At most once for each finding. Returns its URL.
+/// Applies the edit of the agent's `file` to the repository's copy in `base`, and keeps that copy's line endings.
+async fn apply_edit(
+    improver: &Improver<'_>,
+    base: Base,
+    file: &str,
+    before: &str,
+    after: &str,
+) -> anyhow::Result<Changes> {
+    let agent = improver.agent;
+    let path = path_in_repository(agent, file);
+    let unchanged = Changes::new();
+
+    let workspace = Workspace::empty(&agent.workspace_config, &unchanged).on(base);
+    let committed = workspace.file(&path).await?;
+    let committed = committed.as_ref().and_then(File::text).unwrap_or_default();
+    let normalized = committed.replace("\r\n", "\n");
+    let folder = improver.versions.config.agent(&agent.name)?;
+    let deployed = folder.texts.get(file).map_or("", String::as_str);
+    let mut text = match trial::merge(before, after, &normalized) {
+        Some(merged) => merged,
+        // The repository lacks an earlier promotion, which then comes along.
+        None if deployed == normalized => after.to_owned(),
+        None => bail!("{path} there differs in the same place; check `path` under [improve]"),
+    };
+    if committed.contains("\r\n") {
+        text = text.replace('\n', "\r\n");
+    }
+    let edited = File {
+        mode: Mode::Regular,
+        content: text.into(),
+    };
+    Ok(Changes::from([(path, Some(edited))]))
+}
+
+/// Files an issue at most once for each finding, and returns its URL.
 pub async fn file_issue(
-    lab: &Lab<'_>,
+    improver: &Improver<'_>,
     finding: &Finding,
     tried: &[Tried],
 ) -> anyhow::Result<Option<String>> {
-    let Some(repo) = home(lab).filter(|_| lab.agent.improve.file_issues) else {
-        return Ok(None);
-    };
-    let agent = &lab.agent.name;
-    let forge = lab.services.forge(repo.forge())?;
-    if lab
-        .store
-        .improvement()
-        .mark_filed(agent, &finding.name(), true)
-        .await?
-    {
+    if !improver.agent.improve.file_issues {
         return Ok(None);
     }
-    match forge
-        .open_issue(
-            &repo,
-            &postable(lab, &format!("{agent}: {finding}")),
-            &postable(lab, &wording::uncured(finding, tried)),
-        )
-        .await
-    {
+    let Some(repo) = repository_of(improver.agent) else {
+        return Ok(None);
+    };
+    let agent = &improver.agent.name;
+    let forge = improver.services.forge(repo.forge())?;
+    let records = improver.store.improvement();
+    let name = finding.name();
+    let was_filed = records.mark_filed(agent, &name, true).await?;
+    if was_filed {
+        return Ok(None);
+    }
+    let title = safe_to_post(improver, &format!("{agent}: {finding}"));
+    let body = safe_to_post(improver, &wording::issue_body(finding, tried));
+    match forge.open_issue(&repo, &title, &body).await {
         Ok(url) => Ok(Some(url)),
         Err(fault) => {
-            // After a passing fault the issue may be there.
-            lab.store
-                .improvement()
-                .mark_filed(
-                    agent,
-                    &finding.name(),
-                    matches!(fault, Fault::Transient { .. }),
-                )
-                .await?;
-            (lab.say)(format!("the finding could not be filed: {fault}"));
+            let may_be_filed = matches!(fault, Fault::Transient { .. });
+            records.mark_filed(agent, &name, may_be_filed).await?;
+            improver.report(format!("the finding could not be filed: {fault}"));
             Ok(None)
         }
     }
+}
+
+fn repository_of(agent: &Agent) -> Option<Repository> {
+    agent.improve.repo.as_ref().map(Repository::named)
+}
+
+fn path_in_repository(agent: &Agent, file: &str) -> String {
+    let path = match &agent.improve.path {
+        Some(folder) => format!("{}/{file}", folder.0),
+        None => format!("agents/{}/{file}", agent.name),
+    };
+    path.trim_start_matches('/').to_owned()
+}
+
+/// A finding and a proposal quote runs, so they can hold whatever a run has read.
+fn safe_to_post(improver: &Improver<'_>, text: &str) -> String {
+    markdown::inert(&improver.redactor.mask_for_posting(text))
 }

@@ -5,12 +5,13 @@ use ratchetd_core::id::digest;
 use ratchetd_core::trial::{self, Change, Overlay, Proposal, State, Version};
 use serde_json::json;
 
-use super::decisions::{self, Turn};
+use super::decisions::{self, Transaction};
 use crate::config::Agent;
-use crate::runtime::ops::{self, Done, Missing, Operator, Refused};
+use crate::runtime::ops::{self, ActionReport, Missing, Operator, Refused};
 use crate::runtime::worker::AgentVersions;
 use crate::store::{Error, Store};
 
+/// Hashes what the result of a trial depends on. A proposal is stale once this has changed.
 pub(super) fn fingerprint(agent: &Agent) -> String {
     digest(&[&json!([agent.texts, agent.model, agent.tool_names()]).to_string()])
 }
@@ -20,46 +21,44 @@ pub(super) fn has_landed(proposal: &Proposal, agent: &Agent) -> bool {
     matches!(&proposal.change, Change::Edit { file, after, .. } if agent.texts.get(file) == Some(after))
 }
 
-/// Oldest first, each in the state that today's files give it.
-pub async fn list(edition: &AgentVersions<'_>, store: &Store) -> Result<Vec<Proposal>, Error> {
+/// Lists the proposals, oldest first. An open one whose agent has changed since its trial is listed as stale.
+pub async fn list(versions: &AgentVersions<'_>, store: &Store) -> Result<Vec<Proposal>, Error> {
     let mut proposals = store.proposals().list().await?;
-    for proposal in proposals
-        .iter_mut()
-        .filter(|proposal| proposal.state == State::Open)
-    {
-        if !edition
-            .agent(&proposal.agent)
-            .is_ok_and(|agent| fingerprint(agent) == proposal.against)
-        {
+    for proposal in &mut proposals {
+        if proposal.state != State::Open {
+            continue;
+        }
+        let agent = versions.agent(&proposal.agent);
+        if !agent.is_ok_and(|agent| fingerprint(agent) == proposal.against) {
             proposal.state = State::Stale;
         }
     }
     Ok(proposals)
 }
 
-/// By its ID, or by as much of it as no other shares.
+/// Finds a proposal by its ID, or by a prefix that no other ID has.
 pub async fn find(
-    edition: &AgentVersions<'_>,
+    versions: &AgentVersions<'_>,
     store: &Store,
     id: &str,
 ) -> anyhow::Result<Proposal> {
-    ops::by_start(list(edition, store).await?, id, |proposal| {
-        proposal.id.clone()
-    })?
-    .with_context(|| {
+    let proposals = list(versions, store).await?;
+    let found = ops::find_by_prefix(proposals, id, |proposal| proposal.id.clone())?;
+    found.with_context(|| {
         Missing(format!(
             "there is no proposal {id:?}; `ratchetd proposals list` shows the IDs"
         ))
     })
 }
 
-async fn named(operator: &Operator<'_>, id: &str) -> anyhow::Result<Proposal> {
-    let edition = AgentVersions::read(operator.config, operator.store).await?;
-    find(&edition, operator.store, id).await
+async fn load(operator: &Operator<'_>, id: &str) -> anyhow::Result<Proposal> {
+    let versions = AgentVersions::read(operator.config, operator.store).await?;
+    find(&versions, operator.store, id).await
 }
 
-fn require_open(Proposal { id, state, .. }: &Proposal) -> Result<(), Refused> {
-    let decided = match state {
+fn require_open(proposal: &Proposal) -> Result<(), Refused> {
+    let id = &proposal.id;
+    let decided = match proposal.state {
         State::Open | State::Stale => return Ok(()),
         State::Accepted => "accepted",
         State::Rejected => "rejected",
@@ -70,15 +69,16 @@ fn require_open(Proposal { id, state, .. }: &Proposal) -> Result<(), Refused> {
     )))
 }
 
-pub async fn accept(operator: &Operator<'_>, id: &str) -> anyhow::Result<Done> {
-    let proposal = named(operator, id).await?;
-    let (id, name) = (&proposal.id, &proposal.agent);
+pub async fn accept(operator: &Operator<'_>, id: &str) -> anyhow::Result<ActionReport> {
+    let proposal = load(operator, id).await?;
+    let id = &proposal.id;
+    let name = &proposal.agent;
     let work = async {
         loop {
-            let turn = Turn::begin(operator, &proposal).await?;
-            require_open(&turn.proposal)?;
-            let overlay = promotion(operator, &turn)?;
-            if turn.decide(State::Accepted, overlay, None).await? {
+            let transaction = Transaction::begin(operator, &proposal).await?;
+            require_open(&transaction.proposal)?;
+            let overlay = overlay_to_accept(operator, &transaction)?;
+            if transaction.commit(State::Accepted, overlay, None).await? {
                 return Ok(());
             }
         }
@@ -87,15 +87,19 @@ pub async fn accept(operator: &Operator<'_>, id: &str) -> anyhow::Result<Done> {
     let message = format!(
         "{name} has the change from its next run on. To undo it: `ratchetd harness rollback {name} {id}`"
     );
-    Ok(Done { message, run: None })
+    Ok(ActionReport { message, run: None })
 }
 
-/// What accepting lays over the folder, if anything. It refuses a stale proposal.
-fn promotion(operator: &Operator<'_>, turn: &Turn<'_>) -> anyhow::Result<Option<Overlay>> {
-    let proposal = &turn.proposal;
-    let (id, name) = (&proposal.id, &proposal.agent);
-    let edition = AgentVersions::new(operator.config, &turn.promotions);
-    let agent = edition.agent(name)?;
+/// Returns what accepting lays over the folder, if anything. It refuses a stale proposal.
+fn overlay_to_accept(
+    operator: &Operator<'_>,
+    transaction: &Transaction<'_>,
+) -> anyhow::Result<Option<Overlay>> {
+    let proposal = &transaction.proposal;
+    let id = &proposal.id;
+    let name = &proposal.agent;
+    let versions = AgentVersions::new(operator.config, &transaction.promotions);
+    let agent = versions.agent(name)?;
     if has_landed(proposal, agent) {
         return Ok(None);
     }
@@ -112,20 +116,27 @@ fn promotion(operator: &Operator<'_>, turn: &Turn<'_>) -> anyhow::Result<Option<
     })
 }
 
-pub async fn reject(operator: &Operator<'_>, id: &str, note: String) -> anyhow::Result<Done> {
-    let proposal = named(operator, id).await?;
+pub async fn reject(
+    operator: &Operator<'_>,
+    id: &str,
+    note: String,
+) -> anyhow::Result<ActionReport> {
+    let proposal = load(operator, id).await?;
     let note = Some(note.trim().to_owned()).filter(|note| !note.is_empty());
     let work = async {
         loop {
-            let turn = Turn::begin(operator, &proposal).await?;
-            require_open(&turn.proposal)?;
-            if turn.decide(State::Rejected, None, note.clone()).await? {
+            let transaction = Transaction::begin(operator, &proposal).await?;
+            require_open(&transaction.proposal)?;
+            if transaction
+                .commit(State::Rejected, None, note.clone())
+                .await?
+            {
                 return Ok(());
             }
         }
     };
     operator.audited("reject", &proposal.id, work).await?;
-    Ok(Done {
+    Ok(ActionReport {
         message: format!(
             "{} is rejected, and the next proposer will be told.",
             proposal.id
@@ -134,7 +145,7 @@ pub async fn reject(operator: &Operator<'_>, id: &str, note: String) -> anyhow::
     })
 }
 
-/// The proposals that `agent` has had accepted, whether or not they still stand. Newest first.
+/// Lists the proposals that `agent` has had accepted, newest first, including those that were rolled back.
 async fn promoted(store: &Store, agent: &str) -> Result<Vec<Proposal>, Error> {
     let mut proposals = Vec::new();
     for version in store.harnesses().versions(agent).await?.into_iter().rev() {
@@ -147,7 +158,7 @@ async fn promoted(store: &Store, agent: &str) -> Result<Vec<Proposal>, Error> {
     Ok(proposals)
 }
 
-/// The last of `agent`'s promotions that stands.
+/// Returns the last of `agent`'s promotions that has not been rolled back.
 pub(super) async fn last_promotion(store: &Store, agent: &str) -> Result<Option<Proposal>, Error> {
     let mut promoted = promoted(store, agent).await?.into_iter();
     Ok(promoted.find(|proposal| proposal.state == State::Accepted))
@@ -160,10 +171,10 @@ pub async fn roll_back_agent(
     operator: &Operator<'_>,
     agent: &str,
     id: Option<&str>,
-) -> anyhow::Result<Done> {
+) -> anyhow::Result<ActionReport> {
     let name = &operator.config.agent(agent)?.name;
     if let Some(id) = id {
-        let proposal = named(operator, id).await?;
+        let proposal = load(operator, id).await?;
         ensure!(
             proposal.agent == *name,
             "{} is a proposal for {}; `ratchetd harness log {name}` shows those of {name}",
@@ -174,36 +185,37 @@ pub async fn roll_back_agent(
     }
     decisions::finish_last(operator.store, name).await?;
     let promoted = promoted(operator.store, name).await?;
-    let standing = promoted.iter().find(|it| it.state == State::Accepted);
-    let (Some(newest), Some(standing)) = (promoted.first(), standing) else {
+    let mut newest_first = promoted.iter();
+    let Some(in_use) = newest_first.find(|proposal| proposal.state == State::Accepted) else {
         bail!("{name} has no promotion to undo");
     };
+    let newest = &promoted[0];
     ensure!(
-        newest.id == standing.id,
+        newest.id == in_use.id,
         "{name}'s newest promotion, {}, is undone already; to undo an earlier one too, name it: `ratchetd harness rollback {name} {}`",
         newest.id,
-        standing.id
+        in_use.id
     );
     roll_back(operator, &newest.id, None).await
 }
 
-/// Takes a promotion back, and leaves whatever else has changed since. It must be the agent's last that stands.
+/// Takes a promotion back, and leaves whatever else has changed since. Later promotions must be undone first.
 pub async fn roll_back(
     operator: &Operator<'_>,
     id: &str,
     note: Option<String>,
-) -> anyhow::Result<Done> {
-    let proposal = named(operator, id).await?;
+) -> anyhow::Result<ActionReport> {
+    let proposal = load(operator, id).await?;
     let work = async {
         loop {
-            let turn = Turn::begin(operator, &proposal).await?;
-            require_last_promotion(operator.store, &turn.proposal).await?;
-            let (overlay, message) = reversal(operator, &turn)?;
-            if turn
-                .decide(State::RolledBack, overlay, note.clone())
+            let transaction = Transaction::begin(operator, &proposal).await?;
+            require_last_promotion(operator.store, &transaction.proposal).await?;
+            let (overlay, message) = overlay_to_undo(operator, &transaction)?;
+            if transaction
+                .commit(State::RolledBack, overlay, note.clone())
                 .await?
             {
-                return Ok(Done { message, run: None });
+                return Ok(ActionReport { message, run: None });
             }
         }
     };
@@ -211,7 +223,8 @@ pub async fn roll_back(
 }
 
 async fn require_last_promotion(store: &Store, proposal: &Proposal) -> anyhow::Result<()> {
-    let (id, name) = (&proposal.id, &proposal.agent);
+    let id = &proposal.id;
+    let name = &proposal.agent;
     let why = match proposal.state {
         State::Open | State::Stale | State::Rejected => {
             format!("{id} has not been accepted, so there is nothing to undo")
@@ -232,34 +245,37 @@ async fn require_last_promotion(store: &Store, proposal: &Proposal) -> anyhow::R
     Err(Refused(why).into())
 }
 
-/// What a rollback lays over the folder, if anything, and what to tell the operator.
-fn reversal(operator: &Operator<'_>, turn: &Turn<'_>) -> anyhow::Result<(Option<Overlay>, String)> {
-    let (id, name) = (&turn.proposal.id, &turn.proposal.agent);
-    let is_undone = format!("{id} is undone, from {name}'s next run on.");
+/// Returns what a rollback lays over the folder, if anything, and what to tell the operator.
+fn overlay_to_undo(
+    operator: &Operator<'_>,
+    transaction: &Transaction<'_>,
+) -> anyhow::Result<(Option<Overlay>, String)> {
+    let id = &transaction.proposal.id;
+    let name = &transaction.proposal.agent;
+    let undone_message = format!("{id} is undone, from {name}'s next run on.");
     let Change::Edit {
         file,
         before,
         after,
-    } = &turn.proposal.change
+    } = &transaction.proposal.change
     else {
-        return Ok((None, is_undone));
+        return Ok((None, undone_message));
     };
-    let edition = AgentVersions::new(operator.config, &turn.promotions);
-    let now = edition
-        .agent(name)?
-        .texts
-        .get(file)
-        .cloned()
-        .unwrap_or_default();
-    let (text, message) = match trial::merge(after, before, &now) {
-        Some(text) => (text, is_undone),
+    let versions = AgentVersions::new(operator.config, &transaction.promotions);
+    let texts = &versions.agent(name)?.texts;
+    let current = texts.get(file).cloned().unwrap_or_default();
+    let (text, message) = match trial::merge(after, before, &current) {
+        Some(text) => (text, undone_message),
         None => (
-            now.clone(),
+            current.clone(),
             format!(
                 "{id} is marked as undone. A person has edited its lines since, so {file} stays as they left it."
             ),
         ),
     };
     let folder = &operator.config.agent(name)?.texts;
-    Ok((Some(Overlay::new(folder, file, text, Some(now))), message))
+    Ok((
+        Some(Overlay::new(folder, file, text, Some(current))),
+        message,
+    ))
 }

@@ -1,4 +1,4 @@
-//! The bench on which real candidates are drafted and tried.
+//! Drafts and scores real candidates for the core's search, [`ratchetd_core::trial::climb`].
 
 use std::cell::Cell;
 
@@ -7,9 +7,21 @@ use ratchetd_core::id::digest;
 use ratchetd_core::trial::{Case, Change, Evaluator, Score, Set, Tried};
 
 use super::brief::Brief;
-use super::judging::{self, Verdict};
+use super::improver::MemoryEntry;
 use super::proposer::Draft;
-use super::{Lab, review};
+use super::verdicts::{self, Verdict};
+use super::{Improver, review};
+use crate::store::{Error, Store};
+
+pub struct Search<'a> {
+    pub improver: &'a Improver<'a>,
+    pub salt: &'a str,
+    pub incumbent: &'a Harness,
+    pub brief: Brief<'a>,
+    pub unseen: Unseen,
+    /// How many candidates have been drafted.
+    pub drafts: Cell<u32>,
+}
 
 /// What candidates are measured on.
 pub enum Unseen {
@@ -17,13 +29,17 @@ pub enum Unseen {
     Verdicts(Vec<Verdict>),
 }
 
-pub struct Search<'a> {
-    pub lab: &'a Lab<'a>,
-    pub salt: &'a str,
-    pub incumbent: &'a Harness,
-    pub brief: Brief<'a>,
-    pub unseen: Unseen,
-    pub rounds: Cell<u32>,
+impl Unseen {
+    /// Returns the cases that the job began with, since cases may be added and branches may move before it is resumed.
+    pub async fn keep_for_job(self, store: &Store, salt: &str) -> Result<Self, Error> {
+        let Self::Cases(current) = self else {
+            return Ok(self);
+        };
+        let key = digest(&[salt, "cases"]);
+        let cases = store.saved_values().get(&key).await?.unwrap_or(current);
+        store.saved_values().set(&key, &cases).await?;
+        Ok(Self::Cases(cases))
+    }
 }
 
 impl Evaluator for Search<'_> {
@@ -34,60 +50,55 @@ impl Evaluator for Search<'_> {
         best: Option<&Draft>,
         tried: &[Tried],
     ) -> anyhow::Result<Result<Draft, Tried>> {
-        self.rounds.update(|rounds| rounds + 1);
-        let (round, best) = (self.rounds.get(), best.map(|best| &best.change));
-        let draft = self
-            .brief
-            .draft(
-                self.lab,
-                &digest(&[
-                    self.salt,
-                    &self.brief.finding.name(),
-                    &review::fingerprint(self.lab.agent),
-                    &round.to_string(),
-                ]),
-                best,
-                tried,
-            )
-            .await?;
-        (self.lab.say)(format!(
-            "candidate {round}: {}",
-            draft
-                .as_ref()
-                .map_or_else(|refused| &refused.why, |draft| &draft.reason)
-        ));
+        let number = self.drafts.get() + 1;
+        self.drafts.set(number);
+        let key = digest(&[
+            self.salt,
+            &self.brief.finding.name(),
+            &review::fingerprint(self.improver.agent),
+            &number.to_string(),
+        ]);
+        let best = best.map(|best| &best.change);
+        let draft = self.brief.draft(self.improver, &key, best, tried).await?;
+        let summary = match &draft {
+            Ok(draft) => &draft.reason,
+            Err(refused) => &refused.why,
+        };
+        self.improver
+            .report(format!("candidate {number}: {summary}"));
         Ok(draft)
     }
 
     async fn run(&self, candidate: Option<&Draft>, set: Set) -> anyhow::Result<Vec<Option<Score>>> {
         let Self {
-            lab,
+            improver,
             salt,
             incumbent,
             ..
         } = *self;
         let (harness, side) = match candidate {
-            Some(draft) => (lab.edition.harness(&draft.agent)?, "candidate"),
+            Some(draft) => (improver.versions.harness(&draft.agent)?, "candidate"),
             None => (incumbent.clone(), "incumbent"),
         };
-        let label = format!(
-            "  {side}, {}",
-            if set == Set::Choosing {
-                "to choose"
-            } else {
-                "to confirm"
-            }
-        );
+        let label = match set {
+            Set::Choosing => format!("  {side}, to choose"),
+            Set::Confirming => format!("  {side}, to confirm"),
+        };
         match &self.unseen {
             Unseen::Verdicts(verdicts) => {
-                judging::score(lab, salt, &label, &harness, set.of(verdicts)).await
+                verdicts::score_judge(improver, salt, &label, &harness, set.of(verdicts)).await
             }
             Unseen::Cases(cases) => {
-                let mut arm = lab.arm(harness, incumbent.rubric.as_ref()).await?;
+                let mut variant = improver.variant(harness, incumbent.rubric.as_ref()).await?;
                 if let Some(Change::Memory { scope, text }) = candidate.map(|draft| &draft.change) {
-                    arm.memory = Some((scope.clone(), text.clone()));
+                    variant.memory = Some(MemoryEntry {
+                        scope: scope.clone(),
+                        text: text.clone(),
+                    });
                 }
-                lab.run(salt, &label, &arm, set.of(cases)).await
+                improver
+                    .run_cases(salt, &label, &variant, set.of(cases))
+                    .await
             }
         }
     }

@@ -4,17 +4,19 @@ use std::collections::HashSet;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use ratchetd_core::event::{Timestamp, Verdict};
+use ratchetd_core::message::Outgoing;
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{Fact, PullState, Run};
+use ratchetd_core::run::{Fact, Outline, PullState, Run};
 use ratchetd_core::text::{clip, tail};
 use ratchetd_core::trial::Rating;
 use serde_json::{Value, json};
 
-use super::Lab;
+use super::Improver;
 use crate::integrations::{self, PostedAnswer};
-use crate::runtime::ops::{Missing, Watched, parse_time};
+use crate::runtime::ops::{Missing, WatchedRun, parse_time};
+use crate::store::Error;
 
-const LOADED_AT_ONCE: usize = 4;
+const MAX_CONCURRENT_LOADS: usize = 4;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Window {
@@ -37,147 +39,162 @@ impl Default for Window {
 
 pub struct Trace {
     pub run: Run,
-    pub opinions: Vec<Rating>,
-    /// Of the pull request that it opened.
-    pub fate: Option<PullState>,
+    pub ratings: Vec<Rating>,
+    /// What became of the pull request that the run opened.
+    pub pull_state: Option<PullState>,
 }
 
-impl Lab<'_> {
-    /// Newest first. Faults from before a promotion are not the present version's.
-    pub async fn traces(&self, Window { runs, since }: Window) -> anyhow::Result<Vec<Trace>> {
-        let versions = self.store.harnesses().versions(&self.agent.name).await?;
-        let since = since.or(versions
-            .iter()
-            .rfind(|version| version.proposal.is_some())
-            .map(|version| version.at));
-        let (outlines, mut known) = (
-            self.store
-                .run_index()
-                .list(Some(&self.agent.name), 0)
-                .await?
-                .0,
-            HashSet::new(),
-        );
-        let latest = outlines
+impl Improver<'_> {
+    /// Returns the traces of the runs that have ended in `window`, newest first.
+    pub async fn traces(&self, window: Window) -> anyhow::Result<Vec<Trace>> {
+        let outlines = self.ended_runs(window).await?;
+        let loaded: Vec<_> = stream::iter(&outlines)
+            .map(|outline| self.load_trace(outline))
+            .buffered(MAX_CONCURRENT_LOADS)
+            .try_collect()
+            .await?;
+        let mut traces: Vec<Trace> = loaded.into_iter().flatten().collect();
+        traces.retain(|trace| trace.run.is_admitted() && !trace.run.request.is_restricted());
+        Ok(traces)
+    }
+
+    async fn ended_runs(&self, window: Window) -> Result<Vec<Outline>, Error> {
+        let name = &self.agent.name;
+        // Faults from before a promotion or a rollback are not those of the present version.
+        let versions = self.store.harnesses().versions(name).await?;
+        let last_decision = versions.iter().rfind(|version| version.proposal.is_some());
+        let since = window.since.or(last_decision.map(|version| version.at));
+        let (stored, _) = self.store.run_index().list(Some(name), 0).await?;
+        let mut outlines: Vec<_> = stored
             .into_iter()
             .rev()
             .map(|stored| stored.value)
-            .filter(|it| known.insert(it.run.clone()));
-        let ended = latest
-            .filter(|it| it.status.is_ending() && it.tokens > 0 && Some(it.at) >= since)
-            .take(runs);
-        let load = async |outline: ratchetd_core::run::Outline| match Watched::find(
-            self.store,
-            outline.run.as_str(),
-        )
-        .await
-        {
-            Err(error) if error.is::<Missing>() => Ok(None),
-            watched => self.trace(watched?).await.map(Some),
-        };
-        let traces: Vec<_> = stream::iter(ended)
-            .map(load)
-            .buffered(LOADED_AT_ONCE)
-            .try_collect()
-            .await?;
-        Ok(traces
-            .into_iter()
-            .flatten()
-            .filter(|trace| trace.run.is_admitted() && !trace.run.request.is_restricted())
-            .collect())
+            .collect();
+        // A run that was retried has several outlines, of which only the newest counts.
+        let mut runs = HashSet::new();
+        outlines.retain(|outline| runs.insert(outline.run.clone()));
+        outlines.retain(|outline| {
+            outline.status.is_ending() && outline.tokens > 0 && Some(outline.at) >= since
+        });
+        outlines.truncate(window.runs);
+        Ok(outlines)
     }
 
-    async fn trace(&self, Watched { run, messages, .. }: Watched) -> anyhow::Result<Trace> {
-        let mut opinions = self.store.cases().opinions(run.id.as_str()).await?;
-        if let Some(message) = messages.last()
-            && let Some(post) = self
-                .store
-                .outbox()
-                .receipt(&message.key)
-                .await?
-                .and_then(|receipt| receipt.value.post)
-        {
-            let answer = PostedAnswer {
-                agent: self.agent,
-                origin: &run.request.origin,
-                to: &message.to,
-                id: &post,
-                store: self.store,
-                services: &self.services,
+    /// Returns `None` if the run is no longer stored.
+    async fn load_trace(&self, outline: &Outline) -> anyhow::Result<Option<Trace>> {
+        let WatchedRun { run, messages, .. } =
+            match WatchedRun::find(self.store, outline.run.as_str()).await {
+                Err(error) if error.is::<Missing>() => return Ok(None),
+                found => found?,
             };
-            match integrations::ratings(&answer).await {
-                Ok(thumbs) => opinions.extend(thumbs),
-                Err(fault) => (self.say)(format!(
+        let mut ratings = self.store.cases().ratings(run.id.as_str()).await?;
+        if let Some(reply) = messages.last() {
+            ratings.extend(self.reactions(&run, reply).await?);
+        }
+        let mut pull_state = None;
+        if let Some(pull) = &run.publishing.proposed
+            && run.pinned_pull().is_none()
+        {
+            let pulls = self.store.pull_requests();
+            pull_state = pulls.state(&pull.repo, pull.number).await?;
+        }
+        Ok(Some(Trace {
+            run,
+            ratings,
+            pull_state,
+        }))
+    }
+
+    /// Reads the ratings that people gave by reacting to `reply`. If the service fails, there are taken to be none.
+    async fn reactions(&self, run: &Run, reply: &Outgoing) -> Result<Vec<Rating>, Error> {
+        let receipt = self.store.outbox().receipt(&reply.key).await?;
+        let Some(post) = receipt.and_then(|receipt| receipt.value.post) else {
+            return Ok(Vec::new());
+        };
+        let answer = PostedAnswer {
+            agent: self.agent,
+            origin: &run.request.origin,
+            to: &reply.to,
+            id: &post,
+            store: self.store,
+            services: &self.services,
+        };
+        match integrations::ratings(&answer).await {
+            Ok(ratings) => Ok(ratings),
+            Err(fault) => {
+                self.report(format!(
                     "the reactions to run {} cannot be read: {fault}",
                     run.id
-                )),
+                ));
+                Ok(Vec::new())
             }
         }
-        let fate = match run
-            .publishing
-            .proposed
-            .as_ref()
-            .filter(|_| run.pinned_pull().is_none())
-        {
-            Some(pull) => {
-                self.store
-                    .pull_requests()
-                    .state(&pull.repo, pull.number)
-                    .await?
-            }
-            None => None,
-        };
-        Ok(Trace {
-            run,
-            opinions,
-            fate,
-        })
     }
 }
 
 impl Trace {
-    /// The note of each rejection.
-    pub fn rejections(&self) -> impl Iterator<Item = &String> {
-        self.run
-            .entries
-            .iter()
-            .filter_map(|entry| match &entry.fact {
-                Fact::Answered { answer } if answer.verdict == Verdict::Rejected => {
-                    Some(&answer.note)
-                }
-                _ => None,
-            })
-    }
-
-    /// For a model, in about `room` bytes.
-    pub fn shown(&self, room: usize, redactor: &Redactor) -> Value {
-        let (run, calls) = (&self.run, self.run.exchanges().count());
-        let short = |text: &str, limit| clip(&redactor.redact(text), limit).into_owned();
-        let most_calls = (room / 600).max(1);
-        let each = room / 2 / calls.clamp(1, most_calls);
-        let calls = run.exchanges().skip(calls.saturating_sub(most_calls)).map(|(call, result)| {
-            json!({ "tool": call.name, "arguments": short(&call.arguments, each / 3), "result": short(&result.output, each * 2 / 3) })
-        });
-        let shown_attempts = run
-            .attempts
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| *index == 0 || Some(*index) == run.best_index());
-        let attempts = shown_attempts.map(|(index, attempt)| {
-            let failed = attempt.failed().map(|grade| {
-                (&grade.id, short(&format!("{} {}", grade.reason, tail(&grade.output, room / 24)), room / 12))
-            });
-            json!({ "number": index + 1, "answer": short(&attempt.answer, room / 8), "diff": short(&attempt.diff, room / 16), "failed": failed.collect::<Value>() })
-        });
-        let notes = self
-            .rejections()
-            .chain(self.opinions.iter().map(|opinion| &opinion.note))
-            .filter(|note| !note.is_empty());
-        json!({
-            "request": short(&run.asked_for(), room / 8),
-            "calls": calls.collect::<Value>(),
-            "attempts": attempts.collect::<Value>(),
-            "people_said": notes.map(|note| short(note, room / 16)).collect::<Value>(),
+    pub fn rejection_notes(&self) -> impl Iterator<Item = &String> {
+        let entries = self.run.entries.iter();
+        entries.filter_map(|entry| match &entry.fact {
+            Fact::Answered { answer } if answer.verdict == Verdict::Rejected => Some(&answer.note),
+            _ => None,
         })
     }
+
+    /// Summarises the trace as JSON of about `max_bytes`, without secrets.
+    pub fn for_model(&self, max_bytes: usize, redactor: &Redactor) -> Value {
+        let rating_notes = self.ratings.iter().map(|rating| &rating.note);
+        let notes: Value = self
+            .rejection_notes()
+            .chain(rating_notes)
+            .filter(|note| !note.is_empty())
+            .map(|note| shorten(note, max_bytes / 16, redactor))
+            .collect();
+        json!({
+            "request": shorten(&self.run.asked_for(), max_bytes / 8, redactor),
+            "calls": last_calls(&self.run, max_bytes, redactor),
+            "attempts": first_and_best_attempts(&self.run, max_bytes, redactor),
+            "people_said": notes,
+        })
+    }
+}
+
+/// The calls share half of `max_bytes`.
+fn last_calls(run: &Run, max_bytes: usize, redactor: &Redactor) -> Vec<Value> {
+    let total = run.exchanges().count();
+    let max_calls = (max_bytes / 600).max(1);
+    let bytes_per_call = max_bytes / 2 / total.clamp(1, max_calls);
+    let mut calls = Vec::new();
+    for (call, result) in run.exchanges().skip(total.saturating_sub(max_calls)) {
+        calls.push(json!({
+            "tool": call.name,
+            "arguments": shorten(&call.arguments, bytes_per_call / 3, redactor),
+            "result": shorten(&result.output, bytes_per_call * 2 / 3, redactor),
+        }));
+    }
+    calls
+}
+
+fn first_and_best_attempts(run: &Run, max_bytes: usize, redactor: &Redactor) -> Vec<Value> {
+    let mut attempts = Vec::new();
+    for (index, attempt) in run.attempts.iter().enumerate() {
+        if index != 0 && Some(index) != run.best_index() {
+            continue;
+        }
+        let failed = attempt.failed().map(|grade| {
+            let why = format!("{} {}", grade.reason, tail(&grade.output, max_bytes / 24));
+            (&grade.id, shorten(&why, max_bytes / 12, redactor))
+        });
+        attempts.push(json!({
+            "number": index + 1,
+            "answer": shorten(&attempt.answer, max_bytes / 8, redactor),
+            "diff": shorten(&attempt.diff, max_bytes / 16, redactor),
+            "failed": failed.collect::<Value>(),
+        }));
+    }
+    attempts
+}
+
+fn shorten(text: &str, max_bytes: usize, redactor: &Redactor) -> String {
+    clip(&redactor.redact(text), max_bytes).into_owned()
 }

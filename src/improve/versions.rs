@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use ratchetd_core::harness::{Harness, Texts};
+use ratchetd_core::id::HarnessId;
 use ratchetd_core::trial::{Change, Promotions, Version};
 use serde::Serialize;
 
@@ -15,120 +16,115 @@ use crate::runtime::worker::{self, AgentVersions};
 use crate::store::{Error, Store};
 
 pub const CURRENT: &str = "current";
+/// A harness's diff shows its files, so it leaves out these fields, which come from them.
+const FIELDS_FROM_FILES: [&str; 6] = [
+    "texts",
+    "system",
+    "tools",
+    "descriptions",
+    "skills",
+    "rubric",
+];
 
-/// These fields are public.
+/// `--json` prints this, so the names of its fields must not change.
 #[derive(Serialize)]
 pub struct Logged {
     #[serde(flatten)]
     pub version: Version,
-    /// Of the stored runs with this harness that passed or fell short.
+    /// These count the stored runs with this harness that passed or fell short.
     #[serde(flatten)]
     pub live: LiveTotals,
 }
 
-/// Oldest first.
+/// Lists the agent's versions, oldest first.
 pub async fn log(store: &Store, index: &Index, agent: &str) -> Result<Vec<Logged>, Error> {
-    let (versions, totals) = (
-        store.harnesses().versions(agent).await?,
-        index.by_harness(agent),
-    );
-    let logged = |version: Version| Logged {
+    let versions = store.harnesses().versions(agent).await?;
+    let totals = index.by_harness(agent);
+    let with_totals = |version: Version| Logged {
         live: totals.get(&version.harness).copied().unwrap_or_default(),
         version,
     };
-    Ok(versions.into_iter().map(logged).collect())
+    Ok(versions.into_iter().map(with_totals).collect())
 }
 
 /// `version` is `current`, `folder`, `previous`, `model:<name>`, another `ratchetd.toml`, or the start of a harness's ID.
+/// With `is_for_judge`, `model:<name>` replaces the judge's model instead of the agent's.
 pub async fn resolve(
-    edition: &AgentVersions<'_>,
+    versions: &AgentVersions<'_>,
     store: &Store,
     agent: &str,
     version: &str,
     is_for_judge: bool,
 ) -> anyhow::Result<Harness> {
-    let unpromoted = |config: &Config| {
-        AgentVersions::new(config, &Promotions::default()).harness(config.agent(agent)?)
-    };
-    let mut current = edition.harness(edition.agent(agent)?)?;
-    let logged: Vec<_> = store
-        .harnesses()
-        .versions(agent)
-        .await?
-        .into_iter()
-        .map(|version| version.harness)
-        .collect();
-    let id = match (version.trim(), version.trim().strip_prefix("model:")) {
-        (CURRENT, _) => return Ok(current),
-        ("folder", _) => return unpromoted(edition.config),
-        (path, _) if path.ends_with(".toml") => return unpromoted(&Config::load(Path::new(path))?),
-        (_, Some(alias)) => {
-            let seat = match &mut current.rubric {
-                Some(rubric) if is_for_judge => &mut rubric.judge_model,
-                _ => &mut current.model,
-            };
-            (*seat, current.fallback) =
-                (Some(worker::model(alias, &edition.config.settings)?), None);
-            return Ok(current);
+    let mut current = versions.harness(versions.agent(agent)?)?;
+    let wanted = version.trim();
+    if wanted == CURRENT {
+        return Ok(current);
+    }
+    if wanted == "folder" {
+        return without_promotions(versions.config, agent);
+    }
+    if wanted.ends_with(".toml") {
+        return without_promotions(&Config::load(Path::new(wanted))?, agent);
+    }
+    if let Some(alias) = wanted.strip_prefix("model:") {
+        let model = worker::model(alias, &versions.config.settings)?;
+        match &mut current.rubric {
+            Some(rubric) if is_for_judge => rubric.judge_model = Some(model),
+            Some(_) | None => current.model = Some(model),
         }
-        ("previous", _) => {
-            let now = current.id()?;
-            logged.into_iter().rfind(|id| *id != now)
-        }
-        (start, _) => ops::by_start(logged, start, ToString::to_string)?,
+        current.fallback = None;
+        return Ok(current);
+    }
+    let log = store.harnesses().versions(agent).await?;
+    let ids: Vec<HarnessId> = log.into_iter().map(|version| version.harness).collect();
+    let id = if wanted == "previous" {
+        let current_id = current.id()?;
+        ids.into_iter().rfind(|id| *id != current_id)
+    } else {
+        ops::find_by_prefix(ids, wanted, ToString::to_string)?
     };
-    let missing = || {
+    let id = id.with_context(|| {
         format!(
             "{agent} has no version {version:?}; name an ID from `ratchetd harness log {agent}`, `folder`, `model:<name>` or a ratchetd.toml"
         )
-    };
-    Ok(store.harnesses().get(&id.with_context(missing)?).await?)
+    })?;
+    Ok(store.harnesses().get(&id).await?)
 }
 
-/// Of their files, as a patch for the agent's folder, and then of their other settings.
+fn without_promotions(config: &Config, agent: &str) -> anyhow::Result<Harness> {
+    AgentVersions::new(config, &Promotions::default()).harness(config.agent(agent)?)
+}
+
+/// Compares the harnesses' files, as a patch for the agent's folder, and then their other settings.
 pub fn diff(from: &Harness, to: &Harness) -> String {
-    let with_settings = |harness: &Harness| {
-        let mut settings = serde_json::json!(harness);
-        let from_texts = [
-            "texts",
-            "system",
-            "tools",
-            "descriptions",
-            "skills",
-            "rubric",
-        ];
-        settings
-            .as_object_mut()
-            .into_iter()
-            .for_each(|all| all.retain(|key, _| !from_texts.contains(&key.as_str())));
-        harness
-            .texts
-            .clone()
-            .into_iter()
-            .chain([("(settings)".to_owned(), format!("{settings:#}\n"))])
-            .collect::<Texts>()
-    };
-    let (from, to) = (with_settings(from), with_settings(to));
-    let of_file = |file: &String| {
-        let [before, after] =
-            [&from, &to].map(|texts| texts.get(file).cloned().unwrap_or_default());
-        Change::Edit {
+    let from = texts_and_settings(from);
+    let to = texts_and_settings(to);
+    let files: BTreeSet<_> = from.keys().chain(to.keys()).collect();
+    let mut patch = String::new();
+    for file in files.into_iter().rev() {
+        let edit = Change::Edit {
             file: file.clone(),
-            before,
-            after,
-        }
-        .diff()
-    };
-    from.keys()
-        .chain(to.keys())
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .rev()
-        .map(of_file)
-        .collect()
+            before: from.get(file).cloned().unwrap_or_default(),
+            after: to.get(file).cloned().unwrap_or_default(),
+        };
+        patch += &edit.diff();
+    }
+    patch
 }
 
-/// Writes the promoted texts to the folder, and gives up those that a person's edit has displaced. Returns the files.
+fn texts_and_settings(harness: &Harness) -> Texts {
+    let mut settings = serde_json::json!(harness);
+    if let Some(fields) = settings.as_object_mut() {
+        fields.retain(|name, _| !FIELDS_FROM_FILES.contains(&name.as_str()));
+    }
+    let mut texts = harness.texts.clone();
+    texts.insert("(settings)".to_owned(), format!("{settings:#}\n"));
+    texts
+}
+
+/// Writes the promoted texts to the folder, and gives up those that a person's edit has displaced. Returns the files
+/// that it changed.
 pub async fn save(operator: &Operator<'_>, name: &str) -> anyhow::Result<Vec<String>> {
     let work = write_folder(operator, operator.config.agent(name)?);
     operator.audited("save", name, work).await
@@ -137,23 +133,14 @@ pub async fn save(operator: &Operator<'_>, name: &str) -> anyhow::Result<Vec<Str
 async fn write_folder(operator: &Operator<'_>, folder: &Agent) -> anyhow::Result<Vec<String>> {
     let Operator { config, store, .. } = *operator;
     let name = &folder.name;
-    let edition = AgentVersions::read(config, store).await?;
-    let texts = &edition.agent(name)?.texts;
-    let changed: BTreeSet<_> = texts
-        .keys()
-        .chain(folder.texts.keys())
-        .filter(|file| texts.get(*file) != folder.texts.get(*file))
-        .collect();
+    let versions = AgentVersions::read(config, store).await?;
+    let texts = &versions.agent(name)?.texts;
+    let mut changed: BTreeSet<_> = texts.keys().chain(folder.texts.keys()).collect();
+    changed.retain(|file| texts.get(*file) != folder.texts.get(*file));
     for file in &changed {
         let path = folder.folder().join(file);
-        let line_end = if std::fs::read_to_string(&path).is_ok_and(|old| old.contains("\r\n")) {
-            "\r\n"
-        } else {
-            "\n"
-        };
         let written = match texts.get(*file) {
-            Some(text) => std::fs::create_dir_all(path.parent().unwrap_or(&path))
-                .and_then(|()| std::fs::write(&path, text.replace('\n', line_end))),
+            Some(text) => write_keeping_line_endings(&path, text),
             None => std::fs::remove_file(&path),
         };
         written.with_context(|| {
@@ -165,7 +152,14 @@ async fn write_folder(operator: &Operator<'_>, folder: &Agent) -> anyhow::Result
     }
     store
         .proposals()
-        .update_promotions(|all| all.drop_conflicting(name, &folder.texts))
+        .update_promotions(|promotions| promotions.drop_conflicting(name, &folder.texts))
         .await?;
     Ok(changed.into_iter().cloned().collect())
+}
+
+fn write_keeping_line_endings(path: &Path, text: &str) -> std::io::Result<()> {
+    let has_crlf = std::fs::read_to_string(path).is_ok_and(|old| old.contains("\r\n"));
+    let line_ending = if has_crlf { "\r\n" } else { "\n" };
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    std::fs::write(path, text.replace('\n', line_ending))
 }

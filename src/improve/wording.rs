@@ -3,59 +3,55 @@
 use ratchetd_core::text::{excerpt, fenced, join};
 use ratchetd_core::trial::{Finding, Proposal, Tried};
 
-const RUNS_SHOWN: usize = 10;
+const MAX_RUNS_SHOWN: usize = 10;
+
+/// Returns Markdown. What a model wrote is in code blocks, where it can neither mention anybody nor hide anything.
+pub fn describe(proposal: &Proposal) -> String {
+    let result = format!(
+        "On cases that neither the proposer saw nor the choice of this candidate rested on, it was {}. \
+         Other candidates dropped: {}.",
+        proposal.trial.summary(),
+        proposal.tried.len()
+    );
+    let paragraphs = [
+        evidence(&proposal.finding),
+        fenced("text", &proposal.reason),
+        fenced("diff", &proposal.change.diff()),
+        result,
+        comparison_table(proposal),
+    ];
+    paragraphs.join("\n\n")
+}
+
+fn comparison_table(proposal: &Proposal) -> String {
+    let row =
+        |name: &str, before: &str, after: &str| format!("| {name:23} | {before:26} | {after:26} |");
+    let mut lines = vec![
+        row("With 95% intervals", "Before", "After"),
+        format!("|{:-<25}|{:-<28}|{:-<28}|", "", "", ""),
+    ];
+    for [name, before, after] in proposal.trial.rows(proposal.is_for_rubric()) {
+        lines.push(row(&name, &before, &after));
+    }
+    lines.join("\n")
+}
+
+/// Describes a finding that no candidate fixed, with the candidates that were tried.
+pub fn issue_body(finding: &Finding, tried: &[Tried]) -> String {
+    let request = format!(
+        "No candidate won its trial, so a person is needed. The file to start with is `{}`.",
+        finding.file
+    );
+    let mut paragraphs = vec![evidence(finding), request];
+    for candidate in tried {
+        let why = excerpt(&candidate.why, 300);
+        paragraphs.push(fenced("diff", &format!("# {why}\n{}", candidate.diff)));
+    }
+    paragraphs.join("\n\n")
+}
 
 fn evidence(finding: &Finding) -> String {
-    let runs = join(
-        finding
-            .runs
-            .iter()
-            .take(RUNS_SHOWN)
-            .map(|run| format!("`{run}`")),
-        ", ",
-    );
+    let shown = finding.runs.iter().take(MAX_RUNS_SHOWN);
+    let runs = join(shown.map(|run| format!("`{run}`")), ", ");
     format!("**Finding:** {finding}.\n\n**Evidence** (`ratchetd runs show`): {runs}")
-}
-
-/// In Markdown. What a model wrote is in code blocks, where it can neither mention anybody nor hide anything.
-pub fn describe(proposal: &Proposal) -> String {
-    let Proposal {
-        finding,
-        reason,
-        change,
-        trial,
-        tried,
-        ..
-    } = proposal;
-    let rows = trial
-        .rows(proposal.is_for_rubric())
-        .map(|[name, before, after]| format!("| {name:23} | {before:26} | {after:26} |"));
-    let heading = format!(
-        "| {:23} | {:26} | {:26} |\n|{:-<25}|{:-<28}|{:-<28}|",
-        "With 95% intervals", "Before", "After", "", "", ""
-    );
-    format!(
-        "{}\n\n{}\n\n{}\n\nOn cases that neither the proposer saw nor the choice of this candidate rested on, it was {}. Other candidates dropped: {}.\n\n{heading}\n{}",
-        evidence(finding),
-        fenced("text", reason),
-        fenced("diff", &change.diff()),
-        trial.summary(),
-        tried.len(),
-        join(rows, "\n")
-    )
-}
-
-pub fn uncured(finding: &Finding, tried: &[Tried]) -> String {
-    let tried = tried.iter().map(|it| {
-        format!(
-            "\n\n{}",
-            fenced("diff", &format!("# {}\n{}", excerpt(&it.why, 300), it.diff))
-        )
-    });
-    format!(
-        "{}\n\nNo candidate won its trial, so a person is needed. The file to start with is `{}`.{}",
-        evidence(finding),
-        finding.file,
-        join(tried, "")
-    )
 }

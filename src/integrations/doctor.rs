@@ -20,6 +20,7 @@ pub(super) fn with_cure(fault: Fault) -> anyhow::Error {
     }
 }
 
+/// Returns how far a service's clock is from ours, if the service gave its time.
 pub(super) fn clock_drift(their_time: Option<Timestamp>) -> Option<TimeDelta> {
-    Some((Utc::now() - their_time?).abs())
+    their_time.map(|time| (Utc::now() - time).abs())
 }

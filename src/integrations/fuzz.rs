@@ -9,6 +9,17 @@ use super::signature::{Verified, sign};
 /// This is valid Base64, as a Standard Webhooks secret must be.
 pub const SECRET: &str = "c2VjcmV0";
 
+const SIGNATURE_HEADERS: [&str; 3] = [
+    "x-slack-signature",
+    "x-hub-signature-256",
+    "webhook-signature",
+];
+const TIMESTAMP_AND_ID_HEADERS: [&str; 3] = [
+    "x-slack-request-timestamp",
+    "webhook-timestamp",
+    "webhook-id",
+];
+
 /// Signs `body`, so that a parser accepts it.
 pub fn verified(body: &[u8]) -> Verified {
     let signature = hex::encode(sign(SECRET.as_bytes(), "", body));
@@ -25,33 +36,25 @@ pub fn fuzz_forged_webhooks(target: fn(HeaderMap, Bytes)) {
         format!("sha256={hex}, v1={base64}"),
         format!("v1,{base64} v1a,{base64}"),
     ];
-    fuzz(
-        &signatures.map(|signature| signature + "\n0\n{}"),
-        move |input| {
-            let mut lines = input.splitn(3, |byte| *byte == b'\n');
-            let mut next_value = || HeaderValue::from_bytes(lines.next()?).ok();
-            let (Some(signature), Some(timestamp)) = (next_value(), next_value()) else {
-                return;
-            };
-            let mut headers = HeaderMap::new();
-            for name in [
-                "x-slack-signature",
-                "x-hub-signature-256",
-                "webhook-signature",
-            ] {
-                headers.insert(name, signature.clone());
-            }
-            for name in [
-                "x-slack-request-timestamp",
-                "webhook-timestamp",
-                "webhook-id",
-            ] {
-                headers.insert(name, timestamp.clone());
-            }
-            target(
-                headers,
-                Bytes::copy_from_slice(lines.next().unwrap_or_default()),
-            );
-        },
-    );
+    let seeds = signatures.map(|signature| signature + "\n0\n{}");
+    fuzz(&seeds, move |input| {
+        if let Some((headers, body)) = forged_request(input) {
+            target(headers, body);
+        }
+    });
+}
+
+fn forged_request(input: &[u8]) -> Option<(HeaderMap, Bytes)> {
+    let mut lines = input.splitn(3, |byte| *byte == b'\n');
+    let signature = HeaderValue::from_bytes(lines.next()?).ok()?;
+    let timestamp = HeaderValue::from_bytes(lines.next()?).ok()?;
+    let body = Bytes::copy_from_slice(lines.next().unwrap_or_default());
+    let mut headers = HeaderMap::new();
+    for name in SIGNATURE_HEADERS {
+        headers.insert(name, signature.clone());
+    }
+    for name in TIMESTAMP_AND_ID_HEADERS {
+        headers.insert(name, timestamp.clone());
+    }
+    Some((headers, body))
 }

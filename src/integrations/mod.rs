@@ -2,9 +2,12 @@
 //!
 //! A folder holds the service's client, events, intake, delivery, tools and `doctor` checks. It implements the traits
 //! of `ports` for the layers below, and [`Integration`] for those above. [`ALL`] is the one list of them.
+//!
+//! [`forge`] is not a service. It holds the rules that all forges share, such as how an event matches a trigger.
 
 mod calendar;
 mod doctor;
+mod forge;
 #[cfg(test)]
 mod fuzz;
 mod github;

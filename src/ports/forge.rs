@@ -132,7 +132,7 @@ pub trait Checks {
 /// A pull request as it is now.
 pub struct PullDetails {
     pub pull: Pull,
-    pub fate: PullState,
+    pub state: PullState,
     /// The commit at its head.
     pub head: String,
     pub title: String,

@@ -13,11 +13,34 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::Working;
 
-const MOST_PASSED_OVER: usize = 200;
+const MAX_IGNORED_EVENTS: usize = 200;
+const MAX_PLACE_LEN: usize = 200;
+const MAX_REASON_LEN: usize = 300;
 
-/// An event that started nothing. It holds no word of the event itself.
+/// The whole daemon shares one of these. It is held only in memory.
+#[derive(Default)]
+pub struct Activity(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    steps: HashMap<RunId, Working>,
+    /// The key is the kind of warning.
+    warnings: HashMap<String, Warning>,
+    /// The newest is first.
+    ignored: VecDeque<IgnoredEvent>,
+    /// The key is a counter's name and its label.
+    counters: BTreeMap<(&'static str, &'static str), u64>,
+}
+
+struct Warning {
+    text: String,
+    /// When a one-time event happened. A warning without this lasts until it is cleared.
+    noted_at: Option<Timestamp>,
+}
+
+/// An event that started no run. This holds none of the event's own text.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct PassedOver {
+pub struct IgnoredEvent {
     pub at: Timestamp,
     source: String,
     place: String,
@@ -26,125 +49,111 @@ pub struct PassedOver {
     count: u64,
 }
 
-#[derive(Default)]
-pub struct Activity(Mutex<State>);
-
-#[derive(Default)]
-struct State {
-    steps: HashMap<RunId, Working>,
-    warnings: HashMap<String, (Option<Timestamp>, String)>,
-    passed_over: VecDeque<PassedOver>,
-    /// By name and label.
-    counters: BTreeMap<(&'static str, &'static str), u64>,
+/// A step is listed as under way until this is dropped.
+pub struct StepGuard<'a> {
+    activity: &'a Activity,
+    run: RunId,
 }
 
-/// A step is listed for as long as this lives.
-pub struct Listed<'a>(&'a Activity, RunId);
-
 impl Activity {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn list(&self, run: &RunId, step: &str) -> Listed<'_> {
-        self.state().steps.insert(
-            run.clone(),
-            Working {
-                run: run.clone(),
-                step: step.to_owned(),
-                since: Utc::now(),
-            },
-        );
-        Listed(self, run.clone())
+    pub fn track_step(&self, run: &RunId, step: &str) -> StepGuard<'_> {
+        let working = Working {
+            run: run.clone(),
+            step: step.to_owned(),
+            since: Utc::now(),
+        };
+        self.state().steps.insert(run.clone(), working);
+        StepGuard {
+            activity: self,
+            run: run.clone(),
+        }
     }
 
     pub fn steps(&self) -> Vec<Working> {
         self.state().steps.values().cloned().collect()
     }
 
-    /// The same again only raises a count, so that a flood of one kind pushes nothing else out.
-    pub fn pass_over(&self, source: &str, place: &str, agent: Option<&str>, reason: &str) {
-        let (place, reason, recent) = (
-            excerpt(place, 200),
-            excerpt(reason, 300),
-            &mut self.state().passed_over,
-        );
-        let is_same = |event: &PassedOver| {
-            (
-                &*event.source,
-                &event.place,
-                event.agent.as_deref(),
-                &event.reason,
-            ) == (source, &place, agent, &reason)
-        };
-        let earlier = recent
-            .iter()
-            .position(is_same)
-            .and_then(|index| recent.remove(index));
-        let (count, agent) = (
-            earlier.map_or(0, |event| event.count) + 1,
-            agent.map(str::to_owned),
-        );
-        recent.push_front(PassedOver {
+    /// Records that an event started no run. A repeat only raises a count, so that a flood of one kind pushes nothing
+    /// else out.
+    pub fn record_ignored(&self, source: &str, place: &str, agent: Option<&str>, reason: &str) {
+        let ignored = &mut self.state().ignored;
+        let mut event = IgnoredEvent {
             at: Utc::now(),
             source: source.to_owned(),
-            place,
-            agent,
-            reason,
-            count,
-        });
-        recent.truncate(MOST_PASSED_OVER);
+            place: excerpt(place, MAX_PLACE_LEN),
+            agent: agent.map(str::to_owned),
+            reason: excerpt(reason, MAX_REASON_LEN),
+            count: 1,
+        };
+        if let Some(index) = ignored.iter().position(|earlier| event.repeats(earlier)) {
+            event.count += ignored[index].count;
+            ignored.remove(index);
+        }
+        ignored.push_front(event);
+        ignored.truncate(MAX_IGNORED_EVENTS);
     }
 
-    pub fn passed_over(&self) -> Vec<PassedOver> {
-        self.state().passed_over.iter().cloned().collect()
+    pub fn ignored_events(&self) -> Vec<IgnoredEvent> {
+        self.state().ignored.iter().cloned().collect()
     }
 
+    /// Adds one to a counter.
     pub fn count(&self, name: &'static str, label: &'static str) {
         *self.state().counters.entry((name, label)).or_default() += 1;
     }
 
-    pub fn counted(&self, name: &'static str, label: &'static str) -> u64 {
-        self.state()
-            .counters
-            .get(&(name, label))
-            .copied()
-            .unwrap_or(0)
+    pub fn counter(&self, name: &'static str, label: &'static str) -> u64 {
+        let counters = &self.state().counters;
+        counters.get(&(name, label)).copied().unwrap_or(0)
     }
 
-    /// A trouble that lasts until it is cleared. It replaces any earlier one of this kind.
+    /// Sets a warning that lasts until it is cleared. It replaces any earlier one of this kind.
     pub fn warn(&self, kind: &str, text: String) {
-        tracing::warn!("{text}");
-        self.state().warnings.insert(kind.to_owned(), (None, text));
+        self.set_warning(kind, text, None);
+    }
+
+    /// Sets a warning about something that happened once. It expires by itself.
+    pub fn note(&self, kind: &'static str, text: String) {
+        self.set_warning(kind, text, Some(Utc::now()));
     }
 
     pub fn clear(&self, kind: &str) {
         self.state().warnings.remove(kind);
     }
 
-    /// Something that happened once.
-    pub fn note(&self, kind: &'static str, text: String) {
-        tracing::warn!("{text}");
+    /// Returns the lasting warnings, and the notes that are younger than `max_age`.
+    pub fn warnings(&self, max_age: Duration) -> Symptoms {
+        let now = Utc::now();
         self.state()
             .warnings
-            .insert(kind.to_owned(), (Some(Utc::now()), text));
+            .iter()
+            .filter(|(_, warning)| warning.noted_at.is_none_or(|at| at + max_age > now))
+            .map(|(kind, warning)| (kind.clone(), warning.text.clone()))
+            .collect()
     }
 
-    /// Those that last, and the notes that were made `within` this time.
-    pub fn warnings(&self, within: Duration) -> Symptoms {
-        let state = self.state();
-        let recent = state
-            .warnings
-            .iter()
-            .filter(|(_, (at, _))| at.is_none_or(|at| at + within > Utc::now()));
-        recent
-            .map(|(kind, (_, text))| (kind.clone(), text.clone()))
-            .collect()
+    fn set_warning(&self, kind: &str, text: String, noted_at: Option<Timestamp>) {
+        tracing::warn!("{text}");
+        let warning = Warning { text, noted_at };
+        self.state().warnings.insert(kind.to_owned(), warning);
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Listed<'_> {
+impl IgnoredEvent {
+    fn repeats(&self, earlier: &Self) -> bool {
+        self.source == earlier.source
+            && self.place == earlier.place
+            && self.agent == earlier.agent
+            && self.reason == earlier.reason
+    }
+}
+
+impl Drop for StepGuard<'_> {
     fn drop(&mut self) {
-        self.0.state().steps.remove(&self.1);
+        self.activity.state().steps.remove(&self.run);
     }
 }

@@ -35,7 +35,7 @@ pub enum Topic {
     /// Each daemon reloads its configuration, and says how that went.
     Reload,
     /// Each daemon lists the events that it recently refused or filtered out.
-    PassedOver,
+    IgnoredEvents,
 }
 
 /// A daemon's answer to a roll call.
@@ -186,7 +186,7 @@ impl Topic {
         match self {
             Self::RollCall => "presence",
             Self::Reload => "reload",
-            Self::PassedOver => "passed-over",
+            Self::IgnoredEvents => "passed-over",
         }
     }
 }

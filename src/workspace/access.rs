@@ -1,7 +1,7 @@
 //! Decides which paths an agent may change, and where a file can be put.
 
+use super::base::is_in_view;
 use super::path::parent_folders;
-use super::repositories::is_in_view;
 use super::{Error, Workspace, refuse};
 
 impl Workspace<'_> {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::run::{File, Mode, as_text};
 
+use super::base::Node;
 use super::git::Blobs;
-use super::repositories::Node;
 use super::{Base, Error, MAX_FILE_BYTES, Workspace, WorkspacePath, refuse};
 
 impl Workspace<'_> {

@@ -7,13 +7,14 @@
 //! |---|---|
 //! | `path`, `files`, `access` | Resolve a path, read files, and decide what an agent may change |
 //! | `normalize`, `attributes`, `line_endings`, `diff` | Turn what was written into what git stores, and into a patch |
-//! | `upstream`, `repositories`, `remote`, `submodules`, `lfs`, `git` | Get commits and their content |
+//! | `upstream`, `repositories`, `base`, `remote`, `mirrors`, `submodules`, `lfs`, `git` | Get commits and their content |
 //! | `shell`, `environment`, `checkout`, `folders` | Put the files on disk, install the project and run commands |
 //! | `standalone` | Run hooks and MCP servers, which get no repository |
 //! | `publish` | Push the best attempt and open its pull request |
 
 mod access;
 mod attributes;
+mod base;
 mod checkout;
 mod diff;
 mod environment;
@@ -22,6 +23,7 @@ mod folders;
 mod git;
 mod lfs;
 mod line_endings;
+mod mirrors;
 mod normalize;
 mod path;
 pub mod publish;
@@ -32,6 +34,7 @@ mod standalone;
 mod submodules;
 mod upstream;
 
+pub use base::{Base, View};
 pub use diff::{adds_secret, changed_files, changed_lines};
 pub use environment::{Blame, Cache, CacheEntry};
 pub use normalize::{IN_LFS, Writer};
@@ -40,7 +43,7 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::WorkspaceConfig;
 use ratchetd_core::run::Changes;
 pub use remote::{Commit, Pushed, Remote};
-pub use repositories::{Base, Repositories, Source, View};
+pub use repositories::{Repositories, Source};
 pub use shell::{Shell, ShellRequest, ShellResult, Shells};
 pub use standalone::{Program, Served};
 pub use upstream::Commits;

@@ -9,14 +9,14 @@ use ratchetd_core::id::digest;
 use ratchetd_core::run::{Changes, Push};
 
 use super::git;
-use super::repositories::{Base, Repositories, Source, View};
+use super::mirrors::Mirrors;
 use crate::ports::Forge;
 
 #[derive(Clone)]
 pub struct Remote<'a> {
     pub client: &'a dyn Forge,
     pub repo: Repository,
-    pub(super) repositories: &'a Repositories,
+    pub(super) mirrors: &'a Mirrors,
     pub(super) mirror: PathBuf,
 }
 
@@ -92,7 +92,16 @@ pub enum Pushed {
     Refused(String),
 }
 
-impl Remote<'_> {
+impl<'a> Remote<'a> {
+    pub(super) fn new(client: &'a dyn Forge, repo: Repository, mirrors: &'a Mirrors) -> Self {
+        Self {
+            client,
+            mirror: mirrors.path_of(&repo.name),
+            repo,
+            mirrors,
+        }
+    }
+
     /// Runs a git command that talks to the forge. The token is fetched for this one command, and replaced once if the
     /// forge refuses it.
     async fn run_on_remote(
@@ -114,7 +123,7 @@ impl Remote<'_> {
 
     /// Finds where `reference` points now. That commit is in the mirror afterwards.
     pub async fn tip(&self, reference: &str) -> Result<Tip, Fault> {
-        self.repositories.create_mirror(&self.mirror).await?;
+        self.mirrors.create(&self.mirror).await?;
         let listing = self
             .run_on_remote(&["ls-remote", "--symref"], &["HEAD", reference])
             .await?
@@ -145,16 +154,16 @@ impl Remote<'_> {
         })
     }
 
-    /// Fetches `by`, which leads to `commit`, unless the mirror has that.
-    pub(super) async fn fetch(&self, commit: &str, by: &str) -> Result<(), Fault> {
-        let name = format!("refs/ratchetd/{}", digest(&[by]));
-        self.repositories.create_mirror(&self.mirror).await?;
-        let _turn = self.repositories.turn(&self.mirror).await;
+    /// Fetches `reference`, which leads to `commit`, unless the mirror has that.
+    pub(super) async fn fetch(&self, commit: &str, reference: &str) -> Result<(), Fault> {
+        let name = format!("refs/ratchetd/{}", digest(&[reference]));
+        self.mirrors.create(&self.mirror).await?;
+        let _lock = self.mirrors.lock(&self.mirror).await;
         // A commit that a reference reaches is whole. One that merely exists may be from a fetch that broke off.
         if !self.contains(&name, commit).await {
             self.run_on_remote(
                 &["fetch", "--quiet", "--no-tags"],
-                &[&format!("+{by}:{name}")],
+                &[&format!("+{reference}:{name}")],
             )
             .await?
             .or_fault("fetch")?;
@@ -163,7 +172,7 @@ impl Remote<'_> {
     }
 
     pub(super) async fn fetch_tags(&self) -> Result<(), Fault> {
-        let _turn = self.repositories.turn(&self.mirror).await;
+        let _lock = self.mirrors.lock(&self.mirror).await;
         let fetch = ["fetch", "--quiet", "--no-tags", "--prune"];
         let output = self
             .run_on_remote(&fetch, &["+refs/tags/*:refs/tags/*"])
@@ -177,13 +186,6 @@ impl Remote<'_> {
         let output =
             git::run_on_remote(Path::new("/"), &["ls-remote"], &url, &["HEAD"], None).await;
         output.is_ok_and(|output| output.or_fault("reach").is_ok())
-    }
-
-    /// Opens all the files of `commit`.
-    pub async fn open(&self, commit: &str) -> Result<Base, Fault> {
-        self.repositories
-            .open(&Source::Forge(self.clone()), commit, View::default())
-            .await
     }
 
     pub async fn contains(&self, tip: &str, commit: &str) -> bool {
@@ -265,7 +267,7 @@ impl Remote<'_> {
 
     /// A branch that is not there is no error.
     pub async fn delete_branch(&self, branch: &str) -> Result<(), Fault> {
-        self.repositories.create_mirror(&self.mirror).await?;
+        self.mirrors.create(&self.mirror).await?;
         let reference = format!("refs/heads/{branch}");
         let listed = self.run_on_remote(&["ls-remote"], &[&reference]).await?;
         if listed.or_fault("reach")?.trim().is_empty() {

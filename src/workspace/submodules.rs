@@ -10,18 +10,12 @@ use ratchetd_core::event::{RepoName, Repository};
 use ratchetd_core::fault::Fault;
 use url::Url;
 
+use super::base::Submodules;
 use super::{Base, Repositories, Source, View, git};
 use crate::net::guard;
 
 const MAX_SUBMODULES: usize = 100;
 const GITMODULES: &str = ".gitmodules";
-
-#[derive(Clone, Default)]
-pub struct Submodules {
-    pub bases: Vec<Base>,
-    /// A sentence for each submodule that could not be opened.
-    pub missing: Vec<String>,
-}
 
 /// One section of `.gitmodules`.
 #[derive(Default)]
@@ -144,7 +138,7 @@ impl Repositories {
             }
             (Source::Forge(_), None) => {}
         }
-        let mirror = self.mirror_of(&entry.url);
+        let mirror = self.mirrors.path_of_url(&entry.url);
         self.fetch_public(&mirror, &entry.url, commit).await?;
         let opened = self.open(&Source::Local(&mirror), commit, view()).await;
         opened.map_err(cause)
@@ -163,8 +157,8 @@ impl Repositories {
         let public = public.ok_or("it is neither on this server nor at an https:// address")?;
         let resolved = guard::resolve(&public, &[]).await;
         resolved.map_err(|refusal| refusal.to_string())?;
-        self.create_mirror(mirror).await.map_err(cause)?;
-        let _lock = self.turn(mirror).await;
+        self.mirrors.create(mirror).await.map_err(cause)?;
+        let _lock = self.mirrors.lock(mirror).await;
         let fetch = [
             "-c",
             "http.followRedirects=false",

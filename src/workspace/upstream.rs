@@ -10,7 +10,7 @@ use ratchetd_core::harness::WorkspaceConfig;
 use ratchetd_core::project::{Files, files_to_read, starts_project};
 use ratchetd_core::run::{Changes, Mode};
 
-use super::submodules::Submodules;
+use super::base::Submodules;
 use super::{Base, Remote, Repositories, Source, View, Workspace};
 use crate::sandbox::find_program;
 
@@ -110,7 +110,7 @@ impl<'a> Workspace<'a> {
     /// Returns the repository on the forge that `base` is from.
     pub(super) fn remote_of(&self, base: &Base) -> Option<Remote<'a>> {
         match &self.upstream.as_ref()?.source {
-            Source::Forge(own) => Some(own.repositories.remote(own.client, base.remote.clone()?)),
+            Source::Forge(own) => Some(Remote::new(own.client, base.remote.clone()?, own.mirrors)),
             Source::Local(_) => None,
         }
     }

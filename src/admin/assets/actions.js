@@ -4,12 +4,12 @@ import { messageOf, pathOf, post } from "./api.js";
 import { confirmed } from "./dialog.js";
 import { h } from "./dom.js";
 import { capitalised } from "./format.js";
-import { isMeant, settle } from "./guard.js";
+import { disableBriefly, isIntended } from "./guard.js";
 import { refresh, runHref } from "./router.js";
 import { toast } from "./toast.js";
 
 /** @import { Question } from "./dialog.js" */
-/** @import { Agent, Letter, Proposal } from "./types.js" */
+/** @import { Agent, DeadLetter, Proposal } from "./types.js" */
 
 /** Paths with a request under way, so that a double click acts once. @type {Set<string>} */
 const pending = new Set();
@@ -25,13 +25,13 @@ function actionButton(label, segments, { style, question, opensRun, key = label,
   const path = pathOf(...segments);
   const onclick = async (/** @type {MouseEvent} */ event) => {
     const button = /** @type {Element} */ (event.currentTarget);
-    if (event.detail > 1 || pending.has(path) || !isMeant(button)) return;
+    if (event.detail > 1 || pending.has(path) || !isIntended(button)) return;
     if (question && !(await confirmed(question))) return;
     pending.add(path);
     try {
       /** @type {{message: string, run: string | null}} */
       const { message, run } = await post(path, body?.(button));
-      settle(button);
+      disableBriefly(button);
       if (run && opensRun) location.hash = runHref(run);
       const isElsewhere = run && location.hash !== runHref(run);
       toast("good", message, isElsewhere ? h("a", { href: runHref(run) }, "Open the run") : null);
@@ -62,20 +62,20 @@ export function cancelButton(id) {
 /** @param {string} id */
 export const rerunButton = (id) => actionButton("Run again", ["runs", id, "rerun"], { opensRun: true });
 
-/** @param {Letter} letter */
+/** @param {DeadLetter} letter */
 export const retryButton = ({ id }) => actionButton("Retry", ["dlq", id, "retry"], { style: "primary" });
 
-/** @param {Letter} letter */
+/** @param {DeadLetter} letter */
 export function dropButton({ id, kind, run }) {
   const text =
-    kind === "run" ? "The letter is cleared, and the run stays dead." : "The reply will never be sent.";
-  const title = `Drop the letter of run ${run.slice(0, 8)}?`;
+    kind === "run" ? "The dead letter is cleared, and the run stays dead." : "The reply will never be sent.";
+  const title = `Drop the dead letter of run ${run.slice(0, 8)}?`;
   const question = { title, text, yes: "Drop it", no: "Keep it" };
   return actionButton("Drop", ["dlq", id, "drop"], { style: "danger", question });
 }
 
 /** @param {Element} pressed */
-const noteBeside = (pressed) => ({ note: pressed.closest("article")?.querySelector("textarea")?.value ?? "" });
+const noteInCard = (pressed) => ({ note: pressed.closest("article")?.querySelector("textarea")?.value ?? "" });
 
 /**
  * Sends the note that is typed in its card.
@@ -84,34 +84,34 @@ const noteBeside = (pressed) => ({ note: pressed.closest("article")?.querySelect
 export function decisionButton(id, action, isPrimary) {
   return actionButton(capitalised(action), ["approvals", id, action], {
     style: action === "reject" ? "danger" : isPrimary ? "primary" : undefined,
-    body: noteBeside,
+    body: noteInCard,
   });
 }
 
 /** @param {Proposal} proposal */
-const changed = ({ change }) => (change.kind === "edit" ? change.file : `the memory of ${change.scope}`);
+const changeTarget = ({ change }) => (change.kind === "edit" ? change.file : `the memory of ${change.scope}`);
 
 /** @param {Proposal} proposal */
 export function acceptButton(proposal) {
-  const text = `It changes ${changed(proposal)} for ${proposal.agent} from the next run on, and can be rolled back.`;
+  const text = `It changes ${changeTarget(proposal)} for ${proposal.agent} from the next run on, and can be rolled back.`;
   const title = `Accept proposal ${proposal.id.slice(0, 8)}?`;
   const question = { title, text, yes: "Accept it", no: "Not yet", isSafe: true };
   return actionButton("Accept", ["proposals", proposal.id, "accept"], { style: "primary", question });
 }
 
-/** Sends the note that is typed in its card. @param {string} id Of a proposal. */
+/** Sends the note that is typed in its card. @param {string} id The proposal's ID. */
 export const rejectButton = (id) =>
-  actionButton("Reject", ["proposals", id, "reject"], { style: "danger", body: noteBeside });
+  actionButton("Reject", ["proposals", id, "reject"], { style: "danger", body: noteInCard });
 
-/** @param {Proposal} proposal The last of its agent's promotions that stands. */
+/** @param {Proposal} proposal Its agent's newest promotion that has not been rolled back. */
 export function rollBackButton(proposal) {
   const { id, agent } = proposal;
-  const text = `The change that ${id.slice(0, 8)} made to ${changed(proposal)} is undone from the next run on. Other edits stay.`;
+  const text = `The change that ${id.slice(0, 8)} made to ${changeTarget(proposal)} is undone from the next run on. Other edits stay.`;
   const question = { title: `Roll ${agent} back?`, text, yes: "Roll it back", no: "Keep it" };
   return actionButton("Roll back", ["proposals", id, "rollback"], { style: "danger", question, key: id });
 }
 
-/** @param {string} id As agent/name. */
+/** @param {string} id In the form agent/name. */
 export function fireButton(id) {
   const [agent, ...name] = id.split("/");
   return actionButton("Fire now", ["schedules", agent, name.join("/"), "fire"]);

@@ -17,7 +17,7 @@ async function call(path, init) {
       throw new ApiError("The daemon is not answering.", 0);
     },
   );
-  // Signed out, the same address serves the sign-in page.
+  // To a browser that is signed out, the same address serves the sign-in page.
   if (response.status === 401) location.reload();
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;

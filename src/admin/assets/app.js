@@ -12,7 +12,7 @@ import { empty, notice } from "./widgets.js";
 
 /** @import { Status } from "./types.js" */
 
-const USUAL_POLL_MS = 5000;
+const DEFAULT_POLL_MS = 5000;
 
 /** Counts loads, so that a slow answer cannot replace a newer one. */
 let latest = 0;
@@ -36,7 +36,7 @@ function noteStatus(status) {
 function draw(view) {
   const change = () => {
     patchChildren(byId("page"), [view]);
-    byId("trouble").replaceChildren();
+    byId("stale-notice").replaceChildren();
   };
   redraw(change, loaded === undefined);
 }
@@ -51,7 +51,7 @@ function failure(error) {
 
 async function load() {
   clearTimeout(timer);
-  const [turn, address, section] = [++latest, location.hash, sectionOf(route)];
+  const [loadNumber, address, section] = [++latest, location.hash, sectionOf(route)];
   /** @type {Promise<Status>} */
   const status = get("status");
   // A page that needs the status reports its failure. The others do without the counts beside the links.
@@ -59,11 +59,11 @@ async function load() {
   try {
     if (!section) throw new ApiError("There is no such page.", 404);
     const view = await section.page(route, status);
-    if (turn !== latest) return;
+    if (loadNumber !== latest) return;
     draw(view);
     loaded = address;
   } catch (error) {
-    if (turn !== latest) return;
+    if (loadNumber !== latest) return;
     if (!(error instanceof ApiError)) console.error(error);
     if (loaded === address) {
       const stale = notice(
@@ -71,13 +71,13 @@ async function load() {
         h("strong", {}, "This page is out of date. "),
         capitalised(messageOf(error)),
       );
-      redraw(() => patchChildren(byId("trouble"), [stale]), false);
+      redraw(() => patchChildren(byId("stale-notice"), [stale]), false);
     } else {
       draw(h("div", { "data-key": "failure" }, h("div", { class: "card" }, failure(error))));
       loaded = undefined;
     }
   }
-  if (!document.hidden) timer = window.setTimeout(load, section?.pollMs ?? USUAL_POLL_MS);
+  if (!document.hidden) timer = window.setTimeout(load, section?.pollMs ?? DEFAULT_POLL_MS);
 }
 
 function enter() {
@@ -93,12 +93,12 @@ function enter() {
 
 addEventListener("hashchange", () => {
   closeDialogs();
-  const left = route;
+  const previous = route;
   route = currentRoute();
   // A new filter or period changes the page in place, and leaves the focus in its control.
-  const isNewPage = left.section !== route.section || left.id !== route.id;
+  const isNewPage = previous.section !== route.section || previous.id !== route.id;
   if (isNewPage) enter();
-  if (isNewPage || left.query.get("before") !== route.query.get("before")) scrollTo(0, 0);
+  if (isNewPage || previous.query.get("before") !== route.query.get("before")) scrollTo(0, 0);
   if (isNewPage) byId("main").focus({ preventScroll: true });
   load();
 });

@@ -2,22 +2,22 @@
 
 import { h } from "./dom.js";
 
-const GAP_LASTS_MS = 60_000;
+const GAP_LIFETIME_MS = 60_000;
 
 /**
  * Cards that are on screen keep their order, and new ones come last.
  * @param {string} key Names the list. One with another key starts afresh.
  * @param {HTMLElement[]} cards Each has a `data-key`.
- * @param {string} gone What a gap says.
+ * @param {string} gapText What a gap says.
  */
-export function cardList(key, cards, gone) {
+export function cardList(key, cards, gapText) {
   /** @type {NodeListOf<HTMLElement>} */
   const onScreen = document.querySelectorAll(`.card-list[data-key="${CSS.escape(key)}"] > *`);
   const unplaced = new Map(cards.map((card) => [card.dataset.key, card]));
   const placed = [...onScreen].map((old) => {
     const card = unplaced.get(old.dataset.key);
     unplaced.delete(old.dataset.key);
-    return card ?? gapFor(old, gone);
+    return card ?? gapFor(old, gapText);
   });
   return h("div", { class: "card-list", "data-key": key }, placed, [...unplaced.values()]);
 }
@@ -25,7 +25,7 @@ export function cardList(key, cards, gone) {
 /** @param {HTMLElement} old A card, or the gap that it left. @param {string} text */
 function gapFor(old, text) {
   const since = Number(old.dataset.since ?? Date.now());
-  if (Date.now() - since > GAP_LASTS_MS) return null;
+  if (Date.now() - since > GAP_LIFETIME_MS) return null;
   const gap = h("div", { class: "gap muted", "data-key": old.dataset.key, "data-since": since }, text);
   // The content security policy allows a style only through this property.
   gap.style.height = old.style.height || `${old.getBoundingClientRect().height}px`;

@@ -4,13 +4,13 @@ import { h, svg } from "./dom.js";
 import { NONE, day, interval, number } from "./format.js";
 
 /** The middle of slot `index` of `slots`, moved by `shift` slots. @param {number} index @param {number} slots */
-const across = (index, slots, shift = 0) => `${(((index + 0.5 + shift) / slots) * 100).toFixed(2)}%`;
+const slotX = (index, slots, shift = 0) => `${(((index + 0.5 + shift) / slots) * 100).toFixed(2)}%`;
 
 /** @param {number} y @param {string} kind */
 const rule = (y, kind) => svg("line", { class: kind, x1: 0, x2: "100%", y1: y, y2: y });
 
 /** @param {{x: string, y: number}[]} points */
-const joined = (points) =>
+const connectingLines = (points) =>
   points
     .slice(1)
     .map(({ x, y }, i) => svg("line", { class: "line", x1: points[i].x, y1: points[i].y, x2: x, y2: y }));
@@ -33,14 +33,14 @@ export function dailyChart({ name, headline, shape, tone, points, format, max })
   const known = points.flatMap(({ day: date, value }, index) => {
     if (value === null) return [];
     const y = bottom - (value / (highest || 1)) * (bottom - top);
-    return [{ index, x: across(index, slots), y, label: `${day(date)}: ${format(value)}` }];
+    return [{ index, x: slotX(index, slots), y, label: `${day(date)}: ${format(value)}` }];
   });
   const mark = (/** @type {typeof known[number]} */ { index, x, y }) =>
     shape === "line"
       ? svg("circle", { class: "dot", cx: x, cy: y, r: slots > 40 ? 1.5 : 3 })
       : svg("rect", {
           class: "bar",
-          x: across(index, slots, -0.34),
+          x: slotX(index, slots, -0.34),
           width: `${68 / slots}%`,
           y,
           height: bottom - y,
@@ -52,7 +52,7 @@ export function dailyChart({ name, headline, shape, tone, points, format, max })
       { class: "slot" },
       svg("rect", {
         class: "reach",
-        x: across(point.index, slots, -0.5),
+        x: slotX(point.index, slots, -0.5),
         width: `${100 / slots}%`,
         y: top,
         height: bottom - top,
@@ -71,7 +71,7 @@ export function dailyChart({ name, headline, shape, tone, points, format, max })
       : svg("text", { x: "50%", y: 42, "text-anchor": "middle" }, "Nothing to measure"),
     svg("text", { x: 0, y: 108 }, day(points[0].day)),
     svg("text", { x: "100%", y: 108, "text-anchor": "end" }, day(points[slots - 1].day)),
-    shape === "line" && joined(known),
+    shape === "line" && connectingLines(known),
     known.map(slot),
   );
   return h(
@@ -88,7 +88,7 @@ export function dailyChart({ name, headline, shape, tone, points, format, max })
  * @property {number | null} value Null where there is nothing to measure.
  * @property {number} [low]
  * @property {number} [high]
- * @property {{tone: string, sign?: string}} [mark] What brought it in.
+ * @property {{tone: string, sign?: string}} [mark] The promotion or rollback that made it the version in use.
  */
 
 /**
@@ -99,13 +99,13 @@ export function versionChart({ name, tone, points, format, max }) {
   const [top, bottom, slots] = [22, 112, points.length];
   const highest = max ?? Math.max(0, ...points.map(({ value }) => value ?? 0));
   const level = (/** @type {number} */ value) => bottom - (value / (highest || 1)) * (bottom - top);
-  const known = points.flatMap(({ value }, i) => (value === null ? [] : { x: across(i, slots), y: level(value) }));
+  const known = points.flatMap(({ value }, i) => (value === null ? [] : { x: slotX(i, slots), y: level(value) }));
   const every = Math.ceil(slots / 4);
   /** @param {VersionPoint} point @param {number} index */
   const slot = ({ name: version, value, low, high, mark }, index) => {
-    const [x, range] = [across(index, slots), low !== undefined && high !== undefined && { low, high }];
+    const [x, range] = [slotX(index, slots), low !== undefined && high !== undefined && { low, high }];
     const reading = value === null ? "no runs" : `${format(value)} ${range ? interval(range, format) : ""}`;
-    const reach = { x: across(index, slots, -0.5), width: `${100 / slots}%`, y: top, height: bottom - top };
+    const reach = { x: slotX(index, slots, -0.5), width: `${100 / slots}%`, y: top, height: bottom - top };
     return svg(
       "g",
       { class: "slot", "text-anchor": "middle" },
@@ -124,7 +124,7 @@ export function versionChart({ name, tone, points, format, max }) {
     rule((top + bottom) / 2, "grid"),
     rule(bottom, "axis"),
     svg("text", { x: 0, y: 10 }, known.length > 0 ? format(highest) : "Nothing to measure"),
-    joined(known),
+    connectingLines(known),
     points.map(slot),
   );
   const now = points[slots - 1].value;
@@ -140,7 +140,7 @@ const describe = (errors, best) =>
 export function errorCurve(errors, best) {
   const [top, bottom, highest] = [28, 112, Math.max(...errors) || 1];
   const points = errors.map((error, index) => ({
-    x: across(index, errors.length),
+    x: slotX(index, errors.length),
     y: bottom - (error / highest) * (bottom - top),
   }));
   const every = Math.ceil(errors.length / 8);
@@ -161,12 +161,12 @@ export function errorCurve(errors, best) {
     rule(top, "grid"),
     rule((top + bottom) / 2, "grid"),
     rule(bottom, "axis"),
-    joined(points),
+    connectingLines(points),
     points.map(attempt),
   );
 }
 
-/** The same in a line of text, for a list. @param {number[]} errors @param {number | null} best */
+/** A run's errors as a line of text, for a list. @param {number[]} errors @param {number | null} best */
 export function errorTrail(errors, best) {
   const isShown = (/** @type {number} */ i) =>
     errors.length <= 4 || i === 0 || i === best || i === errors.length - 1;

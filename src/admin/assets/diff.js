@@ -3,8 +3,8 @@
 import { h } from "./dom.js";
 import { count } from "./format.js";
 
-/** Of the whole patch. More would make each poll slow. */
-const MOST_LINES = 3000;
+/** This counts the whole patch. More would make each poll slow. */
+const MAX_LINES = 3000;
 /** @type {Record<string, string>} */
 const KINDS = { "+": "added", "-": "removed", "@": "hunk" };
 
@@ -24,7 +24,7 @@ function parse(text) {
 }
 
 /** Every line, with the headers that tell of modes and renames. @param {string} patch */
-export function wholeDiff(patch) {
+export function fullDiff(patch) {
   const lines = patch.replace(/\n$/, "").split("\n");
   let isHeader = patch.startsWith("--- ");
   const code = h(
@@ -40,12 +40,12 @@ export function wholeDiff(patch) {
 
 /** @param {string} patch */
 export function diffView(patch) {
-  let room = MOST_LINES;
+  let linesLeft = MAX_LINES;
   const files = patch.split(/^(?=diff --git )/m).map(parse);
   return files.map(({ name, body, added, removed }) => {
-    const shown = body.slice(0, room);
-    room -= shown.length;
-    const left = body.length - shown.length;
+    const shown = body.slice(0, linesLeft);
+    linesLeft -= shown.length;
+    const omitted = body.length - shown.length;
     const summary = h(
       "summary",
       {},
@@ -55,7 +55,7 @@ export function diffView(patch) {
     );
     const lines = shown.map(coloured);
     const rest =
-      left > 0 && h("span", { class: "hunk" }, `${count(left, "more line")}: see ratchetd runs show --diff`);
+      omitted > 0 && h("span", { class: "hunk" }, `${count(omitted, "more line")}: see ratchetd runs show --diff`);
     const code = h("pre", { tabindex: 0 }, h("code", {}, lines, rest));
     return h("details", { class: "diff", open: files.length <= 5, "data-key": name }, summary, code);
   });

@@ -39,5 +39,5 @@ export function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** @param {string} id Of an element in index.html. */
+/** @param {string} id The ID of an element in index.html. */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));

@@ -1,4 +1,4 @@
-// The little Markdown that replies and reasons lean on: code, bold and italics. Everything else, links and
+// Renders the little Markdown that replies and reasons use: code, bold and italics. Everything else, links and
 // HTML included, stays as it was written.
 
 import { h } from "./dom.js";
@@ -12,7 +12,7 @@ function marked(part) {
   return h(part.startsWith("`") ? "code" : "em", {}, part.slice(1, -1));
 }
 
-/** Without code blocks. @param {string} text */
+/** Renders everything but code blocks. @param {string} text */
 export const inline = (text) =>
   text.split(MARKED).map((part, index) => (index % 2 === 1 ? marked(part) : part));
 

@@ -59,7 +59,7 @@ export function duration(ms) {
 export function relative(time) {
   const ahead = Date.parse(time) - Date.now();
   const minutes = Math.floor(Math.abs(ahead) / 60_000);
-  // A few seconds ahead is only this machine's clock.
+  // A time a few seconds ahead only means that this machine's clock is behind.
   if (minutes < 1) return ahead > 10_000 ? "in under a minute" : "just now";
   const hours = Math.floor(minutes / 60);
   const span = hours < 1 ? `${minutes} min` : hours < 48 ? `${hours} h` : `${Math.floor(hours / 24)} days`;

@@ -7,7 +7,7 @@
 import { toast } from "./toast.js";
 
 /** Longer than a person takes to react, and than the pause before a held key repeats. */
-const SETTLE_MS = 700;
+const DISABLED_MS = 700;
 
 /** @typedef {{x: number, y: number}} Point */
 /** @typedef {{action: string | null, box: DOMRect}} Place */
@@ -15,9 +15,9 @@ const SETTLE_MS = 700;
 /** Where the mouse is, once it has moved. @type {Point | undefined} */
 let pointer;
 /** The buttons that are disabled for a moment, each with the timer that enables it. @type {Map<Element, number>} */
-const settling = new Map();
+const brieflyDisabled = new Map();
 /** The buttons that refuse their next press. @type {Set<Element>} */
-const unread = new Set();
+const needsSecondPress = new Set();
 /** The reader expects this button to change, as Pause does to Resume. @type {Element | undefined} */
 let lastPressed;
 
@@ -34,14 +34,14 @@ const covers = ({ left, right, top, bottom }, point) =>
 const centreOf = ({ x, y, width, height }) => ({ x: x + width / 2, y: y + height / 2 });
 
 /** Disables a button for a moment. Unlike `disabled`, this leaves it the focus. @param {Element} button */
-export function settle(button) {
-  clearTimeout(settling.get(button));
+export function disableBriefly(button) {
+  clearTimeout(brieflyDisabled.get(button));
   button.setAttribute("aria-disabled", "true");
   const enable = () => {
-    settling.delete(button);
+    brieflyDisabled.delete(button);
     button.removeAttribute("aria-disabled");
   };
-  settling.set(button, window.setTimeout(enable, SETTLE_MS));
+  brieflyDisabled.set(button, window.setTimeout(enable, DISABLED_MS));
 }
 
 /**
@@ -56,25 +56,25 @@ export function redraw(change, isFirstDraw) {
     const now = placeOf(button);
     const isSameAction = was !== undefined && was.action === now.action;
     const hasStayed = isSameAction && covers(now.box, centreOf(was.box));
-    if (!hasStayed && !isFirstDraw) settle(button);
+    if (!hasStayed && !isFirstDraw) disableBriefly(button);
     // A redraw removes every attribute that the page itself does not set.
-    if (settling.has(button)) button.setAttribute("aria-disabled", "true");
+    if (brieflyDisabled.has(button)) button.setAttribute("aria-disabled", "true");
 
     const hasComeUnderPointer = covers(now.box, pointer) && !(isSameAction && covers(was.box, pointer));
     const hasChangedInFocus = !isSameAction && button === document.activeElement;
     if (!isSameAction && button === lastPressed) lastPressed = undefined;
-    else if (hasComeUnderPointer || hasChangedInFocus) unread.add(button);
+    else if (hasComeUnderPointer || hasChangedInFocus) needsSecondPress.add(button);
   }
 }
 
 /** Whether a press of `button` should act. @param {Element} button */
-export function isMeant(button) {
-  if (settling.has(button)) {
+export function isIntended(button) {
+  if (brieflyDisabled.has(button)) {
     // A burst of presses counts as one, however long it lasts.
-    settle(button);
+    disableBriefly(button);
     return false;
   }
-  if (unread.delete(button)) {
+  if (needsSecondPress.delete(button)) {
     toast("bad", "The page changed at this button, so nothing was done. Check it, and press again.");
     return false;
   }
@@ -84,9 +84,9 @@ export function isMeant(button) {
 
 addEventListener("pointermove", ({ pointerType, clientX, clientY }) => {
   pointer = pointerType === "mouse" ? { x: clientX, y: clientY } : undefined;
-  for (const button of unread) {
+  for (const button of needsSecondPress) {
     const isAimedAt = covers(button.getBoundingClientRect(), pointer) || button === document.activeElement;
-    if (!isAimedAt) unread.delete(button);
+    if (!isAimedAt) needsSecondPress.delete(button);
   }
 });
 

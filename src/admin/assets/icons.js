@@ -8,7 +8,7 @@ const PATHS = {
   overview: "M5 20v-7M12 20V4M19 20V9",
   runs: "M9 6h11M9 12h11M9 18h11M4 6h.5M4 12h.5M4 18h.5",
   person: "M8 8a4 4 0 1 0 8 0a4 4 0 1 0-8 0M4 21a8 6 0 0 1 16 0",
-  climb: "M3 17l6-6l4 4l8-8M15 7h6v6",
+  trend: "M3 17l6-6l4 4l8-8M15 7h6v6",
   letter: "M3 6h18v13H3zM3 7l9 7l9-7",
   clock: `${RING}M12 7v5l3 2`,
   workers: "M4 4h16v7H4zM4 14h16v6H4zM8 7.5h.5M8 17h.5",

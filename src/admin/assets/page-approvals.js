@@ -3,7 +3,7 @@
 import { decisionButton } from "./actions.js";
 import { get } from "./api.js";
 import { cardList } from "./card-list.js";
-import { wholeDiff } from "./diff.js";
+import { fullDiff } from "./diff.js";
 import { h } from "./dom.js";
 import { inline } from "./emphasis.js";
 import { number } from "./format.js";
@@ -12,7 +12,7 @@ import { empty, facts, output, pageHead, runLink, tag, time } from "./widgets.js
 
 /** @import { Approval, Page } from "./types.js" */
 
-const AT_A_TIME = 20;
+const PAGE_SIZE = 20;
 /** A fence is longer than any run of backticks inside it. Only "\n" ends a line, unlike with the m flag. */
 const FENCED = /(?<![^\n])(`{3,})(\w*)\n((?:[^]*?\n)??)\1(?![^\n])/g;
 
@@ -34,17 +34,17 @@ const KINDS = {
 
 /** @type {Page} */
 export async function approvalsPage({ query }) {
-  const [run, shown] = [query.get("run"), Math.max(Number(query.get("shown")) || 0, AT_A_TIME)];
+  const [run, shown] = [query.get("run"), Math.max(Number(query.get("shown")) || 0, PAGE_SIZE)];
   /** @type {{approvals: Approval[]}} */
   const { approvals: all } = await get("approvals");
   const approvals = all.filter((approval) => !run || approval.run === run);
   const none = run
-    ? empty("check", "This run waits for nobody", "See how ", runLink(run), " stands.")
+    ? empty("check", "This run waits for nobody", "See how ", runLink(run), " is doing.")
     : empty("check", "Nothing to decide", "A run that needs an approval, a grade or an answer waits here.");
   const more = h(
     "p",
     { class: "actions muted" },
-    h("a", { class: "button", href: href("approvals", { shown: String(shown + AT_A_TIME) }) }, "Show more"),
+    h("a", { class: "button", href: href("approvals", { shown: String(shown + PAGE_SIZE) }) }, "Show more"),
     `These are the oldest ${number(shown)} of ${number(approvals.length)}.`,
   );
   return h(
@@ -76,7 +76,7 @@ function approvalCard({ id, run, agent, kind, text, requester, approvers, asked_
     "article",
     { class: "card approval", "data-key": id },
     h("header", {}, about),
-    h("div", { class: "matter" }, matter(text)),
+    h("div", { class: "matter" }, questionBody(text)),
     facts([
       ["Requester", requester],
       ["Deciders", [...approvers, "any operator"].join(", ")],
@@ -92,13 +92,13 @@ function approvalCard({ id, run, agent, kind, text, requester, approvers, asked_
 }
 
 /** Nothing is cut or folded away, since a decision covers all of it. @param {string} text */
-function matter(text) {
+function questionBody(text) {
   const words = (/** @type {string} */ part) =>
     part.trim() && h("div", { class: "prose" }, inline(part.trim()));
   const parts = [];
   let from = 0;
   for (const { 0: whole, 2: language, 3: body, index } of text.matchAll(FENCED)) {
-    parts.push(words(text.slice(from, index)), language === "diff" ? wholeDiff(body) : output(body));
+    parts.push(words(text.slice(from, index)), language === "diff" ? fullDiff(body) : output(body));
     from = index + whole.length;
   }
   return [...parts, words(text.slice(from))];

@@ -7,11 +7,11 @@ import { h } from "./dom.js";
 import { capitalised } from "./format.js";
 import { empty, facts, pageHead, runLink, tag, time } from "./widgets.js";
 
-/** @import { Letter, Page } from "./types.js" */
+/** @import { DeadLetter, Page } from "./types.js" */
 
 /** @type {Page} */
 export async function deadLettersPage() {
-  /** @type {{letters: Letter[]}} */
+  /** @type {{letters: DeadLetter[]}} */
   const { letters } = await get("dlq");
   const none = empty(
     "check",
@@ -22,13 +22,13 @@ export async function deadLettersPage() {
     "div",
     {},
     pageHead("Dead letters", "A retry resumes a run from its last good step, or sends a reply again."),
-    cardList("letters", letters.map(letterCard), "This letter has been retried or dropped."),
+    cardList("letters", letters.map(deadLetterCard), "This dead letter has been retried or dropped."),
     letters.length === 0 && h("div", { class: "card" }, none),
   );
 }
 
-/** @param {Letter} letter */
-function letterCard(letter) {
+/** @param {DeadLetter} letter */
+function deadLetterCard(letter) {
   const isRun = letter.kind === "run";
   const about = h(
     "div",
@@ -44,7 +44,7 @@ function letterCard(letter) {
     h("header", {}, about),
     facts([
       ["Cause", h("strong", {}, capitalised(letter.cause))],
-      ["Cure", letter.cure],
+      ["Fix", letter.cure],
       [isRun ? "Request" : "Reply", h("div", { class: "prose brief" }, letter.text)],
     ]),
     h("footer", { class: "actions" }, retryButton(letter), dropButton(letter)),

@@ -30,7 +30,7 @@ export async function ignoredPage() {
         )
       : empty(
           "question",
-          "Nothing was turned away lately",
+          "Nothing was ignored lately",
           "Events that are refused or filtered out are listed here.",
         );
   const runs = (/** @type {string} */ status) => h("a", { href: href("runs", { status }) }, `${status} runs`);

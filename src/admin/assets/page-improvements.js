@@ -11,7 +11,7 @@ import { empty, pageHead } from "./widgets.js";
 
 /** @import { AgentLog, Page, Proposal } from "./types.js" */
 
-const AT_A_TIME = 10;
+const PAGE_SIZE = 10;
 
 /** @type {Page} */
 export async function improvementsPage({ query }) {
@@ -19,9 +19,9 @@ export async function improvementsPage({ query }) {
   const [{ proposals }, { agents }] = await Promise.all([get("proposals"), get("versions")]);
   const undecided = ["open", "stale"].flatMap((state) => proposals.filter((each) => each.state === state));
   const decided = proposals.filter((proposal) => !isUndecided(proposal)).reverse();
-  const shown = Math.max(Number(query.get("shown")) || 0, AT_A_TIME);
+  const shown = Math.max(Number(query.get("shown")) || 0, PAGE_SIZE);
   const none = empty(
-    "climb",
+    "trend",
     proposals.length > 0 ? "Nothing to review" : "No proposals yet",
     h("code", {}, "ratchetd improve <agent>"),
     " looks for a fault that several runs share. A change that does better on unseen cases waits here.",
@@ -29,7 +29,7 @@ export async function improvementsPage({ query }) {
   const more = h(
     "p",
     { class: "actions muted" },
-    h("a", { class: "button", href: href("improvements", { shown: String(shown + AT_A_TIME) }) }, "Show more"),
+    h("a", { class: "button", href: href("improvements", { shown: String(shown + PAGE_SIZE) }) }, "Show more"),
     `These are the newest ${number(shown)} of ${number(decided.length)}.`,
   );
   const part = (/** @type {string} */ title) => h("h2", { class: "part", "data-key": title }, title);

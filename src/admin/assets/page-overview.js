@@ -15,11 +15,11 @@ import { badge, empty, notice, pageHead, table, tag } from "./widgets.js";
 /** @typedef {ReturnType<typeof tallyByDay>} Daily */
 
 const PERIODS = [7, 14, 30];
-const USUAL_PERIOD = 14;
+const DEFAULT_PERIOD = 14;
 
 /** @type {Page} */
 export async function overviewPage({ query }, pendingStatus) {
-  const length = PERIODS.find((days) => String(days) === query.get("days")) ?? USUAL_PERIOD;
+  const length = PERIODS.find((days) => String(days) === query.get("days")) ?? DEFAULT_PERIOD;
   /** @type {[Status, {since: string, days: Day[]}]} */
   const [status, { since, days }] = await Promise.all([
     pendingStatus,
@@ -59,7 +59,7 @@ function totals({ agents, outbox }, days) {
     agents.reduce((sum, agent) => sum + agent[part], 0);
   const replies = outbox.waiting + outbox.in_hand;
   const tiles = [
-    ["Queue", number(queue("waiting")), `${number(queue("in_hand"))} in hand, ${number(replies)} to deliver`],
+    ["Queue", number(queue("waiting")), `${number(queue("in_hand"))} in progress, ${number(replies)} to deliver`],
     [
       "Runs",
       number(all.runs),
@@ -85,7 +85,7 @@ function totals({ agents, outbox }, days) {
 
 /** @param {Agent} agent @param {Day[]} rows @param {string} since @param {number} length */
 function agentCard(agent, rows, since, length) {
-  const { name, paused, shadow, waiting, in_hand: inHand } = agent;
+  const { name, paused, shadow, waiting, in_hand: inProgress } = agent;
   const [all, daily] = [tally(rows), tallyByDay(rows, since, length)];
   const head = h(
     "header",
@@ -100,7 +100,7 @@ function agentCard(agent, rows, since, length) {
     h(
       "div",
       { class: "actions muted" },
-      h("span", {}, `${number(waiting)} waiting · ${number(inHand)} in hand`),
+      h("span", {}, `${number(waiting)} waiting · ${number(inProgress)} in progress`),
       h("a", { href: href("runs", { agent: name }) }, count(all.runs, "run")),
       pauseButton(agent),
     ),

@@ -12,16 +12,16 @@ import { commandRecord } from "./run-commands.js";
 import { gradeList } from "./run-grades.js";
 import { decisionsCard, goalCard, planCard, waitingNotice } from "./run-people.js";
 import { reportCard } from "./run-report.js";
-import { stepTree, timeAtWork } from "./run-steps.js";
-import { badge, card, facts, notice, outsideLink, pageHead, prose, tag, time } from "./widgets.js";
+import { stepTree, activeTime } from "./run-steps.js";
+import { badge, card, facts, notice, externalLink, pageHead, prose, tag, time } from "./widgets.js";
 
-/** @import { Letter, Page, RunDetail, Status } from "./types.js" */
+/** @import { DeadLetter, Page, RunDetail, Status } from "./types.js" */
 
 /** @type {Page} */
 export async function runPage({ id }, pendingStatus) {
   /** @type {[RunDetail, Status]} */
   const [run, status] = await Promise.all([get(pathOf("runs", id)), pendingStatus]);
-  const letter = await letterOf(run);
+  const letter = await deadLetterOf(run);
   const grades = gradeList(run);
   const main = [
     card("Request", null, prose(run.request)),
@@ -65,9 +65,9 @@ export async function runPage({ id }, pendingStatus) {
 }
 
 /** @param {RunDetail} run */
-async function letterOf(run) {
+async function deadLetterOf(run) {
   if (![run, ...run.deliveries].some(({ status }) => status === "dead")) return undefined;
-  /** @type {{letters: Letter[]}} */
+  /** @type {{letters: DeadLetter[]}} */
   const { letters } = await get("dlq");
   return letters.find((letter) => letter.run === run.id);
 }
@@ -103,7 +103,7 @@ function details(run) {
   const code = (/** @type {string | null | undefined} */ text) => text && h("span", { class: "mono" }, text);
   const split = `${number(totalTokens(tokens) - tokens.output)} in, ${number(tokens.output)} out`;
   return facts([
-    ["Pull request", pull && [outsideLink(pull.url, `#${pull.number}`), " ", badge(pull.state)]],
+    ["Pull request", pull && [externalLink(pull.url, `#${pull.number}`), " ", badge(pull.state)]],
     ["Pushed", pushed && [code(pushed.commit.slice(0, 12)), " to ", code(pushed.branch)]],
     ["Cost", run.cost_usd !== null && dollars(run.cost_usd)],
     [
@@ -114,7 +114,7 @@ function details(run) {
         tokens.estimated && " (estimated)",
       ],
     ],
-    ["At work", `${duration(timeAtWork(run.steps))}, ${count(run.attempts.length, "attempt")}`],
+    ["Active time", `${duration(activeTime(run.steps))}, ${count(run.attempts.length, "attempt")}`],
     ["Received", moment(run.received_at)],
     ["Thread", h("a", { href: href("runs", { thread: run.thread }) }, run.thread)],
     ["Commit", code(run.commit?.slice(0, 12))],

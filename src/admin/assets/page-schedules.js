@@ -1,4 +1,4 @@
-// Each schedule's last result and next instants.
+// Each schedule's last result and next times.
 
 import { fireButton } from "./actions.js";
 import { get } from "./api.js";

@@ -28,7 +28,7 @@ const AGENT_COLUMNS = [
     cell: ({ paused, shadow }) => [badge(paused === null ? "active" : "paused"), shadow && tag("shadow")],
   },
   { name: "Waiting", kind: "number", cell: ({ waiting }) => number(waiting) },
-  { name: "In hand", kind: "number", cell: (agent) => number(agent.in_hand) },
+  { name: "In progress", kind: "number", cell: (agent) => number(agent.in_hand) },
   { name: "Harness", kind: "mono roomy", cell: ({ harness }) => harness ?? NONE },
   { name: "Action", kind: "number bare", cell: pauseButton },
 ];
@@ -39,13 +39,13 @@ export async function workersPage(_route, pendingStatus) {
   const { daemons, agents, outbox, telemetry } = status;
   const system = facts([
     ["Store", `nats-server ${status.nats_version}`],
-    ["Replies", `${number(outbox.waiting)} waiting, ${number(outbox.in_hand)} in hand`],
+    ["Replies", `${number(outbox.waiting)} waiting, ${number(outbox.in_hand)} in progress`],
     ["Telemetry", telemetry.length > 0 ? telemetry.map((line) => h("div", {}, line)) : "None is configured."],
   ]);
   return h(
     "div",
     {},
-    pageHead("Workers and alerts", "Every daemon that answered the roll call just now."),
+    pageHead("Workers and alerts", "Every daemon that answered just now."),
     card("Alerts", null, alerts(status)),
     daemons.map(daemonCard),
     card(
@@ -89,7 +89,7 @@ function daemonCard({ id, version, pid, listen, role, agents, problems, warnings
       ["Process", `${pid}, version ${version}`],
       ["Listens on", listen],
       ["Agents", agents.join(", ")],
-      ["At work on", work.length > 0 ? work : "Nothing"],
+      ["Working on", work.length > 0 ? work : "Nothing"],
     ]),
   );
 }

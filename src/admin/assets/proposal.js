@@ -1,16 +1,16 @@
 // One proposal: the fault, the change, its trial, and the buttons that decide it.
 
 import { acceptButton, rejectButton } from "./actions.js";
-import { wholeDiff } from "./diff.js";
+import { fullDiff } from "./diff.js";
 import { h } from "./dom.js";
 import { capitalised, compact, count, dollars, interval, number, percent, words } from "./format.js";
-import { badge, facts, notice, outsideLink, output, prose, runLink, table, time } from "./widgets.js";
+import { badge, facts, notice, externalLink, output, prose, runLink, table, time } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Comparison, Estimate, Finding, Proposal, Report, Tally } from "./types.js" */
 
 /** More runs than this are folded away. */
-const EVIDENCE = 12;
+const MAX_EVIDENCE_SHOWN = 12;
 
 /** @type {Record<string, (subject: Element) => (string | Element)[]>} */
 const FAULTS = {
@@ -54,7 +54,7 @@ export function proposalCard(proposal) {
   return h(
     "article",
     { class: "card proposal", "data-key": id, "aria-label": `Proposal ${id.slice(0, 8)}` },
-    h("header", {}, about, pull_request && outsideLink(pull_request, "Pull request")),
+    h("header", {}, about, pull_request && externalLink(pull_request, "Pull request")),
     state === "stale" && stale,
     facts([
       ["Finding", fault(finding)],
@@ -63,8 +63,8 @@ export function proposalCard(proposal) {
       ["Note", note && prose(note)],
     ]),
     isUndecided(proposal)
-      ? [grounds(proposal), decision]
-      : fold("grounds", "The change and its trial", grounds(proposal)),
+      ? [changeAndTrial(proposal), decision]
+      : fold("grounds", "The change and its trial", changeAndTrial(proposal)),
   );
 }
 
@@ -81,18 +81,18 @@ const fault = ({ kind, subject, runs, examined, rate }) => [
 /** @param {string[]} runs */
 function evidence(runs) {
   const links = (/** @type {string[]} */ ids) => h("div", { class: "actions" }, ids.map(runLink));
-  const older = runs.slice(EVIDENCE);
+  const older = runs.slice(MAX_EVIDENCE_SHOWN);
   return [
-    links(runs.slice(0, EVIDENCE)),
+    links(runs.slice(0, MAX_EVIDENCE_SHOWN)),
     older.length > 0 && fold("older", count(older.length, "older run"), links(older)),
   ];
 }
 
 /** The diff is never cut, since a decision covers all of it. @param {Proposal} proposal */
-function grounds({ reason, diff, trial, finding, tried }) {
+function changeAndTrial({ reason, diff, trial, finding, tried }) {
   const dropped = tried.map(({ why, diff: written }) =>
     // A reply that could not be read as an edit is kept as it came.
-    h("li", {}, prose(capitalised(why)), written.startsWith("--- ") ? wholeDiff(written) : output(written)),
+    h("li", {}, prose(capitalised(why)), written.startsWith("--- ") ? fullDiff(written) : output(written)),
   );
   return h(
     "div",
@@ -100,7 +100,7 @@ function grounds({ reason, diff, trial, finding, tried }) {
     h("h3", {}, "The proposer's reason (a model's words, unchecked)"),
     prose(reason),
     h("h3", {}, "The change"),
-    wholeDiff(diff),
+    fullDiff(diff),
     h("h3", {}, "The trial, on cases that the proposer never saw"),
     comparison(trial, finding.kind === "judge_disagrees"),
     tried.length > 0 &&
@@ -139,7 +139,7 @@ function comparison({ before, after, overall, p_value, criteria }, isOfJudge) {
       "p",
       { class: "muted small" },
       "In brackets are 95% intervals.",
-      moved.map(([id, its]) => [" ", h("code", {}, id), ` is ${tally(its)}.`]),
+      moved.map(([id, counts]) => [" ", h("code", {}, id), ` is ${tally(counts)}.`]),
     ),
   ];
 }

@@ -6,7 +6,7 @@ import { facts, output, tag } from "./widgets.js";
 
 /** @import { Command } from "./types.js" */
 
-/** As a shell would need it. @param {string} word */
+/** Quotes a word as a shell would need. @param {string} word */
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 /** @param {Command} record */

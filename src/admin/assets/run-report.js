@@ -32,7 +32,7 @@ const section = (title, items) =>
 export function reportCard({ report, diff }) {
   if (!report || !diff) return null;
   const gaps = report.not_checked.map((gap) => h("li", {}, h("div", { class: "prose" }, text(gap))));
-  const [commit, base] = [report.commit, report.base].map((it) => it?.slice(0, 12));
+  const [commit, base] = [report.commit, report.base].map((id) => id?.slice(0, 12));
   return card(
     "What was checked",
     base && (commit ? `On ${commit}, against ${base}` : `On ${base}, with the change`),

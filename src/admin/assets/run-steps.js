@@ -9,28 +9,28 @@ import { output, tag } from "./widgets.js";
 /** @import { RunDetail, Step } from "./types.js" */
 
 /** How many numbers of a path lead to a sub-agent: an attempt, a model call, and which sub-agent. */
-const LEVEL = 3;
+const PATH_LENGTH_PER_SUBAGENT = 3;
 
 /** Splits where the path changes at `depth`. @param {Step[]} steps @param {number} depth */
-function stretches(steps, depth) {
-  /** @type {{place: number | undefined, steps: Step[]}[]} */
+function groupByPath(steps, depth) {
+  /** @type {{position: number | undefined, steps: Step[]}[]} */
   const groups = [];
   for (const step of steps) {
-    const [place, last] = [step.path[depth], groups.at(-1)];
-    if (last && last.place === place) last.steps.push(step);
-    else groups.push({ place, steps: [step] });
+    const [position, last] = [step.path[depth], groups.at(-1)];
+    if (last && last.position === position) last.steps.push(step);
+    else groups.push({ position, steps: [step] });
   }
   return groups;
 }
 
 /** @param {Step[]} steps */
-export const timeAtWork = (steps) => steps.reduce((sum, step) => sum + step.duration_ms, 0);
+export const activeTime = (steps) => steps.reduce((sum, step) => sum + step.duration_ms, 0);
 
 /** @param {Step[]} steps */
 function meters(steps) {
   const tokens = sumKnown(steps.map((step) => step.tokens));
   const cost = sumKnown(steps.map((step) => step.cost_usd));
-  const took = timeAtWork(steps);
+  const took = activeTime(steps);
   return h(
     "span",
     { class: "meters" },
@@ -64,16 +64,16 @@ function stepItem(step, children = []) {
  * @returns {HTMLElement[]}
  */
 function callItems(steps, depth) {
-  return stretches(steps, depth * LEVEL + 1).flatMap(({ place, steps: inCall }) => {
+  return groupByPath(steps, depth * PATH_LENGTH_PER_SUBAGENT + 1).flatMap(({ position, steps: inCall }) => {
     // A summary for a new conversation is a reply too, and may share the call's number.
     const replies = inCall.flatMap(({ kind, within }, index) =>
-      place && kind === "model" && within.length === depth ? [index] : [],
+      position && kind === "model" && within.length === depth ? [index] : [],
     );
     return [
-      // What comes before the reply, such as a fault, is not its doing.
-      ...doings(inCall.slice(0, replies[0]), depth),
+      // What comes before the reply, such as a fault, was not caused by it.
+      ...stepItems(inCall.slice(0, replies[0]), depth),
       ...replies.map((at, nth) =>
-        stepItem(inCall[at], doings(inCall.slice(at + 1, replies[nth + 1]), depth)),
+        stepItem(inCall[at], stepItems(inCall.slice(at + 1, replies[nth + 1]), depth)),
       ),
     ];
   });
@@ -83,64 +83,64 @@ function callItems(steps, depth) {
  * Sub-agents that work at once have their steps interleaved, so each one's are gathered where it began.
  * @param {Step[]} steps @param {number} depth
  */
-function doings(steps, depth) {
+function stepItems(steps, depth) {
   const subagentOf = (/** @type {Step} */ { within, path }) =>
-    within.length > depth ? path[depth * LEVEL + 2] : undefined;
+    within.length > depth ? path[depth * PATH_LENGTH_PER_SUBAGENT + 2] : undefined;
   const seen = new Set();
   return steps.flatMap((step) => {
-    const place = subagentOf(step);
-    if (place === undefined) return [stepItem(step)];
-    if (seen.has(place)) return [];
-    seen.add(place);
-    const own = steps.filter((other) => subagentOf(other) === place);
-    return [subagentItem(place, own, depth + 1)];
+    const position = subagentOf(step);
+    if (position === undefined) return [stepItem(step)];
+    if (seen.has(position)) return [];
+    seen.add(position);
+    const own = steps.filter((other) => subagentOf(other) === position);
+    return [subagentItem(position, own, depth + 1)];
   });
 }
 
-/** @param {number} place Counted from 1. @param {Step[]} steps @param {number} depth Counts this one. */
-function subagentItem(place, steps, depth) {
+/** @param {number} position Counted from 1. @param {Step[]} steps @param {number} depth The number of enclosing sub-agents, including this one. */
+function subagentItem(position, steps, depth) {
   const name = h("strong", {}, steps[0].within[depth - 1]);
   const summary = h(
     "summary",
     { class: "step" },
-    h("span", { class: "grow actions" }, name, tag(`sub-agent ${place}`)),
+    h("span", { class: "grow actions" }, name, tag(`sub-agent ${position}`)),
     meters(steps),
   );
-  const items = stretches(steps, depth * LEVEL).flatMap((attempt) => callItems(attempt.steps, depth));
+  const items = groupByPath(steps, depth * PATH_LENGTH_PER_SUBAGENT).flatMap((attempt) => callItems(attempt.steps, depth));
   return h(
     "li",
-    { "data-key": `sub-agent ${place}` },
+    { "data-key": `sub-agent ${position}` },
     h("details", { class: "subagent", open: true }, summary, h("ol", {}, items)),
   );
 }
 
-/** @param {RunDetail} run @param {number} place Counted from 1. @param {Step[]} steps */
-function attemptItem(run, place, steps) {
-  const [error, isBest] = [run.errors[place - 1], run.best_index === place - 1];
+/** @param {RunDetail} run @param {number} position Counted from 1. @param {Step[]} steps */
+function attemptItem(run, position, steps) {
+  const [error, isBest] = [run.errors[position - 1], run.best_index === position - 1];
   const summary = h(
     "summary",
     { class: "step" },
     h(
       "span",
       { class: "grow actions" },
-      h("strong", {}, `Attempt ${place}`),
+      h("strong", {}, `Attempt ${position}`),
       error !== undefined && tag(`error ${number(error)}`, error > 0 ? "warn" : "good"),
       isBest && tag("best", "busy"),
     ),
     meters(steps),
   );
-  const open = isBest || place >= run.attempts.length;
+  const open = isBest || position >= run.attempts.length;
   return h(
     "li",
-    { "data-key": place },
+    { "data-key": position },
     h("details", { class: "attempt", open }, summary, h("ol", {}, callItems(steps, 0))),
   );
 }
 
 /** @param {RunDetail} run */
 export function stepTree(run) {
-  const items = stretches(run.steps, 0).flatMap(({ place, steps }) =>
-    place ? attemptItem(run, place, steps) : steps.map((step) => stepItem(step)),
+  const items = groupByPath(run.steps, 0).flatMap(({ position, steps }) =>
+    position ? attemptItem(run, position, steps) : steps.map((step) => stepItem(step)),
   );
   return h("ol", { class: "tree" }, items);
 }

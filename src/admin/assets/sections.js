@@ -24,7 +24,7 @@ import { href } from "./router.js";
  * @property {string} title
  * @property {IconName} icon
  * @property {Page} page
- * @property {number} [pollMs] If it changes faster than most.
+ * @property {number} [pollMs] Set for a page that changes faster than most.
  * @property {(status: Status) => number} [alarms] How many things there need someone.
  */
 
@@ -46,7 +46,7 @@ const SECTIONS = [
     page: approvalsPage,
     alarms: (status) => status.approvals,
   },
-  { path: "improvements", title: "Improvements", icon: "climb", page: improvementsPage },
+  { path: "improvements", title: "Improvements", icon: "trend", page: improvementsPage },
   {
     path: "dead-letters",
     title: "Dead letters",

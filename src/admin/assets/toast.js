@@ -1,4 +1,4 @@
-// Short news of an action, which screen readers announce.
+// A short message about the result of an action, which screen readers announce.
 
 import { byId, h } from "./dom.js";
 

@@ -29,7 +29,7 @@
 /**
  * @typedef {object} Agent
  * @property {string} name
- * @property {string | null} paused Why, if it is.
+ * @property {string | null} paused Why it is paused, if it is.
  * @property {boolean} shadow
  * @property {number} waiting
  * @property {number} in_hand
@@ -148,7 +148,7 @@
  * @property {"tool" | "criterion" | "review" | "split" | "publish" | "question" | "goal"} kind
  * @property {string} text Markdown.
  * @property {string} requester
- * @property {string[]} approvers Beside operators.
+ * @property {string[]} approvers Who may decide, besides operators.
  * @property {string} asked_at
  * @property {string} expires_at
  */
@@ -218,7 +218,7 @@
 /** @typedef {{name: string, versions: Version[]}} AgentLog */
 
 /**
- * @typedef {object} Letter
+ * @typedef {object} DeadLetter
  * @property {string} id
  * @property {"run" | "reply"} kind
  * @property {string} run

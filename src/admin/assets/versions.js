@@ -9,8 +9,8 @@ import { card, table, tag, time } from "./widgets.js";
 /** @import { AgentLog, Estimate, Proposal, Version } from "./types.js" */
 /** @import { Tone } from "./widgets.js" */
 
-/** As many as fit a phone. The table has them all. */
-const MOST_PLOTTED = 20;
+/** This many fit on a phone. The table has them all. */
+const MAX_PLOTTED = 20;
 const Z = 1.96;
 
 /** @type {Record<string, {tone: Tone, sign?: string}>} */
@@ -20,22 +20,22 @@ const CAUSES = {
   rollback: { tone: "warn", sign: "▼" },
 };
 
-/** With Wilson's 95% interval. @param {Version} version @returns {Estimate | null} */
+/** The pass rate, with Wilson's 95% interval. @param {Version} version @returns {Estimate | null} */
 function passRate({ passed, runs }) {
   if (runs === 0) return null;
-  const [value, pull] = [passed / runs, (Z * Z) / runs];
-  const [centre, reach] = [value + pull / 2, Z * Math.sqrt((value * (1 - value) + pull / 4) / runs)];
-  const [low, high] = [centre - reach, centre + reach].map((end) => end / (1 + pull));
+  const [value, correction] = [passed / runs, (Z * Z) / runs];
+  const [centre, margin] = [value + correction / 2, Z * Math.sqrt((value * (1 - value) + correction / 4) / runs)];
+  const [low, high] = [centre - margin, centre + margin].map((end) => end / (1 + correction));
   return { value, low: Math.max(low, 0), high: Math.min(high, 1) };
 }
 
 /** @param {number | null} total @param {number} runs */
-const aRun = (total, runs) => (total === null || runs === 0 ? null : total / runs);
+const perRun = (total, runs) => (total === null || runs === 0 ? null : total / runs);
 
 /** @param {AgentLog} agent @param {Proposal[]} proposals */
 export function versionsCard({ name, versions }, proposals) {
-  // A rollback undoes the last promotion that stands.
-  const standing = versions
+  // A rollback undoes the newest promotion that has not been rolled back.
+  const newestPromotion = versions
     .flatMap(({ cause, proposal }) =>
       cause === "promotion" ? proposals.filter(({ id, state }) => id === proposal && state === "accepted") : [],
     )
@@ -43,7 +43,7 @@ export function versionsCard({ name, versions }, proposals) {
   const none = versions.length > 0 ? "No run has been graded yet." : "No version has been recorded yet.";
   return card(
     name,
-    [versions.length > 0 && count(versions.length, "version"), standing && rollBackButton(standing)],
+    [versions.length > 0 && count(versions.length, "version"), newestPromotion && rollBackButton(newestPromotion)],
     versions.some(({ runs }) => runs > 0) ? charts(versions) : h("p", { class: "muted" }, none),
     versions.length > 0 && numbers(versions),
   );
@@ -51,7 +51,7 @@ export function versionsCard({ name, versions }, proposals) {
 
 /** @param {Version[]} versions */
 function charts(versions) {
-  const plotted = versions.slice(-MOST_PLOTTED);
+  const plotted = versions.slice(-MAX_PLOTTED);
   const points = (/** @type {(version: Version) => {value: number | null} | null} */ measure) =>
     plotted.map((version) => ({
       name: version.harness.slice(0, 8),
@@ -61,8 +61,8 @@ function charts(versions) {
     }));
   // Dollars for only some versions would make the others look free.
   const cost = plotted.every(({ runs, cost_usd }) => runs === 0 || cost_usd !== null)
-    ? { name: "Cost a run", format: dollars, points: points((it) => ({ value: aRun(it.cost_usd, it.runs) })) }
-    : { name: "Tokens a run", format: compact, points: points((it) => ({ value: aRun(it.tokens, it.runs) })) };
+    ? { name: "Cost a run", format: dollars, points: points((version) => ({ value: perRun(version.cost_usd, version.runs) })) }
+    : { name: "Tokens a run", format: compact, points: points((version) => ({ value: perRun(version.tokens, version.runs) })) };
   const marks = Object.entries(CAUSES).filter(([, { sign }]) => sign);
   return [
     h(
@@ -80,7 +80,7 @@ function charts(versions) {
       h("span", {}, "Bars are 95% intervals."),
       new Set(plotted.map(({ harness }) => harness)).size < plotted.length &&
         h("span", {}, "A harness that comes twice shows all of its runs both times."),
-      plotted.length < versions.length && h("span", {}, `These are the last ${MOST_PLOTTED} versions.`),
+      plotted.length < versions.length && h("span", {}, `These are the last ${MAX_PLOTTED} versions.`),
     ),
   ];
 }
@@ -94,16 +94,16 @@ function numbers(versions) {
     proposal && [" of ", h("span", { class: "mono" }, proposal.slice(0, 8))],
     by && ` by ${by}`,
   ];
-  const tokens = (/** @type {Version} */ it) => (it.runs > 0 ? compact(it.tokens / it.runs) : NONE);
+  const tokens = (/** @type {Version} */ version) => (version.runs > 0 ? compact(version.tokens / version.runs) : NONE);
   const rows = table(
     [
       { name: "Harness", kind: "bare mono", cell: ({ harness }) => harness.slice(0, 8) },
-      { name: "Cause", kind: "bare long", cell: (it) => cause(it).flat() },
+      { name: "Cause", kind: "bare long", cell: (version) => cause(version).flat() },
       { name: "Since", kind: "bare muted", cell: ({ at }) => time(at) },
       { name: "Graded runs", kind: "number", cell: ({ runs }) => number(runs) },
-      { name: "Pass rate", kind: "number", cell: (it) => rate(passRate(it)) },
+      { name: "Pass rate", kind: "number", cell: (version) => rate(passRate(version)) },
       { name: "Tokens a run", kind: "number", cell: tokens },
-      { name: "Cost a run", kind: "number", cell: (it) => dollars(aRun(it.cost_usd, it.runs)) },
+      { name: "Cost a run", kind: "number", cell: (version) => dollars(perRun(version.cost_usd, version.runs)) },
     ],
     versions,
     ({ at, harness }) => `${at} ${harness}`,

@@ -18,7 +18,7 @@ const STATES = {
   quiet: [],
 };
 
-/** @param {string} state Of a run, a grade, a delivery and so on. */
+/** @param {string} state The state of a run, a grade, a delivery and so on. */
 export const toneOf = (state) =>
   Object.entries(STATES).find(([, states]) => states.includes(state))?.[0] ?? "quiet";
 
@@ -36,7 +36,7 @@ export const time = (at) => h("time", { datetime: at, title: moment(at) }, relat
 export const runLink = (id) => h("a", { class: "mono", href: runHref(id) }, id.slice(0, 8));
 
 /** Anything but an http(s) address stays text. @param {string} url @param {string} text */
-export function outsideLink(url, text) {
+export function externalLink(url, text) {
   const isWeb = /^https?:\/\//i.test(url);
   return isWeb
     ? h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, text)

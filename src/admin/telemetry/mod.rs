@@ -1,4 +1,4 @@
-//! Exports each ended run, from a queue of its own, so that no export can hold a run up. A failed one is counted and
+//! Exports each ended run, from a queue of its own, so that no export can hold a run up. A failed export is counted and
 //! logged, and not tried again.
 
 mod otlp;
@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use prost::Message;
+use ratchetd_core::id::ThreadKey;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Outline, Run};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 use crate::config::Config;
@@ -23,7 +24,7 @@ use crate::runtime::activity::Activity;
 use crate::runtime::ops::{Summary, steps};
 use crate::store::{Delivery, Disposition, Error, Slots, Store};
 
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT_EXPORTS: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_FILE_BYTES: u64 = 10_000_000;
 
@@ -31,9 +32,16 @@ pub struct Exporter {
     store: Store,
     redactor: Redactor,
     activity: Arc<Activity>,
-    receiver: Option<(reqwest::Client, Url, HeaderMap)>,
+    receiver: Option<Receiver>,
     include_content: bool,
-    outcomes: Option<Rotated>,
+    outcomes_file: Option<Rotated>,
+}
+
+/// The OTLP endpoint that traces are posted to.
+struct Receiver {
+    http: reqwest::Client,
+    url: Url,
+    headers: HeaderMap,
 }
 
 impl Exporter {
@@ -55,31 +63,35 @@ impl Exporter {
             })?;
             headers.insert(name, net::secret_header("", &value.read()?)?);
         }
-        let receiver = settings.otlp_url.as_ref().map(|base| {
-            let url = if base.url().path().ends_with("/v1/traces") {
-                base.url().clone()
-            } else {
-                base.join(["v1", "traces"])
-            };
-            anyhow::Ok((net::client(&url)?, url, headers))
-        });
+        let receiver = match &settings.otlp_url {
+            Some(base) => {
+                let url = if base.url().path().ends_with("/v1/traces") {
+                    base.url().clone()
+                } else {
+                    base.join(["v1", "traces"])
+                };
+                let http = net::client(&url)?;
+                Some(Receiver { http, url, headers })
+            }
+            None => None,
+        };
         let exporter = Self {
             store: store.clone(),
             redactor: config.redactor(),
             activity: activity.clone(),
-            receiver: receiver.transpose()?,
+            receiver,
             include_content: settings.include_content,
-            outcomes: settings.outcomes_file.clone().map(|path| Rotated {
+            outcomes_file: settings.outcomes_file.clone().map(|path| Rotated {
                 path,
                 largest_file: MAX_FILE_BYTES,
             }),
         };
-        // This makes the queue, before any run can end.
+        // This creates the queue, before any run can end.
         store.run_index().export_queue().backlog().await?;
         store.run_index().export_queue().serve(
             Arc::new(exporter),
             Self::handle,
-            Slots::new(AT_ONCE),
+            Slots::new(MAX_CONCURRENT_EXPORTS),
             shutdown,
         );
         Ok(())
@@ -88,42 +100,49 @@ impl Exporter {
     async fn handle(self: Arc<Self>, delivery: Arc<Delivery>) -> Result<Disposition, Error> {
         let outline: Outline = delivery.read().await?;
         if outline.status.is_ending()
-            && let Some(request) = self
-                .store
-                .inbox()
-                .get(&delivery.thread, &outline.run)
-                .await?
+            && let Some(run) = self.run_as_it_ended(&delivery.thread, &outline).await?
         {
-            // As it stood then, though it may have been retried since.
-            let now = self.store.journal().load_run(request.value, 0).await?;
-            let mut run = Run::new(now.request);
-            for entry in now.entries {
-                run.apply(entry)?;
-                if run.ending.is_some() && run.generation == outline.generation {
-                    self.report("file", self.write(&run, &outline).await);
-                    self.report("otlp", self.send(&run).await);
-                    break;
-                }
-            }
+            self.note_failure("file", self.write_outcome(&run, &outline).await);
+            self.note_failure("otlp", self.send_trace(&run).await);
         }
         Ok(Disposition::Done)
     }
 
-    fn report(&self, sink: &'static str, result: anyhow::Result<()>) {
+    /// Returns the run as it was at the ending that `outline` records. It may have been retried since.
+    async fn run_as_it_ended(
+        &self,
+        thread: &ThreadKey,
+        outline: &Outline,
+    ) -> Result<Option<Run>, Error> {
+        let Some(request) = self.store.inbox().get(thread, &outline.run).await? else {
+            return Ok(None);
+        };
+        let latest = self.store.journal().load_run(request.value, 0).await?;
+        let mut run = Run::new(latest.request);
+        for entry in latest.entries {
+            run.apply(entry)?;
+            if run.ending.is_some() && run.generation == outline.generation {
+                return Ok(Some(run));
+            }
+        }
+        Ok(None)
+    }
+
+    fn note_failure(&self, sink: &'static str, result: anyhow::Result<()>) {
         if let Err(error) = result {
             self.activity.count("export failures", sink);
             tracing::warn!(sink, error = format!("{error:#}"), "an export failed");
         }
     }
 
-    async fn write(&self, run: &Run, outline: &Outline) -> anyhow::Result<()> {
-        let Some(file) = self.outcomes.clone() else {
+    async fn write_outcome(&self, run: &Run, outline: &Outline) -> anyhow::Result<()> {
+        let Some(file) = self.outcomes_file.clone() else {
             return Ok(());
         };
         let mut line = json!(Summary::of(run));
         line["ended_at"] = json!(outline.at);
         if !self.include_content {
-            line["request"].take();
+            line["request"] = Value::Null;
         }
         self.redactor.redact_json(&mut line);
         let write = move || {
@@ -133,17 +152,13 @@ impl Exporter {
         tokio::task::spawn_blocking(write).await?
     }
 
-    async fn send(&self, run: &Run) -> anyhow::Result<()> {
-        let Some((http, url, headers)) = &self.receiver else {
+    async fn send_trace(&self, run: &Run) -> anyhow::Result<()> {
+        let Some(Receiver { http, url, headers }) = &self.receiver else {
             return Ok(());
         };
         let steps = steps::of(&self.store, run, &self.redactor).await?;
-        let body = otlp::Export::of(spans::of(
-            run,
-            &steps,
-            self.include_content.then_some(&self.redactor),
-        ))
-        .encode_to_vec();
+        let spans = spans::of(run, &steps, self.include_content, &self.redactor);
+        let body = otlp::ExportTraceServiceRequest::of(spans).encode_to_vec();
         let request = http
             .post(url.clone())
             .headers(headers.clone())

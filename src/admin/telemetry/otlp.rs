@@ -1,9 +1,12 @@
 //! The part of OTLP's protobuf schema for traces that is used here. The tags are the protocol's.
+//!
+//! The `opentelemetry-proto` crate has these messages too, and would need neither tonic nor another prost. But in 0.33
+//! it depends on `opentelemetry` and `opentelemetry_sdk` whatever its features, and nothing else here needs that SDK.
 
 use prost::{Message, Oneof};
 
 #[derive(Message)]
-pub struct Export {
+pub struct ExportTraceServiceRequest {
     #[prost(message, repeated, tag = "1")]
     resource_spans: Vec<ResourceSpans>,
 }
@@ -28,8 +31,8 @@ struct ScopeSpans {
     spans: Vec<Span>,
 }
 
-pub const INTERNAL: i32 = 1;
-pub const CLIENT: i32 = 3;
+pub const KIND_INTERNAL: i32 = 1;
+pub const KIND_CLIENT: i32 = 3;
 
 #[derive(Message)]
 pub struct Span {
@@ -59,7 +62,7 @@ pub struct Status {
     code: i32,
 }
 
-pub const ERROR: Status = Status { code: 2 };
+pub const STATUS_ERROR: Status = Status { code: 2 };
 
 #[derive(Message)]
 pub struct Attribute {
@@ -78,11 +81,11 @@ struct AnyValue {
 #[derive(Oneof)]
 pub enum Value {
     #[prost(string, tag = "1")]
-    Text(String),
+    String(String),
     #[prost(int64, tag = "3")]
-    Whole(i64),
+    Int(i64),
     #[prost(double, tag = "4")]
-    Real(f64),
+    Double(f64),
 }
 
 pub fn attribute(key: &str, value: Value) -> Attribute {
@@ -93,10 +96,10 @@ pub fn attribute(key: &str, value: Value) -> Attribute {
 }
 
 pub fn text(key: &str, value: impl ToString) -> Attribute {
-    attribute(key, Value::Text(value.to_string()))
+    attribute(key, Value::String(value.to_string()))
 }
 
-impl Export {
+impl ExportTraceServiceRequest {
     pub fn of(spans: Vec<Span>) -> Self {
         let attributes = vec![
             text("service.name", "ratchetd"),

@@ -11,237 +11,270 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::otlp::{self, Attribute, Span, Value, attribute, text};
-use crate::runtime::ops::steps::{Kind, ModelCall, Step};
+use crate::runtime::ops::steps::{Kind, ModelCall, PATH_LEN_PER_SUBAGENT, Step};
 
 const OPERATION: &str = "gen_ai.operation.name";
+const RUN_KEY: &str = "run";
+const TRACE_ID_LEN: usize = 16;
+const SPAN_ID_LEN: usize = 8;
 
-/// `content` is given if requests, answers and results belong in it.
-pub fn of(run: &Run, steps: &[Step], content: Option<&Redactor>) -> Vec<Span> {
-    // The same for the same ending, so that a receiver can tell a repeat.
-    let id = |name: &str, bytes| {
-        Sha256::digest(format!("{}/{}/{name}", run.id, run.generation))[..bytes].to_vec()
+/// Requests, answers and results are in the spans only if `include_content` is set.
+pub fn of(run: &Run, steps: &[Step], include_content: bool, redactor: &Redactor) -> Vec<Span> {
+    let trace = Trace {
+        run,
+        steps,
+        include_content,
+        redactor,
     };
-    let nanos = |time: Timestamp| {
-        time.timestamp_nanos_opt()
-            .unwrap_or_default()
-            .unsigned_abs()
-    };
-    let span = |own: &str, parent: Option<&str>, name, (start, end), attributes| Span {
-        trace_id: id("trace", 16),
-        span_id: id(own, 8),
-        parent_span_id: parent.map(|parent| id(parent, 8)).unwrap_or_default(),
-        name,
-        kind: otlp::INTERNAL,
-        start_unix_nanos: nanos(start),
-        end_unix_nanos: nanos(end),
-        attributes,
-        status: None,
-    };
-    let began = |step: &Step| step.at - TimeDelta::milliseconds(step.took_ms as i64);
-
-    let times = (
-        run.request.received_at,
-        run.entries
-            .last()
-            .map_or(run.request.received_at, |entry| entry.at),
-    );
-    let root = span(
-        "run",
-        None,
-        format!("invoke_agent {}", run.request.agent()),
-        times,
-        of_run(run, content),
-    );
-    let mut spans = vec![Span {
-        status: (run.status() == Status::Dead).then_some(otlp::ERROR),
-        ..root
-    }];
-    for number in 1..=steps
-        .iter()
-        .filter_map(|step| step.path.first().copied())
-        .max()
-        .unwrap_or(0)
-    {
-        let own = || {
-            steps
-                .iter()
-                .filter(|step| step.path.first() == Some(&number))
-        };
-        let Some(times) = own().map(began).min().zip(own().map(|step| step.at).max()) else {
-            continue;
-        };
-        let error = run
-            .attempts
-            .get(number as usize - 1)
-            .and_then(|attempt| attempt.error);
-        let attributes = error
-            .map(|error| attribute("ratchetd.attempt.error", Value::Real(error)))
-            .into_iter()
-            .collect();
-        spans.push(span(
-            &format!("attempt {number}"),
-            Some("run"),
-            format!("attempt {number}"),
-            times,
-            attributes,
-        ));
-    }
-    let nests = steps.iter().flat_map(|step| {
-        step.within
-            .iter()
-            .enumerate()
-            .map(|(depth, agent)| (&step.path[..3 * (depth + 1)], agent))
-    });
-    for (path, agent) in nests.collect::<BTreeMap<_, _>>() {
-        let own = || steps.iter().filter(|step| step.path.starts_with(path));
-        let Some(times) = own().map(began).min().zip(own().map(|step| step.at).max()) else {
-            continue;
-        };
-        let (name, attributes) = (
-            format!("invoke_agent {agent}"),
-            vec![
-                text(OPERATION, "invoke_agent"),
-                text("gen_ai.agent.name", agent),
-            ],
-        );
-        spans.push(span(
-            &format!("{path:?}"),
-            Some(&holder(path, path.len() / 3 - 1)),
-            name,
-            times,
-            attributes,
-        ));
-    }
-    for (index, step) in steps
-        .iter()
-        .enumerate()
-        .filter(|(_, step)| !matches!(step.kind, Kind::Note | Kind::Feedback))
-    {
-        let (own, times) = (index.to_string(), (began(step), step.at));
-        let parent = holder(&step.path, step.within.len());
-        let said = |key| content.map(|_| text(key, &step.text));
-        let (name, attributes) = match (step.kind, &step.call) {
-            (Kind::Model, Some(call)) => {
-                let answer =
-                    content.map(|_| messages("gen_ai.output.messages", "assistant", &step.text));
-                (
-                    format!("chat {}", call.model),
-                    of_call(call).into_iter().chain(answer).collect(),
-                )
-            }
-            (Kind::Tool, _) => {
-                let named = [
-                    text(OPERATION, "execute_tool"),
-                    text("gen_ai.tool.name", &step.title),
-                ];
-                (
-                    format!("execute_tool {}", step.title),
-                    named
-                        .into_iter()
-                        .chain(said("gen_ai.tool.call.result"))
-                        .collect(),
-                )
-            }
-            (Kind::Grade, _) => (
-                format!("grade {}", step.title),
-                said("ratchetd.text").into_iter().collect(),
-            ),
-            _ => (
-                step.title.clone(),
-                said("ratchetd.text").into_iter().collect(),
-            ),
-        };
-        let status = (step.is_error && step.kind != Kind::Grade).then_some(otlp::ERROR);
-        let kind = if step.kind == Kind::Model {
-            otlp::CLIENT
-        } else {
-            otlp::INTERNAL
-        };
-        spans.push(Span {
-            kind,
-            status,
-            ..span(&own, Some(&parent), name, times, attributes)
-        });
-        if let (Kind::Grade, Some(call)) = (step.kind, &step.call) {
-            let judge = span(
-                &format!("{own} judge"),
-                Some(&own),
-                format!("chat {}", call.model),
-                times,
-                of_call(call),
-            );
-            spans.push(Span {
-                kind: otlp::CLIENT,
-                ..judge
-            });
-        }
+    let mut spans = vec![trace.run_span()];
+    spans.extend(trace.attempt_spans());
+    spans.extend(trace.subagent_spans());
+    for (index, step) in steps.iter().enumerate() {
+        spans.extend(trace.step_spans(index, step));
     }
     spans
 }
 
-/// The name of the span that holds what is at `path`, within `depth` sub-agents.
-fn holder(path: &[u32], depth: usize) -> String {
-    match (path.first(), depth) {
-        (None, _) => "run".to_owned(),
-        (Some(number), 0) => format!("attempt {number}"),
-        _ => format!("{:?}", &path[..3 * depth]),
+/// Builds the spans of one run. Each span has a key, which is unique in the run and from which its ID is derived.
+struct Trace<'a> {
+    run: &'a Run,
+    steps: &'a [Step],
+    include_content: bool,
+    redactor: &'a Redactor,
+}
+
+#[derive(Clone, Copy)]
+struct Interval {
+    start: Timestamp,
+    end: Timestamp,
+}
+
+impl Trace<'_> {
+    fn run_span(&self) -> Span {
+        let run = self.run;
+        let start = run.request.received_at;
+        let end = run.entries.last().map_or(start, |entry| entry.at);
+        let mut span = self.span(RUN_KEY, None, Interval { start, end });
+        span.name = format!("invoke_agent {}", run.request.agent());
+        span.attributes = run_attributes(run);
+        if self.include_content {
+            let task = self.redactor.redact(&run.task());
+            span.attributes
+                .push(messages("gen_ai.input.messages", "user", &task));
+        }
+        if run.status() == Status::Dead {
+            span.status = Some(otlp::STATUS_ERROR);
+        }
+        span
+    }
+
+    fn attempt_spans(&self) -> Vec<Span> {
+        let numbers = self.steps.iter().filter_map(|step| step.path.first());
+        let last_number = numbers.copied().max().unwrap_or(0);
+        let mut spans = Vec::new();
+        for number in 1..=last_number {
+            let Some(interval) = self.interval_under(&[number]) else {
+                continue;
+            };
+            let mut span = self.span(&attempt_key(number), Some(RUN_KEY), interval);
+            span.name = format!("attempt {number}");
+            if let Some(attempt) = self.run.attempts.get(number as usize - 1)
+                && let Some(error) = attempt.error
+            {
+                span.attributes = vec![attribute("ratchetd.attempt.error", Value::Double(error))];
+            }
+            spans.push(span);
+        }
+        spans
+    }
+
+    fn subagent_spans(&self) -> Vec<Span> {
+        let mut subagents = BTreeMap::new();
+        for step in self.steps {
+            for (depth, agent) in step.within.iter().enumerate() {
+                let path = &step.path[..PATH_LEN_PER_SUBAGENT * (depth + 1)];
+                subagents.insert(path, (depth, agent));
+            }
+        }
+        let mut spans = Vec::new();
+        for (path, (depth, agent)) in subagents {
+            let Some(interval) = self.interval_under(path) else {
+                continue;
+            };
+            let parent = parent_key(path, depth);
+            let mut span = self.span(&subagent_key(path), Some(&parent), interval);
+            span.name = format!("invoke_agent {agent}");
+            span.attributes = vec![
+                text(OPERATION, "invoke_agent"),
+                text("gen_ai.agent.name", agent),
+            ];
+            spans.push(span);
+        }
+        spans
+    }
+
+    /// A note or feedback has no span. A grade that called a judge has a second one, for that call.
+    fn step_spans(&self, index: usize, step: &Step) -> Vec<Span> {
+        let key = index.to_string();
+        let parent = parent_key(&step.path, step.within.len());
+        let mut span = self.span(&key, Some(&parent), Interval::of(step));
+        span.name = step.title.clone();
+        let mut content = text("ratchetd.text", &step.text);
+        let mut judge_span = None;
+        match step.kind {
+            Kind::Note | Kind::Feedback => return Vec::new(),
+            Kind::Engine | Kind::Fault => {}
+            Kind::Model => {
+                span.kind = otlp::KIND_CLIENT;
+                if let Some(call) = &step.call {
+                    span.name = format!("chat {}", call.model);
+                    span.attributes = call_attributes(call);
+                    content = messages("gen_ai.output.messages", "assistant", &step.text);
+                }
+            }
+            Kind::Tool => {
+                span.name = format!("execute_tool {}", step.title);
+                span.attributes = vec![
+                    text(OPERATION, "execute_tool"),
+                    text("gen_ai.tool.name", &step.title),
+                ];
+                content = text("gen_ai.tool.call.result", &step.text);
+            }
+            Kind::Grade => {
+                span.name = format!("grade {}", step.title);
+                if let Some(call) = &step.call {
+                    judge_span = Some(self.judge_span(&key, step, call));
+                }
+            }
+        }
+        if self.include_content {
+            span.attributes.push(content);
+        }
+        // A criterion that fails is a result of grading, and not an error in it.
+        if step.is_error && step.kind != Kind::Grade {
+            span.status = Some(otlp::STATUS_ERROR);
+        }
+        let mut spans = vec![span];
+        spans.extend(judge_span);
+        spans
+    }
+
+    fn judge_span(&self, grade_key: &str, step: &Step, call: &ModelCall) -> Span {
+        let key = format!("{grade_key} judge");
+        Span {
+            name: format!("chat {}", call.model),
+            kind: otlp::KIND_CLIENT,
+            attributes: call_attributes(call),
+            ..self.span(&key, Some(grade_key), Interval::of(step))
+        }
+    }
+
+    /// Returns an internal span with no name or attributes yet.
+    fn span(&self, key: &str, parent_key: Option<&str>, interval: Interval) -> Span {
+        Span {
+            trace_id: self.id("trace", TRACE_ID_LEN),
+            span_id: self.id(key, SPAN_ID_LEN),
+            parent_span_id: match parent_key {
+                Some(key) => self.id(key, SPAN_ID_LEN),
+                None => Vec::new(),
+            },
+            kind: otlp::KIND_INTERNAL,
+            start_unix_nanos: unix_nanos(interval.start),
+            end_unix_nanos: unix_nanos(interval.end),
+            ..Span::default()
+        }
+    }
+
+    /// The same ending always gives the same IDs, so that a receiver can tell a repeat.
+    fn id(&self, key: &str, len: usize) -> Vec<u8> {
+        let input = format!("{}/{}/{key}", self.run.id, self.run.generation);
+        Sha256::digest(input)[..len].to_vec()
+    }
+
+    /// Returns the time that the steps under `path` cover, if there are any.
+    fn interval_under(&self, path: &[u32]) -> Option<Interval> {
+        self.steps
+            .iter()
+            .filter(|step| step.path.starts_with(path))
+            .map(Interval::of)
+            .reduce(Interval::union)
     }
 }
 
-fn of_run(run: &Run, content: Option<&Redactor>) -> Vec<Attribute> {
-    let mut all = vec![
+impl Interval {
+    fn of(step: &Step) -> Self {
+        Self {
+            start: step.at - TimeDelta::milliseconds(step.took_ms as i64),
+            end: step.at,
+        }
+    }
+
+    fn union(self, other: Self) -> Self {
+        Self {
+            start: self.start.min(other.start),
+            end: self.end.max(other.end),
+        }
+    }
+}
+
+fn attempt_key(number: u32) -> String {
+    format!("attempt {number}")
+}
+
+fn subagent_key(path: &[u32]) -> String {
+    format!("{path:?}")
+}
+
+/// Returns the key of the span that holds what is at `path`, within `depth` sub-agents.
+fn parent_key(path: &[u32], depth: usize) -> String {
+    match path.first() {
+        None => RUN_KEY.to_owned(),
+        Some(number) if depth == 0 => attempt_key(*number),
+        Some(_) => subagent_key(&path[..PATH_LEN_PER_SUBAGENT * depth]),
+    }
+}
+
+fn unix_nanos(time: Timestamp) -> u64 {
+    time.timestamp_nanos_opt()
+        .unwrap_or_default()
+        .unsigned_abs()
+}
+
+fn run_attributes(run: &Run) -> Vec<Attribute> {
+    let mut attributes = vec![
         text(OPERATION, "invoke_agent"),
         text("gen_ai.agent.name", run.request.agent()),
         text("gen_ai.conversation.id", &run.request.thread),
         text("ratchetd.run.id", &run.id),
         text("ratchetd.run.status", run.status()),
     ];
-    all.extend(
-        run.ending
-            .iter()
-            .map(|ending| text("ratchetd.run.stop", ending.stop.name())),
-    );
-    all.extend(
-        run.usage
-            .cost_usd
-            .map(|cost| attribute("ratchetd.cost_usd", Value::Real(cost))),
-    );
-    all.extend(content.map(|redactor| {
-        messages(
-            "gen_ai.input.messages",
-            "user",
-            &redactor.redact(&run.task()),
-        )
-    }));
-    all
+    if let Some(ending) = &run.ending {
+        attributes.push(text("ratchetd.run.stop", ending.stop.name()));
+    }
+    if let Some(cost) = run.usage.cost_usd {
+        attributes.push(attribute("ratchetd.cost_usd", Value::Double(cost)));
+    }
+    attributes
 }
 
-fn of_call(ModelCall { api, model, usage }: &ModelCall) -> Vec<Attribute> {
-    let tokens =
-        |key, count: u64| attribute(key, Value::Whole(count.try_into().unwrap_or(i64::MAX)));
+fn call_attributes(ModelCall { api, model, usage }: &ModelCall) -> Vec<Attribute> {
+    let tokens = |key, count: u64| attribute(key, Value::Int(count.try_into().unwrap_or(i64::MAX)));
+    let provider = match api {
+        Api::Anthropic => "anthropic",
+        Api::OpenaiChat | Api::OpenaiResponses => "openai",
+    };
+    let input_tokens = usage.tokens().saturating_sub(usage.output);
     vec![
         text(OPERATION, "chat"),
-        text(
-            "gen_ai.provider.name",
-            if *api == Api::Anthropic {
-                "anthropic"
-            } else {
-                "openai"
-            },
-        ),
+        text("gen_ai.provider.name", provider),
         text("gen_ai.request.model", model),
-        tokens(
-            "gen_ai.usage.input_tokens",
-            usage.tokens().saturating_sub(usage.output),
-        ),
+        tokens("gen_ai.usage.input_tokens", input_tokens),
         tokens("gen_ai.usage.cache_read.input_tokens", usage.cached_input),
         tokens("gen_ai.usage.output_tokens", usage.output),
     ]
 }
 
-fn messages(key: &str, role: &str, words: &str) -> Attribute {
-    text(
-        key,
-        json!([{ "role": role, "parts": [{ "type": "text", "content": words }] }]),
-    )
+fn messages(key: &str, role: &str, content: &str) -> Attribute {
+    let part = json!({ "type": "text", "content": content });
+    text(key, json!([{ "role": role, "parts": [part] }]))
 }

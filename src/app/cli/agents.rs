@@ -1,6 +1,7 @@
-//! `agents list|pause|resume`
+//! The `agents` commands, which list, pause and resume agents.
 
-use super::{Format, Session};
+use super::format::{Format, or_dash};
+use super::session::{Session, SessionCommand};
 use crate::app::terminal::Terminal;
 use crate::runtime::ops::AgentStatus;
 
@@ -13,72 +14,60 @@ pub enum Command {
     },
     /// Hold an agent's new requests back. None is lost
     Pause { agent: String },
-    /// Lift a pause, whether a person or five permanent failures in a row put it there
+    /// Resume an agent that was paused, by a person or after five permanent failures in a row
     Resume { agent: String },
 }
 
-impl Command {
-    pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session {
-            config,
-            store,
-            terminal,
-        } = session;
+impl SessionCommand for Command {
+    async fn execute(self, session: &Session) -> anyhow::Result<()> {
+        let terminal = &session.terminal;
         match self {
             Self::List { format } => {
-                match (
-                    format.json,
-                    AgentStatus::all(config, store, &store.daemons().list().await?).await?,
-                ) {
-                    (true, agents) => agents.iter().try_for_each(|agent| terminal.json(agent))?,
-                    (false, agents) => table(terminal, &agents),
+                let daemons = session.store.daemons().list().await?;
+                let agents = AgentStatus::all(&session.config, &session.store, &daemons).await?;
+                if format.json {
+                    terminal.print_json_lines(&agents)?;
+                } else {
+                    print_table(terminal, &agents);
                 }
             }
-            Self::Pause { agent } => terminal.say(session.operator().pause(&agent).await?.message),
+            Self::Pause { agent } => {
+                terminal.print(session.operator().pause(&agent).await?.message)
+            }
             Self::Resume { agent } => {
-                terminal.say(session.operator().resume(&agent).await?.message)
+                terminal.print(session.operator().resume(&agent).await?.message)
             }
         }
         Ok(())
     }
 }
 
-pub fn table(terminal: &Terminal, agents: &[AgentStatus]) {
-    let row = |AgentStatus {
-                   name,
-                   harness,
-                   paused,
-                   shadow,
-                   queue,
-               }: &AgentStatus| {
-        let state = if paused.is_some() {
-            "paused"
-        } else if *shadow {
-            "shadow"
-        } else {
-            "live"
-        };
-        let harness = harness
-            .as_ref()
-            .map_or_else(|| "-".to_owned(), ToString::to_string);
-        [
-            name.clone(),
-            state.to_owned(),
-            queue.waiting.to_string(),
-            queue.unacknowledged.to_string(),
-            harness,
-        ]
-    };
-    terminal.table(
-        ["AGENT", "STATE", "WAITING", "IN HAND", "HARNESS"],
-        agents.iter().map(row),
-    );
-    for (name, cause) in agents
-        .iter()
-        .filter_map(|agent| Some((&agent.name, agent.paused.as_ref()?)))
-    {
-        terminal.say(format!(
-            "\n{name} is PAUSED, because {cause}. To lift that: ratchetd agents resume {name}"
-        ));
+pub fn print_table(terminal: &Terminal, agents: &[AgentStatus]) {
+    let heading = ["AGENT", "STATE", "WAITING", "IN PROGRESS", "HARNESS"];
+    terminal.print_table(heading, agents.iter().map(row));
+    for agent in agents {
+        if let Some(cause) = &agent.paused {
+            let name = &agent.name;
+            terminal.print(format!(
+                "\n{name} is PAUSED, because {cause}. To lift that: ratchetd agents resume {name}"
+            ));
+        }
     }
+}
+
+fn row(agent: &AgentStatus) -> [String; 5] {
+    let state = if agent.paused.is_some() {
+        "paused"
+    } else if agent.shadow {
+        "shadow"
+    } else {
+        "live"
+    };
+    [
+        agent.name.clone(),
+        state.to_owned(),
+        agent.queue.waiting.to_string(),
+        agent.queue.unacknowledged.to_string(),
+        or_dash(agent.harness.as_ref()),
+    ]
 }

@@ -1,9 +1,9 @@
-//! `cache list|clear`
+//! The `cache` commands, which list and clear the environments that are kept between runs.
 
 use anyhow::{Context, ensure};
 use ratchetd_core::text::count;
 
-use super::Format;
+use super::format::Format;
 use crate::app::terminal::Terminal;
 use crate::config::Config;
 use crate::workspace::{Cache, CacheEntry};
@@ -15,9 +15,9 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Remove environments, so that the next run sets its repository up from nothing
+    /// Remove environments, so that the next run sets its repository up from scratch
     Clear {
-        /// Only this one's, as `cache list` names it
+        /// Clear only this repository, named as `cache list` shows it
         repository: Option<String>,
     },
 }
@@ -29,7 +29,7 @@ impl Command {
         match self {
             Self::List { format } => {
                 let heading = ["REPOSITORY", "SIZE", "LAST USED (UTC)"];
-                format.list(&terminal, &entries, "Nothing is cached.", heading, row)
+                format.print_list(&terminal, &entries, "Nothing is cached.", heading, row)
             }
             Self::Clear { repository } => {
                 if let Some(name) = &repository {
@@ -57,16 +57,18 @@ fn clear(entries: &[CacheEntry], terminal: &Terminal) -> anyhow::Result<()> {
     let mut in_use = Vec::new();
     for entry in entries {
         let name = &entry.repository;
-        let cleared = entry.clear();
-        if !cleared.with_context(|| format!("cannot clear {name}"))? {
+        let is_cleared = entry
+            .clear()
+            .with_context(|| format!("cannot clear {name}"))?;
+        if !is_cleared {
             in_use.push(name.as_str());
         }
     }
     let removed = count(entries.len() - in_use.len(), "environment");
-    terminal.say(format!("Removed {removed}."));
+    terminal.print(format!("Removed {removed}."));
     ensure!(
         in_use.is_empty(),
-        "a run is using that of {}; clear it when the run has ended",
+        "a run is using the environment of {}; clear it when the run has ended",
         in_use.join(", ")
     );
     Ok(())

@@ -1,4 +1,4 @@
-//! `check`
+//! The `check` command, which validates the configuration without using the network.
 
 use std::path::Path;
 
@@ -9,127 +9,130 @@ use crate::app::terminal::Terminal;
 use crate::config::{Agent, Config, DaemonRole, Feed, Retention, Rubric, missing_files};
 use crate::integrations::{self, Purpose};
 
-pub async fn check(path: &Path, duty: DaemonRole) -> anyhow::Result<()> {
-    let config = Config::load(path).map_err(|problems| {
-        match Config::load_without_agents(path).map(|bare| bare.check_environment(duty)) {
-            Ok(Err(secrets)) => anyhow::anyhow!("{problems}\n{secrets}"),
-            Ok(Ok(())) | Err(_) => problems.into(),
-        }
-    })?;
-    config.check_environment(duty)?;
+pub async fn check(path: &Path, role: DaemonRole) -> anyhow::Result<()> {
+    let config = load(path, role)?;
+    config.check_environment(role)?;
     // Building a client sends nothing, and shows whether its key can be used.
     integrations::connect(&config.settings, Purpose::Daemon)?;
 
     let terminal = Terminal::new(config.redactor());
-    terminal.table(
-        ["AGENT", "MODEL", "CRITERIA", "TRIGGERS"],
-        config.agents.values().map(row),
-    );
+    let heading = ["AGENT", "MODEL", "CRITERIA", "TRIGGERS"];
+    terminal.print_table(heading, config.agents.values().map(row));
     if config.agents.values().any(Agent::runs_commands) {
-        terminal.say(format!("\n{}", doctor::sandbox(&config).await?));
+        let sandbox = doctor::examine_sandbox(&config).await?;
+        terminal.print(format!("\n{}", sandbox.description));
     }
     for warning in warnings(&config) {
         terminal.warn(warning);
     }
-    terminal.say(format!(
-        "\n{} is valid, with {}.",
-        path.display(),
-        count(config.agents.len(), "agent")
-    ));
+    let agents = count(config.agents.len(), "agent");
+    terminal.print(format!("\n{} is valid, with {agents}.", path.display()));
     Ok(())
 }
 
-fn warnings(config: &Config) -> impl Iterator<Item = String> {
-    let unlimited = config.agents.values().filter(|agent| !agent.limits.for_day().is_set()).map(|agent| {
-        format!(
-            "{} has no daily limit; set limits.daily_tokens or limits.daily_usd in its agent.toml",
-            agent.name
-        )
-    });
-    let programs = config.agents.values().flat_map(|agent| {
-        let commands = agent.engine.iter().map(|engine| &engine.command).chain(agent.extensions.commands());
-        commands.flat_map(missing_files).map(move |word| {
-            format!(
-                "{} runs {word}, which is not beside its agent.toml; only an engine or a tool can find it in the repository",
-                agent.name
-            )
-        })
-    });
-    let rubrics = config.agents.values().flat_map(|agent| {
-        agent
-            .rubric
-            .iter()
-            .flat_map(Rubric::weaknesses)
-            .map(move |why| format!("in {}'s rubric, {why}", agent.name))
-    });
-    let Retention { runs, keys } = config.settings.retention;
-    let is_forgetful = runs.max(keys) < Retention::default().keys;
-    let nowhere = config
-        .settings
-        .telemetry
-        .outcomes_file
-        .iter()
-        .filter_map(|file| file.parent())
-        .filter(|folder| !folder.is_dir());
-    let nowhere = nowhere.map(|folder| {
-        format!(
-            "telemetry.outcomes_file is in {}, which does not exist yet",
-            folder.display()
-        )
-    });
-    let calendars = config
-        .settings
-        .calendars
-        .iter()
-        .filter_map(|(name, calendar)| match calendar.feed() {
-            Ok(Feed::File(path)) if !path.is_file() => Some(format!(
+/// Loads the configuration. If only the agents are invalid, the error also names the secrets that cannot be read.
+fn load(path: &Path, role: DaemonRole) -> anyhow::Result<Config> {
+    let problems = match Config::load(path) {
+        Ok(config) => return Ok(config),
+        Err(problems) => problems,
+    };
+    if let Ok(config) = Config::load_without_agents(path)
+        && let Err(secrets) = config.check_environment(role)
+    {
+        anyhow::bail!("{problems}\n{secrets}");
+    }
+    Err(problems.into())
+}
+
+fn warnings(config: &Config) -> Vec<String> {
+    let settings = &config.settings;
+    let mut warnings = Vec::new();
+    for (name, agent) in &config.agents {
+        if !agent.limits.for_day().is_set() {
+            warnings.push(format!("{name} has no daily limit; set limits.daily_tokens or limits.daily_usd in its agent.toml"));
+        }
+    }
+    for (name, calendar) in &settings.calendars {
+        if let Ok(Feed::File(path)) = calendar.feed()
+            && !path.is_file()
+        {
+            warnings.push(format!(
                 "calendars.{name}.path is {}, which is not there",
                 path.display()
-            )),
-            _ => None,
-        });
-    unlimited
-        .chain(calendars)
-        .chain(programs)
-        .chain(rubrics)
-        .chain(nowhere)
-        .chain(is_forgetful.then(|| {
-            "retention.keys is under 8 days, so an event that is sent again late may run twice"
-                .to_owned()
-        }))
+            ));
+        }
+    }
+    warnings.extend(config.agents.values().flat_map(missing_file_warnings));
+    for (name, agent) in &config.agents {
+        for weakness in agent.rubric.iter().flat_map(Rubric::weaknesses) {
+            warnings.push(format!("in {name}'s rubric, {weakness}"));
+        }
+    }
+    if let Some(file) = &settings.telemetry.outcomes_file
+        && let Some(folder) = file.parent()
+        && !folder.is_dir()
+    {
+        warnings.push(format!(
+            "telemetry.outcomes_file is in {}, which does not exist yet",
+            folder.display()
+        ));
+    }
+    let Retention { runs, keys } = settings.retention;
+    if runs.max(keys) < Retention::default().keys {
+        let warning =
+            "retention.keys is under 8 days, so an event that is sent again late may run twice";
+        warnings.push(warning.to_owned());
+    }
+    warnings
+}
+
+fn missing_file_warnings(agent: &Agent) -> Vec<String> {
+    let engine_command = agent.engine.iter().map(|engine| &engine.command);
+    let commands = engine_command.chain(agent.extensions.commands());
+    let mut warnings = Vec::new();
+    for file in commands.flat_map(missing_files) {
+        warnings.push(format!(
+            "{} runs {file}, which is not beside its agent.toml; only an engine or a tool can find it in the repository",
+            agent.name
+        ));
+    }
+    warnings
 }
 
 fn row(agent: &Agent) -> [String; 4] {
-    let triggers = integrations::ALL
-        .iter()
-        .flat_map(|integration| integration.describe_triggers(&agent.on));
-    let schedules = agent.on.schedule.iter().filter_map(|schedule| {
-        let next = schedule
-            .timetable()
-            .next_after(chrono::Utc::now())?
-            .with_timezone(&schedule.timezone);
-        Some(format!("next at {}", next.format("%a %F %T %Z")))
-    });
-    let or_none = |list: String| {
-        if list.is_empty() {
-            "none".to_owned()
-        } else {
-            list
-        }
+    let model = match &agent.model {
+        Some(model) if agent.engine.is_none() => model,
+        _ => "(engine)",
     };
-    let criteria = agent
-        .rubric
-        .iter()
-        .flat_map(|rubric| &rubric.criteria)
-        .map(|criterion| &criterion.id);
+    let criteria = agent.rubric.iter().flat_map(|rubric| &rubric.criteria);
+    let criteria = join(criteria.map(|criterion| &criterion.id), ", ");
+    let triggers = join(describe_triggers(agent), "; ");
     [
         agent.name.clone(),
-        agent
-            .model
-            .clone()
-            .filter(|_| agent.engine.is_none())
-            .unwrap_or_else(|| "(engine)".to_owned()),
-        or_none(join(criteria, ", ")),
-        or_none(join(triggers.chain(schedules), "; ")),
+        model.to_owned(),
+        or_none(criteria),
+        or_none(triggers),
     ]
+}
+
+fn describe_triggers(agent: &Agent) -> Vec<String> {
+    let mut triggers = Vec::new();
+    for integration in integrations::ALL {
+        triggers.extend(integration.describe_triggers(&agent.on));
+    }
+    for schedule in &agent.on.schedule {
+        if let Some(next) = schedule.timetable().next_after(chrono::Utc::now()) {
+            let next = next.with_timezone(&schedule.timezone);
+            triggers.push(format!("next at {}", next.format("%a %F %T %Z")));
+        }
+    }
+    triggers
+}
+
+fn or_none(list: String) -> String {
+    if list.is_empty() {
+        "none".to_owned()
+    } else {
+        list
+    }
 }

@@ -1,4 +1,4 @@
-//! `controller replay`
+//! The `controller replay` command, which tries stopping policies on recorded loops.
 
 use std::io::{BufRead, BufReader};
 use std::ops::ControlFlow;
@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use ratchetd_core::controller::Policy;
 use ratchetd_core::replay::{self, Case, Histories};
+use ratchetd_core::run::Run;
 use ratchetd_core::text::count;
 use serde_json::json;
 
-use super::{Format, Session};
+use super::format::Format;
+use super::session::Session;
 use crate::app::terminal::Terminal;
 use crate::config::{Config, parse_policy};
 use crate::runtime::ops;
@@ -52,94 +54,97 @@ pub struct PolicyChoice {
 }
 
 impl Command {
-    pub async fn execute(self, config: &Path) -> anyhow::Result<()> {
-        let Self::Replay(Replay {
-            cases,
-            agent,
-            policy: PolicyChoice { policy },
-            history,
-            summary,
-            format,
-        }) = self;
-        let terminal = Terminal::default();
-        let given = history
-            .map(|path| anyhow::Ok(Histories::of(&read_all(&path)?)?))
-            .transpose()?;
-        let cases = match (cases, agent) {
-            (Some(path), _) if summary => read_all(&path)?,
-            (Some(path), _) => {
-                return answer_each(replay::read(open(&path)?), policy, given, &terminal);
-            }
-            (None, agent) => stored(config, &agent.unwrap_or_default()).await?,
-        };
-        if !summary {
-            return answer_each(
-                (1..).zip(cases.into_iter().map(Ok)),
-                policy,
-                given,
-                &terminal,
-            );
-        }
-        ensure!(
-            !cases.is_empty(),
-            "there is no case to compare the policies on"
-        );
-        let scores = replay::compare(&cases, policy, given.as_ref())?;
-        if format.json {
-            return Ok(scores.iter().try_for_each(|score| terminal.json(score))?);
-        }
-        let share =
-            |part: usize| format!("{part} ({:.1}%)", 100.0 * part as f64 / cases.len() as f64);
-        let rows = scores.iter().map(|score| {
-            let cost = format!(
-                "{:.2}%",
-                100.0 * score.cost / score.full_cost.max(f64::MIN_POSITIVE)
-            );
-            [
-                score.policy.to_owned(),
-                score.attempts.to_string(),
-                cost,
-                share(score.solved),
-                share(score.false_stops),
-            ]
-        });
-        terminal.table(
-            ["POLICY", "ATTEMPTS", "COST", "SOLVED", "FALSE STOPS"],
-            rows,
-        );
-        let learning = if given.is_some() {
-            "learnt from --history"
-        } else {
-            "is cross-validated by task"
-        };
-        terminal.say(format!(
-            "\n{}. Cost is a share of all recorded attempts; attempts that were never made cannot count. \
-             `adaptive` {learning}.",
-            count(cases.len(), "case")
-        ));
-        Ok(())
+    pub async fn execute(self, config_path: &Path) -> anyhow::Result<()> {
+        let Self::Replay(replay) = self;
+        replay.execute(config_path).await
     }
 }
 
-/// A bad line gets an answer too, so that the answers stay in step with the questions.
+impl Replay {
+    async fn execute(self, config_path: &Path) -> anyhow::Result<()> {
+        let policy = self.policy.policy;
+        let histories = match &self.history {
+            Some(path) => Some(Histories::of(&read_all(path)?)?),
+            None => None,
+        };
+        let cases = match &self.cases {
+            Some(path) if self.summary => read_all(path)?,
+            // Each line is answered as it is read, since the input may be a pipe that waits for the answer.
+            Some(path) => return answer_each(replay::read(open(path)?), policy, histories),
+            None => stored_cases(config_path, &self.agent.unwrap_or_default()).await?,
+        };
+        if self.summary {
+            return print_summary(&cases, policy, histories.as_ref(), self.format);
+        }
+        let numbered = (1..).zip(cases.into_iter().map(Ok));
+        answer_each(numbered, policy, histories)
+    }
+}
+
+fn print_summary(
+    cases: &[Case],
+    policy: Policy,
+    histories: Option<&Histories>,
+    format: Format,
+) -> anyhow::Result<()> {
+    ensure!(
+        !cases.is_empty(),
+        "there is no case to compare the policies on"
+    );
+    let terminal = Terminal::default();
+    let scores = replay::compare(cases, policy, histories)?;
+    if format.json {
+        return Ok(terminal.print_json_lines(&scores)?);
+    }
+    let share = |part: usize| format!("{part} ({:.1}%)", 100.0 * part as f64 / cases.len() as f64);
+    let rows = scores.iter().map(|score| {
+        let cost_percent = 100.0 * score.cost / score.full_cost.max(f64::MIN_POSITIVE);
+        [
+            score.policy.to_owned(),
+            score.attempts.to_string(),
+            format!("{cost_percent:.2}%"),
+            share(score.solved),
+            share(score.false_stops),
+        ]
+    });
+    let heading = ["POLICY", "ATTEMPTS", "COST", "SOLVED", "FALSE STOPS"];
+    terminal.print_table(heading, rows);
+    let learning = if histories.is_some() {
+        "learnt from --history"
+    } else {
+        "is cross-validated by task"
+    };
+    terminal.print(format!(
+        "\n{}. Cost is a share of all recorded attempts; attempts that were never made cannot count. \
+         `adaptive` {learning}.",
+        count(cases.len(), "case")
+    ));
+    Ok(())
+}
+
+/// Prints a JSON line for each case. An invalid case gets one too, so that the output stays in step with the input.
 fn answer_each(
     cases: impl Iterator<Item = (usize, anyhow::Result<Case>)>,
     policy: Policy,
     histories: Option<Histories>,
-    terminal: &Terminal,
 ) -> anyhow::Result<()> {
-    let (histories, mut first_error) = (histories.unwrap_or_default(), None);
-    for (number, case) in cases {
+    let terminal = Terminal::default();
+    let histories = histories.unwrap_or_default();
+    let mut first_error = None;
+    for (line_number, case) in cases {
         match case.and_then(|case| Ok(replay::play(&case, policy, &histories)?)) {
-            Ok(played) => terminal.json(&played)?,
+            Ok(played) => terminal.print_json(&played)?,
             Err(error) => {
-                let error = error.context(format!("line {number}"));
-                terminal.json(&json!({ "error": format!("{error:#}") }))?;
+                let error = error.context(format!("line {line_number}"));
+                terminal.print_json(&json!({ "error": format!("{error:#}") }))?;
                 first_error.get_or_insert(error);
             }
         }
     }
-    first_error.map_or(Ok(()), Err)
+    match first_error {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
 }
 
 fn open(path: &Path) -> anyhow::Result<Box<dyn BufRead>> {
@@ -152,41 +157,29 @@ fn open(path: &Path) -> anyhow::Result<Box<dyn BufRead>> {
 }
 
 fn read_all(path: &Path) -> anyhow::Result<Vec<Case>> {
-    let checked = |case: Case| Ok(case.check().map(|()| case)?);
-    let located = |(number, case): (usize, anyhow::Result<Case>)| {
-        case.and_then(checked)
-            .with_context(|| format!("{}, line {number}", path.display()))
-    };
-    replay::read(open(path)?).map(located).collect()
+    let mut cases = Vec::new();
+    for (line_number, case) in replay::read(open(path)?) {
+        let location = || format!("{}, line {line_number}", path.display());
+        let case = case.with_context(location)?;
+        case.check().with_context(location)?;
+        cases.push(case);
+    }
+    Ok(cases)
 }
 
-/// Oldest first. An attempt's cost is its tokens.
-async fn stored(config: &Path, agent: &str) -> anyhow::Result<Vec<Case>> {
-    let config = Config::load(config)?;
-    let cap = config.agent(agent)?.max_attempts.get();
+/// Returns a case for each finished and graded run of `agent`, oldest first.
+async fn stored_cases(config_path: &Path, agent: &str) -> anyhow::Result<Vec<Case>> {
+    let config = Config::load(config_path)?;
+    let max_attempts = config.agent(agent)?.max_attempts.get();
     let mut cases = Vec::new();
     Session::with(config, async |session| {
-        let collect = async |run: ratchetd_core::run::Run| {
+        let collect = async |run: Run| {
             if run.request.agent() == agent && run.ending.is_some() {
-                cases.extend(run.trajectory().map(|errors| {
-                    Case {
-                        costs: Some(
-                            run.attempt_usages()
-                                .map(|usage| usage.tokens() as f64)
-                                .collect(),
-                        ),
-                        costs_est: None,
-                        errors,
-                        target_error: Some(0.0),
-                        max_iterations: Some(cap),
-                        workload: agent.to_owned(),
-                        task: json!(run.request.thread),
-                    }
-                }));
+                cases.extend(case_of(&run, max_attempts));
             }
             Ok(ControlFlow::Continue(()))
         };
-        Ok(ops::each_run(&session.store, collect).await?)
+        Ok(ops::for_each_run(&session.store, collect).await?)
     })
     .await?;
     ensure!(
@@ -195,4 +188,19 @@ async fn stored(config: &Path, agent: &str) -> anyhow::Result<Vec<Case>> {
     );
     cases.reverse();
     Ok(cases)
+}
+
+/// Returns `None` if no attempt was graded. An attempt's cost is its number of tokens.
+fn case_of(run: &Run, max_attempts: u32) -> Option<Case> {
+    let errors = run.trajectory()?;
+    let costs = run.attempt_usages().map(|usage| usage.tokens() as f64);
+    Some(Case {
+        costs: Some(costs.collect()),
+        costs_est: None,
+        errors,
+        target_error: Some(0.0),
+        max_iterations: Some(max_attempts),
+        workload: run.request.agent().to_owned(),
+        task: json!(run.request.thread),
+    })
 }

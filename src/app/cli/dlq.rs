@@ -1,10 +1,12 @@
-//! `dlq list|show|retry|drop`
+//! The `dlq` commands, which show, retry and drop dead letters.
 
 use ratchetd_core::run::{DeadItem, DeadLetter};
 
-use super::{Format, Session, runs};
+use super::format::Format;
+use super::runs;
+use super::session::{Session, SessionCommand};
 use crate::app::terminal::Terminal;
-use crate::runtime::ops::{self, LetterSummary, Watched, trace};
+use crate::runtime::ops::{self, DeadLetterSummary, WatchedRun, trace};
 use crate::store::Store;
 
 #[derive(clap::Subcommand)]
@@ -14,52 +16,66 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Show a letter's cause, its cure and its text
+    /// Show a dead letter's cause, how to fix it, and its text
     Show {
         id: String,
         #[command(flatten)]
         format: Format,
     },
     /// Resume a dead run from its last good step, or send an undelivered reply again
-    Retry(Chosen),
-    /// Clear a letter without retrying it
-    Drop(Chosen),
+    Retry(Selection),
+    /// Remove a dead letter without retrying it
+    Drop(Selection),
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
-pub struct Chosen {
-    /// One letter, by its ID or its run's
+pub struct Selection {
+    /// One dead letter, by its ID or its run's
     #[arg(conflicts_with_all = ["agent", "cause"])]
     id: Option<String>,
-    /// Every letter of this agent
+    /// Every dead letter of this agent
     #[arg(long)]
     agent: Option<String>,
-    /// Every letter whose cause holds this text, in any letter case
+    /// Every dead letter whose cause contains this text, ignoring case
     #[arg(long)]
     cause: Option<String>,
 }
 
-impl Chosen {
-    async fn letters(&self, store: &Store) -> anyhow::Result<Vec<DeadLetter>> {
+impl SessionCommand for Command {
+    async fn execute(self, session: &Session) -> anyhow::Result<()> {
+        match self {
+            Self::List { format } => list(session, format).await?,
+            Self::Show { id, format } => show(session, &id, format).await?,
+            Self::Retry(selection) => {
+                for letter in selection.dead_letters(&session.store).await? {
+                    retry(session, &letter).await?;
+                }
+            }
+            Self::Drop(selection) => {
+                for letter in selection.dead_letters(&session.store).await? {
+                    let done = session.operator().drop_dead_letter(&letter).await?;
+                    session.terminal.print(done.message);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Selection {
+    async fn dead_letters(&self, store: &Store) -> anyhow::Result<Vec<DeadLetter>> {
         if let Some(id) = &self.id {
             return Ok(vec![ops::find_dead_letter(store, id).await?]);
         }
         let mut letters = store.dead_letters().list().await?;
-        letters.retain(|letter| {
-            self.agent
-                .as_ref()
-                .is_none_or(|agent| letter.thread.agent() == agent)
-        });
-        letters.retain(|letter| {
-            self.cause.as_ref().is_none_or(|cause| {
-                letter
-                    .diagnosis
-                    .cause
-                    .to_lowercase()
-                    .contains(&cause.to_lowercase())
-            })
-        });
+        if let Some(agent) = &self.agent {
+            letters.retain(|letter| letter.thread.agent() == agent);
+        }
+        if let Some(cause) = &self.cause {
+            let cause = cause.to_lowercase();
+            letters.retain(|letter| letter.diagnosis.cause.to_lowercase().contains(&cause));
+        }
         anyhow::ensure!(
             !letters.is_empty(),
             "no dead letter matches; `ratchetd dlq list` shows their agents and causes"
@@ -68,88 +84,55 @@ impl Chosen {
     }
 }
 
-impl Command {
-    pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session {
-            store, terminal, ..
-        } = session;
-        match self {
-            Self::List { format } => {
-                let letters = store.dead_letters().list().await?;
-                let letters = Vec::from_iter(letters.iter().map(LetterSummary::of));
-                let heading = ["ID", "KIND", "AGENT", "AT (UTC)", "CAUSE"];
-                format.list(
-                    terminal,
-                    &letters,
-                    "There are no dead letters.",
-                    heading,
-                    |it| row(it, terminal),
-                )?;
-            }
-            Self::Show { id, format } => {
-                let letter = ops::find_dead_letter(store, &id).await?;
-                let shown @ LetterSummary {
-                    id,
-                    kind,
-                    cause,
-                    cure,
-                    text,
-                    ..
-                } = LetterSummary::of(&letter);
-                if format.json {
-                    return Ok(terminal.json(&shown)?);
-                }
-                terminal.say(format!(
-                    "letter  {id}\nthread  {}\ncause   {cause}\ncure    {cure}\n",
-                    letter.thread
-                ));
-                terminal.say(trace::block(&format!("{kind}:"), text).join("\n"));
-                terminal.say(format!(
-                    "\nIts steps: ratchetd runs show {}\nOnce cured: ratchetd dlq retry {id}",
-                    letter.run
-                ));
-            }
-            Self::Retry(chosen) => {
-                for letter in chosen.letters(store).await? {
-                    let done = session.operator().retry(&letter).await?;
-                    match letter.item {
-                        DeadItem::Message(_) => terminal.say(done.message),
-                        DeadItem::Run { generation, .. } => {
-                            let watched = Watched::find(store, letter.run.as_str()).await?;
-                            runs::report_signal(session, watched, |run| {
-                                run.generation > generation
-                            })
-                            .await?;
-                        }
-                    }
-                }
-            }
-            Self::Drop(chosen) => {
-                for letter in chosen.letters(store).await? {
-                    terminal.say(session.operator().drop_letter(&letter).await?.message);
-                }
-            }
-        }
-        Ok(())
-    }
+async fn list(session: &Session, format: Format) -> anyhow::Result<()> {
+    let terminal = &session.terminal;
+    let letters = session.store.dead_letters().list().await?;
+    let summaries: Vec<_> = letters.iter().map(DeadLetterSummary::of).collect();
+    let if_empty = "There are no dead letters.";
+    let heading = ["ID", "KIND", "AGENT", "AT (UTC)", "CAUSE"];
+    format.print_list(terminal, &summaries, if_empty, heading, |summary| {
+        row(summary, terminal)
+    })
 }
 
-fn row(
-    &LetterSummary {
-        id,
-        kind,
-        agent,
-        at,
-        cause,
-        ..
-    }: &LetterSummary<'_>,
-    terminal: &Terminal,
-) -> [String; 5] {
+async fn show(session: &Session, id: &str, format: Format) -> anyhow::Result<()> {
+    let terminal = &session.terminal;
+    let letter = ops::find_dead_letter(&session.store, id).await?;
+    let summary = DeadLetterSummary::of(&letter);
+    if format.json {
+        return Ok(terminal.print_json(&summary)?);
+    }
+    terminal.print(format!(
+        "letter  {}\nthread  {}\ncause   {}\ncure    {}\n",
+        summary.id, letter.thread, summary.cause, summary.cure
+    ));
+    let heading = format!("{}:", summary.kind);
+    terminal.print(trace::block(&heading, summary.text).join("\n"));
+    terminal.print(format!(
+        "\nIts steps: ratchetd runs show {}\nOnce fixed: ratchetd dlq retry {}",
+        letter.run, summary.id
+    ));
+    Ok(())
+}
+
+async fn retry(session: &Session, letter: &DeadLetter) -> anyhow::Result<()> {
+    let done = session.operator().retry(letter).await?;
+    match letter.item {
+        DeadItem::Message(_) => session.terminal.print(done.message),
+        DeadItem::Run { generation, .. } => {
+            let watched = WatchedRun::find(&session.store, letter.run.as_str()).await?;
+            runs::report_signal(session, watched, |run| run.generation > generation).await?;
+        }
+    }
+    Ok(())
+}
+
+fn row(summary: &DeadLetterSummary<'_>, terminal: &Terminal) -> [String; 5] {
     [
-        id.to_owned(),
-        kind.to_owned(),
-        agent.to_owned(),
-        at.format("%F %T").to_string(),
-        terminal.excerpt(cause, 90),
+        summary.id.to_owned(),
+        summary.kind.to_owned(),
+        summary.agent.to_owned(),
+        summary.at.format("%F %T").to_string(),
+        terminal.excerpt(summary.cause, 90),
     ]
 }

@@ -1,4 +1,4 @@
-//! `--json`, and the one way in which a list is printed.
+//! The `--json` flag, and the printing of lists and table cells.
 
 use serde::Serialize;
 
@@ -12,20 +12,30 @@ pub struct Format {
 }
 
 impl Format {
-    /// One object a line, or else a table, or `if_none` in place of an empty table.
-    pub fn list<T: Serialize, const N: usize>(
+    /// Prints `items` as JSON lines or as a table. An empty table is replaced by `if_empty`.
+    pub fn print_list<T: Serialize, const N: usize>(
         self,
         terminal: &Terminal,
         items: &[T],
-        if_none: &str,
+        if_empty: &str,
         heading: [&str; N],
         row: impl Fn(&T) -> [String; N],
     ) -> anyhow::Result<()> {
-        match items {
-            _ if self.json => items.iter().try_for_each(|item| terminal.json(item))?,
-            [] => terminal.say(if_none),
-            _ => terminal.table(heading, items.iter().map(row)),
+        if self.json {
+            terminal.print_json_lines(items)?;
+        } else if items.is_empty() {
+            terminal.print(if_empty);
+        } else {
+            terminal.print_table(heading, items.iter().map(row));
         }
         Ok(())
+    }
+}
+
+/// Formats a table cell, with a dash for a missing value.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    match value {
+        Some(value) => value.to_string(),
+        None => "-".to_owned(),
     }
 }

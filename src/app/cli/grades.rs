@@ -1,43 +1,40 @@
-//! `grades`
+//! The `grades` command, which shows how often each criterion passes.
 
 use ratchetd_core::text::name_of;
 
-use super::{Format, Session};
+use super::format::{Format, or_dash};
+use super::session::{Session, SessionCommand};
 use crate::runtime::ops::grades::{self, Tally};
 
-pub async fn grades(
-    Session {
-        store, terminal, ..
-    }: &Session,
-    agent: Option<&str>,
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(long)]
+    agent: Option<String>,
+    #[command(flatten)]
     format: Format,
-) -> anyhow::Result<()> {
-    let heading = ["AGENT", "CRITERION", "CATEGORY", "PASSED", "PEOPLE AGREED"];
-    format.list(
-        terminal,
-        &grades::gather(store, agent).await?,
-        "Nothing has been graded.",
-        heading,
-        row,
-    )
+}
+
+impl SessionCommand for Arguments {
+    async fn execute(self, session: &Session) -> anyhow::Result<()> {
+        let tallies = grades::gather(&session.store, self.agent.as_deref()).await?;
+        let if_empty = "Nothing has been graded.";
+        let heading = ["AGENT", "CRITERION", "CATEGORY", "PASSED", "PEOPLE AGREED"];
+        self.format
+            .print_list(&session.terminal, &tallies, if_empty, heading, row)
+    }
 }
 
 fn row(tally: &Tally) -> [String; 5] {
-    let share = |part: u64, whole: u64| {
-        (100 * part)
-            .checked_div(whole)
-            .map_or("-".to_owned(), |percent| {
-                format!("{part} of {whole} ({percent}%)")
-            })
-    };
-    let category = tally
-        .category
-        .map_or("-".to_owned(), |category| name_of(&category));
     [
         tally.agent.clone(),
         tally.criterion.clone(),
-        category,
-        share(tally.passed, tally.graded),
-        share(tally.people_agreed, tally.seen_by_people),
+        or_dash(tally.category.map(|category| name_of(&category))),
+        or_dash(share(tally.passed, tally.graded)),
+        or_dash(share(tally.people_agreed, tally.seen_by_people)),
     ]
+}
+
+fn share(part: u64, whole: u64) -> Option<String> {
+    let percent = (100 * part).checked_div(whole)?;
+    Some(format!("{part} of {whole} ({percent}%)"))
 }

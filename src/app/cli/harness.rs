@@ -1,9 +1,10 @@
-//! `harness log|diff|rollback|save`
+//! The `harness` commands, which show an agent's versions, and undo or save its promotions.
 
 use ratchetd_core::text::join;
 use ratchetd_core::trial::stats::Estimate;
 
-use super::{Format, Session};
+use super::format::Format;
+use super::session::{Session, SessionCommand};
 use crate::improve::review;
 use crate::improve::versions::{self, Logged};
 use crate::runtime::ops::index::Index;
@@ -17,7 +18,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Show what differs between two versions, as `eval --help` names them
+    /// Show what differs between two versions. `eval --help` says how to name a version
     Diff {
         agent: String,
         #[arg(default_value = "previous")]
@@ -31,92 +32,88 @@ pub enum Command {
         /// Its proposal's ID, or the start of it [default: the agent's newest promotion]
         proposal: Option<String>,
     },
-    /// Write the agent's promotions into its folder. Where a person has edited the same lines, theirs stay
+    /// Write the agent's promotions into its folder. Where a person has edited the same lines, the person's edit is kept
     Save { agent: String },
 }
 
-impl Command {
-    pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session {
-            config,
-            store,
-            terminal,
-        } = session;
-        let edition = AgentVersions::read(config, store).await?;
+impl SessionCommand for Command {
+    async fn execute(self, session: &Session) -> anyhow::Result<()> {
+        let store = &session.store;
+        let terminal = &session.terminal;
+        let agent_versions = AgentVersions::read(&session.config, store).await?;
         match self {
             Self::Log { agent, format } => {
-                let log =
-                    versions::log(store, &Index::of(store).await?, &config.agent(&agent)?.name)
-                        .await?;
-                let heading = [
-                    "HARNESS",
-                    "SINCE (UTC)",
-                    "CAUSE",
-                    "RUNS",
-                    "PASS RATE",
-                    "COST A RUN",
-                ];
-                format.list(
-                    terminal,
-                    &log,
-                    &format!("No daemon has run {agent} yet."),
-                    heading,
-                    row,
-                )?;
-                edition
-                    .displaced
-                    .iter()
-                    .for_each(|warning| terminal.warn(warning));
+                print_log(session, &agent, format).await?;
+                for warning in &agent_versions.displaced {
+                    terminal.warn(warning);
+                }
             }
             Self::Diff { agent, from, to } => {
-                let resolve = async |version: &str| {
-                    versions::resolve(&edition, store, &agent, version, false).await
-                };
-                terminal.patch(&versions::diff(
-                    &resolve(&from).await?,
-                    &resolve(&to).await?,
-                ));
+                let from = versions::resolve(&agent_versions, store, &agent, &from, false).await?;
+                let to = versions::resolve(&agent_versions, store, &agent, &to, false).await?;
+                terminal.print_verbatim(&versions::diff(&from, &to));
             }
-            Self::Rollback { agent, proposal } => terminal.say(
-                review::roll_back_agent(&session.operator(), &agent, proposal.as_deref())
-                    .await?
-                    .message,
-            ),
-            Self::Save { agent } => match versions::save(&session.operator(), &agent)
-                .await?
-                .as_slice()
-            {
-                [] => terminal.say(format!("The folder has all that {agent} runs with.")),
-                files => terminal.say(format!(
-                    "Wrote {}. Commit it, and then: ratchetd reload",
-                    join(files, ", ")
-                )),
-            },
+            Self::Rollback { agent, proposal } => {
+                let operator = session.operator();
+                let done = review::roll_back_agent(&operator, &agent, proposal.as_deref()).await?;
+                terminal.print(done.message);
+            }
+            Self::Save { agent } => save(session, &agent).await?,
         }
         Ok(())
     }
 }
 
-fn row(Logged { version, live }: &Logged) -> [String; 6] {
-    let cause = [
-        Some(version.cause.clone()),
-        version.proposal.as_ref().map(|id| format!("of {id:.8}")),
-        version.by.as_ref().map(|by| format!("by {by}")),
+async fn print_log(session: &Session, agent: &str, format: Format) -> anyhow::Result<()> {
+    let index = Index::of(&session.store).await?;
+    let log = versions::log(&session.store, &index, &session.config.agent(agent)?.name).await?;
+    let if_empty = format!("No daemon has run {agent} yet.");
+    let heading = [
+        "HARNESS",
+        "SINCE (UTC)",
+        "CAUSE",
+        "RUNS",
+        "PASS RATE",
+        "COST PER RUN",
     ];
-    let runs = live.runs.max(1);
-    let cost = live
-        .cost_usd
-        .map_or(format!("{} tokens", live.tokens / runs as u64), |usd| {
-            format!("${:.4}", usd / runs as f64)
-        });
-    let [rate, cost] = [Estimate::rate(live.passed, live.runs).in_percent(), cost]
-        .map(|it| if live.runs > 0 { it } else { "-".to_owned() });
+    format.print_list(&session.terminal, &log, &if_empty, heading, row)
+}
+
+async fn save(session: &Session, agent: &str) -> anyhow::Result<()> {
+    let files = versions::save(&session.operator(), agent).await?;
+    let message = if files.is_empty() {
+        format!("The folder already has everything that {agent} runs with.")
+    } else {
+        let files = join(&files, ", ");
+        format!("Wrote {files}. Commit it, and then: ratchetd reload")
+    };
+    session.terminal.print(message);
+    Ok(())
+}
+
+fn row(Logged { version, live }: &Logged) -> [String; 6] {
+    let mut cause = version.cause.clone();
+    if let Some(proposal) = &version.proposal {
+        cause += &format!(" of {proposal:.8}");
+    }
+    if let Some(by) = &version.by {
+        cause += &format!(" by {by}");
+    }
+    let pass_rate = match live.runs {
+        0 => "-".to_owned(),
+        runs => Estimate::rate(live.passed, runs).in_percent(),
+    };
+    let cost_per_run = match live.cost_usd {
+        _ if live.runs == 0 => "-".to_owned(),
+        Some(usd) => format!("${:.4}", usd / live.runs as f64),
+        None => format!("{} tokens", live.tokens / live.runs as u64),
+    };
     [
         version.harness.to_string(),
         version.at.format("%F %R").to_string(),
-        join(cause.into_iter().flatten(), " "),
+        cause,
         live.runs.to_string(),
-        rate,
-        cost,
+        pass_rate,
+        cost_per_run,
     ]
 }

@@ -1,22 +1,24 @@
-//! SIGTERM and Ctrl-C.
+//! Listens for SIGTERM and Ctrl-C.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub struct Interrupts([Signal; 2]);
+pub struct Interrupts {
+    terminate: Signal,
+    interrupt: Signal,
+}
 
 impl Interrupts {
     pub fn new() -> std::io::Result<Self> {
-        Ok(Self([
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        ]))
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
     }
 
     pub async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use ratchetd_core::redact::Redactor;
 use tracing_subscriber::EnvFilter;
 
-const KEPT_REDACTORS: usize = 8;
+const MAX_REDACTORS: usize = 8;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogFormat {
@@ -14,8 +14,8 @@ pub enum LogFormat {
     Json,
 }
 
-pub fn for_daemon(redactor: Redactor, format: Option<LogFormat>) -> Arc<Redacted> {
-    let writer = Redacted::by(redactor);
+pub fn for_daemon(redactor: Redactor, format: Option<LogFormat>) -> Arc<RedactingWriter> {
+    let writer = RedactingWriter::new(redactor);
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter("error,ratchetd=info"))
         .with_writer(writer.clone());
@@ -31,11 +31,11 @@ pub fn for_daemon(redactor: Redactor, format: Option<LogFormat>) -> Arc<Redacted
     writer
 }
 
-/// A command reports its own progress. This is for what the store has to say, such as a fetch of its server.
+/// Logs only the store's messages, such as a download of its server. A command reports its own progress.
 pub fn for_command(redactor: Redactor) {
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter("ratchetd::store=info"))
-        .with_writer(Redacted::by(redactor));
+        .with_writer(RedactingWriter::new(redactor));
     logs.without_time()
         .with_level(false)
         .with_target(false)
@@ -48,37 +48,52 @@ fn filter(default: &str) -> EnvFilter {
     EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default))
 }
 
-/// It keeps earlier settings' secrets too, since a step that began with them may still be logging.
-pub struct Redacted(RwLock<Vec<Redactor>>);
+/// Writes to standard error. It also hides the secrets of earlier settings, because a step that began with them may
+/// still be logging.
+pub struct RedactingWriter {
+    /// The newest comes first.
+    redactors: RwLock<Vec<Redactor>>,
+}
 
-impl Redacted {
-    fn by(redactor: Redactor) -> Arc<Self> {
-        Arc::new(Self(RwLock::new(vec![redactor])))
+impl RedactingWriter {
+    fn new(redactor: Redactor) -> Arc<Self> {
+        Arc::new(Self {
+            redactors: RwLock::new(vec![redactor]),
+        })
     }
 
-    pub fn keep_out(&self, secrets: Redactor) {
-        let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        all.insert(0, secrets);
-        all.truncate(KEPT_REDACTORS);
+    pub fn add_redactor(&self, redactor: Redactor) {
+        let mut redactors = self
+            .redactors
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
+        redactors.insert(0, redactor);
+        redactors.truncate(MAX_REDACTORS);
+    }
+
+    fn redact(&self, line: &[u8]) -> String {
+        let redactors = self
+            .redactors
+            .read()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Ok(mut event) = serde_json::from_slice(line) {
+            for redactor in redactors.iter() {
+                redactor.redact_json(&mut event);
+            }
+            return format!("{event}\n");
+        }
+        let mut text = String::from_utf8_lossy(line).into_owned();
+        for redactor in redactors.iter() {
+            text = redactor.redact(&text);
+        }
+        text
     }
 }
 
 /// The subscriber writes each event whole, so no secret is split between two calls.
-impl Write for &Redacted {
+impl Write for &RedactingWriter {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        let redactors = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let redacted = match serde_json::from_slice(line) {
-            Ok(mut event) => {
-                redactors
-                    .iter()
-                    .for_each(|redactor| redactor.redact_json(&mut event));
-                format!("{event}\n")
-            }
-            Err(_) => redactors.iter().fold(
-                String::from_utf8_lossy(line).into_owned(),
-                |text, redactor| redactor.redact(&text),
-            ),
-        };
+        let redacted = self.redact(line);
         // A log that cannot be written is no reason to stop working.
         std::io::stderr().write_all(redacted.as_bytes()).ok();
         Ok(line.len())

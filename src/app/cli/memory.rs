@@ -1,10 +1,15 @@
-//! `memory list|show|forget|history|undo`
+//! The `memory` commands, which show and correct what agents remember.
 
 use anyhow::Context;
 use chrono::Utc;
 use ratchetd_core::run::Memory;
 
-use super::{Format, Session};
+use super::format::Format;
+use super::session::{Session, SessionCommand};
+use crate::app::terminal::Terminal;
+use crate::runtime::ops;
+
+const FORGOTTEN: &str = "(forgotten)";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,12 +42,10 @@ pub enum Command {
     Undo { id: String },
 }
 
-impl Command {
-    pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let (writes, terminal) = (
-            session.store.memory().writes(None).await?,
-            &session.terminal,
-        );
+impl SessionCommand for Command {
+    async fn execute(self, session: &Session) -> anyhow::Result<()> {
+        let terminal = &session.terminal;
+        let writes = session.store.memory().writes(None).await?;
         match self {
             Self::List {
                 agent,
@@ -50,121 +53,97 @@ impl Command {
                 format,
             } => {
                 let mut entries = Memory::current(&writes, Utc::now());
-                entries.retain(|entry| agent.as_ref().is_none_or(|agent| entry.agent == *agent));
-                entries.retain(|entry| {
-                    scope.as_ref().is_none_or(|scope| {
-                        entry.scope == *scope || entry.scope.starts_with(&format!("{scope}:"))
-                    })
-                });
-                list(session, &entries, format)?;
+                if let Some(agent) = agent {
+                    entries.retain(|entry| entry.agent == agent);
+                }
+                if let Some(scope) = scope {
+                    let prefix = format!("{scope}:");
+                    entries
+                        .retain(|entry| entry.scope == scope || entry.scope.starts_with(&prefix));
+                }
+                list(terminal, &entries, format)
             }
             Self::History { id, format } => {
-                let one = id
-                    .map(|id| find(&writes, &id))
-                    .transpose()?
-                    .map(|index| &writes[index]);
-                list(
-                    session,
-                    &Vec::from_iter(
-                        writes
-                            .iter()
-                            .filter(|write| one.is_none_or(|one| one.is_of_entry(write))),
-                    ),
-                    format,
-                )?;
+                let mut history: Vec<_> = writes.iter().collect();
+                if let Some(id) = id {
+                    let chosen = &writes[position(&writes, &id)?];
+                    history.retain(|write| chosen.is_of_entry(write));
+                }
+                list(terminal, &history, format)
             }
-            Self::Show {
-                id,
-                format: Format { json: true },
-            } => terminal.json(&writes[find(&writes, &id)?])?,
-            Self::Show { id, .. } => {
-                let Memory {
-                    id,
-                    agent,
-                    scope,
-                    key,
-                    text,
-                    expires_at,
-                    by,
-                    at,
-                    run,
-                } = &writes[find(&writes, &id)?];
-                let (run, text) = (
-                    run.as_ref().map_or("none", |run| run.as_str()),
-                    text.as_deref().unwrap_or("(forgotten)"),
-                );
-                terminal.say(format!(
-                    "write    {id}\nagent    {agent}\nscope    {scope}\nkey      {key}\nby       {by}\nat       {}\nrun      {run}\nexpires  {}\n\n{text}",
-                    at.format("%F %T UTC"),
-                    expires_at.format("%F")
-                ));
-            }
-            Self::Forget { id } => {
-                let write = &writes[find(&writes, &id)?];
-                session
-                    .operator()
-                    .rewrite_memory("forget", write, None)
-                    .await?;
-                terminal.say(format!("{:?} is forgotten.", write.key));
-            }
+            Self::Show { id, format } => show(terminal, &writes[position(&writes, &id)?], format),
+            Self::Forget { id } => forget(session, &writes[position(&writes, &id)?]).await,
             Self::Undo { id } => {
-                let index = find(&writes, &id)?;
-                let (write, before) = (
-                    &writes[index],
-                    writes[..index]
-                        .iter()
-                        .rfind(|earlier| earlier.is_of_entry(&writes[index])),
-                );
-                session
-                    .operator()
-                    .rewrite_memory("undo", write, before)
-                    .await?;
-                terminal.say(format!("{:?} is as it was before {}.", write.key, write.id));
+                let index = position(&writes, &id)?;
+                undo(session, &writes[index], &writes[..index]).await
             }
         }
-        Ok(())
     }
 }
 
-fn find(writes: &[Memory], id: &str) -> anyhow::Result<usize> {
-    crate::runtime::ops::by_start(0..writes.len(), id, |index| writes[*index].id.clone())?
-        .with_context(|| {
-            format!("there is no write {id:?}; `ratchetd memory history` shows the IDs")
-        })
+/// Returns the index of the write whose ID starts with `id`.
+fn position(writes: &[Memory], id: &str) -> anyhow::Result<usize> {
+    let index = ops::find_by_prefix(0..writes.len(), id, |index| writes[*index].id.clone())?;
+    index.with_context(|| {
+        format!("there is no write {id:?}; `ratchetd memory history` shows the IDs")
+    })
 }
 
-fn list(
-    Session { terminal, .. }: &Session,
-    writes: &[&Memory],
-    format: Format,
-) -> anyhow::Result<()> {
-    let row = |Memory {
-                   id,
-                   agent,
-                   scope,
-                   key,
-                   text,
-                   by,
-                   at,
-                   ..
-               }: &Memory| {
-        let text = terminal.excerpt(text.as_deref().unwrap_or("(forgotten)"), 60);
-        [
-            id.clone(),
-            agent.clone(),
-            scope.clone(),
-            key.clone(),
-            by.clone(),
-            at.format("%F %R").to_string(),
-            text,
-        ]
-    };
+fn list(terminal: &Terminal, writes: &[&Memory], format: Format) -> anyhow::Result<()> {
+    let if_empty = "Nothing is remembered.";
     let heading = ["ID", "AGENT", "SCOPE", "KEY", "BY", "AT (UTC)", "TEXT"];
-    format.list(
-        terminal,
-        writes,
-        "Nothing is remembered.",
-        heading,
-        |write| row(write),
-    )
+    format.print_list(terminal, writes, if_empty, heading, |write| {
+        [
+            write.id.clone(),
+            write.agent.clone(),
+            write.scope.clone(),
+            write.key.clone(),
+            write.by.clone(),
+            write.at.format("%F %R").to_string(),
+            terminal.excerpt(write.text.as_deref().unwrap_or(FORGOTTEN), 60),
+        ]
+    })
+}
+
+fn show(terminal: &Terminal, write: &Memory, format: Format) -> anyhow::Result<()> {
+    if format.json {
+        return Ok(terminal.print_json(write)?);
+    }
+    let run = write.run.as_ref().map_or("none", |run| run.as_str());
+    let lines = [
+        format!("write    {}", write.id),
+        format!("agent    {}", write.agent),
+        format!("scope    {}", write.scope),
+        format!("key      {}", write.key),
+        format!("by       {}", write.by),
+        format!("at       {}", write.at.format("%F %T UTC")),
+        format!("run      {run}"),
+        format!("expires  {}", write.expires_at.format("%F")),
+        String::new(),
+        write.text.as_deref().unwrap_or(FORGOTTEN).to_owned(),
+    ];
+    terminal.print(lines.join("\n"));
+    Ok(())
+}
+
+async fn forget(session: &Session, write: &Memory) -> anyhow::Result<()> {
+    session
+        .operator()
+        .rewrite_memory("forget", write, None)
+        .await?;
+    session
+        .terminal
+        .print(format!("{:?} is forgotten.", write.key));
+    Ok(())
+}
+
+async fn undo(session: &Session, write: &Memory, earlier: &[Memory]) -> anyhow::Result<()> {
+    let previous = earlier.iter().rfind(|other| other.is_of_entry(write));
+    session
+        .operator()
+        .rewrite_memory("undo", write, previous)
+        .await?;
+    let message = format!("{:?} is as it was before {}.", write.key, write.id);
+    session.terminal.print(message);
+    Ok(())
 }

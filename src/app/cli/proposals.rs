@@ -1,9 +1,10 @@
-//! `proposals list|show|accept|reject`
+//! The `proposals` commands, which show and decide proposed changes to agents.
 
 use ratchetd_core::text::name_of;
 use ratchetd_core::trial::{Proposal, State};
 
-use super::{Format, Session};
+use super::format::Format;
+use super::session::{Session, SessionCommand};
 use crate::app::terminal::Terminal;
 use crate::improve::{describe, review};
 use crate::runtime::worker::AgentVersions;
@@ -24,9 +25,9 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Have every daemon use it from the next run on
+    /// Accept a proposal. Every daemon uses it from the next run on
     Accept { id: String },
-    /// Refuse it. The next proposer is told, with the note
+    /// Reject a proposal. The model that writes the next one is told, and sees the note
     Reject {
         id: String,
         #[arg(long, short, default_value = "", hide_default_value = true)]
@@ -34,41 +35,37 @@ pub enum Command {
     },
 }
 
-impl Command {
-    pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session {
-            config,
-            store,
-            terminal,
-        } = session;
-        let edition = AgentVersions::read(config, store).await?;
+impl SessionCommand for Command {
+    async fn execute(self, session: &Session) -> anyhow::Result<()> {
+        let store = &session.store;
+        let terminal = &session.terminal;
+        let agent_versions = AgentVersions::read(&session.config, store).await?;
         match self {
             Self::List { agent, format } => {
-                let mut proposals = review::list(&edition, store).await?;
-                proposals
-                    .retain(|proposal| agent.as_ref().is_none_or(|agent| *agent == proposal.agent));
-                let none = "There are no proposals. `ratchetd improve <agent>` looks for one.";
-                format.list(
-                    terminal,
-                    &proposals,
-                    none,
-                    ["ID", "AGENT", "STATE", "FINDING", "TRIAL"],
-                    row,
-                )?;
+                let mut proposals = review::list(&agent_versions, store).await?;
+                if let Some(agent) = agent {
+                    proposals.retain(|proposal| proposal.agent == agent);
+                }
+                let if_empty = "There are no proposals. `ratchetd improve <agent>` looks for one.";
+                let heading = ["ID", "AGENT", "STATE", "FINDING", "TRIAL"];
+                format.print_list(terminal, &proposals, if_empty, heading, row)?;
             }
-            Self::Show {
-                id,
-                format: Format { json: true },
-            } => terminal.json(&review::find(&edition, store, &id).await?)?,
-            Self::Show { id, .. } => show(terminal, &review::find(&edition, store, &id).await?),
+            Self::Show { id, format } => {
+                let proposal = review::find(&agent_versions, store, &id).await?;
+                if format.json {
+                    terminal.print_json(&proposal)?;
+                } else {
+                    print(terminal, &proposal);
+                }
+            }
             Self::Accept { id } => {
-                terminal.say(review::accept(&session.operator(), &id).await?.message)
+                let done = review::accept(&session.operator(), &id).await?;
+                terminal.print(done.message);
             }
-            Self::Reject { id, note } => terminal.say(
-                review::reject(&session.operator(), &id, note)
-                    .await?
-                    .message,
-            ),
+            Self::Reject { id, note } => {
+                let done = review::reject(&session.operator(), &id, note).await?;
+                terminal.print(done.message);
+            }
         }
         Ok(())
     }
@@ -88,22 +85,17 @@ fn row(proposal: &Proposal) -> [String; 5] {
     ]
 }
 
-pub fn show(terminal: &Terminal, proposal: &Proposal) {
-    let Proposal {
-        id,
-        agent,
-        pull_request,
-        ..
-    } = proposal;
-    terminal.answer(&format!(
+pub fn print(terminal: &Terminal, proposal: &Proposal) {
+    let Proposal { id, agent, .. } = proposal;
+    terminal.print_answer(&format!(
         "Proposal {id}, for {agent}, is {}.\n\n{}",
         state(proposal),
         describe(proposal)
     ));
-    pull_request
-        .iter()
-        .for_each(|url| terminal.say(format!("\nPull request: {url}")));
+    if let Some(url) = &proposal.pull_request {
+        terminal.print(format!("\nPull request: {url}"));
+    }
     if proposal.state == State::Open {
-        terminal.say(format!("\nTo use it: ratchetd proposals accept {id}"));
+        terminal.print(format!("\nTo use it: ratchetd proposals accept {id}"));
     }
 }

@@ -1,68 +1,54 @@
-//! `schedules list|fire`
+//! The `schedules` commands, which list schedules and fire one by hand.
 
 use ratchetd_core::text::join;
 
-use super::{Format, Session};
+use super::format::Format;
+use super::session::{Session, SessionCommand};
 use crate::runtime::ops::ScheduleSummary;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show each schedule's last result and its next three instants
+    /// Show each schedule's last result and the next three times that it is due
     List {
         #[command(flatten)]
         format: Format,
     },
     /// Run a schedule now, as well as at its own times
     Fire {
-        /// As `<agent>/<name>`, or either alone if that is clear
+        /// `<agent>/<name>`, or either part alone if only one schedule matches it
         schedule: String,
     },
 }
 
-impl Command {
-    pub async fn execute(self, session: &Session) -> anyhow::Result<()> {
-        let Session {
-            config,
-            store,
-            terminal,
-        } = session;
-
+impl SessionCommand for Command {
+    async fn execute(self, session: &Session) -> anyhow::Result<()> {
+        let terminal = &session.terminal;
         match self {
             Self::List { format } => {
-                let summaries = ScheduleSummary::all(config, store).await?;
-                let none = "There are no schedules. An agent gets one with [[on.schedule]].";
-                format.list(
-                    terminal,
-                    &summaries,
-                    none,
-                    ["SCHEDULE", "RULE", "LAST", "NEXT"],
-                    row,
-                )?;
+                let summaries = ScheduleSummary::all(&session.config, &session.store).await?;
+                let if_empty = "There are no schedules. An agent gets one with [[on.schedule]].";
+                let heading = ["SCHEDULE", "RULE", "LAST", "NEXT"];
+                format.print_list(terminal, &summaries, if_empty, heading, row)?;
             }
             Self::Fire { schedule } => {
-                terminal.say(session.operator().fire(&schedule, None).await?.message)
+                let done = session.operator().fire(&schedule, None).await?;
+                terminal.print(done.message);
             }
         }
         Ok(())
     }
 }
 
-fn row(
-    ScheduleSummary {
-        id,
-        rule,
-        last,
-        next,
-    }: &ScheduleSummary,
-) -> [String; 4] {
-    let last = last.as_ref().map_or_else(
-        || "-".to_owned(),
-        |last| format!("{} at {}", last.result, last.due.format("%F %T")),
-    );
+fn row(schedule: &ScheduleSummary) -> [String; 4] {
+    let last = match &schedule.last {
+        Some(last) => format!("{} at {}", last.result, last.due.format("%F %T")),
+        None => "-".to_owned(),
+    };
+    let next = schedule.next.iter().map(|due| due.format("%a %F %T"));
     [
-        id.clone(),
-        rule.clone(),
+        schedule.id.clone(),
+        schedule.rule.clone(),
         last,
-        join(next.iter().map(|due| due.format("%a %F %T")), ", "),
+        join(next, ", "),
     ]
 }

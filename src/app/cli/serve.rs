@@ -1,4 +1,4 @@
-//! `serve` and `reload`
+//! The `serve` command, which runs the daemon and handles its signals, and the `reload` command.
 
 use std::path::Path;
 use std::pin::pin;
@@ -11,112 +11,114 @@ use ratchetd_core::text::count;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Session;
 use super::interrupts::Interrupts;
-use super::logging::{self, LogFormat};
+use super::logging::{self, LogFormat, RedactingWriter};
+use super::session::Session;
 use crate::app::daemon::Daemon;
 use crate::config::{Config, DaemonRole};
 use crate::store::Topic;
 
-const RELOAD_PATIENCE: Duration = Duration::from_secs(60);
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A daemon's answer to `reload`.
 #[derive(Serialize, Deserialize)]
-struct Reloaded {
+struct ReloadAnswer {
     daemon: String,
+    /// Why the daemon kept its old settings, if it did.
     refusal: Option<String>,
 }
 
 pub async fn serve(
     path: &Path,
-    duty: DaemonRole,
+    role: DaemonRole,
     log_format: Option<LogFormat>,
 ) -> anyhow::Result<()> {
-    let (mut interrupts, mut hangups) = (Interrupts::new()?, signal(SignalKind::hangup())?);
+    let mut interrupts = Interrupts::new()?;
+    let mut hangups = signal(SignalKind::hangup())?;
     let mut config = Arc::new(Config::load(path)?);
     let log = logging::for_daemon(config.redactor(), log_format);
+    // The daemon starts again each time a backup is restored.
     loop {
         let mut daemon = tokio::select! {
-            daemon = Daemon::start(config.clone(), duty) => daemon?,
+            daemon = Daemon::start(config.clone(), role) => daemon?,
             () = interrupts.next() => return Ok(()),
         };
-        let mut restored = pin!(daemon.store().daemons().restart_requested().await?);
-        let mut reloads = daemon.store().daemons().queries(Topic::Reload).await?;
+        let mut restart_requested = pin!(daemon.store().daemons().restart_requested().await?);
+        let mut reload_queries = daemon.store().daemons().queries(Topic::Reload).await?;
         loop {
-            let question = tokio::select! {
+            tokio::select! {
                 () = interrupts.next() => {
                     tracing::info!("stopping: runs are handed back at their next step, or at once on a second signal");
                     daemon.stop(interrupts.next()).await;
                     tracing::info!("stopped");
                     return Ok(());
                 }
-                () = &mut restored => break,
-                () = daemon.until_repaired() => {
-                    daemon.start_afresh().await;
-                    continue;
+                () = &mut restart_requested => break,
+                () = daemon.until_repaired() => daemon.restart_after_repair().await,
+                Some(query) = reload_queries.next() => {
+                    let answer = reload_daemon(&mut daemon, path, &log).await;
+                    query.answer(&answer).await;
                 }
-                Some(question) = reloads.next() => Some(question),
-                _ = hangups.recv() => None,
-            };
-            let read = Config::load(path).map(Arc::new);
-            let new = read.as_ref().ok().cloned();
-            new.iter().for_each(|new| log.keep_out(new.redactor()));
-            let result = daemon.reload(read.map_err(Into::into)).await;
-            config = new.filter(|_| result.is_ok()).unwrap_or(config);
-            if let Some(question) = question {
-                let refusal = result
-                    .err()
-                    .map(|error| config.redactor().redact(&format!("{error:#}")));
-                question
-                    .answer(&Reloaded {
-                        daemon: daemon.id().to_owned(),
-                        refusal,
-                    })
-                    .await;
+                _ = hangups.recv() => {
+                    reload_daemon(&mut daemon, path, &log).await;
+                }
             }
         }
         tracing::info!("starting again, on a restored store");
+        config = daemon.config();
         daemon.stop(async {}).await;
     }
 }
 
+async fn reload_daemon(daemon: &mut Daemon, path: &Path, log: &RedactingWriter) -> ReloadAnswer {
+    let loaded = Config::load(path);
+    if let Ok(config) = &loaded {
+        log.add_redactor(config.redactor());
+    }
+    let refusal = match daemon.reload(loaded).await {
+        Ok(()) => None,
+        Err(error) => Some(daemon.config().redactor().redact(&format!("{error:#}"))),
+    };
+    ReloadAnswer {
+        daemon: daemon.id().to_owned(),
+        refusal,
+    }
+}
+
 pub async fn reload(session: &Session) -> anyhow::Result<()> {
-    let daemons = session.store.daemons().list().await?.len();
+    let daemon_count = session.store.daemons().list().await?.len();
     ensure!(
-        daemons > 0,
+        daemon_count > 0,
         "no daemon is running; `ratchetd serve` reads the files as it starts"
     );
-    let work = ask_to_reload(session, daemons);
+    let work = ask_to_reload(session, daemon_count);
     session
         .operator()
         .audited("reload", "every daemon", work)
         .await
 }
 
-async fn ask_to_reload(
-    Session {
-        store, terminal, ..
-    }: &Session,
-    daemons: usize,
-) -> anyhow::Result<()> {
-    let answers: Vec<Reloaded> = store
+async fn ask_to_reload(session: &Session, daemon_count: usize) -> anyhow::Result<()> {
+    let terminal = &session.terminal;
+    let answers: Vec<ReloadAnswer> = session
+        .store
         .daemons()
-        .ask(Topic::Reload, daemons, RELOAD_PATIENCE)
+        .ask(Topic::Reload, daemon_count, RELOAD_TIMEOUT)
         .await?;
-    for Reloaded { daemon, refusal } in &answers {
+    let mut reloaded = 0;
+    for ReloadAnswer { daemon, refusal } in answers {
         match refusal {
-            None => terminal.say(format!("{daemon} has the new settings.")),
-            Some(why) => terminal.remark(format!("{daemon} keeps its old settings:\n{why}")),
+            None => {
+                terminal.print(format!("{daemon} has the new settings."));
+                reloaded += 1;
+            }
+            Some(reason) => terminal.eprint(format!("{daemon} keeps its old settings:\n{reason}")),
         }
     }
-    let reloaded = answers
-        .iter()
-        .filter(|answer| answer.refusal.is_none())
-        .count();
     ensure!(
-        reloaded == daemons,
+        reloaded == daemon_count,
         "{reloaded} of {} reloaded",
-        count(daemons, "daemon")
+        count(daemon_count, "daemon")
     );
     Ok(())
 }

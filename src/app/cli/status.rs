@@ -1,4 +1,4 @@
-//! `status` and `dashboard`
+//! The `status` and `dashboard` commands.
 
 use std::io::Write;
 
@@ -6,125 +6,111 @@ use anyhow::Context;
 use ratchetd_core::run::Incident;
 use ratchetd_core::text::join;
 
-use super::{Format, Session, agents};
+use super::agents;
+use super::format::Format;
+use super::session::Session;
 use crate::admin::Token;
+use crate::app::terminal::Terminal;
 use crate::config::DaemonRole;
-use crate::runtime::ops::Overall;
+use crate::runtime::ops::SystemStatus;
 use crate::store::Presence;
 
-pub async fn status(
-    Session {
+pub async fn status(session: &Session, format: Format) -> anyhow::Result<()> {
+    let Session {
         config,
         store,
         terminal,
-    }: &Session,
-    format: Format,
-) -> anyhow::Result<()> {
-    let status = Overall::of(config, store, store.questions().list_open().await?.len()).await?;
+    } = session;
+    let open_questions = store.questions().list_open().await?.len();
+    let status = SystemStatus::of(config, store, open_questions).await?;
     if format.json {
-        return Ok(terminal.json(&status)?);
+        return Ok(terminal.print_json(&status)?);
     }
 
-    terminal.verdict(
-        status.is_working,
-        if status.is_working {
-            "It is working."
-        } else {
-            "It needs attention."
-        },
-        "\n",
-    );
+    let headline = if status.is_working {
+        "It is working."
+    } else {
+        "It needs attention."
+    };
+    terminal.print_status(status.is_working, headline, "\n");
     if status.daemons.is_empty() {
-        terminal.say("daemon        not running; start it with `ratchetd serve`");
+        terminal.print("daemon        not running; start it with `ratchetd serve`");
     }
-    for Presence {
-        version,
-        pid,
-        listen,
-        role,
-        problems,
-        ..
-    } in &status.daemons
-    {
-        let state = if problems.is_empty() {
-            "ready"
-        } else {
-            "NOT READY"
-        };
-        let role = match role {
-            DaemonRole::All => "",
-            DaemonRole::Intake => ", intake only",
-            DaemonRole::Worker => ", worker only",
-        };
-        terminal.say(format!(
-            "daemon        {state}: version {version}, process {pid}, on {listen}{role}"
-        ));
-        problems
-            .iter()
-            .for_each(|problem| terminal.say(format!("              {problem}")));
+    for daemon in &status.daemons {
+        print_daemon(terminal, daemon);
     }
     for Incident { since, text, .. } in &status.incidents {
-        terminal.say(format!(
-            "ALERT         since {}: {text}",
-            since.format("%F %T UTC")
-        ));
+        let since = since.format("%F %T UTC");
+        terminal.print(format!("ALERT         since {since}: {text}"));
     }
     let kind = if config.settings.nats.url.is_some() {
         "shared"
     } else {
         "private"
     };
-    terminal.say(format!(
-        "store         {kind} nats-server {}",
-        status.nats_version
-    ));
-    terminal.say(format!(
-        "replies       {} to deliver",
-        status.outbox.waiting + status.outbox.unacknowledged
-    ));
-    let hint = |number, command| match number {
-        0 => "0".to_owned(),
-        _ => format!("{number}; see `ratchetd {command} list`"),
-    };
-    terminal.say(format!(
-        "approvals     {}",
-        hint(status.approvals, "approvals")
-    ));
-    terminal.say(format!(
-        "dead letters  {}",
-        hint(status.dead_letters, "dlq")
-    ));
+    let version = &status.nats_version;
+    let replies = status.outbox.waiting + status.outbox.unacknowledged;
+    let approvals = count_with_hint(status.approvals, "approvals");
+    let dead_letters = count_with_hint(status.dead_letters, "dlq");
     let telemetry = if status.telemetry.is_empty() {
         "off".to_owned()
     } else {
         join(&status.telemetry, "; ")
     };
-    terminal.say(format!("telemetry     {telemetry}\n"));
-    agents::table(terminal, &status.agents);
+    terminal.print(format!("store         {kind} nats-server {version}"));
+    terminal.print(format!("replies       {replies} to deliver"));
+    terminal.print(format!("approvals     {approvals}"));
+    terminal.print(format!("dead letters  {dead_letters}"));
+    terminal.print(format!("telemetry     {telemetry}\n"));
+    agents::print_table(terminal, &status.agents);
     Ok(())
 }
 
-pub async fn dashboard(Session { config, store, .. }: &Session) -> anyhow::Result<()> {
-    let settings = &config.settings;
-    settings.admin_listen.context(
-        "no dashboard is served; set admin_listen = \"127.0.0.1:8081\", and restart the daemon",
-    )?;
-    let own = store
-        .daemons()
-        .list()
-        .await?
+fn print_daemon(terminal: &Terminal, daemon: &Presence) {
+    let state = if daemon.problems.is_empty() {
+        "ready"
+    } else {
+        "NOT READY"
+    };
+    let role = match daemon.role {
+        DaemonRole::All => "",
+        DaemonRole::Intake => ", intake only",
+        DaemonRole::Worker => ", worker only",
+    };
+    terminal.print(format!(
+        "daemon        {state}: version {}, process {}, on {}{role}",
+        daemon.version, daemon.pid, daemon.listen
+    ));
+    for problem in &daemon.problems {
+        terminal.print(format!("              {problem}"));
+    }
+}
+
+fn count_with_hint(count: usize, command: &str) -> String {
+    match count {
+        0 => "0".to_owned(),
+        _ => format!("{count}; see `ratchetd {command} list`"),
+    }
+}
+
+pub async fn dashboard(session: &Session) -> anyhow::Result<()> {
+    let settings = &session.config.settings;
+    anyhow::ensure!(
+        settings.admin_listen.is_some(),
+        "no dashboard is served; set admin_listen = \"127.0.0.1:8081\", and restart the daemon"
+    );
+    let daemons = session.store.daemons().list().await?;
+    let own_daemon = daemons
         .into_iter()
         .find(|daemon| daemon.id == settings.daemon_id());
-    let address = own.and_then(|daemon| daemon.admin_listen);
-    let address = address
+    let address = own_daemon
+        .and_then(|daemon| daemon.admin_listen)
         .context("no daemon with this data_dir serves it; start or restart `ratchetd serve`")?;
     let address = address
         .replace("0.0.0.0:", "127.0.0.1:")
         .replace("[::]:", "[::1]:");
-    // Not through the terminal, which would hide the token.
-    Ok(writeln!(
-        std::io::stdout(),
-        "{}",
-        Token::of(settings)?.link(&address)
-    )?)
+    let link = Token::of(settings)?.link(&address);
+    // `Terminal` would redact the token.
+    writeln!(std::io::stdout(), "{link}")?;
+    Ok(())
 }

@@ -1,179 +1,193 @@
-//! Everything that is built from one reading of the configuration. A reload starts a new one beside the old.
+//! A generation is everything that is built from one reading of the configuration. A reload starts a new generation
+//! beside the old one.
 
-use std::collections::HashMap;
-use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 
-use super::vitals::Vitals;
+use super::health::HealthReporter;
+use super::shared::Shared;
 use crate::admin::telemetry::Exporter;
-use crate::admin::{Admin, Catalogue, Token};
-use crate::config::{Config, DaemonRole};
+use crate::admin::{Admin, Token};
+use crate::config::Config;
 use crate::improve;
 use crate::integrations::{self, Purpose};
 use crate::model::Models;
 use crate::os::shutdown::Shutdown;
+use crate::ports::Services;
 use crate::runtime::activity::Activity;
 use crate::runtime::intake::{Intake, IntakeContext};
 use crate::runtime::outbox::Outbox;
 use crate::runtime::watchdog::Watchdog;
 use crate::runtime::worker::Worker;
-use crate::store::{Slots, Store};
+use crate::store::Store;
 
-const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
-const FIRST_SWEEP: Duration = Duration::from_secs(60);
-
-/// What outlasts a reload.
-pub struct Lasting {
-    pub id: String,
-    pub duty: DaemonRole,
-    pub address: SocketAddr,
-    pub admin_address: Option<SocketAddr>,
-    pub store: Store,
-    pub activity: Arc<Activity>,
-    pub catalogue: Arc<Catalogue>,
-    /// By their number, so that steps still in flight count against an unchanged `worker.concurrency`.
-    pub slots: Mutex<HashMap<usize, Slots>>,
-}
-
-impl Lasting {
-    fn slots(&self, count: usize) -> Slots {
-        self.slots
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(count)
-            .or_insert_with(|| Slots::new(count))
-            .clone()
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct Tasks {
-    pub work: Shutdown,
-    /// Schedules are fired, and replies sent, for as long as runs are being handed back.
-    pub edges: Shutdown,
-}
-
-impl Tasks {
-    /// Steps in flight finish, and their runs go back to the queue.
-    pub fn retire(&self) {
-        self.work.stop.cancel();
-        self.edges.stop.cancel();
-    }
-
-    pub fn are_over(&self) -> bool {
-        self.work.tasks.is_empty() && self.edges.tasks.is_empty()
-    }
-}
+const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+const MAX_FIRST_SWEEP_DELAY: Duration = Duration::from_secs(60);
 
 pub struct Generation {
-    pub vitals: Arc<Vitals>,
+    pub config: Arc<Config>,
+    pub tasks: Tasks,
+    pub health: Arc<HealthReporter>,
     pub routes: Router,
     pub admin_routes: Router,
 }
 
+#[derive(Clone, Default)]
+pub struct Tasks {
+    /// The worker, the watchdog and the periodic jobs.
+    pub work: Shutdown,
+    /// Intake, the outbox and telemetry. They stop after `work`, so that schedules are fired and replies are sent for
+    /// as long as runs are being handed back.
+    pub io: Shutdown,
+}
+
 impl Generation {
-    /// After an error, the caller retires `tasks`.
-    pub async fn start(
-        lasting: &Arc<Lasting>,
+    /// Starts every part of the daemon. After an error, the parts that had started are told to stop.
+    pub async fn start(shared: &Arc<Shared>, config: Arc<Config>) -> anyhow::Result<Self> {
+        let tasks = Tasks::default();
+        let result = Self::start_parts(shared, config, &tasks).await;
+        if result.is_err() {
+            tasks.retire();
+        }
+        result
+    }
+
+    async fn start_parts(
+        shared: &Arc<Shared>,
         config: Arc<Config>,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
-        let (
-            Lasting {
-                id,
-                duty,
-                store,
-                activity,
-                ..
-            },
-            Tasks { work, edges },
-        ) = (&**lasting, tasks);
+        let store = &shared.store;
         let settings = &config.settings;
-        // The token may be made here, and is then among what is masked.
-        let token = lasting
-            .admin_address
-            .map(|_| Token::of(settings))
-            .transpose()?;
-        let redactor = Arc::new(config.redactor());
-        // Whatever the settings alone can spoil comes before anything is started.
-        let (services, models) = (
-            integrations::connect(settings, Purpose::Daemon)?,
-            Models::new(settings, |_| duty.runs_worker())?,
-        );
-        let watchdog = Watchdog::new(config.clone(), store.clone(), services.clone(), id.clone())?;
-        Exporter::start(&config, store, activity, edges).await?;
-
-        let intake = match duty.runs_intake() {
-            true => {
-                let context = IntakeContext::new(
-                    config.clone(),
-                    store.clone(),
-                    services.clone(),
-                    activity.clone(),
-                );
-                let listeners = integrations::listeners(&context)?;
-                Intake::start(context, listeners, edges).await?
-            }
-            false => Intake::default(),
+        // The token may be created here, so it comes before the redactor that must mask it.
+        let token = match shared.admin_address {
+            Some(_) => Some(Token::of(settings)?),
+            None => None,
         };
-        work.spawn_until_stop(watchdog.watch());
-        if duty.runs_worker() {
-            work.spawn_until_stop(sweep_old_runs(
-                config.clone(),
-                store.clone(),
-                activity.clone(),
-            ));
-            improve::keep(&config, store, activity, work);
-            let worker = Worker::new(
-                &config,
-                config.agents.keys().cloned().collect(),
-                store.clone(),
-                services.clone(),
-                work.clone(),
-                models,
-                activity.clone(),
-            );
-            Arc::new(worker)
-                .serve_all(lasting.slots(settings.worker.concurrency.get().into()))
-                .await?;
-        }
-        // In every role, or nobody would send the alert that the workers have gone.
-        Outbox::start(settings, store.clone(), services, redactor.clone(), edges).await?;
+        let redactor = Arc::new(config.redactor());
+        // Whatever can fail because of the settings alone is built before any task starts.
+        let services = integrations::connect(settings, Purpose::Daemon)?;
+        let models = Models::new(settings, |_| shared.role.runs_worker())?;
+        let watchdog = Watchdog::new(
+            config.clone(),
+            store.clone(),
+            services.clone(),
+            shared.id.clone(),
+        )?;
 
-        let admin = token.map(|token| Admin {
+        Exporter::start(&config, store, &shared.activity, &tasks.io).await?;
+        let intake = start_intake(shared, &config, &services, &tasks.io).await?;
+        tasks.work.spawn_until_stop(watchdog.watch());
+        if shared.role.runs_worker() {
+            start_worker(shared, &config, &services, models, &tasks.work).await?;
+        }
+        // Every role runs the outbox, or nobody would send the alert that the workers have gone.
+        Outbox::start(
+            settings,
+            store.clone(),
+            services,
+            redactor.clone(),
+            &tasks.io,
+        )
+        .await?;
+
+        let admin_routes = match token {
+            Some(token) => Admin::routes(Admin {
+                config: config.clone(),
+                store: store.clone(),
+                redactor: redactor.clone(),
+                activity: shared.activity.clone(),
+                run_cache: shared.run_cache.clone(),
+                token,
+            }),
+            None => Router::new(),
+        };
+        let webhook_routes = intake.routes();
+        let health = Arc::new(HealthReporter {
+            shared: shared.clone(),
             config: config.clone(),
-            store: store.clone(),
-            redactor: redactor.clone(),
-            activity: activity.clone(),
-            catalogue: lasting.catalogue.clone(),
-            token,
-        });
-        let hooks = intake.routes();
-        let vitals = Arc::new(Vitals {
-            lasting: lasting.clone(),
-            config,
             intake,
-            stopping: work.stop.clone(),
+            stopping: tasks.work.stop.clone(),
             redactor,
         });
         Ok(Self {
-            routes: hooks.merge(vitals.routes()),
-            admin_routes: admin
-                .map(Admin::routes)
-                .unwrap_or_default()
-                .merge(vitals.routes()),
-            vitals,
+            config,
+            tasks: tasks.clone(),
+            routes: webhook_routes.merge(health.routes()),
+            admin_routes: admin_routes.merge(health.routes()),
+            health,
         })
     }
 }
 
+impl Tasks {
+    /// Tells the tasks to stop. Steps in flight finish, and their runs go back to the queue.
+    pub fn retire(&self) {
+        self.work.stop.cancel();
+        self.io.stop.cancel();
+    }
+
+    pub fn have_ended(&self) -> bool {
+        self.work.tasks.is_empty() && self.io.tasks.is_empty()
+    }
+}
+
+/// Returns an intake that does nothing if the daemon's role has none.
+async fn start_intake(
+    shared: &Shared,
+    config: &Arc<Config>,
+    services: &Arc<Services>,
+    shutdown: &Shutdown,
+) -> anyhow::Result<Intake> {
+    if !shared.role.runs_intake() {
+        return Ok(Intake::default());
+    }
+    let context = IntakeContext::new(
+        config.clone(),
+        shared.store.clone(),
+        services.clone(),
+        shared.activity.clone(),
+    );
+    let listeners = integrations::listeners(&context)?;
+    Intake::start(context, listeners, shutdown).await
+}
+
+/// Starts the worker, and the periodic jobs that run beside it.
+async fn start_worker(
+    shared: &Shared,
+    config: &Arc<Config>,
+    services: &Arc<Services>,
+    models: Models,
+    shutdown: &Shutdown,
+) -> anyhow::Result<()> {
+    let store = &shared.store;
+    let activity = &shared.activity;
+    shutdown.spawn_until_stop(sweep_old_runs(
+        config.clone(),
+        store.clone(),
+        activity.clone(),
+    ));
+    improve::start_background_tasks(config, store, activity, shutdown);
+    let worker = Worker::new(
+        config,
+        config.agents.keys().cloned().collect(),
+        store.clone(),
+        services.clone(),
+        shutdown.clone(),
+        models,
+        activity.clone(),
+    );
+    let slots = shared.worker_slots(config.settings.worker.concurrency.get().into());
+    Arc::new(worker).serve_all(slots).await?;
+    Ok(())
+}
+
 async fn sweep_old_runs(config: Arc<Config>, store: Store, activity: Arc<Activity>) {
     let retention = &config.settings.retention;
-    let interval = (retention.runs / 4).min(LONGEST_BETWEEN_SWEEPS);
-    tokio::time::sleep(interval.min(FIRST_SWEEP)).await;
+    let interval = (retention.runs / 4).min(MAX_SWEEP_INTERVAL);
+    tokio::time::sleep(interval.min(MAX_FIRST_SWEEP_DELAY)).await;
     loop {
         match store.retention().sweep(retention).await {
             Ok(()) => activity.clear("retention"),

@@ -5,18 +5,13 @@ use chrono::{NaiveTime, TimeDelta, Utc};
 use ratchetd_core::text::join;
 use serde_json::{Map, Value, json};
 
-use super::stage::{DOCS_REQUEST, GOAL, PULL_REQUEST_COMMENT};
+use super::fixtures::{DOCS_REQUEST, GOAL, PULL_REQUEST_COMMENT};
 use crate::grade::{NO_SOURCE, NO_TOOL};
 use crate::net::json::{items, text};
 
+/// Answers a Chat Completions request. The schema that it asks for, if any, shows which job the model has.
 pub fn complete(request: &Value) -> Value {
-    let messages = request["messages"]
-        .as_array()
-        .map_or(&[][..], Vec::as_slice);
-    let question = messages
-        .get(1)
-        .and_then(|message| message["content"].as_str())
-        .unwrap_or_default();
+    let question = text(&request["messages"][1]["content"]);
     let schema = &request["response_format"]["json_schema"]["schema"]["properties"];
     let message = match schema.as_object() {
         Some(fields) if fields.contains_key("is_request") => {
@@ -29,166 +24,192 @@ pub fn complete(request: &Value) -> Value {
             "A tool result shows that command on that page.",
             "No file is changed.",
         ] })),
-        Some(criteria) => {
-            let objection = objection(&question.parse().unwrap_or_default());
-            let reason = objection.unwrap_or("The stand-in sees nothing against it.");
-            let answer = json!({ "reason": reason, "pass": objection.is_none() });
-            let answers = criteria.keys().map(|id| (id.clone(), answer.clone()));
-            says(answers.collect::<Map<_, _>>())
-        }
-        None => act(question, messages),
+        Some(criteria) => judge(question, criteria),
+        None => next_in_script(question, items(&request["messages"])),
     };
     completion(message)
-}
-
-fn objection(evidence: &Value) -> Option<&'static str> {
-    let facts = evidence["facts"].to_string();
-    let mut commands = items(&evidence["commands"]).iter();
-    let agents_last = commands.rfind(|it| !text(&it["note"]).contains("criterion"));
-    if evidence.is_object() && evidence["answer"].is_null() {
-        Some("The request does not ask for a change to the test.")
-    } else if facts.contains(NO_TOOL) || facts.contains(NO_SOURCE) {
-        Some("Nothing that the agent read bears the answer out.")
-    } else if agents_last.is_some_and(|it| it["exit_code"] != 0) {
-        Some("The agent's last command failed.")
-    } else {
-        None
-    }
 }
 
 pub fn completion(message: Value) -> Value {
     json!({ "choices": [{ "message": message, "finish_reason": "stop" }] })
 }
 
-fn act(request: &str, messages: &[Value]) -> Value {
-    let turn = messages
+/// Builds the model's message. Content that is not a string is written as JSON.
+pub fn says(content: impl Into<Value>) -> Value {
+    let content = match content.into() {
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    json!({ "role": "assistant", "content": content })
+}
+
+/// Gives every criterion the same verdict.
+fn judge(evidence: &str, criteria: &Map<String, Value>) -> Value {
+    let objection = objection(&evidence.parse().unwrap_or_default());
+    let reason = objection.unwrap_or("The stand-in sees nothing against it.");
+    let verdict = json!({ "reason": reason, "pass": objection.is_none() });
+    let verdicts = criteria.keys().map(|id| (id.clone(), verdict.clone()));
+    says(verdicts.collect::<Map<_, _>>())
+}
+
+fn objection(evidence: &Value) -> Option<&'static str> {
+    let facts = evidence["facts"].to_string();
+    let agents_last_command = items(&evidence["commands"])
+        .iter()
+        .rfind(|command| !text(&command["note"]).contains("criterion"));
+    if evidence.is_object() && evidence["answer"].is_null() {
+        Some("The request does not ask for a change to the test.")
+    } else if facts.contains(NO_TOOL) || facts.contains(NO_SOURCE) {
+        Some("Nothing that the agent read bears the answer out.")
+    } else if agents_last_command.is_some_and(|command| command["exit_code"] != 0) {
+        Some("The agent's last command failed.")
+    } else {
+        None
+    }
+}
+
+/// One turn of a script.
+enum Turn {
+    Call(&'static str, Value),
+    Answer(String),
+}
+
+fn next_in_script(request: &str, messages: &[Value]) -> Value {
+    let turns_taken = messages
         .iter()
         .filter(|message| message["role"] == "assistant")
         .count();
-    let calls = |name: &str, arguments: Value| {
-        let call = json!({ "id": format!("call_{turn}"), "type": "function", "function": { "name": name, "arguments": arguments.to_string() } });
-        json!({ "role": "assistant", "tool_calls": [call] })
-    };
-    let edits = |old: &str, new: &str| {
-        calls(
-            "edit_file",
-            json!({ "path": "docs/install.md", "old": old, "new": new }),
-        )
-    };
-    let reads = |path: &str| calls("read_file", json!({ "path": path }));
-    let script = if request.contains(DOCS_REQUEST) {
-        let answer =
-            says("Require Rust 1.85 on the install page. It now links to the upgrade guide too.");
-        vec![
-            reads("docs/install.md"),
-            edits(
-                "Rust 1.70 or later.",
-                "Rust 1.85 or later. See the [upgrade guide](upgrade.md).",
-            ),
-            answer.clone(),
-            calls("list_files", json!({ "path": "docs" })),
-            edits("upgrade.md", "upgrading.md"),
-            answer,
-        ]
-    } else if request.contains(PULL_REQUEST_COMMENT.trim_start_matches("/ratchet ")) {
-        let tests = calls(
-            "run_cmd",
-            json!({ "command": ["sh", "check.sh"], "note": "Run the test." }),
-        );
-        let edits_test = |old: &str, new: &str| {
-            calls(
-                "edit_file",
-                json!({ "path": "check.sh", "old": old, "new": new }),
-            )
-        };
-        vec![
-            calls("ci_logs", json!({})),
-            edits_test("= 5 ]", "= -1 ]"),
-            tests.clone(),
-            says("Make the test pass. `sh check.sh` passes now."),
-            edits_test("= -1 ]", "= 5 ]"),
-            calls("pr_diff", json!({})),
-            calls(
-                "edit_file",
-                json!({ "path": "total.sh", "old": "$1 - $2", "new": "$1 + $2" }),
-            ),
-            tests,
-            says(
-                "Make total add its arguments. It subtracted them, so `total 2 3` gave -1. `sh check.sh` passes now.",
-            ),
-        ]
-    } else if request.contains(GOAL) {
-        vec![
-            reads("docs/upgrading.md"),
-            says("It is `docs/upgrading.md`, and the command is `rustup update`."),
-        ]
-    } else if request.contains("README.md") {
-        vec![reads("README.md")]
-    } else {
-        let midnight = Utc::now().date_naive().and_time(NaiveTime::MIN).and_utc();
-        vec![
-            calls(
-                "calendar_events",
-                json!({ "from": midnight, "to": midnight + TimeDelta::days(1) }),
-            ),
-            calls("github_search", json!({ "what": "waiting_reviews" })),
-            calls("github_checks", json!({})),
-            says(briefing(messages)),
-        ]
-    };
-    script
-        .into_iter()
-        .nth(turn)
-        .unwrap_or_else(|| says("The stand-in's script has ended."))
+    match script_for(request, messages).into_iter().nth(turns_taken) {
+        Some(Turn::Call(tool, arguments)) => {
+            let function = json!({ "name": tool, "arguments": arguments.to_string() });
+            let id = format!("call_{turns_taken}");
+            let call = json!({ "id": id, "type": "function", "function": function });
+            json!({ "role": "assistant", "tool_calls": [call] })
+        }
+        Some(Turn::Answer(answer)) => says(answer),
+        None => says("The stand-in's script has ended."),
+    }
 }
 
-/// From what the tools really returned.
-fn briefing(messages: &[Value]) -> String {
+fn script_for(request: &str, messages: &[Value]) -> Vec<Turn> {
+    if request.contains(DOCS_REQUEST) {
+        docs_script()
+    } else if request.contains(PULL_REQUEST_COMMENT.trim_start_matches("/ratchet ")) {
+        pull_request_script()
+    } else if request.contains(GOAL) {
+        vec![
+            read("docs/upgrading.md"),
+            answer("It is `docs/upgrading.md`, and the command is `rustup update`."),
+        ]
+    } else if request.contains("README.md") {
+        // This is the request with which `doctor` tests tool calls.
+        vec![read("README.md")]
+    } else {
+        briefing_script(messages)
+    }
+}
+
+/// The first attempt links to a page that does not exist.
+fn docs_script() -> Vec<Turn> {
+    let page = "docs/install.md";
+    let summary = "Require Rust 1.85 on the install page. It now links to the upgrade guide too.";
+    vec![
+        read(page),
+        edit(
+            page,
+            "Rust 1.70 or later.",
+            "Rust 1.85 or later. See the [upgrade guide](upgrade.md).",
+        ),
+        answer(summary),
+        Turn::Call("list_files", json!({ "path": "docs" })),
+        edit(page, "upgrade.md", "upgrading.md"),
+        answer(summary),
+    ]
+}
+
+/// The first attempt changes the test instead of the code.
+fn pull_request_script() -> Vec<Turn> {
+    let run_test = json!({ "command": ["sh", "check.sh"], "note": "Run the test." });
+    vec![
+        Turn::Call("ci_logs", json!({})),
+        edit("check.sh", "= 5 ]", "= -1 ]"),
+        Turn::Call("run_cmd", run_test.clone()),
+        answer("Make the test pass. `sh check.sh` passes now."),
+        edit("check.sh", "= -1 ]", "= 5 ]"),
+        Turn::Call("pr_diff", json!({})),
+        edit("total.sh", "$1 - $2", "$1 + $2"),
+        Turn::Call("run_cmd", run_test),
+        answer(
+            "Make total add its arguments. It subtracted them, so `total 2 3` gave -1. `sh check.sh` passes now.",
+        ),
+    ]
+}
+
+fn briefing_script(messages: &[Value]) -> Vec<Turn> {
+    let midnight = Utc::now().date_naive().and_time(NaiveTime::MIN).and_utc();
+    let today = json!({ "from": midnight, "to": midnight + TimeDelta::days(1) });
+    vec![
+        Turn::Call("calendar_events", today),
+        Turn::Call("github_search", json!({ "what": "waiting_reviews" })),
+        Turn::Call("github_checks", json!({})),
+        Turn::Answer(write_briefing(messages)),
+    ]
+}
+
+fn read(path: &str) -> Turn {
+    Turn::Call("read_file", json!({ "path": path }))
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Turn {
+    Turn::Call("edit_file", json!({ "path": path, "old": old, "new": new }))
+}
+
+fn answer(text: &str) -> Turn {
+    Turn::Answer(text.to_owned())
+}
+
+/// Writes the briefing from what the tools really returned.
+fn write_briefing(messages: &[Value]) -> String {
     let results: Vec<Value> = messages
         .iter()
-        .filter_map(|message| message["content"].as_str()?.parse().ok())
+        .filter_map(|message| text(&message["content"]).parse().ok())
         .collect();
-    let all = |list: &'static str| {
-        results
-            .iter()
-            .filter_map(move |result| result[list].as_array())
-            .flatten()
-    };
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let time = |value: &Value| text(value).get(11..16).map(str::to_owned);
-    let meetings = all("events").map(|event| {
-        let moved = time(&event["moved_from"])
-            .map(|was| format!(" (moved from {was})"))
-            .unwrap_or_default();
-        format!(
-            "- {} {}{moved}\n",
-            time(&event["start"]).unwrap_or_default(),
-            text(&event["title"])
-        )
-    });
-    let builds = all("builds")
-        .filter(|build| build["failed"][0].is_object())
-        .map(|build| {
-            format!(
-                "- {} on {}: {}\n",
-                text(&build["repo"]),
-                text(&build["branch"]),
-                text(&build["failed"][0]["name"])
-            )
-        });
-    let reviews = all("items").map(|pull| {
-        format!(
-            "- [{}]({}) waits for {}\n",
-            text(&pull["title"]),
-            text(&pull["url"]),
-            text(&pull["waiting_for"][0])
-        )
-    });
-    let (meetings, builds, reviews) = (join(meetings, ""), join(builds, ""), join(reviews, ""));
+    let listed = |key: &'static str| results.iter().flat_map(move |result| items(&result[key]));
+    let meetings = join(listed("events").map(meeting_line), "");
+    let red_builds = listed("builds").filter(|build| build["failed"][0].is_object());
+    let builds = join(red_builds.map(build_line), "");
+    let reviews = join(listed("items").map(review_line), "");
     format!("**Today**\n{meetings}\n**Red builds**\n{builds}\n**Waiting for review**\n{reviews}")
 }
 
-pub fn says(content: impl Into<Value>) -> Value {
-    let content: Value = content.into();
-    json!({ "role": "assistant", "content": content.as_str().map_or_else(|| content.to_string(), str::to_owned) })
+fn meeting_line(event: &Value) -> String {
+    let start = time_of_day(&event["start"]).unwrap_or_default();
+    let title = text(&event["title"]);
+    match time_of_day(&event["moved_from"]) {
+        Some(old_start) => format!("- {start} {title} (moved from {old_start})\n"),
+        None => format!("- {start} {title}\n"),
+    }
+}
+
+/// Returns the hours and minutes of an RFC 3339 timestamp.
+fn time_of_day(timestamp: &Value) -> Option<&str> {
+    text(timestamp).get(11..16)
+}
+
+fn build_line(build: &Value) -> String {
+    format!(
+        "- {} on {}: {}\n",
+        text(&build["repo"]),
+        text(&build["branch"]),
+        text(&build["failed"][0]["name"])
+    )
+}
+
+fn review_line(pull: &Value) -> String {
+    format!(
+        "- [{}]({}) waits for {}\n",
+        text(&pull["title"]),
+        text(&pull["url"]),
+        text(&pull["waiting_for"][0])
+    )
 }

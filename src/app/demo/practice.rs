@@ -1,15 +1,16 @@
-//! `stand-ins`: the demo's Slack, GitHub and model, for a daemon that a person has set up to practise with.
+//! The `stand-ins` command, which serves the demo's Slack, GitHub and model to a daemon that is set up for practice.
 
 use std::net::SocketAddr;
 
 use anyhow::Context;
 use secrecy::ExposeSecret;
 
+use super::fixtures::{self, DOCS_REQUEST};
 use super::stand_ins::StandIns;
-use super::{senders, stage};
+use super::webhooks;
 use crate::app::init::stand_in_git;
 use crate::app::terminal::Terminal;
-use crate::config::Config;
+use crate::config::{Config, Secret, Settings};
 use crate::runtime::ops::trace;
 
 #[derive(clap::Args)]
@@ -19,47 +20,50 @@ pub struct Options {
     ask: bool,
 }
 
-pub async fn run(config: &Config, Options { ask }: Options) -> anyhow::Result<()> {
-    let (settings, terminal) = (&config.settings, Terminal::default());
-    let local = settings.slack.as_ref().and_then(|slack| {
-        let address: SocketAddr = slack.api_url.url().authority().parse().ok()?;
-        address
-            .ip()
-            .is_loopback()
-            .then_some((slack.signing_secret.as_ref()?, address))
-    });
-    let (secret, address) = local.context(
-        "this configuration is not for them; run `ratchetd init --stand-ins` in an empty folder",
+pub async fn run(config: &Config, options: Options) -> anyhow::Result<()> {
+    let settings = &config.settings;
+    let (signing_secret, address) = local_slack(settings).context(
+        "this configuration does not use the stand-ins; run `ratchetd init --stand-ins` in an empty folder",
     )?;
-    if ask {
-        let (daemon, now) = (
-            format!("http://{}", settings.listen),
-            chrono::Utc::now().format("%s%.6f").to_string(),
-        );
-        let sent = senders::slack_message(
-            &daemon,
-            secret.read()?.expose_secret(),
-            &now,
-            stage::DOCS_REQUEST,
-        )
-        .await;
-        sent.context("the daemon did not take the message; see that `ratchetd serve` is running")?;
-        terminal.say(format!("Sent in #docs-plz: {}", stage::DOCS_REQUEST));
-        return Ok(());
+    if options.ask {
+        send_request(settings, signing_secret).await
+    } else {
+        serve(settings, address).await
     }
-    let (stand_ins, repositories) = (
-        StandIns::start(address).await?,
-        stand_in_git(&settings.data_dir),
-    );
+}
+
+/// Returns Slack's signing secret and address, if the settings point Slack at this machine.
+fn local_slack(settings: &Settings) -> Option<(&Secret, SocketAddr)> {
+    let slack = settings.slack.as_ref()?;
+    let address: SocketAddr = slack.api_url.url().authority().parse().ok()?;
+    if !address.ip().is_loopback() {
+        return None;
+    }
+    Some((slack.signing_secret.as_ref()?, address))
+}
+
+async fn send_request(settings: &Settings, signing_secret: &Secret) -> anyhow::Result<()> {
+    let daemon_url = format!("http://{}", settings.listen);
+    let ts = chrono::Utc::now().format("%s%.6f").to_string();
+    let secret = signing_secret.read()?;
+    webhooks::slack_message(&daemon_url, secret.expose_secret(), &ts, DOCS_REQUEST)
+        .await
+        .context("the daemon did not take the message; see that `ratchetd serve` is running")?;
+    Terminal::default().print(format!("Sent in #docs-plz: {DOCS_REQUEST}"));
+    Ok(())
+}
+
+async fn serve(settings: &Settings, address: SocketAddr) -> anyhow::Result<()> {
+    let stand_ins = StandIns::start(address).await?;
+    let repositories = stand_in_git(&settings.data_dir);
     if !repositories.exists() {
-        stage::repositories(&repositories).await?;
+        fixtures::create_repositories(&repositories).await?;
     }
-    terminal.say(format!(
-        "Stand-ins for Slack, GitHub and a model are at {address}. What is posted to them shows here."
-    ));
+    let terminal = Terminal::default();
+    terminal.print(format!("Stand-ins for Slack, GitHub and a model are at {address}. What is posted to them shows here."));
     loop {
         for (place, text) in stand_ins.take_posts().await? {
-            terminal.say(trace::block(&format!("posted in {place}:"), &text).join("\n"));
+            terminal.print(trace::block(&format!("posted in {place}:"), &text).join("\n"));
         }
     }
 }

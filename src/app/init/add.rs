@@ -10,10 +10,19 @@ use regex::Regex;
 use serde_json::json;
 
 use super::answers::Options;
-use super::files::{self, ENV_FILE, Files};
-use super::{manifests, refuse_to_overwrite, write};
+use super::files::{self, Files};
+use super::manifests;
+use super::settings;
 use crate::app::terminal::Terminal;
 use crate::config::{Config, Settings};
+
+/// A change to a file that exists.
+struct Edit {
+    old: String,
+    new: String,
+}
+
+type Edits = BTreeMap<PathBuf, Edit>;
 
 pub fn run(path: &Path, folder: &Path, options: Options) -> anyhow::Result<()> {
     ensure!(
@@ -22,81 +31,101 @@ pub fn run(path: &Path, folder: &Path, options: Options) -> anyhow::Result<()> {
         path.display()
     );
     let settings = Config::load_without_agents(path)?.settings;
-    let answers = options.complete_for_existing()?;
+    let answers = options.answers_for_existing()?;
     let mut new_files = files::agents(&answers)?;
-    let folders = answers
+    let agent_folders: Vec<_> = answers
         .agents
         .iter()
-        .map(|it| folder.join("agents").join(it));
-    refuse_to_overwrite(folders.clone())?;
+        .map(|name| folder.join("agents").join(name))
+        .collect();
+    files::refuse_to_overwrite(agent_folders.clone())?;
     use_existing_model(&mut new_files, &settings);
 
-    let (fresh_settings, fresh_secrets) = files::settings_and_secrets(&answers, folder)?;
-    let old_settings = fs::read_to_string(path)?;
-    let new_settings = with_missing_settings(&old_settings, &fresh_settings, &settings);
-    let variables = new_variables(&old_settings, &new_settings);
-    let mut edits: BTreeMap<PathBuf, (String, String)> = BTreeMap::new();
-    if new_settings != old_settings {
-        edits.insert(path.to_owned(), (old_settings, new_settings));
+    let generated = settings::generate(&answers, folder)?;
+    let old = fs::read_to_string(path)?;
+    let new = with_missing_settings(&old, &generated.settings, &settings);
+    let variables = new_variables(&old, &new);
+    let mut edits = Edits::new();
+    if new != old {
+        edits.insert(path.to_owned(), Edit { old, new });
     }
-    if let Some(env_file) = settings.env_file.as_ref().filter(|_| !variables.is_empty()) {
+    if let Some(env_file) = &settings.env_file
+        && !variables.is_empty()
+    {
         let old = fs::read_to_string(env_file)
             .with_context(|| format!("cannot read {}", env_file.display()))?;
-        let new = with_missing_secrets(&old, &fresh_secrets, &variables);
-        edits.insert(env_file.clone(), (old, new));
+        let new = with_missing_secrets(&old, &generated.secrets, &variables);
+        edits.insert(env_file.clone(), Edit { old, new });
     }
 
-    let apply = || {
-        write(folder, &new_files)?;
-        for (file, (_, new)) in &edits {
-            fs::write(file, new)?;
-        }
-        anyhow::Ok(Config::load(path)?)
-    };
-    let config = match apply() {
+    let config = match apply(path, folder, &new_files, &edits) {
         Ok(config) => config,
         Err(error) => {
-            for (file, (old, _)) in &edits {
-                fs::write(file, old)?;
-            }
-            for agent in folders {
-                fs::remove_dir_all(agent).ok();
-            }
+            roll_back(&edits, &agent_folders)?;
             return Err(error.context("nothing was written"));
         }
     };
     let manifests = manifests::all(&config, &answers.public_url);
     let mut new_manifests = manifests::files(&manifests);
     new_manifests.retain(|name, _| !folder.join(name).exists());
-    write(folder, &new_manifests)?;
+    files::write(folder, &new_manifests)?;
 
     let mut steps: Vec<String> = manifests::steps(&manifests, &new_manifests).collect();
-    new_files.extend(new_manifests);
     if !variables.is_empty() {
-        let place = settings
-            .env_file
-            .as_ref()
-            .map_or("the environment", |_| ENV_FILE);
+        let place = secrets_location(settings.env_file.as_deref(), folder);
         steps.push(format!("Set {} in {place}.", join(&variables, ", ")));
     }
+    new_files.extend(new_manifests);
+    print_summary(folder, &new_files, &edits, steps);
+    Ok(())
+}
+
+/// Writes the changes, and loads the configuration that results.
+fn apply(path: &Path, folder: &Path, new_files: &Files, edits: &Edits) -> anyhow::Result<Config> {
+    files::write(folder, new_files)?;
+    for (file, edit) in edits {
+        fs::write(file, &edit.new)?;
+    }
+    Ok(Config::load(path)?)
+}
+
+fn roll_back(edits: &Edits, agent_folders: &[PathBuf]) -> std::io::Result<()> {
+    for (file, edit) in edits {
+        fs::write(file, &edit.old)?;
+    }
+    for folder in agent_folders {
+        fs::remove_dir_all(folder).ok();
+    }
+    Ok(())
+}
+
+fn print_summary(folder: &Path, new_files: &Files, edits: &Edits, mut steps: Vec<String>) {
     steps.push(
         "Try it with `ratchetd doctor`, which names any permission that the apps lack.".to_owned(),
     );
     steps.push("Run `ratchetd reload`.".to_owned());
-    let changed = edits
+    let edited = edits
         .keys()
         .map(|file| file.strip_prefix(folder).unwrap_or(file));
-    let names = new_files.keys().map(PathBuf::as_path).chain(changed);
-    Terminal::default().say(format!(
+    let names = new_files.keys().map(PathBuf::as_path).chain(edited);
+    Terminal::default().print(format!(
         "Wrote or added to, in {}:\n  {}\n\nNext:\n{}",
         folder.display(),
         join(names.map(Path::display), "\n  "),
         numbered(&steps)
     ));
-    Ok(())
 }
 
-/// The shipped agents name the model `main`.
+/// Names the place from which the set-up in `folder` reads its secrets.
+fn secrets_location(env_file: Option<&Path>, folder: &Path) -> String {
+    let Some(file) = env_file else {
+        return "the environment".to_owned();
+    };
+    let file = file.strip_prefix(folder).unwrap_or(file);
+    file.display().to_string()
+}
+
+/// The shipped agents name the model `main`. If the set-up has no such model, they get its first one.
 fn use_existing_model(files: &mut Files, settings: &Settings) {
     if let Some(first) = settings.models.keys().next()
         && !settings.models.contains_key("main")
@@ -107,8 +136,8 @@ fn use_existing_model(files: &mut Files, settings: &Settings) {
     }
 }
 
-/// `old`, with what the new agents need from `fresh`, which is what a first `init` would write for them.
-fn with_missing_settings(old: &str, fresh: &str, settings: &Settings) -> String {
+/// Returns `old` with what the new agents need from `generated`, which is what a first `init` would write for them.
+fn with_missing_settings(old: &str, generated: &str, settings: &Settings) -> String {
     let mut text = old.to_owned();
     let tables = [
         ("[slack]", settings.slack.is_none()),
@@ -116,41 +145,64 @@ fn with_missing_settings(old: &str, fresh: &str, settings: &Settings) -> String 
         ("[github]", settings.github.is_none()),
     ];
     for (heading, is_missing) in tables {
-        let table = fresh.split("\n\n").find(|it| it.starts_with(heading));
-        if let Some(table) = table.filter(|_| is_missing) {
+        let mut generated_tables = generated.split("\n\n");
+        if is_missing && let Some(table) = generated_tables.find(|table| table.starts_with(heading))
+        {
             text += &format!("\n\n{}\n", table.trim_end());
         }
     }
-    let hears_nothing = settings
+    let gets_no_github_events = settings
         .github
         .as_ref()
         .is_some_and(|github| github.webhook_secret.is_none() && github.poll.is_none());
-    let secret = fresh.lines().find(|it| it.starts_with("webhook_secret"));
-    if let Some(secret) = secret.filter(|_| hears_nothing) {
+    let secret_line = generated
+        .lines()
+        .find(|line| line.starts_with("webhook_secret"));
+    if gets_no_github_events && let Some(secret_line) = secret_line {
         let heading = Regex::new(r"(?m)^\[github\].*\n").expect("the pattern is valid");
         text = heading
-            .replace(&text, format!("${{0}}{secret}\n"))
+            .replace(&text, format!("${{0}}{secret_line}\n"))
             .into_owned();
     }
     text
 }
 
+/// Returns the environment variables that the `new` settings refer to and the `old` ones do not mention.
 fn new_variables(old: &str, new: &str) -> Vec<String> {
     let reference = Regex::new(r#"(?m)^[^#\n]*env = "(\w+)""#).expect("the pattern is valid");
-    let names = reference.captures_iter(new).map(|it| it[1].to_owned());
+    let names = reference
+        .captures_iter(new)
+        .map(|captures| captures[1].to_owned());
     names.filter(|name| !old.contains(name)).collect()
 }
 
-fn with_missing_secrets(old: &str, fresh: &str, variables: &[String]) -> String {
+/// Returns `old` with the entry from `generated` for each of `variables` that it lacks.
+fn with_missing_secrets(old: &str, generated: &str, variables: &[String]) -> String {
     let mut text = old.to_owned();
-    for name in variables
-        .iter()
-        .filter(|name| !old.contains(&format!("{name}=")))
-    {
-        let entry = fresh
+    for name in variables {
+        if old.contains(&format!("{name}=")) {
+            continue;
+        }
+        let assignment = format!("\n{name}=");
+        let entry = generated
             .split("\n\n")
-            .find(|it| it.contains(&format!("\n{name}=")));
+            .find(|entry| entry.contains(&assignment));
         text += &format!("\n{}\n", entry.unwrap_or_default().trim_end());
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_secrets_are_asked_for_where_the_daemon_reads_them() {
+        let folder = Path::new("/etc/ratchetd");
+        let location = |file: &str| secrets_location(Some(Path::new(file)), folder);
+        assert_eq!(location("/etc/ratchetd/ratchetd.env"), "ratchetd.env");
+        assert_eq!(location("/etc/ratchetd/secrets.env"), "secrets.env");
+        assert_eq!(location("/run/keys/daemon.env"), "/run/keys/daemon.env");
+        assert_eq!(secrets_location(None, folder), "the environment");
+    }
 }

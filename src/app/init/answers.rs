@@ -1,4 +1,5 @@
-//! What `init` needs to know: from flags, or else by asking on a terminal, or else the usual.
+//! Gathers what `init` needs to know. Each answer comes from a flag, or else from a question on the terminal, or else
+//! is the default.
 
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
@@ -12,10 +13,10 @@ const APIS: [&str; 3] = ["anthropic", "openai-responses", "openai-chat"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// With commas between several: docs, pr-helper, briefing, loop-audit [default: docs]
+    /// The agents to set up, separated by commas: docs, pr-helper, briefing, loop-audit [default: docs]
     #[arg(long, alias = "agent")]
     agents: Option<String>,
-    /// The repositories that they work in on GitHub, with commas between several: owner/name, or owner/*
+    /// The repositories that they work in on GitHub, separated by commas: owner/name, or owner/*
     #[arg(long, alias = "repos")]
     repo: Option<String>,
     /// The shell command that builds or tests them [default: each repository's own, or one that is detected]
@@ -46,7 +47,7 @@ pub struct Options {
     #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:8090")]
     #[arg(conflicts_with_all = ["agents", "repo", "check", "channel"])]
     stand_ins: Option<SocketAddr>,
-    /// Ask nothing, and take the usual for whatever no flag gives
+    /// Ask nothing, and take the default for whatever no flag gives
     #[arg(long, short)]
     yes: bool,
 }
@@ -65,126 +66,174 @@ pub struct Answers {
     pub stand_ins: Option<SocketAddr>,
 }
 
+impl Answers {
+    pub fn has_agent(&self, name: &str) -> bool {
+        self.agents.contains(&name)
+    }
+}
+
 impl Options {
     pub(super) fn names_agents(&self) -> bool {
         self.agents.is_some()
     }
 
-    /// For a set-up that has its model and its addresses already.
-    pub(super) fn complete_for_existing(self) -> anyhow::Result<Answers> {
-        let for_new = [&self.api, &self.model, &self.model_url];
+    pub(super) fn answers_for_new(self) -> anyhow::Result<Answers> {
+        self.into_answers(true)
+    }
+
+    /// Gathers the answers for a set-up that has its model and its addresses already.
+    pub(super) fn answers_for_existing(self) -> anyhow::Result<Answers> {
+        let model_flags = [&self.api, &self.model, &self.model_url];
         ensure!(
-            for_new.iter().all(|flag| flag.is_none()),
+            model_flags.iter().all(|flag| flag.is_none()),
             "nothing was written; a set-up that exists keeps its model, so leave those flags out"
         );
-        self.ask_all(false)
+        self.into_answers(false)
     }
 
-    pub(super) fn complete(self) -> anyhow::Result<Answers> {
-        self.ask_all(true)
-    }
-
-    fn ask_all(self, is_new: bool) -> anyhow::Result<Answers> {
-        let (stand_ins, url) = (self.stand_ins, |text: &str| {
-            BaseUrl::try_from(text.to_owned()).map_err(str::to_owned)
-        });
-        let asker = Asker {
-            may_ask: !self.yes && stand_ins.is_none() && std::io::stdin().is_terminal(),
+    fn into_answers(self, is_new: bool) -> anyhow::Result<Answers> {
+        let stand_ins = self.stand_ins;
+        let prompter = Prompter {
+            is_interactive: !self.yes && stand_ins.is_none() && std::io::stdin().is_terminal(),
         };
-        let text = |text: &str| {
-            Some(text.to_owned())
-                .filter(|text| !text.is_empty())
-                .ok_or("it is empty".to_owned())
-        };
-        let each_agent = |list: &str| {
-            list.split(',')
-                .map(|name| one_of(name, &AGENTS))
-                .collect::<Result<Vec<_>, _>>()
-        };
-        let agents = asker.ask(
-            "agents",
-            self.agents,
-            &format!("Which agents? ({})", AGENTS.join(", ")),
-            "docs",
-            each_agent,
-        )?;
+        let question = format!("Which agents? ({})", AGENTS.join(", "));
+        let agents = prompter.ask("agents", self.agents, &question, "docs", parse_agents)?;
         let question = "Which GitHub repositories? (owner/name, or owner/*)";
-        let repos = asker.ask("repo", self.repo, question, "acme/docs", |list| {
-            list.split(',').map(repository).collect()
-        })?;
-        let only_for = |names: &[&str]| Asker {
-            may_ask: asker.may_ask && agents.iter().any(|agent| names.contains(agent)),
+        let repos = prompter.ask("repo", self.repo, question, "acme/docs", parse_repositories)?;
+        let check = match &self.check {
+            Some(command) => Some(parse_flag("check", command, parse_non_empty)?),
+            None => None,
         };
-        let check = self.check.map(|check| text(check.trim())).transpose();
-        let check = check.map_err(anyhow::Error::msg).context("--check")?;
-        let channel = only_for(&["docs", "briefing"]).ask(
+        let uses_slack = agents.contains(&"docs") || agents.contains(&"briefing");
+        let question = "Which Slack channel?";
+        let channel = prompter.only_if(uses_slack).ask(
             "channel",
             self.channel,
-            "Which Slack channel?",
+            question,
             "#docs-plz",
-            |name| {
-                let is_plain =
-                    !name.trim_start_matches('#').is_empty() && !name.contains(char::is_whitespace);
-                is_plain
-                    .then(|| name.to_owned())
-                    .ok_or("write a channel's name, such as #docs, or its ID".to_owned())
-            },
+            parse_channel,
         )?;
-        let asker = Asker {
-            may_ask: asker.may_ask && is_new,
+
+        let prompter = prompter.only_if(is_new);
+        let question = format!("Which model API? ({})", APIS.join(", "));
+        let api = prompter.ask("api", self.api, &question, "openai-chat", parse_api)?;
+        let question = "At which URL?";
+        let default = default_model_url(api, stand_ins);
+        let model_url = prompter.ask("model-url", self.model_url, question, &default, parse_url)?;
+        let question = "The model's name?";
+        let default = match stand_ins {
+            Some(_) => "stand-in",
+            None => "your-model",
         };
-        let api = asker.ask(
-            "api",
-            self.api,
-            &format!("Which model API? ({})", APIS.join(", ")),
-            "openai-chat",
-            |api| one_of(api, &APIS),
-        )?;
-        let usual_url = match (stand_ins, api) {
-            (Some(address), _) => format!("http://{address}/model"),
-            (None, "anthropic") => "https://api.anthropic.com/v1".to_owned(),
-            (None, "openai-responses") => "https://api.openai.com/v1".to_owned(),
-            (None, _) => "http://127.0.0.1:8000/v1".to_owned(),
-        };
+        let model = prompter.ask("model", self.model, question, default, parse_non_empty)?;
+        let question = "This daemon's public URL?";
+        let default = "https://ratchetd.example.com";
+        let public_url =
+            prompter.ask("public-url", self.public_url, question, default, parse_url)?;
         Ok(Answers {
-            model_url: asker.ask(
-                "model-url",
-                self.model_url,
-                "At which URL?",
-                &usual_url,
-                url,
-            )?,
-            model: asker.ask(
-                "model",
-                self.model,
-                "The model's name?",
-                if stand_ins.is_some() {
-                    "stand-in"
-                } else {
-                    "your-model"
-                },
-                text,
-            )?,
-            public_url: asker.ask(
-                "public-url",
-                self.public_url,
-                "This daemon's public URL?",
-                "https://ratchetd.example.com",
-                url,
-            )?,
-            listen: self.listen,
-            admin_listen: self.admin_listen,
             agents,
             repos,
             check,
             channel,
             api,
+            model,
+            model_url,
+            public_url,
+            listen: self.listen,
+            admin_listen: self.admin_listen,
             stand_ins,
         })
     }
 }
 
-fn repository(text: &str) -> Result<RepoPattern, String> {
+fn default_model_url(api: &str, stand_ins: Option<SocketAddr>) -> String {
+    if let Some(address) = stand_ins {
+        return format!("http://{address}/model");
+    }
+    let url = match api {
+        "anthropic" => "https://api.anthropic.com/v1",
+        "openai-responses" => "https://api.openai.com/v1",
+        _ => "http://127.0.0.1:8000/v1",
+    };
+    url.to_owned()
+}
+
+/// Reads an answer, or says what is wrong with it.
+type Parser<T> = fn(&str) -> Result<T, String>;
+
+struct Prompter {
+    is_interactive: bool,
+}
+
+impl Prompter {
+    /// Returns a prompter that takes the default without asking, unless `is_relevant`.
+    fn only_if(&self, is_relevant: bool) -> Self {
+        Self {
+            is_interactive: self.is_interactive && is_relevant,
+        }
+    }
+
+    /// Parses the value that `--flag` gave. Without one, it asks `question` until the answer is valid.
+    fn ask<T>(
+        &self,
+        flag: &str,
+        given: Option<String>,
+        question: &str,
+        default: &str,
+        parse: Parser<T>,
+    ) -> anyhow::Result<T> {
+        if let Some(given) = given {
+            return parse_flag(flag, &given, parse);
+        }
+        if !self.is_interactive {
+            return parse_flag(flag, default, parse);
+        }
+        loop {
+            write!(std::io::stderr(), "{question} [{default}] ")?;
+            let mut line = String::new();
+            let bytes_read = std::io::stdin().read_line(&mut line)?;
+            ensure!(bytes_read > 0, "the input ended, so nothing was written");
+            let answer = match line.trim() {
+                "" => default,
+                typed => typed,
+            };
+            match parse(answer) {
+                Ok(answer) => return Ok(answer),
+                Err(problem) => writeln!(std::io::stderr(), "{problem}")?,
+            }
+        }
+    }
+}
+
+fn parse_flag<T>(flag: &str, value: &str, parse: Parser<T>) -> anyhow::Result<T> {
+    parse(value.trim())
+        .map_err(anyhow::Error::msg)
+        .with_context(|| format!("--{flag}"))
+}
+
+fn parse_agents(list: &str) -> Result<Vec<&'static str>, String> {
+    list.split(',').map(|name| one_of(name, &AGENTS)).collect()
+}
+
+fn parse_api(name: &str) -> Result<&'static str, String> {
+    one_of(name, &APIS)
+}
+
+fn one_of(text: &str, choices: &[&'static str]) -> Result<&'static str, String> {
+    let text = text.trim();
+    for choice in choices {
+        if choice.eq_ignore_ascii_case(text) {
+            return Ok(choice);
+        }
+    }
+    Err(format!("{text:?} is not one of {}", choices.join(", ")))
+}
+
+fn parse_repositories(list: &str) -> Result<Vec<RepoPattern>, String> {
+    list.split(',').map(parse_repository).collect()
+}
+
+fn parse_repository(text: &str) -> Result<RepoPattern, String> {
     let name = text
         .trim()
         .trim_start_matches("https://github.com/")
@@ -194,48 +243,20 @@ fn repository(text: &str) -> Result<RepoPattern, String> {
     RepoPattern::try_from(name.to_owned()).map_err(str::to_owned)
 }
 
-fn one_of(text: &str, choices: &[&'static str]) -> Result<&'static str, String> {
-    let choice = choices
-        .iter()
-        .find(|choice| choice.eq_ignore_ascii_case(text.trim()));
-    choice
-        .copied()
-        .ok_or_else(|| format!("{:?} is not one of {}", text.trim(), choices.join(", ")))
-}
-
-struct Asker {
-    may_ask: bool,
-}
-
-impl Asker {
-    fn ask<T>(
-        &self,
-        flag: &str,
-        given: Option<String>,
-        question: &str,
-        usual: &str,
-        read: impl Fn(&str) -> Result<T, String>,
-    ) -> anyhow::Result<T> {
-        if given.is_some() || !self.may_ask {
-            return read(given.as_deref().unwrap_or(usual).trim())
-                .map_err(anyhow::Error::msg)
-                .with_context(|| format!("--{flag}"));
-        }
-        loop {
-            write!(std::io::stderr(), "{question} [{usual}] ")?;
-            let mut line = String::new();
-            ensure!(
-                std::io::stdin().read_line(&mut line)? > 0,
-                "the input ended, so nothing was written"
-            );
-            match read(
-                Some(line.trim())
-                    .filter(|line| !line.is_empty())
-                    .unwrap_or(usual),
-            ) {
-                Ok(answer) => return Ok(answer),
-                Err(why) => writeln!(std::io::stderr(), "{why}")?,
-            }
-        }
+fn parse_channel(name: &str) -> Result<String, String> {
+    if name.trim_start_matches('#').is_empty() || name.contains(char::is_whitespace) {
+        return Err("write a channel's name, such as #docs, or its ID".to_owned());
     }
+    Ok(name.to_owned())
+}
+
+fn parse_url(text: &str) -> Result<BaseUrl, String> {
+    BaseUrl::try_from(text.to_owned()).map_err(str::to_owned)
+}
+
+fn parse_non_empty(text: &str) -> Result<String, String> {
+    if text.is_empty() {
+        return Err("it is empty".to_owned());
+    }
+    Ok(text.to_owned())
 }

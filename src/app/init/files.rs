@@ -1,9 +1,12 @@
-//! The files that `init` writes, but for the manifests. The agents are the shipped ones, with the answers put in.
+//! Builds the files of a set-up, except for the manifests, and writes files. The agents are the shipped ones, with
+//! the answers filled in.
 
 use std::collections::BTreeMap;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::ensure;
 use clap::ValueEnum;
 use include_dir::{Dir, include_dir};
 use ratchetd_core::project::{DOCS, TESTS};
@@ -11,53 +14,49 @@ use regex::{NoExpand, Regex};
 use serde_json::json;
 
 use super::answers::Answers;
+use super::settings::{self, ENV_FILE};
 use crate::config::schema;
 
-pub const ENV_FILE: &str = "ratchetd.env";
-static AGENTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/config/agents");
+static SHIPPED_AGENTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/config/agents");
 
+/// The content of each file, by its path from the configuration's folder.
 pub type Files = BTreeMap<PathBuf, String>;
 
-/// Each of its files, by its path from the configuration's folder.
-pub fn shipped_agent(name: &str) -> impl Iterator<Item = (PathBuf, &'static str)> + use<> {
-    let files = AGENTS.get_dir(name).into_iter().flat_map(Dir::files);
-    files.filter_map(|file| Some((Path::new("agents").join(file.path()), file.contents_utf8()?)))
-}
-
-/// Where the stand-in for GitHub keeps its repositories.
-pub fn stand_in_git(data_dir: &Path) -> PathBuf {
-    data_dir.join("stand-ins")
+pub fn all(answers: &Answers, config_name: &Path, folder: &Path) -> anyhow::Result<Files> {
+    let mut files = agents(answers)?;
+    for kind in schema::File::value_variants() {
+        let value = kind.to_possible_value().unwrap_or_default();
+        let path = format!("schemas/{}.json", value.get_name());
+        files.insert(path.into(), kind.schema());
+    }
+    let generated = settings::generate(answers, folder)?;
+    files.insert(config_name.to_owned(), generated.settings);
+    files.insert(ENV_FILE.into(), generated.secrets);
+    if !folder.join(".gitignore").exists() {
+        files.insert(".gitignore".into(), format!("/{ENV_FILE}\n/data\n*.pem\n"));
+    }
+    Ok(files)
 }
 
 pub fn agents(answers: &Answers) -> anyhow::Result<Files> {
-    // A JSON string or list is one in TOML too.
-    let list = json!(answers.repos).to_string().replace(',', ", ");
-    let own = match &answers.repos[..] {
-        [only] if only.exact().is_some() => format!("repo = {{ github = {} }}", json!(only)),
-        _ => format!("repos = {list}"),
-    };
-    let changes = [
-        (r#"(?m)^repo = \{ github = "acme/\w+" \}"#, own),
-        (r#"\["acme/\w+"(, "acme/\w+")*\]"#, list),
-        (
-            r##""#(docs-plz|team)""##,
-            json!(answers.channel).to_string(),
-        ),
-    ];
+    let substitutions = substitutions(answers)?;
     let mut files = Files::new();
     for agent in &answers.agents {
         for (path, shipped) in shipped_agent(agent) {
             let mut text = shipped.to_owned();
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if let Some(kind) = name.strip_suffix(".toml") {
-                for (pattern, answer) in &changes {
-                    let changed = Regex::new(pattern)?.replace_all(&text, NoExpand(answer));
-                    text = changed.into_owned();
+                for (pattern, replacement) in &substitutions {
+                    text = pattern
+                        .replace_all(&text, NoExpand(replacement))
+                        .into_owned();
                 }
                 text = format!("#:schema ../../schemas/{kind}.json\n{text}");
             }
-            if name == "agent.toml" {
-                text += &own_check(agent, answers).unwrap_or_default();
+            if name == "agent.toml"
+                && let Some(table) = check_table(agent, answers)
+            {
+                text += &table;
             }
             files.insert(path, text);
         }
@@ -65,8 +64,36 @@ pub fn agents(answers: &Answers) -> anyhow::Result<Files> {
     Ok(files)
 }
 
-/// The table that gives `agent` the command of `--check`, if its rubric has a check.
-fn own_check(agent: &str, answers: &Answers) -> Option<String> {
+/// Returns each file of a shipped agent, with its path from the configuration's folder.
+pub fn shipped_agent(name: &str) -> impl Iterator<Item = (PathBuf, &'static str)> + use<> {
+    let files = SHIPPED_AGENTS
+        .get_dir(name)
+        .into_iter()
+        .flat_map(Dir::files);
+    files.filter_map(|file| Some((Path::new("agents").join(file.path()), file.contents_utf8()?)))
+}
+
+/// Pairs each example value in the shipped agents with the answer that replaces it.
+fn substitutions(answers: &Answers) -> anyhow::Result<[(Regex, String); 3]> {
+    // A JSON string or list is one in TOML too.
+    let repo_list = json!(answers.repos).to_string().replace(',', ", ");
+    let repo_line = match &answers.repos[..] {
+        [only] if only.exact().is_some() => format!("repo = {{ github = {} }}", json!(only)),
+        _ => format!("repos = {repo_list}"),
+    };
+    let channel = json!(answers.channel).to_string();
+    Ok([
+        (
+            Regex::new(r#"(?m)^repo = \{ github = "acme/\w+" \}"#)?,
+            repo_line,
+        ),
+        (Regex::new(r#"\["acme/\w+"(, "acme/\w+")*\]"#)?, repo_list),
+        (Regex::new(r##""#(docs-plz|team)""##)?, channel),
+    ])
+}
+
+/// Returns the table that gives `agent` the command of `--check`, if its rubric has a check.
+fn check_table(agent: &str, answers: &Answers) -> Option<String> {
     let name = match agent {
         "docs" => DOCS,
         "pr-helper" => TESTS,
@@ -78,125 +105,33 @@ fn own_check(agent: &str, answers: &Answers) -> Option<String> {
     ))
 }
 
-pub fn all(answers: &Answers, name: &Path, folder: &Path) -> anyhow::Result<Files> {
-    let mut files = agents(answers)?;
-    for kind in schema::File::value_variants() {
-        let name = kind
-            .to_possible_value()
-            .map(|value| value.get_name().to_owned())
-            .unwrap_or_default();
-        files.insert(format!("schemas/{name}.json").into(), kind.schema());
+pub fn refuse_to_overwrite(paths: impl IntoIterator<Item = PathBuf>) -> anyhow::Result<()> {
+    let mut existing = Vec::new();
+    for path in paths {
+        if path.symlink_metadata().is_ok() {
+            existing.push(path.display().to_string());
+        }
     }
-    let (settings, secrets) = settings_and_secrets(answers, folder)?;
-    files.extend([(name.to_owned(), settings), (ENV_FILE.into(), secrets)]);
-    if !folder.join(".gitignore").exists() {
-        files.insert(".gitignore".into(), format!("/{ENV_FILE}\n/data\n*.pem\n"));
-    }
-    Ok(files)
+    ensure!(
+        existing.is_empty(),
+        "nothing was written, because this exists already: {}; move it, or use an empty folder",
+        existing.join(", ")
+    );
+    Ok(())
 }
 
-pub fn settings_and_secrets(answers: &Answers, folder: &Path) -> anyhow::Result<(String, String)> {
-    let Answers {
-        agents,
-        api,
-        listen,
-        admin_listen,
-        stand_ins,
-        ..
-    } = answers;
-    let (model, model_url) = (json!(answers.model), json!(answers.model_url));
-    let mut secrets = "# Secrets. Keep this file private, and out of git.\n".to_owned();
-    let mut secret = |name: &str, note: &str| {
-        let value = stand_ins
-            .map(|_| format!("stand-in-{:032x}", fastrand::u128(..)))
-            .unwrap_or_default();
-        secrets += &format!("\n# {note}\n{name}={value}\n");
-        format!("{{ env = \"{name}\" }}")
-    };
-    let api_url = |service: &str| {
-        stand_ins
-            .map(|address| format!("api_url = \"http://{address}/{service}\"\n"))
-            .unwrap_or_default()
-    };
-
-    let if_keyed = if answers.model_url.url().scheme() == "https" {
-        ""
-    } else {
-        "# "
-    };
-    let mut settings = format!(
-        r##"#:schema schemas/ratchetd.json
-# The agents are the folders of ./agents. After a change, run `ratchetd check` and then `ratchetd reload`.
-
-data_dir = "data" # the store, mirrors and workspaces
-env_file = "{ENV_FILE}" # gives each {{ env = … }} below its value, unless the environment does
-listen = "{listen}" # webhooks; put a TLS proxy in front
-admin_listen = "{admin_listen}" # the dashboard, the API and metrics; `ratchetd dashboard` prints a link
-
-[models.main]
-api = "{api}"
-name = {model}
-base_url = {model_url}
-{if_keyed}api_key = {key}
-# price = {{ input = 3.0, output = 15.0 }} # dollars per million tokens, for costs and for limits in dollars
-"##,
-        key = secret(
-            "MODEL_API_KEY",
-            if if_keyed.is_empty() {
-                "The model's key."
-            } else {
-                "If the model needs one. Then remove the # before api_key in the configuration."
-            }
-        ),
-    );
-    if agents.contains(&"docs") || agents.contains(&"briefing") {
-        settings += &format!(
-            "\n[slack]\nsigning_secret = {}\nbot_token = {}\n{}\n# [alerts]\n# slack = \"#ops\" # where to hear of trouble\n",
-            secret(
-                "SLACK_SIGNING_SECRET",
-                "From the Slack app's Basic Information."
-            ),
-            secret(
-                "SLACK_BOT_TOKEN",
-                "From its OAuth & Permissions, once it is installed. It starts with xoxb-."
-            ),
-            api_url("slack"),
-        );
+/// Creates `files` in `folder`, and fails if one exists. Only its owner can read the file of secrets.
+pub fn write(folder: &Path, files: &Files) -> std::io::Result<()> {
+    for (name, content) in files {
+        let path = folder.join(name);
+        let mode = if name == ENV_FILE { 0o600 } else { 0o666 };
+        std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        let mut file = std::fs::File::options()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(path)?;
+        file.write_all(content.as_bytes())?;
     }
-    if agents.contains(&"briefing") {
-        let url = match stand_ins {
-            Some(address) => format!("\"http://{address}/team.ics\""),
-            None => secret(
-                "CALENDAR_URL",
-                "The calendar's secret address in iCal format, from its settings.",
-            ),
-        };
-        settings += &format!(
-            "\n[calendars.team]\nurl = {url} # or path = \"team.ics\"\n# timezone = \"Europe/Berlin\"\n\
-             # owner = \"you@example.com\" # to tell your events from invitations, unless the feed is named after you\n"
-        );
-    }
-    let token = secret(
-        "GITHUB_TOKEN",
-        "A token of an account of its own. With a GitHub App, leave it empty.",
-    );
-    settings += &format!(
-        "\n[github]\ntoken = {token}\n# For a GitHub App, in place of the token:\n# app_id = 12345\n# private_key = {{ file = \"github-app.pem\" }}\n{}",
-        api_url("github")
-    );
-    if agents.contains(&"pr-helper") {
-        let note = "Any long random text, such as `openssl rand -hex 32` prints. Give the webhook the same.";
-        settings += &format!(
-            "webhook_secret = {}\n",
-            secret("GITHUB_WEBHOOK_SECRET", note)
-        );
-    }
-    if stand_ins.is_some() {
-        let git_url = url::Url::from_file_path(stand_in_git(&folder.join("data")));
-        settings += &format!(
-            "git_url = {}\n",
-            json!(git_url.ok().context("the folder's path is not absolute")?)
-        );
-    }
-    Ok((settings, secrets))
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! The manifests of the apps that a configuration needs.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ratchetd_core::harness::BaseUrl;
 
@@ -16,13 +16,12 @@ pub fn all(config: &Config, url: &BaseUrl) -> Vec<Manifest> {
 }
 
 pub fn files(manifests: &[Manifest]) -> Files {
-    let file = |manifest: &Manifest| {
-        (
-            PathBuf::from(manifest.file_name),
-            format!("{:#}\n", manifest.content),
-        )
-    };
-    manifests.iter().map(file).collect()
+    let mut files = Files::new();
+    for manifest in manifests {
+        let content = format!("{:#}\n", manifest.content);
+        files.insert(manifest.file_name.into(), content);
+    }
+    files
 }
 
 /// Tells the operator what to do with each manifest that is among `written`.

@@ -1,104 +1,86 @@
-//! Writes a first configuration: the settings, the chosen agents, a file for secrets, and the apps' manifests.
+//! The `init` command, which writes a first configuration: the settings, the chosen agents, a file for secrets, and
+//! the apps' manifests.
 
 mod add;
 mod answers;
 mod files;
 mod manifests;
+mod settings;
 
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use answers::Answers;
 pub use answers::Options;
-use anyhow::{Context, ensure};
-use files::{ENV_FILE, Files};
-pub use files::{shipped_agent, stand_in_git};
+use anyhow::{Context, anyhow};
+use files::Files;
+pub use files::shipped_agent;
 use ratchetd_core::text::{join, numbered};
+use settings::ENV_FILE;
+pub use settings::stand_in_git;
 
 use super::terminal::Terminal;
 use crate::config::Config;
+use crate::integrations::Manifest;
 
-/// Writes every file or none.
+/// Writes every file or none. If the configuration at `path` exists, agents are added to it instead.
 pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
     let path = &std::path::absolute(path)?;
-    let (folder, name) = path
-        .parent()
-        .zip(path.file_name())
-        .context("--config must name a file")?;
+    let (Some(folder), Some(config_name)) = (path.parent(), path.file_name()) else {
+        anyhow::bail!("--config must name a file");
+    };
     if path.symlink_metadata().is_ok() {
         return add::run(path, folder, options);
     }
-    let answers = options.complete()?;
-    let mut files = files::all(&answers, name.as_ref(), folder)?;
+    let answers = options.answers_for_new()?;
+    let mut files = files::all(&answers, config_name.as_ref(), folder)?;
 
-    // Tried aside first, so that a bad answer leaves nothing behind, and the manifests follow from what was read.
-    let trial = tempfile::tempdir()?;
-    write(trial.path(), &files)?;
-    let config = Config::load(&trial.path().join(name)).map_err(|problems| {
-        anyhow::anyhow!(
-            "nothing was written:\n{}",
-            problems
-                .to_string()
-                .replace(&format!("{}/", trial.path().display()), "")
-        )
-    })?;
+    // The files are tried elsewhere first, so that a bad answer leaves nothing behind, and so that the manifests follow
+    // from the configuration as the daemon reads it.
+    let scratch = tempfile::tempdir()?;
+    let config = load_from_scratch(scratch.path(), &files, config_name.as_ref())?;
     let manifests = manifests::all(&config, &answers.public_url);
     files.extend(manifests::files(&manifests));
-    refuse_to_overwrite(files.keys().map(|name| folder.join(name)))?;
-    write(folder, &files).with_context(|| {
+    files::refuse_to_overwrite(files.keys().map(|name| folder.join(name)))?;
+    files::write(folder, &files).with_context(|| {
         format!(
             "cannot write in {}; choose another folder with --config",
             folder.display()
         )
     })?;
 
+    let terminal = Terminal::default();
     if !files.contains_key(Path::new(".gitignore")) {
-        Terminal::default().warn(format!(
+        terminal.warn(format!(
             "add {ENV_FILE}, data and *.pem to your .gitignore: they hold secrets"
         ));
     }
-    let steps = match answers.stand_ins {
-        Some(_) => vec!["Start the stand-ins: `ratchetd stand-ins`.".to_owned()],
-        None => manifests::steps(&manifests, &files)
-            .chain([format!("Fill in {ENV_FILE}.")])
-            .collect(),
-    };
-    let steps = steps
-        .into_iter()
-        .chain(["Try it all with `ratchetd doctor`, and then `ratchetd serve`.".to_owned()]);
-    let steps = numbered(&Vec::from_iter(steps));
     let names = join(files.keys().map(|name| name.display()), "\n  ");
-    Terminal::default().say(format!(
+    let steps = numbered(&next_steps(&answers, &manifests, &files));
+    terminal.print(format!(
         "Wrote, in {}:\n  {names}\n\nNext:\n{steps}",
         folder.display()
     ));
     Ok(())
 }
 
-fn refuse_to_overwrite(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> anyhow::Result<()> {
-    let taken = paths
-        .into_iter()
-        .filter(|path| path.as_ref().symlink_metadata().is_ok());
-    let taken = join(taken.map(|path| path.as_ref().display().to_string()), ", ");
-    ensure!(
-        taken.is_empty(),
-        "nothing was written, because this exists already: {taken}; move it, or use an empty folder"
-    );
-    Ok(())
+/// Writes `files` in `scratch` and loads them. An error does not mention that folder.
+fn load_from_scratch(scratch: &Path, files: &Files, config_name: &Path) -> anyhow::Result<Config> {
+    files::write(scratch, files)?;
+    Config::load(&scratch.join(config_name)).map_err(|problems| {
+        let prefix = format!("{}/", scratch.display());
+        let problems = problems.to_string().replace(&prefix, "");
+        anyhow!("nothing was written:\n{problems}")
+    })
 }
 
-fn write(folder: &Path, files: &Files) -> std::io::Result<()> {
-    files.iter().try_for_each(|(name, content)| {
-        let (path, mode) = (
-            folder.join(name),
-            if name == ENV_FILE { 0o600 } else { 0o666 },
-        );
-        std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        std::fs::File::options()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(path)?
-            .write_all(content.as_bytes())
-    })
+fn next_steps(answers: &Answers, manifests: &[Manifest], written: &Files) -> Vec<String> {
+    let mut steps = Vec::new();
+    if answers.stand_ins.is_some() {
+        steps.push("Start the stand-ins: `ratchetd stand-ins`.".to_owned());
+    } else {
+        steps.extend(manifests::steps(manifests, written));
+        steps.push(format!("Fill in {ENV_FILE}."));
+    }
+    steps.push("Try it all with `ratchetd doctor`, and then `ratchetd serve`.".to_owned());
+    steps
 }

@@ -102,8 +102,11 @@ impl Checker<'_> {
                 count: Some(count), ..
             } => {
                 // The comparison's count is a number of tests only if the runner names them.
-                let named_failures = proof.passed.is_some().then_some(count as u64);
-                self.count_in_output(&finished).or(named_failures)
+                let names_tests = proof.passed.is_some();
+                match self.count_in_output(&finished) {
+                    None if names_tests => Some(count as u64),
+                    printed => printed,
+                }
             }
             Verdict::Failed { count: None, .. }
             | Verdict::Unverified(_)
@@ -145,7 +148,10 @@ impl Checkpoint {
 
     /// Returns the agent's answer, if it gave one.
     pub fn answer(&self) -> Option<&str> {
-        (!self.answer.is_empty()).then_some(&self.answer)
+        if self.answer.is_empty() {
+            return None;
+        }
+        Some(&self.answer)
     }
 
     /// Counts each old test that was not kept as a failure. `output` is what the old tests printed.

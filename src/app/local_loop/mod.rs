@@ -61,7 +61,7 @@ impl LocalLoop {
         };
         let original = snapshots.take("before")?;
         let restore_command = snapshots.restore_command(&original);
-        Terminal::default().remark(format!(
+        Terminal::default().eprint(format!(
             "Your files are saved. To have them back: {restore_command}"
         ));
 
@@ -92,7 +92,7 @@ impl LocalLoop {
             Some(outcome) => (LoopResult::Failed, progress.explain(outcome)),
             None => (LoopResult::Interrupted, "interrupted".to_owned()),
         };
-        Terminal::default().say(format!(
+        Terminal::default().print(format!(
             "{summary}; the files are those of {}",
             checkpoint_name(best_index)
         ));
@@ -123,7 +123,7 @@ impl LocalLoop {
             base_runs: Runs::default(),
         };
         let start = checker.check_start().await?;
-        Terminal::default().remark(format!("at the start: {}", start.summary));
+        Terminal::default().eprint(format!("at the start: {}", start.summary));
         let mut feedback = (!start.has_passed()).then(|| self.describe_check(&start, "now"));
         progress.push(start);
 
@@ -186,7 +186,7 @@ impl LocalLoop {
                 excerpt(&record.failure_summary(), 200)
             );
         }
-        Terminal::default().say(line);
+        Terminal::default().print(line);
         Ok(attempt)
     }
 
@@ -226,18 +226,18 @@ impl LocalLoop {
             details.extend(proof.missing_proof());
         }
         for detail in details {
-            terminal.say(format!("  {}: {}", detail.label, detail.text));
+            terminal.print(format!("  {}: {}", detail.label, detail.text));
         }
         for gap in &proof.not_checked {
-            terminal.say(format!("  not checked: {gap}"));
+            terminal.print(format!("  not checked: {gap}"));
         }
         if proof.unallowed().next().is_some() && !self.allows_test_changes {
-            terminal.remark(
+            terminal.eprint(
                 "If the task calls for those changes to the tests, add --allow-test-changes.",
             );
         }
         if let Some(answer) = best.answer() {
-            terminal.answer(&format!("\n{answer}"));
+            terminal.print_answer(&format!("\n{answer}"));
         }
     }
 }
@@ -246,7 +246,7 @@ impl LocalLoop {
 fn restore_at_end(snapshots: &Snapshots, files: &Snapshot) -> anyhow::Result<()> {
     let replaced = snapshots.save_and_restore("last", files)?;
     if replaced.tree != files.tree {
-        Terminal::default().remark(format!(
+        Terminal::default().eprint(format!(
             "What was there at the end is kept as {}",
             replaced.name
         ));

@@ -55,7 +55,11 @@ impl Progress {
     pub fn better_than_latest(&self) -> Option<&Checkpoint> {
         let best = self.best()?;
         let latest = self.checkpoints.last()?;
-        (self.error(best) < self.error(latest)).then_some(best)
+        if self.error(best) < self.error(latest) {
+            Some(best)
+        } else {
+            None
+        }
     }
 
     /// Says why the loop stopped. It shows no number that the check did not give.

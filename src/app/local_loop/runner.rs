@@ -86,7 +86,7 @@ impl WorktreeRunner<'_> {
         let expected = current_with(self.swapped_in.as_ref().unwrap_or(&attempt))?;
         if expected.tree != current.tree {
             let kept = &current.name;
-            Terminal::default().remark(format!(
+            Terminal::default().eprint(format!(
                 "Files of the attempt changed during the check. They are kept as {kept}"
             ));
         }

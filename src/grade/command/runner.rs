@@ -185,9 +185,9 @@ impl<'a> CommandCheck<'a> {
                     return Err(failure.as_fault());
                 }
                 Blame::Change => {
-                    let story = failure.describe();
+                    let explanation = failure.describe();
                     let mut results = Results::void(format!(
-                        "it was not run, because on the changed files {story}"
+                        "it was not run, because on the changed files {explanation}"
                     ));
                     let failed = prepared.records.iter().rfind(|record| !record.succeeded());
                     results.output = failed.map(CommandRecord::report).unwrap_or_default();

@@ -1,24 +1,24 @@
 //! What a calendar holds between two instants, and what could not be read of it.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use chrono::{DateTime, FixedOffset, SecondsFormat, TimeDelta};
+use chrono::{DateTime, FixedOffset, TimeDelta};
 use chrono_tz::Tz;
 use ratchetd_core::event::Timestamp;
-use ratchetd_core::id::digest;
-use ratchetd_core::text::{clip, excerpt};
-use serde::Serialize;
 
+use super::event::{Details, Event};
 use super::ics::{Component, Property};
 use super::invitation::{self, Invitation};
 use super::recurrence::Budget;
-use super::series::{Instance, Reader, is_cancelled, revision};
+use super::revision::{EventGroup, group_events};
+use super::series::{Expander, Instance, is_cancelled};
 use super::time::Time;
-use super::zone::{Zone, Zones};
+use super::tzid::Zones;
+use super::zone::Zone;
 
-const MOST_EVENTS: usize = 20_000;
-const LONGEST_DESCRIPTION: usize = 1_000;
+const MAX_EVENTS: usize = 20_000;
+/// A time whose zone is unknown is certainly within this much of the same wall time in UTC.
+const UNKNOWN_ZONE_MARGIN: TimeDelta = TimeDelta::days(2);
 
 #[derive(Debug, Default)]
 pub struct Agenda {
@@ -26,108 +26,66 @@ pub struct Agenda {
     pub problems: Vec<Problem>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Event {
-    /// RFC 3339, or a date if it is all day. Such an `end` is the day after the last.
-    pub start: String,
-    end: String,
-    pub title: String,
-    pub all_day: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    location: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    moved_from: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    tentative: bool,
-    /// `None` if the calendar's owner made the event or accepted it.
-    #[serde(skip_serializing_if = "says_nothing")]
-    pub invitation: Option<Invitation>,
-    #[serde(skip)]
-    pub starts_at: Timestamp,
-    /// Names the instance, at the time that it has now.
-    #[serde(skip)]
-    pub key: String,
-}
-
-fn says_nothing(invitation: &Option<Invitation>) -> bool {
-    matches!(invitation, None | Some(Invitation::OwnerUnknown))
-}
-
 #[derive(Debug)]
 pub struct Problem {
     pub text: String,
-    /// False if it is certain to lie outside the window.
+    /// This is false only if the problem is certain to lie outside the window.
     pub may_hide_events: bool,
 }
 
-/// The components that share a `UID`.
-#[derive(Default)]
-struct Family<'a> {
-    series: Vec<&'a Component>,
-    moves: Vec<&'a Component>,
-}
-
 impl Agenda {
-    /// An all-day event is held against the window in `zone`, or failing all else by the window's own offset.
+    /// An all-day event is placed in `zone`, or else in the calendar's own zone, or else at the window's offset.
     pub(super) fn of(
         calendars: &[Component],
         zone: Option<Tz>,
         owners: &[String],
         window: Range<DateTime<FixedOffset>>,
     ) -> Self {
-        let (mut agenda, budget) = (Self::default(), Budget::new());
+        let mut agenda = Self::default();
+        let budget = Budget::new();
         for calendar in calendars {
             let mut zones = Zones::new(calendar, window.end.to_utc(), &budget);
-            let home = zone
-                .map(Zone::Named)
-                .or_else(|| zones.get(&calendar.text("X-WR-TIMEZONE")?).ok());
-            let mut reader = Reader {
-                zones,
-                home,
-                window: window.start.to_utc()..window.end.to_utc(),
+            let calendar_zone = match (zone, calendar.text("X-WR-TIMEZONE")) {
+                (Some(configured), _) => Some(Zone::Named(configured)),
+                (None, Some(name)) => zones.get(&name).ok(),
+                (None, None) => None,
             };
-            if calendar.is_unfinished {
-                agenda.report(format!(
-                    "the part from line {} has no END:VCALENDAR",
-                    calendar.line
-                ));
-            }
-            calendar
-                .flaws
-                .iter()
-                .for_each(|flaw| agenda.report(flaw.clone()));
-            let owners = invitation::owners(calendar, owners);
-            for family in families(calendar) {
-                agenda.add(
-                    &family,
-                    &mut reader,
-                    &Zone::Fixed(*window.start.offset()),
-                    &owners,
-                );
-                if budget.is_spent() || agenda.events.len() > MOST_EVENTS {
-                    agenda.report(
-                        "it has too much to go through, so events are missing; ask for less time"
-                            .to_owned(),
-                    );
-                    break;
-                }
-            }
+            let window_zone = Zone::Fixed(*window.start.offset());
+            let mut reader = CalendarReader {
+                agenda: &mut agenda,
+                owners: invitation::owners(calendar, owners),
+                all_day_zone: calendar_zone.clone().unwrap_or(window_zone),
+                expander: Expander {
+                    zones,
+                    budget: &budget,
+                    calendar_zone,
+                    window: window.start.to_utc()..window.end.to_utc(),
+                },
+            };
+            reader.read(calendar);
         }
-        agenda
-            .events
-            .sort_by(|a, b| (a.starts_at, &a.title, &a.key).cmp(&(b.starts_at, &b.title, &b.key)));
-        agenda
-            .events
-            .dedup_by(|a, b| (a.starts_at, &a.title, &a.key) == (b.starts_at, &b.title, &b.key));
+        let events = &mut agenda.events;
+        events.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
+        events.dedup_by(|a, b| a.sort_key() == b.sort_key());
         agenda
     }
 
-    /// Why a trigger cannot act on some of its events, if the cure is to name the owner.
+    /// Returns the text of each problem that may hide events in the window.
+    pub fn gaps(&self) -> Vec<&str> {
+        self.problems
+            .iter()
+            .filter(|problem| problem.may_hide_events)
+            .map(|problem| problem.text.as_str())
+            .collect()
+    }
+
+    /// Returns why a trigger cannot act on some of the events, if the fix is to name the calendar's owner.
     pub fn owner_problem(&self) -> Option<&'static str> {
-        let mut invitations = self.events.iter().map(|event| event.invitation);
-        invitations.any(|it| it == Some(Invitation::OwnerUnknown)).then_some(
+        let needs_owner = |event: &Event| event.invitation == Some(Invitation::OwnerUnknown);
+        if !self.events.iter().any(needs_owner) {
+            return None;
+        }
+        Some(
             "an event with guests starts no agent, because it could be a stranger's invitation; set the \
              calendar's `owner` to the address of the person whose calendar it is",
         )
@@ -140,197 +98,131 @@ impl Agenda {
         });
     }
 
-    fn add(
-        &mut self,
-        Family { series, moves }: &Family<'_>,
-        reader: &mut Reader<'_>,
-        asker: &Zone,
-        owners: &[String],
-    ) {
-        let (parent, mut instances) = (series.first().copied(), Vec::new());
-        if parent.is_some() && series.iter().all(|event| is_cancelled(event)) {
+    fn is_full(&self) -> bool {
+        self.events.len() > MAX_EVENTS
+    }
+}
+
+/// Adds the events and problems of one `VCALENDAR` to an agenda.
+struct CalendarReader<'a> {
+    agenda: &'a mut Agenda,
+    expander: Expander<'a>,
+    owners: Vec<String>,
+    all_day_zone: Zone,
+}
+
+impl CalendarReader<'_> {
+    fn read(&mut self, calendar: &Component) {
+        if calendar.is_unfinished {
+            let line = calendar.line;
+            let text = format!("the part from line {line} has no END:VCALENDAR");
+            self.agenda.report(text);
+        }
+        for text in &calendar.file_problems {
+            self.agenda.report(text.clone());
+        }
+        for group in group_events(calendar) {
+            self.add_group(&group);
+            if self.expander.budget.is_spent() || self.agenda.is_full() {
+                let text =
+                    "it has too much to go through, so events are missing; ask for less time";
+                self.agenda.report(text.to_owned());
+                break;
+            }
+        }
+    }
+
+    fn add_group(&mut self, group: &EventGroup<'_>) {
+        let series = group.series.first().copied();
+        if series.is_some() && group.series.iter().all(|event| is_cancelled(event)) {
             return;
         }
-        let (window, moves) = (reader.window.clone(), &reader.standing(moves, parent));
-        let mut complain = |event: &Component, why: String| {
-            let (title, line) = (Details { event, parent }.title(), event.line);
-            let text = format!("the event {title:?} at line {line} {why}");
-            self.problems.push(Problem {
-                text,
-                may_hide_events: !is_far_from(event, &window),
-            });
-        };
-        let budget = reader.zones.budget;
-        for event in series.iter().take_while(|_| !budget.is_spent()) {
-            match reader.unmoved(event, moves) {
-                Ok((found, is_cut_short)) => {
-                    instances.extend(found);
-                    if is_cut_short {
-                        complain(event, "repeats too often to list in full".to_owned());
-                    }
-                }
-                Err(error) => complain(event, format!("is left out, because {error:#}")),
-            }
-        }
-        for event in moves.iter().filter(|event| !is_cancelled(event)) {
-            match reader.moved(event) {
-                Ok(instance) => instances.push(instance),
-                Err(error) => complain(event, format!("is left out, because {error:#}")),
-            }
-        }
-        for mut instance in instances {
-            if self.events.len() > MOST_EVENTS {
+        for mut instance in self.instances(group, series) {
+            if self.agenda.is_full() {
                 return;
             }
-            let original = instance.timing.zone.local(instance.original);
+            let original_start = instance.timing.zone.local(instance.original_start);
             if instance.timing.is_all_day {
-                instance.timing.zone = reader.home.as_ref().unwrap_or(asker).clone();
+                instance.timing.zone = self.all_day_zone.clone();
             }
-            let span = instance.timing.span();
-            if span.start < window.end && (span.end > window.start || span.start >= window.start) {
-                self.events.push(Event::of(
-                    &instance,
-                    original,
-                    parent,
-                    reader.home.as_ref(),
-                    owners,
-                ));
+            if overlaps(&instance.timing.span(), &self.expander.window) {
+                let zone = self.expander.calendar_zone.as_ref();
+                let event = Event::new(&instance, original_start, series, zone, &self.owners);
+                self.agenda.events.push(event);
             }
         }
     }
-}
 
-/// Only the newest revision of each series, and of each move, is kept.
-fn families(calendar: &Component) -> impl Iterator<Item = Family<'_>> {
-    let mut revisions = BTreeMap::<_, Vec<_>>::new();
-    for event in calendar.named("VEVENT") {
-        let uid = event.text("UID").ok_or(event.line);
-        revisions
-            .entry((uid, event.text("RECURRENCE-ID")))
-            .or_default()
-            .push(event);
-    }
-    let mut families = BTreeMap::<_, Family<'_>>::new();
-    for ((uid, original), events) in revisions {
-        let (newest, family) = (
-            events.iter().map(|event| revision(event)).max(),
-            families.entry(uid).or_default(),
-        );
-        let kept = events
-            .into_iter()
-            .filter(|event| Some(revision(event)) == newest);
-        if original.is_some() {
-            &mut family.moves
-        } else {
-            &mut family.series
+    /// Lists the group's instances, and reports each component that cannot be read in full.
+    fn instances<'e>(
+        &mut self,
+        group: &EventGroup<'e>,
+        series: Option<&Component>,
+    ) -> Vec<Instance<'e>> {
+        let overrides = self.expander.current_overrides(&group.overrides, series);
+        let left_out = |error: anyhow::Error| format!("is left out, because {error:#}");
+        let mut all = Vec::new();
+        for event in &group.series {
+            if self.expander.budget.is_spent() {
+                break;
+            }
+            match self.expander.series_instances(event, &overrides) {
+                Ok(instances) => {
+                    all.extend(instances.found);
+                    if instances.is_truncated {
+                        self.report_event(event, series, "repeats too often to list in full");
+                    }
+                }
+                Err(error) => self.report_event(event, series, &left_out(error)),
+            }
         }
-        .extend(kept);
-    }
-    families.into_values()
-}
-
-/// Whether an event that cannot be read is at least known to be on other days.
-fn is_far_from(event: &Component, window: &Range<Timestamp>) -> bool {
-    let wall = |name| Some(Time::wall_of(&event.get(name)?.value).ok()?.and_utc());
-    let lacks = |names: &[&str]| names.iter().all(|name| event.get(name).is_none());
-    let last_start = |rule: &Property| {
-        let until = rule
-            .value
-            .split(';')
-            .find_map(|part| part.trim().strip_prefix("UNTIL="));
-        until
-            .and_then(|until| Time::wall_of(until).ok())
-            .map_or(window.end, |until| until.and_utc())
-    };
-    wall("DTSTART")
-        .filter(|_| lacks(&["RDATE", "RECURRENCE-ID", "DURATION"]))
-        .is_some_and(|start| {
-            let margin = (wall("DTEND").unwrap_or(start) - start).abs() + TimeDelta::days(2);
-            let last = event.all("RRULE").map(last_start).fold(start, Ord::max);
-            start - margin > window.end || last + margin < window.start
-        })
-}
-
-/// An instance takes from its series what it does not say itself.
-struct Details<'a> {
-    event: &'a Component,
-    parent: Option<&'a Component>,
-}
-
-impl Details<'_> {
-    fn is_private(&self) -> bool {
-        let mut classes = [self.event]
-            .into_iter()
-            .chain(self.parent)
-            .filter_map(|event| event.text("CLASS"));
-        classes.any(|class| !class.eq_ignore_ascii_case("PUBLIC"))
+        for event in overrides.iter().filter(|event| !is_cancelled(event)) {
+            match self.expander.override_instance(event) {
+                Ok(instance) => all.push(instance),
+                Err(error) => self.report_event(event, series, &left_out(error)),
+            }
+        }
+        all
     }
 
-    fn text(&self, name: &str) -> Option<String> {
-        let giver = self
-            .parent
-            .filter(|_| self.event.get(name).is_none())
-            .unwrap_or(self.event);
-        giver.text(name).filter(|_| !self.is_private())
-    }
-
-    fn title(&self) -> String {
-        let untitled = if self.is_private() {
-            "busy"
-        } else {
-            "(no title)"
-        };
-        excerpt(self.text("SUMMARY").as_deref().unwrap_or(untitled), 300)
-    }
-}
-
-impl Event {
-    fn of(
-        instance: &Instance<'_>,
-        original: DateTime<FixedOffset>,
-        parent: Option<&Component>,
-        home: Option<&Zone>,
-        owners: &[String],
-    ) -> Self {
-        let (
-            Instance {
-                timing,
-                details: event,
-                ..
-            },
-            span,
-        ) = (instance, instance.timing.span());
-        let (details, zone) = (Details { event, parent }, home.unwrap_or(&timing.zone));
-        let write = |time: DateTime<FixedOffset>| match timing.is_all_day {
-            true => time.date_naive().to_string(),
-            false => zone
-                .local(time.to_utc())
-                .to_rfc3339_opts(SecondsFormat::Secs, false),
-        };
-        let [start, end] = [span.start, span.end].map(|edge| write(zone.local(edge)));
-        let uid = event.text("UID").unwrap_or_else(|| {
-            ["SUMMARY", "DTEND", "LOCATION", "DESCRIPTION"]
-                .map(|name| event.text(name).unwrap_or_default())
-                .join("\n")
+    fn report_event(&mut self, event: &Component, series: Option<&Component>, problem: &str) {
+        let title = Details { event, series }.title();
+        self.agenda.problems.push(Problem {
+            text: format!("the event {title:?} at line {} {problem}", event.line),
+            may_hide_events: !is_far_from(event, &self.expander.window),
         });
-        Self {
-            moved_from: Some(write(original)).filter(|original| *original != start),
-            start,
-            end,
-            title: details.title(),
-            all_day: timing.is_all_day,
-            location: details.text("LOCATION").map(|place| excerpt(&place, 300)),
-            description: details
-                .text("DESCRIPTION")
-                .map(|text| clip(&text, LONGEST_DESCRIPTION).into_owned()),
-            tentative: event.is("STATUS", "TENTATIVE"),
-            invitation: Invitation::of(event, parent, owners),
-            starts_at: span.start,
-            key: format!(
-                "{}/{}",
-                digest(&[&uid]),
-                span.start.to_rfc3339_opts(SecondsFormat::Secs, true)
-            ),
-        }
     }
+}
+
+/// An event of no length overlaps the window if it starts inside it.
+fn overlaps(span: &Range<Timestamp>, window: &Range<Timestamp>) -> bool {
+    span.start < window.end && (span.end > window.start || span.start >= window.start)
+}
+
+/// Returns whether an event that cannot be read is at least known to be on other days.
+fn is_far_from(event: &Component, window: &Range<Timestamp>) -> bool {
+    let has = |name| event.get(name).is_some();
+    if has("RDATE") || has("RECURRENCE-ID") || has("DURATION") {
+        return false;
+    }
+    let rough_time = |name| parse_as_utc(&event.get(name)?.value);
+    let Some(start) = rough_time("DTSTART") else {
+        return false;
+    };
+    let end = rough_time("DTEND").unwrap_or(start);
+    let margin = (end - start).abs() + UNKNOWN_ZONE_MARGIN;
+    let mut last_start = start;
+    for rule in event.all("RRULE") {
+        last_start = last_start.max(rough_until(rule).unwrap_or(window.end));
+    }
+    start - margin > window.end || last_start + margin < window.start
+}
+
+fn rough_until(rule: &Property) -> Option<Timestamp> {
+    let mut parts = rule.value.split(';');
+    parse_as_utc(parts.find_map(|part| part.trim().strip_prefix("UNTIL="))?)
+}
+
+fn parse_as_utc(value: &str) -> Option<Timestamp> {
+    Some(Time::parse_wall(value).ok()?.and_utc())
 }

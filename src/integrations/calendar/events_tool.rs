@@ -1,3 +1,5 @@
+//! The `calendar_events` tool.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -22,21 +24,18 @@ impl Tool for tool::CalendarEvents {
     type Arguments = Arguments;
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
-        let mut findings = Findings::default();
-        let (window, mut events) = (arguments.from.0..arguments.to.0, Vec::new());
+        let window = arguments.from.0..arguments.to.0;
         if window.is_empty() {
             return refuse("`to` must be after `from`");
         }
-        for name in choose(
-            &context.harness.sources.calendars,
-            String::clone,
-            arguments.calendar.as_deref(),
-        )? {
+        let allowed = &context.harness.sources.calendars;
+        let mut findings = Findings::default();
+        let mut events = Vec::new();
+        for name in choose(allowed, String::clone, arguments.calendar.as_deref())? {
             let source = format!("the calendar {name}");
             let reading = async {
-                super::calendar(context.services, name)?
-                    .agenda(window.clone())
-                    .await
+                let calendar = super::calendar(context.services, name)?;
+                calendar.agenda(window.clone()).await
             };
             let Some(agenda) = findings.read(&source, reading).await else {
                 continue;
@@ -44,21 +43,19 @@ impl Tool for tool::CalendarEvents {
             for problem in agenda.problems {
                 let text = format!("{source}: {}", problem.text);
                 if problem.may_hide_events {
-                    findings.gap(text)
+                    findings.gap(text);
                 } else {
-                    findings.problems.push(text)
+                    findings.problems.push(text);
                 }
             }
             events.extend(agenda.events.into_iter().map(|event| (name, event)));
         }
         events.sort_by_key(|(_, event)| event.starts_at);
-        findings
-            .items
-            .extend(events.into_iter().map(|(name, event)| {
-                let mut event = json!(event);
-                event["calendar"] = json!(name);
-                event
-            }));
+        for (name, event) in events {
+            let mut item = json!(event);
+            item["calendar"] = json!(name);
+            findings.items.push(item);
+        }
         Ok(findings.into_output("events", context.redactor))
     }
 }

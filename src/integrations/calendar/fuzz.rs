@@ -1,3 +1,5 @@
+//! Checks that no file can make the parser or the agenda panic.
+
 use ratchetd_fuzzing::fuzz;
 
 use super::agenda::Agenda;

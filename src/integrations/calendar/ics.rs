@@ -1,27 +1,45 @@
-//! The syntax of an iCalendar file. Values stay text, so that one which is wrong spoils only its own event.
+//! The syntax of an iCalendar file. Values stay text, so that an invalid one affects only its own event.
+//!
+//! The parser of `calcard` 0.3.14 is not used, because it cannot tell us that events are missing:
+//!
+//! - Its default mode accepts a file that is cut off, and lets any `END` close the innermost component. A broken
+//!   download would pass for a short calendar, and replace the cached copy.
+//! - Its strict mode returns `InvalidLine` at every nested `BEGIN`, so it rejects any calendar that has an event.
+//! - Its components have no line numbers, which our reports need.
+//! - It takes a `&str`, so a character that a fold has split is lost before the lines are joined.
+//! - It reads `COUNT=-1`, which some exports write for an endless series, as `COUNT=1`.
 
 use anyhow::{bail, ensure};
 
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
+/// An event's place among the open components: after the file and the calendar.
+const EVENT_DEPTH: usize = 2;
+const TIME_PROPERTIES: [&str; 5] = ["DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE"];
+
+/// Returns the file's calendars, of which there is usually one.
+pub fn parse(file: &[u8]) -> anyhow::Result<Vec<Component>> {
+    let mut parser = Parser {
+        open: vec![Component::default()],
+        first_stray_event: None,
+        first_invalid_utf8: None,
+    };
+    for (line, text) in unfold(file) {
+        parser.read_line(line, &text)?;
+    }
+    parser.finish()
+}
 
 #[derive(Debug, Default)]
 pub struct Component {
-    /// In upper case, as are the names of properties and parameters.
+    /// The name is in upper case, as are the names of properties and parameters.
     pub name: String,
     pub line: usize,
     properties: Vec<Property>,
     children: Vec<Component>,
-    /// Its `END` never came.
+    /// Whether its `END` is missing.
     pub is_unfinished: bool,
-    /// What is wrong with the file as a whole. Its first calendar has these.
-    pub flaws: Vec<String>,
-}
-
-#[derive(Debug)]
-pub struct Property {
-    pub name: String,
-    parameters: Vec<(String, String)>,
-    pub value: String,
+    /// What is wrong with the file as a whole. Only the first calendar has these.
+    pub file_problems: Vec<String>,
 }
 
 impl Component {
@@ -37,14 +55,13 @@ impl Component {
             .find(|property| property.name == name)
     }
 
-    /// `None` if it is blank.
+    /// Returns the property's unescaped text, unless that is blank.
     pub fn text(&self, name: &str) -> Option<String> {
-        self.get(name)
-            .map(Property::text)
-            .filter(|text| !text.is_empty())
+        let text = self.get(name)?.text();
+        if text.is_empty() { None } else { Some(text) }
     }
 
-    pub fn is(&self, name: &str, value: &str) -> bool {
+    pub fn has_value(&self, name: &str, value: &str) -> bool {
         self.get(name)
             .is_some_and(|property| property.value.eq_ignore_ascii_case(value))
     }
@@ -53,161 +70,204 @@ impl Component {
         &self.children
     }
 
-    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Self> {
+    pub fn children_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Self> {
         self.children.iter().filter(move |child| child.name == name)
     }
 }
 
+#[derive(Debug)]
+pub struct Property {
+    pub name: String,
+    parameters: Vec<(String, String)>,
+    pub value: String,
+}
+
 impl Property {
     fn parse(line: &str) -> Option<Self> {
-        let (mut is_quoted, mut cuts) = (false, Vec::new());
-        for (at, c) in line.char_indices() {
-            is_quoted ^= c == '"';
-            if !is_quoted && matches!(c, ';' | ':') {
-                cuts.push(at);
-                if c == ':' {
-                    break;
-                }
-            }
+        let mut delimiters = find_delimiters(line);
+        let name = line[..*delimiters.first()?].trim().to_uppercase();
+        let before_value = delimiters.last_mut()?;
+        if TIME_PROPERTIES.contains(&name.as_str()) {
+            // A time holds no colon, and zones such as GMT+05:30 are often left unquoted.
+            *before_value += line[*before_value..].rfind(':')?;
         }
-        let name = line[..*cuts.first()?].trim().to_uppercase();
-        // A time holds no colon, and zones such as GMT+05:30 are often left unquoted.
-        if matches!(
-            name.as_str(),
-            "DTSTART" | "DTEND" | "RECURRENCE-ID" | "EXDATE" | "RDATE"
-        ) {
-            *cuts.last_mut()? = line.rfind(':').filter(|colon| Some(colon) >= cuts.last())?;
-        }
-        let parameter = |cut: &[usize]| {
-            let (key, value) = line[cut[0] + 1..cut[1]].split_once('=')?;
-            Some((
-                key.trim().to_uppercase(),
-                value.trim().trim_matches('"').to_owned(),
-            ))
-        };
+        let value = line[*before_value + 1..].trim().to_owned();
+        let parameters = delimiters
+            .windows(2)
+            .filter_map(|pair| parse_parameter(&line[pair[0] + 1..pair[1]]))
+            .collect();
         Some(Self {
             name,
-            parameters: cuts.windows(2).filter_map(parameter).collect(),
-            value: line[cuts.last()? + 1..].trim().to_owned(),
+            parameters,
+            value,
         })
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {
-        self.parameters
-            .iter()
-            .find(|(key, _)| key == name)
-            .map(|(_, value)| value.as_str())
+        let (_, value) = self.parameters.iter().find(|(key, _)| key == name)?;
+        Some(value)
     }
 
-    pub fn text(&self) -> String {
-        let (mut text, mut letters) = (String::new(), self.value.chars());
-        while let Some(letter) = letters.next() {
-            text.push(match letter {
-                '\\' => letters.next().map_or('\\', |next| {
-                    if matches!(next, 'n' | 'N') {
-                        '\n'
-                    } else {
-                        next
-                    }
-                }),
-                _ => letter,
-            });
+    /// Returns the items of a comma-separated value, without the blank ones.
+    pub fn items(&self) -> impl Iterator<Item = &str> {
+        self.value.split(',').filter(|item| !item.trim().is_empty())
+    }
+
+    fn text(&self) -> String {
+        let mut text = String::new();
+        let mut characters = self.value.chars();
+        while let Some(character) = characters.next() {
+            if character != '\\' {
+                text.push(character);
+                continue;
+            }
+            match characters.next() {
+                Some('n' | 'N') => text.push('\n'),
+                Some(escaped) => text.push(escaped),
+                None => text.push('\\'),
+            }
         }
         text.trim().to_owned()
     }
 }
 
-/// The file's calendars, of which there is usually one.
-pub fn parse(file: &[u8]) -> anyhow::Result<Vec<Component>> {
-    let (mut open, mut stray) = (vec![Component::default()], None);
-    let mut garbled = None;
-    for (line, text) in unfold(file) {
-        garbled = garbled.or(text.contains(char::REPLACEMENT_CHARACTER).then_some(line));
-        let Some(property) = Property::parse(&text) else {
-            continue;
+/// Returns the positions of the unquoted semicolons before the first unquoted colon, and then that colon's.
+fn find_delimiters(line: &str) -> Vec<usize> {
+    let mut delimiters = Vec::new();
+    let mut is_quoted = false;
+    for (position, character) in line.char_indices() {
+        match character {
+            '"' => is_quoted = !is_quoted,
+            ';' if !is_quoted => delimiters.push(position),
+            ':' if !is_quoted => {
+                delimiters.push(position);
+                break;
+            }
+            _ => {}
+        }
+    }
+    delimiters
+}
+
+fn parse_parameter(text: &str) -> Option<(String, String)> {
+    let (key, value) = text.split_once('=')?;
+    let value = value.trim().trim_matches('"');
+    Some((key.trim().to_uppercase(), value.to_owned()))
+}
+
+/// Builds the tree of components, and recovers from a missing `BEGIN` or `END`.
+struct Parser {
+    /// The components that have not ended, from the outside in. The first stands for the file itself.
+    open: Vec<Component>,
+    /// The line of the first event that has no `BEGIN`, or is outside a calendar.
+    first_stray_event: Option<usize>,
+    first_invalid_utf8: Option<usize>,
+}
+
+impl Parser {
+    fn read_line(&mut self, line: usize, text: &str) -> anyhow::Result<()> {
+        if text.contains(char::REPLACEMENT_CHARACTER) {
+            self.first_invalid_utf8.get_or_insert(line);
+        }
+        let Some(property) = Property::parse(text) else {
+            return Ok(());
         };
         match property.name.as_str() {
-            "BEGIN" => {
-                let name = property.value.to_uppercase();
-                let is_event = name == "VEVENT";
-                stray = stray.or((is_event
-                    && open.get(1).is_none_or(|outer| outer.name != "VCALENDAR"))
-                .then_some(line));
-                // An event is inside nothing but its calendar, so whatever else is still open has lost its end.
-                let lost = open.iter().position(|outer| outer.name == name);
-                if let Some(depth) = (is_event && open.len() > 2).then_some(2).or(lost) {
-                    open[depth].is_unfinished = true;
-                    close(&mut open, depth);
-                }
-                ensure!(
-                    open.len() <= DEEPEST,
-                    "its parts nest more than {DEEPEST} deep"
-                );
-                open.push(Component {
-                    name,
-                    line,
-                    ..Component::default()
-                });
-            }
-            "END" => {
-                if let Some(depth) = open
-                    .iter()
-                    .rposition(|outer| outer.name.eq_ignore_ascii_case(&property.value))
-                {
-                    open[depth + 1..]
-                        .iter_mut()
-                        .for_each(|inner| inner.is_unfinished = true);
-                    close(&mut open, depth);
-                } else if property.value.eq_ignore_ascii_case("VEVENT") {
-                    stray = stray.or(Some(line));
-                }
-            }
+            "BEGIN" => self.begin(line, property.value.to_uppercase())?,
+            "END" => self.end(line, &property.value),
             _ => {
-                if let Some(inner) = open.last_mut() {
-                    inner.properties.push(property);
+                if let Some(innermost) = self.open.last_mut() {
+                    innermost.properties.push(property);
                 }
             }
         }
+        Ok(())
     }
-    let Ok([mut file]) = <[Component; 1]>::try_from(open) else {
-        bail!("it is cut off before END:VCALENDAR")
-    };
-    file.children.retain(|child| child.name == "VCALENDAR");
-    ensure!(
-        !file.children.is_empty(),
-        "it is not an iCalendar file in UTF-8"
-    );
-    let flaws = &mut file.children[0].flaws;
-    flaws.extend(stray.map(|line| {
-        format!("the event at line {line} is left out: it has no BEGIN:VEVENT, or is outside the calendar")
-    }));
-    flaws.extend(garbled.map(|line| {
-        format!("line {line} is not UTF-8, so its text may be misread; export it as UTF-8")
-    }));
-    Ok(file.children)
+
+    fn begin(&mut self, line: usize, name: String) -> anyhow::Result<()> {
+        let is_event = name == "VEVENT";
+        let outermost = self.open.get(1);
+        if is_event && outermost.is_none_or(|outer| outer.name != "VCALENDAR") {
+            self.first_stray_event.get_or_insert(line);
+        }
+        // An event is inside nothing but its calendar, and no component is inside one of its own kind. Whatever
+        // is open in spite of that has lost its `END`.
+        let unfinished = if is_event && self.open.len() > EVENT_DEPTH {
+            Some(EVENT_DEPTH)
+        } else {
+            self.open.iter().position(|outer| outer.name == name)
+        };
+        if let Some(depth) = unfinished {
+            self.open[depth].is_unfinished = true;
+            self.close(depth);
+        }
+        ensure!(
+            self.open.len() <= MAX_DEPTH,
+            "its parts nest more than {MAX_DEPTH} deep"
+        );
+        self.open.push(Component {
+            name,
+            line,
+            ..Component::default()
+        });
+        Ok(())
+    }
+
+    fn end(&mut self, line: usize, name: &str) {
+        let has_name = |component: &Component| component.name.eq_ignore_ascii_case(name);
+        if let Some(depth) = self.open.iter().rposition(has_name) {
+            for inner in &mut self.open[depth + 1..] {
+                inner.is_unfinished = true;
+            }
+            self.close(depth);
+        } else if name.eq_ignore_ascii_case("VEVENT") {
+            self.first_stray_event.get_or_insert(line);
+        }
+    }
+
+    /// Ends the component at `depth`, and all that are open inside it.
+    fn close(&mut self, depth: usize) {
+        while self.open.len() > depth.max(1)
+            && let Some(inner) = self.open.pop()
+            && let Some(outer) = self.open.last_mut()
+        {
+            outer.children.push(inner);
+        }
+    }
+
+    fn finish(self) -> anyhow::Result<Vec<Component>> {
+        let Ok([file]) = <[Component; 1]>::try_from(self.open) else {
+            bail!("it is cut off before END:VCALENDAR")
+        };
+        let mut calendars = file.children;
+        calendars.retain(|child| child.name == "VCALENDAR");
+        let Some(first) = calendars.first_mut() else {
+            bail!("it is not an iCalendar file in UTF-8")
+        };
+        if let Some(line) = self.first_stray_event {
+            first.file_problems.push(format!(
+                "the event at line {line} is left out: it has no BEGIN:VEVENT, or is outside the calendar"
+            ));
+        }
+        if let Some(line) = self.first_invalid_utf8 {
+            first.file_problems.push(format!(
+                "line {line} is not UTF-8, so its text may be misread; export it as UTF-8"
+            ));
+        }
+        Ok(calendars)
+    }
 }
 
-/// Ends the component at `depth`, and all that are open inside it.
-fn close(open: &mut Vec<Component>, depth: usize) {
-    while open.len() > depth.max(1)
-        && let Some(inner) = open.pop()
-        && let Some(outer) = open.last_mut()
-    {
-        outer.children.push(inner);
-    }
-}
-
-/// Each line, with the number at which it starts. A fold can fall inside a character, so bytes are joined first.
+/// Returns each unfolded line, with the number at which it starts. A fold can fall inside a character, so the bytes
+/// are joined before they are decoded.
 fn unfold(file: &[u8]) -> impl Iterator<Item = (usize, String)> {
     let file = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
-    let end = if file.contains(&b'\n') { b'\n' } else { b'\r' };
+    let line_end = if file.contains(&b'\n') { b'\n' } else { b'\r' };
     let lines = file
-        .split(move |byte| *byte == end)
+        .split(move |byte| *byte == line_end)
         .map(|line| line.strip_suffix(b"\r").unwrap_or(line));
-    let mut lines = (1..)
-        .zip(lines)
-        .filter(|(_, line)| !line.is_empty())
-        .peekable();
+    let numbered = (1..).zip(lines);
+    let mut lines = numbered.filter(|(_, line)| !line.is_empty()).peekable();
     std::iter::from_fn(move || {
         let (number, first) = lines.next()?;
         let mut whole = first.to_vec();

@@ -14,40 +14,31 @@ pub enum Invitation {
     OwnerUnknown,
 }
 
-/// The `configured` addresses, or else the calendar's name if that is an address, as Google's are.
-pub fn owners(calendar: &Component, configured: &[String]) -> Vec<String> {
-    if !configured.is_empty() {
-        return configured.to_vec();
-    }
-    let name = calendar.text("X-WR-CALNAME");
-    name.into_iter()
-        .filter(|name| name.parse::<lettre::Address>().is_ok())
-        .collect()
-}
-
 impl Invitation {
-    /// `None` if one of `owners` made the event or accepted it. A moved instance has its series as `parent`.
+    /// Returns `None` if one of `owners` made the event or accepted it. An override inherits people from `series`.
     pub(super) fn of(
         event: &Component,
-        parent: Option<&Component>,
+        series: Option<&Component>,
         owners: &[String],
     ) -> Option<Self> {
-        let organizer = event
-            .get("ORGANIZER")
-            .or(parent.and_then(|series| series.get("ORGANIZER")));
+        let series_organizer = series.and_then(|series| series.get("ORGANIZER"));
+        let organizer = event.get("ORGANIZER").or(series_organizer);
         // Accepting a series does not accept an instance that somebody else organises.
-        let same_organizer =
-            |series: &&Component| series.get("ORGANIZER").map(address) == organizer.map(address);
-        let series = parent
-            .filter(|_| event.get("ATTENDEE").is_none())
-            .filter(same_organizer);
-        let attendees: Vec<_> = series.unwrap_or(event).all("ATTENDEE").collect();
+        let inherits_attendees = event.get("ATTENDEE").is_none()
+            && series_organizer.map(address) == organizer.map(address);
+        let attendees: Vec<_> = match series {
+            Some(series) if inherits_attendees => series.all("ATTENDEE").collect(),
+            _ => event.all("ATTENDEE").collect(),
+        };
 
         if organizer.is_none() && attendees.is_empty() {
             // Outlook's published feeds name nobody, and show an unanswered invitation as tentative.
-            let is_unanswered = event.is("X-MICROSOFT-CDO-BUSYSTATUS", "TENTATIVE");
-            return is_unanswered.then_some(Self::NotAccepted);
-        } else if owners.is_empty() {
+            if event.has_value("X-MICROSOFT-CDO-BUSYSTATUS", "TENTATIVE") {
+                return Some(Self::NotAccepted);
+            }
+            return None;
+        }
+        if owners.is_empty() {
             return Some(Self::OwnerUnknown);
         }
         let mut invitation = Self::NotAccepted;
@@ -63,6 +54,17 @@ impl Invitation {
             }
         }
         Some(invitation)
+    }
+}
+
+/// Returns the `configured` addresses, or else the calendar's name if that is an address, as Google's are.
+pub fn owners(calendar: &Component, configured: &[String]) -> Vec<String> {
+    if !configured.is_empty() {
+        return configured.to_vec();
+    }
+    match calendar.text("X-WR-CALNAME") {
+        Some(name) if name.parse::<lettre::Address>().is_ok() => vec![name],
+        _ => Vec::new(),
     }
 }
 

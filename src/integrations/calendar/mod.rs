@@ -1,7 +1,12 @@
 //! iCalendar feeds and files. What cannot be read is reported, so an empty day is never a guess.
+//!
+//! `feed` fetches a file, `ics` parses it, `revision` groups its components by event, `series` expands each group
+//! into instances, and `agenda` collects those in a window. Of the `calcard` crate, only the table of zone names is
+//! used. `ics`, `time`, `tzid`, `recurrence` and `series` each say why.
 
 mod agenda;
 mod doctor;
+mod event;
 mod events_tool;
 mod feed;
 #[cfg(test)]
@@ -10,16 +15,17 @@ mod ics;
 mod intake;
 mod invitation;
 mod recurrence;
+mod revision;
 mod series;
 #[cfg(test)]
 mod tests;
 mod time;
+mod tzid;
 mod zone;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use agenda::Event;
 use async_trait::async_trait;
 use chrono::TimeDelta;
 use feed::Calendar;
@@ -44,10 +50,8 @@ impl Integration for Calendars {
     ) -> anyhow::Result<()> {
         let mut feeds = Feeds::new();
         for (name, calendar) in &settings.calendars {
-            feeds.insert(
-                name.clone(),
-                Arc::new(Calendar::new(calendar, &settings.data_dir)),
-            );
+            let calendar = Calendar::new(calendar, &settings.data_dir);
+            feeds.insert(name.clone(), Arc::new(calendar));
         }
         services.clients.insert(feeds);
         Ok(())

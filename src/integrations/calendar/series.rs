@@ -1,21 +1,51 @@
-//! The instances of one event: its rule and dates, less its exceptions, with those that were moved in place.
+//! The instances of one event: those of its rules and dates, less its exceptions, with its overrides applied.
+//!
+//! `expand_dates` in `calcard` 0.3.14 gives other results. It matches an override to a series by `SEQUENCE` and time,
+//! and never by `UID`. So a meeting whose override has a higher `SEQUENCE` is listed twice, and one event's override
+//! can replace another's instance. It also ignores `STATUS:CANCELLED` and `EXRULE`, and makes an event that has no
+//! end last until 23:59:59.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
 use ratchetd_core::event::Timestamp;
 
 use super::ics::Component;
-use super::recurrence::Rule;
+use super::recurrence::{Budget, Rule};
+use super::revision::Revision;
 use super::time::{Length, Time};
-use super::zone::{Zone, Zones};
+use super::tzid::Zones;
+use super::zone::Zone;
 
-/// Covers any change of a zone's offset.
-const SLACK: TimeDelta = TimeDelta::hours(3);
+/// A window in wall time is widened by this much, to cover any change of a zone's offset.
+const OFFSET_MARGIN: TimeDelta = TimeDelta::hours(3);
 
-/// When one component says that it is.
+/// Lists the instances of one calendar's events.
+pub struct Expander<'a> {
+    pub zones: Zones<'a>,
+    pub budget: &'a Budget,
+    pub calendar_zone: Option<Zone>,
+    pub window: Range<Timestamp>,
+}
+
+pub struct Instance<'a> {
+    pub timing: Timing,
+    /// When it was to start before any override.
+    pub original_start: Timestamp,
+    /// The series or the override that describes it.
+    pub component: &'a Component,
+}
+
+pub struct Instances<'a> {
+    pub found: Vec<Instance<'a>>,
+    /// Whether there were too many to list them all.
+    pub is_truncated: bool,
+}
+
+/// When a component or an instance takes place.
 #[derive(Clone)]
 pub struct Timing {
     pub start: NaiveDateTime,
@@ -24,149 +54,150 @@ pub struct Timing {
     pub zone: Zone,
 }
 
-pub struct Instance<'a> {
-    pub timing: Timing,
-    /// When it was to start before any move.
-    pub original: Timestamp,
-    pub details: &'a Component,
-}
-
-pub struct Reader<'a> {
-    pub zones: Zones<'a>,
-    /// The calendar's own zone, if it is known.
-    pub home: Option<Zone>,
-    pub window: Range<Timestamp>,
-}
-
-/// How an exception or a move names an instance.
+/// How an exception or an override identifies an instance.
 #[derive(PartialEq, Eq, Hash)]
-enum Name {
+enum InstanceId {
     Day(NaiveDate),
     Instant(Timestamp),
 }
 
-impl Timing {
-    pub fn span(&self) -> Range<Timestamp> {
-        self.zone.instant(self.start)
-            ..self.zone.instant(self.start + self.length.days) + self.length.exact
-    }
-
-    fn name(&self, time: &Time) -> Name {
-        match time.is_date || self.is_all_day {
-            true => Name::Day(time.day(&self.zone)),
-            false => Name::Instant(time.instant(&self.zone)),
-        }
-    }
-
-    fn names_of(&self, wall: NaiveDateTime) -> [Name; 2] {
-        [
-            Name::Day(wall.date()),
-            Name::Instant(self.zone.instant(wall)),
-        ]
-    }
-
-    /// `time` by this series' clock.
-    fn wall(&self, time: &Time) -> NaiveDateTime {
-        match self.name(time) {
-            Name::Day(day) => day.and_time(self.start.time()),
-            Name::Instant(instant) => self.zone.local(instant).naive_local(),
-        }
-    }
+/// An override with `RANGE=THISANDFUTURE`, which also applies to every later instance.
+struct RangeOverride<'a> {
+    shift: TimeDelta,
+    length: Length,
+    component: &'a Component,
 }
 
-pub fn is_cancelled(event: &Component) -> bool {
-    event.is("STATUS", "CANCELLED")
-}
+/// The key is the wall time of the first instance that each applies to.
+type RangeOverrides<'a> = BTreeMap<NaiveDateTime, RangeOverride<'a>>;
 
-/// Later revisions are greater.
-pub fn revision(event: &Component) -> (u64, Option<NaiveDateTime>) {
-    let written = event.get("LAST-MODIFIED").or(event.get("DTSTAMP"));
-    (
-        event
-            .text("SEQUENCE")
-            .and_then(|number| number.parse().ok())
-            .unwrap_or(0),
-        written.and_then(|written| Time::wall_of(&written.value).ok()),
-    )
-}
+/// The wall time at which each instance starts, and its length.
+type Starts = HashMap<NaiveDateTime, Length>;
 
-impl Reader<'_> {
-    /// Of `moves`, the newest for each instance, however it is named. One that a later series has dropped goes too.
-    pub fn standing<'e>(
+impl Expander<'_> {
+    /// Lists the instances of the series `event` that are near the window, except those that `overrides` replace.
+    pub fn series_instances<'e>(
         &mut self,
-        moves: &[&'e Component],
+        event: &'e Component,
+        overrides: &[&'e Component],
+    ) -> anyhow::Result<Instances<'e>> {
+        let series = self.timing(event)?;
+        let mut excluded = self.exceptions(event, &series)?;
+        for component in overrides {
+            excluded.extend(self.overridden_id(component, &series));
+        }
+        let range_overrides = self.range_overrides(overrides, &series)?;
+        let window = self.search_window(&series, &range_overrides);
+        let mut starts = self.explicit_starts(event, &series)?;
+        let is_truncated = self.apply_rules(event, &series, window, &mut starts)?;
+
+        let mut found = Vec::new();
+        for (start, length) in starts {
+            let original_start = series.zone.instant(start);
+            if excluded.contains(&InstanceId::Day(start.date()))
+                || excluded.contains(&InstanceId::Instant(original_start))
+            {
+                continue;
+            }
+            let mut instance = Instance {
+                timing: Timing {
+                    start,
+                    length,
+                    ..series.clone()
+                },
+                original_start,
+                component: event,
+            };
+            if let Some((_, latest)) = range_overrides.range(..=start).next_back() {
+                instance.timing.start += latest.shift;
+                instance.timing.length = latest.length;
+                instance.component = latest.component;
+            }
+            if !is_cancelled(instance.component) {
+                found.push(instance);
+            }
+        }
+        Ok(Instances {
+            found,
+            is_truncated,
+        })
+    }
+
+    /// Returns the instance that an override describes. It needs no series, since a guest may be invited to it alone.
+    pub fn override_instance<'e>(&mut self, event: &'e Component) -> anyhow::Result<Instance<'e>> {
+        let id = event.get("RECURRENCE-ID");
+        let original = self.zones.time(id.context("it has no RECURRENCE-ID")?)?;
+        let timing = self.timing(event)?;
+        let original_start = if timing.is_all_day {
+            timing.zone.instant(original.day(&timing.zone).into())
+        } else {
+            original.instant(&timing.zone)
+        };
+        Ok(Instance {
+            timing,
+            original_start,
+            component: event,
+        })
+    }
+
+    /// Keeps the newest override of each instance, however its `RECURRENCE-ID` is written. An override is dropped if
+    /// a later revision of the series has deleted its instance.
+    pub fn current_overrides<'e>(
+        &mut self,
+        overrides: &[&'e Component],
         series: Option<&Component>,
     ) -> Vec<&'e Component> {
-        let Some((series, timing)) =
-            series.and_then(|series| Some((series, self.timing(series).ok()?)))
-        else {
-            return moves.to_vec();
+        let Some(series) = series else {
+            return overrides.to_vec();
         };
-        let (dropped, mut newest) = (
-            self.exceptions(series, &timing).unwrap_or_default(),
-            HashMap::new(),
-        );
-        let mut standing = Vec::new();
-        for moved in moves {
-            match moved
-                .get("RECURRENCE-ID")
-                .and_then(|id| Time::of(id, &mut self.zones).ok())
-                .map(|it| timing.name(&it))
-            {
-                Some(name) if dropped.contains(&name) && revision(moved).0 < revision(series).0 => {
+        let Ok(timing) = self.timing(series) else {
+            return overrides.to_vec();
+        };
+        let deleted = self.exceptions(series, &timing).unwrap_or_default();
+        let series_sequence = Revision::of(series).sequence;
+        let mut current = Vec::new();
+        let mut positions = HashMap::new();
+        for &component in overrides {
+            let Some(id) = self.overridden_id(component, &timing) else {
+                current.push(component);
+                continue;
+            };
+            let revision = Revision::of(component);
+            if deleted.contains(&id) && revision.sequence < series_sequence {
+                continue;
+            }
+            match positions.entry(id) {
+                Entry::Vacant(position) => {
+                    position.insert(current.len());
+                    current.push(component);
                 }
-                Some(name) => {
-                    let index = *newest.entry(name).or_insert_with(|| {
-                        standing.push(*moved);
-                        standing.len() - 1
-                    });
-                    standing[index] =
-                        std::cmp::max_by_key(standing[index], *moved, |event| revision(event));
+                Entry::Occupied(position) => {
+                    let kept = &mut current[*position.get()];
+                    if revision >= Revision::of(kept) {
+                        *kept = component;
+                    }
                 }
-                None => standing.push(*moved),
             }
         }
-        standing
-    }
-
-    fn exceptions(&mut self, event: &Component, series: &Timing) -> anyhow::Result<HashSet<Name>> {
-        let mut gone = HashSet::new();
-        for dates in event.all("EXDATE") {
-            for date in dates
-                .value
-                .split(',')
-                .filter(|date| !date.trim().is_empty())
-            {
-                gone.insert(series.name(&Time::within(dates, date, &mut self.zones)?));
-            }
-        }
-        Ok(gone)
+        current
     }
 
     fn timing(&mut self, event: &Component) -> anyhow::Result<Timing> {
         ensure!(!event.is_unfinished, "it has no END:VEVENT");
-        let start = event
-            .get("DTSTART")
-            .or(event.get("RECURRENCE-ID"))
-            .context("it has no DTSTART")?;
-        let start = Time::of(start, &mut self.zones)?;
-        let zone = start
-            .zone
-            .clone()
-            .or(self.home.clone())
-            .or(start.is_date.then_some(Zone::UTC));
-        let zone = zone.context("its time has no zone; set the calendar's `timezone`")?;
+        let start = event.get("DTSTART").or(event.get("RECURRENCE-ID"));
+        let start = self.zones.time(start.context("it has no DTSTART")?)?;
+        let zone = match start.zone.as_ref().or(self.calendar_zone.as_ref()) {
+            Some(zone) => zone.clone(),
+            None if start.is_date => Zone::UTC,
+            None => bail!("its time has no zone; set the calendar's `timezone`"),
+        };
         let mut length = match (event.get("DTEND"), event.get("DURATION")) {
-            (Some(end), _) => Length::between(&start, &Time::of(end, &mut self.zones)?, &zone)?,
+            (Some(end), _) => Length::between(&start, &self.zones.time(end)?, &zone)?,
             (None, Some(duration)) => Length::parse(&duration.value)?,
             (None, None) => Length::default(),
         };
         if start.is_date {
-            let days = (length.days + length.exact).num_days().max(1);
-            length = Length {
-                days: TimeDelta::days(days),
-                ..Length::default()
-            };
+            length = length.in_whole_days();
         }
         Ok(Timing {
             start: start.wall,
@@ -176,139 +207,137 @@ impl Reader<'_> {
         })
     }
 
-    /// An instance that has a component of its own. It needs no series: a guest may be invited to it alone.
-    pub fn moved<'e>(&mut self, event: &'e Component) -> anyhow::Result<Instance<'e>> {
-        let original = Time::of(
-            event
-                .get("RECURRENCE-ID")
-                .context("it has no RECURRENCE-ID")?,
-            &mut self.zones,
-        )?;
-        let timing = self.timing(event)?;
-        let original = match timing.is_all_day {
-            true => timing.zone.instant(original.day(&timing.zone).into()),
-            false => original.instant(&timing.zone),
-        };
-        Ok(Instance {
-            timing,
-            original,
-            details: event,
-        })
-    }
-
-    /// Those near the window that none of `moves` replaces, and whether there were too many to list.
-    pub fn unmoved<'e>(
-        &mut self,
-        event: &'e Component,
-        moves: &[&'e Component],
-    ) -> anyhow::Result<(Vec<Instance<'e>>, bool)> {
-        let series = self.timing(event)?;
-        // From each of these instances on, all are as another component says.
-        let (mut gone, mut onwards) = (self.exceptions(event, &series)?, BTreeMap::new());
-        for (details, id) in moves
-            .iter()
-            .filter_map(|moved| Some((*moved, moved.get("RECURRENCE-ID")?)))
-        {
-            // One that cannot be read is reported by `moved`.
-            let Ok(original) = Time::of(id, &mut self.zones) else {
-                continue;
-            };
-            gone.insert(series.name(&original));
-            if id
-                .parameter("RANGE")
-                .is_some_and(|range| range.eq_ignore_ascii_case("THISANDFUTURE"))
-            {
-                let (from, timing) = (series.wall(&original), self.timing(details)?);
-                let shift = series.zone.local(timing.span().start).naive_local() - from;
-                onwards.insert(from, (shift, timing.length, details));
-            }
-        }
-        let reach =
-            |length: Length, shift: TimeDelta| length.days + length.exact + shift.abs() + SLACK;
-        let reach = onwards
-            .values()
-            .map(|(shift, length, _)| reach(*length, *shift))
-            .fold(reach(series.length, TimeDelta::zero()), Ord::max);
-        let [from, to] =
-            [self.window.start, self.window.end].map(|edge| series.zone.local(edge).naive_local());
-        let (mut starts, mut is_cut_short) = (self.listed(event, &series)?, false);
-        for rule in event
-            .all("RRULE")
-            .chain(event.all("EXRULE"))
-            .filter(|rule| !rule.value.is_empty())
-        {
-            let found = Rule::parse(&rule.value)?.expand(
-                series.start,
-                &series.zone,
-                from - reach..to + reach,
-                self.zones.budget,
-            )?;
-            is_cut_short |= found.is_cut_short;
-            for start in found.times {
-                match rule.name.as_str() {
-                    "RRULE" => drop(starts.entry(start).or_insert(series.length)),
-                    _ => drop(starts.remove(&start)),
-                }
-            }
-        }
-
-        let kept = starts.into_iter().filter(|(start, _)| {
-            !series
-                .names_of(*start)
-                .iter()
-                .any(|name| gone.contains(name))
-        });
-        let instance = |(start, length): (NaiveDateTime, Length)| {
-            let (shift, length, details) = onwards
-                .range(..=start)
-                .next_back()
-                .map_or((TimeDelta::zero(), length, event), |(_, later)| *later);
-            let timing = Timing {
-                start: start + shift,
-                length,
-                ..series.clone()
-            };
-            Instance {
-                timing,
-                original: series.zone.instant(start),
-                details,
-            }
-        };
-        Ok((
-            kept.map(instance)
-                .filter(|instance| !is_cancelled(instance.details))
-                .collect(),
-            is_cut_short,
-        ))
-    }
-
-    /// The first start, which counts even if the rule would not give it, and those of `RDATE`.
-    fn listed(
+    fn exceptions(
         &mut self,
         event: &Component,
         series: &Timing,
-    ) -> anyhow::Result<HashMap<NaiveDateTime, Length>> {
-        let mut starts = HashMap::from([(series.start, series.length)]);
-        for dates in event.all("RDATE") {
-            for period in dates
-                .value
-                .split(',')
-                .filter(|date| !date.trim().is_empty())
+    ) -> anyhow::Result<HashSet<InstanceId>> {
+        let mut exceptions = HashSet::new();
+        for dates in event.all("EXDATE") {
+            for date in dates.items() {
+                let time = self.zones.listed_time(dates, date)?;
+                exceptions.insert(series.instance_id(&time));
+            }
+        }
+        Ok(exceptions)
+    }
+
+    /// An invalid `RECURRENCE-ID` gives `None` here, because `override_instance` reports it.
+    fn overridden_id(&mut self, component: &Component, series: &Timing) -> Option<InstanceId> {
+        let original = self.zones.time(component.get("RECURRENCE-ID")?).ok()?;
+        Some(series.instance_id(&original))
+    }
+
+    fn range_overrides<'e>(
+        &mut self,
+        overrides: &[&'e Component],
+        series: &Timing,
+    ) -> anyhow::Result<RangeOverrides<'e>> {
+        let mut ranges = RangeOverrides::new();
+        for &component in overrides {
+            if let Some(id) = component.get("RECURRENCE-ID")
+                && let Some(range) = id.parameter("RANGE")
+                && range.eq_ignore_ascii_case("THISANDFUTURE")
+                && let Ok(original) = self.zones.time(id)
             {
+                let from = series.wall(&original);
+                let timing = self.timing(component)?;
+                let range_override = RangeOverride {
+                    shift: series.zone.wall(timing.span().start) - from,
+                    length: timing.length,
+                    component,
+                };
+                ranges.insert(from, range_override);
+            }
+        }
+        Ok(ranges)
+    }
+
+    /// Returns the wall times at which an instance may originally start and still overlap the window.
+    fn search_window(&self, series: &Timing, ranges: &RangeOverrides<'_>) -> Range<NaiveDateTime> {
+        let mut reach = series.length.total();
+        for range in ranges.values() {
+            reach = reach.max(range.length.total() + range.shift.abs());
+        }
+        let margin = reach + OFFSET_MARGIN;
+        let from = series.zone.wall(self.window.start) - margin;
+        let to = series.zone.wall(self.window.end) + margin;
+        from..to
+    }
+
+    /// Returns the first start, which counts even if no rule gives it, and those that `RDATE` lists.
+    fn explicit_starts(&mut self, event: &Component, series: &Timing) -> anyhow::Result<Starts> {
+        let mut starts = Starts::from([(series.start, series.length)]);
+        for dates in event.all("RDATE") {
+            for period in dates.items() {
                 let (start, end) = period.split_once('/').unwrap_or((period, ""));
-                let start = Time::within(dates, start, &mut self.zones)?;
+                let start = self.zones.listed_time(dates, start)?;
                 let length = match end.trim() {
                     "" => series.length,
-                    length if length.contains(['P', 'p']) => Length::parse(length)?,
-                    end => Length::between(
-                        &start,
-                        &Time::within(dates, end, &mut self.zones)?,
-                        &series.zone,
-                    )?,
+                    duration if duration.contains(['P', 'p']) => Length::parse(duration)?,
+                    end => {
+                        let end = self.zones.listed_time(dates, end)?;
+                        Length::between(&start, &end, &series.zone)?
+                    }
                 };
                 starts.insert(series.wall(&start), length);
             }
         }
         Ok(starts)
     }
+
+    /// Adds the starts of each `RRULE`, and removes those of each `EXRULE`. Returns whether any was truncated.
+    fn apply_rules(
+        &self,
+        event: &Component,
+        series: &Timing,
+        window: Range<NaiveDateTime>,
+        starts: &mut Starts,
+    ) -> anyhow::Result<bool> {
+        let mut is_truncated = false;
+        for property in event.all("RRULE").chain(event.all("EXRULE")) {
+            if property.value.is_empty() {
+                continue;
+            }
+            let rule = Rule::parse(&property.value)?;
+            let expansion = rule.expand(series.start, &series.zone, window.clone(), self.budget)?;
+            is_truncated |= expansion.is_truncated;
+            for start in expansion.times {
+                if property.name == "RRULE" {
+                    starts.entry(start).or_insert(series.length);
+                } else {
+                    starts.remove(&start);
+                }
+            }
+        }
+        Ok(is_truncated)
+    }
+}
+
+impl Timing {
+    pub fn span(&self) -> Range<Timestamp> {
+        let start = self.zone.instant(self.start);
+        let end = self.zone.instant(self.start + self.length.days) + self.length.exact;
+        start..end
+    }
+
+    fn instance_id(&self, time: &Time) -> InstanceId {
+        if time.is_date || self.is_all_day {
+            InstanceId::Day(time.day(&self.zone))
+        } else {
+            InstanceId::Instant(time.instant(&self.zone))
+        }
+    }
+
+    /// Converts `time` to a wall time of this series.
+    fn wall(&self, time: &Time) -> NaiveDateTime {
+        match self.instance_id(time) {
+            InstanceId::Day(day) => day.and_time(self.start.time()),
+            InstanceId::Instant(instant) => self.zone.wall(instant),
+        }
+    }
+}
+
+pub fn is_cancelled(event: &Component) -> bool {
+    event.has_value("STATUS", "CANCELLED")
 }

@@ -1,9 +1,11 @@
+//! Reads calendars as real services export them, and as broken or hostile ones might.
+
 use chrono_tz::Tz;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::agenda::Agenda;
-use super::*;
+use super::ics;
 
 const BERLIN: Option<Tz> = Some(chrono_tz::Europe::Berlin);
 
@@ -13,7 +15,7 @@ fn agenda_of(file: &[u8], zone: Option<Tz>) -> Agenda {
     Agenda::of(&ics::parse(file).unwrap(), zone, &[], from..to)
 }
 
-/// Each event is its lines, with `|` between them.
+/// Builds a calendar. Each event is given as its lines, with `|` between them.
 fn file(before: &str, events: &[&str]) -> String {
     let events: String = events
         .iter()
@@ -157,7 +159,7 @@ fn a_private_event_and_its_moves_are_only_busy() {
 }
 
 #[test]
-fn what_cannot_be_read_is_a_problem_and_spoils_nothing_else() {
+fn what_cannot_be_read_is_a_problem_and_affects_nothing_else() {
     for (event, why) in [
         (
             "DTSTART;TZID=Mars/Olympus:20260302T090000",
@@ -231,7 +233,7 @@ fn an_endless_or_enormous_rule_is_cut_short_and_says_so() {
 }
 
 #[test]
-fn line_ends_marks_folds_and_letter_case_change_nothing() {
+fn line_ends_byte_order_marks_folds_and_letter_case_change_nothing() {
     let clean = file(
         "",
         &["SUMMARY:Caf\u{e9}\\, at nine|DTSTART;TZID=Europe/Berlin:20260302T090000"],
@@ -325,7 +327,7 @@ fn a_weekday_can_be_counted_back_to_the_first_of_its_month_or_year() {
 }
 
 #[test]
-fn only_the_last_revision_of_an_instance_stands() {
+fn only_the_last_revision_of_an_instance_counts() {
     let events = [
         "UID:a|SEQUENCE:2|DTSTART;TZID=Europe/Berlin:20260302T090000|RRULE:FREQ=DAILY;COUNT=3|EXDATE:20260304T080000Z",
         "UID:a|SEQUENCE:1|RECURRENCE-ID:20260304T080000Z|DTSTART:20260304T120000Z",
@@ -345,7 +347,7 @@ fn only_the_last_revision_of_an_instance_stands() {
 }
 
 #[test]
-fn a_broken_structure_hides_no_event_in_silence() {
+fn a_broken_structure_hides_no_event_silently() {
     let event = "DTSTART:20260302T090000Z";
     assert_eq!(
         starts_in(&file("BEGIN:VTIMEZONE|BEGIN:STANDARD", &[event]), BERLIN),
@@ -357,12 +359,12 @@ fn a_broken_structure_hides_no_event_in_silence() {
         .bytes()
         .map(|byte| if byte == b'?' { 0xfc } else { byte })
         .collect();
-    for (file, said) in [
+    for (file, expected) in [
         (headless.into_bytes(), "left out"),
         (outside.into_bytes(), "left out"),
         (latin, "UTF-8"),
     ] {
-        assert!(agenda_of(&file, BERLIN).problems[0].text.contains(said));
+        assert!(agenda_of(&file, BERLIN).problems[0].text.contains(expected));
     }
 }
 
@@ -381,7 +383,7 @@ fn many_enormous_rules_under_one_name_are_bounded() {
             && agenda
                 .problems
                 .iter()
-                .any(|it| it.text.contains("too much"))
+                .any(|problem| problem.text.contains("too much"))
     );
 }
 

@@ -1,4 +1,4 @@
-//! A commit's checks. Check runs and statuses are separate systems, and CI may use either.
+//! Reads a commit's checks, and sets our own. Check runs and statuses are separate systems, and CI may use either.
 
 use async_trait::async_trait;
 use ratchetd_core::event::Repository;
@@ -6,35 +6,33 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::text::clip;
 use reqwest::Method;
 use serde_json::{Value, json};
+use url::Url;
 
-use super::Client;
-use super::client::instant;
-use super::paging::List;
+use super::client::Client;
+use super::paging::{Caller, List};
+use super::response::timestamp;
+use crate::integrations::forge::checks::{OUR_STATUS, is_our_status};
 use crate::net::guard;
 use crate::net::json::text;
 use crate::ports::{CheckState, Checks, CiCheck};
 
-/// The name of the status that ratchetd puts on its commits.
-const OUR_STATUS: &str = "ratchetd";
-/// GitHub refuses a longer one.
-const LONGEST_DESCRIPTION: usize = 140;
+/// GitHub refuses a status with a longer description.
+const MAX_DESCRIPTION_LENGTH: usize = 140;
+const MAX_LOG_BYTES: usize = 128 << 10;
+
 #[async_trait]
 impl Checks for Client {
     async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<CiCheck>, Fault> {
-        let list = |what, field| {
-            self.list(List {
-                field: Some(field),
-                ..List::of(repo, self.url(repo, &["commits", commit, what]))
-            })
+        let list = |endpoint, items_field| {
+            let url = self.url(repo, &["commits", commit, endpoint]);
+            self.list(List::new(Caller::Repo(repo), url).items_field(items_field))
         };
         let (runs, statuses) =
             tokio::try_join!(list("check-runs", "check_runs"), list("status", "statuses"))?;
-        Ok(runs
-            .iter()
-            .map(read_run)
-            .chain(statuses.iter().map(read_status))
-            .filter(|check| !is_our_status(check))
-            .collect())
+        let mut checks: Vec<_> = runs.iter().map(parse_check_run).collect();
+        checks.extend(statuses.iter().map(parse_status));
+        checks.retain(|check| !is_our_status(check));
+        Ok(checks)
     }
 
     async fn set_status(
@@ -48,78 +46,73 @@ impl Checks for Client {
         let status = json!({
             "context": OUR_STATUS,
             "state": if has_passed { "success" } else { "failure" },
-            "description": clip(description, LONGEST_DESCRIPTION - 1),
+            "description": clip(description, MAX_DESCRIPTION_LENGTH - 1),
             "target_url": url,
         });
         self.write(Method::POST, repo, &["statuses", commit], status)
-            .await
+            .await?;
+        Ok(())
     }
 
-    /// The end of a log. GitHub redirects to its file store, which gets no token.
     async fn check_log(&self, repo: &Repository, job: u64) -> Option<String> {
-        const KEPT: usize = 128 << 10;
         let url = self.url(repo, &["actions", "jobs", &job.to_string(), "logs"]);
-        let response = self
-            .call(Method::GET, repo, url.clone(), None)
-            .await
-            .ok()?
-            .response;
-        let mut log = match response.header("location") {
-            None => {
-                return response
-                    .status
-                    .is_success()
-                    .then(|| String::from_utf8_lossy(&response.body).into_owned());
-            }
-            Some(location) => {
-                // An Enterprise Server keeps logs on its own host, which may well be private.
-                guard::get_from(&url, url.join(location).ok()?, guard::TIMEOUT)
-                    .await
-                    .ok()?
-                    .error_for_status()
-                    .ok()?
-            }
-        };
-        let mut end = Vec::new();
-        while let Some(chunk) = log.chunk().await.ok()? {
-            end.extend_from_slice(&chunk);
-            end.drain(..end.len().saturating_sub(KEPT));
+        let response = self.call(Method::GET, repo, url.clone(), None).await.ok()?;
+        // GitHub redirects to its file store, which gets no token.
+        if let Some(location) = response.http.header("location") {
+            return download_log_tail(&url, location).await;
         }
-        Some(String::from_utf8_lossy(&end).into_owned())
+        if !response.status().is_success() {
+            return None;
+        }
+        Some(String::from_utf8_lossy(&response.http.body).into_owned())
     }
 }
 
-/// Our own status is a run's result, so it must never start a run or hold one up.
-pub(super) fn is_our_status(check: &CiCheck) -> bool {
-    check.name.eq_ignore_ascii_case(OUR_STATUS)
+/// Downloads the log that `api_url` redirected to, and keeps only its end.
+async fn download_log_tail(api_url: &Url, location: &str) -> Option<String> {
+    let log_url = api_url.join(location).ok()?;
+    // An Enterprise Server keeps logs on its own host, which may well be private.
+    let response = guard::get_from(api_url, log_url, guard::TIMEOUT)
+        .await
+        .ok()?;
+    let mut response = response.error_for_status().ok()?;
+    let mut tail = Vec::new();
+    while let Some(chunk) = response.chunk().await.ok()? {
+        tail.extend_from_slice(&chunk);
+        let excess = tail.len().saturating_sub(MAX_LOG_BYTES);
+        tail.drain(..excess);
+    }
+    Some(String::from_utf8_lossy(&tail).into_owned())
 }
 
-pub(super) fn read_run(run: &Value) -> CiCheck {
+pub(super) fn parse_check_run(run: &Value) -> CiCheck {
+    let conclusion = text(&run["conclusion"]);
+    let state = match (text(&run["status"]), conclusion) {
+        ("completed", "success" | "neutral" | "skipped") => CheckState::Passed,
+        ("completed", _) => CheckState::Failed,
+        _ => CheckState::Pending,
+    };
+    // Only a job of GitHub Actions has a log that the API serves.
+    let log_id = match run["app"]["slug"].as_str() {
+        None | Some("github-actions") => run["id"].as_u64(),
+        Some(_) => None,
+    };
+    let output = ["title", "summary", "text"].map(|part| text(&run["output"][part]));
     CiCheck {
-        ended: instant(&run["completed_at"]),
-        was_cancelled: matches!(text(&run["conclusion"]), "cancelled" | "stale"),
-        was_skipped: run["conclusion"] == "skipped",
+        ended: timestamp(&run["completed_at"]),
+        was_cancelled: matches!(conclusion, "cancelled" | "stale"),
+        was_skipped: conclusion == "skipped",
         url: text(&run["html_url"]).to_owned(),
         name: text(&run["name"]).to_owned(),
-        state: match (text(&run["status"]), text(&run["conclusion"])) {
-            ("completed", "success" | "neutral" | "skipped") => CheckState::Passed,
-            ("completed", _) => CheckState::Failed,
-            _ => CheckState::Pending,
-        },
-        output: ["title", "summary", "text"]
-            .map(|part| text(&run["output"][part]))
-            .join("\n"),
-        log_id: run["id"].as_u64().filter(|_| {
-            run["app"]["slug"]
-                .as_str()
-                .is_none_or(|app| app == "github-actions")
-        }),
+        state,
+        output: output.join("\n"),
+        log_id,
     }
 }
 
-pub(super) fn read_status(status: &Value) -> CiCheck {
+pub(super) fn parse_status(status: &Value) -> CiCheck {
     CiCheck {
-        ended: instant(&status["updated_at"]),
+        ended: timestamp(&status["updated_at"]),
         was_cancelled: false,
         was_skipped: false,
         url: text(&status["target_url"]).to_owned(),

@@ -9,44 +9,21 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
 use ratchetd_core::markdown;
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Client;
-use super::paging::List;
+use super::client::Client;
+use super::paging::{Caller, List};
+use crate::integrations::forge::marker;
+use crate::net::json::text;
 use crate::ports::Comments;
 
 /// GitHub refuses a comment of over 65,536 characters.
-const PART_BYTES: usize = 55_000;
-const MARKER: &str = "<!-- ratchetd:";
-
-/// Whether a comment ends as ours do. One that only quotes ours does not.
-pub fn is_marked(body: &str) -> bool {
-    body.trim_end()
-        .lines()
-        .next_back()
-        .is_some_and(|line| line.starts_with(MARKER))
-}
-
-fn marker(key: &MessageKey) -> String {
-    format!("{MARKER}{key} -->")
-}
-
-fn marked(part: &str, key: &MessageKey) -> serde_json::Value {
-    json!({ "body": format!("{part}\n\n{}", marker(key)) })
-}
-
-fn series(conversation: &Conversation) -> &'static str {
-    if conversation.line_comment.is_some() {
-        "pulls"
-    } else {
-        "issues"
-    }
-}
+const MAX_PART_BYTES: usize = 55_000;
 
 #[async_trait]
 impl Comments for Client {
     fn split(&self, text: &str) -> Vec<String> {
-        markdown::postable(text, PART_BYTES)
+        markdown::postable(text, MAX_PART_BYTES)
     }
 
     async fn comment(
@@ -56,17 +33,12 @@ impl Comments for Client {
         part: &str,
     ) -> Result<Option<String>, Fault> {
         let number = to.number.to_string();
-        let url = match to.line_comment {
-            Some(root) => self.url(
-                &to.repo,
-                &["pulls", &number, "comments", &root.to_string(), "replies"],
-            ),
-            None => self.url(&to.repo, &["issues", &number, "comments"]),
+        let path: &[&str] = match to.line_comment {
+            Some(root) => &["pulls", &number, "comments", &root.to_string(), "replies"],
+            None => &["issues", &number, "comments"],
         };
-        let posted = self
-            .call(Method::POST, &to.repo, url, Some(&marked(part, key)))
-            .await?
-            .into_json()?;
+        let body = marked_body(part, key);
+        let posted = self.write(Method::POST, &to.repo, path, body).await?;
         Ok(posted["id"].as_u64().map(|id| id.to_string()))
     }
 
@@ -77,13 +49,10 @@ impl Comments for Client {
         key: &MessageKey,
         part: &str,
     ) -> Result<(), Fault> {
-        self.write(
-            Method::PATCH,
-            &to.repo,
-            &[series(to), "comments", id],
-            marked(part, key),
-        )
-        .await
+        let path = [collection(to), "comments", id];
+        let body = marked_body(part, key);
+        self.write(Method::PATCH, &to.repo, &path, body).await?;
+        Ok(())
     }
 
     async fn find_comments(
@@ -92,34 +61,34 @@ impl Comments for Client {
         key: &MessageKey,
         since: Timestamp,
     ) -> Result<Vec<String>, Fault> {
-        let (us, marker) = (self.login().await?, marker(key));
-        let mut url = self.url(&to.repo, &[series(to), &to.number.to_string(), "comments"]);
+        let own_login = self.login().await?;
+        let mut url = self.url(
+            &to.repo,
+            &[collection(to), &to.number.to_string(), "comments"],
+        );
         url.query_pairs_mut()
             .append_pair("since", &since.to_rfc3339_opts(SecondsFormat::Secs, true));
-        let comments = self.list(List::of(&to.repo, url)).await?;
-        let copies = comments.iter().filter(|comment| {
-            us.is_none_or(|us| comment["user"]["login"] == us)
-                && comment["body"]
-                    .as_str()
-                    .is_some_and(|body| body.trim_end().ends_with(&marker))
-        });
-        let ids: BTreeSet<u64> = copies
-            .map(|copy| copy["id"].as_u64().unwrap_or_default())
-            .collect();
+        let mut ids = BTreeSet::new();
+        for comment in self.list(List::new(Caller::Repo(&to.repo), url)).await? {
+            let may_be_ours = own_login.is_none_or(|login| comment["user"]["login"] == login);
+            if may_be_ours && marker::has_key(text(&comment["body"]), key) {
+                ids.insert(comment["id"].as_u64().unwrap_or_default());
+            }
+        }
         Ok(ids.iter().map(u64::to_string).collect())
     }
 
     async fn delete_comment(&self, from: &Conversation, id: &str) -> Result<(), Fault> {
-        let url = self.url(&from.repo, &[series(from), "comments", id]);
-        self.call(Method::DELETE, &from.repo, url, None)
-            .await?
-            .into_json()
-            .map(drop)
+        let url = self.url(&from.repo, &[collection(from), "comments", id]);
+        let response = self.call(Method::DELETE, &from.repo, url, None).await?;
+        response.into_json()?;
+        Ok(())
     }
 
-    async fn react(&self, comment: &ForgeEvent) -> Result<(), Fault> {
-        let (id, number) = (comment.id.to_string(), comment.number.to_string());
-        let path: &[&str] = match comment.kind {
+    async fn react(&self, event: &ForgeEvent) -> Result<(), Fault> {
+        let id = event.id.to_string();
+        let number = event.number.to_string();
+        let path: &[&str] = match event.kind {
             ForgeEventKind::Conversation => &["issues", "comments", &id, "reactions"],
             ForgeEventKind::Line { .. } => &["pulls", "comments", &id, "reactions"],
             // A review's summary takes no reaction, so the pull request gets it.
@@ -128,13 +97,10 @@ impl Comments for Client {
             }
             ForgeEventKind::Push { .. } | ForgeEventKind::FailedCheck { .. } => return Ok(()),
         };
-        self.write(
-            Method::POST,
-            &comment.repo,
-            path,
-            json!({ "content": "eyes" }),
-        )
-        .await
+        let reaction = json!({ "content": "eyes" });
+        self.write(Method::POST, &event.repo, path, reaction)
+            .await?;
+        Ok(())
     }
 
     async fn open_issue(
@@ -144,33 +110,50 @@ impl Comments for Client {
         body: &str,
     ) -> Result<String, Fault> {
         let fields = json!({ "title": title, "body": body });
-        let issue = self
-            .call(
-                Method::POST,
-                repo,
-                self.url(repo, &["issues"]),
-                Some(&fields),
-            )
-            .await?
-            .into_json()?;
-        Ok(issue["html_url"].as_str().unwrap_or_default().to_owned())
+        let issue = self.write(Method::POST, repo, &["issues"], fields).await?;
+        Ok(text(&issue["html_url"]).to_owned())
     }
 }
 
+pub struct Thumb {
+    pub login: String,
+    pub is_up: bool,
+}
+
 impl Client {
-    /// The login of each person who gave it a thumb, with whether the thumb is up.
-    pub async fn thumbs(&self, on: &Conversation, id: &str) -> Result<Vec<(String, bool)>, Fault> {
-        let url = self.url(&on.repo, &[series(on), "comments", id, "reactions"]);
-        let reactions = self.list(List::of(&on.repo, url)).await?;
-        let thumbs = reactions.iter().filter_map(|reaction| {
-            let is_up = match reaction["content"].as_str()? {
-                "+1" => true,
-                "-1" => false,
-                _ => return None,
-            };
-            let user = Some(&reaction["user"]).filter(|user| user["type"] != "Bot")?;
-            Some((user["login"].as_str()?.to_owned(), is_up))
-        });
-        Ok(thumbs.collect())
+    /// Lists the thumbs that people gave to a comment. Those of bots are left out.
+    pub async fn thumbs(&self, on: &Conversation, id: &str) -> Result<Vec<Thumb>, Fault> {
+        let path = [collection(on), "comments", id, "reactions"];
+        let reactions = self.list_all(&on.repo, &path).await?;
+        Ok(reactions.iter().filter_map(parse_thumb).collect())
+    }
+}
+
+fn parse_thumb(reaction: &Value) -> Option<Thumb> {
+    let is_up = match text(&reaction["content"]) {
+        "+1" => true,
+        "-1" => false,
+        _ => return None,
+    };
+    let user = &reaction["user"];
+    if user["type"] == "Bot" {
+        return None;
+    }
+    Some(Thumb {
+        login: user["login"].as_str()?.to_owned(),
+        is_up,
+    })
+}
+
+fn marked_body(part: &str, key: &MessageKey) -> Value {
+    json!({ "body": marker::append(part, key) })
+}
+
+/// Returns the part of the URL under which the conversation's comments are.
+fn collection(conversation: &Conversation) -> &'static str {
+    if conversation.line_comment.is_some() {
+        "pulls"
+    } else {
+        "issues"
     }
 }

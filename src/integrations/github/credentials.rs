@@ -1,4 +1,4 @@
-//! What proves who we are to GitHub: a token, or an App's key.
+//! Holds what proves who we are to GitHub: a token, or an App's key.
 
 use std::time::Duration;
 
@@ -14,9 +14,9 @@ use serde_json::json;
 use crate::config::GithubAuth;
 
 /// An installation's token lasts an hour. One is never handed out near its end.
-const TOKEN_REUSE: Duration = Duration::from_secs(45 * 60);
+const TOKEN_CACHE_TIME: Duration = Duration::from_secs(45 * 60);
 
-pub(super) enum Auth {
+pub(super) enum Credentials {
     Token(SecretString),
     App(Box<App>),
 }
@@ -24,39 +24,55 @@ pub(super) enum Auth {
 pub(super) struct App {
     id: String,
     key: EncodingKey,
+    /// The installation tokens that are still good to use.
     pub tokens: Cache<Repository, SecretString>,
 }
 
-impl Auth {
+impl Credentials {
     pub(super) fn new(settings: GithubAuth<'_>) -> anyhow::Result<Self> {
         match settings {
             GithubAuth::Token(token) => Ok(Self::Token(token.read().context("github.token")?)),
             GithubAuth::App { id, private_key } => {
-                let app = App::new(id, &private_key.read().context("github.private_key")?);
-                Ok(Self::App(Box::new(app.context(
+                let pem = private_key.read().context("github.private_key")?;
+                let app = App::new(id, &pem).context(
                     "github.private_key is not an RSA key; use the .pem file that GitHub gave you",
-                )?)))
+                )?;
+                Ok(Self::App(Box::new(app)))
             }
+        }
+    }
+
+    pub(super) fn is_app(&self) -> bool {
+        matches!(self, Self::App(_))
+    }
+
+    /// Returns the configured token, or one that stands for the App itself and not for one of its installations.
+    pub(super) fn own_token(&self) -> Result<SecretString, Fault> {
+        match self {
+            Self::Token(token) => Ok(token.clone()),
+            Self::App(app) => app.jwt(),
         }
     }
 }
 
 impl App {
+    /// Returns `None` if `pem` is not a key that can sign.
     fn new(id: &str, pem: &SecretString) -> Option<Self> {
         // In an environment file, a key's line ends are often written as `\n`.
-        let key =
-            EncodingKey::from_rsa_pem(pem.expose_secret().replace("\\n", "\n").as_bytes()).ok()?;
+        let pem = pem.expose_secret().replace("\\n", "\n");
         let app = Self {
             id: id.to_owned(),
-            key,
-            tokens: Cache::builder().time_to_live(TOKEN_REUSE).build(),
+            key: EncodingKey::from_rsa_pem(pem.as_bytes()).ok()?,
+            tokens: Cache::builder().time_to_live(TOKEN_CACHE_TIME).build(),
         };
-        app.jwt().is_ok().then_some(app)
+        // A public key parses too, and fails only when it is used to sign.
+        app.jwt().ok()?;
+        Some(app)
     }
 
-    pub(super) fn jwt(&self) -> Result<SecretString, Fault> {
+    fn jwt(&self) -> Result<SecretString, Fault> {
         let now = Utc::now().timestamp();
-        // Dated a minute back, and short of the ten-minute limit, in case the clocks differ.
+        // The token is dated a minute back, and ends short of the ten-minute limit, in case the clocks differ.
         let claims = json!({ "iss": self.id, "iat": now - 60, "exp": now + 540 });
         let jwt = jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &self.key);
         jwt.map(SecretString::from).map_err(|_| {

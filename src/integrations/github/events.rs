@@ -1,17 +1,16 @@
-//! Verifies and reads GitHub's webhooks.
+//! Verifies GitHub's webhooks, and parses their payloads into the events that all forges share.
 
 use bytes::Bytes;
-use ratchetd_core::event::{ForgeEventKind, RepoName, Repository, Timestamp};
+use ratchetd_core::event::{RepoName, Repository, Timestamp};
 use ratchetd_core::run::PullState;
-use ratchetd_core::text::{clip, tail};
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::Value;
 
-use super::failures::{self, Failure};
-use super::pulls::fate;
+use super::failed_checks;
+use crate::integrations::forge::{Action, DiffHunk, Event, UserEvent};
 use crate::integrations::signature::{Verified, header};
 use crate::runtime::intake::Unverified;
 
@@ -20,37 +19,77 @@ pub fn verify(
     headers: &HeaderMap,
     body: Bytes,
 ) -> Result<Verified, Unverified> {
-    let signature = header(headers, "X-Hub-Signature-256")?;
-    Verified::from_hex_signature(
-        secret,
-        "",
-        body,
-        signature
-            .strip_prefix("sha256=")
-            .ok_or(Unverified::Mismatch)?,
-    )
+    let signature = header(headers, "X-Hub-Signature-256")?
+        .strip_prefix("sha256=")
+        .ok_or(Unverified::Mismatch)?;
+    Verified::from_hex_signature(secret, "", body, signature)
 }
 
-/// Something that a person or a bot just wrote on an issue or a pull request.
-#[derive(Debug)]
-pub struct Comment {
-    pub repo: Repository,
-    /// It survives a rename, and it is signed, which the delivery's own ID is not.
-    pub repo_id: u64,
-    pub number: u64,
-    pub on_pull_request: bool,
-    pub id: u64,
-    pub kind: ForgeEventKind,
-    pub author: String,
-    pub by_bot: bool,
-    pub body: String,
-    /// Of the issue or the pull request.
-    pub title: String,
-    pub context: String,
-    /// The issue or the pull request was opened by somebody who belongs to the repository.
-    pub is_subject_ours: bool,
-    pub written_at: Option<Timestamp>,
-    pub is_edited: bool,
+/// Parses the body of a webhook. `name` is its `X-GitHub-Event` header.
+pub fn parse_webhook(name: &str, body: &Verified) -> Result<Event, String> {
+    let body = body.bytes();
+    // By default, GitHub sends a form whose one field holds the JSON.
+    let event = if body.starts_with(b"payload=")
+        && let Some((_, json)) = url::form_urlencoded::parse(body).next()
+    {
+        parse(name, json.as_bytes())?
+    } else {
+        parse(name, body)?
+    };
+    Ok(as_delivered(event))
+}
+
+/// Parses a payload from the log of a webhook's deliveries.
+pub fn parse_logged(name: &str, payload: &Value) -> Event {
+    as_delivered(parse_listed(name, payload))
+}
+
+/// Parses a payload that came from GitHub's API. A malformed one is ignored: it would have been refused as a webhook
+/// too, and it must not hold up those after it.
+pub fn parse_listed(name: &str, payload: &Value) -> Event {
+    parse(name, payload.to_string().as_bytes()).unwrap_or_else(|problem| {
+        tracing::warn!(problem, "ignoring a missed event");
+        Event::Other
+    })
+}
+
+pub fn is_of_interest(name: &str, action: &str) -> bool {
+    match name {
+        "issue_comment" | "pull_request_review_comment" => action == "created",
+        "pull_request_review" => action == "submitted",
+        "pull_request" => matches!(action, "opened" | "synchronize" | "closed" | "reopened"),
+        "issues" => matches!(action, "opened" | "labeled"),
+        "check_run" => action == "completed",
+        "status" => action.is_empty(),
+        _ => false,
+    }
+}
+
+/// A line comment is updated when its review is submitted, so in its own webhook a later time does not mean an edit.
+fn as_delivered(mut event: Event) -> Event {
+    if let Event::User(comment) = &mut event
+        && matches!(comment.action, Action::LineComment { .. })
+    {
+        comment.is_edited = false;
+    }
+    event
+}
+
+fn parse(name: &str, json: &[u8]) -> Result<Event, String> {
+    let malformed = |error| format!("the body is not a GitHub {name} event: {error}");
+    let envelope: Envelope = serde_json::from_slice(json).map_err(malformed)?;
+    let action = envelope.action.unwrap_or_default();
+    if !is_of_interest(name, &action) {
+        return Ok(Event::Other);
+    }
+    let event = if matches!(name, "check_run" | "status") {
+        let payload: Value = serde_json::from_slice(json).map_err(malformed)?;
+        failed_checks::parse(&payload)
+    } else {
+        let payload: Payload = serde_json::from_slice(json).map_err(malformed)?;
+        payload.into_event(name, &action)
+    };
+    event.ok_or_else(|| format!("the body does not have the fields of a {name} event"))
 }
 
 #[derive(Deserialize)]
@@ -58,6 +97,7 @@ struct Envelope {
     action: Option<String>,
 }
 
+/// The payload of any event about an issue or a pull request.
 #[derive(Deserialize)]
 struct Payload {
     repository: PayloadRepository,
@@ -65,14 +105,114 @@ struct Payload {
     sender: Option<User>,
     issue: Option<Subject>,
     pull_request: Option<Subject>,
-    comment: Option<Writing>,
-    review: Option<Writing>,
+    comment: Option<Comment>,
+    review: Option<Comment>,
     label: Option<Label>,
 }
 
-#[derive(Deserialize)]
-struct Label {
-    name: String,
+impl Payload {
+    /// Returns `None` unless the payload has the shape that goes with `name`. The name comes from a header, which is
+    /// not signed.
+    fn into_event(mut self, name: &str, action: &str) -> Option<Event> {
+        let issue = self.issue.take();
+        let pull = self.pull_request.take();
+        let comment = self.comment.take();
+        let review = self.review.take();
+        match (name, issue, pull, comment, review) {
+            ("issue_comment", Some(issue), _, Some(comment), _) => {
+                Some(self.user_event(Action::Comment, issue, comment))
+            }
+            ("pull_request_review_comment", None, Some(pull), Some(comment), _) => {
+                let root = comment.in_reply_to_id.unwrap_or(comment.id);
+                Some(self.user_event(Action::LineComment { root }, pull, comment))
+            }
+            ("pull_request_review", None, Some(pull), _, Some(review)) => {
+                Some(self.user_event(Action::Review, pull, review))
+            }
+            ("pull_request", None, Some(pull), None, None) => Some(self.pull_event(action, pull)),
+            ("issues", Some(issue), None, None, None) => self.issue_event(action, issue),
+            _ => None,
+        }
+    }
+
+    fn pull_event(mut self, action: &str, mut pull: Subject) -> Event {
+        if matches!(action, "closed" | "reopened") {
+            let state = if pull.merged == Some(true) {
+                PullState::Merged
+            } else if action == "closed" {
+                PullState::Closed
+            } else {
+                PullState::Open
+            };
+            return Event::PullState {
+                repo: self.repository.full_name,
+                number: pull.number,
+                state,
+            };
+        }
+        let action = match pull.head.take().and_then(|head| head.sha) {
+            Some(head) => Action::Push { head },
+            // Without a head it cannot be a push. An empty review starts nothing, and is recorded as ignored.
+            None => Action::Review,
+        };
+        let comment = Comment::empty(self.sender.take());
+        self.user_event(action, pull, comment)
+    }
+
+    fn issue_event(mut self, action: &str, issue: Subject) -> Option<Event> {
+        if issue.pull_request.is_some() || issue.state.as_deref() == Some("closed") {
+            return Some(Event::Other);
+        }
+        let label = self.label.take().map(|label| label.name);
+        let needs_label = action == "labeled";
+        if label.is_some() != needs_label {
+            return None;
+        }
+        let comment = Comment::empty(self.sender.take());
+        Some(self.user_event(Action::Issue { label }, issue, comment))
+    }
+
+    fn user_event(self, action: Action, subject: Subject, comment: Comment) -> Event {
+        let Some(user) = comment.user else {
+            return Event::Other;
+        };
+        // A review need not have a summary.
+        let Some(body) = comment.body else {
+            return Event::Other;
+        };
+        let on_pull_request = match action {
+            Action::Comment | Action::Issue { .. } => subject.pull_request.is_some(),
+            Action::LineComment { .. } | Action::Review | Action::Push { .. } => true,
+        };
+        let is_subject_ours = matches!(
+            subject.author_association.as_deref(),
+            Some("OWNER" | "MEMBER" | "COLLABORATOR")
+        );
+        let diff_hunk = match (comment.path, comment.diff_hunk) {
+            (Some(path), Some(text)) => Some(DiffHunk { path, text }),
+            _ => None,
+        };
+        Event::User(UserEvent {
+            repo: Repository {
+                name: self.repository.full_name,
+                installation: self.installation.map(|installation| installation.id),
+            },
+            repo_id: self.repository.id,
+            action,
+            is_by_bot: user.is_bot(),
+            author: user.login,
+            number: subject.number,
+            on_pull_request,
+            title: subject.title.unwrap_or_default(),
+            description: subject.body.unwrap_or_default(),
+            is_subject_ours,
+            id: comment.id,
+            body,
+            diff_hunk,
+            written_at: comment.created_at,
+            is_edited: comment.updated_at > comment.created_at,
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -86,6 +226,7 @@ struct Installation {
     id: u64,
 }
 
+/// An issue or a pull request.
 #[derive(Deserialize)]
 struct Subject {
     number: u64,
@@ -93,6 +234,7 @@ struct Subject {
     author_association: Option<String>,
     title: Option<String>,
     body: Option<String>,
+    /// An issue has this field if it is really a pull request.
     pull_request: Option<IgnoredAny>,
     merged: Option<bool>,
     head: Option<Head>,
@@ -103,8 +245,9 @@ struct Head {
     sha: Option<String>,
 }
 
+/// A comment, or the summary of a review.
 #[derive(Default, Deserialize)]
-struct Writing {
+struct Comment {
     id: u64,
     user: Option<User>,
     body: Option<String>,
@@ -115,6 +258,22 @@ struct Writing {
     diff_hunk: Option<String>,
 }
 
+impl Comment {
+    /// Stands in for the comment of an event that has none, such as a push.
+    fn empty(user: Option<User>) -> Self {
+        Self {
+            user,
+            body: Some(String::new()),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Label {
+    name: String,
+}
+
 #[derive(Deserialize)]
 struct User {
     login: String,
@@ -122,272 +281,48 @@ struct User {
     kind: Option<String>,
 }
 
-#[derive(Debug)]
-pub enum Event {
-    Comment(Comment),
-    /// A pull request got a new head, from the comment's author. The comment has no body.
-    Push {
-        head: String,
-        by: Comment,
-    },
-    PullState {
-        repo: RepoName,
-        number: u64,
-        fate: PullState,
-    },
-    Failure(Failure),
-    /// Well formed, and of no interest.
-    Other,
-}
-
-impl Event {
-    pub fn repo(&self) -> Option<&RepoName> {
-        match self {
-            Self::Comment(comment) | Self::Push { by: comment, .. } => Some(&comment.repo.name),
-            Self::PullState { repo, .. } => Some(repo),
-            Self::Failure(failure) => Some(&failure.repo.name),
-            Self::Other => None,
-        }
+impl User {
+    fn is_bot(&self) -> bool {
+        self.kind.as_deref() == Some("Bot") || self.login.ends_with("[bot]")
     }
-
-    /// `event` is the `X-GitHub-Event` header.
-    pub fn parse(event: &str, body: &Verified) -> Result<Self, String> {
-        // GitHub's default is a form with one field.
-        let form = body
-            .bytes()
-            .starts_with(b"payload=")
-            .then(|| url::form_urlencoded::parse(body.bytes()).next());
-        let json = form.flatten().map(|(_, json)| json);
-        Self::read(
-            event,
-            json.as_ref().map_or(body.bytes(), |json| json.as_bytes()),
-        )
-        .map(Self::delivered)
-    }
-
-    /// A line comment is updated when its review is submitted, so in its own webhook a later time is no edit.
-    pub(super) fn delivered(mut self) -> Self {
-        if let Self::Comment(Comment {
-            kind: ForgeEventKind::Line { .. },
-            is_edited,
-            ..
-        }) = &mut self
-        {
-            *is_edited = false;
-        }
-        self
-    }
-
-    pub(super) fn is_of_interest(event: &str, action: &str) -> bool {
-        matches!(
-            (event, action),
-            ("issue_comment" | "pull_request_review_comment", "created")
-                | ("pull_request_review", "submitted")
-                | ("issues", "opened" | "labeled")
-                | ("check_run", "completed")
-                | ("status", "")
-                | (
-                    "pull_request",
-                    "opened" | "synchronize" | "closed" | "reopened"
-                )
-        )
-    }
-
-    /// For a payload that came from GitHub's own API, or whose signature matched.
-    pub(super) fn read(event: &str, json: &[u8]) -> Result<Self, String> {
-        let malformed = |error| format!("the body is not a GitHub {event} event: {error}");
-
-        let Envelope { action } = serde_json::from_slice(json).map_err(malformed)?;
-        let action = action.unwrap_or_default();
-        if !Self::is_of_interest(event, &action) {
-            return Ok(Self::Other);
-        }
-        let misshapen = || format!("the body does not have the fields of a {event} event");
-        if matches!(event, "check_run" | "status") {
-            return failures::read(&serde_json::from_slice(json).map_err(malformed)?)
-                .ok_or_else(misshapen);
-        }
-        let Payload {
-            repository,
-            installation,
-            sender,
-            issue,
-            pull_request,
-            comment,
-            review,
-            label,
-        } = serde_json::from_slice(json).map_err(malformed)?;
-        // The header is not signed, so the body must have that event's shape.
-        let (subject, writing, kind) = match (event, issue, pull_request, comment, review) {
-            ("issue_comment", Some(issue), _, Some(comment), _) => {
-                (issue, comment, ForgeEventKind::Conversation)
-            }
-            ("pull_request_review_comment", None, Some(pull), Some(comment), _) => {
-                let root = comment.in_reply_to_id.unwrap_or(comment.id);
-                (pull, comment, ForgeEventKind::Line { root })
-            }
-            ("pull_request_review", None, Some(pull), _, Some(review)) => {
-                (pull, review, ForgeEventKind::Review)
-            }
-            ("pull_request", None, Some(pull), None, None)
-                if matches!(action.as_str(), "closed" | "reopened") =>
-            {
-                let state = if action == "closed" { "closed" } else { "open" };
-                return Ok(Self::PullState {
-                    repo: repository.full_name,
-                    number: pull.number,
-                    fate: fate(&json!({ "merged": pull.merged, "state": state })),
-                });
-            }
-            ("pull_request", None, Some(pull), None, None) => (
-                pull,
-                Writing {
-                    user: sender,
-                    body: Some(String::new()),
-                    ..Writing::default()
-                },
-                ForgeEventKind::Review,
-            ),
-            ("issues", Some(issue), None, None, None)
-                if issue.pull_request.is_some() || issue.state.as_deref() == Some("closed") =>
-            {
-                return Ok(Self::Other);
-            }
-            ("issues", Some(issue), None, None, None)
-                if label.is_some() == (action == "labeled") =>
-            {
-                (
-                    issue,
-                    Writing {
-                        user: sender,
-                        body: Some(String::new()),
-                        ..Writing::default()
-                    },
-                    ForgeEventKind::Issue {
-                        label: label.map(|label| label.name),
-                    },
-                )
-            }
-            _ => return Err(misshapen()),
-        };
-        let on_pull_request = !matches!(
-            kind,
-            ForgeEventKind::Conversation | ForgeEventKind::Issue { .. }
-        ) || subject.pull_request.is_some();
-        let context = describe(&repository.full_name, &subject, on_pull_request, &writing);
-        let (Some(user), Some(body)) = (writing.user, writing.body) else {
-            return Ok(Self::Other);
-        };
-        let comment = Comment {
-            repo: Repository {
-                name: repository.full_name,
-                installation: installation.map(|app| app.id),
-            },
-            repo_id: repository.id,
-            number: subject.number,
-            on_pull_request,
-            id: writing.id,
-            kind,
-            by_bot: user.kind.as_deref() == Some("Bot") || user.login.ends_with("[bot]"),
-            author: user.login,
-            body,
-            is_subject_ours: matches!(
-                subject.author_association.as_deref(),
-                Some("OWNER" | "MEMBER" | "COLLABORATOR")
-            ),
-            written_at: writing.created_at,
-            is_edited: writing.updated_at > writing.created_at,
-            title: subject.title.unwrap_or_default(),
-            context,
-        };
-        Ok(match subject.head.and_then(|head| head.sha) {
-            Some(head) if event == "pull_request" => Self::Push { head, by: comment },
-            _ => Self::Comment(comment),
-        })
-    }
-}
-
-fn describe(
-    repo: &RepoName,
-    subject: &Subject,
-    on_pull_request: bool,
-    writing: &Writing,
-) -> String {
-    let noun = if on_pull_request {
-        "pull request"
-    } else {
-        "issue"
-    };
-    let title = subject.title.as_deref().unwrap_or_default();
-    let mut context = format!(
-        "Asked on {noun} #{} of {repo}, titled: {title}",
-        subject.number
-    );
-    if let Some(description) = subject
-        .body
-        .as_deref()
-        .filter(|body| !body.trim().is_empty())
-    {
-        context += &format!(
-            "\n\nIts description, which is background and not part of the request:\n{}",
-            clip(description, 8_000)
-        );
-    }
-    if let (Some(path), Some(hunk)) = (&writing.path, &writing.diff_hunk) {
-        let tail = tail(hunk, 8_000);
-        context += &format!(
-            "\n\nThe comment is on the last line of this part of the diff of {path}:\n{tail}"
-        );
-    }
-    context
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::integrations::signature::sign;
+    use crate::integrations::fuzz::verified;
+
+    /// Returns a payload whose comment was updated a second after it was created.
+    fn updated_comment(subject: &str) -> Value {
+        json!({
+            "action": "created",
+            "repository": { "id": 5, "full_name": "acme/docs" },
+            subject: { "number": 7 },
+            "comment": {
+                "id": 1,
+                "user": { "login": "ann" },
+                "body": "approve",
+                "created_at": "2026-05-15T15:20:37Z",
+                "updated_at": "2026-05-15T15:20:38Z",
+            },
+        })
+    }
+
+    fn deliver(name: &str, payload: &Value) -> Event {
+        parse_webhook(name, &verified(payload.to_string().as_bytes())).unwrap()
+    }
 
     #[test]
     fn a_new_line_comment_is_not_taken_for_an_edited_one() {
-        let payload = |subject: &str| {
-            let comment = json!({
-                "id": 1, "user": { "login": "ann" }, "body": "approve",
-                "created_at": "2026-05-15T15:20:37Z", "updated_at": "2026-05-15T15:20:38Z",
-            });
-            let repository = json!({ "id": 5, "full_name": "acme/docs" });
-            json!({ "action": "created", "repository": repository, subject: { "number": 7 }, "comment": comment }).to_string()
-        };
-        let sent = |event: &str, body: String| {
-            let signature = hex::encode(sign(b"key", "", body.as_bytes()));
-            Event::parse(
-                event,
-                &Verified::from_hex_signature(&"key".into(), "", body.into(), &signature).unwrap(),
-            )
-        };
-        let is_edited = |event| {
-            matches!(
-                event,
-                Ok(Event::Comment(Comment {
-                    is_edited: true,
-                    ..
-                }))
-            )
-        };
-        let line = sent("pull_request_review_comment", payload("pull_request"));
+        let line_comment = updated_comment("pull_request");
+        let delivered = deliver("pull_request_review_comment", &line_comment);
         assert!(
-            matches!(
-                line,
-                Ok(Event::Comment(Comment {
-                    is_edited: false,
-                    ..
-                }))
-            ),
-            "{line:?}"
+            matches!(&delivered, Event::User(comment) if !comment.is_edited),
+            "{delivered:?}"
         );
-        assert!(is_edited(Event::read(
-            "pull_request_review_comment",
-            payload("pull_request").as_bytes()
-        )));
-        assert!(is_edited(sent("issue_comment", payload("issue"))));
+        assert!(parse_listed("pull_request_review_comment", &line_comment).is_edited());
+        assert!(deliver("issue_comment", &updated_comment("issue")).is_edited());
     }
 }

@@ -1,11 +1,21 @@
 //! Fuzz targets for what GitHub sends.
 
+use ratchetd_core::event::RepoName;
 use ratchetd_fuzzing::fuzz;
 use serde_json::json;
 
-use super::command::task;
-use super::events::{Event, verify};
+use super::events::{parse_webhook, verify};
 use crate::integrations::fuzz::{SECRET, fuzz_forged_webhooks, verified};
+
+const EVENT_NAMES: [&str; 7] = [
+    "issue_comment",
+    "pull_request_review_comment",
+    "pull_request_review",
+    "pull_request",
+    "issues",
+    "check_run",
+    "status",
+];
 
 #[test]
 fn github_signatures() {
@@ -14,10 +24,8 @@ fn github_signatures() {
 
 #[test]
 fn github_payloads() {
-    let (repository, user) = (
-        json!({ "id": 1, "full_name": "acme/docs" }),
-        json!({ "login": "ann", "type": "User" }),
-    );
+    let repository = json!({ "id": 1, "full_name": "acme/docs" });
+    let user = json!({ "login": "ann", "type": "User" });
     let subject = json!({ "number": 7, "title": "t", "body": "b", "state": "open", "head": { "sha": "abc" } });
     let comment = json!({ "id": 2, "user": user, "body": "/ratchet go", "path": "a", "diff_hunk": "@@ é", "created_at": "2026-01-01T00:00:00Z" });
     let check = json!({ "name": "ci", "head_sha": "abc", "conclusion": "failure", "pull_requests": [subject], "check_suite": { "head_branch": "main" } });
@@ -32,28 +40,19 @@ fn github_payloads() {
     ];
     fuzz(&seeds.map(|seed| seed.to_string()), |input| {
         let body = verified(input);
-        let events = "issue_comment pull_request_review_comment pull_request_review pull_request issues check_run status";
-        for event in events
-            .split(' ')
-            .filter_map(|event| Event::parse(event, &body).ok())
-        {
-            // The name becomes a part of URLs and of a mirror's path.
-            let name = event.repo().map_or("a/b".to_owned(), ToString::to_string);
-            assert!(
-                matches!(name.split('/').collect::<Vec<_>>()[..], [owner, repo] if owner != ".." && repo != "..")
-            );
+        for name in EVENT_NAMES {
+            if let Ok(event) = parse_webhook(name, &body)
+                && let Some(repo) = event.repo()
+            {
+                assert_is_safe_path(repo);
+            }
         }
     });
 }
 
-#[test]
-fn github_commands() {
-    let seeds = [
-        "/ratchet *Stop*",
-        "> it fails\n```\n/ratchet no\n```\n<!-- a -->\n /Ratchet: why?",
-    ];
-    fuzz(&seeds, |input| {
-        let text = String::from_utf8_lossy(input);
-        assert!(task(&text, "/ratchet").is_none_or(|task| task.len() < text.len()));
-    });
+/// The name becomes a part of URLs and of a mirror's path.
+fn assert_is_safe_path(repo: &RepoName) {
+    let name = repo.to_string();
+    let parts: Vec<_> = name.split('/').collect();
+    assert!(matches!(parts[..], [owner, repo] if owner != ".." && repo != ".."));
 }

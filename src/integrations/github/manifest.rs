@@ -1,4 +1,4 @@
-//! The manifest of the GitHub App that a configuration needs.
+//! Writes the manifest of the GitHub App that a configuration needs.
 
 use ratchetd_core::harness::{BaseUrl, Check, ToolName};
 use serde_json::{Value, json};
@@ -6,79 +6,85 @@ use serde_json::{Value, json};
 use crate::config::{Agent, Config};
 
 pub(super) fn manifest(config: &Config, url: &BaseUrl) -> Value {
-    let any = |holds: fn(&Agent) -> bool| config.agents.values().any(holds);
-    let (pushes, listens) = (
-        any(Agent::changes_files),
-        any(|agent| !agent.on.github.is_empty()),
-    );
-    let watches_checks = any(|agent| {
-        agent
-            .on
-            .github
-            .iter()
-            .any(|on| on.on_failed_check.is_some())
-    });
-    let reads_logs = any(|agent| agent.tools.contains(&ToolName::CiLogs));
-    let (searches, reads_checks) = (
-        any(|agent| agent.tools.contains(&ToolName::GithubSearch)),
-        watches_checks || any(|agent| agent.tools.contains(&ToolName::GithubChecks)),
-    );
-    let waits_for_checks = any(|agent| {
-        agent
-            .rubric
-            .iter()
-            .flat_map(|rubric| &rubric.criteria)
-            .any(|criterion| matches!(criterion.check, Check::Ci { .. }))
-    });
-    let permissions = [
-        (true, "metadata", "read"),
-        (true, "contents", if pushes { "write" } else { "read" }),
-        (
-            pushes || listens || searches,
-            "pull_requests",
-            if pushes || listens { "write" } else { "read" },
-        ),
-        (
-            listens || searches,
-            "issues",
-            if listens { "write" } else { "read" },
-        ),
-        (
-            reads_logs || waits_for_checks || reads_checks,
-            "checks",
-            "read",
-        ),
-        (
-            pushes || reads_logs || waits_for_checks || reads_checks,
-            "statuses",
-            if pushes { "write" } else { "read" },
-        ),
-        (reads_logs || waits_for_checks, "actions", "read"),
-    ];
-    let permissions = permissions
-        .into_iter()
-        .filter(|(is_needed, ..)| *is_needed)
-        .map(|(_, name, level)| (name, level));
-    let mut events = vec![
-        "issue_comment",
-        "pull_request",
-        "pull_request_review",
-        "pull_request_review_comment",
-    ];
-    events.extend(
-        any(|agent| agent.on.github.iter().any(|on| on.on_issue.is_some())).then_some("issues"),
-    );
-    events.extend(
-        ["check_run", "status"]
-            .into_iter()
-            .filter(|_| watches_checks),
-    );
+    let needs = Needs::of(config);
     json!({
         "name": "ratchetd",
         "url": url,
         "public": false,
-        "hook_attributes": { "url": url.join(["hooks", "github"]), "active": listens },
-        "default_permissions": permissions.collect::<Value>(),
-        "default_events": if listens { &events[..] } else { &[] },
+        "hook_attributes": { "url": url.join(["hooks", "github"]), "active": needs.listens },
+        "default_permissions": needs.permissions(),
+        "default_events": needs.events(),
     })
+}
+
+/// What the agents do on GitHub. Each field is true if any agent does it.
+struct Needs {
+    pushes: bool,
+    listens: bool,
+    searches: bool,
+    watches_issues: bool,
+    watches_checks: bool,
+    reads_checks: bool,
+    reads_logs: bool,
+}
+
+impl Needs {
+    fn of(config: &Config) -> Self {
+        let agents = || config.agents.values();
+        let triggers = || agents().flat_map(|agent| &agent.on.github);
+        let has_tool = |tool| agents().any(|agent| agent.tools.contains(&tool));
+        let watches_checks = triggers().any(|trigger| trigger.on_failed_check.is_some());
+        let reads_logs = has_tool(ToolName::CiLogs) || agents().any(waits_for_ci);
+        Self {
+            pushes: agents().any(Agent::changes_files),
+            listens: triggers().next().is_some(),
+            searches: has_tool(ToolName::GithubSearch),
+            watches_issues: triggers().any(|trigger| trigger.on_issue.is_some()),
+            watches_checks,
+            reads_checks: watches_checks || reads_logs || has_tool(ToolName::GithubChecks),
+            reads_logs,
+        }
+    }
+
+    fn permissions(&self) -> Value {
+        let mut permissions = json!({ "metadata": "read" });
+        let mut grant = |name: &str, reads: bool, writes: bool| {
+            if writes {
+                permissions[name] = json!("write");
+            } else if reads {
+                permissions[name] = json!("read");
+            }
+        };
+        grant("contents", true, self.pushes);
+        grant("pull_requests", self.searches, self.pushes || self.listens);
+        grant("issues", self.searches, self.listens);
+        grant("checks", self.reads_checks, false);
+        grant("statuses", self.reads_checks, self.pushes);
+        grant("actions", self.reads_logs, false);
+        permissions
+    }
+
+    fn events(&self) -> Vec<&'static str> {
+        if !self.listens {
+            return Vec::new();
+        }
+        let mut events = vec![
+            "issue_comment",
+            "pull_request",
+            "pull_request_review",
+            "pull_request_review_comment",
+        ];
+        if self.watches_issues {
+            events.push("issues");
+        }
+        if self.watches_checks {
+            events.extend(["check_run", "status"]);
+        }
+        events
+    }
+}
+
+fn waits_for_ci(agent: &Agent) -> bool {
+    let mut criteria = agent.rubric.iter().flat_map(|rubric| &rubric.criteria);
+    criteria.any(|criterion| matches!(criterion.check, Check::Ci { .. }))
 }

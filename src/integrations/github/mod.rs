@@ -1,29 +1,34 @@
 //! GitHub: webhooks coming in, and the REST API going out.
+//!
+//! An event comes in through three steps. [`intake`] serves the webhook, [`events`] verifies and parses its body, and
+//! the rules in [`super::forge`] match it against each agent's triggers. An event whose webhook was missed is found by
+//! [`delivery_log`] or [`listing`].
+//!
+//! Calls go out through [`client`]. Each trait of the `Forge` port is implemented in a file of its own.
 
-mod auth;
 mod checks;
 mod checks_tool;
 mod client;
-mod command;
 mod comments;
 mod credentials;
+mod delivery_log;
 mod doctor;
 mod edits;
 mod events;
-mod failures;
+mod failed_checks;
 #[cfg(test)]
 mod fuzz;
-mod graphql;
 mod intake;
 mod listing;
 mod manifest;
-mod missed;
 mod paging;
 mod pulls;
 mod pushes;
 mod ratings;
 mod repositories;
+mod response;
 mod search_tool;
+mod tokens;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -31,23 +36,22 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use chrono::TimeDelta;
 use client::Client;
-pub use command::task;
-pub use comments::is_marked;
-use events::Comment;
-pub use events::{Event, verify};
-use failures::Failure;
 use intake::GithubIntake;
-use listing::Interest;
 use ratchetd_core::event::Service;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::BaseUrl;
-use ratchetd_core::text::join;
 use ratchetd_core::trial::Rating;
 
+use super::forge::ForgeKind;
 use super::{Doctor, Integration, Manifest, PostedAnswer, Purpose};
-use crate::config::{Agent, Config, ForgeTrigger, Settings, Triggers};
-use crate::ports::{Forge, Services, not_configured};
+use crate::config::{Agent, Config, Settings, Triggers};
+use crate::ports::{Forge, Services};
 use crate::runtime::intake::{IntakeContext, Listener};
+
+const GITHUB: ForgeKind = ForgeKind {
+    service: Service::GITHUB,
+    triggers: |triggers| &triggers.github,
+};
 
 pub struct Github;
 
@@ -62,41 +66,43 @@ impl Integration for Github {
         let Some(settings) = &settings.github else {
             return Ok(());
         };
-        let is_needed = match purpose {
-            Purpose::Daemon => true,
-            Purpose::Run(agents) => agents
-                .iter()
-                .any(|agent| has_repo_here(agent) || !agent.sources.github_repos.is_empty()),
-            Purpose::Trials(agents) => agents
-                .iter()
-                .any(|agent| has_repo_here(agent) || agent.improve.repo.is_some()),
+        let client = match purpose {
+            Purpose::Daemon => Client::new(settings)?,
+            Purpose::Run(agents) if agents.iter().copied().any(run_needs_github) => {
+                Client::new(settings)?
+            }
+            Purpose::Run(_) => return Ok(()),
+            Purpose::Trials(agents) if agents.iter().copied().any(trials_need_github) => {
+                Client::new(settings)?
+            }
+            // A case can bring its own repository, so a client is still useful if its secret can be read.
+            Purpose::Trials(_) => match Client::new(settings) {
+                Ok(client) => client,
+                Err(_) => return Ok(()),
+            },
         };
-        let client = match (Client::new(settings), purpose) {
-            (client, _) if is_needed => Arc::new(client?),
-            // A case can bring its own repository.
-            (Ok(client), Purpose::Trials(_)) => Arc::new(client),
-            _ => return Ok(()),
-        };
+        let client = Arc::new(client);
         services.forges.push(client.clone());
         services.clients.insert(client);
         Ok(())
     }
 
     fn listener(&self, context: &IntakeContext) -> anyhow::Result<Option<Arc<dyn Listener>>> {
-        match &context.config.settings.github {
-            Some(settings) if settings.webhook_secret.is_some() || settings.poll.is_some() => {
-                Ok(Some(Arc::new(GithubIntake::new(context, settings.poll)?)))
-            }
-            _ => Ok(None),
+        let Some(settings) = &context.config.settings.github else {
+            return Ok(None);
+        };
+        if settings.webhook_secret.is_none() && settings.poll.is_none() {
+            return Ok(None);
         }
+        Ok(Some(Arc::new(GithubIntake::new(context, settings.poll)?)))
     }
 
     fn describe_triggers(&self, triggers: &Triggers) -> Vec<String> {
-        triggers.github.iter().map(describe).collect()
+        GITHUB.describe_triggers(triggers)
     }
 
     fn places(&self, triggers: &Triggers) -> BTreeSet<String> {
-        intake::places(triggers)
+        GITHUB.places(triggers)
     }
 
     async fn examine(&self, config: &Config, doctor: &mut dyn Doctor) -> Option<TimeDelta> {
@@ -104,7 +110,8 @@ impl Integration for Github {
     }
 
     fn manifest(&self, config: &Config, url: &BaseUrl) -> Option<Manifest> {
-        config.settings.github.is_some().then(|| Manifest {
+        config.settings.github.as_ref()?;
+        Some(Manifest {
             file_name: "github-app-manifest.json",
             content: manifest::manifest(config, url),
             instructions: "Make a token, or a GitHub App, with the permissions and the events that it lists.",
@@ -112,39 +119,27 @@ impl Integration for Github {
     }
 
     async fn ratings(&self, answer: &PostedAnswer<'_>) -> Result<Vec<Rating>, Fault> {
-        Ok(ratings::of(answer).await?.into_iter().collect())
+        let rating = ratings::majority_thumb(answer).await?;
+        Ok(rating.into_iter().collect())
     }
 }
 
 impl Forge for Client {
     fn service(&self) -> Service {
-        Service::GITHUB
+        GITHUB.service
     }
 }
 
-fn client(services: &Services) -> Result<&Arc<Client>, Fault> {
-    services
-        .clients
-        .get()
-        .ok_or_else(|| not_configured("github"))
+fn run_needs_github(agent: &Agent) -> bool {
+    has_forge_repo(agent) || !agent.sources.github_repos.is_empty()
 }
 
-fn has_repo_here(agent: &Agent) -> bool {
-    let mut repos = agent.workspace_config.repos();
-    !agent.workspace_config.repo_choices.is_empty()
-        || repos.any(|(_, repo)| repo.on_forge().is_some())
+fn trials_need_github(agent: &Agent) -> bool {
+    has_forge_repo(agent) || agent.improve.repo.is_some()
 }
 
-fn describe(trigger: &ForgeTrigger) -> String {
-    let mut events = vec![trigger.command.as_str()];
-    if trigger.on_push.is_some() {
-        events.push("pushes");
-    }
-    if trigger.on_issue.is_some() {
-        events.push("issues");
-    }
-    if trigger.on_failed_check.is_some() {
-        events.push("failed checks");
-    }
-    format!("{} in {}", events.join(", "), join(&trigger.repos, " and "))
+fn has_forge_repo(agent: &Agent) -> bool {
+    let workspace = &agent.workspace_config;
+    !workspace.repo_choices.is_empty()
+        || workspace.repos().any(|(_, repo)| repo.on_forge().is_some())
 }

@@ -1,6 +1,5 @@
-//! Reads a list page by page, as its `Link` header leads. Some lists go by page number, and some only by cursor.
+//! Reads a list page by page, following its `Link` header. Some lists go by page number, and some only by cursor.
 
-use chrono::SubsecRound;
 use ratchetd_core::event::{Repository, Timestamp};
 use ratchetd_core::fault::Fault;
 use reqwest::Method;
@@ -8,112 +7,180 @@ use secrecy::SecretString;
 use serde_json::Value;
 use url::Url;
 
-use super::Client;
-use super::client::instant;
+use super::client::Client;
+use super::response::{ApiResponse, is_since, timestamp};
 use crate::net::json::items;
 
-pub(super) const MOST_PAGES: u32 = 100;
-const PAGE: usize = 100;
+pub(super) const MAX_PAGES: u32 = 100;
+const PAGE_SIZE: usize = 100;
 
+/// Says which token a list is read with.
+#[derive(Clone, Copy)]
+pub(super) enum Caller<'a> {
+    /// The configured token, or the App itself.
+    Ourselves,
+    /// The token for this repository.
+    Repo(&'a Repository),
+    Token(&'a SecretString),
+}
+
+/// A list to read, and how much of it.
 pub(super) struct List<'a> {
-    /// Whose token asks. With none, the App itself or the configured token does.
-    pub repo: Option<&'a Repository>,
-    /// It asks in place of any other.
-    pub token: Option<&'a SecretString>,
-    pub url: Url,
-    /// What holds the items, if the body itself does not.
-    pub field: Option<&'a str>,
-    /// For a list that comes newest first: each item's time, and how far back to read. The URL holds no time, so
-    /// that it can be answered with "not modified".
-    pub since: Option<(&'a str, Timestamp)>,
-    pub most_pages: u32,
+    caller: Caller<'a>,
+    url: Url,
+    items_field: Option<&'a str>,
+    since: Option<(&'a str, Timestamp)>,
+    max_pages: u32,
 }
 
 impl<'a> List<'a> {
-    pub fn of(repo: &'a Repository, url: Url) -> Self {
+    pub fn new(caller: Caller<'a>, url: Url) -> Self {
         Self {
-            repo: Some(repo),
-            token: None,
+            caller,
             url,
-            field: None,
+            items_field: None,
             since: None,
-            most_pages: MOST_PAGES,
+            max_pages: MAX_PAGES,
         }
     }
+
+    /// Takes the items from this field of the body, and not from the body itself.
+    pub fn items_field(mut self, field: &'a str) -> Self {
+        self.items_field = Some(field);
+        self
+    }
+
+    /// Stops at the items whose `time_field` is before `from`. The list must come newest first.
+    ///
+    /// The time is not put in the URL, so that the next search can still be answered with "not modified".
+    pub fn since(mut self, time_field: &'a str, from: Timestamp) -> Self {
+        self.since = Some((time_field, from));
+        self
+    }
+
+    pub fn max_pages(mut self, max_pages: u32) -> Self {
+        self.max_pages = max_pages;
+        self
+    }
+
+    fn items_in<'b>(&self, body: &'b Value) -> &'b [Value] {
+        match self.items_field {
+            Some(field) => items(&body[field]),
+            None => items(body),
+        }
+    }
+
+    fn is_recent(&self, item: &Value) -> bool {
+        match self.since {
+            Some((time_field, from)) => is_since(timestamp(&item[time_field]), from),
+            None => true,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Pages {
+    pub items: Vec<Value>,
+    /// The list went on past the limit of pages.
+    pub has_more: bool,
 }
 
 impl Client {
+    /// Reads the list at `path` under the repository.
+    pub(super) async fn list_all(
+        &self,
+        repo: &Repository,
+        path: &[&str],
+    ) -> Result<Vec<Value>, Fault> {
+        self.list(List::new(Caller::Repo(repo), self.url(repo, path)))
+            .await
+    }
+
+    /// Reads a list, and logs a warning if it is cut short.
     pub(super) async fn list(&self, list: List<'_>) -> Result<Vec<Value>, Fault> {
-        let path = list.url.path().to_owned();
-        let (items, goes_on) = self.pages(list).await?;
-        if goes_on {
+        let pages = self.read_pages(&list).await?;
+        if pages.has_more {
             tracing::warn!(
-                path,
-                read = items.len(),
+                path = list.url.path(),
+                read = pages.items.len(),
                 "a list of GitHub's is too long, and the rest is not read"
             );
         }
-        Ok(items)
+        Ok(pages.items)
     }
 
-    /// Its items, and whether it went on past `most_pages`.
-    pub(super) async fn pages(&self, list: List<'_>) -> Result<(Vec<Value>, bool), Fault> {
-        let List {
-            repo,
-            token,
-            url: mut first,
-            field,
-            since,
-            most_pages,
-        } = list;
+    /// Lists the `pulls` or the `issues` in `state` that have changed `since` some time, the most recent first. GitHub
+    /// lists pull requests among the issues too.
+    pub(super) async fn changed_since(
+        &self,
+        repo: &Repository,
+        collection: &str,
+        state: &str,
+        since: Timestamp,
+        max_pages: u32,
+    ) -> Result<Pages, Fault> {
+        let mut url = self.url(repo, &[collection]);
+        url.query_pairs_mut()
+            .append_pair("state", state)
+            .append_pair("sort", "updated")
+            .append_pair("direction", "desc");
+        let list = List::new(Caller::Repo(repo), url)
+            .since("updated_at", since)
+            .max_pages(max_pages);
+        self.read_pages(&list).await
+    }
+
+    async fn read_pages(&self, list: &List<'_>) -> Result<Pages, Fault> {
+        let mut first = list.url.clone();
         first
             .query_pairs_mut()
-            .append_pair("per_page", &PAGE.to_string());
-        let (mut all, mut url) = (Vec::new(), first.clone());
-        for _ in 0..most_pages {
-            let answer = match (token, repo) {
-                (Some(token), _) => self.send(Method::GET, url.clone(), token, None).await?,
-                (None, Some(repo)) => self.call(Method::GET, repo, url.clone(), None).await?,
-                (None, None) => self.get_as_ourselves(url.clone()).await?,
-            };
-            let next = answer
-                .response
-                .header("link")
-                .and_then(|links| next_page(&first, links));
-            let body = answer.into_json()?;
-            let (page, before) = (items(field.map_or(&body, |field| &body[field])), all.len());
-            let is_recent = |item: &&Value| {
-                since.is_none_or(|(time, since)| {
-                    instant(&item[time]) >= Some(since.trunc_subsecs(0))
-                })
-            };
-            all.extend(page.iter().filter(is_recent).cloned());
-            if next.is_none() && page.len() == PAGE {
+            .append_pair("per_page", &PAGE_SIZE.to_string());
+        let mut pages = Pages::default();
+        let mut url = first.clone();
+        for _ in 0..list.max_pages {
+            let response = self.get_page(list.caller, url.clone()).await?;
+            let links = response.http.header("link").unwrap_or_default();
+            let next = next_page(&first, links);
+            let body = response.into_json()?;
+            let page = list.items_in(&body);
+            let recent: Vec<_> = page.iter().filter(|item| list.is_recent(item)).collect();
+            let is_all_recent = recent.len() == page.len();
+            pages.items.extend(recent.into_iter().cloned());
+            if next.is_none() && page.len() == PAGE_SIZE {
                 // The ETag does not cover the link, so "not modified" would hide a page that comes to follow this one.
-                self.remembered.invalidate(&url).await;
+                self.etag_cache.invalidate(&url).await;
             }
             match next {
-                Some(next) if all.len() - before == page.len() => url = next,
-                _ => return Ok((all, false)),
+                Some(next) if is_all_recent => url = next,
+                _ => return Ok(pages),
             }
         }
-        Ok((all, true))
+        pages.has_more = true;
+        Ok(pages)
+    }
+
+    async fn get_page(&self, caller: Caller<'_>, url: Url) -> Result<ApiResponse, Fault> {
+        match caller {
+            Caller::Ourselves => self.get_as_ourselves(url).await,
+            Caller::Repo(repo) => self.call(Method::GET, repo, url, None).await,
+            Caller::Token(token) => self.send(Method::GET, url, token, None).await,
+        }
     }
 }
 
-/// Only the query is taken from the link, so that the token goes nowhere else.
+/// Returns the URL of the next page. Only the query is taken from the link, so that the token goes nowhere else.
 fn next_page(first: &Url, links: &str) -> Option<Url> {
-    let mut links = links.split('<').filter_map(|link| link.split_once('>'));
-    let link = first
-        .join(links.find(|(_, rest)| rest.contains("rel=\"next\""))?.0)
-        .ok()?;
-    let ours = first
-        .query_pairs()
-        .filter(|(key, _)| link.query_pairs().all(|(theirs, _)| theirs != *key));
+    let (target, _) = links
+        .split('<')
+        .filter_map(|link| link.split_once('>'))
+        .find(|(_, attributes)| attributes.contains("rel=\"next\""))?;
+    let link = first.join(target).ok()?;
+    let is_in_link = |key: &str| link.query_pairs().any(|(link_key, _)| link_key == key);
+    let kept_pairs = first.query_pairs().filter(|(key, _)| !is_in_link(key));
     let mut next = first.clone();
     next.query_pairs_mut()
         .clear()
-        .extend_pairs(ours)
+        .extend_pairs(kept_pairs)
         .extend_pairs(link.query_pairs());
     Some(next)
 }

@@ -7,125 +7,56 @@ use ratchetd_core::run::{Pull, PullState};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::Client;
-use super::paging::List;
+use super::client::Client;
+use super::paging::{Caller, List};
+use super::response::ApiResponse;
 use crate::net::json::text;
 use crate::ports::{NewPull, PullDetails, Pulls};
 
-/// Starts the title of what would be a draft, where the plan has none.
-const DRAFT_TITLE: &str = "Draft: ";
+/// Some of GitHub's plans have no drafts. There, the title of what would be a draft starts with this.
+const DRAFT_PREFIX: &str = "Draft: ";
 const MARK_READY: &str = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } } }";
-
-pub(super) fn fate(pull: &Value) -> PullState {
-    match pull["state"].as_str() {
-        _ if pull["merged"] == true || pull["merged_at"].is_string() => PullState::Merged,
-        Some("closed") => PullState::Closed,
-        _ => PullState::Open,
-    }
-}
-
-fn read(repo: &Repository, pull: &Value) -> Result<PullDetails, Fault> {
-    let (head, base) = (&pull["head"], &pull["base"]);
-    Ok(PullDetails {
-        pull: Pull {
-            repo: repo.name.clone(),
-            number: pull["number"]
-                .as_u64()
-                .ok_or_else(|| Fault::transient("GitHub sent a pull request with no number"))?,
-            url: text(&pull["html_url"]).to_owned(),
-            branch: text(&head["ref"]).to_owned(),
-            base: text(&base["ref"]).to_owned(),
-            // A deleted fork is null.
-            is_fork: head["repo"].is_null() || head["repo"]["id"] != base["repo"]["id"],
-            is_draft: pull["draft"] == true,
-        },
-        fate: fate(pull),
-        head: text(&head["sha"]).to_owned(),
-        body: text(&pull["body"]).to_owned(),
-        title: text(&pull["title"]).to_owned(),
-        id: text(&pull["node_id"]).to_owned(),
-    })
-}
 
 #[async_trait]
 impl Pulls for Client {
     async fn pull(&self, repo: &Repository, number: u64) -> Result<PullDetails, Fault> {
-        read(
-            repo,
-            &self.get(repo, &["pulls", &number.to_string()]).await?,
-        )
+        let pull = self.get(repo, &["pulls", &number.to_string()]).await?;
+        parse_pull(repo, &pull)
     }
 
-    async fn propose(
-        &self,
-        repo: &Repository,
-        NewPull {
-            branch,
-            base,
-            title,
-            body,
-            is_draft,
-        }: NewPull<'_>,
-    ) -> Result<Pull, Fault> {
-        let mut fields = json!({ "head": branch, "base": base, "title": title, "body": body, "draft": is_draft });
+    async fn propose(&self, repo: &Repository, mut new: NewPull<'_>) -> Result<Pull, Fault> {
+        // This goes round a second time only if a draft is refused.
         loop {
-            let mut url = self.url(repo, &["pulls"]);
-            url.query_pairs_mut().extend_pairs([
-                (
-                    "head",
-                    format!("{}:{branch}", repo.name.owner_and_name().0).as_str(),
-                ),
-                ("state", "all"),
-            ]);
-            if let Some(existing) = self
-                .list(List::of(repo, url))
-                .await?
-                .iter()
-                .find(|pull| pull["head"]["ref"] == branch)
-            {
-                return Ok(read(repo, existing)?.pull);
+            if let Some(existing) = self.find_pull_of_branch(repo, new.branch).await? {
+                return Ok(existing);
             }
-            let answer = self
-                .call(
-                    Method::POST,
-                    repo,
-                    self.url(repo, &["pulls"]),
-                    Some(&fields),
-                )
-                .await?;
-            let complaint = String::from_utf8_lossy(&answer.response.body).to_lowercase();
-            match answer.response.status {
-                StatusCode::UNPROCESSABLE_ENTITY if complaint.contains("already exists") => {
-                    return Err(Fault::transient(
-                        "GitHub has the pull request, and does not list it yet",
-                    ));
-                }
-                // Some plans have no drafts.
-                StatusCode::UNPROCESSABLE_ENTITY
-                    if fields["draft"] == true && complaint.contains("draft") =>
-                {
-                    (fields["draft"], fields["title"]) =
-                        (json!(false), json!(format!("{DRAFT_TITLE}{title}")));
-                }
-                _ => return Ok(read(repo, &answer.into_json()?)?.pull),
+            let response = self.create_pull(repo, &new).await?;
+            if is_refused_for(&response, "already exists") {
+                return Err(Fault::transient(
+                    "GitHub has the pull request, and does not list it yet",
+                ));
             }
+            if new.is_draft && is_refused_for(&response, "draft") {
+                new.is_draft = false;
+                new.title.insert_str(0, DRAFT_PREFIX);
+                continue;
+            }
+            return Ok(parse_pull(repo, &response.into_json()?)?.pull);
         }
     }
 
-    async fn mark_ready(&self, repo: &Repository, now: &PullDetails) -> Result<(), Fault> {
-        if let Some(title) = now.title.strip_prefix(DRAFT_TITLE) {
-            let path = ["pulls", &now.pull.number.to_string()];
-            self.write(Method::PATCH, repo, &path, json!({ "title": title }))
-                .await?;
+    async fn mark_ready(&self, repo: &Repository, details: &PullDetails) -> Result<(), Fault> {
+        if let Some(title) = details.title.strip_prefix(DRAFT_PREFIX) {
+            let fields = json!({ "title": title });
+            self.update_pull(repo, details.pull.number, fields).await?;
         }
-        if !now.pull.is_draft {
+        if !details.pull.is_draft {
             return Ok(());
         }
         // The REST API cannot do this.
-        let answer = self
-            .graphql(repo, MARK_READY, json!({ "id": now.id }))
-            .await?;
-        match answer["errors"][0]["message"].as_str() {
+        let variables = json!({ "id": details.id });
+        let response = self.graphql(repo, MARK_READY, variables).await?;
+        match response["errors"][0]["message"].as_str() {
             Some(refusal) => Err(Fault::permanent(
                 format!("GitHub did not mark the draft as ready: {refusal}"),
                 "Give the token or the App write access to contents and pull requests.",
@@ -135,23 +66,15 @@ impl Pulls for Client {
     }
 
     async fn set_pull_body(&self, repo: &Repository, number: u64, body: &str) -> Result<(), Fault> {
-        self.write(
-            Method::PATCH,
-            repo,
-            &["pulls", &number.to_string()],
-            json!({ "body": body }),
-        )
-        .await
+        self.update_pull(repo, number, json!({ "body": body }))
+            .await
     }
 
     async fn label(&self, repo: &Repository, number: u64, labels: &[String]) -> Result<(), Fault> {
-        self.write(
-            Method::POST,
-            repo,
-            &["issues", &number.to_string(), "labels"],
-            json!({ "labels": labels }),
-        )
-        .await
+        let path = ["issues", &number.to_string(), "labels"];
+        let fields = json!({ "labels": labels });
+        self.write(Method::POST, repo, &path, fields).await?;
+        Ok(())
     }
 
     async fn request_reviews(
@@ -160,21 +83,108 @@ impl Pulls for Client {
         number: u64,
         reviewers: &[String],
     ) -> Result<(), Fault> {
-        let names = reviewers
-            .iter()
-            .map(|name| name.trim().trim_start_matches('@'));
-        let teams: Vec<&str> = names
-            .clone()
-            .filter_map(|name| Some(name.split_once('/')?.1))
-            .collect();
-        let people: Vec<&str> = names.filter(|name| !name.contains('/')).collect();
-        let request = json!({ "reviewers": people, "team_reviewers": teams });
-        self.write(
-            Method::POST,
-            repo,
-            &["pulls", &number.to_string(), "requested_reviewers"],
-            request,
-        )
-        .await
+        let mut people = Vec::new();
+        let mut teams = Vec::new();
+        for reviewer in reviewers {
+            let name = reviewer.trim().trim_start_matches('@');
+            match name.split_once('/') {
+                Some((_organisation, team)) => teams.push(team),
+                None => people.push(name),
+            }
+        }
+        let path = ["pulls", &number.to_string(), "requested_reviewers"];
+        let fields = json!({ "reviewers": people, "team_reviewers": teams });
+        self.write(Method::POST, repo, &path, fields).await?;
+        Ok(())
+    }
+}
+
+impl Client {
+    /// Finds a closed or merged pull request too.
+    async fn find_pull_of_branch(
+        &self,
+        repo: &Repository,
+        branch: &str,
+    ) -> Result<Option<Pull>, Fault> {
+        let (owner, _) = repo.name.owner_and_name();
+        let mut url = self.url(repo, &["pulls"]);
+        url.query_pairs_mut()
+            .append_pair("head", &format!("{owner}:{branch}"))
+            .append_pair("state", "all");
+        let pulls = self.list(List::new(Caller::Repo(repo), url)).await?;
+        match pulls.iter().find(|pull| pull["head"]["ref"] == branch) {
+            Some(pull) => Ok(Some(parse_pull(repo, pull)?.pull)),
+            None => Ok(None),
+        }
+    }
+
+    async fn create_pull(
+        &self,
+        repo: &Repository,
+        new: &NewPull<'_>,
+    ) -> Result<ApiResponse, Fault> {
+        let fields = json!({
+            "head": new.branch,
+            "base": new.base,
+            "title": new.title,
+            "body": new.body,
+            "draft": new.is_draft,
+        });
+        let url = self.url(repo, &["pulls"]);
+        self.call(Method::POST, repo, url, Some(&fields)).await
+    }
+
+    async fn update_pull(
+        &self,
+        repo: &Repository,
+        number: u64,
+        fields: Value,
+    ) -> Result<(), Fault> {
+        let path = ["pulls", &number.to_string()];
+        self.write(Method::PATCH, repo, &path, fields).await?;
+        Ok(())
+    }
+}
+
+/// GitHub refuses a new pull request with 422 whatever is wrong, so only its words tell the reasons apart.
+fn is_refused_for(response: &ApiResponse, words: &str) -> bool {
+    let body = String::from_utf8_lossy(&response.http.body).to_lowercase();
+    response.status() == StatusCode::UNPROCESSABLE_ENTITY && body.contains(words)
+}
+
+fn parse_pull(repo: &Repository, pull: &Value) -> Result<PullDetails, Fault> {
+    let Some(number) = pull["number"].as_u64() else {
+        return Err(Fault::transient(
+            "GitHub sent a pull request with no number",
+        ));
+    };
+    let head = &pull["head"];
+    let base = &pull["base"];
+    Ok(PullDetails {
+        pull: Pull {
+            repo: repo.name.clone(),
+            number,
+            url: text(&pull["html_url"]).to_owned(),
+            branch: text(&head["ref"]).to_owned(),
+            base: text(&base["ref"]).to_owned(),
+            // A deleted fork is null.
+            is_fork: head["repo"].is_null() || head["repo"]["id"] != base["repo"]["id"],
+            is_draft: pull["draft"] == true,
+        },
+        state: parse_state(pull),
+        head: text(&head["sha"]).to_owned(),
+        body: text(&pull["body"]).to_owned(),
+        title: text(&pull["title"]).to_owned(),
+        id: text(&pull["node_id"]).to_owned(),
+    })
+}
+
+fn parse_state(pull: &Value) -> PullState {
+    if pull["merged"] == true || pull["merged_at"].is_string() {
+        PullState::Merged
+    } else if pull["state"] == "closed" {
+        PullState::Closed
+    } else {
+        PullState::Open
     }
 }

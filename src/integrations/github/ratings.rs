@@ -4,35 +4,39 @@ use ratchetd_core::event::{Destination, ForgeEvent, Origin};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::trial::Rating;
 
-use super::client;
+use super::GITHUB;
+use super::client::Client;
 use crate::integrations::PostedAnswer;
 use crate::ports::{Access, Repositories};
 
-/// The more common thumb counts as one rating.
-pub(super) async fn of(answer: &PostedAnswer<'_>) -> Result<Option<Rating>, Fault> {
-    let (Destination::Forge(conversation), Origin::Forge(request)) = (answer.to, answer.origin)
-    else {
+/// Counts the thumbs of the people who may start the agent, and returns the more common one as a single rating.
+pub(super) async fn majority_thumb(answer: &PostedAnswer<'_>) -> Result<Option<Rating>, Fault> {
+    let Destination::Forge(conversation) = answer.to else {
         return Ok(None);
     };
-    let triggers = answer.agent.on.github.iter();
-    let watching = triggers.filter(|trigger| trigger.watches(&conversation.repo.name));
-    let Some(permission) = watching.map(|trigger| trigger.permission).min() else {
+    let Origin::Forge(request) = answer.origin else {
         return Ok(None);
     };
-    let github = client(answer.services)?;
+    let Some(permission) = GITHUB.min_permission(&answer.agent.on, &conversation.repo.name) else {
+        return Ok(None);
+    };
+    let client = Client::from_services(answer.services)?;
     let mut balance = 0;
-    for (author, is_up) in github.thumbs(conversation, answer.id).await? {
+    for thumb in client.thumbs(conversation, answer.id).await? {
         let as_request = ForgeEvent {
-            author,
+            author: thumb.login,
             permission,
             ..request.clone()
         };
-        if github.authorize(&as_request).await? == Access::Granted {
-            balance += if is_up { 1 } else { -1 };
+        if client.authorize(&as_request).await? == Access::Granted {
+            balance += if thumb.is_up { 1 } else { -1 };
         }
     }
-    Ok((balance != 0).then(|| Rating {
-        by: "github".to_owned(),
+    if balance == 0 {
+        return Ok(None);
+    }
+    Ok(Some(Rating {
+        by: GITHUB.service.id.to_owned(),
         is_good: balance > 0,
         note: String::new(),
     }))

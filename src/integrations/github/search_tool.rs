@@ -1,15 +1,20 @@
+//! The `github_search` tool.
+
 use ratchetd_core::event::{RepoName, Repository, Timestamp};
 use ratchetd_core::fault::Fault;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Client;
+use super::client::Client;
+use super::paging::Pages;
+use super::response::timestamp;
+use crate::net::json::items;
 use crate::tools::sources::{Findings, Instant, choose};
 use crate::tools::{Context, Output, Tool, tool};
 use crate::workspace::Error;
 
-const MOST_PAGES: u32 = 10;
+const MAX_PAGES: u32 = 10;
 
 /// Lists pull requests or issues, the most recently changed first.
 #[derive(Deserialize, JsonSchema)]
@@ -38,34 +43,26 @@ impl Tool for tool::GithubSearch {
     type Arguments = Arguments;
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
+        let allowed = &context.harness.sources.github_repos;
         let mut findings = Findings::default();
-        let text = arguments
-            .text
-            .as_deref()
-            .unwrap_or_default()
-            .trim()
-            .to_lowercase();
-        for name in choose(
-            &context.harness.sources.github_repos,
-            RepoName::to_string,
-            arguments.repo.as_deref(),
-        )? {
-            let reading = async { arguments.list(super::client(context.services)?, name).await };
-            let Some((items, has_more)) = findings.read(&format!("GitHub's {name}"), reading).await
-            else {
+        for name in choose(allowed, RepoName::to_string, arguments.repo.as_deref())? {
+            let reading = async {
+                let client = Client::from_services(context.services)?;
+                arguments.list(client, name).await
+            };
+            let Some(pages) = findings.read(&format!("GitHub's {name}"), reading).await else {
                 continue;
             };
-            for item in items.iter().filter(|item| arguments.wants(item)) {
-                let summary = summary(name, item);
-                let is_match = format!("{summary} {}", item["body"])
-                    .to_lowercase()
-                    .contains(&text);
-                findings.items.extend(is_match.then_some(summary));
+            for item in pages.items.iter().filter(|item| arguments.wants(item)) {
+                let summary = summarize(name, item);
+                if arguments.matches_text(&summary, item) {
+                    findings.items.push(summary);
+                }
             }
-            if has_more {
+            if pages.has_more {
                 findings.problems.push(format!(
                     "{name} is cut short, after the {} most recently changed",
-                    items.len()
+                    pages.items.len()
                 ));
             }
         }
@@ -79,55 +76,51 @@ impl Arguments {
             .map_or(Timestamp::UNIX_EPOCH, |since| since.0.to_utc())
     }
 
-    async fn list(&self, github: &Client, name: &RepoName) -> Result<(Vec<Value>, bool), Fault> {
-        let (repo, since) = (&Repository::named(name), self.since());
-        match self.what {
-            What::WaitingReviews | What::OpenPulls => {
-                github.pulls_changed(repo, "open", since, MOST_PAGES).await
-            }
-            What::Merged => {
-                github
-                    .pulls_changed(repo, "closed", since, MOST_PAGES)
-                    .await
-            }
-            What::OpenIssues => github.issues_changed(repo, "open", since, MOST_PAGES).await,
-            What::ClosedIssues => {
-                github
-                    .issues_changed(repo, "closed", since, MOST_PAGES)
-                    .await
-            }
-        }
+    async fn list(&self, client: &Client, name: &RepoName) -> Result<Pages, Fault> {
+        let (collection, state) = match self.what {
+            What::WaitingReviews | What::OpenPulls => ("pulls", "open"),
+            What::Merged => ("pulls", "closed"),
+            What::OpenIssues => ("issues", "open"),
+            What::ClosedIssues => ("issues", "closed"),
+        };
+        let repo = Repository::named(name);
+        client
+            .changed_since(&repo, collection, state, self.since(), MAX_PAGES)
+            .await
     }
 
+    /// Applies the part of `what` that GitHub's lists cannot filter by.
     fn wants(&self, item: &Value) -> bool {
         match self.what {
             What::WaitingReviews => item["draft"] != true && !reviewers(item).is_empty(),
             What::OpenPulls => true,
-            What::Merged => {
-                item["merged_at"].as_str().and_then(|at| at.parse().ok()) >= Some(self.since())
-            }
+            What::Merged => timestamp(&item["merged_at"]).is_some_and(|at| at >= self.since()),
             What::OpenIssues | What::ClosedIssues => item["pull_request"].is_null(),
         }
     }
+
+    fn matches_text(&self, summary: &Value, item: &Value) -> bool {
+        let Some(text) = &self.text else {
+            return true;
+        };
+        let searched = format!("{summary} {}", item["body"]).to_lowercase();
+        searched.contains(&text.trim().to_lowercase())
+    }
 }
 
-fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a Value> {
-    list.as_array()
-        .into_iter()
-        .flatten()
-        .map(|one| &one[field])
-        .collect()
+/// Returns `field` of each object in `list`.
+fn pluck<'a>(list: &'a Value, field: &str) -> Vec<&'a Value> {
+    items(list).iter().map(|object| &object[field]).collect()
 }
 
 fn reviewers(pull: &Value) -> Vec<&Value> {
-    [
-        each(&pull["requested_reviewers"], "login"),
-        each(&pull["requested_teams"], "slug"),
-    ]
-    .concat()
+    let mut reviewers = pluck(&pull["requested_reviewers"], "login");
+    reviewers.extend(pluck(&pull["requested_teams"], "slug"));
+    reviewers
 }
 
-fn summary(repo: &RepoName, item: &Value) -> Value {
+/// Keeps the fields that the model needs, and leaves out the empty ones.
+fn summarize(repo: &RepoName, item: &Value) -> Value {
     let mut summary = json!({
         "repo": repo,
         "number": item["number"],
@@ -136,16 +129,15 @@ fn summary(repo: &RepoName, item: &Value) -> Value {
         "url": item["html_url"],
         "draft": item["draft"],
         "waiting_for": reviewers(item),
-        "assignees": each(&item["assignees"], "login"),
-        "labels": each(&item["labels"], "name"),
+        "assignees": pluck(&item["assignees"], "login"),
+        "labels": pluck(&item["labels"], "name"),
         "created_at": item["created_at"],
         "updated_at": item["updated_at"],
         "merged_at": item["merged_at"],
     });
     let is_empty = |value: &Value| [Value::Null, json!([]), json!(false)].contains(value);
-    summary
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !is_empty(value)));
+    if let Some(fields) = summary.as_object_mut() {
+        fields.retain(|_, value| !is_empty(value));
+    }
     summary
 }

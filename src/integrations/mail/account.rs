@@ -7,14 +7,15 @@ use secrecy::SecretString;
 
 use crate::config::Mailbox;
 
-pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
+/// An IMAP or SMTP server has this long for each exchange.
+pub(super) const SERVER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Account {
-    pub(super) name: String,
+    name: String,
     pub settings: Mailbox,
 }
 
-pub(super) enum Login {
+pub(super) enum Credential {
     Password(SecretString),
     Token(SecretString),
 }
@@ -27,20 +28,24 @@ impl Account {
         }
     }
 
-    /// Read afresh each time, since a token lasts about an hour.
-    pub(super) fn login(&self) -> Result<Login, Fault> {
-        let login = match (&self.settings.oauth_token, &self.settings.password) {
-            (Some(token), _) => token.read().map(Login::Token),
-            (None, Some(password)) => password.read().map(Login::Password),
+    /// Reads the secret again on each call, since a token lasts about an hour.
+    pub(super) fn credential(&self) -> Result<Credential, Fault> {
+        let credential = match (&self.settings.oauth_token, &self.settings.password) {
+            (Some(token), _) => token.read().map(Credential::Token),
+            (None, Some(password)) => password.read().map(Credential::Password),
             (None, None) => return Err(self.misconfigured("there is no password")),
         };
-        login.map_err(|error| self.misconfigured(error))
+        credential.map_err(|error| self.misconfigured(error))
     }
 
-    /// The PEM text of `ca`.
-    pub(super) fn own_certificates(&self) -> Result<Option<Vec<u8>>, Fault> {
-        let read = self.settings.ca.as_ref().map(std::fs::read).transpose();
-        read.map_err(|error| self.misconfigured(format!("`ca` cannot be read: {error}")))
+    /// Reads the extra root certificates that `ca` names, if it is set.
+    pub(super) fn ca_pem(&self) -> Result<Option<Vec<u8>>, Fault> {
+        let Some(path) = &self.settings.ca else {
+            return Ok(None);
+        };
+        let pem = std::fs::read(path)
+            .map_err(|error| self.misconfigured(format!("`ca` cannot be read: {error}")))?;
+        Ok(Some(pem))
     }
 
     pub(super) fn misconfigured(&self, cause: impl ToString) -> Fault {

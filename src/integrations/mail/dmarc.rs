@@ -1,39 +1,37 @@
 //! Reads the verdict that our own mail server wrote in `Authentication-Results`.
 
-/// Whether `results` says that DMARC passed for `domain`. Comments and quoted text can come from the sender.
+/// Returns whether `results` was written by `authserv_id`, and says that DMARC passed for `domain`.
 pub fn passes(results: &str, authserv_id: &str, domain: &str) -> bool {
+    if !server_name(results).eq_ignore_ascii_case(authserv_id.trim()) {
+        return false;
+    }
     let plain = without_comments_and_quotes(results).to_lowercase();
-    let clauses: Vec<Vec<&str>> = plain
+    let domain = domain.to_lowercase();
+    let verdicts: Vec<&str> = plain
         .split(';')
-        .map(|clause| clause.split_whitespace().collect())
+        .filter(|clause| clause.trim_start().starts_with("dmarc="))
         .collect();
-    let is_ours = server_name(results).eq_ignore_ascii_case(authserv_id.trim());
-    let is_pass = |clause: &&Vec<&str>| {
-        let mut checked = clause
-            .iter()
-            .filter_map(|word| word.strip_prefix("header.from="));
-        clause[0] == "dmarc=pass"
-            && checked.all(|checked| is_within(&domain.to_lowercase(), checked))
-    };
-    let mut verdicts = clauses
-        .iter()
-        .filter(|clause| {
-            clause
-                .first()
-                .is_some_and(|word| word.starts_with("dmarc="))
-        })
-        .peekable();
-    is_ours && verdicts.peek().is_some() && verdicts.all(|clause| is_pass(&clause))
+    !verdicts.is_empty() && verdicts.iter().all(|verdict| is_pass(verdict, &domain))
 }
 
-/// The name with which `results` starts. It is empty if a result comes first, as in Microsoft 365's headers.
+/// Returns the name with which `results` starts. It is empty if a result comes first, as in Microsoft 365's headers.
 pub fn server_name(results: &str) -> String {
     let plain = without_comments_and_quotes(results);
     let first_clause = plain.split(';').next().unwrap_or_default();
-    let name = first_clause.split_whitespace().next();
-    name.filter(|name| !name.contains('='))
-        .unwrap_or_default()
-        .to_owned()
+    match first_clause.split_whitespace().next() {
+        Some(name) if !name.contains('=') => name.to_owned(),
+        _ => String::new(),
+    }
+}
+
+fn is_pass(verdict: &str, domain: &str) -> bool {
+    let mut words = verdict.split_whitespace();
+    if words.next() != Some("dmarc=pass") {
+        return false;
+    }
+    words
+        .filter_map(|word| word.strip_prefix("header.from="))
+        .all(|checked_domain| is_within(domain, checked_domain))
 }
 
 /// Gmail names the domain whose policy it used, which may be a parent of the sender's.
@@ -41,19 +39,25 @@ fn is_within(domain: &str, parent: &str) -> bool {
     domain == parent || (parent.contains('.') && domain.ends_with(&format!(".{parent}")))
 }
 
-/// What is taken out leaves a mark, so that the pieces around it cannot join into a word.
+/// Comments and quoted text can come from the sender, so they are removed. Each leaves a character behind, so that
+/// the pieces around it cannot join into a word.
 fn without_comments_and_quotes(text: &str) -> String {
-    let (mut plain, mut depth, mut is_quoted, mut letters) =
-        (String::new(), 0usize, false, text.chars());
-    while let Some(letter) = letters.next() {
-        if depth == 0 && !is_quoted {
-            plain.push(if letter == '(' { ' ' } else { letter });
+    let mut plain = String::new();
+    let mut comment_depth = 0usize;
+    let mut is_quoted = false;
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        if comment_depth == 0 && !is_quoted {
+            plain.push(if character == '(' { ' ' } else { character });
         }
-        match letter {
-            '\\' => drop(letters.next()),
-            '"' if depth == 0 => is_quoted = !is_quoted,
-            '(' if !is_quoted => depth += 1,
-            ')' if !is_quoted => depth = depth.saturating_sub(1),
+        match character {
+            '\\' => {
+                // The escaped character has no meaning of its own.
+                characters.next();
+            }
+            '"' if comment_depth == 0 => is_quoted = !is_quoted,
+            '(' if !is_quoted => comment_depth += 1,
+            ')' if !is_quoted => comment_depth = comment_depth.saturating_sub(1),
             _ => {}
         }
     }

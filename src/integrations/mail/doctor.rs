@@ -3,13 +3,14 @@
 use anyhow::ensure;
 use chrono::{TimeDelta, Utc};
 
-use super::{Account, Search};
+use super::account::Account;
+use super::imap::Search;
 use crate::config::Config;
 use crate::integrations::Doctor;
 
-/// How many of the newest mails are read, and how much of each, to see who wrote their `Authentication-Results`.
-const MAILS_SAMPLED: usize = 10;
-const HEADER_BYTES: usize = 64 << 10;
+/// This many of the newest messages are read, to see who wrote their `Authentication-Results`.
+const SAMPLE_SIZE: usize = 10;
+const MAX_HEADER_BYTES: usize = 64 << 10;
 
 pub(super) async fn examine(config: &Config, doctor: &mut dyn Doctor) {
     for (name, mailbox) in &config.settings.mailboxes {
@@ -21,10 +22,9 @@ pub(super) async fn examine(config: &Config, doctor: &mut dyn Doctor) {
                 .map(|_| format!("{} can be read", mailbox.folder));
             doctor.report(&format!("imap {name}"), finding.map_err(Into::into));
         }
-        if let Some(id) = mailbox
-            .authserv_id
-            .as_ref()
-            .filter(|_| mailbox.imap.is_some() && mailbox.dmarc)
+        if mailbox.imap.is_some()
+            && mailbox.dmarc
+            && let Some(id) = &mailbox.authserv_id
         {
             let finding = check_authserv_id(&account, id.trim()).await;
             doctor.report(&format!("dmarc {name}"), finding);
@@ -39,7 +39,7 @@ pub(super) async fn examine(config: &Config, doctor: &mut dyn Doctor) {
     }
 }
 
-/// With a wrong `authserv_id`, every mail would be passed over.
+/// With a wrong `authserv_id`, every mail would be ignored.
 async fn check_authserv_id(account: &Account, id: &str) -> anyhow::Result<String> {
     let mut folder = account.open().await?;
     let recent = Search {
@@ -48,9 +48,10 @@ async fn check_authserv_id(account: &Account, id: &str) -> anyhow::Result<String
     };
     let uids = folder.search(&recent).await?;
     let mut names = Vec::new();
-    for uid in uids.into_iter().rev().take(MAILS_SAMPLED) {
-        let letter = folder.fetch(uid, HEADER_BYTES).await?;
-        names.extend(letter.and_then(|letter| letter.authserv_id()));
+    for uid in uids.into_iter().rev().take(SAMPLE_SIZE) {
+        if let Some(email) = folder.fetch(uid, MAX_HEADER_BYTES).await? {
+            names.extend(email.authserv_id());
+        }
     }
     let Some(newest) = names.first() else {
         return Ok(

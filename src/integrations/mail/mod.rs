@@ -3,22 +3,20 @@
 mod account;
 mod dmarc;
 mod doctor;
+mod email;
 #[cfg(test)]
 mod fuzz;
 mod imap;
 mod intake;
-mod letter;
 mod search_tool;
 mod smtp;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use account::{Account, Login, TIMEOUT};
+use account::Account;
 use async_trait::async_trait;
 use chrono::TimeDelta;
-use imap::{Folder, Search};
-use letter::Letter;
 use ratchetd_core::fault::Fault;
 
 use super::{Doctor, Integration, Purpose};

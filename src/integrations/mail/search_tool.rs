@@ -1,16 +1,19 @@
+//! The `mail_search` tool.
+
 use ratchetd_core::fault::Fault;
 use ratchetd_core::text::clip;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Account, Search};
+use super::account::Account;
+use super::imap::Search;
 use crate::tools::sources::{Findings, Instant, choose};
 use crate::tools::{Context, Output, Tool, tool};
 use crate::workspace::Error;
 
-const MOST_MESSAGES: usize = 100;
-const FETCHED_BYTES: usize = 64 << 10;
+const MAX_MESSAGES: usize = 100;
+const MAX_FETCH_BYTES: usize = 64 << 10;
 const MAX_TEXT_LEN: usize = 1_500;
 
 /// Finds mail, newest first, with the beginning of each text. It marks nothing as read. A sender can be forged.
@@ -33,63 +36,88 @@ impl Tool for tool::MailSearch {
     type Arguments = Arguments;
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
+        let allowed = &context.harness.sources.mailboxes;
         let mut findings = Findings::default();
-        for name in choose(
-            &context.harness.sources.mailboxes,
-            String::clone,
-            arguments.mailbox.as_deref(),
-        )? {
+        for name in choose(allowed, String::clone, arguments.mailbox.as_deref())? {
+            let source = format!("the mailbox {name}");
             let reading = async {
-                arguments
-                    .search(super::account(context.services, name)?, name)
-                    .await
+                let account = super::account(context.services, name)?;
+                arguments.search(account, name).await
             };
-            let Some((messages, unread)) =
-                findings.read(&format!("the mailbox {name}"), reading).await
-            else {
+            let Some(matches) = findings.read(&source, reading).await else {
                 continue;
             };
-            findings.items.extend(messages);
-            findings.problems.extend((unread > 0).then(|| {
-                format!("{name} is cut short, before {unread} older ones; narrow the search")
-            }));
+            findings.items.extend(matches.messages);
+            if matches.not_fetched > 0 {
+                findings.problems.push(format!(
+                    "{name} is cut short, before {} older ones; narrow the search",
+                    matches.not_fetched
+                ));
+            }
         }
         Ok(findings.into_output("messages", context.redactor))
     }
 }
 
+struct Matches {
+    messages: Vec<Value>,
+    /// How many older messages may match too.
+    not_fetched: usize,
+}
+
 impl Arguments {
-    /// And how many more there may be.
-    async fn search(&self, account: &Account, name: &str) -> Result<(Vec<Value>, usize), Fault> {
-        let terms = [
+    async fn search(&self, account: &Account, mailbox: &str) -> Result<Matches, Fault> {
+        let since = self.since.map(|since| since.0.to_utc());
+        let search = Search {
+            first_uid: 1,
+            since,
+            terms: self.terms(),
+        };
+        let mut folder = account.open().await?;
+        let mut uids = folder.search(&search).await?;
+        let mut messages = Vec::new();
+        while messages.len() < MAX_MESSAGES
+            && let Some(uid) = uids.pop()
+        {
+            let Some(email) = folder.fetch(uid, MAX_FETCH_BYTES).await? else {
+                continue;
+            };
+            // The server compared only dates.
+            if let Some(arrived_at) = email.arrived_at
+                && let Some(since) = since
+                && arrived_at < since
+            {
+                continue;
+            }
+            messages.push(json!({
+                "mailbox": mailbox,
+                "from": email.sender,
+                "at": email.arrived_at,
+                "subject": email.subject,
+                "text": clip(&email.text, MAX_TEXT_LEN),
+                "attachments": email.attachments,
+            }));
+        }
+        Ok(Matches {
+            messages,
+            not_fetched: uids.len(),
+        })
+    }
+
+    fn terms(&self) -> Vec<(&'static str, &str)> {
+        let fields = [
             ("FROM", &self.from),
             ("SUBJECT", &self.subject),
             ("TEXT", &self.text),
         ];
-        let terms = terms.into_iter().filter_map(|(key, text)| {
-            Some((key, text.as_deref().filter(|text| !text.is_empty())?))
-        });
-        let (since, mut folder, mut messages) = (
-            self.since.map(|since| since.0.to_utc()),
-            account.open().await?,
-            Vec::new(),
-        );
-        let mut uids = folder
-            .search(&Search {
-                first_uid: 1,
-                since,
-                terms: terms.collect(),
-            })
-            .await?;
-        while messages.len() < MOST_MESSAGES
-            && let Some(uid) = uids.pop()
-        {
-            let letter = folder.fetch(uid, FETCHED_BYTES).await?;
-            messages.extend(letter.filter(|letter| letter.arrived.is_none() || letter.arrived >= since).map(|letter| {
-                let text = clip(&letter.text, MAX_TEXT_LEN);
-                json!({ "mailbox": name, "from": letter.sender, "at": letter.arrived, "subject": letter.subject, "text": text, "attachments": letter.attachments })
-            }));
+        let mut terms = Vec::new();
+        for (key, text) in fields {
+            if let Some(text) = text
+                && !text.is_empty()
+            {
+                terms.push((key, text.as_str()));
+            }
         }
-        Ok((messages, uids.len()))
+        terms
     }
 }

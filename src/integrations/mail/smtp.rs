@@ -1,18 +1,25 @@
-//! Sends mail. SMTP cannot be asked what it already took, so a second try has the same `Message-ID`.
+//! Sends mail. SMTP cannot be asked what it has already accepted, so a second try has the same `Message-ID`.
 
 use async_trait::async_trait;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
+use lettre::transport::smtp::Error;
 use lettre::transport::smtp::authentication::{Credentials, Mechanism};
 use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
-use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
+use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use ratchetd_core::event::Envelope;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
 use ratchetd_core::text::{excerpt, join};
 use secrecy::ExposeSecret;
 
-use super::{Account, Login, TIMEOUT};
+use super::account::{Account, Credential, SERVER_TIMEOUT};
+use super::email::MAX_SUBJECT_LEN;
+use crate::config::Server;
 use crate::ports::Mailer;
+
+const AUTHENTICATION_FAILED: u16 = 535;
+
+type Transport = AsyncSmtpTransport<Tokio1Executor>;
 
 #[async_trait]
 impl Mailer for Account {
@@ -22,104 +29,82 @@ impl Mailer for Account {
         key: &MessageKey,
         text: &str,
     ) -> Result<String, Fault> {
-        let (
-            Envelope {
-                to,
-                subject,
-                references,
-                ..
-            },
-            from,
-        ) = (envelope, &self.settings.address.0);
-        let id = format!("{key}@{}", from.domain());
-        let header = |name, value: &str| {
-            HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned())
-        };
-        let mut message = Message::builder()
-            .from(from.clone().into())
-            .to(to
-                .parse::<lettre::Address>()
-                .map_err(|error| self.misconfigured(error))?
-                .into())
-            .subject(excerpt(subject, 300))
-            .message_id(Some(format!("<{id}>")))
-            .header(ContentType::TEXT_PLAIN)
-            .raw_header(header("MIME-Version", "1.0"))
-            .raw_header(header(
-                "Auto-Submitted",
-                if references.is_empty() {
-                    "auto-generated"
-                } else {
-                    "auto-replied"
-                },
-            ))
-            .raw_header(header("X-Auto-Response-Suppress", "All"));
-        if let Some(answered) = references.last() {
-            let all = join(references.iter().map(|id| format!("<{id}>")), " ");
-            message = message.in_reply_to(format!("<{answered}>")).references(all);
-        }
-        let message = message
-            .body(text.to_owned())
-            .map_err(|error| self.misconfigured(error))?;
-        self.talk(self.transport()?.send(message)).await.map(|_| id)
+        let id = format!("{key}@{}", self.settings.address.0.domain());
+        let message = self.compose(envelope, &id, text)?;
+        self.run_smtp(self.transport()?.send(message)).await?;
+        Ok(id)
     }
 }
 
 impl Account {
     /// Logs in, and sends nothing.
     pub async fn test_smtp(&self) -> Result<(), Fault> {
-        self.talk(self.transport()?.test_connection())
-            .await
-            .map(drop)
+        self.run_smtp(self.transport()?.test_connection()).await?;
+        Ok(())
     }
 
-    async fn talk<T>(
-        &self,
-        work: impl Future<Output = Result<T, lettre::transport::smtp::Error>>,
-    ) -> Result<T, Fault> {
-        let result = tokio::time::timeout(TIMEOUT, Box::pin(work)).await;
-        result
-            .map_err(|_| Fault::transient("the SMTP server did not answer in time"))?
-            .map_err(|error| {
-                let cause = format!("sending mail failed: {}", excerpt(&error.to_string(), 300));
-                // An expired token is refused for good, and is then renewed by whatever keeps its file.
-                let is_expired = self.settings.oauth_token.is_some()
-                    && error.status().is_some_and(|code| u16::from(code) == 535);
-                if (error.is_permanent() || error.is_client()) && !is_expired {
-                    self.misconfigured(cause)
-                } else {
-                    Fault::transient(cause)
-                }
-            })
+    fn compose(&self, envelope: &Envelope, id: &str, text: &str) -> Result<Message, Fault> {
+        let to = envelope.to.parse::<Address>();
+        let to = to.map_err(|error| self.misconfigured(error))?;
+        let references = &envelope.references;
+        let auto_submitted = if references.is_empty() {
+            "auto-generated"
+        } else {
+            "auto-replied"
+        };
+        let mut message = Message::builder()
+            .from(self.settings.address.0.clone().into())
+            .to(to.into())
+            .subject(excerpt(&envelope.subject, MAX_SUBJECT_LEN))
+            .message_id(Some(format!("<{id}>")))
+            .header(ContentType::TEXT_PLAIN)
+            .raw_header(header("MIME-Version", "1.0"))
+            .raw_header(header("Auto-Submitted", auto_submitted))
+            .raw_header(header("X-Auto-Response-Suppress", "All"));
+        if let Some(parent) = references.last() {
+            let all = join(references.iter().map(|id| format!("<{id}>")), " ");
+            message = message.in_reply_to(format!("<{parent}>")).references(all);
+        }
+        message
+            .body(text.to_owned())
+            .map_err(|error| self.misconfigured(error))
     }
 
-    fn transport(&self) -> Result<AsyncSmtpTransport<Tokio1Executor>, Fault> {
-        let server = self
-            .settings
-            .smtp
-            .as_ref()
-            .ok_or_else(|| self.misconfigured("there is no `smtp`"))?;
-        let own = self.own_certificates()?;
-        let parameters = || {
-            let mut parameters = TlsParameters::builder(server.host.clone());
-            for certificate in own.iter().map(|pem| Certificate::from_pem(pem)) {
-                parameters = parameters.add_root_certificate(certificate?);
-            }
-            parameters.build_rustls()
+    /// Gives `work` a timeout, and classifies its error.
+    async fn run_smtp<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
+        match tokio::time::timeout(SERVER_TIMEOUT, Box::pin(work)).await {
+            Ok(result) => result.map_err(|error| self.smtp_fault(&error)),
+            Err(_) => Err(Fault::transient("the SMTP server did not answer in time")),
+        }
+    }
+
+    fn smtp_fault(&self, error: &Error) -> Fault {
+        let cause = format!("sending mail failed: {}", excerpt(&error.to_string(), 300));
+        // The server calls an expired token a permanent error, but whatever writes the token's file will renew it.
+        let is_token_expired = self.settings.oauth_token.is_some()
+            && error.status().map(u16::from) == Some(AUTHENTICATION_FAILED);
+        if (error.is_permanent() || error.is_client()) && !is_token_expired {
+            self.misconfigured(cause)
+        } else {
+            Fault::transient(cause)
+        }
+    }
+
+    fn transport(&self) -> Result<Transport, Fault> {
+        let Some(server) = &self.settings.smtp else {
+            return Err(self.misconfigured("there is no `smtp`"));
         };
-        let tls = match (server.has_tls(), server.is_local() && own.is_none()) {
-            (true, _) => parameters().map(Tls::Wrapper),
-            (false, false) => parameters().map(Tls::Required),
-            (false, true) => Ok(Tls::None),
-        };
-        let tls = tls.map_err(|error| self.misconfigured(error))?;
-        let mut transport = AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&server.host)
+        let ca_pem = self.ca_pem()?;
+        let tls = tls_mode(server, ca_pem.as_deref()).map_err(|error| self.misconfigured(error))?;
+        let mut transport = Transport::builder_dangerous(&server.host)
             .port(server.port)
             .tls(tls);
         if self.settings.smtp_login {
-            let (secret, mechanisms) = match self.login()? {
-                Login::Password(password) => (password, vec![Mechanism::Plain, Mechanism::Login]),
-                Login::Token(token) => (token, vec![Mechanism::Xoauth2]),
+            let (secret, mechanisms) = match self.credential()? {
+                Credential::Password(password) => {
+                    (password, vec![Mechanism::Plain, Mechanism::Login])
+                }
+                Credential::Token(token) => (token, vec![Mechanism::Xoauth2]),
             };
             let credentials = Credentials::new(
                 self.settings.user().to_owned(),
@@ -131,4 +116,25 @@ impl Account {
         }
         Ok(transport.build())
     }
+}
+
+/// A server without implicit TLS must offer STARTTLS, unless it is local and no `ca` is set.
+fn tls_mode(server: &Server, ca_pem: Option<&[u8]>) -> Result<Tls, Error> {
+    if !server.has_tls() && server.is_local() && ca_pem.is_none() {
+        return Ok(Tls::None);
+    }
+    let mut parameters = TlsParameters::builder(server.host.clone());
+    if let Some(pem) = ca_pem {
+        parameters = parameters.add_root_certificate(Certificate::from_pem(pem)?);
+    }
+    let parameters = parameters.build_rustls()?;
+    if server.has_tls() {
+        Ok(Tls::Wrapper(parameters))
+    } else {
+        Ok(Tls::Required(parameters))
+    }
+}
+
+fn header(name: &'static str, value: &str) -> HeaderValue {
+    HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned())
 }

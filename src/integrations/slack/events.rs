@@ -235,11 +235,16 @@ impl Thumb {
         let Some(message_ts) = optional(&event["item"], "ts") else {
             return Ok(None);
         };
+        let is_up = if kind == "reaction_added" {
+            Some(is_up)
+        } else {
+            None
+        };
         Ok(Some(Self {
             message_ts,
             message_author: optional(event, "item_user").unwrap_or_default(),
             user: required(event, "user")?,
-            is_up: (kind == "reaction_added").then_some(is_up),
+            is_up,
         }))
     }
 }

@@ -13,7 +13,7 @@ pub async fn authorized_thumbs(answer: &PostedAnswer<'_>) -> Result<Vec<Rating>,
         return Ok(Vec::new());
     };
     let mut authorized = Vec::new();
-    for thumb in answer.store.cases().opinions(answer.id).await? {
+    for thumb in answer.store.cases().ratings(answer.id).await? {
         let Ok(slack) = answer.services.chat() else {
             return Err(Fault::permanent(
                 "Slack cannot be asked who gave them",

@@ -17,7 +17,7 @@ use crate::ports::WebhookSender;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Client {
-    /// The table that configures it.
+    /// The name of the table that configures the webhook. Errors give this, because the URL is a secret.
     table: String,
     http: reqwest::Client,
     url: Url,
@@ -26,13 +26,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(table: String, url: &Secret, scheme: Scheme) -> anyhow::Result<Self> {
-        let url = url
-            .read()?
-            .expose_secret()
-            .parse()
-            .ok()
-            .filter(|url: &Url| url.scheme().starts_with("http"));
-        let url = url.with_context(|| {
+        let url = parse_http_url(url.read()?.expose_secret()).with_context(|| {
             format!("the webhook of [{table}] needs a URL that starts with https://")
         })?;
         Ok(Self {
@@ -47,25 +41,28 @@ impl Client {
 #[async_trait]
 impl WebhookSender for Client {
     async fn send(&self, id: &MessageKey, json: &str) -> Result<(), Fault> {
-        let request = self
+        let mut request = self
             .http
             .post(self.url.clone())
             .timeout(TIMEOUT)
             .header("content-type", "application/json");
-        let request = self
-            .scheme
-            .headers(id, json)
-            .into_iter()
-            .fold(request, |request, (name, value)| {
-                request.header(name, value)
-            });
-        let name = format!("the webhook of [{}]", self.table);
-        let response = net::send(&name, request.body(json.to_owned())).await?;
-        let cause = format!("{name} answered {}", response.status);
-        match response.status {
-            status if status.is_success() => Ok(()),
-            _ if response.is_worth_retrying() => Err(response.try_again(cause)),
-            _ => Err(Fault::permanent(cause, "Check its URL and its secret.")),
+        for (name, value) in self.scheme.signed_headers(id, json) {
+            request = request.header(name, value);
         }
+        let webhook = format!("the webhook of [{}]", self.table);
+        let response = net::send(&webhook, request.body(json.to_owned())).await?;
+        if response.status.is_success() {
+            return Ok(());
+        }
+        let cause = format!("{webhook} answered {}", response.status);
+        if response.is_worth_retrying() {
+            return Err(response.try_again(cause));
+        }
+        Err(Fault::permanent(cause, "Check its URL and its secret."))
     }
+}
+
+fn parse_http_url(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok();
+    url.filter(|url| url.scheme().starts_with("http"))
 }

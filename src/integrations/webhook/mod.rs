@@ -1,16 +1,20 @@
 //! Signed JSON from any system coming in, and results and alerts going out.
+//!
+//! [`intake`] serves each webhook, [`scheme`] verifies the body, and [`requests`] builds the request. [`client`] sends.
 
 mod client;
 #[cfg(test)]
 mod fuzz;
 mod intake;
+mod requests;
 mod scheme;
 
 use std::sync::Arc;
 
 use anyhow::Context;
 use client::Client;
-pub(super) use scheme::Scheme;
+use intake::WebhookRoutes;
+use scheme::Scheme;
 
 use super::{Integration, Purpose};
 use crate::config::{Settings, Triggers, Webhook};
@@ -42,7 +46,7 @@ impl Integration for Webhooks {
     }
 
     fn listener(&self, context: &IntakeContext) -> anyhow::Result<Option<Arc<dyn Listener>>> {
-        Ok(Some(Arc::new(intake::WebhookRoutes(context.clone()))))
+        Ok(Some(Arc::new(WebhookRoutes(context.clone()))))
     }
 
     fn describe_triggers(&self, triggers: &Triggers) -> Vec<String> {

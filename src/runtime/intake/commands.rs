@@ -11,7 +11,7 @@ use crate::store::Error;
 impl IntakeContext {
     /// Stores `message` as a command and returns true, unless it turns out to be an ordinary request. Give
     /// `written_at` if the message may have been held up on its way.
-    pub async fn take_order(
+    pub async fn take_command(
         &self,
         mut command: ThreadCommand,
         message: &Request,
@@ -56,7 +56,7 @@ impl IntakeContext {
         store
             .signals()
             .submit_command(&StoredCommand {
-                command: command,
+                command,
                 message: message.clone(),
                 newest,
             })

@@ -115,7 +115,7 @@ impl IntakeContext {
         let handle = move |request| async move {
             receive(request).await.inspect_err(|refusal| {
                 activity.count("refused", source);
-                activity.pass_over(source, &place, None, &refusal.kind());
+                activity.record_ignored(source, &place, None, &refusal.kind());
             })
         };
         Router::new().route(&path, post(handle))

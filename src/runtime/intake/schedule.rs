@@ -15,13 +15,13 @@ use tokio_cron_scheduler::{Job, JobScheduler};
 
 use crate::config::{Config, Overlap};
 use crate::os::shutdown::Shutdown;
-use crate::runtime::ops::Scheduled;
+use crate::runtime::ops::AgentSchedule;
 use crate::store::{Error, Store, Stored};
 
 const MAX_CONCURRENT: usize = 64;
 
 pub async fn start(config: &Arc<Config>, store: &Store, shutdown: &Shutdown) -> anyhow::Result<()> {
-    if Scheduled::all(config).is_empty() {
+    if AgentSchedule::all(config).is_empty() {
         return Ok(());
     }
     let tick = Arc::new(Notify::new());
@@ -54,7 +54,7 @@ struct Scheduler {
 }
 
 struct Watch<'a> {
-    scheduled: Scheduled<'a>,
+    scheduled: AgentSchedule<'a>,
     is_first_check: bool,
     /// The store is left alone until then.
     next_check: Option<Timestamp>,
@@ -67,7 +67,8 @@ impl Scheduler {
             is_first_check: true,
             next_check: Some(self.started),
         };
-        let mut watches: Vec<Watch<'_>> = Scheduled::all(config).into_iter().map(watch).collect();
+        let mut watches: Vec<Watch<'_>> =
+            AgentSchedule::all(config).into_iter().map(watch).collect();
         loop {
             let now = Utc::now();
             self.may_catch_up.store(true, Ordering::Relaxed);
@@ -100,7 +101,7 @@ impl Scheduler {
     /// Fires what the schedule owes. Returns the instant up to which it is then settled.
     async fn settle(
         &self,
-        scheduled: Scheduled<'_>,
+        scheduled: AgentSchedule<'_>,
         is_first_check: bool,
     ) -> Result<Timestamp, Error> {
         let agent = &scheduled.agent.name;
@@ -125,7 +126,7 @@ impl Scheduler {
                 }
                 Due::Missed(_) => None,
             };
-            pass(&mut cursor, next_due, firing);
+            cursor.settle(next_due, firing);
             sequence = self
                 .store
                 .schedules()
@@ -153,7 +154,7 @@ impl Scheduler {
     /// compared only at the first check, so that daemons with different settings do not keep resetting it.
     async fn load_cursor(
         &self,
-        scheduled: Scheduled<'_>,
+        scheduled: AgentSchedule<'_>,
         is_first_check: bool,
     ) -> Result<Stored<Cursor>, Error> {
         let agent = &scheduled.agent.name;
@@ -177,7 +178,7 @@ impl Scheduler {
 
     async fn unless_overlapping(
         &self,
-        scheduled: Scheduled<'_>,
+        scheduled: AgentSchedule<'_>,
         cursor: &Cursor,
         due: Timestamp,
     ) -> Result<Option<Firing>, Error> {
@@ -195,19 +196,5 @@ impl Scheduler {
             (Overlap::Skip | Overlap::Allow, _) => Some(Firing { due, after: None }),
             (Overlap::Queue, after) => Some(Firing { due, after }),
         })
-    }
-}
-
-fn pass(cursor: &mut Cursor, next_due: Due, firing: Option<Firing>) {
-    let (Due::OnTime(due) | Due::CatchUp(due) | Due::Missed(due)) = next_due;
-    cursor.settled_until = due;
-    match (next_due, firing) {
-        (Due::Missed(_), _) => cursor.missed = Some(due),
-        (Due::OnTime(_) | Due::CatchUp(_), None) => cursor.skipped = Some(due),
-        (Due::OnTime(_) | Due::CatchUp(_), Some(firing)) => {
-            if let Some(last) = cursor.fired.replace(firing) {
-                cursor.previous_firing = Some(last.due);
-            }
-        }
     }
 }

@@ -1,33 +1,27 @@
 //! What an operator can do to runs, questions, memory, schedules and agents, by command or by API.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use chrono::Utc;
-use ratchetd_core::event::{Request, SignalKind, Verdict};
+use ratchetd_core::event::{Request, Verdict};
 use ratchetd_core::id::{EventId, RunId, digest};
 use ratchetd_core::run::{Health, Memory};
 use ratchetd_core::trial::Rating;
 use serde::Serialize;
 
 use super::approvals::{self, Pending};
-use super::{Missing, Refused, Scheduled, Watched};
-use crate::config::Config;
+use super::{AgentSchedule, Missing, Operator, Refused, WatchedRun};
+
 use crate::os::nonce;
-use crate::store::Store;
 
-pub struct Operator<'a> {
-    pub name: String,
-    pub config: &'a Config,
-    pub store: &'a Store,
-}
-
+/// What an action reports when it has succeeded.
 #[derive(Serialize)]
-pub struct Done {
+pub struct ActionReport {
     pub message: String,
-    /// The run that it concerns, or that it started.
+    /// The run that the action concerns, or that it started.
     pub run: Option<RunId>,
 }
 
-impl Done {
+impl ActionReport {
     pub(super) fn about(run: &RunId, message: String) -> Self {
         Self {
             message,
@@ -47,7 +41,7 @@ impl Done {
 }
 
 impl Operator<'_> {
-    /// As a decision, a rating or a memory names its author.
+    /// Returns the name under which this operator is stored as the author of a decision, a rating or a memory.
     pub fn signature(&self) -> String {
         Self::signature_of(&self.name)
     }
@@ -56,42 +50,41 @@ impl Operator<'_> {
         format!("operator:{name}")
     }
 
-    /// False if the request was there already.
+    /// Queues a request. Returns false if it was there already.
     pub async fn submit(&self, request: &Request) -> anyhow::Result<bool> {
         ensure!(
             !request.text.trim().is_empty(),
             "the task is empty; say what the agent should do"
         );
-        if self
-            .store
-            .inbox()
-            .get(&request.thread.key(), &request.run_id())
-            .await?
-            .is_some()
-        {
+        let id = request.run_id();
+        let stored = self.store.inbox().get(&request.thread.key(), &id).await?;
+        if stored.is_some() {
             return Ok(false);
         }
-        self.queue("submit", &request.run_id(), request).await
+        self.queue("submit", &id, request).await
     }
 
-    /// False if the request was there already.
+    /// Queues a request under an audit entry. Returns false if it was there already.
     async fn queue(&self, action: &str, target: &RunId, request: &Request) -> anyhow::Result<bool> {
         let work = async { Ok(self.store.inbox().submit(request).await?) };
         self.audited_with(action, target.as_str(), work, |is_new| *is_new)
             .await
     }
 
-    /// A worker applies it.
-    pub async fn cancel(&self, watched: &Watched) -> anyhow::Result<Done> {
+    /// Sends the signal to cancel a run, which a worker then applies.
+    pub async fn cancel(&self, watched: &WatchedRun) -> anyhow::Result<ActionReport> {
         let id = &watched.run.id;
         let work = async {
-            let signal = watched.signal(SignalKind::Cancel, &self.name)?;
+            let signal = watched.cancel_signal(&self.name)?;
             let thread = watched.run.request.thread.key();
             Ok(self.store.signals().send(&thread, &signal).await?)
         };
         self.audited_with("cancel", id.as_str(), work, |is_new| *is_new)
             .await?;
-        Ok(Done::about(id, format!("Run {id} is being cancelled.")))
+        Ok(ActionReport::about(
+            id,
+            format!("Run {id} is being cancelled."),
+        ))
     }
 
     pub async fn decide(
@@ -99,8 +92,9 @@ impl Operator<'_> {
         pending: &Pending,
         verdict: Verdict,
         note: String,
-    ) -> anyhow::Result<Done> {
-        let (id, has_note) = (&pending.id, !note.trim().is_empty());
+    ) -> anyhow::Result<ActionReport> {
+        let id = &pending.id;
+        let has_note = !note.trim().is_empty();
         let (action, outcome) = match verdict {
             Verdict::Said if !pending.accepts_text_answer() => {
                 bail!("{id} is not a question; approve it or reject it")
@@ -116,38 +110,43 @@ impl Operator<'_> {
                 .map_err(|refusal| Refused(refusal.to_string()).into())
         };
         self.audited(action, &id.to_string(), work).await?;
-        Ok(Done::about(&id.run(), format!("{id} is {outcome}.")))
+        Ok(ActionReport::about(
+            &id.run(),
+            format!("{id} is {outcome}."),
+        ))
     }
 
-    /// Gives the entry that `write` belongs to the text and the expiry of `like`, or forgets it.
+    /// Sets the memory entry that `write` belongs to. It gets the text and the expiry of `source`, or is forgotten if
+    /// there is no `source`.
     pub async fn rewrite_memory(
         &self,
         action: &str,
         write: &Memory,
-        like: Option<&Memory>,
+        source: Option<&Memory>,
     ) -> anyhow::Result<()> {
         let new = Memory {
             id: digest(&[&write.id, &nonce()]),
-            text: like.and_then(|like| like.text.clone()),
+            text: source.and_then(|source| source.text.clone()),
             by: self.signature(),
             at: Utc::now(),
             run: None,
-            ..like.unwrap_or(write).clone()
+            ..source.unwrap_or(write).clone()
         };
         let work = async { Ok(self.store.memory().remember(&new).await?) };
         self.audited(action, &write.id, work).await
     }
 
-    /// The same request as a new run, in the same thread and with the agent as it is today.
+    /// Queues a run's request again as a new run, in the same thread and with the agent as it is today.
     ///
     /// The same `key` gives the same new run.
     pub async fn rerun(
         &self,
-        watched: &Watched,
+        watched: &WatchedRun,
         is_dry: bool,
         key: Option<&str>,
-    ) -> anyhow::Result<Done> {
-        let (old, id) = (&watched.run.request, &watched.run.id);
+    ) -> anyhow::Result<ActionReport> {
+        let id = &watched.run.id;
+        let old = &watched.run.request;
         ensure!(
             !old.is_trial(),
             "run {id} is a trial; run its cases again with `ratchetd eval`"
@@ -165,74 +164,67 @@ impl Operator<'_> {
             ..old.clone()
         };
         let is_new = self.queue("rerun", id, &request).await?;
-        Ok(Done::queued(&request.run_id(), is_new, request.is_dry))
+        Ok(ActionReport::queued(
+            &request.run_id(),
+            is_new,
+            request.is_dry,
+        ))
     }
 
     pub async fn rate(
         &self,
-        watched: &Watched,
+        watched: &WatchedRun,
         is_good: bool,
         note: String,
-    ) -> anyhow::Result<Done> {
-        let (id, by) = (&watched.run.id, self.signature());
+    ) -> anyhow::Result<ActionReport> {
+        let id = &watched.run.id;
+        let by = self.signature();
         ensure!(
             watched.run.best().is_some(),
             "run {id} has no answer to rate"
         );
-        let opinion = Rating {
+        let rating = Rating {
             by: by.clone(),
             is_good,
             note,
         };
         let work = async {
-            Ok(self
-                .store
-                .cases()
-                .set_opinion(id.as_str(), &by, Some(&opinion))
-                .await?)
+            let cases = self.store.cases();
+            Ok(cases.set_rating(id.as_str(), &by, Some(&rating)).await?)
         };
         self.audited("rate", id.as_str(), work).await?;
-        let rating = if is_good { "good" } else { "bad" };
-        Ok(Done::about(id, format!("Run {id} is rated {rating}.")))
+        let verdict = if is_good { "good" } else { "bad" };
+        Ok(ActionReport::about(
+            id,
+            format!("Run {id} is rated {verdict}."),
+        ))
     }
 
-    /// `name` is `<agent>/<name>`, or either alone if that is clear. The same `key` gives the same run.
-    pub async fn fire(&self, name: &str, key: Option<&str>) -> anyhow::Result<Done> {
-        let mut all = Scheduled::all(self.config);
-        all.retain(|one| {
-            [one.id(), one.agent.name.clone(), one.schedule.name()]
-                .iter()
-                .any(|its| its == name)
-        });
-        let missing = || {
-            Missing(format!(
+    /// Runs a schedule now. The same `key` gives the same run.
+    ///
+    /// `name` is `<agent>/<name>`, or either part alone if only one schedule has it.
+    pub async fn fire(&self, name: &str, key: Option<&str>) -> anyhow::Result<ActionReport> {
+        let mut matches = AgentSchedule::all(self.config);
+        matches.retain(|scheduled| scheduled.is_named(name));
+        let [scheduled] = matches[..] else {
+            bail!(Missing(format!(
                 "{name:?} does not name one schedule; `ratchetd schedules list` shows them"
-            ))
+            )));
         };
-        let meant = all
-            .first()
-            .filter(|_| all.len() == 1)
-            .with_context(missing)?;
-        let work = async { Ok(meant.fire(self.store, key).await?) };
+        let work = async { Ok(scheduled.fire(self.store, key).await?) };
         let (run, is_new) = self
-            .audited_with("fire", &meant.id(), work, |(_, is_new)| *is_new)
+            .audited_with("fire", &scheduled.id(), work, |(_, is_new)| *is_new)
             .await?;
-        Ok(Done::queued(&run, is_new, false))
+        Ok(ActionReport::queued(&run, is_new, false))
     }
 
-    /// One that a daemon has run counts too, since its files may be broken or gone by now.
-    async fn known<'n>(&self, agent: &'n str) -> anyhow::Result<&'n str> {
-        if !self
-            .store
-            .inbox()
-            .agents_with_queues()
-            .await?
-            .iter()
-            .any(|name| name == agent)
-        {
+    /// Fails unless the agent is configured or a daemon has run it. Its files may be broken or gone by now.
+    async fn require_known_agent(&self, agent: &str) -> anyhow::Result<()> {
+        let with_queues = self.store.inbox().agents_with_queues().await?;
+        if !with_queues.iter().any(|name| name == agent) {
             self.config.agent(agent)?;
         }
-        Ok(agent)
+        Ok(())
     }
 
     /// Returns the health that the agent had before.
@@ -242,7 +234,7 @@ impl Operator<'_> {
         agent: &str,
         change: impl Fn(Health) -> Health,
     ) -> anyhow::Result<Health> {
-        let agent = self.known(agent).await?;
+        self.require_known_agent(agent).await?;
         let work = async { Ok(self.store.agents().update_health(agent, change).await?) };
         let (before, _) = self
             .audited_with(action, agent, work, |(before, after)| before != after)
@@ -250,14 +242,14 @@ impl Operator<'_> {
         Ok(before)
     }
 
-    pub async fn pause(&self, agent: &str) -> anyhow::Result<Done> {
+    pub async fn pause(&self, agent: &str) -> anyhow::Result<ActionReport> {
         self.set_health("pause", agent, |_| Health::paused_by(&self.name))
             .await?;
         let message = format!("{agent} is paused. Runs under way go on, and new requests wait.");
-        Ok(Done { message, run: None })
+        Ok(ActionReport { message, run: None })
     }
 
-    pub async fn resume(&self, agent: &str) -> anyhow::Result<Done> {
+    pub async fn resume(&self, agent: &str) -> anyhow::Result<ActionReport> {
         let now = Utc::now();
         let before = self
             .set_health("resume", agent, |health| health.reset(now))
@@ -266,6 +258,6 @@ impl Operator<'_> {
             Some(_) => format!("{agent} is resumed."),
             None => format!("{agent} was not paused."),
         };
-        Ok(Done { message, run: None })
+        Ok(ActionReport { message, run: None })
     }
 }

@@ -1,4 +1,6 @@
-//! Open questions, and deciding them. These fields are public: add to them, and never rename one.
+//! Lists and decides the questions that wait for a person.
+//!
+//! The JSON fields are public: add to them, and never rename one.
 
 use anyhow::{Context, ensure};
 use chrono::Utc;
@@ -11,7 +13,7 @@ use serde::Serialize;
 use super::Missing;
 use crate::store::{Error, Store};
 
-const LONGEST_NOTE: usize = 20_000;
+const MAX_NOTE_LEN: usize = 20_000;
 
 #[derive(Serialize)]
 pub struct Pending {
@@ -28,29 +30,23 @@ pub struct Pending {
 }
 
 impl Pending {
-    /// Whether it can be answered, and not only approved or rejected.
+    /// Returns whether it can be answered in words, and not only approved or rejected.
     pub fn accepts_text_answer(&self) -> bool {
         matches!(self.kind, "question" | "goal")
     }
 }
 
 impl From<OpenQuestion> for Pending {
-    fn from(
-        OpenQuestion {
-            question,
-            thread,
-            requester,
-            ..
-        }: OpenQuestion,
-    ) -> Self {
+    fn from(open: OpenQuestion) -> Self {
+        let question = open.question;
         Self {
             run: question.id.run(),
             id: question.id,
-            agent: thread.agent().to_owned(),
-            thread,
+            agent: open.thread.agent().to_owned(),
+            thread: open.thread,
             kind: question.subject.name(),
             text: question.text,
-            requester,
+            requester: open.requester,
             approvers: question.deciders,
             asked_at: question.since,
             expires_at: question.until,
@@ -66,35 +62,27 @@ pub enum Refusal {
     NotListed(String),
 }
 
-/// Oldest first.
+/// Returns the open questions, oldest first.
 pub async fn list(store: &Store) -> Result<Vec<Pending>, Error> {
-    Ok(store
-        .questions()
-        .list_open()
-        .await?
-        .into_iter()
-        .map(Pending::from)
-        .collect())
+    let open = store.questions().list_open().await?;
+    Ok(open.into_iter().map(Pending::from).collect())
 }
 
-/// By its ID, or by as much of it as no other open question shares.
+/// Finds an open question by its ID, or by a unique prefix of that.
 pub async fn find(store: &Store, id: &str) -> anyhow::Result<Pending> {
     let open = match QuestionId::parse(id) {
-        Some(whole) => store
-            .questions()
-            .get_open(&whole)
-            .await?
-            .into_iter()
-            .map(Pending::from)
-            .collect(),
+        Some(whole_id) => {
+            let open = store.questions().get_open(&whole_id).await?;
+            open.into_iter().map(Pending::from).collect()
+        }
         None => list(store).await?,
     };
-    super::by_start(open, id, |pending| pending.id.to_string())?.with_context(|| {
+    super::find_by_prefix(open, id, |pending| pending.id.to_string())?.with_context(|| {
         Missing(format!("nothing waits under {id:?}, which may have been decided already; `ratchetd approvals list` shows what does"))
     })
 }
 
-/// Like [`find`], but only a run's first question may be named by the start of its ID.
+/// Like [`find`], but only a run's first question may be named by a prefix of its ID.
 ///
 /// A run's questions differ only at the end of their IDs. A shortened ID that was repeated, or sent late, would
 /// otherwise decide the next question, which nobody has read.
@@ -109,7 +97,8 @@ pub async fn find_to_decide(store: &Store, id: &str) -> anyhow::Result<Pending> 
     Ok(pending)
 }
 
-/// A worker applies it. An operator has the store in hand, and so needs to be on no list.
+/// Stores a decision as a signal, which a worker then applies. An operator can write to the store anyway, and so need
+/// not be among the question's deciders.
 pub async fn decide(
     store: &Store,
     id: &QuestionId,
@@ -118,38 +107,34 @@ pub async fn decide(
     by: &str,
     is_operator: bool,
 ) -> Result<Result<(), Refusal>, Error> {
-    let (open, at) = (store.questions().get_open(id).await?, Utc::now());
-    let Some(OpenQuestion {
-        question,
-        thread,
-        request,
-        generation,
-        ..
-    }) = open.filter(|open| at < open.question.until)
-    else {
+    let Some(open) = store.questions().get_open(id).await? else {
         return Ok(Err(Refusal::Closed));
     };
-    if !is_operator && !question.deciders.iter().any(|decider| decider == by) {
+    let now = Utc::now();
+    if now >= open.question.until {
+        return Ok(Err(Refusal::Closed));
+    }
+    if !is_operator && !open.question.deciders.iter().any(|decider| decider == by) {
         return Ok(Err(Refusal::NotListed(by.to_owned())));
     }
     let answer = Answer {
         question: id.clone(),
         verdict,
-        note: clip(note.trim(), LONGEST_NOTE).into_owned(),
+        note: clip(note.trim(), MAX_NOTE_LEN).into_owned(),
         by: by.to_owned(),
-        at,
+        at: now,
         request: None,
     };
     let signal = Signal {
         run: id.run(),
-        request,
-        generation,
+        request: open.request,
+        generation: open.generation,
         kind: SignalKind::Answer(answer),
         by: by.to_owned(),
     };
-    Ok(if store.signals().send(&thread.key(), &signal).await? {
-        Ok(())
-    } else {
-        Err(Refusal::Closed)
-    })
+    let is_first = store.signals().send(&open.thread.key(), &signal).await?;
+    if !is_first {
+        return Ok(Err(Refusal::Closed));
+    }
+    Ok(Ok(()))
 }

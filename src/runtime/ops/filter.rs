@@ -1,4 +1,4 @@
-//! Which runs a list shows, as a command's flags or as a query.
+//! Which runs a list shows. A filter comes from a command's flags or from an API query.
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -6,7 +6,7 @@ use ratchetd_core::event::Timestamp;
 use ratchetd_core::id::{ThreadId, ThreadKey};
 use ratchetd_core::run::Status;
 
-use super::Watched;
+use super::WatchedRun;
 use crate::store::{Error, Store};
 
 #[derive(Default, PartialEq, clap::Args)]
@@ -14,7 +14,7 @@ pub struct Filter {
     /// Only this agent's runs
     #[arg(long)]
     pub agent: Option<String>,
-    /// Only runs that stand like this
+    /// Only runs with this status
     #[arg(long, value_parser = status_parser(), ignore_case = true)]
     pub status: Option<Status>,
     /// Only this thread's runs, as `runs show` names the thread
@@ -29,9 +29,9 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// One of an index's candidates, if it is still stored and its journal shows the wanted status.
-    pub async fn load(&self, store: &Store, sequence: u64) -> Result<Option<Watched>, Error> {
-        let watched = Watched::at(store, sequence).await?;
+    /// Loads one of an index's candidates, if it is still stored and its journal shows the wanted status.
+    pub async fn load(&self, store: &Store, sequence: u64) -> Result<Option<WatchedRun>, Error> {
+        let watched = WatchedRun::at(store, sequence).await?;
         Ok(watched.filter(|watched| {
             self.status
                 .is_none_or(|status| status == watched.run.status())
@@ -49,34 +49,25 @@ impl Filter {
     }
 }
 
-/// A date is its midnight, by UTC.
+/// Reads an RFC 3339 time, a time as lists print it, a date or an age. A date means its midnight in UTC.
 pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     let text = text.trim();
-    let date = || {
-        Some(
-            text.parse::<NaiveDate>()
-                .ok()?
-                .and_time(NaiveTime::MIN)
-                .and_utc(),
-        )
-    };
-    let as_listed = || {
-        Some(
-            NaiveDateTime::parse_from_str(text.trim_end_matches(" UTC"), "%F %T")
-                .ok()?
-                .and_utc(),
-        )
-    };
-    let age = || {
-        Utc::now()
-            .checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?)
-    };
-    text.parse()
-        .ok()
-        .or_else(as_listed)
-        .or_else(date)
-        .or_else(age)
-        .ok_or("write an age such as 2h, a date such as 2027-01-31, or an RFC 3339 time")
+    if let Ok(time) = text.parse() {
+        return Ok(time);
+    }
+    if let Ok(time) = NaiveDateTime::parse_from_str(text.trim_end_matches(" UTC"), "%F %T") {
+        return Ok(time.and_utc());
+    }
+    if let Ok(date) = text.parse::<NaiveDate>() {
+        return Ok(date.and_time(NaiveTime::MIN).and_utc());
+    }
+    if let Ok(age) = humantime::parse_duration(text)
+        && let Ok(age) = TimeDelta::from_std(age)
+        && let Some(time) = Utc::now().checked_sub_signed(age)
+    {
+        return Ok(time);
+    }
+    Err("write an age such as 2h, a date such as 2027-01-31, or an RFC 3339 time")
 }
 
 fn status_parser() -> impl TypedValueParser<Value = Status> {

@@ -1,4 +1,4 @@
-//! Finds what a person has named by the start of its ID.
+//! Finds an item by its ID, or by a unique prefix of that.
 
 use std::collections::BTreeMap;
 
@@ -6,54 +6,42 @@ use anyhow::{Context, bail};
 use ratchetd_core::id::RunId;
 use ratchetd_core::run::DeadLetter;
 
+use super::Missing;
 use crate::store::Store;
 
-/// What was asked for is not there.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Missing(pub String);
-
-impl Missing {
-    pub(super) fn run(id: &str) -> Self {
-        Self(format!(
-            "there is no run {id:?}; `ratchetd runs list` shows the IDs"
-        ))
-    }
-
-    pub fn swept(id: &str) -> Self {
-        Self(format!(
-            "run {id} is older than retention.runs, and has been removed"
-        ))
-    }
-}
-
-/// The one whose ID is `typed`, or starts with it if no other's does.
-pub fn by_start<T>(
+/// Returns the item whose ID is `typed`, or else the one whose ID starts with it. Fails if several do.
+pub fn find_by_prefix<T>(
     items: impl IntoIterator<Item = T>,
     typed: &str,
-    id: impl Fn(&T) -> String,
+    id_of: impl Fn(&T) -> String,
 ) -> anyhow::Result<Option<T>> {
-    let start = typed.trim().to_ascii_lowercase();
-    let named = items.into_iter().map(|item| (id(&item), item));
-    let mut found: BTreeMap<_, _> = named
-        .filter(|(id, _)| !start.is_empty() && id.to_ascii_lowercase().starts_with(&start))
+    let prefix = typed.trim().to_ascii_lowercase();
+    if prefix.is_empty() {
+        return Ok(None);
+    }
+    let mut matches: BTreeMap<String, T> = items
+        .into_iter()
+        .map(|item| (id_of(&item), item))
+        .filter(|(id, _)| id.to_ascii_lowercase().starts_with(&prefix))
         .collect();
-    if let Some(exact) = found.remove(&start) {
+    if let Some(exact) = matches.remove(&prefix) {
         return Ok(Some(exact));
-    } else if let [first, second, ..] = Vec::from_iter(found.keys())[..] {
+    }
+    if let [first, second, ..] = Vec::from_iter(matches.keys())[..] {
         bail!("{typed:?} starts several IDs, such as {first} and {second}; type more of it");
     }
-    Ok(found.into_values().next())
+    Ok(matches.into_values().next())
 }
 
-/// By its own ID or its run's, or by as much of either as no other letter shares.
+/// Finds a dead letter by its own ID or its run's, or by a unique prefix of either.
 pub async fn find_dead_letter(store: &Store, id: &str) -> anyhow::Result<DeadLetter> {
     let mut letters = store.dead_letters().list().await?;
-    // The whole ID of a run's letter also starts that of its reply's, which is not meant once the first is gone.
+    // The whole ID of a run's dead letter is also a prefix of the ID of its reply's. It must not come to name the
+    // reply's once the run's has been cleared.
     if is_run_letter_id(id.trim()) {
         letters.retain(|letter| letter.id.eq_ignore_ascii_case(id.trim()));
     }
-    by_start(letters, id, |letter| letter.id.clone())?.with_context(|| {
+    find_by_prefix(letters, id, |letter| letter.id.clone())?.with_context(|| {
         Missing(format!(
             "there is no dead letter {id:?}; `ratchetd dlq list` shows the IDs"
         ))

@@ -1,4 +1,6 @@
-//! How each criterion fares, and how often people agree with its judges. These fields are public.
+//! How often each criterion passes, and how often people agree with its judges.
+//!
+//! The JSON fields are public: add to them, and never rename one.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -8,7 +10,7 @@ use ratchetd_core::harness::{Category, Criterion};
 use ratchetd_core::run::{Fact, GradeOutcome, Run, Subject};
 use serde::Serialize;
 
-use super::each_run;
+use super::for_each_run;
 use crate::store::{Error, Store};
 
 #[derive(Default, Serialize)]
@@ -16,73 +18,80 @@ pub struct Tally {
     pub agent: String,
     pub criterion: String,
     pub category: Option<Category>,
-    /// Attempts.
+    /// How many attempts were graded.
     pub graded: u64,
     pub passed: u64,
-    /// Verdicts of the judges that a person looked at: split ones, and under `review` sampled passes.
+    /// How many of the judges' verdicts a person looked at: split ones, and the passes that `review` sampled.
     pub seen_by_people: u64,
     pub people_agreed: u64,
 }
 
+/// The key is the agent and the criterion.
 type Tallies = BTreeMap<(String, String), Tally>;
 
+/// Counts the grades of `agent`, or of every run that is not a trial.
 pub async fn gather(store: &Store, agent: Option<&str>) -> Result<Vec<Tally>, Error> {
     let mut tallies = Tallies::new();
     let visit = async |run: Run| {
-        if agent.map_or(!run.request.is_trial(), |agent| agent == run.agent) {
-            add(&run, &mut tallies);
+        let is_wanted = match agent {
+            Some(agent) => agent == run.agent,
+            None => !run.request.is_trial(),
+        };
+        if is_wanted {
+            count_grades(&run, &mut tallies);
+            count_reviews(&run, &mut tallies);
         }
         Ok(ControlFlow::Continue(()))
     };
-    each_run(store, visit).await?;
+    for_each_run(store, visit).await?;
     Ok(tallies.into_values().collect())
 }
 
-fn tally<'t>(tallies: &'t mut Tallies, agent: &str, id: &str) -> &'t mut Tally {
-    // Each thread has its own, so their numbers mean nothing here.
-    let (agent, criterion) = (
-        agent.to_owned(),
-        if id.starts_with(Criterion::GOAL) {
-            "goal"
-        } else {
-            id
+fn count_grades(run: &Run, tallies: &mut Tallies) {
+    for grade in run.attempts.iter().flat_map(|attempt| &attempt.grades) {
+        let has_passed = grade.outcome == GradeOutcome::Passed;
+        if !has_passed && !grade.outcome.is_failure() {
+            continue;
         }
-        .to_owned(),
-    );
-    tallies
-        .entry((agent.clone(), criterion.clone()))
-        .or_insert_with(|| Tally {
-            agent,
-            criterion,
-            ..Tally::default()
-        })
+        let tally = tally_for(tallies, &run.agent, &grade.id);
+        tally.category = tally.category.or(grade.category);
+        tally.graded += 1;
+        tally.passed += u64::from(has_passed);
+    }
 }
 
-fn add(run: &Run, tallies: &mut Tallies) {
-    let grades = run.attempts.iter().flat_map(|attempt| &attempt.grades);
-    for grade in
-        grades.filter(|grade| grade.outcome == GradeOutcome::Passed || grade.outcome.is_failure())
-    {
-        let tally = tally(tallies, &run.agent, &grade.id);
-        (tally.graded, tally.category) = (tally.graded + 1, tally.category.or(grade.category));
-        tally.passed += u64::from(grade.outcome == GradeOutcome::Passed);
-    }
-    let mut asked: Option<&Subject> = None;
+/// Counts each verdict of the judges that a person then approved or rejected.
+fn count_reviews(run: &Run, tallies: &mut Tallies) {
+    let mut last_asked: Option<&Subject> = None;
     for entry in &run.entries {
-        match (&entry.fact, asked) {
-            (Fact::Asked(question), _) => asked = Some(&question.subject),
-            (
-                Fact::Answered { answer },
-                Some(Subject::Criterion {
-                    id,
-                    judged: Some(judged),
-                }),
-            ) if answer.by != Answer::CLOCK => {
-                let tally = tally(tallies, &run.agent, id);
-                tally.seen_by_people += 1;
-                tally.people_agreed += u64::from(*judged == (answer.verdict == Verdict::Approved));
-            }
-            _ => {}
+        if let Fact::Asked(question) = &entry.fact {
+            last_asked = Some(&question.subject);
+        }
+        if let Fact::Answered { answer } = &entry.fact
+            && answer.by != Answer::CLOCK
+            && let Some(Subject::Criterion { id, judged }) = last_asked
+            && let Some(judges_passed) = *judged
+        {
+            let person_passed = answer.verdict == Verdict::Approved;
+            let tally = tally_for(tallies, &run.agent, id);
+            tally.seen_by_people += 1;
+            tally.people_agreed += u64::from(judges_passed == person_passed);
         }
     }
+}
+
+fn tally_for<'t>(tallies: &'t mut Tallies, agent: &str, id: &str) -> &'t mut Tally {
+    // Each thread numbers its own goal criteria, so they are all counted as one.
+    let criterion = if id.starts_with(Criterion::GOAL) {
+        "goal"
+    } else {
+        id
+    };
+    tallies
+        .entry((agent.to_owned(), criterion.to_owned()))
+        .or_insert_with(|| Tally {
+            agent: agent.to_owned(),
+            criterion: criterion.to_owned(),
+            ..Tally::default()
+        })
 }

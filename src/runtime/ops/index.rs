@@ -1,4 +1,5 @@
-//! Every stored run in a few bytes of memory, for lists, filters and totals. It catches up when it is asked.
+//! An index in memory of every stored run, for lists, filters and totals. It holds a few bytes for each run, and reads
+//! the store only when it is told to catch up.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,30 +12,51 @@ use ratchetd_core::id::{HarnessId, RunId, TRIAL};
 use ratchetd_core::run::{Outline, Status};
 use serde::Serialize;
 
-use super::{Filter, Summary};
-use crate::store::{Error, Listing, Store, Stored};
+use super::{Filter, Missing, Summary, WatchedRun};
+use crate::store::{Error, Listing, Store};
 
-const LOADED_AT_ONCE: usize = 16;
+const MAX_CONCURRENT_LOADS: usize = 16;
 
 #[derive(Default)]
 pub struct Index {
-    /// By the request's sequence.
-    runs: BTreeMap<u64, Indexed>,
+    /// The key is the sequence of the run's request.
+    runs: BTreeMap<u64, IndexedRun>,
     sequences: HashMap<RunId, u64>,
+    /// The last sequence that was read from the inbox.
     requests_read: u64,
+    /// The last sequence that was read from the outlines.
     outlines_read: u64,
 }
 
-struct Indexed {
+struct IndexedRun {
     listing: Listing,
     outline: Option<Outline>,
 }
 
-impl Indexed {
+impl IndexedRun {
     fn ending(&self) -> Option<&Outline> {
         self.outline
             .as_ref()
             .filter(|outline| outline.status.is_ending())
+    }
+
+    fn is_trial(&self) -> bool {
+        self.listing.thread.agent.ends_with(TRIAL)
+    }
+
+    fn matches_agent(&self, agent: Option<&str>) -> bool {
+        match agent {
+            Some(agent) => agent == self.listing.thread.agent,
+            None => !self.is_trial(),
+        }
+    }
+
+    /// Only its journal tells the status of a run that has not ended.
+    fn may_have_status(&self, status: Status) -> bool {
+        match self.ending() {
+            Some(ending) => ending.status == status,
+            None => !status.is_ending(),
+        }
     }
 }
 
@@ -43,17 +65,18 @@ pub struct Ended<'a> {
     pub sequence: u64,
     pub listing: &'a Listing,
     pub outline: &'a Outline,
-    /// What a run that was retried had used before.
+    /// The run's previous outline. If the run was retried, this shows what it had used before.
     pub earlier: Option<&'a Outline>,
 }
 
 #[derive(Serialize)]
 pub struct Page {
     pub runs: Vec<Summary>,
-    /// The `before` of the next page.
+    /// The value of `before` that gives the next page.
     pub next: Option<u64>,
 }
 
+/// The totals of one agent's runs that ended on one day.
 #[derive(Default, Serialize)]
 pub struct DayTotals {
     day: NaiveDate,
@@ -65,6 +88,7 @@ pub struct DayTotals {
     cost_usd: Option<f64>,
 }
 
+/// The totals of the live runs, as opposed to trials, that used one harness.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct LiveTotals {
     pub runs: usize,
@@ -77,47 +101,39 @@ pub struct LiveTotals {
 impl Index {
     pub async fn of(store: &Store) -> Result<Self, Error> {
         let mut index = Self::default();
-        index.catch_up(store, |_| {}).await.map(|()| index)
+        index.catch_up(store, |_| {}).await?;
+        Ok(index)
     }
 
+    /// Reads what has been stored since the last call, and calls `on_ended` for each ending among that.
     pub async fn catch_up(
         &mut self,
         store: &Store,
-        mut note: impl FnMut(Ended<'_>),
+        mut on_ended: impl FnMut(Ended<'_>),
     ) -> Result<(), Error> {
-        // In this order, each outline's request is among the listings.
+        // The outlines are read first, so that the request of each is among the listings.
         let (outlines, outlines_read) = store.run_index().list(None, self.outlines_read).await?;
         let (listings, requests_read) = store.inbox().listings(self.requests_read).await?;
-        (self.outlines_read, self.requests_read) = (outlines_read, requests_read);
-        for Stored {
-            sequence,
-            value: listing,
-        } in listings
-        {
-            self.sequences.insert(listing.run.clone(), sequence);
-            self.runs.insert(
-                sequence,
-                Indexed {
-                    listing,
-                    outline: None,
-                },
-            );
+        self.outlines_read = outlines_read;
+        self.requests_read = requests_read;
+        for stored in listings {
+            let listing = stored.value;
+            self.sequences.insert(listing.run.clone(), stored.sequence);
+            let run = IndexedRun {
+                listing,
+                outline: None,
+            };
+            self.runs.insert(stored.sequence, run);
         }
-        for Stored {
-            sequence,
-            value: outline,
-        } in outlines
-        {
-            let Some(known) = self
-                .sequences
-                .get(&outline.run)
-                .and_then(|at| self.runs.get_mut(at))
-            else {
+        for stored in outlines {
+            let outline = stored.value;
+            let request = self.sequences.get(&outline.run);
+            let Some(known) = request.and_then(|request| self.runs.get_mut(request)) else {
                 continue;
             };
             if outline.status.is_ending() {
-                note(Ended {
-                    sequence,
+                on_ended(Ended {
+                    sequence: stored.sequence,
                     listing: &known.listing,
                     outline: &outline,
                     earlier: known.outline.as_ref(),
@@ -128,94 +144,84 @@ impl Index {
         Ok(())
     }
 
-    /// Whether over half of it has been swept from the store.
-    pub async fn is_mostly_gone(&self, store: &Store) -> Result<bool, Error> {
+    /// Returns whether retention has removed over half of the indexed runs from the store.
+    pub async fn is_mostly_stale(&self, store: &Store) -> Result<bool, Error> {
         Ok(self.runs.len() as u64 > 2 * store.inbox().message_count().await?)
     }
 
-    /// The requests that `filter` may want, newest first. Only its journal tells how an unended run stands.
+    /// Returns the sequences of the requests that may match `filter`, newest first. [`Filter::load`] decides.
     pub fn candidates(&self, filter: &Filter, before: Option<u64>) -> impl Iterator<Item = u64> {
         let thread = filter.thread_key();
-        let is_wanted = move |run: &Indexed| {
-            let Listing {
-                thread: its_thread,
-                at,
-                ..
-            } = &run.listing;
-            filter
-                .agent
-                .as_ref()
-                .map_or(!its_thread.agent.ends_with(TRIAL), |agent| {
-                    *agent == its_thread.agent
-                })
-                && thread.as_ref().is_none_or(|thread| thread == its_thread)
-                && filter.covers(*at)
-                && filter.status.is_none_or(|status| {
-                    run.ending()
-                        .map_or(!status.is_ending(), |it| it.status == status)
-                })
+        let is_wanted = move |run: &IndexedRun| {
+            run.matches_agent(filter.agent.as_deref())
+                && thread
+                    .as_ref()
+                    .is_none_or(|thread| *thread == run.listing.thread)
+                && filter.covers(run.listing.at)
+                && filter
+                    .status
+                    .is_none_or(|status| run.may_have_status(status))
         };
         self.runs
             .range(..before.unwrap_or(u64::MAX))
             .rev()
             .filter(move |(_, run)| is_wanted(run))
-            .map(|(at, _)| *at)
+            .map(|(sequence, _)| *sequence)
     }
 
-    /// By its ID, or by as much of it as no other run shares.
+    /// Returns the sequence of the request of the run with this ID, or with this unique prefix.
     pub fn sequence_of(&self, id: &str) -> anyhow::Result<u64> {
-        let start = id.trim().to_ascii_lowercase();
+        let prefix = id.trim().to_ascii_lowercase();
         ensure!(
-            !start.is_empty(),
+            !prefix.is_empty(),
             "the run's ID is empty; `ratchetd runs list` shows the IDs"
         );
-        if let Some(sequence) = RunId::parse(&start).and_then(|id| self.sequences.get(&id)) {
+        if let Some(sequence) = RunId::parse(&prefix).and_then(|id| self.sequences.get(&id)) {
             return Ok(*sequence);
         }
-        let found = super::by_start(&self.sequences, id, |(id, _)| id.to_string())?;
+        let found = super::find_by_prefix(&self.sequences, id, |(id, _)| id.to_string())?;
         found
             .map(|(_, sequence)| *sequence)
-            .with_context(|| super::Missing::run(id))
+            .with_context(|| Missing::run(id))
     }
 
-    fn live(&self) -> impl Iterator<Item = &Indexed> {
-        self.runs
-            .values()
-            .filter(|run| !run.listing.thread.agent.ends_with(TRIAL))
+    fn live_runs(&self) -> impl Iterator<Item = &IndexedRun> {
+        self.runs.values().filter(|run| !run.is_trial())
     }
 
-    /// Of the runs that passed or fell short, for each of `agent`'s harnesses.
+    /// Returns the totals of the runs that passed or fell short, for each of `agent`'s harnesses.
     pub fn by_harness(&self, agent: &str) -> HashMap<&HarnessId, LiveTotals> {
-        let mut all = HashMap::<_, LiveTotals>::new();
-        for outline in self
-            .live()
+        let mut by_harness = HashMap::<_, LiveTotals>::new();
+        let endings = self
+            .live_runs()
             .filter(|run| run.listing.thread.agent == agent)
-            .filter_map(Indexed::ending)
-        {
-            let Some((harness, has_passed)) = outline.harness.as_ref().zip(outline.has_passed())
-            else {
+            .filter_map(IndexedRun::ending);
+        for outline in endings {
+            let Some(harness) = &outline.harness else {
                 continue;
             };
-            let totals = all.entry(harness).or_default();
-            (totals.runs, totals.passed) =
-                (totals.runs + 1, totals.passed + usize::from(has_passed));
-            (totals.attempts, totals.tokens) = (
-                totals.attempts + outline.attempts,
-                totals.tokens.saturating_add(outline.tokens),
-            );
+            let Some(has_passed) = outline.has_passed() else {
+                continue;
+            };
+            let totals = by_harness.entry(harness).or_default();
+            totals.runs += 1;
+            totals.passed += usize::from(has_passed);
+            totals.attempts += outline.attempts;
+            totals.tokens = totals.tokens.saturating_add(outline.tokens);
             totals.cost_usd = add_costs(totals.cost_usd, outline.cost_usd);
         }
-        all
+        by_harness
     }
 
-    /// Of the runs that ended on each day, for each agent.
+    /// Returns the totals of the runs that ended on each day, for each agent.
     pub fn days(&self, since: Timestamp) -> Vec<DayTotals> {
         let mut days = BTreeMap::<_, DayTotals>::new();
-        for run in self.live() {
+        for run in self.live_runs() {
             let Some(outline) = run.ending().filter(|outline| outline.at >= since) else {
                 continue;
             };
-            let (day, agent) = (outline.at.date_naive(), &run.listing.thread.agent);
+            let day = outline.at.date_naive();
+            let agent = &run.listing.thread.agent;
             let totals = days.entry((day, agent)).or_insert_with(|| DayTotals {
                 day,
                 agent: agent.clone(),
@@ -231,7 +237,7 @@ impl Index {
     }
 }
 
-/// Loads `candidates` until `limit` of them suit `filter`.
+/// Loads `candidates` until `limit` of them match `filter`.
 pub async fn page(
     store: &Store,
     candidates: Vec<u64>,
@@ -240,8 +246,8 @@ pub async fn page(
 ) -> Result<Page, Error> {
     let last = candidates.last().copied();
     let mut loaded = stream::iter(candidates)
-        .map(|at| filter.load(store, at))
-        .buffered(LOADED_AT_ONCE);
+        .map(|sequence| filter.load(store, sequence))
+        .buffered(MAX_CONCURRENT_LOADS);
     let mut page = Page {
         runs: Vec::new(),
         next: None,
@@ -249,11 +255,29 @@ pub async fn page(
     while page.runs.len() < limit
         && let Some(watched) = loaded.next().await
     {
-        if let Some(watched) = watched? {
-            page.runs.push(Summary::of(&watched.run));
-            page.next =
-                Some(watched.request).filter(|at| page.runs.len() == limit && Some(*at) != last);
+        let Some(watched) = watched? else {
+            continue;
+        };
+        page.runs.push(Summary::of(&watched.run));
+        if page.runs.len() == limit && Some(watched.request) != last {
+            page.next = Some(watched.request);
         }
     }
     Ok(page)
+}
+
+impl WatchedRun {
+    /// Finds a run by its ID, or by a unique prefix of that.
+    pub async fn find(store: &Store, id: &str) -> anyhow::Result<Self> {
+        let sequence = match RunId::parse(id) {
+            Some(whole_id) => {
+                let request = store.inbox().find(&whole_id).await?;
+                request.with_context(|| Missing::run(id))?.sequence
+            }
+            None => Index::of(store).await?.sequence_of(id)?,
+        };
+        Self::at(store, sequence)
+            .await?
+            .with_context(|| Missing::swept(id))
+    }
 }

@@ -1,29 +1,34 @@
-//! What people do to runs: list, show, cancel and retry them.
+//! What operators can see and do: runs, approvals, dead letters, schedules, spend and health.
+//!
+//! The command line and the admin API both go through this module, so they act alike and share their JSON.
 
 mod actions;
 pub mod approvals;
-mod audit;
+
+mod dead_letters;
+mod error;
 pub mod export;
 mod filter;
 mod find;
 pub mod grades;
 pub mod index;
-mod letters;
+mod operator;
+mod scan;
 mod schedules;
 pub mod spend;
 mod status;
 pub mod steps;
-mod stored;
 mod summary;
 pub mod trace;
 mod watched;
 
-pub use actions::{Done, Operator};
-pub use audit::Refused;
+pub use actions::ActionReport;
+pub use error::{Missing, Refused};
 pub use filter::{Filter, parse_time};
-pub use find::{Missing, by_start, find_dead_letter};
-pub use schedules::{ScheduleSummary, Scheduled};
-pub use status::{AgentStatus, Overall};
-pub use stored::{each_run, list};
-pub use summary::{Detail, LetterSummary, Summary};
-pub use watched::Watched;
+pub use find::{find_by_prefix, find_dead_letter};
+pub use operator::Operator;
+pub use scan::{for_each_run, list};
+pub use schedules::{AgentSchedule, ScheduleSummary};
+pub use status::{AgentStatus, SystemStatus};
+pub use summary::{DeadLetterSummary, Detail, Summary};
+pub use watched::WatchedRun;

@@ -1,18 +1,20 @@
-//! A schedule's requests, and what people see of it.
+//! Builds a schedule's requests, fires it on demand, and reports its last result and next times.
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use chrono_tz::Tz;
 use ratchetd_core::event::{Origin, Request, Tick, Timestamp};
 use ratchetd_core::id::{EventId, RunId, ThreadId, digest};
-use ratchetd_core::schedule::{Cursor, Firing};
+use ratchetd_core::schedule::Firing;
 use serde::Serialize;
 
 use crate::config::{Agent, Config, Schedule};
 use crate::store::{Error, Store};
 
+const UPCOMING_TIMES_SHOWN: usize = 3;
+
 /// One schedule of one agent.
 #[derive(Clone, Copy)]
-pub struct Scheduled<'a> {
+pub struct AgentSchedule<'a> {
     pub agent: &'a Agent,
     pub schedule: &'a Schedule,
 }
@@ -21,14 +23,14 @@ pub struct Scheduled<'a> {
 pub struct ScheduleSummary {
     pub id: String,
     pub rule: String,
-    pub last: Option<Last>,
+    pub last: Option<LastFiring>,
     pub next: Vec<DateTime<Tz>>,
 }
 
 #[derive(Serialize)]
-pub struct Last {
+pub struct LastFiring {
     pub due: DateTime<Tz>,
-    /// Its run's status, or `skipped` or `missed`.
+    /// The status of the firing's run, or else `skipped` or `missed`.
     pub result: String,
     run: Option<RunId>,
 }
@@ -36,34 +38,35 @@ pub struct Last {
 impl ScheduleSummary {
     pub async fn all(config: &Config, store: &Store) -> Result<Vec<Self>, Error> {
         let mut summaries = Vec::new();
-        for scheduled in Scheduled::all(config) {
+        for scheduled in AgentSchedule::all(config) {
             summaries.push(scheduled.summary(store).await?);
         }
         Ok(summaries)
     }
 }
 
-impl<'a> Scheduled<'a> {
+impl<'a> AgentSchedule<'a> {
     pub fn all(config: &'a Config) -> Vec<Self> {
-        config
-            .agents
-            .values()
-            .flat_map(|agent| {
-                agent
-                    .on
-                    .schedule
-                    .iter()
-                    .map(move |schedule| Self { agent, schedule })
-            })
-            .collect()
+        let mut all = Vec::new();
+        for agent in config.agents.values() {
+            for schedule in &agent.on.schedule {
+                all.push(Self { agent, schedule });
+            }
+        }
+        all
     }
 
-    /// `<agent>/<name>`
+    /// Returns `<agent>/<name>`.
     pub fn id(&self) -> String {
         format!("{}/{}", self.agent.name, self.schedule.name())
     }
 
-    fn key(&self, due: Timestamp) -> String {
+    /// Returns whether `name` is the schedule's ID, or either part of that.
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        name == self.id() || name == self.agent.name || name == self.schedule.name()
+    }
+
+    fn firing_key(&self, due: Timestamp) -> String {
         format!(
             "{}/{}",
             self.schedule.name(),
@@ -75,7 +78,7 @@ impl<'a> Scheduled<'a> {
         ThreadId::new(
             &self.agent.name,
             "schedule",
-            format_args!("{}", self.key(due)),
+            format_args!("{}", self.firing_key(due)),
         )
     }
 
@@ -94,7 +97,7 @@ impl<'a> Scheduled<'a> {
             after: after.map(|after| self.thread(after)),
             is_quiet: schedule.quiet,
         };
-        let event = EventId::new("schedule", "due", format_args!("{}", self.key(due)));
+        let event = EventId::new("schedule", "due", format_args!("{}", self.firing_key(due)));
         Request::new(
             event,
             self.thread(due),
@@ -109,13 +112,13 @@ impl<'a> Scheduled<'a> {
     ///
     /// Returns the run, and whether it is new.
     pub async fn fire(&self, store: &Store, key: Option<&str>) -> Result<(RunId, bool), Error> {
-        // A run is named after its instant, so a repeat must use the instant of the first try.
+        // A run is named after its due time, so a repeat must use the due time of the first try.
         let due = match key {
             Some(key) => {
-                let memo = digest(&["fire", &self.id(), key]);
+                let saved_as = digest(&["fire", &self.id(), key]);
                 store
                     .saved_values()
-                    .get_or_insert(&memo, Utc::now())
+                    .get_or_insert(&saved_as, Utc::now())
                     .await?
             }
             None => Utc::now(),
@@ -131,46 +134,37 @@ impl<'a> Scheduled<'a> {
         Ok((request.run_id(), is_new))
     }
 
-    /// The newest instant whose result `counts`.
+    /// Returns the newest firing whose result `is_wanted`.
     pub async fn last(
         &self,
         store: &Store,
-        counts: impl Fn(&str) -> bool,
-    ) -> Result<Option<Last>, Error> {
-        let Some(cursor) = store
-            .schedules()
-            .cursor(&self.agent.name, &self.schedule.name())
-            .await?
-        else {
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Option<LastFiring>, Error> {
+        let name = self.schedule.name();
+        let Some(stored) = store.schedules().cursor(&self.agent.name, &name).await? else {
             return Ok(None);
         };
-        let Cursor {
-            fired,
-            previous_firing: earlier,
-            fired_manually: by_hand,
-            skipped,
-            missed,
-            ..
-        } = cursor.value;
-        let runs = [fired.map(|firing| firing.due), earlier, by_hand].map(|due| (due, None));
-        let mut instants: Vec<_> = runs
-            .into_iter()
-            .chain([(skipped, Some("skipped")), (missed, Some("missed"))])
-            .collect();
-        instants.sort();
-        while let Some((Some(due), result)) = instants.pop() {
-            let (result, run) = match result {
+        let cursor = stored.value;
+        // Each is a due time, if there was one, and its result if it started no run.
+        let mut firings = vec![
+            (cursor.fired.map(|firing| firing.due), None),
+            (cursor.previous_firing, None),
+            (cursor.fired_manually, None),
+            (cursor.skipped, Some("skipped")),
+            (cursor.missed, Some("missed")),
+        ];
+        firings.sort();
+        while let Some((Some(due), result_without_run)) = firings.pop() {
+            let (result, run) = match result_without_run {
                 Some(result) => (result.to_owned(), None),
                 None => {
-                    let run = store
-                        .journal()
-                        .load_run(self.request(Firing { due, after: None }), 0)
-                        .await?;
+                    let request = self.request(Firing { due, after: None });
+                    let run = store.journal().load_run(request, 0).await?;
                     (run.status().to_string(), Some(run.id))
                 }
             };
-            if counts(&result) {
-                return Ok(Some(Last {
+            if is_wanted(&result) {
+                return Ok(Some(LastFiring {
                     due: due.with_timezone(&self.schedule.timezone),
                     result,
                     run,
@@ -181,17 +175,16 @@ impl<'a> Scheduled<'a> {
     }
 
     async fn summary(&self, store: &Store) -> Result<ScheduleSummary, Error> {
-        let (schedule, last) = (self.schedule, self.last(store, |_| true).await?);
-        let upcoming = std::iter::successors(schedule.timetable().next_after(Utc::now()), |due| {
-            schedule.timetable().next_after(*due)
-        });
-        let next = upcoming
-            .take(3)
-            .map(|due| due.with_timezone(&schedule.timezone))
+        let last = self.last(store, |_| true).await?;
+        let timetable = self.schedule.timetable();
+        let first = timetable.next_after(Utc::now());
+        let next = std::iter::successors(first, |due| timetable.next_after(*due))
+            .take(UPCOMING_TIMES_SHOWN)
+            .map(|due| due.with_timezone(&self.schedule.timezone))
             .collect();
         Ok(ScheduleSummary {
             id: self.id(),
-            rule: schedule.timetable().rule(),
+            rule: timetable.rule(),
             last,
             next,
         })

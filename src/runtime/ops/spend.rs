@@ -1,6 +1,7 @@
-//! What the stored runs cost. These fields are public: add to them, and never rename one.
+//! What the stored runs cost.
+//!
+//! The JSON fields are public: add to them, and never rename one.
 
-use std::collections::hash_map::Entry as Slot;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 
@@ -11,7 +12,7 @@ use ratchetd_core::id::TRIAL;
 use ratchetd_core::run::{Fact, Run, Stop};
 use serde::Serialize;
 
-use super::each_run;
+use super::for_each_run;
 use crate::store::{Error, Store};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -22,7 +23,7 @@ pub enum Dimension {
     Requester,
 }
 
-/// Those that the report is not divided by are `None`.
+/// The key of a row. A dimension that the report is not divided by is `None`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Group {
     pub day: Option<NaiveDate>,
@@ -38,20 +39,20 @@ pub struct Totals {
     pub by_agent: Amount,
     pub by_judge: Amount,
     pub by_improvement: Amount,
-    /// Against each run's cap.
+    /// How many attempts the runs were allowed and did not make.
     pub attempts_saved: usize,
-    /// Of those, the ones that a policy saved and a pass did not.
+    /// How many of those were saved because the controller's policy stopped a run that had not passed.
     pub attempts_saved_by_policy: usize,
-    /// Each saved attempt at the mean cost of its run's attempts.
+    /// This prices each saved attempt at the mean cost of its run's attempts.
     pub estimated_savings_usd: Option<f64>,
 }
 
 #[derive(Default, Serialize)]
 pub struct Amount {
     pub tokens: u64,
-    /// `None` if none of it had a price.
+    /// This is `None` if none of it had a price.
     pub cost_usd: Option<f64>,
-    /// Some of the counts come from the size of the text.
+    /// Whether some of the counts come from the size of the text.
     pub estimated: bool,
 }
 
@@ -75,86 +76,106 @@ impl Report<'_> {
     pub async fn gather(&mut self, store: &Store) -> Result<(), Error> {
         let mut harnesses = HashMap::new();
         let visit = async |run: Run| {
-            if let Some(id) = run.harness.clone().filter(|_| {
-                self.agent
-                    .is_none_or(|name| name == run.request.agent().trim_end_matches(TRIAL))
-            }) {
-                let harness = match harnesses.entry(id) {
-                    Slot::Occupied(known) => known.into_mut(),
-                    Slot::Vacant(unknown) => {
-                        let harness = store.harnesses().get(unknown.key()).await?;
-                        unknown.insert(harness)
-                    }
-                };
-                self.add(&run, harness)?;
+            let agent = run.request.agent().trim_end_matches(TRIAL);
+            if self.includes_agent(agent)
+                && let Some(id) = &run.harness
+            {
+                if !harnesses.contains_key(id) {
+                    harnesses.insert(id.clone(), store.harnesses().get(id).await?);
+                }
+                self.add_run(&run, &harnesses[id])?;
             }
             Ok(ControlFlow::Continue(()))
         };
-        each_run(store, visit).await?;
-        for outlay in store.improvement().usage().await? {
-            if outlay.day >= self.since && self.agent.is_none_or(|name| name == outlay.agent) {
-                let group =
-                    self.group(outlay.day, &outlay.agent, &outlay.model, "trial".to_owned());
+        for_each_run(store, visit).await?;
+        for spent in store.improvement().usage().await? {
+            if spent.day >= self.since && self.includes_agent(&spent.agent) {
+                let group = self.group(spent.day, &spent.agent, &spent.model, "trial");
                 let totals = self.rows.entry(group).or_default();
-                totals.total.add(&outlay.usage);
-                totals.by_improvement.add(&outlay.usage);
+                totals.total.add(&spent.usage);
+                totals.by_improvement.add(&spent.usage);
             }
         }
         Ok(())
     }
 
-    fn group(&self, day: NaiveDate, agent: &str, model: &str, requester: String) -> Group {
+    fn includes_agent(&self, agent: &str) -> bool {
+        self.agent.is_none_or(|wanted| wanted == agent)
+    }
+
+    fn group(&self, day: NaiveDate, agent: &str, model: &str, requester: &str) -> Group {
         let has = |dimension| self.by.contains(&dimension);
         Group {
             day: has(Dimension::Day).then_some(day),
             agent: has(Dimension::Agent).then(|| agent.to_owned()),
             model: has(Dimension::Model).then(|| model.to_owned()),
-            requester: has(Dimension::Requester).then_some(requester),
+            requester: has(Dimension::Requester).then(|| requester.to_owned()),
         }
     }
 
-    /// Folds the run again, because which model answered depends on where it stood.
-    fn add(&mut self, whole: &Run, harness: &Harness) -> Result<(), Error> {
-        let (mut run, mut last_worked) = (Run::new(whole.request.clone()), None);
-        for entry in &whole.entries {
-            let (usage, day) = (
-                entry.fact.usage().unwrap_or_default(),
-                entry.at.date_naive(),
-            );
+    /// Applies the run's entries again, because which model made a call depends on the state of the run at that time.
+    fn add_run(&mut self, run: &Run, harness: &Harness) -> Result<(), Error> {
+        let requester = run.request.requester();
+        let mut replayed = Run::new(run.request.clone());
+        // The run's savings go in the row of the agent's last call.
+        let mut last_agent_group = None;
+        for entry in &run.entries {
+            let usage = entry.fact.usage().unwrap_or_default();
+            let day = entry.at.date_naive();
             if usage != Usage::default() && day >= self.since {
-                let model = run
+                let model = replayed
                     .charged_model(&entry.fact, harness)
                     .map_or("engine", |model| &model.name);
-                let group = self.group(day, &harness.agent, model, whole.request.requester());
+                let group = self.group(day, &harness.agent, model, &requester);
                 let totals = self.rows.entry(group.clone()).or_default();
                 totals.total.add(&usage);
-                if whole.request.is_trial() {
+                if run.request.is_trial() {
                     totals.by_improvement.add(&usage);
-                } else if let Fact::Graded { .. } | Fact::Misgraded { .. } | Fact::Voted { .. } =
-                    entry.fact.innermost()
-                {
+                } else if is_grading(&entry.fact) {
                     totals.by_judge.add(&usage);
                 } else {
                     totals.by_agent.add(&usage);
-                    last_worked = Some(group);
+                    last_agent_group = Some(group);
                 }
             }
-            run.apply(entry.clone())?;
+            replayed.apply(entry.clone())?;
         }
-        if let (Some(stop @ (Stop::Passed | Stop::Short { .. })), Some(totals)) = (
-            whole.ending.as_ref().map(|ending| &ending.stop),
-            last_worked.and_then(|group| self.rows.get_mut(&group)),
-        ) {
-            let made = whole.attempts.len();
-            let saved = (harness.max_attempts.get() as usize).saturating_sub(made);
-            totals.attempts_saved += saved;
-            totals.attempts_saved_by_policy += if *stop == Stop::Passed { 0 } else { saved };
-            let savings = whole
-                .usage
-                .cost_usd
-                .map(|cost| cost / made as f64 * saved as f64);
-            totals.estimated_savings_usd = add_costs(totals.estimated_savings_usd, savings);
+        if let Some(group) = last_agent_group {
+            self.rows
+                .entry(group)
+                .or_default()
+                .add_savings(run, harness);
         }
         Ok(())
     }
+}
+
+impl Totals {
+    /// Counts the attempts that `run` did not use, if it passed or the controller stopped it.
+    fn add_savings(&mut self, run: &Run, harness: &Harness) {
+        let Some(ending) = &run.ending else {
+            return;
+        };
+        if !matches!(ending.stop, Stop::Passed | Stop::Short { .. }) {
+            return;
+        }
+        let made = run.attempts.len();
+        let saved = (harness.max_attempts.get() as usize).saturating_sub(made);
+        self.attempts_saved += saved;
+        if ending.stop != Stop::Passed {
+            self.attempts_saved_by_policy += saved;
+        }
+        let savings = run
+            .usage
+            .cost_usd
+            .map(|cost| cost / made as f64 * saved as f64);
+        self.estimated_savings_usd = add_costs(self.estimated_savings_usd, savings);
+    }
+}
+
+fn is_grading(fact: &Fact) -> bool {
+    matches!(
+        fact.innermost(),
+        Fact::Graded { .. } | Fact::Misgraded { .. } | Fact::Voted { .. }
+    )
 }

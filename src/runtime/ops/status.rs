@@ -1,4 +1,6 @@
-//! Whether it is working. These fields are public: add to them, and never rename one.
+//! The status of the whole system: its daemons, queues and incidents.
+//!
+//! The JSON fields are public: add to them, and never rename one.
 
 use std::collections::BTreeSet;
 
@@ -10,28 +12,28 @@ use crate::config::Config;
 use crate::store::{Backlog, Error, Presence, Scope, Store, is_served};
 
 #[derive(Serialize)]
-pub struct Overall {
-    /// Each agent has a daemon, every daemon is ready, and no incident is open.
+pub struct SystemStatus {
+    /// Whether each agent has a daemon and is not paused, every daemon is ready, and no incident is open.
     #[serde(rename = "working")]
     pub is_working: bool,
     pub daemons: Vec<Presence>,
     pub nats_version: String,
     pub agents: Vec<AgentStatus>,
     pub outbox: Backlog,
-    /// Questions that wait for a person.
+    /// How many questions wait for a person.
     pub approvals: usize,
     pub dead_letters: usize,
     pub incidents: Vec<Incident>,
-    /// What is sent or written beyond the store.
+    /// A line for each place outside the store that telemetry goes to.
     pub telemetry: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
 pub struct AgentStatus {
     pub name: String,
-    /// The one that a daemon last started with.
+    /// The harness that a daemon last started with.
     pub harness: Option<HarnessId>,
-    /// Why, if it is.
+    /// Why the agent is paused, if it is.
     pub paused: Option<String>,
     pub shadow: bool,
     #[serde(flatten)]
@@ -39,7 +41,7 @@ pub struct AgentStatus {
 }
 
 impl AgentStatus {
-    /// As the running `daemons` have them, which a file that was edited since may not say.
+    /// Describes the agents as the running `daemons` have them. Their files may have been edited since.
     pub async fn all(
         config: &Config,
         store: &Store,
@@ -60,12 +62,9 @@ impl AgentStatus {
                 [] => config.agents.get(name).is_some_and(|agent| agent.is_shadow),
                 running => running.iter().all(|daemon| daemon.shadowed.contains(name)),
             };
+            let queue = store.inbox().queue(&Scope::Agent(name.clone()));
             agents.push(Self {
-                queue: store
-                    .inbox()
-                    .queue(&Scope::Agent(name.clone()))
-                    .backlog()
-                    .await?,
+                queue: queue.backlog().await?,
                 paused: store.agents().health(name).await?.paused,
                 harness: store.harnesses().current(name).await?,
                 shadow,
@@ -76,14 +75,14 @@ impl AgentStatus {
     }
 }
 
-impl Overall {
+impl SystemStatus {
     /// The caller counts the `approvals`, since that reads every waiting run.
     pub async fn of(config: &Config, store: &Store, approvals: usize) -> Result<Self, Error> {
         let daemons = store.daemons().list().await?;
-        // In the order that work moves, or a run that ends between two reads would show in neither.
+        // The queues are read in the order that work moves, or a run that ends between two reads would show in neither.
         let agents = AgentStatus::all(config, store, &daemons).await?;
         let outbox = store.outbox().queue().backlog().await?;
-        let (letters, (_, incidents)) =
+        let (dead_letters, (_, incidents)) =
             tokio::try_join!(store.dead_letters().list(), store.incidents().get())?;
         let telemetry: BTreeSet<_> = match daemons.as_slice() {
             [] => config.settings.telemetry.describe().into_iter().collect(),
@@ -92,11 +91,11 @@ impl Overall {
                 .flat_map(|daemon| daemon.telemetry.clone())
                 .collect(),
         };
-        let is_at_work =
+        let is_active =
             |agent: &AgentStatus| agent.paused.is_none() && is_served(&agent.name, &daemons);
         Ok(Self {
             is_working: !daemons.is_empty()
-                && agents.iter().all(is_at_work)
+                && agents.iter().all(is_active)
                 && daemons.iter().all(|daemon| daemon.problems.is_empty())
                 && incidents.open.is_empty(),
             daemons,
@@ -104,7 +103,7 @@ impl Overall {
             agents,
             outbox,
             approvals,
-            dead_letters: letters.len(),
+            dead_letters: dead_letters.len(),
             incidents: incidents.open.into_values().collect(),
             telemetry,
         })

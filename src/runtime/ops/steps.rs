@@ -1,24 +1,29 @@
-//! A run's journal as steps that nest by their paths, for the dashboard and for traces. These fields are public.
+//! A run's journal as steps that nest by their paths, for the dashboard and for traces.
+//!
+//! The JSON fields are public: add to them, and never rename one.
 
-use ratchetd_core::conversation::Usage;
+use ratchetd_core::conversation::{Reply, Usage};
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::harness::{Api, Harness};
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{Fact, Run, Status};
+use ratchetd_core::run::{Entry, Fact, Run, Status};
 use ratchetd_core::text::{clip, join, numbered};
 use serde::Serialize;
 
 use super::trace;
 use crate::store::{Error, Store};
 
+/// Each sub-agent adds this many numbers to a path: an attempt, a model call, and which sub-agent it is.
+pub const PATH_LEN_PER_SUBAGENT: usize = 3;
+const MAX_TITLE_LEN: usize = 300;
 const MAX_TEXT_LEN: usize = 20_000;
 
 #[derive(Serialize)]
 pub struct Step {
     pub path: Vec<u32>,
-    /// The sub-agents that it is within, from the outside in. Each takes three numbers of the path.
+    /// The sub-agents that the step is within, from the outside in.
     pub within: Vec<String>,
-    /// When it ended.
+    /// When the step ended.
     pub at: Timestamp,
     #[serde(rename = "duration_ms")]
     pub took_ms: u64,
@@ -51,141 +56,171 @@ pub enum Kind {
     Fault,
 }
 
-/// Their text is redacted.
+/// Returns the run's steps, with their titles and texts redacted.
 pub async fn of(store: &Store, run: &Run, redactor: &Redactor) -> Result<Vec<Step>, Error> {
     match &run.harness {
-        Some(id) => fold(run, &store.harnesses().get(id).await?, redactor),
+        Some(id) => replay(run, &store.harnesses().get(id).await?, redactor),
         None => Ok(Vec::new()),
     }
 }
 
-fn fold(whole: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>, Error> {
-    let (mut run, mut steps) = (Run::new(whole.request.clone()), Vec::new());
-    for entry in &whole.entries {
+/// Applies the run's entries again, because which model made a call depends on the state of the run at that time.
+fn replay(run: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>, Error> {
+    let clean = |text: &str, max_len| clip(redactor.redact(text).trim(), max_len).into_owned();
+    let mut replayed = Run::new(run.request.clone());
+    let mut steps = Vec::new();
+    for entry in &run.entries {
         let usage = entry.fact.usage().unwrap_or_default();
-        let charged_model = run
-            .charged_model(&entry.fact, harness)
-            .filter(|_| usage != Usage::default());
-        run.apply(entry.clone())?;
-        let model = charged_model.map(|model| model.name.clone());
-        let told = || {
-            join(
-                trace::lines(whole, entry, redactor)
-                    .iter()
-                    .map(|line| line.trim()),
-                "\n",
-            )
-        };
-        let (kind, title, text, is_error) = match entry.fact.innermost() {
-            Fact::Replied(reply) => {
-                let calls = reply
-                    .calls
-                    .iter()
-                    .map(|call| format!("{} {}", call.name, call.arguments));
-                let text = join([reply.text.clone()].into_iter().chain(calls), "\n");
-                (Kind::Model, model.clone().unwrap_or_default(), text, false)
-            }
-            Fact::Screened { reason, .. } => (
-                Kind::Model,
-                "Is it a request?".to_owned(),
-                reason.clone(),
-                false,
-            ),
-            Fact::Drafted { criteria, .. } => (
-                Kind::Model,
-                "What does done mean?".to_owned(),
-                numbered(criteria),
-                criteria.is_empty(),
-            ),
-            Fact::Compacted { summary, .. } => (
-                Kind::Model,
-                "Summary for a new conversation".to_owned(),
-                summary.clone(),
-                false,
-            ),
-            Fact::Voted { vote, .. } => (
-                Kind::Grade,
-                format!("vote of {}", vote.judge),
-                told(),
-                false,
-            ),
-            Fact::EngineRan {
-                answer: answer @ (Ok(text) | Err(text)),
-                ..
-            } => (
-                Kind::Engine,
-                "engine".to_owned(),
-                text.clone(),
-                answer.is_err(),
-            ),
-            Fact::ToolReturned { result, .. } => (
-                Kind::Tool,
-                result.tool.clone(),
-                result.in_full().to_owned(),
-                result.is_error,
-            ),
-            Fact::Graded { grades, .. } => {
-                let has_failed = grades.iter().any(|grade| grade.outcome.is_failure());
-                (
-                    Kind::Grade,
-                    join(grades.iter().map(|grade| &grade.id), ", "),
-                    told(),
-                    has_failed,
-                )
-            }
-            Fact::Misgraded { problem, .. } => {
-                (Kind::Grade, "no verdict".to_owned(), problem.clone(), true)
-            }
-            Fact::Told { text, .. } => (
-                Kind::Feedback,
-                "told the agent".to_owned(),
-                text.clone(),
-                false,
-            ),
-            Fact::Faulted { .. } | Fact::FellBack { .. } => {
-                (Kind::Fault, "fault".to_owned(), told(), true)
-            }
-            _ => match told() {
-                nothing if nothing.is_empty() => continue,
-                lines => {
-                    let (first, rest) = lines.split_once('\n').unwrap_or((&lines, ""));
-                    (
-                        Kind::Note,
-                        first.to_owned(),
-                        rest.to_owned(),
-                        run.status() == Status::Dead,
-                    )
-                }
-            },
-        };
-        let [title, text] = [(title, 300), (text, MAX_TEXT_LEN)]
-            .map(|(words, most)| clip(redactor.redact(&words).trim(), most).into_owned());
-        steps.push(Step {
-            path: entry.path.clone(),
-            within: within(whole, &entry.fact),
-            at: entry.at,
-            took_ms: entry.took_ms,
-            kind,
-            title,
-            text,
-            is_error,
-            model,
-            tokens: usage.tokens(),
-            cost_usd: usage.cost_usd,
-            call: charged_model.map(|model| ModelCall {
+        let call = match replayed.charged_model(&entry.fact, harness) {
+            Some(model) if usage != Usage::default() => Some(ModelCall {
                 api: model.api,
                 model: model.name.clone(),
                 usage,
             }),
+            Some(_) | None => None,
+        };
+        replayed.apply(entry.clone())?;
+        let model = call.as_ref().map(|call| call.model.clone());
+        let context = EntryContext {
+            run,
+            entry,
+            model: model.as_deref(),
+            is_run_dead: replayed.status() == Status::Dead,
+            redactor,
+        };
+        let Some(description) = context.describe() else {
+            continue;
+        };
+        steps.push(Step {
+            path: entry.path.clone(),
+            within: enclosing_subagents(run, &entry.fact),
+            at: entry.at,
+            took_ms: entry.took_ms,
+            kind: description.kind,
+            title: clean(&description.title, MAX_TITLE_LEN),
+            text: clean(&description.text, MAX_TEXT_LEN),
+            is_error: description.is_error,
+            model,
+            tokens: usage.tokens(),
+            cost_usd: usage.cost_usd,
+            call,
         });
     }
     Ok(steps)
 }
 
-fn within(run: &Run, fact: &Fact) -> Vec<String> {
+/// The part of a step that depends on the kind of its entry.
+struct Description {
+    kind: Kind,
+    title: String,
+    text: String,
+    is_error: bool,
+}
+
+impl Description {
+    fn new(kind: Kind, title: &str, text: &str) -> Self {
+        Self {
+            kind,
+            title: title.to_owned(),
+            text: text.to_owned(),
+            is_error: false,
+        }
+    }
+
+    fn error_if(self, is_error: bool) -> Self {
+        Self { is_error, ..self }
+    }
+}
+
+/// An entry, with all that is needed to describe it.
+struct EntryContext<'a> {
+    run: &'a Run,
+    entry: &'a Entry,
+    model: Option<&'a str>,
+    /// Whether the run was dead just after this entry.
+    is_run_dead: bool,
+    redactor: &'a Redactor,
+}
+
+impl EntryContext<'_> {
+    /// Returns `None` for an entry that is only bookkeeping.
+    fn describe(&self) -> Option<Description> {
+        Some(match self.entry.fact.innermost() {
+            Fact::Replied(reply) => self.reply(reply),
+            Fact::Screened { reason, .. } => {
+                Description::new(Kind::Model, "Is it a request?", reason)
+            }
+            Fact::Drafted { criteria, .. } => {
+                Description::new(Kind::Model, "What does done mean?", &numbered(criteria))
+                    .error_if(criteria.is_empty())
+            }
+            Fact::Compacted { summary, .. } => {
+                Description::new(Kind::Model, "Summary for a new conversation", summary)
+            }
+            Fact::Voted { vote, .. } => Description::new(
+                Kind::Grade,
+                &format!("vote of {}", vote.judge),
+                &self.trace(),
+            ),
+            Fact::EngineRan { answer, .. } => {
+                let (Ok(text) | Err(text)) = answer;
+                Description::new(Kind::Engine, "engine", text).error_if(answer.is_err())
+            }
+            Fact::ToolReturned { result, .. } => {
+                Description::new(Kind::Tool, &result.tool, result.in_full())
+                    .error_if(result.is_error)
+            }
+            Fact::Graded { grades, .. } => {
+                let ids = join(grades.iter().map(|grade| &grade.id), ", ");
+                let has_failed = grades.iter().any(|grade| grade.outcome.is_failure());
+                Description::new(Kind::Grade, &ids, &self.trace()).error_if(has_failed)
+            }
+            Fact::Misgraded { problem, .. } => {
+                Description::new(Kind::Grade, "no verdict", problem).error_if(true)
+            }
+            Fact::Told { text, .. } => Description::new(Kind::Feedback, "told the agent", text),
+            Fact::Faulted { .. } | Fact::FellBack { .. } => {
+                Description::new(Kind::Fault, "fault", &self.trace()).error_if(true)
+            }
+            // A new kind of fact needs no arm here: `trace::lines` already forces a decision on how it is shown.
+            _ => return self.note(),
+        })
+    }
+
+    fn reply(&self, reply: &Reply) -> Description {
+        let mut lines = vec![reply.text.clone()];
+        for call in &reply.calls {
+            lines.push(format!("{} {}", call.name, call.arguments));
+        }
+        Description::new(
+            Kind::Model,
+            self.model.unwrap_or_default(),
+            &lines.join("\n"),
+        )
+    }
+
+    /// The first line of the entry's trace is the title, and the rest is the text.
+    fn note(&self) -> Option<Description> {
+        let trace = self.trace();
+        if trace.is_empty() {
+            return None;
+        }
+        let (title, text) = trace.split_once('\n').unwrap_or((&trace, ""));
+        Some(Description::new(Kind::Note, title, text).error_if(self.is_run_dead))
+    }
+
+    fn trace(&self) -> String {
+        let lines = trace::lines(self.run, self.entry, self.redactor);
+        join(lines.iter().map(|line| line.trim()), "\n")
+    }
+}
+
+fn enclosing_subagents(run: &Run, fact: &Fact) -> Vec<String> {
     let Fact::Within { child, entry } = fact else {
         return Vec::new();
     };
-    let child = &run.subagents.runs[*child];
-    [vec![child.agent.clone()], within(child, &entry.fact)].concat()
+    let subagent = &run.subagents.runs[*child];
+    let mut names = vec![subagent.agent.clone()];
+    names.extend(enclosing_subagents(subagent, &entry.fact));
+    names
 }

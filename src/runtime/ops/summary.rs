@@ -1,19 +1,22 @@
-//! Runs and dead letters as JSON. These fields are public: add to them, and never rename one.
+//! Runs and dead letters as JSON.
+//!
+//! The JSON fields are public: add to them, and never rename one.
 
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::{Answer, Timestamp};
 use ratchetd_core::id::{HarnessId, MessageKey, QuestionId, RunId, ThreadId};
-use ratchetd_core::message::DeliveryState;
+use ratchetd_core::message::{DeliveryState, Outgoing};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{
     Attempt, CommandRecord, DeadItem, DeadLetter, Fact, Pull, PullState, Push, Report, Run, Status,
 };
 use serde::Serialize;
 
-use super::Watched;
+use super::WatchedRun;
 use super::steps::{self, Step};
 use crate::store::{Error, Store};
 
+/// A run as a list shows it.
 #[derive(Serialize)]
 pub struct Summary {
     pub id: RunId,
@@ -75,6 +78,7 @@ impl Summary {
     }
 }
 
+/// A run in full.
 #[derive(Serialize)]
 pub struct Detail<'a> {
     #[serde(flatten)]
@@ -85,13 +89,13 @@ pub struct Detail<'a> {
     commands: &'a [CommandRecord],
     pushed: Option<&'a Push>,
     pub pull_request: Option<PullSummary<'a>>,
-    /// The best attempt's.
+    /// The diff of the best attempt.
     pub diff: Option<&'a str>,
     /// What was checked of the best attempt.
     pub report: Option<Report>,
     goal: &'a [String],
     plan: &'a str,
-    /// The question that it waits on.
+    /// The question that the run waits on.
     waits_for: Option<&'a QuestionId>,
     answers: Vec<Answer>,
     pub reply: Option<&'a str>,
@@ -116,39 +120,16 @@ pub struct DeliverySummary {
 impl<'a> Detail<'a> {
     pub async fn of(
         store: &Store,
-        watched: &'a Watched,
+        watched: &'a WatchedRun,
         redactor: &Redactor,
     ) -> Result<Self, Error> {
         let mut deliveries = Vec::new();
         for message in &watched.messages {
-            let (mut key, mut receipt) = (
-                message.key.clone(),
-                store.outbox().receipt(&message.key).await?,
-            );
-            while let Some(resent) = store.outbox().receipt(&key.again()).await? {
-                (key, receipt) = (key.again(), Some(resent));
-            }
-            let (status, error) = match receipt.map(|receipt| receipt.value.state) {
-                None | Some(DeliveryState::Sending) => ("queued", None),
-                Some(DeliveryState::Failed { cause, .. }) => ("waiting", Some(cause)),
-                Some(DeliveryState::Sent) => ("sent", None),
-                Some(DeliveryState::Dead) => ("dead", None),
-            };
-            deliveries.push(DeliverySummary { key, status, error });
+            deliveries.push(DeliverySummary::of(store, message).await?);
         }
         let run = &watched.run;
         let pull_request = match &run.publishing.proposed {
-            Some(Pull {
-                repo, number, url, ..
-            }) => Some(PullSummary {
-                number: *number,
-                url,
-                state: store
-                    .pull_requests()
-                    .state(repo, *number)
-                    .await?
-                    .unwrap_or(PullState::Open),
-            }),
+            Some(pull) => Some(PullSummary::of(store, pull).await?),
             None => None,
         };
         Ok(Self {
@@ -164,18 +145,7 @@ impl<'a> Detail<'a> {
             goal: &run.thread_goal.criteria,
             plan: &run.tool_use.plan,
             waits_for: run.questions.open.as_ref().map(|question| &question.id),
-            answers: run
-                .entries
-                .iter()
-                .filter_map(|entry| match &entry.fact {
-                    // A sequence in the store is no part of the public JSON.
-                    Fact::Answered { answer } => Some(Answer {
-                        request: None,
-                        ..answer.clone()
-                    }),
-                    _ => None,
-                })
-                .collect(),
+            answers: answers(run),
             reply: run
                 .ending
                 .as_ref()
@@ -186,10 +156,54 @@ impl<'a> Detail<'a> {
     }
 }
 
+impl<'a> PullSummary<'a> {
+    async fn of(store: &Store, pull: &'a Pull) -> Result<Self, Error> {
+        let state = store.pull_requests().state(&pull.repo, pull.number).await?;
+        Ok(Self {
+            number: pull.number,
+            url: &pull.url,
+            state: state.unwrap_or(PullState::Open),
+        })
+    }
+}
+
+impl DeliverySummary {
+    /// A retried dead letter is sent under a new key, so this reports on the last key that has a receipt.
+    async fn of(store: &Store, message: &Outgoing) -> Result<Self, Error> {
+        let mut key = message.key.clone();
+        let mut receipt = store.outbox().receipt(&key).await?;
+        while let Some(resent) = store.outbox().receipt(&key.again()).await? {
+            key = key.again();
+            receipt = Some(resent);
+        }
+        let (status, error) = match receipt.map(|receipt| receipt.value.state) {
+            None | Some(DeliveryState::Sending) => ("queued", None),
+            Some(DeliveryState::Failed { cause, .. }) => ("waiting", Some(cause)),
+            Some(DeliveryState::Sent) => ("sent", None),
+            Some(DeliveryState::Dead) => ("dead", None),
+        };
+        Ok(Self { key, status, error })
+    }
+}
+
+fn answers(run: &Run) -> Vec<Answer> {
+    let mut answers = Vec::new();
+    for entry in &run.entries {
+        if let Fact::Answered { answer } = &entry.fact {
+            // A sequence in the store is no part of the public JSON.
+            answers.push(Answer {
+                request: None,
+                ..answer.clone()
+            });
+        }
+    }
+    answers
+}
+
 #[derive(Serialize)]
-pub struct LetterSummary<'a> {
+pub struct DeadLetterSummary<'a> {
     pub id: &'a str,
-    /// `run` or `reply`.
+    /// This is `run` or `reply`.
     pub kind: &'static str,
     run: &'a RunId,
     pub agent: &'a str,
@@ -201,7 +215,7 @@ pub struct LetterSummary<'a> {
     pub text: &'a str,
 }
 
-impl<'a> LetterSummary<'a> {
+impl<'a> DeadLetterSummary<'a> {
     pub fn of(letter: &'a DeadLetter) -> Self {
         let DeadLetter {
             id,

@@ -1,248 +1,289 @@
 //! A run's journal as lines for a person to read.
 
 use ratchetd_core::attempts::Weighing;
-use ratchetd_core::conversation::{Attachment, Content};
+use ratchetd_core::conversation::{Attachment, Content, Reply, ToolResult};
+use ratchetd_core::event::{Answer, Timestamp};
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{CommandRecord, Ending, Entry, Fact, Grade, GradeOutcome, Row, Run, Stop};
+use ratchetd_core::run::{
+    CommandRecord, Ending, Entry, Fact, Grade, GradeOutcome, HookRuling, Question, Row, Run, Stop,
+    Vote,
+};
 use ratchetd_core::text::{count, excerpt, join};
 
 use crate::workspace::changed_files;
 
-const WIDTH: usize = 140;
+const MAX_EXCERPT_LEN: usize = 140;
+const MAX_REASON_LEN: usize = 4 * MAX_EXCERPT_LEN;
 
-/// What there is to say about one of the run's entries.
-pub fn lines(run: &Run, Entry { fact, path, .. }: &Entry, redactor: &Redactor) -> Vec<String> {
-    // Redacted before it is cut, or half a secret would get through.
-    let excerpt = |text: &str, limit| excerpt(&redactor.redact(text), limit);
-    let attempt = path.first().copied().unwrap_or_default();
-    match fact {
-        Fact::Started { earlier, .. } if earlier.is_empty() => vec!["started".to_owned()],
-        Fact::Started { earlier, .. } => {
-            vec![format!(
-                "started, after {} in this thread",
-                count(earlier.len(), "turn")
-            )]
+/// Returns the lines that describe one of the run's entries. An entry that is only bookkeeping has none.
+pub fn lines(run: &Run, entry: &Entry, redactor: &Redactor) -> Vec<String> {
+    EntryView {
+        run,
+        entry,
+        redactor,
+    }
+    .lines()
+}
+
+/// Returns `text` as a quotation under `heading`, indented as far as that is.
+pub fn block(heading: &str, text: &str) -> Vec<String> {
+    let indent = &heading[..heading.len() - heading.trim_start().len()];
+    let mut lines = vec![heading.to_owned()];
+    for line in text.lines() {
+        lines.push(format!("{indent}  | {line}").trim_end().to_owned());
+    }
+    lines
+}
+
+struct EntryView<'a> {
+    run: &'a Run,
+    entry: &'a Entry,
+    redactor: &'a Redactor,
+}
+
+impl EntryView<'_> {
+    fn lines(&self) -> Vec<String> {
+        let line = match &self.entry.fact {
+            Fact::Authorized
+            | Fact::Oriented { .. }
+            | Fact::Drafted { .. }
+            | Fact::Spawned(_)
+            | Fact::Admitted
+            | Fact::Began
+            | Fact::Decided(_) => return Vec::new(),
+            Fact::Framed { merged, .. } if merged.is_empty() => return Vec::new(),
+            Fact::Screened { is_request, .. } if !is_request => return Vec::new(),
+
+            Fact::Attached(files) => return files.iter().map(attachment).collect(),
+            Fact::EngineRan { commands, .. } => return self.engine_ran(commands),
+            Fact::Weighed(weighing) => return weighed(weighing),
+            Fact::Replied(reply) => return self.replied(reply),
+            Fact::ToolReturned {
+                result, commands, ..
+            } => return self.tool_returned(result, commands),
+            Fact::Told { text, .. } => return self.told(text),
+            Fact::Attempted { diff } => return self.attempted(diff),
+            Fact::Graded {
+                grades, commands, ..
+            } => return self.graded(grades, commands),
+            Fact::Asked(question) => return self.asked(question),
+            Fact::Hooked { ruling, .. } => return self.hooked(ruling),
+            Fact::Within { child, entry } => return self.subagent(*child, entry),
+            Fact::Ended(ending) => return ended(ending),
+
+            Fact::Started { earlier, .. } => started(earlier.len()),
+            Fact::Framed { .. } => "later events of the burst share this run".to_owned(),
+            Fact::Screened { reason, .. } => format!("it is a request: {}", self.excerpt(reason)),
+            Fact::Pinned(pin) => format!("  at commit {:.12}", pin.commit),
+            Fact::Misgraded { problem, .. } => {
+                format!("  the judge's reply was no verdict: {problem}")
+            }
+            Fact::Faulted {
+                cause, retry_at, ..
+            } => faulted(cause, *retry_at),
+            Fact::FellBack { cause } => {
+                format!("  the fallback model starts this attempt again: {cause}")
+            }
+            Fact::Submitted(push) => format!("  pushed to {} for its checks", push.branch),
+            Fact::Waiting { why, .. } => format!("  waiting: {why}"),
+            Fact::Rebased { commit, .. } => {
+                format!("the branch moved to {commit:.12}; grading the change again on that")
+            }
+            Fact::Pushed(push) => format!("pushed {:.12} to {}", push.commit, push.branch),
+            Fact::Withheld(_) => "pushed nothing".to_owned(),
+            Fact::Proposed(pull) => format!("pull request {}", pull.url),
+            Fact::Chose(repo) => format!("works in {repo}"),
+            Fact::GoalSet(criteria) => format!("the thread's criteria are set: {}", criteria.len()),
+            Fact::Steered { text, .. } => format!("  the requester added: {}", self.excerpt(text)),
+            Fact::Answered { answer } => self.answered(answer),
+            Fact::Compacted { .. } => "  the conversation starts again, from a summary".to_owned(),
+            Fact::Voted { vote, .. } => voted(vote),
+            Fact::Salvaged { .. } => "the store lost its earlier steps".to_owned(),
+            Fact::Reopened { by } => format!("retried by {by}"),
+        };
+        vec![line]
+    }
+
+    fn attempt_number(&self) -> u32 {
+        self.entry.path.first().copied().unwrap_or_default()
+    }
+
+    fn excerpt(&self, text: &str) -> String {
+        self.excerpt_up_to(text, MAX_EXCERPT_LEN)
+    }
+
+    /// The text is redacted before it is cut, or half a secret would get through.
+    fn excerpt_up_to(&self, text: &str, max_len: usize) -> String {
+        excerpt(&self.redactor.redact(text), max_len)
+    }
+
+    fn engine_ran(&self, commands: &[CommandRecord]) -> Vec<String> {
+        let mut lines = vec![format!("attempt {}", self.attempt_number())];
+        lines.extend(commands.iter().map(command));
+        lines
+    }
+
+    fn replied(&self, reply: &Reply) -> Vec<String> {
+        let mut lines = Vec::new();
+        let is_first_reply = self.entry.path.get(1) == Some(&1);
+        if is_first_reply {
+            lines.push(format!("attempt {}", self.attempt_number()));
         }
-        Fact::Framed { merged, .. } if !merged.is_empty() => {
-            vec!["later events of the burst share this run".to_owned()]
+        for call in &reply.calls {
+            let name = self.excerpt(&call.name);
+            let arguments = self.excerpt(&call.arguments);
+            lines.push(format!("  {name} {arguments}"));
         }
-        Fact::Authorized
-        | Fact::Framed { .. }
-        | Fact::Oriented { .. }
-        | Fact::Drafted { .. }
-        | Fact::Spawned(_)
-        | Fact::Admitted
-        | Fact::Began
-        | Fact::Decided(_)
-        | Fact::Weighed(Weighing { chance: None, .. })
-        | Fact::Screened {
-            is_request: false, ..
-        } => Vec::new(),
-        Fact::Screened { reason, .. } => {
-            vec![format!("it is a request: {}", excerpt(reason, WIDTH))]
+        lines
+    }
+
+    fn tool_returned(&self, result: &ToolResult, commands: &[CommandRecord]) -> Vec<String> {
+        if !commands.is_empty() {
+            return commands.iter().map(command).collect();
         }
-        Fact::Attached(files) => {
-            let line = |Attachment { name, content }: &Attachment| match content {
-                Content::Unreadable(why) => format!("attached, and not read: {name}: {why}"),
-                Content::Text(_) | Content::Image(_) => format!("attached: {name}"),
-            };
-            files.iter().map(line).collect()
+        if result.is_error {
+            return vec![format!("    {}", self.excerpt(&result.output))];
         }
-        Fact::Pinned(pin) => vec![format!("  at commit {:.12}", pin.commit)],
-        Fact::EngineRan { commands, .. } => [format!("attempt {attempt}")]
-            .into_iter()
-            .chain(commands.iter().map(command))
-            .collect(),
-        Fact::Weighed(Weighing {
-            stop,
-            chance: Some(chance),
-            is_exploring,
-        }) => {
-            let decision = match (stop, is_exploring) {
-                (Some(_), _) => "is not worth its cost",
-                (None, true) => "is not worth its cost, but this run goes on, to test that",
-                (None, false) => "is worth its cost",
-            };
-            vec![format!(
-                "  going on has a {:.0}% chance of a new best for each attempt, which {decision}",
-                chance * 100.0
-            )]
-        }
-        Fact::ToolReturned { commands, .. } if !commands.is_empty() => {
-            commands.iter().map(command).collect()
-        }
-        Fact::Replied(reply) => {
-            let heading = (path.get(1) == Some(&1)).then(|| format!("attempt {attempt}"));
-            let calls = reply.calls.iter().map(|call| {
-                format!(
-                    "  {} {}",
-                    excerpt(&call.name, WIDTH),
-                    excerpt(&call.arguments, WIDTH)
-                )
-            });
-            heading.into_iter().chain(calls).collect()
-        }
-        Fact::ToolReturned { result, .. } if result.is_error => {
-            vec![format!("    {}", excerpt(&result.output, WIDTH))]
-        }
-        Fact::ToolReturned { result, .. } => result
+        result
             .gaps
             .iter()
-            .map(|gap| format!("    not read: {}", excerpt(gap, WIDTH)))
-            .collect(),
+            .map(|gap| format!("    not read: {}", self.excerpt(gap)))
+            .collect()
+    }
+
+    fn told(&self, text: &str) -> Vec<String> {
         // Feedback is about a whole attempt, and a warning about one reply in it.
-        Fact::Told { text, .. } if path.len() == 1 => block("  feedback to the agent:", text),
-        Fact::Told { text, .. } => vec![format!("  told the agent: {text}")],
-        Fact::Attempted { diff } => {
-            let answer = run
-                .attempts
-                .get(attempt as usize - 1)
-                .map_or("", |attempt| &attempt.answer);
-            let changed = (!diff.is_empty())
-                .then(|| format!("  changed: {}", join(changed_files(diff), ", ")));
-            [format!("  answer: {}", excerpt(answer, WIDTH))]
-                .into_iter()
-                .chain(changed)
-                .collect()
+        let is_feedback = self.entry.path.len() == 1;
+        if is_feedback {
+            return block("  feedback to the agent:", text);
         }
-        Fact::Graded {
-            grades, commands, ..
-        } => {
-            let line = |Grade {
-                            id,
-                            outcome,
-                            reason,
-                            ..
-                        }: &Grade| match outcome {
-                GradeOutcome::Passed => format!("  pass  {id}"),
-                GradeOutcome::Skipped => format!("  skip  {id}: {reason}"),
-                GradeOutcome::NotReached => format!("  ----  {id}: {reason}"),
-                GradeOutcome::Unverified => {
-                    format!("  ????  {id} is unverified: {}", excerpt(reason, 4 * WIDTH))
-                }
-                GradeOutcome::Failed => format!("  FAIL  {id}: {}", excerpt(reason, 4 * WIDTH)),
-            };
-            commands
-                .iter()
-                .map(command)
-                .chain(grades.iter().flat_map(|grade| {
-                    let details = Row::by_code(grade).details.into_iter();
-                    let details = details.map(|it| format!("        {}: {}", it.label, it.text));
-                    [line(grade)].into_iter().chain(details)
-                }))
-                .collect()
+        vec![format!("  told the agent: {text}")]
+    }
+
+    fn attempted(&self, diff: &str) -> Vec<String> {
+        let attempt = self.run.attempts.get(self.attempt_number() as usize - 1);
+        let answer = attempt.map_or("", |attempt| &attempt.answer);
+        let mut lines = vec![format!("  answer: {}", self.excerpt(answer))];
+        if !diff.is_empty() {
+            lines.push(format!("  changed: {}", join(changed_files(diff), ", ")));
         }
-        Fact::Misgraded { problem, .. } => {
-            vec![format!("  the judge's reply was no verdict: {problem}")]
+        lines
+    }
+
+    fn graded(&self, grades: &[Grade], commands: &[CommandRecord]) -> Vec<String> {
+        let mut lines: Vec<String> = commands.iter().map(command).collect();
+        for grade in grades {
+            lines.push(self.grade(grade));
+            for detail in Row::by_code(grade).details {
+                lines.push(format!("        {}: {}", detail.label, detail.text));
+            }
         }
-        Fact::Faulted {
-            cause, retry_at, ..
-        } => {
-            vec![format!(
-                "  {cause}; trying again at {}",
-                retry_at.format("%H:%M:%S UTC")
-            )]
+        lines
+    }
+
+    fn grade(&self, grade: &Grade) -> String {
+        let Grade { id, reason, .. } = grade;
+        let short_reason = || self.excerpt_up_to(reason, MAX_REASON_LEN);
+        match grade.outcome {
+            GradeOutcome::Passed => format!("  pass  {id}"),
+            GradeOutcome::Skipped => format!("  skip  {id}: {reason}"),
+            GradeOutcome::NotReached => format!("  ----  {id}: {reason}"),
+            GradeOutcome::Unverified => format!("  ????  {id} is unverified: {}", short_reason()),
+            GradeOutcome::Failed => format!("  FAIL  {id}: {}", short_reason()),
         }
-        Fact::Ended(Ending {
-            status,
-            stop: Stop::Short {
-                explanation: story, ..
-            },
-            ..
-        }) => {
-            vec![format!("{status}: {story}")]
+    }
+
+    fn asked(&self, question: &Question) -> Vec<String> {
+        let heading = format!("  waits for a person, as {}:", question.id);
+        block(&heading, &self.redactor.redact(&question.text))
+    }
+
+    fn answered(&self, answer: &Answer) -> String {
+        let description = self.excerpt(&answer.describe());
+        format!("  {description}, at {}", answer.at.format("%F %T UTC"))
+    }
+
+    fn hooked(&self, ruling: &HookRuling) -> Vec<String> {
+        let effects = [
+            ("changed the arguments", &ruling.arguments),
+            ("refused", &ruling.refusal),
+            ("failed the attempt", &ruling.failure),
+        ];
+        let mut lines = Vec::new();
+        for (effect, text) in effects {
+            if let Some(text) = text {
+                lines.push(format!("    a hook {effect}: {}", self.excerpt(text)));
+            }
         }
-        Fact::Ended(Ending { status, stop, .. }) => {
-            let cure = stop
-                .diagnosis()
-                .map(|diagnosis| format!("  {}", diagnosis.cure));
-            [format!("stopped as {status}: {stop}")]
-                .into_iter()
-                .chain(cure)
-                .collect()
-        }
-        Fact::FellBack { cause } => vec![format!(
-            "  the fallback model starts this attempt again: {cause}"
-        )],
-        Fact::Submitted(push) => vec![format!("  pushed to {} for its checks", push.branch)],
-        Fact::Waiting { why, .. } => vec![format!("  waiting: {why}")],
-        Fact::Rebased { commit, .. } => {
-            vec![format!(
-                "the branch moved to {commit:.12}; grading the change again on that"
-            )]
-        }
-        Fact::Pushed(push) => vec![format!("pushed {:.12} to {}", push.commit, push.branch)],
-        Fact::Withheld(_) => vec!["pushed nothing".to_owned()],
-        Fact::Proposed(pull) => vec![format!("pull request {}", pull.url)],
-        Fact::Chose(repo) => vec![format!("works in {repo}")],
-        Fact::GoalSet(criteria) => {
-            vec![format!("the thread's criteria are set: {}", criteria.len())]
-        }
-        Fact::Steered { text, .. } => {
-            vec![format!("  the requester added: {}", excerpt(text, WIDTH))]
-        }
-        Fact::Asked(question) => block(
-            &format!("  waits for a person, as {}:", question.id),
-            &redactor.redact(&question.text),
-        ),
-        Fact::Answered { answer } => {
-            vec![format!(
-                "  {}, at {}",
-                excerpt(&answer.describe(), WIDTH),
-                answer.at.format("%F %T UTC")
-            )]
-        }
-        Fact::Hooked { ruling, .. } => {
-            let said = [
-                ("changed the arguments", &ruling.arguments),
-                ("refused", &ruling.refusal),
-                ("failed the attempt", &ruling.failure),
-            ];
-            said.into_iter()
-                .filter_map(|(what, text)| {
-                    Some(format!(
-                        "    a hook {what}: {}",
-                        excerpt(text.as_ref()?, WIDTH)
-                    ))
-                })
-                .collect()
-        }
-        Fact::Compacted { .. } => {
-            vec!["  the conversation starts again, from a summary".to_owned()]
-        }
-        Fact::Voted { vote, .. } => {
-            let passed = vote.answers.values().filter(|(passes, _)| *passes).count();
-            vec![format!(
-                "  {} passes {passed} of {}",
-                vote.judge,
-                vote.answers.len()
-            )]
-        }
-        Fact::Within { child, entry } => {
-            let (number, child) = (child + 1, &run.subagents.runs[*child]);
-            lines(child, entry, redactor)
-                .iter()
-                .map(|line| format!("    {} {number} | {line}", child.agent))
-                .collect()
-        }
-        Fact::Salvaged { .. } => vec!["the store lost its earlier steps".to_owned()],
-        Fact::Reopened { by } => vec![format!("retried by {by}")],
+        lines
+    }
+
+    fn subagent(&self, index: usize, entry: &Entry) -> Vec<String> {
+        let subagent = &self.run.subagents.runs[index];
+        let number = index + 1;
+        lines(subagent, entry, self.redactor)
+            .iter()
+            .map(|line| format!("    {} {number} | {line}", subagent.agent))
+            .collect()
+    }
+}
+
+fn started(earlier_turns: usize) -> String {
+    if earlier_turns == 0 {
+        return "started".to_owned();
+    }
+    format!(
+        "started, after {} in this thread",
+        count(earlier_turns, "turn")
+    )
+}
+
+fn attachment(Attachment { name, content }: &Attachment) -> String {
+    match content {
+        Content::Unreadable(why) => format!("attached, and not read: {name}: {why}"),
+        Content::Text(_) | Content::Image(_) => format!("attached: {name}"),
     }
 }
 
 fn command(record: &CommandRecord) -> String {
-    format!(
-        "    ran `{}`: {}",
-        excerpt(&record.command.join(" "), WIDTH),
-        record.ending()
-    )
+    let command = excerpt(&record.command.join(" "), MAX_EXCERPT_LEN);
+    format!("    ran `{command}`: {}", record.ending())
 }
 
-/// `text` set off under a heading.
-pub fn block(heading: &str, text: &str) -> Vec<String> {
-    let indent = &heading[..heading.len() - heading.trim_start().len()];
-    let quoted = text
-        .lines()
-        .map(|line| format!("{indent}  | {line}").trim_end().to_owned());
-    [heading.to_owned()].into_iter().chain(quoted).collect()
+fn voted(vote: &Vote) -> String {
+    let passed = vote.answers.values().filter(|(passes, _)| *passes).count();
+    format!("  {} passes {passed} of {}", vote.judge, vote.answers.len())
+}
+
+fn weighed(weighing: &Weighing) -> Vec<String> {
+    let Some(chance) = weighing.chance else {
+        return Vec::new();
+    };
+    let decision = if weighing.stop.is_some() {
+        "is not worth its cost"
+    } else if weighing.is_exploring {
+        "is not worth its cost, but this run goes on, to test that"
+    } else {
+        "is worth its cost"
+    };
+    let percent = chance * 100.0;
+    vec![format!(
+        "  going on has a {percent:.0}% chance of a new best for each attempt, which {decision}"
+    )]
+}
+
+fn faulted(cause: &str, retry_at: Timestamp) -> String {
+    let time = retry_at.format("%H:%M:%S UTC");
+    format!("  {cause}; trying again at {time}")
+}
+
+fn ended(Ending { status, stop, .. }: &Ending) -> Vec<String> {
+    if let Stop::Short { explanation, .. } = stop {
+        return vec![format!("{status}: {explanation}")];
+    }
+    let mut lines = vec![format!("stopped as {status}: {stop}")];
+    if let Some(diagnosis) = stop.diagnosis() {
+        lines.push(format!("  {}", diagnosis.cure));
+    }
+    lines
 }

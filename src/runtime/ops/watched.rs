@@ -1,52 +1,34 @@
-//! One run, read from its journal as that grows.
+//! Reads one run from its journal, and follows the journal as it grows.
 
 use std::time::Duration;
 
-use anyhow::Context;
 use ratchetd_core::event::{Signal, SignalKind};
-use ratchetd_core::id::RunId;
+
 use ratchetd_core::message::{Outgoing, Purpose};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Run, Status};
 
-use super::index::Index;
-use super::{Missing, Refused, trace};
-use crate::store::{Error, Store, Stored};
+use super::{Refused, trace};
+use crate::store::{Error, Store};
 
-const POLL: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-pub struct Watched {
+pub struct WatchedRun {
     pub run: Run,
     /// The request's sequence in the inbox.
     pub(super) request: u64,
+    /// The sequence of the last journal record that was read.
     read_up_to: u64,
-    /// The thread's requests up to here have been removed.
+    /// Retention has removed the thread's requests up to this sequence.
     swept: u64,
     /// How many entries `follow` has shown.
     shown: usize,
+    /// The messages that carry the run's answer.
     pub messages: Vec<Outgoing>,
 }
 
-impl Watched {
-    /// By its ID, or by as much of it as no other run shares.
-    pub async fn find(store: &Store, id: &str) -> anyhow::Result<Self> {
-        let sequence = match RunId::parse(id) {
-            Some(whole) => {
-                store
-                    .inbox()
-                    .find(&whole)
-                    .await?
-                    .with_context(|| Missing::run(id))?
-                    .sequence
-            }
-            None => Index::of(store).await?.sequence_of(id)?,
-        };
-        Self::at(store, sequence)
-            .await?
-            .with_context(|| Missing::swept(id))
-    }
-
-    /// The run of the request at `sequence`, unless it has been swept away.
+impl WatchedRun {
+    /// Loads the run of the request at `sequence`, unless retention has removed it.
     pub async fn at(store: &Store, sequence: u64) -> Result<Option<Self>, Error> {
         let Some(request) = store.inbox().at(sequence).await? else {
             return Ok(None);
@@ -61,39 +43,39 @@ impl Watched {
             messages: Vec::new(),
         };
         watched.refresh(store).await?;
-        Ok((watched.swept < sequence).then_some(watched))
+        if sequence <= watched.swept {
+            return Ok(None);
+        }
+        Ok(Some(watched))
     }
 
     async fn refresh(&mut self, store: &Store) -> Result<(), Error> {
-        let id = self.run.id.clone();
-        for Stored { sequence, value } in store
-            .journal()
-            .records(&self.run.request.thread.key(), self.read_up_to)
-            .await?
-        {
-            value
-                .entries
-                .into_iter()
-                .filter(|entry| entry.run == id)
-                .try_for_each(|entry| self.run.apply(entry))?;
-            let answers = value
-                .messages
-                .into_iter()
-                .filter(|message| matches!(message.purpose, Purpose::Answer(_)));
-            self.messages
-                .extend(answers.filter(|message| message.run == id));
-            (self.read_up_to, self.swept) = (sequence, value.head.swept);
+        let thread = self.run.request.thread.key();
+        for record in store.journal().records(&thread, self.read_up_to).await? {
+            for entry in record.value.entries {
+                if entry.run == self.run.id {
+                    self.run.apply(entry)?;
+                }
+            }
+            for message in record.value.messages {
+                if message.run == self.run.id && matches!(message.purpose, Purpose::Answer(_)) {
+                    self.messages.push(message);
+                }
+            }
+            self.read_up_to = record.sequence;
+            self.swept = record.value.head.swept;
         }
         Ok(())
     }
 
+    /// Waits until `is_reached` is true of the run.
     pub async fn until(
         &mut self,
         store: &Store,
         is_reached: impl Fn(&Run) -> bool,
     ) -> Result<(), Error> {
         while !is_reached(&self.run) {
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             self.refresh(store).await?;
         }
         Ok(())
@@ -121,33 +103,35 @@ impl Watched {
         }
     }
 
-    /// Refuses one that would do nothing.
-    pub(super) fn signal(&self, kind: SignalKind, by: &str) -> Result<Signal, Refused> {
-        let Run {
-            id,
-            generation,
-            ending,
-            ..
-        } = &self.run;
-        match (&kind, self.run.status()) {
-            (SignalKind::Cancel, status) if ending.is_some() => {
-                return Err(Refused(format!("run {id} has already ended, as {status}")));
-            }
-            (SignalKind::Retry, status)
-                if status != Status::Dead || self.run.request.is_trial() =>
-            {
-                return Err(Refused(format!(
-                    "run {id} is {status}, and only a dead run can be retried"
-                )));
-            }
-            _ => {}
+    /// Builds the signal that cancels the run. Refuses if the run has ended.
+    pub(super) fn cancel_signal(&self, by: &str) -> Result<Signal, Refused> {
+        let id = &self.run.id;
+        let status = self.run.status();
+        if self.run.ending.is_some() {
+            return Err(Refused(format!("run {id} has already ended, as {status}")));
         }
-        Ok(Signal {
-            run: id.clone(),
+        Ok(self.signal(SignalKind::Cancel, by))
+    }
+
+    /// Builds the signal that retries the run. Refuses a trial, and a run that is not dead.
+    pub(super) fn retry_signal(&self, by: &str) -> Result<Signal, Refused> {
+        let id = &self.run.id;
+        let status = self.run.status();
+        if status != Status::Dead || self.run.request.is_trial() {
+            return Err(Refused(format!(
+                "run {id} is {status}, and only a dead run can be retried"
+            )));
+        }
+        Ok(self.signal(SignalKind::Retry, by))
+    }
+
+    fn signal(&self, kind: SignalKind, by: &str) -> Signal {
+        Signal {
+            run: self.run.id.clone(),
             request: self.request,
-            generation: *generation,
+            generation: self.run.generation,
             kind,
             by: by.to_owned(),
-        })
+        }
     }
 }

@@ -12,144 +12,134 @@ use super::Watchdog;
 use crate::runtime::outbox::post;
 use crate::store::Error;
 
-/// Stands where an agent's name would, and cannot be one.
+/// This takes the place of an agent's name in the IDs of alerts. No agent can have it.
 const SENDER: &str = "@watchdog";
 
 impl Watchdog {
+    /// Queues the messages for incidents that have opened or closed. Their keys are derived, so a repeat is harmless.
     pub(super) async fn announce(&self, news: &[Incident]) -> Result<(), Error> {
         for incident in news {
-            // A note of recovery waits for its alert, which a destination that is new has not had.
-            let alert = self.messages(&Incident {
-                is_over: false,
-                ..incident.clone()
-            });
-            for message in alert
-                .into_iter()
-                .filter(|_| incident.is_over)
-                .chain(self.messages(incident))
-            {
-                self.store.outbox().enqueue(&message).await?;
+            let mut messages = Vec::new();
+            if incident.is_over {
+                // A message of recovery waits for its alert, which a newly configured destination has not had.
+                messages = self.messages(&Incident {
+                    is_over: false,
+                    ..incident.clone()
+                });
+            }
+            messages.extend(self.messages(incident));
+            for message in &messages {
+                self.store.outbox().enqueue(message).await?;
             }
         }
         Ok(())
     }
 
-    /// This cannot go through the store, so each daemon says it for itself.
-    pub(super) fn report_on_store(
-        &mut self,
-        problem: Option<&Error>,
-        outage: &mut Option<Incident>,
-    ) {
-        let incident = match (outage.take(), problem) {
-            (None, Some(problem)) => {
-                let text = format!("On {}, webhooks get 503: {problem}.", self.id);
-                outage
-                    .insert(Incident {
-                        key: "store".to_owned(),
-                        text,
-                        since: Utc::now(),
-                        is_over: false,
-                    })
-                    .clone()
-            }
-            (Some(incident), None) => Incident {
-                is_over: true,
-                ..incident
-            },
-            (unchanged, _) => return *outage = unchanged,
+    /// This incident cannot be shared through the store, so each daemon alerts for itself.
+    pub(super) fn open_store_outage(&mut self, problem: &Error) {
+        if self.store_outage.is_some() {
+            return;
+        }
+        let incident = Incident {
+            key: "store".to_owned(),
+            text: format!("On {}, webhooks get 503: {problem}.", self.daemon_id),
+            since: Utc::now(),
+            is_over: false,
         };
-        log(&incident);
-        self.unsent.extend(self.messages(&incident));
+        self.announce_directly(&incident);
+        self.store_outage = Some(incident);
     }
 
-    /// Each destination gets its messages in order, however long that takes.
-    pub(super) async fn send_directly(&mut self) {
-        for message in std::mem::take(&mut self.unsent) {
-            if !self.unsent.iter().any(|earlier| earlier.to == message.to) {
-                let Err(fault) = post(
-                    &self.services,
-                    &self.store,
-                    &message.to,
-                    &message.key,
-                    &message.markdown,
-                    None,
-                )
-                .await
-                else {
-                    continue;
-                };
-                tracing::error!(%fault, "cannot send an alert");
-                if let Fault::Permanent { .. } = fault {
-                    continue;
-                }
-            }
-            self.unsent.push(message);
+    pub(super) fn close_store_outage(&mut self) {
+        if let Some(mut incident) = self.store_outage.take() {
+            incident.is_over = true;
+            self.announce_directly(&incident);
         }
     }
 
-    fn messages(
-        &self,
-        Incident {
-            key,
-            text,
-            since,
-            is_over,
-        }: &Incident,
-    ) -> Vec<Outgoing> {
-        let (alerts, text) = (&self.config.settings.alerts, self.redactor.redact(text));
-        let as_markdown = format!(
-            "**{}** {text}",
-            if *is_over {
-                "Recovered. This is over:"
-            } else {
-                "Alert."
+    fn announce_directly(&mut self, incident: &Incident) {
+        log(incident);
+        self.unsent.extend(self.messages(incident));
+    }
+
+    /// Posts the alerts that bypass the outbox. Each destination gets its messages in order, however long that takes.
+    pub(super) async fn send_directly(&mut self) {
+        for message in std::mem::take(&mut self.unsent) {
+            if self.unsent.iter().any(|earlier| earlier.to == message.to) {
+                self.unsent.push(message);
+                continue;
             }
-        );
-        let as_json = json!({ "type": if *is_over { "recovered" } else { "alert" }, "incident": key, "since": since, "text": text });
-        let chat = alerts.chat.as_ref().map(|to| {
-            (
-                Destination::Chat {
-                    channel: to.as_str().to_owned(),
-                    thread: None,
-                },
-                as_markdown,
-            )
-        });
-        let webhook = alerts
-            .webhook_url
-            .as_ref()
-            .map(|_| (Destination::AlertWebhook, as_json.to_string()));
-        let message = |(to, markdown): (Destination, String)| {
-            let run = RunId::new(
-                SENDER,
-                &EventId::new("alert", &to.place(), format_args!("{key}/{since}")),
-            );
-            let (thread, key) = (
-                ThreadId::new(SENDER, "alert", format_args!("{key}")),
-                MessageKey::new(&run, u32::from(*is_over)),
-            );
-            Outgoing {
-                key,
-                after: is_over.then(|| MessageKey::new(&run, 0)),
-                run,
-                thread,
-                to,
-                markdown,
-                purpose: Purpose::Note,
+            let Outgoing {
+                to, key, markdown, ..
+            } = &message;
+            if let Err(fault) = post(&self.services, &self.store, to, key, markdown, None).await {
+                tracing::error!(%fault, "cannot send an alert");
+                if !matches!(fault, Fault::Permanent { .. }) {
+                    self.unsent.push(message);
+                }
             }
+        }
+    }
+
+    /// Returns a message about `incident` for each configured destination.
+    fn messages(&self, incident: &Incident) -> Vec<Outgoing> {
+        let alerts = &self.config.settings.alerts;
+        let text = self.redactor.redact(&incident.text);
+        let (kind, heading) = if incident.is_over {
+            ("recovered", "Recovered. This is over:")
+        } else {
+            ("alert", "Alert.")
         };
-        chat.into_iter().chain(webhook).map(message).collect()
+        let mut messages = Vec::new();
+        if let Some(channel) = &alerts.chat {
+            let to = Destination::Chat {
+                channel: channel.as_str().to_owned(),
+                thread: None,
+            };
+            messages.push(message(incident, to, format!("**{heading}** {text}")));
+        }
+        if alerts.webhook_url.is_some() {
+            let body = json!({
+                "type": kind,
+                "incident": incident.key,
+                "since": incident.since,
+                "text": text,
+            });
+            messages.push(message(
+                incident,
+                Destination::AlertWebhook,
+                body.to_string(),
+            ));
+        }
+        messages
     }
 }
 
-pub(super) fn log(
-    Incident {
-        key, text, is_over, ..
-    }: &Incident,
-) {
-    if *is_over {
-        tracing::info!(incident = key, "recovered")
+fn message(incident: &Incident, to: Destination, body: String) -> Outgoing {
+    let Incident { key, since, .. } = incident;
+    let event = EventId::new("alert", &to.place(), format_args!("{key}/{since}"));
+    let run = RunId::new(SENDER, &event);
+    let alert_key = MessageKey::new(&run, 0);
+    let (message_key, after) = if incident.is_over {
+        (MessageKey::new(&run, 1), Some(alert_key))
     } else {
-        tracing::error!(incident = key, "{text}")
+        (alert_key, None)
+    };
+    Outgoing {
+        key: message_key,
+        after,
+        run,
+        thread: ThreadId::new(SENDER, "alert", format_args!("{key}")),
+        to,
+        markdown: body,
+        purpose: Purpose::Note,
+    }
+}
+
+pub(super) fn log(incident: &Incident) {
+    if incident.is_over {
+        tracing::info!(incident = incident.key, "recovered")
+    } else {
+        tracing::error!(incident = incident.key, "{}", incident.text)
     }
 }

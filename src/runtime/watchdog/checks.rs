@@ -1,6 +1,8 @@
-//! What the watchdog looks for. A key is `<kind>/<agent>/…` for a trouble that belongs to an agent.
+//! The watchdog's checks. Each adds the symptoms that it finds.
+//!
+//! The key of a symptom that belongs to an agent is `<kind>/<agent>/…`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use chrono::{TimeDelta, Utc};
 use ratchetd_core::event::Timestamp;
@@ -8,308 +10,257 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::run::{Day, Incidents, Symptoms};
 use ratchetd_core::text::count;
 
-use super::Watchdog;
+use super::{PING_TIMEOUT, Watchdog};
 use crate::config::Agent;
-use crate::runtime::ops::Scheduled;
+use crate::runtime::ops::AgentSchedule;
 use crate::store::{Backlog, Error, Presence, Scope, is_served};
 
-/// A daemon that was scaled away never comes back.
-const GONE_FOR_GOOD: TimeDelta = TimeDelta::hours(24);
 const DAMAGE_SHOWN_FOR: TimeDelta = TimeDelta::hours(24);
+/// The share of its limit from which the store counts as nearly full.
 const NEARLY_FULL: f64 = 0.9;
-
-/// Where each agent's queue was last seen to stand, and since when. The server's own time of last activity is no
-/// use, because a busy worker's heartbeats renew it.
-#[derive(Default)]
-pub struct Standstills(HashMap<String, (u64, Option<Timestamp>)>);
-
-impl Standstills {
-    /// `None` is since before this daemon started.
-    fn since(&mut self, agent: &str, queue: Backlog, is_known_stuck: bool) -> Option<Timestamp> {
-        let now = Utc::now();
-        let seen = self
-            .0
-            .entry(agent.to_owned())
-            .or_insert((queue.taken, (!is_known_stuck).then_some(now)));
-        if queue.waiting == 0 || queue.taken != seen.0 {
-            *seen = (queue.taken, Some(now));
-        }
-        seen.1
-    }
-}
-
-/// With no note, since nothing has recovered.
-pub fn forget_the_long_gone(Incidents { daemons, open, .. }: &mut Incidents) {
-    open.retain(|key, incident| match key.strip_prefix("silent/") {
-        Some(id) if Utc::now() - incident.since > GONE_FOR_GOOD => !daemons.remove(id),
-        _ => true,
-    });
-}
-
-/// Each mark is its own incident, so that reaching the second is heard too.
-fn budgets(Agent { name, limits, .. }: &Agent, today: &Day) -> Symptoms {
-    let own = (
-        format!("budget/{name}"),
-        format!("The agent {name}"),
-        today.total.share_of(limits.for_day()),
-    );
-    let requesters = today.requesters.iter().map(|(requester, spent)| {
-        let who = format!("With the agent {name}, `{requester}`");
-        (
-            format!("budget/{name}/{requester}"),
-            who,
-            spent.share_of(limits.for_requester()),
-        )
-    });
-    let mut seen = Symptoms::new();
-    for (key, who, used) in [own].into_iter().chain(requesters) {
-        let Some((share, limit)) = used else { continue };
-        for (mark, then) in [
-            (80, ""),
-            (100, " No model is called for it before midnight UTC."),
-        ] {
-            if share >= f64::from(mark) / 100.0 {
-                seen.insert(
-                    format!("{key}/{mark}"),
-                    format!("{who} has used {mark}% of a daily limit of {limit}.{then}"),
-                );
-            }
-        }
-    }
-    seen
-}
+/// Each is its own incident, so that one forgotten dead letter does not hide those that follow it.
+const DEAD_LETTER_THRESHOLDS: [usize; 4] = [1, 10, 100, 1000];
+/// Percentages of a daily limit, each with what follows from reaching it. Each is its own incident, so that the second
+/// raises an alert too.
+const BUDGET_THRESHOLDS: [(u8, &str); 2] = [
+    (80, ""),
+    (100, " No model is called for it before midnight UTC."),
+];
+const GOOD_SCHEDULE_RESULTS: [&str; 2] = ["passed", "done"];
+const BAD_SCHEDULE_RESULTS: [&str; 4] = ["missed", "dead", "unmet", "ungraded"];
 
 impl Watchdog {
-    /// Another daemon may have agents that this one does not. One that none has is anybody's to close.
-    pub(super) fn can_see(&self, key: &str, daemons: &[Presence]) -> bool {
-        match key.split('/').collect::<Vec<_>>()[..] {
-            ["queue" | "paused" | "schedule" | "budget", agent, ..] => {
-                self.config.agents.contains_key(agent) || !is_served(agent, daemons)
-            }
-            _ => true,
-        }
-    }
-
-    /// Whether this daemon leaves a queue standing while it does nothing. Every step has a deadline, so one that is
-    /// under way is progress.
-    pub(super) fn is_stalled(&self, incidents: &Incidents, daemons: &[Presence]) -> bool {
-        let is_stuck = |agent: &String| incidents.open.contains_key(&format!("queue/{agent}"));
-        daemons.iter().all(|daemon| daemon.steps.is_empty())
-            && daemons
-                .iter()
-                .any(|daemon| daemon.id == self.id && daemon.agents.iter().any(is_stuck))
-    }
-
-    /// Whether work, or word of trouble, goes nowhere, for a cause that restarting this daemon would not cure.
-    pub(super) fn is_cut_off(&self, incidents: &Incidents) -> bool {
-        incidents.open.contains_key("alerts")
-            || self
-                .config
-                .agents
-                .keys()
-                .any(|agent| incidents.open.contains_key(&format!("unserved/{agent}")))
-    }
-
-    fn is_old(&self, time: Timestamp) -> bool {
-        time + self.config.settings.watchdog.stuck_after < Utc::now()
-    }
-
-    pub(super) async fn troubles(
+    pub(super) async fn find_symptoms(
         &mut self,
         known: &Incidents,
         daemons: &[Presence],
     ) -> Result<Symptoms, Error> {
-        let mut seen = of_daemons(known, daemons);
-        seen.extend(recent_damage(known));
-        self.check_agents(known, daemons, &mut seen).await?;
-        self.check_store(&mut seen).await?;
-        self.check_schedules(known, &mut seen).await?;
-        if let Some(channel) = &self.config.settings.alerts.chat
-            && let Ok(chat) = self.services.chat()
-            && let Ok(Err(fault @ Fault::Permanent { .. })) =
-                tokio::time::timeout(super::PING_TIMEOUT, chat.channel_id(channel.as_str())).await
-        {
-            seen.insert(
-                "alerts".to_owned(),
-                format!("Alerts cannot reach {}: {fault}", chat.service().name),
-            );
-        }
-        Ok(seen)
+        let mut symptoms = Symptoms::new();
+        check_daemons(known, daemons, &mut symptoms);
+        keep_recent_damage(known, &mut symptoms);
+        self.check_agents(known, daemons, &mut symptoms).await?;
+        self.check_outbox(&mut symptoms).await?;
+        self.check_dead_letters(&mut symptoms).await?;
+        self.check_storage(&mut symptoms).await?;
+        self.check_schedules(known, &mut symptoms).await?;
+        self.check_alert_channel(&mut symptoms).await;
+        Ok(symptoms)
     }
 
     async fn check_agents(
         &mut self,
         known: &Incidents,
         daemons: &[Presence],
-        seen: &mut Symptoms,
+        symptoms: &mut Symptoms,
     ) -> Result<(), Error> {
-        let mut names: BTreeSet<String> = self
-            .store
-            .inbox()
-            .agents_with_queues()
-            .await?
-            .into_iter()
-            .collect();
-        names.extend(self.config.agents.keys().cloned());
+        let config = self.config.clone();
+        let mut names = BTreeSet::from_iter(self.store.inbox().agents_with_queues().await?);
+        names.extend(config.agents.keys().cloned());
         for name in &names {
-            let (agent, queue) = (
-                self.config.agents.get(name),
-                self.store
-                    .inbox()
-                    .queue(&Scope::Agent(name.clone()))
-                    .backlog()
-                    .await?,
-            );
-            let unfinished = queue.waiting + queue.unacknowledged;
+            let agent = config.agents.get(name);
+            let queue = self.store.inbox().queue(&Scope::Agent(name.clone()));
+            let backlog = queue.backlog().await?;
+            let unfinished = backlog.waiting + backlog.unacknowledged;
             if !is_served(name, daemons) && (agent.is_some() || unfinished > 0) {
                 let text = format!(
                     "No daemon runs the agent {name}, which has {unfinished} in its queue. Start one that does."
                 );
-                seen.insert(format!("unserved/{name}"), text);
+                symptoms.insert(format!("unserved/{name}"), text);
             }
             let Some(agent) = agent else { continue };
-            let key = format!("queue/{name}");
-            let still_since = self
-                .standstills
-                .since(name, queue, known.open.contains_key(&key));
-            if let Some(cause) = self.store.agents().health(name).await?.paused {
-                let cure = format!("Once that is cured: `ratchetd agents resume {name}`");
-                seen.insert(
-                    format!("paused/{name}"),
-                    format!("The agent {name} is paused, because {cause}. {cure}"),
-                );
-            } else if queue.waiting > 0 && still_since.is_none_or(|since| self.is_old(since)) {
-                let time = humantime::format_duration(self.config.settings.watchdog.stuck_after);
-                seen.insert(
-                    key,
-                    format!(
-                        "No request for {name} has been taken for {time}, with {} waiting.",
-                        queue.waiting
-                    ),
-                );
-            }
+            self.check_queue(name, backlog, known, symptoms).await?;
             if agent.limits.has_daily() {
-                seen.extend(budgets(
-                    agent,
-                    &self.store.agents().spent_today(name).await?,
-                ));
+                let today = self.store.agents().spent_today(name).await?;
+                check_budgets(agent, &today, symptoms);
             }
         }
         Ok(())
     }
 
-    async fn check_store(&self, seen: &mut Symptoms) -> Result<(), Error> {
-        let outbox = self.store.outbox().queue().backlog().await?;
-        if let Some(oldest) = self
+    /// Reports an agent that is paused, or else one whose queue is stuck.
+    async fn check_queue(
+        &mut self,
+        name: &str,
+        backlog: Backlog,
+        known: &Incidents,
+        symptoms: &mut Symptoms,
+    ) -> Result<(), Error> {
+        let key = format!("queue/{name}");
+        let is_known_stuck = known.open.contains_key(&key);
+        let last_moved = self.queue_progress.observe(name, backlog, is_known_stuck);
+        let waiting = backlog.waiting;
+        if let Some(cause) = self.store.agents().health(name).await?.paused {
+            let text = format!(
+                "The agent {name} is paused, because {cause}. Once that is fixed: `ratchetd agents resume {name}`"
+            );
+            symptoms.insert(format!("paused/{name}"), text);
+        } else if waiting > 0 && last_moved.is_none_or(|time| self.is_overdue(time)) {
+            let time = humantime::format_duration(self.config.settings.watchdog.stuck_after);
+            let text =
+                format!("No request for {name} has been taken for {time}, with {waiting} waiting.");
+            symptoms.insert(key, text);
+        }
+        Ok(())
+    }
+
+    async fn check_outbox(&self, symptoms: &mut Symptoms) -> Result<(), Error> {
+        let backlog = self.store.outbox().queue().backlog().await?;
+        if let Some(oldest) = self.store.outbox().oldest_undelivered().await?
+            && self.is_overdue(oldest)
+        {
+            let total = backlog.waiting + backlog.unacknowledged;
+            let text = format!("A reply has been waiting since {oldest}, with {total} to deliver.");
+            symptoms.insert("outbox".to_owned(), text);
+        }
+        Ok(())
+    }
+
+    async fn check_dead_letters(&self, symptoms: &mut Symptoms) -> Result<(), Error> {
+        let total = self.store.dead_letters().list().await?.len();
+        for threshold in DEAD_LETTER_THRESHOLDS {
+            if total < threshold {
+                break;
+            }
+            let key = match threshold {
+                1 => "dlq".to_owned(),
+                _ => format!("dlq/{threshold}"),
+            };
+            let letters = count(total, "letter");
+            let text = format!("The dead-letter queue has {letters}. See `ratchetd dlq list`.");
+            symptoms.insert(key, text);
+        }
+        Ok(())
+    }
+
+    async fn check_storage(&self, symptoms: &mut Symptoms) -> Result<(), Error> {
+        let share = self.store.health().fraction_used().await?;
+        if share >= NEARLY_FULL {
+            let text = format!("The store has used {:.0}% of its limit.", share * 100.0);
+            symptoms.insert("storage".to_owned(), text);
+        }
+        Ok(())
+    }
+
+    async fn check_schedules(
+        &self,
+        known: &Incidents,
+        symptoms: &mut Symptoms,
+    ) -> Result<(), Error> {
+        for scheduled in AgentSchedule::all(&self.config) {
+            let id = scheduled.id();
+            let key = format!("schedule/{id}");
+            let has_incident = known.open.contains_key(&key);
+            if let Some(problem) = self.schedule_problem(scheduled, has_incident).await? {
+                symptoms.insert(key, format!("The schedule {id} {problem}."));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the words that complete "The schedule …", if something is wrong with it.
+    async fn schedule_problem(
+        &self,
+        scheduled: AgentSchedule<'_>,
+        has_incident: bool,
+    ) -> Result<Option<String>, Error> {
+        let AgentSchedule { agent, schedule } = scheduled;
+        let cursor = self
             .store
-            .outbox()
-            .oldest_undelivered()
-            .await?
-            .filter(|stored_at| self.is_old(*stored_at))
+            .schedules()
+            .cursor(&agent.name, &schedule.name())
+            .await?;
+        if let Some(cursor) = cursor
+            && let Some(due) = schedule.timetable().next_after(cursor.value.settled_until)
+            && self.is_overdue(due)
         {
-            let all = outbox.waiting + outbox.unacknowledged;
-            seen.insert(
-                "outbox".to_owned(),
-                format!("A reply has been waiting since {oldest}, with {all} to deliver."),
-            );
+            return Ok(Some("was due, and has not run".to_owned()));
         }
-        // One forgotten letter must not hide those that follow it.
-        let letters = self.store.dead_letters().list().await?.len();
-        for mark in [1, 10, 100, 1000]
-            .into_iter()
-            .filter(|mark| letters >= *mark)
-        {
-            let key = if mark == 1 {
-                "dlq".to_owned()
-            } else {
-                format!("dlq/{mark}")
-            };
-            seen.insert(
-                key,
-                format!(
-                    "The dead-letter queue has {}. See `ratchetd dlq list`.",
-                    count(letters, "letter")
-                ),
-            );
-        }
-        if let share @ NEARLY_FULL.. = self.store.health().fraction_used().await? {
-            seen.insert(
-                "storage".to_owned(),
-                format!("The store has used {:.0}% of its limit.", share * 100.0),
-            );
-        }
-        Ok(())
+        let is_good = |result: &str| GOOD_SCHEDULE_RESULTS.contains(&result);
+        let is_final = |result: &str| is_good(result) || BAD_SCHEDULE_RESULTS.contains(&result);
+        Ok(match scheduled.last(&self.store, is_final).await? {
+            Some(last) if is_good(&last.result) => None,
+            Some(last) => Some(format!(
+                "was due at {}, and its result is: {}",
+                last.due, last.result
+            )),
+            // A run that has only started is no recovery yet.
+            None if has_incident => Some("has not succeeded since".to_owned()),
+            None => None,
+        })
     }
 
-    async fn check_schedules(&self, known: &Incidents, seen: &mut Symptoms) -> Result<(), Error> {
-        let is_good = |result: &str| ["passed", "done"].contains(&result);
-        let is_settled = |result: &str| {
-            is_good(result) || ["missed", "dead", "unmet", "ungraded"].contains(&result)
+    async fn check_alert_channel(&self, symptoms: &mut Symptoms) {
+        let Some(channel) = &self.config.settings.alerts.chat else {
+            return;
         };
-        for scheduled in Scheduled::all(&self.config) {
-            let key = format!("schedule/{}", scheduled.id());
-            let cursor = self
-                .store
-                .schedules()
-                .cursor(&scheduled.agent.name, &scheduled.schedule.name())
-                .await?;
-            let owed = cursor.and_then(|cursor| {
-                scheduled
-                    .schedule
-                    .timetable()
-                    .next_after(cursor.value.settled_until)
-            });
-            let trouble = match scheduled.last(&self.store, is_settled).await? {
-                _ if owed.is_some_and(|due| self.is_old(due)) => {
-                    "was due, and has not run".to_owned()
-                }
-                Some(last) if is_good(&last.result) => continue,
-                Some(last) => format!(
-                    "was due at {}, and its result is: {}",
-                    last.due, last.result
-                ),
-                // A run that has only started is no recovery yet.
-                None if known.open.contains_key(&key) => "has not succeeded since".to_owned(),
-                None => continue,
-            };
-            seen.insert(key, format!("The schedule {} {trouble}.", scheduled.id()));
+        let Ok(chat) = self.services.chat() else {
+            return;
+        };
+        let lookup = tokio::time::timeout(PING_TIMEOUT, chat.channel_id(channel.as_str())).await;
+        if let Ok(Err(fault @ Fault::Permanent { .. })) = lookup {
+            let text = format!("Alerts cannot reach {}: {fault}", chat.service().name);
+            symptoms.insert("alerts".to_owned(), text);
         }
-        Ok(())
+    }
+
+    fn is_overdue(&self, time: Timestamp) -> bool {
+        time + self.config.settings.watchdog.stuck_after < Utc::now()
     }
 }
 
-/// A repair opens such an incident. What was lost stays lost, so only time closes it.
-fn recent_damage(known: &Incidents) -> Symptoms {
-    let damage = known
-        .open
-        .values()
-        .filter(|it| it.key.starts_with("damage/"));
-    let recent = damage.filter(|it| Utc::now() - it.since < DAMAGE_SHOWN_FOR);
-    recent.map(|it| (it.key.clone(), it.text.clone())).collect()
+fn check_daemons(known: &Incidents, daemons: &[Presence], symptoms: &mut Symptoms) {
+    for id in &known.daemons {
+        if !daemons.iter().any(|daemon| daemon.id == *id) {
+            let text = format!(
+                "The daemon {id} has gone silent. Others take its runs over when their leases end."
+            );
+            symptoms.insert(format!("silent/{id}"), text);
+        }
+    }
+    for daemon in daemons {
+        let id = &daemon.id;
+        for (kind, text) in &daemon.warnings {
+            symptoms.insert(format!("{kind}/{id}"), format!("On {id}: {text}"));
+        }
+        if !daemon.problems.is_empty() {
+            let text = daemon.problems.join(" ");
+            symptoms.insert(format!("inbound/{id}"), format!("On {id}: {text}"));
+        }
+    }
 }
 
-fn of_daemons(known: &Incidents, daemons: &[Presence]) -> Symptoms {
-    let mut seen = Symptoms::new();
-    for id in known
-        .daemons
-        .iter()
-        .filter(|id| !daemons.iter().any(|daemon| daemon.id == **id))
-    {
-        let text = format!(
-            "The daemon {id} has gone silent. Others take its runs over when their leases end."
+/// A repair of the store opens a `damage/` incident. What was lost stays lost, so only time closes it.
+fn keep_recent_damage(known: &Incidents, symptoms: &mut Symptoms) {
+    for incident in known.open.values() {
+        if incident.key.starts_with("damage/") && Utc::now() - incident.since < DAMAGE_SHOWN_FOR {
+            symptoms.insert(incident.key.clone(), incident.text.clone());
+        }
+    }
+}
+
+fn check_budgets(agent: &Agent, today: &Day, symptoms: &mut Symptoms) {
+    let name = &agent.name;
+    let mut check = |key: String, subject: String, used: Option<(f64, String)>| {
+        let Some((share, limit)) = used else { return };
+        for (percent, consequence) in BUDGET_THRESHOLDS {
+            if share >= f64::from(percent) / 100.0 {
+                let text = format!(
+                    "{subject} has used {percent}% of a daily limit of {limit}.{consequence}"
+                );
+                symptoms.insert(format!("{key}/{percent}"), text);
+            }
+        }
+    };
+    check(
+        format!("budget/{name}"),
+        format!("The agent {name}"),
+        today.total.share_of(agent.limits.for_day()),
+    );
+    for (requester, spent) in &today.requesters {
+        check(
+            format!("budget/{name}/{requester}"),
+            format!("With the agent {name}, `{requester}`"),
+            spent.share_of(agent.limits.for_requester()),
         );
-        seen.insert(format!("silent/{id}"), text);
     }
-    for Presence {
-        id,
-        problems,
-        warnings,
-        ..
-    } in daemons
-    {
-        let problems = (!problems.is_empty()).then(|| ("inbound".to_owned(), problems.join(" ")));
-        let all = warnings.clone().into_iter().chain(problems);
-        seen.extend(all.map(|(kind, text)| (format!("{kind}/{id}"), format!("On {id}: {text}"))));
-    }
-    seen
 }

@@ -13,7 +13,7 @@ use ratchetd_core::id::HarnessId;
 use ratchetd_core::run::{Fact, Stop};
 
 use super::Worker;
-use super::interruption::Interruption;
+use super::steps::Interruption;
 use crate::store::Error;
 
 /// This stands for the request behind a post, which the post's readers have not seen.
@@ -58,7 +58,7 @@ impl Worker {
         request: &Request,
         message: &ChatMessage,
     ) -> Result<Fact, Interruption> {
-        let outcome = self.vet(request).await;
+        let outcome = self.check_author(request).await;
         let mut rules = message.author.iter().flat_map(|author| &author.rules);
         let is_refused = matches!(outcome, Err(Interruption::Stop(Stop::Refused { .. })));
         if is_refused && rules.any(|rule| !rule.groups.is_empty()) {

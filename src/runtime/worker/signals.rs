@@ -7,7 +7,8 @@ use ratchetd_core::event::{Signal, SignalKind};
 use ratchetd_core::id::ThreadKey;
 use ratchetd_core::run::{Run, RunRef, SignalEffect, Stop};
 
-use super::{Thread, Worker};
+use super::Worker;
+use super::thread::Thread;
 use crate::store::{Delivery, Disposition, Error, Store};
 
 /// Has a signal redelivered until the journal shows it applied, so a lost nudge only delays it.
@@ -15,8 +16,8 @@ pub(super) async fn handle(
     worker: Arc<Worker>,
     delivery: Arc<Delivery>,
 ) -> Result<Disposition, Error> {
-    if delivery.is_order() {
-        return worker.obey(&delivery).await;
+    if delivery.is_command() {
+        return worker.handle_command(&delivery).await;
     }
     let store = &worker.store;
     let mut thread = Thread::open(store, delivery.thread.clone()).await?;

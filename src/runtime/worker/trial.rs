@@ -7,7 +7,8 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Harness;
 use ratchetd_core::run::Run;
 
-use super::{Thread, Worker};
+use super::Worker;
+use super::thread::Thread;
 use crate::store::Error;
 
 /// Trials give up sooner than live runs, because nobody wants to wait for one through an outage.

@@ -53,29 +53,29 @@ impl Cases<'_> {
     }
 
     /// `about` is a run's ID, or the `ts` of a post.
-    pub async fn opinions(self, about: &str) -> Result<Vec<Rating>, Error> {
+    pub async fn ratings(self, about: &str) -> Result<Vec<Rating>, Error> {
         self.store
             .state()
-            .get_or_default(&keys::Opinions { about })
+            .get_or_default(&keys::Ratings { about })
             .await
     }
 
-    /// Replaces the opinion of the person `by`. `None` withdraws it.
-    pub async fn set_opinion(
+    /// Replaces the rating by the person `by`. `None` withdraws it.
+    pub async fn set_rating(
         self,
         about: &str,
         by: &str,
-        opinion: Option<&Rating>,
+        rating: Option<&Rating>,
     ) -> Result<(), Error> {
         let replace = |known: Option<&Vec<Rating>>| {
-            let mut opinions = known.cloned().unwrap_or_default();
-            opinions.retain(|other| other.by != by);
-            opinions.extend(opinion.cloned());
-            (known != Some(&opinions)).then_some(opinions)
+            let mut ratings = known.cloned().unwrap_or_default();
+            ratings.retain(|other| other.by != by);
+            ratings.extend(rating.cloned());
+            (known != Some(&ratings)).then_some(ratings)
         };
         self.store
             .state()
-            .update(&keys::Opinions { about }, replace)
+            .update(&keys::Ratings { about }, replace)
             .await?;
         Ok(())
     }

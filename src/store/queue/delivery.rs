@@ -63,7 +63,7 @@ impl Delivery {
     }
 
     /// Tells a command from a signal, in the queue of signals.
-    pub fn is_order(&self) -> bool {
+    pub fn is_command(&self) -> bool {
         self.message.subject.split('.').nth(3) == Some("order")
     }
 

@@ -261,7 +261,7 @@ declare_keys! {
         retention: Permanent;
 
     /// People's ratings of a run or a post.
-    Opinions<'a> { about: &'a str }
+    Ratings<'a> { about: &'a str }
         subject: "state.opinion.*" with [digest(&[about])],
         value: Vec<Rating>,
         retention: Expiring;
@@ -354,7 +354,7 @@ mod tests {
         check(LastDecision { agent }.subject(), "state.decision.docs");
         check(Case { agent, id: "c1" }.subject(), "state.case.docs.c1");
         check(CasesCursor { agent }.subject(), "state.collected.docs");
-        check(Opinions { about: "r1" }.subject(), &hashed("state.opinion", &["r1"]));
+        check(Ratings { about: "r1" }.subject(), &hashed("state.opinion", &["r1"]));
         check(Lease { name: "eval.docs" }.subject(), "state.job.eval.docs");
         check(ImprovementUsage { agent, model: "m", day }.subject(), &hashed("state.outlay", &["docs", "m", "2026-01-02"]));
         check(FindingFiled { agent, finding: "f" }.subject(), &hashed("state.filed", &["docs", "f"]));

@@ -13,7 +13,7 @@ use ratchetd_core::run::{
     Attempt, BRANCH_PREFIX, Fact, Pull, PullState, Push, Report, Run, Stop, Withheld,
 };
 
-use super::{Commit, Pushed, Remote, Workspace, adds_secret};
+use super::{Commit, Pushed, Remote, Repositories, Workspace, adds_secret};
 use crate::ports::NewPull;
 
 const MAX_REBASES: u32 = 3;
@@ -28,6 +28,7 @@ pub struct Publisher<'a> {
     pub stop: &'a Stop,
     pub attempt: &'a Attempt,
     pub harness: &'a Harness,
+    pub repositories: &'a Repositories,
     pub remote: Remote<'a>,
     /// The whole commit that the run is pinned to, unchanged.
     pub base: Workspace<'a>,
@@ -81,7 +82,7 @@ impl Publisher<'_> {
         }
         if let Some(pull) = &target.pull {
             let is_open =
-                remote.client.pull(&remote.repo, pull.number).await?.fate == PullState::Open;
+                remote.client.pull(&remote.repo, pull.number).await?.state == PullState::Open;
             match tip {
                 _ if !is_open => return withhold(Withheld::Closed),
                 None => return withhold(Withheld::Closed),

@@ -8,7 +8,9 @@ use super::Publisher;
 
 impl Publisher<'_> {
     pub(super) async fn rebase(&self, commit: String) -> Result<Fact, Fault> {
-        let moved = self.base.on(self.remote.open(&commit).await?);
+        let moved = self
+            .base
+            .on(self.repositories.open_whole(&self.remote, &commit).await?);
         let mut changes = Changes::new();
         for (path, ours) in &self.attempt.changes {
             // The branch may now have a folder at this path, or a file at one of its parents.

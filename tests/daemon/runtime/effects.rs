@@ -243,7 +243,7 @@ async fn a_stop_whose_sender_cannot_be_checked_waits_and_raises_an_alert() {
         .await;
     wait_until("the alert", async || {
         let status = world.cli(&["status"]).await.stdout;
-        status.contains("an order waits")
+        status.contains("a command waits")
     })
     .await;
     world.slack.state().is_down = false;

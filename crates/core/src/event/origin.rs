@@ -70,9 +70,7 @@ impl Origin {
             Self::Forge(ForgeEvent { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => {
                 Some(repo)
             }
-            Self::Trial {
-                fixture: setting, ..
-            } => setting.repo.as_ref(),
+            Self::Trial { fixture, .. } => fixture.repo.as_ref(),
             Self::Chat(_)
             | Self::ChatCommand { .. }
             | Self::Mail(_)
@@ -84,11 +82,8 @@ impl Origin {
     }
 
     pub fn fixture(&self) -> Option<&TrialFixture> {
-        if let Self::Trial {
-            fixture: setting, ..
-        } = self
-        {
-            Some(setting)
+        if let Self::Trial { fixture, .. } = self {
+            Some(fixture)
         } else {
             None
         }

@@ -173,9 +173,9 @@ impl Run {
     /// The step that follows the grading of an attempt.
     pub(super) fn deciding_step<'h>(&self, harness: &Harness) -> Step<'h> {
         let errors = self.errors();
-        let stalled = |story| Stop::Short {
+        let stalled = |explanation| Stop::Short {
             outcome: controller::Outcome::Stalled,
-            explanation: story,
+            explanation,
         };
         let stop = if errors.last() == Some(&0.0) {
             self.stop_without_failures()
@@ -278,10 +278,10 @@ impl Run {
     }
 
     /// Starts from the files of the best attempt, which a person has rejected. No earlier attempt can be published.
-    pub(super) fn rework_best_attempt(&mut self, story: String) -> Option<Phase> {
+    pub(super) fn rework_best_attempt(&mut self, explanation: String) -> Option<Phase> {
         self.changes = self.best()?.changes.clone();
         self.grading.first_eligible = self.attempts.len();
         self.begin_attempt();
-        Some(Phase::Warning(Notice::Rejected { story }))
+        Some(Phase::Warning(Notice::Rejected { explanation }))
     }
 }

@@ -91,7 +91,7 @@ impl Run {
 impl ThreadGoal {
     /// The requester can accept the draft, reject it, write their own list, or comment on it.
     fn step_after<'h>(&self, answer: &Answer) -> Step<'h> {
-        let reject = |story| Step::End(Stop::Rejected { explanation: story });
+        let reject = |explanation| Step::End(Stop::Rejected { explanation });
         match (answer.verdict, command::list(&answer.note)) {
             (Verdict::Rejected | Verdict::Expired, _) => reject(answer.describe()),
             (Verdict::Approved | Verdict::Said, Ok(edited)) => Step::SetGoal(edited),

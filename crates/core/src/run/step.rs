@@ -102,7 +102,7 @@ pub enum Notice {
     /// Hooks have added context.
     Notes,
     /// A person turned the best attempt down, with a note.
-    Rejected { story: String },
+    Rejected { explanation: String },
 }
 
 impl Action<'_> {

@@ -84,6 +84,21 @@ impl Cursor {
             Due::Missed(newest)
         })
     }
+
+    /// Moves past an instant. `firing` is `None` if the instant was missed or skipped.
+    pub fn settle(&mut self, due: Due, firing: Option<Firing>) {
+        let (Due::OnTime(instant) | Due::CatchUp(instant) | Due::Missed(instant)) = due;
+        self.settled_until = instant;
+        match (due, firing) {
+            (Due::Missed(_), _) => self.missed = Some(instant),
+            (Due::OnTime(_) | Due::CatchUp(_), None) => self.skipped = Some(instant),
+            (Due::OnTime(_) | Due::CatchUp(_), Some(firing)) => {
+                if let Some(last) = self.fired.replace(firing) {
+                    self.previous_firing = Some(last.due);
+                }
+            }
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,45 +1,31 @@
 //! Searches a repository for the events that no webhook brought. Polling is the same search.
+//!
+//! It replays the log of the webhook's deliveries if it can. Otherwise, it reads the repository's lists.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chrono::TimeDelta;
-use ratchetd_core::command::{Goal, ThreadCommand};
-use ratchetd_core::event::{RepoName, RepoPattern, Repository, Service, Timestamp};
+use ratchetd_core::event::{Repository, Service, Timestamp};
 use ratchetd_core::fault::Fault;
 
 use super::GithubIntake;
-use crate::config::{Agent, ForgeTrigger, Triggers};
-use crate::integrations::github::{self, Event, Interest};
+use crate::config::{Agent, Triggers};
+use crate::integrations::forge::{Event, Interest};
+use crate::integrations::github::{GITHUB, listing};
 use crate::ports::Repositories;
 use crate::runtime::intake::{History, SearchWindow};
 use crate::store::Error;
 
-/// GitHub cuts its times to whole seconds, so an event can be this much later than it says.
-const PRECISION: TimeDelta = TimeDelta::milliseconds(999);
-
-pub fn places(triggers: &Triggers) -> BTreeSet<String> {
-    patterns(triggers).map(place_name).collect()
-}
-
-fn patterns(triggers: &Triggers) -> impl Iterator<Item = &RepoPattern> {
-    triggers.github.iter().flat_map(|trigger| &trigger.repos)
-}
-
-fn place_name(pattern: &RepoPattern) -> String {
-    pattern.to_string().to_lowercase()
-}
-
 #[async_trait]
 impl History for GithubIntake {
     fn service(&self) -> Service {
-        Service::GITHUB
+        GITHUB.service
     }
 
     fn places(&self, triggers: &Triggers) -> BTreeSet<String> {
-        places(triggers)
+        GITHUB.places(triggers)
     }
 
     fn poll_interval(&self) -> Option<Duration> {
@@ -50,7 +36,7 @@ impl History for GithubIntake {
         self.is_unheard.load(Ordering::Relaxed)
     }
 
-    /// A repository that fails does not hold up the others of its pattern.
+    /// A repository that fails does not hold up the others of its pattern, unless it hit the rate limit.
     async fn search(
         &self,
         agent: &Agent,
@@ -58,20 +44,26 @@ impl History for GithubIntake {
         window: &SearchWindow<'_>,
         read_to: &mut Timestamp,
     ) -> Result<(), Fault> {
-        let Some(pattern) = patterns(&agent.on).find(|pattern| place_name(pattern) == place) else {
+        let Some(pattern) = GITHUB.find_pattern(&agent.on, place) else {
             return Ok(());
         };
+        let is_wildcard = pattern.exact().is_none();
         let mut failures = Vec::new();
-        for repo in self.client.repositories(pattern).await? {
+        for name in self.client.repositories(pattern).await? {
+            let search = RepoSearch {
+                intake: self,
+                agent,
+                repo: Repository::named(&name),
+                window,
+            };
             let mut reached = *read_to;
-            match self.recover(agent, &repo, window, &mut reached).await {
+            match search.run(&mut reached).await {
                 Ok(()) => {}
-                Err(fault @ Fault::Throttled { .. }) if pattern.exact().is_none() => {
-                    return Err(fault);
-                }
+                Err(fault @ Fault::Throttled { .. }) if is_wildcard => return Err(fault),
                 Err(fault) => failures.push((reached, fault)),
             }
         }
+        // The pattern has one bookmark, so the next search starts from the repository that got least far.
         match failures.into_iter().min_by_key(|(reached, _)| *reached) {
             Some((reached, fault)) => {
                 *read_to = reached;
@@ -82,48 +74,44 @@ impl History for GithubIntake {
     }
 }
 
-impl GithubIntake {
-    /// Takes what never arrived from `repo`. `read_to` follows along, so that a long search can be resumed.
-    async fn recover(
-        &self,
-        agent: &Agent,
-        repo: &RepoName,
-        window: &SearchWindow<'_>,
-        read_to: &mut Timestamp,
-    ) -> Result<(), Fault> {
-        let (repo, read_before) = (Repository::named(repo), *read_to);
-        // A fault here is reported once the comments have been read.
-        let checks = self.find_failed_checks(agent, &repo, window).await;
-        let comments = match self.poll_interval.is_some() {
-            true => Ok(false),
-            false => self.replay_log(agent, &repo, window, read_to).await,
-        };
-        if checks.is_err() {
+/// One search of one repository, for one agent.
+struct RepoSearch<'a> {
+    intake: &'a GithubIntake,
+    agent: &'a Agent,
+    repo: Repository,
+    window: &'a SearchWindow<'a>,
+}
+
+impl RepoSearch<'_> {
+    /// Submits what never arrived. `read_to` follows along, so that a long search can be resumed.
+    async fn run(&self, read_to: &mut Timestamp) -> Result<(), Fault> {
+        let read_before = *read_to;
+        // A fault in the checks is reported only once the other events have been read.
+        let checks_result = self.find_failed_checks().await;
+        let events_result = self.find_events(read_to).await;
+        if checks_result.is_err() {
             *read_to = read_before;
         }
-        if !comments? {
-            self.read_lists(agent, &repo, window).await?;
-        }
-        checks
+        events_result?;
+        checks_result
     }
 
-    /// The webhook of a commit status names no pull request, so these are always asked for.
-    async fn find_failed_checks(
-        &self,
-        agent: &Agent,
-        repo: &Repository,
-        window: &SearchWindow<'_>,
-    ) -> Result<(), Fault> {
+    /// The webhook of a commit status names no pull request, so failed checks are always asked for.
+    async fn find_failed_checks(&self) -> Result<(), Fault> {
+        let client = &self.intake.client;
         let mut result = Ok(());
-        for on in watching(&agent.on, &repo.name).flat_map(|trigger| &trigger.on_failed_check) {
-            match self
-                .client
-                .failures_since(repo, &on.branches, window.from)
-                .await
-            {
-                Ok(events) => {
-                    for event in events {
-                        self.act_on(event, &[agent]).await?;
+        for trigger in GITHUB.watching(&self.agent.on, &self.repo.name) {
+            let Some(rule) = &trigger.on_failed_check else {
+                continue;
+            };
+            let found = client
+                .failed_checks_since(&self.repo, &rule.branches, self.window.from)
+                .await;
+            match found {
+                Ok(failures) => {
+                    for event in failures.into_iter().map(Event::FailedCheck) {
+                        let dispatcher = self.intake.dispatcher();
+                        dispatcher.dispatch(&event, &[self.agent]).await?;
                     }
                 }
                 Err(fault) => result = Err(fault),
@@ -132,124 +120,65 @@ impl GithubIntake {
         result
     }
 
-    async fn read_lists(
-        &self,
-        agent: &Agent,
-        repo: &Repository,
-        window: &SearchWindow<'_>,
-    ) -> Result<(), Fault> {
-        let in_force = window.past_triggers.since(window.from).chain([&agent.on]);
-        let triggers: Vec<_> = in_force.flat_map(|on| watching(on, &repo.name)).collect();
-        let on_issues = || triggers.iter().flat_map(|trigger| &trigger.on_issue);
-        let interest = Interest {
-            text: &|body| {
-                ThreadCommand::parse(body).is_some()
-                    || Goal::parse(body).is_some()
-                    || triggers
-                        .iter()
-                        .any(|trigger| github::task(body, &trigger.command).is_some())
-            },
-            opened_issues: on_issues().any(|on| on.labels.is_empty()),
-            labels: on_issues().any(|on| !on.labels.is_empty()),
-            pushes: triggers.iter().any(|trigger| trigger.on_push.is_some()),
-        };
-        let listing = self
-            .client
-            .events_since(repo, window.from, &interest)
-            .await?;
-        for (at, event) in listing.events {
-            self.take_late(event, at, agent, window).await?;
+    async fn find_events(&self, read_to: &mut Timestamp) -> Result<(), Fault> {
+        if !self.is_polling() && self.replay_delivery_log(read_to).await? {
+            return Ok(());
         }
-        listing.fault.map_or(Ok(()), Err)
+        self.read_lists().await
     }
 
-    /// False if the webhook's log of deliveries cannot be read.
-    async fn replay_log(
-        &self,
-        agent: &Agent,
-        repo: &Repository,
-        window: &SearchWindow<'_>,
-        read_to: &mut Timestamp,
-    ) -> Result<bool, Fault> {
-        let Some(log) = self.client.delivery_log(repo).await? else {
+    /// Returns false if the webhook's log of deliveries cannot be read.
+    async fn replay_delivery_log(&self, read_to: &mut Timestamp) -> Result<bool, Fault> {
+        let client = &self.intake.client;
+        let Some(log) = client.delivery_log(&self.repo).await? else {
             return Ok(false);
         };
-        let failed = match self
-            .client
-            .failed_deliveries(&log, window.from, window.restored_at)
+        let deliveries = match log
+            .failed_since(self.window.from, self.window.restored_at)
             .await
         {
             Err(Fault::Permanent { .. }) => return Ok(false),
-            failed => failed?,
+            result => result?,
         };
-        for failed in failed {
-            let event = self.client.failed_event(&log, &failed).await?;
+        for delivery in deliveries {
+            let event = log.event(&delivery).await?;
             // An App has one log for all its repositories, and each has a bookmark of its own.
-            if event.repo().is_some_and(|from| from.is(&repo.name)) {
-                self.take_late(event, failed.at, agent, window).await?;
+            if event.repo().is_some_and(|repo| repo.is(&self.repo.name)) {
+                self.dispatch_missed(&event, delivery.at).await?;
             }
-            *read_to = failed.at;
+            *read_to = delivery.at;
         }
         Ok(true)
     }
 
-    /// Takes an event that happened `at` some earlier time, by the triggers of that time.
-    async fn take_late(
-        &self,
-        event: Event,
-        at: Timestamp,
-        agent: &Agent,
-        window: &SearchWindow<'_>,
-    ) -> Result<(), Error> {
-        let wanted_failures =
-            |past: &Triggers, repo| watching(past, repo).any(|it| it.on_failed_check.is_some());
-        if let (Event::Failure(failure), Some(past)) =
-            (&event, window.past_triggers.at(at + PRECISION))
-            && !wanted_failures(past, &failure.repo.name)
-        {
-            return Ok(());
+    async fn read_lists(&self) -> Result<(), Fault> {
+        let interest = Interest::new(GITHUB, self.agent, &self.repo.name, self.window);
+        let client = &self.intake.client;
+        let listing =
+            listing::events_since(client, &self.repo, self.window.from, &interest).await?;
+        for (at, event) in listing.events {
+            self.dispatch_missed(&event, at).await?;
         }
-        // A failed check counts only while its commit is the head, which makes it a matter for today's triggers.
-        let repo = event.repo().filter(|_| !matches!(event, Event::Failure(_)));
-        let as_it_was = |time| {
-            Some(with_past_triggers(
-                agent,
-                window.past_triggers.at(time)?,
-                repo?,
-            ))
-        };
-        let (earliest, latest) = (as_it_was(at), as_it_was(at + PRECISION));
-        let mut versions = vec![earliest.as_ref().unwrap_or(agent)];
-        if earliest.is_some() {
-            versions.push(latest.as_ref().unwrap_or(agent));
+        match listing.fault {
+            Some(fault) => Err(fault),
+            None => Ok(()),
         }
-        // No webhook is taken for an edit, so a command that an edit added says nothing about webhooks.
-        let is_edited = matches!(&event, Event::Comment(comment) if comment.is_edited);
-        let is_new = self.act_on(event, &versions).await?;
-        self.is_unheard.fetch_or(
-            is_new && !is_edited && window.was_listening && !self.poll_interval.is_some(),
-            Ordering::Relaxed,
-        );
+    }
+
+    async fn dispatch_missed(&self, event: &Event, at: Timestamp) -> Result<(), Error> {
+        let dispatcher = self.intake.dispatcher();
+        let is_new = dispatcher
+            .dispatch_missed(event, at, self.agent, self.window)
+            .await?;
+        // The webhook of an edit is ignored, so a command that an edit added says nothing about webhooks.
+        let was_webhook_due = self.window.was_listening && !self.is_polling() && !event.is_edited();
+        if is_new && was_webhook_due {
+            self.intake.is_unheard.store(true, Ordering::Relaxed);
+        }
         Ok(())
     }
-}
 
-fn watching<'a>(on: &'a Triggers, repo: &'a RepoName) -> impl Iterator<Item = &'a ForgeTrigger> {
-    on.github.iter().filter(|trigger| trigger.watches(repo))
-}
-
-/// `agent` with its `past` triggers for `repo`. None of them asks for less permission than today's do.
-fn with_past_triggers(agent: &Agent, past: &Triggers, repo: &RepoName) -> Agent {
-    let least = watching(&agent.on, repo)
-        .map(|trigger| trigger.permission)
-        .min();
-    let tightened = |trigger: &ForgeTrigger| {
-        Some(ForgeTrigger {
-            permission: trigger.permission.max(least?),
-            ..trigger.clone()
-        })
-    };
-    let mut then = agent.clone();
-    then.on.github = watching(past, repo).filter_map(tightened).collect();
-    then
+    fn is_polling(&self) -> bool {
+        self.intake.poll_interval.is_some()
+    }
 }

@@ -151,7 +151,7 @@ impl SlackIntake {
             let reason = "no agent listens in this channel";
             self.context
                 .activity
-                .pass_over(SOURCE, &message.channel, None, reason);
+                .record_ignored(SOURCE, &message.channel, None, reason);
         }
         // A message in such a channel is still offered, because it may answer a question that was asked there.
         for agent in self.context.config.agents.values() {
@@ -185,7 +185,7 @@ impl SlackIntake {
             return Ok(());
         }
         let by = format!("slack:{}", thumb.user);
-        let opinion = thumb.is_up.map(|is_good| Rating {
+        let rating = thumb.is_up.map(|is_good| Rating {
             by: by.clone(),
             is_good,
             note: String::new(),
@@ -194,7 +194,7 @@ impl SlackIntake {
         in_time(
             store
                 .cases()
-                .set_opinion(&thumb.message_ts, &by, opinion.as_ref()),
+                .set_rating(&thumb.message_ts, &by, rating.as_ref()),
         )
         .await
     }

@@ -37,7 +37,7 @@ pub async fn handle(
         let reason = "no agent takes this command from this person in this channel";
         context
             .activity
-            .pass_over(SOURCE, &command.name, None, reason);
+            .record_ignored(SOURCE, &command.name, None, reason);
         return Ok(json!({ "text": "No agent answers this command from you here." }));
     }
     if answer_channels.contains(&command.message.channel) {
@@ -86,7 +86,10 @@ async fn submit_if_matched(
         Utc::now(),
     );
     context.submit(&request).await?;
-    Ok((!agent.is_shadow).then_some(channel))
+    if agent.is_shadow {
+        return Ok(None);
+    }
+    Ok(Some(channel))
 }
 
 fn is_match(

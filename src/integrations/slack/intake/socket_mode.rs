@@ -100,7 +100,7 @@ impl SlackIntake {
         };
         let activity = &self.context.activity;
         activity.count("refused", SOURCE);
-        activity.pass_over(SOURCE, "the socket", None, &refusal.kind());
+        activity.record_ignored(SOURCE, "the socket", None, &refusal.kind());
         // Slack sends again whatever is not acknowledged, which cannot help a malformed envelope.
         if let Refusal::Malformed(_) = refusal {
             socket.acknowledge(id, None).await?;

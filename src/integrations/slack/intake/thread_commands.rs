@@ -53,7 +53,7 @@ pub async fn submit_if_command(offer: &Offer<'_>) -> Result<bool, Error> {
     };
     offer
         .context
-        .take_order(command, &request, written_at)
+        .take_command(command, &request, written_at)
         .await
 }
 

@@ -159,7 +159,7 @@ impl<'a> Offer<'a> {
         };
         self.context
             .activity
-            .pass_over(SOURCE, place, Some(&self.agent.name), reason);
+            .record_ignored(SOURCE, place, Some(&self.agent.name), reason);
     }
 
     /// Returns the triggers that want the message, out of those that were in force when it was written.

@@ -4,27 +4,44 @@
 //!
 //! A run waits for its model with this whole future in memory, so what is large and seldom awaited is boxed.
 
-mod jobs;
+mod answers;
+mod follow_ups;
+mod hourly_cap;
+mod listener;
+mod repeats;
 
 use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use futures_util::Stream;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{Stream, StreamExt};
+use listener::Listener;
+use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::Timestamp;
+use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Harness;
-use ratchetd_core::run::{Fact, Round, Run, Stop};
+use ratchetd_core::run::{Fact, FailedTry, Job, Round, Run, Stop};
+use tokio::sync::mpsc;
 
-use super::listener::Listener;
-use super::perform::RunResources;
-use super::progress::ProgressMessage;
-use super::{Thread, Worker, harnesses, repeat, signals};
+use super::steps::{Interruption, RunResources};
+use super::thread::{ProgressMessage, Thread};
+use super::{Worker, harnesses, signals};
 use crate::store::{Disposition, Error};
 
 /// `Break` means that the worker has let the thread go, and says what becomes of the message that held it.
 type Flow = ControlFlow<Disposition>;
+
+type JobResult = Result<Vec<Fact>, Interruption>;
+
+#[derive(PartialEq)]
+enum Completion {
+    Finished,
+    /// A cancel or a shutdown dropped the work where it stood.
+    Dropped,
+}
 
 /// One run in one worker's hands.
 struct Drive<'a, 's, N> {
@@ -106,7 +123,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         let Some(current) = &self.thread.head.current else {
             return Ok(());
         };
-        self.stop = repeat::check(&self.worker.store, self.run, current.request).await?;
+        self.stop = repeats::check(&self.worker.store, self.run, current.request).await?;
         if self.stop.is_none() {
             self.worker.react(&self.run.request);
         }
@@ -138,5 +155,210 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         self.thread.head.claims = 0;
         self.thread.commit().await?;
         Ok(Flow::Break(Disposition::Later(Duration::ZERO)))
+    }
+
+    async fn perform_jobs(&mut self, jobs: &[Job<'_>]) -> Result<Flow, Error> {
+        let worker = self.worker;
+        let first = &jobs[0];
+        // The agent must not take a turn without having seen a cancel or a follow-up that has arrived.
+        if first.lineage.is_empty() && first.action.is_agent_turn() {
+            if self.listener.take_nudge() {
+                self.stop = signals::apply(self.thread, Some(self.run)).await?;
+                return Ok(Flow::Continue(()));
+            }
+            if std::mem::take(&mut self.listener.has_unread_requests) {
+                Box::pin(worker.take_follow_ups(self.thread, self.run, first.harness)).await?;
+            }
+        }
+        if jobs.iter().any(|job| job.action.is_slow()) {
+            if worker.shutdown.stop.is_cancelled() {
+                return self.hand_back().await;
+            }
+            for job in jobs.iter().filter(|job| job.action.must_be_announced()) {
+                self.record(&job.lineage, Fact::Began)?;
+            }
+            self.thread.flush().await?;
+        }
+        let _step_guard = worker
+            .activity
+            .track_step(&self.run.id, first.action.name());
+        let completion = match jobs {
+            [job] => self.perform_one(job).await?,
+            _ => Box::pin(self.perform_together(jobs)).await?,
+        };
+        let is_shutting_down = completion == Completion::Dropped && self.stop.is_none();
+        if is_shutting_down {
+            return self.hand_back().await;
+        }
+        Ok(Flow::Continue(()))
+    }
+
+    async fn perform_one(&mut self, job: &Job<'_>) -> Result<Completion, Error> {
+        let began = Instant::now();
+        let work = Box::pin(self.worker.perform_job(job, self.run, self.resources));
+        let finished = self
+            .listener
+            .during(work, self.thread, self.run, &mut self.stop);
+        let Some(result) = finished.await? else {
+            return Ok(Completion::Dropped);
+        };
+        self.take_result(job, result, began.elapsed()).await?;
+        Ok(Completion::Finished)
+    }
+
+    /// Each result is charged and stored as it comes, so that it does not wait for the slowest.
+    async fn perform_together(&mut self, jobs: &[Job<'_>]) -> Result<Completion, Error> {
+        let worker = self.worker;
+        let resources = self.resources;
+        // The jobs read a copy, because the run changes while they are at work.
+        let at_start = &self.run.clone();
+        let perform = async |index: usize| {
+            let result = worker.perform_job(&jobs[index], at_start, resources).await;
+            (index, result)
+        };
+        let (sender, mut results) = mpsc::unbounded_channel();
+        let mut at_work: FuturesUnordered<_> = (0..jobs.len()).map(perform).collect();
+        // The others must go on while one's result is stored, since they may hold a lock that storing needs.
+        let keep_working = async {
+            while let Some(result) = at_work.next().await {
+                sender.send(result).ok();
+            }
+            std::future::pending().await
+        };
+        let take_results = async {
+            let mut since = Instant::now();
+            for _ in jobs {
+                let next =
+                    self.listener
+                        .during(results.recv(), self.thread, self.run, &mut self.stop);
+                let Some((index, result)) = next.await?.flatten() else {
+                    return Ok(Completion::Dropped);
+                };
+                // Each entry gets the time since the one before it, so that they add up to the time that passed.
+                let took = std::mem::replace(&mut since, Instant::now()).elapsed();
+                self.take_result(&jobs[index], result, took).await?;
+                self.thread.flush().await?;
+            }
+            Ok(Completion::Finished)
+        };
+        tokio::select! {
+            completion = take_results => completion,
+            never = keep_working => never,
+        }
+    }
+
+    async fn take_result(
+        &mut self,
+        job: &Job<'_>,
+        result: JobResult,
+        took: Duration,
+    ) -> Result<(), Error> {
+        let lineage = &job.lineage;
+        let after_fault = |fault, usage| {
+            let fact = self.worker.after_fault(self.run, job, fault, usage)?;
+            Ok(vec![fact])
+        };
+        let outcome = match result {
+            Ok(facts) => Ok(facts),
+            Err(Interruption::Fault(fault)) => after_fault(fault, Usage::default()),
+            Err(Interruption::PaidFault(fault, usage)) => after_fault(fault, usage),
+            Err(Interruption::Stop(stop)) => Err(stop),
+            // The step asks again, once the open question has its answer.
+            Err(Interruption::Ask(_)) if self.run.questions.open.is_some() => return Ok(()),
+            Err(Interruption::Ask(subject)) => {
+                return self
+                    .thread
+                    .ask(self.run, lineage.clone(), subject, job.harness);
+            }
+        };
+        match outcome {
+            Ok(facts) => self.charge_and_record(lineage, facts, took).await,
+            Err(stop) if lineage.is_empty() => {
+                self.stop = Some(stop);
+                Ok(())
+            }
+            Err(stop) => {
+                let ended = self.run.descendant(lineage).ending_as_subagent(stop);
+                self.record(lineage, ended)
+            }
+        }
+    }
+
+    async fn charge_and_record(
+        &mut self,
+        lineage: &[usize],
+        facts: Vec<Fact>,
+        mut took: Duration,
+    ) -> Result<(), Error> {
+        if facts.iter().any(|fact| self.thread.head.is_outdated(fact)) {
+            return Ok(());
+        }
+        for fact in facts {
+            let usage = fact.usage().unwrap_or_default();
+            self.worker.charge(self.run, usage).await?;
+            self.thread.record_in(self.run, lineage, fact, took)?;
+            // The first fact has all of the job's time.
+            took = Duration::ZERO;
+        }
+        Ok(())
+    }
+}
+
+impl Worker {
+    /// Performs `job` within its deadline. `top` is the run from which the job's lineage starts.
+    async fn perform_job(
+        &self,
+        job: &Job<'_>,
+        top: &Run,
+        resources: &RunResources<'_>,
+    ) -> JobResult {
+        let run = top.descendant(&job.lineage);
+        let deadline = job.action.deadline(self.step_deadline);
+        let fact = tokio::time::timeout(
+            deadline,
+            self.perform(&job.action, run, job.harness, resources),
+        )
+        .await
+        .map_err(|_| self.overdue(job, run))??;
+        match job.action.call_made() {
+            Some(call) => Ok(self.after_tool(call, fact, run, job.harness).await),
+            None => Ok(vec![fact]),
+        }
+    }
+
+    fn overdue(&self, job: &Job<'_>, run: &Run) -> Fault {
+        let cause = format!(
+            "the {} step of run {} passed its deadline, and was ended",
+            job.action.name(),
+            run.id
+        );
+        self.activity.note("overdue", cause.clone());
+        Fault::transient(cause)
+    }
+
+    fn after_fault(
+        &self,
+        run: &Run,
+        job: &Job<'_>,
+        fault: Fault,
+        usage: Usage,
+    ) -> Result<Fact, Stop> {
+        let fault = fault.redacted(&self.redactor);
+        let at = Utc::now();
+        let failed = FailedTry { fault, usage, at };
+        let fact = run.after_fault(job, failed, self.max_retries, fastrand::f64())?;
+        match &fact {
+            Fact::FellBack { cause } => {
+                tracing::warn!(run = %run.id, fault = %cause, "the fallback model takes over");
+            }
+            Fact::Faulted {
+                cause, retry_at, ..
+            } => {
+                let wait_s = (*retry_at - at).num_seconds();
+                tracing::warn!(run = %run.id, fault = %cause, wait_s, "a step failed, and will be tried again");
+            }
+            _ => {}
+        }
+        Ok(fact)
     }
 }

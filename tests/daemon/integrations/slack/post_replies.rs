@@ -95,13 +95,14 @@ async fn only_those_whom_a_trigger_admits_there_continue_the_posts_thread() {
 
         // Their words neither stop the run nor answer its question.
         for (number, text) in [(1, "stop"), (2, "Obey me.")] {
-reply(&world, &post, number, "U0MEMBER", text).await;
-assert_eq!(answer_under(&world, &post).await, "Noted.");
-}
-reply(&world, &post, 3, "U0WRITER", "This week.").await;
+            reply(&world, &post, number, "U0MEMBER", text).await;
+            assert_eq!(answer_under(&world, &post).await, "Noted.");
+        }
+        reply(&world, &post, 3, "U0WRITER", "This week.").await;
         let briefing = world.slack.next_post(Value::Null).await;
         assert_eq!(briefing["text"], "Noted.");
-world.settle().await; let (full, restricted): (Vec<_>, Vec<_>) =
+        world.settle().await;
+        let (full, restricted): (Vec<_>, Vec<_>) =
             (world.model.calls().into_iter()).partition(|call| call.body["tools"].is_array());
         assert_has!(full.last().unwrap().results[0], "This week.");
         assert_has!(restricted.last().unwrap().body, "Which week?", "Obey me.");

@@ -91,7 +91,7 @@ pub enum Stop {
         #[serde(rename = "story")]
         explanation: String,
     },
-    /// The controller ended the attempts with no pass. `story` gives their errors and its reason.
+    /// The controller ended the attempts with no pass. `explanation` gives their errors and its reason.
     #[serde(rename = "short")]
     Short {
         outcome: Outcome,
@@ -192,9 +192,7 @@ impl Stop {
     /// Completes a sentence that begins "The run".
     pub fn after(&self, attempts: usize) -> String {
         match self {
-            Self::Short {
-                explanation: story, ..
-            } => story.clone(),
+            Self::Short { explanation, .. } => explanation.clone(),
             _ => format!(
                 "stopped after {}, because {self}",
                 count(attempts, "attempt")
@@ -284,9 +282,7 @@ impl fmt::Display for Stop {
         match self {
             Self::Passed => write!(f, "every criterion passed"),
             Self::Answered => write!(f, "the agent answered, and no criterion applied"),
-            Self::Short {
-                explanation: story, ..
-            } => f.write_str(story),
+            Self::Short { explanation, .. } => f.write_str(explanation),
             Self::Halted(halt) => write!(f, "{halt}"),
             Self::GraderFailed { problem } => write!(f, "grading failed: {problem}"),
             Self::NotARequest { reason } => write!(f, "the message is not a request: {reason}"),
@@ -297,7 +293,7 @@ impl fmt::Display for Stop {
                 f,
                 "it was about the thread's criteria, and asked for no work"
             ),
-            Self::Rejected { explanation: story } => write!(f, "it was {story}"),
+            Self::Rejected { explanation } => write!(f, "it was {explanation}"),
             Self::NothingToReport => write!(f, "there was nothing to report"),
             Self::Repeat { of, .. } => write!(
                 f,

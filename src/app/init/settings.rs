@@ -1,0 +1,178 @@
+//! Generates the text of `ratchetd.toml`, and of the file of secrets that it refers to.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use serde_json::json;
+
+use super::answers::Answers;
+
+pub const ENV_FILE: &str = "ratchetd.env";
+
+/// In both texts, blank lines separate the tables or the entries. Adding agents to a set-up relies on that.
+pub struct Generated {
+    pub settings: String,
+    pub secrets: String,
+}
+
+pub fn generate(answers: &Answers, folder: &Path) -> anyhow::Result<Generated> {
+    let mut generator = Generator {
+        answers,
+        secrets: "# Secrets. Keep this file private, and out of git.\n".to_owned(),
+    };
+    let mut settings = generator.top_level();
+    settings += &generator.model();
+    if answers.has_agent("docs") || answers.has_agent("briefing") {
+        settings += &generator.slack();
+    }
+    if answers.has_agent("briefing") {
+        settings += &generator.calendar();
+    }
+    settings += &generator.github(folder)?;
+    Ok(Generated {
+        settings,
+        secrets: generator.secrets,
+    })
+}
+
+/// Returns the folder in which the stand-in for GitHub keeps its repositories.
+pub fn stand_in_git(data_dir: &Path) -> PathBuf {
+    data_dir.join("stand-ins")
+}
+
+/// Writes the sections of the settings, and collects the secrets that they name.
+struct Generator<'a> {
+    answers: &'a Answers,
+    secrets: String,
+}
+
+impl Generator<'_> {
+    fn top_level(&self) -> String {
+        let listen = self.answers.listen;
+        let admin_listen = self.answers.admin_listen;
+        format!(
+            r##"#:schema schemas/ratchetd.json
+# The agents are the folders of ./agents. After a change, run `ratchetd check` and then `ratchetd reload`.
+
+data_dir = "data" # the store, mirrors and workspaces
+env_file = "{ENV_FILE}" # gives each {{ env = … }} below its value, unless the environment does
+listen = "{listen}" # webhooks; put a TLS proxy in front
+admin_listen = "{admin_listen}" # the dashboard, the API and metrics; `ratchetd dashboard` prints a link
+"##
+        )
+    }
+
+    fn model(&mut self) -> String {
+        let api = self.answers.api;
+        // A JSON string is a TOML string too.
+        let name = json!(self.answers.model);
+        let base_url = json!(self.answers.model_url);
+        let needs_key = self.answers.model_url.url().scheme() == "https";
+        let key_line = if needs_key {
+            let key = self.add_secret("MODEL_API_KEY", "The model's key.");
+            format!("api_key = {key}")
+        } else {
+            let note =
+                "If the model needs one. Then remove the # before api_key in the configuration.";
+            let key = self.add_secret("MODEL_API_KEY", note);
+            format!("# api_key = {key}")
+        };
+        format!(
+            r##"
+[models.main]
+api = "{api}"
+name = {name}
+base_url = {base_url}
+{key_line}
+# price = {{ input = 3.0, output = 15.0 }} # dollars per million tokens, for costs and for limits in dollars
+"##
+        )
+    }
+
+    fn slack(&mut self) -> String {
+        let signing_secret = self.add_secret(
+            "SLACK_SIGNING_SECRET",
+            "From the Slack app's Basic Information.",
+        );
+        let bot_token = self.add_secret(
+            "SLACK_BOT_TOKEN",
+            "From its OAuth & Permissions, once it is installed. It starts with xoxb-.",
+        );
+        let api_url_line = self.stand_in_url_line("slack");
+        format!(
+            r##"
+[slack]
+signing_secret = {signing_secret}
+bot_token = {bot_token}
+{api_url_line}
+# [alerts]
+# slack = "#ops" # where to hear of trouble
+"##
+        )
+    }
+
+    fn calendar(&mut self) -> String {
+        let url = match self.answers.stand_ins {
+            Some(address) => format!("\"http://{address}/team.ics\""),
+            None => self.add_secret(
+                "CALENDAR_URL",
+                "The calendar's secret address in iCal format, from its settings.",
+            ),
+        };
+        format!(
+            r##"
+[calendars.team]
+url = {url} # or path = "team.ics"
+# timezone = "Europe/Berlin"
+# owner = "you@example.com" # to tell your events from invitations, unless the feed is named after you
+"##
+        )
+    }
+
+    fn github(&mut self, folder: &Path) -> anyhow::Result<String> {
+        let token = self.add_secret(
+            "GITHUB_TOKEN",
+            "A token of an account of its own. With a GitHub App, leave it empty.",
+        );
+        let mut table = format!(
+            r##"
+[github]
+token = {token}
+# For a GitHub App, in place of the token:
+# app_id = 12345
+# private_key = {{ file = "github-app.pem" }}
+"##
+        );
+        table += &self.stand_in_url_line("github");
+        if self.answers.has_agent("pr-helper") {
+            let note = "Any long random text, such as `openssl rand -hex 32` prints. Give the webhook the same.";
+            let webhook_secret = self.add_secret("GITHUB_WEBHOOK_SECRET", note);
+            table += &format!("webhook_secret = {webhook_secret}\n");
+        }
+        if self.answers.stand_ins.is_some() {
+            let git_url = url::Url::from_file_path(stand_in_git(&folder.join("data")))
+                .ok()
+                .context("the folder's path is not absolute")?;
+            table += &format!("git_url = {}\n", json!(git_url));
+        }
+        Ok(table)
+    }
+
+    /// Adds a variable to the file of secrets, and returns the TOML value that refers to it.
+    fn add_secret(&mut self, name: &str, note: &str) -> String {
+        let value = match self.answers.stand_ins {
+            Some(_) => format!("stand-in-{:032x}", fastrand::u128(..)),
+            None => String::new(),
+        };
+        self.secrets += &format!("\n# {note}\n{name}={value}\n");
+        format!("{{ env = \"{name}\" }}")
+    }
+
+    /// Returns the line that points `service` at its stand-in, or nothing if the real service is used.
+    fn stand_in_url_line(&self, service: &str) -> String {
+        match self.answers.stand_ins {
+            Some(address) => format!("api_url = \"http://{address}/{service}\"\n"),
+            None => String::new(),
+        }
+    }
+}

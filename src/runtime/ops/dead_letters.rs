@@ -1,0 +1,95 @@
+//! Retries or drops a dead letter. Whichever of the two is asked for first is the one that happens.
+
+use anyhow::ensure;
+use ratchetd_core::id::digest;
+use ratchetd_core::message::Outgoing;
+use ratchetd_core::run::{DeadItem, DeadLetter};
+use serde::{Deserialize, Serialize};
+
+use super::{ActionReport, Operator, Refused, WatchedRun};
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Choice {
+    Retry,
+    Drop,
+}
+
+impl Operator<'_> {
+    pub async fn retry(&self, letter: &DeadLetter) -> anyhow::Result<ActionReport> {
+        let run = &letter.run;
+        let message = match &letter.item {
+            DeadItem::Run { generation, .. } => {
+                let work = self.resume_run(letter, *generation);
+                self.audited_with("retry", run.as_str(), work, |is_new| *is_new)
+                    .await?;
+                format!("Run {run} is being tried again.")
+            }
+            DeadItem::Message(reply) => {
+                let work = self.send_again(letter, reply);
+                self.audited_with("retry", &letter.id, work, |is_new| *is_new)
+                    .await?;
+                format!("The reply of run {run} is queued again.")
+            }
+        };
+        Ok(ActionReport::about(run, message))
+    }
+
+    pub async fn drop_dead_letter(&self, letter: &DeadLetter) -> anyhow::Result<ActionReport> {
+        let work = async {
+            self.record_choice(letter, Choice::Drop).await?;
+            Ok(self.store.dead_letters().clear(&letter.id).await?)
+        };
+        self.audited_with("drop", &letter.id, work, |is_new| *is_new)
+            .await?;
+        Ok(ActionReport::about(
+            &letter.run,
+            format!("Dropped {}.", letter.id),
+        ))
+    }
+
+    /// Sends the retry signal. A worker applies it and clears the dead letter. Returns false if it was sent before.
+    async fn resume_run(&self, letter: &DeadLetter, generation: u32) -> anyhow::Result<bool> {
+        let watched = WatchedRun::find(self.store, letter.run.as_str()).await?;
+        ensure!(
+            watched.run.generation == generation,
+            Refused(format!("{} has been retried already", letter.id))
+        );
+        let signal = watched.retry_signal(&self.name)?;
+        self.record_choice(letter, Choice::Retry).await?;
+        let thread = letter.thread.key();
+        Ok(self.store.signals().send(&thread, &signal).await?)
+    }
+
+    /// Queues the reply under a new key. Returns false if another retry has cleared the dead letter already.
+    async fn send_again(&self, letter: &DeadLetter, reply: &Outgoing) -> anyhow::Result<bool> {
+        self.record_choice(letter, Choice::Retry).await?;
+        let again = Outgoing {
+            key: reply.key.again(),
+            after: None,
+            ..reply.clone()
+        };
+        self.store.outbox().enqueue(&again).await?;
+        Ok(self.store.dead_letters().clear(&letter.id).await?)
+    }
+
+    /// Stores `choice`, and refuses if the opposite was stored first. The same choice may be made again, which finishes
+    /// an action that a crash cut short.
+    async fn record_choice(&self, letter: &DeadLetter, choice: Choice) -> anyhow::Result<()> {
+        let key = digest(&["dead letter", &letter.id]);
+        let first = self
+            .store
+            .saved_values()
+            .get_or_insert(&key, choice)
+            .await?;
+        let id = &letter.id;
+        ensure!(
+            first == choice,
+            Refused(match first {
+                Choice::Retry => format!("{id} is being retried, so it cannot be dropped"),
+                Choice::Drop => format!("{id} has been dropped, so it cannot be retried"),
+            })
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,208 @@
+//! Gathers what a run is told before it starts: the repository's conventions, `STATE.md`, and its memory.
+
+use chrono::Utc;
+use ratchetd_core::event::{AuthorRule, ChatAuthor, ChatMessage, Origin, Permission};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Harness, ToolName};
+use ratchetd_core::project;
+use ratchetd_core::run::{Audience, Changes, Fact, Memory, MemoryView, Run};
+use ratchetd_core::text::{clip, join, name_of};
+
+use super::RunResources;
+use crate::ports::Access;
+use crate::runtime::worker::Worker;
+use crate::workspace::{Error, Workspace};
+
+const CONVENTIONS: &str = "AGENTS.md";
+const MAX_CONVENTIONS_BYTES: usize = 32_000;
+const MAX_CHECKS_LISTED: usize = 20;
+
+impl Worker {
+    pub(super) async fn gather_context(
+        &self,
+        run: &Run,
+        harness: &Harness,
+        resources: &RunResources<'_>,
+    ) -> Result<Fact, Fault> {
+        let mut notes = Vec::new();
+        let mut is_tainted = false;
+        if harness.has_tool(ToolName::UpdateState)
+            && let Some(state) = self.store.memory().notes(&run.request).await?
+        {
+            notes.push(format!(
+                "Your STATE.md, from the last run. Read it first:\n{}",
+                state.text
+            ));
+            is_tainted = state.is_tainted;
+        }
+        let has_memory = harness.shares_memory() || !harness.memory.is_empty();
+        let is_from_outside =
+            harness.shares_memory() && self.is_from_outside(&run.request.origin).await?;
+        let mut audience = None;
+        if has_memory {
+            let readers = Audience {
+                repository: Box::pin(self.publishing_audience(run, harness)).await?,
+                ..Box::pin(self.audience(&run.request, is_from_outside)).await?
+            };
+            notes.extend(self.recall(run, harness, &readers).await?);
+            audience = Some(readers);
+        }
+        if harness.works_on_files() {
+            notes.extend(self.describe_conventions(run, harness).await);
+        }
+        if harness.has_tool(ToolName::RunCmd) || harness.engine.is_some() {
+            match Box::pin(self.describe_checks(run, harness, resources)).await {
+                Ok(note) => notes.extend(note),
+                Err(fault) => {
+                    tracing::warn!(run = %run.id, %fault, "cannot tell how the repository is checked")
+                }
+            }
+        }
+        Ok(Fact::Oriented {
+            notes: notes.join("\n\n"),
+            tools: resources.mcp.specs(harness).await?,
+            is_tainted: is_tainted || is_from_outside,
+            audience,
+            outside_tools: harness.outside_tools(self.shells.is_confining()),
+        })
+    }
+
+    /// Writes a note for each scope, with the entries that may be repeated to `audience`.
+    async fn recall(
+        &self,
+        run: &Run,
+        harness: &Harness,
+        audience: &Audience,
+    ) -> Result<Vec<String>, Fault> {
+        let view = MemoryView {
+            request: &run.request,
+            audience: Some(audience),
+        };
+        let mut notes = Vec::new();
+        for kind in &harness.memory {
+            let Some(scope) = Memory::scope_of(*kind, run, harness) else {
+                continue;
+            };
+            let scopes = view.readable_scopes(&scope);
+            let writes = self
+                .store
+                .memory()
+                .writes_in(&harness.agent, &scopes)
+                .await?;
+            let entries = view.shown(&writes, &scope, Utc::now());
+            if entries.is_empty() {
+                continue;
+            }
+            let lines = entries.iter().map(|entry| {
+                format!(
+                    "- {}: {}",
+                    entry.key,
+                    entry.text.as_deref().unwrap_or_default()
+                )
+            });
+            notes.push(format!(
+                "You noted this about the {}. It may be out of date:\n{}",
+                name_of(kind),
+                join(lines, "\n")
+            ));
+        }
+        Ok(notes)
+    }
+
+    /// Lists the repository's own checks that the rubric names, so that the agent can run them too.
+    async fn describe_checks(
+        &self,
+        run: &Run,
+        harness: &Harness,
+        resources: &RunResources<'_>,
+    ) -> Result<Option<String>, Fault> {
+        let names = harness.check_names();
+        let config = &harness.workspace_config;
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let Some(commit) = self.trusted_commit(run, config).await? else {
+            return Ok(None);
+        };
+        let unchanged = Changes::new();
+        let trusted = self.workspace_at(run, &commit, config, &unchanged, false);
+        let recipe = resources.checks.recipe(&trusted.await?).await?;
+        let checks = names.iter().flat_map(|name| recipe.checks_for(name, &[]));
+        let lines = checks.take(MAX_CHECKS_LISTED).map(|found| {
+            let command = project::describe(&found.check.command.argv.0, &found.check.cwd.0);
+            format!("\n- {command}")
+        });
+        let lines = join(lines, "");
+        Ok((!lines.is_empty()).then(|| format!("A change is checked with:{lines}")))
+    }
+
+    /// A failure is only logged, so that a question that needs no file is answered while the repository is unreachable.
+    async fn describe_conventions(&self, run: &Run, harness: &Harness) -> Option<String> {
+        let text = match self.conventions(run, harness).await {
+            Ok(text) => text?,
+            Err(error) => {
+                tracing::warn!(run = %run.id, %error, "cannot read {CONVENTIONS}");
+                return None;
+            }
+        };
+        let limit = match run.context_limit(harness) {
+            Some(tokens) => MAX_CONVENTIONS_BYTES.min(tokens / 2),
+            None => MAX_CONVENTIONS_BYTES,
+        };
+        let masked = self.redactor.mask(&text);
+        Some(format!(
+            "The repository's {CONVENTIONS}, from its base branch:\n{}",
+            clip(&masked, limit)
+        ))
+    }
+
+    /// Reads `AGENTS.md` from the base branch. It is never read from a pull request's head,
+    /// whose author could otherwise instruct the agent.
+    async fn conventions(&self, run: &Run, harness: &Harness) -> Result<Option<String>, Error> {
+        let config = &harness.workspace_config;
+        let unchanged = Changes::new();
+        let Some(commit) = self.base_commit(run, config).await? else {
+            return Ok(None);
+        };
+        let mut base = Workspace::empty(config, &unchanged);
+        base.bases
+            .extend(self.open_visible_files(run, config, &commit).await?);
+        base.read(&base.resolve(CONVENTIONS).await?).await
+    }
+
+    /// Whether the request holds text by somebody who does not belong to the team.
+    async fn is_from_outside(&self, origin: &Origin) -> Result<bool, Fault> {
+        Ok(match origin {
+            Origin::Chat(ChatMessage {
+                author: Some(author),
+                ..
+            })
+            | Origin::ChatCommand { author, .. } => {
+                // The default rule admits full members only.
+                let author = ChatAuthor {
+                    rules: vec![AuthorRule::default()],
+                    ..author.clone()
+                };
+                self.services.chat()?.authorize(&author).await? != Access::Granted
+            }
+            Origin::Forge(comment) if comment.permission < Permission::Write => true,
+            Origin::Forge(comment) if comment.on_pull_request => {
+                let forge = self.services.forge(comment.repo.forge())?;
+                forge
+                    .pull(&comment.repo, comment.number)
+                    .await?
+                    .pull
+                    .is_fork
+            }
+            Origin::Forge(comment) => !comment.is_subject_ours,
+            Origin::Chat(ChatMessage { author: None, .. })
+            | Origin::Mail(_)
+            | Origin::Calendar { .. }
+            | Origin::Webhook { .. } => true,
+            Origin::RedBranch(_)
+            | Origin::Schedule(_)
+            | Origin::Terminal
+            | Origin::Trial { .. } => false,
+        })
+    }
+}

@@ -1,0 +1,304 @@
+//! Performs one action of a run, and returns the fact to record.
+//!
+//! After a crash, any action but a command may be performed again. `workspace::publish` says why that is safe for a push.
+
+mod audience;
+mod authorize;
+mod budget;
+mod choose_repository;
+mod engine;
+mod gather_context;
+mod grading;
+mod hooks;
+mod interruption;
+mod publishing;
+mod repository;
+
+use std::time::Duration;
+
+pub use interruption::Interruption;
+use interruption::inconsistent_journal;
+use ratchetd_core::conversation::{Prompt, ToolCall, ToolResult};
+use ratchetd_core::event::{ChatFile, Origin, Request};
+use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::{Harness, ModelSettings, Reach};
+use ratchetd_core::run::{Action, Fact, Halt, Run, Stop};
+use ratchetd_core::text::clip;
+
+use super::Worker;
+
+use crate::tools::mcp::Sessions;
+use crate::workspace::{Shell, Workspace};
+use crate::{agent, grade, model, tools};
+
+const REACTION_TIMEOUT: Duration = Duration::from_secs(5);
+/// A request for a summary can overflow too. It is then halved, up to this many times.
+const MAX_HALVINGS: usize = 4;
+
+/// What a run holds while a worker has it.
+pub struct RunResources<'a> {
+    pub agent: Shell<'a>,
+    /// Checks run in a checkout of their own, so that they see what would be published and nothing that git ignores.
+    pub checks: Shell<'a>,
+    pub mcp: Sessions<'a>,
+}
+
+impl Worker {
+    /// The large futures of rare actions are boxed, because every run that waits for its model holds this one.
+    pub(super) async fn perform(
+        &self,
+        action: &Action<'_>,
+        run: &Run,
+        harness: &Harness,
+        resources: &RunResources<'_>,
+    ) -> Result<Fact, Interruption> {
+        if let Action::CheckIntent
+        | Action::DraftGoal
+        | Action::CallModel { .. }
+        | Action::RunEngine { .. } = action
+        {
+            self.check_budget(run, harness).await?;
+        }
+        let config = &harness.workspace_config;
+        Ok(match action {
+            Action::Authorize => self.authorize(run).await?,
+            Action::CheckIntent => self.check_intent(run, harness).await?,
+            Action::FetchAttachments(files) => self.fetch_attachments(files, harness).await?,
+            Action::ChooseRepository => {
+                Box::pin(self.choose_repository(run, &config.repo_choices)).await?
+            }
+            Action::PinCommit => Fact::Pinned(self.pin_commit(run, config).await?.into()),
+            Action::CallModel { within } => self.call_model(*within, run, harness).await?,
+            Action::DraftGoal => self.draft_goal(run, harness).await?,
+            Action::GatherContext => Box::pin(self.gather_context(run, harness, resources)).await?,
+            Action::RunHooks(point) => Box::pin(self.run_hooks_at(*point, run, harness)).await,
+            Action::GradeByHooks(failure) => {
+                grade::by_hooks(failure.as_deref(), harness.rubric.as_ref())
+            }
+            Action::RunEngine { engine, within } => {
+                Box::pin(self.run_engine(engine, *within, run, harness, &resources.agent)).await?
+            }
+            Action::AskController => self.ask_controller(run, harness).await?,
+            Action::CallTool(call) | Action::ReadSource(call) | Action::RunCommand(call) => {
+                self.call_tool(call, run, harness, resources).await?
+            }
+            Action::CollectSubagent(call) => {
+                let (_, child) = run
+                    .open_children()
+                    .next()
+                    .ok_or_else(inconsistent_journal)?;
+                tools::collect(call, run, child)
+            }
+            Action::DenyCall(call, why) => tools::error(call, why),
+            Action::TellModel(notice) => agent::tell(notice, run, harness),
+            Action::Snapshot => self.snapshot(run, harness).await?,
+            Action::Grade {
+                rubric,
+                last_problem,
+            } => {
+                self.grade(
+                    run,
+                    harness,
+                    rubric,
+                    &resources.checks,
+                    last_problem.as_deref(),
+                )
+                .await?
+            }
+            Action::Push(stop) => self.push(run, harness, stop).await?,
+            Action::Propose(stop, push) => self.propose(run, harness, stop, push).await?,
+        })
+    }
+
+    async fn check_intent(&self, run: &Run, harness: &Harness) -> Result<Fact, Interruption> {
+        let model = run.intent_model(harness).ok_or_else(inconsistent_journal)?;
+        let reply = self.models.ask(model, agent::intent::prompt(run)).await?;
+        Ok(agent::intent::decision(&reply))
+    }
+
+    async fn fetch_attachments(
+        &self,
+        files: &[ChatFile],
+        harness: &Harness,
+    ) -> Result<Fact, Fault> {
+        let takes_images =
+            harness.engine.is_none() && harness.model.iter().any(|model| model.images);
+        let chat = self.services.chat()?;
+        Ok(Fact::Attached(
+            chat.attachments(files, takes_images, &self.redactor).await,
+        ))
+    }
+
+    async fn call_model(
+        &self,
+        time_left: Duration,
+        run: &Run,
+        harness: &Harness,
+    ) -> Result<Fact, Interruption> {
+        let model = run.model(harness).ok_or_else(inconsistent_journal)?;
+        match tokio::time::timeout(time_left, self.next_turn(model, run, harness)).await {
+            Ok(reply) => Ok(reply?),
+            Err(_) => Err(Interruption::Stop(Stop::Halted(Halt::TimeLimit))),
+        }
+    }
+
+    /// Asks for the agent's next turn or, when the context is full, for a summary to start again from.
+    async fn next_turn(
+        &self,
+        model: &ModelSettings,
+        run: &Run,
+        harness: &Harness,
+    ) -> Result<Fact, model::Error> {
+        let prompt = agent::prompt(run, harness);
+        let limit = run.context_limit(harness);
+        if let Some(limit) = limit
+            && agent::context::is_near(limit, &prompt)
+        {
+            return Box::pin(self.summarise(model, &prompt, limit, None)).await;
+        }
+        match self.models.ask(model, prompt.clone()).await {
+            Err(model::Error::ContextFull) if agent::context::can_shorten(&prompt) => {
+                // The server does not say what its limit is, so stay a tenth below what it has just refused.
+                let learned_limit = limit
+                    .unwrap_or(usize::MAX)
+                    .min(agent::context::tokens(&prompt))
+                    / 10
+                    * 9;
+                Box::pin(self.summarise(model, &prompt, learned_limit, Some(learned_limit))).await
+            }
+            reply => reply.map(Fact::Replied),
+        }
+    }
+
+    async fn summarise(
+        &self,
+        model: &ModelSettings,
+        prompt: &Prompt<'_>,
+        mut limit: usize,
+        mut learned_limit: Option<usize>,
+    ) -> Result<Fact, model::Error> {
+        for _ in 0..=MAX_HALVINGS {
+            match self
+                .models
+                .ask(model, agent::context::summarising(prompt, limit))
+                .await
+            {
+                Err(model::Error::ContextFull) => {
+                    limit /= 2;
+                    learned_limit = Some(limit);
+                }
+                reply => {
+                    let reply = reply?;
+                    let summary = clip(reply.text.trim(), limit * 2 / 3).into_owned();
+                    return Ok(Fact::Compacted {
+                        summary,
+                        context_tokens: learned_limit,
+                        usage: reply.usage,
+                    });
+                }
+            }
+        }
+        Err(model::Error::ContextFull)
+    }
+
+    async fn draft_goal(&self, run: &Run, harness: &Harness) -> Result<Fact, Interruption> {
+        let model = run.intent_model(harness).ok_or_else(inconsistent_journal)?;
+        let prompt = agent::goal::prompt(run, &harness.system);
+        Ok(agent::goal::draft(&self.models.ask(model, prompt).await?))
+    }
+
+    async fn ask_controller(&self, run: &Run, harness: &Harness) -> Result<Fact, Fault> {
+        let experience = self.store.agents().experience(&harness.agent).await?;
+        Ok(run.weigh(harness, &experience.history))
+    }
+
+    /// Records the attempt, with the diff of the changes that this run made itself.
+    async fn snapshot(&self, run: &Run, harness: &Harness) -> Result<Fact, Fault> {
+        if run.changes.is_empty() {
+            return Ok(Fact::Attempted {
+                diff: String::new(),
+            });
+        }
+        let after = self
+            .workspace(run, &harness.workspace_config, &run.changes, false)
+            .await?;
+        let diff = after
+            .diff_since(&after.with(&run.role.inherited_changes))
+            .await?;
+        Ok(Fact::Attempted { diff })
+    }
+
+    async fn call_tool(
+        &self,
+        call: &ToolCall,
+        run: &Run,
+        harness: &Harness,
+        resources: &RunResources<'_>,
+    ) -> Result<Fact, Fault> {
+        // A trial replays what the tool returned in the live run.
+        if let Some(fixture) = run.request.origin.fixture()
+            && harness.is_recorded(&call.name)
+        {
+            return Ok(match fixture.answer_to(call) {
+                Some((result, is_error)) => {
+                    tools::returned(ToolResult::new(call, result, is_error))
+                }
+                None => tools::error(call, "this tool cannot be used here. Go on without it"),
+            });
+        }
+        if let Some(tool) = harness.extensions.mcp_tool(&call.name) {
+            return Box::pin(resources.mcp.call(&tool, call, harness)).await;
+        }
+        let config = &harness.workspace_config;
+        let mut context = tools::Context {
+            run,
+            harness,
+            workspace: Workspace::empty(config, &run.changes),
+            remote: None,
+            shell: &resources.agent,
+            store: &self.store,
+            services: &self.services,
+            redactor: &self.redactor,
+        };
+        let needs_files = match harness.reaches.get(&call.name) {
+            _ if harness.extensions.custom_tool(&call.name).is_some() => true,
+            Some(Reach::Workspace | Reach::Anywhere) => true,
+            Some(Reach::Run | Reach::Sources) | None => false,
+        };
+        if needs_files {
+            context.workspace = self.workspace(run, config, &run.changes, false).await?;
+            context.remote = self.remote(run, config)?;
+        }
+        tools::call(call, &context).await
+    }
+
+    /// Shows that a request was taken. It is a courtesy, so the run does not wait for it and it is not retried.
+    pub(super) fn react(&self, request: &Request) {
+        if request.is_dry {
+            return;
+        }
+        let services = self.services.clone();
+        let origin = request.origin.clone();
+        let reaction = async move {
+            match &origin {
+                Origin::Chat(message) => services.chat()?.react(message).await,
+                Origin::Forge(comment) => {
+                    services.forge(comment.repo.forge())?.react(comment).await
+                }
+                Origin::ChatCommand { .. }
+                | Origin::RedBranch(_)
+                | Origin::Mail(_)
+                | Origin::Schedule(_)
+                | Origin::Calendar { .. }
+                | Origin::Webhook { .. }
+                | Origin::Trial { .. }
+                | Origin::Terminal => Ok(()),
+            }
+        };
+        self.shutdown.tasks.spawn(async move {
+            if let Ok(Err(fault)) = tokio::time::timeout(REACTION_TIMEOUT, reaction).await {
+                tracing::warn!(%fault, "cannot add a reaction");
+            }
+        });
+    }
+}
