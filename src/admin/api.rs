@@ -51,7 +51,7 @@ pub fn routes() -> Router<Arc<Admin>> {
         .route("/runs", get(runs).post(submit))
         .route("/runs/{id}", get(run))
         .route("/runs/{id}/{action}", post(act_on_run))
-        .route("/approvals", get(open_approvals))
+        .route("/approvals", get(list_open_questions))
         .route("/approvals/{id}/{action}", post(decide))
         .route("/proposals", get(improvement::proposals))
         .route("/proposals/{id}/{action}", post(improvement::decide))
@@ -196,7 +196,7 @@ async fn act_on_run(
     })
 }
 
-async fn open_approvals(State(admin): AdminState) -> ApiResult {
+async fn list_open_questions(State(admin): AdminState) -> ApiResult {
     admin.respond(json!({ "approvals": approvals::list(&admin.store).await? }))
 }
 

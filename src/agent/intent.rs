@@ -43,7 +43,7 @@ pub fn decision(reply: &Reply) -> Fact {
     };
     let Decision { reason, is_request } =
         serde_json::from_str(unfenced(&reply.text)).unwrap_or_else(unclear);
-    Fact::Screened {
+    Fact::IntentChecked {
         is_request,
         reason: excerpt(&reason, 500),
         usage: reply.usage,

@@ -65,7 +65,7 @@ impl Grader<'_> {
             branch: self.run.checks_branch(),
         };
         Ok(match remote.push(&push).await? {
-            Pushed::Done => CiState::Going(Fact::Submitted(push)),
+            Pushed::Done => CiState::Going(Fact::PushedForChecks(push)),
             Pushed::Behind => failed("someone else has pushed to the scratch branch"),
             Pushed::Refused(reason) => {
                 let forge = remote.repo.forge().name;

@@ -10,13 +10,15 @@ pub fn three_way(base: &str, ours: &str, theirs: &str) -> Option<String> {
     let mut texts = [base, ours, theirs].map(lines);
     let forward = merge_lines(&texts)?;
     // Among repeated lines, a diff has to guess which one was added or removed, and a wrong guess can drop, double or
-    // move a line. Read from the end, it tends to guess the other way, so both directions have to agree.
+    // move a line. Read from the end, it tends to guess the other way, so a different result shows the doubt.
     for text in &mut texts {
         text.reverse();
     }
-    let mut backward = merge_lines(&texts)?;
-    backward.reverse();
-    (forward == backward).then(|| forward.concat())
+    match merge_lines(&texts) {
+        Some(backward) if !backward.iter().rev().eq(&forward) => None,
+        // A conflict from the end proves nothing: a blank line between two changes may just have changed sides.
+        _ => Some(forward.concat()),
+    }
 }
 
 fn merge_lines<'a>([base, ours, theirs]: &[Vec<&'a str>; 3]) -> Option<Vec<&'a str>> {
@@ -63,10 +65,18 @@ mod tests {
         assert_eq!(three_way("a\rb\rc\n", "A\rb\rc\n", "a\rb\rC\n"), None);
     }
 
-    /// `theirs` either replaced an `a`, or removed one and added the same `b` as `ours`.
+    /// The `a` that `ours` added may stand before or after the `b` that `theirs` added.
     #[test]
     fn an_ambiguous_change_among_repeated_lines_conflicts() {
-        assert_eq!(three_way("a\na\nb\n", "a\na\nb\nb\n", "a\nb\nb\n"), None);
+        assert_eq!(three_way("a\na\n", "a\na\na\n", "a\nb\na\n"), None);
+    }
+
+    #[test]
+    fn a_paragraph_can_be_added_or_removed_beside_one_that_was_edited() {
+        let added = three_way("a\n\nb\n", "a\n\nn\n\nb\n", "A\n\nb\n");
+        assert_eq!(added.as_deref(), Some("A\n\nn\n\nb\n"));
+        let removed = three_way("T\n\n1\n\n2\n", "T\n\n2\n", "U\n\n1\n\n2\n");
+        assert_eq!(removed.as_deref(), Some("U\n\n2\n"));
     }
 
     /// A few lines that often repeat, which makes their diff ambiguous.

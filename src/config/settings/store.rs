@@ -90,7 +90,7 @@ impl Default for Retention {
 
 impl Retention {
     /// How long a repeat of an event is recognized, either by its run or by its key.
-    pub(in crate::config) fn duplicate_window(&self) -> Duration {
+    pub fn duplicate_window(&self) -> Duration {
         self.keys.max(self.runs)
     }
 

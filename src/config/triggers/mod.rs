@@ -37,24 +37,33 @@ pub struct Triggers {
 impl Triggers {
     /// Validates every trigger, and resolves its recipient.
     pub(super) fn validate(&mut self, settings: &Settings, validator: &mut Validator<'_>) {
-        validator.each("on.slack", &self.slack, |trigger, validator| {
+        // This pattern has no `..`, so that a new kind of trigger cannot be forgotten here.
+        let Self {
+            slack,
+            github,
+            schedule,
+            calendar,
+            mail,
+            webhook,
+        } = self;
+        validator.each("on.slack", slack, |trigger, validator| {
             trigger.validate(settings, validator);
         });
-        validator.each("on.github", &mut self.github, |trigger, validator| {
+        validator.each("on.github", github, |trigger, validator| {
             Github::require_events(settings.github.as_ref(), "repos", validator);
             trigger.validate(settings, validator);
         });
-        validator.each("on.calendar", &mut self.calendar, |trigger, validator| {
+        validator.each("on.calendar", calendar, |trigger, validator| {
             trigger.validate(settings, validator);
         });
-        validator.each("on.mail", &self.mail, |trigger, validator| {
+        validator.each("on.mail", mail, |trigger, validator| {
             trigger.validate(settings, validator);
         });
-        validator.each("on.webhook", &mut self.webhook, |trigger, validator| {
+        validator.each("on.webhook", webhook, |trigger, validator| {
             trigger.validate(settings, validator);
         });
         let mut earlier_names = Vec::new();
-        validator.each("on.schedule", &mut self.schedule, |schedule, validator| {
+        validator.each("on.schedule", schedule, |schedule, validator| {
             schedule.validate(&earlier_names, settings, validator);
             earlier_names.push(schedule.name());
         });
@@ -74,16 +83,32 @@ impl Triggers {
 
     /// Whether any trigger has a model screen its requests.
     pub(super) fn has_intent(&self) -> bool {
-        self.slack.iter().any(|trigger| trigger.intent.is_some())
+        let Self {
+            slack,
+            mail,
+            github: _,
+            schedule: _,
+            calendar: _,
+            webhook: _,
+        } = self;
+        slack.iter().any(|trigger| trigger.intent.is_some())
             || self.on_forges().any(|trigger| trigger.intent.is_some())
-            || self.mail.iter().any(|trigger| trigger.intent.is_some())
+            || mail.iter().any(|trigger| trigger.intent.is_some())
     }
 
     /// Lists where results go when the request came from no conversation.
     pub fn recipients(&self) -> impl Iterator<Item = &Recipient> {
-        let schedules = self.schedule.iter().map(|trigger| &trigger.to);
-        let calendars = self.calendar.iter().map(|trigger| &trigger.to);
-        let webhooks = self.webhook.iter().map(|trigger| &trigger.to);
+        let Self {
+            slack: _,
+            github: _,
+            mail: _,
+            schedule,
+            calendar,
+            webhook,
+        } = self;
+        let schedules = schedule.iter().map(|trigger| &trigger.to);
+        let calendars = calendar.iter().map(|trigger| &trigger.to);
+        let webhooks = webhook.iter().map(|trigger| &trigger.to);
         let failed_checks = self
             .on_forges()
             .flat_map(|trigger| &trigger.on_failed_check)

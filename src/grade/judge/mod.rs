@@ -171,7 +171,7 @@ fn read_answers(reply: &Reply, request: &Question<'_>) -> Result<Vec<verdict::An
 }
 
 fn unusable_reply(reply: Reply, problem: String) -> Evaluation {
-    Evaluation::Pending(GradingStep::Made(Fact::Misgraded {
+    Evaluation::Pending(GradingStep::Made(Fact::VerdictUnreadable {
         reply: reply.text,
         problem,
         usage: reply.usage,

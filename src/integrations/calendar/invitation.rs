@@ -25,7 +25,7 @@ impl Invitation {
         let organizer = event.get("ORGANIZER").or(series_organizer);
         // Accepting a series does not accept an instance that somebody else organises.
         let inherits_attendees = event.get("ATTENDEE").is_none()
-            && series_organizer.map(address) == organizer.map(address);
+            && series_organizer.map(email_address) == organizer.map(email_address);
         let attendees: Vec<_> = match series {
             Some(series) if inherits_attendees => series.all("ATTENDEE").collect(),
             _ => event.all("ATTENDEE").collect(),
@@ -43,7 +43,7 @@ impl Invitation {
         }
         let mut invitation = Self::NotAccepted;
         for owner in owners {
-            let is_owner = |person: &Property| address(person).eq_ignore_ascii_case(owner);
+            let is_owner = |person: &Property| email_address(person).eq_ignore_ascii_case(owner);
             let attendee = attendees.iter().find(|person| is_owner(person));
             let answer = attendee.and_then(|person| person.parameter("PARTSTAT"));
             match answer.map(str::to_uppercase).as_deref() {
@@ -69,9 +69,9 @@ pub fn owners(calendar: &Component, configured: &[String]) -> Vec<String> {
 }
 
 /// iCloud writes a person as a path of its own, and puts the address in a parameter.
-fn address(person: &Property) -> &str {
+fn email_address(person: &Property) -> &str {
     match person.value.split_once(':') {
-        Some((scheme, address)) if scheme.eq_ignore_ascii_case("mailto") => address,
+        Some((scheme, email_address)) if scheme.eq_ignore_ascii_case("mailto") => email_address,
         _ => person.parameter("EMAIL").unwrap_or(&person.value),
     }
 }

@@ -60,7 +60,8 @@ impl Integration for Slack {
                 services.chat = Some(client.clone());
                 services.clients.insert(client);
             }
-            // Only ratings need the token, and they report that it is missing.
+            // Only ratings need the token, and they report that it is missing. The client is kept out of `clients`,
+            // because a trial's tools must read no service.
             Purpose::Trials(_) => {
                 if let Ok(client) = Client::new(settings) {
                     services.chat = Some(Arc::new(client));

@@ -156,7 +156,7 @@ impl Totals {
         let Some(ending) = &run.ending else {
             return;
         };
-        if !matches!(ending.stop, Stop::Passed | Stop::Short { .. }) {
+        if !matches!(ending.stop, Stop::Passed | Stop::FellShort { .. }) {
             return;
         }
         let made = run.attempts.len();
@@ -176,6 +176,6 @@ impl Totals {
 fn is_grading(fact: &Fact) -> bool {
     matches!(
         fact.innermost(),
-        Fact::Graded { .. } | Fact::Misgraded { .. } | Fact::Voted { .. }
+        Fact::Graded { .. } | Fact::VerdictUnreadable { .. } | Fact::Voted { .. }
     )
 }

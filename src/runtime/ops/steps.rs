@@ -147,7 +147,7 @@ impl EntryContext<'_> {
     fn describe(&self) -> Option<Description> {
         Some(match self.entry.fact.innermost() {
             Fact::Replied(reply) => self.reply(reply),
-            Fact::Screened { reason, .. } => {
+            Fact::IntentChecked { reason, .. } => {
                 Description::new(Kind::Model, "Is it a request?", reason)
             }
             Fact::Drafted { criteria, .. } => {
@@ -175,7 +175,7 @@ impl EntryContext<'_> {
                 let has_failed = grades.iter().any(|grade| grade.outcome.is_failure());
                 Description::new(Kind::Grade, &ids, &self.trace()).error_if(has_failed)
             }
-            Fact::Misgraded { problem, .. } => {
+            Fact::VerdictUnreadable { problem, .. } => {
                 Description::new(Kind::Grade, "no verdict", problem).error_if(true)
             }
             Fact::Told { text, .. } => Description::new(Kind::Feedback, "told the agent", text),
@@ -216,7 +216,7 @@ impl EntryContext<'_> {
 }
 
 fn enclosing_subagents(run: &Run, fact: &Fact) -> Vec<String> {
-    let Fact::Within { child, entry } = fact else {
+    let Fact::InSubagent { child, entry } = fact else {
         return Vec::new();
     };
     let subagent = &run.subagents.runs[*child];

@@ -45,18 +45,18 @@ impl EntryView<'_> {
     fn lines(&self) -> Vec<String> {
         let line = match &self.entry.fact {
             Fact::Authorized
-            | Fact::Oriented { .. }
+            | Fact::ContextGathered { .. }
             | Fact::Drafted { .. }
             | Fact::Spawned(_)
             | Fact::Admitted
-            | Fact::Began
-            | Fact::Decided(_) => return Vec::new(),
-            Fact::Framed { merged, .. } if merged.is_empty() => return Vec::new(),
-            Fact::Screened { is_request, .. } if !is_request => return Vec::new(),
+            | Fact::CallBegan
+            | Fact::PublishingDecided(_) => return Vec::new(),
+            Fact::AuthorizedWithContext { merged, .. } if merged.is_empty() => return Vec::new(),
+            Fact::IntentChecked { is_request, .. } if !is_request => return Vec::new(),
 
             Fact::Attached(files) => return files.iter().map(attachment).collect(),
             Fact::EngineRan { commands, .. } => return self.engine_ran(commands),
-            Fact::Weighed(weighing) => return weighed(weighing),
+            Fact::ControllerDecided(weighing) => return weighed(weighing),
             Fact::Replied(reply) => return self.replied(reply),
             Fact::ToolReturned {
                 result, commands, ..
@@ -68,14 +68,18 @@ impl EntryView<'_> {
             } => return self.graded(grades, commands),
             Fact::Asked(question) => return self.asked(question),
             Fact::Hooked { ruling, .. } => return self.hooked(ruling),
-            Fact::Within { child, entry } => return self.subagent(*child, entry),
+            Fact::InSubagent { child, entry } => return self.subagent(*child, entry),
             Fact::Ended(ending) => return ended(ending),
 
             Fact::Started { earlier, .. } => started(earlier.len()),
-            Fact::Framed { .. } => "later events of the burst share this run".to_owned(),
-            Fact::Screened { reason, .. } => format!("it is a request: {}", self.excerpt(reason)),
+            Fact::AuthorizedWithContext { .. } => {
+                "later events of the burst share this run".to_owned()
+            }
+            Fact::IntentChecked { reason, .. } => {
+                format!("it is a request: {}", self.excerpt(reason))
+            }
             Fact::Pinned(pin) => format!("  at commit {:.12}", pin.commit),
-            Fact::Misgraded { problem, .. } => {
+            Fact::VerdictUnreadable { problem, .. } => {
                 format!("  the judge's reply was no verdict: {problem}")
             }
             Fact::Faulted {
@@ -84,7 +88,7 @@ impl EntryView<'_> {
             Fact::FellBack { cause } => {
                 format!("  the fallback model starts this attempt again: {cause}")
             }
-            Fact::Submitted(push) => format!("  pushed to {} for its checks", push.branch),
+            Fact::PushedForChecks(push) => format!("  pushed to {} for its checks", push.branch),
             Fact::Waiting { why, .. } => format!("  waiting: {why}"),
             Fact::Rebased { commit, .. } => {
                 format!("the branch moved to {commit:.12}; grading the change again on that")
@@ -92,7 +96,7 @@ impl EntryView<'_> {
             Fact::Pushed(push) => format!("pushed {:.12} to {}", push.commit, push.branch),
             Fact::Withheld(_) => "pushed nothing".to_owned(),
             Fact::Proposed(pull) => format!("pull request {}", pull.url),
-            Fact::Chose(repo) => format!("works in {repo}"),
+            Fact::RepositoryChosen(repo) => format!("works in {repo}"),
             Fact::GoalSet(criteria) => format!("the thread's criteria are set: {}", criteria.len()),
             Fact::Steered { text, .. } => format!("  the requester added: {}", self.excerpt(text)),
             Fact::Answered { answer } => self.answered(answer),
@@ -278,7 +282,7 @@ fn faulted(cause: &str, retry_at: Timestamp) -> String {
 }
 
 fn ended(Ending { status, stop, .. }: &Ending) -> Vec<String> {
-    if let Stop::Short { explanation, .. } = stop {
+    if let Stop::FellShort { explanation, .. } = stop {
         return vec![format!("{status}: {explanation}")];
     }
     let mut lines = vec![format!("stopped as {status}: {stop}")];

@@ -52,7 +52,7 @@ impl Worker {
             thread.known_request = delivery.sequence;
         }
         // Giving up on the store would throw away a reply that was paid for.
-        let held = self.hold(&mut thread, delivery.floor);
+        let held = self.hold(&mut thread, delivery.ack_floor);
         let outcome = match retry_until(self.shutdown.abandon.clone(), held).await {
             Err(damage @ Error::Damaged(_)) => {
                 // The thread would otherwise stand still until a census noticed.
@@ -118,9 +118,9 @@ impl Worker {
     pub(super) async fn hold(
         &self,
         thread: &mut Thread<'_>,
-        floor: u64,
+        ack_floor: u64,
     ) -> Result<Disposition, Error> {
-        let Some(mut run) = Box::pin(self.next_run(thread, floor)).await? else {
+        let Some(mut run) = Box::pin(self.next_run(thread, ack_floor)).await? else {
             thread.release().await?;
             thread.commit().await?;
             return Ok(Disposition::Done);
@@ -143,13 +143,13 @@ impl Worker {
             }
             harness => harness?,
         };
-        let agent = self
+        let agent_shell = self
             .shells
             .open(&harness.workspace_config, harness.check_names());
         let resources = RunResources {
             mcp: Sessions::new(&self.shells, &self.redactor),
-            checks: agent.for_checks(),
-            agent,
+            checks: agent_shell.for_checks(),
+            agent: agent_shell,
         };
         let outcome = self.drive(thread, &mut run, &harness, &resources).await;
         Box::pin(join(resources.agent.close(), resources.checks.close())).await;
@@ -159,11 +159,15 @@ impl Worker {
     /// Returns the thread's current run, or else a retried one, or else the run of its next request.
     ///
     /// Every message of the inbox up to `floor` has been acknowledged.
-    async fn next_run(&self, thread: &mut Thread<'_>, floor: u64) -> Result<Option<Run>, Error> {
+    async fn next_run(
+        &self,
+        thread: &mut Thread<'_>,
+        ack_floor: u64,
+    ) -> Result<Option<Run>, Error> {
         thread.head.take_reopened();
         let found = match thread.head.current.clone() {
             Some(current) => Some(thread.load(&current).await?),
-            None => self.run_of_next_request(thread, floor).await?,
+            None => self.run_of_next_request(thread, ack_floor).await?,
         };
         let Some(mut run) = found else {
             return Ok(None);
@@ -177,9 +181,9 @@ impl Worker {
     async fn run_of_next_request(
         &self,
         thread: &mut Thread<'_>,
-        floor: u64,
+        ack_floor: u64,
     ) -> Result<Option<Run>, Error> {
-        let Some(request) = thread.take_next_request(floor).await? else {
+        let Some(request) = thread.take_next_request(ack_floor).await? else {
             return Ok(None);
         };
         if thread.head.orphans.contains_key(&request.value.run_id()) {
@@ -238,8 +242,11 @@ impl Worker {
 
 impl Thread<'_> {
     /// Makes the first request that still needs work the current one.
-    async fn take_next_request(&mut self, floor: u64) -> Result<Option<Stored<Request>>, Error> {
-        self.head.skip_acknowledged(floor);
+    async fn take_next_request(
+        &mut self,
+        ack_floor: u64,
+    ) -> Result<Option<Stored<Request>>, Error> {
+        self.head.skip_acknowledged(ack_floor);
         while let Some(request) = self.store.inbox().next(&self.key, self.head.cursor).await? {
             let run = RunRef {
                 id: request.value.run_id(),

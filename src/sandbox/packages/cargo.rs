@@ -212,6 +212,7 @@ fn registry_token(machine: &MachineSettings, credentials: &Value, name: &str) ->
     machine.variable(&variable).or(stored.map(str::to_owned))
 }
 
+/// Reads `http.cainfo` from Cargo's settings. The variable of that name is one of `CERTIFICATE_VARIABLES`.
 pub(super) fn certificate_file(machine: &MachineSettings) -> Option<String> {
     let config = read_home_file(machine, "config");
     config["http"]["cainfo"].as_str().map(str::to_owned)

@@ -21,7 +21,7 @@ pub struct Delivery {
     /// This is 1 on the first delivery. Use it only for pacing, since a restarted server can forget deliveries.
     pub count: u32,
     /// Every message of the queue up to this sequence had been acknowledged before this one was delivered.
-    pub floor: u64,
+    pub ack_floor: u64,
     queue: Arc<Queue>,
     message: Message,
 }
@@ -51,7 +51,7 @@ impl Delivery {
             thread,
             sequence,
             count: deliveries,
-            floor: ack_floor.min(sequence.saturating_sub(1)),
+            ack_floor: ack_floor.min(sequence.saturating_sub(1)),
             queue: queue.clone(),
             message,
         })

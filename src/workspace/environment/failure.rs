@@ -11,7 +11,7 @@ pub struct SetupFailure {
     /// The words that complete "the setup command failed,".
     #[serde(rename = "complaint")]
     pub(super) detail: String,
-    #[serde(rename = "blame")]
+
     pub blame: Blame,
     pub(super) was_refused_a_host: bool,
 }

@@ -68,8 +68,9 @@ built_in_tools!(declare);
 pub enum Reach {
     /// The run itself, its thread or its memory.
     Run,
+    /// The repository's files, which are opened for the call.
     Workspace,
-    /// It reads something outside, and can be called again.
+    /// It reads something outside, and can be called again. Its results count as outside text.
     Sources,
     /// It can have an effect outside, so it is never repeated.
     Anywhere,
@@ -84,7 +85,12 @@ impl ToolName {
     pub const READ_RESULT: &str = "read_result";
     pub const READ_SKILL: &str = "read_skill";
 
-    /// The one of this name, among those that `tools` can list.
+    /// Whether anybody at all may have written its results. A run that has read such text shares no memory.
+    pub fn returns_outside_text(self) -> bool {
+        self.reach() == Reach::Sources || self == Self::CiLogs
+    }
+
+    /// Finds a tool by its name, among those that `tools` can list.
     pub fn listed(name: &str) -> Option<Self> {
         Self::deserialize(StrDeserializer::<Error>::new(name)).ok()
     }

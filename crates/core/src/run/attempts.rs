@@ -163,7 +163,7 @@ impl Run {
         let errors = &self.errors()[self.grading.first_eligible..];
         let left = self.attempts_left(harness);
         let seed = Some(self.id.seed());
-        Fact::Weighed(harness.policy.weigh(errors, left, history, seed))
+        Fact::ControllerDecided(harness.policy.weigh(errors, left, history, seed))
     }
 
     pub(super) fn attempts_left(&self, harness: &Harness) -> usize {
@@ -173,7 +173,7 @@ impl Run {
     /// The step that follows the grading of an attempt.
     pub(super) fn deciding_step<'h>(&self, harness: &Harness) -> Step<'h> {
         let errors = self.errors();
-        let stalled = |explanation| Stop::Short {
+        let stalled = |explanation| Stop::FellShort {
             outcome: controller::Outcome::Stalled,
             explanation,
         };
@@ -206,7 +206,7 @@ impl Run {
     }
 
     pub(super) fn fell_short(&self, outcome: controller::Outcome, harness: &Harness) -> Stop {
-        Stop::Short {
+        Stop::FellShort {
             outcome,
             explanation: outcome.explain(&self.errors(), self.error_unit(harness)),
         }
@@ -243,7 +243,7 @@ impl Run {
             (Fact::Attempted { diff }, Phase::Answering(answer)) => {
                 Some(self.add_attempt(answer, diff.clone(), at))
             }
-            (Fact::Weighed(weighing), Phase::Deciding) => {
+            (Fact::ControllerDecided(weighing), Phase::Deciding) => {
                 Some(weighing.stop.map_or(Phase::Continuing, Phase::GivingUp))
             }
             _ => None,

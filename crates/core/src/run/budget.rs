@@ -8,7 +8,7 @@ use crate::harness::Harness;
 /// What the current generation has used of the run's limits.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Consumption {
-    /// The turns of the agent itself, without those of its sub-agents.
+    /// The turns of the agent itself, without those of its sub-agents. `fold_model` counts them.
     pub steps: u32,
     spent: Spent,
     time: Duration,

@@ -142,7 +142,7 @@ impl Run {
             return None;
         };
         match fact {
-            Fact::Began if pending.state == CallState::Ready => {
+            Fact::CallBegan if pending.state == CallState::Ready => {
                 pending.state = CallState::Begun;
                 Some(Phase::Calling(pending))
             }

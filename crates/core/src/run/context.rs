@@ -104,7 +104,7 @@ impl Run {
                 self.context.attachments.clone_from(attachments);
             }
             (
-                Fact::Oriented {
+                Fact::ContextGathered {
                     notes,
                     tools,
                     is_tainted,

@@ -10,7 +10,7 @@ impl Stop {
         match self {
             Self::Passed => Status::Passed,
             Self::Answered | Self::NothingToReport | Self::Noted => Status::Done,
-            Self::Short { .. } => Status::Unmet,
+            Self::FellShort { .. } => Status::Unmet,
             Self::Halted(Halt::Hook { .. }) => Status::Dead,
             Self::Halted(_) if run.best_index().is_some() => Status::Unmet,
             Self::Halted(_) if run.best().is_some() => Status::Ungraded,

@@ -57,7 +57,7 @@ impl Run {
         self.faults = match entry.fact {
             Fact::Faulted { .. } => self.faults + 1,
             // A command that cannot start is announced again at each try, which is no progress.
-            Fact::Began => self.faults,
+            Fact::CallBegan => self.faults,
             _ => 0,
         };
         self.wake_at = match entry.fact {
@@ -85,30 +85,32 @@ impl Run {
             Fact::Started { .. }
             | Fact::Salvaged { .. }
             | Fact::Authorized
-            | Fact::Framed { .. }
+            | Fact::AuthorizedWithContext { .. }
             | Fact::Admitted
-            | Fact::Screened { .. } => self.fold_start(fact, phase),
+            | Fact::IntentChecked { .. } => self.fold_start(fact, phase),
             Fact::Drafted { .. } | Fact::GoalSet(_) => self.fold_goal(fact, phase),
-            Fact::Chose(_) | Fact::Pinned(_) => self.fold_repository(fact, phase),
+            Fact::RepositoryChosen(_) | Fact::Pinned(_) => self.fold_repository(fact, phase),
             Fact::Attached(_)
-            | Fact::Oriented { .. }
+            | Fact::ContextGathered { .. }
             | Fact::Steered { .. }
             | Fact::Compacted { .. }
             | Fact::Told { .. } => self.fold_context(fact, phase),
             Fact::Replied(_) | Fact::EngineRan { .. } | Fact::FellBack { .. } => {
                 self.fold_model(fact, phase)
             }
-            Fact::Began | Fact::ToolReturned { .. } => self.fold_call(fact, phase),
-            Fact::Spawned(_) | Fact::Within { .. } => self.fold_subagent(fact, phase),
+            Fact::CallBegan | Fact::ToolReturned { .. } => self.fold_call(fact, phase),
+            Fact::Spawned(_) | Fact::InSubagent { .. } => self.fold_subagent(fact, phase),
             Fact::Hooked { point, ruling } => Some(self.fold_hooks(*point, ruling, phase)),
             Fact::Asked(_) | Fact::Answered { .. } => self.fold_question(fact, phase),
-            Fact::Attempted { .. } | Fact::Weighed(_) => self.fold_attempt(fact, *at, phase),
-            Fact::Voted { .. } | Fact::Graded { .. } | Fact::Misgraded { .. } => {
+            Fact::Attempted { .. } | Fact::ControllerDecided(_) => {
+                self.fold_attempt(fact, *at, phase)
+            }
+            Fact::Voted { .. } | Fact::Graded { .. } | Fact::VerdictUnreadable { .. } => {
                 self.fold_grading(fact, phase)
             }
-            Fact::Submitted(_)
+            Fact::PushedForChecks(_)
             | Fact::Waiting { .. }
-            | Fact::Decided(_)
+            | Fact::PublishingDecided(_)
             | Fact::Rebased { .. }
             | Fact::Pushed(_)
             | Fact::Withheld(_)
@@ -128,7 +130,7 @@ impl Run {
         let inner = self.subagents.runs[child].nested_entry(rest, fact, at, took);
         let path_below = [&[child as u32 + 1], &inner.path[..]].concat();
         let entry = Box::new(inner);
-        let mut outer = self.entry(Fact::Within { child, entry }, at, took);
+        let mut outer = self.entry(Fact::InSubagent { child, entry }, at, took);
         outer.path.extend(path_below);
         outer
     }
@@ -145,7 +147,7 @@ impl Run {
     }
 
     fn path_of(&self, fact: &Fact) -> Vec<u32> {
-        if let Fact::Decided(_) | Fact::Ended(_) | Fact::Reopened { .. } = fact {
+        if let Fact::PublishingDecided(_) | Fact::Ended(_) | Fact::Reopened { .. } = fact {
             return Vec::new();
         }
         let attempts = self.attempts.len() as u32;

@@ -47,13 +47,13 @@ impl Run {
                 score(&mut self.attempts);
                 Some(Phase::Deciding)
             }
-            Fact::Misgraded { problem, .. } if invalid_verdicts + 1 < MAX_VERDICT_TRIES => {
+            Fact::VerdictUnreadable { problem, .. } if invalid_verdicts + 1 < MAX_VERDICT_TRIES => {
                 Some(Phase::Grading {
                     invalid_verdicts: invalid_verdicts + 1,
                     problem: Some(problem.clone()),
                 })
             }
-            Fact::Misgraded { problem, .. } => Some(Phase::Stopping(Stop::GraderFailed {
+            Fact::VerdictUnreadable { problem, .. } => Some(Phase::Stopping(Stop::GraderFailed {
                 problem: problem.clone(),
             })),
             _ => None,

@@ -10,17 +10,6 @@ use crate::conversation::{ToolCall, ToolResult};
 use crate::event::{Destination, Request, Timestamp};
 use crate::harness::{Harness, MemoryScope, Repo, ToolName};
 
-/// The built-in tools whose results anybody at all may have written.
-const BUILT_IN_OUTSIDE_TOOLS: [&str; 7] = [
-    "fetch_url",
-    "mail_search",
-    "github_search",
-    "github_checks",
-    "ci_logs",
-    "calendar_events",
-    "slack_history",
-];
-
 #[derive(Clone, Debug, Default)]
 pub struct MemoryState {
     /// The run has read an outsider's text, so it cannot write memory that others see.
@@ -108,7 +97,8 @@ impl MemoryState {
         // An error from the operator's tools can quote the other system too.
         self.outside_tools.contains(&call.name)
             || (call.name == ToolName::RunCmd.name() && has_downloaded)
-            || (BUILT_IN_OUTSIDE_TOOLS.contains(&call.name.as_str()) && !result.is_error)
+            || (ToolName::named(&call.name).is_some_and(ToolName::returns_outside_text)
+                && !result.is_error)
     }
 }
 

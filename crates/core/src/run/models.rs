@@ -44,15 +44,15 @@ impl Run {
         harness: &'h Harness,
     ) -> Option<&'h ModelSettings> {
         match fact {
-            Fact::Graded { .. } | Fact::Misgraded { .. } => self.judge(harness),
+            Fact::Graded { .. } | Fact::VerdictUnreadable { .. } => self.judge(harness),
             Fact::Voted { vote, .. } => {
                 let mut panel = harness.rubric.iter().flat_map(|rubric| &rubric.panel);
                 let voter = panel.find(|judge| judge.alias == vote.judge);
                 voter.or(self.judge(harness))
             }
-            Fact::Screened { .. } | Fact::Drafted { .. } => self.intent_model(harness),
+            Fact::IntentChecked { .. } | Fact::Drafted { .. } => self.intent_model(harness),
             Fact::Replied(_) | Fact::Compacted { .. } => self.model(harness),
-            Fact::Within { child, entry } => {
+            Fact::InSubagent { child, entry } => {
                 let child = self.subagents.runs.get(*child)?;
                 child.charged_model(&entry.fact, harness.for_subagent(&child.agent))
             }

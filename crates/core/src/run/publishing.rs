@@ -34,7 +34,7 @@ impl Publishing {
 }
 
 impl Run {
-    pub fn is_publishing(&self) -> bool {
+    pub fn may_have_pushed(&self) -> bool {
         matches!(self.phase, Phase::Pushing(_)) || self.publishing.pushed.is_some()
     }
 
@@ -44,7 +44,8 @@ impl Run {
         if !is_gated || self.is_approved(self.best()) {
             return None;
         }
-        let was_fully_graded = matches!(stop, Stop::Passed | Stop::Answered | Stop::Short { .. });
+        let was_fully_graded =
+            matches!(stop, Stop::Passed | Stop::Answered | Stop::FellShort { .. });
         Some(Subject::Publishing {
             stop: stop.clone(),
             may_retry: was_fully_graded && self.attempts_left(harness) > 0,
@@ -115,7 +116,7 @@ impl Run {
         phase: Phase,
     ) -> Option<Phase> {
         match (fact, phase) {
-            (Fact::Submitted(push), phase @ Phase::Grading { .. }) => {
+            (Fact::PushedForChecks(push), phase @ Phase::Grading { .. }) => {
                 self.publishing.ci_wait = Some(CiWait {
                     push: push.clone(),
                     since: at,
@@ -130,7 +131,7 @@ impl Run {
                 }
                 Some(phase)
             }
-            (Fact::Decided(stop), _) => Some(Phase::Pushing(stop.clone())),
+            (Fact::PublishingDecided(stop), _) => Some(Phase::Pushing(stop.clone())),
             (
                 Fact::Rebased {
                     commit,

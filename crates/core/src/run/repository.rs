@@ -47,7 +47,7 @@ impl Run {
 
     pub(super) fn fold_repository(&mut self, fact: &Fact, phase: Phase) -> Option<Phase> {
         match (fact, &phase) {
-            (Fact::Chose(repo), Phase::Thinking) => {
+            (Fact::RepositoryChosen(repo), Phase::Thinking) => {
                 self.repository.chosen = Some(repo.clone());
                 self.questions.discard_answers();
             }

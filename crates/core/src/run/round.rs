@@ -1,6 +1,8 @@
 //! What a worker does next for a run, taking its thread and its sub-agents into account.
 //!
-//! A run has one step at a time, unless sub-agents are at work. Their actions are performed together, as one round.
+//! A [`Step`] is what one run needs next, and most steps hold an [`Action`], which is work with I/O. A [`Job`] pairs an
+//! action with the run or the sub-agent that it is for. A [`Round`] is one turn of the worker's loop: a single job, or one
+//! for each sub-agent that is at work, or else a piece of bookkeeping.
 
 use super::thread::Admission;
 use super::{Action, Fact, Halt, Head, Job, Run, Step, Stop, Subject};
@@ -100,7 +102,7 @@ impl Run {
         } else if self.has_change_to_publish(&stop) {
             Round::Record {
                 lineage: Vec::new(),
-                fact: Fact::Decided(stop),
+                fact: Fact::PublishingDecided(stop),
             }
         } else {
             Round::End(stop)

@@ -46,7 +46,7 @@ impl Run {
     pub fn was_just_accepted(&self) -> bool {
         let last = self.facts().next_back();
         matches!(self.phase, Phase::Thinking)
-            && matches!(last, Some(Fact::Admitted | Fact::Screened { .. }))
+            && matches!(last, Some(Fact::Admitted | Fact::IntentChecked { .. }))
     }
 
     pub fn is_from_webhook(&self) -> bool {
@@ -88,7 +88,7 @@ impl Run {
                 Some(Phase::Queued)
             }
             (Fact::Authorized, Phase::Authorizing) => Some(Phase::Admitting),
-            (Fact::Framed { context, .. }, Phase::Authorizing) => {
+            (Fact::AuthorizedWithContext { context, .. }, Phase::Authorizing) => {
                 self.context.background.push(context.clone());
                 Some(Phase::Admitting)
             }
@@ -96,10 +96,10 @@ impl Run {
                 Some(Phase::CheckingIntent)
             }
             (Fact::Admitted, Phase::Admitting) => Some(Phase::Thinking),
-            (Fact::Screened { is_request, .. }, Phase::CheckingIntent) if *is_request => {
+            (Fact::IntentChecked { is_request, .. }, Phase::CheckingIntent) if *is_request => {
                 Some(Phase::Thinking)
             }
-            (Fact::Screened { reason, .. }, Phase::CheckingIntent) => {
+            (Fact::IntentChecked { reason, .. }, Phase::CheckingIntent) => {
                 let reason = reason.clone();
                 Some(Phase::Stopping(Stop::NotARequest { reason }))
             }

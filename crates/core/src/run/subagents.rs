@@ -90,7 +90,7 @@ impl Run {
                     self.subagents.runs.push(child);
                 }
             }
-            (Fact::Within { child, entry }, Phase::Calling(_)) => {
+            (Fact::InSubagent { child, entry }, Phase::Calling(_)) => {
                 let child = self.subagents.runs.get_mut(*child)?;
                 child.apply((**entry).clone()).ok()?;
                 self.memory.is_tainted |= child.memory.is_tainted;

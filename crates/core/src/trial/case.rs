@@ -50,7 +50,7 @@ impl Case {
             return Err("no trigger admits its author");
         }
         let frames = run.entries.iter().filter_map(|entry| match &entry.fact {
-            Fact::Framed { context, .. } => Some(context),
+            Fact::AuthorizedWithContext { context, .. } => Some(context),
             _ => None,
         });
         let context = join(run.request.context.iter().chain(frames), "\n\n");

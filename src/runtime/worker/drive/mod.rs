@@ -175,7 +175,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
                 return self.hand_back().await;
             }
             for job in jobs.iter().filter(|job| job.action.must_be_announced()) {
-                self.record(&job.lineage, Fact::Began)?;
+                self.record(&job.lineage, Fact::CallBegan)?;
             }
             self.thread.flush().await?;
         }

@@ -39,10 +39,9 @@ fn can_merge(run: &Run, next: &Request) -> bool {
     let Origin::Webhook { merge_at, .. } = next.origin else {
         return false;
     };
-    (merge_at.is_some() || run.was_delayed())
-        // A dead run that is retried comes after its thread has moved on.
-        && run.generation == 0
-&& next.is_answered_like(&run.request)
+    let is_burst = merge_at.is_some() || run.was_delayed();
+    // A dead run that is retried comes after its thread has moved on.
+    is_burst && run.generation == 0 && next.is_answered_like(&run.request)
 }
 
 impl Worker {
@@ -60,7 +59,7 @@ impl Worker {
             Origin::Trial {
                 memory: Some(entry),
                 ..
-            } => Ok(Fact::Framed {
+            } => Ok(Fact::AuthorizedWithContext {
                 context: entry.clone(),
                 merged: Vec::new(),
             }),
@@ -158,7 +157,7 @@ impl Worker {
             .schedules()
             .last_success(run.request.agent(), &tick.name)
             .await?;
-        Ok(Fact::Framed {
+        Ok(Fact::AuthorizedWithContext {
             context: agent::about_tick(tick, last_success, Utc::now()),
             merged: Vec::new(),
         })
@@ -209,6 +208,6 @@ impl Worker {
             count(events.len(), "more event"),
             events.join("\n\n")
         );
-        Ok(Fact::Framed { context, merged })
+        Ok(Fact::AuthorizedWithContext { context, merged })
     }
 }

@@ -37,7 +37,7 @@ impl Worker {
         }
         let named = mentioned_repositories(words, &all, run.repository.previous.as_ref());
         if let [only] = named[..] {
-            return Ok(Fact::Chose(only.clone()));
+            return Ok(Fact::RepositoryChosen(only.clone()));
         }
         let can_ask = run
             .request

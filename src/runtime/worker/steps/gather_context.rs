@@ -58,7 +58,7 @@ impl Worker {
                 }
             }
         }
-        Ok(Fact::Oriented {
+        Ok(Fact::ContextGathered {
             notes: notes.join("\n\n"),
             tools: resources.mcp.specs(harness).await?,
             is_tainted: is_tainted || is_from_outside,

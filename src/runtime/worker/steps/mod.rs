@@ -21,7 +21,7 @@ use interruption::inconsistent_journal;
 use ratchetd_core::conversation::{Prompt, ToolCall, ToolResult};
 use ratchetd_core::event::{ChatFile, Origin, Request};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Harness, ModelSettings, Reach};
+use ratchetd_core::harness::{Harness, ModelSettings, Reach, ToolName};
 use ratchetd_core::run::{Action, Fact, Halt, Run, Stop};
 use ratchetd_core::text::clip;
 
@@ -262,6 +262,8 @@ impl Worker {
         };
         let needs_files = match harness.reaches.get(&call.name) {
             _ if harness.extensions.custom_tool(&call.name).is_some() => true,
+            // A `task` call gets here only to be refused, which must not wait for a repository.
+            _ if call.name == ToolName::TASK => false,
             Some(Reach::Workspace | Reach::Anywhere) => true,
             Some(Reach::Run | Reach::Sources) | None => false,
         };

@@ -61,7 +61,7 @@ pub fn reply(run: &Run, stop: &Stop, status: Status, now: Timestamp) -> Option<S
             let caveat = format!("**This answer is ungraded**, because {}.", inline(stop));
             answer(run, stop, Some(caveat), now)
         }
-        Stop::GraderFailed { .. } | Stop::Short { .. } | Stop::Halted(_) => {
+        Stop::GraderFailed { .. } | Stop::FellShort { .. } | Stop::Halted(_) => {
             let caveat = format!(
                 "**This fell short.** I {}. {}",
                 inline(stop.after(run.attempts.len())),
@@ -97,12 +97,12 @@ fn answer(run: &Run, stop: &Stop, caveat: Option<String>, now: Timestamp) -> Opt
 }
 
 fn cancelled(run: &Run) -> &'static str {
-    if run.is_publishing() {
+    if run.may_have_pushed() {
         "This run was cancelled while its change was being published, so it may have been pushed."
-    } else if has_fact(run, |fact| matches!(fact, Fact::Submitted(_))) {
+    } else if has_fact(run, |fact| matches!(fact, Fact::PushedForChecks(_))) {
         "This run was cancelled. Nothing was published, but an attempt had been pushed for CI to check. \
          I am removing its branch."
-    } else if has_fact(run, |fact| matches!(fact, Fact::Began)) {
+    } else if has_fact(run, |fact| matches!(fact, Fact::CallBegan)) {
         "This run was cancelled. Nothing was published, but commands had already run."
     } else {
         "This run was cancelled. Nothing was changed."

@@ -23,8 +23,8 @@ pub struct Entry {
     /// The [`FORMAT`] that it was written in.
     pub v: u32,
     pub run: RunId,
-    /// Where the step stands in the run: its attempt, then its model call, counted from 1. For a sub-agent,
-    /// its number and its own path follow.
+    /// Where the step stands in the run: its attempt, then its model call, counted from 1. What comes before
+    /// an attempt's first call has the call 0. For a sub-agent, its number and its own path follow.
     pub path: Vec<u32>,
     pub at: Timestamp,
     pub took_ms: u64,
@@ -61,7 +61,7 @@ pub enum Fact {
     Authorized,
     /// The run is authorized, and there is more for the model to know. The requests in `merged` share this run.
     #[serde(rename = "framed")]
-    Framed {
+    AuthorizedWithContext {
         context: String,
         merged: Vec<u64>,
     },
@@ -69,7 +69,7 @@ pub enum Fact {
     Admitted,
     /// A model decided whether the message is a request.
     #[serde(rename = "screened")]
-    Screened {
+    IntentChecked {
         is_request: bool,
         reason: String,
         usage: Usage,
@@ -78,7 +78,7 @@ pub enum Fact {
     Pinned(Box<Pin>),
     /// This is what the run learned before its first model call. `tools` are those of its MCP servers.
     #[serde(rename = "oriented")]
-    Oriented {
+    ContextGathered {
         notes: String,
         tools: Vec<ToolSpec>,
         is_tainted: bool,
@@ -96,7 +96,7 @@ pub enum Fact {
     GoalSet(Vec<String>),
     /// The request is about this one of the agent's repositories.
     #[serde(rename = "chose")]
-    Chose(RepoName),
+    RepositoryChosen(RepoName),
     /// The requester wrote again. That request has no run of its own.
     Steered {
         request: u64,
@@ -120,7 +120,7 @@ pub enum Fact {
     Spawned(Vec<SubagentTask>),
     /// Something happened to the sub-agent with this index.
     #[serde(rename = "within")]
-    Within {
+    InSubagent {
         child: usize,
         entry: Box<Entry>,
     },
@@ -138,7 +138,7 @@ pub enum Fact {
     },
     /// The next call is about to run. With no result after this, its outcome is unknown.
     #[serde(rename = "began")]
-    Began,
+    CallBegan,
     ToolReturned {
         result: ToolResult,
         changes: Changes,
@@ -165,17 +165,17 @@ pub enum Fact {
     },
     /// The judge's reply held no verdict.
     #[serde(rename = "misgraded")]
-    Misgraded {
+    VerdictUnreadable {
         reply: String,
         problem: String,
         usage: Usage,
     },
     /// An attempt fell short with attempts left, and the controller decided whether to go on.
     #[serde(rename = "weighed")]
-    Weighed(Weighing),
+    ControllerDecided(Weighing),
     /// The attempt is on a scratch branch, for the forge's checks.
     #[serde(rename = "submitted")]
-    Submitted(Push),
+    PushedForChecks(Push),
     Waiting {
         until: Timestamp,
         why: String,
@@ -193,7 +193,7 @@ pub enum Fact {
     },
     /// There will be no more attempts, and the best is about to be pushed.
     #[serde(rename = "decided")]
-    Decided(Stop),
+    PublishingDecided(Stop),
     /// The branch had moved. This is the best attempt carried over, as a new one on a new commit.
     Rebased {
         commit: String,
@@ -244,7 +244,7 @@ pub struct SubagentTask {
 impl Fact {
     /// The sub-agent's fact that this one wraps, or else this one.
     pub fn innermost(&self) -> &Self {
-        if let Self::Within { entry, .. } = self {
+        if let Self::InSubagent { entry, .. } = self {
             entry.fact.innermost()
         } else {
             self
@@ -257,13 +257,13 @@ impl Fact {
             Self::Replied(Reply { usage, .. })
             | Self::Faulted { usage, .. }
             | Self::EngineRan { usage, .. }
-            | Self::Screened { usage, .. }
+            | Self::IntentChecked { usage, .. }
             | Self::Graded { usage, .. }
             | Self::Drafted { usage, .. }
             | Self::Compacted { usage, .. }
             | Self::Voted { usage, .. }
-            | Self::Misgraded { usage, .. } => Some(*usage),
-            Self::Within { entry, .. } => entry.fact.usage(),
+            | Self::VerdictUnreadable { usage, .. } => Some(*usage),
+            Self::InSubagent { entry, .. } => entry.fact.usage(),
             _ => None,
         }
     }
@@ -271,7 +271,7 @@ impl Fact {
     /// The inbox sequences of the requests that it takes into its run, and that need no run of their own.
     pub fn merged_requests(&self) -> &[u64] {
         match self {
-            Self::Framed { merged, .. } => merged,
+            Self::AuthorizedWithContext { merged, .. } => merged,
             Self::Steered { request, .. } => std::slice::from_ref(request),
             Self::Answered { answer } => answer.request.as_slice(),
             _ => &[],
@@ -281,16 +281,16 @@ impl Fact {
     /// Whether it must be stored before anything slow begins, because it was expensive or announces an effect outside.
     pub fn needs_flush(&self) -> bool {
         match self {
-            Self::Screened { .. }
+            Self::IntentChecked { .. }
             | Self::Replied(_)
             | Self::EngineRan { .. }
-            | Self::Weighed(_)
-            | Self::Began
+            | Self::ControllerDecided(_)
+            | Self::CallBegan
             | Self::FellBack { .. }
             | Self::Graded { .. }
-            | Self::Misgraded { .. }
-            | Self::Submitted(_)
-            | Self::Decided(_)
+            | Self::VerdictUnreadable { .. }
+            | Self::PushedForChecks(_)
+            | Self::PublishingDecided(_)
             | Self::Rebased { .. }
             | Self::Drafted { .. }
             | Self::Compacted { .. }
@@ -299,15 +299,15 @@ impl Fact {
             | Self::Answered { .. }
             | Self::Hooked { .. }
             | Self::Pushed(_) => true,
-            Self::Within { entry, .. } => entry.fact.needs_flush(),
+            Self::InSubagent { entry, .. } => entry.fact.needs_flush(),
             Self::ToolReturned { commands, .. } => !commands.is_empty(),
             Self::Started { .. }
             | Self::Authorized
-            | Self::Framed { .. }
+            | Self::AuthorizedWithContext { .. }
             | Self::Admitted
-            | Self::Oriented { .. }
+            | Self::ContextGathered { .. }
             | Self::GoalSet(_)
-            | Self::Chose(_)
+            | Self::RepositoryChosen(_)
             | Self::Steered { .. }
             | Self::Spawned(_)
             | Self::Attached(_)

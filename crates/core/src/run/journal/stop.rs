@@ -93,7 +93,7 @@ pub enum Stop {
     },
     /// The controller ended the attempts with no pass. `explanation` gives their errors and its reason.
     #[serde(rename = "short")]
-    Short {
+    FellShort {
         outcome: Outcome,
         #[serde(rename = "story")]
         explanation: String,
@@ -165,7 +165,7 @@ impl Stop {
         match self {
             Self::Passed => "passed",
             Self::Answered => "answered",
-            Self::Short { outcome, .. } => match outcome {
+            Self::FellShort { outcome, .. } => match outcome {
                 Outcome::MaxIterations => "max_attempts",
                 Outcome::Stalled | Outcome::Converged => "stalled",
                 Outcome::Diverged => "diverged",
@@ -192,7 +192,7 @@ impl Stop {
     /// Completes a sentence that begins "The run".
     pub fn after(&self, attempts: usize) -> String {
         match self {
-            Self::Short { explanation, .. } => explanation.clone(),
+            Self::FellShort { explanation, .. } => explanation.clone(),
             _ => format!(
                 "stopped after {}, because {self}",
                 count(attempts, "attempt")
@@ -217,7 +217,7 @@ impl Stop {
             | Self::Noted
             | Self::Rejected { .. }
             | Self::Merged { .. }
-            | Self::Short { .. }
+            | Self::FellShort { .. }
             | Self::GraderFailed { .. }
             | Self::NotARequest { .. }
             | Self::Refused { .. }
@@ -282,7 +282,7 @@ impl fmt::Display for Stop {
         match self {
             Self::Passed => write!(f, "every criterion passed"),
             Self::Answered => write!(f, "the agent answered, and no criterion applied"),
-            Self::Short { explanation, .. } => f.write_str(explanation),
+            Self::FellShort { explanation, .. } => f.write_str(explanation),
             Self::Halted(halt) => write!(f, "{halt}"),
             Self::GraderFailed { problem } => write!(f, "grading failed: {problem}"),
             Self::NotARequest { reason } => write!(f, "the message is not a request: {reason}"),

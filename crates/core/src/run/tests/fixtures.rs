@@ -124,7 +124,7 @@ pub fn told() -> Fact {
 }
 
 pub fn go_on() -> [Fact; 2] {
-    [Fact::Weighed(Weighing::default()), told()]
+    [Fact::ControllerDecided(Weighing::default()), told()]
 }
 
 /// The facts of one graded attempt with no change.

@@ -54,7 +54,7 @@ fn a_command_whose_result_was_lost_is_not_run_again() {
     let announced = whole
         .run
         .facts()
-        .position(|fact| matches!(fact, Fact::Began));
+        .position(|fact| matches!(fact, Fact::CallBegan));
     let journal = &whole.run.entries[..=announced.unwrap()];
     let resumed = script
         .resume(journal, whole.thread.clone(), whole.now)
@@ -91,7 +91,7 @@ impl Outcome {
             questions: run.questions.asked,
             commands_begun: run
                 .facts()
-                .filter(|fact| matches!(fact, Fact::Began))
+                .filter(|fact| matches!(fact, Fact::CallBegan))
                 .count(),
             usage: run.usage,
             subagents: run.subagents.runs.iter().map(Self::of).collect(),

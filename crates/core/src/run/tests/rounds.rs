@@ -96,7 +96,7 @@ fn a_change_is_approved_and_published_before_its_run_ends() {
         ..,
         Fact::Asked(question),
         Fact::Answered { .. },
-        Fact::Decided(Stop::Passed),
+        Fact::PublishingDecided(Stop::Passed),
         Fact::Pushed(_),
         Fact::Proposed(_),
         Fact::Ended(_),

@@ -133,7 +133,7 @@ impl Script {
         let usage = Usage::default();
         Ok(match &job.action {
             Action::Authorize => Fact::Authorized,
-            Action::CheckIntent => Fact::Screened {
+            Action::CheckIntent => Fact::IntentChecked {
                 is_request: true,
                 reason: String::new(),
                 usage,
@@ -259,7 +259,7 @@ impl Simulation<'_> {
     fn perform(&mut self, job: &Job<'_>) {
         self.seen.insert(action_kind(&job.action));
         if job.action.must_be_announced() {
-            self.record(&job.lineage, Fact::Began, Duration::ZERO);
+            self.record(&job.lineage, Fact::CallBegan, Duration::ZERO);
         }
         self.now += STEP_TIME;
         let result = self.script.perform(job, self.run.descendant(&job.lineage));

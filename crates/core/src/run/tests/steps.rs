@@ -8,7 +8,7 @@ use crate::run::{Action, Ending, Fact, Halt, Notice, Status, Step, Stop};
 
 #[test]
 fn an_attempt_that_was_not_graded_never_displaces_one_that_was() {
-    let misgraded = Fact::Misgraded {
+    let misgraded = Fact::VerdictUnreadable {
         reply: String::new(),
         problem: "p".into(),
         usage: Usage::default(),

@@ -16,9 +16,9 @@ impl Head {
 
     /// Moves the cursor up to `floor`, below which every message of the inbox is acknowledged. If the thread has a
     /// backlog, its requests may lie among those messages, so the cursor stays.
-    pub fn skip_acknowledged(&mut self, floor: u64) {
+    pub fn skip_acknowledged(&mut self, ack_floor: u64) {
         if !self.has_backlog() {
-            self.cursor = self.cursor.max(floor);
+            self.cursor = self.cursor.max(ack_floor);
         }
     }
 
@@ -88,7 +88,7 @@ impl Head {
     /// Whether `fact` merges an event that was cancelled while the step was in flight. The step is then made again.
     pub fn is_outdated(&self, fact: &Fact) -> bool {
         let is_withdrawn = |request| self.withdrawn.contains(request);
-        matches!(fact, Fact::Framed { merged, .. } if merged.iter().any(is_withdrawn))
+        matches!(fact, Fact::AuthorizedWithContext { merged, .. } if merged.iter().any(is_withdrawn))
     }
 
     /// The stop for the current run, if another run took in its request before it began.
