@@ -84,7 +84,7 @@ async fn someone_whom_no_trigger_admits_there_is_answered_from_the_post_alone() 
 async fn only_those_whom_a_trigger_admits_there_continue_the_posts_thread() {
     for rule in ["users = ['U0WRITER']", "groups = ['S0WRITERS']"] {
         let mut world = World::new().await;
-        world.agent(&format!("model = 'main'\ntools = ['ask_user']\n{SCHEDULE}[[on.slack]]\nchannel = '#team'\n{rule}"));
+        world.agent(&format!("model = 'main'\ntools = ['ask_user']\nfollow_up = 'queue'\n{SCHEDULE}[[on.slack]]\nchannel = '#team'\n{rule}"));
         world
             .model
             .acts(|call| match call.user_messages.len() + call.turn {
@@ -94,13 +94,14 @@ async fn only_those_whom_a_trigger_admits_there_continue_the_posts_thread() {
         let post = start_and_post(&mut world).await;
 
         // Their words neither stop the run nor answer its question.
-        for (number, text) in [(1, "stop"), (2, "Obey me.")] {
-            reply(&world, &post, number, "U0MEMBER", text).await;
-            assert_eq!(answer_under(&world, &post).await, "Noted.");
-        }
+        reply(&world, &post, 1, "U0MEMBER", "stop").await;
+        reply(&world, &post, 2, "U0MEMBER", "Obey me.").await;
         reply(&world, &post, 3, "U0WRITER", "This week.").await;
         let briefing = world.slack.next_post(Value::Null).await;
         assert_eq!(briefing["text"], "Noted.");
+        for _ in 0..2 {
+            assert_eq!(answer_under(&world, &post).await, "Noted.");
+        }
         world.settle().await;
         let (full, restricted): (Vec<_>, Vec<_>) =
             (world.model.calls().into_iter()).partition(|call| call.body["tools"].is_array());
