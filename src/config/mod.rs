@@ -32,8 +32,8 @@ pub use self::rubric::Rubric;
 #[cfg(test)]
 pub use self::settings::Model;
 pub use self::settings::{
-    Calendar, Feed, Github, GithubAuth, Mailbox, Retention, Sandbox, Secret, Server, Settings,
-    Slack, Webhook,
+    Calendar, CalendarSource, Github, GithubAuth, Mailbox, Retention, Sandbox, Secret, Server,
+    Settings, Slack, Webhook,
 };
 pub use self::triggers::{
     CalendarTrigger, ForgeTrigger, MailTrigger, OnFailedCheck, Overlap, Schedule, SlackTrigger,

@@ -102,6 +102,7 @@ pub fn diff(from: &Harness, to: &Harness) -> String {
     let to = texts_and_settings(to);
     let files: BTreeSet<_> = from.keys().chain(to.keys()).collect();
     let mut patch = String::new();
+    // The order is reversed so that the settings come after the files.
     for file in files.into_iter().rev() {
         let edit = Change::Edit {
             file: file.clone(),

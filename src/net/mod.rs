@@ -1,7 +1,8 @@
 //! The HTTP client that every outside service is called through.
 //!
 //! It never retries and never follows a redirect: a repeated POST can post twice, and a redirect would carry
-//! a key to a host that nobody configured. Callers get a [`Fault`], and the journal times the retry.
+//! a key to a host that nobody configured. Only [`guard`] follows redirects, and it checks each.
+//! Callers get a [`Fault`], and the journal times the retry.
 
 pub mod guard;
 pub mod html;

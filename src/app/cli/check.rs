@@ -6,7 +6,7 @@ use ratchetd_core::text::{count, join};
 
 use crate::app::doctor;
 use crate::app::terminal::Terminal;
-use crate::config::{Agent, Config, DaemonRole, Feed, Retention, Rubric, missing_files};
+use crate::config::{Agent, CalendarSource, Config, DaemonRole, Retention, Rubric, missing_files};
 use crate::integrations::{self, Purpose};
 
 pub async fn check(path: &Path, role: DaemonRole) -> anyhow::Result<()> {
@@ -53,7 +53,7 @@ fn warnings(config: &Config) -> Vec<String> {
         }
     }
     for (name, calendar) in &settings.calendars {
-        if let Ok(Feed::File(path)) = calendar.feed()
+        if let Ok(CalendarSource::File(path)) = calendar.feed()
             && !path.is_file()
         {
             warnings.push(format!(

@@ -80,7 +80,7 @@ async fn run_tour(folder: &Path, real_model: Option<&ModelEndpoint>) -> anyhow::
         None => "Slack, GitHub and the model are local stand-ins, and the model follows a script."
             .to_owned(),
     });
-    check_sandbox(&mut config, real_model.is_some(), &terminal).await?;
+    disable_sandbox_if_unavailable(&mut config, real_model.is_some(), &terminal).await?;
 
     let daemon = Daemon::start(config.into(), DaemonRole::All).await?;
     let tour = Tour {
@@ -105,7 +105,7 @@ async fn run_tour(folder: &Path, real_model: Option<&ModelEndpoint>) -> anyhow::
 }
 
 /// Turns the sandbox off if this machine has none. That is safe only for the script's commands, so a real model is refused.
-async fn check_sandbox(
+async fn disable_sandbox_if_unavailable(
     config: &mut Config,
     has_real_model: bool,
     terminal: &Terminal,

@@ -62,7 +62,7 @@ impl LocalLoop {
         let original = snapshots.take("before")?;
         let restore_command = snapshots.restore_command(&original);
         Terminal::default().eprint(format!(
-            "Your files are saved. To have them back: {restore_command}"
+            "Your files are saved. To have them back, beside any new ones: {restore_command}"
         ));
 
         let mut progress = Progress::default();

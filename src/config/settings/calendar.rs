@@ -47,7 +47,7 @@ fn default_refresh() -> Duration {
 }
 
 /// Where a calendar is read from.
-pub enum Feed {
+pub enum CalendarSource {
     Url(Url),
     File(PathBuf),
 }
@@ -66,10 +66,12 @@ impl Calendar {
             .collect()
     }
 
-    pub fn feed(&self) -> anyhow::Result<Feed> {
+    pub fn feed(&self) -> anyhow::Result<CalendarSource> {
         match (&self.url, &self.path) {
-            (None, Some(path)) => Ok(Feed::File(path.clone())),
-            (Some(url), None) => parse_feed_url(url.read()?.expose_secret()).map(Feed::Url),
+            (None, Some(path)) => Ok(CalendarSource::File(path.clone())),
+            (Some(url), None) => {
+                parse_feed_url(url.read()?.expose_secret()).map(CalendarSource::Url)
+            }
             _ => anyhow::bail!("set either `url` or `path`"),
         }
     }

@@ -28,7 +28,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::alerts::{Alerts, Watchdog};
-pub use self::calendar::{Calendar, Feed};
+pub use self::calendar::{Calendar, CalendarSource};
 use self::env_file::Variables;
 pub use self::github::{Github, GithubAuth};
 pub use self::mailbox::{Address, Mailbox, Server};

@@ -71,7 +71,15 @@ impl Triggers {
 
     /// The triggers of every forge.
     pub(super) fn on_forges(&self) -> impl Iterator<Item = &ForgeTrigger> {
-        self.github.iter()
+        let Self {
+            github,
+            slack: _,
+            schedule: _,
+            calendar: _,
+            mail: _,
+            webhook: _,
+        } = self;
+        github.iter()
     }
 
     /// The word that starts a request on a forge, for messages that tell people what to type there.

@@ -16,7 +16,7 @@ use url::Url;
 
 use super::agenda::Agenda;
 use super::ics::{self, Component};
-use crate::config::{self, Feed};
+use crate::config::{self, CalendarSource};
 use crate::net::{self, guard};
 
 const MAX_FEED_BYTES: usize = 32 << 20;
@@ -42,8 +42,8 @@ impl Calendar {
         let owners = self.settings.owners();
         let agenda_of = move |calendars: &[Component]| Agenda::of(calendars, zone, &owners, window);
         let task = match self.settings.feed()? {
-            Feed::File(path) => spawn_blocking(move || Ok(agenda_of(&read_file(&path)?))),
-            Feed::Url(url) => {
+            CalendarSource::File(path) => spawn_blocking(move || Ok(agenda_of(&read_file(&path)?))),
+            CalendarSource::Url(url) => {
                 let cache = self.cache_dir.join(digest(&[url.as_str()]) + ".ics");
                 let fetched = fetch(url).await;
                 spawn_blocking(move || fresh_or_stale(fetched, &cache, agenda_of))

@@ -82,9 +82,9 @@ impl Watcher<'_> {
             match outcome.problem {
                 Some(problem) => {
                     let text = format!("the calendar {calendar} may not start {agent}: {problem}");
-                    self.context.feeds.down(&health_key, text);
+                    self.context.source_health.down(&health_key, text);
                 }
-                None => self.context.feeds.up(&health_key),
+                None => self.context.source_health.up(&health_key),
             }
             let wait = outcome.next_poll - Utc::now();
             tokio::time::sleep(wait.to_std().unwrap_or_default()).await;

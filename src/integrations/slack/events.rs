@@ -1,4 +1,4 @@
-//! Verifies and parses what Slack sends. A webhook's body goes through [`verify`] and then [`Delivery::parse`].
+//! Verifies and parses what Slack sends. A webhook's body goes through [`verify`] and then [`Payload::parse`].
 
 use bytes::Bytes;
 use ratchetd_core::event::{ChatFile, Timestamp};
@@ -26,7 +26,7 @@ pub fn verify(
 
 /// One thing that Slack sent, by webhook or through a socket.
 #[derive(Debug, PartialEq)]
-pub enum Delivery {
+pub enum Payload {
     /// Slack is testing the webhook's URL, and expects this text back.
     Challenge(String),
     Message(Message),
@@ -83,7 +83,7 @@ pub struct Thumb {
     pub is_up: Option<bool>,
 }
 
-impl Delivery {
+impl Payload {
     /// Parses a webhook's body. Events come as JSON. Slash commands, button presses and certificate checks come as forms.
     pub fn parse(body: &Verified) -> Result<Self, String> {
         let json_error = match serde_json::from_slice(body.bytes()) {
@@ -178,8 +178,7 @@ impl Message {
         entry
             .as_object_mut()?
             .insert("channel".to_owned(), json!(channel));
-        let Ok(Delivery::Message(message)) = Delivery::from_event(&json!({ "event": entry }))
-        else {
+        let Ok(Payload::Message(message)) = Payload::from_event(&json!({ "event": entry })) else {
             return None;
         };
         Some(message)

@@ -4,7 +4,7 @@ use ratchetd_core::event::Timestamp;
 use ratchetd_fuzzing::fuzz;
 use serde_json::json;
 
-use super::events::{Delivery, verify};
+use super::events::{Payload, verify};
 use super::markup;
 use crate::integrations::fuzz::{SECRET, fuzz_forged_webhooks, verified};
 use crate::integrations::signature::sign;
@@ -52,8 +52,8 @@ fn slack_payloads() {
         format!("payload={press}"),
         "command=%2Fask&channel_id=C1&trigger_id=1.2&user_id=U1&text=a+b".to_owned(),
     ];
-    fuzz(&seeds, |input| match Delivery::parse(&verified(input)) {
-        Ok(Delivery::Message(message)) => {
+    fuzz(&seeds, |input| match Payload::parse(&verified(input)) {
+        Ok(Payload::Message(message)) => {
             message.written_at();
             assert_ne!(message.parent, Some(message.ts));
         }

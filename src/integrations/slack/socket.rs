@@ -14,7 +14,7 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
 use super::client::Client;
-use super::events::Delivery;
+use super::events::Payload;
 use crate::net;
 use crate::net::json::text;
 
@@ -34,7 +34,7 @@ pub enum Frame {
     },
     Envelope {
         id: String,
-        delivery: Result<Box<Delivery>, String>,
+        payload: Result<Box<Payload>, String>,
     },
 }
 
@@ -130,7 +130,7 @@ impl Frame {
             },
             frame_type => Self::Envelope {
                 id: frame["envelope_id"].as_str()?.to_owned(),
-                delivery: Delivery::from_socket(frame_type, &frame["payload"]).map(Box::new),
+                payload: Payload::from_socket(frame_type, &frame["payload"]).map(Box::new),
             },
         })
     }

@@ -19,7 +19,7 @@ impl Health {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn troubles(&self) -> Symptoms {
+    pub fn symptoms(&self) -> Symptoms {
         self.lock().clone()
     }
 

@@ -51,7 +51,7 @@ pub struct Intake {
     listeners: Vec<Arc<dyn Listener>>,
     histories: Vec<Arc<dyn History>>,
     connections: Arc<Health>,
-    feeds: Arc<Health>,
+    source_health: Arc<Health>,
 }
 
 /// What every kind of trigger works with.
@@ -64,7 +64,7 @@ pub struct IntakeContext {
     /// While one of these is down, the daemon is not ready.
     pub connections: Arc<Health>,
     /// While one of these is down, the daemon only warns.
-    pub feeds: Arc<Health>,
+    pub source_health: Arc<Health>,
 }
 
 impl IntakeContext {
@@ -80,7 +80,7 @@ impl IntakeContext {
             services,
             activity,
             connections: Arc::default(),
-            feeds: Arc::default(),
+            source_health: Arc::default(),
         }
     }
 
@@ -144,7 +144,7 @@ impl Intake {
             listeners,
             histories,
             connections: context.connections,
-            feeds: context.feeds,
+            source_health: context.source_health,
         })
     }
 
@@ -155,7 +155,7 @@ impl Intake {
     /// Lists the feeds that cannot be read, and the services whose webhooks seem not to reach this daemon. These do not
     /// make it unready, because a load balancer would then never let a webhook through.
     pub fn warnings(&self) -> Symptoms {
-        let mut warnings = self.feeds.troubles();
+        let mut warnings = self.source_health.symptoms();
         for history in self.histories.iter().filter(|history| history.is_unheard()) {
             let service = history.service();
             let text = format!(
@@ -174,7 +174,7 @@ impl Intake {
             .iter()
             .flat_map(|listener| listener.problems());
         of_listeners
-            .chain(self.connections.troubles().into_values())
+            .chain(self.connections.symptoms().into_values())
             .collect()
     }
 }

@@ -158,7 +158,7 @@ impl Worker {
 
     /// Returns the thread's current run, or else a retried one, or else the run of its next request.
     ///
-    /// Every message of the inbox up to `floor` has been acknowledged.
+    /// Every message of the inbox up to `ack_floor` has been acknowledged.
     async fn next_run(
         &self,
         thread: &mut Thread<'_>,
@@ -229,7 +229,13 @@ impl Worker {
                 fixture, harness, ..
             } => (harness.clone(), fixture.earlier.clone()),
             _ => {
-                let harness = self.harness_for(&run.request).await?;
+                let mut harness = self
+                    .harnesses
+                    .current_id(&self.store, run.request.agent())
+                    .await?;
+                if run.request.is_restricted() {
+                    harness = self.restricted_harness(&harness).await?;
+                }
                 let turns = previous.iter().flat_map(agent::turns_after).collect();
                 (harness, post_reply::with_post(&run.request, turns))
             }

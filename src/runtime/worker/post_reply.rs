@@ -7,13 +7,12 @@ use std::collections::BTreeMap;
 
 use ratchetd_core::conversation::Turn;
 use ratchetd_core::event::{ChatMessage, Request};
-use ratchetd_core::fault::Fault;
+
 use ratchetd_core::harness::Harness;
 use ratchetd_core::id::HarnessId;
-use ratchetd_core::run::{Fact, Stop};
 
 use super::Worker;
-use super::steps::Interruption;
+
 use crate::store::Error;
 
 /// This stands for the request behind a post, which the post's readers have not seen.
@@ -38,52 +37,30 @@ pub fn with_post(request: &Request, mut earlier: Vec<Turn>) -> Vec<Turn> {
 }
 
 impl Worker {
-    /// Returns the harness with which a run for `request` starts.
-    pub(super) async fn harness_for(&self, request: &Request) -> Result<HarnessId, Error> {
-        let id = self
-            .harnesses
-            .current_id(&self.store, request.agent())
-            .await?;
-        if !request.is_restricted() {
-            return Ok(id);
-        }
-        let full = self.store.harnesses().get(&id).await?;
+    /// Stores what a restricted run may have of the harness `full`.
+    pub(super) async fn restricted_harness(&self, full: &HarnessId) -> Result<HarnessId, Error> {
+        let full = self.store.harnesses().get(full).await?;
         self.store.harnesses().save(&restricted(full)).await
     }
 
-    /// Authorizes the author of `message`. Intake cannot know who is in a user group, so a reply to a post from someone
-    /// who turns out to be in none is submitted again, as a restricted one.
-    pub(super) async fn authorize_or_restrict(
-        &self,
-        request: &Request,
-        message: &ChatMessage,
-    ) -> Result<Fact, Interruption> {
-        let outcome = self.check_author(request).await;
-        let mut rules = message.author.iter().flat_map(|author| &author.rules);
-        let is_refused = matches!(outcome, Err(Interruption::Stop(Stop::Refused { .. })));
-        if is_refused && rules.any(|rule| !rule.groups.is_empty()) {
-            self.submit_restricted(request, message)
-                .await
-                .map_err(Fault::from)?;
-        }
-        outcome
-    }
-
-    /// Does nothing unless `message` is under a post. Doing it twice stores one request.
-    async fn submit_restricted(
+    /// Intake cannot know who is in a user group. So a reply to a post from someone who turns out to be in none is
+    /// submitted again, as a restricted one. Doing that twice stores one request.
+    pub(super) async fn submit_restricted(
         &self,
         request: &Request,
         message: &ChatMessage,
     ) -> Result<(), Error> {
+        let mut rules = message.author.iter().flat_map(|author| &author.rules);
+        if rules.all(|rule| rule.groups.is_empty()) {
+            return Ok(());
+        }
         let store = &self.store;
         let post = message.parent();
         if store.posts().thread(&post).await?.as_ref() != Some(&request.thread) {
             return Ok(());
         }
-        let harness = store
-            .harnesses()
-            .get(&self.harness_for(request).await?)
-            .await?;
+        let id = self.harnesses.current_id(store, request.agent()).await?;
+        let harness = store.harnesses().get(&id).await?;
         if harness.model.is_none() {
             return Ok(());
         }

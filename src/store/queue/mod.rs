@@ -129,6 +129,8 @@ impl Queue {
     }
 
     /// Makes the server forget what this queue has delivered. Whoever serves the queue creates its consumer again.
+    ///
+    /// An error is ignored, because another daemon may have deleted the consumer first.
     pub(super) async fn delete_consumer(&self) {
         self.stream()
             .raw

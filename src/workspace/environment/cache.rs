@@ -140,7 +140,7 @@ impl Cache {
         }
     }
 
-    /// Removes what was used longest ago, until the rest is within the limit.
+    /// Removes leftovers and what has long been idle, and then what was used longest ago, until the rest is within the limit.
     pub fn trim(&self) {
         let leftovers: Vec<PathBuf> = folder_entries(&self.folder)
             .filter(|folder| {

@@ -120,11 +120,9 @@ async fn a_stuck_queue_is_noticed_and_pings_continue_during_a_long_step() {
     let mut world = World::new().await;
     let pager = Pager::start_for(&mut world, "stuck_after = '500ms'").await;
     world.configure("worker.concurrency = 1");
-    world
-        .slack
-        .state()
-        .faults
-        .push_back(Fault::Refuse(429, json!({}), Some(600)));
+    // A reply that is already on its way when the first is refused must meet the limit too.
+    let refusals = (1..=3).map(|_| Fault::Refuse(429, json!({}), Some(600)));
+    world.slack.state().faults.extend(refusals);
     world.model.script([held(says("Done."))]);
     world.start().await;
     for number in 1..=3 {

@@ -171,3 +171,34 @@ async fn a_store_with_a_run_in_each_state_is_backed_up() {
         states
     );
 }
+
+#[tokio::test]
+async fn after_a_restore_an_answer_is_not_taken_for_a_copy_of_a_cancellation() {
+    let mut world = World::new().await;
+    world.agent(&format!(
+        "model = 'main'\napprovals.publish = true\n{ON_SLACK}"
+    ));
+    world.model.echoes();
+    world.start().await;
+    world.send(message(1, "Hello.")).await;
+    world.slack.expect_replies([1], "Approval needed").await;
+    world.settle().await;
+    let run = world.run_id(0).await;
+    let file = world.path("backup").display().to_string();
+    assert_eq!(world.cli(&["backup", &file]).await.code, Some(0));
+    world.cli(&["runs", "cancel", &run]).await;
+    world.slack.expect_replies([1], "cancelled").await;
+    world.settle().await;
+    world.stop(Signal::TERM).await;
+
+    assert_eq!(
+        world.cli(&["restore", "--replace", &file]).await.code,
+        Some(0)
+    );
+    world.start().await;
+    world
+        .cli(&["approvals", "approve", &format!("{run}-q1")])
+        .await;
+    world.slack.expect_replies([1], "Answer to: Hello.").await;
+    world.finish().await;
+}

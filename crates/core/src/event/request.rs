@@ -197,7 +197,15 @@ impl Request {
     pub fn may_follow_another(&self) -> bool {
         match &self.origin {
             Origin::Chat(message) => !message.starts_thread(),
-            origin => matches!(origin, Origin::Forge(_)),
+            Origin::Forge(_) => true,
+            Origin::ChatCommand { .. }
+            | Origin::RedBranch(_)
+            | Origin::Mail(_)
+            | Origin::Schedule(_)
+            | Origin::Calendar { .. }
+            | Origin::Webhook { .. }
+            | Origin::Trial { .. }
+            | Origin::Terminal => false,
         }
     }
 

@@ -1,5 +1,9 @@
 //! How entries change a run. This file checks and counts each entry, and routes its fact to the fact's subject.
 //!
+//! A plain run goes through these phases, each left by the fact after it: `Queued` (`Started`), `Authorizing`
+//! (`Authorized`), `Admitting` (`Admitted`), `Thinking` (`Replied`), `Answering` (`Attempted`) and `Grading`, where a
+//! run with no rubric ends at once. A reply with tool calls leads through `Calling`, and back to `Thinking`.
+//!
 //! A subject's `fold_…` function gets the current phase and returns the next one. It returns `None` for a fact
 //! that cannot happen in that phase.
 

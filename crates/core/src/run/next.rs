@@ -25,7 +25,7 @@ impl Run {
             Phase::Thinking => self.thinking_step(harness),
             Phase::Calling(pending) => self.call_step(pending, harness),
             Phase::Warning(notice) => Step::Do(Action::TellModel(notice.clone())),
-            Phase::Answering(_) => Step::Do(Action::Snapshot),
+            Phase::Answering(_) => Step::Do(Action::RecordAttempt),
             Phase::Grading { problem, .. } => self.grading_step(problem.as_deref(), harness),
             Phase::Deciding => self.deciding_step(harness),
             Phase::Continuing => Step::Do(Action::TellModel(Notice::Feedback)),

@@ -62,7 +62,7 @@ pub enum Action<'h> {
     /// Answer a `task` call with its sub-agent's result.
     CollectSubagent(ToolCall),
     /// Turn the model's answer and the changed files into an attempt.
-    Snapshot,
+    RecordAttempt,
     Grade {
         rubric: &'h Rubric,
         last_problem: Option<String>,
@@ -124,7 +124,7 @@ impl Action<'_> {
             | Self::DenyCall(..)
             | Self::CollectSubagent(_) => "tool",
             Self::RunCommand(_) => "command",
-            Self::Snapshot => "snapshot",
+            Self::RecordAttempt => "snapshot",
             Self::Grade { .. } | Self::GradeByHooks(_) => "grade",
             Self::AskController => "controller",
             Self::Push(_) | Self::Propose(..) => "publish",
@@ -153,7 +153,7 @@ impl Action<'_> {
             Self::TellModel(_)
             | Self::CallTool(_)
             | Self::DenyCall(..)
-            | Self::Snapshot
+            | Self::RecordAttempt
             | Self::GradeByHooks(_)
             | Self::AskController => false,
         }

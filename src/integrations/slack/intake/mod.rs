@@ -28,7 +28,7 @@ use triggers::{Arrival, Offer};
 use workspace::{Workspace, WorkspaceLookup};
 
 use super::client::Client;
-use super::events::{self, Delivery, Message, Thumb};
+use super::events::{self, Message, Payload, Thumb};
 use crate::os::shutdown::Shutdown;
 use crate::runtime::intake::{History, IntakeContext, Listener, Refusal, in_time, read_body};
 use crate::store;
@@ -106,25 +106,25 @@ impl SlackIntake {
         let (head, body) = request.into_parts();
         let body = read_body(body, MAX_BODY_BYTES).await?;
         let body = events::verify(secret, &head.headers, body, Utc::now())?;
-        let delivery = Delivery::parse(&body).map_err(Refusal::Malformed)?;
-        Ok(match self.handle(delivery).await? {
+        let payload = Payload::parse(&body).map_err(Refusal::Malformed)?;
+        Ok(match self.handle(payload).await? {
             Some(acknowledgement) => Json(acknowledgement).into_response(),
             None => ().into_response(),
         })
     }
 
     /// Returns the body of the acknowledgement, if Slack expects one.
-    async fn handle(&self, delivery: Delivery) -> Result<Option<Value>, Refusal> {
+    async fn handle(&self, payload: Payload) -> Result<Option<Value>, Refusal> {
         self.is_unheard.store(false, Ordering::Relaxed);
-        match delivery {
-            Delivery::Challenge(challenge) => return Ok(Some(json!({ "challenge": challenge }))),
-            Delivery::SlashCommand(command) => {
+        match payload {
+            Payload::Challenge(challenge) => return Ok(Some(json!({ "challenge": challenge }))),
+            Payload::SlashCommand(command) => {
                 let reply =
                     slash_commands::handle(&self.context, &self.workspace, &command).await?;
                 return Ok(Some(reply));
             }
-            Delivery::Message(message) => self.handle_message(&message).await?,
-            Delivery::ButtonPress(press) => {
+            Payload::Message(message) => self.handle_message(&message).await?,
+            Payload::ButtonPress(press) => {
                 let workspace = self.workspace.get().await?;
                 in_time(thread_commands::submit_button_press(
                     &self.context,
@@ -133,8 +133,8 @@ impl SlackIntake {
                 ))
                 .await?;
             }
-            Delivery::Thumb(thumb) => self.handle_thumb(&thumb).await?,
-            Delivery::Other => {}
+            Payload::Thumb(thumb) => self.handle_thumb(&thumb).await?,
+            Payload::Other => {}
         }
         Ok(None)
     }

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::{SOURCE, SlackIntake};
 use crate::integrations::slack::client::Client;
-use crate::integrations::slack::events::Delivery;
+use crate::integrations::slack::events::Payload;
 use crate::integrations::slack::socket::{Frame, Socket};
 use crate::runtime::intake::{Pace, Refusal};
 
@@ -77,8 +77,8 @@ impl SlackIntake {
                 }
                 Frame::Hello => {}
                 Frame::Disconnect { reason } => return check_disconnect(&reason),
-                Frame::Envelope { id, delivery } => {
-                    self.handle_envelope(socket, &id, delivery).await?
+                Frame::Envelope { id, payload } => {
+                    self.handle_envelope(socket, &id, payload).await?
                 }
             }
         }
@@ -88,10 +88,10 @@ impl SlackIntake {
         &self,
         socket: &mut Socket,
         id: &str,
-        delivery: Result<Box<Delivery>, String>,
+        payload: Result<Box<Payload>, String>,
     ) -> Result<(), Fault> {
-        let handled = match delivery {
-            Ok(delivery) => self.handle(*delivery).await,
+        let handled = match payload {
+            Ok(payload) => self.handle(*payload).await,
             Err(problem) => Err(Refusal::Malformed(problem)),
         };
         let refusal = match handled {

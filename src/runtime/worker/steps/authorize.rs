@@ -63,7 +63,16 @@ impl Worker {
                 context: entry.clone(),
                 merged: Vec::new(),
             }),
-            Origin::Chat(message) => self.authorize_or_restrict(&run.request, message).await,
+            Origin::Chat(message) => {
+                let outcome = self.check_author(&run.request).await;
+                if let Err(Interruption::Stop(Stop::Refused { .. })) = outcome {
+                    // Someone who is refused under one of our posts can still be answered from that post alone.
+                    self.submit_restricted(&run.request, message)
+                        .await
+                        .map_err(Fault::from)?;
+                }
+                outcome
+            }
             _ => self.check_author(&run.request).await,
         }
     }

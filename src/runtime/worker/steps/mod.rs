@@ -91,7 +91,7 @@ impl Worker {
             }
             Action::DenyCall(call, why) => tools::error(call, why),
             Action::TellModel(notice) => agent::tell(notice, run, harness),
-            Action::Snapshot => self.snapshot(run, harness).await?,
+            Action::RecordAttempt => self.record_attempt(run, harness).await?,
             Action::Grade {
                 rubric,
                 last_problem,
@@ -213,7 +213,7 @@ impl Worker {
     }
 
     /// Records the attempt, with the diff of the changes that this run made itself.
-    async fn snapshot(&self, run: &Run, harness: &Harness) -> Result<Fact, Fault> {
+    async fn record_attempt(&self, run: &Run, harness: &Harness) -> Result<Fact, Fault> {
         if run.changes.is_empty() {
             return Ok(Fact::Attempted {
                 diff: String::new(),

@@ -249,7 +249,11 @@ impl<'s> Thread<'s> {
         if let Some(to) = run.request.origin.destination()
             && !run.request.is_dry
         {
-            let key = MessageKey::new(&run.id, run.generation);
+            let mut key = MessageKey::new(&run.id, run.generation);
+            // After a restore, a run can end a second time. An answer must not then be taken for a copy of a cancellation.
+            if !status.has_answer() {
+                key = key.and(status);
+            }
             let purpose = Purpose::Answer(status.to_string());
             self.say(run, key, to, reply.clone(), purpose);
         }

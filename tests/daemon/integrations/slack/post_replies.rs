@@ -82,7 +82,8 @@ async fn someone_whom_no_trigger_admits_there_is_answered_from_the_post_alone() 
 
 #[tokio::test]
 async fn only_those_whom_a_trigger_admits_there_continue_the_posts_thread() {
-    for rule in ["users = ['U0WRITER']", "groups = ['S0WRITERS']"] {
+    // Where only Slack knows who is admitted, `stop` is taken as a command, and is refused with no reply.
+    for (rule, restricted_replies) in [("users = ['U0WRITER']", 2), ("groups = ['S0WRITERS']", 1)] {
         let mut world = World::new().await;
         world.agent(&format!("model = 'main'\ntools = ['ask_user']\nfollow_up = 'queue'\n{SCHEDULE}[[on.slack]]\nchannel = '#team'\n{rule}"));
         world
@@ -99,7 +100,7 @@ async fn only_those_whom_a_trigger_admits_there_continue_the_posts_thread() {
         reply(&world, &post, 3, "U0WRITER", "This week.").await;
         let briefing = world.slack.next_post(Value::Null).await;
         assert_eq!(briefing["text"], "Noted.");
-        for _ in 0..2 {
+        for _ in 0..restricted_replies {
             assert_eq!(answer_under(&world, &post).await, "Noted.");
         }
         world.settle().await;

@@ -40,7 +40,7 @@ kinds!(ROUNDS, round_kind, Round: Perform Record Ask AwaitAnswer Admit Delay Par
 kinds!(STEPS, step_kind, Step: Do SetGoal Spawn Ask Admit Wait End);
 kinds!(ACTIONS, action_kind, Action:
     Authorize CheckIntent DraftGoal FetchAttachments ChooseRepository PinCommit GatherContext RunHooks TellModel
-    CallModel RunEngine CallTool ReadSource RunCommand DenyCall CollectSubagent Snapshot Grade GradeByHooks
+    CallModel RunEngine CallTool ReadSource RunCommand DenyCall CollectSubagent RecordAttempt Grade GradeByHooks
     AskController Push Propose
 );
 
@@ -170,7 +170,7 @@ impl Script {
             | Action::RunCommand(call)
             | Action::CollectSubagent(call) => result(call, "ok", false),
             Action::DenyCall(call, why) => result(call, why, true),
-            Action::Snapshot => Fact::Attempted {
+            Action::RecordAttempt => Fact::Attempted {
                 diff: format!("+ attempt {}", run.attempts.len()),
             },
             Action::Grade { .. } | Action::GradeByHooks(_) => self.grade(run),
