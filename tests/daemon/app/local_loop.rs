@@ -159,7 +159,7 @@ async fn ctrl_c_leaves_the_best_attempt_and_a_crash_loses_nothing() {
         wait_until("the agent's end", async || !is_running(marker)).await;
         if signal == Signal::KILL {
             let said = String::from_utf8(ended.stderr).unwrap();
-            let advice = said.lines().next().unwrap().split_once("back: ").unwrap().1;
+            let advice = said.lines().next().unwrap().split_once("ones: ").unwrap().1;
             output(
                 Command::new("sh")
                     .args(["-c", advice])
