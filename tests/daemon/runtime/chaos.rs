@@ -403,12 +403,13 @@ async fn check_outcome(world: &World, events: usize) -> Result<(), String> {
         if text(&run["request"]).starts_with("gate") {
             keys.push(format!("{id}-q1-0"));
         }
-        keys.push(format!("{id}-0-0"));
+        let suffix = if run["status"] == "dead" { "_dead" } else { "" };
+        keys.push(format!("{id}-0{suffix}-0"));
     }
     let ended = expected
         .values()
         .flatten()
-        .filter(|key| key.ends_with("-0-0"))
+        .filter(|key| !key.ends_with("-q1-0"))
         .count();
     if (runs.len(), ended) != (events, events) {
         return Err(format!(
