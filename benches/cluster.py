@@ -54,8 +54,8 @@ async def form(
 ) -> tuple[list[Process], str, Daemon]:
     """The servers, the settings of a daemon on them, and the first such daemon.
 
-    Now and then nats-server 2.10 forms a cluster in which one node never hears from another, and which can place
-    no stream. Such a cluster is thrown away.
+    Now and then nats-server 2.10 forms a cluster in which one node never hears from another, and which can
+    place no stream. Such a cluster is thrown away.
     """
     for attempt in range(TRIES):
         try:

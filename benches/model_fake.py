@@ -1,4 +1,4 @@
-"""A fake of OpenAI's Chat Completions. As the agent it follows a script, and as the judge it passes everything."""
+"""A fake of OpenAI's Chat Completions. The agent follows a script, and the judge passes everything."""
 
 import asyncio
 import json

@@ -16,7 +16,7 @@ from processes import Process, output_of, running
 
 SIGNING_SECRET = "bench-signing-secret"
 LISTENING = re.compile(r'^(?=.*"listening").*"address":"[\d.]+:(\d+)"', re.MULTILINE)
-# The caller's log filter could hide the line that has the port, and a proxy must not intercept loopback requests.
+# The caller's log filter could hide the line that has the port, and a proxy must not take loopback calls.
 ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not name.startswith(("RUST_LOG", "RATCHETD_"))},
     "NO_PROXY": HOST,

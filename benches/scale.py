@@ -1,4 +1,4 @@
-"""The cost of a unit of work when something is ten times as large. A ratio above 1 means superlinear growth."""
+"""The cost of a unit of work when something is ten times as large. A ratio above 1 is superlinear."""
 
 import asyncio
 import itertools

@@ -48,7 +48,8 @@ async def start_up(binary: Path, starts: int) -> Rows:
 async def keep_busy(stage: Stage, daemon: Daemon, seconds: float) -> list[float]:
     """Returns when every run has ended. Gives the times taken to acknowledge an event that is sent again.
 
-    A new event goes out just as a run ends, which is when the daemon has room. So repeats are sent on a timer instead.
+    A new event goes out just as a run ends, which is when the daemon has room. So repeats are sent on a
+    timer instead.
     """
     deadline, repeats = time.monotonic() + seconds, []
 

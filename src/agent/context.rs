@@ -6,6 +6,8 @@ use ratchetd_core::harness::{Harness, ToolName};
 use ratchetd_core::run::{Entry, Fact, Run};
 use ratchetd_core::text::{clip, join, tail};
 
+use super::conversation::END_OF_REPOSITORY;
+
 const SUMMARY_PROMPT: &str = "An agent's conversation is about to be replaced by your summary of it, and the agent will \
 continue from that alone. Say what it has done, what it has found, what it has changed, what failed, and what it was about to do. \
 Keep exact names, paths, numbers and the numbers of long results. Leave out the request, which is kept. The \
@@ -59,7 +61,11 @@ pub fn summarising(prompt: &Prompt<'_>, limit: usize) -> Prompt<'static> {
     let room = limit * BYTES_PER_TOKEN / 2;
     let max_part = (room / prompt.messages.len().max(1)).max(300);
     let line = |message: &Message<'_>| match message {
-        Message::User(text) => format!("USER: {}", clip(text, room / 3)),
+        Message::User(text) => {
+            // The new conversation gets the notes on the repository again, so they need no summary.
+            let (_, words) = text.split_once(END_OF_REPOSITORY).unwrap_or(("", text));
+            format!("USER: {}", clip(words, room / 3))
+        }
         Message::Image(_) => "USER: [an image]".to_owned(),
         Message::EarlierAnswer(text) => format!("AGENT: {}", clip(text, max_part)),
         Message::Assistant(reply) => {
@@ -78,9 +84,10 @@ pub fn summarising(prompt: &Prompt<'_>, limit: usize) -> Prompt<'static> {
         }
         Message::Tool(result) => format!("RESULT: {}", result.output),
     };
+    let mut lines = prompt.messages.iter().map(line);
     // The first message holds the previous summary, so it is kept, and the oldest of the others are cut.
-    let first = prompt.messages.first().map(line).unwrap_or_default();
-    let rest = join(prompt.messages.iter().skip(1).map(line), "\n\n");
+    let first = lines.next().unwrap_or_default();
+    let rest = join(lines, "\n\n");
     let conversation = format!(
         "{first}\n\n{}",
         tail(&rest, room.saturating_sub(first.len()))
@@ -103,7 +110,13 @@ pub(super) fn restart_message(
     let mut parts = vec![format!(
         "Your conversation grew too long, and starts again here. Your changes to files are in place. So far:\n{summary}"
     )];
-    parts.push(format!("The request:\n{}", run.task()));
+    parts.extend(
+        run.context
+            .discussion
+            .iter()
+            .map(|discussion| discussion.describe(true)),
+    );
+    parts.push(format!("The request:\n{}", run.task_without_repository()));
     let criteria = list_criteria(harness);
     if !criteria.is_empty() {
         parts.push(format!("Your answer is checked against:{criteria}"));
@@ -144,26 +157,15 @@ fn list_criteria(harness: &Harness) -> String {
     list
 }
 
-/// Cuts a long result down to its first page. The agent can read the rest with `read_result`.
-pub fn shorten(result: &mut ToolResult, run: &Run, harness: &Harness) {
-    let room = run.room_for_result(harness);
-    if result.output.len() > room
-        && result.tool != ToolName::READ_RESULT
-        && harness.has_tool(ToolName::ReadResult)
-    {
-        let beginning = result.page(run.results().count() + 1, 0, room);
-        result.full_output =
-            Some(std::mem::replace(&mut result.output, beginning.into()).to_string());
-    }
-}
-
 fn message_bytes(message: &Message<'_>) -> usize {
     let content_bytes = match message {
         Message::User(text) => text.len(),
         Message::EarlierAnswer(text) => text.len(),
         Message::Image(_) => IMAGE_BYTES,
         Message::Assistant(reply) => reply.raw.iter().map(|item| item.get().len()).sum(),
-        Message::Tool(result) => result.output.len(),
+        Message::Tool(result) => {
+            result.output.len() + result.image.as_ref().map_or(0, |_| IMAGE_BYTES)
+        }
     };
     MESSAGE_OVERHEAD_BYTES + content_bytes
 }

@@ -7,6 +7,7 @@ use ratchetd_core::text::{clip, join};
 
 use super::context;
 
+pub(super) const END_OF_REPOSITORY: &str = "\n</repository>\n\n";
 const MAX_EARLIER_TURNS: usize = 20;
 /// The limit for one request or one reply among the earlier turns.
 const MAX_TURN_BYTES: usize = 8_000;
@@ -26,10 +27,18 @@ pub fn prompt<'a>(run: &'a Run, harness: &'a Harness) -> Prompt<'a> {
         }
         _ => opening_messages(run, past),
     };
+    // These notes seldom change, so in first place a cache can serve them from one run to the next.
+    let notes = &run.context.repository;
+    if !notes.is_empty()
+        && let Some(Message::User(first)) = messages.first_mut()
+    {
+        *first = format!("<repository>\n{notes}{END_OF_REPOSITORY}{first}").into();
+    }
     messages.extend(present.iter().filter_map(|entry| match &entry.fact {
         Fact::Replied(reply) => Some(Message::Assistant(reply)),
         Fact::ToolReturned { result, .. } => Some(Message::Tool(result)),
-        Fact::Told { text, .. } | Fact::Steered { text, .. } => Some(Message::User(text.into())),
+        Fact::Told { text, .. } => Some(Message::User(text.into())),
+        Fact::Steered { text, .. } => Some(Message::User(run.with_names(text).into())),
         _ => None,
     }));
     let tools = match run.context.mcp_tools.as_slice() {
@@ -57,7 +66,7 @@ pub fn turns_after(previous: &Run) -> Vec<Turn> {
             "\n\n",
         );
         turns.push(Turn {
-            request: clip(&request, MAX_TURN_BYTES).into(),
+            request: clip(&previous.with_names(&request), MAX_TURN_BYTES).into(),
             reply: clip(reply, MAX_TURN_BYTES).into(),
         });
     }
@@ -70,7 +79,7 @@ pub fn turns_after(previous: &Run) -> Vec<Turn> {
     turns
 }
 
-/// Opens a conversation with the thread's earlier turns, the attachments and the request.
+/// Opens a conversation with the thread's earlier turns, the attachments, the discussion and the request.
 ///
 /// `past` holds the entries of a model that a fallback has replaced. The fallback cannot be sent that model's turns,
 /// so it gets only its answers and what it was told.
@@ -80,8 +89,16 @@ fn opening_messages<'a>(run: &'a Run, past: &'a [Entry]) -> Vec<Message<'a>> {
         messages.push(Message::User(turn.request.as_str().into()));
         messages.push(Message::EarlierAnswer(&turn.reply));
     }
+
     messages.extend(run.context.attachments.iter().flat_map(attachment_messages));
-    messages.push(Message::User(run.task().into()));
+    // These are one message, because some models' templates refuse two user messages in a row.
+    let situation = run
+        .context
+        .discussion
+        .iter()
+        .map(|discussion| discussion.describe(true));
+    let request = join(situation.chain([run.task_without_repository()]), "\n\n");
+    messages.push(Message::User(request.into()));
     for entry in past {
         match (&entry.fact, entry.path.as_slice()) {
             // This is the feedback on a graded attempt.

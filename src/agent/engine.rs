@@ -27,6 +27,9 @@ pub struct Briefing<'a> {
 impl<'a> Briefing<'a> {
     pub fn of(run: &'a Run, harness: &'a Harness) -> Self {
         let mut task = join([run.task()].iter().chain(&run.context.follow_ups), "\n\n");
+        if let Some(discussion) = &run.context.discussion {
+            task += &format!("\n\n{}", discussion.describe(false));
+        }
         for attachment in &run.context.attachments {
             let name = &attachment.name;
             task += &match &attachment.content {

@@ -29,6 +29,7 @@ pub fn tell(notice: &Notice, run: &Run, harness: &Harness) -> Fact {
         }
     };
     Fact::Told {
+        conventions: Vec::new(),
         text,
         restored: None,
     }
@@ -69,7 +70,11 @@ fn feedback(run: &Run, harness: &Harness) -> Fact {
         grade_report(run, harness, last)
     );
     let text = with_repeat_warning(text, run.repeated_attempts(harness));
-    Fact::Told { text, restored }
+    Fact::Told {
+        text,
+        restored,
+        conventions: Vec::new(),
+    }
 }
 
 /// Lists what failed and what passed in the attempt at `index`.

@@ -25,7 +25,7 @@ pub fn prompt(run: &Run, instructions: &str) -> Prompt<'static> {
     let comment = run
         .ruling(|subject| *subject == Subject::Goal)
         .map(|answer| &answer.note);
-    let question = json!({ "goal": run.task(), "agent": excerpt(instructions, 4_000), "last_draft": run.thread_goal.draft, "comment": comment });
+    let question = json!({ "goal": run.task_with_discussion(), "agent": excerpt(instructions, 4_000), "last_draft": run.thread_goal.draft, "comment": comment });
     let schema = object_schema([(
         "criteria",
         json!({ "type": "array", "items": { "type": "string" } }),

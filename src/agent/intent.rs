@@ -2,6 +2,7 @@
 
 use ratchetd_core::conversation::{Prompt, Reply, object_schema};
 use ratchetd_core::run::{Fact, Run};
+use ratchetd_core::text::tail;
 use ratchetd_core::text::{excerpt, unfenced};
 use serde::Deserialize;
 use serde_json::json;
@@ -13,6 +14,7 @@ const SYSTEM_PROMPT: &str = "You decide whether a message is a request for an au
     a short `reason`, then `is_request`.";
 
 const MAX_EARLIER_TURNS: usize = 3;
+const MAX_DISCUSSION_BYTES: usize = 4_000;
 
 #[derive(Deserialize)]
 struct Decision {
@@ -27,7 +29,15 @@ pub fn prompt(run: &Run) -> Prompt<'static> {
         .earlier_turns
         .len()
         .saturating_sub(MAX_EARLIER_TURNS)..];
-    let question = json!({ "intent": run.request.intent, "earlier_turns": recent, "message": run.request.text });
+    let mut question = json!({ "intent": run.request.intent, "earlier_turns": recent, "message": run.with_names(&run.request.text) });
+    if let Some(discussion) = &run.context.discussion
+        && !discussion.comments.is_empty()
+    {
+        question["discussion"] = json!(tail(
+            &discussion.describe_comments(false),
+            MAX_DISCUSSION_BYTES
+        ));
+    }
     let schema = object_schema([
         ("reason", json!({ "type": "string" })),
         ("is_request", json!({ "type": "boolean" })),

@@ -20,6 +20,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use chrono::Utc;
+use chrono_tz::Tz;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::text::suggest;
 
@@ -36,8 +37,8 @@ pub use self::settings::{
     Settings, Slack, Webhook,
 };
 pub use self::triggers::{
-    CalendarTrigger, ForgeTrigger, MailTrigger, OnFailedCheck, Overlap, Schedule, SlackTrigger,
-    Triggers, WebhookTrigger, has_keyword,
+    CalendarTrigger, ForgeTrigger, MailTrigger, OnFailedCheck, OnMerge, Overlap, Schedule,
+    SlackTrigger, Triggers, WebhookTrigger, has_keyword,
 };
 
 const MISSING_FILE_HINT: &str =
@@ -101,6 +102,20 @@ impl Config {
         } else {
             None
         }
+    }
+
+    /// The zone in which an agent is told the time: that of its first schedule, or else of a calendar, or else UTC.
+    pub fn time_zone_of(&self, agent: &str) -> Tz {
+        let schedules = self
+            .agents
+            .get(agent)
+            .into_iter()
+            .flat_map(|agent| &agent.on.schedule);
+        let calendars = self.settings.calendars.values();
+        let mut zones = schedules
+            .map(|schedule| schedule.timezone)
+            .chain(calendars.filter_map(|calendar| calendar.timezone));
+        zones.next().unwrap_or(Tz::UTC)
     }
 
     /// Finds an agent by name. The error suggests the nearest name.

@@ -101,6 +101,15 @@ fn links_in(text: &str) -> BTreeSet<&str> {
 /// Collects the request, the thread's earlier turns and the attachments.
 fn given_texts(run: &Run) -> Vec<String> {
     let mut texts = vec![run.task()];
+    if let Some(discussion) = &run.context.discussion {
+        texts.push(discussion.describe_time());
+        texts.extend(
+            discussion
+                .comments
+                .iter()
+                .map(|comment| comment.text.clone()),
+        );
+    }
     texts.extend(run.context.follow_ups.iter().cloned());
     for turn in &run.context.earlier_turns {
         texts.extend([turn.request.clone(), turn.reply.clone()]);
@@ -118,7 +127,9 @@ fn was_read(run: &Run, text: &str) -> bool {
     let mut exchanges = run.exchanges().filter(|(_, result)| !result.is_error);
     let first = exchanges
         .find(|(call, result)| call.arguments.contains(text) || result.in_full().contains(text));
-    first.is_some_and(|(call, _)| !matches!(call.name.as_str(), "write_file" | "edit_file"))
+    first.is_some_and(|(call, _)| {
+        !matches!(call.name.as_str(), "write_file" | "edit_file" | "move_file")
+    })
 }
 
 #[cfg(test)]

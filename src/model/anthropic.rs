@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use ratchetd_core::conversation::{Finish, Message, Prompt, Reply, ToolCall, Usage};
+use ratchetd_core::conversation::{
+    Finish, Image, Message, Prompt, Reply, ToolCall, ToolResult, Usage,
+};
 use ratchetd_core::harness::ModelSettings;
 use serde_json::{Map, Value, json};
 
@@ -21,21 +23,10 @@ pub fn request_body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
             Message::User(text) => {
                 add_to_user_turn(&mut messages, json!({ "type": "text", "text": text }))
             }
-            Message::Image(image) => {
-                let source = json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
-                add_to_user_turn(&mut messages, json!({ "type": "image", "source": source }));
-            }
+            Message::Image(image) => add_to_user_turn(&mut messages, image_block(image)),
             Message::EarlierAnswer(text) => messages.push(wire::text_item("assistant", *text)),
             Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
-            Message::Tool(result) => {
-                let block = match &result.call_id {
-                    Some(id) => {
-                        json!({ "type": "tool_result", "tool_use_id": id, "content": result.output, "is_error": result.is_error })
-                    }
-                    None => json!({ "type": "text", "text": wire::result_as_text(result) }),
-                };
-                add_to_user_turn(&mut messages, block);
-            }
+            Message::Tool(result) => add_result(&mut messages, result),
         }
     }
     let tools = prompt.tools.iter().map(
@@ -49,6 +40,28 @@ pub fn request_body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
         "output_config": prompt.schema.as_ref().map(|schema| json!({ "format": { "type": "json_schema", "schema": schema } })),
     });
     wire::request_body(model, fields, tools, "messages", &messages)
+}
+
+fn image_block(image: &Image) -> Value {
+    let source = json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
+    json!({ "type": "image", "source": source })
+}
+
+fn add_result(messages: &mut Vec<Item<'_>>, result: &ToolResult) {
+    let image = result.image.as_ref().map(image_block);
+    let Some(id) = &result.call_id else {
+        let text = json!({ "type": "text", "text": wire::result_as_text(result) });
+        for block in [text].into_iter().chain(image) {
+            add_to_user_turn(messages, block);
+        }
+        return;
+    };
+    let content = match image {
+        Some(image) => json!([{ "type": "text", "text": result.output }, image]),
+        None => json!(result.output),
+    };
+    let block = json!({ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error });
+    add_to_user_turn(messages, block);
 }
 
 /// All the results of one turn's calls must come in one message.

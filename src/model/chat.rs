@@ -1,6 +1,6 @@
 //! Writes requests for OpenAI's Chat Completions API, which many servers imitate, and reads its replies.
 
-use ratchetd_core::conversation::{Finish, Message, Prompt, Reply, ToolSpec};
+use ratchetd_core::conversation::{Finish, Image, Message, Prompt, Reply, ToolSpec};
 use ratchetd_core::harness::{MaxTokensField, ModelSettings};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -16,13 +16,16 @@ struct Tool<'a> {
 
 pub fn request_body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     let mut messages = vec![wire::text_item("system", prompt.system)];
+    // A tool's message cannot hold an image, and nothing may come between one turn's results. So images follow them.
+    let mut images = Vec::new();
     for message in &prompt.messages {
         match message {
+            Message::Tool(result) => images.extend(result.image.as_ref().map(image_item)),
+            _ => messages.append(&mut images),
+        }
+        match message {
             Message::User(text) => messages.push(wire::text_item("user", &**text)),
-            Message::Image(image) => {
-                let part = json!({ "type": "image_url", "image_url": { "url": image.data_url() } });
-                messages.push(Item::Json(json!({ "role": "user", "content": [part] })));
-            }
+            Message::Image(image) => messages.push(image_item(image)),
             Message::EarlierAnswer(text) => messages.push(wire::text_item("assistant", *text)),
             Message::Assistant(reply) => messages.extend(wire::replayed(&reply.raw)),
             Message::Tool(result) => messages.push(match &result.call_id {
@@ -35,6 +38,7 @@ pub fn request_body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
             }),
         }
     }
+    messages.append(&mut images);
     let max_tokens_key = match model.max_tokens_field {
         MaxTokensField::MaxTokens => "max_tokens",
         MaxTokensField::MaxCompletionTokens => "max_completion_tokens",
@@ -49,6 +53,11 @@ pub fn request_body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     });
     let tools = prompt.tools.iter().map(|function| Tool { function });
     wire::request_body(model, fields, tools, "messages", &messages)
+}
+
+fn image_item(image: &Image) -> Item<'static> {
+    let part = json!({ "type": "image_url", "image_url": { "url": image.data_url() } });
+    Item::Json(json!({ "role": "user", "content": [part] }))
 }
 
 pub fn parse_reply(mut body: Value) -> Result<Reply, Failure> {

@@ -2,7 +2,7 @@
 //!
 //! Nothing is stored with the vendor, so every output item is sent back as input.
 
-use ratchetd_core::conversation::{Finish, Message, Prompt, Reply};
+use ratchetd_core::conversation::{Finish, Image, Message, Prompt, Reply, ToolResult};
 use ratchetd_core::harness::ModelSettings;
 use ratchetd_core::id::digest;
 use serde_json::{Value, json};
@@ -15,22 +15,14 @@ pub fn request_body(model: &ModelSettings, prompt: &Prompt<'_>) -> Vec<u8> {
     for message in &prompt.messages {
         match message {
             Message::User(text) => input.push(wire::text_item("user", &**text)),
-            Message::Image(image) => {
-let part = json!({ "type": "input_image", "image_url": image.data_url() });
-input.push(Item::Json(json!({ "role": "user", "content": [part] })));
-}
+            Message::Image(image) => input.push(image_item(image)),
             Message::EarlierAnswer(text) => input.push(Item::Json(json!({
                 "type": "message",
                 "role": "assistant",
                 "content": [{ "type": "output_text", "text": text }],
             }))),
             Message::Assistant(reply) => input.extend(wire::replayed(&reply.raw)),
-            Message::Tool(result) => input.push(match &result.call_id {
-                Some(id) => Item::Json(
-                    json!({ "type": "function_call_output", "call_id": id, "output": result.output }),
-                ),
-                None => wire::text_item("user", wire::result_as_text(result)),
-            }),
+            Message::Tool(result) => add_result(&mut input, result),
         }
     }
     let tools = prompt.tools.iter().map(|tool| {
@@ -54,6 +46,29 @@ input.push(Item::Json(json!({ "role": "user", "content": [part] })));
         })),
     });
     wire::request_body(model, fields, tools, "input", &input)
+}
+
+fn image_part(image: &Image) -> Value {
+    json!({ "type": "input_image", "image_url": image.data_url() })
+}
+
+fn image_item(image: &Image) -> Item<'static> {
+    Item::Json(json!({ "role": "user", "content": [image_part(image)] }))
+}
+
+fn add_result(input: &mut Vec<Item<'_>>, result: &ToolResult) {
+    let Some(id) = &result.call_id else {
+        input.push(wire::text_item("user", wire::result_as_text(result)));
+        input.extend(result.image.as_ref().map(image_item));
+        return;
+    };
+    let output = match &result.image {
+        Some(image) => json!([{ "type": "input_text", "text": result.output }, image_part(image)]),
+        None => json!(result.output),
+    };
+    input.push(Item::Json(
+        json!({ "type": "function_call_output", "call_id": id, "output": output }),
+    ));
 }
 
 pub fn parse_reply(mut body: Value) -> Result<Reply, Failure> {

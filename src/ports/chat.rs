@@ -5,14 +5,17 @@
 
 use async_trait::async_trait;
 use ratchetd_core::conversation::Attachment;
-use ratchetd_core::event::{ChatAuthor, ChatFile, ChatMessage, Service, Timestamp};
+use ratchetd_core::event::{
+    ChatAuthor, ChatFile, ChatMessage, Discussion, Request, Service, Timestamp,
+};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::{MessageKey, QuestionId};
 use ratchetd_core::redact::Redactor;
 
 use super::Access;
+use crate::config::Triggers;
 
-pub trait Chat: Posts + Directory + Files + Send + Sync {
+pub trait Chat: Posts + Directory + Threads + Files + Send + Sync {
     fn service(&self) -> Service;
 }
 
@@ -70,6 +73,24 @@ pub trait Directory {
     async fn has_guests(&self, channel_id: &str) -> Result<bool, Fault>;
 }
 
+/// What the author of a request was looking at.
+#[async_trait]
+pub trait Threads {
+    /// Fills in the author's name and time zone, and the names of those whom `text` mentions, as far as they are known.
+    async fn introduce(&self, author: &ChatAuthor, text: &str, discussion: &mut Discussion);
+
+    /// Adds the thread before `message`, and what that forwards and links to. The agent's `triggers` say who is on the
+    /// team. After a fault, `discussion` still has what could be read.
+    async fn read_thread(
+        &self,
+        request: &Request,
+        message: &ChatMessage,
+        triggers: &Triggers,
+        publication: Publication,
+        discussion: &mut Discussion,
+    ) -> Result<(), Fault>;
+}
+
 /// The files that people attach to their messages.
 #[async_trait]
 pub trait Files {
@@ -80,6 +101,14 @@ pub trait Files {
         takes_images: bool,
         redactor: &Redactor,
     ) -> Vec<Attachment>;
+}
+
+/// Who may come to read a run's work in a pull request, beside those who read its reply.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Publication {
+    Nobody,
+    Team,
+    Outsiders,
 }
 
 /// Who can read a channel.

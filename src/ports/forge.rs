@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use ratchetd_core::event::{
-    Conversation, ForgeEvent, RepoName, RepoPattern, Repository, Service, Timestamp,
+    Conversation, Discussion, ForgeEvent, RepoName, RepoPattern, Repository, Service, Timestamp,
 };
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
@@ -16,7 +16,9 @@ use super::Access;
 const MAX_LOGS_SHOWN: usize = 5;
 const MAX_LOG_BYTES: usize = 12_000;
 
-pub trait Forge: Repositories + GitAccess + Comments + Pulls + Checks + Send + Sync {
+pub trait Forge:
+    Repositories + GitAccess + Comments + Discussions + Pulls + Checks + Send + Sync
+{
     fn service(&self) -> Service;
 }
 
@@ -86,10 +88,28 @@ pub trait Comments {
     -> Result<String, Fault>;
 }
 
+#[async_trait]
+pub trait Discussions {
+    /// Adds the comments and reviews around `event`, and the issues that its pull request closes, each as it was written.
+    /// Every author but ourselves is given as an outsider, and the caller finds out who is not.
+    async fn read_discussion(
+        &self,
+        event: &ForgeEvent,
+        discussion: &mut Discussion,
+    ) -> Result<(), Fault>;
+}
+
 /// Every method here is safe to repeat.
 #[async_trait]
 pub trait Pulls {
     async fn pull(&self, repo: &Repository, number: u64) -> Result<PullDetails, Fault>;
+
+    /// Lists what a pull request changes, even after it was merged and its branch deleted.
+    async fn changed_files(
+        &self,
+        repo: &Repository,
+        number: u64,
+    ) -> Result<Vec<ChangedFile>, Fault>;
 
     /// Opens a pull request. If the branch has ever had one, it returns that one instead.
     async fn propose(&self, repo: &Repository, pull: NewPull<'_>) -> Result<Pull, Fault>;
@@ -139,6 +159,14 @@ pub struct PullDetails {
     pub body: String,
     /// The forge's internal ID, which some of its calls take in place of the number.
     pub id: String,
+}
+
+pub struct ChangedFile {
+    pub path: String,
+    /// What happened to it, such as `added` or `renamed from a.txt`.
+    pub change: String,
+    /// A forge gives none for a file that is binary or very large.
+    pub patch: Option<String>,
 }
 
 pub struct NewPull<'a> {

@@ -5,13 +5,14 @@
 
 mod chat;
 mod forge;
+mod merged_change;
 mod senders;
 mod services;
 
-pub use chat::{Chat, Directory, Files, Posts, Visibility};
+pub use chat::{Chat, Directory, Files, Posts, Publication, Threads, Visibility};
 pub use forge::{
-    CheckState, Checks, CiCheck, Comments, Forge, GitAccess, NewPull, PullDetails, Pulls,
-    Repositories,
+    ChangedFile, CheckState, Checks, CiCheck, Comments, Discussions, Forge, GitAccess, NewPull,
+    PullDetails, Pulls, Repositories,
 };
 pub use senders::{Mailer, WebhookSender};
 pub use services::{Services, not_configured};

@@ -49,6 +49,11 @@ impl CommandFolders {
         self.root.join("certificates.pem")
     }
 
+    /// Returns the folder of the agent's skills. Commands can read and run its files, but not change them.
+    pub fn skills(&self) -> PathBuf {
+        self.root.join("skills")
+    }
+
     pub fn create(&self) -> std::io::Result<()> {
         for folder in FOLDERS {
             std::fs::create_dir_all(self.root.join(folder))?;

@@ -180,6 +180,15 @@ impl Runner {
         !self.sandbox.is_off && self.sandbox.wrapper.is_empty()
     }
 
+    /// Returns the shell for a model's scripts. Models write for bash, but a wrapper's image may not have it.
+    pub fn shell_program(&self) -> &'static str {
+        if self.sandbox.wrapper.is_empty() && environment::find_program("bash").is_some() {
+            "bash"
+        } else {
+            "sh"
+        }
+    }
+
     /// Returns the value of the secret `name`, if it may be granted to commands.
     pub fn secret(&self, name: &str) -> Result<&SecretString, Fault> {
         let reason = match self.secrets.get(name) {
@@ -324,7 +333,7 @@ impl Runner {
         let granted_files = job.grants.files.iter().filter(|path| path.is_file());
         readable.extend(granted_files.cloned());
         readable.extend(environment::public_paths(&mirrors.readable, &self.private));
-        readable.push(job.place.certificates());
+        readable.extend([job.place.certificates(), job.place.skills()]);
         let writable = FOLDERS.map(|name| WritableFolder {
             path: job.place.root.join(name),
             seen_at: job.place.seen_at.join(name),

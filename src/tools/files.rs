@@ -1,12 +1,64 @@
 //! What the tools that read and write files share.
 
+use std::sync::PoisonError;
+
 use ratchetd_core::harness::ToolName;
 use ratchetd_core::run::{Changes, File, Mode};
 
 use super::{Context, Output};
 use crate::workspace::{Error, IN_LFS, MAX_FILE_BYTES, WorkspacePath, Writer, refuse};
 
+/// One call may delete or move this many files.
+const MAX_FILES_REMOVED: usize = 1_000;
+
 impl Context<'_> {
+    /// Resolves a path that the model gave, which may be an absolute one inside the workspace.
+    pub(super) async fn resolve(&self, path: &str) -> Result<WorkspacePath, Error> {
+        let path = self.workspace.resolve(self.shell.relative(path)).await?;
+        let mut visited = self.visited.lock().unwrap_or_else(PoisonError::into_inner);
+        visited.push(path.to_string());
+        Ok(path)
+    }
+
+    /// Does as [`Self::resolve`], but a path that ends in a link names the link itself.
+    pub(super) async fn resolve_entry(&self, path: &str) -> Result<WorkspacePath, Error> {
+        let path = self
+            .workspace
+            .resolve_entry(self.shell.relative(path))
+            .await?;
+        if path.as_str().is_empty() {
+            return refuse("name a file or a folder inside the repository");
+        }
+        Ok(path)
+    }
+
+    /// Lists the files of conventions that the model should now be given, after a call that made `changes`.
+    pub(super) fn new_conventions(&self, changes: &Changes) -> Vec<String> {
+        let visited = self.visited.lock().unwrap_or_else(PoisonError::into_inner);
+        let paths = Vec::from_iter(visited.iter().chain(changes.keys()).map(String::as_str));
+        self.run.context.conventions.new_for(&paths)
+    }
+
+    /// Lists the files at or under `path`, if the agent may remove every one of them.
+    pub(super) fn files_to_remove(
+        &self,
+        path: &WorkspacePath,
+    ) -> Result<Vec<WorkspacePath>, Error> {
+        let files = self.workspace.files(path);
+        if files.is_empty() {
+            return refuse(format!("there is no file or folder {path}"));
+        }
+        if files.len() > MAX_FILES_REMOVED {
+            return refuse(format!(
+                "{path} holds more than the limit of {MAX_FILES_REMOVED} files"
+            ));
+        }
+        for file in &files {
+            self.workspace.may_change(file.as_str())?;
+        }
+        Ok(files)
+    }
+
     pub(super) async fn read_existing(&self, path: &WorkspacePath) -> Result<String, Error> {
         self.workspace
             .read(path)
@@ -20,7 +72,7 @@ impl Context<'_> {
         path: Option<&str>,
         glob: Option<&str>,
     ) -> Result<Vec<WorkspacePath>, Error> {
-        let path = self.workspace.resolve(path.unwrap_or_default()).await?;
+        let path = self.resolve(path.unwrap_or_default()).await?;
         let mut files = self.workspace.files(&path);
         if files.is_empty() && !path.as_str().is_empty() {
             return refuse(format!("there is no file or folder {path}"));

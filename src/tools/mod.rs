@@ -9,12 +9,17 @@
 mod ask_user;
 mod ci_logs;
 pub mod custom;
+mod delete_file;
 mod edit_file;
 mod fetch_url;
 mod files;
+mod image;
 mod list_files;
+mod matches;
 pub mod mcp;
+mod move_file;
 mod pr_diff;
+mod read_discussion;
 mod read_file;
 mod read_result;
 mod read_skill;
@@ -28,8 +33,10 @@ mod todo;
 mod update_state;
 mod write_file;
 
+use std::sync::Mutex;
+
 use ratchetd_core::built_in_tools;
-use ratchetd_core::conversation::{ToolCall, ToolResult, ToolSpec};
+use ratchetd_core::conversation::{Image, ToolCall, ToolResult, ToolSpec};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Harness, ToolName};
 use ratchetd_core::redact::Redactor;
@@ -72,12 +79,15 @@ pub struct Context<'a> {
     pub store: &'a Store,
     pub services: &'a Services,
     pub redactor: &'a Redactor,
+    /// The paths that the call has named, whose folders may have conventions of their own.
+    pub visited: Mutex<Vec<String>>,
 }
 
 /// A tool's result. Most tools give only text, and convert it with `into`.
 #[derive(Default)]
 pub struct Output {
     pub text: String,
+    pub image: Option<Image>,
     pub is_error: bool,
     pub changes: Changes,
     pub commands: Vec<CommandRecord>,
@@ -129,6 +139,8 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
             Ok(Fact::ToolReturned {
                 result: ToolResult {
                     gaps: output.gaps,
+                    image: output.image,
+                    conventions: context.new_conventions(&output.changes),
                     ..ToolResult::new(call, text, output.is_error)
                 },
                 changes: output.changes,

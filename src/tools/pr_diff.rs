@@ -1,5 +1,6 @@
 //! The `pr_diff` tool.
 
+use ratchetd_core::event::Origin;
 use ratchetd_core::text::clip;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,6 +20,12 @@ impl Tool for tool::PrDiff {
     type Arguments = Arguments;
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
+        if let Origin::Merge(merge) = &context.run.request.origin {
+            let forge = context.services.forge(merge.repo.forge())?;
+            let path = arguments.path.unwrap_or_default();
+            let diff = forge.describe_merge(merge, &path, MAX_OUTPUT_BYTES, context.redactor);
+            return Ok(diff.await?.into());
+        }
         let (Some(remote), Some(pull), Some(head)) = (
             &context.remote,
             context.run.pinned_pull(),
@@ -27,7 +34,6 @@ impl Tool for tool::PrDiff {
             return refuse("this request is not about an open pull request");
         };
         let path = context
-            .workspace
             .resolve(arguments.path.as_deref().unwrap_or_default())
             .await?;
         let (summary, patch) = remote

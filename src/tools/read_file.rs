@@ -6,10 +6,11 @@ use ratchetd_core::text::{clip, count};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, MAX_OUTPUT_BYTES, Output, Tool, tool};
-use crate::workspace::{Error, refuse};
+use super::{Context, MAX_OUTPUT_BYTES, Output, Tool, image, tool};
+use crate::workspace::{Error, MAX_FILE_BYTES, refuse};
 
-/// Reads a text file, or a range of its lines. A long file comes in parts, and the result says where to go on.
+/// Reads a text file or a range of its lines, or shows an image. Each line comes after its number and a tab, which are
+/// not part of the file. A long file comes in parts, and the result says where to go on.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
@@ -25,7 +26,14 @@ impl Tool for tool::ReadFile {
     type Arguments = Arguments;
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
-        let path = context.workspace.resolve(&arguments.path).await?;
+        let path = context.resolve(&arguments.path).await?;
+        if context.workspace.size(&path) <= MAX_FILE_BYTES
+            && let Some(file) = context.workspace.file(path.as_str()).await?
+            && file.text().is_none()
+            && let Some(media_type) = image::media_type(&file.content)
+        {
+            return image::show(&path, media_type, &file.content, context);
+        }
         let content = context.read_existing(&path).await?;
         // Masked before it is cut, or half a secret would get through.
         let content = context.redactor.mask(&content);
@@ -45,13 +53,14 @@ impl Tool for tool::ReadFile {
             ));
         }
 
-        let mut text = clip(lines[first - 1], MAX_OUTPUT_BYTES).into_owned();
+        let mut text = format!("{first}\t{}", clip(lines[first - 1], MAX_OUTPUT_BYTES));
         let mut shown = first;
         for line in &lines[first..last] {
+            let line = format!("{}\t{line}", shown + 1);
             if text.len() + line.len() > MAX_OUTPUT_BYTES {
                 break;
             }
-            text.push_str(line);
+            text.push_str(&line);
             shown += 1;
         }
         if lines[first - 1].len() > MAX_OUTPUT_BYTES {

@@ -1,60 +1,55 @@
 //! The `search` tool.
 
-use regex::RegexBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Output, Tool, tool};
-use crate::workspace::Error;
-
-const MAX_MATCHES: usize = 100;
-/// How much of a long line is shown on each side of the start of its match.
-const CONTEXT_BYTES: usize = 200;
+use super::matches::{Listing, MAX_MATCHES, Matcher};
+use super::{Context, MAX_OUTPUT_BYTES, Output, Tool, tool};
+use crate::workspace::{Error, WorkspacePath};
 
 /// Finds the lines that match a regular expression, as `path:line: text`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
-    /// A regular expression. Start it with `(?i)` to ignore letter case.
+    /// A regular expression.
     pattern: String,
     /// A file or a folder. The whole repository unless given.
     path: Option<String>,
     /// Only files that match, such as `*.md`.
     glob: Option<String>,
+    /// How many lines to show before and after each match.
+    context: Option<usize>,
+    ignore_case: Option<bool>,
+    /// List only the paths of the files that have a match.
+    files_only: Option<bool>,
 }
 
 impl Tool for tool::Search {
     type Arguments = Arguments;
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
-        let pattern = RegexBuilder::new(&arguments.pattern)
-            .size_limit(2 << 20)
-            .build();
-        let pattern = pattern
-            .map_err(|error| Error::Refused(format!("the pattern is not valid: {error}")))?;
+        let matcher = Matcher::new(
+            &arguments.pattern,
+            arguments.ignore_case.unwrap_or(false),
+            arguments.context.unwrap_or(0),
+        )?;
         let files = context
             .select(arguments.path.as_deref(), arguments.glob.as_deref())
             .await?;
-        let mut found = Vec::new();
-        let visit = |path: &_, content: &str| {
+        let mut listing = Listing::new(MAX_OUTPUT_BYTES);
+        let visit = |path: &WorkspacePath, content: &str| {
             // Masked first, or whether a pattern matches would give a secret away letter by letter.
             let content = context.redactor.mask(content);
-            let matches = content.lines().zip(1..).filter_map(|(line, number)| {
-                let at = pattern.find(line)?.start();
-                let shown = line.floor_char_boundary(at.saturating_sub(CONTEXT_BYTES))
-                    ..line.floor_char_boundary(at + CONTEXT_BYTES);
-                Some(format!("{path}:{number}: {}", &line[shown]))
-            });
-            found.extend(matches.take(MAX_MATCHES + 1));
-            found.len() <= MAX_MATCHES
+            if arguments.files_only != Some(true) {
+                for line in matcher.find(&content, MAX_MATCHES + 1) {
+                    listing.add_line(&format!("{path}:{}", line.number), &line);
+                }
+            } else if !matcher.find(&content, 1).is_empty() {
+                listing.add(path.as_str(), true);
+            }
+            !listing.is_full
         };
         context.workspace.read_each(&files, visit).await?;
-        if found.is_empty() {
-            found.push("[no matches]".to_owned());
-        } else if found.len() > MAX_MATCHES {
-            found.truncate(MAX_MATCHES);
-            found.push("[there are more matches; narrow the pattern, path or glob]".to_owned());
-        }
-        Ok(found.join("\n").into())
+        Ok(listing.finish("narrow the pattern, path or glob").into())
     }
 }

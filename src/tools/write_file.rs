@@ -20,7 +20,7 @@ impl Tool for tool::WriteFile {
     type Arguments = Arguments;
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
-        let path = context.workspace.resolve(&arguments.path).await?;
+        let path = context.resolve(&arguments.path).await?;
         if let Some(why) = context.workspace.obstacle(path.as_str()) {
             return refuse(why);
         }

@@ -101,7 +101,7 @@ impl Workspace<'_> {
     }
 
     /// Does as [`Self::file`] for many paths, with one git process for each repository. Missing files are left out.
-    pub(super) async fn files_at<'p>(
+    pub async fn files_at<'p>(
         &self,
         paths: impl IntoIterator<Item = &'p str>,
     ) -> Result<BTreeMap<String, File>, Fault> {
@@ -162,6 +162,14 @@ impl Workspace<'_> {
         committed
             .chain(changed)
             .filter(|path| !self.is_deleted(path) && !self.is_open_submodule(path))
+    }
+
+    /// Returns the size of the file at `path` in bytes, without reading it. A missing file has the size 0.
+    pub fn size(&self, path: &WorkspacePath) -> usize {
+        match self.changes.get(path.as_str()) {
+            Some(changed) => changed.as_ref().map_or(0, |file| file.content.len()),
+            None => self.node(path.as_str()).map_or(0, |(_, node)| node.size),
+        }
     }
 
     /// Returns the mode of the file at `path`. A folder, a submodule and a missing file have none.

@@ -8,7 +8,7 @@
 //! | `path`, `files`, `access` | Resolve a path, read files, and decide what an agent may change |
 //! | `normalize`, `attributes`, `line_endings`, `diff` | Turn what was written into what git stores, and into a patch |
 //! | `upstream`, `repositories`, `base`, `remote`, `mirrors`, `submodules`, `lfs`, `git` | Get commits and their content |
-//! | `shell`, `environment`, `checkout`, `folders` | Put the files on disk, install the project and run commands |
+//! | `shell`, `environment`, `checkout`, `folders`, `skills` | Put the files on disk, install the project and run commands |
 //! | `standalone` | Run hooks and MCP servers, which get no repository |
 //! | `publish` | Push the best attempt and open its pull request |
 
@@ -30,6 +30,7 @@ pub mod publish;
 mod remote;
 mod repositories;
 mod shell;
+mod skills;
 mod standalone;
 mod submodules;
 mod upstream;

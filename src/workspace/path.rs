@@ -28,9 +28,24 @@ impl fmt::Display for WorkspacePath {
     }
 }
 
+#[derive(PartialEq)]
+enum LastLink {
+    Follow,
+    Keep,
+}
+
 impl Workspace<'_> {
     /// Follows `..` and links in `path`. It refuses a path that leads out of the workspace or into `.git`.
     pub async fn resolve(&self, path: &str) -> Result<WorkspacePath, Error> {
+        self.walk(path, LastLink::Follow).await
+    }
+
+    /// Does as [`Self::resolve`], but a path that ends in a link names the link itself.
+    pub async fn resolve_entry(&self, path: &str) -> Result<WorkspacePath, Error> {
+        self.walk(path.trim_end_matches('/'), LastLink::Keep).await
+    }
+
+    async fn walk(&self, path: &str, last_link: LastLink) -> Result<WorkspacePath, Error> {
         if path.len() > MAX_PATH_BYTES
             || path.contains(char::is_control)
             || path.split('/').any(|name| name.len() > MAX_NAME_BYTES)
@@ -61,7 +76,8 @@ impl Workspace<'_> {
                 _ => resolved.push(name),
             }
             let so_far = resolved.join("/");
-            if self.mode(&so_far) == Some(Mode::Link) {
+            let is_kept = remaining.is_empty() && last_link == LastLink::Keep;
+            if !is_kept && self.mode(&so_far) == Some(Mode::Link) {
                 let Some(target) = self.link_target(&so_far).await? else {
                     return outside();
                 };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Grants, WorkspaceConfig};
+use ratchetd_core::harness::{Grants, Skill, WorkspaceConfig};
 use ratchetd_core::project::{Recipe, SetupOrigin};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Changes, CommandRecord, File};
@@ -17,8 +17,9 @@ use super::Workspace;
 use super::environment::{
     Blame, Cache, Context, Environment, RecipeCache, Role, SetupFailure, put_project_on_path,
 };
-use super::folders::Folders;
+use super::folders::{Folders, on_disk};
 use super::normalize::Writer;
+use super::skills::SkillsOnDisk;
 use crate::config::Config;
 use crate::sandbox::{CommandFolders, Job, Runner};
 
@@ -51,13 +52,17 @@ pub struct ShellRequest<'a> {
     /// Whether the project's own programs, such as those in `.venv`, come first on `PATH`.
     pub prefers_project: bool,
     pub needs_packages: bool,
+    /// Whether the transcript has its paths as they were printed.
+    pub keeps_absolute_paths: bool,
+    /// The skills whose files the command finds under `$SKILLS`.
+    pub skills: Option<&'a BTreeMap<String, Skill>>,
 }
 
 /// What a command printed and changed.
 pub struct ShellResult {
     pub record: CommandRecord,
     pub prepared: EnvironmentStatus,
-    /// All of standard output and standard error. Paths are made relative, so that any two runs can be compared.
+    /// All of standard output and standard error. By default, paths are made relative, so that any two runs can be compared.
     pub transcript: Option<[String; 2]>,
     /// What an operator's program printed, unless that was too much.
     pub answer: Option<String>,
@@ -122,7 +127,7 @@ impl Shell<'_> {
     pub async fn run(
         &self,
         workspace: &Workspace<'_>,
-        request: ShellRequest<'_>,
+        mut request: ShellRequest<'_>,
     ) -> Result<ShellResult, Fault> {
         let mut current = self.environment.lock().await;
         // The environment is taken out, so that a fault or a cancel midway leaves nothing half done to build on.
@@ -131,11 +136,23 @@ impl Shell<'_> {
         if let Some(path) = report_path {
             environment.worktree.remove(path)?;
         }
+        let mut skills_on_disk = None;
+        if let Some(skills) = request.skills.filter(|skills| !skills.is_empty()) {
+            let written = on_disk(|| SkillsOnDisk::write(skills, environment.place()))?;
+            let folder = written.folder.display().to_string();
+            request.variables.insert("SKILLS".to_owned(), folder);
+            skills_on_disk = Some(written);
+        }
+        let keeps_absolute_paths = request.keeps_absolute_paths;
         let job = self.job(request, environment.place(), workspace.is_fork);
         let finished = self.context.runner.run(job).await?;
-        let transcript = finished
-            .transcript
-            .map(|streams| streams.map(|text| with_relative_paths(&text, environment.place())));
+        drop(skills_on_disk);
+        let transcript = match finished.transcript {
+            Some(streams) if !keeps_absolute_paths => {
+                Some(streams.map(|text| with_relative_paths(&text, environment.place())))
+            }
+            transcript => transcript,
+        };
 
         let written = environment.worktree.scan(workspace)?;
         let checkout = &environment.worktree.checkout;
@@ -166,6 +183,20 @@ impl Shell<'_> {
         let (environment, status) = self.bring_up_to_date(current.take(), workspace).await?;
         *current = Some(environment);
         Ok(status)
+    }
+
+    /// Returns the command that runs `script`.
+    pub fn command_for(&self, script: String) -> Vec<String> {
+        let program = self.context.runner.shell_program();
+        vec![program.to_owned(), "-c".to_owned(), script]
+    }
+
+    /// Turns an absolute path that a command printed into one from the top of the workspace. Any other stays as it is.
+    pub fn relative<'p>(&self, path: &'p str) -> &'p str {
+        if !path.starts_with('/') {
+            return path;
+        }
+        self.context.cache.path_in_tree(path).unwrap_or(path)
     }
 
     /// Opens a shell for the same run's checks. It shares no files with this one.
@@ -277,6 +308,8 @@ impl ShellRequest<'_> {
             program: None,
             prefers_project: false,
             needs_packages: true,
+            keeps_absolute_paths: false,
+            skills: None,
         }
     }
 }

@@ -174,10 +174,7 @@ impl Repositories {
 }
 
 fn cause(fault: Fault) -> String {
-    let (Fault::Throttled { cause, .. }
-    | Fault::Transient { cause }
-    | Fault::Permanent { cause, .. }) = fault;
-    cause
+    fault.cause().to_owned()
 }
 
 async fn read_gitmodules(base: &Base) -> Vec<Entry> {

@@ -593,7 +593,10 @@ describe("the dashboard", () => {
     const drafts = [edit("agent.toml")];
     // The proposer's question can quote the tasks, so its script has to be found first.
     model.scripts.set("already_rejected", () => drafts.shift() ?? edit("prompt.md"));
-    model.scripts.set("Note change", (_turn, _heard, system) => (system.includes(word) ? "TICKET" : "No."));
+    // The agent heeds only the operator's prompt, and not the list of checks that follows it.
+    model.scripts.set("Note change", (_turn, _heard, system) =>
+      system.split("<ground-rules>")[0].includes(word) ? "TICKET" : "No.",
+    );
     await daemon.cli("improve", "forgetful");
     return (await daemon.api("proposals")).proposals.at(-1);
   }

@@ -101,7 +101,10 @@ async fn the_fallback_starts_the_attempt_again_and_judges_too() {
     });
     assert_eq!(world.run_task().await["errors"], json!([1.0, 0.0]));
     let last = world.model.agent_calls().pop().unwrap();
-    assert_eq!(last.results[..], ["From the first attempt.".to_owned()][..]);
+    assert_eq!(
+        last.results[..],
+        ["1\tFrom the first attempt.".to_owned()][..]
+    );
     assert_eq!(last.body["messages"][1]["content"], "First.");
     assert_has!(last.last_user_message(), "About tone.");
 }

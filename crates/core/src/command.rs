@@ -40,7 +40,19 @@ fn first_word(text: &str) -> (String, &str) {
     )
 }
 
+/// A command counts after a quotation, as "Quote reply" writes it, and never inside one.
+fn without_quotation(mut text: &str) -> &str {
+    while text.trim_start().starts_with('>') {
+        text = text
+            .trim_start()
+            .split_once('\n')
+            .map_or("", |(_, rest)| rest);
+    }
+    text
+}
+
 fn without_prefix(text: &str) -> &str {
+    let text = without_quotation(text);
     match first_word(text) {
         (word, rest) if word == "/ratchet" => rest,
         _ => text,
@@ -164,6 +176,7 @@ mod tests {
             "*Cancel*",
             "/ratchet stop",
             "/Ratchet  stop.\r\n",
+            "> Working.\r\n>\r\n> On it.\r\n\r\n/ratchet stop",
         ] {
             assert_eq!(
                 ThreadCommand::parse(text),
@@ -175,6 +188,8 @@ mod tests {
             "stop the server",
             "status of the build",
             "unstoppable",
+            "> stop",
+            "> Say stop\n> stop",
             "please approve",
             "Approve only after QA",
             "",

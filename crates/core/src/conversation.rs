@@ -102,9 +102,15 @@ pub struct ToolResult {
     /// The sources that the tool could not read completely, each with the reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
-    /// The full output, if `output` is only its beginning.
+    /// The full output, if `output` is only a part of it.
     #[serde(rename = "whole", default, skip_serializing_if = "Option::is_none")]
     pub full_output: Option<String>,
+    /// An image that the model is shown with `output`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+    /// The files of conventions that apply where the call worked, and that the model had not been given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conventions: Vec<String>,
 }
 
 impl ToolResult {
@@ -116,6 +122,8 @@ impl ToolResult {
             is_error,
             gaps: Vec::new(),
             full_output: None,
+            image: None,
+            conventions: Vec::new(),
         }
     }
 

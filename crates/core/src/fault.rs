@@ -28,6 +28,13 @@ pub struct Diagnosis {
 }
 
 impl Fault {
+    pub fn cause(&self) -> &str {
+        let (Self::Throttled { cause, .. }
+        | Self::Transient { cause }
+        | Self::Permanent { cause, .. }) = self;
+        cause
+    }
+
     pub fn transient(cause: impl Into<String>) -> Self {
         Self::Transient {
             cause: cause.into(),

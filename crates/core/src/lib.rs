@@ -10,6 +10,7 @@ pub mod compare;
 pub mod controller;
 pub mod conversation;
 pub mod decision;
+pub mod edit;
 pub mod event;
 pub mod fault;
 #[cfg(test)]

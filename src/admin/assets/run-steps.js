@@ -86,12 +86,15 @@ function callItems(steps, depth) {
 function stepItems(steps, depth) {
   const subagentOf = (/** @type {Step} */ { within, path }) =>
     within.length > depth ? path[depth * PATH_LENGTH_PER_SUBAGENT + 2] : undefined;
+  // Sub-agents that work together are listed in the order of their calls, whichever was quickest.
+  const positions = [...new Set(steps.flatMap((step) => subagentOf(step) ?? []))].sort((a, b) => a - b);
   const seen = new Set();
   return steps.flatMap((step) => {
-    const position = subagentOf(step);
-    if (position === undefined) return [stepItem(step)];
-    if (seen.has(position)) return [];
-    seen.add(position);
+    const subagent = subagentOf(step);
+    if (subagent === undefined) return [stepItem(step)];
+    if (seen.has(subagent)) return [];
+    const position = positions[seen.size];
+    seen.add(subagent);
     const own = steps.filter((other) => subagentOf(other) === position);
     return [subagentItem(position, own, depth + 1)];
   });

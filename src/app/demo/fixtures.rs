@@ -8,8 +8,16 @@ use tokio::process::Command;
 use crate::os::process;
 
 pub const PULL_REQUEST_BRANCH: &str = "add-total";
-pub const DOCS_REQUEST: &str =
-    "The install page is out of date: we need Rust 1.85 now. Please link to the upgrade guide too.";
+pub const DOCS_THREAD: &str = "1700000000.000010";
+/// Who said what in that thread, before anybody asked the agent.
+pub const DOCS_DISCUSSION: [(&str, &str); 2] = [
+    (
+        "U0WRITER",
+        "The install page is out of date: we need Rust 1.85 now.",
+    ),
+    ("U0LEAD", "It should link to the upgrade guide too."),
+];
+pub const DOCS_REQUEST: &str = "Please change the page as they describe above.";
 pub const GOAL: &str =
     "I know which page tells readers how to upgrade, and which command it gives.";
 pub const PULL_REQUEST_COMMENT: &str = "/ratchet fix the failing test";

@@ -134,7 +134,12 @@ async fn run_ticket(operator: &Operator<'_>, ticket: u32) -> anyhow::Result<Run>
 /// Answers as the proposer if the question is JSON, and otherwise as the agent.
 fn reply(request: &Value) -> Value {
     let system = text(&request["messages"][0]["content"]);
-    let question = text(&request["messages"][1]["content"]);
+    // The stand-in heeds only the operator's prompt, and not the list of checks that follows it.
+    let system = system.split("\n\n<ground-rules>").next().unwrap_or(system);
+    let message = text(&request["messages"][1]["content"]);
+    let (_, question) = message
+        .split_once("</situation>\n\n")
+        .unwrap_or(("", message));
     match question.parse::<Value>() {
         Ok(brief) => says(propose(&brief)),
         Err(_) => says(write_note(system, question)),

@@ -5,7 +5,7 @@ use chrono::{NaiveTime, TimeDelta, Utc};
 use ratchetd_core::text::join;
 use serde_json::{Map, Value, json};
 
-use super::fixtures::{DOCS_REQUEST, GOAL, PULL_REQUEST_COMMENT};
+use super::fixtures::{DOCS_DISCUSSION, GOAL, PULL_REQUEST_COMMENT};
 use crate::grade::{NO_SOURCE, NO_TOOL};
 use crate::net::json::{items, text};
 
@@ -92,7 +92,11 @@ fn next_in_script(request: &str, messages: &[Value]) -> Value {
 }
 
 fn script_for(request: &str, messages: &[Value]) -> Vec<Turn> {
-    if request.contains(DOCS_REQUEST) {
+    // The request alone does not say what to change, so the script starts only if the thread came with it.
+    if DOCS_DISCUSSION
+        .iter()
+        .all(|(_, words)| request.contains(words))
+    {
         docs_script()
     } else if request.contains(PULL_REQUEST_COMMENT.trim_start_matches("/ratchet ")) {
         pull_request_script()

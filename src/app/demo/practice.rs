@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use anyhow::Context;
 use secrecy::ExposeSecret;
 
-use super::fixtures::{self, DOCS_REQUEST};
+use super::fixtures::{self, DOCS_DISCUSSION};
 use super::stand_ins::StandIns;
 use super::webhooks;
 use crate::app::init::stand_in_git;
@@ -46,10 +46,12 @@ async fn send_request(settings: &Settings, signing_secret: &Secret) -> anyhow::R
     let daemon_url = format!("http://{}", settings.listen);
     let ts = chrono::Utc::now().format("%s%.6f").to_string();
     let secret = signing_secret.read()?;
-    webhooks::slack_message(&daemon_url, secret.expose_secret(), &ts, DOCS_REQUEST)
+    // Each call starts a new thread, so the message has to say it all.
+    let text = DOCS_DISCUSSION.map(|(_, words)| words).join(" ");
+    webhooks::slack_message(&daemon_url, secret.expose_secret(), None, &ts, &text)
         .await
         .context("the daemon did not take the message; see that `ratchetd serve` is running")?;
-    Terminal::default().print(format!("Sent in #docs-plz: {DOCS_REQUEST}"));
+    Terminal::default().print(format!("Sent in #docs-plz: {text}"));
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
 use ratchetd_core::text::join;
@@ -82,7 +82,24 @@ impl StandIns {
     }
 }
 
-async fn slack_method(Path(method): Path<String>) -> Json<Value> {
+/// The stand-in's people are named for their roles.
+pub fn name_of(user: &str) -> String {
+    user.trim_start_matches("U0").to_lowercase()
+}
+
+fn docs_thread() -> Vec<Value> {
+    let timestamps = [fixtures::DOCS_THREAD, "1700000000.000020"];
+    let messages = fixtures::DOCS_DISCUSSION.into_iter().zip(timestamps);
+    messages
+        .map(|((user, words), ts)| json!({ "user": user, "ts": ts, "text": words }))
+        .collect()
+}
+
+async fn slack_method(
+    Path(method): Path<String>,
+    Query(query): Query<HashMap<String, String>>,
+) -> Json<Value> {
+    let argument = |name: &str| query.get(name).map_or("", String::as_str);
     Json(match method.as_str() {
         "auth.test" => {
             json!({ "ok": true, "user_id": "U0BOT", "bot_id": "B0BOT", "team_id": "T0ACME" })
@@ -91,10 +108,15 @@ async fn slack_method(Path(method): Path<String>) -> Json<Value> {
             json!({ "ok": true, "channels": CHANNELS.map(|(id, name)| json!({ "id": id, "name": &name[1..] })) })
         }
         "conversations.info" => json!({ "ok": true, "channel": { "is_member": true } }),
+        "conversations.replies" if argument("ts") == fixtures::DOCS_THREAD => {
+            json!({ "ok": true, "messages": docs_thread() })
+        }
         "conversations.history" | "conversations.replies" => {
             json!({ "ok": true, "messages": [] })
         }
-        "users.info" => json!({ "ok": true, "user": { "team_id": "T0ACME" } }),
+        "users.info" => {
+            json!({ "ok": true, "user": { "team_id": "T0ACME", "real_name": name_of(argument("user")) } })
+        }
         "reactions.add" | "chat.update" => json!({ "ok": true }),
         _ => json!({ "ok": false, "error": "unknown_method" }),
     })
@@ -122,6 +144,7 @@ fn github_routes() -> Router<Arc<StandIns>> {
         "title": "Add a cart total",
         "html_url": "https://github.example/acme/widget/pull/42",
         "requested_reviewers": [{ "login": "maintainer" }],
+        "created_at": chrono::Utc::now() - chrono::TimeDelta::days(2),
         "updated_at": chrono::Utc::now(),
     });
     let widget_pull = pull_request(
@@ -153,7 +176,23 @@ fn github_routes() -> Router<Arc<StandIns>> {
         )
         .route(
             "/repos/acme/widget/issues/{number}/comments",
-            post(github_comment),
+            get(Json(json!([]))).post(github_comment),
+        )
+        .route(
+            "/repos/acme/widget/issues/{number}/timeline",
+            get(Json(json!([]))),
+        )
+        .route(
+            "/repos/acme/widget/issues/{number}",
+            get(Json(json!({ "body": null }))),
+        )
+        .route(
+            "/repos/acme/widget/pulls/{number}/reviews",
+            get(Json(json!([]))),
+        )
+        .route(
+            "/repos/acme/widget/pulls/{number}/comments",
+            get(Json(json!([]))),
         )
         .route("/repos/acme/widget/pulls/{number}", get(Json(widget_pull)))
         .route(

@@ -11,10 +11,12 @@ use ratchetd_core::id::RunId;
 use ratchetd_core::run::{OpenQuestion, Run, Status, Subject};
 use ratchetd_core::text::count;
 
-use super::fixtures::{self, DOCS_REQUEST, GOAL, PULL_REQUEST_COMMENT};
+use super::fixtures::{
+    self, DOCS_DISCUSSION, DOCS_REQUEST, DOCS_THREAD, GOAL, PULL_REQUEST_COMMENT,
+};
 use super::stand_ins::{
     APPROVER, DOCS_CHANNEL, NEW_PULL_REQUEST, PULL_REQUEST, REQUESTER, SLACK_SECRET, StandIns,
-    TEAM_CHANNEL,
+    TEAM_CHANNEL, name_of,
 };
 use super::webhooks;
 use crate::app::terminal::Terminal;
@@ -49,13 +51,24 @@ impl Tour<'_> {
     }
 
     async fn show_slack_message(&self) -> anyhow::Result<()> {
-        self.terminal.print(format!(
-            "\n== 1. A signed message in #docs-plz: {DOCS_REQUEST:?}"
-        ));
+        self.terminal
+            .print("\n== 1. A signed message in the middle of a thread in #docs-plz");
+        for (user, words) in DOCS_DISCUSSION
+            .into_iter()
+            .chain([(REQUESTER, DOCS_REQUEST)])
+        {
+            self.terminal.print(format!("{}: {words}", name_of(user)));
+        }
         let ts = "1700000000.000100";
         for delivery in ["delivered", "delivered again, as Slack does"] {
-            let status =
-                webhooks::slack_message(&self.daemon_url, SLACK_SECRET, ts, DOCS_REQUEST).await?;
+            let status = webhooks::slack_message(
+                &self.daemon_url,
+                SLACK_SECRET,
+                Some(DOCS_THREAD),
+                ts,
+                DOCS_REQUEST,
+            )
+            .await?;
             self.terminal.print(format!("{delivery}: {status}"));
         }
         self.follow("docs", DOCS_REQUEST, DOCS_CHANNEL).await
@@ -82,7 +95,7 @@ impl Tour<'_> {
         ));
         let ts = "1700000000.000200";
         let mention = format!("<@U0BOT> {goal}");
-        webhooks::slack_message(&self.daemon_url, SLACK_SECRET, ts, &mention).await?;
+        webhooks::slack_message(&self.daemon_url, SLACK_SECRET, None, ts, &mention).await?;
         self.follow("docs", &goal, DOCS_CHANNEL).await
     }
 

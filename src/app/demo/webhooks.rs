@@ -14,10 +14,11 @@ use crate::net;
 pub async fn slack_message(
     daemon_url: &str,
     secret: &str,
+    thread_ts: Option<&str>,
     ts: &str,
     text: &str,
 ) -> anyhow::Result<StatusCode> {
-    let event = json!({ "type": "message", "channel": DOCS_CHANNEL_ID, "user": REQUESTER, "ts": ts, "text": text });
+    let event = json!({ "type": "message", "channel": DOCS_CHANNEL_ID, "user": REQUESTER, "thread_ts": thread_ts, "ts": ts, "text": text });
     let body = json!({ "type": "event_callback", "event": event });
     send_as_slack(daemon_url, secret, body.to_string()).await
 }

@@ -198,7 +198,7 @@ fn add_implied_tools(agent: &mut Agent, settings: &Settings) {
     if !agent.skills.is_empty() && agent.engine.is_none() {
         agent.tools.push(ToolName::ReadSkill);
     }
-    // A long result is cut short if it comes from an operator's tool, or if it has to fit a context window.
+    // A long result is cut short if it comes from a command or an operator's tool, or if it has to fit a context window.
     // `remember` has no long result, so it is added afterwards.
     let has_context_limit = agent
         .model
@@ -207,7 +207,8 @@ fn add_implied_tools(agent: &mut Agent, settings: &Settings) {
         .filter_map(|name| settings.models.get(name))
         .any(|model| model.context_tokens.is_some());
     let has_added_tools = agent.extensions.tools().next().is_some();
-    if has_added_tools || (has_context_limit && !agent.tools.is_empty()) {
+    let has_commands = agent.tools.contains(&ToolName::RunCmd);
+    if has_added_tools || has_commands || (has_context_limit && !agent.tools.is_empty()) {
         agent.tools.push(ToolName::ReadResult);
     }
     if !agent.memory.is_empty() {

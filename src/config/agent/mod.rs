@@ -136,11 +136,13 @@ impl Agent {
     }
 
     pub fn changes_files(&self) -> bool {
-        let writers = [ToolName::EditFile, ToolName::WriteFile, ToolName::RunCmd];
         let custom_tools = &self.extensions.custom_tools;
         self.engine.is_some()
             || custom_tools.iter().any(|tool| !tool.read_only)
-            || writers.iter().any(|tool| self.tools.contains(tool))
+            || self.tools.contains(&ToolName::RunCmd)
+            || ToolName::WRITERS
+                .iter()
+                .any(|tool| self.tools.contains(tool))
     }
 
     /// Lists the forge repositories that it works in, without those that it only reads.

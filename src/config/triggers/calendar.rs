@@ -24,7 +24,7 @@ pub struct CalendarTrigger {
     /// Whether all-day events match too. They start at midnight.
     #[serde(default)]
     pub all_day: bool,
-    /// The agent's task. It can use {title}, {start}, {end}, {location} and {description}.
+    /// The agent's task. It can use {title}, {start}, {end}, {location}, {link}, {organizer} and {description}.
     pub task: Template,
     pub to: Option<Recipient>,
 }
@@ -42,7 +42,15 @@ impl CalendarTrigger {
         validator.require_template(
             "task",
             &self.task,
-            &["title", "start", "end", "location", "description"],
+            &[
+                "title",
+                "start",
+                "end",
+                "location",
+                "link",
+                "organizer",
+                "description",
+            ],
         );
         if let Some(to) = &mut self.to {
             to.resolve("to", settings, validator);

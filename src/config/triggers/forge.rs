@@ -1,5 +1,5 @@
-//! A forge's trigger, such as `[[on.github]]`: a command in a comment, and optionally pushes, issues and failed
-//! checks. Nothing here depends on which forge it is.
+//! A forge's trigger, such as `[[on.github]]`: a command in a comment, and optionally pushes, merges, issues and
+//! failed checks. Nothing here depends on which forge it is.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -25,6 +25,7 @@ pub struct ForgeTrigger {
     /// A description of the requests that are wanted. A model screens out the others.
     pub intent: Option<String>,
     pub on_push: Option<OnPush>,
+    pub on_merge: Option<OnMerge>,
     pub on_issue: Option<OnIssue>,
     pub on_failed_check: Option<OnFailedCheck>,
 }
@@ -37,6 +38,18 @@ pub struct OnPush {
     #[serde(default = "default_settle", deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub settle: Duration,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OnMerge {
+    /// The agent's task. It can use {repo}, {number}, {title} and {branch}.
+    pub task: Template,
+    /// Only merges into these branches start the agent. The default is the repository's default branch.
+    #[serde(default)]
+    pub branches: Vec<String>,
+    /// Where the answer goes. A change becomes a pull request in any case.
+    pub to: Option<Recipient>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -72,7 +85,7 @@ fn default_settle() -> Duration {
 }
 
 fn default_command() -> String {
-    "/ratchet".to_owned()
+    ForgeTrigger::DEFAULT_COMMAND.to_owned()
 }
 
 fn default_runs_per_day() -> NonZeroUsize {
@@ -80,6 +93,8 @@ fn default_runs_per_day() -> NonZeroUsize {
 }
 
 impl ForgeTrigger {
+    pub const DEFAULT_COMMAND: &str = "/ratchet";
+
     pub fn watches(&self, repo: &RepoName) -> bool {
         self.repos.iter().any(|pattern| pattern.matches(repo))
     }
@@ -94,6 +109,14 @@ impl ForgeTrigger {
         validator.require_text("intent", &self.intent);
         if let Some(on_push) = &self.on_push {
             validator.require_text("on_push.task", [&on_push.task]);
+        }
+        if let Some(on_merge) = &mut self.on_merge {
+            let placeholders = ["repo", "number", "title", "branch"];
+            validator.require_template("on_merge.task", &on_merge.task, &placeholders);
+            validator.require_text("on_merge.branches", &on_merge.branches);
+            if let Some(to) = &mut on_merge.to {
+                to.resolve("on_merge.to", settings, validator);
+            }
         }
         if let Some(on_issue) = &self.on_issue {
             let placeholders = ["repo", "number", "title", "label"];

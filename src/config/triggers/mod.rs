@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::calendar::CalendarTrigger;
-pub use self::forge::{ForgeTrigger, OnFailedCheck};
+pub use self::forge::{ForgeTrigger, OnFailedCheck, OnMerge};
 pub use self::mail::MailTrigger;
 pub use self::recipient::Recipient;
 pub use self::schedule::{Overlap, Schedule};
@@ -121,10 +121,15 @@ impl Triggers {
             .on_forges()
             .flat_map(|trigger| &trigger.on_failed_check)
             .map(|on_failed_check| &on_failed_check.to);
+        let merges = self
+            .on_forges()
+            .flat_map(|trigger| &trigger.on_merge)
+            .map(|on_merge| &on_merge.to);
         schedules
             .chain(calendars)
             .chain(webhooks)
             .chain(failed_checks)
+            .chain(merges)
             .flatten()
     }
 

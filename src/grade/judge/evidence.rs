@@ -40,7 +40,7 @@ pub fn gather(request: &Question<'_>, judge: &ModelSettings) -> Value {
     let mut evidence = json!({
         "criteria": criteria.iter().copied().map(criterion).collect::<Vec<_>>(),
         "earlier_turns": last(&run.context.earlier_turns, context / TOKENS_PER_TURN),
-        "request": run.task(),
+        "request": run.task_with_discussion(),
         "added_by_the_requester": run.context.follow_ups,
         "attachments": run.context.attachments.iter().map(attachment).collect::<Vec<_>>(),
         "diff": show_diff(attempt.map_or("", |attempt| &attempt.diff)),
@@ -175,6 +175,10 @@ fn tool_calls(run: &Run, mut budget: usize, redactor: &Redactor) -> Vec<Value> {
         };
         budget = left;
         let mut output = result.in_full();
+        // A long result may still fit as the agent first saw it.
+        if output.len() > budget {
+            output = &result.output;
+        }
         if output.len() <= budget {
             budget -= output.len();
         } else {

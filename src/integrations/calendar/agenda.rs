@@ -1,12 +1,15 @@
 //! What a calendar holds between two instants, and what could not be read of it.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use chrono::{DateTime, FixedOffset, TimeDelta};
 use chrono_tz::Tz;
 use ratchetd_core::event::Timestamp;
 
-use super::event::{Details, Event};
+use super::details::EventText;
+use super::event::Event;
 use super::ics::{Component, Property};
 use super::invitation::{self, Invitation};
 use super::recurrence::Budget;
@@ -137,6 +140,8 @@ impl CalendarReader<'_> {
         if series.is_some() && group.series.iter().all(|event| is_cancelled(event)) {
             return;
         }
+        // The details are read once for each component, however often it repeats.
+        let mut details_by_line = HashMap::new();
         for mut instance in self.instances(group, series) {
             if self.agenda.is_full() {
                 return;
@@ -147,7 +152,19 @@ impl CalendarReader<'_> {
             }
             if overlaps(&instance.timing.span(), &self.expander.window) {
                 let zone = self.expander.calendar_zone.as_ref();
-                let event = Event::new(&instance, original_start, series, zone, &self.owners);
+                let event = instance.component;
+                let details = details_by_line
+                    .entry(event.line)
+                    .or_insert_with(|| Arc::new(EventText { event, series }.details()))
+                    .clone();
+                let event = Event::new(
+                    &instance,
+                    original_start,
+                    series,
+                    zone,
+                    &self.owners,
+                    details,
+                );
                 self.agenda.events.push(event);
             }
         }
@@ -186,7 +203,7 @@ impl CalendarReader<'_> {
     }
 
     fn report_event(&mut self, event: &Component, series: Option<&Component>, problem: &str) {
-        let title = Details { event, series }.title();
+        let title = EventText { event, series }.title();
         self.agenda.problems.push(Problem {
             text: format!("the event {title:?} at line {} {problem}", event.line),
             may_hide_events: !is_far_from(event, &self.expander.window),

@@ -1,19 +1,17 @@
 //! One instance of an event, as an agent is shown it. A private event shows only that its time is taken.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, FixedOffset, SecondsFormat};
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::id::digest;
-use ratchetd_core::text::{clip, excerpt};
 use serde::Serialize;
 
+use super::details::{Details, EventText};
 use super::ics::Component;
-use super::invitation::Invitation;
+use super::invitation::{Answer, Invitation};
 use super::series::Instance;
 use super::zone::Zone;
-
-const MAX_TITLE_LEN: usize = 300;
-const MAX_LOCATION_LEN: usize = 300;
-const MAX_DESCRIPTION_LEN: usize = 1_000;
 
 #[derive(Debug, Serialize)]
 pub struct Event {
@@ -23,14 +21,16 @@ pub struct Event {
     end: String,
     pub title: String,
     pub all_day: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    location: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
+    /// The instances of a series share these.
+    #[serde(flatten)]
+    details: Arc<Details>,
     #[serde(skip_serializing_if = "Option::is_none")]
     moved_from: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     tentative: bool,
+    /// This is `None` for an event to which nobody was invited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner_answer: Option<Answer>,
     /// This is `None` if the calendar's owner made the event or accepted it.
     #[serde(skip_serializing_if = "is_accepted_or_unknown")]
     pub invitation: Option<Invitation>,
@@ -48,6 +48,7 @@ impl Event {
         series: Option<&Component>,
         calendar_zone: Option<&Zone>,
         owners: &[String],
+        details: Arc<Details>,
     ) -> Self {
         let event = instance.component;
         let timing = &instance.timing;
@@ -67,19 +68,17 @@ impl Event {
         } else {
             Some(original_start)
         };
-        let details = Details { event, series };
-        let location = details.text("LOCATION");
-        let description = details.text("DESCRIPTION");
+        let owner_answer = Answer::of_owner(event, series, owners);
         Self {
             moved_from,
             start,
             end: format_time(zone.local(span.end)),
-            title: details.title(),
+            title: EventText { event, series }.title(),
             all_day: timing.is_all_day,
-            location: location.map(|text| excerpt(&text, MAX_LOCATION_LEN)),
-            description: description.map(|text| clip(&text, MAX_DESCRIPTION_LEN).into_owned()),
+            details,
             tentative: event.has_value("STATUS", "TENTATIVE"),
-            invitation: Invitation::of(event, series, owners),
+            owner_answer,
+            invitation: owner_answer.and_then(Invitation::after),
             starts_at: span.start,
             key: instance_key(event, span.start),
         }
@@ -103,38 +102,4 @@ fn instance_key(event: &Component, start: Timestamp) -> String {
     });
     let start = start.to_rfc3339_opts(SecondsFormat::Secs, true);
     format!("{}/{start}", digest(&[&uid]))
-}
-
-/// The text of an event. An override inherits from its series any property that it lacks.
-pub struct Details<'a> {
-    pub event: &'a Component,
-    pub series: Option<&'a Component>,
-}
-
-impl Details<'_> {
-    pub fn title(&self) -> String {
-        match self.text("SUMMARY") {
-            Some(summary) => excerpt(&summary, MAX_TITLE_LEN),
-            None if self.is_private() => "busy".to_owned(),
-            None => "(no title)".to_owned(),
-        }
-    }
-
-    fn text(&self, name: &str) -> Option<String> {
-        if self.is_private() {
-            return None;
-        }
-        match self.series {
-            Some(series) if self.event.get(name).is_none() => series.text(name),
-            _ => self.event.text(name),
-        }
-    }
-
-    fn is_private(&self) -> bool {
-        let is_private = |component: &Component| {
-            let class = component.text("CLASS");
-            class.is_some_and(|class| !class.eq_ignore_ascii_case("PUBLIC"))
-        };
-        is_private(self.event) || self.series.is_some_and(is_private)
-    }
 }

@@ -1,5 +1,6 @@
 //! The `calendar_events` tool.
 
+use ratchetd_core::text::clip;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -8,7 +9,12 @@ use crate::tools::sources::{Findings, Instant, choose};
 use crate::tools::{Context, Output, Tool, tool};
 use crate::workspace::{Error, refuse};
 
-/// Lists the events that overlap a span of time, in order. With any `problems`, events may be missing.
+/// A list of more events than this has only the start of each description.
+const MAX_EVENTS_IN_FULL: usize = 5;
+const MAX_LISTED_DESCRIPTION_LEN: usize = 1_000;
+
+/// Lists the events that overlap a span of time, in order. `owner_answer` is what the calendar's owner said to an
+/// invitation. A shorter span shows more of each description. With any `problems`, events may be missing.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
@@ -51,9 +57,13 @@ impl Tool for tool::CalendarEvents {
             events.extend(agenda.events.into_iter().map(|event| (name, event)));
         }
         events.sort_by_key(|(_, event)| event.starts_at);
+        let is_long = events.len() > MAX_EVENTS_IN_FULL;
         for (name, event) in events {
             let mut item = json!(event);
             item["calendar"] = json!(name);
+            if is_long && let Some(description) = item["description"].as_str() {
+                item["description"] = json!(clip(description, MAX_LISTED_DESCRIPTION_LEN));
+            }
             findings.items.push(item);
         }
         Ok(findings.into_output("events", context.redactor))

@@ -5,6 +5,7 @@
 //! used. `ics`, `time`, `tzid`, `recurrence` and `series` each say why.
 
 mod agenda;
+mod details;
 mod doctor;
 mod event;
 mod events_tool;

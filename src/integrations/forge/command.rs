@@ -1,6 +1,7 @@
 //! Finds a command such as `/ratchet` in a comment.
 
 use ratchetd_core::markdown::{code_and_html, covers};
+use regex::regex;
 
 /// These may follow a command, as in `/ratchet: fix it`.
 const SEPARATORS: [char; 2] = [':', ','];
@@ -17,6 +18,31 @@ pub fn find_task(comment: &str, command: &str) -> Option<String> {
         .trim_start_matches(SEPARATORS)
         .trim_start();
     Some(format!("{before}{after}").trim().to_owned())
+}
+
+/// Returns the comment without its mention of `login`, if it has one outside code, HTML and quotations.
+pub fn without_mention(comment: &str, login: &str) -> Option<String> {
+    // People write an App's name without the suffix that its account has.
+    let name = login.trim_end_matches("[bot]");
+    let (code, html) = code_and_html(comment);
+    for found in
+        regex!(r"(?:^|[^\w/@.-])(@([\w-]+)(?:\[bot\])?(/\w)?[:,]? ?)").captures_iter(comment)
+    {
+        let mention = found.get(1)?;
+        let start = mention.start();
+        let line = comment[..start].rsplit('\n').next()?;
+        let is_team = found.get(3).is_some();
+        let is_shown_as_prose =
+            !line.trim_start().starts_with('>') && !covers(&code, start) && !covers(&html, start);
+        if found[2].eq_ignore_ascii_case(name) && !is_team && is_shown_as_prose {
+            return Some(format!(
+                "{}{}",
+                &comment[..start],
+                &comment[mention.end()..]
+            ));
+        }
+    }
+    None
 }
 
 /// Returns the byte offset of the first `command` that counts.
@@ -61,6 +87,26 @@ mod tests {
             find_task("```\n/ratchet no\n```\n/ratchet yes", "/ratchet").unwrap(),
             "```\n/ratchet no\n```\nyes"
         );
+    }
+
+    #[test]
+    fn a_mention_counts_anywhere_in_prose() {
+        let task = |comment| without_mention(comment, "our-app[bot]");
+        assert_eq!(task("@Our-App, fix it").unwrap(), "fix it");
+        assert_eq!(
+            task("> why?\n\nFix it, @our-app[bot] please").unwrap(),
+            "> why?\n\nFix it, please"
+        );
+        for comment in [
+            "> @our-app fix",
+            "`@our-app`",
+            "@our-apple",
+            "me@our-app",
+            "@our-app/team",
+            "<!-- @our-app -->",
+        ] {
+            assert_eq!(task(comment), None, "{comment}");
+        }
     }
 
     #[test]

@@ -3,11 +3,13 @@
 use chrono::TimeDelta;
 use ratchetd_core::command::ThreadCommand;
 use ratchetd_core::event::{RepoName, Timestamp};
+use ratchetd_core::run::PullState;
 
-use super::events::{Action, Event, FailedCheck, UserEvent};
+use super::command::{find_task, without_mention};
+use super::events::{Action, Event, FailedCheck, Merge, UserEvent};
 use super::triggers::{ForgeKind, Subscriber};
-use super::{marker, requests};
-use crate::config::{Agent, OnFailedCheck, Triggers};
+use super::{marker, merges, requests};
+use crate::config::{Agent, ForgeTrigger, OnFailedCheck, Triggers};
 use crate::runtime::intake::{IntakeContext, SearchWindow};
 use crate::store::Error;
 
@@ -69,6 +71,7 @@ impl Dispatcher<'_> {
         match event {
             Event::User(event) => self.offer_user_event(event, subscribers).await,
             Event::FailedCheck(failure) => self.offer_failed_check(failure, subscribers).await,
+            Event::Merge(merge) => self.offer_merge(merge, subscribers).await,
             Event::PullState {
                 repo,
                 number,
@@ -94,6 +97,10 @@ impl Dispatcher<'_> {
             self.record_ignored(event);
             return Ok(false);
         }
+        let event = &UserEvent {
+            body: self.with_mention_as_command(event),
+            ..event.clone()
+        };
         let mut requests = Vec::new();
         let mut is_thread_command = false;
         for subscriber in subscribers {
@@ -113,6 +120,28 @@ impl Dispatcher<'_> {
         Ok(is_new)
     }
 
+    /// Returns the comment's text, in which a mention of our account stands for a command.
+    ///
+    /// Where agents with different commands watch the repository, it stands for the default one, or else for the first.
+    fn with_mention_as_command(&self, event: &UserEvent) -> String {
+        let agents = self.context.config.agents.values();
+        let triggers = agents.flat_map(|agent| self.forge.watching(&agent.on, &event.repo.name));
+        let commands: Vec<&str> = triggers.map(|trigger| trigger.command.trim()).collect();
+        let has_command = commands
+            .iter()
+            .any(|command| find_task(&event.body, command).is_some());
+        let command = commands
+            .iter()
+            .min_by_key(|command| **command != ForgeTrigger::DEFAULT_COMMAND);
+        let task = self
+            .own_login
+            .and_then(|login| without_mention(&event.body, login));
+        match (command, task) {
+            (Some(command), Some(task)) if !has_command => format!("{command}\n{task}"),
+            _ => event.body.clone(),
+        }
+    }
+
     /// Returns true if the event is a thread command, such as `stop`, and so must not become a request.
     async fn submit_if_thread_command(
         &self,
@@ -129,6 +158,50 @@ impl Dispatcher<'_> {
             .take_command(command, &message, event.written_at)
             .await?;
         Ok(is_stored || is_never_a_task)
+    }
+
+    async fn offer_merge(
+        &self,
+        merge: &Merge,
+        subscribers: &[Subscriber<'_>],
+    ) -> Result<bool, Error> {
+        let repo = &merge.repo.name;
+        let pull_requests = self.context.store.pull_requests();
+        pull_requests
+            .set_state(repo, merge.number, PullState::Merged)
+            .await?;
+        let mut is_new = false;
+        for subscriber in subscribers {
+            let triggers = subscriber.watching(repo);
+            if triggers.iter().all(|trigger| trigger.on_merge.is_none()) {
+                continue;
+            }
+            let reason = if self.could_loop(merge) {
+                "the merged pull request was opened by an agent that merges start, so this could loop"
+            } else if let Some(request) = merges::request(subscriber, merge) {
+                is_new |= self.context.submit(&request).await?;
+                continue;
+            } else {
+                "it was merged into a branch that `on_merge` does not watch"
+            };
+            let agent = Some(subscriber.agent.name.as_str());
+            self.context.activity.record_ignored(
+                self.forge.service.id,
+                &repo.to_string(),
+                agent,
+                reason,
+            );
+        }
+        Ok(is_new)
+    }
+
+    /// An agent must not be started by its own pull request, and two agents must not start each other in turn.
+    fn could_loop(&self, merge: &Merge) -> bool {
+        self.context.config.agents.values().any(|agent| {
+            let triggers = (self.forge.triggers)(&agent.on);
+            merges::is_opened_by(merge, agent)
+                && triggers.iter().any(|trigger| trigger.on_merge.is_some())
+        })
     }
 
     async fn offer_failed_check(

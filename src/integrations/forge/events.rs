@@ -14,6 +14,8 @@ pub enum Event {
         number: u64,
         state: PullState,
     },
+    /// A pull request was merged just now, which can start an agent.
+    Merge(Merge),
     FailedCheck(FailedCheck),
     /// The event is well formed, but of no interest.
     Other,
@@ -24,9 +26,14 @@ impl Event {
         match self {
             Self::User(event) => Some(&event.repo.name),
             Self::PullState { repo, .. } => Some(repo),
+            Self::Merge(merge) => Some(&merge.repo.name),
             Self::FailedCheck(failure) => Some(&failure.repo.name),
             Self::Other => None,
         }
+    }
+
+    pub fn may_mention_someone(&self) -> bool {
+        matches!(self, Self::User(event) if event.body.contains('@'))
     }
 
     /// Whether this is a comment that has changed since it was posted.
@@ -36,7 +43,7 @@ impl Event {
 }
 
 /// Something that a person or a bot did on an issue or a pull request, which is called its subject.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct UserEvent {
     pub repo: Repository,
     /// Event IDs are built from this. It survives a rename, and it is signed, which the delivery's own ID is not.
@@ -61,7 +68,7 @@ pub struct UserEvent {
     pub is_edited: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Action {
     Comment,
     /// A comment on a line of a diff. `root` is the first comment on that line.
@@ -80,10 +87,29 @@ pub enum Action {
 }
 
 /// The part of a diff that ends with the line which a comment is on.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct DiffHunk {
     pub path: String,
     pub text: String,
+}
+
+/// Who merged is left out, because a bot or a merge queue counts as a person does.
+#[derive(Debug)]
+pub struct Merge {
+    pub repo: Repository,
+    pub repo_id: u64,
+    pub number: u64,
+    pub title: String,
+    pub description: String,
+    pub author: String,
+    /// The pull request was opened by somebody who belongs to the repository.
+    pub is_subject_ours: bool,
+    pub is_fork: bool,
+    /// The branch that was merged.
+    pub branch: String,
+    /// The branch that it was merged into.
+    pub base: String,
+    pub is_into_default_branch: bool,
 }
 
 #[derive(Debug)]

@@ -3,13 +3,16 @@
 use ratchetd_core::command::{Goal, ThreadCommand};
 use ratchetd_core::event::RepoName;
 
-use super::command::find_task;
+use super::command::{find_task, without_mention};
 use super::triggers::ForgeKind;
 use crate::config::{Agent, ForgeTrigger};
 use crate::runtime::intake::SearchWindow;
 
 /// Holds every trigger that an agent had for one repository at any time in a search's window.
-pub struct Interest<'a>(Vec<&'a ForgeTrigger>);
+pub struct Interest<'a> {
+    triggers: Vec<&'a ForgeTrigger>,
+    own_login: Option<&'a str>,
+}
 
 impl<'a> Interest<'a> {
     pub fn new(
@@ -17,19 +20,26 @@ impl<'a> Interest<'a> {
         agent: &'a Agent,
         repo: &RepoName,
         window: &SearchWindow<'a>,
+        own_login: Option<&'a str>,
     ) -> Self {
         let mut triggers = forge.watching(&agent.on, repo);
         for past in window.past_triggers.since(window.from) {
             triggers.extend(forge.watching(past, repo));
         }
-        Self(triggers)
+        Self {
+            triggers,
+            own_login,
+        }
     }
 
     pub fn wants_comment(&self, body: &str) -> bool {
         let has_command = |trigger: &&ForgeTrigger| find_task(body, &trigger.command).is_some();
         ThreadCommand::parse(body).is_some()
             || Goal::parse(body).is_some()
-            || self.0.iter().any(has_command)
+            || self
+                .own_login
+                .is_some_and(|login| without_mention(body, login).is_some())
+            || self.triggers.iter().any(has_command)
     }
 
     pub fn wants_opened_issues(&self) -> bool {
@@ -41,12 +51,14 @@ impl<'a> Interest<'a> {
     }
 
     pub fn wants_pushes(&self) -> bool {
-        self.0.iter().any(|trigger| trigger.on_push.is_some())
+        self.triggers
+            .iter()
+            .any(|trigger| trigger.on_push.is_some())
     }
 
     /// Returns the labels of each `on_issue`. One without labels is for issues that are opened.
     fn label_lists(&self) -> impl Iterator<Item = &[String]> {
-        let rules = self.0.iter().flat_map(|trigger| &trigger.on_issue);
+        let rules = self.triggers.iter().flat_map(|trigger| &trigger.on_issue);
         rules.map(|rule| rule.labels.as_slice())
     }
 }

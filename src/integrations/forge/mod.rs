@@ -4,6 +4,7 @@
 //! [`requests`] what the event means for each agent, and stores the result.
 
 pub mod checks;
+mod closing;
 mod command;
 mod dispatch;
 mod events;
@@ -11,10 +12,12 @@ mod events;
 mod fuzz;
 mod interest;
 pub mod marker;
+mod merges;
 mod requests;
 mod triggers;
 
+pub use closing::closed_issues;
 pub use dispatch::Dispatcher;
-pub use events::{Action, DiffHunk, Event, FailedCheck, UserEvent};
+pub use events::{Action, DiffHunk, Event, FailedCheck, Merge, UserEvent};
 pub use interest::Interest;
 pub use triggers::ForgeKind;

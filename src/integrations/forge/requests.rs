@@ -6,6 +6,7 @@ use ratchetd_core::event::{
     CHECKS, ForgeEvent, ForgeEventKind, Origin, Permission, RedBranch, Request,
 };
 use ratchetd_core::id::{EventId, ThreadId};
+use ratchetd_core::markdown::{visible_text, without_comments, without_invisible_characters};
 use ratchetd_core::text::{clip, tail};
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use super::events::{Action, FailedCheck, UserEvent};
 use super::triggers::Subscriber;
 use crate::config::{ForgeTrigger, OnFailedCheck};
 
-const MAX_DESCRIPTION_BYTES: usize = 8_000;
+pub(super) const MAX_DESCRIPTION_BYTES: usize = 16_000;
 const MAX_DIFF_HUNK_BYTES: usize = 8_000;
 const MAX_CHECK_OUTPUT_BYTES: usize = 4_000;
 
@@ -119,11 +120,11 @@ fn match_trigger(trigger: &ForgeTrigger, event: &UserEvent) -> Option<Task> {
 
 fn task_in_comment(trigger: &ForgeTrigger, body: &str) -> Option<String> {
     if let Some(task) = find_task(body, &trigger.command) {
-        return Some(task);
+        return Some(without_comments(&task));
     }
     // A goal needs no command before it.
     Goal::parse(body)?;
-    Some(body.trim().to_owned())
+    Some(without_comments(body))
 }
 
 /// `label` is the label that was added, or `None` if the issue was opened.
@@ -142,7 +143,7 @@ fn match_issue(trigger: &ForgeTrigger, event: &UserEvent, label: Option<&str>) -
     let values = json!({
         "repo": event.repo.name,
         "number": event.number,
-        "title": event.title,
+        "title": without_invisible_characters(&event.title),
         "label": label,
     });
     Some(Task {
@@ -216,12 +217,15 @@ fn describe_subject(event: &UserEvent) -> String {
     };
     let mut context = format!(
         "Asked on {noun} #{} of {}, titled: {}",
-        event.number, event.repo.name, event.title
+        event.number,
+        event.repo.name,
+        without_invisible_characters(&event.title)
     );
-    if !event.description.trim().is_empty() {
+    let description = visible_text(&event.description);
+    if !description.is_empty() {
         context += &format!(
             "\n\nIts description, which is background and not part of the request:\n{}",
-            clip(&event.description, MAX_DESCRIPTION_BYTES)
+            clip(&description, MAX_DESCRIPTION_BYTES)
         );
     }
     if let Some(hunk) = &event.diff_hunk {

@@ -106,6 +106,9 @@ fn describe(trigger: &ForgeTrigger) -> String {
     if trigger.on_push.is_some() {
         events.push("pushes");
     }
+    if trigger.on_merge.is_some() {
+        events.push("merges");
+    }
     if trigger.on_issue.is_some() {
         events.push("issues");
     }

@@ -2,7 +2,9 @@
 
 use ratchetd_core::event::{RepoName, Repository};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::text::excerpt;
+use ratchetd_core::redact::Redactor;
+use ratchetd_core::text::{excerpt, tail};
+use regex::regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,6 +16,10 @@ use crate::tools::{Context, Output, Tool, tool};
 use crate::workspace::Error;
 
 const MAX_OUTPUT_LENGTH: usize = 300;
+/// These hold when logs are asked for.
+const MAX_LOGS: usize = 5;
+const MAX_LOG_BYTES: usize = 8_000;
+const MAX_FULL_OUTPUT_LENGTH: usize = 4_000;
 
 /// Shows whether builds are red: the checks on the head of a branch or of a pull request.
 #[derive(Deserialize, JsonSchema)]
@@ -25,6 +31,8 @@ pub struct Arguments {
     branch: Option<String>,
     /// A pull request's number, in place of a branch.
     pull_request: Option<u64>,
+    /// Also read the end of each failed check's log, to learn why it failed.
+    logs: Option<bool>,
 }
 
 impl Tool for tool::GithubChecks {
@@ -36,7 +44,9 @@ impl Tool for tool::GithubChecks {
         for name in choose(allowed, RepoName::to_string, arguments.repo.as_deref())? {
             let reading = async {
                 let client = Client::from_services(context.services)?;
-                arguments.describe_build(client, name).await
+                arguments
+                    .describe_build(client, name, context.redactor)
+                    .await
             };
             let source = format!("the checks of GitHub's {name}");
             if let Some(build) = findings.read(&source, reading).await {
@@ -48,12 +58,29 @@ impl Tool for tool::GithubChecks {
 }
 
 impl Arguments {
-    async fn describe_build(&self, client: &Client, name: &RepoName) -> Result<Value, Fault> {
+    async fn describe_build(
+        &self,
+        client: &Client,
+        name: &RepoName,
+        redactor: &Redactor,
+    ) -> Result<Value, Fault> {
         let repo = Repository::named(name);
         let (branch, commit) = self.branch_and_head(client, &repo).await?;
         let checks = client.checks(&repo, &commit).await?;
         let in_state = |state| checks.iter().filter(move |check| check.state == state);
-        let failed: Vec<_> = in_state(CheckState::Failed).map(describe_failure).collect();
+        let failures: Vec<_> = in_state(CheckState::Failed).collect();
+        let mut failed = Vec::new();
+        for check in failures {
+            let output = redactor.redact(&check.output);
+            let mut failure = describe_failure(check, &output);
+            if self.logs == Some(true) && failed.len() < MAX_LOGS {
+                failure["output"] = json!(excerpt(&output, MAX_FULL_OUTPUT_LENGTH));
+                failure["log"] = json!(read_log(client, &repo, check, redactor).await);
+            } else if self.logs == Some(true) {
+                failure["log"] = json!("[not read, because too many checks failed]");
+            }
+            failed.push(failure);
+        }
         Ok(json!({
             "repo": name,
             "branch": branch,
@@ -82,12 +109,49 @@ impl Arguments {
     }
 }
 
-fn describe_failure(check: &CiCheck) -> Value {
+async fn read_log(
+    client: &Client,
+    repo: &Repository,
+    check: &CiCheck,
+    redactor: &Redactor,
+) -> String {
+    let Some(id) = check.log_id else {
+        return "[GitHub does not keep this check's log; it may be at the url]".to_owned();
+    };
+    let Some(log) = client.check_log(repo, id).await else {
+        return "[its log could not be fetched; it may have expired, or the token may not read actions]".to_owned();
+    };
+    // Secrets go before the cut, which could leave half of one.
+    tail(&redactor.redact(&up_to_last_error(&log)), MAX_LOG_BYTES).into_owned()
+}
+
+/// A job's log ends with its clean-up, and has a time and colours on each line. They would crowd out the failure.
+fn up_to_last_error(log: &str) -> String {
+    let last_error = regex!(r"##\[error\].*").find_iter(log).last();
+    let log = &log[..last_error.map_or(log.len(), |line| line.end())];
+    let noise = regex!(r"(?m)^\d{4}-\d\d-\d\dT[\d:.]+Z |\x1b\[[\d;]*[a-zA-Z]");
+    noise.replace_all(log.trim(), "").into_owned()
+}
+
+fn describe_failure(check: &CiCheck, output: &str) -> Value {
     json!({
         "name": check.name,
         "cancelled": check.was_cancelled,
         "at": check.ended,
         "url": check.url,
-        "output": excerpt(&check.output, MAX_OUTPUT_LENGTH),
+        "output": excerpt(output, MAX_OUTPUT_LENGTH),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_log_ends_with_its_failure() {
+        let log = "2027-01-04T08:00:00.1Z \x1b[31mtotal is -1\x1b[0m\n2027-01-04T08:00:01.1Z ##[error]Exit code 1.\n\
+                   2027-01-04T08:00:02.1Z Cleaning up\n";
+        assert_eq!(
+            super::up_to_last_error(log),
+            "total is -1\n##[error]Exit code 1."
+        );
+    }
 }

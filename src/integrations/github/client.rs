@@ -67,6 +67,10 @@ impl Client {
         Ok(login.as_deref())
     }
 
+    pub fn has_looked_up_login(&self) -> bool {
+        self.login.initialized()
+    }
+
     /// Returns what [`Self::login`] found, without asking GitHub.
     pub fn known_login(&self) -> Option<&str> {
         self.login.get()?.as_deref()

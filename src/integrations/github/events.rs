@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::failed_checks;
-use crate::integrations::forge::{Action, DiffHunk, Event, UserEvent};
+use crate::integrations::forge::{Action, DiffHunk, Event, Merge, UserEvent};
 use crate::integrations::signature::{Verified, header};
 use crate::runtime::intake::Unverified;
 
@@ -136,10 +136,11 @@ impl Payload {
     }
 
     fn pull_event(mut self, action: &str, mut pull: Subject) -> Event {
+        if action == "closed" && pull.merged == Some(true) {
+            return self.merge_event(pull);
+        }
         if matches!(action, "closed" | "reopened") {
-            let state = if pull.merged == Some(true) {
-                PullState::Merged
-            } else if action == "closed" {
+            let state = if action == "closed" {
                 PullState::Closed
             } else {
                 PullState::Open
@@ -157,6 +158,29 @@ impl Payload {
         };
         let comment = Comment::empty(self.sender.take());
         self.user_event(action, pull, comment)
+    }
+
+    fn merge_event(self, pull: Subject) -> Event {
+        let is_subject_ours = pull.is_ours();
+        let head = pull.head.unwrap_or_default();
+        let base = pull.base.and_then(|base| base.name).unwrap_or_default();
+        Event::Merge(Merge {
+            repo_id: self.repository.id,
+            number: pull.number,
+            title: pull.title.unwrap_or_default(),
+            description: pull.body.unwrap_or_default(),
+            author: pull.user.and_then(|user| user.login).unwrap_or_default(),
+            is_subject_ours,
+            // A deleted fork is null.
+            is_fork: head.repo.and_then(|repo| repo.id) != Some(self.repository.id),
+            branch: head.name.unwrap_or_default(),
+            is_into_default_branch: self.repository.default_branch.as_ref() == Some(&base),
+            base,
+            repo: Repository {
+                name: self.repository.full_name,
+                installation: self.installation.map(|installation| installation.id),
+            },
+        })
     }
 
     fn issue_event(mut self, action: &str, issue: Subject) -> Option<Event> {
@@ -184,10 +208,7 @@ impl Payload {
             Action::Comment | Action::Issue { .. } => subject.pull_request.is_some(),
             Action::LineComment { .. } | Action::Review | Action::Push { .. } => true,
         };
-        let is_subject_ours = matches!(
-            subject.author_association.as_deref(),
-            Some("OWNER" | "MEMBER" | "COLLABORATOR")
-        );
+        let is_subject_ours = subject.is_ours();
         let diff_hunk = match (comment.path, comment.diff_hunk) {
             (Some(path), Some(text)) => Some(DiffHunk { path, text }),
             _ => None,
@@ -219,6 +240,7 @@ impl Payload {
 struct PayloadRepository {
     id: u64,
     full_name: RepoName,
+    default_branch: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -237,12 +259,37 @@ struct Subject {
     /// An issue has this field if it is really a pull request.
     pull_request: Option<IgnoredAny>,
     merged: Option<bool>,
-    head: Option<Head>,
+    user: Option<Author>,
+    head: Option<Branch>,
+    base: Option<Branch>,
+}
+
+impl Subject {
+    fn is_ours(&self) -> bool {
+        matches!(
+            self.author_association.as_deref(),
+            Some("OWNER" | "MEMBER" | "COLLABORATOR")
+        )
+    }
 }
 
 #[derive(Deserialize)]
-struct Head {
+struct Author {
+    login: Option<String>,
+}
+
+/// One end of a pull request.
+#[derive(Default, Deserialize)]
+struct Branch {
     sha: Option<String>,
+    #[serde(rename = "ref")]
+    name: Option<String>,
+    repo: Option<BranchRepository>,
+}
+
+#[derive(Deserialize)]
+struct BranchRepository {
+    id: Option<u64>,
 }
 
 /// A comment, or the summary of a review.

@@ -34,6 +34,7 @@ fn github_payloads() {
         json!({ "action": "created", "repository": repository, "pull_request": subject, "comment": comment }),
         json!({ "action": "submitted", "repository": repository, "pull_request": subject, "review": comment }),
         json!({ "action": "synchronize", "repository": repository, "pull_request": subject, "sender": user }),
+        json!({ "action": "closed", "repository": repository, "pull_request": { "number": 7, "merged": true, "base": { "ref": "main" } } }),
         json!({ "action": "labeled", "repository": repository, "issue": subject, "label": { "name": "a" } }),
         json!({ "action": "completed", "repository": repository, "check_run": check }),
         json!({ "repository": repository, "state": "failure", "sha": "abc", "context": "ci", "branches": [] }),

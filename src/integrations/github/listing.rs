@@ -2,6 +2,7 @@
 
 use ratchetd_core::event::{Repository, Timestamp};
 use ratchetd_core::fault::Fault;
+use ratchetd_core::run::PullState;
 use serde_json::{Value, json};
 
 use super::client::Client;
@@ -150,7 +151,8 @@ impl Search<'_> {
             pull["merged"] = json!(pull["merged_at"].is_string());
             let action = if is_closed { "closed" } else { "reopened" };
             let payload = json!({ "action": action, "pull_request": pull });
-            self.add(timestamp(&pull["updated_at"]), "pull_request", payload);
+            let at = timestamp(&pull["merged_at"]).or(timestamp(&pull["updated_at"]));
+            self.add(at, "pull_request", payload);
         }
         Ok(())
     }
@@ -211,7 +213,15 @@ impl Search<'_> {
         let repository = self.client.get(self.repo, &[]).await?;
         for mut webhook in self.webhooks {
             webhook.payload["repository"] = repository.clone();
-            let event = events::parse_listed(webhook.event_name, &webhook.payload);
+            let event = match events::parse_listed(webhook.event_name, &webhook.payload) {
+                // A comment brings a pull request back into the list long after its merge, which is then no news.
+                Event::Merge(merge) if !is_since(Some(webhook.at), self.from) => Event::PullState {
+                    repo: merge.repo.name,
+                    number: merge.number,
+                    state: PullState::Merged,
+                },
+                event => event,
+            };
             listing.events.push((webhook.at, event));
         }
         Ok(listing)

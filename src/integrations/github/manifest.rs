@@ -34,14 +34,16 @@ impl Needs {
         let triggers = || agents().flat_map(|agent| &agent.on.github);
         let has_tool = |tool| agents().any(|agent| agent.tools.contains(&tool));
         let watches_checks = triggers().any(|trigger| trigger.on_failed_check.is_some());
-        let reads_logs = has_tool(ToolName::CiLogs) || agents().any(waits_for_ci);
+        let reads_logs = has_tool(ToolName::CiLogs)
+            || has_tool(ToolName::GithubChecks)
+            || agents().any(waits_for_ci);
         Self {
             pushes: agents().any(Agent::changes_files),
             listens: triggers().next().is_some(),
             searches: has_tool(ToolName::GithubSearch),
             watches_issues: triggers().any(|trigger| trigger.on_issue.is_some()),
             watches_checks,
-            reads_checks: watches_checks || reads_logs || has_tool(ToolName::GithubChecks),
+            reads_checks: watches_checks || reads_logs,
             reads_logs,
         }
     }

@@ -12,6 +12,7 @@ mod client;
 mod comments;
 mod credentials;
 mod delivery_log;
+mod discussion;
 mod doctor;
 mod edits;
 mod events;
@@ -27,6 +28,7 @@ mod pushes;
 mod ratings;
 mod repositories;
 mod response;
+mod review_wait;
 mod search_tool;
 mod tokens;
 

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::client::Client;
 use super::paging::{Caller, List};
 use super::response::ApiResponse;
-use crate::net::json::text;
-use crate::ports::{NewPull, PullDetails, Pulls};
+use crate::net::json::{some_text, text};
+use crate::ports::{ChangedFile, NewPull, PullDetails, Pulls};
 
 /// Some of GitHub's plans have no drafts. There, the title of what would be a draft starts with this.
 const DRAFT_PREFIX: &str = "Draft: ";
@@ -22,6 +22,24 @@ impl Pulls for Client {
     async fn pull(&self, repo: &Repository, number: u64) -> Result<PullDetails, Fault> {
         let pull = self.get(repo, &["pulls", &number.to_string()]).await?;
         parse_pull(repo, &pull)
+    }
+
+    async fn changed_files(
+        &self,
+        repo: &Repository,
+        number: u64,
+    ) -> Result<Vec<ChangedFile>, Fault> {
+        let path = ["pulls", &number.to_string(), "files"];
+        let files = self.list_all(repo, &path).await?;
+        let files = files.iter().map(|file| ChangedFile {
+            path: text(&file["filename"]).to_owned(),
+            change: match file["previous_filename"].as_str() {
+                Some(previous) => format!("{} from {previous}", text(&file["status"])),
+                None => text(&file["status"]).to_owned(),
+            },
+            patch: some_text(&file["patch"]),
+        });
+        Ok(files.collect())
     }
 
     async fn propose(&self, repo: &Repository, mut new: NewPull<'_>) -> Result<Pull, Fault> {

@@ -2,21 +2,20 @@
 
 use chrono::DateTime;
 use mail_parser::decoders::html::html_to_text;
-use mail_parser::{
-    HeaderName, HeaderValue, Message, MessageParser, MessagePart, MimeHeaders, PartType,
-};
+use mail_parser::{HeaderValue, Message};
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::id::digest;
+use ratchetd_core::markdown::without_invisible_characters;
 use ratchetd_core::text::{excerpt, join};
 
+use super::content::Content;
 use super::dmarc;
+use super::mime::{decode_text_part, parse_structure};
 use crate::config::Mailbox;
 
 const MAX_REFERENCES: usize = 20;
 const MAX_MESSAGE_ID_LEN: usize = 250;
 pub(super) const MAX_SUBJECT_LEN: usize = 300;
-const MAX_ATTACHMENTS: usize = 50;
-const MAX_ATTACHMENT_NAME_LEN: usize = 100;
 /// This much of the text goes into a message's key.
 const HASHED_TEXT_LEN: usize = 4096;
 /// Only lists and automatic responders write these headers.
@@ -41,10 +40,7 @@ pub struct Email {
     /// The `Date` that the sender wrote.
     pub written_at: Option<Timestamp>,
     pub arrived_at: Option<Timestamp>,
-    pub text: String,
-    pub attachments: Vec<String>,
-    /// Whether only the beginning of the message was fetched.
-    pub is_truncated: bool,
+    pub content: Content,
     is_automatic: bool,
     /// The topmost such header, which is the only one that our own server wrote.
     authentication_results: String,
@@ -61,27 +57,24 @@ impl Email {
         let id = message.message_id().unwrap_or_default();
         let sender = only_sender(&message);
         let subject = message.subject().unwrap_or_default();
-        let text = body_text(&message);
         let key = digest(&[
             id,
             sender.unwrap_or_default(),
             topmost_header(&message, "Date"),
             subject,
-            &excerpt(&text, HASHED_TEXT_LEN),
+            &excerpt(&text_for_key(&message), HASHED_TEXT_LEN),
         ]);
         Self {
             id: is_valid_id(id).then(|| id.to_owned()),
             key,
             references: references(&message),
             sender: sender.map(str::to_owned),
-            subject: excerpt(subject, MAX_SUBJECT_LEN),
+            subject: excerpt(&without_invisible_characters(subject), MAX_SUBJECT_LEN),
             written_at: message
                 .date()
                 .and_then(|date| DateTime::from_timestamp(date.to_timestamp(), 0)),
             arrived_at,
-            text: text.trim().replace("\r\n", "\n"),
-            attachments: attachment_names(&message),
-            is_truncated,
+            content: Content::read(&message, is_truncated),
             is_automatic: is_automatic(&message),
             authentication_results: topmost_header(&message, "Authentication-Results").to_owned(),
         }
@@ -117,32 +110,6 @@ impl Email {
     }
 }
 
-/// Parses the headers and parts of `raw`, but decodes no body and keeps no enclosed message.
-///
-/// The parser would copy an encoded message once for each message inside it, and both copying and dropping them
-/// recurse. Any stranger could thus exhaust the memory or the stack.
-fn parse_structure(raw: &[u8]) -> Option<Message<'_>> {
-    let mut message = MessageParser::new()
-        .with_mime_headers()
-        .with_date_headers()
-        .with_address_headers()
-        .with_message_ids()
-        .header_text(HeaderName::Subject)
-        .ignore_header(HeaderName::ContentTransferEncoding)
-        .parse(raw)?;
-    let mut bodies: Vec<_> = message
-        .parts
-        .iter_mut()
-        .map(|part| std::mem::take(&mut part.body))
-        .collect();
-    while let Some(body) = bodies.pop() {
-        if let PartType::Message(enclosed) = body {
-            bodies.extend(enclosed.parts.into_iter().map(|part| part.body));
-        }
-    }
-    Some(message)
-}
-
 fn only_sender<'m>(message: &'m Message<'_>) -> Option<&'m str> {
     if headers(message, "From").count() != 1 {
         return None;
@@ -155,9 +122,9 @@ fn only_sender<'m>(message: &'m Message<'_>) -> Option<&'m str> {
         .filter(|address| address.parse::<lettre::Address>().is_ok())
 }
 
-/// Joins all plain parts, because some clients split the text around each picture. Others leave the plain part
-/// empty, and then the HTML is used.
-fn body_text(message: &Message<'_>) -> String {
+/// Returns the plain parts, or else the HTML. Keys are stored, so this must stay as it is, however messages come to be
+/// shown.
+fn text_for_key(message: &Message<'_>) -> String {
     let plain_parts = message.text_bodies().filter_map(|part| {
         let decoded = decode_text_part(message, part)?;
         Some(decoded.body_text(0)?.into_owned())
@@ -171,18 +138,6 @@ fn body_text(message: &Message<'_>) -> String {
         Some(html_to_text(&decoded.body_html(0)?))
     });
     join(html_parts, "\n")
-}
-
-/// Parses a text part as a message of its own, this time decoding its body.
-fn decode_text_part<'m>(message: &'m Message<'_>, part: &MessagePart<'_>) -> Option<Message<'m>> {
-    if part
-        .content_type()
-        .is_some_and(|kind| kind.ctype() != "text")
-    {
-        return None;
-    }
-    let range = part.offset_header as usize..part.offset_end as usize;
-    MessageParser::default().parse(message.raw_message.get(range)?)
 }
 
 /// Returns the IDs in `References` and `In-Reply-To`. Of too many, the first and the newest are kept.
@@ -211,15 +166,6 @@ fn valid_ids(header: &HeaderValue<'_>) -> Vec<String> {
 fn is_valid_id(text: &str) -> bool {
     let is_allowed = |character: char| character.is_ascii_graphic() && !"<>".contains(character);
     (1..=MAX_MESSAGE_ID_LEN).contains(&text.len()) && text.chars().all(is_allowed)
-}
-
-fn attachment_names(message: &Message<'_>) -> Vec<String> {
-    message
-        .attachments()
-        .take(MAX_ATTACHMENTS)
-        .map(|file| file.attachment_name().unwrap_or("unnamed"))
-        .map(|name| excerpt(name, MAX_ATTACHMENT_NAME_LEN))
-        .collect()
 }
 
 fn is_automatic(message: &Message<'_>) -> bool {

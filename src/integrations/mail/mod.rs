@@ -1,6 +1,7 @@
 //! Mail: read over IMAP without marking anything, and sent over SMTP.
 
 mod account;
+mod content;
 mod dmarc;
 mod doctor;
 mod email;
@@ -8,6 +9,8 @@ mod email;
 mod fuzz;
 mod imap;
 mod intake;
+mod mime;
+mod quoted;
 mod search_tool;
 mod smtp;
 

@@ -13,10 +13,23 @@ use crate::tools::{Context, Output, Tool, tool};
 use crate::workspace::Error;
 
 const MAX_MESSAGES: usize = 100;
-const MAX_FETCH_BYTES: usize = 64 << 10;
-const MAX_TEXT_LEN: usize = 1_500;
+const PREVIEW: Extent = Extent {
+    fetched_bytes: 64 << 10,
+    text_len: 1_500,
+};
+const WHOLE: Extent = Extent {
+    fetched_bytes: 1 << 20,
+    text_len: 20_000,
+};
 
-/// Finds mail, newest first, with the beginning of each text. It marks nothing as read. A sender can be forged.
+/// How much of each message is read.
+struct Extent {
+    fetched_bytes: usize,
+    /// The limit for the text, for the earlier mail in it, and for its attachments together.
+    text_len: usize,
+}
+
+/// Finds mail, newest first, with the beginning of each text, or more if only one matches. It marks nothing as read. A sender can be forged.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
@@ -75,11 +88,12 @@ impl Arguments {
         };
         let mut folder = account.open().await?;
         let mut uids = folder.search(&search).await?;
+        let extent = if uids.len() == 1 { WHOLE } else { PREVIEW };
         let mut messages = Vec::new();
         while messages.len() < MAX_MESSAGES
             && let Some(uid) = uids.pop()
         {
-            let Some(email) = folder.fetch(uid, MAX_FETCH_BYTES).await? else {
+            let Some(email) = folder.fetch(uid, extent.fetched_bytes).await? else {
                 continue;
             };
             // The server compared only dates.
@@ -89,14 +103,17 @@ impl Arguments {
             {
                 continue;
             }
-            messages.push(json!({
+            let content = &email.content;
+            let mut message = json!({
                 "mailbox": mailbox,
                 "from": email.sender,
                 "at": email.arrived_at,
                 "subject": email.subject,
-                "text": clip(&email.text, MAX_TEXT_LEN),
-                "attachments": email.attachments,
-            }));
+                "text": clip(&content.text, extent.text_len),
+                "attachments": content.attachment_names(),
+            });
+            content.add_details(&mut message, extent.text_len, extent.text_len);
+            messages.push(message);
         }
         Ok(Matches {
             messages,

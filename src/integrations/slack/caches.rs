@@ -5,6 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono_tz::Tz;
 use moka::future::Cache;
 use ratchetd_core::fault::Fault;
 use tokio::sync::OnceCell;
@@ -39,9 +40,11 @@ pub struct Identity {
 #[derive(Clone)]
 pub struct Member {
     pub name: Option<String>,
+    pub zone: Option<Tz>,
     pub team: Option<String>,
     pub enterprise: Option<String>,
     pub is_guest: bool,
+    pub is_bot: bool,
     /// Slack marks the user as belonging to another organisation, or does not show them at all.
     pub is_stranger: bool,
 }

@@ -64,19 +64,8 @@ impl Directory for Client {
         if guests.is_empty() {
             return Ok(false);
         }
-        let arguments = [("channel", channel_id), ("limit", "1000")];
-        let members = self
-            .read_all(
-                "conversations.members",
-                &arguments,
-                "members",
-                OnRateLimit::Wait,
-            )
-            .await?;
-        Ok(members
-            .iter()
-            .filter_map(some_text)
-            .any(|id| guests.contains(&id)))
+        let members = self.channel_members(channel_id).await?;
+        Ok(members.iter().any(|id| guests.contains(id)))
     }
 }
 
@@ -154,7 +143,30 @@ impl Client {
         self.member(user).await.ok()?.name
     }
 
-    async fn member(&self, user: &str) -> Result<Member, Fault> {
+    /// A private channel's name is itself private.
+    pub async fn public_channel_name(&self, channel_id: &str) -> Option<String> {
+        let info = self.channel_info(channel_id).await.ok()?;
+        if info["is_private"] == false {
+            some_text(&info["name"])
+        } else {
+            None
+        }
+    }
+
+    pub async fn channel_members(&self, channel_id: &str) -> Result<Vec<String>, Fault> {
+        let arguments = [("channel", channel_id), ("limit", "1000")];
+        let members = self
+            .read_all(
+                "conversations.members",
+                &arguments,
+                "members",
+                OnRateLimit::Wait,
+            )
+            .await?;
+        Ok(members.iter().filter_map(some_text).collect())
+    }
+
+    pub async fn member(&self, user: &str) -> Result<Member, Fault> {
         cached(
             &self.caches.members,
             user.to_owned(),
@@ -224,8 +236,10 @@ impl Client {
         Ok(Member {
             name: some_text(&user["profile"]["display_name"])
                 .or_else(|| some_text(&user["real_name"])),
+            zone: user["tz"].as_str().and_then(|zone| zone.parse().ok()),
             team: some_text(&user["team_id"]),
             enterprise: some_text(&user["enterprise_user"]["enterprise_id"]),
+            is_bot: user["is_bot"] == true || id == "USLACKBOT",
             is_guest: user["is_restricted"] == true || user["is_ultra_restricted"] == true,
             is_stranger: user["is_stranger"] == true || !user.is_object(),
         })

@@ -1,12 +1,13 @@
 //! Verifies and parses what Slack sends. A webhook's body goes through [`verify`] and then [`Payload::parse`].
 
 use bytes::Bytes;
-use ratchetd_core::event::{ChatFile, Timestamp};
+use ratchetd_core::event::{ChatFile, Quote, Timestamp};
 use ratchetd_core::id::QuestionId;
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
+use super::content;
 use crate::integrations::signature::{Verified, header};
 use crate::net::json::{items, some_text, text};
 use crate::runtime::intake::Unverified;
@@ -47,8 +48,10 @@ pub struct Message {
     pub parent: Option<String>,
     pub user: Option<String>,
     pub bot: Option<String>,
-    /// The text is still in Slack's markup.
+    pub bot_name: Option<String>,
+    /// All that its author wrote, still in Slack's markup.
     pub text: String,
+    pub quotes: Vec<Quote>,
     pub is_mention: bool,
     pub files: Vec<ChatFile>,
     pub author_team: Option<String>,
@@ -136,22 +139,10 @@ impl Payload {
         if !is_new_text || !matches!(kind.as_str(), "message" | "app_mention") {
             return Ok(Self::Other);
         }
-        let ts = required(event, "ts")?;
-        let user = match subtype {
-            Some("bot_message") => None,
-            _ => optional(event, "user"),
-        };
         Ok(Self::Message(Message {
-            channel: required(event, "channel")?,
-            parent: optional(event, "thread_ts").filter(|parent| *parent != ts),
-            ts,
-            user,
-            bot: optional(event, "bot_id"),
-            text: optional(event, "text").unwrap_or_default(),
             is_mention: kind == "app_mention",
-            files: items(&event["files"]).iter().map(parse_file).collect(),
-            author_team: optional(event, "user_team").or_else(|| optional(event, "team")),
             our_team: optional(&envelope["authorizations"][0], "team_id"),
+            ..Message::parse(required(event, "channel")?, event)?
         }))
     }
 
@@ -173,6 +164,33 @@ impl Payload {
 }
 
 impl Message {
+    fn parse(channel: String, fields: &Value) -> Result<Self, String> {
+        let ts = required(fields, "ts")?;
+        let user = match fields["subtype"].as_str() {
+            Some("bot_message") => None,
+            _ => optional(fields, "user"),
+        };
+        Ok(Self {
+            channel,
+            parent: optional(fields, "thread_ts").filter(|parent| *parent != ts),
+            ts,
+            user,
+            bot: optional(fields, "bot_id"),
+            bot_name: optional(fields, "username")
+                .or_else(|| optional(&fields["bot_profile"], "name")),
+            text: content::own_text(fields),
+            quotes: content::quotes(fields),
+            files: items(&fields["files"]).iter().map(parse_file).collect(),
+            author_team: optional(fields, "user_team").or_else(|| optional(fields, "team")),
+            ..Self::default()
+        })
+    }
+
+    /// Parses an entry of a thread, of any subtype, because people read those too.
+    pub fn from_thread(channel: &str, entry: &Value) -> Option<Self> {
+        Self::parse(channel.to_owned(), entry).ok()
+    }
+
     /// Parses an entry of a channel's history, which we fetched ourselves. Returns `None` unless it is new text.
     pub fn from_history(channel: &str, mut entry: Value) -> Option<Self> {
         entry
@@ -185,8 +203,7 @@ impl Message {
     }
 
     pub fn written_at(&self) -> Option<Timestamp> {
-        let time = chrono::DateTime::parse_from_str(&self.ts, "%s%.f").ok()?;
-        Some(time.to_utc())
+        time_of(&self.ts)
     }
 
     pub fn is_direct(&self) -> bool {
@@ -246,6 +263,11 @@ impl Thumb {
             is_up,
         }))
     }
+}
+
+pub fn time_of(ts: &str) -> Option<Timestamp> {
+    let time = chrono::DateTime::parse_from_str(ts, "%s%.f").ok()?;
+    Some(time.to_utc())
 }
 
 /// Whether the channel holds one person's direct messages with the app.

@@ -1,6 +1,7 @@
 //! Fuzz targets for what Slack sends.
 
 use ratchetd_core::event::Timestamp;
+use ratchetd_core::markdown::without_invisible_characters;
 use ratchetd_fuzzing::fuzz;
 use serde_json::json;
 
@@ -67,7 +68,7 @@ fn slack_markup() {
     let seed =
         "<@U0> see <#C1|docs>, <https://a.example/?x=1&amp;y=2|this> <!here> <é|> &lt;@U3&gt;";
     fuzz(&[seed], |input| {
-        let text = String::from_utf8_lossy(input);
+        let text = without_invisible_characters(&String::from_utf8_lossy(input));
         assert!(markup::plain_text(&text, "U0").len() <= 2 * text.len());
         // Slack escapes what a person types, so typed text is never taken for markup.
         let typed = markup::escape(&text);

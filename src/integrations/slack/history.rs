@@ -55,6 +55,21 @@ impl Client {
         Ok(messages)
     }
 
+    /// Returns a thread's messages, oldest first, starting with the one that it is under.
+    pub async fn thread(&self, channel_id: &str, parent: &str) -> Result<Vec<Message>, Fault> {
+        let entries = self
+            .replies_since(channel_id, parent, "0")
+            .await?
+            .into_iter();
+        let mut messages: Vec<_> = entries
+            .filter_map(|entry| Message::from_thread(channel_id, &entry))
+            .collect();
+        // Slack repeats the parent at the top of every page.
+        messages.sort_by(|a, b| a.ts.cmp(&b.ts));
+        messages.dedup_by(|a, b| a.ts == b.ts);
+        Ok(messages)
+    }
+
     async fn replies_since(
         &self,
         channel_id: &str,

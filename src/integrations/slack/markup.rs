@@ -2,23 +2,36 @@
 
 use std::sync::LazyLock;
 
+use ratchetd_core::markdown::without_invisible_characters;
 use regex::{Captures, Regex};
 
 /// Matches `<target>` and `<target|label>`, which are mentions, channels and links.
 static TOKEN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"<([^<>|]+)(?:\|([^<>]*))?>").expect("the pattern is valid"));
 
+/// Returns the ID of each person and group that `text` mentions.
+pub fn mentioned(text: &str) -> Vec<&str> {
+    let targets = TOKEN.captures_iter(text).filter_map(|token| token.get(1));
+    targets
+        .filter_map(|target| {
+            let target = target.as_str();
+            target
+                .strip_prefix('@')
+                .or(target.strip_prefix("!subteam^"))
+        })
+        .collect()
+}
+
 pub fn mentions(text: &str, user: &str) -> bool {
-    TOKEN
-        .captures_iter(text)
-        .any(|token| token[1].strip_prefix('@') == Some(user))
+    mentioned(text).contains(&user)
 }
 
 /// Returns the text as its author saw it, without the mentions of `app_user`.
 pub fn plain_text(text: &str, app_user: &str) -> String {
     // Tokens are replaced first, because a typed `<` would look like one after unescaping.
     let text = TOKEN.replace_all(text, |token: &Captures<'_>| plain_token(token, app_user));
-    text.trim()
+    without_invisible_characters(&text)
+        .trim()
         .replace("&lt;", "<")
         .replace("&gt;", ">")
         .replace("&amp;", "&")

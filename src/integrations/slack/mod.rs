@@ -5,9 +5,12 @@
 //!
 //! A reply goes out through two. [`posts`] builds the message, and [`client`] makes the call.
 
+mod asides;
 mod caches;
 mod client;
+mod content;
 mod directory;
+mod discussion;
 mod doctor;
 mod events;
 mod files;
@@ -16,6 +19,7 @@ mod fuzz;
 mod history;
 mod history_tool;
 mod intake;
+mod links;
 mod manifest;
 mod markup;
 mod posts;

@@ -54,6 +54,20 @@ impl EntryView<'_> {
             Fact::AuthorizedWithContext { merged, .. } if merged.is_empty() => return Vec::new(),
             Fact::IntentChecked { is_request, .. } if !is_request => return Vec::new(),
 
+            Fact::DiscussionRead(discussion) => {
+                let mut lines: Vec<_> = discussion
+                    .gaps
+                    .iter()
+                    .map(|gap| format!("not read: {gap}"))
+                    .collect();
+                if !discussion.comments.is_empty() {
+                    lines.push(format!(
+                        "read {} before the request",
+                        ratchetd_core::text::count(discussion.comments.len(), "comment")
+                    ));
+                }
+                return lines;
+            }
             Fact::Attached(files) => return files.iter().map(attachment).collect(),
             Fact::EngineRan { commands, .. } => return self.engine_ran(commands),
             Fact::ControllerDecided(weighing) => return weighed(weighing),

@@ -112,6 +112,20 @@ impl Cache {
         }
     }
 
+    /// Returns `path` from the top of its working tree, if it is an absolute path into one of the slots.
+    ///
+    /// Any slot counts, because a run that was resumed has another than the one that its commands printed.
+    pub fn path_in_tree<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let real_folder = self.folder.canonicalize().ok()?;
+        let inside = [&self.folder, &real_folder]
+            .into_iter()
+            .find_map(|folder| std::path::Path::new(path).strip_prefix(folder).ok())?;
+        // The key and the slot come first.
+        let mut components = inside.components();
+        let is_in_tree = components.nth(2)?.as_os_str() == "tree";
+        components.as_path().to_str().filter(|_| is_in_tree)
+    }
+
     /// Makes the folder for `key`, and keeps it from being cleared.
     fn lock_shared_folder(&self, key: &str) -> io::Result<(PathBuf, Lock)> {
         let folder = self.folder.join(key);

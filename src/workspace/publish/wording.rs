@@ -125,6 +125,10 @@ pub fn body(publisher: &Publisher<'_>, template: Option<&str>) -> String {
             ChatMessage::SERVICE.name
         ),
         Origin::RedBranch(branch) => format!("Started by a failed check on {}.", branch.head),
+        Origin::Merge(merge) => format!(
+            "Started by the merge of {}#{}.",
+            merge.repo.name, merge.number
+        ),
         Origin::Mail(_) => "Asked for by mail.".to_owned(),
         Origin::Calendar { name, .. } => format!("Started by the calendar `{name}`."),
         Origin::Webhook { name, .. } => format!("Started by the webhook `{name}`."),

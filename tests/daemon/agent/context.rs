@@ -190,7 +190,7 @@ async fn a_skills_body_comes_on_demand_and_conventions_come_from_the_repository(
     assert!(
         last.system.contains("- release: How to cut a release.") && !last.system.contains("Tag it")
     );
-    assert_has!(last.user_messages[0], "Use British spelling.");
+    assert_has!(last.repository, "Use British spelling.");
     assert_has!(last.body["tools"], "\"Our own words.\"");
     assert_has!(last.results[0], "Tag it first.");
     assert_eq!(

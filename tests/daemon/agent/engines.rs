@@ -62,10 +62,13 @@ async fn an_engines_attempts_are_graded_restored_and_published() {
         .git(REMOTE, &["show", &format!("{branch}:input.json")])
         .parse()
         .unwrap();
-    assert_eq!(
-        json!([input["task"], input["previous_answer"]]),
-        json!(["add a page", "Set password=example."])
+    assert!(
+        input["task"]
+            .as_str()
+            .unwrap()
+            .starts_with("add a page\n\n<situation>\nIt is ")
     );
+    assert_eq!(input["previous_answer"], "Set password=example.");
     assert_has!(input["feedback"], "y.md", "restored");
     assert_has!(input["instructions"], "You keep the docs.");
     assert!(world.model.calls().is_empty());

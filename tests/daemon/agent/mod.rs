@@ -3,6 +3,7 @@
 mod context;
 mod engines;
 mod hooks;
+mod instructions;
 mod memory;
 mod steps;
 mod subagents;

@@ -134,7 +134,7 @@ async fn init_asks_for_no_more_rights_than_its_agents_need_and_never_overwrites(
     let manifest = |name| read(reader.path(), name).parse::<Value>().unwrap();
     assert_eq!(
         manifest("github-app-manifest.json")["default_permissions"],
-        json!({ "metadata": "read", "contents": "read", "pull_requests": "read", "issues": "read", "checks": "read", "statuses": "read" })
+        json!({ "metadata": "read", "contents": "read", "pull_requests": "read", "issues": "read", "checks": "read", "statuses": "read", "actions": "read" })
     );
     let slack = manifest("slack-manifest.json");
     assert!(

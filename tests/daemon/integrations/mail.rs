@@ -231,6 +231,55 @@ async fn mail_is_searched_with_a_token_and_a_refused_login_is_a_named_gap() {
 }
 
 #[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn the_model_reads_what_a_client_shows() {
+    let mut world = World::new().await;
+    world.model.script([says("Done.")]);
+    let mut servers = MailServers::start_for(&mut world, "password").await;
+    world.agent(&format!("mailboxes = ['desk']\n{ON_MAIL}"));
+    start(&mut world).await;
+    servers.receive(
+        "forwarded",
+        &format!(
+            "{}|Cc: Cy <cy@acme.test>|Content-Type: multipart/mixed; boundary=a",
+            from("ops@acme.test")
+        ),
+        "--a|Content-Type: multipart/alternative; boundary=b||\
+         --b|Content-Type: text/plain||UNSEEN plain part.|\
+         --b|Content-Type: text/html; charset=utf-8||<style>.x { display: none }</style>\
+         <p>Please fix\u{e0041} this.<span class=x>UNSEEN class.</span><!-- UNSEEN comment. -->\
+         <p style='color:#fff'>UNSEEN white.</p><div>On 4 Jan 2027 at 09:00, Bob wrote:</div>\
+         <blockquote>The export fails.</blockquote>|--b--|\
+         --a|Content-Type: message/rfc822||From: Eve <eve@else.test>|Subject: Export||It is empty.|\
+         --a|Content-Type: text/csv|Content-Disposition: attachment; filename=rows.csv||id,total|\
+         --a|Content-Type: application/pdf; name=report.pdf||%PDF|--a--",
+    );
+    servers.next_sent().await;
+    let call = world.model.calls().remove(0);
+    let (request, context) = call
+        .last_user_message()
+        .split_once("\n\n<context>")
+        .unwrap();
+    assert_eq!(request, "Please fix this.");
+    assert_has!(context, "other people's words");
+    let (found, _) = world.call_tool("mail_search", json!({})).await;
+    assert_eq!(found["messages"][0]["text"], request);
+    for shown in [context.to_owned(), found.to_string()] {
+        assert_has!(
+            shown,
+            r#""cc":"Cy <cy@acme.test>""#,
+            r#""quoted_from_others":"On 4 Jan 2027 at 09:00, Bob wrote:\n> The export fails.""#,
+            r"From: Eve <eve@else.test>\nSubject: Export\n\nIt is empty.",
+            r#"{"name":"rows.csv","text":"id,total"}"#,
+            r#""attachments_not_read":["report.pdf"]"#,
+            "text that a reader would not see was left out"
+        );
+        assert!(!shown.contains("UNSEEN"), "{shown}");
+    }
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn a_trigger_needs_the_name_of_the_server_whose_verdict_counts() {
     let mut world = World::new().await;
     world.configure(

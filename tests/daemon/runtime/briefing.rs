@@ -73,6 +73,37 @@ async fn a_reply_under_the_post_continues_with_its_agent() {
 }
 
 #[tokio::test]
+async fn the_shipped_briefing_reads_a_log_when_it_is_asked_why() {
+    let mut world = World::new().await;
+    world.configure("calendars.team.path = 'team.ics'");
+    let shipped = include_str!("../../../config/agents/briefing/agent.toml");
+    world.agent(&shipped.replace("acme/widget", "acme/docs"));
+    world
+        .github
+        .set_page("branches/main", json!({ "commit": { "sha": "abc" } }));
+    world.github.state().check_runs =
+        vec![json!({ "id": 1, "name": "test", "status": "completed", "conclusion": "failure" })];
+    world.model.acts(|call| match call.results.last() {
+        Some(result) if result.contains("assertion failed") => says("An assertion fails."),
+        _ if call.last_user_message() == "Why?" => {
+            calls("github_checks", json!({ "branch": "main", "logs": true }))
+        }
+        _ => says("main is red."),
+    });
+    world.start().await;
+    fire(&world).await;
+    let post = world.slack.next_post(Value::Null).await;
+    world.settle().await;
+    let under_post = json!({ "channel": "C0TEAM", "user": "U0MEMBER", "thread_ts": post["ts"] });
+    world.send(with(message(1, "Why?"), under_post)).await;
+    assert_eq!(
+        world.slack.next_post(post["ts"].clone()).await["text"],
+        "An assertion fails."
+    );
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn a_late_briefing_says_so() {
     let mut world = World::new().await;
     world.model.echoes();

@@ -50,11 +50,14 @@ async fn after_a_kill_a_run_goes_on_with_the_harness_and_commit_that_it_began_wi
     assert_eq!(model_calls[2].body, model_calls[1].body);
     assert_eq!(
         model_calls[3].results[1],
-        "# Widget\n\nSee [the guide](docs/install.md).\n"
+        "1\t# Widget\n2\t\n3\tSee [the guide](docs/install.md).\n"
     );
     assert_has!(model_calls[6].system, "A new prompt.");
     assert_eq!(model_calls[6].body["model"], "newer");
-    assert_eq!(model_calls[6].results[1].as_str(), "Rewritten, install.md");
+    assert_eq!(
+        model_calls[6].results[1].as_str(),
+        "1\tRewritten, install.md"
+    );
     world.finish().await;
 }
 

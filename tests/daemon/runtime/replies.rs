@@ -164,7 +164,8 @@ async fn delivery_is_retried_in_order_without_running_the_agent_again() {
         assert_eq!(world.slack.next_reply(1).await, expected);
     }
     assert_eq!(world.model.calls().len(), 2);
-    assert_eq!(world.slack.count("conversations.replies"), 1);
+    // One read looks for the reply that may have arrived, and one gives the second run its thread.
+    assert_eq!(world.slack.count("conversations.replies"), 2);
     world.finish().await;
 }
 

@@ -30,8 +30,8 @@ async fn a_threads_requests_run_in_order_and_see_its_turns() {
             format!("Answer to request {number}")
         );
     }
-    let third = &world.model.calls()[2].body["messages"];
-    let contents: Vec<String> = third.as_array().unwrap()[1..]
+    let third = &world.model.calls()[2];
+    let contents: Vec<String> = third.body["messages"].as_array().unwrap()[1..]
         .iter()
         .map(|message| text(&message["content"]))
         .collect();
@@ -42,7 +42,7 @@ async fn a_threads_requests_run_in_order_and_see_its_turns() {
             "Answer to request 1",
             "request 2",
             "Answer to request 2",
-            "request 3"
+            &format!("{}\n\nrequest 3", third.situation)
         ]
     );
     world.finish().await;

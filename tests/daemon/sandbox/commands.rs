@@ -78,8 +78,8 @@ async fn the_judge_sees_tool_results_whole() {
     world.model.passes_rubric();
     let page = format!(
         "{}the decisive line\n{}",
-        "filler\n".repeat(6_000),
-        "filler\n".repeat(6_000)
+        "filler\n".repeat(3_000),
+        "filler\n".repeat(3_000)
     );
     world.write("repo/long.md", &page);
     world.commit("repo");
@@ -91,7 +91,10 @@ async fn the_judge_sees_tool_results_whole() {
             .last_user_message()
             .parse::<Value>()
             .unwrap()["tool_calls"][0]["result"]
-            == page
+            == (1..)
+                .zip(page.lines())
+                .map(|(number, line)| format!("{number}\t{line}\n"))
+                .collect::<String>()
     );
 }
 

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::assert_has;
 use crate::support::model::{self, Answer, says};
-use crate::support::{World, text};
+use crate::support::slack::{message, ts};
+use crate::support::{AGENT, ON_SLACK, World, text};
 
 /// Makes each call in turn, and checks its whole result. Returns the run's diff.
 async fn check(world: &World, cases: &[(&str, Value, &str)]) -> String {
@@ -29,6 +30,7 @@ async fn check(world: &World, cases: &[(&str, Value, &str)]) -> String {
 async fn reading_sees_the_head_commit_only() {
     let world = World::new().await;
     world.write("repo/logo.png", b"\x89PNG\0one");
+    world.write("repo/docs/photo.jpg", b"\xff\xd8\xff");
     world.write("repo/empty", "");
     world.commit("repo");
     world.git("repo", &["pack-refs", "--all"]);
@@ -38,12 +40,12 @@ async fn reading_sees_the_head_commit_only() {
         (
             "read_file",
             json!({ "path": "./docs/../docs//install.md" }),
-            "# Install\n\none\ntwo\nthree\n",
+            "1\t# Install\n2\t\n3\tone\n4\ttwo\n5\tthree\n",
         ),
         (
             "read_file",
             json!({ "path": "docs/install.md", "start_line": 3, "end_line": 4 }),
-            "one\ntwo\n\n[lines 3 to 4 of 5]",
+            "3\tone\n4\ttwo\n\n[lines 3 to 4 of 5]",
         ),
         (
             "read_file",
@@ -65,11 +67,26 @@ async fn reading_sees_the_head_commit_only() {
             json!({ "path": "logo.png" }),
             "Error: logo.png is not UTF-8 text",
         ),
+        (
+            "read_file",
+            json!({ "path": "docs/photo.jpg" }),
+            "Error: docs/photo.jpg is an image, and this model is not given images",
+        ),
+        (
+            "search",
+            json!({ "pattern": "INSTAL", "ignore_case": true, "files_only": true }),
+            "README.md\ndocs/install.md",
+        ),
+        (
+            "search",
+            json!({ "pattern": "Widget|^t", "context": 1 }),
+            "README.md:1: # Widget\nREADME.md:2- \n--\ndocs/install.md:3- one\ndocs/install.md:4: two\ndocs/install.md:5: three",
+        ),
         ("read_file", json!({ "path": "empty" }), "[empty is empty]"),
         (
             "list_files",
             json!({ "path": "." }),
-            "README.md\ndocs/install.md\nempty\nlogo.png",
+            "README.md\ndocs/install.md\ndocs/photo.jpg\nempty\nlogo.png",
         ),
         (
             "list_files",
@@ -115,7 +132,7 @@ async fn writing_changes_only_the_runs_copy_and_the_diff_applies() {
         (
             "edit_file",
             edit("docs/install.md", "t", "x"),
-            "Error: `old` is in docs/install.md more than once; add the lines around it",
+            "Error: `old` is in docs/install.md more than once; add the lines around it, or set `replace_all`",
         ),
         (
             "edit_file",
@@ -199,7 +216,7 @@ async fn no_path_leaves_the_workspace() {
         (
             "read_file",
             json!({ "path": "docs/inner", "end_line": 1 }),
-            "# Widget\n\n[lines 1 to 1 of 3]",
+            "1\t# Widget\n\n[lines 1 to 1 of 3]",
         ),
         (
             "read_file",
@@ -249,9 +266,14 @@ async fn a_configured_secret_is_hidden_and_documentation_is_not() {
         (
             "read_file",
             json!({ "path": "keys.md" }),
-            "api_key=your-key-here\nours: [redacted]\n",
+            "1\tapi_key=your-key-here\n2\tours: [redacted]\n",
         ),
         ("search", json!({ "pattern": guess }), "[no matches]"),
+        (
+            "edit_file",
+            json!({ "path": "keys.md", "old": "ours:  [redacted]", "new": "x" }),
+            "Error: `old` is not in keys.md. The nearest match is:\n2\tours: [redacted]",
+        ),
         (
             "edit_file",
             json!({ "path": "keys.md", "old": guess, "new": "x" }),
@@ -300,8 +322,106 @@ async fn large_results_are_bounded_and_say_so() {
     assert_has!(results[1], "there are more matches");
     assert_has!(
         results[2],
-        "[lines 1 to 6666 of 10000; go on with start_line 6667]"
+        "[lines 1 to 5055 of 10000; go on with start_line 5056]"
     );
     assert_has!(results[3], "line 1 is too long");
     assert!(results.iter().all(|result| result.len() < 101_000));
+}
+
+#[tokio::test]
+async fn several_edits_are_all_made_or_none_is() {
+    let world = World::new().await;
+    world.commit_files(&[("a.py", "def f():\n\tif x:\n\t\treturn x\n\treturn 0\n")]);
+    let rename = json!({ "old": "x", "new": "y", "replace_all": true });
+    let edits = |second: Value| json!({ "path": "a.py", "edits": [rename, second] });
+    let cases = [
+        (
+            "edit_file",
+            edits(json!({ "old": "if y:\n    return z", "new": "pass" })),
+            "Error: no edit was made, because of edit 2: `old` is not in a.py. The nearest match is:\n2\t\tif y:\n3\t\t\treturn y",
+        ),
+        (
+            "edit_file",
+            edits(
+                json!({ "old": "if y:\n    return y", "new": "if y:\n    if z:\n        return y" }),
+            ),
+            "Edited a.py in 2 places, from line 2; at line 2, where the whitespace differed from `old`.",
+        ),
+        (
+            "edit_file",
+            json!({ "path": "a.py", "old": "y" }),
+            "Error: give either `old` and `new`, or up to 100 `edits`, each with its own `replace_all`",
+        ),
+    ];
+    assert_has!(
+        check(&world, &cases).await,
+        "+\tif y:\n+\t\tif z:\n+\t\t\treturn y\n \treturn 0"
+    );
+}
+
+#[tokio::test]
+async fn files_are_deleted_and_moved_unless_they_are_protected() {
+    let world = World::new().await;
+    std::os::unix::fs::symlink("README.md", world.path("repo/link")).unwrap();
+    world.commit_files(&[(".github/workflows/ci.yml", "on: push")]);
+    let delete = |path: &str, result| ("delete_file", json!({ "path": path }), result);
+    let rename =
+        |path: &str, to: &str, result| ("move_file", json!({ "path": path, "to": to }), result);
+    let protected = "Error: .github/workflows/ci.yml is protected";
+    let cases = [
+        delete("link", "Deleted link (1 file)."),
+        delete("link", "Error: there is no file or folder link"),
+        delete(".", "Error: name a file or a folder inside the repository"),
+        delete(".github", protected),
+        rename(".github", "old", protected),
+        rename(
+            "README.md",
+            ".github/workflows/a.yml",
+            "Error: .github/workflows/a.yml is protected",
+        ),
+        rename(
+            "README.md",
+            "docs",
+            "Error: docs is already there; give the whole new path, or delete that first",
+        ),
+        rename("docs/", "guide/en", "Moved docs to guide/en (1 file)."),
+        (
+            "write_file",
+            json!({ "path": "draft", "content": "" }),
+            "Wrote 0 bytes to draft.",
+        ),
+        delete("draft", "Deleted draft (1 file)."),
+    ];
+    world.write("change.patch", check(&world, &cases).await);
+    world.git("repo", &["apply", "--index", "../change.patch"]);
+    assert_eq!(
+        world.git("repo", &["ls-files"]).trim(),
+        ".github/workflows/ci.yml\nREADME.md\nguide/en/install.md"
+    );
+}
+
+#[tokio::test]
+async fn deleting_is_no_way_past_a_gate_or_a_hook_on_writing() {
+    let mut world = World::new().await;
+    let delete = model::calls("delete_file", json!({ "path": "README.md" }));
+    world.model.script([delete, says("Done.")]);
+    world.agent(&format!(
+        "{AGENT}[[hooks]]\non = 'before_tool'\ntools = ['write_file']\ncommand = ['false']"
+    ));
+    world.run_task().await;
+    assert_has!(
+        world.model.calls()[1].results[0],
+        "unknown tool `delete_file`"
+    );
+
+    world.agent(&format!(
+        "{AGENT}{ON_SLACK}[approvals]\napprovers = ['slack:U0LEAD']\ntools = ['write_file']"
+    ));
+    world.start().await;
+    world.send(message(1, "Go.")).await;
+    let question = world.slack.next_post(json!(ts(1))).await;
+    assert_has!(question["blocks"][0]["text"], "wants to call `delete_file`");
+    world.press(&question, "U0LEAD", "reject").await;
+    assert_eq!(world.slack.next_reply(1).await, "Done.");
+    world.finish().await;
 }

@@ -73,6 +73,8 @@ pub struct GitHubState {
     /// Every version of each comment or review that was edited, by its `node_id`. The oldest comes first.
     pub revisions: HashMap<String, Vec<Value>>,
     pub refuses_revisions: bool,
+    /// Whether each line thread is resolved, by its first comment's ID. Without this, GraphQL refuses to say.
+    pub resolved: Option<Vec<(u64, bool)>>,
     /// What a GET of each path under `repos/acme/docs` gives, with an ETag.
     pub pages: HashMap<String, Value>,
     /// How many requests were answered with 304.

@@ -46,6 +46,10 @@ impl FakeGitHub {
                 let (_, head) = arguments.find(|(key, _)| key == "head").unwrap();
                 json!(self.pulls_from(head.strip_prefix("acme:").unwrap()))
             }
+            ("GET", ["pulls", _, "reviews"]) => json!([]),
+            ("GET", ["issues", number]) => {
+                json!({ "number": number.parse::<u64>().unwrap(), "body": null })
+            }
             ("POST", ["pulls"]) => return self.create_pull(&body).await,
             ("GET", ["pulls", _]) if self.state().pulls.is_empty() => {
                 return StatusCode::NOT_FOUND.into_response();
@@ -83,9 +87,19 @@ impl FakeGitHub {
         Json(body): Json<Value>,
     ) -> Json<Value> {
         let query = text(&body["query"]);
-        let node = text(&body["variables"]["id"]);
+        let node = body["variables"]["id"].as_str().unwrap_or_default();
         if query.contains("userContentEdits") {
-            return Json(this.serve_revisions(&node));
+            return Json(this.serve_revisions(node));
+        }
+        if query.contains("reviewThreads")
+            && let Some(resolved) = &this.state().resolved
+        {
+            // A `BigInt` is sent as a string.
+            let thread = |(id, is_resolved): &(u64, bool)| json!({ "isResolved": is_resolved, "comments": { "nodes": [{ "fullDatabaseId": id.to_string() }] } });
+            let threads = json!({ "pageInfo": { "hasNextPage": false }, "nodes": Vec::from_iter(resolved.iter().map(thread)) });
+            return Json(
+                json!({ "data": { "repository": { "pullRequest": { "reviewThreads": threads } } } }),
+            );
         }
         if query.contains("markPullRequestReadyForReview")
             && let Some(number) = node.strip_prefix("PR_")

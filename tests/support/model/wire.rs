@@ -20,7 +20,16 @@ const MARKER: &str = "opaque-";
 pub struct ModelCall {
     pub body: Value,
     pub at: Instant,
+    /// The system prompt, up to its ground rules.
     pub system: String,
+    /// The end of the system prompt, about the checks, the scope and the sandbox.
+    pub ground_rules: String,
+    /// The message with the repository's conventions and checks. It is not among `user_messages`.
+    pub repository: String,
+    /// Each image in the conversation, as a data URL.
+    pub images: Vec<String>,
+    /// The block that gives the time, the asker and the discussion. It is left out of `user_messages`.
+    pub situation: String,
     pub user_messages: Vec<String>,
     /// The results of the tool calls so far.
     pub results: Vec<String>,
@@ -81,6 +90,9 @@ pub struct Wire {
 /// What has been read of a conversation so far.
 #[derive(Default)]
 struct Conversation<'a> {
+    repository: String,
+    images: Vec<String>,
+    situation: String,
     user_messages: Vec<String>,
     results: Vec<String>,
     turns: usize,
@@ -108,9 +120,17 @@ impl Wire {
         }
         self.violations
             .require(conversation.open_calls.is_empty(), "a call has no result");
+        let system = text(system);
+        let (system, ground_rules) = system
+            .split_once("\n\n<ground-rules>")
+            .unwrap_or((&system, ""));
         ModelCall {
-            system: text(system),
+            system: system.to_owned(),
+            ground_rules: ground_rules.to_owned(),
+            repository: conversation.repository,
+            images: conversation.images,
             schema: schema.clone(),
+            situation: conversation.situation,
             user_messages: conversation.user_messages,
             results: conversation.results,
             turn: conversation.turns,
@@ -159,16 +179,17 @@ impl Wire {
             conversation.turns += 1;
         }
         let is_from_user = item["role"] == "user";
-        self.read_part(item, is_from_user, conversation);
+        self.read_part(api, item, is_from_user, conversation);
         for list in ["content", "tool_calls"] {
             for part in item[list].as_array().into_iter().flatten() {
-                self.read_part(part, is_from_user, conversation);
+                self.read_part(api, part, is_from_user, conversation);
             }
         }
     }
 
     fn read_part<'a>(
         &self,
+        api: Api,
         part: &'a Value,
         is_from_user: bool,
         conversation: &mut Conversation<'a>,
@@ -181,7 +202,19 @@ impl Wire {
             );
             open_calls.retain(|open| *open != id);
             let result = part.get("output").unwrap_or(&part["content"]);
-            conversation.results.push(text(result));
+            self.read_result(api, result, conversation);
+        } else if let Some(image) = image_in(api, part) {
+            self.violations.require(
+                is_from_user && open_calls.is_empty(),
+                "an image is not in a user's message that follows every result",
+            );
+            conversation.images.push(image);
+        } else if part["type"]
+            .as_str()
+            .is_some_and(|kind| kind.contains("image"))
+        {
+            self.violations
+                .record(format!("an image in the wrong form: {part:.200}"));
         } else if let Some("function" | "function_call" | "tool_use") = part["type"].as_str() {
             open_calls.push(part.get("call_id").unwrap_or(&part["id"]));
             let arguments = part["function"]["arguments"].as_str().unwrap_or("{}");
@@ -196,8 +229,31 @@ impl Wire {
                 open_calls.is_empty() && !words.is_empty(),
                 "the user spoke before every call had a result",
             );
+            let words = take_block(words, "repository", &mut conversation.repository);
+            let words = take_block(words, "situation", &mut conversation.situation);
             conversation.user_messages.push(words.to_owned());
         }
+    }
+
+    /// A result is text, or else a list of one text and one image, which Chat Completions does not allow.
+    fn read_result(&self, api: Api, result: &Value, conversation: &mut Conversation<'_>) {
+        let Some(parts) = result.as_array() else {
+            return conversation.results.push(text(result));
+        };
+        let text_type = match api {
+            Api::ChatCompletions => None,
+            Api::Responses => Some("input_text"),
+            Api::Anthropic => Some("text"),
+        };
+        let image = image_in(api, &result[1]);
+        self.violations.require(
+            parts.len() == 2
+                && text_type.is_some_and(|kind| result[0]["type"] == kind)
+                && image.is_some(),
+            "a result has parts that this API does not take",
+        );
+        conversation.results.push(text(&result[0]["text"]));
+        conversation.images.extend(image);
     }
 
     /// Writes a reply. Each one reads 100 tokens, 40 of them cached, and writes 10.
@@ -231,9 +287,27 @@ impl Wire {
     }
 }
 
+/// Returns the data URL of `part`, if it is an image in the form that `api` takes.
+fn image_in(api: Api, part: &Value) -> Option<String> {
+    let source = &part["source"];
+    let url = match (api, part["type"].as_str()?) {
+        (Api::ChatCompletions, "image_url") => part["image_url"]["url"].as_str()?.to_owned(),
+        (Api::Responses, "input_image") => part["image_url"].as_str()?.to_owned(),
+        (Api::Anthropic, "image") if source["type"] == "base64" => {
+            format!(
+                "data:{};base64,{}",
+                source["media_type"].as_str()?,
+                source["data"].as_str()?
+            )
+        }
+        _ => return None,
+    };
+    url.starts_with("data:image/").then_some(url)
+}
+
 /// The ID of the tool call that `part` is the result of.
 fn call_answered_by(part: &Value) -> Option<&Value> {
-    if part["output"].is_string() {
+    if part["type"] == "function_call_output" {
         return part.get("call_id");
     }
     part.get("tool_call_id").or(part.get("tool_use_id"))
@@ -312,5 +386,16 @@ impl Reply<'_> {
             body,
             vec![json!({ "role": "assistant", "content": content })],
         )
+    }
+}
+
+/// If `message` opens with a block in `tag`, this moves that to `block`. Returns the rest.
+fn take_block<'a>(message: &'a str, tag: &str, block: &mut String) -> &'a str {
+    match message.split_once(&format!("\n</{tag}>\n\n")) {
+        Some((start, rest)) if start.starts_with(&format!("<{tag}>")) => {
+            *block = format!("{start}\n</{tag}>");
+            rest
+        }
+        _ => message,
     }
 }

@@ -88,6 +88,7 @@ impl FakeSlack {
         let channel = arguments.get("channel");
         match method {
             "conversations.info" => json!({ "channel": {
+                "name": channel.trim_start_matches("C0").to_lowercase(),
                 "is_member": channel == CHANNEL,
                 "is_private": channel == PRIVATE_CHANNEL,
                 "is_ext_shared": channel == SHARED_CHANNEL,
@@ -115,6 +116,7 @@ impl FakeSlack {
                 json!({ "user": {
                     "id": user,
                     "real_name": user.to_lowercase(),
+                    "tz": "Asia/Tokyo",
                     "is_restricted": user == "U0GUEST",
                     "team_id": if user == "U0OUTSIDER" { "T0THEIRS" } else { "T0OURS" },
                 } })
@@ -128,6 +130,9 @@ impl FakeSlack {
     }
 
     async fn read_history(&self, arguments: &Arguments) -> Response {
+        if let Some(error) = self.state().history_error {
+            return Json(json!({ "ok": false, "error": error })).into_response();
+        }
         if self.limits_this_read() {
             return Fault::Refuse(429, json!({}), Some(1)).respond().await;
         }
@@ -165,15 +170,17 @@ impl FakeSlack {
         state.reads_under_limit.is_multiple_of(2)
     }
 
-    /// Lists a thread's replies oldest first. With an empty `thread`, it lists the channel newest first.
+    /// Lists a thread oldest first, with its parent however old that is. With an empty `thread`, it lists the channel newest first.
     fn messages(&self, channel: &str, thread: &str, oldest: &str) -> Vec<Value> {
         let state = self.state();
         let everything = state.history.iter().chain(&state.posts);
         let in_channel = everything.filter(|message| message["channel"] == channel);
         let mut messages: Vec<Value> = in_channel
             .clone()
-            .filter(|message| message["thread_ts"].as_str().unwrap_or("") == thread)
-            .filter(|message| text(&message["ts"]).as_str() >= oldest)
+            .filter(|message| {
+                let is_listed = message["thread_ts"].as_str().unwrap_or("") == thread;
+                message["ts"] == thread || (is_listed && text(&message["ts"]).as_str() >= oldest)
+            })
             .cloned()
             .collect();
         if thread.is_empty() {

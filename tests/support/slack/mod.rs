@@ -49,6 +49,8 @@ pub struct SlackState {
     /// While this is set, every second read of history gets 429.
     pub limits_history: bool,
     reads_under_limit: usize,
+    /// While this is set, every read of history fails with it.
+    pub history_error: Option<&'static str>,
     pub clock_ahead: chrono::TimeDelta,
     pub socket_url: String,
     /// The one channel that has a guest in it.

@@ -16,6 +16,27 @@ pub struct ChatMessage {
     /// `None` for a bot that the trigger lists.
     pub author: Option<ChatAuthor>,
     pub files: Vec<ChatFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quotes: Vec<Quote>,
+    /// It is a reply in a channel that does not mention the app, so it may be meant for another person.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unaddressed: bool,
+    /// It links to another message.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_links: bool,
+}
+
+/// Somebody else's words that came with a message: a forwarded message, or the preview of a link.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quote {
+    pub is_message: bool,
+    pub author_id: Option<String>,
+    pub author_name: String,
+    /// The ID of the forwarded message.
+    pub id: Option<String>,
+    pub url: Option<String>,
+    /// The text is still in the service's markup.
+    pub text: String,
 }
 
 impl ChatMessage {
@@ -29,6 +50,11 @@ impl ChatMessage {
             "restricted",
             format_args!("{}/{}", self.channel, self.id),
         )
+    }
+
+    /// Whether its text is all that there is to it.
+    pub fn is_text_only(&self) -> bool {
+        self.files.is_empty() && self.quotes.is_empty() && !self.has_links
     }
 
     pub fn starts_thread(&self) -> bool {

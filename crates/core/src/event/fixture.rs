@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
+use super::{Discussion, Repository};
 use crate::conversation::{ToolCall, Turn};
 
 /// What a case's request met, which each of its trials meets again.
@@ -20,6 +20,8 @@ pub struct TrialFixture {
     /// The scopes of memory that the run could read.
     pub scopes: Vec<String>,
     pub recorded: Vec<Recording>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub discussion: Option<Box<Discussion>>,
 }
 
 /// One answer of a tool that reaches outside.

@@ -96,3 +96,17 @@ pub struct RedBranch {
     pub head: String,
     pub to: Option<Destination>,
 }
+
+/// A pull request that was merged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MergedPull {
+    pub repo: Repository,
+    pub number: u64,
+    /// The branch that it was merged into.
+    pub base: String,
+    /// The agent has no repository of its own, so the run works on `base`.
+    pub is_workspace: bool,
+    /// It came from a fork, or from somebody who does not belong to the repository.
+    pub is_from_outside: bool,
+    pub to: Option<Destination>,
+}

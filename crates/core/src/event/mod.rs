@@ -3,6 +3,7 @@
 mod bookmark;
 mod chat;
 mod destination;
+mod discussion;
 mod fixture;
 mod forge;
 mod mention;
@@ -14,10 +15,11 @@ mod signal;
 mod tick;
 
 pub use bookmark::{Bookmark, MailCursor, TriggerLog};
-pub use chat::{AuthorRule, ChatAuthor, ChatFile, ChatMessage};
+pub use chat::{AuthorRule, ChatAuthor, ChatFile, ChatMessage, Quote};
 pub use destination::{Conversation, Destination, Envelope};
+pub use discussion::{Comment, Discussion, Standing};
 pub use fixture::{Recording, TrialFixture};
-pub use forge::{CHECKS, ForgeEvent, ForgeEventKind, Permission, RedBranch};
+pub use forge::{CHECKS, ForgeEvent, ForgeEventKind, MergedPull, Permission, RedBranch};
 pub use mention::mentioned_repositories;
 pub use origin::Origin;
 pub use repository::{RepoName, RepoPattern, Repository};

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChatAuthor, ChatMessage, Destination, Envelope, ForgeEvent, RedBranch, Repository, Tick,
-    Timestamp, TrialFixture,
+    ChatAuthor, ChatMessage, Destination, Envelope, ForgeEvent, MergedPull, RedBranch, Repository,
+    Tick, Timestamp, TrialFixture,
 };
 use crate::id::HarnessId;
 
@@ -22,6 +22,7 @@ pub enum Origin {
     #[serde(rename = "github")]
     Forge(ForgeEvent),
     RedBranch(RedBranch),
+    Merge(MergedPull),
     /// The envelope is that of the reply.
     Mail(Envelope),
     Schedule(Tick),
@@ -58,6 +59,7 @@ impl Origin {
             Self::Mail(reply) => Some(Destination::Mail(reply.clone())),
             Self::Schedule(Tick { to, .. })
             | Self::RedBranch(RedBranch { to, .. })
+            | Self::Merge(MergedPull { to, .. })
             | Self::Calendar { to, .. }
             | Self::Webhook { to, .. } => to.clone(),
             Self::Terminal | Self::Trial { .. } => None,
@@ -70,6 +72,7 @@ impl Origin {
             Self::Forge(ForgeEvent { repo, .. }) | Self::RedBranch(RedBranch { repo, .. }) => {
                 Some(repo)
             }
+            Self::Merge(merge) => merge.is_workspace.then_some(&merge.repo),
             Self::Trial { fixture, .. } => fixture.repo.as_ref(),
             Self::Chat(_)
             | Self::ChatCommand { .. }
@@ -79,6 +82,11 @@ impl Origin {
             | Self::Webhook { .. }
             | Self::Terminal => None,
         }
+    }
+
+    /// Whether the agent may answer that there is nothing to report, and then nothing is posted.
+    pub fn is_quiet(&self) -> bool {
+        matches!(self, Self::Merge(_)) || self.tick().is_some_and(|tick| tick.is_quiet)
     }
 
     pub fn fixture(&self) -> Option<&TrialFixture> {

@@ -29,6 +29,9 @@ pub struct Request {
     /// The rate limit of its trigger that it exceeded. It is then kept as a dead letter, for an operator to retry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub past_limit: Option<String>,
+    /// Its context holds an attachment or a forwarded mail, without which its text makes no sense.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_enclosures: bool,
 }
 
 /// A result that an agent sent out, such as a briefing.
@@ -61,6 +64,7 @@ impl Request {
             is_dry,
             post: None,
             past_limit: None,
+            has_enclosures: false,
         }
     }
 
@@ -128,7 +132,7 @@ impl Request {
     pub fn may_be_in_a_loop(&self) -> bool {
         match &self.origin {
             Origin::Chat(message) => message.author.is_none(),
-            Origin::Forge(_) | Origin::RedBranch(_) | Origin::Mail(_) => true,
+            Origin::Forge(_) | Origin::RedBranch(_) | Origin::Merge(_) | Origin::Mail(_) => true,
             Origin::ChatCommand { .. }
             | Origin::Schedule(_)
             | Origin::Calendar { .. }
@@ -156,6 +160,7 @@ impl Request {
             ),
             Origin::ChatCommand { .. } | Origin::Mail(_) | Origin::Terminal => true,
             Origin::RedBranch(_)
+            | Origin::Merge(_)
             | Origin::Schedule(_)
             | Origin::Calendar { .. }
             | Origin::Webhook { .. }
@@ -184,6 +189,7 @@ impl Request {
                 format!("{}:{}", event.repo.forge().id, event.author.to_lowercase())
             }
             Origin::RedBranch(branch) => format!("{}:{CHECKS}", branch.repo.forge().id),
+            Origin::Merge(merge) => format!("{}:(merges)", merge.repo.forge().id),
             Origin::Mail(reply) => format!("mail:{}", reply.to.to_lowercase()),
             Origin::Calendar { name, .. } => format!("calendar:{name}"),
             Origin::Webhook { name, .. } => format!("webhook:{name}"),
@@ -198,7 +204,8 @@ impl Request {
         match &self.origin {
             Origin::Chat(message) => !message.starts_thread(),
             Origin::Forge(_) => true,
-            Origin::ChatCommand { .. }
+            Origin::Merge(_)
+            | Origin::ChatCommand { .. }
             | Origin::RedBranch(_)
             | Origin::Mail(_)
             | Origin::Schedule(_)
@@ -211,8 +218,13 @@ impl Request {
 
     /// Whether `self` can be merged into the run for `current` as a steering message.
     pub fn can_steer(&self, current: &Self) -> bool {
-        let has_files = matches!(&self.origin, Origin::Chat(message) if !message.files.is_empty());
-        self.is_follow_up() && self.is_answered_like(current) && !has_files
+        // Only a run of its own reads what a message brings with it.
+        let brings_more = match &self.origin {
+            Origin::Chat(message) => !message.is_text_only(),
+            Origin::Forge(event) => event.kind == ForgeEventKind::Review,
+            _ => self.has_enclosures,
+        };
+        self.is_follow_up() && self.is_answered_like(current) && !brings_more
     }
 
     /// Whether the replies to both would go to the same place, so that one reply can do for both.

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::script::{command_as_list, has_command};
 use super::{Channel, DAY, Pattern, ToolName, positive_duration};
 use crate::conversation::ToolCall;
-use crate::text::join;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -66,12 +66,15 @@ impl Approvals {
         if self.commands.is_empty() || call.name != ToolName::RunCmd.name() {
             return false;
         }
-        let arguments: Value = call.arguments.parse().unwrap_or_default();
+        let mut arguments: Value = call.arguments.parse().unwrap_or_default();
+        command_as_list(&mut arguments);
         let argv = arguments["command"].as_array().into_iter().flatten();
-        let line = join(argv.filter_map(Value::as_str), " ");
-        self.commands
-            .iter()
-            .any(|pattern| pattern.0.is_match(&line))
+        let argv = Vec::from_iter(argv.filter_map(Value::as_str));
+        let is_match = |line: &str| self.commands.iter().any(|pattern| pattern.0.is_match(line));
+        // A shell takes its script after `-c`, which may be joined with other flags.
+        let is_script_flag = |word: &str| regex::regex!("^-[a-z]*c[a-z]*$").is_match(word);
+        let mut scripts = argv.iter().skip_while(|word| !is_script_flag(word)).skip(1);
+        is_match(&argv.join(" ")) || scripts.any(|script| has_command(script, is_match))
     }
 }
 

@@ -23,6 +23,7 @@ mod pattern;
 mod repo_path;
 mod repo_settings;
 mod rubric;
+mod script;
 mod sources;
 mod template;
 mod tools;
@@ -52,6 +53,7 @@ pub use self::pattern::{Globs, Pattern};
 pub use self::repo_path::RepoPath;
 pub use self::repo_settings::{REPOSITORY_FILE, RepoCheck, RepoSettings};
 pub use self::rubric::{Convene, OnSplit, Rubric};
+pub use self::script::command_as_list;
 pub use self::sources::Sources;
 pub use self::template::Template;
 pub use self::tools::{Reach, ToolName};
@@ -181,13 +183,26 @@ impl Harness {
     /// Whether neither the agent nor any sub-agent can change a file or have an effect outside.
     pub fn only_reads(&self) -> bool {
         self.engine.is_none()
-            && !self.has_tool(ToolName::EditFile)
-            && !self.has_tool(ToolName::WriteFile)
+            && !ToolName::WRITERS.iter().any(|tool| self.has_tool(*tool))
             && !self.reaches.values().any(|reach| *reach == Reach::Anywhere)
             && self
                 .subagents
                 .values()
                 .all(|subagent| subagent.harness.only_reads())
+    }
+
+    /// Whether `tool` only reads, and needs nothing from the calls before it. Such calls can be made together.
+    pub fn is_independent_read(&self, tool: &str) -> bool {
+        use ToolName::{CiLogs, ListFiles, PrDiff, ReadFile, Search};
+        match self.reaches.get(tool) {
+            // Custom tools are commands, and a run's commands take turns in one folder.
+            Some(Reach::Sources) => self.extensions.custom_tool(tool).is_none(),
+            Some(Reach::Workspace) => matches!(
+                ToolName::named(tool),
+                Some(ReadFile | ListFiles | Search | PrDiff | CiLogs)
+            ),
+            Some(Reach::Run | Reach::Anywhere) | None => false,
+        }
     }
 
     pub fn id(&self) -> Result<HarnessId, serde_json::Error> {

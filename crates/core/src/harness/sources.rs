@@ -15,6 +15,11 @@ pub struct Sources {
 }
 
 impl Sources {
+    /// Lists the repositories whose issues, pull requests and checks may be read, on any forge.
+    pub fn forge_repos(&self) -> &[RepoName] {
+        &self.github_repos
+    }
+
     /// Lists each tool that reads a source, with the key that limits it and the sources that the key names.
     pub fn by_tool(&self) -> [(ToolName, &'static str, Vec<String>); 6] {
         let repos: Vec<String> = self.github_repos.iter().map(RepoName::to_string).collect();

@@ -19,6 +19,8 @@ macro_rules! built_in_tools {
             Search: Workspace,
             EditFile: Workspace,
             WriteFile: Workspace,
+            DeleteFile: Workspace,
+            MoveFile: Workspace,
             RunCmd: Anywhere,
             PrDiff: Workspace,
             CiLogs: Workspace,
@@ -36,6 +38,7 @@ macro_rules! built_in_tools {
             #[serde(skip_deserializing)] #[schemars(skip)] Remember: Run,
             #[serde(skip_deserializing)] #[schemars(skip)] ReadSkill: Run,
             #[serde(skip_deserializing)] #[schemars(skip)] ReadResult: Run,
+            #[serde(skip_deserializing)] #[schemars(skip)] ReadDiscussion: Run,
         }
     };
 }
@@ -84,6 +87,13 @@ impl ToolName {
     pub const REMEMBER: &str = "remember";
     pub const READ_RESULT: &str = "read_result";
     pub const READ_SKILL: &str = "read_skill";
+    /// The tools that change files, and do nothing else.
+    pub const WRITERS: [Self; 4] = [
+        Self::EditFile,
+        Self::WriteFile,
+        Self::DeleteFile,
+        Self::MoveFile,
+    ];
 
     /// Whether anybody at all may have written its results. A run that has read such text shares no memory.
     pub fn returns_outside_text(self) -> bool {

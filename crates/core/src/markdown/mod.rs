@@ -5,12 +5,14 @@ mod code;
 mod inert;
 mod mentions;
 mod split;
+mod visible;
 
 pub use code::{code_and_html, covers};
 pub use inert::{inert, without_addresses, without_embeds};
 pub use mentions::without_mentions;
 use split::split;
 pub use split::{closed_markdown, sections};
+pub use visible::{visible_text, without_comments, without_invisible_characters};
 
 /// This character is invisible, and is enough to stop `@name` from being a mention.
 const ZERO_WIDTH_SPACE: char = '\u{200b}';

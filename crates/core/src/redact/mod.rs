@@ -7,6 +7,7 @@ mod encoded;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex, regex};
@@ -116,6 +117,26 @@ impl Redactor {
             copied = range.end;
         }
         (masked + &text[copied..]).into()
+    }
+
+    /// Returns the parts of `text` that [`Self::mask`] hides, in order and without overlaps.
+    pub fn masked_ranges(&self, text: &str) -> Vec<Range<usize>> {
+        let mut found = Vec::from_iter(self.encoded.iter().flat_map(|finder| finder.find(text)));
+        for secret in self.secrets.iter().map(ExposeSecret::expose_secret) {
+            found.extend(
+                text.match_indices(secret)
+                    .map(|(at, _)| at..at + secret.len()),
+            );
+        }
+        found.sort_by_key(|range| range.start);
+        let mut merged: Vec<Range<usize>> = Vec::new();
+        for range in found {
+            match merged.last_mut() {
+                Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+                _ => merged.push(range),
+            }
+        }
+        merged
     }
 
     /// Hides the configured secrets, keys in a known format and the operator's patterns, but not `api_key=`.

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::hooks::has_hooks;
 use super::phase::{CallState, PendingCalls};
 use super::{Action, Fact, Halt, Notice, Phase, Run, Step, Stop, Subject, repeats};
 use crate::conversation::{ToolCall, ToolResult};
 use crate::event::Verdict;
 use crate::harness::{Harness, Point, Reach, ToolName};
 
+const MAX_READS_AT_ONCE: usize = 8;
 const CUT_OFF: &str =
     "this call was not run, because your reply was cut off; try again with a shorter one";
 const OUTCOME_UNKNOWN: &str = "the worker was lost while this ran, so its outcome is unknown. Any change that it made to \
@@ -59,10 +61,18 @@ impl Run {
         calls.zip(self.results())
     }
 
-    /// What the run's tools could not read.
+    /// What could not be read of the discussion, or by the run's tools.
     pub fn gaps(&self) -> BTreeSet<&str> {
         let gaps = self.tool_use.gaps.iter();
-        gaps.map(|gap| gap.description.as_str()).collect()
+        let of_discussion = self
+            .context
+            .discussion
+            .iter()
+            .flat_map(|discussion| &discussion.gaps);
+        gaps.map(|gap| &gap.description)
+            .chain(of_discussion)
+            .map(String::as_str)
+            .collect()
     }
 
     /// The next step for the first of the pending calls.
@@ -83,11 +93,35 @@ impl Run {
         if self.hooks.are_due_before_call(&call.name, harness) {
             return Step::Do(Action::RunHooks(Point::BeforeTool));
         }
+        if let Some(calls) = self.reads_to_make_together(harness) {
+            return Step::Do(Action::ReadTogether(calls));
+        }
         if self.request.is_trial() && harness.is_recorded(&call.name) {
             return Step::Do(Action::ReadSource(call.clone()));
         }
         self.permission_step(call, harness)
             .unwrap_or_else(|| self.tool_step(call, harness))
+    }
+
+    /// Returns the next calls, if there are several that can be made together.
+    ///
+    /// A call that has a hook or a gate is made by itself, so that it goes through them as any other call does.
+    fn reads_to_make_together(&self, harness: &Harness) -> Option<Vec<ToolCall>> {
+        let is_free = |call: &&ToolCall| {
+            let is_hooked = |point| has_hooks(harness, point, Some(&call.name));
+            let needs_files = harness.reaches.get(&call.name) == Some(&Reach::Workspace);
+            let is_held = is_hooked(Point::BeforeTool)
+                || is_hooked(Point::AfterTool)
+                || harness.approvals.gate(call)
+                || (needs_files && self.needs_pin(harness));
+            harness.is_independent_read(&call.name) && !is_held
+        };
+        let free = self
+            .pending_calls()
+            .take(MAX_READS_AT_ONCE)
+            .take_while(is_free);
+        let calls = Vec::from_iter(free.cloned());
+        (calls.len() > 1).then_some(calls)
     }
 
     /// Returns `None` once `call` needs nothing more from people, and may run.
@@ -158,6 +192,10 @@ impl Run {
                 self.memory
                     .note_result(&call, result, commands, memory.as_deref());
                 self.tool_use.note_result(&call, result);
+                self.context
+                    .conventions
+                    .due
+                    .extend(result.conventions.iter().cloned());
                 self.subagents.note_result();
                 self.questions.discard_answers();
                 self.hooks.rearm(Point::BeforeTool);

@@ -1,8 +1,8 @@
 //! What the model is shown beside its own turns, and how much of its context window a run may fill.
 
-use super::{Fact, Phase, Run};
+use super::{Conventions, Fact, Phase, Run};
 use crate::conversation::{Attachment, ToolSpec, Turn};
-use crate::event::{ChatFile, Origin};
+use crate::event::{ChatFile, Discussion, Origin};
 use crate::harness::{Harness, ModelSettings, Point, ToolName};
 use crate::text::{join, numbered};
 
@@ -13,9 +13,13 @@ const MIN_RESULT_BYTES: usize = 600;
 pub struct ModelContext {
     /// The thread's conversation before this run.
     pub earlier_turns: Vec<Turn>,
+    pub discussion: Option<Box<Discussion>>,
     pub attachments: Vec<Attachment>,
     /// What the requester has written since the run began.
     pub follow_ups: Vec<String>,
+    /// What the model is told about its repository, before anything that differs from run to run.
+    pub repository: String,
+    pub conventions: Conventions,
     pub mcp_tools: Vec<ToolSpec>,
     /// The index of the entry at which a summary last replaced the conversation.
     pub compacted_at: Option<usize>,
@@ -28,9 +32,21 @@ pub struct ModelContext {
 }
 
 impl Run {
-    /// The request as a model reads it.
+    /// The request, with all that the run knows about it.
     pub fn task(&self) -> String {
+        self.task_with(&self.context.repository)
+    }
+
+    /// The request for the agent's own conversation, which has the notes on the repository at its start.
+    pub fn task_without_repository(&self) -> String {
+        self.task_with("")
+    }
+
+    fn task_with(&self, repository: &str) -> String {
         let mut parts = Vec::from_iter(self.request.context.clone());
+        if !repository.is_empty() {
+            parts.push(repository.to_owned());
+        }
         parts.extend_from_slice(&self.context.background);
         if !self.thread_goal.criteria.is_empty() {
             let criteria = numbered(&self.thread_goal.criteria);
@@ -46,6 +62,24 @@ impl Run {
         format!("{text}\n\n<context>\n{context}\n</context>")
     }
 
+    /// The request, after what was said before it. This is for a reader that has no tool with which to read more.
+    pub fn task_with_discussion(&self) -> String {
+        match &self.context.discussion {
+            Some(discussion) if !discussion.comments.is_empty() || !discussion.gaps.is_empty() => {
+                format!("{}\n\n{}", discussion.describe(false), self.task())
+            }
+            _ => self.task(),
+        }
+    }
+
+    /// Writes the people and channels that `text` mentions by their names.
+    pub fn with_names(&self, text: &str) -> String {
+        match &self.context.discussion {
+            Some(discussion) => discussion.with_names(text),
+            None => text.to_owned(),
+        }
+    }
+
     /// The index of the first entry of the conversation that the model is in.
     pub fn conversation_start(&self) -> usize {
         let restart = self.context.compacted_at.or(self.models.fell_back_at);
@@ -59,14 +93,14 @@ impl Run {
         limits.into_iter().flatten().min()
     }
 
-    /// How many bytes the next tool result may have.
+    /// How many bytes the next tool result may have, after `unrecorded_bytes` of results that the run lacks so far.
     ///
     /// At about four bytes to a token, one result gets an eighth of the context, and all those of a reply a quarter.
-    pub fn room_for_result(&self, harness: &Harness) -> usize {
+    pub fn room_for_result(&self, harness: &Harness, unrecorded_bytes: usize) -> usize {
         let Some(tokens) = self.context_limit(harness) else {
             return MAX_RESULT_BYTES;
         };
-        let mut bytes_this_turn = 0;
+        let mut bytes_this_turn = unrecorded_bytes;
         for fact in self.facts().rev() {
             match fact {
                 Fact::Replied(_) => break,
@@ -80,11 +114,19 @@ impl Run {
             .clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES)
     }
 
-    pub(super) fn unfetched_files(&self) -> &[ChatFile] {
+    /// The request's own files come first, because only so many are fetched.
+    pub(super) fn unfetched_files(&self) -> Vec<ChatFile> {
         let is_pending = self.context.attachments.is_empty() && !self.role.is_subagent;
         match &self.request.origin {
-            Origin::Chat(message) if is_pending => &message.files,
-            _ => &[],
+            Origin::Chat(message) if is_pending => {
+                let earlier = self
+                    .context
+                    .discussion
+                    .iter()
+                    .flat_map(|discussion| &discussion.files);
+                message.files.iter().chain(earlier).cloned().collect()
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -110,6 +152,8 @@ impl Run {
                     is_tainted,
                     audience,
                     outside_tools,
+                    repository,
+                    folder_conventions,
                 },
                 Phase::Thinking,
             ) => {
@@ -117,6 +161,11 @@ impl Run {
                     self.context.background.push(notes.clone());
                 }
                 self.context.mcp_tools.clone_from(tools);
+                self.context.repository.clone_from(repository);
+                self.context
+                    .conventions
+                    .in_folders
+                    .clone_from(folder_conventions);
                 self.context.is_gathered = true;
                 self.memory.is_tainted |= is_tainted;
                 self.memory.audience.clone_from(audience);
@@ -127,11 +176,15 @@ impl Run {
             }
             (Fact::Compacted { context_tokens, .. }, Phase::Thinking) => {
                 self.hooks.rearm(Point::BeforeModel);
+                self.context.conventions.forget_given();
                 self.context.compacted_at = Some(self.entries.len());
                 self.context.learned_limit = context_tokens.or(self.context.learned_limit);
             }
             (Fact::Told { .. }, Phase::Warning(_)) => {}
-            (Fact::Told { .. }, Phase::Thinking) => self.hooks.notes.clear(),
+            (Fact::Told { conventions, .. }, Phase::Thinking) => {
+                self.hooks.notes.clear();
+                self.context.conventions.note_given(conventions);
+            }
             (Fact::Told { restored, .. }, Phase::Continuing) => {
                 if let Some(index) = restored {
                     self.changes = self.attempts.get(*index)?.changes.clone();

@@ -1,7 +1,7 @@
 //! How entries change a run. This file checks and counts each entry, and routes its fact to the fact's subject.
 //!
 //! A plain run goes through these phases, each left by the fact after it: `Queued` (`Started`), `Authorizing`
-//! (`Authorized`), `Admitting` (`Admitted`), `Thinking` (`Replied`), `Answering` (`Attempted`) and `Grading`, where a
+//! (`Authorized`), `Admitting` (`Admitted`), `Thinking` (`DiscussionRead`, then `Replied`), `Answering` (`Attempted`) and `Grading`, where a
 //! run with no rubric ends at once. A reply with tool calls leads through `Calling`, and back to `Thinking`.
 //!
 //! A subject's `fold_…` function gets the current phase and returns the next one. It returns `None` for a fact
@@ -91,6 +91,7 @@ impl Run {
             | Fact::Authorized
             | Fact::AuthorizedWithContext { .. }
             | Fact::Admitted
+            | Fact::DiscussionRead(_)
             | Fact::IntentChecked { .. } => self.fold_start(fact, phase),
             Fact::Drafted { .. } | Fact::GoalSet(_) => self.fold_goal(fact, phase),
             Fact::RepositoryChosen(_) | Fact::Pinned(_) => self.fold_repository(fact, phase),

@@ -31,8 +31,8 @@ impl Run {
     /// The request's text, without a `/goal` or a `/rubric` around it.
     pub fn asked_for(&self) -> String {
         match self.goal_command() {
-            Some(Goal::Draft(task) | Goal::Set { task, .. }) => task,
-            _ => self.request.text.clone(),
+            Some(Goal::Draft(task) | Goal::Set { task, .. }) => self.with_names(&task),
+            _ => self.with_names(&self.request.text),
         }
     }
 

@@ -20,6 +20,7 @@ mod attempts;
 mod budget;
 mod calls;
 mod context;
+mod conventions;
 mod goal;
 mod grading;
 mod hooks;
@@ -48,15 +49,16 @@ use attempts::CurrentAttempt;
 use budget::Consumption;
 pub use calls::ToolUse;
 pub use context::ModelContext;
+pub use conventions::Conventions;
 pub use fold::IllegalEntry;
 pub use goal::ThreadGoal;
 pub use grading::Grading;
 pub use hooks::HookState;
 pub use journal::{
-    Alteration, Altered, Audience, BRANCH_PREFIX, Changes, CommandRecord, Decider, Edit, Edits,
-    Ending, Entry, FORMAT, Fact, File, Grade, GradeOutcome, Halt, HookRuling, Memory, Mode, Names,
-    Pin, Proof, Pull, PullState, Push, Question, Readers, Remote, Ruling, Status, Stop,
-    SubagentTask, Subject, Vote, Withheld, as_text,
+    Alteration, Altered, Audience, BRANCH_PREFIX, Changes, CommandRecord, ConventionFiles, Decider,
+    Edit, Edits, Ending, Entry, FORMAT, Fact, File, Grade, GradeOutcome, Halt, HookRuling, Memory,
+    Mode, Names, Pin, Proof, Pull, PullState, Push, Question, Readers, Remote, Ruling, Status,
+    Stop, SubagentTask, Subject, Vote, Withheld, as_text,
 };
 pub use memory::{MemoryState, MemoryView};
 use models::ModelState;

@@ -111,6 +111,7 @@ impl Run {
             Fact::FellBack { .. } => {
                 self.restart_attempt();
                 self.models.fell_back_at = Some(self.entries.len());
+                self.context.conventions.forget_given();
                 self.context.compacted_at = None;
                 self.context.learned_limit = None;
                 Some(Phase::Thinking)

@@ -15,6 +15,9 @@ impl Run {
         {
             return Step::Wait { until };
         }
+        if self.needs_discussion() {
+            return Step::Do(Action::ReadDiscussion);
+        }
         if self.has_unhooked_reply(harness) {
             return Step::Do(Action::RunHooks(Point::AfterModel));
         }
@@ -73,7 +76,7 @@ impl Run {
         // A remote repository is fetched only once it is needed. A local one costs nothing to pin now.
         let is_local = matches!(harness.workspace_config.repo, Some(Repo::Path(_)));
         if !files.is_empty() {
-            Some(Action::FetchAttachments(files.to_vec()))
+            Some(Action::FetchAttachments(files))
         } else if self.needs_repository_choice(harness) {
             Some(Action::ChooseRepository)
         } else if is_local && self.pin.is_none() {
@@ -86,6 +89,8 @@ impl Run {
             Some(Action::RunHooks(Point::BeforeModel))
         } else if !self.hooks.notes.is_empty() {
             Some(Action::TellModel(Notice::Notes))
+        } else if !self.context.conventions.due.is_empty() {
+            Some(Action::TellConventions)
         } else {
             None
         }
@@ -121,7 +126,7 @@ impl Run {
         let Some(attempt) = self.attempts.last() else {
             return false;
         };
-        self.request.origin.tick().is_some_and(|tick| tick.is_quiet)
+        self.request.origin.is_quiet()
             && !self.role.is_subagent
             && attempt.diff.is_empty()
             && letters(&attempt.answer) == letters(NOTHING_TO_REPORT)

@@ -1,7 +1,7 @@
 //! The start of a run: what it takes over from its thread, and the checks that come before any work.
 //!
-//! A run is started, then authorized, then admitted under its thread's hourly cap. If its trigger asks for it, a
-//! model then checks that the message is a request at all.
+//! A run is started, then authorized, then admitted under its thread's hourly cap. The discussion around it is read
+//! next. If its trigger asks for it, a model then checks that the message is a request at all.
 
 use super::{Fact, Phase, Run, Stop};
 use crate::conversation::Turn;
@@ -39,6 +39,7 @@ impl Run {
     /// Whether the run has passed every check that comes before its work.
     pub fn is_admitted(&self) -> bool {
         !self.awaits_authorization()
+            && !self.needs_discussion()
             && !matches!(self.phase, Phase::Admitting | Phase::CheckingIntent)
     }
 
@@ -46,7 +47,23 @@ impl Run {
     pub fn was_just_accepted(&self) -> bool {
         let last = self.facts().next_back();
         matches!(self.phase, Phase::Thinking)
-            && matches!(last, Some(Fact::Admitted | Fact::IntentChecked { .. }))
+            && matches!(
+                last,
+                Some(Fact::DiscussionRead(_) | Fact::IntentChecked { .. })
+            )
+    }
+
+    /// A run that was stored with no discussion, and has gone on since, does without one.
+    pub(super) fn needs_discussion(&self) -> bool {
+        let is_about_a_failure = |fact: &&Fact| {
+            matches!(
+                fact,
+                Fact::Faulted { .. } | Fact::Ended(_) | Fact::Reopened { .. } | Fact::Told { .. }
+            )
+        };
+        let last = self.facts().rfind(|fact| !is_about_a_failure(fact));
+        matches!(self.phase, Phase::CheckingIntent | Phase::Thinking)
+            && matches!(last, Some(Fact::Admitted))
     }
 
     pub fn is_from_webhook(&self) -> bool {
@@ -96,6 +113,20 @@ impl Run {
                 Some(Phase::CheckingIntent)
             }
             (Fact::Admitted, Phase::Admitting) => Some(Phase::Thinking),
+            (
+                Fact::DiscussionRead(discussion),
+                phase @ (Phase::CheckingIntent | Phase::Thinking),
+            ) => {
+                self.memory.is_tainted |= discussion.has_outside_text();
+                self.context.discussion = Some(discussion.clone());
+                if discussion.is_aside && self.generation == 0 && self.goal_command().is_none() {
+                    let reason =
+                        "it continues an exchange between people, and does not mention the app"
+                            .to_owned();
+                    return Some(Phase::Stopping(Stop::NotARequest { reason }));
+                }
+                Some(phase)
+            }
             (Fact::IntentChecked { is_request, .. }, Phase::CheckingIntent) if *is_request => {
                 Some(Phase::Thinking)
             }

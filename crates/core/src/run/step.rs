@@ -31,6 +31,8 @@ pub enum Step<'h> {
 pub enum Action<'h> {
     /// Ask the service whether the author may use this agent.
     Authorize,
+    /// Read what the person who asked was looking at.
+    ReadDiscussion,
     /// Ask a model whether the message is a request at all.
     CheckIntent,
     /// Have a model draft the criteria of a `/goal`.
@@ -43,6 +45,8 @@ pub enum Action<'h> {
     GatherContext,
     RunHooks(Point),
     TellModel(Notice),
+    /// Give the model the conventions of the folders in which it has begun to work.
+    TellConventions,
     CallModel {
         within: Duration,
     },
@@ -55,6 +59,8 @@ pub enum Action<'h> {
     CallTool(ToolCall),
     /// Make a call that reads an outside source.
     ReadSource(ToolCall),
+    /// Make several calls that only read, at the same time. Their results are recorded in this order.
+    ReadTogether(Vec<ToolCall>),
     /// Make a call that can have an effect outside. It is announced in the journal first.
     RunCommand(ToolCall),
     /// Answer a call that must not run, or must not run again, with the reason.
@@ -110,17 +116,19 @@ impl Action<'_> {
     pub fn name(&self) -> &str {
         match self {
             Self::Authorize => "authorize",
+            Self::ReadDiscussion => "discussion",
             Self::CheckIntent => "intent",
             Self::DraftGoal => "goal",
             Self::FetchAttachments(_) => "attachments",
             Self::ChooseRepository | Self::PinCommit => "fetch",
-            Self::GatherContext => "orient",
+            Self::GatherContext | Self::TellConventions => "orient",
             Self::RunHooks(_) => "hook",
             Self::TellModel(_) => "feedback",
             Self::CallModel { .. } => "model",
             Self::RunEngine { .. } => "engine",
             Self::CallTool(_)
             | Self::ReadSource(_)
+            | Self::ReadTogether(_)
             | Self::DenyCall(..)
             | Self::CollectSubagent(_) => "tool",
             Self::RunCommand(_) => "command",
@@ -135,12 +143,15 @@ impl Action<'_> {
     pub fn is_slow(&self) -> bool {
         match self {
             Self::Authorize
+            | Self::ReadDiscussion
             | Self::CheckIntent
             | Self::DraftGoal
             | Self::FetchAttachments(_)
             | Self::ChooseRepository
             | Self::PinCommit
             | Self::GatherContext
+            | Self::TellConventions
+            | Self::ReadTogether(_)
             | Self::RunHooks(_)
             | Self::CallModel { .. }
             | Self::RunEngine { .. }

@@ -3,7 +3,7 @@
 use super::hooks::has_hooks;
 use super::{Changes, Fact, Phase, Run, SubagentTask};
 use crate::conversation::ToolCall;
-use crate::event::Request;
+use crate::event::{Discussion, Request};
 use crate::harness::{Harness, Point, ToolName};
 
 const MAX_CONCURRENT: usize = 8;
@@ -112,6 +112,15 @@ impl Run {
         child.role.is_subagent = true;
         child.role.shares_files = task.shares_files;
         child.memory = self.memory.for_subagent();
+        // It is told the time and who asked. What it needs of the discussion, its parent puts in the task.
+        child.context.discussion = self.context.discussion.as_ref().map(|parent| {
+            Box::new(Discussion::new(
+                parent.asker.clone(),
+                parent.zone,
+                parent.read_at,
+                0,
+            ))
+        });
         if task.shares_files {
             child.pin.clone_from(&self.pin);
             child.changes.clone_from(&self.changes);

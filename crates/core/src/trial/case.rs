@@ -76,6 +76,7 @@ impl Case {
                 .filter_map(|kind| Memory::scope_of(kind, run, harness))
                 .collect(),
             recorded,
+            discussion: run.context.discussion.clone(),
         };
         Ok(Self {
             id: run.id.to_string(),

@@ -77,6 +77,12 @@ impl GithubIntake {
         let name = header(&head.headers, "X-GitHub-Event")
             .map_err(|missing| Refusal::Malformed(missing.to_string()))?;
         let event = events::parse_webhook(name, &body).map_err(Refusal::Malformed)?;
+        if event.may_mention_someone() && !self.client.has_looked_up_login() {
+            // The search for missed events finds a delivery that was refused.
+            return Err(Refusal::Unavailable(
+                "our own login is not known yet, so a mention cannot be recognized".to_owned(),
+            ));
+        }
         let agents: Vec<_> = self.context.config.agents.values().collect();
         in_time(self.dispatcher().dispatch(&event, &agents)).await?;
         Ok(())

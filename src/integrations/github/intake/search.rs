@@ -85,6 +85,8 @@ struct RepoSearch<'a> {
 impl RepoSearch<'_> {
     /// Submits what never arrived. `read_to` follows along, so that a long search can be resumed.
     async fn run(&self, read_to: &mut Timestamp) -> Result<(), Fault> {
+        // A mention cannot be recognized without this.
+        self.intake.client.login().await?;
         let read_before = *read_to;
         // A fault in the checks is reported only once the other events have been read.
         let checks_result = self.find_failed_checks().await;
@@ -152,8 +154,14 @@ impl RepoSearch<'_> {
     }
 
     async fn read_lists(&self) -> Result<(), Fault> {
-        let interest = Interest::new(GITHUB, self.agent, &self.repo.name, self.window);
         let client = &self.intake.client;
+        let interest = Interest::new(
+            GITHUB,
+            self.agent,
+            &self.repo.name,
+            self.window,
+            client.known_login(),
+        );
         let listing =
             listing::events_since(client, &self.repo, self.window.from, &interest).await?;
         for (at, event) in listing.events {

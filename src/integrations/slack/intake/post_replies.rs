@@ -6,7 +6,7 @@
 
 use ratchetd_core::id::ThreadId;
 
-use super::triggers::{self, AUTHOR_NOT_ADMITTED, NO_TEXT, Offer};
+use super::triggers::{self, AUTHOR_NOT_ADMITTED, FOR_SOMEONE_ELSE, NO_TEXT, Offer};
 use crate::config::{Agent, SlackTrigger};
 use crate::integrations::slack::events::Message;
 use crate::store::{Error, Store};
@@ -15,6 +15,10 @@ use crate::store::{Error, Store};
 pub async fn submit(offer: &Offer<'_>, post_thread: &ThreadId) -> Result<bool, Error> {
     if offer.is_blank() {
         offer.note_ignored(NO_TEXT);
+        return Ok(false);
+    }
+    if offer.is_for_someone_else(post_thread).await? {
+        offer.note_ignored(FOR_SOMEONE_ELSE);
         return Ok(false);
     }
     if offer.admitting.is_empty() && !may_be_restricted_reply(offer) {
@@ -38,7 +42,7 @@ pub async fn submit(offer: &Offer<'_>, post_thread: &ThreadId) -> Result<bool, E
             request = request.restricted_to_post(store.posts().text(&post).await?);
         }
     }
-    offer.context.submit(&request).await
+    offer.submit(request).await
 }
 
 /// The run of a restricted reply may not use an engine, so the agent needs a model.

@@ -14,12 +14,15 @@ use super::workspace::Workspace;
 use crate::config::{Agent, SlackTrigger, has_keyword};
 use crate::integrations::slack::caches::Identity;
 use crate::integrations::slack::events::Message;
-use crate::integrations::slack::markup;
+use crate::integrations::slack::links::find_links;
+use crate::integrations::slack::{asides, markup};
 use crate::runtime::intake::IntakeContext;
 use crate::store::{Error, Store};
 
 pub const NO_TEXT: &str = "it has no text";
 pub const AUTHOR_NOT_ADMITTED: &str = "its author is not among the trigger's `users` or `bots`";
+pub const FOR_SOMEONE_ELSE: &str =
+    "it is addressed to another person, and does not mention the app";
 const NO_MATCH: &str = "it lacks the mention or the keyword that the trigger asks for";
 
 /// Submits a request if one of the agent's triggers matches the message, or if the message continues one of the agent's
@@ -32,11 +35,15 @@ pub async fn submit_if_matched(offer: &Offer<'_>) -> Result<bool, Error> {
         offer.note_ignored(NO_TEXT);
         return Ok(false);
     }
+    let thread = thread_id(&offer.agent.name, offer.message);
+    if offer.is_for_someone_else(&thread).await? {
+        offer.note_ignored(FOR_SOMEONE_ELSE);
+        return Ok(false);
+    }
     if offer.admitting.is_empty() {
         offer.note_ignored(AUTHOR_NOT_ADMITTED);
         return Ok(false);
     }
-    let thread = thread_id(&offer.agent.name, offer.message);
     let matching = offer.matching_triggers(&thread).await?;
     let Some(trigger) = matching.first() else {
         offer.note_ignored(NO_MATCH);
@@ -54,7 +61,7 @@ pub async fn submit_if_matched(offer: &Offer<'_>) -> Result<bool, Error> {
     if trigger.task.is_some() {
         request.said = Some(offer.text.clone());
     }
-    offer.context.submit(&request).await
+    offer.submit(request).await
 }
 
 /// One message, as one agent sees it.
@@ -134,6 +141,13 @@ impl<'a> Offer<'a> {
         }
     }
 
+    pub async fn submit(&self, mut request: Request) -> Result<bool, Error> {
+        if let Origin::Chat(message) = &mut request.origin {
+            message.is_unaddressed = self.is_unaddressed();
+        }
+        self.context.submit(&request).await
+    }
+
     pub fn is_own_message(&self) -> bool {
         let is_our_user = self.message.user.as_ref() == Some(&self.app.user);
         let is_our_bot = self.app.bot.is_some() && self.message.bot == self.app.bot;
@@ -141,7 +155,37 @@ impl<'a> Offer<'a> {
     }
 
     pub fn is_blank(&self) -> bool {
-        self.text.is_empty() && !self.is_mention && self.message.files.is_empty()
+        self.text.is_empty()
+            && !self.is_mention
+            && self.message.files.is_empty()
+            && self.message.quotes.is_empty()
+    }
+
+    /// Whether it is a reply in a channel that does not mention the app.
+    fn is_unaddressed(&self) -> bool {
+        self.message.parent.is_some() && !self.is_mention && !self.message.is_direct()
+    }
+
+    /// Whether it is a reply in which one person speaks to another.
+    pub async fn is_for_someone_else(&self, thread: &ThreadId) -> Result<bool, Error> {
+        let text = &self.message.text;
+        if !self.is_unaddressed()
+            || self.message.bot.is_some()
+            || asides::addressees(text).is_empty()
+        {
+            return Ok(false);
+        }
+        if !asides::is_only_names(text) {
+            return Ok(true);
+        }
+        // A name alone may answer the agent's question, such as who should review.
+        let record = self
+            .context
+            .store
+            .journal()
+            .last_record(&thread.key())
+            .await?;
+        Ok(record.is_none_or(|record| record.value.head.awaited.is_none()))
     }
 
     /// Records the reason for operators. A search meets the same messages many times, so it records nothing.
@@ -283,6 +327,9 @@ pub fn chat_message(message: &Message, author: Option<ChatAuthor>) -> ChatMessag
         thread: message.thread_ts().to_owned(),
         author,
         files: message.files.clone(),
+        quotes: message.quotes.clone(),
+        is_unaddressed: false,
+        has_links: !find_links(&message.text).is_empty(),
     }
 }
 

@@ -42,6 +42,9 @@ impl Worker {
             if Some(value.received_at) <= started_at || !value.can_steer(&current) {
                 break;
             }
+            if !Box::pin(self.needs_no_new_context(&value, run, harness)).await {
+                break;
+            }
             self.react(&value);
             thread.record(
                 run,

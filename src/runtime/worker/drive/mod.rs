@@ -81,7 +81,7 @@ impl Worker {
             stop,
         };
         loop {
-            let harness = harnesses::with_goal(harness, drive.run);
+            let harness = harnesses::for_run(harness, drive.run);
             if let Flow::Break(disposition) = drive.play_round(&harness).await? {
                 return Ok(disposition);
             }
@@ -314,16 +314,18 @@ impl Worker {
     ) -> JobResult {
         let run = top.descendant(&job.lineage);
         let deadline = job.action.deadline(self.step_deadline);
-        let fact = tokio::time::timeout(
+        let mut facts = tokio::time::timeout(
             deadline,
             self.perform(&job.action, run, job.harness, resources),
         )
         .await
         .map_err(|_| self.overdue(job, run))??;
-        match job.action.call_made() {
-            Some(call) => Ok(self.after_tool(call, fact, run, job.harness).await),
-            None => Ok(vec![fact]),
+        if let Some(call) = job.action.call_made()
+            && let Some(result) = facts.pop()
+        {
+            facts = self.after_tool(call, result, run, job.harness).await;
         }
+        Ok(facts)
     }
 
     fn overdue(&self, job: &Job<'_>, run: &Run) -> Fault {

@@ -1,6 +1,6 @@
 //! Notices a request that repeats, word for word, one that is open in the same channel.
 //!
-//! Only a message that starts a thread and has no files can be one. The same words elsewhere mean something else.
+//! Only a message that starts a thread and has nothing but text can be one. The same words elsewhere mean something else.
 
 use ratchetd_core::event::{ChatMessage, Origin, Request};
 use ratchetd_core::id::digest;
@@ -61,7 +61,7 @@ pub async fn check(store: &Store, run: &Run, sequence: u64) -> Result<Option<Sto
 fn opening_message(request: &Request) -> Option<&ChatMessage> {
     match &request.origin {
         Origin::Chat(message)
-            if message.starts_thread() && message.files.is_empty() && !request.is_dry =>
+            if message.starts_thread() && message.is_text_only() && !request.is_dry =>
         {
             Some(message)
         }

@@ -85,6 +85,10 @@ impl<'c> AgentVersions<'c> {
         if let Some(parent) = parent {
             inherit(&mut harness, parent.harness, parent.shares_files);
         }
+        add_implied_file_tools(&mut harness);
+        let sandbox = &self.config.settings.sandbox;
+        let is_confined = !sandbox.is_off && sandbox.wrapper.is_empty();
+        harness.system += &agent::ground_rules(&harness, depth > 0, is_confined);
         for child in subagents {
             let shares_files = agent.shares_files_with(child);
             let parent = Parent {
@@ -188,6 +192,39 @@ fn tool_reaches(agent: &Agent, built_in: &[ToolName]) -> BTreeMap<String, Reach>
         reaches.insert(name, reach);
     }
     reaches
+}
+
+/// Lets an agent that can empty a file delete it, and one that can also create files move them.
+///
+/// This must be no way past what guards the listed tools. So the new tools get the same gate, and are left out if a
+/// hook watches the listed ones, since it may not know the new ones.
+fn add_implied_file_tools(harness: &mut Harness) {
+    let implying = [ToolName::EditFile.name(), ToolName::WriteFile.name()];
+    let is_hooked = implying.iter().any(|name| {
+        let hooks_at = |point| harness.extensions.hooks_at(point, Some(name)).count();
+        hooks_at(Point::BeforeTool) + hooks_at(Point::AfterTool) > 0
+    });
+    if is_hooked {
+        return;
+    }
+    let is_gated = implying
+        .iter()
+        .any(|name| harness.approvals.tools.contains(name));
+    let can_create = harness.has_tool(ToolName::WriteFile);
+    let can_empty = can_create || harness.has_tool(ToolName::EditFile);
+    for (tool, is_implied) in [
+        (ToolName::DeleteFile, can_empty),
+        (ToolName::MoveFile, can_create),
+    ] {
+        if is_implied && !harness.has_tool(tool) {
+            harness.tools.push(tools::spec(tool));
+            harness.reaches.insert(tool.name(), tool.reach());
+            harness
+                .approvals
+                .tools
+                .extend(is_gated.then(|| tool.name()));
+        }
+    }
 }
 
 fn rubric(agent: &Agent, settings: &Settings) -> anyhow::Result<Option<Rubric>> {

@@ -7,18 +7,18 @@ use std::sync::Arc;
 
 pub use build::{AgentVersions, model};
 use chrono::Utc;
-use ratchetd_core::harness::{Check, Criterion, Harness, Limits, Rubric};
+use ratchetd_core::harness::{Check, Criterion, Harness, Limits, Rubric, ToolName};
 use ratchetd_core::id::HarnessId;
 use ratchetd_core::run::Run;
 use ratchetd_core::trial::{Promotions, Version};
 use tokio::sync::Mutex;
 
 use crate::config::Config;
-use crate::grade;
 use crate::store::{Error, Store};
+use crate::{grade, tools};
 
 pub struct Harnesses {
-    config: Arc<Config>,
+    pub config: Arc<Config>,
     pub agents: Vec<String>,
     cache: Mutex<Option<Arc<Snapshot>>>,
 }
@@ -121,8 +121,25 @@ impl Harnesses {
     }
 }
 
+/// Returns the harness with what this one run adds to it.
+pub fn for_run(harness: &Arc<Harness>, run: &Run) -> Arc<Harness> {
+    let mut harness = with_goal(harness, run);
+    let is_shortened = run
+        .context
+        .discussion
+        .iter()
+        .any(|discussion| discussion.is_shortened());
+    if is_shortened && harness.engine.is_none() {
+        let tool = ToolName::ReadDiscussion;
+        let harness = Arc::make_mut(&mut harness);
+        harness.tools.push(tools::spec(tool));
+        harness.reaches.insert(tool.name(), tool.reach());
+    }
+    harness
+}
+
 /// Adds the criteria that people have set for the run's thread. They cannot remove any of the agent's own.
-pub fn with_goal(harness: &Arc<Harness>, run: &Run) -> Arc<Harness> {
+fn with_goal(harness: &Arc<Harness>, run: &Run) -> Arc<Harness> {
     if run.thread_goal.criteria.is_empty() {
         return harness.clone();
     }

@@ -5,6 +5,7 @@ use ratchetd_core::event::{
     ChatMessage, ForgeEvent, ForgeEventKind, Origin, RedBranch, Request, Tick, Timestamp,
 };
 use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Harness;
 use ratchetd_core::run::{Fact, PullState, Run, Stop};
 use ratchetd_core::text::count;
 
@@ -45,9 +46,14 @@ fn can_merge(run: &Run, next: &Request) -> bool {
 }
 
 impl Worker {
-    pub(super) async fn authorize(&self, run: &Run) -> Result<Fact, Interruption> {
+    pub(super) async fn authorize(
+        &self,
+        run: &Run,
+        harness: &Harness,
+    ) -> Result<Fact, Interruption> {
         match &run.request.origin {
             Origin::Schedule(tick) => Ok(self.prepare_tick(run, tick).await?),
+            Origin::Merge(merge) => Ok(Box::pin(self.authorize_merge(run, harness, merge)).await?),
             Origin::Webhook {
                 merge_at: Some(at), ..
             } if Utc::now() < *at => Ok(wait(*at, "more events may follow")),
@@ -107,6 +113,7 @@ impl Worker {
                 }
             }
             Origin::Chat(ChatMessage { author: None, .. })
+            | Origin::Merge(_)
             | Origin::Schedule(_)
             | Origin::Webhook { .. }
             | Origin::Mail(_)

@@ -6,15 +6,13 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Harness, ToolName};
 use ratchetd_core::project;
 use ratchetd_core::run::{Audience, Changes, Fact, Memory, MemoryView, Run};
-use ratchetd_core::text::{clip, join, name_of};
+use ratchetd_core::text::{join, name_of};
 
 use super::RunResources;
+use super::conventions::Found;
 use crate::ports::Access;
 use crate::runtime::worker::Worker;
-use crate::workspace::{Error, Workspace};
 
-const CONVENTIONS: &str = "AGENTS.md";
-const MAX_CONVENTIONS_BYTES: usize = 32_000;
 const MAX_CHECKS_LISTED: usize = 20;
 
 impl Worker {
@@ -47,12 +45,19 @@ impl Worker {
             notes.extend(self.recall(run, harness, &readers).await?);
             audience = Some(readers);
         }
+        let mut conventions = Found::default();
+        let mut repository = Vec::new();
+        // A failure is only logged, so that a question that needs no file is answered while the repository is unreachable.
         if harness.works_on_files() {
-            notes.extend(self.describe_conventions(run, harness).await);
-        }
-        if harness.has_tool(ToolName::RunCmd) || harness.engine.is_some() {
+            match Box::pin(self.find_conventions(run, harness)).await {
+                Ok(found) => conventions = found,
+                Err(fault) => {
+                    tracing::warn!(run = %run.id, %fault, "cannot read the repository's conventions")
+                }
+            }
+            repository.extend(conventions.note);
             match Box::pin(self.describe_checks(run, harness, resources)).await {
-                Ok(note) => notes.extend(note),
+                Ok(note) => repository.extend(note),
                 Err(fault) => {
                     tracing::warn!(run = %run.id, %fault, "cannot tell how the repository is checked")
                 }
@@ -63,6 +68,8 @@ impl Worker {
             tools: resources.mcp.specs(harness).await?,
             is_tainted: is_tainted || is_from_outside,
             audience,
+            repository: repository.join("\n\n"),
+            folder_conventions: conventions.in_folders,
             outside_tools: harness.outside_tools(self.shells.is_confining()),
         })
     }
@@ -127,47 +134,16 @@ impl Worker {
         let unchanged = Changes::new();
         let trusted = self.workspace_at(run, &commit, config, &unchanged, false);
         let recipe = resources.checks.recipe(&trusted.await?).await?;
-        let checks = names.iter().flat_map(|name| recipe.checks_for(name, &[]));
-        let lines = checks.take(MAX_CHECKS_LISTED).map(|found| {
+        let checks = names.iter().flat_map(|name| {
+            let checks = recipe.checks_for(name, &[]).into_iter();
+            checks.map(move |found| (name, found))
+        });
+        let lines = checks.take(MAX_CHECKS_LISTED).map(|(name, found)| {
             let command = project::describe(&found.check.command.argv.0, &found.check.cwd.0);
-            format!("\n- {command}")
+            format!("\n- {name}: {command}")
         });
         let lines = join(lines, "");
         Ok((!lines.is_empty()).then(|| format!("A change is checked with:{lines}")))
-    }
-
-    /// A failure is only logged, so that a question that needs no file is answered while the repository is unreachable.
-    async fn describe_conventions(&self, run: &Run, harness: &Harness) -> Option<String> {
-        let text = match self.conventions(run, harness).await {
-            Ok(text) => text?,
-            Err(error) => {
-                tracing::warn!(run = %run.id, %error, "cannot read {CONVENTIONS}");
-                return None;
-            }
-        };
-        let limit = match run.context_limit(harness) {
-            Some(tokens) => MAX_CONVENTIONS_BYTES.min(tokens / 2),
-            None => MAX_CONVENTIONS_BYTES,
-        };
-        let masked = self.redactor.mask(&text);
-        Some(format!(
-            "The repository's {CONVENTIONS}, from its base branch:\n{}",
-            clip(&masked, limit)
-        ))
-    }
-
-    /// Reads `AGENTS.md` from the base branch. It is never read from a pull request's head,
-    /// whose author could otherwise instruct the agent.
-    async fn conventions(&self, run: &Run, harness: &Harness) -> Result<Option<String>, Error> {
-        let config = &harness.workspace_config;
-        let unchanged = Changes::new();
-        let Some(commit) = self.base_commit(run, config).await? else {
-            return Ok(None);
-        };
-        let mut base = Workspace::empty(config, &unchanged);
-        base.bases
-            .extend(self.open_visible_files(run, config, &commit).await?);
-        base.read(&base.resolve(CONVENTIONS).await?).await
     }
 
     /// Whether the request holds text by somebody who does not belong to the team.
@@ -195,6 +171,7 @@ impl Worker {
                     .is_fork
             }
             Origin::Forge(comment) => !comment.is_subject_ours,
+            Origin::Merge(merge) => merge.is_from_outside,
             Origin::Chat(ChatMessage { author: None, .. })
             | Origin::Mail(_)
             | Origin::Calendar { .. }

@@ -1,7 +1,7 @@
 //! Runs an agent's hooks, in order. A hook that fails, or whose output cannot be read, counts as refusing.
 
 use ratchetd_core::conversation::ToolCall;
-use ratchetd_core::harness::{Harness, Hook, Point};
+use ratchetd_core::harness::{Harness, Hook, Point, ToolName, command_as_list};
 use ratchetd_core::run::{Fact, HookRuling, Run};
 use ratchetd_core::text::{clip, excerpt};
 use serde::Deserialize;
@@ -25,7 +25,15 @@ struct HookOutput {
 }
 
 fn describe_call(call: &ToolCall) -> Value {
-    json!({ "name": call.name, "arguments": call.arguments.parse().unwrap_or_else(|_| json!(call.arguments)) })
+    let mut arguments = call
+        .arguments
+        .parse()
+        .unwrap_or_else(|_| json!(call.arguments));
+    // A hook that checks commands needs to understand only one form of them.
+    if call.name == ToolName::RunCmd.name() {
+        command_as_list(&mut arguments);
+    }
+    json!({ "name": call.name, "arguments": arguments })
 }
 
 impl Worker {
@@ -88,7 +96,7 @@ impl Worker {
             .next()
             .is_none()
         {
-            agent::context::shorten(result, run, harness);
+            agent::fit_result(result, run, harness, &[]);
             return vec![fact];
         }
         let details = json!({ "tool": describe_call(call), "result": result.output, "is_error": result.is_error });
@@ -103,13 +111,14 @@ impl Worker {
         }
         if let Some(output) = replacement {
             result.output = output.into();
+            result.image = None;
             // The command's record would otherwise keep what the hook took out.
             for record in commands {
                 record.stdout_tail.clear();
                 record.stderr_tail.clear();
             }
         }
-        agent::context::shorten(result, run, harness);
+        agent::fit_result(result, run, harness, &[]);
         vec![fact, Fact::Hooked { point, ruling }]
     }
 

@@ -1,11 +1,14 @@
-//! Performs one action of a run, and returns the fact to record.
+//! Performs one action of a run, and returns the facts to record.
 //!
 //! After a crash, any action but a command may be performed again. `workspace::publish` says why that is safe for a push.
 
 mod audience;
 mod authorize;
+mod authorize_merge;
 mod budget;
 mod choose_repository;
+mod conventions;
+mod discussion;
 mod engine;
 mod gather_context;
 mod grading;
@@ -16,6 +19,7 @@ mod repository;
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 pub use interruption::Interruption;
 use interruption::inconsistent_journal;
 use ratchetd_core::conversation::{Prompt, ToolCall, ToolResult};
@@ -51,7 +55,7 @@ impl Worker {
         run: &Run,
         harness: &Harness,
         resources: &RunResources<'_>,
-    ) -> Result<Fact, Interruption> {
+    ) -> Result<Vec<Fact>, Interruption> {
         if let Action::CheckIntent
         | Action::DraftGoal
         | Action::CallModel { .. }
@@ -60,8 +64,9 @@ impl Worker {
             self.check_budget(run, harness).await?;
         }
         let config = &harness.workspace_config;
-        Ok(match action {
-            Action::Authorize => self.authorize(run).await?,
+        let fact = match action {
+            Action::Authorize => self.authorize(run, harness).await?,
+            Action::ReadDiscussion => Box::pin(self.read_discussion(run, harness)).await?,
             Action::CheckIntent => self.check_intent(run, harness).await?,
             Action::FetchAttachments(files) => self.fetch_attachments(files, harness).await?,
             Action::ChooseRepository => {
@@ -82,6 +87,10 @@ impl Worker {
             Action::CallTool(call) | Action::ReadSource(call) | Action::RunCommand(call) => {
                 self.call_tool(call, run, harness, resources).await?
             }
+            Action::ReadTogether(calls) => {
+                return Ok(Box::pin(self.read_together(calls, run, harness, resources)).await?);
+            }
+            Action::TellConventions => Box::pin(self.tell_conventions(run, harness)).await?,
             Action::CollectSubagent(call) => {
                 let (_, child) = run
                     .open_children()
@@ -107,7 +116,8 @@ impl Worker {
             }
             Action::Push(stop) => self.push(run, harness, stop).await?,
             Action::Propose(stop, push) => self.propose(run, harness, stop, push).await?,
-        })
+        };
+        Ok(vec![fact])
     }
 
     async fn check_intent(&self, run: &Run, harness: &Harness) -> Result<Fact, Interruption> {
@@ -228,6 +238,33 @@ impl Worker {
         Ok(Fact::Attempted { diff })
     }
 
+    /// Returns the results in the order of the calls, as far as the first fault. The calls from there on are made again.
+    async fn read_together(
+        &self,
+        calls: &[ToolCall],
+        run: &Run,
+        harness: &Harness,
+        resources: &RunResources<'_>,
+    ) -> Result<Vec<Fact>, Fault> {
+        let mut reads = Vec::new();
+        for call in calls {
+            reads.push(self.call_tool(call, run, harness, resources));
+        }
+        let mut facts = Vec::new();
+        for outcome in join_all(reads).await {
+            let mut fact = match outcome {
+                Ok(fact) => fact,
+                Err(fault) if facts.is_empty() => return Err(fault),
+                Err(_) => break,
+            };
+            if let Fact::ToolReturned { result, .. } = &mut fact {
+                agent::fit_result(result, run, harness, &facts);
+            }
+            facts.push(fact);
+        }
+        Ok(facts)
+    }
+
     async fn call_tool(
         &self,
         call: &ToolCall,
@@ -259,6 +296,7 @@ impl Worker {
             store: &self.store,
             services: &self.services,
             redactor: &self.redactor,
+            visited: Default::default(),
         };
         let needs_files = match harness.reaches.get(&call.name) {
             _ if harness.extensions.custom_tool(&call.name).is_some() => true,
@@ -289,6 +327,7 @@ impl Worker {
                 }
                 Origin::ChatCommand { .. }
                 | Origin::RedBranch(_)
+                | Origin::Merge(_)
                 | Origin::Mail(_)
                 | Origin::Schedule(_)
                 | Origin::Calendar { .. }

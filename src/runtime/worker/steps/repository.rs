@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ratchetd_core::event::{Origin, Repository};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Repo, WorkspaceConfig};
+use ratchetd_core::harness::{Repo, RepoPath, WorkspaceConfig};
 use ratchetd_core::run::{self, Changes, Pin, Pull, PullState, Run};
 
 use crate::runtime::worker::Worker;
@@ -100,6 +100,9 @@ impl Worker {
         let pull = self.open_pull(run, remote).await?;
         let base = match &run.request.origin {
             Origin::RedBranch(branch) => Some(&branch.name),
+            Origin::Merge(merge) if merge.is_workspace && run.role.shares_files => {
+                Some(&merge.base)
+            }
             _ => config.base.as_ref(),
         };
         let wanted = match (&pull, base) {
@@ -280,12 +283,23 @@ impl Worker {
         config: &WorkspaceConfig,
         commit: &str,
     ) -> Result<Option<Base>, Fault> {
+        self.open_files(run, config, commit, &config.paths).await
+    }
+
+    /// Opens the files of `commit` that are under `paths` or at the top, or all of them if `paths` is empty.
+    pub(super) async fn open_files(
+        &self,
+        run: &Run,
+        config: &WorkspaceConfig,
+        commit: &str,
+        paths: &[RepoPath],
+    ) -> Result<Option<Base>, Fault> {
         let Some(source) = self.source(run, config)? else {
             return Ok(None);
         };
         let view = View {
             prefix: String::new(),
-            paths: &config.paths,
+            paths,
         };
         let base = self.repositories.open(&source, commit, view).await?;
         Ok(Some(base))

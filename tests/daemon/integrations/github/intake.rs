@@ -221,12 +221,12 @@ async fn webhooks_that_are_too_deep_or_too_large() {
     assert_eq!(world.post_github("issue_comment", deep_json()).await, 200);
 
     let mut comment = github::comment(1, "member", "/ratchet Look.");
-    comment["issue"] = json!({ "number": 8, "title": "Long", "body": "x".repeat(9_000) });
+    comment["issue"] = json!({ "number": 8, "title": "Long", "body": "x".repeat(17_000) });
     assert_eq!(world.post_github("issue_comment", comment).await, 200);
     world.github.next_comment().await;
     assert_eq!(
         longest_run('x', &world.model.calls().pop().unwrap().body),
-        8_000
+        16_000
     );
     world.finish().await;
 }

@@ -1,6 +1,8 @@
 //! GitHub. Opening a pull request is tested in `workspace::publishing`.
 
+mod discussion;
 mod intake;
+mod merges;
 mod missed_events;
 mod organisations;
 mod polling;

@@ -27,7 +27,7 @@ async fn organisation() -> World {
     }
     world.model.acts(|call| match call.results.last() {
         None => reads("name"),
-        Some(name) => says(format!("I am in {name}")),
+        Some(name) => says(format!("I am in {}", name.trim_start_matches("1\t"))),
     });
     world
 }

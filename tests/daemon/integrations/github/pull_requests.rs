@@ -190,7 +190,7 @@ async fn a_burst_of_pushes_is_one_run_on_the_newest_head() {
         let push = json!({ "action": "synchronize", "repository": { "id": 5, "full_name": "acme/docs" }, "pull_request": pull, "sender": { "login": sender } });
         assert_eq!(world.post_github("pull_request", push).await, 200);
     }
-    assert!(world.github.next_comment().await.1.starts_with("third"));
+    assert!(world.github.next_comment().await.1.starts_with("1\tthird"));
     assert_eq!(world.statuses().await, ["ignored", "ignored", "passed"]);
     world.finish().await;
 }

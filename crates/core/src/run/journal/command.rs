@@ -117,7 +117,12 @@ impl CommandRecord {
 
     /// The outcome as a model reads it. It holds no time and no ID, so that the same outcome reads the same.
     pub fn report(&self) -> String {
-        let streams = [("stdout", &self.stdout_tail), ("stderr", &self.stderr_tail)]
+        self.report_with(&self.stdout_tail, &self.stderr_tail)
+    }
+
+    /// Does as [`Self::report`], with more of the output than the record holds.
+    pub fn report_with(&self, stdout: &str, stderr: &str) -> String {
+        let streams = [("stdout", stdout), ("stderr", stderr)]
             .into_iter()
             .filter(|(_, text)| !text.is_empty());
         let mut report = self.ending();

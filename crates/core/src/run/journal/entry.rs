@@ -11,7 +11,7 @@ use super::{
 };
 use crate::controller::Weighing;
 use crate::conversation::{Attachment, Reply, ToolResult, ToolSpec, Turn, Usage};
-use crate::event::{Answer, RepoName, Timestamp};
+use crate::event::{Answer, Discussion, RepoName, Timestamp};
 use crate::harness::Point;
 use crate::id::{HarnessId, RunId};
 
@@ -67,6 +67,7 @@ pub enum Fact {
     },
     /// The thread is under its hourly cap.
     Admitted,
+    DiscussionRead(Box<Discussion>),
     /// A model decided whether the message is a request.
     #[serde(rename = "screened")]
     IntentChecked {
@@ -87,6 +88,11 @@ pub enum Fact {
         /// The tools whose results count as outside text for this agent.
         #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
         outside_tools: BTreeSet<String>,
+        /// The repository's conventions and checks. They are apart from `notes`, because they seldom change.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        repository: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        folder_conventions: Option<ConventionFiles>,
     },
     /// A model drafted criteria for a `/goal`. There are none if its reply was of no use.
     Drafted {
@@ -151,6 +157,9 @@ pub enum Fact {
     Told {
         text: String,
         restored: Option<usize>,
+        /// The files of conventions that `text` holds.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        conventions: Vec<String>,
     },
     /// The model's last reply is an attempt, and this is what it changed.
     Attempted {
@@ -233,6 +242,13 @@ pub struct HookRuling {
     pub failure: Option<String>,
 }
 
+/// The files of conventions that a repository's folders have on its base branch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConventionFiles {
+    pub commit: String,
+    pub paths: Vec<String>,
+}
+
 /// What a `task` call asks of a sub-agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SubagentTask {
@@ -305,6 +321,7 @@ impl Fact {
             | Self::Authorized
             | Self::AuthorizedWithContext { .. }
             | Self::Admitted
+            | Self::DiscussionRead(_)
             | Self::ContextGathered { .. }
             | Self::GoalSet(_)
             | Self::RepositoryChosen(_)

@@ -17,7 +17,7 @@ mod target;
 pub use audience::{Audience, Readers};
 pub use changes::{Changes, Edit, Edits, File, Mode, as_text};
 pub use command::CommandRecord;
-pub use entry::{Entry, FORMAT, Fact, HookRuling, SubagentTask};
+pub use entry::{ConventionFiles, Entry, FORMAT, Fact, HookRuling, SubagentTask};
 pub use grade::{Decider, Grade, GradeOutcome, Vote};
 pub use memory::Memory;
 pub use proof::{Alteration, Altered, Names, Proof, Ruling};

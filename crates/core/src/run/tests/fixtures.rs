@@ -110,6 +110,8 @@ pub fn returned() -> Fact {
             is_error: false,
             gaps: Vec::new(),
             full_output: None,
+            image: None,
+            conventions: Vec::new(),
         },
         changes: Changes::new(),
         commands: Vec::new(),
@@ -118,6 +120,7 @@ pub fn returned() -> Fact {
 
 pub fn told() -> Fact {
     Fact::Told {
+        conventions: Vec::new(),
         text: "hint".into(),
         restored: None,
     }

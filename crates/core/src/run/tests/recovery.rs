@@ -126,6 +126,7 @@ fn scripts() -> Vec<(&'static str, Status, Script)> {
         ),
         ("engine", Status::Passed, engine_with_hooks_and_no_rubric()),
         ("sub-agents", Status::Passed, Script::with_two_subagents()),
+        ("reads", Status::Passed, Script::with_two_reads()),
         ("webhook", Status::Passed, Script::with_webhook_at_cap()),
         ("goal", Status::Passed, goal),
         ("never passes", Status::Unmet, never_passes),

@@ -73,7 +73,7 @@ fn subagents_halt_when_their_parents_allowance_is_used_up() {
     let mut few_tokens = Script::with_two_subagents();
     few_tokens.harness.limits.tokens = 10.try_into().unwrap();
     let mut little_time = Script::with_two_subagents();
-    little_time.harness.limits.time = STEP_TIME * 2;
+    little_time.harness.limits.time = STEP_TIME * 3;
     for (script, halt) in [
         (few_tokens, Halt::TokenLimit),
         (little_time, Halt::TimeLimit),

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::fixtures::{NOW, attempt, harness, request, stored, told};
 use crate::controller::History;
 use crate::conversation::{Finish, Reply, ToolCall, ToolResult, Usage};
-use crate::event::{Answer, Request, Timestamp, Verdict};
+
+use crate::event::{Answer, Discussion, Request, Timestamp, Verdict};
 use crate::fault::Fault;
 use crate::harness::{Harness, Reach, Subagent, ToolName};
 use crate::id::{HarnessId, QuestionId};
@@ -39,9 +40,9 @@ macro_rules! kinds {
 kinds!(ROUNDS, round_kind, Round: Perform Record Ask AwaitAnswer Admit Delay Park End);
 kinds!(STEPS, step_kind, Step: Do SetGoal Spawn Ask Admit Wait End);
 kinds!(ACTIONS, action_kind, Action:
-    Authorize CheckIntent DraftGoal FetchAttachments ChooseRepository PinCommit GatherContext RunHooks TellModel
+    Authorize ReadDiscussion CheckIntent DraftGoal FetchAttachments ChooseRepository PinCommit GatherContext RunHooks TellModel
     CallModel RunEngine CallTool ReadSource RunCommand DenyCall CollectSubagent RecordAttempt Grade GradeByHooks
-    AskController Push Propose
+    AskController Push Propose TellConventions ReadTogether
 );
 
 /// A request, an agent, and how the world treats them.
@@ -120,6 +121,18 @@ impl Script {
         script
     }
 
+    /// An agent whose model reads two files in one turn, in a folder that has conventions.
+    pub fn with_two_reads() -> Self {
+        let mut script = Self::default();
+        script
+            .harness
+            .reaches
+            .insert("read_file".into(), Reach::Workspace);
+        let read = |path| ("read_file", json!({ "path": path }));
+        script.replies = vec![calling(&[read("docs/a.md"), read("docs/b.md")])];
+        script
+    }
+
     /// A webhook's event, in a thread that has just used up its cap of one run an hour.
     pub fn with_webhook_at_cap() -> Self {
         let mut script = Self::default();
@@ -133,6 +146,12 @@ impl Script {
         let usage = Usage::default();
         Ok(match &job.action {
             Action::Authorize => Fact::Authorized,
+            Action::ReadDiscussion => Fact::DiscussionRead(Box::new(Discussion::new(
+                "Ann".to_owned(),
+                chrono_tz::UTC,
+                Timestamp::UNIX_EPOCH,
+                1_000,
+            ))),
             Action::CheckIntent => Fact::IntentChecked {
                 is_request: true,
                 reason: String::new(),
@@ -169,6 +188,17 @@ impl Script {
             | Action::ReadSource(call)
             | Action::RunCommand(call)
             | Action::CollectSubagent(call) => result(call, "ok", false),
+            // A worker records only the first results if a later call meets a fault.
+            Action::ReadTogether(calls) => {
+                let mut fact = result(&calls[0], "ok", false);
+                if let Fact::ToolReturned { result, .. } = &mut fact {
+                    result.conventions = vec!["docs/AGENTS.md".into()];
+                }
+                fact
+            }
+            Action::TellConventions => stored(json!({
+                "told": { "text": "Be brief.", "conventions": run.context.conventions.due },
+            })),
             Action::DenyCall(call, why) => result(call, why, true),
             Action::RecordAttempt => Fact::Attempted {
                 diff: format!("+ attempt {}", run.attempts.len()),

@@ -96,7 +96,7 @@ fn a_fault_waits_until_its_time_and_then_repeats_the_step() {
     );
     assert!(matches!(
         run.next(&harness, until),
-        Step::Do(Action::CallModel { .. })
+        Step::Do(Action::ReadDiscussion)
     ));
 }
 

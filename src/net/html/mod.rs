@@ -1,8 +1,14 @@
 //! Turns a web page into text. It builds no tree, so it takes linear time however deeply the page nests.
+//!
+//! [`visible()`] does the same for a message, and leaves out what its reader would not see.
+
+mod style;
+mod visible;
 
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 use ratchetd_core::text::join;
 use url::Url;
+pub use visible::{Visible, visible};
 
 const HIDDEN_TAGS: [&str; 5] = ["script", "style", "template", "noscript", "iframe"];
 const BLOCK_TAGS: &str = "address article aside blockquote br dd details div dl dt fieldset figcaption figure footer form \
@@ -12,10 +18,8 @@ const BLOCK_TAGS: &str = "address article aside blockquote br dd details div dl 
 ///
 /// Links are kept as Markdown, and are resolved against `base`, which is the page's own URL.
 pub fn text(html: &str, base: &Url, limit: usize) -> (String, bool) {
-    let mut emitter = DefaultEmitter::default();
-    emitter.naively_switch_states(true);
     let mut writer = TextWriter::default();
-    for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
+    for token in tokens(html) {
         if writer.text.len() > limit {
             break;
         }
@@ -32,6 +36,16 @@ pub fn text(html: &str, base: &Url, limit: usize) -> (String, bool) {
         .map(|line| join(line.split_whitespace(), " "))
         .filter(|line| !line.is_empty());
     (join(lines, "\n"), writer.text.len() <= limit)
+}
+
+fn tokens(html: &str) -> impl Iterator<Item = Token> {
+    let mut emitter = DefaultEmitter::default();
+    emitter.naively_switch_states(true);
+    Tokenizer::new_with_emitter(html, emitter).flatten()
+}
+
+fn is_block(tag_name: &str) -> bool {
+    BLOCK_TAGS.split_whitespace().any(|block| block == tag_name)
 }
 
 #[derive(Default)]
@@ -96,7 +110,7 @@ impl TextWriter {
     }
 
     fn break_line_at_block(&mut self, tag_name: &str) {
-        if BLOCK_TAGS.split_whitespace().any(|block| block == tag_name) {
+        if is_block(tag_name) {
             self.text.push('\n');
         }
     }
