@@ -43,6 +43,7 @@ completions fish fish/vendor_completions.d/ratchetd.fish
 
 # Files are listed by name, because a checkout that has been run holds secrets and state beside these.
 install -D --mode 644 LICENSE "$doc/copyright"
+install -D --mode 644 src/config/settings/model/known/LICENSE "$doc/copyright.model-prices"
 install -D --mode 644 --target-directory "$doc/examples" deploy/nginx.conf deploy/prometheus/{prometheus,alerts}.yml
 cp -r --no-preserve=mode README.md docs "$doc"
 mkdir "$doc/config"

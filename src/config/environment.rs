@@ -9,7 +9,7 @@ use ratchetd_core::redact::Redactor;
 use secrecy::ExposeSecret;
 
 use super::read::{Problems, Validator, validate_name};
-use super::settings::{NamedSecret, SecretError, SecretUse};
+use super::settings::{NamedSecret, SecretError, SecretUse, changing_secrets};
 use super::{Agent, Config, DaemonRole, Secret, Settings, Webhook};
 
 const MIN_ADMIN_TOKEN_CHARS: usize = 16;
@@ -29,16 +29,24 @@ impl Config {
         problems.into_result(())
     }
 
-    /// Builds a redactor that knows every secret that this process can read.
+    /// Builds a redactor that knows every secret that this process can read, and every value that it reads later.
+    ///
+    /// This runs no secret's command. What one prints is masked from the moment that something else has run it.
     pub fn redactor(&self) -> Redactor {
         let settings = &self.settings;
         let generated_token = Secret::File(settings.generated_admin_token());
         let configured = settings.all_secrets.iter().map(|named| &named.secret);
-        let values = configured
-            .chain([&generated_token])
-            .filter_map(|secret| secret.read().ok());
+        let mut fixed = Vec::new();
+        for secret in configured.chain([&generated_token]) {
+            match secret {
+                Secret::Inline(_) | Secret::Env(_) => fixed.extend(secret.read()),
+                // Reading a file adds its value to the changing secrets.
+                Secret::File(_) => drop(secret.read()),
+                Secret::Command(_) => {}
+            }
+        }
         let patterns = settings.redact.iter().map(|pattern| pattern.0.clone());
-        Redactor::new(values, patterns.collect())
+        Redactor::new(fixed, patterns.collect()).following(changing_secrets())
     }
 
     /// Lists the paths that no command may read, even if they are among the system's files.

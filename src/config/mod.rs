@@ -30,7 +30,6 @@ pub use self::read::{Problems, read_text};
 pub use self::repo_settings::read_repo_settings;
 pub use self::role::DaemonRole;
 pub use self::rubric::Rubric;
-#[cfg(test)]
 pub use self::settings::Model;
 pub use self::settings::{
     Calendar, CalendarSource, Github, GithubAuth, Mailbox, Retention, Sandbox, Secret, Server,

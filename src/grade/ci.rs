@@ -14,6 +14,8 @@ use crate::workspace::{Commit, Pushed, Remote, Workspace, adds_secret};
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(60);
+const UNREADABLE_CURE: &str =
+    "list checks that it can read in `github_checks`, or use a GitHub App or a classic token";
 
 pub(super) enum CiState {
     /// Record this, and ask again.
@@ -83,6 +85,10 @@ impl Grader<'_> {
     ) -> Result<CiState, Fault> {
         let Remote { client, repo, .. } = remote;
         let mut checks = client.checks(repo, &wait.push.commit).await?;
+        let unreadable = checks
+            .extract_if(.., |check| check.state == CheckState::Unreadable)
+            .map(|check| format!("the token cannot read {}", check.name))
+            .last();
         checks.retain(|check| required.is_empty() || required.contains(&check.name));
         let names = |state| {
             checks
@@ -93,6 +99,7 @@ impl Grader<'_> {
         let missing = required
             .iter()
             .filter(|name| !checks.iter().any(|check| check.name == **name));
+        let is_any_missing = missing.clone().next().is_some();
         let unfinished: Vec<_> = names(CheckState::Pending).chain(missing).collect();
         let finished = checks.len() - names(CheckState::Pending).count();
         let progress = format!("{finished} of {} finished", count(checks.len(), "check"));
@@ -114,7 +121,9 @@ impl Grader<'_> {
             .iter()
             .map(|name| format!("{name} did not finish in time"));
         let problems: Vec<_> = failures.chain(late).collect();
-        let finding = if !problems.is_empty() {
+        // What cannot be read does not matter if every check that counts has been seen.
+        let unreadable = unreadable.filter(|_| required.is_empty() || is_any_missing);
+        let mut finding = if !problems.is_empty() {
             Finding {
                 faults: problems.len() as f64,
                 reason: problems.join(", "),
@@ -128,6 +137,14 @@ impl Grader<'_> {
         } else {
             without_failures(&checks, required, repo.forge())
         };
+        if let Some(unreadable) = unreadable {
+            let reason = format!("{}, but {unreadable}; {UNREADABLE_CURE}", finding.reason);
+            finding = if problems.is_empty() {
+                Finding::unverified(reason)
+            } else {
+                Finding { reason, ..finding }
+            };
+        }
         if let Err(fault) = remote.delete_branch(&wait.push.branch).await {
             tracing::warn!(branch = wait.push.branch, %fault, "cannot delete a scratch branch");
         }

@@ -26,7 +26,7 @@ use ratchetd_core::harness::{Check, Criterion, Harness, ModelSettings, Rubric};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{self, Attempt, CommandRecord, Decider, Fact, Grade, GradeOutcome, Run};
 
-use crate::model::{self, Models};
+use crate::model::{self, Caller};
 use crate::store::Store;
 use crate::workspace::{Remote, Shell, Workspace};
 
@@ -39,7 +39,7 @@ pub struct Grader<'a> {
     pub diff: &'a str,
     pub harness: &'a Harness,
     pub rubric: &'a Rubric,
-    pub models: &'a Models,
+    pub models: Caller<'a>,
     pub judge_model: Option<&'a ModelSettings>,
     pub shell: &'a Shell<'a>,
     pub remote: Option<Remote<'a>>,

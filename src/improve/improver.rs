@@ -18,6 +18,7 @@ use ratchetd_core::redact::Redactor;
 use ratchetd_core::trial::{Case, Score};
 use serde_json::json;
 
+use crate::config::Secret;
 use crate::config::{Agent, Config, Settings};
 use crate::integrations::{self, Purpose};
 use crate::model::Models;
@@ -261,7 +262,8 @@ impl<'a> Improver<'a> {
 fn models_with_keys(settings: &Settings) -> anyhow::Result<Models> {
     Models::new(settings, |alias| {
         let key = settings.models[alias].api_key.as_ref();
-        key.is_none_or(|key| key.read().is_ok())
+        // A command is run only when its key is needed.
+        key.is_none_or(|key| matches!(key, Secret::Command(_)) || key.read().is_ok())
     })
 }
 

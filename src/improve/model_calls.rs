@@ -6,7 +6,7 @@ use ratchetd_core::harness::ModelSettings;
 use ratchetd_core::id::digest;
 
 use super::Improver;
-use crate::model;
+use crate::model::{self, Meter};
 use crate::runtime::worker;
 
 impl Improver<'_> {
@@ -48,14 +48,18 @@ impl Improver<'_> {
         self.require_key(model)?;
         self.check_budget_and_yield().await?;
         let (text, usage) = self.ask_with_retry(model, prompt).await?;
-        self.charge(&usage).await?;
-        self.store
-            .improvement()
-            .add_usage(&self.agent.name, &model.name, usage)
-            .await?;
+        self.count(model, usage).await?;
         let reply = (text, usage);
         self.store.saved_values().set(key, &reply).await?;
         Ok(reply)
+    }
+
+    async fn count(&self, model: &ModelSettings, usage: Usage) -> anyhow::Result<()> {
+        self.charge(&usage).await?;
+        let improvement = self.store.improvement();
+        Ok(improvement
+            .add_usage(&self.agent.name, &model.name, usage)
+            .await?)
     }
 
     async fn ask_with_retry(
@@ -65,10 +69,15 @@ impl Improver<'_> {
     ) -> anyhow::Result<(String, Usage)> {
         let mut faults = 0;
         loop {
-            let fault = match self.models.ask(model, prompt.clone()).await {
+            let meter = Meter::default();
+            let outcome = self.models.metered(&meter).ask(model, prompt.clone()).await;
+            for lost in meter.take() {
+                self.count(model, lost.usage).await?;
+            }
+            let fault = match outcome {
                 Ok(reply) => return Ok((reply.text, reply.usage)),
                 Err(model::Error::Fault(fault)) => fault.redacted(&self.redactor),
-                Err(full @ model::Error::ContextFull) => {
+                Err(full @ model::Error::ContextFull { .. }) => {
                     bail!("{full}; set its `context_tokens`, or use a larger one")
                 }
             };

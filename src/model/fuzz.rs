@@ -1,12 +1,14 @@
 //! Fuzzes the reading of models' responses.
 
-use ratchetd_core::conversation::ToolSpec;
+use ratchetd_core::harness::{Api, ModelSettings};
 use ratchetd_fuzzing::fuzz;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-use super::{Api, net, read_reply, text_calls};
+use super::error::{Failure, Refusal};
+use super::exchange::read_reply;
 use crate::config::Model;
+use crate::net;
 
 /// Reads `body` as each of the APIs, which also covers a server that mixes their formats.
 fn read_as_every_api(content_type: &str, body: &[u8]) {
@@ -23,7 +25,11 @@ fn read_as_every_api(content_type: &str, body: &[u8]) {
     };
     let model: Model = serde_json::from_value(json!({ "api": "anthropic", "name": "m" })).unwrap();
     for api in [Api::OpenaiChat, Api::OpenaiResponses, Api::Anthropic] {
-        match read_reply(api, &response) {
+        let model = ModelSettings {
+            api,
+            ..model.settings("main")
+        };
+        match read_reply(&model, &response) {
             Ok(reply) => {
                 assert!(
                     reply
@@ -33,14 +39,11 @@ fn read_as_every_api(content_type: &str, body: &[u8]) {
                 );
                 assert!(reply.usage.tokens() >= reply.usage.output);
             }
-            Err(failure) => {
-                assert!(
-                    !failure
-                        .classify(&model.settings("main"), &response)
-                        .to_string()
-                        .is_empty()
-                )
+            Err(Failure::Reported(body)) => {
+                let error = Refusal::read(&body, &response).classify(&model);
+                assert!(!error.to_string().is_empty());
             }
+            Err(Failure::Malformed(_) | Failure::BrokenOff(_)) => {}
         }
     }
 }
@@ -108,21 +111,11 @@ fn model_replies() {
 }
 
 #[test]
-fn calls_written_as_text() {
-    let seeds = [
-        r#"<tool_call>{"name": "read_file", "arguments": {"path": "é"}}</tool_call>"#,
-        "```json\n{'name': 'read_file', 'parameters': {'path': 'a\\'b', 'all': True}}\n```",
-    ];
-    fuzz(&seeds, |input| {
-        let tools = [ToolSpec {
-            name: "read_file".into(),
-            description: String::new(),
-            parameters: json!({}),
-        }];
-        assert!(
-            text_calls::find(&String::from_utf8_lossy(input), &tools)
-                .iter()
-                .all(|call| call.name == "read_file")
-        );
+fn bedrock_frames() {
+    let payload = br#"{"bytes":"eyJ0eXBlIjoibWVzc2FnZV9zdG9wIn0="}"#;
+    let length = payload.len() as u32 + 16;
+    let frame = [&length.to_be_bytes()[..], &[0; 8], payload, &[0; 4]].concat();
+    fuzz(&[frame], |input| {
+        read_as_every_api("application/vnd.amazon.eventstream", input)
     });
 }

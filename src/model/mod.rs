@@ -1,38 +1,50 @@
 //! Calls a model, in whichever of three APIs it speaks.
 //!
-//! Each API's module turns a [`Prompt`] into a body, and a body or an event stream into a [`Reply`].
+//! Each API's folder turns a [`Request`] into a body, and a body or a stream into a [`Reply`]. Servers that imitate an
+//! API differ from it in small ways, which [`dialect`] learns from their refusals.
 
 mod anthropic;
 mod chat;
+mod dialect;
+mod endpoint;
 mod error;
+mod events;
+mod exchange;
+mod finish;
 #[cfg(test)]
 mod fuzz;
+mod images;
+mod json_answer;
+mod meter;
+mod request;
 mod responses;
-mod text_calls;
 mod wire;
 
 use std::collections::BTreeMap;
 
+pub use anthropic::VERSION as ANTHROPIC_VERSION;
+use endpoint::Endpoint;
 pub use error::Error;
-use ratchetd_core::conversation::{Finish, Prompt, Reply, Usage};
+use exchange::Exchange;
+pub use meter::Meter;
+use ratchetd_core::conversation::{Finish, Prompt, Reply};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Api, ModelSettings};
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
-use reqwest::{Client, RequestBuilder};
-use secrecy::SecretString;
+use ratchetd_core::harness::ModelSettings;
+use ratchetd_core::markup;
+use request::Request;
 
 use crate::config::Settings;
-use crate::net;
 
 /// The configured models, by their aliases.
 pub struct Models {
     configured: BTreeMap<String, Endpoint>,
 }
 
-struct Endpoint {
-    settings: ModelSettings,
-    key: Option<SecretString>,
-    http: Client,
+/// Calls models, and notes on its meter what was paid for without a reply to show for it.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    models: &'a Models,
+    meter: &'a Meter,
 }
 
 impl Models {
@@ -40,24 +52,21 @@ impl Models {
     pub fn new(settings: &Settings, is_needed: impl Fn(&str) -> bool) -> anyhow::Result<Self> {
         let mut configured = BTreeMap::new();
         for (alias, model) in settings.models.iter().filter(|(alias, _)| is_needed(alias)) {
-            let settings = model.settings(alias);
-            let key = match &model.api_key {
-                Some(key) => Some(
-                    key.read()
-                        .map_err(|error| anyhow::anyhow!("models.{alias}.api_key: {error}"))?,
-                ),
-                None => None,
-            };
-            configured.insert(
-                alias.clone(),
-                Endpoint {
-                    http: net::client(settings.base_url.url())?,
-                    settings,
-                    key,
-                },
-            );
+            configured.insert(alias.clone(), Endpoint::new(alias, model)?);
         }
         Ok(Self { configured })
+    }
+
+    pub fn metered<'a>(&'a self, meter: &'a Meter) -> Caller<'a> {
+        Caller {
+            models: self,
+            meter,
+        }
+    }
+
+    /// Does what [`Caller::ask`] does, for a caller that has no budget to keep.
+    pub async fn ask(&self, model: &ModelSettings, prompt: Prompt<'_>) -> Result<Reply, Error> {
+        self.metered(&Meter::default()).ask(model, prompt).await
     }
 
     /// Finds the present address and key for a run's model.
@@ -84,89 +93,74 @@ impl Models {
             )
         })
     }
-
-    /// Calls the model once, and returns its reply with its cost. The caller decides whether to retry.
-    pub async fn ask(&self, model: &ModelSettings, prompt: Prompt<'_>) -> Result<Reply, Error> {
-        let endpoint = self.endpoint(model)?;
-        let body = match model.api {
-            Api::OpenaiChat => chat::request_body(model, &prompt),
-            Api::OpenaiResponses => responses::request_body(model, &prompt),
-            Api::Anthropic => anthropic::request_body(model, &prompt),
-        };
-        let sent_bytes = body.len();
-        // The braces move the prompt and drop all but its tools, which frees its memory while the model works.
-        let Prompt { tools, .. } = { prompt };
-        let request = endpoint.request(model, body)?;
-
-        let response = net::send(&format!("the model {}", model.name), request).await?;
-        let mut reply = read_reply(model.api, &response)
-            .map_err(|failure| failure.classify(model, &response))?;
-        if reply.calls.is_empty() && reply.finish == Finish::Complete {
-            reply.calls = text_calls::find(&reply.text, &tools);
-        }
-        if reply.usage.tokens() == 0 {
-            reply.usage = Usage::estimate(
-                sent_bytes,
-                reply.raw.iter().map(|item| item.get().len()).sum(),
-            );
-        }
-        reply.usage.cost_usd = model.price.map(|price| price.of(&reply.usage, model.api));
-        Ok(reply)
-    }
 }
 
-impl Endpoint {
-    fn request(&self, model: &ModelSettings, body: Vec<u8>) -> Result<RequestBuilder, Fault> {
-        let base_url = &self.settings.base_url;
-        let path: &[&str] = match model.api {
-            Api::OpenaiChat => &["chat", "completions"],
-            Api::OpenaiResponses => &["responses"],
-            // Anthropic's own SDKs take the base without `/v1`, so people write it both ways.
-            Api::Anthropic if base_url.url().path().ends_with("/v1") => &["messages"],
-            Api::Anthropic => &["v1", "messages"],
+impl Caller<'_> {
+    /// Returns the model's reply, with its cost. The caller decides whether to retry after a fault.
+    pub async fn ask(self, model: &ModelSettings, prompt: Prompt<'_>) -> Result<Reply, Error> {
+        let endpoint = self.models.endpoint(model)?;
+        let reply = self.ask_in_dialect(endpoint, model, &prompt).await?;
+        if endpoint.dialect(model).enforces_schemas() {
+            return Ok(reply);
+        }
+        let Some(problem) = json_answer::problem_with(&reply, &prompt) else {
+            return Ok(reply);
         };
-        let mut request = self
-            .http
-            .post(base_url.join(path.iter().copied()))
-            .timeout(model.timeout)
-            .header(CONTENT_TYPE, "application/json")
-            .body(body);
-        let (key_header, key_prefix) = match model.api {
-            Api::OpenaiChat | Api::OpenaiResponses => (AUTHORIZATION.as_str(), "Bearer "),
-            Api::Anthropic => {
-                request = request.header("anthropic-version", anthropic::VERSION);
-                ("x-api-key", "")
+        self.discard(model, &reply);
+        let prompt = json_answer::ask_again(prompt, &problem);
+        Box::pin(self.ask_in_dialect(endpoint, model, &prompt)).await
+    }
+
+    /// Counts a reply that is of no use, and so will not be recorded.
+    pub fn discard(self, model: &ModelSettings, reply: &Reply) {
+        self.meter.add(model, reply.usage);
+    }
+
+    /// Sends the prompt, and sends it again whenever a refusal shows what to change. A refusal costs nothing.
+    async fn ask_in_dialect(
+        self,
+        endpoint: &Endpoint,
+        model: &ModelSettings,
+        prompt: &Prompt<'_>,
+    ) -> Result<Reply, Error> {
+        let mut request = Request {
+            model,
+            prompt,
+            hosting: endpoint.hosting(model.api),
+            dialect: endpoint.dialect(model),
+        };
+        let mut has_renewed_keys = false;
+        loop {
+            let keys = endpoint.keys().await?;
+            let http_request = endpoint.http_request(&request, &keys)?;
+            let exchange = Exchange::new(&request, self.meter);
+            let refusal = match exchange.perform(http_request).await? {
+                Ok(reply) => {
+                    endpoint.remember(model, &request.dialect);
+                    return Ok(without_markup(reply, prompt));
+                }
+                Err(refusal) => refusal,
+            };
+            if refusal.is_about_key() && !has_renewed_keys && endpoint.renew(&keys).await? {
+                has_renewed_keys = true;
+                continue;
             }
-        };
-        if let Some(key) = &self.key {
-            request = request.header(key_header, net::secret_header(key_prefix, key)?);
+            match dialect::adapt(&request, &refusal) {
+                Some(dialect) => request.dialect = dialect,
+                None => return Err(refusal.classify(model)),
+            }
         }
-        Ok(request)
     }
 }
 
-fn read_reply(api: Api, response: &net::Response) -> Result<Reply, error::Failure> {
-    if !response.status.is_success() {
-        return Err(error::Failure::Reported(response.json()));
+/// Takes reasoning and calls that were written as text out of the answer.
+fn without_markup(mut reply: Reply, prompt: &Prompt<'_>) -> Reply {
+    let separated = markup::separate(&reply.text, &prompt.tools);
+    reply.text = separated.answer;
+    if reply.calls.is_empty() && reply.finish == Finish::Complete {
+        reply.calls = separated.calls;
     }
-    let is_stream = response
-        .header("content-type")
-        .is_some_and(|kind| kind.starts_with("text/event-stream"));
-    let body = if is_stream {
-        let events = wire::parse_events(&response.body)?;
-        match api {
-            Api::OpenaiChat => chat::assemble_stream(events)?,
-            Api::OpenaiResponses => responses::assemble_stream(events)?,
-            Api::Anthropic => anthropic::assemble_stream(events)?,
-        }
-    } else {
-        error::check_for_error(response.json())?
-    };
-    match api {
-        Api::OpenaiChat => chat::parse_reply(body),
-        Api::OpenaiResponses => responses::parse_reply(body),
-        Api::Anthropic => anthropic::parse_reply(body),
-    }
+    reply
 }
 
 #[cfg(test)]

@@ -3,8 +3,24 @@
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
+use ratchetd_core::conversation::Usage;
+use ratchetd_core::harness::Api;
+
+use super::error::{Failure, Refusal};
 use super::*;
 use crate::config::Model;
+use crate::net;
+
+fn read_reply(api: Api, response: &net::Response) -> Result<Reply, Failure> {
+    exchange::read_reply(&ModelSettings { api, ..settings() }, response)
+}
+
+fn classify(api: Api, response: &net::Response) -> Error {
+    let Err(Failure::Reported(body)) = read_reply(api, response) else {
+        panic!("no error was reported");
+    };
+    Refusal::read(&body, response).classify(&settings())
+}
 
 fn response(status: u16, headers: &[(&'static str, &str)], body: String) -> net::Response {
     let headers = headers
@@ -49,11 +65,8 @@ fn settings() -> ModelSettings {
 
 fn disposition(status: u16, headers: &[(&'static str, &str)], body: Value) -> &'static str {
     let response = response(status, headers, body.to_string());
-    match read_reply(Api::OpenaiChat, &response)
-        .unwrap_err()
-        .classify(&settings(), &response)
-    {
-        Error::ContextFull => "full",
+    match classify(Api::OpenaiChat, &response) {
+        Error::ContextFull { .. } => "full",
         Error::Fault(Fault::Throttled { .. }) => "throttled",
         Error::Fault(Fault::Transient { .. }) => "transient",
         Error::Fault(Fault::Permanent { .. }) => "permanent",
@@ -157,9 +170,7 @@ fn a_spend_limit_error_says_to_raise_the_limit() {
         &[],
         json!({ "type": "error", "error": error }).to_string(),
     );
-    let fault = read_reply(Api::Anthropic, &response)
-        .unwrap_err()
-        .classify(&settings(), &response);
+    let fault = classify(Api::Anthropic, &response);
     assert!(fault.to_string().ends_with("raise its limit."), "{fault}");
 }
 
@@ -211,7 +222,7 @@ fn loose_chat_replies_are_accepted() {
         { "id": "b", "function": { "name": "f", "arguments": "{\"x" } },
         { "function": { "name": "f", "arguments": "" } },
     ]);
-    let message = json!({ "content": "<think>hm</think>\nHello", "tool_calls": calls });
+    let message = json!({ "content": "Hello", "tool_calls": calls });
     let reply = plain(
         Api::OpenaiChat,
         json!({ "choices": [{ "message": message, "finish_reason": "stop" }] }),
@@ -227,8 +238,11 @@ fn loose_chat_replies_are_accepted() {
     );
     let sent_back = &replayed(&reply)[0]["tool_calls"];
     assert_eq!(
-        (&sent_back[0], &sent_back[1]["function"]["arguments"]),
-        (&calls[0], &json!("{}"))
+        (
+            &sent_back[0]["function"]["arguments"],
+            &sent_back[1]["function"]["arguments"]
+        ),
+        (&json!(r#"{"x":1}"#), &json!("{}"))
     );
     assert_eq!(sent_back[2]["id"], json!(reply.calls[2].id));
 }
@@ -326,4 +340,233 @@ fn a_responses_stream_is_read_from_its_finished_items() {
         (json!([item]), "Hi", Finish::CutOff)
     );
     assert!(streamed(Api::OpenaiResponses, &events[..2], "").is_err());
+}
+
+#[test]
+fn overflow_is_known_in_every_servers_words() {
+    for (status, message) in [
+        (
+            400,
+            "The decoder prompt (length 9000) is longer than the maximum model length of 8192.",
+        ),
+        (
+            400,
+            "You passed 8193 input tokens. However, the model's context length is only 8192 tokens",
+        ),
+        (
+            400,
+            "Input length (9000) exceeds model's maximum context length (8192).",
+        ),
+        (
+            400,
+            "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
+        ),
+        (400, "Input is too long for requested model."),
+        (400, "Prompt exceeds max length"),
+        (
+            400,
+            "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+        ),
+        (
+            400,
+            "The number of tokens to keep from the initial prompt is greater than the context length",
+        ),
+        (
+            400,
+            "Trying to keep the first 5000 tokens when context the overflows. However, the model is loaded with context length of only 4096 tokens",
+        ),
+        (
+            400,
+            "Please reduce the length of the messages or completion.",
+        ),
+        (
+            400,
+            "Prompt contains 40000 tokens, too large for model with 32768 maximum context length",
+        ),
+        (400, "Your request exceeded model token limit: 262144"),
+        (400, "invalid params, context window exceeds limit"),
+        (200, "Your input exceeds the context window of this model."),
+        (
+            429,
+            "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 31538.",
+        ),
+    ] {
+        let quoted = json!({ "message": "Provider returned error", "metadata": { "raw": json!({ "message": message }).to_string() } });
+        for body in [
+            json!({ "error": { "message": message } }),
+            json!({ "error": message }),
+            json!({ "object": "error", "message": message }),
+            json!({ "error": quoted }),
+        ] {
+            assert_eq!(disposition(status, &[], body), "full", "{message}");
+        }
+    }
+    for limit in [
+        "Too many tokens, please wait before trying again.",
+        "Input tokens per minute exceeded. Reduce the length of the messages.",
+    ] {
+        assert_eq!(
+            disposition(429, &[], json!({ "message": limit })),
+            "transient"
+        );
+    }
+}
+
+#[test]
+fn a_bad_call_that_groq_reports_is_tried_again() {
+    let error = json!({ "type": "invalid_request_error", "code": "tool_use_failed", "failed_generation": "prompt is too long" });
+    for status in [200, 400] {
+        assert_eq!(
+            disposition(status, &[], json!({ "error": error })),
+            "transient"
+        );
+    }
+}
+
+#[test]
+fn only_a_known_end_makes_an_answer_whole() {
+    let finish = |reason: Value| {
+        let body =
+            json!({ "choices": [{ "message": { "content": "Half" }, "finish_reason": reason }] });
+        let reply = read_reply(Api::OpenaiChat, &response(200, &[], body.to_string()));
+        reply.ok().map(|reply| reply.finish)
+    };
+    for whole in [
+        json!(null),
+        json!(""),
+        json!("stop"),
+        json!("eos"),
+        json!("STOP"),
+    ] {
+        assert_eq!(finish(whole), Some(Finish::Complete));
+    }
+    assert_eq!(finish(json!("model_length")), Some(Finish::CutOff));
+    assert_eq!(
+        finish(json!("content_filter: RECITATION")),
+        Some(Finish::Declined)
+    );
+    for broken in [
+        "insufficient_system_resource",
+        "abort",
+        "error",
+        "new_reason",
+    ] {
+        assert_eq!(finish(json!(broken)), None);
+    }
+}
+
+#[test]
+fn thinking_that_only_the_total_shows_is_output() {
+    let usage = json!({ "prompt_tokens": 35, "completion_tokens": 12, "total_tokens": 109 });
+    let body = json!({ "choices": [{ "message": { "content": "Hi" } }], "usage": usage });
+    let expected = Usage {
+        input: 35,
+        output: 74,
+        ..Usage::default()
+    };
+    assert_eq!(plain(Api::OpenaiChat, body).usage, expected);
+}
+
+fn chat_stream(deltas: &[Value]) -> Reply {
+    let chunk = |delta| json!({ "choices": [{ "delta": delta }] });
+    let events = Vec::from_iter(deltas.iter().map(chunk));
+    streamed(Api::OpenaiChat, &events, "data: [DONE]\n\n").unwrap()
+}
+
+#[test]
+fn parallel_calls_are_told_apart_however_they_are_numbered() {
+    let piece = |index: Value, id: &str, name: &str, arguments: &str| json!({ "tool_calls": [{ "index": index, "id": id, "function": { "name": name, "arguments": arguments } }] });
+    let zero = || json!(0);
+    for deltas in [
+        vec![
+            piece(zero(), "a", "f", r#"{"n":1}"#),
+            piece(zero(), "b", "f", r#"{"n":2}"#),
+        ],
+        vec![
+            piece(zero(), "", "f", r#"{"n":1}"#),
+            piece(zero(), "", "f", r#"{"n":2}"#),
+        ],
+        vec![
+            piece(json!(null), "a", "f", r#"{"n":1}"#),
+            piece(json!(null), "a", "f", r#"{"n":2}"#),
+        ],
+        vec![
+            piece(zero(), "a", "f", "{"),
+            piece(json!(1), "b", "f", r#"{"n":"#),
+            piece(zero(), "a", "f", r#""n":1}"#),
+            piece(json!(1), "new", "", "2}"),
+        ],
+    ] {
+        let calls = chat_stream(&deltas).calls;
+        let arguments = Vec::from_iter(calls.iter().map(|call| &call.arguments));
+        assert_eq!(arguments, [r#"{"n":1}"#, r#"{"n":2}"#], "{deltas:?}");
+        assert_ne!(calls[0].id, calls[1].id);
+    }
+}
+
+#[test]
+fn signed_reasoning_is_joined_by_its_index() {
+    let detail = |index: u8, key: &str, value: &str| json!({ "reasoning_details": [{ "type": "reasoning.text", "format": "v1", "index": index, key: value }] });
+    let sealed = |data: &str| json!({ "type": "reasoning.encrypted", "index": 0, "data": data });
+    let reply = chat_stream(&[
+        detail(0, "text", "One "),
+        detail(1, "text", "Other."),
+        detail(0, "text", "thought."),
+        detail(0, "signature", "signed"),
+        json!({ "reasoning_details": [sealed("a"), sealed("b")], "content": "Hi" }),
+    ]);
+    assert_eq!(
+        replayed(&reply)[0]["reasoning_details"],
+        json!([
+            { "type": "reasoning.text", "format": "v1", "index": 0, "text": "One thought.", "signature": "signed" },
+            { "type": "reasoning.text", "format": "v1", "index": 1, "text": "Other." },
+            sealed("a"),
+            sealed("b"),
+        ])
+    );
+}
+
+#[test]
+fn reasoning_in_parts_of_the_content_is_not_the_answer() {
+    let thought = |text: &str| json!({ "content": [{ "type": "thinking", "thinking": [{ "type": "text", "text": text }] }] });
+    let reply = chat_stream(&[
+        json!({ "content": "" }),
+        thought("Let me "),
+        thought("see."),
+        json!({ "content": "Hel" }),
+        json!({ "content": [{ "type": "text", "text": "lo" }] }),
+    ]);
+    assert_eq!(reply.text, "Hello");
+    assert_eq!(
+        replayed(&reply)[0]["content"][0],
+        thought("Let me see.")["content"][0]
+    );
+}
+
+#[test]
+fn an_error_in_mid_stream_is_found_wherever_it_is_put() {
+    let half = [json!({ "choices": [{ "delta": { "content": "Half" } }] })];
+    for error in [
+        r#"data: {"choices":[],"x_groq":{"error":"over_capacity"}}"#,
+        "event: error\ndata: {\"message\":\"boom\"}",
+        r#"error: {"code":500,"message":"boom"}"#,
+    ] {
+        let reply = streamed(
+            Api::OpenaiChat,
+            &half,
+            &format!("{error}\n\ndata: [DONE]\n\n"),
+        );
+        assert!(matches!(reply, Err(Failure::Reported(_))), "{error}");
+    }
+}
+
+#[test]
+fn an_error_does_not_quote_the_models_reasoning() {
+    let body =
+        json!({ "error": "error parsing tool call: raw='We need to look', err=invalid character" });
+    let error = classify(Api::OpenaiChat, &response(500, &[], body.to_string()));
+    assert_eq!(
+        error.to_string(),
+        "the model m answered 500: error parsing tool call"
+    );
 }

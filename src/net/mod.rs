@@ -4,6 +4,7 @@
 //! a key to a host that nobody configured. Only [`guard`] follows redirects, and it checks each.
 //! Callers get a [`Fault`], and the journal times the retry.
 
+mod credential;
 pub mod guard;
 pub mod html;
 pub mod json;
@@ -19,6 +20,8 @@ use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::{Host, Url};
+
+pub use self::credential::Credential;
 
 const USER_AGENT: &str = concat!("ratchetd/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

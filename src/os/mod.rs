@@ -2,6 +2,7 @@
 
 pub mod jsonl;
 pub mod process;
+pub mod short_command;
 pub mod shutdown;
 
 /// Returns an ID for something that has nothing to be named after. It is unique, but not secret.

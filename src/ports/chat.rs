@@ -4,9 +4,10 @@
 //! otherwise.
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use ratchetd_core::conversation::Attachment;
 use ratchetd_core::event::{
-    ChatAuthor, ChatFile, ChatMessage, Discussion, Request, Service, Timestamp,
+    AuthorRule, ChatAuthor, ChatFile, ChatMessage, Discussion, Request, Service, Timestamp,
 };
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::{MessageKey, QuestionId};
@@ -65,6 +66,15 @@ pub trait Directory {
     /// Grants access if any one of the author's rules does.
     async fn authorize(&self, author: &ChatAuthor) -> Result<Access, Fault>;
 
+    /// Whether the author is neither a guest nor from another organisation, whatever their rules allow.
+    async fn is_full_member(&self, author: &ChatAuthor) -> Result<bool, Fault> {
+        let by_default_rule = ChatAuthor {
+            rules: vec![AuthorRule::default()],
+            ..author.clone()
+        };
+        Ok(self.authorize(&by_default_rule).await? == Access::Granted)
+    }
+
     async fn channel_id(&self, channel: &str) -> Result<String, Fault>;
 
     async fn visibility(&self, channel_id: &str) -> Result<Visibility, Fault>;
@@ -81,12 +91,14 @@ pub trait Threads {
 
     /// Adds the thread before `message`, and what that forwards and links to. The agent's `triggers` say who is on the
     /// team. After a fault, `discussion` still has what could be read.
+    ///
+    /// `publication` may ask a forge, so it is awaited only if a link leads to another channel.
     async fn read_thread(
         &self,
         request: &Request,
         message: &ChatMessage,
         triggers: &Triggers,
-        publication: Publication,
+        publication: BoxFuture<'_, Result<Publication, Fault>>,
         discussion: &mut Discussion,
     ) -> Result<(), Fault>;
 }

@@ -132,7 +132,8 @@ pub trait Pulls {
 
 #[async_trait]
 pub trait Checks {
-    /// Lists the checks on `commit`, without our own status.
+    /// Lists the checks on `commit`, without our own status. If only some can be read, an entry that is
+    /// [`CheckState::Unreadable`] stands for the rest.
     async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<CiCheck>, Fault>;
 
     /// Returns the end of a check's log, or `None` if it cannot be fetched.
@@ -198,6 +199,8 @@ pub enum CheckState {
     Pending,
     Passed,
     Failed,
+    /// The entry stands for checks that the token may not read. There may be none, or some that failed.
+    Unreadable,
 }
 
 impl dyn Forge + '_ {

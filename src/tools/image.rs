@@ -9,8 +9,6 @@ use crate::workspace::{Error, WorkspacePath, refuse};
 
 /// Vendors take an image of up to 5 MB, measured after Base64 encoding.
 const MAX_BYTES: usize = 3_500_000;
-/// Vendors refuse a longer side, which a screenshot of a whole page can have.
-const MAX_PIXELS: u32 = 8_000;
 
 /// Returns `None` unless `content` starts as an image that all three APIs take.
 pub(super) fn media_type(content: &[u8]) -> Option<&'static str> {
@@ -52,9 +50,11 @@ pub(super) fn show(
             "{path} is an image, and this model is not given images"
         ));
     }
-    if content.len() > MAX_BYTES || longest_side_of_png(content) > Some(MAX_PIXELS) {
+    let longest_side = imagesize::blob_size(content).map_or(0, |size| size.width.max(size.height));
+    if content.len() > MAX_BYTES || longest_side > Image::MAX_PIXELS {
         return refuse(format!(
-            "{path} is an image over the limit of 3.5 MB, or of {MAX_PIXELS} pixels a side"
+            "{path} is an image over the limit of 3.5 MB, or of {} pixels a side",
+            Image::MAX_PIXELS
         ));
     }
     if !context
@@ -72,11 +72,4 @@ pub(super) fn show(
         image: Some(image),
         ..format!("[the image {path}]").into()
     })
-}
-
-fn longest_side_of_png(content: &[u8]) -> Option<u32> {
-    let header = content.get(12..)?.strip_prefix(b"IHDR")?;
-    let (width, rest) = header.split_first_chunk()?;
-    let height = rest.first_chunk()?;
-    Some(u32::from_be_bytes(*width).max(u32::from_be_bytes(*height)))
 }

@@ -39,6 +39,7 @@ use ratchetd_core::built_in_tools;
 use ratchetd_core::conversation::{Image, ToolCall, ToolResult, ToolSpec};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Harness, ToolName};
+use ratchetd_core::markup;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Changes, CommandRecord, Fact, Memory, Run};
 use ratchetd_core::text::{clip, join};
@@ -157,6 +158,9 @@ async fn run(call: &ToolCall, context: &Context<'_>) -> Result<Output, Error> {
     let offered = &context.harness.reaches;
     if offered.is_empty() {
         return refuse(format!("{UNKNOWN_TOOL}; you have none, so answer in text"));
+    }
+    if let Some(why) = markup::refusal(call) {
+        return refuse(format!("{BAD_ARGUMENTS} were not read. {why}"));
     }
     if !offered.contains_key(&call.name) {
         let name = clip(&call.name, 100);

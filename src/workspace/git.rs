@@ -17,6 +17,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_ERROR_BYTES: usize = 400;
 /// What git needs to find its helpers, its settings and the network. The daemon's secrets are not among them.
 const INHERITED_VARIABLES: &str = "PATH HOME XDG_CONFIG_HOME GIT_SSL_CAINFO SSL_CERT_FILE SSL_CERT_DIR HTTPS_PROXY https_proxy \
     http_proxy ALL_PROXY NO_PROXY no_proxy";
@@ -92,16 +93,17 @@ pub fn credential(token: &SecretString) -> String {
 
 pub struct Output {
     pub stdout: String,
-    /// The start of git's standard error, or `None` if git succeeded.
+    /// Git's standard error, or `None` if git succeeded.
     error: Option<String>,
 }
 
 impl Output {
     /// Whether the server rejected the credentials. Git answers a 401 by asking for a user's name.
     pub fn was_denied(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| {
-            error.contains("could not read Username") || error.contains("Authentication failed")
-        })
+        let signs = ["could not read Username", "Authentication failed"];
+        self.error
+            .as_ref()
+            .is_some_and(|error| git_says(error, &signs))
     }
 
     /// Returns the output of a command that reached a server, or its fault. `verb` completes "cannot … the repository".
@@ -109,8 +111,11 @@ impl Output {
         let Some(error) = self.error else {
             return Ok(self.stdout);
         };
-        let cause = format!("cannot {verb} the repository: {error}");
-        if PERMANENT_ERRORS.iter().any(|text| error.contains(text)) {
+        let cause = format!(
+            "cannot {verb} the repository: {}",
+            excerpt(&error, MAX_ERROR_BYTES)
+        );
+        if git_says(&error, &PERMANENT_ERRORS) {
             return Err(Fault::permanent(
                 cause,
                 "Check git_url under [github], and the token's permission for the repository's contents.",
@@ -118,6 +123,15 @@ impl Output {
         }
         Err(Fault::transient(cause))
     }
+}
+
+/// Whether one of git's own lines in `error` has one of `phrases`. The server's lines can quote any file's name, so they
+/// do not count. Git's own quote only URLs and references, which hold no space, and every phrase holds one.
+fn git_says(error: &str, phrases: &[&str]) -> bool {
+    error
+        .lines()
+        .filter(|line| line.starts_with("fatal: ") || line.starts_with("error: "))
+        .any(|line| phrases.iter().any(|phrase| line.contains(phrase)))
 }
 
 /// Reads the contents of a list of objects, in order, from one git process.
@@ -214,7 +228,7 @@ async fn output(command: Command, input: Vec<u8>) -> Result<Output, Fault> {
         .status
         .code()
         .ok_or_else(|| Fault::transient(format!("git was ended by {}", output.status)))?;
-    let error = (code != 0).then(|| excerpt(&String::from_utf8_lossy(&output.stderr), 400));
+    let error = (code != 0).then(|| String::from_utf8_lossy(&output.stderr).into_owned());
     Ok(Output {
         stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
         error,
@@ -236,9 +250,31 @@ async fn run_checked(
     };
     Err(Fault::permanent(
         format!(
-            "git {} failed on the agent's repository: {error}",
-            arguments[0]
+            "git {} failed on the agent's repository: {}",
+            arguments[0],
+            excerpt(&error, MAX_ERROR_BYTES)
         ),
         "Check the agent's repo and base, and that there is a commit.",
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_gits_own_words_make_a_fault_permanent() {
+        let is_permanent = |error: String| {
+            let output = Output {
+                stdout: String::new(),
+                error: Some(error),
+            };
+            matches!(output.or_fault("reach"), Err(Fault::Permanent { .. }))
+        };
+        let from_server = "remote: warning: docs/page not found.md is large\n".repeat(20);
+        assert!(!is_permanent(format!("{from_server}fatal: early EOF")));
+        assert!(is_permanent(format!(
+            "{from_server}fatal: repository 'a' not found"
+        )));
+    }
 }

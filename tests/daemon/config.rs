@@ -110,6 +110,33 @@ async fn a_problem_with_a_secret_never_shows_it() {
         ),
         ("api_key = ' '", "the secret is empty"),
         (
+            "api_key = { command = 'echo hunter2' }",
+            "a secret is a string",
+        ),
+        ("api_key = { command = [] }", "a secret is a string"),
+        (
+            "api_key = { command = ['echo hunter2'] }",
+            "the command `echo` was not found; write each argument as a string of its own",
+        ),
+        (
+            "api_key = { command = ['./absent', 'hunter2'] }",
+            "ratchetd.toml:4: models.main.api_key: the command `./absent` was not found",
+        ),
+        ("api_key = { command = ['true'] }", "`true` printed nothing"),
+        (
+            "api_key = { command = ['yes', 'hunter2'] }",
+            "`yes` printed more than 64 KiB",
+        ),
+        (
+            "api_key = { command = ['sh', '-c', 'echo hunter2-a; echo Log in: hunter2-a hunter2-hunter2-hunter2 >&2; exit 3'] }",
+            "`sh` failed (exit status: 3): Log in: [redacted] [redacted]",
+        ),
+        (
+            "[mailboxes.m]\naddress = 'a@b.test'\nimap = 'imaps://b.test'\n\
+             oauth = { token_url = 'http://b.test/token', client_id = 'c', refresh_token = 'hunter2-hunter2' }",
+            "mailboxes.m.oauth.token_url: start it with https://",
+        ),
+        (
             "[webhooks.in]\nsecret = 'hunter2-hunter2'",
             "ratchetd.toml:5: webhooks.in.secret: it must be Base64",
         ),
@@ -123,6 +150,40 @@ async fn a_problem_with_a_secret_never_shows_it() {
         let problems = problems(&world).await;
         assert_has!(problems, expected);
         assert!(!problems.contains("hunter2"), "{problems}");
+    }
+}
+
+#[tokio::test]
+async fn a_secrets_command_runs_once_in_the_configurations_folder_and_only_when_it_is_needed() {
+    let mut world = World::new().await;
+    world.model.echoes();
+    world.write(
+        "print-token",
+        format!("echo ran >> runs; echo {}", slack::TOKEN),
+    );
+    world.configure("slack.bot_token = { command = ['sh', 'print-token'] }");
+    world.start().await;
+    world
+        .send(message(1, &format!("Is {} ours?", slack::TOKEN)))
+        .await;
+    world.slack.expect_replies([1], "Is [redacted] ours?").await;
+    assert_eq!(world.runs().await.len(), 1);
+    assert_eq!(world.read("runs"), "ran\n");
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn an_agent_cannot_name_a_secrets_command() {
+    let world = World::new().await;
+    let secret = "{ command = ['touch', 'ran'] }";
+    for line in [
+        format!("commands.secrets = [{secret}]"),
+        format!("commands.env.KEY = {secret}"),
+        format!("secrets.KEY = {secret}"),
+    ] {
+        world.agent(&format!("{AGENT}{line}"));
+        assert_has!(problems(&world).await, "agents/docs/agent.toml:");
+        assert!(!world.path("ran").exists() && !world.path("agents/docs/ran").exists());
     }
 }
 

@@ -18,6 +18,7 @@ mod net;
 pub mod oversized;
 pub mod pager;
 mod process;
+pub mod recording;
 mod settings;
 pub mod site;
 pub mod slack;

@@ -1,6 +1,7 @@
 """Takes mail over STARTTLS, after a login, into a folder. Prints its port."""
 
 import asyncio
+import base64
 import logging
 import ssl
 import sys
@@ -8,7 +9,12 @@ from pathlib import Path
 
 from aiosmtpd.smtp import SMTP, AuthResult
 
-folder, certificate, key, password = sys.argv[1:]
+folder, certificate, key, accepted_file = sys.argv[1:]
+
+
+def accepted_secret() -> bytes:
+    """Returns the one password or token that works now."""
+    return Path(accepted_file).read_bytes()
 
 
 class Keep:
@@ -18,9 +24,17 @@ class Keep:
         part.rename(Path(folder, f"{len(list(Path(folder).iterdir()))}.eml"))
         return "250 OK"
 
+    async def auth_XOAUTH2(self, server: SMTP, arguments: list[str]) -> AuthResult:
+        expected = b"user=agent@acme.test\x01auth=Bearer " + accepted_secret() + b"\x01\x01"
+        if base64.b64decode(arguments[1]) == expected:
+            return AuthResult(success=True)
+        # As Gmail does, this gives the reason in a challenge, and says 535 only once that is answered.
+        await server.challenge_auth('{"status":"401","schemes":"bearer"}')
+        return AuthResult(success=False, handled=False)
+
 
 def log_in(server, session, envelope, mechanism, data):
-    return AuthResult(success=data.password == password.encode(), handled=False)
+    return AuthResult(success=data.password == accepted_secret(), handled=False)
 
 
 async def main():

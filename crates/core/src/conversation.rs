@@ -172,6 +172,9 @@ pub struct Image {
 }
 
 impl Image {
+    /// Anthropic refuses a longer side, which a screenshot of a whole page can have.
+    pub const MAX_PIXELS: usize = 8_000;
+
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.base64)
     }
@@ -214,6 +217,14 @@ impl Usage {
             .into_iter()
             .fold(0, u64::saturating_add)
     }
+}
+
+/// A call that was paid for and gave no reply, as when it was cut off or cancelled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LostCall {
+    /// The model's name under `[models]`.
+    pub model: String,
+    pub usage: Usage,
 }
 
 /// Adds two costs. The sum is `None` only if neither is known.

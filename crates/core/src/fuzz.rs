@@ -3,7 +3,7 @@
 use ratchetd_fuzzing::fuzz;
 
 use crate::command::{self, Goal, MAX_GOAL_CRITERIA, ThreadCommand};
-use crate::markdown;
+use crate::{markdown, markup};
 
 #[test]
 fn chat_commands() {
@@ -58,5 +58,29 @@ fn replies() {
             assert!(part.len() <= 2 * LIMIT, "{part}");
         }
         assert!(parts.concat().matches('é').count() >= text.matches('é').count());
+    });
+}
+
+#[test]
+fn model_markup() {
+    use markup::tests::{ANSWERS, REASONING, tools, written_calls};
+
+    let texts = REASONING.iter().chain(ANSWERS).map(|text| text.to_string());
+    let seeds: Vec<String> = texts.chain(written_calls()).collect();
+    let tools = tools();
+    fuzz(&seeds, move |input| {
+        let text = String::from_utf8_lossy(input);
+        let separated = markup::separate(&text, &tools);
+        assert!(separated.answer.len() <= text.len());
+        assert!(separated.calls.iter().all(|call| call.id.is_none()));
+
+        let after_reasoning = markup::separate(&format!("<think>☃</think>\n{text}"), &tools);
+        assert!(text.contains('☃') || !after_reasoning.answer.contains('☃'));
+
+        if !text.contains("~~~") {
+            let example = format!("An example:\n~~~\n{text}\n~~~");
+            let separated = markup::separate(&example, &tools);
+            assert_eq!((separated.answer, separated.calls), (example, Vec::new()));
+        }
     });
 }

@@ -18,6 +18,7 @@ mod fuzz;
 pub mod harness;
 pub mod id;
 pub mod markdown;
+pub mod markup;
 pub mod merge;
 pub mod message;
 pub mod project;

@@ -12,6 +12,27 @@ pub struct ExportTraceServiceRequest {
 }
 
 #[derive(Message)]
+pub struct ExportTraceServiceResponse {
+    #[prost(message, optional, tag = "1")]
+    pub partial_success: Option<PartialSuccess>,
+}
+
+#[derive(Message)]
+pub struct PartialSuccess {
+    #[prost(int64, tag = "1")]
+    pub rejected_spans: i64,
+    #[prost(string, tag = "2")]
+    pub error_message: String,
+}
+
+/// `google.rpc.Status`, which is the body of a refusal.
+#[derive(Message)]
+pub struct RpcStatus {
+    #[prost(string, tag = "2")]
+    pub message: String,
+}
+
+#[derive(Message)]
 struct ResourceSpans {
     #[prost(message, optional, tag = "1")]
     resource: Option<Resource>,

@@ -41,7 +41,7 @@ pub struct Cli {
 pub enum Command {
     /// Write a configuration, agents, a file for secrets, and the apps' manifests, or add agents to a set-up
     #[command(
-        after_help = "Example: ratchetd init --agents docs,pr-helper --repo acme/site --api anthropic --model NAME"
+        after_help = "Example: ratchetd init --agents docs,pr-helper --repo acme/site --provider anthropic"
     )]
     Init(init::Options),
     /// Test the store, the sandbox, each model, Slack, GitHub, the clock, the disk, and each repository's checks. Exits 1 on a failure

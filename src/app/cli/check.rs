@@ -18,6 +18,11 @@ pub async fn check(path: &Path, role: DaemonRole) -> anyhow::Result<()> {
     let terminal = Terminal::new(config.redactor());
     let heading = ["AGENT", "MODEL", "CRITERIA", "TRIGGERS"];
     terminal.print_table(heading, config.agents.values().map(row));
+    for (alias, model) in &config.settings.models {
+        if let Some(lookup) = model.describe_lookup() {
+            terminal.print(format!("\nmodels.{alias} is {lookup}."));
+        }
+    }
     if config.agents.values().any(Agent::runs_commands) {
         let sandbox = doctor::examine_sandbox(&config).await?;
         terminal.print(format!("\n{}", sandbox.description));

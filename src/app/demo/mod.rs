@@ -23,7 +23,8 @@ use super::terminal::Terminal;
 use crate::config::{Config, DaemonRole};
 use crate::sandbox::Runner;
 
-const SCRIPTED_TIMEOUT: Duration = Duration::from_secs(20);
+/// The scripted demo takes seconds, but must not fail on a busy machine.
+const SCRIPTED_TIMEOUT: Duration = Duration::from_secs(180);
 const REAL_MODEL_TIMEOUT: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]

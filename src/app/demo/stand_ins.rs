@@ -104,7 +104,7 @@ async fn slack_method(
         "auth.test" => {
             json!({ "ok": true, "user_id": "U0BOT", "bot_id": "B0BOT", "team_id": "T0ACME" })
         }
-        "conversations.list" => {
+        "users.conversations" => {
             json!({ "ok": true, "channels": CHANNELS.map(|(id, name)| json!({ "id": id, "name": &name[1..] })) })
         }
         "conversations.info" => json!({ "ok": true, "channel": { "is_member": true } }),

@@ -67,6 +67,17 @@ impl<'a> Doctor<'a> {
         };
         self.report("clock", finding);
     }
+
+    /// Reports something that works, but less well than it could. It does not count as a failure.
+    fn warn(&self, subject: &str, detail: &str) {
+        if self.as_json {
+            let line = serde_json::json!({ "check": subject, "ok": true, "warning": true, "detail": detail });
+            self.terminal.print_json(&line).ok();
+        } else {
+            self.terminal
+                .print_status(false, "warn", &format!("  {subject}: {detail}"));
+        }
+    }
 }
 
 impl integrations::Doctor for Doctor<'_> {

@@ -5,6 +5,10 @@ mod add;
 mod answers;
 mod files;
 mod manifests;
+mod model;
+mod prompter;
+mod providers;
+mod server;
 mod settings;
 
 use std::path::Path;
@@ -80,6 +84,7 @@ fn next_steps(answers: &Answers, manifests: &[Manifest], written: &Files) -> Vec
     } else {
         steps.extend(manifests::steps(manifests, written));
         steps.push(format!("Fill in {ENV_FILE}."));
+        steps.extend(answers.model.iter().flat_map(model::Choice::next_steps));
     }
     steps.push("Try it all with `ratchetd doctor`, and then `ratchetd serve`.".to_owned());
     steps

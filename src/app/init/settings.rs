@@ -3,9 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use ratchetd_core::harness::Price;
+use ratchetd_core::text::join;
 use serde_json::json;
 
 use super::answers::Answers;
+use super::model::{Choice, Setting};
+use super::providers::{Key, MODEL_API_KEY};
 
 pub const ENV_FILE: &str = "ratchetd.env";
 
@@ -21,7 +25,9 @@ pub fn generate(answers: &Answers, folder: &Path) -> anyhow::Result<Generated> {
         secrets: "# Secrets. Keep this file private, and out of git.\n".to_owned(),
     };
     let mut settings = generator.top_level();
-    settings += &generator.model();
+    if let Some(model) = &answers.model {
+        settings += &generator.model(model);
+    }
     if answers.has_agent("docs") || answers.has_agent("briefing") {
         settings += &generator.slack();
     }
@@ -38,6 +44,18 @@ pub fn generate(answers: &Answers, folder: &Path) -> anyhow::Result<Generated> {
 /// Returns the folder in which the stand-in for GitHub keeps its repositories.
 pub fn stand_in_git(data_dir: &Path) -> PathBuf {
     data_dir.join("stand-ins")
+}
+
+fn price_line(price: Price) -> String {
+    let table = json!(price);
+    let fields = table.as_object().into_iter().flatten();
+    let fields = fields
+        .filter(|(_, dollars)| dollars.is_number())
+        .map(|(key, dollars)| format!("{key} = {dollars}"));
+    format!(
+        "price = {{ {} }} # dollars per million tokens, for costs and for limits in dollars",
+        join(fields, ", ")
+    )
 }
 
 /// Writes the sections of the settings, and collects the secrets that they name.
@@ -62,31 +80,47 @@ admin_listen = "{admin_listen}" # the dashboard, the API and metrics; `ratchetd 
         )
     }
 
-    fn model(&mut self) -> String {
-        let api = self.answers.api;
-        // A JSON string is a TOML string too.
-        let name = json!(self.answers.model);
-        let base_url = json!(self.answers.model_url);
-        let needs_key = self.answers.model_url.url().scheme() == "https";
-        let key_line = if needs_key {
-            let key = self.add_secret("MODEL_API_KEY", "The model's key.");
-            format!("api_key = {key}")
-        } else {
-            let note =
-                "If the model needs one. Then remove the # before api_key in the configuration.";
-            let key = self.add_secret("MODEL_API_KEY", note);
-            format!("# api_key = {key}")
-        };
-        format!(
-            r##"
-[models.main]
-api = "{api}"
-name = {name}
-base_url = {base_url}
-{key_line}
-# price = {{ input = 3.0, output = 15.0 }} # dollars per million tokens, for costs and for limits in dollars
-"##
-        )
+    fn model(&mut self, model: &Choice) -> String {
+        // A JSON string or list is one in TOML too.
+        let mut lines = vec![
+            format!("api = {}", json!(model.api)),
+            format!("name = {}", json!(model.name)),
+            format!("base_url = {}", json!(model.base_url)),
+        ];
+        lines.extend(model.cloud.map(|cloud| format!("cloud = {}", json!(cloud))));
+        lines.push(self.key_line(model.key));
+        match model.context_tokens {
+            Setting::Write(tokens) => lines.push(format!("context_tokens = {tokens}")),
+            Setting::Known => {}
+            Setting::Unknown => lines.push(
+                "# context_tokens = 32768 # its window, so that a conversation is shortened before it overflows".to_owned(),
+            ),
+        }
+        match model.price {
+            Setting::Write(price) => lines.push(price_line(price)),
+            Setting::Known => {}
+            Setting::Unknown => lines.push(format!(
+                "# {}",
+                price_line(Price::new(3.0, None, None, 15.0))
+            )),
+        }
+        format!("\n[models.main]\n{}\n", lines.join("\n"))
+    }
+
+    fn key_line(&mut self, key: Key) -> String {
+        match key {
+            Key::Variable(name) => {
+                format!("api_key = {}", self.add_secret(name, "The model's key."))
+            }
+            Key::Optional => {
+                let note = "If the model needs one. Then remove the # before api_key in the configuration.";
+                format!("# api_key = {}", self.add_secret(MODEL_API_KEY, note))
+            }
+            Key::Command(words) => {
+                let words = join(words.iter().map(|word| json!(word)), ", ");
+                format!("api_key = {{ command = [{words}] }}")
+            }
+        }
     }
 
     fn slack(&mut self) -> String {

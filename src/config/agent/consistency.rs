@@ -141,7 +141,7 @@ fn validate_prices(agent: &Agent, settings: &Settings, validator: &mut Validator
         if settings
             .models
             .get(name)
-            .is_some_and(|model| model.price.is_none())
+            .is_some_and(|model| model.price().is_none())
         {
             unpriced_tables.insert(format!("[models.{name}]"));
         }

@@ -205,7 +205,7 @@ fn add_implied_tools(agent: &mut Agent, settings: &Settings) {
         .iter()
         .chain(&agent.fallback)
         .filter_map(|name| settings.models.get(name))
-        .any(|model| model.context_tokens.is_some());
+        .any(|model| model.context_tokens().is_some());
     let has_added_tools = agent.extensions.tools().next().is_some();
     let has_commands = agent.tools.contains(&ToolName::RunCmd);
     if has_added_tools || has_commands || (has_context_limit && !agent.tools.is_empty()) {

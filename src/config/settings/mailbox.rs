@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use ratchetd_core::harness::BaseUrl;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
@@ -21,8 +22,10 @@ pub struct Mailbox {
     /// The name to log in with. The default is `address`.
     user: Option<String>,
     pub password: Option<Secret>,
-    /// Used in place of `password`. It is read at each connection, so another program can keep a file fresh.
+    /// An access token, in place of `password`. A file or a command is read again when the token expires.
     pub oauth_token: Option<Secret>,
+    /// How to get access tokens with a refresh token, in place of `password`.
+    pub oauth: Option<OAuth>,
     /// Set this to false for a relay that takes no login.
     #[serde(default = "default_true")]
     pub smtp_login: bool,
@@ -36,6 +39,37 @@ pub struct Mailbox {
     /// The name with which the receiving server starts its Authentication-Results header, or "" if it writes none.
     /// A trigger needs it.
     pub authserv_id: Option<String>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OAuth {
+    /// The provider's token endpoint, such as "https://oauth2.googleapis.com/token".
+    pub token_url: BaseUrl,
+    pub client_id: String,
+    /// A public client has none.
+    pub client_secret: Option<Secret>,
+    pub refresh_token: Secret,
+    /// The scopes to ask for, with spaces between them. The default is those that the refresh token was given.
+    pub scope: Option<String>,
+}
+
+impl OAuth {
+    fn validate(&self, validator: &mut Validator<'_>) {
+        let url = self.token_url.url();
+        let host = url.host_str().unwrap_or_default();
+        validator.require(
+            url.scheme() == "https" || is_local(host.trim_matches(['[', ']'])),
+            "token_url",
+            "start it with https://; only this machine can be reached without TLS",
+        );
+        validator.require_text("client_id", [&self.client_id]);
+    }
+}
+
+fn is_local(host: &str) -> bool {
+    let address = host.parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
 fn default_true() -> bool {
@@ -58,6 +92,15 @@ impl Mailbox {
         let key = |field: &str| format!("mailboxes.{name}.{field}");
         resolver.add(key("password"), SecretUse::Always, &mut self.password);
         resolver.add(key("oauth_token"), SecretUse::Always, &mut self.oauth_token);
+        if let Some(oauth) = &mut self.oauth {
+            let usage = SecretUse::Always;
+            resolver.add(key("oauth.client_secret"), usage, &mut oauth.client_secret);
+            resolver.add(
+                key("oauth.refresh_token"),
+                usage,
+                [&mut oauth.refresh_token],
+            );
+        }
     }
 
     pub(super) fn validate(&self, validator: &mut Validator<'_>) {
@@ -79,10 +122,13 @@ impl Mailbox {
             );
         }
         let needs_login = self.imap.is_some() || self.smtp_login;
-        match (&self.password, &self.oauth_token) {
-            (Some(_), None) | (None, Some(_)) => {}
-            (None, None) if !needs_login => {}
-            _ => validator.reject("password", "set either this or `oauth_token`"),
+        match (&self.password, &self.oauth_token, &self.oauth) {
+            (Some(_), None, None) | (None, Some(_), None) | (None, None, Some(_)) => {}
+            (None, None, None) if !needs_login => {}
+            _ => validator.reject("password", "set either this or `oauth_token` or `oauth`"),
+        }
+        if let Some(oauth) = &self.oauth {
+            oauth.validate(&mut validator.table("oauth"));
         }
     }
 }
@@ -119,8 +165,7 @@ impl Server {
     }
 
     pub fn is_local(&self) -> bool {
-        let address = self.host.parse::<IpAddr>();
-        self.host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+        is_local(&self.host)
     }
 
     fn parse(text: &str) -> Option<Self> {

@@ -1,10 +1,12 @@
-//! A secret as the configuration names it: in place, in an environment variable or in a file.
+//! A secret as the configuration names it: in place, in an environment variable, in a file or from a command.
 
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Instant;
 
-use ratchetd_core::redact::MIN_SECRET_LEN;
+use ratchetd_core::redact::{ChangingSecrets, MIN_SECRET_LEN};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error as _;
@@ -12,7 +14,17 @@ use serde::{Deserialize, Deserializer};
 use url::Url;
 
 use super::env_file::{Variables, is_variable_name};
+use super::secret_command::SecretCommand;
 use crate::config::read::read_text;
+
+/// Returns the values that this process has got from files, commands and token endpoints.
+///
+/// There is one list for the process, as there is one log. A token is masked there, and by the tasks of earlier
+/// settings, whichever task read it.
+pub fn changing_secrets() -> &'static ChangingSecrets {
+    static VALUES: LazyLock<ChangingSecrets> = LazyLock::new(ChangingSecrets::default);
+    &VALUES
+}
 
 /// Where the value of a secret is. The value itself is fetched each time that it is needed.
 #[derive(Clone, Debug)]
@@ -20,6 +32,7 @@ pub enum Secret {
     Inline(SecretString),
     Env(String),
     File(PathBuf),
+    Command(SecretCommand),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +43,8 @@ pub enum Error {
     Unset(String),
     #[error("cannot read the secret in {0}: {1}")]
     Unreadable(PathBuf, std::io::Error),
+    #[error("the command `{program}` {problem}")]
+    Command { program: String, problem: String },
     #[error("the secret is empty; give it a value")]
     Empty,
     #[error(
@@ -51,6 +66,8 @@ fn printable_variable_name(name: &str) -> String {
 
 impl Secret {
     /// Reads the value, without the line end that editors and `echo` add.
+    ///
+    /// A command is run, and waited for, only until it has succeeded once. `net::Credential` runs it again.
     pub fn read(&self) -> Result<SecretString, Error> {
         let value = match self {
             Self::Inline(value) => value.expose_secret().to_owned(),
@@ -60,11 +77,26 @@ impl Secret {
             Self::File(path) => {
                 read_text(path).map_err(|error| Error::Unreadable(path.clone(), error))?
             }
+            Self::Command(command) => {
+                return match command.last_value() {
+                    Some(last) => Ok(last.value),
+                    None => command.run(Instant::now()),
+                };
+            }
         };
-        match value.trim() {
-            "" => Err(Error::Empty),
-            value => Ok(value.into()),
+        let value = match value.trim() {
+            "" => return Err(Error::Empty),
+            value => SecretString::from(value),
+        };
+        if let Some(path) = self.file() {
+            Self::mask_from_now_on(&path.to_string_lossy(), &value);
         }
+        Ok(value)
+    }
+
+    /// Has the redactors of every configuration mask `value`, even those that were built before.
+    pub fn mask_from_now_on(source: &str, value: &SecretString) {
+        changing_secrets().add(source, value);
     }
 
     /// Reads one of `[secrets]`. Commands get these and could print them, so the value must be long enough to mask.
@@ -87,14 +119,15 @@ impl Secret {
     pub(in crate::config) fn file(&self) -> Option<&Path> {
         match self {
             Self::File(path) => Some(path),
-            Self::Inline(_) | Self::Env(_) => None,
+            Self::Inline(_) | Self::Env(_) | Self::Command(_) => None,
         }
     }
 
-    /// Makes a file's path start from `folder`, and takes a variable that the environment lacks from `variables`.
+    /// Makes a file or a command start from `folder`, and takes a variable that the environment lacks from `variables`.
     fn resolve(&mut self, folder: &Path, variables: &Variables) {
         match self {
             Self::File(path) => *path = folder.join(&path),
+            Self::Command(command) => command.allow_in(folder),
             Self::Env(name) if std::env::var_os(&name).is_none_or(|value| value.is_empty()) => {
                 if let Some(value) = variables.get(name) {
                     *self = Self::Inline(value.clone());
@@ -111,8 +144,10 @@ impl JsonSchema for Secret {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let table_of = |key: &str| json_schema!({ "type": "object", "properties": { key: { "type": "string" } }, "required": [key], "additionalProperties": false });
-        json_schema!({ "anyOf": [{ "type": "string" }, table_of("env"), table_of("file")] })
+        let text = json_schema!({ "type": "string" });
+        let words = json_schema!({ "type": "array", "items": text, "minItems": 1 });
+        let table_of = |key: &str, value: &Schema| json_schema!({ "type": "object", "properties": { key: value }, "required": [key], "additionalProperties": false });
+        json_schema!({ "anyOf": [text, table_of("env", &text), table_of("file", &text), table_of("command", &words)] })
     }
 }
 
@@ -123,9 +158,11 @@ impl<'de> Deserialize<'de> for Secret {
         struct Location {
             env: Option<String>,
             file: Option<PathBuf>,
+            /// This is parsed below, since serde's error would quote a line that may hold a secret.
+            command: Option<toml::Value>,
         }
 
-        const EXPECTED: &str = "a secret is a string, { env = \"NAME\" } or { file = \"path\" }";
+        const EXPECTED: &str = "a secret is a string, { env = \"NAME\" }, { file = \"path\" } or { command = [\"program\", \"argument\"] }";
         let location = match toml::Value::deserialize(input)? {
             toml::Value::String(value) => return Ok(Self::Inline(value.into())),
             table @ toml::Value::Table(_) => {
@@ -133,9 +170,15 @@ impl<'de> Deserialize<'de> for Secret {
             }
             _ => return Err(D::Error::custom(EXPECTED)),
         };
-        match (location.env, location.file) {
-            (Some(name), None) if is_variable_name(&name) => Ok(Self::Env(name)),
-            (None, Some(path)) => Ok(Self::File(path)),
+        match (location.env, location.file, location.command) {
+            (Some(name), None, None) if is_variable_name(&name) => Ok(Self::Env(name)),
+            (None, Some(path), None) => Ok(Self::File(path)),
+            (None, None, Some(words)) => {
+                let words = Vec::<String>::deserialize(words).unwrap_or_default();
+                let command =
+                    SecretCommand::new(&words).ok_or_else(|| D::Error::custom(EXPECTED))?;
+                Ok(Self::Command(command))
+            }
             _ => Err(D::Error::custom(EXPECTED)),
         }
     }

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::client::Client;
 use super::paging::{Caller, List};
-use super::response::timestamp;
+use super::response::{is_missing_permission, timestamp};
 use crate::integrations::forge::checks::{OUR_STATUS, is_our_status};
 use crate::net::guard;
 use crate::net::json::text;
@@ -23,13 +23,9 @@ const MAX_LOG_BYTES: usize = 128 << 10;
 #[async_trait]
 impl Checks for Client {
     async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<CiCheck>, Fault> {
-        let list = |endpoint, items_field| {
-            let url = self.url(repo, &["commits", commit, endpoint]);
-            self.list(List::new(Caller::Repo(repo), url).items_field(items_field))
-        };
-        let (runs, statuses) =
-            tokio::try_join!(list("check-runs", "check_runs"), list("status", "statuses"))?;
-        let mut checks: Vec<_> = runs.iter().map(parse_check_run).collect();
+        let url = self.url(repo, &["commits", commit, "status"]);
+        let statuses = self.list(List::new(Caller::Repo(repo), url).items_field("statuses"));
+        let (mut checks, statuses) = tokio::try_join!(self.check_runs(repo, commit), statuses)?;
         checks.extend(statuses.iter().map(parse_status));
         checks.retain(|check| !is_our_status(check));
         Ok(checks)
@@ -65,6 +61,60 @@ impl Checks for Client {
             return None;
         }
         Some(String::from_utf8_lossy(&response.http.body).into_owned())
+    }
+}
+
+impl Client {
+    async fn check_runs(&self, repo: &Repository, commit: &str) -> Result<Vec<CiCheck>, Fault> {
+        let url = self.url(repo, &["commits", commit, "check-runs"]);
+        let list = List::new(Caller::Repo(repo), url).items_field("check_runs");
+        match self.list(list).await {
+            Ok(runs) => Ok(runs.iter().map(parse_check_run).collect()),
+            // No fine-grained token can be given the Checks API, but it can read the jobs of GitHub Actions.
+            Err(fault) if is_missing_permission(&fault) => {
+                let mut checks = self.workflow_jobs(repo, commit).await?;
+                checks.push(checks_of_other_apps());
+                Ok(checks)
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Lists the jobs of GitHub Actions on `commit`. Each has the name and the ID of its check run.
+    async fn workflow_jobs(&self, repo: &Repository, commit: &str) -> Result<Vec<CiCheck>, Fault> {
+        let mut url = self.url(repo, &["actions", "runs"]);
+        url.query_pairs_mut().append_pair("head_sha", commit);
+        let list = List::new(Caller::Repo(repo), url).items_field("workflow_runs");
+        let mut checks = Vec::new();
+        for run in self.list(list).await? {
+            let url = self.url(repo, &["actions", "runs", &run["id"].to_string(), "jobs"]);
+            let jobs = self
+                .list(List::new(Caller::Repo(repo), url).items_field("jobs"))
+                .await?;
+            checks.extend(jobs.iter().map(parse_check_run));
+            // A job that waits for another is not listed yet, and a workflow that could not start has none.
+            if run["status"] != "completed" || jobs.is_empty() {
+                checks.push(CiCheck {
+                    ended: timestamp(&run["updated_at"]),
+                    log_id: None,
+                    ..parse_check_run(&run)
+                });
+            }
+        }
+        Ok(checks)
+    }
+}
+
+fn checks_of_other_apps() -> CiCheck {
+    CiCheck {
+        name: "the check runs of apps other than GitHub Actions".to_owned(),
+        state: CheckState::Unreadable,
+        ended: None,
+        was_cancelled: false,
+        was_skipped: false,
+        url: String::new(),
+        output: String::new(),
+        log_id: None,
     }
 }
 

@@ -81,14 +81,18 @@ impl Arguments {
             }
             failed.push(failure);
         }
-        Ok(json!({
+        let mut build = json!({
             "repo": name,
             "branch": branch,
             "commit": commit,
             "failed": failed,
             "pending": in_state(CheckState::Pending).count(),
             "passed": in_state(CheckState::Passed).count(),
-        }))
+        });
+        if let Some(unreadable) = in_state(CheckState::Unreadable).next() {
+            build["unreadable"] = json!(unreadable.name);
+        }
+        Ok(build)
     }
 
     async fn branch_and_head(

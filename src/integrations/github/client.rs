@@ -119,7 +119,7 @@ impl Client {
         self.call(method, repo, url, Some(&body)).await?.into_json()
     }
 
-    /// Returns the whole response. A query that fails gets status 200 too, and the response's `errors` say why.
+    /// Returns the whole response. A query that is refused gets status 200 too, and the response's `errors` say why.
     pub(super) async fn graphql(
         &self,
         repo: &Repository,
@@ -131,7 +131,7 @@ impl Client {
         url.set_path(&url.path().replace("/v3/graphql", "/graphql"));
         let body = json!({ "query": query, "variables": variables });
         let response = self.call(Method::POST, repo, url, Some(&body)).await?;
-        response.into_json()
+        response.into_graphql()
     }
 
     /// Calls with the configured token, or as the App itself and not as one of its installations.

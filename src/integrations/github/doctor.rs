@@ -1,93 +1,66 @@
-//! Checks that each of the agents' repositories can be read, and pushed to where they need that.
+//! Checks that the token or the App may do all that the agents need, in each of their repositories.
 
 use std::collections::BTreeMap;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use chrono::TimeDelta;
 use ratchetd_core::event::{RepoName, RepoPattern, Repository};
-use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::Repo;
+use ratchetd_core::text::join;
 use reqwest::Method;
 
 use super::client::Client;
-use crate::config::{Agent, Config};
+use super::grants::{self, Lacks, Prober};
+use super::needs::{self, Needs};
+use crate::config::Config;
 use crate::integrations::doctor::{Doctor, clock_drift, with_cure};
 use crate::ports::Repositories;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
-    Read,
-    Push,
-}
-
-/// What GitHub's response about a repository shows.
-struct Inspection {
-    /// This is `None` if GitHub does not say.
-    may_push: Option<bool>,
-    clock_drift: Option<TimeDelta>,
-}
-
+/// Returns how far GitHub's clock is from ours.
 pub(super) async fn examine(config: &Config, doctor: &mut dyn Doctor) -> Option<TimeDelta> {
-    let client = match Client::new(config.settings.github.as_ref()?) {
+    let settings = config.settings.github.as_ref()?;
+    let client = match Client::new(settings) {
         Ok(client) => client,
         Err(error) => {
             doctor.report("github", Err(error));
             return None;
         }
     };
-    let mut max_drift = None;
-    for (name, need) in needed_repos(&client, config, doctor).await {
-        let finding = match inspect(&client, &name).await {
-            Ok(inspection) => {
-                max_drift = max_drift.max(inspection.clock_drift);
-                describe_access(inspection.may_push, need)
-            }
-            Err(fault) => Err(with_cure(fault)),
-        };
+    let mut inspector = Inspector {
+        client: &client,
+        relies_on_webhooks: settings.webhook_secret.is_some() && settings.poll.is_none(),
+        prober: Prober::default(),
+        max_drift: None,
+    };
+    for (name, needs) in needed_repos(&client, config, doctor).await {
+        let finding = inspector.inspect(&Repository::named(&name), &needs).await;
         doctor.report(&format!("github {name}"), finding);
     }
-    max_drift
+    inspector.max_drift
 }
 
-/// Lists each repository once, with the most that any agent needs of it. Reports each pattern that yields none.
+/// Lists each repository once, with all that the agents need of it. Reports each pattern that yields none.
 async fn needed_repos(
     client: &Client,
     config: &Config,
     doctor: &mut dyn Doctor,
-) -> BTreeMap<RepoName, Need> {
-    let mut repos = BTreeMap::new();
-    for agent in config.agents.values() {
-        for (pattern, need) in needed_patterns(agent) {
-            match expand(client, &pattern).await {
-                Ok(names) => {
-                    for name in names {
-                        let greatest = repos.entry(name).or_insert(need);
-                        *greatest = need.max(*greatest);
-                    }
+) -> BTreeMap<RepoName, Needs> {
+    let mut patterns: BTreeMap<String, (RepoPattern, Needs)> = BTreeMap::new();
+    for (pattern, needs) in needs::of_config(config) {
+        let entry = patterns.entry(pattern.to_string());
+        entry.or_insert((pattern, Needs::default())).1.add(&needs);
+    }
+    let mut repos: BTreeMap<RepoName, Needs> = BTreeMap::new();
+    for (pattern, needs) in patterns.into_values() {
+        match expand(client, &pattern).await {
+            Ok(names) => {
+                for name in names {
+                    repos.entry(name).or_default().add(&needs);
                 }
-                Err(error) => doctor.report(&format!("github {pattern}"), Err(error)),
             }
+            Err(error) => doctor.report(&format!("github {pattern}"), Err(error)),
         }
     }
     repos
-}
-
-fn needed_patterns(agent: &Agent) -> Vec<(RepoPattern, Need)> {
-    let need = if agent.changes_files() {
-        Need::Push
-    } else {
-        Need::Read
-    };
-    let mut patterns: Vec<_> = agent.github_repos().map(|repos| (repos, need)).collect();
-    let checked_out = agent
-        .workspace_config
-        .read_repos
-        .iter()
-        .filter_map(Repo::on_forge);
-    for repo in checked_out.chain(&agent.sources.github_repos) {
-        patterns.push((RepoPattern::from(repo), Need::Read));
-    }
-    patterns
 }
 
 async fn expand(client: &Client, pattern: &RepoPattern) -> anyhow::Result<Vec<RepoName>> {
@@ -96,30 +69,101 @@ async fn expand(client: &Client, pattern: &RepoPattern) -> anyhow::Result<Vec<Re
     Ok(names)
 }
 
-async fn inspect(client: &Client, name: &RepoName) -> Result<Inspection, Fault> {
-    let repo = Repository::named(name);
-    let url = client.url(&repo, &[]);
-    let response = client.call(Method::GET, &repo, url, None).await?;
-    let clock_drift = clock_drift(response.http.date());
-    let repository = response.into_json()?;
-    // For an App, these permissions are false whatever it was granted.
-    let may_push = if client.credentials.is_app() {
-        None
-    } else {
-        repository["permissions"]["push"].as_bool()
-    };
-    Ok(Inspection {
-        may_push,
-        clock_drift,
-    })
+struct Inspector<'a> {
+    client: &'a Client,
+    relies_on_webhooks: bool,
+    prober: Prober,
+    max_drift: Option<TimeDelta>,
 }
 
-fn describe_access(may_push: Option<bool>, need: Need) -> anyhow::Result<String> {
-    match may_push {
-        Some(true) => Ok("it can be read and pushed to".to_owned()),
-        Some(false) if need == Need::Push => {
-            bail!("it can only be read; give the token's account write access")
+impl Inspector<'_> {
+    async fn inspect(&mut self, repo: &Repository, needs: &Needs) -> anyhow::Result<String> {
+        let client = self.client;
+        let response = client
+            .call(Method::GET, repo, client.url(repo, &[]), None)
+            .await
+            .map_err(with_cure)?;
+        self.max_drift = self.max_drift.max(clock_drift(response.http.date()));
+        // Only a classic token has this header.
+        let scopes = response.http.header("x-oauth-scopes").map(str::to_owned);
+        let details = response.into_json().map_err(with_cure)?;
+        if client.credentials.is_app() {
+            let lacks = grants::of_app(client, repo, needs)
+                .await
+                .map_err(with_cure)?;
+            return self.describe_app(&lacks, needs);
         }
-        Some(false) | None => Ok("it can be read".to_owned()),
+        // This is what the account may do, which can be more than its token may.
+        ensure!(
+            !needs.pushes() || details["permissions"]["push"] != false,
+            "it can only be read; give the token's account write access"
+        );
+        let Some(scopes) = scopes else {
+            let lacks = self.prober.lacks(client, repo, &details, needs).await;
+            return describe_fine_grained(lacks.map_err(with_cure)?, needs);
+        };
+        ensure!(
+            grants::scopes_suffice(&scopes, details["private"] != false, needs),
+            "the token lacks the scope repo; add it in the token's settings"
+        );
+        Ok(describe_access(needs))
+    }
+
+    fn describe_app(&self, lacks: &Lacks, needs: &Needs) -> anyhow::Result<String> {
+        let mut missing = permission_names(lacks);
+        if self.relies_on_webhooks {
+            missing.extend(
+                lacks
+                    .events
+                    .iter()
+                    .map(|event| format!("the event {event}")),
+            );
+        }
+        ensure!(
+            missing.is_empty(),
+            "the App lacks {}; add them under Permissions & events, and accept the change where it is installed",
+            join(&missing, ", ")
+        );
+        Ok(describe_access(needs))
+    }
+}
+
+fn describe_fine_grained(mut lacks: Lacks, needs: &Needs) -> anyhow::Result<String> {
+    // GitHub offers no such permission for these tokens, so it is no use to ask for it.
+    let lacks_checks = lacks.permissions.remove("checks").is_some();
+    let mut problems = Vec::new();
+    if !lacks.permissions.is_empty() {
+        let missing = join(permission_names(&lacks), ", ");
+        problems.push(format!(
+            "the token lacks {missing}; add them in its settings, and select this repository there"
+        ));
+    }
+    if lacks_checks && needs.needs_every_check {
+        problems.push(
+            "a fine-grained token cannot read every check, so `github_checks = true` never passes; list the jobs and the \
+             statuses there by name, or use a GitHub App or a classic token"
+                .to_owned(),
+        );
+    }
+    ensure!(problems.is_empty(), "{}", problems.join(". Also, "));
+    let mut access = describe_access(needs);
+    if lacks_checks {
+        access += ", but a fine-grained token cannot read check runs, so CI is seen only in GitHub Actions and in statuses";
+    }
+    Ok(access)
+}
+
+fn permission_names(lacks: &Lacks) -> Vec<String> {
+    let permissions = lacks.permissions.iter();
+    permissions
+        .map(|(name, level)| format!("{name}: {}", level.name()))
+        .collect()
+}
+
+fn describe_access(needs: &Needs) -> String {
+    if needs.pushes() {
+        "it can be read and pushed to".to_owned()
+    } else {
+        "it can be read".to_owned()
     }
 }

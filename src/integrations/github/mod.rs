@@ -19,9 +19,11 @@ mod events;
 mod failed_checks;
 #[cfg(test)]
 mod fuzz;
+mod grants;
 mod intake;
 mod listing;
 mod manifest;
+mod needs;
 mod paging;
 mod pulls;
 mod pushes;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::client::Client;
 use super::paging::{Caller, List};
 use super::response::ApiResponse;
-use crate::net::json::{some_text, text};
+use crate::net::json::{items, some_text, text};
 use crate::ports::{ChangedFile, NewPull, PullDetails, Pulls};
 
 /// Some of GitHub's plans have no drafts. There, the title of what would be a draft starts with this.
@@ -49,12 +49,17 @@ impl Pulls for Client {
                 return Ok(existing);
             }
             let response = self.create_pull(repo, &new).await?;
-            if is_refused_for(&response, "already exists") {
+            if is_refused_for(&response, "pull request already exists") {
                 return Err(Fault::transient(
                     "GitHub has the pull request, and does not list it yet",
                 ));
             }
-            if new.is_draft && is_refused_for(&response, "draft") {
+            if lacks_head(&response) {
+                return Err(Fault::transient(
+                    "GitHub does not show the branch that was pushed yet",
+                ));
+            }
+            if new.is_draft && is_refused_for(&response, "draft pull requests are not supported") {
                 new.is_draft = false;
                 new.title.insert_str(0, DRAFT_PREFIX);
                 continue;
@@ -164,10 +169,19 @@ impl Client {
     }
 }
 
-/// GitHub refuses a new pull request with 422 whatever is wrong, so only its words tell the reasons apart.
+/// GitHub refuses a new pull request with 422 whatever is wrong, so only its words tell the reasons apart. They can quote
+/// a branch, whose name holds no space, so `words` must hold one.
 fn is_refused_for(response: &ApiResponse, words: &str) -> bool {
     let body = String::from_utf8_lossy(&response.http.body).to_lowercase();
     response.status() == StatusCode::UNPROCESSABLE_ENTITY && body.contains(words)
+}
+
+/// The API can learn of a branch a moment after its push was taken.
+fn lacks_head(response: &ApiResponse) -> bool {
+    let body = response.http.json();
+    let is_about_head = |error: &Value| error["field"] == "head" && error["code"] == "invalid";
+    response.status() == StatusCode::UNPROCESSABLE_ENTITY
+        && items(&body["errors"]).iter().any(is_about_head)
 }
 
 fn parse_pull(repo: &Repository, pull: &Value) -> Result<PullDetails, Fault> {

@@ -36,6 +36,30 @@ impl ApiResponse {
         }
     }
 
+    /// Does as [`Self::into_json`] for GraphQL, which reports a rate limit or a failure of its own with status 200.
+    pub fn into_graphql(self) -> Result<Value, Fault> {
+        let wait = self
+            .time_until_quota_resets()
+            .unwrap_or(SECONDARY_LIMIT_WAIT);
+        let body = self.into_json()?;
+        for error in items(&body["errors"]) {
+            let message = text(&error["message"]);
+            let cause = format!(
+                "GitHub answered a query with: {}",
+                excerpt(message, MAX_MESSAGE_LENGTH)
+            );
+            match text(&error["type"]) {
+                "RATE_LIMITED" | "RATE_LIMIT" => return Err(Fault::Throttled { cause, wait }),
+                "INTERNAL" | "SERVICE_UNAVAILABLE" => return Err(Fault::Transient { cause }),
+                _ if message.starts_with("Something went wrong") => {
+                    return Err(Fault::Transient { cause });
+                }
+                _ => {}
+            }
+        }
+        Ok(body)
+    }
+
     fn fault(&self) -> Fault {
         let message = self.error_message();
         let cause = format!(
@@ -53,7 +77,7 @@ impl ApiResponse {
         let cure = match self.status() {
             StatusCode::UNAUTHORIZED => "Check the token or the App's key under [github].",
             StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
-                "Give the token or the App access to the repository: write for contents, issues and pull requests, and read for checks."
+                "Give the token or the App access to the repository: `ratchetd doctor` names the permissions that it lacks."
             }
             StatusCode::UNPROCESSABLE_ENTITY => "Correct what GitHub objects to, and retry.",
             _ => "Check api_url under [github], and that the repository has not moved.",
@@ -90,7 +114,12 @@ impl ApiResponse {
         if let Some(wait) = self.time_until_quota_resets() {
             return Some(wait);
         }
-        if is_too_many_requests || message.to_lowercase().contains("rate limit") {
+        // An older Enterprise Server calls its secondary limit abuse detection.
+        let message = message.to_lowercase();
+        if is_too_many_requests
+            || message.contains("rate limit")
+            || message.contains("abuse detection")
+        {
             return Some(SECONDARY_LIMIT_WAIT);
         }
         None
@@ -105,6 +134,11 @@ impl ApiResponse {
         let now = Utc::now().timestamp().unsigned_abs();
         Some(Duration::from_secs(resets_at.saturating_sub(now)))
     }
+}
+
+/// Whether GitHub refused a call because the App or the fine-grained token has no permission for it.
+pub fn is_missing_permission(fault: &Fault) -> bool {
+    matches!(fault, Fault::Permanent { cause, .. } if cause.contains("with 403: Resource not accessible by"))
 }
 
 /// An entry of `errors` is a sentence, an object with a sentence, or an object with only a field and a code.
@@ -156,6 +190,32 @@ mod tests {
             unprocessable(json!({ "field": "base", "code": "invalid" })).to_string(),
             "GitHub answered POST /pulls with 422: Validation Failed: base is invalid. Correct what GitHub objects to, and retry."
         );
+    }
+
+    #[test]
+    fn a_query_that_fails_for_the_moment_is_retried() {
+        let query = |error: Value| {
+            let body = json!({ "errors": [error] }).to_string().into_bytes();
+            let http = net::Response {
+                status: StatusCode::OK,
+                headers: Default::default(),
+                body,
+            };
+            ApiResponse {
+                request_line: "POST /graphql".to_owned(),
+                http,
+            }
+            .into_graphql()
+        };
+        assert!(matches!(
+            query(json!({ "type": "RATE_LIMITED" })),
+            Err(Fault::Throttled { .. })
+        ));
+        assert!(matches!(
+            query(json!({ "message": "Something went wrong while executing your query." })),
+            Err(Fault::Transient { .. })
+        ));
+        assert!(query(json!({ "type": "FORBIDDEN" })).is_ok());
     }
 
     #[test]

@@ -14,7 +14,7 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 
 pub(super) async fn examine(config: &Config, doctor: &mut dyn Doctor) {
     for (name, mailbox) in &config.settings.mailboxes {
-        let account = Account::new(name, mailbox);
+        let account = Account::new(name, mailbox, &config.settings.data_dir);
         if mailbox.imap.is_some() {
             let finding = account
                 .open()

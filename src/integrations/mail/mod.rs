@@ -10,6 +10,7 @@ mod fuzz;
 mod imap;
 mod intake;
 mod mime;
+mod oauth;
 mod quoted;
 mod search_tool;
 mod smtp;
@@ -41,7 +42,7 @@ impl Integration for Mail {
     ) -> anyhow::Result<()> {
         let mut accounts = Accounts::new();
         for (name, mailbox) in &settings.mailboxes {
-            let account = Arc::new(Account::new(name, mailbox));
+            let account = Arc::new(Account::new(name, mailbox, &settings.data_dir));
             services.mailers.insert(name.clone(), account.clone());
             accounts.insert(name.clone(), account);
         }

@@ -12,12 +12,14 @@ use ratchetd_core::id::MessageKey;
 use ratchetd_core::text::{excerpt, join};
 use secrecy::ExposeSecret;
 
-use super::account::{Account, Credential, SERVER_TIMEOUT};
+use super::account::{Account, Failure, Login, SERVER_TIMEOUT};
 use super::email::MAX_SUBJECT_LEN;
 use crate::config::Server;
 use crate::ports::Mailer;
 
 const AUTHENTICATION_FAILED: u16 = 535;
+/// Gmail refuses a token with a challenge that holds the reason. `lettre` gives up there, with these words.
+const UNEXPECTED_CHALLENGE: &str = "does not expect a challenge";
 
 type Transport = AsyncSmtpTransport<Tokio1Executor>;
 
@@ -31,7 +33,9 @@ impl Mailer for Account {
     ) -> Result<String, Fault> {
         let id = format!("{key}@{}", self.settings.address.0.domain());
         let message = self.compose(envelope, &id, text)?;
-        self.run_smtp(self.transport()?.send(message)).await?;
+        let message = &message;
+        self.run_smtp(|transport| async move { transport.send(message.clone()).await })
+            .await?;
         Ok(id)
     }
 }
@@ -39,7 +43,8 @@ impl Mailer for Account {
 impl Account {
     /// Logs in, and sends nothing.
     pub async fn test_smtp(&self) -> Result<(), Fault> {
-        self.run_smtp(self.transport()?.test_connection()).await?;
+        self.run_smtp(|transport| async move { transport.test_connection().await })
+            .await?;
         Ok(())
     }
 
@@ -70,27 +75,47 @@ impl Account {
             .map_err(|error| self.misconfigured(error))
     }
 
-    /// Gives `work` a timeout, and classifies its error.
-    async fn run_smtp<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
-        match tokio::time::timeout(SERVER_TIMEOUT, Box::pin(work)).await {
-            Ok(result) => result.map_err(|error| self.smtp_fault(&error)),
-            Err(_) => Err(Fault::transient("the SMTP server did not answer in time")),
-        }
-    }
-
-    fn smtp_fault(&self, error: &Error) -> Fault {
-        let cause = format!("sending mail failed: {}", excerpt(&error.to_string(), 300));
-        // The server calls an expired token a permanent error, but whatever writes the token's file will renew it.
-        let is_token_expired = self.settings.oauth_token.is_some()
-            && error.status().map(u16::from) == Some(AUTHENTICATION_FAILED);
-        if (error.is_permanent() || error.is_client()) && !is_token_expired {
-            self.misconfigured(cause)
+    /// Gives `work` a transport that logs in and a timeout, and classifies its error.
+    async fn run_smtp<T, F>(&self, work: impl Fn(Transport) -> F) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let work = &work;
+        let exchange = |login: Option<Login>| async move {
+            let has_token = matches!(login, Some(Login::Token(_)));
+            let work = Box::pin(work(self.transport(login)?));
+            match tokio::time::timeout(SERVER_TIMEOUT, work).await {
+                Ok(result) => result.map_err(|error| self.smtp_failure(&error, has_token)),
+                Err(_) => Err(Fault::transient("the SMTP server did not answer in time").into()),
+            }
+        };
+        if self.settings.smtp_login {
+            self.with_login(|login| exchange(Some(login))).await
         } else {
-            Fault::transient(cause)
+            Ok(exchange(None).await?)
         }
     }
 
-    fn transport(&self) -> Result<Transport, Fault> {
+    fn smtp_failure(&self, error: &Error, has_token: bool) -> Failure {
+        let words = error.to_string();
+        let cause = format!("sending mail failed: {}", excerpt(&words, 300));
+        let is_login_refused = error.status().map(u16::from) == Some(AUTHENTICATION_FAILED);
+        // The server calls an expired token a permanent error, but a later try may have a new one.
+        if has_token && is_login_refused {
+            Failure::LoginRefused(Fault::transient(cause))
+        } else if has_token && words.contains(UNEXPECTED_CHALLENGE) {
+            let cause = "sending mail failed: the SMTP server refused the OAuth token";
+            Failure::LoginRefused(Fault::transient(cause))
+        } else if is_login_refused {
+            Failure::LoginRefused(self.misconfigured(cause))
+        } else if error.is_permanent() || error.is_client() {
+            Failure::Other(self.misconfigured(cause))
+        } else {
+            Failure::Other(Fault::transient(cause))
+        }
+    }
+
+    fn transport(&self, login: Option<Login>) -> Result<Transport, Fault> {
         let Some(server) = &self.settings.smtp else {
             return Err(self.misconfigured("there is no `smtp`"));
         };
@@ -99,12 +124,10 @@ impl Account {
         let mut transport = Transport::builder_dangerous(&server.host)
             .port(server.port)
             .tls(tls);
-        if self.settings.smtp_login {
-            let (secret, mechanisms) = match self.credential()? {
-                Credential::Password(password) => {
-                    (password, vec![Mechanism::Plain, Mechanism::Login])
-                }
-                Credential::Token(token) => (token, vec![Mechanism::Xoauth2]),
+        if let Some(login) = login {
+            let (secret, mechanisms) = match login {
+                Login::Password(password) => (password, vec![Mechanism::Plain, Mechanism::Login]),
+                Login::Token(token) => (token, vec![Mechanism::Xoauth2]),
             };
             let credentials = Credentials::new(
                 self.settings.user().to_owned(),

@@ -19,6 +19,7 @@ use crate::ports::{Services, not_configured};
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_PAGES: usize = 500;
 const MAX_WAITS_PER_PAGE: u32 = 5;
+const MIN_RATE_LIMIT_WAIT: Duration = Duration::from_secs(1);
 const MAX_RATE_LIMIT_WAIT: Duration = Duration::from_secs(120);
 
 pub struct Client {
@@ -35,14 +36,6 @@ pub struct ApiError {
     fault: Fault,
     /// Slack's name for the error, if Slack refused the call for good.
     code: Option<String>,
-}
-
-/// What to do when a page of a list meets a rate limit.
-#[derive(Clone, Copy, PartialEq)]
-pub enum OnRateLimit {
-    Fail,
-    /// Wait, and ask for the same page again. Starting from the first page could meet the same limit forever.
-    Wait,
 }
 
 impl Client {
@@ -102,7 +95,6 @@ impl Client {
         method: &str,
         arguments: &[(&str, &str)],
         field: &str,
-        on_limit: OnRateLimit,
     ) -> Result<Vec<Value>, Fault> {
         let mut all = Vec::new();
         let mut cursor: Option<String> = None;
@@ -111,7 +103,7 @@ impl Client {
             if let Some(cursor) = &cursor {
                 page_arguments.push(("cursor", cursor));
             }
-            let mut page = self.read_page(method, &page_arguments, on_limit).await?;
+            let mut page = self.read_page(method, &page_arguments).await?;
             if let Some(items) = page[field].as_array_mut() {
                 all.append(items);
             }
@@ -126,18 +118,12 @@ impl Client {
         ))
     }
 
-    async fn read_page(
-        &self,
-        method: &str,
-        arguments: &[(&str, &str)],
-        on_limit: OnRateLimit,
-    ) -> Result<Value, Fault> {
+    /// Waits out a rate limit, and asks for the same page again. A list that started over could meet the limit forever.
+    async fn read_page(&self, method: &str, arguments: &[(&str, &str)]) -> Result<Value, Fault> {
         for _ in 0..MAX_WAITS_PER_PAGE {
             match self.read(method, arguments).await.map_err(Fault::from) {
-                Err(Fault::Throttled { wait, .. })
-                    if on_limit == OnRateLimit::Wait && wait <= MAX_RATE_LIMIT_WAIT =>
-                {
-                    tokio::time::sleep(wait).await;
+                Err(Fault::Throttled { wait, .. }) if wait <= MAX_RATE_LIMIT_WAIT => {
+                    tokio::time::sleep(wait.max(MIN_RATE_LIMIT_WAIT)).await;
                 }
                 result => return result,
             }
@@ -205,6 +191,9 @@ impl Client {
         match code {
             "not_in_channel" | "channel_not_found" => {
                 "Invite the app to the channel with /invite.".to_owned()
+            }
+            "messages_tab_disabled" => {
+                "Turn on the Messages tab under the app's App Home.".to_owned()
             }
             "is_archived" => "Unarchive the channel, or choose another.".to_owned(),
             "invalid_auth"

@@ -9,7 +9,7 @@ use ratchetd_core::fault::Fault;
 use serde_json::{Value, json};
 
 use super::caches::{Identity, Member, cached};
-use super::client::{Client, OnRateLimit};
+use super::client::Client;
 use super::events::is_direct_channel;
 use crate::net::json::some_text;
 use crate::ports::{Access, Directory, Visibility};
@@ -39,8 +39,8 @@ impl Directory for Client {
         let channels = self.channels().await?;
         channels.get(name).cloned().ok_or_else(|| {
             Fault::permanent(
-                format!("Slack has no channel {channel} that the app can see"),
-                "Check the name, and /invite the app if the channel is private.",
+                format!("Slack has no channel {channel} that the app is in"),
+                "Check the name, and /invite the app there.",
             )
         })
     }
@@ -111,22 +111,14 @@ impl Client {
             .await
     }
 
-    /// Returns the IDs of the channels that the app can see, by name.
+    /// Returns the IDs of the channels that the app is in, by name.
     pub async fn channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
         cached(&self.caches.channels, (), self.fetch_channels()).await
     }
 
     /// Returns the IDs of the channels that hold the app's direct messages.
     pub async fn direct_channels(&self) -> Result<Vec<String>, Fault> {
-        let arguments = [("types", "im"), ("limit", "1000")];
-        let channels = self
-            .read_all(
-                "conversations.list",
-                &arguments,
-                "channels",
-                OnRateLimit::Fail,
-            )
-            .await?;
+        let channels = self.joined_channels("im").await?;
         Ok(channels
             .iter()
             .filter_map(|channel| some_text(&channel["id"]))
@@ -156,12 +148,7 @@ impl Client {
     pub async fn channel_members(&self, channel_id: &str) -> Result<Vec<String>, Fault> {
         let arguments = [("channel", channel_id), ("limit", "1000")];
         let members = self
-            .read_all(
-                "conversations.members",
-                &arguments,
-                "members",
-                OnRateLimit::Wait,
-            )
+            .read_all("conversations.members", &arguments, "members")
             .await?;
         Ok(members.iter().filter_map(some_text).collect())
     }
@@ -173,6 +160,17 @@ impl Client {
             self.fetch_member(user),
         )
         .await
+    }
+
+    /// Lists only the channels that the app is in. A large workspace has too many to list them all.
+    async fn joined_channels(&self, types: &str) -> Result<Vec<Value>, Fault> {
+        let arguments = [
+            ("types", types),
+            ("exclude_archived", "true"),
+            ("limit", "999"),
+        ];
+        self.read_all("users.conversations", &arguments, "channels")
+            .await
     }
 
     async fn channel_info(&self, channel_id: &str) -> Result<Value, Fault> {
@@ -204,18 +202,8 @@ impl Client {
     }
 
     async fn fetch_channels(&self) -> Result<Arc<HashMap<String, String>>, Fault> {
-        let arguments = [
-            ("types", "public_channel,private_channel"),
-            ("exclude_archived", "true"),
-            ("limit", "1000"),
-        ];
         let channels = self
-            .read_all(
-                "conversations.list",
-                &arguments,
-                "channels",
-                OnRateLimit::Fail,
-            )
+            .joined_channels("public_channel,private_channel")
             .await?;
         let ids_by_name = channels.iter().filter_map(|channel| {
             let name = some_text(&channel["name"])?.to_lowercase();
@@ -248,21 +236,14 @@ impl Client {
     async fn fetch_group(&self, id: &str) -> Result<Arc<Vec<String>>, Fault> {
         let arguments = [("usergroup", id)];
         let users = self
-            .read_all(
-                "usergroups.users.list",
-                &arguments,
-                "users",
-                OnRateLimit::Fail,
-            )
+            .read_all("usergroups.users.list", &arguments, "users")
             .await?;
         Ok(Arc::new(users.iter().filter_map(some_text).collect()))
     }
 
     async fn fetch_guests(&self) -> Result<Arc<HashSet<String>>, Fault> {
         let arguments = [("limit", "1000")];
-        let users = self
-            .read_all("users.list", &arguments, "members", OnRateLimit::Wait)
-            .await?;
+        let users = self.read_all("users.list", &arguments, "members").await?;
         let guests = users
             .iter()
             .filter(|user| user["is_restricted"] == true && user["deleted"] != true)

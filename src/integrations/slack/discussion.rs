@@ -1,6 +1,7 @@
 //! Reads the thread that a request was made in, with what it forwards and links to, and names everyone in it.
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use ratchetd_core::event::{
     ChatAuthor, ChatFile, ChatMessage, Comment, Discussion, Quote, Request, Standing,
 };
@@ -34,7 +35,7 @@ impl Threads for Client {
         request: &Request,
         message: &ChatMessage,
         triggers: &Triggers,
-        publication: Publication,
+        publication: BoxFuture<'_, Result<Publication, Fault>>,
         discussion: &mut Discussion,
     ) -> Result<(), Fault> {
         let mut links = find_links(&request.text);
@@ -45,7 +46,6 @@ impl Threads for Client {
             client: self,
             app: self.identity().await?,
             request: message,
-            publication,
             triggers: self.triggers_in(&message.channel, triggers).await,
             discussion,
         };
@@ -61,7 +61,7 @@ impl Threads for Client {
         {
             links.retain(|link| quote.id.as_ref() != Some(&link.ts));
         }
-        reader.add_linked(links).await;
+        reader.add_linked(links, publication).await;
         for quote in &message.quotes {
             reader.add_quote(quote, "with the request").await;
         }
@@ -115,7 +115,6 @@ struct Reader<'a> {
     client: &'a Client,
     app: &'a Identity,
     request: &'a ChatMessage,
-    publication: Publication,
     /// The agent's triggers that listen where the request was made.
     triggers: Vec<&'a SlackTrigger>,
     discussion: &'a mut Discussion,
@@ -146,7 +145,11 @@ impl Reader<'_> {
         Ok(earlier)
     }
 
-    async fn add_linked(&mut self, links: Vec<MessageLink>) {
+    async fn add_linked(
+        &mut self,
+        links: Vec<MessageLink>,
+        publication: BoxFuture<'_, Result<Publication, Fault>>,
+    ) {
         let request = self.request;
         let mut wanted: Vec<MessageLink> = Vec::new();
         for link in links {
@@ -160,9 +163,17 @@ impl Reader<'_> {
                 "only the newest {MAX_LINKS} links to other messages were followed"
             ));
         }
-        for link in wanted.iter().take(MAX_LINKS) {
+        wanted.truncate(MAX_LINKS);
+        // A link within the channel is followed for any audience, so it costs no call to a forge.
+        let leaves_channel = wanted.iter().any(|link| link.channel != request.channel);
+        let publication = if leaves_channel {
+            publication.await
+        } else {
+            Ok(Publication::Outsiders)
+        };
+        for link in &wanted {
             let address = format!("archives/{}/p{}", link.channel, link.ts.replace('.', ""));
-            match self.fetch_linked(link).await {
+            match self.fetch_linked(link, &publication).await {
                 Ok(message) => {
                     self.add_message(&message, Some(format!("linked as {address}")))
                         .await
@@ -176,14 +187,28 @@ impl Reader<'_> {
     }
 
     /// A refusal does not say whether the channel or the message exists.
-    async fn fetch_linked(&self, link: &MessageLink) -> Result<Message, String> {
+    async fn fetch_linked(
+        &self,
+        link: &MessageLink,
+        publication: &Result<Publication, Fault>,
+    ) -> Result<Message, String> {
+        let publication = match publication {
+            Ok(publication) => *publication,
+            Err(fault) if link.channel != self.request.channel => {
+                return Err(format!(
+                    "who can read this agent's pull requests is not known: {}",
+                    fault.cause()
+                ));
+            }
+            Err(_) => Publication::Outsiders,
+        };
         match self
             .client
-            .may_quote_from(&link.channel, self.request, self.publication)
+            .may_quote_from(&link.channel, self.request, publication)
             .await
         {
             Ok(true) => {}
-            Ok(false) if self.publication == Publication::Outsiders => {
+            Ok(false) if publication == Publication::Outsiders => {
                 return Err(
                     "it is in another channel, and this agent's work may go to a public repository"
                         .to_owned(),

@@ -4,7 +4,7 @@ use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
 use serde_json::Value;
 
-use super::client::{Client, OnRateLimit};
+use super::client::Client;
 use super::events::Message;
 use crate::net::json::text;
 
@@ -27,12 +27,7 @@ impl Client {
             ("limit", "200"),
         ];
         let parents = self
-            .read_all(
-                "conversations.history",
-                &arguments,
-                "messages",
-                OnRateLimit::Wait,
-            )
+            .read_all("conversations.history", &arguments, "messages")
             .await?;
         let mut replies = Vec::new();
         for parent in &parents {
@@ -82,13 +77,8 @@ impl Client {
             ("oldest", oldest),
             ("limit", "200"),
         ];
-        self.read_all(
-            "conversations.replies",
-            &arguments,
-            "messages",
-            OnRateLimit::Wait,
-        )
-        .await
+        self.read_all("conversations.replies", &arguments, "messages")
+            .await
     }
 }
 

@@ -1,11 +1,11 @@
 //! Finds the links to other Slack messages in a text, and decides whether such a message may be read for a reply.
 
-use ratchetd_core::event::{AuthorRule, ChatAuthor, ChatMessage};
+use ratchetd_core::event::ChatMessage;
 use ratchetd_core::fault::Fault;
 use regex::regex;
 
 use super::client::Client;
-use crate::ports::{Access, Directory, Publication, Visibility};
+use crate::ports::{Directory, Publication, Visibility};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MessageLink {
@@ -71,14 +71,6 @@ impl Client {
             Visibility::Public | Visibility::Private => !self.has_guests(&request.channel).await?,
             Visibility::Shared => false,
         })
-    }
-
-    pub async fn is_full_member(&self, author: &ChatAuthor) -> Result<bool, Fault> {
-        let by_default_rule = ChatAuthor {
-            rules: vec![AuthorRule::default()],
-            ..author.clone()
-        };
-        Ok(self.authorize(&by_default_rule).await? == Access::Granted)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ratchetd_core::harness::BaseUrl;
 use serde_json::{Value, json};
 
-use super::scopes::required_scopes;
+use super::scopes::{alerts_a_person, hears_direct_messages, required_scopes};
 use crate::config::{Agent, Config};
 
 pub fn manifest(config: &Config, daemon_url: &BaseUrl) -> Value {
@@ -33,16 +33,17 @@ pub fn manifest(config: &Config, daemon_url: &BaseUrl) -> Value {
     manifest["settings"]["interactivity"] =
         with_webhook_url("request_url", json!({ "is_enabled": true }));
 
+    let takes_direct_messages = config.agents.values().any(hears_direct_messages);
     if listens {
-        let takes_direct_messages = config
-            .agents
-            .values()
-            .any(|agent| agent.on.has_direct_messages());
         let subscriptions = json!({ "bot_events": bot_events(takes_direct_messages) });
         manifest["settings"]["event_subscriptions"] =
             with_webhook_url("request_url", subscriptions);
+    }
+    // Slack refuses to post a direct message unless this tab is on.
+    let has_messages_tab = takes_direct_messages || alerts_a_person(config);
+    if listens || has_messages_tab {
         manifest["features"]["app_home"] = json!({
-            "messages_tab_enabled": takes_direct_messages,
+            "messages_tab_enabled": has_messages_tab,
             "messages_tab_read_only_enabled": false,
         });
     }

@@ -3,7 +3,7 @@
 //! A message comes in through three files. [`intake`] serves the webhook, [`events`] verifies and parses its body, and
 //! `intake::triggers` matches the message against each agent's triggers and submits the request.
 //!
-//! A reply goes out through two. [`posts`] builds the message, and [`client`] makes the call.
+//! A reply goes out through three. [`layout`] builds the message, [`posts`] sends it, and [`client`] makes the call.
 
 mod asides;
 mod caches;
@@ -19,6 +19,7 @@ mod fuzz;
 mod history;
 mod history_tool;
 mod intake;
+mod layout;
 mod links;
 mod manifest;
 mod markup;

@@ -7,12 +7,11 @@ use ratchetd_core::event::{ChatMessage, Timestamp};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::{MessageKey, QuestionId};
 use ratchetd_core::markdown;
-use ratchetd_core::text::clip;
 use serde_json::{Value, json};
 
 use super::caches::Identity;
-use super::client::{Client, OnRateLimit};
-use super::markup;
+use super::client::Client;
+use super::layout::{Content, Layout};
 use crate::net::json::text;
 use crate::ports::{Directory, Posts};
 
@@ -20,8 +19,22 @@ use crate::ports::{Directory, Posts};
 const MAX_PART_BYTES: usize = 9_000;
 /// Slack splits a Markdown block into several blocks, and refuses a message that then has over 50.
 const MAX_PART_BLOCKS: usize = 45;
-/// The fallback text shows only in notifications.
-const MAX_FALLBACK_BYTES: usize = 3_000;
+/// These are Slack's errors for a message whose blocks or text it does not take.
+const LAYOUT_REFUSALS: [&str; 7] = [
+    "invalid_blocks",
+    "invalid_blocks_format",
+    "invalid_arguments",
+    "block_mismatch",
+    "msg_blocks_too_long",
+    "msg_blocks_too_many",
+    "msg_too_long",
+];
+const METADATA_REFUSALS: [&str; 4] = [
+    "invalid_metadata_format",
+    "invalid_metadata_schema",
+    "metadata_must_be_sent_from_app",
+    "metadata_too_large",
+];
 
 #[async_trait]
 impl Posts for Client {
@@ -44,11 +57,17 @@ impl Posts for Client {
         // An alert about the store does not come through the outbox, so it has not been made inert yet.
         let part = markdown::inert(part);
         let channel_id = self.channel_id(channel).await?;
-        let mut message = message_json(&channel_id, key, &part, buttons);
+        let mut arguments = json!({ "channel": channel_id });
         if let Some(thread_id) = thread_id {
-            message["thread_ts"] = json!(thread_id);
+            arguments["thread_ts"] = json!(thread_id);
         }
-        let posted = self.write("chat.postMessage", &message).await?;
+        let content = Content {
+            key,
+            part: &part,
+            buttons,
+            is_edit: false,
+        };
+        let posted = self.send("chat.postMessage", arguments, &content).await?;
         Ok(posted["ts"].as_str().map(str::to_owned))
     }
 
@@ -62,11 +81,15 @@ impl Posts for Client {
         // Slack documents no way to keep it from fetching the links of an edit, so an edit has none.
         let part = markdown::without_addresses(&markdown::inert(part));
         let channel_id = self.channel_id(channel).await?;
-        let mut message = message_json(&channel_id, key, &part, None);
-        message["ts"] = json!(id);
         // By default, an edit makes links of bare host names too.
-        message["parse"] = json!("none");
-        self.write("chat.update", &message).await?;
+        let arguments = json!({ "channel": channel_id, "ts": id, "parse": "none" });
+        let content = Content {
+            key,
+            part: &part,
+            buttons: None,
+            is_edit: true,
+        };
+        self.send("chat.update", arguments, &content).await?;
         Ok(())
     }
 
@@ -90,9 +113,7 @@ impl Posts for Client {
             ("include_all_metadata", "true"),
             ("limit", "200"),
         ];
-        let messages = self
-            .read_all(method, &arguments, "messages", OnRateLimit::Fail)
-            .await?;
+        let messages = self.read_all(method, &arguments, "messages").await?;
         // Pages can overlap, and one message must never count as two.
         let ids: BTreeSet<_> = messages
             .iter()
@@ -119,39 +140,54 @@ impl Posts for Client {
     }
 }
 
-/// The key goes in the metadata too, because Slack does not promise to keep the ID of a Markdown block.
-fn message_json(
-    channel_id: &str,
-    key: &MessageKey,
-    part: &str,
-    buttons: Option<&QuestionId>,
-) -> Value {
-    let mut blocks = vec![json!({ "type": "markdown", "block_id": key, "text": part })];
-    blocks.extend(buttons.map(buttons_block));
-    json!({
-        "channel": channel_id,
-        "text": clip(&markup::escape(part), MAX_FALLBACK_BYTES),
-        "blocks": blocks,
-        "unfurl_links": false,
-        "unfurl_media": false,
-        "metadata": { "event_type": "ratchetd_reply", "event_payload": { "delivery_id": key } },
-    })
-}
-
-fn buttons_block(question: &QuestionId) -> Value {
-    let button = |action: &str, label: &str, style: &str| {
-        json!({
-            "type": "button",
-            "action_id": action,
-            "value": question,
-            "style": style,
-            "text": { "type": "plain_text", "text": label },
-        })
-    };
-    json!({
-        "type": "actions",
-        "elements": [button("approve", "Approve", "primary"), button("reject", "Reject", "danger")],
-    })
+impl Client {
+    /// Sends `content` with the other `arguments`. If Slack refuses its shape, it is sent again in a plainer one. A
+    /// refusal posts nothing, so this makes no copies.
+    async fn send(
+        &self,
+        method: &str,
+        arguments: Value,
+        content: &Content<'_>,
+    ) -> Result<Value, Fault> {
+        let mut layout = Layout::Markdown;
+        // The key goes in the metadata too, because Slack does not promise to keep the ID of a Markdown block.
+        let mut metadata = Some(
+            json!({ "event_type": "ratchetd_reply", "event_payload": { "delivery_id": content.key } }),
+        );
+        loop {
+            let mut message = content.arguments(layout);
+            for (name, value) in arguments.as_object().into_iter().flatten() {
+                message[name] = value.clone();
+            }
+            if method == "chat.postMessage" {
+                message["unfurl_links"] = json!(false);
+                message["unfurl_media"] = json!(false);
+            }
+            if let Some(metadata) = &metadata {
+                message["metadata"] = metadata.clone();
+            }
+            let error = match self.write(method, &message).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            let code = error.code().unwrap_or_default();
+            if METADATA_REFUSALS.contains(&code) && metadata.is_some() {
+                metadata = None;
+            } else if LAYOUT_REFUSALS.contains(&code)
+                && let Some(plainer) = content.plainer_than(layout)
+            {
+                layout = plainer;
+            } else {
+                return Err(error.into());
+            }
+            tracing::warn!(
+                method,
+                code,
+                ?layout,
+                "Slack refused a message's shape, so it is sent in a plainer one"
+            );
+        }
+    }
 }
 
 fn is_posted_by(message: &Value, app: &Identity) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ratchetd_core::harness::Channel;
 
-use crate::config::Config;
+use crate::config::{Agent, Config};
 
 /// Returns the bot scopes that the agents and the alerts need, and no others.
 pub fn required_scopes(config: &Config) -> BTreeSet<&'static str> {
@@ -17,7 +17,7 @@ pub fn required_scopes(config: &Config) -> BTreeSet<&'static str> {
         "groups:history",
     ]);
     let direct_message_scopes = ["im:history", "im:read", "im:write"];
-    if config.settings.alerts.chat.iter().any(Channel::is_person) {
+    if alerts_a_person(config) {
         scopes.extend(direct_message_scopes);
     }
     for agent in config.agents.values() {
@@ -29,7 +29,7 @@ pub fn required_scopes(config: &Config) -> BTreeSet<&'static str> {
                 "users:read",
             ]);
         }
-        if agent.on.has_direct_messages() {
+        if hears_direct_messages(agent) {
             scopes.extend(direct_message_scopes);
         }
         if !agent.sources.slack_channels.is_empty() {
@@ -45,4 +45,13 @@ pub fn required_scopes(config: &Config) -> BTreeSet<&'static str> {
         }
     }
     scopes
+}
+
+/// Whether a direct message can be a request for the agent, or a decision on one of its questions.
+pub fn hears_direct_messages(agent: &Agent) -> bool {
+    agent.on.has_direct_messages() || agent.approvals.to.iter().any(Channel::is_person)
+}
+
+pub fn alerts_a_person(config: &Config) -> bool {
+    config.settings.alerts.chat.iter().any(Channel::is_person)
 }

@@ -179,7 +179,7 @@ impl EntryContext<'_> {
                 Description::new(Kind::Grade, "no verdict", problem).error_if(true)
             }
             Fact::Told { text, .. } => Description::new(Kind::Feedback, "told the agent", text),
-            Fact::Faulted { .. } | Fact::FellBack { .. } => {
+            Fact::Faulted { .. } | Fact::CallLost(_) | Fact::FellBack { .. } => {
                 Description::new(Kind::Fault, "fault", &self.trace()).error_if(true)
             }
             // A new kind of fact needs no arm here: `trace::lines` already forces a decision on how it is shown.

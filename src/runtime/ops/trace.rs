@@ -99,6 +99,13 @@ impl EntryView<'_> {
             Fact::Faulted {
                 cause, retry_at, ..
             } => faulted(cause, *retry_at),
+            Fact::CallLost(call) => {
+                format!(
+                    "  a call of the model {} gave no reply, and used about {} tokens",
+                    call.model,
+                    call.usage.tokens()
+                )
+            }
             Fact::FellBack { cause } => {
                 format!("  the fallback model starts this attempt again: {cause}")
             }

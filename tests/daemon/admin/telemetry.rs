@@ -1,8 +1,10 @@
 //! Traces, the outcomes file and Prometheus metrics.
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -11,7 +13,7 @@ use crate::support::admin::Admin;
 use crate::support::model::{fails_criteria, in_order, reads, says};
 use crate::support::slack::message;
 use crate::support::{
-    RUBRIC, World, eventually, free_address, http, output, serve, text, wait_until,
+    RUBRIC, Signal, World, eventually, free_address, http, output, serve, text, wait_until,
 };
 
 /// Runs two attempts, and returns the body of the trace that was sent.
@@ -93,6 +95,142 @@ async fn a_failed_export_is_counted_and_logged_and_the_run_is_answered() {
     })
     .await;
     world.until_logged("answered 404").await;
+    world.finish().await;
+}
+
+/// When each request came to a receiver, and its body.
+type Requests = Arc<Mutex<Vec<(Instant, bytes::Bytes)>>>;
+
+/// Points `world` at a receiver. `answer` is given the number of requests before this one.
+async fn receiver(
+    world: &mut World,
+    answer: impl Fn(usize, &HeaderMap) -> Response + Clone + Send + Sync + 'static,
+) -> Requests {
+    let requests = Requests::default();
+    let received = requests.clone();
+    let receive = async move |headers: HeaderMap, body: bytes::Bytes| {
+        let mut received = received.lock().unwrap();
+        received.push((Instant::now(), body));
+        answer(received.len() - 1, &headers)
+    };
+    let address =
+        serve(axum::Router::new().route("/v1/traces", axum::routing::post(receive))).await;
+    world.configure(&format!("telemetry.otlp_url = 'http://{address}'"));
+    world.model.echoes();
+    requests
+}
+
+async fn until_requests(requests: &Requests, count: usize) {
+    wait_until("the exports", async || {
+        requests.lock().unwrap().len() >= count
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_export_is_retried_after_the_statuses_that_otlp_names_and_its_outcome_is_written_once() {
+    let mut world = World::new().await;
+    let requests = receiver(&mut world, |number, _| {
+        let status = [429, 502, 503, 504].get(number).unwrap_or(&200);
+        StatusCode::from_u16(*status).unwrap().into_response()
+    })
+    .await;
+    world.configure("telemetry.outcomes_file = 'outcomes.jsonl'");
+    world.start().await;
+    world.run_task().await;
+    until_requests(&requests, 5).await;
+    let requests = requests.lock().unwrap().clone();
+    for (pair, seconds) in requests.windows(2).zip([1, 2, 4, 8]) {
+        assert!(pair[1].0 - pair[0].0 >= Duration::from_secs(seconds));
+        assert_eq!(pair[1].1, pair[0].1);
+    }
+    assert_eq!(world.read("outcomes.jsonl").lines().count(), 1);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn retry_after_holds_back_every_trace() {
+    let mut world = World::new().await;
+    let requests = receiver(&mut world, |number, _| match number {
+        0 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "4")]).into_response(),
+        _ => StatusCode::OK.into_response(),
+    })
+    .await;
+    world.start().await;
+    world.run_task().await;
+    world.until_logged("a trace will be exported again").await;
+    world.run_task().await;
+    until_requests(&requests, 3).await;
+    let requests = requests.lock().unwrap().clone();
+    assert!(requests[1].0 - requests[0].0 >= Duration::from_secs(4));
+    assert_ne!(requests[1].1, requests[2].1);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn an_export_that_is_refused_or_partly_taken_is_not_repeated() {
+    let mut world = World::new().await;
+    let requests = receiver(&mut world, |number, _| match number {
+        0 => (StatusCode::BAD_REQUEST, &b"\x08\x03\x12\x08bad span"[..]).into_response(),
+        1 => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        _ => b"\x0a\x0b\x08\x02\x12\x07too old"[..].into_response(),
+    })
+    .await;
+    let admin = Admin::start(&mut world).await;
+    for logged in [
+        "400 Bad Request: bad span",
+        "answered 500",
+        "rejected 2 of the spans: too old",
+    ] {
+        world.run_task().await;
+        world.until_logged(logged).await;
+    }
+    assert_has!(
+        text(&admin.get("/metrics").await),
+        "ratchetd_export_failures_total{sink=\"otlp\"} 3\n"
+    );
+    assert_eq!(requests.lock().unwrap().len(), 3);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_trace_that_waits_for_a_retry_survives_a_restart() {
+    let mut world = World::new().await;
+    world.shorten_lease();
+    // The port is held, but refuses connections.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    world.configure(&format!(
+        "telemetry.otlp_url = 'http://{}'",
+        closed.local_addr().unwrap()
+    ));
+    world.model.echoes();
+    world.start().await;
+    world.run_task().await;
+    world.until_logged("cannot reach the OTLP receiver").await;
+    assert_eq!(world.stop(Signal::TERM).await, Some(0));
+
+    let requests = receiver(&mut world, |_, _| StatusCode::OK.into_response()).await;
+    world.start().await;
+    until_requests(&requests, 1).await;
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_header_that_the_receiver_refuses_is_read_again() {
+    let mut world = World::new().await;
+    let requests = receiver(&mut world, |_, headers| match headers["x-key"].as_bytes() {
+        b"the-second-key" => StatusCode::OK.into_response(),
+        _ => StatusCode::UNAUTHORIZED.into_response(),
+    })
+    .await;
+    world.configure("telemetry.otlp_headers.x-key = { command = ['cat', 'key'] }");
+    world.write("key", "the-first-key");
+    world.start().await;
+    world.write("key", "the-second-key");
+    world.run_task().await;
+    until_requests(&requests, 2).await;
+    assert!(!world.daemon().log().contains("an export failed"));
     world.finish().await;
 }
 

@@ -3,7 +3,11 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex};
 
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::IntoResponse;
+use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
@@ -18,6 +22,13 @@ fn ratchetd(folder: &Path, arguments: &str) -> Command {
         .current_dir(folder)
         .env_remove("GITHUB_TOKEN")
         .kill_on_drop(true);
+    // With a developer's own key, `init` would ask the real provider for its models.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.ends_with("_API_KEY") || text.starts_with("AWS_") {
+            command.env_remove(&name);
+        }
+    }
     command
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
@@ -199,5 +210,259 @@ async fn init_adds_an_agent_to_a_set_up_and_keeps_what_is_there() {
             read("ratchetd.env").replace("=\n", "=filled-in\n"),
         );
         assert_has!(run("check").await.stdout, "is valid, with 2 agents");
+    }
+}
+
+/// A server that answers each path with its JSON, and any other with 404.
+struct ModelServer {
+    url: String,
+    requests: Arc<Mutex<Vec<(String, HeaderMap)>>>,
+}
+
+impl ModelServer {
+    async fn start(routes: Value) -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let requests = Arc::<Mutex<Vec<_>>>::default();
+        let seen = requests.clone();
+        let router = Router::new().fallback(async move |uri: Uri, headers: HeaderMap| {
+            seen.lock().unwrap().push((uri.to_string(), headers));
+            match &routes[uri.path()] {
+                Value::Null => StatusCode::NOT_FOUND.into_response(),
+                Value::Number(status) => {
+                    let status = status.to_string().parse::<StatusCode>().unwrap();
+                    status.into_response()
+                }
+                body => Json(body.clone()).into_response(),
+            }
+        });
+        tokio::spawn(async { axum::serve(listener, router).await });
+        Self { url, requests }
+    }
+
+    /// Runs `init` in a new folder, and returns what it printed and what it wrote under `[models.main]`.
+    /// This server is also its proxy, so that a request for a real service would end here.
+    async fn init(&self, flags: &str, variables: &[(&str, &str)]) -> (String, Value) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = ratchetd(folder.path(), &format!("init {flags}"));
+        for name in ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"] {
+            command.env(name, &self.url);
+        }
+        command.env_remove("NO_PROXY").env_remove("no_proxy");
+        let done = output(command.envs(variables.iter().copied())).await;
+        let written = std::fs::read_to_string(folder.path().join("ratchetd.toml"));
+        assert_eq!(done.code == Some(0), written.is_ok(), "{done:?}");
+        let settings: toml::Table = written.unwrap_or_default().parse().unwrap();
+        let printed = format!("{}{}", done.stdout, done.stderr);
+        (printed, json!(settings)["models"]["main"].clone())
+    }
+}
+
+#[tokio::test]
+async fn init_knows_each_providers_api_url_and_key_and_asks_none_without_a_key() {
+    let proxy = ModelServer::start(json!({})).await;
+    let vertex = "https://us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5";
+    let bedrock = "https://bedrock-runtime.eu-west-1.amazonaws.com";
+    let variable = |name: &str| json!({ "env": name });
+    let gcloud = json!({ "command": ["gcloud", "auth", "print-access-token"] });
+    for (flags, api, url, key) in [
+        (
+            "--provider anthropic",
+            "anthropic",
+            "https://api.anthropic.com/v1",
+            variable("ANTHROPIC_API_KEY"),
+        ),
+        (
+            "--provider OpenAI",
+            "openai-responses",
+            "https://api.openai.com/v1",
+            variable("OPENAI_API_KEY"),
+        ),
+        (
+            "--provider groq",
+            "openai-chat",
+            "https://api.groq.com/openai/v1",
+            variable("GROQ_API_KEY"),
+        ),
+        (
+            "--api anthropic",
+            "anthropic",
+            "https://api.anthropic.com/v1",
+            variable("MODEL_API_KEY"),
+        ),
+        (
+            "--provider azure --model-url https://acme.openai.azure.com/",
+            "openai-responses",
+            "https://acme.openai.azure.com/openai/v1",
+            variable("AZURE_OPENAI_API_KEY"),
+        ),
+        (
+            &format!("--provider bedrock --api openai-chat --model-url {bedrock}"),
+            "openai-chat",
+            &format!("{bedrock}/openai/v1"),
+            variable("AWS_BEARER_TOKEN_BEDROCK"),
+        ),
+        (
+            &format!("--provider vertex --model-url {vertex}"),
+            "anthropic",
+            vertex,
+            gcloud.clone(),
+        ),
+        (
+            &format!("--provider vertex --api openai-chat --model-url {vertex}"),
+            "openai-chat",
+            &format!("{vertex}/endpoints/openapi"),
+            gcloud,
+        ),
+    ] {
+        let someones_key = [("MODEL_API_KEY", "a-key-for-another-service")];
+        let (printed, model) = proxy.init(flags, &someones_key).await;
+        assert_eq!(
+            model,
+            json!({ "api": api, "name": "your-model", "base_url": url, "api_key": key }),
+            "{printed}"
+        );
+        assert_has!(printed, "Going on without a list", "Set the model's `name`");
+    }
+    let behind_proxy = format!("--provider bedrock --model-url {}", proxy.url);
+    assert_eq!(proxy.init(&behind_proxy, &[]).await.1["cloud"], "bedrock");
+
+    for (flags, complaint) in [
+        ("--provider antropic", "is not one of anthropic, openai"),
+        (
+            "--provider azure",
+            "--model-url: write your own values for the capitals in https://NAME.",
+        ),
+        ("--context-tokens 0", "--context-tokens"),
+    ] {
+        let (printed, model) = proxy.init(flags, &[]).await;
+        assert_has!(printed, complaint);
+        assert_eq!(model, Value::Null);
+    }
+    assert_eq!(*proxy.requests.lock().unwrap(), []);
+}
+
+#[tokio::test]
+async fn init_writes_the_window_with_which_a_server_runs_its_model() {
+    let only = |name: &str| json!({ "data": [{ "id": name }] });
+    for (provider, routes, window) in [
+        (
+            "vllm",
+            json!({ "/v1/models": { "data": [{ "id": "q", "max_model_len": 40960 }] } }),
+            40960,
+        ),
+        (
+            "llama.cpp",
+            json!({
+                "/v1/models": { "data": [{ "id": "q", "meta": { "n_ctx_train": 131072 } }] },
+                "/props": { "default_generation_settings": { "n_ctx": 8192 } },
+            }),
+            8192,
+        ),
+        (
+            "lm-studio",
+            json!({
+                "/v1/models": only("q"),
+                "/api/v0/models": { "data": [{ "id": "q", "max_context_length": 131072, "loaded_context_length": 4096 }] },
+            }),
+            4096,
+        ),
+        (
+            "ollama",
+            json!({ "/v1/models": only("q"), "/api/ps": { "models": [{ "name": "q", "context_length": 16384 }] } }),
+            16384,
+        ),
+        (
+            "ollama --model q",
+            json!({ "/v1/models": only("q:latest"), "/api/show": { "parameters": "top_k 20\nnum_ctx    32000" } }),
+            32000,
+        ),
+        (
+            "vllm --context-tokens 9000",
+            json!({ "/v1/models": { "data": [{ "id": "q", "max_model_len": 40960 }] } }),
+            9000,
+        ),
+    ] {
+        let server = ModelServer::start(routes).await;
+        let flags = format!("--provider {provider} --model-url {}", server.url);
+        let (printed, model) = server.init(&flags, &[]).await;
+        let url = format!("{}/v1", server.url);
+        assert_eq!(
+            model,
+            json!({ "api": "openai-chat", "name": "q", "base_url": url, "context_tokens": window }),
+            "{provider}: {printed}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn init_takes_a_gateways_prices_and_says_which_models_it_has() {
+    let pricing = json!({ "prompt": "0.0000003", "completion": "0.0000012", "input_cache_read": "0.00000003" });
+    let server = ModelServer::start(json!({
+        "/api/v1/models": { "data": [
+            { "id": "acme/big", "context_length": 200000, "top_provider": { "context_length": 131072 }, "pricing": pricing },
+            { "id": "openrouter/auto", "pricing": { "prompt": "-1", "completion": "-1" } },
+        ] },
+        "/v1/models": { "data": [{ "id": "team-model" }] },
+        "/model/info": { "data": [{
+            "model_name": "team-model",
+            "model_info": { "max_input_tokens": 200000, "input_cost_per_token": 3e-6, "output_cost_per_token": 1.5e-5 },
+        }] },
+    }))
+    .await;
+    let init = async |flags: &str| {
+        let flags = format!("--model-url {} --provider {flags}", server.url);
+        server
+            .init(&flags, &[("OPENROUTER_API_KEY", "router-key-0123456789")])
+            .await
+    };
+    let (_, model) = init("openrouter --model acme/big").await;
+    assert_eq!(model["context_tokens"], 131072);
+    assert_eq!(
+        model["price"],
+        json!({ "input": 0.3, "cached_input": 0.03, "output": 1.2 })
+    );
+    assert_eq!(
+        server.requests.lock().unwrap()[0].1["authorization"],
+        "Bearer router-key-0123456789"
+    );
+
+    let (printed, model) = init("openrouter --model openrouter/auto").await;
+    assert_eq!(model["price"], Value::Null);
+    assert_has!(printed, "Set `context_tokens`");
+    assert_has!(init("openrouter").await.0, ": acme/big, openrouter/auto.");
+    assert_has!(
+        init("openrouter --model acme/bgi").await.0,
+        "does not list acme/bgi; it has acme/big"
+    );
+
+    let (_, model) = init("litellm").await;
+    assert_eq!(model["context_tokens"], 200000);
+    assert_eq!(model["price"], json!({ "input": 3.0, "output": 15.0 }));
+}
+
+#[tokio::test]
+async fn init_goes_on_when_the_server_gives_no_list() {
+    let server = ModelServer::start(
+        json!({ "/locked/v1/models": 401, "/odd/models": { "data": [7, { "id": 7 }] } }),
+    )
+    .await;
+    let hangs_up = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let broken_url = format!("http://{}", hangs_up.local_addr().unwrap());
+    tokio::spawn(async move { while hangs_up.accept().await.is_ok() {} });
+    for (flags, reason) in [
+        (
+            format!("{}/locked --api anthropic", server.url),
+            "it wants a valid key",
+        ),
+        (format!("{}/odd", server.url), "it lists none"),
+        (format!("{}/none", server.url), "it answered 404"),
+        (broken_url, "cannot reach it"),
+    ] {
+        let (printed, model) = server
+            .init(&format!("--model q --model-url {flags}"), &[])
+            .await;
+        assert_has!(printed, reason, "Set `context_tokens`");
+        assert_eq!(model["name"], "q");
     }
 }

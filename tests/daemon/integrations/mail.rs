@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::assert_has;
-use crate::support::mail::{MailServers, PASSES_DMARC};
+use crate::support::mail::{MailServers, PASSES_DMARC, PASSWORD};
 use crate::support::model::says;
 use crate::support::oversized::{DEEP, longest_run};
 use crate::support::{Signal, World, wait_until};
@@ -184,6 +184,130 @@ async fn a_briefing_goes_by_mail_and_a_reply_continues_it() {
         world.cli(&["doctor"]).await.stdout,
         "the newest starts with \"mx.acme.test\""
     );
+    world.finish().await;
+}
+
+/// Has the running daemon answer a mail, and checks that the answer does not show `token`.
+async fn expect_answer(servers: &mut MailServers, id: &str, token: &str) {
+    servers.receive(id, &from("ops@acme.test"), &format!("Is {token} ours?"));
+    assert_has!(
+        servers.next_sent().await,
+        format!("Subject: Re: {id}"),
+        "Is [redacted] ours?"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn an_expired_token_is_read_again_from_its_file_or_command() {
+    for secret in ["{ file = 'token' }", "{ command = ['cat', 'token'] }"] {
+        let mut world = World::new().await;
+        world.model.echoes();
+        let mut servers = MailServers::start_for(&mut world, "oauth_token").await;
+        world.configure(&format!("mailboxes.desk.oauth_token = {secret}"));
+        world.write("token", PASSWORD);
+        world.agent(ON_MAIL);
+        start(&mut world).await;
+        expect_answer(&mut servers, "first", PASSWORD).await;
+
+        servers.accept_only("the-second-token");
+        world.write("token", "the-second-token");
+        servers.receive("second", &from("ops@acme.test"), "Hello.");
+        assert_has!(servers.next_sent().await, "Subject: Re: second");
+        expect_answer(&mut servers, "third", "the-second-token").await;
+        world.finish().await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn a_refresh_token_keeps_a_mailbox_working_through_rotation_and_a_restart() {
+    let mut world = World::new().await;
+    world.model.echoes();
+    let mut servers = MailServers::start_for(&mut world, "password").await;
+    let provider = servers.use_refresh_token(&mut world).await;
+    provider.grant().rotates = true;
+    world.agent(ON_MAIL);
+    start(&mut world).await;
+    expect_answer(&mut servers, "first", "access-token-1").await;
+    assert_eq!(provider.grant().issued, 1, "IMAP and SMTP share a token");
+
+    // The token is revoked before its time, which the daemon learns from the SMTP server.
+    servers.accept_only("nothing");
+    expect_answer(&mut servers, "second", "1//refresh+1").await;
+    assert_eq!(provider.grant().issued, 2);
+
+    world.settle().await;
+    world.stop(Signal::TERM).await;
+    start(&mut world).await;
+    expect_answer(&mut servers, "third", "access-token-3").await;
+    assert_eq!(world.read("refresh.token"), "1//refresh+0");
+    world.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn a_token_that_imap_refuses_is_refreshed_within_the_same_search() {
+    let mut world = World::new().await;
+    let servers = MailServers::start_for(&mut world, "password").await;
+    let provider = servers.use_refresh_token(&mut world).await;
+    world.agent("model = 'main'\nmailboxes = ['desk']");
+    world.start().await;
+    for issued in [1, 2] {
+        servers.accept_only("nothing");
+        let (found, _) = world.call_tool("mail_search", json!({})).await;
+        assert_eq!(found["problems"], json!([]));
+        assert_eq!(provider.grant().issued, issued);
+    }
+    world.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn doctor_says_what_cures_a_refused_refresh() {
+    let mut world = World::new().await;
+    world.model.echoes();
+    world.model.passes_rubric();
+    let servers = MailServers::start_for(&mut world, "password").await;
+    let provider = servers.use_refresh_token(&mut world).await;
+    world.configure("mailboxes.desk.dmarc = false");
+    world.agent(ON_MAIL);
+    provider.grant().rotates = true;
+    provider.grant().expires_in = 0;
+    let works = "smtp desk: it takes our login";
+    assert_has!(world.cli(&["doctor"]).await.stdout, works);
+    assert_eq!(provider.grant().issued, 2, "an expired token is not used");
+
+    provider.grant().refresh_token = "1//signed-in-again".to_owned();
+    assert_has!(
+        world.cli(&["doctor"]).await.stdout,
+        "invalid_grant: [redacted] has been revoked",
+        "Sign in again"
+    );
+    world.write("refresh.token", "1//signed-in-again");
+    assert_has!(world.cli(&["doctor"]).await.stdout, works);
+
+    world.configure("mailboxes.desk.oauth.client_secret = 'another-secret'");
+    assert_has!(
+        world.cli(&["doctor"]).await.stdout,
+        "Check `client_id` and `client_secret`"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs root, Dovecot and aiosmtpd; CI runs it"]
+async fn a_mailbox_is_opened_once_its_token_endpoint_is_back() {
+    let mut world = World::new().await;
+    world.model.echoes();
+    let mut servers = MailServers::start_for(&mut world, "password").await;
+    let provider = servers.use_refresh_token(&mut world).await;
+    provider.grant().is_down = true;
+    world.agent(ON_MAIL);
+    world.start().await;
+    world.until_logged("token endpoint answered 503").await;
+    provider.grant().is_down = false;
+    wait_until("the mailbox", async || world.get("/readyz").await.0 == 200).await;
+    expect_answer(&mut servers, "first", "access-token-1").await;
     world.finish().await;
 }
 

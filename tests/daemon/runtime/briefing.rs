@@ -7,6 +7,7 @@ use crate::support::model::{calls, says};
 use crate::support::slack::message;
 use crate::support::{World, nats, text, with};
 
+const SHIPPED: &str = include_str!("../../../config/agents/briefing/agent.toml");
 const YEARLY: &str =
     "[[on.schedule]]\ncron = '0 8 1 1 *'\ntimezone = 'Asia/Kolkata'\ntask = 'Brief us.'\n";
 
@@ -73,11 +74,41 @@ async fn a_reply_under_the_post_continues_with_its_agent() {
 }
 
 #[tokio::test]
-async fn the_shipped_briefing_reads_a_log_when_it_is_asked_why() {
+async fn the_shipped_briefing_lets_nobody_in_its_channel_query_the_calendar() {
     let mut world = World::new().await;
     world.configure("calendars.team.path = 'team.ics'");
-    let shipped = include_str!("../../../config/agents/briefing/agent.toml");
-    world.agent(&shipped.replace("acme/widget", "acme/docs"));
+    world.agent(SHIPPED);
+    world.model.echoes();
+    world.start().await;
+    fire(&world).await;
+    let post = world.slack.next_post(Value::Null).await;
+    world.settle().await;
+    let mention = message(1, "<@U0BOT> a briefing on next month, please");
+    world
+        .send(with(mention, json!({ "channel": "C0TEAM" })))
+        .await;
+    let under_post = json!({ "channel": "C0TEAM", "thread_ts": post["ts"] });
+    world
+        .send(with(message(2, "And next month?"), under_post))
+        .await;
+    world.slack.next_post(post["ts"].clone()).await;
+    let calls = world.model.agent_calls();
+    let has_calendar = calls
+        .iter()
+        .map(|call| call.body["tools"].to_string().contains("calendar_events"));
+    assert_eq!(Vec::from_iter(has_calendar), [true, false]);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn the_shipped_briefing_reads_a_log_for_someone_whom_it_lists() {
+    let mut world = World::new().await;
+    world.configure("calendars.team.path = 'team.ics'");
+    let (settings, trigger) = SHIPPED.split_once("# [[on.slack]]").unwrap();
+    let trigger = trigger
+        .replace("\n# ", "\n")
+        .replace("U012AB3CD", "U0MEMBER");
+    world.agent(&format!("{settings}[[on.slack]]{trigger}").replace("acme/widget", "acme/docs"));
     world
         .github
         .set_page("branches/main", json!({ "commit": { "sha": "abc" } }));

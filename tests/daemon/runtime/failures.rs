@@ -170,7 +170,7 @@ async fn a_run_is_given_up_after_too_many_transient_errors() {
     assert_eq!(run["status"], "dead");
     assert_eq!(
         run["stop_reason"],
-        "the model fake did not answer in time (given up after 1 retry)"
+        "the model fake did not answer in time: it was silent for 500ms (given up after 1 retry)"
     );
     assert_eq!(
         world.cli(&["dlq", "drop", &text(&run["id"])]).await.code,

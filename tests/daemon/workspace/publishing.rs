@@ -475,3 +475,59 @@ async fn a_key_in_a_change_does_not_hide_the_rest_from_its_approver() {
     );
     world.finish().await;
 }
+
+#[tokio::test]
+async fn a_push_that_github_refuses_for_the_moment_is_tried_again() {
+    let mut world = world_that_writes_as_asked("").await;
+    world.github.state().push_refusals.extend([
+        "Unable to determine if workflow can be created or updated due to timeout; `workflows` scope may be required.",
+        "failure",
+    ]);
+    let unknown_branch = json!({ "message": "Validation Failed", "errors": [{ "field": "head", "code": "invalid" }] });
+    world
+        .github
+        .state()
+        .pull_faults
+        .push_back(Fault::Refuse(422, unknown_branch, None));
+    world.start().await;
+    world.send(message(1, "a.md New.")).await;
+    assert_has!(
+        world.slack.next_reply(1).await,
+        "Pull request: https://github.test/pull/7"
+    );
+    assert!(world.github.state().push_refusals.is_empty());
+    assert_eq!(world.model.calls().len(), 2);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_files_name_in_a_refusal_does_not_change_what_it_means() {
+    let world = world_that_writes_as_asked("").await;
+    for reason in [
+        "refusing to allow a GitHub App to create or update workflow `.github/workflows/lock.yml`",
+        "refusing to allow a GitHub App to create or update workflow `cannot lock ref.yml`",
+        "refusing to allow a GitHub App to create or update workflow `internal server error.yml`",
+    ] {
+        world.github.state().push_refusals.push_back(reason);
+        assert_has!(
+            world.cli(&["run", "docs", "a.md New."]).await.stdout,
+            reason
+        );
+    }
+    assert_eq!(world.branches(), ["main"]);
+}
+
+#[tokio::test]
+async fn a_branch_named_draft_is_not_taken_for_a_refusal_of_drafts() {
+    let world = world_that_writes_as_asked("max_attempts = 1").await;
+    world.rubric(LINKS);
+    let refusal = json!({ "message": "No commits between draft and ratchetd/docs/1" });
+    world
+        .github
+        .state()
+        .pull_faults
+        .push_back(Fault::Refuse(422, refusal, None));
+    world.cli(&["run", "docs", "a.md [a](gone)"]).await;
+    let state = world.github.state();
+    assert_eq!((state.pull_faults.len(), state.pulls.len()), (0, 0));
+}

@@ -10,7 +10,9 @@ use axum::{Json, Router};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::{Value, json};
 
+use super::pulls::unprocessable;
 use super::{FakeGitHub, TOKEN};
+use crate::support::recording::record;
 use crate::support::{Fault, text};
 
 const APP_PUBLIC_KEY: &[u8] = include_bytes!("../../fixtures/test-only-app-key.pub.pem");
@@ -34,48 +36,75 @@ impl FakeGitHub {
         headers: HeaderMap,
         body: String,
     ) -> Response {
-        this.violations.require(
+        let body: Value = serde_json::from_str(&body).unwrap_or_default();
+        record("github", method.as_str(), &uri.to_string(), &body);
+        let is_classic_token = headers["authorization"] == format!("Bearer {TOKEN}")
+            && this.state().permissions.is_none();
+        let mut response = this.answer(method, &path, &uri, &headers, body).await;
+        if is_classic_token {
+            let scopes = this.state().scopes.unwrap_or("repo");
+            response
+                .headers_mut()
+                .insert("x-oauth-scopes", scopes.parse().unwrap());
+        }
+        response
+    }
+
+    async fn answer(
+        &self,
+        method: Method,
+        path: &str,
+        uri: &Uri,
+        headers: &HeaderMap,
+        body: Value,
+    ) -> Response {
+        self.violations.require(
             headers.contains_key("user-agent")
                 && headers.contains_key("x-github-api-version")
                 && headers["accept"] == "application/vnd.github+json",
             "GitHub did not get its headers",
         );
-        this.state().calls.push(format!("{method} {path}"));
+        self.state().calls.push(format!("{method} {path}"));
         let segments: Vec<&str> = path.split('/').collect();
         let authorization = headers["authorization"].to_str().unwrap();
         let token = authorization.trim_start_matches("Bearer ");
         let is_signed_in = match segments[..] {
             ["app", ..] | ["repos", _, _, "installation"] => is_app_token(token),
-            _ => this.accepts(token),
+            _ => self.accepts(token),
         };
         if !is_signed_in {
             let refusal = Json(json!({ "message": "Bad credentials" }));
             return (StatusCode::UNAUTHORIZED, refusal).into_response();
         }
+        if self.state().is_down {
+            return StatusCode::SERVICE_UNAVAILABLE.into_response();
+        }
+        if let Some(refusal) = self.refuse_unpermitted(method.as_str(), &segments, token != TOKEN) {
+            return refusal;
+        }
 
         let query = uri.query().unwrap_or_default();
         if method == Method::GET
-            && let Some(response) = this.serve_page(&path, query, &headers)
+            && let Some(response) = self.serve_page(path, query, headers)
         {
             return response;
         }
-        if let Some(response) = this.serve_history(&segments, query) {
+        if let Some(response) = self.serve_history(&segments, query) {
             return response;
         }
         let method = method.as_str();
-        let body: Value = serde_json::from_str(&body).unwrap_or_default();
         let login = if token == TOKEN {
             "our-account"
         } else {
             "our-app[bot]"
         };
-        if let Some(response) = this.serve_accounts(method, &segments, login, &body) {
+        if let Some(response) = self.serve_accounts(method, &segments, login, &body) {
             return response;
         }
-        if let Some(response) = this.serve_issues(method, &segments, login, &body).await {
+        if let Some(response) = self.serve_issues(method, &segments, login, &body).await {
             return response;
         }
-        this.serve_pulls(method, &segments[3..], query, body).await
+        self.serve_pulls(method, &segments[3..], query, body).await
     }
 
     /// Answers who the daemon is, which repositories it has, and what others may do in them.
@@ -97,7 +126,7 @@ impl FakeGitHub {
             ("GET", ["app", "installations"]) => {
                 json!([{ "id": 77, "account": { "login": "Acme" } }])
             }
-            ("GET", ["repos", _, _, "installation"]) => json!({ "id": 77 }),
+            ("GET", ["repos", _, _, "installation"]) => self.installation(),
             ("POST", ["app", "installations", _, "access_tokens"]) => self.grant_token(body),
             ("GET", ["repos", _, _, "collaborators", user, "permission"]) => match *user {
                 "stranger" => return Some(StatusCode::NOT_FOUND.into_response()),
@@ -145,6 +174,10 @@ impl FakeGitHub {
                 let mut reactions = self.state().reactions.clone();
                 reactions.retain(|reaction| reaction["comment"] == number(id));
                 json!(reactions)
+            }
+            ("GET", ["issues"]) => json!([]),
+            ("POST", ["issues"]) if body["title"] == "" => {
+                return Some(unprocessable("title can't be blank"));
             }
             ("POST", ["issues"]) => {
                 let is_valid = text(&body["title"]).len() <= 256 && body["body"].is_string();

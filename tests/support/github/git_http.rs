@@ -63,6 +63,14 @@ impl FakeGitHub {
             return Json(this.lfs_batch(header(&headers, "host"), &request)).into_response();
         }
 
+        // Git sends a bare flush first if it wants to try its credentials.
+        if path.ends_with("git-receive-pack")
+            && body.len() > 4
+            && let Some(reason) = this.state().push_refusals.pop_front()
+        {
+            return reject_push(&body, reason);
+        }
+
         let mut backend = Command::new("git");
         backend
             .arg("http-backend")
@@ -102,6 +110,18 @@ impl FakeGitHub {
         let token = credential.strip_prefix("x-access-token:");
         token.is_some_and(|token| self.accepts(token))
     }
+}
+
+/// Reports that the pushed reference was rejected, as GitHub does. Git's own hooks cannot choose the reason.
+fn reject_push(request: &[u8], reason: &str) -> Response {
+    let packet = |content: &str| format!("{:04x}{content}", content.len() + 4);
+    // The request starts with the old commit, the new one and the reference.
+    let request = String::from_utf8_lossy(request);
+    let reference = request.split([' ', '\0']).nth(2).unwrap();
+    let report = packet("unpack ok\n") + &packet(&format!("ng {reference} {reason}\n"));
+    let on_first_band = packet(&format!("\u{1}{report}0000"));
+    let content_type = [("content-type", "application/x-git-receive-pack-result")];
+    (content_type, on_first_band + "0000").into_response()
 }
 
 /// A missing header is empty.

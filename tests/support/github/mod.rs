@@ -4,6 +4,7 @@ mod api;
 mod events;
 mod git_http;
 mod history;
+mod permissions;
 mod pulls;
 
 use std::collections::{HashMap, VecDeque};
@@ -38,6 +39,14 @@ pub struct GitHubState {
     pub calls: Vec<String>,
     /// How many installation tokens were granted. Only the newest is valid.
     pub tokens_granted: u32,
+    /// What the App or the token was granted, as a manifest lists it. With this, the token is a fine-grained one.
+    pub permissions: Option<Value>,
+    /// The events that the App gets, if not all of them.
+    pub events: Option<Vec<&'static str>>,
+    /// A classic token's scopes, if they are not `repo`.
+    pub scopes: Option<&'static str>,
+    /// While this is set, every call of the REST API gets 503.
+    pub is_down: bool,
 
     /// The daemon's comments, each with the `path` that it was posted to.
     pub comments: Vec<Value>,
@@ -56,9 +65,13 @@ pub struct GitHubState {
     pub pull_faults: VecDeque<Fault>,
     /// Each push meets the next of these.
     pub push_faults: VecDeque<Fault>,
+    /// Each push is rejected for the next of these reasons.
+    pub push_refusals: VecDeque<&'static str>,
 
     /// The check runs that every commit has.
     pub check_runs: Vec<Value>,
+    /// The runs of GitHub Actions that every commit has, each with its `jobs`.
+    pub workflow_runs: Vec<Value>,
     /// The statuses that every commit has.
     pub statuses: Vec<Value>,
     /// The statuses that the daemon set, each with its `sha`.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use serde_json::{Value, json};
 
 use super::FakeGitHub;
+use crate::support::recording::record;
 use crate::support::{text, with};
 
 const FIRST_NUMBER: usize = 7;
@@ -41,6 +42,24 @@ impl FakeGitHub {
         body: Value,
     ) -> Response {
         let answer = match (method, path) {
+            ("GET", ["commits"]) => json!([]),
+            ("POST", ["git", "refs"]) => {
+                let commit = format!("{}^{{commit}}", text(&body["sha"]));
+                self.violations.require(
+                    self.resolve(&commit).is_none(),
+                    "a branch was made through the API",
+                );
+                return unprocessable("Object does not exist");
+            }
+            ("GET", ["actions", "runs"]) => json!({ "workflow_runs": self.state().workflow_runs }),
+            ("GET", ["actions", "runs", id, "jobs"]) => {
+                let runs = &self.state().workflow_runs;
+                let run = runs
+                    .iter()
+                    .find(|run| run["id"].as_u64() == id.parse().ok());
+                json!({ "jobs": run.unwrap()["jobs"] })
+            }
+            ("GET", ["pulls"]) if !query.contains("head=") => json!(self.state().pulls),
             ("GET", ["pulls"]) => {
                 let mut arguments = url::form_urlencoded::parse(query.as_bytes());
                 let (_, head) = arguments.find(|(key, _)| key == "head").unwrap();
@@ -84,8 +103,10 @@ impl FakeGitHub {
 
     pub(super) async fn serve_graphql(
         State(this): State<Arc<Self>>,
+        uri: Uri,
         Json(body): Json<Value>,
     ) -> Json<Value> {
+        record("github", "POST", &uri.to_string(), &body);
         let query = text(&body["query"]);
         let node = body["variables"]["id"].as_str().unwrap_or_default();
         if query.contains("userContentEdits") {
@@ -112,8 +133,11 @@ impl FakeGitHub {
 
     async fn create_pull(&self, request: &Value) -> Response {
         let branch = text(&request["head"]);
-        if self.resolve(&branch).is_none() {
-            return unprocessable("No commits between");
+        if self.resolve(&branch).is_none() || request["head"] == request["base"] {
+            return unprocessable(&format!(
+                "No commits between {} and {branch}",
+                text(&request["base"])
+            ));
         }
         if !self.pulls_from(&branch).is_empty() {
             return unprocessable("A pull request already exists for");
@@ -158,7 +182,9 @@ impl FakeGitHub {
         }
         let is_valid = ["error", "failure", "pending", "success"]
             .contains(&&*text(&status["state"]))
-            && text(&status["description"]).chars().count() <= 140
+            && status["description"]
+                .as_str()
+                .is_none_or(|words| words.chars().count() <= 140)
             && self.resolve(&format!("{commit}^{{commit}}")).is_some();
         if !is_valid {
             return unprocessable("Validation Failed");
@@ -181,7 +207,7 @@ impl FakeGitHub {
     }
 }
 
-fn unprocessable(message: &str) -> Response {
+pub(super) fn unprocessable(message: &str) -> Response {
     let errors = Json(json!({ "errors": [{ "message": message }] }));
     (StatusCode::UNPROCESSABLE_ENTITY, errors).into_response()
 }

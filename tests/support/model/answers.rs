@@ -15,6 +15,12 @@ pub enum Answer {
         headers: Vec<(String, String)>,
         body: String,
     },
+    /// A stream that is sent a chunk at a time, and that may then stay open for ever.
+    Trickle {
+        chunks: Vec<String>,
+        gap: Duration,
+        then_hangs: bool,
+    },
     /// An answer that is not sent until the test calls `release`.
     Held(Box<Answer>),
     /// An answer that is sent after a delay.
@@ -55,6 +61,15 @@ pub fn fails(status: u16, error: Value) -> Answer {
         status,
         headers: Vec::new(),
         body: json!({ "error": error }).to_string(),
+    }
+}
+
+/// A reply that is sent as given, whether or not a stream was asked for.
+pub fn sends(body: impl ToString) -> Answer {
+    Answer::Http {
+        status: 200,
+        headers: Vec::new(),
+        body: body.to_string(),
     }
 }
 

@@ -3,8 +3,12 @@
 //! It has no answers of its own. A test says how it answers the agent and the judge, and any other call fails the test.
 
 mod answers;
+mod replies;
+mod servers;
+pub mod streams;
 mod wire;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{Path, State};
@@ -16,10 +20,14 @@ use tokio::sync::watch;
 
 // Each binary that includes this module uses a different part of it.
 #[allow(unused_imports)]
-pub use self::answers::{Answer, calls, fails, fails_criteria, held, reads, runs, says, writes};
+pub use self::answers::{
+    Answer, calls, fails, fails_criteria, held, reads, runs, says, sends, writes,
+};
+pub use self::servers::Server;
+pub use self::wire::Api;
 pub use self::wire::ModelCall;
-use self::wire::{Api, Wire};
-use super::{Violations, wait_until};
+use self::wire::Wire;
+use super::{Violations, recording, wait_until};
 
 pub const KEY: &str = "model-key-0123456789";
 
@@ -30,6 +38,9 @@ pub struct FakeModel {
     judge: Mutex<Behaviour>,
     calls: Mutex<Vec<ModelCall>>,
     is_released: watch::Sender<bool>,
+    /// The server that the fake behaves as, if it is not the API's own vendor.
+    server: Mutex<Option<Server>>,
+    refusals: AtomicUsize,
     wire: Wire,
     violations: Violations,
 }
@@ -41,6 +52,8 @@ impl FakeModel {
             judge: Mutex::new(Box::new(|_| Answer::Unexpected)),
             calls: Mutex::default(),
             is_released: watch::Sender::new(false),
+            server: Mutex::default(),
+            refusals: AtomicUsize::new(0),
             wire: Wire::new(KEY, violations),
             violations: violations.clone(),
         })
@@ -78,6 +91,15 @@ impl FakeModel {
         self.judges(|_| fails_criteria(&[]));
     }
 
+    /// Refuses from now on what `server` refuses, in its words. A refused request is not among the calls.
+    pub fn behave_as(&self, server: Server) {
+        *self.server.lock().unwrap() = Some(server);
+    }
+
+    pub fn refusals(&self) -> usize {
+        self.refusals.load(Ordering::Relaxed)
+    }
+
     /// Sends the answers that are held, and holds no more.
     pub fn release(&self) {
         self.is_released.send_replace(true);
@@ -112,7 +134,22 @@ impl FakeModel {
         Json(body): Json<Value>,
     ) -> Response {
         let api = Api::at(&path);
+        recording::record("model", "POST", &format!("/v1/{path}"), &body);
+        let server = *this.server.lock().unwrap();
+        if let Some(refusal) = server.and_then(|server| server.refusal(&body)) {
+            this.refusals.fetch_add(1, Ordering::Relaxed);
+            return (refusal.0, Json(refusal.1)).into_response();
+        }
         let call = this.wire.read(api, &headers, body);
+        let reply = |words, tools: &[_]| {
+            let body = this.wire.write(api, call.turn, words, tools);
+            if call.body["stream"] == true {
+                let events = streams::events(api, &body, &call.body);
+                ([streams::CONTENT_TYPE], streams::as_text(&events)).into_response()
+            } else {
+                Json(body).into_response()
+            }
+        };
         let (role, behaviour) = if call.asks_for_json() {
             ("judge", &this.judge)
         } else {
@@ -122,8 +159,13 @@ impl FakeModel {
         this.calls.lock().unwrap().push(call.clone());
         loop {
             answer = match answer {
-                Answer::Says(text) => return this.wire.write(api, call.turn, Some(text), &[]),
-                Answer::Calls(tools) => return this.wire.write(api, call.turn, None, &tools),
+                Answer::Says(text) => return reply(Some(text), &[]),
+                Answer::Calls(tools) => return reply(None, &tools),
+                Answer::Trickle {
+                    chunks,
+                    gap,
+                    then_hangs,
+                } => return streams::trickle(chunks, gap, then_hangs),
                 Answer::Http {
                     status,
                     headers,

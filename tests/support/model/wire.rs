@@ -5,11 +5,11 @@
 use std::sync::Mutex;
 use std::time::Instant;
 
-use axum::Json;
 use axum::http::HeaderMap;
-use axum::response::{IntoResponse, Response};
+
 use serde_json::{Value, json};
 
+use super::replies::{Reply, ToolCall};
 use crate::support::{Violations, text};
 
 /// Each reply carries a value that starts with this, as a vendor's carries signed reasoning.
@@ -121,6 +121,11 @@ impl Wire {
         self.violations
             .require(conversation.open_calls.is_empty(), "a call has no result");
         let system = text(system);
+        // A server that cannot hold a model to a schema gets it as the prompt's last line.
+        let schema = match system.split_once("JSON schema:\n") {
+            Some((_, schema)) => schema.parse().unwrap(),
+            None => schema.clone(),
+        };
         let (system, ground_rules) = system
             .split_once("\n\n<ground-rules>")
             .unwrap_or((&system, ""));
@@ -129,7 +134,7 @@ impl Wire {
             ground_rules: ground_rules.to_owned(),
             repository: conversation.repository,
             images: conversation.images,
-            schema: schema.clone(),
+            schema,
             situation: conversation.situation,
             user_messages: conversation.user_messages,
             results: conversation.results,
@@ -167,9 +172,20 @@ impl Wire {
 
     fn read_item<'a>(&self, api: Api, item: &'a Value, conversation: &mut Conversation<'a>) {
         let is_ours = item.to_string().contains(MARKER);
-        if is_ours && !self.issued.lock().unwrap().contains(item) {
+        let mut as_issued = item.clone();
+        // DeepSeek wants this field on every turn, so it may have been added.
+        if item["reasoning_content"] == "" {
+            as_issued
+                .as_object_mut()
+                .unwrap()
+                .remove("reasoning_content");
+        }
+        if is_ours && !self.issued.lock().unwrap().contains(&as_issued) {
             self.violations
                 .record(format!("a turn came back changed: {item}"));
+        }
+        if let Some(rule) = super::servers::rule_broken_by(api, item) {
+            self.violations.record(format!("{rule}: {item:.300}"));
         }
         let starts_turn = match api {
             Api::Responses => item["type"] == "reasoning",
@@ -263,7 +279,7 @@ impl Wire {
         turn: usize,
         words: Option<String>,
         calls: &[(String, String)],
-    ) -> Response {
+    ) -> Value {
         let calls = calls
             .iter()
             .enumerate()
@@ -283,7 +299,7 @@ impl Wire {
             Api::Anthropic => reply.as_anthropic_message(),
         };
         self.issued.lock().unwrap().extend(items);
-        Json(body).into_response()
+        body
     }
 }
 
@@ -311,82 +327,6 @@ fn call_answered_by(part: &Value) -> Option<&Value> {
         return part.get("call_id");
     }
     part.get("tool_call_id").or(part.get("tool_use_id"))
-}
-
-struct ToolCall<'a> {
-    id: String,
-    name: &'a str,
-    arguments: &'a str,
-}
-
-/// Each method returns a response's body, and the items that the next request must send back.
-struct Reply<'a> {
-    marker: String,
-    words: Option<String>,
-    calls: Vec<ToolCall<'a>>,
-}
-
-impl Reply<'_> {
-    fn as_chat_completion(&self) -> (Value, Vec<Value>) {
-        let mut message = json!({ "role": "assistant", "content": self.words, "tool_calls": null, "extra_content": self.marker });
-        if !self.calls.is_empty() {
-            let calls = self.calls.iter().map(|call| {
-                let function = json!({ "name": call.name, "arguments": call.arguments });
-                json!({ "id": call.id, "type": "function", "function": function })
-            });
-            message["tool_calls"] = calls.collect();
-        }
-        let usage = json!({ "prompt_tokens": 100, "prompt_tokens_details": { "cached_tokens": 40 }, "completion_tokens": 10 });
-        let body =
-            json!({ "choices": [{ "message": message, "finish_reason": "stop" }], "usage": usage });
-        // One change is allowed: arguments that are not a JSON object come back as `{}`.
-        for (index, call) in self.calls.iter().enumerate() {
-            if !matches!(call.arguments.parse(), Ok(Value::Object(_))) {
-                message["tool_calls"][index]["function"]["arguments"] = json!("{}");
-            }
-        }
-        (body, vec![message])
-    }
-
-    fn as_response(&self) -> (Value, Vec<Value>) {
-        let mut output = vec![json!({ "type": "reasoning", "encrypted_content": self.marker })];
-        if let Some(words) = &self.words {
-            let content = json!([{ "type": "output_text", "text": words }]);
-            output.push(json!({ "type": "message", "id": self.marker, "role": "assistant", "content": content }));
-        }
-        for ToolCall {
-            id,
-            name,
-            arguments,
-        } in &self.calls
-        {
-            output.push(json!({ "type": "function_call", "id": self.marker, "call_id": id, "name": name, "arguments": arguments }));
-        }
-        let usage = json!({ "input_tokens": 100, "input_tokens_details": { "cached_tokens": 40 }, "output_tokens": 10 });
-        let body =
-            json!({ "status": "completed", "error": null, "output": output, "usage": usage });
-        (body, output)
-    }
-
-    fn as_anthropic_message(&self) -> (Value, Vec<Value>) {
-        let mut content =
-            vec![json!({ "type": "thinking", "thinking": "", "signature": self.marker })];
-        if let Some(words) = &self.words {
-            content.push(json!({ "type": "text", "text": words }));
-        }
-        for call in &self.calls {
-            let input: Value = call.arguments.parse().unwrap();
-            content.push(
-                json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": input }),
-            );
-        }
-        let usage = json!({ "input_tokens": 60, "cache_read_input_tokens": 40, "cache_creation_input_tokens": null, "output_tokens": 10 });
-        let body = json!({ "content": content, "stop_reason": "end_turn", "usage": usage });
-        (
-            body,
-            vec![json!({ "role": "assistant", "content": content })],
-        )
-    }
 }
 
 /// If `message` opens with a block in `tag`, this moves that to `block`. Returns the rest.

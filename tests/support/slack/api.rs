@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Method, Uri};
 use axum::response::{Html, IntoResponse, Response};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::{APP_TOKEN, CHANNEL, FakeSlack, PRIVATE_CHANNEL, SHARED_CHANNEL, TOKEN, markdown};
+use crate::support::recording::record;
 use crate::support::{Fault, text, with};
 
 /// Pages are small, so that the daemon has to follow their cursors.
@@ -38,9 +39,13 @@ impl FakeSlack {
         State(this): State<Arc<Self>>,
         Path(method): Path<String>,
         Query(query): Query<HashMap<String, String>>,
+        verb: Method,
+        uri: Uri,
         headers: HeaderMap,
         body: String,
     ) -> Response {
+        let body: Value = serde_json::from_str(&body).unwrap_or_default();
+        record("slack", verb.as_str(), &uri.to_string(), &body);
         let token = match method.as_str() {
             "apps.connections.open" => APP_TOKEN,
             _ => TOKEN,
@@ -54,8 +59,18 @@ impl FakeSlack {
             return Fault::Refuse(503, Value::Null, None).respond().await;
         }
         let arguments = Arguments(query);
-        let body: Value = serde_json::from_str(&body).unwrap_or_default();
+        if let Some(error) = this.refusal_of_shape(&method, &body) {
+            return Json(json!({ "ok": false, "error": error })).into_response();
+        }
         match method.as_str() {
+            "users.conversations" if this.limits_this_listing() => {
+                Fault::Refuse(429, json!({}), Some(1)).respond().await
+            }
+            "conversations.list" => {
+                this.violations
+                    .record("every channel was listed, which never ends in a large workspace");
+                Fault::Refuse(429, json!({}), Some(60)).respond().await
+            }
             "auth.test" => this.identify(),
             "chat.postMessage" => this.post(body).await,
             "chat.update" => this.update(body),
@@ -93,14 +108,14 @@ impl FakeSlack {
                 "is_private": channel == PRIVATE_CHANNEL,
                 "is_ext_shared": channel == SHARED_CHANNEL,
             } }),
-            "conversations.list" if arguments.get("types") == "im" => {
+            "users.conversations" if arguments.get("types") == "im" => {
                 json!({ "channels": [{ "id": "D0MEMBER" }] })
             }
-            "conversations.list" if arguments.get("cursor").is_empty() => json!({
+            "users.conversations" if arguments.get("cursor").is_empty() => json!({
                 "channels": [{ "id": "C0TEAM", "name": "team" }],
                 "response_metadata": { "next_cursor": "more=" },
             }),
-            "conversations.list" => json!({
+            "users.conversations" => json!({
                 "channels": [{ "id": CHANNEL, "name": "docs-plz" }],
                 "response_metadata": { "next_cursor": "" },
             }),
@@ -170,6 +185,34 @@ impl FakeSlack {
         state.reads_under_limit.is_multiple_of(2)
     }
 
+    fn limits_this_listing(&self) -> bool {
+        self.state().limits_channels && self.count("users.conversations").is_multiple_of(2)
+    }
+
+    /// Returns the error for a post or an edit whose shape Slack does not take.
+    fn refusal_of_shape(&self, method: &str, message: &Value) -> Option<&'static str> {
+        let state = self.state();
+        let blocks = message["blocks"].as_array().map_or(&[][..], Vec::as_slice);
+        let is_invalid = |block: &Value| {
+            let length = block["text"]["text"]
+                .as_str()
+                .map_or(0, |words| words.chars().count());
+            state
+                .refused_blocks
+                .iter()
+                .any(|kind| block["type"] == *kind)
+                || (block["type"] == "section" && !(1..=3_000).contains(&length))
+        };
+        if blocks.iter().any(is_invalid) {
+            return Some("invalid_blocks");
+        }
+        if state.refuses_metadata && message["metadata"].is_object() {
+            return Some("invalid_metadata_schema");
+        }
+        let is_too_long = method == "chat.update" && text(&message["text"]).len() > 4_000;
+        is_too_long.then_some("msg_too_long")
+    }
+
     /// Lists a thread oldest first, with its parent however old that is. With an empty `thread`, it lists the channel newest first.
     fn messages(&self, channel: &str, thread: &str, oldest: &str) -> Vec<Value> {
         let state = self.state();
@@ -220,9 +263,20 @@ impl FakeSlack {
     fn check_post(&self, message: &Value) {
         let markdown = markdown(message);
         let fallback = text(&message["text"]);
+        let max_length = if message["blocks"].is_array() {
+            4_000
+        } else {
+            40_000
+        };
         self.violations.require(
-            message["blocks"][0]["type"] == "markdown" && markdown.chars().count() <= 12_000,
-            "invalid_blocks",
+            message["blocks"][0]["type"] == "markdown" || !self.state().refused_blocks.is_empty(),
+            "a post is plain, though its Markdown was not refused",
+        );
+        self.violations
+            .require(markdown.chars().count() <= 12_000, "invalid_blocks");
+        self.violations.require(
+            message["blocks"].is_array() || message["mrkdwn"] == false,
+            "plain text would be read as Slack's markup",
         );
         // Each heading becomes a block, and so does the text under it.
         self.violations.require(
@@ -230,17 +284,19 @@ impl FakeSlack {
             "no more than 50 items allowed",
         );
         self.violations.require(
-            !fallback.is_empty() && fallback.chars().count() <= 4_000 && !fallback.contains('<'),
+            !fallback.is_empty()
+                && fallback.chars().count() <= max_length
+                && !fallback.contains('<'),
             "a bad fallback",
         );
         self.violations.require(
             text(&message["channel"]).starts_with(['C', 'D']),
             "a channel's name was not resolved",
         );
+        let is_edit = message.get("ts").is_some();
+        let stops_unfurling = message["unfurl_links"] == false && message["unfurl_media"] == false;
         self.violations.require(
-            message["unfurl_links"] == false
-                && message["unfurl_media"] == false
-                && message["link_names"].is_null(),
+            (is_edit || stops_unfurling) && message["link_names"].is_null(),
             "links would be unfurled or names linked",
         );
     }
@@ -281,6 +337,10 @@ async fn serve_file(Path(name): Path<String>, headers: HeaderMap) -> Response {
     match name.as_str() {
         "error.log" => "it broke; password=hunter2".into_response(),
         "shot.png" => b"\x89PNG\r\n".as_slice().into_response(),
+        // This is the header of an image of 1,024 by 9,000 pixels.
+        "tall.png" => b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x04\0\0\0\x23\x28\x08\x02\0\0\0"
+            .as_slice()
+            .into_response(),
         "huge.txt" => "x".repeat(200_000).into_response(),
         // Slack sends its sign-in page to a token that may not read files.
         _ => Html("Sign in").into_response(),

@@ -49,6 +49,11 @@ pub struct SlackState {
     /// While this is set, every second read of history gets 429.
     pub limits_history: bool,
     reads_under_limit: usize,
+    /// While this is set, every second page of the app's channels gets 429.
+    pub limits_channels: bool,
+    /// A post or an edit with a block of one of these types gets `invalid_blocks`.
+    pub refused_blocks: Vec<&'static str>,
+    pub refuses_metadata: bool,
     /// While this is set, every read of history fails with it.
     pub history_error: Option<&'static str>,
     pub clock_ahead: chrono::TimeDelta,
@@ -143,6 +148,15 @@ impl FakeSlack {
     }
 }
 
+/// Returns what a post shows, in whichever layout it was sent.
 fn markdown(post: &Value) -> String {
-    text(&post["blocks"][0]["text"])
+    let blocks = post["blocks"].as_array().map_or(&[][..], Vec::as_slice);
+    match blocks.first() {
+        Some(first) if first["type"] == "markdown" => text(&first["text"]),
+        Some(_) => blocks
+            .iter()
+            .filter_map(|block| block["text"]["text"].as_str())
+            .collect(),
+        None => text(&post["text"]),
+    }
 }

@@ -20,6 +20,7 @@ mod host;
 mod limits;
 mod model;
 mod pattern;
+mod price;
 mod repo_path;
 mod repo_settings;
 mod rubric;
@@ -48,8 +49,9 @@ pub use self::extensions::{CustomTool, Extensions, Hook, McpServer, McpTool, Poi
 pub use self::grants::{Grants, Unlisted};
 pub use self::host::HostRule;
 pub use self::limits::{Budget, Dollars, Limits};
-pub use self::model::{Api, MaxTokensField, ModelSettings, Price};
+pub use self::model::{Api, Cloud, Effort, MaxTokensField, ModelSettings};
 pub use self::pattern::{Globs, Pattern};
+pub use self::price::Price;
 pub use self::repo_path::RepoPath;
 pub use self::repo_settings::{REPOSITORY_FILE, RepoCheck, RepoSettings};
 pub use self::rubric::{Convene, OnSplit, Rubric};

@@ -6,8 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::BaseUrl;
-use crate::conversation::Usage;
+use super::{BaseUrl, Price};
 
 /// Everything that is needed to call a model, except its key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +17,10 @@ pub struct ModelSettings {
     /// The vendor's name for it.
     pub name: String,
     pub base_url: BaseUrl,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cloud: Option<Cloud>,
     pub price: Option<Price>,
+    /// How long the server may be silent.
     pub timeout: Duration,
     pub stream: bool,
     /// Whether it can read images.
@@ -27,7 +29,9 @@ pub struct ModelSettings {
     pub max_output_tokens: Option<NonZeroU32>,
     pub max_tokens_field: MaxTokensField,
     pub temperature: Option<f64>,
-    /// Further fields for every request's body, such as a vendor's reasoning effort.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning_effort: Option<Effort>,
+    /// Further fields for every request's body.
     pub extra: serde_json::Map<String, serde_json::Value>,
 }
 
@@ -50,6 +54,51 @@ impl Api {
     }
 }
 
+/// A cloud that serves a vendor's API with its own paths and its own way of taking a key.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cloud {
+    Azure,
+    Bedrock,
+    Vertex,
+}
+
+impl Cloud {
+    /// Recognises a cloud by its host's name.
+    pub fn at(base_url: &BaseUrl) -> Option<Self> {
+        let host = base_url.url().host_str()?;
+        let is_azure = [
+            ".openai.azure.",
+            ".cognitiveservices.azure.",
+            ".services.ai.azure.",
+        ]
+        .iter()
+        .any(|service| host.contains(service));
+        if is_azure {
+            Some(Self::Azure)
+        } else if host.contains("bedrock-runtime") && host.contains(".amazonaws.com") {
+            Some(Self::Bedrock)
+        } else if host.contains("aiplatform.") && host.ends_with(".googleapis.com") {
+            Some(Self::Vertex)
+        } else {
+            None
+        }
+    }
+}
+
+/// How much a model should think before it answers. Few models take every level.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
 /// The request field that limits output. OpenAI's reasoning models reject `max_tokens`, and Ollama reads no other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -57,51 +106,4 @@ pub enum MaxTokensField {
     #[default]
     MaxTokens,
     MaxCompletionTokens,
-}
-
-/// Prices in dollars per million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    input: f64,
-    cached_input: Option<f64>,
-    cache_write: Option<f64>,
-    output: f64,
-}
-
-impl Price {
-    pub fn is_valid(&self) -> bool {
-        let prices = [
-            Some(self.input),
-            self.cached_input,
-            self.cache_write,
-            Some(self.output),
-        ];
-        prices
-            .into_iter()
-            .flatten()
-            .all(|price| price.is_finite() && price >= 0.0)
-    }
-
-    /// Returns the cost of `usage` in dollars. A cache price that is not set follows from the price of input.
-    pub fn of(&self, usage: &Usage, api: Api) -> f64 {
-        let cache_write_factor = match api {
-            Api::Anthropic => 1.25,
-            Api::OpenaiChat | Api::OpenaiResponses => 1.0,
-        };
-        let charges = [
-            (usage.input, self.input),
-            (usage.cached_input, self.cached_input.unwrap_or(self.input)),
-            (
-                usage.cache_write,
-                self.cache_write.unwrap_or(self.input * cache_write_factor),
-            ),
-            (usage.output, self.output),
-        ];
-        charges
-            .into_iter()
-            .map(|(tokens, price)| tokens as f64 * price)
-            .sum::<f64>()
-            / 1e6
-    }
 }

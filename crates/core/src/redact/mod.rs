@@ -4,6 +4,7 @@
 //! exact, [`Redactor::mask_for_posting`] for messages, and [`Redactor::redact`] for output and logs.
 
 mod encoded;
+mod set;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -13,6 +14,9 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex, regex};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+
+pub use self::set::ChangingSecrets;
+use self::set::SecretSet;
 
 const MASK: &str = "[redacted]";
 /// Shorter secrets are not masked. Local model servers take keys such as `none`, which also occur in ordinary text.
@@ -56,56 +60,45 @@ static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Redactor {
-    /// The longest comes first, so that a secret that holds another is masked whole.
-    secrets: Vec<SecretString>,
-    encoded: Option<encoded::Finder>,
+    fixed: SecretSet,
+    changing: ChangingSecrets,
     /// The patterns that the operator configured.
     patterns: Vec<Regex>,
 }
 
 impl Redactor {
     pub fn new(configured: impl IntoIterator<Item = SecretString>, patterns: Vec<Regex>) -> Self {
-        let mut forms = Vec::new();
-        for secret in configured {
-            let secret = secret.expose_secret();
-            // A secret also shows up quoted inside JSON, and a private key one line at a time.
-            let quoted = Value::from(secret).to_string();
-            forms.extend([secret, &quoted[1..quoted.len() - 1]].map(str::to_owned));
-            forms.extend(
-                secret
-                    .lines()
-                    .filter(|line| !line.starts_with("-----"))
-                    .map(str::to_owned),
-            );
-        }
-        forms.retain(|form| form.len() >= MIN_SECRET_LEN);
-        forms.sort_by_key(|form| (Reverse(form.len()), form.clone()));
-        forms.dedup();
         Self {
-            encoded: (!forms.is_empty()).then(|| encoded::Finder::new(&forms)),
-            secrets: forms.into_iter().map(SecretString::from).collect(),
+            fixed: SecretSet::new(configured),
+            changing: ChangingSecrets::default(),
             patterns,
         }
     }
 
+    /// Also masks the values in `changing`, including those that are added to it later.
+    pub fn following(mut self, changing: &ChangingSecrets) -> Self {
+        self.changing = changing.clone();
+        self
+    }
+
     /// Returns the most bytes that one secret can take up in a text, encoded or not.
     pub fn longest_secret(&self) -> usize {
-        let longest = self.secrets.first();
-        longest.map_or(0, |secret| secret.expose_secret().len()) * encoded::MAX_CHARS_PER_BYTE
+        let changing = self.changing.current();
+        let secrets = plain_secrets([&self.fixed, &changing]);
+        secrets.first().map_or(0, |secret| secret.len()) * encoded::MAX_CHARS_PER_BYTE
     }
 
     /// Hides the configured secrets only, encoded or not, so a page that documents `api_key=` stays as it is.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let changing = self.changing.current();
+        let sets = [&self.fixed, &changing];
         let mut text = Cow::from(text);
-        for secret in self.secrets.iter().map(ExposeSecret::expose_secret) {
+        for secret in plain_secrets(sets) {
             if text.contains(secret) {
                 text = text.replace(secret, MASK).into();
             }
         }
-        let Some(finder) = &self.encoded else {
-            return text;
-        };
-        let found = finder.find(&text);
+        let found = merge_overlaps(find_encoded(sets, &text));
         if found.is_empty() {
             return text;
         }
@@ -121,22 +114,16 @@ impl Redactor {
 
     /// Returns the parts of `text` that [`Self::mask`] hides, in order and without overlaps.
     pub fn masked_ranges(&self, text: &str) -> Vec<Range<usize>> {
-        let mut found = Vec::from_iter(self.encoded.iter().flat_map(|finder| finder.find(text)));
-        for secret in self.secrets.iter().map(ExposeSecret::expose_secret) {
+        let changing = self.changing.current();
+        let sets = [&self.fixed, &changing];
+        let mut found = find_encoded(sets, text);
+        for secret in plain_secrets(sets) {
             found.extend(
                 text.match_indices(secret)
                     .map(|(at, _)| at..at + secret.len()),
             );
         }
-        found.sort_by_key(|range| range.start);
-        let mut merged: Vec<Range<usize>> = Vec::new();
-        for range in found {
-            match merged.last_mut() {
-                Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
-                _ => merged.push(range),
-            }
-        }
-        merged
+        merge_overlaps(found)
     }
 
     /// Hides the configured secrets, keys in a known format and the operator's patterns, but not `api_key=`.
@@ -193,6 +180,31 @@ impl Redactor {
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
+}
+
+/// The longest comes first, so that a secret that holds another is masked whole.
+fn plain_secrets(sets: [&SecretSet; 2]) -> Vec<&str> {
+    let secrets = sets.into_iter().flat_map(|set| &set.plain);
+    let mut secrets: Vec<&str> = secrets.map(ExposeSecret::expose_secret).collect();
+    secrets.sort_by_key(|secret| Reverse(secret.len()));
+    secrets
+}
+
+fn find_encoded(sets: [&SecretSet; 2], text: &str) -> Vec<Range<usize>> {
+    let finders = sets.into_iter().flat_map(|set| &set.encoded);
+    finders.flat_map(|finder| finder.find(text)).collect()
+}
+
+fn merge_overlaps(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.sort_by_key(|range| range.start);
+    let mut merged: Vec<Range<usize>> = Vec::new();
+    for range in ranges {
+        match merged.last_mut() {
+            Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+            _ => merged.push(range),
+        }
+    }
+    merged
 }
 
 #[cfg(test)]

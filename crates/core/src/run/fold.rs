@@ -60,8 +60,8 @@ impl Run {
         })?;
         self.faults = match entry.fact {
             Fact::Faulted { .. } => self.faults + 1,
-            // A command that cannot start is announced again at each try, which is no progress.
-            Fact::CallBegan => self.faults,
+            // A command that cannot start is announced again at each try, and a call can be lost at each. Neither is progress.
+            Fact::CallBegan | Fact::CallLost(_) => self.faults,
             _ => 0,
         };
         self.wake_at = match entry.fact {
@@ -120,6 +120,7 @@ impl Run {
             | Fact::Pushed(_)
             | Fact::Withheld(_)
             | Fact::Proposed(_) => self.fold_publishing(fact, *at, phase),
+            Fact::CallLost(_) => Some(phase),
             // A fault comes before a command starts, so the command can be tried again.
             Fact::Faulted { .. } => Some(phase.with_no_call_begun()),
             Fact::Ended(ending) => Some(self.fold_ending(ending, phase)),

@@ -50,6 +50,16 @@ impl Run {
                 let voter = panel.find(|judge| judge.alias == vote.judge);
                 voter.or(self.judge(harness))
             }
+            Fact::CallLost(call) => {
+                let panel = harness.rubric.iter().flat_map(|rubric| &rubric.panel);
+                let mut models = harness
+                    .model
+                    .iter()
+                    .chain(&harness.fallback)
+                    .chain(self.judge(harness))
+                    .chain(panel);
+                models.find(|model| model.alias == call.model)
+            }
             Fact::IntentChecked { .. } | Fact::Drafted { .. } => self.intent_model(harness),
             Fact::Replied(_) | Fact::Compacted { .. } => self.model(harness),
             Fact::InSubagent { child, entry } => {

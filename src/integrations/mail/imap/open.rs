@@ -16,7 +16,7 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 use super::{Connection, Folder, MAX_ERROR_LEN, Search, connection_failed, with_timeout};
 use crate::config::Server;
-use crate::integrations::mail::account::{Account, Credential};
+use crate::integrations::mail::account::{Account, Failure, Login};
 
 /// These response codes of RFC 5530 mean that a later try may succeed.
 const TRANSIENT_CODES: [&str; 2] = ["[UNAVAILABLE]", "[INUSE]"];
@@ -27,7 +27,9 @@ impl Account {
         let Some(server) = &self.settings.imap else {
             return Err(self.misconfigured("there is no `imap`"));
         };
-        let (mut folder, next_uid) = with_timeout(Box::pin(self.examine_folder(server))).await?;
+        let session = self.with_login(|login| self.log_in(server, login));
+        let session = Box::pin(session).await?;
+        let (mut folder, next_uid) = with_timeout(Box::pin(self.examine_folder(session))).await?;
         folder.next_uid = match next_uid {
             Some(next_uid) => next_uid,
             None => {
@@ -39,8 +41,10 @@ impl Account {
     }
 
     /// Returns the folder and its `UIDNEXT`, which a server may leave out.
-    async fn examine_folder(&self, server: &Server) -> Result<(Folder, Option<u32>), Fault> {
-        let mut session = self.log_in(server).await?;
+    async fn examine_folder(
+        &self,
+        mut session: Session<Box<dyn Connection>>,
+    ) -> Result<(Folder, Option<u32>), Fault> {
         let capabilities = session.capabilities().await.map_err(connection_failed)?;
         let can_idle = capabilities.has_str("IDLE");
         let status = session
@@ -60,20 +64,30 @@ impl Account {
         Ok((folder, status.uid_next))
     }
 
-    async fn log_in(&self, server: &Server) -> Result<Session<Box<dyn Connection>>, Fault> {
-        let mut client = Client::new(self.connect(server).await?);
-        // The server speaks first, with a greeting.
-        client.read_response().await.map_err(connection_failed)?;
-        let user = self.settings.user();
-        let session = match self.credential()? {
-            Credential::Password(password) => client.login(user, password.expose_secret()).await,
-            Credential::Token(token) => {
-                let token = token.expose_secret();
-                let response = format!("user={user}\x01auth=Bearer {token}\x01\x01");
-                client.authenticate("XOAUTH2", XOauth2(response)).await
-            }
+    async fn log_in(
+        &self,
+        server: &Server,
+        login: Login,
+    ) -> Result<Session<Box<dyn Connection>>, Failure> {
+        let exchange = async {
+            let mut client = Client::new(self.connect(server).await?);
+            // The server speaks first, with a greeting.
+            client.read_response().await.map_err(connection_failed)?;
+            let user = self.settings.user();
+            Ok(match login {
+                Login::Password(password) => client.login(user, password.expose_secret()).await,
+                Login::Token(token) => {
+                    let token = token.expose_secret();
+                    let response = format!("user={user}\x01auth=Bearer {token}\x01\x01");
+                    client.authenticate("XOAUTH2", XOauth2(response)).await
+                }
+            })
         };
-        session.map_err(|(error, _)| self.imap_fault("the login", error))
+        let answer = with_timeout(Box::pin(exchange)).await?;
+        answer.map_err(|(error, _)| match self.imap_fault("the login", error) {
+            fault @ Fault::Permanent { .. } => Failure::LoginRefused(fault),
+            fault @ (Fault::Transient { .. } | Fault::Throttled { .. }) => Failure::Other(fault),
+        })
     }
 
     async fn connect(&self, server: &Server) -> Result<Box<dyn Connection>, Fault> {

@@ -29,6 +29,7 @@ use tokio::sync::mpsc;
 use super::steps::{Interruption, RunResources};
 use super::thread::{ProgressMessage, Thread};
 use super::{Worker, harnesses, signals};
+use crate::model::Meter;
 use crate::store::{Disposition, Error};
 
 /// `Break` means that the worker has let the thread go, and says what becomes of the message that held it.
@@ -195,11 +196,17 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
 
     async fn perform_one(&mut self, job: &Job<'_>) -> Result<Completion, Error> {
         let began = Instant::now();
-        let work = Box::pin(self.worker.perform_job(job, self.run, self.resources));
+        let meter = Meter::default();
+        let work = Box::pin(
+            self.worker
+                .perform_job(job, self.run, self.resources, &meter),
+        );
         let finished = self
             .listener
             .during(work, self.thread, self.run, &mut self.stop);
-        let Some(result) = finished.await? else {
+        let result = finished.await?;
+        self.record_lost_calls(job, &meter).await?;
+        let Some(result) = result else {
             return Ok(Completion::Dropped);
         };
         self.take_result(job, result, began.elapsed()).await?;
@@ -212,8 +219,11 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         let resources = self.resources;
         // The jobs read a copy, because the run changes while they are at work.
         let at_start = &self.run.clone();
+        let meters = Vec::from_iter(jobs.iter().map(|_| Meter::default()));
         let perform = async |index: usize| {
-            let result = worker.perform_job(&jobs[index], at_start, resources).await;
+            let result = worker
+                .perform_job(&jobs[index], at_start, resources, &meters[index])
+                .await;
             (index, result)
         };
         let (sender, mut results) = mpsc::unbounded_channel();
@@ -236,15 +246,29 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
                 };
                 // Each entry gets the time since the one before it, so that they add up to the time that passed.
                 let took = std::mem::replace(&mut since, Instant::now()).elapsed();
+                self.record_lost_calls(&jobs[index], &meters[index]).await?;
                 self.take_result(&jobs[index], result, took).await?;
                 self.thread.flush().await?;
             }
-            Ok(Completion::Finished)
+            Ok::<_, Error>(Completion::Finished)
         };
-        tokio::select! {
-            completion = take_results => completion,
+        let completion = tokio::select! {
+            completion = take_results => completion?,
             never = keep_working => never,
+        };
+        // A call that is still in flight goes on its meter when it is dropped.
+        drop(at_work);
+        for (job, meter) in jobs.iter().zip(&meters) {
+            self.record_lost_calls(job, meter).await?;
         }
+        Ok(completion)
+    }
+
+    /// Counts the model calls of `job` that were paid for and gave no reply.
+    async fn record_lost_calls(&mut self, job: &Job<'_>, meter: &Meter) -> Result<(), Error> {
+        let facts = meter.take().into_iter().map(Fact::CallLost).collect();
+        self.charge_and_record(&job.lineage, facts, Duration::ZERO)
+            .await
     }
 
     async fn take_result(
@@ -311,12 +335,13 @@ impl Worker {
         job: &Job<'_>,
         top: &Run,
         resources: &RunResources<'_>,
+        meter: &Meter,
     ) -> JobResult {
         let run = top.descendant(&job.lineage);
         let deadline = job.action.deadline(self.step_deadline);
         let mut facts = tokio::time::timeout(
             deadline,
-            self.perform(&job.action, run, job.harness, resources),
+            self.perform(&job.action, run, job.harness, resources, meter),
         )
         .await
         .map_err(|_| self.overdue(job, run))??;

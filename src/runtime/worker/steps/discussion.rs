@@ -6,8 +6,7 @@ use std::time::Duration;
 use chrono::Utc;
 use chrono_tz::Tz;
 use ratchetd_core::event::{
-    ChatMessage, Comment, Discussion, ForgeEvent, ForgeEventKind, Origin, Permission, Request,
-    Standing,
+    Comment, Discussion, ForgeEvent, ForgeEventKind, Origin, Permission, Request, Standing,
 };
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Harness;
@@ -104,14 +103,8 @@ impl Worker {
         !current.is_aside && current.comments.iter().all(is_known)
     }
 
-    async fn publication(
-        &self,
-        message: &ChatMessage,
-        run: &Run,
-        harness: &Harness,
-    ) -> Result<Publication, Fault> {
-        // It matters only for links, so a message that can lead to none costs no call.
-        if harness.only_reads() || (message.starts_thread() && !message.has_links) {
+    async fn publication(&self, run: &Run, harness: &Harness) -> Result<Publication, Fault> {
+        if harness.only_reads() {
             return Ok(Publication::Nobody);
         }
         Ok(match self.publishing_audience(run, harness).await? {
@@ -147,7 +140,7 @@ impl Worker {
                 // A restricted reply is answered from the post alone.
                 match self.harnesses.config.agents.get(request.agent()) {
                     Some(agent) if !request.is_restricted() => {
-                        let publication = self.publication(message, run, harness).await?;
+                        let publication = Box::pin(self.publication(run, harness));
                         chat.read_thread(request, message, &agent.on, publication, discussion)
                             .await
                     }

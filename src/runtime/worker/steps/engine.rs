@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Api, Engine, Grants, Harness};
+use ratchetd_core::harness::{Engine, Grants, Harness};
 use ratchetd_core::run::{Changes, CommandRecord, Fact, Run};
 use ratchetd_core::text::excerpt;
 
@@ -100,12 +100,11 @@ fn reason_to_retry(record: &CommandRecord, output: &str, answer: &str) -> Option
     None
 }
 
-/// Only Anthropic's models report writes to a cache, so its premium for them applies.
 fn priced(usage: Usage, engine: &Engine) -> Usage {
     Usage {
         cost_usd: usage
             .cost_usd
-            .or(engine.price.map(|price| price.of(&usage, Api::Anthropic))),
+            .or(engine.price.map(|price| price.of(&usage))),
         ..usage
     }
 }

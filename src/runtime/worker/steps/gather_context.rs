@@ -1,7 +1,7 @@
 //! Gathers what a run is told before it starts: the repository's conventions, `STATE.md`, and its memory.
 
 use chrono::Utc;
-use ratchetd_core::event::{AuthorRule, ChatAuthor, ChatMessage, Origin, Permission};
+use ratchetd_core::event::{ChatMessage, Origin, Permission};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Harness, ToolName};
 use ratchetd_core::project;
@@ -10,7 +10,6 @@ use ratchetd_core::text::{join, name_of};
 
 use super::RunResources;
 use super::conventions::Found;
-use crate::ports::Access;
 use crate::runtime::worker::Worker;
 
 const MAX_CHECKS_LISTED: usize = 20;
@@ -154,12 +153,7 @@ impl Worker {
                 ..
             })
             | Origin::ChatCommand { author, .. } => {
-                // The default rule admits full members only.
-                let author = ChatAuthor {
-                    rules: vec![AuthorRule::default()],
-                    ..author.clone()
-                };
-                self.services.chat()?.authorize(&author).await? != Access::Granted
+                !self.services.chat()?.is_full_member(author).await?
             }
             Origin::Forge(comment) if comment.permission < Permission::Write => true,
             Origin::Forge(comment) if comment.on_pull_request => {

@@ -17,6 +17,7 @@ impl Worker {
         harness: &Harness,
         rubric: &Rubric,
         shell: &Shell<'_>,
+        models: model::Caller<'_>,
         last_problem: Option<&str>,
     ) -> Result<Fact, Interruption> {
         let attempt = run.attempts.last().ok_or_else(inconsistent_journal)?;
@@ -52,7 +53,7 @@ impl Worker {
             run,
             harness,
             rubric,
-            models: &self.models,
+            models,
             shell,
             remote,
             store: &self.store,
@@ -62,9 +63,11 @@ impl Worker {
             Ok(GradingStep::Made(fact)) => Ok(fact),
             Ok(GradingStep::NeedsPerson(subject)) => Err(Interruption::Ask(subject)),
             Err(model::Error::Fault(fault)) => Err(fault.into()),
-            Err(full @ model::Error::ContextFull) => Err(Interruption::Stop(Stop::GraderFailed {
-                problem: full.to_string(),
-            })),
+            Err(full @ model::Error::ContextFull { .. }) => {
+                Err(Interruption::Stop(Stop::GraderFailed {
+                    problem: full.to_string(),
+                }))
+            }
         }
     }
 

@@ -24,8 +24,13 @@ impl From<Fault> for Interruption {
 impl From<model::Error> for Interruption {
     fn from(error: model::Error) -> Self {
         match error {
-            model::Error::ContextFull => Self::Stop(Stop::Halted(Halt::ContextFull)),
-            model::Error::Fault(fault) => Self::Fault(fault),
+            model::Error::ContextFull { other_limit: None } => {
+                Self::Stop(Stop::Halted(Halt::ContextFull))
+            }
+            model::Error::ContextFull {
+                other_limit: Some(fault),
+            }
+            | model::Error::Fault(fault) => Self::Fault(fault),
         }
     }
 }

@@ -14,6 +14,7 @@ mod gather_context;
 mod grading;
 mod hooks;
 mod interruption;
+mod model_calls;
 mod publishing;
 mod repository;
 
@@ -22,22 +23,20 @@ use std::time::Duration;
 use futures_util::future::join_all;
 pub use interruption::Interruption;
 use interruption::inconsistent_journal;
-use ratchetd_core::conversation::{Prompt, ToolCall, ToolResult};
+use ratchetd_core::conversation::{ToolCall, ToolResult};
 use ratchetd_core::event::{ChatFile, Origin, Request};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Harness, ModelSettings, Reach, ToolName};
-use ratchetd_core::run::{Action, Fact, Halt, Run, Stop};
-use ratchetd_core::text::clip;
+use ratchetd_core::harness::{Harness, Reach, ToolName};
+use ratchetd_core::run::{Action, Fact, Run};
 
 use super::Worker;
 
+use crate::model::Meter;
 use crate::tools::mcp::Sessions;
 use crate::workspace::{Shell, Workspace};
-use crate::{agent, grade, model, tools};
+use crate::{agent, grade, tools};
 
 const REACTION_TIMEOUT: Duration = Duration::from_secs(5);
-/// A request for a summary can overflow too. It is then halved, up to this many times.
-const MAX_HALVINGS: usize = 4;
 
 /// What a run holds while a worker has it.
 pub struct RunResources<'a> {
@@ -55,6 +54,7 @@ impl Worker {
         run: &Run,
         harness: &Harness,
         resources: &RunResources<'_>,
+        meter: &Meter,
     ) -> Result<Vec<Fact>, Interruption> {
         if let Action::CheckIntent
         | Action::DraftGoal
@@ -64,17 +64,20 @@ impl Worker {
             self.check_budget(run, harness).await?;
         }
         let config = &harness.workspace_config;
+        let models = self.models.metered(meter);
         let fact = match action {
             Action::Authorize => self.authorize(run, harness).await?,
             Action::ReadDiscussion => Box::pin(self.read_discussion(run, harness)).await?,
-            Action::CheckIntent => self.check_intent(run, harness).await?,
+            Action::CheckIntent => model_calls::check_intent(models, run, harness).await?,
             Action::FetchAttachments(files) => self.fetch_attachments(files, harness).await?,
             Action::ChooseRepository => {
                 Box::pin(self.choose_repository(run, &config.repo_choices)).await?
             }
             Action::PinCommit => Fact::Pinned(self.pin_commit(run, config).await?.into()),
-            Action::CallModel { within } => self.call_model(*within, run, harness).await?,
-            Action::DraftGoal => self.draft_goal(run, harness).await?,
+            Action::CallModel { within } => {
+                model_calls::take_turn(models, *within, run, harness).await?
+            }
+            Action::DraftGoal => model_calls::draft_goal(models, run, harness).await?,
             Action::GatherContext => Box::pin(self.gather_context(run, harness, resources)).await?,
             Action::RunHooks(point) => Box::pin(self.run_hooks_at(*point, run, harness)).await,
             Action::GradeByHooks(failure) => {
@@ -110,6 +113,7 @@ impl Worker {
                     harness,
                     rubric,
                     &resources.checks,
+                    models,
                     last_problem.as_deref(),
                 )
                 .await?
@@ -118,12 +122,6 @@ impl Worker {
             Action::Propose(stop, push) => self.propose(run, harness, stop, push).await?,
         };
         Ok(vec![fact])
-    }
-
-    async fn check_intent(&self, run: &Run, harness: &Harness) -> Result<Fact, Interruption> {
-        let model = run.intent_model(harness).ok_or_else(inconsistent_journal)?;
-        let reply = self.models.ask(model, agent::intent::prompt(run)).await?;
-        Ok(agent::intent::decision(&reply))
     }
 
     async fn fetch_attachments(
@@ -137,84 +135,6 @@ impl Worker {
         Ok(Fact::Attached(
             chat.attachments(files, takes_images, &self.redactor).await,
         ))
-    }
-
-    async fn call_model(
-        &self,
-        time_left: Duration,
-        run: &Run,
-        harness: &Harness,
-    ) -> Result<Fact, Interruption> {
-        let model = run.model(harness).ok_or_else(inconsistent_journal)?;
-        match tokio::time::timeout(time_left, self.next_turn(model, run, harness)).await {
-            Ok(reply) => Ok(reply?),
-            Err(_) => Err(Interruption::Stop(Stop::Halted(Halt::TimeLimit))),
-        }
-    }
-
-    /// Asks for the agent's next turn or, when the context is full, for a summary to start again from.
-    async fn next_turn(
-        &self,
-        model: &ModelSettings,
-        run: &Run,
-        harness: &Harness,
-    ) -> Result<Fact, model::Error> {
-        let prompt = agent::prompt(run, harness);
-        let limit = run.context_limit(harness);
-        if let Some(limit) = limit
-            && agent::context::is_near(limit, &prompt)
-        {
-            return Box::pin(self.summarise(model, &prompt, limit, None)).await;
-        }
-        match self.models.ask(model, prompt.clone()).await {
-            Err(model::Error::ContextFull) if agent::context::can_shorten(&prompt) => {
-                // The server does not say what its limit is, so stay a tenth below what it has just refused.
-                let learned_limit = limit
-                    .unwrap_or(usize::MAX)
-                    .min(agent::context::tokens(&prompt))
-                    / 10
-                    * 9;
-                Box::pin(self.summarise(model, &prompt, learned_limit, Some(learned_limit))).await
-            }
-            reply => reply.map(Fact::Replied),
-        }
-    }
-
-    async fn summarise(
-        &self,
-        model: &ModelSettings,
-        prompt: &Prompt<'_>,
-        mut limit: usize,
-        mut learned_limit: Option<usize>,
-    ) -> Result<Fact, model::Error> {
-        for _ in 0..=MAX_HALVINGS {
-            match self
-                .models
-                .ask(model, agent::context::summarising(prompt, limit))
-                .await
-            {
-                Err(model::Error::ContextFull) => {
-                    limit /= 2;
-                    learned_limit = Some(limit);
-                }
-                reply => {
-                    let reply = reply?;
-                    let summary = clip(reply.text.trim(), limit * 2 / 3).into_owned();
-                    return Ok(Fact::Compacted {
-                        summary,
-                        context_tokens: learned_limit,
-                        usage: reply.usage,
-                    });
-                }
-            }
-        }
-        Err(model::Error::ContextFull)
-    }
-
-    async fn draft_goal(&self, run: &Run, harness: &Harness) -> Result<Fact, Interruption> {
-        let model = run.intent_model(harness).ok_or_else(inconsistent_journal)?;
-        let prompt = agent::goal::prompt(run, &harness.system);
-        Ok(agent::goal::draft(&self.models.ask(model, prompt).await?))
     }
 
     async fn ask_controller(&self, run: &Run, harness: &Harness) -> Result<Fact, Fault> {

@@ -5,6 +5,7 @@ mod intake;
 mod merges;
 mod missed_events;
 mod organisations;
+mod permissions;
 mod polling;
 mod pull_requests;
 mod tools;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::assert_has;
 use crate::support::model::{calls, held, says};
 use crate::support::slack::{CHANNEL, PRIVATE_CHANNEL, message, reply, ts};
-use crate::support::{AGENT, ON_SLACK, RUBRIC, Signal, World, wait_until, with};
+use crate::support::{AGENT, GITHUB_AGENT, ON_SLACK, RUBRIC, Signal, World, wait_until, with};
 
 fn by(user: &str, message: Value) -> Value {
     with(message, json!({ "user": user }))
@@ -313,5 +313,65 @@ async fn nothing_from_another_channel_is_read_for_a_public_pull_request() {
     let (situation, answer) = ask(&world, 2, request).await;
     assert!(!situation.contains("Our plan."), "{situation}");
     assert_has!(answer, "was not read");
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_link_in_the_operators_task_is_not_read_for_a_public_pull_request_either() {
+    let mut world = World::new().await;
+    world.use_github("");
+    world.agent(&format!(
+        "{GITHUB_AGENT}{ON_SLACK}task = '{{text}} See https://acme.slack.com/archives/C0TEAM/p1700000000000001'"
+    ));
+    world
+        .github
+        .set_page("", json!({ "private": false, "default_branch": "main" }));
+    world.model.echoes();
+    world.start().await;
+    already_said(
+        &world,
+        [with(
+            message(1, "Our plan."),
+            json!({ "channel": "C0TEAM" }),
+        )],
+    );
+    let (situation, answer) = ask(&world, 2, message(2, "Go.")).await;
+    assert!(!situation.contains("Our plan."), "{situation}");
+    assert_has!(answer, "may go to a public repository");
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_forge_that_is_down_costs_only_the_links_to_other_channels() {
+    let mut world = World::new().await;
+    world.use_github("");
+    world.agent(&format!("{GITHUB_AGENT}{ON_SLACK}"));
+    world.github.state().is_down = true;
+    world.model.echoes();
+    world.start().await;
+    let elsewhere = with(message(1, "Our plan."), json!({ "channel": "C0TEAM" }));
+    already_said(
+        &world,
+        [
+            elsewhere,
+            by("U0ANN", message(2, "It is 8081.")),
+            by("U0ANN", message(4, "It is 8443.")),
+        ],
+    );
+    let (situation, answer) = ask(&world, 2, reply(2, 3, "Fix that.")).await;
+    assert_has!(situation, "It is 8081.");
+    assert_eq!(answer, "Answer to: Fix that.");
+    let asks_forge = |call: &String| call == "GET repos/acme/docs";
+    assert!(!world.github.state().calls.iter().any(asks_forge));
+
+    let linking = reply(
+        4,
+        5,
+        "Do <https://acme.slack.com/archives/C0TEAM/p1700000000000001>",
+    );
+    let (situation, answer) = ask(&world, 4, linking).await;
+    assert_has!(situation, "It is 8443.");
+    assert!(!situation.contains("Our plan."), "{situation}");
+    assert_has!(answer, "pull requests is not known");
     world.finish().await;
 }

@@ -5,5 +5,6 @@ mod discussion;
 mod intake;
 mod missed_events;
 mod post_replies;
+mod refusals;
 mod socket_mode;
 mod tools;

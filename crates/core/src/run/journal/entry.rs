@@ -10,7 +10,7 @@ use super::{
     Withheld,
 };
 use crate::controller::Weighing;
-use crate::conversation::{Attachment, Reply, ToolResult, ToolSpec, Turn, Usage};
+use crate::conversation::{Attachment, LostCall, Reply, ToolResult, ToolSpec, Turn, Usage};
 use crate::event::{Answer, Discussion, RepoName, Timestamp};
 use crate::harness::Point;
 use crate::id::{HarnessId, RunId};
@@ -135,6 +135,8 @@ pub enum Fact {
         usage: Usage,
     },
     Replied(Reply),
+    /// It only counts what the call cost. What became of the step is the next fact.
+    CallLost(LostCall),
     /// An engine made a whole attempt. If it failed, `answer` says how.
     EngineRan {
         answer: Result<String, String>,
@@ -271,6 +273,7 @@ impl Fact {
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::Replied(Reply { usage, .. })
+            | Self::CallLost(LostCall { usage, .. })
             | Self::Faulted { usage, .. }
             | Self::EngineRan { usage, .. }
             | Self::IntentChecked { usage, .. }
@@ -299,6 +302,7 @@ impl Fact {
         match self {
             Self::IntentChecked { .. }
             | Self::Replied(_)
+            | Self::CallLost(_)
             | Self::EngineRan { .. }
             | Self::ControllerDecided(_)
             | Self::CallBegan

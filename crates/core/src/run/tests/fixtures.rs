@@ -16,6 +16,8 @@ pub const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
 pub fn harness() -> Harness {
     let model = ModelSettings {
+        cloud: None,
+        reasoning_effort: None,
         alias: "main".into(),
         api: Api::Anthropic,
         name: "m".into(),

@@ -4,7 +4,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod model_replies;
 #[allow(dead_code)]
+#[path = "../support/mod.rs"]
 mod support;
 
 use std::path::PathBuf;

@@ -1,5 +1,7 @@
 //! A real Dovecot and a real SMTP listener, both behind TLS. Dovecot needs root, to become `nobody`.
 
+mod oauth;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -8,6 +10,7 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
+use self::oauth::TokenEndpoint;
 use super::{Signal, World, eventually, free_address, kill};
 
 pub const PASSWORD: &str = "mail-password-0123";
@@ -35,15 +38,21 @@ impl MailServers {
         let [ca, cert, key] =
             ["ca", "cert", "key"].map(|name| format!("{TESTS}/fixtures/test-only-nats-{name}.pem"));
         let home = folder.path().display();
+        fs::write(folder.path().join("accepted"), PASSWORD).unwrap();
+        // Dovecot hands this program the user and the password on descriptor 3, each ended by a zero byte.
+        let check = format!(
+            "[ \"$(tr '\\0' '\\n' <&3 | sed -n 2p)\" = \"$(cat {home}/accepted)\" ] || exit 1\nexec \"$@\"\n"
+        );
+        fs::write(folder.path().join("check"), check).unwrap();
         let port = free_address().port();
         let config = format!(
             "base_dir = {home}/run\nstate_dir = {home}/state\nlog_path = {home}/log\nprotocols = imap\nlisten = 127.0.0.1\n\
              ssl = required\nssl_cert = <{cert}\nssl_key = <{key}\nauth_mechanisms = plain xoauth2\n\
              mail_location = maildir:{home}/mail\n\
-             passdb {{\ndriver = static\nargs = password={PASSWORD}\n}}\n\
+             passdb {{\ndriver = checkpassword\nargs = /bin/sh {home}/check\n}}\nauth_failure_delay = 0\n\
              userdb {{\ndriver = static\nargs = uid=nobody gid=nogroup home={home}\n}}\n\
              service imap-login {{\nchroot =\ninet_listener imap {{\nport = 0\n}}\ninet_listener imaps {{\nport = {port}\n}}\n}}\n\
-             service anvil {{\nchroot =\n}}\n"
+             service anvil {{\nchroot =\nunix_listener anvil-auth-penalty {{\nmode = 0\n}}\n}}\n"
         );
         fs::write(folder.path().join("conf"), config).unwrap();
         let dovecot = Command::new("/usr/sbin/dovecot")
@@ -55,7 +64,7 @@ impl MailServers {
             &format!("{home}/sent"),
             &cert,
             &key,
-            PASSWORD,
+            &format!("{home}/accepted"),
         ]);
         let mut smtp = smtp
             .stdout(Stdio::piped())
@@ -84,6 +93,18 @@ impl MailServers {
         })
         .await;
         servers
+    }
+
+    /// Makes the mailbox log in with a refresh token, in place of its password.
+    pub async fn use_refresh_token(&self, world: &mut World) -> TokenEndpoint {
+        let mailbox = world.settings["mailboxes"]["desk"].as_table_mut().unwrap();
+        mailbox.remove("password");
+        TokenEndpoint::start_for(world, self.path("accepted")).await
+    }
+
+    /// Has both servers refuse every password or token but this one.
+    pub fn accept_only(&self, secret: &str) {
+        fs::write(self.path("accepted"), secret).unwrap();
     }
 
     fn path(&self, name: &str) -> PathBuf {

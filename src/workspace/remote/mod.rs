@@ -1,5 +1,7 @@
 //! A repository on a forge, through its mirror: fetching, building a commit and pushing it.
 
+mod refusal;
+
 use std::path::{Path, PathBuf};
 
 use ratchetd_core::event::{Repository, Timestamp};
@@ -8,6 +10,7 @@ use ratchetd_core::harness::Author;
 use ratchetd_core::id::digest;
 use ratchetd_core::run::{Changes, Push};
 
+use self::refusal::Refusal;
 use super::git;
 use super::mirrors::Mirrors;
 use crate::ports::Forge;
@@ -244,24 +247,21 @@ impl<'a> Remote<'a> {
 
     /// Pushes without force.
     pub async fn push(&self, Push { commit, branch }: &Push) -> Result<Pushed, Fault> {
-        let output = self
-            .run_on_remote(
-                &["push", "--porcelain", "--no-verify"],
-                &[&format!("{commit}:refs/heads/{branch}")],
-            )
-            .await?;
-        let refusal = output
-            .stdout
-            .lines()
-            .find(|line| line.starts_with('!'))
-            .and_then(|line| line.rsplit('\t').next())
-            .map(str::to_owned);
-        match refusal {
-            Some(refusal) if has_lost_race(&refusal) => Ok(Pushed::Behind),
-            Some(refusal) if refusal.starts_with("[remote rejected]") => {
-                Ok(Pushed::Refused(refusal))
-            }
-            _ => output.or_fault("push to").map(|_| Pushed::Done),
+        self.push_refspec(&format!("{commit}:refs/heads/{branch}"))
+            .await
+    }
+
+    /// A refusal that a retry may cure is a transient fault.
+    async fn push_refspec(&self, refspec: &str) -> Result<Pushed, Fault> {
+        let push = ["push", "--porcelain", "--no-verify"];
+        let output = self.run_on_remote(&push, &[refspec]).await?;
+        match refusal::find(&output.stdout) {
+            Some((Refusal::Behind, _)) => Ok(Pushed::Behind),
+            Some((Refusal::Permanent, summary)) => Ok(Pushed::Refused(summary.to_owned())),
+            Some((Refusal::Transient, summary)) => Err(Fault::transient(format!(
+                "cannot push to the repository: {summary}"
+            ))),
+            None => output.or_fault("push to").map(|_| Pushed::Done),
         }
     }
 
@@ -273,30 +273,15 @@ impl<'a> Remote<'a> {
         if listed.or_fault("reach")?.trim().is_empty() {
             return Ok(());
         }
-        let deletion = format!(":{reference}");
-        let output = self
-            .run_on_remote(&["push", "--no-verify"], &[&deletion])
-            .await?;
-        output.or_fault("push to").map(drop)
-    }
-}
-
-/// Whether git's reason for refusing a push means that somebody else moved the branch first.
-fn has_lost_race(refusal: &str) -> bool {
-    let signs = ["failed to lock", "cannot lock", "failed to update ref"];
-    refusal.starts_with("[rejected]") || signs.iter().any(|sign| refusal.contains(sign))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_push_that_a_rule_blocks_is_not_taken_for_a_race() {
-        assert!(has_lost_race("[rejected] (fetch first)"));
-        assert!(has_lost_race(
-            "[remote rejected] (cannot lock ref 'refs/heads/a': is at 1 but expected 2)"
-        ));
-        assert!(!has_lost_race("[remote rejected] (push blocked by a rule)"));
+        match self.push_refspec(&format!(":{reference}")).await? {
+            Pushed::Done => Ok(()),
+            Pushed::Behind => Err(Fault::transient(
+                "the branch moved while it was being deleted",
+            )),
+            Pushed::Refused(reason) => Err(Fault::permanent(
+                format!("cannot delete the branch {branch}: {reason}"),
+                "Let the repository's rules allow that, or delete it by hand.",
+            )),
+        }
     }
 }

@@ -1,0 +1,167 @@
+//! Works out what a configuration needs of GitHub, for `doctor` and for the App's manifest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ratchetd_core::event::RepoPattern;
+use ratchetd_core::harness::{Check, Repo, ToolName};
+
+use crate::config::{Agent, Config};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Read,
+    Write,
+}
+
+impl Level {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+        }
+    }
+}
+
+/// What is needed of a repository.
+#[derive(Clone, Default)]
+pub struct Needs {
+    /// The keys are GitHub's names for an App's permissions.
+    pub permissions: BTreeMap<&'static str, Level>,
+    pub events: BTreeSet<&'static str>,
+    /// A criterion waits for all of a commit's checks, so it cannot pass unless all can be read.
+    pub needs_every_check: bool,
+}
+
+impl Needs {
+    pub fn add(&mut self, other: &Self) {
+        for (name, level) in &other.permissions {
+            self.require(*level, &[name]);
+        }
+        self.events.extend(&other.events);
+        self.needs_every_check |= other.needs_every_check;
+    }
+
+    pub fn pushes(&self) -> bool {
+        self.permissions.get("contents") == Some(&Level::Write)
+    }
+
+    pub fn to_read() -> Self {
+        let mut needs = Self::default();
+        needs.require(Level::Read, &["metadata", "contents"]);
+        needs
+    }
+
+    fn require(&mut self, level: Level, names: &[&'static str]) {
+        for name in names {
+            let greatest = self.permissions.entry(name).or_insert(level);
+            *greatest = level.max(*greatest);
+        }
+    }
+
+    /// Actions serves the logs, and stands in for checks with a fine-grained token.
+    fn require_ci(&mut self) {
+        self.require(Level::Read, &["checks", "statuses", "actions"]);
+    }
+}
+
+/// Lists what is needed of each repository or pattern. One may be listed several times.
+pub fn of_config(config: &Config) -> Vec<(RepoPattern, Needs)> {
+    let mut all = Vec::new();
+    for agent in config.agents.values() {
+        let to_work = to_work_in(agent, config);
+        all.extend(agent.github_repos().map(|repos| (repos, to_work.clone())));
+        for trigger in &agent.on.github {
+            let mut needs = Needs::to_read();
+            needs.require(Level::Write, &["issues", "pull_requests"]);
+            needs.events.extend([
+                "issue_comment",
+                "pull_request",
+                "pull_request_review",
+                "pull_request_review_comment",
+            ]);
+            if trigger.on_issue.is_some() {
+                needs.events.insert("issues");
+            }
+            if trigger.on_failed_check.is_some() {
+                needs.require_ci();
+                needs.events.extend(["check_run", "status"]);
+            }
+            all.extend(
+                trigger
+                    .repos
+                    .iter()
+                    .map(|repos| (repos.clone(), needs.clone())),
+            );
+        }
+        for repo in agent
+            .workspace_config
+            .read_repos
+            .iter()
+            .filter_map(Repo::on_forge)
+        {
+            all.push((RepoPattern::from(repo), Needs::to_read()));
+        }
+        for repo in &agent.sources.github_repos {
+            all.push((RepoPattern::from(repo), as_source(agent)));
+        }
+        if let Some(repo) = &agent.improve.repo {
+            all.push((RepoPattern::from(repo), to_improve(agent)));
+        }
+    }
+    all
+}
+
+fn to_work_in(agent: &Agent, config: &Config) -> Needs {
+    // A sub-agent can work on its parent's files.
+    let subagents = agent
+        .subagents
+        .iter()
+        .filter_map(|name| config.agents.get(name));
+    let team: Vec<&Agent> = subagents.chain([agent]).collect();
+    let has_tool = |tool| team.iter().any(|member| member.tools.contains(&tool));
+    let mut needs = Needs::to_read();
+    if team.iter().any(|member| member.changes_files()) {
+        needs.require(Level::Write, &["contents", "pull_requests", "statuses"]);
+        // This event says whether a pull request was merged or closed.
+        needs.events.insert("pull_request");
+        let reviewers = &agent.workspace_config.publish.reviewers;
+        if reviewers.iter().any(|reviewer| reviewer.contains('/')) {
+            // GitHub finds a team only for those who may see the organisation's members.
+            needs.require(Level::Read, &["members"]);
+        }
+    }
+    if has_tool(ToolName::PrDiff) {
+        needs.require(Level::Read, &["pull_requests"]);
+    }
+    if has_tool(ToolName::CiLogs) {
+        needs.require_ci();
+    }
+    for criterion in agent.rubric.iter().flat_map(|rubric| &rubric.criteria) {
+        if let Check::Ci { required, .. } = &criterion.check {
+            needs.require_ci();
+            needs.needs_every_check |= required.is_empty();
+        }
+    }
+    needs
+}
+
+fn as_source(agent: &Agent) -> Needs {
+    let mut needs = Needs::to_read();
+    if agent.tools.contains(&ToolName::GithubSearch) {
+        needs.require(Level::Read, &["issues", "pull_requests"]);
+    }
+    if agent.tools.contains(&ToolName::GithubChecks) {
+        needs.require_ci();
+        needs.require(Level::Read, &["pull_requests"]);
+    }
+    needs
+}
+
+fn to_improve(agent: &Agent) -> Needs {
+    let mut needs = Needs::to_read();
+    needs.require(Level::Write, &["contents", "pull_requests"]);
+    if agent.improve.file_issues {
+        needs.require(Level::Write, &["issues"]);
+    }
+    needs
+}

@@ -1,0 +1,7 @@
+//! Calling models.
+
+mod apis;
+mod clouds;
+mod dialects;
+mod lost_calls;
+mod replies;
