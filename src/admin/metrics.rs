@@ -5,6 +5,7 @@ use std::fmt::Display;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use ratchetd_core::event::Service;
 use ratchetd_core::run::Status;
 use ratchetd_core::text::join;
 
@@ -151,7 +152,12 @@ fn add_activity(page: &mut Page, activity: &Activity) {
         "counter",
         "Webhooks that got no 2xx.",
     );
-    for source in ["slack", "github", "webhook"] {
+    let forges = Service::FORGES.iter().map(|forge| forge.id);
+    for source in [Service::SLACK.id]
+        .into_iter()
+        .chain(forges)
+        .chain(["webhook"])
+    {
         refused.sample(&[("source", source)], activity.counter("refused", source));
     }
     let mut failures = page.family("export_failures_total", "counter", "Exports that failed.");

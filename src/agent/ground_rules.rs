@@ -49,7 +49,8 @@ fn describe_criterion(criterion: &Criterion) -> Option<String> {
         line += " It applies if you change a file.";
     }
     if !criterion.repos.is_empty() {
-        line += &format!(" It applies only in {}.", join(&criterion.repos, ", "));
+        let repos = criterion.repos.iter().map(|pattern| pattern.written());
+        line += &format!(" It applies only in {}.", join(repos, ", "));
     }
     Some(line)
 }

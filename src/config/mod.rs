@@ -32,8 +32,8 @@ pub use self::role::DaemonRole;
 pub use self::rubric::Rubric;
 pub use self::settings::Model;
 pub use self::settings::{
-    Calendar, CalendarSource, Github, GithubAuth, Mailbox, Retention, Sandbox, Secret, Server,
-    Settings, Slack, Webhook,
+    Calendar, CalendarSource, Gitea, Github, GithubAuth, Mailbox, Retention, Sandbox, Secret,
+    Server, Settings, Slack, Webhook,
 };
 pub use self::triggers::{
     CalendarTrigger, ForgeTrigger, MailTrigger, OnFailedCheck, OnMerge, Overlap, Schedule,

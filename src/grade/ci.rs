@@ -1,11 +1,12 @@
-//! The `github_checks` criterion: pushes the attempt to a scratch branch, and waits for CI without a worker.
+//! The criterion `github_checks`, or `gitea_checks`: pushes the attempt to a scratch branch on its repository's forge,
+//! and waits for CI without a worker.
 
 use std::time::Duration;
 
 use chrono::Utc;
 use ratchetd_core::event::Service;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::run::{CiWait, Fact, Push, Subject};
+use ratchetd_core::run::{CiWait, Fact, Subject};
 use ratchetd_core::text::{count, join};
 
 use super::{Finding, Grader};
@@ -14,8 +15,6 @@ use crate::workspace::{Commit, Pushed, Remote, Workspace, adds_secret};
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(60);
-const UNREADABLE_CURE: &str =
-    "list checks that it can read in `github_checks`, or use a GitHub App or a classic token";
 
 pub(super) enum CiState {
     /// Record this, and ask again.
@@ -25,7 +24,7 @@ pub(super) enum CiState {
 }
 
 impl Grader<'_> {
-    pub(super) async fn github_checks(
+    pub(super) async fn ci_checks(
         &self,
         id: &str,
         required: &[String],
@@ -62,10 +61,7 @@ impl Grader<'_> {
             author: &workspace.rules.publish.author,
             at: attempt.at,
         };
-        let push = Push {
-            commit: remote.commit(commit).await?,
-            branch: self.run.checks_branch(),
-        };
+        let (push, _) = remote.commit_for(self.run.checks_branch(), commit).await?;
         Ok(match remote.push(&push).await? {
             Pushed::Done => CiState::Going(Fact::PushedForChecks(push)),
             Pushed::Behind => failed("someone else has pushed to the scratch branch"),
@@ -138,7 +134,8 @@ impl Grader<'_> {
             without_failures(&checks, required, repo.forge())
         };
         if let Some(unreadable) = unreadable {
-            let reason = format!("{}, but {unreadable}; {UNREADABLE_CURE}", finding.reason);
+            let cure = cure_for_unreadable(repo.forge());
+            let reason = format!("{}, but {unreadable}; {cure}", finding.reason);
             finding = if problems.is_empty() {
                 Finding::unverified(reason)
             } else {
@@ -150,6 +147,17 @@ impl Grader<'_> {
         }
         Ok(CiState::Finished(finding))
     }
+}
+
+fn cure_for_unreadable(forge: Service) -> String {
+    let better_token = match forge {
+        Service::GITHUB => "a GitHub App or a classic token",
+        _ => "a token that may read them all",
+    };
+    format!(
+        "list checks that it can read in `{}_checks`, or use {better_token}",
+        forge.id
+    )
 }
 
 fn failed(why: &str) -> CiState {

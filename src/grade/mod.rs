@@ -174,7 +174,7 @@ impl Grader<'_> {
                 Finding::of_person(answer)
             }
             Check::Ci { required, timeout } => {
-                match Box::pin(self.github_checks(id, required, *timeout, workspace)).await? {
+                match Box::pin(self.ci_checks(id, required, *timeout, workspace)).await? {
                     ci::CiState::Going(fact) => {
                         return Ok(Evaluation::Pending(GradingStep::Made(fact)));
                     }

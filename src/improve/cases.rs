@@ -69,7 +69,7 @@ pub(super) fn require_gradable(cases: &[Case], harness: &Harness) -> anyhow::Res
     ensure!(
         criteria.any(|criterion| criterion.check.applies_in_trials())
             || cases.iter().all(|case| !case.setting.criteria.is_empty()),
-        "the cases of {} cannot pass, because a trial skips `human` and `github_checks` criteria, and its rubric has no \
+        "the cases of {} cannot pass, because a trial skips `human`, `github_checks` and `gitea_checks` criteria, and its rubric has no \
          other; add one of another kind, such as `judge`, or give each case its own `criteria`",
         harness.agent
     );

@@ -8,6 +8,9 @@ use ratchetd_core::fault::Fault;
 /// Shows the result of each check as it is made.
 pub trait Doctor: Send {
     fn report(&mut self, subject: &str, finding: anyhow::Result<String>);
+
+    /// Reports something that works less well than it could, or was not checked. It does not count as a failure.
+    fn warn(&self, subject: &str, doubt: &str);
 }
 
 /// Only a permanent fault comes with a cure, so this adds one to the others.
@@ -15,7 +18,7 @@ pub(super) fn with_cure(fault: Fault) -> anyhow::Error {
     match fault {
         Fault::Permanent { .. } => fault.into(),
         Fault::Transient { .. } | Fault::Throttled { .. } => {
-            anyhow!("{fault}. Check api_url and the network, and try again.")
+            anyhow!("{fault}. Check its URL and the network, and try again.")
         }
     }
 }

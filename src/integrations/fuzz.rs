@@ -1,6 +1,7 @@
 //! What the fuzz targets of the services with signed webhooks share.
 
 use bytes::Bytes;
+use ratchetd_core::event::RepoName;
 use ratchetd_fuzzing::fuzz;
 use reqwest::header::{HeaderMap, HeaderValue};
 
@@ -9,8 +10,10 @@ use super::signature::{Verified, sign};
 /// This is valid Base64, as a Standard Webhooks secret must be.
 pub const SECRET: &str = "c2VjcmV0";
 
-const SIGNATURE_HEADERS: [&str; 3] = [
+const SIGNATURE_HEADERS: [&str; 5] = [
     "x-slack-signature",
+    "x-gitea-signature",
+    "x-forgejo-signature",
     "x-hub-signature-256",
     "webhook-signature",
 ];
@@ -32,6 +35,7 @@ pub fn fuzz_forged_webhooks(target: fn(HeaderMap, Bytes)) {
     let hex = "ab".repeat(32);
     let base64 = format!("{}=", "A".repeat(43));
     let signatures = [
+        hex.clone(),
         format!("v0={hex}"),
         format!("sha256={hex}, v1={base64}"),
         format!("v1,{base64} v1a,{base64}"),
@@ -42,6 +46,13 @@ pub fn fuzz_forged_webhooks(target: fn(HeaderMap, Bytes)) {
             target(headers, body);
         }
     });
+}
+
+/// A repository's name becomes a part of URLs and of a mirror's path.
+pub fn assert_is_safe_path(repo: &RepoName) {
+    let name = repo.to_string();
+    let parts: Vec<_> = name.split('/').collect();
+    assert!(matches!(parts[..], [owner, repo] if owner != ".." && repo != ".."));
 }
 
 fn forged_request(input: &[u8]) -> Option<(HeaderMap, Bytes)> {

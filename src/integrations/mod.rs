@@ -10,6 +10,7 @@ mod doctor;
 mod forge;
 #[cfg(test)]
 mod fuzz;
+mod gitea;
 mod github;
 mod mail;
 mod signature;
@@ -36,6 +37,7 @@ use crate::store::Store;
 pub const ALL: &[&dyn Integration] = &[
     &slack::Slack,
     &github::Github,
+    &gitea::Gitea,
     &calendar::Calendars,
     &mail::Mail,
     &webhook::Webhooks,

@@ -5,6 +5,7 @@ use ratchetd_core::event::{
     Conversation, Discussion, ForgeEvent, RepoName, RepoPattern, Repository, Service, Timestamp,
 };
 use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Author;
 use ratchetd_core::id::MessageKey;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Pull, PullState};
@@ -12,6 +13,7 @@ use ratchetd_core::text::{clip, tail};
 use secrecy::SecretString;
 
 use super::Access;
+use crate::config::Secret;
 
 const MAX_LOGS_SHOWN: usize = 5;
 const MAX_LOG_BYTES: usize = 12_000;
@@ -24,15 +26,32 @@ pub trait Forge:
 
 #[async_trait]
 pub trait Repositories {
+    /// Whether the login alone shows that it is a bot's.
+    fn is_bot(&self, _login: &str) -> bool {
+        false
+    }
+
     /// Lists the repositories that match and that we may read, without archived ones.
     async fn repositories(&self, pattern: &RepoPattern) -> Result<Vec<RepoName>, Fault>;
 
+    /// Whether it can be read without signing in.
     async fn is_public(&self, repo: &Repository) -> Result<bool, Fault>;
+
+    /// Whether every account on the forge can read it. This is asked only of one that is not public.
+    async fn is_open_to_every_account(&self, _repo: &Repository) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
+    async fn default_branch(&self, repo: &Repository) -> Result<String, Fault>;
 
     async fn branch_head(&self, repo: &Repository, branch: &str) -> Result<String, Fault>;
 
     /// Asks whether the event's author has its permission now. What a webhook says about the author is not trusted.
     async fn authorize(&self, event: &ForgeEvent) -> Result<Access, Fault>;
+
+    /// Returns how a commit credits the account `login`, or `None` if the forge shows no such account. The address is
+    /// the forge's no-reply one, because a commit would publish a private one for ever.
+    async fn identity_of(&self, login: &str) -> Result<Option<Author>, Fault>;
 }
 
 /// What git needs in order to fetch and push.
@@ -45,6 +64,13 @@ pub trait GitAccess {
 
     /// Drops a token that the forge refused. Returns true if asking again can give another.
     async fn forget_token(&self, repo: &Repository) -> bool;
+
+    /// Returns the private SSH key that signs our commits, if one is configured.
+    fn signing_key(&self) -> Option<&Secret>;
+
+    /// Returns our account, with an address that the forge verifies a signature against. It is `None` if we have no
+    /// account that can own a key.
+    async fn own_identity(&self) -> Result<Option<Author>, Fault>;
 }
 
 /// Our own comments. Each carries its key, so that a sender can find it again after a crash.
@@ -82,6 +108,9 @@ pub trait Comments {
 
     /// Shows the author that their request was taken. It is safe to repeat.
     async fn react(&self, event: &ForgeEvent) -> Result<(), Fault>;
+
+    /// Lists the thumbs that people gave to a comment. Those of bots are left out.
+    async fn thumbs(&self, on: &Conversation, id: &str) -> Result<Vec<Thumb>, Fault>;
 
     /// Returns the issue's URL.
     async fn open_issue(&self, repo: &Repository, title: &str, body: &str)
@@ -137,7 +166,7 @@ pub trait Checks {
     async fn checks(&self, repo: &Repository, commit: &str) -> Result<Vec<CiCheck>, Fault>;
 
     /// Returns the end of a check's log, or `None` if it cannot be fetched.
-    async fn check_log(&self, repo: &Repository, log_id: u64) -> Option<String>;
+    async fn check_log(&self, repo: &Repository, log_id: &str) -> Option<String>;
 
     /// Sets our status on `commit`, in place of any that it has.
     async fn set_status(
@@ -148,6 +177,11 @@ pub trait Checks {
         description: &str,
         url: &str,
     ) -> Result<(), Fault>;
+}
+
+pub struct Thumb {
+    pub login: String,
+    pub is_up: bool,
 }
 
 /// A pull request as it is now.
@@ -191,7 +225,8 @@ pub struct CiCheck {
     pub url: String,
     /// The summary that it reported to the forge.
     pub output: String,
-    pub log_id: Option<u64>,
+    /// Names its log, in a form that only its forge reads.
+    pub log_id: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -221,7 +256,7 @@ impl dyn Forge + '_ {
             .iter()
             .filter(|check| check.state == CheckState::Failed);
         for check in failed.take(MAX_LOGS_SHOWN) {
-            let log = match check.log_id {
+            let log = match &check.log_id {
                 Some(id) => self
                     .check_log(repo, id)
                     .await

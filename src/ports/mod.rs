@@ -12,7 +12,7 @@ mod services;
 pub use chat::{Chat, Directory, Files, Posts, Publication, Threads, Visibility};
 pub use forge::{
     ChangedFile, CheckState, Checks, CiCheck, Comments, Discussions, Forge, GitAccess, NewPull,
-    PullDetails, Pulls, Repositories,
+    PullDetails, Pulls, Repositories, Thumb,
 };
 pub use senders::{Mailer, WebhookSender};
 pub use services::{Services, not_configured};

@@ -98,6 +98,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// Git's standard error, which is empty if git succeeded.
+    pub fn errors(&self) -> &str {
+        self.error.as_deref().unwrap_or_default()
+    }
+
     /// Whether the server rejected the credentials. Git answers a 401 by asking for a user's name.
     pub fn was_denied(&self) -> bool {
         let signs = ["could not read Username", "Authentication failed"];
@@ -118,7 +123,7 @@ impl Output {
         if git_says(&error, &PERMANENT_ERRORS) {
             return Err(Fault::permanent(
                 cause,
-                "Check git_url under [github], and the token's permission for the repository's contents.",
+                "Check the forge's address (git_url under [github], or url under [gitea]), and the token's permission for the repository's contents.",
             ));
         }
         Err(Fault::transient(cause))

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use moka::future::Cache;
-use ratchetd_core::event::RepoName;
+use ratchetd_core::event::{RepoName, Service};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::digest;
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -24,8 +24,14 @@ impl Mirrors {
         }
     }
 
+    /// Each further forge has a folder that starts with a dot, which no owner's name on the default forge does. A colon
+    /// would not do, because it separates the paths in some of git's variables.
     pub fn path_of(&self, repo: &RepoName) -> PathBuf {
-        self.folder.join(format!("{repo}.git").to_lowercase())
+        let path = match repo.forge() {
+            Service::DEFAULT_FORGE => format!("{repo}.git"),
+            forge => format!(".{}/{repo}.git", forge.id),
+        };
+        self.folder.join(path.to_lowercase())
     }
 
     /// Names the mirror of a repository that is not on the forge. It cannot collide, because no owner's name starts with a dot.
@@ -52,5 +58,21 @@ impl Mirrors {
             .get_with_by_ref(mirror, async { Arc::default() })
             .await;
         lock.lock_owned().await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_forge_has_mirrors_of_its_own() {
+        let mirrors = Mirrors::new(Path::new("data"));
+        let path = |name: &str| mirrors.path_of(&name.to_owned().try_into().unwrap());
+        assert_eq!(path("Acme/docs"), Path::new("data/mirrors/acme/docs.git"));
+        assert_eq!(
+            path("gitea:Acme/docs"),
+            Path::new("data/mirrors/.gitea/acme/docs.git")
+        );
     }
 }

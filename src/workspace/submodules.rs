@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use ratchetd_core::event::{RepoName, Repository};
+use ratchetd_core::event::{RepoName, Repository, Service};
 use ratchetd_core::fault::Fault;
 use url::Url;
 
@@ -113,6 +113,7 @@ impl Repositories {
             (Source::Forge(own), Some(parent)) => {
                 let parent_url = own.client.git_url(&parent.name);
                 if let Some(name) = on_same_server(&parent_url, &entry.url) {
+                    let name = name.on(parent.name.forge());
                     let remote = self.remote(own.client, Repository::named(&name));
                     if is_fork && !remote.is_public().await {
                         return Err("it is private, and this code is from a fork".to_owned());
@@ -219,12 +220,40 @@ fn on_same_server(parent_url: &str, url: &str) -> Option<RepoName> {
     if !url.host_str()?.eq_ignore_ascii_case(parent.host_str()?) {
         return None;
     }
-    RepoName::try_from(format!("{owner}/{name}")).ok()
+    // One host can serve two forges, on different ports or under different paths. An SSH address shows neither.
+    if matches!(url.scheme(), "http" | "https") {
+        let site = parent.join("../..").ok()?;
+        let rest = path.strip_prefix(site.path())?;
+        if url.port() != site.port() || rest != format!("{owner}/{name}") {
+            return None;
+        }
+    }
+    RepoName::parse_on(Service::DEFAULT_FORGE, &format!("{owner}/{name}")).ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_server_may_have_a_port_and_a_path() {
+        let parent = "https://forge.test:3000/git/acme/app.git";
+        for url in [
+            "../lib.git",
+            "https://forge.test:3000/git/acme/lib",
+            "git@forge.test:acme/lib.git",
+        ] {
+            assert_eq!(
+                on_same_server(parent, url).unwrap().to_string(),
+                "acme/lib",
+                "{url}"
+            );
+        }
+        assert_eq!(
+            on_same_server(parent, "https://forge.test:3000/acme/lib"),
+            None
+        );
+    }
 
     #[test]
     fn every_form_of_address_on_the_same_server_names_its_repository() {
@@ -236,6 +265,9 @@ mod tests {
             ("ssh://git@Forge.test:22/acme/lib.git", Some("acme/lib")),
             ("https://elsewhere.test/acme/lib.git", None),
             ("git@elsewhere.test:acme/lib.git", None),
+            ("https://forge.test:3000/acme/lib.git", None),
+            ("https://forge.test/other-forge/acme/lib.git", None),
+            ("../../gitea:acme/lib", None),
             ("ext::sh -c id", None),
         ] {
             let found = on_same_server("https://forge.test/acme/app.git", url);

@@ -96,7 +96,7 @@ impl<'a> Workspace<'a> {
     /// Names the repository for people to read.
     pub(super) fn display_name(&self) -> String {
         match (self.repo_name(), self.base()) {
-            (Some(name), _) => name.to_string(),
+            (Some(name), _) => name.qualified(),
             (None, Some(base)) => {
                 let path = base.repository.canonicalize();
                 path.unwrap_or(base.repository.clone())

@@ -173,7 +173,7 @@ describe("the dashboard", () => {
 
     assert.match(
       await region(page, "What was checked").innerText(),
-      /Checked by code\s+links\s+Nothing is wrong.*Not checked\s+No test ran/s,
+      /Checked by code\s+links\s+No problem was found.*Not checked\s+No test ran/s,
     );
 
     const tools = region(page, "Steps").locator("li:has(> details > .model) > ol .tool");

@@ -99,7 +99,10 @@ fn lay_out<'a>(
                 .entry(format!("{folder}/rubric"))
                 .or_insert_with(|| RUBRIC.parse().unwrap());
             // An agent with an engine can have no tools, and one with `repos` no `repo`.
-            let base = if example.contains("[engine]") || example.contains("\nrepos = [\"acme/*") {
+            let base = if example.contains("[engine]")
+                || example.contains("repo = { gitea")
+                || example.contains("\nrepos = [\"acme/*")
+            {
                 "model = 'main'"
             } else {
                 AGENT

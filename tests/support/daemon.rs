@@ -12,6 +12,9 @@ use super::{Signal, World, http, kill, text, wait_until};
 impl World {
     pub async fn start(&mut self) {
         self.daemon = Some(Daemon::start(self.command(&["serve"])).await);
+        if let Some(gitea) = &self.gitea {
+            gitea.webhooks.deliver_to(Some(&self.daemon().url));
+        }
     }
 
     pub fn daemon(&self) -> &Daemon {
@@ -21,6 +24,9 @@ impl World {
     /// Sends the daemon `signal`, and returns its exit code.
     pub async fn stop(&mut self, signal: Signal) -> Option<i32> {
         let mut daemon = self.daemon.take().unwrap();
+        if let Some(gitea) = &self.gitea {
+            gitea.webhooks.deliver_to(None);
+        }
         kill(daemon.pid(), signal);
         let status = daemon.process.wait().await.unwrap();
         let log = daemon.log();

@@ -1,4 +1,4 @@
-//! The ways in which a test can make the fake Slack or GitHub mishandle a write.
+//! The ways in which a test can make Slack or a forge mishandle a write.
 
 use std::sync::Arc;
 

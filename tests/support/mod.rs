@@ -1,5 +1,5 @@
 //! The [`World`] that each test runs in: a folder, the real binary, a real `nats-server`, real git, and strict fakes
-//! of the model, Slack and GitHub.
+//! of the model, Slack and GitHub. A test can add a real Gitea.
 //!
 //! A test fails if the daemon does something that the test did not expect. The `teardown` module says how.
 
@@ -9,8 +9,10 @@ pub mod cluster;
 mod daemon;
 mod faults;
 mod git;
+pub mod gitea;
 pub mod github;
 pub mod index;
+mod interceptor;
 pub mod mail;
 pub mod model;
 pub mod nats;
@@ -31,6 +33,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::gitea::Gitea;
 use self::github::FakeGitHub;
 use self::model::FakeModel;
 use self::slack::FakeSlack;
@@ -43,7 +46,8 @@ pub use self::{
     daemon::Daemon,
     faults::Fault,
     git::REMOTE,
-    net::{free_address, http, serve, sign},
+    interceptor::Interceptor,
+    net::{free_address, http, http_without_redirects, serve, sign},
     process::{Output, Signal, is_running, kill, output},
     settings::{AGENT, GITHUB_AGENT, ON_GITHUB, ON_SLACK, QUEUE_FOLLOW_UPS, RUBRIC, merge},
     values::{text, with},
@@ -54,6 +58,8 @@ pub struct World {
     pub model: Arc<FakeModel>,
     pub slack: Arc<FakeSlack>,
     pub github: Arc<FakeGitHub>,
+    /// A real Gitea, if the test has started one.
+    gitea: Option<Arc<Gitea>>,
     /// The content of `ratchetd.toml`.
     pub settings: toml::Table,
     /// The environment variables that the binary gets, beside the test's own.
@@ -79,7 +85,7 @@ impl World {
         let routes = model
             .routes()
             .merge(slack.routes())
-            .merge(github.routes())
+            .merge(github.interceptor.wrap(github.routes()))
             .layer(axum::extract::DefaultBodyLimit::disable());
         let fakes_url = format!("http://{}", serve(routes).await);
         // These addresses answer 404, so that no test reaches a real registry.
@@ -90,6 +96,7 @@ impl World {
             model,
             slack,
             github,
+            gitea: None,
             settings: toml::Table::new(),
             variables: registries.into(),
             daemon: None,

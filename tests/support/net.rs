@@ -8,11 +8,17 @@ use sha2::Sha256;
 
 /// A client that ignores the machine's proxy, and does not spend time loading certificates.
 pub fn http() -> reqwest::Client {
-    reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .build()
-        .unwrap()
+    client_builder().build().unwrap()
+}
+
+/// As [`http`], for a caller that must see a redirect itself.
+pub fn http_without_redirects() -> reqwest::Client {
+    let policy = reqwest::redirect::Policy::none();
+    client_builder().redirect(policy).build().unwrap()
+}
+
+fn client_builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy().tls_certs_only([])
 }
 
 /// Serves `routes` on a free port until the test ends.

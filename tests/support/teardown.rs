@@ -2,7 +2,7 @@
 //!
 //! Dropping a [`World`] fails its test if:
 //!
-//! - Slack or GitHub got a message that the test did not take, with `next_reply`, `next_comment` or the like;
+//! - Slack or a forge got a message that the test did not take, with `next_reply`, `next_comment` or the like;
 //! - the model got a call for which the test gave it no answer;
 //! - a fake got a request that the real service would refuse;
 //! - the daemon panicked;
@@ -78,12 +78,11 @@ impl Drop for World {
                     "an unexpected Slack post under {thread}: {words:.500}"
                 ));
             }
-            for comment in self.github.untaken() {
+            let on_gitea = self.gitea.iter().flat_map(|gitea| gitea.untaken());
+            for comment in self.github.untaken().into_iter().chain(on_gitea) {
                 let path = &comment["path"];
                 let words = comment["body"].to_string();
-                problems.push(format!(
-                    "an unexpected GitHub comment at {path}: {words:.500}"
-                ));
+                problems.push(format!("an unexpected comment at {path}: {words:.500}"));
             }
         }
         let may_be_working = self.daemon.is_some() || *self.teardown.has_other_daemons.get_mut();

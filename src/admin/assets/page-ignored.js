@@ -51,7 +51,7 @@ export async function ignoredPage() {
       {},
       "It may never have arrived. ",
       h("code", {}, "ratchetd doctor"),
-      " tries Slack and GitHub for real.",
+      " tries Slack and each forge for real.",
     ),
   );
   return h(

@@ -35,7 +35,7 @@ export function reportCard({ report, diff }) {
   const [commit, base] = [report.commit, report.base].map((id) => id?.slice(0, 12));
   return card(
     "What was checked",
-    base && (commit ? `On ${commit}, against ${base}` : `On ${base}, with the change`),
+    base && (commit ? `Result on ${commit}, compared with ${base}` : `Result on ${base}, with the change`),
     section("Checked by code", report.by_code.map(item)),
     section("Opinion, and no proof", report.opinions.map(item)),
     section("Not checked", gaps),

@@ -19,7 +19,7 @@ const EXAMPLES: &str = "Examples:
   ratchetd run docs --dry-run \"Fix the links\"    try an agent, and publish nothing
   ratchetd runs show --follow 3fa9               watch a run, by the start of its ID";
 
-/// Turns Slack messages, GitHub comments and cron ticks into checked agent work.
+/// Turns Slack messages, GitHub or Gitea comments and cron ticks into checked agent work.
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
 pub struct Cli {
@@ -44,7 +44,7 @@ pub enum Command {
         after_help = "Example: ratchetd init --agents docs,pr-helper --repo acme/site --provider anthropic"
     )]
     Init(init::Options),
-    /// Test the store, the sandbox, each model, Slack, GitHub, the clock, the disk, and each repository's checks. Exits 1 on a failure
+    /// Test the store, the sandbox, each model, Slack, each forge, the clock, the disk, and each repository's checks. Exits 1 on a failure
     Doctor {
         #[command(flatten)]
         format: Format,

@@ -4,10 +4,12 @@ use std::path::Path;
 
 use ratchetd_core::text::{count, join};
 
+use super::forge_limits;
 use crate::app::doctor;
 use crate::app::terminal::Terminal;
 use crate::config::{Agent, CalendarSource, Config, DaemonRole, Retention, Rubric, missing_files};
 use crate::integrations::{self, Purpose};
+use crate::workspace::check_signing_key;
 
 pub async fn check(path: &Path, role: DaemonRole) -> anyhow::Result<()> {
     let config = load(path, role)?;
@@ -23,9 +25,27 @@ pub async fn check(path: &Path, role: DaemonRole) -> anyhow::Result<()> {
             terminal.print(format!("\nmodels.{alias} is {lookup}."));
         }
     }
+    if let Some(gitea) = &config.settings.gitea {
+        for (name, agent) in &config.agents {
+            let limits = forge_limits::of_gitea(agent, gitea);
+            if !limits.is_empty() {
+                terminal.print(format!(
+                    "\nWhat Gitea cannot do for {name}:\n  {}",
+                    limits.join("\n  ")
+                ));
+            }
+        }
+    }
     if config.agents.values().any(Agent::runs_commands) {
         let sandbox = doctor::examine_sandbox(&config).await?;
         terminal.print(format!("\n{}", sandbox.description));
+    }
+    for (forge, key) in config.settings.signing_keys() {
+        terminal.print(format!(
+            "\nOn {}, {}.",
+            forge.name,
+            check_signing_key(forge, key)?
+        ));
     }
     for warning in warnings(&config) {
         terminal.warn(warning);

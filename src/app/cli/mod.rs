@@ -9,6 +9,7 @@ mod cases;
 mod check;
 mod controller;
 mod dlq;
+mod forge_limits;
 mod format;
 mod grades;
 mod harness;

@@ -14,6 +14,7 @@ use crate::config::{Agent, Config, DaemonRole};
 use crate::integrations::{self, Doctor as _};
 use crate::sandbox::{Gap, Runner};
 use crate::store::{Connection, Role};
+use crate::workspace::check_signing_key;
 
 /// A GitHub App's sign-in fails beyond a minute, and Slack's signatures beyond five.
 const MAX_CLOCK_DRIFT: TimeDelta = TimeDelta::seconds(50);
@@ -37,6 +38,10 @@ impl<'a> Doctor<'a> {
             failures: 0,
         };
         doctor.report("secrets", check_secrets(config));
+        for (forge, key) in config.settings.signing_keys() {
+            let finding = check_signing_key(forge, key).map_err(Into::into);
+            doctor.report(&format!("{} signing key", forge.id), finding);
+        }
         doctor.report("store", check_store(config).await);
         doctor.report("disk", check_disk(config));
         if config.agents.values().any(Agent::runs_commands) {
@@ -67,17 +72,6 @@ impl<'a> Doctor<'a> {
         };
         self.report("clock", finding);
     }
-
-    /// Reports something that works, but less well than it could. It does not count as a failure.
-    fn warn(&self, subject: &str, detail: &str) {
-        if self.as_json {
-            let line = serde_json::json!({ "check": subject, "ok": true, "warning": true, "detail": detail });
-            self.terminal.print_json(&line).ok();
-        } else {
-            self.terminal
-                .print_status(false, "warn", &format!("  {subject}: {detail}"));
-        }
-    }
 }
 
 impl integrations::Doctor for Doctor<'_> {
@@ -94,6 +88,16 @@ impl integrations::Doctor for Doctor<'_> {
             let label = if is_ok { "ok  " } else { "FAIL" };
             self.terminal
                 .print_status(is_ok, label, &format!("  {subject}: {detail}"));
+        }
+    }
+
+    fn warn(&self, subject: &str, detail: &str) {
+        if self.as_json {
+            let line = serde_json::json!({ "check": subject, "ok": true, "warning": true, "detail": detail });
+            self.terminal.print_json(&line).ok();
+        } else {
+            self.terminal
+                .print_status(false, "warn", &format!("  {subject}: {detail}"));
         }
     }
 }

@@ -38,7 +38,7 @@ impl Doctor<'_> {
         for agent in config.agents.values().filter(|agent| agent.runs_on_files()) {
             for target in targets(agent, &repositories, &services).await {
                 let subject = match &target.repo {
-                    Some(repo) => format!("{} in {repo}", agent.name),
+                    Some(repo) => format!("{} in {}", agent.name, repo.qualified()),
                     None => format!("{} in its repository", agent.name),
                 };
                 let checked = self.check_target(&subject, target, &shells, &repositories);
@@ -198,7 +198,7 @@ async fn targets<'a>(
         }];
     }
     let mut remotes = BTreeMap::new();
-    for pattern in agent.github_repos() {
+    for pattern in agent.forge_repos() {
         let Ok(forge) = services.forge(pattern.forge()) else {
             continue;
         };

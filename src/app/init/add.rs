@@ -5,14 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use ratchetd_core::event::Service;
 use ratchetd_core::text::{join, numbered};
 use regex::Regex;
 use serde_json::json;
 
 use super::answers::Options;
 use super::files::{self, Files};
-use super::manifests;
-use super::settings;
+use super::{gitea, manifests, settings};
 use crate::app::terminal::Terminal;
 use crate::config::{Config, Settings};
 
@@ -31,7 +31,7 @@ pub fn run(path: &Path, folder: &Path, options: Options) -> anyhow::Result<()> {
         path.display()
     );
     let settings = Config::load_without_agents(path)?.settings;
-    let answers = options.answers_for_existing()?;
+    let answers = options.answers_for_existing(&settings)?;
     let mut new_files = files::agents(&answers)?;
     let agent_folders: Vec<_> = answers
         .agents
@@ -43,7 +43,12 @@ pub fn run(path: &Path, folder: &Path, options: Options) -> anyhow::Result<()> {
 
     let generated = settings::generate(&answers, folder)?;
     let old = fs::read_to_string(path)?;
-    let new = with_missing_settings(&old, &generated.settings, &settings);
+    let new = with_missing_settings(
+        &old,
+        &generated.settings,
+        &settings,
+        answers.forge.service(),
+    );
     let variables = new_variables(&old, &new);
     let mut edits = Edits::new();
     if new != old {
@@ -71,6 +76,7 @@ pub fn run(path: &Path, folder: &Path, options: Options) -> anyhow::Result<()> {
     files::write(folder, &new_manifests)?;
 
     let mut steps: Vec<String> = manifests::steps(&manifests, &new_manifests).collect();
+    steps.extend(gitea::next_steps(&answers, &config));
     if !variables.is_empty() {
         let place = secrets_location(settings.env_file.as_deref(), folder);
         steps.push(format!("Set {} in {place}.", join(&variables, ", ")));
@@ -137,12 +143,18 @@ fn use_existing_model(files: &mut Files, settings: &Settings) {
 }
 
 /// Returns `old` with what the new agents need from `generated`, which is what a first `init` would write for them.
-fn with_missing_settings(old: &str, generated: &str, settings: &Settings) -> String {
+fn with_missing_settings(
+    old: &str,
+    generated: &str,
+    settings: &Settings,
+    forge: Service,
+) -> String {
     let mut text = old.to_owned();
+    let forge_heading = format!("[{}]", forge.id);
     let tables = [
         ("[slack]", settings.slack.is_none()),
         ("[calendars.team]", !settings.calendars.contains_key("team")),
-        ("[github]", settings.github.is_none()),
+        (forge_heading.as_str(), !settings.has_forge(forge)),
     ];
     for (heading, is_missing) in tables {
         let mut generated_tables = generated.split("\n\n");
@@ -151,15 +163,13 @@ fn with_missing_settings(old: &str, generated: &str, settings: &Settings) -> Str
             text += &format!("\n\n{}\n", table.trim_end());
         }
     }
-    let gets_no_github_events = settings
-        .github
-        .as_ref()
-        .is_some_and(|github| github.webhook_secret.is_none() && github.poll.is_none());
+    let gets_no_events = settings.has_forge(forge) && !settings.gets_events_from(forge);
     let secret_line = generated
         .lines()
         .find(|line| line.starts_with("webhook_secret"));
-    if gets_no_github_events && let Some(secret_line) = secret_line {
-        let heading = Regex::new(r"(?m)^\[github\].*\n").expect("the pattern is valid");
+    if gets_no_events && let Some(secret_line) = secret_line {
+        let heading =
+            Regex::new(&format!(r"(?m)^\[{}\].*\n", forge.id)).expect("the pattern is valid");
         text = heading
             .replace(&text, format!("${{0}}{secret_line}\n"))
             .into_owned();

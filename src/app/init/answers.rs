@@ -10,7 +10,9 @@ use ratchetd_core::harness::BaseUrl;
 
 use super::model;
 use super::prompter::{Prompter, one_of, parse_flag, parse_non_empty, parse_url};
+use super::repositories::{self, Forge};
 use crate::app::terminal::Terminal;
+use crate::config::Settings;
 use crate::net;
 
 const AGENTS: [&str; 4] = ["docs", "pr-helper", "briefing", "loop-audit"];
@@ -20,9 +22,12 @@ pub struct Options {
     /// The agents to set up, separated by commas: docs, pr-helper, briefing, loop-audit [default: docs]
     #[arg(long, alias = "agent")]
     agents: Option<String>,
-    /// The repositories that they work in on GitHub, separated by commas: owner/name, or owner/*
+    /// The repositories that they work in, separated by commas: owner/name, owner/*, or a URL
     #[arg(long, alias = "repos")]
     repo: Option<String>,
+    /// The Gitea or Forgejo server that has the repositories [default: they are on GitHub]
+    #[arg(long, alias = "forgejo", value_name = "URL")]
+    gitea: Option<String>,
     /// The shell command that builds or tests them [default: each repository's own, or one that is detected]
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
@@ -31,7 +36,7 @@ pub struct Options {
     channel: Option<String>,
     #[command(flatten)]
     model: model::Options,
-    /// Where Slack and GitHub can reach this daemon
+    /// Where Slack and the forge can reach this daemon
     #[arg(long, value_name = "URL")]
     public_url: Option<String>,
     /// The address for webhooks
@@ -42,7 +47,7 @@ pub struct Options {
     admin_listen: SocketAddr,
     /// Point Slack, GitHub and the model at `ratchetd stand-ins`, to practise with no accounts
     #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:8090")]
-    #[arg(conflicts_with_all = ["agents", "repo", "check", "channel", "provider"])]
+    #[arg(conflicts_with_all = ["agents", "repo", "gitea", "check", "channel", "provider"])]
     stand_ins: Option<SocketAddr>,
     /// Ask nothing, and take the default for whatever no flag gives
     #[arg(long, short)]
@@ -51,6 +56,7 @@ pub struct Options {
 
 pub struct Answers {
     pub agents: Vec<&'static str>,
+    pub forge: Forge,
     pub repos: Vec<RepoPattern>,
     pub check: Option<String>,
     pub channel: String,
@@ -74,27 +80,27 @@ impl Options {
     }
 
     pub(super) fn answers_for_new(self) -> anyhow::Result<Answers> {
-        self.into_answers(true)
+        self.into_answers(None)
     }
 
     /// Gathers the answers for a set-up that has its model and its addresses already.
-    pub(super) fn answers_for_existing(self) -> anyhow::Result<Answers> {
+    pub(super) fn answers_for_existing(self, settings: &Settings) -> anyhow::Result<Answers> {
         ensure!(
             self.model == model::Options::default(),
             "nothing was written; a set-up that exists keeps its model, so leave those flags out"
         );
-        self.into_answers(false)
+        self.into_answers(Some(settings))
     }
 
-    fn into_answers(self, is_new: bool) -> anyhow::Result<Answers> {
+    fn into_answers(self, existing: Option<&Settings>) -> anyhow::Result<Answers> {
+        let is_new = existing.is_none();
         let stand_ins = self.stand_ins;
         let prompter = Prompter {
             is_interactive: !self.yes && stand_ins.is_none() && std::io::stdin().is_terminal(),
         };
         let question = format!("Which agents? ({})", AGENTS.join(", "));
         let agents = prompter.ask("agents", self.agents, &question, "docs", parse_agents)?;
-        let question = "Which GitHub repositories? (owner/name, or owner/*)";
-        let repos = prompter.ask("repo", self.repo, question, "acme/docs", parse_repositories)?;
+        let (forge, repos) = repositories::choose(&prompter, self.repo, self.gitea, existing)?;
         let check = match &self.check {
             Some(command) => Some(parse_flag("check", command, parse_non_empty)?),
             None => None,
@@ -124,6 +130,7 @@ impl Options {
             prompter.ask("public-url", self.public_url, question, default, parse_url)?;
         Ok(Answers {
             agents,
+            forge,
             repos,
             check,
             channel,
@@ -149,20 +156,6 @@ fn warn_of_shared_port(model_url: &BaseUrl, listen: SocketAddr) {
 fn parse_agents(list: &str) -> Result<Vec<&'static str>, String> {
     let parse = |name| one_of(name, &AGENTS, ToString::to_string).copied();
     list.split(',').map(parse).collect()
-}
-
-fn parse_repositories(list: &str) -> Result<Vec<RepoPattern>, String> {
-    list.split(',').map(parse_repository).collect()
-}
-
-fn parse_repository(text: &str) -> Result<RepoPattern, String> {
-    let name = text
-        .trim()
-        .trim_start_matches("https://github.com/")
-        .trim_start_matches("git@github.com:")
-        .trim_end_matches('/')
-        .trim_end_matches(".git");
-    RepoPattern::try_from(name.to_owned()).map_err(str::to_owned)
 }
 
 fn parse_channel(name: &str) -> Result<String, String> {

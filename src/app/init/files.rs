@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use clap::ValueEnum;
 use include_dir::{Dir, include_dir};
+use ratchetd_core::event::{RepoPattern, Service};
 use ratchetd_core::project::{DOCS, TESTS};
 use regex::{NoExpand, Regex};
 use serde_json::json;
@@ -43,7 +44,7 @@ pub fn agents(answers: &Answers) -> anyhow::Result<Files> {
     let mut files = Files::new();
     for agent in &answers.agents {
         for (path, shipped) in shipped_agent(agent) {
-            let mut text = shipped.to_owned();
+            let mut text = on_forge(shipped, answers.forge.service());
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if let Some(kind) = name.strip_suffix(".toml") {
                 for (pattern, replacement) in &substitutions {
@@ -73,18 +74,44 @@ pub fn shipped_agent(name: &str) -> impl Iterator<Item = (PathBuf, &'static str)
     files.filter_map(|file| Some((Path::new("agents").join(file.path()), file.contents_utf8()?)))
 }
 
+/// The shipped agents are written for GitHub. Every forge has the same keys and tools, under its own ID.
+fn on_forge(shipped: &str, forge: Service) -> String {
+    let mut text = shipped.to_owned();
+    for name in [
+        "{ github =",
+        "[[on.github]]",
+        "github_repos",
+        "github_search",
+        "github_checks",
+    ] {
+        text = text.replace(name, &name.replace(Service::GITHUB.id, forge.id));
+    }
+    text
+}
+
 /// Pairs each example value in the shipped agents with the answer that replaces it.
-fn substitutions(answers: &Answers) -> anyhow::Result<[(Regex, String); 3]> {
+fn substitutions(answers: &Answers) -> anyhow::Result<[(Regex, String); 4]> {
     // A JSON string or list is one in TOML too.
-    let repo_list = json!(answers.repos).to_string().replace(',', ", ");
+    let list = |name: fn(&RepoPattern) -> String| {
+        let names: Vec<String> = answers.repos.iter().map(name).collect();
+        json!(names).to_string().replace(',', ", ")
+    };
+    let repo_list = list(RepoPattern::to_string);
+    // An agent's own `repos` names the forge, so that it keeps its meaning when another forge is configured.
+    let choices_line = format!("repos = {}", list(RepoPattern::qualified));
+    let forge = answers.forge.service().id;
     let repo_line = match &answers.repos[..] {
-        [only] if only.exact().is_some() => format!("repo = {{ github = {} }}", json!(only)),
-        _ => format!("repos = {repo_list}"),
+        [only] if only.exact().is_some() => format!("repo = {{ {forge} = \"{only}\" }}"),
+        _ => choices_line.clone(),
     };
     let channel = json!(answers.channel).to_string();
     Ok([
         (
-            Regex::new(r#"(?m)^repo = \{ github = "acme/\w+" \}"#)?,
+            Regex::new(r#"(?m)^repos = \["acme/\w+"\] # for"#)?,
+            format!("{choices_line} # for"),
+        ),
+        (
+            Regex::new(r#"(?m)^repo = \{ \w+ = "acme/\w+" \}"#)?,
             repo_line,
         ),
         (Regex::new(r#"\["acme/\w+"(, "acme/\w+")*\]"#)?, repo_list),

@@ -4,10 +4,12 @@
 mod add;
 mod answers;
 mod files;
+mod gitea;
 mod manifests;
 mod model;
 mod prompter;
 mod providers;
+mod repositories;
 mod server;
 mod settings;
 
@@ -59,7 +61,7 @@ pub fn run(path: &Path, options: Options) -> anyhow::Result<()> {
         ));
     }
     let names = join(files.keys().map(|name| name.display()), "\n  ");
-    let steps = numbered(&next_steps(&answers, &manifests, &files));
+    let steps = numbered(&next_steps(&answers, &config, &manifests, &files));
     terminal.print(format!(
         "Wrote, in {}:\n  {names}\n\nNext:\n{steps}",
         folder.display()
@@ -77,12 +79,18 @@ fn load_from_scratch(scratch: &Path, files: &Files, config_name: &Path) -> anyho
     })
 }
 
-fn next_steps(answers: &Answers, manifests: &[Manifest], written: &Files) -> Vec<String> {
+fn next_steps(
+    answers: &Answers,
+    config: &Config,
+    manifests: &[Manifest],
+    written: &Files,
+) -> Vec<String> {
     let mut steps = Vec::new();
     if answers.stand_ins.is_some() {
         steps.push("Start the stand-ins: `ratchetd stand-ins`.".to_owned());
     } else {
         steps.extend(manifests::steps(manifests, written));
+        steps.extend(gitea::next_steps(answers, config));
         steps.push(format!("Fill in {ENV_FILE}."));
         steps.extend(answers.model.iter().flat_map(model::Choice::next_steps));
     }

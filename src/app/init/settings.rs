@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use ratchetd_core::harness::Price;
+use ratchetd_core::harness::{BaseUrl, Price};
 use ratchetd_core::text::join;
 use serde_json::json;
 
 use super::answers::Answers;
 use super::model::{Choice, Setting};
 use super::providers::{Key, MODEL_API_KEY};
+use super::repositories::Forge;
 
 pub const ENV_FILE: &str = "ratchetd.env";
 
@@ -34,7 +35,10 @@ pub fn generate(answers: &Answers, folder: &Path) -> anyhow::Result<Generated> {
     if answers.has_agent("briefing") {
         settings += &generator.calendar();
     }
-    settings += &generator.github(folder)?;
+    settings += &match &answers.forge {
+        Forge::Github => generator.github(folder)?,
+        Forge::Gitea(site) => generator.gitea(site),
+    };
     Ok(Generated {
         settings,
         secrets: generator.secrets,
@@ -178,11 +182,7 @@ token = {token}
 "##
         );
         table += &self.stand_in_url_line("github");
-        if self.answers.has_agent("pr-helper") {
-            let note = "Any long random text, such as `openssl rand -hex 32` prints. Give the webhook the same.";
-            let webhook_secret = self.add_secret("GITHUB_WEBHOOK_SECRET", note);
-            table += &format!("webhook_secret = {webhook_secret}\n");
-        }
+        table += &self.webhook_secret_line("GITHUB_WEBHOOK_SECRET");
         if self.answers.stand_ins.is_some() {
             let git_url = url::Url::from_file_path(stand_in_git(&folder.join("data")))
                 .ok()
@@ -190,6 +190,33 @@ token = {token}
             table += &format!("git_url = {}\n", json!(git_url));
         }
         Ok(table)
+    }
+
+    fn gitea(&mut self, site: &BaseUrl) -> String {
+        let url = json!(site.to_string().trim_end_matches('/'));
+        let token = self.add_secret(
+            "GITEA_TOKEN",
+            "A token of an account of its own, from Settings, Applications.",
+        );
+        let webhook_secret_line = self.webhook_secret_line("GITEA_WEBHOOK_SECRET");
+        format!(
+            r##"
+[gitea] # or Forgejo
+url = {url}
+token = {token}
+{webhook_secret_line}# poll = "30s" # to get events where the server cannot reach this daemon
+# signing_key = {{ file = "signing-key.pem" }} # an SSH key, for branches that require signed commits
+"##
+        )
+    }
+
+    /// Returns the line that verifies a forge's events, or nothing if no agent listens to them.
+    fn webhook_secret_line(&mut self, variable: &str) -> String {
+        if !self.answers.has_agent("pr-helper") {
+            return String::new();
+        }
+        let note = "Any long random text, such as `openssl rand -hex 32` prints. Give the webhook the same.";
+        format!("webhook_secret = {}\n", self.add_secret(variable, note))
     }
 
     /// Adds a variable to the file of secrets, and returns the TOML value that refers to it.

@@ -59,7 +59,12 @@ pub struct AgentFile {
     pub(super) mailboxes: Vec<String>,
     /// The repositories that `github_search` and `github_checks` may read.
     #[serde(default)]
-    pub(super) github_repos: Vec<RepoName>,
+    #[schemars(with = "Vec<RepoName>")]
+    pub(super) github_repos: Vec<String>,
+    /// The repositories that `gitea_search` and `gitea_checks` may read.
+    #[serde(default)]
+    #[schemars(with = "Vec<RepoName>")]
+    pub(super) gitea_repos: Vec<String>,
     /// The channels that `slack_history` may read.
     #[serde(default)]
     pub(super) slack_channels: Vec<Channel>,

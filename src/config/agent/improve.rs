@@ -2,7 +2,7 @@
 
 use std::num::{NonZeroU16, NonZeroU64};
 
-use ratchetd_core::event::RepoName;
+use ratchetd_core::event::{RepoName, RepoPattern, Service};
 use ratchetd_core::harness::{Budget, Dollars, Pattern, RepoPath};
 use ratchetd_core::schedule::Cron;
 use schemars::JsonSchema;
@@ -45,6 +45,11 @@ pub struct Improve {
     /// Undo a promotion after which live runs are clearly worse.
     pub auto_rollback: bool,
     /// The repository that holds the agents' folders. With this, each proposal is a pull request too.
+    #[serde(rename = "repo")]
+    #[schemars(with = "Option<RepoName>")]
+    written_repo: Option<RepoPattern>,
+    /// The same repository, on its forge. Validation fills it in.
+    #[serde(skip)]
     pub repo: Option<RepoName>,
     /// This agent's folder in `repo`. The default is `agents/<name>`.
     pub path: Option<RepoPath>,
@@ -72,6 +77,7 @@ impl Default for Improve {
                 daily_tokens: NonZeroU64::new(10_000_000).unwrap(),
                 daily_usd: None,
                 auto_rollback: false,
+                written_repo: None,
                 repo: None,
                 path: None,
                 file_issues: false,
@@ -125,7 +131,12 @@ impl Improve {
         self.cron.is_some() || self.after_failures.is_some()
     }
 
-    pub(super) fn validate(&self, settings: &Settings, validator: &mut Validator<'_>) {
+    pub(super) fn validate(
+        &mut self,
+        settings: &Settings,
+        agent_forge: Option<Service>,
+        validator: &mut Validator<'_>,
+    ) {
         if let Some(model) = &self.model {
             settings.require_model("model", model, validator);
         }
@@ -144,8 +155,17 @@ impl Improve {
             "max_cases",
             "is below min_cases; raise it",
         );
-        if self.repo.is_some() {
-            settings.require_github("repo", validator);
+        if let Some(written) = &self.written_repo {
+            self.repo = written.exact().and_then(|_| {
+                let resolved = settings.resolve_forge("repo", written, agent_forge, validator);
+                resolved.exact()
+            });
+            match &self.repo {
+                Some(repo) => settings.require_forge("repo", repo.forge(), validator),
+                None => {
+                    validator.reject("repo", "must be one repository; write it as \"owner/name\"")
+                }
+            }
         } else if self.file_issues {
             validator.reject("file_issues", "needs `repo`, to file them in");
         }

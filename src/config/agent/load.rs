@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::path::Path;
 
-use ratchetd_core::harness::{Extensions, Sources, Texts, ToolName, WorkspaceConfig};
+use ratchetd_core::event::{RepoName, Service};
+use ratchetd_core::harness::{Extensions, Repo, Sources, Texts, ToolName, WorkspaceConfig};
 
 use super::file::AgentFile;
 use super::program::resolve_files;
@@ -57,14 +58,16 @@ fn load(folder: &Path, settings: &Settings, problems: &mut Problems) -> Option<A
     let validator = &mut Validator::new(&source, problems);
     resolve_model_or_engine(&mut file, settings, validator);
     file.on.validate(settings, validator);
-    let workspace_config = take_workspace(&mut file, settings, validator);
+    let agent_forge = only_forge(&file);
+    let workspace_config = take_workspace(&mut file, agent_forge, settings, validator);
     let (tools, sources) = take_tools(&mut file, &workspace_config, settings, validator);
     let extensions = take_extensions(&mut file, settings, validator);
     if file.approvals.to.is_some() {
         settings.require_slack("approvals.to", validator);
     }
+    validate_gitea_approvers(&file, settings, validator);
     file.improve
-        .validate(settings, &mut validator.table("improve"));
+        .validate(settings, agent_forge, &mut validator.table("improve"));
 
     let mut agent = Agent {
         name,
@@ -118,19 +121,55 @@ fn resolve_model_or_engine(
     }
 }
 
+/// Returns the forge of the agent's `repo` and its triggers, if they are all on one.
+fn only_forge(file: &AgentFile) -> Option<Service> {
+    let of_repo = file.repo.iter().filter_map(Repo::on_forge);
+    let mut forges: Vec<Service> = of_repo.map(RepoName::forge).collect();
+    forges.extend((!file.on.github.is_empty()).then_some(Service::GITHUB));
+    forges.extend((!file.on.gitea.is_empty()).then_some(Service::GITEA));
+    let first = *forges.first()?;
+    forges.iter().all(|forge| *forge == first).then_some(first)
+}
+
+fn validate_gitea_approvers(file: &AgentFile, settings: &Settings, validator: &mut Validator<'_>) {
+    let Some(gitea) = &settings.gitea else {
+        return;
+    };
+    let mut approvers = file.approvals.approvers.iter();
+    let has_gitea_approver = approvers.any(|approver| approver.0.starts_with("gitea:"));
+    validator.require(
+        !has_gitea_approver || gitea.webhook_secret.is_some(),
+        "approvals.approvers",
+        "polling cannot see that another writer changed a new comment to `approve`; add a webhook, and set \
+         webhook_secret under [gitea]",
+    );
+}
+
 fn take_workspace(
     file: &mut AgentFile,
+    agent_forge: Option<Service>,
     settings: &Settings,
     validator: &mut Validator<'_>,
 ) -> WorkspaceConfig {
     let mut repositories = BTreeMap::new();
-    for (pattern, table) in take(&mut file.repositories) {
-        let repo_settings = table.validate(&mut validator.table(format!("repositories.{pattern}")));
-        repositories.insert(pattern, repo_settings);
+    for (mut pattern, table) in take(&mut file.repositories) {
+        let key = format!("repositories.{}", pattern.written());
+        let repo_settings = table.validate(&mut validator.table(key.clone()));
+        if repo_settings.has_grants() && !pattern.names_forge() {
+            pattern = settings.resolve_forge(&key, &pattern, agent_forge, validator);
+        }
+        if repositories.insert(pattern, repo_settings).is_some() {
+            validator.reject(
+                &key,
+                "another entry names the same repositories; join the two",
+            );
+        }
     }
+    let resolve = |pattern| settings.resolve_forge("repos", pattern, agent_forge, validator);
+    let repo_choices = file.repos.iter().map(resolve).collect();
     let mut config = WorkspaceConfig {
         repo: file.repo.take(),
-        repo_choices: take(&mut file.repos),
+        repo_choices,
         base: file.base.take(),
         paths: take(&mut file.paths),
         read_repos: take(&mut file.read_repos),
@@ -151,10 +190,18 @@ fn take_tools(
     settings: &Settings,
     validator: &mut Validator<'_>,
 ) -> (Vec<ToolName>, Sources) {
-    let mut sources = Sources {
+    let listed = file.tools.as_deref().unwrap_or_default();
+    let mut forge_repos = |forge, written: &[String], readers: [ToolName; 2]| {
+        let is_read = readers.iter().any(|tool| listed.contains(tool));
+        sources::forge_repos(forge, written, is_read, workspace, settings, validator)
+    };
+    let github_tools = [ToolName::GithubSearch, ToolName::GithubChecks];
+    let gitea_tools = [ToolName::GiteaSearch, ToolName::GiteaChecks];
+    let sources = Sources {
         calendars: take(&mut file.calendars),
         mailboxes: take(&mut file.mailboxes),
-        github_repos: take(&mut file.github_repos),
+        github_repos: forge_repos(Service::GITHUB, &file.github_repos, github_tools),
+        gitea_repos: forge_repos(Service::GITEA, &file.gitea_repos, gitea_tools),
         slack_channels: take(&mut file.slack_channels),
         fetch_hosts: take(&mut file.fetch_hosts),
     };
@@ -166,12 +213,6 @@ fn take_tools(
         defaults.extend(sources.tools());
         defaults
     });
-    let reads_github =
-        tools.contains(&ToolName::GithubSearch) || tools.contains(&ToolName::GithubChecks);
-    if reads_github && sources.github_repos.is_empty() {
-        let own_repos = workspace.repos().filter_map(|(_, repo)| repo.on_forge());
-        sources.github_repos.extend(own_repos.cloned());
-    }
     sources::validate(&sources, &tools, settings, validator);
     (tools, sources)
 }

@@ -146,7 +146,7 @@ impl Agent {
     }
 
     /// Lists the forge repositories that it works in, without those that it only reads.
-    pub fn github_repos(&self) -> impl Iterator<Item = RepoPattern> {
+    pub fn forge_repos(&self) -> impl Iterator<Item = RepoPattern> {
         let own = self.workspace_config.repo.iter().filter_map(Repo::on_forge);
         let watched = self.on.on_forges().flat_map(|trigger| &trigger.repos);
         let listed = watched.chain(&self.workspace_config.repo_choices).cloned();

@@ -1,6 +1,7 @@
 //! Checks that the sources that an agent may read are listed, and exist in the main configuration.
 
-use ratchetd_core::harness::{Channel, Sources, ToolName};
+use ratchetd_core::event::{RepoName, Service};
+use ratchetd_core::harness::{Channel, Sources, ToolName, WorkspaceConfig};
 
 use crate::config::read::Validator;
 use crate::config::settings::Settings;
@@ -41,7 +42,32 @@ pub(super) fn validate(
     if sources.slack_channels.iter().any(Channel::is_person) {
         validator.reject("slack_channels", "list channels, and no people");
     }
-    if !sources.github_repos.is_empty() {
-        settings.require_github("github_repos", validator);
+}
+
+/// Parses a key such as `github_repos`. If it is empty, and `is_read` says that a tool needs it, it defaults to the
+/// agent's own repositories on that forge.
+pub(super) fn forge_repos(
+    forge: Service,
+    written: &[String],
+    is_read: bool,
+    workspace: &WorkspaceConfig,
+    settings: &Settings,
+    validator: &mut Validator<'_>,
+) -> Vec<RepoName> {
+    let key = format!("{}_repos", forge.id);
+    let mut repos = Vec::new();
+    for text in written {
+        match RepoName::parse_on(forge, text) {
+            Ok(repo) => repos.push(repo),
+            Err(message) => validator.reject(&key, message),
+        }
     }
+    if is_read && written.is_empty() {
+        let own = workspace.repos().filter_map(|(_, repo)| repo.on_forge());
+        repos.extend(own.filter(|repo| repo.forge() == forge).cloned());
+    }
+    if !repos.is_empty() {
+        settings.require_forge(&key, forge, validator);
+    }
+    repos
 }

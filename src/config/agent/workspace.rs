@@ -1,5 +1,8 @@
 //! Validates an agent's repositories, and how it publishes to them.
 
+use std::collections::BTreeSet;
+
+use ratchetd_core::event::RepoPattern;
 use ratchetd_core::harness::{Repo, WorkspaceConfig};
 
 use crate::config::read::{Validator, has_duplicates};
@@ -7,7 +10,7 @@ use crate::config::settings::Settings;
 
 const PUBLISH_PLACEHOLDERS: [&str; 5] = ["summary", "title", "answer", "agent", "run"];
 
-/// Makes the paths of local repositories absolute, and validates the rest.
+/// Makes the paths of local repositories absolute and validates the rest.
 pub(super) fn resolve(
     workspace: &mut WorkspaceConfig,
     settings: &Settings,
@@ -46,12 +49,15 @@ pub(super) fn resolve(
 
 fn validate_repos(workspace: &WorkspaceConfig, settings: &Settings, validator: &mut Validator<'_>) {
     for (key, repo) in workspace.repos() {
-        if repo.on_forge().is_some() {
-            settings.require_github(key, validator);
+        if let Some(name) = repo.on_forge() {
+            settings.require_forge(key, name.forge(), validator);
         }
     }
+    let forges = workspace.repo_choices.iter().map(RepoPattern::forge);
+    for forge in BTreeSet::from_iter(forges) {
+        settings.require_forge("repos", forge, validator);
+    }
     if !workspace.repo_choices.is_empty() {
-        settings.require_github("repos", validator);
         validator.require(
             workspace.repo.is_none(),
             "repos",

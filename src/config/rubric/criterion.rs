@@ -21,7 +21,7 @@ const MAX_WEIGHT: f64 = 1e6;
 const DEFAULT_CI_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// One criterion. Its kind is set by one of `judge`, `human`, `command`, `check`, `scope`, `links`, `matches`,
-/// `schema` and `github_checks`.
+/// `schema`, and `github_checks` or `gitea_checks`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CriterionTable {
@@ -37,7 +37,10 @@ pub(super) struct CriterionTable {
     links: Option<Globs>,
     matches: Option<Pattern>,
     schema: Option<Value>,
+    /// The checks that the repository's forge runs must pass: true for all, or a list of names.
     github_checks: Option<Value>,
+    /// Another name for `github_checks`. Each works on either forge.
+    gitea_checks: Option<Value>,
     weight: Option<f64>,
     #[serde(default)]
     when: When,
@@ -181,11 +184,13 @@ impl CriterionTable {
                 file: self.file.take(),
             })
         } else if let Some(checks) = self.github_checks.take() {
-            self.take_ci_check(checks)
+            self.take_ci_check("github_checks", checks)
+        } else if let Some(checks) = self.gitea_checks.take() {
+            self.take_ci_check("gitea_checks", checks)
         } else {
             invalid(
                 "id",
-                "it checks nothing; add judge, human, check, command, scope, links, matches, schema or github_checks",
+                "it checks nothing; add judge, human, check, command, scope, links, matches, schema, github_checks or gitea_checks",
             )
         }
     }
@@ -261,15 +266,11 @@ impl CriterionTable {
     }
 
     /// `checks` is `true`, or the names of the checks that must pass.
-    fn take_ci_check(&mut self, checks: Value) -> Result<Check, InvalidKey> {
+    fn take_ci_check(&mut self, key: &'static str, checks: Value) -> Result<Check, InvalidKey> {
         let required = match checks {
             Value::Bool(true) => Vec::new(),
-            names => serde_json::from_value(names).or_else(|_| {
-                invalid(
-                    "github_checks",
-                    "write true, or list the checks that must pass",
-                )
-            })?,
+            names => serde_json::from_value(names)
+                .or_else(|_| invalid(key, "write true, or list the checks that must pass"))?,
         };
         Ok(Check::Ci {
             required,
@@ -290,6 +291,7 @@ impl CriterionTable {
             ("matches", self.matches.is_some()),
             ("schema", self.schema.is_some()),
             ("github_checks", self.github_checks.is_some()),
+            ("gitea_checks", self.gitea_checks.is_some()),
             ("junit", self.junit.is_some()),
             ("failures", self.failures.is_some()),
             ("failure_count", self.failure_count.is_some()),

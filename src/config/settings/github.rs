@@ -30,6 +30,8 @@ pub struct Github {
     /// Where repositories are cloned from. The default is the host of `api_url`.
     #[schemars(with = "Option<String>")]
     git_url: Option<Url>,
+    /// A private SSH key with no passphrase, which signs commits.
+    pub signing_key: Option<Secret>,
 }
 
 /// How the daemon signs in to GitHub.
@@ -62,17 +64,9 @@ impl Github {
         url.trim_end_matches('/').to_owned()
     }
 
-    /// Rejects a trigger's `key` unless the table exists and says how events arrive.
-    pub(in crate::config) fn require_events(
-        github: Option<&Self>,
-        key: &str,
-        validator: &mut Validator<'_>,
-    ) {
-        validator.require(
-            github.is_some_and(|github| github.webhook_secret.is_some() || github.poll.is_some()),
-            key,
-            "needs a [github] table with `webhook_secret` or `poll` in the main configuration",
-        );
+    /// Whether the table says how events arrive.
+    pub fn gets_events(&self) -> bool {
+        self.webhook_secret.is_some() || self.poll.is_some()
     }
 
     pub(super) fn resolve_secrets(&mut self, resolver: &mut SecretResolver<'_>) {
@@ -86,6 +80,11 @@ impl Github {
             "github.private_key",
             SecretUse::Always,
             &mut self.private_key,
+        );
+        resolver.add(
+            "github.signing_key",
+            SecretUse::Always,
+            &mut self.signing_key,
         );
     }
 

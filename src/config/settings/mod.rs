@@ -6,6 +6,8 @@
 mod alerts;
 mod calendar;
 mod env_file;
+mod forges;
+mod gitea;
 mod github;
 mod mailbox;
 mod model;
@@ -24,6 +26,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use ratchetd_core::event::Service;
 use ratchetd_core::harness::Pattern;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -31,6 +34,7 @@ use serde::Deserialize;
 use self::alerts::{Alerts, Watchdog};
 pub use self::calendar::{Calendar, CalendarSource};
 use self::env_file::Variables;
+pub use self::gitea::Gitea;
 pub use self::github::{Github, GithubAuth};
 pub use self::mailbox::{Address, Mailbox, Server};
 pub use self::model::Model;
@@ -45,7 +49,8 @@ pub use self::webhook::Webhook;
 use self::worker::Worker;
 use super::read::{Problems, SourceFile, Validator, validate_name, values};
 
-/// The services that receive events at `/hooks/<name>`. A `[webhooks.<name>]` cannot take their names.
+/// A `[webhooks.<name>]` can never take these names under `/hooks/`. Another forge's is taken only once that forge is
+/// configured, because operators may have used it for a webhook of their own.
 const SERVICE_HOOKS: [&str; 2] = ["slack", "github"];
 
 /// The main configuration of ratchetd. Relative paths start from the folder of this file.
@@ -76,6 +81,7 @@ pub struct Settings {
     pub models: BTreeMap<String, Model>,
     pub slack: Option<Slack>,
     pub github: Option<Github>,
+    pub gitea: Option<Gitea>,
     pub calendars: BTreeMap<String, Calendar>,
     pub mailboxes: BTreeMap<String, Mailbox>,
     pub webhooks: BTreeMap<String, Webhook>,
@@ -111,6 +117,7 @@ impl Default for Settings {
             models: BTreeMap::new(),
             slack: None,
             github: None,
+            gitea: None,
             calendars: BTreeMap::new(),
             mailboxes: BTreeMap::new(),
             webhooks: BTreeMap::new(),
@@ -188,6 +195,9 @@ impl Settings {
         if let Some(github) = &mut self.github {
             github.resolve_secrets(&mut resolver);
         }
+        if let Some(gitea) = &mut self.gitea {
+            gitea.resolve_secrets(&mut resolver);
+        }
         for (name, model) in &mut self.models {
             model.resolve_secrets(name, &mut resolver);
         }
@@ -225,6 +235,9 @@ impl Settings {
         if let Some(github) = &self.github {
             github.validate(look_back, validator);
         }
+        if let Some(gitea) = &self.gitea {
+            gitea.validate(look_back, validator);
+        }
         if let Some(slack) = &self.slack {
             slack.validate(validator);
         }
@@ -235,7 +248,10 @@ impl Settings {
             mailbox.validate(&mut validator.table(format!("mailboxes.{name}")));
         }
         for (name, webhook) in &self.webhooks {
-            let is_name_taken = SERVICE_HOOKS.contains(&name.as_str());
+            let is_name_taken = SERVICE_HOOKS.contains(&name.as_str())
+                || Service::FORGES
+                    .iter()
+                    .any(|forge| forge.id == name && self.has_forge(*forge));
             webhook.validate(
                 is_name_taken,
                 &mut validator.table(format!("webhooks.{name}")),

@@ -2,6 +2,7 @@
 //!
 //! Each function rejects `key`, which is the agent's key that makes the reference.
 
+use ratchetd_core::event::Service;
 use ratchetd_core::text::suggest;
 
 use super::Settings;
@@ -35,8 +36,28 @@ impl Settings {
         require_table(key, "slack", self.slack.is_some(), validator);
     }
 
-    pub(in crate::config) fn require_github(&self, key: &str, validator: &mut Validator<'_>) {
-        require_table(key, "github", self.github.is_some(), validator);
+    pub(in crate::config) fn require_forge(
+        &self,
+        key: &str,
+        forge: Service,
+        validator: &mut Validator<'_>,
+    ) {
+        require_table(key, forge.id, self.has_forge(forge), validator);
+    }
+
+    pub(in crate::config) fn require_events(
+        &self,
+        key: &str,
+        forge: Service,
+        validator: &mut Validator<'_>,
+    ) {
+        if !self.gets_events_from(forge) {
+            let message = format!(
+                "needs a [{}] table with `webhook_secret` or `poll` in the main configuration",
+                forge.id
+            );
+            validator.reject(key, message);
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use ratchetd_core::event::{Permission, RepoName, RepoPattern};
+use ratchetd_core::event::{Permission, RepoName, RepoPattern, Service};
 use ratchetd_core::harness::{Template, positive_duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -99,7 +99,21 @@ impl ForgeTrigger {
         self.repos.iter().any(|pattern| pattern.matches(repo))
     }
 
-    pub(super) fn validate(&mut self, settings: &Settings, validator: &mut Validator<'_>) {
+    pub(super) fn validate(
+        &mut self,
+        forge: Service,
+        settings: &Settings,
+        validator: &mut Validator<'_>,
+    ) {
+        settings.require_events("repos", forge, validator);
+        for pattern in self.repos.iter().filter(|pattern| pattern.forge() != forge) {
+            let other = pattern.forge();
+            let message = format!(
+                "{pattern} is on {}; list it under [[on.{}]]",
+                other.name, other.id
+            );
+            validator.reject("repos", message);
+        }
         validator.require(
             !self.repos.is_empty(),
             "repos",

@@ -8,9 +8,12 @@ mod schedule;
 mod slack;
 mod webhook;
 
+use std::collections::BTreeMap;
+
+use ratchetd_core::event::Service;
 use ratchetd_core::harness::Channel;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 pub use self::calendar::CalendarTrigger;
 pub use self::forge::{ForgeTrigger, OnFailedCheck, OnMerge};
@@ -20,7 +23,7 @@ pub use self::schedule::{Overlap, Schedule};
 pub use self::slack::SlackTrigger;
 pub use self::webhook::WebhookTrigger;
 use super::read::Validator;
-use super::settings::{Github, Settings};
+use super::settings::Settings;
 
 /// The events that start the agent.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -28,6 +31,8 @@ use super::settings::{Github, Settings};
 pub struct Triggers {
     pub slack: Vec<SlackTrigger>,
     pub github: Vec<ForgeTrigger>,
+    #[serde(deserialize_with = "deserialize_on_gitea")]
+    pub gitea: Vec<ForgeTrigger>,
     pub schedule: Vec<Schedule>,
     pub calendar: Vec<CalendarTrigger>,
     pub mail: Vec<MailTrigger>,
@@ -41,6 +46,7 @@ impl Triggers {
         let Self {
             slack,
             github,
+            gitea,
             schedule,
             calendar,
             mail,
@@ -49,10 +55,15 @@ impl Triggers {
         validator.each("on.slack", slack, |trigger, validator| {
             trigger.validate(settings, validator);
         });
-        validator.each("on.github", github, |trigger, validator| {
-            Github::require_events(settings.github.as_ref(), "repos", validator);
-            trigger.validate(settings, validator);
-        });
+        for (forge, triggers) in [(Service::GITHUB, github), (Service::GITEA, gitea)] {
+            validator.each(
+                &format!("on.{}", forge.id),
+                triggers,
+                |trigger, validator| {
+                    trigger.validate(forge, settings, validator);
+                },
+            );
+        }
         validator.each("on.calendar", calendar, |trigger, validator| {
             trigger.validate(settings, validator);
         });
@@ -70,16 +81,17 @@ impl Triggers {
     }
 
     /// The triggers of every forge.
-    pub(super) fn on_forges(&self) -> impl Iterator<Item = &ForgeTrigger> {
+    pub fn on_forges(&self) -> impl Iterator<Item = &ForgeTrigger> {
         let Self {
             github,
+            gitea,
             slack: _,
             schedule: _,
             calendar: _,
             mail: _,
             webhook: _,
         } = self;
-        github.iter()
+        github.iter().chain(gitea)
     }
 
     /// The word that starts a request on a forge, for messages that tell people what to type there.
@@ -89,12 +101,28 @@ impl Triggers {
             .map(|trigger| trigger.command.trim())
     }
 
+    /// The word on each forge whose first trigger has another than [`Self::forge_command`], by the forge's ID.
+    pub fn other_forge_commands(&self) -> BTreeMap<String, String> {
+        let mut commands = BTreeMap::new();
+        for trigger in self.on_forges() {
+            for pattern in &trigger.repos {
+                let forge = pattern.forge().id.to_owned();
+                commands
+                    .entry(forge)
+                    .or_insert_with(|| trigger.command.trim().to_owned());
+            }
+        }
+        commands.retain(|_, command| Some(command.as_str()) != self.forge_command());
+        commands
+    }
+
     /// Whether any trigger has a model screen its requests.
     pub(super) fn has_intent(&self) -> bool {
         let Self {
             slack,
             mail,
             github: _,
+            gitea: _,
             schedule: _,
             calendar: _,
             webhook: _,
@@ -109,6 +137,7 @@ impl Triggers {
         let Self {
             slack: _,
             github: _,
+            gitea: _,
             mail: _,
             schedule,
             calendar,
@@ -154,6 +183,17 @@ impl Triggers {
     fn slack_recipients(&self) -> impl Iterator<Item = &Channel> {
         self.recipients().filter_map(Recipient::slack)
     }
+}
+
+/// The repositories are placed while parsing, because stored triggers are parsed again without being validated.
+fn deserialize_on_gitea<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Vec<ForgeTrigger>, D::Error> {
+    let mut triggers = Vec::<ForgeTrigger>::deserialize(input)?;
+    for pattern in triggers.iter_mut().flat_map(|trigger| &mut trigger.repos) {
+        *pattern = pattern.or_on(Service::GITEA);
+    }
+    Ok(triggers)
 }
 
 /// Whether `text` holds any of `keywords`, in any letter case. An empty list matches every text.

@@ -54,6 +54,7 @@ impl Recipient {
             destinations.push(Destination::Mail(Envelope {
                 mailbox: self.from.clone().unwrap_or_default(),
                 to: to.to_string(),
+                name: None,
                 subject: self.subject.as_deref().unwrap_or(title).to_owned(),
                 references: Vec::new(),
             }));

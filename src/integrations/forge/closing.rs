@@ -15,7 +15,7 @@ pub fn closed_issues(description: &str, own: &RepoName) -> Vec<(RepoName, u64)> 
     for found in reference.captures_iter(description) {
         let start = found.get_match().start();
         let repo = match found.name("repo").or(found.name("linked")) {
-            Some(name) => RepoName::try_from(name.as_str().to_owned()).ok(),
+            Some(name) => RepoName::parse_on(own.forge(), name.as_str()).ok(),
             None => Some(own.clone()),
         };
         if let Some(issue) = repo.zip(found["number"].parse().ok())

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 use ratchetd_core::command::ThreadCommand;
-use ratchetd_core::event::{RepoName, Timestamp};
+use ratchetd_core::event::{RepoName, Service, Timestamp};
 use ratchetd_core::run::PullState;
 
 use super::command::{find_task, without_mention};
@@ -157,6 +157,11 @@ impl Dispatcher<'_> {
             .context
             .take_command(command, &message, event.written_at)
             .await?;
+        if is_never_a_task && !is_stored {
+            // A search will find the comment again, and by then there may be a later run that it must not stop.
+            let signals = self.context.store.signals();
+            signals.mark_command_done(&message.run_id()).await?;
+        }
         Ok(is_stored || is_never_a_task)
     }
 
@@ -227,7 +232,11 @@ impl Dispatcher<'_> {
         rule: &OnFailedCheck,
         failure: &FailedCheck,
     ) -> Result<bool, Error> {
-        let repo_id = failure.repo_id.to_string();
+        // Two forges can give the same ID to a repository. As in a repository's name, the default one is not named.
+        let repo_id = match self.forge.service {
+            Service::DEFAULT_FORGE => failure.repo_id.to_string(),
+            forge => format!("{}:{}", forge.id, failure.repo_id),
+        };
         let limit = rule.runs_per_day;
         let mut is_new = false;
         for (target, mut request) in requests::for_failed_check(subscriber, rule, failure) {

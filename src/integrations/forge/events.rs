@@ -56,11 +56,13 @@ pub struct UserEvent {
     pub on_pull_request: bool,
     pub title: String,
     pub description: String,
-    /// The subject was opened by somebody who belongs to the repository.
+    /// The subject is known to have been opened by somebody who belongs to the repository, provided that `author` does.
     pub is_subject_ours: bool,
 
     /// The ID of the comment or the review. It is zero for other actions.
     pub id: u64,
+    /// The forge numbers line comments and other comments in one series. Its webhook may not tell them apart.
+    pub comments_share_ids: bool,
     /// The text of the comment or the review. It is empty for other actions.
     pub body: String,
     pub diff_hunk: Option<DiffHunk>,

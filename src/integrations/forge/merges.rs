@@ -42,7 +42,8 @@ pub fn request(subscriber: &Subscriber<'_>, merge: &Merge) -> Option<Request> {
         to: rule.to.as_ref().and_then(|to| to.destination(&subject)),
     });
     let title = without_invisible_characters(&merge.title);
-    let values = json!({ "repo": repo, "number": number, "title": title, "branch": base });
+    let values =
+        json!({ "repo": repo.to_string(), "number": number, "title": title, "branch": base });
     let task = rule.task.fill(&values);
     let details = json!({
         "title": title,

@@ -1,22 +1,30 @@
-//! The rules that every forge shares. Nothing here knows a wire format or calls a service.
+//! The rules that every forge shares. They reach a forge only through traits.
 //!
 //! A forge's own folder parses its webhooks into an [`Event`] and hands that to a [`Dispatcher`]. The dispatcher asks
 //! [`requests`] what the event means for each agent, and stores the result.
+//!
+//! Only [`rest`] knows a wire format: the part of GitHub's REST API that Gitea has too.
 
+pub mod access;
 pub mod checks;
+pub mod checks_tool;
 mod closing;
 mod command;
+pub mod connection;
 mod dispatch;
 mod events;
 #[cfg(test)]
 mod fuzz;
+pub mod intake;
 mod interest;
 pub mod marker;
 mod merges;
+pub mod needs;
+pub mod ratings;
 mod requests;
+pub mod rest;
 mod triggers;
 
-pub use closing::closed_issues;
 pub use dispatch::Dispatcher;
 pub use events::{Action, DiffHunk, Event, FailedCheck, Merge, UserEvent};
 pub use interest::Interest;

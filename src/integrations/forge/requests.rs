@@ -141,7 +141,7 @@ fn match_issue(trigger: &ForgeTrigger, event: &UserEvent, label: Option<&str>) -
         return None;
     }
     let values = json!({
-        "repo": event.repo.name,
+        "repo": event.repo.name.to_string(),
         "number": event.number,
         "title": without_invisible_characters(&event.title),
         "label": label,
@@ -194,9 +194,9 @@ fn user_request(
 
 fn event_id(source: &str, event: &UserEvent) -> EventId {
     let UserEvent { id, number, .. } = event;
-    // Each kind of comment has its own series of IDs.
     let (series, key) = match &event.action {
         Action::Comment => ("comment", id.to_string()),
+        Action::LineComment { .. } if event.comments_share_ids => ("comment", id.to_string()),
         Action::LineComment { .. } => ("line-comment", id.to_string()),
         Action::Review => ("review", id.to_string()),
         Action::Push { head } => ("push", format!("{number}/{head}")),
@@ -311,7 +311,7 @@ fn check_request(
         format_args!("{repo}/{}", target.thread),
     );
     let task = rule.task.fill(&json!({
-        "repo": repo,
+        "repo": repo.to_string(),
         "check": check.name,
         "commit": commit,
         "number": target.name,

@@ -33,6 +33,13 @@ impl ForgeKind {
         self.patterns(triggers).map(place_name).collect()
     }
 
+    /// Names the places that `repo` belongs to.
+    pub fn places_of(self, triggers: &Triggers, repo: &RepoName) -> BTreeSet<String> {
+        let patterns = self.patterns(triggers);
+        let matching = patterns.filter(|pattern| pattern.matches(repo));
+        matching.map(place_name).collect()
+    }
+
     /// Returns the pattern that [`Self::places`] named `place`.
     pub fn find_pattern<'a>(self, triggers: &'a Triggers, place: &str) -> Option<&'a RepoPattern> {
         self.patterns(triggers)
@@ -98,7 +105,7 @@ fn watching<'a>(triggers: &'a [ForgeTrigger], repo: &RepoName) -> Vec<&'a ForgeT
 }
 
 fn place_name(pattern: &RepoPattern) -> String {
-    pattern.to_string().to_lowercase()
+    pattern.qualified().to_lowercase()
 }
 
 fn describe(trigger: &ForgeTrigger) -> String {

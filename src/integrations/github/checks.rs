@@ -3,21 +3,19 @@
 use async_trait::async_trait;
 use ratchetd_core::event::Repository;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::text::clip;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 use url::Url;
 
 use super::client::Client;
 use super::paging::{Caller, List};
 use super::response::{is_missing_permission, timestamp};
-use crate::integrations::forge::checks::{OUR_STATUS, is_our_status};
+use crate::integrations::forge::checks::is_our_status;
+use crate::integrations::forge::rest::our_status;
 use crate::net::guard;
 use crate::net::json::text;
 use crate::ports::{CheckState, Checks, CiCheck};
 
-/// GitHub refuses a status with a longer description.
-const MAX_DESCRIPTION_LENGTH: usize = 140;
 const MAX_LOG_BYTES: usize = 128 << 10;
 
 #[async_trait]
@@ -39,19 +37,14 @@ impl Checks for Client {
         description: &str,
         url: &str,
     ) -> Result<(), Fault> {
-        let status = json!({
-            "context": OUR_STATUS,
-            "state": if has_passed { "success" } else { "failure" },
-            "description": clip(description, MAX_DESCRIPTION_LENGTH - 1),
-            "target_url": url,
-        });
+        let status = our_status(has_passed, description, url);
         self.write(Method::POST, repo, &["statuses", commit], status)
             .await?;
         Ok(())
     }
 
-    async fn check_log(&self, repo: &Repository, job: u64) -> Option<String> {
-        let url = self.url(repo, &["actions", "jobs", &job.to_string(), "logs"]);
+    async fn check_log(&self, repo: &Repository, job: &str) -> Option<String> {
+        let url = self.url(repo, &["actions", "jobs", job, "logs"]);
         let response = self.call(Method::GET, repo, url.clone(), None).await.ok()?;
         // GitHub redirects to its file store, which gets no token.
         if let Some(location) = response.http.header("location") {
@@ -144,7 +137,7 @@ pub(super) fn parse_check_run(run: &Value) -> CiCheck {
     };
     // Only a job of GitHub Actions has a log that the API serves.
     let log_id = match run["app"]["slug"].as_str() {
-        None | Some("github-actions") => run["id"].as_u64(),
+        None | Some("github-actions") => run["id"].as_u64().map(|id| id.to_string()),
         Some(_) => None,
     };
     let output = ["title", "summary", "text"].map(|part| text(&run["output"][part]));

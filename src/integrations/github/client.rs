@@ -30,6 +30,7 @@ pub struct Client {
     pub(super) api: BaseUrl,
     pub(super) git_url: String,
     pub(super) credentials: Credentials,
+    pub(super) signing_key: Option<config::Secret>,
     login: OnceCell<Option<String>>,
     /// The last response to each GET that had an ETag. Asking whether it has changed costs none of the rate limit.
     pub(super) etag_cache: Cache<Url, Arc<net::Response>>,
@@ -49,6 +50,7 @@ impl Client {
             api: settings.api_url.clone(),
             git_url: settings.git_url(),
             credentials: Credentials::new(settings.auth().map_err(anyhow::Error::msg)?)?,
+            signing_key: settings.signing_key.clone(),
             login: OnceCell::new(),
             etag_cache,
         })

@@ -1,29 +1,25 @@
 //! Posts comments, and finds one again by the marker hidden at its end.
 
-use std::collections::BTreeSet;
-
 use async_trait::async_trait;
 use chrono::SecondsFormat;
 use ratchetd_core::event::{Conversation, ForgeEvent, ForgeEventKind, Repository, Timestamp};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::MessageKey;
-use ratchetd_core::markdown;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::client::Client;
 use super::paging::{Caller, List};
-use crate::integrations::forge::marker;
+use crate::integrations::forge::rest::comments::{
+    id_of, ids_with_key, marked_body, parse_thumb, split,
+};
 use crate::net::json::text;
-use crate::ports::Comments;
-
-/// GitHub refuses a comment of over 65,536 characters.
-const MAX_PART_BYTES: usize = 55_000;
+use crate::ports::{Comments, Thumb};
 
 #[async_trait]
 impl Comments for Client {
     fn split(&self, text: &str) -> Vec<String> {
-        markdown::postable(text, MAX_PART_BYTES)
+        split(text)
     }
 
     async fn comment(
@@ -39,7 +35,7 @@ impl Comments for Client {
         };
         let body = marked_body(part, key);
         let posted = self.write(Method::POST, &to.repo, path, body).await?;
-        Ok(posted["id"].as_u64().map(|id| id.to_string()))
+        Ok(id_of(&posted))
     }
 
     async fn update_comment(
@@ -68,14 +64,8 @@ impl Comments for Client {
         );
         url.query_pairs_mut()
             .append_pair("since", &since.to_rfc3339_opts(SecondsFormat::Secs, true));
-        let mut ids = BTreeSet::new();
-        for comment in self.list(List::new(Caller::Repo(&to.repo), url)).await? {
-            let may_be_ours = own_login.is_none_or(|login| comment["user"]["login"] == login);
-            if may_be_ours && marker::has_key(text(&comment["body"]), key) {
-                ids.insert(comment["id"].as_u64().unwrap_or_default());
-            }
-        }
-        Ok(ids.iter().map(u64::to_string).collect())
+        let comments = self.list(List::new(Caller::Repo(&to.repo), url)).await?;
+        Ok(ids_with_key(&comments, key, own_login))
     }
 
     async fn delete_comment(&self, from: &Conversation, id: &str) -> Result<(), Fault> {
@@ -103,6 +93,12 @@ impl Comments for Client {
         Ok(())
     }
 
+    async fn thumbs(&self, on: &Conversation, id: &str) -> Result<Vec<Thumb>, Fault> {
+        let path = [collection(on), "comments", id, "reactions"];
+        let reactions = self.list_all(&on.repo, &path).await?;
+        Ok(reactions.iter().filter_map(parse_thumb).collect())
+    }
+
     async fn open_issue(
         &self,
         repo: &Repository,
@@ -113,40 +109,6 @@ impl Comments for Client {
         let issue = self.write(Method::POST, repo, &["issues"], fields).await?;
         Ok(text(&issue["html_url"]).to_owned())
     }
-}
-
-pub struct Thumb {
-    pub login: String,
-    pub is_up: bool,
-}
-
-impl Client {
-    /// Lists the thumbs that people gave to a comment. Those of bots are left out.
-    pub async fn thumbs(&self, on: &Conversation, id: &str) -> Result<Vec<Thumb>, Fault> {
-        let path = [collection(on), "comments", id, "reactions"];
-        let reactions = self.list_all(&on.repo, &path).await?;
-        Ok(reactions.iter().filter_map(parse_thumb).collect())
-    }
-}
-
-fn parse_thumb(reaction: &Value) -> Option<Thumb> {
-    let is_up = match text(&reaction["content"]) {
-        "+1" => true,
-        "-1" => false,
-        _ => return None,
-    };
-    let user = &reaction["user"];
-    if user["type"] == "Bot" {
-        return None;
-    }
-    Some(Thumb {
-        login: user["login"].as_str()?.to_owned(),
-        is_up,
-    })
-}
-
-fn marked_body(part: &str, key: &MessageKey) -> Value {
-    json!({ "body": marker::append(part, key) })
 }
 
 /// Returns the part of the URL under which the conversation's comments are.

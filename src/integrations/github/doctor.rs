@@ -1,19 +1,17 @@
 //! Checks that the token or the App may do all that the agents need, in each of their repositories.
 
-use std::collections::BTreeMap;
-
 use anyhow::ensure;
 use chrono::TimeDelta;
-use ratchetd_core::event::{RepoName, RepoPattern, Repository};
+use ratchetd_core::event::Repository;
 use ratchetd_core::text::join;
 use reqwest::Method;
 
+use super::GITHUB;
 use super::client::Client;
 use super::grants::{self, Lacks, Prober};
-use super::needs::{self, Needs};
 use crate::config::Config;
 use crate::integrations::doctor::{Doctor, clock_drift, with_cure};
-use crate::ports::Repositories;
+use crate::integrations::forge::needs::{self, Needs};
 
 /// Returns how far GitHub's clock is from ours.
 pub(super) async fn examine(config: &Config, doctor: &mut dyn Doctor) -> Option<TimeDelta> {
@@ -31,42 +29,11 @@ pub(super) async fn examine(config: &Config, doctor: &mut dyn Doctor) -> Option<
         prober: Prober::default(),
         max_drift: None,
     };
-    for (name, needs) in needed_repos(&client, config, doctor).await {
+    for (name, needs) in needs::by_repo(&client, GITHUB, config, doctor).await {
         let finding = inspector.inspect(&Repository::named(&name), &needs).await;
         doctor.report(&format!("github {name}"), finding);
     }
     inspector.max_drift
-}
-
-/// Lists each repository once, with all that the agents need of it. Reports each pattern that yields none.
-async fn needed_repos(
-    client: &Client,
-    config: &Config,
-    doctor: &mut dyn Doctor,
-) -> BTreeMap<RepoName, Needs> {
-    let mut patterns: BTreeMap<String, (RepoPattern, Needs)> = BTreeMap::new();
-    for (pattern, needs) in needs::of_config(config) {
-        let entry = patterns.entry(pattern.to_string());
-        entry.or_insert((pattern, Needs::default())).1.add(&needs);
-    }
-    let mut repos: BTreeMap<RepoName, Needs> = BTreeMap::new();
-    for (pattern, needs) in patterns.into_values() {
-        match expand(client, &pattern).await {
-            Ok(names) => {
-                for name in names {
-                    repos.entry(name).or_default().add(&needs);
-                }
-            }
-            Err(error) => doctor.report(&format!("github {pattern}"), Err(error)),
-        }
-    }
-    repos
-}
-
-async fn expand(client: &Client, pattern: &RepoPattern) -> anyhow::Result<Vec<RepoName>> {
-    let names = client.repositories(pattern).await.map_err(with_cure)?;
-    ensure!(!names.is_empty(), "the token can read no such repository");
-    Ok(names)
 }
 
 struct Inspector<'a> {
@@ -106,7 +73,7 @@ impl Inspector<'_> {
             grants::scopes_suffice(&scopes, details["private"] != false, needs),
             "the token lacks the scope repo; add it in the token's settings"
         );
-        Ok(describe_access(needs))
+        Ok(needs.describe_access())
     }
 
     fn describe_app(&self, lacks: &Lacks, needs: &Needs) -> anyhow::Result<String> {
@@ -124,7 +91,7 @@ impl Inspector<'_> {
             "the App lacks {}; add them under Permissions & events, and accept the change where it is installed",
             join(&missing, ", ")
         );
-        Ok(describe_access(needs))
+        Ok(needs.describe_access())
     }
 }
 
@@ -146,7 +113,7 @@ fn describe_fine_grained(mut lacks: Lacks, needs: &Needs) -> anyhow::Result<Stri
         );
     }
     ensure!(problems.is_empty(), "{}", problems.join(". Also, "));
-    let mut access = describe_access(needs);
+    let mut access = needs.describe_access();
     if lacks_checks {
         access += ", but a fine-grained token cannot read check runs, so CI is seen only in GitHub Actions and in statuses";
     }
@@ -158,12 +125,4 @@ fn permission_names(lacks: &Lacks) -> Vec<String> {
     permissions
         .map(|(name, level)| format!("{name}: {}", level.name()))
         .collect()
-}
-
-fn describe_access(needs: &Needs) -> String {
-    if needs.pushes() {
-        "it can be read and pushed to".to_owned()
-    } else {
-        "it can be read".to_owned()
-    }
 }

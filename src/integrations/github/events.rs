@@ -1,15 +1,16 @@
 //! Verifies GitHub's webhooks, and parses their payloads into the events that all forges share.
 
 use bytes::Bytes;
-use ratchetd_core::event::{RepoName, Repository, Timestamp};
+use ratchetd_core::event::{RepoName, Repository, Service, Timestamp};
 use ratchetd_core::run::PullState;
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::failed_checks;
+use crate::integrations::forge::intake::json_of_webhook;
 use crate::integrations::forge::{Action, DiffHunk, Event, Merge, UserEvent};
 use crate::integrations::signature::{Verified, header};
 use crate::runtime::intake::Unverified;
@@ -27,15 +28,7 @@ pub fn verify(
 
 /// Parses the body of a webhook. `name` is its `X-GitHub-Event` header.
 pub fn parse_webhook(name: &str, body: &Verified) -> Result<Event, String> {
-    let body = body.bytes();
-    // By default, GitHub sends a form whose one field holds the JSON.
-    let event = if body.starts_with(b"payload=")
-        && let Some((_, json)) = url::form_urlencoded::parse(body).next()
-    {
-        parse(name, json.as_bytes())?
-    } else {
-        parse(name, body)?
-    };
+    let event = parse(name, &json_of_webhook(body))?;
     Ok(as_delivered(event))
 }
 
@@ -228,6 +221,7 @@ impl Payload {
             description: subject.body.unwrap_or_default(),
             is_subject_ours,
             id: comment.id,
+            comments_share_ids: false,
             body,
             diff_hunk,
             written_at: comment.created_at,
@@ -239,8 +233,15 @@ impl Payload {
 #[derive(Deserialize)]
 struct PayloadRepository {
     id: u64,
+    #[serde(deserialize_with = "name_on_github")]
     full_name: RepoName,
     default_branch: Option<String>,
+}
+
+/// A name can say which forge it is on, and GitHub's webhook must not speak for another.
+fn name_on_github<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RepoName, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    RepoName::parse_on(Service::GITHUB, &name).map_err(D::Error::custom)
 }
 
 #[derive(Deserialize)]

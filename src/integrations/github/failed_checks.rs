@@ -1,21 +1,13 @@
-//! Finds checks that have failed, in a webhook or by asking.
+//! Parses the webhooks that tell of a check.
 
-use chrono::TimeDelta;
-use ratchetd_core::event::{Repository, Timestamp};
-use ratchetd_core::fault::Fault;
+use ratchetd_core::event::Repository;
 use serde_json::Value;
 
 use super::checks::{parse_check_run, parse_status};
-use super::client::Client;
-use super::response::{is_since, repo_name};
+use super::response::repo_name;
 use crate::integrations::forge::checks::is_failure;
 use crate::integrations::forge::{Event, FailedCheck};
 use crate::net::json::items;
-use crate::ports::{Checks, Repositories};
-
-/// A check can end long after its pull request last changed, so the search for pull requests starts this much earlier.
-const MAX_CHECK_DURATION: TimeDelta = TimeDelta::days(1);
-const MAX_PULL_PAGES: u32 = 10;
 
 /// A commit, with the pull requests and the branches whose head it is.
 struct Head {
@@ -77,74 +69,4 @@ fn head_of_status(status: &Value) -> Option<Head> {
         pulls: Vec::new(),
         branches: branches.map(str::to_owned).collect(),
     })
-}
-
-impl Client {
-    /// Lists the checks that have failed since `from` on the heads of `branches`. If no branch is given, it looks at
-    /// the heads of the open pull requests that changed lately.
-    pub async fn failed_checks_since(
-        &self,
-        repo: &Repository,
-        branches: &[String],
-        from: Timestamp,
-    ) -> Result<Vec<FailedCheck>, Fault> {
-        let heads = if branches.is_empty() {
-            self.pull_heads(repo, from - MAX_CHECK_DURATION).await?
-        } else {
-            self.branch_heads(repo, branches).await?
-        };
-        let mut failures = Vec::new();
-        for head in heads {
-            for check in self.checks(repo, &head.commit).await? {
-                if !is_failure(&check) || !is_since(check.ended, from) {
-                    continue;
-                }
-                let repository = self.get(repo, &[]).await?;
-                failures.push(FailedCheck {
-                    repo: repo.clone(),
-                    repo_id: repository["id"].as_u64().unwrap_or_default(),
-                    commit: head.commit.clone(),
-                    check,
-                    pulls: head.pulls.clone(),
-                    branches: head.branches.clone(),
-                });
-            }
-        }
-        Ok(failures)
-    }
-
-    /// Leaves out the pull requests from forks.
-    async fn pull_heads(&self, repo: &Repository, since: Timestamp) -> Result<Vec<Head>, Fault> {
-        let pulls = self
-            .changed_since(repo, "pulls", "open", since, MAX_PULL_PAGES)
-            .await?;
-        let mut heads = Vec::new();
-        for pull in &pulls.items {
-            let is_fork = pull["head"]["repo"]["id"] != pull["base"]["repo"]["id"];
-            if !is_fork && let Some(commit) = pull["head"]["sha"].as_str() {
-                heads.push(Head {
-                    commit: commit.to_owned(),
-                    pulls: pull["number"].as_u64().into_iter().collect(),
-                    branches: Vec::new(),
-                });
-            }
-        }
-        Ok(heads)
-    }
-
-    async fn branch_heads(
-        &self,
-        repo: &Repository,
-        branches: &[String],
-    ) -> Result<Vec<Head>, Fault> {
-        let mut heads = Vec::new();
-        for branch in branches {
-            heads.push(Head {
-                commit: self.branch_head(repo, branch).await?,
-                pulls: Vec::new(),
-                branches: vec![branch.clone()],
-            });
-        }
-        Ok(heads)
-    }
 }

@@ -1,11 +1,10 @@
 //! Fuzz targets for what GitHub sends.
 
-use ratchetd_core::event::RepoName;
 use ratchetd_fuzzing::fuzz;
 use serde_json::json;
 
 use super::events::{parse_webhook, verify};
-use crate::integrations::fuzz::{SECRET, fuzz_forged_webhooks, verified};
+use crate::integrations::fuzz::{SECRET, assert_is_safe_path, fuzz_forged_webhooks, verified};
 
 const EVENT_NAMES: [&str; 7] = [
     "issue_comment",
@@ -49,11 +48,4 @@ fn github_payloads() {
             }
         }
     });
-}
-
-/// The name becomes a part of URLs and of a mirror's path.
-fn assert_is_safe_path(repo: &RepoName) {
-    let name = repo.to_string();
-    let parts: Vec<_> = name.split('/').collect();
-    assert!(matches!(parts[..], [owner, repo] if owner != ".." && repo != ".."));
 }

@@ -11,8 +11,8 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::needs::{Level, Needs};
 use super::response::is_missing_permission;
+use crate::integrations::forge::needs::{Level, Needs};
 use crate::net::json::{items, text};
 
 const NO_SUCH_COMMIT: &str = "ffffffffffffffffffffffffffffffffffffffff";

@@ -9,18 +9,11 @@ use super::client::Client;
 use super::events;
 use super::paging::{Caller, List, MAX_PAGES};
 use super::response::{is_since, timestamp};
+use crate::integrations::forge::intake::Listing;
 use crate::integrations::forge::{Event, Interest};
 use crate::net::json::text;
 
 const NEWEST_FIRST: [(&str, &str); 2] = [("sort", "created"), ("direction", "desc")];
-
-/// What a search of the lists found.
-pub struct Listing {
-    /// Each event comes with its time. The oldest is first.
-    pub events: Vec<(Timestamp, Event)>,
-    /// Says why some events may be missing. The same period must then be searched again.
-    pub fault: Option<Fault>,
-}
 
 pub async fn events_since(
     client: &Client,
@@ -201,6 +194,7 @@ impl Search<'_> {
 
     async fn into_listing(mut self) -> Result<Listing, Fault> {
         let mut listing = Listing {
+            edited_commands: 0,
             events: Vec::new(),
             fault: self.fault,
         };

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use ratchetd_core::harness::BaseUrl;
 use serde_json::{Value, json};
 
-use super::needs::{self, Needs};
+use super::GITHUB;
 use crate::config::Config;
+use crate::integrations::forge::needs::{self, Needs};
 
 pub(super) fn manifest(config: &Config, url: &BaseUrl) -> Value {
     let mut all = Needs::to_read();
-    for (_, needs) in needs::of_config(config) {
+    for (_, needs) in needs::of_config(config, GITHUB) {
         all.add(&needs);
     }
     let permissions: BTreeMap<_, _> = all

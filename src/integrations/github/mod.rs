@@ -7,7 +7,6 @@
 //! Calls go out through [`client`]. Each trait of the `Forge` port is implemented in a file of its own.
 
 mod checks;
-mod checks_tool;
 mod client;
 mod comments;
 mod credentials;
@@ -20,19 +19,18 @@ mod failed_checks;
 #[cfg(test)]
 mod fuzz;
 mod grants;
+mod identities;
 mod intake;
 mod listing;
 mod manifest;
-mod needs;
 mod paging;
 mod pulls;
 mod pushes;
-mod ratings;
 mod repositories;
 mod response;
 mod review_wait;
-mod search_tool;
 mod tokens;
+mod tools;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -40,15 +38,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use chrono::TimeDelta;
 use client::Client;
-use intake::GithubIntake;
 use ratchetd_core::event::Service;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::BaseUrl;
 use ratchetd_core::trial::Rating;
 
-use super::forge::ForgeKind;
+use super::forge::{ForgeKind, connection, ratings};
 use super::{Doctor, Integration, Manifest, PostedAnswer, Purpose};
-use crate::config::{Agent, Config, Settings, Triggers};
+use crate::config::{Config, Settings, Triggers};
 use crate::ports::{Forge, Services};
 use crate::runtime::intake::{IntakeContext, Listener};
 
@@ -70,25 +67,7 @@ impl Integration for Github {
         let Some(settings) = &settings.github else {
             return Ok(());
         };
-        let client = match purpose {
-            Purpose::Daemon => Client::new(settings)?,
-            Purpose::Run(agents) if agents.iter().copied().any(run_needs_github) => {
-                Client::new(settings)?
-            }
-            Purpose::Run(_) => return Ok(()),
-            Purpose::Trials(agents) if agents.iter().copied().any(trials_need_github) => {
-                Client::new(settings)?
-            }
-            // A case can bring its own repository, so a client is still useful if its secret can be read.
-            Purpose::Trials(_) => match Client::new(settings) {
-                Ok(client) => client,
-                Err(_) => return Ok(()),
-            },
-        };
-        let client = Arc::new(client);
-        services.forges.push(client.clone());
-        services.clients.insert(client);
-        Ok(())
+        connection::connect(GITHUB.service, purpose, services, || Client::new(settings))
     }
 
     fn listener(&self, context: &IntakeContext) -> anyhow::Result<Option<Arc<dyn Listener>>> {
@@ -98,7 +77,7 @@ impl Integration for Github {
         if settings.webhook_secret.is_none() && settings.poll.is_none() {
             return Ok(None);
         }
-        Ok(Some(Arc::new(GithubIntake::new(context, settings.poll)?)))
+        intake::listener(context, settings).map(Some)
     }
 
     fn describe_triggers(&self, triggers: &Triggers) -> Vec<String> {
@@ -123,7 +102,7 @@ impl Integration for Github {
     }
 
     async fn ratings(&self, answer: &PostedAnswer<'_>) -> Result<Vec<Rating>, Fault> {
-        let rating = ratings::majority_thumb(answer).await?;
+        let rating = ratings::majority_thumb(GITHUB, answer).await?;
         Ok(rating.into_iter().collect())
     }
 }
@@ -132,18 +111,4 @@ impl Forge for Client {
     fn service(&self) -> Service {
         GITHUB.service
     }
-}
-
-fn run_needs_github(agent: &Agent) -> bool {
-    has_forge_repo(agent) || !agent.sources.github_repos.is_empty()
-}
-
-fn trials_need_github(agent: &Agent) -> bool {
-    has_forge_repo(agent) || agent.improve.repo.is_some()
-}
-
-fn has_forge_repo(agent: &Agent) -> bool {
-    let workspace = &agent.workspace_config;
-    !workspace.repo_choices.is_empty()
-        || workspace.repos().any(|(_, repo)| repo.on_forge().is_some())
 }

@@ -8,8 +8,9 @@ use serde_json::Value;
 use url::Url;
 
 use super::client::Client;
-use super::response::{ApiResponse, is_since, timestamp};
-use crate::net::json::items;
+use super::response::ApiResponse;
+use crate::integrations::forge::rest::Pages;
+use crate::integrations::forge::rest::paging::Selection;
 
 pub(super) const MAX_PAGES: u32 = 100;
 const PAGE_SIZE: usize = 100;
@@ -28,8 +29,7 @@ pub(super) enum Caller<'a> {
 pub(super) struct List<'a> {
     caller: Caller<'a>,
     url: Url,
-    items_field: Option<&'a str>,
-    since: Option<(&'a str, Timestamp)>,
+    selection: Selection<'a>,
     max_pages: u32,
 }
 
@@ -38,15 +38,14 @@ impl<'a> List<'a> {
         Self {
             caller,
             url,
-            items_field: None,
-            since: None,
+            selection: Selection::default(),
             max_pages: MAX_PAGES,
         }
     }
 
     /// Takes the items from this field of the body, and not from the body itself.
     pub fn items_field(mut self, field: &'a str) -> Self {
-        self.items_field = Some(field);
+        self.selection.items_field = Some(field);
         self
     }
 
@@ -54,7 +53,7 @@ impl<'a> List<'a> {
     ///
     /// The time is not put in the URL, so that the next search can still be answered with "not modified".
     pub fn since(mut self, time_field: &'a str, from: Timestamp) -> Self {
-        self.since = Some((time_field, from));
+        self.selection.since = Some((time_field, from));
         self
     }
 
@@ -62,27 +61,6 @@ impl<'a> List<'a> {
         self.max_pages = max_pages;
         self
     }
-
-    fn items_in<'b>(&self, body: &'b Value) -> &'b [Value] {
-        match self.items_field {
-            Some(field) => items(&body[field]),
-            None => items(body),
-        }
-    }
-
-    fn is_recent(&self, item: &Value) -> bool {
-        match self.since {
-            Some((time_field, from)) => is_since(timestamp(&item[time_field]), from),
-            None => true,
-        }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Pages {
-    pub items: Vec<Value>,
-    /// The list went on past the limit of pages.
-    pub has_more: bool,
 }
 
 impl Client {
@@ -99,14 +77,7 @@ impl Client {
     /// Reads a list, and logs a warning if it is cut short.
     pub(super) async fn list(&self, list: List<'_>) -> Result<Vec<Value>, Fault> {
         let pages = self.read_pages(&list).await?;
-        if pages.has_more {
-            tracing::warn!(
-                path = list.url.path(),
-                read = pages.items.len(),
-                "a list of GitHub's is too long, and the rest is not read"
-            );
-        }
-        Ok(pages.items)
+        Ok(pages.into_items(list.url.path()))
     }
 
     /// Lists the `pulls` or the `issues` in `state` that have changed `since` some time, the most recent first. GitHub
@@ -142,10 +113,8 @@ impl Client {
             let links = response.http.header("link").unwrap_or_default();
             let next = next_page(&first, links);
             let body = response.into_json()?;
-            let page = list.items_in(&body);
-            let recent: Vec<_> = page.iter().filter(|item| list.is_recent(item)).collect();
-            let is_all_recent = recent.len() == page.len();
-            pages.items.extend(recent.into_iter().cloned());
+            let page = list.selection.items_in(&body);
+            let is_all_recent = pages.add(page, &list.selection);
             if next.is_none() && page.len() == PAGE_SIZE {
                 // The ETag does not cover the link, so "not modified" would hide a page that comes to follow this one.
                 self.etag_cache.invalidate(&url).await;

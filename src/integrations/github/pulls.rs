@@ -3,14 +3,15 @@
 use async_trait::async_trait;
 use ratchetd_core::event::Repository;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::run::{Pull, PullState};
+use ratchetd_core::run::Pull;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::client::Client;
 use super::paging::{Caller, List};
 use super::response::ApiResponse;
-use crate::net::json::{items, some_text, text};
+use crate::integrations::forge::rest::pulls::{parse_changed_file, parse_pull, review_request};
+use crate::net::json::items;
 use crate::ports::{ChangedFile, NewPull, PullDetails, Pulls};
 
 /// Some of GitHub's plans have no drafts. There, the title of what would be a draft starts with this.
@@ -31,15 +32,7 @@ impl Pulls for Client {
     ) -> Result<Vec<ChangedFile>, Fault> {
         let path = ["pulls", &number.to_string(), "files"];
         let files = self.list_all(repo, &path).await?;
-        let files = files.iter().map(|file| ChangedFile {
-            path: text(&file["filename"]).to_owned(),
-            change: match file["previous_filename"].as_str() {
-                Some(previous) => format!("{} from {previous}", text(&file["status"])),
-                None => text(&file["status"]).to_owned(),
-            },
-            patch: some_text(&file["patch"]),
-        });
-        Ok(files.collect())
+        Ok(files.iter().map(parse_changed_file).collect())
     }
 
     async fn propose(&self, repo: &Repository, mut new: NewPull<'_>) -> Result<Pull, Fault> {
@@ -106,17 +99,8 @@ impl Pulls for Client {
         number: u64,
         reviewers: &[String],
     ) -> Result<(), Fault> {
-        let mut people = Vec::new();
-        let mut teams = Vec::new();
-        for reviewer in reviewers {
-            let name = reviewer.trim().trim_start_matches('@');
-            match name.split_once('/') {
-                Some((_organisation, team)) => teams.push(team),
-                None => people.push(name),
-            }
-        }
         let path = ["pulls", &number.to_string(), "requested_reviewers"];
-        let fields = json!({ "reviewers": people, "team_reviewers": teams });
+        let fields = review_request(reviewers);
         self.write(Method::POST, repo, &path, fields).await?;
         Ok(())
     }
@@ -182,41 +166,4 @@ fn lacks_head(response: &ApiResponse) -> bool {
     let is_about_head = |error: &Value| error["field"] == "head" && error["code"] == "invalid";
     response.status() == StatusCode::UNPROCESSABLE_ENTITY
         && items(&body["errors"]).iter().any(is_about_head)
-}
-
-fn parse_pull(repo: &Repository, pull: &Value) -> Result<PullDetails, Fault> {
-    let Some(number) = pull["number"].as_u64() else {
-        return Err(Fault::transient(
-            "GitHub sent a pull request with no number",
-        ));
-    };
-    let head = &pull["head"];
-    let base = &pull["base"];
-    Ok(PullDetails {
-        pull: Pull {
-            repo: repo.name.clone(),
-            number,
-            url: text(&pull["html_url"]).to_owned(),
-            branch: text(&head["ref"]).to_owned(),
-            base: text(&base["ref"]).to_owned(),
-            // A deleted fork is null.
-            is_fork: head["repo"].is_null() || head["repo"]["id"] != base["repo"]["id"],
-            is_draft: pull["draft"] == true,
-        },
-        state: parse_state(pull),
-        head: text(&head["sha"]).to_owned(),
-        body: text(&pull["body"]).to_owned(),
-        title: text(&pull["title"]).to_owned(),
-        id: text(&pull["node_id"]).to_owned(),
-    })
-}
-
-fn parse_state(pull: &Value) -> PullState {
-    if pull["merged"] == true || pull["merged_at"].is_string() {
-        PullState::Merged
-    } else if pull["state"] == "closed" {
-        PullState::Closed
-    } else {
-        PullState::Open
-    }
 }

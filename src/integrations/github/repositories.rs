@@ -3,18 +3,24 @@
 use async_trait::async_trait;
 use ratchetd_core::event::{ForgeEvent, Permission, RepoName, RepoPattern, Repository};
 use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Author;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::client::Client;
 use super::credentials::Credentials;
 use super::paging::{Caller, List};
-use super::response::repo_name;
+use crate::integrations::forge::access;
+use crate::integrations::forge::rest::matching;
 use crate::net::json::{some_text, text};
 use crate::ports::{Access, Repositories};
 
 #[async_trait]
 impl Repositories for Client {
+    fn is_bot(&self, login: &str) -> bool {
+        login.ends_with("[bot]")
+    }
+
     async fn repositories(&self, pattern: &RepoPattern) -> Result<Vec<RepoName>, Fault> {
         if let Some(name) = pattern.exact() {
             return Ok(vec![name]);
@@ -23,19 +29,18 @@ impl Repositories for Client {
             Credentials::Token(_) => self.repositories_for_token(pattern.owner()).await?,
             Credentials::App(_) => self.repositories_for_app(pattern.owner()).await?,
         };
-        let mut names: Vec<RepoName> = listed
-            .iter()
-            .filter(|repository| repository["archived"] != true)
-            .filter_map(repo_name)
-            .filter(|name| pattern.matches(name))
-            .collect();
-        names.sort();
-        Ok(names)
+        Ok(matching(&listed, pattern))
     }
 
     async fn is_public(&self, repo: &Repository) -> Result<bool, Fault> {
         let repository = self.get(repo, &[]).await?;
         Ok(repository["private"] == false)
+    }
+
+    async fn default_branch(&self, repo: &Repository) -> Result<String, Fault> {
+        let repository = self.get(repo, &[]).await?;
+        some_text(&repository["default_branch"])
+            .ok_or_else(|| Fault::transient("GitHub named no default branch"))
     }
 
     async fn branch_head(&self, repo: &Repository, branch: &str) -> Result<String, Fault> {
@@ -45,31 +50,22 @@ impl Repositories for Client {
     }
 
     async fn authorize(&self, event: &ForgeEvent) -> Result<Access, Fault> {
-        let author = &event.author;
-        let own_login = self.login().await?;
-        if own_login.is_some_and(|login| login.eq_ignore_ascii_case(author)) {
-            return Ok(Access::Refused(format!(
-                "{author} is the account that replies are posted from"
-            )));
+        if let Some(refusal) = access::refuse_ourselves(event, self.login().await?) {
+            return Ok(refusal);
         }
-        let held = self.permission_of(&event.repo, author).await?;
+        let held = self.permission_of(&event.repo, &event.author).await?;
         if held.is_some_and(|held| held >= event.permission) {
             return Ok(Access::Granted);
         }
-        Ok(Access::Refused(format!(
-            "{author} does not have {} permission on {}",
-            event.permission, event.repo.name
-        )))
+        Ok(access::lacks_permission(event))
+    }
+
+    async fn identity_of(&self, login: &str) -> Result<Option<Author>, Fault> {
+        self.fetch_identity(login).await
     }
 }
 
 impl Client {
-    pub async fn default_branch(&self, repo: &Repository) -> Result<String, Fault> {
-        let repository = self.get(repo, &[]).await?;
-        some_text(&repository["default_branch"])
-            .ok_or_else(|| Fault::transient("GitHub named no default branch"))
-    }
-
     async fn permission_of(
         &self,
         repo: &Repository,

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use ratchetd_core::event::{RepoName, Timestamp};
+use ratchetd_core::event::{RepoName, Service};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::text::excerpt;
 use reqwest::StatusCode;
 use serde_json::Value;
 
+use crate::integrations::forge::rest;
+pub use crate::integrations::forge::rest::{is_since, timestamp};
 use crate::net;
 use crate::net::json::{items, some_text, text};
 
@@ -149,18 +151,8 @@ fn describe_error(error: &Value) -> String {
     }
 }
 
-pub fn timestamp(value: &Value) -> Option<Timestamp> {
-    value.as_str()?.parse().ok()
-}
-
-/// Whether one of GitHub's times is at `from` or later. They are cut to whole seconds, so only those are compared.
-pub fn is_since(time: Option<Timestamp>, from: Timestamp) -> bool {
-    time.is_some_and(|time| time.timestamp() >= from.timestamp())
-}
-
 pub fn repo_name(repository: &Value) -> Option<RepoName> {
-    let full_name = repository["full_name"].as_str()?;
-    RepoName::try_from(full_name.to_owned()).ok()
+    rest::repo_name(repository, Service::GITHUB)
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! Works out from a pull request's timeline whether it waits for a review, and since when.
 
 use ratchetd_core::event::Timestamp;
-use ratchetd_core::text::count;
 use serde_json::Value;
 
 use super::response::timestamp;
@@ -47,18 +46,4 @@ pub fn waiting_since(pull: &Value, timeline: &[Value]) -> Option<Timestamp> {
     });
     let asked_at = requests.min().flatten();
     timestamp(&pull["created_at"]).max(ready_at).max(asked_at)
-}
-
-/// Models are poor at subtracting dates, so they are given the length of a wait.
-pub fn describe_wait(since: Timestamp, now: Timestamp) -> String {
-    const HOUR: usize = 60;
-    const DAY: usize = 24 * HOUR;
-    let minutes = usize::try_from((now - since).num_minutes()).unwrap_or_default();
-    if minutes < HOUR {
-        count(minutes, "minute")
-    } else if minutes < 2 * DAY {
-        count(minutes / HOUR, "hour")
-    } else {
-        count(minutes / DAY, "day")
-    }
 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ratchetd_core::event::{RepoName, Repository};
 use ratchetd_core::fault::Fault;
+use ratchetd_core::harness::Author;
 use reqwest::Method;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
 use super::client::Client;
 use super::credentials::Credentials;
+use crate::config::Secret;
 use crate::ports::GitAccess;
 
 #[async_trait]
@@ -35,6 +37,14 @@ impl GitAccess for Client {
             Credentials::Token(_) => false,
             Credentials::App(app) => app.tokens.remove(repo).await.is_some(),
         }
+    }
+
+    fn signing_key(&self) -> Option<&Secret> {
+        self.signing_key.as_ref()
+    }
+
+    async fn own_identity(&self) -> Result<Option<Author>, Fault> {
+        self.fetch_own_identity().await
     }
 }
 

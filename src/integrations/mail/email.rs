@@ -36,6 +36,8 @@ pub struct Email {
     pub references: Vec<String>,
     /// This is `None` unless the message has exactly one sender.
     pub sender: Option<String>,
+    /// The sender chooses this name, so it proves nothing.
+    pub sender_name: Option<String>,
     pub subject: String,
     /// The `Date` that the sender wrote.
     pub written_at: Option<Timestamp>,
@@ -69,6 +71,10 @@ impl Email {
             key,
             references: references(&message),
             sender: sender.map(str::to_owned),
+            sender_name: message
+                .from()
+                .and_then(|from| from.first()?.name())
+                .map(|name| excerpt(name, MAX_SUBJECT_LEN)),
             subject: excerpt(&without_invisible_characters(subject), MAX_SUBJECT_LEN),
             written_at: message
                 .date()

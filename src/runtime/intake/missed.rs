@@ -51,6 +51,9 @@ pub trait History: Send + Sync {
         window: &SearchWindow<'_>,
         read_to: &mut Timestamp,
     ) -> Result<(), Fault>;
+
+    /// Makes the searches that the service's webhooks call for, for as long as the daemon runs.
+    async fn search_on_demand(&self, _windows: &RecentWindows) {}
 }
 
 /// Searches one service again and again.
@@ -75,6 +78,44 @@ pub struct SearchWindow<'a> {
     /// If it is time to search the threads that are older than the look-back, the time from which to do that.
     pub old_threads_from: Option<Timestamp>,
     pub past_triggers: &'a PastTriggers,
+}
+
+/// Gives the window for a search that is after something which has only just happened. It moves no bookmark.
+pub struct RecentWindows {
+    context: IntakeContext,
+    started: Timestamp,
+    past_triggers: Arc<BTreeMap<String, PastTriggers>>,
+}
+
+impl RecentWindows {
+    /// Returns `None` unless the agent listens in one of `places`.
+    pub async fn window(
+        &self,
+        agent: &Agent,
+        places: BTreeSet<String>,
+    ) -> Result<Option<SearchWindow<'_>>, Error> {
+        let triggers = self.context.store.triggers();
+        let mut beginnings = Vec::new();
+        for place in places {
+            let bookmark = triggers.bookmark(&agent.name, &place).await?;
+            beginnings.extend(bookmark.map(|bookmark| bookmark.began));
+        }
+        let Some(began) = beginnings.into_iter().min() else {
+            return Ok(None);
+        };
+        let now = Utc::now();
+        let look_back = self.context.config.settings.missed_events.look_back;
+        // However short the look-back is, what happens while the daemon runs is not a missed event.
+        let horizon = (now - look_back).min(self.started);
+        Ok(Some(SearchWindow {
+            from: (now - OVERLAP).max(began).max(horizon),
+            horizon,
+            restored_at: None,
+            was_listening: false,
+            old_threads_from: None,
+            past_triggers: &self.past_triggers[&agent.name],
+        }))
+    }
 }
 
 /// Starts an agent's bookmarks again from now. An agent that a reload brings back still has its old ones, and must not
@@ -165,6 +206,14 @@ pub(super) async fn start(
             old_threads_read: Mutex::default(),
         };
         shutdown.spawn_until_stop(async move { search.repeat(started).await });
+
+        let history = history.clone();
+        let windows = RecentWindows {
+            context: context.clone(),
+            started,
+            past_triggers: past_triggers.clone(),
+        };
+        shutdown.spawn_until_stop(async move { history.search_on_demand(&windows).await });
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use axum::response::IntoResponse;
 use axum::routing::post;
 use health::Health;
 pub use health::Pace;
-pub use missed::{History, SearchWindow, restart_bookmarks};
+pub use missed::{History, RecentWindows, SearchWindow, restart_bookmarks};
 use ratchetd_core::event::Request;
 use ratchetd_core::run::Symptoms;
 pub use receiving::{Refusal, Unverified, in_time, read_body};

@@ -117,7 +117,7 @@ impl EntryView<'_> {
             Fact::Pushed(push) => format!("pushed {:.12} to {}", push.commit, push.branch),
             Fact::Withheld(_) => "pushed nothing".to_owned(),
             Fact::Proposed(pull) => format!("pull request {}", pull.url),
-            Fact::RepositoryChosen(repo) => format!("works in {repo}"),
+            Fact::RepositoryChosen(repo) => format!("works in {}", repo.qualified()),
             Fact::GoalSet(criteria) => format!("the thread's criteria are set: {}", criteria.len()),
             Fact::Steered { text, .. } => format!("  the requester added: {}", self.excerpt(text)),
             Fact::Answered { answer } => self.answered(answer),

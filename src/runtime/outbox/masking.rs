@@ -88,6 +88,7 @@ mod tests {
             to: Destination::Mail(Envelope {
                 mailbox: "desk".to_owned(),
                 to: "ann@a.test".to_owned(),
+                name: None,
                 subject: String::new(),
                 references: Vec::new(),
             }),

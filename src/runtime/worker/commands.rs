@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ratchetd_core::command::ThreadCommand;
+use ratchetd_core::event::{ForgeEventKind, Origin};
 use ratchetd_core::event::{Request, Signal, SignalKind, StoredCommand, Verdict};
 use ratchetd_core::fault::{Backoff, Fault};
 use ratchetd_core::id::{MessageKey, QuestionId};
@@ -93,7 +94,9 @@ impl Worker {
         for later in thread.later_requests().await? {
             targets.push((later.sequence, Run::new(later.value)));
         }
-        targets.retain(|(request, _)| *request <= newest);
+        targets.retain(|(request, run)| {
+            *request <= newest && !was_written_after(&run.request, message)
+        });
         if targets.is_empty() {
             let reply = if self.give_up_repeat(thread, message).await? {
                 wording::REPEAT_GIVEN_UP
@@ -185,6 +188,15 @@ impl Worker {
         self.store.outbox().enqueue(&reply).await?;
         Ok(())
     }
+}
+
+/// A `stop` whose webhook was lost can be found after a later request has come. A forge numbers its comments in order.
+fn was_written_after(request: &Request, stop: &Request) -> bool {
+    let comment_id = |request: &Request| match &request.origin {
+        Origin::Forge(event) if event.kind == ForgeEventKind::Conversation => Some(event.id),
+        _ => None,
+    };
+    matches!((comment_id(request), comment_id(stop)), (Some(request), Some(stop)) if request > stop)
 }
 
 async fn status(thread: &Thread<'_>) -> Result<String, Error> {

@@ -98,6 +98,7 @@ fn restricted(full: Harness) -> Harness {
         subagents: BTreeMap::new(),
         memory: Vec::new(),
         forge_command: None,
+        other_forge_commands: Default::default(),
         texts: BTreeMap::new(),
     }
 }

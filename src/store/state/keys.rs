@@ -118,7 +118,7 @@ declare_keys! {
 
     /// What became of a pull request that a run pushed to.
     PullRequest<'a> { repo: &'a RepoName, number: u64 }
-        subject: "state.pull.*.*" with [digest(&[&repo.to_string().to_lowercase()]), number],
+        subject: "state.pull.*.*" with [digest(&[&repo.qualified().to_lowercase()]), number],
         value: PullState,
         retention: Permanent;
 
@@ -332,6 +332,7 @@ mod tests {
         check(Permits { agent }.subject(), "state.seats.docs");
         check(Question { id: &from_text("q1") }.subject(), "state.question.q1");
         check(PullRequest { repo: &from_text("Acme/Docs"), number: 7 }.subject(), &(hashed("state.pull", &["acme/docs"]) + ".7"));
+        assert_eq!(PullRequest { repo: &from_text("gitea:Acme/Docs"), number: 7 }.subject(), hashed("state.pull", &["gitea:acme/docs"]) + ".7");
         check(Baseline::<()> { hash: "ab", _value: PhantomData }.subject(), "state.baseline.ab");
         check(LastAsked { words_hash: "ab" }.subject(), "state.asked.ab");
         check(CommandDone { id: &from_text("r1") }.subject(), "state.obeyed.r1");

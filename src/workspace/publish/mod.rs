@@ -1,8 +1,11 @@
 //! Puts a run's best attempt on its forge: one commit, never forced and never on the default branch.
 //!
 //! Each step may happen twice. The commit is a pure function of the journal and the branch is named after the
-//! run, so a second push changes nothing, and a second proposal finds the first.
+//! run, so a second push changes nothing, and a second proposal finds the first. Only the signature and people's names
+//! come from elsewhere, and a commit that differs only in those counts as the same.
 
+mod credit;
+mod dialect;
 mod rebase;
 mod wording;
 
@@ -13,15 +16,11 @@ use ratchetd_core::run::{
     Attempt, BRANCH_PREFIX, Fact, Pull, PullState, Push, Report, Run, Stop, Withheld,
 };
 
+use self::dialect::Dialect;
 use super::{Commit, Pushed, Remote, Repositories, Workspace, adds_secret};
 use crate::ports::NewPull;
 
 const MAX_REBASES: u32 = 3;
-const TEMPLATES: [&str; 3] = [
-    ".github/pull_request_template.md",
-    "pull_request_template.md",
-    "docs/pull_request_template.md",
-];
 
 pub struct Publisher<'a> {
     pub run: &'a Run,
@@ -41,6 +40,10 @@ impl Publisher<'_> {
         matches!(self.stop, Stop::Passed | Stop::Answered)
     }
 
+    fn dialect(&self) -> &'static Dialect {
+        Dialect::of(self.remote.repo.forge())
+    }
+
     pub async fn push(&self) -> Result<Fact, Fault> {
         let Self {
             run,
@@ -58,7 +61,7 @@ impl Publisher<'_> {
             return withhold(why);
         }
         let parent = self.base.commit().unwrap_or_default();
-        let message = wording::commit_message(self);
+        let message = wording::commit_message(self, self.credit().await?.as_deref());
         let commit = Commit {
             parent,
             changes: &attempt.changes,
@@ -66,15 +69,7 @@ impl Publisher<'_> {
             author: &self.harness.workspace_config.publish.author,
             at: attempt.at,
         };
-        let push = Push {
-            commit: remote.commit(commit).await?,
-            branch,
-        };
-
-        let tip = remote
-            .tip(&format!("refs/heads/{}", push.branch))
-            .await?
-            .commit;
+        let (push, tip) = remote.commit_for(branch, commit).await?;
         if let Some(tip) = &tip
             && remote.contains(tip, &push.commit).await
         {
@@ -229,17 +224,15 @@ impl Publisher<'_> {
 
     async fn template(&self) -> Result<Option<String>, Fault> {
         let files = self.base.files(&Default::default());
-        let found = TEMPLATES.iter().find_map(|name| {
+        let found = self.dialect().templates.iter().find_map(|name| {
             files
                 .iter()
                 .find(|file| file.as_str().eq_ignore_ascii_case(name))
         });
         let Some(path) = found else { return Ok(None) };
-        Ok(self
-            .base
-            .file(path.as_str())
-            .await?
-            .and_then(|file| file.text().map(str::to_owned)))
+        let file = self.base.file(path.as_str()).await?;
+        let text = file.as_ref().and_then(|file| file.text());
+        Ok(text.map(|text| self.dialect().template_text(text).to_owned()))
     }
 }
 

@@ -3,15 +3,16 @@
 
 use std::sync::LazyLock;
 
-use ratchetd_core::event::{ChatMessage, Origin, Tick};
+use ratchetd_core::event::{ChatMessage, ForgeEvent, Origin, Tick};
 use ratchetd_core::harness::Template;
 use ratchetd_core::markdown::{closed_markdown, inert, without_mentions};
 use ratchetd_core::run::Report;
 use ratchetd_core::text::{clip, excerpt, join};
-use regex::Regex;
+use regex::{Captures, Regex, regex};
 use serde_json::json;
 
 use super::Publisher;
+use super::credit::with_trailer;
 use crate::workspace::changed_files;
 
 const CHECKS_BEGIN: &str = "<!-- ratchetd-checks -->";
@@ -22,9 +23,11 @@ const FELL_SHORT: &str = "### This fell short";
 const MAX_SUMMARY_BYTES: usize = 72;
 const MAX_PART_BYTES: usize = 20_000;
 
+/// Gitea also has keywords that reopen, and writes a pull request as `!1`. Those are matched on every forge, since a
+/// commit can be mirrored to another.
 static CLOSES_ISSUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
-        r"(?i)\b((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[*_:]*\s+)((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://)",
+        r"(?i)\b((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?)[*_:]*\s+)((?:[\w.-]+/[\w.-]+)?[#!]\d|GH-\d|https?://)",
     )
     .expect("the pattern is valid")
 });
@@ -35,8 +38,17 @@ fn sanitized(publisher: &Publisher<'_>, text: &str) -> String {
         .redactor
         .mask_for_posting(text)
         .replace("<!--", "<! --");
+    let separate = |found: &Captures<'_>| {
+        let (keyword, reference) = (&found[1], &found[2]);
+        let noun = if reference.contains('!') {
+            "pull request"
+        } else {
+            "issue"
+        };
+        format!("{keyword}{noun} {reference}")
+    };
     without_mentions(&closed_markdown(&clip(
-        &CLOSES_ISSUE.replace_all(&masked, "${1}issue $2"),
+        &CLOSES_ISSUE.replace_all(&masked, separate),
         MAX_PART_BYTES,
     )))
 }
@@ -57,7 +69,9 @@ fn summary(publisher: &Publisher<'_>) -> String {
         .map(|line| line.trim_matches([' ', '#', '-']))
         .find(|line| !line.is_empty())
         .unwrap_or_default();
-    match first_line
+    match publisher
+        .dialect()
+        .without_draft_prefix(first_line)
         .split(". ")
         .next()
         .unwrap_or_default()
@@ -80,6 +94,11 @@ fn summary(publisher: &Publisher<'_>) -> String {
 fn fill(publisher: &Publisher<'_>, template: &Template, title: &str) -> String {
     let run = publisher.run;
     let answer = sanitized(publisher, &publisher.attempt.answer);
+    // Without its colon, a line of the model's cannot pass for a trailer such as `Signed-off-by`.
+    let answer = regex!(r"(?im)^([ \t]*[a-z-]+-by)[ \t]*:+").replace_all(&answer, "$1");
+    let answer = publisher
+        .dialect()
+        .without_draft_prefix(answer.trim_start());
     template.fill(&json!({ "summary": summary(publisher), "title": title, "answer": answer, "agent": run.request.agent(), "run": run.id }))
 }
 
@@ -99,16 +118,23 @@ fn plain_title(publisher: &Publisher<'_>) -> String {
     )
 }
 
-pub fn commit_message(publisher: &Publisher<'_>) -> String {
-    fill(
-        publisher,
-        &publisher.harness.workspace_config.publish.commit_message,
-        &plain_title(publisher),
-    )
-    .replace('\0', "")
-    .trim()
-    .to_owned()
-        + "\n"
+pub fn commit_message(publisher: &Publisher<'_>, credit: Option<&str>) -> String {
+    let template = &publisher.harness.workspace_config.publish.commit_message;
+    let message = fill(publisher, template, &plain_title(publisher)).replace('\0', "");
+    match credit {
+        Some(trailer) => with_trailer(message.trim(), trailer) + "\n",
+        None => format!("{}\n", message.trim()),
+    }
+}
+
+/// Names the issue or the pull request of `event`, as briefly as the published repository allows.
+fn subject_of(publisher: &Publisher<'_>, event: &ForgeEvent) -> String {
+    let dialect = publisher.dialect();
+    if event.repo.name.is(&publisher.remote.repo.name) {
+        format!("{}{}", dialect.sign(event.on_pull_request), event.number)
+    } else {
+        dialect.reference(&event.repo.name, event.number, event.on_pull_request)
+    }
 }
 
 pub fn body(publisher: &Publisher<'_>, template: Option<&str>) -> String {
@@ -118,7 +144,7 @@ pub fn body(publisher: &Publisher<'_>, template: Option<&str>) -> String {
             ChatMessage::SERVICE.name,
             message.thread_url()
         ),
-        Origin::Forge(comment) => format!("Asked for in #{}.", comment.number),
+        Origin::Forge(event) => format!("Asked for in {}.", subject_of(publisher, event)),
         Origin::Schedule(Tick { name, .. }) => format!("Started by the schedule `{name}`."),
         Origin::ChatCommand { .. } => format!(
             "Asked for with a slash command in {}.",
@@ -126,8 +152,10 @@ pub fn body(publisher: &Publisher<'_>, template: Option<&str>) -> String {
         ),
         Origin::RedBranch(branch) => format!("Started by a failed check on {}.", branch.head),
         Origin::Merge(merge) => format!(
-            "Started by the merge of {}#{}.",
-            merge.repo.name, merge.number
+            "Started by the merge of {}.",
+            publisher
+                .dialect()
+                .reference(&merge.repo.name, merge.number, true)
         ),
         Origin::Mail(_) => "Asked for by mail.".to_owned(),
         Origin::Calendar { name, .. } => format!("Started by the calendar `{name}`."),

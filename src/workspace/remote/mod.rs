@@ -1,16 +1,18 @@
 //! A repository on a forge, through its mirror: fetching, building a commit and pushing it.
 
 mod refusal;
+pub mod signing;
 
 use std::path::{Path, PathBuf};
 
 use ratchetd_core::event::{Repository, Timestamp};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::Author;
+use ratchetd_core::harness::{Author, Publish};
 use ratchetd_core::id::digest;
 use ratchetd_core::run::{Changes, Push};
 
 use self::refusal::Refusal;
+use self::signing::SigningKey;
 use super::git;
 use super::mirrors::Mirrors;
 use crate::ports::Forge;
@@ -92,6 +94,7 @@ pub enum Pushed {
     Done,
     /// The branch has commits that ours does not.
     Behind,
+    /// The text says why, and what an operator can do about it if that is known.
     Refused(String),
 }
 
@@ -234,8 +237,70 @@ impl<'a> Remote<'a> {
         )
     }
 
-    /// Builds a commit in the mirror. The same inputs give the same commit on any machine.
+    /// Builds a commit for `branch`, and also returns the branch's tip, if it has one.
+    ///
+    /// The signing key, or somebody's name, may have changed since an earlier try pushed this work. The commit that was
+    /// pushed then is returned in place of the new one.
+    pub async fn commit_for(
+        &self,
+        branch: String,
+        commit: Commit<'_>,
+    ) -> Result<(Push, Option<String>), Fault> {
+        let parent = commit.parent;
+        let built = self.commit(commit).await?;
+        let tip = self.tip(&format!("refs/heads/{branch}")).await?.commit;
+        let pushed = match &tip {
+            Some(tip) => self.find_same_work(&built, parent, tip).await?,
+            None => None,
+        };
+        let commit = pushed.unwrap_or(built);
+        Ok((Push { commit, branch }, tip))
+    }
+
+    /// Finds a commit between `parent` and `tip` that has the files, the parent and the time of `commit`.
+    async fn find_same_work(
+        &self,
+        commit: &str,
+        parent: &str,
+        tip: &str,
+    ) -> Result<Option<String>, Fault> {
+        let list = async |range: String| {
+            // The operator's own settings for git could add lines about signatures.
+            let log = ["log", "--no-show-signature", "--format=%H %T %P %ct"];
+            git::run(&self.mirror, &[&log[..], &[&range, "--"]].concat()).await
+        };
+        let ours = list(format!("{parent}..{commit}")).await?;
+        let our_work = ours.trim_end().split_once(' ').map(|(_, work)| work);
+        let on_branch = list(format!("{parent}..{tip}")).await?;
+        let found = on_branch
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .find(|(_, work)| Some(*work) == our_work);
+        Ok(found.map(|(id, _)| id.to_owned()))
+    }
+
+    /// Builds a commit in the mirror, and signs it if the forge has a key. The same inputs and key give the same commit
+    /// on any machine.
     pub async fn commit(&self, commit: Commit<'_>) -> Result<String, Fault> {
+        let Some(secret) = self.client.signing_key() else {
+            return self.import(commit).await;
+        };
+        let key = SigningKey::read(self.repo.forge(), secret)?;
+        // A forge looks for the key in the account that has the committer's address, and none has the default one.
+        let own_identity = if *commit.author == Publish::default().author {
+            self.client.own_identity().await?
+        } else {
+            None
+        };
+        let author = own_identity.as_ref().unwrap_or(commit.author);
+        let unsigned = self.import(Commit { author, ..commit }).await?;
+        let object = git::run(&self.mirror, &["cat-file", "commit", &unsigned]).await?;
+        let store = ["hash-object", "-t", "commit", "-w", "--stdin"];
+        let id = git::feed(&self.mirror, &store, key.sign_commit(&object)?.into()).await?;
+        Ok(id.trim().to_owned())
+    }
+
+    async fn import(&self, commit: Commit<'_>) -> Result<String, Fault> {
         let id = git::feed(
             &self.mirror,
             &["fast-import", "--quiet"],
@@ -257,7 +322,13 @@ impl<'a> Remote<'a> {
         let output = self.run_on_remote(&push, &[refspec]).await?;
         match refusal::find(&output.stdout) {
             Some((Refusal::Behind, _)) => Ok(Pushed::Behind),
-            Some((Refusal::Permanent, summary)) => Ok(Pushed::Refused(summary.to_owned())),
+            Some((Refusal::Permanent, summary)) => {
+                let is_signed = self.client.signing_key().is_some();
+                let reason =
+                    refusal::explain(summary, output.errors(), self.repo.forge(), is_signed);
+                tracing::warn!(repo = %self.repo.name, reason, "a push was refused");
+                Ok(Pushed::Refused(reason))
+            }
             Some((Refusal::Transient, summary)) => Err(Fault::transient(format!(
                 "cannot push to the repository: {summary}"
             ))),

@@ -34,7 +34,7 @@ async fn the_first_prompt_names_the_checks_the_scope_and_the_sandbox() {
         "- scope: You change only docs/**.",
         "- tone: It is polite.",
         "You work only in docs",
-        "You cannot change .github/workflows.",
+        "You cannot change .github/workflows, .gitea/workflows, .forgejo/workflows.",
         "may take 2m",
         "reach example.invalid, and has no other network",
         "from a fork, it has no network"

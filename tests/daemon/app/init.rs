@@ -15,12 +15,13 @@ use tokio::process::Command;
 use crate::assert_has;
 use crate::support::{Daemon, output};
 
-fn ratchetd(folder: &Path, arguments: &str) -> Command {
+pub(super) fn ratchetd(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ratchetd"));
     command
         .args(arguments.split_whitespace())
         .current_dir(folder)
         .env_remove("GITHUB_TOKEN")
+        .env_remove("GITEA_TOKEN")
         .kill_on_drop(true);
     // With a developer's own key, `init` would ask the real provider for its models.
     for (name, _) in std::env::vars_os() {

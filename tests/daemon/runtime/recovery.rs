@@ -106,12 +106,15 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
     };
     let uninterrupted = outcome(&world).await;
     assert_eq!(uninterrupted.1["errors"], json!([1.0, 0.0]));
-    let all_calls: Vec<Value> = world
-        .model
-        .calls()
-        .into_iter()
-        .map(|call| call.body)
-        .collect();
+    // A run that is cut before it has read the discussion tells the model a later time of day.
+    let time_of_day = regex::Regex::new(r"\d?\d:\d\d").unwrap();
+    let calls_from = |world: &World, first: usize| -> Vec<String> {
+        let calls = world.model.calls().into_iter().skip(first);
+        calls
+            .map(|call| time_of_day.replace_all(&call.body.to_string(), "").into())
+            .collect()
+    };
+    let all_calls = calls_from(&world, 0);
     let event = server.messages("EVENTS").await.remove(0);
     let records = server.messages("JOURNAL").await;
     let entries: Vec<Value> = records
@@ -144,13 +147,7 @@ async fn a_journal_cut_at_any_entry_resumes_to_the_same_outcome() {
             .iter()
             .filter(|entry| entry.to_string().contains(r#""usage":{"input":60"#))
             .count();
-        let calls_made: Vec<Value> = world
-            .model
-            .calls()
-            .into_iter()
-            .skip(calls_before)
-            .map(|call| call.body)
-            .collect();
+        let calls_made = calls_from(&world, calls_before);
         assert!(calls_made == all_calls[recorded..], "cut at entry {cut}");
     }
     world.finish().await;

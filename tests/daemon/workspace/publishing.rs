@@ -1,5 +1,7 @@
 //! How a change becomes a branch and a pull request, and when it is withheld.
 
+mod commits;
+
 use serde_json::json;
 
 use crate::assert_has;

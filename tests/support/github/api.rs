@@ -15,6 +15,8 @@ use super::{FakeGitHub, TOKEN};
 use crate::support::recording::record;
 use crate::support::{Fault, text};
 
+/// Every account has this ID, which is a part of its no-reply address.
+const ACCOUNT_ID: u64 = 1000;
 const APP_PUBLIC_KEY: &[u8] = include_bytes!("../../fixtures/test-only-app-key.pub.pem");
 
 impl FakeGitHub {
@@ -116,7 +118,11 @@ impl FakeGitHub {
         body: &Value,
     ) -> Option<Response> {
         let answer = match (method, path) {
-            ("GET", ["user"]) => json!({ "login": login }),
+            ("GET", ["user"]) => json!({ "login": login, "id": ACCOUNT_ID }),
+            ("GET", ["users", "stranger"]) => return Some(StatusCode::NOT_FOUND.into_response()),
+            ("GET", ["users", user]) => {
+                json!({ "login": user, "id": ACCOUNT_ID, "email": "private@example.com" })
+            }
             ("GET", ["orgs", "acme", "repos"] | ["user", "repos"]) => self.repositories(),
             ("GET", ["orgs", _, "repos"]) => return Some(StatusCode::NOT_FOUND.into_response()),
             ("GET", ["installation", "repositories"]) => {

@@ -1,5 +1,6 @@
 //! Git over HTTP, served by git's own backend to any client with a valid token.
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -18,8 +19,38 @@ use super::FakeGitHub;
 use crate::support::{text, with};
 
 const LFS_JSON: &str = "application/vnd.git-lfs+json";
+/// Refuses a commit unless it is signed by a key that belongs to its committer's address. People's pushes do not come over
+/// HTTP, and are let through.
+const SIGNATURE_HOOK: &str = r#"#!/bin/sh
+[ -n "$REMOTE_USER" ] || exit 0
+while read -r old new reference; do
+    case "$reference" in refs/heads/BRANCHES) ;; *) continue ;; esac
+    case "$new" in *[!0]*) ;; *) continue ;; esac
+    for commit in $(git rev-list "$new" --not --all); do
+        found=$(git -c gpg.ssh.allowedSignersFile=signers log -1 --format='%G? %GS' "$commit" 2>/dev/null)
+        if [ "$found" != "G $(git log -1 --format=%ce "$commit")" ]; then
+            echo "unverified $commit"
+            exit 1
+        fi
+    done
+done
+"#;
 
 impl FakeGitHub {
+    /// Gives `acme/docs` a rule that requires signatures on `branches`, which is a pattern such as `ratchetd/*`. Each signer
+    /// is an account's address and the text of its public key.
+    pub fn require_signatures(&self, branches: &str, signers: &[(&str, &str)]) {
+        let repository = self.remotes.join("acme/docs.git");
+        let lines = signers
+            .iter()
+            .map(|(address, key)| format!("{address} {}\n", key.trim()));
+        std::fs::write(repository.join("signers"), String::from_iter(lines)).unwrap();
+        std::fs::create_dir_all(repository.join("hooks")).unwrap();
+        let hook = repository.join("hooks/pre-receive");
+        std::fs::write(&hook, SIGNATURE_HOOK.replace("BRANCHES", branches)).unwrap();
+        std::fs::set_permissions(hook, std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
     fn lfs_batch(&self, host: &str, request: &Value) -> Value {
         assert_eq!(request["operation"], "download");
         let offer = |object: &Value| {
@@ -68,7 +99,7 @@ impl FakeGitHub {
             && body.len() > 4
             && let Some(reason) = this.state().push_refusals.pop_front()
         {
-            return reject_push(&body, reason);
+            return reject_push(&body, reason, "");
         }
 
         let mut backend = Command::new("git");
@@ -94,7 +125,11 @@ impl FakeGitHub {
             None
         };
         let Some(fault) = fault else {
-            return run_cgi(backend, &body).await;
+            let response = run_cgi(backend, &body).await;
+            if path.ends_with("git-receive-pack") {
+                return in_githubs_words(&body, response).await;
+            }
+            return response;
         };
         if fault.applies_request() {
             run_cgi(backend, &body).await;
@@ -112,16 +147,41 @@ impl FakeGitHub {
     }
 }
 
-/// Reports that the pushed reference was rejected, as GitHub does. Git's own hooks cannot choose the reason.
-fn reject_push(request: &[u8], reason: &str) -> Response {
-    let packet = |content: &str| format!("{:04x}{content}", content.len() + 4);
-    // The request starts with the old commit, the new one and the reference.
+/// Replaces a refusal by [`SIGNATURE_HOOK`] with GitHub's, and leaves any other response as it is.
+async fn in_githubs_words(request: &[u8], response: Response) -> Response {
+    let (head, body) = response.into_parts();
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+    let printed = String::from_utf8_lossy(&body).into_owned();
+    let Some((_, rest)) = printed.split_once("unverified ") else {
+        return Response::from_parts(head, body.into());
+    };
+    let reference = pushed_reference(request);
+    let message = format!(
+        "error: GH013: Repository rule violations found for {reference}.\n\
+         Review all repository rules at https://github.test/acme/docs/rules?ref={}\n\n\
+         - Commits must have verified signatures.\n  Found 1 violation:\n\n  {rest:.40}\n\n",
+        reference.replace('/', "%2F")
+    );
+    let reason = "push declined due to repository rule violations";
+    reject_push(request, reason, &message)
+}
+
+/// The request starts with the old commit, the new one and the reference.
+fn pushed_reference(request: &[u8]) -> String {
     let request = String::from_utf8_lossy(request);
-    let reference = request.split([' ', '\0']).nth(2).unwrap();
+    request.split([' ', '\0']).nth(2).unwrap().to_owned()
+}
+
+/// Reports that the pushed reference was rejected, as GitHub does. Git's own hooks cannot choose the reason. Git shows
+/// `message` on its standard error.
+fn reject_push(request: &[u8], reason: &str, message: &str) -> Response {
+    let packet = |content: &str| format!("{:04x}{content}", content.len() + 4);
+    let reference = pushed_reference(request);
     let report = packet("unpack ok\n") + &packet(&format!("ng {reference} {reason}\n"));
     let on_first_band = packet(&format!("\u{1}{report}0000"));
+    let on_second_band = packet(&format!("\u{2}{message}"));
     let content_type = [("content-type", "application/x-git-receive-pack-result")];
-    (content_type, on_first_band + "0000").into_response()
+    (content_type, on_second_band + &on_first_band + "0000").into_response()
 }
 
 /// A missing header is empty.

@@ -1,6 +1,7 @@
 //! A fake GitHub Enterprise Server: its state, and the ways in which a test takes the daemon's comments from it.
 
 mod api;
+mod branches;
 mod events;
 mod git_http;
 mod history;
@@ -14,7 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::Value;
 
 // Each binary that includes this module uses a different part of it.
-use super::{Fault, Violations, eventually, text};
+use super::{Fault, Interceptor, Violations, eventually, text};
 #[allow(unused_imports)]
 pub use {
     self::events::{comment, signed},
@@ -27,6 +28,7 @@ pub const TOKEN: &str = "github-token-0123456789";
 pub const APP_KEY: &str = include_str!("../../fixtures/test-only-app-key.pem");
 
 pub struct FakeGitHub {
+    pub interceptor: Interceptor,
     state: Mutex<GitHubState>,
     violations: Violations,
     /// The folder of bare repositories that it serves.
@@ -99,6 +101,7 @@ pub struct GitHubState {
 impl FakeGitHub {
     pub fn new(violations: &Violations, remotes: PathBuf) -> Arc<Self> {
         Arc::new(Self {
+            interceptor: Interceptor::default(),
             state: Mutex::default(),
             violations: violations.clone(),
             remotes,

@@ -32,7 +32,7 @@ impl Destination {
     pub fn place(&self) -> String {
         match self {
             Self::Chat { channel, .. } => channel.clone(),
-            Self::Forge(conversation) => conversation.repo.name.to_string(),
+            Self::Forge(conversation) => conversation.repo.name.qualified(),
             Self::Mail(envelope) => envelope.to.clone(),
             Self::Webhook(name) => format!("the webhook {name}"),
             Self::File(path) => path.display().to_string(),
@@ -80,6 +80,9 @@ pub struct Envelope {
     /// It names the entry of `[mailboxes]` that sends the mail.
     pub mailbox: String,
     pub to: String,
+    /// The name that `to` gave themselves in the mail that is answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub subject: String,
     /// The thread's message IDs. The last is the one that is answered.
     pub references: Vec<String>,

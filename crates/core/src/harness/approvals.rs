@@ -9,11 +9,13 @@ use serde_json::Value;
 use super::script::{command_as_list, has_command};
 use super::{Channel, DAY, Pattern, ToolName, positive_duration};
 use crate::conversation::ToolCall;
+use crate::event::Service;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Approvals {
-    /// Who may decide, as "slack:U012AB3CD" or "github:login". An operator always may, by command or dashboard.
+    /// Who may decide, as "slack:U012AB3CD", "github:login" or "gitea:login". An operator always may, by command or
+    /// dashboard.
     pub approvers: Vec<Approver>,
     /// Whether people are barred from deciding on their own requests.
     pub not_requester: bool,
@@ -89,17 +91,29 @@ impl TryFrom<String> for Approver {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let (service, name) = text.split_once(':').unwrap_or_default();
         let name = name.trim().trim_start_matches('@');
-        let is_valid_name = !name.is_empty()
-            && name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        match service.trim().to_lowercase().as_str() {
-            "slack" if is_valid_name && name.starts_with(['U', 'W']) => {
-                Ok(Self(format!("slack:{}", name.to_uppercase())))
+        let is_made_of = |marks: &str| {
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+        };
+        let is_slack = service.trim().eq_ignore_ascii_case(Service::SLACK.id);
+        if is_slack && is_made_of("-_") && name.starts_with(['U', 'W']) {
+            return Ok(Self(format!("slack:{}", name.to_uppercase())));
+        }
+        match Service::forge_named(service) {
+            // GitHub's logins hold no dots, so one there is a mistake.
+            Some(forge)
+                if is_made_of(if forge == Service::GITHUB {
+                    "-_"
+                } else {
+                    "-_."
+                }) =>
+            {
+                Ok(Self(format!("{}:{}", forge.id, name.to_lowercase())))
             }
-            "github" if is_valid_name => Ok(Self(format!("github:{}", name.to_lowercase()))),
             _ => Err(
-                "write \"slack:\" and a member ID, such as U012AB3CD, or \"github:\" and a login",
+                "write \"slack:\" and a member ID, such as U012AB3CD, or \"github:\" or \"gitea:\" and a login",
             ),
         }
     }

@@ -150,6 +150,11 @@ impl Setup {
         }
     }
 
+    /// Whether it has secrets, hosts or a network of its own.
+    pub fn has_grants(&self) -> bool {
+        !self.secrets.is_empty() || self.hosts.is_some() || self.direct_network
+    }
+
     /// The names of the secrets that the set-up is given, in addition to those of `[commands]`.
     pub fn secrets(&self) -> &[String] {
         &self.secrets

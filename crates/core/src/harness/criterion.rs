@@ -72,7 +72,7 @@ impl Criterion {
 
     /// Whether it applies in `repo`, which is `None` for a local repository.
     pub fn applies_in(&self, repo: Option<&RepoName>) -> bool {
-        let is_listed = |repo| self.repos.iter().any(|pattern| pattern.matches(repo));
+        let is_listed = |repo| self.repos.iter().any(|pattern| pattern.selects(repo));
         self.repos.is_empty() || repo.is_some_and(is_listed)
     }
 

@@ -62,6 +62,7 @@ pub use self::tools::{Reach, ToolName};
 pub use self::workspace::{Author, OnUnmet, Publish, Repo, WorkspaceConfig};
 use crate::controller::Policy;
 use crate::conversation::ToolSpec;
+use crate::event::Service;
 use crate::id::HarnessId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +96,9 @@ pub struct Harness {
     /// The command that starts a request in a comment on a forge, such as `/ratchet`.
     #[serde(rename = "github_command")]
     pub forge_command: Option<String>,
+    /// The command on each forge where it is not `forge_command`, by the forge's ID.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_forge_commands: BTreeMap<String, String>,
     /// The files that the prompt, the descriptions, the skills and the rubric came from.
     pub texts: Texts,
 }
@@ -155,6 +159,12 @@ impl Harness {
             names.extend(subagent.harness.check_names());
         }
         names
+    }
+
+    /// Returns the command that starts a request in a comment on `forge`.
+    pub fn command_on(&self, forge: Service) -> Option<&String> {
+        let own = self.other_forge_commands.get(forge.id);
+        own.or(self.forge_command.as_ref())
     }
 
     pub fn has_tool(&self, tool: ToolName) -> bool {

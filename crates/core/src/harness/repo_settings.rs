@@ -16,6 +16,12 @@ pub struct RepoSettings {
     pub checks: BTreeMap<String, RepoCheck>,
 }
 
+impl RepoSettings {
+    pub fn has_grants(&self) -> bool {
+        self.setup.as_ref().is_some_and(Setup::has_grants)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RepoCheck {
     pub command: Command,

@@ -27,6 +27,8 @@ macro_rules! built_in_tools {
             CalendarEvents: Sources,
             GithubSearch: Sources,
             GithubChecks: Sources,
+            GiteaSearch: Sources,
+            GiteaChecks: Sources,
             SlackHistory: Sources,
             MailSearch: Sources,
             FetchUrl: Sources,

@@ -7,7 +7,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Commands, Globs, RepoCheck, RepoPath, RepoSettings, Setup, Template};
-use crate::event::{RepoName, RepoPattern};
+use crate::event::{RepoName, RepoPattern, Service};
+
+/// A workflow runs with the repository's secrets. Gitea and Forgejo run GitHub's folder too, so the list is the same
+/// on every forge.
+const WORKFLOW_FOLDERS: [&str; 3] = [
+    ".github/workflows",
+    ".gitea/workflows",
+    ".forgejo/workflows",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkspaceConfig {
@@ -33,15 +41,21 @@ pub struct WorkspaceConfig {
 }
 
 impl WorkspaceConfig {
-    /// Returns the agent's settings for `repo`. An exact entry overrides a pattern, key by key.
+    /// Returns the agent's settings for `repo`. An exact entry overrides a pattern, key by key. Of two that are
+    /// otherwise alike, the one that names the forge overrides the other.
     pub fn settings_for(&self, repo: Option<&RepoName>) -> RepoSettings {
         let mut settings = RepoSettings {
             setup: self.setup.clone(),
             checks: self.checks.clone(),
         };
         let mut entries: Vec<_> = self.repositories.iter().collect();
-        entries.retain(|(pattern, _)| repo.is_some_and(|repo| pattern.matches(repo)));
-        entries.sort_by_key(|(pattern, _)| pattern.exact().is_some());
+        entries.retain(|(pattern, entry)| match repo {
+            // A namesake on another forge may be somebody else's, so it gets no grants.
+            Some(repo) if entry.has_grants() => pattern.matches(repo),
+            Some(repo) => pattern.selects(repo),
+            None => false,
+        });
+        entries.sort_by_key(|(pattern, _)| (pattern.exact().is_some(), pattern.names_forge()));
         for (_, entry) in entries {
             if entry.setup.is_some() {
                 settings.setup.clone_from(&entry.setup);
@@ -65,11 +79,44 @@ impl WorkspaceConfig {
 
 /// A repository on this machine or on a forge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[serde(try_from = "RepoTable", into = "RepoTable")]
 pub enum Repo {
     Path(PathBuf),
-    #[serde(rename = "github")]
     Forge(RepoName),
+}
+
+// This is how a `Repo` is written and stored. The key names the forge.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum RepoTable {
+    Path(PathBuf),
+    Github(#[schemars(with = "RepoName")] String),
+    Gitea(#[schemars(with = "RepoName")] String),
+}
+
+impl TryFrom<RepoTable> for Repo {
+    type Error = String;
+
+    fn try_from(table: RepoTable) -> Result<Self, Self::Error> {
+        let (forge, name) = match table {
+            RepoTable::Path(path) => return Ok(Self::Path(path)),
+            RepoTable::Github(name) => (Service::GITHUB, name),
+            RepoTable::Gitea(name) => (Service::GITEA, name),
+        };
+        RepoName::parse_on(forge, &name).map(Self::Forge)
+    }
+}
+
+impl From<Repo> for RepoTable {
+    fn from(repo: Repo) -> Self {
+        match repo {
+            Repo::Path(path) => Self::Path(path),
+            Repo::Forge(name) if name.forge() == Service::GITEA => Self::Gitea(name.to_string()),
+            // A forge with no key here keeps its prefix, so the name is refused when it is read.
+            Repo::Forge(name) => Self::Github(name.qualified()),
+        }
+    }
 }
 
 impl Repo {
@@ -117,8 +164,8 @@ impl Default for Publish {
             labels: Vec::new(),
             reviewers: Vec::new(),
             on_unmet: OnUnmet::Draft,
-            protected: Globs::try_from(vec![".github/workflows".to_owned()])
-                .expect("the glob is valid"),
+            protected: Globs::try_from(WORKFLOW_FOLDERS.map(str::to_owned).to_vec())
+                .expect("the globs are valid"),
         }
     }
 }
@@ -151,6 +198,65 @@ impl TryFrom<String> for Author {
                 Ok(Self(format!("{} <{address}>", name.trim())))
             }
             _ => Err("write it as \"Name <address>\""),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_repository_is_stored_under_its_forge() {
+        for (stored, name) in [
+            (json!({ "github": "acme/docs" }), "acme/docs"),
+            (json!({ "gitea": "acme/docs" }), "gitea:acme/docs"),
+        ] {
+            let repo: Repo = from_value(stored.clone()).unwrap();
+            assert_eq!(repo.on_forge().unwrap().qualified(), name);
+            assert_eq!(json!(repo), stored);
+        }
+    }
+
+    #[test]
+    fn a_grant_does_not_reach_a_namesake_on_another_forge() {
+        for (setup, reaches_gitea) in [
+            (json!({}), true),
+            (json!({ "secrets": ["npm"] }), false),
+            (json!({ "direct_network": true }), false),
+        ] {
+            let entries = json!({ "acme/shop": { "setup": setup, "checks": {} } });
+            let config = WorkspaceConfig {
+                repositories: from_value(entries).unwrap(),
+                ..WorkspaceConfig::default()
+            };
+            let applies = |forge| {
+                let repo = RepoName::parse_on(forge, "acme/shop").unwrap();
+                config.settings_for(Some(&repo)).setup.is_some()
+            };
+            assert!(applies(Service::GITHUB));
+            assert_eq!(applies(Service::GITEA), reaches_gitea, "{setup}");
+        }
+    }
+
+    #[test]
+    fn every_forge_has_a_key() {
+        for forge in Service::FORGES {
+            let repo = Repo::Forge(RepoName::parse_on(*forge, "acme/docs").unwrap());
+            assert_eq!(json!(repo), json!({ forge.id: "acme/docs" }));
+        }
+    }
+
+    #[test]
+    fn the_workflows_of_every_forge_are_protected() {
+        for folder in [".github", ".gitea", ".forgejo"] {
+            assert!(
+                Publish::default()
+                    .protected
+                    .matches(&format!("{folder}/workflows/ci.yml"))
+            );
         }
     }
 }

@@ -37,13 +37,14 @@ fn defuse_until_stable(markdown: &str, prepare: fn(&str) -> String) -> String {
     for _ in 0..MAX_PASSES {
         let next = prepare(&text);
         let next = without_markup(&next, &unambiguous_code(&next));
+        let next = without_short_links(&next, &unambiguous_code(&next));
         if next == text {
             return text;
         }
         text = next;
     }
     // The text has not stopped changing, so none of it is trusted to be code.
-    without_markup(&prepare(&text), &[])
+    without_short_links(&without_markup(&prepare(&text), &[]), &[])
 }
 
 /// Writes each inline link and image as `label (address)`. Slack and GitHub make a link of the address.
@@ -127,6 +128,23 @@ fn without_markup(markdown: &str, code: &[Range<usize>]) -> String {
     markup.replace_all(markdown, replace).into_owned()
 }
 
+/// Breaks Gitea's `[[address]]`, which is an image or a labelled link. Gitea looks for it in the rendered text, so the
+/// brackets can be escaped, be entities, or have a tag between them that its HTML parser drops.
+fn without_short_links(markdown: &str, code: &[Range<usize>]) -> String {
+    let bracket = regex!(r"(?i)\[|&(?:#0*91|#x0*5b|lsqb|lbrack);");
+    let replace = |found: &Captures<'_>| {
+        let whole = found.get_match();
+        let rest = &markdown[whole.end()..];
+        let may_be_double = rest.starts_with(['[', '&', '<']) || rest.starts_with("\\[");
+        if may_be_double && !covers(code, whole.start()) {
+            format!("{}{ZERO_WIDTH_SPACE}", whole.as_str())
+        } else {
+            whole.as_str().to_owned()
+        }
+    };
+    bracket.replace_all(markdown, replace).into_owned()
+}
+
 /// Returns `markdown` with no address that a service could recognise and fetch, even in code.
 pub fn without_addresses(markdown: &str) -> String {
     // An entity or a backslash could spell a part of the address.
@@ -149,6 +167,19 @@ mod tests {
 
     fn shown(markdown: &str) -> String {
         inert(markdown).replace(ZERO_WIDTH_SPACE, "·")
+    }
+
+    #[test]
+    fn giteas_short_links_are_broken_in_every_spelling() {
+        for broken in [
+            "[·[https://a.test/x.png]]",
+            r"\[·\[https://a.test/x.png\]\]",
+            "&#91;·&lsqb;https://a.test/x.png]]",
+            "[·</b>[https://a.test/x.png]]",
+            "`[[criteria]]`",
+        ] {
+            assert_eq!(shown(&broken.replace('·', "")), broken);
+        }
     }
 
     #[test]

@@ -214,7 +214,7 @@ fn repository_name(run: &Run, harness: &Harness) -> Option<String> {
         (Some(Repo::Forge(name)), None) => name,
         (None, None) => run.repository.chosen.as_ref()?,
     };
-    Some(name.to_string().to_lowercase())
+    Some(name.qualified().to_lowercase())
 }
 
 impl Harness {

@@ -40,7 +40,7 @@ fn describe_losses(damage: &Damage) -> String {
 fn consequence(stream: &str) -> &'static str {
     match stream {
         "EVENTS" => {
-            "requests, queued ones too: Slack, GitHub and mail are searched for them, and any other must be sent again"
+            "requests, queued ones too: Slack, the forges and mail are searched for them, and any other must be sent again"
         }
         "SIGNALS" => "a stop, a retry or a decision that had not taken effect must be given again",
         "TIMERS" => "timers, which are set again",

@@ -179,6 +179,7 @@ impl Watcher {
         Envelope {
             mailbox: self.mailbox.clone(),
             to: sender.to_owned(),
+            name: email.sender_name.clone(),
             subject,
             references: email.references.iter().chain(&email.id).cloned().collect(),
         }

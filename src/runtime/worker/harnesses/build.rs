@@ -162,6 +162,7 @@ fn own_harness(
         follow_up: agent.follow_up,
         progress_after: agent.progress_after,
         forge_command: agent.on.forge_command().map(str::to_owned),
+        other_forge_commands: agent.on.other_forge_commands(),
         texts: agent.texts.clone(),
     })
 }
@@ -257,6 +258,9 @@ fn inherit(child: &mut Harness, parent: &Harness, shares_files: bool) {
     child.extensions.hooks.splice(..0, around_calls.cloned());
     child.limits = child.limits.under(parent.limits);
     child.forge_command.clone_from(&parent.forge_command);
+    child
+        .other_forge_commands
+        .clone_from(&parent.other_forge_commands);
     if shares_files {
         child.workspace_config = parent.workspace_config.clone();
     }

@@ -78,11 +78,16 @@ impl Worker {
     }
 
     async fn audience_of(&self, repo: &Repository) -> Result<Audience, Fault> {
-        let is_public = self.services.forge(repo.forge())?.is_public(repo).await;
+        let forge = self.services.forge(repo.forge())?;
+        let is_public = forge.is_public(repo).await;
         let place = format!("{}:{}", repo.forge().id, repo.name).to_lowercase();
         Ok(match unless_refused(is_public)? {
             Some(true) => outside(place, Readers::Public),
-            Some(false) => inside(place, Readers::Members),
+            // Anyone may be able to get an account.
+            Some(false) => match unless_refused(forge.is_open_to_every_account(repo).await)? {
+                Some(false) => inside(place, Readers::Members),
+                Some(true) | None => outside(place, Readers::Members),
+            },
             None => outside(place, Readers::Members),
         })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ratchetd_core::event::{RepoPattern, Verdict, mentioned_repositories};
+use ratchetd_core::event::{RepoName, RepoPattern, Verdict, mentioned_repositories};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::run::{Fact, Run, Stop, Subject};
 use ratchetd_core::text::join;
@@ -35,7 +35,8 @@ impl Worker {
             let forge = self.services.forge(pattern.forge())?;
             all.extend(forge.repositories(pattern).await?);
         }
-        let named = mentioned_repositories(words, &all, run.repository.previous.as_ref());
+        let git_url = |repo: &RepoName| Some(self.services.forge(repo.forge()).ok()?.git_url(repo));
+        let named = mentioned_repositories(words, &all, run.repository.previous.as_ref(), git_url);
         if let [only] = named[..] {
             return Ok(Fact::RepositoryChosen(only.clone()));
         }
@@ -45,11 +46,25 @@ impl Worker {
             .destination()
             .is_some_and(|to| to.takes_answers());
         if named.is_empty() || !can_ask || answers.len() >= MAX_QUESTIONS {
+            let is_one_forge = choices
+                .windows(2)
+                .all(|pair| pair[0].forge() == pair[1].forge());
+            let name = |pattern: &RepoPattern| {
+                if is_one_forge {
+                    pattern.path().to_owned()
+                } else {
+                    format!("{}:{}", pattern.forge().id, pattern.path())
+                }
+            };
             let cause = format!(
                 "the request does not name just one of the repositories {} that the daemon can read",
-                join(choices, ", ")
+                join(choices.iter().map(name), ", ")
             );
-            let cure = "Name one as owner/name. `ratchetd doctor` lists them.";
+            let cure = if is_one_forge {
+                "Name one as owner/name. `ratchetd doctor` lists them."
+            } else {
+                "Name one as forge:owner/name, or link to it. `ratchetd doctor` lists them."
+            };
             return Err(Fault::permanent(cause, cure).into());
         }
         Err(Interruption::Ask(Subject::Repository {

@@ -195,7 +195,7 @@ async fn find_standings(forge: &dyn Forge, event: &ForgeEvent, comments: &mut [C
         };
         let standing = if author.eq_ignore_ascii_case(&event.author) {
             Standing::Asker
-        } else if !author.ends_with("[bot]")
+        } else if !forge.is_bot(&author)
             && matches!(forge.authorize(&theirs).await, Ok(Access::Granted))
         {
             Standing::Member

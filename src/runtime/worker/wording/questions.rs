@@ -1,6 +1,6 @@
 //! A run's questions, and what is shown of their answers.
 
-use ratchetd_core::event::{Answer, Destination, Verdict};
+use ratchetd_core::event::{Answer, Destination, RepoName, Verdict};
 use ratchetd_core::harness::{Criterion, Harness, OnUnmet};
 use ratchetd_core::markdown::closed_markdown;
 use ratchetd_core::run::{Attempt, Proof, Question, Run, Stop, Subject};
@@ -28,7 +28,17 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
             numbered(&run.thread_goal.draft)
         ),
         Subject::Repository { offered, more } => {
-            let offered = join(offered.iter().map(|repo| format!("`{repo}`")), ", ");
+            // Each is written as it must be in the answer, where the same name on two forges needs its forge.
+            let first_forge = offered.first().map(RepoName::forge);
+            let is_one_forge = offered.iter().all(|repo| Some(repo.forge()) == first_forge);
+            let name = |repo: &RepoName| {
+                if is_one_forge {
+                    format!("`{repo}`")
+                } else {
+                    format!("`{}:{repo}`", repo.forge().id)
+                }
+            };
+            let offered = join(offered.iter().map(name), ", ");
             match more {
                 0 => format!("Which repository is this about: {offered}?"),
                 _ => format!("Which repository is this about: {offered}, or one of {more} others?"),
@@ -212,10 +222,11 @@ pub fn posted(question: &Question, run: &Run) -> String {
 }
 
 pub fn how_to_answer(question: &Question, harness: &Harness) -> String {
-    let prefix = match (&question.to, &harness.forge_command) {
-        (Some(Destination::Forge(_)), Some(command)) => format!("{command} "),
-        _ => String::new(),
+    let command = match &question.to {
+        Some(Destination::Forge(conversation)) => harness.command_on(conversation.repo.forge()),
+        _ => None,
     };
+    let prefix = command.map_or_else(String::new, |command| format!("{command} "));
     let until = question.until.format("%F %R UTC");
     match question.subject {
         Subject::User | Subject::Repository { .. } if prefix.is_empty() => {

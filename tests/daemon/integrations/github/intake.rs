@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::assert_has;
 use crate::support::github::{self, as_form, comment};
-use crate::support::model::says;
+use crate::support::model::{held, says};
 use crate::support::oversized::{deep_json, longest_run};
 use crate::support::{ON_GITHUB, World, text, wait_until};
 
@@ -228,5 +228,23 @@ async fn webhooks_that_are_too_deep_or_too_large() {
         longest_run('x', &world.model.calls().pop().unwrap().body),
         16_000
     );
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_stop_that_was_written_before_a_request_does_not_stop_it() {
+    let mut world = World::new().await;
+    world.agent(&format!("model = 'main'\n{ON_GITHUB}"));
+    world.model.script([held(says("Done."))]);
+    world.start().await;
+    world.comment(1, "maintainer", "stop").await;
+    world.comment(3, "maintainer", "/ratchet go on").await;
+    world.model.until_called(1).await;
+    // The first is delivered again, and the second is delivered late.
+    world.comment(1, "maintainer", "stop").await;
+    world.comment(2, "maintainer", "stop").await;
+    world.github.expect_comments(1, "Nothing is running").await;
+    world.model.release();
+    world.github.expect_comments(1, "Done.").await;
     world.finish().await;
 }

@@ -1,10 +1,10 @@
-//! Work on someone else's pull request.
+//! Work on someone else's pull request. What is the same on every forge is tested in `forge`.
 
 use serde_json::json;
 
 use crate::assert_has;
-use crate::support::model::{calls, held, reads, runs, says, writes};
-use crate::support::{GITHUB_AGENT, ON_GITHUB, REMOTE, World, github};
+use crate::support::model::{calls, reads, runs, says, writes};
+use crate::support::{GITHUB_AGENT, ON_GITHUB, REMOTE, World};
 
 const PAGE: &str = "a\nb\nc\nd\ne\nf\ng\n";
 
@@ -60,51 +60,6 @@ async fn the_agent_sees_the_diff_and_the_logs_and_one_commit_is_added() {
 }
 
 #[tokio::test]
-async fn when_the_head_moves_the_change_is_rebased_and_graded_again() {
-    let moves = [
-        (
-            PAGE.replace('g', "theirs"),
-            "I added commit",
-            json!([0.0, 0.0]),
-            3,
-        ),
-        (
-            PAGE.replace('a', "theirs"),
-            "`page.md` now conflicts",
-            json!([0.0]),
-            2,
-        ),
-        (
-            PAGE.replace('g', "BAD"),
-            "did not pass its checks",
-            json!([0.0, 1.0]),
-            2,
-        ),
-    ];
-    for (theirs, expected, errors, count) in moves {
-        let world = with_pull("max_attempts = 1").await;
-        world.model.script([
-            writes("page.md", &PAGE.replace('a', "ours")),
-            held(says("Done.")),
-        ]);
-        world.comment(1, "maintainer", "/ratchet go").await;
-        world.model.until_called(2).await;
-        world.push("feature", "feature", "page.md", &theirs);
-        world.model.release();
-        assert_has!(world.github.next_comment().await.1, expected);
-        assert_eq!(world.runs().await[0]["errors"], errors);
-        assert_eq!(commits(&world), count);
-        let merged = if count == 3 {
-            theirs.replace('a', "ours")
-        } else {
-            theirs
-        };
-        assert_eq!(world.git(REMOTE, &["show", "feature:page.md"]), merged);
-        world.finish().await;
-    }
-}
-
-#[tokio::test]
 async fn a_fork_gets_a_patch_and_no_privilege_unless_it_is_named() {
     for (forks, expected) in [
         ("[]", "[][]"),
@@ -148,21 +103,6 @@ async fn the_default_branch_is_never_pushed_to() {
         "I never push to a default"
     );
     assert_eq!(world.git(REMOTE, &["for-each-ref"]), before);
-    world.finish().await;
-}
-
-#[tokio::test]
-async fn a_command_on_an_issue_opens_a_pull_request() {
-    let world = with_pull("").await;
-    world.model.script([writes("a.md", "New."), says("Done.")]);
-    let mut on_issue = github::comment(1, "maintainer", "/ratchet go");
-    on_issue["issue"] = json!({ "number": 3 });
-    world.post_github("issue_comment", on_issue).await;
-    assert_has!(
-        world.github.next_comment().await.1,
-        "Pull request: https://github.test/pull/8"
-    );
-    assert_has!(world.github.state().pulls[1]["body"], "Asked for in #3.");
     world.finish().await;
 }
 

@@ -141,13 +141,15 @@ impl Report {
     pub fn markdown(&self) -> String {
         let short = |commit: &str| code(&format!("{commit:.12}"));
         let place = match (&self.commit, &self.base) {
-            (Some(commit), Some(base)) => format!("On {}, against {}", short(commit), short(base)),
-            (None, Some(base)) => format!("On {}, with the change", short(base)),
+            (Some(commit), Some(base)) => {
+                format!("Result on {}, compared with {}", short(commit), short(base))
+            }
+            (None, Some(base)) => format!("Result on {}, with the change", short(base)),
             (_, None) => "Result".to_owned(),
         };
         let mut sections = Vec::new();
         sections.extend(table("Checked by code", &place, &self.by_code));
-        sections.extend(table("Opinion, and no proof", "Whose", &self.opinions));
+        sections.extend(table("Opinion, and no proof", "Judged by", &self.opinions));
         if !self.not_checked.is_empty() {
             let gaps = self.not_checked.iter().map(|gap| format!("- {gap}"));
             sections.push(format!("**Not checked**\n\n{}", join(gaps, "\n")));

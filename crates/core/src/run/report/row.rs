@@ -27,8 +27,8 @@ impl Row {
     pub(super) fn opinion(grade: &Grade) -> Self {
         let result = match (grade.by, grade.outcome) {
             // A judge's reasons for a pass can quote the request, which not every reader may see.
-            (Some(Decider::Judge), GradeOutcome::Passed) => "A judge's".to_owned(),
-            (Some(Decider::Judge), _) => format!("A judge's: {}", plain(&grade.reason)),
+            (Some(Decider::Judge), GradeOutcome::Passed) => "A model".to_owned(),
+            (Some(Decider::Judge), _) => format!("A model: {}", plain(&grade.reason)),
             _ => plain(&grade.reason),
         };
         Self {
@@ -41,7 +41,7 @@ impl Row {
 
     pub fn by_code(grade: &Grade) -> Self {
         let mut result = match grade.proof.as_slice() {
-            [] if grade.reason.is_empty() => "Nothing is wrong".to_owned(),
+            [] if grade.reason.is_empty() => "No problem was found".to_owned(),
             [] => plain(&grade.reason),
             proofs => join(proofs.iter().map(describe_command), "; "),
         };

@@ -55,6 +55,7 @@ pub fn harness() -> Harness {
         follow_up: Default::default(),
         progress_after: Duration::MAX,
         forge_command: None,
+        other_forge_commands: Default::default(),
         texts: Default::default(),
         sources: Default::default(),
         workspace_config: Default::default(),

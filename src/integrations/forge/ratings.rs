@@ -4,31 +4,33 @@ use ratchetd_core::event::{Destination, ForgeEvent, Origin};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::trial::Rating;
 
-use super::GITHUB;
-use super::client::Client;
+use super::ForgeKind;
 use crate::integrations::PostedAnswer;
-use crate::ports::{Access, Repositories};
+use crate::ports::Access;
 
 /// Counts the thumbs of the people who may start the agent, and returns the more common one as a single rating.
-pub(super) async fn majority_thumb(answer: &PostedAnswer<'_>) -> Result<Option<Rating>, Fault> {
+pub async fn majority_thumb(
+    kind: ForgeKind,
+    answer: &PostedAnswer<'_>,
+) -> Result<Option<Rating>, Fault> {
     let Destination::Forge(conversation) = answer.to else {
         return Ok(None);
     };
     let Origin::Forge(request) = answer.origin else {
         return Ok(None);
     };
-    let Some(permission) = GITHUB.min_permission(&answer.agent.on, &conversation.repo.name) else {
+    let Some(permission) = kind.min_permission(&answer.agent.on, &conversation.repo.name) else {
         return Ok(None);
     };
-    let client = Client::from_services(answer.services)?;
+    let forge = answer.services.forge(kind.service)?;
     let mut balance = 0;
-    for thumb in client.thumbs(conversation, answer.id).await? {
+    for thumb in forge.thumbs(conversation, answer.id).await? {
         let as_request = ForgeEvent {
             author: thumb.login,
             permission,
             ..request.clone()
         };
-        if client.authorize(&as_request).await? == Access::Granted {
+        if forge.authorize(&as_request).await? == Access::Granted {
             balance += if thumb.is_up { 1 } else { -1 };
         }
     }
@@ -36,7 +38,7 @@ pub(super) async fn majority_thumb(answer: &PostedAnswer<'_>) -> Result<Option<R
         return Ok(None);
     }
     Ok(Some(Rating {
-        by: GITHUB.service.id.to_owned(),
+        by: kind.service.id.to_owned(),
         is_good: balance > 0,
         note: String::new(),
     }))

@@ -1,4 +1,4 @@
-//! The `github_checks` tool.
+//! The tool that shows a forge's checks, such as `github_checks`.
 
 use ratchetd_core::event::{RepoName, Repository};
 use ratchetd_core::fault::Fault;
@@ -9,10 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::client::Client;
-use crate::ports::{CheckState, Checks, CiCheck, Pulls, Repositories};
+use crate::ports::{CheckState, CiCheck, Forge};
 use crate::tools::sources::{Findings, choose};
-use crate::tools::{Context, Output, Tool, tool};
+use crate::tools::{Context, Output};
 use crate::workspace::Error;
 
 const MAX_OUTPUT_LENGTH: usize = 300;
@@ -35,38 +34,32 @@ pub struct Arguments {
     logs: Option<bool>,
 }
 
-impl Tool for tool::GithubChecks {
-    type Arguments = Arguments;
-
-    async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
-        let allowed = &context.harness.sources.github_repos;
+impl Arguments {
+    /// `allowed` are the repositories that the agent may read with this tool.
+    pub async fn run(&self, allowed: &[RepoName], context: &Context<'_>) -> Result<Output, Error> {
         let mut findings = Findings::default();
-        for name in choose(allowed, RepoName::to_string, arguments.repo.as_deref())? {
+        for name in choose(allowed, RepoName::to_string, self.repo.as_deref())? {
             let reading = async {
-                let client = Client::from_services(context.services)?;
-                arguments
-                    .describe_build(client, name, context.redactor)
-                    .await
+                let forge = context.services.forge(name.forge())?;
+                self.describe_build(forge, name, context.redactor).await
             };
-            let source = format!("the checks of GitHub's {name}");
+            let source = format!("the checks of {}'s {name}", name.forge().name);
             if let Some(build) = findings.read(&source, reading).await {
                 findings.items.push(build);
             }
         }
         Ok(findings.into_output("builds", context.redactor))
     }
-}
 
-impl Arguments {
     async fn describe_build(
         &self,
-        client: &Client,
+        forge: &dyn Forge,
         name: &RepoName,
         redactor: &Redactor,
     ) -> Result<Value, Fault> {
         let repo = Repository::named(name);
-        let (branch, commit) = self.branch_and_head(client, &repo).await?;
-        let checks = client.checks(&repo, &commit).await?;
+        let (branch, commit) = self.branch_and_head(forge, &repo).await?;
+        let checks = forge.checks(&repo, &commit).await?;
         let in_state = |state| checks.iter().filter(move |check| check.state == state);
         let failures: Vec<_> = in_state(CheckState::Failed).collect();
         let mut failed = Vec::new();
@@ -75,14 +68,14 @@ impl Arguments {
             let mut failure = describe_failure(check, &output);
             if self.logs == Some(true) && failed.len() < MAX_LOGS {
                 failure["output"] = json!(excerpt(&output, MAX_FULL_OUTPUT_LENGTH));
-                failure["log"] = json!(read_log(client, &repo, check, redactor).await);
+                failure["log"] = json!(read_log(forge, &repo, check, redactor).await);
             } else if self.logs == Some(true) {
                 failure["log"] = json!("[not read, because too many checks failed]");
             }
             failed.push(failure);
         }
         let mut build = json!({
-            "repo": name,
+            "repo": name.to_string(),
             "branch": branch,
             "commit": commit,
             "failed": failed,
@@ -97,32 +90,33 @@ impl Arguments {
 
     async fn branch_and_head(
         &self,
-        client: &Client,
+        forge: &dyn Forge,
         repo: &Repository,
     ) -> Result<(String, String), Fault> {
         if let Some(number) = self.pull_request {
-            let details = client.pull(repo, number).await?;
+            let details = forge.pull(repo, number).await?;
             return Ok((details.pull.branch, details.head));
         }
         let branch = match self.branch.as_deref() {
-            None | Some("") => client.default_branch(repo).await?,
+            None | Some("") => forge.default_branch(repo).await?,
             Some(branch) => branch.to_owned(),
         };
-        let head = client.branch_head(repo, &branch).await?;
+        let head = forge.branch_head(repo, &branch).await?;
         Ok((branch, head))
     }
 }
 
 async fn read_log(
-    client: &Client,
+    forge: &dyn Forge,
     repo: &Repository,
     check: &CiCheck,
     redactor: &Redactor,
 ) -> String {
-    let Some(id) = check.log_id else {
-        return "[GitHub does not keep this check's log; it may be at the url]".to_owned();
+    let Some(id) = &check.log_id else {
+        let keeper = repo.forge().name;
+        return format!("[{keeper} does not keep this check's log; it may be at the url]");
     };
-    let Some(log) = client.check_log(repo, id).await else {
+    let Some(log) = forge.check_log(repo, id).await else {
         return "[its log could not be fetched; it may have expired, or the token may not read actions]".to_owned();
     };
     // Secrets go before the cut, which could leave half of one.

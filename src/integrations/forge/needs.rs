@@ -1,11 +1,17 @@
-//! Works out what a configuration needs of GitHub, for `doctor` and for the App's manifest.
+//! Works out what a configuration needs of a forge, for `doctor` and for an App's manifest.
+//!
+//! Permissions and events have GitHub's names, which are the finest. Another forge maps them to its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ratchetd_core::event::RepoPattern;
+use anyhow::ensure;
+use ratchetd_core::event::{Permission, RepoName, RepoPattern};
 use ratchetd_core::harness::{Check, Repo, ToolName};
 
+use super::ForgeKind;
 use crate::config::{Agent, Config};
+use crate::integrations::doctor::{Doctor, with_cure};
+use crate::ports::Forge;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -30,6 +36,10 @@ pub struct Needs {
     pub events: BTreeSet<&'static str>,
     /// A criterion waits for all of a commit's checks, so it cannot pass unless all can be read.
     pub needs_every_check: bool,
+    /// Some forges have an event of its own for a push to a pull request.
+    pub watches_pushes: bool,
+    /// The greatest permission that a trigger asks of those who start an agent.
+    pub author_permission: Option<Permission>,
 }
 
 impl Needs {
@@ -39,10 +49,21 @@ impl Needs {
         }
         self.events.extend(&other.events);
         self.needs_every_check |= other.needs_every_check;
+        self.watches_pushes |= other.watches_pushes;
+        self.author_permission = self.author_permission.max(other.author_permission);
     }
 
     pub fn pushes(&self) -> bool {
         self.permissions.get("contents") == Some(&Level::Write)
+    }
+
+    /// Says what `doctor` found, once it has found that nothing is lacking.
+    pub fn describe_access(&self) -> String {
+        if self.pushes() {
+            "it can be read and pushed to".to_owned()
+        } else {
+            "it can be read".to_owned()
+        }
     }
 
     pub fn to_read() -> Self {
@@ -64,14 +85,48 @@ impl Needs {
     }
 }
 
-/// Lists what is needed of each repository or pattern. One may be listed several times.
-pub fn of_config(config: &Config) -> Vec<(RepoPattern, Needs)> {
+/// Lists each repository once, with all that the agents need of it. Reports each pattern that yields none.
+pub async fn by_repo(
+    client: &dyn Forge,
+    forge: ForgeKind,
+    config: &Config,
+    doctor: &mut dyn Doctor,
+) -> BTreeMap<RepoName, Needs> {
+    let mut patterns: BTreeMap<String, (RepoPattern, Needs)> = BTreeMap::new();
+    for (pattern, needs) in of_config(config, forge) {
+        let entry = patterns.entry(pattern.to_string());
+        entry.or_insert((pattern, Needs::default())).1.add(&needs);
+    }
+    let mut repos: BTreeMap<RepoName, Needs> = BTreeMap::new();
+    for (pattern, needs) in patterns.into_values() {
+        match expand(client, &pattern).await {
+            Ok(names) => {
+                for name in names {
+                    repos.entry(name).or_default().add(&needs);
+                }
+            }
+            Err(error) => doctor.report(&format!("{} {pattern}", forge.service.id), Err(error)),
+        }
+    }
+    repos
+}
+
+async fn expand(client: &dyn Forge, pattern: &RepoPattern) -> anyhow::Result<Vec<RepoName>> {
+    let names = client.repositories(pattern).await.map_err(with_cure)?;
+    ensure!(!names.is_empty(), "the token can read no such repository");
+    Ok(names)
+}
+
+/// Lists what is needed of each repository or pattern on `forge`. One may be listed several times.
+pub fn of_config(config: &Config, forge: ForgeKind) -> Vec<(RepoPattern, Needs)> {
     let mut all = Vec::new();
     for agent in config.agents.values() {
         let to_work = to_work_in(agent, config);
-        all.extend(agent.github_repos().map(|repos| (repos, to_work.clone())));
-        for trigger in &agent.on.github {
+        all.extend(agent.forge_repos().map(|repos| (repos, to_work.clone())));
+        for trigger in (forge.triggers)(&agent.on) {
             let mut needs = Needs::to_read();
+            needs.author_permission = Some(trigger.permission);
+            needs.watches_pushes = trigger.on_push.is_some();
             needs.require(Level::Write, &["issues", "pull_requests"]);
             needs.events.extend([
                 "issue_comment",
@@ -101,13 +156,14 @@ pub fn of_config(config: &Config) -> Vec<(RepoPattern, Needs)> {
         {
             all.push((RepoPattern::from(repo), Needs::to_read()));
         }
-        for repo in &agent.sources.github_repos {
-            all.push((RepoPattern::from(repo), as_source(agent)));
+        for repo in agent.sources.forge_repos() {
+            all.push((RepoPattern::from(&repo), as_source(agent, forge)));
         }
         if let Some(repo) = &agent.improve.repo {
             all.push((RepoPattern::from(repo), to_improve(agent)));
         }
     }
+    all.retain(|(pattern, _)| pattern.forge() == forge.service);
     all
 }
 
@@ -145,12 +201,16 @@ fn to_work_in(agent: &Agent, config: &Config) -> Needs {
     needs
 }
 
-fn as_source(agent: &Agent) -> Needs {
+fn as_source(agent: &Agent, forge: ForgeKind) -> Needs {
+    let has_tool = |job: &str| {
+        let name = format!("{}_{job}", forge.service.id);
+        agent.tools.iter().any(|tool| tool.name() == name)
+    };
     let mut needs = Needs::to_read();
-    if agent.tools.contains(&ToolName::GithubSearch) {
+    if has_tool("search") {
         needs.require(Level::Read, &["issues", "pull_requests"]);
     }
-    if agent.tools.contains(&ToolName::GithubChecks) {
+    if has_tool("checks") {
         needs.require_ci();
         needs.require(Level::Read, &["pull_requests"]);
     }

@@ -10,22 +10,20 @@ use async_trait::async_trait;
 use ratchetd_core::event::{Repository, Service, Timestamp};
 use ratchetd_core::fault::Fault;
 
-use super::GithubIntake;
+use super::{ForgeIntake, Scope};
 use crate::config::{Agent, Triggers};
 use crate::integrations::forge::{Event, Interest};
-use crate::integrations::github::{GITHUB, listing};
-use crate::ports::Repositories;
-use crate::runtime::intake::{History, SearchWindow};
+use crate::runtime::intake::{History, RecentWindows, SearchWindow};
 use crate::store::Error;
 
 #[async_trait]
-impl History for GithubIntake {
+impl History for ForgeIntake {
     fn service(&self) -> Service {
-        GITHUB.service
+        self.source.kind().service
     }
 
     fn places(&self, triggers: &Triggers) -> BTreeSet<String> {
-        GITHUB.places(triggers)
+        self.source.kind().places(triggers)
     }
 
     fn poll_interval(&self) -> Option<Duration> {
@@ -36,6 +34,10 @@ impl History for GithubIntake {
         self.is_unheard.load(Ordering::Relaxed)
     }
 
+    async fn search_on_demand(&self, windows: &RecentWindows) {
+        self.follow_hints(windows).await;
+    }
+
     /// A repository that fails does not hold up the others of its pattern, unless it hit the rate limit.
     async fn search(
         &self,
@@ -44,12 +46,12 @@ impl History for GithubIntake {
         window: &SearchWindow<'_>,
         read_to: &mut Timestamp,
     ) -> Result<(), Fault> {
-        let Some(pattern) = GITHUB.find_pattern(&agent.on, place) else {
+        let Some(pattern) = self.source.kind().find_pattern(&agent.on, place) else {
             return Ok(());
         };
         let is_wildcard = pattern.exact().is_none();
         let mut failures = Vec::new();
-        for name in self.client.repositories(pattern).await? {
+        for name in self.source.repositories(pattern).await? {
             let search = RepoSearch {
                 intake: self,
                 agent,
@@ -75,21 +77,21 @@ impl History for GithubIntake {
 }
 
 /// One search of one repository, for one agent.
-struct RepoSearch<'a> {
-    intake: &'a GithubIntake,
-    agent: &'a Agent,
-    repo: Repository,
-    window: &'a SearchWindow<'a>,
+pub struct RepoSearch<'a> {
+    pub(super) intake: &'a ForgeIntake,
+    pub(super) agent: &'a Agent,
+    pub repo: Repository,
+    pub window: &'a SearchWindow<'a>,
 }
 
 impl RepoSearch<'_> {
     /// Submits what never arrived. `read_to` follows along, so that a long search can be resumed.
     async fn run(&self, read_to: &mut Timestamp) -> Result<(), Fault> {
         // A mention cannot be recognized without this.
-        self.intake.client.login().await?;
+        self.intake.source.look_up_own_login().await?;
         let read_before = *read_to;
         // A fault in the checks is reported only once the other events have been read.
-        let checks_result = self.find_failed_checks().await;
+        let checks_result = self.find_failed_checks(None).await;
         let events_result = self.find_events(read_to).await;
         if checks_result.is_err() {
             *read_to = read_before;
@@ -98,74 +100,46 @@ impl RepoSearch<'_> {
         checks_result
     }
 
-    /// The webhook of a commit status names no pull request, so failed checks are always asked for.
-    async fn find_failed_checks(&self) -> Result<(), Fault> {
-        let client = &self.intake.client;
-        let mut result = Ok(());
-        for trigger in GITHUB.watching(&self.agent.on, &self.repo.name) {
-            let Some(rule) = &trigger.on_failed_check else {
-                continue;
-            };
-            let found = client
-                .failed_checks_since(&self.repo, &rule.branches, self.window.from)
-                .await;
-            match found {
-                Ok(failures) => {
-                    for event in failures.into_iter().map(Event::FailedCheck) {
-                        let dispatcher = self.intake.dispatcher();
-                        dispatcher.dispatch(&event, &[self.agent]).await?;
-                    }
-                }
-                Err(fault) => result = Err(fault),
-            }
-        }
-        result
-    }
-
     async fn find_events(&self, read_to: &mut Timestamp) -> Result<(), Fault> {
-        if !self.is_polling() && self.replay_delivery_log(read_to).await? {
+        let source = &self.intake.source;
+        if !self.is_polling() && source.replay_failed_deliveries(self, read_to).await? {
             return Ok(());
         }
-        self.read_lists().await
+        self.read_lists(None).await
     }
 
-    /// Returns false if the webhook's log of deliveries cannot be read.
-    async fn replay_delivery_log(&self, read_to: &mut Timestamp) -> Result<bool, Fault> {
-        let client = &self.intake.client;
-        let Some(log) = client.delivery_log(&self.repo).await? else {
-            return Ok(false);
-        };
-        let deliveries = match log
-            .failed_since(self.window.from, self.window.restored_at)
-            .await
-        {
-            Err(Fault::Permanent { .. }) => return Ok(false),
-            result => result?,
-        };
-        for delivery in deliveries {
-            let event = log.event(&delivery).await?;
-            // An App has one log for all its repositories, and each has a bookmark of its own.
-            if event.repo().is_some_and(|repo| repo.is(&self.repo.name)) {
-                self.dispatch_missed(&event, delivery.at).await?;
-            }
-            *read_to = delivery.at;
-        }
-        Ok(true)
-    }
-
-    async fn read_lists(&self) -> Result<(), Fault> {
-        let client = &self.intake.client;
+    /// Reads the lists of the whole repository, or those of the issue or the pull request with this `number`.
+    pub(super) async fn read_lists(&self, number: Option<u64>) -> Result<(), Fault> {
+        let source = &self.intake.source;
         let interest = Interest::new(
-            GITHUB,
+            source.kind(),
             self.agent,
             &self.repo.name,
             self.window,
-            client.known_login(),
+            source.own_login(),
         );
-        let listing =
-            listing::events_since(client, &self.repo, self.window.from, &interest).await?;
+        let scope = Scope {
+            repo: &self.repo,
+            number,
+            from: self.window.from,
+            interest: &interest,
+        };
+        let listing = source.list_events(&scope).await?;
+        let mut has_edited_command = listing.edited_commands > 0;
         for (at, event) in listing.events {
-            self.dispatch_missed(&event, at).await?;
+            if self.intake.was_quickly_edited(&event).await? {
+                has_edited_command = true;
+            } else {
+                self.dispatch_missed(&event, at).await?;
+            }
+        }
+        if has_edited_command {
+            self.intake.context.activity.record_ignored(
+                source.kind().service.id,
+                &self.repo.name.to_string(),
+                Some(&self.agent.name),
+                "a comment changed after it was written, perhaps by someone else; if it got no answer, write a new one",
+            );
         }
         match listing.fault {
             Some(fault) => Err(fault),
@@ -173,7 +147,8 @@ impl RepoSearch<'_> {
         }
     }
 
-    async fn dispatch_missed(&self, event: &Event, at: Timestamp) -> Result<(), Error> {
+    /// Submits an event that happened `at` some time in the window.
+    pub async fn dispatch_missed(&self, event: &Event, at: Timestamp) -> Result<(), Error> {
         let dispatcher = self.intake.dispatcher();
         let is_new = dispatcher
             .dispatch_missed(event, at, self.agent, self.window)
