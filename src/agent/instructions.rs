@@ -41,6 +41,11 @@ pub fn system_prompt(agent: &Agent, subagents: &[&Agent], is_subagent: bool) -> 
             json!(agent.memory)
         );
     }
+    if agent.is_reviewer() {
+        return prompt
+            + "A message from you with no tool call ends your review, and nobody reads it. People see only the findings \
+               that you have reported with report_finding, once they are verified.";
+    }
     let reader = if is_subagent {
         "the agent that gave you the task, so make it a short summary"
     } else {
@@ -59,7 +64,10 @@ fn describe_tools(agent: &Agent) -> String {
     let works_on_files = agent.tools.iter().any(|tool| {
         *tool != ToolName::Task && matches!(tool.reach(), Reach::Workspace | Reach::Anywhere)
     });
-    if works_on_files {
+    if agent.is_reviewer() {
+        text += "Your tools work on your own copy of the repository, with paths relative to its top folder. Nothing \
+                 that you change there is pushed.\n";
+    } else if works_on_files {
         text += "Your tools work on your own copy of the repository, with paths relative to its top folder. Do not \
                  commit or push: your changes are checked and then published for you.\n";
     }

@@ -29,7 +29,7 @@ pub fn prompt(run: &Run) -> Prompt<'static> {
         .earlier_turns
         .len()
         .saturating_sub(MAX_EARLIER_TURNS)..];
-    let mut question = json!({ "intent": run.request.intent, "earlier_turns": recent, "message": run.with_names(&run.request.text) });
+    let mut question = json!({ "intent": run.request.intent, "earlier_turns": recent, "message": run.asked_for() });
     if let Some(discussion) = &run.context.discussion
         && !discussion.comments.is_empty()
     {

@@ -12,6 +12,7 @@ mod finding;
 mod judge;
 mod links;
 mod plan;
+mod review;
 
 pub use command::{CommandCheck, no_such_check};
 use content::CheckedText;
@@ -20,11 +21,12 @@ use finding::Finding;
 pub use judge::{
     BadAttempt, Question, QuestionKind, bad_attempts, parse_verdict, system_prompt, verdict_schema,
 };
-pub use plan::{Plan, by_hooks};
+pub use plan::{Plan, by_conflicts, by_hooks};
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::harness::{Check, Criterion, Harness, ModelSettings, Rubric};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{self, Attempt, CommandRecord, Decider, Fact, Grade, GradeOutcome, Run};
+pub use review::Verifier;
 
 use crate::model::{self, Caller};
 use crate::store::Store;

@@ -113,14 +113,30 @@ impl<'a> Plan<'a> {
 
 /// Grades an attempt that hooks alone decide. An attempt that they fail is worse than any that was graded.
 pub fn by_hooks(failure: Option<&str>, rubric: Option<&Rubric>) -> Fact {
+    let unchecked = "not checked, because a hook failed first";
+    without_checking(Criterion::HOOK, failure, unchecked, rubric)
+}
+
+/// Fails an attempt that has left conflict markers.
+pub fn by_conflicts(failure: &str, rubric: Option<&Rubric>) -> Fact {
+    let unchecked = "not checked, because conflicts are left";
+    without_checking("merge-conflicts", Some(failure), unchecked, rubric)
+}
+
+/// After a `failure` of the built-in criterion `id`, each of the rubric's counts as not reached, for the reason `unchecked`.
+fn without_checking(
+    id: &str,
+    failure: Option<&str>,
+    unchecked: &str,
+    rubric: Option<&Rubric>,
+) -> Fact {
     let mut grades = Vec::new();
     if let Some(reason) = failure {
-        grades.push(built_in_failure(Criterion::HOOK, reason));
+        grades.push(built_in_failure(id, reason));
         for criterion in rubric.iter().flat_map(|rubric| &rubric.criteria) {
-            let reason = "not checked, because a hook failed first";
             grades.push(Grade {
                 is_uncounted: true,
-                ..unchecked_grade(criterion, GradeOutcome::NotReached, reason)
+                ..unchecked_grade(criterion, GradeOutcome::NotReached, unchecked)
             });
         }
     }

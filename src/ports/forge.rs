@@ -12,14 +12,24 @@ use ratchetd_core::run::{Pull, PullState};
 use ratchetd_core::text::{clip, tail};
 use secrecy::SecretString;
 
-use super::Access;
+use super::ReviewParts;
+use super::{Access, OwnReviews};
 use crate::config::Secret;
 
 const MAX_LOGS_SHOWN: usize = 5;
 const MAX_LOG_BYTES: usize = 12_000;
 
 pub trait Forge:
-    Repositories + GitAccess + Comments + Discussions + Pulls + Checks + Send + Sync
+    Repositories
+    + GitAccess
+    + Comments
+    + Discussions
+    + ReviewParts
+    + Pulls
+    + OwnReviews
+    + Checks
+    + Send
+    + Sync
 {
     fn service(&self) -> Service;
 }
@@ -167,6 +177,11 @@ pub trait Checks {
 
     /// Returns the end of a check's log, or `None` if it cannot be fetched.
     async fn check_log(&self, repo: &Repository, log_id: &str) -> Option<String>;
+
+    /// Asks for the failed `checks` to be run again on the same commit. Returns false if the forge can do that for none.
+    async fn rerun_checks(&self, _repo: &Repository, _checks: &[CiCheck]) -> Result<bool, Fault> {
+        Ok(false)
+    }
 
     /// Sets our status on `commit`, in place of any that it has.
     async fn set_status(

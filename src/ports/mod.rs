@@ -6,6 +6,8 @@
 mod chat;
 mod forge;
 mod merged_change;
+mod review_parts;
+mod reviews;
 mod senders;
 mod services;
 
@@ -14,6 +16,8 @@ pub use forge::{
     ChangedFile, CheckState, Checks, CiCheck, Comments, Discussions, Forge, GitAccess, NewPull,
     PullDetails, Pulls, Repositories, Thumb,
 };
+pub use review_parts::ReviewParts;
+pub use reviews::{NewReview, OwnReviews, ReviewHistory};
 pub use senders::{Mailer, WebhookSender};
 pub use services::{Services, not_configured};
 

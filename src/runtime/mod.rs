@@ -4,5 +4,6 @@ pub mod activity;
 pub mod intake;
 pub mod ops;
 pub mod outbox;
+pub mod pulls;
 pub mod watchdog;
 pub mod worker;

@@ -100,8 +100,12 @@ impl Store {
         posts: data::Posts,
         /// What became of the pull requests that runs pushed to.
         pull_requests: data::PullRequests,
+        /// The pull requests that our agents opened, which are looked after.
+        own_pulls: data::OwnPulls,
         /// What checks showed on unchanged commits.
         baselines: data::Baselines,
+        /// What later reviews need of the findings that were posted.
+        findings: data::Findings,
         /// Results and choices that must not change when their work is repeated.
         saved_values: data::SavedValues,
         /// How far each schedule has come.

@@ -24,6 +24,7 @@ mod read_file;
 mod read_result;
 mod read_skill;
 mod remember;
+mod report_finding;
 mod run_cmd;
 mod search;
 pub mod sources;
@@ -41,6 +42,7 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Harness, ToolName};
 use ratchetd_core::markup;
 use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::review::Finding;
 use ratchetd_core::run::{Changes, CommandRecord, Fact, Memory, Run};
 use ratchetd_core::text::{clip, join};
 use schemars::JsonSchema;
@@ -96,6 +98,8 @@ pub struct Output {
     pub memory: Option<Memory>,
     /// What could not be read. The reply tells people about each.
     pub gaps: Vec<String>,
+    /// A reviewer's finding, which is verified once the agent has answered.
+    pub finding: Option<Finding>,
 }
 
 impl From<String> for Output {
@@ -141,6 +145,7 @@ pub async fn call(call: &ToolCall, context: &Context<'_>) -> Result<Fact, Fault>
                 result: ToolResult {
                     gaps: output.gaps,
                     image: output.image,
+                    finding: output.finding.map(Box::new),
                     conventions: context.new_conventions(&output.changes),
                     ..ToolResult::new(call, text, output.is_error)
                 },

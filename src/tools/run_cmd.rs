@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::{Context, Output, Tool, tool};
 use crate::sandbox::new_record;
-use crate::workspace::{Error, IN_LFS, ShellRequest, ShellResult, Workspace, refuse};
+use crate::workspace::{Error, IN_LFS, Shell, ShellRequest, ShellResult, Workspace, refuse};
 
 const MAX_COMMAND_BYTES: usize = 100_000;
 /// The journal keeps this much of each stream.
@@ -34,20 +34,27 @@ pub struct Arguments {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, or a list of strings")]
-enum CommandLine {
+pub(super) enum CommandLine {
     Script(String),
     Words(Vec<String>),
+}
+
+impl CommandLine {
+    /// Returns the program and its arguments, or nothing for a blank script.
+    pub(super) fn into_words(self, shell: &Shell<'_>) -> Vec<String> {
+        match self {
+            Self::Script(script) if script.trim().is_empty() => Vec::new(),
+            Self::Script(script) => shell.command_for(script),
+            Self::Words(words) => words,
+        }
+    }
 }
 
 impl Tool for tool::RunCmd {
     type Arguments = Arguments;
 
     async fn run(arguments: Arguments, context: &Context<'_>) -> Result<Output, Error> {
-        let command = match arguments.command {
-            CommandLine::Script(script) if script.trim().is_empty() => Vec::new(),
-            CommandLine::Script(script) => context.shell.command_for(script),
-            CommandLine::Words(words) => words,
-        };
+        let command = arguments.command.into_words(context.shell);
         let size: usize = command.iter().map(|word| word.len() + 1).sum();
         if command.is_empty() || size > MAX_COMMAND_BYTES {
             return refuse("`command` must name a program, and be under 100 kB");

@@ -48,6 +48,11 @@ pub async fn feed(repository: &Path, arguments: &[&str], input: Vec<u8>) -> Resu
     run_checked(git(repository, arguments), arguments, input).await
 }
 
+/// Runs git on a local repository, for a command that can print a result and still fail.
+pub async fn run_unchecked(repository: &Path, arguments: &[&str]) -> Result<Output, Fault> {
+    output(git(repository, arguments), Vec::new()).await
+}
+
 /// Gives git `input` and writes its output to `file`, since that may be too large to hold in memory.
 pub async fn run_into_file(
     repository: &Path,
@@ -98,6 +103,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn has_succeeded(&self) -> bool {
+        self.error.is_none()
+    }
+
     /// Git's standard error, which is empty if git succeeded.
     pub fn errors(&self) -> &str {
         self.error.as_deref().unwrap_or_default()

@@ -1,7 +1,7 @@
 //! The bare copies of remote repositories that this machine keeps in `data_dir`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use moka::future::Cache;
 use ratchetd_core::event::{RepoName, Service};
@@ -11,16 +11,17 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::git;
 
+/// The worker, the outbox and the watcher of pull requests use the same mirrors, so the whole process shares the locks.
+static LOCKS: LazyLock<Cache<PathBuf, Arc<Mutex<()>>>> = LazyLock::new(|| Cache::builder().build());
+
 pub struct Mirrors {
     folder: PathBuf,
-    locks: Cache<PathBuf, Arc<Mutex<()>>>,
 }
 
 impl Mirrors {
     pub fn new(data_dir: &Path) -> Self {
         Self {
             folder: data_dir.join("mirrors"),
-            locks: Cache::builder().build(),
         }
     }
 
@@ -53,8 +54,7 @@ impl Mirrors {
 
     /// Locks a mirror, so that only one command changes its references at a time.
     pub async fn lock(&self, mirror: &Path) -> OwnedMutexGuard<()> {
-        let lock = self
-            .locks
+        let lock = LOCKS
             .get_with_by_ref(mirror, async { Arc::default() })
             .await;
         lock.lock_owned().await

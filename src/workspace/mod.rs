@@ -44,7 +44,7 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::WorkspaceConfig;
 use ratchetd_core::run::Changes;
 pub use remote::signing::check_signing_key;
-pub use remote::{Commit, Pushed, Remote};
+pub use remote::{Commit, Merged, Pushed, Remote};
 pub use repositories::{Repositories, Source};
 pub use shell::{Shell, ShellRequest, ShellResult, Shells};
 pub use standalone::{Program, Served};

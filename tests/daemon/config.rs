@@ -40,7 +40,7 @@ async fn the_shipped_configuration_is_valid() {
     assert_eq!(check.stderr, "");
     assert_has!(
         check.stdout,
-        "4 agents",
+        "5 agents",
         "#docs-plz",
         "/ratchet in acme/widget",
         "08:00:00"

@@ -1,5 +1,6 @@
 //! What passes between an agent and a model, in terms that no one vendor owns.
 
+use crate::review_finding::Finding;
 use std::borrow::Cow;
 use std::ops::AddAssign;
 use std::sync::Arc;
@@ -111,6 +112,9 @@ pub struct ToolResult {
     /// The files of conventions that apply where the call worked, and that the model had not been given.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conventions: Vec<String>,
+    /// The finding that a reviewer's call reported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding: Option<Box<Finding>>,
 }
 
 impl ToolResult {
@@ -124,6 +128,7 @@ impl ToolResult {
             full_output: None,
             image: None,
             conventions: Vec::new(),
+            finding: None,
         }
     }
 

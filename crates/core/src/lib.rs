@@ -24,6 +24,7 @@ pub mod message;
 pub mod project;
 pub mod redact;
 pub mod replay;
+mod review_finding;
 pub mod run;
 pub mod schedule;
 pub mod text;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Destination, Timestamp};
+use crate::event::{Destination, Review, Timestamp};
 use crate::id::{MessageKey, QuestionId, RunId, ThreadId, ThreadKey};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,8 @@ pub struct Outgoing {
 pub enum Purpose {
     /// The reply of a run that ended with this status.
     Answer(String),
+    /// The reply of a run that reviewed a pull request. It is posted in place of the message's Markdown.
+    Review(Box<Review>),
     /// A question that anybody may answer in words.
     Question,
     /// A request for approval, which has buttons where the service offers them.
@@ -75,12 +77,17 @@ pub struct Overtaken {
 }
 
 impl Purpose {
-    /// Whether it makes a post of its own.
+    /// Whether it makes a post of its own that can be deleted. GitHub never deletes a review.
     pub fn is_post(&self) -> bool {
         match self {
             Self::Answer(_) | Self::Question | Self::Decision(_) | Self::Note => true,
-            Self::Edit { .. } | Self::RemoveBranch(_) => false,
+            Self::Review(_) | Self::Edit { .. } | Self::RemoveBranch(_) => false,
         }
+    }
+
+    /// Whether it is the reply with which a run ended.
+    pub fn is_reply(&self) -> bool {
+        matches!(self, Self::Answer(_) | Self::Review(_))
     }
 }
 

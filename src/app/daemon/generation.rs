@@ -19,6 +19,7 @@ use crate::ports::Services;
 use crate::runtime::activity::Activity;
 use crate::runtime::intake::{Intake, IntakeContext};
 use crate::runtime::outbox::Outbox;
+use crate::runtime::pulls::PullWatcher;
 use crate::runtime::watchdog::Watchdog;
 use crate::runtime::worker::Worker;
 use crate::store::Store;
@@ -170,6 +171,13 @@ async fn start_worker(
         activity.clone(),
     ));
     improve::start_background_tasks(config, store, activity, shutdown);
+    let watcher = PullWatcher::new(
+        config.clone(),
+        store.clone(),
+        services.clone(),
+        activity.clone(),
+    );
+    watcher.start(shortest_poll(config), shutdown).await?;
     let worker = Worker::new(
         config,
         config.agents.keys().cloned().collect(),
@@ -182,6 +190,13 @@ async fn start_worker(
     let slots = shared.worker_slots(config.settings.worker.concurrency.get().into());
     Arc::new(worker).serve_all(slots).await?;
     Ok(())
+}
+
+/// Returns the shortest time between two polls of a forge, if any is polled.
+fn shortest_poll(config: &Config) -> Option<Duration> {
+    let github = config.settings.github.as_ref().and_then(|forge| forge.poll);
+    let gitea = config.settings.gitea.as_ref().and_then(|forge| forge.poll);
+    github.into_iter().chain(gitea).min()
 }
 
 async fn sweep_old_runs(config: Arc<Config>, store: Store, activity: Arc<Activity>) {

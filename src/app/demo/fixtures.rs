@@ -5,6 +5,7 @@ use std::path::Path;
 use chrono::{TimeDelta, Utc};
 use tokio::process::Command;
 
+use super::proven_finding;
 use crate::os::process;
 
 pub const PULL_REQUEST_BRANCH: &str = "add-total";
@@ -21,6 +22,9 @@ pub const DOCS_REQUEST: &str = "Please change the page as they describe above.";
 pub const GOAL: &str =
     "I know which page tells readers how to upgrade, and which command it gives.";
 pub const PULL_REQUEST_COMMENT: &str = "/ratchet fix the failing test";
+
+pub const REVIEW_SUMMARY: &str = "Nearly there.";
+pub const REVIEW_COMMENT: &str = "Please add `--locked` to this command.";
 
 const DOCS: [(&str, &str); 4] = [
     (
@@ -69,6 +73,12 @@ pub async fn create_repositories(folder: &Path) -> anyhow::Result<()> {
     commit(&widget, &WIDGET).await?;
     git(&widget, &["switch", "--create", PULL_REQUEST_BRANCH]).await?;
     commit(&widget, &WIDGET_PULL_REQUEST).await?;
+    git(
+        &widget,
+        &["switch", "--create", proven_finding::BRANCH, "main"],
+    )
+    .await?;
+    commit(&widget, &proven_finding::CHANGE).await?;
     git(&widget, &["switch", "main"]).await?;
     Ok(())
 }

@@ -3,7 +3,9 @@
 mod fixtures;
 mod improvement;
 mod model;
+mod own_pull;
 pub mod practice;
+mod proven_finding;
 mod setup;
 mod stand_ins;
 mod tour;

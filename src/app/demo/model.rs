@@ -5,7 +5,8 @@ use chrono::{NaiveTime, TimeDelta, Utc};
 use ratchetd_core::text::join;
 use serde_json::{Map, Value, json};
 
-use super::fixtures::{DOCS_DISCUSSION, GOAL, PULL_REQUEST_COMMENT};
+use super::fixtures::{DOCS_DISCUSSION, GOAL, PULL_REQUEST_COMMENT, REVIEW_COMMENT};
+use super::proven_finding;
 use crate::grade::{NO_SOURCE, NO_TOOL};
 use crate::net::json::{items, text};
 
@@ -57,7 +58,10 @@ fn objection(evidence: &Value) -> Option<&'static str> {
     let agents_last_command = items(&evidence["commands"])
         .iter()
         .rfind(|command| !text(&command["note"]).contains("criterion"));
-    if evidence.is_object() && evidence["answer"].is_null() {
+    if evidence["finding"].is_object() {
+        let ending = |side: &str| &evidence["runs"][side]["ending"];
+        (ending("head") == ending("base")).then_some("The command does the same on the base.")
+    } else if evidence.is_object() && evidence["answer"].is_null() {
         Some("The request does not ask for a change to the test.")
     } else if facts.contains(NO_TOOL) || facts.contains(NO_SOURCE) {
         Some("Nothing that the agent read bears the answer out.")
@@ -100,6 +104,20 @@ fn script_for(request: &str, messages: &[Value]) -> Vec<Turn> {
         docs_script()
     } else if request.contains(PULL_REQUEST_COMMENT.trim_start_matches("/ratchet ")) {
         pull_request_script()
+    } else if request.contains(REVIEW_COMMENT) {
+        vec![
+            read("docs/install.md"),
+            edit(
+                "docs/install.md",
+                "install widget",
+                "install --locked widget",
+            ),
+            answer(
+                "Install with locked dependencies.\n\nComment 1: The command has `--locked` now.",
+            ),
+        ]
+    } else if request.contains(proven_finding::TASK) {
+        reviewer_script()
     } else if request.contains(GOAL) {
         vec![
             read("docs/upgrading.md"),
@@ -146,6 +164,34 @@ fn pull_request_script() -> Vec<Turn> {
         answer(
             "Make total add its arguments. It subtracted them, so `total 2 3` gave -1. `sh check.sh` passes now.",
         ),
+    ]
+}
+
+/// The first finding is true. The second is not, and its command passes.
+fn reviewer_script() -> Vec<Turn> {
+    let test = "sum=$(sh total.sh -2 5)\n[ \"$sum\" = 3 ] || { echo \"total -2 5 gave $sum, not 3\"; exit 1; }\n";
+    let true_finding = json!({
+        "path": "total.sh",
+        "line": 2,
+        "body": "This drops the first number's sign, so a refund is added to the total.",
+        "suggestion": "echo $(($1 + $2))",
+        "reproduce": ["sh", "tests/refund.sh"],
+    });
+    let false_finding = json!({
+        "path": "total.sh",
+        "line": 2,
+        "body": "This fails if the first number is 0.",
+        "reproduce": ["sh", "total.sh", "0", "5"],
+    });
+    vec![
+        Turn::Call("pr_diff", json!({})),
+        Turn::Call(
+            "write_file",
+            json!({ "path": "tests/refund.sh", "content": test }),
+        ),
+        Turn::Call("report_finding", true_finding),
+        Turn::Call("report_finding", false_finding),
+        answer("I found two faults."),
     ]
 }
 

@@ -14,7 +14,7 @@ use crate::app::init;
 use crate::config::Config;
 use crate::store::locate_server;
 
-const AGENTS: [&str; 3] = ["docs", "pr-helper", "briefing"];
+const AGENTS: [&str; 4] = ["docs", "pr-helper", "reviewer", "briefing"];
 const TICK_DELAY: TimeDelta = TimeDelta::seconds(5);
 
 pub struct ModelEndpoint {

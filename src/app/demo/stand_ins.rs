@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 use axum::extract::{Path, Query, State};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::fixtures::{self, PULL_REQUEST_BRANCH};
-use super::model;
+use super::{model, own_pull, proven_finding};
 use crate::net::json::text;
 
 pub const SLACK_SECRET: &str = "stand-in-signing-secret";
@@ -22,6 +22,7 @@ pub const DOCS_CHANNEL: &str = "#docs-plz";
 pub const TEAM_CHANNEL: &str = "#team";
 pub const PULL_REQUEST: &str = "acme/widget#42";
 pub const NEW_PULL_REQUEST: &str = "acme/docs#1";
+pub const REVIEWED_LINE: &str = "acme/docs#1, under the comment on docs/install.md:5";
 
 pub const REQUESTER: &str = "U0MEMBER";
 pub const APPROVER: &str = "U0LEAD";
@@ -33,8 +34,12 @@ const CHANNELS: [(&str, &str); 2] = [(DOCS_CHANNEL_ID, DOCS_CHANNEL), ("C0TEAM",
 
 pub struct StandIns {
     pub url: String,
+    /// The commit at the head of the pull request that the reviewer is asked about.
+    pub reviewed_head: OnceLock<String>,
     /// What was last posted, by place.
     posts: watch::Sender<HashMap<&'static str, String>>,
+    /// The pull request that the daemon opened, or null.
+    opened_pull: watch::Sender<Value>,
 }
 
 impl StandIns {
@@ -44,7 +49,9 @@ impl StandIns {
             .with_context(|| format!("cannot listen on {address}; stop what is using it"))?;
         let stand_ins = Arc::new(Self {
             url: format!("http://{}", listener.local_addr()?),
+            reviewed_head: OnceLock::new(),
             posts: watch::Sender::default(),
+            opened_pull: watch::Sender::default(),
         });
         let complete = async |Json(request)| Json(model::complete(&request));
         let routes = Router::new()
@@ -75,7 +82,11 @@ impl StandIns {
         Ok(self.posts.send_replace(HashMap::new()))
     }
 
-    fn record_post(&self, place: &'static str, text: &str) {
+    pub fn opened_pull(&self) -> Value {
+        self.opened_pull.borrow().clone()
+    }
+
+    pub fn record_post(&self, place: &'static str, text: &str) {
         self.posts.send_modify(|posts| {
             posts.insert(place, text.to_owned());
         });
@@ -211,20 +222,25 @@ fn github_routes() -> Router<Arc<StandIns>> {
             "/repos/acme/docs/pulls",
             get(Json(json!([]))).post(open_pull),
         )
+        .nest("/repos/acme/docs", own_pull::routes())
+        .merge(proven_finding::routes())
 }
 
 async fn github_comment(
     State(stand_ins): State<Arc<StandIns>>,
     Json(comment): Json<Value>,
 ) -> Json<Value> {
-    // GitHub does not show the marker at the end, which is an HTML comment.
+    stand_ins.record_post(PULL_REQUEST, without_marker(&comment));
+    Json(json!({}))
+}
+
+/// GitHub does not show the marker at the end of a comment, which is an HTML comment.
+pub fn without_marker(comment: &Value) -> &str {
     let body = text(&comment["body"]);
-    let visible = match body.rsplit_once("\n\n<!--") {
+    match body.rsplit_once("\n\n<!--") {
         Some((visible, _marker)) => visible,
         None => body,
-    };
-    stand_ins.record_post(PULL_REQUEST, visible);
-    Json(json!({}))
+    }
 }
 
 async fn open_pull(State(stand_ins): State<Arc<StandIns>>, Json(pull): Json<Value>) -> Json<Value> {
@@ -232,10 +248,12 @@ async fn open_pull(State(stand_ins): State<Arc<StandIns>>, Json(pull): Json<Valu
     let visible = join(lines.filter(|line| !line.starts_with("<!--")), "\n");
     let title = text(&pull["title"]);
     stand_ins.record_post(NEW_PULL_REQUEST, &format!("{title}\n\n{visible}"));
-    Json(pull_request("docs", 1, &pull["head"], &pull["draft"]))
+    let opened = pull_request("docs", 1, &pull["head"], &pull["draft"]);
+    stand_ins.opened_pull.send_replace(opened.clone());
+    Json(opened)
 }
 
-fn pull_request(repo: &str, number: u64, branch: &Value, draft: &Value) -> Value {
+pub fn pull_request(repo: &str, number: u64, branch: &Value, draft: &Value) -> Value {
     json!({
         "number": number,
         "html_url": format!("https://github.example/acme/{repo}/pull/{number}"),

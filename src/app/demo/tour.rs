@@ -1,4 +1,4 @@
-//! The demo's four scenes. Each starts a run as a user or a schedule would, and prints what comes of it.
+//! The demo's scenes. Each starts a run as a user or a schedule would, and prints what comes of it.
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -12,13 +12,14 @@ use ratchetd_core::run::{OpenQuestion, Run, Status, Subject};
 use ratchetd_core::text::count;
 
 use super::fixtures::{
-    self, DOCS_DISCUSSION, DOCS_REQUEST, DOCS_THREAD, GOAL, PULL_REQUEST_COMMENT,
+    self, DOCS_DISCUSSION, DOCS_REQUEST, DOCS_THREAD, GOAL, PULL_REQUEST_COMMENT, REVIEW_COMMENT,
+    REVIEW_SUMMARY,
 };
 use super::stand_ins::{
-    APPROVER, DOCS_CHANNEL, NEW_PULL_REQUEST, PULL_REQUEST, REQUESTER, SLACK_SECRET, StandIns,
-    TEAM_CHANNEL, name_of,
+    APPROVER, DOCS_CHANNEL, NEW_PULL_REQUEST, PULL_REQUEST, PULL_REQUEST_NUMBER, REQUESTER,
+    REVIEWED_LINE, SLACK_SECRET, StandIns, TEAM_CHANNEL, name_of,
 };
-use super::webhooks;
+use super::{proven_finding, webhooks};
 use crate::app::terminal::Terminal;
 use crate::runtime::ops::{WatchedRun, trace};
 use crate::store::Store;
@@ -40,11 +41,11 @@ impl Tour<'_> {
         self.show_pull_request_comment().await?;
         self.show_briefing().await?;
         self.show_goal().await?;
+        self.show_review().await?;
+        self.show_proven_finding().await?;
         let runs = self.store.inbox().newest_first().await?.count().await;
-        self.terminal.print(format!(
-            "\nTwo Slack deliveries, a comment, a tick and a goal made {}.",
-            count(runs, "run")
-        ));
+        self.terminal
+            .print(format!("\nAll this made {}.", count(runs, "run")));
         self.terminal
             .print("To run it for your team, start with `ratchetd init`.");
         Ok(())
@@ -78,7 +79,9 @@ impl Tour<'_> {
         self.terminal.print(format!(
             "\n== 2. A signed comment on a pull request: {PULL_REQUEST_COMMENT:?}"
         ));
-        let status = webhooks::github_comment(&self.daemon_url, PULL_REQUEST_COMMENT).await?;
+        let status =
+            webhooks::github_comment(&self.daemon_url, PULL_REQUEST_NUMBER, PULL_REQUEST_COMMENT)
+                .await?;
         self.terminal.print(format!("delivered: {status}"));
         self.follow("pr-helper", "", PULL_REQUEST).await
     }
@@ -97,6 +100,35 @@ impl Tour<'_> {
         let mention = format!("<@U0BOT> {goal}");
         webhooks::slack_message(&self.daemon_url, SLACK_SECRET, None, ts, &mention).await?;
         self.follow("docs", &goal, DOCS_CHANNEL).await
+    }
+
+    async fn show_review(&self) -> anyhow::Result<()> {
+        let pull = self.stand_ins.opened_pull();
+        // A real model may have answered the first message without a change.
+        if pull.is_null() {
+            return Ok(());
+        }
+        self.terminal.print(format!(
+            "\n== 5. A review of the first scene's pull request, with no command: {REVIEW_COMMENT:?}"
+        ));
+        let status = webhooks::github_review(&self.daemon_url, &pull).await?;
+        self.terminal.print(format!("delivered: {status}"));
+        self.follow("docs", REVIEW_SUMMARY, REVIEWED_LINE).await
+    }
+
+    async fn show_proven_finding(&self) -> anyhow::Result<()> {
+        let widget = self.remotes.join("acme/widget.git");
+        let head = fixtures::git(&widget, &["rev-parse", proven_finding::BRANCH]).await?;
+        let reviewed_head = &self.stand_ins.reviewed_head;
+        reviewed_head.get_or_init(|| head.trim().to_owned());
+        let comment = format!("/review {}", proven_finding::TASK);
+        self.terminal.print(format!(
+            "\n== 6. A pull request whose tests pass, and a reviewer that must prove its claims: {comment:?}"
+        ));
+        let status =
+            webhooks::github_comment(&self.daemon_url, proven_finding::NUMBER, &comment).await?;
+        self.terminal.print(format!("delivered: {status}"));
+        self.follow("reviewer", "", proven_finding::PLACE).await
     }
 
     /// Shows `agent`'s run for `text` as it goes, and then what the stand-in received at `place`.
@@ -144,7 +176,7 @@ impl Tour<'_> {
         let commit = fixtures::git(&remote, &arguments).await?;
         let heading = format!("the commit on {} of {}:", push.branch, pull.repo);
         self.print_block(&heading, &commit);
-        if pull.is_ours() {
+        if run.pinned_pull().is_none() {
             let description = self.stand_ins.take_post(NEW_PULL_REQUEST).await?;
             self.print_block("the pull request:", &description);
         }

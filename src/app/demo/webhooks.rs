@@ -4,11 +4,10 @@ use anyhow::Context;
 use hmac::{Hmac, KeyInit, Mac};
 use ratchetd_core::id::QuestionId;
 use reqwest::StatusCode;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::stand_ins::{
-    DOCS_CHANNEL_ID, GITHUB_SECRET, PULL_REQUEST_NUMBER, REQUESTER, SLACK_SECRET,
-};
+use super::own_pull;
+use super::stand_ins::{DOCS_CHANNEL_ID, GITHUB_SECRET, REQUESTER, SLACK_SECRET};
 use crate::net;
 
 pub async fn slack_message(
@@ -40,17 +39,35 @@ pub async fn press_approve(
     send_as_slack(daemon_url, SLACK_SECRET, form).await
 }
 
-pub async fn github_comment(daemon_url: &str, text: &str) -> anyhow::Result<StatusCode> {
+pub async fn github_comment(
+    daemon_url: &str,
+    number: u64,
+    text: &str,
+) -> anyhow::Result<StatusCode> {
     let body = json!({
         "action": "created",
         "repository": { "id": 1, "full_name": "acme/widget" },
-        "issue": { "number": PULL_REQUEST_NUMBER, "title": "Add a cart total", "pull_request": {} },
-        "comment": { "id": 1001, "body": text, "user": { "login": "maintainer", "type": "User" } },
-    })
-    .to_string();
+        "issue": { "number": number, "title": "Add a cart total", "pull_request": {} },
+        "comment": { "id": 1000 + number, "body": text, "user": { "login": "maintainer", "type": "User" } },
+    });
+    send_as_github(daemon_url, "issue_comment", body.to_string()).await
+}
+
+/// Tells of the maintainer's review of `pull`. The daemon reads its line comment itself.
+pub async fn github_review(daemon_url: &str, pull: &Value) -> anyhow::Result<StatusCode> {
+    let body = json!({
+        "action": "submitted",
+        "repository": { "id": 2, "full_name": "acme/docs" },
+        "pull_request": pull,
+        "review": own_pull::review(),
+    });
+    send_as_github(daemon_url, "pull_request_review", body.to_string()).await
+}
+
+async fn send_as_github(daemon_url: &str, event: &str, body: String) -> anyhow::Result<StatusCode> {
     let signature = format!("sha256={}", sign(GITHUB_SECRET, &body)?);
     let headers = [
-        ("X-GitHub-Event", "issue_comment".to_owned()),
+        ("X-GitHub-Event", event.to_owned()),
         ("X-Hub-Signature-256", signature),
     ];
     deliver(format!("{daemon_url}/hooks/github"), headers, body).await

@@ -15,11 +15,11 @@ use crate::app::terminal::Terminal;
 use crate::config::Settings;
 use crate::net;
 
-const AGENTS: [&str; 4] = ["docs", "pr-helper", "briefing", "loop-audit"];
+const AGENTS: [&str; 5] = ["docs", "pr-helper", "reviewer", "briefing", "loop-audit"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The agents to set up, separated by commas: docs, pr-helper, briefing, loop-audit [default: docs]
+    /// The agents to set up, separated by commas: docs, pr-helper, reviewer, briefing, loop-audit [default: docs]
     #[arg(long, alias = "agent")]
     agents: Option<String>,
     /// The repositories that they work in, separated by commas: owner/name, owner/*, or a URL

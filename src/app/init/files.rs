@@ -123,7 +123,7 @@ fn substitutions(answers: &Answers) -> anyhow::Result<[(Regex, String); 4]> {
 fn check_table(agent: &str, answers: &Answers) -> Option<String> {
     let name = match agent {
         "docs" => DOCS,
-        "pr-helper" => TESTS,
+        "pr-helper" | "reviewer" => TESTS,
         _ => return None,
     };
     let command = json!(answers.check.as_ref()?);

@@ -17,9 +17,11 @@ pub fn next_steps(answers: &Answers, config: &Config) -> Vec<String> {
         .iter()
         .filter_map(|name| config.agents.get(*name));
     let agents: Vec<&Agent> = agents.collect();
-    let listens = agents.iter().any(|agent| !agent.on.gitea.is_empty());
-    let writes = listens || agents.iter().any(|agent| agent.changes_files());
-    let level = if writes { "write" } else { "read" };
+    // An agent that opens pull requests listens to what is said on them.
+    let listens = agents
+        .iter()
+        .any(|agent| !agent.on.gitea.is_empty() || agent.changes_files());
+    let level = if listens { "write" } else { "read" };
     let mut steps = vec![format!(
         "On Gitea, give the bot an account of its own, with {level} access to the repositories. As that account, make a token at \
          {} with the scopes {level}:repository, {level}:issue, read:organization and read:user.",

@@ -212,7 +212,9 @@ token = {token}
 
     /// Returns the line that verifies a forge's events, or nothing if no agent listens to them.
     fn webhook_secret_line(&mut self, variable: &str) -> String {
-        if !self.answers.has_agent("pr-helper") {
+        // An agent that opens pull requests listens to what is said on them.
+        let listeners = ["docs", "pr-helper", "reviewer"];
+        if !listeners.iter().any(|name| self.answers.has_agent(name)) {
             return String::new();
         }
         let note = "Any long random text, such as `openssl rand -hex 32` prints. Give the webhook the same.";

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ratchetd_core::harness::{Check, Command, Commands, ToolName};
+use ratchetd_core::harness::{Check, Command, Commands, Point, ToolName};
 use ratchetd_core::text::suggest;
 
 use super::Agent;
@@ -11,7 +11,8 @@ use crate::config::rubric::Rubric;
 use crate::config::settings::Settings;
 
 /// No custom tool may take these names, even in an agent that does not have the built-in tool.
-const RESERVED_TOOL_NAMES: [&str; 4] = [
+const RESERVED_TOOL_NAMES: [&str; 5] = [
+    ToolName::REPORT_FINDING,
     ToolName::ASK_USER,
     ToolName::TASK,
     ToolName::TODO,
@@ -225,6 +226,16 @@ fn validate_gates_and_hooks(
             subagent.name
         );
         validator.reject("subagents", message);
+    }
+    let has_reviewer = with_subagents.iter().any(|member| member.is_reviewer());
+    for hook in hooks.iter().filter(|hook| hook.on == Point::BeforeTool) {
+        let watches = |tool: ToolName| hook.tools.contains(&tool.name());
+        if has_reviewer && watches(ToolName::RunCmd) && !watches(ToolName::ReportFinding) {
+            validator.reject(
+                "hooks",
+                "a finding's `reproduce` would get past this hook on run_cmd; add report_finding to its `tools`",
+            );
+        }
     }
     // A misspelt name would leave a tool without its gate or its hook.
     let tools: Vec<String> = with_subagents

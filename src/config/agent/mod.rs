@@ -165,6 +165,11 @@ impl Agent {
         self.on.slack_channels().chain(others.map(Channel::as_str))
     }
 
+    /// Whether its answer is a review. A reviewer never pushes.
+    pub fn is_reviewer(&self) -> bool {
+        self.tools.contains(&ToolName::ReportFinding)
+    }
+
     /// Whether it runs any command, including a hook or an MCP server.
     pub fn runs_commands(&self) -> bool {
         self.runs_on_files() || self.extensions.commands().next().is_some()
@@ -174,6 +179,7 @@ impl Agent {
     pub fn runs_on_files(&self) -> bool {
         self.engine.is_some()
             || self.tools.contains(&ToolName::RunCmd)
+            || self.is_reviewer()
             || !self.extensions.custom_tools.is_empty()
             || self
                 .criteria()

@@ -38,6 +38,9 @@ pub struct OnPush {
     #[serde(default = "default_settle", deserialize_with = "positive_duration")]
     #[schemars(with = "String")]
     pub settle: Duration,
+    /// Whether a change may be pushed to a person's pull request. Otherwise it is offered in the reply.
+    #[serde(default)]
+    pub push: bool,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -78,6 +81,9 @@ pub struct OnFailedCheck {
     /// The limit for each pull request or branch. It is needed because a fix that fails starts the agent again.
     #[serde(default = "default_runs_per_day")]
     pub runs_per_day: NonZeroUsize,
+    /// Whether a fix may be pushed to a person's pull request. Otherwise it is offered in the reply.
+    #[serde(default)]
+    pub push: bool,
 }
 
 fn default_settle() -> Duration {
@@ -94,6 +100,20 @@ fn default_runs_per_day() -> NonZeroUsize {
 
 impl ForgeTrigger {
     pub const DEFAULT_COMMAND: &str = "/ratchet";
+
+    /// What an agent listens for on a pull request that it opened in `repo`.
+    pub fn with_default_command(repo: &RepoName, permission: Permission) -> Self {
+        Self {
+            repos: vec![RepoPattern::from(repo)],
+            command: default_command(),
+            permission,
+            intent: None,
+            on_push: None,
+            on_merge: None,
+            on_issue: None,
+            on_failed_check: None,
+        }
+    }
 
     pub fn watches(&self, repo: &RepoName) -> bool {
         self.repos.iter().any(|pattern| pattern.matches(repo))
@@ -150,6 +170,11 @@ impl OnFailedCheck {
         let placeholders = ["repo", "check", "commit", target];
         validator.require_template("on_failed_check.task", &self.task, &placeholders);
         validator.require_text("on_failed_check", self.checks.iter().chain(&self.branches));
+        validator.require(
+            !(self.push && watches_branches),
+            "on_failed_check.push",
+            "a branch's fix always becomes a pull request; remove this, or remove `branches`",
+        );
         if let Some(to) = &mut self.to {
             validator.require(
                 watches_branches,

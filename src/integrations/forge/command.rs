@@ -69,6 +69,11 @@ fn starts_with_command(text: &str, command: &str) -> bool {
     is_whole_word && first_word.eq_ignore_ascii_case(command)
 }
 
+/// Whether a reply dismisses the finding that it is under. It asks for no work.
+pub fn is_dismissal(body: &str) -> bool {
+    regex::regex!(r"(?i)\A\s*/?dismiss(?:[.!]?\s*\z|\s*[:,\r\n]|\. )").is_match(body)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,14 +2,14 @@
 
 use chrono::TimeDelta;
 use ratchetd_core::command::ThreadCommand;
-use ratchetd_core::event::{RepoName, Service, Timestamp};
+use ratchetd_core::event::{Origin, RepoName, Service, Timestamp};
 use ratchetd_core::run::PullState;
 
-use super::command::{find_task, without_mention};
+use super::addressees::Addressees;
 use super::events::{Action, Event, FailedCheck, Merge, UserEvent};
 use super::triggers::{ForgeKind, Subscriber};
 use super::{marker, merges, requests};
-use crate::config::{Agent, ForgeTrigger, OnFailedCheck, Triggers};
+use crate::config::{Agent, OnFailedCheck, Triggers};
 use crate::runtime::intake::{IntakeContext, SearchWindow};
 use crate::store::Error;
 
@@ -94,52 +94,28 @@ impl Dispatcher<'_> {
             return Ok(false);
         }
         if !self.is_by_human(event) {
-            self.record_ignored(event);
+            self.record_ignored(event, false);
             return Ok(false);
         }
-        let event = &UserEvent {
-            body: self.with_mention_as_command(event),
-            ..event.clone()
-        };
+        let addressees = Addressees::find(self.context, self.forge, self.own_login, event).await?;
+        let event = &addressees.event;
         let mut requests = Vec::new();
         let mut is_thread_command = false;
-        for subscriber in subscribers {
+        for subscriber in addressees.subscribers(subscribers) {
             if self.submit_if_thread_command(subscriber, event).await? {
                 is_thread_command = true;
             } else {
-                requests.extend(requests::for_user_event(subscriber, event));
+                requests.extend(addressees.request_for(subscriber));
             }
         }
         if requests.is_empty() && !is_thread_command {
-            self.record_ignored(event);
+            self.record_ignored(event, addressees.has_owner());
         }
         let mut is_new = false;
         for request in &requests {
             is_new |= self.context.submit(request).await?;
         }
         Ok(is_new)
-    }
-
-    /// Returns the comment's text, in which a mention of our account stands for a command.
-    ///
-    /// Where agents with different commands watch the repository, it stands for the default one, or else for the first.
-    fn with_mention_as_command(&self, event: &UserEvent) -> String {
-        let agents = self.context.config.agents.values();
-        let triggers = agents.flat_map(|agent| self.forge.watching(&agent.on, &event.repo.name));
-        let commands: Vec<&str> = triggers.map(|trigger| trigger.command.trim()).collect();
-        let has_command = commands
-            .iter()
-            .any(|command| find_task(&event.body, command).is_some());
-        let command = commands
-            .iter()
-            .min_by_key(|command| **command != ForgeTrigger::DEFAULT_COMMAND);
-        let task = self
-            .own_login
-            .and_then(|login| without_mention(&event.body, login));
-        match (command, task) {
-            (Some(command), Some(task)) if !has_command => format!("{command}\n{task}"),
-            _ => event.body.clone(),
-        }
     }
 
     /// Returns true if the event is a thread command, such as `stop`, and so must not become a request.
@@ -240,6 +216,13 @@ impl Dispatcher<'_> {
         let limit = rule.runs_per_day;
         let mut is_new = false;
         for (target, mut request) in requests::for_failed_check(subscriber, rule, failure) {
+            // The agent that opened a pull request looks after its checks.
+            if let Origin::Forge(event) = &request.origin
+                && let pulls = self.context.store.own_pulls()
+                && pulls.get(&event.repo.name, event.number).await?.is_some()
+            {
+                continue;
+            }
             let counter = ["checks", &subscriber.agent.name, &repo_id, &target];
             let triggers = self.context.store.triggers();
             let is_within_limit = triggers
@@ -267,17 +250,19 @@ impl Dispatcher<'_> {
         !event.is_by_bot && !is_by_us
     }
 
-    fn record_ignored(&self, event: &UserEvent) {
+    fn record_ignored(&self, event: &UserEvent, has_owner: bool) {
         let repo = event.repo.name.to_string();
-        let reason = self.why_ignored(event);
+        let reason = self.why_ignored(event, has_owner);
         self.context
             .activity
             .record_ignored(self.forge.service.id, &repo, None, reason);
     }
 
-    fn why_ignored(&self, event: &UserEvent) -> &'static str {
+    fn why_ignored(&self, event: &UserEvent, has_owner: bool) -> &'static str {
         let mut agents = self.context.config.agents.values();
-        if agents.all(|agent| self.forge.watching(&agent.on, &event.repo.name).is_empty()) {
+        if !has_owner
+            && agents.all(|agent| self.forge.watching(&agent.on, &event.repo.name).is_empty())
+        {
             return "no agent watches this repository";
         }
         if !self.is_by_human(event) {

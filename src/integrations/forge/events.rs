@@ -1,7 +1,7 @@
 //! What can happen on a forge, in a form that does not depend on which forge it is.
 
 use ratchetd_core::event::{RepoName, Repository, Timestamp};
-use ratchetd_core::run::PullState;
+use ratchetd_core::run::{PullChange, PullState};
 
 use crate::ports::CiCheck;
 
@@ -29,6 +29,29 @@ impl Event {
             Self::Merge(merge) => Some(&merge.repo.name),
             Self::FailedCheck(failure) => Some(&failure.repo.name),
             Self::Other => None,
+        }
+    }
+
+    /// What it may have changed about a pull request of ours.
+    pub fn pull_changes(&self) -> Vec<PullChange> {
+        match self {
+            Self::User(UserEvent {
+                action: Action::Push { head },
+                number,
+                ..
+            }) => {
+                vec![PullChange::Pushed {
+                    number: *number,
+                    head: head.clone(),
+                }]
+            }
+            Self::PullState { number, .. } => vec![PullChange::State(*number)],
+            Self::Merge(merge) => vec![
+                PullChange::State(merge.number),
+                PullChange::Branch(merge.base.clone()),
+            ],
+            Self::FailedCheck(failure) => vec![PullChange::Checks(failure.commit.clone())],
+            _ => Vec::new(),
         }
     }
 
@@ -61,6 +84,10 @@ pub struct UserEvent {
 
     /// The ID of the comment or the review. It is zero for other actions.
     pub id: u64,
+    /// The review that it is the summary or a line comment of. All the parts of a review make one request.
+    pub review_id: Option<u64>,
+    /// It is the summary of a review that approves, or of one that was dismissed.
+    pub is_approval: bool,
     /// The forge numbers line comments and other comments in one series. Its webhook may not tell them apart.
     pub comments_share_ids: bool,
     /// The text of the comment or the review. It is empty for other actions.

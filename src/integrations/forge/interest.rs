@@ -4,6 +4,7 @@ use ratchetd_core::command::{Goal, ThreadCommand};
 use ratchetd_core::event::RepoName;
 
 use super::command::{find_task, without_mention};
+use super::marker;
 use super::triggers::ForgeKind;
 use crate::config::{Agent, ForgeTrigger};
 use crate::runtime::intake::SearchWindow;
@@ -12,6 +13,8 @@ use crate::runtime::intake::SearchWindow;
 pub struct Interest<'a> {
     triggers: Vec<&'a ForgeTrigger>,
     own_login: Option<&'a str>,
+    /// The numbers of the open pull requests that the agent opened there.
+    own_pulls: Vec<u64>,
 }
 
 impl<'a> Interest<'a> {
@@ -21,6 +24,7 @@ impl<'a> Interest<'a> {
         repo: &RepoName,
         window: &SearchWindow<'a>,
         own_login: Option<&'a str>,
+        own_pulls: Vec<u64>,
     ) -> Self {
         let mut triggers = forge.watching(&agent.on, repo);
         for past in window.past_triggers.since(window.from) {
@@ -29,6 +33,7 @@ impl<'a> Interest<'a> {
         Self {
             triggers,
             own_login,
+            own_pulls,
         }
     }
 
@@ -40,6 +45,14 @@ impl<'a> Interest<'a> {
                 .own_login
                 .is_some_and(|login| without_mention(body, login).is_some())
             || self.triggers.iter().any(has_command)
+            || (!self.own_pulls.is_empty()
+                && find_task(body, ForgeTrigger::DEFAULT_COMMAND).is_some())
+    }
+
+    /// A review of the agent's own pull request needs no command.
+    pub fn wants_review_part(&self, number: u64, body: &str) -> bool {
+        let is_by_people = !body.is_empty() && !marker::is_marked(body);
+        (is_by_people && self.own_pulls.contains(&number)) || self.wants_comment(body)
     }
 
     pub fn wants_opened_issues(&self) -> bool {

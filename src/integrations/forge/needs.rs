@@ -79,6 +79,21 @@ impl Needs {
         }
     }
 
+    fn require_conversation(&mut self) {
+        self.require(Level::Write, &["issues", "pull_requests"]);
+        self.events.extend([
+            "issue_comment",
+            "pull_request",
+            "pull_request_review",
+            "pull_request_review_comment",
+        ]);
+    }
+
+    fn require_failed_checks(&mut self) {
+        self.require_ci();
+        self.events.extend(["check_run", "status"]);
+    }
+
     /// Actions serves the logs, and stands in for checks with a fine-grained token.
     fn require_ci(&mut self) {
         self.require(Level::Read, &["checks", "statuses", "actions"]);
@@ -120,26 +135,20 @@ async fn expand(client: &dyn Forge, pattern: &RepoPattern) -> anyhow::Result<Vec
 /// Lists what is needed of each repository or pattern on `forge`. One may be listed several times.
 pub fn of_config(config: &Config, forge: ForgeKind) -> Vec<(RepoPattern, Needs)> {
     let mut all = Vec::new();
+    let gets_events = config.settings.gets_events_from(forge.service);
     for agent in config.agents.values() {
-        let to_work = to_work_in(agent, config);
+        let to_work = to_work_in(agent, config, gets_events);
         all.extend(agent.forge_repos().map(|repos| (repos, to_work.clone())));
         for trigger in (forge.triggers)(&agent.on) {
             let mut needs = Needs::to_read();
             needs.author_permission = Some(trigger.permission);
             needs.watches_pushes = trigger.on_push.is_some();
-            needs.require(Level::Write, &["issues", "pull_requests"]);
-            needs.events.extend([
-                "issue_comment",
-                "pull_request",
-                "pull_request_review",
-                "pull_request_review_comment",
-            ]);
+            needs.require_conversation();
             if trigger.on_issue.is_some() {
                 needs.events.insert("issues");
             }
             if trigger.on_failed_check.is_some() {
-                needs.require_ci();
-                needs.events.extend(["check_run", "status"]);
+                needs.require_failed_checks();
             }
             all.extend(
                 trigger
@@ -167,7 +176,8 @@ pub fn of_config(config: &Config, forge: ForgeKind) -> Vec<(RepoPattern, Needs)>
     all
 }
 
-fn to_work_in(agent: &Agent, config: &Config) -> Needs {
+/// Where the forge's events arrive, an agent also answers reviews and failed checks on the pull requests that it opens.
+fn to_work_in(agent: &Agent, config: &Config, gets_events: bool) -> Needs {
     // A sub-agent can work on its parent's files.
     let subagents = agent
         .subagents
@@ -176,10 +186,17 @@ fn to_work_in(agent: &Agent, config: &Config) -> Needs {
     let team: Vec<&Agent> = subagents.chain([agent]).collect();
     let has_tool = |tool| team.iter().any(|member| member.tools.contains(&tool));
     let mut needs = Needs::to_read();
-    if team.iter().any(|member| member.changes_files()) {
+    if agent.is_reviewer() {
+        // It posts reviews, and pushes nothing.
+        needs.require(Level::Write, &["pull_requests"]);
+    } else if team.iter().any(|member| member.changes_files()) {
         needs.require(Level::Write, &["contents", "pull_requests", "statuses"]);
         // This event says whether a pull request was merged or closed.
         needs.events.insert("pull_request");
+        if gets_events {
+            needs.require_conversation();
+            needs.require_failed_checks();
+        }
         let reviewers = &agent.workspace_config.publish.reviewers;
         if reviewers.iter().any(|reviewer| reviewer.contains('/')) {
             // GitHub finds a team only for those who may see the organisation's members.

@@ -42,18 +42,29 @@ pub fn thread_command(
     let kind = match event.action {
         Action::Comment => ForgeEventKind::Conversation,
         Action::LineComment { root } => ForgeEventKind::Line { root },
-        Action::Review | Action::Push { .. } | Action::Issue { .. } => return None,
+        Action::Review => ForgeEventKind::Review,
+        Action::Push { .. } | Action::Issue { .. } => return None,
     };
     for trigger in subscriber.watching(&event.repo.name) {
         let after_command = find_task(&event.body, &trigger.command);
         let text = after_command.as_deref().unwrap_or(&event.body);
-        if let Some(command) = ThreadCommand::parse(text) {
-            let task = Task {
-                text: String::new(),
-                kind,
-            };
-            return Some((command, user_request(subscriber, trigger, event, task)));
+        let Some(command) = ThreadCommand::parse(text) else {
+            continue;
+        };
+        let is_decision = matches!(command, ThreadCommand::Decide { .. });
+        // "Approved" in a review is about the pull request, and not about a question of ours.
+        if is_decision && kind == ForgeEventKind::Review {
+            return None;
         }
+        let task = Task {
+            text: String::new(),
+            kind,
+        };
+        let mut message = user_request(subscriber, trigger, event, task);
+        if !is_decision {
+            message.event = event_id(subscriber.service.id, event, Grouping::Alone);
+        }
+        return Some((command, message));
     }
     None
 }
@@ -182,23 +193,40 @@ fn user_request(
     } else {
         task.text
     };
-    let id = event_id(source, event);
+    let grouping = match Goal::parse(&text) {
+        Some(_) => Grouping::Alone,
+        None => Grouping::WithReview,
+    };
+    let id = event_id(source, event, grouping);
     let mut request = Request::new(id, thread, origin, text, agent.is_shadow, Utc::now());
     // Only a person's own words are screened. The other tasks come from the trigger.
     request.intent = match event.action {
         Action::Comment | Action::LineComment { .. } | Action::Review => trigger.intent.clone(),
         Action::Push { .. } | Action::Issue { .. } => None,
     };
+    let may_push = trigger.on_push.as_ref().is_some_and(|rule| rule.push);
+    request.only_offers = matches!(event.action, Action::Push { .. }) && !may_push;
     request.with_context(describe_subject(event))
 }
 
-fn event_id(source: &str, event: &UserEvent) -> EventId {
+#[derive(Clone, Copy, PartialEq)]
+enum Grouping {
+    /// All the parts of a review have one ID, so the store takes whichever comes first and refuses the rest.
+    WithReview,
+    /// A `stop` or a goal counts by itself, even within a review.
+    Alone,
+}
+
+fn event_id(source: &str, event: &UserEvent, grouping: Grouping) -> EventId {
+    if let (Some(review), Grouping::WithReview) = (event.review_id, grouping) {
+        return EventId::new(source, "review", format_args!("{}/{review}", event.repo_id));
+    }
     let UserEvent { id, number, .. } = event;
     let (series, key) = match &event.action {
         Action::Comment => ("comment", id.to_string()),
         Action::LineComment { .. } if event.comments_share_ids => ("comment", id.to_string()),
         Action::LineComment { .. } => ("line-comment", id.to_string()),
-        Action::Review => ("review", id.to_string()),
+        Action::Review => ("review-summary", id.to_string()),
         Action::Push { head } => ("push", format!("{number}/{head}")),
         Action::Issue { label: None } => ("issue", number.to_string()),
         Action::Issue { label: Some(label) } => {
@@ -230,7 +258,7 @@ fn describe_subject(event: &UserEvent) -> String {
     }
     if let Some(hunk) = &event.diff_hunk {
         context += &format!(
-            "\n\nThe comment is on the last line of this part of the diff of {}:\n{}",
+            "\n\nThe request has a comment on the last line of this part of the diff of {}:\n{}",
             hunk.path,
             tail(&hunk.text, MAX_DIFF_HUNK_BYTES)
         );
@@ -324,5 +352,7 @@ fn check_request(
         "output": clip(check.output.trim(), MAX_CHECK_OUTPUT_BYTES),
     });
     let context = format!("A check failed in {repo}, and others may have too: {details}");
-    Request::new(id, thread, target.origin, task, agent.is_shadow, Utc::now()).with_context(context)
+    let mut request = Request::new(id, thread, target.origin, task, agent.is_shadow, Utc::now());
+    request.only_offers = !rule.push;
+    request.with_context(context)
 }

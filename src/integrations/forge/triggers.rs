@@ -33,9 +33,24 @@ impl ForgeKind {
         self.patterns(triggers).map(place_name).collect()
     }
 
+    /// Lists where the agent may open pull requests, apart from what its triggers watch anyway.
+    pub fn unwatched_patterns(self, agent: &Agent) -> Vec<RepoPattern> {
+        if !agent.changes_files() && agent.subagents.is_empty() {
+            return Vec::new();
+        }
+        let watched = self.places(&agent.on);
+        let patterns = agent
+            .forge_repos()
+            .filter(|pattern| pattern.forge() == self.service);
+        patterns
+            .filter(|pattern| !watched.contains(&place_name(pattern)))
+            .collect()
+    }
+
     /// Names the places that `repo` belongs to.
-    pub fn places_of(self, triggers: &Triggers, repo: &RepoName) -> BTreeSet<String> {
-        let patterns = self.patterns(triggers);
+    pub fn places_of(self, agent: &Agent, repo: &RepoName) -> BTreeSet<String> {
+        let unwatched = self.unwatched_patterns(agent);
+        let patterns = self.patterns(&agent.on).chain(&unwatched);
         let matching = patterns.filter(|pattern| pattern.matches(repo));
         matching.map(place_name).collect()
     }
@@ -92,6 +107,39 @@ impl<'a> Subscriber<'a> {
         }
     }
 
+    /// Uses the agent's triggers for `repo`, where it has opened a pull request, and one for the default command.
+    ///
+    /// That command can push, so it needs write access, and no less than `least`.
+    pub fn owner(forge: ForgeKind, agent: &'a Agent, repo: &RepoName, least: Permission) -> Self {
+        let watching = forge.watching(&agent.on, repo);
+        let mut triggers = Vec::from_iter(watching.into_iter().cloned());
+        let own = forge.min_permission(&agent.on, repo).unwrap_or_default();
+        let permission = own.max(least).max(Permission::Write);
+        triggers.push(ForgeTrigger::with_default_command(repo, permission));
+        Self {
+            agent,
+            service: forge.service,
+            triggers: Cow::Owned(triggers),
+        }
+    }
+
+    /// Returns the same agent, with only the triggers that are wanted.
+    pub fn keeping(&self, is_wanted: impl Fn(&ForgeTrigger) -> bool) -> Self {
+        let mut triggers = self.triggers.to_vec();
+        triggers.retain(is_wanted);
+        Self {
+            triggers: Cow::Owned(triggers),
+            ..*self
+        }
+    }
+
+    pub fn commands(&self, repo: &RepoName) -> Vec<String> {
+        let triggers = self.watching(repo).into_iter();
+        triggers
+            .map(|trigger| trigger.command.trim().to_owned())
+            .collect()
+    }
+
     pub fn watching(&self, repo: &RepoName) -> Vec<&ForgeTrigger> {
         watching(&self.triggers, repo)
     }
@@ -104,7 +152,7 @@ fn watching<'a>(triggers: &'a [ForgeTrigger], repo: &RepoName) -> Vec<&'a ForgeT
         .collect()
 }
 
-fn place_name(pattern: &RepoPattern) -> String {
+pub(super) fn place_name(pattern: &RepoPattern) -> String {
     pattern.qualified().to_lowercase()
 }
 

@@ -198,7 +198,8 @@ impl Search<'_> {
     ) -> Result<(), Fault> {
         let repo = self.scope.repo;
         let reviews = self.client.reviews(repo, pull.number).await?;
-        for review in reviews.iter().filter_map(parse::<Comment>) {
+        for mut review in reviews.iter().filter_map(parse::<Comment>) {
+            review.part_of = Some(review.id);
             let Some(submission) = submission(timeline, review.id) else {
                 continue;
             };
@@ -213,12 +214,24 @@ impl Search<'_> {
             .line_comments(repo, pull.number, &reviews)
             .await?;
         for line in line_comments {
-            let Some(comment) = parse::<Comment>(&line.item) else {
+            let Some(mut comment) = parse::<Comment>(&line.item) else {
                 continue;
             };
             // A line comment keeps the time of its draft, but nobody sees it until its review is submitted.
             let review_id = line.item["pull_request_review_id"].as_u64();
             let submitted_at = review_id.and_then(|id| submission(timeline, id)?.created_at);
+            // The review was submitted after the timeline was read. The next search finds it whole.
+            if review_id.is_some() && submitted_at.is_none() {
+                continue;
+            }
+            // A later reply joins the review too, but is a request of its own.
+            let reviewer = reviews
+                .iter()
+                .find(|review| review["id"].as_u64() == review_id);
+            let is_by_reviewer =
+                reviewer.is_some_and(|review| review["user"]["id"] == line.item["user"]["id"]);
+            comment.part_of =
+                review_id.filter(|_| is_by_reviewer && comment.created_at <= submitted_at);
             let action = Action::LineComment { root: line.root };
             self.add_comment(pull, action, &comment, comment.created_at.max(submitted_at));
         }
@@ -233,7 +246,12 @@ impl Search<'_> {
         comment: &Comment,
         at: Option<Timestamp>,
     ) {
-        if !is_since(at, self.scope.from) || !self.scope.interest.wants_comment(&comment.body) {
+        let interest = self.scope.interest;
+        let is_wanted = match action {
+            Action::Comment => interest.wants_comment(&comment.body),
+            _ => interest.wants_review_part(subject.number, &comment.body),
+        };
+        if !is_since(at, self.scope.from) || !is_wanted {
             return;
         }
         if comment.is_edited() {

@@ -75,9 +75,7 @@ impl Client {
         }
         // Gitea 1.25 has no call for a reply, but shows all the comments on one line of the diff as a thread.
         let fields = json!({ "event": "COMMENT", "comments": [reply] });
-        let review = self
-            .write(Method::POST, repo, &["pulls", &pull, "reviews"], fields)
-            .await?;
+        let review = self.submit_review(repo, number, fields).await?;
         let posted = self.comments_of_review(repo, number, &review).await?;
         let posted = posted
             .into_iter()
@@ -85,7 +83,7 @@ impl Client {
         Ok(Some(posted.unwrap_or_default()))
     }
 
-    async fn comments_of_review(
+    pub(super) async fn comments_of_review(
         &self,
         repo: &Repository,
         number: u64,

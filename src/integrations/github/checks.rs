@@ -29,6 +29,10 @@ impl Checks for Client {
         Ok(checks)
     }
 
+    async fn rerun_checks(&self, repo: &Repository, checks: &[CiCheck]) -> Result<bool, Fault> {
+        self.rerun_jobs(repo, checks).await
+    }
+
     async fn set_status(
         &self,
         repo: &Repository,

@@ -85,7 +85,9 @@ impl Comments for Client {
             ForgeEventKind::Review | ForgeEventKind::Issue { .. } => {
                 &["issues", &number, "reactions"]
             }
-            ForgeEventKind::Push { .. } | ForgeEventKind::FailedCheck { .. } => return Ok(()),
+            ForgeEventKind::Push { .. }
+            | ForgeEventKind::FailedCheck { .. }
+            | ForgeEventKind::Conflict { .. } => return Ok(()),
         };
         let reaction = json!({ "content": "eyes" });
         self.write(Method::POST, &event.repo, path, reaction)

@@ -17,7 +17,8 @@ use crate::ports::Discussions;
 const MAX_THREAD_PAGES: usize = 10;
 const REVIEW_THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) { \
     repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewThreads(first: 100, after: $after) { \
-    pageInfo { hasNextPage endCursor } nodes { isResolved comments(first: 1) { nodes { fullDatabaseId } } } } } } }";
+    pageInfo { hasNextPage endCursor } nodes { isResolved resolvedBy { login } \
+    comments(first: 1) { nodes { fullDatabaseId } } } } } } }";
 
 #[async_trait]
 impl Discussions for Client {
@@ -96,29 +97,38 @@ impl Client {
     /// Says of each line thread, by the ID of its first comment, whether it is resolved. Only GraphQL knows, and not
     /// every token may ask it, so the answer may lack any of them.
     async fn resolutions(&self, repo: &Repository, number: u64) -> HashMap<u64, bool> {
+        let threads = self.review_threads(repo, number).await.unwrap_or_default();
+        let resolution =
+            |thread: &Value| Some((first_comment_id(thread)?, thread["isResolved"] == true));
+        threads.iter().filter_map(resolution).collect()
+    }
+
+    pub(super) async fn review_threads(
+        &self,
+        repo: &Repository,
+        number: u64,
+    ) -> Result<Vec<Value>, Fault> {
         let (owner, name) = repo.name.owner_and_name();
-        let mut resolutions = HashMap::new();
+        let mut threads = Vec::new();
         let mut after = Value::Null;
         for _ in 0..MAX_THREAD_PAGES {
             let variables =
                 json!({ "owner": owner, "name": name, "number": number, "after": after });
-            let response = self
-                .graphql(repo, REVIEW_THREADS, variables)
-                .await
-                .unwrap_or_default();
-            let threads = &response["data"]["repository"]["pullRequest"]["reviewThreads"];
-            for thread in items(&threads["nodes"]) {
-                if let Ok(id) = text(&thread["comments"]["nodes"][0]["fullDatabaseId"]).parse() {
-                    resolutions.insert(id, thread["isResolved"] == true);
-                }
-            }
-            if threads["pageInfo"]["hasNextPage"] != true {
+            let response = self.graphql(repo, REVIEW_THREADS, variables).await?;
+            let page = &response["data"]["repository"]["pullRequest"]["reviewThreads"];
+            threads.extend_from_slice(items(&page["nodes"]));
+            if page["pageInfo"]["hasNextPage"] != true {
                 break;
             }
-            after = threads["pageInfo"]["endCursor"].clone();
+            after = page["pageInfo"]["endCursor"].clone();
         }
-        resolutions
+        Ok(threads)
     }
+}
+
+pub(super) fn first_comment_id(thread: &Value) -> Option<u64> {
+    let first = &thread["comments"]["nodes"][0];
+    text(&first["fullDatabaseId"]).parse().ok()
 }
 
 fn describe_lines(comment: &Value) -> String {

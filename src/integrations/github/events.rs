@@ -206,6 +206,13 @@ impl Payload {
             (Some(path), Some(text)) => Some(DiffHunk { path, text }),
             _ => None,
         };
+        let review_id = match action {
+            Action::Review => Some(comment.id),
+            Action::LineComment { .. } => comment.pull_request_review_id,
+            Action::Comment | Action::Push { .. } | Action::Issue { .. } => None,
+        };
+        // A webhook has the state in lower case, and a list in upper case.
+        let state = comment.state.unwrap_or_default().to_lowercase();
         Event::User(UserEvent {
             repo: Repository {
                 name: self.repository.full_name,
@@ -221,6 +228,8 @@ impl Payload {
             description: subject.body.unwrap_or_default(),
             is_subject_ours,
             id: comment.id,
+            review_id,
+            is_approval: matches!(state.as_str(), "approved" | "dismissed"),
             comments_share_ids: false,
             body,
             diff_hunk,
@@ -302,6 +311,8 @@ struct Comment {
     created_at: Option<Timestamp>,
     updated_at: Option<Timestamp>,
     in_reply_to_id: Option<u64>,
+    pull_request_review_id: Option<u64>,
+    state: Option<String>,
     path: Option<String>,
     diff_hunk: Option<String>,
 }

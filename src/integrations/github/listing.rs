@@ -50,6 +50,7 @@ struct CommentKind {
     subject_field: &'static str,
     /// The field of a listed comment that links to it.
     subject_url_field: &'static str,
+    is_in_review: bool,
 }
 
 const ISSUE_COMMENTS: CommentKind = CommentKind {
@@ -57,6 +58,7 @@ const ISSUE_COMMENTS: CommentKind = CommentKind {
     event_name: "issue_comment",
     subject_field: "issue",
     subject_url_field: "issue_url",
+    is_in_review: false,
 };
 
 const LINE_COMMENTS: CommentKind = CommentKind {
@@ -64,6 +66,7 @@ const LINE_COMMENTS: CommentKind = CommentKind {
     event_name: "pull_request_review_comment",
     subject_field: "pull_request",
     subject_url_field: "pull_request_url",
+    is_in_review: true,
 };
 
 /// A webhook that would have been sent. Its payload still lacks the `repository`.
@@ -88,10 +91,11 @@ impl Search<'_> {
     async fn find_comments(&mut self, kind: &CommentKind) -> Result<(), Fault> {
         let path = [kind.collection, "comments"];
         for comment in self.list_recent(&path, &NEWEST_FIRST).await? {
-            let Some(comment) = self.original_if_wanted(comment).await? else {
+            let Some(number) = number_in_url(text(&comment[kind.subject_url_field])) else {
                 continue;
             };
-            let Some(number) = number_in_url(text(&comment[kind.subject_url_field])) else {
+            let reviewed = kind.is_in_review.then_some(number);
+            let Some(comment) = self.original_if_wanted(comment, reviewed).await? else {
                 continue;
             };
             let subject = self
@@ -172,18 +176,20 @@ impl Search<'_> {
         let mut drafted_earlier = self.client.list_all(self.repo, &comments_path).await?;
         drafted_earlier.retain(|comment| !is_since(timestamp(&comment["created_at"]), self.from));
 
+        let reviewed = pull["number"].as_u64();
         for review in reviews {
             let submitted_at = timestamp(&review["submitted_at"]);
             for comment in &drafted_earlier {
                 if comment["pull_request_review_id"] == review["id"]
-                    && let Some(comment) = self.original_if_wanted(comment.clone()).await?
+                    && let Some(comment) =
+                        self.original_if_wanted(comment.clone(), reviewed).await?
                 {
                     let payload =
                         json!({ "action": "created", "pull_request": pull, "comment": comment });
                     self.add(submitted_at, LINE_COMMENTS.event_name, payload);
                 }
             }
-            if let Some(review) = self.original_if_wanted(review).await? {
+            if let Some(review) = self.original_if_wanted(review, reviewed).await? {
                 let payload =
                     json!({ "action": "submitted", "pull_request": pull, "review": review });
                 self.add(submitted_at, "pull_request_review", payload);
@@ -221,10 +227,19 @@ impl Search<'_> {
         Ok(listing)
     }
 
-    /// Returns a comment or a review in its author's own words, if it could start the agent.
-    async fn original_if_wanted(&mut self, comment: Value) -> Result<Option<Value>, Fault> {
-        let body = comment["body"].as_str();
-        if !body.is_some_and(|body| self.interest.wants_comment(body)) {
+    /// Returns a comment or a review in its author's own words, if it could start the agent. For a part of a review,
+    /// `reviewed` is the number of its pull request.
+    async fn original_if_wanted(
+        &mut self,
+        comment: Value,
+        reviewed: Option<u64>,
+    ) -> Result<Option<Value>, Fault> {
+        let body = text(&comment["body"]);
+        let is_wanted = match reviewed {
+            Some(number) => self.interest.wants_review_part(number, body),
+            None => self.interest.wants_comment(body),
+        };
+        if !is_wanted {
             return Ok(None);
         }
         match self.client.without_others_edits(self.repo, comment).await {

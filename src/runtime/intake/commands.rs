@@ -3,10 +3,19 @@
 
 use ratchetd_core::command::ThreadCommand;
 use ratchetd_core::decision::{BareDecision, Meaning};
-use ratchetd_core::event::{Request, StoredCommand, Timestamp};
+use ratchetd_core::event::{Origin, Request, StoredCommand, Timestamp};
+use ratchetd_core::run::OwnPull;
 
 use super::IntakeContext;
-use crate::store::Error;
+use crate::store::{Error, Store};
+
+/// Returns the pull request that `message` was written on, if an agent opened that.
+pub async fn own_pull(store: &Store, message: &Request) -> Result<Option<OwnPull>, Error> {
+    let Origin::Forge(event) = &message.origin else {
+        return Ok(None);
+    };
+    store.own_pulls().get(&event.repo.name, event.number).await
+}
 
 impl IntakeContext {
     /// Stores `message` as a command and returns true, unless it turns out to be an ordinary request. Give
@@ -23,8 +32,12 @@ impl IntakeContext {
         if store.signals().has_command(message).await? {
             return Ok(true);
         }
-        let is_new_thread = newest == 0;
-        if is_new_thread
+        // On our own pull request, `stop` also keeps future runs from starting, so it needs no thread.
+        let needs_thread = command != ThreadCommand::Stop
+            || own_pull(store, message)
+                .await?
+                .is_none_or(|pull| pull.agent != message.agent());
+        if (newest == 0 && needs_thread)
             || store
                 .inbox()
                 .get(&thread, &message.run_id())

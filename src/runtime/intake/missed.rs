@@ -34,6 +34,11 @@ pub trait History: Send + Sync {
     /// Names the channels or repositories that `triggers` listen in. A name is the key of a stored bookmark.
     fn places(&self, triggers: &Triggers) -> BTreeSet<String>;
 
+    /// Names the other places where the agent may open pull requests, and then listens to what is said on them.
+    fn places_of_own_pulls(&self, _agent: &Agent) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
+
     /// Returns the time between searches, if searching is how events arrive.
     fn poll_interval(&self) -> Option<Duration> {
         None
@@ -134,6 +139,12 @@ pub async fn restart_bookmarks(
     Ok(())
 }
 
+fn all_places(history: &dyn History, agent: &Agent) -> BTreeSet<String> {
+    let mut places = history.places(&agent.on);
+    places.extend(history.places_of_own_pulls(agent));
+    places
+}
+
 /// Gives each of the agent's places a bookmark, if it has none.
 ///
 /// A new place may be an old one under another name, as when `acme/docs` becomes `acme/*`. So it starts where the
@@ -157,7 +168,7 @@ async fn add_bookmarks(
             read_to = read_to.min(bookmark.read_to);
         }
     }
-    for name in history.places(&agent.on) {
+    for name in all_places(history, agent) {
         if store
             .triggers()
             .bookmark(&agent.name, &name)
@@ -259,8 +270,7 @@ impl Search {
         let mut all = Vec::new();
         for agent in self.context.config.agents.values() {
             all.extend(
-                self.history
-                    .places(&agent.on)
+                all_places(self.history.as_ref(), agent)
                     .into_iter()
                     .map(|place| (agent, place)),
             );

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::response::IntoResponse;
 use axum::routing::post;
+pub use commands::own_pull;
 use health::Health;
 pub use health::Pace;
 pub use missed::{History, RecentWindows, SearchWindow, restart_bookmarks};

@@ -176,6 +176,9 @@ impl Totals {
 fn is_grading(fact: &Fact) -> bool {
     matches!(
         fact.innermost(),
-        Fact::Graded { .. } | Fact::VerdictUnreadable { .. } | Fact::Voted { .. }
+        Fact::Graded { .. }
+            | Fact::VerdictUnreadable { .. }
+            | Fact::Voted { .. }
+            | Fact::Reviewed { .. }
     )
 }

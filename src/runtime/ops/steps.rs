@@ -178,6 +178,10 @@ impl EntryContext<'_> {
             Fact::VerdictUnreadable { problem, .. } => {
                 Description::new(Kind::Grade, "no verdict", problem).error_if(true)
             }
+            Fact::Reviewed { .. } => {
+                let trace = Some(self.trace()).filter(|trace| !trace.is_empty())?;
+                Description::new(Kind::Grade, "review", &trace)
+            }
             Fact::Told { text, .. } => Description::new(Kind::Feedback, "told the agent", text),
             Fact::Faulted { .. } | Fact::CallLost(_) | Fact::FellBack { .. } => {
                 Description::new(Kind::Fault, "fault", &self.trace()).error_if(true)

@@ -4,6 +4,7 @@ use ratchetd_core::attempts::Weighing;
 use ratchetd_core::conversation::{Attachment, Content, Reply, ToolResult};
 use ratchetd_core::event::{Answer, Timestamp};
 use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::review::Progress;
 use ratchetd_core::run::{
     CommandRecord, Ending, Entry, Fact, Grade, GradeOutcome, HookRuling, Question, Row, Run, Stop,
     Vote,
@@ -80,12 +81,18 @@ impl EntryView<'_> {
             Fact::Graded {
                 grades, commands, ..
             } => return self.graded(grades, commands),
+            Fact::Reviewed {
+                progress, commands, ..
+            } => return self.reviewed(progress, commands),
             Fact::Asked(question) => return self.asked(question),
             Fact::Hooked { ruling, .. } => return self.hooked(ruling),
             Fact::InSubagent { child, entry } => return self.subagent(*child, entry),
             Fact::Ended(ending) => return ended(ending),
 
             Fact::Started { earlier, .. } => started(earlier.len()),
+            Fact::AuthorizedForReview { parts } => {
+                format!("the review has {} parts, which share this run", parts.len())
+            }
             Fact::AuthorizedWithContext { .. } => {
                 "later events of the burst share this run".to_owned()
             }
@@ -193,6 +200,12 @@ impl EntryView<'_> {
             lines.push(format!("  changed: {}", join(changed_files(diff), ", ")));
         }
         lines
+    }
+
+    fn reviewed(&self, progress: &Progress, commands: &[CommandRecord]) -> Vec<String> {
+        let described = self.run.reviewing.describe(progress).into_iter();
+        let lines = described.map(|line| format!("  {}", self.redactor.redact(&line)));
+        lines.chain(commands.iter().map(command)).collect()
     }
 
     fn graded(&self, grades: &[Grade], commands: &[CommandRecord]) -> Vec<String> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ratchetd_core::event::{Signal, SignalKind};
 
-use ratchetd_core::message::{Outgoing, Purpose};
+use ratchetd_core::message::Outgoing;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Run, Status};
 
@@ -58,7 +58,7 @@ impl WatchedRun {
                 }
             }
             for message in record.value.messages {
-                if message.run == self.run.id && matches!(message.purpose, Purpose::Answer(_)) {
+                if message.run == self.run.id && message.purpose.is_reply() {
                     self.messages.push(message);
                 }
             }

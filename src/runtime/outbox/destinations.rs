@@ -187,7 +187,10 @@ impl Outbox {
                 .posts()
                 .link_question(&post, &message.thread, question)
                 .await?),
-            Purpose::Note | Purpose::Edit { .. } | Purpose::RemoveBranch(_) => Ok(()),
+            Purpose::Review(_)
+            | Purpose::Note
+            | Purpose::Edit { .. }
+            | Purpose::RemoveBranch(_) => Ok(()),
         }
     }
 

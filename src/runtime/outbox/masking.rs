@@ -1,7 +1,7 @@
 //! Takes secrets out of a message before it leaves. The journal keeps the text as it was written.
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
-use ratchetd_core::event::Destination;
+use ratchetd_core::event::{Destination, Review};
 use ratchetd_core::markdown;
 use ratchetd_core::message::{Outgoing, Purpose};
 use ratchetd_core::redact::Redactor;
@@ -23,6 +23,7 @@ pub fn masked(mut message: Outgoing, redactor: &Redactor) -> Outgoing {
             without_secret_patches(&message.markdown, &command, is_secret)
         }
         Purpose::Answer(_)
+        | Purpose::Review(_)
         | Purpose::Question
         | Purpose::Note
         | Purpose::Edit { .. }
@@ -40,7 +41,26 @@ pub fn masked(mut message: Outgoing, redactor: &Redactor) -> Outgoing {
     if let Purpose::Edit { footer, .. } = &mut message.purpose {
         *footer = redactor.mask_for_posting(&markdown::inert(footer));
     }
+    if let Purpose::Review(review) = &mut message.purpose {
+        mask_review(review, redactor);
+    }
     message
+}
+
+/// A masked suggestion would put the mask in a file, so one that holds a secret is left out.
+fn mask_review(review: &mut Review, redactor: &Redactor) {
+    review.summary = redactor.mask_for_posting(&review.summary);
+    for comment in &mut review.comments {
+        comment.path = redactor.mask_for_posting(&comment.path);
+        comment.body = redactor.mask_for_posting(&comment.body);
+        let is_secret = |code: &mut String| redactor.mask_for_posting(code) != *code;
+        if comment.suggestion.take_if(is_secret).is_some() {
+            comment.body = format!(
+                "{}\n\n_A suggestion is withheld, because it holds a secret._",
+                markdown::closed_markdown(&comment.body)
+            );
+        }
+    }
 }
 
 /// A masked patch would not apply, or would put the mask in a file. So a note, which names the `command` that

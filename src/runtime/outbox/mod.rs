@@ -6,6 +6,7 @@
 mod copies;
 mod destinations;
 mod masking;
+mod reviews;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -243,6 +244,7 @@ impl Outbox {
     async fn send(&self, message: &Outgoing, sending: &mut Sending) -> Result<(), Fault> {
         match (&message.purpose, &message.to) {
             (Purpose::Edit { of, footer }, _) => self.edit(message, of, footer).await,
+            (Purpose::Review(review), _) => self.post_review(review, &message.key, sending).await,
             (Purpose::RemoveBranch(branch), Destination::Forge(at)) => {
                 let forge = self.services.forge(at.repo.forge())?;
                 let remote = self.repositories.remote(forge, at.repo.clone());

@@ -13,6 +13,7 @@ use ratchetd_core::run::{Run, Stop};
 use super::steps::Interruption;
 use super::thread::Thread;
 use super::{Worker, wording};
+use crate::runtime::intake::own_pull;
 use crate::runtime::ops::approvals;
 use crate::store::{Delivery, Disposition, Error};
 
@@ -48,7 +49,10 @@ impl Worker {
         }
         let thread = Thread::open(&self.store, delivery.thread.clone()).await?;
         let reply = match command {
-            ThreadCommand::Stop => self.stop_all(&thread, &message, newest).await?,
+            ThreadCommand::Stop => {
+                let about_pulls = self.stop_upkeep(&message).await?;
+                about_pulls.or(self.stop(&thread, &message, newest).await?)
+            }
             ThreadCommand::Status => Some(status(&thread).await?),
             ThreadCommand::Decide { question: None, .. } => {
                 Some(wording::NOTHING_TO_DECIDE.to_owned())
@@ -76,6 +80,29 @@ impl Worker {
             self.activity.note("orders", text);
         }
         Disposition::Later(BACKOFF.after(delivery.count))
+    }
+
+    /// On the agent's own pull request, `stop` also ends its care of that. Returns the reply if one is needed.
+    async fn stop(
+        &self,
+        thread: &Thread<'_>,
+        message: &Request,
+        newest: u64,
+    ) -> Result<Option<String>, Error> {
+        let Some(pull) = own_pull(&self.store, message).await? else {
+            return self.stop_all(thread, message, newest).await;
+        };
+        if pull.agent != message.agent() {
+            // The agent that opened it answers, so this one need not say that it had nothing to stop.
+            self.stop_all(thread, message, newest).await?;
+            return Ok(None);
+        }
+        let own_pulls = self.store.own_pulls();
+        own_pulls
+            .leave_alone(&pull.repo.name, pull.number, &message.requester())
+            .await?;
+        self.stop_all(thread, message, newest).await?;
+        Ok(Some(wording::LEFT_ALONE.to_owned()))
     }
 
     /// Stops the runs of all requests up to the sequence `newest`, and returns the reply if one is needed.

@@ -46,6 +46,7 @@ impl Sweeper<'_> {
 
         self.sweep_threads(cutoffs).await?;
         self.store.memory().sweep(cutoffs.runs).await?;
+        self.store.own_pulls().sweep(cutoffs.runs).await?;
         for stream in streams.iter() {
             remove_older(stream, &stream.filler_subject(), cutoffs.keys).await?;
         }

@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use chrono::NaiveDate;
 use ratchetd_core::event::{self, RepoName, Timestamp, TriggerLog};
 use ratchetd_core::id::{HarnessId, QuestionId, RunId, ThreadId, digest};
+use ratchetd_core::run::review;
 use ratchetd_core::run::{self, Day, Health, OpenQuestion, PullState};
 use ratchetd_core::schedule::Cursor;
 use ratchetd_core::trial::{self, Decision, Rating, Version};
@@ -118,9 +119,21 @@ declare_keys! {
 
     /// What became of a pull request that a run pushed to.
     PullRequest<'a> { repo: &'a RepoName, number: u64 }
-        subject: "state.pull.*.*" with [digest(&[&repo.qualified().to_lowercase()]), number],
+        subject: "state.pull.*.*" with [repo_token(repo), number],
         value: PullState,
         retention: Permanent;
+
+    /// A pull request that an agent opened. Its handle removes it, some time after it is merged or closed.
+    OwnPull<'a> { repo: &'a RepoName, number: u64 }
+        subject: "state.own.*.*" with [repo_token(repo), number],
+        value: run::OwnPull,
+        retention: Permanent;
+
+    /// What later reviews of a pull request need of one of its findings.
+    ReviewFinding<'a> { repo: &'a RepoName, number: u64, id: &'a str }
+        subject: "state.finding.*" with [digest(&[&repo.qualified().to_lowercase(), &number.to_string(), id])],
+        value: review::KeptFinding,
+        retention: Expiring;
 
     /// What a criterion's command showed on a commit that no run had changed.
     Baseline<'a, T> { hash: &'a str, _value: PhantomData<fn() -> T> }
@@ -285,6 +298,11 @@ declare_keys! {
         retention: Permanent;
 }
 
+/// Names a repository in a subject. Forges ignore letter case in names.
+pub fn repo_token(repo: &RepoName) -> String {
+    digest(&[&repo.qualified().to_lowercase()])
+}
+
 /// Returns the subject filters of the kinds that have this retention.
 pub fn patterns(retention: Retention) -> BTreeSet<&'static str> {
     let kinds = KINDS.iter().filter(|kind| kind.retention == retention);
@@ -332,8 +350,9 @@ mod tests {
         check(Permits { agent }.subject(), "state.seats.docs");
         check(Question { id: &from_text("q1") }.subject(), "state.question.q1");
         check(PullRequest { repo: &from_text("Acme/Docs"), number: 7 }.subject(), &(hashed("state.pull", &["acme/docs"]) + ".7"));
-        assert_eq!(PullRequest { repo: &from_text("gitea:Acme/Docs"), number: 7 }.subject(), hashed("state.pull", &["gitea:acme/docs"]) + ".7");
+        check(OwnPull { repo: &from_text("gitea:Acme/Docs"), number: 7 }.subject(), &(hashed("state.own", &["gitea:acme/docs"]) + ".7"));
         check(Baseline::<()> { hash: "ab", _value: PhantomData }.subject(), "state.baseline.ab");
+        check(ReviewFinding { repo: &from_text("Acme/Docs"), number: 7, id: "f" }.subject(), &hashed("state.finding", &["acme/docs", "7", "f"]));
         check(LastAsked { words_hash: "ab" }.subject(), "state.asked.ab");
         check(CommandDone { id: &from_text("r1") }.subject(), "state.obeyed.r1");
         check(Repeat { first: &from_text("r1"), repeat: &from_text("r2") }.subject(), "state.repeat.r1.r2");
@@ -368,6 +387,7 @@ mod tests {
             "state.asked.*",
             "state.baseline.*",
             "state.file.*",
+            "state.finding.*",
             "state.memo.*",
             "state.obeyed.*",
             "state.opinion.*",

@@ -71,7 +71,9 @@ fn is_request_of_person(event: &ForgeEvent) -> bool {
         | ForgeEventKind::Line { .. }
         | ForgeEventKind::Review
         | ForgeEventKind::Issue { .. } => true,
-        ForgeEventKind::Push { .. } | ForgeEventKind::FailedCheck { .. } => false,
+        ForgeEventKind::Push { .. }
+        | ForgeEventKind::FailedCheck { .. }
+        | ForgeEventKind::Conflict { .. } => false,
     };
     is_request && !event.author.ends_with("[bot]")
 }

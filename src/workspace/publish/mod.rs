@@ -61,7 +61,11 @@ impl Publisher<'_> {
             return withhold(why);
         }
         let parent = self.base.commit().unwrap_or_default();
-        let message = wording::commit_message(self, self.credit().await?.as_deref());
+        let merged_into = run.base_merge().map(|merge| merge.head.as_str());
+        let message = match &target.pull {
+            Some(pull) if merged_into.is_some() => format!("Merge {} into {branch}\n", pull.base),
+            Some(_) | None => wording::commit_message(self, self.credit().await?.as_deref()),
+        };
         let commit = Commit {
             parent,
             changes: &attempt.changes,
@@ -69,7 +73,7 @@ impl Publisher<'_> {
             author: &self.harness.workspace_config.publish.author,
             at: attempt.at,
         };
-        let (push, tip) = remote.commit_for(branch, commit).await?;
+        let (push, tip) = remote.merge_commit_for(branch, merged_into, commit).await?;
         if let Some(tip) = &tip
             && remote.contains(tip, &push.commit).await
         {
@@ -81,7 +85,9 @@ impl Publisher<'_> {
             match tip {
                 _ if !is_open => return withhold(Withheld::Closed),
                 None => return withhold(Withheld::Closed),
-                Some(tip) if tip == parent => {}
+                Some(tip) if tip == merged_into.unwrap_or(parent) => {}
+                // The new head gets a merge of its own, if it still conflicts.
+                Some(_) if merged_into.is_some() => return withhold(Withheld::KeepsMoving),
                 Some(_) if run.publishing.rebases >= MAX_REBASES => {
                     return withhold(Withheld::KeepsMoving);
                 }
@@ -110,11 +116,20 @@ impl Publisher<'_> {
         if adds_secret(&attempt.diff, &attempt.changes, self.redactor) {
             return Some(Withheld::HoldsSecret);
         }
+        // Not even a draft takes conflict markers, and a patch that has them is of no use.
+        let merge = self.run.base_merge();
+        if merge.is_some_and(|merge| !merge.unresolved(&attempt.changes).is_empty()) {
+            return Some(Withheld::ByPolicy);
+        }
         if !self.is_met() && on_unmet == OnUnmet::Withhold {
             return Some(Withheld::ByPolicy);
         }
         if target.pull.as_ref().is_some_and(|pull| pull.is_fork) {
             return Some(Withheld::Fork);
+        }
+        let is_a_persons = target.pull.as_ref().is_some_and(|pull| !pull.is_ours());
+        if is_a_persons && self.run.request.only_offers {
+            return Some(Withheld::Unasked);
         }
         if branch == target.default_branch || branch == target.base {
             return Some(Withheld::DefaultBranch);

@@ -1,5 +1,6 @@
 //! A repository on a forge, through its mirror: fetching, building a commit and pushing it.
 
+mod merge;
 mod refusal;
 pub mod signing;
 
@@ -11,6 +12,7 @@ use ratchetd_core::harness::{Author, Publish};
 use ratchetd_core::id::digest;
 use ratchetd_core::run::{Changes, Push};
 
+pub use self::merge::Merged;
 use self::refusal::Refusal;
 use self::signing::SigningKey;
 use super::git;
@@ -52,18 +54,19 @@ pub struct Commit<'a> {
 }
 
 impl Commit<'_> {
-    /// Writes the input of `git fast-import`, which then prints the commit's ID.
-    fn import_script(&self) -> Vec<u8> {
+    /// Writes the input of `git fast-import`, which then prints the commit's ID. `ancestry` is its lines that name the
+    /// parents, and the files that the changes apply to.
+    fn import_script(&self, ancestry: &str) -> Vec<u8> {
         const BRANCH: &str = "refs/ratchetd/building";
         let Self {
-            parent,
             changes,
             message,
             author,
             at,
+            ..
         } = self;
         let header = format!(
-            "commit {BRANCH}\nmark :1\ncommitter {} {} +0000\ndata {}\n{message}\nfrom {parent}\n",
+            "commit {BRANCH}\nmark :1\ncommitter {} {} +0000\ndata {}\n{message}\n{ancestry}",
             author.0,
             at.timestamp(),
             message.len()
@@ -246,8 +249,24 @@ impl<'a> Remote<'a> {
         branch: String,
         commit: Commit<'_>,
     ) -> Result<(Push, Option<String>), Fault> {
-        let parent = commit.parent;
-        let built = self.commit(commit).await?;
+        self.merge_commit_for(branch, None, commit).await
+    }
+
+    /// Does as [`Self::commit_for`]. With `into`, the commit merges its parent into that commit, which comes first.
+    pub async fn merge_commit_for(
+        &self,
+        branch: String,
+        into: Option<&str>,
+        commit: Commit<'_>,
+    ) -> Result<(Push, Option<String>), Fault> {
+        let parent = into.unwrap_or(commit.parent);
+        if let Some(head) = into
+            && !self.contains(head, head).await
+        {
+            // The run began on another machine.
+            self.fetch(head, head).await?;
+        }
+        let built = self.build(into, commit).await?;
         let tip = self.tip(&format!("refs/heads/{branch}")).await?.commit;
         let pushed = match &tip {
             Some(tip) => self.find_same_work(&built, parent, tip).await?,
@@ -270,7 +289,9 @@ impl<'a> Remote<'a> {
             git::run(&self.mirror, &[&log[..], &[&range, "--"]].concat()).await
         };
         let ours = list(format!("{parent}..{commit}")).await?;
-        let our_work = ours.trim_end().split_once(' ').map(|(_, work)| work);
+        // A merge is followed by the commits that it brings in.
+        let ours = ours.lines().next().unwrap_or_default();
+        let our_work = ours.split_once(' ').map(|(_, work)| work);
         let on_branch = list(format!("{parent}..{tip}")).await?;
         let found = on_branch
             .lines()
@@ -282,8 +303,12 @@ impl<'a> Remote<'a> {
     /// Builds a commit in the mirror, and signs it if the forge has a key. The same inputs and key give the same commit
     /// on any machine.
     pub async fn commit(&self, commit: Commit<'_>) -> Result<String, Fault> {
+        self.build(None, commit).await
+    }
+
+    async fn build(&self, into: Option<&str>, commit: Commit<'_>) -> Result<String, Fault> {
         let Some(secret) = self.client.signing_key() else {
-            return self.import(commit).await;
+            return self.import(into, commit).await;
         };
         let key = SigningKey::read(self.repo.forge(), secret)?;
         // A forge looks for the key in the account that has the committer's address, and none has the default one.
@@ -293,18 +318,31 @@ impl<'a> Remote<'a> {
             None
         };
         let author = own_identity.as_ref().unwrap_or(commit.author);
-        let unsigned = self.import(Commit { author, ..commit }).await?;
+        let unsigned = self.import(into, Commit { author, ..commit }).await?;
         let object = git::run(&self.mirror, &["cat-file", "commit", &unsigned]).await?;
         let store = ["hash-object", "-t", "commit", "-w", "--stdin"];
         let id = git::feed(&self.mirror, &store, key.sign_commit(&object)?.into()).await?;
         Ok(id.trim().to_owned())
     }
 
-    async fn import(&self, commit: Commit<'_>) -> Result<String, Fault> {
+    async fn import(&self, into: Option<&str>, commit: Commit<'_>) -> Result<String, Fault> {
+        let parent = commit.parent;
+        let ancestry = match into {
+            None => format!("from {parent}\n"),
+            // Git would start from the files of the first parent, so the whole tree is replaced.
+            Some(head) => {
+                let tree = format!("{parent}^{{tree}}");
+                let tree = git::run(&self.mirror, &["rev-parse", &tree]).await?;
+                format!(
+                    "from {head}\nmerge {parent}\nM 040000 {} \"\"\n",
+                    tree.trim()
+                )
+            }
+        };
         let id = git::feed(
             &self.mirror,
             &["fast-import", "--quiet"],
-            commit.import_script(),
+            commit.import_script(&ancestry),
         )
         .await?;
         Ok(id.trim().to_owned())

@@ -5,7 +5,7 @@ use crate::support::model::{lenient_judge, says};
 use crate::support::{World, output};
 
 #[tokio::test]
-async fn the_demo_shows_four_runs_from_an_empty_folder() {
+async fn the_demo_shows_its_runs_from_an_empty_folder() {
     let world = World::new().await;
     std::fs::remove_file(world.path("ratchetd.toml")).unwrap();
     let demo = world.cli(&["demo"]).await;
@@ -16,7 +16,13 @@ async fn the_demo_shows_four_runs_from_an_empty_folder() {
         "FAIL  links",
         "feedback to the agent",
         "attempt 2",
-        "made 4 runs",
+        "made 6 runs",
+        "On total.sh:2:",
+        "**Proven.**",
+        "total -2 5 gave 7, not 3",
+        "dropped, because its command does not fail",
+        "+    cargo install --locked widget",
+        "The command has `--locked` now.",
         "is this what done means?",
         "approved by slack:U0LEAD"
     );
@@ -33,7 +39,7 @@ async fn the_demo_shows_four_runs_from_an_empty_folder() {
         "check.sh passes only as rewritten",
         "| ↳ fixed | `the whole command` |"
     );
-    assert_eq!(demo.stdout.matches("stopped as passed").count(), 4);
+    assert_eq!(demo.stdout.matches("stopped as passed").count(), 5);
 }
 
 #[tokio::test]

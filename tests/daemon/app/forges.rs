@@ -148,7 +148,8 @@ async fn init_adds_to_the_forge_that_is_there_or_adds_the_other() {
         .run("init --agents docs --repo https://git.test/team/site")
         .await;
     let added = folder.run("init --agents pr-helper --repo team/*").await;
-    assert_has!(added.stdout, "GITEA_WEBHOOK_SECRET", "/hooks/gitea");
+    assert_has!(added.stdout, "/hooks/gitea");
+    assert_has!(folder.read("ratchetd.toml"), "GITEA_WEBHOOK_SECRET");
     assert_has!(
         folder.read("agents/pr-helper/agent.toml"),
         "[\"gitea:team/*\"]"

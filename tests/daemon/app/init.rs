@@ -174,6 +174,14 @@ async fn init_adds_an_agent_to_a_set_up_and_keeps_what_is_there() {
         let write =
             |name: &str, text: String| std::fs::write(folder.path().join(name), text).unwrap();
         run(&format!("init --agents {first}")).await;
+        // An older `init` gave `docs` no events from the forge.
+        if first == "docs" {
+            for name in ["ratchetd.toml", "ratchetd.env"] {
+                let text = read(name);
+                let lines = text.split_inclusive('\n');
+                write(name, lines.filter(|line| !line.contains(secret)).collect());
+            }
+        }
         write(
             "ratchetd.toml",
             format!("{}# Mine.", read("ratchetd.toml").replace('\n', "\r\n")),

@@ -640,7 +640,11 @@ async fn another_agents_pass_does_not_make_a_draft_ready() {
         &["Draft pull request"],
     );
 
-    world.write("agents/helper/agent.toml", settings + ON_GITHUB);
+    // `/ratchet` would go to the agent that opened the pull request.
+    world.write(
+        "agents/helper/agent.toml",
+        settings + ON_GITHUB + "command = '/helper'",
+    );
     world.write("agents/helper/prompt.md", "You help.");
     world.write(
         "agents/helper/rubric.toml",
@@ -648,7 +652,7 @@ async fn another_agents_pass_does_not_make_a_draft_ready() {
     );
     world.model.script([writes("b.rs", "b"), says("Done.")]);
     world.start().await;
-    world.comment(1, "maintainer", "/ratchet add b").await;
+    world.comment(1, "maintainer", "/helper add b").await;
     assert_has!(world.github.next_comment().await.1, "I added commit");
     let pull = world.github.state().pulls[0].clone();
     let status = world.github.state().statuses_set[1].clone();

@@ -4,6 +4,7 @@
 //! reaches the server through a proxy, under a sub-path, and gets the server's own webhooks through a relay.
 
 mod accounts;
+mod pages;
 mod people;
 mod proxy;
 mod server;

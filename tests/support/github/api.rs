@@ -103,6 +103,9 @@ impl FakeGitHub {
         if let Some(response) = self.serve_accounts(method, &segments, login, &body) {
             return response;
         }
+        if let Some(response) = self.serve_reviews(method, &segments[3..], login, &body) {
+            return response;
+        }
         if let Some(response) = self.serve_issues(method, &segments, login, &body).await {
             return response;
         }
@@ -234,7 +237,7 @@ impl FakeGitHub {
     }
 
     /// Returns the comment with its new ID.
-    fn store_comment(&self, mut comment: Value) -> Value {
+    pub(super) fn store_comment(&self, mut comment: Value) -> Value {
         let comments = &mut self.state().comments;
         comment["id"] = match comments.last() {
             Some(last) => json!(last["id"].as_u64().unwrap() + 1),

@@ -24,7 +24,8 @@ impl GitHubState {
             .values_mut()
             .filter_map(Value::as_array_mut)
             .flatten();
-        let all = self.history.iter_mut().chain(listed);
+        let reviewed = self.reviews.iter_mut().chain(&mut self.line_comments);
+        let all = self.history.iter_mut().chain(listed).chain(reviewed);
         all.filter(move |copy| copy["node_id"] == node)
     }
 
@@ -216,7 +217,7 @@ impl FakeGitHub {
                 state.deliveries[id.parse::<usize>().unwrap() - (1 << 60)].clone()
             }
             ["repos", _, _, "issues", "comments"] => json!(state.history),
-            ["repos", _, _, "pulls", "comments"] => json!([]),
+            ["repos", _, _, "pulls", "comments"] => json!(state.line_comments),
             ["repos", _, _, "pulls"] if query.contains("sort=updated") => json!([]),
             ["repos", _, _] => sample["repository"].clone(),
             ["repos", _, _, "issues", "7"] => sample["issue"].clone(),

@@ -7,6 +7,7 @@ mod git_http;
 mod history;
 mod permissions;
 mod pulls;
+mod reviews;
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
@@ -90,6 +91,12 @@ pub struct GitHubState {
     pub refuses_revisions: bool,
     /// Whether each line thread is resolved, by its first comment's ID. Without this, GraphQL refuses to say.
     pub resolved: Option<Vec<(u64, bool)>>,
+    /// Who resolved each line thread, by its first comment's ID.
+    resolvers: HashMap<u64, String>,
+    /// The reviews of every pull request, both people's and the daemon's.
+    pub reviews: Vec<Value>,
+    /// The comments of those reviews.
+    pub line_comments: Vec<Value>,
     /// What a GET of each path under `repos/acme/docs` gives, with an ETag.
     pub pages: HashMap<String, Value>,
     /// How many requests were answered with 304.

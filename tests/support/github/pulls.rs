@@ -52,6 +52,9 @@ impl FakeGitHub {
                 return unprocessable("Object does not exist");
             }
             ("GET", ["actions", "runs"]) => json!({ "workflow_runs": self.state().workflow_runs }),
+            ("POST", ["actions", "runs", _, "rerun-failed-jobs"]) => {
+                return (StatusCode::CREATED, Json(json!({}))).into_response();
+            }
             ("GET", ["actions", "runs", id, "jobs"]) => {
                 let runs = &self.state().workflow_runs;
                 let run = runs
@@ -65,7 +68,6 @@ impl FakeGitHub {
                 let (_, head) = arguments.find(|(key, _)| key == "head").unwrap();
                 json!(self.pulls_from(head.strip_prefix("acme:").unwrap()))
             }
-            ("GET", ["pulls", _, "reviews"]) => json!([]),
             ("GET", ["issues", number]) => {
                 json!({ "number": number.parse::<u64>().unwrap(), "body": null })
             }
@@ -75,7 +77,7 @@ impl FakeGitHub {
             }
             ("GET", ["pulls", number]) => {
                 let mut pull = self.update_pull(number, json!({}));
-                pull["head"]["sha"] = json!(self.resolve(&text(&pull["head"]["ref"])));
+                pull["head"]["sha"] = json!(self.head_of(number.parse().unwrap()));
                 pull
             }
             // Only GraphQL can turn a draft into a pull request that is ready.
@@ -113,10 +115,17 @@ impl FakeGitHub {
             return Json(this.serve_revisions(node));
         }
         if query.contains("reviewThreads")
-            && let Some(resolved) = &this.state().resolved
+            && let state = this.state()
+            && let Some(resolved) = &state.resolved
         {
             // A `BigInt` is sent as a string.
-            let thread = |(id, is_resolved): &(u64, bool)| json!({ "isResolved": is_resolved, "comments": { "nodes": [{ "fullDatabaseId": id.to_string() }] } });
+            let thread = |(id, is_resolved): &(u64, bool)| {
+                json!({
+                    "isResolved": is_resolved,
+                    "resolvedBy": state.resolvers.get(id).map(|login| json!({ "login": login })),
+                    "comments": { "nodes": [{ "fullDatabaseId": id.to_string() }] },
+                })
+            };
             let threads = json!({ "pageInfo": { "hasNextPage": false }, "nodes": Vec::from_iter(resolved.iter().map(thread)) });
             return Json(
                 json!({ "data": { "repository": { "pullRequest": { "reviewThreads": threads } } } }),
@@ -197,13 +206,30 @@ impl FakeGitHub {
 
     /// The commit that `revision` names in `acme/docs`.
     fn resolve(&self, revision: &str) -> Option<String> {
+        self.git(&["rev-parse", "--verify", revision])
+    }
+
+    /// The commit at the head of a pull request. A fork's is known here only by the pull request's own ref.
+    pub(super) fn head_of(&self, number: u64) -> Option<String> {
+        let pulls = self.state().pulls.clone();
+        let head = &pulls.iter().find(|pull| pull["number"] == number)?["head"];
+        if head["repo"]["id"] != REPOSITORY_ID
+            && let Some(commit) = self.resolve(&format!("refs/pull/{number}/head"))
+        {
+            return Some(commit);
+        }
+        self.resolve(&text(&head["ref"]))
+    }
+
+    /// Runs git in `acme/docs`, and returns what it printed if it succeeds.
+    pub(super) fn git(&self, arguments: &[&str]) -> Option<String> {
         let output = Command::new("git")
-            .args(["rev-parse", "--verify", revision])
+            .args(arguments)
             .current_dir(self.remotes.join("acme/docs.git"))
             .output()
             .unwrap();
-        let commit = String::from_utf8(output.stdout).unwrap();
-        output.status.success().then(|| commit.trim().to_owned())
+        let printed = String::from_utf8(output.stdout).unwrap();
+        output.status.success().then(|| printed.trim().to_owned())
     }
 }
 

@@ -27,6 +27,7 @@ mod output;
 mod proven;
 mod read;
 mod results;
+mod reviewers_tests;
 mod rewritten;
 mod source;
 mod source_diff;
@@ -44,6 +45,7 @@ use comparer::Comparer;
 pub use invocation::Invocation;
 pub use read::{Evidence, add_up, read};
 pub use results::{Results, Runs};
+pub use reviewers_tests::{carry_tests_over, tests_among};
 
 use crate::harness::{Command, Pattern};
 use crate::project::{self, DOCS};

@@ -33,7 +33,8 @@ impl ForgeEvent {
             | ForgeEventKind::Review
             | ForgeEventKind::Push { .. }
             | ForgeEventKind::Issue { .. }
-            | ForgeEventKind::FailedCheck { .. } => None,
+            | ForgeEventKind::FailedCheck { .. }
+            | ForgeEventKind::Conflict { .. } => None,
         };
         Conversation {
             repo: self.repo.clone(),
@@ -63,6 +64,10 @@ pub enum ForgeEventKind {
     },
     /// A check failed. It counts if `head` is still the head.
     FailedCheck {
+        head: String,
+    },
+    /// Our own pull request conflicts with its base. It counts if `head` is still the head.
+    Conflict {
         head: String,
     },
 }

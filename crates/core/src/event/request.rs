@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::ReviewRequest;
 use super::{AuthorRule, CHECKS, ChatMessage, ForgeEventKind, Origin, Tick, Timestamp};
 use crate::command::Goal;
 use crate::id::{EventId, RunId, ThreadId};
@@ -32,6 +33,12 @@ pub struct Request {
     /// Its context holds an attachment or a forwarded mail, without which its text makes no sense.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_enclosures: bool,
+    /// The review that it stands for. Its `text` is then only one part of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Box<ReviewRequest>>,
+    /// Nobody asked for a change, so on a person's pull request one is offered in the reply, and not pushed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_offers: bool,
 }
 
 /// A result that an agent sent out, such as a briefing.
@@ -65,6 +72,8 @@ impl Request {
             post: None,
             past_limit: None,
             has_enclosures: false,
+            review: None,
+            only_offers: false,
         }
     }
 
@@ -173,6 +182,16 @@ impl Request {
         self.is_from_person()
             && !self.event.is_from("operator")
             && Goal::parse(&self.text).is_none()
+            && !self.may_have_more_parts()
+    }
+
+    /// Whether it stands for a review that only a run of its own would read. A reply under a line stands for itself.
+    fn may_have_more_parts(&self) -> bool {
+        let Origin::Forge(event) = &self.origin else {
+            return false;
+        };
+        let is_reply = matches!(event.kind, ForgeEventKind::Line { root } if root != event.id);
+        self.review.is_some() && !is_reply
     }
 
     /// Names the person or the trigger that is charged for it, such as `slack:U012AB3CD`.

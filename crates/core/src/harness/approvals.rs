@@ -65,10 +65,16 @@ impl Approvals {
         if self.tools.contains(&call.name) {
             return true;
         }
-        if self.commands.is_empty() || call.name != ToolName::RunCmd.name() {
+        let mut arguments: Value = call.arguments.parse().unwrap_or_default();
+        if call.name == ToolName::REPORT_FINDING && !arguments["reproduce"].is_null() {
+            // The daemon will run this command, so it passes the same gates as one that the agent runs.
+            if self.tools.contains(&ToolName::RunCmd.name()) {
+                return true;
+            }
+            arguments["command"] = arguments["reproduce"].take();
+        } else if call.name != ToolName::RunCmd.name() {
             return false;
         }
-        let mut arguments: Value = call.arguments.parse().unwrap_or_default();
         command_as_list(&mut arguments);
         let argv = arguments["command"].as_array().into_iter().flatten();
         let argv = Vec::from_iter(argv.filter_map(Value::as_str));

@@ -65,6 +65,9 @@ use crate::conversation::ToolSpec;
 use crate::event::Service;
 use crate::id::HarnessId;
 
+/// The name of the check that runs a project's tests.
+pub const TESTS: &str = "tests";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Harness {
     pub agent: String,
@@ -155,6 +158,9 @@ impl Harness {
     pub fn check_names(&self) -> BTreeSet<String> {
         let criteria = self.rubric.iter().flat_map(|rubric| &rubric.criteria);
         let mut names = Criterion::check_names(criteria);
+        if self.is_reviewer() {
+            names.insert(TESTS.to_owned());
+        }
         for subagent in self.subagents.values() {
             names.extend(subagent.harness.check_names());
         }
@@ -169,6 +175,11 @@ impl Harness {
 
     pub fn has_tool(&self, tool: ToolName) -> bool {
         self.reaches.contains_key(&tool.name())
+    }
+
+    /// Whether its answer is a review. A reviewer never pushes.
+    pub fn is_reviewer(&self) -> bool {
+        self.has_tool(ToolName::ReportFinding)
     }
 
     /// Whether the agent reads or changes a repository's files.
@@ -195,6 +206,7 @@ impl Harness {
     /// Whether neither the agent nor any sub-agent can change a file or have an effect outside.
     pub fn only_reads(&self) -> bool {
         self.engine.is_none()
+            && !self.is_reviewer()
             && !ToolName::WRITERS.iter().any(|tool| self.has_tool(*tool))
             && !self.reaches.values().any(|reach| *reach == Reach::Anywhere)
             && self

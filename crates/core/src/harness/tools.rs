@@ -24,6 +24,7 @@ macro_rules! built_in_tools {
             RunCmd: Anywhere,
             PrDiff: Workspace,
             CiLogs: Workspace,
+            ReportFinding: Workspace,
             CalendarEvents: Sources,
             GithubSearch: Sources,
             GithubChecks: Sources,
@@ -84,6 +85,7 @@ pub enum Reach {
 impl ToolName {
     pub const ASK_USER: &str = "ask_user";
     pub const TASK: &str = "task";
+    pub const REPORT_FINDING: &str = "report_finding";
     pub const TODO: &str = "todo";
     pub const UPDATE_STATE: &str = "update_state";
     pub const REMEMBER: &str = "remember";

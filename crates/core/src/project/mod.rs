@@ -36,8 +36,7 @@ pub use step::{Purpose, Step, StepGroup, TOOLS};
 
 use crate::harness::{Pattern, RepoSettings, Setup};
 
-/// The name of the check that runs a project's tests.
-pub const TESTS: &str = "tests";
+pub use crate::harness::TESTS;
 /// The name of the check that builds a project's documentation.
 pub const DOCS: &str = "docs";
 

@@ -260,6 +260,7 @@ impl Run {
             changes: self.changes.clone(),
             at,
         });
+        self.drop_changes_of_review();
         self.hooks.rearm(Point::AfterRun);
         Phase::GRADING
     }

@@ -129,7 +129,9 @@ impl Run {
         let reach = harness.reaches.get(&call.name);
         let is_known = reach.is_some();
         // In a dry run, a call that stays within the run needs no approval.
-        let is_exempt = self.request.is_dry && matches!(reach, Some(Reach::Workspace | Reach::Run));
+        let is_exempt = self.request.is_dry
+            && matches!(reach, Some(Reach::Workspace | Reach::Run))
+            && call.name != ToolName::REPORT_FINDING;
         let needs_approval = is_known && !is_exempt && harness.approvals.gate(call);
         let asks_user =
             is_known && call.name == ToolName::ASK_USER && call.text("question").is_some();
@@ -192,6 +194,9 @@ impl Run {
                 self.memory
                     .note_result(&call, result, commands, memory.as_deref());
                 self.tool_use.note_result(&call, result);
+                if let Some(finding) = result.finding.as_deref().filter(|_| !result.is_error) {
+                    self.reviewing.report(finding.clone());
+                }
                 self.context
                     .conventions
                     .due

@@ -2,6 +2,7 @@
 
 use super::{Conventions, Fact, Phase, Run};
 use crate::conversation::{Attachment, ToolSpec, Turn};
+use crate::event::ReviewPart;
 use crate::event::{ChatFile, Discussion, Origin};
 use crate::harness::{Harness, ModelSettings, Point, ToolName};
 use crate::text::{join, numbered};
@@ -14,6 +15,8 @@ pub struct ModelContext {
     /// The thread's conversation before this run.
     pub earlier_turns: Vec<Turn>,
     pub discussion: Option<Box<Discussion>>,
+    /// The parts of the review that is the request, if it has several.
+    pub review: Vec<ReviewPart>,
     pub attachments: Vec<Attachment>,
     /// What the requester has written since the run began.
     pub follow_ups: Vec<String>,

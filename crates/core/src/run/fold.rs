@@ -58,6 +58,7 @@ impl Run {
             run: self.id.clone(),
             index: self.entries.len(),
         })?;
+        self.reviewing.note_files(&self.changes);
         self.faults = match entry.fact {
             Fact::Faulted { .. } => self.faults + 1,
             // A command that cannot start is announced again at each try, and a call can be lost at each. Neither is progress.
@@ -90,6 +91,7 @@ impl Run {
             | Fact::Salvaged { .. }
             | Fact::Authorized
             | Fact::AuthorizedWithContext { .. }
+            | Fact::AuthorizedForReview { .. }
             | Fact::Admitted
             | Fact::DiscussionRead(_)
             | Fact::IntentChecked { .. } => self.fold_start(fact, phase),
@@ -120,6 +122,7 @@ impl Run {
             | Fact::Pushed(_)
             | Fact::Withheld(_)
             | Fact::Proposed(_) => self.fold_publishing(fact, *at, phase),
+            Fact::Reviewed { .. } => self.fold_review(fact, phase),
             Fact::CallLost(_) => Some(phase),
             // A fault comes before a command starts, so the command can be tried again.
             Fact::Faulted { .. } => Some(phase.with_no_call_begun()),

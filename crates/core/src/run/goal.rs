@@ -30,6 +30,9 @@ impl Run {
 
     /// The request's text, without a `/goal` or a `/rubric` around it.
     pub fn asked_for(&self) -> String {
+        if let Some(review) = self.review_as_request() {
+            return review;
+        }
         match self.goal_command() {
             Some(Goal::Draft(task) | Goal::Set { task, .. }) => self.with_names(&task),
             _ => self.with_names(&self.request.text),

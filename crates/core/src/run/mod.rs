@@ -17,6 +17,7 @@ mod step;
 
 // The subjects. Each has its part of the run's state, of the fold, and of the choice of the next step.
 mod attempts;
+mod base_merge;
 mod budget;
 mod calls;
 mod context;
@@ -30,12 +31,16 @@ mod publishing;
 mod questions;
 mod repeats;
 mod repository;
+pub mod review;
+mod review_answer;
+mod reviewing;
 mod start;
 mod subagents;
 
 // What is stored about a run, its thread and its agent, and what is reported to people.
 mod journal;
 mod oversight;
+mod own_pull;
 mod report;
 mod thread;
 
@@ -46,6 +51,7 @@ mod tests;
 
 pub use attempts::Attempt;
 use attempts::CurrentAttempt;
+pub use base_merge::BaseMerge;
 use budget::Consumption;
 pub use calls::ToolUse;
 pub use context::ModelContext;
@@ -64,12 +70,14 @@ pub use memory::{MemoryState, MemoryView};
 use models::ModelState;
 pub use next::NOTHING_TO_REPORT;
 pub use oversight::{Day, Experience, Health, Incident, Incidents, Sample, Spent, Symptoms};
+pub use own_pull::{CheckResults, Chore, Condition, OwnPull, PullChange, PullNews, Sighting};
 use phase::Phase;
 pub use publishing::{CiWait, Publishing};
 pub use questions::Questions;
 pub use report::{Report, Row};
 pub use repository::RepositoryChoice;
 pub use retry::FailedTry;
+pub use review_answer::ReviewAnswer;
 pub use round::Round;
 pub use step::{Action, Job, Notice, Step};
 pub use subagents::{Role, Subagents};
@@ -81,6 +89,7 @@ pub use thread::{
 use crate::conversation::Usage;
 use crate::event::{Request, Timestamp};
 use crate::id::{HarnessId, RunId};
+use review::Reviewing;
 
 /// The work on one request, as far as its journal tells.
 #[derive(Clone, Debug)]
@@ -111,6 +120,7 @@ pub struct Run {
     pub publishing: Publishing,
     pub questions: Questions,
     pub repository: RepositoryChoice,
+    pub reviewing: Reviewing,
     pub role: Role,
     pub subagents: Subagents,
     pub thread_goal: ThreadGoal,
@@ -147,6 +157,7 @@ impl Run {
             publishing: Publishing::default(),
             questions: Questions::default(),
             repository: RepositoryChoice::default(),
+            reviewing: Reviewing::default(),
             role: Role::default(),
             subagents: Subagents::default(),
             thread_goal: ThreadGoal::default(),

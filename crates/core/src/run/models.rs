@@ -44,7 +44,9 @@ impl Run {
         harness: &'h Harness,
     ) -> Option<&'h ModelSettings> {
         match fact {
-            Fact::Graded { .. } | Fact::VerdictUnreadable { .. } => self.judge(harness),
+            Fact::Graded { .. } | Fact::VerdictUnreadable { .. } | Fact::Reviewed { .. } => {
+                self.judge(harness)
+            }
             Fact::Voted { vote, .. } => {
                 let mut panel = harness.rubric.iter().flat_map(|rubric| &rubric.panel);
                 let voter = panel.find(|judge| judge.alias == vote.judge);

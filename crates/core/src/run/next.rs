@@ -28,7 +28,9 @@ impl Run {
             Phase::Thinking => self.thinking_step(harness),
             Phase::Calling(pending) => self.call_step(pending, harness),
             Phase::Warning(notice) => Step::Do(Action::TellModel(notice.clone())),
-            Phase::Answering(_) => Step::Do(Action::RecordAttempt),
+            Phase::Answering(_) => {
+                Step::Do(self.verification(harness).unwrap_or(Action::RecordAttempt))
+            }
             Phase::Grading { problem, .. } => self.grading_step(problem.as_deref(), harness),
             Phase::Deciding => self.deciding_step(harness),
             Phase::Continuing => Step::Do(Action::TellModel(Notice::Feedback)),
@@ -61,7 +63,12 @@ impl Run {
         }
         let within = match self.time_left(harness) {
             Ok(within) => within,
-            Err(halt) => return Step::End(Stop::Halted(halt)),
+            Err(halt) => {
+                return match self.verification_at_limit(harness) {
+                    Some(action) => Step::Do(action),
+                    None => Step::End(Stop::Halted(halt)),
+                };
+            }
         };
         Step::Do(match &harness.engine {
             None => Action::CallModel { within },
@@ -79,10 +86,12 @@ impl Run {
             Some(Action::FetchAttachments(files))
         } else if self.needs_repository_choice(harness) {
             Some(Action::ChooseRepository)
-        } else if is_local && self.pin.is_none() {
+        } else if (is_local || self.merges_base()) && self.pin.is_none() {
             Some(Action::PinCommit)
         } else if self.needs_context(harness) {
             Some(Action::GatherContext)
+        } else if let Some(action) = self.review_preparation(harness) {
+            Some(action)
         } else if self.hooks.are_due(Point::BeforeRun, harness) {
             Some(Action::RunHooks(Point::BeforeRun))
         } else if self.hooks.are_due(Point::BeforeModel, harness) {
@@ -103,6 +112,9 @@ impl Run {
         if let Some(why) = &self.hooks.attempt_failure {
             return Step::Do(Action::GradeByHooks(Some(why.clone())));
         }
+        if let Some(why) = self.unresolved_conflicts() {
+            return Step::Do(Action::FailForConflicts(why));
+        }
         if self.has_nothing_to_report() {
             return Step::End(Stop::NothingToReport);
         }
@@ -111,8 +123,10 @@ impl Run {
                 rubric,
                 last_problem: last_problem.map(str::to_owned),
             }),
-            None if harness.extensions.hooks.is_empty() => Step::End(Stop::Answered),
-            // An attempt with no grade could not displace an earlier one that a hook failed.
+            None if harness.extensions.hooks.is_empty() && !self.merges_base() => {
+                Step::End(Stop::Answered)
+            }
+            // An attempt with no grade could not displace an earlier one that a hook or a conflict failed.
             None => Step::Do(Action::GradeByHooks(None)),
         }
     }

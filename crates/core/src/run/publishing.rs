@@ -54,7 +54,11 @@ impl Run {
 
     /// Whether a change has to be pushed before the run ends with `stop`.
     pub(super) fn has_change_to_publish(&self, stop: &Stop) -> bool {
-        let has_change = self.best().is_some_and(|best| !best.diff.is_empty());
+        // A merge that keeps only the base's side has no diff, but the conflict remains until it is pushed.
+        let is_merge = self.base_merge().is_some();
+        let has_change = self
+            .best()
+            .is_some_and(|best| is_merge || !best.diff.is_empty());
         let was_tried = self.publishing.pushed.is_some() || self.publishing.withheld.is_some();
         stop.publishes(self)
             && has_change

@@ -51,7 +51,10 @@ impl Run {
                 self.repository.chosen = Some(repo.clone());
                 self.questions.discard_answers();
             }
-            (Fact::Pinned(pin), _) if self.pin.is_none() => self.pin = Some((**pin).clone()),
+            (Fact::Pinned(pin), _) if self.pin.is_none() => {
+                self.pin = Some((**pin).clone());
+                self.begin_merge();
+            }
             _ => return None,
         }
         Some(phase)

@@ -109,6 +109,10 @@ impl Run {
                 self.context.background.push(context.clone());
                 Some(Phase::Admitting)
             }
+            (Fact::AuthorizedForReview { parts }, Phase::Authorizing) => {
+                self.context.review.clone_from(parts);
+                Some(Phase::Admitting)
+            }
             (Fact::Admitted, Phase::Admitting) if self.needs_intent_check() => {
                 Some(Phase::CheckingIntent)
             }

@@ -6,6 +6,7 @@ use super::{Push, Stop, SubagentTask, Subject};
 use crate::conversation::ToolCall;
 use crate::event::{ChatFile, Timestamp};
 use crate::harness::{Engine, Harness, Point, Rubric};
+use crate::run::review;
 
 /// To compare a check before and after a change, one step of grading can run it this many times.
 const MAX_RUNS_OF_A_CHECK: u32 = 12;
@@ -67,6 +68,8 @@ pub enum Action<'h> {
     DenyCall(ToolCall, String),
     /// Answer a `task` call with its sub-agent's result.
     CollectSubagent(ToolCall),
+    /// Do one piece of a review's work.
+    Review(review::Task),
     /// Turn the model's answer and the changed files into an attempt.
     RecordAttempt,
     Grade {
@@ -75,6 +78,8 @@ pub enum Action<'h> {
     },
     /// Grade an attempt by its hooks alone. This holds the reason, if a hook has failed the attempt.
     GradeByHooks(Option<String>),
+    /// Fail the attempt for this reason, without checking it, since it has left conflict markers.
+    FailForConflicts(String),
     /// Ask the controller whether to make another attempt.
     AskController,
     Push(Stop),
@@ -132,8 +137,9 @@ impl Action<'_> {
             | Self::DenyCall(..)
             | Self::CollectSubagent(_) => "tool",
             Self::RunCommand(_) => "command",
+            Self::Review(_) => "review",
             Self::RecordAttempt => "snapshot",
-            Self::Grade { .. } | Self::GradeByHooks(_) => "grade",
+            Self::Grade { .. } | Self::GradeByHooks(_) | Self::FailForConflicts(_) => "grade",
             Self::AskController => "controller",
             Self::Push(_) | Self::Propose(..) => "publish",
         }
@@ -159,6 +165,7 @@ impl Action<'_> {
             | Self::RunCommand(_)
             | Self::CollectSubagent(_)
             | Self::Grade { .. }
+            | Self::Review(_)
             | Self::Push(_)
             | Self::Propose(..) => true,
             Self::TellModel(_)
@@ -166,6 +173,7 @@ impl Action<'_> {
             | Self::DenyCall(..)
             | Self::RecordAttempt
             | Self::GradeByHooks(_)
+            | Self::FailForConflicts(_)
             | Self::AskController => false,
         }
     }
@@ -200,6 +208,10 @@ impl Action<'_> {
         match self {
             // Commands and engines have their own time-outs.
             Self::RunCommand(_) | Self::RunEngine { .. } => Duration::MAX,
+            Self::Review(review::Task::Run(..)) => Duration::MAX,
+            Self::Review(review::Task::CheckSuggestion(_)) => {
+                step_deadline.saturating_mul(MAX_RUNS_OF_A_CHECK)
+            }
             Self::Grade { rubric, .. } if runs_commands(rubric) => {
                 step_deadline.saturating_mul(MAX_RUNS_OF_A_CHECK)
             }

@@ -87,7 +87,7 @@ impl ForgeIntake {
         hint: &Hint,
         windows: &RecentWindows,
     ) -> Result<(), Fault> {
-        let places = self.source.kind().places_of(&agent.on, repo);
+        let places = self.source.kind().places_of(agent, repo);
         let Some(window) = windows.window(agent, places).await? else {
             return Ok(());
         };
@@ -97,6 +97,10 @@ impl ForgeIntake {
             repo: Repository::named(repo),
             window: &window,
         };
+        let is_watched = !self.source.kind().watching(&agent.on, repo).is_empty();
+        if !is_watched && search.own_pulls().await?.is_empty() {
+            return Ok(());
+        }
         self.source.look_up_own_login().await?;
         match hint {
             Hint::Subject(number) => search.read_lists(Some(*number)).await,

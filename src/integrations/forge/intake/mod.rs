@@ -14,16 +14,18 @@ use std::time::Duration;
 
 use axum::Router;
 use hints::HintQueue;
+use ratchetd_core::run::PullChange;
 pub use search::RepoSearch;
 use secrecy::SecretString;
 pub use source::{
     Delivery, EventSource, Hint, Listing, PullHead, QuickEdit, Scope, json_of_webhook,
 };
 
-use super::Dispatcher;
+use super::{Action, Dispatcher, Event, marker};
 use crate::config::Secret;
 use crate::os::shutdown::Shutdown;
 use crate::runtime::intake::{History, IntakeContext, Listener, Refusal, in_time, read_body};
+use crate::store::Error;
 
 /// GitHub sends nothing larger, and the other forges send far less.
 const MAX_BODY_BYTES: usize = 25 << 20;
@@ -89,7 +91,9 @@ impl ForgeIntake {
         let body = self.source.verify(secret, &head.headers, body)?;
         self.is_unheard.store(false, Ordering::Relaxed);
         let delivery = self.source.parse(&head.headers, &body);
-        match delivery.map_err(Refusal::Malformed)? {
+        let delivery = delivery.map_err(Refusal::Malformed)?;
+        self.nudge_watcher(&delivery).await;
+        match delivery {
             Delivery::Event(event) => {
                 if event.may_mention_someone() && !self.source.is_own_login_looked_up() {
                     // The search for missed events finds a delivery that was refused.
@@ -100,9 +104,41 @@ impl ForgeIntake {
                 }
                 let agents: Vec<_> = self.context.config.agents.values().collect();
                 in_time(self.dispatcher().dispatch(&event, &agents)).await?;
+                in_time(self.hint_at_line_reply(&event)).await?;
             }
             Delivery::Hint(repo, hint) => self.hints.push(repo, hint),
             Delivery::QuickEdit(edit) => in_time(self.record_quick_edit(&edit)).await?,
+        }
+        Ok(())
+    }
+
+    /// Only a webhook nudges. A search finds the same events again and again, and the watcher has a timer of its own.
+    async fn nudge_watcher(&self, delivery: &Delivery) {
+        let pulls = self.context.store.own_pulls();
+        if let Delivery::Hint(repo, Hint::FailedCheck(commit)) = delivery {
+            pulls.nudge(repo, PullChange::Checks(commit.clone())).await;
+        } else if let Delivery::Event(event) = delivery
+            && let Some(repo) = event.repo()
+        {
+            for change in event.pull_changes() {
+                pulls.nudge(repo, change).await;
+            }
+        }
+    }
+
+    /// Gitea sends a reply under a line as an ordinary comment. On our own pull request such a reply needs no command,
+    /// so the forge is asked which it is.
+    async fn hint_at_line_reply(&self, event: &Event) -> Result<(), Error> {
+        if let Event::User(comment) = event
+            && comment.comments_share_ids
+            && matches!(comment.action, Action::Comment)
+            && !marker::is_marked(&comment.body)
+        {
+            let repo = &comment.repo.name;
+            let own_pulls = self.context.store.own_pulls();
+            if own_pulls.get(repo, comment.number).await?.is_some() {
+                self.hints.push(repo.clone(), Hint::Subject(comment.number));
+            }
         }
         Ok(())
     }

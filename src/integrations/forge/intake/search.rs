@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ratchetd_core::event::{Repository, Service, Timestamp};
+use ratchetd_core::event::{RepoName, Repository, Service, Timestamp};
 use ratchetd_core::fault::Fault;
 
 use super::{ForgeIntake, Scope};
 use crate::config::{Agent, Triggers};
+use crate::integrations::forge::triggers::place_name;
 use crate::integrations::forge::{Event, Interest};
 use crate::runtime::intake::{History, RecentWindows, SearchWindow};
 use crate::store::Error;
@@ -24,6 +25,11 @@ impl History for ForgeIntake {
 
     fn places(&self, triggers: &Triggers) -> BTreeSet<String> {
         self.source.kind().places(triggers)
+    }
+
+    fn places_of_own_pulls(&self, agent: &Agent) -> BTreeSet<String> {
+        let patterns = self.source.kind().unwatched_patterns(agent);
+        patterns.iter().map(place_name).collect()
     }
 
     fn poll_interval(&self) -> Option<Duration> {
@@ -46,12 +52,13 @@ impl History for ForgeIntake {
         window: &SearchWindow<'_>,
         read_to: &mut Timestamp,
     ) -> Result<(), Fault> {
-        let Some(pattern) = self.source.kind().find_pattern(&agent.on, place) else {
-            return Ok(());
+        let names = match self.source.kind().find_pattern(&agent.on, place) {
+            Some(pattern) => self.source.repositories(pattern).await?,
+            None => self.repositories_of_own_pulls(agent, place).await?,
         };
-        let is_wildcard = pattern.exact().is_none();
+        let has_several = names.len() > 1;
         let mut failures = Vec::new();
-        for name in self.source.repositories(pattern).await? {
+        for name in names {
             let search = RepoSearch {
                 intake: self,
                 agent,
@@ -61,7 +68,7 @@ impl History for ForgeIntake {
             let mut reached = *read_to;
             match search.run(&mut reached).await {
                 Ok(()) => {}
-                Err(fault @ Fault::Throttled { .. }) if is_wildcard => return Err(fault),
+                Err(fault @ Fault::Throttled { .. }) if has_several => return Err(fault),
                 Err(fault) => failures.push((reached, fault)),
             }
         }
@@ -73,6 +80,28 @@ impl History for ForgeIntake {
             }
             None => Ok(()),
         }
+    }
+}
+
+impl ForgeIntake {
+    /// A repository that no trigger watches is searched only while the agent has an open pull request there.
+    async fn repositories_of_own_pulls(
+        &self,
+        agent: &Agent,
+        place: &str,
+    ) -> Result<Vec<RepoName>, Error> {
+        let forge = self.source.kind();
+        let mut patterns = forge.unwatched_patterns(agent);
+        patterns.retain(|pattern| place_name(pattern) == place);
+        let mut names = BTreeSet::new();
+        for pull in self.context.store.own_pulls().of_agent(&agent.name).await? {
+            let name = pull.repo.name;
+            let is_here = patterns.iter().any(|pattern| pattern.matches(&name));
+            if is_here && forge.watching(&agent.on, &name).is_empty() {
+                names.insert(name);
+            }
+        }
+        Ok(Vec::from_iter(names))
     }
 }
 
@@ -117,6 +146,7 @@ impl RepoSearch<'_> {
             &self.repo.name,
             self.window,
             source.own_login(),
+            self.own_pulls().await?,
         );
         let scope = Scope {
             repo: &self.repo,
@@ -159,6 +189,14 @@ impl RepoSearch<'_> {
             self.intake.is_unheard.store(true, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// Lists the numbers of the open pull requests that the agent opened in the repository.
+    pub(super) async fn own_pulls(&self) -> Result<Vec<u64>, Error> {
+        let store = &self.intake.context.store;
+        let mut pulls = store.own_pulls().of_agent(&self.agent.name).await?;
+        pulls.retain(|pull| pull.repo.name.is(&self.repo.name));
+        Ok(pulls.iter().map(|pull| pull.number).collect())
     }
 
     fn is_polling(&self) -> bool {

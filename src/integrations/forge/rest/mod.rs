@@ -2,6 +2,7 @@
 
 pub mod comments;
 pub mod discussion;
+pub mod own_reviews;
 pub mod paging;
 pub mod pulls;
 pub mod search_tool;

@@ -30,6 +30,8 @@ impl Repo {
         };
         Event::User(UserEvent {
             id: comment.id,
+            review_id: comment.part_of,
+            is_approval: comment.state == "APPROVED" || comment.dismissed,
             body: comment.body.clone(),
             diff_hunk,
             written_at: comment.created_at,
@@ -107,6 +109,8 @@ impl Repo {
             // Gitea does not say who belongs to a repository. Only its owner is known to, and whoever is let in to ask.
             is_subject_ours: self.is_opened_by_owner(subject) || subject.is_opened_by(by),
             id: 0,
+            review_id: None,
+            is_approval: false,
             comments_share_ids: true,
             body: String::new(),
             diff_hunk: None,
@@ -209,6 +213,13 @@ pub struct Comment {
     original_author: String,
     path: Option<String>,
     diff_hunk: Option<String>,
+    #[serde(default)]
+    state: String,
+    #[serde(default)]
+    dismissed: bool,
+    /// The review with which it was submitted. Only a search can tell.
+    #[serde(skip)]
+    pub part_of: Option<u64>,
 }
 
 impl Comment {

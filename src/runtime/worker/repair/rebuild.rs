@@ -64,6 +64,8 @@ impl Repair<'_> {
             Effect::Remember(write) => self.is_damaged("MEMORY") && self.is_retained(write.at),
             // These remember only the latest endings, and would count an old one as new.
             Effect::UpdateHealth(_) | Effect::Learn { .. } => false,
+            // A pull request whose record is lost is forgotten, since somebody may have said to leave it alone.
+            Effect::WatchPull(_) | Effect::NotePush { .. } => false,
         }
     }
 

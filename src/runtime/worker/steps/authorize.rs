@@ -79,7 +79,12 @@ impl Worker {
                 }
                 outcome
             }
-            _ => self.check_author(&run.request).await,
+            origin => match (origin, &run.request.review) {
+                (Origin::Forge(event), Some(review)) => {
+                    Box::pin(self.authorize_review(run, event, review)).await
+                }
+                _ => self.check_author(&run.request).await,
+            },
         }
     }
 
@@ -96,7 +101,7 @@ impl Worker {
             | Origin::ChatCommand { author, .. } => {
                 fact_or_refusal(self.services.chat()?.authorize(author).await?)
             }
-            Origin::Forge(comment) => self.authorize_on_forge(comment).await,
+            Origin::Forge(comment) => self.authorize_on_forge(request, comment).await,
             Origin::RedBranch(RedBranch {
                 repo, name, head, ..
             }) => {
@@ -123,7 +128,11 @@ impl Worker {
         }
     }
 
-    async fn authorize_on_forge(&self, comment: &ForgeEvent) -> Result<Fact, Interruption> {
+    async fn authorize_on_forge(
+        &self,
+        request: &Request,
+        comment: &ForgeEvent,
+    ) -> Result<Fact, Interruption> {
         let ForgeEvent {
             kind, repo, number, ..
         } = comment;
@@ -133,12 +142,19 @@ impl Worker {
         {
             return Ok(wait(*settled_at, "more pushes may follow"));
         }
-        if let ForgeEventKind::Push { head, .. } | ForgeEventKind::FailedCheck { head } = kind {
+        if let ForgeEventKind::Push { head, .. }
+        | ForgeEventKind::FailedCheck { head }
+        | ForgeEventKind::Conflict { head } = kind
+        {
             let current = forge.pull(repo, *number).await?;
             if current.head != *head || current.state != PullState::Open {
                 return SUPERSEDED;
             }
+            if request.is_upkeep() {
+                return Box::pin(self.authorize_upkeep(request, comment, &current)).await;
+            }
             if let ForgeEventKind::FailedCheck { .. } = kind {
+                self.refuse_second_fix(comment).await?;
                 let refusal = Access::Refused(
                     "the pull request comes from a fork, and nobody asked".to_owned(),
                 );

@@ -226,6 +226,7 @@ fn describe_asker(request: &Request) -> String {
                 format!("a trigger that {} set off", event.author)
             }
             ForgeEventKind::FailedCheck { .. } => "a failed check".to_owned(),
+            ForgeEventKind::Conflict { .. } => "a conflict with the base".to_owned(),
         },
         Origin::RedBranch(_) => "a failed check".to_owned(),
         Origin::Merge(_) => "a merged pull request".to_owned(),

@@ -5,6 +5,7 @@
 mod audience;
 mod authorize;
 mod authorize_merge;
+mod authorize_review;
 mod budget;
 mod choose_repository;
 mod conventions;
@@ -17,6 +18,8 @@ mod interruption;
 mod model_calls;
 mod publishing;
 mod repository;
+mod review;
+mod upkeep;
 
 use std::time::Duration;
 
@@ -80,6 +83,7 @@ impl Worker {
             Action::DraftGoal => model_calls::draft_goal(models, run, harness).await?,
             Action::GatherContext => Box::pin(self.gather_context(run, harness, resources)).await?,
             Action::RunHooks(point) => Box::pin(self.run_hooks_at(*point, run, harness)).await,
+            Action::FailForConflicts(why) => grade::by_conflicts(why, harness.rubric.as_ref()),
             Action::GradeByHooks(failure) => {
                 grade::by_hooks(failure.as_deref(), harness.rubric.as_ref())
             }
@@ -103,6 +107,9 @@ impl Worker {
             }
             Action::DenyCall(call, why) => tools::error(call, why),
             Action::TellModel(notice) => agent::tell(notice, run, harness),
+            Action::Review(task) => {
+                Box::pin(self.review(task, run, harness, &resources.checks, models)).await?
+            }
             Action::RecordAttempt => self.record_attempt(run, harness).await?,
             Action::Grade {
                 rubric,
@@ -144,7 +151,7 @@ impl Worker {
 
     /// Records the attempt, with the diff of the changes that this run made itself.
     async fn record_attempt(&self, run: &Run, harness: &Harness) -> Result<Fact, Fault> {
-        if run.changes.is_empty() {
+        if run.changes.is_empty() || harness.is_reviewer() {
             return Ok(Fact::Attempted {
                 diff: String::new(),
             });

@@ -8,7 +8,7 @@ use ratchetd_core::harness::{Repo, RepoPath, WorkspaceConfig};
 use ratchetd_core::run::{self, Changes, Pin, Pull, PullState, Run};
 
 use crate::runtime::worker::Worker;
-use crate::workspace::{Base, Commits, Remote, Source, View, Workspace};
+use crate::workspace::{Base, Commits, Merged, Remote, Source, View, Workspace};
 
 impl Worker {
     fn remote_for(&self, repo: Repository) -> Result<Remote<'_>, Fault> {
@@ -73,7 +73,10 @@ impl Worker {
         let commit = match (commit_of_case, &source) {
             (Some(commit), _) if run.role.shares_files => Some(commit),
             (_, Source::Forge(remote)) => {
-                let pin = self.pin_on_forge(run, config, remote).await?;
+                let mut pin = self.pin_on_forge(run, config, remote).await?;
+                if run.merges_base() {
+                    Box::pin(begin_merge(&mut pin, remote)).await?;
+                }
                 return Ok(Pin { read, ..pin });
             }
             (_, Source::Local(_)) => None,
@@ -141,6 +144,7 @@ impl Worker {
                 base,
                 pull,
                 branch_point,
+                merge: None,
             }),
             read: BTreeMap::new(),
         })
@@ -304,4 +308,22 @@ impl Worker {
         let base = self.repositories.open(&source, commit, view).await?;
         Ok(Some(base))
     }
+}
+
+/// Moves `pin` from a pull request's head to its base, with the merge of the two on top.
+async fn begin_merge(pin: &mut Pin, remote: &Remote<'_>) -> Result<(), Fault> {
+    if let Some(target) = &mut pin.remote
+        && let Some(pull) = &target.pull
+        && let base = remote.head_of(&pull.base).await?
+        && let Merged::Conflicts(merge) = remote.merge(&pin.commit, &base).await?
+    {
+        target.branch_point = Some(base.clone());
+        target.merge = Some(Box::new(merge));
+        pin.commit = base;
+        return Ok(());
+    }
+    Err(Fault::permanent(
+        "the pull request changed as its merge began, and has no conflict to resolve now",
+        "Drop this dead letter. If it conflicts again, a new run starts.",
+    ))
 }

@@ -6,7 +6,7 @@
 
 use futures_util::future::try_join_all;
 use ratchetd_core::id::{RunId, ThreadKey};
-use ratchetd_core::run::{Effect, Fact, Record, Repeat};
+use ratchetd_core::run::{Effect, Fact, OwnPull, Record, Repeat};
 
 use crate::store::{Error, Store, Timer};
 
@@ -118,6 +118,21 @@ pub async fn apply(store: &Store, agent: &str, effect: &Effect) -> Result<(), Er
                 .schedules()
                 .record_success(agent, schedule, *due)
                 .await
+        }
+        Effect::WatchPull(pull) => store.own_pulls().add(pull).await,
+        Effect::NotePush {
+            repo,
+            number,
+            head,
+            at,
+        } => {
+            let note = |pull: &mut OwnPull| {
+                if pull.changed_at <= *at {
+                    pull.note_head(head, *at);
+                }
+            };
+            store.own_pulls().update(repo, *number, note).await?;
+            Ok(())
         }
         Effect::Learn { run, errors } => store.agents().learn(agent, run, errors).await,
         // Each of these two writes before it looks for the other's write, so at least one sees the other.

@@ -6,12 +6,13 @@
 pub mod effects;
 mod progress;
 mod questions;
+mod review_replies;
 
 use std::time::Duration;
 
 use chrono::Utc;
 pub use progress::ProgressMessage;
-use ratchetd_core::event::{Conversation, Destination, Request, Timestamp};
+use ratchetd_core::event::{Conversation, Destination, Request, Review, Timestamp};
 use ratchetd_core::id::{MessageKey, ThreadKey};
 use ratchetd_core::message::{Outgoing, Purpose};
 use ratchetd_core::run::{DeadLetter, Ending, Fact, Head, Outline, Record, Run, RunRef, Stop};
@@ -244,6 +245,11 @@ impl<'s> Thread<'s> {
         if is_silent || !self.head.may_tell_ending(run, stop, now) {
             return None;
         }
+        if matches!(stop, Stop::Answered | Stop::Passed)
+            && let Some(review) = run.review()
+        {
+            return Some(self.send_review(run, review));
+        }
         let status = stop.status(run);
         let reply = wording::reply(run, stop, status, now)?;
         if let Some(to) = run.request.origin.destination()
@@ -254,10 +260,21 @@ impl<'s> Thread<'s> {
             if !status.has_answer() {
                 key = key.and(status);
             }
-            let purpose = Purpose::Answer(status.to_string());
-            self.say(run, key, to, reply.clone(), purpose);
+            self.say_ending(run, stop, key, to, reply.clone());
         }
         Some(reply)
+    }
+
+    /// Queues `review` as the run's only reply, unless the run is dry. Returns it as one text.
+    fn send_review(&mut self, run: &Run, review: Review) -> String {
+        let text = review.markdown();
+        if !run.request.is_dry {
+            let key = MessageKey::new(&run.id, run.generation);
+            let to = review.destination();
+            let purpose = Purpose::Review(Box::new(review));
+            self.say(run, key, to, text.clone(), purpose);
+        }
+        text
     }
 
     /// The outbox removes them, so that a removal is retried and holds no reply up.

@@ -194,7 +194,11 @@ fn checks(run: &Run, attempt: &Attempt) -> Option<String> {
 fn changes(run: &Run, attempt: &Attempt) -> Option<String> {
     let files = changed_files(&attempt.diff).count();
     if files == 0 {
-        return None;
+        // Only a merge of the base is pushed with no diff.
+        let added = pull_request(run, run.publishing.proposed.as_ref()?);
+        return Some(format!(
+            "{added}\n\nThe pull request no longer differs from its base, so it can be closed."
+        ));
     }
     let publishing = &run.publishing;
     if let Some(pull) = &publishing.proposed {
@@ -243,6 +247,7 @@ fn pull_request(run: &Run, pull: &Pull) -> String {
 fn reason_withheld(withheld: &Withheld) -> String {
     match withheld {
         Withheld::Fork => "this pull request comes from a fork, which I cannot push to".to_owned(),
+        Withheld::Unasked => "nobody asked me to change this pull request".to_owned(),
         Withheld::DefaultBranch => "I never push to a default or a base branch".to_owned(),
         Withheld::Unmet | Withheld::ByPolicy => "the change did not pass its checks".to_owned(),
         Withheld::HoldsSecret => "the change holds a configured secret".to_owned(),

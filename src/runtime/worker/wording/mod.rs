@@ -2,6 +2,7 @@
 
 mod ending;
 mod questions;
+mod review_replies;
 mod status;
 
 pub use ending::reply;
@@ -9,7 +10,10 @@ pub use questions::{
     NOTHING_TO_DECIDE, WITHDRAWN, decided, how_to_answer, not_counted, posted, question,
 };
 use ratchetd_core::text::excerpt;
-pub use status::{NOTHING_TO_STOP, REPEAT_GIVEN_UP, delayed, last_progress, progress, status};
+pub use review_replies::review_replies;
+pub use status::{
+    LEFT_ALONE, NOTHING_TO_STOP, REPEAT_GIVEN_UP, delayed, last_progress, progress, status,
+};
 
 const MAX_INLINE_BYTES: usize = 600;
 

@@ -8,6 +8,7 @@ use ratchetd_core::text::{clip, fenced, join, numbered};
 use serde_json::Value;
 
 use super::inline;
+use crate::config::ForgeTrigger;
 use crate::runtime::ops::approvals::Refusal;
 
 const MAX_POSTED_BYTES: usize = 50_000;
@@ -223,7 +224,11 @@ pub fn posted(question: &Question, run: &Run) -> String {
 
 pub fn how_to_answer(question: &Question, harness: &Harness) -> String {
     let command = match &question.to {
-        Some(Destination::Forge(conversation)) => harness.command_on(conversation.repo.forge()),
+        Some(Destination::Forge(conversation)) => {
+            // An agent with no trigger still takes the default command on its own pull request.
+            let own = harness.command_on(conversation.repo.forge());
+            Some(own.map_or(ForgeTrigger::DEFAULT_COMMAND, String::as_str))
+        }
         _ => None,
     };
     let prefix = command.map_or_else(String::new, |command| format!("{command} "));

@@ -9,6 +9,8 @@ use super::inline;
 
 pub const REPEAT_GIVEN_UP: &str =
     "I will not answer here. The run in the other thread is not stopped.";
+pub const LEFT_ALONE: &str = "I will leave this pull request alone: reviews, failed checks and conflicts no longer start \
+    me here. To ask for something, begin a comment with `/ratchet`.";
 pub const NOTHING_TO_STOP: &str = "Nothing is running here.";
 
 /// Answers the command `status`. `latest` is the thread's current run, or else its last.

@@ -27,7 +27,11 @@ mod commits;
 mod crashes;
 mod hosts;
 mod new_pulls;
+mod review_posts;
+mod review_requests;
+mod reviewer;
 mod two_forges;
+mod upkeep;
 
 use crate::support::model::{Answer, ModelCall, says, writes};
 

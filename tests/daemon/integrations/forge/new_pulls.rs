@@ -103,6 +103,7 @@ async fn a_follow_up_after_the_merge_opens_another<H: Host>() {
     world.send(message(1, "one.md 1")).await;
     world.slack.next_reply(1).await;
     forge.merge(&world, forge.pulls().await[0].number).await;
+    assert_has!(world.slack.next_reply(1).await, "was merged");
     let run = world.json(&["runs", "show", &world.run_id(0).await]).await;
     assert_eq!(run[0]["pull_request"]["state"], "merged");
 

@@ -469,7 +469,7 @@ async fn doctor_names_what_the_token_the_account_and_the_webhook_lack() {
     gitea
         .patch(OWNER, &hook, json!({ "events": ["pull_request"] }))
         .await;
-    expect_failure(&world, webhook, "lacks the events issue_comment;").await;
+    expect_failure(&world, webhook, "lacks the events issue_comment, status;").await;
     gitea
         .expect(OWNER, Method::DELETE, &hook, Value::Null)
         .await;

@@ -165,20 +165,16 @@ async fn a_review_is_read_as_soon_as_it_is_submitted_and_not_before() {
     let review = format!("{reviews}/{}", draft["id"]);
     let submission = json!({ "event": "APPROVED", "body": "/ratchet A summary." });
     gitea.post(OWNER, &review, submission).await;
-    world
-        .until_requests(&["First.", "A line.", "A summary."])
-        .await;
+    world.until_requests(&["First.", "A line."]).await;
+    assert_has!(
+        gitea.next_comment().await.1,
+        "Act on this review",
+        "A summary."
+    );
     assert_eq!(gitea.next_comment().await.0, reviews);
-    assert_has!(gitea.next_comment().await.1, "Answer to: A summary.");
     let prompt = world.model.calls()[1].user_messages.join("\n");
     assert_has!(prompt, "this part of the diff of notes.md", "+Two.");
 
-    // Gitea delivers a reply under a line as if it were an ordinary comment, which must not make it a second event.
-    let line = &gitea.get(&format!("{review}/comments")).await[0];
-    let payload = comment_payload(&gitea, "created", pull, line).await;
-    let status = send_as_forgejo(&gitea, "issue_comment", &payload, SECRET).await;
-    assert_eq!(status, 200);
-    assert_eq!(world.requests().await.len(), 3);
     world.configure("missed_events.look_back = '1h'");
     assert_polling_finds_nothing_new(&mut world, &gitea).await;
     world.finish().await;
@@ -218,7 +214,14 @@ async fn a_missed_event_runs_only_in_its_authors_own_words() {
         .await;
     world.start().await;
     world.until_requests(&["Mine.", "Missed."]).await;
-    assert_has!(gitea.next_comment().await.1, "Answer to: Mine.");
+    let (_, answer) = gitea.next_comment().await;
+    assert!(
+        answer.contains("Mine.") && !answer.contains("Forged"),
+        "{answer}"
+    );
+    let on_line = eventually("a reply", async || gitea.untaken().into_iter().next()).await;
+    assert_has!(on_line.to_string(), "I did not act on this comment");
+    gitea.next_comment().await;
     assert_has!(gitea.next_comment().await.1, "Answer to: Missed.");
     world.finish().await;
 }

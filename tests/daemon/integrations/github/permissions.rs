@@ -93,12 +93,13 @@ async fn doctor_names_what_an_app_lacks_to_publish_and_to_file_issues() {
     world.github.state().events = Some(Vec::new());
     assert_has!(
         examine(&world).await.1,
-        "the App lacks issues: write, members: read, the event pull_request;"
+        "the App lacks issues: write, members: read, the event check_run,",
+        "the event pull_request,"
     );
 }
 
 #[tokio::test]
-async fn the_manifest_of_an_agent_that_only_publishes_has_the_pull_request_event() {
+async fn the_manifest_of_an_agent_that_only_publishes_has_the_events_of_its_pull_requests() {
     let folder = tempfile::tempdir().unwrap();
     let mut init = tokio::process::Command::new(env!("CARGO_BIN_EXE_ratchetd"));
     init.args(["init", "--agents", "docs"])
@@ -107,7 +108,18 @@ async fn the_manifest_of_an_agent_that_only_publishes_has_the_pull_request_event
     assert_eq!(output(&mut init).await.code, Some(0));
     let manifest = std::fs::read_to_string(folder.path().join("github-app-manifest.json"));
     let manifest: Value = manifest.unwrap().parse().unwrap();
-    assert_eq!(manifest["default_events"], json!(["pull_request"]));
+    assert_eq!(
+        manifest["default_events"],
+        json!([
+            "check_run",
+            "issue_comment",
+            "pull_request",
+            "pull_request_review",
+            "pull_request_review_comment",
+            "status"
+        ])
+    );
+    assert_eq!(manifest["default_permissions"]["issues"], "write");
     assert_eq!(manifest["hook_attributes"]["active"], true);
 }
 

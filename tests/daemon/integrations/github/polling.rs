@@ -304,10 +304,15 @@ async fn a_slow_review_is_found_by_polling_and_by_a_token_with_no_delivery_log()
         );
         assert_eq!(
             requests_after_a_search(&world).await,
-            ["The summary.", "This line."],
+            ["The summary."],
             "{setting}"
         );
-        world.github.expect_comments(2, "Answer to:").await;
+        let (_, answer) = world.github.next_comment().await;
+        assert_has!(answer, "Act on this review", "The summary.");
+        // The model echoes the numbered comment, which is then taken for the reply to it.
+        let (path, reply) = world.github.next_comment().await;
+        assert_has!(reply, "This line.");
+        assert_eq!(path, "repos/acme/docs/pulls/7/comments/11/replies");
         world.finish().await;
     }
 }

@@ -113,6 +113,21 @@ impl Split {
     }
 }
 
+/// Returns the changes that make only the edits to tests. Edits to code, and to what runs the tests, are left out.
+pub fn tests_of(edits: &Edits) -> Changes {
+    let command = ExpandedCommand {
+        runs_tests: true,
+        ..ExpandedCommand::default()
+    };
+    let mut split = Split::new(edits, &command);
+    for part in &split.test_parts {
+        if part.role == Role::Runner {
+            split.new_tests.remove(&part.path);
+        }
+    }
+    split.new_tests
+}
+
 /// A test run can build a program among the tests, where nothing ignores it. That is not a test.
 fn is_built_program(file: &File) -> bool {
     file.mode == Mode::Executable && file.content.starts_with(b"\x7fELF")

@@ -11,9 +11,11 @@ use super::{
 };
 use crate::controller::Weighing;
 use crate::conversation::{Attachment, LostCall, Reply, ToolResult, ToolSpec, Turn, Usage};
+use crate::event::ReviewPart;
 use crate::event::{Answer, Discussion, RepoName, Timestamp};
 use crate::harness::Point;
 use crate::id::{HarnessId, RunId};
+use crate::run::review::Progress;
 
 /// The version of everything stored. A build refuses a higher one.
 pub const FORMAT: u32 = 1;
@@ -64,6 +66,10 @@ pub enum Fact {
     AuthorizedWithContext {
         context: String,
         merged: Vec<u64>,
+    },
+    /// The run is authorized, and is to answer all these parts of a review.
+    AuthorizedForReview {
+        parts: Vec<ReviewPart>,
     },
     /// The thread is under its hourly cap.
     Admitted,
@@ -162,6 +168,12 @@ pub enum Fact {
         /// The files of conventions that `text` holds.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         conventions: Vec<String>,
+    },
+    /// One piece of a review's work is done.
+    Reviewed {
+        progress: Box<Progress>,
+        commands: Vec<CommandRecord>,
+        usage: Usage,
     },
     /// The model's last reply is an attempt, and this is what it changed.
     Attempted {
@@ -278,6 +290,7 @@ impl Fact {
             | Self::EngineRan { usage, .. }
             | Self::IntentChecked { usage, .. }
             | Self::Graded { usage, .. }
+            | Self::Reviewed { usage, .. }
             | Self::Drafted { usage, .. }
             | Self::Compacted { usage, .. }
             | Self::Voted { usage, .. }
@@ -308,6 +321,7 @@ impl Fact {
             | Self::CallBegan
             | Self::FellBack { .. }
             | Self::Graded { .. }
+            | Self::Reviewed { .. }
             | Self::VerdictUnreadable { .. }
             | Self::PushedForChecks(_)
             | Self::PublishingDecided(_)
@@ -324,6 +338,7 @@ impl Fact {
             Self::Started { .. }
             | Self::Authorized
             | Self::AuthorizedWithContext { .. }
+            | Self::AuthorizedForReview { .. }
             | Self::Admitted
             | Self::DiscussionRead(_)
             | Self::ContextGathered { .. }

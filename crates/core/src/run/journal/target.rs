@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::event::RepoName;
+use crate::run::BaseMerge;
 
 /// Every branch that the daemon creates starts with this.
 pub const BRANCH_PREFIX: &str = "ratchetd/";
@@ -33,6 +34,9 @@ pub struct Remote {
     pub pull: Option<Pull>,
     /// Where our own pull request left its base. Its earlier commits are ours, so their faults are not old ones.
     pub branch_point: Option<String>,
+    /// This is set if the run merges the base into the pull request. The commit is then the base's head.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merge: Option<Box<BaseMerge>>,
 }
 
 /// A pull request.
@@ -72,6 +76,8 @@ pub struct Push {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Withheld {
+    /// The pull request is a person's, and nobody asked for a change.
+    Unasked,
     Fork,
     DefaultBranch,
     /// It fell short, and a commit on a pull request cannot be marked as a draft.

@@ -107,6 +107,7 @@ pub fn returned() -> Fact {
     Fact::ToolReturned {
         memory: None,
         result: ToolResult {
+            finding: None,
             call_id: None,
             tool: "f".into(),
             output: "same".into(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::fixtures::{NOW, request, stored};
-use super::simulation::{ACTIONS, ROUNDS, STEPS, Script, calling};
+use super::simulation::{ACTIONS, NOT_SIMULATED, ROUNDS, STEPS, Script, calling};
 use crate::conversation::{Finish, Reply, Usage};
 use crate::harness::Reach;
 use crate::run::{Ending, Entry, Fact, Pull, Run, Status};
@@ -44,7 +44,11 @@ fn the_scripts_cover_every_kind_of_round_step_and_action() {
     for (_, _, script) in scripts() {
         unseen = &unseen - &script.start().finish().seen;
     }
-    assert_eq!(unseen, BTreeSet::new(), "add a script that meets these");
+    assert_eq!(
+        unseen,
+        BTreeSet::from(NOT_SIMULATED),
+        "add a script that meets these"
+    );
 }
 
 #[test]

@@ -42,8 +42,10 @@ kinds!(STEPS, step_kind, Step: Do SetGoal Spawn Ask Admit Wait End);
 kinds!(ACTIONS, action_kind, Action:
     Authorize ReadDiscussion CheckIntent DraftGoal FetchAttachments ChooseRepository PinCommit GatherContext RunHooks TellModel
     CallModel RunEngine CallTool ReadSource RunCommand DenyCall CollectSubagent RecordAttempt Grade GradeByHooks
-    AskController Push Propose TellConventions ReadTogether
+    AskController Push Propose TellConventions ReadTogether Review FailForConflicts
 );
+/// No script here is a reviewer or merges a base. The daemon's tests on the forges take these actions.
+pub const NOT_SIMULATED: [&str; 2] = ["Action::Review", "Action::FailForConflicts"];
 
 /// A request, an agent, and how the world treats them.
 #[derive(Clone)]
@@ -203,7 +205,10 @@ impl Script {
             Action::RecordAttempt => Fact::Attempted {
                 diff: format!("+ attempt {}", run.attempts.len()),
             },
-            Action::Grade { .. } | Action::GradeByHooks(_) => self.grade(run),
+            Action::Grade { .. } | Action::GradeByHooks(_) | Action::FailForConflicts(_) => {
+                self.grade(run)
+            }
+            Action::Review(_) => unreachable!("no simulated agent is a reviewer"),
             Action::AskController => run.weigh(job.harness, &History::default()),
             Action::Push(_) => stored(json!({ "pushed": { "commit": "c1", "branch": "b" } })),
             Action::Propose(..) => stored(json!({ "proposed": {

@@ -5,9 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Signal, SignalKind, Timestamp};
+use crate::event::{RepoName, Signal, SignalKind, Timestamp};
 use crate::id::{RunId, ThreadKey};
-use crate::run::{Fact, Memory, Run, Sample, Status, Stop};
+use crate::run::{Fact, Memory, OwnPull, Run, Sample, Status, Stop};
 
 /// Who reopens a repeat. It is stored, and is all that tells this from an operator's retry, so it must not change.
 const RESUMED_BY: &str = "ratchetd, since the run that it repeated gave no answer";
@@ -41,6 +41,15 @@ pub enum Effect {
     /// The run gave no answer, so those that were pointed to it must give their own.
     ResumeRepeats {
         of: RunId,
+    },
+    /// The run opened a pull request, which is looked after from now on.
+    WatchPull(Box<OwnPull>),
+    /// The run added the commit `head` to a pull request of ours.
+    NotePush {
+        repo: RepoName,
+        number: u64,
+        head: String,
+        at: Timestamp,
     },
 }
 
@@ -80,6 +89,7 @@ impl Run {
         }
         let health = Sample::of(&ending.stop, ending.status, self.is_manual_retry(), now);
         let mut effects = Vec::from_iter(health.map(Effect::UpdateHealth));
+        effects.extend(self.effect_on_pull(now));
         match &ending.stop {
             Stop::Repeat { of, is_own, .. } if !is_own => effects.push(Effect::AwaitAnswer {
                 first: of.clone(),
@@ -100,6 +110,21 @@ impl Run {
             effects.push(Effect::Learn { run, errors });
         }
         effects
+    }
+
+    fn effect_on_pull(&self, now: Timestamp) -> Option<Effect> {
+        let pull = self.publishing.proposed.as_ref()?;
+        let head = &self.publishing.pushed.as_ref()?.commit;
+        if self.pinned_pull().is_none() {
+            let opened = OwnPull::opened_by(self, pull, head, now);
+            return Some(Effect::WatchPull(Box::new(opened)));
+        }
+        pull.is_ours().then(|| Effect::NotePush {
+            repo: pull.repo.clone(),
+            number: pull.number,
+            head: head.clone(),
+            at: now,
+        })
     }
 
     /// Notes such as "already reported" are true only if people got the answer that goes with them.

@@ -18,7 +18,7 @@ const FIRST_ISSUE: u64 = 100;
 const ACCOUNT: &str = "our-account";
 
 pub struct OnGitHub {
-    github: Arc<FakeGitHub>,
+    pub github: Arc<FakeGitHub>,
     /// The next number for an issue, or ID for a comment.
     next_id: Cell<u64>,
     /// The branches that require signatures.

@@ -4,11 +4,13 @@
 
 mod gitea;
 mod github;
+mod reviews;
 
 use std::path::Path;
 
 pub use self::gitea::OnGitea;
 pub use self::github::OnGitHub;
+pub use self::reviews::{PostedReview, ReviewHost};
 pub use crate::support::gitea::{OWNER, READER, WRITER};
 use crate::support::{Interceptor, World};
 
