@@ -73,7 +73,7 @@ impl PullWatcher {
         let mut on_base = Vec::new();
         if !results.failed.is_empty() {
             // CI may have checked the branch alone, or its merge with the base as that is now.
-            let mut commits = vec![remote.branch_point(&details.pull.base, &head).await?, base];
+            let mut commits = vec![remote.merge_base(&base, &head).await?, base];
             commits.dedup();
             for commit in commits {
                 on_base.extend(remote.client.checks(&remote.repo, &commit).await?);

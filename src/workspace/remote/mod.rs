@@ -207,10 +207,13 @@ impl<'a> Remote<'a> {
     pub async fn branch_point(&self, base: &str, head: &str) -> Result<String, Fault> {
         let base = format!("refs/heads/{base}");
         let tip = self.tip(&base).await?.require(&base)?.0;
-        Ok(git::run(&self.mirror, &["merge-base", &tip, head])
-            .await?
-            .trim()
-            .to_owned())
+        self.merge_base(&tip, head).await
+    }
+
+    /// Finds the newest commit that two commits of the mirror share.
+    pub async fn merge_base(&self, base: &str, head: &str) -> Result<String, Fault> {
+        let commit = git::run(&self.mirror, &["merge-base", base, head]).await?;
+        Ok(commit.trim().to_owned())
     }
 
     /// Shows what `head` changes under `path` since it left the branch `base`: a line for each file, and the patch.
