@@ -115,20 +115,12 @@ impl Endpoint {
     }
 
     pub async fn keys(&self) -> Result<Keys, Fault> {
-        let mut values = Vec::new();
-        for (_, credential) in &self.credentials {
-            values.push(credential.current().await?);
-        }
-        Ok(Keys(values))
+        Ok(Keys(Credential::current_of_all(&self.credentials).await?))
     }
 
     /// Reads the credentials again, and returns whether any differs from the one that was refused.
     pub async fn renew(&self, refused: &Keys) -> Result<bool, Fault> {
-        let mut has_changed = false;
-        for ((_, credential), value) in self.credentials.iter().zip(&refused.0) {
-            has_changed |= credential.renew(value).await?;
-        }
-        Ok(has_changed)
+        Credential::renew_all(&self.credentials, &refused.0).await
     }
 
     pub fn http_request(

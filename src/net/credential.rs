@@ -90,6 +90,29 @@ impl Credential {
         }
     }
 
+    /// Returns the value to send now for each of a request's `credentials`, in their order.
+    pub async fn current_of_all<Place>(
+        credentials: &[(Place, Self)],
+    ) -> Result<Vec<SecretString>, Fault> {
+        let mut values = Vec::new();
+        for (_, credential) in credentials {
+            values.push(credential.current().await?);
+        }
+        Ok(values)
+    }
+
+    /// Renews each of a refused request's `credentials`, and returns whether any now has another value.
+    pub async fn renew_all<Place>(
+        credentials: &[(Place, Self)],
+        refused: &[SecretString],
+    ) -> Result<bool, Fault> {
+        let mut has_changed = false;
+        for ((_, credential), value) in credentials.iter().zip(refused) {
+            has_changed |= credential.renew(value).await?;
+        }
+        Ok(has_changed)
+    }
+
     async fn read(&self) -> Result<SecretString, Fault> {
         let asked_at = Instant::now();
         let _turn = self.0.reading.lock().await;

@@ -66,32 +66,18 @@ impl Receiver {
     /// Sends one trace. A permanent fault means that it must not be sent again.
     pub async fn export(&self, trace: &ExportTraceServiceRequest) -> Result<(), Fault> {
         let body = Bytes::from(trace.encode_to_vec());
-        let values = self.header_values().await?;
+        let values = Credential::current_of_all(&self.headers).await?;
         let mut response = self.post(&values, body.clone()).await?;
-        if matches!(response.status.as_u16(), 401 | 403) && self.renew_headers(&values).await? {
-            response = self.post(&self.header_values().await?, body).await?;
+        if matches!(response.status.as_u16(), 401 | 403)
+            && Credential::renew_all(&self.headers, &values).await?
+        {
+            let renewed = Credential::current_of_all(&self.headers).await?;
+            response = self.post(&renewed, body).await?;
         }
         check(&response).inspect_err(|fault| {
             let mut paused_until = self.paused_until();
             *paused_until = (*paused_until).max(Instant::now() + fault.requested_wait());
         })
-    }
-
-    async fn header_values(&self) -> Result<Vec<SecretString>, Fault> {
-        let mut values = Vec::new();
-        for (_, credential) in &self.headers {
-            values.push(credential.current().await?);
-        }
-        Ok(values)
-    }
-
-    /// Returns whether any header now has another value.
-    async fn renew_headers(&self, refused: &[SecretString]) -> Result<bool, Fault> {
-        let mut has_changed = false;
-        for ((_, credential), value) in self.headers.iter().zip(refused) {
-            has_changed |= credential.renew(value).await?;
-        }
-        Ok(has_changed)
     }
 
     async fn post(&self, header_values: &[SecretString], body: Bytes) -> Result<Response, Fault> {

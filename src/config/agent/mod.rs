@@ -21,6 +21,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use ratchetd_core::controller::Policy;
+use ratchetd_core::event::RepoName;
 use ratchetd_core::event::RepoPattern;
 use ratchetd_core::harness::{
     Approvals, Channel, Criterion, Engine, Extensions, FollowUp, Limits, MemoryScope, Repo, Skill,
@@ -151,6 +152,10 @@ impl Agent {
         let watched = self.on.on_forges().flat_map(|trigger| &trigger.repos);
         let listed = watched.chain(&self.workspace_config.repo_choices).cloned();
         own.map(RepoPattern::from).chain(listed)
+    }
+
+    pub fn works_in(&self, repo: &RepoName) -> bool {
+        self.forge_repos().any(|pattern| pattern.matches(repo))
     }
 
     /// Whether it needs Slack's events, for requests or for approvals.

@@ -180,7 +180,7 @@ impl<'a> Owner<'a> {
             return Ok(None);
         };
         let agent = context.config.agents.get(&pull.agent);
-        let agent = agent.filter(|agent| agent.forge_repos().any(|repos| repos.matches(repo)));
+        let agent = agent.filter(|agent| agent.works_in(repo));
         // An operator who has restricted the default command in this repository has done so here too.
         let agents = context.config.agents.values();
         let triggers = agents.flat_map(|agent| forge.watching(&agent.on, repo));

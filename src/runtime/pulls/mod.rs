@@ -153,9 +153,7 @@ impl PullWatcher {
     /// An agent that has become a shadow, or that no longer works in the repository, must neither push nor post.
     fn is_watched(&self, pull: &OwnPull) -> bool {
         let agent = self.config.agents.get(&pull.agent);
-        let repo = &pull.repo.name;
-        let agent = agent.filter(|agent| agent.forge_repos().any(|repos| repos.matches(repo)));
-        agent.is_some_and(|agent| !agent.is_shadow)
+        agent.is_some_and(|agent| agent.works_in(&pull.repo.name) && !agent.is_shadow)
             && self.services.forge(pull.repo.forge()).is_ok()
     }
 
