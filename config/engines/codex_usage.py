@@ -1,6 +1,7 @@
 """Runs `codex exec --json ...`, given as the arguments, and prints its answer and usage for ratchetd.
 
-Codex reports tokens only in its stream of events. See codex.toml.
+This is for a Codex that has its own key, and reports tokens only in its stream of events. codex.toml needs
+neither this nor a key.
 """
 
 import json

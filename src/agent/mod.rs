@@ -1,8 +1,9 @@
-//! Loop 1: writes everything that the agent's model is told. There is no I/O here.
+//! Loop 1: writes everything that the agent's model is told. There is no I/O here but in [`acp`], which talks to an engine.
 //!
 //! [`system_prompt`] and [`ground_rules`] are fixed for a harness, [`prompt`] rebuilds the conversation from a run's entries, and [`tell`]
 //! words the feedback and warnings that the daemon adds to it.
 
+pub mod acp;
 pub mod context;
 mod conversation;
 pub mod engine;

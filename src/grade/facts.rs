@@ -13,6 +13,10 @@ use crate::workspace::changed_files;
 pub const NO_TOOL: &str = "No tool ran successfully, so the agent read nothing and ran nothing.";
 pub const NO_CHANGE: &str = "No file changed.";
 pub const NO_SOURCE: &str = "These links occur in no source that the agent was given or read: ";
+const ENGINE_ACCOUNT: &str = "An outside program, the engine, did this work. Each tool call that has `reported_by` is \
+    the engine's own account of what it did and saw. The daemon did not run those calls and cannot confirm them, and \
+    some may be missing or shortened. They do not prove that tests or commands passed. The daemon itself made the \
+    `diff` and ran the `checks`.";
 const MAX_LINKS_SHOWN: usize = 20;
 
 /// Finds a tool call that `answer` holds as text, which a model writes when it means to make one and fails to.
@@ -43,13 +47,16 @@ pub fn for_judge(run: &Run) -> Vec<String> {
         return Vec::new();
     };
     let mut facts = Vec::new();
-    // The journal does not show what an engine reads and runs.
+    // The journal may not show all that an engine reads and runs.
     let is_engine = run
         .entries
         .iter()
         .any(|entry| matches!(entry.fact, Fact::EngineRan { .. }));
     if !is_engine && run.results().all(|result| result.is_error) {
         facts.push(NO_TOOL.to_owned());
+    }
+    if run.reported_calls().iter().any(|call| !call.is_by_daemon) {
+        facts.push(ENGINE_ACCOUNT.to_owned());
     }
     if attempt.diff.is_empty() {
         facts.push(NO_CHANGE.to_owned());

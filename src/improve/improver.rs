@@ -107,7 +107,7 @@ impl<'a> Improver<'a> {
         isolate(&mut harness);
         harness.rubric = rubric.cloned();
         let judge = rubric.and_then(|rubric| rubric.judge_model.as_ref());
-        for model in harness.model.iter().chain(judge) {
+        for model in harness.model.iter().chain(&harness.engine_model).chain(judge) {
             self.require_key(model)?;
         }
         Ok(Variant {

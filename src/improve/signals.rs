@@ -12,7 +12,7 @@ use ratchetd_core::trial::{Finding, Kind};
 use serde_json::{Value, json};
 
 use super::Improver;
-use super::traces::Trace;
+use super::traces::{Trace, calls_of};
 use crate::config::{Agent, Place};
 use crate::tools;
 
@@ -20,6 +20,8 @@ use crate::tools;
 pub const MIN_RUNS: usize = 3;
 /// Of the runs that passed, one in this many is labelled.
 const PASS_SAMPLING: u64 = 4;
+/// An engine repeats itself if this many calls in a row have the same arguments and result.
+const ENGINE_REPEATS: usize = 3;
 const MAX_TRACE_BYTES: usize = 40_000;
 
 const LABELLING_PROMPT: &str = "You review one run of an agent. You get JSON: the agent's `instructions`, the `run`, and `questions` \
@@ -171,8 +173,13 @@ fn in_tool_use(run: &Run, agent: &Agent) -> BTreeSet<Symptom> {
     for tool in &run.tool_use.repeated {
         symptoms.insert(about_tool(Kind::Repetition, tool));
     }
+    if has_engine_repeated(run) {
+        // The names of an engine's tools are untrusted text too.
+        symptoms.insert(Symptom::about(Kind::Repetition, "(a tool of the engine)"));
+    }
+    let calls = calls_of(run);
     for tool in &agent.improve.required_tools {
-        let was_called = run.results().any(|result| result.tool == *tool);
+        let was_called = calls.iter().any(|call| call.name == tool);
         if run.best().is_some() && !was_called {
             symptoms.insert(Symptom::about(Kind::MissingCall, tool));
         }
@@ -180,13 +187,22 @@ fn in_tool_use(run: &Run, agent: &Agent) -> BTreeSet<Symptom> {
     symptoms
 }
 
+fn has_engine_repeated(run: &Run) -> bool {
+    let calls = run.reported_calls();
+    // Calls whose arguments the engine kept to itself may all be different.
+    let mut streaks = calls.chunk_by(|a, b| {
+        !a.input.is_empty() && (a.title, a.input, a.output) == (b.title, b.input, b.output)
+    });
+    streaks.any(|streak| streak.len() >= ENGINE_REPEATS)
+}
+
 /// Whether any of the run's texts at `place` is a match.
 fn any_text(run: &Run, place: Place, is_match: impl Fn(&str) -> bool) -> bool {
     match place {
         Place::Answer => run.best().is_some_and(|best| is_match(&best.answer)),
         Place::Diff => run.best().is_some_and(|best| is_match(&best.diff)),
-        Place::Calls => run.exchanges().any(|(call, result)| {
-            let text = format!("{} {}\n{}", call.name, call.arguments, result.in_full());
+        Place::Calls => calls_of(run).iter().any(|call| {
+            let text = format!("{} {}\n{}", call.name, call.arguments, call.full_output);
             is_match(&text)
         }),
     }

@@ -159,18 +159,50 @@ impl Trace {
     }
 }
 
+/// A tool call of the built-in agent or of an engine, with its result.
+pub struct Call<'a> {
+    pub name: &'a str,
+    pub arguments: &'a str,
+    /// The result as the model saw it.
+    pub output: &'a str,
+    pub full_output: &'a str,
+    pub is_engines_account: bool,
+}
+
+pub fn calls_of(run: &Run) -> Vec<Call<'_>> {
+    let own = run.exchanges().map(|(call, result)| Call {
+        name: &call.name,
+        arguments: &call.arguments,
+        output: &result.output,
+        full_output: result.in_full(),
+        is_engines_account: false,
+    });
+    let reported = run.reported_calls().into_iter().map(|call| Call {
+        name: call.title,
+        arguments: call.input,
+        output: call.output,
+        full_output: call.output,
+        is_engines_account: !call.is_by_daemon,
+    });
+    own.chain(reported).collect()
+}
+
 /// The calls share half of `max_bytes`.
 fn last_calls(run: &Run, max_bytes: usize, redactor: &Redactor) -> Vec<Value> {
-    let total = run.exchanges().count();
+    let all = calls_of(run);
     let max_calls = (max_bytes / 600).max(1);
-    let bytes_per_call = max_bytes / 2 / total.clamp(1, max_calls);
+    let bytes_per_call = max_bytes / 2 / all.len().clamp(1, max_calls);
     let mut calls = Vec::new();
-    for (call, result) in run.exchanges().skip(total.saturating_sub(max_calls)) {
-        calls.push(json!({
-            "tool": call.name,
-            "arguments": shorten(&call.arguments, bytes_per_call / 3, redactor),
-            "result": shorten(&result.output, bytes_per_call * 2 / 3, redactor),
-        }));
+    for call in all.iter().skip(all.len().saturating_sub(max_calls)) {
+        let mut shown = json!({
+            "tool": shorten(call.name, bytes_per_call / 3, redactor),
+            "arguments": shorten(call.arguments, bytes_per_call / 3, redactor),
+            "result": shorten(call.output, bytes_per_call * 2 / 3, redactor),
+        });
+        if call.is_engines_account {
+            shown["reported_by"] = json!("the engine");
+        }
+        calls.push(shown);
     }
     calls
 }

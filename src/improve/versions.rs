@@ -71,7 +71,7 @@ pub async fn resolve(
         let model = worker::model(alias, &versions.config.settings)?;
         match &mut current.rubric {
             Some(rubric) if is_for_judge => rubric.judge_model = Some(model),
-            Some(_) | None => current.model = Some(model),
+            Some(_) | None => current.replace_model(model),
         }
         current.fallback = None;
         return Ok(current);

@@ -97,6 +97,14 @@ static SIGN_PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSet::new(SIGNS.iter().map(|(_, sign)| sign)).expect("the patterns are valid")
 });
 
+impl Quirk {
+    /// Whether `words`, which are in lower case, hold a sign of this quirk.
+    pub fn is_shown_by(self, words: &str) -> bool {
+        let mut signs = SIGN_PATTERNS.matches(words).into_iter();
+        signs.any(|index| SIGNS[index].0 == self)
+    }
+}
+
 /// The quirks of one model on one server.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dialect(BTreeSet<Quirk>);

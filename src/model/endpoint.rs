@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Context;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Api, Cloud, ModelSettings};
+use ratchetd_core::redact::Redactor;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
@@ -36,6 +37,26 @@ enum Place {
 
 /// The values of an endpoint's credentials, in their order.
 pub struct Keys(Vec<SecretString>);
+
+impl Keys {
+    /// Returns a redactor for these values. A server may quote a header's value without its scheme, such as `Bearer`.
+    pub fn redactor(&self) -> Redactor {
+        let last_word = |key: &SecretString| {
+            let mut words = key.expose_secret().split(' ');
+            words.next_back().map(SecretString::from)
+        };
+        let last_words = self.0.iter().filter_map(last_word);
+        Redactor::new(self.0.iter().cloned().chain(last_words), Vec::new())
+    }
+}
+
+/// What decides a request's address.
+pub struct Target<'a> {
+    pub model: &'a ModelSettings,
+    pub is_streamed: bool,
+    /// A further segment after the API's own path, such as `count_tokens`.
+    pub subpath: Option<&'a str>,
+}
 
 /// Whose paths a server has. Two clouds serve Anthropic's API under paths of their own, which name the model.
 #[derive(Clone, Copy, PartialEq)]
@@ -128,42 +149,61 @@ impl Endpoint {
         request: &Request<'_>,
         keys: &Keys,
     ) -> Result<RequestBuilder, Fault> {
-        let mut headers = HeaderMap::new();
-        if request.model.api == Api::Anthropic {
+        let target = Target {
+            model: request.model,
+            is_streamed: request.is_streamed(),
+            subpath: None,
+        };
+        let post = self.post(&target, HeaderMap::new(), keys)?;
+        Ok(post.json(&request.body()))
+    }
+
+    /// Starts a request that lacks only its body. The credentials replace any of `headers` with the same name.
+    pub fn post(
+        &self,
+        target: &Target<'_>,
+        mut headers: HeaderMap,
+        keys: &Keys,
+    ) -> Result<RequestBuilder, Fault> {
+        let api = target.model.api;
+        if api == Api::Anthropic {
             let version = HeaderValue::from_static(anthropic::VERSION);
-            headers.insert("anthropic-version", version);
+            headers.entry("anthropic-version").or_insert(version);
         }
         for ((place, _), value) in self.credentials.iter().zip(&keys.0) {
             let (name, prefix) = match place {
-                Place::Key => self.key_header(request, value.expose_secret()),
+                Place::Key => self.key_header(api, value.expose_secret()),
                 Place::Header(name) => (name.clone(), ""),
             };
             headers.insert(name, net::secret_header(prefix, value)?);
         }
-        let post = self.http.post(self.url(request));
-        Ok(post.json(&request.body()).headers(headers))
+        let mut url = self.url(target);
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.extend(target.subpath);
+        }
+        Ok(self.http.post(url).headers(headers))
     }
 
     /// Returns the header for `key`, and the text that goes before it.
-    fn key_header(&self, request: &Request<'_>, key: &str) -> (HeaderName, &'static str) {
+    fn key_header(&self, api: Api, key: &str) -> (HeaderName, &'static str) {
         let bearer = (AUTHORIZATION, "Bearer ");
         let plain = |name| (HeaderName::from_static(name), "");
         // Azure and Google take either a key or an OAuth token, each in its own header. They differ in how they start.
         let is_json_web_token = key.starts_with("eyJ");
         let is_google_key = key.starts_with("AIza") || key.starts_with("AQ.");
-        match (self.settings.cloud, request.model.api) {
+        match (self.settings.cloud, api) {
             (Some(Cloud::Azure), _) if is_json_web_token => bearer,
             (Some(Cloud::Azure), Api::OpenaiChat | Api::OpenaiResponses) => plain("api-key"),
             (Some(Cloud::Vertex), _) if is_google_key => plain("x-goog-api-key"),
-            (_, Api::Anthropic) if request.hosting == Hosting::Vendor => plain("x-api-key"),
+            (_, Api::Anthropic) if self.hosting(api) == Hosting::Vendor => plain("x-api-key"),
             _ => bearer,
         }
     }
 
-    fn url(&self, request: &Request<'_>) -> Url {
+    fn url(&self, target: &Target<'_>) -> Url {
         let base = &self.settings.base_url;
-        let name = request.model.name.as_str();
-        match (request.model.api, request.hosting) {
+        let name = target.model.name.as_str();
+        match (target.model.api, self.hosting(target.model.api)) {
             (Api::OpenaiChat, _) => base.join(["chat", "completions"]),
             (Api::OpenaiResponses, _) => base.join(["responses"]),
             // Anthropic's own SDKs take the base without `/v1`, so people write it both ways.
@@ -171,12 +211,12 @@ impl Endpoint {
                 base.join(["messages"])
             }
             (Api::Anthropic, Hosting::Vendor) => base.join(["v1", "messages"]),
-            (Api::Anthropic, Hosting::Bedrock) if request.is_streamed() => {
+            (Api::Anthropic, Hosting::Bedrock) if target.is_streamed => {
                 base.join(["model", name, "invoke-with-response-stream"])
             }
             (Api::Anthropic, Hosting::Bedrock) => base.join(["model", name, "invoke"]),
             (Api::Anthropic, Hosting::Vertex) => {
-                let method = if request.is_streamed() {
+                let method = if target.is_streamed {
                     format!("{name}:streamRawPredict")
                 } else {
                     format!("{name}:rawPredict")

@@ -16,27 +16,67 @@ pub struct Stream {
     pub failure: Option<Failure>,
 }
 
+/// How a stream marks where its events end.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Framing {
+    Text,
+    Binary,
+}
+
+impl Framing {
+    /// Returns the framing that a response's headers declare, if they declare a stream.
+    pub fn of(response: &Response) -> Option<Self> {
+        let content_type = response.header("content-type")?;
+        if content_type.starts_with("application/vnd.amazon.eventstream") {
+            return Some(Self::Binary);
+        }
+        let is_text = content_type.starts_with("text/event-stream");
+        is_text.then_some(Self::Text)
+    }
+
+    /// Returns how many of `bytes` make up whole events. No event ends within the first `searched` of them.
+    pub fn whole_events_len(self, bytes: &[u8], searched: usize) -> usize {
+        match self {
+            Self::Text => {
+                let ends_event = |end: &usize| {
+                    bytes[..*end].ends_with(b"\n\n") || bytes[..*end].ends_with(b"\n\r\n")
+                };
+                (searched..=bytes.len()).rfind(ends_event).unwrap_or(0)
+            }
+            Self::Binary => {
+                let mut rest = bytes;
+                while let Some((_, after)) = Frame::split_first(rest) {
+                    rest = after;
+                }
+                bytes.len() - rest.len()
+            }
+        }
+    }
+}
+
 impl Stream {
     /// Returns `None` if the response is not a stream.
     pub fn parse(response: &Response) -> Option<Self> {
-        let content_type = response.header("content-type").unwrap_or_default();
+        let declared = Framing::of(response);
         let body = response.body.trim_ascii_start();
+        if declared == Some(Framing::Binary) {
+            return Some(Self::read(Framing::Binary, &response.body));
+        }
+        // Servers and proxies mislabel both kinds of body, so its start decides.
+        let starts_as_events = body.starts_with(b"data:") || body.starts_with(b"event:");
+        let is_stream = starts_as_events || (declared.is_some() && !body.starts_with(b"{"));
+        is_stream.then(|| Self::read(Framing::Text, body))
+    }
+
+    /// Reads a stream, or a part of one that starts with an event.
+    pub fn read(framing: Framing, bytes: &[u8]) -> Self {
         let mut stream = Self::default();
-        let outcome = if content_type.starts_with("application/vnd.amazon.eventstream") {
-            stream.read_frames(&response.body)
-        } else if body.starts_with(b"{") {
-            // Servers and proxies mislabel both kinds of body, so its start decides.
-            return None;
-        } else if content_type.starts_with("text/event-stream")
-            || body.starts_with(b"data:")
-            || body.starts_with(b"event:")
-        {
-            stream.read_events(&String::from_utf8_lossy(body))
-        } else {
-            return None;
+        let outcome = match framing {
+            Framing::Text => stream.read_events(&String::from_utf8_lossy(bytes)),
+            Framing::Binary => stream.read_frames(bytes),
         };
         stream.failure = outcome.err();
-        Some(stream)
+        stream
     }
 
     fn read_events(&mut self, text: &str) -> Result<(), Failure> {

@@ -5,7 +5,7 @@ use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Api, ModelSettings};
 use reqwest::RequestBuilder;
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::error::{Failure, Refusal, check_for_error};
 use super::events::{self, Stream};
@@ -19,10 +19,7 @@ const MAX_RESPONSE_BYTES: usize = 64 << 20;
 pub struct Exchange<'a> {
     request: &'a Request<'a>,
     meter: &'a Meter,
-    /// The response, as far as it has come.
-    response: Response,
-    /// Whether the call must go on the meter if the exchange ends now, as it does when a run is cancelled.
-    is_owed: bool,
+    download: Download,
 }
 
 impl<'a> Exchange<'a> {
@@ -30,12 +27,7 @@ impl<'a> Exchange<'a> {
         Self {
             request,
             meter,
-            response: Response {
-                status: reqwest::StatusCode::OK,
-                headers: Default::default(),
-                body: Vec::new(),
-            },
-            is_owed: true,
+            download: Download::default(),
         }
     }
 
@@ -44,87 +36,131 @@ impl<'a> Exchange<'a> {
         let model = self.request.model;
         let received = self.receive(http).await;
         // A connection that breaks after the last event has lost nothing.
-        match read_reply(model, &self.response) {
+        match read_reply(model, &self.download.response) {
             Ok(mut reply) => {
-                self.is_owed = false;
+                self.download.is_owed = false;
                 let written = reply.raw.iter().map(|item| item.get().len()).sum();
                 reply.usage = meter::complete(reply.usage, model, self.request.prompt, written);
                 Ok(Ok(reply))
             }
             Err(Failure::Reported(body)) => {
-                let refusal = Refusal::read(&body, &self.response);
-                self.is_owed = refusal.is_about_output() || self.has_output();
+                let refusal = Refusal::read(&body, &self.download.response);
+                self.download.is_owed = refusal.is_about_output() || self.has_output();
                 Ok(Err(refusal))
             }
             Err(Failure::Malformed(what)) => {
                 received?;
-                self.is_owed = self.has_output();
-                let excerpt = self.response.excerpt();
-                // The start of a stream would only quote the model's reasoning.
-                let cause = match Stream::parse(&self.response) {
-                    Some(_) => format!("the model {} sent {what}", model.name),
-                    None => format!("the model {} sent {what}: {excerpt}", model.name),
-                };
-                Err(Fault::transient(cause))
+                self.download.is_owed = self.has_output();
+                Err(malformed(model, what, &self.download.response))
             }
-            Err(Failure::BrokenOff(reason)) => Err(Fault::transient(format!(
-                "the model {} broke off its answer, with the reason {reason:.80}",
-                model.name
-            ))),
+            Err(Failure::BrokenOff(reason)) => Err(broken_off(model, &reason)),
         }
     }
 
-    /// The time-out is on silence, so a long reply that keeps coming is not lost.
     async fn receive(&mut self, http: RequestBuilder) -> Result<(), Fault> {
         let model = self.request.model;
-        let service = format!("the model {}", model.name);
-        let silent = |_| {
-            let timeout = humantime::format_duration(model.timeout);
-            Fault::transient(format!(
-                "{service} did not answer in time: it was silent for {timeout}"
-            ))
-        };
-        let mut deadline = Instant::now() + model.timeout;
-        let sent = timeout_at(deadline, http.send()).await.map_err(silent)?;
-        let mut response = sent.map_err(|error| {
+        let mut incoming = self.download.begin(model, http).await?;
+        while self.download.more(model, &mut incoming).await? {}
+        Ok(())
+    }
+
+    fn has_output(&self) -> bool {
+        let (usage, written_bytes) = self.download.used_so_far(self.request.model.api);
+        usage.tokens() > 0 || written_bytes > 0
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        if !self.download.is_owed {
+            return;
+        }
+        let Request { model, prompt, .. } = *self.request;
+        let (usage, written_bytes) = self.download.used_so_far(model.api);
+        let usage = meter::complete(usage, model, prompt, written_bytes);
+        self.meter.add(model, usage);
+    }
+}
+
+/// A response, as far as it has come. It outlives a wait that is dropped half way.
+pub struct Download {
+    pub response: Response,
+    /// Whether the call must be counted if it ends now, as it does when a run is cancelled.
+    pub is_owed: bool,
+}
+
+/// The part of a response that has yet to come.
+pub struct Incoming {
+    response: reqwest::Response,
+    /// The time-out is on silence, so a long reply that keeps coming is not lost.
+    deadline: Instant,
+}
+
+impl Default for Download {
+    fn default() -> Self {
+        Self {
+            response: Response {
+                status: reqwest::StatusCode::OK,
+                headers: Default::default(),
+                body: Vec::new(),
+            },
+            is_owed: false,
+        }
+    }
+}
+
+impl Download {
+    /// Sends the request, and waits for the response's status and headers.
+    pub async fn begin(
+        &mut self,
+        model: &ModelSettings,
+        http: RequestBuilder,
+    ) -> Result<Incoming, Fault> {
+        self.is_owed = true;
+        let sent = timeout(model.timeout, http.send()).await;
+        let mut response = sent.map_err(|_| silent(model))?.map_err(|error| {
             self.is_owed = !error.is_connect() && !error.is_builder();
-            net::unreachable(&service, error)
+            net::unreachable(&service(model), error)
         })?;
         self.response.status = response.status();
         self.response.headers = std::mem::take(response.headers_mut());
         self.is_owed = self.response.status.is_success();
-        deadline = Instant::now() + model.timeout;
-        loop {
-            let chunk = timeout_at(deadline, response.chunk()).await;
-            let chunk = chunk.map_err(silent)?;
-            let Some(chunk) = chunk.map_err(|error| net::unreachable(&service, error))? else {
-                return Ok(());
-            };
-            if self.response.body.len() + chunk.len() > MAX_RESPONSE_BYTES {
-                return Err(Fault::permanent(
-                    format!("{service} sent more than {} MiB", MAX_RESPONSE_BYTES >> 20),
-                    "Check its URL.",
-                ));
-            }
-            if !events::is_keep_alive(&chunk) {
-                deadline = Instant::now() + model.timeout;
-            }
-            self.response.body.extend_from_slice(&chunk);
-        }
+        let deadline = Instant::now() + model.timeout;
+        Ok(Incoming { response, deadline })
     }
 
-    fn has_output(&self) -> bool {
-        let (usage, written_bytes) = self.used_so_far();
-        usage.tokens() > 0 || written_bytes > 0
+    /// Adds the next chunk to the body, and returns whether there was one.
+    pub async fn more(
+        &mut self,
+        model: &ModelSettings,
+        incoming: &mut Incoming,
+    ) -> Result<bool, Fault> {
+        let chunk = timeout_at(incoming.deadline, incoming.response.chunk()).await;
+        let chunk = chunk.map_err(|_| silent(model))?;
+        let Some(chunk) = chunk.map_err(|error| net::unreachable(&service(model), error))? else {
+            return Ok(false);
+        };
+        if self.response.body.len() + chunk.len() > MAX_RESPONSE_BYTES {
+            let limit = MAX_RESPONSE_BYTES >> 20;
+            return Err(Fault::permanent(
+                format!("{} sent more than {limit} MiB", service(model)),
+                "Check its URL.",
+            ));
+        }
+        if !events::is_keep_alive(&chunk) {
+            incoming.deadline = Instant::now() + model.timeout;
+        }
+        self.response.body.extend_from_slice(&chunk);
+        Ok(true)
     }
 
     /// Returns the counts that the server has given, and the size of what the model has written.
-    fn used_so_far(&self) -> (Usage, usize) {
+    pub fn used_so_far(&self, api: Api) -> (Usage, usize) {
         let events = match Stream::parse(&self.response) {
             Some(stream) => stream.events,
             None => vec![self.response.json()],
         };
-        let usage = match self.request.model.api {
+        let usage = match api {
             Api::OpenaiChat => chat::usage_in(&events),
             Api::OpenaiResponses => responses::usage_in(&events),
             Api::Anthropic => anthropic::usage_in(&events),
@@ -139,16 +175,32 @@ impl<'a> Exchange<'a> {
     }
 }
 
-impl Drop for Exchange<'_> {
-    fn drop(&mut self) {
-        if !self.is_owed {
-            return;
-        }
-        let Request { model, prompt, .. } = *self.request;
-        let (usage, written_bytes) = self.used_so_far();
-        let usage = meter::complete(usage, model, prompt, written_bytes);
-        self.meter.add(model, usage);
-    }
+fn service(model: &ModelSettings) -> String {
+    format!("the model {}", model.name)
+}
+
+fn silent(model: &ModelSettings) -> Fault {
+    let timeout = humantime::format_duration(model.timeout);
+    Fault::transient(format!(
+        "{} did not answer in time: it was silent for {timeout}",
+        service(model)
+    ))
+}
+
+pub fn malformed(model: &ModelSettings, what: &str, response: &Response) -> Fault {
+    let service = service(model);
+    // The start of a stream would only quote the model's reasoning.
+    Fault::transient(match Stream::parse(response) {
+        Some(_) => format!("{service} sent {what}"),
+        None => format!("{service} sent {what}: {}", response.excerpt()),
+    })
+}
+
+pub fn broken_off(model: &ModelSettings, reason: &str) -> Fault {
+    Fault::transient(format!(
+        "{} broke off its answer, with the reason {reason:.80}",
+        service(model)
+    ))
 }
 
 /// Reads a body or a stream. A server may send either, whichever it was asked for.

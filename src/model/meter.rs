@@ -6,6 +6,8 @@ use ratchetd_core::conversation::{LostCall, Message, Prompt, Usage};
 use ratchetd_core::harness::ModelSettings;
 use serde_json::Value;
 
+use super::wire::text;
+
 /// Vendors scale a large image down to about 1,600 tokens, whatever its size in bytes.
 const IMAGE_AS_TEXT_BYTES: usize = 6_400;
 
@@ -29,14 +31,24 @@ impl Meter {
 
 /// Fills in the counts that the server left out, and the cost. `written_bytes` is the size of what the model wrote.
 pub fn complete(
-    mut usage: Usage,
+    usage: Usage,
     model: &ModelSettings,
     prompt: &Prompt<'_>,
     written_bytes: usize,
 ) -> Usage {
+    complete_by_size(usage, model, || prompt_bytes(prompt), written_bytes)
+}
+
+/// Does what [`complete`] does, for a request in any form. `read_bytes` measures it.
+pub fn complete_by_size(
+    mut usage: Usage,
+    model: &ModelSettings,
+    read_bytes: impl FnOnce() -> usize,
+    written_bytes: usize,
+) -> Usage {
     let lacks_input = usage.tokens() == usage.output;
     if lacks_input {
-        usage += Usage::estimate(prompt_bytes(prompt), 0);
+        usage += Usage::estimate(read_bytes(), 0);
     }
     if usage.output == 0 && written_bytes > 0 {
         usage += Usage::estimate(0, written_bytes);
@@ -61,6 +73,28 @@ fn prompt_bytes(prompt: &Prompt<'_>) -> usize {
         };
     }
     bytes
+}
+
+/// Returns how much a model would read in a request's body.
+pub fn request_bytes(value: &Value) -> usize {
+    let field_bytes = |(key, field): (&String, &Value)| {
+        let is_image = match key.as_str() {
+            "url" | "image_url" => text(field).starts_with("data:image/"),
+            "data" => text(&value["media_type"]).starts_with("image/"),
+            _ => false,
+        };
+        if is_image {
+            IMAGE_AS_TEXT_BYTES
+        } else {
+            key.len() + request_bytes(field)
+        }
+    };
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(request_bytes).sum(),
+        Value::Object(fields) => fields.iter().map(field_bytes).sum(),
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+    }
 }
 
 /// Returns how much a model wrote in `value`, without the fields that only label or sign it.

@@ -13,6 +13,7 @@ mod exchange;
 mod finish;
 #[cfg(test)]
 mod fuzz;
+pub mod gateway;
 mod images;
 mod json_answer;
 mod meter;
@@ -21,6 +22,7 @@ mod responses;
 mod wire;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub use anthropic::VERSION as ANTHROPIC_VERSION;
 use endpoint::Endpoint;
@@ -37,7 +39,7 @@ use crate::config::Settings;
 
 /// The configured models, by their aliases.
 pub struct Models {
-    configured: BTreeMap<String, Endpoint>,
+    configured: BTreeMap<String, Arc<Endpoint>>,
 }
 
 /// Calls models, and notes on its meter what was paid for without a reply to show for it.
@@ -52,7 +54,7 @@ impl Models {
     pub fn new(settings: &Settings, is_needed: impl Fn(&str) -> bool) -> anyhow::Result<Self> {
         let mut configured = BTreeMap::new();
         for (alias, model) in settings.models.iter().filter(|(alias, _)| is_needed(alias)) {
-            configured.insert(alias.clone(), Endpoint::new(alias, model)?);
+            configured.insert(alias.clone(), Arc::new(Endpoint::new(alias, model)?));
         }
         Ok(Self { configured })
     }
@@ -73,7 +75,7 @@ impl Models {
     ///
     /// A run outlives the configuration that it began with, and a request or a key may go only where the present one
     /// allows: to the same model at a new address, or to the same address.
-    fn endpoint(&self, model: &ModelSettings) -> Result<&Endpoint, Fault> {
+    fn endpoint(&self, model: &ModelSettings) -> Result<&Arc<Endpoint>, Fault> {
         let named = self.configured.get(&model.alias);
         if let Some(endpoint) = named
             && endpoint.settings.api == model.api

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::dialect::{Dialect, Quirk};
 use super::endpoint::Hosting;
-use super::{anthropic, chat, json_answer, responses};
+use super::{anthropic, chat, json_answer, responses, wire};
 
 #[derive(Clone)]
 pub struct Request<'a> {
@@ -41,11 +41,7 @@ impl Request<'_> {
             body["tools"] = Value::Null;
         }
         for (name, extra) in &self.model.extra {
-            match (&mut body[name], extra) {
-                // An operator's field can share an object with ours, such as Anthropic's `output_config`.
-                (Value::Object(field), Value::Object(extra)) => field.extend(extra.clone()),
-                (field, extra) => *field = extra.clone(),
-            }
+            wire::set_extra(&mut body[name], extra);
         }
         self.hosting.adjust(&mut body);
         if let Some(fields) = body.as_object_mut() {

@@ -9,6 +9,14 @@ pub use crate::net::json::{items, text};
 /// Mistral takes only IDs of this many letters and digits.
 const CALL_ID_LENGTH: usize = 9;
 
+/// Gives `field` the operator's value. The two can share an object, such as Anthropic's `output_config`.
+pub fn set_extra(field: &mut Value, extra: &Value) {
+    match (field, extra) {
+        (Value::Object(field), Value::Object(extra)) => field.extend(extra.clone()),
+        (field, extra) => *field = extra.clone(),
+    }
+}
+
 pub fn text_message(role: &str, text: &str) -> Value {
     json!({ "role": role, "content": text })
 }

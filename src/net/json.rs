@@ -19,3 +19,21 @@ pub fn some_text(value: &Value) -> Option<String> {
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
+
+/// Returns about how many values `json` holds, without parsing it.
+///
+/// A parsed value takes up to a hundred times the memory of its text, so a limit on bytes is not enough.
+pub fn count_values(json: &[u8]) -> usize {
+    let mut count = 0;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}

@@ -52,6 +52,8 @@ pub fn base_variables(folders: &CommandFolders) -> BTreeMap<String, String> {
     }
     paths.push(("HOME", folders.home()));
     paths.push(("TMPDIR", folders.tmp()));
+    // Claude Code ignores `TMPDIR`, and `/tmp` is not writable without namespaces.
+    paths.push(("CLAUDE_CODE_TMPDIR", folders.tmp()));
     for (name, path) in paths {
         variables.insert(name.to_owned(), path.display().to_string());
     }
@@ -98,6 +100,10 @@ pub fn readable_paths(listed: &[PathBuf], private: &[PathBuf]) -> Vec<PathBuf> {
         if folder.with_file_name("src/runtime").is_dir() {
             wanted.extend(folder.parent().map(Path::to_owned));
         }
+        // The programs that npm installs for one project are links into the packages beside them.
+        if folder.ends_with("node_modules/.bin") {
+            wanted.extend(folder.parent().map(Path::to_owned));
+        }
         if folder.ends_with("bin") {
             wanted.extend(
                 SIBLINGS_OF_BIN
@@ -109,6 +115,34 @@ pub fn readable_paths(listed: &[PathBuf], private: &[PathBuf]) -> Vec<PathBuf> {
     }
     wanted.extend_from_slice(listed);
     public_paths(&wanted, private)
+}
+
+/// Returns what an operator's `command` must read in order to start: its program, and the npm packages that hold the
+/// program or one of its `files`.
+///
+/// Only the daemon's own `PATH` is searched. A link in a workspace could lead anywhere, so none is followed.
+pub fn program_paths(command: &[String], files: &[PathBuf]) -> Vec<PathBuf> {
+    let program = command.first().and_then(|name| find_program(name));
+    let files = files.iter().filter_map(|file| file.canonicalize().ok());
+    let packages = files.chain(program.clone()).filter_map(|file| {
+        // A package's dependencies lie beside it, or anywhere else under the outermost of these folders.
+        let folders = file.ancestors();
+        let outermost = folders.filter(|path| path.ends_with("node_modules")).last();
+        outermost.map(Path::to_owned)
+    });
+    packages.chain(program).collect()
+}
+
+/// Returns the path of this program, or of the one that an upgrade has put in its place.
+pub fn own_program() -> PathBuf {
+    let path = std::env::current_exe().unwrap_or_else(|_| "ratchetd".into());
+    match path
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+    {
+        Some(replaced) => replaced.into(),
+        None => path,
+    }
 }
 
 /// Returns the real paths of those of `wanted` that exist, except what is `private`.

@@ -13,10 +13,15 @@ use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::CommandRecord;
+use rustix::fs::{CWD, Mode};
 use tokio::io::DuplexStream;
+use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
+use super::endpoint::Endpoint;
+use super::folders::CommandFolders;
 use super::gap::Gap;
 use super::protocol::{self, CommandSpec, Ending, HELPER_ARGUMENT, Report};
 use super::proxy::Proxy;
@@ -24,12 +29,37 @@ use crate::os::nonce;
 
 /// How long output may continue after the process tree has ended. Only a wrapper's daemon can hold a pipe that long.
 const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
 
 /// The standard input and output of a command that the caller talks to while it runs.
 pub struct Pipes {
     /// A named pipe, which the caller holds open for writing.
     pub input: PathBuf,
     pub output: DuplexStream,
+}
+
+/// The ways in which a caller is connected to a command while it runs.
+#[derive(Default)]
+pub struct Connections {
+    pub pipes: Option<Pipes>,
+    pub endpoint: Option<Endpoint>,
+    /// Cancelling this kills the command. Its record is still returned, which is not so if its future is dropped.
+    pub stop: CancellationToken,
+}
+
+impl Pipes {
+    /// Makes the pipes for a command in `folders`. Also returns the caller's ends of its input and its output.
+    pub fn open(folders: &CommandFolders) -> io::Result<(Self, pipe::Sender, DuplexStream)> {
+        let input = folders.root.join("input");
+        // An earlier command may have left its own.
+        std::fs::remove_file(&input).ok();
+        rustix::fs::mkfifoat(CWD, &input, Mode::RUSR | Mode::WUSR)?;
+        let sender = pipe::OpenOptions::new()
+            .read_write(true)
+            .open_sender(&input)?;
+        let (reader, output) = tokio::io::duplex(OUTPUT_BUFFER_BYTES);
+        Ok((Self { input, output }, sender, reader))
+    }
 }
 
 /// The result of a command, whether or not it succeeded.
@@ -51,14 +81,19 @@ pub struct CapturedOutput<'a> {
 
 /// Runs a command under a new supervisor, and returns its report, or `None` if it died without one.
 ///
-/// Dropping the future closes the supervisor's socket, which kills the command. With `pipes`, standard output goes
+/// Dropping the future closes the supervisor's socket, which kills the command. With pipes, standard output goes
 /// there and is not captured.
 pub async fn execute(
     spec: &CommandSpec,
     proxy: Option<&Proxy<'_>>,
-    pipes: Option<&mut Pipes>,
+    connections: &mut Connections,
     output: &mut CapturedOutput<'_>,
 ) -> io::Result<Option<Report>> {
+    let Connections {
+        pipes,
+        endpoint,
+        stop,
+    } = connections;
     let (daemon_end, supervisor_end) = UnixStream::pair()?;
     let mut supervisor = spawn_supervisor(supervisor_end)?;
     let mut stdout = supervisor.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
@@ -78,7 +113,8 @@ pub async fn execute(
             Some(proxy) => proxy.serve(sockets).boxed(),
             None => std::future::pending().boxed(),
         };
-        let report = protocol::exchange(daemon_end, spec, serve_proxy).await;
+        let report =
+            protocol::exchange(daemon_end, spec, endpoint.as_ref(), stop, serve_proxy).await;
         supervisor.wait().await.and(report)
     };
     // The output is read meanwhile, so that the command never blocks on a full pipe.

@@ -9,9 +9,11 @@
 //! its limits, and kills its whole process tree when the command ends or the daemon goes away.
 //!
 //! A confined command's only way out is the [`proxy`], which passes requests to the hosts that it was granted, and
-//! hands requests for [`packages`] to a gateway.
+//! hands requests for [`packages`] to a gateway. A caller can also give a command an [`Endpoint`], which
+//! is an HTTP server in the daemon.
 
 mod capture;
+mod endpoint;
 mod environment;
 mod execution;
 mod folders;
@@ -30,8 +32,9 @@ mod unconfined;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use capture::MAX_FULL_OUTPUT_BYTES;
-pub use environment::{find_program, folder_entries, toolchain_fingerprint};
-pub use execution::{Finished, Pipes, new_record};
+pub use endpoint::Endpoint;
+pub use environment::{find_program, folder_entries, own_program, toolchain_fingerprint};
+pub use execution::{Connections, Finished, Pipes, new_record};
 pub use folders::{CommandFolders, FOLDERS};
 pub use gap::Gap;
 pub use packages::{DownloadQuota, Mirrors};

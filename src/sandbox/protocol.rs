@@ -2,15 +2,16 @@
 //! argument list.
 //!
 //! 1. The daemon sends a [`CommandSpec`] as one line of JSON.
-//! 2. If the command has a proxy, the supervisor sends one space, with the [`ProxySockets`] attached.
-//! 3. The supervisor sends a [`Report`] as JSON, and exits. The daemon cancels the command by hanging up before that.
+//! 2. If the command has an endpoint and a network namespace, the supervisor sends one space, with a listener attached.
+//! 3. If the command has a proxy, the supervisor sends one space, with the [`ProxySockets`] attached.
+//! 4. The supervisor sends a [`Report`] as JSON, and exits. The daemon cancels the command by hanging up before that.
 //!
 //! Both sides are the same binary, so the format needs no version.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -22,7 +23,9 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio_util::sync::CancellationToken;
 
+use super::endpoint::Endpoint;
 use super::gap::Gap;
 
 /// The first argument by which this program knows to act as a supervisor.
@@ -41,15 +44,27 @@ pub struct CommandSpec {
     /// The supervisor holds a shared lock on this folder until the whole process tree has ended.
     pub lock_folder: PathBuf,
     pub has_proxy: bool,
+    /// The port on the loopback at which the command must be able to reach the daemon.
+    pub endpoint_port: Option<u16>,
     pub limits: Limits,
     /// This is `None` under an operator's wrapper, and when the sandbox is off.
     pub confinement: Option<Confinement>,
+}
+
+impl CommandSpec {
+    /// Whether the command has a loopback of its own, on which the machine's listeners do not exist.
+    pub fn has_own_network(&self) -> bool {
+        let confinement = self.confinement.as_ref();
+        confinement.is_some_and(|confinement| confinement.namespaces && !confinement.direct_network)
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Limits {
     pub time: Duration,
     pub memory_mib: u64,
+    /// Whether memory that a process only reserves counts too. Then an allocation fails, before the tree is killed.
+    pub limits_reserved_memory: bool,
     pub processes: u64,
     pub file_size_mib: u64,
 }
@@ -79,6 +94,8 @@ pub enum Report {
     NoNamespaces(String),
     /// This machine cannot confine the command, and nothing ran.
     Unconfinable(String),
+    /// The command has an endpoint but could open no socket, so nothing ran. The text is the remedy.
+    NoSockets(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,24 +113,50 @@ pub struct ProxySockets {
     pub supervisor: UnixStream,
 }
 
-/// Plays the daemon's side: sends `spec`, runs `serve` if proxy sockets arrive, and waits for the report.
+/// Plays the daemon's side: sends `spec`, serves the sockets that arrive, and waits for the report.
+///
+/// After `stop`, the supervisor kills the command and still reports.
 pub async fn exchange<F: Future<Output = io::Result<()>>>(
     socket: UnixStream,
     spec: &CommandSpec,
-    serve: impl FnOnce(ProxySockets) -> F,
+    endpoint: Option<&Endpoint>,
+    stop: &CancellationToken,
+    serve_proxy: impl FnOnce(ProxySockets) -> F,
 ) -> io::Result<Option<Report>> {
     socket.set_nonblocking(true)?;
     let mut socket = tokio::net::UnixStream::from_std(socket)?;
     socket
         .write_all(format!("{}\n", serde_json::to_string(spec)?).as_bytes())
         .await?;
+    let writing_half = UnixStream::from(socket.as_fd().try_clone_to_owned()?);
+    let hang_up = async {
+        stop.cancelled().await;
+        writing_half.shutdown(Shutdown::Write).ok();
+        std::future::pending().await
+    };
+    tokio::select! {
+        report = read_report(socket, spec, endpoint, serve_proxy) => report,
+        never = hang_up => never,
+    }
+}
+
+async fn read_report<F: Future<Output = io::Result<()>>>(
+    mut socket: tokio::net::UnixStream,
+    spec: &CommandSpec,
+    endpoint: Option<&Endpoint>,
+    serve_proxy: impl FnOnce(ProxySockets) -> F,
+) -> io::Result<Option<Report>> {
     let mut report = Vec::new();
-    let descriptors = socket
-        .async_io(Interest::READABLE, || {
-            receive_descriptors(&socket, &mut report)
-        })
-        .await?;
-    match <[OwnedFd; 2]>::try_from(descriptors) {
+    let _server = match endpoint {
+        Some(endpoint) if spec.has_own_network() => {
+            let listener = next_descriptors(&socket, &mut report).await?.pop();
+            let server = listener.map(|listener| endpoint.serve_on(listener.into()));
+            server.transpose()?
+        }
+        Some(endpoint) => Some(endpoint.serve_on_machine()?),
+        None => None,
+    };
+    match <[OwnedFd; 2]>::try_from(next_descriptors(&socket, &mut report).await?) {
         Ok([listener, supervisor]) => {
             let sockets = ProxySockets {
                 listener: listener.into(),
@@ -121,12 +164,21 @@ pub async fn exchange<F: Future<Output = io::Result<()>>>(
             };
             tokio::select! {
                 read = socket.read_to_end(&mut report) => drop(read?),
-                served = serve(sockets) => served?,
+                served = serve_proxy(sockets) => served?,
             }
         }
         Err(_) => drop(socket.read_to_end(&mut report).await?),
     }
     Ok(serde_json::from_slice(&report).ok())
+}
+
+/// Reads one byte into `buffer` when there is one, and returns the descriptors that came with it.
+async fn next_descriptors(
+    socket: &tokio::net::UnixStream,
+    buffer: &mut Vec<u8>,
+) -> io::Result<Vec<OwnedFd>> {
+    let receive = || receive_descriptors(socket, buffer);
+    socket.async_io(Interest::READABLE, receive).await
 }
 
 pub fn read_spec(socket: &UnixStream) -> io::Result<CommandSpec> {

@@ -14,8 +14,9 @@ use ratchetd_core::run::CommandRecord;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
 
+use super::endpoint::Endpoint;
 use super::environment;
-use super::execution::{self, CapturedOutput, Finished, Pipes, new_record};
+use super::execution::{self, CapturedOutput, Connections, Finished, Pipes, new_record};
 use super::folders::{CommandFolders, FOLDERS};
 use super::gap::Gap;
 use super::network::Network;
@@ -32,6 +33,9 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_LOG_FILE_BYTES: u64 = 1_000_000;
 const UNCONFINABLE_REMEDY: &str = "Use a kernel with Landlock (5.13 or later). Or name your own tool in sandbox.wrapper, or set \
     sandbox = \"off\" to run commands unconfined.";
+
+const WRAPPER_HINT: &str = "ratchetd: the command never connected to the daemon. sandbox.wrapper must give it the machine's \
+    network and its variables.";
 
 /// Runs confined commands, and holds what they share.
 pub struct Runner {
@@ -99,7 +103,16 @@ impl Runner {
     ///
     /// A command that fails still yields a record. A fault means that it could not be run in the sandbox.
     pub async fn run(&self, job: Job<'_>) -> Result<Finished, Fault> {
-        let finished = self.supervise(job, None).await?;
+        self.run_connected(job, Connections::default()).await
+    }
+
+    /// Does as [`Self::run`], for a command that the caller serves or talks to.
+    pub async fn run_connected(
+        &self,
+        job: Job<'_>,
+        connections: Connections,
+    ) -> Result<Finished, Fault> {
+        let finished = self.run_unlogged(job, connections).await?;
         if let Err(error) = self.log.append(&finished.record) {
             tracing::warn!(%error, "cannot write {}", self.log.path.display());
         }
@@ -116,11 +129,25 @@ impl Runner {
 
     /// Runs a command as [`Self::run`] does, but logs nothing. With `pipes`, the caller can talk to it meanwhile.
     pub async fn supervise(&self, job: Job<'_>, pipes: Option<Pipes>) -> Result<Finished, Fault> {
+        let connections = Connections {
+            pipes,
+            ..Connections::default()
+        };
+        self.run_unlogged(job, connections).await
+    }
+
+    async fn run_unlogged(
+        &self,
+        job: Job<'_>,
+        mut connections: Connections,
+    ) -> Result<Finished, Fault> {
         let started_at = Utc::now();
         let start = Instant::now();
         let traffic = TrafficLog::default();
         let mut output = CapturedOutput::new(&self.redactor, job.keeps_transcript);
-        let mut ending = self.execute(&job, pipes, &traffic, &mut output).await?;
+        let mut ending = self
+            .execute(&job, &mut connections, &traffic, &mut output)
+            .await?;
 
         let redact = |text: &String| self.redactor.redact(text);
         ending.exit = ending.exit.map_err(|error| redact(&error));
@@ -137,7 +164,15 @@ impl Runner {
             Some(_) => output.raw_stdout(),
             None => None,
         };
-        Ok(output.finish(record, ending, raw_stdout))
+        let mut finished = output.finish(record, ending, raw_stdout);
+        // What a wrapper does to the network cannot be known beforehand.
+        let is_unreached = connections
+            .endpoint
+            .is_some_and(|endpoint| !endpoint.was_reached());
+        if is_unreached && !self.sandbox.wrapper.is_empty() && !finished.record.succeeded() {
+            finished.record.stderr_tail += &format!("\n{WRAPPER_HINT}");
+        }
+        Ok(finished)
     }
 
     /// Tries the sandbox with a command that does nothing, and returns its gaps on this machine.
@@ -206,18 +241,20 @@ impl Runner {
     async fn execute(
         &self,
         job: &Job<'_>,
-        mut pipes: Option<Pipes>,
+        connections: &mut Connections,
         traffic: &TrafficLog,
         output: &mut CapturedOutput<'_>,
     ) -> Result<Ending, Fault> {
         let mirrors = Mirrors::read(&job.limits.env);
         let network = Network::choose(&job.grants, &self.sandbox, &mirrors);
         let authority = self.authority().await?;
+        let endpoint_port = connections.endpoint.as_ref().map(Endpoint::port);
         let proxy = match network {
             Network::Offline | Network::Direct => None,
             Network::Proxied(unlisted) => Some(Proxy {
                 unlisted,
                 may_download_packages: job.grants.packages,
+                endpoint_port,
                 gateway: Gateway {
                     cache: &self.gateway_cache,
                     mirrors: &mirrors,
@@ -233,12 +270,11 @@ impl Runner {
             .map_err(|error| Fault::transient(format!("cannot write under data_dir: {error}")))?;
         loop {
             let spec = CommandSpec {
-                input_pipe: pipes.as_ref().map(|pipes| pipes.input.clone()),
                 has_proxy: proxy.is_some(),
-                ..self.command_spec(job, &network_variables, &mirrors)?
+                ..self.command_spec(job, connections, &network_variables, &mirrors)?
             };
-            let report = execution::execute(&spec, proxy.as_ref(), pipes.as_mut(), output);
-            let report = tokio::time::timeout(job.timeout + SUPERVISOR_GRACE, report)
+            let report = execution::execute(&spec, proxy.as_ref(), connections, output);
+            let report = tokio::time::timeout(job.timeout.saturating_add(SUPERVISOR_GRACE), report)
                 .await
                 .unwrap_or(Ok(None))
                 .map_err(|error| {
@@ -261,6 +297,12 @@ impl Runner {
                         UNCONFINABLE_REMEDY,
                     ));
                 }
+                Some(Report::NoSockets(remedy)) => {
+                    return Err(Fault::permanent(
+                        "the engine cannot reach the daemon, because commands can open no socket on this machine",
+                        format!("To give them sockets, {remedy}."),
+                    ));
+                }
                 None => {
                     return Ok(Ending {
                         exit: Err("its supervisor was lost".to_owned()),
@@ -281,6 +323,7 @@ impl Runner {
     fn command_spec(
         &self,
         job: &Job<'_>,
+        connections: &Connections,
         network_variables: &BTreeMap<String, String>,
         mirrors: &Mirrors,
     ) -> Result<CommandSpec, Fault> {
@@ -315,24 +358,42 @@ impl Runner {
             cwd,
             env,
             input: job.input.clone(),
-            input_pipe: None,
+            input_pipe: connections.pipes.as_ref().map(|pipes| pipes.input.clone()),
             lock_folder: job.place.root.clone(),
             has_proxy: false,
+            endpoint_port: connections.endpoint.as_ref().map(Endpoint::port),
             limits: Limits {
                 time: job.timeout,
                 memory_mib: limits.memory_mib.get().into(),
+                // The JavaScript runtimes that engines are built on reserve far more memory than they use.
+                limits_reserved_memory: !is_operators_program(job, connections),
                 processes: limits.processes.get().into(),
                 file_size_mib: limits.file_size_mib.get().into(),
             },
-            confinement: self.is_confining().then(|| self.confinement(job, mirrors)),
+            confinement: self
+                .is_confining()
+                .then(|| self.confinement(job, connections, mirrors)),
         })
     }
 
-    fn confinement(&self, job: &Job<'_>, mirrors: &Mirrors) -> Confinement {
+    fn confinement(
+        &self,
+        job: &Job<'_>,
+        connections: &Connections,
+        mirrors: &Mirrors,
+    ) -> Confinement {
         let mut readable = self.readable.clone();
         let granted_files = job.grants.files.iter().filter(|path| path.is_file());
         readable.extend(granted_files.cloned());
         readable.extend(environment::public_paths(&mirrors.readable, &self.private));
+        if is_operators_program(job, connections) {
+            let mut needed = environment::program_paths(&job.record.command, &job.grants.files);
+            // An engine may start this program, as a bridge to the endpoint.
+            if connections.endpoint.is_some() && connections.pipes.is_some() {
+                needed.push(environment::own_program());
+            }
+            readable.extend(environment::public_paths(&needed, &self.private));
+        }
         readable.extend([job.place.certificates(), job.place.skills()]);
         let writable = FOLDERS.map(|name| WritableFolder {
             path: job.place.root.join(name),
@@ -345,4 +406,9 @@ impl Runner {
             direct_network: job.grants.direct_network,
         }
     }
+}
+
+/// Whether the operator's configuration names the program. No other command is given any input.
+fn is_operators_program(job: &Job<'_>, connections: &Connections) -> bool {
+    job.input.is_some() || connections.pipes.is_some()
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use ratchetd_core::redact::Redactor;
 
 use super::environment;
-use super::execution::{CapturedOutput, Finished, execute, new_record};
+use super::execution::{CapturedOutput, Connections, Finished, execute, new_record};
 use super::protocol::{CommandSpec, Limits, Report};
 
 const UNLIMITED: u64 = u32::MAX as u64;
@@ -39,9 +39,11 @@ impl Unconfined<'_> {
             input_pipe: None,
             lock_folder: self.latch.to_owned(),
             has_proxy: false,
+            endpoint_port: None,
             limits: Limits {
                 time: self.timeout,
                 memory_mib: UNLIMITED,
+                limits_reserved_memory: true,
                 processes: UNLIMITED,
                 file_size_mib: UNLIMITED,
             },
@@ -50,7 +52,9 @@ impl Unconfined<'_> {
         let record = new_record(argv.to_vec(), String::new(), None, &[]);
         let redactor = Redactor::default();
         let mut output = CapturedOutput::new(&redactor, true);
-        let Some(Report::Ended(ending)) = execute(&spec, None, None, &mut output).await? else {
+        let Some(Report::Ended(ending)) =
+            execute(&spec, None, &mut Connections::default(), &mut output).await?
+        else {
             return Err(io::Error::other("the command's supervisor was lost"));
         };
         let raw_stdout = output.raw_stdout();

@@ -17,6 +17,8 @@ mod image;
 mod list_files;
 mod matches;
 pub mod mcp;
+pub mod mcp_bridge;
+pub mod mcp_endpoint;
 mod move_file;
 mod pr_diff;
 mod read_discussion;

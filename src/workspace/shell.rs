@@ -12,16 +12,18 @@ use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Changes, CommandRecord, File};
 use tokio::sync::Mutex;
 use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
 use super::environment::{
     Blame, Cache, Context, Environment, RecipeCache, Role, SetupFailure, put_project_on_path,
 };
 use super::folders::{Folders, on_disk};
+use super::live::{LiveCommand, LiveGuard, Started};
 use super::normalize::Writer;
 use super::skills::SkillsOnDisk;
 use crate::config::Config;
-use crate::sandbox::{CommandFolders, Job, Runner};
+use crate::sandbox::{CommandFolders, Connections, Endpoint, Job, Pipes, Runner};
 
 /// Opens a [`Shell`] for each run, and holds what all of a daemon's shells share.
 pub struct Shells {
@@ -34,6 +36,8 @@ pub struct Shells {
 /// Runs the commands of one run, one at a time. It has no files on disk until a command needs them.
 pub struct Shell<'a> {
     context: Context<'a>,
+    /// The context's runner, in the form that a live command's task can own.
+    runner: &'a Arc<Runner>,
     environment: Mutex<Option<Environment>>,
 }
 
@@ -56,6 +60,8 @@ pub struct ShellRequest<'a> {
     pub keeps_absolute_paths: bool,
     /// The skills whose files the command finds under `$SKILLS`.
     pub skills: Option<&'a BTreeMap<String, Skill>>,
+    /// A server in the daemon that the command can reach for as long as it runs.
+    pub endpoint: Option<Endpoint>,
 }
 
 /// What a command printed and changed.
@@ -118,6 +124,7 @@ impl Shells {
                 checks,
                 allowance: Arc::default(),
             },
+            runner: &self.runner,
             environment: Mutex::new(None),
         }
     }
@@ -136,16 +143,14 @@ impl Shell<'_> {
         if let Some(path) = report_path {
             environment.worktree.remove(path)?;
         }
-        let mut skills_on_disk = None;
-        if let Some(skills) = request.skills.filter(|skills| !skills.is_empty()) {
-            let written = on_disk(|| SkillsOnDisk::write(skills, environment.place()))?;
-            let folder = written.folder.display().to_string();
-            request.variables.insert("SKILLS".to_owned(), folder);
-            skills_on_disk = Some(written);
-        }
+        let skills_on_disk = request.write_skills(environment.place())?;
+        let connections = Connections {
+            endpoint: request.endpoint.take(),
+            ..Connections::default()
+        };
         let keeps_absolute_paths = request.keeps_absolute_paths;
         let job = self.job(request, environment.place(), workspace.is_fork);
-        let finished = self.context.runner.run(job).await?;
+        let finished = self.runner.run_connected(job, connections).await?;
         drop(skills_on_disk);
         let transcript = match finished.transcript {
             Some(streams) if !keeps_absolute_paths => {
@@ -177,7 +182,74 @@ impl Shell<'_> {
         })
     }
 
+    /// Starts a command as [`Self::run`] does, and leaves it running, with pipes to its standard input and output.
+    ///
+    /// The request's timeout is for its whole life. It is killed when the shell is closed, when another is started, and
+    /// when the workspace moves to another commit.
+    pub async fn start(
+        &self,
+        workspace: &Workspace<'_>,
+        mut request: ShellRequest<'_>,
+    ) -> Result<Started, Fault> {
+        let mut current = self.environment.lock().await;
+        if let Some(live) = current.as_ref().and_then(|earlier| earlier.live.as_ref()) {
+            live.stop.cancel();
+        }
+        let (mut environment, prepared) = self.bring_up_to_date(current.take(), workspace).await?;
+        let place = environment.place();
+        let skills = request.write_skills(place)?;
+        let (pipes, input, output) = on_disk(|| Pipes::open(place))?;
+        let stop = CancellationToken::new();
+        let connections = Connections {
+            pipes: Some(pipes),
+            endpoint: request.endpoint.take(),
+            stop: stop.clone(),
+        };
+        let job = self.job(request, place, workspace.is_fork);
+        let allowance = self.context.allowance.clone();
+        let command = LiveCommand::spawn(self.runner.clone(), job, allowance, connections);
+        let cwd = place.as_seen().tree();
+        environment.live = Some(LiveGuard {
+            stop,
+            _skills: skills,
+        });
+        *current = Some(environment);
+        Ok(Started {
+            input,
+            output,
+            command,
+            cwd,
+            prepared,
+        })
+    }
+
+    /// Returns what a live command has changed since the files were last written or read, or why that cannot be kept.
+    ///
+    /// What the caller does not keep is undone by the next [`Self::prepare`].
+    pub async fn changes(
+        &self,
+        workspace: &Workspace<'_>,
+    ) -> Result<Result<Changes, String>, Fault> {
+        let mut current = self.environment.lock().await;
+        let Some(environment) = current.as_mut() else {
+            return Err(Fault::transient(
+                "the files that a command was working on are gone",
+            ));
+        };
+        // A folder can vanish during a scan, because the command is still running.
+        let worktree = &mut environment.worktree;
+        let written = worktree
+            .scan(workspace)
+            .or_else(|_| worktree.scan(workspace))?;
+        Ok(match written {
+            Ok(written) => Ok(workspace.normalize(written, Writer::Command).await?.changes),
+            Err(why) => Err(why),
+        })
+    }
+
     /// Writes the files out and installs the project, as [`Self::run`] does before its command.
+    ///
+    /// While a command from [`Self::start`] lives, the files are written and nothing is installed.
     pub async fn prepare(&self, workspace: &Workspace<'_>) -> Result<EnvironmentStatus, Fault> {
         let mut current = self.environment.lock().await;
         let (environment, status) = self.bring_up_to_date(current.take(), workspace).await?;
@@ -206,6 +278,7 @@ impl Shell<'_> {
                 role: Role::Checks,
                 ..self.context.clone()
             },
+            runner: self.runner,
             environment: Mutex::new(None),
         }
     }
@@ -310,7 +383,19 @@ impl ShellRequest<'_> {
             needs_packages: true,
             keeps_absolute_paths: false,
             skills: None,
+            endpoint: None,
         }
+    }
+
+    /// Writes the skills to disk, if there are any, and names their folder in the command's variables.
+    fn write_skills(&mut self, place: &CommandFolders) -> Result<Option<SkillsOnDisk>, Fault> {
+        let Some(skills) = self.skills.filter(|skills| !skills.is_empty()) else {
+            return Ok(None);
+        };
+        let written = on_disk(|| SkillsOnDisk::write(skills, place))?;
+        let folder = written.folder.display().to_string();
+        self.variables.insert("SKILLS".to_owned(), folder);
+        Ok(Some(written))
     }
 }
 

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Argv, Commands, Grants};
-use rustix::fs::{CWD, Mode};
 use tokio::io::DuplexStream;
 use tokio::net::unix::pipe;
 use tokio_util::task::AbortOnDropHandle;
@@ -12,8 +11,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Shells;
 use super::folders::{Folder, on_disk};
 use crate::sandbox::{CommandFolders, DownloadQuota, Finished, Job, Pipes, new_record};
-
-const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
 
 /// A program that the operator configured, and that needs no repository.
 pub struct Program {
@@ -94,17 +91,7 @@ impl Shells {
     pub fn serve(&self, program: Program) -> Result<Served, Fault> {
         let temp_folder = self.create_temp_folder()?;
         let runner = self.runner.clone();
-        let (output_reader, output_writer) = tokio::io::duplex(OUTPUT_BUFFER_BYTES);
-        let pipes = Pipes {
-            input: temp_folder.place.root.join("input"),
-            output: output_writer,
-        };
-        let input = on_disk(|| {
-            rustix::fs::mkfifoat(CWD, &pipes.input, Mode::RUSR | Mode::WUSR)?;
-            pipe::OpenOptions::new()
-                .read_write(true)
-                .open_sender(&pipes.input)
-        })?;
+        let (pipes, input, output) = on_disk(|| Pipes::open(&temp_folder.place))?;
         let task = tokio::spawn(async move {
             // The task owns the folder, so that the folder lasts as long as the program.
             let temp_folder = temp_folder;
@@ -114,7 +101,7 @@ impl Shells {
         });
         Ok(Served {
             input,
-            output: output_reader,
+            output,
             ending: AbortOnDropHandle::new(task),
         })
     }

@@ -1,6 +1,6 @@
-// A real daemon in a folder of its own, with five agents: `docs` edits a repository under a rubric,
+// A real daemon in a folder of its own, with six agents: `docs` edits a repository under a rubric,
 // `briefing` only answers, `careful` needs approval to write and to publish, `reader` is its sub-agent,
-// and `forgetful` has the cases to try a better prompt on.
+// `forgetful` has the cases to try a better prompt on, and `outsider` is an engine that speaks ACP.
 
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -69,6 +69,28 @@ const files = (modelUrl) => ({
   ...Object.fromEntries(
     Array.from({ length: 24 }, (_, n) => [`agents/forgetful/cases/c${n}.toml`, `request = "Note change ${n}"`]),
   ),
+  "agents/outsider/prompt.md": "Keep the documentation true.",
+  "agents/outsider/agent.toml": `
+    repo = { path = "../../repo" }
+    [engine]
+    command = ["python3", "${join(import.meta.dirname, "../support/acp_agent.py")}", "script.json"]
+    protocol = "acp"
+    model = "main"`,
+  "agents/outsider/script.json": JSON.stringify({
+    turns: [
+      [
+        { plan: [["Read the guide", "completed"], ["Check its links", "in_progress"]] },
+        { model: "What comes first?" },
+        { run: "cat docs/upgrading.md" },
+        { run: "cat docs/missing.md" },
+        { say: "One page is <b>missing</b>." },
+        { update: { sessionUpdate: "tool_call", toolCallId: "links", title: "Check links", status: "in_progress" } },
+        { model: "Are the links whole?" },
+        { update: { sessionUpdate: "tool_call_update", toolCallId: "links", status: "completed" } },
+        { say: "{last}" },
+      ],
+    ],
+  }),
   "repo/docs/upgrading.md": "# Upgrading\n\nInstall the new version.\n",
   "repo/docs/backups.md": "# Backups\n",
 });

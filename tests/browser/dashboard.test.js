@@ -143,6 +143,29 @@ describe("the dashboard", () => {
     assert.equal((await page.request.get(`${daemon.origin}/api/runs`)).status(), 401);
   });
 
+  it("follows an engine's plan, tool calls and answer as they come", async (t) => {
+    /** @type {(reply: string) => void} */
+    let answer = () => {};
+    const held = new Promise((resolve) => (answer = resolve));
+    model.scripts.set("Are the links whole?", () => held);
+    const id = await daemon.submit("outsider", "Look over the guide");
+    const page = await visit(t, `runs/${id}`);
+    const steps = region(page, "Steps");
+    const links = steps.locator(".step.tool", { hasText: "Check links" });
+
+    await links.getByText("running").waitFor();
+    await region(page, "Plan").getByText("Check its links").waitFor();
+    await region(page, "Answer so far").getByText("One page is <b>missing</b>.").waitFor();
+    await steps.locator(".step.tool", { hasText: "missing.md" }).getByText("failed").waitFor();
+
+    answer("The links are whole.");
+    await region(page, "Reply").getByText("The links are whole.").waitFor();
+    assert.equal(await links.getByText("running").count(), 0);
+    assert.equal(await steps.locator(".step.tool").count(), 3);
+    assert.equal(await steps.locator(".step.model").count(), 2);
+    assert.equal(await region(page, "Answer so far").count(), 0);
+  });
+
   it("signs in by the printed link, and comes back to the same page after losing the cookie", async (t) => {
     const page = await visit(t, `runs/${upgraded}`, { expected: /status of 401/ });
     await region(page, "Request").waitFor();

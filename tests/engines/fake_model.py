@@ -1,7 +1,7 @@
 """A strict, scripted model on loopback that speaks Chat Completions, Responses and Anthropic Messages.
 
-In each attempt it reads a file that is not there, reads FILE, writes FILE and answers. It writes RIGHT only
-if the check's complaint is in the request. Whatever it does not expect is refused, and kept in `faults`.
+In each attempt it runs a command that fails, reads FILE, writes FILE and answers. It writes RIGHT only if
+the test's complaint is in the request. Whatever it does not expect is refused, and kept in `faults`.
 """
 
 import json
@@ -22,7 +22,9 @@ COMPLAINT = "the greeting must be in French"
 ANSWER = "The greeting is mended."
 FILE = "greeting.txt"
 ORIGINAL, WRONG, RIGHT = "helo-there", "hello-there", "bonjour-à-tous"
+MCP_TOOL, MCP_RESULT = "notes_look_up", "Greetings are kept in a text file."
 FRESH, CACHED, OUTPUT = 700, 300, 20  # the tokens of each reply
+WRITTEN = 100  # Anthropic reports this many of the fresh tokens as written to its cache
 
 
 class Refusal(Exception):
@@ -45,57 +47,88 @@ class Call:
     arguments: Json
 
 
-def call(step: int, tools: dict[str, Json], path: str, content: str | None = None) -> Call:
-    """Reads `path`, or writes `content` to it, with whichever tool was offered for that."""
-    if content is None:
-        ways = {
-            "read_file": {"path": path},
-            "Read": {"file_path": path},
-            "exec": {"cmd": f"cat {path}"},
-        }
-    else:
-        ways = {
-            "write_file": {"path": path, "content": content + "\n"},
-            "Write": {"file_path": path, "content": content + "\n"},
-            "exec": {"cmd": f"echo {shlex.quote(content)} > {path}"},
-        }
+@dataclass(frozen=True)
+class Script:
+    model: str
+    uses_mcp: bool = False  # the first attempt also calls MCP_TOOL
+    is_gated: bool = False  # the second attempt's failing command is rejected by its approver
+
+
+def shell(command: str) -> dict[str, Json]:
+    """The arguments that run `command`, for each engine's tool."""
+    return {
+        "run_command": {"command": command},
+        "Bash": {"command": command},
+        "bash": {"command": command},
+        "exec": {"input": f"text(await tools.exec_command({text({'cmd': command})}))"},  # JavaScript
+    }
+
+
+def pick(call_id: str, tools: dict[str, Json], ways: dict[str, Json]) -> Call:
+    """Calls the first of `ways` that the engine has a tool for."""
     for name, arguments in ways.items():
         if name in tools:
             if schema := tools[name]:
                 fits = set(schema.get("required", ())) <= set(arguments) <= set(schema["properties"])
                 need(fits, f"{name} does not take {list(arguments)}")
-            return Call(f"call_{step}", name, arguments)
-    raise Refusal(f"no tool for files among {list(tools)}")
+            return Call(call_id, name, arguments)
+    raise Refusal(f"none of {list(ways)} is among {list(tools)}")
 
 
-def decide(body: Json, tools: dict[str, Json], calls: list[str], results: dict[str, Any]) -> Call | None:
+def decide(
+    script: Script, body: Json, tools: dict[str, Json], calls: list[str], results: dict[str, Any]
+) -> Call | None:
     """The next call, or None when it is time to answer."""
-    need(body["model"], "no model is named")
+    need(body["model"] == script.model, f"the model is {body['model']}")
     need(calls == list(results), f"the calls {calls} do not match the results {list(results)}")
     need(INSTRUCTIONS in text(body), "the instructions are missing")
     need(TASK in text(body), "the task is missing")
     was_told = COMPLAINT in text(body)
-    match len(calls):
-        case 0 if "Bash" in tools:  # to see that Claude Code's shell starts in the sandbox
-            return Call("call_0", "Bash", {"command": "cat missing.txt"})
-        case 0:
-            return call(0, tools, "missing.txt")
-        case 1:
-            found = text(results["call_0"])
-            need("No such file" in found or "does not exist" in found, f"reading missing.txt gave {found}")
-            return call(1, tools, FILE)
-        case 2:
-            found = text(results["call_1"])
-            need((WRONG if was_told else ORIGINAL) in found, f"reading {FILE} gave {found}")
-            return call(2, tools, FILE, RIGHT if was_told else WRONG)
-        case _:
-            return None
+    attempt = "second" if was_told else "first"
+
+    # An ACP engine's second attempt continues the session of its first.
+    need(not (was_told and script.uses_mcp) or "first_write" in results, "the session was not continued")
+    if f"{attempt}_fail" not in results:
+        return pick(f"{attempt}_fail", tools, shell("cat missing.txt"))
+    found = text(results[f"{attempt}_fail"])
+    need("Permission denied" not in found, f"the shell complains of the sandbox: {found}")
+    need("task" not in tools, "OpenCode's sub-agents would hang at their first request for permission")
+    should_run = not (script.is_gated and was_told)
+    need(("No such file" in found) == should_run, f"reading missing.txt gave {found}")
+
+    if script.uses_mcp:
+        if "first_mcp" not in results:
+            topic = {"topic": "greetings"}
+            ways: dict[str, Json] = {
+                f"mcp__ratchetd__{MCP_TOOL}": topic,
+                f"ratchetd_{MCP_TOOL}": topic,
+                "exec": {"input": f"text(await tools.mcp__ratchetd__{MCP_TOOL}({text(topic)}))"},
+            }
+            return pick("first_mcp", tools, ways)
+        need(MCP_RESULT in text(results["first_mcp"]), f"the MCP tool gave {results['first_mcp']}")
+
+    if f"{attempt}_read" not in results:
+        ways = {"Read": {"file_path": FILE}, "read": {"filePath": FILE}}
+        return pick(f"{attempt}_read", tools, ways | shell(f"cat {FILE}"))
+    found = text(results[f"{attempt}_read"])
+    need((WRONG if was_told else ORIGINAL) in found, f"reading {FILE} gave {found}")
+
+    if f"{attempt}_write" not in results:
+        line = RIGHT if was_told else WRONG
+        ways = {
+            "Write": {"file_path": FILE, "content": line + "\n"},
+            "write": {"filePath": FILE, "content": line + "\n"},
+        }
+        return pick(f"{attempt}_write", tools, ways | shell(f"echo {shlex.quote(line)} > {FILE}"))
+    return None
 
 
-def chat(body: Json) -> Json:
-    need(not body.get("stream"), "Chat Completions is not streamed here")
+def chat(script: Script, body: Json) -> Json:
+    if body.get("stream"):
+        need(body["stream_options"]["include_usage"], "the stream would report no usage")
     messages = body["messages"]
     step = decide(
+        script,
         body,
         {tool["function"]["name"]: tool["function"]["parameters"] for tool in body["tools"]},
         [made["id"] for message in messages for made in message.get("tool_calls") or ()],
@@ -120,21 +153,32 @@ def chat(body: Json) -> Json:
     }
 
 
-def responses(body: Json) -> Json:
+def chat_events(reply: Json) -> Iterator[Json]:
+    [choice] = reply["choices"]
+    delta = choice["message"]
+    for index, made in enumerate(delta.get("tool_calls", ())):
+        made["index"] = index
+    chunk = {**reply, "object": "chat.completion.chunk", "usage": None}
+    yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+    yield {**chunk, "choices": [], "usage": reply["usage"]}
+
+
+def responses(script: Script, body: Json) -> Json:
     items = body["input"]
     # Codex offers its tools in an item, grouped by namespace.
     groups = [group for item in items if item.get("type") == "additional_tools" for group in item["tools"]]
     tools = body.get("tools", []) + [tool for group in groups for tool in group["tools"]]
     step = decide(
+        script,
         body,
         {tool["name"]: tool.get("parameters", {}) for tool in tools},
         [item["call_id"] for item in items if item.get("type", "").endswith("_call")],
         {item["call_id"]: item["output"] for item in items if item.get("type", "").endswith("_call_output")},
     )
     output: Json
-    if step and step.name == "exec":  # Codex's, which takes JavaScript
-        script = f"text(await tools.exec_command({text(step.arguments)}))"
-        output = {"type": "custom_tool_call", "call_id": step.id, "name": step.name, "input": script}
+    if step and step.name == "exec":  # Codex's, which takes plain text
+        output = {"type": "custom_tool_call", "call_id": step.id, "name": step.name, **step.arguments}
     elif step:
         arguments = text(step.arguments)
         output = {"type": "function_call", "call_id": step.id, "name": step.name, "arguments": arguments}
@@ -163,16 +207,24 @@ def responses_events(reply: Json) -> Iterator[Json]:
         "type": "response.created",
         "response": {**reply, "status": "in_progress", "output": [], "usage": None},
     }
-    yield {"type": "response.output_item.done", "output_index": 0, "item": reply["output"][0]}
+    [item] = reply["output"]
+    is_text = item["type"] == "message"
+    begun = {**item, "status": "in_progress", **({"content": []} if is_text else {})}
+    yield {"type": "response.output_item.added", "output_index": 0, "item": begun}
+    if is_text:
+        place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
+        yield {"type": "response.output_text.delta", **place, "delta": ANSWER}
+    yield {"type": "response.output_item.done", "output_index": 0, "item": item}
     yield {"type": "response.completed", "response": reply}
 
 
-def messages(body: Json) -> Json:
+def messages(script: Script, body: Json) -> Json:
     need(body["max_tokens"] > 0, "max_tokens must be positive")
     blocks = [
         block for turn in body["messages"] if isinstance(turn["content"], list) for block in turn["content"]
     ]
     step = decide(
+        script,
         body,
         {tool["name"]: tool["input_schema"] for tool in body["tools"]},
         [block["id"] for block in blocks if block["type"] == "tool_use"],
@@ -189,8 +241,8 @@ def messages(body: Json) -> Json:
         "content": [block],
         "stop_reason": "tool_use" if step else "end_turn",
         "usage": {
-            "input_tokens": FRESH - 100,
-            "cache_creation_input_tokens": 100,
+            "input_tokens": FRESH - WRITTEN,
+            "cache_creation_input_tokens": WRITTEN,
             "cache_read_input_tokens": CACHED,
             "output_tokens": OUTPUT,
         },
@@ -228,14 +280,21 @@ APIS = {"/v1/chat/completions": chat, "/v1/responses": responses, "/v1/messages"
 STREAMS = {"/v1/responses": responses_events, "/v1/messages": messages_events}
 
 
-class FakeModel(ThreadingHTTPServer):
-    """Logs each request to `log`. If `is_busy`, the first gets a 503 that clients are told not to retry."""
+def stream(path: str, reply: Json) -> str:
+    if path in STREAMS:
+        return "".join(f"event: {event['type']}\ndata: {text(event)}\n\n" for event in STREAMS[path](reply))
+    return "".join(f"data: {text(event)}\n\n" for event in chat_events(reply)) + "data: [DONE]\n\n"
 
-    def __init__(self, log: Path, is_busy: bool) -> None:
+
+class FakeModel(ThreadingHTTPServer):
+    """Logs each request to `log`. The first `busy_for` requests get a 503."""
+
+    def __init__(self, script: Script, log: Path, busy_for: int) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.host = f"127.0.0.1:{self.server_port}"
         self.log = log
-        self.is_busy = is_busy
+        self.script = script
+        self.busy_for = busy_for
         self.faults: list[str] = []
         self.saw_feedback: list[bool] = []  # for each request that was answered
 
@@ -256,17 +315,16 @@ class Handler(BaseHTTPRequestHandler):
             else:
                 need(self.headers["Authorization"] == f"Bearer {KEY}", "wrong key")
             body = json.loads(raw)
-            reply = APIS[path](body)
+            reply = APIS[path](self.server.script, body)
         except (Refusal, KeyError, TypeError, ValueError) as error:
             self.server.faults.append(f"POST {path}: {error!r}")
             return self.fail(400, "invalid_request_error", repr(error))
-        if self.server.is_busy:
-            self.server.is_busy = False
+        if self.server.busy_for:
+            self.server.busy_for -= 1
             return self.fail(503, "api_error", "Busy.")
         self.server.saw_feedback.append(COMPLAINT in text(body))
         if body.get("stream"):
-            events = (f"event: {event['type']}\ndata: {text(event)}\n\n" for event in STREAMS[path](reply))
-            return self.send(200, "text/event-stream", "".join(events))
+            return self.send(200, "text/event-stream", stream(path, reply))
         return self.send(200, "application/json", text(reply))
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
@@ -284,7 +342,6 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(content.encode())))
         self.send_header("Connection", "close")
-        self.send_header("x-should-retry", "false")
         self.end_headers()
         self.wfile.write(content.encode())
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs each adapter and recipe in config/engines, with its real package, through `ratchetd run`.
 
-The packages are installed under ENVS (2 GB), each in an environment of its own. They run only in ratchetd's
-sandbox, whose one granted host is a fake model on loopback. Needs Python 3.11, git, npm and user namespaces.
+The packages are installed under ENVS, each in an environment of its own. They run only in ratchetd's sandbox,
+and reach a fake model through the gateway. Needs Python 3.11, git and npm, and Node 22 for Claude Code.
 """
 
 import argparse
@@ -20,38 +20,50 @@ from pathlib import Path
 import fake_model as fake
 
 ROOT = Path(__file__).resolve().parents[2]
-CALLS = 4  # to the model, in each attempt
+CALLS = 4  # to the model, in each attempt; the MCP tool adds one to the first
+CHAT, RESPONSES, MESSAGES = "openai-chat", "openai-responses", "anthropic"
+# Engines choose their tools and prompts by the model's name, so these are real ones.
+MODELS = {CHAT: "fake-model", RESPONSES: "gpt-6.2-sol", MESSAGES: "claude-sonnet-4-6"}
+INPUT_PRICE, CACHED_PRICE, OUTPUT_PRICE = 2.0, 0.5, 10.0
+OPENCODE = "opencode-ai@1.19.5"
+LANGCHAIN = "langchain-openai==1.8.11 langchain-core==1.9.6 openai==3.76.1"
+
+TEST = f"""import sys
+from pathlib import Path
+
+if Path("{fake.FILE}").read_text(encoding="utf-8").strip() != "{fake.RIGHT}":
+    sys.exit("{fake.COMPLAINT}")
+"""
 
 
 @dataclass(frozen=True)
 class Engine:
     file: str
     packages: str
-    vendor: str = "OPENAI"
-    counts_cached: bool = True
+    api: str = CHAT
+    asks_permission: bool = False
 
     @property
-    def is_recipe(self) -> bool:
+    def speaks_acp(self) -> bool:
         return self.file.endswith(".toml")
 
 
 ENGINES = {
-    "langgraph": Engine(
-        "langgraph_agent.py", "langgraph==1.3.6 langchain-openai==1.8.11 langchain-core==1.9.6 openai==3.76.1"
+    "opencode": Engine("opencode.toml", OPENCODE, CHAT, asks_permission=True),
+    "opencode_responses": Engine("opencode.toml", OPENCODE, RESPONSES, asks_permission=True),
+    "opencode_messages": Engine("opencode.toml", OPENCODE, MESSAGES, asks_permission=True),
+    "claude_code": Engine(
+        "claude_code.toml", "@agentclientprotocol/claude-agent-acp@0.49.0", MESSAGES, asks_permission=True
     ),
-    "langchain": Engine(
-        "langchain_agent.py", "langchain==1.7.1 langchain-openai==1.8.11 langchain-core==1.9.6 openai==3.76.1"
-    ),
+    "codex": Engine("codex.toml", "@agentclientprotocol/codex-acp@2.14.1", RESPONSES),
+    "langgraph": Engine("langgraph_agent.py", f"langgraph==1.3.6 {LANGCHAIN}"),
+    "langchain": Engine("langchain_agent.py", f"langchain==1.7.1 {LANGCHAIN}"),
     "crewai": Engine("crewai_agent.py", "crewai==1.15.44 openai==2.54.0"),
     "autogen": Engine(
-        "autogen_agent.py",
-        "autogen-agentchat==0.7.5 autogen-ext[openai]==0.7.5 openai==3.76.1",
-        counts_cached=False,
+        "autogen_agent.py", "autogen-agentchat==0.7.5 autogen-ext[openai]==0.7.5 openai==3.76.1"
     ),
-    "openai_agents": Engine("openai_agents_agent.py", "openai-agents==0.28.0 openai==3.76.1"),
-    "claude_sdk": Engine("claude_sdk_agent.py", "claude-agent-sdk==0.2.205", vendor="ANTHROPIC"),
-    "claude_code": Engine("claude_code.toml", "@anthropic-ai/claude-code@2.1.358", vendor="ANTHROPIC"),
-    "codex": Engine("codex.toml", "@openai/codex@0.177.3"),
+    "openai_agents": Engine("openai_agents_agent.py", "openai-agents==0.28.0 openai==3.76.1", RESPONSES),
+    "claude_sdk": Engine("claude_sdk_agent.py", "claude-agent-sdk==0.2.205", MESSAGES),
 }
 
 
@@ -60,8 +72,8 @@ def install(engine: Engine, env: Path) -> None:
     if stamp.exists() and stamp.read_text() == engine.packages:
         return
     command: list[str | Path]
-    if engine.is_recipe:
-        command = ["npm", "install", "--loglevel=error", "--no-audit", "--no-fund", "--prefix", env]
+    if engine.speaks_acp:
+        command = ["npm", "install", "--global", "--loglevel=error", "--no-audit", "--prefix", env]
     else:
         subprocess.run([sys.executable, "-m", "venv", env], check=True)
         if shutil.which("uv"):
@@ -72,45 +84,57 @@ def install(engine: Engine, env: Path) -> None:
     stamp.write_text(engine.packages)
 
 
-def engine_table(engine: Engine, env: Path, host: str) -> str:
-    """A recipe as it is shipped, or a table for an adapter, with the fake as its only host."""
-    if engine.is_recipe:
-        table = (ROOT / "config/engines" / engine.file).read_text()
-        vendor = f"api.{engine.vendor.lower()}.com"
-        if f"https://{vendor}" not in table:
-            raise ValueError(f"{engine.file} sets no base URL to point at the fake")
-        table = table.replace(f"https://{vendor}", f"http://{host}").replace(vendor, host)
-        return table.replace(f"/opt/{env.name}", str(env))
-    url = f"http://{host}/v1" if engine.vendor == "OPENAI" else f"http://{host}"
-    return f"""[engine]
-command = ["{env}/bin/python", "../../engines/{engine.file}"]
-env = {{ MODEL = "fake-model", {engine.vendor}_BASE_URL = "{url}" }}
-secrets = ["{engine.vendor}_API_KEY"]
-hosts = ["{host}"]
+def engine_tables(engine: Engine, env: Path) -> str:
+    """A recipe as it is shipped, with an MCP server and gates; or a table for an adapter."""
+    if not engine.speaks_acp:
+        return f'[engine]\ncommand = ["{env}/bin/python", "../../engines/{engine.file}"]\nmodel = "main"\n'
+    return f"""{(ROOT / "config/engines" / engine.file).read_text()}
+[mcp.notes]
+command = ["python3", "{ROOT}/tests/engines/notes_server.py", "{fake.MCP_RESULT}"]
+tools = ["look_up"]
+
+[approvals]
+tools = ["{fake.MCP_TOOL}"]
+commands = {["^cat missing"] if engine.asks_permission else []}
 """
 
 
 def set_up(engine: Engine, env: Path, work: Path, host: str) -> Path:
     """Writes a repository and a configuration under `work`, and returns the path of ratchetd.toml."""
-    check = f"grep -qx {fake.RIGHT} {fake.FILE} || {{ cat complaint.txt; exit 1; }}"
+    readable = [sys.base_prefix] if engine.speaks_acp else [sys.base_prefix, str(env)]
     files = {
         f"repo/{fake.FILE}": fake.ORIGINAL + "\n",
-        "repo/complaint.txt": fake.COMPLAINT + "\n",
+        "repo/check_greeting.py": TEST,
+        # These must not keep an agent from asking for permission.
+        "repo/.claude/settings.json": '{"permissions": {"allow": ["Bash"], "defaultMode": "dontAsk"}}',
+        "repo/opencode.json": '{"agent": {"build": {"permission": {"bash": "allow"}}}}',
         "config/ratchetd.toml": f"""data_dir = "../data"
 worker.max_retries = 2
-sandbox.read = ["{env}", "{sys.base_prefix}"]
-secrets.{engine.vendor}_API_KEY = "{fake.KEY}"
+sandbox.read = {readable}
+
+[models.main]
+api = "{engine.api}"
+name = "{MODELS[engine.api]}"
+base_url = "http://{host}/v1"
+api_key = "{fake.KEY}"
+context_tokens = 200_000
+
+[models.main.price]
+input = {INPUT_PRICE}
+cache_write = {INPUT_PRICE}
+cached_input = {CACHED_PRICE}
+output = {OUTPUT_PRICE}
 """,
         "config/agents/mender/agent.toml": f"""repo = {{ path = "{work}/repo" }}
 policy = "fixed"
 max_attempts = 2
 limits.time = "5m"
 
-{engine_table(engine, env, host)}""",
+{engine_tables(engine, env)}""",
         "config/agents/mender/prompt.md": fake.INSTRUCTIONS + "\n",
-        "config/agents/mender/rubric.toml": f"""[[criteria]]
+        "config/agents/mender/rubric.toml": """[[criteria]]
 id = "greeting"
-command = ["sh", "-c", "{check}"]
+command = ["python3", "check_greeting.py"]
 """,
     }
     for name, content in files.items():
@@ -123,27 +147,39 @@ command = ["sh", "-c", "{check}"]
     return work / "config/ratchetd.toml"
 
 
+def verdicts(engine: Engine) -> list[str]:
+    """What the approver says: of the command and the MCP tool, and then of the command again."""
+    if engine.asks_permission:
+        return ["approved", "approved", "rejected"]
+    return ["approved"] if engine.speaks_acp else []
+
+
 def faults_of(engine: Engine, run: fake.Json, model: fake.FakeModel) -> list[str]:
-    cached = fake.CACHED if engine.counts_cached else 0
+    saw_feedback = [False] * (CALLS + engine.speaks_acp) + [True] * CALLS
+    calls = len(saw_feedback)
+    written = fake.WRITTEN if engine.api == MESSAGES else 0
     tokens = {
-        "input": 2 * CALLS * (fake.FRESH + fake.CACHED - cached),
-        "cached_input": 2 * CALLS * cached,
-        "output": 2 * CALLS * fake.OUTPUT,
+        "input": calls * (fake.FRESH - written),
+        "cache_write": calls * written,
+        "cached_input": calls * fake.CACHED,
+        "output": calls * fake.OUTPUT,
+        "estimated": False,
     }
-    counted = {name: run["tokens"][name] for name in tokens}
-    counted["input"] += run["tokens"]["cache_write"]  # only Claude Code's own result tells these apart
+    microdollars = fake.FRESH * INPUT_PRICE + fake.CACHED * CACHED_PRICE + fake.OUTPUT * OUTPUT_PRICE
     diff = (run.get("diff") or "").splitlines()
     changed = [line for line in diff if line.startswith(("+", "-"))]
     wanted_change = [f"--- a/{fake.FILE}", f"+++ b/{fake.FILE}", f"-{fake.ORIGINAL}", f"+{fake.RIGHT}"]
+    answered = [step for step in run["steps"] if step["kind"] == "model" and not step["is_error"]]
     checks = {
         "status": (run["status"], "passed"),
         "errors": (run["errors"], [1, 0]),
         "change": (changed, wanted_change),
-        "requests with the feedback": (model.saw_feedback, [False] * CALLS + [True] * CALLS),
+        "requests with the feedback": (model.saw_feedback, saw_feedback),
         "reply's first line": ((run.get("reply") or "").partition("\n")[0], fake.ANSWER),
-        "tokens": (counted, tokens),
-        "tokens were estimated": (run["tokens"]["estimated"], False),
-        "has a cost": (bool(run["cost_usd"]), engine.vendor == "ANTHROPIC"),
+        "tokens": ({name: run["tokens"][name] for name in tokens}, tokens),
+        "microdollars": (round((run["cost_usd"] or 0) * 1e6), round(calls * microdollars)),
+        "calls in the trace": (len(answered), calls),
+        "approvals": ([answer["verdict"] for answer in run["answers"]], verdicts(engine)),
         "refused requests": (model.faults, []),
     }
     return [
@@ -152,22 +188,28 @@ def faults_of(engine: Engine, run: fake.Json, model: fake.FakeModel) -> list[str
 
 
 def try_engine(engine: Engine, env: Path, work: Path, ratchetd: Path) -> list[str]:
-    # An adapter must turn a busy model into exit code 75. The two programs have no such code.
-    with fake.FakeModel(work / "requests.jsonl", is_busy=not engine.is_recipe) as model:
+    script = fake.Script(MODELS[engine.api], uses_mcp=engine.speaks_acp, is_gated=engine.asks_permission)
+    answers = "".join("yes\n" if verdict == "approved" else "no\n" for verdict in verdicts(engine))
+    variables = dict(os.environ)
+    if engine.speaks_acp:
+        variables["PATH"] = f"{env}/bin:{variables['PATH']}"
+    # OpenAI's library gives up after three tries. The adapter then fails, and ratchetd must try it again.
+    busy_for = 1 if engine.speaks_acp else 3
+    with fake.FakeModel(script, work / "requests.jsonl", busy_for) as model:
         config = set_up(engine, env, work, model.host)
         threading.Thread(target=model.serve_forever, daemon=True).start()
+        command = [str(ratchetd), "run", "mender", fake.TASK, "--json", "--config", str(config)]
         try:
             with (work / "run.json").open("w") as out, (work / "ratchetd.log").open("w") as log:
-                command: list[str | Path] = [
-                    ratchetd,
-                    "run",
-                    "mender",
-                    fake.TASK,
-                    "--json",
-                    "--config",
-                    config,
-                ]
-                code = subprocess.run(command, stdout=out, stderr=log, timeout=600, check=False).returncode
+                code = subprocess.run(
+                    command,
+                    input=answers.encode(),
+                    stdout=out,
+                    stderr=log,
+                    env=variables,
+                    timeout=600,
+                    check=False,
+                ).returncode
         finally:
             model.shutdown()
     if code not in (0, 1):
@@ -187,7 +229,8 @@ def main() -> int:
 
     failed = 0
     for name in args.only:
-        engine, env = ENGINES[name], args.envs.resolve() / name
+        engine = ENGINES[name]
+        env = args.envs.resolve() / Path(engine.file).stem.removesuffix("_agent")
         work, start = Path(tempfile.mkdtemp(prefix=f"ratchetd-{name}-")), time.monotonic()
         try:
             install(engine, env)

@@ -3,6 +3,7 @@
 //!
 //! A test fails if the daemon does something that the test did not expect. The `teardown` module says how.
 
+pub mod acp;
 pub mod admin;
 mod cli;
 pub mod cluster;

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use regex::regex;
+
 /// Returns at most `limit` bytes of `text`, with an ellipsis where it was cut.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
@@ -36,6 +38,17 @@ pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) ->
         .map(|item| item.to_string())
         .collect::<Vec<_>>()
         .join(separator)
+}
+
+/// Joins a program and its arguments into a line that a shell would read back as the same words.
+pub fn shell_line(words: &[String]) -> String {
+    let quote = |word: &String| {
+        if regex!(r"^[\w./:=,@%+-]+$").is_match(word) {
+            return word.clone();
+        }
+        format!("'{}'", word.replace('\'', r"'\''"))
+    };
+    join(words.iter().map(quote), " ")
 }
 
 /// Returns the name of a variant that has no fields, as JSON and the configuration write it.
@@ -100,6 +113,12 @@ mod tests {
     fn clipping_keeps_characters_whole() {
         assert_eq!(clip("naïve", 3), "na…");
         assert_eq!(clip("naïve", 6), "naïve");
+    }
+
+    #[test]
+    fn a_shell_line_quotes_only_the_words_that_need_it() {
+        let words = ["grep", "-i", "back up", "it's", "", "*.md"].map(String::from);
+        assert_eq!(shell_line(&words), r"grep -i 'back up' 'it'\''s' '' '*.md'");
     }
 
     #[test]

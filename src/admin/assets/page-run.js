@@ -27,6 +27,7 @@ export async function runPage({ id }, pendingStatus) {
     card("Request", null, prose(run.request)),
     goalCard(run),
     run.reply && card("Reply", run.dry_run && "Not published", emphasised(run.reply)),
+    run.answer_so_far && card("Answer so far", "Not yet checked", prose(run.answer_so_far)),
     reportCard(run),
     (run.steps.length > 0 || run.stop === null) &&
       card("Steps", null, run.steps.length > 0 && stepTree(run), run.stop === null && progress(run, status)),

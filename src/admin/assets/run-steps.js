@@ -23,8 +23,24 @@ function groupByPath(steps, depth) {
   return groups;
 }
 
-/** @param {Step[]} steps */
-export const activeTime = (steps) => steps.reduce((sum, step) => sum + step.duration_ms, 0);
+/** Steps can overlap, as an engine's do, and time that they share counts once. @param {Step[]} steps */
+export function activeTime(steps) {
+  const spans = steps.map(({ at, duration_ms: took }) => ({ start: Date.parse(at) - took, end: Date.parse(at) }));
+  let [total, reached] = [0, -Infinity];
+  for (const { start, end } of spans.sort((a, b) => a.start - b.start)) {
+    total += Math.max(0, end - Math.max(start, reached));
+    reached = Math.max(reached, end);
+  }
+  return total;
+}
+
+/** A call that went well needs no label. @param {Step} step */
+function statusTag({ status }) {
+  if (status === "pending") return tag("pending");
+  if (status === "in_progress") return tag("running", "busy");
+  if (status === "failed") return tag("failed", "bad");
+  return status === "unknown" && tag("no result", "warn");
+}
 
 /** @param {Step[]} steps */
 function meters(steps) {
@@ -47,6 +63,7 @@ function stepItem(step, children = []) {
   const line = [
     icon(step.kind),
     h("span", { class: text ? "grow clip" : "grow" }, step.title, preview),
+    statusTag(step),
     meters([step]),
   ];
   const attributes = { class: `step ${step.kind}${step.is_error ? " is-error" : ""}` };
@@ -65,9 +82,10 @@ function stepItem(step, children = []) {
  */
 function callItems(steps, depth) {
   return groupByPath(steps, depth * PATH_LENGTH_PER_SUBAGENT + 1).flatMap(({ position, steps: inCall }) => {
-    // A summary for a new conversation is a reply too, and may share the call's number.
+    // A summary for a new conversation is a reply too, and may share the call's number. So may all of an
+    // engine's replies, and its answer.
     const replies = inCall.flatMap(({ kind, within }, index) =>
-      position && kind === "model" && within.length === depth ? [index] : [],
+      position && (kind === "model" || kind === "engine") && within.length === depth ? [index] : [],
     );
     return [
       // What comes before the reply, such as a fault, was not caused by it.

@@ -78,6 +78,7 @@
  * @property {RunReport | null} report
  * @property {string[]} goal
  * @property {string} plan A to-do list in Markdown, or empty.
+ * @property {string | null} answer_so_far What an engine said last in the attempt that it is making.
  * @property {string | null} waits_for An approval's ID.
  * @property {Answer[]} answers
  * @property {string | null} reply
@@ -135,6 +136,7 @@
  * @property {string} title
  * @property {string | null} text
  * @property {boolean} is_error
+ * @property {"pending" | "in_progress" | "completed" | "failed" | "unknown" | null} status Of an engine's tool call.
  * @property {number | null} tokens
  * @property {number | null} cost_usd
  */

@@ -133,10 +133,12 @@ impl Trace<'_> {
                 }
             }
             Kind::Tool => {
-                span.name = format!("execute_tool {}", step.title);
+                // An engine's title for a call holds its command or path, which is content.
+                let tool = step.tool.as_ref().unwrap_or(&step.title);
+                span.name = format!("execute_tool {tool}");
                 span.attributes = vec![
                     text(OPERATION, "execute_tool"),
-                    text("gen_ai.tool.name", &step.title),
+                    text("gen_ai.tool.name", tool),
                 ];
                 content = text("gen_ai.tool.call.result", &step.text);
             }

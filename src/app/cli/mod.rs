@@ -41,6 +41,7 @@ use super::terminal::Terminal;
 use super::{demo, init};
 use crate::config::{Config, Problems};
 use crate::sandbox;
+use crate::tools::mcp_bridge;
 
 /// The exit code of a command that could not do its job. A run that ended badly exits with 1.
 const EXIT_ERROR: u8 = 2;
@@ -48,8 +49,13 @@ const EXIT_ERROR: u8 = 2;
 /// Runs the `ratchetd` program with this process's arguments.
 pub fn main() -> ExitCode {
     let first_argument = std::env::args_os().nth(1);
-    if first_argument.is_some_and(|argument| argument == sandbox::HELPER_ARGUMENT) {
-        return sandbox::helper_main();
+    match first_argument
+        .as_ref()
+        .and_then(|argument| argument.to_str())
+    {
+        Some(sandbox::HELPER_ARGUMENT) => return sandbox::helper_main(),
+        Some(mcp_bridge::ARGUMENT) => return mcp_bridge::main(),
+        _ => {}
     }
     let cli = Cli::parse();
     match execute_blocking(cli.command, &cli.config) {

@@ -1,6 +1,7 @@
 //! The `doctor` command, which tries each part of a configuration for real. It posts and pushes nothing, and costs a
 //! few short calls to each model.
 
+mod engines;
 mod models;
 mod repositories;
 

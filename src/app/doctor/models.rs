@@ -85,7 +85,7 @@ impl Doctor<'_> {
     }
 }
 
-/// Whether the agent's own turns go to this model. A judge is offered no tools, and an engine calls its own models.
+/// Whether the agent's own turns go to this model. A judge is offered no tools, and an engine is tried by itself.
 fn works_with(agent: &Agent, alias: &str) -> bool {
     let mut own_models = agent.model.iter().chain(&agent.fallback);
     agent.engine.is_none() && own_models.any(|name| name == alias)

@@ -1,4 +1,4 @@
-//! Sets each repository up and runs its checks on the default branch, as a run would.
+//! Sets each repository up and runs its checks on the default branch, as a run would. An engine is tried there too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -36,12 +36,19 @@ impl Doctor<'_> {
         let repositories = Repositories::new(&config.settings.data_dir);
         let services = usable_services(&config.settings);
         for agent in config.agents.values().filter(|agent| agent.runs_on_files()) {
-            for target in targets(agent, &repositories, &services).await {
+            let targets = targets(agent, &repositories, &services).await;
+            if targets.is_empty() {
+                let no_changes = Changes::new();
+                let workspace = Workspace::empty(&agent.workspace_config, &no_changes);
+                self.check_engine(agent, &shells, &workspace).await;
+            }
+            for (index, target) in targets.into_iter().enumerate() {
                 let subject = match &target.repo {
                     Some(repo) => format!("{} in {}", agent.name, repo.qualified()),
                     None => format!("{} in its repository", agent.name),
                 };
-                let checked = self.check_target(&subject, target, &shells, &repositories);
+                let checked =
+                    self.check_target(&subject, target, index == 0, &shells, &repositories);
                 if let Err(fault) = checked.await {
                     self.report(&subject, Err(fault.into()));
                 }
@@ -53,6 +60,7 @@ impl Doctor<'_> {
         &mut self,
         subject: &str,
         target: Target<'_>,
+        is_first: bool,
         shells: &Shells,
         repositories: &Repositories,
     ) -> Result<(), Fault> {
@@ -88,6 +96,9 @@ impl Doctor<'_> {
             }
         }
         shell.close().await;
+        if is_first {
+            self.check_engine(target.agent, shells, &workspace).await;
+        }
         Ok(())
     }
 

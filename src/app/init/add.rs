@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::answers::Options;
 use super::files::{self, Files};
-use super::{gitea, manifests, settings};
+use super::{engine, gitea, manifests, settings};
 use crate::app::terminal::Terminal;
 use crate::config::{Config, Settings};
 
@@ -77,6 +77,7 @@ pub fn run(path: &Path, folder: &Path, options: Options) -> anyhow::Result<()> {
 
     let mut steps: Vec<String> = manifests::steps(&manifests, &new_manifests).collect();
     steps.extend(gitea::next_steps(&answers, &config));
+    steps.extend(answers.engine.iter().map(engine::Choice::install_step));
     if !variables.is_empty() {
         let place = secrets_location(settings.env_file.as_deref(), folder);
         steps.push(format!("Set {} in {place}.", join(&variables, ", ")));

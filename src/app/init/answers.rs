@@ -8,9 +8,9 @@ use anyhow::ensure;
 use ratchetd_core::event::RepoPattern;
 use ratchetd_core::harness::BaseUrl;
 
-use super::model;
 use super::prompter::{Prompter, one_of, parse_flag, parse_non_empty, parse_url};
 use super::repositories::{self, Forge};
+use super::{engine, model};
 use crate::app::terminal::Terminal;
 use crate::config::Settings;
 use crate::net;
@@ -34,6 +34,8 @@ pub struct Options {
     /// The Slack channel that `docs` listens in and `briefing` posts to [default: #docs-plz]
     #[arg(long)]
     channel: Option<String>,
+    #[arg(long, value_name = "NAME", help = format!("The coding agent that does their work: {} [default: the built-in one]", engine::names()))]
+    engine: Option<String>,
     #[command(flatten)]
     model: model::Options,
     /// Where Slack and the forge can reach this daemon
@@ -47,7 +49,7 @@ pub struct Options {
     admin_listen: SocketAddr,
     /// Point Slack, GitHub and the model at `ratchetd stand-ins`, to practise with no accounts
     #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:8090")]
-    #[arg(conflicts_with_all = ["agents", "repo", "gitea", "check", "channel", "provider"])]
+    #[arg(conflicts_with_all = ["agents", "repo", "gitea", "check", "channel", "provider", "engine"])]
     stand_ins: Option<SocketAddr>,
     /// Ask nothing, and take the default for whatever no flag gives
     #[arg(long, short)]
@@ -60,6 +62,7 @@ pub struct Answers {
     pub repos: Vec<RepoPattern>,
     pub check: Option<String>,
     pub channel: String,
+    pub engine: Option<engine::Choice>,
     /// It is `None` for a set-up that has its model already.
     pub model: Option<model::Choice>,
     pub public_url: BaseUrl,
@@ -100,6 +103,10 @@ impl Options {
         };
         let question = format!("Which agents? ({})", AGENTS.join(", "));
         let agents = prompter.ask("agents", self.agents, &question, "docs", parse_agents)?;
+        let engine = match &self.engine {
+            Some(name) => Some(engine::Choice::new(name, &agents, existing)?),
+            None => None,
+        };
         let (forge, repos) = repositories::choose(&prompter, self.repo, self.gitea, existing)?;
         let check = match &self.check {
             Some(command) => Some(parse_flag("check", command, parse_non_empty)?),
@@ -117,7 +124,8 @@ impl Options {
 
         let prompter = prompter.only_if(is_new);
         let model = if is_new {
-            Some(self.model.choose(&prompter, stand_ins)?)
+            let needed_api = engine.as_ref().and_then(|engine| engine.known.api);
+            Some(self.model.choose(&prompter, stand_ins, needed_api)?)
         } else {
             None
         };
@@ -134,6 +142,7 @@ impl Options {
             repos,
             check,
             channel,
+            engine,
             model,
             public_url,
             listen: self.listen,

@@ -59,6 +59,11 @@ pub fn agents(answers: &Answers) -> anyhow::Result<Files> {
             {
                 text += &table;
             }
+            if name == "agent.toml"
+                && let Some(engine) = &answers.engine
+            {
+                text = engine.apply(agent, text);
+            }
             files.insert(path, text);
         }
     }

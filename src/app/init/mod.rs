@@ -3,6 +3,7 @@
 
 mod add;
 mod answers;
+mod engine;
 mod files;
 mod gitea;
 mod manifests;
@@ -93,6 +94,7 @@ fn next_steps(
         steps.extend(gitea::next_steps(answers, config));
         steps.push(format!("Fill in {ENV_FILE}."));
         steps.extend(answers.model.iter().flat_map(model::Choice::next_steps));
+        steps.extend(answers.engine.iter().map(engine::Choice::install_step));
     }
     steps.push("Try it all with `ratchetd doctor`, and then `ratchetd serve`.".to_owned());
     steps

@@ -60,18 +60,24 @@ pub enum Setting<T> {
 }
 
 impl Options {
+    /// `needed_api` is the only one that the engine speaks. It becomes the default, and so does its vendor.
     pub fn choose(
         self,
         prompter: &Prompter,
         stand_ins: Option<SocketAddr>,
+        needed_api: Option<Api>,
     ) -> anyhow::Result<Choice> {
         let is_url_given = self.model_url.is_some();
+        let default_provider = match needed_api {
+            Some(api) if !is_url_given => providers::vendor_of(api),
+            _ => &providers::OTHER,
+        };
         let question = format!("Who serves the model? ({})", provider_names());
         let provider = prompter.only_if(self.api.is_none() && !is_url_given).ask(
             "provider",
             self.provider,
             &question,
-            providers::OTHER.name,
+            default_provider.name,
             parse_provider,
         )?;
         let question = format!(
@@ -82,7 +88,7 @@ impl Options {
             "api",
             self.api,
             &question,
-            &name_of(&provider.api),
+            &name_of(&provider.default_api(needed_api)),
             parse_api,
         )?;
         let base_url = ask_for_url(prompter, provider, api, self.model_url, stand_ins)?;

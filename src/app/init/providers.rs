@@ -70,6 +70,12 @@ pub const ALL: &[Provider] = &[
     OTHER,
 ];
 
+/// Returns the first provider of `api`, which for Anthropic's and for Responses is the API's own vendor.
+pub fn vendor_of(api: Api) -> &'static Provider {
+    let found = ALL.iter().find(|provider| provider.api == api);
+    found.unwrap_or(&OTHER)
+}
+
 const fn hosted(
     name: &'static str,
     api: Api,
@@ -103,6 +109,14 @@ impl Provider {
     /// Whether it is a program that the operator runs, and not a service.
     pub fn is_self_hosted(&self) -> bool {
         self.url.starts_with("http://")
+    }
+
+    /// A server of the operator's own often speaks several APIs, so it is taken to speak the one that is `needed`.
+    pub fn default_api(&self, needed: Option<Api>) -> Api {
+        match needed {
+            Some(api) if self.is_self_hosted() => api,
+            _ => self.api,
+        }
     }
 
     pub fn default_url(&self, api: Api) -> String {

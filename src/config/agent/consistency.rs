@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ratchetd_core::harness::{Check, Command, Commands, Point, ToolName};
+use ratchetd_core::harness::known_engines;
+use ratchetd_core::harness::{
+    Check, Command, Commands, Engine, EngineInput, EngineRequest, Point, ToolName,
+};
 use ratchetd_core::text::suggest;
 
 use super::Agent;
@@ -24,6 +27,7 @@ pub(super) fn validate(agent: &Agent, settings: &Settings, problems: &mut Proble
     let validator = &mut Validator::new(&agent.source, problems);
     validate_improve(agent, validator);
     validate_model_or_engine(agent, validator);
+    validate_known_engine(agent, settings, validator);
     validate_tool_names(agent, validator);
     validate_prices(agent, settings, validator);
     validate_timeouts(agent, settings, validator);
@@ -95,17 +99,37 @@ fn validate_model_or_engine(agent: &Agent, validator: &mut Validator<'_>) {
     validator.require(
         agent.fallback.is_none(),
         "fallback",
-        "an engine calls its own models; remove this",
+        "an engine cannot change its model in the middle of a run; remove this",
     );
     validator.require(
-        agent.tool_names().is_empty(),
+        agent.tools.is_empty() && agent.extensions.custom_tools.is_empty(),
         "tools",
         "an engine brings its own; remove this, and any other key that adds one",
     );
     validator.require(
-        agent.approvals.commands.is_empty(),
+        agent.approvals.commands.is_empty() || engine.speaks_acp(),
         "approvals.commands",
-        "an engine's commands cannot be seen; remove this",
+        "a plain engine's commands cannot be seen; remove this, or set engine.protocol = \"acp\"",
+    );
+    validator.require(
+        agent.extensions.mcp.is_empty() || engine.speaks_acp(),
+        "mcp",
+        "a plain engine brings its own tools; remove this, or set engine.protocol = \"acp\"",
+    );
+    let has_tool_hooks = agent
+        .extensions
+        .hooks
+        .iter()
+        .any(|hook| hook.on.is_around_tools());
+    validator.require(
+        !has_tool_hooks || !engine.speaks_acp(),
+        "hooks",
+        "an engine's calls do not go through hooks on tools; remove those, and use [approvals]",
+    );
+    validator.require(
+        !engine.speaks_acp() || engine.input == EngineInput::default(),
+        "engine.input",
+        "an ACP engine gets its task through the protocol; remove this",
     );
     validator.require(
         agent.workspace_config.read_repos.is_empty(),
@@ -117,6 +141,55 @@ fn validate_model_or_engine(agent: &Agent, validator: &mut Validator<'_>) {
         "engine.price",
         "write dollars per million tokens, 0 or above",
     );
+    validate_gateway(engine, validator);
+}
+
+fn validate_known_engine(agent: &Agent, settings: &Settings, validator: &mut Validator<'_>) {
+    let Some(engine) = &agent.engine else {
+        return;
+    };
+    let api = agent.engine_model().and_then(|alias| {
+        let model = settings.models.get(alias)?;
+        Some(model.settings(alias).api)
+    });
+    for (key, message) in known_engines::problems(engine, api, &agent.approvals) {
+        validator.reject(key, message);
+    }
+}
+
+fn validate_gateway(engine: &Engine, validator: &mut Validator<'_>) {
+    let variables = engine.grants().env;
+    let in_command = |mark: &str| engine.command.0.iter().any(|word| word.contains(mark));
+    validator.require(
+        !in_command(Engine::MODEL_KEY),
+        "engine.command",
+        "other programs can read a command's arguments; put {model_key} in engine.env",
+    );
+    if engine.model.is_none() {
+        for mark in [Engine::MODEL_URL, Engine::MODEL_KEY] {
+            if in_command(mark) || variables.values().any(|value| value.contains(mark)) {
+                let message = format!("{mark} needs engine.model; name one of [models] there");
+                validator.reject("engine", message);
+            }
+        }
+        validator.require(
+            engine.hosted_tools.is_empty(),
+            "engine.hosted_tools",
+            "only calls through the daemon are checked; set engine.model, or remove this",
+        );
+        return;
+    }
+    validator.require(
+        engine.price.is_none(),
+        "engine.price",
+        "the price of engine.model applies; remove this, and set it under [models] if need be",
+    );
+    for name in ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"] {
+        if engine.secrets().iter().any(|secret| secret == name) {
+            let message = format!("with engine.model, the daemon keeps the key; remove {name}");
+            validator.reject("engine.secrets", message);
+        }
+    }
 }
 
 fn validate_tool_names(agent: &Agent, validator: &mut Validator<'_>) {
@@ -150,7 +223,7 @@ fn validate_prices(agent: &Agent, settings: &Settings, validator: &mut Validator
     if agent
         .engine
         .as_ref()
-        .is_some_and(|engine| engine.price.is_none())
+        .is_some_and(|engine| engine.price.is_none() && engine.model.is_none())
     {
         unpriced_tables.insert("[engine]".to_owned());
     }
@@ -238,10 +311,13 @@ fn validate_gates_and_hooks(
         }
     }
     // A misspelt name would leave a tool without its gate or its hook.
-    let tools: Vec<String> = with_subagents
+    let mut tools: Vec<String> = with_subagents
         .into_iter()
         .flat_map(Agent::tool_names)
         .collect();
+    if agent.engine.as_ref().is_some_and(Engine::speaks_acp) {
+        tools.extend(EngineRequest::gated_tools().map(ToolName::name));
+    }
     for name in &agent.approvals.tools {
         validator.require_ok("approvals.tools", require_tool(name, &tools));
     }

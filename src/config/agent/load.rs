@@ -118,6 +118,10 @@ fn resolve_model_or_engine(
     if let Some(engine) = &mut file.engine {
         resolve_files(&mut engine.command, validator.folder());
         settings.require_secrets("engine.secrets", engine.secrets(), validator);
+        if let Some(model) = &engine.model {
+            settings.require_model("engine.model", model, validator);
+            file.model.get_or_insert_with(|| model.clone());
+        }
     }
 }
 
@@ -249,10 +253,13 @@ fn add_implied_tools(agent: &mut Agent, settings: &Settings) {
         .any(|model| model.context_tokens().is_some());
     let has_added_tools = agent.extensions.tools().next().is_some();
     let has_commands = agent.tools.contains(&ToolName::RunCmd);
-    if has_added_tools || has_commands || (has_context_limit && !agent.tools.is_empty()) {
+    let has_long_results =
+        has_added_tools || has_commands || (has_context_limit && !agent.tools.is_empty());
+    if has_long_results && agent.engine.is_none() {
         agent.tools.push(ToolName::ReadResult);
     }
-    if !agent.memory.is_empty() {
+    // An engine is shown what is remembered, and has no tool with which to add to it.
+    if !agent.memory.is_empty() && agent.engine.is_none() {
         agent.tools.push(ToolName::Remember);
     }
     agent.tools.sort();

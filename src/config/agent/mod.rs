@@ -41,7 +41,8 @@ use super::triggers::Triggers;
 #[derive(Clone)]
 pub struct Agent {
     pub name: String,
-    /// The name of one of `[models]`. An agent with an engine needs one only to judge and to screen.
+    /// The name of one of `[models]`. An agent with an engine needs one only to judge and to screen, and the default
+    /// is then the engine's.
     pub model: Option<String>,
     pub engine: Option<Engine>,
     pub fallback: Option<String>,
@@ -95,10 +96,16 @@ impl Agent {
         self.judge().into_iter().chain(panel.map(String::as_str))
     }
 
+    /// The name of the model that its engine calls through the gateway.
+    pub fn engine_model(&self) -> Option<&str> {
+        self.engine.as_ref()?.model.as_deref()
+    }
+
     /// Lists every model that its runs can call.
     pub fn models(&self) -> impl Iterator<Item = &str> {
         let own = self.model.iter().chain(&self.fallback);
-        own.map(String::as_str).chain(self.judges())
+        let own = own.map(String::as_str).chain(self.engine_model());
+        own.chain(self.judges())
     }
 
     /// Lists the built-in tools, and then the custom and MCP tools.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use ratchetd_core::conversation::{Attachment, Content};
 use ratchetd_core::harness::{Criterion, ModelSettings};
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{CommandRecord, Grade, Row, Run};
+use ratchetd_core::run::{CommandRecord, Grade, ReportedCall, Row, Run};
 use ratchetd_core::text::clip;
 use regex::regex;
 use serde_json::{Value, json};
@@ -163,28 +163,67 @@ fn command(record: &CommandRecord) -> Value {
     json!({ "command": command, "cwd": cwd, "note": note, "exit_code": exit_code, "error": error, "last_output": record.failure_summary() })
 }
 
+/// A tool call of the built-in agent or of an engine, with its result.
+struct Exchange<'a> {
+    tool: &'a str,
+    arguments: &'a str,
+    output: &'a str,
+    short_output: &'a str,
+    reported: Option<&'a ReportedCall<'a>>,
+}
+
+impl<'a> Exchange<'a> {
+    fn reported(call: &'a ReportedCall<'a>) -> Self {
+        Self {
+            tool: call.tool,
+            arguments: call.input,
+            output: call.output,
+            short_output: call.output,
+            reported: Some(call),
+        }
+    }
+}
+
 /// Shows the newest tool calls that fit in `budget` bytes, in the order in which they were made.
 fn tool_calls(run: &Run, mut budget: usize, redactor: &Redactor) -> Vec<Value> {
-    let exchanges: Vec<_> = run.exchanges().collect();
+    let reported = run.reported_calls();
+    let own = run.exchanges().map(|(call, result)| Exchange {
+        tool: &call.name,
+        arguments: &call.arguments,
+        output: result.in_full(),
+        short_output: &result.output,
+        reported: None,
+    });
+    let exchanges: Vec<_> = own.chain(reported.iter().map(Exchange::reported)).collect();
     let total = exchanges.len();
     let mut shown = Vec::new();
-    for (call, result) in exchanges.into_iter().rev() {
-        let arguments = clip(&redactor.mask(&call.arguments), MAX_ARGUMENTS_BYTES).into_owned();
-        let Some(left) = budget.checked_sub(arguments.len() + CALL_OVERHEAD_BYTES) else {
+    for exchange in exchanges.into_iter().rev() {
+        let title = exchange.reported.map_or("", |call| call.title);
+        let arguments = clip(&redactor.mask(exchange.arguments), MAX_ARGUMENTS_BYTES).into_owned();
+        let Some(left) = budget.checked_sub(arguments.len() + title.len() + CALL_OVERHEAD_BYTES)
+        else {
             break;
         };
         budget = left;
-        let mut output = result.in_full();
+        let mut output = exchange.output;
         // A long result may still fit as the agent first saw it.
         if output.len() > budget {
-            output = &result.output;
+            output = exchange.short_output;
         }
         if output.len() <= budget {
             budget -= output.len();
         } else {
             output = "[left out for length; the agent did see it]";
         }
-        shown.push(json!({ "tool": call.name, "arguments": arguments, "result": output }));
+        let mut item = json!({ "tool": exchange.tool, "arguments": arguments, "result": output });
+        if let Some(call) = exchange.reported {
+            item["status"] = json!(call.status);
+            if !call.is_by_daemon {
+                item["title"] = json!(title);
+                item["reported_by"] = json!("the engine");
+            }
+        }
+        shown.push(item);
     }
     if shown.len() < total {
         shown.push(json!(format!(

@@ -129,11 +129,15 @@ impl Dispatcher<'_> {
         };
         // Even where there is no thread to stop or to report on, these two ask for no work.
         let is_never_a_task = matches!(command, ThreadCommand::Stop | ThreadCommand::Status);
+        let is_owed_status =
+            command == ThreadCommand::Status && requests::is_addressed_to(subscriber, event);
         let is_stored = self
             .context
             .take_command(command, &message, event.written_at)
             .await?;
-        if is_never_a_task && !is_stored {
+        if is_owed_status && !is_stored {
+            self.context.take_status(&message).await?;
+        } else if is_never_a_task && !is_stored {
             // A search will find the comment again, and by then there may be a later run that it must not stop.
             let signals = self.context.store.signals();
             signals.mark_command_done(&message.run_id()).await?;

@@ -69,6 +69,14 @@ pub fn thread_command(
     None
 }
 
+/// Whether the comment has one of the agent's commands, such as `/ratchet`.
+pub fn is_addressed_to(subscriber: &Subscriber<'_>, event: &UserEvent) -> bool {
+    let commands = subscriber.commands(&event.repo.name);
+    commands
+        .iter()
+        .any(|command| find_task(&event.body, command).is_some())
+}
+
 /// Returns a request for each pull request or branch that `rule` watches, with its number or name.
 ///
 /// The event ID leaves out the check, so a commit makes one request however many of its checks fail.

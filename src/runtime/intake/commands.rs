@@ -32,8 +32,8 @@ impl IntakeContext {
         if store.signals().has_command(message).await? {
             return Ok(true);
         }
-        // On our own pull request, `stop` also keeps future runs from starting, so it needs no thread.
-        let needs_thread = command != ThreadCommand::Stop
+        // On our own pull request, `stop` also keeps future runs from starting, and `status` can only be meant for us.
+        let needs_thread = !matches!(command, ThreadCommand::Stop | ThreadCommand::Status)
             || own_pull(store, message)
                 .await?
                 .is_none_or(|pull| pull.agent != message.agent());
@@ -75,5 +75,16 @@ impl IntakeContext {
             })
             .await?;
         Ok(true)
+    }
+
+    /// Stores a `status` that is addressed to the agent, to be answered although its thread has had no request.
+    pub async fn take_status(&self, message: &Request) -> Result<(), Error> {
+        let command = StoredCommand {
+            command: ThreadCommand::Status,
+            message: message.clone(),
+            newest: 0,
+        };
+        self.store.signals().submit_command(&command).await?;
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ mod actions;
 pub mod approvals;
 
 mod dead_letters;
+mod engine_trace;
 mod error;
 pub mod export;
 mod filter;

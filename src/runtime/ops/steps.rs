@@ -2,19 +2,25 @@
 //!
 //! The JSON fields are public: add to them, and never rename one.
 
-use ratchetd_core::conversation::{Reply, Usage};
+use std::collections::VecDeque;
+
+use ratchetd_core::conversation::{ToolCall, Usage};
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::harness::{Api, Harness};
 use ratchetd_core::redact::Redactor;
-use ratchetd_core::run::{Entry, Fact, Run, Status};
+use ratchetd_core::run::{
+    CallStatus, EngineCall, EngineUpdate, Entry, Fact, ReportedCall, Run, Status,
+};
 use ratchetd_core::text::{clip, join, numbered};
 use serde::Serialize;
 
+use super::engine_trace::{EngineEntry, is_engine_work};
 use super::trace;
 use crate::store::{Error, Store};
 
 /// Each sub-agent adds this many numbers to a path: an attempt, a model call, and which sub-agent it is.
 pub const PATH_LEN_PER_SUBAGENT: usize = 3;
+
 const MAX_TITLE_LEN: usize = 300;
 const MAX_TEXT_LEN: usize = 20_000;
 
@@ -31,6 +37,11 @@ pub struct Step {
     pub title: String,
     pub text: String,
     pub is_error: bool,
+    /// Only a tool call that an engine reported has one.
+    status: Option<CallStatus>,
+    /// The name of that tool. The title may hold its arguments too.
+    #[serde(skip)]
+    pub tool: Option<String>,
     model: Option<String>,
     tokens: u64,
     cost_usd: Option<f64>,
@@ -69,14 +80,22 @@ fn replay(run: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
     let clean = |text: &str, max_len| clip(redactor.redact(text).trim(), max_len).into_owned();
     let mut replayed = Run::new(run.request.clone());
     let mut steps = Vec::new();
-    for entry in &run.entries {
+    let mut reported_calls = UnshownCalls::of(run);
+    let has_gateway = run
+        .entries
+        .iter()
+        .any(|entry| matches!(entry.fact.innermost(), Fact::EngineCall(_)));
+    let mut engine_ms = 0;
+    for (index, entry) in run.entries.iter().enumerate() {
         let usage = entry.fact.usage().unwrap_or_default();
         let call = match replayed.charged_model(&entry.fact, harness) {
-            Some(model) if usage != Usage::default() => Some(ModelCall {
-                api: model.api,
-                model: model.name.clone(),
-                usage,
-            }),
+            Some(model) if usage != Usage::default() || is_engine_work(entry.fact.innermost()) => {
+                Some(ModelCall {
+                    api: model.api,
+                    model: model.name.clone(),
+                    usage,
+                })
+            }
             Some(_) | None => None,
         };
         replayed.apply(entry.clone())?;
@@ -84,29 +103,100 @@ fn replay(run: &Run, harness: &Harness, redactor: &Redactor) -> Result<Vec<Step>
         let context = EntryContext {
             run,
             entry,
+            index,
             model: model.as_deref(),
             is_run_dead: replayed.status() == Status::Dead,
+            has_gateway,
             redactor,
         };
-        let Some(description) = context.describe() else {
-            continue;
+        if is_engine_work(entry.fact.innermost()) {
+            engine_ms += entry.took_ms;
+        }
+        let took_ms = match entry.fact.innermost() {
+            Fact::EngineCall(call) => call.took_ms,
+            // Each entry of an engine has only the time since the one before, and this step stands for them all.
+            Fact::EngineRan { .. } => std::mem::take(&mut engine_ms),
+            _ => entry.took_ms,
         };
-        steps.push(Step {
+        if let Fact::Faulted { .. } | Fact::Asked(_) = entry.fact {
+            engine_ms = 0;
+        }
+        let description = context.describe();
+        steps.extend(description.map(|description| Step {
             path: entry.path.clone(),
             within: enclosing_subagents(run, &entry.fact),
             at: entry.at,
-            took_ms: entry.took_ms,
+            took_ms,
             kind: description.kind,
             title: clean(&description.title, MAX_TITLE_LEN),
             text: clean(&description.text, MAX_TEXT_LEN),
             is_error: description.is_error,
+            status: None,
+            tool: None,
             model,
             tokens: usage.tokens(),
             cost_usd: usage.cost_usd,
             call,
-        });
+        }));
+        while let Some(call) = reported_calls.next_begun_by(entry) {
+            steps.push(Step {
+                within: enclosing_subagents(run, &entry.fact),
+                ..reported_step(&call, entry, clean)
+            });
+        }
     }
     Ok(steps)
+}
+
+/// The tool calls that have no step yet, of a run's engine and of its sub-agents' engines.
+struct UnshownCalls<'a> {
+    own: VecDeque<ReportedCall<'a>>,
+    subagents: Vec<Self>,
+}
+
+impl<'a> UnshownCalls<'a> {
+    fn of(run: &'a Run) -> Self {
+        Self {
+            own: run.reported_calls().into(),
+            subagents: run.subagents.runs.iter().map(Self::of).collect(),
+        }
+    }
+
+    fn next_begun_by(&mut self, entry: &Entry) -> Option<ReportedCall<'a>> {
+        match &entry.fact {
+            Fact::InSubagent { child, entry } => {
+                self.subagents.get_mut(*child)?.next_begun_by(entry)
+            }
+            _ => self.own.pop_front_if(|call| call.began_at == entry.at),
+        }
+    }
+}
+
+/// An engine's tool call is one step, which stands where the call began and has its latest state.
+fn reported_step(
+    call: &ReportedCall<'_>,
+    first: &Entry,
+    clean: impl Fn(&str, usize) -> String,
+) -> Step {
+    let took = (call.updated_at - call.began_at).num_milliseconds();
+    // The input is cut by itself, so that a long one leaves room for the output.
+    let input = clean(call.input, MAX_TEXT_LEN / 2);
+    Step {
+        path: first.path.clone(),
+        within: Vec::new(),
+        at: call.updated_at,
+        took_ms: took.try_into().unwrap_or(0),
+        kind: Kind::Tool,
+        title: clean(call.title, MAX_TITLE_LEN),
+        text: clean(&format!("{input}\n{}", call.output), MAX_TEXT_LEN),
+        is_error: call.status == CallStatus::Failed,
+        status: Some(call.status),
+        tool: Some(clean(call.tool, MAX_TITLE_LEN)),
+        model: None,
+        tokens: 0,
+        cost_usd: None,
+        call: None,
+    }
 }
 
 /// The part of a step that depends on the kind of its entry.
@@ -136,9 +226,12 @@ impl Description {
 struct EntryContext<'a> {
     run: &'a Run,
     entry: &'a Entry,
+    index: usize,
     model: Option<&'a str>,
     /// Whether the run was dead just after this entry.
     is_run_dead: bool,
+    /// Whether the engine's model calls are in the journal.
+    has_gateway: bool,
     redactor: &'a Redactor,
 }
 
@@ -146,7 +239,10 @@ impl EntryContext<'_> {
     /// Returns `None` for an entry that is only bookkeeping.
     fn describe(&self) -> Option<Description> {
         Some(match self.entry.fact.innermost() {
-            Fact::Replied(reply) => self.reply(reply),
+            Fact::Replied(reply) => self.reply(&reply.text, &reply.calls),
+            Fact::EngineCallBegan { .. } => return None,
+            Fact::EngineCall(call) => self.engine_call(call),
+            Fact::EngineUpdate(update) => return self.engine_update(update),
             Fact::IntentChecked { reason, .. } => {
                 Description::new(Kind::Model, "Is it a request?", reason)
             }
@@ -191,9 +287,50 @@ impl EntryContext<'_> {
         })
     }
 
-    fn reply(&self, reply: &Reply) -> Description {
-        let mut lines = vec![reply.text.clone()];
-        for call in &reply.calls {
+    fn engine_call(&self, call: &EngineCall) -> Description {
+        let mut description = self.reply(&call.text, &call.calls);
+        if let Some(error) = &call.error {
+            description.text = format!("{error}\n{}", description.text);
+        }
+        description.error_if(call.error.is_some())
+    }
+
+    fn engine_update(&self, update: &EngineUpdate) -> Option<Description> {
+        match update {
+            // A tool call has one step for all of its updates.
+            EngineUpdate::Tool(_) => None,
+            // The model's replies hold the same words.
+            EngineUpdate::Text(_) if self.has_gateway => None,
+            EngineUpdate::Text(_) => self.engine_message(),
+            EngineUpdate::Plan(_)
+            | EngineUpdate::Requested(_)
+            | EngineUpdate::Decided { .. }
+            | EngineUpdate::Paused { .. } => {
+                let entry = EngineEntry {
+                    run: self.run,
+                    entry: self.entry,
+                    redactor: self.redactor,
+                };
+                let lines = entry.update(update);
+                let (title, rest) = lines.split_first()?;
+                Some(Description::new(Kind::Note, title, &rest.join("\n")))
+            }
+        }
+    }
+
+    /// A long message comes in pieces, and the step of the first holds them all.
+    fn engine_message(&self) -> Option<Description> {
+        let (earlier, rest) = self.run.entries.split_at(self.index);
+        if earlier.last().and_then(engine_text).is_some() {
+            return None;
+        }
+        let text: String = rest.iter().map_while(engine_text).collect();
+        Some(Description::new(Kind::Note, "the engine said", &text))
+    }
+
+    fn reply(&self, text: &str, calls: &[ToolCall]) -> Description {
+        let mut lines = vec![text.to_owned()];
+        for call in calls {
             lines.push(format!("{} {}", call.name, call.arguments));
         }
         Description::new(
@@ -216,6 +353,16 @@ impl EntryContext<'_> {
     fn trace(&self) -> String {
         let lines = trace::lines(self.run, self.entry, self.redactor);
         join(lines.iter().map(|line| line.trim()), "\n")
+    }
+}
+
+fn engine_text(entry: &Entry) -> Option<&str> {
+    match entry.fact.innermost() {
+        Fact::EngineUpdate(update) => match update.as_ref() {
+            EngineUpdate::Text(text) => Some(text),
+            _ => None,
+        },
+        _ => None,
     }
 }
 

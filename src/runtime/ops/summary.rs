@@ -95,6 +95,8 @@ pub struct Detail<'a> {
     pub report: Option<Report>,
     goal: &'a [String],
     plan: &'a str,
+    /// What an engine said last in the attempt that it is making.
+    answer_so_far: Option<String>,
     /// The question that the run waits on.
     waits_for: Option<&'a QuestionId>,
     answers: Vec<Answer>,
@@ -144,6 +146,7 @@ impl<'a> Detail<'a> {
             report: Report::of(run),
             goal: &run.thread_goal.criteria,
             plan: &run.tool_use.plan,
+            answer_so_far: run.answer_so_far().map(|text| redactor.redact(&text)),
             waits_for: run.questions.open.as_ref().map(|question| &question.id),
             answers: answers(run),
             reply: run

@@ -9,11 +9,12 @@ use ratchetd_core::run::{
     CommandRecord, Ending, Entry, Fact, Grade, GradeOutcome, HookRuling, Question, Row, Run, Stop,
     Vote,
 };
-use ratchetd_core::text::{count, excerpt, join};
+use ratchetd_core::text::{count, excerpt, join, shell_line};
 
+use super::engine_trace::EngineEntry;
 use crate::workspace::changed_files;
 
-const MAX_EXCERPT_LEN: usize = 140;
+pub(super) const MAX_EXCERPT_LEN: usize = 140;
 const MAX_REASON_LEN: usize = 4 * MAX_EXCERPT_LEN;
 
 /// Returns the lines that describe one of the run's entries. An entry that is only bookkeeping has none.
@@ -70,7 +71,10 @@ impl EntryView<'_> {
                 return lines;
             }
             Fact::Attached(files) => return files.iter().map(attachment).collect(),
-            Fact::EngineRan { commands, .. } => return self.engine_ran(commands),
+            Fact::EngineCallBegan { .. }
+            | Fact::EngineCall(_)
+            | Fact::EngineUpdate(_)
+            | Fact::EngineRan { .. } => return self.engine_work(),
             Fact::ControllerDecided(weighing) => return weighed(weighing),
             Fact::Replied(reply) => return self.replied(reply),
             Fact::ToolReturned {
@@ -149,10 +153,13 @@ impl EntryView<'_> {
         excerpt(&self.redactor.redact(text), max_len)
     }
 
-    fn engine_ran(&self, commands: &[CommandRecord]) -> Vec<String> {
-        let mut lines = vec![format!("attempt {}", self.attempt_number())];
-        lines.extend(commands.iter().map(command));
-        lines
+    fn engine_work(&self) -> Vec<String> {
+        let entry = EngineEntry {
+            run: self.run,
+            entry: self.entry,
+            redactor: self.redactor,
+        };
+        entry.lines()
     }
 
     fn replied(&self, reply: &Reply) -> Vec<String> {
@@ -283,8 +290,8 @@ fn attachment(Attachment { name, content }: &Attachment) -> String {
     }
 }
 
-fn command(record: &CommandRecord) -> String {
-    let command = excerpt(&record.command.join(" "), MAX_EXCERPT_LEN);
+pub(super) fn command(record: &CommandRecord) -> String {
+    let command = excerpt(&shell_line(&record.command), MAX_EXCERPT_LEN);
     format!("    ran `{command}`: {}", record.ending())
 }
 

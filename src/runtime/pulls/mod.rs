@@ -8,6 +8,7 @@ mod chores;
 mod sighting;
 mod wording;
 
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -100,16 +101,20 @@ impl PullWatcher {
     /// Lists each pull request that needs a look, once. A push needs none, so only its commit is noted.
     async fn affected_by(&self, burst: &[(RepoName, PullChange)]) -> Result<Vec<OwnPull>, Error> {
         let pulls = self.store.own_pulls();
-        let mut affected: Vec<OwnPull> = Vec::new();
+        let mut changes_by_repo: BTreeMap<&RepoName, Vec<&PullChange>> = BTreeMap::new();
         for (repo, change) in burst {
             if let PullChange::Pushed { number, head } = change {
                 let note = |pull: &mut OwnPull| pull.note_head(head, Utc::now());
                 pulls.update(repo, *number, note).await?;
-                continue;
+            } else {
+                changes_by_repo.entry(repo).or_default().push(change);
             }
+        }
+        let mut affected = Vec::new();
+        for (repo, changes) in changes_by_repo {
             for pull in pulls.in_repo(repo).await? {
-                let is_listed = affected.iter().any(|other| other.url == pull.url);
-                if pull.is_affected_by(change) && self.is_watched(&pull) && !is_listed {
+                let is_affected = changes.iter().any(|change| pull.is_affected_by(change));
+                if is_affected && self.is_watched(&pull) {
                     affected.push(pull);
                 }
             }

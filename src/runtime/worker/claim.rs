@@ -9,7 +9,7 @@ use ratchetd_core::fault::Diagnosis;
 use ratchetd_core::run::{Claim, OpenQuestion, Run, RunRef, Stop};
 
 use super::repair::Repair;
-use super::steps::RunResources;
+use super::steps::{KeptSession, RunResources};
 use super::thread::Thread;
 use super::{Worker, post_reply};
 use crate::agent;
@@ -150,8 +150,10 @@ impl Worker {
             mcp: Sessions::new(&self.shells, &self.redactor),
             checks: agent_shell.for_checks(),
             agent: agent_shell,
+            engine: KeptSession::default(),
         };
         let outcome = self.drive(thread, &mut run, &harness, &resources).await;
+        drop(resources.engine);
         Box::pin(join(resources.agent.close(), resources.checks.close())).await;
         outcome
     }

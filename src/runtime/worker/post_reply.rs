@@ -87,6 +87,7 @@ fn restricted(full: Harness) -> Harness {
         progress_after: full.progress_after,
         system: RESTRICTED_PROMPT.to_owned(),
         engine: None,
+        engine_model: None,
         tools: Vec::new(),
         reaches: BTreeMap::new(),
         sources: Default::default(),

@@ -35,6 +35,8 @@ pub struct Proxy<'a> {
     /// Which hosts it passes besides those that the command was granted.
     pub unlisted: Unlisted,
     pub may_download_packages: bool,
+    /// The port of the command's endpoint, for a client that sends even its requests for the loopback here.
+    pub endpoint_port: Option<u16>,
     pub gateway: Gateway<'a>,
     pub authority: &'a CertificateAuthority,
 }
@@ -108,6 +110,10 @@ impl Proxy<'_> {
     ///
     /// A name is resolved only if the command may reach it, because a DNS query can carry data out too.
     async fn route(&self, url: &Url, supervisor: &SupervisorSocket) -> Route {
+        let is_for_endpoint = self.endpoint_port.is_some() && url.port() == self.endpoint_port;
+        if is_for_endpoint && let Some(server) = connect_to_own_server(url, supervisor).await {
+            return Route::Relay(server);
+        }
         let is_listed = self.gateway.hosts.iter().any(|rule| rule.names(url));
         let may_reach_host = is_listed || self.unlisted != Unlisted::Refused;
         if self.gateway.has_token_for(url) && (may_reach_host || self.may_download_packages) {

@@ -59,10 +59,10 @@ impl BrokerFilter {
 
 impl Broker {
     /// Starts answering on a new thread. If sockets are brokered, returns the part that knows the command's servers.
-    pub fn start(self, proxy_port: Option<u16>) -> io::Result<Option<Arc<LoopbackBroker>>> {
+    pub fn start(self, daemon_ports: Vec<u16>) -> io::Result<Option<Arc<LoopbackBroker>>> {
         let listener = protocol::receive_descriptors(&self.command, &mut Vec::new())?.pop();
         let listener = Listener(listener.ok_or(io::ErrorKind::BrokenPipe)?);
-        let loopback = Arc::new(LoopbackBroker::new(proxy_port));
+        let loopback = Arc::new(LoopbackBroker::new(daemon_ports));
         let socket_broker = self.brokers_sockets.then(|| loopback.clone());
         std::thread::spawn(move || {
             let mut unused = UnusedSockets::new();

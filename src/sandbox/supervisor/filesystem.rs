@@ -19,6 +19,8 @@ const DEVICES: [&str; 5] = [
     "/dev/random",
     "/dev/urandom",
 ];
+/// A command starts in a new session, so `/dev/tty` can only be a terminal that it has opened itself.
+const TERMINAL_DEVICES: [&str; 3] = ["/dev/ptmx", namespaces::TERMINALS, "/dev/tty"];
 
 #[expect(
     unsafe_code,
@@ -50,6 +52,7 @@ pub fn confines_unix_sockets() -> bool {
 pub(super) fn ruleset(
     confinement: &Confinement,
     sockets: &SocketAccess,
+    has_own_terminals: bool,
 ) -> anyhow::Result<RulesetCreated> {
     ensure!(kernel_abi() >= 1, "the kernel does not offer Landlock");
     let read = AccessFs::from_read(TARGET_ABI);
@@ -62,12 +65,15 @@ pub(super) fn ruleset(
     }
     let writable = confinement.writable.iter().map(|folder| &folder.seen_at);
     let shared_memory = confinement.namespaces.then_some(namespaces::SHARED_MEMORY);
+    // The machine's own terminals may be a person's, so they stay closed.
+    let terminals = TERMINAL_DEVICES.into_iter().filter(|_| has_own_terminals);
     Ok(ruleset
         .create()?
         .add_rules(path_beneath_rules(&confinement.readable, read))?
         // Another process's memory, environment and open files stay closed: Landlock counts that as tracing.
         .add_rules(path_beneath_rules(["/proc"], read))?
         .add_rules(path_beneath_rules(DEVICES, write))?
+        .add_rules(path_beneath_rules(terminals, write))?
         .add_rules(path_beneath_rules(shared_memory, write))?
         .add_rules(path_beneath_rules(writable, write))?)
 }

@@ -1,4 +1,4 @@
-//! Lets a command that has no network namespace reach its own servers and its proxy, and nothing else.
+//! Lets a command that has no network namespace reach its own servers, its proxy and its endpoint, and nothing else.
 //!
 //! The supervisor makes each of the command's TCP sockets, bound to the loopback device. It also makes each
 //! connection, from its own copy of the address, so the command cannot change an address after it was checked.
@@ -25,7 +25,8 @@ const SOCKET_TABLES: [&str; 2] = ["/proc/self/net/tcp", "/proc/self/net/tcp6"];
 const LISTEN_STATE: &str = "0A";
 
 pub struct LoopbackBroker {
-    proxy_port: Option<u16>,
+    /// The ports of the command's proxy and its endpoint, where it has them.
+    daemon_ports: Vec<u16>,
     /// The inodes of the sockets that the command has bound.
     bound: Mutex<HashSet<u64>>,
 }
@@ -55,9 +56,9 @@ fn tcp_socket(family: AddressFamily, flags: SocketFlags) -> Result<OwnedFd, Errn
 }
 
 impl LoopbackBroker {
-    pub fn new(proxy_port: Option<u16>) -> Self {
+    pub fn new(daemon_ports: Vec<u16>) -> Self {
         Self {
-            proxy_port,
+            daemon_ports,
             bound: Mutex::default(),
         }
     }
@@ -98,8 +99,8 @@ impl LoopbackBroker {
         if !ip.is_loopback() && !ip.is_unspecified() {
             return Err(Errno::NETUNREACH);
         }
-        let is_proxy = ip == Ipv4Addr::LOCALHOST && Some(address.port()) == self.proxy_port;
-        if !is_proxy && !self.is_own_server(address.port()) {
+        let is_daemon = ip == Ipv4Addr::LOCALHOST && self.daemon_ports.contains(&address.port());
+        if !is_daemon && !self.is_own_server(address.port()) {
             return Err(Errno::CONNREFUSED);
         }
         let connected = rustix::net::connect(&unused[index].1, &address);

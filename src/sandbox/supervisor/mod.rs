@@ -26,11 +26,13 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Child, Command, ExitCode, Stdio};
 
 use loopback::LoopbackBroker;
 use restrictions::Restrictions;
 use rustix::event::Timespec;
+use rustix::fs::{Mode, OFlags};
 
 use super::gap::Gap;
 use super::protocol::{self, CommandSpec, Confinement, Ending, Report};
@@ -63,7 +65,7 @@ fn serve_daemon() -> io::Result<()> {
 }
 
 fn run_command(spec: &CommandSpec, daemon: &UnixStream) -> Report {
-    let input_pipe = spec.input_pipe.as_ref().map(File::open);
+    let input_pipe = spec.input_pipe.as_deref().map(open_input_pipe);
     let mut restrictions = None;
     let mut gaps = Vec::new();
     let mut has_namespaces = false;
@@ -73,9 +75,15 @@ fn run_command(spec: &CommandSpec, daemon: &UnixStream) -> Report {
             return Report::NoNamespaces(error.to_string());
         }
         let sockets = SocketAccess::for_command(confinement);
+        if spec.endpoint_port.is_some()
+            && let SocketAccess::Closed { remedy } = sockets
+        {
+            return Report::NoSockets(remedy);
+        }
+        let has_own_terminals = has_namespaces && namespaces::mount_terminals();
         gaps = filesystem::gaps(confinement);
         gaps.extend(sockets.gap());
-        match Restrictions::prepare(confinement, &sockets) {
+        match Restrictions::prepare(confinement, &sockets, has_own_terminals) {
             Ok(prepared) => restrictions = Some(prepared),
             Err(error) => return Report::Unconfinable(format!("{error:#}")),
         }
@@ -116,6 +124,13 @@ fn spawn_command(
         .env_clear()
         .envs(&spec.env)
         .stdin(standard_input(spec, input_pipe)?);
+    // The endpoint's port is fixed, so it is taken before the kernel picks one for the proxy.
+    if let Some(port) = spec.endpoint_port
+        && spec.has_own_network()
+    {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+        protocol::send_descriptors(daemon, &[listener.as_fd()])?;
+    }
     let proxy = if spec.has_proxy {
         Some(open_proxy(daemon)?)
     } else {
@@ -131,15 +146,29 @@ fn spawn_command(
     let child = command.spawn()?;
 
     // Threads are started only now, after the last fork.
+    let endpoint_port = spec.endpoint_port;
+    let proxy_port = proxy.as_ref().map(|proxy| proxy.port);
     let loopback = match broker {
-        Some(broker) => broker.start(proxy.as_ref().map(|proxy| proxy.port))?,
+        Some(broker) => broker.start(proxy_port.into_iter().chain(endpoint_port).collect())?,
         None => None,
     };
     if let Some(proxy) = proxy {
-        let connect = move |port| connect_to_own_server(port, loopback.as_deref());
+        let connect = move |port| {
+            // The endpoint is the daemon's listener, so the broker does not know it as the command's.
+            let broker = loopback.as_deref().filter(|_| Some(port) != endpoint_port);
+            connect_to_own_server(port, broker)
+        };
         std::thread::spawn(move || protocol::serve_connections(&proxy.daemon, connect));
     }
     Ok(child)
+}
+
+/// Opens a named pipe without waiting for its writer, which may have gone away already.
+fn open_input_pipe(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let pipe = rustix::fs::open(path, flags, Mode::empty())?;
+    rustix::fs::fcntl_setfl(&pipe, OFlags::empty())?;
+    Ok(pipe.into())
 }
 
 fn standard_input(spec: &CommandSpec, pipe: Option<io::Result<File>>) -> io::Result<Stdio> {
@@ -199,7 +228,7 @@ enum SocketAccess {
     Direct,
     /// They reach a loopback device of the command's own, in a network namespace.
     Namespaced,
-    /// They reach the command's own servers and its proxy, on the machine's loopback.
+    /// They reach the command's own servers, its proxy and its endpoint, on the machine's loopback.
     Brokered,
     /// No network socket can be opened, until the operator applies the `remedy`.
     Closed { remedy: String },

@@ -19,6 +19,7 @@ use rustix::thread::UnshareFlags;
 use crate::sandbox::protocol::{Confinement, WritableFolder};
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
+pub const TERMINALS: &str = "/dev/pts";
 const TMP: &str = "/tmp";
 
 /// Creates the namespaces and forks. Only the child returns, as their process 1. The parent waits for it, and exits.
@@ -83,6 +84,13 @@ fn set_up_mounts(confinement: &Confinement) -> io::Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// Hides the machine's pseudo-terminals behind an empty set of the command's own. Returns whether that worked.
+pub fn mount_terminals() -> bool {
+    let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
+    let options = c"newinstance,ptmxmode=0666,mode=0600,max=64";
+    mount::mount("devpts", TERMINALS, "devpts", flags, Some(options)).is_ok()
 }
 
 /// Returns the folder to mount at `/tmp`, a path that many tests hard-code. It is `None` if the mount would hide

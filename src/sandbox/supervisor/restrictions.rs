@@ -23,6 +23,7 @@ impl Restrictions {
     pub(super) fn prepare(
         confinement: &Confinement,
         sockets: &SocketAccess,
+        has_own_terminals: bool,
     ) -> anyhow::Result<Self> {
         let halves = if uses_broker(confinement) {
             let writable = confinement
@@ -36,7 +37,7 @@ impl Restrictions {
         };
         let (broker, broker_filter) = halves.unzip();
         Ok(Self {
-            filesystem: filesystem::ruleset(confinement, sockets)?,
+            filesystem: filesystem::ruleset(confinement, sockets, has_own_terminals)?,
             syscalls: syscalls::filters(confinement, sockets)?,
             broker,
             broker_filter,
@@ -86,7 +87,9 @@ pub fn apply_before_exec(
     let in_child = move || {
         rustix::process::setsid()?;
         lower_limit(Resource::Core, 0)?;
-        lower_limit(Resource::Data, limits.memory_mib << 20)?;
+        if limits.limits_reserved_memory {
+            lower_limit(Resource::Data, limits.memory_mib << 20)?;
+        }
         lower_limit(Resource::Fsize, limits.file_size_mib << 20)?;
         restrictions.take().map_or(Ok(()), Restrictions::apply)
     };

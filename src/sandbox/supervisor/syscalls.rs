@@ -139,6 +139,10 @@ fn eperm_rules(confinement: &Confinement, sockets: &SocketAccess) -> anyhow::Res
         )])?],
     );
 
+    // A terminal's line discipline is a kernel module, which this request would load with no privilege.
+    let sets_line_discipline = when([(1, Eq, libc::TIOCSETD as i32)])?;
+    rules.insert(libc::SYS_ioctl, vec![sets_line_discipline]);
+
     restrict_sockets(&mut rules, sockets)?;
     if !confinement.namespaces {
         restrict_shared_resources(&mut rules)?;

@@ -36,12 +36,15 @@ use worktree::Worktree;
 
 use super::Workspace;
 use super::folders::on_disk;
+use super::live::LiveGuard;
 use crate::sandbox::{CommandFolders, Mirrors, toolchain_fingerprint};
 
 /// After this long the set-up is run again, so that dependencies with no fixed version do not fall far behind.
 const MAX_SNAPSHOT_AGE: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Environment {
+    /// The command that was started here to be talked to. It comes first, so that it is dropped before the slot.
+    pub(super) live: Option<LiveGuard>,
     slot: Slot,
     pub worktree: Worktree,
     pub recipe: Arc<Recipe>,
@@ -139,6 +142,7 @@ impl Environment {
         let (snapshot, index) = snapshot.unwrap_or_default();
         let worktree = on_disk(|| Worktree::open(&slot, snapshot.files, &index))?;
         Ok(Self {
+            live: None,
             slot,
             installed: Installed::From(worktree.checkout.hashes()),
             generation: snapshot.generation,
@@ -166,7 +170,16 @@ impl Environment {
         context: &Context<'_>,
         workspace: &Workspace<'_>,
     ) -> Result<(), Fault> {
+        if self.live.is_some() {
+            // The write undoes only what a scan has seen, and a live command can change files at any time.
+            self.live.take_if(|live| live.has_ended());
+            self.worktree.scan(workspace)?.ok();
+        }
         self.worktree.write(workspace).await?;
+        // An installation starts by emptying the home folder, where a live command keeps its state.
+        if self.live.is_some() {
+            return Ok(());
+        }
         let is_installed = matches!(self.installed, Installed::From(_));
         if context.role == Role::Agent && is_installed && self.needs_install(NewFiles::Ignore) {
             self.recipe = context.recipe_for_change(workspace).await?;
@@ -181,6 +194,7 @@ impl Environment {
 
     /// Gives the slot back, and keeps the cache within its limit.
     pub fn close(self, cache: &Cache) {
+        drop(self.live);
         cache.release(self.slot);
     }
 

@@ -138,6 +138,39 @@ async fn an_outsiders_criteria_taint_the_thread() {
     world.finish().await;
 }
 
+#[tokio::test]
+async fn an_engine_that_can_reach_outside_taints_the_run_that_asked_it() {
+    for (grant, result) in [
+        ("", "Remembered."),
+        ("hosted_tools = ['web_search']", "outside the team"),
+        ("hosts = ['docs.example.com']", "outside the team"),
+    ] {
+        let mut world = World::new().await;
+        let repo = "repo = { path = '../../repo' }";
+        world.agent(&format!(
+            "model = 'main'\n{repo}\nmemory = ['channel']\nsubagents = ['helper']\n{ON_SLACK}"
+        ));
+        let helper =
+            format!("{repo}\n[engine]\ncommand = ['echo', 'Tea.']\nmodel = 'main'\n{grant}");
+        world.write("agents/helper/agent.toml", helper);
+        world.write("agents/helper/prompt.md", "You help.");
+        world.model.acts(|call| match call.turn {
+            0 => calls(
+                "task",
+                json!({ "agent": "helper", "task": "Find a drink." }),
+            ),
+            1 => calls(
+                "remember",
+                json!({ "scope": "channel", "key": "drink", "text": "tea" }),
+            ),
+            _ => says(call.results.join("\n")),
+        });
+        world.start().await;
+        assert_has!(ask(&world, 1, "U0MEMBER", "Go.").await, "Tea.", result);
+        world.finish().await;
+    }
+}
+
 const DIRECT: &str = "D0MEMBER";
 const OTHER_PUBLIC: &str = "C0TEAM";
 const GITHUB: &str = "GitHub";

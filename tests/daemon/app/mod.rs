@@ -3,6 +3,7 @@
 mod commands;
 mod demo;
 mod doctor;
+mod engines;
 mod forges;
 mod init;
 mod local_loop;

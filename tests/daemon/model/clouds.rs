@@ -5,8 +5,6 @@ use std::sync::{Arc, Mutex};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::assert_has;
@@ -62,27 +60,12 @@ fn hello(path: &str, request: &Value) -> Response {
     if !path.ends_with("/invoke-with-response-stream") {
         return as_text(&events).into_response();
     }
-    let frames = Vec::from_iter(events.iter().flat_map(bedrock_frame));
+    let frames = Vec::from_iter(events.iter().flat_map(streams::bedrock_frame));
     (
         [("content-type", "application/vnd.amazon.eventstream")],
         frames,
     )
         .into_response()
-}
-
-fn bedrock_frame(event: &Value) -> Vec<u8> {
-    let headers = b"\x0b:event-type\x07\0\x05chunk";
-    let payload = json!({ "bytes": STANDARD.encode(event.to_string()), "p": "abc" }).to_string();
-    let lengths = [16 + headers.len() + payload.len(), headers.len()]
-        .map(|length| (length as u32).to_be_bytes());
-    [
-        lengths.as_flattened(),
-        &[0; 4],
-        headers,
-        payload.as_bytes(),
-        &[0; 4],
-    ]
-    .concat()
 }
 
 #[tokio::test]

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
@@ -27,6 +29,21 @@ pub fn as_text(events: &[Value]) -> String {
         event => format!("data: {event}\n\n"),
     };
     events.iter().map(write).collect()
+}
+
+pub fn bedrock_frame(event: &Value) -> Vec<u8> {
+    let headers = b"\x0b:event-type\x07\0\x05chunk";
+    let payload = json!({ "bytes": STANDARD.encode(event.to_string()), "p": "abc" }).to_string();
+    let lengths = [16 + headers.len() + payload.len(), headers.len()]
+        .map(|length| (length as u32).to_be_bytes());
+    [
+        lengths.as_flattened(),
+        &[0; 4],
+        headers,
+        payload.as_bytes(),
+        &[0; 4],
+    ]
+    .concat()
 }
 
 pub fn trickle(chunks: Vec<String>, gap: Duration, then_hangs: bool) -> Response {

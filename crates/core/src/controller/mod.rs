@@ -240,6 +240,13 @@ impl Outcome {
         mut labels: Vec<String>,
         unit: Option<&str>,
     ) -> String {
+        // A list such as "1, 1 failures" reads badly, so an error that never changed is said once.
+        let is_constant = unit.is_some()
+            && labels.len() > 1
+            && labels.iter().all(|label| *label == labels[0]);
+        if is_constant {
+            labels.truncate(1);
+        }
         if labels.len() > MAX_ERRORS_SHOWN {
             labels.splice(..labels.len() - MAX_ERRORS_SHOWN, ["…".to_owned()]);
         }
@@ -255,6 +262,9 @@ impl Outcome {
         let mut unit = unit.map(|unit| format!(" {unit}")).unwrap_or_default();
         if numbers == "1" {
             unit = unit.replace("failures", "failure").replace("links", "link");
+        }
+        if is_constant {
+            unit += " each time";
         }
         format!(
             "stopped after {}: {numbers}{unit}, {why}",

@@ -74,6 +74,10 @@ fn a_reason_shows_the_latest_errors_as_a_person_would_write_them() {
         Outcome::Stalled.explain(&errors, Some("failures")),
         "stopped after 21 attempts: …, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0.3 failures, unlikely to improve further"
     );
+    assert_eq!(
+        Outcome::MaxIterations.explain(&[1.0, 1.0], Some("failures")),
+        "stopped after 2 attempts: 1 failure each time, no attempts left"
+    );
 }
 
 /// Runs an agent whose later attempts pass with chance `skill`. Returns the share solved, and the mean attempts per loop.

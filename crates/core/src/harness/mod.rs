@@ -14,9 +14,11 @@ mod commands;
 mod criterion;
 mod duration;
 mod engine;
+mod engine_gates;
 mod extensions;
 mod grants;
 mod host;
+pub mod known_engines;
 mod limits;
 mod model;
 mod pattern;
@@ -44,7 +46,8 @@ pub use self::channel::{Channel, is_slack_id};
 pub use self::commands::{Commands, Privilege, Setup};
 pub use self::criterion::{Category, Check, Command, Criterion, Links, Measure, When};
 pub use self::duration::{DAY, positive_duration};
-pub use self::engine::{Engine, EngineInput};
+pub use self::engine::{Engine, EngineInput, EngineProtocol};
+pub use self::engine_gates::EngineRequest;
 pub use self::extensions::{CustomTool, Extensions, Hook, McpServer, McpTool, Point};
 pub use self::grants::{Grants, Unlisted};
 pub use self::host::HostRule;
@@ -72,6 +75,9 @@ pub const TESTS: &str = "tests";
 pub struct Harness {
     pub agent: String,
     pub engine: Option<Engine>,
+    /// The model that the engine calls through the gateway.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine_model: Option<ModelSettings>,
     /// It is `None` only for an agent that has an engine.
     pub model: Option<ModelSettings>,
     pub fallback: Option<ModelSettings>,
@@ -175,6 +181,26 @@ impl Harness {
 
     pub fn has_tool(&self, tool: ToolName) -> bool {
         self.reaches.contains_key(&tool.name())
+    }
+
+    pub fn engine_model(&self) -> Option<&ModelSettings> {
+        self.engine_model.as_ref()
+    }
+
+    /// Whether it has an engine that speaks the Agent Client Protocol.
+    pub fn speaks_acp(&self) -> bool {
+        self.engine.as_ref().is_some_and(Engine::speaks_acp)
+    }
+
+    /// Replaces the model that does the agent's work.
+    pub fn replace_model(&mut self, model: ModelSettings) {
+        match &mut self.engine {
+            Some(engine) if engine.model.is_some() => {
+                engine.model = Some(model.alias.clone());
+                self.engine_model = Some(model);
+            }
+            Some(_) | None => self.model = Some(model),
+        }
     }
 
     /// Whether its answer is a review. A reviewer never pushes.

@@ -192,7 +192,7 @@ impl SetupOrigin {
 pub fn describe(argv: &[String], folder: &str) -> String {
     let line = match argv {
         [shell, flag, script] if shell == "sh" && flag == "-c" => script.clone(),
-        words => words.join(" "),
+        words => crate::text::shell_line(words),
     };
     match folder {
         "" | "." => format!("`{line}`"),

@@ -16,7 +16,7 @@ const CUT_OFF: &str =
     "this call was not run, because your reply was cut off; try again with a shorter one";
 const OUTCOME_UNKNOWN: &str = "the worker was lost while this ran, so its outcome is unknown. Any change that it made to \
                                files is gone. Run it again if that is safe";
-const DRY_RUN: &str = "this call was not run, because this is a dry run. Go on without it";
+pub(super) const DRY_RUN: &str = "this call was not run, because this is a dry run. Go on without it";
 
 /// What the run keeps from its tool calls, beside their results.
 #[derive(Clone, Debug, Default)]
@@ -36,13 +36,13 @@ struct Gap {
 }
 
 impl Run {
-    /// The calls that have no result yet.
+    /// The calls that have no result yet, or else the one that an engine waits for permission to make.
     pub fn pending_calls(&self) -> impl Iterator<Item = &ToolCall> {
         let calls = match &self.phase {
             Phase::Calling(pending) => Some(&pending.calls),
             _ => None,
         };
-        calls.into_iter().flatten()
+        calls.into_iter().flatten().chain(self.engine.requested())
     }
 
     pub fn results(&self) -> impl DoubleEndedIterator<Item = &ToolResult> {

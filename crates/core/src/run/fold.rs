@@ -63,6 +63,8 @@ impl Run {
             Fact::Faulted { .. } => self.faults + 1,
             // A command that cannot start is announced again at each try, and a call can be lost at each. Neither is progress.
             Fact::CallBegan | Fact::CallLost(_) => self.faults,
+            // An engine that fails at each try can get some way each time.
+            _ if entry.fact.is_engine_at_work() => self.faults,
             _ => 0,
         };
         self.wake_at = match entry.fact {
@@ -104,6 +106,9 @@ impl Run {
             | Fact::Told { .. } => self.fold_context(fact, phase),
             Fact::Replied(_) | Fact::EngineRan { .. } | Fact::FellBack { .. } => {
                 self.fold_model(fact, phase)
+            }
+            Fact::EngineCallBegan { .. } | Fact::EngineCall(_) | Fact::EngineUpdate(_) => {
+                self.fold_engine(fact, phase)
             }
             Fact::CallBegan | Fact::ToolReturned { .. } => self.fold_call(fact, phase),
             Fact::Spawned(_) | Fact::InSubagent { .. } => self.fold_subagent(fact, phase),

@@ -8,7 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Audience, CommandRecord, Decider, Grade, Memory, Readers, Run};
 use crate::conversation::{ToolCall, ToolResult};
 use crate::event::{Destination, Request, Timestamp};
-use crate::harness::{Harness, MemoryScope, Repo, ToolName};
+use crate::harness::{Engine, Grants, Harness, MemoryScope, Repo, ToolName};
+
+/// Among the outside tools, this stands for all of an engine's own. No tool can have this name.
+const ENGINE_TOOLS: &str = "(engine)";
 
 #[derive(Clone, Debug, Default)]
 pub struct MemoryState {
@@ -74,6 +77,15 @@ impl MemoryState {
         if call.name == ToolName::UPDATE_STATE {
             self.state_file = Some(call.text("content").unwrap_or_default());
         }
+    }
+
+    /// Nobody sees all that an engine reads, so one that can reach outside is taken to have done so.
+    pub(super) fn note_engine_work(&mut self, commands: &[CommandRecord]) {
+        // The other records are the set-up's, which installs what the team has chosen.
+        let has_downloaded = commands.iter().any(|record| {
+            record.note.as_deref() == Some(Engine::LABEL) && !record.downloads.is_empty()
+        });
+        self.is_tainted |= has_downloaded || self.outside_tools.contains(ENGINE_TOOLS);
     }
 
     /// The output of a check that had a network is outside text, and the agent is shown it as feedback.
@@ -222,9 +234,15 @@ impl Harness {
     /// command has the machine's network.
     pub fn outside_tools(&self, is_confined: bool) -> BTreeSet<String> {
         let mut names: BTreeSet<String> = self.extensions.tools().map(|(name, _)| name).collect();
-        let grants = self.workspace_config.commands.grants(false);
-        if !is_confined || grants.direct_network || !grants.hosts.is_empty() {
+        let has_network =
+            |grants: Grants| !is_confined || grants.direct_network || !grants.hosts.is_empty();
+        if has_network(self.workspace_config.commands.grants(false)) {
             names.insert(ToolName::RunCmd.name());
+        }
+        if let Some(engine) = &self.engine
+            && (has_network(engine.grants()) || !engine.hosted_tools.is_empty())
+        {
+            names.insert(ENGINE_TOOLS.to_owned());
         }
         for subagent in self.subagents.values() {
             names.extend(subagent.harness.outside_tools(is_confined));

@@ -22,6 +22,8 @@ mod budget;
 mod calls;
 mod context;
 mod conventions;
+mod engine;
+mod engine_account;
 mod goal;
 mod grading;
 mod hooks;
@@ -56,15 +58,18 @@ use budget::Consumption;
 pub use calls::ToolUse;
 pub use context::ModelContext;
 pub use conventions::Conventions;
+pub use engine::{Clearance, EngineState, Refusal};
+pub use engine_account::{CallStatus, ReportedCall};
 pub use fold::IllegalEntry;
 pub use goal::ThreadGoal;
 pub use grading::Grading;
 pub use hooks::HookState;
 pub use journal::{
     Alteration, Altered, Audience, BRANCH_PREFIX, Changes, CommandRecord, ConventionFiles, Decider,
-    Edit, Edits, Ending, Entry, FORMAT, Fact, File, Grade, GradeOutcome, Halt, HookRuling, Memory,
-    Mode, Names, Pin, Proof, Pull, PullState, Push, Question, Readers, Remote, Ruling, Status,
-    Stop, SubagentTask, Subject, Vote, Withheld, as_text,
+    Edit, Edits, Ending, EngineCall, EngineMessage, EngineTool, EngineUpdate, Entry, FORMAT, Fact,
+    File, Grade, GradeOutcome, Halt, HookRuling, Memory, Mode, Names, Pin, PlanItem, Proof, Pull,
+    PullState, Push, Question, Readers, Remote, Ruling, Status, Stop, SubagentTask, Subject, Vote,
+    Withheld, WorkStatus, as_text,
 };
 pub use memory::{MemoryState, MemoryView};
 use models::ModelState;
@@ -114,6 +119,7 @@ pub struct Run {
     pub ending: Option<Ending>,
 
     pub context: ModelContext,
+    pub engine: EngineState,
     pub grading: Grading,
     pub hooks: HookState,
     pub memory: MemoryState,
@@ -151,6 +157,7 @@ impl Run {
             faults: 0,
             ending: None,
             context: ModelContext::default(),
+            engine: EngineState::default(),
             grading: Grading::default(),
             hooks: HookState::default(),
             memory: MemoryState::default(),

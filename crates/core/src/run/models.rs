@@ -62,6 +62,7 @@ impl Run {
                     .chain(panel);
                 models.find(|model| model.alias == call.model)
             }
+            Fact::EngineCall(_) => harness.engine_model(),
             Fact::IntentChecked { .. } | Fact::Drafted { .. } => self.intent_model(harness),
             Fact::Replied(_) | Fact::Compacted { .. } => self.model(harness),
             Fact::InSubagent { child, entry } => {
@@ -114,7 +115,11 @@ impl Run {
             } => {
                 self.changes.extend(changes.clone());
                 self.commands.extend_from_slice(commands);
-                self.consumed.steps += 1;
+                self.memory.note_engine_work(commands);
+                // An attempt whose model calls were not seen is one step.
+                if !self.engine.end_attempt() {
+                    self.consumed.steps += 1;
+                }
                 Some(match answer.clone() {
                     Ok(answer) => Phase::Answering(answer),
                     Err(how) => Phase::Stopping(Stop::Halted(Halt::EngineFailed { how })),

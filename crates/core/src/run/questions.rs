@@ -88,6 +88,7 @@ impl Run {
                 Some(self.phase.clone())
             }
             Subject::Pushing { .. } if !has_note => Some(rejected(answer)),
+            Subject::Tool if self.engine.take_answer(answer) => Some(self.phase.clone()),
             // The step that asked is taken again, and finds the answer.
             Subject::Pushing { .. }
             | Subject::Criterion { .. }

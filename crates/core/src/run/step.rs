@@ -183,6 +183,10 @@ impl Action<'_> {
         matches!(self, Self::CallModel { .. } | Self::RunEngine { .. })
     }
 
+    pub fn runs_engine(&self) -> bool {
+        matches!(self, Self::RunEngine { .. })
+    }
+
     /// Whether the journal must show that it began, because it is not safe to repeat.
     pub fn must_be_announced(&self) -> bool {
         matches!(self, Self::RunCommand(_))

@@ -36,10 +36,12 @@ impl Case {
         if run.ending.is_none() {
             return Err("it has not ended");
         }
-        let has_worked = run
-            .entries
-            .iter()
-            .any(|entry| matches!(entry.fact, Fact::Replied(_) | Fact::EngineRan { .. }));
+        let has_worked = run.entries.iter().any(|entry| match &entry.fact {
+            Fact::Replied(_) | Fact::EngineRan { .. } => true,
+            // A limit can stop an engine in the middle of its first attempt.
+            Fact::EngineCall(call) => call.error.is_none(),
+            _ => false,
+        });
         if !has_worked {
             return Err("no work was done in it");
         }

@@ -10,6 +10,14 @@ use crate::runtime::worker::signals;
 use crate::runtime::worker::thread::{ProgressMessage, Thread};
 use crate::store::Error;
 
+pub(super) enum Heard<T> {
+    Output(T),
+    /// The thread has a new request, or a signal that is now applied.
+    Nudge,
+    /// A cancel or a shutdown came first.
+    Stop,
+}
+
 pub(super) struct Listener<N> {
     /// Each item says that the thread has a new signal or request.
     pub nudges: N,
@@ -36,6 +44,24 @@ impl<N: Stream<Item = ()> + Unpin> Listener<N> {
         run: &Run,
         stop: &mut Option<Stop>,
     ) -> Result<Option<T>, Error> {
+        let mut work = pin!(work);
+        loop {
+            match self.next(&mut work, thread, run, stop).await? {
+                Heard::Output(output) => return Ok(Some(output)),
+                Heard::Nudge => {}
+                Heard::Stop => return Ok(None),
+            }
+        }
+    }
+
+    /// Waits for `work` as [`Self::during`] does, but only until the next nudge.
+    pub async fn next<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+        thread: &mut Thread<'_>,
+        run: &Run,
+        stop: &mut Option<Stop>,
+    ) -> Result<Heard<T>, Error> {
         let mut work = pin!(self.abandon.run_until_cancelled(work));
         loop {
             tokio::select! {
@@ -43,11 +69,9 @@ impl<N: Stream<Item = ()> + Unpin> Listener<N> {
                 Some(()) = self.nudges.next() => {
                     self.has_unread_requests = true;
                     *stop = signals::apply(thread, Some(run)).await?;
-                    if stop.is_some() {
-                        return Ok(None);
-                    }
+                    return Ok(if stop.is_some() { Heard::Stop } else { Heard::Nudge });
                 }
-                output = &mut work => return Ok(output),
+                output = &mut work => return Ok(output.map_or(Heard::Stop, Heard::Output)),
                 () = self.progress.until_due() => self.progress.show(thread, run).await?,
             }
         }

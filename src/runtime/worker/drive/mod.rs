@@ -5,10 +5,12 @@
 //! A run waits for its model with this whole future in memory, so what is large and seldom awaited is boxed.
 
 mod answers;
+mod engine;
 mod follow_ups;
 mod hourly_cap;
 mod listener;
 mod repeats;
+mod together;
 
 use std::ops::ControlFlow;
 use std::pin::pin;
@@ -16,17 +18,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{Stream, StreamExt};
+use futures_util::{FutureExt, Stream};
 use listener::Listener;
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Harness;
 use ratchetd_core::run::{Fact, FailedTry, Job, Round, Run, Stop};
-use tokio::sync::mpsc;
 
-use super::steps::{Interruption, RunResources};
+use super::steps::{Interruption, Link, RunResources};
 use super::thread::{ProgressMessage, Thread};
 use super::{Worker, harnesses, signals};
 use crate::model::Meter;
@@ -81,6 +81,7 @@ impl Worker {
             listener,
             stop,
         };
+        Box::pin(drive.record_cut_engine_calls()).await?;
         loop {
             let harness = harnesses::for_run(harness, drive.run);
             if let Flow::Break(disposition) = drive.play_round(&harness).await? {
@@ -90,7 +91,7 @@ impl Worker {
     }
 }
 
-impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
+impl<N: Stream<Item = ()> + Unpin + Send> Drive<'_, '_, N> {
     async fn play_round(&mut self, harness: &Harness) -> Result<Flow, Error> {
         if self.run.was_just_accepted() && self.stop.is_none() {
             Box::pin(self.acknowledge_unless_repeat()).await?;
@@ -184,8 +185,8 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
             .activity
             .track_step(&self.run.id, first.action.name());
         let completion = match jobs {
-            [job] => self.perform_one(job).await?,
-            _ => Box::pin(self.perform_together(jobs)).await?,
+            [job] if !job.action.runs_engine() => self.perform_one(job).await?,
+            _ => self.perform_together(jobs).boxed().await?,
         };
         let is_shutting_down = completion == Completion::Dropped && self.stop.is_none();
         if is_shutting_down {
@@ -199,7 +200,7 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         let meter = Meter::default();
         let work = Box::pin(
             self.worker
-                .perform_job(job, self.run, self.resources, &meter),
+                .perform_job(job, self.run, self.resources, &meter, None),
         );
         let finished = self
             .listener
@@ -211,57 +212,6 @@ impl<N: Stream<Item = ()> + Unpin> Drive<'_, '_, N> {
         };
         self.take_result(job, result, began.elapsed()).await?;
         Ok(Completion::Finished)
-    }
-
-    /// Each result is charged and stored as it comes, so that it does not wait for the slowest.
-    async fn perform_together(&mut self, jobs: &[Job<'_>]) -> Result<Completion, Error> {
-        let worker = self.worker;
-        let resources = self.resources;
-        // The jobs read a copy, because the run changes while they are at work.
-        let at_start = &self.run.clone();
-        let meters = Vec::from_iter(jobs.iter().map(|_| Meter::default()));
-        let perform = async |index: usize| {
-            let result = worker
-                .perform_job(&jobs[index], at_start, resources, &meters[index])
-                .await;
-            (index, result)
-        };
-        let (sender, mut results) = mpsc::unbounded_channel();
-        let mut at_work: FuturesUnordered<_> = (0..jobs.len()).map(perform).collect();
-        // The others must go on while one's result is stored, since they may hold a lock that storing needs.
-        let keep_working = async {
-            while let Some(result) = at_work.next().await {
-                sender.send(result).ok();
-            }
-            std::future::pending().await
-        };
-        let take_results = async {
-            let mut since = Instant::now();
-            for _ in jobs {
-                let next =
-                    self.listener
-                        .during(results.recv(), self.thread, self.run, &mut self.stop);
-                let Some((index, result)) = next.await?.flatten() else {
-                    return Ok(Completion::Dropped);
-                };
-                // Each entry gets the time since the one before it, so that they add up to the time that passed.
-                let took = std::mem::replace(&mut since, Instant::now()).elapsed();
-                self.record_lost_calls(&jobs[index], &meters[index]).await?;
-                self.take_result(&jobs[index], result, took).await?;
-                self.thread.flush().await?;
-            }
-            Ok::<_, Error>(Completion::Finished)
-        };
-        let completion = tokio::select! {
-            completion = take_results => completion?,
-            never = keep_working => never,
-        };
-        // A call that is still in flight goes on its meter when it is dropped.
-        drop(at_work);
-        for (job, meter) in jobs.iter().zip(&meters) {
-            self.record_lost_calls(job, meter).await?;
-        }
-        Ok(completion)
     }
 
     /// Counts the model calls of `job` that were paid for and gave no reply.
@@ -336,12 +286,13 @@ impl Worker {
         top: &Run,
         resources: &RunResources<'_>,
         meter: &Meter,
+        link: Option<&Link>,
     ) -> JobResult {
         let run = top.descendant(&job.lineage);
         let deadline = job.action.deadline(self.step_deadline);
         let mut facts = tokio::time::timeout(
             deadline,
-            self.perform(&job.action, run, job.harness, resources, meter),
+            self.perform(&job.action, run, job.harness, resources, meter, link),
         )
         .await
         .map_err(|_| self.overdue(job, run))??;

@@ -142,6 +142,7 @@ fn own_harness(
     Ok(Harness {
         agent: agent.name.clone(),
         engine: agent.engine.clone(),
+        engine_model: optional_model(agent.engine_model(), settings)?,
         model: optional_model(agent.model.as_deref(), settings)?,
         fallback: optional_model(agent.fallback.as_deref(), settings)?,
         system: agent::system_prompt(agent, subagents, is_subagent),

@@ -1,5 +1,6 @@
 //! Runs an agent's hooks, in order. A hook that fails, or whose output cannot be read, counts as refusing.
 
+use ratchetd_core::text::shell_line;
 use ratchetd_core::conversation::ToolCall;
 use ratchetd_core::harness::{Harness, Hook, Point, ToolName, command_as_list};
 use ratchetd_core::run::{Fact, HookRuling, Run};
@@ -142,7 +143,7 @@ impl Worker {
         for hook in harness.extensions.hooks_at(point, tool.as_deref()) {
             let output = self.run_hook(hook, &input, harness).await;
             let output = output.unwrap_or_else(|why| HookOutput {
-                refuse: Some(format!("`{}` {why}", hook.command.0.join(" "))),
+                refuse: Some(format!("`{}` {why}", shell_line(&hook.command.0))),
                 ..HookOutput::default()
             });
             let redact = |text: String| self.redactor.redact(&text);

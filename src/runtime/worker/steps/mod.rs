@@ -23,6 +23,7 @@ mod upkeep;
 
 use std::time::Duration;
 
+pub use engine::{JobEvent, KeptSession, Link, Permission};
 use futures_util::future::join_all;
 pub use interruption::Interruption;
 use interruption::inconsistent_journal;
@@ -47,6 +48,7 @@ pub struct RunResources<'a> {
     /// Checks run in a checkout of their own, so that they see what would be published and nothing that git ignores.
     pub checks: Shell<'a>,
     pub mcp: Sessions<'a>,
+    pub engine: KeptSession,
 }
 
 impl Worker {
@@ -58,6 +60,7 @@ impl Worker {
         harness: &Harness,
         resources: &RunResources<'_>,
         meter: &Meter,
+        link: Option<&Link>,
     ) -> Result<Vec<Fact>, Interruption> {
         if let Action::CheckIntent
         | Action::DraftGoal
@@ -88,7 +91,8 @@ impl Worker {
                 grade::by_hooks(failure.as_deref(), harness.rubric.as_ref())
             }
             Action::RunEngine { engine, within } => {
-                Box::pin(self.run_engine(engine, *within, run, harness, &resources.agent)).await?
+                let link = link.ok_or_else(inconsistent_journal)?;
+                Box::pin(self.run_engine(engine, *within, run, harness, resources, link)).await?
             }
             Action::AskController => self.ask_controller(run, harness).await?,
             Action::CallTool(call) | Action::ReadSource(call) | Action::RunCommand(call) => {
@@ -136,8 +140,12 @@ impl Worker {
         files: &[ChatFile],
         harness: &Harness,
     ) -> Result<Fact, Fault> {
-        let takes_images =
-            harness.engine.is_none() && harness.model.iter().any(|model| model.images);
+        let takes_images = match &harness.engine {
+            None => harness.model.iter().any(|model| model.images),
+            Some(engine) => {
+                engine.speaks_acp() && harness.engine_model.iter().all(|model| model.images)
+            }
+        };
         let chat = self.services.chat()?;
         Ok(Fact::Attached(
             chat.attachments(files, takes_images, &self.redactor).await,

@@ -204,6 +204,7 @@ impl<'s> Thread<'s> {
             None => tracing::info!(run = %run.id, %status, %stop, "run ended"),
         }
 
+        self.count_cut_engine_calls(run).await?;
         self.head.uncount_if_chatter(&stop);
         if self.head.is_current(&run.id) {
             self.close_question(run, wording::WITHDRAWN.to_owned());
@@ -228,6 +229,18 @@ impl<'s> Thread<'s> {
             self.release().await?;
         }
         self.commit().await
+    }
+
+    /// A run can end after a crash without being driven again, as when it is cancelled meanwhile.
+    async fn count_cut_engine_calls(&mut self, run: &mut Run) -> Result<(), Error> {
+        for (lineage, fact) in run.cut_engine_calls() {
+            let usage = fact.usage().unwrap_or_default();
+            let requester = run.request.requester();
+            let agents = self.store.agents();
+            Box::pin(agents.charge(run.request.agent(), &requester, &usage)).await?;
+            self.record_in(run, &lineage, fact, Duration::ZERO)?;
+        }
+        Ok(())
     }
 
     async fn close_progress(&mut self, run: &Run) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! Everything that the daemon says in a thread.
 
 mod ending;
+mod engine;
 mod questions;
 mod review_replies;
 mod status;

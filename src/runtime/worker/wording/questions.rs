@@ -7,7 +7,7 @@ use ratchetd_core::run::{Attempt, Proof, Question, Run, Stop, Subject};
 use ratchetd_core::text::{clip, fenced, join, numbered};
 use serde_json::Value;
 
-use super::inline;
+use super::{engine, inline};
 use crate::config::ForgeTrigger;
 use crate::runtime::ops::approvals::Refusal;
 
@@ -45,7 +45,7 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
                 _ => format!("Which repository is this about: {offered}, or one of {more} others?"),
             }
         }
-        Subject::Tool => tool_approval(run),
+        Subject::Tool => tool_approval(run, harness),
         Subject::Publishing { stop, .. } => publishing_approval(run, stop, harness),
         Subject::Pushing { .. } => format!(
             "**Approval needed** to publish this. It is pushed first, for CI to run with the repository's \
@@ -61,8 +61,13 @@ pub fn question(run: &Run, subject: &Subject, harness: &Harness) -> String {
     }
 }
 
-fn tool_approval(run: &Run) -> String {
+fn tool_approval(run: &Run, harness: &Harness) -> String {
     let call = run.pending_calls().next();
+    if harness.engine.is_some()
+        && let Some(text) = call.and_then(|call| engine::permission(&run.agent, call))
+    {
+        return text;
+    }
     let name = call.map_or("", |call| &call.name);
     let written = call.map_or("", |call| &call.arguments);
     // Show the arguments as the tool will read them. A key that is written twice could show one value and use another.
@@ -172,7 +177,7 @@ fn show_non_utf8_file(path: &str, content: &[u8]) -> String {
 }
 
 /// Writes out the characters that hide or reorder text.
-fn escape_hidden(text: &str) -> String {
+pub(super) fn escape_hidden(text: &str) -> String {
     let mut escaped = String::new();
     for character in text.chars() {
         if is_hidden(character) {

@@ -5,7 +5,7 @@ use ratchetd_core::event::Timestamp;
 use ratchetd_core::run::{Fact, Run, Status, Subject};
 use ratchetd_core::text::{count, fenced, join, numbered};
 
-use super::inline;
+use super::{engine, inline};
 
 pub const REPEAT_GIVEN_UP: &str =
     "I will not answer here. The run in the other thread is not stopped.";
@@ -53,11 +53,9 @@ fn run_status(run: &Run, is_gated: bool) -> String {
 }
 
 pub fn progress(run: &Run, is_gated: bool) -> String {
-    let facts = run.entries.iter().map(|entry| entry.fact.innermost());
-    let steps = facts.filter(|fact| matches!(fact, Fact::Replied(_) | Fact::EngineRan { .. }));
-    let steps = count(steps.count(), "step");
-    let current_tool = match run.pending_calls().next() {
-        Some(call) => format!(", now in `{}`", inline(&call.name).replace('`', "")),
+    let steps = count(steps_so_far(run), "step");
+    let current_tool = match current_tool(run) {
+        Some(name) => format!(", now in `{}`", inline(name).replace('`', "")),
         None => String::new(),
     };
     let graded = run
@@ -67,7 +65,34 @@ pub fn progress(run: &Run, is_gated: bool) -> String {
     let attempt = graded.count() + 1;
     let line =
         format!("_Working: attempt {attempt}, after {steps}{current_tool}._ Say `stop` to end it.");
-    with_plan(run, is_gated, line)
+    let text = with_plan(run, is_gated, line);
+    match engine::latest_words(run) {
+        // Like the plan, these words must not be shown ahead of a publishing gate.
+        Some(words) if !is_gated => format!("{text}\n\n{words}"),
+        Some(_) | None => text,
+    }
+}
+
+/// A step is a model call. If an engine's calls cannot be seen, its tool calls and attempts stand in for them.
+fn steps_so_far(run: &Run) -> usize {
+    let facts = || run.entries.iter().map(|entry| entry.fact.innermost());
+    let model_calls = facts().filter(|fact| matches!(fact, Fact::Replied(_) | Fact::EngineCall(_)));
+    let attempts = facts().filter(|fact| matches!(fact, Fact::EngineRan { .. }));
+    match model_calls.count() {
+        0 => attempts.count() + run.reported_calls().len(),
+        model_calls => model_calls,
+    }
+}
+
+/// Only the tool is named. An engine's title for a call holds its command or path, which a thread is not shown.
+fn current_tool(run: &Run) -> Option<&str> {
+    if let Some(call) = run.pending_calls().next() {
+        return Some(&call.name);
+    }
+    let mut calls = run.reported_calls().into_iter();
+    calls
+        .rfind(|call| call.status.is_open())
+        .map(|call| call.tool)
 }
 
 pub fn last_progress(run: &Run, is_gated: bool) -> String {

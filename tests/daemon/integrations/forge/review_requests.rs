@@ -11,6 +11,7 @@ use crate::support::{ON_SLACK, Signal, World, eventually, text, with};
 on_each_forge!(
     a_review_of_our_pull_request_is_one_run_with_a_reply_to_each_comment,
     commands_go_to_the_owner_and_stop_leaves_the_pull_request_alone,
+    status_is_answered_on_a_pull_request_with_no_run,
     a_review_is_found_by_polling,
     a_persons_pull_request_is_pushed_to_only_when_asked,
 );
@@ -258,6 +259,25 @@ async fn commands_go_to_the_owner_and_stop_leaves_the_pull_request_alone<H: Revi
         agents_of_runs(&world).await,
         ["docs", "critic", "docs", "docs"]
     );
+    world.finish().await;
+}
+
+async fn status_is_answered_on_a_pull_request_with_no_run<H: Reviews>() {
+    let mut world = World::new().await;
+    let forge = H::set_up(&mut world, "").await;
+    forge.push(&world, "main", "draft", "a.md", PAGE).await;
+    world.start().await;
+    let number = forge.open_pull("draft").await;
+    // The bare word may be meant for anyone, and an outsider is told nothing.
+    forge.comment(&world, WRITER, number, "status").await;
+    forge
+        .comment(&world, READER, number, "/ratchet status")
+        .await;
+    forge
+        .comment(&world, WRITER, number, "/ratchet status")
+        .await;
+    assert_has!(forge.next_reply(number).await, "No run has started here.");
+    assert!(world.runs().await.is_empty());
     world.finish().await;
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Audience, Changes, CommandRecord, Ending, Grade, Memory, Pin, Pull, Push, Question, Stop, Vote,
-    Withheld,
+    Audience, Changes, CommandRecord, Ending, EngineCall, EngineUpdate, Grade, Memory, Pin, Pull,
+    Push, Question, Stop, Vote, Withheld,
 };
 use crate::controller::Weighing;
 use crate::conversation::{Attachment, LostCall, Reply, ToolResult, ToolSpec, Turn, Usage};
@@ -143,7 +143,15 @@ pub enum Fact {
     Replied(Reply),
     /// It only counts what the call cost. What became of the step is the next fact.
     CallLost(LostCall),
-    /// An engine made a whole attempt. If it failed, `answer` says how.
+    /// An engine began a model call. If a crash leaves the call with no end, it is counted as `estimate`.
+    EngineCallBegan {
+        number: u64,
+        model: String,
+        estimate: Usage,
+    },
+    EngineCall(Box<EngineCall>),
+    EngineUpdate(Box<EngineUpdate>),
+    /// An engine made a whole attempt. If it failed, `answer` says how. `usage` is what no `EngineCall` has counted.
     EngineRan {
         answer: Result<String, String>,
         changes: Changes,
@@ -295,6 +303,7 @@ impl Fact {
             | Self::Compacted { usage, .. }
             | Self::Voted { usage, .. }
             | Self::VerdictUnreadable { usage, .. } => Some(*usage),
+            Self::EngineCall(call) => Some(call.usage),
             Self::InSubagent { entry, .. } => entry.fact.usage(),
             _ => None,
         }
@@ -316,6 +325,9 @@ impl Fact {
             Self::IntentChecked { .. }
             | Self::Replied(_)
             | Self::CallLost(_)
+            | Self::EngineCallBegan { .. }
+            | Self::EngineCall(_)
+            | Self::EngineUpdate(_)
             | Self::EngineRan { .. }
             | Self::ControllerDecided(_)
             | Self::CallBegan

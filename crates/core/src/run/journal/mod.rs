@@ -6,6 +6,7 @@
 mod audience;
 mod changes;
 mod command;
+mod engine;
 mod entry;
 mod grade;
 mod memory;
@@ -17,6 +18,7 @@ mod target;
 pub use audience::{Audience, Readers};
 pub use changes::{Changes, Edit, Edits, File, Mode, as_text};
 pub use command::CommandRecord;
+pub use engine::{EngineCall, EngineMessage, EngineTool, EngineUpdate, PlanItem, WorkStatus};
 pub use entry::{ConventionFiles, Entry, FORMAT, Fact, HookRuling, SubagentTask};
 pub use grade::{Decider, Grade, GradeOutcome, Vote};
 pub use memory::Memory;

@@ -1,9 +1,8 @@
 //! Reads a finding's command, without running it.
 
 use regex::regex;
-
 use crate::project::name_of;
-use crate::text::join;
+use crate::text::shell_line;
 
 /// These programs and shell words run none of the repository's code.
 const TEXT_ONLY: &str = ": [ [[ cat cd cmp cut diff echo egrep exit false fgrep git grep head ls md5sum printf \
@@ -36,13 +35,7 @@ pub(super) fn as_typed(command: &[String]) -> String {
     if let Some(script) = script_of(command) {
         return script.to_owned();
     }
-    let quote = |word: &String| {
-        if regex!(r"^[\w./:=,@%+-]+$").is_match(word) {
-            return word.clone();
-        }
-        format!("'{}'", word.replace('\'', r"'\''"))
-    };
-    join(command.iter().map(quote), " ")
+    shell_line(command)
 }
 
 fn script_of(command: &[String]) -> Option<&str> {

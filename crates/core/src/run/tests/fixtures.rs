@@ -42,6 +42,7 @@ pub fn harness() -> Harness {
         }),
         model: Some(model),
         engine: None,
+        engine_model: None,
         fallback: None,
         system: String::new(),
         tools: Vec::new(),

@@ -129,6 +129,7 @@ fn scripts() -> Vec<(&'static str, Status, Script)> {
             chat_request_that_becomes_a_pull_request(),
         ),
         ("engine", Status::Passed, engine_with_hooks_and_no_rubric()),
+        ("gated engine", Status::Passed, metered_engine_with_a_gate()),
         ("sub-agents", Status::Passed, Script::with_two_subagents()),
         ("reads", Status::Passed, Script::with_two_reads()),
         ("webhook", Status::Passed, Script::with_webhook_at_cap()),
@@ -166,6 +167,18 @@ fn chat_request_that_becomes_a_pull_request() -> Script {
     harness.workspace_config.repo_choices = stored(json!(["acme/*"]));
     harness.approvals.tools = vec!["run_cmd".into()];
     harness.approvals.publish = true;
+    script
+}
+
+fn metered_engine_with_a_gate() -> Script {
+    let mut script = Script {
+        failed_attempts: 1,
+        ..Script::default()
+    };
+    script.harness.engine =
+        stored(json!({ "command": ["engine"], "protocol": "acp", "model": "main" }));
+    script.harness.engine_model = script.harness.model.clone();
+    script.harness.approvals.commands = stored(json!(["^git push"]));
     script
 }
 

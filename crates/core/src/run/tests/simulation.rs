@@ -16,8 +16,8 @@ use crate::fault::Fault;
 use crate::harness::{Harness, Reach, Subagent, ToolName};
 use crate::id::{HarnessId, QuestionId};
 use crate::run::{
-    Action, Changes, Ending, Entry, Fact, FailedTry, GradeOutcome, Head, HookRuling, Job, Question,
-    Round, Run, Step, Subject,
+    Action, Changes, Clearance, Ending, EngineCall, EngineUpdate, Entry, Fact, FailedTry,
+    GradeOutcome, Head, HookRuling, Job, Question, Round, Run, Step, Subject,
 };
 
 pub const MAX_RETRIES: u32 = 3;
@@ -104,6 +104,9 @@ impl Script {
             let run = &simulation.run;
             let started = run.starting_fact(HarnessId::of(""), Vec::new(), None);
             simulation.record(&[], started, Duration::ZERO);
+        }
+        for (lineage, fact) in simulation.run.cut_engine_calls() {
+            simulation.record(&lineage, fact, Duration::ZERO);
         }
         simulation
     }
@@ -296,6 +299,9 @@ impl Simulation<'_> {
         if job.action.must_be_announced() {
             self.record(&job.lineage, Fact::CallBegan, Duration::ZERO);
         }
+        if job.action.runs_engine() && job.harness.speaks_acp() && !self.work_as_engine(job) {
+            return;
+        }
         self.now += STEP_TIME;
         let result = self.script.perform(job, self.run.descendant(&job.lineage));
         let outcome = result.or_else(|fault| {
@@ -310,6 +316,52 @@ impl Simulation<'_> {
             Ok(fact) => self.record(&job.lineage, fact, STEP_TIME),
             Err(stop) => self.follow(self.run.ending_round(stop, job.harness)),
         }
+    }
+
+    /// Calls the model twice in each attempt, and once in the run asks to push. Returns false if the run then parks.
+    fn work_as_engine(&mut self, job: &Job<'_>) -> bool {
+        let usage = calling(&[]).usage;
+        while self.run.engine.next_call_number() <= 2 * (self.run.attempts.len() as u64 + 1) {
+            let number = self.run.engine.next_call_number();
+            let began = Fact::EngineCallBegan {
+                number,
+                model: "main".into(),
+                estimate: usage,
+            };
+            self.record(&[], began, Duration::ZERO);
+            let call = EngineCall {
+                number,
+                usage,
+                ..EngineCall::default()
+            };
+            self.record(&[], Fact::EngineCall(call.into()), STEP_TIME);
+        }
+        let has_pushed = self.run.facts().any(|fact| {
+            matches!(fact, Fact::EngineUpdate(update) if matches!(**update, EngineUpdate::Decided { .. }))
+        });
+        if has_pushed {
+            return true;
+        }
+        let call = calling(&[("run_cmd", json!({ "command": "git push" }))]).calls[0].clone();
+        let clearance = self.run.clearance(&call, job.harness);
+        if clearance == Clearance::Ask {
+            let requested = EngineUpdate::Requested(call);
+            self.record(&[], Fact::EngineUpdate(requested.into()), Duration::ZERO);
+            self.record(
+                &[],
+                self.question(Vec::new(), Subject::Tool),
+                Duration::ZERO,
+            );
+            return false;
+        }
+        assert_eq!(clearance, Clearance::Decided { refusal: None });
+        let decided = EngineUpdate::Decided {
+            call: call.clone(),
+            is_allowed: true,
+        };
+        self.record(&[], Fact::EngineUpdate(decided.into()), Duration::ZERO);
+        assert_eq!(self.run.clearance(&call, job.harness), Clearance::Ask);
+        true
     }
 
     fn record(&mut self, lineage: &[usize], fact: Fact, took: Duration) {

@@ -76,8 +76,9 @@ impl Head {
 
     /// Keeps the books for a fact that `run` is about to record.
     pub fn note_fact(&mut self, run: &RunId, fact: &Fact) {
-        // The run has made progress, so earlier takeovers no longer count against it.
-        if fact.needs_flush() {
+        // The run has made progress, so earlier takeovers no longer count against it. An engine
+        // starts its attempt again after each, so what it does on the way is no progress.
+        if fact.needs_flush() && !fact.is_engine_at_work() {
             self.claims = self.claims.min(1);
         }
         for request in fact.merged_requests() {

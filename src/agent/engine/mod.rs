@@ -2,6 +2,11 @@
 //!
 //! Both formats are public: see `docs/engines.md`.
 
+mod invocation;
+pub mod story;
+
+pub use invocation::Invocation;
+
 use ratchetd_core::conversation::{Content, Turn, Usage};
 use ratchetd_core::harness::{EngineInput, Harness};
 use ratchetd_core::run::{Fact, Run};
@@ -11,6 +16,18 @@ use serde_json::{Value, json};
 
 /// A reported cost is capped, so that it cannot overflow a sum.
 const MAX_COST_USD: f64 = 1e9;
+/// How a Python traceback names a busy or unreachable model, with OpenAI's library, LangChain and CrewAI.
+const BUSY_MODEL_ERRORS: [&str; 9] = [
+    "openai.RateLimitError:",
+    "openai.InternalServerError:",
+    "openai.APIConnectionError:",
+    "openai.APITimeoutError:",
+    "langchain_openai.chat_models.base.OpenAIRateLimitError:",
+    "langchain_openai.chat_models.base.OpenAIAPIError:",
+    "langchain_openai.chat_models.base.OpenAIConnectionError:",
+    "langchain_openai.chat_models.base.OpenAITimeoutError:",
+    "ConnectionError: Failed to connect to OpenAI",
+];
 
 /// What an engine is told for one attempt.
 #[derive(Serialize)]
@@ -26,21 +43,6 @@ pub struct Briefing<'a> {
 
 impl<'a> Briefing<'a> {
     pub fn of(run: &'a Run, harness: &'a Harness) -> Self {
-        let mut task = join([run.task()].iter().chain(&run.context.follow_ups), "\n\n");
-        if let Some(discussion) = &run.context.discussion {
-            task += &format!("\n\n{}", discussion.describe(false));
-        }
-        for attachment in &run.context.attachments {
-            let name = &attachment.name;
-            task += &match &attachment.content {
-                Content::Text(text) => {
-                    format!("\n\n<attachment name={name:?}>\n{text}\n</attachment>")
-                }
-                Content::Image(_) | Content::Unreadable(_) => {
-                    format!("\n\nThe file {name:?} was attached, and cannot be passed on.")
-                }
-            };
-        }
         let feedback = run
             .entries
             .iter()
@@ -51,7 +53,7 @@ impl<'a> Briefing<'a> {
             });
         Self {
             instructions: &harness.system,
-            task,
+            task: task_of(run, false),
             earlier: &run.context.earlier_turns,
             attempt: run.attempts.len() + 1,
             max_attempts: harness.max_attempts.get(),
@@ -78,7 +80,6 @@ impl<'a> Briefing<'a> {
 
     /// Joins everything but the instructions into one text.
     fn prompt(&self) -> String {
-        let tagged = |tag: &str, text: &str| format!("<{tag}>\n{text}\n</{tag}>\n\n");
         let mut prompt = String::new();
         for Turn { request, reply } in self.earlier {
             prompt += &tagged("earlier_request", request);
@@ -90,6 +91,36 @@ impl<'a> Briefing<'a> {
         }
         prompt + self.feedback.unwrap_or_default()
     }
+}
+
+/// Writes the request with all that came with it. `sends_images` says that images go with the text.
+fn task_of(run: &Run, sends_images: bool) -> String {
+    let follow_ups = run
+        .context
+        .follow_ups
+        .iter()
+        .map(|text| run.with_names(text));
+    let mut task = join([run.task()].into_iter().chain(follow_ups), "\n\n");
+    if let Some(discussion) = &run.context.discussion {
+        task += &format!("\n\n{}", discussion.describe(false));
+    }
+    for attachment in &run.context.attachments {
+        let name = &attachment.name;
+        task += &match &attachment.content {
+            Content::Text(text) => {
+                format!("\n\n<attachment name={name:?}>\n{text}\n</attachment>")
+            }
+            Content::Image(_) if sends_images => format!("\n\nThe image {name:?} is attached."),
+            Content::Image(_) | Content::Unreadable(_) => {
+                format!("\n\nThe file {name:?} was attached, and cannot be passed on.")
+            }
+        };
+    }
+    task
+}
+
+fn tagged(tag: &str, text: &str) -> String {
+    format!("<{tag}>\n{text}\n</{tag}>\n\n")
 }
 
 /// Reads an engine's answer, and its usage if it gave one.
@@ -108,6 +139,12 @@ pub fn read(output: &str) -> (String, Option<Usage>) {
 pub fn is_transient_fault(output: &str) -> bool {
     let report: Value = serde_json::from_str(output).unwrap_or_default();
     matches!(report["api_error_status"].as_u64(), Some(429 | 500..600))
+}
+
+/// Returns the line of `stderr` that shows a busy model. Without the gateway, that is an adapter's only sign of one.
+pub fn busy_model_error(stderr: &str) -> Option<&str> {
+    let is_busy = |line: &&str| BUSY_MODEL_ERRORS.iter().any(|name| line.starts_with(name));
+    stderr.lines().rfind(is_busy)
 }
 
 /// An engine's report in JSON, which has an answer, a usage or both.
