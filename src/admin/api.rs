@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::auth::Caller;
 use super::error::ApiError;
 use super::parameters::{Parameters, parse_note};
-use super::{Admin, AdminState, ApiResult, improvement};
+use super::{Admin, AdminState, ApiResult, backtests, improvement};
 use crate::improve::review;
 use crate::os::nonce;
 use crate::runtime::activity::IgnoredEvent;
@@ -56,6 +56,9 @@ pub fn routes() -> Router<Arc<Admin>> {
         .route("/proposals", get(improvement::proposals))
         .route("/proposals/{id}/{action}", post(improvement::decide))
         .route("/versions", get(improvement::versions))
+        .route("/backtests", get(backtests::list))
+        .route("/backtests/{id}", get(backtests::report))
+        .route("/backtests/{id}/cases/{case}", get(backtests::case))
         .route("/dlq", get(dead_letters))
         .route("/dlq/{id}/{action}", post(act_on_dead_letter))
         .route("/schedules", get(schedules))

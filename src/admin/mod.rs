@@ -2,6 +2,7 @@
 
 mod api;
 mod auth;
+mod backtests;
 mod cache;
 mod error;
 mod improvement;

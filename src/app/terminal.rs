@@ -88,17 +88,22 @@ impl Terminal {
         heading: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) {
-        let mut table = vec![heading.map(str::to_owned)];
-        table.extend(rows);
-        let mut widths = [0; N];
-        for row in &table {
+        let mut table = vec![Vec::from(heading.map(str::to_owned))];
+        table.extend(rows.into_iter().map(Vec::from));
+        self.print_rows(&table);
+    }
+
+    /// Prints a table whose number of columns is known only at run time. The first row is the heading.
+    pub fn print_rows(&self, table: &[Vec<String>]) {
+        let mut widths = vec![0; table.first().map_or(0, Vec::len)];
+        for row in table {
             for (width, cell) in widths.iter_mut().zip(row) {
                 *width = cell.chars().count().max(*width);
             }
         }
         for row in table {
             let mut line = String::new();
-            for (cell, width) in row.iter().zip(widths) {
+            for (cell, &width) in row.iter().zip(&widths) {
                 line += &format!("{cell:width$}  ");
             }
             self.print(line.trim_end());

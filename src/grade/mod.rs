@@ -14,7 +14,7 @@ mod links;
 mod plan;
 mod review;
 
-pub use command::{CommandCheck, no_such_check};
+pub use command::{CommandCheck, RealCommit, no_such_check};
 use content::CheckedText;
 pub use facts::{NO_SOURCE, NO_TOOL};
 use finding::Finding;

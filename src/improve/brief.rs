@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use ratchetd_core::harness::{Harness, MemoryScope};
 use ratchetd_core::run::Memory;
-use ratchetd_core::trial::{Finding, Kind, Tried, is_seen};
+use ratchetd_core::trial::{Case, Finding, Kind, Tried};
 use serde_json::Value;
 
 use super::Improver;
+use super::held_out::HeldOutLines;
 use super::traces::Trace;
 use crate::config::Agent;
 
@@ -30,12 +31,13 @@ impl<'a> Brief<'a> {
         improver: &Improver<'_>,
         finding: &'a Finding,
         cited: &[&Trace],
+        cases: &[Case],
         incumbent: &Harness,
     ) -> anyhow::Result<Self> {
         let agent = improver.agent;
         let mut brief = Self {
             finding,
-            examples: examples(improver, cited)?,
+            examples: examples(improver, cited, cases)?,
             files: BTreeMap::new(),
             memory_scopes: Vec::new(),
             rejected: Vec::new(),
@@ -50,16 +52,22 @@ impl<'a> Brief<'a> {
     }
 }
 
-fn examples(improver: &Improver<'_>, cited: &[&Trace]) -> anyhow::Result<Vec<Value>> {
+fn examples(
+    improver: &Improver<'_>,
+    cited: &[&Trace],
+    cases: &[Case],
+) -> anyhow::Result<Vec<Value>> {
     let max_bytes = match improver.analysis_model()?.context_tokens {
         Some(tokens) => MAX_EXAMPLE_BYTES.min(tokens.get() as usize / MAX_EXAMPLES),
         None => MAX_EXAMPLE_BYTES,
     };
+    let held_out = HeldOutLines::of(cases);
+    let filter = |text: &str| held_out.withhold(&improver.redactor.redact(text));
     Ok(cited
         .iter()
-        .filter(|trace| is_seen(&trace.run.request.thread))
+        .filter(|trace| trace.is_seen())
         .take(MAX_EXAMPLES)
-        .map(|trace| trace.for_model(max_bytes, &improver.redactor))
+        .map(|trace| trace.for_model(max_bytes, &filter))
         .collect())
 }
 

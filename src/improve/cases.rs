@@ -47,6 +47,7 @@ fn from_file(agent: &Agent, id: String, file: CaseFile) -> Case {
             recorded,
             ..TrialFixture::default()
         },
+        hidden: None,
     }
 }
 

@@ -130,7 +130,7 @@ impl Dataset {
     fn failed_ids(&self, scores: &[Option<Score>]) -> Vec<String> {
         let mut failed = Vec::new();
         for (index, score) in scores.iter().enumerate() {
-            if score.as_ref().is_some_and(|score| !score.passed) {
+            if score.as_ref().is_some_and(|score| !score.is_right()) {
                 failed.push(match self {
                     Self::Cases(cases) => cases[index].id.clone(),
                     Self::Verdicts(verdicts) => verdicts[index].trace.run.id.to_string(),

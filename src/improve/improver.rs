@@ -12,12 +12,14 @@ use chrono::Utc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use ratchetd_core::conversation::Usage;
 use ratchetd_core::event::{Origin, Request};
-use ratchetd_core::harness::{Harness, ModelSettings, Rubric};
+use ratchetd_core::harness::{Harness, ModelSettings, Repo, Rubric};
 use ratchetd_core::id::{HarnessId, TRIAL, digest};
 use ratchetd_core::redact::Redactor;
+use ratchetd_core::run::Run;
 use ratchetd_core::trial::{Case, Score};
 use serde_json::json;
 
+use super::backtest::hidden;
 use crate::config::Secret;
 use crate::config::{Agent, Config, Settings};
 use crate::integrations::{self, Purpose};
@@ -40,7 +42,7 @@ pub struct Improver<'a> {
     pub yields_to_live_runs: bool,
     pub(super) models: Models,
     on_progress: &'a dyn Fn(String),
-    worker: Worker,
+    pub(super) worker: Worker,
 }
 
 /// One side of a comparison: the incumbent, or a candidate.
@@ -50,6 +52,7 @@ pub struct Variant {
 }
 
 /// An entry that a candidate adds to the agent's memory.
+#[derive(Clone)]
 pub struct MemoryEntry {
     pub scope: String,
     pub text: String,
@@ -68,10 +71,26 @@ impl<'a> Improver<'a> {
         agent: &str,
         on_progress: &'a dyn Fn(String),
     ) -> anyhow::Result<Self> {
+        let improver = Self::for_backtest(config, store, versions, agent, on_progress)?;
+        // An agent with no repository of its own may have only a checkout's cases, which need no forge.
+        let agent = improver.agent;
+        if agent.workspace_config.repo.is_some() || agent.improve.repo.is_some() {
+            improver.require_forges()?;
+        }
+        Ok(improver)
+    }
+
+    /// Connects to each service whose secrets can be read, and insists on none.
+    pub fn for_backtest(
+        config: &Arc<Config>,
+        store: &'a Store,
+        versions: &'a AgentVersions<'a>,
+        agent: &str,
+        on_progress: &'a dyn Fn(String),
+    ) -> anyhow::Result<Self> {
         let agent = versions.agent(agent)?;
         let settings = &config.settings;
-        let services =
-            integrations::connect(settings, Purpose::Trials(&agent.family(&config.agents)))?;
+        let services = integrations::connect(settings, Purpose::Trials(&[]))?;
         let worker = Worker::new(
             config,
             Vec::new(),
@@ -94,6 +113,25 @@ impl<'a> Improver<'a> {
         })
     }
 
+    /// Fails if a secret is missing for a forge that the agent works on.
+    fn require_forges(&self) -> anyhow::Result<()> {
+        let config = self.versions.config;
+        let family = self.agent.family(&config.agents);
+        integrations::connect(&config.settings, Purpose::Trials(&family))?;
+        Ok(())
+    }
+
+    fn require_forges_for(&self, cases: &[Case]) -> anyhow::Result<()> {
+        let is_of_checkout = |case: &Case| {
+            let real = case.hidden.as_ref();
+            real.is_some_and(|real| real.repo.on_forge().is_none())
+        };
+        if !cases.iter().all(is_of_checkout) {
+            self.require_forges()?;
+        }
+        Ok(())
+    }
+
     pub(super) fn report(&self, progress: String) {
         (self.on_progress)(progress);
     }
@@ -107,7 +145,12 @@ impl<'a> Improver<'a> {
         isolate(&mut harness);
         harness.rubric = rubric.cloned();
         let judge = rubric.and_then(|rubric| rubric.judge_model.as_ref());
-        for model in harness.model.iter().chain(&harness.engine_model).chain(judge) {
+        for model in harness
+            .model
+            .iter()
+            .chain(&harness.engine_model)
+            .chain(judge)
+        {
             self.require_key(model)?;
         }
         Ok(Variant {
@@ -118,6 +161,7 @@ impl<'a> Improver<'a> {
 
     /// Gives each case that names no commit the current one, so that both sides of a comparison see the same.
     pub async fn pin_commits(&self, cases: &mut [Case], harness: &Harness) -> anyhow::Result<()> {
+        self.require_forges_for(cases)?;
         let variant = Variant {
             harness: harness.id()?,
             memory: None,
@@ -145,8 +189,9 @@ impl<'a> Improver<'a> {
         variant: &Variant,
         cases: &[Case],
     ) -> anyhow::Result<Vec<Option<Score>>> {
+        self.require_forges_for(cases)?;
         let score = async |case: &Case| {
-            let request = self.request(salt, variant, case);
+            let request = self.request_for(salt, variant, case).await?;
             let thread = request.thread.key();
             let has_begun = self.store.journal().last_record(&thread).await?.is_some();
             if !has_begun {
@@ -156,10 +201,20 @@ impl<'a> Improver<'a> {
             if has_worked {
                 self.charge(&run.usage).await?;
             }
-            Ok(Score::of(&run)
-                .map_err(|cause| format!("case {} (run {}): {cause}", case.id, run.id)))
+            let score = Box::pin(self.score(case, &run)).await;
+            Ok(score.map_err(|cause| format!("case {} (run {}): {cause}", case.id, run.id)))
         };
         self.score_each(label, cases, score).await
+    }
+
+    /// Scores a run by its rubric, and by its case's hidden tests if it has any. The error is the cause of a fault.
+    async fn score(&self, case: &Case, run: &Run) -> Result<Score, String> {
+        let mut score = Score::of(run)?;
+        let verdict = hidden::grade(self, case, run).await;
+        let verdict =
+            verdict.map_err(|error| format!("the hidden tests could not be run: {error:#}"))?;
+        score.solved = verdict.map(|verdict| verdict.solved);
+        Ok(score)
     }
 
     /// An item that a fault leaves without a score is `None`. If over a fifth of them are, the rest mean little, and
@@ -178,7 +233,7 @@ impl<'a> Improver<'a> {
             let score = score(item).await?;
             done.update(|done| done + 1);
             match &score {
-                Ok(score) => passed.update(|passed| passed + usize::from(score.passed)),
+                Ok(score) => passed.update(|passed| passed + usize::from(score.is_right())),
                 Err(cause) => {
                     faults.update(|faults| faults + 1);
                     ensure!(faults.get() * 5 <= total, TooManyFaults(cause.clone()));
@@ -197,6 +252,26 @@ impl<'a> Improver<'a> {
             .buffered(self.agent.improve.concurrency.get().into())
             .try_collect()
             .await
+    }
+
+    /// A case that was made from a commit runs in that commit's repository, whichever the agent has.
+    pub(super) async fn request_for(
+        &self,
+        salt: &str,
+        variant: &Variant,
+        case: &Case,
+    ) -> anyhow::Result<Request> {
+        let Some(real) = &case.hidden else {
+            return Ok(self.request(salt, variant, case));
+        };
+        let harnesses = self.store.harnesses();
+        let mut harness = harnesses.get(&variant.harness).await?;
+        use_repo(&mut harness, &real.repo);
+        let variant = Variant {
+            harness: harnesses.save(&harness).await?,
+            memory: variant.memory.clone(),
+        };
+        Ok(self.request(salt, &variant, case))
     }
 
     fn request(&self, salt: &str, variant: &Variant, case: &Case) -> Request {
@@ -265,6 +340,17 @@ fn models_with_keys(settings: &Settings) -> anyhow::Result<Models> {
         // A command is run only when its key is needed.
         key.is_none_or(|key| matches!(key, Secret::Command(_)) || key.read().is_ok())
     })
+}
+
+/// Makes `repo` the only one that the agent works in.
+pub(super) fn use_repo(harness: &mut Harness, repo: &Repo) {
+    harness.workspace_config.repo = Some(repo.clone());
+    harness.workspace_config.repo_choices.clear();
+    for subagent in harness.subagents.values_mut() {
+        if subagent.shares_files {
+            use_repo(&mut subagent.harness, repo);
+        }
+    }
 }
 
 fn isolate(harness: &mut Harness) {

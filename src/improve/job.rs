@@ -1,4 +1,4 @@
-//! The lease that gives one process an agent's `eval` or `improve`, and the salt by which another resumes it.
+//! The lease that gives one process an agent's `eval`, `improve` or `backtest`, and the salt by which another resumes it.
 
 use chrono::Utc;
 
@@ -54,7 +54,9 @@ impl Improver<'_> {
         let mut job = self.store.improvement().job(name).await?;
         if job.value.held_until > Utc::now() {
             let agent = &self.agent.name;
-            self.report(format!("waiting for another {kind} of {agent} to end"));
+            self.report(format!(
+                "waiting for another {kind} of {agent} to end; if it was killed, this goes on once worker.lease has run out"
+            ));
         }
         while job.value.held_until > Utc::now() {
             tokio::time::sleep(POLL_INTERVAL).await;

@@ -6,15 +6,19 @@
 //! Nothing here makes a change live but [`review`], and that only at a person's word or to undo one.
 
 mod background;
+pub mod backtest;
+mod backtest_traces;
 mod brief;
 pub mod cases;
 mod decisions;
 pub mod eval;
 mod forge;
+mod held_out;
 mod history;
 mod improver;
 mod job;
 mod model_calls;
+mod other_engine;
 mod proposer;
 pub mod review;
 mod round;

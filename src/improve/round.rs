@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use chrono::Utc;
 use ratchetd_core::harness::Harness;
 use ratchetd_core::id::{ThreadId, digest};
@@ -106,7 +106,7 @@ pub async fn improve(
         threads: threads.collect(),
         tried_before,
     };
-    let mut brief = Brief::new(improver, &round.finding, &cited, &incumbent)?;
+    let mut brief = Brief::new(improver, &round.finding, &cited, &all_cases, &incumbent)?;
     evidence.add_verdicts_to_examples(&mut brief);
     brief.rejected = round.rejected_candidates(&proposals);
     let unseen = if options.rubric {
@@ -172,7 +172,14 @@ async fn unseen_cases(
     all: Vec<Case>,
     incumbent: &Harness,
 ) -> anyhow::Result<Unseen> {
-    let mut unseen = cases::unseen(all, |case| &case.thread, improver.agent, "cases")?;
+    let name = &improver.agent.name;
+    let has_commits = all.iter().any(|case| case.hidden.is_some());
+    let mut unseen = match cases::unseen(all, |case| &case.thread, improver.agent, "cases") {
+        Err(too_few) if has_commits => {
+            bail!("{too_few}. `ratchetd backtest {name}` with a larger --last adds more commits")
+        }
+        unseen => unseen?,
+    };
     cases::require_gradable(&unseen, incumbent)?;
     improver.pin_commits(&mut unseen, incumbent).await?;
     Ok(Unseen::Cases(unseen))

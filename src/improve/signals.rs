@@ -71,9 +71,10 @@ pub async fn findings(
     let agent = improver.agent;
     let checked = traces.iter().map(|trace| (trace, by_rule(trace, agent)));
     let mut findings = group(agent, checked.collect());
+    findings.extend(group(agent, by_hidden_tests(traces)));
     if is_judged {
         let mut labelled = Vec::new();
-        for trace in traces.iter().filter(|trace| should_label(&trace.run)) {
+        for trace in traces.iter().filter(|trace| should_label(trace)) {
             if let Some(symptoms) = by_model(improver, trace).await? {
                 labelled.push((trace, symptoms));
             }
@@ -84,8 +85,26 @@ pub async fn findings(
     Ok(findings)
 }
 
-fn should_label(run: &Run) -> bool {
-    let has_succeeded = matches!(run.status(), Status::Passed | Status::Done);
+/// Examines the runs of backtests alone, since no other run could show this symptom.
+fn by_hidden_tests(traces: &[Trace]) -> Vec<(&Trace, BTreeSet<Symptom>)> {
+    let mut examined = Vec::new();
+    for trace in traces {
+        let Some(case) = &trace.backtest else {
+            continue;
+        };
+        let mut symptoms = BTreeSet::new();
+        if trace.run.status() == Status::Passed && !case.is_solved {
+            symptoms.insert(Symptom::general(Kind::FalsePass));
+        }
+        examined.push((trace, symptoms));
+    }
+    examined
+}
+
+fn should_label(trace: &Trace) -> bool {
+    let run = &trace.run;
+    let is_unsolved = trace.backtest.as_ref().is_some_and(|case| !case.is_solved);
+    let has_succeeded = matches!(run.status(), Status::Passed | Status::Done) && !is_unsolved;
     run.best().is_some() && (!has_succeeded || run.id.seed().is_multiple_of(PASS_SAMPLING))
 }
 
@@ -223,7 +242,7 @@ async fn by_model(
     let input = json!({
         "questions": questions.collect::<Value>(),
         "instructions": clip(&improver.agent.prompt, max_bytes / 2),
-        "run": trace.for_model(max_bytes, &improver.redactor),
+        "run": trace.for_model(max_bytes, &|text| improver.redactor.redact(text)),
     });
     let names = labels.iter().map(|label| label.name.as_str());
     let schema = object_schema(names.map(|name| (name, json!({ "type": "boolean" }))));

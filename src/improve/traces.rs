@@ -1,17 +1,18 @@
-//! An agent's recent runs, with what people made of them.
+//! An agent's recent runs, with what people and hidden tests made of them.
 
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use ratchetd_core::event::{Timestamp, Verdict};
+use ratchetd_core::id::RunId;
 use ratchetd_core::message::Outgoing;
-use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Fact, Outline, PullState, Run};
 use ratchetd_core::text::{clip, tail};
-use ratchetd_core::trial::Rating;
+use ratchetd_core::trial::{Rating, is_seen};
 use serde_json::{Value, json};
 
 use super::Improver;
+use super::backtest_traces::CaseOutcome;
 use crate::integrations::{self, PostedAnswer};
 use crate::runtime::ops::{Missing, WatchedRun, parse_time};
 use crate::store::Error;
@@ -42,14 +43,28 @@ pub struct Trace {
     pub ratings: Vec<Rating>,
     /// What became of the pull request that the run opened.
     pub pull_state: Option<PullState>,
+    /// This is `None` for a live run.
+    pub backtest: Option<CaseOutcome>,
 }
 
+/// Removes from a text whatever a model must not read.
+pub type Filter<'a> = &'a dyn Fn(&str) -> String;
+
 impl Improver<'_> {
-    /// Returns the traces of the runs that have ended in `window`, newest first.
+    /// Returns the traces of the live runs in `window`, newest first. The runs of backtests fill what is left of it.
     pub async fn traces(&self, window: Window) -> anyhow::Result<Vec<Trace>> {
+        let mut traces = self.live_traces(window).await?;
+        let since = self.start_of(window).await?;
+        let room = window.runs.saturating_sub(traces.len());
+        traces.extend(self.backtest_traces(since, room).await?);
+        Ok(traces)
+    }
+
+    /// Returns the traces of the live runs that have ended in `window`, newest first.
+    pub(super) async fn live_traces(&self, window: Window) -> anyhow::Result<Vec<Trace>> {
         let outlines = self.ended_runs(window).await?;
         let loaded: Vec<_> = stream::iter(&outlines)
-            .map(|outline| self.load_trace(outline))
+            .map(|outline| self.load_trace(&outline.run))
             .buffered(MAX_CONCURRENT_LOADS)
             .try_collect()
             .await?;
@@ -58,12 +73,16 @@ impl Improver<'_> {
         Ok(traces)
     }
 
+    async fn start_of(&self, window: Window) -> Result<Option<Timestamp>, Error> {
+        // Faults from before a promotion or a rollback are not those of the present version.
+        let versions = self.store.harnesses().versions(&self.agent.name).await?;
+        let last_decision = versions.iter().rfind(|version| version.proposal.is_some());
+        Ok(window.since.or(last_decision.map(|version| version.at)))
+    }
+
     async fn ended_runs(&self, window: Window) -> Result<Vec<Outline>, Error> {
         let name = &self.agent.name;
-        // Faults from before a promotion or a rollback are not those of the present version.
-        let versions = self.store.harnesses().versions(name).await?;
-        let last_decision = versions.iter().rfind(|version| version.proposal.is_some());
-        let since = window.since.or(last_decision.map(|version| version.at));
+        let since = self.start_of(window).await?;
         let (stored, _) = self.store.run_index().list(Some(name), 0).await?;
         let mut outlines: Vec<_> = stored
             .into_iter()
@@ -81,12 +100,12 @@ impl Improver<'_> {
     }
 
     /// Returns `None` if the run is no longer stored.
-    async fn load_trace(&self, outline: &Outline) -> anyhow::Result<Option<Trace>> {
-        let WatchedRun { run, messages, .. } =
-            match WatchedRun::find(self.store, outline.run.as_str()).await {
-                Err(error) if error.is::<Missing>() => return Ok(None),
-                found => found?,
-            };
+    pub(super) async fn load_trace(&self, id: &RunId) -> anyhow::Result<Option<Trace>> {
+        let WatchedRun { run, messages, .. } = match WatchedRun::find(self.store, id.as_str()).await
+        {
+            Err(error) if error.is::<Missing>() => return Ok(None),
+            found => found?,
+        };
         let mut ratings = self.store.cases().ratings(run.id.as_str()).await?;
         if let Some(reply) = messages.last() {
             ratings.extend(self.reactions(&run, reply).await?);
@@ -102,6 +121,7 @@ impl Improver<'_> {
             run,
             ratings,
             pull_state,
+            backtest: None,
         }))
     }
 
@@ -133,6 +153,14 @@ impl Improver<'_> {
 }
 
 impl Trace {
+    /// Whether a proposer may be shown this run.
+    pub fn is_seen(&self) -> bool {
+        match &self.backtest {
+            Some(case) => is_seen(&case.thread),
+            None => is_seen(&self.run.request.thread),
+        }
+    }
+
     pub fn rejection_notes(&self) -> impl Iterator<Item = &String> {
         let entries = self.run.entries.iter();
         entries.filter_map(|entry| match &entry.fact {
@@ -141,21 +169,25 @@ impl Trace {
         })
     }
 
-    /// Summarises the trace as JSON of about `max_bytes`, without secrets.
-    pub fn for_model(&self, max_bytes: usize, redactor: &Redactor) -> Value {
+    /// Summarises the trace as JSON of about `max_bytes`. Of hidden tests it says only whether they passed.
+    pub fn for_model(&self, max_bytes: usize, filter: Filter<'_>) -> Value {
         let rating_notes = self.ratings.iter().map(|rating| &rating.note);
         let notes: Value = self
             .rejection_notes()
             .chain(rating_notes)
             .filter(|note| !note.is_empty())
-            .map(|note| shorten(note, max_bytes / 16, redactor))
+            .map(|note| shorten(note, max_bytes / 16, filter))
             .collect();
-        json!({
-            "request": shorten(&self.run.asked_for(), max_bytes / 8, redactor),
-            "calls": last_calls(&self.run, max_bytes, redactor),
-            "attempts": first_and_best_attempts(&self.run, max_bytes, redactor),
+        let mut summary = json!({
+            "request": shorten(&self.run.asked_for(), max_bytes / 8, filter),
+            "calls": last_calls(&self.run, max_bytes, filter),
+            "attempts": first_and_best_attempts(&self.run, max_bytes, filter),
             "people_said": notes,
-        })
+        });
+        if let Some(case) = &self.backtest {
+            summary["passed_the_hidden_tests"] = json!(case.is_solved);
+        }
+        summary
     }
 }
 
@@ -188,16 +220,16 @@ pub fn calls_of(run: &Run) -> Vec<Call<'_>> {
 }
 
 /// The calls share half of `max_bytes`.
-fn last_calls(run: &Run, max_bytes: usize, redactor: &Redactor) -> Vec<Value> {
+fn last_calls(run: &Run, max_bytes: usize, filter: Filter<'_>) -> Vec<Value> {
     let all = calls_of(run);
     let max_calls = (max_bytes / 600).max(1);
     let bytes_per_call = max_bytes / 2 / all.len().clamp(1, max_calls);
     let mut calls = Vec::new();
     for call in all.iter().skip(all.len().saturating_sub(max_calls)) {
         let mut shown = json!({
-            "tool": shorten(call.name, bytes_per_call / 3, redactor),
-            "arguments": shorten(call.arguments, bytes_per_call / 3, redactor),
-            "result": shorten(call.output, bytes_per_call * 2 / 3, redactor),
+            "tool": shorten(call.name, bytes_per_call / 3, filter),
+            "arguments": shorten(call.arguments, bytes_per_call / 3, filter),
+            "result": shorten(call.output, bytes_per_call * 2 / 3, filter),
         });
         if call.is_engines_account {
             shown["reported_by"] = json!("the engine");
@@ -207,7 +239,7 @@ fn last_calls(run: &Run, max_bytes: usize, redactor: &Redactor) -> Vec<Value> {
     calls
 }
 
-fn first_and_best_attempts(run: &Run, max_bytes: usize, redactor: &Redactor) -> Vec<Value> {
+fn first_and_best_attempts(run: &Run, max_bytes: usize, filter: Filter<'_>) -> Vec<Value> {
     let mut attempts = Vec::new();
     for (index, attempt) in run.attempts.iter().enumerate() {
         if index != 0 && Some(index) != run.best_index() {
@@ -215,18 +247,18 @@ fn first_and_best_attempts(run: &Run, max_bytes: usize, redactor: &Redactor) -> 
         }
         let failed = attempt.failed().map(|grade| {
             let why = format!("{} {}", grade.reason, tail(&grade.output, max_bytes / 24));
-            (&grade.id, shorten(&why, max_bytes / 12, redactor))
+            (&grade.id, shorten(&why, max_bytes / 12, filter))
         });
         attempts.push(json!({
             "number": index + 1,
-            "answer": shorten(&attempt.answer, max_bytes / 8, redactor),
-            "diff": shorten(&attempt.diff, max_bytes / 16, redactor),
+            "answer": shorten(&attempt.answer, max_bytes / 8, filter),
+            "diff": shorten(&attempt.diff, max_bytes / 16, filter),
             "failed": failed.collect::<Value>(),
         }));
     }
     attempts
 }
 
-fn shorten(text: &str, max_bytes: usize, redactor: &Redactor) -> String {
-    clip(&redactor.redact(text), max_bytes).into_owned()
+fn shorten(text: &str, max_bytes: usize, filter: Filter<'_>) -> String {
+    clip(&filter(text), max_bytes).into_owned()
 }

@@ -67,7 +67,7 @@ pub async fn list(improver: &Improver<'_>) -> anyhow::Result<Vec<Verdict>> {
         runs: MAX_RUNS,
         since: Some(Timestamp::MIN_UTC),
     };
-    let traces = improver.traces(window).await?;
+    let traces = improver.live_traces(window).await?;
     Ok(traces
         .into_iter()
         .filter(|trace| trace.run.publishing.rebases == 0)
@@ -198,6 +198,7 @@ async fn judge_again(
     let agrees = judge_passes == ruling.person_passed;
     let mut score = Score {
         passed: agrees,
+        solved: None,
         attempts: 1,
         usage,
         criteria: Default::default(),

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use ratchetd_core::harness::{Harness, Texts};
 use ratchetd_core::id::HarnessId;
 use ratchetd_core::trial::{Change, Promotions, Version};
 use serde::Serialize;
 
-use crate::config::{Agent, Config};
+use super::other_engine::with_engine;
+use crate::config::{Agent, Config, parse_policy};
 use crate::runtime::ops::index::{Index, LiveTotals};
 use crate::runtime::ops::{self, Operator};
 use crate::runtime::worker::{self, AgentVersions};
@@ -47,7 +48,9 @@ pub async fn log(store: &Store, index: &Index, agent: &str) -> Result<Vec<Logged
     Ok(versions.into_iter().map(with_totals).collect())
 }
 
-/// `version` is `current`, `folder`, `previous`, `model:<name>`, another `ratchetd.toml`, or the start of a harness's ID.
+/// `version` is `current`, `folder`, `previous`, `model:<name>`, `engine:<name>`, `policy:<name>`, another
+/// `ratchetd.toml`, or the start of a harness's ID.
+///
 /// With `is_for_judge`, `model:<name>` replaces the judge's model instead of the agent's.
 pub async fn resolve(
     versions: &AgentVersions<'_>,
@@ -63,6 +66,18 @@ pub async fn resolve(
     }
     if wanted == "folder" {
         return without_promotions(versions.config, agent);
+    }
+    if let Some(engine) = wanted.strip_prefix("engine:") {
+        let settings = &versions.config.settings;
+        return versions.harness(&with_engine(
+            versions.agent(agent)?,
+            engine.trim(),
+            settings,
+        )?);
+    }
+    if let Some(policy) = wanted.strip_prefix("policy:") {
+        current.policy = parse_policy(policy).map_err(|problem| anyhow!("{wanted}: {problem}"))?;
+        return Ok(current);
     }
     if wanted.ends_with(".toml") {
         return without_promotions(&Config::load(Path::new(wanted))?, agent);
@@ -86,7 +101,7 @@ pub async fn resolve(
     };
     let id = id.with_context(|| {
         format!(
-            "{agent} has no version {version:?}; name an ID from `ratchetd harness log {agent}`, `folder`, `model:<name>` or a ratchetd.toml"
+            "{agent} has no version {version:?}; name an ID from `ratchetd harness log {agent}`, `folder`, `model:<name>`, `engine:<name>`, `policy:<name>` or a ratchetd.toml"
         )
     })?;
     Ok(store.harnesses().get(&id).await?)

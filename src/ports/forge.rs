@@ -136,6 +136,14 @@ pub trait Discussions {
         event: &ForgeEvent,
         discussion: &mut Discussion,
     ) -> Result<(), Fault>;
+
+    /// Reads the pull request of the number `pull`, and the issues that it or a commit's `messages` close.
+    async fn read_background(
+        &self,
+        repo: &Repository,
+        pull: Option<u64>,
+        messages: &str,
+    ) -> Result<Background, Fault>;
 }
 
 /// Every method here is safe to repeat.
@@ -192,6 +200,13 @@ pub trait Checks {
         description: &str,
         url: &str,
     ) -> Result<(), Fault>;
+}
+
+/// What people wrote about why a commit was made. Each text is a title, and then a body.
+#[derive(Default)]
+pub struct Background {
+    pub pull: Option<String>,
+    pub issues: Vec<String>,
 }
 
 pub struct Thumb {

@@ -13,8 +13,8 @@ mod services;
 
 pub use chat::{Chat, Directory, Files, Posts, Publication, Threads, Visibility};
 pub use forge::{
-    ChangedFile, CheckState, Checks, CiCheck, Comments, Discussions, Forge, GitAccess, NewPull,
-    PullDetails, Pulls, Repositories, Thumb,
+    Background, ChangedFile, CheckState, Checks, CiCheck, Comments, Discussions, Forge, GitAccess,
+    NewPull, PullDetails, Pulls, Repositories, Thumb,
 };
 pub use review_parts::ReviewParts;
 pub use reviews::{NewReview, OwnReviews, ReviewHistory};

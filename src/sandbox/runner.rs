@@ -339,6 +339,12 @@ impl Runner {
             env.insert(name.clone(), self.secret(name)?.expose_secret().to_owned());
         }
 
+        if let Some(past) = job.allowance.past()
+            && let Some(path) = env.get_mut("PATH")
+        {
+            *path = past.search_path(path, &folders.root);
+        }
+
         let placeholders = [
             ("{workspace}", folders.tree()),
             ("{cwd}", cwd.clone()),
@@ -383,9 +389,12 @@ impl Runner {
         mirrors: &Mirrors,
     ) -> Confinement {
         let mut readable = self.readable.clone();
+        readable.extend(environment::public_paths(&mirrors.readable, &self.private));
+        if let Some(past) = job.allowance.past() {
+            readable = past.without_checkouts(&readable);
+        }
         let granted_files = job.grants.files.iter().filter(|path| path.is_file());
         readable.extend(granted_files.cloned());
-        readable.extend(environment::public_paths(&mirrors.readable, &self.private));
         if is_operators_program(job, connections) {
             let mut needed = environment::program_paths(&job.record.command, &job.grants.files);
             // An engine may start this program, as a bridge to the endpoint.

@@ -114,6 +114,8 @@ impl Store {
         triggers: data::Triggers,
         /// The cases on which agents are evaluated, and people's ratings.
         cases: data::Cases,
+        /// The reports of the latest backtests.
+        backtests: data::Backtests,
         /// Proposed changes to agents, the decisions on them, and the promotions that follow.
         proposals: data::Proposals,
         /// The bookkeeping of `eval` and `improve`.

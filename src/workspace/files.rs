@@ -100,6 +100,12 @@ impl Workspace<'_> {
         Ok(Some(File { mode, content }))
     }
 
+    /// Returns `None` if the file at `path` is missing, or is not text.
+    pub async fn text(&self, path: &str) -> Result<Option<String>, Fault> {
+        let file = self.file(path).await?;
+        Ok(file.and_then(|file| file.text().map(str::to_owned)))
+    }
+
     /// Does as [`Self::file`] for many paths, with one git process for each repository. Missing files are left out.
     pub async fn files_at<'p>(
         &self,

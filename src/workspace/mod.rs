@@ -9,6 +9,7 @@
 //! | `normalize`, `attributes`, `line_endings`, `diff` | Turn what was written into what git stores, and into a patch |
 //! | `upstream`, `repositories`, `base`, `remote`, `mirrors`, `submodules`, `lfs`, `git` | Get commits and their content |
 //! | `shell`, `environment`, `checkout`, `folders`, `skills` | Put the files on disk, install the project and run commands |
+//! | `past` | Keep the future from a backtest's runs |
 //! | `standalone` | Run hooks and MCP servers, which get no repository |
 //! | `publish` | Push the best attempt and open its pull request |
 
@@ -24,8 +25,10 @@ mod git;
 mod lfs;
 mod line_endings;
 mod live;
+mod log;
 mod mirrors;
 mod normalize;
+mod past;
 mod path;
 pub mod publish;
 mod remote;
@@ -40,7 +43,9 @@ pub use base::{Base, View};
 pub use diff::{adds_secret, changed_files, changed_lines};
 pub use environment::{Blame, Cache, CacheEntry};
 pub use live::LiveCommand;
+pub use log::LoggedCommit;
 pub use normalize::{IN_LFS, Writer};
+pub use past::{future_warnings, vendor_hosts};
 pub use path::WorkspacePath;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::WorkspaceConfig;

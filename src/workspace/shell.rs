@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
+use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::{Grants, Skill, WorkspaceConfig};
+use ratchetd_core::harness::{Grants, HostRule, Skill, WorkspaceConfig};
 use ratchetd_core::project::{Recipe, SetupOrigin};
 use ratchetd_core::redact::Redactor;
 use ratchetd_core::run::{Changes, CommandRecord, File};
@@ -62,6 +63,8 @@ pub struct ShellRequest<'a> {
     pub skills: Option<&'a BTreeMap<String, Skill>>,
     /// A server in the daemon that the command can reach for as long as it runs.
     pub endpoint: Option<Endpoint>,
+    /// The hosts that the command keeps even in the past, where it loses all others.
+    pub vendor_hosts: Vec<HostRule>,
 }
 
 /// What a command printed and changed.
@@ -121,6 +124,7 @@ impl Shells {
                 config,
                 role: Role::Agent,
                 opened_at: Utc::now(),
+                as_of: None,
                 checks,
                 allowance: Arc::default(),
             },
@@ -271,6 +275,12 @@ impl Shell<'_> {
         self.context.cache.path_in_tree(path).unwrap_or(path)
     }
 
+    /// With a time, this keeps from commands all that is later than that, or than a workspace's trusted commit.
+    pub fn in_the_past(mut self, as_of: Option<Timestamp>) -> Self {
+        self.context.as_of = as_of;
+        self
+    }
+
     /// Opens a shell for the same run's checks. It shares no files with this one.
     pub fn for_checks(&self) -> Self {
         Self {
@@ -347,6 +357,9 @@ impl Shell<'_> {
         };
         grants.packages &= request.needs_packages;
         let mut job = self.context.job(request.record, place, grants);
+        if self.context.as_of.is_some() {
+            job.grants.hosts = request.vendor_hosts;
+        }
         job.timeout = request.timeout.unwrap_or(job.timeout);
         job.keeps_transcript = request.keeps_transcript;
         job.grants.env.extend(request.variables);
@@ -384,6 +397,7 @@ impl ShellRequest<'_> {
             keeps_absolute_paths: false,
             skills: None,
             endpoint: None,
+            vendor_hosts: Vec::new(),
         }
     }
 

@@ -108,18 +108,29 @@ export async function until(what, probe) {
   throw new Error(`gave up waiting for ${what}`);
 }
 
-/** @param {string} modelUrl */
-async function makeFolder(modelUrl) {
-  const folder = await mkdtemp(join(tmpdir(), "ratchetd-browser-"));
-  for (const [name, content] of Object.entries(files(modelUrl))) {
+/** @param {string} folder @param {Record<string, string>} contents */
+async function writeFiles(folder, contents) {
+  for (const [name, content] of Object.entries(contents)) {
     await mkdir(dirname(join(folder, name)), { recursive: true });
     await writeFile(join(folder, name), content);
   }
+}
+
+/** Commits `contents`, and whatever else has changed. @param {string} repo @param {string} message */
+async function commitTo(repo, message, contents = {}) {
+  await writeFiles(repo, contents);
   const env = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: "/dev/null" };
-  const git = (/** @type {string[]} */ ...args) => run("git", args, { cwd: join(folder, "repo"), env });
+  const git = (/** @type {string[]} */ ...args) => run("git", args, { cwd: repo, env });
   await git("init", "--initial-branch=main");
   await git("add", ".");
-  await git("-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message=Start");
+  await git("-c", "user.name=test", "-c", "user.email=test@example.com", "commit", `--message=${message}`);
+}
+
+/** @param {string} modelUrl */
+async function makeFolder(modelUrl) {
+  const folder = await mkdtemp(join(tmpdir(), "ratchetd-browser-"));
+  await writeFiles(folder, files(modelUrl));
+  await commitTo(join(folder, "repo"), "Start");
   return folder;
 }
 
@@ -177,5 +188,8 @@ export async function startDaemon(modelUrl) {
 
   const cli = (/** @type {string[]} */ ...args) => run(BINARY, [...args, ...config]);
 
-  return { link, origin, token, api, cli, submit, finish, stop };
+  /** @param {string} message @param {Record<string, string>} contents */
+  const commit = (message, contents) => commitTo(join(folder, "repo"), message, contents);
+
+  return { link, origin, token, api, cli, commit, submit, finish, stop };
 }

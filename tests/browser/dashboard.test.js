@@ -751,6 +751,63 @@ describe("the dashboard", () => {
     await page.getByText("out of date").waitFor({ state: "detached" });
   });
 
+  it("shows a backtest's report, and each case beside the real commit", async (t) => {
+    // The other tests need their repository as it is, so this one has a daemon of its own.
+    const own = await startDaemon(model.url);
+    const page = await signedOut(t);
+    t.after(own.stop);
+    await page.goto(`${own.link}#/backtests`);
+    await page.getByText("No backtests yet").waitFor();
+
+    const checks = `[checks.tests]\ncommand = ["python3", "-B", "-m", "unittest"]\n`;
+    const testOf = (/** @type {string} */ name) =>
+      `import unittest\n\n\nclass Names(unittest.TestCase):\n    def test_${name}(self):\n` +
+      `        from ${name} import NAME\n        self.assertEqual(NAME, "${name}")\n`;
+    await own.commit("Add the first test", {
+      ".ratchetd.toml": checks,
+      "first.py": `NAME = "first"\n`,
+      "test_first.py": testOf("first"),
+    });
+    for (const [name, written] of [["apple", "apple"], ["pear", "plum"]]) {
+      const subject = `Name the ${name} ${MARKUP}`;
+      const comment = `# ${MARKUP}\n`;
+      await own.commit(subject, { [`${name}.py`]: `${comment}NAME = "${name}"\n`, [`test_${name}.py`]: testOf(name) });
+      const write = { tool: "write_file", args: { path: `${name}.py`, content: `${comment}NAME = "${written}"\n` } };
+      model.scripts.set(`Name the ${name}`, (turn) => (turn === 0 ? [write, writeUpgrading("Back up first.")] : "Done."));
+    }
+    await own.commit("Reword the notes", { "NOTES.md": "Notes.\n" });
+    await own.cli("backtest", "docs", "--last", "3", "--candidate", "engine:true");
+
+    const fitsAPhone = async () => {
+      await page.setViewportSize(PHONE.viewport);
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width);
+      assert.equal(await page.locator("#planted").count(), 0);
+      await page.setViewportSize({ width: 1280, height: 720 });
+    };
+    await hurry(page);
+    await page.getByRole("link", { name: "docs", exact: true }).click();
+    await heading(page, "Backtest of docs");
+    assert.match(await page.locator(".tiles > div").first().innerText(), /was right\s+50%\s+1 of 2 passed/);
+    await region(page, "Versions").getByRole("cell", { name: "engine:true" }).waitFor();
+    assert.equal(await region(page, "Caveats").getByRole("listitem").count(), 2);
+    assert.match((await region(page, "Left out").textContent()) ?? "", /Reword the notes/);
+    await fitsAPhone();
+
+    const falsePass = region(page, "Cases").getByRole("row").filter({ hasText: "passed, not solved" });
+    await falsePass.getByRole("link").click();
+    await heading(page, `Name the pear ${MARKUP}`);
+    const current = region(page, "Version current");
+    const [agents, real] = ["The agent's change", "The real commit"].map((name) => current.getByRole("region", { name }));
+    await agents.getByText(`+NAME = "plum"`).waitFor();
+    await real.getByText(`+NAME = "pear"`).waitFor();
+    assert.equal((await agents.boundingBox())?.y, (await real.boundingBox())?.y);
+    assert.match(await current.locator(".facts").innerText(), /Hidden tests[^]*test_pear/);
+    await fitsAPhone();
+
+    await current.getByRole("link").click();
+    await heading(page, "passed");
+  });
+
   it("fits every page to a phone", async (t) => {
     const long = "W".repeat(400);
     model.scripts.set(long, (turn) => (turn === 0 ? writeUpgrading(`Back up ${long}`) : long));
@@ -762,7 +819,7 @@ describe("the dashboard", () => {
     const links = await page
       .locator("#nav a")
       .evaluateAll((all) => all.map((a) => [a.getAttribute("href"), a.children[1].textContent]));
-    assert.equal(links.length, 9);
+    assert.equal(links.length, 10);
     for (const [hash, title] of [...links, [`#/runs/${id}`, "passed"]]) {
       await page.goto(`${daemon.origin}/${hash}`);
       await heading(page, String(title));

@@ -12,6 +12,7 @@ mod faults;
 mod git;
 pub mod gitea;
 pub mod github;
+pub mod history;
 pub mod index;
 mod interceptor;
 pub mod mail;

@@ -4,6 +4,7 @@
 //! stable interface, and other programs should reach it as `ratchetd::controller`.
 
 pub mod attempts;
+pub mod backtest;
 pub mod command;
 pub mod compare;
 #[deny(missing_docs)]

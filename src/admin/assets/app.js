@@ -81,7 +81,8 @@ async function load() {
 }
 
 function enter() {
-  const name = route.id ? `Run ${route.id.slice(0, 8)}` : (sectionOf(route)?.title ?? "Not found");
+  const isRun = route.section === "runs" && route.id !== "";
+  const name = isRun ? `Run ${route.id.slice(0, 8)}` : (sectionOf(route)?.title ?? "Not found");
   document.title = `${name} · ratchetd`;
   loaded = undefined;
   drawNav();

@@ -38,8 +38,8 @@ export function fullDiff(patch) {
   return h("div", { class: "diff whole" }, h("pre", {}, code));
 }
 
-/** @param {string} patch */
-export function diffView(patch) {
+/** @param {string} patch @param {string} [command] The command that prints all of it. */
+export function diffView(patch, command = "ratchetd runs show --diff") {
   let linesLeft = MAX_LINES;
   const files = patch.split(/^(?=diff --git )/m).map(parse);
   return files.map(({ name, body, added, removed }) => {
@@ -55,7 +55,7 @@ export function diffView(patch) {
     );
     const lines = shown.map(coloured);
     const rest =
-      omitted > 0 && h("span", { class: "hunk" }, `${count(omitted, "more line")}: see ratchetd runs show --diff`);
+      omitted > 0 && h("span", { class: "hunk" }, `${count(omitted, "more line")}: see ${command}`);
     const code = h("pre", { tabindex: 0 }, h("code", {}, lines, rest));
     return h("details", { class: "diff", open: files.length <= 5, "data-key": name }, summary, code);
   });

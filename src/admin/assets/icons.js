@@ -9,6 +9,7 @@ const PATHS = {
   runs: "M9 6h11M9 12h11M9 18h11M4 6h.5M4 12h.5M4 18h.5",
   person: "M8 8a4 4 0 1 0 8 0a4 4 0 1 0-8 0M4 21a8 6 0 0 1 16 0",
   trend: "M3 17l6-6l4 4l8-8M15 7h6v6",
+  history: "M3 12a9 9 0 1 0 3-6.7L3 8M3 3v5h5M12 8v4l3 2",
   letter: "M3 6h18v13H3zM3 7l9 7l9-7",
   clock: `${RING}M12 7v5l3 2`,
   workers: "M4 4h16v7H4zM4 14h16v6H4zM8 7.5h.5M8 17h.5",

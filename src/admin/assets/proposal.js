@@ -25,6 +25,7 @@ const FAULTS = {
   unsupported_claim: () => ["The answer claims what the tool results do not show"],
   detector: (name) => ["The detector ", name, " fires"],
   judge_disagrees: () => ["The judge disagrees with people"],
+  false_pass: () => ["The rubric passes work that fails the hidden tests"],
 };
 
 /** @param {Proposal} proposal */

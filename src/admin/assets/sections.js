@@ -5,6 +5,7 @@ import { faults } from "./health.js";
 import { icon } from "./icons.js";
 import { approvalsPage } from "./page-approvals.js";
 import { auditPage } from "./page-audit.js";
+import { backtestsPage } from "./page-backtests.js";
 import { deadLettersPage } from "./page-dead-letters.js";
 import { ignoredPage } from "./page-ignored.js";
 import { improvementsPage } from "./page-improvements.js";
@@ -47,6 +48,7 @@ const SECTIONS = [
     alarms: (status) => status.approvals,
   },
   { path: "improvements", title: "Improvements", icon: "trend", page: improvementsPage },
+  { path: "backtests", title: "Backtests", icon: "history", page: backtestsPage },
   {
     path: "dead-letters",
     title: "Dead letters",

@@ -220,6 +220,74 @@
 /** @typedef {{name: string, versions: Version[]}} AgentLog */
 
 /**
+ * @typedef {object} BacktestSummary
+ * @property {Estimate | null} passed_was_right Null if no run passed.
+ * @property {Estimate} solved_rate
+ * @property {number} cases
+ * @property {number} faults
+ * @property {number} solved
+ * @property {number} passed
+ * @property {number} passed_and_solved
+ * @property {number} gained_by_retries
+ * @property {number} lost_by_retries
+ * @property {number | null} cost_usd_per_solved
+ * @property {number | null} tokens_per_solved
+ * @property {number | null} seconds_per_solved
+ */
+
+/**
+ * @typedef {object} BacktestResult
+ * @property {string} case
+ * @property {string} commit
+ * @property {string} subject
+ * @property {string} run
+ * @property {string} status
+ * @property {boolean} solved
+ * @property {boolean} false_pass
+ * @property {string} why Empty if it is solved.
+ * @property {number} attempts
+ * @property {number} tokens
+ * @property {number | null} cost_usd
+ * @property {number} seconds
+ * @property {string | null} fault
+ */
+
+/**
+ * @typedef {object} BacktestHeadline
+ * @property {string} id
+ * @property {string} agent
+ * @property {string} repo
+ * @property {string} ended_at
+ * @property {number} commits
+ * @property {number} cases
+ * @property {boolean} is_complete
+ * @property {{label: string, summary: BacktestSummary}[]} versions The first is the baseline.
+ */
+
+/**
+ * @typedef {object} BacktestDetail
+ * @property {{label: string, summary: BacktestSummary, results: BacktestResult[]}[]} versions
+ * @property {{commit: string, subject: string, reason: string, detail: string}[]} left_out
+ * @property {{reason: string, commits: number}[]} left_out_by_reason
+ * @property {string | null} recommendation
+ * @property {string[]} caveats
+ */
+
+/** @typedef {Omit<BacktestHeadline, "versions"> & BacktestDetail} Backtest */
+
+/**
+ * @typedef {object} BacktestCase
+ * @property {string} backtest
+ * @property {string} agent
+ * @property {string} commit
+ * @property {string} subject
+ * @property {string | null} request Null if the case has been removed, as is `true_diff`.
+ * @property {string | null} true_diff
+ * @property {string[]} hidden_tests
+ * @property {(BacktestResult & {version: string, diff: string | null})[]} results
+ */
+
+/**
  * @typedef {object} DeadLetter
  * @property {string} id
  * @property {"run" | "reply"} kind

@@ -7,11 +7,13 @@ use clap::{Parser, Subcommand};
 use super::format::Format;
 use super::logging::LogFormat;
 use super::{
-    agents, approvals, cache, cases, controller, dlq, grades, harness, improve, local_loop, memory,
-    proposals, run, runs, schedules, spend,
+    agents, approvals, backtest, cache, cases, controller, dlq, grades, harness, improve,
+    local_loop, memory, proposals, run, runs, schedules, spend,
 };
 use crate::app::{demo, init};
 use crate::config::{DaemonRole, schema};
+
+pub const DEFAULT_CONFIG: &str = "ratchetd.toml";
 
 const EXAMPLES: &str = "Examples:
   ratchetd demo                                  see it work, with no set-up
@@ -29,7 +31,7 @@ pub struct Cli {
         short,
         global = true,
         value_name = "FILE",
-        default_value = "ratchetd.toml",
+        default_value = DEFAULT_CONFIG,
         env = "RATCHETD_CONFIG"
     )]
     pub config: PathBuf,
@@ -107,6 +109,9 @@ pub enum Command {
     /// Run an agent's cases with no outside effect, on one version or two
     #[command(after_help = improve::EVAL_HELP)]
     Eval(improve::Eval),
+    /// Try an agent on the repository's own past commits, and see how often it is right, and at what cost
+    #[command(after_help = backtest::HELP)]
+    Backtest(backtest::Arguments),
     /// Look for a small change that fixes a finding, and propose it if it wins on unseen cases
     Improve(improve::Improve),
     /// List, show, accept and reject proposed changes

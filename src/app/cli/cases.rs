@@ -88,7 +88,7 @@ async fn remove(session: &Session, agent: &str, id: &str) -> anyhow::Result<()> 
         format!("there is no case {id:?}; `ratchetd cases list {agent}` shows the IDs")
     })?;
     ensure!(
-        case.run.is_some(),
+        case.run.is_some() || case.hidden.is_some(),
         "{} is a file in the agent's cases folder; delete it there",
         case.id
     );

@@ -14,7 +14,7 @@ use crate::improve::{self, ImproveOptions, Improver, Outcome, Window, signals, v
 use crate::runtime::worker::AgentVersions;
 
 pub const EVAL_HELP: &str = "A VERSION is current, previous, folder (without promotions), an ID from `harness log`, model:<name>, \
-or the path of another ratchetd.toml.
+engine:<name or command>, policy:<name>, or the path of another ratchetd.toml.
 
 Exit status: 1 if the rate is under --min-pass-rate, or if it is clearly worse than the baseline. 2 if it could not be run.";
 

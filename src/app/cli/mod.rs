@@ -3,6 +3,7 @@
 mod agents;
 mod approvals;
 mod arguments;
+mod backtest;
 mod backup;
 mod cache;
 mod cases;
@@ -65,7 +66,11 @@ pub fn main() -> ExitCode {
                 Ok(config) => config.redactor(),
                 Err(_) => Redactor::default(),
             };
-            Terminal::new(redactor).eprint(format!("error: {error:#}"));
+            let terminal = Terminal::new(redactor);
+            terminal.eprint(format!("error: {error:#}"));
+            if let Some(hint) = backtest::hint_at_set_up(&cli.config, &error) {
+                terminal.eprint(hint);
+            }
             ExitCode::from(EXIT_ERROR)
         }
     }
@@ -113,6 +118,7 @@ async fn execute(command: Command, path: &Path) -> anyhow::Result<ExitCode> {
             let work = async |session: &Session| arguments.execute(session).await;
             return Session::with(with_agents()?, work).await;
         }
+        Command::Backtest(arguments) => return Box::pin(backtest::run(path, arguments)).await,
         Command::Improve(arguments) => Session::run(with_agents()?, arguments).await?,
         Command::Proposals(command) => Session::run(with_agents()?, command).await?,
         Command::Harness(command) => Session::run(with_agents()?, command).await?,

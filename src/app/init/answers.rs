@@ -100,6 +100,7 @@ impl Options {
         let stand_ins = self.stand_ins;
         let prompter = Prompter {
             is_interactive: !self.yes && stand_ins.is_none() && std::io::stdin().is_terminal(),
+            keeps_stdout_clear: false,
         };
         let question = format!("Which agents? ({})", AGENTS.join(", "));
         let agents = prompter.ask("agents", self.agents, &question, "docs", parse_agents)?;

@@ -5,6 +5,7 @@ mod add;
 mod answers;
 mod engine;
 mod files;
+pub mod for_backtest;
 mod gitea;
 mod manifests;
 mod model;

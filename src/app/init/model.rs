@@ -60,6 +60,37 @@ pub enum Setting<T> {
 }
 
 impl Options {
+    /// Lists the settings that a flag gives, other than the name and the URL, which say what model it is.
+    pub fn given_settings(&self) -> Vec<&'static str> {
+        let api = self.api.as_ref().map(|_| "api");
+        let window = self.context_tokens.map(|_| "context_tokens");
+        api.into_iter().chain(window).collect()
+    }
+
+    /// If no flag says who serves the model, this takes the one provider whose usual variable holds a key.
+    pub fn with_provider_from_key(mut self) -> anyhow::Result<Self> {
+        if self.provider.is_some() || self.model_url.is_some() {
+            return Ok(self);
+        }
+        let has_key = |provider: &&Provider| match provider.key {
+            Key::Variable(name) => read_variable(name).is_some(),
+            Key::Optional | Key::Command(_) => false,
+        };
+        let with_keys: Vec<_> = providers::ALL.iter().filter(has_key).collect();
+        match with_keys[..] {
+            [only] => self.provider = Some(only.name.to_owned()),
+            [] => bail!(
+                "there is no ratchetd.toml here, so name a model: --provider NAME --model NAME, with its key in a variable such as \
+                 ANTHROPIC_API_KEY, or --model-url URL for your own server. If you have a configuration, name it with --config"
+            ),
+            _ => bail!(
+                "there are keys for {}; choose one with --provider",
+                join(with_keys.iter().map(|provider| provider.name), " and ")
+            ),
+        }
+        Ok(self)
+    }
+
     /// `needed_api` is the only one that the engine speaks. It becomes the default, and so does its vendor.
     pub fn choose(
         self,
@@ -150,10 +181,15 @@ fn ask_for_url(
 }
 
 impl Choice {
+    /// Whether a flag, an answer or the server gave the model's name.
+    pub fn is_named(&self) -> bool {
+        self.name != PLACEHOLDER_NAME
+    }
+
     /// Lists what the operator still has to fill in.
     pub fn next_steps(&self) -> Vec<String> {
         let mut steps = Vec::new();
-        if self.name == PLACEHOLDER_NAME {
+        if !self.is_named() {
             steps.push("Set the model's `name` under [models.main].".to_owned());
         }
         if matches!(self.context_tokens, Setting::Unknown) {
@@ -178,7 +214,7 @@ impl Choice {
         let (server, models) = match self.list_models(provider, is_url_confirmed) {
             Ok((server, models)) => (Some(server), models),
             Err(reason) => {
-                terminal.print(format!(
+                prompter.tell(format!(
                     "Going on without a list of the models at {url}: {reason}."
                 ));
                 (None, Vec::new())
@@ -189,7 +225,7 @@ impl Choice {
             _ => PLACEHOLDER_NAME,
         };
         if given.is_none() && !models.is_empty() {
-            terminal.print(format!("The models at {url}: {}.", list(&models)));
+            prompter.tell(format!("The models at {url}: {}.", list(&models)));
         }
         let question = match provider.cloud {
             Some(Cloud::Azure) => "The deployment's name?",
@@ -212,7 +248,7 @@ impl Choice {
             .cloned()
         else {
             // A vendor takes aliases that it does not list.
-            if self.name != PLACEHOLDER_NAME && self.as_loaded()?.context_tokens.is_none() {
+            if self.is_named() && self.as_loaded()?.context_tokens.is_none() {
                 terminal.warn(format!(
                     "{url} does not list {}; it has {}",
                     self.name,

@@ -6,11 +6,15 @@ use anyhow::{Context, ensure};
 use ratchetd_core::harness::BaseUrl;
 use ratchetd_core::text::join;
 
+use crate::app::terminal::Terminal;
+
 /// Reads an answer, or says what is wrong with it.
 type Parser<T> = fn(&str) -> Result<T, String>;
 
 pub struct Prompter {
     pub is_interactive: bool,
+    /// Whether standard output is kept for the command's own result.
+    pub keeps_stdout_clear: bool,
 }
 
 impl Prompter {
@@ -18,6 +22,16 @@ impl Prompter {
     pub fn only_if(&self, is_relevant: bool) -> Self {
         Self {
             is_interactive: self.is_interactive && is_relevant,
+            ..*self
+        }
+    }
+
+    /// Tells the user something that may help with an answer.
+    pub fn tell(&self, text: String) {
+        if self.keeps_stdout_clear {
+            Terminal::default().eprint(text);
+        } else {
+            Terminal::default().print(text);
         }
     }
 

@@ -27,7 +27,8 @@ pub fn generate(answers: &Answers, folder: &Path) -> anyhow::Result<Generated> {
     };
     let mut settings = generator.top_level();
     if let Some(model) = &answers.model {
-        settings += &generator.model(model);
+        settings += &model_table(model);
+        generator.add_model_secret(model.key);
     }
     if answers.has_agent("docs") || answers.has_agent("briefing") {
         settings += &generator.slack();
@@ -48,6 +49,45 @@ pub fn generate(answers: &Answers, folder: &Path) -> anyhow::Result<Generated> {
 /// Returns the folder in which the stand-in for GitHub keeps its repositories.
 pub fn stand_in_git(data_dir: &Path) -> PathBuf {
     data_dir.join("stand-ins")
+}
+
+/// Returns the table `[models.main]`, after a blank line.
+pub fn model_table(model: &Choice) -> String {
+    // A JSON string or list is one in TOML too.
+    let mut lines = vec![
+        format!("api = {}", json!(model.api)),
+        format!("name = {}", json!(model.name)),
+        format!("base_url = {}", json!(model.base_url)),
+    ];
+    lines.extend(model.cloud.map(|cloud| format!("cloud = {}", json!(cloud))));
+    lines.push(key_line(model.key));
+    match model.context_tokens {
+        Setting::Write(tokens) => lines.push(format!("context_tokens = {tokens}")),
+        Setting::Known => {}
+        Setting::Unknown => lines.push(
+            "# context_tokens = 32768 # its window, so that a conversation is shortened before it overflows".to_owned(),
+        ),
+    }
+    match model.price {
+        Setting::Write(price) => lines.push(price_line(price)),
+        Setting::Known => {}
+        Setting::Unknown => lines.push(format!(
+            "# {}",
+            price_line(Price::new(3.0, None, None, 15.0))
+        )),
+    }
+    format!("\n[models.main]\n{}\n", lines.join("\n"))
+}
+
+fn key_line(key: Key) -> String {
+    match key {
+        Key::Variable(name) => format!("api_key = {{ env = \"{name}\" }}"),
+        Key::Optional => format!("# {}", key_line(Key::Variable(MODEL_API_KEY))),
+        Key::Command(words) => {
+            let words = join(words.iter().map(|word| json!(word)), ", ");
+            format!("api_key = {{ command = [{words}] }}")
+        }
+    }
 }
 
 fn price_line(price: Price) -> String {
@@ -84,47 +124,15 @@ admin_listen = "{admin_listen}" # the dashboard, the API and metrics; `ratchetd 
         )
     }
 
-    fn model(&mut self, model: &Choice) -> String {
-        // A JSON string or list is one in TOML too.
-        let mut lines = vec![
-            format!("api = {}", json!(model.api)),
-            format!("name = {}", json!(model.name)),
-            format!("base_url = {}", json!(model.base_url)),
-        ];
-        lines.extend(model.cloud.map(|cloud| format!("cloud = {}", json!(cloud))));
-        lines.push(self.key_line(model.key));
-        match model.context_tokens {
-            Setting::Write(tokens) => lines.push(format!("context_tokens = {tokens}")),
-            Setting::Known => {}
-            Setting::Unknown => lines.push(
-                "# context_tokens = 32768 # its window, so that a conversation is shortened before it overflows".to_owned(),
-            ),
-        }
-        match model.price {
-            Setting::Write(price) => lines.push(price_line(price)),
-            Setting::Known => {}
-            Setting::Unknown => lines.push(format!(
-                "# {}",
-                price_line(Price::new(3.0, None, None, 15.0))
-            )),
-        }
-        format!("\n[models.main]\n{}\n", lines.join("\n"))
-    }
-
-    fn key_line(&mut self, key: Key) -> String {
+    fn add_model_secret(&mut self, key: Key) {
         match key {
-            Key::Variable(name) => {
-                format!("api_key = {}", self.add_secret(name, "The model's key."))
-            }
+            Key::Variable(name) => self.add_secret(name, "The model's key."),
             Key::Optional => {
                 let note = "If the model needs one. Then remove the # before api_key in the configuration.";
-                format!("# api_key = {}", self.add_secret(MODEL_API_KEY, note))
+                self.add_secret(MODEL_API_KEY, note)
             }
-            Key::Command(words) => {
-                let words = join(words.iter().map(|word| json!(word)), ", ");
-                format!("api_key = {{ command = [{words}] }}")
-            }
-        }
+            Key::Command(_) => return,
+        };
     }
 
     fn slack(&mut self) -> String {

@@ -1,8 +1,10 @@
 //! Grades a command, or a repository's check, by comparing its runs before and after the change.
 
+mod hidden;
 mod repository;
 mod runner;
 
+pub use hidden::RealCommit;
 use ratchetd_core::compare::{Comparison, Runs, Verdict, compare, describe_altered};
 use ratchetd_core::fault::Fault;
 use ratchetd_core::id::digest;

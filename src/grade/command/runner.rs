@@ -267,7 +267,6 @@ impl compare::TestRunner for SandboxRunner<'_> {
     }
 
     async fn read_base(&mut self, path: &str) -> Result<Option<String>, Fault> {
-        let file = self.base.file(path).await?;
-        Ok(file.and_then(|file| file.text().map(str::to_owned)))
+        self.base.text(path).await
     }
 }

@@ -6,11 +6,12 @@ use ratchetd_core::fault::Fault;
 use serde_json::Value;
 
 use super::client::Client;
+use crate::integrations::forge::rest::background::read_background;
 use crate::integrations::forge::rest::discussion::{
     DiscussionApi, Reader, Reviews, Verdict, login_of,
 };
 use crate::net::json::{some_text, text};
-use crate::ports::Discussions;
+use crate::ports::{Background, Discussions};
 
 #[async_trait]
 impl Discussions for Client {
@@ -25,6 +26,15 @@ impl Discussions for Client {
             own_login: self.login().await?,
         };
         reader.read(discussion).await
+    }
+
+    async fn read_background(
+        &self,
+        repo: &Repository,
+        pull: Option<u64>,
+        messages: &str,
+    ) -> Result<Background, Fault> {
+        read_background(self, repo, pull, messages).await
     }
 }
 

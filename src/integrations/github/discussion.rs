@@ -8,11 +8,12 @@ use ratchetd_core::fault::Fault;
 use serde_json::{Value, json};
 
 use super::client::Client;
+use crate::integrations::forge::rest::background::read_background;
 use crate::integrations::forge::rest::discussion::{
     DiscussionApi, LineComment, Reader, Reviews, Verdict,
 };
 use crate::net::json::{items, text};
-use crate::ports::Discussions;
+use crate::ports::{Background, Discussions};
 
 const MAX_THREAD_PAGES: usize = 10;
 const REVIEW_THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) { \
@@ -33,6 +34,15 @@ impl Discussions for Client {
             own_login: self.login().await?,
         };
         reader.read(discussion).await
+    }
+
+    async fn read_background(
+        &self,
+        repo: &Repository,
+        pull: Option<u64>,
+        messages: &str,
+    ) -> Result<Background, Fault> {
+        read_background(self, repo, pull, messages).await
     }
 }
 

@@ -145,7 +145,8 @@ impl Worker {
         };
         let agent_shell = self
             .shells
-            .open(&harness.workspace_config, harness.check_names());
+            .open(&harness.workspace_config, harness.check_names())
+            .in_the_past(run.request.as_of());
         let resources = RunResources {
             mcp: Sessions::new(&self.shells, &self.redactor),
             checks: agent_shell.for_checks(),

@@ -1,15 +1,18 @@
 //! Runs a case as a trial. A trial has a journal like any run, but no queue: the process that asks for it does the
 //! work, and takes no live run's slot.
 
+use std::collections::BTreeSet;
+
 use chrono::Utc;
-use ratchetd_core::event::Request;
+use ratchetd_core::event::{Request, Timestamp};
 use ratchetd_core::fault::Fault;
-use ratchetd_core::harness::Harness;
-use ratchetd_core::run::Run;
+use ratchetd_core::harness::{Harness, Repo, WorkspaceConfig};
+use ratchetd_core::run::{Changes, Run};
 
 use super::Worker;
 use super::thread::Thread;
 use crate::store::Error;
+use crate::workspace::{Commits, Shell, Source, Workspace};
 
 /// Trials give up sooner than live runs, because nobody wants to wait for one through an outage.
 pub const RETRIES_IN_TRIALS: u32 = 3;
@@ -54,5 +57,56 @@ impl Worker {
     ) -> Result<Option<String>, Fault> {
         self.base_commit(&Run::new(request), &harness.workspace_config)
             .await
+    }
+
+    /// Finds the head of the agent's `base` in `repo`, or else of the default branch. A forge's is fetched.
+    pub async fn branch_head<'a>(
+        &'a self,
+        repo: &'a Repo,
+        config: &WorkspaceConfig,
+    ) -> Result<(Source<'a>, String), Fault> {
+        let source = self.source_of(repo)?;
+        let head = self
+            .repositories
+            .head(&source, config.base.as_deref())
+            .await?;
+        Ok((source, head))
+    }
+
+    /// Opens a past `commit` and its `parent`. The set-up and the checks of both are those of `commit`.
+    pub async fn open_commit<'a>(
+        &'a self,
+        repo: &'a Repo,
+        commit: &str,
+        parent: &str,
+        config: &'a WorkspaceConfig,
+        unchanged: &'a Changes,
+    ) -> Result<(Workspace<'a>, Workspace<'a>), Fault> {
+        let open = async |own: &str| {
+            let commits = Commits {
+                own,
+                trusted: commit,
+                is_fork: false,
+                is_whole: false,
+            };
+            let source = self.source_of(repo)?;
+            Box::pin(
+                self.repositories
+                    .workspace(source, commits, config, unchanged),
+            )
+            .await
+        };
+        Ok((open(commit).await?, open(parent).await?))
+    }
+
+    /// Opens a shell for checks on a commit of the time `as_of`. No trial of an earlier commit gets what it installs.
+    pub fn shell_in_the_past<'a>(
+        &'a self,
+        config: &'a WorkspaceConfig,
+        checks: BTreeSet<String>,
+        as_of: Timestamp,
+    ) -> Shell<'a> {
+        let shell = self.shells.open(config, checks);
+        shell.in_the_past(Some(as_of)).for_checks()
     }
 }

@@ -15,7 +15,7 @@ use super::index::{Ecosystem, Index, percent_decode};
 use super::machine::MachineSettings;
 use super::mirrors::Mirrors;
 use super::request::{Failure, Package, PackageRequest};
-use super::{Gateway, SEMVER, compile_regex};
+use super::{Gateway, SEMVER, compile_regex, past};
 
 const CONFIG: &str = "config.json";
 const NAME: &str = "[A-Za-z0-9_-]{1,64}";
@@ -59,6 +59,12 @@ pub(super) async fn serve(
             _ => None,
         };
         if let Some((package, url)) = target {
+            if let Some(past) = gateway.quota.past() {
+                if package.version.is_none() {
+                    return past::cargo::serve_entry(gateway, &past, &index, name).await;
+                }
+                past::cargo::check_download(gateway, &past, &index, &package).await?;
+            }
             return Ok(gateway
                 .download(&index, &package, url, "*/*")
                 .await?
@@ -79,7 +85,7 @@ fn index_entry(path: &str, name: &str) -> Option<String> {
 }
 
 /// Returns the folders in which an index keeps the crate `name`, which must be ASCII.
-fn prefix(name: &str) -> String {
+pub(super) fn prefix(name: &str) -> String {
     match name.len() {
         length @ ..3 => length.to_string(),
         3 => format!("3/{}", &name[..1]),

@@ -12,7 +12,7 @@ use super::index::Ecosystem;
 use super::machine::MachineSettings;
 use super::mirrors::Mirrors;
 use super::request::{Failure, Package, PackageRequest};
-use super::{Gateway, compile_regex, program_output};
+use super::{Gateway, compile_regex, past, program_output};
 
 const OTHER_VARIABLES: &str =
     "GOPRIVATE GONOPROXY GONOSUMDB GOSUMDB GOTOOLCHAIN CGO_ENABLED CC CXX";
@@ -50,6 +50,9 @@ pub(super) async fn serve(
             return Ok((StatusCode::NOT_FOUND, format!("ratchetd refused {what}")).into_response());
         }
         let url = index.join(&path);
+        if let Some(past) = gateway.quota.past() {
+            return past::go::serve(gateway, &past, &index, &package, url).await;
+        }
         return Ok(gateway
             .download(&index, &package, url, "*/*")
             .await?

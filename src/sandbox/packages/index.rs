@@ -94,6 +94,12 @@ impl Index {
         named.into_iter().filter_map(index).collect()
     }
 
+    /// Whether `url` has this index's host and port.
+    pub fn is_on_host_of(&self, url: &Url) -> bool {
+        self.url.host() == url.host()
+            && self.url.port_or_known_default() == url.port_or_known_default()
+    }
+
     /// Returns the decoded path of `url` relative to this index, if it is under it.
     pub fn relative_path(&self, url: &Url) -> Option<String> {
         url.as_str()

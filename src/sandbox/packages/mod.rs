@@ -16,6 +16,7 @@ mod index;
 mod machine;
 mod mirrors;
 mod npm;
+mod past;
 mod python;
 mod quota;
 mod request;
@@ -43,6 +44,13 @@ use super::traffic::{TrafficLog, host_of};
 /// The pattern of a version, as npm and Cargo write it.
 const SEMVER: &str = r"[0-9]{1,16}\.[0-9]{1,16}\.[0-9]{1,16}(?:[-+][A-Za-z0-9.+-]{1,64})?";
 const CACHE_TTL: Duration = Duration::from_secs(600);
+/// npm is last, since almost any path can be the name of one of its packages.
+const ECOSYSTEMS: [Ecosystem; 4] = [
+    Ecosystem::Python,
+    Ecosystem::Go,
+    Ecosystem::Cargo,
+    Ecosystem::Npm,
+];
 
 /// Answers one command's requests for packages.
 pub struct Gateway<'a> {
@@ -61,6 +69,8 @@ pub struct GatewayCache {
     default_indexes: Cache<Ecosystem, Option<Index>>,
     /// The files that a Python project's page links to, by the page's URL.
     python_files: Cache<Url, Arc<Vec<Url>>>,
+    /// The same with their dates, for commands that run in the past.
+    dated_python_files: Cache<Url, Arc<Vec<past::python::File>>>,
     /// The npm tarballs that an index keeps at a URL other than the standard one.
     npm_tarballs: Cache<Url, Arc<npm::LinkedTarball>>,
     /// The template of each Cargo index's download URLs.
@@ -77,6 +87,11 @@ impl GatewayCache {
                 .max_capacity(100_000)
                 .time_to_live(CACHE_TTL)
                 .build(),
+            dated_python_files: Cache::builder()
+                .weigher(|_, files: &Arc<Vec<past::python::File>>| files.len() as u32)
+                .max_capacity(50_000)
+                .time_to_live(CACHE_TTL)
+                .build(),
             npm_tarballs: Cache::new(100_000),
             cargo_templates: Cache::builder().time_to_live(CACHE_TTL).build(),
         }
@@ -86,14 +101,27 @@ impl GatewayCache {
 impl Gateway<'_> {
     /// Returns the machine's indexes that are on the host and port of `url`.
     fn indexes_at(&self, url: &Url) -> impl Iterator<Item = &Index> {
-        self.mirrors.indexes.iter().filter(|index| {
-            index.url.host() == url.host()
-                && index.url.port_or_known_default() == url.port_or_known_default()
-        })
+        let indexes = self.mirrors.indexes.iter();
+        indexes.filter(|index| index.is_on_host_of(url))
     }
 
     pub fn has_index_at(&self, url: &Url) -> bool {
         self.indexes_at(url).next().is_some()
+    }
+
+    /// Whether the command runs in the past, and `url` is on the host of an index. Only the gateway can hide that
+    /// host's later releases, so no grant opens it.
+    pub async fn must_filter(&self, url: &Url) -> bool {
+        if self.quota.past().is_none() {
+            return false;
+        }
+        for ecosystem in ECOSYSTEMS {
+            let indexes = self.indexes(ecosystem).await;
+            if indexes.iter().any(|index| index.is_on_host_of(url)) {
+                return true;
+            }
+        }
+        false
     }
 
     /// Whether `url` is on the host of an index whose token only the daemon has.
@@ -152,13 +180,7 @@ impl Gateway<'_> {
         if !request.is_read {
             return Err(Failure::NotAPackage);
         }
-        // npm is last, since almost any path can be the name of one of its packages.
-        for ecosystem in [
-            Ecosystem::Python,
-            Ecosystem::Go,
-            Ecosystem::Cargo,
-            Ecosystem::Npm,
-        ] {
+        for ecosystem in ECOSYSTEMS {
             let served = match ecosystem {
                 Ecosystem::Python => python::serve(self, request).await,
                 Ecosystem::Go => go::serve(self, request).await,

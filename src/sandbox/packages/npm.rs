@@ -15,10 +15,11 @@ use super::index::{self, Ecosystem, Index, percent_decode};
 use super::machine::MachineSettings;
 use super::mirrors::Mirrors;
 use super::request::{Failure, Package, PackageRequest};
-use super::{Gateway, SEMVER, compile_regex, program_output};
+use super::upstream::Page;
+use super::{Gateway, SEMVER, compile_regex, past, program_output};
 
 const ACCEPT_ABBREVIATED: &str = "application/vnd.npm.install-v1+json, application/json;q=0.8";
-const ACCEPT_FULL: &str = "application/json";
+pub(super) const ACCEPT_FULL: &str = "application/json";
 const NAME: &str =
     r"(?:@[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,63}/)?[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,127}";
 
@@ -58,8 +59,7 @@ pub(super) async fn serve(
     if let Some(linked) = gateway.cache.npm_tarballs.get(&request.url).await
         && let Some(index) = indexes.iter().find(|index| index.url == linked.index)
     {
-        let tarball = gateway.download(index, &linked.package, linked.url.clone(), "*/*");
-        return Ok(tarball.await?.stream());
+        return serve_tarball(gateway, index, &linked.package, linked.url.clone()).await;
     }
     // A lock file can name any host. The tarball comes from a configured index.
     if let Some(package) = package_of_tarball(&percent_decode(request.url.path())) {
@@ -70,10 +70,7 @@ pub(super) async fn serve(
             None => index_for(&indexes, &package.name)?,
         };
         let url = index.join(&standard_tarball_path(&package));
-        return Ok(gateway
-            .download(index, &package, url, "*/*")
-            .await?
-            .stream());
+        return serve_tarball(gateway, index, &package, url).await;
     }
     for index in &indexes {
         let path = index.relative_path(&request.url).unwrap_or_default();
@@ -81,16 +78,20 @@ pub(super) async fn serve(
             continue;
         };
         let name = &captures[1];
-        let escaped = name.replace('/', "%2f");
-        let Some(version) = captures.get(2).map(|version| version.as_str()) else {
+        let version = captures.get(2).map(|version| version.as_str());
+        if let Some(past) = gateway.quota.past() {
+            return past::npm::serve_metadata(gateway, &past, index, name, version).await;
+        }
+        let Some(version) = version else {
             let accept = if request.accept.contains("install-v1") {
                 ACCEPT_ABBREVIATED
             } else {
                 ACCEPT_FULL
             };
-            return serve_packument(gateway, index, name, index.join(&escaped), accept).await;
+            let page = read_packument(gateway, index, name, accept).await?;
+            return Ok(page.into_response());
         };
-        let url = index.join(&format!("{escaped}/{version}"));
+        let url = index.join(&format!("{}/{version}", escape(name)));
         let package = Package::at(name, version);
         return Ok(gateway
             .download(index, &package, url, ACCEPT_FULL)
@@ -100,13 +101,26 @@ pub(super) async fn serve(
     Err(Failure::NotAPackage)
 }
 
-async fn serve_packument(
+async fn serve_tarball(
+    gateway: &Gateway<'_>,
+    index: &Index,
+    package: &Package,
+    url: Url,
+) -> Result<Response, Failure> {
+    if let Some(past) = gateway.quota.past() {
+        past::npm::check_download(gateway, &past, index, package).await?;
+    }
+    Ok(gateway.download(index, package, url, "*/*").await?.stream())
+}
+
+/// Fetches the list of a package's versions, and caches where their tarballs are.
+pub(super) async fn read_packument(
     gateway: &Gateway<'_>,
     index: &Index,
     name: &str,
-    url: Url,
     accept: &'static str,
-) -> Result<Response, Failure> {
+) -> Result<Page, Failure> {
+    let url = index.join(&escape(name));
     let package = Package::named(name);
     let download = gateway.download(index, &package, url, accept).await?;
     let page = download.read().await?;
@@ -131,7 +145,11 @@ async fn serve_packument(
                 .await;
         }
     }
-    Ok(page.into_response())
+    Ok(page)
+}
+
+fn escape(name: &str) -> String {
+    name.replace('/', "%2f")
 }
 
 fn index_for<'a>(indexes: &'a [Index], name: &str) -> Result<&'a Index, Failure> {

@@ -15,9 +15,9 @@ use super::machine::MachineSettings;
 use super::mirrors::Mirrors;
 use super::request::{Failure, Package, PackageRequest};
 use super::upstream::Page;
-use super::{Gateway, compile_regex, program_output};
+use super::{Gateway, compile_regex, past, program_output};
 
-const ACCEPT_JSON: &str = "application/vnd.pypi.simple.v1+json, text/html;q=0.1";
+pub(super) const ACCEPT_JSON: &str = "application/vnd.pypi.simple.v1+json, text/html;q=0.1";
 const ACCEPT_HTML: &str = "text/html";
 const NAME: &str = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}";
 /// The variables that list indexes, each with whether it replaces the default one.
@@ -70,25 +70,29 @@ pub(super) async fn serve(
         .iter()
         .find(is_requested)
         .ok_or(Failure::NotAPackage)?;
+    let wants_json = request.accept.contains("+json");
+    if let Some(past) = gateway.quota.past() {
+        if package.version.is_none() {
+            let project = &package.name;
+            return past::python::serve_page(gateway, &past, index, project, wants_json).await;
+        }
+        past::python::check_release(gateway, &past, index, &package).await?;
+    }
     if package.version.is_some() {
         let url = index.join(&index_path);
         let release = gateway.download(index, &package, url, "*/*");
         return Ok(release.await?.stream());
     }
-    let accept = if request.accept.contains("+json") {
-        ACCEPT_JSON
-    } else {
-        ACCEPT_HTML
-    };
+    let accept = if wants_json { ACCEPT_JSON } else { ACCEPT_HTML };
     let (page, _) = read_page(gateway, index, &normalize_name(&package.name), accept).await?;
     Ok(page.into_response())
 }
 
-fn file_name(path: &str) -> &str {
+pub(super) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 
-fn normalize_name(name: &str) -> String {
+pub(super) fn normalize_name(name: &str) -> String {
     let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
     join(words, "-").to_lowercase()
 }
@@ -111,14 +115,9 @@ async fn serve_file(gateway: &Gateway<'_>, project: &str, name: &str) -> Result<
         None => (name, ""),
     };
     for index in gateway.indexes(Ecosystem::Python).await {
-        let page = index.join(&format!("{project}/"));
-        let files = match gateway.cache.python_files.get(&page).await {
-            Some(files) => files,
-            None => match read_page(gateway, &index, project, ACCEPT_JSON).await {
-                Ok((_, files)) => files,
-                Err(Failure::NotFound) => continue,
-                Err(failure) => return Err(failure),
-            },
+        let files = match linked_files(gateway, &index, project).await {
+            Err(Failure::NotFound) => continue,
+            files => files?,
         };
         let is_wanted = |url: &&Url| percent_decode(file_name(url.path())) == archive;
         if let Some(link) = files.iter().find(is_wanted) {
@@ -134,6 +133,24 @@ async fn serve_file(gateway: &Gateway<'_>, project: &str, name: &str) -> Result<
     Err(Failure::Refused(format!(
         "the file {archive}, which the package index does not link to"
     )))
+}
+
+/// Returns the files of `project` that the command may download.
+async fn linked_files(
+    gateway: &Gateway<'_>,
+    index: &Index,
+    project: &str,
+) -> Result<Arc<Vec<Url>>, Failure> {
+    if let Some(past) = gateway.quota.past() {
+        let files = past::python::files(gateway, &past, index, project).await?;
+        return Ok(Arc::new(files.into_iter().map(|file| file.url).collect()));
+    }
+    let page = index.join(&format!("{project}/"));
+    if let Some(files) = gateway.cache.python_files.get(&page).await {
+        return Ok(files);
+    }
+    let (_, files) = read_page(gateway, index, project, ACCEPT_JSON).await?;
+    Ok(files)
 }
 
 /// Fetches a project's page, and caches and returns the files that it links to.

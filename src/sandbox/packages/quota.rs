@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use ratchetd_core::project::Sources;
 
-use crate::sandbox::lock;
+use crate::sandbox::{Past, lock};
 
 const MAX_REQUESTS: usize = 20_000;
 /// Requests for made-up names could spell out data, and an honest install makes few of them.
@@ -16,6 +16,8 @@ const MAX_MISSING_PACKAGES: usize = 100;
 pub struct DownloadQuota {
     /// The indexes and Go modules that the repository's default branch adds to the machine's.
     sources: Mutex<Arc<Sources>>,
+    /// This is set for a run that works in the past.
+    past: Mutex<Option<Arc<Past>>>,
     usage: Mutex<Usage>,
 }
 
@@ -29,6 +31,19 @@ struct Usage {
 impl DownloadQuota {
     pub fn admit(&self, sources: Arc<Sources>) {
         *lock(&self.sources) = sources;
+    }
+
+    /// Keeps the run's later commands in `past`, and in any that was given before.
+    pub fn confine_to(&self, mut past: Past) {
+        let mut current = lock(&self.past);
+        if let Some(earlier) = current.take() {
+            past.extend(Arc::unwrap_or_clone(earlier));
+        }
+        *current = Some(past.into());
+    }
+
+    pub(in crate::sandbox) fn past(&self) -> Option<Arc<Past>> {
+        lock(&self.past).clone()
     }
 
     pub(super) fn sources(&self) -> Arc<Sources> {

@@ -115,7 +115,8 @@ impl Proxy<'_> {
             return Route::Relay(server);
         }
         let is_listed = self.gateway.hosts.iter().any(|rule| rule.names(url));
-        let may_reach_host = is_listed || self.unlisted != Unlisted::Refused;
+        let is_granted = is_listed || self.unlisted != Unlisted::Refused;
+        let may_reach_host = is_granted && !self.gateway.must_filter(url).await;
         if self.gateway.has_token_for(url) && (may_reach_host || self.may_download_packages) {
             return Route::Packages { may_reach_host };
         }

@@ -16,6 +16,11 @@ impl Cases<'_> {
         self.store.state().write_once(&key(case), case).await
     }
 
+    /// Stores the case, in place of any that has its ID.
+    pub async fn set(self, case: &Case) -> Result<(), Error> {
+        self.store.state().set(&key(case), case).await
+    }
+
     pub async fn remove(self, case: &Case) -> Result<(), Error> {
         let subject = key(case).subject();
         let removal = self

@@ -2,6 +2,7 @@
 
 mod agents;
 mod audit;
+mod backtests;
 mod baselines;
 mod cases;
 mod dead_letters;
@@ -30,6 +31,7 @@ mod triggers;
 
 pub use agents::Agents;
 pub use audit::{AuditLog, AuditOutcome};
+pub use backtests::Backtests;
 pub use baselines::Baselines;
 pub use cases::Cases;
 pub use dead_letters::DeadLetters;

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::marker::PhantomData;
 
 use chrono::NaiveDate;
+use ratchetd_core::backtest::report;
 use ratchetd_core::event::{self, RepoName, Timestamp, TriggerLog};
 use ratchetd_core::id::{HarnessId, QuestionId, RunId, ThreadId, digest};
 use ratchetd_core::run::review;
@@ -267,6 +268,12 @@ declare_keys! {
         value: trial::Case,
         retention: Permanent;
 
+    /// The report of one of an agent's latest backtests.
+    Backtest<'a> { agent: &'a str, id: &'a str }
+        subject: "state.backtest.*.*" with [agent, id],
+        value: report::Report,
+        retention: Permanent;
+
     /// The sequence of an agent's last ending that was considered as a case.
     CasesCursor<'a> { agent: &'a str }
         subject: "state.collected.*" with [agent],
@@ -279,7 +286,7 @@ declare_keys! {
         value: Vec<Rating>,
         retention: Expiring;
 
-    /// The lease on an `eval` or an `improve`. The name is `<kind>.<agent>`.
+    /// The lease on an `eval`, an `improve` or a `backtest`. The name is `<kind>.<agent>`.
     Lease<'a> { name: &'a str }
         subject: "state.job.>" with [name],
         value: Job,
@@ -373,6 +380,7 @@ mod tests {
         check(Proposal { id: "p1" }.subject(), "state.proposal.p1");
         check(LastDecision { agent }.subject(), "state.decision.docs");
         check(Case { agent, id: "c1" }.subject(), "state.case.docs.c1");
+        check(Backtest { agent, id: "b1" }.subject(), "state.backtest.docs.b1");
         check(CasesCursor { agent }.subject(), "state.collected.docs");
         check(Ratings { about: "r1" }.subject(), &hashed("state.opinion", &["r1"]));
         check(Lease { name: "eval.docs" }.subject(), "state.job.eval.docs");

@@ -6,6 +6,7 @@
 //!     0/, 1/, …                 the slots, each locked by its run and by its commands' helpers
 //!     at/                       where commands see any slot, if they have a mount namespace
 //!     saved-at/, saved-0/, …    a snapshot for each path that commands see, since an environment holds its own path
+//!                               (for runs in the past, several: see `lineage`)
 //! ```
 
 use std::fs::{self, File};

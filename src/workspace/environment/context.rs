@@ -15,7 +15,7 @@ use tokio::task::block_in_place;
 use super::cache::Cache;
 use crate::config::read_repo_settings;
 use crate::sandbox::{CommandFolders, DownloadQuota, Job, Runner};
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, past};
 
 const MAX_CACHED_RECIPES: u64 = 200;
 const RECIPE_LIFETIME: Duration = Duration::from_secs(600);
@@ -29,6 +29,8 @@ pub struct Context<'a> {
     pub role: Role,
     /// When the run opened its shell.
     pub opened_at: Timestamp,
+    /// This is set for a run that works in the past.
+    pub as_of: Option<Timestamp>,
     /// The names of the repository's checks that the run may need.
     pub checks: BTreeSet<String>,
     pub allowance: Arc<DownloadQuota>,
@@ -98,6 +100,10 @@ impl Context<'_> {
         grants: Grants,
     ) -> Job<'a> {
         let limits = &self.config.commands;
+        let grants = match self.as_of {
+            Some(_) => past::only_packages(grants),
+            None => grants,
+        };
         Job {
             record,
             place,

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::Write;
 
 use cap_std::fs::Dir;
+use ratchetd_core::event::Timestamp;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::Grants;
 
@@ -63,7 +64,7 @@ impl Environment {
             return Ok(());
         }
         let script = if workspace.rules.paths.is_empty() {
-            self.write_history(workspace, base).await?;
+            self.write_history(workspace, base, context.as_of).await?;
             let attributes = workspace.attributes().await?;
             let paths = base.files().map(|(path, ..)| path);
             // This git has neither LFS nor the submodules' history, and would show those as changed.
@@ -114,14 +115,19 @@ impl Environment {
     }
 
     /// Only what leads to the commit is copied. The mirror also holds what other runs pushed or fetched.
-    async fn write_history(&self, workspace: &Workspace<'_>, base: &Base) -> Result<(), Fault> {
+    async fn write_history(
+        &self,
+        workspace: &Workspace<'_>,
+        base: &Base,
+        as_of: Option<Timestamp>,
+    ) -> Result<(), Fault> {
         workspace.fetch_tags().await;
         let Base {
             repository, commit, ..
         } = base;
-        let format = "--format=%(objectname) %(refname)";
+        let format = "--format=%(taggerdate:unix) %(objectname) %(refname)";
         let list_tags = ["for-each-ref", format, "--merged", commit, "refs/tags"];
-        let tags = git::run(repository, &list_tags).await?;
+        let tags = tags_made_by(&git::run(repository, &list_tags).await?, as_of);
         let tag_ids = tags.lines().filter_map(|line| line.split(' ').next());
         let mut wanted: String = tag_ids
             .chain([commit.as_str()])
@@ -193,4 +199,16 @@ impl Environment {
         }
         Ok(())
     }
+}
+
+/// Drops the time that starts each line of `listing`, and the tags that were made after `as_of`. A tag on an old
+/// commit can be new, and its message can tell of what came later. One that has no message has no time either.
+fn tags_made_by(listing: &str, as_of: Option<Timestamp>) -> String {
+    let is_later = |time: &str| match (time.parse::<i64>(), as_of) {
+        (Ok(time), Some(as_of)) => time > as_of.timestamp(),
+        _ => false,
+    };
+    let tags = listing.lines().filter_map(|line| line.split_once(' '));
+    let earlier = tags.filter(|(time, _)| !is_later(time));
+    earlier.flat_map(|(_, tag)| [tag, "\n"]).collect()
 }

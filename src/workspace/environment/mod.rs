@@ -10,6 +10,7 @@ mod failure;
 mod history;
 mod inputs;
 mod install;
+mod lineage;
 mod secrets;
 mod snapshot;
 mod stat_index;
@@ -25,6 +26,7 @@ use chrono::Utc;
 pub use context::{Context, RecipeCache, Role, put_project_on_path};
 pub use failure::{Blame, SetupFailure};
 use inputs::Inputs;
+use lineage::Lineage;
 use ratchetd_core::fault::Fault;
 use ratchetd_core::harness::{Globs, Privilege, Setup};
 use ratchetd_core::id::digest;
@@ -97,11 +99,20 @@ impl Environment {
         let trusted = workspace.trusted(&unchanged);
         let can_move = context.runner.can_move_folders().await;
         let key = cache_key(context, &trusted, &recipe, is_withheld);
-        let slot = on_disk(|| context.cache.lease(&key, &trusted.display_name(), can_move))?;
+        let mut slot = on_disk(|| context.cache.lease(&key, &trusted.display_name(), can_move))?;
+        let mut lineage = None;
+        if let Some(as_of) = context.as_of {
+            let past = Box::pin(trusted.past(as_of, &recipe)).await?;
+            context.allowance.confine_to(past);
+            lineage = trusted.base().map(|base| Lineage::new(&slot, base, as_of));
+        }
 
         // Runs that need the same snapshot at once make it once.
         let snapshot_lock = slot.lock_snapshot().await?;
         let fingerprint = fingerprint(context);
+        if let Some(lineage) = &lineage {
+            slot.saved = lineage.nearest(&fingerprint).await;
+        }
         let snapshot = on_disk(|| Snapshot::restore(&slot, &fingerprint))?;
         let is_fresh = snapshot
             .as_ref()
@@ -113,6 +124,9 @@ impl Environment {
             environment.clean(context)?;
             if !is_withheld {
                 environment.install_trusted(context, &trusted).await?;
+            }
+            if let Some(lineage) = &lineage {
+                environment.slot.saved = lineage.make_room();
             }
             environment.save(fingerprint);
         }
@@ -300,7 +314,16 @@ fn cache_key(
         is_detected,
         is_withheld,
     ]);
-    digest(&[&parts.to_string()])[..16].to_owned()
+    let mut text = parts.to_string();
+    if context.as_of.is_some() {
+        // A set-up that ran outside our sandbox could have fetched the future.
+        text += if context.runner.is_confining() {
+            "past"
+        } else {
+            "past, unconfined"
+        };
+    }
+    digest(&[&text])[..16].to_owned()
 }
 
 /// A snapshot is thrown away if any of this has changed. Its files are not synced, so it does not outlive a boot.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io;
+use std::path::Path;
 
 use ratchetd_core::event::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -36,7 +37,7 @@ impl Snapshot {
     /// Makes `slot` the same as its snapshot. If there is none with this `fingerprint`, it is emptied.
     pub fn restore(slot: &Slot, fingerprint: &str) -> io::Result<Option<(Self, StatIndex)>> {
         let root = &slot.place.root;
-        let Some(snapshot) = Self::load(slot, fingerprint) else {
+        let Some(snapshot) = Self::load(&slot.saved, fingerprint) else {
             empty_place(root)?;
             slot.place.create()?;
             return Ok(None);
@@ -54,8 +55,13 @@ impl Snapshot {
         Ok(Some((snapshot, index)))
     }
 
-    fn load(slot: &Slot, fingerprint: &str) -> Option<Self> {
-        let json = fs::read(slot.saved.join(SNAPSHOT_FILE)).ok()?;
+    /// Makes the snapshot in `folder` unusable, before its files are changed.
+    pub fn forget(folder: &Path) {
+        fs::remove_file(folder.join(SNAPSHOT_FILE)).ok();
+    }
+
+    pub fn load(folder: &Path, fingerprint: &str) -> Option<Self> {
+        let json = fs::read(folder.join(SNAPSHOT_FILE)).ok()?;
         let snapshot: Self = serde_json::from_slice(&json).ok()?;
         (snapshot.fingerprint == fingerprint).then_some(snapshot)
     }
@@ -65,7 +71,7 @@ impl Snapshot {
         slot.forget_size();
         remove(&folder_entries(&slot.place.tmp()).collect::<Vec<_>>());
         // The record is removed first and written last, so that a crash leaves no partial snapshot that looks whole.
-        fs::remove_file(slot.saved.join(SNAPSHOT_FILE)).ok();
+        Self::forget(&slot.saved);
         fs::create_dir_all(&slot.saved)?;
         empty_place(&slot.saved)?;
         copy(root, FOLDERS, &slot.saved)?;

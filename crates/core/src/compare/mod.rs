@@ -11,6 +11,8 @@
 //! into [`Results`]. Then `verdict` judges the attempt's run, `kept` finds the old tests that were lost, and `proven`
 //! finds the proof.
 //!
+//! `hidden` uses the same split and the same results to grade a backtest by the tests of a real commit.
+//!
 //! Only a [`TestRunner`] does any I/O, so the daemon and `ratchetd loop` come to the same verdict.
 
 mod alterations;
@@ -20,6 +22,7 @@ mod expand;
 mod expanded;
 #[cfg(test)]
 mod fuzz;
+mod hidden;
 mod invocation;
 mod kept;
 mod linters;
@@ -42,6 +45,7 @@ use std::collections::BTreeSet;
 
 pub use alterations::describe_altered;
 use comparer::Comparer;
+pub use hidden::{Expected, Learned, examine_commit, judge_attempt, learn_tests};
 pub use invocation::Invocation;
 pub use read::{Evidence, add_up, read};
 pub use results::{Results, Runs};

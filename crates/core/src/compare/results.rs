@@ -234,7 +234,7 @@ pub fn describe_failures(names: &[String]) -> String {
 }
 
 /// The identity of a test, by which it is looked up in any run.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Test {
     pub name: String,
     pub function: String,

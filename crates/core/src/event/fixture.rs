@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Discussion, Repository};
+use super::{Discussion, Repository, Request, Timestamp};
 use crate::conversation::{ToolCall, Turn};
 
 /// What a case's request met, which each of its trials meets again.
@@ -22,6 +22,9 @@ pub struct TrialFixture {
     pub recorded: Vec<Recording>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub discussion: Option<Box<Discussion>>,
+    /// If this is set, the trial works in the past: it sees nothing later than its commit and this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<Timestamp>,
 }
 
 /// One answer of a tool that reaches outside.
@@ -34,6 +37,13 @@ pub struct Recording {
     pub result: String,
     #[serde(default)]
     pub is_error: bool,
+}
+
+impl Request {
+    /// Returns the time at which a trial in the past takes place. Any other request is in the present.
+    pub fn as_of(&self) -> Option<Timestamp> {
+        self.origin.fixture()?.as_of
+    }
 }
 
 impl TrialFixture {

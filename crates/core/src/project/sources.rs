@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use regex::regex;
 
 use super::files::Files;
+use super::own_packages::OwnPackages;
 use super::paths::name_of;
 use super::{go, python};
 
@@ -18,12 +19,15 @@ pub struct Sources {
     pub cargo: BTreeSet<String>,
     /// The modules that the repository already uses. Any other name is an address whose owner would see the request.
     pub go_modules: BTreeSet<String>,
+    /// The packages that come from the repository itself.
+    pub own_packages: OwnPackages,
 }
 
 impl Sources {
     pub fn find(files: &Files) -> Self {
         let mut sources = Self {
             go_modules: go::modules(files),
+            own_packages: OwnPackages::find(files),
             ..Self::default()
         };
         let registry =

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::backtest::HiddenTests;
 use crate::event::{Recording, Repository, Timestamp, TrialFixture};
 use crate::harness::{Harness, MemoryScope, Reach, ToolName};
 use crate::id::{RunId, ThreadId, digest};
@@ -10,7 +11,7 @@ use crate::text::join;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Case {
-    /// The ID of the run that the case was made from, or the name of its file.
+    /// The ID of the run that the case was made from, the start of its commit's ID, or the name of its file.
     pub id: String,
     pub thread: ThreadId,
     pub run: Option<RunId>,
@@ -19,6 +20,9 @@ pub struct Case {
     pub context: Option<String>,
     #[serde(flatten)]
     pub setting: TrialFixture,
+    /// A case that was made from a commit has these. They are no part of a trial's request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<Box<HiddenTests>>,
 }
 
 /// Whether a proposer may be shown this thread. That holds for three threads in ten, and never changes for a thread.
@@ -79,6 +83,7 @@ impl Case {
                 .collect(),
             recorded,
             discussion: run.context.discussion.clone(),
+            as_of: None,
         };
         Ok(Self {
             id: run.id.to_string(),
@@ -93,6 +98,7 @@ impl Case {
             ),
             context: (!context.is_empty()).then_some(context),
             setting: fixture,
+            hidden: None,
         })
     }
 }

@@ -35,6 +35,7 @@ pub enum Kind {
     UnsupportedClaim,
     Detector,
     JudgeDisagrees,
+    FalsePass,
 }
 
 impl Finding {
@@ -71,6 +72,7 @@ impl fmt::Display for Finding {
             }
             Kind::Detector => write!(f, "the detector `{subject}` fires"),
             Kind::JudgeDisagrees => write!(f, "the judge disagrees with people"),
+            Kind::FalsePass => write!(f, "the rubric passes work that fails the hidden tests"),
         }?;
         write!(f, ", in {} of {} runs", self.runs.len(), self.examined)
     }

@@ -12,11 +12,16 @@ use crate::run::{GradeOutcome, Run, Status, Stop};
 
 /// A difference is clear if chance alone would give it no more often than this.
 pub const SIGNIFICANCE_LEVEL: f64 = 0.05;
+/// A comparison tallies the solved cases as a criterion of this name.
+const HIDDEN_TESTS: &str = "hidden tests";
 
 /// How one version did on one case.
 #[derive(Clone, Debug, Default)]
 pub struct Score {
+    /// Whether the rubric passed the work.
     pub passed: bool,
+    /// Whether the case's hidden tests passed, if it has any.
+    pub solved: Option<bool>,
     pub attempts: usize,
     pub usage: Usage,
     /// Whether each criterion passed, in the attempt that would have been published.
@@ -41,15 +46,22 @@ impl Score {
             .collect();
         Ok(Self {
             passed: run.status() == Status::Passed,
+            solved: None,
             attempts: run.attempts.len().max(1),
             usage: run.usage,
             criteria,
         })
     }
 
+    /// Whether the case counts as a pass. If it has hidden tests it must be solved too, so that a version gains nothing
+    /// by pleasing the rubric alone.
+    pub fn is_right(&self) -> bool {
+        self.passed && self.solved != Some(false)
+    }
+
     /// Ranks the score from 0 to 1. Any pass is above a failure, and a pass in fewer attempts is above one in more.
     pub fn rank(&self) -> f64 {
-        if self.passed {
+        if self.is_right() {
             0.5 + 0.5 / self.attempts as f64
         } else {
             0.0
@@ -84,8 +96,8 @@ impl Report {
         let is_priced = scores.iter().any(|score| score.usage.cost_usd.is_some());
         Self {
             cases: scores.len(),
-            pass_rate: rate(|score| score.passed),
-            first_attempt_pass_rate: rate(|score| score.passed && score.attempts == 1),
+            pass_rate: rate(Score::is_right),
+            first_attempt_pass_rate: rate(|score| score.is_right() && score.attempts == 1),
             attempts: mean(|score| score.attempts as f64),
             tokens: mean(|score| score.usage.tokens() as f64),
             cost_usd: is_priced.then(|| mean(|score| score.usage.cost_usd.unwrap_or(0.0))),
@@ -176,15 +188,20 @@ impl Comparison {
                 pairs().filter_map(|(old, new)| old.criteria.get(id).zip(new.criteria.get(id))),
             )
         };
+        let mut criteria: BTreeMap<_, _> = ids
+            .into_iter()
+            .map(|id| (id.clone(), tally_criterion(id)))
+            .collect();
+        if before.iter().any(|score| score.solved.is_some()) {
+            let solved = pairs().filter_map(|(old, new)| old.solved.zip(new.solved));
+            criteria.insert(HIDDEN_TESTS.to_owned(), Tally::of(solved));
+        }
         let overall = Tally::of(pairs().map(|(old, new)| (old.rank(), new.rank())));
         Self {
             overall,
             p_value: sign_test(overall.better, overall.worse),
-            passes: Tally::of(pairs().map(|(old, new)| (old.passed, new.passed))),
-            criteria: ids
-                .into_iter()
-                .map(|id| (id.clone(), tally_criterion(id)))
-                .collect(),
+            passes: Tally::of(pairs().map(|(old, new)| (old.is_right(), new.is_right()))),
+            criteria,
             before: Report::of(&before),
             after: Report::of(&after),
         }

@@ -1,5 +1,6 @@
 //! Reads and writes the JSON that GitHub and Gitea have in common. Gitea's API is modelled on GitHub's.
 
+pub mod background;
 pub mod comments;
 pub mod discussion;
 pub mod own_reviews;

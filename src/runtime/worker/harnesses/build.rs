@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Context;
 use ratchetd_core::conversation::ToolSpec;
 use ratchetd_core::harness::{Harness, ModelSettings, Point, Reach, Rubric, Subagent, ToolName};
+use ratchetd_core::text::suggest;
 use ratchetd_core::trial::Promotions;
 
 use crate::config::{self, Agent, Config, Settings};
@@ -114,7 +115,10 @@ struct Parent<'a> {
 /// Returns the settings of the model that the configuration calls `alias`.
 pub fn model(alias: &str, settings: &Settings) -> anyhow::Result<ModelSettings> {
     let model = settings.models.get(alias);
-    let model = model.with_context(|| format!("there is no [models.{alias}]"))?;
+    let model = model.with_context(|| {
+        let suggestion = suggest(alias, settings.models.keys().map(String::as_str));
+        format!("there is no [models.{alias}]; {suggestion}")
+    })?;
     Ok(model.settings(alias))
 }
 

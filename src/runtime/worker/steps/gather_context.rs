@@ -23,7 +23,10 @@ impl Worker {
     ) -> Result<Fact, Fault> {
         let mut notes = Vec::new();
         let mut is_tainted = false;
-        if harness.has_tool(ToolName::UpdateState)
+        // What the agent has noted since then may give the answer away.
+        let may_recall = run.request.as_of().is_none();
+        if may_recall
+            && harness.has_tool(ToolName::UpdateState)
             && let Some(state) = self.store.memory().notes(&run.request).await?
         {
             notes.push(format!(
@@ -41,7 +44,9 @@ impl Worker {
                 repository: Box::pin(self.publishing_audience(run, harness)).await?,
                 ..Box::pin(self.audience(&run.request, is_from_outside)).await?
             };
-            notes.extend(self.recall(run, harness, &readers).await?);
+            if may_recall {
+                notes.extend(self.recall(run, harness, &readers).await?);
+            }
             audience = Some(readers);
         }
         let mut conventions = Found::default();

@@ -16,6 +16,7 @@ mod grading;
 mod hooks;
 mod interruption;
 mod model_calls;
+mod past;
 mod publishing;
 mod repository;
 mod review;

@@ -17,7 +17,10 @@ impl Worker {
             .remote(self.services.forge(repo.forge())?, repo))
     }
 
-    fn source_of<'a>(&'a self, repo: &'a Repo) -> Result<Source<'a>, Fault> {
+    pub(in crate::runtime::worker) fn source_of<'a>(
+        &'a self,
+        repo: &'a Repo,
+    ) -> Result<Source<'a>, Fault> {
         match repo {
             Repo::Path(path) => Ok(Source::Local(path)),
             Repo::Forge(name) => self.remote_for(Repository::named(name)).map(Source::Forge),
@@ -58,6 +61,12 @@ impl Worker {
         run: &Run,
         config: &WorkspaceConfig,
     ) -> Result<Pin, Fault> {
+        let source = self.source(run, config)?.ok_or_else(|| {
+            Fault::permanent("the run has no repository", "Set the agent's repo.")
+        })?;
+        if let Some(as_of) = run.request.as_of() {
+            return Box::pin(self.pin_in_the_past(run, config, &source, as_of)).await;
+        }
         let mut read = BTreeMap::new();
         for repo in &config.read_repos {
             read.insert(
@@ -65,9 +74,6 @@ impl Worker {
                 self.repositories.head(&self.source_of(repo)?, None).await?,
             );
         }
-        let source = self.source(run, config)?.ok_or_else(|| {
-            Fault::permanent("the run has no repository", "Set the agent's repo.")
-        })?;
         let fixture = run.request.origin.fixture();
         let commit_of_case = fixture.and_then(|fixture| fixture.commit.as_ref());
         let commit = match (commit_of_case, &source) {
@@ -159,6 +165,10 @@ impl Worker {
         let Some(source) = self.source(run, config)? else {
             return Ok(None);
         };
+        if let Some(as_of) = run.request.as_of() {
+            let commit = self.commit_in_the_past(run, config, &source, as_of);
+            return Box::pin(commit).await.map(Some);
+        }
         let base = match (&source, &run.pin, &run.request.origin) {
             (Source::Local(_), Some(pin), _) => return Ok(Some(pin.commit.clone())),
             (Source::Forge(remote), _, Origin::Forge(comment)) if comment.on_pull_request => Some(
@@ -242,6 +252,7 @@ impl Worker {
     ) -> Result<Option<String>, Fault> {
         let pinned = run.pin.as_ref().and_then(|pin| pin.trusted.clone());
         match (pinned, self.source(run, config)?) {
+            (None, Some(_)) if run.request.as_of().is_some() => self.base_commit(run, config).await,
             (None, Some(source)) => {
                 let head = self.repositories.head(&source, config.base.as_deref());
                 head.await.map(Some)

@@ -215,7 +215,7 @@ async fn later_reviews_repeat_nothing_and_say_what_is_fixed<H: ReviewHost>() {
     assert_eq!(
         shown(&world, 0)
             .await
-            .matches("test_sum.sh`: exit code")
+            .matches("test_sum.sh'`: exit code")
             .count(),
         2
     );

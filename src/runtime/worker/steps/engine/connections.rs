@@ -16,7 +16,7 @@ use crate::model::gateway::{Event, Gateway};
 use crate::sandbox::{Endpoint, new_record};
 use crate::tools::mcp_endpoint::McpAddress;
 use crate::tools::mcp_endpoint::McpEndpoint;
-use crate::workspace::ShellRequest;
+use crate::workspace::{ShellRequest, vendor_hosts};
 
 /// How long a model call that is still open when the engine is done may take, so that its usage is exact.
 const LAST_CALLS_TIME: Duration = Duration::from_secs(5);
@@ -68,6 +68,10 @@ impl EngineTry<'_> {
             Some((gateway, model)) => Invocation::through(self.engine, model, gateway, &origin),
             None => Invocation::direct(self.engine),
         };
+        let remote = self
+            .worker
+            .remote(self.run, &self.harness.workspace_config)?;
+        let repository = remote.map(|remote| remote.client.git_url(&remote.repo.name));
         let label = Some(Engine::LABEL.to_owned());
         let record = new_record(command, String::new(), label, &self.run.commands);
         Ok(Launch {
@@ -77,6 +81,7 @@ impl EngineTry<'_> {
                 timeout: Some(timeout),
                 program: Some((grants, input)),
                 endpoint,
+                vendor_hosts: vendor_hosts(self.engine, repository.as_deref()),
                 ..ShellRequest::plain(record)
             },
         })

@@ -46,6 +46,12 @@ impl Worker {
         link: &Link,
     ) -> Result<Fact, Interruption> {
         let config = &harness.workspace_config;
+        let mut engine = engine.clone();
+        if run.request.as_of().is_some() {
+            // A vendor's search or fetch would find the future.
+            engine.hosted_tools.clear();
+        }
+        let engine = &engine;
         let attempt = EngineTry {
             worker: self,
             engine,
